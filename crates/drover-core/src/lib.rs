@@ -1,0 +1,1 @@
+//! The controller, the agent and the guard as state machines.

@@ -1,0 +1,1 @@
+//! Runs the core against a real store, network and host.

@@ -1,0 +1,1 @@
+//! What touches a machine: resource drivers, fencing, watchdog, facts.

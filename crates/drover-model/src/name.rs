@@ -1,0 +1,120 @@
+//! Names and ids. A value of one of these types is known to be well formed, so it is safe in a
+//! path, a store key or an environment variable.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// Defines a validated string that reads and writes as plain text.
+macro_rules! name {
+    ($(#[$doc:meta])* $type:ident, $what:literal, $parts:expr) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(try_from = "String")]
+        pub struct $type(String);
+
+        impl $type {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl TryFrom<String> for $type {
+            type Error = String;
+
+            fn try_from(text: String) -> Result<Self, String> {
+                check_name(&text, $what, $parts).map(|()| Self(text))
+            }
+        }
+
+        impl FromStr for $type {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                text.to_owned().try_into()
+            }
+        }
+
+        impl fmt::Display for $type {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                out.pad(&self.0)
+            }
+        }
+    };
+}
+
+name!(HostName, "host name", 1..=1);
+name!(
+    /// Generated when a host joins, and named in its certificate.
+    HostId, "host id", 1..=1
+);
+name!(
+    /// The kernel's `boot_id`: different after every boot.
+    Boot, "boot id", 1..=1
+);
+name!(
+    /// `name`, or `namespace/name`.
+    ServiceName, "service name", 1..=2
+);
+name!(ResourceName, "resource name", 1..=1);
+name!(
+    /// `name`, or `namespace/name`.
+    SecretName, "secret name", 1..=2
+);
+name!(
+    /// One value of a secret: the secret's name, a slash and a key.
+    SecretRef, "secret reference (SECRET/KEY)", 2..=3
+);
+
+const LONGEST_PART: usize = 100;
+
+fn check_name(
+    text: &str,
+    what: &str,
+    parts: std::ops::RangeInclusive<usize>,
+) -> Result<(), String> {
+    let is_part = |part: &str| {
+        part.len() <= LONGEST_PART
+            && part.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    if parts.contains(&text.split('/').count()) && text.split('/').all(is_part) {
+        return Ok(());
+    }
+    Err(format!(
+        "{text:.120?} is not a {what}: use up to {LONGEST_PART} letters, digits, `-`, `_` and `.`, \
+         starting with a letter or digit"
+    ))
+}
+
+impl SecretRef {
+    /// The secret, and the key within it.
+    pub fn split(&self) -> (SecretName, &str) {
+        let (name, key) = self.0.rsplit_once('/').unwrap_or_default();
+        (SecretName(name.to_owned()), key)
+    }
+}
+
+/// One copy of a service. The number stays with the instance wherever it runs.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct InstanceId {
+    pub service: ServiceName,
+    pub number: u32,
+}
+
+impl fmt::Display for InstanceId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}#{}", self.service, self.number)
+    }
+}
+
+/// Numbers one grant. It comes from one cluster-wide counter, so a later grant has a higher epoch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Epoch(pub u64);
+
+impl fmt::Display for Epoch {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(out)
+    }
+}

@@ -1,0 +1,379 @@
+//! What an operator declares.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Amount, HostName, Resource, SecretName, SecretRef, SecretText, Secrets, ServiceName, Span,
+    Value, is_default,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind")]
+pub enum Spec {
+    Cluster(Cluster),
+    Host(Host),
+    Service(Service),
+    Secret(Secret),
+}
+
+/// Which spec is meant, written as `service/db`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", tag = "kind", content = "name")]
+pub enum SpecId {
+    Cluster,
+    Host(HostName),
+    Service(ServiceName),
+    Secret(SecretName),
+}
+
+pub type Labels = BTreeMap<String, String>;
+pub type Amounts = BTreeMap<String, Amount>;
+
+/// Settings for the whole cluster. A key left out keeps its default, or what `init` was given.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cluster {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// Silence after which a host is lost. The default is 3s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fail_after: Option<Span>,
+    /// How long a leased service outlives its host's last acknowledged heartbeat.
+    /// The default is three times `fail_after`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lease: Option<Span>,
+    /// How long a host's daemon may be away before the host falls silent. The default is 1m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restart_grace: Option<Span>,
+    /// How long to fence nobody when most hosts vanish at once. The default is 10m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold_for: Option<Span>,
+    /// How long a service avoids a host on which it failed. The default is 10m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_after: Option<Span>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub after_fence: AfterFence,
+}
+
+/// What becomes of a host that a fence agent switched off.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AfterFence {
+    #[default]
+    PowerOn,
+    StayOff,
+}
+
+impl Cluster {
+    pub fn fail_after(&self) -> Duration {
+        self.fail_after.unwrap_or(Span::seconds(3)).0
+    }
+
+    pub fn lease(&self) -> Duration {
+        self.lease.map_or(self.fail_after() * 3, |lease| lease.0.max(self.fail_after()))
+    }
+
+    pub fn restart_grace(&self) -> Duration {
+        self.restart_grace.unwrap_or(Span::seconds(60)).0
+    }
+
+    pub fn hold_for(&self) -> Duration {
+        self.hold_for.unwrap_or(Span::seconds(600)).0
+    }
+
+    pub fn retry_after(&self) -> Duration {
+        self.retry_after.unwrap_or(Span::seconds(600)).0
+    }
+}
+
+/// A host's description. Its address and role are those that it joined with.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Host {
+    pub name: HostName,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: Labels,
+    /// Its domains, such as `{zone: east, rack: r1}`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub location: Labels,
+    /// Any names. `cpu` and `memory` default to what the host has.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub capacity: Amounts,
+    /// Ways to prove that the host is off, tried in order.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fence: Vec<FenceMethod>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, deny_unknown_fields)]
+pub enum FenceMethod {
+    Device(FenceDevice),
+    /// Every outlet must be off at once.
+    All {
+        all: Vec<FenceDevice>,
+    },
+    Watchdog {
+        watchdog: Watchdog,
+    },
+}
+
+/// One outlet, switched by a standard fence agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FenceDevice {
+    /// A program's name, such as `fence_ipmilan`, or its absolute path.
+    pub agent: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub params: BTreeMap<String, Value>,
+    /// Time to switch and verify. The default is 1m.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Span>,
+    /// Whether `status` must confirm an `off`. Set it to false for an agent without `status`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verify: Option<bool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Watchdog {
+    pub device: PathBuf,
+    /// Whole seconds without food after which the device resets the host.
+    #[serde(default = "Watchdog::default_timeout")]
+    pub timeout: Span,
+}
+
+impl Watchdog {
+    fn default_timeout() -> Span {
+        Span::seconds(5)
+    }
+}
+
+impl FenceDevice {
+    pub fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(Span::seconds(60)).0
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
+        self.params.values().filter_map(Value::secret)
+    }
+}
+
+impl FenceMethod {
+    pub fn devices(&self) -> &[FenceDevice] {
+        match self {
+            Self::Device(device) => std::slice::from_ref(device),
+            Self::All { all } => all,
+            Self::Watchdog { .. } => &[],
+        }
+    }
+}
+
+impl Host {
+    pub fn watchdog(&self) -> Option<&Watchdog> {
+        self.fence.iter().find_map(|method| match method {
+            FenceMethod::Watchdog { watchdog } => Some(watchdog),
+            _ => None,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Service {
+    pub name: ServiceName,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub topology: Topology,
+    /// For `flex` alone. The default is 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<Replicas>,
+    /// The room that each instance takes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub needs: Amounts,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub placement: Placement,
+    /// It starts after these services and stops before them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub after: Vec<ServiceName>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub takeover: Takeover,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stop_failure: StopFailure,
+    /// They start in order and stop in reverse. With none, the service only holds room.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resources: Vec<Resource>,
+    /// Where it runs now. `export` writes it and `apply` ignores it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<Whereabouts>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Topology {
+    /// One instance, never on two hosts at once.
+    #[default]
+    Failover,
+    /// Several interchangeable instances.
+    Flex,
+    /// One instance on every eligible host.
+    Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, deny_unknown_fields)]
+pub enum Replicas {
+    Exactly(u32),
+    Range { min: u32, target: u32, max: u32 },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Placement {
+    /// The allowed hosts, best first. The default is every host.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hosts: Vec<HostName>,
+    /// Labels that a host must have.
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: Labels,
+    /// The most instances on one host. The default is 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub per_host: Option<u32>,
+}
+
+/// What is enough to start a failover service elsewhere when its host is lost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Takeover {
+    /// The host is proved to be off.
+    #[default]
+    Fence,
+    /// Its lease ran out. Choose this only where a short overlap is harmless.
+    Lease,
+}
+
+/// What to do when a resource survives both its stop and the killing of its processes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopFailure {
+    /// Keep trying, and start nothing elsewhere.
+    #[default]
+    Block,
+    /// Fence the host, with all else that runs on it.
+    Fence,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Whereabouts {
+    pub hosts: Vec<HostName>,
+}
+
+impl Service {
+    /// How many instances it aims at. A span service has as many as it has hosts.
+    pub fn target(&self) -> u32 {
+        match self.replicas {
+            Some(Replicas::Exactly(target) | Replicas::Range { target, .. }) => target,
+            None => 1,
+        }
+    }
+
+    /// How many instances must be up before its dependents start.
+    pub fn minimum(&self) -> u32 {
+        match self.replicas {
+            Some(Replicas::Range { min, .. }) => min.max(1),
+            _ => 1,
+        }
+    }
+
+    pub fn is_exclusive(&self) -> bool {
+        self.topology == Topology::Failover && !self.resources.is_empty()
+    }
+}
+
+/// Values that are encrypted in the store and never shown.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Secret {
+    pub name: SecretName,
+    pub data: BTreeMap<String, SecretText>,
+}
+
+impl Spec {
+    pub fn id(&self) -> SpecId {
+        match self {
+            Self::Cluster(_) => SpecId::Cluster,
+            Self::Host(host) => SpecId::Host(host.name.clone()),
+            Self::Service(service) => SpecId::Service(service.name.clone()),
+            Self::Secret(secret) => SpecId::Secret(secret.name.clone()),
+        }
+    }
+}
+
+impl fmt::Display for SpecId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cluster => out.write_str("cluster"),
+            Self::Host(name) => write!(out, "host/{name}"),
+            Self::Service(name) => write!(out, "service/{name}"),
+            Self::Secret(name) => write!(out, "secret/{name}"),
+        }
+    }
+}
+
+/// A set of specs, one of each name.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Specs {
+    pub cluster: Cluster,
+    pub hosts: BTreeMap<HostName, Host>,
+    pub services: BTreeMap<ServiceName, Service>,
+    pub secrets: BTreeMap<SecretName, Secret>,
+}
+
+impl Specs {
+    pub fn get(&self, id: &SpecId) -> Option<Spec> {
+        match id {
+            SpecId::Cluster => Some(Spec::Cluster(self.cluster.clone())),
+            SpecId::Host(name) => self.hosts.get(name).cloned().map(Spec::Host),
+            SpecId::Service(name) => self.services.get(name).cloned().map(Spec::Service),
+            SpecId::Secret(name) => self.secrets.get(name).cloned().map(Spec::Secret),
+        }
+    }
+
+    pub fn insert(&mut self, spec: Spec) {
+        match spec {
+            Spec::Cluster(cluster) => self.cluster = cluster,
+            Spec::Host(host) => drop(self.hosts.insert(host.name.clone(), host)),
+            Spec::Service(service) => drop(self.services.insert(service.name.clone(), service)),
+            Spec::Secret(secret) => drop(self.secrets.insert(secret.name.clone(), secret)),
+        }
+    }
+
+    pub fn remove(&mut self, id: &SpecId) {
+        match id {
+            SpecId::Cluster => self.cluster = Cluster::default(),
+            SpecId::Host(name) => drop(self.hosts.remove(name)),
+            SpecId::Service(name) => drop(self.services.remove(name)),
+            SpecId::Secret(name) => drop(self.secrets.remove(name)),
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Spec> {
+        std::iter::once(Spec::Cluster(self.cluster.clone()))
+            .chain(self.hosts.values().cloned().map(Spec::Host))
+            .chain(self.services.values().cloned().map(Spec::Service))
+            .chain(self.secrets.values().cloned().map(Spec::Secret))
+    }
+
+    /// The values behind those references that exist.
+    pub fn reveal<'a>(&self, references: impl IntoIterator<Item = &'a SecretRef>) -> Secrets {
+        let value = |reference: &SecretRef| {
+            let (name, key) = reference.split();
+            Some((reference.clone(), self.secrets.get(&name)?.data.get(key)?.clone()))
+        };
+        references.into_iter().filter_map(value).collect()
+    }
+}

@@ -1,0 +1,1 @@
+//! Placement search over plain numbers, and its verifier.
