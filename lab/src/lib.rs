@@ -1,1 +1,49 @@
-//! Tests on hosts made from namespaces.
+//! Hosts made from namespaces, the faults that strike them, and checks made from outside.
+//!
+//! A test hands its body to [`test`], which runs it in a sandbox that shares no network, mount or
+//! process with the machine. The tests need root and the packages that `lab/install` installs:
+//!
+//! ```sh
+//! cargo build --release
+//! cargo test -p drover-lab --test lab -- --ignored --exact postgres::power_cut_on_leader
+//! ```
+//!
+//! `DROVER` names the program under test; the default is `target/release/drover`.
+//!
+//! The lab links none of Drover's crates, so it sees only what a user sees. Whatever goes wrong
+//! in it panics. A power cut keeps the page cache, so nothing here proves durability.
+
+mod bmc;
+mod cgroup;
+mod cluster;
+mod disk;
+mod host;
+mod lab;
+mod ledger;
+mod network;
+mod overlap;
+mod postgres;
+mod power;
+mod report;
+mod sandbox;
+mod shell;
+mod stamp;
+mod status;
+mod wait;
+mod watchdog;
+
+pub use bmc::Bmc;
+pub use cluster::{Cluster, FAIL_AFTER, Side};
+pub use disk::SharedDisk;
+pub use host::Host;
+pub use lab::{Lab, program, test};
+pub use ledger::Ledger;
+pub use network::Link;
+pub use overlap::{Claim, OverlapCheck};
+pub use postgres::Postgres;
+pub use power::{Conduct, PowerStrip};
+pub use shell::{Outcome, run};
+pub use stamp::{Stamp, Stamps};
+pub use status::Status;
+pub use wait::{stays, wait_for, wait_until};
+pub use watchdog::Watchdog;

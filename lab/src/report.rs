@@ -1,0 +1,24 @@
+//! What a person needs to see when a test has failed.
+
+use crate::{Lab, shell};
+
+pub(crate) fn print(lab: &Lab) {
+    for host in &lab.hosts {
+        let power = match (host.is_on(), host.is_running()) {
+            (false, _) => "off",
+            (true, false) => "frozen",
+            (true, true) => "on",
+        };
+        let (name, boots, requests) = (&host.name, host.boots(), lab.power.off_requests(host));
+        eprintln!("\n===== {name}: {power}, boot {boots}, plugs asked to switch off {requests:?}");
+        // Through the lab's view of its disk, which also works when it is off.
+        let disk = host.disk();
+        let logs = format!("find {}/var/log -type f -exec tail -vn 150 {{}} +", disk.display());
+        eprintln!("{}", shell::try_run(&[], &logs).stdout);
+        if host.is_running() && disk.join("var/lib/drover").exists() {
+            for command in ["status", "events"] {
+                eprintln!("{}", host.try_run(&format!("timeout 10 drover {command}")));
+            }
+        }
+    }
+}
