@@ -2,10 +2,23 @@
 //!
 //! Keys and values mean nothing here. Nothing retries a write: its caller decides again.
 
+mod embedded;
+mod error;
+mod etcd;
+mod health;
+mod limits;
+mod member;
+
 use std::future::Future;
 use std::pin::Pin;
 
 use tokio::sync::mpsc;
+
+pub use embedded::Embedded;
+pub use error::OpenError;
+pub use etcd::{Etcd, EtcdConfig, TlsFiles};
+pub use limits::{MAX_BYTES, MAX_EXPECTS, MAX_WRITES};
+pub use member::{MemberConfig, MemberState, find_etcd, supervise};
 
 /// Rises with every commit that changes something. Zero is "never written".
 pub type Revision = u64;

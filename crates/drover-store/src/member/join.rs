@@ -1,0 +1,72 @@
+//! Joins an existing cluster: first as a learner, then with a vote.
+//!
+//! A learner does not count towards quorum, so a joiner that never starts costs the cluster nothing
+//! but the next joiner's turn. Each function makes one attempt, and its error says what to wait for.
+
+use std::time::Duration;
+
+use super::MemberConfig;
+use crate::etcd::endpoint::Endpoint;
+use crate::etcd::wire::Member;
+
+pub const RETRY: Duration = Duration::from_millis(250);
+
+/// Makes sure that this member is listed, and returns every member's name and peer URLs.
+pub async fn enrol(
+    config: &MemberConfig,
+    others: &[Endpoint],
+) -> Result<Vec<(String, Vec<String>)>, String> {
+    let mut refusals = Vec::new();
+    for endpoint in others {
+        match enrol_through(endpoint, config).await {
+            Ok(members) => return Ok(members.into_iter().map(|m| named(m, config)).collect()),
+            Err(reason) if refusals.contains(&reason) => {}
+            Err(reason) => refusals.push(reason),
+        }
+    }
+    Err(format!("waiting to join: {}", refusals.join("; ")))
+}
+
+async fn enrol_through(endpoint: &Endpoint, config: &MemberConfig) -> Result<Vec<Member>, String> {
+    let members = endpoint.members().await.map_err(|error| error.to_string())?.members;
+    match members.iter().find(|member| is_us(member, config) || member.name == config.name) {
+        Some(us) if us.name.is_empty() => return Ok(members),
+        // Under its old id, it could vote twice in a term or disown writes that it acknowledged.
+        Some(Member { id, name, .. }) => {
+            return Err(format!(
+                "{name} is a member already, but {} holds no data; \
+                 if the data is lost, run `etcdctl member remove {id:x}` against another member",
+                config.data_dir().display()
+            ));
+        }
+        None => {}
+    }
+    if let Some(learner) = members.iter().find(|member| member.is_learner) {
+        return Err(format!("the member at {} is joining first", learner.peer_urls.join(", ")));
+    }
+    // etcd refuses, as an "unhealthy cluster", until its voters have been connected for 5 seconds.
+    let added = endpoint.add_learner(config.peer_urls()).await;
+    added.map(|added| added.members).map_err(|error| error.to_string())
+}
+
+/// Asks for a vote, which etcd refuses until the learner has caught up.
+pub async fn promote(id: u64, others: &[Endpoint]) -> Result<(), String> {
+    let mut refusal = "no other member is known".to_owned();
+    for endpoint in others {
+        match endpoint.promote(id).await {
+            Ok(()) => return Ok(()),
+            Err(error) => refusal = error.to_string(),
+        }
+    }
+    Err(refusal)
+}
+
+fn is_us(member: &Member, config: &MemberConfig) -> bool {
+    config.peer_urls().iter().any(|url| member.peer_urls.contains(url))
+}
+
+/// etcd matches the others by URL, so their ids serve as names, even before they have started.
+fn named(member: Member, config: &MemberConfig) -> (String, Vec<String>) {
+    let name = if is_us(&member, config) { config.name.clone() } else { member.id.to_string() };
+    (name, member.peer_urls)
+}
