@@ -1,16 +1,25 @@
 //! Specs, observed state, ids and units, and the reading of spec files. No I/O happens here.
 
+mod flaw;
 mod name;
+mod read;
 mod resource;
+mod schema;
 mod spec;
 mod task;
 mod unit;
+mod wording;
+mod write;
 
+pub use flaw::Flaw;
 pub use name::*;
+pub use read::{Diagnostic, Excerpt, Loaded, MAX_FILE_BYTES, Source, load};
 pub use resource::*;
 pub use spec::*;
 pub use task::*;
 pub use unit::{Amount, Span};
+pub use wording::suggest;
+pub use write::to_yaml;
 
 /// For `skip_serializing_if`: defaults stay out of exports and the store.
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {

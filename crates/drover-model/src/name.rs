@@ -2,9 +2,12 @@
 //! path, a store key or an environment variable.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+
+use crate::wording::quoted;
 
 /// Defines a validated string that reads and writes as plain text.
 macro_rules! name {
@@ -24,7 +27,7 @@ macro_rules! name {
             type Error = String;
 
             fn try_from(text: String) -> Result<Self, String> {
-                check_name(&text, $what, $parts).map(|()| Self(text))
+                check_name(&text, $what, $parts).map(|()| Self(without_default(text, $parts)))
             }
         }
 
@@ -57,6 +60,7 @@ name!(
     /// `name`, or `namespace/name`.
     ServiceName, "service name", 1..=2
 );
+name!(Namespace, "namespace", 1..=1);
 name!(ResourceName, "resource name", 1..=1);
 name!(
     /// `name`, or `namespace/name`.
@@ -68,24 +72,29 @@ name!(
 );
 
 const LONGEST_PART: usize = 100;
+pub(crate) const NAME_RULE: &str =
+    "use up to 100 letters, digits, `-`, `_` and `.`, starting with a letter or digit";
 
-fn check_name(
-    text: &str,
-    what: &str,
-    parts: std::ops::RangeInclusive<usize>,
-) -> Result<(), String> {
-    let is_part = |part: &str| {
-        part.len() <= LONGEST_PART
-            && part.starts_with(|first: char| first.is_ascii_alphanumeric())
-            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-    };
-    if parts.contains(&text.split('/').count()) && text.split('/').all(is_part) {
+fn check_name(text: &str, what: &str, parts: RangeInclusive<usize>) -> Result<(), String> {
+    if parts.contains(&text.split('/').count()) && text.split('/').all(is_name_part) {
         return Ok(());
     }
-    Err(format!(
-        "{text:.120?} is not a {what}: use up to {LONGEST_PART} letters, digits, `-`, `_` and `.`, \
-         starting with a letter or digit"
-    ))
+    Err(format!("{} is not a {what}: {NAME_RULE}", quoted(text)))
+}
+
+pub(crate) fn is_name_part(part: &str) -> bool {
+    part.len() <= LONGEST_PART
+        && part.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && part.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'))
+}
+
+/// Gives each name one spelling: `default/db` is `db`. Only a name with all its parts has a
+/// namespace, so the reference `default/key` stays as it is.
+fn without_default(text: String, parts: RangeInclusive<usize>) -> String {
+    match text.strip_prefix("default/") {
+        Some(rest) if text.split('/').count() == *parts.end() => rest.to_owned(),
+        _ => text,
+    }
 }
 
 impl SecretRef {

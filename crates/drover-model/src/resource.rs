@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Amount, ResourceName, SecretRef, Span, is_default};
 
 /// One thing that a service needs running on its host.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
 pub struct Resource {
     pub name: ResourceName,
     #[serde(flatten)]
@@ -23,7 +25,7 @@ pub struct Resource {
     pub timeout: Timeouts,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Driver {
     Process(Process),
@@ -33,7 +35,7 @@ pub enum Driver {
 }
 
 /// A program that stays in the foreground.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Process {
     /// The program and its arguments. No shell reads them.
@@ -52,7 +54,7 @@ pub struct Process {
     pub log: LogLimits,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum StopSignal {
     #[default]
@@ -66,7 +68,7 @@ pub enum StopSignal {
     Kill,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct LogLimits {
     /// The size at which the log is rotated.
@@ -82,20 +84,31 @@ impl Default for LogLimits {
 }
 
 /// An OCF resource agent.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Ocf {
     /// `provider:type`, such as `heartbeat:pgsql`.
+    #[serde(deserialize_with = "without_class")]
     pub agent: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub params: BTreeMap<String, Value>,
 }
 
+/// Pacemaker writes `ocf:provider:type`. Both spellings must compare equal.
+fn without_class<'de, D: serde::Deserializer<'de>>(input: D) -> Result<String, D::Error> {
+    let agent = String::deserialize(input)?;
+    Ok(match agent.strip_prefix("ocf:") {
+        Some(rest) if rest.matches(':').count() == 1 => rest.to_owned(),
+        _ => agent,
+    })
+}
+
 /// A floating IPv4 or IPv6 address.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Ip {
     /// The address and its prefix length, such as `192.0.2.50/24`.
+    #[schemars(schema_with = "crate::schema::address")]
     pub address: ipnet::IpNet,
     /// The default is the interface that is already on that network.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -103,7 +116,7 @@ pub struct Ip {
 }
 
 /// A mounted file system.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Filesystem {
     /// A block device, `UUID=...` or `LABEL=...`.
@@ -120,7 +133,7 @@ pub struct Filesystem {
 }
 
 /// How a running resource is watched. Each test given must pass, as well as the driver's own.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Check {
     pub interval: Span,
@@ -145,7 +158,7 @@ impl Default for Check {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Timeouts {
     /// Time to start and pass the first check.
@@ -161,7 +174,7 @@ impl Default for Timeouts {
 }
 
 /// Text, or `{secret: NAME/KEY}`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields)]
 pub enum Value {
     Text(String),
@@ -169,7 +182,7 @@ pub enum Value {
 }
 
 /// A secret's value. It has no `Display`, and its `Debug` hides it.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SecretText(pub String);
 
 impl fmt::Debug for SecretText {

@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -12,7 +13,7 @@ use crate::{
     Value, is_default,
 };
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind")]
 pub enum Spec {
     Cluster(Cluster),
@@ -22,7 +23,7 @@ pub enum Spec {
 }
 
 /// Which spec is meant, written as `service/db`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", tag = "kind", content = "name")]
 pub enum SpecId {
     Cluster,
@@ -35,7 +36,7 @@ pub type Labels = BTreeMap<String, String>;
 pub type Amounts = BTreeMap<String, Amount>;
 
 /// Settings for the whole cluster. A key left out keeps its default, or what `init` was given.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Cluster {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,7 +62,7 @@ pub struct Cluster {
 }
 
 /// What becomes of a host that a fence agent switched off.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AfterFence {
     #[default]
@@ -92,7 +93,7 @@ impl Cluster {
 }
 
 /// A host's description. Its address and role are those that it joined with.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Host {
     pub name: HostName,
@@ -109,7 +110,7 @@ pub struct Host {
     pub fence: Vec<FenceMethod>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields)]
 pub enum FenceMethod {
     Device(FenceDevice),
@@ -123,7 +124,7 @@ pub enum FenceMethod {
 }
 
 /// One outlet, switched by a standard fence agent.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FenceDevice {
     /// A program's name, such as `fence_ipmilan`, or its absolute path.
@@ -138,7 +139,7 @@ pub struct FenceDevice {
     pub verify: Option<bool>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Watchdog {
     pub device: PathBuf,
@@ -182,8 +183,9 @@ impl Host {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(transform = crate::schema::add_namespace)]
 pub struct Service {
     pub name: ServiceName,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -211,7 +213,7 @@ pub struct Service {
     pub status: Option<Whereabouts>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Topology {
     /// One instance, never on two hosts at once.
@@ -223,14 +225,14 @@ pub enum Topology {
     Span,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields)]
 pub enum Replicas {
     Exactly(u32),
     Range { min: u32, target: u32, max: u32 },
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Placement {
     /// The allowed hosts, best first. The default is every host.
@@ -245,7 +247,7 @@ pub struct Placement {
 }
 
 /// What is enough to start a failover service elsewhere when its host is lost.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Takeover {
     /// The host is proved to be off.
@@ -256,7 +258,7 @@ pub enum Takeover {
 }
 
 /// What to do when a resource survives both its stop and the killing of its processes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum StopFailure {
     /// Keep trying, and start nothing elsewhere.
@@ -266,7 +268,7 @@ pub enum StopFailure {
     Fence,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Whereabouts {
     pub hosts: Vec<HostName>,
@@ -295,8 +297,9 @@ impl Service {
 }
 
 /// Values that are encrypted in the store and never shown.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(transform = crate::schema::add_namespace)]
 pub struct Secret {
     pub name: SecretName,
     pub data: BTreeMap<String, SecretText>,

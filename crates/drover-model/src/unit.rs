@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::wording::quoted;
+
 /// A length of time such as `250ms`, `10s` or `1h30m`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -30,7 +32,7 @@ impl FromStr for Span {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let wrong =
-            || format!("{text:.40?} is not a duration: write one like 500ms, 10s, 5m or 1h");
+            || format!("{} is not a duration: write one like 500ms, 10s, 5m or 1h", quoted(text));
         let (mut rest, mut total) = (text.trim(), 0u64);
         loop {
             let (number, tail) = split_number(rest);
@@ -40,7 +42,10 @@ impl FromStr for Span {
             total = total.saturating_add(scaled(number, u128::from(*scale)).ok_or_else(wrong)?);
             rest = tail.trim_start();
             if total > LONGEST_MILLIS {
-                return Err(format!("{text:.40?} is longer than the limit of ten years"));
+                return Err(format!(
+                    "{} is too long: the limit is ten years, or 3650d",
+                    quoted(text)
+                ));
             } else if rest.is_empty() {
                 return Ok(Self::millis(total));
             }
@@ -95,8 +100,13 @@ impl FromStr for Amount {
         let (number, unit) = split_number(text.trim());
         let known = SIZE_UNITS.iter().chain(&[("B", 1), ("", 1)]);
         let scale = known.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(unit));
-        scale.and_then(|(_, scale)| scaled(number, u128::from(*scale) * 1000)).map(Self).ok_or_else(|| {
-            format!("{text:.40?} is not an amount: write one like 4, 0.5, 512MiB or 2TB, up to 16PiB")
+        let amount = match scale {
+            Some((_, scale)) => scaled(number, u128::from(*scale) * 1000),
+            None => with_exponent(number, unit),
+        };
+        amount.map(Self).ok_or_else(|| {
+            let text = quoted(text);
+            format!("{text} is not an amount: write one like 4, 0.5, 512MiB or 2TB, up to 16PiB")
         })
     }
 }
@@ -129,6 +139,13 @@ fn scaled(number: &str, scale: u128) -> Option<u64> {
     (digits.checked_mul(scale)? / divisor).try_into().ok()
 }
 
+/// The thousandths in a number such as `5e-1`, as programs that write JSON may spell it.
+fn with_exponent(number: &str, suffix: &str) -> Option<u64> {
+    let exponent = i32::from(suffix.strip_prefix(['e', 'E'])?.parse::<i8>().ok()?) + 3;
+    let power = 10u64.checked_pow(exponent.unsigned_abs())?;
+    if exponent < 0 { Some(scaled(number, 1)? / power) } else { scaled(number, power.into()) }
+}
+
 /// Lets serde read and write a type through its `FromStr` and `Display`.
 macro_rules! as_text {
     ($($type:ty),*) => {$(
@@ -147,6 +164,5 @@ macro_rules! as_text {
         }
     )*};
 }
-pub(crate) use as_text;
 
 as_text!(Span, Amount);

@@ -1,0 +1,174 @@
+//! Reads spec files: either every spec in them, or everything that is wrong with them.
+//!
+//! A file is decoded and split into documents. Each is parsed into a tree, conformed to its kind,
+//! deserialized, and checked for flaws.
+//!
+//! Only one spec's tree exists at a time. `conform` follows the schema derived from the spec
+//! types, so a new key or kind needs no code here. No input causes a panic.
+
+mod conform;
+mod decode;
+mod diagnostic;
+mod document;
+mod file;
+pub(crate) mod json;
+mod kind;
+mod outline;
+mod shape;
+pub(crate) mod tree;
+mod yaml;
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+pub use self::diagnostic::{Diagnostic, Excerpt};
+use self::file::File;
+use self::outline::Outline;
+use self::tree::{Budget, Node, Position, Problem};
+use crate::flaw::cycles;
+use crate::{Flaw, Spec, SpecId};
+
+pub const MAX_FILE_BYTES: usize = 64 << 20;
+const MAX_DIAGNOSTICS: usize = 100;
+
+/// The content of one file, and what to call it in messages.
+#[derive(Clone)]
+pub struct Source {
+    pub name: String,
+    pub bytes: Vec<u8>,
+}
+
+/// Specs without flaws of their own, and where they were written.
+#[derive(Default)]
+pub struct Loaded {
+    /// In the order of the files.
+    pub specs: Vec<Spec>,
+    files: Vec<File>,
+    origins: HashMap<SpecId, Origin>,
+}
+
+struct Origin {
+    file: usize,
+    outline: Outline,
+}
+
+/// Reads all the sources as one set. References to specs outside it are not errors: they are for
+/// [`crate::Specs::flaws`] to judge, together with the rest of the cluster.
+pub fn load(sources: &[Source]) -> Result<Loaded, Vec<Diagnostic>> {
+    let mut reader = Reader::default();
+    sources.iter().for_each(|source| reader.read_file(source));
+    reader.find_cycles();
+    reader.finish()
+}
+
+impl Loaded {
+    /// Shows a flaw in its file, if its spec is one of these.
+    pub fn locate(&self, flaw: &Flaw) -> Option<Diagnostic> {
+        let origin = self.origins.get(&flaw.spec)?;
+        Some(self.files[origin.file].diagnose(&origin.outline.place(flaw)))
+    }
+}
+
+/// The files' text stays out: it may hold secrets.
+impl std::fmt::Debug for Loaded {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("Loaded").field("specs", &self.specs).finish_non_exhaustive()
+    }
+}
+
+#[derive(Default)]
+struct Reader {
+    loaded: Loaded,
+    /// The first problems, each with the number of its file.
+    problems: Vec<(usize, Problem)>,
+    /// The first of the others, and their count.
+    unlisted: Option<(usize, Position, usize)>,
+}
+
+impl Reader {
+    fn report(&mut self, file: usize, problem: Problem) {
+        if self.problems.len() < MAX_DIAGNOSTICS {
+            self.problems.push((file, problem));
+        } else {
+            self.unlisted.get_or_insert((file, problem.at, 0)).2 += 1;
+        }
+    }
+
+    fn read_file(&mut self, source: &Source) {
+        let file = self.loaded.files.len();
+        self.loaded.files.push(File::new(&source.name));
+        let text = match decode::decode(&source.bytes) {
+            Ok(text) => text,
+            Err(problem) => return self.report(file, problem),
+        };
+        let mut budget = Budget::default();
+        for document in document::split(&text) {
+            if document.may_hold_secret {
+                self.loaded.files[file].hide(document.lines.clone());
+            }
+            document.parse(&mut budget, &mut |tree| match tree {
+                Ok(tree) => self.read_spec(file, &tree),
+                Err(problem) => self.report(file, problem),
+            });
+        }
+        self.loaded.files[file].text = text;
+    }
+
+    fn read_spec(&mut self, file: usize, tree: &Node) {
+        let (spec, mut findings) = kind::read(tree);
+        std::mem::take(&mut findings.problems).into_iter().for_each(|it| self.report(file, it));
+        let Some(spec) = spec else { return };
+        for flaw in spec.flaws().iter().filter(|flaw| !findings.made_up(&flaw.path)) {
+            self.report(file, findings.outline.place(flaw));
+        }
+        if !findings.made_up(&["name"]) && !findings.made_up(&["namespace"]) {
+            self.keep(spec, Origin { file, outline: findings.outline });
+        }
+    }
+
+    fn keep(&mut self, spec: Spec, origin: Origin) {
+        match self.loaded.origins.entry(spec.id()) {
+            Entry::Vacant(slot) => {
+                slot.insert(origin);
+                self.loaded.specs.push(spec);
+            }
+            Entry::Occupied(first) => {
+                let file = &self.loaded.files[first.get().file].name;
+                let line = first.get().outline.find(&["name"]).line;
+                let problem = Problem::new(
+                    origin.outline.find(&["name"]),
+                    format!("{} is defined twice", first.key()),
+                    format!("the first is at {file}:{line}; keep one"),
+                );
+                self.report(origin.file, problem);
+            }
+        }
+    }
+
+    fn find_cycles(&mut self) {
+        let services = self.loaded.specs.iter().filter_map(|spec| match spec {
+            Spec::Service(service) => Some(service),
+            _ => None,
+        });
+        for flaw in cycles(services) {
+            if let Some(origin) = self.loaded.origins.get(&flaw.spec) {
+                self.report(origin.file, origin.outline.place(&flaw));
+            }
+        }
+    }
+
+    fn finish(mut self) -> Result<Loaded, Vec<Diagnostic>> {
+        if self.problems.is_empty() {
+            return Ok(self.loaded);
+        }
+        // A mistake under an anchor is met once for each alias.
+        self.problems.sort();
+        self.problems.dedup();
+        if let Some((file, at, count)) = self.unlisted {
+            let message = format!("not listed: {count} more, the first of them here");
+            self.problems.push((file, Problem::new(at, message, "fix the errors above first")));
+        }
+        let files = &self.loaded.files;
+        Err(self.problems.iter().map(|(file, problem)| files[*file].diagnose(problem)).collect())
+    }
+}

@@ -1,0 +1,165 @@
+//! Parses JSON into trees. `serde_json` does the reading; its raw values are slices of the text,
+//! which gives us positions, and numbers as they were written.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::Deserializer as _;
+use serde::de::{MapAccess, Visitor};
+use serde_json::Deserializer;
+use serde_json::value::RawValue;
+
+use super::tree::{Budget, Content, Entry, Node, Position, Problem, Sink};
+
+/// Whether `text` opens as JSON does, with brackets and then a quoted key or their end.
+pub fn resembles(text: &str) -> bool {
+    text.starts_with(['{', '['])
+        && text.trim_start_matches(['{', '[', ' ', '\t', '\n']).starts_with(['"', '}', ']'])
+}
+
+/// The JSON values in a text, one after another.
+pub struct Values<'text> {
+    text: &'text str,
+    start: Position,
+    /// A broken value comes with the text from its start on.
+    values: Vec<Result<&'text RawValue, (&'text str, serde_json::Error)>>,
+}
+
+impl<'text> Values<'text> {
+    pub fn scan(text: &'text str, start: Position) -> Self {
+        let (mut values, mut rest) = (Vec::new(), text);
+        loop {
+            let mut stream = Deserializer::from_str(rest).into_iter();
+            match stream.next() {
+                None => return Self { text, start, values },
+                Some(Ok(value)) => {
+                    values.push(Ok(value));
+                    rest = rest[stream.byte_offset()..].trim_ascii_start();
+                }
+                Some(Err(error)) => {
+                    let next = resume(rest, &error);
+                    values.push(Err((rest, error)));
+                    rest = next;
+                }
+            }
+        }
+    }
+
+    pub fn are_valid(&self) -> bool {
+        self.values.iter().all(Result::is_ok)
+    }
+
+    /// Hands over each value, or each item of a value that is an array.
+    pub fn parse(self, budget: &mut Budget, sink: &mut Sink<'_, 'text>) {
+        let mut builder = Builder { rest: self.text, at: self.start, budget };
+        for value in self.values {
+            let specs = match value {
+                Ok(value) => serde_json::from_str(value.get()).unwrap_or_else(|_| vec![value]),
+                Err((text, error)) => {
+                    sink(Err(syntax(builder.advance_to(text), text, &error)));
+                    continue;
+                }
+            };
+            for spec in specs {
+                builder.budget.spec = 0;
+                sink(builder.node(spec.get(), 0));
+            }
+        }
+    }
+}
+
+/// The text before the character at which `error` arose.
+fn before<'a>(text: &'a str, error: &serde_json::Error) -> &'a str {
+    let lines = text.split_inclusive('\n').take(error.line().saturating_sub(1));
+    let offset = lines.map(str::len).sum::<usize>() + error.column();
+    &text[..text.floor_char_boundary(offset.saturating_sub(1))]
+}
+
+/// Where the next object in a row starts: at a brace in the first column. The objects of an
+/// array may stand there too, so nothing follows a broken array.
+fn resume<'a>(text: &'a str, error: &serde_json::Error) -> &'a str {
+    let tail = &text[text.floor_char_boundary(before(text, error).len().saturating_sub(1))..];
+    tail.find("\n{").filter(|_| !text.starts_with('[')).map_or("", |end| &tail[end + 1..])
+}
+
+fn syntax(start: Position, text: &str, error: &serde_json::Error) -> Problem {
+    let message = error.to_string();
+    let message = message.split(" at line ").next().unwrap_or_default();
+    let help = "check the quotes, commas and brackets here and just before";
+    Problem::new(start.after(before(text, error)), format!("not valid JSON: {message}"), help)
+}
+
+struct Builder<'a, 'text> {
+    rest: &'text str,
+    /// Where `rest` starts.
+    at: Position,
+    budget: &'a mut Budget,
+}
+
+impl<'text> Builder<'_, 'text> {
+    /// Moves on to `part`, a slice of the text that is still ahead.
+    fn advance_to(&mut self, part: &str) -> Position {
+        let distance = part.as_ptr().addr().saturating_sub(self.rest.as_ptr().addr());
+        if let Some((passed, rest)) = self.rest.split_at_checked(distance) {
+            (self.at, self.rest) = (self.at.after(passed), rest);
+        }
+        self.at
+    }
+
+    fn node(&mut self, raw: &'text str, depth: usize) -> Result<Node<'text>, Problem> {
+        let at = self.advance_to(raw);
+        let wrong = |error| syntax(at, raw, &error);
+        self.budget.value(at, depth, if raw.starts_with(['{', '[']) { "" } else { raw })?;
+        let content = match raw.as_bytes().first() {
+            Some(b'{') => {
+                let pairs = Deserializer::from_str(raw).deserialize_map(Pairs).map_err(wrong)?;
+                let entries = pairs.iter().map(|(key, value)| self.entry(key, value, depth + 1));
+                Content::Map(entries.collect::<Result<_, _>>()?)
+            }
+            Some(b'[') => {
+                let items: Vec<&RawValue> = serde_json::from_str(raw).map_err(wrong)?;
+                let items = items.iter().map(|item| self.node(item.get(), depth + 1));
+                Content::List(items.collect::<Result<_, _>>()?)
+            }
+            Some(b'"') => Content::Quoted(string(raw).map_err(wrong)?),
+            Some(b'n') => Content::Empty,
+            _ => Content::Plain(raw.into()),
+        };
+        Ok(Node { at, content })
+    }
+
+    fn entry(
+        &mut self,
+        key: &'text RawValue,
+        value: &'text RawValue,
+        depth: usize,
+    ) -> Result<Entry<'text>, Problem> {
+        let (at, raw) = (self.advance_to(key.get()), key.get());
+        self.budget.value(at, depth, raw)?;
+        let key = string(raw).map_err(|error| syntax(at, raw, &error))?;
+        Ok(Entry { key, at, value: self.node(value.get(), depth)? })
+    }
+}
+
+fn string(raw: &str) -> serde_json::Result<Cow<'_, str>> {
+    if raw.contains('\\') {
+        serde_json::from_str(raw).map(Cow::Owned)
+    } else {
+        Ok(raw.trim_matches('"').into())
+    }
+}
+
+/// Reads an object without losing its order or its repeated keys.
+struct Pairs;
+
+impl<'text> Visitor<'text> for Pairs {
+    type Value = Vec<(&'text RawValue, &'text RawValue)>;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'text>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        std::iter::from_fn(|| map.next_entry().transpose()).collect()
+    }
+}

@@ -1,0 +1,81 @@
+//! The parts of the specs' JSON Schema that cannot be derived: text with a syntax of its own, and
+//! the `namespace` key, which exists in files alone.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+
+use crate::wording::quoted;
+use crate::{Amount, HostName, Namespace, ResourceName, SecretName, SecretRef, ServiceName, Span};
+
+/// A syntax that a schema names in its `format`.
+pub(crate) struct Format {
+    pub name: &'static str,
+    /// What to call it in a message.
+    pub what: &'static str,
+    pub example: &'static str,
+    /// An error reads "what is wrong: what to do".
+    pub check: fn(&str) -> Result<(), String>,
+}
+
+fn parses<T: FromStr<Err = String>>(text: &str) -> Result<(), String> {
+    text.parse::<T>().map(drop)
+}
+
+macro_rules! formats {
+    ($($type:ident: $name:literal, $what:literal, $example:literal, $json:tt;)*) => {
+        pub(crate) static FORMATS: &[Format] = &[
+            ADDRESS,
+            $(Format { name: $name, what: $what, example: $example, check: parses::<$type> }),*
+        ];
+
+        $(impl JsonSchema for $type {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!({"type": $json, "format": $name, "examples": [$example]})
+            }
+        })*
+    };
+}
+
+formats! {
+    Amount: "amount", "an amount", "16GiB", ["string", "number"];
+    Span: "span", "a duration", "10s", "string";
+    HostName: "host-name", "a host name", "my-host", "string";
+    Namespace: "namespace", "a namespace", "my-team", "string";
+    ResourceName: "resource-name", "a resource name", "my-resource", "string";
+    SecretName: "secret-name", "a secret name", "my-secret", "string";
+    SecretRef: "secret-reference", "a secret reference", "my-secret/password", "string";
+    ServiceName: "service-name", "a service name", "my-service", "string";
+}
+
+const ADDRESS: Format = Format {
+    name: "ip-with-prefix",
+    what: "an address",
+    example: "192.0.2.254/24",
+    check: |text| {
+        text.parse::<ipnet::IpNet>().map(drop).map_err(|_| {
+            format!(
+                "{} is not an address with a prefix length: \
+                 write one like 192.0.2.50/24 or 2001:db8::50/64",
+                quoted(text)
+            )
+        })
+    },
+};
+
+pub(crate) fn address(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "string", "format": ADDRESS.name, "examples": [ADDRESS.example]})
+}
+
+pub(crate) fn add_namespace(schema: &mut Schema) {
+    let mut namespace = Namespace::json_schema(&mut SchemaGenerator::default());
+    namespace.insert("description".into(), "The same as writing `name: NAMESPACE/NAME`.".into());
+    if let Some(keys) = schema.get_mut("properties").and_then(|keys| keys.as_object_mut()) {
+        keys.insert("namespace".into(), namespace.into());
+    }
+}
