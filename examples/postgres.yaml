@@ -3,6 +3,9 @@
 # Change the addresses, the BMC password and the disk to your own. The disk holds an ext4 file
 # system with a database cluster in its folder `data`, and no host mounts it or starts PostgreSQL
 # by itself.
+#
+# Set `cipher` to a suite that your BMCs offer, usually 3 or 17. Without it ipmitool asks them on
+# every call, and waits many seconds for one that does not answer the question.
 kind: Secret
 name: bmc
 data: {password: change-me}
@@ -11,19 +14,22 @@ kind: Host
 name: h1
 fence:
   - agent: fence_ipmilan
-    params: {ip: 192.0.2.11, lanplus: "1", username: admin, password: {secret: bmc/password}}
+    params:
+      {ip: 192.0.2.11, lanplus: "1", cipher: "3", username: admin, password: {secret: bmc/password}}
 ---
 kind: Host
 name: h2
 fence:
   - agent: fence_ipmilan
-    params: {ip: 192.0.2.12, lanplus: "1", username: admin, password: {secret: bmc/password}}
+    params:
+      {ip: 192.0.2.12, lanplus: "1", cipher: "3", username: admin, password: {secret: bmc/password}}
 ---
 kind: Host
 name: h3
 fence:
   - agent: fence_ipmilan
-    params: {ip: 192.0.2.13, lanplus: "1", username: admin, password: {secret: bmc/password}}
+    params:
+      {ip: 192.0.2.13, lanplus: "1", cipher: "3", username: admin, password: {secret: bmc/password}}
 ---
 kind: Service
 name: db

@@ -2,10 +2,11 @@
 //!
 //! The first three hosts are control hosts with etcd. Any others are plain agents.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::sandbox::FOLDER;
-use crate::{Host, Lab, Link, Outcome, PowerStrip, Status, run, wait_for, wait_until};
+use crate::{Host, Lab, Link, Outcome, PowerStrip, Status, Watchdog, run, wait_for, wait_until};
 
 pub const FAIL_AFTER: Duration = Duration::from_secs(1);
 const CONTROL_HOSTS: u8 = 3;
@@ -79,6 +80,16 @@ impl<'lab> Cluster<'lab> {
     #[track_caller]
     pub fn fence_with_power_strip(&self) {
         self.fence_with(|host| PowerStrip::method(&host.name));
+    }
+
+    /// Returns each host's device by the host's name.
+    #[track_caller]
+    pub fn fence_with_watchdogs(&self) -> BTreeMap<String, Watchdog> {
+        let hosts = self.lab.hosts.iter();
+        let devices: BTreeMap<_, _> =
+            hosts.map(|it| (it.name.clone(), Watchdog::attach(it))).collect();
+        self.fence_with(|host| devices[&host.name].method());
+        devices
     }
 
     /// Waits until every host says that all hosts and the service are up, and all name the same

@@ -9,9 +9,9 @@ use std::thread;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use fuser::{
-    BackgroundSession, Config, Errno, FileAttr, FileHandle, FileType, Filesystem, FopenFlags,
-    INodeNo, IoctlFlags, LockOwner, OpenFlags, ReplyAttr, ReplyEmpty, ReplyIoctl, ReplyOpen,
-    ReplyWrite, Request, WriteFlags,
+    Config, Errno, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, INodeNo, IoctlFlags,
+    LockOwner, OpenFlags, ReplyAttr, ReplyEmpty, ReplyIoctl, ReplyOpen, ReplyWrite, Request,
+    Session, WriteFlags,
 };
 use parking_lot::{Mutex, MutexGuard};
 
@@ -24,11 +24,10 @@ const WDIOC_GETTIMEOUT: u32 = 0x8004_5707;
 const DEFAULT_SECONDS: u32 = 60;
 const TICK: Duration = Duration::from_millis(20);
 
-/// The device is there for as long as this is kept.
+/// The device is there until the lab ends.
 pub struct Watchdog {
     pub path: String,
     device: Device,
-    _mount: BackgroundSession,
 }
 
 #[derive(Clone)]
@@ -58,10 +57,12 @@ impl Watchdog {
         let path = format!("{FOLDER}/watchdog-{}", host.name);
         File::create(&path).expect("the lab's folder should be writable");
         let device = Device { host: host.clone(), timer: Arc::default() };
-        let mount = fuser::spawn_mount(device.clone(), &path, &Config::default());
+        let session = Session::new(device.clone(), &path, &Config::default());
+        let session = session.expect("the lab needs FUSE");
+        thread::spawn(move || session.run());
         let watcher = device.clone();
         thread::spawn(move || watcher.reset_when_starved());
-        Self { path, device, _mount: mount.expect("the lab needs FUSE") }
+        Self { path, device }
     }
 
     /// The YAML of a fence method that relies on this device.

@@ -11,4 +11,14 @@ macro_rules! lab_test {
     };
 }
 
+mod control_plane;
+mod fencing;
+mod fixtures;
 mod harness;
+mod network;
+mod postgres;
+mod services;
+
+/// How long to watch for something that must not happen: longer than any of Drover's own waits
+/// before a takeover, of which the longest is a lease and three watchdog timeouts.
+const QUIET: std::time::Duration = drover_lab::FAIL_AFTER.saturating_mul(12);

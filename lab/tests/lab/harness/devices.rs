@@ -47,7 +47,8 @@ lab_test!(fence_ipmilan_switches_a_host_through_its_bmc, 2, |lab| {
     let host = lab.host("h2");
     let bmc = Bmc::start(host);
     let ipmi = |password: &str, action: &str| {
-        let params = format!("ip={} lanplus=1 username=admin password={password}", bmc.address);
+        let params =
+            format!("ip={} lanplus=1 cipher=3 username=admin password={password}", bmc.address);
         call(lab, "fence_ipmilan", &params, action)
     };
     assert_eq!(ipmi("wrong", "off"), FAILED);

@@ -1,0 +1,42 @@
+//! The two services that the tests break, each under the overlap check from before it starts.
+
+use drover_lab::{Claim, Cluster, Host, Lab, Ledger, OverlapCheck, Postgres, Stamps};
+
+/// The example's PostgreSQL, with a client that commits all the while.
+pub struct Database {
+    ledger: Ledger,
+    overlap: OverlapCheck,
+    _postgres: Postgres,
+}
+
+impl Database {
+    pub fn start(lab: &Lab, cluster: &Cluster, specs: &str) -> Self {
+        let postgres = Postgres::prepare(lab);
+        let overlap = OverlapCheck::start(lab, &Postgres::CLAIMS);
+        cluster.apply(specs);
+        Self { ledger: Ledger::start(), overlap, _postgres: postgres }
+    }
+
+    #[track_caller]
+    pub fn wait_for_commits(&self) {
+        self.ledger.wait_for_commits();
+    }
+
+    /// It takes commits, has every row that it ever acknowledged, and was never on two hosts.
+    #[track_caller]
+    pub fn assert_sound(&self, past_holders: &[&Host]) {
+        self.wait_for_commits();
+        assert_eq!(self.ledger.lost_rows(), [0; 0], "acknowledged rows were lost");
+        self.overlap.assert_none(past_holders);
+    }
+}
+
+pub const ADDRESS: Claim = Claim::Address(Postgres::ADDRESS);
+
+/// Starts `stamp` behind a floating address. It has no disk, so an overlap harms nothing.
+pub fn start_stamp(lab: &Lab, cluster: &Cluster, more_keys: &str) -> OverlapCheck {
+    let overlap = OverlapCheck::start(lab, &[ADDRESS]);
+    let address = format!("  - {{name: address, ip: {{address: {}/24}}}}", Postgres::ADDRESS);
+    cluster.apply(&format!("{}{address}\n{more_keys}", Stamps::service()));
+    overlap
+}
