@@ -18,9 +18,12 @@ use parking_lot::{Mutex, MutexGuard};
 use crate::Host;
 use crate::sandbox::FOLDER;
 
+const WDIOC_GETSUPPORT: u32 = 0x8028_5700;
 const WDIOC_KEEPALIVE: u32 = 0x8004_5705;
 const WDIOC_SETTIMEOUT: u32 = 0xc004_5706;
 const WDIOC_GETTIMEOUT: u32 = 0x8004_5707;
+/// WDIOF_KEEPALIVEPING, WDIOF_MAGICCLOSE and WDIOF_SETTIMEOUT.
+const OPTIONS: u32 = 0x8180;
 const DEFAULT_SECONDS: u32 = 60;
 const TICK: Duration = Duration::from_millis(20);
 
@@ -167,6 +170,10 @@ impl Filesystem for Device {
             (WDIOC_SETTIMEOUT, _) => return reply.error(Errno::EINVAL),
             (WDIOC_KEEPALIVE, _) => timer.feed(),
             (WDIOC_GETTIMEOUT, _) => {}
+            (WDIOC_GETSUPPORT, _) => {
+                // The version and the name that follow the options are left empty.
+                return reply.ioctl(0, &[&OPTIONS.to_ne_bytes()[..], &[0; 36]].concat());
+            }
             _ => return reply.error(Errno::ENOTTY),
         }
         reply.ioctl(0, &timer.seconds.to_ne_bytes());

@@ -66,6 +66,8 @@ fn arm_then(host: &Host, watchdog: &Watchdog, rest: &str) {
         ioctl(W, 0xc0045706, $set = pack("i", 2)) or die $!;
         ioctl(W, 0x80045707, $got = pack("i", 0)) or die $!;
         unpack("i", $got) == 2 or die "wrong timeout";
+        ioctl(W, 0x80285700, $info = pack("x40")) or die $!;
+        unpack("I", $info) & 0x100 or die "no magic close";
         {rest}'"#,
         watchdog.path
     ));
