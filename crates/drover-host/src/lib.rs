@@ -1,1 +1,28 @@
-//! What touches a machine: resource drivers, fencing, watchdog, facts.
+//! What touches a machine: resource drivers, fencing, the watchdog and facts.
+//!
+//! Nothing here decides anything. Each call does one thing under a deadline and says what came of
+//! it. What has to be remembered is kept in files, so that another process can carry on.
+//!
+//! - `driver` has one module for each kind of resource.
+//! - `resource` is what every driver shares: taking turns, health tests, the proof of a stop.
+//! - `os` starts, finds and ends processes, and knows nothing of resources.
+//!
+//! All of that is plain blocking code, since any system call can hang on dead storage. The async
+//! functions run it on a thread that they are prepared to abandon.
+
+mod clock;
+mod driver;
+mod facts;
+mod failure;
+mod fence;
+mod os;
+mod resource;
+mod watchdog;
+
+pub use clock::uptime;
+pub use facts::{boot_id, facts};
+pub use fence::switch_power;
+pub use os::kill::kill_descendants;
+pub use os::launch::detach;
+pub use resource::{Drivers, Site};
+pub use watchdog::WatchdogDevice;

@@ -1,0 +1,52 @@
+//! One driver for each kind of resource.
+//!
+//! A driver says how to start, stop and see its kind. Taking turns, deadlines, health tests and
+//! killing what is left are done for it. It may block, and must start children only through its
+//! `Context`. To add one, implement `Driver` for its spec and list it in `of`.
+
+mod filesystem;
+mod ip;
+mod ocf;
+mod process;
+
+use drover_model::Failure;
+
+use crate::resource::Context;
+
+pub enum Presence {
+    Running,
+    /// With the reason, if that is known.
+    Absent(Option<Failure>),
+}
+
+pub trait Driver {
+    /// Starts it unless it runs. A `check` follows.
+    fn start(&self, context: Context) -> Result<(), Failure>;
+
+    /// Stops it gracefully. Whatever comes of that, its remaining processes are then ended.
+    fn stop(&self, context: Context) -> Result<(), Failure>;
+
+    /// Has the last word on a stop, once no process is left: an error says what is still held.
+    fn confirm_stopped(&self, context: Context) -> Result<(), Failure>;
+
+    /// Whether it is here at all.
+    fn probe(&self, context: Context) -> Result<Presence, Failure>;
+
+    /// Whether it is here. An error says that it is not sound.
+    fn check(&self, context: Context) -> Result<Presence, Failure>;
+
+    /// Whether `check` sees for itself that the resource is absent, rather than being told so. If
+    /// not, it is believed only when no process is left.
+    fn knows_when_absent(&self) -> bool {
+        true
+    }
+}
+
+pub fn of(spec: &drover_model::Driver) -> &dyn Driver {
+    match spec {
+        drover_model::Driver::Process(process) => process,
+        drover_model::Driver::Ocf(ocf) => ocf,
+        drover_model::Driver::Ip(ip) => ip,
+        drover_model::Driver::Filesystem(filesystem) => filesystem,
+    }
+}

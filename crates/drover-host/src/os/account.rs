@@ -1,0 +1,43 @@
+//! Users, as the system's name service knows them.
+
+use std::ffi::CString;
+use std::path::PathBuf;
+
+use drover_model::Failure;
+use nix::unistd::{self, User};
+use rustix::process::{Gid, Uid, geteuid};
+
+use crate::failure::{OrFail, hard};
+
+pub struct Account {
+    pub name: String,
+    pub home: PathBuf,
+    pub uid: Uid,
+    pub gid: Gid,
+    pub groups: Vec<Gid>,
+}
+
+impl Account {
+    /// Looks up a user by name, or else by number.
+    pub fn find(user: &str) -> Result<Self, Failure> {
+        let looking = format!("look up the user {user:?}");
+        let found = match (User::from_name(user).or_cannot(&looking)?, user.parse()) {
+            (None, Ok(uid)) => User::from_uid(unistd::Uid::from_raw(uid)).or_cannot(&looking)?,
+            (found, _) => found,
+        };
+        let found = found.ok_or_else(|| hard(format!("there is no user {user:?}")))?;
+        let name = CString::new(found.name.as_str()).or_cannot(&looking)?;
+        let groups = unistd::getgrouplist(&name, found.gid).or_cannot(&looking)?;
+        Ok(Self {
+            name: found.name,
+            home: found.dir,
+            uid: Uid::from_raw(found.uid.as_raw()),
+            gid: Gid::from_raw(found.gid.as_raw()),
+            groups: groups.iter().map(|gid| Gid::from_raw(gid.as_raw())).collect(),
+        })
+    }
+
+    pub fn is_ours(&self) -> bool {
+        self.uid == geteuid()
+    }
+}

@@ -1,0 +1,67 @@
+//! Version 2 cgroups, used only to hold processes together and apart from the daemon.
+//!
+//! They are often not writable, so nothing may depend on having one.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+const MOUNT_POINTS: [&str; 2] = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"];
+const MEMBERS: &str = "cgroup.procs";
+
+pub struct Cgroup {
+    root: &'static Path,
+    path: PathBuf,
+}
+
+impl Cgroup {
+    /// The cgroup at a path below the root. It need not exist yet.
+    pub fn at(path: impl AsRef<Path>) -> Option<Self> {
+        let mut roots = MOUNT_POINTS.into_iter().map(Path::new);
+        let root = roots.find(|root| root.join("cgroup.controllers").exists())?;
+        Some(Self { root, path: root.join(path) })
+    }
+
+    /// Makes the cgroup, and opens the file to which a process writes `0` to join it.
+    pub fn entrance(&self) -> Option<File> {
+        // A neighbour may prune an empty parent between two steps of this.
+        (0..3).find_map(|_| {
+            fs::create_dir_all(&self.path).ok()?;
+            File::options().write(true).open(self.path.join(MEMBERS)).ok()
+        })
+    }
+
+    /// The processes in it and in any cgroups that they made below it.
+    pub fn pids(&self) -> io::Result<Vec<i32>> {
+        let mut pids = Vec::new();
+        for folder in tree(&self.path) {
+            match fs::read_to_string(folder.join(MEMBERS)) {
+                Ok(text) => pids.extend(text.lines().filter_map(|pid| pid.parse::<i32>().ok())),
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                // It is being removed, or it is threaded and its parent lists its processes.
+                Err(error)
+                    if matches!(error.raw_os_error(), Some(libc::ENODEV | libc::ENOTSUP)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(pids)
+    }
+
+    /// Removes it and its parents, as far as they are empty.
+    pub fn prune(&self) {
+        if !self.pids().is_ok_and(|pids| pids.is_empty()) {
+            return;
+        }
+        let parents = self.path.ancestors().skip(1).take_while(|parent| *parent != self.root);
+        for folder in tree(&self.path).iter().rev().map(PathBuf::as_path).chain(parents) {
+            let _ = fs::remove_dir(folder);
+        }
+    }
+}
+
+/// A folder and all folders below it, parents first.
+fn tree(top: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(top).into_iter().flatten().flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    std::iter::once(top.to_owned()).chain(folders.flat_map(|entry| tree(&entry.path()))).collect()
+}

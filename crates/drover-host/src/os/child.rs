@@ -1,0 +1,195 @@
+//! The one way to run a program to its end under a deadline.
+//!
+//! Invariant: it returns soon after the deadline even if the child cannot be killed, and the child
+//! is collected whenever it does end.
+
+use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Duration;
+use std::{io, thread};
+
+use drover_model::{Failure, Secrets, Severity};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
+
+use super::kill::kill_session;
+use super::launch::{Setup, clean_command};
+use super::output::{Capture, QUOTED_BYTES, tail};
+use super::process::Process;
+use crate::clock::Deadline;
+
+/// How often a wait looks up from the child, which itself wakes us at once.
+const GLANCE: Duration = Duration::from_millis(50);
+const TIME_TO_DIE: Duration = Duration::from_millis(500);
+
+pub struct Run {
+    /// What failures call it, such as "fence_ipmilan off".
+    pub name: String,
+    pub command: Command,
+    pub setup: Setup,
+    pub capture: Capture,
+}
+
+pub struct Finished {
+    name: String,
+    pub ending: Ending,
+    pub capture: Capture,
+}
+
+pub enum Ending {
+    Exited(ExitStatus),
+    CouldNotRun(io::Error),
+    TimedOut(Deadline),
+    Cancelled,
+}
+
+impl Run {
+    /// At the deadline, or once `is_cancelled`, the child is killed with all its kin.
+    pub fn until(self, deadline: Deadline, is_cancelled: impl Fn() -> bool) -> Finished {
+        let Self { name, command, setup, capture } = self;
+        let reason_to_end = || {
+            capture.limit_size();
+            let timed_out = || deadline.has_passed().then_some(Ending::TimedOut(deadline));
+            is_cancelled().then_some(Ending::Cancelled).or_else(timed_out)
+        };
+        let ending = reason_to_end().unwrap_or_else(|| {
+            supervise(command, setup, &capture, reason_to_end).unwrap_or_else(Ending::CouldNotRun)
+        });
+        Finished { name, ending, capture }
+    }
+}
+
+fn supervise(
+    mut command: Command,
+    setup: Setup,
+    capture: &Capture,
+    reason_to_end: impl Fn() -> Option<Ending>,
+) -> io::Result<Ending> {
+    let needs_tether = setup.dies_with_us;
+    setup.apply(command.stdout(capture.stdout.try_clone()?).stderr(capture.stderr.try_clone()?));
+    let mut child = Running(Some(command.spawn()?));
+    let pid = child.pid()?;
+    let _tether = needs_tether.then(|| Tether::to(pid)).transpose()?;
+    let pidfd = pidfd_open(pid, PidfdFlags::empty())?;
+    loop {
+        if ends_within(&pidfd, GLANCE) {
+            return child.collect().map(Ending::Exited);
+        } else if let Some(ending) = reason_to_end() {
+            return Ok(ending);
+        }
+    }
+}
+
+/// Whether the process behind a pidfd ends in that time. A signal may cut the wait short.
+pub fn ends_within(pidfd: &OwnedFd, time: Duration) -> bool {
+    let mut watched = [PollFd::new(pidfd, PollFlags::IN)];
+    poll(&mut watched, time.try_into().ok().as_ref()) == Ok(1)
+}
+
+/// A child that is killed on drop, unless it was collected.
+struct Running(Option<Child>);
+
+impl Running {
+    fn pid(&self) -> io::Result<Pid> {
+        Ok(self.0.as_ref().map(Pid::from_child).ok_or(Errno::CHILD)?)
+    }
+
+    fn collect(&mut self) -> io::Result<ExitStatus> {
+        self.0.take().ok_or(Errno::CHILD)?.wait()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let Some(mut child) = self.0.take() else { return };
+        let pid = Pid::from_child(&child);
+        if let Ok(Some(leader)) = Process::read(pid.as_raw_pid()) {
+            let _ = kill_session(leader.id, Deadline::after(TIME_TO_DIE));
+        }
+        // This needs no descriptor, so it works when the search above could not.
+        let _ = kill_process_group(pid, Signal::KILL);
+        if let Ok(None) = child.try_wait() {
+            let _ = thread::Builder::new().spawn(move || child.wait());
+        }
+    }
+}
+
+/// Kills a process group when we die. The kernel's death signal reaches only the child itself,
+/// and not the programs that it has started.
+struct Tether(Child);
+
+impl Tether {
+    fn to(group: Pid) -> io::Result<Self> {
+        let mut command = clean_command("/bin/sh");
+        command.args([
+            "-c",
+            r#"read line; kill -s KILL -- "-$0""#,
+            &group.as_raw_pid().to_string(),
+        ]);
+        Setup::default().apply(&mut command);
+        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
+    }
+}
+
+impl Drop for Tether {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+impl Ending {
+    /// Describes it, for a program called `name`.
+    pub fn failure(&self, name: &str) -> Failure {
+        let mut failure = Failure::new(match self {
+            Self::Exited(status) => match (status.code(), status.signal()) {
+                (Some(code), _) => format!("{name} exited with code {code}"),
+                (_, signal) => format!("{name} was killed by signal {}", signal.unwrap_or(0)),
+            },
+            Self::CouldNotRun(error) => format!("cannot run {name}: {error}"),
+            Self::TimedOut(deadline) => format!("{name} {}", deadline.timed_out()),
+            Self::Cancelled => format!("{name} was cancelled"),
+        });
+        match self {
+            Self::Exited(status) => failure.exit_code = status.code(),
+            Self::CouldNotRun(error) if is_lasting(error) => failure.severity = Severity::Hard,
+            _ => {}
+        }
+        failure
+    }
+}
+
+/// Whether trying to run the program again would meet the same error.
+fn is_lasting(error: &io::Error) -> bool {
+    use io::ErrorKind::{InvalidInput, NotADirectory, NotFound, PermissionDenied};
+    matches!(error.kind(), NotFound | NotADirectory | PermissionDenied | InvalidInput)
+        || Errno::from_io_error(error) == Some(Errno::NOEXEC)
+}
+
+impl Finished {
+    pub fn code(&self) -> Option<i32> {
+        match self.ending {
+            Ending::Exited(status) => status.code(),
+            _ => None,
+        }
+    }
+
+    pub fn stdout(&self) -> String {
+        tail(&self.capture.stdout, usize::MAX, &Secrets::new())
+    }
+
+    pub fn failure(&self, secrets: &Secrets) -> Failure {
+        // Some programs, such as fsck and pg_isready, explain themselves on standard output.
+        let mut said = [&self.capture.stderr, &self.capture.stdout]
+            .into_iter()
+            .map(|file| tail(file, QUOTED_BYTES, secrets));
+        let stderr = said.find(|text| !text.is_empty()).unwrap_or_default();
+        Failure { stderr, ..self.ending.failure(&self.name) }
+    }
+
+    pub fn success(self, secrets: &Secrets) -> Result<Self, Failure> {
+        if self.code() == Some(0) { Ok(self) } else { Err(self.failure(secrets)) }
+    }
+}

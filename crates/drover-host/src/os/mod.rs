@@ -1,0 +1,10 @@
+//! Starting, finding and ending Linux processes.
+
+pub mod account;
+pub mod cgroup;
+pub mod child;
+pub mod kill;
+pub mod launch;
+pub mod output;
+pub mod process;
+pub mod worker;

@@ -1,0 +1,119 @@
+//! What a driver works with during one action, and the only way for it to start a child.
+
+use std::ffi::OsStr;
+use std::io;
+use std::process::Command;
+
+use drover_model::{Action, Failure, Task};
+
+use super::family::{Family, MARKER};
+use super::turn::Turn;
+use super::{Log, Site, State};
+use crate::clock::Deadline;
+use crate::failure::{OrFail, fatal};
+use crate::os::cgroup::Cgroup;
+use crate::os::child::{Finished, Run};
+use crate::os::launch::{Setup, clean_command};
+use crate::os::output::Capture;
+
+/// Marks that a start has been tried here since the last stop.
+pub const START_TRIED: &str = "start-tried";
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub site: &'a Site,
+    pub task: &'a Task,
+    pub state: &'a State,
+    pub family: &'a Family,
+    pub deadline: Deadline,
+    /// Absent only when the run folder takes no more files.
+    pub(super) turn: Option<&'a Turn>,
+}
+
+impl Context<'_> {
+    pub fn until(self, deadline: Deadline) -> Self {
+        Self { deadline, ..self }
+    }
+
+    pub fn log(&self) -> Log {
+        Log::at(self.site.log_path(&self.task.instance, &self.task.resource.name))
+    }
+
+    pub fn start_was_tried(&self) -> bool {
+        self.state.has(START_TRIED)
+    }
+
+    /// Whether a stop has called this action off.
+    pub fn is_cancelled(&self) -> bool {
+        self.turn.is_some_and(Turn::is_revoked)
+    }
+
+    /// A command with the environment that every child of a resource gets.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = clean_command(program);
+        command
+            .env("DROVER_SERVICE", self.task.instance.service.as_str())
+            .env("DROVER_INSTANCE", self.task.instance.number.to_string())
+            .env("DROVER_EPOCH", self.task.epoch.to_string())
+            .env("DROVER_HOST", self.site.host.as_str())
+            .envs(self.site.address.map(|address| ("DROVER_ADDRESS", address.to_string())))
+            .env(MARKER, &self.family.marker);
+        command
+    }
+
+    /// The same, from a program and its arguments.
+    pub fn command_line(&self, words: &[impl AsRef<OsStr>]) -> Result<Command, Failure> {
+        let (program, arguments) =
+            words.split_first().ok_or_else(|| fatal("the command is empty"))?;
+        let mut command = self.command(program);
+        command.args(arguments);
+        Ok(command)
+    }
+
+    /// Runs a program, with its output captured in memory.
+    pub fn run(&self, words: &[impl AsRef<OsStr>]) -> Result<Finished, Failure> {
+        let command = self.command_line(words)?;
+        let name = command.get_program().display().to_string();
+        self.finish(Run { name, command, setup: self.setup()?, capture: Capture::in_memory()? })
+    }
+
+    /// Runs a program that must exit 0.
+    pub fn run_ok(&self, words: &[impl AsRef<OsStr>]) -> Result<Finished, Failure> {
+        self.run(words)?.success(&self.task.secrets)
+    }
+
+    /// Runs a child that is part of this action: the action is not over until it is.
+    pub fn finish(&self, mut run: Run) -> Result<Finished, Failure> {
+        run.setup.ledgers.extend(self.ticket()?);
+        Ok(run.until(self.deadline, || self.is_cancelled()))
+    }
+
+    /// Puts a child in the resource's cgroup, and keeps it from running after a stop.
+    pub fn setup(&self) -> Result<Setup, Failure> {
+        Ok(Setup {
+            cgroup: self.family.cgroup.as_ref().and_then(Cgroup::entrance),
+            permit: self.ticket()?,
+            // A full disk may refuse a start, but must not fail a check or a stop.
+            must_be_recorded: self.task.action == Action::Start,
+            ..Setup::default()
+        })
+    }
+
+    /// The same, for the child that is the resource or leaves it running.
+    pub fn leader_setup(&self) -> Result<Setup, Failure> {
+        if self.is_cancelled() {
+            return Err(cancelled());
+        }
+        let ledger = self.family.expect_leader().or_cannot("record the process")?;
+        Ok(Setup { ledgers: vec![ledger], ..self.setup()? })
+    }
+
+    fn ticket(&self) -> Result<Option<std::fs::File>, Failure> {
+        let ticket: io::Result<_> = self.turn.map(Turn::ticket).transpose();
+        ticket.or_cannot("record the process")
+    }
+}
+
+pub fn cancelled() -> Failure {
+    Failure::new("a stop ended this action")
+}

@@ -1,0 +1,156 @@
+//! The steps of start, stop, check and probe that are the same for every driver.
+//!
+//! Invariant: a stop ends `Down` only when no process of the resource is left and its driver has
+//! confirmed that nothing else is.
+
+use std::time::Duration;
+
+use drover_model::{Action, Failure, Outcome, Task};
+
+use super::context::{START_TRIED, cancelled};
+use super::family::{Family, describe};
+use super::turn::Turn;
+use super::{Context, Site, State, health};
+use crate::clock::Deadline;
+use crate::driver::{self, Driver, Presence};
+use crate::failure::OrFail;
+use crate::os::worker::SLACK;
+
+/// Time after a stop's timeout in which to kill what is left and confirm that it is gone.
+const OVERTIME: Duration = Duration::from_secs(5);
+
+pub fn deadline(task: &Task) -> Deadline {
+    Deadline::after(match task.action {
+        Action::Start => task.resource.timeout.start.0,
+        Action::Stop => task.resource.timeout.stop.0,
+        Action::Check | Action::Probe => task.resource.check.timeout.0,
+    })
+}
+
+pub fn last_moment(task: &Task, deadline: Deadline) -> Deadline {
+    if task.action == Action::Stop { deadline.extended(OVERTIME) } else { deadline }
+}
+
+pub fn perform(site: &Site, task: &Task, deadline: Deadline) -> Result<Outcome, Failure> {
+    let (state, family) = (State::of(site, task), Family::of(site, task));
+    let turn = take_turn(&state, task, deadline)?;
+    let context =
+        Context { site, task, state: &state, family: &family, deadline, turn: turn.as_ref() };
+    let driver = driver::of(&task.resource.driver);
+    let outcome = match task.action {
+        Action::Start => start(driver, context).map(|()| Outcome::Up),
+        Action::Stop => stop(driver, context).map(|()| Outcome::Down(None)),
+        Action::Check => check(driver, context),
+        Action::Probe => probe(driver, context),
+    };
+    if context.is_cancelled() {
+        return Err(cancelled());
+    }
+    if let Some(cgroup) = &family.cgroup {
+        cgroup.prune();
+    }
+    outcome
+}
+
+fn take_turn(state: &State, task: &Task, deadline: Deadline) -> Result<Option<Turn>, Failure> {
+    let expiry = last_moment(task, deadline).extended(SLACK);
+    let joined =
+        state.lasting_folder("queue").and_then(|queue| Turn::join(queue, task.action, expiry));
+    let turn = match joined {
+        // Supervision must go on with a full disk. Nothing starts then, so nothing is overtaken.
+        Err(error)
+            if task.action != Action::Start && error.kind() == std::io::ErrorKind::StorageFull =>
+        {
+            return Ok(None);
+        }
+        joined => joined.or_cannot(format_args!("write to {}", state.folder().display()))?,
+    };
+    // An earlier stop with the same timeout needs some of its overtime too.
+    let patience =
+        if task.action == Action::Stop { deadline.extended(OVERTIME / 2) } else { deadline };
+    match turn.wait(patience).or_cannot("wait for earlier actions")? {
+        true => Ok(Some(turn)),
+        false if turn.is_revoked() => Err(cancelled()),
+        false => Err(Failure::new(format!("{} behind an earlier action", deadline.timed_out()))),
+    }
+}
+
+fn start(driver: &dyn Driver, context: Context) -> Result<(), Failure> {
+    context.state.mark(START_TRIED).or_cannot("record the start")?;
+    let started = driver.start(context);
+    // Note what it left behind while the trail is fresh.
+    let _ = context.family.members();
+    started?;
+
+    let mut pace = context.deadline.pace();
+    let mut complaint: Option<Failure> = None;
+    loop {
+        let this_try =
+            context.until(context.deadline.at_most(context.task.resource.check.timeout.0));
+        let tested = match driver.check(context) {
+            Ok(Presence::Running) => health::test(this_try),
+            Ok(Presence::Absent(why)) => {
+                return Err(
+                    why.unwrap_or_else(|| Failure::new("it is not running after its start"))
+                );
+            }
+            Err(failure) if !context.deadline.has_passed() => return Err(failure),
+            Err(failure) => Err(failure),
+        };
+        let Err(failure) = tested else { return Ok(()) };
+        // A try that the deadline cut short says less than the one before it.
+        let failure = complaint.take().filter(|_| context.deadline.has_passed()).unwrap_or(failure);
+        if context.is_cancelled() || !pace.again() {
+            let summary = format!("start {}: {}", context.deadline.timed_out(), failure.summary);
+            return Err(Failure { summary, ..failure });
+        }
+        complaint = Some(failure);
+    }
+}
+
+fn stop(driver: &dyn Driver, context: Context) -> Result<(), Failure> {
+    // Children are easier to recognise while their parents live.
+    let _ = context.family.members();
+    let asked = driver.stop(context);
+    context.family.terminate(context.deadline)?;
+
+    let overtime = context.until(context.deadline.extended(OVERTIME));
+    context.family.kill(overtime.deadline)?;
+    driver.confirm_stopped(overtime).map_err(|held| match asked {
+        Err(why) if why.summary != held.summary => {
+            Failure { summary: format!("{}; {}", why.summary, held.summary), ..why }
+        }
+        _ => held,
+    })?;
+    // Confirming ran programs of its own.
+    context.family.kill(overtime.deadline)?;
+    context.state.forget_all();
+    Ok(())
+}
+
+fn check(driver: &dyn Driver, context: Context) -> Result<Outcome, Failure> {
+    match driver.check(context)? {
+        Presence::Running => health::test(context).map(|()| Outcome::Up),
+        Presence::Absent(why) if driver.knows_when_absent() => {
+            let _ = context.family.members();
+            Ok(Outcome::Down(why))
+        }
+        Presence::Absent(why) => unless_something_is_left(context, why),
+    }
+}
+
+fn probe(driver: &dyn Driver, context: Context) -> Result<Outcome, Failure> {
+    match driver.probe(context)? {
+        Presence::Running => Ok(Outcome::Up),
+        Presence::Absent(why) => unless_something_is_left(context, why),
+    }
+}
+
+fn unless_something_is_left(context: Context, why: Option<Failure>) -> Result<Outcome, Failure> {
+    let left = if context.start_was_tried() { context.family.members()? } else { Vec::new() };
+    if left.is_empty() {
+        return Ok(Outcome::Down(why));
+    }
+    let why = why.unwrap_or_else(|| Failure::new("it is said not to be running"));
+    Err(Failure { summary: format!("{}, but {} remains", why.summary, describe(&left)), ..why })
+}

@@ -1,0 +1,102 @@
+//! Performs actions on resources, whatever their driver.
+//!
+//! Invariant: nothing about a resource lives in memory between actions. Any process that is given
+//! the same `Site` adopts what runs, and takes turns with the others.
+
+mod context;
+mod family;
+mod health;
+mod lifecycle;
+mod log;
+mod state;
+mod turn;
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{future, io};
+
+pub use context::Context;
+use drover_model::{Driver, HostName, InstanceId, Outcome, ResourceName, Task};
+pub use log::Log;
+pub use state::State;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+use crate::os::worker;
+
+/// The host on which resources run.
+#[derive(Clone, Debug)]
+pub struct Site {
+    pub host: HostName,
+    /// The address at which the cluster reaches this host. No resource may manage it.
+    pub address: Option<IpAddr>,
+    /// Holds pid files and locks. It must be a fresh one at each boot.
+    pub run_dir: PathBuf,
+    pub log_dir: PathBuf,
+    /// Unique among the Drover hosts that share a kernel: it names this one's cgroups and marks
+    /// its processes.
+    pub group: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Drivers {
+    site: Arc<Site>,
+}
+
+impl Drivers {
+    pub fn new(site: Site) -> Self {
+        Self { site: Arc::new(site) }
+    }
+
+    /// Returns at most a second after the action's timeout, or six seconds after a stop's.
+    ///
+    /// Dropping the future does not end the action. A stop of the same resource does.
+    pub async fn perform(&self, task: &Task) -> Outcome {
+        let deadline = lifecycle::deadline(task);
+        let (site, owned) = (self.site.clone(), task.clone());
+        let work = move || lifecycle::perform(&site, &owned, deadline);
+        let outcome = worker::run(lifecycle::last_moment(task, deadline), work).await;
+        outcome.unwrap_or_else(Outcome::Failed)
+    }
+
+    /// Resolves once a `process` resource has no main process, so at once if it was never started.
+    /// It never resolves for other drivers. It is cancel-safe.
+    pub async fn exited(&self, task: &Task) {
+        if !matches!(task.resource.driver, Driver::Process(_)) {
+            return future::pending().await;
+        }
+        while let Err(error) = watch_leader(State::of(&self.site, task)).await {
+            tracing::warn!(instance = %task.instance, %error, "cannot watch the main process");
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    /// The resource's current log. Older ones have `.1`, `.2` and so on added.
+    pub fn log_path(&self, instance: &InstanceId, resource: &ResourceName) -> PathBuf {
+        self.site.log_path(instance, resource)
+    }
+}
+
+impl Site {
+    fn log_path(&self, instance: &InstanceId, resource: &ResourceName) -> PathBuf {
+        self.log_dir.join(folder_name(instance)).join(format!("{resource}.log"))
+    }
+}
+
+/// Names cannot hold `+` or `@`, so no two instances share a folder.
+fn folder_name(instance: &InstanceId) -> String {
+    format!("{}@{}", instance.service.as_str().replace('/', "+"), instance.number)
+}
+
+async fn watch_leader(state: State) -> io::Result<()> {
+    let open = move || state.leader()?.map_or(Ok(None), |leader| leader.pidfd());
+    if let Some(pidfd) = tokio::task::spawn_blocking(open).await?? {
+        // SAFETY: an `OwnedFd` keeps the same open descriptor for as long as it lives.
+        #[allow(unsafe_code)]
+        let pidfd = unsafe { AsyncFd::register_with_interest(pidfd, Interest::READABLE) }?;
+        pidfd.readable().await?.retain_ready();
+    }
+    Ok(())
+}

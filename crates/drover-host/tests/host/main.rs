@@ -1,0 +1,8 @@
+//! Drivers and fencing against real processes, addresses and mounts.
+
+mod filesystem;
+mod ip;
+mod ocf;
+mod power;
+mod process;
+mod sandbox;

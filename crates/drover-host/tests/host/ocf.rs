@@ -1,0 +1,183 @@
+use drover_model::Action::{Check, Probe, Start, Stop};
+use drover_model::{Outcome, Severity};
+use serde_json::{Value, json};
+
+use crate::sandbox::*;
+
+fn agent(host: &Sandbox, body: &str) -> Value {
+    let note = "echo $1 $OCF_RESKEY_CRM_meta_interval >>calls";
+    host.script("resource.d/test/Agent", &format!("{note}\n{body}"));
+    json!({"ocf": {"agent": "test:Agent", "params": {"password": {"secret": "db/password"}}}})
+}
+
+const SWITCH: &str =
+    "case $1 in start) touch on;; stop) rm -f on;; monitor) test -e on || exit 7;; esac";
+
+#[test]
+fn an_agent_is_called_as_the_standard_says() {
+    let Some(host) = anywhere() else { return };
+    let db = agent(&host, &format!("test -d $HA_RSCTMP || exit 1; env\n{SWITCH}"));
+    host.down(Probe, &db);
+    host.up(Start, &db);
+    host.down(Stop, &db);
+    assert_eq!(host.read("calls"), "monitor 0\nstart 0\nmonitor 5000\nstop 0\nmonitor 0\n");
+    for line in
+        ["RESOURCE_INSTANCE=shop_my__db_2_main", "RA_VERSION_MINOR=1", "RESKEY_password=***"]
+    {
+        assert_has(&host.log(&db), &format!("OCF_{line}\n"));
+    }
+}
+
+#[test]
+fn exit_codes_have_their_meanings() {
+    let Some(host) = anywhere() else { return };
+    let db = agent(&host, "echo ocf-exit-reason:bad $OCF_RESKEY_password >&2; exit $(cat code)");
+    host.write("code", "5");
+    host.down(Probe, &db);
+    let failing = [
+        (Severity::Soft, &[1, 9, 42][..]),
+        (Severity::Hard, &[2, 3, 4, 5]),
+        (Severity::Fatal, &[6]),
+    ];
+    for (severity, codes) in failing {
+        for code in codes {
+            host.write("code", &code.to_string());
+            let failure = host.failed(Check, &db);
+            assert_eq!((failure.exit_code, failure.severity), (Some(*code), severity));
+            assert_eq!(
+                failure.summary,
+                format!("test:Agent monitor exited with code {code}: bad ***")
+            );
+        }
+    }
+    host.write("code", "7");
+    host.down(Check, &db);
+    for code in ["0", "8", "190", "191"] {
+        host.write("code", code);
+        host.up(Check, &db);
+    }
+}
+
+#[test]
+fn what_could_never_start_can_be_stopped() {
+    let Some(host) = anywhere() else { return };
+    let missing = json!({"ocf": {"agent": "test:Missing"}});
+    host.down(Probe, &missing);
+    for (db, severity) in [
+        (missing, Severity::Hard),
+        (agent(&host, "exit 6"), Severity::Fatal),
+        (json!({"ocf": {"agent": "..:sh"}}), Severity::Fatal),
+    ] {
+        assert_eq!(host.failed(Start, &db).severity, severity);
+        host.down(Stop, &db);
+    }
+}
+
+#[test]
+fn a_stop_fails_only_while_something_is_held() {
+    let Some(host) = anywhere() else { return };
+    let mut db = agent(&host, &format!("test $1 = stop && test -e stuck && exit 0\n{SWITCH}"));
+    host.up(Start, &db);
+    host.write("stuck", "");
+    assert_has(&host.failed(Stop, &db).summary, "still running");
+
+    agent(&host, "test $1 = stop && exec sleep 600; exit 7");
+    db["timeout"] = json!({"stop": "200ms"});
+    host.down(Stop, &db);
+}
+
+#[test]
+fn an_agent_that_denies_its_daemon_is_not_believed() {
+    let Some(host) = anywhere() else { return };
+    host.hide_cgroups();
+    let db = agent(&host, "test $1 = start && { setsid sleep 600 & echo $! >pid; }; exit 0");
+    host.up(Start, &db);
+    agent(&host, "test $1 = stop || exit 7");
+    for action in [Check, Probe] {
+        assert_has(&host.failed(action, &db).summary, "remains");
+    }
+    host.down(Stop, &db);
+    assert!(!is_running(host.pid("pid")));
+}
+
+#[test]
+fn the_orphan_of_a_killed_daemon_is_awaited_by_a_probe_and_ended_by_a_stop() {
+    let Some(host) = anywhere() else { return };
+    let mut db = json!({"ocf": {"agent": "test:Agent"}, "check": {"timeout": "200ms"}});
+    let mut daemon = host.in_another_process(|| {
+        agent(&host, &format!("test $1 = start && echo $$ >pid && sleep 600\n{SWITCH}"));
+        assert_ne!(host.perform(Start, &db), Outcome::Up);
+    });
+    let orphan = host.pid("pid");
+    daemon.kill().unwrap();
+    daemon.wait().unwrap();
+    assert_has(&host.failed(Probe, &db).summary, "timed out");
+    assert!(is_running(orphan));
+    host.down(Stop, &db);
+    assert!(!is_running(orphan));
+    db["check"] = json!({});
+    host.down(Probe, &db);
+    assert_eq!(host.read("calls"), "start 0\nstop 0\nmonitor 0\nmonitor 0\n");
+}
+
+#[test]
+fn the_real_dummy_agent_works() {
+    let Some(host) = isolated(&["/usr/lib/ocf/resource.d/heartbeat/Dummy"]) else { return };
+    let dummy = json!({"ocf": {"agent": "heartbeat:Dummy"}});
+    host.down(Probe, &dummy);
+    for action in [Start, Start, Check, Probe] {
+        host.up(action, &dummy);
+    }
+    shell("rm /run/resource-agents/Dummy-shop_my__db_2_main.state");
+    host.down(Check, &dummy);
+    host.down(Stop, &dummy);
+}
+
+const PGSQL: [&str; 2] =
+    ["/usr/lib/ocf/resource.d/heartbeat/pgsql", "/usr/lib/postgresql/*/bin/initdb"];
+
+/// Makes a database in the sandbox's private `/run`. Returns it, and its `pg_ctl` command.
+fn postgres() -> (Value, String) {
+    let bin = shell("ls -d /usr/lib/postgresql/*/bin | tail -1");
+    shell("install -d -o postgres /run/pg /run/postgresql");
+    shell(&format!("cd /; runuser -u postgres -- {bin}/initdb --no-sync /run/pg"));
+    let params = json!({"pgctl": format!("{bin}/pg_ctl"), "pgdata": "/run/pg", "socketdir": "/run/postgresql"});
+    let db = json!({"ocf": {"agent": "heartbeat:pgsql", "params": params}});
+    (db, format!("cd /; runuser -u postgres -- {bin}/pg_ctl -D /run/pg -l /dev/null"))
+}
+
+fn postmaster() -> u32 {
+    shell("head -1 /run/pg/postmaster.pid").parse().unwrap()
+}
+
+#[test]
+fn postgres_is_stopped_even_when_its_agent_lies() {
+    let Some(host) = isolated(&PGSQL) else { return };
+    host.hide_cgroups();
+    let (db, _) = postgres();
+    host.down(Probe, &db);
+    host.up(Start, &db);
+    host.up(Check, &db);
+    host.down(Stop, &db);
+
+    host.up(Start, &db);
+    let pid = postmaster();
+    shell("mv /run/pg/postgresql.conf /run/pg/moved");
+    assert_has(&host.failed(Check, &db).summary, "remains");
+    host.down(Stop, &db);
+    assert!(!is_running(pid));
+}
+
+#[test]
+fn an_adopted_postgres_is_not_called_stopped_on_a_lie() {
+    let Some(host) = isolated(&PGSQL) else { return };
+    let (db, pg_ctl) = postgres();
+    shell(&format!("{pg_ctl} start"));
+    let pid = postmaster();
+    host.up(Probe, &db);
+    shell("mv /run/pg/postgresql.conf /run/pg/moved");
+    assert_has(&host.failed(Stop, &db).summary, "may still be running");
+    shell("mv /run/pg/moved /run/pg/postgresql.conf");
+    host.down(Stop, &db);
+    eventually(|| !is_running(pid));
+}

@@ -1,0 +1,253 @@
+use std::io::{Read, Write};
+use std::net::TcpListener;
+use std::process::Command;
+use std::time::Duration;
+use std::{fs, thread};
+
+use drover_model::Action::{Check, Probe, Start, Stop};
+use drover_model::{Outcome, Severity};
+use serde_json::{Value, json};
+
+use crate::sandbox::*;
+
+fn program(host: &Sandbox, body: &str) -> Value {
+    json!({"process": {"command": ["sh", "-c", body], "dir": host.folder}})
+}
+
+#[test]
+fn it_is_started_once_with_a_clean_environment() {
+    let Some(host) = anywhere() else { return };
+    let mut web = program(&host, "env; echo $$ >>pid; exec sleep 600");
+    web["process"]["env"] = json!({"KEY": {"secret": "db/password"}});
+    assert_eq!(host.down(Probe, &web), None);
+    host.down(Stop, &web);
+    for action in [Start, Start, Check, Probe] {
+        host.up(action, &web);
+    }
+    let (pid, log) = (host.pid("pid"), host.log(&web));
+    for line in ["SERVICE=shop/my_db", "INSTANCE=2", "EPOCH=7", "HOST=h1", "ADDRESS=192.0.2.1"] {
+        assert_has(&log, &format!("DROVER_{line}\n"));
+    }
+    assert_has(&log, "KEY=hunter2\n");
+    assert!(!log.contains("DROVER_TEST"));
+
+    host.down(Stop, &web);
+    eventually(|| is_collected(pid));
+    assert_eq!(host.down(Probe, &web), None);
+}
+
+#[test]
+fn a_failed_start_says_why_without_secrets() {
+    let Some(host) = anywhere() else { return };
+    let mut web = program(&host, "echo wrong password hunter2; exit 3");
+    web["check"] = json!({"exec": ["false"]});
+    let failure = host.failed(Start, &web);
+    assert_eq!((failure.exit_code, &*failure.stderr), (Some(3), "wrong password ***\n"));
+
+    for (process, severity) in [
+        (json!({"command": ["/no/such/program"]}), Severity::Hard),
+        (json!({"command": ["true"], "user": "no-such-user"}), Severity::Hard),
+        (json!({"command": ["true"], "dir": "/no/such/folder"}), Severity::Hard),
+        (json!({"command": ["true", "\0"]}), Severity::Hard),
+        (json!({"command": []}), Severity::Fatal),
+    ] {
+        let web = json!({"process": process});
+        assert_eq!(host.failed(Start, &web).severity, severity, "{web}");
+        host.down(Stop, &web);
+    }
+}
+
+#[test]
+fn a_later_exit_is_noticed_with_its_code() {
+    let Some(host) = anywhere() else { return };
+    let web = program(&host, "until test -e quit; do sleep 0.01; done; exit 4");
+    host.up(Start, &web);
+    let (drivers, task) = (host.drivers(), task(Check, &web));
+    block_on(async {
+        let early = tokio::time::timeout(Duration::from_millis(50), drivers.exited(&task)).await;
+        assert!(early.is_err());
+        host.write("quit", "");
+        drivers.exited(&task).await;
+    });
+    assert_eq!(host.down(Check, &web).unwrap().exit_code, Some(4));
+    host.down(Stop, &web);
+}
+
+#[test]
+fn another_daemon_adopts_it() {
+    let Some(host) = anywhere() else { return };
+    let web = program(&host, "echo $$ >>pid; exec sleep 600");
+    assert!(host.in_another_process(|| host.up(Start, &web)).wait().unwrap().success());
+    for action in [Probe, Start, Check] {
+        host.up(action, &web);
+    }
+    shell(&format!("kill {}", host.pid("pid")));
+    block_on(host.drivers().exited(&task(Check, &web)));
+    assert_eq!(host.down(Check, &web).unwrap().exit_code, None);
+    host.down(Stop, &web);
+}
+
+#[test]
+fn it_gets_its_stop_signal_and_then_is_killed() {
+    let Some(host) = anywhere() else { return };
+    let body =
+        "trap 'echo asked >asked' INT; trap '' TERM; echo $$ >pid; while :; do sleep 0.01; done";
+    let mut web = program(&host, body);
+    web["process"]["stop_signal"] = "INT".into();
+    web["timeout"] = json!({"stop": "2s"});
+    host.up(Start, &web);
+    let pid = host.pid("pid");
+    host.down(Stop, &web);
+    assert_eq!(host.read("asked"), "asked\n");
+    assert!(!is_running(pid));
+}
+
+#[test]
+fn without_cgroups_the_children_of_a_dead_process_are_still_found() {
+    let Some(host) = anywhere() else { return };
+    host.hide_cgroups();
+    let body = "echo $$ >main; until test -e go; do sleep 0.01; done
+        env -i sleep 600 & echo $! >unmarked; setsid sleep 600 & echo $! >apart";
+    let web = program(&host, body);
+    let mut bystander = Command::new("sleep").arg("600").spawn().unwrap();
+    host.up(Start, &web);
+    host.write("go", "");
+    let [main, unmarked, apart] = ["main", "unmarked", "apart"].map(|name| host.pid(name));
+    eventually(|| !is_running(main));
+    assert!(host.down(Check, &web).is_some());
+    assert_has(&host.failed(Probe, &web).summary, "remains");
+    host.down(Stop, &web);
+    assert!(!is_running(unmarked) && !is_running(apart) && is_running(bystander.id()));
+    bystander.kill().unwrap();
+    bystander.wait().unwrap();
+}
+
+#[test]
+fn a_cgroup_holds_even_a_child_that_hides() {
+    let Some(host) = isolated(&[]) else { return };
+    shell("mount -t tmpfs none /sys/fs/cgroup; mkdir /sys/fs/cgroup/unified");
+    shell("mount -t cgroup2 none /sys/fs/cgroup/unified");
+    let web = program(&host, "(setsid env -i sleep 600 & echo $! >hidden); exec sleep 600");
+    host.up(Start, &web);
+    let hidden = host.pid("hidden");
+    assert_has(&fs::read_to_string(format!("/proc/{hidden}/cgroup")).unwrap(), &host.group());
+    host.down(Stop, &web);
+    assert!(!is_running(hidden));
+    assert!(!fs::exists(format!("/sys/fs/cgroup/unified/drover.{}", host.group())).unwrap());
+}
+
+#[test]
+fn it_runs_as_its_user() {
+    let Some(host) = isolated(&[]) else { return };
+    let mut web = program(&host, "echo $(id) $USER >>/dev/stdout; exec sleep 600");
+    web["process"]["user"] = "nobody".into();
+    host.up(Start, &web);
+    eventually(|| host.log(&web).trim() == format!("{} nobody", shell("id nobody")));
+    host.down(Stop, &web);
+}
+
+#[test]
+fn a_check_rotates_a_long_log() {
+    let Some(host) = anywhere() else { return };
+    let mut web = program(&host, "echo more than ten bytes; exec sleep 600");
+    web["process"]["log"] = json!({"size": "10", "keep": 1});
+    host.up(Start, &web);
+    eventually(|| {
+        host.up(Check, &web);
+        host.read("log/shop+my_db@2/main.log.1") == "more than ten bytes\n"
+            && host.log(&web).is_empty()
+    });
+    host.down(Stop, &web);
+}
+
+#[test]
+fn a_start_waits_for_its_tests_and_a_probe_skips_them() {
+    let Some(host) = anywhere() else { return };
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = server.local_addr().unwrap();
+    thread::spawn(move || {
+        let mut codes = [503, 503, 302].into_iter();
+        for mut client in server.incoming().flatten() {
+            if client.read(&mut [0; 999]).unwrap() > 0 {
+                write!(client, "HTTP/1.1 {} X\r\n\r\n", codes.next().unwrap_or(500)).unwrap();
+            }
+        }
+    });
+    let mut web = program(&host, "exec sleep 600");
+    web["check"] =
+        json!({"tcp": address, "http": format!("http://{address}/up"), "exec": ["true"]});
+    host.up(Start, &web);
+    assert_has(&host.failed(Check, &web).summary, "answered 500");
+    host.up(Probe, &web);
+
+    web["timeout"] = json!({"start": "1s"});
+    assert_has(&host.failed(Start, &web).summary, "timed out");
+    host.down(Stop, &web);
+}
+
+#[test]
+fn a_check_that_hangs_is_killed() {
+    let Some(host) = anywhere() else { return };
+    let mut web = program(&host, "exec sleep 600");
+    host.up(Start, &web);
+    host.script("bin/hang", "setsid sleep 600 & echo $! >child; wait");
+    web["check"] = json!({"exec": ["hang"], "timeout": "2s"});
+    assert_has(&host.failed(Check, &web).summary, "timed out after 2s");
+    eventually(|| !is_running(host.pid("child")));
+    host.down(Stop, &web);
+}
+
+#[test]
+fn a_stop_ends_a_start_that_is_still_waiting() {
+    let Some(host) = anywhere() else { return };
+    let mut web = program(&host, "echo $$ >pid; exec sleep 600");
+    web["check"] = json!({"exec": ["false"]});
+    thread::scope(|scope| {
+        let start = scope.spawn(|| host.perform(Start, &web));
+        let pid = host.pid("pid");
+        let other_stop = scope.spawn(|| host.down(Stop, &web));
+        host.down(Stop, &web);
+        assert!(!is_running(pid));
+        other_stop.join().unwrap();
+        assert!(matches!(start.join().unwrap(), Outcome::Failed(_)));
+    });
+}
+
+#[test]
+fn supervision_goes_on_when_the_disk_is_full() {
+    let Some(host) = isolated(&[]) else { return };
+    let run = host.path("run").display().to_string();
+    shell(&format!("mkdir {run}; mount -t tmpfs -o size=64k,nr_inodes=64 small {run}"));
+    let mut web = program(&host, "echo $$ >pid; exec sleep 600");
+    web["check"] = json!({"exec": ["echo", "fine"]});
+    host.up(Start, &web);
+    assert!(!succeeds(&format!("cat /dev/zero >{run}/blocks")));
+    host.up(Check, &web);
+    assert!(!succeeds(&format!("cd {run}; touch $(seq 64)")));
+    host.up(Check, &web);
+    host.down(Stop, &web);
+    assert!(!is_running(host.pid("pid")));
+}
+
+#[test]
+fn a_subreaper_kills_even_detached_descendants() {
+    let Some(host) = anywhere() else { return };
+    host.hide_cgroups();
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid())).unwrap();
+    host.script(
+        "bin/tree",
+        "(setsid sleep 600 & echo $! >orphan); sleep 600 & echo $! >child; wait",
+    );
+    let mut command = Command::new("tree");
+    drover_host::detach(&mut command);
+    let mut tree = command.spawn().unwrap();
+    assert_eq!(
+        rustix::process::getsid(Some(rustix::process::Pid::from_child(&tree))).unwrap().as_raw_pid()
+            as u32,
+        tree.id()
+    );
+    let pids = [tree.id(), host.pid("orphan"), host.pid("child")];
+    drover_host::kill_descendants();
+    assert!(pids.into_iter().all(is_collected));
+    assert!(tree.wait().is_err());
+}
