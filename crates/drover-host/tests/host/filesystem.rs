@@ -152,3 +152,43 @@ fn damage_is_repaired_or_else_stops_the_start() {
     assert_eq!((failure.exit_code, failure.severity), (Some(4), Severity::Hard));
     host.down(Stop, &data);
 }
+
+/// While this lives, whoever writes to the mount hangs and cannot be killed.
+struct Frozen;
+
+impl Frozen {
+    fn new() -> Self {
+        shell(&format!("fsfreeze --freeze '{MOUNT}'"));
+        Self
+    }
+}
+
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        succeeds(&format!("fsfreeze --unfreeze '{MOUNT}'"));
+    }
+}
+
+#[test]
+fn a_check_that_cannot_be_killed_times_out_and_holds_up_the_stop() {
+    let Some(host) = isolated(&[&NEEDS[..], &["fsfreeze"]].concat()) else { return };
+    let disk = Disk::new(&host);
+    let data = disk.resource();
+    host.up(Start, &data);
+    host.script("bin/scribble", &format!("echo $$ >>pid; exec touch '{MOUNT}/file'"));
+    let mut web = json!({"process": {"command": ["sleep", "600"]}, "timeout": {"stop": "100ms"}});
+    let other = Sandbox { folder: host.path(&host.group()), is_isolated: true };
+    other.up(Start, &web);
+
+    let frozen = Frozen::new();
+    web["check"] = json!({"exec": ["scribble"], "timeout": "1s"});
+    for _ in 0..2 {
+        assert_has(&other.failed(Check, &web).summary, "timed out");
+    }
+    let only_check = host.pid("pid");
+    other.failed(Stop, &web);
+    drop(frozen);
+    other.down(Stop, &web);
+    eventually(|| is_collected(only_check));
+    host.down(Stop, &data);
+}

@@ -139,9 +139,10 @@ const PGSQL: [&str; 2] =
 /// Makes a database in the sandbox's private `/run`. Returns it, and its `pg_ctl` command.
 fn postgres() -> (Value, String) {
     let bin = shell("ls -d /usr/lib/postgresql/*/bin | tail -1");
-    shell("install -d -o postgres /run/pg /run/postgresql");
+    shell(&format!("install -d -o postgres /run/pg /run/postgresql; ln -s {bin}/pg_ctl /run"));
     shell(&format!("cd /; runuser -u postgres -- {bin}/initdb --no-sync /run/pg"));
-    let params = json!({"pgctl": format!("{bin}/pg_ctl"), "pgdata": "/run/pg", "socketdir": "/run/postgresql"});
+    let params =
+        json!({"pgctl": "/run/pg_ctl", "pgdata": "/run/pg", "socketdir": "/run/postgresql"});
     let db = json!({"ocf": {"agent": "heartbeat:pgsql", "params": params}});
     (db, format!("cd /; runuser -u postgres -- {bin}/pg_ctl -D /run/pg -l /dev/null"))
 }
@@ -162,7 +163,7 @@ fn postgres_is_stopped_even_when_its_agent_lies() {
 
     host.up(Start, &db);
     let pid = postmaster();
-    shell("mv /run/pg/postgresql.conf /run/pg/moved");
+    shell("mv /run/pg_ctl /run/moved");
     assert_has(&host.failed(Check, &db).summary, "remains");
     host.down(Stop, &db);
     assert!(!is_running(pid));
@@ -175,9 +176,9 @@ fn an_adopted_postgres_is_not_called_stopped_on_a_lie() {
     shell(&format!("{pg_ctl} start"));
     let pid = postmaster();
     host.up(Probe, &db);
-    shell("mv /run/pg/postgresql.conf /run/pg/moved");
+    shell("mv /run/pg_ctl /run/moved");
     assert_has(&host.failed(Stop, &db).summary, "may still be running");
-    shell("mv /run/pg/moved /run/pg/postgresql.conf");
+    shell("mv /run/moved /run/pg_ctl");
     host.down(Stop, &db);
     eventually(|| !is_running(pid));
 }

@@ -124,16 +124,17 @@ fn without_cgroups_the_children_of_a_dead_process_are_still_found() {
 
 #[test]
 fn a_cgroup_holds_even_a_child_that_hides() {
+    let roots = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"];
+    let is_writable = |root: &&str| succeeds(&format!("test -w {root}/cgroup.subtree_control"));
+    let Some(root) = roots.into_iter().find(is_writable) else { return skip("writable cgroups") };
     let Some(host) = isolated(&[]) else { return };
-    shell("mount -t tmpfs none /sys/fs/cgroup; mkdir /sys/fs/cgroup/unified");
-    shell("mount -t cgroup2 none /sys/fs/cgroup/unified");
     let web = program(&host, "(setsid env -i sleep 600 & echo $! >hidden); exec sleep 600");
     host.up(Start, &web);
     let hidden = host.pid("hidden");
     assert_has(&fs::read_to_string(format!("/proc/{hidden}/cgroup")).unwrap(), &host.group());
     host.down(Stop, &web);
     assert!(!is_running(hidden));
-    assert!(!fs::exists(format!("/sys/fs/cgroup/unified/drover.{}", host.group())).unwrap());
+    assert!(!fs::exists(format!("{root}/drover.{}", host.group())).unwrap());
 }
 
 #[test]

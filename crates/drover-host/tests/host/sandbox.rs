@@ -67,7 +67,7 @@ fn enter(needs: Option<&[&str]>) -> Option<Sandbox> {
     None
 }
 
-fn skip(lack: &str) {
+pub fn skip(lack: &str) {
     let message = format!("{} skipped: it needs {lack}", this_test()[0]);
     assert!(env::var("DROVER_TEST_NO_SKIP").as_deref() != Ok("1"), "{message}");
     // The test harness would swallow `eprintln!`.

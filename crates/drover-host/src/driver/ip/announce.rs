@@ -5,10 +5,9 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddrV6};
 use std::time::Duration;
 use std::{io, thread};
 
-use nix::ifaddrs::getifaddrs;
 use socket2::{Domain, Protocol, SockAddr, SockAddrStorage, Socket, Type};
 
-use super::Interface;
+use super::{Interface, is_assigned};
 
 /// Packets get lost, and Linux ignores a change within a second of the last one.
 const PAUSES_MILLIS: [u64; 5] = [200, 300, 700, 1000, 2000];
@@ -34,7 +33,7 @@ pub fn start(address: IpAddr, interface: &Interface) {
     let _ = thread::Builder::new().spawn(move || {
         for pause in PAUSES_MILLIS {
             thread::sleep(Duration::from_millis(pause));
-            if !is_assigned(address) {
+            if is_assigned(address) != Ok(true) {
                 return;
             }
             announce();
@@ -45,14 +44,6 @@ pub fn start(address: IpAddr, interface: &Interface) {
 fn parse_mac(text: &str) -> Option<Mac> {
     let bytes = text.split(':').map(|byte| u8::from_str_radix(byte, 16).ok());
     bytes.collect::<Option<Vec<_>>>()?.try_into().ok()
-}
-
-fn is_assigned(address: IpAddr) -> bool {
-    let mut assigned = getifaddrs().into_iter().flatten().filter_map(|entry| entry.address);
-    assigned.any(|entry| match address {
-        IpAddr::V4(address) => entry.as_sockaddr_in().is_some_and(|entry| entry.ip() == address),
-        IpAddr::V6(address) => entry.as_sockaddr_in6().is_some_and(|entry| entry.ip() == address),
-    })
 }
 
 fn send_arp(address: Ipv4Addr, mac: Mac, interface: u32) -> io::Result<()> {

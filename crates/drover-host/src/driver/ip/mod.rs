@@ -9,6 +9,7 @@ use std::net::IpAddr;
 
 use drover_model::{Failure, Ip};
 use ipnet::IpNet;
+use nix::ifaddrs::getifaddrs;
 use serde::Deserialize;
 
 use super::{Driver, Presence};
@@ -43,19 +44,20 @@ impl Driver for Ip {
     }
 
     fn confirm_stopped(&self, context: Context) -> Result<(), Failure> {
-        if is_the_hosts_own(self, context) || holder(self, &survey(self, context)?).is_none() {
+        if is_the_hosts_own(self, context) || !is_assigned(self.address.addr())? {
             return Ok(());
         }
         // The stop may have spent its time waiting for its turn.
         self.stop(context)?;
-        match holder(self, &survey(self, context)?) {
-            Some(held) => Err(Failure::new(format!("{} is still on {}", self.address, held.name))),
-            None => Ok(()),
+        if is_assigned(self.address.addr())? {
+            return Err(Failure::new(format!("{} is still assigned", self.address)));
         }
+        Ok(())
     }
 
     fn probe(&self, context: Context) -> Result<Presence, Failure> {
-        let is_here = holder(self, &survey(self, context)?).is_some();
+        refuse_the_hosts_own(self, context)?;
+        let is_here = is_assigned(self.address.addr())?;
         Ok(if is_here { Presence::Running } else { Presence::Absent(None) })
     }
 
@@ -107,11 +109,25 @@ fn is_the_hosts_own(spec: &Ip, context: Context) -> bool {
     context.site.address.map(|own| own.to_canonical()) == Some(spec.address.addr().to_canonical())
 }
 
-fn survey(spec: &Ip, context: Context) -> Result<Vec<Interface>, Failure> {
+fn refuse_the_hosts_own(spec: &Ip, context: Context) -> Result<(), Failure> {
     if is_the_hosts_own(spec, context) {
         let (address, host) = (spec.address.addr(), &context.site.host);
         return Err(fatal(format!("{address} is the address of {host} itself, and cannot float")));
     }
+    Ok(())
+}
+
+/// Asks the kernel itself, so that a host without iproute2 can still prove that it is free of it.
+fn is_assigned(address: IpAddr) -> Result<bool, Failure> {
+    let mut assigned = getifaddrs().or_cannot("list addresses")?.filter_map(|entry| entry.address);
+    Ok(assigned.any(|entry| match address {
+        IpAddr::V4(address) => entry.as_sockaddr_in().is_some_and(|entry| entry.ip() == address),
+        IpAddr::V6(address) => entry.as_sockaddr_in6().is_some_and(|entry| entry.ip() == address),
+    }))
+}
+
+fn survey(spec: &Ip, context: Context) -> Result<Vec<Interface>, Failure> {
+    refuse_the_hosts_own(spec, context)?;
     let listing = context.run_ok(&["ip", "-json", "address", "show"])?.stdout();
     serde_json::from_str(&listing).or_cannot("read the list of addresses")
 }
