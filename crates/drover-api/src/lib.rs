@@ -1,1 +1,81 @@
-//! The HTTP API's types and client.
+//! The HTTP API's routes and request types, and a client for the local socket.
+//!
+//! Every body is JSON, and every failure is a `drover_model::Error`.
+
+mod client;
+mod socket;
+
+use drover_model::{HostName, JobId, ResourceName, Role, ServiceName, Span};
+use serde::{Deserialize, Serialize};
+
+pub use client::{Call, Client, decode};
+pub use socket::SocketPath;
+
+/// The socket's name in the state folder.
+pub const SOCKET: &str = "drover.sock";
+
+pub const STATUS: &str = "/v1/status";
+pub const SERVICE: &str = "/v1/service";
+pub const WHY: &str = "/v1/why";
+pub const SPECS: &str = "/v1/specs";
+pub const EVENTS: &str = "/v1/events";
+pub const JOBS: &str = "/v1/jobs";
+pub const LOGS: &str = "/v1/logs";
+pub const TOKENS: &str = "/v1/tokens";
+pub const LOCAL_STOP: &str = "/v1/local/stop";
+pub const LOCAL_STATUS: &str = "/v1/local/status";
+
+/// An answer, and whether it is only what one host last knew.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Seen<T> {
+    pub stale: bool,
+    pub value: T,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ServiceQuery {
+    pub service: ServiceName,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct EventQuery {
+    pub service: Option<ServiceName>,
+    /// Only events with a higher id.
+    pub after: Option<u64>,
+    /// Only the latest so many.
+    pub limit: Option<usize>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct JobQuery {
+    pub id: Option<JobId>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LogQuery {
+    pub host: HostName,
+    pub service: ServiceName,
+    pub number: u32,
+    /// How far back to start in a log for which the cursor has no place.
+    pub lines: usize,
+    /// The `cursor` of an earlier answer, to go on from there.
+    #[serde(default)]
+    pub cursor: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Logs {
+    pub lines: Vec<(ResourceName, String)>,
+    pub cursor: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TokenRequest {
+    pub role: Role,
+    pub valid_for: Span,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Token {
+    pub token: String,
+}

@@ -1,1 +1,53 @@
-//! Runs the core against a real store, network and host.
+//! Wiring: runs the core's state machines against a real store, network and host.
+//!
+//! Nothing here decides anything about services. The core and the links share one thread that
+//! never waits for a disk, a driver or the solver; all else happens on others.
+
+mod api;
+mod codec;
+mod crypto;
+mod daemon;
+mod effects;
+mod enrol;
+mod frame;
+mod guard;
+mod guard_link;
+mod home;
+mod links;
+mod listen;
+mod pki;
+mod store;
+mod tls;
+
+pub use crypto::random_id;
+pub use daemon::run as daemon;
+pub use enrol::{Founding, Newcomer, init, join};
+pub use guard::run as guard;
+pub use home::{DEFAULT_DIR, Home, HostFile, StoreKind};
+
+use drover_core::{Moment, Turn};
+use drover_model::{Error, ErrorKind};
+
+fn turn_now<E>() -> Turn<E> {
+    Turn::new(Moment(drover_host::uptime()), jiff::Timestamp::now())
+}
+
+/// The next message, or `None` when the time has come.
+async fn receive_until<T>(
+    inbox: &mut tokio::sync::mpsc::UnboundedReceiver<T>,
+    wake: Moment,
+) -> Option<T> {
+    let wait = wake.since(Moment(drover_host::uptime())).min(std::time::Duration::from_secs(60));
+    tokio::time::timeout(wait, inbox.recv()).await.ok().flatten()
+}
+
+/// Turns any error into ours, saying what was being tried.
+pub trait OrCannot<T> {
+    fn or_cannot(self, what: impl std::fmt::Display) -> Result<T, Error>;
+}
+
+impl<T, E: std::fmt::Display> OrCannot<T> for Result<T, E> {
+    fn or_cannot(self, what: impl std::fmt::Display) -> Result<T, Error> {
+        self.map_err(|error| ErrorKind::Failed.because(format!("cannot {what}: {error}")))
+    }
+}

@@ -6,8 +6,10 @@ mod read;
 mod resource;
 mod schema;
 mod spec;
+mod state;
 mod task;
 mod unit;
+mod view;
 mod wording;
 mod write;
 
@@ -16,9 +18,11 @@ pub use name::*;
 pub use read::{Diagnostic, Excerpt, Loaded, MAX_FILE_BYTES, Source, load};
 pub use resource::*;
 pub use spec::*;
+pub use state::*;
 pub use task::*;
 pub use unit::{Amount, Span};
-pub use wording::suggest;
+pub use view::*;
+pub use wording::{printable, suggest};
 pub use write::to_yaml;
 
 /// For `skip_serializing_if`: defaults stay out of exports and the store.

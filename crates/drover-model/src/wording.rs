@@ -33,7 +33,7 @@ pub(crate) fn quoted(text: &str) -> String {
 }
 
 /// Escapes whatever would steer a terminal or go unseen.
-pub(crate) fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
         if is_printable(c) { out.push(c) } else { out.extend(c.escape_default()) }

@@ -1,1 +1,160 @@
-fn main() {}
+//! The command line: parse, call, print.
+
+mod args;
+mod change;
+mod files;
+mod look;
+mod out;
+mod render;
+mod sandbox;
+mod setup;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use args::{Cli, Command, HostCommand, How, JobCommand};
+use clap::Parser;
+use drover_api::Client;
+use drover_daemon::{Home, OrCannot};
+use drover_model::{Error, ErrorKind, Operation};
+use out::{Failure, Out};
+
+/// What most commands need: the way to the daemon, and the way to the user.
+pub struct Session {
+    client: Client,
+    out: Out,
+}
+
+fn main() -> ExitCode {
+    if std::env::args_os()
+        .next()
+        .is_some_and(|program| Path::new(&program).ends_with(sandbox::FENCE_AGENT))
+    {
+        return sandbox::fence_agent();
+    }
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(usage) if usage.use_stderr() && std::env::args_os().any(|arg| arg == "--json") => {
+            let message = usage.to_string();
+            return Out { json: true }.fail(
+                ErrorKind::BadInput
+                    .because(message.trim_start_matches("error: ").trim_end())
+                    .into(),
+            );
+        }
+        Err(usage) => usage.exit(),
+    };
+    let out = Out { json: cli.json };
+    let ended =
+        match tokio::runtime::Builder::new_current_thread().enable_all().build().or_cannot("start")
+        {
+            Ok(runtime) => {
+                let ended = runtime.block_on(dispatch(cli, out));
+                runtime.shutdown_background();
+                ended
+            }
+            Err(error) => Err(error.into()),
+        };
+    ended.map_or_else(|failure| out.fail(failure), |()| ExitCode::SUCCESS)
+}
+
+fn state_folder(given: Option<PathBuf>) -> Result<PathBuf, Error> {
+    let variable =
+        |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let dir = match given {
+        Some(dir) => dir,
+        None if rustix::process::geteuid().is_root() => drover_daemon::DEFAULT_DIR.into(),
+        None => {
+            let state =
+                variable("XDG_STATE_HOME").or_else(|| Some(variable("HOME")?.join(".local/state")));
+            state
+                .ok_or(
+                    ErrorKind::BadInput
+                        .because("there is no home folder")
+                        .help("name a state folder with --dir"),
+                )?
+                .join("drover")
+        }
+    };
+    std::path::absolute(dir).map_err(|error| {
+        ErrorKind::BadInput.because(format!("cannot use that state folder: {error}"))
+    })
+}
+
+async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
+    let home = Home { dir: state_folder(cli.dir)?, boot: cli.boot };
+    let session = Session { client: Client { dir: home.dir.clone() }, out };
+    let (operation, how) = match cli.command {
+        Command::Validate(files) => return files::validate(out, &files.files),
+        Command::Run { files, hosts } => return sandbox::run(out, &home, &files, hosts).await,
+        Command::Machine => return Ok(sandbox::machine(home).await?),
+        Command::Daemon | Command::Guard { .. } => {
+            tracing_subscriber::fmt()
+                .with_writer(std::io::stderr)
+                .with_target(false)
+                .log_internal_errors(false)
+                .init();
+            return Ok(match cli.command {
+                Command::Guard { supervised } => drover_daemon::guard(home, supervised).await,
+                _ => drover_daemon::daemon(home).await,
+            }?);
+        }
+        Command::Init {
+            host, store, store_ca, store_cert, store_key, fail_after, witness, ..
+        } => {
+            let tls =
+                store_ca.zip(store_cert.zip(store_key)).map(|(ca, (cert, key))| [ca, cert, key]);
+            return Ok(setup::init(out, &home, host, &store, tls, fail_after, witness)?);
+        }
+        Command::Join { token, host, .. } => return Ok(setup::join(out, &home, token, host).await?),
+        Command::Token { role, valid_for, .. } => {
+            return Ok(session.token(role, valid_for).await?);
+        }
+
+        Command::Status { watch } => return Ok(session.status(watch).await?),
+        Command::Ps { service, host } => return Ok(session.ps(service, host).await?),
+        Command::Events { service, lines, follow } => {
+            return Ok(session.events(service, lines, follow).await?);
+        }
+        Command::Logs { service, host, lines, follow } => {
+            return Ok(session.logs(service, host, lines, follow).await?);
+        }
+        Command::Why { service } => return Ok(session.why(service).await?),
+        Command::Wait { service, state, timeout } => {
+            return Ok(session.wait(service, state, timeout).await?);
+        }
+        Command::Export => return Ok(session.export().await?),
+        Command::Job(JobCommand::Ls) => return Ok(session.jobs().await?),
+        Command::Job(JobCommand::Wait { id, timeout }) => {
+            return session.wait_for_job(id, timeout).await;
+        }
+
+        Command::Plan(files) => {
+            return session.apply(&files.files, How { dry_run: true, ..How::default() }).await;
+        }
+        Command::Apply { files, how } => return session.apply(&files.files, how).await,
+        Command::Stop { on, local: true } => {
+            return Ok(session.stop_locally(on.service, on.how).await?);
+        }
+        Command::Delete { names, files, how } => {
+            (Operation::Delete { specs: files::named(&names, &files)? }, how)
+        }
+        Command::Start(on) => (Operation::Start { service: on.service }, on.how),
+        Command::Stop { on, .. } => (Operation::Stop { service: on.service }, on.how),
+        Command::Restart(on) => (Operation::Restart { service: on.service }, on.how),
+        Command::Move { on, to, from } => {
+            (Operation::Move { service: on.service, from, to }, on.how)
+        }
+        Command::Scale { on, replicas } => {
+            (Operation::Scale { service: on.service, replicas }, on.how)
+        }
+        Command::Freeze(on) => (Operation::Freeze { service: on.service }, on.how),
+        Command::Thaw(on) => (Operation::Thaw { service: on.service }, on.how),
+        Command::Clear(on) => (Operation::Clear { service: on.service }, on.how),
+        Command::Host(HostCommand::Fence { host, confirm, how }) => {
+            (Operation::Fence { host, confirm }, how)
+        }
+        Command::Host(HostCommand::EndHold(how)) => (Operation::EndHold, how),
+    };
+    session.change(operation, how).await
+}

@@ -31,9 +31,8 @@ pub struct Family {
 impl Family {
     pub fn of(site: &Site, task: &Task) -> Self {
         let (instance, resource) = (folder_name(&task.instance), &task.resource.name);
-        let group = site.group.replace('%', "%25").replace('/', "%2f");
         // The underscore keeps a resource's name apart from the kernel's own files.
-        let path = format!("drover.{group}/{instance}/_{resource}");
+        let path = format!("{}/{instance}/_{resource}", site.cgroup());
         Self { state: State::of(site, task), cgroup: Cgroup::at(&path), marker: path }
     }
 

@@ -24,6 +24,7 @@ pub use state::State;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
+use crate::os::cgroup::Cgroup;
 use crate::os::worker;
 
 /// The host on which resources run.
@@ -73,6 +74,16 @@ impl Drivers {
         }
     }
 
+    /// Removes this site's cgroups, if all of their processes have been killed from outside.
+    pub fn forget_cgroups(&self) {
+        Cgroup::at(self.site.cgroup()).inspect(Cgroup::prune);
+    }
+
+    /// Holds a `RESOURCE.log` for each resource of the instance that has printed anything.
+    pub fn log_dir(&self, instance: &InstanceId) -> PathBuf {
+        self.site.log_dir.join(folder_name(instance))
+    }
+
     /// The resource's current log. Older ones have `.1`, `.2` and so on added.
     pub fn log_path(&self, instance: &InstanceId, resource: &ResourceName) -> PathBuf {
         self.site.log_path(instance, resource)
@@ -80,6 +91,10 @@ impl Drivers {
 }
 
 impl Site {
+    fn cgroup(&self) -> String {
+        format!("drover.{}", self.group.replace('%', "%25").replace('/', "%2f"))
+    }
+
     fn log_path(&self, instance: &InstanceId, resource: &ResourceName) -> PathBuf {
         self.log_dir.join(folder_name(instance)).join(format!("{resource}.log"))
     }

@@ -1,0 +1,326 @@
+//! The agent: beats, keeps one runner for each order, and reports what changes.
+//!
+//! Invariant: it starts nothing but an order that names this boot, has been remembered, and, if it
+//! is leased, is covered by the guard. Orders older than those that it holds are ignored.
+
+mod runner;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_model::{
+    Action, Boot, ClusterStatus, Epoch, Fault, HostName, HostState, HostStatus, InstanceStatus,
+    ServiceStatus, State, Status,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::guard::{Cover, Covering, Duty, ToGuard, Ward};
+use crate::*;
+use runner::{Kept, Runner};
+
+/// What a restarted daemon needs to adopt its services and to keep closed epochs closed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Memory {
+    boot: Boot,
+    revision: Revision,
+    runners: Vec<Kept>,
+}
+
+pub struct Agent {
+    me: Identity,
+    roster: Roster,
+    /// The revision of the orders in force.
+    revision: Revision,
+    runners: BTreeMap<Epoch, Runner>,
+    /// Something may have changed that the memory, the guard or the control hosts should learn.
+    stirred: bool,
+    memory: Option<Memory>,
+    remembering: Ticket,
+    remembered: Ticket,
+    memory_error: Option<String>,
+    duty: Option<Duty>,
+    acks: BTreeMap<HostName, Ack>,
+    reported: BTreeMap<Epoch, Observation>,
+    stamp: Stamp,
+    resync: bool,
+    next_beat: Moment,
+}
+
+impl Agent {
+    pub fn new(me: Identity, roster: Roster, memory: Option<Memory>, now: Moment) -> Self {
+        let memory = memory.filter(|memory| memory.boot == me.boot);
+        let kept = memory.iter().flat_map(|memory| memory.runners.iter().cloned());
+        Self {
+            me,
+            roster,
+            revision: memory.as_ref().map_or(0, |memory| memory.revision),
+            runners: kept.map(|kept| (kept.order.epoch, Runner::new(kept))).collect(),
+            stirred: true,
+            memory,
+            remembering: 0,
+            remembered: 0,
+            memory_error: None,
+            duty: None,
+            acks: BTreeMap::new(),
+            reported: BTreeMap::new(),
+            stamp: Stamp { started: now, count: 0 },
+            resync: true,
+            next_beat: now,
+        }
+    }
+
+    pub fn roster(&self) -> &Roster {
+        &self.roster
+    }
+
+    pub fn follow(&mut self, turn: &mut Turn<Effect>, roster: &Roster) {
+        if self.roster != *roster {
+            (self.roster, self.stirred) = (roster.clone(), true);
+            turn.emit(Effect::Roster(roster.clone()));
+        }
+    }
+
+    /// Hands back an input that is not for the agent.
+    pub fn take(&mut self, turn: &mut Turn<Effect>, input: Input) -> Option<Input> {
+        match input {
+            Input::Down { from, message: Down::Ack(ack) } => {
+                self.acks.insert(from.clone(), ack.clone());
+                turn.emit(Effect::ToGuard(ToGuard::Ack(from, ack)));
+                return None;
+            }
+            Input::Down { message: Down::Resync, .. } => self.resync = true,
+            Input::Down { message: Down::Orders(orders), .. } => self.obey(turn, *orders),
+            Input::Performed { epoch, action, outcome } => {
+                self.runners.get_mut(&epoch)?.performed(turn.now, action, outcome)
+            }
+            Input::Exited(epoch) => self.runners.get_mut(&epoch)?.check_now(),
+            Input::Remembered(Ok(ticket)) => {
+                (self.remembered, self.memory_error) = (self.remembered.max(ticket), None);
+            }
+            Input::Remembered(Err(error)) => self.memory_error = Some(error),
+            Input::GuardConnected => {
+                self.duty = None;
+                for (from, ack) in &self.acks {
+                    turn.emit(Effect::ToGuard(ToGuard::Ack(from.clone(), ack.clone())));
+                }
+            }
+            Input::Guard(cover) => self.covered(cover),
+            Input::StopLocal(service) => {
+                let named = |runner: &&mut Runner| runner.kept.order.instance.service == service;
+                let granted =
+                    self.runners.values_mut().filter(named).filter(|runner| !runner.is_probe());
+                granted.for_each(|runner| runner.end(Ending::Operator));
+            }
+            other => return Some(other),
+        }
+        self.stirred = true;
+        None
+    }
+
+    fn obey(&mut self, turn: &mut Turn<Effect>, orders: Orders) {
+        if orders.revision <= self.revision {
+            return;
+        }
+        self.revision = orders.revision;
+        if !self.me.role.votes() {
+            self.follow(turn, &orders.roster);
+        }
+        self.runners.values_mut().for_each(|runner| runner.kept.orphan = true);
+        for order in orders.orders {
+            let runner = self.runners.entry(order.epoch).or_insert_with(|| {
+                let (order, ending, guarded, fault) = (order.clone(), None, None, None);
+                let kept = Kept {
+                    order,
+                    ending,
+                    guarded,
+                    was_up: false,
+                    restarts: 0,
+                    fault,
+                    orphan: false,
+                };
+                let mut runner = Runner::new(kept);
+                runner.remembered_in = Ticket::MAX;
+                runner
+            });
+            match &order.want {
+                Want::Run(boot) if *boot != self.me.boot => runner.end(Ending::Rebooted),
+                Want::Stop => runner.end(Ending::Ordered),
+                Want::Run(_) | Want::Probe => {}
+            }
+            if runner.kept.order.frozen && !order.frozen {
+                runner.check_now();
+            }
+            if order.lease.is_none() {
+                runner.kept.guarded = None;
+            } else if runner.kept.guarded != order.lease {
+                self.next_beat = turn.now;
+            }
+            runner.kept.orphan = false;
+            // Resources change only with the epoch. Their checks and limits may change under it.
+            if runner.kept.order.resources.len() == order.resources.len() {
+                runner.kept.order = order;
+            }
+        }
+        let orphans = self.runners.values_mut().filter(|runner| runner.kept.orphan);
+        orphans.for_each(|runner| runner.end(Ending::Ordered));
+    }
+
+    fn covered(&mut self, cover: Cover) {
+        for (epoch, covering) in cover {
+            let Some(runner) =
+                self.runners.get_mut(&epoch).filter(|r| r.kept.order.lease.is_some())
+            else {
+                continue;
+            };
+            match covering {
+                Covering::Covered(lease) => runner.kept.guarded = Some(lease),
+                Covering::Lapsed => runner.end(Ending::LeaseLapsed),
+                // What already runs is not stopped because its host's spec gained a bad watchdog.
+                Covering::Unarmed(_) if runner.kept.was_up => {}
+                Covering::Unarmed(failure) => {
+                    let resource =
+                        runner.kept.order.resources.first().map(|first| first.name.clone());
+                    runner.kept.fault =
+                        resource.map(|resource| Fault { resource, action: Action::Start, failure });
+                    runner.end(Ending::Failed);
+                }
+            }
+        }
+    }
+
+    pub fn advance(&mut self, turn: &mut Turn<Effect>) {
+        self.runners.retain(|_, runner| !(runner.kept.orphan && runner.is_over()));
+        // A successor waits for the copy that the controller gave up on, as they may share a port.
+        let orphans =
+            self.runners.values().filter(|runner| runner.kept.orphan && !runner.is_probe());
+        let leaving: BTreeSet<_> =
+            orphans.map(|runner| runner.kept.order.instance.service.clone()).collect();
+        for runner in self.runners.values_mut() {
+            let Kept { order, guarded, .. } = &runner.kept;
+            let may_start = runner.remembered_in <= self.remembered
+                && (order.lease.is_none() || guarded.is_some())
+                && !leaving.contains(&order.instance.service);
+            runner.advance(turn, may_start);
+        }
+        let beat = turn.every(self.roster.beat(), &mut self.next_beat);
+        if beat && self.memory_error.is_some() {
+            (self.memory, self.stirred) = (None, true);
+        }
+        if std::mem::take(&mut self.stirred) {
+            self.remember(turn);
+            self.tell_guard(turn);
+            self.report(turn);
+        }
+        if beat {
+            let lease = self.duty.as_ref().is_some_and(|duty| !duty.wards.is_empty());
+            let daemon = Some(Progress { reported: self.stamp, orders: self.revision });
+            let beat = Beat { boot: self.me.boot.clone(), sent: turn.now, lease, daemon };
+            turn.emit(Effect::ToControls(Up::Beat(beat)));
+            turn.emit(Effect::ToGuard(ToGuard::Pulse));
+        }
+    }
+
+    fn remember(&mut self, turn: &mut Turn<Effect>) {
+        let runners = self.runners.values().map(|runner| runner.kept.clone()).collect();
+        let memory = Memory { boot: self.me.boot.clone(), revision: self.revision, runners };
+        if self.memory.as_ref() != Some(&memory) {
+            self.remembering += 1;
+            for runner in self.runners.values_mut() {
+                runner.remembered_in = runner.remembered_in.min(self.remembering);
+            }
+            self.memory = Some(memory.clone());
+            turn.emit(Effect::Remember { ticket: self.remembering, memory });
+        }
+    }
+
+    fn tell_guard(&mut self, turn: &mut Turn<Effect>) {
+        let leased = self
+            .runners
+            .values()
+            .filter(|runner| runner.kept.order.lease.is_some() && !runner.is_over());
+        let ward = |runner: &Runner| Ward {
+            order: runner.kept.order.clone(),
+            covered: runner.kept.guarded.is_some(),
+        };
+        let duty = Duty { roster: self.roster.clone(), wards: leased.map(ward).collect() };
+        if self.duty.as_ref() != Some(&duty) {
+            self.duty = Some(duty.clone());
+            turn.emit(Effect::ToGuard(ToGuard::Duty(duty)));
+        }
+    }
+
+    fn report(&mut self, turn: &mut Turn<Effect>) {
+        let seen =
+            self.runners.iter().map(|(epoch, runner)| (*epoch, runner.observe(self.remembered)));
+        let before = std::mem::replace(&mut self.reported, seen.collect());
+        let whole = std::mem::take(&mut self.resync);
+        let changed =
+            self.reported.iter().filter(|(epoch, now)| whole || before.get(epoch) != Some(now));
+        let gone = before.keys().filter(|epoch| !self.reported.contains_key(epoch));
+        let instances: Vec<_> = changed
+            .map(|(epoch, now)| (*epoch, Some(now.clone())))
+            .chain(gone.map(|epoch| (*epoch, None)))
+            .collect();
+        if whole || !instances.is_empty() {
+            self.stamp.count += 1;
+            let facts = whole.then(|| self.me.facts.clone());
+            let report = Report { boot: self.me.boot.clone(), stamp: self.stamp, facts, instances };
+            turn.emit(Effect::ToControls(Up::Report(report)));
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        let (peer, mut services) = (&self.me.peer, BTreeMap::new());
+        for (epoch, runner) in self.runners.iter().filter(|(_, runner)| !runner.is_probe()) {
+            let seen = runner.observe(self.remembered);
+            let state = match seen.phase {
+                Phase::Up => State::Up,
+                Phase::Restarting => State::Recovering,
+                Phase::Failing => State::Degraded,
+                Phase::Stopping => State::Stopping,
+                Phase::Stuck => State::Blocked,
+                Phase::Stopped => State::Stopped,
+                Phase::Starting | Phase::Found | Phase::Absent => State::Starting,
+            };
+            let reason = match (seen.ending, seen.fault) {
+                (Some(Ending::LeaseLapsed), _) => "its lease ran out".to_owned(),
+                (_, Some(fault)) if state != State::Up => fault.to_string(),
+                _ => String::new(),
+            };
+            let Order { instance, frozen, .. } = &runner.kept.order;
+            let service = services.entry(&instance.service).or_insert_with(|| ServiceStatus {
+                name: instance.service.clone(),
+                state,
+                reason: reason.clone(),
+                topology: None,
+                frozen: *frozen,
+                instances: Vec::new(),
+            });
+            service.state = service.state.max(state);
+            let (number, host, epoch) = (instance.number, Some(peer.name.clone()), Some(*epoch));
+            service.instances.push(InstanceStatus {
+                number,
+                host,
+                state,
+                reason,
+                epoch,
+                restarts: seen.restarts,
+            });
+        }
+        let (name, addresses) = (peer.name.clone(), peer.addresses.clone());
+        let unwritable =
+            |error| format!("{name} cannot keep its orders, so it starts nothing: {error}");
+        Status {
+            cluster: ClusterStatus { leader: None, quorum: false },
+            stale: true,
+            warnings: self.memory_error.iter().map(unwritable).collect(),
+            hosts: vec![HostStatus {
+                name,
+                state: HostState::Up,
+                role: self.me.role,
+                addresses,
+                fence: Vec::new(),
+            }],
+            services: services.into_values().collect(),
+        }
+    }
+}

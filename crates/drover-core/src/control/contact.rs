@@ -1,0 +1,80 @@
+//! What a control host has heard from one host: its heartbeats, and what its agent sees.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use drover_model::{Amounts, Boot, Epoch};
+
+use super::view::Touched;
+use crate::{Beat, Moment, Observation, Report, Revision, Stamp};
+
+#[derive(Default)]
+pub struct Contact {
+    pub boot: Option<Boot>,
+    /// When its last heartbeat came, on any link.
+    pub heard: Option<Moment>,
+    /// When we began to expect heartbeats from it.
+    pub expected: Moment,
+    pub links: BTreeMap<IpAddr, Moment>,
+    /// Its guard, not its daemon, sent the last heartbeat.
+    pub standing_in: bool,
+    pub last_ack: Moment,
+    /// The revision of the orders that it holds.
+    pub orders: Revision,
+    pub facts: Amounts,
+    pub observations: BTreeMap<Epoch, Observation>,
+    /// The last report taken. Absent until a whole one has come from this boot.
+    stamp: Option<Stamp>,
+}
+
+impl Contact {
+    pub fn new(expected: Moment) -> Self {
+        Self { expected, ..Self::default() }
+    }
+
+    pub fn has_reported(&self) -> bool {
+        self.stamp.is_some()
+    }
+
+    /// Returns whether a report has been missed.
+    pub fn beat(&mut self, now: Moment, link: Option<IpAddr>, beat: &Beat) -> bool {
+        self.enter(&beat.boot);
+        self.heard = Some(now);
+        self.links.extend(link.map(|link| (link, now)));
+        self.standing_in = beat.daemon.is_none();
+        let Some(progress) = &beat.daemon else { return false };
+        self.orders = progress.orders;
+        self.stamp < Some(progress.reported)
+    }
+
+    pub fn report(&mut self, report: Report, touched: &mut Touched) {
+        self.enter(&report.boot);
+        let follows = |last: Stamp| Stamp { count: last.count + 1, ..last } == report.stamp;
+        match report.facts {
+            Some(facts) if self.stamp < Some(report.stamp) => {
+                let forgotten = std::mem::take(&mut self.observations).into_values();
+                touched.services.extend(forgotten.map(|seen| seen.service));
+                self.facts = facts;
+            }
+            None if self.stamp.is_some_and(follows) => {}
+            _ => return,
+        }
+        self.stamp = Some(report.stamp);
+        for (epoch, seen) in report.instances {
+            let service = match seen {
+                Some(seen) => {
+                    Some(self.observations.entry(epoch).insert_entry(seen).get().service.clone())
+                }
+                None => self.observations.remove(&epoch).map(|seen| seen.service),
+            };
+            touched.services.extend(service);
+        }
+    }
+
+    fn enter(&mut self, boot: &Boot) {
+        if self.boot.as_ref() != Some(boot) {
+            (self.boot, self.stamp) = (Some(boot.clone()), None);
+            self.observations.clear();
+        }
+    }
+}

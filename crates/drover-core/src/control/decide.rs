@@ -1,0 +1,367 @@
+//! Decides the next step for each instance of a service.
+//!
+//! Invariant: an exclusive instance is granted only when no grant of its service exists, and its
+//! grant is released only on proof. Silence proves nothing: a cut-off host may still be writing.
+//!
+//! Nothing is changed here. The leader carries out the act; `status` and `why` print the reason.
+
+use std::collections::BTreeMap;
+
+use drover_model::{
+    FenceMethod, HostName, HostState, InstanceId, Service, ServiceName, StopFailure, Takeover,
+    Topology,
+};
+
+use super::reason::{Doubt, Proof, Reason};
+use super::room::Room;
+use super::survey::Survey;
+use super::world::{World, terms};
+use crate::record::{Grant, Instance, Intent, OffProof};
+use crate::{Ending, Observation, Phase};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Act {
+    Wait,
+    Place,
+    Grant(HostName),
+    Stop,
+    Release,
+    /// Switch the grant's host off.
+    Fence,
+    Remove,
+}
+
+pub struct Decision {
+    pub act: Act,
+    pub reason: Reason,
+}
+
+fn decided(act: Act, reason: Reason) -> Decision {
+    Decision { act, reason }
+}
+
+fn wait(reason: Reason) -> Decision {
+    decided(Act::Wait, reason)
+}
+
+pub const SPEC_CHANGED: &str = "its resources have changed";
+
+static UNPLACED: Instance = Instance { booking: None, grant: None };
+
+/// One service, as all of its instances' decisions see it.
+pub struct Situation<'a> {
+    world: World<'a>,
+    pub name: &'a ServiceName,
+    pub spec: Option<&'a Service>,
+    pub intent: &'a Intent,
+    pub wanted: bool,
+    pub may_act: bool,
+    pub survey: Survey,
+}
+
+impl<'a> Situation<'a> {
+    pub fn of(world: World<'a>, name: &'a ServiceName) -> Self {
+        let (view, spec) = (world.view, world.view.specs.services.get(name));
+        let wanted = spec.is_some() && !view.unwanted.contains(name);
+        let survey = spec.map_or(Survey::Clear, |spec| Survey::of(world, spec));
+        Self {
+            world,
+            name,
+            spec,
+            intent: view.intent(name),
+            wanted,
+            may_act: view.may_act(name),
+            survey,
+        }
+    }
+
+    /// Every instance that is stored or should be.
+    pub fn instances(&self) -> BTreeMap<InstanceId, &'a Instance> {
+        let count =
+            self.spec.filter(|spec| spec.topology != Topology::Span).map_or(0, Service::target);
+        let due =
+            (0..count).map(|number| (InstanceId { service: self.name.clone(), number }, &UNPLACED));
+        due.chain(
+            self.world.view.instances_of(self.name).map(|(id, instance)| (id.clone(), instance)),
+        )
+        .collect()
+    }
+
+    /// The spec, unless it has no place for this instance any more.
+    pub fn spec_for(&self, id: &InstanceId, instance: &Instance) -> Option<&'a Service> {
+        self.spec.filter(|spec| match (spec.topology, &instance.booking) {
+            (Topology::Span, Some(host)) => {
+                let mut here = self.world.view.instances_on(host);
+                let first = here.find(|(other, its)| {
+                    other.service == id.service && its.booking == instance.booking
+                });
+                Room::new(self.world).allows(spec, host)
+                    && first.is_some_and(|(first, _)| first == id)
+            }
+            (Topology::Span, None) => false,
+            _ => id.number < spec.target(),
+        })
+    }
+
+    pub fn decide(&self, id: &InstanceId, instance: &Instance) -> Decision {
+        let spec = self.spec_for(id, instance);
+        let Some(grant) = &instance.grant else {
+            return spec.map_or(decided(Act::Remove, Reason::Stopped), |spec| {
+                self.ungranted(id, instance, spec)
+            });
+        };
+        let seen = self.world.seen(&grant.host, grant.epoch);
+        if let Some(proof) = self.proof(grant, seen) {
+            return decided(Act::Release, Reason::Released(grant.host.clone(), proof));
+        }
+        let lost = self.world.hearing.lost.contains(&grant.host);
+        match seen.filter(|seen| seen.phase == Phase::Stuck).and_then(|seen| seen.fault.clone()) {
+            _ if lost && grant.is_exclusive() => self.lost_exclusive(grant),
+            _ if lost => self.lost_replica(id, instance, grant, spec),
+            Some(fault) => {
+                let fences = self.may_act
+                    && self.spec.is_some_and(|spec| spec.stop_failure == StopFailure::Fence);
+                match fences && !self.world.power_methods(&grant.host).is_empty() {
+                    true => self.fence(grant),
+                    false => wait(Reason::NoProof {
+                        host: grant.host.clone(),
+                        doubt: Doubt::Stuck(fault),
+                    }),
+                }
+            }
+            None if self.world.state(&grant.host) == HostState::Fencing => {
+                wait(Reason::Fencing(grant.host.clone()))
+            }
+            None => self.granted(id, instance, grant, spec),
+        }
+    }
+
+    fn proof(&self, grant: &Grant, seen: Option<&Observation>) -> Option<Proof> {
+        if let Some(seen) = seen.filter(|seen| seen.phase == Phase::Stopped) {
+            return Some(match (seen.ending, &seen.fault) {
+                (Some(Ending::Rebooted), _) => Proof::Rebooted,
+                (Some(Ending::LeaseLapsed), _) => Proof::StoppedByLease,
+                (Some(Ending::Operator), _) => Proof::StoppedLocally,
+                (Some(Ending::Failed), Some(fault)) => Proof::GaveUp(fault.clone()),
+                _ => Proof::Reported,
+            });
+        }
+        let fence =
+            self.world.view.fences.get(&grant.host).filter(|fence| grant.epoch <= fence.through);
+        match fence.and_then(|fence| fence.proof.as_ref()) {
+            Some(OffProof::Power { agents, .. }) => Some(Proof::Power(agents.clone())),
+            Some(OffProof::Operator { who }) => Some(Proof::Operator(who.clone())),
+            None if self.world.lease_proof_at(grant)? > self.world.now => None,
+            None if grant.terms.takeover == Some(Takeover::Lease) => Some(Proof::Lease),
+            None => Some(Proof::Watchdog),
+        }
+    }
+
+    fn lost_exclusive(&self, grant: &Grant) -> Decision {
+        let host = &grant.host;
+        let blocked = |doubt| wait(Reason::NoProof { host: host.clone(), doubt });
+        if !self.may_act {
+            return blocked(Doubt::Frozen);
+        } else if self.world.hearing.held.contains(host) {
+            return blocked(Doubt::Held);
+        }
+        let Some(lease) = grant.lease() else { return self.fence(grant) };
+        let awaits_lease = Reason::AwaitsLease(host.clone(), lease.watchdog.is_some());
+        let power_first =
+            !matches!(self.world.fence_methods(host).first(), Some(FenceMethod::Watchdog { .. }));
+        match self.fence(grant) {
+            _ if lease.watchdog.is_none() || !power_first => wait(awaits_lease),
+            Decision { act, reason: Reason::NoProof { .. } } => decided(act, awaits_lease),
+            fencing => fencing,
+        }
+    }
+
+    fn fence(&self, grant: &Grant) -> Decision {
+        let (host, methods) = (&grant.host, self.world.power_methods(&grant.host).len());
+        let no_proof = |doubt| Reason::NoProof { host: host.clone(), doubt };
+        let all_failed =
+            self.world.view.fences.get(host).filter(|fence| fence.failures as usize >= methods);
+        match all_failed.and_then(|fence| fence.last_failure.as_ref()) {
+            _ if methods == 0 => wait(no_proof(Doubt::NoDevice)),
+            _ if !self.world.can_spare(host) => wait(no_proof(Doubt::Quorum)),
+            Some(failure) => {
+                decided(Act::Fence, no_proof(Doubt::FenceFailing(failure.summary.clone())))
+            }
+            None => decided(Act::Fence, Reason::Fencing(host.clone())),
+        }
+    }
+
+    /// The grant stays until a replacement has room, so a host that returns sooner keeps its copy.
+    fn lost_replica(
+        &self,
+        id: &InstanceId,
+        instance: &Instance,
+        grant: &Grant,
+        spec: Option<&Service>,
+    ) -> Decision {
+        let away = wait(Reason::HostAway(grant.host.clone()));
+        let staying =
+            self.wanted && grant.stop.is_none() && instance.booking.as_ref() == Some(&grant.host);
+        match spec.filter(|_| staying) {
+            _ if !self.may_act || self.world.hearing.held.contains(&grant.host) => away,
+            None => decided(Act::Release, Reason::Released(grant.host.clone(), Proof::NotNeeded)),
+            Some(spec) if spec.topology == Topology::Span => away,
+            Some(spec) => {
+                Some(self.place(id, spec)).filter(|next| next.act == Act::Place).unwrap_or(away)
+            }
+        }
+    }
+
+    fn granted(
+        &self,
+        id: &InstanceId,
+        instance: &Instance,
+        grant: &Grant,
+        spec: Option<&Service>,
+    ) -> Decision {
+        let (host, seen) = (&grant.host, self.world.seen(&grant.host, grant.epoch));
+        let stop = |why: &str| decided(Act::Stop, Reason::Stopping(host.clone(), why.to_owned()));
+        let (phase, fault) =
+            (seen.map(|seen| seen.phase), seen.and_then(|seen| seen.fault.clone()));
+        if let Some(why) = &grant.stop {
+            return wait(Reason::Stopping(host.clone(), why.clone()));
+        }
+        if self.may_act {
+            let Some(spec) = spec.filter(|_| self.wanted) else { return self.retire(host) };
+            match &instance.booking {
+                Some(next) if next != host => return stop(&format!("it is moving to {next}")),
+                _ if grant.terms.restarts_for(&terms(&self.world.view.specs, spec, host)) => {
+                    return stop(SPEC_CHANGED);
+                }
+                _ if !Room::new(self.world).allows(spec, host) => {
+                    let next = Some(self.place(id, spec)).filter(|next| next.act == Act::Place);
+                    return next.unwrap_or(wait(Reason::Misplaced(host.clone())));
+                }
+                _ => {}
+            }
+        }
+        if let Survey::Found(others) = &self.survey {
+            return match phase {
+                Some(Phase::Failing) if self.may_act => {
+                    stop("a copy that was started by hand takes its place")
+                }
+                _ => wait(Reason::Copies([host].into_iter().chain(others).cloned().collect())),
+            };
+        }
+        wait(match (phase, fault) {
+            (Some(Phase::Stopping), fault) => {
+                let failed = seen.is_some_and(|seen| seen.ending == Some(Ending::Failed));
+                let why = fault
+                    .filter(|_| failed)
+                    .map_or("its agent is ending it".into(), |fault| fault.to_string());
+                Reason::Stopping(host.clone(), why)
+            }
+            (Some(Phase::Restarting), Some(fault)) => Reason::Restarting(host.clone(), fault),
+            (Some(Phase::Failing), Some(fault)) => Reason::Failing(fault),
+            (Some(Phase::Up), _) | (None, _)
+                if self.world.state(host) == HostState::Silent && grant.up =>
+            {
+                Reason::HostSilent(host.clone())
+            }
+            (Some(Phase::Up), _) => Reason::Healthy,
+            _ => Reason::Starting(host.clone()),
+        })
+    }
+
+    /// Stops an instance that is no longer wanted, after whatever depends on it.
+    fn retire(&self, host: &HostName) -> Decision {
+        let view = self.world.view;
+        let dependents =
+            if self.wanted { Default::default() } else { view.running_dependents(self.name) };
+        if let Some(frozen) = dependents.iter().find(|dependent| !view.may_act(dependent)) {
+            return wait(Reason::FrozenDependent((*frozen).clone()));
+        } else if !dependents.is_empty() {
+            return wait(Reason::AwaitsDependents(dependents.into_iter().cloned().collect()));
+        }
+        let why = match self.spec {
+            None => "its service was deleted".to_owned(),
+            Some(_) if self.wanted => "its service no longer needs this instance".to_owned(),
+            Some(spec) => self.stopped(spec).to_string(),
+        };
+        decided(Act::Stop, Reason::Stopping(host.clone(), why))
+    }
+
+    fn stopped(&self, spec: &Service) -> Reason {
+        match spec.after.iter().find(|after| self.world.view.unwanted.contains(*after)) {
+            Some(after) if !self.intent.stopped => Reason::StoppedWith(after.clone()),
+            _ => Reason::Stopped,
+        }
+    }
+
+    fn ungranted(&self, id: &InstanceId, instance: &Instance, spec: &Service) -> Decision {
+        let (view, room) = (self.world.view, Room::new(self.world));
+        // A service that turns exclusive, or stops being so, never overlaps its former self.
+        let clash = |(_, grant): (_, &Grant)| spec.is_exclusive() || grant.is_exclusive();
+        if view.grants_of(self.name).take(2).any(clash) {
+            return wait(Reason::AwaitsLeaver(self.name.clone()));
+        }
+        match &self.survey {
+            Survey::Found(hosts) if hosts.len() > 1 => return wait(Reason::Copies(hosts.clone())),
+            Survey::Found(hosts)
+                if self.may_act && self.world.state(&hosts[0]) == HostState::Up =>
+            {
+                return decided(Act::Grant(hosts[0].clone()), Reason::Starting(hosts[0].clone()));
+            }
+            _ if !self.wanted => return wait(self.stopped(spec)),
+            _ if !self.may_act => return wait(Reason::Frozen),
+            Survey::Found(hosts) | Survey::Due(hosts) | Survey::Pending(hosts) => {
+                return wait(
+                    match hosts.iter().find(|host| self.world.hearing.lost.contains(*host)) {
+                        Some(host) => {
+                            Reason::NoProof { host: host.clone(), doubt: Doubt::Unprobed }
+                        }
+                        None => Reason::Probing(hosts.clone()),
+                    },
+                );
+            }
+            Survey::Finished => return wait(Reason::Placing),
+            Survey::Clear => {}
+        }
+        let host = match &instance.booking {
+            Some(host) if room.allows(spec, host) && room.obstacles(spec, host).is_empty() => host,
+            Some(host) if spec.topology == Topology::Span => {
+                return wait(match self.intent.marks.get(host) {
+                    Some(mark) => Reason::FailedEverywhere(format!("on {host}, {}", mark.fault)),
+                    None => Reason::HostAway(host.clone()),
+                });
+            }
+            _ => return self.place(id, spec),
+        };
+        let down: Vec<_> = spec.after.iter().filter(|after| !self.is_up(after)).cloned().collect();
+        if !down.is_empty() {
+            wait(Reason::AwaitsDependencies(down))
+        } else if let Some(leaver) = room.leaver_in_the_way(spec, host) {
+            wait(Reason::AwaitsLeaver(leaver.clone()))
+        } else {
+            decided(Act::Grant(host.clone()), Reason::Starting(host.clone()))
+        }
+    }
+
+    fn is_up(&self, service: &ServiceName) -> bool {
+        let view = self.world.view;
+        let serves = |grant: &Grant| {
+            grant.up && grant.stop.is_none() && !self.world.hearing.lost.contains(&grant.host)
+        };
+        let needed = view.specs.services.get(service).map_or(1, Service::minimum) as usize;
+        view.grants_of(service).filter(|(_, grant)| serves(grant)).take(needed).count() == needed
+    }
+
+    fn place(&self, id: &InstanceId, spec: &Service) -> Decision {
+        let room = Room::new(self.world).without([id.clone()]);
+        if self.world.view.hosts().any(|(host, _)| room.refusals(spec, host).is_empty()) {
+            return decided(Act::Place, Reason::Placing);
+        }
+        wait(match self.intent.marks.iter().max_by_key(|(_, mark)| mark.epoch) {
+            Some((host, mark)) => Reason::FailedEverywhere(format!(
+                "on {host}, {}; no other host can take it",
+                mark.fault
+            )),
+            None => Reason::NoHost(room.explain(spec, |_| true)),
+        })
+    }
+}

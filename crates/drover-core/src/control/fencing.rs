@@ -1,0 +1,328 @@
+//! Gets proof about hosts that hold exclusive grants: by power, or by ending their leases.
+//!
+//! Invariant: no fence agent runs before its attempt is stored, and the host's record stays, which
+//! keeps work off the host, until every attempt has ended or run out of time.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use drover_model::{
+    AfterFence, Epoch, Failure, FenceDevice, HostName, HostState, InstanceId, Power, PowerTask,
+    Span, Step, listed,
+};
+
+use super::decide::{Act, Situation};
+use super::draft::Draft;
+use super::world::{World, describe};
+use crate::record::{Attempt, Fence, Key, Member, OffProof, Record, Revocation};
+use crate::time::with_drift;
+use crate::{Effect, Moment, Turn};
+
+/// An attempt that cannot be launched this soon after it was decided is dropped.
+const LAUNCH_WITHIN: Duration = Duration::from_secs(5);
+/// The pause after every method has failed.
+const RETRY: Duration = Duration::from_secs(5);
+/// The time that a host stays off before it is switched on again.
+const REST: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct Fencer {
+    cases: BTreeMap<HostName, Case>,
+}
+
+/// This leader's own knowledge of one host's fence.
+#[derive(Default)]
+struct Case {
+    decided: Option<Moment>,
+    /// When each attempt was first seen.
+    attempts_seen: BTreeMap<Epoch, Moment>,
+    /// The attempt that this leader runs, and its result once it has one.
+    running: Option<(Epoch, Option<Result<(), Failure>>)>,
+    retry_at: Moment,
+    proof_seen: Option<Moment>,
+    switching_on: Option<Option<Result<(), Failure>>>,
+}
+
+impl Fencer {
+    pub fn switched(&mut self, host: &HostName, power: Power, result: Result<(), Failure>) {
+        match (self.cases.get_mut(host), power) {
+            (Some(Case { running: Some((_, ended)), .. }), Power::Off)
+            | (Some(Case { switching_on: Some(ended), .. }), Power::On) => *ended = Some(result),
+            _ => {}
+        }
+    }
+
+    pub fn advance(
+        &mut self,
+        turn: &mut Turn<Effect>,
+        world: World<'_>,
+        me: &HostName,
+        draft: &mut Draft<'_>,
+    ) {
+        let (view, hearing) = (world.view, world.hearing);
+        let asked: BTreeSet<&HostName> = (view
+            .running_jobs()
+            .filter_map(|job| job.steps.get(job.done)))
+        .filter_map(|step| if let Step::Fence { host, .. } = step { Some(host) } else { None })
+        .collect();
+        let hosts = hearing.lost.iter().chain(&hearing.stuck).chain(view.fences.keys());
+        let hosts: BTreeSet<&HostName> = hosts.chain(asked.iter().copied()).collect();
+        self.cases
+            .retain(|host, case| hosts.contains(host) || matches!(case.running, Some((_, None))));
+        for host in hosts {
+            if draft.is_full() {
+                return;
+            }
+            let case = self.cases.entry(host.clone()).or_default();
+            let mut procedure = Procedure { turn, world, me, host, draft, case };
+            procedure.revoke_leases();
+            let (before, after) = (view.fences.get(host), procedure.fence(asked.contains(host)));
+            if before != after.as_ref() {
+                draft.write(Key::Fence(host.clone()), after.map(Record::Fence));
+            }
+        }
+    }
+}
+
+struct Procedure<'a, 'd> {
+    turn: &'a mut Turn<Effect>,
+    world: World<'a>,
+    me: &'a HostName,
+    host: &'a HostName,
+    draft: &'a mut Draft<'d>,
+    case: &'a mut Case,
+}
+
+impl Procedure<'_, '_> {
+    fn event(&mut self, kind: &str, text: String) {
+        self.draft.host_event(kind, self.host, text);
+    }
+
+    /// Waits until the leases have run out anyway, so a host that returns sooner loses nothing.
+    fn revoke_leases(&mut self) {
+        let (World { view, hearing, .. }, host) = (self.world, self.host);
+        let Some(member) = view.host(host) else { return };
+        let revoked = member.revocation.map(|revocation| revocation.through).unwrap_or_default();
+        let leases = || {
+            view.grants_on(host)
+                .filter_map(|(id, grant)| Some((id, grant.epoch, grant.lease()?.length)))
+        };
+        let needed = leases().any(|(id, epoch, _)| epoch > revoked && view.may_act(&id.service));
+        let Some(length) = leases().map(|(.., length)| length).max() else { return };
+        let lost = hearing.lost.contains(host) && !hearing.held.contains(host);
+        let free = !self.draft.has(&Key::Member(host.clone()));
+        if lost && needed && free && self.turn.reached(hearing.silent_since(host) + length.0) {
+            let revocation = Some(Revocation { through: self.draft.head.epoch, length });
+            self.draft.put(
+                Key::Member(host.clone()),
+                Record::Member(Member { revocation, ..member.clone() }),
+            );
+            self.event(
+                "host.revoked",
+                format!("{host} has not renewed its leases for {length}; they are revoked"),
+            );
+        }
+    }
+
+    /// The host's fence record as it should now be.
+    fn fence(&mut self, asked: bool) -> Option<Fence> {
+        let (world, host) = (self.world, self.host);
+        let decide = |id: &InstanceId| {
+            Situation::of(world, &id.service).decide(id, &world.view.instances[id])
+        };
+        let granted = world.view.grants_on(host).map(|(id, _)| id);
+        let needing: Vec<_> =
+            granted.filter(|id| decide(id).act == Act::Fence).map(|id| &id.service).collect();
+        let wanted = !needing.is_empty() || (asked && world.can_spare(host));
+        let mut fence = match world.view.fences.get(host) {
+            Some(fence) => fence.clone(),
+            None if wanted => {
+                let why = if asked {
+                    "a job asks for it".into()
+                } else {
+                    format!("it may still run {}", listed(&needing))
+                };
+                self.event("host.fencing", format!("{host} is being fenced: {why}"));
+                *self.case = Case { decided: self.case.decided, ..Case::default() };
+                Fence::open(world, host)
+            }
+            None => return None,
+        };
+        self.collect_attempts(&mut fence);
+        if fence.proof.is_some() {
+            return self.after_proof(fence);
+        } else if wanted {
+            self.attempt(&mut fence);
+        } else if fence.attempts.is_empty()
+            && (world.hearing.hears(host, world.now) || world.view.grants_on(host).next().is_none())
+        {
+            self.event("host.unfenced", format!("{host} is no longer being fenced"));
+            return None;
+        }
+        Some(fence)
+    }
+
+    fn collect_attempts(&mut self, fence: &mut Fence) {
+        let (now, host) = (self.world.now, self.host);
+        self.case.running.take_if(|(serial, ended)| {
+            ended.is_some() && fence.attempts.iter().all(|a| a.serial != *serial)
+        });
+        for attempt in std::mem::take(&mut fence.attempts) {
+            let first_seen = *self.case.attempts_seen.entry(attempt.serial).or_insert(now);
+            let method = self.world.fence_methods(host).get(attempt.method);
+            let mine = attempt.term == self.world.view.term && self.case.running.is_none();
+            if let Some(decided) = self.case.decided.take_if(|_| mine) {
+                let Some(method) = method.filter(|_| now.since(decided) < LAUNCH_WITHIN) else {
+                    continue;
+                };
+                self.case.running = Some((attempt.serial, None));
+                self.switch(Power::Off, method.devices());
+            }
+            let agents = method.map(describe).unwrap_or_default();
+            match self.case.running.clone().filter(|(serial, _)| *serial == attempt.serial) {
+                Some((_, Some(Ok(())))) if fence.proof.is_none() => {
+                    self.event("host.fenced", format!("{host} is off: {agents} confirmed it"));
+                    fence.proof = Some(OffProof::Power { method: attempt.method, agents });
+                    fence.switch_on =
+                        self.world.view.specs.cluster.after_fence == AfterFence::PowerOn;
+                }
+                Some((_, Some(Ok(())))) => {}
+                Some((_, Some(Err(failure)))) => {
+                    fence.failures += 1;
+                    let methods = self.world.power_methods(host).len().max(1) as u32;
+                    if fence.failures.is_multiple_of(methods) {
+                        self.case.retry_at = now + RETRY;
+                    }
+                    // The same failure, over and over, would push the story out of the events.
+                    if fence.failures <= methods {
+                        let said = failure
+                            .stderr
+                            .trim()
+                            .lines()
+                            .last()
+                            .map(|line| format!(": {line}"))
+                            .unwrap_or_default();
+                        self.event(
+                            "host.fence_failed",
+                            format!("{host} could not be fenced: {}{said}", failure.summary),
+                        );
+                    }
+                    fence.last_failure = Some(failure);
+                }
+                // Another leader's attempt, whose end only time can tell.
+                None if self.turn.reached(first_seen + with_drift(attempt.within.0)) => {}
+                Some((_, None)) | None => fence.attempts.push(attempt),
+            }
+        }
+        self.case.attempts_seen.retain(|serial, _| {
+            self.world
+                .view
+                .fences
+                .get(host)
+                .is_some_and(|stored| stored.attempts.iter().any(|a| a.serial == *serial))
+        });
+    }
+
+    fn attempt(&mut self, fence: &mut Fence) {
+        let methods = self.world.power_methods(self.host);
+        let busy = matches!(self.case.running, Some((_, None)));
+        // A leader does not cut its own power: it resigns, and its successor does.
+        if busy
+            || methods.is_empty()
+            || self.host == self.me
+            || !self.turn.reached(self.case.retry_at)
+        {
+            return;
+        }
+        let method = methods[fence.failures as usize % methods.len()];
+        let longest = self.world.fence_methods(self.host)[method]
+            .devices()
+            .iter()
+            .map(FenceDevice::timeout)
+            .max();
+        let within = Span(longest.unwrap_or_default() + LAUNCH_WITHIN);
+        let (serial, executor, term) =
+            (self.draft.next_epoch(), self.me.clone(), self.world.view.term);
+        fence.attempts.push(Attempt { serial, executor, term, method, within });
+        self.case.decided.get_or_insert(self.world.now);
+    }
+
+    fn switch(&mut self, power: Power, devices: &[FenceDevice]) {
+        let secrets = self.world.view.specs.reveal(devices.iter().flat_map(FenceDevice::secrets));
+        self.turn.emit(Effect::Switch(PowerTask {
+            host: self.host.clone(),
+            power,
+            devices: devices.to_vec(),
+            secrets,
+        }));
+    }
+
+    fn after_proof(&mut self, mut fence: Fence) -> Option<Fence> {
+        let (World { view, hearing, now }, host) = (self.world, self.host);
+        if self.world.state(host) != HostState::Fenced {
+            return Some(fence);
+        }
+        let proved = *self.case.proof_seen.get_or_insert(now);
+        if !fence.attempts.is_empty()
+            || view.grants_on(host).any(|(_, grant)| grant.epoch <= fence.through)
+        {
+            return Some(fence);
+        }
+        // Heartbeats sent before the power went may still arrive for a moment.
+        if hearing.heard(host) > Some(proved + view.specs.cluster.fail_after() / 2)
+            && hearing.hears(host, now)
+        {
+            if fence.boot.is_some()
+                && hearing.contacts.get(host).is_some_and(|contact| contact.boot == fence.boot)
+            {
+                self.event(
+                    "host.not_off",
+                    format!("{host} was said to be off, but never rebooted: check its fencing"),
+                );
+            }
+            return None;
+        }
+        let method = match &fence.proof {
+            Some(OffProof::Power { method, .. }) if fence.switch_on => {
+                self.world.fence_methods(host).get(*method)
+            }
+            _ => None,
+        };
+        match (method, self.case.switching_on.clone()) {
+            (Some(method), None) if self.turn.reached(proved + REST) => {
+                self.case.switching_on = Some(None);
+                self.switch(Power::On, method.devices());
+            }
+            (Some(_), Some(Some(result))) => {
+                fence.switch_on = false;
+                match result {
+                    Ok(()) => {
+                        self.event("host.switched_on", format!("{host} is switched on again"))
+                    }
+                    Err(why) => self.event(
+                        "host.stays_off",
+                        format!("{host} could not be switched on: {}", why.summary),
+                    ),
+                }
+            }
+            _ => {}
+        }
+        Some(fence)
+    }
+}
+
+impl Fence {
+    pub fn open(world: World<'_>, host: &HostName) -> Self {
+        let boot = world.hearing.contacts.get(host).and_then(|contact| contact.boot.clone());
+        let through = world.view.head.epoch;
+        Self {
+            boot,
+            through,
+            attempts: Vec::new(),
+            failures: 0,
+            last_failure: None,
+            proof: None,
+            switch_on: false,
+        }
+    }
+}

@@ -1,0 +1,355 @@
+//! Who is alive, by the word of a majority of control hosts. Every control host runs this.
+//!
+//! Invariant: silence counts only while this host was itself running and in touch with a majority.
+//! A host that is lost is not thereby off: proof of that is the business of `fencing`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::time::Duration;
+
+use drover_model::{Epoch, HostName, HostState};
+
+use super::contact::Contact;
+use super::view::{Touched, View};
+use crate::time::with_drift;
+use crate::{Ack, Beat, Down, Effect, Moment, Phase, Revision, Roster, Turn, Up, Votes};
+
+pub struct Hearing {
+    pub me: HostName,
+    pub contacts: BTreeMap<HostName, Contact>,
+    /// The latest votes of each control host, and when they came.
+    votes: BTreeMap<HostName, (Votes, Moment)>,
+    fail_after: Duration,
+    started: Moment,
+    listening_since: Moment,
+    last_turn: Moment,
+    /// A majority of control hosts, this one included, are in touch.
+    pub connected: bool,
+    /// The current term, and when its leader was last heard leading.
+    leader_heard: (Revision, Moment),
+    /// A majority miss the leader.
+    pub leaderless: bool,
+    missing: BTreeSet<HostName>,
+    next_scan: Moment,
+    pub lost: BTreeSet<HostName>,
+    /// Lost hosts that vanished along with most others, and are left alone for now.
+    pub held: BTreeSet<HostName>,
+    pub hold_ended: Moment,
+    /// Hosts where a resource survives its stop.
+    pub stuck: BTreeSet<HostName>,
+    /// For each revoked lease: when this host's last acknowledgement of it expires.
+    ack_expiries: BTreeMap<HostName, (Epoch, Moment)>,
+    /// For each revoked lease: when a majority were first known to have let it expire.
+    pub leases_ended: BTreeMap<HostName, (Epoch, Moment)>,
+    tally_due: Moment,
+    next_vote: Moment,
+}
+
+/// What only the rest of the control host knows.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Standing {
+    pub leads: bool,
+    pub store: bool,
+}
+
+impl Hearing {
+    pub fn new(me: HostName, fail_after: Duration, now: Moment) -> Self {
+        Self {
+            me,
+            contacts: BTreeMap::new(),
+            votes: BTreeMap::new(),
+            fail_after,
+            started: now,
+            listening_since: now,
+            last_turn: now,
+            connected: false,
+            leader_heard: (0, now),
+            leaderless: false,
+            missing: BTreeSet::new(),
+            next_scan: now,
+            lost: BTreeSet::new(),
+            held: BTreeSet::new(),
+            hold_ended: Moment::default(),
+            stuck: BTreeSet::new(),
+            ack_expiries: BTreeMap::new(),
+            leases_ended: BTreeMap::new(),
+            tally_due: now,
+            next_vote: now,
+        }
+    }
+
+    pub fn state(&self, view: &View, host: &HostName, now: Moment) -> HostState {
+        match view.fences.get(host) {
+            Some(fence) if fence.proof.is_some() => HostState::Fenced,
+            Some(_) => HostState::Fencing,
+            None if self.lost.contains(host) => HostState::Lost,
+            None => match self.contacts.get(host).filter(|_| self.hears(host, now)) {
+                Some(contact) if contact.has_reported() && !contact.standing_in => HostState::Up,
+                Some(_) => HostState::Restarting,
+                None => HostState::Silent,
+            },
+        }
+    }
+
+    pub fn hears(&self, host: &HostName, now: Moment) -> bool {
+        self.heard(host).is_some_and(|heard| now.since(heard) < self.fail_after / 2)
+    }
+
+    pub fn heard(&self, host: &HostName) -> Option<Moment> {
+        self.contacts.get(host)?.heard
+    }
+
+    /// When the silence that counts against the host began.
+    pub fn silent_since(&self, host: &HostName) -> Moment {
+        let contact =
+            self.contacts.get(host).map(|contact| contact.heard.unwrap_or(contact.expected));
+        contact.unwrap_or(self.last_turn).max(self.listening_since)
+    }
+
+    /// The votes of a host that are fresh enough to count.
+    pub fn votes_of(&self, host: &HostName, now: Moment) -> Option<&Votes> {
+        let (votes, came) = self.votes.get(host)?;
+        (now.since(*came) < self.fail_after / 2).then_some(votes)
+    }
+
+    fn majority(&self, roster: &Roster, now: Moment, agrees: impl Fn(&Votes) -> bool) -> bool {
+        let voters = roster.controls.iter().filter_map(|peer| self.votes_of(&peer.name, now));
+        voters.filter(|votes| agrees(votes)).count() >= roster.majority()
+    }
+
+    /// Call before anything else in a turn.
+    pub fn notice_pause(&mut self, now: Moment) {
+        if now.since(std::mem::replace(&mut self.last_turn, now)) > self.fail_after / 3 {
+            self.restart_timers(now);
+        }
+    }
+
+    fn restart_timers(&mut self, now: Moment) {
+        (self.listening_since, self.tally_due) = (now, now);
+        self.missing.clear();
+    }
+
+    pub fn take(
+        &mut self,
+        turn: &mut Turn<Effect>,
+        view: Option<&View>,
+        heard: Heard,
+        touched: &mut Touched,
+    ) {
+        let (now, Heard { from, link, message }) = (turn.now, heard);
+        let before = view.map(|view| self.state(view, &from, now));
+        let contact = self.contacts.entry(from.clone()).or_insert_with(|| Contact::new(now));
+        match message {
+            Up::Beat(beat) => {
+                if contact.beat(now, link, &beat) {
+                    turn.emit(Effect::ToAgent(from.clone(), Down::Resync));
+                }
+                if self.missing.remove(&from) {
+                    self.tally_due = now;
+                }
+                self.acknowledge(turn, view, &from, beat);
+            }
+            Up::Report(report) => {
+                contact.report(report, touched);
+                match contact.observations.values().any(|seen| seen.phase == Phase::Stuck) {
+                    true => self.stuck.insert(from.clone()),
+                    false => self.stuck.remove(&from),
+                };
+            }
+            Up::Votes(_) if from == self.me => {}
+            Up::Votes(votes) => {
+                if votes.leads == Some(self.leader_heard.0) {
+                    self.leader_heard.1 = now;
+                }
+                self.votes.insert(from.clone(), (votes, now));
+                self.tally_due = now;
+            }
+        }
+        if let Some(view) = view.filter(|view| before != Some(self.state(view, &from, now))) {
+            view.touch_host(&from, touched);
+        }
+    }
+
+    /// Without a view the revocations are unknown, and nothing is acknowledged.
+    fn acknowledge(
+        &mut self,
+        turn: &mut Turn<Effect>,
+        view: Option<&View>,
+        host: &HostName,
+        beat: Beat,
+    ) {
+        let Some(member) = view.and_then(|view| view.members.get(host)).filter(|_| beat.lease)
+        else {
+            return;
+        };
+        let revoked = member.revocation.map(|revocation| revocation.through).unwrap_or_default();
+        turn.emit(Effect::ToAgent(
+            host.clone(),
+            Down::Ack(Ack { boot: beat.boot, sent: beat.sent, revoked }),
+        ));
+        self.contacts.entry(host.clone()).and_modify(|contact| contact.last_ack = turn.now);
+    }
+
+    /// Call as soon as the view has changed for these hosts, before any further acknowledgement.
+    pub fn read_members<'a>(
+        &mut self,
+        view: &View,
+        hosts: impl Iterator<Item = &'a HostName>,
+        now: Moment,
+    ) {
+        for (host, member) in hosts.filter_map(|host| Some((host, view.host(host)?))) {
+            let contact = self.contacts.entry(host.clone()).or_insert_with(|| Contact::new(now));
+            let known = self.ack_expiries.get(host).map(|(through, _)| *through);
+            if let Some(revocation) =
+                member.revocation.filter(|revocation| Some(revocation.through) != known)
+            {
+                // An earlier daemon on this host may have acknowledged up to the moment it died.
+                let expiry = contact.last_ack.max(self.started) + with_drift(revocation.length.0);
+                self.ack_expiries.insert(host.clone(), (revocation.through, expiry));
+            }
+        }
+        self.tally_due = now;
+    }
+
+    /// Casts this host's votes, and counts everyone's.
+    pub fn advance(
+        &mut self,
+        turn: &mut Turn<Effect>,
+        view: &View,
+        standing: Standing,
+        touched: &mut Touched,
+    ) {
+        let (now, Some(roster)) = (turn.now, &view.roster) else { return };
+        let beat = turn.every(self.fail_after / 10, &mut self.next_vote);
+        let cast = self
+            .votes
+            .get(&self.me)
+            .map(|(votes, _)| Standing { leads: votes.leads.is_some(), store: votes.store });
+        if !(turn.reached(self.tally_due) || beat || cast != Some(standing)) {
+            return;
+        }
+        let in_touch = |name: &HostName| {
+            *name == self.me
+                || self.votes.get(name).is_some_and(|(_, came)| now.since(*came) < self.fail_after)
+        };
+        let connected =
+            roster.controls.iter().filter(|peer| in_touch(&peer.name)).count() >= roster.majority();
+        let fail_after = roster.settings.fail_after();
+        if !connected || !self.connected || fail_after != self.fail_after {
+            (self.fail_after, self.next_scan) = (fail_after, now);
+            self.restart_timers(now);
+        }
+        self.connected = connected;
+
+        let mut deadlines = Turn::<()>::new(now, turn.wall);
+        let votes = self.vote(&mut deadlines, view, standing);
+        self.tally_due = deadlines.wake;
+        turn.reached(self.tally_due);
+        let before = self.votes.insert(self.me.clone(), (votes.clone(), now));
+        if beat || before.is_none_or(|(before, _)| before != votes) {
+            turn.emit(Effect::ToControls(Up::Votes(votes)));
+        }
+        self.tally(now, view, roster, touched);
+    }
+
+    fn vote(&mut self, clock: &mut Turn<()>, view: &View, standing: Standing) -> Votes {
+        let now = clock.now;
+        if now >= self.next_scan {
+            self.next_scan = now + self.fail_after;
+            for (host, _) in view.hosts() {
+                match self.silent_since(host) + self.fail_after {
+                    deadline if deadline > now => self.next_scan = self.next_scan.min(deadline),
+                    _ => drop(self.missing.insert(host.clone())),
+                }
+            }
+        }
+        clock.reached(self.next_scan);
+
+        if self.leader_heard.0 != view.term {
+            self.leader_heard = (view.term, now);
+        }
+        let resigned = |leader: &HostName| {
+            *leader == self.me
+                || self
+                    .votes_of(leader, now)
+                    .is_some_and(|its| its.misses_leader == Some(view.term))
+        };
+        let silent =
+            clock.reached(self.leader_heard.1.max(self.listening_since) + self.fail_after / 2);
+        let misses_leader = !standing.leads
+            && self.connected
+            && (silent || view.leader.as_ref().is_none_or(resigned));
+
+        let expired = self.ack_expiries.iter().filter(|(host, (through, expiry))| {
+            view.grants_on(host).any(|(_, grant)| grant.epoch <= *through) && clock.reached(*expiry)
+        });
+        Votes {
+            leads: standing.leads.then_some(view.term),
+            misses_leader: misses_leader.then_some(view.term),
+            expired: expired.map(|(host, (through, _))| (host.clone(), *through)).collect(),
+            missing: self.missing.clone(),
+            store: standing.store,
+        }
+    }
+
+    fn tally(&mut self, now: Moment, view: &View, roster: &Roster, touched: &mut Touched) {
+        self.leaderless =
+            self.majority(roster, now, |votes| votes.misses_leader == Some(view.term));
+        let missed =
+            |host: &&HostName| self.majority(roster, now, |votes| votes.missing.contains(*host));
+        let lost: BTreeSet<_> = self.missing.iter().filter(missed).cloned().collect();
+        let held = if lost.is_empty() { BTreeSet::new() } else { self.mass_loss(now, view) };
+        for host in
+            lost.symmetric_difference(&self.lost).chain(held.symmetric_difference(&self.held))
+        {
+            view.touch_host(host, touched);
+        }
+        (self.lost, self.held) = (lost, held);
+
+        for (host, (through, _)) in &self.ack_expiries {
+            let known = self.leases_ended.get(host).is_some_and(|(ended, _)| ended == through);
+            if !known
+                && self.majority(roster, now, |votes| votes.expired.get(host) >= Some(through))
+            {
+                self.leases_ended.insert(host.clone(), (*through, now));
+                view.touch_host(host, touched);
+            }
+        }
+    }
+
+    /// The hosts that fell silent together, if they are so many that the fault is probably ours.
+    fn mass_loss(&self, now: Moment, view: &View) -> BTreeSet<HostName> {
+        let recent = self.fail_after / 2..self.fail_after + view.specs.cluster.hold_for();
+        let silences = view.hosts().map(|(host, _)| (self.silent_since(host), host));
+        let mut silent: Vec<_> = silences
+            .filter(|(since, _)| *since > self.hold_ended && recent.contains(&now.since(*since)))
+            .collect();
+        silent.sort();
+        let many = (view.hosts().count() / 2 + 1).max(3);
+        let together =
+            silent.windows(many).filter(|run| run[many - 1].0.since(run[0].0) <= self.fail_after);
+        let Some((first, last)) =
+            together.map(|run| (run[0].0, run[many - 1].0)).reduce(|a, b| (a.0, b.1))
+        else {
+            return BTreeSet::new();
+        };
+        let vanished = silent.iter().filter(|(since, _)| (first..=last).contains(since));
+        let vanished: BTreeSet<HostName> = vanished.map(|(_, host)| (*host).clone()).collect();
+
+        let location = |host: &HostName| view.specs.hosts.get(host).map(|spec| &spec.location);
+        let is_all_of = |(level, domain): (&String, &String)| {
+            let inside =
+                |host: &HostName| location(host).and_then(|place| place.get(level)) == Some(domain);
+            vanished.iter().all(inside)
+                && view.hosts().all(|(host, _)| !inside(host) || !self.hears(host, now))
+        };
+        let one_domain = vanished.first().and_then(location).into_iter().flatten().any(is_all_of);
+        if one_domain { BTreeSet::new() } else { vanished }
+    }
+}
+
+pub struct Heard {
+    pub from: HostName,
+    pub link: Option<IpAddr>,
+    pub message: Up,
+}

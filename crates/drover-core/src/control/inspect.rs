@@ -1,0 +1,213 @@
+//! Answers questions about the cluster, from the same decisions that the leader acts on.
+
+use std::collections::BTreeSet;
+
+use drover_model::*;
+
+use super::decide::{Act, Situation};
+use super::plan::find_service;
+use super::room::Room;
+use super::world::{World, describe};
+
+const EVENTS_IN_WHY: usize = 20;
+
+pub struct Inspector<'a> {
+    pub(super) world: World<'a>,
+    pub(super) leader: Option<&'a HostName>,
+    pub(super) warning: Option<String>,
+}
+
+impl<'a> Inspector<'a> {
+    /// The host that leads, if one does and is heard doing so.
+    pub fn leader(&self) -> Option<&'a Peer> {
+        self.member(self.leader?).map(|(peer, _)| peer)
+    }
+
+    pub fn member(&self, host: &HostName) -> Option<(&'a Peer, Role)> {
+        self.world.view.members.get(host).map(|member| (&member.peer, member.role))
+    }
+
+    pub fn specs(&self) -> &'a Specs {
+        &self.world.view.specs
+    }
+
+    pub fn jobs(&self) -> impl DoubleEndedIterator<Item = &'a Job> + use<'a> {
+        self.world.view.jobs.values()
+    }
+
+    /// The events after the one numbered `after`, oldest first.
+    pub fn events(
+        &self,
+        after: u64,
+        service: Option<&ServiceName>,
+    ) -> impl DoubleEndedIterator<Item = &'a Event> {
+        let events =
+            self.world.view.events.range(after.saturating_add(1)..).map(|(_, event)| event);
+        events.filter(move |event| service.is_none_or(|service| event.services.contains(service)))
+    }
+
+    /// Every spec but the secrets, each service with where it runs.
+    pub fn export(&self) -> Vec<Spec> {
+        let shown = self.specs().iter().filter_map(|spec| match spec {
+            Spec::Secret(_) => None,
+            Spec::Service(service) => {
+                let hosts = self
+                    .world
+                    .view
+                    .grants_of(&service.name)
+                    .map(|(_, grant)| grant.host.clone())
+                    .collect();
+                Some(Spec::Service(Service { status: Some(Whereabouts { hosts }), ..service }))
+            }
+            other => Some(other),
+        });
+        shown.collect()
+    }
+
+    pub fn status(&self) -> Status {
+        let (world, view) = (self.world, self.world.view);
+        let host = |(name, member): (&HostName, &crate::record::Member)| HostStatus {
+            name: name.clone(),
+            state: world.state(name),
+            role: member.role,
+            addresses: member.peer.addresses.clone(),
+            fence: world.fence_methods(name).iter().map(describe).collect(),
+        };
+        let names: BTreeSet<_> =
+            view.specs.services.keys().chain(view.instances.keys().map(|id| &id.service)).collect();
+        Status {
+            cluster: ClusterStatus { leader: self.leader.cloned(), quorum: !self.is_stale() },
+            stale: self.is_stale(),
+            hosts: view.hosts().map(host).collect(),
+            services: names.into_iter().map(|name| service_status(world, name)).collect(),
+            warnings: self.warnings(),
+        }
+    }
+
+    pub fn is_stale(&self) -> bool {
+        self.leader.is_none()
+    }
+
+    pub fn service(&self, name: &ServiceName) -> Result<ServiceStatus, Error> {
+        if self.world.view.instances_of(name).next().is_none() {
+            find_service(self.world, name)?;
+        }
+        Ok(service_status(self.world, name))
+    }
+
+    pub fn why(&self, name: &ServiceName) -> Result<Why, Error> {
+        let (world, view, service) = (self.world, self.world.view, self.service(name)?);
+        let room = Room::new(world).without(view.instances_of(name).map(|(id, _)| id.clone()));
+        let fit = |spec, host: &HostName| HostFit {
+            host: host.clone(),
+            refusals: room.refusals(spec, host).iter().map(ToString::to_string).collect(),
+        };
+        let spec = view.specs.services.get(name);
+        let hosts = spec
+            .into_iter()
+            .flat_map(|spec| view.hosts().map(move |(host, _)| fit(spec, host)))
+            .collect();
+        let marked = view.intent(name).marks.iter().map(|(host, mark)| (host, &mark.fault));
+        let granted = view.grants_of(name).map(|(_, grant)| grant);
+        let recent = granted.filter_map(|grant| {
+            Some((&grant.host, world.seen(&grant.host, grant.epoch)?.fault.as_ref()?))
+        });
+        let failures = marked
+            .chain(recent)
+            .map(|(host, fault)| HostFault { host: host.clone(), fault: fault.clone() });
+        let mut events: Vec<_> =
+            self.events(0, Some(name)).rev().take(EVENTS_IN_WHY).cloned().collect();
+        events.reverse();
+        Ok(Why { service, stale: self.is_stale(), hosts, failures: failures.collect(), events })
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let (world, view) = (self.world, self.world.view);
+        let mut warnings: Vec<String> = self.warning.iter().cloned().collect();
+        let mut warn = |hosts: Vec<&HostName>, text: &str| {
+            warnings.extend((!hosts.is_empty()).then(|| format!("{text}: {}", listed(hosts))))
+        };
+        warn(
+            world.hearing.held.iter().collect(),
+            "most hosts vanished at once, so none is fenced until hold_for or `drover host end-hold`",
+        );
+        warn(
+            view.specs.hosts.keys().filter(|host| view.host(host).is_none()).collect(),
+            "these hosts have a spec but have not joined",
+        );
+
+        let grants = || view.instances.values().filter_map(|instance| instance.grant.as_ref());
+        let unprovable = grants().filter(|grant| {
+            grant.is_exclusive()
+                && grant.lease().is_none()
+                && world.power_methods(&grant.host).is_empty()
+        });
+        if view.hosts().filter(|(_, member)| member.role != Role::Witness).count() > 1 {
+            let hosts: BTreeSet<_> = unprovable.map(|grant| &grant.host).collect();
+            warn(
+                hosts.into_iter().collect(),
+                "without fencing, a failover from these hosts would wait for you",
+            );
+        }
+        let controls = view.roster.as_ref().map_or(0, |roster| roster.controls.len());
+        if controls == 1 && grants().any(|grant| grant.terms.lease.is_some()) {
+            let lease = Span(view.specs.cluster.lease());
+            warnings.push(format!("there is one control host: leased services stop if its daemon is away for over {lease}"));
+        }
+        warnings.extend(self.dead_links());
+        warnings
+    }
+
+    fn dead_links(&self) -> impl Iterator<Item = String> {
+        let (world, me) = (self.world, self.member(&self.world.hearing.me).map(|(peer, _)| peer));
+        let others = world.view.hosts().filter(move |(host, _)| {
+            **host != world.hearing.me && world.state(host) == HostState::Up
+        });
+        let links = others.flat_map(move |(host, member)| {
+            let ours = me.into_iter().flat_map(|me| &me.addresses);
+            ours.filter_map(move |ours| Some((host, member.peer.address_facing(*ours)?, *ours)))
+        });
+        let dead = links.filter(move |(host, theirs, _)| {
+            let contact = &world.hearing.contacts[*host];
+            world.now.since(contact.links.get(theirs).copied().unwrap_or(contact.expected))
+                > world.view.specs.cluster.fail_after()
+        });
+        dead.take(20).map(move |(host, theirs, ours)| {
+            format!("the link from {host} ({theirs}) to {} ({ours}) is dead", world.hearing.me)
+        })
+    }
+}
+
+pub(super) fn service_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
+    let (situation, mut instances) = (Situation::of(world, name), Vec::new());
+    for (id, instance) in situation.instances() {
+        let (decision, grant) = (situation.decide(&id, instance), instance.grant.as_ref());
+        instances.extend((decision.act != Act::Remove).then(|| InstanceStatus {
+            number: id.number,
+            host: grant.map(|grant| grant.host.clone()).or_else(|| instance.booking.clone()),
+            state: decision.reason.state(),
+            reason: decision.reason.to_string(),
+            epoch: grant.map(|grant| grant.epoch),
+            restarts: grant.map_or(0, |grant| grant.restarts),
+        }));
+    }
+    let worst =
+        instances.iter().max_by_key(|instance| (instance.state, !instance.reason.is_empty()));
+    let some_up = instances.iter().any(|instance| instance.state == State::Up);
+    let (state, reason) = match (worst, situation.spec) {
+        (Some(worst), _)
+            if some_up && !matches!(worst.state, State::Up | State::Starting | State::Stopping) =>
+        {
+            (State::Degraded, worst.reason.clone())
+        }
+        (Some(worst), _) => (worst.state, worst.reason.clone()),
+        (None, Some(spec)) if spec.topology == Topology::Span && situation.wanted => (
+            State::Blocked,
+            format!("no host can take it: {}", Room::new(world).explain(spec, |_| true)),
+        ),
+        (None, _) => (State::Stopped, "it has no instances".to_owned()),
+    };
+    let (topology, frozen) =
+        (situation.spec.map(|spec| spec.topology), situation.intent.frozen.is_some());
+    ServiceStatus { name: name.clone(), state, reason, topology, frozen, instances }
+}

@@ -1,0 +1,115 @@
+//! What the leader does in one term: decide from the view, write one transaction, wait to see it.
+//!
+//! Nothing here assumes that a write landed. After any outcome it decides again from the store.
+
+use std::collections::BTreeSet;
+
+use drover_model::{HostName, ServiceName};
+
+use super::admission::Admission;
+use super::draft::Draft;
+use super::fencing::Fencer;
+use super::jobs::Jobs;
+use super::members;
+use super::orders::Dispatcher;
+use super::plan::Context;
+use super::reconcile::Reconciler;
+use super::view::Touched;
+use super::world::World;
+use crate::{Effect, Key, Moment, Revision, Ticket, Transaction, Turn};
+
+#[derive(Default)]
+pub struct Leader {
+    pub term: Revision,
+    pub admission: Admission,
+    pub dispatcher: Dispatcher,
+    pub fencer: Fencer,
+    pub jobs: Jobs,
+    pub reconciler: Reconciler,
+    /// Hosts whose member records may be out of date.
+    hosts: BTreeSet<HostName>,
+    /// The services in the last transaction, to be looked at again however it ends.
+    written: BTreeSet<ServiceName>,
+    /// When there is next something to decide.
+    pub due: Moment,
+}
+
+impl Leader {
+    pub fn new(term: Revision) -> Self {
+        Self { term, ..Self::default() }
+    }
+
+    pub fn notice(&mut self, turn: &mut Turn<Effect>, world: World<'_>, mut touched: Touched) {
+        if touched.all_hosts {
+            touched.hosts.extend(world.view.members.keys().cloned());
+        }
+        if touched.surroundings {
+            touched.services.extend(self.reconciler.waiting.iter().cloned());
+        }
+        if !(touched.hosts.is_empty() && touched.services.is_empty()) {
+            self.due = turn.now;
+        }
+        touched.hosts.iter().for_each(|host| self.dispatcher.update(turn, world, host));
+        self.hosts.extend(touched.hosts);
+        self.reconciler.dirty.extend(touched.services);
+    }
+
+    pub fn decide(
+        &mut self,
+        turn: &mut Turn<Effect>,
+        world: World<'_>,
+        me: &HostName,
+        context: Context,
+        tickets: &mut Ticket,
+    ) -> Option<Transaction> {
+        if !turn.reached(self.due) {
+            return None;
+        }
+        // Fences and jobs wait on heartbeats and votes, which touch nothing when they only repeat.
+        let watchful = !(world.view.fences.is_empty()
+            && world.view.running_jobs.is_empty()
+            && self.hosts.is_empty()
+            && world.hearing.lost.is_empty()
+            && world.hearing.stuck.is_empty());
+        let mut pass = Turn::new(turn.now, turn.wall);
+        if watchful {
+            pass.reached(turn.now + world.view.specs.cluster.fail_after() / 5);
+        }
+        let mut draft = Draft::new(world.view, turn.wall);
+        self.reconciler.dirty.append(&mut self.written);
+        self.admission.notice_stored(&mut pass, world, &mut self.reconciler);
+
+        self.hosts.retain(|host| {
+            if !draft.is_full() {
+                members::reconcile(world, host, &mut draft);
+            }
+            let joining = world.view.members.get(host).is_some_and(|member| !member.present)
+                && world.hearing.hears(host, world.now);
+            joining || draft.is_full() || draft.has(&Key::Member(host.clone()))
+        });
+        self.fencer.advance(&mut pass, world, me, &mut draft);
+        // A change in a host's standing lands alone, so that nothing is granted past it.
+        if draft.is_empty() && self.reconciler.is_settled() {
+            self.jobs.advance(&mut pass, world, &mut draft);
+        }
+        if !draft.concerns_hosts() {
+            self.reconciler.advance(&mut pass, world, &mut draft, tickets);
+            self.admission.advance(
+                &mut pass,
+                world,
+                context,
+                &mut draft,
+                &mut self.reconciler,
+                tickets,
+            );
+        }
+        draft.tidy();
+
+        turn.effects.append(&mut pass.effects);
+        self.written = draft.services.clone();
+        let unfinished = !draft.is_empty() || !self.reconciler.dirty.is_empty();
+        self.due = if unfinished { turn.now } else { pass.wake };
+        turn.wake = turn.wake.min(if draft.is_empty() { self.due } else { Moment::NEVER });
+        (!draft.is_empty()).then(|| draft.finish())
+    }
+}

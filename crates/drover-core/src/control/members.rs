@@ -1,0 +1,41 @@
+//! Keeps the member records in step with what is heard, and tells of hosts that come and go.
+
+use drover_model::{HostName, HostState, Span};
+
+use super::draft::Draft;
+use super::world::World;
+use crate::record::{Key, Record};
+
+pub fn reconcile(world: World<'_>, host: &HostName, draft: &mut Draft<'_>) {
+    let (Some(before), Some(contact)) =
+        (world.view.members.get(host), world.hearing.contacts.get(host))
+    else {
+        return;
+    };
+    let mut member = before.clone();
+    if world.state(host) == HostState::Up {
+        // A control host gets its vote only once its share of the store works.
+        let ready = !member.role.votes()
+            || world.hearing.votes_of(host, world.now).is_some_and(|votes| votes.store);
+        if !member.present && ready {
+            draft.host_event("host.joined", host, format!("{host} has joined"));
+            member.present = true;
+        } else if std::mem::take(&mut member.lost) {
+            draft.host_event("host.up", host, format!("{host} is back"));
+        }
+        member.facts = contact.facts.clone();
+    } else if !member.lost && world.hearing.lost.contains(host) {
+        member.lost = true;
+        if world.state(host) != HostState::Fenced {
+            let silence = Span(world.view.specs.cluster.fail_after());
+            draft.host_event(
+                "host.lost",
+                host,
+                format!("{host} is lost: a majority of control hosts missed it for {silence}"),
+            );
+        }
+    }
+    if member != *before {
+        draft.put(Key::Member(host.clone()), Record::Member(member));
+    }
+}

@@ -1,0 +1,278 @@
+//! A control host: mirrors the store, listens to every host, stands for election, and may lead.
+//!
+//! Invariant: it stands only when a majority miss the leader, and it writes only by
+//! compare-and-swap on the election. So being wrong about who leads costs time, never safety.
+
+mod admission;
+mod contact;
+mod decide;
+mod draft;
+mod fencing;
+mod hearing;
+mod inspect;
+mod jobs;
+mod leader;
+mod members;
+mod orders;
+mod plan;
+mod reason;
+mod reconcile;
+mod revise;
+mod room;
+mod survey;
+mod view;
+mod world;
+
+use std::time::Duration;
+
+use drover_model::{Cluster, ErrorKind, Spec};
+
+use crate::record::{Chunk, Member};
+use crate::*;
+use draft::Draft;
+use hearing::{Heard, Hearing, Standing};
+pub use inspect::Inspector;
+use leader::Leader;
+use plan::Context;
+use view::{Touched, View};
+use world::World;
+
+/// The pause after a write that failed, so that a store which refuses at once is not hammered.
+const RETRY: Duration = Duration::from_millis(20);
+
+/// This host has at most one write under way.
+#[derive(Clone, Copy)]
+enum Writing {
+    Idle,
+    Sent,
+    /// It landed, and the view has yet to reach this revision.
+    Landed(Revision),
+    Failed {
+        retry_at: Moment,
+    },
+}
+
+pub struct Control {
+    me: Identity,
+    /// The settings for a cluster that this host founds.
+    founding: Cluster,
+    view: Option<View>,
+    hearing: Hearing,
+    touched: Touched,
+    leader: Option<Leader>,
+    writing: Writing,
+    /// Since when it has been trying to write, without success.
+    trying_since: Option<Moment>,
+    /// Since when the store has been out of reach, and why.
+    store_down: Option<(Moment, String)>,
+    store_member: Result<(), String>,
+    tickets: Ticket,
+}
+
+impl Control {
+    pub fn new(me: Identity, settings: Cluster, now: Moment) -> Self {
+        Self {
+            hearing: Hearing::new(me.peer.name.clone(), settings.fail_after(), now),
+            me,
+            founding: settings,
+            view: None,
+            touched: Touched::default(),
+            leader: None,
+            writing: Writing::Idle,
+            trying_since: None,
+            store_down: None,
+            store_member: Ok(()),
+            tickets: 0,
+        }
+    }
+
+    pub fn roster(&self) -> Option<&Roster> {
+        self.view.as_ref()?.roster.as_ref()
+    }
+
+    pub fn store_warning(&self) -> Option<String> {
+        let why =
+            self.store_member.as_ref().err().or(self.store_down.as_ref().map(|(_, why)| why))?;
+        Some(format!("the store on {} is not ready: {why}", self.me.peer.name))
+    }
+
+    pub fn inspect(&self, now: Moment) -> Option<Inspector<'_>> {
+        let view = self.view.as_ref().filter(|view| view.host(&self.me.peer.name).is_some())?;
+        let claims = |leader| {
+            self.hearing.votes_of(leader, now).is_some_and(|votes| votes.leads == Some(view.term))
+        };
+        let leader = view.leader.as_ref().filter(|leader| self.hearing.connected && claims(leader));
+        Some(Inspector {
+            world: World { view, hearing: &self.hearing, now },
+            leader,
+            warning: self.store_warning(),
+        })
+    }
+
+    pub fn take(&mut self, turn: &mut Turn<Effect>, input: Input) {
+        let now = turn.now;
+        self.hearing.notice_pause(now);
+        match (input, &mut self.leader) {
+            (Input::Up { from, link, message }, leader) => {
+                let from_daemon = matches!(&message, Up::Beat(beat) if beat.daemon.is_some());
+                self.hearing.take(
+                    turn,
+                    self.view.as_ref(),
+                    Heard { from: from.clone(), link, message },
+                    &mut self.touched,
+                );
+                if let (Some(leader), Some(view), true) = (leader, &self.view, from_daemon) {
+                    leader.dispatcher.repeat(
+                        turn,
+                        World { view, hearing: &self.hearing, now },
+                        &from,
+                    );
+                }
+                return;
+            }
+            (Input::Stored { revision, whole, records }, _) => {
+                if whole {
+                    self.view = Some(View::default());
+                }
+                let Some(view) = &mut self.view else { return };
+                let members = records.iter().filter_map(|(key, ..)| {
+                    if let Key::Member(host) = key { Some(host.clone()) } else { None }
+                });
+                let members: Vec<_> = members.collect();
+                view.apply(revision, records, &mut self.touched);
+                self.hearing.read_members(view, members.iter(), now);
+                if let Writing::Failed { .. } = self.writing {
+                    self.writing = Writing::Idle;
+                }
+            }
+            (Input::StoreHealth(Ok(())), _) => self.store_down = None,
+            (Input::StoreHealth(Err(why)), _) => {
+                self.store_down =
+                    Some((self.store_down.take().map_or(now, |(since, _)| since), why))
+            }
+            (Input::StoreMember(state), _) => self.store_member = state,
+            (Input::Committed(Ok(revision)), _) => {
+                (self.writing, self.store_down) = (Writing::Landed(revision), None)
+            }
+            (Input::Committed(Err(_)), _) => {
+                self.writing = Writing::Failed { retry_at: now + RETRY }
+            }
+            (Input::Switched { host, power, result }, Some(leader)) => {
+                leader.fencer.switched(&host, power, result)
+            }
+            (Input::Placed { ticket, answer }, Some(leader)) => {
+                leader.admission.placed(ticket, &answer);
+                leader.reconciler.placed(ticket, &answer.unwrap_or_default());
+            }
+            (Input::Submit { ticket, submission }, Some(leader)) => {
+                leader.admission.submit(turn, ticket, submission)
+            }
+            (Input::Submit { ticket, .. }, None) => {
+                turn.emit(Effect::Reply {
+                    ticket,
+                    result: Err(ErrorKind::Unavailable.because("the cluster has no leader")),
+                });
+            }
+            _ => {}
+        }
+        self.leader.iter_mut().for_each(|leader| leader.due = now);
+    }
+
+    pub fn advance(&mut self, turn: &mut Turn<Effect>) {
+        let (now, me) = (turn.now, &self.me.peer.name);
+        self.hearing.notice_pause(now);
+        let Some(view) = &self.view else { return };
+        match self.writing {
+            Writing::Landed(revision) if view.revision >= revision => {
+                (self.writing, self.trying_since) = (Writing::Idle, None)
+            }
+            Writing::Failed { retry_at } if turn.reached(retry_at) => self.writing = Writing::Idle,
+            _ => {}
+        }
+
+        let elected = view.leader.as_ref() == Some(me)
+            && view.host(me).is_some_and(|member| member.peer.id == self.me.peer.id);
+        if let Some(mut deposed) =
+            self.leader.take_if(|leader| !elected || leader.term != view.term)
+        {
+            deposed.admission.give_up(turn);
+        }
+        if elected && self.leader.is_none() {
+            (self.leader, self.trying_since) = (Some(Leader::new(view.term)), None);
+            view.touch_all(&mut self.touched);
+        }
+        let fit = |hearing: &Hearing| {
+            hearing.connected && view.host(me).is_some() && !view.fences.contains_key(me)
+        };
+        // A leader that cannot write stops claiming to lead, but goes on trying until it is replaced.
+        let trouble = self
+            .trying_since
+            .into_iter()
+            .chain(self.store_down.as_ref().map(|(since, _)| *since))
+            .min();
+        let stalled =
+            trouble.is_some_and(|since| turn.reached(since + view.specs.cluster.fail_after()));
+        for _ in 0..2 {
+            // The first round may find the majority that makes this host fit to lead in the second.
+            let standing = Standing {
+                leads: elected && fit(&self.hearing) && !stalled,
+                store: self.store_member.is_ok(),
+            };
+            self.hearing.advance(turn, view, standing, &mut self.touched);
+        }
+
+        let (fit, idle) = (fit(&self.hearing), matches!(self.writing, Writing::Idle));
+        let world = World { view, hearing: &self.hearing, now };
+        let transaction = match &mut self.leader {
+            Some(leader) => {
+                leader.notice(turn, world, std::mem::take(&mut self.touched));
+                if !fit || stalled {
+                    leader.admission.give_up(turn);
+                }
+                let context = Context { wall: turn.wall, shared_store: self.me.shared_store };
+                (fit && idle)
+                    .then(|| leader.decide(turn, world, me, context, &mut self.tickets))
+                    .flatten()
+            }
+            None => {
+                self.touched = Touched::default();
+                let founds = self.me.founder && view.head_revision == 0;
+                (idle && (founds || (fit && self.hearing.leaderless)))
+                    .then(|| self.stand(turn, view))
+            }
+        };
+        if self.leader.as_mut().is_some_and(|leader| std::mem::take(&mut leader.jobs.ends_hold)) {
+            self.hearing.hold_ended = now;
+        }
+        match transaction {
+            Some(transaction) => {
+                (self.writing, self.trying_since) =
+                    (Writing::Sent, self.trying_since.or(Some(now)));
+                turn.emit(Effect::Commit(transaction));
+            }
+            None if idle => self.trying_since = None,
+            None => {}
+        }
+    }
+
+    /// The write that makes this host the leader, and in an empty store makes the cluster too.
+    fn stand(&self, turn: &Turn<Effect>, view: &View) -> Transaction {
+        let (me, mut draft) = (&self.me.peer.name, Draft::new(view, turn.wall));
+        if view.head_revision == 0 {
+            let Identity { peer, role, facts, .. } = self.me.clone();
+            let member = Member { peer, role, present: true, lost: false, facts, revocation: None };
+            draft.put(Key::Member(me.clone()), Record::Member(member));
+            draft.put(
+                Key::Chunk(0),
+                Record::Chunk(Chunk {
+                    put: vec![Spec::Cluster(self.founding.clone())],
+                    remove: Vec::new(),
+                }),
+            );
+            draft.head.chunks = 0..1;
+        }
+        draft.put(Key::Leader, Record::Leader(me.clone()));
+        draft.event("cluster.leader", Some(me), Vec::new(), format!("{me} leads the cluster"));
+        draft.finish()
+    }
+}

@@ -1,0 +1,124 @@
+//! Why an instance is as it is, in the words that `status`, `why` and the events print.
+
+use derive_more::Display;
+use drover_model::{Fault, HostName, ServiceName, State, listed};
+
+/// What shows that a grant's holder no longer runs it.
+#[derive(Clone, Debug, PartialEq, Display)]
+pub enum Proof {
+    #[display("its agent reported the stop")]
+    Reported,
+    #[display("the host rebooted, and its agent found nothing left running")]
+    Rebooted,
+    #[display("its lease ran out, and its agent reported the stop")]
+    StoppedByLease,
+    #[display("someone ran `stop --local`, and its agent reported the stop")]
+    StoppedLocally,
+    #[display("{_0}, and its agent reported the stop")]
+    GaveUp(Fault),
+    #[display("{_0} confirmed the power off")]
+    Power(String),
+    #[display("{_0} confirmed that the host is off")]
+    Operator(String),
+    #[display("its lease ran out, and the watchdog has had time to reset the host")]
+    Watchdog,
+    #[display("its lease ran out, which is enough for `takeover: lease`")]
+    Lease,
+    #[display("the host is lost, and a service that is not exclusive needs no proof")]
+    NotNeeded,
+}
+
+#[derive(Clone, Debug, PartialEq, Display)]
+pub enum Reason {
+    #[display("")]
+    Healthy,
+    #[display("{_0} is silent; it is not lost until a majority miss it for fail_after")]
+    HostSilent(HostName),
+    #[display(
+        "it runs on {_0}, which its placement no longer allows, and no other host can take it"
+    )]
+    Misplaced(HostName),
+    #[display("stopped by command")]
+    Stopped,
+    #[display("it comes after {_0}, which is stopped")]
+    StoppedWith(ServiceName),
+    #[display("it is frozen, so it is not started; `drover thaw` or `drover start` would start it")]
+    Frozen,
+    #[display("{_0}; it is frozen, so it is not restarted")]
+    Failing(Fault),
+    #[display("{_0} is away; this instance returns with it")]
+    HostAway(HostName),
+    #[display("looking for copies that already run on {}", listed(_0))]
+    Probing(Vec<HostName>),
+    #[display("choosing a host")]
+    Placing,
+    #[display("waiting for {} to be up", listed(_0))]
+    AwaitsDependencies(Vec<ServiceName>),
+    #[display("waiting for {_0} to stop and make way")]
+    AwaitsLeaver(ServiceName),
+    #[display("starting on {_0}")]
+    Starting(HostName),
+    #[display("waiting for {} to stop first", listed(_0))]
+    AwaitsDependents(Vec<ServiceName>),
+    #[display("stopping on {_0}: {_1}")]
+    Stopping(HostName, String),
+    #[display("no longer on {_0}: {_1}")]
+    Released(HostName, Proof),
+    #[display("{_1}; restarting on {_0}")]
+    Restarting(HostName, Fault),
+    #[display("{_0} is being fenced")]
+    Fencing(HostName),
+    #[display("{_0} is lost; waiting for its lease{} to run out", if *_1 { " and its watchdog" } else { "" })]
+    AwaitsLease(HostName, bool),
+    #[display("{_0}; it will be tried again after retry_after, or now with `drover clear`")]
+    FailedEverywhere(String),
+    #[display("no host can take it: {_0}")]
+    NoHost(String),
+    #[display("{_0} must stop first, but is frozen; run `drover stop {_0}`")]
+    FrozenDependent(ServiceName),
+    #[display("it may be running on each of {}; stop all but one by hand", listed(_0))]
+    Copies(Vec<HostName>),
+    #[display(
+        "{host} {doubt}. If you have made sure that {host} is off, run `drover host fence {host} --confirm`"
+    )]
+    NoProof { host: HostName, doubt: Doubt },
+}
+
+/// Why a host cannot be shown to be free of an instance.
+#[derive(Clone, Debug, PartialEq, Display)]
+pub enum Doubt {
+    #[display("is lost and has no fence agent")]
+    NoDevice,
+    #[display("could not be fenced ({_0}); Drover keeps trying")]
+    FenceFailing(String),
+    #[display("cannot be fenced, as the store would lose its quorum")]
+    Quorum,
+    #[display("is lost, but a frozen service fences nobody")]
+    Frozen,
+    #[display(
+        "vanished along with most hosts, so nobody is fenced until hold_for or `drover host end-hold`"
+    )]
+    Held,
+    #[display("is lost and could be running a copy that Drover did not start")]
+    Unprobed,
+    #[display("cannot stop it ({_0}) and keeps trying")]
+    Stuck(Fault),
+}
+
+impl Reason {
+    pub fn state(&self) -> State {
+        use Reason::*;
+        match self {
+            Healthy | HostSilent(_) | Misplaced(_) => State::Up,
+            Stopped | StoppedWith(_) | Frozen => State::Stopped,
+            Failing(_) | HostAway(_) => State::Degraded,
+            Probing(_) | Placing | AwaitsDependencies(_) | AwaitsLeaver(_) | Starting(_) => {
+                State::Starting
+            }
+            AwaitsDependents(_) | Stopping(..) | Released(..) => State::Stopping,
+            Restarting(..) | Fencing(_) | AwaitsLease(..) => State::Recovering,
+            FailedEverywhere(_) => State::Failed,
+            NoHost(_) | FrozenDependent(_) | Copies(_) | NoProof { .. } => State::Blocked,
+        }
+    }
+}

@@ -1,0 +1,341 @@
+//! Turns the decisions about services into writes and into questions for the solver.
+//!
+//! All that it keeps in memory is a hint or a timer, which a new leader can do without.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_model::{Epoch, HostName, HostState, InstanceId, Service, ServiceName, State, Topology};
+use drover_place::Answer;
+
+use super::decide::{Act, Decision, SPEC_CHANGED, Situation};
+use super::draft::Draft;
+use super::reason::{Proof, Reason};
+use super::room::{Bookings, Question, Room, Wants};
+use super::survey::Survey;
+use super::world::{World, terms};
+use crate::record::{Grant, Instance, Intent, Key, Mark, Probe, Record};
+use crate::{Effect, Moment, Phase, Ticket, Turn};
+
+#[derive(Default)]
+pub struct Reconciler {
+    pub dirty: BTreeSet<ServiceName>,
+    /// Services to look at again whenever anything around them changes.
+    pub waiting: BTreeSet<ServiceName>,
+    timers: BTreeSet<(Moment, ServiceName)>,
+    /// When this leader first saw each mark.
+    marks_seen: BTreeMap<Epoch, Moment>,
+    /// The solver's answers that are yet to be stored.
+    proposed: Bookings,
+    unplaced: BTreeSet<InstanceId>,
+    asked: Option<(Ticket, Question)>,
+}
+
+impl Reconciler {
+    /// Whether the stored bookings are all there is to know.
+    pub fn is_settled(&self) -> bool {
+        self.proposed.is_empty()
+    }
+
+    pub fn propose(&mut self, bookings: Bookings) {
+        self.dirty.extend(bookings.keys().map(|id| id.service.clone()));
+        self.proposed.extend(bookings);
+    }
+
+    pub fn placed(&mut self, ticket: Ticket, answer: &Answer) {
+        if let Some((_, question)) = self.asked.take_if(|(asked, _)| *asked == ticket) {
+            let bookings = question.read(answer.clone());
+            self.unplaced.retain(|id| !bookings.contains_key(id));
+            self.propose(bookings);
+        }
+    }
+
+    pub fn advance(
+        &mut self,
+        turn: &mut Turn<Effect>,
+        world: World<'_>,
+        draft: &mut Draft<'_>,
+        tickets: &mut Ticket,
+    ) {
+        while self.timers.first().is_some_and(|(due, _)| turn.reached(*due)) {
+            self.dirty.extend(self.timers.pop_first().map(|(_, service)| service));
+        }
+        self.book(world, draft);
+        let mut room = Room::new(world);
+        for name in std::mem::take(&mut self.dirty) {
+            if draft.is_full() || draft.services.contains(&name) || !self.is_settled() {
+                self.dirty.insert(name);
+            } else {
+                self.reconcile(world, &Situation::of(world, &name), draft, &mut room);
+            }
+        }
+        if let Some((due, _)) = self.timers.first() {
+            turn.reached(*due);
+        }
+        if self.asked.is_none() && self.is_settled() && !self.unplaced.is_empty() {
+            let unplaced = std::mem::take(&mut self.unplaced).into_iter();
+            let known = unplaced.filter(|id| world.view.specs.services.contains_key(&id.service));
+            let wants: Wants = known.map(|id| (id, None)).collect();
+            let (question, problem) =
+                Room::new(world).without(wants.keys().cloned()).pose(wants, |_| true);
+            *tickets += 1;
+            self.asked = Some((*tickets, question));
+            turn.emit(Effect::Place { ticket: *tickets, problem });
+        }
+    }
+
+    /// Stores the proposals that still hold, and forgets those that are stored or no longer do.
+    fn book(&mut self, world: World<'_>, draft: &mut Draft<'_>) {
+        let stored = |id: &InstanceId| world.view.instances.get(id);
+        self.proposed
+            .retain(|id, host| stored(id).is_none_or(|its| its.booking.as_ref() != Some(host)));
+        let mut room = Room::new(world).without(self.proposed.keys().cloned());
+        self.proposed.retain(|id, host| {
+            let (key, spec) =
+                (Key::Instance(id.clone()), world.view.specs.services.get(&id.service));
+            if draft.is_full() || draft.has(&key) {
+                return true;
+            }
+            let holds =
+                spec.is_some_and(|spec| id.number < spec.target()) && room.try_book(id, host);
+            if holds {
+                let grant = stored(id).and_then(|its| its.grant.clone());
+                draft.put(key, Record::Instance(Instance { booking: Some(host.clone()), grant }));
+            }
+            holds
+        });
+    }
+
+    fn reconcile(
+        &mut self,
+        world: World<'_>,
+        situation: &Situation<'_>,
+        draft: &mut Draft<'_>,
+        room: &mut Room<'_>,
+    ) {
+        let (name, instances) = (situation.name, situation.instances());
+        let mut intent = situation.intent.clone();
+        if situation.spec.is_none() && instances.is_empty() {
+            self.waiting.remove(name);
+            if world.view.intents.contains_key(name) {
+                draft.write(Key::Service(name.clone()), None);
+            }
+            return;
+        }
+        match situation.survey {
+            Survey::Due(_) if situation.may_act => {
+                intent.probe = Probe::Running(draft.next_epoch())
+            }
+            Survey::Finished => intent.probe = Probe::Done,
+            _ => {}
+        }
+        self.expire_marks(world, name, &mut intent);
+
+        let span = situation.spec.filter(|spec| spec.topology == Topology::Span);
+        let mut calm = span.is_none() && situation.survey == Survey::Clear;
+        self.unplaced.retain(|id| id.service != *name);
+        for (id, instance) in &instances {
+            if draft.is_full() {
+                self.dirty.insert(name.clone());
+                break;
+            }
+            let decision = situation.decide(id, instance);
+            calm &= matches!(decision.reason, Reason::Healthy | Reason::Stopped);
+            if decision.act == Act::Place {
+                self.unplaced.insert(id.clone());
+            }
+            let proof_at = instance.grant.as_ref().and_then(|grant| world.lease_proof_at(grant));
+            self.timers.extend(proof_at.filter(|at| *at > world.now).map(|at| (at, name.clone())));
+            let mut change = Change { world, situation, id, draft, intent: &mut intent };
+            match change.carry_out(instance, decision) {
+                Some(next) if next == **instance => {}
+                Some(next) => draft.put(Key::Instance(id.clone()), Record::Instance(next)),
+                None => draft.write(Key::Instance(id.clone()), None),
+            }
+        }
+        if let Some(spec) = span {
+            self.spread(world, spec, draft, room);
+        }
+        if intent != *situation.intent {
+            draft.put(Key::Service(name.clone()), Record::Service(intent));
+        }
+        if calm {
+            self.waiting.remove(name)
+        } else {
+            self.waiting.insert(name.clone())
+        };
+    }
+
+    fn expire_marks(&mut self, world: World<'_>, service: &ServiceName, intent: &mut Intent) {
+        let retry_after = world.view.specs.cluster.retry_after();
+        if !intent.marks.is_empty() {
+            self.marks_seen.retain(|_, seen| world.now.since(*seen) < retry_after * 2);
+        }
+        intent.marks.retain(|_, mark| {
+            let expiry = *self.marks_seen.entry(mark.epoch).or_insert(world.now) + retry_after;
+            self.timers.extend((expiry > world.now).then(|| (expiry, service.clone())));
+            expiry > world.now
+        });
+    }
+
+    /// Gives a span service an instance on each host that can take one and has none.
+    fn spread(
+        &mut self,
+        world: World<'_>,
+        spec: &Service,
+        draft: &mut Draft<'_>,
+        room: &mut Room<'_>,
+    ) {
+        let ids = (0..).map(|number| InstanceId { service: spec.name.clone(), number });
+        let mut unused = ids.filter(|id| !world.view.instances.contains_key(id));
+        for (host, _) in world.view.hosts() {
+            if draft.is_full() {
+                self.dirty.insert(spec.name.clone());
+            } else if room.refusals(spec, host).is_empty()
+                && let Some(id) = unused.next()
+            {
+                room.book(&spec.name, host);
+                draft.put(
+                    Key::Instance(id),
+                    Record::Instance(Instance { booking: Some(host.clone()), grant: None }),
+                );
+            }
+        }
+    }
+}
+
+/// The writes that one decision calls for.
+struct Change<'a, 'd> {
+    world: World<'a>,
+    situation: &'a Situation<'a>,
+    id: &'a InstanceId,
+    draft: &'a mut Draft<'d>,
+    intent: &'a mut Intent,
+}
+
+impl Change<'_, '_> {
+    fn event(&mut self, kind: &str, host: &HostName, text: impl std::fmt::Display) {
+        let several = self.situation.spec.is_some_and(|spec| spec.topology != Topology::Failover);
+        let subject = if several { self.id.to_string() } else { self.id.service.to_string() };
+        self.draft.event(
+            kind,
+            Some(host),
+            vec![self.id.service.clone()],
+            format!("{subject} {text}"),
+        );
+    }
+
+    /// The instance as it should now be stored, if at all.
+    fn carry_out(
+        &mut self,
+        instance: &Instance,
+        Decision { act, reason }: Decision,
+    ) -> Option<Instance> {
+        let mut next = instance.clone();
+        match (act, reason, &mut next.grant) {
+            (Act::Remove, ..) => return None,
+            (Act::Grant(host), _, grant) => {
+                *grant = self.grant(&host);
+                next.booking = Some(host);
+            }
+            (Act::Stop, Reason::Stopping(host, why), Some(grant)) => {
+                self.event("service.stopping", &host, format!("is stopping on {host}: {why}"));
+                if why == SPEC_CHANGED && self.intent.probe == Probe::Done {
+                    self.intent.probe = Probe::Due;
+                }
+                grant.stop = Some(why);
+            }
+            (Act::Release, Reason::Released(host, proof), Some(grant)) => {
+                self.event("service.released", &host, format!("is no longer on {host}: {proof}"));
+                match proof {
+                    Proof::GaveUp(fault) => {
+                        drop(self.intent.marks.insert(host, Mark { epoch: grant.epoch, fault }))
+                    }
+                    Proof::StoppedLocally => self.intent.stopped = true,
+                    _ => {}
+                }
+                next.grant = None;
+            }
+            (_, reason, Some(grant)) => self.refresh(grant, &reason),
+            (_, _, None) => {}
+        }
+        Some(next)
+    }
+
+    fn grant(&mut self, host: &HostName) -> Option<Grant> {
+        let boot = self.world.hearing.contacts.get(host)?.boot.clone()?;
+        let terms = terms(&self.world.view.specs, self.situation.spec?, host);
+        let (epoch, adopted) =
+            (self.draft.next_epoch(), matches!(self.situation.survey, Survey::Found(_)));
+        if adopted {
+            self.intent.probe = Probe::Done;
+            self.event(
+                "service.adopted",
+                host,
+                format!("was found on {host}, and is adopted under epoch {epoch}"),
+            );
+        } else {
+            self.event(
+                "service.granted",
+                host,
+                format!("is starting on {host} under epoch {epoch}"),
+            );
+        }
+        let stop = (!self.situation.wanted).then(|| Reason::Stopped.to_string());
+        let host = host.clone();
+        Some(Grant {
+            host,
+            boot,
+            epoch,
+            terms,
+            lease_unconfirmed: false,
+            stop,
+            up: false,
+            restarts: 0,
+            stuck: false,
+        })
+    }
+
+    /// Follows the specs where that needs no restart, and turns the agent's news into events.
+    fn refresh(&mut self, grant: &mut Grant, reason: &Reason) {
+        let host = grant.host.clone();
+        let Some(seen) = self
+            .world
+            .seen(&host, grant.epoch)
+            .filter(|_| self.world.state(&host) == HostState::Up)
+        else {
+            return;
+        };
+        let due = self.situation.spec.map(|spec| terms(&self.world.view.specs, spec, &host));
+        if let Some(due) = due.filter(|due| !grant.terms.restarts_for(due)) {
+            grant.lease_unconfirmed |= due.lease != grant.terms.lease;
+            grant.terms = due;
+        }
+        grant.lease_unconfirmed &= seen.guarded != grant.terms.lease;
+
+        let (up, stuck) = (seen.phase == Phase::Up, seen.phase == Phase::Stuck);
+        match &seen.fault {
+            Some(fault) if seen.restarts > grant.restarts => {
+                self.event(
+                    "service.restarting",
+                    &host,
+                    format!("is restarting on {host}: {fault}"),
+                );
+                grant.up = false;
+            }
+            Some(fault) if stuck && !grant.stuck => {
+                self.event("service.stuck", &host, format!("cannot be stopped on {host}: {fault}"));
+            }
+            Some(_) if grant.up && reason.state() == State::Degraded => {
+                self.event("service.failing", &host, format!("is failing on {host}: {reason}"));
+            }
+            _ => {}
+        }
+        if up && !grant.up {
+            self.event("service.up", &host, format!("is up on {host}"));
+        }
+        // A stop has its own events, and needs no write of its own here.
+        if seen.phase != Phase::Stopping {
+            (grant.up, grant.restarts, grant.stuck) = (up, seen.restarts, stuck);
+        }
+    }
+}

@@ -1,0 +1,314 @@
+//! The store's contents at one revision, indexed. Every control host keeps one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use drover_model::{Event, HostName, InstanceId, Job, JobId, JobState, ServiceName, SpecId, Specs};
+
+use crate::Roster;
+use crate::record::*;
+
+#[derive(Default)]
+pub struct View {
+    pub revision: Revision,
+    pub leader: Option<HostName>,
+    pub term: Revision,
+    pub head: Head,
+    pub head_revision: Revision,
+    pub specs: Specs,
+    pub members: BTreeMap<HostName, Member>,
+    pub fences: BTreeMap<HostName, Fence>,
+    pub invitations: BTreeMap<String, Invitation>,
+    pub intents: BTreeMap<ServiceName, Intent>,
+    pub instances: BTreeMap<InstanceId, Instance>,
+    pub jobs: BTreeMap<JobId, Job>,
+    pub events: BTreeMap<u64, Event>,
+    /// Every chunk in the store, with the contents of those that are not yet part of `specs`.
+    pub chunks: BTreeMap<u64, Option<Chunk>>,
+    /// How many puts and removals it took to build `specs`.
+    pub chunk_entries: usize,
+    folded: Range<u64>,
+
+    pub roster: Option<Roster>,
+    pub running_jobs: BTreeSet<JobId>,
+    pub probing: BTreeSet<ServiceName>,
+    /// Services that are stopped, or that come after one that is.
+    pub unwanted: BTreeSet<ServiceName>,
+    /// Instances by the host of their booking and of their grant.
+    by_host: BTreeMap<HostName, BTreeSet<InstanceId>>,
+    /// Granted instances by the services that they come after.
+    by_dependency: BTreeMap<ServiceName, BTreeSet<InstanceId>>,
+}
+
+/// What a change may affect, so that work stays in proportion to it.
+#[derive(Default)]
+pub struct Touched {
+    pub services: BTreeSet<ServiceName>,
+    /// Hosts whose orders may differ.
+    pub hosts: BTreeSet<HostName>,
+    pub all_hosts: bool,
+    /// Something changed that a waiting service may be waiting for.
+    pub surroundings: bool,
+}
+
+static NO_INTENT: Intent =
+    Intent { stopped: false, frozen: None, probe: Probe::Due, marks: BTreeMap::new() };
+
+impl View {
+    pub fn intent(&self, service: &ServiceName) -> &Intent {
+        self.intents.get(service).unwrap_or(&NO_INTENT)
+    }
+
+    pub fn instances_of(
+        &self,
+        service: &ServiceName,
+    ) -> impl Iterator<Item = (&InstanceId, &Instance)> + use<'_> {
+        let [first, last] =
+            [0, u32::MAX].map(|number| InstanceId { service: service.clone(), number });
+        self.instances.range(first..=last)
+    }
+
+    pub fn grants_of(
+        &self,
+        service: &ServiceName,
+    ) -> impl Iterator<Item = (&InstanceId, &Grant)> + use<'_> {
+        self.instances_of(service).filter_map(|(id, instance)| Some((id, instance.grant.as_ref()?)))
+    }
+
+    /// The instances booked on the host or granted to it.
+    pub fn instances_on(
+        &self,
+        host: &HostName,
+    ) -> impl Iterator<Item = (&InstanceId, &Instance)> + use<'_> {
+        self.by_host
+            .get(host)
+            .into_iter()
+            .flatten()
+            .filter_map(|id| self.instances.get_key_value(id))
+    }
+
+    pub fn grants_on<'a>(
+        &'a self,
+        host: &'a HostName,
+    ) -> impl Iterator<Item = (&'a InstanceId, &'a Grant)> {
+        let granted = self
+            .instances_on(host)
+            .filter_map(|(id, instance)| Some((id, instance.grant.as_ref()?)));
+        granted.filter(move |(_, grant)| grant.host == *host)
+    }
+
+    /// The services that hold a grant and come after this one.
+    pub fn running_dependents(&self, service: &ServiceName) -> BTreeSet<&ServiceName> {
+        self.by_dependency.get(service).into_iter().flatten().map(|id| &id.service).collect()
+    }
+
+    /// The members whose daemons have been heard.
+    pub fn hosts(&self) -> impl Iterator<Item = (&HostName, &Member)> {
+        self.members.iter().filter(|(_, member)| member.present)
+    }
+
+    pub fn host(&self, name: &HostName) -> Option<&Member> {
+        self.members.get(name).filter(|member| member.present)
+    }
+
+    pub fn running_jobs(&self) -> impl Iterator<Item = &Job> {
+        self.running_jobs.iter().filter_map(|id| self.jobs.get(id))
+    }
+
+    /// False for a frozen service, except while a job commands it.
+    pub fn may_act(&self, service: &ServiceName) -> bool {
+        self.intent(service).frozen.is_none()
+            || !self.specs.services.contains_key(service)
+            || self.running_jobs().any(|job| job.commands.as_ref() == Some(service))
+    }
+
+    pub fn touch_all(&self, touched: &mut Touched) {
+        touched.services.extend(self.specs.services.keys().chain(self.intents.keys()).cloned());
+        touched.services.extend(self.instances.keys().map(|id| id.service.clone()));
+        touched.all_hosts = true;
+    }
+
+    pub fn touch_host(&self, host: &HostName, touched: &mut Touched) {
+        touched.services.extend(self.instances_on(host).map(|(id, _)| id.service.clone()));
+        touched.hosts.insert(host.clone());
+        touched.surroundings = true;
+    }
+
+    fn touch_service(&self, service: &ServiceName, touched: &mut Touched) {
+        touched.hosts.extend(self.grants_of(service).map(|(_, grant)| grant.host.clone()));
+        touched.services.insert(service.clone());
+        touched.surroundings = true;
+    }
+
+    pub fn apply(
+        &mut self,
+        revision: Revision,
+        records: Vec<(Key, Option<Record>, Revision)>,
+        touched: &mut Touched,
+    ) {
+        let (mut roster_due, mut wanted_due) = (false, false);
+        for (key, record, written) in records {
+            // `None` both for a deletion and for a record that does not belong under its key.
+            macro_rules! record {
+                ($variant:ident) => {
+                    record.and_then(|record| {
+                        if let Record::$variant(inner) = record { Some(inner) } else { None }
+                    })
+                };
+            }
+            match key {
+                Key::Leader => (self.leader, self.term) = (record!(Leader), written),
+                Key::Head => {
+                    (self.head, self.head_revision) = (record!(Head).unwrap_or_default(), written)
+                }
+                Key::Chunk(number) => drop(set(&mut self.chunks, number, record!(Chunk).map(Some))),
+                Key::Invitation(digest) => {
+                    _ = set(&mut self.invitations, digest, record!(Invitation))
+                }
+                Key::Event(number) => drop(set(&mut self.events, number, record!(Event))),
+                Key::Instance(id) => self.set_instance(id, record!(Instance), touched),
+                Key::Member(host) => {
+                    self.touch_host(&host, touched);
+                    set(&mut self.members, host, record!(Member));
+                    roster_due = true;
+                }
+                Key::Fence(host) => {
+                    self.touch_host(&host, touched);
+                    set(&mut self.fences, host, record!(Fence));
+                }
+                Key::Service(service) => {
+                    let before = set(&mut self.intents, service.clone(), record!(Service))
+                        .unwrap_or_default();
+                    wanted_due |= before.stopped != self.intent(&service).stopped;
+                    touched.all_hosts |= before.probe != self.intent(&service).probe;
+                    self.touch_service(&service, touched);
+                    match self.intent(&service).probe {
+                        Probe::Running(_) => self.probing.insert(service),
+                        Probe::Due | Probe::Done => self.probing.remove(&service),
+                    };
+                }
+                Key::Job(id) => {
+                    let job = record!(Job);
+                    if let Some(service) = job.as_ref().and_then(|job| job.commands.as_ref()) {
+                        self.touch_service(service, touched);
+                    }
+                    match job.as_ref().map(|job| job.state) {
+                        Some(JobState::Running) => self.running_jobs.insert(id),
+                        _ => self.running_jobs.remove(&id),
+                    };
+                    set(&mut self.jobs, id, job);
+                }
+            }
+        }
+        self.revision = revision;
+        let specs_changed = self.fold_chunks(touched);
+        if specs_changed || wanted_due {
+            let unwanted = self.unwanted_under(&self.specs);
+            touched.services.extend(unwanted.symmetric_difference(&self.unwanted).cloned());
+            self.unwanted = unwanted;
+        }
+        if specs_changed || roster_due {
+            let voters = self.hosts().filter(|(_, member)| member.role.votes());
+            let controls: Vec<_> = voters.map(|(_, member)| member.peer.clone()).collect();
+            let roster = (!controls.is_empty())
+                .then(|| Roster { controls, settings: self.specs.cluster.clone() });
+            touched.all_hosts |= specs_changed || roster != self.roster;
+            self.roster = roster;
+        }
+    }
+
+    fn set_instance(&mut self, id: InstanceId, instance: Option<Instance>, touched: &mut Touched) {
+        let before = set(&mut self.instances, id.clone(), instance.clone());
+        for (instance, listed) in [(before, false), (instance, true)] {
+            let Some(Instance { booking, grant }) = instance else { continue };
+            if let Some(grant) = grant {
+                grant
+                    .terms
+                    .after
+                    .into_iter()
+                    .for_each(|after| list(&mut self.by_dependency, after, &id, listed));
+                list(&mut self.by_host, grant.host.clone(), &id, listed);
+                touched.hosts.insert(grant.host);
+            }
+            booking.into_iter().for_each(|host| list(&mut self.by_host, host, &id, listed));
+        }
+        touched.services.insert(id.service);
+        touched.surroundings = true;
+    }
+
+    /// Brings `specs` up to the head's pointer.
+    fn fold_chunks(&mut self, touched: &mut Touched) -> bool {
+        let wanted = self.head.chunks.clone();
+        if wanted == self.folded {
+            return false;
+        }
+        let mut everything = wanted.start != self.folded.start;
+        if everything {
+            (self.specs, self.chunk_entries) = (Specs::default(), 0);
+        }
+        for number in wanted.start.max(self.folded.end)..wanted.end {
+            let chunk = self.chunks.get_mut(&number).and_then(Option::take).unwrap_or_default();
+            for id in chunk.put.iter().map(|spec| spec.id()).chain(chunk.remove.iter().cloned()) {
+                self.chunk_entries += 1;
+                match id {
+                    SpecId::Cluster => everything = true,
+                    SpecId::Host(host) => self.touch_host(&host, touched),
+                    SpecId::Service(service) => self.touch_service(&service, touched),
+                    SpecId::Secret(_) => {}
+                }
+            }
+            chunk.remove.iter().for_each(|id| self.specs.remove(id));
+            chunk.put.into_iter().for_each(|spec| self.specs.insert(spec));
+        }
+        self.folded = wanted;
+        if everything {
+            self.touch_all(touched);
+        }
+        true
+    }
+
+    pub fn unwanted_under(&self, specs: &Specs) -> BTreeSet<ServiceName> {
+        let mut dependents = BTreeMap::<&ServiceName, Vec<&ServiceName>>::new();
+        for service in specs.services.values() {
+            service
+                .after
+                .iter()
+                .for_each(|after| dependents.entry(after).or_default().push(&service.name));
+        }
+        let mut open: Vec<_> = self
+            .intents
+            .iter()
+            .filter(|(_, intent)| intent.stopped)
+            .map(|(name, _)| name)
+            .collect();
+        let mut unwanted = BTreeSet::new();
+        while let Some(service) = open.pop() {
+            if unwanted.insert(service.clone()) {
+                open.extend(dependents.remove(service).unwrap_or_default());
+            }
+        }
+        unwanted
+    }
+}
+
+fn set<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) -> Option<V> {
+    match value {
+        Some(value) => map.insert(key, value),
+        None => map.remove(&key),
+    }
+}
+
+fn list<K: Ord>(
+    index: &mut BTreeMap<K, BTreeSet<InstanceId>>,
+    key: K,
+    id: &InstanceId,
+    listed: bool,
+) {
+    let mut ids = index.remove(&key).unwrap_or_default();
+    if listed {
+        ids.insert(id.clone())
+    } else {
+        ids.remove(id)
+    };
+    set(index, key, (!ids.is_empty()).then_some(ids));
+}

@@ -1,0 +1,81 @@
+//! All that a decision may look at: the stored state, what has been heard, and the time.
+
+use drover_model::{Epoch, FenceMethod, HostName, HostState, Service, Span, Specs, Takeover};
+
+use super::hearing::Hearing;
+use super::view::View;
+use crate::record::{Grant, Terms};
+use crate::time::with_drift;
+use crate::{Lease, Moment, Observation};
+
+#[derive(Clone, Copy)]
+pub struct World<'a> {
+    pub view: &'a View,
+    pub hearing: &'a Hearing,
+    pub now: Moment,
+}
+
+impl<'a> World<'a> {
+    pub fn state(&self, host: &HostName) -> HostState {
+        self.hearing.state(self.view, host, self.now)
+    }
+
+    pub fn seen(&self, host: &HostName, epoch: Epoch) -> Option<&'a Observation> {
+        self.hearing.contacts.get(host)?.observations.get(&epoch)
+    }
+
+    pub fn fence_methods(&self, host: &HostName) -> &'a [FenceMethod] {
+        self.view.specs.hosts.get(host).map_or(&[], |spec| &spec.fence)
+    }
+
+    /// The indices of the methods that cut the power.
+    pub fn power_methods(&self, host: &HostName) -> Vec<usize> {
+        let methods = self.fence_methods(host).iter().enumerate();
+        methods.filter(|(_, method)| !method.devices().is_empty()).map(|(index, _)| index).collect()
+    }
+
+    /// Whether the store keeps its quorum if this host is switched off.
+    pub fn can_spare(&self, host: &HostName) -> bool {
+        let Some(roster) = &self.view.roster else { return false };
+        let doomed = |name: &HostName| name == host || self.state(name) == HostState::Fencing;
+        let sound = |name: &HostName| {
+            self.hearing.votes_of(name, self.now).is_some_and(|votes| votes.store)
+        };
+        let left =
+            roster.controls.iter().filter(|peer| !doomed(&peer.name) && sound(&peer.name)).count();
+        left >= roster.majority() || roster.controls.iter().all(|peer| peer.name != *host)
+    }
+
+    /// When the end of the grant's lease becomes proof, once a majority have let it expire.
+    pub fn lease_proof_at(&self, grant: &Grant) -> Option<Moment> {
+        let (through, ended) = self.hearing.leases_ended.get(&grant.host)?;
+        let lease = grant.lease().filter(|_| grant.epoch <= *through)?;
+        match (grant.terms.takeover?, &lease.watchdog) {
+            (Takeover::Lease, _) => Some(*ended),
+            // Some devices fire only on their second expiry.
+            (Takeover::Fence, Some(watchdog)) => Some(*ended + with_drift(watchdog.timeout.0 * 3)),
+            (Takeover::Fence, None) => None,
+        }
+    }
+}
+
+/// The terms on which these specs would grant the service to the host.
+pub fn terms(specs: &Specs, service: &Service, host: &HostName) -> Terms {
+    let takeover = service.is_exclusive().then_some(service.takeover);
+    let length = Span(specs.cluster.lease());
+    let lease = match takeover {
+        Some(Takeover::Lease) => Some(Lease { length, watchdog: None }),
+        Some(Takeover::Fence) => {
+            let watchdog = specs.hosts.get(host).and_then(|host| host.watchdog());
+            watchdog.map(|watchdog| Lease { length, watchdog: Some(watchdog.clone()) })
+        }
+        None => None,
+    };
+    Terms { resources: service.resources.clone(), after: service.after.clone(), takeover, lease }
+}
+
+pub fn describe(method: &FenceMethod) -> String {
+    let agents: Vec<_> =
+        method.devices().iter().filter_map(|device| device.agent.rsplit('/').next()).collect();
+    if agents.is_empty() { "watchdog".to_owned() } else { agents.join("+") }
+}

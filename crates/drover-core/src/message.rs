@@ -1,0 +1,183 @@
+//! What hosts say to each other. Any message may be lost, late, repeated or out of order:
+//! heartbeats carry enough for the other side to notice and mend that.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_model::{
+    Amounts, Boot, Cluster, Epoch, Fault, HostName, InstanceId, Peer, Resource, Secrets,
+    ServiceName, Span, Watchdog,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{Moment, Revision};
+
+/// From any host to every control host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Up {
+    Beat(Beat),
+    Report(Report),
+    Votes(Votes),
+}
+
+/// From a control host to one agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Down {
+    Ack(Ack),
+    Orders(Box<Orders>),
+    /// A report was missed: send a whole one.
+    Resync,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Beat {
+    pub boot: Boot,
+    pub sent: Moment,
+    /// Asks for an acknowledgement.
+    pub lease: bool,
+    /// Absent when the guard beats for a daemon that is away.
+    pub daemon: Option<Progress>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    pub reported: Stamp,
+    pub orders: Revision,
+}
+
+/// Orders the reports of one boot: by when their daemon started, then by count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Stamp {
+    pub started: Moment,
+    pub count: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub boot: Boot,
+    pub stamp: Stamp,
+    /// Present in a whole report. Any other lists what changed since the one before it.
+    pub facts: Option<Amounts>,
+    pub instances: Vec<(Epoch, Option<Observation>)>,
+}
+
+/// What an agent sees of one order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Observation {
+    pub service: ServiceName,
+    pub phase: Phase,
+    pub ending: Option<Ending>,
+    pub fault: Option<Fault>,
+    pub restarts: u32,
+    /// The lease that the guard enforces.
+    pub guarded: Option<Lease>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    Starting,
+    Up,
+    Restarting,
+    /// It fails its check, and is frozen.
+    Failing,
+    Stopping,
+    /// A resource survives its stop.
+    Stuck,
+    /// Nothing is left, and the agent will never act on this epoch again.
+    Stopped,
+    /// A probe found some of the service here, or could not tell.
+    Found,
+    Absent,
+}
+
+/// Why an agent closed an epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Ordered,
+    Rebooted,
+    Failed,
+    LeaseLapsed,
+    /// Someone ran `stop --local`.
+    Operator,
+}
+
+/// One control host's opinion, sent to the others.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Votes {
+    /// The term in which the sender leads.
+    pub leads: Option<Revision>,
+    /// The term whose leader the sender misses.
+    pub misses_leader: Option<Revision>,
+    /// The hosts that it has not heard for `fail_after`.
+    pub missing: BTreeSet<HostName>,
+    /// Revoked leases, by their last epoch, whose last acknowledgement by the sender has expired.
+    pub expired: BTreeMap<HostName, Epoch>,
+    /// Whether the sender's share of the store works.
+    pub store: bool,
+}
+
+/// Renews, from the moment that its heartbeat was sent, the leases of epochs above `revoked`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ack {
+    pub boot: Boot,
+    pub sent: Moment,
+    pub revoked: Epoch,
+}
+
+/// All that the store, at one revision, asks of one host. What is not listed must stop.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Orders {
+    pub term: Revision,
+    pub revision: Revision,
+    pub roster: Roster,
+    pub orders: Vec<Order>,
+}
+
+/// What a host must know to find the control hosts and keep their time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Roster {
+    pub controls: Vec<Peer>,
+    pub settings: Cluster,
+}
+
+impl Roster {
+    pub fn majority(&self) -> usize {
+        self.controls.len() / 2 + 1
+    }
+
+    /// The time between heartbeats.
+    pub fn beat(&self) -> std::time::Duration {
+        self.settings.fail_after() / 5
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Order {
+    pub instance: InstanceId,
+    pub epoch: Epoch,
+    pub want: Want,
+    /// Check it, but restart nothing.
+    pub frozen: bool,
+    pub lease: Option<Lease>,
+    pub resources: Vec<Resource>,
+    pub secrets: Secrets,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Want {
+    /// Run it, but only in this boot.
+    Run(Boot),
+    Stop,
+    Probe,
+}
+
+/// The instance runs only while a majority of control hosts acknowledge its host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lease {
+    pub length: Span,
+    pub watchdog: Option<Watchdog>,
+}

@@ -1,0 +1,165 @@
+//! One daemon's whole mind: always an agent, and on a control host a controller too.
+
+use std::net::IpAddr;
+
+use drover_model::{
+    Action, Amounts, Boot, Epoch, Error, ErrorKind, Failure, HostName, Outcome, Peer, Power,
+    PowerTask, Receipt, Role, ServiceName, Status, Submission, Task,
+};
+use drover_place::{Answer, Problem};
+
+use crate::agent::Agent;
+use crate::control::Control;
+use crate::guard::{Cover, ToGuard};
+use crate::{
+    Down, Inspector, Key, Memory, Moment, Record, Revision, Roster, Transaction, Turn, Up,
+};
+
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub peer: Peer,
+    pub role: Role,
+    pub boot: Boot,
+    pub facts: Amounts,
+    /// Whether this host may write a new cluster into an empty store.
+    pub founder: bool,
+    /// Whether the store can be shared by several control hosts.
+    pub shared_store: bool,
+}
+
+/// Matches a reply to the request that it answers.
+pub type Ticket = u64;
+
+#[derive(Debug)]
+pub enum Input {
+    /// `link` is the sender's address, and is absent for this host's own messages.
+    Up {
+        from: HostName,
+        link: Option<IpAddr>,
+        message: Up,
+    },
+    Down {
+        from: HostName,
+        message: Down,
+    },
+    /// Records as of `revision`: those that changed, or all of them.
+    Stored {
+        revision: Revision,
+        whole: bool,
+        records: Vec<(Key, Option<Record>, Revision)>,
+    },
+    StoreHealth(Result<(), String>),
+    /// Whether the etcd member that this host runs, if it runs one, votes.
+    StoreMember(Result<(), String>),
+    Committed(Result<Revision, CommitFailure>),
+    Performed {
+        epoch: Epoch,
+        action: Action,
+        outcome: Outcome,
+    },
+    /// A process of this epoch has ended: check it now.
+    Exited(Epoch),
+    Switched {
+        host: HostName,
+        power: Power,
+        result: Result<(), Failure>,
+    },
+    Placed {
+        ticket: Ticket,
+        answer: Result<Answer, String>,
+    },
+    Remembered(Result<Ticket, String>),
+    GuardConnected,
+    Guard(Cover),
+    Submit {
+        ticket: Ticket,
+        submission: Submission,
+    },
+    StopLocal(ServiceName),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CommitFailure {
+    Conflict,
+    Unknown,
+}
+
+#[derive(Debug)]
+pub enum Effect {
+    /// To every control host in the roster, and to this host if it is one.
+    ToControls(Up),
+    ToAgent(HostName, Down),
+    ToGuard(ToGuard),
+    /// Keep links to these control hosts, now and after a reboot.
+    Roster(Roster),
+    Commit(Transaction),
+    /// It supersedes any earlier task of its epoch.
+    Perform(Box<Task>),
+    Switch(PowerTask),
+    Place {
+        ticket: Ticket,
+        problem: Problem,
+    },
+    /// Keep this for a daemon that restarts within this boot.
+    Remember {
+        ticket: Ticket,
+        memory: Memory,
+    },
+    Reply {
+        ticket: Ticket,
+        result: Result<Receipt, Error>,
+    },
+}
+
+pub struct Node {
+    agent: Agent,
+    control: Option<Control>,
+}
+
+impl Node {
+    pub fn new(me: Identity, roster: Roster, memory: Option<Memory>, now: Moment) -> Self {
+        let control =
+            me.role.votes().then(|| Control::new(me.clone(), roster.settings.clone(), now));
+        Self { agent: Agent::new(me, roster, memory, now), control }
+    }
+
+    /// Takes one input. Call `advance` after one or several.
+    pub fn take(&mut self, turn: &mut Turn<Effect>, input: Input) {
+        match (self.agent.take(turn, input), &mut self.control) {
+            (Some(input), Some(control)) => control.take(turn, input),
+            (Some(Input::Submit { ticket, .. }), None) => {
+                let result = Err(ErrorKind::Unavailable.because("this is not a control host"));
+                turn.emit(Effect::Reply { ticket, result });
+            }
+            _ => {}
+        }
+    }
+
+    /// Does whatever the inputs and the time call for.
+    pub fn advance(&mut self, turn: &mut Turn<Effect>) {
+        if let Some(control) = &mut self.control {
+            control.advance(turn);
+            // Control hosts must find each other even when no leader sends orders.
+            if let Some(roster) = control.roster() {
+                self.agent.follow(turn, roster);
+            }
+        }
+        self.agent.advance(turn);
+    }
+
+    pub fn roster(&self) -> &Roster {
+        self.agent.roster()
+    }
+
+    /// The cluster as this host sees it, if it is a control host that has read the store.
+    pub fn inspect(&self, now: Moment) -> Option<Inspector<'_>> {
+        self.control.as_ref()?.inspect(now)
+    }
+
+    /// What runs on this host, by its agent's word alone.
+    pub fn local_status(&self) -> Status {
+        let mut status = self.agent.status();
+        status.warnings.extend(self.control.as_ref().and_then(Control::store_warning));
+        status
+    }
+}

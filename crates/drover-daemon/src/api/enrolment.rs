@@ -1,0 +1,162 @@
+//! The cluster's side of joining: tokens, first certificates and their renewal.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_api::{Call, Token, TokenRequest, decode};
+use drover_model::{Error, ErrorKind, Operation, Peer, Role, Submission};
+use jiff::Timestamp;
+use tokio::time::sleep;
+
+use super::relay::LOOKING;
+use super::{App, Asked, Body, Caller, Reply, parse, reply};
+use crate::crypto::{digest, random_id};
+use crate::enrol::{Application, JoinToken, Welcome, control_files};
+use crate::home::{HostFile, StoreKind};
+use crate::{OrCannot, pki, tls};
+
+pub const RENEW: &str = "/v1/renew";
+const MOST_ADDRESSES: usize = 8;
+
+pub async fn token(asked: Asked, body: Body) -> Reply {
+    let (app, request): (_, TokenRequest) = (&asked.app, parse(body)?);
+    if !app.host.role.votes() {
+        return Err(ErrorKind::Refused
+            .because("only a control host gives out tokens")
+            .help("`drover status` shows which they are")
+            .into());
+    } else if app.host.peer.addresses.is_empty() {
+        let error =
+            ErrorKind::Refused.because("this cluster has no address, so no host can join it");
+        return Err(error.help("make it with `drover init --address IP`").into());
+    }
+    let (secret, expires) = (
+        random_id(),
+        Timestamp::now().checked_add(request.valid_for.0).or_cannot("set the expiry")?,
+    );
+    let operation =
+        Operation::Invite { digest: digest(secret.as_bytes()), role: request.role, expires };
+    app.submit(
+        Submission {
+            key: random_id(),
+            who: asked.who("a member".into()),
+            dry_run: false,
+            operation,
+        },
+        0,
+    )
+    .await?;
+
+    let mut controls = app.core.look(|node, _| node.roster().controls.clone()).await?;
+    controls.sort_by_key(|peer| peer.id != app.host.peer.id);
+    let sockets = |peer: &Peer| {
+        peer.addresses.iter().map(|&ip| SocketAddr::new(ip, peer.port)).collect::<Vec<_>>()
+    };
+    let etcd = request.role.votes() && app.host.store == Some(StoreKind::Managed);
+    let token = JoinToken {
+        pin: tls::pin(&app.home)?,
+        secret,
+        controls: controls.iter().flat_map(sockets).collect(),
+        etcd,
+    };
+    reply(&Token { token: token.encode() })
+}
+
+pub async fn join(asked: Asked, body: Body) -> Reply {
+    let (app, application): (_, Application) = (&asked.app, parse(body)?);
+    // Only the very same application may be answered twice.
+    let key = digest(&serde_json::to_vec(&application).or_cannot("read the application")?);
+    let Application { secret, peer, public_key } = application;
+    if !app.host.role.votes() || !(1..=MOST_ADDRESSES).contains(&peer.addresses.len()) {
+        return Err(ErrorKind::BadInput
+            .because(format!(
+                "a host joins at a control host, with 1 to {MOST_ADDRESSES} addresses"
+            ))
+            .into());
+    }
+    let operation = Operation::Join { digest: digest(secret.as_bytes()), peer: peer.clone() };
+    app.submit(Submission { key, who: peer.name.to_string(), dry_run: false, operation }, 0)
+        .await?;
+
+    let role = app.role_of(&peer).await?;
+    let store = app.host.store.clone().filter(|_| role.votes());
+    let names = store.iter().flat_map(control_files).chain([format!("{}.pem", pki::CLUSTER_CA)]);
+    let mut files = names
+        .map(|name| Ok((name.clone(), app.home.read(&name)?)))
+        .collect::<Result<BTreeMap<_, _>, Error>>()?;
+    files.insert(
+        format!("{}.pem", pki::HOST),
+        pki::certify_host(&app.home, &peer, role.votes(), &public_key)?,
+    );
+    let roster = app.core.look(|node, _| node.roster().clone()).await?;
+    reply(&Welcome { host: HostFile { peer, role, store }, roster, files })
+}
+
+pub async fn renew(asked: Asked, body: Body) -> Reply {
+    let Application { peer, public_key, .. } = parse(body)?;
+    if !matches!(&asked.caller, Caller::Member(certificate) if tls::belongs_to(certificate, &peer))
+    {
+        return Err(ErrorKind::Refused.because("a host renews only its own certificate").into());
+    }
+    reply(&pki::certify_host(
+        &asked.app.home,
+        &peer,
+        asked.app.role_of(&peer).await?.votes(),
+        &public_key,
+    )?)
+}
+
+impl App {
+    /// Gives this host's view a moment to catch up with a join.
+    async fn role_of(&self, peer: &Peer) -> Result<Role, Error> {
+        for _ in 0..100 {
+            let peer = peer.clone();
+            let role = self.core.look(move |node, now| {
+                node.inspect(now)?
+                    .member(&peer.name)
+                    .filter(|(known, _)| **known == peer)
+                    .map(|(_, role)| role)
+            });
+            if let Some(role) = role.await? {
+                return Ok(role);
+            }
+            sleep(Duration::from_millis(20)).await;
+        }
+        Err(ErrorKind::Unavailable
+            .because(format!("{} does not know {} as a member", self.host.peer.name, peer.name)))
+    }
+
+    pub async fn keep_certificate_fresh(self: Arc<Self>) {
+        loop {
+            let renewed = if pki::is_renewal_due(&self.home) {
+                self.renew_certificate().await
+            } else {
+                Ok(())
+            };
+            let pause = renewed.inspect_err(|error| {
+                tracing::warn!("cannot renew this host's certificate yet: {error}")
+            });
+            sleep(Duration::from_secs(if pause.is_ok() { 3600 } else { 30 })).await;
+        }
+    }
+
+    async fn renew_certificate(&self) -> Result<(), Error> {
+        let (home, peer) = (&self.home, self.host.peer.clone());
+        if self.host.role.votes() {
+            pki::certify_self(home, &peer, self.host.store == Some(StoreKind::Managed))?;
+        } else {
+            let application = Application {
+                secret: String::new(),
+                peer,
+                public_key: pki::public_key(home, pki::HOST)?,
+            };
+            let answer = self.ask_controls(&Call::post(RENEW, &application), LOOKING).await;
+            let certificate: String =
+                decode(&answer.ok_or("none answers").or_cannot("reach a control host")??)?;
+            home.write(&format!("{}.pem", pki::HOST), &certificate)?;
+        }
+        self.tls.reload(home)
+    }
+}

@@ -1,0 +1,106 @@
+//! Reads an instance's logs, on whichever host holds them.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
+
+use drover_api::{LogQuery, Logs};
+use drover_model::{ErrorKind, InstanceId, ResourceName};
+
+use super::relay::{LOOKING, MOST_HOPS};
+use super::{Asked, Reply, reply};
+use crate::OrCannot;
+
+/// The most that one answer takes from one log.
+const WINDOW: u64 = 1 << 20;
+
+pub async fn read(asked: Asked) -> Reply {
+    let (app, query): (_, LogQuery) = (&asked.app, asked.query()?);
+    if query.host == app.host.peer.name {
+        let folder =
+            app.drivers.log_dir(&InstanceId { service: query.service, number: query.number });
+        let logs =
+            tokio::task::spawn_blocking(move || read_folder(&folder, &query.cursor, query.lines));
+        return reply(&logs.await.or_cannot("read the logs")?.or_cannot("read the logs")?);
+    }
+    let host = query.host.clone();
+    let answer = match app
+        .core
+        .look(move |node, now| Some(node.inspect(now)?.member(&host)?.0.clone()))
+        .await?
+    {
+        Some(peer) if asked.hops < MOST_HOPS => {
+            app.call(&peer, &asked.as_call(), asked.hops, LOOKING).await.ok()
+        }
+        None if !app.host.role.votes() => app.ask_controls(&asked.as_call(), LOOKING).await,
+        _ => None,
+    };
+    let unreachable =
+        || ErrorKind::Failed.because(format!("cannot reach {}, which holds the logs", query.host));
+    Ok(answer.ok_or_else(unreachable)??.into())
+}
+
+/// The cursor lists where each log was left, as `resource:offset,...`.
+fn read_folder(folder: &Path, cursor: &str, lines: usize) -> io::Result<Logs> {
+    let places = cursor.split(',').filter_map(|place| place.split_once(':'));
+    let places: BTreeMap<&str, u64> =
+        places.filter_map(|(name, offset)| Some((name, offset.parse().ok()?))).collect();
+    let names = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
+    let mut resources: Vec<ResourceName> =
+        names.filter_map(|name| name.to_str()?.strip_suffix(".log")?.parse().ok()).collect();
+    resources.sort();
+    let mut logs = Logs::default();
+    for resource in resources {
+        let (text, end) = read_file(
+            &folder.join(format!("{resource}.log")),
+            places.get(resource.as_str()).copied(),
+        )?;
+        let skipped = if places.contains_key(resource.as_str()) {
+            0
+        } else {
+            text.lines().count().saturating_sub(lines)
+        };
+        logs.lines
+            .extend(text.lines().skip(skipped).map(|line| (resource.clone(), line.to_owned())));
+        logs.cursor += &format!("{resource}:{end},");
+    }
+    Ok(logs)
+}
+
+fn read_file(path: &Path, place: Option<u64>) -> io::Result<(String, u64)> {
+    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    let length = file.metadata()?.len();
+    // A log that has shrunk was rotated.
+    let start =
+        place.map_or(length.saturating_sub(WINDOW), |place| if place > length { 0 } else { place });
+    file.seek(SeekFrom::Start(start))?;
+    file.take(WINDOW).read_to_end(&mut bytes)?;
+    // A follower waits for the rest of a line, unless the line fills the window.
+    let whole_lines = bytes.iter().rposition(|byte| *byte == b'\n').map(|last| last + 1);
+    if place.is_some() && (whole_lines.is_some() || (bytes.len() as u64) < WINDOW) {
+        bytes.truncate(whole_lines.unwrap_or(0));
+    }
+    Ok((String::from_utf8_lossy(&bytes).into_owned(), start + bytes.len() as u64))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_follower_gets_each_whole_line_once_across_a_rotation() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut cursor = String::new();
+        let mut after_writing = |text: &str| {
+            fs::write(folder.path().join("web.log"), text).unwrap();
+            let logs = read_folder(folder.path(), &cursor, 2).unwrap();
+            cursor = logs.cursor;
+            logs.lines.into_iter().map(|(_, line)| line).collect::<Vec<_>>()
+        };
+        assert_eq!(after_writing("a\nb\nc\n"), ["b", "c"]);
+        assert_eq!(after_writing("a\nb\nc\nd\nha"), ["d"]);
+        assert_eq!(after_writing("a\nb\nc\nd\nhalf\n"), ["half"]);
+        assert_eq!(after_writing("new\n"), ["new"]);
+    }
+}

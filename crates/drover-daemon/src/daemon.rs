@@ -1,0 +1,202 @@
+//! The daemon: sets everything up, then feeds inputs to the core until it is told to stop.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_api::{SOCKET, SocketPath};
+use drover_core::guard::ToGuard;
+use drover_core::{Effect, Identity, Input, Moment, Node, Roster};
+use drover_model::{Error, ErrorKind, HostName, Receipt, Submission};
+use tokio::runtime::Handle;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::api::App;
+use crate::effects::{self, Effects};
+use crate::frame::{self, Frame};
+use crate::home::{self, GUARD_SOCKET, Home, ROSTER};
+use crate::links::Uplinks;
+use crate::store::Records;
+use crate::tls::Tls;
+use crate::{OrCannot, StoreKind, guard_link, listen, receive_until, turn_now};
+
+/// Inputs taken in one turn, so that a flood of them delays no heartbeat.
+const BATCH: usize = 256;
+
+type Look = Box<dyn FnOnce(&Node, Moment) + Send>;
+
+pub enum Message {
+    Input(Input),
+    Look(Look),
+    Submit(Submission, oneshot::Sender<Result<Receipt, Error>>),
+    Linked(HostName, mpsc::Sender<Frame>),
+    Stop,
+}
+
+/// The way to reach the core from any thread.
+#[derive(Clone)]
+pub struct Core(mpsc::UnboundedSender<Message>);
+
+impl Core {
+    pub fn send(&self, message: Message) {
+        let _ = self.0.send(message);
+    }
+
+    pub fn input(&self, input: Input) {
+        self.send(Message::Input(input));
+    }
+
+    pub async fn look<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Node, Moment) -> T + Send + 'static,
+    ) -> Result<T, Error> {
+        let (reply, answer) = oneshot::channel();
+        self.send(Message::Look(Box::new(move |node, now| drop(reply.send(look(node, now))))));
+        answer.await.map_err(stopping)
+    }
+
+    pub async fn submit(&self, submission: Submission) -> Result<Receipt, Error> {
+        let (reply, answer) = oneshot::channel();
+        self.send(Message::Submit(submission, reply));
+        answer.await.map_err(stopping)?
+    }
+}
+
+fn stopping(_: oneshot::error::RecvError) -> Error {
+    ErrorKind::Unavailable.because("the daemon is stopping")
+}
+
+/// Call on a single-threaded runtime, which becomes the core's.
+pub async fn run(home: Home) -> Result<(), Error> {
+    let work = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()
+        .or_cannot("start threads")?;
+    let ended = serve(home, work.handle().clone()).await;
+    work.shutdown_background();
+    ended
+}
+
+async fn serve(home: Home, work: Handle) -> Result<(), Error> {
+    let (host, roster): (_, Roster) = (home.host()?, home.load(ROSTER)?);
+    let _lock = home.lock("daemon")?;
+    let (me, tls) = (&host.peer, Tls::load(&home, &host.peer)?);
+    let (sender, inbox) = mpsc::unbounded_channel();
+    let (core, run_dir, drivers) = (Core(sender), home.run_dir()?, home.drivers(me)?);
+    let earlier_boots = std::fs::read_dir(home.run_root())
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    earlier_boots.filter(|dir| *dir != run_dir).for_each(|dir| drop(std::fs::remove_dir_all(dir)));
+
+    let app =
+        Arc::new(App::new(home.clone(), host.clone(), tls.clone(), drivers.clone(), core.clone()));
+    for address in me.addresses.iter().map(|&ip| SocketAddr::new(ip, me.port)) {
+        let listener = listen::bind(address).or_cannot(format_args!("listen on {address}"))?;
+        tokio::spawn(listen::network(listener, app.clone(), work.clone()));
+    }
+    let records = {
+        let _within = work.enter();
+        let records = host
+            .store
+            .as_ref()
+            .map(|kind| Records::open(&home, kind, me, &roster, &core))
+            .transpose()?;
+        let listener = SocketPath::new(&home.dir, SOCKET).and_then(|path| path.listen());
+        tokio::spawn(listen::local(listener.or_cannot("listen on the local socket")?, app.clone()));
+        tokio::spawn(app.keep_certificate_fresh());
+        records
+    };
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signal, core) = (signal(kind).or_cannot("handle signals")?, core.clone());
+        tokio::spawn(async move { signal.recv().await.map(|()| core.send(Message::Stop)) });
+    }
+    let (guard, to_guard) = frame::queue();
+    let socket = SocketPath::new(&home.dir, GUARD_SOCKET).or_cannot("open the state folder")?;
+    let program = std::env::current_exe().or_cannot("find this program")?;
+    let guard_link = tokio::spawn(guard_link::keep(
+        home.clone(),
+        socket,
+        program,
+        to_guard,
+        core.clone(),
+        work.clone(),
+    ));
+
+    let memory_file = run_dir.join("agent.json");
+    let memory =
+        std::fs::read_to_string(&memory_file).ok().and_then(|text| home::from_json(&text).ok());
+    let identity = Identity {
+        peer: me.clone(),
+        role: host.role,
+        boot: home.boot()?,
+        facts: drover_host::facts(),
+        founder: roster.controls.is_empty(),
+        shared_store: host.store != Some(StoreKind::Embedded),
+    };
+    let delivering = core.clone();
+    let mut uplinks = Uplinks::new(me.clone(), tls, move |from, message| {
+        delivering.input(Input::Down { from, message })
+    });
+    uplinks.follow(Some(&roster));
+    tracing::info!(
+        "{} runs as {}, from {}",
+        me.name,
+        drover_model::word(&host.role),
+        home.dir.display()
+    );
+    let effects = Effects {
+        memory: effects::memory_writer(&work, memory_file, core.clone()),
+        roster: effects::roster_writer(&work, home.clone()),
+        downlinks: Default::default(),
+        waiting: Default::default(),
+        tasks: Default::default(),
+        host,
+        core,
+        work,
+        drivers,
+        records,
+        uplinks,
+        guard,
+    };
+    drive(Node::new(identity, roster, memory, turn_now::<()>().now), inbox, effects).await;
+    let _ = tokio::time::timeout(Duration::from_secs(1), guard_link).await;
+    let _ = std::fs::remove_file(home.path(SOCKET));
+    tracing::info!("the daemon has stopped; its services go on running");
+    Ok(())
+}
+
+async fn drive(mut node: Node, mut inbox: mpsc::UnboundedReceiver<Message>, mut effects: Effects) {
+    let (mut tickets, mut first) = (0, None);
+    loop {
+        let (mut turn, mut looks) = (turn_now(), Vec::new());
+        for message in
+            first.into_iter().chain(std::iter::from_fn(|| inbox.try_recv().ok())).take(BATCH)
+        {
+            // A message that came during this turn must not look older than it is.
+            turn.now = Moment(drover_host::uptime());
+            match message {
+                Message::Input(input) => node.take(&mut turn, input),
+                Message::Look(look) => looks.push(look),
+                Message::Submit(submission, reply) => {
+                    tickets += 1;
+                    effects.waiting.insert(tickets, reply);
+                    node.take(&mut turn, Input::Submit { ticket: tickets, submission });
+                }
+                Message::Linked(host, link) => {
+                    let links = effects.downlinks.entry(host).or_default();
+                    links.retain(|link| !link.is_closed());
+                    links.push(link);
+                }
+                Message::Stop => return effects.perform(Effect::ToGuard(ToGuard::Leaving)),
+            }
+        }
+        node.advance(&mut turn);
+        turn.effects.into_iter().for_each(|effect| effects.perform(effect));
+        looks.into_iter().for_each(|look| look(&node, turn.now));
+        first = receive_until(&mut inbox, turn.wake).await;
+    }
+}

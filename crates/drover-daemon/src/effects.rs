@@ -1,0 +1,149 @@
+//! Carries out the core's effects. Each returns at once: what takes time goes to the work runtime,
+//! and comes back as an input.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use drover_core::{Effect, Input, Memory, Roster, Ticket};
+use drover_host::Drivers;
+use drover_model::{Action, Epoch, Error, HostName, Outcome, Receipt, ResourceName, Task};
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, oneshot, watch};
+
+use crate::daemon::Core;
+use crate::frame::{self, Frame};
+use crate::home::{self, Home, HostFile, ROSTER};
+use crate::links::Uplinks;
+use crate::store::Records;
+
+pub struct Effects {
+    pub host: HostFile,
+    pub core: Core,
+    pub work: Handle,
+    pub drivers: Drivers,
+    pub records: Option<Arc<Records>>,
+    pub uplinks: Uplinks,
+    /// The links that other hosts have opened to this one.
+    pub downlinks: HashMap<HostName, Vec<mpsc::Sender<Frame>>>,
+    pub guard: mpsc::Sender<Frame>,
+    pub memory: watch::Sender<Option<(Ticket, Memory)>>,
+    pub roster: watch::Sender<Option<Roster>>,
+    pub waiting: HashMap<Ticket, oneshot::Sender<Result<Receipt, Error>>>,
+    /// The latest task of each resource, which goes on to watch its process.
+    pub tasks: BTreeMap<(Epoch, ResourceName), tokio::task::AbortHandle>,
+}
+
+impl Effects {
+    pub fn perform(&mut self, effect: Effect) {
+        let (core, me) = (self.core.clone(), &self.host.peer);
+        match effect {
+            Effect::ToControls(message) => {
+                self.uplinks.send(&message);
+                if self.host.role.votes() {
+                    core.input(Input::Up { from: me.name.clone(), link: None, message });
+                }
+            }
+            Effect::ToAgent(host, message) if host == me.name => {
+                core.input(Input::Down { from: host, message })
+            }
+            Effect::ToAgent(host, message) => {
+                let (links, frame) =
+                    (self.downlinks.entry(host).or_default(), frame::encode(&message));
+                links.retain(|link| link.try_send(frame.clone()).is_ok() || !link.is_closed());
+            }
+            Effect::ToGuard(message) => drop(self.guard.try_send(frame::encode(&message))),
+            Effect::Roster(roster) => {
+                self.uplinks.follow(Some(&roster));
+                let _within = self.work.enter();
+                self.records.iter().for_each(|records| records.use_roster(me, &roster));
+                self.roster.send_replace(Some(roster));
+            }
+            Effect::Commit(transaction) => {
+                if let Some(records) = self.records.clone() {
+                    self.work.spawn(async move {
+                        core.input(Input::Committed(records.commit(transaction).await))
+                    });
+                }
+            }
+            Effect::Perform(task) => {
+                let key = (task.epoch, task.resource.name.clone());
+                self.tasks.remove(&key).inspect(|earlier| earlier.abort());
+                self.tasks.retain(|_, task| !task.is_finished());
+                self.tasks.insert(
+                    key,
+                    self.work.spawn(act(self.drivers.clone(), *task, core)).abort_handle(),
+                );
+            }
+            Effect::Switch(task) => drop(self.work.spawn(async move {
+                let result = drover_host::switch_power(&task).await;
+                core.input(Input::Switched { host: task.host, power: task.power, result });
+            })),
+            Effect::Place { ticket, problem } => {
+                self.work.spawn_blocking(move || {
+                    core.input(Input::Placed { ticket, answer: drover_place::solve(&problem) })
+                });
+            }
+            Effect::Remember { ticket, memory } => {
+                drop(self.memory.send_replace(Some((ticket, memory))))
+            }
+            Effect::Reply { ticket, result } => {
+                drop(self.waiting.remove(&ticket).map(|caller| caller.send(result)))
+            }
+        }
+    }
+}
+
+async fn act(drivers: Drivers, task: Task, core: Core) {
+    let (epoch, action, outcome) = (task.epoch, task.action, drivers.perform(&task).await);
+    let (running, failure) = (
+        outcome == Outcome::Up && action != Action::Probe,
+        match &outcome {
+            Outcome::Failed(failure) => Some(failure.summary.clone()),
+            _ => None,
+        },
+    );
+    core.input(Input::Performed { epoch, action, outcome });
+    failure.inspect(|why| {
+        tracing::warn!("{action} of {} in {} failed: {why}", task.resource.name, task.instance)
+    });
+    if running {
+        drivers.exited(&task).await;
+        core.input(Input::Exited(epoch));
+    }
+}
+
+/// Writes each latest value in turn, skipping those that a slow disk lets pile up.
+fn keep_written<T: Clone + Send + Sync + 'static>(
+    work: &Handle,
+    write: impl Fn(T) + Send + Sync + 'static,
+) -> watch::Sender<Option<T>> {
+    let ((sender, mut latest), write) = (watch::channel(None::<T>), Arc::new(write));
+    work.spawn(async move {
+        while latest.changed().await.is_ok() {
+            let (value, write) = (latest.borrow_and_update().clone(), write.clone());
+            let _ = tokio::task::spawn_blocking(move || value.map(&*write)).await;
+        }
+    });
+    sender
+}
+
+pub fn memory_writer(
+    work: &Handle,
+    path: PathBuf,
+    core: Core,
+) -> watch::Sender<Option<(Ticket, Memory)>> {
+    keep_written(work, move |(ticket, memory)| {
+        // It is void after a reboot, so it need not reach the disk.
+        let written = home::replace(&path, home::to_json(&memory).as_bytes(), false);
+        core.input(Input::Remembered(
+            written.map(|()| ticket).map_err(|error| format!("{}: {error}", path.display())),
+        ));
+    })
+}
+
+pub fn roster_writer(work: &Handle, home: Home) -> watch::Sender<Option<Roster>> {
+    keep_written(work, move |roster| {
+        drop(home.save(ROSTER, &roster).inspect_err(|error| tracing::error!("{error}")))
+    })
+}

@@ -1,0 +1,207 @@
+//! `init` and `join`: writing a host's state folder, and the token that lets a newcomer in.
+//!
+//! Everything that can be checked is checked before a token is spent, and the file that makes the
+//! folder a host's is written last.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::path::PathBuf;
+
+use drover_api::{Call, decode};
+use drover_core::Roster;
+use drover_model::{Cluster, Error, ErrorKind, HostName, Peer, Role, Span, Spec};
+use serde::{Deserialize, Serialize};
+
+use crate::crypto::{Sealer, from_text, random_id, to_text};
+use crate::home::{HOST, Home, HostFile, ROSTER, StoreKind};
+use crate::{OrCannot, pki, tls};
+
+pub const JOIN: &str = "/v1/join";
+const TOKEN_PREFIX: &str = "drover1.";
+
+pub struct Newcomer {
+    pub name: HostName,
+    pub addresses: Vec<IpAddr>,
+    pub port: u16,
+}
+
+pub struct Founding {
+    pub role: Role,
+    pub store: StoreKind,
+    /// The CA, certificate and key for an existing etcd.
+    pub store_tls: Option<[PathBuf; 3]>,
+    pub fail_after: Option<Span>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct JoinToken {
+    pub pin: String,
+    pub secret: String,
+    pub controls: Vec<SocketAddr>,
+    /// The newcomer will run an etcd member.
+    pub etcd: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Application {
+    /// The token's secret. A renewal has none: its caller shows a certificate.
+    pub secret: String,
+    pub peer: Peer,
+    pub public_key: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Welcome {
+    pub host: HostFile,
+    pub roster: Roster,
+    /// Files for the state folder, by their names there.
+    pub files: BTreeMap<String, String>,
+}
+
+impl JoinToken {
+    pub fn encode(&self) -> String {
+        let fields = (&self.pin, &self.secret, &self.controls, self.etcd);
+        format!("{TOKEN_PREFIX}{}", to_text(&serde_json::to_vec(&fields).unwrap_or_default()))
+    }
+
+    fn decode(text: &str) -> Result<Self, Error> {
+        let bytes = text.trim().strip_prefix(TOKEN_PREFIX).and_then(from_text);
+        let wrong = || {
+            ErrorKind::BadInput
+                .because("that is not a join token")
+                .help("copy all that `drover token` printed")
+        };
+        bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).ok_or_else(wrong)
+    }
+}
+
+/// The files that every control host shares, and that no agent may see.
+pub fn control_files(store: &StoreKind) -> Vec<String> {
+    let of_store: &[_] = match store {
+        StoreKind::Embedded => &[],
+        StoreKind::Managed => &[(pki::STORE_CA, "pem"), (pki::STORE_CA, "key")],
+        StoreKind::External { urls, .. } if !urls.iter().any(|url| url.starts_with("https:")) => {
+            &[]
+        }
+        StoreKind::External { .. } => {
+            &[(pki::STORE_CA, "pem"), (pki::STORE, "pem"), (pki::STORE, "key")]
+        }
+    };
+    let files = of_store
+        .iter()
+        .chain(&[(pki::CLUSTER_CA, "key")])
+        .map(|(name, kind)| format!("{name}.{kind}"));
+    files.chain([pki::SECRETS_KEY.to_owned()]).collect()
+}
+
+fn prepare(home: &Home, newcomer: Newcomer, etcd: bool) -> Result<Peer, Error> {
+    let Newcomer { name, addresses, port } = newcomer;
+    let bad = |why: String| ErrorKind::BadInput.because(why);
+    if home.holds_a_host() {
+        let error =
+            ErrorKind::Refused.because(format!("{} already holds a host", home.dir.display()));
+        return Err(
+            error.help("run `drover daemon` to start it, or name another folder with --dir")
+        );
+    } else if !(1..=u16::MAX - 2).contains(&port) {
+        return Err(bad(format!("{port} cannot be the first of Drover's three ports")));
+    } else if etcd && addresses.is_empty() {
+        return Err(bad("etcd needs an address to listen on".into()).help("add `--address IP`"));
+    } else if etcd {
+        drover_store::find_etcd().map_err(|error| ErrorKind::Failed.because(error))?;
+    }
+    let mut held = Vec::new();
+    for (&ip, offset) in addresses
+        .iter()
+        .flat_map(|ip| (0..if etcd { 3 } else { 1 }).map(move |offset| (ip, offset)))
+    {
+        let address = SocketAddr::new(ip, port + offset);
+        let unusable = |why: String| {
+            bad(format!("cannot listen on {address}: {why}"))
+                .help("give each --address once, as one of this host's own, with a free --port")
+        };
+        if ip.is_unspecified() || ip.is_multicast() {
+            return Err(unusable("other hosts could not reach this one there".into()));
+        }
+        held.push(TcpListener::bind(address).map_err(|error| unusable(error.to_string()))?);
+    }
+    home.create()?;
+    pki::create_key(home, pki::HOST)?;
+    Ok(Peer { name, id: random_id().parse().or_cannot("make a host id")?, addresses, port })
+}
+
+fn finish(home: &Home, host: HostFile, roster: &Roster) -> Result<HostFile, Error> {
+    let managed = host.store == Some(StoreKind::Managed);
+    if managed {
+        pki::create_key(home, pki::STORE)?;
+    }
+    if host.role.votes() {
+        pki::certify_self(home, &host.peer, managed)?;
+    }
+    home.save(ROSTER, roster)?;
+    home.save(HOST, &host).map(|()| host)
+}
+
+pub fn init(home: &Home, newcomer: Newcomer, founding: Founding) -> Result<HostFile, Error> {
+    let Founding { role, store, store_tls, fail_after } = founding;
+    let settings = Cluster { fail_after, ..Cluster::default() };
+    if let Some(flaw) = Spec::Cluster(settings.clone()).flaws().pop() {
+        return Err(ErrorKind::BadInput.because(flaw.message).help(flaw.help));
+    }
+    let mut given = Vec::new();
+    if let StoreKind::External { urls, prefix } = &store {
+        let tls = store_tls.clone().map(|[ca, cert, key]| drover_store::TlsFiles { ca, cert, key });
+        let config =
+            drover_store::EtcdConfig { endpoints: urls.clone(), prefix: prefix.clone(), tls };
+        drover_store::Etcd::new(config).map_err(|error| ErrorKind::BadInput.because(error))?;
+        for path in store_tls.iter().flatten() {
+            given.push(
+                std::fs::read_to_string(path).or_cannot(format_args!("read {}", path.display()))?,
+            );
+        }
+    }
+    let peer = prepare(home, newcomer, store == StoreKind::Managed)?;
+    control_files(&store).iter().zip(given).try_for_each(|(name, text)| home.write(name, &text))?;
+    pki::create_authority(home, pki::CLUSTER_CA)?;
+    if store == StoreKind::Managed {
+        pki::create_authority(home, pki::STORE_CA)?;
+    }
+    home.write(pki::SECRETS_KEY, &Sealer::new_key())?;
+    finish(
+        home,
+        HostFile { peer, role, store: Some(store) },
+        &Roster { controls: Vec::new(), settings },
+    )
+}
+
+pub async fn join(home: &Home, token: &str, newcomer: Newcomer) -> Result<HostFile, Error> {
+    let token = JoinToken::decode(token)?;
+    let peer = prepare(home, newcomer, token.etcd)?;
+    let call = Call::post(
+        JOIN,
+        &Application { secret: token.secret, peer, public_key: pki::public_key(home, pki::HOST)? },
+    );
+    let mut failures = Vec::new();
+    for control in token.controls {
+        let exchange = async { call.send(tls::dial_pinned(&token.pin, control).await?).await };
+        match exchange.await {
+            Ok(Err(error)) if error.kind == ErrorKind::Unavailable => {
+                failures.push(format!("{control}: {error}"))
+            }
+            Err(error) => failures.push(format!("{control}: {error}")),
+            Ok(answer) => {
+                let Welcome { host, roster, files } = decode(&answer?)?;
+                let mut names =
+                    vec![format!("{}.pem", pki::CLUSTER_CA), format!("{}.pem", pki::HOST)];
+                names.extend(host.store.iter().flat_map(control_files));
+                names.iter().try_for_each(|name| {
+                    home.write(name, files.get(name).map_or("", String::as_str))
+                })?;
+                return finish(home, host, &roster);
+            }
+        }
+    }
+    let error = ErrorKind::Unavailable
+        .because(format!("no control host let this one in: {}", failures.join("; ")));
+    Err(error.help("check that their daemons run and that this host can reach them"))
+}

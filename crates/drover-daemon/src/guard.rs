@@ -1,0 +1,121 @@
+//! The guard process: runs the core's guard against the daemon's socket, the links, the drivers
+//! and the watchdog device.
+
+use std::sync::Arc;
+
+use drover_api::SocketPath;
+use drover_core::guard::{Effect, Guard, Input};
+use drover_core::{Down, Up};
+use drover_host::WatchdogDevice;
+use drover_model::Error;
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::net::UnixListener;
+use tokio::sync::{mpsc, watch};
+
+use crate::frame::{self, Frame};
+use crate::home::{GUARD_SOCKET, Home, ROSTER, spawn_and_reap};
+use crate::links::Uplinks;
+use crate::tls::Tls;
+use crate::{OrCannot, receive_until, turn_now};
+
+/// The daemon that is connected now.
+type Daemon = Option<(Option<Pid>, mpsc::Sender<Frame>)>;
+
+/// With `supervised`, a service manager restarts the daemon, and the guard does not.
+pub async fn run(home: Home, supervised: bool) -> Result<(), Error> {
+    let _lock = home.lock("guard")?;
+    let (me, program) =
+        (home.host()?.peer, std::env::current_exe().or_cannot("find this program")?);
+    let (drivers, tls) = (home.drivers(&me)?, Tls::load(&home, &me)?);
+    let mut guard = Guard::new(home.boot()?, home.load(ROSTER)?, turn_now::<()>().now);
+
+    let (sender, mut inbox) = mpsc::unbounded_channel();
+    let tell = Arc::new(move |input| drop(sender.send(input)));
+    let (connected, daemon) = watch::channel(Daemon::None);
+    let listener = SocketPath::new(&home.dir, GUARD_SOCKET)
+        .and_then(|path| path.listen())
+        .or_cannot("listen for the daemon")?;
+    tokio::spawn(attend(listener, connected, tell.clone()));
+    let acked = tell.clone();
+    let mut links = Uplinks::new(me, tls.clone(), move |from, message| {
+        if let Down::Ack(ack) = message {
+            acked(Input::Ack(from, ack));
+        }
+    });
+
+    let (mut device, mut input) = (None::<WatchdogDevice>, None);
+    loop {
+        let mut turn = turn_now();
+        input
+            .into_iter()
+            .chain(std::iter::from_fn(|| inbox.try_recv().ok()))
+            .for_each(|input| guard.take(&mut turn, input));
+        guard.advance(&mut turn);
+        for effect in turn.effects {
+            match effect {
+                Effect::Tell(cover) => daemon
+                    .borrow()
+                    .iter()
+                    .for_each(|(_, queue)| drop(queue.try_send(frame::encode(&cover)))),
+                Effect::StandIn(roster) => {
+                    // The daemon may have renewed the certificate. If it cannot be read, the old one serves.
+                    let (tls, home) = (tls.clone(), home.clone());
+                    std::thread::spawn(move || tls.reload(&home));
+                    links.follow(roster.as_ref());
+                }
+                Effect::Beat(beat) => links.send(&Up::Beat(beat)),
+                Effect::Arm(watchdog) => {
+                    // A device opens only once at a time.
+                    device.take().map(WatchdogDevice::disarm);
+                    let result = WatchdogDevice::arm(&watchdog).map(|armed| device = Some(armed));
+                    tell(Input::Armed(watchdog, result));
+                }
+                Effect::Feed => device.iter_mut().for_each(|device| drop(device.feed())),
+                Effect::Disarm => drop(device.take().map(WatchdogDevice::disarm)),
+                Effect::Perform(task) => {
+                    let (drivers, tell) = (drivers.clone(), tell.clone());
+                    tokio::spawn(async move {
+                        let outcome = drivers.perform(&task).await;
+                        tell(Input::Performed(task.epoch));
+                        tracing::warn!(
+                            "the lease of {} ran out; stopping {}: {outcome:?}",
+                            task.instance,
+                            task.resource.name
+                        );
+                    });
+                }
+                Effect::Kill => daemon
+                    .borrow()
+                    .iter()
+                    .flat_map(|(pid, _)| *pid)
+                    .for_each(|pid| _ = kill_process(pid, Signal::KILL)),
+                // Whoever removed the state folder wants neither of us back.
+                Effect::Revive if !home.holds_a_host() && device.is_none() => return Ok(()),
+                Effect::Revive if supervised => {}
+                Effect::Revive => spawn_and_reap(home.detached(&program, "daemon")),
+                Effect::Exit => return Ok(()),
+            }
+        }
+        input = receive_until(&mut inbox, turn.wake).await;
+    }
+}
+
+/// Serves one daemon after another. The daemon's lock keeps there from being two.
+async fn attend(
+    listener: UnixListener,
+    connected: watch::Sender<Daemon>,
+    tell: Arc<impl Fn(Input)>,
+) {
+    let own = rustix::process::geteuid().as_raw();
+    while let Ok((stream, _)) = listener.accept().await {
+        let Some(caller) = stream.peer_cred().ok().filter(|caller| caller.uid() == own) else {
+            continue;
+        };
+        let (queue, mut outgoing) = frame::queue();
+        connected.send_replace(Some((caller.pid().and_then(Pid::from_raw), queue)));
+        tell(Input::DaemonConnected);
+        let _ = frame::pump(stream, &mut outgoing, |message| tell(Input::Daemon(message))).await;
+        connected.send_replace(None);
+        tell(Input::DaemonGone);
+    }
+}

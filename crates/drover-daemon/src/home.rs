@@ -1,0 +1,207 @@
+//! The state folder: what is in it, and how it is written so that a crash leaves no half file.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use drover_host::{Drivers, Site};
+use drover_model::{Boot, Error, ErrorKind, Peer, Role};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::OrCannot;
+
+pub const DEFAULT_DIR: &str = "/var/lib/drover";
+
+/// Written last by `init` and `join`: a folder without it holds no host.
+pub const HOST: &str = "host.json";
+pub const ROSTER: &str = "roster.json";
+pub const GUARD_SOCKET: &str = "guard.sock";
+
+const FORMAT: u32 = 1;
+const LONGEST_LOG: u64 = 10 << 20;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HostFile {
+    pub peer: Peer,
+    pub role: Role,
+    /// Absent on a host that is only an agent.
+    pub store: Option<StoreKind>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StoreKind {
+    Embedded,
+    /// An etcd member on each control host, which Drover runs.
+    Managed,
+    External {
+        urls: Vec<String>,
+        prefix: String,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    format: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+#[derive(Clone, Debug)]
+pub struct Home {
+    pub dir: PathBuf,
+    /// Stands in for the kernel's boot id, for hosts that are only simulated by `run`.
+    pub boot: Option<Boot>,
+}
+
+impl Home {
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir.join(name)
+    }
+
+    pub fn create(&self) -> Result<(), Error> {
+        make_private_dir(&self.dir).or_cannot(format_args!("make {}", self.dir.display()))
+    }
+
+    pub fn holds_a_host(&self) -> bool {
+        self.path(HOST).exists()
+    }
+
+    pub fn host(&self) -> Result<HostFile, Error> {
+        if let Ok(false) = self.path(HOST).try_exists() {
+            let error =
+                ErrorKind::BadInput.because(format!("{} holds no host", self.dir.display()));
+            return Err(error
+                .help("run `drover init` or `drover join` first, or name the folder with --dir"));
+        }
+        self.load(HOST)
+    }
+
+    pub fn read(&self, name: &str) -> Result<String, Error> {
+        fs::read_to_string(self.path(name))
+            .or_cannot(format_args!("read {}", self.path(name).display()))
+    }
+
+    pub fn write(&self, name: &str, text: &str) -> Result<(), Error> {
+        replace(&self.path(name), text.as_bytes(), true)
+            .or_cannot(format_args!("write {}", self.path(name).display()))
+    }
+
+    pub fn load<T: DeserializeOwned>(&self, name: &str) -> Result<T, Error> {
+        from_json(&self.read(name)?).or_cannot(format_args!("read {}", self.path(name).display()))
+    }
+
+    pub fn save(&self, name: &str, content: &impl Serialize) -> Result<(), Error> {
+        self.write(name, &to_json(content))
+    }
+
+    /// Makes this process the only one of its kind, for as long as the file stays open.
+    pub fn lock(&self, kind: &str) -> Result<File, Error> {
+        let (name, mut options) = (format!("{kind}.pid"), OpenOptions::new());
+        let opened = options.create(true).write(true).truncate(false).open(self.path(&name));
+        let mut file = opened.or_cannot(format_args!("open {}", self.path(&name).display()))?;
+        if let Err(TryLockError::WouldBlock) = file.try_lock() {
+            let pid = self.read(&name).unwrap_or_default();
+            return Err(ErrorKind::Refused.because(format!(
+                "`drover {kind}` already runs in {}, with pid {}",
+                self.dir.display(),
+                pid.trim()
+            )));
+        }
+        // The pid is for people; a full disk must not keep the process from running.
+        let _ = file.set_len(0).and_then(|()| writeln!(file, "{}", std::process::id()));
+        Ok(file)
+    }
+
+    pub fn boot(&self) -> Result<Boot, Error> {
+        self.boot.clone().map_or_else(|| drover_host::boot_id().or_cannot("read the boot id"), Ok)
+    }
+
+    /// Holds what matters for one boot only. A system's is in memory, beyond slow or full disks.
+    pub fn run_root(&self) -> PathBuf {
+        if self.dir == Path::new(DEFAULT_DIR) { "/run/drover".into() } else { self.path("run") }
+    }
+
+    pub fn run_dir(&self) -> Result<PathBuf, Error> {
+        let dir = self.run_root().join(self.boot()?.as_str());
+        make_private_dir(&dir).or_cannot(format_args!("make {}", dir.display())).map(|()| dir)
+    }
+
+    pub fn drivers(&self, peer: &Peer) -> Result<Drivers, Error> {
+        let (host, address, group) =
+            (peer.name.clone(), peer.addresses.first().copied(), peer.id.to_string());
+        Ok(Drivers::new(Site {
+            host,
+            address,
+            run_dir: self.run_dir()?,
+            log_dir: self.path("log"),
+            group,
+        }))
+    }
+
+    /// A command that runs `drover KIND` for this folder, apart from the caller, with a log file.
+    pub fn detached(&self, program: &Path, kind: &str) -> Command {
+        let (mut command, log) = (Command::new(program), self.path(&format!("{kind}.log")));
+        command.arg(kind).arg("--dir").arg(&self.dir).stdin(Stdio::null()).stdout(Stdio::null());
+        command.args(self.boot.iter().flat_map(|boot| ["--boot", boot.as_str()]));
+        if fs::metadata(&log).is_ok_and(|file| file.len() > LONGEST_LOG) {
+            let _ = fs::rename(&log, log.with_extension("log.1"));
+        }
+        command.stderr(
+            OpenOptions::new()
+                .create(true)
+                .append(true)
+                .open(log)
+                .map_or(Stdio::null(), Stdio::from),
+        );
+        drover_host::detach(&mut command);
+        command
+    }
+}
+
+/// Starts the command, and reaps it whenever it ends.
+pub fn spawn_and_reap(mut command: Command) {
+    std::thread::spawn(move || {
+        if let Err(error) = command.status() {
+            tracing::error!("cannot start {}: {error}", command.get_program().display());
+        }
+    });
+}
+
+pub fn to_json(content: &impl Serialize) -> String {
+    serde_json::to_string(&Versioned { format: FORMAT, content }).unwrap_or_default() + "\n"
+}
+
+pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    #[derive(Deserialize)]
+    struct Header {
+        format: u32,
+    }
+    match serde_json::from_str(text).map_err(|error| error.to_string())? {
+        Header { format: FORMAT } => serde_json::from_str(text).map_err(|error| error.to_string()),
+        Header { format } => Err(format!("it has format {format}, which needs a newer Drover")),
+    }
+}
+
+fn make_private_dir(dir: &Path) -> io::Result<()> {
+    dir.parent().map(fs::create_dir_all).transpose()?;
+    DirBuilder::new().recursive(true).mode(0o700).create(dir)
+}
+
+/// Replaces the file whole. Only a `durable` one is sure to survive a power cut.
+pub fn replace(path: &Path, bytes: &[u8], durable: bool) -> io::Result<()> {
+    let (folder, draft) =
+        (path.parent().unwrap_or(Path::new(".")), path.with_added_extension("new"));
+    make_private_dir(folder)?;
+    let mut file =
+        OpenOptions::new().create(true).write(true).truncate(true).mode(0o600).open(&draft)?;
+    file.write_all(bytes)?;
+    if durable {
+        file.sync_all()?;
+    }
+    fs::rename(draft, path)?;
+    if durable { File::open(folder)?.sync_all() } else { Ok(()) }
+}

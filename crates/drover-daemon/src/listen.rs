@@ -1,0 +1,109 @@
+//! Accepts connections, and gives each caller what its credentials allow: the local socket and
+//! members get the API, members may open a link, and a stranger can only ask to join.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_core::Input;
+use drover_model::Peer;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener};
+use tokio::runtime::Handle;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{sleep, timeout};
+
+use crate::api::{App, Caller};
+use crate::daemon::Message;
+use crate::{frame, tls};
+
+/// Connections that have not shown a certificate, and the time that each may take.
+const MOST_STRANGERS: usize = 512;
+const STRANGER_TIME: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(15);
+/// The pause after a failed accept, which mostly means that descriptors have run out.
+const BREATHER: Duration = Duration::from_millis(100);
+
+pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    // A link that is down at boot must not keep the daemon from using the others.
+    let options = socket2::SockRef::from(&socket);
+    if address.is_ipv4() { options.set_freebind_v4(true) } else { options.set_freebind_v6(true) }?;
+    socket.bind(address)?;
+    socket.listen(1024)
+}
+
+pub async fn local(listener: UnixListener, app: Arc<App>) {
+    let own = rustix::process::geteuid().as_raw();
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            sleep(BREATHER).await;
+            continue;
+        };
+        if let Some(uid) =
+            stream.peer_cred().ok().map(|caller| caller.uid()).filter(|uid| [0, own].contains(uid))
+        {
+            tokio::spawn(http(stream, app.clone(), Caller::Local(uid)));
+        }
+    }
+}
+
+pub async fn network(listener: TcpListener, app: Arc<App>, work: Handle) {
+    let strangers = Arc::new(Semaphore::new(MOST_STRANGERS));
+    loop {
+        let Ok((stream, from)) = listener.accept().await else {
+            sleep(BREATHER).await;
+            continue;
+        };
+        if let Ok(permit) = strangers.clone().try_acquire_owned() {
+            tokio::spawn(greet(stream, from.ip(), permit, app.clone(), work.clone()));
+        }
+    }
+}
+
+async fn greet(
+    stream: TcpStream,
+    from: IpAddr,
+    permit: OwnedSemaphorePermit,
+    app: Arc<App>,
+    work: Handle,
+) -> io::Result<()> {
+    tls::tune(&stream, PATIENCE)?;
+    let mut stream = timeout(tls::HANDSHAKE, app.tls.acceptor().accept(stream)).await??;
+    let session = stream.get_ref().1;
+    let Some(certificate) = session.peer_certificates().and_then(<[_]>::first).cloned() else {
+        work.spawn(async move {
+            (timeout(STRANGER_TIME, http(stream, app, Caller::Stranger)).await, permit)
+        });
+        return Ok(());
+    };
+    drop(permit);
+    if session.alpn_protocol() != Some(tls::LINK) {
+        work.spawn(http(stream, app, Caller::Member(certificate)));
+        return Ok(());
+    }
+    let peer: Peer = timeout(tls::HANDSHAKE, frame::read(&mut stream)).await??;
+    if !tls::belongs_to(&certificate, &peer) {
+        return Err(io::ErrorKind::PermissionDenied.into());
+    }
+    let (queue, mut outgoing) = frame::queue();
+    app.core.send(Message::Linked(peer.name.clone(), queue));
+    let deliver =
+        |message| app.core.input(Input::Up { from: peer.name.clone(), link: Some(from), message });
+    frame::pump(stream, &mut outgoing, deliver).await
+}
+
+async fn http(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    app: Arc<App>,
+    caller: Caller,
+) {
+    let service = TowerToHyperService::new(app.router(caller));
+    let _ = hyper::server::conn::http1::Builder::new()
+        .serve_connection(TokioIo::new(stream), service)
+        .await;
+}

@@ -1,0 +1,308 @@
+//! The command line's grammar, and its `--help`.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use drover_model::{Boot, HostName, JobId, Role, ServiceName, Span, State};
+
+pub const DEFAULT_PORT: u16 = 7420;
+
+/// Keeps stateful services running on a fleet of Linux hosts, and never runs one twice.
+#[derive(Parser)]
+#[command(
+    name = "drover",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Try it:  drover run examples/clock.yaml --hosts 3
+
+Exit codes: 0 done, 1 failed, 2 bad input, 3 refused, 4 no daemon or no quorum."
+)]
+pub struct Cli {
+    /// The state folder [default: /var/lib/drover for root, else ~/.local/state/drover]
+    #[arg(long, global = true, env = "DROVER_DIR", help_heading = "Global options")]
+    pub dir: Option<PathBuf>,
+    /// Print JSON: one value, or one a line when following
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub json: bool,
+    /// Stands in for the kernel's boot id on the hosts that `run` makes
+    #[arg(long, global = true, hide = true)]
+    pub boot: Option<Boot>,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run specs in the foreground, with no set-up and no root; Ctrl-C stops them
+    ///
+    /// Other commands reach this throwaway cluster through the same state folder.
+    Run {
+        /// Spec files or folders
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+        /// Run real daemons h1..hN on loopback addresses, under a witness; fencing one kills its processes
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=32))]
+        hosts: Option<u8>,
+    },
+    /// Make this host the first of a new cluster
+    Init {
+        #[command(flatten)]
+        host: NewHost,
+        /// `embedded` (one control host), `etcd` (Drover runs it), or the URLs of an existing etcd, separated by commas
+        #[arg(long, default_value = "embedded")]
+        store: String,
+        /// For an existing etcd at https:// URLs: its CA, in PEM
+        #[arg(long, value_name = "FILE", requires_all = ["store_cert", "store_key"])]
+        store_ca: Option<PathBuf>,
+        /// Our client certificate for that etcd
+        #[arg(long, value_name = "FILE", requires = "store_ca")]
+        store_cert: Option<PathBuf>,
+        /// The key of that certificate
+        #[arg(long, value_name = "FILE", requires = "store_ca")]
+        store_key: Option<PathBuf>,
+        /// Silence after which a host is lost [default: 3s]
+        #[arg(long, value_name = "TIME")]
+        fail_after: Option<Span>,
+        /// Run no services on this host
+        #[arg(long)]
+        witness: bool,
+        #[arg(long, hide = true)]
+        yes: bool,
+    },
+    /// Print a token with which one host can join
+    Token {
+        /// agent (runs services), control (also holds the store and may lead) or witness (only that)
+        #[arg(long, default_value = "agent", value_parser = word::<Role>)]
+        role: Role,
+        /// How long the token is good for
+        #[arg(long, value_name = "TIME", default_value = "1h")]
+        valid_for: Span,
+        #[arg(long, hide = true)]
+        yes: bool,
+    },
+    /// Make this host a member of a cluster; it appears once its daemon runs
+    #[command(mut_arg("addresses", |arg| arg.required(true)))]
+    Join {
+        /// What `drover token` printed, or `-` to read it from stdin
+        token: String,
+        #[command(flatten)]
+        host: NewHost,
+        #[arg(long, hide = true)]
+        yes: bool,
+    },
+    /// Run this host's daemon in the foreground; stopping it leaves services running
+    Daemon,
+    /// Check spec files, without a cluster
+    Validate(Files),
+    /// Show what `apply` would do
+    Plan(Files),
+    /// Store specs, all or none, and wait for their services
+    Apply {
+        #[command(flatten)]
+        files: Files,
+        #[command(flatten)]
+        how: How,
+    },
+    /// Print every spec but the secrets, with where each service runs
+    Export,
+    /// Stop services and remove specs; data stays where it is
+    Delete {
+        /// A service's name, or service/NAME, host/NAME or secret/NAME
+        #[arg(required_unless_present = "files")]
+        names: Vec<String>,
+        /// Delete the specs that this file or folder names
+        #[arg(short = 'f', long = "file", value_name = "PATH")]
+        files: Vec<PathBuf>,
+        #[command(flatten)]
+        how: How,
+    },
+    /// Show the hosts and services, and what needs attention
+    Status {
+        /// Show it again whenever it changes
+        #[arg(short, long)]
+        watch: bool,
+    },
+    /// List instances
+    Ps {
+        /// Only this service's
+        service: Option<ServiceName>,
+        /// Only those on this host
+        #[arg(long)]
+        host: Option<HostName>,
+    },
+    /// List what has happened, oldest first
+    Events {
+        /// Only this service's
+        service: Option<ServiceName>,
+        /// How many of the latest to show
+        #[arg(short = 'n', long, default_value_t = 100)]
+        lines: usize,
+        /// Keep printing new ones
+        #[arg(short, long)]
+        follow: bool,
+    },
+    /// Print what a service's programs wrote
+    Logs {
+        /// `name` or `namespace/name`
+        service: ServiceName,
+        /// Read this host's logs, also if the service has left it
+        #[arg(long)]
+        host: Option<HostName>,
+        /// How many of each log's last lines to show
+        #[arg(short = 'n', long, default_value_t = 100)]
+        lines: usize,
+        /// Keep printing, and follow the service when it moves
+        #[arg(short, long)]
+        follow: bool,
+    },
+    /// Explain a service: its state, each host's refusals, its failures and its recent story
+    Why {
+        /// `name` or `namespace/name`
+        service: ServiceName,
+    },
+    /// Block until a service is in a state
+    Wait {
+        /// `name` or `namespace/name`
+        service: ServiceName,
+        /// up, stopped, degraded, starting, stopping, recovering, failed or blocked
+        #[arg(long, default_value = "up", value_parser = word::<State>)]
+        state: State,
+        /// Give up, with exit code 1, after this long
+        #[arg(long, value_name = "TIME")]
+        timeout: Option<Span>,
+    },
+    /// Start a stopped service, or try a failed one again
+    Start(OnService),
+    /// Stop a service, after those that depend on it; it stays stopped until started
+    Stop {
+        #[command(flatten)]
+        on: OnService,
+        /// Stop it on this host without asking the cluster, as when there is no quorum
+        #[arg(long)]
+        local: bool,
+    },
+    /// Restart a service's instances in place, one at a time
+    Restart(OnService),
+    /// Move a service to another host; if none can take it, it keeps running
+    Move {
+        #[command(flatten)]
+        on: OnService,
+        /// Where to [default: the best other host]
+        #[arg(long, value_name = "HOST")]
+        to: Option<HostName>,
+        /// Which instance, for a service on several hosts
+        #[arg(long, value_name = "HOST")]
+        from: Option<HostName>,
+    },
+    /// Set a flex service's number of replicas
+    Scale {
+        #[command(flatten)]
+        on: OnService,
+        /// The new number
+        replicas: u32,
+    },
+    /// Keep checking a service, but start, stop and fence for it only on command
+    Freeze(OnService),
+    /// End a freeze, after looking for copies that were started by hand
+    Thaw(OnService),
+    /// Forget where a service has failed, so that those hosts are tried again
+    Clear(OnService),
+    /// Act on hosts
+    #[command(subcommand)]
+    Host(HostCommand),
+    /// Look at jobs: every change is one
+    #[command(subcommand)]
+    Job(JobCommand),
+    /// Watches over leases, and stands in for the daemon. The daemon starts it
+    #[command(hide = true)]
+    Guard {
+        #[arg(long)]
+        supervised: bool,
+    },
+    /// One of the hosts that `run` makes
+    #[command(hide = true)]
+    Machine,
+}
+
+#[derive(Subcommand)]
+pub enum HostCommand {
+    /// Switch a host off now, through its fence agents; its services move
+    Fence {
+        /// The host's name
+        host: HostName,
+        /// Switch nothing: record that you have made sure it is off. If it is not, data can be lost
+        #[arg(long)]
+        confirm: bool,
+        #[command(flatten)]
+        how: How,
+    },
+    /// Let fencing go ahead after most hosts vanished at once
+    EndHold(How),
+}
+
+#[derive(Subcommand)]
+pub enum JobCommand {
+    /// List jobs, oldest first
+    Ls,
+    /// Show a job's steps until it ends, and exit as it did
+    Wait {
+        /// The job's number
+        #[arg(value_parser = |text: &str| text.parse().map(JobId))]
+        id: JobId,
+        /// Stop waiting after this long
+        #[arg(long, value_name = "TIME")]
+        timeout: Option<Span>,
+    },
+}
+
+#[derive(Args)]
+pub struct NewHost {
+    /// This host's name in the cluster
+    #[arg(long)]
+    pub name: HostName,
+    /// Where other hosts reach this one; repeat it for each link
+    #[arg(long = "address", value_name = "IP")]
+    pub addresses: Vec<IpAddr>,
+    /// The daemon's TCP port; etcd takes the next two
+    #[arg(long, default_value_t = DEFAULT_PORT)]
+    pub port: u16,
+}
+
+#[derive(Args)]
+pub struct Files {
+    /// A YAML or JSON file, a folder of them, or `-` for stdin; may be repeated
+    #[arg(short = 'f', long = "file", value_name = "PATH", required = true)]
+    pub files: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct OnService {
+    /// `name` or `namespace/name`
+    pub service: ServiceName,
+    #[command(flatten)]
+    pub how: How,
+}
+
+#[derive(Args, Default)]
+pub struct How {
+    /// Show what would happen, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Return once the job is stored
+    #[arg(long)]
+    pub detach: bool,
+    /// Stop waiting after this long; the job goes on
+    #[arg(long, value_name = "TIME")]
+    pub timeout: Option<Span>,
+    /// Ask no question
+    #[arg(short, long)]
+    pub yes: bool,
+}
+
+/// Reads an enum's value as JSON spells it.
+fn word<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
+    serde_json::from_value(text.into())
+        .map_err(|error| error.to_string().replace("variant", "value"))
+}

@@ -1,0 +1,99 @@
+//! Finds and reads the spec files that a command names.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use drover_model::{Error, ErrorKind, Loaded, MAX_FILE_BYTES, Source, Spec, SpecId};
+
+use crate::out::{Failure, Out};
+
+fn bad(why: impl ToString) -> Error {
+    ErrorKind::BadInput.because(why)
+}
+
+/// The path itself, or a folder's spec files at any depth, by name. Hidden ones are left out.
+fn expand(path: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
+    if path == Path::new("-") || !path.is_dir() {
+        found.push(path.to_owned());
+        return Ok(());
+    }
+    let mut entries = fs::read_dir(path)?.collect::<io::Result<Vec<_>>>()?;
+    entries.sort_by_key(fs::DirEntry::file_name);
+    for entry in
+        entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+    {
+        let is_spec = |ending: &std::ffi::OsStr| {
+            ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known))
+        };
+        // Links to folders are not followed, as they can make a loop.
+        if entry.file_type()?.is_dir()
+            || (entry.path().extension().is_some_and(is_spec) && !entry.path().is_dir())
+        {
+            expand(&entry.path(), found)?;
+        }
+    }
+    Ok(())
+}
+
+fn read(path: &Path) -> io::Result<Source> {
+    let (name, reader): (_, Box<dyn Read>) = match path.to_str() {
+        Some("-") => ("stdin".to_owned(), Box::new(io::stdin())),
+        _ => (path.display().to_string(), Box::new(File::open(path)?)),
+    };
+    // One byte past the limit is enough for the reader to refuse it.
+    let mut bytes = Vec::new();
+    reader.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(Source { name, bytes })
+}
+
+pub fn load(paths: &[PathBuf]) -> Result<Loaded, Failure> {
+    let unreadable =
+        |path: &Path, error: io::Error| bad(format!("cannot read {}: {error}", path.display()));
+    let mut found = Vec::new();
+    paths
+        .iter()
+        .try_for_each(|path| expand(path, &mut found).map_err(|error| unreadable(path, error)))?;
+    let sources = found.iter().map(|path| read(path).map_err(|error| unreadable(path, error)));
+    let loaded = drover_model::load(&sources.collect::<Result<Vec<_>, _>>()?)?;
+    if loaded.specs.is_empty() {
+        let names = drover_model::listed(paths.iter().map(|path| path.display()));
+        return Err(bad(format!("there is no spec in {names}"))
+            .help("a spec starts like `kind: Service`; in a folder, name it *.yaml or *.json")
+            .into());
+    }
+    Ok(loaded)
+}
+
+/// Gives the flaws that the cluster found their places in the files.
+pub fn locate(loaded: &Loaded, mut failure: Failure) -> Failure {
+    let diagnostics = &mut failure.diagnostics;
+    failure
+        .error
+        .flaws
+        .retain(|flaw| loaded.locate(flaw).map(|found| diagnostics.push(found)).is_none());
+    failure
+}
+
+pub fn validate(out: Out, paths: &[PathBuf]) -> Result<(), Failure> {
+    let ids: Vec<_> = load(paths)?.specs.iter().map(|spec| spec.id().to_string()).collect();
+    out.show(&serde_json::json!({"valid": true, "specs": ids}), || {
+        format!("valid: {}\n", drover_model::listed(&ids))
+    });
+    Ok(())
+}
+
+/// The specs that `delete` is given, by name or by file.
+pub fn named(names: &[String], paths: &[PathBuf]) -> Result<Vec<SpecId>, Failure> {
+    let id = |name: &String| match name.split_once('/') {
+        Some(("host", name)) => name.parse().map(SpecId::Host),
+        Some(("secret", name)) => name.parse().map(SpecId::Secret),
+        Some(("service", name)) => name.parse().map(SpecId::Service),
+        _ => name.parse().map(SpecId::Service),
+    };
+    let mut ids = names.iter().map(id).collect::<Result<Vec<_>, _>>().map_err(bad)?;
+    if !paths.is_empty() {
+        ids.extend(load(paths)?.specs.iter().map(Spec::id).filter(|id| *id != SpecId::Cluster));
+    }
+    Ok(ids)
+}

@@ -1,0 +1,275 @@
+//! Commands that only look.
+
+use std::collections::BTreeMap;
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use drover_api::*;
+use drover_model::*;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use tokio::time::sleep;
+
+use crate::out::{BUSY, FAINT};
+use crate::{Session, render};
+
+/// Between looks at something that is about to change, and at something that may go on for hours.
+pub const POLL: Duration = Duration::from_millis(25);
+const WATCH: Duration = Duration::from_millis(250);
+
+/// `None` if the time runs out first.
+pub async fn within<T>(limit: Option<Span>, work: impl Future<Output = T>) -> Option<T> {
+    tokio::time::timeout(limit.map_or(Duration::MAX, |limit| limit.0), work).await.ok()
+}
+
+/// Lets a command that follows something outlast an election or a restart of the daemon.
+fn bearable<T>(answer: Result<T, Error>, following: bool) -> Result<Option<T>, Error> {
+    match answer {
+        Err(error) if following && error.kind != ErrorKind::BadInput => Ok(None),
+        answer => answer.map(Some),
+    }
+}
+
+impl Session {
+    fn warn_if(&self, stale: bool) {
+        if stale {
+            self.out.note(format_args!("{BUSY}warning:{BUSY:#} there is no quorum; this is only what this host knows, and may be stale"));
+        }
+    }
+
+    async fn fetch<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Error> {
+        let Seen { stale, value } = self.client.call(call).await?;
+        self.warn_if(stale);
+        Ok(value)
+    }
+
+    pub async fn status(&self, watch: bool) -> Result<(), Error> {
+        let (call, redraw) =
+            (Call::get(STATUS, &()), watch && !self.out.json && std::io::stdout().is_terminal());
+        let mut shown = None;
+        loop {
+            let answer = self.client.call::<Status>(&call).await;
+            if shown.as_ref() != Some(&answer) {
+                if redraw {
+                    print!("\x1b[H\x1b[2J");
+                }
+                match &answer {
+                    Ok(status) => self
+                        .out
+                        .show(status, || render::status(status) + if watch { "\n" } else { "" }),
+                    Err(error) if shown.is_some() => self.out.note(error),
+                    Err(error) => return Err(error.clone()),
+                }
+            }
+            if !watch {
+                return Ok(());
+            }
+            shown = Some(answer);
+            sleep(WATCH).await;
+        }
+    }
+
+    pub async fn ps(
+        &self,
+        service: Option<ServiceName>,
+        host: Option<HostName>,
+    ) -> Result<(), Error> {
+        let status: Status = self.client.call(&Call::get(STATUS, &())).await?;
+        self.warn_if(status.stale);
+        if let Some(name) =
+            service.as_ref().filter(|name| status.services.iter().all(|known| known.name != **name))
+        {
+            return Err(Error::unknown(
+                "service",
+                name.as_str(),
+                status.services.iter().map(|known| known.name.as_str()),
+            ));
+        } else if let Some(name) =
+            host.as_ref().filter(|name| status.hosts.iter().all(|known| known.name != **name))
+        {
+            return Err(Error::unknown(
+                "host",
+                name.as_str(),
+                status.hosts.iter().map(|known| known.name.as_str()),
+            ));
+        }
+        let services = status
+            .services
+            .iter()
+            .filter(|known| service.as_ref().is_none_or(|name| known.name == *name));
+        let instances = services
+            .flat_map(|known| known.instances.iter().map(|instance| (&known.name, instance)));
+        let instances: Vec<_> =
+            instances.filter(|(_, instance)| host.is_none() || instance.host == host).collect();
+        let row = |(service, instance): &(_, _)| {
+            let mut row = json!(instance);
+            row["service"] = json!(service);
+            row
+        };
+        self.out.show(&instances.iter().map(row).collect::<Vec<_>>(), || {
+            render::instances(instances.iter().copied())
+        });
+        Ok(())
+    }
+
+    pub async fn events(
+        &self,
+        service: Option<ServiceName>,
+        lines: usize,
+        follow: bool,
+    ) -> Result<(), Error> {
+        // One at least, to learn where to follow from.
+        let mut query = EventQuery { service, after: None, limit: Some(lines.max(1)) };
+        let mut events: Vec<Event> = self.fetch(&Call::get(EVENTS, &query)).await?;
+        (query.after, query.limit) = (events.last().map(|event| event.id), None);
+        events.truncate(lines);
+        if !follow {
+            self.out.show(&events, || events.iter().map(render::event).collect());
+            return Ok(());
+        }
+        loop {
+            events.iter().for_each(|event| self.out.show(event, || render::event(event)));
+            sleep(WATCH).await;
+            let more =
+                bearable(self.client.call::<Seen<_>>(&Call::get(EVENTS, &query)).await, true)?;
+            events = more.map(|seen| seen.value).unwrap_or_default();
+            query.after = events.last().map(|event| event.id).or(query.after);
+        }
+    }
+
+    /// The service as the cluster sees it, or failing that as this host does.
+    async fn service(&self, service: &ServiceName) -> Result<Seen<ServiceStatus>, Error> {
+        match self
+            .client
+            .call(&Call::get(SERVICE, &ServiceQuery { service: service.clone() }))
+            .await
+        {
+            Err(error) if error.kind == ErrorKind::Unavailable => {
+                let local: Status = self.client.call(&Call::get(LOCAL_STATUS, &())).await?;
+                local
+                    .services
+                    .into_iter()
+                    .find(|here| here.name == *service)
+                    .map(|value| Seen { stale: true, value })
+                    .ok_or(error)
+            }
+            answer => answer,
+        }
+    }
+
+    pub async fn logs(
+        &self,
+        service: ServiceName,
+        only: Option<HostName>,
+        lines: usize,
+        follow: bool,
+    ) -> Result<(), Error> {
+        let (mut cursors, mut all, mut started) =
+            (BTreeMap::<(HostName, u32), String>::new(), Vec::new(), false);
+        loop {
+            let instances = bearable(self.service(&service).await, started)?
+                .map(|seen| seen.value.instances)
+                .unwrap_or_default();
+            for (host, number) in instances
+                .into_iter()
+                .filter_map(|instance| Some((only.clone().or(instance.host)?, instance.number)))
+            {
+                let cursor = cursors.entry((host.clone(), number)).or_default();
+                let query = LogQuery {
+                    host: host.clone(),
+                    service: service.clone(),
+                    number,
+                    lines,
+                    cursor: cursor.clone(),
+                };
+                let logs: Logs = match self.client.call(&Call::get(LOGS, &query)).await {
+                    Err(_) if follow => continue,
+                    answer => answer?,
+                };
+                *cursor = logs.cursor;
+                for (resource, line) in logs.lines {
+                    let value = json!({"host": host, "instance": number, "resource": resource, "line": line});
+                    match self.out.json && !follow {
+                        true => all.push(value),
+                        false => self.out.show(&value, || {
+                            format!(
+                                "{FAINT}{host} {resource} |{FAINT:#} {}\n",
+                                printable(&line.replace('\t', "    "))
+                            )
+                        }),
+                    }
+                }
+            }
+            if !follow {
+                self.out.show(&all, String::new);
+                return Ok(());
+            }
+            started = true;
+            sleep(WATCH).await;
+        }
+    }
+
+    pub async fn why(&self, service: ServiceName) -> Result<(), Error> {
+        let why = match self
+            .client
+            .call(&Call::get(WHY, &ServiceQuery { service: service.clone() }))
+            .await
+        {
+            Err(error) if error.kind == ErrorKind::Unavailable => {
+                let Seen { stale, value: service } = self.service(&service).await?;
+                Why { service, stale, hosts: Vec::new(), failures: Vec::new(), events: Vec::new() }
+            }
+            answer => answer?,
+        };
+        self.warn_if(why.stale);
+        self.out.show(&why, || render::why(&why));
+        Ok(())
+    }
+
+    pub async fn wait(
+        &self,
+        service: ServiceName,
+        state: State,
+        timeout: Option<Span>,
+    ) -> Result<(), Error> {
+        self.client.call::<Status>(&Call::get(LOCAL_STATUS, &())).await?;
+        let mut verdict = ErrorKind::Unavailable
+            .because("the cluster has no quorum, or this host cannot reach it");
+        let reached = within(timeout.map(|timeout| timeout.max(Span(WATCH))), async {
+            loop {
+                match self.service(&service).await {
+                    Ok(Seen { stale: false, value }) if value.state == state => return Ok(value),
+                    Ok(Seen { stale: false, value }) => {
+                        let why = if value.reason.is_empty() {
+                            String::new()
+                        } else {
+                            format!(": {}", value.reason)
+                        };
+                        verdict = ErrorKind::Failed.because(format!(
+                            "the time is up, and {service} is {}{why}",
+                            word(&value.state)
+                        ));
+                    }
+                    Err(error) if error.kind != ErrorKind::Unavailable => return Err(error),
+                    _ => {}
+                }
+                sleep(POLL * 2).await;
+            }
+        });
+        let reached = reached.await.ok_or(verdict)??;
+        self.out.show(&reached, || format!("{service} is {}.\n", word(&state)));
+        Ok(())
+    }
+
+    pub async fn export(&self) -> Result<(), Error> {
+        let specs: Vec<Spec> = self.fetch(&Call::get(SPECS, &())).await?;
+        self.out.show(&specs, || to_yaml(&specs));
+        Ok(())
+    }
+
+    pub async fn jobs(&self) -> Result<(), Error> {
+        let jobs: Vec<Job> = self.fetch(&Call::get(JOBS, &JobQuery::default())).await?;
+        self.out.show(&jobs, || render::jobs(&jobs));
+        Ok(())
+    }
+}

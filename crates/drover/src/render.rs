@@ -1,0 +1,194 @@
+//! The cluster's answers as text for a person.
+
+use std::collections::BTreeSet;
+
+use anstyle::Style;
+use drover_model::*;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use crate::out::{BAD, BUSY, Cell, FAINT, GOOD, cell, styled, table};
+
+fn state(state: State) -> Cell {
+    styled(word(&state), state_style(state))
+}
+
+fn state_style(state: State) -> Style {
+    match state {
+        State::Up => GOOD,
+        State::Stopped => FAINT,
+        State::Failed | State::Blocked => BAD,
+        State::Degraded | State::Starting | State::Stopping | State::Recovering => BUSY,
+    }
+}
+
+fn time(time: Timestamp) -> String {
+    time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S%.3f").to_string()
+}
+
+fn optional(value: Option<impl ToString>) -> Cell {
+    cell(value.map_or("-".to_owned(), |value| value.to_string()))
+}
+
+/// The hosts that hold a grant of the service.
+fn holders(service: &ServiceStatus) -> BTreeSet<&HostName> {
+    service
+        .instances
+        .iter()
+        .filter(|instance| instance.epoch.is_some())
+        .filter_map(|instance| instance.host.as_ref())
+        .collect()
+}
+
+pub fn status(status: &Status) -> String {
+    let Status { cluster, hosts, services, warnings, .. } = status;
+    let hosts_up = hosts.iter().filter(|host| host.state == HostState::Up).count();
+    let services_up = services.iter().filter(|service| service.state == State::Up).count();
+    let mut text = match &cluster.leader {
+        Some(leader) => format!(
+            "{hosts_up} of {} hosts up, {services_up} of {} services up; {leader} leads\n\n",
+            hosts.len(),
+            services.len()
+        ),
+        None => format!(
+            "{BAD}No quorum.{BAD:#} This is only what this host knows, and may be stale.\n\n"
+        ),
+    };
+    let host = |host: &HostStatus| {
+        let style = match host.state {
+            HostState::Up => GOOD,
+            HostState::Lost | HostState::Fenced => BAD,
+            HostState::Restarting | HostState::Silent | HostState::Fencing => BUSY,
+        };
+        [
+            cell(&host.name),
+            styled(word(&host.state), style),
+            cell(word(&host.role)),
+            cell(listed(&host.addresses)),
+            cell(listed(&host.fence)),
+        ]
+    };
+    text += &table(["HOST", "STATE", "ROLE", "ADDRESS", "FENCE"], hosts.iter().map(host));
+    let service = |service: &ServiceStatus| {
+        let up = service.instances.iter().filter(|instance| instance.state == State::Up).count();
+        let frozen = if service.frozen { " (frozen)" } else { "" };
+        let state = styled(word(&service.state) + frozen, state_style(service.state));
+        let count = cell(format!("{up}/{}", service.instances.len()));
+        [cell(&service.name), state, count, cell(listed(holders(service))), cell(&service.reason)]
+    };
+    if !services.is_empty() {
+        text += &format!(
+            "\n{}",
+            table(["SERVICE", "STATE", "UP", "HOSTS", "WHY"], services.iter().map(service))
+        );
+    }
+    text += if warnings.is_empty() { "" } else { "\n" };
+    text.extend(
+        warnings.iter().map(|warning| format!("{BUSY}warning:{BUSY:#} {}\n", printable(warning))),
+    );
+    text
+}
+
+pub fn instances<'a>(
+    instances: impl IntoIterator<Item = (&'a ServiceName, &'a InstanceStatus)>,
+) -> String {
+    let row = |(service, it): (_, &InstanceStatus)| {
+        [
+            cell(service),
+            cell(it.number),
+            optional(it.host.as_ref()),
+            state(it.state),
+            optional(it.epoch),
+            cell(it.restarts),
+            cell(&it.reason),
+        ]
+    };
+    table(
+        ["SERVICE", "#", "HOST", "STATE", "EPOCH", "RESTARTS", "WHY"],
+        instances.into_iter().map(row),
+    )
+}
+
+pub fn event(event: &Event) -> String {
+    format!("{FAINT}{}{FAINT:#}  {}\n", time(event.time), printable(&event.text))
+}
+
+pub fn why(why: &Why) -> String {
+    let Why { service, hosts, failures, events, .. } = why;
+    let (style, here) = (state_style(service.state), holders(service));
+    let mut text = format!("{} is {style}{}{style:#}", service.name, word(&service.state));
+    text.extend(
+        (service.state == State::Up && !here.is_empty()).then(|| format!(" on {}", listed(&here))),
+    );
+    text.extend(service.frozen.then_some(", and frozen"));
+    text.extend((!service.reason.is_empty()).then(|| format!(": {}", printable(&service.reason))));
+    text += "\n";
+    if service.instances.len() > 1 {
+        text += &format!(
+            "\n{}",
+            instances(service.instances.iter().map(|instance| (&service.name, instance)))
+        );
+    }
+    let fit = |fit: &HostFit| match (here.contains(&fit.host), fit.refusals.join("; ")) {
+        (true, why) => [cell(&fit.host), cell("holds it"), cell(why)],
+        (false, why) if why.is_empty() => [cell(&fit.host), styled("can take it", GOOD), cell("")],
+        (false, why) => [cell(&fit.host), cell("cannot"), cell(why)],
+    };
+    text += &format!("\n{}", table(["HOST", "FIT", "WHY"], hosts.iter().map(fit)));
+    for HostFault { host, fault } in failures {
+        let code =
+            fault.failure.exit_code.map(|code| format!(" (exit code {code})")).unwrap_or_default();
+        text += &format!("\nOn {host}, {}{code}\n", printable(&fault.to_string()));
+        text.extend(fault.failure.stderr.lines().map(|line| format!("  | {}\n", printable(line))));
+    }
+    text += if events.is_empty() { "" } else { "\n" };
+    text.extend(events.iter().map(event));
+    text
+}
+
+pub fn jobs(jobs: &[Job]) -> String {
+    let row = |job: &Job| {
+        let (style, detail) = match job.state {
+            JobState::Running => (BUSY, job.steps.get(job.done).map(ToString::to_string)),
+            JobState::Done => (GOOD, None),
+            JobState::Failed | JobState::Cancelled => (BAD, job.error.clone()),
+        };
+        let state = styled(word(&job.state), style);
+        [
+            cell(job.id),
+            cell(time(job.submitted)),
+            cell(&job.who),
+            cell(&job.operation),
+            cell(&job.subject),
+            state,
+            cell(detail.unwrap_or_default()),
+        ]
+    };
+    table(
+        ["ID", "SUBMITTED", "BY", "OPERATION", "SUBJECT", "STATE", "DETAIL"],
+        jobs.iter().map(row),
+    )
+}
+
+pub fn changes(changes: &[Change]) -> String {
+    let line = |change: &Change| {
+        let (sign, style) = match change.action {
+            ChangeKind::Create => ('+', GOOD),
+            ChangeKind::Update => ('~', BUSY),
+            ChangeKind::Delete => ('-', BAD),
+            ChangeKind::Keep => (' ', FAINT),
+        };
+        let keys = (!change.keys.is_empty())
+            .then(|| format!(" ({})", listed(&change.keys)))
+            .unwrap_or_default();
+        let effects = (!change.effects.is_empty())
+            .then(|| format!(": {}", listed(&change.effects)))
+            .unwrap_or_default();
+        format!("{style}{sign}{style:#} {}{keys}{effects}\n", change.spec)
+    };
+    changes.iter().map(line).collect()
+}
+
+pub fn step(steps: &[Step], index: usize) -> String {
+    format!("{FAINT}[{}/{}]{FAINT:#} {}", index + 1, steps.len(), steps[index])
+}

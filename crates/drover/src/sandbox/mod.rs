@@ -1,0 +1,248 @@
+//! `drover run`: a throwaway cluster of real daemons on this machine.
+//!
+//! It lives in one subfolder of the state folder, with a link to its socket where a real daemon's
+//! would be. Whatever fence devices the specs name are replaced, so a trial switches nothing off.
+
+mod machine;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::net::{IpAddr, Ipv4Addr, TcpListener};
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+use std::process::{Child, Stdio};
+
+use drover_api::{Call, Client, SOCKET, STATUS, TOKENS, Token, TokenRequest};
+use drover_daemon::{Founding, Home, Newcomer, OrCannot, StoreKind};
+use drover_model::*;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+pub use machine::{FENCE_AGENT, fence_agent, machine};
+
+use crate::look::{POLL, within};
+use crate::out::{Failure, Out};
+use crate::{Session, files};
+
+const FOLDER: &str = "throwaway";
+const WITNESS: &str = "witness";
+const TIME_TO_FORM: Span = Span::seconds(60);
+
+struct Sandbox {
+    outer: Home,
+    machines: Vec<Child>,
+    /// The hosts that run services.
+    hosts: Vec<HostName>,
+}
+
+fn name(text: &str) -> Result<HostName, Error> {
+    text.parse().or_cannot("name a host")
+}
+
+fn address(last: u8) -> IpAddr {
+    Ipv4Addr::new(127, 0, 10, last).into()
+}
+
+pub async fn run(
+    out: Out,
+    home: &Home,
+    paths: &[PathBuf],
+    hosts: Option<u8>,
+) -> Result<(), Failure> {
+    let loaded = files::load(paths)?;
+    if home.holds_a_host() {
+        let error =
+            ErrorKind::Refused.because(format!("{} belongs to a real cluster", home.dir.display()));
+        return Err(error
+            .help("use `drover apply -f` there, or name another folder with --dir")
+            .into());
+    }
+    home.create()?;
+    let _lock = home.lock("run")?;
+    let listen = |kind| signal(kind).or_cannot("handle signals");
+    let mut signals = [
+        listen(SignalKind::interrupt())?,
+        listen(SignalKind::terminate())?,
+        listen(SignalKind::hangup())?,
+    ];
+    let mut sandbox = Sandbox { outer: home.clone(), machines: Vec::new(), hosts: Vec::new() };
+    let session = Session { client: Client { dir: home.dir.clone() }, out };
+
+    let serve = async {
+        within(Some(TIME_TO_FORM), sandbox.form(&session, hosts))
+            .await
+            .ok_or_else(|| sandbox.did_not_form())??;
+        let specs = sandbox.adapt(loaded.specs.clone(), hosts.is_some());
+        session
+            .submit(Operation::Apply { specs }, false)
+            .await
+            .map_err(|error| files::locate(&loaded, error.into()))?;
+        out.note(sandbox.advice(&loaded.specs));
+        Ok(session.events(None, 1, true).await?)
+    };
+    let ended = tokio::select! { ended = serve => ended, () = any(&mut signals) => Ok(()) };
+    if ended.is_ok() {
+        out.note("\nStopping the services. Press Ctrl-C again to kill them.");
+        tokio::select! { _ = stop_services(&session) => {}, () = any(&mut signals) => {} }
+    }
+    ended
+}
+
+async fn any([first, second, third]: &mut [Signal; 3]) {
+    tokio::select! { _ = first.recv() => {}, _ = second.recv() => {}, _ = third.recv() => {} }
+}
+
+async fn stop_services(session: &Session) -> Result<(), Failure> {
+    let status: Status = session.client.call(&Call::get(STATUS, &())).await?;
+    let declared = status.services.into_iter().filter(|service| service.topology.is_some());
+    let specs = declared.map(|service| SpecId::Service(service.name)).collect();
+    match session.submit(Operation::Delete { specs }, false).await?.job {
+        Some(job) => session.follow(job, None, false).await.map(drop),
+        None => Ok(()),
+    }
+}
+
+impl Sandbox {
+    fn home(&self, host: &str) -> Home {
+        Home { dir: self.outer.path(FOLDER).join(host), boot: None }
+    }
+
+    async fn form(&mut self, session: &Session, hosts: Option<u8>) -> Result<(), Error> {
+        self.sweep();
+        let (first, role, addresses) = match hosts {
+            Some(_) => (WITNESS, Role::Witness, vec![address(254)]),
+            None => ("h1", Role::Control, Vec::new()),
+        };
+        let port = TcpListener::bind((address(254), 0))
+            .and_then(|free| free.local_addr())
+            .or_cannot("find a free port")?
+            .port();
+        let founding = Founding {
+            role,
+            store: StoreKind::Embedded,
+            store_tls: None,
+            fail_after: Some(Span::seconds(1)),
+        };
+        drover_daemon::init(
+            &self.home(first),
+            Newcomer { name: name(first)?, addresses, port },
+            founding,
+        )?;
+        symlink(self.home(first).path(SOCKET), self.outer.path(SOCKET))
+            .or_cannot("link the socket")?;
+        symlink(program()?, self.outer.path(FOLDER).join(FENCE_AGENT))
+            .or_cannot("link the fence agent")?;
+        self.switch_on(first)?;
+        self.wait_for_hosts(session).await;
+        for number in 1..=hosts.unwrap_or(0) {
+            let (host, request) =
+                (format!("h{number}"), TokenRequest { role: Role::Agent, valid_for: TIME_TO_FORM });
+            let Token { token } = session.client.call(&Call::post(TOKENS, &request)).await?;
+            drover_daemon::join(
+                &self.home(&host),
+                &token,
+                Newcomer { name: name(&host)?, addresses: vec![address(number)], port },
+            )
+            .await?;
+            self.switch_on(&host)?;
+        }
+        self.wait_for_hosts(session).await;
+        Ok(())
+    }
+
+    fn switch_on(&mut self, host: &str) -> Result<(), Error> {
+        let mut machine = self.home(host).detached(&program()?, "machine");
+        self.machines.push(machine.stdin(Stdio::piped()).spawn().or_cannot("start a host")?);
+        self.hosts.extend((host != WITNESS).then(|| name(host)).transpose()?);
+        Ok(())
+    }
+
+    async fn wait_for_hosts(&self, session: &Session) {
+        let all_up = |status: Status| {
+            status.cluster.quorum
+                && status.hosts.iter().filter(|host| host.state == HostState::Up).count()
+                    == self.machines.len()
+        };
+        while !session.client.call(&Call::get(STATUS, &())).await.is_ok_and(all_up) {
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    fn did_not_form(&self) -> Error {
+        let hosts = self.hosts.iter().map(HostName::as_str).chain([WITNESS]);
+        let logs: String =
+            hosts.filter_map(|host| self.home(host).read("daemon.log").ok()).collect();
+        ErrorKind::Failed.because(format!("the hosts did not come up in {TIME_TO_FORM}\n{logs}"))
+    }
+
+    fn adapt(&self, mut specs: Vec<Spec>, fenced: bool) -> Vec<Spec> {
+        let bare = |name: &HostName| Host {
+            name: name.clone(),
+            labels: Labels::new(),
+            location: Labels::new(),
+            capacity: Amounts::new(),
+            fence: Vec::new(),
+        };
+        let declared: Vec<_> = specs.iter().map(Spec::id).collect();
+        specs.extend(
+            self.hosts
+                .iter()
+                .filter(|host| !declared.contains(&SpecId::Host((*host).clone())))
+                .map(bare)
+                .map(Spec::Host),
+        );
+        for spec in &mut specs {
+            let Spec::Host(host) = spec else { continue };
+            let agent = self.outer.path(FOLDER).join(FENCE_AGENT).display().to_string();
+            let params = BTreeMap::from([(
+                "plug".to_owned(),
+                Value::Text(self.home(host.name.as_str()).dir.display().to_string()),
+            )]);
+            let switch =
+                FenceMethod::Device(FenceDevice { agent, params, timeout: None, verify: None });
+            host.fence =
+                (fenced && self.hosts.contains(&host.name)).then_some(switch).into_iter().collect();
+        }
+        specs
+    }
+
+    fn advice(&self, specs: &[Spec]) -> String {
+        let named = std::env::args_os().any(|arg| arg.as_encoded_bytes().starts_with(b"--dir"))
+            || std::env::var_os("DROVER_DIR").is_some();
+        let drover = if named {
+            format!("drover --dir {}", self.outer.dir.display())
+        } else {
+            "drover".to_owned()
+        };
+        let service = specs.iter().find_map(|spec| {
+            if let Spec::Service(service) = spec { Some(service.name.as_str()) } else { None }
+        });
+        let service = service.unwrap_or("SERVICE");
+        let fence = if self.hosts.len() > 1 {
+            format!("  {drover} host fence h1\n")
+        } else {
+            String::new()
+        };
+        format!(
+            "Running on {}. Ctrl-C stops everything. In another terminal, try:\n  {drover} status\n  {drover} logs -f {service}\n{fence}  {drover} why {service}\n",
+            listed(&self.hosts)
+        )
+    }
+
+    fn sweep(&self) {
+        let _ = fs::remove_file(self.outer.path(SOCKET));
+        let _ = fs::remove_dir_all(self.outer.path(FOLDER));
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.machines.iter_mut().for_each(|machine| drop(machine.stdin.take()));
+        self.machines.iter_mut().for_each(|machine| drop(machine.wait()));
+        self.sweep();
+        let _ = fs::remove_file(self.outer.path("run.pid"));
+    }
+}
+
+fn program() -> Result<PathBuf, Error> {
+    std::env::current_exe().or_cannot("find this program")
+}

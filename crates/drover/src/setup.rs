@@ -1,0 +1,76 @@
+//! `init`, `token` and `join`.
+
+use std::path::PathBuf;
+
+use drover_api::{Call, TOKENS, Token, TokenRequest};
+use drover_daemon::{Founding, Home, HostFile, Newcomer, OrCannot, StoreKind, random_id};
+use drover_model::{Error, ErrorKind, Role, Span, word};
+
+use crate::Session;
+use crate::args::NewHost;
+use crate::out::Out;
+
+impl From<NewHost> for Newcomer {
+    fn from(NewHost { name, addresses, port }: NewHost) -> Self {
+        Self { name, addresses, port }
+    }
+}
+
+fn announce(out: Out, home: &Home, host: &HostFile) {
+    let (name, role, dir) = (&host.peer.name, word(&host.role), home.dir.display());
+    let value =
+        serde_json::json!({"name": name, "id": host.peer.id, "role": role, "dir": dir.to_string()});
+    out.show(&value, || {
+        format!("{name} is set up in {dir}, with the role {role}. Now run `drover daemon`.\n")
+    });
+}
+
+pub fn init(
+    out: Out,
+    home: &Home,
+    host: NewHost,
+    store: &str,
+    store_tls: Option<[PathBuf; 3]>,
+    fail_after: Option<Span>,
+    witness: bool,
+) -> Result<(), Error> {
+    let store = match store {
+        urls if urls.contains("://") => StoreKind::External {
+            urls: urls.split(',').map(|url| url.trim().to_owned()).collect(),
+            prefix: format!("/drover/{}/", random_id()),
+        },
+        _ if store_tls.is_some() => {
+            return Err(ErrorKind::BadInput
+                .because("--store-ca is for an existing etcd")
+                .help("give its URLs with --store"));
+        }
+        "embedded" => StoreKind::Embedded,
+        "etcd" => StoreKind::Managed,
+        other => {
+            return Err(ErrorKind::BadInput
+                .because(format!("`{other}` is not a store"))
+                .help("use embedded, etcd or a URL such as https://192.0.2.1:2379"));
+        }
+    };
+    let role = if witness { Role::Witness } else { Role::Control };
+    drover_daemon::init(home, host.into(), Founding { role, store, store_tls, fail_after })
+        .map(|host| announce(out, home, &host))
+}
+
+pub async fn join(out: Out, home: &Home, token: String, host: NewHost) -> Result<(), Error> {
+    let token = if token == "-" {
+        std::io::read_to_string(std::io::stdin()).or_cannot("read the token")?
+    } else {
+        token
+    };
+    drover_daemon::join(home, &token, host.into()).await.map(|host| announce(out, home, &host))
+}
+
+impl Session {
+    pub async fn token(&self, role: Role, valid_for: Span) -> Result<(), Error> {
+        let token: Token =
+            self.client.call(&Call::post(TOKENS, &TokenRequest { role, valid_for })).await?;
+        self.out.show(&token, || format!("{}\n", token.token));
+        Ok(())
+    }
+}
