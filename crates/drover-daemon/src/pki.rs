@@ -24,6 +24,7 @@ pub const SECRETS_KEY: &str = "tls/secrets.key";
 /// The name in every control host's certificate, and in no other.
 pub const ANY_CONTROL: &str = "control.drover";
 
+static ALGORITHM: &SignatureAlgorithm = &rcgen::PKCS_ECDSA_P256_SHA256;
 const DAY: Duration = Duration::from_secs(86_400);
 const RENEW_AFTER_DAYS: u32 = 30;
 const ISSUED: &str = "Issued: ";
@@ -67,7 +68,7 @@ fn key(home: &Home, which: &str) -> Result<KeyPair, Error> {
 pub fn create_key(home: &Home, which: &str) -> Result<(), Error> {
     home.write(
         &format!("{which}.key"),
-        &KeyPair::generate().or_cannot("make a key")?.serialize_pem(),
+        &KeyPair::generate_for(ALGORITHM).or_cannot("make a key")?.serialize_pem(),
     )
 }
 
@@ -93,7 +94,7 @@ impl PublicKeyData for PublicKey {
     }
 
     fn algorithm(&self) -> &'static SignatureAlgorithm {
-        &rcgen::PKCS_ECDSA_P256_SHA256
+        ALGORITHM
     }
 }
 

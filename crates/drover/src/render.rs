@@ -178,12 +178,11 @@ pub fn changes(changes: &[Change]) -> String {
             ChangeKind::Delete => ('-', BAD),
             ChangeKind::Keep => (' ', FAINT),
         };
-        let keys = (!change.keys.is_empty())
-            .then(|| format!(" ({})", listed(&change.keys)))
-            .unwrap_or_default();
-        let effects = (!change.effects.is_empty())
-            .then(|| format!(": {}", listed(&change.effects)))
-            .unwrap_or_default();
+        let list = |before: &str, items: &[String], after: &str| match items {
+            [] => String::new(),
+            items => format!("{before}{}{after}", listed(items)),
+        };
+        let (keys, effects) = (list(" (", &change.keys, ")"), list(": ", &change.effects, ""));
         format!("{style}{sign}{style:#} {}{keys}{effects}\n", change.spec)
     };
     changes.iter().map(line).collect()
