@@ -8,7 +8,7 @@ mod control;
 pub mod guard;
 mod message;
 mod node;
-mod record;
+pub mod record;
 mod time;
 
 pub use agent::Memory;

@@ -178,6 +178,8 @@ pub enum Want {
 /// The instance runs only while a majority of control hosts acknowledge its host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Lease {
+    /// New with each change, so that an old report cannot confirm a new lease.
+    pub serial: Epoch,
     pub length: Span,
     pub watchdog: Option<Watchdog>,
 }

@@ -3,8 +3,8 @@
 use std::net::IpAddr;
 
 use drover_model::{
-    Action, Amounts, Boot, Epoch, Error, ErrorKind, Failure, HostName, Outcome, Peer, Power,
-    PowerTask, Receipt, Role, ServiceName, Status, Submission, Task,
+    Action, Amounts, Boot, Epoch, Error, ErrorKind, Failure, HostName, Outcome, Peer, PowerTask,
+    Receipt, Role, ServiceName, Status, Submission, Task,
 };
 use drover_place::{Answer, Problem};
 
@@ -61,7 +61,7 @@ pub enum Input {
     Exited(Epoch),
     Switched {
         host: HostName,
-        power: Power,
+        attempt: Option<Epoch>,
         result: Result<(), Failure>,
     },
     Placed {
@@ -95,7 +95,12 @@ pub enum Effect {
     Commit(Transaction),
     /// It supersedes any earlier task of its epoch.
     Perform(Box<Task>),
-    Switch(PowerTask),
+    /// Fail it instead once `launch_by` has passed: others count on its being over by some time.
+    Switch {
+        attempt: Option<Epoch>,
+        launch_by: Moment,
+        task: PowerTask,
+    },
     Place {
         ticket: Ticket,
         problem: Problem,

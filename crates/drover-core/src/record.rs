@@ -22,7 +22,8 @@ pub struct Transaction {
     pub write: Vec<(Key, Option<Record>)>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Key {
     Leader,
     Head,
@@ -60,6 +61,8 @@ pub struct Head {
     pub event: u64,
     /// The specs are these chunks, applied in order. Chunks past the end are only staged.
     pub chunks: Range<u64>,
+    /// Grants carry no lease, so they outlast the control hosts and no lease proves anything.
+    pub leases_suspended: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -75,9 +75,14 @@ impl Effects {
                     self.work.spawn(act(self.drivers.clone(), *task, core)).abort_handle(),
                 );
             }
-            Effect::Switch(task) => drop(self.work.spawn(async move {
-                let result = drover_host::switch_power(&task).await;
-                core.input(Input::Switched { host: task.host, power: task.power, result });
+            Effect::Switch { attempt, launch_by, task } => drop(self.work.spawn(async move {
+                let result = match drover_host::uptime() < launch_by.0 {
+                    true => drover_host::switch_power(&task).await,
+                    false => Err(drover_model::Failure::new(
+                        "the daemon stalled before it could run the agent",
+                    )),
+                };
+                core.input(Input::Switched { host: task.host, attempt, result });
             })),
             Effect::Place { ticket, problem } => {
                 self.work.spawn_blocking(move || {

@@ -4,6 +4,7 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +16,7 @@ macro_rules! name {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(try_from = "String")]
-        pub struct $type(String);
+        pub struct $type(Arc<str>);
 
         impl $type {
             pub fn as_str(&self) -> &str {
@@ -27,7 +28,7 @@ macro_rules! name {
             type Error = String;
 
             fn try_from(text: String) -> Result<Self, String> {
-                check_name(&text, $what, $parts).map(|()| Self(without_default(text, $parts)))
+                check_name(&text, $what, $parts).map(|()| Self(without_default(text, $parts).into()))
             }
         }
 
@@ -101,7 +102,7 @@ impl SecretRef {
     /// The secret, and the key within it.
     pub fn split(&self) -> (SecretName, &str) {
         let (name, key) = self.0.rsplit_once('/').unwrap_or_default();
-        (SecretName(name.to_owned()), key)
+        (SecretName(name.into()), key)
     }
 }
 

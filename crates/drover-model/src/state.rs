@@ -107,6 +107,10 @@ pub enum Operation {
     },
     /// Ends the hold that follows the loss of most hosts.
     EndHold,
+    /// Lets leased services outlast planned downtime of the control hosts, or ends that.
+    SuspendLeases {
+        suspend: bool,
+    },
     /// Stores the digest of a join token.
     Invite {
         digest: String,
@@ -186,6 +190,10 @@ pub enum Step {
         host: HostName,
     },
     EndHold,
+    SuspendLeases {
+        suspend: bool,
+    },
+    AwaitLeases,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -271,6 +279,9 @@ impl fmt::Display for Step {
             }
             Self::Fence { host, .. } => write!(out, "switch {host} off and verify it"),
             Self::ConfirmOff { host } => write!(out, "record that {host} is off"),
+            Self::SuspendLeases { suspend: true } => out.write_str("mark leases as suspended"),
+            Self::SuspendLeases { suspend: false } => out.write_str("mark leases as in force"),
+            Self::AwaitLeases => out.write_str("wait for every host's guard to follow"),
             Self::EndHold => out.write_str("end the hold on fencing"),
         }
     }

@@ -15,7 +15,7 @@ use drover_model::{
 use super::reason::{Doubt, Proof, Reason};
 use super::room::Room;
 use super::survey::Survey;
-use super::world::{World, terms};
+use super::world::World;
 use crate::record::{Grant, Instance, Intent, OffProof};
 use crate::{Ending, Observation, Phase};
 
@@ -230,7 +230,12 @@ impl<'a> Situation<'a> {
             let Some(spec) = spec.filter(|_| self.wanted) else { return self.retire(host) };
             match &instance.booking {
                 Some(next) if next != host => return stop(&format!("it is moving to {next}")),
-                _ if grant.terms.restarts_for(&terms(&self.world.view.specs, spec, host)) => {
+                _ if grant.terms.restarts_for(&self.world.terms(
+                    &self.world.view.specs,
+                    spec,
+                    host,
+                )) =>
+                {
                     return stop(SPEC_CHANGED);
                 }
                 _ if !Room::new(self.world).allows(spec, host) => {

@@ -44,10 +44,19 @@ struct Case {
 }
 
 impl Fencer {
-    pub fn switched(&mut self, host: &HostName, power: Power, result: Result<(), Failure>) {
-        match (self.cases.get_mut(host), power) {
-            (Some(Case { running: Some((_, ended)), .. }), Power::Off)
-            | (Some(Case { switching_on: Some(ended), .. }), Power::On) => *ended = Some(result),
+    pub fn switched(
+        &mut self,
+        host: &HostName,
+        attempt: Option<Epoch>,
+        result: Result<(), Failure>,
+    ) {
+        match (self.cases.get_mut(host), attempt) {
+            (Some(Case { running: Some((serial, ended)), .. }), Some(attempt))
+                if *serial == attempt =>
+            {
+                *ended = Some(result)
+            }
+            (Some(Case { switching_on: Some(ended), .. }), None) => *ended = Some(result),
             _ => {}
         }
     }
@@ -60,13 +69,13 @@ impl Fencer {
         draft: &mut Draft<'_>,
     ) {
         let (view, hearing) = (world.view, world.hearing);
-        let asked: BTreeSet<&HostName> = (view
-            .running_jobs()
-            .filter_map(|job| job.steps.get(job.done)))
-        .filter_map(|step| if let Step::Fence { host, .. } = step { Some(host) } else { None })
-        .collect();
+        let asks = view.running_jobs().filter_map(|job| match job.steps.get(job.done)? {
+            Step::Fence { host, .. } => Some((host, job.who.as_str())),
+            _ => None,
+        });
+        let asked: BTreeMap<&HostName, &str> = asks.collect();
         let hosts = hearing.lost.iter().chain(&hearing.stuck).chain(view.fences.keys());
-        let hosts: BTreeSet<&HostName> = hosts.chain(asked.iter().copied()).collect();
+        let hosts: BTreeSet<&HostName> = hosts.chain(asked.keys().copied()).collect();
         self.cases
             .retain(|host, case| hosts.contains(host) || matches!(case.running, Some((_, None))));
         for host in hosts {
@@ -76,7 +85,8 @@ impl Fencer {
             let case = self.cases.entry(host.clone()).or_default();
             let mut procedure = Procedure { turn, world, me, host, draft, case };
             procedure.revoke_leases();
-            let (before, after) = (view.fences.get(host), procedure.fence(asked.contains(host)));
+            let (before, after) =
+                (view.fences.get(host), procedure.fence(asked.get(host).copied()));
             if before != after.as_ref() {
                 draft.write(Key::Fence(host.clone()), after.map(Record::Fence));
             }
@@ -125,7 +135,7 @@ impl Procedure<'_, '_> {
     }
 
     /// The host's fence record as it should now be.
-    fn fence(&mut self, asked: bool) -> Option<Fence> {
+    fn fence(&mut self, asker: Option<&str>) -> Option<Fence> {
         let (world, host) = (self.world, self.host);
         let decide = |id: &InstanceId| {
             Situation::of(world, &id.service).decide(id, &world.view.instances[id])
@@ -133,16 +143,15 @@ impl Procedure<'_, '_> {
         let granted = world.view.grants_on(host).map(|(id, _)| id);
         let needing: Vec<_> =
             granted.filter(|id| decide(id).act == Act::Fence).map(|id| &id.service).collect();
-        let wanted = !needing.is_empty() || (asked && world.can_spare(host));
+        let wanted = !needing.is_empty() || (asker.is_some() && world.can_spare(host));
         let mut fence = match world.view.fences.get(host) {
             Some(fence) => fence.clone(),
             None if wanted => {
-                let why = if asked {
-                    "a job asks for it".into()
-                } else {
-                    format!("it may still run {}", listed(&needing))
+                let why = match asker {
+                    Some(who) => format!("as {who} asked"),
+                    None => format!("as it may still run {}", listed(&needing)),
                 };
-                self.event("host.fencing", format!("{host} is being fenced: {why}"));
+                self.event("host.fencing", format!("{host} is being fenced, {why}"));
                 *self.case = Case { decided: self.case.decided, ..Case::default() };
                 Fence::open(world, host)
             }
@@ -176,7 +185,7 @@ impl Procedure<'_, '_> {
                     continue;
                 };
                 self.case.running = Some((attempt.serial, None));
-                self.switch(Power::Off, method.devices());
+                self.switch(Some(attempt.serial), decided, method.devices());
             }
             let agents = method.map(describe).unwrap_or_default();
             match self.case.running.clone().filter(|(serial, _)| *serial == attempt.serial) {
@@ -247,14 +256,12 @@ impl Procedure<'_, '_> {
         self.case.decided.get_or_insert(self.world.now);
     }
 
-    fn switch(&mut self, power: Power, devices: &[FenceDevice]) {
+    /// Switches off for an attempt, and on without one.
+    fn switch(&mut self, attempt: Option<Epoch>, decided: Moment, devices: &[FenceDevice]) {
         let secrets = self.world.view.specs.reveal(devices.iter().flat_map(FenceDevice::secrets));
-        self.turn.emit(Effect::Switch(PowerTask {
-            host: self.host.clone(),
-            power,
-            devices: devices.to_vec(),
-            secrets,
-        }));
+        let power = if attempt.is_some() { Power::Off } else { Power::On };
+        let task = PowerTask { host: self.host.clone(), power, devices: devices.to_vec(), secrets };
+        self.turn.emit(Effect::Switch { attempt, launch_by: decided + LAUNCH_WITHIN, task });
     }
 
     fn after_proof(&mut self, mut fence: Fence) -> Option<Fence> {
@@ -291,7 +298,7 @@ impl Procedure<'_, '_> {
         match (method, self.case.switching_on.clone()) {
             (Some(method), None) if self.turn.reached(proved + REST) => {
                 self.case.switching_on = Some(None);
-                self.switch(Power::On, method.devices());
+                self.switch(None, now, method.devices());
             }
             (Some(_), Some(Some(result))) => {
                 fence.switch_on = false;

@@ -8,6 +8,7 @@ use super::decide::{Act, Situation};
 use super::plan::find_service;
 use super::room::Room;
 use super::world::{World, describe};
+use crate::record::{Chunk, Head, Key, Member, Record};
 
 const EVENTS_IN_WHY: usize = 20;
 
@@ -64,9 +65,46 @@ impl<'a> Inspector<'a> {
         shown.collect()
     }
 
+    /// The cluster as it stands, without its history, its jobs or the values of its secrets.
+    pub fn snapshot(&self) -> Vec<(Key, Record)> {
+        let view = self.world.view;
+        let mut put: Vec<_> = view.specs.iter().collect();
+        for spec in &mut put {
+            if let Spec::Secret(secret) = spec {
+                secret.data.values_mut().for_each(|value| value.0.clear());
+            }
+        }
+        let head = Head { chunks: 0..1, ..view.head.clone() };
+        [
+            (Key::Head, Record::Head(head)),
+            (Key::Chunk(0), Record::Chunk(Chunk { put, remove: Vec::new() })),
+        ]
+        .into_iter()
+        .chain(view.leader.iter().map(|leader| (Key::Leader, Record::Leader(leader.clone()))))
+        .chain(
+            view.hosts().map(|(host, it)| (Key::Member(host.clone()), Record::Member(it.clone()))),
+        )
+        .chain(
+            view.fences
+                .iter()
+                .map(|(host, it)| (Key::Fence(host.clone()), Record::Fence(it.clone()))),
+        )
+        .chain(
+            view.intents
+                .iter()
+                .map(|(name, it)| (Key::Service(name.clone()), Record::Service(it.clone()))),
+        )
+        .chain(
+            view.instances
+                .iter()
+                .map(|(id, it)| (Key::Instance(id.clone()), Record::Instance(it.clone()))),
+        )
+        .collect()
+    }
+
     pub fn status(&self) -> Status {
         let (world, view) = (self.world, self.world.view);
-        let host = |(name, member): (&HostName, &crate::record::Member)| HostStatus {
+        let host = |(name, member): (&HostName, &Member)| HostStatus {
             name: name.clone(),
             state: world.state(name),
             role: member.role,
@@ -153,6 +191,9 @@ impl<'a> Inspector<'a> {
         if controls == 1 && grants().any(|grant| grant.terms.lease.is_some()) {
             let lease = Span(view.specs.cluster.lease());
             warnings.push(format!("there is one control host: leased services stop if its daemon is away for over {lease}"));
+        }
+        if view.head.leases_suspended {
+            warnings.push("leases are suspended, so no service fails over by lease or watchdog until `drover lease resume`".into());
         }
         warnings.extend(self.dead_links());
         warnings

@@ -71,6 +71,11 @@ impl Jobs {
                     self.ends_hold = true;
                     Progress::Done
                 }
+                Some(Step::SuspendLeases { suspend }) => {
+                    draft.head.leases_suspended = *suspend;
+                    Progress::Done
+                }
+                Some(Step::AwaitLeases) => await_leases(world),
                 None => Progress::Done,
             };
             let (state, done, error) = match progress {
@@ -300,6 +305,27 @@ fn await_arrival(world: World<'_>, id: &InstanceId, host: &HostName) -> Progress
             progress_up(world, service, Situation::of(world, service).decide(id, instance).reason)
         }
     }
+}
+
+/// Waits until the guard of every host that is up enforces just the leases that are now due.
+fn await_leases(world: World<'_>) -> Progress {
+    let specs = &world.view.specs;
+    let grants = world
+        .view
+        .instances
+        .iter()
+        .filter_map(|(id, its)| Some((specs.services.get(&id.service)?, its.grant.as_ref()?)));
+    all(grants, |(spec, grant)| {
+        let due = world.terms(specs, spec, &grant.host).lease.is_some();
+        match world.seen(&grant.host, grant.epoch) {
+            _ if grant.stop.is_some() || world.hearing.lost.contains(&grant.host) => Progress::Done,
+            Some(seen) if seen.guarded == grant.terms.lease && seen.guarded.is_some() == due => {
+                Progress::Done
+            }
+            Some(seen) if seen.ending.is_some() => Progress::Done,
+            _ => Progress::Waiting,
+        }
+    })
 }
 
 fn await_fence(world: World<'_>, host: &HostName, give_up_at: u32) -> Progress {

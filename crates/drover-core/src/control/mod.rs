@@ -157,8 +157,8 @@ impl Control {
             (Input::Committed(Err(_)), _) => {
                 self.writing = Writing::Failed { retry_at: now + RETRY }
             }
-            (Input::Switched { host, power, result }, Some(leader)) => {
-                leader.fencer.switched(&host, power, result)
+            (Input::Switched { host, attempt, result }, Some(leader)) => {
+                leader.fencer.switched(&host, attempt, result)
             }
             (Input::Placed { ticket, answer }, Some(leader)) => {
                 leader.admission.placed(ticket, &answer);

@@ -114,6 +114,14 @@ pub fn plan(world: World<'_>, context: Context, operation: &Operation) -> Result
         Operation::EndHold => {
             Ok(Plan { operation: "host.end-hold", steps: vec![Step::EndHold], ..Plan::default() })
         }
+        Operation::SuspendLeases { suspend } => {
+            let operation = if *suspend { "lease.suspend" } else { "lease.resume" };
+            Ok(Plan {
+                operation,
+                steps: vec![Step::SuspendLeases { suspend: *suspend }, Step::AwaitLeases],
+                ..Plan::default()
+            })
+        }
         Operation::Invite { role, .. } if role.votes() && !context.shared_store => {
             let why = "this cluster keeps its state in an embedded store, which one control host alone can hold";
             Err(refused(why)

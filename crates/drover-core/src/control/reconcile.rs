@@ -12,7 +12,7 @@ use super::draft::Draft;
 use super::reason::{Proof, Reason};
 use super::room::{Bookings, Question, Room, Wants};
 use super::survey::Survey;
-use super::world::{World, terms};
+use super::world::World;
 use crate::record::{Grant, Instance, Intent, Key, Mark, Probe, Record};
 use crate::{Effect, Moment, Phase, Ticket, Turn};
 
@@ -263,7 +263,7 @@ impl Change<'_, '_> {
 
     fn grant(&mut self, host: &HostName) -> Option<Grant> {
         let boot = self.world.hearing.contacts.get(host)?.boot.clone()?;
-        let terms = terms(&self.world.view.specs, self.situation.spec?, host);
+        let terms = self.world.terms(&self.world.view.specs, self.situation.spec?, host);
         let (epoch, adopted) =
             (self.draft.next_epoch(), matches!(self.situation.survey, Survey::Found(_)));
         if adopted {
@@ -305,9 +305,20 @@ impl Change<'_, '_> {
         else {
             return;
         };
-        let due = self.situation.spec.map(|spec| terms(&self.world.view.specs, spec, &host));
-        if let Some(due) = due.filter(|due| !grant.terms.restarts_for(due)) {
-            grant.lease_unconfirmed |= due.lease != grant.terms.lease;
+        let due =
+            self.situation.spec.map(|spec| self.world.terms(&self.world.view.specs, spec, &host));
+        if let Some(mut due) = due.filter(|due| !grant.terms.restarts_for(due)) {
+            match (&mut due.lease, &grant.terms.lease) {
+                (Some(due), Some(held))
+                    if (due.length, &due.watchdog) == (held.length, &held.watchdog) =>
+                {
+                    due.serial = held.serial
+                }
+                (Some(due), _) => {
+                    (due.serial, grant.lease_unconfirmed) = (self.draft.next_epoch(), true)
+                }
+                (None, _) => {}
+            }
             grant.terms = due;
         }
         grant.lease_unconfirmed &= seen.guarded != grant.terms.lease;

@@ -13,7 +13,7 @@ use drover_model::{
 use super::draft::{FULL_BYTES, size_of};
 use super::plan::Plan;
 use super::room::{Bookings, Question, Room, Wants};
-use super::world::{World, terms};
+use super::world::World;
 use crate::record::Chunk;
 
 /// A job that names more services than this ends once the specs are stored.
@@ -192,6 +192,14 @@ impl Revised {
             kept.iter().filter(|name| !view.intent(name).marks.is_empty()).take(MOST_AWAITED);
         plan.steps
             .extend(marked.map(|name| Step::Set { service: name.clone(), to: Setting::Cleared }));
+        // A namesake that is still being deleted leaves its stop or freeze to nobody.
+        let reborn = |name: &&ServiceName| {
+            !view.specs.services.contains_key(*name) && view.intents.contains_key(*name)
+        };
+        let reborn: Vec<_> = kept.iter().filter(reborn).take(MOST_AWAITED).cloned().collect();
+        for to in [Setting::Thawed, Setting::Started] {
+            plan.steps.extend(reborn.iter().map(|name| Step::Set { service: name.clone(), to }));
+        }
         let starts = |name: &ServiceName| {
             !unwanted.contains(name) && (view.may_act(name) || plan.commands.is_some())
         };
@@ -223,7 +231,7 @@ impl Revised {
                     format!("move from {} to {host}", grant.host)
                 }
                 (Some(grant), Some((spec, host)))
-                    if grant.terms.restarts_for(&terms(&self.specs, spec, host)) =>
+                    if grant.terms.restarts_for(&world.terms(&self.specs, spec, host)) =>
                 {
                     format!("restart on {host}")
                 }

@@ -159,7 +159,12 @@ impl View {
             match key {
                 Key::Leader => (self.leader, self.term) = (record!(Leader), written),
                 Key::Head => {
-                    (self.head, self.head_revision) = (record!(Head).unwrap_or_default(), written)
+                    let before =
+                        std::mem::replace(&mut self.head, record!(Head).unwrap_or_default());
+                    self.head_revision = written;
+                    if before.leases_suspended != self.head.leases_suspended {
+                        self.touch_all(touched);
+                    }
                 }
                 Key::Chunk(number) => drop(set(&mut self.chunks, number, record!(Chunk).map(Some))),
                 Key::Invitation(digest) => {

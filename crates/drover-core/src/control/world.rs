@@ -1,6 +1,6 @@
 //! All that a decision may look at: the stored state, what has been heard, and the time.
 
-use drover_model::{Epoch, FenceMethod, HostName, HostState, Service, Span, Specs, Takeover};
+use drover_model::{Epoch, FenceMethod, Host, HostName, HostState, Service, Span, Specs, Takeover};
 
 use super::hearing::Hearing;
 use super::view::View;
@@ -46,6 +46,29 @@ impl<'a> World<'a> {
         left >= roster.majority() || roster.controls.iter().all(|peer| peer.name != *host)
     }
 
+    /// The terms on which these specs would grant the service to the host, apart from the lease's serial.
+    pub fn terms(&self, specs: &Specs, service: &Service, host: &HostName) -> Terms {
+        let takeover = service.is_exclusive().then_some(service.takeover);
+        let lease = |watchdog| Lease {
+            serial: Epoch::default(),
+            length: Span(specs.cluster.lease()),
+            watchdog,
+        };
+        let lease = match takeover.filter(|_| !self.view.head.leases_suspended) {
+            Some(Takeover::Lease) => Some(lease(None)),
+            Some(Takeover::Fence) => {
+                specs.hosts.get(host).and_then(Host::watchdog).cloned().map(Some).map(lease)
+            }
+            None => None,
+        };
+        Terms {
+            resources: service.resources.clone(),
+            after: service.after.clone(),
+            takeover,
+            lease,
+        }
+    }
+
     /// When the end of the grant's lease becomes proof, once a majority have let it expire.
     pub fn lease_proof_at(&self, grant: &Grant) -> Option<Moment> {
         let (through, ended) = self.hearing.leases_ended.get(&grant.host)?;
@@ -57,21 +80,6 @@ impl<'a> World<'a> {
             (Takeover::Fence, None) => None,
         }
     }
-}
-
-/// The terms on which these specs would grant the service to the host.
-pub fn terms(specs: &Specs, service: &Service, host: &HostName) -> Terms {
-    let takeover = service.is_exclusive().then_some(service.takeover);
-    let length = Span(specs.cluster.lease());
-    let lease = match takeover {
-        Some(Takeover::Lease) => Some(Lease { length, watchdog: None }),
-        Some(Takeover::Fence) => {
-            let watchdog = specs.hosts.get(host).and_then(|host| host.watchdog());
-            watchdog.map(|watchdog| Lease { length, watchdog: Some(watchdog.clone()) })
-        }
-        None => None,
-    };
-    Terms { resources: service.resources.clone(), after: service.after.clone(), takeover, lease }
 }
 
 pub fn describe(method: &FenceMethod) -> String {
