@@ -110,6 +110,10 @@ fn prepare(home: &Home, newcomer: Newcomer, etcd: bool) -> Result<Peer, Error> {
     } else if etcd {
         drover_store::find_etcd().map_err(|error| ErrorKind::Failed.because(error))?;
     }
+    // A `run` in this folder would remove the daemon's socket when it ends.
+    if home.path("run.pid").exists() {
+        home.lock("run")?;
+    }
     let mut held = Vec::new();
     for (&ip, offset) in addresses
         .iter()
@@ -181,12 +185,16 @@ pub async fn join(home: &Home, token: &str, newcomer: Newcomer) -> Result<HostFi
         JOIN,
         &Application { secret: token.secret, peer, public_key: pki::public_key(home, pki::HOST)? },
     );
-    let mut failures = Vec::new();
-    for control in token.controls {
+    let (mut failures, mut foreign) = (Vec::new(), 0);
+    for &control in &token.controls {
         let exchange = async { call.send(tls::dial_pinned(&token.pin, control).await?).await };
         match exchange.await {
             Ok(Err(error)) if error.kind == ErrorKind::Unavailable => {
                 failures.push(format!("{control}: {error}"))
+            }
+            Err(error) if tls::is_foreign(&error) => {
+                foreign += 1;
+                failures.push(format!("{control} is not of the token's cluster"))
             }
             Err(error) => failures.push(format!("{control}: {error}")),
             Ok(answer) => {
@@ -201,7 +209,14 @@ pub async fn join(home: &Home, token: &str, newcomer: Newcomer) -> Result<HostFi
             }
         }
     }
-    let error = ErrorKind::Unavailable
-        .because(format!("no control host let this one in: {}", failures.join("; ")));
-    Err(error.help("check that their daemons run and that this host can reach them"))
+    let (kind, help) = match foreign == failures.len() {
+        true => (ErrorKind::Refused, "run `drover token` on the cluster that is there now"),
+        false => (
+            ErrorKind::Unavailable,
+            "check that their daemons run and that this host can reach them",
+        ),
+    };
+    Err(kind
+        .because(format!("no control host let this one in: {}", failures.join("; ")))
+        .help(help))
 }

@@ -180,8 +180,9 @@ pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     struct Header {
         format: u32,
     }
-    match serde_json::from_str(text).map_err(|error| error.to_string())? {
-        Header { format: FORMAT } => serde_json::from_str(text).map_err(|error| error.to_string()),
+    let damaged = |error: serde_json::Error| format!("it is damaged ({error})");
+    match serde_json::from_str(text).map_err(damaged)? {
+        Header { format: FORMAT } => serde_json::from_str(text).map_err(damaged),
         Header { format } => Err(format!("it has format {format}, which needs a newer Drover")),
     }
 }

@@ -14,8 +14,8 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
 use rustls::version::TLS13;
 use rustls::{
-    ClientConfig, ConfigBuilder, DigitallySignedStruct, RootCertStore, ServerConfig,
-    SignatureScheme, WantsVerifier,
+    CertificateError, ClientConfig, ConfigBuilder, DigitallySignedStruct, RootCertStore,
+    ServerConfig, SignatureScheme, WantsVerifier,
 };
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::time::timeout;
@@ -173,6 +173,12 @@ pub async fn dial_pinned(pin: &str, to: SocketAddr) -> io::Result<TlsStream<TcpS
     dial(config.into(), pki::ANY_CONTROL.to_owned(), None, to, HANDSHAKE * 3).await
 }
 
+/// Whether `dial_pinned` failed because the host there has another CA.
+pub fn is_foreign(error: &io::Error) -> bool {
+    let cause = error.get_ref().and_then(|cause| cause.downcast_ref::<rustls::Error>());
+    cause == Some(&CertificateError::UnknownIssuer.into())
+}
+
 /// Finds the pinned CA in the server's chain, then verifies the chain as usual against it alone.
 #[derive(Debug)]
 struct Pinned(String);
@@ -186,8 +192,7 @@ impl ServerCertVerifier for Pinned {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let foreign =
-            || rustls::Error::General("the host there is not of the token's cluster".into());
+        let foreign = || rustls::Error::from(CertificateError::UnknownIssuer);
         let authority =
             chain.iter().find(|certificate| digest(certificate) == self.0).ok_or_else(foreign)?;
         let verifier =

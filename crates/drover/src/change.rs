@@ -102,6 +102,8 @@ impl Session {
     }
 
     pub async fn wait_for_job(&self, id: JobId, timeout: Option<Span>) -> Result<(), Failure> {
+        // `follow` would take a daemon that was never there for one that is restarting.
+        self.client.call::<Status>(&Call::get(LOCAL_STATUS, &())).await?;
         let job = self.follow(id, timeout, false).await?;
         self.out.show(&job, || format!("Job {id} is done.\n"));
         Ok(())

@@ -49,12 +49,12 @@ pub struct Out {
 impl Out {
     /// Prints the value, or else its text, which must end each of its lines.
     pub fn show(self, value: &impl Serialize, text: impl FnOnce() -> String) {
-        let text = if self.json {
-            serde_json::to_string(value).unwrap_or_default() + "\n"
-        } else {
-            text()
+        // JSON goes round the filter of colours, which would also drop a DEL from its strings.
+        let written = match self.json {
+            true => writeln!(io::stdout(), "{}", serde_json::to_string(value).unwrap_or_default()),
+            false => anstream::stdout().write_all(text().as_bytes()),
         };
-        match anstream::stdout().write_all(text.as_bytes()) {
+        match written {
             Ok(()) => {}
             // As in `drover events | head`: the reader has all that it wants.
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
