@@ -20,6 +20,8 @@ pub const FENCE_AGENT: &str = "fence_sandbox";
 const SWITCH: &str = "power.sock";
 
 /// Runs until its stdin closes, which it does however `run` ends.
+///
+/// Given a boot id, its first daemon carries on from that boot instead of beginning a new one.
 pub async fn machine(home: Home) -> Result<(), Error> {
     set_child_subreaper(Some(getpid())).or_cannot("adopt orphans")?;
     let switch = SocketPath::new(&home.dir, SWITCH)
@@ -30,9 +32,10 @@ pub async fn machine(home: Home) -> Result<(), Error> {
         signal(SignalKind::child()).or_cannot("handle signals")?,
     );
     let mut terminated = signal(SignalKind::terminate()).or_cannot("handle signals")?;
-    let boot = || {
-        let mut daemon =
-            Home { boot: random_id().parse().ok(), ..home.clone() }.detached(&program, "daemon");
+    let mut first_boot = home.boot.clone();
+    let mut boot = || {
+        let boot = first_boot.take().or_else(|| random_id().parse().ok());
+        let mut daemon = Home { boot, ..home.clone() }.detached(&program, "daemon");
         daemon.env("HA_RSCTMP", home.path("resource-agents")).spawn().is_ok()
     };
     let (mut on, mut unplugged) =

@@ -1,0 +1,77 @@
+//! What every command has in common: help, JSON and exit codes.
+
+use crate::harness::*;
+
+/// The entries of a help page's lists, each with its section's heading and all its lines.
+fn entries(help: &str) -> Vec<(&str, String)> {
+    let (mut heading, mut entries) = ("", Vec::<(_, String)>::new());
+    for line in help.lines().filter(|line| !line.is_empty()) {
+        match line.len() - line.trim_start().len() {
+            0 => heading = line,
+            1..=6 => entries.push((heading, line.trim().to_owned())),
+            _ => entries.last_mut().into_iter().for_each(|(_, entry)| *entry += line),
+        }
+    }
+    entries
+}
+
+#[test]
+fn every_command_and_flag_has_help() {
+    let site = Site::new();
+    let (mut commands, mut seen) = (vec![String::new()], 0);
+    while let Some(command) = commands.pop() {
+        for (heading, entry) in entries(&site.host("none").ok(&format!("{command} -h"))) {
+            let (name, help) = entry.split_once("  ").unwrap_or((&entry, ""));
+            assert!(help.trim().starts_with(|c| c != '['), "`{command} {name}` has no help");
+            if heading == "Commands:" && name != "help" {
+                commands.push(format!("{command} {name}"));
+                seen += 1;
+            }
+        }
+    }
+    assert!(seen > 25, "only {seen} commands were found");
+}
+
+#[test]
+fn every_command_prints_one_json_value_whatever_its_exit_code() {
+    let site = Site::new();
+    let (h1, nobody) = (site.found(""), site.host("none"));
+    site.write("web.yaml", &site.service("web", "topology: flex"));
+    site.write("bad.yaml", "{kind: Servise, name: typo}");
+    assert_eq!(site.host("other").json("init --name h9")["name"], "h9");
+    let token = h1.json("token")["token"].as_str().unwrap().to_owned();
+    let h2 = site.host("h2");
+    assert_eq!(h2.json(&format!("join {token} {}", site.identity(2)))["role"], "agent");
+    h2.start_daemon();
+    h2.until_up("h2");
+
+    let need_a_daemon = "token, plan -f web.yaml, apply -f web.yaml, export, status, ps, events, \
+        logs web, why web, wait web, restart web, move web, scale web 2, freeze web, thaw web, \
+        clear web, stop web --dry-run, stop web, start web --detach, job ls, job wait 1, \
+        host end-hold, host fence h2 --confirm --dry-run, delete web --yes";
+    for line in need_a_daemon.split(", ") {
+        assert!(h1.json(line)["error"].is_null(), "{line}");
+        assert_eq!(nobody.json_exits(4, line)["error"]["kind"], "unavailable", "{line}");
+    }
+    // With no daemon from the start, there is no restart to wait out.
+    nobody.exits(4, "job wait 1 --timeout 10s");
+    assert_eq!(h1.json("validate -f web.yaml")["valid"], true);
+
+    site.write(
+        "fails.yaml",
+        "{kind: Service, name: f, resources: [{name: r, process: {command: [/absent]}}]}",
+    );
+    assert_eq!(h1.json_exits(1, "apply -f fails.yaml")["job"]["state"], "failed");
+    assert_eq!(
+        h1.json_exits(2, "validate -f bad.yaml")["diagnostics"].as_array().unwrap().len(),
+        1
+    );
+    let bad = "stauts, stop, stop web, why web, logs web, ps web, wait web, wait f --state odd, \
+        scale f many, run bad.yaml, delete f, job, host";
+    for line in bad.split(", ") {
+        assert_eq!(h1.json_exits(2, line)["error"]["kind"], "bad_input", "{line}");
+    }
+    for line in ["init --name h1", "daemon", "run web.yaml", "scale f 2", "host fence h2"] {
+        assert_eq!(h1.json_exits(3, line)["error"]["kind"], "refused", "{line}");
+    }
+}

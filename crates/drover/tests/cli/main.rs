@@ -1,0 +1,12 @@
+//! The real binary against real daemons on loopback addresses. No test needs root.
+
+mod harness;
+
+mod conventions;
+mod daemons;
+mod joining;
+mod recovery;
+mod run;
+mod secrets;
+mod services;
+mod specs;
