@@ -175,6 +175,17 @@ impl FenceMethod {
 }
 
 impl Host {
+    /// A spec that says nothing about the host.
+    pub fn named(name: HostName) -> Self {
+        Self {
+            name,
+            labels: Labels::new(),
+            location: Labels::new(),
+            capacity: Amounts::new(),
+            fence: Vec::new(),
+        }
+    }
+
     pub fn watchdog(&self) -> Option<&Watchdog> {
         self.fence.iter().find_map(|method| match method {
             FenceMethod::Watchdog { watchdog } => Some(watchdog),

@@ -122,6 +122,11 @@ impl<'a> Inspector<'a> {
         }
     }
 
+    /// Whether fencing is on hold because most hosts vanished at once.
+    pub fn holds_fencing(&self) -> bool {
+        !self.world.hearing.held.is_empty()
+    }
+
     pub fn is_stale(&self) -> bool {
         self.leader.is_none()
     }

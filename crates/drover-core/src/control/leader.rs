@@ -89,7 +89,8 @@ impl Leader {
         });
         self.fencer.advance(&mut pass, world, me, &mut draft);
         // A change in a host's standing lands alone, so that nothing is granted past it.
-        if draft.is_empty() && self.reconciler.is_settled() {
+        let jobs_ran = draft.is_empty() && self.reconciler.is_settled();
+        if jobs_ran {
             self.jobs.advance(&mut pass, world, &mut draft);
         }
         if !draft.concerns_hosts() {
@@ -107,7 +108,7 @@ impl Leader {
 
         turn.effects.append(&mut pass.effects);
         self.written = draft.services.clone();
-        let unfinished = !draft.is_empty() || !self.reconciler.dirty.is_empty();
+        let unfinished = !jobs_ran || !draft.is_empty() || !self.reconciler.dirty.is_empty();
         self.due = if unfinished { turn.now } else { pass.wake };
         turn.wake = turn.wake.min(if draft.is_empty() { self.due } else { Moment::NEVER });
         (!draft.is_empty()).then(|| draft.finish())

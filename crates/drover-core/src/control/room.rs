@@ -139,11 +139,10 @@ impl<'a> Room<'a> {
 
     /// The first few hosts' refusals, in one line.
     pub fn explain(&self, service: &Service, considered: impl Fn(&HostName) -> bool) -> String {
-        let hosts = self
-            .world
-            .view
-            .hosts()
-            .filter(|(host, member)| member.role != Role::Witness && considered(host));
+        let hosts = self.world.view.hosts().filter(|(host, member)| {
+            considered(host)
+                && (member.role != Role::Witness || service.placement.hosts.contains(host))
+        });
         let refused = hosts
             .map(|(host, _)| (host, self.refusals(service, host)))
             .filter(|(_, why)| !why.is_empty());

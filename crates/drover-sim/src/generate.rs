@@ -1,0 +1,312 @@
+//! Draws a scenario from a seed. Each one enables only some kinds of fault, since a few kinds struck
+//! often reach deeper states than all kinds struck seldom.
+
+use drover_model::*;
+use oorandom::Rand32;
+use serde_json::json;
+
+use crate::{Conduct, Cue, Fault, Scenario, Step, Target};
+
+const FAULTS_END: u64 = 40_000;
+const FAULT_KINDS: u32 = 34;
+const COMMAND_KINDS: u32 = 14;
+
+struct Dice {
+    random: Rand32,
+    hosts: Vec<HostName>,
+    services: Vec<Service>,
+}
+
+pub fn generate(seed: u64) -> Scenario {
+    let mut dice =
+        Dice { random: Rand32::new_inc(seed, 7), hosts: Vec::new(), services: Vec::new() };
+    let (controls, count) =
+        dice.pick(&[(3, 3), (3, 3), (3, 4), (3, 5), (3, 5), (1, 3), (1, 5), (5, 5)]);
+    dice.hosts = (1..=count).map(|number| parse(json!(format!("h{number}")))).collect();
+    let witness = dice.chance(25);
+    let role = |index| match index {
+        0 if witness => Role::Witness,
+        index if index < controls => Role::Control,
+        _ => Role::Agent,
+    };
+    let hosts =
+        dice.hosts.iter().enumerate().map(|(index, name)| (name.clone(), role(index))).collect();
+
+    let cluster = json!({"kind": "Cluster", "retry_after": "20s", "hold_for": "15s", "restart_grace": "12s",
+        "lease": dice.pick(&["3s", "6s", "9s"]), "after_fence": dice.pick(&["power_on", "power_on", "stay_off"])});
+    let mut specs: Vec<Spec> = vec![parse(cluster)];
+    let fencing = dice.below(6);
+    specs.extend((0..count).map(|index| dice.host_spec(index, fencing)));
+    for number in 0..1 + dice.below(3) {
+        let service = dice.service(number);
+        dice.services.push(service);
+    }
+    specs.extend(dice.services.iter().cloned().map(Spec::Service));
+
+    let mut kinds = vec![dice.pick(&[0, 1, 2, 3])];
+    kinds.extend((0..2 + dice.below(6)).map(|_| dice.below(FAULT_KINDS + COMMAND_KINDS)));
+    let (mut script, mut at) = (Vec::new(), 0);
+    // A copy that runs before Drover does, for it to adopt.
+    if dice.chance(10) {
+        let (host, service) = (
+            Some(Target::Named(dice.hosts[count - 1].clone())),
+            Some(dice.services[0].name.clone()),
+        );
+        let findable = dice.services[0].placement == Placement::default();
+        script.extend(findable.then(|| Step {
+            host,
+            service,
+            ..Step::new(Span::millis(0), Fault::StartByHand)
+        }));
+    }
+    while at < FAULTS_END && script.len() < 30 {
+        // Faults come in bursts, so that each meets what the last one stirred up.
+        at += u64::from(match dice.below(4) {
+            0 => dice.below(50),
+            1 => dice.below(1500),
+            _ => dice.below(6000),
+        });
+        let kind = dice.pick(&kinds);
+        script.push(dice.step(Span::millis(at), kind));
+    }
+    let joining = dice.chance(8).then(|| dice.hosts[1].clone()).into_iter().collect();
+    let (until, external_store) = (Span::millis(at.min(FAULTS_END) + 2000), dice.chance(40));
+    Scenario {
+        about: String::new(),
+        seed,
+        hosts,
+        joining,
+        external_store,
+        fence: Vec::new(),
+        specs,
+        script,
+        until,
+        heal: true,
+    }
+}
+
+fn parse<T: serde::de::DeserializeOwned>(value: serde_json::Value) -> T {
+    serde_json::from_value(value).expect("the generator writes valid specs")
+}
+
+impl Dice {
+    fn below(&mut self, limit: u32) -> u32 {
+        self.random.rand_range(0..limit)
+    }
+
+    fn chance(&mut self, percent: u32) -> bool {
+        self.below(100) < percent
+    }
+
+    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len() as u32) as usize].clone()
+    }
+
+    fn host(&mut self) -> HostName {
+        self.pick(&self.hosts.clone())
+    }
+
+    /// Mostly near the cluster's own time limits.
+    fn span(&mut self) -> Span {
+        let most = self.pick(&[500, 2000, 4000, 4000, 8000, 15_000, 30_000]);
+        Span::millis(u64::from(most / 4 + self.below(most * 3 / 4)))
+    }
+
+    fn host_spec(&mut self, index: usize, fencing: u32) -> Spec {
+        let (agent, watchdog) = (
+            json!({"agent": "fence_sim", "timeout": "10s"}),
+            json!({"watchdog": {"device": "/dev/sim", "timeout": "2s"}}),
+        );
+        let fence = match if fencing == 5 { self.below(5) } else { fencing } {
+            0 | 1 => json!([agent]),
+            2 => json!([watchdog]),
+            3 => json!([agent, watchdog]),
+            _ => self.pick(&[json!([]), json!([agent, {"all": [agent, agent]}])]),
+        };
+        let labels = if self.chance(80) { json!({"tier": "db"}) } else { json!({}) };
+        parse(
+            json!({"kind": "Host", "name": self.hosts[index], "fence": fence, "labels": labels, "capacity": {"slots": self.pick(&["2", "3", "9"])}}),
+        )
+    }
+
+    fn service(&mut self, number: u32) -> Service {
+        let limits = json!({"start": "6s", "stop": "6s"});
+        let resource = |name: &str, driver: &str, how| json!({"name": name, driver: how, "timeout": limits, "check": {"interval": "4s", "timeout": "3s"}});
+        let process =
+            resource("server", "process", json!({"command": ["serve", self.below(3).to_string()]}));
+        let agent = resource("data", "ocf", json!({"agent": "sim:disk"}));
+        let mut spec = json!({"name": format!("s{number}"), "resources": self.pick(&[json!([agent]), json!([process]), json!([agent, process])])});
+        let known = self.services.get(number as usize).map(|service| service.topology);
+        let topology = known.unwrap_or_else(|| {
+            if number == 0 {
+                Topology::Failover
+            } else {
+                self.pick(&[Topology::Failover, Topology::Flex, Topology::Span])
+            }
+        });
+        spec["topology"] = json!(topology);
+        match (topology, self.below(8)) {
+            (Topology::Failover, 0 | 1) => spec["takeover"] = json!("lease"),
+            (Topology::Failover, 2) => spec["stop_failure"] = json!("fence"),
+            (Topology::Flex, _) => spec["replicas"] = json!(1 + self.below(2)),
+            _ => {}
+        }
+        match self.below(8) {
+            0 => {
+                spec["placement"] =
+                    json!({"hosts": self.hosts.iter().rev().take(2).collect::<Vec<_>>()})
+            }
+            1 => spec["placement"] = json!({"labels": {"tier": "db"}}),
+            2 | 3 if topology != Topology::Span => {
+                spec["needs"] = json!({"slots": self.pick(&["1", "2"])})
+            }
+            _ => {}
+        }
+        if number > 0 && self.chance(30) {
+            spec["after"] = json!([format!("s{}", self.below(number))]);
+        }
+        parse(spec)
+    }
+
+    fn step(&mut self, at: Span, kind: u32) -> Step {
+        let service = self
+            .pick(&self.services.iter().map(|service| service.name.clone()).collect::<Vec<_>>());
+        let cues = [
+            Cue::Beat,
+            Cue::Report,
+            Cue::Votes,
+            Cue::Ack,
+            Cue::Orders,
+            Cue::Guard,
+            Cue::Commit,
+            Cue::Start,
+            Cue::Stop,
+            Cue::Check,
+            Cue::Switch,
+            Cue::Place,
+            Cue::Remember,
+            Cue::Reply,
+        ];
+        let when = self.chance(35).then(|| {
+            if self.chance(50) {
+                self.pick(&cues)
+            } else {
+                self.pick(&[Cue::Commit, Cue::Orders, Cue::Start, Cue::Stop, Cue::Switch])
+            }
+        });
+        let (lasting, named) = (Some(self.span()), Target::Named(self.host()));
+        let host = match when {
+            Some(_) => {
+                self.pick(&[Target::Actor, Target::Actor, Target::Addressee, Target::Leader])
+            }
+            None => self.pick(&[
+                Target::Holder,
+                Target::Holder,
+                Target::Leader,
+                named.clone(),
+                named.clone(),
+            ]),
+        };
+        let Some(fault) = self.fault(kind) else {
+            return Step {
+                when,
+                ..Step::new(at, Fault::Command(self.command(kind - FAULT_KINDS, service)))
+            };
+        };
+        let anywhere = matches!(
+            fault,
+            Fault::Lose { .. }
+                | Fault::Duplicate { .. }
+                | Fault::Delay(_)
+                | Fault::Fence(_)
+                | Fault::Driver { .. }
+                | Fault::StoreDown
+                | Fault::StoreFull
+                | Fault::StoreSlow(_)
+                | Fault::StoreTimesOut
+        );
+        let host = match self.below(16) {
+            0..8 if anywhere => None,
+            8 => None,
+            9 => Some(Target::Controls),
+            _ => Some(host),
+        };
+        let peer = (matches!(fault, Fault::Cut | Fault::Mute | Fault::Deafen) && self.chance(40))
+            .then(|| Target::Named(self.host()));
+        let service =
+            matches!(fault, Fault::Driver { .. } | Fault::CrashService | Fault::StopLocal)
+                .then_some(service);
+        Step { at, when, fault, host, peer, service, lasting }
+    }
+
+    fn fault(&mut self, kind: u32) -> Option<Fault> {
+        let trouble = self.pick(&[Conduct::Fail, Conduct::Hang, Conduct::Late]);
+        Some(match kind {
+            0 | 1 => Fault::PowerOff,
+            2 => Fault::Cut,
+            3 => Fault::PauseHost,
+            4 => Fault::Cut,
+            5 => Fault::Mute,
+            6 => Fault::Deafen,
+            7 => Fault::KillDaemon,
+            8 => Fault::StopDaemon,
+            9 => Fault::KillGuard,
+            10 => Fault::PauseMachine,
+            11 => Fault::PauseDaemon,
+            12 => Fault::PauseGuard,
+            13 => Fault::StepClock { days: self.pick(&[-1, 1, 400]) },
+            14 => self.pick(&[Fault::DiskFull, Fault::DiskSlow(Span::seconds(4))]),
+            15 => Fault::Lose { percent: self.pick(&[5, 30, 70]) },
+            16 => Fault::Duplicate { percent: 50 },
+            17 | 18 => Fault::Delay(self.span()),
+            19 => self.pick(&[Fault::StoreDown, Fault::StoreFull]),
+            20 => Fault::StoreSlow(self.span()),
+            21 => Fault::StoreTimesOut,
+            22 => Fault::WatchLags(self.span()),
+            23 => Fault::CompactWatch,
+            24 => Fault::Fence(trouble),
+            25 | 26 => Fault::Fence(Conduct::Late),
+            27 => Fault::Driver { action: Action::Start, conduct: trouble },
+            28 => Fault::Driver { action: Action::Stop, conduct: trouble },
+            29 => Fault::Driver {
+                action: self.pick(&[Action::Check, Action::Probe]),
+                conduct: trouble,
+            },
+            30 => Fault::CrashService,
+            31 => Fault::StopLocal,
+            32 => self.pick(&[
+                Fault::Fence(Conduct::Lie),
+                Fault::Driver { action: Action::Stop, conduct: Conduct::Lie },
+            ]),
+            33 => Fault::PowerOn,
+            _ => return None,
+        })
+    }
+
+    fn command(&mut self, kind: u32, service: ServiceName) -> Operation {
+        let (host, either) = (self.host(), self.chance(50));
+        match kind {
+            0 | 1 => Operation::Move { service, from: None, to: either.then_some(host) },
+            2 if either => Operation::Stop { service },
+            2 | 3 => Operation::Start { service },
+            4 => Operation::Restart { service },
+            5 if either => Operation::Freeze { service },
+            5 => Operation::Thaw { service },
+            6 => Operation::Clear { service },
+            7 => Operation::Scale { service, replicas: self.below(4) },
+            8 => Operation::Fence { host, confirm: false },
+            9 if either => Operation::Fence { host, confirm: true },
+            9 => Operation::EndHold,
+            10 => Operation::SuspendLeases { suspend: either },
+            11 => {
+                let (index, fencing) = (self.below(self.hosts.len() as u32), self.below(5));
+                Operation::Apply { specs: vec![self.host_spec(index as usize, fencing)] }
+            }
+            12 if either => Operation::Delete { specs: vec![SpecId::Service(service)] },
+            _ => {
+                let number = self.below(self.services.len() as u32);
+                Operation::Apply { specs: vec![Spec::Service(self.service(number))] }
+            }
+        }
+    }
+}

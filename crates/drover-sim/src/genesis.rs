@@ -1,0 +1,53 @@
+//! What the store holds when a run begins.
+
+use std::net::Ipv4Addr;
+
+use drover_core::record::{Chunk, Head, Instance, Key, Member, Record};
+use drover_model::{Amount, Host, HostName, InstanceId, Peer, Role, Spec, SpecId};
+
+use crate::Scenario;
+
+pub type Records = Vec<(Key, Record)>;
+
+/// A made-up host has all the CPU and memory that its spec does not limit.
+pub fn member(index: usize, name: &HostName, role: Role) -> Member {
+    let addresses = vec![Ipv4Addr::from_bits(0x0a00_0001 + index as u32).into()];
+    let id = name.as_str().parse().expect("a host's name is a valid id");
+    let facts = ["cpu", "memory"].map(|capacity| (capacity.to_owned(), Amount(u64::MAX))).into();
+    Member {
+        peer: Peer { name: name.clone(), id, addresses, port: 1 },
+        role,
+        present: true,
+        lost: false,
+        facts,
+        revocation: None,
+    }
+}
+
+pub fn records(scenario: &Scenario) -> Records {
+    let (mut records, mut specs) = (Records::new(), scenario.specs.clone());
+    for (index, (name, role)) in scenario.hosts.iter().enumerate() {
+        let member =
+            Member { present: !scenario.joining.contains(name), ..member(index, name, *role) };
+        records.push((Key::Member(name.clone()), Record::Member(member)));
+        if !scenario.specs.iter().any(|spec| spec.id() == SpecId::Host(name.clone())) {
+            specs.push(Spec::Host(Host {
+                fence: scenario.fence.clone(),
+                ..Host::named(name.clone())
+            }));
+        }
+    }
+    for spec in &mut specs {
+        let Spec::Service(service) = spec else { continue };
+        for (number, host) in (0..).zip(service.status.take().unwrap_or_default().hosts) {
+            let id = InstanceId { service: service.name.clone(), number };
+            records.push((
+                Key::Instance(id),
+                Record::Instance(Instance { booking: Some(host), grant: None }),
+            ));
+        }
+    }
+    records.push((Key::Chunk(0), Record::Chunk(Chunk { put: specs, remove: Vec::new() })));
+    records.push((Key::Head, Record::Head(Head { chunks: 0..1, ..Head::default() })));
+    records
+}

@@ -1,0 +1,30 @@
+//! Runs Drover's own state machines, unchanged, on made-up hosts under a made-up clock.
+//!
+//! Invariant: a run is a function of its scenario alone. Nothing here reads a clock, a file or
+//! ambient randomness, and nothing here decides what Drover would do.
+
+mod devices;
+mod drivers;
+mod faults;
+mod generate;
+mod genesis;
+mod machine;
+mod network;
+mod operator;
+mod oracle;
+mod report;
+mod scenario;
+mod shrink;
+mod simulation;
+mod store;
+mod what_if;
+
+pub use generate::generate;
+pub use report::{Entry, RARE_STATES, Report, Violation};
+pub use scenario::*;
+pub use shrink::shrink;
+pub use what_if::{Forecast, Outlook, Subject, Supposition, what_if};
+
+pub fn run(scenario: &Scenario) -> Report {
+    simulation::Simulation::new(scenario, genesis::records(scenario)).run()
+}

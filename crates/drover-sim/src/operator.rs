@@ -1,0 +1,82 @@
+//! Sends commands as the API does: to whoever leads, and again with the same key after a refusal
+//! for want of a leader.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use drover_core::{Input, Ticket};
+use drover_model::{Error, ErrorKind, Operation, Receipt, Submission};
+
+use crate::oracle::Excuse;
+use crate::simulation::Simulation;
+
+const RETRY: Duration = Duration::from_millis(500);
+const TRIES: u32 = 12;
+
+#[derive(Default)]
+pub struct Operator {
+    /// Every command by its key, whether or not it was answered.
+    pub sent: BTreeMap<String, Operation>,
+    /// The key of each submission that awaits its answer, and the tries left after it.
+    waiting: BTreeMap<Ticket, (String, u32)>,
+    /// Commands that will be sent again.
+    pub retrying: usize,
+}
+
+impl Simulation<'_> {
+    pub fn command(&mut self, operation: Operation) {
+        let key = format!("command {}", self.operator.sent.len());
+        self.operator.sent.insert(key.clone(), operation);
+        self.submit(key, TRIES);
+    }
+
+    fn submit(&mut self, key: String, tries: u32) {
+        let Some(leader) =
+            self.stored_leader().filter(|&leader| self.machines[leader].daemon.is_some())
+        else {
+            return self.retry(key, tries);
+        };
+        let (ticket, operation) = (self.next_serial(), self.operator.sent[&key].clone());
+        self.operator.waiting.insert(ticket, (key.clone(), tries));
+        let submission = Submission { key, who: "the operator".into(), dry_run: false, operation };
+        self.tell_daemon(leader, Duration::ZERO, Input::Submit { ticket, submission });
+    }
+
+    fn retry(&mut self, key: String, tries: u32) {
+        if tries == 0 {
+            return self.note("fault", "a command finds no leader".into());
+        }
+        self.operator.retrying += 1;
+        self.after(RETRY, move |world| {
+            world.operator.retrying -= 1;
+            world.submit(key, tries - 1);
+        });
+    }
+
+    pub fn answered(&mut self, ticket: Ticket, result: Result<Receipt, Error>) {
+        let Some((key, tries)) = self.operator.waiting.remove(&ticket) else { return };
+        match result {
+            Ok(Receipt { job: Some(job), .. }) => self.audit_acknowledgement(job, &key),
+            Ok(_) => {}
+            Err(error) if error.kind == ErrorKind::Unavailable => self.retry(key, tries),
+            Err(error) => self.note(
+                "drover",
+                format!(
+                    "refused: {}",
+                    [error.message]
+                        .into_iter()
+                        .chain(error.flaws.iter().map(|flaw| flaw.message.clone()))
+                        .collect::<Vec<_>>()
+                        .join("; ")
+                ),
+            ),
+        }
+    }
+
+    /// A confirmation vouches for whatever the host runs when it is recorded.
+    pub fn confirmed_off(&mut self, host: usize) {
+        if self.machines[host].powered {
+            self.excuse(host, Excuse::Operator, self.oracle.epoch);
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! Once the faults end, everything that can run does, in a stated time, and then nothing moves.
+
+use std::time::Duration;
+
+use drover_core::Inspector;
+use drover_core::record::{Key, Record};
+use drover_model::{HostState, JobState, Operation, Service, ServiceName, State, Topology};
+
+use super::allows;
+use crate::Report;
+use crate::simulation::{Id, Simulation};
+
+/// The time allowed for recovery, and the time for which all must then stay put, in `fail_after`s.
+const RECOVERY: u32 = 30;
+const QUIET: u32 = 3;
+
+impl Simulation<'_> {
+    /// Ends every fault, and does what an operator would after an incident.
+    pub fn heal(&mut self) {
+        self.armed.clear();
+        self.lift(|_| true);
+        for host in self.hosts() {
+            let lying: Vec<_> =
+                self.machines[host].running.extract_if(.., |_, running| running.hidden).collect();
+            lying.iter().for_each(|((instance, _), _)| self.observe(host, instance));
+        }
+        let since = self.now;
+        self.after(Duration::ZERO, move |world| world.await_recovery(since));
+    }
+
+    fn await_recovery(&mut self, since: Duration) {
+        let fail_after = self.oracle.specs.cluster.fail_after();
+        for host in self.hosts() {
+            self.power_on(host);
+            self.on_host(host, fail_after, move |world| world.start_daemon(host));
+        }
+        match self.unfinished() {
+            None => {
+                (self.oracle.settled, self.report.recovery) =
+                    (Some(self.now), Some(self.now - since));
+                self.after(fail_after * QUIET, |world| match world.unfinished() {
+                    Some(what) => world.violate("nothing moves once all is well", what),
+                    None => world.finished = true,
+                });
+            }
+            Some(what) if self.now - since > fail_after * RECOVERY => {
+                self.violate("all that can run does", what)
+            }
+            Some(_) => self.after(fail_after / 2, move |world| world.await_recovery(since)),
+        }
+    }
+
+    fn inspect(&self) -> Option<Inspector<'_>> {
+        let mut controls = self.stored_leader().into_iter().chain(self.hosts());
+        controls.find_map(|host| {
+            self.machines[host].daemon.as_ref()?.mind.inspect(self.machines[host].clock(self.now))
+        })
+    }
+
+    /// Something that is not yet as it should be.
+    fn unfinished(&mut self) -> Option<String> {
+        let frozen = self.store.records.iter().find_map(|(key, (record, _))| match (key, record) {
+            (Key::Service(name), Record::Service(intent))
+                if intent.frozen.is_some() && self.oracle.specs.services.contains_key(name) =>
+            {
+                Some(name.clone())
+            }
+            _ => None,
+        });
+        if let Some(service) = frozen {
+            self.command(Operation::Thaw { service: service.clone() });
+            return Some(format!("{service} is frozen"));
+        }
+        let Some(cluster) =
+            self.inspect().filter(|cluster| !cluster.is_stale() && self.operator.retrying == 0)
+        else {
+            return Some("there is no leader".into());
+        };
+        if let Some(id) = self.lost_spec(cluster.specs()) {
+            return Some(format!("{id} is not as the stored commands left it"));
+        }
+        let (status, specs) = (cluster.status(), &self.oracle.specs);
+        let host = self.machines.iter().find(|it| {
+            !status.hosts.iter().any(|host| host.name == *it.name() && host.state == HostState::Up)
+        });
+        let job = cluster.jobs().find(|job| job.state == JobState::Running);
+        let stray = self
+            .machines
+            .iter()
+            .flat_map(|it| it.running.keys())
+            .find(|(id, _)| !specs.services.contains_key(&id.service));
+        let busy = self.hosts().find(|&host| self.machines[host].is_starting_or_stopping());
+        let unsteady = status.services.iter().find(|service| {
+            service
+                .instances
+                .iter()
+                .any(|it| !matches!(it.state, State::Up | State::Stopped | State::Blocked))
+        });
+        (host.map(|host| format!("{} is not up", host.name())))
+            .or(job.map(|job| format!("job {} ({}) has not ended", job.id, job.operation)))
+            .or(stray.map(|(id, _)| format!("{id} runs, but was deleted")))
+            .or(busy.map(|host| format!("{} is still at work", self.machines[host].name())))
+            .or_else(|| specs.services.values().find_map(|spec| self.amiss(spec)))
+            .or(unsteady.map(|service| {
+                format!("{} is shown as not settled: {}", service.name, service.reason)
+            }))
+    }
+
+    /// Whether the commands want the service stopped. A `stop --local` may or may not have taken.
+    fn is_stopped(&self, service: &ServiceName) -> bool {
+        let stored = || matches!(self.store.get(&Key::Service(service.clone())), Some(Record::Service(intent)) if intent.stopped);
+        if self.oracle.stopped_locally.contains(service) {
+            stored()
+        } else {
+            self.oracle.stopped.contains(service)
+        }
+    }
+
+    fn amiss(&self, spec: &Service) -> Option<String> {
+        let (specs, name) = (&self.oracle.specs, &spec.name);
+        let mut needed = vec![spec];
+        let mut wanted = true;
+        while let Some(next) = needed.pop() {
+            wanted &= !self.is_stopped(&next.name);
+            needed.extend(next.after.iter().filter_map(|after| specs.services.get(after)));
+        }
+        let on: Vec<Id> = self.really_on(name).collect();
+        let parts = self
+            .machines
+            .iter()
+            .flat_map(|it| it.running.keys())
+            .filter(|(id, _)| id.service == *name)
+            .count();
+        let fits = |host: Id, more: usize| {
+            let (member, count) =
+                (&self.machines[host].member, on.iter().filter(|on| **on == host).count() + more);
+            let room = |(capacity, need): (&String, &drover_model::Amount)| {
+                let tenants = self
+                    .oracle
+                    .whole
+                    .iter()
+                    .filter(|(_, on)| *on == host)
+                    .filter_map(|(id, _)| specs.services.get(&id.service));
+                // A stopped service keeps its room, wherever that is.
+                let resting = specs.services.values().filter(|other| {
+                    more > 0 && self.really_on(&other.name).next().is_none() && other.name != *name
+                });
+                let used: u64 = tenants
+                    .chain(resting)
+                    .filter_map(|tenant| tenant.needs.get(capacity))
+                    .map(|need| need.0)
+                    .sum();
+                let total = specs
+                    .hosts
+                    .get(&member.peer.name)
+                    .and_then(|host| host.capacity.get(capacity))
+                    .or(member.facts.get(capacity));
+                used + need.0 * more as u64 <= total.map_or(0, |total| total.0)
+            };
+            allows(specs, spec, member)
+                && count <= spec.placement.per_host.unwrap_or(1) as usize
+                && spec.needs.iter().all(room)
+        };
+        let target =
+            if spec.topology == Topology::Span { usize::MAX } else { spec.target() as usize };
+        let startable = spec.after.iter().all(|after| self.really_on(after).next().is_some());
+        if parts != on.len() * spec.resources.len() {
+            Some(format!("{name} is partly up"))
+        } else if on.len() > if wanted { target } else { 0 } {
+            Some(format!("{name} has {} instances too many or is stopped", on.len()))
+        } else if let Some(host) = on.iter().find(|host| !fits(**host, 0)) {
+            Some(format!("{name} breaks a placement rule on {}", self.machines[*host].name()))
+        } else {
+            let room = self
+                .hosts()
+                .find(|host| wanted && startable && on.len() < target && fits(*host, 1));
+            room.map(|host| {
+                format!("{name} lacks an instance that {} could run", self.machines[host].name())
+            })
+        }
+    }
+
+    pub fn conclude(mut self) -> Report {
+        for (service, since) in std::mem::take(&mut self.oracle.down_since) {
+            *self.report.downtime.entry(service).or_default() += self.now - since;
+        }
+        for (instance, host) in &self.oracle.whole {
+            self.report
+                .hosts
+                .entry(instance.service.clone())
+                .or_default()
+                .push(self.machines[*host].name().clone());
+        }
+        Report {
+            status: self.inspect().map(|cluster| cluster.status()),
+            simulated: self.now,
+            ..self.report
+        }
+    }
+
+    /// Samples the one rare state that leaves no event.
+    pub fn notice_hold(&mut self) {
+        if self.inspect().is_some_and(|cluster| cluster.holds_fencing()) {
+            self.reach("most hosts vanish and nobody is fenced");
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Judges a run by what the hosts really do and by what the operator was told.
+//!
+//! It shares no code with Drover's decisions, and never asks Drover what runs where.
+
+mod fencing;
+mod liveness;
+mod overlap;
+mod writes;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use drover_core::record::Record;
+use drover_model::{Epoch, InstanceId, JobId, Resource, Service, ServiceName, Specs};
+
+pub use overlap::Excuse;
+
+use crate::Violation;
+use crate::genesis::Records;
+use crate::simulation::{Id, Life, Simulation};
+
+#[derive(Default)]
+pub struct Oracle {
+    /// The specs that the stored commands amount to, worked out from the commands alone.
+    pub specs: Specs,
+    /// Every version that they have had.
+    history: Vec<Specs>,
+    stopped: BTreeSet<ServiceName>,
+    pub stopped_locally: BTreeSet<ServiceName>,
+    /// The key of each job that the store has held.
+    jobs: BTreeMap<JobId, String>,
+    /// The highest epoch that the store has given out.
+    pub epoch: Epoch,
+    /// The highest epoch under which each exclusive service has been started.
+    started: BTreeMap<ServiceName, Epoch>,
+    /// Why a boot's copies, up to an epoch, may outlive their grants.
+    excuses: BTreeMap<(Id, Life, Excuse), Epoch>,
+    /// Since when each host has been able to send heartbeats to a majority.
+    well_since: BTreeMap<Id, Duration>,
+    /// The instances whose every resource runs, by host.
+    whole: BTreeSet<(InstanceId, Id)>,
+    /// When the first step came.
+    began: Option<Duration>,
+    down_since: BTreeMap<ServiceName, Duration>,
+    /// Everything has been as it should be since then, so nothing may move.
+    settled: Option<Duration>,
+}
+
+impl Oracle {
+    pub fn new(records: &Records) -> Self {
+        let mut oracle = Self::default();
+        for (key, record) in records {
+            match (key, record) {
+                (_, Record::Chunk(chunk)) => {
+                    chunk.put.iter().cloned().for_each(|spec| oracle.specs.insert(spec))
+                }
+                (_, Record::Head(head)) => oracle.epoch = head.epoch,
+                (drover_core::Key::Service(name), Record::Service(intent)) if intent.stopped => {
+                    _ = oracle.stopped.insert(name.clone())
+                }
+                _ => {}
+            }
+        }
+        oracle.history.push(oracle.specs.clone());
+        oracle
+    }
+
+    pub fn begin(&mut self, now: Duration) {
+        self.began.get_or_insert(now);
+    }
+
+    /// The service's latest spec, also if it has been deleted.
+    fn spec(&self, service: &ServiceName) -> Option<&Service> {
+        self.history.iter().rev().find_map(|specs| specs.services.get(service))
+    }
+
+    pub fn resources_of(&self, service: &ServiceName) -> Vec<Resource> {
+        self.spec(service).map(|spec| spec.resources.clone()).unwrap_or_default()
+    }
+}
+
+/// Whether the placement's own rules allow the host.
+fn allows(specs: &Specs, service: &Service, member: &drover_core::record::Member) -> bool {
+    let (name, placement) = (&member.peer.name, &service.placement);
+    let has = |(key, value)| {
+        specs.hosts.get(name).is_some_and(|host| host.labels.get::<String>(key) == Some(value))
+    };
+    member.role != drover_model::Role::Witness
+        && (placement.hosts.is_empty() || placement.hosts.contains(name))
+        && placement.labels.iter().all(has)
+}
+
+impl Simulation<'_> {
+    fn violate(&mut self, invariant: &'static str, detail: String) {
+        self.note("truth", format!("VIOLATION of \"{invariant}\": {detail}"));
+        self.report.violations.push(Violation { invariant, detail });
+        self.finished = true;
+    }
+}

@@ -1,0 +1,143 @@
+//! Never twice: watches every start, and keeps the account of what runs.
+
+use drover_model::{Epoch, InstanceId, ServiceName, Takeover, Task};
+
+use super::allows;
+use crate::simulation::{Id, Simulation};
+
+/// The ways in which a proof can be wrong. Each is a stated assumption of the product.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Excuse {
+    Device,
+    Operator,
+    Watchdog,
+    /// The guard could not run. This excuses only `takeover: lease`.
+    Guard,
+    /// The host has begun to stop this service. This too excuses only `takeover: lease`.
+    Lease(ServiceName),
+}
+
+impl Simulation<'_> {
+    pub fn excuse(&mut self, host: Id, excuse: Excuse, through: Epoch) {
+        let covered =
+            self.oracle.excuses.entry((host, self.machines[host].boot, excuse)).or_default();
+        *covered = through.max(*covered);
+    }
+
+    /// Why a copy under this epoch may still be on the host after its grant has moved on.
+    fn excuse_for(&self, host: Id, service: &ServiceName, epoch: Epoch) -> Option<&'static str> {
+        let covers = |excuse| {
+            self.oracle
+                .excuses
+                .get(&(host, self.machines[host].boot, excuse))
+                .is_some_and(|through| epoch <= *through)
+        };
+        let leased = self
+            .oracle
+            .history
+            .iter()
+            .filter_map(|specs| specs.services.get(service))
+            .any(|spec| spec.takeover == Takeover::Lease);
+        let impeded = || {
+            covers(Excuse::Guard)
+                || self
+                    .active
+                    .iter()
+                    .any(|active| active.host == Some(host) && active.fault.is_pause())
+        };
+        let excuses = [
+            (covers(Excuse::Device), "excused: a fence device lied"),
+            (covers(Excuse::Operator), "excused: the operator was wrong"),
+            (covers(Excuse::Watchdog), "excused: the watchdog was paused"),
+            (
+                leased && (covers(Excuse::Lease(service.clone())) || impeded()),
+                "excused: a lease allows a short overlap",
+            ),
+        ];
+        excuses.into_iter().find_map(|(holds, text)| holds.then_some(text))
+    }
+
+    pub fn audit_start(&mut self, host: Id, task: &Task) {
+        let (service, name) = (&task.instance.service, self.machines[host].name().clone());
+        let member = &self.machines[host].member;
+        if self.oracle.settled.is_some() {
+            return self
+                .violate("nothing moves once all is well", format!("{service} starts on {name}"));
+        } else if !self.oracle.history.iter().any(|specs| {
+            specs.services.get(service).is_some_and(|spec| allows(specs, spec, member))
+        }) {
+            return self.violate(
+                "hard placement rules hold",
+                format!("{service} starts on {name}, which none of its specs allowed"),
+            );
+        } else if !self.oracle.spec(service).is_some_and(|spec| spec.is_exclusive()) {
+            return;
+        }
+        let own_excuse = self.excuse_for(host, service, task.epoch);
+        let highest = self.oracle.started.entry(service.clone()).or_default();
+        if std::mem::replace(highest, task.epoch.max(*highest)) > task.epoch && own_excuse.is_none()
+        {
+            return self.violate(
+                "epochs only grow",
+                format!("{service} starts on {name} under the old epoch {}", task.epoch),
+            );
+        }
+        for other in self.hosts().filter(|other| *other != host) {
+            let mut copy = self.machines[other]
+                .running
+                .iter()
+                .filter(|((id, _), _)| id.service == *service)
+                .map(|(_, running)| running);
+            let excuse = match copy.clone().find(|running| !running.hidden) {
+                Some(running) if running.epoch > task.epoch => own_excuse,
+                Some(running) => self.excuse_for(other, service, running.epoch),
+                None if copy.next().is_some() => Some("excused: a resource lied"),
+                None => continue,
+            };
+            match excuse {
+                Some(excuse) => self.reach(excuse),
+                None => self.violate(
+                    "never twice",
+                    format!(
+                        "{service} starts on {name} while it runs on {}",
+                        self.machines[other].name()
+                    ),
+                ),
+            }
+        }
+    }
+
+    /// Call whenever a resource of the instance has started or ended on the host.
+    pub fn observe(&mut self, host: Id, instance: &InstanceId) {
+        let (service, machine) = (&instance.service, &self.machines[host]);
+        let runs = |name: &drover_model::ResourceName| {
+            machine.running.get(&(instance.clone(), name.clone())).is_some_and(|it| !it.hidden)
+        };
+        let whole = self
+            .oracle
+            .spec(service)
+            .is_some_and(|spec| spec.resources.iter().all(|resource| runs(&resource.name)));
+        let (key, name) = ((instance.clone(), host), machine.name().clone());
+        if !(if whole { self.oracle.whole.insert(key) } else { self.oracle.whole.remove(&key) }) {
+            return;
+        }
+        self.note(
+            "truth",
+            format!("{service} {} on {name}", if whole { "runs" } else { "is down" }),
+        );
+        if self.oracle.settled.is_some() {
+            self.violate("nothing moves once all is well", format!("{service} changes on {name}"));
+        } else if let Some(since) = self.oracle.down_since.remove(service) {
+            *self.report.downtime.entry(service.clone()).or_default() += self.now - since;
+        } else if self.oracle.began.is_some() && self.really_on(service).next().is_none() {
+            self.oracle.down_since.insert(service.clone(), self.now);
+        }
+    }
+
+    /// A host for each whole instance of the service.
+    pub(super) fn really_on(&self, service: &ServiceName) -> impl Iterator<Item = Id> {
+        let [first, last] =
+            [0, u32::MAX].map(|number| InstanceId { service: service.clone(), number });
+        self.oracle.whole.range((first, 0)..=(last, Id::MAX)).map(|(_, host)| *host)
+    }
+}

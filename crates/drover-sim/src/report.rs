@@ -1,0 +1,107 @@
+//! What came of a run.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use drover_model::{HostName, ServiceName, Status};
+use serde::Serialize;
+
+/// States that are hard to reach and worth reaching. A campaign that misses one has lost its teeth.
+pub const RARE_STATES: &[&str] = &[
+    "a leader changes during a fence",
+    "an off lands after its executor is gone",
+    "an off lands on a host that has rebooted",
+    "a fence is not launched after a stall",
+    "a write lands after it timed out",
+    "a deposed leader's write is refused",
+    "a watch restarts from a snapshot",
+    "a job passes to a new leader",
+    "orders arrive after newer ones",
+    "an order names an earlier boot",
+    "a stop overtakes a start",
+    "an action outlives its daemon",
+    "a guard beats for its daemon",
+    "a guard stops a service",
+    "a guard restarts its daemon",
+    "a watchdog resets its host",
+    "most hosts vanish and nobody is fenced",
+    "event host.unfenced",
+    "event host.revoked",
+    "event host.not_off",
+    "event service.stuck",
+    "event service.failing",
+    "event service.adopted",
+    "excused: a fence device lied",
+    "excused: the operator was wrong",
+    "excused: a resource lied",
+    "excused: the watchdog was paused",
+    "excused: a lease allows a short overlap",
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Violation {
+    pub invariant: &'static str,
+    pub detail: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Entry {
+    pub seconds: f64,
+    /// `fault` from the script, `drover` for an event that it stored, or `truth` from the hosts.
+    pub source: &'static str,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Report {
+    pub timeline: Vec<Entry>,
+    pub violations: Vec<Violation>,
+    pub faults: BTreeMap<String, u64>,
+    pub reached: BTreeMap<String, u64>,
+    pub simulated: Duration,
+    /// How long after the faults ended everything was as it should be.
+    pub recovery: Option<Duration>,
+    /// What `drover status` would print at the end.
+    pub status: Option<Status>,
+    /// Where each service really runs at the end.
+    pub hosts: BTreeMap<ServiceName, Vec<HostName>>,
+    /// For how long, since the first step, each service that had run was whole on no host.
+    pub downtime: BTreeMap<ServiceName, Duration>,
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mark = match self.source {
+            "fault" => '!',
+            "truth" => '=',
+            _ => ' ',
+        };
+        write!(out, "{:7.2}s {mark} {}", self.seconds, self.text)
+    }
+}
+
+/// The timeline, then how things stand, as an operator would read them.
+impl fmt::Display for Report {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        use drover_model::{listed, word};
+        self.timeline.iter().try_for_each(|entry| writeln!(out, "{entry}"))?;
+        let Some(Status { cluster, hosts, services, warnings, .. }) = &self.status else {
+            return Ok(());
+        };
+        let hosts = listed(hosts.iter().map(|host| format!("{} {}", host.name, word(&host.state))));
+        writeln!(
+            out,
+            "\n{}; {hosts}",
+            cluster
+                .leader
+                .as_ref()
+                .map_or("no quorum".to_owned(), |leader| format!("{leader} leads"))
+        )?;
+        for service in services {
+            let line = format!("{} is {}: {}", service.name, word(&service.state), service.reason);
+            writeln!(out, "{}", line.trim_end_matches([':', ' ']))?;
+        }
+        warnings.iter().try_for_each(|warning| writeln!(out, "warning: {warning}"))
+    }
+}

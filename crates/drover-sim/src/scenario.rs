@@ -1,0 +1,230 @@
+//! A scenario: hosts, specs, and what happens to them when. As a file it is a test.
+
+use std::collections::BTreeMap;
+
+use drover_model::{Action, HostName, Operation, Role, ServiceName, Span, Spec, is_default};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scenario {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub about: String,
+    /// Draws the delays, the clocks' rates and whatever else the script leaves open.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub seed: u64,
+    pub hosts: BTreeMap<HostName, Role>,
+    /// Hosts that have joined, but whose daemons first run when they are powered on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub joining: Vec<HostName>,
+    /// The store is on none of the hosts, so no cut parts a control host from it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub external_store: bool,
+    /// Fence methods, as in a Host spec, for each host that has no spec of its own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fence: Vec<drover_model::FenceMethod>,
+    /// What the store holds at the start.
+    pub specs: Vec<Spec>,
+    pub script: Vec<Step>,
+    pub until: Span,
+    /// At `until`, end every fault, and demand that all comes up and then stays put.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub heal: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Step {
+    pub at: Span,
+    /// From `at` on, wait for a daemon to reach such an effect, and strike there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub when: Option<Cue>,
+    #[serde(rename = "do")]
+    pub fault: Fault,
+    /// The default is every host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<Target>,
+    /// The other end of a cut. The default is every other host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peer: Option<Target>,
+    /// The default is every service.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub service: Option<ServiceName>,
+    /// How long it lasts. The default is for ever.
+    #[serde(default, rename = "for", skip_serializing_if = "Option::is_none")]
+    pub lasting: Option<Span>,
+}
+
+impl Scenario {
+    /// A file with one line for each spec and step. JSON on a line is YAML.
+    pub fn to_yaml(&self) -> String {
+        let (all, mut text) = (serde_json::json!(self), String::new());
+        for key in [
+            "about",
+            "seed",
+            "hosts",
+            "joining",
+            "external_store",
+            "fence",
+            "specs",
+            "script",
+            "until",
+            "heal",
+        ] {
+            match &all[key] {
+                serde_json::Value::Null => {}
+                serde_json::Value::Array(items) if !items.is_empty() => {
+                    text += &format!("{key}:\n");
+                    text.extend(items.iter().map(|item| format!("  - {item}\n")));
+                }
+                value => text += &format!("{key}: {value}\n"),
+            }
+        }
+        text
+    }
+}
+
+impl Step {
+    pub fn new(at: Span, fault: Fault) -> Self {
+        Self { at, when: None, fault, host: None, peer: None, service: None, lasting: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Target {
+    Leader,
+    /// The first host that really runs the step's service, or any service.
+    Holder,
+    /// Every host that votes.
+    Controls,
+    /// The host whose effect was the cue.
+    Actor,
+    /// The host that the cue's effect was aimed at.
+    Addressee,
+    #[serde(untagged)]
+    Named(HostName),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cue {
+    Beat,
+    Report,
+    Votes,
+    Ack,
+    Orders,
+    Guard,
+    Commit,
+    Start,
+    Stop,
+    Check,
+    Switch,
+    Place,
+    Remember,
+    Reply,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fault {
+    /// When it ends, the host is switched on.
+    PowerOff,
+    PowerOn,
+    /// The host loses power, and cannot be switched on while this lasts.
+    Destroy,
+    KillDaemon,
+    /// By SIGTERM. When it ends, the daemon is started.
+    StopDaemon,
+    KillGuard,
+    PauseHost,
+    /// The watchdog pauses too.
+    PauseMachine,
+    PauseDaemon,
+    PauseGuard,
+    StepClock {
+        days: i32,
+    },
+    /// The folder in which the agent keeps its orders is full, or slow.
+    DiskFull,
+    DiskSlow(Span),
+
+    Cut,
+    /// Only what the host sends is lost.
+    Mute,
+    /// Only what is sent to the host is lost.
+    Deafen,
+    Lose {
+        percent: u32,
+    },
+    Duplicate {
+        percent: u32,
+    },
+    /// Each message by its own amount, up to this, which also reorders them.
+    Delay(Span),
+
+    StoreDown,
+    StoreFull,
+    /// Writes take up to this long to land, and those that take long are reported as timed out.
+    StoreSlow(Span),
+    /// Writes land, and are reported as timed out.
+    StoreTimesOut,
+    WatchLags(Span),
+    /// The watch starts again from a snapshot.
+    CompactWatch,
+
+    /// How the host's fence devices behave.
+    Fence(Conduct),
+    Driver {
+        action: Action,
+        conduct: Conduct,
+    },
+    /// The service's last resource dies.
+    CrashService,
+    StartByHand,
+    StopByHand,
+
+    Command(Operation),
+    StopLocal,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Conduct {
+    Fail,
+    /// It times out, having done nothing.
+    Hang,
+    /// It works, near the end of its time.
+    Late,
+    /// It reports success, having done nothing.
+    Lie,
+}
+
+impl Fault {
+    /// A name for counting, such as `fence.late` or `command.move`.
+    pub fn kind(&self) -> String {
+        let (mut value, mut words) = (serde_json::json!(self), Vec::new());
+        while words.len() < 2 {
+            value = match value {
+                serde_json::Value::Object(mut fields)
+                    if words.is_empty() || matches!(self, Self::Command(_)) =>
+                {
+                    let key = fields.keys().next().cloned().unwrap_or_default();
+                    words.push(key.clone());
+                    fields.remove(&key).unwrap_or_default()
+                }
+                serde_json::Value::Object(mut fields) => {
+                    fields.remove("conduct").unwrap_or_default()
+                }
+                serde_json::Value::String(word)
+                    if !word.starts_with(|c: char| c.is_ascii_digit()) =>
+                {
+                    words.push(word);
+                    break;
+                }
+                _ => break,
+            };
+        }
+        words.join(".")
+    }
+}

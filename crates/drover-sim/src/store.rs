@@ -1,0 +1,193 @@
+//! A linearizable store, and each control host's unreliable way to it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use drover_core::record::{Key, Record, Revision, Transaction};
+use drover_core::{CommitFailure, Input};
+
+use crate::Fault;
+use crate::genesis::Records;
+use crate::simulation::{Id, Simulation};
+
+/// A write that takes longer is reported as timed out.
+const DEADLINE: Duration = Duration::from_millis(250);
+
+#[derive(Default, Clone)]
+struct Watch {
+    /// The revision that the daemon has been sent. It gets a snapshot when there is none.
+    sent: Option<Revision>,
+    scheduled: bool,
+    healthy: Option<bool>,
+}
+
+pub struct Store {
+    pub records: BTreeMap<Key, (Record, Revision)>,
+    /// The commits after the first revision.
+    log: Vec<Vec<(Key, Option<Record>)>>,
+    watches: BTreeMap<Id, Watch>,
+}
+
+impl Store {
+    pub fn new(records: Records) -> Self {
+        let records = records.into_iter().map(|(key, record)| (key, (record, 1))).collect();
+        Self { records, log: Vec::new(), watches: BTreeMap::new() }
+    }
+
+    fn revision(&self) -> Revision {
+        self.log.len() as Revision + 1
+    }
+
+    pub fn get(&self, key: &Key) -> Option<&Record> {
+        self.records.get(key).map(|(record, _)| record)
+    }
+
+    pub fn forget(&mut self, host: Id) {
+        self.watches.remove(&host);
+    }
+}
+
+impl Simulation<'_> {
+    /// Whether the host reaches a member of the store that a majority of its members reach.
+    fn reaches_store(&self, host: Id) -> bool {
+        let members = || {
+            self.hosts().filter(|&id| self.machines[id].member.role.votes() && self.has_joined(id))
+        };
+        let runs = |id: Id| self.machines[id].powered && !self.is_paused(id, Fault::PauseHost);
+        let linked = |a: Id, b: Id| runs(b) && !self.is_cut(a, b) && !self.is_cut(b, a);
+        let quorate = |member: Id| {
+            members().filter(|&other| linked(member, other)).count() > members().count() / 2
+        };
+        !self.has(host, &Fault::StoreDown)
+            && (self.scenario.external_store
+                || members().any(|member| linked(host, member) && quorate(member)))
+    }
+
+    fn has_joined(&self, host: Id) -> bool {
+        matches!(self.store.get(&Key::Member(self.machines[host].name().clone())), Some(Record::Member(member)) if member.present)
+    }
+
+    pub fn commit(&mut self, host: Id, transaction: Transaction) {
+        let slow =
+            self.find(
+                host,
+                |fault| if let Fault::StoreSlow(most) = fault { Some(most.0) } else { None },
+            );
+        let travel = self.up_to(slow.unwrap_or(Duration::from_millis(8)));
+        let reachable = self.reaches_store(host);
+        let timed_out = !reachable
+            || travel > DEADLINE
+            || self.has(host, &Fault::StoreTimesOut)
+            || self.has(host, &Fault::StoreFull);
+        if timed_out {
+            self.tell_daemon(host, DEADLINE, Input::Committed(Err(CommitFailure::Unknown)));
+        }
+        let life = self.daemon_life(host);
+        if reachable && !self.has(host, &Fault::StoreFull) {
+            self.after(travel, move |world| {
+                let result = world.land(transaction);
+                if timed_out && result.is_ok() {
+                    world.reach("a write lands after it timed out");
+                } else if !timed_out && world.daemon_life(host) == life {
+                    let delay = world.millis(2);
+                    world.tell_daemon(host, delay, Input::Committed(result));
+                }
+            });
+        }
+    }
+
+    fn land(
+        &mut self,
+        Transaction { expect, write }: Transaction,
+    ) -> Result<Revision, CommitFailure> {
+        let written = |key: &Key| self.store.records.get(key).map_or(0, |(_, revision)| *revision);
+        if let Some((key, _)) = expect.iter().find(|(key, revision)| written(key) != *revision) {
+            if *key == Key::Leader && write.iter().all(|(key, _)| *key != Key::Leader) {
+                self.reach("a deposed leader's write is refused");
+            }
+            return Err(CommitFailure::Conflict);
+        }
+        self.audit_write(&write);
+        let revision = self.store.revision() + 1;
+        for (key, record) in &write {
+            match record {
+                Some(record) => self.store.records.insert(key.clone(), (record.clone(), revision)),
+                None => self.store.records.remove(key),
+            };
+        }
+        self.store.log.push(write);
+        self.refresh_watches();
+        Ok(revision)
+    }
+
+    pub fn compact_watch(&mut self, host: Id) {
+        if self.store.watches.get_mut(&host).and_then(|watch| watch.sent.take()).is_some() {
+            self.reach("a watch restarts from a snapshot");
+        }
+        self.refresh_watches();
+    }
+
+    pub fn refresh_watches(&mut self) {
+        for host in
+            self.hosts().filter(|&id| self.machines[id].member.role.votes()).collect::<Vec<_>>()
+        {
+            let Some(life) = self.daemon_life(host) else { continue };
+            if !std::mem::replace(&mut self.store.watches.entry(host).or_default().scheduled, true)
+            {
+                let lag = self.find(host, |fault| {
+                    if let Fault::WatchLags(most) = fault { Some(most.0) } else { None }
+                });
+                let delay = self.up_to(lag.unwrap_or(Duration::from_millis(3)));
+                self.after(delay, move |world| {
+                    if world.daemon_life(host) == Some(life) {
+                        world.deliver(host);
+                    }
+                });
+            }
+        }
+    }
+
+    fn deliver(&mut self, host: Id) {
+        let (healthy, revision) = (self.reaches_store(host), self.store.revision());
+        let Watch { sent, healthy: told, .. } =
+            self.store.watches.get(&host).cloned().unwrap_or_default();
+        self.store.watches.insert(
+            host,
+            Watch {
+                sent: if healthy { Some(revision) } else { sent },
+                scheduled: false,
+                healthy: Some(healthy),
+            },
+        );
+        if healthy && sent != Some(revision) {
+            let records = match sent {
+                None => self
+                    .store
+                    .records
+                    .iter()
+                    .map(|(key, (record, at))| (key.clone(), Some(record.clone()), *at))
+                    .collect(),
+                Some(sent) => {
+                    let commits = self.store.log.iter().zip(2..).skip(sent as usize - 1);
+                    commits
+                        .flat_map(|(write, at)| {
+                            write.iter().map(move |(key, record)| (key.clone(), record.clone(), at))
+                        })
+                        .collect()
+                }
+            };
+            self.tell_daemon(
+                host,
+                Duration::ZERO,
+                Input::Stored { revision, whole: sent.is_none(), records },
+            );
+        }
+        if told != Some(healthy) {
+            self.tell_daemon(
+                host,
+                Duration::ZERO,
+                Input::StoreHealth(if healthy { Ok(()) } else { Err("it has no quorum".into()) }),
+            );
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! Rehearses a fault or a change on a copy of a cluster.
+//!
+//! Starts and stops take a moment here, and fence devices work. So downtimes are Drover's own share,
+//! to which a service's start and a device's time must be added.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use drover_core::record::{Key, Record};
+use drover_model::*;
+use serde::Serialize;
+
+use crate::genesis::{self, Records};
+use crate::machine::boot_id;
+use crate::simulation::Simulation;
+use crate::{Conduct, Entry, Fault, Scenario, Step, Target};
+
+/// On files, it stands for control hosts that are none of the hosts in the files.
+const CONTROLLER: &str = "the-controller";
+
+pub enum Subject {
+    /// A live cluster's records.
+    Cluster(Vec<(Key, Record)>),
+    Files(Vec<Spec>),
+}
+
+pub enum Supposition {
+    /// Every host of a domain loses power. The level `host` names one host.
+    Lose {
+        level: String,
+        name: String,
+    },
+    /// Without a peer, the host is cut off from all others.
+    Cut {
+        host: HostName,
+        peer: Option<HostName>,
+    },
+    /// The service dies where it runs, and cannot be started there again.
+    Fail(ServiceName),
+    Apply(Vec<Spec>),
+}
+
+#[derive(Debug, Serialize)]
+pub struct Forecast {
+    pub services: Vec<Outlook>,
+    pub timeline: Vec<Entry>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Outlook {
+    pub name: ServiceName,
+    /// Where it would end up.
+    pub hosts: Vec<HostName>,
+    pub state: State,
+    pub reason: String,
+    /// Absent if it would stay down.
+    pub downtime_seconds: Option<f64>,
+}
+
+pub fn what_if(subject: Subject, suppositions: Vec<Supposition>) -> Result<Forecast, Error> {
+    let (until, hosts) = (Span::seconds(0), BTreeMap::new());
+    let mut scenario = Scenario {
+        about: String::new(),
+        seed: 0,
+        hosts,
+        joining: Vec::new(),
+        external_store: false,
+        fence: Vec::new(),
+        specs: Vec::new(),
+        script: Vec::new(),
+        until,
+        heal: false,
+    };
+    let mut records = match subject {
+        Subject::Cluster(records) => records,
+        Subject::Files(specs) => from_files(&mut scenario, specs)?,
+    };
+    let mut specs = Specs::default();
+    for (_, record) in &mut records {
+        match record {
+            Record::Chunk(chunk) => chunk.put.iter().cloned().for_each(|spec| specs.insert(spec)),
+            Record::Instance(instance) => {
+                instance.grant.iter_mut().for_each(|grant| grant.boot = boot_id(0))
+            }
+            Record::Member(member) => {
+                _ = scenario.hosts.insert(member.peer.name.clone(), member.role)
+            }
+            _ => {}
+        }
+    }
+    // First the copy comes up as the original is. Then there is time for a lease and a watchdog.
+    let (cluster, chains) = (
+        &specs.cluster,
+        Duration::from_millis(300)
+            * specs.services.values().filter(|it| !it.after.is_empty()).count().min(100) as u32,
+    );
+    let began = Span::seconds((cluster.fail_after() * 3 + chains).as_secs() + 3);
+    let watchdog = specs
+        .hosts
+        .values()
+        .filter_map(|host| Some(host.watchdog()?.timeout.0))
+        .max()
+        .unwrap_or_default();
+    let checks = specs
+        .services
+        .values()
+        .flat_map(|it| &it.resources)
+        .map(|it| it.check.interval.0)
+        .max()
+        .unwrap_or_default();
+    scenario.until = Span(
+        began.0
+            + cluster.fail_after() * 3
+            + cluster.lease()
+            + watchdog * 4
+            + checks.min(Duration::from_secs(300))
+            + chains
+            + Duration::from_secs(10),
+    );
+    for supposition in suppositions {
+        let steps = steps(began, supposition, &scenario, &specs)?;
+        scenario.script.extend(steps);
+    }
+
+    let report = Simulation::new(&scenario, records).run();
+    let stale = report.status.as_ref().is_none_or(|status| status.stale);
+    let shown: BTreeMap<_, _> = report
+        .status
+        .iter()
+        .flat_map(|status| &status.services)
+        .map(|service| (&service.name, service))
+        .collect();
+    let outlook = |name: &ServiceName| {
+        let real = report.hosts.get(name).cloned().unwrap_or_default();
+        let (hosts, state, reason) = match shown.get(name).filter(|_| !stale) {
+            Some(shown) => {
+                let up = shown
+                    .instances
+                    .iter()
+                    .filter(|instance| instance.state == State::Up)
+                    .filter_map(|instance| instance.host.clone());
+                (
+                    if shown.state == State::Blocked { real } else { up.collect() },
+                    shown.state,
+                    shown.reason.clone(),
+                )
+            }
+            None => (
+                real.clone(),
+                if real.is_empty() { State::Blocked } else { State::Up },
+                "the cluster would have no quorum".to_owned(),
+            ),
+        };
+        let downtime =
+            report.downtime.get(name).copied().unwrap_or_default().as_millis() as f64 / 1000.0;
+        Outlook {
+            name: name.clone(),
+            downtime_seconds: (!hosts.is_empty()).then_some(downtime),
+            hosts,
+            state,
+            reason,
+        }
+    };
+    let names: std::collections::BTreeSet<_> =
+        specs.services.keys().chain(shown.keys().copied()).collect();
+    let since = |entry: &Entry| Entry {
+        seconds: ((entry.seconds - began.0.as_secs_f64()) * 1000.0).round() / 1000.0,
+        ..entry.clone()
+    };
+    let timeline = report.timeline.iter().map(since).filter(|entry| entry.seconds >= 0.0).collect();
+    Ok(Forecast { services: names.into_iter().map(outlook).collect(), timeline })
+}
+
+fn from_files(scenario: &mut Scenario, specs: Vec<Spec>) -> Result<Records, Error> {
+    let mut all = Specs::default();
+    specs.iter().cloned().for_each(|spec| all.insert(spec));
+    let flaws = all.flaws();
+    if !flaws.is_empty() {
+        return Err(Error { flaws, ..ErrorKind::BadInput.because("the specs have errors") });
+    }
+    let mentioned = all.services.values().flat_map(|it| {
+        it.placement.hosts.iter().chain(it.status.iter().flat_map(|status| &status.hosts))
+    });
+    scenario.hosts =
+        all.hosts.keys().chain(mentioned).map(|host| (host.clone(), Role::Agent)).collect();
+    scenario
+        .hosts
+        .insert(CONTROLLER.parse().map_err(|why| ErrorKind::Failed.because(why))?, Role::Witness);
+    scenario.specs = specs;
+    Ok(genesis::records(scenario))
+}
+
+fn steps(
+    at: Span,
+    supposition: Supposition,
+    scenario: &Scenario,
+    specs: &Specs,
+) -> Result<Vec<Step>, Error> {
+    let on = |host: &HostName, fault| match scenario.hosts.contains_key(host) {
+        true => Ok(Step { host: Some(Target::Named(host.clone())), ..Step::new(at, fault) }),
+        false => {
+            Err(Error::unknown("host", host.as_str(), scenario.hosts.keys().map(HostName::as_str)))
+        }
+    };
+    match supposition {
+        Supposition::Lose { level, name } => {
+            let domain = |host: &'_ HostName| match level.as_str() {
+                "host" => Some(host.to_string()),
+                level => specs.hosts.get(host)?.location.get(level).cloned(),
+            };
+            let lost: Vec<_> =
+                scenario.hosts.keys().filter(|host| domain(host).as_ref() == Some(&name)).collect();
+            if lost.is_empty() {
+                let known: Vec<_> = scenario.hosts.keys().filter_map(domain).collect();
+                return Err(Error::unknown(&level, &name, known.iter().map(String::as_str)));
+            }
+            lost.into_iter().map(|host| on(host, Fault::Destroy)).collect()
+        }
+        Supposition::Cut { host, peer } => {
+            let peer =
+                peer.map(|peer| on(&peer, Fault::Cut)).transpose()?.and_then(|step| step.host);
+            Ok(vec![Step { peer, ..on(&host, Fault::Cut)? }])
+        }
+        Supposition::Fail(service) if !specs.services.contains_key(&service) => {
+            Err(Error::unknown(
+                "service",
+                service.as_str(),
+                specs.services.keys().map(ServiceName::as_str),
+            ))
+        }
+        Supposition::Fail(service) => {
+            let faults = [
+                Fault::Driver { action: Action::Start, conduct: Conduct::Fail },
+                Fault::CrashService,
+            ];
+            Ok(faults
+                .map(|fault| Step {
+                    host: Some(Target::Holder),
+                    service: Some(service.clone()),
+                    ..Step::new(at, fault)
+                })
+                .into())
+        }
+        Supposition::Apply(specs) => {
+            Ok(vec![Step::new(at, Fault::Command(Operation::Apply { specs }))])
+        }
+    }
+}

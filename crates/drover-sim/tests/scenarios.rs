@@ -1,0 +1,51 @@
+//! Each file in `scenarios/` is a test, and its snapshot is the timeline that an operator would read.
+
+use drover_sim::{Scenario, generate, run, shrink};
+
+fn read(text: &str) -> Scenario {
+    serde_json::from_value(serde_saphyr::from_str(text).unwrap()).unwrap()
+}
+
+#[test]
+fn scenarios() {
+    insta::glob!("scenarios/*.yaml", |path| {
+        let report = run(&read(&std::fs::read_to_string(path).unwrap()));
+        // Checked apart from the snapshot, so that accepting new output cannot bless a split brain.
+        assert_eq!(report.violations, [], "{}\n{report}", path.display());
+        insta::with_settings!({prepend_module_to_snapshot => false, omit_expression => true}, {
+            insta::assert_snapshot!(report.to_string());
+        });
+    });
+}
+
+#[test]
+fn a_seed_replays_exactly_and_so_does_its_file() {
+    for seed in 0..30 {
+        let scenario = generate(seed);
+        let report = run(&scenario);
+        assert_eq!(report.violations, [], "seed {seed}");
+        assert_eq!(run(&read(&scenario.to_yaml())), report, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_failure_shrinks_to_the_steps_that_cause_it() {
+    // A copy that is started by hand behind Drover's back is a true overlap, with no excuse.
+    let short = shrink(read(
+        "
+        hosts: {h1: control, h2: control, h3: control}
+        specs: [{kind: Service, name: db, resources: [{name: data, ocf: {agent: 'sim:disk'}}]}]
+        script:
+          - {at: 4s, do: kill_daemon, host: h3}
+          - {at: 5s, do: start_by_hand, host: h2, service: db}
+          - {at: 6s, do: compact_watch}
+          - {at: 9s, do: {command: {restart: {service: db}}}}
+          - {at: 11s, do: kill_guard}
+        until: 20s",
+    ));
+    assert_eq!(
+        short.script.iter().map(|step| step.fault.kind()).collect::<Vec<_>>(),
+        ["start_by_hand", "command.restart"]
+    );
+    assert_eq!(run(&short).violations[0].invariant, "never twice");
+}
