@@ -25,6 +25,8 @@ const WDIOC_GETTIMEOUT: u32 = 0x8004_5707;
 /// WDIOF_KEEPALIVEPING, WDIOF_MAGICCLOSE and WDIOF_SETTIMEOUT.
 const OPTIONS: u32 = 0x8180;
 const DEFAULT_SECONDS: u32 = 60;
+/// Longer than a takeover, as a real boot is. A host that is back sooner keeps its services.
+const BOOT_TIME: Duration = Duration::from_secs(15);
 const TICK: Duration = Duration::from_millis(20);
 
 /// The device is there until the lab ends.
@@ -94,6 +96,7 @@ impl Device {
             let starved = self.timer().deadline.take_if(|at| *at <= Instant::now()).is_some();
             if starved && self.host.is_on() {
                 self.host.power_off();
+                thread::sleep(BOOT_TIME);
                 self.host.power_on();
             }
         }

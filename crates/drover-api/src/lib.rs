@@ -18,6 +18,7 @@ pub const STATUS: &str = "/v1/status";
 pub const SERVICE: &str = "/v1/service";
 pub const WHY: &str = "/v1/why";
 pub const SPECS: &str = "/v1/specs";
+pub const SNAPSHOT: &str = "/v1/snapshot";
 pub const EVENTS: &str = "/v1/events";
 pub const JOBS: &str = "/v1/jobs";
 pub const LOGS: &str = "/v1/logs";

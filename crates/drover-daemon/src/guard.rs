@@ -43,7 +43,7 @@ pub async fn run(home: Home, supervised: bool) -> Result<(), Error> {
         }
     });
 
-    let (mut device, mut input) = (None::<WatchdogDevice>, None);
+    let (mut device, mut armed, mut input) = (None::<WatchdogDevice>, None, None);
     loop {
         let mut turn = turn_now();
         input
@@ -67,11 +67,17 @@ pub async fn run(home: Home, supervised: bool) -> Result<(), Error> {
                 Effect::Arm(watchdog) => {
                     // A device opens only once at a time.
                     device.take().map(WatchdogDevice::disarm);
-                    let result = WatchdogDevice::arm(&watchdog).map(|armed| device = Some(armed));
+                    let result = WatchdogDevice::arm(&watchdog)
+                        .map(|fresh| (device, armed) = (Some(fresh), Some(watchdog.clone())));
+                    // Services may still rely on the one that was to be replaced.
+                    device = device.or_else(|| WatchdogDevice::arm(armed.as_ref()?).ok());
                     tell(Input::Armed(watchdog, result));
                 }
                 Effect::Feed => device.iter_mut().for_each(|device| drop(device.feed())),
-                Effect::Disarm => drop(device.take().map(WatchdogDevice::disarm)),
+                Effect::Disarm => {
+                    device.take().map(WatchdogDevice::disarm);
+                    armed = None;
+                }
                 Effect::Perform(task) => {
                     let (drivers, tell) = (drivers.clone(), tell.clone());
                     tokio::spawn(async move {

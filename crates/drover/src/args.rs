@@ -209,6 +209,14 @@ pub enum Command {
     Thaw(OnService),
     /// Forget where a service has failed, so that those hosts are tried again
     Clear(OnService),
+    /// Rehearse a fault or a change in a simulator, and change nothing
+    ///
+    /// It runs Drover's own logic on a copy of the cluster, or of the files given. Starts and fence
+    /// devices take only a moment there, so add their real times to each downtime.
+    WhatIf(WhatIf),
+    /// Suspend leases around planned downtime of the control hosts
+    #[command(subcommand)]
+    Lease(LeaseCommand),
     /// Act on hosts
     #[command(subcommand)]
     Host(HostCommand),
@@ -240,6 +248,34 @@ pub enum HostCommand {
     },
     /// Let fencing go ahead after most hosts vanished at once
     EndHold(How),
+}
+
+#[derive(Subcommand)]
+pub enum LeaseCommand {
+    /// Let leased services outlast the control hosts; nothing fails over by lease or watchdog meanwhile
+    Suspend(How),
+    /// Put leases and watchdogs back in force, restarting nothing
+    Resume(How),
+}
+
+#[derive(Args)]
+#[command(group = clap::ArgGroup::new("suppose").required(true).multiple(true))]
+pub struct WhatIf {
+    /// Rehearse on these specs, not on the cluster; `status.hosts` says where services run
+    #[arg(short = 'f', long = "file", value_name = "PATH")]
+    pub files: Vec<PathBuf>,
+    /// A host or a whole domain loses power for good: host=h1, rack=r1, zone=east
+    #[arg(long, value_name = "LEVEL=NAME", group = "suppose")]
+    pub lose: Vec<String>,
+    /// A host is cut off from all others, or only from a second host
+    #[arg(long, value_name = "HOST[,HOST]", group = "suppose")]
+    pub cut: Vec<String>,
+    /// A service dies where it runs, and cannot start there again
+    #[arg(long, value_name = "SERVICE", group = "suppose")]
+    pub fail: Vec<ServiceName>,
+    /// These specs are applied
+    #[arg(long, value_name = "PATH", group = "suppose")]
+    pub apply: Vec<PathBuf>,
 }
 
 #[derive(Subcommand)]

@@ -37,7 +37,7 @@ impl Session {
         }
     }
 
-    async fn fetch<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Error> {
+    pub async fn fetch<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Error> {
         let Seen { stale, value } = self.client.call(call).await?;
         self.warn_if(stale);
         Ok(value)

@@ -8,11 +8,12 @@ mod out;
 mod render;
 mod sandbox;
 mod setup;
+mod what_if;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use args::{Cli, Command, HostCommand, How, JobCommand};
+use args::{Cli, Command, HostCommand, How, JobCommand, LeaseCommand};
 use clap::Parser;
 use drover_api::Client;
 use drover_daemon::{Home, OrCannot};
@@ -123,6 +124,7 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         Command::Wait { service, state, timeout } => {
             return Ok(session.wait(service, state, timeout).await?);
         }
+        Command::WhatIf(question) => return session.what_if(question).await,
         Command::Export => return Ok(session.export().await?),
         Command::Job(JobCommand::Ls) => return Ok(session.jobs().await?),
         Command::Job(JobCommand::Wait { id, timeout }) => {
@@ -153,6 +155,12 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         Command::Clear(on) => (Operation::Clear { service: on.service }, on.how),
         Command::Host(HostCommand::Fence { host, confirm, how }) => {
             (Operation::Fence { host, confirm }, how)
+        }
+        Command::Lease(LeaseCommand::Suspend(how)) => {
+            (Operation::SuspendLeases { suspend: true }, how)
+        }
+        Command::Lease(LeaseCommand::Resume(how)) => {
+            (Operation::SuspendLeases { suspend: false }, how)
         }
         Command::Host(HostCommand::EndHold(how)) => (Operation::EndHold, how),
     };

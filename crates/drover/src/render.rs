@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 
 use crate::out::{BAD, BUSY, Cell, FAINT, GOOD, cell, styled, table};
 
-fn state(state: State) -> Cell {
+pub fn state(state: State) -> Cell {
     styled(word(&state), state_style(state))
 }
 

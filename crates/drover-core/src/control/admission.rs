@@ -190,7 +190,8 @@ fn store(world: World<'_>, plan: &Plan, submission: &Submission, draft: &mut Dra
         .filter_map(|step| if let Step::Set { service, .. } = step { Some(service) } else { None });
     let services: BTreeSet<_> =
         changed.chain(set).chain(&plan.commands).take(200).cloned().collect();
-    let text = format!("{} asked for {} {} (job {})", job.who, job.operation, job.subject, job.id);
+    let what = format!("{} {}", job.operation, job.subject);
+    let text = format!("{} asked for {} (job {})", job.who, what.trim_end(), job.id);
     draft.event("job.submitted", None, services.into_iter().collect(), text);
     draft.put(Key::Job(job.id), Record::Job(job));
 }

@@ -60,6 +60,7 @@ impl App {
                 .route(SERVICE, get(service))
                 .route(WHY, get(why))
                 .route(SPECS, get(specs))
+                .route(SNAPSHOT, get(snapshot))
                 .route(EVENTS, get(events))
                 .route(
                     JOBS,
@@ -228,6 +229,10 @@ async fn why(asked: Asked) -> Reply {
 
 async fn specs(asked: Asked) -> Reply {
     asked.inspect(|cluster| seen(cluster, cluster.export())).await
+}
+
+async fn snapshot(asked: Asked) -> Reply {
+    asked.inspect(|cluster| seen(cluster, cluster.snapshot())).await
 }
 
 async fn events(asked: Asked) -> Reply {

@@ -175,19 +175,13 @@ impl Sandbox {
     }
 
     fn adapt(&self, mut specs: Vec<Spec>, fenced: bool) -> Vec<Spec> {
-        let bare = |name: &HostName| Host {
-            name: name.clone(),
-            labels: Labels::new(),
-            location: Labels::new(),
-            capacity: Amounts::new(),
-            fence: Vec::new(),
-        };
         let declared: Vec<_> = specs.iter().map(Spec::id).collect();
         specs.extend(
             self.hosts
                 .iter()
                 .filter(|host| !declared.contains(&SpecId::Host((*host).clone())))
-                .map(bare)
+                .cloned()
+                .map(Host::named)
                 .map(Spec::Host),
         );
         for spec in &mut specs {

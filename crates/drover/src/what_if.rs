@@ -1,0 +1,70 @@
+//! `what-if`: hands a copy of the cluster, or some files, to the simulator.
+
+use drover_api::{Call, SNAPSHOT};
+use drover_model::{Error, ErrorKind, listed, printable};
+use drover_sim::{Forecast, Outlook, Subject, Supposition, what_if};
+
+use crate::args::WhatIf;
+use crate::out::{BAD, Failure, cell, styled, table};
+use crate::{Session, files, render};
+
+fn bad(why: String) -> Error {
+    ErrorKind::BadInput.because(why)
+}
+
+fn lose(text: &str) -> Supposition {
+    let (level, name) = text.split_once('=').unwrap_or(("host", text));
+    Supposition::Lose { level: level.to_owned(), name: name.to_owned() }
+}
+
+fn cut(text: &str) -> Result<Supposition, String> {
+    let (host, peer) = text.split_once(',').map_or((text, None), |(host, peer)| (host, Some(peer)));
+    Ok(Supposition::Cut { host: host.parse()?, peer: peer.map(str::parse).transpose()? })
+}
+
+impl Session {
+    pub async fn what_if(&self, question: WhatIf) -> Result<(), Failure> {
+        let mut suppositions: Vec<_> = question.lose.iter().map(|text| lose(text)).collect();
+        for text in &question.cut {
+            suppositions.push(cut(text).map_err(bad)?);
+        }
+        suppositions.extend(question.fail.into_iter().map(Supposition::Fail));
+        if !question.apply.is_empty() {
+            suppositions.push(Supposition::Apply(files::load(&question.apply)?.specs));
+        }
+        let forecast = if question.files.is_empty() {
+            what_if(Subject::Cluster(self.fetch(&Call::get(SNAPSHOT, &())).await?), suppositions)?
+        } else {
+            let loaded = files::load(&question.files)?;
+            what_if(Subject::Files(loaded.specs.clone()), suppositions)
+                .map_err(|error| files::locate(&loaded, error.into()))?
+        };
+        self.out.show(&forecast, || text(&forecast));
+        Ok(())
+    }
+}
+
+fn text(forecast: &Forecast) -> String {
+    let row = |outlook: &Outlook| {
+        let downtime = match outlook.downtime_seconds {
+            Some(0.0) => cell("none"),
+            Some(seconds) => cell(format!("{seconds:.1}s")),
+            None => styled("stays down", BAD),
+        };
+        [
+            cell(&outlook.name),
+            render::state(outlook.state),
+            cell(listed(&outlook.hosts)),
+            downtime,
+            cell(&outlook.reason),
+        ]
+    };
+    let timeline: String =
+        forecast.timeline.iter().map(|entry| printable(&entry.to_string()) + "\n").collect();
+    timeline
+        + "\n"
+        + &table(
+            ["SERVICE", "STATE", "HOSTS", "DOWNTIME", "WHY"],
+            forecast.services.iter().map(row),
+        )
+}
