@@ -50,6 +50,9 @@ impl Simulation<'_> {
                 }
                 (Some(Conduct::Lie), Power::Off) => world.excuse(target, Excuse::Device, launched),
                 (Some(Conduct::Lie), Power::On) => {}
+                (_, Power::On) if world.has(target, &Fault::Destroy) => {
+                    result = Err(Failure::new("it is broken"))
+                }
                 (_, Power::On) => world.power_on(target),
                 (_, Power::Off) => {
                     if world.daemon_life(executor) != life {

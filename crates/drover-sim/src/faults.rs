@@ -189,7 +189,7 @@ impl Simulation<'_> {
         let ended: std::collections::BTreeSet<_> =
             lifted.iter().map(|active| active.fault.kind()).collect();
         if !ended.is_empty() {
-            self.note("fault", format!("end of {}", listed(ended)));
+            self.note("fault", format!("end of {}", listed(ended).replace(['_', '.'], " ")));
         }
         for (fault, host) in
             lifted.into_iter().filter_map(|active| Some((active.fault, active.host?)))
@@ -216,6 +216,7 @@ impl Simulation<'_> {
 
     pub fn surroundings_changed(&mut self) {
         self.review_health();
+        self.review_service();
         self.refresh_watches();
     }
 
@@ -225,11 +226,15 @@ impl Simulation<'_> {
             Fault::Command(drover_model::Operation::Apply { specs }) => {
                 format!("apply {}", listed(specs.iter().map(|spec| spec.id())))
             }
+            Fault::Destroy => "lasting loss of power".to_owned(),
+            Fault::Driver { action, conduct } => {
+                format!("{} at each {action}", drover_model::word(conduct))
+            }
             Fault::Command(operation) => serde_json::json!(operation).to_string(),
             fault => serde_json::json!(fault).to_string(),
         };
         text = text
-            .replace(['{', ':', ','], " ")
+            .replace(['{', ':', ',', '_'], " ")
             .replace(['}', '"', '[', ']'], "")
             .split_whitespace()
             .collect::<Vec<_>>()

@@ -1,8 +1,11 @@
 //! Never twice: watches every start, and keeps the account of what runs.
 
+use std::collections::BTreeSet;
+
 use drover_model::{Epoch, InstanceId, ServiceName, Takeover, Task};
 
 use super::allows;
+use crate::Fault;
 use crate::simulation::{Id, Simulation};
 
 /// The ways in which a proof can be wrong. Each is a stated assumption of the product.
@@ -127,10 +130,32 @@ impl Simulation<'_> {
         );
         if self.oracle.settled.is_some() {
             self.violate("nothing moves once all is well", format!("{service} changes on {name}"));
-        } else if let Some(since) = self.oracle.down_since.remove(service) {
-            *self.report.downtime.entry(service.clone()).or_default() += self.now - since;
-        } else if self.oracle.began.is_some() && self.really_on(service).next().is_none() {
-            self.oracle.down_since.insert(service.clone(), self.now);
+        }
+        self.account(service);
+    }
+
+    /// Call whenever a fault begins or ends.
+    pub fn review_service(&mut self) {
+        let running: BTreeSet<_> =
+            self.oracle.whole.iter().map(|(id, _)| id.service.clone()).collect();
+        running.iter().for_each(|service| self.account(service));
+    }
+
+    /// A copy on a host that is paused, or cut off from all others, serves nobody.
+    fn account(&mut self, service: &ServiceName) {
+        let alone = |host| {
+            self.machines.len() > 1
+                && self.hosts().all(|other| other == host || self.is_cut(host, other))
+        };
+        if self
+            .really_on(service)
+            .any(|host| !alone(host) && !self.is_paused(host, Fault::PauseHost))
+        {
+            if let Some(since) = self.oracle.down_since.remove(service) {
+                *self.report.downtime.entry(service.clone()).or_default() += self.now - since;
+            }
+        } else if self.oracle.began.is_some() {
+            self.oracle.down_since.entry(service.clone()).or_insert(self.now);
         }
     }
 
