@@ -1,0 +1,9 @@
+about: >-
+  db already runs on a host when Drover first looks. That copy is adopted, not restarted.
+hosts: {h1: control, h2: control, h3: control}
+fence: [{agent: fence_sim, timeout: 10s}]
+specs:
+  - {kind: Service, name: db, resources: [{name: data, ocf: {agent: 'sim:disk'}}]}
+script:
+  - {at: 0s, do: start_by_hand, host: h3, service: db}
+until: 10s
