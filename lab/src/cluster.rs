@@ -9,7 +9,7 @@ use crate::sandbox::FOLDER;
 use crate::{Host, Lab, Link, Outcome, PowerStrip, Status, Watchdog, run, wait_for, wait_until};
 
 pub const FAIL_AFTER: Duration = Duration::from_secs(1);
-const CONTROL_HOSTS: u8 = 3;
+pub(crate) const CONTROL_HOSTS: u8 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Side {

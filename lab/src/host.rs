@@ -113,10 +113,10 @@ impl Host {
         boot.unshare.wait().expect("`unshare` should be ours to wait for");
     }
 
-    /// Stops all its processes. Its kernel still holds its mounts and answers on its addresses.
+    /// Stops all its processes, if it is on. Its kernel keeps its mounts and its addresses.
     pub fn freeze(&self) {
         let mut state = self.boot.lock();
-        let boot = state.as_mut().expect("only a host that is on can freeze");
+        let Some(boot) = state.as_mut() else { return };
         boot.frozen = true;
         boot.cgroup.set_frozen(true);
         boot.cgroup.wait_until_frozen();

@@ -1,5 +1,6 @@
 //! A lab: its hosts, the network between them and the power strip that feeds them.
 
+use std::env;
 use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -44,7 +45,8 @@ pub fn program(hosts: u8, body: impl FnOnce(&Lab) -> bool) -> ExitCode {
         }
         outcome.unwrap_or(false)
     } else {
-        sandbox::rerun(&[], memory_cap(hosts))
+        let arguments: Vec<_> = env::args().skip(1).collect();
+        sandbox::rerun(&arguments.iter().map(String::as_str).collect::<Vec<_>>(), memory_cap(hosts))
     };
     if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -37,10 +37,14 @@ impl Ledger {
         ledger
     }
 
+    pub fn commits(&self) -> usize {
+        self.acknowledged.lock().len()
+    }
+
     #[track_caller]
     pub fn wait_for_commits(&self) {
-        let before = self.acknowledged.lock().len();
-        wait_until("five more commits", || self.acknowledged.lock().len() >= before + 5);
+        let before = self.commits();
+        wait_until("five more commits", || self.commits() >= before + 5);
     }
 
     /// The acknowledged rows that the server lacks.

@@ -6,6 +6,7 @@
 //! ```sh
 //! cargo build --release
 //! cargo test -p drover-lab --test lab -- --ignored --exact postgres::power_cut_on_leader
+//! cargo run -p drover-lab --bin campaign -- --for 20m --seed 1
 //! ```
 //!
 //! `DROVER` names the program under test; the default is `target/release/drover`.
@@ -14,8 +15,10 @@
 //! in it panics. A power cut keeps the page cache, so nothing here proves durability.
 
 mod bmc;
+pub mod campaign;
 mod cgroup;
 mod cluster;
+mod database;
 mod disk;
 mod host;
 mod lab;
@@ -34,6 +37,7 @@ mod watchdog;
 
 pub use bmc::Bmc;
 pub use cluster::{Cluster, FAIL_AFTER, Side};
+pub use database::Database;
 pub use disk::SharedDisk;
 pub use host::Host;
 pub use lab::{Lab, program, test};

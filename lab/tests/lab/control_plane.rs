@@ -1,9 +1,8 @@
 //! Trouble in Drover itself, or in etcd, never disturbs a healthy service.
 
-use drover_lab::{Cluster, Host, Lab, Postgres, Side, Status, stays, wait_until};
+use drover_lab::{Cluster, Database, Host, Lab, Postgres, Side, Status, stays, wait_until};
 
 use crate::QUIET;
-use crate::fixtures::Database;
 
 /// Runs `trouble`, and checks that the same server goes on serving and nobody is fenced.
 fn postgres_outlives(lab: &Lab, side: Side, trouble: impl FnOnce(&Cluster, &Host)) {

@@ -145,6 +145,38 @@ lab_test!(a_cut_off_host_stops_before_its_watchdog_fires, 3, |lab| {
     lab.assert_all_spared();
 });
 
+lab_test!(suspended_leases_outlast_the_control_hosts, 3, |lab| {
+    let cluster = Cluster::form(lab);
+    let watchdogs = cluster.fence_with_watchdogs();
+    let overlap = start_stamp(lab, &cluster, "");
+    let (_, holder) = cluster.settle("stamp");
+    let copy = Stamps::copy_after(0);
+    let runs_on = || {
+        holder.try_run(&format!("kill -0 {}", copy.pid)).succeeded()
+            && Stamps::copies() == [copy.clone()]
+    };
+    assert!(watchdogs[&holder.name].is_armed());
+
+    holder.run("drover lease suspend");
+    // No waiting: an operator stops the daemons as soon as the command returns.
+    assert!(!watchdogs.values().any(|device| device.is_armed()), "a watchdog is still armed");
+    for host in &lab.hosts {
+        host.run(&format!("kill -TERM {}", host.pid_of("daemon").expect("it runs")));
+    }
+    let no_daemon = || lab.hosts.iter().all(|host| host.pid_of("daemon").is_none());
+    wait_until("the daemons exit", no_daemon);
+    stays("it runs on with no daemon", QUIET, || runs_on() && no_daemon());
+
+    lab.hosts.iter().for_each(|host| host.start_daemon());
+    cluster.settle("stamp");
+    assert!(!watchdogs[&holder.name].is_armed(), "the suspension ended by itself");
+    holder.run("drover lease resume");
+    wait_until("its watchdog is armed again", || watchdogs[&holder.name].is_armed());
+    stays("it runs on under its lease", QUIET / 2, runs_on);
+    overlap.assert_none(&[holder]);
+    lab.assert_all_spared();
+});
+
 lab_test!(a_cut_off_host_can_still_stop_its_service_locally, 3, |lab| {
     let cluster = Cluster::form(lab);
     let overlap = start_stamp(lab, &cluster, "");

@@ -1,35 +1,6 @@
-//! The two services that the tests break, each under the overlap check from before it starts.
+//! The small service that the tests break, under the overlap check from before it starts.
 
-use drover_lab::{Claim, Cluster, Host, Lab, Ledger, OverlapCheck, Postgres, Stamps};
-
-/// The example's PostgreSQL, with a client that commits all the while.
-pub struct Database {
-    ledger: Ledger,
-    overlap: OverlapCheck,
-    _postgres: Postgres,
-}
-
-impl Database {
-    pub fn start(lab: &Lab, cluster: &Cluster, specs: &str) -> Self {
-        let postgres = Postgres::prepare(lab);
-        let overlap = OverlapCheck::start(lab, &Postgres::CLAIMS);
-        cluster.apply(specs);
-        Self { ledger: Ledger::start(), overlap, _postgres: postgres }
-    }
-
-    #[track_caller]
-    pub fn wait_for_commits(&self) {
-        self.ledger.wait_for_commits();
-    }
-
-    /// It takes commits, has every row that it ever acknowledged, and was never on two hosts.
-    #[track_caller]
-    pub fn assert_sound(&self, past_holders: &[&Host]) {
-        self.wait_for_commits();
-        assert_eq!(self.ledger.lost_rows(), [0; 0], "acknowledged rows were lost");
-        self.overlap.assert_none(past_holders);
-    }
-}
+use drover_lab::{Claim, Cluster, Lab, OverlapCheck, Postgres, Stamps};
 
 pub const ADDRESS: Claim = Claim::Address(Postgres::ADDRESS);
 

@@ -2,7 +2,7 @@
 
 /// Declares a test on that many hosts. It is ignored unless asked for, as it needs root.
 macro_rules! lab_test {
-    ($name:ident, $hosts:literal, $body:expr) => {
+    ($name:ident, $hosts:expr, $body:expr) => {
         #[test]
         #[ignore = "needs root and the packages of lab/install"]
         fn $name() {
@@ -11,6 +11,7 @@ macro_rules! lab_test {
     };
 }
 
+mod campaign;
 mod control_plane;
 mod fencing;
 mod fixtures;
@@ -18,6 +19,7 @@ mod harness;
 mod network;
 mod postgres;
 mod services;
+mod what_if;
 
 /// How long to watch for something that must not happen: longer than any of Drover's own waits
 /// before a takeover, of which the longest is a lease and three watchdog timeouts.

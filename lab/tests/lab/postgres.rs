@@ -1,10 +1,9 @@
 //! PostgreSQL outlives its host: no acknowledged row is lost, and it never runs twice.
 
 use drover_lab::Side::{Follower, Leader};
-use drover_lab::{Bmc, Cluster, Host, Lab, Link, Postgres, Side, stays, wait_until};
+use drover_lab::{Bmc, Cluster, Database, Host, Lab, Link, Postgres, Side, stays, wait_until};
 
 use crate::QUIET;
-use crate::fixtures::Database;
 
 #[derive(Clone, Copy)]
 enum Fault {
