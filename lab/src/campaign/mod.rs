@@ -112,7 +112,7 @@ impl<'lab> Campaign<'lab> {
         let overlaps = dice.pick(&[true, true, false]) && !second.orphans_with(&first);
         let faults: Vec<_> = [first].into_iter().chain(overlaps.then_some(second)).collect();
         // Some faults end just before Drover acts, some as it acts, and some after.
-        let pauses = [dice.up_to(FAIL_AFTER * 3 / 2), FAIL_AFTER / 2 + dice.up_to(FAIL_AFTER * 2)];
+        let pauses = [dice.up_to(FAIL_AFTER * 3 / 2), FAIL_AFTER / 2 + dice.up_to(FAIL_AFTER * 4)];
         let operator = &lab.hosts[dice.below(lab.hosts.len())];
 
         // In threads, because a command may hang until the faults are mended.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_lab::{Cluster, Host, Lab, Link, PowerStrip, Status, stays};
+use drover_lab::{Cluster, Host, Lab, Link, PowerStrip, Status, stays, wait_until};
 use serde::Deserialize;
 
 use crate::QUIET;
@@ -76,7 +76,7 @@ fn check(lab: &Lab, victim: &Host, question: &str, strike: impl FnOnce()) {
         let mut movers = forecast.iter().filter(|(name, hosts)| before[*name] != **hosts);
         movers.all(|(name, _)| moved(status, name)).then_some(())
     });
-    drover_lab::wait_until("each runs once", || layout(lab).values().all(|it| it.len() == 1));
+    wait_until("each runs once", || layout(lab).values().all(|it| it.len() == 1));
     assert_eq!(layout(lab), forecast, "{answer}");
     stays("they stay there", QUIET / 4, || layout(lab) == forecast);
 }
