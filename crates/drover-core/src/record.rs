@@ -162,6 +162,8 @@ pub struct Instance {
     /// The host where it has room and should run. A move changes only this.
     pub booking: Option<HostName>,
     pub grant: Option<Grant>,
+    /// The hold-up that its latest event told of, while that lasts.
+    pub told: Option<String>,
 }
 
 /// The right to run. It holds all that is needed to stop the instance, so it outlives the spec.
@@ -178,7 +180,6 @@ pub struct Grant {
     /// What the events have told of it so far.
     pub up: bool,
     pub restarts: u32,
-    pub stuck: bool,
 }
 
 /// The part of a grant that follows from the specs.

@@ -61,6 +61,12 @@ impl Simulation<'_> {
                     if world.machines[target].powered && world.machines[target].boot != boot {
                         world.reach("an off lands on a host that has rebooted");
                     }
+                    if conduct == Some(Conduct::Late) {
+                        world.note(
+                            "truth",
+                            format!("a late off reaches {}", world.machines[target].name()),
+                        );
+                    }
                     world.audit_off(target, launched);
                     world.power_off(target);
                 }

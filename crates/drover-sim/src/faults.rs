@@ -159,6 +159,8 @@ impl Simulation<'_> {
         match (&step.fault, service) {
             (Fault::PowerOff | Fault::Destroy, _) => self.power_off(host),
             (Fault::StopDaemon, _) => self.end_daemon(host, true),
+            (Fault::PauseDaemon, _) => return self.machines[host].daemon.is_some(),
+            (Fault::PauseGuard, _) => return self.machines[host].guard.is_some(),
             (fault, _) if fault.is_pause() => return powered,
             (Fault::PowerOn, _) => self.power_on(host),
             (Fault::KillDaemon, _) => self.end_daemon(host, false),
@@ -230,7 +232,16 @@ impl Simulation<'_> {
             Fault::Driver { action, conduct } => {
                 format!("{} at each {action}", drover_model::word(conduct))
             }
-            Fault::Command(operation) => serde_json::json!(operation).to_string(),
+            Fault::Command(operation) => {
+                let mut command = serde_json::json!(operation);
+                let fields = command
+                    .as_object_mut()
+                    .into_iter()
+                    .flatten()
+                    .filter_map(|(_, fields)| fields.as_object_mut());
+                fields.for_each(|fields| fields.retain(|_, value| !value.is_null()));
+                command.to_string()
+            }
             fault => serde_json::json!(fault).to_string(),
         };
         text = text
@@ -242,7 +253,7 @@ impl Simulation<'_> {
         text.extend(step.service.iter().map(|service| format!(" of {service}")));
         text.extend(hosts.map(|hosts| format!(" on {}", names(hosts))));
         text.extend(peers.map(|peers| format!(" towards {}", names(peers))));
-        text.extend(step.when.map(|cue| format!(", at a {}", drover_model::word(&cue))));
+        text.extend(step.when.map(|cue| format!(", on the cue `{}`", drover_model::word(&cue))));
         text
     }
 }

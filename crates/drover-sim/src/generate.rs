@@ -52,6 +52,7 @@ pub fn generate(seed: u64) -> Scenario {
             Some(Target::Named(dice.hosts[count - 1].clone())),
             Some(dice.services[0].name.clone()),
         );
+        at = 2000;
         let findable = dice.services[0].placement == Placement::default();
         script.extend(findable.then(|| Step {
             host,

@@ -43,7 +43,7 @@ pub fn records(scenario: &Scenario) -> Records {
             let id = InstanceId { service: service.name.clone(), number };
             records.push((
                 Key::Instance(id),
-                Record::Instance(Instance { booking: Some(host), grant: None }),
+                Record::Instance(Instance { booking: Some(host), ..Instance::default() }),
             ));
         }
     }

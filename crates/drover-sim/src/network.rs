@@ -44,7 +44,13 @@ impl Simulation<'_> {
             let late = !delay.is_zero() && (copy || self.chance(30));
             Duration::from_micros(300) + if late { self.up_to(delay) } else { Duration::ZERO }
         };
-        [Some(travel(false)), twice.then(|| travel(true))]
+        let arrivals = [Some(travel(false)), twice.then(|| travel(true))];
+        self.last_arrival = arrivals
+            .iter()
+            .flatten()
+            .map(|travel| self.now + *travel)
+            .fold(self.last_arrival, Duration::max);
+        arrivals
     }
 
     pub fn send_up(&mut self, from: Id, message: Up, from_guard: bool) {

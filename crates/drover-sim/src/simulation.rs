@@ -53,6 +53,8 @@ pub struct Simulation<'a> {
     pub operator: Operator,
     pub oracle: Oracle,
     pub report: Report,
+    /// When the last message that is under way arrives.
+    pub last_arrival: Duration,
     pub finished: bool,
 }
 
@@ -97,6 +99,7 @@ impl<'a> Simulation<'a> {
             operator: Operator::default(),
             oracle,
             report: Report::default(),
+            last_arrival: Duration::ZERO,
             finished: false,
         };
         simulation.hosts().filter(|&host| running[host]).for_each(|host| simulation.boot(host));

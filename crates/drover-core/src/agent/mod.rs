@@ -249,8 +249,9 @@ impl Agent {
     }
 
     fn report(&mut self, turn: &mut Turn<Effect>) {
-        let seen =
-            self.runners.iter().map(|(epoch, runner)| (*epoch, runner.observe(self.remembered)));
+        let seen = self.runners.iter().map(|(epoch, runner)| {
+            (*epoch, runner.observe(self.remembered, self.memory_error.as_ref()))
+        });
         let before = std::mem::replace(&mut self.reported, seen.collect());
         let whole = std::mem::take(&mut self.resync);
         let changed =
@@ -271,7 +272,7 @@ impl Agent {
     pub fn status(&self) -> Status {
         let (peer, mut services) = (&self.me.peer, BTreeMap::new());
         for (epoch, runner) in self.runners.iter().filter(|(_, runner)| !runner.is_probe()) {
-            let seen = runner.observe(self.remembered);
+            let seen = runner.observe(self.remembered, self.memory_error.as_ref());
             let state = match seen.phase {
                 Phase::Up => State::Up,
                 Phase::Restarting => State::Recovering,

@@ -14,7 +14,6 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// A resource that stays up this long has its restarts back.
 const STABLE: Duration = Duration::from_secs(300);
-const RECHECK: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_secs(5);
 
 /// The part of a runner that must survive a restart of the daemon.
@@ -212,8 +211,7 @@ impl Runner {
         if action == Action::Check {
             slot.failed_checks = if gone { u32::MAX } else { slot.failed_checks.saturating_add(1) };
             let doubtful = slot.failed_checks < resource.check.failures;
-            let interval = resource.check.interval.0;
-            slot.next_check = now + if doubtful { interval.min(RECHECK) } else { interval };
+            slot.next_check = now + resource.check.interval.0;
             if doubtful {
                 return;
             } else if self.kept.order.frozen {
@@ -236,17 +234,20 @@ impl Runner {
         }
     }
 
-    /// `remembered` is the latest memory known to be kept.
-    pub fn observe(&self, remembered: Ticket) -> Observation {
+    /// `remembered` is the latest memory known to be kept, and `unwritable` why no later one is.
+    pub fn observe(&self, remembered: Ticket, unwritable: Option<&String>) -> Observation {
         let Kept { order, ending, guarded, was_up, restarts, fault, .. } = &self.kept;
         let checks = order.resources.iter().map(|resource| resource.check.failures);
         let failing =
             self.slots.iter().zip(checks).any(|(slot, limit)| slot.failed_checks >= limit);
         let unsettled =
             self.position(|c| !matches!(c, Condition::Up | Condition::Unknown)).is_some();
+        let unrecorded = unwritable
+            .filter(|_| self.remembered_in > remembered && (self.is_over() || ending.is_none()));
         let phase = match ending {
             _ if self.is_probe() => self.probed.unwrap_or(Phase::Starting),
             Some(_) if self.is_over() && self.remembered_in <= remembered => Phase::Stopped,
+            _ if unrecorded.is_some() => Phase::Stuck,
             Some(_) if self.stuck => Phase::Stuck,
             Some(_) => Phase::Stopping,
             None if !was_up && !self.slots.is_empty() => Phase::Starting,
@@ -254,8 +255,16 @@ impl Runner {
             None if failing => Phase::Failing,
             None => Phase::Up,
         };
+        let unrecorded = unrecorded.zip(order.resources.first()).map(|(why, resource)| {
+            let failure = Failure::new(format!("the agent cannot record its orders: {why}"));
+            Fault {
+                resource: resource.name.clone(),
+                action: if ending.is_some() { Action::Stop } else { Action::Start },
+                failure,
+            }
+        });
         let (service, fault, guarded) =
-            (order.instance.service.clone(), fault.clone(), guarded.clone());
+            (order.instance.service.clone(), unrecorded.or(fault.clone()), guarded.clone());
         Observation { service, phase, ending: *ending, fault, restarts: *restarts, guarded }
     }
 

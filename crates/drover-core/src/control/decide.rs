@@ -46,7 +46,7 @@ fn wait(reason: Reason) -> Decision {
 
 pub const SPEC_CHANGED: &str = "its resources have changed";
 
-static UNPLACED: Instance = Instance { booking: None, grant: None };
+static UNPLACED: Instance = Instance { booking: None, grant: None, told: None };
 
 /// One service, as all of its instances' decisions see it.
 pub struct Situation<'a> {
@@ -123,11 +123,13 @@ impl<'a> Situation<'a> {
                     && self.spec.is_some_and(|spec| spec.stop_failure == StopFailure::Fence);
                 match fences && !self.world.power_methods(&grant.host).is_empty() {
                     true => self.fence(grant),
-                    false => wait(Reason::NoProof {
-                        host: grant.host.clone(),
-                        doubt: Doubt::Stuck(fault),
-                    }),
+                    false => wait(Reason::Stuck(grant.host.clone(), fault)),
                 }
+            }
+            None if !self.world.hearing.connected
+                && self.world.state(&grant.host) == HostState::Silent =>
+            {
+                wait(Reason::NoQuorum(grant.host.clone()))
             }
             None if self.world.state(&grant.host) == HostState::Fencing => {
                 wait(Reason::Fencing(grant.host.clone()))
@@ -182,6 +184,9 @@ impl<'a> Situation<'a> {
         let all_failed =
             self.world.view.fences.get(host).filter(|fence| fence.failures as usize >= methods);
         match all_failed.and_then(|fence| fence.last_failure.as_ref()) {
+            _ if methods == 0 && self.world.view.head.leases_suspended => {
+                wait(no_proof(Doubt::Suspended))
+            }
             _ if methods == 0 => wait(no_proof(Doubt::NoDevice)),
             _ if !self.world.can_spare(host) => wait(no_proof(Doubt::Quorum)),
             Some(failure) => {
@@ -335,10 +340,18 @@ impl<'a> Situation<'a> {
                     None => Reason::HostAway(host.clone()),
                 });
             }
+            Some(host) if room.allows(spec, host) && self.world.is_briefly_silent(host) => {
+                return wait(Reason::AwaitsHost(host.clone()));
+            }
             _ => return self.place(id, spec),
         };
         let down: Vec<_> = spec.after.iter().filter(|after| !self.is_up(after)).cloned().collect();
-        if !down.is_empty() {
+        let empty = |after: &&ServiceName| {
+            view.specs.services.get(*after).is_some_and(|its| its.target() == 0)
+        };
+        if let Some(after) = down.iter().find(empty) {
+            wait(Reason::EmptyDependency(after.clone()))
+        } else if !down.is_empty() {
             wait(Reason::AwaitsDependencies(down))
         } else if let Some(leaver) = room.leaver_in_the_way(spec, host) {
             wait(Reason::AwaitsLeaver(leaver.clone()))
@@ -350,7 +363,11 @@ impl<'a> Situation<'a> {
     fn is_up(&self, service: &ServiceName) -> bool {
         let view = self.world.view;
         let serves = |grant: &Grant| {
-            grant.up && grant.stop.is_none() && !self.world.hearing.lost.contains(&grant.host)
+            let seen = self
+                .world
+                .seen(&grant.host, grant.epoch)
+                .filter(|_| self.world.hearing.hears(&grant.host, self.world.now));
+            grant.up && grant.stop.is_none() && seen.is_some_and(|seen| seen.phase == Phase::Up)
         };
         let needed = view.specs.services.get(service).map_or(1, Service::minimum) as usize;
         view.grants_of(service).filter(|(_, grant)| serves(grant)).take(needed).count() == needed

@@ -149,6 +149,9 @@ impl Procedure<'_, '_> {
             None if wanted => {
                 let why = match asker {
                     Some(who) => format!("as {who} asked"),
+                    None if world.hearing.hears(host, world.now) => {
+                        format!("as it cannot stop {}", listed(&needing))
+                    }
                     None => format!("as it may still run {}", listed(&needing)),
                 };
                 self.event("host.fencing", format!("{host} is being fenced, {why}"));
@@ -213,7 +216,10 @@ impl Procedure<'_, '_> {
                             .unwrap_or_default();
                         self.event(
                             "host.fence_failed",
-                            format!("{host} could not be fenced: {}{said}", failure.summary),
+                            format!(
+                                "{host} could not be fenced by {agents}: {}{said}",
+                                failure.summary
+                            ),
                         );
                     }
                     fence.last_failure = Some(failure);

@@ -179,6 +179,13 @@ impl<'a> Inspector<'a> {
             "these hosts have a spec but have not joined",
         );
 
+        let controls =
+            view.roster.iter().flat_map(|roster| &roster.controls).map(|peer| &peer.name);
+        let absent = controls.filter(|host| {
+            !world.hearing.connected && world.hearing.votes_of(host, world.now).is_none()
+        });
+        warn(absent.collect(), "for a quorum, bring back control hosts from among");
+
         let grants = || view.instances.values().filter_map(|instance| instance.grant.as_ref());
         let unprovable = grants().filter(|grant| {
             grant.is_exclusive()

@@ -178,21 +178,8 @@ fn hopeless(world: World<'_>, mut open: Vec<ServiceName>) -> Option<String> {
             matches!(reason.state(), State::Starting | State::Stopping | State::Recovering)
         };
         let stalled = reasons.iter().find(|reason| reason.state() != State::Up);
-        match stalled {
-            _ if reasons.is_empty()
-                && world
-                    .view
-                    .specs
-                    .services
-                    .get(&service)
-                    .is_some_and(|spec| spec.target() == 0) =>
-            {
-                return Some(format!("{service}, which has no instances"));
-            }
-            Some(reason) if !reasons.iter().any(coming) => {
-                return Some(format!("{service}: {reason}"));
-            }
-            _ => {}
+        if let Some(reason) = stalled.filter(|_| !reasons.iter().any(coming)) {
+            return Some(format!("{service}: {reason}"));
         }
         for reason in reasons {
             if let Reason::AwaitsDependencies(after) = reason {

@@ -50,6 +50,8 @@ pub enum Reason {
     HostAway(HostName),
     #[display("looking for copies that already run on {}", listed(_0))]
     Probing(Vec<HostName>),
+    #[display("waiting to hear from {_0}, where it has its room")]
+    AwaitsHost(HostName),
     #[display("choosing a host")]
     Placing,
     #[display("waiting for {} to be up", listed(_0))]
@@ -74,6 +76,16 @@ pub enum Reason {
     FailedEverywhere(String),
     #[display("no host can take it: {_0}")]
     NoHost(String),
+    #[display("it comes after {_0}, which is scaled to zero")]
+    EmptyDependency(ServiceName),
+    #[display(
+        "it is stuck on {_0} ({_1}); Drover keeps trying. Remove the cause, or run `drover host fence {_0}`"
+    )]
+    Stuck(HostName, Fault),
+    #[display(
+        "{_0} is silent, and nothing can fail over until a majority of control hosts is back"
+    )]
+    NoQuorum(HostName),
     #[display("{_0} must stop first, but is frozen; run `drover stop {_0}`")]
     FrozenDependent(ServiceName),
     #[display("it may be running on each of {}; stop all but one by hand", listed(_0))]
@@ -101,8 +113,8 @@ pub enum Doubt {
     Held,
     #[display("is lost and could be running a copy that Drover did not start")]
     Unprobed,
-    #[display("cannot stop it ({_0}) and keeps trying")]
-    Stuck(Fault),
+    #[display("is lost and has no fence agent, and leases were suspended, so none can run out")]
+    Suspended,
 }
 
 impl Reason {
@@ -112,13 +124,22 @@ impl Reason {
             Healthy | HostSilent(_) | Misplaced(_) => State::Up,
             Stopped | StoppedWith(_) | Frozen => State::Stopped,
             Failing(_) | HostAway(_) => State::Degraded,
-            Probing(_) | Placing | AwaitsDependencies(_) | AwaitsLeaver(_) | Starting(_) => {
-                State::Starting
-            }
+            Probing(_)
+            | AwaitsHost(_)
+            | Placing
+            | AwaitsDependencies(_)
+            | AwaitsLeaver(_)
+            | Starting(_) => State::Starting,
             AwaitsDependents(_) | Stopping(..) | Released(..) => State::Stopping,
             Restarting(..) | Fencing(_) | AwaitsLease(..) => State::Recovering,
             FailedEverywhere(_) => State::Failed,
-            NoHost(_) | FrozenDependent(_) | Copies(_) | NoProof { .. } => State::Blocked,
+            Stuck(..)
+            | NoQuorum(_)
+            | NoHost(_)
+            | EmptyDependency(_)
+            | FrozenDependent(_)
+            | Copies(_)
+            | NoProof { .. } => State::Blocked,
         }
     }
 }

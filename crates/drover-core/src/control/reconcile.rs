@@ -4,7 +4,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_model::{Epoch, HostName, HostState, InstanceId, Service, ServiceName, State, Topology};
+use drover_model::{
+    Epoch, HostName, HostState, InstanceId, Service, ServiceName, State, Topology, word,
+};
 use drover_place::Answer;
 
 use super::decide::{Act, Decision, SPEC_CHANGED, Situation};
@@ -99,7 +101,10 @@ impl Reconciler {
                 spec.is_some_and(|spec| id.number < spec.target()) && room.try_book(id, host);
             if holds {
                 let grant = stored(id).and_then(|its| its.grant.clone());
-                draft.put(key, Record::Instance(Instance { booking: Some(host.clone()), grant }));
+                draft.put(
+                    key,
+                    Record::Instance(Instance { booking: Some(host.clone()), grant, told: None }),
+                );
             }
             holds
         });
@@ -142,6 +147,11 @@ impl Reconciler {
             calm &= matches!(decision.reason, Reason::Healthy | Reason::Stopped);
             if decision.act == Act::Place {
                 self.unplaced.insert(id.clone());
+            }
+            if let Reason::AwaitsHost(host) = &decision.reason {
+                let given_up =
+                    world.hearing.silent_since(host) + world.view.specs.cluster.fail_after();
+                self.timers.insert((given_up, name.clone()));
             }
             let proof_at = instance.grant.as_ref().and_then(|grant| world.lease_proof_at(grant));
             self.timers.extend(proof_at.filter(|at| *at > world.now).map(|at| (at, name.clone())));
@@ -196,7 +206,10 @@ impl Reconciler {
                 room.book(&spec.name, host);
                 draft.put(
                     Key::Instance(id),
-                    Record::Instance(Instance { booking: Some(host.clone()), grant: None }),
+                    Record::Instance(Instance {
+                        booking: Some(host.clone()),
+                        ..Instance::default()
+                    }),
                 );
             }
         }
@@ -213,12 +226,17 @@ struct Change<'a, 'd> {
 }
 
 impl Change<'_, '_> {
-    fn event(&mut self, kind: &str, host: &HostName, text: impl std::fmt::Display) {
+    fn event<'h>(
+        &mut self,
+        kind: &str,
+        host: impl Into<Option<&'h HostName>>,
+        text: impl std::fmt::Display,
+    ) {
         let several = self.situation.spec.is_some_and(|spec| spec.topology != Topology::Failover);
         let subject = if several { self.id.to_string() } else { self.id.service.to_string() };
         self.draft.event(
             kind,
-            Some(host),
+            host.into(),
             vec![self.id.service.clone()],
             format!("{subject} {text}"),
         );
@@ -230,7 +248,14 @@ impl Change<'_, '_> {
         instance: &Instance,
         Decision { act, reason }: Decision,
     ) -> Option<Instance> {
-        let mut next = instance.clone();
+        let held_up = matches!(reason.state(), State::Blocked | State::Failed)
+            || matches!(reason, Reason::AwaitsLease(..));
+        let mut next = Instance { told: held_up.then(|| reason.to_string()), ..instance.clone() };
+        if held_up && next.told != instance.told {
+            let (state, host) =
+                (word(&reason.state()), instance.grant.as_ref().map(|grant| &grant.host));
+            self.event(&format!("service.{state}"), host, format!("is {state}: {reason}"));
+        }
         match (act, reason, &mut next.grant) {
             (Act::Remove, ..) => return None,
             (Act::Grant(host), _, grant) => {
@@ -291,7 +316,6 @@ impl Change<'_, '_> {
             stop,
             up: false,
             restarts: 0,
-            stuck: false,
         })
     }
 
@@ -323,7 +347,7 @@ impl Change<'_, '_> {
         }
         grant.lease_unconfirmed &= seen.guarded != grant.terms.lease;
 
-        let (up, stuck) = (seen.phase == Phase::Up, seen.phase == Phase::Stuck);
+        let up = seen.phase == Phase::Up;
         match &seen.fault {
             Some(fault) if seen.restarts > grant.restarts => {
                 self.event(
@@ -332,9 +356,6 @@ impl Change<'_, '_> {
                     format!("is restarting on {host}: {fault}"),
                 );
                 grant.up = false;
-            }
-            Some(fault) if stuck && !grant.stuck => {
-                self.event("service.stuck", &host, format!("cannot be stopped on {host}: {fault}"));
             }
             Some(_) if grant.up && reason.state() == State::Degraded => {
                 self.event("service.failing", &host, format!("is failing on {host}: {reason}"));
@@ -346,7 +367,7 @@ impl Change<'_, '_> {
         }
         // A stop has its own events, and needs no write of its own here.
         if seen.phase != Phase::Stopping {
-            (grant.up, grant.restarts, grant.stuck) = (up, seen.restarts, stuck);
+            (grant.up, grant.restarts) = (up, seen.restarts);
         }
     }
 }

@@ -225,7 +225,7 @@ impl View {
     fn set_instance(&mut self, id: InstanceId, instance: Option<Instance>, touched: &mut Touched) {
         let before = set(&mut self.instances, id.clone(), instance.clone());
         for (instance, listed) in [(before, false), (instance, true)] {
-            let Some(Instance { booking, grant }) = instance else { continue };
+            let Some(Instance { booking, grant, .. }) = instance else { continue };
             if let Some(grant) = grant {
                 grant
                     .terms

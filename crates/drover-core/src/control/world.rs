@@ -20,6 +20,12 @@ impl<'a> World<'a> {
         self.hearing.state(self.view, host, self.now)
     }
 
+    /// Silent, but not yet for `fail_after`.
+    pub fn is_briefly_silent(&self, host: &HostName) -> bool {
+        let silence = self.now.since(self.hearing.silent_since(host));
+        self.state(host) == HostState::Silent && silence < self.view.specs.cluster.fail_after()
+    }
+
     pub fn seen(&self, host: &HostName, epoch: Epoch) -> Option<&'a Observation> {
         self.hearing.contacts.get(host)?.observations.get(&epoch)
     }

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use drover_core::Inspector;
 use drover_core::record::{Key, Record};
-use drover_model::{HostState, JobState, Operation, Service, ServiceName, State, Topology};
+use drover_model::{
+    HostState, InstanceStatus, JobState, Operation, Service, ServiceName, State, Topology,
+};
 
 use super::allows;
 use crate::Report;
@@ -12,7 +14,7 @@ use crate::simulation::{Id, Simulation};
 
 /// The time allowed for recovery, and the time for which all must then stay put, in `fail_after`s.
 const RECOVERY: u32 = 30;
-const QUIET: u32 = 3;
+const QUIET: u32 = 2;
 
 impl Simulation<'_> {
     /// Ends every fault, and does what an operator would after an incident.
@@ -24,20 +26,25 @@ impl Simulation<'_> {
                 self.machines[host].running.extract_if(.., |_, running| running.hidden).collect();
             lying.iter().for_each(|((instance, _), _)| self.observe(host, instance));
         }
-        let since = self.now;
-        self.after(Duration::ZERO, move |world| world.await_recovery(since));
+        // A delay is not over until its last message has arrived.
+        let since = self.now.max(self.last_arrival);
+        self.after(since - self.now, move |world| world.await_recovery(since, 0));
     }
 
-    fn await_recovery(&mut self, since: Duration) {
+    /// `calm` counts the looks in a row that found nothing amiss. One could miss what is in flight.
+    fn await_recovery(&mut self, since: Duration, calm: u32) {
         let fail_after = self.oracle.specs.cluster.fail_after();
         for host in self.hosts() {
             self.power_on(host);
             self.on_host(host, fail_after, move |world| world.start_daemon(host));
         }
         match self.unfinished() {
+            None if calm < 2 => {
+                self.after(fail_after / 2, move |world| world.await_recovery(since, calm + 1))
+            }
             None => {
                 (self.oracle.settled, self.report.recovery) =
-                    (Some(self.now), Some(self.now - since));
+                    (Some(self.now), Some(self.now - since - fail_after));
                 self.after(fail_after * QUIET, |world| match world.unfinished() {
                     Some(what) => world.violate("nothing moves once all is well", what),
                     None => world.finished = true,
@@ -46,7 +53,7 @@ impl Simulation<'_> {
             Some(what) if self.now - since > fail_after * RECOVERY => {
                 self.violate("all that can run does", what)
             }
-            Some(_) => self.after(fail_after / 2, move |world| world.await_recovery(since)),
+            Some(_) => self.after(fail_after / 2, move |world| world.await_recovery(since, 0)),
         }
     }
 
@@ -90,12 +97,11 @@ impl Simulation<'_> {
             .flat_map(|it| it.running.keys())
             .find(|(id, _)| !specs.services.contains_key(&id.service));
         let busy = self.hosts().find(|&host| self.machines[host].is_starting_or_stopping());
-        let unsteady = status.services.iter().find(|service| {
-            service
-                .instances
-                .iter()
-                .any(|it| !matches!(it.state, State::Up | State::Stopped | State::Blocked))
-        });
+        let steady = |it: &InstanceStatus| match it.epoch {
+            Some(_) => it.state == State::Up,
+            None => it.state != State::Failed,
+        };
+        let unsteady = status.services.iter().find(|service| !service.instances.iter().all(steady));
         (host.map(|host| format!("{} is not up", host.name())))
             .or(job.map(|job| format!("job {} ({}) has not ended", job.id, job.operation)))
             .or(stray.map(|(id, _)| format!("{id} runs, but was deleted")))

@@ -80,7 +80,7 @@ impl Simulation<'_> {
             self.note(
                 "drover",
                 format!(
-                    "job {} ({}) is {}: {error}",
+                    "job {} ({}) ends as {}: {error}",
                     job.id,
                     job.operation,
                     drover_model::word(&job.state)
