@@ -85,6 +85,8 @@ pub enum Phase {
     Stopping,
     /// A resource survives its stop.
     Stuck,
+    /// The agent cannot record its orders, so it may neither start nor report a stop.
+    Unrecorded,
     /// Nothing is left, and the agent will never act on this epoch again.
     Stopped,
     /// A probe found some of the service here, or could not tell.

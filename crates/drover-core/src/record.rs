@@ -81,6 +81,22 @@ pub struct Member {
     pub lost: bool,
     pub facts: Amounts,
     pub revocation: Option<Revocation>,
+    /// A boot that was said to be off, and was then heard again.
+    pub undead: Option<Boot>,
+}
+
+impl Member {
+    pub fn new(peer: Peer, role: Role) -> Self {
+        Self {
+            peer,
+            role,
+            present: false,
+            lost: false,
+            facts: Amounts::new(),
+            revocation: None,
+            undead: None,
+        }
+    }
 }
 
 /// Ends, for ever, the leases of a host's epochs up to `through`.

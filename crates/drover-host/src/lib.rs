@@ -23,6 +23,6 @@ pub use clock::uptime;
 pub use facts::{boot_id, facts};
 pub use fence::switch_power;
 pub use os::kill::kill_descendants;
-pub use os::launch::detach;
+pub use os::launch::{detach, is_installed};
 pub use resource::{Drivers, Site};
 pub use watchdog::WatchdogDevice;

@@ -84,7 +84,8 @@ impl Simulation<'_> {
             machine.tasks.insert((task.epoch, key.1), serial);
         }
         // A start takes hold at its beginning or at its end: each is the worse in some race.
-        if task.action == Action::Start && turn == self.now && self.chance(50) {
+        let may_hold = conduct.is_none() || self.scenario.heal;
+        if task.action == Action::Start && turn == self.now && may_hold && self.chance(50) {
             self.bring_up(host, &task);
         }
         let life = if by_guard {

@@ -53,7 +53,8 @@ pub fn generate(seed: u64) -> Scenario {
             Some(dice.services[0].name.clone()),
         );
         at = 2000;
-        let findable = dice.services[0].placement == Placement::default();
+        let findable =
+            dice.services[0].placement == Placement::default() && dice.services[0].needs.is_empty();
         script.extend(findable.then(|| Step {
             host,
             service,

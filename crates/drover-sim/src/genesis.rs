@@ -15,12 +15,9 @@ pub fn member(index: usize, name: &HostName, role: Role) -> Member {
     let id = name.as_str().parse().expect("a host's name is a valid id");
     let facts = ["cpu", "memory"].map(|capacity| (capacity.to_owned(), Amount(u64::MAX))).into();
     Member {
-        peer: Peer { name: name.clone(), id, addresses, port: 1 },
-        role,
         present: true,
-        lost: false,
         facts,
-        revocation: None,
+        ..Member::new(Peer { name: name.clone(), id, addresses, port: 1 }, role)
     }
 }
 

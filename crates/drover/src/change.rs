@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use drover_api::{Call, JOBS, JobQuery, LOCAL_STATUS, LOCAL_STOP, Seen, ServiceQuery};
+use drover_api::{Call, JOBS, JobQuery, LOCAL_STATUS, LOCAL_STOP, STATUS, Seen, ServiceQuery};
 use drover_daemon::random_id;
 use drover_model::*;
 use serde_json::json;
@@ -59,7 +59,16 @@ impl Session {
     pub async fn apply(&self, paths: &[PathBuf], how: How) -> Result<(), Failure> {
         let mut loaded = files::load(paths)?;
         let operation = Operation::Apply { specs: std::mem::take(&mut loaded.specs) };
-        self.change(operation, how).await.map_err(|failure| files::locate(&loaded, failure))
+        let changes = !how.dry_run;
+        self.change(operation, how).await.map_err(|failure| files::locate(&loaded, failure))?;
+        // Now is when a mistake in the fencing is cheapest to hear of.
+        if changes
+            && !self.out.json
+            && let Ok(status) = self.client.call::<Status>(&Call::get(STATUS, &())).await
+        {
+            status.warnings.iter().for_each(|warning| self.out.note(render::warning(warning)));
+        }
+        Ok(())
     }
 
     pub async fn change(&self, operation: Operation, how: How) -> Result<(), Failure> {
@@ -81,7 +90,13 @@ impl Session {
         let Some(id) = job else {
             let planned = (0..steps.len()).map(|index| render::step(&steps, index) + "\n");
             let text = render::changes(&changes) + &planned.collect::<String>();
-            let text = || if text.is_empty() { "Nothing to change.\n".to_owned() } else { text };
+            let text = || {
+                if text.is_empty() {
+                    "Nothing to change.\n".to_owned()
+                } else {
+                    text + "This is a plan; nothing was changed.\n"
+                }
+            };
             self.out.show(&json!({"job": null, "changes": changes, "steps": steps}), text);
             return Ok(());
         };
@@ -157,10 +172,10 @@ impl Session {
             }
             (None, _) => "`drover status` shows how things stand".to_owned(),
         };
-        Err(Failure {
-            job: Some(job.clone().into()),
-            ..ErrorKind::Failed.because(why).help(help).into()
-        })
+        let refused =
+            matches!(job.steps.get(job.done), Some(Step::ConfirmOff { .. } | Step::Book { .. }));
+        let kind = if refused { ErrorKind::Refused } else { ErrorKind::Failed };
+        Err(Failure { job: Some(job.clone().into()), ..kind.because(why).help(help).into() })
     }
 
     pub async fn stop_locally(&self, service: ServiceName, how: How) -> Result<(), Error> {

@@ -83,10 +83,12 @@ pub fn status(status: &Status) -> String {
         );
     }
     text += if warnings.is_empty() { "" } else { "\n" };
-    text.extend(
-        warnings.iter().map(|warning| format!("{BUSY}warning:{BUSY:#} {}\n", printable(warning))),
-    );
+    text.extend(warnings.iter().map(|text| warning(text) + "\n"));
     text
+}
+
+pub fn warning(text: &str) -> String {
+    format!("{BUSY}warning:{BUSY:#} {}", printable(text))
 }
 
 pub fn instances<'a>(
@@ -136,8 +138,12 @@ pub fn why(why: &Why) -> String {
     };
     text += &format!("\n{}", table(["HOST", "FIT", "WHY"], hosts.iter().map(fit)));
     for HostFault { host, fault } in failures {
-        let code =
-            fault.failure.exit_code.map(|code| format!(" (exit code {code})")).unwrap_or_default();
+        let code = fault
+            .failure
+            .exit_code
+            .filter(|code| !fault.failure.summary.contains(&format!("code {code}")))
+            .map(|code| format!(" (exit code {code})"))
+            .unwrap_or_default();
         text += &format!("\nOn {host}, {}{code}\n", printable(&fault.to_string()));
         text.extend(fault.failure.stderr.lines().map(|line| format!("  | {}\n", printable(line))));
     }

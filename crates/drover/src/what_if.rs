@@ -5,7 +5,7 @@ use drover_model::{Error, ErrorKind, listed, printable};
 use drover_sim::{Forecast, Outlook, Subject, Supposition, what_if};
 
 use crate::args::WhatIf;
-use crate::out::{BAD, Failure, cell, styled, table};
+use crate::out::{BAD, FAINT, Failure, cell, styled, table};
 use crate::{Session, files, render};
 
 fn bad(why: String) -> Error {
@@ -61,7 +61,9 @@ fn text(forecast: &Forecast) -> String {
     };
     let timeline: String =
         forecast.timeline.iter().map(|entry| printable(&entry.to_string()) + "\n").collect();
-    timeline
+    format!(
+        "{FAINT}Simulated. `!` marks what is supposed, and `=` what the hosts would do.{FAINT:#}\n"
+    ) + &timeline
         + "\n"
         + &table(
             ["SERVICE", "STATE", "HOSTS", "DOWNTIME", "WHY"],

@@ -278,7 +278,7 @@ impl Agent {
                 Phase::Restarting => State::Recovering,
                 Phase::Failing => State::Degraded,
                 Phase::Stopping => State::Stopping,
-                Phase::Stuck => State::Blocked,
+                Phase::Stuck | Phase::Unrecorded => State::Blocked,
                 Phase::Stopped => State::Stopped,
                 Phase::Starting | Phase::Found | Phase::Absent => State::Starting,
             };

@@ -247,7 +247,7 @@ impl Runner {
         let phase = match ending {
             _ if self.is_probe() => self.probed.unwrap_or(Phase::Starting),
             Some(_) if self.is_over() && self.remembered_in <= remembered => Phase::Stopped,
-            _ if unrecorded.is_some() => Phase::Stuck,
+            _ if unrecorded.is_some() => Phase::Unrecorded,
             Some(_) if self.stuck => Phase::Stuck,
             Some(_) => Phase::Stopping,
             None if !was_up && !self.slots.is_empty() => Phase::Starting,

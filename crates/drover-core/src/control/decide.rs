@@ -228,7 +228,9 @@ impl<'a> Situation<'a> {
         let stop = |why: &str| decided(Act::Stop, Reason::Stopping(host.clone(), why.to_owned()));
         let (phase, fault) =
             (seen.map(|seen| seen.phase), seen.and_then(|seen| seen.fault.clone()));
-        if let Some(why) = &grant.stop {
+        if let (Some(Phase::Unrecorded), Some(fault)) = (phase, &fault) {
+            return wait(Reason::Stuck(host.clone(), fault.clone()));
+        } else if let Some(why) = &grant.stop {
             return wait(Reason::Stopping(host.clone(), why.clone()));
         }
         if self.may_act {

@@ -288,6 +288,15 @@ impl Procedure<'_, '_> {
             if fence.boot.is_some()
                 && hearing.contacts.get(host).is_some_and(|contact| contact.boot == fence.boot)
             {
+                let Some(member) =
+                    view.host(host).filter(|_| !self.draft.has(&Key::Member(host.clone())))
+                else {
+                    return Some(fence);
+                };
+                self.draft.put(
+                    Key::Member(host.clone()),
+                    Record::Member(Member { undead: fence.boot, ..member.clone() }),
+                );
                 self.event(
                     "host.not_off",
                     format!("{host} was said to be off, but never rebooted: check its fencing"),

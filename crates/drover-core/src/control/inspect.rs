@@ -186,6 +186,16 @@ impl<'a> Inspector<'a> {
         });
         warn(absent.collect(), "for a quorum, bring back control hosts from among");
 
+        let boot =
+            |host| world.hearing.contacts.get(host).and_then(|contact| contact.boot.as_ref());
+        let undead = view.hosts().filter(|(host, member)| {
+            member.undead.is_some() && member.undead.as_ref() == boot(*host)
+        });
+        warn(
+            undead.map(|(host, _)| host).collect(),
+            "services may have run twice, as these hosts were said to be off but never rebooted",
+        );
+
         let grants = || view.instances.values().filter_map(|instance| instance.grant.as_ref());
         let unprovable = grants().filter(|grant| {
             grant.is_exclusive()

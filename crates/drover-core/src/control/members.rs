@@ -31,7 +31,9 @@ pub fn reconcile(world: World<'_>, host: &HostName, draft: &mut Draft<'_>) {
             draft.host_event(
                 "host.lost",
                 host,
-                format!("{host} is lost: a majority of control hosts missed it for {silence}"),
+                format!(
+                    "{host} is lost: a majority of control hosts have not heard it for {silence}"
+                ),
             );
         }
     }

@@ -25,7 +25,7 @@ mod world;
 
 use std::time::Duration;
 
-use drover_model::{Cluster, ErrorKind, Spec};
+use drover_model::{Cluster, ErrorKind, Peer, Spec};
 
 use crate::record::{Chunk, Member};
 use crate::*;
@@ -202,7 +202,13 @@ impl Control {
             view.touch_all(&mut self.touched);
         }
         let fit = |hearing: &Hearing| {
-            hearing.connected && view.host(me).is_some() && !view.fences.contains_key(me)
+            let successor = |peer: &Peer| {
+                !view.may_be_switched_off(&peer.name) && hearing.votes_of(&peer.name, now).is_some()
+            };
+            // If no other host could lead, none would ever close the fences that bar them all.
+            let barred = view.may_be_switched_off(me)
+                && view.roster.iter().flat_map(|roster| &roster.controls).any(successor);
+            hearing.connected && view.host(me).is_some() && !barred
         };
         // A leader that cannot write stops claiming to lead, but goes on trying until it is replaced.
         let trouble = self
@@ -260,7 +266,7 @@ impl Control {
         let (me, mut draft) = (&self.me.peer.name, Draft::new(view, turn.wall));
         if view.head_revision == 0 {
             let Identity { peer, role, facts, .. } = self.me.clone();
-            let member = Member { peer, role, present: true, lost: false, facts, revocation: None };
+            let member = Member { present: true, facts, ..Member::new(peer, role) };
             draft.put(Key::Member(me.clone()), Record::Member(member));
             draft.put(
                 Key::Chunk(0),

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use super::inspect::service_status;
 use super::revise::Revised;
 use super::room::{Bookings, Question, Room};
+use super::view::View;
 use super::world::World;
 use crate::record::{Invitation, Key, Member, Record};
 
@@ -81,14 +82,17 @@ pub fn plan(world: World<'_>, context: Context, operation: &Operation) -> Result
         Operation::Start { service } => {
             on("service.start", service, start(world, find_service(world, service)?)?)
         }
-        Operation::Stop { service } => on(
-            "service.stop",
-            service,
-            vec![
-                set(service, Setting::Stopped),
-                Step::AwaitStopped { services: vec![service.clone()] },
-            ],
-        ),
+        Operation::Stop { service } => {
+            let dependents = View::with_dependents(&world.view.specs, vec![service]).into_iter();
+            let running = dependents
+                .filter(|other| other != service && world.view.grants_of(other).next().is_some());
+            let services = running.take(100).chain([service.clone()]).collect();
+            on(
+                "service.stop",
+                service,
+                vec![set(service, Setting::Stopped), Step::AwaitStopped { services }],
+            )
+        }
         Operation::Restart { service } if world.view.unwanted.contains(service) => {
             Err(refused(format!("{service} is stopped, and stays so"))
                 .help(format!("run `drover start {service}`")))
@@ -306,14 +310,7 @@ fn join(world: World<'_>, context: Context, digest: &str, peer: &Peer) -> Result
         return Err(refused(format!("{other} is already a member with that {what}"))
             .help("the token is still good"));
     }
-    let member = Member {
-        peer: peer.clone(),
-        role,
-        present: false,
-        lost: false,
-        facts: Default::default(),
-        revocation: None,
-    };
+    let member = Member::new(peer.clone(), role);
     let writes = vec![
         (Key::Invitation(digest.to_owned()), None),
         (Key::Member(name.clone()), Some(Record::Member(member))),

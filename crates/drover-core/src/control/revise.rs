@@ -68,12 +68,36 @@ impl Revised {
         }
         flaws.extend(specs.flaws());
         flaws.extend(unknown_hosts(world, &specs, &put));
-        if !flaws.is_empty() {
-            let (kind, message) = match remove.is_empty() {
-                true => (ErrorKind::BadInput, "the specs have errors"),
-                false => (ErrorKind::Refused, "other specs still need it"),
-            };
-            return Err(Error { flaws, ..kind.because(message).help("nothing was changed") });
+        if !flaws.is_empty() && remove.is_empty() {
+            return Err(Error {
+                flaws,
+                ..ErrorKind::BadInput.because("the specs have errors").help("nothing was changed")
+            });
+        } else if !flaws.is_empty() {
+            let users: BTreeSet<_> = flaws.iter().map(|flaw| &flaw.spec).collect();
+            let why = format!("{} is still needed by {}", listed(&remove), listed(users));
+            return Err(ErrorKind::Refused
+                .because(why)
+                .help("nothing was changed; change or delete those first"));
+        }
+        for (id, change) in &mut changes {
+            let SpecId::Host(host) = id else { continue };
+            let fenced =
+                |specs: &Specs| specs.hosts.get(host).is_some_and(|spec| !spec.fence.is_empty());
+            let notes = [
+                (fenced(before) && !fenced(&specs), "it loses its fencing"),
+                (
+                    change.action == ChangeKind::Delete && world.view.host(host).is_some(),
+                    "it stays a member",
+                ),
+                (
+                    change.action != ChangeKind::Delete && world.view.host(host).is_none(),
+                    "no host of this name has joined",
+                ),
+            ];
+            change.effects.extend(
+                notes.into_iter().filter(|(holds, _)| *holds).map(|(_, note)| note.to_owned()),
+            );
         }
         keep_secrets_in_use(world, &specs, &changes)?;
 
@@ -223,6 +247,13 @@ impl Revised {
                 .and_then(|its| fresh_spans.take(&(id.service.clone(), its.booking.clone()?)));
             let next = self.bookings.get(id).or(spanned.map(|(_, host)| host));
             let effect = match (stored.and_then(|its| its.grant.as_ref()), spec.zip(next)) {
+                // Only its host's spec has changed, and it keeps its room there.
+                (None, Some((_, host)))
+                    if stored.is_some_and(|its| its.booking.as_ref() == Some(host))
+                        && !self.changes.contains_key(&SpecId::Service(id.service.clone())) =>
+                {
+                    continue;
+                }
                 (None, Some((_, host))) if !unwanted.contains(&id.service) => {
                     format!("start on {host}")
                 }

@@ -111,6 +111,13 @@ impl View {
         self.members.get(name).filter(|member| member.present)
     }
 
+    /// Whether a fence of the host is wanted or under way.
+    pub fn may_be_switched_off(&self, host: &HostName) -> bool {
+        self.fences
+            .get(host)
+            .is_some_and(|fence| fence.proof.is_none() || !fence.attempts.is_empty())
+    }
+
     pub fn running_jobs(&self) -> impl Iterator<Item = &Job> {
         self.running_jobs.iter().filter_map(|id| self.jobs.get(id))
     }
@@ -273,6 +280,16 @@ impl View {
     }
 
     pub fn unwanted_under(&self, specs: &Specs) -> BTreeSet<ServiceName> {
+        let stopped =
+            self.intents.iter().filter(|(_, intent)| intent.stopped).map(|(name, _)| name);
+        Self::with_dependents(specs, stopped.collect())
+    }
+
+    /// These services, and all that come after them, directly or not.
+    pub fn with_dependents<'a>(
+        specs: &'a Specs,
+        mut open: Vec<&'a ServiceName>,
+    ) -> BTreeSet<ServiceName> {
         let mut dependents = BTreeMap::<&ServiceName, Vec<&ServiceName>>::new();
         for service in specs.services.values() {
             service
@@ -280,12 +297,6 @@ impl View {
                 .iter()
                 .for_each(|after| dependents.entry(after).or_default().push(&service.name));
         }
-        let mut open: Vec<_> = self
-            .intents
-            .iter()
-            .filter(|(_, intent)| intent.stopped)
-            .map(|(name, _)| name)
-            .collect();
         let mut unwanted = BTreeSet::new();
         while let Some(service) = open.pop() {
             if unwanted.insert(service.clone()) {

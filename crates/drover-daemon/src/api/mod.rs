@@ -5,6 +5,7 @@ mod enrolment;
 mod logs;
 mod relay;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
@@ -139,16 +140,11 @@ impl Asked {
         {
             return Ok(answer?.into());
         }
-        let unknown = || {
-            ErrorKind::Unavailable
-                .because("this host cannot reach the cluster's store")
-                .help("`drover status` shows what it knows")
-        };
         reply(
             &self
                 .app
                 .core
-                .look(move |node, now| look(&node.inspect(now).ok_or_else(unknown)?))
+                .look(move |node, now| look(&node.inspect(now).ok_or_else(no_store)?))
                 .await??,
         )
     }
@@ -207,10 +203,39 @@ fn seen<T>(cluster: &Inspector<'_>, value: T) -> Result<Seen<T>, Error> {
 }
 
 async fn status(asked: Asked) -> Reply {
-    match asked.inspect(|cluster| Ok(cluster.status())).await {
-        Err(_) if asked.hops == 0 => local_status(State(asked.app)).await,
-        answer => answer,
+    let with_agents = |cluster: &Inspector<'_>| {
+        let methods = cluster.specs().hosts.values().flat_map(|host| &host.fence);
+        let agents: BTreeSet<_> = methods
+            .flat_map(|method| method.devices())
+            .map(|device| device.agent.clone())
+            .collect();
+        (cluster.status(), agents)
+    };
+    match asked.app.ask_leader(&asked.as_call(), asked.hops, relay::LOOKING).await {
+        Some(Err(_)) if asked.hops == 0 => return local_status(State(asked.app)).await,
+        Some(answer) => return Ok(answer?.into()),
+        None => {}
     }
+    let Some((mut status, agents)) =
+        asked.app.core.look(move |node, now| node.inspect(now).as_ref().map(with_agents)).await?
+    else {
+        return if asked.hops == 0 {
+            local_status(State(asked.app)).await
+        } else {
+            Err(no_store().into())
+        };
+    };
+    let missing = agents.iter().filter(|agent| !drover_host::is_installed(agent));
+    status.warnings.extend(missing.map(|agent| {
+        format!("the fence agent {agent} is not installed on {}", asked.app.host.peer.name)
+    }));
+    reply(&status)
+}
+
+fn no_store() -> Error {
+    ErrorKind::Unavailable
+        .because("this host cannot reach the cluster's store")
+        .help("`drover status` shows what it knows")
 }
 
 async fn local_status(State(app): State<Arc<App>>) -> Reply {

@@ -131,7 +131,7 @@ impl App {
 fn no_quorum(offered: bool) -> Error {
     ErrorKind::Unavailable.because("the cluster has no quorum, or this host cannot reach it").help(match offered {
         true => "the change may or may not have been stored; once there is a quorum, `drover job ls` tells",
-        false => "nothing was changed; `drover status` shows what this host knows",
+        false => "nothing was changed; `drover status` and `drover stop --local` work without one",
     })
 }
 

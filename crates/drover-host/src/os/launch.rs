@@ -6,6 +6,7 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Cursor, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -46,6 +47,14 @@ pub fn clean_command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.env_clear().envs(CLEAN_ENVIRONMENT.clone()).current_dir("/").stdin(Stdio::null());
     command
+}
+
+/// Whether a child could be started by this name or absolute path.
+pub fn is_installed(program: &str) -> bool {
+    let runnable = |path: PathBuf| {
+        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    };
+    env::split_paths(&CLEAN_ENVIRONMENT[0].1).any(|folder| runnable(folder.join(program)))
 }
 
 /// Gives the child its own session and, where cgroups are writable, takes it out of ours, so that
