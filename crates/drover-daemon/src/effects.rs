@@ -139,8 +139,7 @@ pub fn memory_writer(
     core: Core,
 ) -> watch::Sender<Option<(Ticket, Memory)>> {
     keep_written(work, move |(ticket, memory)| {
-        // It is void after a reboot, so it need not reach the disk.
-        let written = home::replace(&path, home::to_json(&memory).as_bytes(), false);
+        let written = home::keep_in_reserve(&path, &home::to_json(&memory));
         core.input(Input::Remembered(
             written.map(|()| ticket).map_err(|error| format!("{}: {error}", path.display())),
         ));

@@ -21,6 +21,7 @@ pub const ROSTER: &str = "roster.json";
 pub const GUARD_SOCKET: &str = "guard.sock";
 
 const FORMAT: u32 = 1;
+const RESERVE: usize = 32 << 10;
 const LONGEST_LOG: u64 = 10 << 20;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -192,8 +193,21 @@ fn make_private_dir(dir: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(dir)
 }
 
+/// Writes JSON that need not survive a power cut, but must be writable on a full disk. The file is
+/// padded, so that it can then be overwritten in place.
+pub fn keep_in_reserve(path: &Path, json: &str) -> io::Result<()> {
+    let padded = |length: usize| json.to_owned() + &" ".repeat(length.saturating_sub(json.len()));
+    replace(path, padded(json.len() + RESERVE).as_bytes(), false).or_else(|error| {
+        let mut file = OpenOptions::new().write(true).open(path)?;
+        match file.metadata()?.len() as usize {
+            length if length >= json.len() => file.write_all(padded(length).as_bytes()),
+            _ => Err(error),
+        }
+    })
+}
+
 /// Replaces the file whole. Only a `durable` one is sure to survive a power cut.
-pub fn replace(path: &Path, bytes: &[u8], durable: bool) -> io::Result<()> {
+fn replace(path: &Path, bytes: &[u8], durable: bool) -> io::Result<()> {
     let (folder, draft) =
         (path.parent().unwrap_or(Path::new(".")), path.with_added_extension("new"));
     make_private_dir(folder)?;

@@ -16,7 +16,7 @@ pub fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
             && extra <= 8
             && (long.starts_with(short.as_str()) || long.ends_with(short.as_str()));
         match edits {
-            Some(edits) if edits <= allowed && edits * 2 < long.len() => Some((edits, word)),
+            Some(edits) if edits <= allowed && edits < long.len() => Some((edits, word)),
             _ => abbreviates.then_some((allowed + extra, word)),
         }
     };

@@ -77,3 +77,14 @@ resources:
         lab.host("h2").run("drover logs greeter").contains("hello from h4")
     });
 });
+
+lab_test!(a_service_leaves_a_host_whose_run_folder_is_full, 3, |lab| {
+    let cluster = Cluster::form(lab);
+    let overlap = start_stamp(lab, &cluster, "placement: {hosts: [h2, h3]}");
+    let (full, next) = (lab.host("h2"), lab.host("h3"));
+    full.run("mount -o remount,size=4m /run; ! cat /dev/zero >/run/ballast");
+
+    full.run("drover move stamp --to h3 --timeout 60s");
+    assert_eq!(cluster.settle("stamp").1.name, next.name);
+    overlap.assert_none(&[full, next]);
+});

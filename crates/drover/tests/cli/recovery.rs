@@ -38,7 +38,7 @@ fn a_failed_start_is_undone_and_its_stderr_is_shown_as_text() {
     tells(&h1.feed(1, "apply -f -", &(site.service("db", "") + &broken)), &["drover why"]);
     h1.ok("wait db --state failed");
     assert_eq!(site.journal(), ["start db@h1", "stop db@h1"]);
-    tells(&h1.ok("why db"), &["db is failed", "exit code 7", "| disk on fire \\u{1b}[2J"]);
+    tells(&h1.ok("why db"), &["db is failed", "exited with code 7", "| disk on fire \\u{1b}[2J"]);
     tells(&h1.ok("logs db"), &["disk on fire \\u{1b}[2J"]);
     let exact = h1.json("logs db")[0]["line"].clone();
     assert_eq!(exact, "disk on fire \x1b[2J\x1b]0;title\x07\x7f");

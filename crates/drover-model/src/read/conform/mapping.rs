@@ -145,7 +145,10 @@ impl Walk<'_> {
             self.report(entry.at, message, help);
             return None;
         }
-        let meant = suggest(&entry.key, known());
+        // Any two letters are one edit from `ip`, and taking them for a driver breeds false errors.
+        let meant = suggest(&entry.key, known()).filter(|meant| {
+            meant.len() > 2 || entry.key.len() > 2 || entry.key.eq_ignore_ascii_case(meant)
+        });
         let help = match (meant, self.other_kind(&entry.key, trail)) {
             (Some(meant), _) => did_you_mean(meant),
             (None, Some(kind)) => format!("a {kind} has that key, but {}", shape.advice()),
