@@ -28,6 +28,8 @@ pub enum Down {
     Orders(Box<Orders>),
     /// A report was missed: send a whole one.
     Resync,
+    /// The roster as of a revision, for an agent that may not know the leader at all.
+    Roster(Revision, Box<Roster>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,6 +46,8 @@ pub struct Beat {
 pub struct Progress {
     pub reported: Stamp,
     pub orders: Revision,
+    /// As of when it knows the roster. A control host reads that from the store itself.
+    pub roster: Option<Revision>,
 }
 
 /// Orders the reports of one boot: by when their daemon started, then by count.

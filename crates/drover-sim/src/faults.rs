@@ -61,7 +61,7 @@ impl Simulation<'_> {
             Effect::ToControls(Up::Report(_)) => (Cue::Report, None),
             Effect::ToControls(Up::Votes(_)) => (Cue::Votes, None),
             Effect::ToAgent(agent, Down::Ack(_)) => (Cue::Ack, Some(agent)),
-            Effect::ToAgent(agent, Down::Orders(_) | Down::Resync) => (Cue::Orders, Some(agent)),
+            Effect::ToAgent(agent, _) => (Cue::Orders, Some(agent)),
             Effect::ToGuard(_) => (Cue::Guard, None),
             Effect::Commit(_) => (Cue::Commit, None),
             Effect::Perform(task) if task.action == Action::Start => (Cue::Start, None),

@@ -28,6 +28,8 @@ pub struct Memory {
 pub struct Agent {
     me: Identity,
     roster: Roster,
+    /// Absent on a control host, which follows the store.
+    roster_revision: Option<Revision>,
     /// The revision of the orders in force.
     revision: Revision,
     runners: BTreeMap<Epoch, Runner>,
@@ -50,6 +52,8 @@ impl Agent {
         let memory = memory.filter(|memory| memory.boot == me.boot);
         let kept = memory.iter().flat_map(|memory| memory.runners.iter().cloned());
         Self {
+            roster_revision: (!me.role.votes())
+                .then(|| memory.as_ref().map_or(0, |memory| memory.revision)),
             me,
             roster,
             revision: memory.as_ref().map_or(0, |memory| memory.revision),
@@ -87,6 +91,9 @@ impl Agent {
                 turn.emit(Effect::ToGuard(ToGuard::Ack(from, ack)));
                 return None;
             }
+            Input::Down { message: Down::Roster(revision, roster), .. } => {
+                self.learn_roster(turn, revision, &roster)
+            }
             Input::Down { message: Down::Resync, .. } => self.resync = true,
             Input::Down { message: Down::Orders(orders), .. } => self.obey(turn, *orders),
             Input::Performed { epoch, action, outcome } => {
@@ -116,14 +123,19 @@ impl Agent {
         None
     }
 
+    fn learn_roster(&mut self, turn: &mut Turn<Effect>, revision: Revision, roster: &Roster) {
+        if self.roster_revision.is_some_and(|known| known < revision) {
+            self.roster_revision = Some(revision);
+            self.follow(turn, roster);
+        }
+    }
+
     fn obey(&mut self, turn: &mut Turn<Effect>, orders: Orders) {
         if orders.revision <= self.revision {
             return;
         }
         self.revision = orders.revision;
-        if !self.me.role.votes() {
-            self.follow(turn, &orders.roster);
-        }
+        self.learn_roster(turn, orders.revision, &orders.roster);
         self.runners.values_mut().for_each(|runner| runner.kept.orphan = true);
         for order in orders.orders {
             let runner = self.runners.entry(order.epoch).or_insert_with(|| {
@@ -212,7 +224,11 @@ impl Agent {
         }
         if beat {
             let lease = self.duty.as_ref().is_some_and(|duty| !duty.wards.is_empty());
-            let daemon = Some(Progress { reported: self.stamp, orders: self.revision });
+            let daemon = Some(Progress {
+                reported: self.stamp,
+                orders: self.revision,
+                roster: self.roster_revision,
+            });
             let beat = Beat { boot: self.me.boot.clone(), sent: turn.now, lease, daemon };
             turn.emit(Effect::ToControls(Up::Beat(beat)));
             turn.emit(Effect::ToGuard(ToGuard::Pulse));

@@ -245,7 +245,7 @@ impl<'a> Situation<'a> {
                 {
                     return stop(SPEC_CHANGED);
                 }
-                _ if !Room::new(self.world).allows(spec, host) => {
+                _ if !Room::keeps(self.world, id, spec, host) => {
                     let next = Some(self.place(id, spec)).filter(|next| next.act == Act::Place);
                     return next.unwrap_or(wait(Reason::Misplaced(host.clone())));
                 }
@@ -335,7 +335,12 @@ impl<'a> Situation<'a> {
             Survey::Clear => {}
         }
         let host = match &instance.booking {
-            Some(host) if room.allows(spec, host) && room.obstacles(spec, host).is_empty() => host,
+            Some(host)
+                if Room::keeps(self.world, id, spec, host)
+                    && room.obstacles(spec, host).is_empty() =>
+            {
+                host
+            }
             Some(host) if spec.topology == Topology::Span => {
                 return wait(match self.intent.marks.get(host) {
                     Some(mark) => Reason::FailedEverywhere(format!("on {host}, {}", mark.fault)),

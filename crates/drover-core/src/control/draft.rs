@@ -17,6 +17,8 @@ pub const FULL_BYTES: usize = 300 << 10;
 const KEPT_EVENTS: usize = 5000;
 const KEPT_JOBS: usize = 500;
 const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
+/// A wall clock that leaps ahead must not erase the keys that make retries harmless.
+const KEPT_AT_ANY_AGE: usize = 100;
 
 pub struct Draft<'a> {
     view: &'a View,
@@ -106,14 +108,15 @@ impl<'a> Draft<'a> {
         if self.is_empty() && excess < KEPT_EVENTS / 10 {
             return;
         }
-        let events = view
-            .events
-            .values()
-            .enumerate()
-            .take_while(|(rank, event)| *rank < excess || event.time < horizon);
+        let old = |time, from_the_end| time < horizon && from_the_end > KEPT_AT_ANY_AGE;
+        let events = view.events.values().enumerate().take_while(|(rank, event)| {
+            *rank < excess || old(event.time, view.events.len() - rank)
+        });
         let surplus = view.jobs.len().saturating_sub(KEPT_JOBS);
         let ended = view.jobs.values().filter(|job| job.state != JobState::Running).enumerate();
-        let jobs = ended.take_while(|(rank, job)| *rank < surplus || job.submitted < horizon);
+        let jobs = ended.take_while(|(rank, job)| {
+            *rank < surplus || old(job.submitted, view.jobs.len() - rank)
+        });
         let invitations =
             view.invitations.iter().filter(|(_, invitation)| invitation.expires < self.wall);
         let stale: Vec<Key> =

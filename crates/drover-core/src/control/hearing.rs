@@ -144,6 +144,16 @@ impl Hearing {
                 if contact.beat(now, link, &beat) {
                     turn.emit(Effect::ToAgent(from.clone(), Down::Resync));
                 }
+                let known = beat.daemon.as_ref().and_then(|progress| progress.roster);
+                if let Some(view) =
+                    view.filter(|view| known.is_some_and(|known| known < view.roster_revision))
+                    && let Some(roster) = view.roster.clone()
+                {
+                    turn.emit(Effect::ToAgent(
+                        from.clone(),
+                        Down::Roster(view.revision, roster.into()),
+                    ));
+                }
                 if self.missing.remove(&from) {
                     self.tally_due = now;
                 }

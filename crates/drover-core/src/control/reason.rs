@@ -35,7 +35,7 @@ pub enum Reason {
     #[display("{_0} is silent; it is not lost until a majority miss it for fail_after")]
     HostSilent(HostName),
     #[display(
-        "it runs on {_0}, which its placement no longer allows, and no other host can take it"
+        "it runs on {_0}, which its placement or its needs no longer allow, and no other host can take it"
     )]
     Misplaced(HostName),
     #[display("stopped by command")]

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use derive_more::Display;
 use drover_model::{
     Amount, Fault, HostName, HostState, InstanceId, Role, Service, ServiceName, Severity, Specs,
-    word,
+    Topology, word,
 };
 use drover_place::{Answer, Candidate, Demand, Problem};
 
@@ -123,6 +123,13 @@ impl<'a> Room<'a> {
             .concat()
     }
 
+    /// Whether the specs let the instance keep its booking here.
+    pub fn keeps(world: World<'a>, id: &InstanceId, service: &Service, host: &HostName) -> bool {
+        let room = Self::new(world).without([id.clone()]);
+        room.allows(service, host)
+            && (service.topology == Topology::Span || room.shortages(service, host).is_empty())
+    }
+
     /// Books the instance if the host can take it, or keep it.
     pub fn try_book(&mut self, id: &InstanceId, host: &HostName) -> bool {
         let staying =
@@ -169,7 +176,11 @@ impl<'a> Room<'a> {
             .needs
             .iter()
             .any(|(capacity, needs)| self.free(host, capacity, granted()) < *needs);
-        let leaving = |id: &&InstanceId| view.instances[*id].booking.as_ref() != Some(host);
+        let crowded =
+            crowded || granted().filter(|name| **name == service.name).count() >= per_host(service);
+        let leaving = |id: &&InstanceId| {
+            view.instances[*id].booking.as_ref() != Some(host) || self.is_surplus(id)
+        };
         view.grants_on(host)
             .map(|(id, _)| id)
             .find(leaving)
@@ -177,10 +188,16 @@ impl<'a> Room<'a> {
             .map(|id| &id.service)
     }
 
+    /// Its service has shrunk or gone, so its booking is void even before it is removed.
+    fn is_surplus(&self, id: &InstanceId) -> bool {
+        let spec = self.specs.services.get(&id.service);
+        spec.is_none_or(|spec| spec.topology != Topology::Span && id.number >= spec.target())
+    }
+
     fn tenants(&self, host: &HostName) -> impl Iterator<Item = &ServiceName> {
         let here = self.world.view.instances_on(host);
         let booked = here.filter(move |(id, its)| {
-            its.booking.as_ref() == Some(host) && !self.lifted.contains(*id)
+            its.booking.as_ref() == Some(host) && !self.lifted.contains(*id) && !self.is_surplus(id)
         });
         booked.map(|(id, _)| &id.service).chain(self.added.get(host).into_iter().flatten())
     }

@@ -30,6 +30,8 @@ pub struct View {
     folded: Range<u64>,
 
     pub roster: Option<Roster>,
+    /// The roster has been as it is at least since this revision.
+    pub roster_revision: Revision,
     pub running_jobs: BTreeSet<JobId>,
     pub probing: BTreeSet<ServiceName>,
     /// Services that are stopped, or that come after one that is.
@@ -225,7 +227,9 @@ impl View {
             let roster = (!controls.is_empty())
                 .then(|| Roster { controls, settings: self.specs.cluster.clone() });
             touched.all_hosts |= specs_changed || roster != self.roster;
-            self.roster = roster;
+            if roster != self.roster {
+                (self.roster, self.roster_revision) = (roster, revision);
+            }
         }
     }
 

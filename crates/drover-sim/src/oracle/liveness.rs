@@ -21,11 +21,6 @@ impl Simulation<'_> {
     pub fn heal(&mut self) {
         self.armed.clear();
         self.lift(|_| true);
-        for host in self.hosts() {
-            let lying: Vec<_> =
-                self.machines[host].running.extract_if(.., |_, running| running.hidden).collect();
-            lying.iter().for_each(|((instance, _), _)| self.observe(host, instance));
-        }
         // A delay is not over until its last message has arrived.
         let since = self.now.max(self.last_arrival);
         self.after(since - self.now, move |world| world.await_recovery(since, 0));
@@ -35,6 +30,9 @@ impl Simulation<'_> {
     fn await_recovery(&mut self, since: Duration, calm: u32) {
         let fail_after = self.oracle.specs.cluster.fail_after();
         for host in self.hosts() {
+            let lying: Vec<_> =
+                self.machines[host].running.extract_if(.., |_, running| running.hidden).collect();
+            lying.iter().for_each(|((instance, _), _)| self.observe(host, instance));
             self.power_on(host);
             self.on_host(host, fail_after, move |world| world.start_daemon(host));
         }
