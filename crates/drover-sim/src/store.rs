@@ -50,21 +50,22 @@ impl Store {
 impl Simulation<'_> {
     /// Whether the host reaches a member of the store that a majority of its members reach.
     fn reaches_store(&self, host: Id) -> bool {
-        let members = || {
-            self.hosts().filter(|&id| self.machines[id].member.role.votes() && self.has_joined(id))
-        };
         let runs = |id: Id| self.machines[id].powered && !self.is_paused(id, Fault::PauseHost);
         let linked = |a: Id, b: Id| runs(b) && !self.is_cut(a, b) && !self.is_cut(b, a);
         let quorate = |member: Id| {
-            members().filter(|&other| linked(member, other)).count() > members().count() / 2
+            self.voters().filter(|&other| linked(member, other)).count() > self.voters().count() / 2
         };
         !self.has(host, &Fault::StoreDown)
             && (self.scenario.external_store
-                || members().any(|member| linked(host, member) && quorate(member)))
+                || self.voters().any(|member| linked(host, member) && quorate(member)))
     }
 
-    fn has_joined(&self, host: Id) -> bool {
-        matches!(self.store.get(&Key::Member(self.machines[host].name().clone())), Some(Record::Member(member)) if member.present)
+    /// The control hosts that have joined.
+    pub fn voters(&self) -> impl Iterator<Item = Id> {
+        self.hosts().filter(|&host| {
+            let stored = self.store.get(&Key::Member(self.machines[host].name().clone()));
+            matches!(stored, Some(Record::Member(member)) if member.present && member.role.votes())
+        })
     }
 
     pub fn commit(&mut self, host: Id, transaction: Transaction) {
@@ -114,6 +115,9 @@ impl Simulation<'_> {
                 Some(record) => self.store.records.insert(key.clone(), (record.clone(), revision)),
                 None => self.store.records.remove(key),
             };
+        }
+        if write.iter().any(|(key, _)| matches!(key, Key::Member(_))) {
+            self.review_health();
         }
         self.store.log.push(write);
         self.refresh_watches();

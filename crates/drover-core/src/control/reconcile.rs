@@ -63,13 +63,17 @@ impl Reconciler {
         }
         self.book(world, draft);
         let mut room = Room::new(world);
-        for name in std::mem::take(&mut self.dirty) {
-            if draft.is_full() || draft.services.contains(&name) || !self.is_settled() {
-                self.dirty.insert(name);
-            } else {
-                self.reconcile(world, &Situation::of(world, &name), draft, &mut room);
+        let mut later = Vec::new();
+        while self.is_settled()
+            && !draft.is_full()
+            && let Some(name) = self.dirty.pop_first()
+        {
+            match draft.services.contains(&name) {
+                true => later.push(name),
+                false => self.reconcile(world, &Situation::of(world, &name), draft, &mut room),
             }
         }
+        self.dirty.extend(later);
         if let Some((due, _)) = self.timers.first() {
             turn.reached(*due);
         }
@@ -144,7 +148,10 @@ impl Reconciler {
                 break;
             }
             let decision = situation.decide(id, instance);
-            calm &= matches!(decision.reason, Reason::Healthy | Reason::Stopped);
+            calm &= matches!(
+                decision.reason,
+                Reason::Healthy | Reason::Stopped | Reason::Starting(_) | Reason::Stopping(..)
+            );
             if decision.act == Act::Place {
                 self.unplaced.insert(id.clone());
             }

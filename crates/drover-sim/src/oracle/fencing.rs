@@ -20,9 +20,8 @@ impl Simulation<'_> {
             .any(|active| matches!(active.fault, Fault::Lose { .. } | Fault::Delay(_)));
         for host in self.hosts() {
             let machine = &self.machines[host];
-            let controls = machine.roster.controls.iter().map(|control| self.ids[&control.name]);
-            let unheard = controls.filter(|&control| self.is_cut(host, control)).count()
-                >= machine.roster.majority();
+            let unheard = self.voters().filter(|&voter| self.is_cut(host, voter)).count()
+                > self.voters().count() / 2;
             let daemon_runs = machine.daemon.is_some() && !self.is_paused(host, Fault::PauseDaemon);
             // Its guard stands in for a while, and restarts it unless it was stopped on purpose.
             let guard_runs = machine.guard.is_some()
