@@ -347,7 +347,7 @@ impl<'a> Situation<'a> {
                     None => Reason::HostAway(host.clone()),
                 });
             }
-            Some(host) if room.allows(spec, host) && self.world.is_briefly_silent(host) => {
+            Some(host) if room.allows(spec, host) && self.world.is_expected(host) => {
                 return wait(Reason::AwaitsHost(host.clone()));
             }
             _ => return self.place(id, spec),

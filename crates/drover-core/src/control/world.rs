@@ -20,10 +20,16 @@ impl<'a> World<'a> {
         self.hearing.state(self.view, host, self.now)
     }
 
-    /// Silent, but not yet for `fail_after`.
-    pub fn is_briefly_silent(&self, host: &HostName) -> bool {
+    /// It is silent but not yet for `fail_after`, or its daemon is heard and about to report.
+    pub fn is_expected(&self, host: &HostName) -> bool {
         let silence = self.now.since(self.hearing.silent_since(host));
-        self.state(host) == HostState::Silent && silence < self.view.specs.cluster.fail_after()
+        match self.state(host) {
+            HostState::Silent => silence < self.view.specs.cluster.fail_after(),
+            HostState::Restarting => {
+                self.hearing.contacts.get(host).is_some_and(|it| !it.standing_in)
+            }
+            _ => false,
+        }
     }
 
     pub fn seen(&self, host: &HostName, epoch: Epoch) -> Option<&'a Observation> {

@@ -6,6 +6,7 @@ mod conventions;
 mod daemons;
 mod joining;
 mod recovery;
+mod rehearsal;
 mod run;
 mod secrets;
 mod services;
