@@ -8,6 +8,7 @@ mod control;
 pub mod guard;
 mod message;
 mod node;
+pub mod offline;
 pub mod record;
 mod time;
 

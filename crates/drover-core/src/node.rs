@@ -6,7 +6,7 @@ use drover_model::{
     Action, Amounts, Boot, Epoch, Error, ErrorKind, Failure, HostName, Outcome, Peer, PowerTask,
     Receipt, Role, ServiceName, Status, Submission, Task,
 };
-use drover_place::{Answer, Problem};
+use drover_place::{Answer, Limit, Problem};
 
 use crate::agent::Agent;
 use crate::control::Control;
@@ -114,6 +114,12 @@ pub enum Effect {
         ticket: Ticket,
         result: Result<Receipt, Error>,
     },
+}
+
+/// Answers `Effect::Place`: with a whole placement if one is found soon, or else with what fits.
+pub fn place(problem: &Problem) -> Result<Answer, String> {
+    drover_place::solve(problem, Limit { work: 5_000_000, stop: None })
+        .map(|solution| solution.hosts)
 }
 
 pub struct Node {

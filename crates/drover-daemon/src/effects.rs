@@ -86,7 +86,7 @@ impl Effects {
             })),
             Effect::Place { ticket, problem } => {
                 self.work.spawn_blocking(move || {
-                    core.input(Input::Placed { ticket, answer: drover_place::solve(&problem) })
+                    core.input(Input::Placed { ticket, answer: drover_core::place(&problem) })
                 });
             }
             Effect::Remember { ticket, memory } => {

@@ -1,6 +1,7 @@
 //! Specs, observed state, ids and units, and the reading of spec files. No I/O happens here.
 
 mod flaw;
+mod group;
 mod name;
 mod read;
 mod resource;
@@ -14,6 +15,7 @@ mod wording;
 mod write;
 
 pub use flaw::Flaw;
+pub use group::*;
 pub use name::*;
 pub use read::{Diagnostic, Excerpt, Loaded, MAX_FILE_BYTES, Source, load};
 pub use resource::*;

@@ -61,6 +61,11 @@ name!(
     /// `name`, or `namespace/name`.
     ServiceName, "service name", 1..=2
 );
+name!(GroupName, "group name", 1..=1);
+name!(
+    /// A service's name, or `group/NAME`.
+    MemberName, "service or group/NAME", 1..=2
+);
 name!(Namespace, "namespace", 1..=1);
 name!(ResourceName, "resource name", 1..=1);
 name!(
@@ -95,6 +100,15 @@ fn without_default(text: String, parts: RangeInclusive<usize>) -> String {
     match text.strip_prefix("default/") {
         Some(rest) if text.split('/').count() == *parts.end() => rest.to_owned(),
         _ => text,
+    }
+}
+
+impl MemberName {
+    pub fn id(&self) -> crate::SpecId {
+        match self.0.strip_prefix("group/") {
+            Some(name) => crate::SpecId::Group(GroupName(name.into())),
+            None => crate::SpecId::Service(ServiceName(self.0.clone())),
+        }
     }
 }
 

@@ -150,7 +150,12 @@ impl Reader {
             Spec::Service(service) => Some(service),
             _ => None,
         });
-        for flaw in cycles(services) {
+        let groups = self
+            .loaded
+            .specs
+            .iter()
+            .filter_map(|spec| if let Spec::Group(group) = spec { Some(group) } else { None });
+        for flaw in cycles(services, groups) {
             if let Some(origin) = self.loaded.origins.get(&flaw.spec) {
                 self.report(origin.file, origin.outline.place(&flaw));
             }

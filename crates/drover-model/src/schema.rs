@@ -7,7 +7,10 @@ use std::str::FromStr;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use crate::wording::quoted;
-use crate::{Amount, HostName, Namespace, ResourceName, SecretName, SecretRef, ServiceName, Span};
+use crate::{
+    Amount, GroupName, HostName, MemberName, Namespace, ResourceName, SecretName, SecretRef,
+    ServiceName, Span,
+};
 
 /// A syntax that a schema names in its `format`.
 pub(crate) struct Format {
@@ -45,6 +48,8 @@ macro_rules! formats {
 formats! {
     Amount: "amount", "an amount", "16GiB", ["string", "number"];
     Span: "span", "a duration", "10s", "string";
+    GroupName: "group-name", "a group name", "my-group", "string";
+    MemberName: "member-name", "a service or group/NAME", "my-service", "string";
     HostName: "host-name", "a host name", "my-host", "string";
     Namespace: "namespace", "a namespace", "my-team", "string";
     ResourceName: "resource-name", "a resource name", "my-resource", "string";

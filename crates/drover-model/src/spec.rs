@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Amount, HostName, Resource, SecretName, SecretRef, SecretText, Secrets, ServiceName, Span,
-    Value, is_default,
+    Amount, Group, GroupName, HostName, Resource, SecretName, SecretRef, SecretText, Secrets,
+    ServiceName, Span, Value, is_default,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,6 +20,7 @@ pub enum Spec {
     Host(Host),
     Service(Service),
     Secret(Secret),
+    Group(Group),
 }
 
 /// Which spec is meant, written as `service/db`.
@@ -30,6 +31,7 @@ pub enum SpecId {
     Host(HostName),
     Service(ServiceName),
     Secret(SecretName),
+    Group(GroupName),
 }
 
 pub type Labels = BTreeMap<String, String>;
@@ -322,6 +324,7 @@ impl Spec {
             Self::Cluster(_) => SpecId::Cluster,
             Self::Host(host) => SpecId::Host(host.name.clone()),
             Self::Service(service) => SpecId::Service(service.name.clone()),
+            Self::Group(group) => SpecId::Group(group.name.clone()),
             Self::Secret(secret) => SpecId::Secret(secret.name.clone()),
         }
     }
@@ -333,6 +336,7 @@ impl fmt::Display for SpecId {
             Self::Cluster => out.write_str("cluster"),
             Self::Host(name) => write!(out, "host/{name}"),
             Self::Service(name) => write!(out, "service/{name}"),
+            Self::Group(name) => write!(out, "group/{name}"),
             Self::Secret(name) => write!(out, "secret/{name}"),
         }
     }
@@ -345,6 +349,7 @@ pub struct Specs {
     pub hosts: BTreeMap<HostName, Host>,
     pub services: BTreeMap<ServiceName, Service>,
     pub secrets: BTreeMap<SecretName, Secret>,
+    pub groups: BTreeMap<GroupName, Group>,
 }
 
 impl Specs {
@@ -353,6 +358,7 @@ impl Specs {
             SpecId::Cluster => Some(Spec::Cluster(self.cluster.clone())),
             SpecId::Host(name) => self.hosts.get(name).cloned().map(Spec::Host),
             SpecId::Service(name) => self.services.get(name).cloned().map(Spec::Service),
+            SpecId::Group(name) => self.groups.get(name).cloned().map(Spec::Group),
             SpecId::Secret(name) => self.secrets.get(name).cloned().map(Spec::Secret),
         }
     }
@@ -362,6 +368,7 @@ impl Specs {
             Spec::Cluster(cluster) => self.cluster = cluster,
             Spec::Host(host) => drop(self.hosts.insert(host.name.clone(), host)),
             Spec::Service(service) => drop(self.services.insert(service.name.clone(), service)),
+            Spec::Group(group) => drop(self.groups.insert(group.name.clone(), group)),
             Spec::Secret(secret) => drop(self.secrets.insert(secret.name.clone(), secret)),
         }
     }
@@ -371,6 +378,7 @@ impl Specs {
             SpecId::Cluster => self.cluster = Cluster::default(),
             SpecId::Host(name) => drop(self.hosts.remove(name)),
             SpecId::Service(name) => drop(self.services.remove(name)),
+            SpecId::Group(name) => drop(self.groups.remove(name)),
             SpecId::Secret(name) => drop(self.secrets.remove(name)),
         }
     }
@@ -380,6 +388,7 @@ impl Specs {
             .chain(self.hosts.values().cloned().map(Spec::Host))
             .chain(self.services.values().cloned().map(Spec::Service))
             .chain(self.secrets.values().cloned().map(Spec::Secret))
+            .chain(self.groups.values().cloned().map(Spec::Group))
     }
 
     /// The values behind those references that exist.

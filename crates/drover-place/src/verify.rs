@@ -1,58 +1,66 @@
-//! Checks an answer against the problem's rules alone.
+//! Checks an answer against the problem's rules, plainly, and with no code of the search.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Answer, Problem};
+use crate::{Answer, Member, Problem, Rule, RuleKind, Solution, Verdict};
 
-pub fn check(problem: &Problem, answer: &Answer) -> Result<(), String> {
+pub fn check(
+    problem: &Problem,
+    Solution { hosts: answer, verdict }: &Solution,
+) -> Result<(), String> {
     if answer.len() != problem.demands.len() {
         return Err("the answer does not match the demands".into());
     }
-    let mut used = BTreeMap::<(usize, usize), u128>::new();
+    let pools: Vec<BTreeSet<u32>> =
+        problem.pools.iter().map(|pool| pool.hosts.iter().copied().collect()).collect();
+    let mut free: Vec<Vec<u64>> = problem.hosts.iter().map(|host| host.free.clone()).collect();
     for (index, (demand, hosts)) in problem.demands.iter().zip(answer).enumerate() {
-        if hosts.len() > demand.count {
-            return Err(format!("demand {index} has too many instances"));
+        if hosts.len() > demand.count || (*verdict == Verdict::Whole && hosts.len() < demand.count)
+        {
+            return Err(format!("demand {index} has {} instances", hosts.len()));
         }
-        let mut allowed: BTreeMap<_, _> =
-            demand.candidates.iter().map(|c| (c.host, c.limit)).collect();
+        let mut held = BTreeMap::<u32, usize>::new();
+        demand.fixed.iter().chain(hosts).for_each(|host| *held.entry(*host).or_default() += 1);
         for host in hosts {
-            match allowed.get_mut(host) {
-                Some(left) if *left > 0 => *left -= 1,
-                _ => return Err(format!("host {host} may not take demand {index}")),
+            if !pools[demand.pool].contains(host) || held[host] > demand.per_host {
+                return Err(format!("host {host} may not take demand {index}"));
             }
-            for (capacity, need) in demand.needs.iter().enumerate() {
-                *used.entry((*host, capacity)).or_default() += u128::from(*need);
+            for (free, need) in free[*host as usize].iter_mut().zip(&demand.needs) {
+                *free =
+                    free.checked_sub(*need).ok_or_else(|| format!("host {host} is overfull"))?;
             }
         }
     }
-    let free = |host: usize, capacity: usize| u128::from(problem.hosts[host].free[capacity]);
-    match used.iter().find(|&(&(host, capacity), &used)| used > free(host, capacity)) {
-        Some(((host, capacity), _)) => Err(format!("host {host} is over capacity {capacity}")),
+    match problem.rules.iter().position(|rule| !holds(rule, &problem.levels[rule.level], answer)) {
+        Some(index) => Err(format!("rule {index} is broken")),
         None => Ok(()),
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{Candidate, Demand, Host};
-
-    #[test]
-    fn refuses_each_kind_of_broken_rule() {
-        let candidate = |host, limit| Candidate { host, rank: 0, limit, present: 0 };
-        let problem = Problem {
-            hosts: [5, 9, 9].map(|free| Host { free: vec![free], tenants: 0 }).into(),
-            demands: vec![Demand {
-                count: 2,
-                needs: vec![3],
-                candidates: vec![candidate(0, 2), candidate(1, 1)],
-            }],
-        };
-        let verdict = |hosts: &[usize]| check(&problem, &vec![hosts.to_vec()]);
-        assert_eq!(verdict(&[0, 1]), Ok(()));
-        assert_eq!(verdict(&[0, 0]).unwrap_err(), "host 0 is over capacity 0");
-        assert_eq!(verdict(&[1, 1]).unwrap_err(), "host 1 may not take demand 0");
-        assert_eq!(verdict(&[2]).unwrap_err(), "host 2 may not take demand 0");
-        assert_eq!(verdict(&[0, 1, 0]).unwrap_err(), "demand 0 has too many instances");
+fn holds(rule: &Rule, domains: &[u32], answer: &Answer) -> bool {
+    let domains_of = |demand: usize| answer[demand].iter().map(|host| domains[*host as usize]);
+    let inside: BTreeSet<usize> = rule.members.iter().flat_map(Member::demands).copied().collect();
+    let used = || inside.iter().flat_map(|demand| domains_of(*demand)).collect::<BTreeSet<u32>>();
+    match rule.kind {
+        RuleKind::Together => used().len() <= 1,
+        RuleKind::Exclusive => {
+            let (used, outside) =
+                (used(), (0..answer.len()).filter(|demand| !inside.contains(demand)));
+            outside.flat_map(domains_of).all(|domain| !used.contains(&domain))
+        }
+        RuleKind::Apart => {
+            let mut claimed = BTreeSet::new();
+            rule.members.iter().all(|member| match member {
+                Member::Each(demand) => domains_of(*demand).all(|domain| claimed.insert(domain)),
+                Member::All(demands) => {
+                    let own: BTreeSet<u32> =
+                        demands.iter().flat_map(|demand| domains_of(*demand)).collect();
+                    own.into_iter().all(|domain| claimed.insert(domain))
+                }
+            })
+        }
     }
 }
+
+#[cfg(test)]
+mod tests;

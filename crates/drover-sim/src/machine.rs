@@ -338,7 +338,7 @@ impl Simulation<'_> {
                 self.tell_daemon(
                     host,
                     delay,
-                    Input::Placed { ticket, answer: drover_place::solve(&problem) },
+                    Input::Placed { ticket, answer: drover_core::place(&problem) },
                 );
             }
             Effect::Remember { ticket, memory } => {

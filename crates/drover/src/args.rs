@@ -209,6 +209,14 @@ pub enum Command {
     Thaw(OnService),
     /// Forget where a service has failed, so that those hosts are tried again
     Clear(OnService),
+    /// Work out where the services in some files would go, or which specs are in conflict
+    Place {
+        #[command(flatten)]
+        files: Files,
+        /// Give up after this long, with exit code 3
+        #[arg(long, value_name = "TIME", default_value = "10s")]
+        time_limit: Span,
+    },
     /// Rehearse a fault or a change in a simulator, and change nothing
     ///
     /// It runs Drover's own logic on a copy of the cluster, or of the files given. Starts and fence

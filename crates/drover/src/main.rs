@@ -5,6 +5,7 @@ mod change;
 mod files;
 mod look;
 mod out;
+mod place;
 mod render;
 mod sandbox;
 mod setup;
@@ -125,6 +126,7 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
             return Ok(session.wait(service, state, timeout).await?);
         }
         Command::WhatIf(question) => return session.what_if(question).await,
+        Command::Place { files, time_limit } => return place::place(out, &files.files, time_limit),
         Command::Export => return Ok(session.export().await?),
         Command::Job(JobCommand::Ls) => return Ok(session.jobs().await?),
         Command::Job(JobCommand::Wait { id, timeout }) => {

@@ -50,6 +50,15 @@ impl Revised {
                 Spec::Cluster(cluster) => {
                     cluster.fail_after = cluster.fail_after.or(before.cluster.fail_after)
                 }
+                Spec::Group(group) => {
+                    let why = format!(
+                        "group/{} would not be kept: a cluster does not enforce groups",
+                        group.name
+                    );
+                    return Err(ErrorKind::Refused
+                        .because(why)
+                        .help("`drover place -f` answers for files with groups"));
+                }
                 Spec::Host(_) | Spec::Secret(_) => {}
             }
             if !named.insert(spec.id()) {
@@ -149,7 +158,7 @@ impl Revised {
                     let due = (0..count).map(|number| InstanceId { service: name.clone(), number });
                     due.chain(view.instances_of(name).map(|(id, _)| id.clone())).collect()
                 }
-                SpecId::Cluster | SpecId::Secret(_) => Vec::new(),
+                SpecId::Cluster | SpecId::Secret(_) | SpecId::Group(_) => Vec::new(),
             };
             for id in ids {
                 match self.specs.services.get(&id.service) {

@@ -8,7 +8,7 @@ use drover_model::{
     Amount, Fault, HostName, HostState, InstanceId, Role, Service, ServiceName, Severity, Specs,
     Topology, word,
 };
-use drover_place::{Answer, Candidate, Demand, Problem};
+use drover_place::{Answer, Demand, Pool, Problem};
 
 use super::world::World;
 
@@ -246,34 +246,36 @@ impl<'a> Room<'a> {
                 .collect(),
             tenants: self.tenants(host).count(),
         };
-        let demand = |spec: &Service| {
-            let group = &groups[&spec.name];
-            let candidate = |(index, host): (usize, &HostName)| {
+        let mut problem = Problem { hosts: hosts.iter().map(host).collect(), ..Problem::default() };
+        for spec in specs() {
+            let (group, per_host, mut pool) = (&groups[&spec.name], per_host(spec), Vec::new());
+            let needs = capacities
+                .iter()
+                .map(|capacity| spec.needs.get(*capacity).map_or(0, |need| need.0))
+                .collect();
+            let mut demand = Demand {
+                count: group.len(),
+                needs,
+                pool: problem.pools.len(),
+                per_host,
+                ..Demand::default()
+            };
+            for (index, host) in (0..).zip(&hosts).filter(|(_, host)| self.allows(spec, host)) {
                 let present = group.iter().filter(|(_, stay)| stay.as_ref() == Some(host)).count();
                 let open = if self.obstacles(spec, host).is_empty() { usize::MAX } else { present };
-                let rank =
-                    spec.placement.hosts.iter().position(|listed| listed == host).unwrap_or(0);
                 let limit = self.vacancies(spec, host).min(open);
-                (limit > 0 && self.allows(spec, host)).then_some(Candidate {
-                    host: index,
-                    rank,
-                    limit,
-                    present,
-                })
-            };
-            Demand {
-                count: group.len(),
-                needs: capacities
-                    .iter()
-                    .map(|capacity| spec.needs.get(*capacity).map_or(0, |need| need.0))
-                    .collect(),
-                candidates: hosts.iter().enumerate().filter_map(candidate).collect(),
+                if limit > 0 {
+                    pool.push(index);
+                    demand.present.extend(std::iter::repeat_n(index, present));
+                    demand.fixed.extend(std::iter::repeat_n(index, per_host - limit));
+                }
             }
-        };
-        let problem = Problem {
-            hosts: hosts.iter().map(host).collect(),
-            demands: specs().map(demand).collect(),
-        };
+            pool.sort_by_key(|host| {
+                spec.placement.hosts.iter().position(|listed| *listed == hosts[*host as usize])
+            });
+            problem.pools.push(Pool { hosts: pool, ranked: !spec.placement.hosts.is_empty() });
+            problem.demands.push(demand);
+        }
         (Question { wants, hosts }, problem)
     }
 }
@@ -284,7 +286,7 @@ impl Question {
         let mut bookings = Bookings::new();
         for (group, chosen) in by_service(&self.wants).into_values().zip(answer) {
             let mut chosen: Vec<_> =
-                chosen.into_iter().filter_map(|index| self.hosts.get(index)).collect();
+                chosen.into_iter().filter_map(|index| self.hosts.get(index as usize)).collect();
             let mut movers = Vec::new();
             for (id, stay) in group {
                 match chosen.iter().position(|host| Some(*host) == stay.as_ref()) {

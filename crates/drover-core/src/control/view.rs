@@ -270,7 +270,7 @@ impl View {
                     SpecId::Cluster => everything = true,
                     SpecId::Host(host) => self.touch_host(&host, touched),
                     SpecId::Service(service) => self.touch_service(&service, touched),
-                    SpecId::Secret(_) => {}
+                    SpecId::Secret(_) | SpecId::Group(_) => {}
                 }
             }
             chunk.remove.iter().for_each(|id| self.specs.remove(id));

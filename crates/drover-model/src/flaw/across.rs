@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, HashMap};
 use super::{At, Flaw, TOP, cycles};
 use crate::wording::{did_you_mean, quoted, suggest};
 use crate::{
-    Driver, FenceMethod, Filesystem, Host, SecretName, Service, ServiceName, SpecId, Specs, Value,
+    Driver, FenceMethod, Filesystem, Group, GroupName, Host, SecretName, Service, ServiceName,
+    SpecId, Specs, Value,
 };
 
 /// A suggestion reads every name, so only the first flaws get one.
@@ -19,8 +20,9 @@ impl Specs {
         audit.racks();
         self.hosts.values().for_each(|host| audit.fence_secrets(host));
         self.services.values().for_each(|service| audit.references(service));
+        self.groups.values().for_each(|group| audit.members(group));
         audit.claims();
-        audit.flaws.extend(cycles(self.services.values()));
+        audit.flaws.extend(cycles(self.services.values(), self.groups.values()));
         audit.flaws
     }
 }
@@ -47,6 +49,36 @@ impl Audit<'_> {
         let lacks_namespace = |name: &&str| name.rsplit('/').next() == Some(wrong);
         let meant = known.clone().find(lacks_namespace).or_else(|| suggest(wrong, known));
         meant.map_or_else(|| otherwise.to_owned(), did_you_mean)
+    }
+
+    fn members(&mut self, group: &Group) {
+        let specs = self.specs;
+        for (index, member) in group.members.iter().enumerate() {
+            let (message, help) = match member.id() {
+                SpecId::Group(name) if !specs.groups.contains_key(&name) => {
+                    let known = specs.groups.keys().map(GroupName::as_str);
+                    (
+                        format!("there is no group `{name}`"),
+                        self.help(name.as_str(), known, "add its spec"),
+                    )
+                }
+                SpecId::Service(name) if !specs.services.contains_key(&name) => {
+                    let known = specs.services.keys().map(ServiceName::as_str);
+                    let otherwise = "add its spec, or write a group as `group/NAME`";
+                    (
+                        format!("there is no service `{name}`"),
+                        self.help(name.as_str(), known, otherwise),
+                    )
+                }
+                _ => continue,
+            };
+            self.add(
+                &SpecId::Group(group.name.clone()),
+                TOP.then(&"members").then(&index),
+                message,
+                help,
+            );
+        }
     }
 
     fn racks(&mut self) {

@@ -1,10 +1,10 @@
-//! Finds services that wait for each other. The search keeps its own stack, since a chain may be
-//! as long as the cluster has services.
+//! Finds services that wait for each other, and groups that hold each other. The search keeps its
+//! own stack, since a chain may be as long as the cluster has specs.
 
 use std::collections::HashMap;
 
 use super::Flaw;
-use crate::{Service, ServiceName, SpecId};
+use crate::{Group, Service, SpecId};
 
 #[derive(Clone, Copy)]
 enum Visit {
@@ -14,36 +14,58 @@ enum Visit {
     Done,
 }
 
-/// One flaw for each entry of `after` that closes a cycle. Without those entries there is none.
-pub(crate) fn cycles<'a>(services: impl Iterator<Item = &'a Service>) -> Vec<Flaw> {
-    let services: Vec<&Service> = services.filter(|service| !service.after.is_empty()).collect();
-    let numbers: HashMap<&ServiceName, usize> =
-        services.iter().enumerate().map(|(number, service)| (&service.name, number)).collect();
-    let mut visits = vec![Visit::Pending; services.len()];
+/// A spec, and the entries of its list that name others, each with its index there.
+type Node = (SpecId, Vec<(usize, SpecId)>);
+
+/// One flaw for each entry that closes a cycle. Without those entries there is none.
+pub(crate) fn cycles<'a>(
+    services: impl Iterator<Item = &'a Service>,
+    groups: impl Iterator<Item = &'a Group>,
+) -> Vec<Flaw> {
+    let services = services.map(|it| {
+        (
+            SpecId::Service(it.name.clone()),
+            it.after.iter().cloned().map(SpecId::Service).enumerate().collect(),
+        )
+    });
+    let groups = groups.map(|it| {
+        (
+            SpecId::Group(it.name.clone()),
+            it.subgroups().map(|(index, name)| (index, SpecId::Group(name))).collect(),
+        )
+    });
+    let nodes: Vec<Node> =
+        services.chain(groups).filter(|(_, entries): &Node| !entries.is_empty()).collect();
+    let numbers: HashMap<&SpecId, usize> =
+        nodes.iter().enumerate().map(|(number, (id, _))| (id, number)).collect();
+    let mut visits = vec![Visit::Pending; nodes.len()];
     let mut flaws = Vec::new();
-    // Each link is a service, and how many entries of its `after` were followed.
+    // Each link is a spec, and how many of its entries were followed.
     let mut chain: Vec<(usize, usize)> = Vec::new();
-    for root in 0..services.len() {
+    for root in 0..nodes.len() {
         if let Visit::Pending = visits[root] {
             visits[root] = Visit::Open(0);
             chain.push((root, 0));
         }
         while let Some((current, followed)) = chain.last_mut() {
-            let (service, entry) = (services[*current], *followed);
+            let ((id, entries), entry) = (&nodes[*current], *followed);
             *followed += 1;
-            let Some(name) = service.after.get(entry) else {
+            let Some((index, named)) = entries.get(entry) else {
                 visits[*current] = Visit::Done;
                 chain.pop();
                 continue;
             };
-            match numbers.get(name).map(|&next| (next, visits[next])) {
+            match numbers.get(named).map(|&next| (next, visits[next])) {
                 Some((next, Visit::Pending)) => {
                     visits[next] = Visit::Open(chain.len());
                     chain.push((next, 0));
                 }
                 Some((_, Visit::Open(depth))) => {
-                    let members = chain[depth..].iter().map(|(number, _)| &services[*number].name);
-                    flaws.push(flaw(&service.name, entry, members));
+                    flaws.push(flaw(
+                        id,
+                        *index,
+                        chain[depth..].iter().map(|(number, _)| &nodes[*number].0),
+                    ));
                 }
                 Some((_, Visit::Done)) | None => {}
             }
@@ -52,23 +74,29 @@ pub(crate) fn cycles<'a>(services: impl Iterator<Item = &'a Service>) -> Vec<Fla
     flaws
 }
 
-/// `members` starts with the service that `entry` names, and ends with `service`.
+/// `members` starts with the spec that `entry` names, and ends with `spec`.
 fn flaw<'a>(
-    service: &ServiceName,
+    spec: &SpecId,
     entry: usize,
-    members: impl ExactSizeIterator<Item = &'a ServiceName>,
+    members: impl ExactSizeIterator<Item = &'a SpecId>,
 ) -> Flaw {
     const SHOWN: usize = 8;
-    let count = members.len();
-    let mut route = service.to_string();
-    route.extend(members.take(SHOWN).map(|name| format!(" -> {name}")));
+    let (key, kinds, why) = match spec {
+        SpecId::Group(_) => ("members", "groups", "a group cannot hold itself"),
+        _ => ("after", "services", "none of them could ever start"),
+    };
+    let name = |id: &SpecId| {
+        id.to_string().split_once('/').map(|(_, name)| name.to_owned()).unwrap_or_default()
+    };
+    let (count, mut route) = (members.len(), name(spec));
+    route.extend(members.take(SHOWN).map(|id| format!(" -> {}", name(id))));
     if count > SHOWN {
-        route += &format!(" -> ... -> {service} ({count} services)");
+        route += &format!(" -> ... -> {} ({count} {kinds})", name(spec));
     }
     Flaw {
-        spec: SpecId::Service(service.clone()),
-        path: vec!["after".to_owned(), entry.to_string()],
-        message: format!("`after` forms a cycle: {route}"),
-        help: "none of them could ever start, so remove one of these entries".to_owned(),
+        spec: spec.clone(),
+        path: vec![key.to_owned(), entry.to_string()],
+        message: format!("`{key}` forms a cycle: {route}"),
+        help: format!("{why}, so remove one of these entries"),
     }
 }

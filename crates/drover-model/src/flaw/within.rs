@@ -17,6 +17,13 @@ impl Spec {
             Self::Cluster(cluster) => check_cluster(cluster, &mut report),
             Self::Host(spec) => host::check(spec, &mut report),
             Self::Service(spec) => service::check(spec, &mut report),
+            Self::Group(group) => {
+                report.no_repeats(
+                    TOP.then(&"members"),
+                    group.members.iter().map(|member| member.as_str()),
+                );
+                check_keys([&group.level].into_iter(), TOP.then(&"level"), &mut report);
+            }
             Self::Secret(secret) => check_secret(secret, &mut report),
         }
         check_stored_form(self, &mut report);

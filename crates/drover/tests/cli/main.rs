@@ -5,6 +5,7 @@ mod harness;
 mod conventions;
 mod daemons;
 mod joining;
+mod placing;
 mod recovery;
 mod run;
 mod secrets;

@@ -1,0 +1,56 @@
+//! Limits on the search. They count work, so that one problem always gets one answer; a caller who
+//! wants a limit in time raises a flag.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use oorandom::Rand32;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limit<'a> {
+    /// One unit is about one look at one host.
+    pub work: u64,
+    pub stop: Option<&'a AtomicBool>,
+}
+
+pub struct Effort<'a> {
+    limit: Limit<'a>,
+    done: u64,
+    random: Rand32,
+}
+
+impl<'a> Effort<'a> {
+    pub fn new(limit: Limit<'a>) -> Self {
+        Self { limit, done: 0, random: Rand32::new(1) }
+    }
+
+    pub fn spend(&mut self, work: usize) {
+        self.done += work as u64;
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.done >= self.limit.work
+            || self.limit.stop.is_some_and(|stop| stop.load(Ordering::Relaxed))
+    }
+
+    /// Runs one stage with at most this much of what is left.
+    pub fn within<T>(&mut self, work: u64, stage: impl FnOnce(&mut Self) -> T) -> T {
+        let whole = self.limit.work;
+        self.limit.work = whole.min(self.done.saturating_add(work));
+        let result = stage(self);
+        self.limit.work = whole;
+        result
+    }
+
+    pub fn below(&mut self, limit: usize) -> usize {
+        self.random.rand_range(0..limit as u32) as usize
+    }
+
+    /// Keeps at most `most` of the items, in random order.
+    pub fn sample<T>(&mut self, items: &mut Vec<T>, most: usize) {
+        for index in 0..most.min(items.len()) {
+            let other = index + self.below(items.len() - index);
+            items.swap(index, other);
+        }
+        items.truncate(most);
+    }
+}
