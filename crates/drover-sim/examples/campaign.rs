@@ -103,7 +103,8 @@ impl Totals {
             .violations
             .first()
             .map(|it| (scenario.seed, format!("{}: {}", it.invariant, it.detail)));
-        self.failures.extend(failure);
+        self.failures
+            .extend(failure.inspect(|(seed, what)| eprintln!("seed {seed} fails: {what}")));
     }
 
     fn print(&self, took: Duration) {
