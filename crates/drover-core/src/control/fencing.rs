@@ -24,6 +24,8 @@ const LAUNCH_WITHIN: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_secs(5);
 /// The time that a host stays off before it is switched on again.
 const REST: Duration = Duration::from_secs(2);
+/// Tries to switch a host on. Much later, someone may have their hands in it.
+const MOST_ONS: u32 = 12;
 
 #[derive(Default)]
 pub struct Fencer {
@@ -41,6 +43,7 @@ struct Case {
     retry_at: Moment,
     proof_seen: Option<Moment>,
     switching_on: Option<Option<Result<(), Failure>>>,
+    failed_ons: u32,
 }
 
 impl Fencer {
@@ -311,9 +314,14 @@ impl Procedure<'_, '_> {
             _ => None,
         };
         match (method, self.case.switching_on.clone()) {
-            (Some(method), None) if self.turn.reached(proved + REST) => {
+            (Some(method), None)
+                if self.turn.reached(proved + REST + RETRY * self.case.failed_ons) =>
+            {
                 self.case.switching_on = Some(None);
                 self.switch(None, now, method.devices());
+            }
+            (Some(_), Some(Some(Err(_)))) if self.case.failed_ons + 1 < MOST_ONS => {
+                (self.case.switching_on, self.case.failed_ons) = (None, self.case.failed_ons + 1);
             }
             (Some(_), Some(Some(result))) => {
                 fence.switch_on = false;
