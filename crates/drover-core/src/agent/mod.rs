@@ -101,7 +101,9 @@ impl Agent {
             }
             Input::Exited(epoch) => self.runners.get_mut(&epoch)?.check_now(),
             Input::Remembered(Ok(ticket)) => {
-                (self.remembered, self.memory_error) = (self.remembered.max(ticket), None);
+                self.remembered = self.remembered.max(ticket);
+                // An earlier write that ends late says nothing of a later one that failed.
+                self.memory_error.take_if(|_| ticket == self.remembering);
             }
             Input::Remembered(Err(error)) => self.memory_error = Some(error),
             Input::GuardConnected => {
