@@ -142,6 +142,8 @@ impl Simulation<'_> {
                     if let Fault::WatchLags(most) = fault { Some(most.0) } else { None }
                 });
                 let delay = self.up_to(lag.unwrap_or(Duration::from_millis(3)));
+                self.last_arrival =
+                    self.last_arrival.max(self.now + lag.unwrap_or_default().min(delay));
                 self.after(delay, move |world| {
                     if world.daemon_life(host) == Some(life) {
                         world.deliver(host);

@@ -158,7 +158,9 @@ impl Agent {
             match &order.want {
                 Want::Run(boot) if *boot != self.me.boot => runner.end(Ending::Rebooted),
                 Want::Stop => runner.end(Ending::Ordered),
-                Want::Run(_) | Want::Probe => {}
+                // A probe that was withdrawn may be ordered again under the same epoch.
+                Want::Probe => runner.kept.ending = None,
+                Want::Run(_) => {}
             }
             if runner.kept.order.frozen && !order.frozen {
                 runner.check_now();

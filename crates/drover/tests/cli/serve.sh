@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # A service that notes its starts and stops in a journal beside this script.
 cd "${0%/*}" || exit
 me="$DROVER_SERVICE@$DROVER_HOST"
