@@ -311,11 +311,9 @@ impl Simulation<'_> {
             if self.machines[host].daemon.as_ref().is_none_or(|daemon| daemon.life != life) {
                 return;
             } else if self.is_paused(host, Fault::PauseDaemon) {
-                return self.machines[host].backlog.push(Happening::Effects(
-                    host,
-                    life,
-                    effects.collect(),
-                ));
+                // A turn ends before the next begins, whatever an earlier daemon left waiting.
+                let rest = Happening::Effects(host, life, effects.collect());
+                return self.machines[host].backlog.insert(0, rest);
             }
             effects.next().into_iter().for_each(|effect| self.perform(host, effect));
             after.inspect(|(step, cast)| self.strike(step, Some(*cast)));

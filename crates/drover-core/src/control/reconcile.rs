@@ -374,7 +374,8 @@ impl Change<'_, '_> {
         }
         // A stop has its own events, and needs no write of its own here.
         if seen.phase != Phase::Stopping {
-            (grant.up, grant.restarts) = (up, seen.restarts);
+            grant.up = up;
         }
+        grant.restarts = seen.restarts;
     }
 }
