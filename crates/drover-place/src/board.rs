@@ -1,204 +1,182 @@
-//! Where each piece is, and how badly that breaks the rules, kept up to date move by move.
-//!
-//! A piece is one instance, or several that must share a host. A rule's breaches are counted in
-//! pairs of instances, so each move changes the count by what a few tallies say.
+//! Where each piece is, and what room that leaves. Every search works by shifting pieces here.
 
-use crate::tally::Tally;
-use crate::{Answer, Problem, RuleKind};
+use crate::ledger::{Ledger, Standing};
+use crate::pieces::{self, NOWHERE, Part, Piece};
+use crate::{Answer, Pool, Problem};
 
-pub const NOWHERE: u32 = u32::MAX;
-
-pub struct Piece {
-    /// The demand of each of its instances, and the host that the instance is on now.
-    pub parts: Vec<(usize, u32)>,
-    pub host: u32,
-    pub pinned: bool,
+/// The question, as far as it changes the pieces and whom the rules bind.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Aim {
+    Whole,
+    Partial,
+    Rebalance,
 }
 
-#[derive(Clone, Copy)]
-enum Test {
-    Together,
-    Apart,
-    Exclusive,
-    AtMost(i32),
+/// Some pieces, each with a host or `NOWHERE`.
+pub type Positions = Vec<(u32, u32)>;
+
+pub fn pieces_of(positions: &[(u32, u32)]) -> Vec<u32> {
+    positions.iter().map(|(piece, _)| *piece).collect()
 }
 
-struct Counter {
-    test: Test,
-    /// `None` for hosts themselves.
-    level: Option<usize>,
-    inside: Tally,
-    placed: i32,
-    breaches: i64,
-    weight: f64,
-}
-
-/// A demand's part in a counter, with the tally of its member if that has several instances.
-#[derive(Clone, Copy)]
-struct Link {
-    counter: usize,
-    member: Option<usize>,
-}
-
-/// For a level with exclusive rules: all instances by domain, and those rules' instances.
-struct Exclusion {
-    level: usize,
-    all: Tally,
-    claims: Vec<i32>,
-    breaches: i64,
-    weight: f64,
-}
-
+#[derive(Clone)]
 pub struct Board<'a> {
     pub problem: &'a Problem,
     pub pieces: Vec<Piece>,
+    pub ledger: Ledger<'a>,
     pub on_host: Vec<Vec<u32>>,
     pub dimensions: usize,
-    /// By piece, then by capacity, in units that keep all sums small.
-    needs: Vec<i64>,
-    /// By host, then by capacity. It is negative where the host is overfull.
-    slack: Vec<i64>,
-    /// What one unit of overload costs, laid out as `slack` is.
-    pub prices: Vec<f64>,
     /// For each capacity, one over a typical host's amount.
     pub scales: Vec<f64>,
-    /// False if amounts had to be rounded, after which a failed search proves nothing.
-    pub is_exact: bool,
+    /// By demand: see `pieces::depths`.
+    pub depths: Vec<u8>,
+    /// By host, its tenants and fixed instances.
+    pub bystanders: Vec<usize>,
+    /// For each capacity, how much it counts in a host's load. They add up to one at most.
+    pub weights: Vec<f64>,
+    /// For each capacity, the largest amount that divides every need. `needs` and `slack` count these.
+    pub units: Vec<u64>,
+    pub prices: Vec<f64>,
+    /// By piece: its host, and its index in that host's list.
+    spots: Vec<(u32, u32)>,
+    /// By piece, then by capacity.
+    needs: Vec<i128>,
+    /// By host, then by capacity. It is negative where the host is overfull.
+    slack: Vec<i128>,
     sorted_pools: Vec<Vec<u32>>,
-    links: Vec<Vec<Link>>,
-    counters: Vec<Counter>,
-    members: Vec<Tally>,
-    exclusions: Vec<Exclusion>,
-    pub breaches: i64,
+}
+
+/// The same as a cast, which is slow for all but small amounts.
+pub fn float(amount: i128) -> f64 {
+    #[cold]
+    fn large(amount: i128) -> f64 {
+        amount as f64
+    }
+    i64::try_from(amount).map_or_else(|_| large(amount), |small| small as f64)
+}
+
+fn gcd(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { gcd(b, a % b) }
 }
 
 impl<'a> Board<'a> {
-    pub fn new(problem: &'a Problem) -> Self {
-        let dimensions = problem.hosts.first().map_or(0, |host| host.free.len());
-        let (pieces, mut sorted_pools) = (
-            pieces(problem),
-            problem.pools.iter().map(|pool| pool.hosts.clone()).collect::<Vec<_>>(),
-        );
-        sorted_pools.iter_mut().for_each(|hosts| hosts.sort_unstable());
+    pub fn new(problem: &'a Problem, aim: Aim) -> Self {
+        let (dimensions, pieces) = (problem.capacities(), pieces::cut(problem, aim));
+        let sorted = |pool: &Pool| {
+            let mut hosts = pool.hosts.clone();
+            hosts.sort_unstable();
+            hosts.dedup();
+            hosts
+        };
+        let mut bystanders: Vec<usize> = problem.hosts.iter().map(|host| host.tenants).collect();
+        for &host in problem.demands.iter().flat_map(|demand| &demand.fixed) {
+            bystanders[host as usize] = bystanders[host as usize].saturating_add(1);
+        }
+        let weight = |dimension| problem.weights.get(dimension).copied().unwrap_or(1.0);
+        let all_weight = (0..dimensions).map(weight).sum::<f64>().max(f64::MIN_POSITIVE);
         let mut board = Self {
             problem,
+            ledger: Ledger::new(problem, aim),
             on_host: vec![Vec::new(); problem.hosts.len()],
             dimensions,
+            scales: Vec::new(),
+            depths: pieces::depths(problem),
+            bystanders,
+            weights: (0..dimensions).map(|dimension| weight(dimension) / all_weight).collect(),
+            units: Vec::new(),
+            prices: Vec::new(),
+            spots: vec![(NOWHERE, 0); pieces.len()],
             needs: vec![0; pieces.len() * dimensions],
             slack: vec![0; problem.hosts.len() * dimensions],
+            sorted_pools: problem.pools.iter().map(sorted).collect(),
             pieces,
-            prices: Vec::new(),
-            scales: Vec::new(),
-            is_exact: true,
-            sorted_pools,
-            links: vec![Vec::new(); problem.demands.len()],
-            counters: Vec::new(),
-            members: Vec::new(),
-            exclusions: Vec::new(),
-            breaches: 0,
         };
         (0..dimensions).for_each(|dimension| board.measure(dimension));
-        board.link_rules();
-        board.forget_weights();
         board
     }
 
     fn measure(&mut self, dimension: usize) {
         let (demands, hosts) = (&self.problem.demands, &self.problem.hosts);
-        let gcd = |mut a: u64, mut b: u64| {
-            while b != 0 {
-                (a, b) = (b, a % b);
-            }
-            a
-        };
-        let common = demands.iter().map(|demand| demand.needs[dimension]).fold(0, gcd).max(1);
-        let total: u128 =
-            demands.iter().map(|it| u128::from(it.needs[dimension]) * it.count as u128).sum();
-        let unit = u128::from(common).max(total >> 60);
-        self.is_exact &= unit == u128::from(common);
-        let mut sum = 0;
+        let unit = demands.iter().map(|demand| demand.needs[dimension]).fold(0, gcd).max(1);
+        let (mut needed, mut room) = (0, 0);
         for (index, piece) in self.pieces.iter().enumerate() {
-            let need = piece
-                .parts
-                .iter()
-                .map(|(demand, _)| {
-                    u128::from(demands[*demand].needs[dimension]).div_ceil(unit) as i64
-                })
-                .sum();
+            let need = |part: &Part| i128::from(demands[part.demand].needs[dimension] / unit);
+            let need = piece.parts.iter().map(need).sum();
             self.needs[index * self.dimensions + dimension] = need;
-            sum += need;
+            needed += need;
         }
-        let mut room = 0.0;
         for (index, host) in hosts.iter().enumerate() {
-            let free = u128::from(host.free[dimension]) / unit;
-            self.slack[index * self.dimensions + dimension] = free.min(1 << 62) as i64;
-            room += free.min(sum as u128) as f64;
+            let free = i128::from(host.free[dimension] / unit);
+            self.slack[index * self.dimensions + dimension] = free;
+            room += free.min(needed);
         }
-        self.scales.push(hosts.len() as f64 / room.max(1.0));
+        self.units.push(unit);
+        self.scales.push(hosts.len() as f64 / float(room).max(1.0));
     }
 
-    fn link_rules(&mut self) {
-        let problem = self.problem;
-        let sizes: Vec<usize> = problem
-            .levels
-            .iter()
-            .map(|domains| domains.iter().max().map_or(0, |last| *last as usize + 1))
-            .collect();
-        let counter = |test, level: Option<usize>| {
-            let inside = Tally::new(level.map_or(problem.hosts.len(), |level| sizes[level]));
-            Counter { test, level, inside, placed: 0, breaches: 0, weight: 0.0 }
-        };
-        for (index, demand) in problem
-            .demands
-            .iter()
-            .enumerate()
-            .filter(|(_, it)| it.count + it.fixed.len() > it.per_host)
-        {
-            let mut limit = counter(Test::AtMost(demand.per_host as i32), None);
-            demand.fixed.iter().for_each(|&host| _ = limit.inside.step(host, 1));
-            self.links[index].push(Link { counter: self.counters.len(), member: None });
-            self.counters.push(limit);
-        }
-        for rule in &problem.rules {
-            let (index, apart) = (self.counters.len(), rule.kind == RuleKind::Apart);
-            for member in &rule.members {
-                let tally = (apart && matches!(member, crate::Member::All(_))).then(|| {
-                    self.members.push(Tally::new(sizes[rule.level]));
-                    self.members.len() - 1
-                });
-                for &demand in member.demands() {
-                    if apart || self.links[demand].last().is_none_or(|link| link.counter != index) {
-                        self.links[demand].push(Link { counter: index, member: tally });
-                    }
-                }
-            }
-            let test = match rule.kind {
-                RuleKind::Together => Test::Together,
-                RuleKind::Apart => Test::Apart,
-                RuleKind::Exclusive => Test::Exclusive,
-            };
-            self.counters.push(counter(test, Some(rule.level)));
-            if rule.kind == RuleKind::Exclusive
-                && self.exclusions.iter().all(|known| known.level != rule.level)
-            {
-                let (all, claims) = (Tally::new(sizes[rule.level]), vec![0; sizes[rule.level]]);
-                self.exclusions.push(Exclusion {
-                    level: rule.level,
-                    all,
-                    claims,
-                    breaches: 0,
-                    weight: 0.0,
-                });
-            }
-        }
+    pub fn pieces_where(&self, test: impl Fn(u32) -> bool) -> Vec<u32> {
+        (0..self.pieces.len() as u32).filter(|piece| test(*piece)).collect()
     }
 
-    pub fn needs(&self, piece: u32) -> &[i64] {
+    pub fn host(&self, piece: u32) -> u32 {
+        self.spots[piece as usize].0
+    }
+
+    pub fn is_placed(&self, piece: u32) -> bool {
+        self.host(piece) != NOWHERE
+    }
+
+    pub fn parts(&self, piece: u32) -> &[Part] {
+        &self.pieces[piece as usize].parts
+    }
+
+    pub fn demands(&self, piece: u32) -> impl Iterator<Item = usize> + '_ {
+        self.parts(piece).iter().map(|part| part.demand)
+    }
+
+    /// The demand whose pool and policy choose the piece's host. `allows` has the last word.
+    pub fn lead(&self, piece: u32) -> usize {
+        self.parts(piece)[0].demand
+    }
+
+    pub fn pool(&self, piece: u32) -> &'a Pool {
+        &self.problem.pools[self.problem.demands[self.lead(piece)].pool]
+    }
+
+    pub fn priority(&self, piece: u32) -> u32 {
+        self.demands(piece).map(|it| self.problem.demands[it].priority).max().unwrap_or(0)
+    }
+
+    pub fn depth(&self, piece: u32) -> u8 {
+        self.demands(piece).map(|demand| self.depths[demand]).max().unwrap_or(0)
+    }
+
+    pub fn needs(&self, piece: u32) -> &[i128] {
         &self.needs[piece as usize * self.dimensions..][..self.dimensions]
     }
 
-    pub fn slack(&self, host: u32) -> &[i64] {
+    pub fn need_of(&self, pieces: &[u32], dimension: usize) -> i128 {
+        pieces.iter().map(|piece| self.needs(*piece)[dimension]).sum()
+    }
+
+    pub fn slack(&self, host: u32) -> &[i128] {
         &self.slack[host as usize * self.dimensions..][..self.dimensions]
+    }
+
+    /// The share of a typical host that it takes, summed over the capacities.
+    pub fn size(&self, piece: u32) -> f64 {
+        self.needs(piece).iter().zip(&self.scales).map(|(need, scale)| float(*need) * scale).sum()
+    }
+
+    /// The share of a capacity that would be in use with this much more of it taken.
+    pub fn load(&self, host: u32, dimension: usize, more: i128) -> f64 {
+        let (spec, unit) = (&self.problem.hosts[host as usize], self.units[dimension]);
+        let left = (self.slack(host)[dimension] - more) * i128::from(unit)
+            + i128::from(spec.free[dimension] % unit);
+        match spec.total[dimension] {
+            0 => 0.0,
+            total => float(i128::from(total) - left) / total as f64,
+        }
     }
 
     pub fn is_overfull(&self, host: u32) -> bool {
@@ -210,230 +188,153 @@ impl<'a> Board<'a> {
     }
 
     pub fn allows(&self, piece: u32, host: u32) -> bool {
-        self.pieces[piece as usize].parts.iter().all(|(demand, _)| {
-            let pool = &self.sorted_pools[self.problem.demands[*demand].pool];
-            pool.len() == self.on_host.len() || pool.binary_search(&host).is_ok()
-        })
-    }
-
-    /// The pool of its first instance. `allows` has the last word.
-    pub fn pool(&self, piece: u32) -> &'a crate::Pool {
-        &self.problem.pools[self.problem.demands[self.pieces[piece as usize].parts[0].0].pool]
-    }
-
-    /// How much the rules hem it in: the more, the earlier it should be placed.
-    pub fn strictness(&self, piece: u32) -> u8 {
-        let links =
-            self.pieces[piece as usize].parts.iter().flat_map(|(demand, _)| &self.links[*demand]);
-        let strictness = |link: &Link| match self.counters[link.counter].test {
-            Test::Exclusive => 2,
-            Test::Together => 1,
-            Test::Apart | Test::AtMost(_) => 0,
-        };
-        links.map(strictness).max().unwrap_or(0)
-    }
-
-    /// The share of a typical host that it takes, summed over the capacities.
-    pub fn size(&self, piece: u32) -> f64 {
-        self.needs(piece).iter().zip(&self.scales).map(|(need, scale)| *need as f64 * scale).sum()
+        (host as usize) < self.on_host.len()
+            && self.demands(piece).all(|demand| {
+                let pool = &self.sorted_pools[self.problem.demands[demand].pool];
+                pool.len() == self.on_host.len() || pool.binary_search(&host).is_ok()
+            })
     }
 
     /// How many of its instances would leave the hosts that they are on now.
     pub fn moves(&self, piece: u32, host: u32) -> usize {
-        self.pieces[piece as usize]
-            .parts
-            .iter()
-            .filter(|(_, home)| *home != NOWHERE && *home != host)
-            .count()
+        self.parts(piece).iter().filter(|part| part.home != NOWHERE && part.home != host).count()
     }
 
-    /// Moves the piece, perhaps to or from nowhere. Gives the change in the rules' weighted breaches.
+    pub fn moved(&self, pieces: &[u32]) -> usize {
+        pieces.iter().map(|piece| self.moves(*piece, self.host(*piece))).sum()
+    }
+
+    /// The allowed host on which most of its instances are now, or `NOWHERE`.
+    pub fn home(&self, piece: u32) -> u32 {
+        let mut homes: Vec<u32> = Vec::new();
+        for part in self.parts(piece) {
+            if part.home != NOWHERE && !homes.contains(&part.home) && self.allows(piece, part.home)
+            {
+                homes.push(part.home);
+            }
+        }
+        homes.into_iter().min_by_key(|home| self.moves(piece, *home)).unwrap_or(NOWHERE)
+    }
+
+    /// Whether it is where one of its instances is now.
+    pub fn stays(&self, piece: u32) -> bool {
+        self.is_placed(piece) && self.parts(piece).iter().any(|part| part.home == self.host(piece))
+    }
+
+    /// Whether a hard rule requires something that it does not have where it is.
+    pub fn lacks(&self, piece: u32) -> bool {
+        let host = self.host(piece);
+        let lacks =
+            |part: &Part| self.ledger.lacks(part.demand, host, self.standing(piece, *part, host));
+        self.ledger.score.unmet != 0 && host != NOWHERE && self.parts(piece).iter().any(lacks)
+    }
+
+    pub fn is_astray(&self, piece: u32) -> bool {
+        self.is_placed(piece)
+            && self.demands(piece).any(|it| self.ledger.is_astray(it, self.host(piece)))
+    }
+
+    fn standing(&self, piece: u32, part: Part, host: u32) -> Standing {
+        match self.pieces[piece as usize].is_stand_in {
+            true => Standing::StandIn,
+            false if part.home == host => Standing::Stays,
+            false => Standing::Arrives,
+        }
+    }
+
+    /// Moves the piece, perhaps to or from nowhere. Gives the change in hard breaches, by price.
     pub fn shift(&mut self, piece: u32, to: u32) -> f64 {
-        let (from, mut change) =
-            (std::mem::replace(&mut self.pieces[piece as usize].host, to), 0.0);
-        for (host, by) in [(from, -1), (to, 1)].into_iter().filter(|(host, _)| *host != NOWHERE) {
-            let here = &mut self.on_host[host as usize];
-            match here.iter().rposition(|other| by < 0 && *other == piece) {
-                Some(index) => _ = here.swap_remove(index),
-                None => here.push(piece),
-            }
-            for dimension in 0..self.dimensions {
-                let need = self.needs[piece as usize * self.dimensions + dimension];
-                self.slack[host as usize * self.dimensions + dimension] -= i64::from(by) * need;
-            }
-            for part in 0..self.pieces[piece as usize].parts.len() {
-                change += self.count(self.pieces[piece as usize].parts[part].0, host, by);
-            }
+        let ((from, slot), mut change) = (self.spots[piece as usize], 0.0);
+        if from == to {
+            return change;
+        }
+        if let Some(here) = self.on_host.get_mut(from as usize) {
+            here.swap_remove(slot as usize);
+            here.get(slot as usize).inspect(|other| self.spots[**other as usize].1 = slot);
+            change += self.count(piece, from, -1);
+        }
+        self.spots[piece as usize].0 = to;
+        if let Some(there) = self.on_host.get_mut(to as usize) {
+            self.spots[piece as usize].1 = there.len() as u32;
+            there.push(piece);
+            change += self.count(piece, to, 1);
         }
         change
     }
 
-    /// Places a piece that is nowhere, if that breaks nothing.
+    fn count(&mut self, piece: u32, host: u32, by: i32) -> f64 {
+        let needs = &self.needs[piece as usize * self.dimensions..][..self.dimensions];
+        for (slack, need) in self.slack[host as usize * self.dimensions..].iter_mut().zip(needs) {
+            *slack += if by < 0 { *need } else { -need };
+        }
+        let mut change = 0.0;
+        for &part in &self.pieces[piece as usize].parts {
+            change += self.ledger.count(part.demand, host, self.standing(piece, part, host), by);
+        }
+        change
+    }
+
+    /// Places a piece that is nowhere, if that breaks nothing. What it requires may yet be to come.
     pub fn try_place(&mut self, piece: u32, host: u32) -> bool {
-        if !self.has_room(piece, host) || !self.allows(piece, host) {
+        if host == NOWHERE || !self.has_room(piece, host) || !self.allows(piece, host) {
             return false;
         }
-        let before = self.breaches;
+        let before = self.ledger.score.breaches;
         self.shift(piece, host);
-        let holds = self.breaches == before;
+        let holds = self.ledger.score.breaches == before;
         if !holds {
             self.shift(piece, NOWHERE);
         }
         holds
     }
 
-    fn count(&mut self, demand: usize, host: u32, by: i32) -> f64 {
-        let (levels, mut change) = (&self.problem.levels, 0.0);
-        let mut note = |pairs: i32, breaches: &mut i64, weight: f64| {
-            *breaches += i64::from(pairs * by);
-            self.breaches += i64::from(pairs * by);
-            change += f64::from(pairs * by) * weight;
-        };
-        for link in &self.links[demand] {
-            let counter = &mut self.counters[link.counter];
-            let domain = counter.level.map_or(host, |level| levels[level][host as usize]);
-            let (others_here, others) =
-                (counter.inside.step(domain, by), counter.placed + by.min(0));
-            counter.placed += by;
-            let pairs = match counter.test {
-                Test::Together => others - others_here,
-                Test::Apart => {
-                    others_here
-                        - link.member.map_or(0, |member| self.members[member].step(domain, by))
-                }
-                Test::AtMost(limit) => (others_here >= limit).into(),
-                Test::Exclusive => {
-                    // It pairs with all that is here but its own group, whose claims do not count against it.
-                    let Some(exclusion) =
-                        self.exclusions.iter_mut().find(|it| Some(it.level) == counter.level)
-                    else {
-                        continue;
-                    };
-                    let all = exclusion.all.step(domain, by);
-                    exclusion.all.step(domain, -by);
-                    note(all - 2 * others_here, &mut exclusion.breaches, exclusion.weight);
-                    0
-                }
-            };
-            note(pairs, &mut counter.breaches, counter.weight);
+    /// Like `try_place`, but what it requires must be there already.
+    pub fn try_settle(&mut self, piece: u32, host: u32) -> bool {
+        if self.try_place(piece, host) && self.lacks(piece) {
+            self.shift(piece, NOWHERE);
         }
-        for exclusion in &mut self.exclusions {
-            let domain = levels[exclusion.level][host as usize];
-            let own = |link: &&Link| {
-                let counter = &self.counters[link.counter];
-                matches!(counter.test, Test::Exclusive) && counter.level == Some(exclusion.level)
-            };
-            let (own_claims, claims) = (
-                self.links[demand].iter().filter(own).count() as i32,
-                &mut exclusion.claims[domain as usize],
-            );
-            *claims += own_claims * by;
-            exclusion.all.step(domain, by);
-            note(*claims - own_claims * by.max(0), &mut exclusion.breaches, exclusion.weight);
-        }
-        change
+        self.is_placed(piece)
     }
 
-    /// Makes every breach and overload cost what it did at first.
+    pub fn positions(&self, pieces: &[u32]) -> Positions {
+        pieces.iter().map(|piece| (*piece, self.host(*piece))).collect()
+    }
+
+    pub fn all_positions(&self) -> Positions {
+        (0..).zip(self.spots.iter().map(|(host, _)| *host)).collect()
+    }
+
+    /// Takes the pieces off their hosts, and gives where they were.
+    pub fn lift(&mut self, pieces: &[u32]) -> Positions {
+        let before = self.positions(pieces);
+        pieces.iter().for_each(|piece| _ = self.shift(*piece, NOWHERE));
+        before
+    }
+
+    pub fn restore(&mut self, positions: &[(u32, u32)]) {
+        positions.iter().for_each(|(piece, host)| _ = self.shift(*piece, *host));
+    }
+
+    pub fn answer(&self) -> Answer {
+        let mut answer = vec![Vec::new(); self.problem.demands.len()];
+        for piece in self.pieces_where(|piece| self.is_placed(piece)) {
+            self.demands(piece).for_each(|demand| answer[demand].push(self.host(piece)));
+        }
+        answer
+    }
+
     pub fn forget_weights(&mut self) {
         self.prices = self.scales.repeat(self.on_host.len());
-        self.counters.iter_mut().for_each(|counter| counter.weight = RULE_WEIGHT);
-        self.exclusions.iter_mut().for_each(|exclusion| exclusion.weight = RULE_WEIGHT);
+        self.ledger.reprice(|_, _| 0.05);
     }
 
-    /// Makes whatever is wrong on this host dearer, until mending it is worth some harm elsewhere.
     pub fn raise_weights(&mut self, host: u32) {
         for (dimension, scale) in self.scales.iter().enumerate() {
             let at = host as usize * self.dimensions + dimension;
             self.prices[at] += if self.slack[at] < 0 { *scale } else { 0.0 };
         }
-        let parts = self.on_host[host as usize]
-            .iter()
-            .flat_map(|piece| &self.pieces[*piece as usize].parts);
-        for link in parts.flat_map(|(demand, _)| &self.links[*demand]) {
-            let counter = &mut self.counters[link.counter];
-            counter.weight += if counter.breaches > 0 { RULE_WEIGHT } else { 0.0 };
-        }
-        self.exclusions
-            .iter_mut()
-            .filter(|it| it.breaches > 0)
-            .for_each(|it| it.weight += RULE_WEIGHT);
-    }
-
-    pub fn hosts(&self) -> Vec<u32> {
-        self.pieces.iter().map(|piece| piece.host).collect()
-    }
-
-    pub fn restore(&mut self, hosts: &[u32]) {
-        for (piece, &host) in (0..).zip(hosts) {
-            if self.pieces[piece as usize].host != host {
-                self.shift(piece, host);
-            }
+        if self.ledger.score.hard() > 0 {
+            self.ledger.reprice(|price, is_broken| price + if is_broken { 0.05 } else { 0.0 });
         }
     }
-
-    pub fn answer(&self) -> Answer {
-        let mut answer = vec![Vec::new(); self.problem.demands.len()];
-        for piece in self.pieces.iter().filter(|piece| piece.host != NOWHERE) {
-            piece.parts.iter().for_each(|(demand, _)| answer[*demand].push(piece.host));
-        }
-        answer
-    }
-}
-
-/// At first a breach costs as much as overfilling a host by this share.
-const RULE_WEIGHT: f64 = 0.05;
-
-/// Sorts demands into sets, such that those of each of these rules are in one set.
-pub fn joined<'r>(
-    demands: usize,
-    rules: impl Iterator<Item = &'r crate::Rule>,
-) -> Vec<Option<usize>> {
-    fn root(parents: &mut [Option<usize>], mut demand: usize) -> usize {
-        while let Some(parent) = parents[demand].filter(|parent| *parent != demand) {
-            parents[demand] = parents[parent];
-            demand = parent;
-        }
-        demand
-    }
-    let mut parents = vec![None; demands];
-    for rule in rules {
-        let mut first = None;
-        for &demand in rule.members.iter().flat_map(|member| member.demands()) {
-            let own = root(&mut parents, demand);
-            parents[own] = Some(*first.get_or_insert(own));
-        }
-    }
-    (0..demands).map(|demand| parents[demand].map(|_| root(&mut parents, demand))).collect()
-}
-
-fn pieces(problem: &Problem) -> Vec<Piece> {
-    let is_hosts = |domains: &Vec<u32>| (0..).zip(domains).all(|(host, domain)| host == *domain);
-    let host_levels: Vec<bool> = problem.levels.iter().map(is_hosts).collect();
-    // A demand without instances joins nothing, though two rules may name it.
-    let binding = problem
-        .rules
-        .iter()
-        .filter(|rule| rule.kind == RuleKind::Together && host_levels[rule.level]);
-    let binding = binding.filter(|rule| {
-        rule.members
-            .iter()
-            .flat_map(|it| it.demands())
-            .all(|demand| problem.demands[*demand].count > 0)
-    });
-    let (sets, mut pieces) = (joined(problem.demands.len(), binding), Vec::<Piece>::new());
-    let mut piece_of_set = vec![None; sets.len()];
-    for (index, demand) in problem.demands.iter().enumerate() {
-        for home in
-            demand.present.iter().copied().chain(std::iter::repeat(NOWHERE)).take(demand.count)
-        {
-            let piece = sets[index]
-                .map_or(pieces.len(), |set| *piece_of_set[set].get_or_insert(pieces.len()));
-            if piece == pieces.len() {
-                pieces.push(Piece { parts: Vec::new(), host: NOWHERE, pinned: false });
-            }
-            pieces[piece].parts.push((index, home));
-        }
-    }
-    pieces
 }

@@ -5,10 +5,11 @@
 
 use std::collections::BTreeMap;
 
-use crate::board::{Board, joined};
+use crate::board::{Aim, Board};
 use crate::construct::place_greedily;
 use crate::effort::Effort;
-use crate::{Conflict, Demand, Member, Problem, Rule, exact};
+use crate::pieces::joined;
+use crate::{Conflict, Demand, Member, Problem, Rule, exact, refute};
 
 /// The work for one question about a part.
 const PER_QUESTION: u64 = 3_000_000;
@@ -17,7 +18,9 @@ impl Conflict {
     pub(crate) fn all_of(problem: &Problem) -> Self {
         Self {
             demands: (0..problem.demands.len()).collect(),
-            rules: (0..problem.rules.len()).collect(),
+            rules: (0..problem.rules.len())
+                .filter(|it| problem.rules[*it].weight.is_none())
+                .collect(),
             minimal: false,
         }
     }
@@ -32,6 +35,9 @@ impl Conflict {
             members: rule.members.iter().filter_map(member).collect(),
             ..*rule
         };
+        let is_void =
+            |rule: &Rule| rule.is_one_way() && rule.demands().any(|it| place(&it).is_none());
+        let rules = self.rules.iter().map(|index| &problem.rules[*index]);
         let mut pools = BTreeMap::new();
         let demand = |index: &usize| {
             let (demand, fresh) = (problem.demands[*index].clone(), pools.len());
@@ -48,8 +54,10 @@ impl Conflict {
             hosts: problem.hosts.clone(),
             levels: problem.levels.clone(),
             pools: pools.values().map(|old| problem.pools[*old].clone()).collect(),
-            rules: self.rules.iter().map(|index| rule(&problem.rules[*index])).collect(),
+            rules: rules.filter(|it| !is_void(it)).map(rule).collect(),
             demands,
+            weights: problem.weights.clone(),
+            spread_over: Vec::new(),
         }
     }
 
@@ -60,13 +68,17 @@ impl Conflict {
         }
         let part = self.part_of(problem);
         effort.spend((part.hosts.len() + part.demands.len()) * 20);
-        if exact::is_refuted(&part) {
+        if refute::by_counting(&part) {
             return Some(true);
-        } else if place_greedily(&mut Board::new(&part), effort) {
+        }
+        let mut board = Board::new(&part, Aim::Whole);
+        let all = board.pieces_where(|_| true);
+        if place_greedily(&mut board, &all, effort) {
             return Some(false);
         }
+        board.lift(&all);
         effort
-            .within(PER_QUESTION, |effort| exact::search(&mut Board::new(&part), effort))
+            .within(PER_QUESTION, |effort| exact::find(&mut board, &all, effort))
             .map(|found| !found)
     }
 
@@ -105,18 +117,18 @@ pub fn among_neighbours(
     suspects: impl Iterator<Item = usize>,
     effort: &mut Effort<'_>,
 ) -> Option<Conflict> {
-    let sets = joined(problem.demands.len(), problem.rules.iter());
+    let hard = || problem.rules.iter().enumerate().filter(|(_, rule)| rule.weight.is_none());
+    let sets = joined(problem.demands.len(), hard().map(|(_, rule)| rule.demands()));
     let set_of = |demand: usize| sets[demand].unwrap_or(demand);
     let mut parts: BTreeMap<usize, Conflict> =
         suspects.map(|demand| (set_of(demand), Conflict::default())).collect();
     for demand in 0..problem.demands.len() {
         parts.entry(set_of(demand)).and_modify(|part| part.demands.push(demand));
     }
-    for (index, rule) in problem.rules.iter().enumerate() {
-        let first = rule.members.iter().flat_map(Member::demands).next();
-        first.into_iter().for_each(|demand| {
-            _ = parts.entry(set_of(*demand)).and_modify(|part| part.rules.push(index))
-        });
+    for (index, rule) in hard() {
+        if let Some(part) = rule.demands().next().and_then(|first| parts.get_mut(&set_of(first))) {
+            part.rules.push(index);
+        }
     }
     let mut parts: Vec<_> = parts.into_values().collect();
     parts.sort_by_key(|part| part.demands.len());

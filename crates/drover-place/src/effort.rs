@@ -10,6 +10,8 @@ pub struct Limit<'a> {
     /// One unit is about one look at one host.
     pub work: u64,
     pub stop: Option<&'a AtomicBool>,
+    /// The most that may run at once. It changes how soon the answer comes, never the answer.
+    pub threads: usize,
 }
 
 pub struct Effort<'a> {
@@ -24,12 +26,19 @@ impl<'a> Effort<'a> {
     }
 
     pub fn spend(&mut self, work: usize) {
-        self.done += work as u64;
+        self.done = self.done.saturating_add(work as u64);
     }
 
     pub fn is_spent(&self) -> bool {
-        self.done >= self.limit.work
-            || self.limit.stop.is_some_and(|stop| stop.load(Ordering::Relaxed))
+        self.left() == 0 || self.is_stopped()
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.limit.stop.is_some_and(|stop| stop.load(Ordering::Relaxed))
+    }
+
+    pub fn left(&self) -> u64 {
+        self.limit.work.saturating_sub(self.done)
     }
 
     /// Runs one stage with at most this much of what is left.

@@ -1,60 +1,158 @@
-//! Exhaustive search, and the counting arguments that spare it. Only these can say "impossible".
+//! Exhaustive search, by branch and bound. It finds a placement or proves that there is none, and
+//! on small problems it finds the one with the fewest moves and soft breaches.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::board::{Board, NOWHERE};
+use crate::board::{Board, Positions};
 use crate::construct::hardest_first;
 use crate::effort::Effort;
-use crate::{Member, Problem, RuleKind};
+use crate::pieces::NOWHERE;
 
-/// Whether some count alone shows that there is no placement.
-pub fn is_refuted(problem: &Problem) -> bool {
-    let (demands, dimensions) =
-        (&problem.demands, problem.hosts.first().map_or(0, |host| host.free.len()));
-    let pool = |demand: usize| &problem.pools[demands[demand].pool].hosts;
-    let too_few_hosts = (0..demands.len())
-        .any(|it| demands[it].count > pool(it).len().saturating_mul(demands[it].per_host));
+/// Moves, then the cost of soft rules.
+type Cost = (usize, i128);
 
-    let pools: BTreeSet<usize> =
-        demands.iter().filter(|demand| demand.count > 0).map(|demand| demand.pool).collect();
-    let usable: BTreeSet<u32> =
-        pools.iter().flat_map(|pool| problem.pools[*pool].hosts.iter().copied()).collect();
-    let too_little_room = (0..dimensions).any(|dimension| {
-        let needed: u128 =
-            demands.iter().map(|it| u128::from(it.needs[dimension]) * it.count as u128).sum();
-        needed
-            > usable
-                .iter()
-                .map(|host| u128::from(problem.hosts[*host as usize].free[dimension]))
-                .sum()
-    });
+/// Tries every way to place the pieces, which are nowhere. It leaves them placed if it finds one,
+/// and gives `None` if the effort runs out first.
+pub fn find(board: &mut Board<'_>, pieces: &[u32], effort: &mut Effort<'_>) -> Option<bool> {
+    let mut tree = Tree::new(board, pieces, effort);
+    let found = tree.next(board, (usize::MAX, 0), effort);
+    if found.is_none() {
+        board.lift(pieces);
+    }
+    found
+}
 
-    let too_few_domains =
-        problem.rules.iter().filter(|rule| rule.kind == RuleKind::Apart).any(|rule| {
-            let claims = |member: &Member| match member {
-                Member::Each(demand) => demands[*demand].count,
-                Member::All(all) => all.iter().any(|demand| demands[*demand].count > 0).into(),
+/// Looks for a cheaper placement of the pieces, with no more than `unmet` instances lacking what
+/// they require. Says whether the one on the board is then known to be the cheapest.
+pub fn improve(board: &mut Board<'_>, pieces: &[u32], unmet: i64, effort: &mut Effort<'_>) -> bool {
+    let cost = |board: &Board<'_>| (board.moved(pieces), board.ledger.score.soft);
+    let is_whole = pieces.iter().all(|piece| board.is_placed(*piece));
+    let mut bound = if is_whole { cost(board) } else { (usize::MAX, 0) };
+    let mut best: Positions = board.lift(pieces);
+    let mut tree = Tree { unmet, ..Tree::new(board, pieces, effort) };
+    loop {
+        let found = tree.next(board, bound, effort);
+        if found != Some(true) {
+            board.restore(&best);
+            return found.is_some();
+        }
+        (bound, best) = (cost(board), board.positions(pieces));
+    }
+}
+
+struct Node {
+    piece: u32,
+    home: u32,
+    /// It is like the piece before, so the two take their hosts in order.
+    follows: bool,
+    /// The choice to try next: zero for its home, and then one more than a host.
+    next: u32,
+    /// No placement has fewer moves, given those of the pieces before.
+    least_moves: usize,
+}
+
+struct Tree {
+    nodes: Vec<Node>,
+    depth: usize,
+    twins: Vec<u32>,
+    /// From this depth on, placing a piece lowers no part of the score.
+    only_worse_from: usize,
+    unmet: i64,
+}
+
+impl Tree {
+    fn new(board: &Board<'_>, pieces: &[u32], effort: &mut Effort<'_>) -> Self {
+        let mut order = hardest_first(board, pieces);
+        // What has no home to stay in goes first, as it decides who must make way.
+        order.sort_by_cached_key(|&piece| board.home(piece) != NOWHERE);
+        effort.spend(order.len() * 20 + board.on_host.len() * 40);
+        let least_moves = order.iter().map(|it| board.moves(*it, board.home(*it))).sum();
+        let node = |(depth, &piece): (usize, &u32)| {
+            let follows = depth > 0 && board.parts(order[depth - 1]) == board.parts(piece);
+            Node { piece, home: board.home(piece), follows, next: 0, least_moves }
+        };
+        let is_required = |it: &u32| board.demands(*it).any(|it| board.ledger.is_required(it));
+        Self {
+            nodes: order.iter().enumerate().map(node).collect(),
+            depth: 0,
+            twins: twins(board, pieces),
+            only_worse_from: order.iter().rposition(is_required).unwrap_or(0),
+            unmet: 0,
+        }
+    }
+
+    /// Goes on to the next placement that costs less than `bound`.
+    fn next(
+        &mut self,
+        board: &mut Board<'_>,
+        bound: Cost,
+        effort: &mut Effort<'_>,
+    ) -> Option<bool> {
+        if self.nodes.is_empty() {
+            return Some(board.ledger.score.unmet <= self.unmet && bound.0 > 0);
+        }
+        while !effort.is_spent() {
+            let Some(least_moves) = self.advance(board, bound, effort) else {
+                let Some(depth) = self.depth.checked_sub(1) else { return Some(false) };
+                self.depth = depth;
+                continue;
             };
-            let (needed, mut domains) = (rule.members.iter().map(claims).sum(), BTreeSet::new());
-            let mut hosts =
-                rule.members.iter().flat_map(Member::demands).flat_map(|demand| pool(*demand));
-            needed > 0
-                && !hosts.any(|host| {
-                    domains.insert(problem.levels[rule.level][*host as usize])
-                        && domains.len() == needed
-                })
-        });
-    too_few_hosts || too_little_room || too_few_domains
+            let taken = self.nodes[self.depth].next - 1;
+            let Some(node) = self.nodes.get_mut(self.depth + 1) else { return Some(true) };
+            (node.next, node.least_moves) = (if node.follows { taken } else { 0 }, least_moves);
+            self.depth += 1;
+        }
+        None
+    }
+
+    /// Puts the current piece on its next host, and gives the least moves that this allows.
+    fn advance(
+        &mut self,
+        board: &mut Board<'_>,
+        bound: Cost,
+        effort: &mut Effort<'_>,
+    ) -> Option<usize> {
+        let node = &mut self.nodes[self.depth];
+        let (piece, is_final) = (node.piece, self.depth >= self.only_worse_from);
+        let others = node.least_moves - board.moves(piece, node.home);
+        let is_empty = |board: &Board<'_>, host: u32| {
+            board.on_host.get(host as usize).is_some_and(Vec::is_empty)
+        };
+        board.shift(piece, NOWHERE);
+        while node.next as usize <= board.on_host.len() {
+            let host = node.next.checked_sub(1).unwrap_or(node.home);
+            let is_repeat = node.next > 0 && host == node.home;
+            node.next += 1;
+            effort.spend(1);
+            if is_repeat || host == NOWHERE || !board.has_room(piece, host) {
+                continue;
+            }
+            let moves = others + board.moves(piece, host);
+            // Of empty twins, the first will do.
+            let is_twin = is_empty(board, host) && is_empty(board, self.twins[host as usize]);
+            if is_twin || (moves, 0) >= bound {
+                continue;
+            }
+            effort.spend(6 * board.parts(piece).len());
+            if board.try_place(piece, host) {
+                let score = board.ledger.score;
+                if !is_final || (score.unmet <= self.unmet && (moves, score.soft) < bound) {
+                    return Some(moves);
+                }
+                board.shift(piece, NOWHERE);
+            }
+        }
+        None
+    }
 }
 
 /// For each host, the one before it that nothing in the problem tells from it.
-fn twins(problem: &Problem) -> Vec<u32> {
+fn twins(board: &Board<'_>, pieces: &[u32]) -> Vec<u32> {
+    let problem = board.problem;
     let mut marks = vec![Vec::new(); problem.hosts.len()];
-    for index in problem.demands.iter().map(|demand| demand.pool).collect::<BTreeSet<_>>() {
-        problem.pools[index].hosts.iter().for_each(|host| marks[*host as usize].push((0, index)));
-    }
-    for (index, demand) in problem.demands.iter().enumerate() {
-        demand.fixed.iter().for_each(|host| marks[*host as usize].push((1, index)));
+    let parts = || pieces.iter().flat_map(|piece| board.parts(*piece));
+    for pool in parts().map(|part| problem.demands[part.demand].pool).collect::<BTreeSet<_>>() {
+        problem.pools[pool].hosts.iter().for_each(|host| marks[*host as usize].push((0, pool)));
     }
     for level in problem.rules.iter().map(|rule| rule.level).collect::<BTreeSet<_>>() {
         let mut sizes = BTreeMap::<u32, usize>::new();
@@ -62,63 +160,15 @@ fn twins(problem: &Problem) -> Vec<u32> {
         // Hosts that are each alone in their domains can swap those too.
         let shared =
             marks.iter_mut().zip(&problem.levels[level]).filter(|(_, domain)| sizes[domain] > 1);
-        shared.for_each(|(marks, domain)| marks.push((2 + level, *domain as usize)));
+        shared.for_each(|(marks, domain)| marks.push((1 + level, *domain as usize)));
     }
+    let fixed = problem.demands.iter().flat_map(|demand| demand.fixed.iter().copied());
+    let special: BTreeSet<u32> = parts().map(|part| part.home).chain(fixed).collect();
     let mut last = BTreeMap::new();
-    (0..)
-        .zip(marks.iter().zip(&problem.hosts))
-        .map(|(index, (marks, host))| last.insert((marks, &host.free), index).unwrap_or(NOWHERE))
-        .collect()
-}
-
-/// Tries every way to place the pieces that are nowhere. It leaves them placed if it finds one, and
-/// gives `None` if the effort runs out first.
-pub fn search(board: &mut Board<'_>, effort: &mut Effort<'_>) -> Option<bool> {
-    let (order, hosts) = (hardest_first(board), board.on_host.len() as u32);
-    let mut twins = twins(board.problem);
-    effort.spend(order.len() + twins.len() * 8);
-    let is_empty = |board: &Board<'_>, host: u32| board.on_host[host as usize].is_empty();
-    twins
-        .iter_mut()
-        .filter(|twin| **twin != NOWHERE && !is_empty(board, **twin))
-        .for_each(|twin| *twin = NOWHERE);
-    let alike = |a: u32, b: u32| match (
-        &board.pieces[a as usize].parts[..],
-        &board.pieces[b as usize].parts[..],
-    ) {
-        ([(a, _)], [(b, _)]) => a == b,
-        _ => false,
+    let twin = |(host, marks): (u32, Vec<_>)| {
+        let is_plain = board.on_host[host as usize].is_empty() && !special.contains(&host);
+        let likeness = (marks, board.slack(host), board.bystanders[host as usize]);
+        is_plain.then(|| last.insert(likeness, host)).flatten().unwrap_or(NOWHERE)
     };
-    let follows: Vec<bool> =
-        (0..order.len()).map(|depth| depth > 0 && alike(order[depth - 1], order[depth])).collect();
-
-    let (mut depth, mut from) = (0, 0);
-    while let Some(&piece) = order.get(depth) {
-        if effort.is_spent() {
-            order[..depth].iter().for_each(|&piece| _ = board.shift(piece, NOWHERE));
-            return None;
-        }
-        // Instances that are alike take their hosts in order, and of empty twins the first will do.
-        let first = if follows[depth] {
-            from.max(board.pieces[order[depth - 1] as usize].host)
-        } else {
-            from
-        };
-        let found = (first..hosts).find(|&host| {
-            let twin = twins[host as usize];
-            !(twin != NOWHERE && is_empty(board, twin) && is_empty(board, host))
-                && board.try_place(piece, host)
-        });
-        effort.spend((found.unwrap_or(hosts) - first) as usize * 4 + 4);
-        if found.is_some() {
-            (depth, from) = (depth + 1, 0);
-        } else if depth == 0 {
-            return board.is_exact.then_some(false);
-        } else {
-            depth -= 1;
-            from = board.pieces[order[depth] as usize].host + 1;
-            board.shift(order[depth], NOWHERE);
-        }
-    }
-    Some(true)
+    (0..).zip(marks).map(twin).collect()
 }

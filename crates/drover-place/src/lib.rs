@@ -5,23 +5,60 @@
 //!
 //! A greedy pass (`construct`) settles most problems. What it leaves goes in turn to a local search
 //! (`repair`), which can only find, and to an exhaustive one (`exact`), which can also refute.
+//!
+//! Every error is a malformed problem, or a broken rule, which would be a fault in the search.
 
 mod board;
 mod conflict;
 mod construct;
 mod effort;
+mod eject;
 mod exact;
+mod ledger;
+mod partial;
+mod pieces;
 mod problem;
+mod rebalance;
+mod refute;
 mod repair;
-mod search;
+mod shape;
+mod steps;
 mod tally;
 mod verify;
+mod whole;
 
+#[cfg(test)]
+mod tests;
+
+use effort::Effort;
 pub use effort::Limit;
 pub use problem::*;
 
-/// The error is a broken rule, which would be a fault in the search.
+/// Places every instance, moving as few present ones as it can, or says why not.
 pub fn solve(problem: &Problem, limit: Limit<'_>) -> Result<Solution, String> {
-    let solution = search::run(problem, &mut effort::Effort::new(limit));
-    verify::check(problem, &solution).map(|()| solution)
+    shape::check(problem)?;
+    let solution = whole::run(problem, &mut Effort::new(limit));
+    verify::solution(problem, &solution).map(|()| solution)
+}
+
+/// Places what fits, the highest priority first.
+///
+/// Unless all fits, one-way rules and `Together` bind only instances that get a new host: a present
+/// one that cannot follow them stays where it is.
+pub fn solve_partly(problem: &Problem, limit: Limit<'_>) -> Result<Answer, String> {
+    shape::check(problem)?;
+    let answer = partial::run(problem, &mut Effort::new(limit));
+    verify::partial(problem, &answer).map(|()| answer)
+}
+
+/// Mends hard rules, then soft ones, then evens out the load. Every instance must be present.
+pub fn rebalance(
+    problem: &Problem,
+    most_moves: usize,
+    limit: Limit<'_>,
+) -> Result<Rebalancing, String> {
+    shape::check(problem)?;
+    shape::check_all_present(problem)?;
+    let plan = rebalance::run(problem, most_moves, &mut Effort::new(limit));
+    verify::rebalancing(problem, most_moves, &plan).map(|()| plan)
 }

@@ -3,18 +3,30 @@
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Problem {
     pub hosts: Vec<Host>,
+    /// How much each capacity counts in a host's load. Empty means all alike.
+    pub weights: Vec<f64>,
     /// For each level, such as racks, the domain of each host, numbered from zero.
     pub levels: Vec<Vec<u32>>,
+    /// The levels over which `Policy::Spread` parts a demand's instances, the widest first.
+    pub spread_over: Vec<usize>,
     pub pools: Vec<Pool>,
     pub demands: Vec<Demand>,
     pub rules: Vec<Rule>,
 }
 
+impl Problem {
+    pub(crate) fn capacities(&self) -> usize {
+        self.hosts.first().map_or(0, |host| host.free.len())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Host {
-    /// Room left in each capacity.
+    /// Room in each capacity for the demands' `count` instances. `fixed` ones have taken theirs.
     pub free: Vec<u64>,
-    /// Instances outside the problem that it holds. Among equal hosts, the emptiest is chosen.
+    /// The whole of each capacity, against which its load is measured.
+    pub total: Vec<u64>,
+    /// Instances that belong to no demand. They are outsiders to every exclusive rule.
     pub tenants: usize,
 }
 
@@ -36,8 +48,28 @@ pub struct Demand {
     pub per_host: usize,
     /// Where some of the instances are now. They stay unless they must move.
     pub present: Vec<u32>,
-    /// Where further instances are that cannot move. They count for `per_host` alone.
+    /// Where further instances are that cannot move. They count for `per_host` and for every rule,
+    /// but what they break among themselves is no fault of an answer.
     pub fixed: Vec<u32>,
+    pub policy: Policy,
+    /// When not all fits, the higher wins.
+    pub priority: u32,
+    /// A partial answer may move or drop its present instances for one of a higher priority.
+    pub evictable: bool,
+    /// A rebalance moves it only to mend a rule, never to even out the load.
+    pub anchored: bool,
+}
+
+/// How to choose among the hosts that the rules and the pool's ranking leave equal.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Policy {
+    /// The tightest fit, then the host with the fewest instances.
+    #[default]
+    Pack,
+    /// The domains with the fewest of its own instances, then the host with the fewest of any.
+    Spread,
+    /// The host whose weighted load would be lowest.
+    LeastLoaded,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +77,22 @@ pub struct Rule {
     pub kind: RuleKind,
     pub level: usize,
     pub members: Vec<Member>,
+    /// What each breach of a soft rule costs. A hard rule has none.
+    pub weight: Option<u32>,
+}
+
+impl Rule {
+    pub(crate) fn is_hard(&self, kind: RuleKind) -> bool {
+        self.kind == kind && self.weight.is_none()
+    }
+
+    pub(crate) fn is_one_way(&self) -> bool {
+        matches!(self.kind, RuleKind::Requires | RuleKind::Avoids)
+    }
+
+    pub(crate) fn demands(&self) -> impl Iterator<Item = usize> + '_ {
+        self.members.iter().flat_map(Member::demands).copied()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +103,10 @@ pub enum RuleKind {
     Apart,
     /// A domain that holds one of its instances holds no other instance.
     Exclusive,
+    /// Of two members, each instance of the first is in a domain that holds one of the second.
+    Requires,
+    /// Of two members, no instance of the first is in a domain that holds one of the second.
+    Avoids,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -99,4 +151,20 @@ pub struct Conflict {
     pub rules: Vec<usize>,
     /// Leaving out any one of them was shown to end the conflict.
     pub minimal: bool,
+}
+
+/// Moves that even out the load, in an order that is valid at every step.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Rebalancing {
+    /// The moves of one step go together, as a rule binds their instances.
+    pub steps: Vec<Vec<Move>>,
+    /// False if the bound on moves, or the limit, ended it while more would help.
+    pub finished: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Move {
+    pub demand: usize,
+    pub from: u32,
+    pub to: u32,
 }

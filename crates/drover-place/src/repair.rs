@@ -4,8 +4,9 @@
 //! its troubles are made dearer until one does. That pushes overload on to the next host, and so
 //! forms chains of ejections that end wherever there is room.
 
-use crate::board::{Board, NOWHERE};
+use crate::board::Board;
 use crate::effort::Effort;
+use crate::pieces::NOWHERE;
 
 /// How many other hosts, and how many of each host's pieces, one trade considers.
 const PARTNERS: usize = 32;
@@ -18,7 +19,7 @@ const NOTICEABLE: f64 = 1e-9;
 #[derive(Default)]
 struct Offers {
     lots: Vec<[u32; 2]>,
-    needs: Vec<i64>,
+    needs: Vec<f64>,
     pieces: Vec<u32>,
 }
 
@@ -42,7 +43,7 @@ impl Offers {
         self.needs.clear();
         for lot in &self.lots {
             self.needs.extend((0..board.dimensions).map(|dimension| {
-                pieces(lot).map(|piece| board.needs(piece)[dimension]).sum::<i64>()
+                pieces(lot).map(|piece| board.needs(piece)[dimension] as f64).sum::<f64>()
             }));
         }
     }
@@ -53,16 +54,19 @@ fn pieces(lot: &[u32; 2]) -> impl Iterator<Item = u32> + use<> {
 }
 
 /// Every piece must be on some host. Says whether nothing is broken in the end.
-pub fn repair(board: &mut Board<'_>, effort: &mut Effort<'_>) -> bool {
+pub fn repair(board: &mut Board<'_>, free: &[u32], effort: &mut Effort<'_>) -> bool {
+    board.pieces.iter_mut().for_each(|piece| piece.pinned = true);
+    free.iter().for_each(|piece| board.pieces[*piece as usize].pinned = false);
     let (mut ours, mut theirs) = (Offers::default(), Offers::default());
     loop {
         let mut troubled: Vec<u32> =
             (0..board.on_host.len() as u32).filter(|&host| is_troubled(board, host)).collect();
         effort.spend(
-            board.on_host.len() + if board.breaches > 0 { board.pieces.len() * 4 } else { 0 },
+            board.on_host.len()
+                + if board.ledger.score.hard() > 0 { board.pieces.len() * 4 } else { 0 },
         );
         if troubled.is_empty() || effort.is_spent() {
-            return troubled.is_empty() && board.breaches == 0;
+            return troubled.is_empty() && board.ledger.score.hard() == 0;
         }
         effort.sample(&mut troubled, usize::MAX);
         for host in troubled {
@@ -78,8 +82,8 @@ pub fn repair(board: &mut Board<'_>, effort: &mut Effort<'_>) -> bool {
 
 /// What the rules would gain if the piece were gone.
 fn relief(board: &mut Board<'_>, piece: u32) -> f64 {
-    let host = board.pieces[piece as usize].host;
-    if board.breaches == 0 {
+    let host = board.host(piece);
+    if board.ledger.score.hard() == 0 {
         return 0.0;
     }
     board.shift(piece, NOWHERE);
@@ -87,12 +91,13 @@ fn relief(board: &mut Board<'_>, piece: u32) -> f64 {
 }
 
 fn is_troubled(board: &mut Board<'_>, host: u32) -> bool {
-    if board.breaches == 0 || board.is_overfull(host) {
+    if board.ledger.score.hard() == 0 || board.is_overfull(host) {
         return board.is_overfull(host);
     }
     let here = board.on_host[host as usize].clone();
-    here.into_iter()
-        .any(|piece| !board.pieces[piece as usize].pinned && relief(board, piece) > NOTICEABLE)
+    here.into_iter().any(|piece| {
+        !board.pieces[piece as usize].pinned && relief(board, piece).abs() > NOTICEABLE
+    })
 }
 
 /// Makes the best trade that it finds, if that is an improvement.
@@ -108,11 +113,11 @@ fn trade(
         ours.lots.iter().map(|lot| pieces(lot).map(|piece| relief(board, piece)).sum()).collect();
     let sides = |board: &Board<'_>, host: u32| {
         (
-            board.slack(host).to_vec(),
+            board.slack(host).iter().map(|it| *it as f64).collect::<Vec<_>>(),
             board.prices[host as usize * dimensions..][..dimensions].to_vec(),
         )
     };
-    let overload = |slack: i64, price: f64| (-slack).max(0) as f64 * price;
+    let overload = |slack: f64, price: f64| if slack < 0.0 { -slack * price } else { 0.0 };
     let (our_slack, our_prices) = sides(board, host);
     let (mut best, mut gain, first) = (None, -NOTICEABLE, effort.below(hosts));
     // A piece with few hosts to choose from must not wait for chance to offer one.
@@ -181,8 +186,7 @@ fn swap(
         .map(|piece| (piece, to))
         .chain(pieces(other_lot).map(|piece| (piece, other_to)));
     let cost = |(piece, to): (u32, u32)| {
-        let moves = board.moves(piece, to) as f64
-            - board.moves(piece, board.pieces[piece as usize].host) as f64;
+        let moves = board.moves(piece, to) as f64 - board.moves(piece, board.host(piece)) as f64;
         board.shift(piece, to) + moves * MOVE_COST
     };
     shifts.map(cost).sum()

@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 const FLAT_UP_TO: usize = 256;
 
+#[derive(Clone)]
 pub enum Tally {
     Flat(Vec<i32>),
     Hashed(FxHashMap<u32, i32>),
@@ -15,6 +16,13 @@ impl Tally {
             Self::Flat(vec![0; domains])
         } else {
             Self::Hashed(FxHashMap::default())
+        }
+    }
+
+    pub fn get(&self, domain: u32) -> i32 {
+        match self {
+            Self::Flat(counts) => counts[domain as usize],
+            Self::Hashed(counts) => counts.get(&domain).copied().unwrap_or(0),
         }
     }
 

@@ -1,0 +1,398 @@
+//! Places what fits, the highest priority first, disturbing as little as it can.
+//!
+//! Invariant: between two admissions the board breaks no rule that binds a partial answer, and what
+//! has been admitted keeps some host unless a higher priority, or what it avoids, needs the place.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use crate::board::{Aim, Board};
+use crate::construct::{hardest_first, keep_present, place_greedily, reconsider};
+use crate::effort::Effort;
+use crate::eject::{Ejected, loss, make_room};
+use crate::pieces::{LONGEST_CHAIN, NOWHERE, tied};
+use crate::whole::{insist, loose, polish};
+use crate::{Answer, Problem, RuleKind};
+
+/// The work of a search, for each piece that it is to add.
+const PER_PIECE: u64 = 300_000;
+/// Among this many, it is worth a search for each to see who need not be dropped.
+const FEW_VICTIMS: usize = 16;
+
+pub fn run(problem: &Problem, effort: &mut Effort<'_>) -> Answer {
+    let sets = tied(problem, |rule| rule.is_hard(RuleKind::Together));
+    if let Some(answer) =
+        effort.within(effort.left() / 3, |effort| place_all(problem, &sets, effort))
+    {
+        return answer;
+    }
+    let mut admission = Admission::new(problem, &sets, effort.left() / 2);
+    let astray = admission.board.pieces_where(|piece| admission.board.is_astray(piece));
+    let mut order: Vec<usize> = (0..admission.units.len()).collect();
+    order.sort_by_key(|unit| Reverse(admission.units[*unit].priority));
+    let priorities: Vec<u32> = admission.units.iter().map(|unit| unit.priority).collect();
+    for peers in order.chunk_by(|a, b| priorities[*a] == priorities[*b]) {
+        admission.admit_peers(peers, effort);
+    }
+    let board = &mut admission.board;
+    for piece in astray {
+        if board.is_astray(piece) && !board.pieces[piece as usize].is_stand_in {
+            let before = board.positions(&[piece]);
+            reconsider(board, &[piece], effort);
+            if board.is_astray(piece) {
+                board.restore(&before);
+            }
+        }
+    }
+    board.answer()
+}
+
+fn is_evictable(board: &Board<'_>, piece: u32) -> bool {
+    board.demands(piece).all(|demand| board.problem.demands[demand].evictable)
+}
+
+/// Who keeps a place that not all can keep. Lower is stronger.
+fn claim(board: &Board<'_>, piece: u32) -> (bool, Reverse<u32>) {
+    (is_evictable(board, piece), Reverse(board.priority(piece)))
+}
+
+/// A whole placement that moves only what has no valid place, and what is tied to that.
+fn place_all(problem: &Problem, sets: &[Option<usize>], effort: &mut Effort<'_>) -> Option<Answer> {
+    let mut board = Board::new(problem, Aim::Whole);
+    let all = board.pieces_where(|_| true);
+    keep_present(&mut board, &all, claim);
+    let set = |piece| sets[board.lead(piece)];
+    let is_unsettled = |piece| {
+        let host = board.host(piece);
+        host == NOWHERE || board.lacks(piece) || board.parts(piece).iter().any(|it| it.home != host)
+    };
+    let mut is_open = vec![false; sets.len()];
+    board.pieces_where(is_unsettled).into_iter().filter_map(set).for_each(|it| is_open[it] = true);
+    let movable =
+        board.pieces_where(|it| is_unsettled(it) || set(it).is_some_and(|it| is_open[it]));
+    if place_greedily(&mut board, &movable, effort) {
+        polish(&mut board, &movable, effort);
+    } else {
+        let work = PER_PIECE * movable.len() as u64;
+        effort
+            .within(work, |effort| insist(&mut board, &movable, effort))
+            .filter(|found| *found)?;
+    }
+    Some(board.answer())
+}
+
+/// Pieces that are placed all or none.
+#[derive(Default)]
+struct Unit {
+    pieces: Vec<u32>,
+    stand_ins: Vec<u32>,
+    /// Its own, or that of something which requires it.
+    priority: u32,
+}
+
+struct Admission<'a> {
+    board: Board<'a>,
+    units: Vec<Unit>,
+    unit_of: Vec<usize>,
+    evictable: Vec<u32>,
+    /// The work that searches leave for evictions, which matter more.
+    reserve: u64,
+}
+
+impl<'a> Admission<'a> {
+    fn new(problem: &'a Problem, sets: &[Option<usize>], reserve: u64) -> Self {
+        let (mut board, priorities) = (Board::new(problem, Aim::Partial), inherited(problem));
+        let (mut units, mut unit_of, mut unit_of_set) = (Vec::new(), Vec::new(), BTreeMap::new());
+        for piece in board.pieces_where(|_| true) {
+            let index = sets[board.lead(piece)]
+                .map_or(units.len(), |set| *unit_of_set.entry(set).or_insert(units.len()));
+            units.resize_with(units.len().max(index + 1), Unit::default);
+            let unit = &mut units[index];
+            unit.priority =
+                board.demands(piece).map(|it| priorities[it]).fold(unit.priority, u32::max);
+            match board.pieces[piece as usize].is_stand_in {
+                true => unit.stand_ins.push(piece),
+                false => unit.pieces.push(piece),
+            }
+            unit_of.push(index);
+        }
+        let singles = board.pieces_where(|it| {
+            board.pieces[it as usize].is_stand_in || sets[board.lead(it)].is_none()
+        });
+        keep_present(&mut board, &singles, claim);
+        let evictable =
+            board.pieces_where(|it| is_evictable(&board, it) && board.moves(it, NOWHERE) > 0);
+        let mut admission = Self { board, units, unit_of, evictable, reserve };
+        unit_of_set.into_values().for_each(|unit| admission.keep_if_intact(unit));
+        admission
+    }
+
+    /// A tied unit that is all there, and valid, needs no stand-ins.
+    fn keep_if_intact(&mut self, unit: usize) {
+        let (board, Unit { pieces, stand_ins, .. }) = (&mut self.board, &self.units[unit]);
+        let instances: usize = pieces.iter().map(|piece| board.parts(*piece).len()).sum();
+        if stand_ins.iter().filter(|piece| board.is_placed(**piece)).count() == instances {
+            let before = board.lift(stand_ins);
+            if !pieces.iter().all(|&it| {
+                board.moves(it, board.home(it)) == 0 && board.try_place(it, board.home(it))
+            }) {
+                board.lift(pieces);
+                board.restore(&before);
+            }
+        }
+    }
+
+    fn is_waiting(&self, unit: usize) -> bool {
+        !self.board.is_placed(self.units[unit].pieces[0])
+    }
+
+    /// Admits units of one priority: all at once if they fit, and else the smallest first.
+    fn admit_peers(&mut self, peers: &[usize], effort: &mut Effort<'_>) {
+        let mut waiting: Vec<usize> =
+            peers.iter().copied().filter(|it| self.is_waiting(*it)).collect();
+        if effort.is_stopped()
+            || (waiting.len() > 1 && self.attempt(&waiting, |it, pieces| it.fit(pieces, effort)))
+        {
+            return;
+        }
+        waiting.sort_by_cached_key(|unit| {
+            let (board, pieces) = (&self.board, &self.units[*unit].pieces);
+            let instances: usize = pieces.iter().map(|piece| board.parts(*piece).len()).sum();
+            let size =
+                pieces.iter().fold(0.0, |sum, piece| sum + board.size(*piece)) / instances as f64;
+            let is_new = pieces.iter().all(|piece| board.moves(*piece, NOWHERE) == 0);
+            (pieces.iter().map(|piece| board.depth(*piece)).max(), is_new, size.to_bits())
+        });
+        let mut refused = None;
+        for unit in waiting {
+            let first = self.board.parts(self.units[unit].pieces[0])[0];
+            if refused != Some(first)
+                && !effort.is_stopped()
+                && !self.admit(unit, effort)
+                && !self.overrule(unit, effort)
+            {
+                refused = Some(first);
+            }
+        }
+    }
+
+    /// Tries a way to place the units. Unless it works, their stand-ins are back.
+    fn attempt(&mut self, units: &[usize], way: impl FnOnce(&mut Self, &[u32]) -> bool) -> bool {
+        let units = || units.iter().map(|unit| &self.units[*unit]);
+        let pieces: Vec<u32> = units().flat_map(|unit| &unit.pieces).copied().collect();
+        let stand_ins: Vec<u32> = units().flat_map(|unit| &unit.stand_ins).copied().collect();
+        let before = self.board.lift(&stand_ins);
+        keep_present(&mut self.board, &pieces, claim);
+        let worked = way(self, &pieces);
+        if !worked {
+            self.board.lift(&pieces);
+            self.board.restore(&before);
+        }
+        worked
+    }
+
+    fn admit(&mut self, unit: usize, effort: &mut Effort<'_>) -> bool {
+        // Only an instance that needs a host may evict, and only by its own priority.
+        let (board, Unit { pieces, stand_ins, .. }) = (&self.board, &self.units[unit]);
+        let mut lacking = BTreeMap::<usize, usize>::new();
+        pieces
+            .iter()
+            .flat_map(|it| board.demands(*it))
+            .for_each(|it| *lacking.entry(it).or_default() += 1);
+        for &piece in stand_ins.iter().filter(|piece| board.is_placed(**piece)) {
+            lacking.entry(board.lead(piece)).and_modify(|count| *count -= 1);
+        }
+        let lacking = lacking.into_iter().filter(|(_, count)| *count > 0);
+        let power = lacking.map(|(it, _)| board.problem.demands[it].priority).max().unwrap_or(0);
+        self.attempt(&[unit], |it, pieces| {
+            it.fit(pieces, effort) || it.evict(pieces, power, effort)
+        })
+    }
+
+    /// Places the pieces without touching anything else that stays.
+    fn fit(&mut self, pieces: &[u32], effort: &mut Effort<'_>) -> bool {
+        if place_greedily(&mut self.board, pieces, effort) {
+            polish(&mut self.board, pieces, effort);
+            return true;
+        }
+        self.search(pieces, &[], effort)
+    }
+
+    /// What was admitted before may change hosts, and so may the `victims`.
+    fn search(&mut self, pieces: &[u32], victims: &[u32], effort: &mut Effort<'_>) -> bool {
+        let (board, spare) = (&mut self.board, effort.left().saturating_sub(self.reserve));
+        if spare == 0 {
+            return false;
+        }
+        effort.spend(board.pieces.len());
+        let mut movable = board.pieces_where(|it| board.is_placed(it) && !board.stays(it));
+        movable.extend(pieces);
+        movable.extend(victims.iter().filter(|it| !board.pieces[**it as usize].is_stand_in));
+        movable.sort_unstable();
+        movable.dedup();
+        let work = (PER_PIECE * pieces.len() as u64).min(spare / 2 + 1);
+        effort.within(work, |effort| insist(board, &movable, effort)) == Some(true)
+    }
+
+    /// Places the pieces by moving, or else dropping, what has a priority below `power`.
+    fn evict(&mut self, pieces: &[u32], power: u32, effort: &mut Effort<'_>) -> bool {
+        if power == 0 || effort.is_spent() {
+            return false;
+        }
+        effort.spend(self.evictable.len() / 4);
+        let mut victims = self.evictable.clone();
+        victims.retain(|it| {
+            self.board.is_placed(*it) && self.units[self.unit_of[*it as usize]].priority < power
+        });
+        if victims.is_empty() || self.search(pieces, &victims, effort) {
+            return !victims.is_empty();
+        }
+        let (before, partly) = (self.board.positions(&victims), self.board.positions(pieces));
+        if !self.eject(pieces, &victims, effort) {
+            self.board.restore(&before);
+            self.board.restore(&partly);
+            if !self.sweep_aside(pieces, &victims, effort) {
+                self.board.restore(&before);
+                return false;
+            }
+        }
+        victims.retain(|victim| !self.board.pieces[*victim as usize].is_stand_in);
+        self.withdraw(victims.iter().copied().filter(|it| !self.board.is_placed(*it)).collect());
+        if victims.len() <= FEW_VICTIMS {
+            self.drop_fewer(victims, effort);
+        }
+        true
+    }
+
+    /// Admits the victims anew, the highest and smallest first, and keeps that if fewer are lost.
+    fn drop_fewer(&mut self, mut victims: Vec<u32>, effort: &mut Effort<'_>) {
+        let (lost, before) = (loss(&self.board, &victims), self.board.all_positions());
+        victims
+            .sort_by_key(|it| (Reverse(self.board.priority(*it)), self.board.size(*it).to_bits()));
+        self.withdraw(victims.clone());
+        for &piece in &victims {
+            let others: Vec<u32> =
+                victims.iter().copied().filter(|it| self.board.is_placed(*it)).collect();
+            let unit = self.unit_of[piece as usize];
+            _ = self.is_waiting(unit)
+                && self.attempt(&[unit], |it, pieces| it.search(pieces, &others, effort));
+        }
+        if loss(&self.board, &victims) >= lost {
+            self.board.restore(&before);
+        }
+    }
+
+    /// Clears one host for each piece that is nowhere.
+    fn eject(&mut self, pieces: &[u32], victims: &[u32], effort: &mut Effort<'_>) -> bool {
+        let (board, can_yield) = (&mut self.board, |piece| victims.binary_search(&piece).is_ok());
+        hardest_first(board, pieces).into_iter().all(|piece| {
+            board.is_placed(piece)
+                || make_room(board, piece, &can_yield, Ejected::MayDrop, effort).is_some()
+        }) && board.ledger.score.unmet == 0
+    }
+
+    /// For rules that reach beyond one host: lifts all victims up to some priority, as low as will
+    /// do, places the pieces, and puts back what still fits.
+    fn sweep_aside(&mut self, pieces: &[u32], victims: &[u32], effort: &mut Effort<'_>) -> bool {
+        let (mut victims, mut lifted) = (victims.to_vec(), Vec::new());
+        victims.sort_by_cached_key(|it| {
+            (self.board.priority(*it), Reverse(self.board.size(*it).to_bits()))
+        });
+        let mut rest = &victims[..];
+        while let Some(&lowest) = rest.first().filter(|_| !effort.is_spent()) {
+            let peers =
+                rest.partition_point(|it| self.board.priority(*it) == self.board.priority(lowest));
+            effort.spend(peers * 20);
+            lifted.extend(self.board.lift(&rest[..peers]));
+            rest = &rest[peers..];
+            self.board.lift(&loose(&self.board, pieces));
+            if self.fit(pieces, effort) {
+                lifted
+                    .iter()
+                    .rev()
+                    .for_each(|(piece, host)| _ = self.board.try_place(*piece, *host));
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Takes the pieces' units off the board but for their stand-ins, and then all that needed them.
+    fn withdraw(&mut self, mut pieces: Vec<u32>) {
+        loop {
+            let mut units: Vec<usize> =
+                pieces.iter().map(|it| self.unit_of[*it as usize]).collect();
+            units.sort_unstable();
+            units.dedup();
+            for unit in units.into_iter().map(|unit| &self.units[unit]) {
+                self.board.lift(&unit.pieces);
+                keep_present(&mut self.board, &unit.stand_ins, claim);
+            }
+            if self.board.ledger.score.unmet == 0 {
+                return;
+            }
+            pieces = self.board.pieces_where(|piece| self.board.lacks(piece));
+        }
+    }
+
+    /// Admits a unit that only those which avoid it keep out. They must then look again.
+    fn overrule(&mut self, unit: usize, effort: &mut Effort<'_>) -> bool {
+        let board = &mut self.board;
+        let is_avoided = |piece: &u32| board.demands(*piece).any(|it| board.ledger.is_avoided(it));
+        if !self.units[unit].pieces.iter().any(is_avoided) {
+            return false;
+        }
+        effort.spend(board.pieces.len() + board.problem.rules.len());
+        let is_own = |demand: &usize| {
+            self.units[unit].pieces.iter().any(|it| board.demands(*it).any(|it| it == *demand))
+        };
+        let rules = board.problem.rules.iter().filter(|rule| {
+            rule.is_hard(RuleKind::Avoids) && rule.members[1].demands().iter().any(is_own)
+        });
+        let firsts: Vec<usize> =
+            rules.flat_map(|rule| rule.members[0].demands()).copied().collect();
+        let shy = board.pieces_where(|piece| {
+            let arrives = |part: &crate::pieces::Part| {
+                part.home != board.host(piece) && firsts.contains(&part.demand)
+            };
+            board.is_placed(piece) && board.parts(piece).iter().any(arrives)
+        });
+        if shy.is_empty() {
+            return false;
+        }
+        let (everything, before) = (board.all_positions(), board.lift(&shy));
+        let is_admitted = self.admit(unit, effort);
+        // Where they compete for room as well, priority decides.
+        self.board.restore(&before);
+        if !is_admitted || before.iter().any(|(_, host)| self.board.is_overfull(*host)) {
+            self.board.restore(&everything);
+            return false;
+        }
+        self.board.lift(&shy);
+        let ousted: Vec<u32> = before
+            .into_iter()
+            .filter(|(it, host)| !self.board.try_place(*it, *host))
+            .map(|(it, _)| it)
+            .collect();
+        self.withdraw(ousted.clone());
+        for unit in ousted.into_iter().map(|piece| self.unit_of[piece as usize]).collect::<Vec<_>>()
+        {
+            _ = self.is_waiting(unit) && self.admit(unit, effort);
+        }
+        true
+    }
+}
+
+/// For each demand, the highest priority among itself and all that cannot run without it.
+fn inherited(problem: &Problem) -> Vec<u32> {
+    let mut priorities: Vec<u32> = problem.demands.iter().map(|demand| demand.priority).collect();
+    let rules: Vec<_> = problem.rules.iter().filter(|it| it.is_hard(RuleKind::Requires)).collect();
+    for rule in rules.iter().cycle().take(rules.len() * LONGEST_CHAIN) {
+        let firsts = rule.members[0].demands().iter().filter(|it| problem.demands[**it].count > 0);
+        let highest = firsts.map(|first| priorities[*first]).max().unwrap_or(0);
+        for &second in rule.members[1].demands() {
+            priorities[second] = priorities[second].max(highest);
+        }
+    }
+    priorities
+}
