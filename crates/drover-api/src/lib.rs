@@ -5,7 +5,7 @@
 mod client;
 mod socket;
 
-use drover_model::{HostName, JobId, ResourceName, Role, ServiceName, Span};
+use drover_model::{HostName, JobId, ReservationKey, ResourceName, Role, ServiceName, Span};
 use serde::{Deserialize, Serialize};
 
 pub use client::{Call, Client, decode};
@@ -19,6 +19,7 @@ pub const SERVICE: &str = "/v1/service";
 pub const WHY: &str = "/v1/why";
 pub const SPECS: &str = "/v1/specs";
 pub const SNAPSHOT: &str = "/v1/snapshot";
+pub const MACHINES: &str = "/v1/machines";
 pub const EVENTS: &str = "/v1/events";
 pub const JOBS: &str = "/v1/jobs";
 pub const LOGS: &str = "/v1/logs";
@@ -45,6 +46,11 @@ pub struct EventQuery {
     pub after: Option<u64>,
     /// Only the latest so many.
     pub limit: Option<usize>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct MachineQuery {
+    pub reservation: Option<ReservationKey>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -8,12 +8,12 @@ mod control;
 pub mod guard;
 mod message;
 mod node;
-pub mod offline;
+pub mod placement;
 pub mod record;
 mod time;
 
 pub use agent::Memory;
-pub use control::Inspector;
+pub use control::{Inspector, Outlook};
 pub use message::*;
 pub use node::*;
 pub use record::{Key, Record, Revision, Transaction};

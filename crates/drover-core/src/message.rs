@@ -2,9 +2,10 @@
 //! heartbeats carry enough for the other side to notice and mend that.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use drover_model::{
-    Amounts, Boot, Cluster, Epoch, Fault, HostName, InstanceId, Peer, Resource, Secrets,
+    Amounts, Boot, Cluster, Epoch, Fault, HostName, InstanceId, Peer, Program, Resource, Secrets,
     ServiceName, Span, Watchdog,
 };
 use serde::{Deserialize, Serialize};
@@ -64,6 +65,16 @@ pub struct Report {
     /// Present in a whole report. Any other lists what changed since the one before it.
     pub facts: Option<Amounts>,
     pub instances: Vec<(Epoch, Option<Observation>)>,
+    #[serde(default, skip_serializing_if = "drover_model::is_default")]
+    pub vitals: Vitals,
+}
+
+/// What makes a host a poor place for new work.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Vitals {
+    /// `memory` or `swap`.
+    pub short_of: BTreeSet<String>,
+    pub lacks: BTreeSet<Program>,
 }
 
 /// What an agent sees of one order.
@@ -147,6 +158,9 @@ pub struct Orders {
 pub struct Roster {
     pub controls: Vec<Peer>,
     pub settings: Cluster,
+    /// What the services need installed, for each host to look for.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub programs: Arc<BTreeSet<Program>>,
 }
 
 impl Roster {

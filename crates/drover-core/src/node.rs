@@ -1,16 +1,17 @@
 //! One daemon's whole mind: always an agent, and on a control host a controller too.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use drover_model::{
     Action, Amounts, Boot, Epoch, Error, ErrorKind, Failure, HostName, Outcome, Peer, PowerTask,
-    Receipt, Role, ServiceName, Status, Submission, Task,
+    Program, Receipt, Role, ServiceName, Status, Submission, Task,
 };
-use drover_place::{Answer, Limit, Problem};
 
 use crate::agent::Agent;
 use crate::control::Control;
 use crate::guard::{Cover, ToGuard};
+use crate::placement::{Found, Search};
 use crate::{
     Down, Inspector, Key, Memory, Moment, Record, Revision, Roster, Transaction, Turn, Up,
 };
@@ -25,6 +26,15 @@ pub struct Identity {
     pub founder: bool,
     /// Whether the store can be shared by several control hosts.
     pub shared_store: bool,
+}
+
+/// What a host measures of itself, from time to time.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Readings {
+    /// How much of its `memory`, and of its `swap` if it has any, is free, in percent.
+    pub free: BTreeMap<String, f64>,
+    /// Those of the roster's programs that it lacks.
+    pub lacks: BTreeSet<Program>,
 }
 
 /// Matches a reply to the request that it answers.
@@ -66,9 +76,10 @@ pub enum Input {
     },
     Placed {
         ticket: Ticket,
-        answer: Result<Answer, String>,
+        answer: Result<Found, Error>,
     },
     Remembered(Result<Ticket, String>),
+    Examined(Readings),
     GuardConnected,
     Guard(Cover),
     Submit {
@@ -101,9 +112,10 @@ pub enum Effect {
         launch_by: Moment,
         task: PowerTask,
     },
+    /// Run it on another thread.
     Place {
         ticket: Ticket,
-        problem: Problem,
+        search: Box<Search>,
     },
     /// Keep this for a daemon that restarts within this boot.
     Remember {
@@ -114,12 +126,6 @@ pub enum Effect {
         ticket: Ticket,
         result: Result<Receipt, Error>,
     },
-}
-
-/// Answers `Effect::Place`: with a whole placement if one is found soon, or else with what fits.
-pub fn place(problem: &Problem) -> Result<Answer, String> {
-    drover_place::solve(problem, Limit { work: 5_000_000, stop: None })
-        .map(|solution| solution.hosts)
 }
 
 pub struct Node {

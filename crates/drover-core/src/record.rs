@@ -12,7 +12,7 @@ use drover_model::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::Lease;
+use crate::{Lease, Vitals};
 
 pub type Revision = u64;
 
@@ -63,12 +63,18 @@ pub struct Head {
     pub chunks: Range<u64>,
     /// Grants carry no lease, so they outlast the control hosts and no lease proves anything.
     pub leases_suspended: bool,
+    /// The chunks whose bookings are yet to be stored.
+    #[serde(default, skip_serializing_if = "Range::is_empty")]
+    pub promised: Range<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Chunk {
     pub put: Vec<Spec>,
     pub remove: Vec<SpecId>,
+    /// The room that was found for these specs. It lands with them, so a new leader keeps the promise.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub book: Vec<(InstanceId, Option<HostName>)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -83,6 +89,8 @@ pub struct Member {
     pub revocation: Option<Revocation>,
     /// A boot that was said to be off, and was then heard again.
     pub undead: Option<Boot>,
+    #[serde(default, skip_serializing_if = "drover_model::is_default")]
+    pub vitals: Vitals,
 }
 
 impl Member {
@@ -95,6 +103,7 @@ impl Member {
             facts: Amounts::new(),
             revocation: None,
             undead: None,
+            vitals: Vitals::default(),
         }
     }
 }
@@ -175,11 +184,14 @@ pub struct Mark {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Instance {
-    /// The host where it has room and should run. A move changes only this.
+    /// The host where it has room and should run. A move or an eviction changes only this.
     pub booking: Option<HostName>,
     pub grant: Option<Grant>,
     /// The hold-up that its latest event told of, while that lasts.
     pub told: Option<String>,
+    /// Why the last search found it no host, while it still wants one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refused: Option<String>,
 }
 
 /// The right to run. It holds all that is needed to stop the instance, so it outlives the spec.

@@ -162,6 +162,11 @@ async fn serve(home: Home, work: Handle) -> Result<(), Error> {
         uplinks,
         guard,
     };
+    effects.work.spawn(effects::examine(
+        effects.roster.subscribe(),
+        roster.clone(),
+        effects.core.clone(),
+    ));
     drive(Node::new(identity, roster, memory, turn_now::<()>().now), inbox, effects).await;
     let _ = tokio::time::timeout(Duration::from_secs(1), guard_link).await;
     let _ = std::fs::remove_file(home.path(SOCKET));

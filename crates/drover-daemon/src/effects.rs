@@ -4,8 +4,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
-use drover_core::{Effect, Input, Memory, Roster, Ticket};
+use drover_core::{Effect, Input, Memory, Readings, Roster, Ticket};
 use drover_host::Drivers;
 use drover_model::{Action, Epoch, Error, HostName, Outcome, Receipt, ResourceName, Task};
 use tokio::runtime::Handle;
@@ -16,6 +17,8 @@ use crate::frame::{self, Frame};
 use crate::home::{self, Home, HostFile, ROSTER};
 use crate::links::Uplinks;
 use crate::store::Records;
+
+const EXAMINE_EVERY: Duration = Duration::from_secs(5);
 
 pub struct Effects {
     pub host: HostFile,
@@ -84,9 +87,12 @@ impl Effects {
                 };
                 core.input(Input::Switched { host: task.host, attempt, result });
             })),
-            Effect::Place { ticket, problem } => {
+            Effect::Place { ticket, search } => {
                 self.work.spawn_blocking(move || {
-                    core.input(Input::Placed { ticket, answer: drover_core::place(&problem) })
+                    // One core stays free for heartbeats.
+                    let threads =
+                        std::thread::available_parallelism().map_or(1, |all| all.get().max(2) - 1);
+                    core.input(Input::Placed { ticket, answer: search.run(threads) })
                 });
             }
             Effect::Remember { ticket, memory } => {
@@ -115,6 +121,24 @@ async fn act(drivers: Drivers, task: Task, core: Core) {
     if running {
         drivers.exited(&task).await;
         core.input(Input::Exited(epoch));
+    }
+}
+
+/// Tells the agent of the host's free memory and of the programs that it lacks: at intervals, and
+/// at once when the roster names others.
+pub async fn examine(mut roster: watch::Receiver<Option<Roster>>, first: Roster, core: Core) {
+    loop {
+        let programs = roster.borrow_and_update().as_ref().unwrap_or(&first).programs.clone();
+        let read = move || Readings {
+            free: drover_host::free_memory(),
+            lacks: programs.iter().filter(|it| !drover_host::has_program(it)).cloned().collect(),
+        };
+        if let Ok(readings) = tokio::task::spawn_blocking(read).await {
+            core.input(Input::Examined(readings));
+        }
+        if let Ok(Err(_)) = tokio::time::timeout(EXAMINE_EVERY, roster.changed()).await {
+            return;
+        }
     }
 }
 

@@ -174,7 +174,7 @@ pub fn init(home: &Home, newcomer: Newcomer, founding: Founding) -> Result<HostF
     finish(
         home,
         HostFile { peer, role, store: Some(store) },
-        &Roster { controls: Vec::new(), settings },
+        &Roster { controls: Vec::new(), settings, programs: Default::default() },
     )
 }
 

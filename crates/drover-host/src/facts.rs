@@ -1,8 +1,12 @@
 //! What a host can say about itself.
 
+use std::collections::BTreeMap;
 use std::{fs, io, thread};
 
-use drover_model::{Amount, Amounts, Boot};
+use drover_model::{Amount, Amounts, Boot, Program};
+
+use crate::driver::ocf;
+use crate::is_installed;
 
 /// The kernel's name for this boot.
 pub fn boot_id() -> io::Result<Boot> {
@@ -18,6 +22,34 @@ pub fn facts() -> Amounts {
     [("cpu".to_owned(), Amount::whole(cpu)), ("memory".to_owned(), Amount::whole(memory))].into()
 }
 
+/// How much of its `memory`, and of its `swap` if it has any, is free, in percent.
+pub fn free_memory() -> BTreeMap<String, f64> {
+    free_in(&fs::read_to_string("/proc/meminfo").unwrap_or_default())
+}
+
+fn free_in(meminfo: &str) -> BTreeMap<String, f64> {
+    let field = |name: &str| -> Option<f64> {
+        let line = meminfo.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+        line.split_whitespace().next()?.parse().ok()
+    };
+    let share = |(what, free, total): (&str, _, _)| {
+        Some((what.to_owned(), field(free)? * 100.0 / field(total).filter(|total| *total > 0.0)?))
+    };
+    [("memory", "MemAvailable", "MemTotal"), ("swap", "SwapFree", "SwapTotal")]
+        .into_iter()
+        .filter_map(share)
+        .collect()
+}
+
+pub fn has_program(program: &Program) -> bool {
+    match program {
+        Program::Command(command) => is_installed(command),
+        Program::Ocf(agent) => agent
+            .split_once(':')
+            .is_some_and(|(provider, kind)| ocf::path(provider, kind).is_file()),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -27,5 +59,14 @@ mod tests {
         assert_eq!(boot_id().unwrap(), boot_id().unwrap());
         assert!(facts()["cpu"].count() >= 1);
         assert!(facts()["memory"].count() >= 1 << 20);
+    }
+
+    #[test]
+    fn free_memory_counts_what_is_available_and_only_swap_that_exists() {
+        let memory = "MemTotal: 2000 kB\nMemFree: 10 kB\nMemAvailable: 500 kB\n";
+        let free = |swap| Vec::from_iter(free_in(&format!("{memory}{swap}")).into_values());
+        assert_eq!(free("SwapTotal: 0 kB\nSwapFree: 0 kB\n"), [25.0]);
+        assert_eq!(free("SwapTotal: 800 kB\nSwapFree: 40 kB\n"), [25.0, 5.0]);
+        assert!(free_memory().contains_key("memory"));
     }
 }

@@ -20,7 +20,7 @@ mod resource;
 mod watchdog;
 
 pub use clock::uptime;
-pub use facts::{boot_id, facts};
+pub use facts::{boot_id, facts, free_memory, has_program};
 pub use fence::switch_power;
 pub use os::kill::kill_descendants;
 pub use os::launch::{detach, is_installed};

@@ -6,6 +6,7 @@
 mod across;
 mod cycle;
 mod host;
+mod placement;
 mod resource;
 mod service;
 mod within;
@@ -51,6 +52,11 @@ const TOP: At<'static> = At(None);
 impl At<'_> {
     fn then<'a>(&'a self, step: &'a dyn Display) -> At<'a> {
         At(Some((self, step)))
+    }
+
+    /// The last step that is not an index.
+    fn key(self) -> String {
+        self.path().into_iter().rfind(|step| step.parse::<usize>().is_err()).unwrap_or_default()
     }
 
     fn path(self) -> Vec<String> {

@@ -1,11 +1,9 @@
 //! Rules about where services stand to each other.
 
-use std::collections::BTreeSet;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{GroupName, MemberName, ServiceName, SpecId, Specs};
+use crate::{GroupName, MemberName, ReservationKey, SpecId, is_default};
 
 /// A rule over the instances of its members, at any depth.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -16,7 +14,14 @@ pub struct Group {
     /// `host`, or any key of the hosts' `location`.
     pub level: String,
     /// Services by name, and groups as `group/NAME`.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub members: Vec<MemberName>,
+    /// Makes the rule soft: this is what breaking it costs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub weight: Option<u32>,
+    /// The reservation that it came with, and goes with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reservation: Option<ReservationKey>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -36,28 +41,5 @@ impl Group {
         ids.filter_map(
             |(index, id)| if let SpecId::Group(name) = id { Some((index, name)) } else { None },
         )
-    }
-}
-
-impl Specs {
-    /// The services beneath a group, at any depth.
-    pub fn beneath(&self, group: &GroupName) -> BTreeSet<ServiceName> {
-        let (mut open, mut visited, mut services) =
-            (vec![group.clone()], BTreeSet::new(), BTreeSet::new());
-        while let Some(name) = open.pop() {
-            let members = self
-                .groups
-                .get(&name)
-                .filter(|_| visited.insert(name))
-                .map_or(&[][..], |group| &group.members);
-            for member in members {
-                match member.id() {
-                    SpecId::Group(inner) => open.push(inner),
-                    SpecId::Service(service) => _ = services.insert(service),
-                    _ => {}
-                }
-            }
-        }
-        services
     }
 }

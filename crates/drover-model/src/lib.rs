@@ -3,6 +3,7 @@
 mod flaw;
 mod group;
 mod name;
+mod placement;
 mod read;
 mod resource;
 mod schema;
@@ -17,6 +18,7 @@ mod write;
 pub use flaw::Flaw;
 pub use group::*;
 pub use name::*;
+pub use placement::*;
 pub use read::{Diagnostic, Excerpt, Loaded, MAX_FILE_BYTES, Source, load};
 pub use resource::*;
 pub use spec::*;

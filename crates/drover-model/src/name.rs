@@ -24,6 +24,12 @@ macro_rules! name {
             }
         }
 
+        impl AsRef<str> for $type {
+            fn as_ref(&self) -> &str {
+                &self.0
+            }
+        }
+
         impl TryFrom<String> for $type {
             type Error = String;
 
@@ -62,6 +68,11 @@ name!(
     ServiceName, "service name", 1..=2
 );
 name!(GroupName, "group name", 1..=1);
+name!(SizeName, "size name", 1..=1);
+name!(
+    /// Chosen by the system that asks for a reservation, so that it can ask again.
+    ReservationKey, "reservation key", 1..=1
+);
 name!(
     /// A service's name, or `group/NAME`.
     MemberName, "service or group/NAME", 1..=2

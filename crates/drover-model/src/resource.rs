@@ -34,6 +34,46 @@ pub enum Driver {
     Filesystem(Filesystem),
 }
 
+/// Something that must be installed on a host for a resource to start there.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Program {
+    Ocf(String),
+    Command(String),
+}
+
+impl Program {
+    /// What these resources need. A command may lie on a file system that they mount first.
+    pub fn needed_by(resources: &[Resource]) -> impl Iterator<Item = Self> {
+        let mut mounted = false;
+        resources.iter().filter_map(move |resource| {
+            let program = match &resource.driver {
+                Driver::Ocf(ocf) => Some(Self::Ocf(ocf.agent.clone())),
+                Driver::Process(Process { command, env, .. }) => command
+                    .first()
+                    .filter(|it| {
+                        it.starts_with('/') || !(it.contains('/') || env.contains_key("PATH"))
+                    })
+                    .filter(|it| !(mounted && it.starts_with('/')))
+                    .cloned()
+                    .map(Self::Command),
+                Driver::Ip(_) | Driver::Filesystem(_) => None,
+            };
+            mounted |= matches!(resource.driver, Driver::Filesystem(_) | Driver::Ocf(_));
+            program
+        })
+    }
+}
+
+impl fmt::Display for Program {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ocf(agent) => write!(out, "the agent {agent}"),
+            Self::Command(program) => write!(out, "the program {program}"),
+        }
+    }
+}
+
 /// A program that stays in the foreground.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

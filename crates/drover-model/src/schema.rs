@@ -8,8 +8,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use crate::wording::quoted;
 use crate::{
-    Amount, GroupName, HostName, MemberName, Namespace, ResourceName, SecretName, SecretRef,
-    ServiceName, Span,
+    Amount, GroupName, HostName, MemberName, Namespace, ReservationKey, ResourceName, SecretName,
+    SecretRef, ServiceName, SizeName, Span,
 };
 
 /// A syntax that a schema names in its `format`.
@@ -52,6 +52,8 @@ formats! {
     MemberName: "member-name", "a service or group/NAME", "my-service", "string";
     HostName: "host-name", "a host name", "my-host", "string";
     Namespace: "namespace", "a namespace", "my-team", "string";
+    ReservationKey: "reservation-key", "a reservation key", "my-stack", "string";
+    SizeName: "size-name", "a size name", "m1.small", "string";
     ResourceName: "resource-name", "a resource name", "my-resource", "string";
     SecretName: "secret-name", "a secret name", "my-secret", "string";
     SecretRef: "secret-reference", "a secret reference", "my-secret/password", "string";

@@ -9,8 +9,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Amount, Group, GroupName, HostName, Resource, SecretName, SecretRef, SecretText, Secrets,
-    ServiceName, Span, Value, is_default,
+    Amount, Group, GroupName, HostName, Machine, Placement, PlacementSettings, Resource,
+    SecretName, SecretRef, SecretText, Secrets, ServiceName, Size, SizeName, Span, Value,
+    is_default,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -21,6 +22,7 @@ pub enum Spec {
     Service(Service),
     Secret(Secret),
     Group(Group),
+    Size(Size),
 }
 
 /// Which spec is meant, written as `service/db`.
@@ -32,6 +34,7 @@ pub enum SpecId {
     Service(ServiceName),
     Secret(SecretName),
     Group(GroupName),
+    Size(SizeName),
 }
 
 pub type Labels = BTreeMap<String, String>;
@@ -61,6 +64,8 @@ pub struct Cluster {
     pub retry_after: Option<Span>,
     #[serde(skip_serializing_if = "is_default")]
     pub after_fence: AfterFence,
+    #[serde(skip_serializing_if = "is_default")]
+    pub placement: PlacementSettings,
 }
 
 /// What becomes of a host that a fence agent switched off.
@@ -107,6 +112,18 @@ pub struct Host {
     /// Any names. `cpu` and `memory` default to what the host has.
     #[serde(default, skip_serializing_if = "is_default")]
     pub capacity: Amounts,
+    /// What is kept back from services.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reserved: Amounts,
+    /// How many times over the rest of each capacity may be given out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub overcommit: Amounts,
+    /// It runs no agent. Drover only plans the machines that another system runs on it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub agentless: bool,
+    /// For an agentless host: it takes nothing new.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub down: bool,
     /// Ways to prove that the host is off, tried in order.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fence: Vec<FenceMethod>,
@@ -184,6 +201,10 @@ impl Host {
             labels: Labels::new(),
             location: Labels::new(),
             capacity: Amounts::new(),
+            reserved: Amounts::new(),
+            overcommit: Amounts::new(),
+            agentless: false,
+            down: false,
             fence: Vec::new(),
         }
     }
@@ -206,11 +227,23 @@ pub struct Service {
     /// For `flex` alone. The default is 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replicas: Option<Replicas>,
+    /// A Size spec, which gives the needs that `needs` does not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<SizeName>,
     /// The room that each instance takes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub needs: Amounts,
     #[serde(default, skip_serializing_if = "is_default")]
     pub placement: Placement,
+    /// The groups that it joins, as if they listed it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub groups: Vec<GroupName>,
+    /// When room runs out, the higher wins. The default is 0.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub priority: u32,
+    /// It may be stopped to make room for a service of a higher priority.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub evictable: bool,
     /// It starts after these services and stops before them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub after: Vec<ServiceName>,
@@ -221,6 +254,9 @@ pub struct Service {
     /// They start in order and stop in reverse. With none, the service only holds room.
     #[serde(default, skip_serializing_if = "is_default")]
     pub resources: Vec<Resource>,
+    /// Another system runs it. The `reservation` and `observe` commands write this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<Machine>,
     /// Where it runs now. `export` writes it and `apply` ignores it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<Whereabouts>,
@@ -243,20 +279,6 @@ pub enum Topology {
 pub enum Replicas {
     Exactly(u32),
     Range { min: u32, target: u32, max: u32 },
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Placement {
-    /// The allowed hosts, best first. The default is every host.
-    #[serde(skip_serializing_if = "is_default")]
-    pub hosts: Vec<HostName>,
-    /// Labels that a host must have.
-    #[serde(skip_serializing_if = "is_default")]
-    pub labels: Labels,
-    /// The most instances on one host. The default is 1.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub per_host: Option<u32>,
 }
 
 /// What is enough to start a failover service elsewhere when its host is lost.
@@ -288,6 +310,36 @@ pub struct Whereabouts {
 }
 
 impl Service {
+    /// A spec that needs nothing and runs nothing.
+    pub fn named(name: ServiceName) -> Self {
+        Self {
+            name,
+            topology: Topology::Failover,
+            replicas: None,
+            size: None,
+            needs: Amounts::new(),
+            placement: Placement::default(),
+            groups: Vec::new(),
+            priority: 0,
+            evictable: false,
+            after: Vec::new(),
+            takeover: Takeover::default(),
+            stop_failure: StopFailure::default(),
+            resources: Vec::new(),
+            machine: None,
+            status: None,
+        }
+    }
+
+    /// Whether the instance of this number is one too many. For a span service its host decides.
+    pub fn is_surplus(&self, number: u32) -> bool {
+        self.topology != Topology::Span && number >= self.target()
+    }
+
+    pub fn per_host(&self) -> usize {
+        self.placement.per_host.unwrap_or(1) as usize
+    }
+
     /// How many instances it aims at. A span service has as many as it has hosts.
     pub fn target(&self) -> u32 {
         match self.replicas {
@@ -325,6 +377,7 @@ impl Spec {
             Self::Host(host) => SpecId::Host(host.name.clone()),
             Self::Service(service) => SpecId::Service(service.name.clone()),
             Self::Group(group) => SpecId::Group(group.name.clone()),
+            Self::Size(size) => SpecId::Size(size.name.clone()),
             Self::Secret(secret) => SpecId::Secret(secret.name.clone()),
         }
     }
@@ -337,6 +390,7 @@ impl fmt::Display for SpecId {
             Self::Host(name) => write!(out, "host/{name}"),
             Self::Service(name) => write!(out, "service/{name}"),
             Self::Group(name) => write!(out, "group/{name}"),
+            Self::Size(name) => write!(out, "size/{name}"),
             Self::Secret(name) => write!(out, "secret/{name}"),
         }
     }
@@ -350,6 +404,15 @@ pub struct Specs {
     pub services: BTreeMap<ServiceName, Service>,
     pub secrets: BTreeMap<SecretName, Secret>,
     pub groups: BTreeMap<GroupName, Group>,
+    pub sizes: BTreeMap<SizeName, Size>,
+}
+
+impl FromIterator<Spec> for Specs {
+    fn from_iter<I: IntoIterator<Item = Spec>>(specs: I) -> Self {
+        let mut all = Self::default();
+        specs.into_iter().for_each(|spec| all.insert(spec));
+        all
+    }
 }
 
 impl Specs {
@@ -359,6 +422,7 @@ impl Specs {
             SpecId::Host(name) => self.hosts.get(name).cloned().map(Spec::Host),
             SpecId::Service(name) => self.services.get(name).cloned().map(Spec::Service),
             SpecId::Group(name) => self.groups.get(name).cloned().map(Spec::Group),
+            SpecId::Size(name) => self.sizes.get(name).cloned().map(Spec::Size),
             SpecId::Secret(name) => self.secrets.get(name).cloned().map(Spec::Secret),
         }
     }
@@ -369,6 +433,7 @@ impl Specs {
             Spec::Host(host) => drop(self.hosts.insert(host.name.clone(), host)),
             Spec::Service(service) => drop(self.services.insert(service.name.clone(), service)),
             Spec::Group(group) => drop(self.groups.insert(group.name.clone(), group)),
+            Spec::Size(size) => drop(self.sizes.insert(size.name.clone(), size)),
             Spec::Secret(secret) => drop(self.secrets.insert(secret.name.clone(), secret)),
         }
     }
@@ -379,6 +444,7 @@ impl Specs {
             SpecId::Host(name) => drop(self.hosts.remove(name)),
             SpecId::Service(name) => drop(self.services.remove(name)),
             SpecId::Group(name) => drop(self.groups.remove(name)),
+            SpecId::Size(name) => drop(self.sizes.remove(name)),
             SpecId::Secret(name) => drop(self.secrets.remove(name)),
         }
     }
@@ -389,6 +455,24 @@ impl Specs {
             .chain(self.services.values().cloned().map(Spec::Service))
             .chain(self.secrets.values().cloned().map(Spec::Secret))
             .chain(self.groups.values().cloned().map(Spec::Group))
+            .chain(self.sizes.values().cloned().map(Spec::Size))
+    }
+
+    pub fn count(&self) -> usize {
+        self.hosts.len()
+            + self.services.len()
+            + self.secrets.len()
+            + self.groups.len()
+            + self.sizes.len()
+    }
+
+    /// The services that Drover runs itself.
+    pub fn own_services(&self) -> impl Iterator<Item = &Service> {
+        self.services.values().filter(|service| service.machine.is_none())
+    }
+
+    pub fn own_service(&self, name: &ServiceName) -> Option<&Service> {
+        self.services.get(name).filter(|service| service.machine.is_none())
     }
 
     /// The values behind those references that exist.

@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Action, Epoch, Failure, HostId, HostName, InstanceId, ResourceName, ServiceName, Spec, SpecId,
+    Action, Amounts, Epoch, Failure, HostId, HostName, InstanceId, MachineStatus, ReservationKey,
+    ResourceName, ServiceName, SizeName, Spec, SpecId,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,6 +102,12 @@ pub enum Operation {
         from: Option<HostName>,
         to: Option<HostName>,
     },
+    /// Makes these moves, one step after another. The moves of a step go together.
+    Rebalance {
+        steps: Vec<Vec<Relocation>>,
+    },
+    /// Plans for another system, or takes its word on what it runs.
+    Planner(Bookkeeping),
     Fence {
         host: HostName,
         confirm: bool,
@@ -120,6 +127,57 @@ pub enum Operation {
     Join {
         digest: String,
         peer: Peer,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Relocation {
+    #[serde(flatten)]
+    pub instance: InstanceId,
+    pub from: HostName,
+    pub to: HostName,
+}
+
+/// A change to the books that Drover keeps for another system. Each is safe to repeat.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Bookkeeping {
+    /// Holds room for these services, under these groups, on agentless hosts.
+    Reserve {
+        key: ReservationKey,
+        specs: Vec<Spec>,
+    },
+    /// Finds a member a host that is none of these.
+    Replan {
+        key: ReservationKey,
+        member: ServiceName,
+        exclude: Vec<HostName>,
+    },
+    /// With no members named, all of them.
+    Confirm {
+        key: ReservationKey,
+        #[serde(default)]
+        members: Vec<ServiceName>,
+    },
+    Release {
+        key: ReservationKey,
+    },
+    Host {
+        name: HostName,
+        #[serde(default)]
+        capacity: Amounts,
+        down: Option<bool>,
+    },
+    /// A machine runs on this host, whatever was planned.
+    Machine {
+        name: ServiceName,
+        host: HostName,
+        size: Option<SizeName>,
+        #[serde(default)]
+        needs: Amounts,
+    },
+    Deleted {
+        name: ServiceName,
     },
 }
 
@@ -176,6 +234,9 @@ pub enum Step {
     Book {
         instance: InstanceId,
         host: HostName,
+        /// The instances that a rule takes along.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        with: Vec<(InstanceId, HostName)>,
     },
     AwaitArrival {
         instance: InstanceId,
@@ -213,6 +274,9 @@ pub struct Receipt {
     pub job: Option<JobId>,
     pub changes: Vec<Change>,
     pub steps: Vec<Step>,
+    /// For a change to a reservation, its members as they then stand.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub machines: Vec<MachineStatus>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -273,7 +337,15 @@ impl fmt::Display for Step {
             Self::Restart { service, .. } => {
                 write!(out, "restart {service}, one instance at a time")
             }
-            Self::Book { instance, host } => write!(out, "assign {} to {host}", instance.service),
+            Self::Book { instance, host, with } => {
+                let all =
+                    [(instance, host)].into_iter().chain(with.iter().map(|(id, host)| (id, host)));
+                write!(
+                    out,
+                    "assign {}",
+                    listed(all.map(|(id, host)| format!("{} to {host}", id.service)))
+                )
+            }
             Self::AwaitArrival { instance, host } => {
                 write!(out, "stop {} and start it on {host}", instance.service)
             }

@@ -4,7 +4,9 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Epoch, Event, Fault, Flaw, HostName, Role, ServiceName, Topology};
+use crate::{
+    Epoch, Event, Fault, Flaw, HostName, ReservationKey, Role, ServiceName, Specs, Topology,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Status {
@@ -55,6 +57,55 @@ pub struct ServiceStatus {
     pub topology: Option<Topology>,
     pub frozen: bool,
     pub instances: Vec<InstanceStatus>,
+    /// Given by `status`, for a service that runs and could have to fail over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failover: Option<Readiness>,
+}
+
+/// Whether a failover would work now.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Readiness {
+    pub ready: bool,
+    pub obstacles: Vec<String>,
+    /// False while the room is still being checked against the latest changes.
+    pub current: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MachineStatus {
+    pub name: ServiceName,
+    pub reservation: Option<ReservationKey>,
+    pub host: Option<HostName>,
+    pub confirmed: bool,
+    pub excluded: Vec<HostName>,
+}
+
+impl Specs {
+    pub fn machines(&self) -> impl Iterator<Item = MachineStatus> {
+        self.services.values().filter_map(|service| {
+            let crate::Machine { reservation, host, confirmed, excluded, .. } =
+                service.machine.clone()?;
+            Some(MachineStatus {
+                name: service.name.clone(),
+                reservation,
+                host,
+                confirmed,
+                excluded,
+            })
+        })
+    }
+}
+
+/// Why a request was not placed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Impasse {
+    /// False when the limit ended the search instead.
+    pub proved: bool,
+    /// The specs that cannot all hold.
+    pub conflict: Vec<String>,
+    pub reason: String,
+    /// What would lift it.
+    pub remedies: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -100,6 +151,9 @@ pub struct HostFit {
     pub host: HostName,
     /// Every rule that keeps the service off this host.
     pub refusals: Vec<String>,
+    /// The soft rules that it would break here.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub costs: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -118,6 +172,8 @@ pub struct Error {
     pub help: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub flaws: Vec<Flaw>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Box<Impasse>>,
 }
 
 /// The values are the command line's exit codes.
@@ -132,7 +188,13 @@ pub enum ErrorKind {
 
 impl ErrorKind {
     pub fn because(self, message: impl ToString) -> Error {
-        Error { kind: self, message: message.to_string(), help: String::new(), flaws: Vec::new() }
+        Error {
+            kind: self,
+            message: message.to_string(),
+            help: String::new(),
+            flaws: Vec::new(),
+            placement: None,
+        }
     }
 }
 
@@ -141,6 +203,18 @@ impl Error {
         let near = crate::suggest(name, known).map(|near| format!("did you mean `{near}`?"));
         let help = near.unwrap_or("`drover status` lists what there is".into());
         ErrorKind::BadInput.because(format!("there is no {what} `{name}`")).help(help)
+    }
+
+    /// Names the command that lists what there is, unless a suggestion was found.
+    pub fn or_see(self, command: &str) -> Self {
+        match self.help.starts_with("did you mean") {
+            true => self,
+            false => self.help(format!("`{command}` lists what there is")),
+        }
+    }
+
+    pub fn flawed(flaws: Vec<Flaw>) -> Self {
+        Self { flaws, ..ErrorKind::BadInput.because("the specs have errors") }
     }
 
     pub fn help(self, help: impl Into<String>) -> Self {

@@ -125,6 +125,8 @@ impl Simulation<'_> {
         self.note("fault", self.describe(step, hosts.as_deref(), peers.as_deref()));
         if let Fault::Command(operation) = &step.fault {
             return self.command(operation.clone());
+        } else if step.fault == Fault::Rebalance {
+            return self.rebalance();
         }
         let serial = self.next_serial();
         for host in hosts.unwrap_or_else(|| self.hosts().collect()) {
@@ -181,9 +183,15 @@ impl Simulation<'_> {
                 );
             }
             (Fault::StartByHand | Fault::StopLocal, _) => {}
+            (Fault::MemoryShort, _) => {
+                self.after(std::time::Duration::ZERO, move |world| world.examine(host))
+            }
             _ => return true,
         }
-        matches!(step.fault, Fault::PowerOff | Fault::Destroy | Fault::StopDaemon)
+        matches!(
+            step.fault,
+            Fault::PowerOff | Fault::Destroy | Fault::StopDaemon | Fault::MemoryShort
+        )
     }
 
     pub fn lift(&mut self, which: impl Fn(&Active) -> bool) {
@@ -201,6 +209,7 @@ impl Simulation<'_> {
                 Fault::StopDaemon => self.on_host(host, std::time::Duration::ZERO, move |world| {
                     world.start_daemon(host)
                 }),
+                Fault::MemoryShort => self.examine(host),
                 fault if fault.is_pause() => {
                     // What waited runs first, and in its old order.
                     std::mem::take(&mut self.machines[host].backlog)

@@ -8,18 +8,25 @@ use serde_json::json;
 use crate::{Conduct, Cue, Fault, Scenario, Step, Target};
 
 const FAULTS_END: u64 = 40_000;
-const FAULT_KINDS: u32 = 34;
-const COMMAND_KINDS: u32 = 14;
+const FAULT_KINDS: u32 = 36;
+const COMMAND_KINDS: u32 = 17;
 
 struct Dice {
     random: Rand32,
     hosts: Vec<HostName>,
     services: Vec<Service>,
+    /// This run has groups, one-way rules and priorities, and little room.
+    has_rules: bool,
 }
 
 pub fn generate(seed: u64) -> Scenario {
-    let mut dice =
-        Dice { random: Rand32::new_inc(seed, 7), hosts: Vec::new(), services: Vec::new() };
+    let mut dice = Dice {
+        random: Rand32::new_inc(seed, 7),
+        hosts: Vec::new(),
+        services: Vec::new(),
+        has_rules: false,
+    };
+    dice.has_rules = dice.chance(35);
     let (controls, count) =
         dice.pick(&[(3, 3), (3, 3), (3, 4), (3, 5), (3, 5), (1, 3), (1, 5), (5, 5)]);
     dice.hosts = (1..=count).map(|number| parse(json!(format!("h{number}")))).collect();
@@ -33,18 +40,32 @@ pub fn generate(seed: u64) -> Scenario {
         dice.hosts.iter().enumerate().map(|(index, name)| (name.clone(), role(index))).collect();
 
     let cluster = json!({"kind": "Cluster", "retry_after": "20s", "hold_for": "15s", "restart_grace": "12s",
-        "lease": dice.pick(&["3s", "6s", "9s"]), "after_fence": dice.pick(&["power_on", "power_on", "stay_off"])});
+        "lease": dice.pick(&["3s", "6s", "9s"]), "after_fence": dice.pick(&["power_on", "power_on", "stay_off"]),
+        "placement": {"policy": dice.pick(&["pack", "pack", "spread", "least_loaded"]), "survive": dice.chance(10).then_some("host")}});
     let mut specs: Vec<Spec> = vec![parse(cluster)];
     let fencing = dice.below(6);
     specs.extend((0..count).map(|index| dice.host_spec(index, fencing)));
-    for number in 0..1 + dice.below(3) {
+    for number in 0..1 + dice.below(3) + u32::from(dice.has_rules) {
         let service = dice.service(number);
         dice.services.push(service);
     }
     specs.extend(dice.services.iter().cloned().map(Spec::Service));
 
+    if dice.has_rules {
+        (0..dice.below(3)).for_each(|number| specs.push(dice.group(number)));
+    }
+    let agentless = |name| {
+        parse(json!({"kind": "Host", "name": name, "agentless": true, "capacity": {"slots": "3"}}))
+    };
+    specs.extend(["v1", "v2"].map(agentless));
+
     let mut kinds = vec![dice.pick(&[0, 1, 2, 3])];
     kinds.extend((0..2 + dice.below(6)).map(|_| dice.below(FAULT_KINDS + COMMAND_KINDS)));
+    kinds.extend(
+        dice.has_rules.then(|| {
+            dice.pick(&[FAULT_KINDS - 1, FAULT_KINDS, FAULT_KINDS + 13, FAULT_KINDS + 14])
+        }),
+    );
     let (mut script, mut at) = (Vec::new(), 0);
     // A copy that runs before Drover does, for it to adopt.
     if dice.chance(10) {
@@ -126,9 +147,37 @@ impl Dice {
             _ => self.pick(&[json!([]), json!([agent, {"all": [agent, agent]}])]),
         };
         let labels = if self.chance(80) { json!({"tier": "db"}) } else { json!({}) };
+        let slots = self.pick(if self.has_rules { &["1", "2", "3"] } else { &["2", "3", "9"] });
+        let location =
+            if self.has_rules { json!({"rack": format!("r{}", self.below(3))}) } else { json!({}) };
         parse(
-            json!({"kind": "Host", "name": self.hosts[index], "fence": fence, "labels": labels, "capacity": {"slots": self.pick(&["2", "3", "9"])}}),
+            json!({"kind": "Host", "name": self.hosts[index], "fence": fence, "labels": labels, "location": location, "capacity": {"slots": slots}}),
         )
+    }
+
+    /// A later group may hold an earlier one.
+    fn group(&mut self, number: u32) -> Spec {
+        let services = self.services.iter().map(|service| service.name.to_string());
+        let all: Vec<_> =
+            services.chain((0..number).map(|inner| format!("group/g{inner}"))).collect();
+        let members: std::collections::BTreeSet<_> = (0..2).map(|_| self.pick(&all)).collect();
+        parse(json!({"kind": "Group", "name": format!("g{number}"), "members": members,
+            "rule": self.pick(&["together", "together", "apart", "apart", "exclusive"]),
+            "level": self.pick(&["host", "host", if self.has_rules { "rack" } else { "host" }]),
+            "weight": self.chance(15).then_some(1)}))
+    }
+
+    fn bookkeeping(&mut self) -> Bookkeeping {
+        let key = format!("k{}", self.below(3));
+        let machine = |slots: &str| json!({"kind": "Service", "name": format!("{key}-{slots}"), "needs": {"slots": slots}});
+        parse(match self.below(6) {
+            0 => json!({"release": {"key": key}}),
+            1 => json!({"confirm": {"key": key}}),
+            2 => {
+                json!({"replan": {"key": key, "member": format!("{key}-1"), "exclude": [self.pick(&["v1", "v2"])]}})
+            }
+            _ => json!({"reserve": {"key": key, "specs": [machine("1"), machine("2")]}}),
+        })
     }
 
     fn service(&mut self, number: u32) -> Service {
@@ -163,6 +212,15 @@ impl Dice {
                 spec["needs"] = json!({"slots": self.pick(&["1", "2"])})
             }
             _ => {}
+        }
+        if self.has_rules && topology != Topology::Span {
+            spec["needs"] = json!({"slots": self.pick(&["1", "1", "2"])});
+            (spec["priority"], spec["evictable"]) = (json!(self.below(3)), json!(self.chance(40)));
+            if number > 0 && self.chance(30) {
+                let key =
+                    self.pick(&["requires", "requires", "avoids", "avoids", "prefers", "dislikes"]);
+                spec["placement"][key] = json!([format!("s{}", self.below(number))]);
+            }
         }
         if number > 0 && self.chance(30) {
             spec["after"] = json!([format!("s{}", self.below(number))]);
@@ -281,6 +339,8 @@ impl Dice {
                 Fault::Driver { action: Action::Stop, conduct: Conduct::Lie },
             ]),
             33 => Fault::PowerOn,
+            34 => Fault::MemoryShort,
+            35 => Fault::Rebalance,
             _ => return None,
         })
     }
@@ -304,6 +364,14 @@ impl Dice {
                 let (index, fencing) = (self.below(self.hosts.len() as u32), self.below(5));
                 Operation::Apply { specs: vec![self.host_spec(index as usize, fencing)] }
             }
+            14 => {
+                let number = self.below(2);
+                Operation::Apply { specs: vec![self.group(number)] }
+            }
+            15 if either => {
+                Operation::Delete { specs: vec![parse(json!({"kind": "group", "name": "g0"}))] }
+            }
+            15 | 16 => Operation::Planner(self.bookkeeping()),
             12 if either => Operation::Delete { specs: vec![SpecId::Service(service)] },
             _ => {
                 let number = self.below(self.services.len() as u32);

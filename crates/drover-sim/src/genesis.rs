@@ -44,7 +44,7 @@ pub fn records(scenario: &Scenario) -> Records {
             ));
         }
     }
-    records.push((Key::Chunk(0), Record::Chunk(Chunk { put: specs, remove: Vec::new() })));
+    records.push((Key::Chunk(0), Record::Chunk(Chunk { put: specs, ..Chunk::default() })));
     records.push((Key::Head, Record::Head(Head { chunks: 0..1, ..Head::default() })));
     records
 }

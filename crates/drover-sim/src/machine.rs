@@ -166,10 +166,28 @@ impl Simulation<'_> {
         let mind =
             Node::new(me, machine.roster.clone(), machine.memory.clone(), machine.clock(self.now));
         self.machines[host].daemon = Some(Process { mind, life, wake: Duration::MAX });
+        if self.is_strained(host) {
+            self.examine(host);
+        }
         self.store.forget(host);
         self.schedule(Duration::ZERO, Happening::WakeDaemon(host, life));
         self.connect_guard(host);
         self.surroundings_changed();
+    }
+
+    /// A host that is short in the records from which the run began stays so.
+    fn is_strained(&self, host: Id) -> bool {
+        self.has(host, &Fault::MemoryShort)
+            || !self.machines[host].member.vitals.short_of.is_empty()
+    }
+
+    pub fn examine(&mut self, host: Id) {
+        let free = [("memory".to_owned(), if self.is_strained(host) { 0.0 } else { 50.0 })].into();
+        self.tell_daemon(
+            host,
+            Duration::ZERO,
+            Input::Examined(drover_core::Readings { free, ..Default::default() }),
+        );
     }
 
     pub fn end_daemon(&mut self, host: Id, on_purpose: bool) {
@@ -331,13 +349,9 @@ impl Simulation<'_> {
             Effect::Switch { attempt, launch_by, task } => {
                 self.switch(host, attempt, launch_by, task)
             }
-            Effect::Place { ticket, problem } => {
+            Effect::Place { ticket, search } => {
                 let delay = self.millis(3);
-                self.tell_daemon(
-                    host,
-                    delay,
-                    Input::Placed { ticket, answer: drover_core::place(&problem) },
-                );
+                self.tell_daemon(host, delay, Input::Placed { ticket, answer: search.run(1) });
             }
             Effect::Remember { ticket, memory } => {
                 let slow = self.find(host, |fault| {

@@ -30,6 +30,21 @@ impl Simulation<'_> {
         self.submit(key, TRIES);
     }
 
+    pub fn rebalance(&mut self) {
+        let limit = drover_place::Limit { work: 1_000_000, stop: None, threads: 1 };
+        match self.inspect().map(|cluster| cluster.books().rebalance(10, limit)) {
+            Some(Ok(plan)) if plan.moves.is_empty() => {
+                self.note("drover", "there is nothing to move".into())
+            }
+            Some(Ok(plan)) => {
+                self.reach("a rebalance moves something");
+                self.command(Operation::Rebalance { steps: plan.steps() });
+            }
+            Some(Err(error)) => self.violate("hard placement rules hold", error.message),
+            None => {}
+        }
+    }
+
     fn submit(&mut self, key: String, tries: u32) {
         let Some(leader) =
             self.stored_leader().filter(|&leader| self.machines[leader].daemon.is_some())
@@ -59,11 +74,14 @@ impl Simulation<'_> {
             Ok(Receipt { job: Some(job), .. }) => self.audit_acknowledgement(job, &key),
             Ok(_) => {}
             Err(error) if error.kind == ErrorKind::Unavailable => self.retry(key, tries),
+            Err(error) if error.kind == ErrorKind::Failed => {
+                self.violate("hard placement rules hold", error.message)
+            }
             Err(error) => self.note(
                 "drover",
                 format!(
                     "refused: {}",
-                    [error.message]
+                    [error.message.replace('\n', "; ")]
                         .into_iter()
                         .chain(error.flaws.iter().map(|flaw| flaw.message.clone()))
                         .collect::<Vec<_>>()

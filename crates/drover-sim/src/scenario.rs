@@ -148,6 +148,7 @@ pub enum Fault {
     /// The folder in which the agent keeps its orders is full, or slow.
     DiskFull,
     DiskSlow(Span),
+    MemoryShort,
 
     Cut,
     /// Only what the host sends is lost.
@@ -185,6 +186,8 @@ pub enum Fault {
     StopByHand,
 
     Command(Operation),
+    /// `drover rebalance`, from the books as they then are.
+    Rebalance,
     StopLocal,
 }
 

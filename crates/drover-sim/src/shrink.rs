@@ -53,11 +53,13 @@ fn smaller(scenario: &Scenario) -> Vec<Scenario> {
 }
 
 fn is_sound(scenario: &Scenario) -> bool {
-    let mut specs = drover_model::Specs::default();
-    scenario.specs.iter().cloned().for_each(|spec| specs.insert(spec));
+    let specs: drover_model::Specs = scenario.specs.iter().cloned().collect();
     let votes =
         scenario.hosts.iter().any(|(name, role)| role.votes() && !scenario.joining.contains(name));
     votes
         && specs.flaws().is_empty()
-        && specs.hosts.keys().all(|host| scenario.hosts.contains_key(host))
+        && specs
+            .hosts
+            .values()
+            .all(|host| host.agentless || scenario.hosts.contains_key(&host.name))
 }

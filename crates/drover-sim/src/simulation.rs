@@ -69,8 +69,11 @@ impl<'a> Simulation<'a> {
         let controls = members()
             .filter(|member| member.present && member.role.votes())
             .map(|member| member.peer.clone());
-        let roster =
-            Roster { controls: controls.collect(), settings: oracle.specs.cluster.clone() };
+        let roster = Roster {
+            controls: controls.collect(),
+            settings: oracle.specs.cluster.clone(),
+            programs: Default::default(),
+        };
         let machines: Vec<_> =
             members().map(|member| Machine::new(member, roster.clone(), &mut random)).collect();
         let fenced = |name: &HostName| {

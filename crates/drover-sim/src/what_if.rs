@@ -162,7 +162,7 @@ pub fn what_if(subject: Subject, suppositions: Vec<Supposition>) -> Result<Forec
         }
     };
     let names: std::collections::BTreeSet<_> =
-        specs.services.keys().chain(shown.keys().copied()).collect();
+        specs.own_services().map(|it| &it.name).chain(shown.keys().copied()).collect();
     let since = |entry: &Entry| Entry {
         seconds: ((entry.seconds - began.0.as_secs_f64()) * 1000.0).round() / 1000.0,
         ..entry.clone()
@@ -172,17 +172,21 @@ pub fn what_if(subject: Subject, suppositions: Vec<Supposition>) -> Result<Forec
 }
 
 fn from_files(scenario: &mut Scenario, specs: Vec<Spec>) -> Result<Records, Error> {
-    let mut all = Specs::default();
-    specs.iter().cloned().for_each(|spec| all.insert(spec));
+    let all: Specs = specs.iter().cloned().collect();
     let flaws = all.flaws();
     if !flaws.is_empty() {
-        return Err(Error { flaws, ..ErrorKind::BadInput.because("the specs have errors") });
+        return Err(Error::flawed(flaws));
     }
     let mentioned = all.services.values().flat_map(|it| {
         it.placement.hosts.iter().chain(it.status.iter().flat_map(|status| &status.hosts))
     });
-    scenario.hosts =
-        all.hosts.keys().chain(mentioned).map(|host| (host.clone(), Role::Agent)).collect();
+    scenario.hosts = all
+        .hosts
+        .keys()
+        .chain(mentioned)
+        .filter(|host| all.hosts.get(*host).is_none_or(|it| !it.agentless))
+        .map(|host| (host.clone(), Role::Agent))
+        .collect();
     scenario
         .hosts
         .insert(CONTROLLER.parse().map_err(|why| ErrorKind::Failed.because(why))?, Role::Witness);
@@ -221,13 +225,11 @@ fn steps(
                 peer.map(|peer| on(&peer, Fault::Cut)).transpose()?.and_then(|step| step.host);
             Ok(vec![Step { peer, ..on(&host, Fault::Cut)? }])
         }
-        Supposition::Fail(service) if !specs.services.contains_key(&service) => {
-            Err(Error::unknown(
-                "service",
-                service.as_str(),
-                specs.services.keys().map(ServiceName::as_str),
-            ))
-        }
+        Supposition::Fail(service) if specs.own_service(&service).is_none() => Err(Error::unknown(
+            "service",
+            service.as_str(),
+            specs.services.keys().map(ServiceName::as_str),
+        )),
         Supposition::Fail(service) => {
             let faults = [
                 Fault::Driver { action: Action::Start, conduct: Conduct::Fail },

@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::args::How;
 use crate::look::{POLL, within};
 use crate::out::Failure;
-use crate::{Session, files, render};
+use crate::{Session, files, planner, render};
 
 /// How long a wait for a job outlasts an election, or a restart of the daemon.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -28,6 +28,12 @@ fn question(operation: &Operation) -> Option<String> {
         Operation::Fence { host, confirm: true } => Some(format!(
             "Is {host} really off? If it is not, its services will run twice and can destroy their data."
         )),
+        Operation::Rebalance { .. } => {
+            Some("Make these moves? Each stops an instance for a moment.".to_owned())
+        }
+        Operation::Planner(Bookkeeping::Release { key }) => {
+            Some(format!("Free all the room that {key} holds?"))
+        }
         _ => None,
     }
 }
@@ -72,6 +78,16 @@ impl Session {
     }
 
     pub async fn change(&self, operation: Operation, how: How) -> Result<(), Failure> {
+        self.change_with(operation, how, json!({})).await
+    }
+
+    /// `answer` holds the JSON fields that the command has beyond those of every change.
+    pub async fn change_with(
+        &self,
+        operation: Operation,
+        how: How,
+        mut answer: serde_json::Value,
+    ) -> Result<(), Failure> {
         if let Some(question) = question(&operation).filter(|_| !how.yes && !how.dry_run) {
             // Nobody should be asked about something that would then be refused.
             self.submit(operation.clone(), true).await?;
@@ -83,21 +99,28 @@ impl Session {
                 .because("the cluster did not answer in time")
                 .help("the change may yet be stored; see `drover job ls`")
         };
-        let Receipt { job, changes, steps } =
+        let Receipt { job, changes, steps, machines } =
             within(how.timeout, self.submit(operation, how.dry_run))
                 .await
                 .ok_or_else(unanswered)??;
+        (answer["job"], answer["changes"], answer["steps"]) =
+            (json!(null), json!(changes), json!(steps));
+        let mut members = String::new();
+        if !machines.is_empty() {
+            (answer["machines"], members) = (json!(machines), planner::text(&machines));
+        }
         let Some(id) = job else {
             let planned = (0..steps.len()).map(|index| render::step(&steps, index) + "\n");
             let text = render::changes(&changes) + &planned.collect::<String>();
             let text = || {
-                if text.is_empty() {
-                    "Nothing to change.\n".to_owned()
+                let ending = if text.is_empty() {
+                    "Nothing to change.\n"
                 } else {
-                    text + "This is a plan; nothing was changed.\n"
-                }
+                    "This is a plan; nothing was changed.\n"
+                };
+                text + &members + ending
             };
-            self.out.show(&json!({"job": null, "changes": changes, "steps": steps}), text);
+            self.out.show(&answer, text);
             return Ok(());
         };
         if !self.out.json {
@@ -110,9 +133,8 @@ impl Session {
                 how.detach,
             )
             .await?;
-        self.out.show(&json!({"job": job, "changes": changes, "steps": steps}), || {
-            format!("Job {id} is {}.\n", word(&job.state))
-        });
+        answer["job"] = json!(job);
+        self.out.show(&answer, || format!("{members}Job {id} is {}.\n", word(&job.state)));
         Ok(())
     }
 

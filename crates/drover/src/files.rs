@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use drover_model::{Error, ErrorKind, Loaded, MAX_FILE_BYTES, Source, Spec, SpecId};
 
+use crate::Session;
 use crate::out::{Failure, Out};
 
 fn bad(why: impl ToString) -> Error {
@@ -84,14 +85,27 @@ pub fn validate(out: Out, paths: &[PathBuf]) -> Result<(), Failure> {
 }
 
 /// The specs that `delete` is given, by name or by file.
-pub fn named(names: &[String], paths: &[PathBuf]) -> Result<Vec<SpecId>, Failure> {
-    let id = |name: &String| match name.split_once('/') {
-        Some(("host", name)) => name.parse().map(SpecId::Host),
-        Some(("secret", name)) => name.parse().map(SpecId::Secret),
-        Some(("service", name)) => name.parse().map(SpecId::Service),
-        _ => name.parse().map(SpecId::Service),
-    };
-    let mut ids = names.iter().map(id).collect::<Result<Vec<_>, _>>().map_err(bad)?;
+pub async fn named(
+    session: &Session,
+    names: &[String],
+    paths: &[PathBuf],
+) -> Result<Vec<SpecId>, Failure> {
+    let mut ids = Vec::new();
+    for name in names {
+        let id = match name.split_once('/') {
+            // A service may have a namespace that is spelt like one of these kinds.
+            Some(("group" | "size", _)) if session.has_service(name).await => {
+                name.parse().map(SpecId::Service)
+            }
+            Some(("group", name)) => name.parse().map(SpecId::Group),
+            Some(("size", name)) => name.parse().map(SpecId::Size),
+            Some(("host", name)) => name.parse().map(SpecId::Host),
+            Some(("secret", name)) => name.parse().map(SpecId::Secret),
+            Some(("service", name)) => name.parse().map(SpecId::Service),
+            _ => name.parse().map(SpecId::Service),
+        };
+        ids.push(id.map_err(bad)?);
+    }
     if !paths.is_empty() {
         ids.extend(load(paths)?.specs.iter().map(Spec::id).filter(|id| *id != SpecId::Cluster));
     }

@@ -137,6 +137,11 @@ impl Session {
         }
     }
 
+    pub async fn has_service(&self, name: &str) -> bool {
+        let Ok(name) = name.parse() else { return false };
+        self.service(&name).await.is_ok()
+    }
+
     /// The service as the cluster sees it, or failing that as this host does.
     async fn service(&self, service: &ServiceName) -> Result<Seen<ServiceStatus>, Error> {
         match self

@@ -6,6 +6,7 @@ mod files;
 mod look;
 mod out;
 mod place;
+mod planner;
 mod render;
 mod sandbox;
 mod setup;
@@ -121,12 +122,17 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         Command::Logs { service, host, lines, follow } => {
             return Ok(session.logs(service, host, lines, follow).await?);
         }
-        Command::Why { service } => return Ok(session.why(service).await?),
+        Command::Why { service, asking } if asking.files.is_empty() => {
+            return Ok(session.why(service).await?);
+        }
+        Command::Why { service, asking } => return session.why_in_files(&asking, &service).await,
         Command::Wait { service, state, timeout } => {
             return Ok(session.wait(service, state, timeout).await?);
         }
         Command::WhatIf(question) => return session.what_if(question).await,
-        Command::Place { files, time_limit } => return place::place(out, &files.files, time_limit),
+        Command::Ask(question) => return session.ask(question).await,
+        Command::Reservation(command) => return session.reservation(command).await,
+        Command::Observe(command) => return session.observe(command).await,
         Command::Export => return Ok(session.export().await?),
         Command::Job(JobCommand::Ls) => return Ok(session.jobs().await?),
         Command::Job(JobCommand::Wait { id, timeout }) => {
@@ -141,7 +147,7 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
             return Ok(session.stop_locally(on.service, on.how).await?);
         }
         Command::Delete { names, files, how } => {
-            (Operation::Delete { specs: files::named(&names, &files)? }, how)
+            (Operation::Delete { specs: files::named(&session, &names, &files).await? }, how)
         }
         Command::Start(on) => (Operation::Start { service: on.service }, on.how),
         Command::Stop { on, .. } => (Operation::Stop { service: on.service }, on.how),

@@ -70,7 +70,7 @@ impl Out {
     }
 
     pub fn fail(self, failure: Failure) -> ExitCode {
-        let Error { kind, message, help, flaws } = &*failure.error;
+        let Error { kind, message, help, flaws, .. } = &*failure.error;
         failure.diagnostics.iter().for_each(|diagnostic| self.note(format_args!("{diagnostic}\n")));
         flaws.iter().for_each(|flaw| self.note(format_args!("{flaw}\n")));
         self.note(format_args!(

@@ -1,43 +1,293 @@
-//! `place`: asks the solver where the services in some files would go.
+//! The placement questions. Each opens the books on files, or on a copy of the cluster, and works
+//! out its answer here, so that the controller is not kept busy.
 
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use drover_core::offline::{self, Placement};
-use drover_model::{ErrorKind, Span, Specs, listed};
+use drover_api::{Call, SNAPSHOT};
+use drover_core::placement::{Books, Capacity, GroupStatus, Placement, Rebalance, Survival};
+use drover_model::*;
 use drover_place::Limit;
+use serde::Serialize;
 
-use crate::files;
-use crate::out::{Failure, Out, cell, table};
+use crate::args::{Asking, GroupCommand, How, Question};
+use crate::out::{BAD, BUSY, Failure, GOOD, cell, styled, table};
+use crate::{Session, files, render};
+
+/// The most moves that one job may make.
+const MOST_ON_A_CLUSTER: usize = 1000;
 
 static TIME_IS_UP: AtomicBool = AtomicBool::new(false);
 
-pub fn place(out: Out, paths: &[PathBuf], time_limit: Span) -> Result<(), Failure> {
-    std::thread::spawn(move || {
-        std::thread::sleep(time_limit.0);
-        TIME_IS_UP.store(true, Ordering::Relaxed);
-    });
-    let (mut loaded, mut specs) = (files::load(paths)?, Specs::default());
-    loaded.specs.drain(..).for_each(|spec| specs.insert(spec));
-    let limit = Limit { work: u64::MAX, stop: Some(&TIME_IS_UP) };
-    let placement =
-        offline::place(&specs, limit).map_err(|error| files::locate(&loaded, error.into()))?;
-    out.show(&placement, || text(&placement));
-    // Exiting here also spares freeing a fleet's worth of specs one by one.
-    std::process::exit(if placement.placed { 0 } else { ErrorKind::Refused as i32 })
+fn limit() -> Limit<'static> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    Limit { work: u64::MAX, stop: Some(&TIME_IS_UP), threads }
 }
 
-fn text(placement: &Placement) -> String {
-    match &placement.refusal {
-        Some(refusal) if refusal.proved => format!("Impossible: {}.\n", refusal.reason),
-        Some(refusal) => format!("Not placed: {}. Try a longer --time-limit.\n", refusal.reason),
-        None => {
-            let rows = placement
-                .assignments
-                .iter()
-                .flatten()
-                .map(|(service, hosts)| [cell(service), cell(listed(hosts))]);
-            table(["SERVICE", "HOSTS"], rows)
+impl Session {
+    async fn books(&self, Asking { files, time_limit }: &Asking) -> Result<Books, Failure> {
+        let time_limit = time_limit.0;
+        std::thread::spawn(move || {
+            std::thread::sleep(time_limit);
+            TIME_IS_UP.store(true, Ordering::Relaxed);
+        });
+        if files.is_empty() {
+            return Ok(Books::of_cluster(self.fetch(&Call::get(SNAPSHOT, &())).await?));
+        }
+        let mut loaded = files::load(files)?;
+        let books = Books::of_files(loaded.specs.drain(..).collect());
+        let books = books.map_err(|error| files::locate(&loaded, error.into()));
+        // The process is about to end, and a fleet's worth of specs is slow to free one by one.
+        std::mem::forget(loaded);
+        books
+    }
+
+    /// In files, a service without a `status` is first given hosts. The list names those that got none.
+    async fn settled_books(&self, asking: &Asking) -> Result<(Books, Vec<ServiceName>), Failure> {
+        let mut books = self.books(asking).await?;
+        let unplaced = match asking.files.is_empty() {
+            true => Vec::new(),
+            false => books.place_partly(limit())?.reasons.into_keys().collect(),
+        };
+        Ok((books, unplaced))
+    }
+
+    fn answer(&self, is_yes: bool, value: &impl Serialize, text: impl FnOnce() -> String) -> ! {
+        self.out.show(value, text);
+        std::process::exit(if is_yes { 0 } else { ErrorKind::Refused as i32 })
+    }
+
+    pub async fn ask(&self, question: Question) -> Result<(), Failure> {
+        match question {
+            Question::Place { asking, partial } => {
+                let mut books = self.books(&asking).await?;
+                let placement =
+                    if partial { books.place_partly(limit()) } else { books.place(limit()) }?;
+                self.answer(placement.placed, &placement, || placement_text(&placement))
+            }
+            Question::Check { asking, lose } => {
+                let (books, unplaced) = self.settled_books(&asking).await?;
+                let found = books.survival(&lose, limit())?;
+                let survival = Survival {
+                    survivable: found.survivable && unplaced.is_empty(),
+                    unplaced,
+                    ..found
+                };
+                self.answer(survival.survivable, &survival, || survival_text(&lose, &survival))
+            }
+            Question::Capacity { asking, sizes, needs, survive } => {
+                let (books, _) = self.settled_books(&asking).await?;
+                let survive = survive.or(books.specs().cluster.placement.survive.clone());
+                let sizes = sizes_meant(books.specs(), sizes, needs)?;
+                let answers =
+                    sizes.iter().map(|size| books.capacity(size, survive.as_deref(), limit()));
+                let answers = answers.collect::<Result<Vec<_>, _>>()?;
+                self.answer(true, &answers, || capacity_text(&answers))
+            }
+            Question::Rebalance { asking, max_moves, how } => {
+                self.rebalance(&asking, max_moves, how).await
+            }
+            Question::Group(GroupCommand::Ls(asking)) => {
+                let groups = self.settled_books(&asking).await?.0.groups();
+                self.answer(true, &groups, || groups_text(&groups))
+            }
+            Question::Group(GroupCommand::Show { name, asking }) => {
+                let (groups, name) = (
+                    self.settled_books(&asking).await?.0.groups(),
+                    name.trim_start_matches("group/"),
+                );
+                let group =
+                    groups.iter().find(|group| group.name.as_str() == name).ok_or_else(|| {
+                        Error::unknown("group", name, groups.iter().map(|it| it.name.as_str()))
+                            .or_see("drover group ls")
+                    })?;
+                self.answer(true, group, || group_text(group))
+            }
         }
     }
+
+    pub async fn why_in_files(
+        &self,
+        asking: &Asking,
+        service: &ServiceName,
+    ) -> Result<(), Failure> {
+        let (books, _) = self.settled_books(asking).await?;
+        let (hosts, on) =
+            (books.fits(service)?, books.assignments().remove(service).unwrap_or_default());
+        let value = serde_json::json!({"service": service, "on": on, "hosts": hosts});
+        self.answer(true, &value, || render::fits(&hosts, &on.iter().collect()))
+    }
+
+    async fn rebalance(
+        &self,
+        asking: &Asking,
+        max_moves: Option<usize>,
+        how: How,
+    ) -> Result<(), Failure> {
+        let is_live = asking.files.is_empty();
+        let most = max_moves.unwrap_or(usize::MAX).min(if is_live {
+            MOST_ON_A_CLUSTER
+        } else {
+            usize::MAX
+        });
+        let plan = self.books(asking).await?.rebalance(most, limit())?;
+        if !is_live || how.dry_run || plan.moves.is_empty() {
+            let idle =
+                if plan.moves.is_empty() { "" } else { "This is a plan; nothing was changed.\n" };
+            self.answer(true, &plan, || rebalance_text(&plan) + idle)
+        }
+        self.out.note(rebalance_text(&plan).trim_end());
+        self.change_with(Operation::Rebalance { steps: plan.steps() }, how, serde_json::json!(plan))
+            .await
+    }
+}
+
+fn sizes_meant(
+    specs: &Specs,
+    names: Vec<SizeName>,
+    needs: Vec<(String, Amount)>,
+) -> Result<Vec<Size>, Error> {
+    let named = names.iter().map(|name| {
+        let unknown =
+            || Error::unknown("size", name.as_str(), specs.sizes.keys().map(AsRef::as_ref));
+        specs.sizes.get(name).cloned().ok_or_else(|| unknown().or_see("drover capacity"))
+    });
+    let mut sizes = named.collect::<Result<Vec<_>, _>>()?;
+    if !needs.is_empty() {
+        let name = "given".parse().map_err(|why| ErrorKind::Failed.because(why))?;
+        sizes.push(Size { name, needs: needs.into_iter().collect(), labels: Labels::new() });
+    } else if sizes.is_empty() {
+        sizes.extend(
+            specs.sizes.values().filter(|size| size.needs.values().any(|need| need.0 > 0)).cloned(),
+        );
+    }
+    let none = ErrorKind::BadInput
+        .because("there is no Size spec")
+        .help("add one, or say `--needs cpu=2,memory=4GiB`");
+    Some(sizes).filter(|sizes| !sizes.is_empty()).ok_or(none)
+}
+
+fn lines(items: impl IntoIterator<Item = String>) -> String {
+    items.into_iter().map(|line| printable(&line) + "\n").collect()
+}
+
+fn assignments_text<'a>(
+    assignments: impl IntoIterator<Item = (&'a ServiceName, &'a Vec<HostName>)>,
+) -> String {
+    let row = |(service, hosts)| [cell(service), cell(listed(hosts))];
+    table(["SERVICE", "HOSTS"], assignments.into_iter().map(row))
+}
+
+fn placement_text(placement: &Placement) -> String {
+    match &placement.impasse {
+        Some(impasse) if impasse.proved => {
+            let remedies = impasse.remedies.iter().map(|remedy| format!("  - {remedy}"));
+            lines(
+                [format!("Impossible: {}.", impasse.reason), "To lift it:".into()]
+                    .into_iter()
+                    .chain(remedies),
+            )
+        }
+        Some(impasse) => format!("Not placed: {}. Try a longer --time-limit.\n", impasse.reason),
+        None => {
+            let moved = Some(placement.moved)
+                .filter(|count| *count > 0)
+                .map(|count| format!("Running instances that move: {count}"));
+            let lacking = placement
+                .reasons
+                .iter()
+                .map(|(service, why)| format!("{service} lacks a host: {why}"));
+            assignments_text(placement.assignments.iter().flatten())
+                + &lines(moved.into_iter().chain(lacking))
+        }
+    }
+}
+
+fn survival_text(level: &str, survival: &Survival) -> String {
+    let Survival { survivable, failures, checked, unchecked, unplaced } = survival;
+    let rows = failures.iter().flat_map(|loss| {
+        loss.stranded
+            .iter()
+            .zip(&loss.reasons)
+            .map(|(service, why)| [cell(&loss.lose), styled(service, BAD), cell(why)])
+    });
+    let notes = [
+        (*survivable, format!("There is room to lose any one {level} ({checked} checked).")),
+        (
+            !failures.is_empty(),
+            format!("{} of {checked} losses of a {level} would strand a service.", failures.len()),
+        ),
+        (
+            !unplaced.is_empty(),
+            format!("Even with nothing lost, there is no room for {}.", listed(unplaced)),
+        ),
+        (
+            *unchecked > 0,
+            format!("The time ran out with {unchecked} unchecked. Try a longer --time-limit."),
+        ),
+    ];
+    let table =
+        if failures.is_empty() { String::new() } else { table(["LOSE", "STRANDED", "WHY"], rows) };
+    table + &lines(notes.into_iter().filter(|(holds, _)| *holds).map(|(_, note)| note))
+}
+
+fn capacity_text(answers: &[Capacity]) -> String {
+    let row = |it: &Capacity| {
+        [
+            cell(&it.size),
+            cell(listed(it.needs.iter().map(|(name, amount)| format!("{name} {amount}")))),
+            cell(it.fits),
+            cell(listed(it.fits_surviving)),
+            cell(listed(it.limited_by.iter().map(|(limit, hosts)| format!("{limit} ({hosts})")))),
+        ]
+    };
+    table(
+        ["SIZE", "NEEDS", "FIT", "WITH ROOM TO FAIL OVER", "LIMITED BY (HOSTS)"],
+        answers.iter().map(row),
+    )
+}
+
+fn rebalance_text(plan: &Rebalance) -> String {
+    let more = (!plan.finished).then(|| {
+        "More moves would help: raise --max-moves or --time-limit, or run it again.".to_owned()
+    });
+    if plan.moves.is_empty() {
+        return lines([more.unwrap_or("Nothing to move.".to_owned())]);
+    }
+    let rows = plan.moves.iter().map(|it| {
+        let Relocation { instance, from, to } = &it.relocation;
+        [cell(it.step), cell(&instance.service), cell(from), cell(to), cell(&it.why)]
+    });
+    let loads = plan.loads.iter().map(|(name, [before, after])| {
+        format!(
+            "{name}: the hosts are {:.0}% to {:.0}% full, and would be {:.0}% to {:.0}%.",
+            before.least, before.most, after.least, after.most
+        )
+    });
+    table(["STEP", "SERVICE", "FROM", "TO", "WHY"], rows) + &lines(loads.chain(more))
+}
+
+fn groups_text(groups: &[GroupStatus]) -> String {
+    let row = |group: &GroupStatus| {
+        [
+            cell(&group.name),
+            cell(format!("{} by {}", word(&group.rule), group.level)),
+            cell(group.weight.map_or("hard".to_owned(), |weight| weight.to_string())),
+            match group.weight {
+                _ if group.broken.is_empty() => styled("holds", GOOD),
+                weight => styled("broken", if weight.is_some() { BUSY } else { BAD }),
+            },
+            cell(listed(&group.members)),
+            cell(listed(&group.hosts)),
+        ]
+    };
+    table(["GROUP", "RULE", "WEIGHT", "STATE", "MEMBERS", "HOSTS"], groups.iter().map(row))
+}
+
+fn group_text(group: &GroupStatus) -> String {
+    let broken = lines(group.broken.iter().map(|breach| format!("broken: {breach}")));
+    format!(
+        "{}\n{}{broken}",
+        groups_text(std::slice::from_ref(group)),
+        assignments_text(&group.services)
+    )
 }

@@ -74,12 +74,34 @@ pub fn status(status: &Status) -> String {
         let frozen = if service.frozen { " (frozen)" } else { "" };
         let state = styled(word(&service.state) + frozen, state_style(service.state));
         let count = cell(format!("{up}/{}", service.instances.len()));
-        [cell(&service.name), state, count, cell(listed(holders(service))), cell(&service.reason)]
+        let failover = match &service.failover {
+            Some(Readiness { ready: true, .. }) => styled("ready", GOOD),
+            Some(_) => styled("not ready", BUSY),
+            None => cell(""),
+        };
+        let obstacles = service.failover.iter().flat_map(|it| &it.obstacles);
+        let why: Vec<_> = [&service.reason]
+            .into_iter()
+            .chain(obstacles)
+            .filter(|it| !it.is_empty())
+            .cloned()
+            .collect();
+        [
+            cell(&service.name),
+            state,
+            count,
+            cell(listed(holders(service))),
+            failover,
+            cell(why.join("; ")),
+        ]
     };
     if !services.is_empty() {
         text += &format!(
             "\n{}",
-            table(["SERVICE", "STATE", "UP", "HOSTS", "WHY"], services.iter().map(service))
+            table(
+                ["SERVICE", "STATE", "UP", "HOSTS", "FAILOVER", "WHY"],
+                services.iter().map(service)
+            )
         );
     }
     text += if warnings.is_empty() { "" } else { "\n" };
@@ -115,6 +137,20 @@ pub fn event(event: &Event) -> String {
     format!("{FAINT}{}{FAINT:#}  {}\n", time(event.time), printable(&event.text))
 }
 
+pub fn fits(hosts: &[HostFit], here: &BTreeSet<&HostName>) -> String {
+    let row = |fit: &HostFit| {
+        let verdict = match here.contains(&fit.host) {
+            true => cell("holds it"),
+            false if fit.refusals.is_empty() => styled("can take it", GOOD),
+            false => cell("cannot"),
+        };
+        let costs = fit.costs.iter().map(|cost| format!("soft: {cost}"));
+        let why: Vec<_> = fit.refusals.iter().cloned().chain(costs).collect();
+        [cell(&fit.host), verdict, cell(why.join("; "))]
+    };
+    table(["HOST", "FIT", "WHY"], hosts.iter().map(row))
+}
+
 pub fn why(why: &Why) -> String {
     let Why { service, hosts, failures, events, .. } = why;
     let (style, here) = (state_style(service.state), holders(service));
@@ -131,12 +167,7 @@ pub fn why(why: &Why) -> String {
             instances(service.instances.iter().map(|instance| (&service.name, instance)))
         );
     }
-    let fit = |fit: &HostFit| match (here.contains(&fit.host), fit.refusals.join("; ")) {
-        (true, why) => [cell(&fit.host), cell("holds it"), cell(why)],
-        (false, why) if why.is_empty() => [cell(&fit.host), styled("can take it", GOOD), cell("")],
-        (false, why) => [cell(&fit.host), cell("cannot"), cell(why)],
-    };
-    text += &format!("\n{}", table(["HOST", "FIT", "WHY"], hosts.iter().map(fit)));
+    text += &format!("\n{}", fits(hosts, &here));
     for HostFault { host, fault } in failures {
         let code = fault
             .failure

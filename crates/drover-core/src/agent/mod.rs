@@ -42,6 +42,9 @@ pub struct Agent {
     duty: Option<Duty>,
     acks: BTreeMap<HostName, Ack>,
     reported: BTreeMap<Epoch, Observation>,
+    readings: Readings,
+    /// As last reported.
+    vitals: Vitals,
     stamp: Stamp,
     resync: bool,
     next_beat: Moment,
@@ -66,6 +69,8 @@ impl Agent {
             duty: None,
             acks: BTreeMap::new(),
             reported: BTreeMap::new(),
+            readings: Readings::default(),
+            vitals: Vitals::default(),
             stamp: Stamp { started: now, count: 0 },
             resync: true,
             next_beat: now,
@@ -112,6 +117,7 @@ impl Agent {
                     turn.emit(Effect::ToGuard(ToGuard::Ack(from.clone(), ack.clone())));
                 }
             }
+            Input::Examined(readings) => self.readings = readings,
             Input::Guard(cover) => self.covered(cover),
             Input::StopLocal(service) => {
                 let named = |runner: &&mut Runner| runner.kept.order.instance.service == service;
@@ -281,11 +287,27 @@ impl Agent {
             .map(|(epoch, now)| (*epoch, Some(now.clone())))
             .chain(gone.map(|epoch| (*epoch, None)))
             .collect();
-        if whole || !instances.is_empty() {
+        let vitals = self.vitals();
+        if whole || !instances.is_empty() || vitals != self.vitals {
+            self.vitals = vitals.clone();
             self.stamp.count += 1;
             let facts = whole.then(|| self.me.facts.clone());
-            let report = Report { boot: self.me.boot.clone(), stamp: self.stamp, facts, instances };
+            let report =
+                Report { boot: self.me.boot.clone(), stamp: self.stamp, facts, instances, vitals };
             turn.emit(Effect::ToControls(Up::Report(report)));
+        }
+    }
+
+    fn vitals(&self) -> Vitals {
+        let short =
+            self.roster.settings.placement.min_free().into_iter().filter(|(name, least)| {
+                // It must recover by a margin, or a host at the limit would write to the store for ever.
+                let margin = if self.vitals.short_of.contains(*name) { 1.25 } else { 1.0 };
+                self.readings.free.get(*name).is_some_and(|free| *free < f64::from(*least) * margin)
+            });
+        Vitals {
+            short_of: short.map(|(name, _)| name.to_owned()).collect(),
+            lacks: self.readings.lacks.clone(),
         }
     }
 
@@ -315,6 +337,7 @@ impl Agent {
                 topology: None,
                 frozen: *frozen,
                 instances: Vec::new(),
+                failover: None,
             });
             service.state = service.state.max(state);
             let (number, host, epoch) = (instance.number, Some(peer.name.clone()), Some(*epoch));

@@ -5,27 +5,27 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use drover_model::{Error, ErrorKind, Job, JobId, JobState, Receipt, SpecId, Step, Submission};
-use drover_place::Answer;
+use drover_model::{
+    Bookkeeping, Error, ErrorKind, Job, JobId, JobState, MachineStatus, Operation, Receipt, SpecId,
+    Specs, Step, Submission,
+};
 
+use super::booking::Booker;
 use super::draft::Draft;
 use super::plan::{Context, Plan, plan};
-use super::reconcile::Reconciler;
-use super::room::Question;
 use super::world::World;
+use crate::placement::Found;
 use crate::record::{Key, Record};
 use crate::{Effect, Ticket, Turn};
 
 const LONGEST_QUEUE: usize = 1000;
-
-type Verdict = Result<Answer, String>;
 
 #[derive(Default)]
 pub struct Admission {
     queue: VecDeque<(Ticket, Submission)>,
     /// The plan for the submission at the front.
     plan: Option<Plan>,
-    asked: Option<(Ticket, Question, Option<Verdict>)>,
+    asked: Option<(Ticket, Option<Result<Found, Error>>)>,
 }
 
 impl Admission {
@@ -39,9 +39,9 @@ impl Admission {
         turn.emit(Effect::Reply { ticket, result });
     }
 
-    pub fn placed(&mut self, ticket: Ticket, answer: &Result<Answer, String>) {
-        if let Some((_, _, slot)) = self.asked.as_mut().filter(|(asked, ..)| *asked == ticket) {
-            *slot = Some(answer.clone());
+    pub fn placed(&mut self, ticket: Ticket, answer: Result<Found, Error>) {
+        if let Some((_, slot)) = self.asked.as_mut().filter(|(asked, ..)| *asked == ticket) {
+            *slot = Some(answer);
         }
     }
 
@@ -56,21 +56,21 @@ impl Admission {
     }
 
     /// Answers the submission at the front if its job has been stored.
-    pub fn notice_stored(
-        &mut self,
-        turn: &mut Turn<Effect>,
-        world: World<'_>,
-        reconciler: &mut Reconciler,
-    ) -> bool {
+    pub fn notice_stored(&mut self, turn: &mut Turn<Effect>, world: World<'_>) -> bool {
         let Some((_, submission)) = self.queue.front() else { return false };
         let Some(job) = world.view.jobs.values().rev().find(|job| job.key == submission.key) else {
             return false;
         };
         let plan = self.plan.take().unwrap_or_default();
-        reconciler.propose(plan.revised.map(|revised| revised.bookings).unwrap_or_default());
+        let machines = machines(&world.view.specs, submission);
         self.reply(
             turn,
-            Ok(Receipt { job: Some(job.id), changes: plan.changes, steps: job.steps.clone() }),
+            Ok(Receipt {
+                job: Some(job.id),
+                changes: plan.changes,
+                steps: job.steps.clone(),
+                machines,
+            }),
         );
         true
     }
@@ -81,11 +81,11 @@ impl Admission {
         world: World<'_>,
         context: Context,
         draft: &mut Draft<'_>,
-        reconciler: &mut Reconciler,
+        booker: &Booker,
         tickets: &mut Ticket,
     ) {
-        while !self.queue.is_empty() && reconciler.is_settled() {
-            if self.notice_stored(turn, world, reconciler) {
+        while !self.queue.is_empty() && booker.is_settled() {
+            if self.notice_stored(turn, world) {
                 continue;
             }
             match self.prepare(turn, world, context, tickets) {
@@ -96,9 +96,14 @@ impl Admission {
                     {
                         return store(world, plan, submission, draft);
                     }
-                    _ => {
-                        let Plan { changes, steps, .. } = self.plan.take().unwrap_or_default();
-                        self.reply(turn, Ok(Receipt { job: None, changes, steps }));
+                    (_, front) => {
+                        let Plan { changes, steps, revised, .. } =
+                            self.plan.take().unwrap_or_default();
+                        let machines = revised
+                            .zip(front)
+                            .map(|(it, (_, asked))| machines(&it.specs, asked))
+                            .unwrap_or_default();
+                        self.reply(turn, Ok(Receipt { job: None, changes, steps, machines }));
                     }
                 },
                 Err(error) => self.reply(turn, Err(error)),
@@ -121,28 +126,34 @@ impl Admission {
         context: Context,
         tickets: &mut Ticket,
     ) -> Result<bool, Error> {
-        if let Some((_, question, Some(answer))) =
-            self.asked.take_if(|(.., answer)| answer.is_some())
-        {
-            let answer = answer.map_err(|fault| {
-                ErrorKind::Failed.because(format!("the solver broke a rule: {fault}"))
-            })?;
+        if let Some((_, Some(answer))) = self.asked.take_if(|(.., answer)| answer.is_some()) {
             if let Some(plan) = &mut self.plan
-                && !plan.complete(world, &question, question.read(answer))?
+                && !plan.complete(world, answer?)?
             {
                 self.plan = None;
             }
         }
         if let (None, Some((_, submission))) = (&self.plan, self.queue.front()) {
             let plan = self.plan.insert(plan(world, context, &submission.operation)?);
-            if let Some((question, problem)) = plan.question.take() {
+            if let Some(search) = plan.question.take() {
                 *tickets += 1;
-                self.asked = Some((*tickets, question, None));
-                turn.emit(Effect::Place { ticket: *tickets, problem });
+                self.asked = Some((*tickets, None));
+                turn.emit(Effect::Place { ticket: *tickets, search: search.into() });
             }
         }
         Ok(self.asked.is_none())
     }
+}
+
+/// The members of the reservation that the submission is about, if it is about one.
+fn machines(specs: &Specs, submission: &Submission) -> Vec<MachineStatus> {
+    use Bookkeeping::{Confirm, Replan, Reserve};
+    let Operation::Planner(Reserve { key, .. } | Replan { key, .. } | Confirm { key, .. }) =
+        &submission.operation
+    else {
+        return Vec::new();
+    };
+    specs.machines().filter(|machine| machine.reservation.as_ref() == Some(key)).collect()
 }
 
 /// Adds the plan's next write to the draft: one chunk, or at last the job.
@@ -163,6 +174,9 @@ fn store(world: World<'_>, plan: &Plan, submission: &Submission, draft: &mut Dra
             if number + 1 < end || draft.is_full() {
                 return;
             }
+        }
+        if revised.chunks.iter().any(|chunk| !chunk.book.is_empty()) {
+            draft.head.promised = first..end;
         }
         draft.head.chunks = if revised.rewrites { first } else { draft.head.chunks.start }..end;
     }

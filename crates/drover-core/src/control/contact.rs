@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use drover_model::{Amounts, Boot, Epoch};
 
 use super::view::Touched;
-use crate::{Beat, Moment, Observation, Report, Revision, Stamp};
+use crate::{Beat, Moment, Observation, Report, Revision, Stamp, Vitals};
 
 #[derive(Default)]
 pub struct Contact {
@@ -22,6 +22,7 @@ pub struct Contact {
     /// The revision of the orders that it holds.
     pub orders: Revision,
     pub facts: Amounts,
+    pub vitals: Vitals,
     pub observations: BTreeMap<Epoch, Observation>,
     /// The last report taken. Absent until a whole one has come from this boot.
     stamp: Option<Stamp>,
@@ -59,7 +60,7 @@ impl Contact {
             None if self.stamp.is_some_and(follows) => {}
             _ => return,
         }
-        self.stamp = Some(report.stamp);
+        (self.stamp, self.vitals) = (Some(report.stamp), report.vitals);
         for (epoch, seen) in report.instances {
             let service = match seen {
                 Some(seen) => {

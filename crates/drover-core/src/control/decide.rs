@@ -13,9 +13,9 @@ use drover_model::{
 };
 
 use super::reason::{Doubt, Proof, Reason};
-use super::room::Room;
 use super::survey::Survey;
 use super::world::World;
+use crate::placement::Lifted;
 use crate::record::{Grant, Instance, Intent, OffProof};
 use crate::{Ending, Observation, Phase};
 
@@ -25,6 +25,8 @@ pub enum Act {
     Place,
     Grant(HostName),
     Stop,
+    /// Stop it because its resources have changed, and look for copies of the new ones.
+    Replace,
     Release,
     /// Switch the grant's host off.
     Fence,
@@ -44,9 +46,7 @@ fn wait(reason: Reason) -> Decision {
     decided(Act::Wait, reason)
 }
 
-pub const SPEC_CHANGED: &str = "its resources have changed";
-
-static UNPLACED: Instance = Instance { booking: None, grant: None, told: None };
+static UNPLACED: Instance = Instance { booking: None, grant: None, told: None, refused: None };
 
 /// One service, as all of its instances' decisions see it.
 pub struct Situation<'a> {
@@ -61,7 +61,7 @@ pub struct Situation<'a> {
 
 impl<'a> Situation<'a> {
     pub fn of(world: World<'a>, name: &'a ServiceName) -> Self {
-        let (view, spec) = (world.view, world.view.specs.services.get(name));
+        let (view, spec) = (world.view, world.view.specs.own_service(name));
         let wanted = spec.is_some() && !view.unwanted.contains(name);
         let survey = spec.map_or(Survey::Clear, |spec| Survey::of(world, spec));
         Self {
@@ -95,11 +95,10 @@ impl<'a> Situation<'a> {
                 let first = here.find(|(other, its)| {
                     other.service == id.service && its.booking == instance.booking
                 });
-                Room::new(self.world).allows(spec, host)
-                    && first.is_some_and(|(first, _)| first == id)
+                self.world.room(spec).allows(host) && first.is_some_and(|(first, _)| first == id)
             }
             (Topology::Span, None) => false,
-            _ => id.number < spec.target(),
+            _ => !spec.is_surplus(id.number),
         })
     }
 
@@ -211,9 +210,7 @@ impl<'a> Situation<'a> {
             _ if !self.may_act || self.world.hearing.held.contains(&grant.host) => away,
             None => decided(Act::Release, Reason::Released(grant.host.clone(), Proof::NotNeeded)),
             Some(spec) if spec.topology == Topology::Span => away,
-            Some(spec) => {
-                Some(self.place(id, spec)).filter(|next| next.act == Act::Place).unwrap_or(away)
-            }
+            Some(spec) => self.replace(id, instance, spec, away.reason),
         }
     }
 
@@ -237,17 +234,17 @@ impl<'a> Situation<'a> {
             let Some(spec) = spec.filter(|_| self.wanted) else { return self.retire(host) };
             match &instance.booking {
                 Some(next) if next != host => return stop(&format!("it is moving to {next}")),
+                None => return stop("it is evicted for a service of a higher priority"),
                 _ if grant.terms.restarts_for(&self.world.terms(
                     &self.world.view.specs,
                     spec,
                     host,
                 )) =>
                 {
-                    return stop(SPEC_CHANGED);
+                    return Decision { act: Act::Replace, ..stop("its resources have changed") };
                 }
-                _ if !Room::keeps(self.world, id, spec, host) => {
-                    let next = Some(self.place(id, spec)).filter(|next| next.act == Act::Place);
-                    return next.unwrap_or(wait(Reason::Misplaced(host.clone())));
+                _ if !self.world.keeps(id, spec, host) => {
+                    return self.replace(id, instance, spec, Reason::Misplaced(host.clone()));
                 }
                 _ => {}
             }
@@ -306,7 +303,7 @@ impl<'a> Situation<'a> {
     }
 
     fn ungranted(&self, id: &InstanceId, instance: &Instance, spec: &Service) -> Decision {
-        let (view, room) = (self.world.view, Room::new(self.world));
+        let (view, room) = (self.world.view, self.world.room(spec));
         // A service that turns exclusive, or stops being so, never overlaps its former self.
         let clash = |(_, grant): (_, &Grant)| spec.is_exclusive() || grant.is_exclusive();
         if view.grants_of(self.name).take(2).any(clash) {
@@ -335,24 +332,25 @@ impl<'a> Situation<'a> {
             Survey::Clear => {}
         }
         let host = match &instance.booking {
-            Some(host)
-                if Room::keeps(self.world, id, spec, host)
-                    && room.obstacles(spec, host).is_empty() =>
-            {
-                host
-            }
+            Some(host) if self.world.keeps(id, spec, host) && room.can_start(host) => host,
             Some(host) if spec.topology == Topology::Span => {
                 return wait(match self.intent.marks.get(host) {
                     Some(mark) => Reason::FailedEverywhere(format!("on {host}, {}", mark.fault)),
                     None => Reason::HostAway(host.clone()),
                 });
             }
-            Some(host) if room.allows(spec, host) && self.world.is_expected(host) => {
+            Some(host) if room.allows(host) && self.world.is_expected(host) => {
                 return wait(Reason::AwaitsHost(host.clone()));
             }
-            _ => return self.place(id, spec),
+            _ => return self.place(id, instance, spec),
         };
-        let down: Vec<_> = spec.after.iter().filter(|after| !self.is_up(after)).cloned().collect();
+        let required = spec.placement.requires.iter();
+        if let Some(stopped) = required.clone().find(|other| view.unwanted.contains(*other)) {
+            return wait(Reason::RequiresStopped(stopped.clone()));
+        }
+        let down = spec.after.iter().filter(|after| !self.is_up(after, None));
+        let down: Vec<_> =
+            down.chain(required.filter(|other| !self.is_up(other, Some(host)))).cloned().collect();
         let empty = |after: &&ServiceName| {
             view.specs.services.get(*after).is_some_and(|its| its.target() == 0)
         };
@@ -360,14 +358,14 @@ impl<'a> Situation<'a> {
             wait(Reason::EmptyDependency(after.clone()))
         } else if !down.is_empty() {
             wait(Reason::AwaitsDependencies(down))
-        } else if let Some(leaver) = room.leaver_in_the_way(spec, host) {
+        } else if let Some(leaver) = self.world.leaver_in_the_way(id, spec, host) {
             wait(Reason::AwaitsLeaver(leaver.clone()))
         } else {
             decided(Act::Grant(host.clone()), Reason::Starting(host.clone()))
         }
     }
 
-    fn is_up(&self, service: &ServiceName) -> bool {
+    fn is_up(&self, service: &ServiceName, on: Option<&HostName>) -> bool {
         let view = self.world.view;
         let serves = |grant: &Grant| {
             let seen = self
@@ -376,21 +374,49 @@ impl<'a> Situation<'a> {
                 .filter(|_| self.world.hearing.hears(&grant.host, self.world.now));
             grant.up && grant.stop.is_none() && seen.is_some_and(|seen| seen.phase == Phase::Up)
         };
-        let needed = view.specs.services.get(service).map_or(1, Service::minimum) as usize;
-        view.grants_of(service).filter(|(_, grant)| serves(grant)).take(needed).count() == needed
+        let needed =
+            view.specs.services.get(service).filter(|_| on.is_none()).map_or(1, Service::minimum)
+                as usize;
+        let grants =
+            view.grants_of(service).filter(|(_, grant)| on.is_none_or(|host| grant.host == *host));
+        grants.filter(|(_, grant)| serves(grant)).take(needed).count() == needed
     }
 
-    fn place(&self, id: &InstanceId, spec: &Service) -> Decision {
-        let room = Room::new(self.world).without([id.clone()]);
-        if self.world.view.hosts().any(|(host, _)| room.refusals(spec, host).is_empty()) {
-            return decided(Act::Place, Reason::Placing);
+    /// Whether a search is worth asking for. Only the search can tell for certain.
+    fn may_find_host(&self, id: &InstanceId, spec: &Service) -> bool {
+        self.world.room(spec).without(Lifted::Yielding(id.number)).vacancies().next().is_some()
+    }
+
+    /// Seeks another host for an instance that stays as it is until one is found.
+    fn replace(
+        &self,
+        id: &InstanceId,
+        instance: &Instance,
+        spec: &Service,
+        meanwhile: Reason,
+    ) -> Decision {
+        match self.may_find_host(id, spec) {
+            true if instance.refused.is_none() => decided(Act::Place, Reason::Placing),
+            true => decided(Act::Place, meanwhile),
+            false => wait(meanwhile),
+        }
+    }
+
+    fn place(&self, id: &InstanceId, instance: &Instance, spec: &Service) -> Decision {
+        if self.may_find_host(id, spec) {
+            return decided(
+                Act::Place,
+                instance.refused.clone().map_or(Reason::Placing, Reason::NoHost),
+            );
         }
         wait(match self.intent.marks.iter().max_by_key(|(_, mark)| mark.epoch) {
             Some((host, mark)) => Reason::FailedEverywhere(format!(
                 "on {host}, {}; no other host can take it",
                 mark.fault
             )),
-            None => Reason::NoHost(room.explain(spec, |_| true)),
+            None => {
+                Reason::NoHost(self.world.room(spec).without(Lifted::Instance(id.number)).explain())
+            }
         })
     }
 }

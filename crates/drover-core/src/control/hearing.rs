@@ -160,6 +160,7 @@ impl Hearing {
                 self.acknowledge(turn, view, &from, beat);
             }
             Up::Report(report) => {
+                touched.hosts.extend((report.vitals != contact.vitals).then(|| from.clone()));
                 contact.report(report, touched);
                 match contact.observations.values().any(|seen| seen.phase == Phase::Stuck) {
                     true => self.stuck.insert(from.clone()),

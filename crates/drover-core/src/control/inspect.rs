@@ -6,11 +6,13 @@ use drover_model::*;
 
 use super::decide::{Act, Situation};
 use super::plan::find_service;
-use super::room::Room;
 use super::world::{World, describe};
+use crate::Revision;
+use crate::placement::Books;
 use crate::record::{Chunk, Head, Key, Member, Record};
 
 const EVENTS_IN_WHY: usize = 20;
+const BROKEN_RULES_SHOWN: usize = 100;
 
 pub struct Inspector<'a> {
     pub(super) world: World<'a>,
@@ -32,6 +34,18 @@ impl<'a> Inspector<'a> {
         &self.world.view.specs
     }
 
+    pub fn books(&self) -> Books {
+        self.world.books()
+    }
+
+    /// Equal stamps mean equal books.
+    pub fn stamp(&self) -> (Revision, Vec<(HostName, HostState)>) {
+        (
+            self.world.view.revision,
+            self.world.absent_hosts().map(|(host, state)| (host.clone(), state)).collect(),
+        )
+    }
+
     pub fn jobs(&self) -> impl DoubleEndedIterator<Item = &'a Job> + use<'a> {
         self.world.view.jobs.values()
     }
@@ -51,7 +65,7 @@ impl<'a> Inspector<'a> {
     pub fn export(&self) -> Vec<Spec> {
         let shown = self.specs().iter().filter_map(|spec| match spec {
             Spec::Secret(_) => None,
-            Spec::Service(service) => {
+            Spec::Service(service) if service.machine.is_none() => {
                 let hosts = self
                     .world
                     .view
@@ -74,10 +88,10 @@ impl<'a> Inspector<'a> {
                 secret.data.values_mut().for_each(|value| value.0.clear());
             }
         }
-        let head = Head { chunks: 0..1, ..view.head.clone() };
+        let head = Head { chunks: 0..1, promised: 0..0, ..view.head.clone() };
         [
             (Key::Head, Record::Head(head)),
-            (Key::Chunk(0), Record::Chunk(Chunk { put, remove: Vec::new() })),
+            (Key::Chunk(0), Record::Chunk(Chunk { put, ..Chunk::default() })),
         ]
         .into_iter()
         .chain(view.leader.iter().map(|leader| (Key::Leader, Record::Leader(leader.clone()))))
@@ -111,8 +125,12 @@ impl<'a> Inspector<'a> {
             addresses: member.peer.addresses.clone(),
             fence: world.fence_methods(name).iter().map(describe).collect(),
         };
-        let names: BTreeSet<_> =
-            view.specs.services.keys().chain(view.instances.keys().map(|id| &id.service)).collect();
+        let names: BTreeSet<_> = view
+            .specs
+            .own_services()
+            .map(|it| &it.name)
+            .chain(view.instances.keys().map(|id| &id.service))
+            .collect();
         Status {
             cluster: ClusterStatus { leader: self.leader.cloned(), quorum: !self.is_stale() },
             stale: self.is_stale(),
@@ -139,17 +157,12 @@ impl<'a> Inspector<'a> {
     }
 
     pub fn why(&self, name: &ServiceName) -> Result<Why, Error> {
-        let (world, view, service) = (self.world, self.world.view, self.service(name)?);
-        let room = Room::new(world).without(view.instances_of(name).map(|(id, _)| id.clone()));
-        let fit = |spec, host: &HostName| HostFit {
-            host: host.clone(),
-            refusals: room.refusals(spec, host).iter().map(ToString::to_string).collect(),
+        let (world, view) = (self.world, self.world.view);
+        let service = match view.specs.services.get(name).and_then(|spec| spec.machine.as_ref()) {
+            Some(machine) => machine_status(name, machine),
+            None => self.service(name)?,
         };
-        let spec = view.specs.services.get(name);
-        let hosts = spec
-            .into_iter()
-            .flat_map(|spec| view.hosts().map(move |(host, _)| fit(spec, host)))
-            .collect();
+        let hosts = world.books().fits(name).unwrap_or_default();
         let marked = view.intent(name).marks.iter().map(|(host, mark)| (host, &mark.fault));
         let granted = view.grants_of(name).map(|(_, grant)| grant);
         let recent = granted.filter_map(|grant| {
@@ -175,8 +188,21 @@ impl<'a> Inspector<'a> {
             "most hosts vanished at once, so none is fenced until hold_for or `drover host end-hold`",
         );
         warn(
-            view.specs.hosts.keys().filter(|host| view.host(host).is_none()).collect(),
+            view.specs
+                .hosts
+                .values()
+                .filter(|it| !it.agentless && view.host(&it.name).is_none())
+                .map(|it| &it.name)
+                .collect(),
             "these hosts have a spec but have not joined",
+        );
+
+        warn(
+            view.hosts()
+                .filter(|(_, it)| !it.vitals.short_of.is_empty())
+                .map(|(host, _)| host)
+                .collect(),
+            "these hosts are short of free memory or swap, and take nothing new",
         );
 
         let controls =
@@ -217,6 +243,12 @@ impl<'a> Inspector<'a> {
         if view.head.leases_suspended {
             warnings.push("leases are suspended, so no service fails over by lease or watchdog until `drover lease resume`".into());
         }
+        let mut broken =
+            view.books.broken_soft_rules().map(|rule| format!("a soft rule is broken: {rule}"));
+        warnings.extend(broken.by_ref().take(BROKEN_RULES_SHOWN));
+        warnings.extend(
+            broken.next().map(|_| "more soft rules are broken; `drover group ls` has them".into()),
+        );
         warnings.extend(self.dead_links());
         warnings
     }
@@ -238,6 +270,25 @@ impl<'a> Inspector<'a> {
         dead.take(20).map(move |(host, theirs, ours)| {
             format!("the link from {host} ({theirs}) to {} ({ours}) is dead", world.hearing.me)
         })
+    }
+}
+
+fn machine_status(name: &ServiceName, machine: &Machine) -> ServiceStatus {
+    let (state, reason) = match machine.confirmed {
+        true => (State::Up, format!("another system runs it on {}", listed(&machine.host))),
+        false => (
+            State::Starting,
+            format!("it has room on {}, and is not yet confirmed", listed(&machine.host)),
+        ),
+    };
+    ServiceStatus {
+        name: name.clone(),
+        state,
+        reason,
+        topology: None,
+        frozen: false,
+        instances: Vec::new(),
+        failover: None,
     }
 }
 
@@ -264,13 +315,12 @@ pub(super) fn service_status(world: World<'_>, name: &ServiceName) -> ServiceSta
             (State::Degraded, worst.reason.clone())
         }
         (Some(worst), _) => (worst.state, worst.reason.clone()),
-        (None, Some(spec)) if spec.topology == Topology::Span && situation.wanted => (
-            State::Blocked,
-            format!("no host can take it: {}", Room::new(world).explain(spec, |_| true)),
-        ),
+        (None, Some(spec)) if spec.topology == Topology::Span && situation.wanted => {
+            (State::Blocked, format!("no host can take it: {}", world.room(spec).explain()))
+        }
         (None, _) => (State::Stopped, "it has no instances".to_owned()),
     };
     let (topology, frozen) =
         (situation.spec.map(|spec| spec.topology), situation.intent.frozen.is_some());
-    ServiceStatus { name: name.clone(), state, reason, topology, frozen, instances }
+    ServiceStatus { name: name.clone(), state, reason, topology, frozen, instances, failover: None }
 }

@@ -13,8 +13,8 @@ use drover_model::{
 use super::decide::Situation;
 use super::draft::Draft;
 use super::reason::Reason;
-use super::room::Room;
 use super::world::World;
+use crate::placement::Bookings;
 use crate::record::{Fence, Instance, Key, OffProof, Probe, Record};
 use crate::{Effect, Moment, Turn};
 
@@ -48,9 +48,6 @@ impl Jobs {
                 {
                     continue;
                 }
-                Some(Step::Book { instance, .. }) if draft.services.contains(&instance.service) => {
-                    continue;
-                }
                 Some(Step::Set { service, to }) => set(world, job, service, *to, draft),
                 Some(Step::AwaitUp { services }) => {
                     all(services, |service| await_up(world, service))
@@ -61,7 +58,9 @@ impl Jobs {
                 Some(Step::Restart { service, through }) => {
                     restart(world, service, *through, draft)
                 }
-                Some(Step::Book { instance, host }) => book(world, instance, host, draft),
+                Some(Step::Book { instance, host, with }) => {
+                    book(world, [(instance.clone(), host.clone())].iter().chain(with), draft)
+                }
                 Some(Step::AwaitArrival { instance, host }) => await_arrival(world, instance, host),
                 Some(Step::Fence { host, give_up_at }) => await_fence(world, host, *give_up_at),
                 Some(Step::ConfirmOff { host }) => {
@@ -138,10 +137,7 @@ fn await_up(world: World<'_>, service: &ServiceName) -> Progress {
     let Some(spec) = world.view.specs.services.get(service) else {
         return Progress::Overtaken(format!("{service} was deleted"));
     };
-    let room = Room::new(world);
-    if spec.topology == Topology::Span
-        && world.view.hosts().any(|(host, _)| room.refusals(spec, host).is_empty())
-    {
+    if spec.topology == Topology::Span && world.room(spec).vacancies().next().is_some() {
         return Progress::Waiting;
     }
     all(reasons(world, service), |reason| progress_up(world, service, reason))
@@ -252,28 +248,31 @@ fn restart(
     }
 }
 
-fn book(world: World<'_>, id: &InstanceId, host: &HostName, draft: &mut Draft<'_>) -> Progress {
-    let (Some(instance), Some(spec)) =
-        (world.view.instances.get(id), world.view.specs.services.get(&id.service))
-    else {
-        return Progress::Overtaken(format!("{id} no longer exists"));
+fn book<'a>(
+    world: World<'_>,
+    moves: impl Iterator<Item = &'a (InstanceId, HostName)>,
+    draft: &mut Draft<'_>,
+) -> Progress {
+    let bookings: Bookings = moves.map(|(id, host)| (id.clone(), Some(host.clone()))).collect();
+    let exists = |id: &&InstanceId| {
+        world.view.instances.contains_key(id) && world.view.specs.services.contains_key(&id.service)
     };
-    // Another job in this transaction may have taken the room.
-    if !draft.services.is_empty() {
+    if let Some(id) = bookings.keys().find(|id| !exists(id)) {
+        return Progress::Overtaken(format!("{id} no longer exists"));
+    } else if !draft.services.is_empty() || (bookings.len() > 1 && !draft.is_empty()) {
+        // Another job in this transaction may have taken the room, or the space for the writes.
         return Progress::Waiting;
-    }
-    let mut room = Room::new(world).without([id.clone()]);
-    if !room.try_book(id, host) {
+    } else if let Err(why) = world.books().take(&bookings) {
+        let services: BTreeSet<_> = bookings.keys().map(|id| &id.service).collect();
         return Progress::Failed(format!(
-            "{} stays where it is: {}",
-            id.service,
-            room.explain(spec, |other| other == host)
+            "{} stays where it is: {why}",
+            drover_model::listed(services)
         ));
     }
-    draft.put(
-        Key::Instance(id.clone()),
-        Record::Instance(Instance { booking: Some(host.clone()), ..instance.clone() }),
-    );
+    for (id, booking) in bookings {
+        let instance = Instance { booking, ..world.view.instances[&id].clone() };
+        draft.put(Key::Instance(id), Record::Instance(instance));
+    }
     Progress::Done
 }
 

@@ -77,7 +77,8 @@ impl Leader {
         }
         let mut draft = Draft::new(world.view, turn.wall);
         self.reconciler.dirty.append(&mut self.written);
-        self.admission.notice_stored(&mut pass, world, &mut self.reconciler);
+        self.admission.notice_stored(&mut pass, world);
+        self.reconciler.booker.notice_promise(world);
 
         self.hosts.retain(|host| {
             if !draft.is_full() {
@@ -89,7 +90,7 @@ impl Leader {
         });
         self.fencer.advance(&mut pass, world, me, &mut draft);
         // A change in a host's standing lands alone, so that nothing is granted past it.
-        let jobs_ran = draft.is_empty() && self.reconciler.is_settled();
+        let jobs_ran = draft.is_empty() && self.reconciler.booker.is_settled();
         if jobs_ran {
             self.jobs.advance(&mut pass, world, &mut draft);
         }
@@ -100,7 +101,7 @@ impl Leader {
                 world,
                 context,
                 &mut draft,
-                &mut self.reconciler,
+                &self.reconciler.booker,
                 tickets,
             );
         }

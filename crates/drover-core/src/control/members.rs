@@ -1,6 +1,6 @@
 //! Keeps the member records in step with what is heard, and tells of hosts that come and go.
 
-use drover_model::{HostName, HostState, Span};
+use drover_model::{HostName, HostState, Span, listed};
 
 use super::draft::Draft;
 use super::world::World;
@@ -23,7 +23,18 @@ pub fn reconcile(world: World<'_>, host: &HostName, draft: &mut Draft<'_>) {
         } else if std::mem::take(&mut member.lost) {
             draft.host_event("host.up", host, format!("{host} is back"));
         }
-        member.facts = contact.facts.clone();
+        (member.facts, member.vitals) = (contact.facts.clone(), contact.vitals.clone());
+        if member.vitals.short_of != before.vitals.short_of {
+            let (kind, text) = match listed(&member.vitals.short_of) {
+                lacking if lacking.is_empty() => {
+                    ("host.relieved", "takes new work again".to_owned())
+                }
+                lacking => {
+                    ("host.strained", format!("is short of free {lacking}, and takes nothing new"))
+                }
+            };
+            draft.event(kind, Some(host), Vec::new(), format!("{host} {text}"));
+        }
     } else if !member.lost && world.hearing.lost.contains(host) {
         member.lost = true;
         if world.state(host) != HostState::Fenced {

@@ -4,6 +4,7 @@
 //! compare-and-swap on the election. So being wrong about who leads costs time, never safety.
 
 mod admission;
+mod booking;
 mod contact;
 mod decide;
 mod draft;
@@ -13,8 +14,11 @@ mod inspect;
 mod jobs;
 mod leader;
 mod members;
+mod moving;
 mod orders;
 mod plan;
+mod planner;
+mod readiness;
 mod reason;
 mod reconcile;
 mod revise;
@@ -34,8 +38,10 @@ use hearing::{Heard, Hearing, Standing};
 pub use inspect::Inspector;
 use leader::Leader;
 use plan::Context;
-use view::{Touched, View};
-use world::World;
+pub use readiness::Outlook;
+use view::Touched;
+pub(crate) use view::View;
+pub(crate) use world::World;
 
 /// The pause after a write that failed, so that a store which refuses at once is not hammered.
 const RETRY: Duration = Duration::from_millis(20);
@@ -160,10 +166,11 @@ impl Control {
             (Input::Switched { host, attempt, result }, Some(leader)) => {
                 leader.fencer.switched(&host, attempt, result)
             }
-            (Input::Placed { ticket, answer }, Some(leader)) => {
-                leader.admission.placed(ticket, &answer);
-                leader.reconciler.placed(ticket, &answer.unwrap_or_default());
-            }
+            (Input::Placed { ticket, answer }, Some(leader)) => match &mut leader.reconciler.booker
+            {
+                booker if booker.is_waiting_for(ticket) => booker.placed(answer),
+                _ => leader.admission.placed(ticket, answer),
+            },
             (Input::Submit { ticket, submission }, Some(leader)) => {
                 leader.admission.submit(turn, ticket, submission)
             }
@@ -272,7 +279,7 @@ impl Control {
                 Key::Chunk(0),
                 Record::Chunk(Chunk {
                     put: vec![Spec::Cluster(self.founding.clone())],
-                    remove: Vec::new(),
+                    ..Chunk::default()
                 }),
             );
             draft.head.chunks = 0..1;

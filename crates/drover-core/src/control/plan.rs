@@ -1,19 +1,17 @@
 //! Works out what a submission would do, or why it is refused. A dry run prints this same plan.
 
-use std::collections::BTreeSet;
-
 use drover_model::{
-    Change, Error, ErrorKind, HostName, HostState, InstanceId, Operation, Peer, Replicas, Role,
-    Service, ServiceName, Setting, Spec, State, Step, Topology, listed,
+    Change, Error, ErrorKind, HostName, HostState, Operation, Peer, Replicas, Role, Service,
+    ServiceName, Setting, Spec, State, Step, Topology,
 };
-use drover_place::Problem;
 use jiff::Timestamp;
 
 use super::inspect::service_status;
-use super::revise::Revised;
-use super::room::{Bookings, Question, Room};
+use super::revise::{Edit, Revised};
 use super::view::View;
 use super::world::World;
+use super::{moving, planner};
+use crate::placement::{Found, Search};
 use crate::record::{Invitation, Key, Member, Record};
 
 #[derive(Default)]
@@ -27,7 +25,7 @@ pub struct Plan {
     pub writes: Vec<(Key, Option<Record>)>,
     pub revised: Option<Revised>,
     /// What the solver must answer before the plan is whole.
-    pub question: Option<(Question, Problem)>,
+    pub question: Option<Search>,
 }
 
 /// What `plan` needs to know beyond the world.
@@ -37,18 +35,23 @@ pub struct Context {
     pub shared_store: bool,
 }
 
-fn refused(why: impl ToString) -> Error {
+pub fn refused(why: impl ToString) -> Error {
     ErrorKind::Refused.because(why)
 }
 
 pub fn find_service<'a>(world: World<'a>, name: &ServiceName) -> Result<&'a Service, Error> {
     let services = &world.view.specs.services;
-    services.get(name).ok_or_else(|| {
-        Error::unknown("service", name.as_str(), services.keys().map(ServiceName::as_str))
-    })
+    match services.get(name) {
+        Some(spec) if spec.machine.is_none() => Ok(spec),
+        Some(_) => Err(refused(format!("{name} is a machine that another system runs"))
+            .help("`drover reservation` and `drover observe` keep its books")),
+        None => {
+            Err(Error::unknown("service", name.as_str(), services.keys().map(ServiceName::as_str)))
+        }
+    }
 }
 
-fn find_host(world: World<'_>, name: &HostName) -> Result<(), Error> {
+pub fn find_host(world: World<'_>, name: &HostName) -> Result<(), Error> {
     let known = world.view.hosts().map(|(host, _)| host.as_str());
     world.view.host(name).map(drop).ok_or_else(|| Error::unknown("host", name.as_str(), known))
 }
@@ -70,15 +73,22 @@ pub fn plan(world: World<'_>, context: Context, operation: &Operation) -> Result
     };
     match operation {
         Operation::Apply { specs } => {
-            Revised::plan(world, "spec.apply", specs.clone(), Vec::new(), None)
+            Revised::plan(world, Edit::new("spec.apply", specs.clone(), Vec::new()))
         }
         Operation::Delete { specs } => {
-            Revised::plan(world, "spec.delete", Vec::new(), specs.clone(), None)
+            Revised::plan(world, Edit::new("spec.delete", Vec::new(), specs.clone()))
         }
         Operation::Scale { service, replicas } => {
             let spec = Spec::Service(scaled(find_service(world, service)?, *replicas)?);
-            Revised::plan(world, "service.scale", vec![spec], Vec::new(), Some(service.clone()))
+            let edit = Edit::new("service.scale", vec![spec], Vec::new());
+            Revised::plan(world, Edit { commands: Some(service.clone()), ..edit })
         }
+        Operation::Planner(entry) => Revised::plan(world, planner::edit(&world.view.specs, entry)?),
+        Operation::Rebalance { steps } => Ok(Plan {
+            operation: "rebalance",
+            steps: moving::rebalance(world, steps)?,
+            ..Plan::default()
+        }),
         Operation::Start { service } => {
             on("service.start", service, start(world, find_service(world, service)?)?)
         }
@@ -111,7 +121,7 @@ pub fn plan(world: World<'_>, context: Context, operation: &Operation) -> Result
         Operation::Clear { service } => only_set("service.clear", service, Setting::Cleared),
         Operation::Move { service, from, to } => {
             let question =
-                ask_move(world, find_service(world, service)?, from.as_ref(), to.as_ref())?;
+                moving::ask_move(world, find_service(world, service)?, from.as_ref(), to.as_ref())?;
             Ok(Plan { question, ..on("service.move", service, Vec::new())? })
         }
         Operation::Fence { host, confirm } => fence(world, host, *confirm),
@@ -185,75 +195,16 @@ fn start(world: World<'_>, spec: &Service) -> Result<Vec<Step>, Error> {
     Ok(retry(world, service).into_iter().chain(steps).collect())
 }
 
-/// `None` when the instance is already where it is asked to be.
-fn ask_move(
-    world: World<'_>,
-    spec: &Service,
-    from: Option<&HostName>,
-    to: Option<&HostName>,
-) -> Result<Option<(Question, Problem)>, Error> {
-    let name = &spec.name;
-    from.into_iter().chain(to).try_for_each(|host| find_host(world, host))?;
-    if spec.topology == Topology::Span {
-        return Err(refused(format!(
-            "{name} runs on every eligible host, so it has nowhere to move"
-        )));
-    }
-    let booked = world
-        .view
-        .instances_of(name)
-        .filter_map(|(id, instance)| Some((id, instance.booking.as_ref()?)));
-    let booked: Vec<_> = booked.filter(|(_, host)| from.is_none_or(|from| from == *host)).collect();
-    let hosts: BTreeSet<_> = booked.iter().map(|(_, host)| *host).collect();
-    let (id, current) = match booked.last() {
-        None => {
-            return Err(refused(format!("{name} has no instance there to move"))
-                .help("`drover ps` shows where it runs"));
-        }
-        Some(_) if hosts.len() > 1 => {
-            let why = format!("{name} has instances on {}", listed(hosts));
-            return Err(ErrorKind::BadInput
-                .because(why)
-                .help("say which one to move with `--from HOST`"));
-        }
-        Some((_, current)) if Some(*current) == to => return Ok(None),
-        Some(last) => *last,
-    };
-    let room = Room::new(world).without([id.clone()]);
-    let considered = |host: &HostName| host != current && to.is_none_or(|to| to == host);
-    if !world.view.hosts().any(|(host, _)| considered(host) && room.refusals(spec, host).is_empty())
-    {
-        let why = match to {
-            Some(to) => format!("{to}: {}", listed(room.refusals(spec, to))),
-            None => room.explain(spec, considered),
-        };
-        return Err(refused(format!("{name} cannot move: {why}"))
-            .help(format!("it stays on {current}, untouched")));
-    }
-    Ok(Some(room.pose([(id.clone(), None)].into(), considered)))
-}
-
 impl Plan {
-    /// Completes the plan with the solver's answer. `Ok(false)` means that it no longer holds.
-    pub fn complete(
-        &mut self,
-        world: World<'_>,
-        question: &Question,
-        bookings: Bookings,
-    ) -> Result<bool, Error> {
-        if let Some(mut revised) = self.revised.take() {
-            let holds = revised.complete(world, self, question, bookings);
-            self.revised = Some(revised);
-            return holds;
+    /// Completes the plan with the search's answer. `Ok(false)` means that it no longer holds.
+    pub fn complete(&mut self, world: World<'_>, found: Found) -> Result<bool, Error> {
+        match self.revised.take() {
+            Some(revised) => Ok(revised.complete(world, self, found)),
+            None => {
+                self.steps = moving::steps_for(world, found.bookings)?;
+                Ok(true)
+            }
         }
-        let (instance, host): (InstanceId, _) = bookings
-            .into_iter()
-            .next()
-            .ok_or_else(|| refused("the solver found no host to move to"))?;
-        let running = !world.view.unwanted.contains(&instance.service);
-        self.steps.push(Step::Book { instance: instance.clone(), host: host.clone() });
-        self.steps.extend(running.then_some(Step::AwaitArrival { instance, host }));
-        Ok(true)
     }
 
     pub fn does_nothing(&self) -> bool {
@@ -309,6 +260,9 @@ fn join(world: World<'_>, context: Context, digest: &str, peer: &Peer) -> Result
         let what = if other == name { "name" } else { "address" };
         return Err(refused(format!("{other} is already a member with that {what}"))
             .help("the token is still good"));
+    }
+    if view.specs.hosts.get(name).is_some_and(|spec| spec.agentless) {
+        return Err(refused(format!("{name} is an agentless host")).help("the token is still good"));
     }
     let member = Member::new(peer.clone(), role);
     let writes = vec![

@@ -35,7 +35,7 @@ pub enum Reason {
     #[display("{_0} is silent; it is not lost until a majority miss it for fail_after")]
     HostSilent(HostName),
     #[display(
-        "it runs on {_0}, which its placement or its needs no longer allow, and no other host can take it"
+        "it runs on {_0}, which its placement, its groups or its needs no longer allow, and no other host can take it"
     )]
     Misplaced(HostName),
     #[display("stopped by command")]
@@ -78,6 +78,8 @@ pub enum Reason {
     NoHost(String),
     #[display("it comes after {_0}, which is scaled to zero")]
     EmptyDependency(ServiceName),
+    #[display("it requires {_0}, which is stopped")]
+    RequiresStopped(ServiceName),
     #[display(
         "it is stuck on {_0} ({_1}); Drover keeps trying. Remove the cause, or run `drover host fence {_0}`"
     )]
@@ -137,6 +139,7 @@ impl Reason {
             | NoQuorum(_)
             | NoHost(_)
             | EmptyDependency(_)
+            | RequiresStopped(_)
             | FrozenDependent(_)
             | Copies(_)
             | NoProof { .. } => State::Blocked,

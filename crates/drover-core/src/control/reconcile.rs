@@ -2,19 +2,20 @@
 //!
 //! All that it keeps in memory is a hint or a timer, which a new leader can do without.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::{
     Epoch, HostName, HostState, InstanceId, Service, ServiceName, State, Topology, word,
 };
-use drover_place::Answer;
 
-use super::decide::{Act, Decision, SPEC_CHANGED, Situation};
+use super::booking::Booker;
+use super::decide::{Act, Decision, Situation};
 use super::draft::Draft;
 use super::reason::{Proof, Reason};
-use super::room::{Bookings, Question, Room, Wants};
 use super::survey::Survey;
 use super::world::World;
+use crate::placement::Books;
 use crate::record::{Grant, Instance, Intent, Key, Mark, Probe, Record};
 use crate::{Effect, Moment, Phase, Ticket, Turn};
 
@@ -26,31 +27,10 @@ pub struct Reconciler {
     timers: BTreeSet<(Moment, ServiceName)>,
     /// When this leader first saw each mark.
     marks_seen: BTreeMap<Epoch, Moment>,
-    /// The solver's answers that are yet to be stored.
-    proposed: Bookings,
-    unplaced: BTreeSet<InstanceId>,
-    asked: Option<(Ticket, Question)>,
+    pub booker: Booker,
 }
 
 impl Reconciler {
-    /// Whether the stored bookings are all there is to know.
-    pub fn is_settled(&self) -> bool {
-        self.proposed.is_empty()
-    }
-
-    pub fn propose(&mut self, bookings: Bookings) {
-        self.dirty.extend(bookings.keys().map(|id| id.service.clone()));
-        self.proposed.extend(bookings);
-    }
-
-    pub fn placed(&mut self, ticket: Ticket, answer: &Answer) {
-        if let Some((_, question)) = self.asked.take_if(|(asked, _)| *asked == ticket) {
-            let bookings = question.read(answer.clone());
-            self.unplaced.retain(|id| !bookings.contains_key(id));
-            self.propose(bookings);
-        }
-    }
-
     pub fn advance(
         &mut self,
         turn: &mut Turn<Effect>,
@@ -61,57 +41,23 @@ impl Reconciler {
         while self.timers.first().is_some_and(|(due, _)| turn.reached(*due)) {
             self.dirty.extend(self.timers.pop_first().map(|(_, service)| service));
         }
-        self.book(world, draft);
-        let mut room = Room::new(world);
+        self.booker.store(world, draft, &mut self.dirty);
+        let mut books = Cow::Borrowed(&world.view.books);
         let mut later = Vec::new();
-        while self.is_settled()
+        while self.booker.is_settled()
             && !draft.is_full()
             && let Some(name) = self.dirty.pop_first()
         {
             match draft.services.contains(&name) {
                 true => later.push(name),
-                false => self.reconcile(world, &Situation::of(world, &name), draft, &mut room),
+                false => self.reconcile(world, &Situation::of(world, &name), draft, &mut books),
             }
         }
         self.dirty.extend(later);
         if let Some((due, _)) = self.timers.first() {
             turn.reached(*due);
         }
-        if self.asked.is_none() && self.is_settled() && !self.unplaced.is_empty() {
-            let unplaced = std::mem::take(&mut self.unplaced).into_iter();
-            let known = unplaced.filter(|id| world.view.specs.services.contains_key(&id.service));
-            let wants: Wants = known.map(|id| (id, None)).collect();
-            let (question, problem) =
-                Room::new(world).without(wants.keys().cloned()).pose(wants, |_| true);
-            *tickets += 1;
-            self.asked = Some((*tickets, question));
-            turn.emit(Effect::Place { ticket: *tickets, problem });
-        }
-    }
-
-    /// Stores the proposals that still hold, and forgets those that are stored or no longer do.
-    fn book(&mut self, world: World<'_>, draft: &mut Draft<'_>) {
-        let stored = |id: &InstanceId| world.view.instances.get(id);
-        self.proposed
-            .retain(|id, host| stored(id).is_none_or(|its| its.booking.as_ref() != Some(host)));
-        let mut room = Room::new(world).without(self.proposed.keys().cloned());
-        self.proposed.retain(|id, host| {
-            let (key, spec) =
-                (Key::Instance(id.clone()), world.view.specs.services.get(&id.service));
-            if draft.is_full() || draft.has(&key) {
-                return true;
-            }
-            let holds =
-                spec.is_some_and(|spec| id.number < spec.target()) && room.try_book(id, host);
-            if holds {
-                let grant = stored(id).and_then(|its| its.grant.clone());
-                draft.put(
-                    key,
-                    Record::Instance(Instance { booking: Some(host.clone()), grant, told: None }),
-                );
-            }
-            holds
-        });
+        self.booker.ask(turn, world, tickets);
     }
 
     fn reconcile(
@@ -119,7 +65,7 @@ impl Reconciler {
         world: World<'_>,
         situation: &Situation<'_>,
         draft: &mut Draft<'_>,
-        room: &mut Room<'_>,
+        books: &mut Cow<'_, Books>,
     ) {
         let (name, instances) = (situation.name, situation.instances());
         let mut intent = situation.intent.clone();
@@ -141,7 +87,7 @@ impl Reconciler {
 
         let span = situation.spec.filter(|spec| spec.topology == Topology::Span);
         let mut calm = span.is_none() && situation.survey == Survey::Clear;
-        self.unplaced.retain(|id| id.service != *name);
+        self.booker.unplaced.retain(|id| id.service != *name);
         for (id, instance) in &instances {
             if draft.is_full() {
                 self.dirty.insert(name.clone());
@@ -153,7 +99,7 @@ impl Reconciler {
                 Reason::Healthy | Reason::Stopped | Reason::Starting(_) | Reason::Stopping(..)
             );
             if decision.act == Act::Place {
-                self.unplaced.insert(id.clone());
+                self.booker.unplaced.insert(id.clone());
             }
             if let Reason::AwaitsHost(host) = &decision.reason {
                 let given_up =
@@ -170,7 +116,7 @@ impl Reconciler {
             }
         }
         if let Some(spec) = span {
-            self.spread(world, spec, draft, room);
+            self.spread(world, spec, draft, books);
         }
         if intent != *situation.intent {
             draft.put(Key::Service(name.clone()), Record::Service(intent));
@@ -200,23 +146,23 @@ impl Reconciler {
         world: World<'_>,
         spec: &Service,
         draft: &mut Draft<'_>,
-        room: &mut Room<'_>,
+        books: &mut Cow<'_, Books>,
     ) {
         let ids = (0..).map(|number| InstanceId { service: spec.name.clone(), number });
-        let mut unused = ids.filter(|id| !world.view.instances.contains_key(id));
-        for (host, _) in world.view.hosts() {
+        let unused = ids.filter(|id| !world.view.instances.contains_key(id));
+        let vacancies: BTreeSet<_> = world.room_in(books, spec).vacancies().collect();
+        for (host, id) in vacancies.into_iter().zip(unused) {
             if draft.is_full() {
                 self.dirty.insert(spec.name.clone());
-            } else if room.refusals(spec, host).is_empty()
-                && let Some(id) = unused.next()
-            {
-                room.book(&spec.name, host);
+                break;
+            }
+            // Unlike a search's answer, these are not rechecked, so each must allow for the last.
+            let name = books.fleet.host_name(host).clone();
+            if world.room_in(books, spec).takes(host) {
+                books.to_mut().record(&id, Some(&name));
                 draft.put(
                     Key::Instance(id),
-                    Record::Instance(Instance {
-                        booking: Some(host.clone()),
-                        ..Instance::default()
-                    }),
+                    Record::Instance(Instance { booking: Some(name), ..Instance::default() }),
                 );
             }
         }
@@ -257,7 +203,11 @@ impl Change<'_, '_> {
     ) -> Option<Instance> {
         let held_up = matches!(reason.state(), State::Blocked | State::Failed)
             || matches!(reason, Reason::AwaitsLease(..));
-        let mut next = Instance { told: held_up.then(|| reason.to_string()), ..instance.clone() };
+        let mut next = Instance {
+            told: held_up.then(|| reason.to_string()),
+            refused: instance.refused.clone().filter(|_| act == Act::Place),
+            ..instance.clone()
+        };
         if held_up && next.told != instance.told {
             let (state, host) =
                 (word(&reason.state()), instance.grant.as_ref().map(|grant| &grant.host));
@@ -269,9 +219,9 @@ impl Change<'_, '_> {
                 *grant = self.grant(&host);
                 next.booking = Some(host);
             }
-            (Act::Stop, Reason::Stopping(host, why), Some(grant)) => {
+            (act @ (Act::Stop | Act::Replace), Reason::Stopping(host, why), Some(grant)) => {
                 self.event("service.stopping", &host, format!("is stopping on {host}: {why}"));
-                if why == SPEC_CHANGED && self.intent.probe == Probe::Done {
+                if act == Act::Replace && self.intent.probe == Probe::Done {
                     self.intent.probe = Probe::Due;
                 }
                 grant.stop = Some(why);

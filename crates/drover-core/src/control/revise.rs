@@ -4,62 +4,107 @@
 //! instance that it concerns has a host. Otherwise nothing is stored and nothing is reserved.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use drover_model::{
-    Change, ChangeKind, Error, ErrorKind, Flaw, HostName, HostState, InstanceId, Resource,
-    ServiceName, Setting, Spec, SpecId, Specs, Step, Topology, listed, suggest,
+    Change, ChangeKind, Error, ErrorKind, Flaw, HostName, InstanceId, Resource, ServiceName,
+    Setting, Spec, SpecId, Specs, Step, listed,
 };
 
 use super::draft::{FULL_BYTES, size_of};
-use super::plan::Plan;
-use super::room::{Bookings, Question, Room, Wants};
+use super::plan::{Plan, refused};
 use super::world::World;
-use crate::record::Chunk;
+use crate::placement::{Aim, Bookings, Books, Fleet, Found, Search, Wants, unknown_hosts};
+use crate::record::{Chunk, Instance};
 
 /// A job that names more services than this ends once the specs are stored.
 const MOST_AWAITED: usize = 1000;
 
+pub struct Edit {
+    pub operation: &'static str,
+    pub put: Vec<Spec>,
+    pub remove: Vec<SpecId>,
+    pub commands: Option<ServiceName>,
+    /// Machines that may move to make way.
+    pub loose: Vec<ServiceName>,
+    /// It records what has happened, so it needs no room and moves nothing.
+    pub is_fact: bool,
+}
+
+impl Edit {
+    pub fn new(operation: &'static str, put: Vec<Spec>, remove: Vec<SpecId>) -> Self {
+        Self { operation, put, remove, commands: None, loose: Vec::new(), is_fact: false }
+    }
+}
+
 pub struct Revised {
-    specs: Specs,
+    pub specs: Arc<Specs>,
+    fleet: Arc<Fleet>,
     changes: BTreeMap<SpecId, Change>,
-    /// Bookings that the change voids, whether or not the instance gets another.
-    lifted: BTreeSet<InstanceId>,
-    /// The room that span services take, which needs no solver.
-    spans: Vec<(ServiceName, HostName)>,
-    pub bookings: Bookings,
+    bookings: Bookings,
     pub chunks: Vec<Chunk>,
     /// The chunks hold every spec, and replace those before them.
     pub rewrites: bool,
 }
 
 impl Revised {
-    pub fn plan(
+    pub fn plan(world: World<'_>, edit: Edit) -> Result<Plan, Error> {
+        let Edit { operation, put, remove, commands, loose, is_fact } = edit;
+        let (specs, changes) = Self::edited(world, put, remove)?;
+        let fleet = Arc::new(world.view.books.fleet.respecified(specs));
+        let (specs, subject) = (fleet.specs.clone(), listed(changes.keys()));
+        let revised = Self {
+            specs,
+            fleet,
+            changes,
+            bookings: Bookings::new(),
+            chunks: Vec::new(),
+            rewrites: false,
+        };
+        let mut plan = Plan { operation, subject, commands, ..Plan::default() };
+        if is_fact || revised.changes.is_empty() {
+            revised.complete(world, &mut plan, Found::default());
+        } else {
+            (plan.question, plan.revised) = (Some(revised.search(world, &loose)), Some(revised));
+        }
+        Ok(plan)
+    }
+
+    fn edited(
         world: World<'_>,
-        operation: &'static str,
         mut put: Vec<Spec>,
         remove: Vec<SpecId>,
-        commands: Option<ServiceName>,
-    ) -> Result<Plan, Error> {
-        let (before, mut changes) = (&world.view.specs, BTreeMap::new());
+    ) -> Result<(Specs, BTreeMap<SpecId, Change>), Error> {
+        let (before, mut changes) = (&*world.view.specs, BTreeMap::new());
         let mut specs = before.clone();
         let mut flaws: Vec<Flaw> = put.iter().flat_map(Spec::flaws).collect();
         let mut named = BTreeSet::new();
         for spec in &mut put {
             match spec {
-                Spec::Service(service) => service.status = None,
+                Spec::Service(service) => {
+                    service.status = None;
+                    let stored = before.services.get(&service.name);
+                    if stored.is_some_and(|it| it.machine.is_some() != service.machine.is_some()) {
+                        return Err(refused(format!(
+                            "{} cannot be both a machine and a service that Drover runs",
+                            service.name
+                        ))
+                        .help("nothing was changed; choose another name"));
+                    }
+                }
                 Spec::Cluster(cluster) => {
                     cluster.fail_after = cluster.fail_after.or(before.cluster.fail_after)
                 }
-                Spec::Group(group) => {
-                    let why = format!(
-                        "group/{} would not be kept: a cluster does not enforce groups",
-                        group.name
-                    );
-                    return Err(ErrorKind::Refused
-                        .because(why)
-                        .help("`drover place -f` answers for files with groups"));
+                Spec::Host(host)
+                    if host.agentless && world.view.members.contains_key(&host.name) =>
+                {
+                    return Err(refused(format!(
+                        "{} has joined, so it is not agentless",
+                        host.name
+                    ))
+                    .help("nothing was changed"));
                 }
-                Spec::Host(_) | Spec::Secret(_) => {}
+                Spec::Host(_) | Spec::Secret(_) | Spec::Group(_) | Spec::Size(_) => {}
             }
             if !named.insert(spec.id()) {
                 return Err(ErrorKind::BadInput.because(format!("{} is given twice", spec.id())));
@@ -76,18 +121,19 @@ impl Revised {
             specs.remove(id);
         }
         flaws.extend(specs.flaws());
-        flaws.extend(unknown_hosts(world, &specs, &put));
+        let services = put
+            .iter()
+            .filter_map(|spec| if let Spec::Service(it) = spec { Some(it) } else { None });
+        flaws.extend(unknown_hosts(
+            services,
+            &world.view.members.keys().chain(specs.hosts.keys()).collect(),
+        ));
         if !flaws.is_empty() && remove.is_empty() {
-            return Err(Error {
-                flaws,
-                ..ErrorKind::BadInput.because("the specs have errors").help("nothing was changed")
-            });
+            return Err(Error::flawed(flaws).help("nothing was changed"));
         } else if !flaws.is_empty() {
             let users: BTreeSet<_> = flaws.iter().map(|flaw| &flaw.spec).collect();
             let why = format!("{} is still needed by {}", listed(&remove), listed(users));
-            return Err(ErrorKind::Refused
-                .because(why)
-                .help("nothing was changed; change or delete those first"));
+            return Err(refused(why).help("nothing was changed; change or delete those first"));
         }
         for (id, change) in &mut changes {
             let SpecId::Host(host) = id else { continue };
@@ -100,7 +146,8 @@ impl Revised {
                     "it stays a member",
                 ),
                 (
-                    change.action != ChangeKind::Delete && world.view.host(host).is_none(),
+                    specs.hosts.get(host).is_some_and(|it| !it.agentless)
+                        && world.view.host(host).is_none(),
                     "no host of this name has joined",
                 ),
             ];
@@ -110,115 +157,93 @@ impl Revised {
         }
         keep_secrets_in_use(world, &specs, &changes)?;
 
-        let live = specs.hosts.len() + specs.services.len() + specs.secrets.len();
-        let rewrites = world.view.chunk_entries > 2 * live + 100;
-        let chunks = if rewrites {
-            chunked(specs.iter(), Vec::new())
-        } else {
-            chunked(put.into_iter(), remove)
-        };
-        let subject = listed(changes.keys());
-        let mut revised = Self {
-            specs,
-            changes,
-            lifted: BTreeSet::new(),
-            spans: Vec::new(),
-            bookings: Bookings::new(),
-            chunks,
-            rewrites,
-        };
-        let wants = revised.unsettle(world)?;
-        let question = Some(revised.room(world).pose(wants, |_| true));
-        Ok(Plan {
-            operation,
-            subject,
-            commands,
-            question,
-            revised: Some(revised),
-            ..Plan::default()
-        })
+        Ok((specs, changes))
     }
 
-    fn room<'a>(&'a self, world: World<'a>) -> Room<'a> {
-        let mut room = Room::under(world, &self.specs).without(self.lifted.iter().cloned());
-        self.spans.iter().for_each(|(service, host)| room.book(service, host));
-        room
-    }
-
-    /// Lifts the bookings that the change calls into question, and says which instances need one.
-    fn unsettle(&mut self, world: World<'_>) -> Result<Wants, Error> {
-        let (view, mut wants, mut spans) = (world.view, Wants::new(), BTreeSet::new());
-        let booking =
-            |id: &InstanceId| view.instances.get(id).and_then(|instance| instance.booking.clone());
-        for id in self.changes.keys() {
-            let ids: Vec<InstanceId> = match id {
-                SpecId::Host(host) => view.instances_on(host).map(|(id, _)| id.clone()).collect(),
-                SpecId::Service(name) => {
-                    let count = self.specs.services.get(name).map_or(0, |spec| spec.target());
-                    let due = (0..count).map(|number| InstanceId { service: name.clone(), number });
-                    due.chain(view.instances_of(name).map(|(id, _)| id.clone())).collect()
-                }
-                SpecId::Cluster | SpecId::Secret(_) | SpecId::Group(_) => Vec::new(),
-            };
-            for id in ids {
-                match self.specs.services.get(&id.service) {
-                    Some(spec) if spec.topology == Topology::Span => drop(spans.insert(&spec.name)),
-                    Some(spec) if id.number < spec.target() => {
-                        drop(wants.insert(id.clone(), booking(&id)))
-                    }
-                    _ => {}
-                }
-                self.lifted.insert(id);
-            }
-        }
-        self.lifted.extend(
-            spans.iter().flat_map(|name| view.instances_of(name)).map(|(id, _)| id.clone()),
-        );
-        let mut room = Room::under(world, &self.specs).without(self.lifted.iter().cloned());
-        for spec in spans.into_iter().map(|name| &self.specs.services[name]) {
-            let held: BTreeMap<_, _> = view
-                .instances_of(&spec.name)
-                .filter_map(|(id, its)| Some((its.booking.as_ref()?, id)))
-                .collect();
-            let fresh = InstanceId { service: spec.name.clone(), number: u32::MAX };
-            for (host, _) in view.hosts() {
-                let reachable = held.contains_key(host) || room.obstacles(spec, host).is_empty();
-                if !room.allows(spec, host) || !reachable {
-                    continue;
-                } else if !room.try_book(held.get(host).copied().unwrap_or(&fresh), host) {
-                    return Err(unplaceable(&spec.name, room.explain(spec, |other| other == host)));
-                }
-                self.spans.push((spec.name.clone(), host.clone()));
-            }
-        }
-        Ok(wants)
-    }
-
-    pub fn complete(
-        &mut self,
-        world: World<'_>,
-        plan: &mut Plan,
-        question: &Question,
-        bookings: Bookings,
-    ) -> Result<bool, Error> {
-        let mut room = self.room(world);
-        if !bookings.iter().all(|(id, host)| room.try_book(id, host)) {
-            return Ok(false);
-        }
-        if let Some(id) = question.wants.keys().find(|id| !bookings.contains_key(*id)) {
-            return Err(unplaceable(
-                &id.service,
-                room.explain(&self.specs.services[&id.service], |_| true),
-            ));
-        }
-        self.bookings = bookings;
-        self.describe_effects(world);
-
-        let (view, unwanted) = (world.view, world.view.unwanted_under(&self.specs));
-        let services = self
-            .changes
+    fn changed_services(&self) -> impl Iterator<Item = &ServiceName> {
+        self.changes
             .keys()
-            .filter_map(|id| if let SpecId::Service(name) = id { Some(name) } else { None });
+            .filter_map(|id| if let SpecId::Service(name) = id { Some(name) } else { None })
+    }
+
+    fn books(&self, world: World<'_>) -> Books {
+        let mut books = world.books_under(self.fleet.clone());
+        // Failures count against the spec that failed, not against one that is to replace it.
+        for service in self.changed_services().filter_map(|name| self.fleet.service(name)) {
+            books.forget_failures(service);
+        }
+        books
+    }
+
+    /// Calls into question the instances of the services that change.
+    fn search(&self, world: World<'_>, loose: &[ServiceName]) -> Search {
+        let books = self.books(world);
+        let wants_of =
+            |name| self.fleet.service(name).into_iter().flat_map(|service| books.wants_of(service));
+        let changed = self.changed_services().flat_map(wants_of);
+        let mut wants: Wants = changed
+            .filter(|(it, stay)| !self.fleet.profiles[it.service].is_machine || stay.is_none())
+            .collect();
+        if !wants.is_empty() {
+            wants.extend(loose.iter().flat_map(wants_of));
+        }
+        let unsettles =
+            self.changes.keys().any(|id| !matches!(id, SpecId::Service(_) | SpecId::Secret(_)));
+        Search { wants, aim: Aim::Change { before: world.books().into(), unsettles }, books }
+    }
+
+    /// Puts itself into the plan, unless the answer no longer holds.
+    pub fn complete(mut self, world: World<'_>, plan: &mut Plan, found: Found) -> bool {
+        let mut books = self.books(world);
+        if books.take(&found.bookings).is_err() {
+            return false;
+        }
+        self.bookings = found.bookings;
+        self.book_machines(world);
+        self.describe_effects(world, &books);
+        self.add_steps(world, plan);
+
+        self.rewrites = world.view.chunk_entries > 2 * self.specs.count() + 100;
+        let edits =
+            self.changes.values().filter(|it| it.action != ChangeKind::Keep).map(|it| &it.spec);
+        let removed = edits.clone().filter(|id| self.changes[*id].action == ChangeKind::Delete);
+        let put = edits.filter(|id| self.changes[*id].action != ChangeKind::Delete);
+        let stored =
+            |id| world.view.instances.get(id).and_then(|its: &Instance| its.booking.as_ref());
+        let book = self.bookings.iter().filter(|(id, host)| stored(*id) != host.as_ref());
+        let book = book.map(|(id, host)| (id.clone(), host.clone()));
+        self.chunks = match self.rewrites {
+            true => chunked(self.specs.iter(), std::iter::empty(), book),
+            false => chunked(put.filter_map(|id| self.specs.get(id)), removed.cloned(), book),
+        };
+        plan.changes = std::mem::take(&mut self.changes).into_values().collect();
+        plan.revised = Some(self);
+        true
+    }
+
+    /// A machine's booking is part of its spec, and so lands with it.
+    fn book_machines(&mut self, world: World<'_>) {
+        let is_machine =
+            |id: &InstanceId, _: &mut _| self.fleet.specs.own_service(&id.service).is_none();
+        for (InstanceId { service, .. }, host) in self.bookings.extract_if(.., is_machine) {
+            let Some(spec) = Arc::make_mut(&mut self.specs).services.get_mut(&service) else {
+                continue;
+            };
+            let (id, machine) = (SpecId::Service(service), spec.machine.get_or_insert_default());
+            if std::mem::replace(&mut machine.host, host.clone()) != host {
+                let mut change = describe(world.view.specs.get(&id), &Spec::Service(spec.clone()));
+                change.effects.extend(host.map(|host| format!("hold room on {host}")));
+                self.changes.insert(id, change);
+            }
+        }
+    }
+
+    fn add_steps(&self, world: World<'_>, plan: &mut Plan) {
+        let (view, unwanted) = (world.view, world.view.unwanted_under(&self.specs));
+        let is_own = |name: &&ServiceName| {
+            self.specs.own_service(name).or(view.specs.own_service(name)).is_some()
+        };
+        let services = self.changed_services().filter(is_own);
         let (kept, deleted): (Vec<_>, Vec<_>) =
             services.cloned().partition(|name| self.specs.services.contains_key(name));
         let marked =
@@ -242,21 +267,31 @@ impl Revised {
             .extend(Some(deleted).filter(awaited).map(|services| Step::AwaitStopped { services }));
         plan.steps
             .extend(Some(starting).filter(awaited).map(|services| Step::AwaitUp { services }));
-        plan.changes = std::mem::take(&mut self.changes).into_values().collect();
-        Ok(true)
     }
 
-    fn describe_effects(&mut self, world: World<'_>) {
+    /// `books` holds the new bookings.
+    fn describe_effects(&mut self, world: World<'_>, books: &Books) {
         let (view, unwanted) = (world.view, world.view.unwanted_under(&self.specs));
-        let mut fresh_spans: BTreeSet<_> = self.spans.iter().collect();
+        let mut concerned: BTreeSet<_> = self.bookings.keys().collect();
+        for id in self.changes.keys() {
+            match id {
+                SpecId::Host(host) => concerned.extend(view.instances_on(host).map(|(id, _)| id)),
+                SpecId::Service(name) => {
+                    concerned.extend(view.instances_of(name).map(|(id, _)| id))
+                }
+                _ => {}
+            }
+        }
         let mut effects = Vec::new();
-        for id in &self.lifted {
+        for id in concerned {
             let (stored, spec) = (view.instances.get(id), self.specs.services.get(&id.service));
-            let spanned = stored
-                .and_then(|its| fresh_spans.take(&(id.service.clone(), its.booking.clone()?)));
-            let next = self.bookings.get(id).or(spanned.map(|(_, host)| host));
+            let next = self
+                .fleet
+                .slot(id)
+                .and_then(|slot| books.host_of(slot))
+                .map(|it| self.fleet.host_name(it));
             let effect = match (stored.and_then(|its| its.grant.as_ref()), spec.zip(next)) {
-                // Only its host's spec has changed, and it keeps its room there.
+                // Its own spec has not changed, and it keeps its room.
                 (None, Some((_, host)))
                     if stored.is_some_and(|its| its.booking.as_ref() == Some(host))
                         && !self.changes.contains_key(&SpecId::Service(id.service.clone())) =>
@@ -276,13 +311,13 @@ impl Revised {
                     format!("restart on {host}")
                 }
                 (Some(_), Some(_)) if !unwanted.contains(&id.service) => continue,
+                (Some(grant), _) if self.bookings.get(id) == Some(&None) => {
+                    format!("evict from {}", grant.host)
+                }
                 (Some(grant), _) => format!("stop on {}", grant.host),
             };
             effects.push((&id.service, effect));
         }
-        let fresh_spans =
-            fresh_spans.into_iter().filter(|(_, host)| world.state(host) == HostState::Up);
-        effects.extend(fresh_spans.map(|(service, host)| (service, format!("start on {host}"))));
         for (service, effect) in effects {
             let id = SpecId::Service(service.clone());
             let deferred = !view.may_act(service) && self.specs.services.contains_key(service);
@@ -294,12 +329,6 @@ impl Revised {
                 .push(effect);
         }
     }
-}
-
-fn unplaceable(service: &ServiceName, why: String) -> Error {
-    ErrorKind::Refused
-        .because(format!("{service} cannot be placed: {why}"))
-        .help("nothing was changed")
 }
 
 fn missing(specs: &Specs, id: &SpecId) -> Error {
@@ -319,36 +348,6 @@ fn describe(before: Option<Spec>, after: &Spec) -> Change {
         [&old, &new].into_iter().filter_map(|spec| spec.as_object()).flat_map(|spec| spec.keys());
     let keys: BTreeSet<_> = keys.filter(|key| old.get(key) != new.get(key)).cloned().collect();
     Change { keys: keys.into_iter().collect(), ..change(after.id(), ChangeKind::Update) }
-}
-
-fn unknown_hosts(world: World<'_>, specs: &Specs, put: &[Spec]) -> Vec<Flaw> {
-    let known = || world.view.members.keys().chain(specs.hosts.keys());
-    let mut flaws = Vec::new();
-    for spec in put {
-        let Spec::Service(service) = spec else { continue };
-        for (index, host) in service.placement.hosts.iter().enumerate() {
-            if !world.view.members.contains_key(host)
-                && !specs.hosts.contains_key(host)
-                && flaws.len() < 100
-            {
-                let help = match suggest(host.as_str(), known().map(HostName::as_str)) {
-                    Some(near) => format!("did you mean `{near}`?"),
-                    None => format!(
-                        "join it, or give it a Host spec; the hosts are {}",
-                        listed(world.view.members.keys())
-                    ),
-                };
-                let path = vec!["placement".into(), "hosts".into(), index.to_string()];
-                flaws.push(Flaw {
-                    spec: spec.id(),
-                    path,
-                    message: format!("there is no host `{host}`"),
-                    help,
-                });
-            }
-        }
-    }
-    flaws
 }
 
 /// A running instance may need a secret in order to stop, even after its spec has dropped it.
@@ -377,22 +376,34 @@ fn keep_secrets_in_use(
     Ok(())
 }
 
-fn chunked(put: impl Iterator<Item = Spec>, remove: Vec<SpecId>) -> Vec<Chunk> {
-    let mut chunks: Vec<_> =
-        remove.chunks(1000).map(|ids| Chunk { put: Vec::new(), remove: ids.to_vec() }).collect();
-    let mut bytes = usize::MAX;
-    for spec in put {
-        let size = size_of(&spec);
-        match chunks.last_mut().filter(|_| bytes.saturating_add(size) <= FULL_BYTES) {
-            Some(chunk) => {
-                chunk.put.push(spec);
-                bytes += size;
-            }
-            None => {
-                chunks.push(Chunk { put: vec![spec], remove: Vec::new() });
-                bytes = size;
-            }
+fn chunked(
+    put: impl Iterator<Item = Spec>,
+    remove: impl Iterator<Item = SpecId>,
+    book: impl Iterator<Item = (InstanceId, Option<HostName>)>,
+) -> Vec<Chunk> {
+    let mut chunks = Chunks::default();
+    remove.for_each(|id| chunks.with_room_for(&id).remove.push(id));
+    put.for_each(|spec| chunks.with_room_for(&spec).put.push(spec));
+    book.for_each(|booking| chunks.with_room_for(&booking).book.push(booking));
+    chunks.all
+}
+
+#[derive(Default)]
+struct Chunks {
+    all: Vec<Chunk>,
+    /// The size of the last.
+    bytes: usize,
+}
+
+impl Chunks {
+    fn with_room_for(&mut self, entry: &impl serde::Serialize) -> &mut Chunk {
+        let size = size_of(entry);
+        if self.all.is_empty() || self.bytes + size > FULL_BYTES {
+            self.all.push(Chunk::default());
+            self.bytes = 0;
         }
+        self.bytes += size;
+        let last = self.all.len() - 1;
+        &mut self.all[last]
     }
-    chunks
 }

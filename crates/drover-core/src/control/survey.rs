@@ -5,7 +5,6 @@
 
 use drover_model::{HostName, HostState, Resource, Service};
 
-use super::room::Room;
 use super::world::World;
 use crate::Phase;
 use crate::record::Probe;
@@ -29,7 +28,7 @@ pub fn is_needed(spec: &Service) -> bool {
 
 /// Whether the host is asked. One that holds the grant already checks its copy.
 pub fn covers(world: World<'_>, spec: &Service, host: &HostName) -> bool {
-    Room::new(world).allows(spec, host)
+    world.room(spec).allows(host)
         && world.view.grants_of(&spec.name).all(|(_, grant)| grant.host != *host)
 }
 

@@ -2,11 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 
-use drover_model::{Event, HostName, InstanceId, Job, JobId, JobState, ServiceName, SpecId, Specs};
+use drover_model::{
+    Event, HostName, InstanceId, Job, JobId, JobState, Program, ServiceName, SpecId, Specs,
+};
 
 use crate::Roster;
+use crate::placement::{Bookings, Books, Fleet};
 use crate::record::*;
+
+/// The most programs that hosts are asked to look for.
+const MOST_PROGRAMS: usize = 1000;
 
 #[derive(Default)]
 pub struct View {
@@ -15,7 +22,7 @@ pub struct View {
     pub term: Revision,
     pub head: Head,
     pub head_revision: Revision,
-    pub specs: Specs,
+    pub specs: Arc<Specs>,
     pub members: BTreeMap<HostName, Member>,
     pub fences: BTreeMap<HostName, Fence>,
     pub invitations: BTreeMap<String, Invitation>,
@@ -28,7 +35,12 @@ pub struct View {
     /// How many puts and removals it took to build `specs`.
     pub chunk_entries: usize,
     folded: Range<u64>,
+    /// The bookings in the chunks that the head names as promised.
+    pub promised: Bookings,
 
+    pub books: Books,
+    /// The instances that run where they are no longer booked.
+    pub moving: BTreeSet<InstanceId>,
     pub roster: Option<Roster>,
     /// The roster has been as it is at least since this revision.
     pub roster_revision: Revision,
@@ -155,7 +167,8 @@ impl View {
         records: Vec<(Key, Option<Record>, Revision)>,
         touched: &mut Touched,
     ) {
-        let (mut roster_due, mut wanted_due) = (false, false);
+        let (mut roster_due, mut wanted_due, mut fleet_due) = (false, false, false);
+        let mut noted = Vec::new();
         for (key, record, written) in records {
             // `None` both for a deletion and for a record that does not belong under its key.
             macro_rules! record {
@@ -171,6 +184,9 @@ impl View {
                     let before =
                         std::mem::replace(&mut self.head, record!(Head).unwrap_or_default());
                     self.head_revision = written;
+                    if before.promised != self.head.promised {
+                        self.promised.clear();
+                    }
                     if before.leases_suspended != self.head.leases_suspended {
                         self.touch_all(touched);
                     }
@@ -183,7 +199,11 @@ impl View {
                 Key::Instance(id) => self.set_instance(id, record!(Instance), touched),
                 Key::Member(host) => {
                     self.touch_host(&host, touched);
-                    set(&mut self.members, host, record!(Member));
+                    let member = record!(Member);
+                    let site = |it: &Member| (it.present, it.role, it.facts.clone());
+                    fleet_due |= member.as_ref().map(site) != self.members.get(&host).map(site);
+                    member.iter().for_each(|member| self.books.note_vitals(&host, &member.vitals));
+                    set(&mut self.members, host, member);
                     roster_due = true;
                 }
                 Key::Fence(host) => {
@@ -196,6 +216,7 @@ impl View {
                     wanted_due |= before.stopped != self.intent(&service).stopped;
                     touched.all_hosts |= before.probe != self.intent(&service).probe;
                     self.touch_service(&service, touched);
+                    noted.push(service.clone());
                     match self.intent(&service).probe {
                         Probe::Running(_) => self.probing.insert(service),
                         Probe::Due | Probe::Done => self.probing.remove(&service),
@@ -218,14 +239,33 @@ impl View {
         let specs_changed = self.fold_chunks(touched);
         if specs_changed || wanted_due {
             let unwanted = self.unwanted_under(&self.specs);
-            touched.services.extend(unwanted.symmetric_difference(&self.unwanted).cloned());
+            for service in unwanted.symmetric_difference(&self.unwanted) {
+                self.touch_with_followers(service, touched);
+                noted.push(service.clone());
+            }
             self.unwanted = unwanted;
+        }
+        if specs_changed || fleet_due {
+            let joined = self.hosts().map(|(host, it)| (host.clone(), (it.role, it.facts.clone())));
+            self.books = self
+                .books_of(Fleet::new(self.specs.clone(), Some(Arc::new(joined.collect()))).into());
+        }
+        for service in noted {
+            let intent = self.intents.get(&service).unwrap_or(&NO_INTENT);
+            self.books.note(&service, intent, self.unwanted.contains(&service));
         }
         if specs_changed || roster_due {
             let voters = self.hosts().filter(|(_, member)| member.role.votes());
             let controls: Vec<_> = voters.map(|(_, member)| member.peer.clone()).collect();
-            let roster = (!controls.is_empty())
-                .then(|| Roster { controls, settings: self.specs.cluster.clone() });
+            let programs = match &self.roster {
+                Some(roster) if !specs_changed => roster.programs.clone(),
+                _ => Self::programs(&self.specs),
+            };
+            let roster = (!controls.is_empty()).then(|| Roster {
+                controls,
+                settings: self.specs.cluster.clone(),
+                programs,
+            });
             touched.all_hosts |= specs_changed || roster != self.roster;
             if roster != self.roster {
                 (self.roster, self.roster_revision) = (roster, revision);
@@ -233,8 +273,41 @@ impl View {
         }
     }
 
+    fn programs(specs: &Specs) -> Arc<BTreeSet<Program>> {
+        let all: BTreeSet<_> =
+            specs.own_services().flat_map(|it| Program::needed_by(&it.resources)).collect();
+        Arc::new(all.into_iter().take(MOST_PROGRAMS).collect())
+    }
+
+    /// What is stored, as it would stand under the fleet's specs.
+    pub fn books_of(&self, fleet: Arc<Fleet>) -> Books {
+        let (specs, mut books) = (fleet.specs.clone(), Books::new(fleet));
+        self.instances.iter().for_each(|(id, its)| books.record(id, its.booking.as_ref()));
+        self.hosts().for_each(|(host, member)| books.note_vitals(host, &member.vitals));
+        let unwanted = self.unwanted_under(&specs);
+        for service in self.intents.keys().chain(&unwanted) {
+            books.note(service, self.intent(service), unwanted.contains(service));
+        }
+        books
+    }
+
+    fn touch_with_followers(&self, service: &ServiceName, touched: &mut Touched) {
+        let fleet = &self.books.fleet;
+        let followers =
+            fleet.service(service).into_iter().flat_map(|it| &fleet.profiles[it].followers);
+        touched
+            .services
+            .extend(followers.map(|it| &fleet.profiles[*it].name).chain([service]).cloned());
+    }
+
     fn set_instance(&mut self, id: InstanceId, instance: Option<Instance>, touched: &mut Touched) {
         let before = set(&mut self.instances, id.clone(), instance.clone());
+        let booking = instance.as_ref().and_then(|its| its.booking.as_ref());
+        self.books.record(&id, booking);
+        match instance.as_ref().and_then(|its| its.grant.as_ref()) {
+            Some(grant) if Some(&grant.host) != booking => self.moving.insert(id.clone()),
+            _ => self.moving.remove(&id),
+        };
         for (instance, listed) in [(before, false), (instance, true)] {
             let Some(Instance { booking, grant, .. }) = instance else { continue };
             if let Some(grant) = grant {
@@ -248,7 +321,7 @@ impl View {
             }
             booking.into_iter().for_each(|host| list(&mut self.by_host, host, &id, listed));
         }
-        touched.services.insert(id.service);
+        self.touch_with_followers(&id.service, touched);
         touched.surroundings = true;
     }
 
@@ -258,23 +331,28 @@ impl View {
         if wanted == self.folded {
             return false;
         }
+        // The books are made anew after this, and would keep the specs from changing in place.
+        self.books = Books::default();
         let mut everything = wanted.start != self.folded.start;
         if everything {
-            (self.specs, self.chunk_entries) = (Specs::default(), 0);
+            (self.specs, self.chunk_entries) = (Arc::default(), 0);
         }
         for number in wanted.start.max(self.folded.end)..wanted.end {
             let chunk = self.chunks.get_mut(&number).and_then(Option::take).unwrap_or_default();
             for id in chunk.put.iter().map(|spec| spec.id()).chain(chunk.remove.iter().cloned()) {
                 self.chunk_entries += 1;
                 match id {
-                    SpecId::Cluster => everything = true,
+                    SpecId::Cluster | SpecId::Group(_) | SpecId::Size(_) => everything = true,
                     SpecId::Host(host) => self.touch_host(&host, touched),
                     SpecId::Service(service) => self.touch_service(&service, touched),
-                    SpecId::Secret(_) | SpecId::Group(_) => {}
+                    SpecId::Secret(_) => {}
                 }
             }
-            chunk.remove.iter().for_each(|id| self.specs.remove(id));
-            chunk.put.into_iter().for_each(|spec| self.specs.insert(spec));
+            self.promised
+                .extend(chunk.book.into_iter().filter(|_| self.head.promised.contains(&number)));
+            let specs = Arc::make_mut(&mut self.specs);
+            chunk.remove.iter().for_each(|id| specs.remove(id));
+            chunk.put.into_iter().for_each(|spec| specs.insert(spec));
         }
         self.folded = wanted;
         if everything {

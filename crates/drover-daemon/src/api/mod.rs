@@ -4,8 +4,8 @@
 mod enrolment;
 mod logs;
 mod relay;
+mod status;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
@@ -39,6 +39,7 @@ pub struct App {
     pub core: Core,
     /// The control host that an agent asks first, counting round the roster.
     preferred: AtomicUsize,
+    rehearsals: status::Rehearsals,
 }
 
 #[derive(Clone)]
@@ -50,18 +51,27 @@ pub enum Caller {
 
 impl App {
     pub fn new(home: Home, host: HostFile, tls: Tls, drivers: Drivers, core: Core) -> Self {
-        Self { home, host, tls, drivers, core, preferred: AtomicUsize::new(0) }
+        Self {
+            home,
+            host,
+            tls,
+            drivers,
+            core,
+            preferred: AtomicUsize::new(0),
+            rehearsals: Default::default(),
+        }
     }
 
     pub fn router(self: Arc<Self>, caller: Caller) -> Router {
         let routes = match caller {
             Caller::Stranger => Router::new().route(JOIN, post(enrolment::join)),
             Caller::Local(_) | Caller::Member(_) => Router::new()
-                .route(STATUS, get(status))
+                .route(STATUS, get(status::status))
                 .route(SERVICE, get(service))
                 .route(WHY, get(why))
                 .route(SPECS, get(specs))
                 .route(SNAPSHOT, get(snapshot))
+                .route(MACHINES, get(machines))
                 .route(EVENTS, get(events))
                 .route(
                     JOBS,
@@ -202,36 +212,6 @@ fn seen<T>(cluster: &Inspector<'_>, value: T) -> Result<Seen<T>, Error> {
     Ok(Seen { stale: cluster.is_stale(), value })
 }
 
-async fn status(asked: Asked) -> Reply {
-    let with_agents = |cluster: &Inspector<'_>| {
-        let methods = cluster.specs().hosts.values().flat_map(|host| &host.fence);
-        let agents: BTreeSet<_> = methods
-            .flat_map(|method| method.devices())
-            .map(|device| device.agent.clone())
-            .collect();
-        (cluster.status(), agents)
-    };
-    match asked.app.ask_leader(&asked.as_call(), asked.hops, relay::LOOKING).await {
-        Some(Err(_)) if asked.hops == 0 => return local_status(State(asked.app)).await,
-        Some(answer) => return Ok(answer?.into()),
-        None => {}
-    }
-    let Some((mut status, agents)) =
-        asked.app.core.look(move |node, now| node.inspect(now).as_ref().map(with_agents)).await?
-    else {
-        return if asked.hops == 0 {
-            local_status(State(asked.app)).await
-        } else {
-            Err(no_store().into())
-        };
-    };
-    let missing = agents.iter().filter(|agent| !drover_host::is_installed(agent));
-    status.warnings.extend(missing.map(|agent| {
-        format!("the fence agent {agent} is not installed on {}", asked.app.host.peer.name)
-    }));
-    reply(&status)
-}
-
 fn no_store() -> Error {
     ErrorKind::Unavailable
         .because("this host cannot reach the cluster's store")
@@ -258,6 +238,22 @@ async fn specs(asked: Asked) -> Reply {
 
 async fn snapshot(asked: Asked) -> Reply {
     asked.inspect(|cluster| seen(cluster, cluster.snapshot())).await
+}
+
+async fn machines(asked: Asked) -> Reply {
+    let MachineQuery { reservation } = asked.query()?;
+    let chosen = move |cluster: &Inspector<'_>| {
+        let all = cluster.specs().machines();
+        let chosen: Vec<_> =
+            all.filter(|it| reservation.is_none() || it.reservation == reservation).collect();
+        match reservation.filter(|_| chosen.is_empty()) {
+            Some(key) => {
+                Err(Error::unknown("reservation", key.as_str(), []).or_see("drover reservation ls"))
+            }
+            None => seen(cluster, chosen),
+        }
+    };
+    asked.inspect(chosen).await
 }
 
 async fn events(asked: Asked) -> Reply {

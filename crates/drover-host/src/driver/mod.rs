@@ -6,7 +6,7 @@
 
 mod filesystem;
 mod ip;
-mod ocf;
+pub mod ocf;
 mod process;
 
 use drover_model::Failure;

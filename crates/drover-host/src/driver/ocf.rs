@@ -195,6 +195,14 @@ fn meaning(code: i32) -> (&'static str, Severity) {
     }
 }
 
+fn root() -> PathBuf {
+    env::var_os("OCF_ROOT").unwrap_or("/usr/lib/ocf".into()).into()
+}
+
+pub fn path(provider: &str, kind: &str) -> PathBuf {
+    root().join("resource.d").join(provider).join(kind)
+}
+
 fn command(spec: &Ocf, context: Context, interval: Duration) -> Result<Command, Failure> {
     // A well-formed name cannot lead out of the agents' folder.
     let is_name = |part: &str| part.parse::<ResourceName>().is_ok();
@@ -202,9 +210,7 @@ fn command(spec: &Ocf, context: Context, interval: Duration) -> Result<Command, 
         spec.agent.split_once(':').filter(|(provider, kind)| is_name(provider) && is_name(kind));
     let (provider, kind) =
         parts.ok_or_else(|| fatal(format!("{:?} is not provider:type", spec.agent)))?;
-    let root = PathBuf::from(env::var_os("OCF_ROOT").unwrap_or("/usr/lib/ocf".into()));
-
-    let mut command = context.command(root.join("resource.d").join(provider).join(kind));
+    let mut command = context.command(path(provider, kind));
     for (name, value) in &spec.params {
         let value = reveal(value, &context.task.secrets)?;
         if name.contains(['=', '\0']) || value.contains('\0') {
@@ -213,7 +219,7 @@ fn command(spec: &Ocf, context: Context, interval: Duration) -> Result<Command, 
         command.env(format!("OCF_RESKEY_{name}"), value);
     }
     command
-        .env("OCF_ROOT", root)
+        .env("OCF_ROOT", root())
         .env("OCF_RA_VERSION_MAJOR", "1")
         .env("OCF_RA_VERSION_MINOR", "1")
         .env("OCF_RESOURCE_PROVIDER", provider)

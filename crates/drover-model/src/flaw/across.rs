@@ -1,13 +1,12 @@
 //! Checks that need all of a cluster's specs. Host names are not checked here, because a host can
 //! exist without a spec.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{At, Flaw, TOP, cycles};
 use crate::wording::{did_you_mean, quoted, suggest};
 use crate::{
-    Driver, FenceMethod, Filesystem, Group, GroupName, Host, SecretName, Service, ServiceName,
-    SpecId, Specs, Value,
+    Driver, FenceMethod, Filesystem, Group, Host, SecretName, Service, SpecId, Specs, Value,
 };
 
 /// A suggestion reads every name, so only the first flaws get one.
@@ -16,7 +15,12 @@ const SUGGESTIONS: usize = 20;
 impl Specs {
     /// What is wrong between these specs. Each spec's own flaws are left to `Spec::flaws`.
     pub fn flaws(&self) -> Vec<Flaw> {
-        let mut audit = Audit { specs: self, flaws: Vec::new() };
+        let keys = self.hosts.values().flat_map(|host| host.location.keys());
+        let levels = keys.map(String::as_str).chain(["host"]).collect();
+        let mut audit = Audit { specs: self, levels, flaws: Vec::new() };
+        if let Some(level) = &self.cluster.placement.survive {
+            audit.level(&SpecId::Cluster, TOP.then(&"placement").then(&"survive"), level);
+        }
         audit.racks();
         self.hosts.values().for_each(|host| audit.fence_secrets(host));
         self.services.values().for_each(|service| audit.references(service));
@@ -29,6 +33,7 @@ impl Specs {
 
 struct Audit<'a> {
     specs: &'a Specs,
+    levels: BTreeSet<&'a str>,
     flaws: Vec<Flaw>,
 }
 
@@ -51,33 +56,54 @@ impl Audit<'_> {
         meant.map_or_else(|| otherwise.to_owned(), did_you_mean)
     }
 
-    fn members(&mut self, group: &Group) {
-        let specs = self.specs;
-        for (index, member) in group.members.iter().enumerate() {
-            let (message, help) = match member.id() {
-                SpecId::Group(name) if !specs.groups.contains_key(&name) => {
-                    let known = specs.groups.keys().map(GroupName::as_str);
-                    (
-                        format!("there is no group `{name}`"),
-                        self.help(name.as_str(), known, "add its spec"),
-                    )
+    /// Notes a name that none of the `known` specs has.
+    fn find<K: Ord + AsRef<str>, V>(
+        &mut self,
+        id: &SpecId,
+        at: At,
+        what: &str,
+        name: &K,
+        known: &BTreeMap<K, V>,
+    ) {
+        if !known.contains_key(name) {
+            let otherwise = match (id, what) {
+                (SpecId::Group(_), "service") => {
+                    "add its spec, or write a group as `group/NAME`".into()
                 }
-                SpecId::Service(name) if !specs.services.contains_key(&name) => {
-                    let known = specs.services.keys().map(ServiceName::as_str);
-                    let otherwise = "add its spec, or write a group as `group/NAME`";
-                    (
-                        format!("there is no service `{name}`"),
-                        self.help(name.as_str(), known, otherwise),
-                    )
-                }
-                _ => continue,
+                _ => format!("add its spec, or remove it from `{}`", at.key()),
             };
-            self.add(
-                &SpecId::Group(group.name.clone()),
-                TOP.then(&"members").then(&index),
-                message,
-                help,
+            let own = |other: &&str| id.to_string() == format!("{what}/{other}");
+            let help = self.help(
+                name.as_ref(),
+                known.keys().map(K::as_ref).filter(|it| !own(it)),
+                &otherwise,
             );
+            self.add(id, at, format!("there is no {what} `{}`", name.as_ref()), help);
+        }
+    }
+
+    fn members(&mut self, group: &Group) {
+        let (id, specs, list) =
+            (SpecId::Group(group.name.clone()), self.specs, TOP.then(&"members"));
+        self.level(&id, TOP.then(&"level"), &group.level);
+        for (index, member) in group.members.iter().enumerate() {
+            match member.id() {
+                SpecId::Group(name) => {
+                    self.find(&id, list.then(&index), "group", &name, &specs.groups)
+                }
+                SpecId::Service(name) => {
+                    self.find(&id, list.then(&index), "service", &name, &specs.services)
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn level(&mut self, id: &SpecId, at: At, level: &str) {
+        if !self.levels.contains(level) {
+            let otherwise = "write `host`, or a key that some Host spec has under `location`";
+            let help = self.help(level, self.levels.iter().copied(), otherwise);
+            self.add(id, at, format!("there is no level {}", quoted(level)), help);
         }
     }
 
@@ -115,14 +141,35 @@ impl Audit<'_> {
 
     fn references(&mut self, service: &Service) {
         let (id, services) = (SpecId::Service(service.name.clone()), &self.specs.services);
+        let (placement, after) = (TOP.then(&"placement"), TOP.then(&"after"));
         for (index, name) in service.after.iter().enumerate() {
-            if !services.contains_key(name) {
-                let others = services.keys().filter(|other| **other != service.name);
-                let otherwise = "add its spec, or remove it from `after`";
-                let help = self.help(name.as_str(), others.map(ServiceName::as_str), otherwise);
-                let message = format!("there is no service `{name}`");
-                self.add(&id, TOP.then(&"after").then(&index), message, help);
+            self.find(&id, after.then(&index), "service", name, services);
+            if services.get(name).is_some_and(|other| other.machine.is_some()) {
+                let help = "Drover cannot tell when it is up, so remove it from `after`".to_owned();
+                self.add(&id, after.then(&index), format!("another system runs `{name}`"), help);
             }
+        }
+        for (key, names) in service.placement.one_way() {
+            for (index, name) in names.iter().enumerate() {
+                self.find(&id, placement.then(&key).then(&index), "service", name, services);
+            }
+        }
+        for (index, name) in service.groups.iter().enumerate() {
+            self.find(&id, TOP.then(&"groups").then(&index), "group", name, &self.specs.groups);
+        }
+        if let Some(size) = &service.size {
+            self.find(&id, TOP.then(&"size"), "size", size, &self.specs.sizes);
+        }
+        if let Some(host) = service.machine.as_ref().and_then(|machine| machine.host.as_ref())
+            && !self.specs.hosts.get(host).is_some_and(|host| host.agentless)
+        {
+            let help = "give it a Host spec with `agentless: true`".to_owned();
+            self.add(
+                &id,
+                TOP.then(&"machine").then(&"host"),
+                format!("there is no agentless host `{host}`"),
+                help,
+            );
         }
         for (index, resource) in service.resources.iter().enumerate() {
             let (driver, key, values) = match &resource.driver {

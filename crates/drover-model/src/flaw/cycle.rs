@@ -14,8 +14,10 @@ enum Visit {
     Done,
 }
 
-/// A spec, and the entries of its list that name others, each with its index there.
-type Node = (SpecId, Vec<(usize, SpecId)>);
+/// Where an entry is: the keys of its list, and its index there.
+type Place = (&'static str, usize);
+/// A spec, and its entries that name others.
+type Node = (SpecId, Vec<(Place, SpecId)>);
 
 /// One flaw for each entry that closes a cycle. Without those entries there is none.
 pub(crate) fn cycles<'a>(
@@ -23,15 +25,16 @@ pub(crate) fn cycles<'a>(
     groups: impl Iterator<Item = &'a Group>,
 ) -> Vec<Flaw> {
     let services = services.map(|it| {
-        (
-            SpecId::Service(it.name.clone()),
-            it.after.iter().cloned().map(SpecId::Service).enumerate().collect(),
-        )
+        let lists = [("after", &it.after), ("placement.requires", &it.placement.requires)];
+        let entries = lists.into_iter().flat_map(|(key, names)| {
+            (0..).zip(names).map(move |(index, name)| ((key, index), SpecId::Service(name.clone())))
+        });
+        (SpecId::Service(it.name.clone()), entries.collect())
     });
     let groups = groups.map(|it| {
         (
             SpecId::Group(it.name.clone()),
-            it.subgroups().map(|(index, name)| (index, SpecId::Group(name))).collect(),
+            it.subgroups().map(|(index, name)| (("members", index), SpecId::Group(name))).collect(),
         )
     });
     let nodes: Vec<Node> =
@@ -77,13 +80,13 @@ pub(crate) fn cycles<'a>(
 /// `members` starts with the spec that `entry` names, and ends with `spec`.
 fn flaw<'a>(
     spec: &SpecId,
-    entry: usize,
+    (key, entry): Place,
     members: impl ExactSizeIterator<Item = &'a SpecId>,
 ) -> Flaw {
     const SHOWN: usize = 8;
-    let (key, kinds, why) = match spec {
-        SpecId::Group(_) => ("members", "groups", "a group cannot hold itself"),
-        _ => ("after", "services", "none of them could ever start"),
+    let (kinds, why) = match spec {
+        SpecId::Group(_) => ("groups", "a group cannot hold itself"),
+        _ => ("services", "none of them could ever start"),
     };
     let name = |id: &SpecId| {
         id.to_string().split_once('/').map(|(_, name)| name.to_owned()).unwrap_or_default()
@@ -95,7 +98,7 @@ fn flaw<'a>(
     }
     Flaw {
         spec: spec.clone(),
-        path: vec![key.to_owned(), entry.to_string()],
+        path: key.split('.').map(str::to_owned).chain([entry.to_string()]).collect(),
         message: format!("`{key}` forms a cycle: {route}"),
         help: format!("{why}, so remove one of these entries"),
     }

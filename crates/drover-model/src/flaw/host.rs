@@ -1,13 +1,13 @@
 //! Checks of one Host spec.
 
-use super::within::{check_keys, check_labels};
+use super::within::check_labels;
 use super::{At, Report, TOP, is_word};
 use crate::name::is_name_part;
 use crate::{FenceDevice, FenceMethod, Host, Span, Value, Watchdog};
 
 pub(super) fn check(host: &Host, report: &mut Report) {
     check_labels(&host.labels, TOP.then(&"labels"), report);
-    check_keys(host.capacity.keys(), TOP.then(&"capacity"), report);
+    super::placement::check_host(host, report);
     let location = TOP.then(&"location");
     check_labels(&host.location, location, report);
     for (level, domain) in &host.location {

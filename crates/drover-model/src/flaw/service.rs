@@ -2,20 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::within::{check_keys, check_labels};
-use super::{Report, TOP, resource};
-use crate::{Driver, HostName, Replicas, Service, ServiceName, StopFailure, Takeover, Topology};
+use super::{Report, TOP, placement, resource};
+use crate::{Driver, Replicas, Service, ServiceName, StopFailure, Takeover, Topology};
 
 const MAX_REPLICAS: u32 = 100_000;
 
 pub(super) fn check(service: &Service, report: &mut Report) {
     check_topology(service, report);
     check_counts(service, report);
-    check_keys(service.needs.keys(), TOP.then(&"needs"), report);
-    let placement = TOP.then(&"placement");
-    check_labels(&service.placement.labels, placement.then(&"labels"), report);
-    let hosts = service.placement.hosts.iter().map(HostName::as_str);
-    report.no_repeats(placement.then(&"hosts"), hosts);
+    placement::check_service(service, report);
     report.no_repeats(TOP.then(&"after"), service.after.iter().map(ServiceName::as_str));
     check_resources(service, report);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use super::{At, Flaw, Report, TOP, host, is_word, service};
+use super::{At, Flaw, Report, TOP, host, is_word, placement, service};
 use crate::name::{NAME_RULE, is_name_part};
 use crate::wording::is_printable;
 use crate::{Cluster, Labels, Secret, Span, Spec};
@@ -17,13 +17,8 @@ impl Spec {
             Self::Cluster(cluster) => check_cluster(cluster, &mut report),
             Self::Host(spec) => host::check(spec, &mut report),
             Self::Service(spec) => service::check(spec, &mut report),
-            Self::Group(group) => {
-                report.no_repeats(
-                    TOP.then(&"members"),
-                    group.members.iter().map(|member| member.as_str()),
-                );
-                check_keys([&group.level].into_iter(), TOP.then(&"level"), &mut report);
-            }
+            Self::Group(group) => placement::check_group(group, &mut report),
+            Self::Size(size) => placement::check_size(size, &mut report),
             Self::Secret(secret) => check_secret(secret, &mut report),
         }
         check_stored_form(self, &mut report);
@@ -72,6 +67,7 @@ fn check_cluster(cluster: &Cluster, report: &mut Report) {
     if let Some(name) = cluster.name.as_deref().filter(|name| !is_name_part(name)) {
         report.is_not(TOP.then(&"name"), name, "a cluster name", NAME_RULE);
     }
+    placement::check_settings(&cluster.placement, report);
     let fail_after = Span(cluster.fail_after());
     if !(Span::millis(100)..=Span::seconds(3600)).contains(&fail_after) {
         let message = format!("`fail_after` cannot be {fail_after}");

@@ -55,7 +55,7 @@ impl Simulation<'_> {
         }
     }
 
-    fn inspect(&self) -> Option<Inspector<'_>> {
+    pub fn inspect(&self) -> Option<Inspector<'_>> {
         let mut controls = self.stored_leader().into_iter().chain(self.hosts());
         controls.find_map(|host| {
             self.machines[host].daemon.as_ref()?.mind.inspect(self.machines[host].clock(self.now))
@@ -104,7 +104,9 @@ impl Simulation<'_> {
             .or(job.map(|job| format!("job {} ({}) has not ended", job.id, job.operation)))
             .or(stray.map(|(id, _)| format!("{id} runs, but was deleted")))
             .or(busy.map(|host| format!("{} is still at work", self.machines[host].name())))
-            .or_else(|| specs.services.values().find_map(|spec| self.amiss(spec)))
+            .or_else(|| specs.own_services().find_map(|spec| self.amiss(spec)))
+            .or_else(|| self.broken_group())
+            .or_else(|| self.wrong_books(cluster.specs()))
             .or(unsteady.map(|service| {
                 format!("{} is shown as not settled: {}", service.name, service.reason)
             }))
@@ -135,7 +137,7 @@ impl Simulation<'_> {
             .flat_map(|it| it.running.keys())
             .filter(|(id, _)| id.service == *name)
             .count();
-        let fits = |host: Id, more: usize| {
+        let fits = |host: Id, more: usize, evicting: bool| {
             let (member, count) =
                 (&self.machines[host].member, on.iter().filter(|on| **on == host).count() + more);
             let room = |(capacity, need): (&String, &drover_model::Amount)| {
@@ -151,6 +153,7 @@ impl Simulation<'_> {
                 });
                 let used: u64 = tenants
                     .chain(resting)
+                    .filter(|tenant| !(more > 0 && evicting && self.yields_to(tenant, spec)))
                     .filter_map(|tenant| tenant.needs.get(capacity))
                     .map(|need| need.0)
                     .sum();
@@ -172,12 +175,21 @@ impl Simulation<'_> {
             Some(format!("{name} is partly up"))
         } else if on.len() > if wanted { target } else { 0 } {
             Some(format!("{name} has {} instances too many or is stopped", on.len()))
-        } else if let Some(host) = on.iter().find(|host| !fits(**host, 0)) {
+        } else if let Some(host) = on.iter().find(|host| !fits(**host, 0, false)) {
             Some(format!("{name} breaks a placement rule on {}", self.machines[*host].name()))
+        } else if on.iter().any(|host| !self.follows(spec, *host))
+            && self.hosts().any(|host| fits(host, 1, false) && self.rules_admit(spec, host))
+        {
+            Some(format!("{name} breaks a one-way rule, though another host would keep it"))
         } else {
-            let room = self
-                .hosts()
-                .find(|host| wanted && startable && on.len() < target && fits(*host, 1));
+            let evicting = spec.topology != Topology::Span;
+            let room = self.hosts().find(|host| {
+                wanted
+                    && startable
+                    && on.len() < target
+                    && fits(*host, 1, evicting)
+                    && self.rules_admit(spec, *host)
+            });
             room.map(|host| {
                 format!("{name} lacks an instance that {} could run", self.machines[host].name())
             })

@@ -5,13 +5,16 @@
 mod fencing;
 mod liveness;
 mod overlap;
+mod placement;
 mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use drover_core::record::Record;
-use drover_model::{Epoch, InstanceId, JobId, Resource, Service, ServiceName, Specs};
+use drover_model::{
+    Epoch, InstanceId, JobId, ReservationKey, Resource, Service, ServiceName, Specs,
+};
 
 pub use overlap::Excuse;
 
@@ -26,6 +29,7 @@ pub struct Oracle {
     /// Every version that they have had.
     history: Vec<Specs>,
     stopped: BTreeSet<ServiceName>,
+    reserved: BTreeSet<ReservationKey>,
     pub stopped_locally: BTreeSet<ServiceName>,
     /// The key of each job that the store has held.
     jobs: BTreeMap<JobId, String>,
@@ -91,7 +95,7 @@ fn allows(specs: &Specs, service: &Service, member: &drover_core::record::Member
 }
 
 impl Simulation<'_> {
-    fn violate(&mut self, invariant: &'static str, detail: String) {
+    pub fn violate(&mut self, invariant: &'static str, detail: String) {
         self.note("truth", format!("VIOLATION of \"{invariant}\": {detail}"));
         self.report.violations.push(Violation { invariant, detail });
         self.finished = true;

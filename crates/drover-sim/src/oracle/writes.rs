@@ -1,7 +1,7 @@
 //! Watches what the store is given: epochs grow, and no acknowledged change is lost.
 
 use drover_core::record::{Fence, Key, OffProof, Record};
-use drover_model::{Job, JobId, JobState, Operation, Replicas, Spec, SpecId};
+use drover_model::{Bookkeeping, Job, JobId, JobState, Operation, Replicas, Spec, SpecId};
 
 use crate::simulation::Simulation;
 
@@ -21,7 +21,12 @@ impl Simulation<'_> {
                     self.violate("epochs only grow", format!("the counter falls to {}", head.epoch))
                 }
                 (_, Some(Record::Head(head)), _) => self.oracle.epoch = head.epoch,
-                (_, Some(Record::Instance(new)), old) => {
+                (Key::Instance(id), Some(Record::Instance(new)), old) => {
+                    if new.booking.is_none()
+                        && matches!(&old, Some(Record::Instance(old)) if old.booking.is_some())
+                    {
+                        self.audit_eviction(&id.service);
+                    }
                     let old = if let Some(Record::Instance(old)) = old {
                         old.grant.map(|grant| grant.epoch)
                     } else {
@@ -52,6 +57,9 @@ impl Simulation<'_> {
                 (_, Some(Record::Job(job)), _) => self.audit_job(job),
                 (_, Some(Record::Event(event)), _) => {
                     self.reach(&format!("event {}", event.kind));
+                    if event.text.contains("the solver broke a rule") {
+                        self.violate("hard placement rules hold", event.text.clone());
+                    }
                     // The script's own entry has told of the command.
                     if event.kind != "job.submitted" {
                         self.note("drover", event.text.clone());
@@ -70,8 +78,13 @@ impl Simulation<'_> {
             any(|record| matches!(record, Record::Fence(fence) if !fence.attempts.is_empty()));
         let job =
             any(|record| matches!(record, Record::Job(job) if job.state == JobState::Running));
-        let states =
-            [(fencing, "a leader changes during a fence"), (job, "a job passes to a new leader")];
+        let promise =
+            any(|record| matches!(record, Record::Head(head) if !head.promised.is_empty()));
+        let states = [
+            (fencing, "a leader changes during a fence"),
+            (job, "a job passes to a new leader"),
+            (promise, "promised room passes to a new leader"),
+        ];
         states.into_iter().filter(|(reached, _)| *reached).for_each(|(_, state)| self.reach(state));
     }
 
@@ -117,6 +130,8 @@ impl Simulation<'_> {
                     None => {}
                 }
             }
+            Operation::Planner(Bookkeeping::Reserve { key, .. }) => _ = oracle.reserved.insert(key),
+            Operation::Planner(Bookkeeping::Release { key }) => _ = oracle.reserved.remove(&key),
             Operation::Stop { service } => _ = oracle.stopped.insert(service),
             Operation::Start { service } => _ = oracle.stopped.remove(&service),
             _ => {}
@@ -138,7 +153,12 @@ impl Simulation<'_> {
     /// The first spec that Drover shows otherwise than the commands left it.
     pub(super) fn lost_spec(&self, shown: &drover_model::Specs) -> Option<SpecId> {
         let expected = &self.oracle.specs;
-        let ids = expected.iter().chain(shown.iter()).map(|spec: Spec| spec.id());
+        let is_machine = |spec: &Spec| matches!(spec, Spec::Service(it) if it.machine.is_some());
+        let ids = expected
+            .iter()
+            .chain(shown.iter())
+            .filter(|spec| !is_machine(spec))
+            .map(|spec: Spec| spec.id());
         ids.filter(|id| *id != SpecId::Cluster).find(|id| expected.get(id) != shown.get(id))
     }
 }

@@ -1,10 +1,13 @@
 //! The command line's grammar, and its `--help`.
 
+mod placing;
+
 use std::net::IpAddr;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 use drover_model::{Boot, HostName, JobId, Role, ServiceName, Span, State};
+pub use placing::*;
 
 pub const DEFAULT_PORT: u16 = 7420;
 
@@ -109,7 +112,7 @@ pub enum Command {
     Export,
     /// Stop services and remove specs; data stays where it is
     Delete {
-        /// A service's name, or service/NAME, host/NAME or secret/NAME
+        /// A service's name, or service/NAME, host/NAME, secret/NAME, group/NAME or size/NAME
         #[arg(required_unless_present = "files")]
         names: Vec<String>,
         /// Delete the specs that this file or folder names
@@ -161,6 +164,8 @@ pub enum Command {
     Why {
         /// `name` or `namespace/name`
         service: ServiceName,
+        #[command(flatten)]
+        asking: Asking,
     },
     /// Block until a service is in a state
     Wait {
@@ -209,14 +214,14 @@ pub enum Command {
     Thaw(OnService),
     /// Forget where a service has failed, so that those hosts are tried again
     Clear(OnService),
-    /// Work out where the services in some files would go, or which specs are in conflict
-    Place {
-        #[command(flatten)]
-        files: Files,
-        /// Give up after this long, with exit code 3
-        #[arg(long, value_name = "TIME", default_value = "10s")]
-        time_limit: Span,
-    },
+    #[command(flatten)]
+    Ask(Question),
+    /// Plan machines for another system, on hosts that run no agent
+    #[command(subcommand)]
+    Reservation(ReservationCommand),
+    /// Correct the books with what that other system reports; never refused for want of room
+    #[command(subcommand)]
+    Observe(ObserveCommand),
     /// Rehearse a fault or a change in a simulator, and change nothing
     ///
     /// It runs Drover's own logic on a copy of the cluster, or of the files given. Starts and fence

@@ -1,0 +1,252 @@
+//! Which instance has room on which host, and what else a placement must know of the moment.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use drover_model::{Fault, HostName, HostState, InstanceId, Policy, ServiceName, Severity};
+
+use super::{Fleet, Lifted, Refusal, Slot};
+use crate::Vitals;
+use crate::record::Intent;
+
+/// Instances in question, each with the host where it may stay.
+pub type Wants = BTreeMap<Slot, Option<u32>>;
+/// Where instances are to be. One that is to be nowhere is evicted.
+pub type Moves = BTreeMap<Slot, Option<u32>>;
+/// The same by name, which outlasts a change of the specs.
+pub type Bookings = BTreeMap<InstanceId, Option<HostName>>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Books {
+    pub(crate) fleet: Arc<Fleet>,
+    /// For each service, its instances' numbers in order, with their hosts.
+    booked: Vec<Vec<(u32, u32)>>,
+    tenants: Vec<Vec<Slot>>,
+    standing: BTreeMap<usize, Standing>,
+    pub(super) vitals: BTreeMap<u32, Vitals>,
+    /// The hosts that are not up. The controller's own books ask its hearing instead.
+    pub(super) closed: BTreeMap<u32, HostState>,
+    /// Whether a host that lacks a service's programs is ruled out, and not left to fail.
+    pub(super) wary: bool,
+    /// For the services whose specs state none.
+    pub(super) policy: Option<Policy>,
+}
+
+/// What is known of a service beyond its spec.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Standing {
+    pub frozen: bool,
+    pub stopped: bool,
+    pub failed_on: BTreeMap<u32, Fault>,
+    /// A command has ruled out the first, and perhaps all but the second.
+    pub leaving: Option<(u32, Option<u32>)>,
+}
+
+static ORDINARY: Standing =
+    Standing { frozen: false, stopped: false, failed_on: BTreeMap::new(), leaving: None };
+
+impl Standing {
+    pub fn failure_on(&self, host: u32) -> Option<&Fault> {
+        let fatal = |fault: &&Fault| fault.failure.severity == Severity::Fatal;
+        self.failed_on.get(&host).or_else(|| self.failed_on.values().find(fatal))
+    }
+}
+
+impl Books {
+    /// With the bookings that the specs themselves hold: those of machines.
+    pub(crate) fn new(fleet: Arc<Fleet>) -> Self {
+        let (booked, tenants) =
+            (vec![Vec::new(); fleet.profiles.len()], vec![Vec::new(); fleet.sites.len()]);
+        let mut books = Self { fleet: fleet.clone(), booked, tenants, ..Self::default() };
+        for (service, spec) in fleet.specs.services.values().enumerate() {
+            if let Some(host) = spec.machine.as_ref().and_then(|machine| machine.host.as_ref()) {
+                books.book(Slot { service, number: 0 }, fleet.host(host));
+            }
+        }
+        let down = fleet.specs.hosts.values().filter(|host| host.down);
+        down.for_each(|host| books.close(&host.name, HostState::Lost));
+        books
+    }
+
+    /// The same state of affairs under other specs.
+    pub(super) fn under(&self, fleet: Fleet) -> Self {
+        let mut books = Self {
+            vitals: self.vitals.clone(),
+            closed: self.closed.clone(),
+            ..Self::new(fleet.into())
+        };
+        for (service, profile) in self.fleet.profiles.iter().enumerate() {
+            let Some(index) = books.fleet.service(&profile.name) else { continue };
+            self.instances(service).for_each(|(slot, host)| {
+                _ = books.book(Slot { service: index, ..slot }, Some(host))
+            });
+            books.standing.extend(self.standing.get(&service).map(|it| (index, it.clone())));
+        }
+        books
+    }
+
+    /// Takes in a stored booking. One that the specs have no place for is void, even before it is removed.
+    pub(crate) fn record(&mut self, id: &InstanceId, host: Option<&HostName>) {
+        let Some(slot) = self.fleet.slot(id) else { return };
+        let (spec, profile) = (self.fleet.spec(slot.service), &self.fleet.profiles[slot.service]);
+        let host = host.and_then(|host| self.fleet.host(host)).filter(|host| {
+            !spec.is_surplus(id.number)
+                && (!profile.is_span || self.fleet.allows(slot.service, *host))
+        });
+        if !profile.is_machine {
+            self.book(slot, host);
+        }
+    }
+
+    pub(crate) fn note(&mut self, service: &ServiceName, intent: &Intent, stopped: bool) {
+        let Some(service) = self.fleet.service(service) else { return };
+        let marks = intent.marks.iter();
+        let failed_on =
+            marks.filter_map(|(host, mark)| Some((self.fleet.host(host)?, mark.fault.clone())));
+        match (Standing {
+            frozen: intent.frozen.is_some(),
+            stopped,
+            failed_on: failed_on.collect(),
+            leaving: None,
+        }) {
+            standing if standing == ORDINARY => self.standing.remove(&service),
+            standing => self.standing.insert(service, standing),
+        };
+    }
+
+    pub(crate) fn note_vitals(&mut self, host: &HostName, vitals: &Vitals) {
+        match self.fleet.host(host) {
+            Some(host) if *vitals == Vitals::default() => _ = self.vitals.remove(&host),
+            Some(host) => _ = self.vitals.insert(host, vitals.clone()),
+            None => {}
+        }
+    }
+
+    pub(crate) fn close(&mut self, host: &HostName, state: HostState) {
+        self.closed.extend(self.fleet.host(host).map(|host| (host, state)));
+    }
+
+    pub(super) fn standing(&self, service: usize) -> &Standing {
+        self.standing.get(&service).unwrap_or(&ORDINARY)
+    }
+
+    pub(crate) fn forget_failures(&mut self, service: usize) {
+        self.standing.entry(service).and_modify(|standing| standing.failed_on.clear());
+    }
+
+    pub(crate) fn standing_mut(&mut self, service: usize) -> &mut Standing {
+        self.standing.entry(service).or_default()
+    }
+
+    /// Gives the host where it was before.
+    pub(crate) fn book(&mut self, slot: Slot, host: Option<u32>) -> Option<u32> {
+        let booked = &mut self.booked[slot.service];
+        let at = booked.partition_point(|(number, _)| *number < slot.number);
+        let before = booked.get(at).filter(|(number, _)| *number == slot.number).map(|it| it.1);
+        if before != host {
+            booked.splice(
+                at..at + usize::from(before.is_some()),
+                host.map(|host| (slot.number, host)),
+            );
+            before.inspect(|host| self.tenants[*host as usize].retain(|other| *other != slot));
+            host.inspect(|host| self.tenants[*host as usize].push(slot));
+        }
+        before
+    }
+
+    pub(crate) fn host_of(&self, slot: Slot) -> Option<u32> {
+        let booked = &self.booked[slot.service];
+        Some(booked[booked.binary_search_by_key(&slot.number, |it| it.0).ok()?].1)
+    }
+
+    pub(crate) fn instances(&self, service: usize) -> impl Iterator<Item = (Slot, u32)> {
+        self.booked[service].iter().map(move |&(number, host)| (Slot { service, number }, host))
+    }
+
+    pub(super) fn all_instances(&self) -> impl Iterator<Item = (Slot, u32)> {
+        (0..self.booked.len()).flat_map(|service| self.instances(service))
+    }
+
+    pub(crate) fn tenants(&self, host: u32) -> &[Slot] {
+        &self.tenants[host as usize]
+    }
+
+    /// Whether the specs still allow its booking, which is at this host.
+    pub(super) fn is_in_place(&self, slot: Slot, host: u32) -> bool {
+        let room = self.room(slot.service).without(Lifted::Instance(slot.number));
+        self.host_of(slot) == Some(host) && room.objections(host).next().is_none()
+    }
+
+    /// Whether a search may move it for the sake of another service.
+    pub(super) fn is_movable(&self, service: usize) -> bool {
+        let profile = &self.fleet.profiles[service];
+        !(profile.is_span || profile.is_machine || self.standing(service).frozen)
+    }
+
+    pub(super) fn is_gone(&self, host: u32) -> bool {
+        let gone = [HostState::Lost, HostState::Fencing, HostState::Fenced];
+        self.closed.get(&host).is_some_and(|state| gone.contains(state))
+    }
+
+    /// Every instance that the service should have. For a span service that is one on each host
+    /// that holds one or is open to one.
+    pub(crate) fn wants_of(&self, service: usize) -> Wants {
+        let (fleet, slot) = (&self.fleet, |number| Slot { service, number });
+        if !fleet.profiles[service].is_span {
+            return (0..fleet.spec(service).target())
+                .map(|it| (slot(it), self.host_of(slot(it))))
+                .collect();
+        }
+        let held: BTreeMap<u32, Slot> =
+            self.instances(service).map(|(slot, host)| (host, slot)).collect();
+        let mut unused = (0..).map(slot).filter(|slot| self.host_of(*slot).is_none());
+        let room = self.room(service);
+        let hosts = fleet.pools[fleet.profiles[service].pool].best_first.iter();
+        let hosts = hosts.filter(|host| held.contains_key(host) || room.is_open(**host));
+        hosts
+            .filter_map(|host| {
+                Some((held.get(host).copied().or_else(|| unused.next())?, Some(*host)))
+            })
+            .collect()
+    }
+
+    /// Makes these moves and gives those that undo them. If one of them does not hold, it makes none.
+    pub(crate) fn enter(&mut self, moves: &Moves) -> Result<Moves, (Slot, u32, Refusal)> {
+        let undo = self.force(moves);
+        let refused = moves.iter().zip(undo.values()).find_map(|((&slot, &host), before)| {
+            let (host, room) =
+                (host?, self.room(slot.service).without(Lifted::Instance(slot.number)));
+            let closed = (*before != Some(host)).then(|| room.barriers(host).next()).flatten();
+            Some((slot, host, closed.or_else(|| room.objections(host).next())?))
+        });
+        match refused {
+            Some(refused) => Err(refused).inspect_err(|_| _ = self.force(&undo)),
+            None => Ok(undo),
+        }
+    }
+
+    pub(super) fn force(&mut self, moves: &Moves) -> Moves {
+        moves.iter().map(|(slot, host)| (*slot, self.book(*slot, *host))).collect()
+    }
+
+    /// `enter`, by name. The error says why not.
+    pub(crate) fn take(&mut self, bookings: &Bookings) -> Result<(), String> {
+        let moves = bookings.iter().map(|(id, host)| {
+            let slot =
+                self.fleet.slot(id).filter(|it| !self.fleet.spec(it.service).is_surplus(it.number));
+            let host = host
+                .as_ref()
+                .map(|host| self.fleet.host(host).ok_or(format!("there is no host {host}")));
+            Ok((slot.ok_or_else(|| format!("{id} no longer exists"))?, host.transpose()?))
+        });
+        let moves = moves.collect::<Result<Moves, String>>()?;
+        self.enter(&moves)
+            .map(drop)
+            .map_err(|(_, host, why)| format!("{}: {why}", self.fleet.host_name(host)))
+    }
+
+    pub(super) fn named(&self, moves: &Moves) -> Bookings {
+        let name = |host| self.fleet.host_name(host).clone();
+        moves.iter().map(|(slot, host)| (self.fleet.id(*slot), host.map(name))).collect()
+    }
+}

@@ -1,0 +1,440 @@
+//! The specs and the members as numbers. It is built anew when either changes, and never edited.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use drover_model::{
+    Amount, Amounts, Error, Flaw, Group, GroupName, GroupRule, HostName, InstanceId, Labels,
+    Policy, Role, Service, ServiceName, SpecId, Specs, Topology, word,
+};
+use drover_place::{Member, Rule, RuleKind};
+
+use super::Refusal;
+
+/// An instance, by the index of its service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Slot {
+    pub service: usize,
+    pub number: u32,
+}
+
+/// Amounts by the index of their capacity.
+pub type Shares = Vec<(usize, u64)>;
+
+/// The role and the facts of each host that has joined.
+pub type Joined = BTreeMap<HostName, (Role, Amounts)>;
+
+#[derive(Debug, Default)]
+pub struct Fleet {
+    pub specs: Arc<Specs>,
+    /// Absent for files, where every Host spec stands for a host.
+    joined: Option<Arc<Joined>>,
+    /// Sorted by name, as are `profiles` and `capacities`.
+    pub sites: Vec<Site>,
+    pub profiles: Vec<Profile>,
+    pub capacities: Vec<String>,
+    /// The first is the hosts themselves.
+    pub levels: Vec<Level>,
+    pub ties: Vec<Tie>,
+    /// The ties that bear on services outside them.
+    pub exclusive: Vec<usize>,
+    pub pools: Vec<Pool>,
+    /// Sets of services that hard rules keep together, so that one moves only with the others.
+    pub families: Vec<Vec<usize>>,
+}
+
+#[derive(Debug)]
+pub struct Site {
+    pub name: HostName,
+    pub runs_services: bool,
+    pub agentless: bool,
+    /// What may be given out, after reservations and overcommit.
+    pub total: Shares,
+}
+
+#[derive(Debug)]
+pub struct Profile {
+    pub name: ServiceName,
+    pub needs: Shares,
+    pub per_host: usize,
+    pub priority: u32,
+    pub evictable: bool,
+    pub is_span: bool,
+    pub is_machine: bool,
+    pub pool: usize,
+    /// The rules that bind it. A one-way rule binds only the service that states it.
+    pub ties: Vec<usize>,
+    pub family: Option<usize>,
+    /// The services whose hard one-way rules name it.
+    pub followers: Vec<usize>,
+}
+
+#[derive(Debug)]
+pub struct Level {
+    pub name: String,
+    /// For each host. One that does not say where it is is a domain of its own.
+    pub domains: Vec<u32>,
+    pub names: Vec<String>,
+}
+
+/// The hosts that some specs allow.
+#[derive(Debug)]
+pub struct Pool {
+    pub best_first: Vec<u32>,
+    sorted: Vec<u32>,
+}
+
+/// A group or a one-way rule, over the indices of services.
+#[derive(Debug)]
+pub struct Tie {
+    pub group: Option<GroupName>,
+    pub title: String,
+    pub rule: Rule,
+    /// Each service in it with its member, sorted.
+    pub seats: Vec<(usize, usize)>,
+}
+
+impl Tie {
+    pub fn members_of(&self, service: usize) -> &[(usize, usize)] {
+        let from = self.seats.partition_point(|(other, _)| *other < service);
+        &self.seats[from..self.seats.partition_point(|(other, _)| *other <= service)]
+    }
+
+    pub fn services(&self) -> impl Iterator<Item = usize> {
+        self.seats.chunk_by(|a, b| a.0 == b.0).map(|seats| seats[0].0)
+    }
+
+    /// The service that a one-way rule names.
+    pub fn leader(&self) -> Option<usize> {
+        self.group.is_none().then(|| self.rule.members[1].demands()[0])
+    }
+
+    pub fn is_hard(&self) -> bool {
+        self.rule.weight.is_none()
+    }
+}
+
+pub fn share(shares: &Shares, capacity: usize) -> u64 {
+    shares.iter().find(|(which, _)| *which == capacity).map_or(0, |(_, amount)| *amount)
+}
+
+impl Fleet {
+    pub fn new(specs: Arc<Specs>, members: Option<Arc<Joined>>) -> Self {
+        let needs = specs.services.values().map(|it| &it.needs);
+        let needs = needs.chain(specs.sizes.values().map(|it| &it.needs));
+        let capacities: BTreeSet<&String> = needs.flat_map(Amounts::keys).collect();
+        let capacities = capacities.into_iter().cloned().collect();
+        let mut fleet =
+            Self { specs: specs.clone(), joined: members.clone(), capacities, ..Self::default() };
+
+        let joined = members.iter().flat_map(|members| members.iter());
+        let mut hosts: BTreeMap<_, _> = joined.map(|(name, it)| (name, Some(it))).collect();
+        for spec in specs.hosts.values().filter(|spec| spec.agentless || members.is_none()) {
+            hosts.entry(&spec.name).or_insert(None);
+        }
+        // Files that hold only such hosts ask what a reservation would get.
+        let all_agentless = members.is_none() && specs.hosts.values().all(|it| it.agentless);
+        fleet.sites = hosts.iter().map(|(name, it)| fleet.site(name, *it, all_agentless)).collect();
+        let keys: BTreeSet<_> = specs.hosts.values().flat_map(|it| it.location.keys()).collect();
+        let levels = ["host"].into_iter().chain(keys.into_iter().map(String::as_str));
+        fleet.levels = levels.map(|level| fleet.level_named(level)).collect();
+
+        let mut pools = BTreeMap::new();
+        for spec in specs.services.values() {
+            let (placement, size) = (&spec.placement, fleet.size_labels(spec).cloned());
+            let key = (
+                &placement.hosts,
+                &placement.labels,
+                &placement.pattern,
+                size,
+                spec.machine.is_some(),
+            );
+            let pool = *pools.entry(key).or_insert_with(|| {
+                fleet.pools.push(fleet.pool(spec));
+                fleet.pools.len() - 1
+            });
+            fleet.profiles.push(fleet.profile(spec, pool));
+        }
+        fleet.tie_groups(&specs);
+        fleet.tie_one_way(&specs);
+        fleet.find_families();
+        fleet
+    }
+
+    /// The same hosts under other specs.
+    pub fn respecified(&self, specs: Specs) -> Self {
+        Self::new(specs.into(), self.joined.clone())
+    }
+
+    pub fn service(&self, name: &ServiceName) -> Option<usize> {
+        self.profiles.binary_search_by_key(&name, |profile| &profile.name).ok()
+    }
+
+    pub fn host(&self, name: &HostName) -> Option<u32> {
+        self.sites.binary_search_by_key(&name, |site| &site.name).ok().map(|index| index as u32)
+    }
+
+    pub fn hosts(&self) -> std::ops::Range<u32> {
+        0..self.sites.len() as u32
+    }
+
+    pub fn host_name(&self, host: u32) -> &HostName {
+        &self.sites[host as usize].name
+    }
+
+    pub fn level(&self, name: &str) -> Result<usize, Error> {
+        let names = || self.levels.iter().map(|level| level.name.as_str());
+        names().position(|known| known == name).ok_or_else(|| {
+            let help = format!("the levels are {}", drover_model::listed(names()));
+            Error::unknown("level", name, names()).help(help)
+        })
+    }
+
+    pub fn spec(&self, service: usize) -> &Service {
+        &self.specs.services[&self.profiles[service].name]
+    }
+
+    pub fn slot(&self, id: &InstanceId) -> Option<Slot> {
+        Some(Slot { service: self.service(&id.service)?, number: id.number })
+    }
+
+    pub fn id(&self, slot: Slot) -> InstanceId {
+        InstanceId { service: self.profiles[slot.service].name.clone(), number: slot.number }
+    }
+
+    pub fn allows(&self, service: usize, host: u32) -> bool {
+        self.pools[self.profiles[service].pool].sorted.binary_search(&host).is_ok()
+    }
+
+    /// The policy that some spec states for it, if one does.
+    pub fn policy(&self, service: usize) -> Option<Policy> {
+        let placement = &self.spec(service).placement;
+        let listed = (!placement.hosts.is_empty()).then_some(Policy::Order);
+        placement.policy.or(listed).or(self.specs.cluster.placement.policy)
+    }
+
+    /// What the specs themselves have against each host.
+    pub fn misfits<'a>(&'a self, spec: &'a Service) -> impl Fn(u32) -> Vec<Refusal> {
+        let (placement, matches) = (&spec.placement, spec.placement.matcher());
+        let listed: BTreeSet<_> = placement.hosts.iter().collect();
+        move |host| {
+            let site = &self.sites[host as usize];
+            let kind = match spec.machine {
+                Some(_) => (!site.agentless).then_some(Refusal::HasAgent),
+                None if site.runs_services => None,
+                None => Some(if site.agentless { Refusal::NoAgent } else { Refusal::Witness }),
+            };
+            let unlisted = !listed.is_empty() && !listed.contains(&site.name);
+            let pattern = placement.pattern.as_ref().filter(|_| !matches(&site.name));
+            let has = |key| self.specs.hosts.get(&site.name)?.labels.get::<String>(key);
+            let labels =
+                placement.labels.iter().chain(self.size_labels(spec).into_iter().flatten());
+            let lacking = labels.filter(|(key, value)| has(key) != Some(value));
+            (kind.into_iter())
+                .chain(unlisted.then_some(Refusal::NotListed))
+                .chain(pattern.cloned().map(Refusal::Pattern))
+                .chain(lacking.map(|(key, value)| Refusal::Label(key.clone(), value.clone())))
+                .collect()
+        }
+    }
+
+    fn size_labels(&self, spec: &Service) -> Option<&Labels> {
+        Some(&self.specs.sizes.get(spec.size.as_ref()?)?.labels)
+    }
+
+    fn shares<'a>(&self, amounts: impl Iterator<Item = (&'a String, u64)>) -> Shares {
+        let known =
+            amounts.filter_map(|(name, it)| Some((self.capacities.binary_search(name).ok()?, it)));
+        known.collect::<BTreeMap<_, _>>().into_iter().collect()
+    }
+
+    fn site(&self, name: &HostName, member: Option<&(Role, Amounts)>, lenient: bool) -> Site {
+        let (spec, settings) = (self.specs.hosts.get(name), &self.specs.cluster.placement);
+        let usable = |(name, amount): (_, &Amount)| {
+            let reserved =
+                spec.and_then(|it| it.reserved.get(name)).or(settings.reserved.get(name));
+            let ratio =
+                spec.and_then(|it| it.overcommit.get(name)).or(settings.overcommit.get(name));
+            let rest = u128::from(amount.0.saturating_sub(reserved.map_or(0, |it| it.0)));
+            let total = rest * u128::from(ratio.unwrap_or(&Amount::whole(1)).0) / 1000;
+            (name, total.try_into().unwrap_or(u64::MAX))
+        };
+        let facts = member.into_iter().flat_map(|(_, facts)| facts);
+        let total =
+            self.shares(facts.chain(spec.into_iter().flat_map(|it| &it.capacity)).map(usable));
+        let agentless = member.is_none() && spec.is_some_and(|spec| spec.agentless);
+        let runs_services =
+            member.map_or(lenient || !agentless, |(role, _)| *role != Role::Witness);
+        Site { name: name.clone(), runs_services, agentless, total }
+    }
+
+    fn level_named(&self, level: &str) -> Level {
+        let (mut numbers, mut names) = (BTreeMap::new(), Vec::new());
+        let domains = self.sites.iter().map(|site| {
+            let domain = self.specs.hosts.get(&site.name).and_then(|it| it.location.get(level));
+            *numbers.entry(domain.ok_or(&site.name)).or_insert_with(|| {
+                names.push(domain.cloned().unwrap_or_else(|| site.name.to_string()));
+                names.len() as u32 - 1
+            })
+        });
+        Level { name: level.to_owned(), domains: domains.collect(), names }
+    }
+
+    fn pool(&self, spec: &Service) -> Pool {
+        let mut best_first: Vec<u32> = match &spec.placement.hosts[..] {
+            [] => self.hosts().collect(),
+            listed => listed.iter().filter_map(|name| self.host(name)).collect(),
+        };
+        let misfits = self.misfits(spec);
+        best_first.retain(|host| misfits(*host).is_empty());
+        let mut sorted = best_first.clone();
+        sorted.sort_unstable();
+        Pool { best_first, sorted }
+    }
+
+    fn profile(&self, spec: &Service, pool: usize) -> Profile {
+        let size = spec.size.iter().filter_map(|size| self.specs.sizes.get(size));
+        let needs = size.flat_map(|size| &size.needs).chain(&spec.needs);
+        Profile {
+            name: spec.name.clone(),
+            needs: self.shares(needs.map(|(name, amount)| (name, amount.0))),
+            per_host: spec.per_host(),
+            priority: spec.priority,
+            evictable: spec.evictable,
+            is_span: spec.topology == Topology::Span,
+            is_machine: spec.machine.is_some(),
+            pool,
+            ties: Vec::new(),
+            family: None,
+            followers: Vec::new(),
+        }
+    }
+
+    fn tie_groups(&mut self, specs: &Specs) {
+        let mut joined = BTreeMap::<&GroupName, Vec<SpecId>>::new();
+        for service in specs.services.values() {
+            for group in &service.groups {
+                joined.entry(group).or_default().push(SpecId::Service(service.name.clone()));
+            }
+        }
+        let members = |group: &Group| -> BTreeSet<SpecId> {
+            let joined = joined.get(&group.name).into_iter().flatten().cloned();
+            group.members.iter().map(|member| member.id()).chain(joined).collect()
+        };
+        for group in specs.groups.values() {
+            let beneath = |top: GroupName| {
+                let (mut open, mut seen, mut services) =
+                    (vec![top], BTreeSet::new(), BTreeSet::new());
+                while let Some(name) = open.pop() {
+                    for id in specs
+                        .groups
+                        .get(&name)
+                        .filter(|_| seen.insert(name))
+                        .into_iter()
+                        .flat_map(members)
+                    {
+                        match id {
+                            SpecId::Group(inner) => open.push(inner),
+                            SpecId::Service(name) => services.extend(self.service(&name)),
+                            _ => {}
+                        }
+                    }
+                }
+                Member::All(services.into_iter().collect())
+            };
+            let members = members(group).into_iter().filter_map(|id| match id {
+                SpecId::Group(inner) => Some(beneath(inner)),
+                SpecId::Service(name) => self.service(&name).map(Member::Each),
+                _ => None,
+            });
+            let kind = match group.rule {
+                GroupRule::Together => RuleKind::Together,
+                GroupRule::Apart => RuleKind::Apart,
+                GroupRule::Exclusive => RuleKind::Exclusive,
+            };
+            let level = self.level(&group.level).unwrap_or(0);
+            let rule = Rule { kind, level, members: members.collect(), weight: group.weight };
+            let title = format!("group/{} ({} by {})", group.name, word(&group.rule), group.level);
+            self.tie(Some(group.name.clone()), title, rule);
+        }
+    }
+
+    fn tie_one_way(&mut self, specs: &Specs) {
+        let kinds = [RuleKind::Requires, RuleKind::Avoids].into_iter().cycle();
+        let kinds = kinds.zip([None, None, Some(1), Some(1)]);
+        for (follower, spec) in specs.services.values().enumerate() {
+            for ((key, names), (kind, weight)) in
+                spec.placement.one_way().into_iter().zip(kinds.clone())
+            {
+                for name in names {
+                    let Some(leader) = self.service(name) else { continue };
+                    self.profiles[leader].followers.extend(weight.is_none().then_some(follower));
+                    let members = vec![Member::Each(follower), Member::Each(leader)];
+                    self.tie(
+                        None,
+                        format!("{} {key} {name}", spec.name),
+                        Rule { kind, level: 0, members, weight },
+                    );
+                }
+            }
+        }
+    }
+
+    fn tie(&mut self, group: Option<GroupName>, title: String, rule: Rule) {
+        let members = rule.members.iter().enumerate();
+        let seats = members
+            .flat_map(|(index, it)| it.demands().iter().map(move |service| (*service, index)));
+        let mut seats: Vec<_> = seats.collect();
+        seats.sort_unstable();
+        let (index, tie) = (self.ties.len(), Tie { group, title, rule, seats });
+        for service in tie.services().filter(|service| Some(*service) != tie.leader()) {
+            self.profiles[service].ties.push(index);
+        }
+        self.exclusive.extend((tie.rule.kind == RuleKind::Exclusive).then_some(index));
+        self.ties.push(tie);
+    }
+
+    fn find_families(&mut self) {
+        let binds = |tie: &Tie| tie.rule.kind == RuleKind::Together && tie.is_hard();
+        let mut unseen: BTreeSet<_> =
+            (0..self.ties.len()).filter(|it| binds(&self.ties[*it])).collect();
+        while let Some(first) = unseen.pop_first() {
+            let (mut open, mut family) = (vec![first], Vec::new());
+            while let Some(tie) = open.pop() {
+                for service in self.ties[tie].services() {
+                    let profile = &mut self.profiles[service];
+                    if profile.family.replace(self.families.len()).is_none() {
+                        family.push(service);
+                        open.extend(profile.ties.iter().filter(|other| unseen.remove(other)));
+                    }
+                }
+            }
+            self.families.push(family);
+        }
+    }
+}
+
+/// The entries of `placement.hosts` that name none of the known hosts.
+pub fn unknown_hosts<'a>(
+    services: impl Iterator<Item = &'a Service>,
+    known: &BTreeSet<&HostName>,
+) -> Vec<Flaw> {
+    let entries =
+        services.flat_map(|it| it.placement.hosts.iter().enumerate().map(move |entry| (it, entry)));
+    let flaw = |(service, (index, host)): (&Service, (usize, &HostName))| {
+        let near = drover_model::suggest(host.as_str(), known.iter().map(|host| host.as_str()));
+        let help = near.map(|near| format!("did you mean `{near}`?")).unwrap_or_else(|| {
+            format!(
+                "join it, or give it a Host spec; the hosts are {}",
+                drover_model::listed(known)
+            )
+        });
+        Flaw {
+            spec: SpecId::Service(service.name.clone()),
+            path: vec!["placement".into(), "hosts".into(), index.to_string()],
+            message: format!("there is no host `{host}`"),
+            help,
+        }
+    };
+    entries.filter(|(_, (_, host))| !known.contains(host)).take(100).map(flaw).collect()
+}

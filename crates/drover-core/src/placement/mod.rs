@@ -1,0 +1,29 @@
+//! Everything between specs and the solver: who may go where, why not, and what would fit.
+//!
+//! `Fleet` is the specs as numbers, and `Books` adds who has room where. `Room` judges one service
+//! against the books. It gives the refusals that `why` prints, and it rechecks each answer of the
+//! solver. Apply, failover and the questions about files all search on a copy of the books, so
+//! none of them holds up the controller.
+
+mod balance;
+mod books;
+mod fleet;
+mod groups;
+mod impasse;
+mod pose;
+mod questions;
+mod room;
+mod search;
+mod survival;
+
+pub use balance::Rebalance;
+pub use books::Books;
+pub(crate) use books::{Bookings, Wants};
+pub(crate) use fleet::{Fleet, Slot, unknown_hosts};
+pub use groups::GroupStatus;
+pub use questions::{Assignments, Placement};
+use room::Refusal;
+pub(crate) use room::{Lifted, Room};
+pub(crate) use search::Aim;
+pub use search::{Found, Search};
+pub use survival::{Capacity, Survival};

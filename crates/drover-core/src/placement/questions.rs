@@ -1,0 +1,172 @@
+//! Opens the books on files or on a copy of a cluster, and answers `place` and `why` from them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use drover_model::{Error, HostFit, HostName, HostState, Impasse, InstanceId, ServiceName, Specs};
+use drover_place::Limit;
+use serde::Serialize;
+
+use super::{Books, Fleet, Lifted, Room, Wants, unknown_hosts};
+use crate::control::View;
+use crate::record::{Key, Record};
+
+pub type Assignments = BTreeMap<ServiceName, Vec<HostName>>;
+
+#[derive(Debug, Default, PartialEq, Serialize)]
+pub struct Placement {
+    pub placed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub assignments: Option<Assignments>,
+    /// How many instances leave the hosts that they are on now.
+    #[serde(skip_serializing_if = "drover_model::is_default")]
+    pub moved: usize,
+    /// In a partial placement, the services that get no instance at all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stopped: Option<Vec<ServiceName>>,
+    /// And for each service that lacks one, why.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub reasons: BTreeMap<ServiceName, String>,
+    #[serde(flatten)]
+    pub impasse: Option<Impasse>,
+}
+
+impl Books {
+    /// A host has only the capacity that its spec declares, and a service is where its `status` says.
+    pub fn of_files(specs: Specs) -> Result<Self, Error> {
+        let unknown = unknown_hosts(specs.services.values(), &specs.hosts.keys().collect());
+        let flaws = [specs.flaws(), unknown].concat();
+        if !flaws.is_empty() {
+            return Err(Error::flawed(flaws));
+        }
+        let specs = Arc::new(specs);
+        let mut books = Self::new(Fleet::new(specs.clone(), None).into());
+        for service in specs.services.values() {
+            // An instance on a host that the files leave out has lost that host.
+            let hosts = service.status.iter().flat_map(|status| &status.hosts);
+            for (number, host) in (0..).zip(hosts.filter(|host| specs.hosts.contains_key(*host))) {
+                books.record(&InstanceId { service: service.name.clone(), number }, Some(host));
+            }
+        }
+        Ok(books)
+    }
+
+    pub fn of_cluster(records: Vec<(Key, Record)>) -> Self {
+        let mut view = View::default();
+        let records = records.into_iter().map(|(key, record)| (key, Some(record), 0));
+        view.apply(0, records.collect(), &mut Default::default());
+        let lost = view.members.iter().filter(|(_, member)| member.lost).map(|(host, _)| host);
+        lost.for_each(|host| view.books.close(host, HostState::Lost));
+        view.fences.keys().for_each(|host| view.books.close(host, HostState::Fenced));
+        view.books
+    }
+
+    pub fn specs(&self) -> &Specs {
+        &self.fleet.specs
+    }
+
+    /// Every instance that there should be. A machine that has a host keeps it.
+    fn all_wants(&self) -> Wants {
+        let services = (0..self.fleet.profiles.len()).flat_map(|service| self.wants_of(service));
+        let open = services
+            .filter(|(slot, stay)| !self.fleet.profiles[slot.service].is_machine || stay.is_none());
+        let stays =
+            |service: usize, host| self.fleet.profiles[service].is_span || !self.is_gone(host);
+        open.map(|(slot, stay)| (slot, stay.filter(|host| stays(slot.service, *host)))).collect()
+    }
+
+    /// Gives every instance a host, or says why that cannot be.
+    pub fn place(&mut self, limit: Limit<'_>) -> Result<Placement, Error> {
+        let wants = self.all_wants();
+        match self.place_whole(&wants, false, limit) {
+            Ok(moves) => Ok(self.settle(&moves)),
+            Err(Error { placement: Some(impasse), .. }) => {
+                Ok(Placement { impasse: Some(*impasse), ..Placement::default() })
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Places what fits, as recovery does: what is in its place stays, unless it is evicted.
+    pub fn place_partly(&mut self, limit: Limit<'_>) -> Result<Placement, Error> {
+        let all = self.all_wants();
+        let mut wants = all.clone();
+        wants.retain(|slot, stay| !stay.is_some_and(|host| self.is_in_place(*slot, host)));
+        // Unlike on a cluster, nothing here goes on running where it may not.
+        self.force(&wants.keys().map(|slot| (*slot, None)).collect());
+        let moves = self.place_what_fits(&wants, limit)?;
+        let mut placement = self.settle(&moves);
+        let has_moved = |(slot, stay): &(_, &Option<u32>)| {
+            stay.zip(self.host_of(*slot)).is_some_and(|(from, to)| from != to)
+        };
+        placement.moved = all.iter().map(|(slot, stay)| (*slot, stay)).filter(has_moved).count();
+        for slot in all.keys().filter(|slot| self.host_of(**slot).is_none()) {
+            placement
+                .reasons
+                .entry(self.fleet.id(*slot).service)
+                .or_insert_with(|| self.why_left_out(*slot));
+        }
+        let mut assignments = placement.assignments.unwrap_or_default();
+        let stopped = assignments
+            .extract_if(.., |name, hosts| hosts.is_empty() && placement.reasons.contains_key(name));
+        let stopped = Some(stopped.map(|(name, _)| name).collect());
+        Ok(Placement {
+            placed: placement.reasons.is_empty(),
+            stopped,
+            assignments: Some(assignments),
+            ..placement
+        })
+    }
+
+    fn settle(&mut self, moves: &super::books::Moves) -> Placement {
+        let before = self.force(moves);
+        let moved = before
+            .values()
+            .zip(moves.values())
+            .filter(|(from, to)| from.is_some() && from != to)
+            .count();
+        Placement {
+            placed: true,
+            assignments: Some(self.assignments()),
+            moved,
+            ..Placement::default()
+        }
+    }
+
+    pub(super) fn assignment(&self, service: usize) -> (ServiceName, Vec<HostName>) {
+        let hosts = self.instances(service).map(|(_, host)| self.fleet.host_name(host).clone());
+        (self.fleet.profiles[service].name.clone(), hosts.collect())
+    }
+
+    pub fn assignments(&self) -> Assignments {
+        (0..self.fleet.profiles.len()).map(|service| self.assignment(service)).collect()
+    }
+
+    /// Every rule that keeps the service off each host.
+    pub fn fits(&self, name: &ServiceName) -> Result<Vec<HostFit>, Error> {
+        let known = self.fleet.profiles.iter().map(|profile| profile.name.as_str());
+        let service = self
+            .fleet
+            .service(name)
+            .ok_or_else(|| Error::unknown("service", name.as_str(), known))?;
+        let room: Room<'_> = self.room(service).without(Lifted::Service);
+        let is_machine = self.fleet.profiles[service].is_machine;
+        let fit = |host| HostFit {
+            host: self.fleet.host_name(host).clone(),
+            refusals: room.refusals(host).iter().map(ToString::to_string).collect(),
+            costs: room
+                .breaches(host, |tie| !tie.is_hard())
+                .map(|(tie, fact)| format!("{}, and {fact}", tie.title))
+                .collect(),
+        };
+        let sites = &self.fleet.sites;
+        let relevant = |host: &u32| {
+            if is_machine {
+                sites[*host as usize].agentless
+            } else {
+                sites[*host as usize].runs_services || !sites[*host as usize].agentless
+            }
+        };
+        Ok(self.fleet.hosts().filter(relevant).map(fit).collect())
+    }
+}

@@ -1,0 +1,331 @@
+//! Which hosts may take one service, and why not.
+
+use derive_more::Display;
+use drover_model::{Amount, Fault, HostName, HostState, Program, listed, word};
+use drover_place::{Member, RuleKind};
+
+use super::fleet::{Profile, Tie, share};
+use super::{Books, Slot};
+use crate::control::World;
+
+#[derive(Clone, Debug, PartialEq, Display)]
+pub enum Refusal {
+    #[display("a witness runs no services")]
+    Witness,
+    #[display("an agentless host takes only reservations")]
+    NoAgent,
+    #[display("only agentless hosts take reservations")]
+    HasAgent,
+    #[display("not in placement.hosts")]
+    NotListed,
+    #[display("its name does not match {_0}")]
+    Pattern(String),
+    #[display("lacks the label {_0}={_1}")]
+    Label(String, String),
+    #[display("it is {}", word(_0))]
+    NotUp(HostState),
+    #[display("it was reported down")]
+    Down,
+    #[display("{_0} (`drover clear` forgets this)")]
+    Failed(Fault),
+    #[display("a replan excluded it")]
+    Excluded,
+    #[display("it is not where the move leads")]
+    Unasked,
+    #[display("it is short of free {_0}")]
+    Strained(String),
+    #[display("{_0} is not installed")]
+    Lacks(Program),
+    #[display("needs {needs} {capacity}, has {free} free ({} short)", Amount(needs.0 - free.0))]
+    Short { capacity: String, needs: Amount, free: Amount },
+    #[display("already holds {_0} of its instances, the limit of placement.per_host")]
+    Full(usize),
+    #[display("{rule}, and {fact}")]
+    Breaks { rule: String, fact: String },
+}
+
+/// The bookings that do not count.
+#[derive(Clone, Copy)]
+pub enum Lifted {
+    Nothing,
+    Instance(u32),
+    Service,
+    /// The instance, and all that recovery could move or evict for it.
+    Yielding(u32),
+}
+
+#[derive(Clone, Copy)]
+pub struct Room<'a> {
+    books: &'a Books,
+    world: Option<World<'a>>,
+    service: usize,
+    profile: &'a Profile,
+    lifted: Lifted,
+}
+
+impl Books {
+    pub(crate) fn room(&self, service: usize) -> Room<'_> {
+        let profile = &self.fleet.profiles[service];
+        Room { books: self, world: None, service, profile, lifted: Lifted::Nothing }
+    }
+}
+
+impl<'a> Room<'a> {
+    /// With the hosts' states as they are heard now.
+    pub(crate) fn live(self, world: World<'a>) -> Self {
+        Self { world: Some(world), ..self }
+    }
+
+    pub fn without(self, lifted: Lifted) -> Self {
+        Self { lifted, ..self }
+    }
+
+    fn by_name(self, host: &HostName, test: impl Fn(u32) -> bool) -> bool {
+        self.books.fleet.host(host).is_some_and(test)
+    }
+
+    pub fn allows(self, host: &HostName) -> bool {
+        self.by_name(host, |host| self.books.fleet.allows(self.service, host))
+    }
+
+    /// Whether the specs let a lifted instance keep its booking here.
+    pub fn keeps(self, host: &HostName) -> bool {
+        self.by_name(host, |host| {
+            self.books.fleet.allows(self.service, host)
+                && (self.profile.is_span || self.conflicts(host).next().is_none())
+        })
+    }
+
+    /// Whether an instance that has its room here may start now.
+    pub fn can_start(self, host: &HostName) -> bool {
+        self.by_name(host, |host| self.obstacles(host).next().is_none())
+    }
+
+    /// The hosts that could take one more instance.
+    pub fn vacancies(self) -> impl Iterator<Item = u32> {
+        let hosts = self.books.fleet.pools[self.profile.pool].best_first.iter().copied();
+        hosts.filter(move |host| self.takes(*host))
+    }
+
+    pub fn takes(self, host: u32) -> bool {
+        self.is_open(host) && self.objections(host).next().is_none()
+    }
+
+    pub(super) fn is_open(self, host: u32) -> bool {
+        self.barriers(host).next().is_none()
+    }
+
+    pub fn refusals(self, host: u32) -> Vec<Refusal> {
+        self.misfits(host).chain(self.barriers(host)).chain(self.conflicts(host)).collect()
+    }
+
+    /// The first few hosts' refusals, in one line.
+    pub fn explain(self) -> String {
+        let fleet = &self.books.fleet;
+        let refused = fleet.hosts().map(|host| (fleet.host_name(host), self.refusals(host)));
+        let relevant = |(host, why): &(&HostName, Vec<Refusal>)| match why.first() {
+            Some(Refusal::Witness | Refusal::NoAgent | Refusal::HasAgent) => {
+                fleet.spec(self.service).placement.hosts.contains(host)
+                    || self
+                        .books
+                        .standing(self.service)
+                        .leaving
+                        .is_some_and(|(_, to)| to == fleet.host(host))
+            }
+            first => first.is_some() && !why.contains(&Refusal::Unasked),
+        };
+        let lines =
+            refused.filter(relevant).take(6).map(|(host, why)| format!("{host}: {}", listed(why)));
+        let mut lines: Vec<_> = lines.collect();
+        lines.iter_mut().skip(5).for_each(|last| *last = "and more".to_owned());
+        match self.profile.is_machine {
+            _ if !lines.is_empty() => lines.join("; "),
+            true => "there is no other agentless host".to_owned(),
+            false => "there is no other host that runs services".to_owned(),
+        }
+    }
+
+    fn misfits(self, host: u32) -> impl Iterator<Item = Refusal> {
+        let fleet = &self.books.fleet;
+        let misfits = (!fleet.allows(self.service, host))
+            .then(|| fleet.misfits(fleet.spec(self.service))(host));
+        misfits.into_iter().flatten()
+    }
+
+    /// What keeps a start off the host for now. An instance that runs there may stay.
+    fn obstacles(self, host: u32) -> impl Iterator<Item = Refusal> {
+        let site = &self.books.fleet.sites[host as usize];
+        let live = self.world.filter(|_| !site.agentless).map(|world| world.state(&site.name));
+        let state = live
+            .or_else(|| self.books.closed.get(&host).copied())
+            .filter(|it| *it != HostState::Up);
+        let state =
+            state.map(|state| if site.agentless { Refusal::Down } else { Refusal::NotUp(state) });
+        state
+            .into_iter()
+            .chain(self.books.standing(self.service).failure_on(host).cloned().map(Refusal::Failed))
+    }
+
+    /// What keeps a new booking off the host, whatever room it has.
+    pub(super) fn barriers(self, host: u32) -> impl Iterator<Item = Refusal> {
+        let (books, spec) = (self.books, move || self.books.fleet.spec(self.service));
+        let leaving = books.standing(self.service).leaving;
+        let unasked =
+            leaving.is_some_and(|(from, to)| host == from || to.is_some_and(|to| to != host));
+        let machine = self.profile.is_machine.then(|| spec().machine.as_ref()).flatten();
+        let excluded = machine.is_some_and(|it| it.excluded.contains(books.fleet.host_name(host)));
+        let vitals = books.vitals.get(&host).into_iter().flat_map(move |vitals| {
+            let lacks = Program::needed_by(&spec().resources)
+                .filter(|it| books.wary && vitals.lacks.contains(it));
+            vitals.short_of.iter().cloned().map(Refusal::Strained).chain(lacks.map(Refusal::Lacks))
+        });
+        (self.obstacles(host))
+            .chain(unasked.then_some(Refusal::Unasked))
+            .chain(excluded.then_some(Refusal::Excluded))
+            .chain(vitals)
+    }
+
+    /// Whether its barriers are those that every service meets.
+    pub(super) fn is_ordinary(self) -> bool {
+        let (standing, spec) =
+            (self.books.standing(self.service), self.books.fleet.spec(self.service));
+        standing.failed_on.is_empty()
+            && standing.leaving.is_none()
+            && spec.machine.as_ref().is_none_or(|machine| machine.excluded.is_empty())
+            && (!self.books.wary || self.books.vitals.is_empty())
+    }
+
+    /// What the specs have against its being here, for as long as the books are as they are.
+    pub(super) fn objections(self, host: u32) -> impl Iterator<Item = Refusal> {
+        self.misfits(host).chain(self.conflicts(host))
+    }
+
+    fn conflicts(self, host: u32) -> impl Iterator<Item = Refusal> {
+        let shortages = self.profile.needs.iter().filter_map(move |&(capacity, needs)| {
+            let (needs, free) = (Amount(needs), Amount(self.free(host, capacity)));
+            let capacity = &self.books.fleet.capacities[capacity];
+            (free < needs).then(|| Refusal::Short { capacity: capacity.clone(), needs, free })
+        });
+        let own = self.tenants(host).filter(|slot| slot.service == self.service).count();
+        let full = (own >= self.profile.per_host).then_some(Refusal::Full(self.profile.per_host));
+        let breaches = self
+            .breaches(host, Tie::is_hard)
+            .map(|(tie, fact)| Refusal::Breaks { rule: tie.title.clone(), fact });
+        shortages.chain(full).chain(breaches)
+    }
+
+    /// Whether a hard rule keeps it away from something that is here.
+    pub fn is_repelled(self, host: &HostName) -> bool {
+        let repels = |tie: &Tie| {
+            tie.is_hard() && !matches!(tie.rule.kind, RuleKind::Together | RuleKind::Requires)
+        };
+        self.by_name(host, |host| self.breaches(host, repels).next().is_some())
+    }
+
+    /// Whether the host lacks the room for it.
+    pub fn is_crowded(self, host: &HostName) -> bool {
+        self.by_name(host, |host| {
+            self.conflicts(host).next().is_some_and(|it| !matches!(it, Refusal::Breaks { .. }))
+        })
+    }
+
+    pub(super) fn free(self, host: u32, capacity: usize) -> u64 {
+        let fleet = &self.books.fleet;
+        let needs =
+            self.tenants(host).map(|slot| share(&fleet.profiles[slot.service].needs, capacity));
+        needs.fold(share(&fleet.sites[host as usize].total, capacity), u64::saturating_sub)
+    }
+
+    fn counts(self, slot: Slot) -> bool {
+        let (own, other) = (slot.service == self.service, &self.books.fleet.profiles[slot.service]);
+        match self.lifted {
+            Lifted::Nothing => true,
+            Lifted::Service => !own,
+            Lifted::Instance(number) | Lifted::Yielding(number) if own && slot.number == number => {
+                false
+            }
+            Lifted::Instance(_) => true,
+            Lifted::Yielding(_) => {
+                let kin = other.family.is_some() && other.family == self.profile.family;
+                let lesser = other.evictable && other.priority < self.profile.priority;
+                !((kin || lesser) && self.books.is_movable(slot.service))
+            }
+        }
+    }
+
+    fn tenants(self, host: u32) -> impl Iterator<Item = Slot> {
+        self.books.tenants(host).iter().copied().filter(move |slot| self.counts(*slot))
+    }
+
+    /// The chosen rules that an instance here would break, each with a fact that shows it.
+    pub(super) fn breaches(
+        self,
+        host: u32,
+        chosen: impl Fn(&Tie) -> bool,
+    ) -> impl Iterator<Item = (&'a Tie, String)> {
+        let fleet = &self.books.fleet;
+        let foreign = fleet.exclusive.iter().filter(move |tie| !self.profile.ties.contains(tie));
+        let ties = self.profile.ties.iter().chain(foreign).map(|tie| &fleet.ties[*tie]);
+        ties.filter(move |tie| chosen(tie))
+            .filter_map(move |tie| Some((tie, self.breach(tie, host)?)))
+    }
+
+    pub(super) fn breach(self, tie: &Tie, host: u32) -> Option<String> {
+        let (books, fleet) = (self.books, &self.books.fleet);
+        let (level, ours) = (&fleet.levels[tie.rule.level], tie.members_of(self.service));
+        let is_near = |other: u32| level.domains[other as usize] == level.domains[host as usize];
+        let on = |host| self.tenants(host).map(move |slot| (slot, host));
+        let members = || {
+            tie.services().flat_map(|it| books.instances(it)).filter(|(slot, _)| self.counts(*slot))
+        };
+        // One host holds few instances, while a zone may hold far more than the group has.
+        let near_member = |test: &dyn Fn(&[(usize, usize)]) -> bool| match tie.rule.level {
+            0 => on(host).find(|(slot, _)| test(tie.members_of(slot.service))),
+            _ => members()
+                .find(|(slot, other)| is_near(*other) && test(tie.members_of(slot.service))),
+        };
+        let name = |service: usize| &fleet.profiles[service].name;
+        let (slot, other) = match tie.rule.kind {
+            RuleKind::Together => members().find(|(_, other)| !is_near(*other)),
+            RuleKind::Apart if ours.len() > 1 => {
+                return Some(format!("two of its members hold {}", self.profile.name));
+            }
+            RuleKind::Apart => near_member(&|theirs| {
+                let rival = |(_, member): &(_, usize)| {
+                    *member != ours[0].1 || matches!(tie.rule.members[*member], Member::Each(_))
+                };
+                theirs.iter().any(rival)
+            }),
+            RuleKind::Exclusive if ours.is_empty() => near_member(&|theirs| !theirs.is_empty()),
+            RuleKind::Exclusive => {
+                let hosts = if tie.rule.level == 0 { host..host + 1 } else { fleet.hosts() };
+                hosts
+                    .filter(|it| is_near(*it))
+                    .flat_map(on)
+                    .find(|(slot, _)| tie.members_of(slot.service).is_empty())
+            }
+            RuleKind::Requires | RuleKind::Avoids => {
+                let leader = tie.leader().filter(|_| books.is_in_force(tie))?;
+                if tie.rule.kind == RuleKind::Requires {
+                    let absent = books.tenants(host).iter().all(|slot| slot.service != leader);
+                    return absent
+                        .then(|| format!("{} is not on {}", name(leader), fleet.host_name(host)));
+                }
+                on(host).find(|(slot, _)| slot.service == leader)
+            }
+        }?;
+        let domain = &level.names[level.domains[other as usize] as usize];
+        Some(match tie.rule.level {
+            0 => format!("{} is on {domain}", name(slot.service)),
+            _ => format!("{} is in {} {domain}", name(slot.service), level.name),
+        })
+    }
+}
+
+impl Books {
+    /// A stopped service is up nowhere. Only those that require it stay by its room, and wait.
+    pub(super) fn is_in_force(&self, tie: &Tie) -> bool {
+        let required = tie.rule.kind == RuleKind::Requires && tie.is_hard();
+        required || tie.leader().is_none_or(|leader| !self.standing(leader).stopped)
+    }
+}

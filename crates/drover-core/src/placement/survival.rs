@@ -1,0 +1,222 @@
+//! Whether there is room to fail over, and how much more would fit.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::Ordering;
+
+use drover_model::{
+    Amounts, Error, ErrorKind, HostName, HostState, Machine, Policy, Replicas, Service,
+    ServiceName, Size, Spec, Topology,
+};
+use drover_place::Limit;
+use serde::Serialize;
+
+use super::search::FOR_RECOVERY;
+use super::{Books, Refusal, Slot, Wants};
+
+/// The most instances that one service may have.
+const MOST_TRIED: u64 = 100_000;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Survival {
+    pub survivable: bool,
+    pub failures: Vec<Loss>,
+    /// How many domains were tried.
+    pub checked: usize,
+    /// How many the time limit left untried.
+    pub unchecked: usize,
+    /// Services that lack a host even now.
+    pub unplaced: Vec<ServiceName>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Loss {
+    pub lose: String,
+    pub stranded: Vec<ServiceName>,
+    /// For each of those, why.
+    pub reasons: Vec<String>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Capacity {
+    pub size: String,
+    pub needs: Amounts,
+    pub fits: u64,
+    pub hosts: BTreeMap<HostName, u64>,
+    /// How many hosts each capacity or rule stops.
+    pub limited_by: BTreeMap<String, usize>,
+    /// How many were shown to fit with room left to lose a domain, if that was asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fits_surviving: Option<u64>,
+}
+
+impl Survival {
+    pub fn strands(&self, service: &ServiceName) -> bool {
+        self.failures.iter().any(|loss| loss.stranded.contains(service))
+    }
+}
+
+impl Books {
+    /// Loses each domain of the level in turn, and recovers from that as the controller would.
+    pub fn survival(&self, level: &str, limit: Limit<'_>) -> Result<Survival, Error> {
+        let level = &self.fleet.levels[self.fleet.level(level)?];
+        let mut domains = BTreeMap::<_, Vec<u32>>::new();
+        for host in self.fleet.hosts().filter(|host| !self.is_gone(*host)) {
+            let domain = level.domains[host as usize];
+            domains.entry((&level.names[domain as usize], domain)).or_default().push(host);
+        }
+        let domains: Vec<_> = domains.iter().collect();
+        let share = domains.len().div_ceil(limit.threads.max(1)).max(16);
+        let each = Limit { work: FOR_RECOVERY, threads: 1, ..limit };
+        let try_all = |domains: &[(&(&String, u32), &Vec<u32>)]| {
+            let mut books = self.clone();
+            books.wary = true;
+            let in_time = || !limit.stop.is_some_and(|stop| stop.load(Ordering::Relaxed));
+            let losses = domains.iter().map(|((name, _), hosts)| books.lose(name, hosts, each));
+            losses.take_while(|_| in_time()).collect::<Vec<_>>()
+        };
+        let mut shares = domains.chunks(share);
+        let losses = std::thread::scope(|scope| {
+            let own = shares.next().unwrap_or_default();
+            let others: Vec<_> = shares.map(|share| scope.spawn(|| try_all(share))).collect();
+            let own = try_all(own).into_iter();
+            own.chain(others.into_iter().flat_map(|it| it.join().unwrap_or_default()))
+                .collect::<Result<Vec<_>, _>>()
+        })?;
+        let (checked, unchecked) = (losses.len(), domains.len() - losses.len());
+        let failures: Vec<_> =
+            losses.into_iter().filter(|loss| !loss.stranded.is_empty()).collect();
+        Ok(Survival {
+            survivable: failures.is_empty() && unchecked == 0,
+            failures,
+            checked,
+            unchecked,
+            unplaced: Vec::new(),
+        })
+    }
+
+    fn lose(&mut self, name: &str, hosts: &[u32], limit: Limit<'_>) -> Result<Loss, Error> {
+        let closed = self.closed.clone();
+        self.closed.extend(hosts.iter().map(|host| (*host, HostState::Lost)));
+        let tenants = hosts.iter().flat_map(|host| self.tenants(*host));
+        let displaced = tenants.filter(|it| {
+            !self.fleet.profiles[it.service].is_span && !self.standing(it.service).stopped
+        });
+        let wants: Wants = displaced.map(|slot| (*slot, None)).collect();
+        let moves =
+            if wants.is_empty() { Wants::new() } else { self.place_what_fits(&wants, limit)? };
+        let undo = self.force(&moves);
+        let left_out: BTreeMap<_, _> =
+            wants.keys().filter(|it| !moves.contains_key(it)).map(|it| (it.service, *it)).collect();
+        let stranded =
+            left_out.into_values().filter(|slot| match self.fleet.spec(slot.service).replicas {
+                Some(Replicas::Range { min, .. }) => {
+                    self.instances(slot.service).filter(|(_, host)| !self.is_gone(*host)).count()
+                        < min as usize
+                }
+                _ => true,
+            });
+        let (stranded, reasons) =
+            stranded.map(|slot| (self.fleet.id(slot).service, self.why_left_out(slot))).unzip();
+        self.force(&undo);
+        self.closed = closed;
+        Ok(Loss { lose: name.to_owned(), stranded, reasons })
+    }
+
+    /// How many more instances of the size would fit, with nothing moved.
+    pub fn capacity(
+        &self,
+        size: &Size,
+        survive: Option<&str>,
+        limit: Limit<'_>,
+    ) -> Result<Capacity, Error> {
+        if size.needs.values().all(|need| need.0 == 0) {
+            return Err(ErrorKind::BadInput
+                .because(format!("{} needs nothing, so any number would fit", size.name)));
+        }
+        let (mut books, service) = self.with_probe(size)?;
+        let (fleet, room) = (books.fleet.clone(), books.room(service));
+        let (mut hosts, mut limited_by) = (BTreeMap::new(), BTreeMap::new());
+        for host in fleet.hosts() {
+            let needs = fleet.profiles[service].needs.iter().filter(|(_, need)| *need > 0);
+            let Some((count, scarcest)) =
+                needs.map(|(it, need)| (room.free(host, *it) / need, *it)).min()
+            else {
+                continue;
+            };
+            let limit = match room.refusals(host).first() {
+                Some(Refusal::Witness | Refusal::NoAgent | Refusal::HasAgent) => continue,
+                Some(Refusal::Short { .. }) => fleet.capacities[scarcest].clone(),
+                Some(Refusal::Breaks { rule, .. }) => rule.clone(),
+                Some(other) => other.to_string(),
+                None => {
+                    hosts.insert(fleet.host_name(host).clone(), count);
+                    fleet.capacities[scarcest].clone()
+                }
+            };
+            *limited_by.entry(limit).or_default() += 1;
+        }
+        let fits = hosts.values().copied().fold(0, u64::saturating_add);
+        let fits_surviving =
+            survive.map(|level| books.most_surviving(service, fits, level, limit)).transpose()?;
+        Ok(Capacity {
+            size: size.name.to_string(),
+            needs: size.needs.clone(),
+            fits,
+            hosts,
+            limited_by,
+            fits_surviving,
+        })
+    }
+
+    /// The books with one more service, of that size and as yet without instances.
+    fn with_probe(&self, size: &Size) -> Result<(Self, usize), Error> {
+        let mut specs = (*self.fleet.specs).clone();
+        let names = (0..).filter_map(|number| format!("one-more-{number}").parse().ok());
+        let name = names.into_iter().find(|name| !specs.services.contains_key(name));
+        let mut probe = Service::named(name.ok_or(ErrorKind::Failed.because("no name is free"))?);
+        (probe.topology, probe.size) = (Topology::Flex, Some(size.name.clone()));
+        (probe.placement.per_host, probe.placement.policy) =
+            (Some(MOST_TRIED as u32), Some(Policy::LeastLoaded));
+        probe.machine = self
+            .fleet
+            .sites
+            .iter()
+            .all(|site| !site.runs_services || site.agentless)
+            .then(Machine::default);
+        let name = probe.name.clone();
+        specs.insert(Spec::Size(size.clone()));
+        specs.insert(Spec::Service(probe));
+        let books = self.under(self.fleet.respecified(specs));
+        let service = books.fleet.profiles.partition_point(|profile| profile.name < name);
+        Ok((books, service))
+    }
+
+    /// The most that were placed and then stranded nothing more, by bisection.
+    fn most_surviving(
+        &mut self,
+        service: usize,
+        fits: u64,
+        level: &str,
+        limit: Limit<'_>,
+    ) -> Result<u64, Error> {
+        let stranded = |survival: Survival| {
+            survival.failures.into_iter().flat_map(|it| it.stranded).collect::<BTreeSet<_>>()
+        };
+        let (excused, mut good, mut bad) =
+            (stranded(self.survival(level, limit)?), 0, fits.min(MOST_TRIED) + 1);
+        while good + 1 < bad {
+            let count = good.midpoint(bad);
+            let wants: Wants =
+                (0..count as u32).map(|number| (Slot { service, number }, None)).collect();
+            let moves = self.place_what_fits(&wants, Limit { work: FOR_RECOVERY, ..limit })?;
+            let undo = self.force(&moves);
+            let survival = self.survival(level, limit)?;
+            self.force(&undo);
+            let holds = moves.len() == wants.len()
+                && survival.unchecked == 0
+                && stranded(survival).is_subset(&excused);
+            *(if holds { &mut good } else { &mut bad }) = count;
+        }
+        Ok(good)
+    }
+}

@@ -1,0 +1,85 @@
+//! `status`, with the parts of it that the controller must not wait for.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::State;
+use drover_core::placement::Survival;
+use drover_core::{Inspector, Outlook, Revision};
+use drover_model::{Error, HostName, HostState};
+use drover_place::Limit;
+use tokio::sync::{Mutex, watch};
+
+use super::{App, Asked, Reply, local_status, no_store, relay, reply};
+
+/// How long an answer waits for a fresh check before it gives the last one.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+type Stamp = (Revision, Vec<(HostName, HostState)>);
+
+/// The last check of losing each host. It is repeated on demand, and only after a change.
+#[derive(Default)]
+pub struct Rehearsals {
+    running: Mutex<()>,
+    last: watch::Sender<Option<(Stamp, Arc<Survival>)>>,
+}
+
+impl App {
+    async fn inspected<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Inspector<'_>) -> T + Send + 'static,
+    ) -> Result<Option<T>, Error> {
+        self.core.look(|node, now| node.inspect(now).as_ref().map(look)).await
+    }
+
+    async fn rehearse(self: Arc<Self>) -> Option<()> {
+        let _alone = self.rehearsals.running.lock().await;
+        let known = self.rehearsals.last.borrow().as_ref().map(|(stamp, _)| stamp.clone());
+        let changed = move |cluster: &Inspector<'_>| {
+            Some(cluster.stamp())
+                .filter(|now| Some(now) != known.as_ref())
+                .map(|now| (now, cluster.books()))
+        };
+        if let Some((stamp, books)) = self.inspected(changed).await.ok()?? {
+            let check =
+                move || books.survival("host", Limit { work: u64::MAX, stop: None, threads: 1 });
+            let survival = tokio::task::spawn_blocking(check).await.ok()?.ok()?;
+            self.rehearsals.last.send_replace(Some((stamp, survival.into())));
+        }
+        Some(())
+    }
+
+    async fn outlook(self: &Arc<Self>) -> Result<Outlook, Error> {
+        // A check that takes long goes on without this request, and no second one queues behind it.
+        let current = match self.rehearsals.running.try_lock().is_ok() {
+            true => {
+                tokio::time::timeout(PATIENCE, tokio::spawn(self.clone().rehearse())).await.is_ok()
+            }
+            false => tokio::time::timeout(PATIENCE, self.rehearsals.running.lock()).await.is_ok(),
+        };
+        let agents = |cluster: &Inspector<'_>| -> BTreeSet<String> {
+            let methods = cluster.specs().hosts.values().flat_map(|host| &host.fence);
+            methods.flat_map(|method| method.devices()).map(|device| device.agent.clone()).collect()
+        };
+        let mut missing_agents = self.inspected(agents).await?.unwrap_or_default();
+        missing_agents.retain(|agent| !drover_host::is_installed(agent));
+        let survival =
+            self.rehearsals.last.borrow().as_ref().map(|(_, last)| (last.clone(), current));
+        Ok(Outlook { survival, missing_agents })
+    }
+}
+
+pub async fn status(asked: Asked) -> Reply {
+    match asked.app.ask_leader(&asked.as_call(), asked.hops, relay::LOOKING).await {
+        Some(Err(_)) if asked.hops == 0 => return local_status(State(asked.app)).await,
+        Some(answer) => return Ok(answer?.into()),
+        None => {}
+    }
+    let outlook = asked.app.outlook().await?;
+    match asked.app.inspected(move |cluster| cluster.status_with(&outlook)).await? {
+        Some(status) => reply(&status),
+        None if asked.hops == 0 => local_status(State(asked.app)).await,
+        None => Err(no_store().into()),
+    }
+}
