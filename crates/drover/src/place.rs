@@ -80,7 +80,8 @@ impl Session {
                 let sizes = sizes_meant(books.specs(), sizes, needs)?;
                 let answers =
                     sizes.iter().map(|size| books.capacity(size, survive.as_deref(), limit()));
-                let answers = answers.collect::<Result<Vec<_>, _>>()?;
+                let answers: Vec<_> =
+                    answers.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
                 self.answer(true, &answers, || capacity_text(&answers))
             }
             Question::Rebalance { asking, max_moves, how } => {
@@ -233,7 +234,7 @@ fn survival_text(level: &str, survival: &Survival) -> String {
 fn capacity_text(answers: &[Capacity]) -> String {
     let row = |it: &Capacity| {
         [
-            cell(&it.size),
+            cell(it.size.clone() + if it.agentless { " (agentless)" } else { "" }),
             cell(listed(it.needs.iter().map(|(name, amount)| format!("{name} {amount}")))),
             cell(it.fits),
             cell(listed(it.fits_surviving)),

@@ -133,6 +133,9 @@ impl Admission {
                 self.plan = None;
             }
         }
+        if self.asked.is_none() {
+            self.plan.take_if(|plan| plan.revised.as_ref().is_some_and(|it| !it.holds(world)));
+        }
         if let (None, Some((_, submission))) = (&self.plan, self.queue.front()) {
             let plan = self.plan.insert(plan(world, context, &submission.operation)?);
             if let Some(search) = plan.question.take() {
@@ -158,7 +161,8 @@ fn machines(specs: &Specs, submission: &Submission) -> Vec<MachineStatus> {
 
 /// Adds the plan's next write to the draft: one chunk, or at last the job.
 fn store(world: World<'_>, plan: &Plan, submission: &Submission, draft: &mut Draft<'_>) {
-    if draft.is_full() {
+    // The plan knows nothing of room that this same draft gives out.
+    if draft.is_full() || (plan.revised.is_some() && draft.rebooks()) {
         return;
     }
     if let Some(revised) = &plan.revised {

@@ -62,6 +62,16 @@ impl<'a> Draft<'a> {
         self.writes.keys().any(|key| matches!(key, Key::Member(_) | Key::Fence(_)))
     }
 
+    /// Whether it gives some instance room.
+    pub fn rebooks(&self) -> bool {
+        self.writes.iter().any(|write| match write {
+            (Key::Instance(id), Some(Record::Instance(instance))) => {
+                self.view.rebooks(id, Some(instance))
+            }
+            _ => false,
+        })
+    }
+
     pub fn put(&mut self, key: Key, record: Record) {
         self.bytes += size_of(&record);
         self.write(key, Some(record));

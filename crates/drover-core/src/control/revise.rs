@@ -15,7 +15,7 @@ use super::draft::{FULL_BYTES, size_of};
 use super::plan::{Plan, refused};
 use super::world::World;
 use crate::placement::{Aim, Bookings, Books, Fleet, Found, Search, Wants, unknown_hosts};
-use crate::record::{Chunk, Instance};
+use crate::record::{Chunk, Instance, Revision};
 
 /// A job that names more services than this ends once the specs are stored.
 const MOST_AWAITED: usize = 1000;
@@ -42,6 +42,10 @@ pub struct Revised {
     fleet: Arc<Fleet>,
     changes: BTreeMap<SpecId, Change>,
     bookings: Bookings,
+    /// The revision of the books on which the search ran, if one did.
+    searched: Option<Revision>,
+    /// It changes more than services, and so may displace any instance.
+    unsettles: bool,
     pub chunks: Vec<Chunk>,
     /// The chunks hold every spec, and replace those before them.
     pub rewrites: bool,
@@ -53,11 +57,15 @@ impl Revised {
         let (specs, changes) = Self::edited(world, put, remove)?;
         let fleet = Arc::new(world.view.books.fleet.respecified(specs));
         let (specs, subject) = (fleet.specs.clone(), listed(changes.keys()));
+        let unsettles =
+            changes.keys().any(|id| !matches!(id, SpecId::Service(_) | SpecId::Secret(_)));
         let revised = Self {
             specs,
             fleet,
             changes,
             bookings: Bookings::new(),
+            searched: None,
+            unsettles,
             chunks: Vec::new(),
             rewrites: false,
         };
@@ -65,7 +73,8 @@ impl Revised {
         if is_fact || revised.changes.is_empty() {
             revised.complete(world, &mut plan, Found::default());
         } else {
-            (plan.question, plan.revised) = (Some(revised.search(world, &loose)), Some(revised));
+            plan.question = Some(revised.search(world, &loose));
+            plan.revised = Some(Self { searched: Some(world.view.revision), ..revised });
         }
         Ok(plan)
     }
@@ -161,9 +170,10 @@ impl Revised {
     }
 
     fn changed_services(&self) -> impl Iterator<Item = &ServiceName> {
-        self.changes
-            .keys()
-            .filter_map(|id| if let SpecId::Service(name) = id { Some(name) } else { None })
+        let changed = self.changes.values().filter(|change| change.action != ChangeKind::Keep);
+        changed.filter_map(
+            |change| if let SpecId::Service(name) = &change.spec { Some(name) } else { None },
+        )
     }
 
     fn books(&self, world: World<'_>) -> Books {
@@ -187,9 +197,17 @@ impl Revised {
         if !wants.is_empty() {
             wants.extend(loose.iter().flat_map(wants_of));
         }
-        let unsettles =
-            self.changes.keys().any(|id| !matches!(id, SpecId::Service(_) | SpecId::Secret(_)));
-        Search { wants, aim: Aim::Change { before: world.books().into(), unsettles }, books }
+        Search {
+            wants,
+            aim: Aim::Change { before: world.books().into(), unsettles: self.unsettles },
+            books,
+        }
+    }
+
+    /// Whether the answer still holds, although recovery may have given out room since the search.
+    pub fn holds(&self, world: World<'_>) -> bool {
+        self.searched.is_none_or(|revision| world.view.rebooked <= revision)
+            || (!self.unsettles && self.books(world).take(&self.bookings).is_ok())
     }
 
     /// Puts itself into the plan, unless the answer no longer holds.
@@ -216,7 +234,7 @@ impl Revised {
             true => chunked(self.specs.iter(), std::iter::empty(), book),
             false => chunked(put.filter_map(|id| self.specs.get(id)), removed.cloned(), book),
         };
-        plan.changes = std::mem::take(&mut self.changes).into_values().collect();
+        plan.changes = self.changes.values().cloned().collect();
         plan.revised = Some(self);
         true
     }
@@ -243,7 +261,11 @@ impl Revised {
         let is_own = |name: &&ServiceName| {
             self.specs.own_service(name).or(view.specs.own_service(name)).is_some()
         };
-        let services = self.changed_services().filter(is_own);
+        let concerned = self
+            .changes
+            .keys()
+            .filter_map(|id| if let SpecId::Service(name) = id { Some(name) } else { None });
+        let services = concerned.filter(is_own);
         let (kept, deleted): (Vec<_>, Vec<_>) =
             services.cloned().partition(|name| self.specs.services.contains_key(name));
         let marked =
@@ -258,8 +280,16 @@ impl Revised {
         for to in [Setting::Thawed, Setting::Started] {
             plan.steps.extend(reborn.iter().map(|name| Step::Set { service: name.clone(), to }));
         }
+        let evicted: BTreeSet<_> = self
+            .bookings
+            .iter()
+            .filter(|(_, host)| host.is_none())
+            .map(|(id, _)| &id.service)
+            .collect();
         let starts = |name: &ServiceName| {
-            !unwanted.contains(name) && (view.may_act(name) || plan.commands.is_some())
+            !unwanted.contains(name)
+                && !evicted.contains(name)
+                && (view.may_act(name) || plan.commands.is_some())
         };
         let starting: Vec<_> = kept.into_iter().filter(starts).collect();
         let awaited = |services: &Vec<_>| (1..=MOST_AWAITED).contains(&services.len());

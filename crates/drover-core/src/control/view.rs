@@ -39,6 +39,8 @@ pub struct View {
     pub promised: Bookings,
 
     pub books: Books,
+    /// The last revision at which an instance was given room.
+    pub rebooked: Revision,
     /// The instances that run where they are no longer booked.
     pub moving: BTreeSet<InstanceId>,
     pub roster: Option<Roster>,
@@ -196,7 +198,13 @@ impl View {
                     _ = set(&mut self.invitations, digest, record!(Invitation))
                 }
                 Key::Event(number) => drop(set(&mut self.events, number, record!(Event))),
-                Key::Instance(id) => self.set_instance(id, record!(Instance), touched),
+                Key::Instance(id) => {
+                    let instance = record!(Instance);
+                    if self.rebooks(&id, instance.as_ref()) {
+                        self.rebooked = self.rebooked.max(written);
+                    }
+                    self.set_instance(id, instance, touched)
+                }
                 Key::Member(host) => {
                     self.touch_host(&host, touched);
                     let member = record!(Member);
@@ -271,6 +279,12 @@ impl View {
                 (self.roster, self.roster_revision) = (roster, revision);
             }
         }
+    }
+
+    /// Whether storing this would give the instance room that it does not have.
+    pub fn rebooks(&self, id: &InstanceId, instance: Option<&Instance>) -> bool {
+        let booking = instance.and_then(|its| its.booking.as_ref());
+        booking.is_some() && booking != self.instances.get(id).and_then(|its| its.booking.as_ref())
     }
 
     fn programs(specs: &Specs) -> Arc<BTreeSet<Program>> {

@@ -26,4 +26,4 @@ use room::Refusal;
 pub(crate) use room::{Lifted, Room};
 pub(crate) use search::Aim;
 pub use search::{Found, Search};
-pub use survival::{Capacity, Survival};
+pub use survival::{Capacity, Loss, Survival};

@@ -211,9 +211,10 @@ impl Books {
             // One that could neither stay by right nor leave has been left where it is.
             let before = self.force(&moves);
             let is_stuck = |slot: &Slot, host: &mut Option<u32>| {
-                before[slot] == *host && host.is_some_and(|host| !self.is_in_place(*slot, host))
+                let stays = before[slot] == *host || wants.get(slot) == Some(host);
+                stays && host.is_some_and(|host| !self.is_in_place(*slot, host))
             };
-            moves.extract_if(.., is_stuck).for_each(|(slot, _)| _ = wants.remove(&slot));
+            let mut left_out: Vec<_> = moves.extract_if(.., is_stuck).collect();
             self.force(&before);
 
             let profiles = &self.fleet.profiles;
@@ -227,8 +228,7 @@ impl Books {
                     && !wants.contains_key(slot)
                     && self.host_of(*slot).is_some_and(|host| !self.is_gone(host))
             };
-            let left_out: Vec<_> =
-                moves.extract_if(.., |slot, host| host.is_none() && !is_evicted(slot)).collect();
+            left_out.extend(moves.extract_if(.., |slot, host| host.is_none() && !is_evicted(slot)));
             left_out.iter().for_each(|(slot, _)| _ = wants.remove(slot));
             match self.checked(moves, &wants) {
                 // The answer counted on room that one of those which were left out still holds.

@@ -40,6 +40,8 @@ pub struct Loss {
 pub struct Capacity {
     pub size: String,
     pub needs: Amounts,
+    /// Whether this counts the hosts without an agent, or the others.
+    pub agentless: bool,
     pub fits: u64,
     pub hosts: BTreeMap<HostName, u64>,
     /// How many hosts each capacity or rule stops.
@@ -94,6 +96,10 @@ impl Books {
         })
     }
 
+    pub fn lose_host(&mut self, name: &HostName, limit: Limit<'_>) -> Result<Loss, Error> {
+        self.lose(name.as_str(), self.fleet.host(name).as_slice(), limit)
+    }
+
     fn lose(&mut self, name: &str, hosts: &[u32], limit: Limit<'_>) -> Result<Loss, Error> {
         let closed = self.closed.clone();
         self.closed.extend(hosts.iter().map(|host| (*host, HostState::Lost)));
@@ -122,18 +128,34 @@ impl Books {
         Ok(Loss { lose: name.to_owned(), stranded, reasons })
     }
 
-    /// How many more instances of the size would fit, with nothing moved.
+    /// How many more instances of the size would fit with nothing moved, for each kind of host that there is.
     pub fn capacity(
         &self,
         size: &Size,
         survive: Option<&str>,
         limit: Limit<'_>,
-    ) -> Result<Capacity, Error> {
+    ) -> Result<Vec<Capacity>, Error> {
         if size.needs.values().all(|need| need.0 == 0) {
             return Err(ErrorKind::BadInput
                 .because(format!("{} needs nothing, so any number would fit", size.name)));
         }
-        let (mut books, service) = self.with_probe(size)?;
+        let sites = self.fleet.sites.iter().filter(|site| site.runs_services || site.agentless);
+        let kinds: BTreeSet<bool> = sites.map(|site| site.agentless).collect();
+        let kinds = if kinds.is_empty() { [false].into() } else { kinds };
+        kinds
+            .into_iter()
+            .map(|agentless| self.capacity_on(agentless, size, survive, limit))
+            .collect()
+    }
+
+    fn capacity_on(
+        &self,
+        agentless: bool,
+        size: &Size,
+        survive: Option<&str>,
+        limit: Limit<'_>,
+    ) -> Result<Capacity, Error> {
+        let (mut books, service) = self.with_probe(size, agentless)?;
         let (fleet, room) = (books.fleet.clone(), books.room(service));
         let (mut hosts, mut limited_by) = (BTreeMap::new(), BTreeMap::new());
         for host in fleet.hosts() {
@@ -161,6 +183,7 @@ impl Books {
         Ok(Capacity {
             size: size.name.to_string(),
             needs: size.needs.clone(),
+            agentless,
             fits,
             hosts,
             limited_by,
@@ -169,7 +192,7 @@ impl Books {
     }
 
     /// The books with one more service, of that size and as yet without instances.
-    fn with_probe(&self, size: &Size) -> Result<(Self, usize), Error> {
+    fn with_probe(&self, size: &Size, agentless: bool) -> Result<(Self, usize), Error> {
         let mut specs = (*self.fleet.specs).clone();
         let names = (0..).filter_map(|number| format!("one-more-{number}").parse().ok());
         let name = names.into_iter().find(|name| !specs.services.contains_key(name));
@@ -177,12 +200,7 @@ impl Books {
         (probe.topology, probe.size) = (Topology::Flex, Some(size.name.clone()));
         (probe.placement.per_host, probe.placement.policy) =
             (Some(MOST_TRIED as u32), Some(Policy::LeastLoaded));
-        probe.machine = self
-            .fleet
-            .sites
-            .iter()
-            .all(|site| !site.runs_services || site.agentless)
-            .then(Machine::default);
+        probe.machine = agentless.then(Machine::default);
         let name = probe.name.clone();
         specs.insert(Spec::Size(size.clone()));
         specs.insert(Spec::Service(probe));

@@ -52,7 +52,8 @@ impl App {
 
     async fn outlook(self: &Arc<Self>) -> Result<Outlook, Error> {
         // A check that takes long goes on without this request, and no second one queues behind it.
-        let current = match self.rehearsals.running.try_lock().is_ok() {
+        let is_idle = self.rehearsals.running.try_lock().is_ok();
+        let current = match is_idle {
             true => {
                 tokio::time::timeout(PATIENCE, tokio::spawn(self.clone().rehearse())).await.is_ok()
             }

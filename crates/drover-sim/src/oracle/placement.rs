@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use drover_model::{Group, GroupRule, Service, ServiceName, SpecId, Specs};
+use drover_model::{Group, GroupRule, Service, ServiceName, SpecId, Specs, Topology};
 
 use crate::Fault;
 use crate::simulation::{Id, Simulation};
@@ -47,18 +47,20 @@ impl Simulation<'_> {
             .iter()
             .enumerate()
             .flat_map(|(index, a)| layout[..index].iter().map(move |b| (a, b)));
-        pairs.any(|((a, here), (b, there))| {
-            let (a, b, near) = (seats(a), seats(b), domain(*here) == domain(*there));
-            match group.rule {
-                GroupRule::Together => !near && !a.is_empty() && !b.is_empty(),
-                GroupRule::Exclusive => near && a.is_empty() != b.is_empty(),
-                GroupRule::Apart => {
-                    near && a
-                        .iter()
-                        .any(|a| b.iter().any(|b| a != b || matches!(a, SpecId::Service(_))))
+        let rivals_itself = layout.iter().any(|(service, _)| seats(service).len() > 1);
+        (group.rule == GroupRule::Apart && rivals_itself)
+            || pairs.any(|((a, here), (b, there))| {
+                let (a, b, near) = (seats(a), seats(b), domain(*here) == domain(*there));
+                match group.rule {
+                    GroupRule::Together => !near && !a.is_empty() && !b.is_empty(),
+                    GroupRule::Exclusive => near && a.is_empty() != b.is_empty(),
+                    GroupRule::Apart => {
+                        near && a
+                            .iter()
+                            .any(|a| b.iter().any(|b| a != b || matches!(a, SpecId::Service(_))))
+                    }
                 }
-            }
-        })
+            })
     }
 
     /// A copy that was started by hand is left where it is if nothing else can take it.
@@ -79,8 +81,9 @@ impl Simulation<'_> {
     pub(super) fn rules_admit(&self, spec: &Service, host: Id) -> bool {
         let specs = &self.oracle.specs;
         let is_known = |other: &Service| {
+            let may_wait = other.topology == Topology::Span && !other.after.is_empty();
             other.name == spec.name
-                || self.really_on(&other.name).count() >= other.target() as usize
+                || (!may_wait && self.really_on(&other.name).count() >= other.target() as usize)
         };
         let has_rules = self.hard_groups().next().is_some() || !spec.placement.avoids.is_empty();
         // Instances that must be together come all or none.
@@ -99,7 +102,7 @@ impl Simulation<'_> {
         unruled
             && other.evictable
             && other.priority < spec.priority
-            && other.topology != drover_model::Topology::Span
+            && other.topology != Topology::Span
     }
 
     pub(super) fn audit_eviction(&mut self, service: &ServiceName) {

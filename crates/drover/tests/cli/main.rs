@@ -6,6 +6,7 @@ mod conventions;
 mod daemons;
 mod joining;
 mod placing;
+mod planning;
 mod recovery;
 mod rehearsal;
 mod run;

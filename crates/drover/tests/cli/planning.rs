@@ -1,0 +1,105 @@
+//! `reservation` and `observe`.
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+const HYPERVISORS: &str = "
+- {kind: Host, name: v1, agentless: true, capacity: {cpu: 4}}
+- {kind: Host, name: v2, agentless: true, capacity: {cpu: 4}}
+- {kind: Size, name: big, needs: {cpu: 3}}";
+const STACK: &str = "
+- {kind: Service, name: a, size: big, groups: [pair], placement: {hosts: [v1, v2]}}
+- {kind: Service, name: b, size: big, groups: [pair]}
+- {kind: Group, name: pair, rule: apart, level: host}";
+
+fn hosts(machines: &Value) -> Vec<String> {
+    let text =
+        |it: &Value| format!("{}@{}", it["name"].as_str().unwrap(), it["host"].as_str().unwrap());
+    machines.as_array().unwrap().iter().map(text).collect()
+}
+
+fn reserved(site: &Site) -> Host<'_> {
+    let h1 = site.found("");
+    h1.apply(HYPERVISORS);
+    site.write("stack.yaml", STACK);
+    assert_eq!(
+        hosts(&h1.json("reservation create s1 -f stack.yaml --dry-run")["machines"]),
+        ["a@v1", "b@v2"]
+    );
+    assert_eq!(h1.json("reservation ls"), json!([]));
+    assert_eq!(
+        hosts(&h1.json("reservation create s1 -f stack.yaml")["machines"]),
+        ["a@v1", "b@v2"]
+    );
+    h1
+}
+
+#[test]
+fn a_reservation_is_kept_repeated_replanned_and_released() {
+    let site = Site::new();
+    let h1 = reserved(&site);
+    h1.restart_daemon();
+    let again = h1.json("reservation create s1 -f stack.yaml");
+    assert_eq!(
+        (&again["job"], hosts(&again["machines"])),
+        (&json!(null), vec!["a@v1".into(), "b@v2".into()])
+    );
+    let other = "{kind: Service, name: c, size: big}";
+    tells(&h1.feed(3, "reservation create s1 -f -", other), &["used for another request"]);
+    tells(
+        &h1.feed(3, "reservation create s2 -f -", other),
+        &["v1: needs 3 cpu, has 1 free (2 short)"],
+    );
+    tells(
+        &h1.feed(2, "reservation create s2 -f -", "{kind: Service, name: c, size: bigg}"),
+        &["stdin:1", "did you mean `big`?"],
+    );
+    assert_eq!(h1.status()["services"], json!([]));
+    tells(&h1.exits(3, "stop a"), &["another system runs"]);
+    tells(&h1.feed(0, "plan -f -", &h1.ok("export")), &["Nothing to change."]);
+
+    // The other member makes way, as it is not yet confirmed.
+    for _retry in 0..2 {
+        assert_eq!(
+            hosts(&h1.json("reservation replan s1 a --exclude v1")["machines"]),
+            ["a@v2", "b@v1"]
+        );
+    }
+    tells(&h1.ok("why a"), &["not yet confirmed", "v1", "a replan excluded it"]);
+    h1.ok("reservation confirm s1 a");
+    tells(
+        &h1.exits(3, "reservation replan s1 b --exclude v1"),
+        &["b cannot be placed", "group/pair"],
+    );
+    assert_eq!(hosts(&h1.json("reservation show s1")), ["a@v2", "b@v1"]);
+
+    h1.ok("reservation release s1 --yes");
+    assert_eq!((h1.json("reservation ls"), h1.json("group ls")), (json!([]), json!([])));
+    h1.feed(0, "reservation create s2 -f -", other);
+}
+
+#[test]
+fn reports_correct_the_books() {
+    let site = Site::new();
+    let h1 = reserved(&site);
+    let room = || h1.json("capacity --needs cpu=1")[1]["hosts"].clone();
+    h1.apply("{kind: Group, name: listed, rule: apart, level: host, members: [a, b], weight: 1}");
+    assert_eq!(room(), json!({"v1": 1, "v2": 1}));
+    h1.ok("observe host v1 --capacity cpu=8");
+    h1.ok("observe machine stray --on v1 --needs cpu=2");
+    assert_eq!(room(), json!({"v1": 3, "v2": 1}));
+
+    // It started elsewhere than planned, against its group and past the host's capacity.
+    h1.ok("observe machine a --on v2");
+    assert_eq!(room(), json!({"v1": 6}));
+    assert_eq!(h1.json("group show pair")["broken"][0], "a is on v2, and b is on v2");
+    h1.ok("observe deleted b");
+    assert_eq!(room(), json!({"v1": 6, "v2": 1}));
+    assert_eq!(h1.json("group show listed")["members"], json!(["a"]));
+
+    h1.ok("observe host v1 --state down");
+    assert_eq!(room(), json!({"v2": 1}));
+    tells(&h1.exits(2, "observe machine a --on v3"), &["there is no agentless host `v3`"]);
+    tells(&h1.exits(3, "delete host/v2 --yes"), &["still needed by service/a"]);
+}
