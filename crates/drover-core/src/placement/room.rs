@@ -122,7 +122,9 @@ impl<'a> Room<'a> {
     /// The first few hosts' refusals, in one line.
     pub fn explain(self) -> String {
         let fleet = &self.books.fleet;
-        let refused = fleet.hosts().map(|host| (fleet.host_name(host), self.refusals(host)));
+        // A rehearsal has no need to say that the hosts which it lost are lost.
+        let hosts = fleet.hosts().filter(|host| !(self.books.wary && self.books.is_gone(*host)));
+        let refused = hosts.map(|host| (fleet.host_name(host), self.refusals(host)));
         let relevant = |(host, why): &(&HostName, Vec<Refusal>)| match why.first() {
             Some(Refusal::Witness | Refusal::NoAgent | Refusal::HasAgent) => {
                 fleet.spec(self.service).placement.hosts.contains(host)
@@ -315,9 +317,10 @@ impl<'a> Room<'a> {
             }
         }?;
         let domain = &level.names[level.domains[other as usize] as usize];
+        let another = if slot.service == self.service { "another " } else { "" };
         Some(match tie.rule.level {
-            0 => format!("{} is on {domain}", name(slot.service)),
-            _ => format!("{} is in {} {domain}", name(slot.service), level.name),
+            0 => format!("{another}{} is on {domain}", name(slot.service)),
+            _ => format!("{another}{} is in {} {domain}", name(slot.service), level.name),
         })
     }
 }

@@ -167,7 +167,7 @@ fn the_example_fleet_is_checked_counted_and_rebalanced() {
     assert_eq!(host.json("capacity small -f fleet.yaml")[0]["fits"], 16);
     tells(
         &host.ok("group show racks -f fleet.yaml"),
-        &["broken: web is on a1, and web is in rack a"],
+        &["broken: web is on a1, and another web is in rack a"],
     );
 
     let bounded = host.json("rebalance --max-moves 1 -f fleet.yaml");
@@ -225,10 +225,7 @@ fn status_says_whether_a_failover_would_work_and_apply_can_demand_it() {
     tells(&h1.apply(&second), &["service/a: move from h2 to h3", "service/b: start on h2"]);
     tells(
         &obstacles(1),
-        &[
-            "no host could take it from h2: h2: it is lost; h3: needs 2 slots",
-            "nothing could prove h2 off",
-        ],
+        &["no host could take it from h2: h3: needs 2 slots", "nothing could prove h2 off"],
     );
     assert_eq!(h1.json_exits(3, "check")["failures"].as_array().unwrap().len(), 2);
 }
