@@ -1,9 +1,11 @@
 //! Rules about where services stand to each other.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{GroupName, MemberName, ReservationKey, SpecId, is_default};
+use crate::{GroupName, MemberName, ReservationKey, SpecId, Specs, is_default};
 
 /// A rule over the instances of its members, at any depth.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -41,5 +43,44 @@ impl Group {
         ids.filter_map(
             |(index, id)| if let SpecId::Group(name) = id { Some((index, name)) } else { None },
         )
+    }
+}
+
+impl Specs {
+    /// Each group after those that it holds, with its members: those that it lists, and the services
+    /// that name it. A group that is part of a cycle, or holds one that is missing, is left out.
+    pub fn groups_inside_out(&self) -> Vec<(&Group, BTreeSet<SpecId>)> {
+        let mut joined = BTreeMap::<&GroupName, Vec<SpecId>>::new();
+        for service in self.services.values() {
+            for group in &service.groups {
+                joined.entry(group).or_default().push(SpecId::Service(service.name.clone()));
+            }
+        }
+        let (mut holders, mut waiting, mut ready) =
+            (BTreeMap::<_, Vec<&Group>>::new(), BTreeMap::new(), Vec::new());
+        for group in self.groups.values() {
+            match group
+                .subgroups()
+                .map(|(_, inner)| holders.entry(inner).or_default().push(group))
+                .count()
+            {
+                0 => ready.push(group),
+                count => _ = waiting.insert(&group.name, count),
+            }
+        }
+        let mut ordered = Vec::new();
+        while let Some(group) = ready.pop() {
+            let members = group.members.iter().map(MemberName::id);
+            ordered.push((
+                group,
+                members.chain(joined.remove(&group.name).unwrap_or_default()).collect(),
+            ));
+            for holder in holders.remove(&group.name).unwrap_or_default() {
+                let count = waiting.entry(&holder.name).or_insert(1);
+                *count -= 1;
+                ready.extend((*count == 0).then_some(holder));
+            }
+        }
+        ordered
     }
 }

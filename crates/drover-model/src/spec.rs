@@ -16,6 +16,7 @@ use crate::{
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind")]
+#[expect(clippy::large_enum_variant, reason = "most specs are services")]
 pub enum Spec {
     Cluster(Cluster),
     Host(Host),
@@ -65,7 +66,7 @@ pub struct Cluster {
     #[serde(skip_serializing_if = "is_default")]
     pub after_fence: AfterFence,
     #[serde(skip_serializing_if = "is_default")]
-    pub placement: PlacementSettings,
+    pub placement: Box<PlacementSettings>,
 }
 
 /// What becomes of a host that a fence agent switched off.

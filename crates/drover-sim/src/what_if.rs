@@ -44,6 +44,8 @@ pub enum Supposition {
 pub struct Forecast {
     pub services: Vec<Outlook>,
     pub timeline: Vec<Entry>,
+    /// Why the specs to apply would be refused, if they would.
+    pub refusals: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -78,7 +80,10 @@ pub fn what_if(subject: Subject, suppositions: Vec<Supposition>) -> Result<Forec
     let mut specs = Specs::default();
     for (_, record) in &mut records {
         match record {
-            Record::Chunk(chunk) => chunk.put.iter().cloned().for_each(|spec| specs.insert(spec)),
+            Record::Chunk(chunk) => {
+                chunk.put.iter_mut().for_each(embody);
+                chunk.put.iter().cloned().for_each(|spec| specs.insert(spec))
+            }
             Record::Instance(instance) => {
                 instance.grant.iter_mut().for_each(|grant| grant.boot = boot_id(0))
             }
@@ -168,7 +173,24 @@ pub fn what_if(subject: Subject, suppositions: Vec<Supposition>) -> Result<Forec
         ..entry.clone()
     };
     let timeline = report.timeline.iter().map(since).filter(|entry| entry.seconds >= 0.0).collect();
-    Ok(Forecast { services: names.into_iter().map(outlook).collect(), timeline })
+    let refusals = report.timeline.iter().filter_map(|entry| entry.text.strip_prefix("refused: "));
+    let refusals = refusals.map(str::to_owned).collect();
+    Ok(Forecast { services: names.into_iter().map(outlook).collect(), timeline, refusals })
+}
+
+/// Gives a service that only holds room something to run, so that it can fail and be down. It
+/// becomes flex because, as before, it needs no proof to move.
+fn embody(spec: &mut Spec) {
+    if let Spec::Service(service @ Service { machine: None, .. }) = spec
+        && service.resources.is_empty()
+    {
+        let body = serde_json::json!({"name": "room", "process": {"command": ["hold"]}});
+        service.resources.extend(serde_json::from_value::<Resource>(body));
+        if service.topology == Topology::Failover {
+            service.topology = Topology::Flex;
+            (service.takeover, service.stop_failure) = Default::default();
+        }
+    }
 }
 
 fn from_files(scenario: &mut Scenario, specs: Vec<Spec>) -> Result<Records, Error> {
@@ -208,6 +230,13 @@ fn steps(
     };
     match supposition {
         Supposition::Lose { level, name } => {
+            if level == "host"
+                && specs.hosts.values().any(|it| it.agentless && it.name.as_str() == name)
+            {
+                return Err(ErrorKind::BadInput
+                    .because(format!("{name} is agentless, so nothing would be done for it"))
+                    .help("`drover check` says whether its machines would find room"));
+            }
             let domain = |host: &'_ HostName| match level.as_str() {
                 "host" => Some(host.to_string()),
                 level => specs.hosts.get(host)?.location.get(level).cloned(),
@@ -216,7 +245,11 @@ fn steps(
                 scenario.hosts.keys().filter(|host| domain(host).as_ref() == Some(&name)).collect();
             if lost.is_empty() {
                 let known: Vec<_> = scenario.hosts.keys().filter_map(domain).collect();
-                return Err(Error::unknown(&level, &name, known.iter().map(String::as_str)));
+                let unknown = Error::unknown(&level, &name, known.iter().map(String::as_str));
+                return Err(match unknown.help.starts_with("did you mean") {
+                    true => unknown,
+                    false => unknown.help("name one to lose, as in host=h1 or rack=r1"),
+                });
             }
             lost.into_iter().map(|host| on(host, Fault::Destroy)).collect()
         }
@@ -243,7 +276,8 @@ fn steps(
                 })
                 .into())
         }
-        Supposition::Apply(specs) => {
+        Supposition::Apply(mut specs) => {
+            specs.iter_mut().for_each(embody);
             Ok(vec![Step::new(at, Fault::Command(Operation::Apply { specs }))])
         }
     }

@@ -1,5 +1,6 @@
 //! Finds and reads the spec files that a command names.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -74,6 +75,24 @@ pub fn locate(loaded: &Loaded, mut failure: Failure) -> Failure {
         .flaws
         .retain(|flaw| loaded.locate(flaw).map(|found| diagnostics.push(found)).is_none());
     failure
+}
+
+/// A host in a `status` that no spec describes may be a misspelt one.
+pub fn warn_of_strays(out: Out, specs: &[Spec], taken_as: &str) {
+    let (mut known, mut named) = (BTreeSet::new(), BTreeSet::new());
+    for spec in specs {
+        match spec {
+            Spec::Host(host) => _ = known.insert(&host.name),
+            Spec::Service(service) => named.extend(service.status.iter().flat_map(|it| &it.hosts)),
+            _ => {}
+        }
+    }
+    let strays = drover_model::listed(named.difference(&known));
+    if !strays.is_empty() {
+        out.note(crate::render::warning(&format!(
+            "these hosts are in a `status` but have no spec, and count as {taken_as}: {strays}"
+        )));
+    }
 }
 
 pub fn validate(out: Out, paths: &[PathBuf]) -> Result<(), Failure> {

@@ -34,6 +34,7 @@ impl Session {
             return Ok(Books::of_cluster(self.fetch(&Call::get(SNAPSHOT, &())).await?));
         }
         let mut loaded = files::load(files)?;
+        files::warn_of_strays(self.out, &loaded.specs, "gone");
         let books = Books::of_files(loaded.specs.drain(..).collect());
         let books = books.map_err(|error| files::locate(&loaded, error.into()));
         // The process is about to end, and a fleet's worth of specs is slow to free one by one.
@@ -180,10 +181,11 @@ fn assignments_text<'a>(
 
 fn placement_text(placement: &Placement) -> String {
     match &placement.impasse {
-        Some(impasse) if impasse.proved => {
+        Some(impasse) if !impasse.remedies.is_empty() => {
+            let verdict = if impasse.proved { "Impossible" } else { "Not placed" };
             let remedies = impasse.remedies.iter().map(|remedy| format!("  - {remedy}"));
             lines(
-                [format!("Impossible: {}.", impasse.reason), "To lift it:".into()]
+                [format!("{verdict}: {}.", impasse.reason), "To lift it:".into()]
                     .into_iter()
                     .chain(remedies),
             )
@@ -237,7 +239,10 @@ fn capacity_text(answers: &[Capacity]) -> String {
             cell(it.size.clone() + if it.agentless { " (agentless)" } else { "" }),
             cell(listed(it.needs.iter().map(|(name, amount)| format!("{name} {amount}")))),
             cell(it.fits),
-            cell(listed(it.fits_surviving)),
+            cell(
+                listed(it.fits_surviving)
+                    + if it.finished { "" } else { " or more; the time ran out" },
+            ),
             cell(listed(it.limited_by.iter().map(|(limit, hosts)| format!("{limit} ({hosts})")))),
         ]
     };
@@ -248,11 +253,13 @@ fn capacity_text(answers: &[Capacity]) -> String {
 }
 
 fn rebalance_text(plan: &Rebalance) -> String {
-    let more = (!plan.finished).then(|| {
-        "More moves would help: raise --max-moves or --time-limit, or run it again.".to_owned()
-    });
+    let more = (!plan.finished)
+        .then(|| "More moves would help: raise --max-moves or --time-limit.".to_owned());
+    let unmended = plan.unmended.iter().take(10).map(|what| format!("Still wrong: {what}"));
+    let hint = "`drover place` says whether moving several at once would mend that.".to_owned();
+    let unmended = unmended.chain((plan.finished && !plan.unmended.is_empty()).then_some(hint));
     if plan.moves.is_empty() {
-        return lines([more.unwrap_or("Nothing to move.".to_owned())]);
+        return lines([more.unwrap_or("Nothing to move.".to_owned())].into_iter().chain(unmended));
     }
     let rows = plan.moves.iter().map(|it| {
         let Relocation { instance, from, to } = &it.relocation;
@@ -264,7 +271,8 @@ fn rebalance_text(plan: &Rebalance) -> String {
             before.least, before.most, after.least, after.most
         )
     });
-    table(["STEP", "SERVICE", "FROM", "TO", "WHY"], rows) + &lines(loads.chain(more))
+    table(["STEP", "SERVICE", "FROM", "TO", "WHY"], rows)
+        + &lines(loads.chain(more).chain(unmended))
 }
 
 fn groups_text(groups: &[GroupStatus]) -> String {

@@ -36,6 +36,7 @@ impl Session {
             what_if(Subject::Cluster(self.fetch(&Call::get(SNAPSHOT, &())).await?), suppositions)?
         } else {
             let loaded = files::load(&question.files)?;
+            files::warn_of_strays(self.out, &loaded.specs, "hosts without limits or fencing");
             what_if(Subject::Files(loaded.specs.clone()), suppositions)
                 .map_err(|error| files::locate(&loaded, error.into()))?
         };
@@ -69,4 +70,9 @@ fn text(forecast: &Forecast) -> String {
             ["SERVICE", "STATE", "HOSTS", "DOWNTIME", "WHY"],
             forecast.services.iter().map(row),
         )
+        + &forecast
+            .refusals
+            .iter()
+            .map(|why| format!("{BAD}Refused:{BAD:#} {}\n", printable(why)))
+            .collect::<String>()
 }

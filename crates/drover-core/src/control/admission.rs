@@ -126,12 +126,11 @@ impl Admission {
         context: Context,
         tickets: &mut Ticket,
     ) -> Result<bool, Error> {
-        if let Some((_, Some(answer))) = self.asked.take_if(|(.., answer)| answer.is_some()) {
-            if let Some(plan) = &mut self.plan
-                && !plan.complete(world, answer?)?
-            {
-                self.plan = None;
-            }
+        if let Some((_, Some(answer))) = self.asked.take_if(|(.., answer)| answer.is_some())
+            && let Some(plan) = &mut self.plan
+            && !plan.complete(world, answer?)?
+        {
+            self.plan = None;
         }
         if self.asked.is_none() {
             self.plan.take_if(|plan| plan.revised.as_ref().is_some_and(|it| !it.holds(world)));

@@ -170,6 +170,16 @@ fn hopeless(world: World<'_>, mut open: Vec<ServiceName>) -> Option<String> {
             continue;
         }
         let reasons = reasons(world, &service);
+        let span = world
+            .view
+            .specs
+            .own_service(&service)
+            .filter(|it| it.topology == Topology::Span && reasons.is_empty());
+        if let Some(room) =
+            span.map(|spec| world.room(spec)).filter(|it| it.vacancies().next().is_none())
+        {
+            return Some(format!("{service}: {}", Reason::NoHost(room.explain())));
+        }
         let coming = |reason: &Reason| {
             matches!(reason.state(), State::Starting | State::Stopping | State::Recovering)
         };

@@ -52,6 +52,10 @@ pub fn find_service<'a>(world: World<'a>, name: &ServiceName) -> Result<&'a Serv
 }
 
 pub fn find_host(world: World<'_>, name: &HostName) -> Result<(), Error> {
+    if world.view.specs.hosts.get(name).is_some_and(|spec| spec.agentless) {
+        return Err(refused(format!("{name} is agentless, so Drover only keeps its books"))
+            .help("see `drover observe host`"));
+    }
     let known = world.view.hosts().map(|(host, _)| host.as_str());
     world.view.host(name).map(drop).ok_or_else(|| Error::unknown("host", name.as_str(), known))
 }
@@ -73,7 +77,7 @@ pub fn plan(world: World<'_>, context: Context, operation: &Operation) -> Result
     };
     match operation {
         Operation::Apply { specs } => {
-            Revised::plan(world, Edit::new("spec.apply", specs.clone(), Vec::new()))
+            Revised::plan(world, Edit::apply(&world.view.specs, specs.clone()))
         }
         Operation::Delete { specs } => {
             Revised::plan(world, Edit::new("spec.delete", Vec::new(), specs.clone()))

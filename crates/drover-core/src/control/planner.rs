@@ -48,16 +48,7 @@ pub fn edit(specs: &Specs, entry: &Bookkeeping) -> Result<Edit, Error> {
                 .collect();
             fact("reservation.confirm", chosen.into_values().collect())
         }
-        Bookkeeping::Release { key } => {
-            let groups =
-                specs.groups.values().filter(|group| group.reservation.as_ref() == Some(key));
-            let machines = members(specs, key).map(|service| SpecId::Service(service.name.clone()));
-            removal(
-                specs,
-                "reservation.release",
-                machines.chain(groups.map(|it| SpecId::Group(it.name.clone()))).collect(),
-            )
-        }
+        Bookkeeping::Release { key } => release(specs, key),
         Bookkeeping::Host { name, capacity, down } => {
             let mut host = agentless(specs, name)?.clone();
             host.capacity.extend(capacity.clone());
@@ -120,7 +111,7 @@ fn member_of<'a>(
 fn machine_named<'a>(specs: &'a Specs, name: &ServiceName) -> Result<Option<&'a Service>, Error> {
     match specs.own_service(name) {
         Some(_) => Err(refused(format!("{name} is a service that Drover runs itself"))
-            .help("give the machine another name")),
+            .help("only machines are reported; a machine needs a name of its own")),
         None => Ok(specs.services.get(name)),
     }
 }
@@ -183,6 +174,25 @@ fn digest(request: &[Spec]) -> String {
     let bytes = serde_json::to_vec(&sorted.into_values().collect::<Vec<_>>()).unwrap_or_default();
     let mix = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
     format!("{:016x}", bytes.into_iter().fold(0xcbf2_9ce4_8422_2325, mix))
+}
+
+/// A group that something else has come to rely on stays.
+fn release(specs: &Specs, key: &ReservationKey) -> Edit {
+    let mut gone: BTreeSet<_> =
+        members(specs, key).map(|it| SpecId::Service(it.name.clone())).collect();
+    let others =
+        specs.services.values().filter(|it| !gone.contains(&SpecId::Service(it.name.clone())));
+    let mut needed: BTreeSet<_> =
+        others.flat_map(|it| &it.groups).cloned().map(SpecId::Group).collect();
+    for (group, members) in specs.groups_inside_out().into_iter().rev() {
+        let id = SpecId::Group(group.name.clone());
+        if group.reservation.as_ref() == Some(key) && !needed.contains(&id) {
+            gone.insert(id);
+        } else {
+            needed.extend(members);
+        }
+    }
+    removal(specs, "reservation.release", gone)
 }
 
 /// Removes these specs, and every mention of them.

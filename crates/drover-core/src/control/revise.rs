@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::{
-    Change, ChangeKind, Error, ErrorKind, Flaw, HostName, InstanceId, Resource, ServiceName,
-    Setting, Spec, SpecId, Specs, Step, listed,
+    Change, ChangeKind, Error, ErrorKind, Flaw, HostName, InstanceId, Resource, Service,
+    ServiceName, Setting, Spec, SpecId, Specs, Step, listed,
 };
 
 use super::draft::{FULL_BYTES, size_of};
@@ -32,6 +32,18 @@ pub struct Edit {
 }
 
 impl Edit {
+    /// The books on a machine are not for a file to change, however old an export it is.
+    pub fn apply(stored: &Specs, mut put: Vec<Spec>) -> Self {
+        for spec in &mut put {
+            if let Spec::Service(Service { name, machine: Some(machine), .. }) = spec
+                && let Some(kept) = stored.services.get(name).and_then(|it| it.machine.as_ref())
+            {
+                *machine = kept.clone();
+            }
+        }
+        Self::new("spec.apply", put, Vec::new())
+    }
+
     pub fn new(operation: &'static str, put: Vec<Spec>, remove: Vec<SpecId>) -> Self {
         Self { operation, put, remove, commands: None, loose: Vec::new(), is_fact: false }
     }
@@ -44,7 +56,7 @@ pub struct Revised {
     bookings: Bookings,
     /// The revision of the books on which the search ran, if one did.
     searched: Option<Revision>,
-    /// It changes more than services, and so may displace any instance.
+    /// It may displace instances that it does not itself call into question.
     unsettles: bool,
     pub chunks: Vec<Chunk>,
     /// The chunks hold every spec, and replace those before them.
@@ -57,8 +69,14 @@ impl Revised {
         let (specs, changes) = Self::edited(world, put, remove)?;
         let fleet = Arc::new(world.view.books.fleet.respecified(specs));
         let (specs, subject) = (fleet.specs.clone(), listed(changes.keys()));
-        let unsettles =
-            changes.keys().any(|id| !matches!(id, SpecId::Service(_) | SpecId::Secret(_)));
+        let unsettles = changes.keys().any(|id| match id {
+            SpecId::Service(name) => specs
+                .services
+                .get(name)
+                .is_some_and(|it| it.machine.as_ref().is_some_and(|it| it.host.is_some())),
+            SpecId::Secret(_) => false,
+            SpecId::Cluster | SpecId::Host(_) | SpecId::Group(_) | SpecId::Size(_) => true,
+        });
         let revised = Self {
             specs,
             fleet,

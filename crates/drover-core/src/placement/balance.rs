@@ -20,6 +20,8 @@ pub struct Rebalance {
     /// For each capacity, its use on the least and the most loaded host, before and after.
     pub loads: BTreeMap<String, [Load; 2]>,
     pub assignments: Assignments,
+    /// The hard rules that stay broken, and the services that stay without a host.
+    pub unmended: Vec<String>,
 }
 
 #[derive(Debug, PartialEq, Serialize)]
@@ -99,7 +101,28 @@ impl Books {
             finished: plan.finished,
             loads: loads.collect(),
             assignments: self.assignments(),
+            unmended: self.unmended(),
         })
+    }
+
+    fn unmended(&self) -> Vec<String> {
+        let (fleet, all) = (&self.fleet, 0..self.fleet.profiles.len());
+        let astray = self.astray(all.clone()).map(|(slot, host)| {
+            format!(
+                "{} on {}: {}",
+                fleet.profiles[slot.service].name,
+                fleet.host_name(host),
+                self.drift(slot, host, host)
+            )
+        });
+        let lacking = all.filter(|it| {
+            !fleet.profiles[*it].is_span
+                && self.instances(*it).count() < fleet.spec(*it).target() as usize
+        });
+        astray
+            .chain(lacking.map(|it| format!("{} lacks a host", fleet.profiles[it].name)))
+            .take(100)
+            .collect()
     }
 
     /// What is wrong with the instance where it is.

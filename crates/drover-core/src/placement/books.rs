@@ -21,7 +21,10 @@ pub struct Books {
     pub(crate) fleet: Arc<Fleet>,
     /// For each service, its instances' numbers in order, with their hosts.
     booked: Vec<Vec<(u32, u32)>>,
+    /// For each host, in order.
     tenants: Vec<Vec<Slot>>,
+    /// What the tenants take of each capacity of each host.
+    used: Vec<u128>,
     standing: BTreeMap<usize, Standing>,
     pub(super) vitals: BTreeMap<u32, Vitals>,
     /// The hosts that are not up. The controller's own books ask its hearing instead.
@@ -57,7 +60,8 @@ impl Books {
     pub(crate) fn new(fleet: Arc<Fleet>) -> Self {
         let (booked, tenants) =
             (vec![Vec::new(); fleet.profiles.len()], vec![Vec::new(); fleet.sites.len()]);
-        let mut books = Self { fleet: fleet.clone(), booked, tenants, ..Self::default() };
+        let used = vec![0; fleet.sites.iter().map(|site| site.total.len()).sum()];
+        let mut books = Self { fleet: fleet.clone(), booked, tenants, used, ..Self::default() };
         for (service, spec) in fleet.specs.services.values().enumerate() {
             if let Some(host) = spec.machine.as_ref().and_then(|machine| machine.host.as_ref()) {
                 books.book(Slot { service, number: 0 }, fleet.host(host));
@@ -148,10 +152,38 @@ impl Books {
                 at..at + usize::from(before.is_some()),
                 host.map(|host| (slot.number, host)),
             );
-            before.inspect(|host| self.tenants[*host as usize].retain(|other| *other != slot));
-            host.inspect(|host| self.tenants[*host as usize].push(slot));
+            before.inspect(|host| self.lodge(slot, *host, false));
+            host.inspect(|host| self.lodge(slot, *host, true));
         }
         before
+    }
+
+    fn lodge(&mut self, slot: Slot, host: u32, arrives: bool) {
+        let tenants = &mut self.tenants[host as usize];
+        let at = tenants.partition_point(|other| *other < slot);
+        if arrives {
+            tenants.insert(at, slot)
+        } else {
+            _ = tenants.remove(at)
+        }
+        for (capacity, need) in &self.fleet.profiles[slot.service].needs {
+            if let Some((at, _)) = self.fleet.sites[host as usize].find(*capacity) {
+                let (used, need) = (&mut self.used[at], u128::from(*need));
+                *used = if arrives { *used + need } else { *used - need };
+            }
+        }
+    }
+
+    /// The host's room in a capacity, if `lifted` of what is booked there were given back.
+    pub(super) fn free(&self, host: u32, capacity: usize, lifted: u128) -> u64 {
+        let Some((at, total)) = self.fleet.sites[host as usize].find(capacity) else { return 0 };
+        u128::from(total).saturating_sub(self.used[at] - lifted) as u64
+    }
+
+    /// How many instances of the service the host holds.
+    pub(super) fn count_on(&self, host: u32, service: usize) -> usize {
+        let below = |service| self.tenants(host).partition_point(|slot| slot.service < service);
+        below(service + 1) - below(service)
     }
 
     pub(crate) fn host_of(&self, slot: Slot) -> Option<u32> {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::{
-    Amount, Amounts, Error, Flaw, Group, GroupName, GroupRule, HostName, InstanceId, Labels,
-    Policy, Role, Service, ServiceName, SpecId, Specs, Topology, word,
+    Amount, Amounts, Error, Flaw, GroupName, GroupRule, HostName, InstanceId, Labels, Policy, Role,
+    Service, ServiceName, SpecId, Specs, Topology, word,
 };
 use drover_place::{Member, Rule, RuleKind};
 
@@ -50,6 +50,8 @@ pub struct Site {
     pub agentless: bool,
     /// What may be given out, after reservations and overcommit.
     pub total: Shares,
+    /// How many such amounts the sites before it have.
+    pub offset: usize,
 }
 
 #[derive(Debug)]
@@ -84,6 +86,9 @@ pub struct Pool {
     sorted: Vec<u32>,
 }
 
+/// Services, each with the index of a member that holds it.
+pub type Seats = [(usize, usize)];
+
 /// A group or a one-way rule, over the indices of services.
 #[derive(Debug)]
 pub struct Tie {
@@ -95,7 +100,7 @@ pub struct Tie {
 }
 
 impl Tie {
-    pub fn members_of(&self, service: usize) -> &[(usize, usize)] {
+    pub fn members_of(&self, service: usize) -> &Seats {
         let from = self.seats.partition_point(|(other, _)| *other < service);
         &self.seats[from..self.seats.partition_point(|(other, _)| *other <= service)]
     }
@@ -111,6 +116,14 @@ impl Tie {
 
     pub fn is_hard(&self) -> bool {
         self.rule.weight.is_none()
+    }
+}
+
+impl Site {
+    /// Where this capacity of the host is in a list of all hosts' capacities, and its amount.
+    pub fn find(&self, capacity: usize) -> Option<(usize, u64)> {
+        let at = self.total.iter().position(|(which, _)| *which == capacity)?;
+        Some((self.offset + at, self.total[at].1))
     }
 }
 
@@ -135,6 +148,10 @@ impl Fleet {
         // Files that hold only such hosts ask what a reservation would get.
         let all_agentless = members.is_none() && specs.hosts.values().all(|it| it.agentless);
         fleet.sites = hosts.iter().map(|(name, it)| fleet.site(name, *it, all_agentless)).collect();
+        fleet.sites.iter_mut().fold(0, |offset, site| {
+            site.offset = offset;
+            offset + site.total.len()
+        });
         let keys: BTreeSet<_> = specs.hosts.values().flat_map(|it| it.location.keys()).collect();
         let levels = ["host"].into_iter().chain(keys.into_iter().map(String::as_str));
         fleet.levels = levels.map(|level| fleet.level_named(level)).collect();
@@ -185,7 +202,7 @@ impl Fleet {
     pub fn level(&self, name: &str) -> Result<usize, Error> {
         let names = || self.levels.iter().map(|level| level.name.as_str());
         names().position(|known| known == name).ok_or_else(|| {
-            let help = format!("the levels are {}", drover_model::listed(names()));
+            let help = format!("name only the level, one of {}", drover_model::listed(names()));
             Error::unknown("level", name, names()).help(help)
         })
     }
@@ -265,7 +282,7 @@ impl Fleet {
         let agentless = member.is_none() && spec.is_some_and(|spec| spec.agentless);
         let runs_services =
             member.map_or(lenient || !agentless, |(role, _)| *role != Role::Witness);
-        Site { name: name.clone(), runs_services, agentless, total }
+        Site { name: name.clone(), runs_services, agentless, total, offset: 0 }
     }
 
     fn level_named(&self, level: &str) -> Level {
@@ -311,49 +328,29 @@ impl Fleet {
     }
 
     fn tie_groups(&mut self, specs: &Specs) {
-        let mut joined = BTreeMap::<&GroupName, Vec<SpecId>>::new();
-        for service in specs.services.values() {
-            for group in &service.groups {
-                joined.entry(group).or_default().push(SpecId::Service(service.name.clone()));
-            }
-        }
-        let members = |group: &Group| -> BTreeSet<SpecId> {
-            let joined = joined.get(&group.name).into_iter().flatten().cloned();
-            group.members.iter().map(|member| member.id()).chain(joined).collect()
-        };
-        for group in specs.groups.values() {
-            let beneath = |top: GroupName| {
-                let (mut open, mut seen, mut services) =
-                    (vec![top], BTreeSet::new(), BTreeSet::new());
-                while let Some(name) = open.pop() {
-                    for id in specs
-                        .groups
-                        .get(&name)
-                        .filter(|_| seen.insert(name))
-                        .into_iter()
-                        .flat_map(members)
-                    {
-                        match id {
-                            SpecId::Group(inner) => open.push(inner),
-                            SpecId::Service(name) => services.extend(self.service(&name)),
-                            _ => {}
-                        }
-                    }
+        let mut rules = BTreeMap::<&GroupName, Vec<Member>>::new();
+        let inside_out = specs.groups_inside_out();
+        for (group, members) in &inside_out {
+            let members = members.iter().filter_map(|id| match id {
+                SpecId::Group(inner) => {
+                    let beneath: BTreeSet<_> =
+                        rules.get(inner)?.iter().flat_map(Member::demands).collect();
+                    Some(Member::All(beneath.into_iter().copied().collect()))
                 }
-                Member::All(services.into_iter().collect())
-            };
-            let members = members(group).into_iter().filter_map(|id| match id {
-                SpecId::Group(inner) => Some(beneath(inner)),
-                SpecId::Service(name) => self.service(&name).map(Member::Each),
+                SpecId::Service(name) => self.service(name).map(Member::Each),
                 _ => None,
             });
+            rules.insert(&group.name, members.collect());
+        }
+        for (name, members) in rules {
+            let group = &specs.groups[name];
             let kind = match group.rule {
                 GroupRule::Together => RuleKind::Together,
                 GroupRule::Apart => RuleKind::Apart,
                 GroupRule::Exclusive => RuleKind::Exclusive,
             };
             let level = self.level(&group.level).unwrap_or(0);
-            let rule = Rule { kind, level, members: members.collect(), weight: group.weight };
+            let rule = Rule { kind, level, members, weight: group.weight };
             let title = format!("group/{} ({} by {})", group.name, word(&group.rule), group.level);
             self.tie(Some(group.name.clone()), title, rule);
         }

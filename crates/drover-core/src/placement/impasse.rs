@@ -2,23 +2,25 @@
 
 use std::collections::BTreeSet;
 
-use drover_model::{Amount, Error, ErrorKind, Impasse, SpecId, listed};
+use drover_model::{Amount, Error, ErrorKind, Impasse, SpecId, listed, suggest};
 use drover_place::{Conflict, Demand, Member, RuleKind, Verdict};
 
 use super::books::Moves;
 use super::pose::Question;
 use super::{Books, Lifted};
 
+pub fn out_of_time() -> Error {
+    let reason = "the time ran out with neither a placement nor a proof that there is none";
+    let impasse = Impasse { reason: reason.to_owned(), ..Impasse::default() };
+    let error = ErrorKind::Refused.because(format!("not placed: {reason}"));
+    let help = "nothing was changed; apply fewer specs at once, or add room";
+    Error { placement: Some(impasse.into()), ..error.help(help) }
+}
+
 impl Books {
     /// `partial` is what fits without moving anything.
     pub(super) fn refusal(&self, question: &Question, verdict: &Verdict, partial: &Moves) -> Error {
-        let Verdict::Impossible(conflict) = verdict else {
-            let reason = "the time ran out with neither a placement nor a proof that there is none";
-            let impasse = Impasse { reason: reason.to_owned(), ..Impasse::default() };
-            let error = ErrorKind::Refused.because(format!("not placed: {reason}"));
-            let help = "nothing was changed; apply fewer specs at once, or add room";
-            return Error { placement: Some(impasse.into()), ..error.help(help) };
-        };
+        let Verdict::Impossible(conflict) = verdict else { return out_of_time() };
         let impasse = self.impasse(question, conflict);
         let blamed: BTreeSet<_> =
             conflict.demands.iter().map(|it| question.demands[*it].0).collect();
@@ -47,7 +49,14 @@ impl Books {
         let ties = conflict.rules.iter().map(|it| &fleet.ties[question.ties[*it]]);
         let mut reason = format!("the hosts cannot take {}", listed(services.clone()));
         if !conflict.rules.is_empty() {
-            reason += &format!(" under {}", listed(ties.clone().map(|tie| &tie.title)));
+            reason += &format!(
+                " under {}",
+                listed(ties.clone().map(|tie| if tie.group.is_some() {
+                    tie.title.clone()
+                } else {
+                    format!("\"{}\"", tie.title)
+                }))
+            );
         }
         let alone =
             question.problem.hosts.iter().all(|host| host.free == host.total && host.tenants == 0);
@@ -61,6 +70,7 @@ impl Books {
         let ids = groups.clone().chain(services.clone().cloned().map(SpecId::Service));
 
         let mut remedies = self.shortfalls(question, conflict);
+        remedies.extend(self.immovable(question, conflict));
         remedies.extend(
             groups
                 .clone()
@@ -75,6 +85,34 @@ impl Books {
         );
         remedies.push(format!("leave out or shrink {}", one_of(services)));
         Impasse { proved: true, conflict: ids.map(|id| id.to_string()).collect(), reason, remedies }
+    }
+
+    /// What the search had to leave where it is, on the hosts that the conflict is about.
+    fn immovable(&self, question: &Question, conflict: &Conflict) -> Option<String> {
+        let (fleet, problem) = (&self.fleet, &question.problem);
+        let pools: BTreeSet<_> =
+            conflict.demands.iter().map(|it| problem.demands[*it].pool).collect();
+        let hosts: BTreeSet<_> = pools.iter().flat_map(|it| &problem.pools[*it].hosts).collect();
+        let asked: BTreeSet<_> =
+            question.demands.iter().filter(|(_, it)| !it.is_empty()).map(|it| it.0).collect();
+        let tenants =
+            hosts.into_iter().flat_map(|host| self.tenants(*host)).map(|slot| slot.service);
+        let fixed: BTreeSet<_> = tenants.filter(|service| !asked.contains(service)).collect();
+        let named = fixed.into_iter().filter_map(|service| {
+            let profile = &fleet.profiles[service];
+            let why = match profile.followers.iter().find(|it| asked.contains(it)) {
+                _ if self.standing(service).frozen => "frozen".to_owned(),
+                _ if profile.is_machine => "a machine".to_owned(),
+                Some(follower) => {
+                    format!("never moved for the sake of {}", fleet.profiles[*follower].name)
+                }
+                None => return None,
+            };
+            Some(format!("{} ({why})", profile.name))
+        });
+        Some(listed(named))
+            .filter(|names| !names.is_empty())
+            .map(|names| format!("move what must stay for now: {names}"))
     }
 
     /// What the hosts lack by a plain count, and by how much.
@@ -102,10 +140,20 @@ impl Books {
                 Some((most, host)) if on_one_host => (most, fleet.host_name(host).to_string()),
                 _ => (free.map(|(free, _)| free).sum(), "the hosts that they may use".to_owned()),
             };
-            let short = Amount(needed.saturating_sub(free).try_into().unwrap_or(u64::MAX));
+            let name = &fleet.capacities[*capacity];
+            let known =
+                fleet.specs.hosts.values().flat_map(|it| it.capacity.keys()).map(String::as_str);
+            let is_unknown = problem.hosts.iter().all(|host| host.total[at] == 0);
+            let meant = is_unknown.then(|| suggest(name, known.chain(["cpu", "memory"]))).flatten();
             found.extend(
-                (short.0 > 0)
-                    .then(|| format!("add {short} {} to {place}", fleet.capacities[*capacity])),
+                match (u64::try_from(needed.saturating_sub(free)), meant.filter(|it| it != name)) {
+                    (Ok(0), _) => None,
+                    (_, Some(meant)) => Some(format!(
+                        "write `{meant}` if that is meant, as no host has any `{name}`"
+                    )),
+                    (Ok(short), None) => Some(format!("add {} {name} to {place}", Amount(short))),
+                    (Err(_), None) => Some(format!("add over 16PiB {name} to {place}")),
+                },
             );
         }
         for rule in rules().filter(|rule| rule.kind == RuleKind::Apart) {
@@ -130,7 +178,7 @@ impl Books {
                 .len();
             found.extend(
                 (needed > have).then(|| {
-                    format!("provide {needed} of {}, where they may use {have}", level.name)
+                    format!("provide {needed} {}s, where they may use {have}", level.name)
                 }),
             );
         }

@@ -12,6 +12,7 @@ mod groups;
 mod impasse;
 mod pose;
 mod questions;
+mod recovery;
 mod room;
 mod search;
 mod survival;

@@ -9,10 +9,13 @@ use super::books::Moves;
 use super::fleet::share;
 use super::{Books, Slot, Wants};
 
+/// An instance's number, and the host where it may stay.
+type Wanted = (u32, Option<u32>);
+
 pub struct Question {
     pub problem: Problem,
-    /// For each demand: its service, and its instances with the hosts where they may stay.
-    pub demands: Vec<(usize, Vec<(u32, Option<u32>)>)>,
+    /// For each demand: its service, and its instances in order.
+    pub demands: Vec<(usize, Vec<Wanted>)>,
     /// For each rule, its tie.
     pub ties: Vec<usize>,
     /// For each of the problem's capacities, the fleet's.
@@ -76,31 +79,24 @@ impl Books {
 impl Question {
     fn add_hosts(&mut self, books: &Books) {
         let (fleet, width) = (&books.fleet, self.capacities.len());
-        let mut used = vec![0u128; fleet.sites.len() * width];
+        let mut lifted = vec![0u128; fleet.sites.len() * width];
         let mut tenants: Vec<_> = fleet.hosts().map(|host| books.tenants(host).len()).collect();
-        let mut asked = self.demands.iter().peekable();
-        for (service, profile) in fleet.profiles.iter().enumerate() {
-            let wanted = asked.next_if(|(which, _)| *which == service).map(|(_, wanted)| wanted);
-            let needs = profile.needs.iter();
-            let needs: Vec<_> = needs
-                .filter_map(|(it, need)| Some((self.capacities.binary_search(it).ok()?, *need)))
-                .collect();
-            for (slot, host) in books.instances(service) {
-                tenants[host as usize] -= usize::from(wanted.is_some());
-                if wanted.is_none_or(|wanted| is_fixed(wanted, slot)) {
-                    needs.iter().for_each(|(at, need)| {
-                        used[host as usize * width + at] += u128::from(*need)
-                    });
+        for (service, wanted) in &self.demands {
+            for (slot, host) in books.instances(*service) {
+                tenants[host as usize] -= 1;
+                let given_back = lifted[host as usize * width..].iter_mut().zip(&self.capacities);
+                for (sum, capacity) in given_back.filter(|_| !is_fixed(wanted, slot)) {
+                    *sum += u128::from(share(&fleet.profiles[*service].needs, *capacity));
                 }
             }
         }
-        let hosts = fleet.sites.iter().zip(tenants).enumerate().map(|(index, (site, tenants))| {
-            let total: Vec<_> = self.capacities.iter().map(|it| share(&site.total, *it)).collect();
-            let free = total
-                .iter()
-                .zip(&used[index * width..])
-                .map(|(total, used)| u128::from(*total).saturating_sub(*used) as u64);
-            Host { free: free.collect(), total, tenants }
+        let hosts = fleet.hosts().zip(&fleet.sites).zip(tenants).map(|((host, site), tenants)| {
+            let free = self.capacities.iter().zip(&lifted[host as usize * width..]);
+            Host {
+                free: free.map(|(capacity, lifted)| books.free(host, *capacity, *lifted)).collect(),
+                total: self.capacities.iter().map(|it| share(&site.total, *it)).collect(),
+                tenants,
+            }
         });
         self.problem.hosts = hosts.collect();
     }
@@ -180,6 +176,6 @@ impl Question {
     }
 }
 
-fn is_fixed(wanted: &[(u32, Option<u32>)], slot: Slot) -> bool {
+fn is_fixed(wanted: &[Wanted], slot: Slot) -> bool {
     wanted.binary_search_by_key(&slot.number, |(number, _)| *number).is_err()
 }

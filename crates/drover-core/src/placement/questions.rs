@@ -3,10 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use drover_model::{Error, HostFit, HostName, HostState, Impasse, InstanceId, ServiceName, Specs};
+use drover_model::{
+    Error, HostFit, HostName, HostState, Impasse, InstanceId, ServiceName, Specs, listed,
+};
 use drover_place::Limit;
 use serde::Serialize;
 
+use super::recovery::Evict;
 use super::{Books, Fleet, Lifted, Room, Wants, unknown_hosts};
 use crate::control::View;
 use crate::record::{Key, Record};
@@ -78,9 +81,29 @@ impl Books {
     /// Gives every instance a host, or says why that cannot be.
     pub fn place(&mut self, limit: Limit<'_>) -> Result<Placement, Error> {
         let wants = self.all_wants();
-        match self.place_whole(&wants, false, limit) {
+        let outcome = match self.fleet.specs.cluster.placement.survive {
+            Some(_) => self.place_with_spare(&wants, &self.clone(), limit),
+            None => self.place_whole(&wants, false, limit),
+        };
+        match outcome {
             Ok(moves) => Ok(self.settle(&moves)),
-            Err(Error { placement: Some(impasse), .. }) => {
+            Err(Error { placement: Some(mut impasse), .. }) => {
+                let names = impasse
+                    .conflict
+                    .iter()
+                    .filter_map(|id| id.strip_prefix("service/")?.parse().ok());
+                let blamed =
+                    names.filter_map(|name| Some(&self.fleet.profiles[self.fleet.service(&name)?]));
+                let highest = blamed.clone().map(|profile| profile.priority).max();
+                let lesser = listed(
+                    blamed
+                        .filter(|it| it.evictable && Some(it.priority) < highest)
+                        .map(|it| &it.name),
+                );
+                impasse.remedies.extend(
+                    (!lesser.is_empty())
+                        .then(|| format!("evict {lesser}, as `apply` and `--partial` may")),
+                );
                 Ok(Placement { impasse: Some(*impasse), ..Placement::default() })
             }
             Err(error) => Err(error),
@@ -94,7 +117,7 @@ impl Books {
         wants.retain(|slot, stay| !stay.is_some_and(|host| self.is_in_place(*slot, host)));
         // Unlike on a cluster, nothing here goes on running where it may not.
         self.force(&wants.keys().map(|slot| (*slot, None)).collect());
-        let moves = self.place_what_fits(&wants, limit)?;
+        let moves = self.place_what_fits(&wants, Evict::WhereAllowed, limit)?;
         let mut placement = self.settle(&moves);
         let has_moved = |(slot, stay): &(_, &Option<u32>)| {
             stay.zip(self.host_of(*slot)).is_some_and(|(from, to)| from != to)

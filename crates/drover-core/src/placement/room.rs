@@ -4,7 +4,7 @@ use derive_more::Display;
 use drover_model::{Amount, Fault, HostName, HostState, Program, listed, word};
 use drover_place::{Member, RuleKind};
 
-use super::fleet::{Profile, Tie, share};
+use super::fleet::{Profile, Seats, Tie, share};
 use super::{Books, Slot};
 use crate::control::World;
 
@@ -154,15 +154,19 @@ impl<'a> Room<'a> {
         misfits.into_iter().flatten()
     }
 
-    /// What keeps a start off the host for now. An instance that runs there may stay.
-    fn obstacles(self, host: u32) -> impl Iterator<Item = Refusal> {
+    /// The host's state, unless it is up.
+    fn absence(self, host: u32) -> Option<HostState> {
         let site = &self.books.fleet.sites[host as usize];
         let live = self.world.filter(|_| !site.agentless).map(|world| world.state(&site.name));
-        let state = live
-            .or_else(|| self.books.closed.get(&host).copied())
-            .filter(|it| *it != HostState::Up);
-        let state =
-            state.map(|state| if site.agentless { Refusal::Down } else { Refusal::NotUp(state) });
+        live.or_else(|| self.books.closed.get(&host).copied()).filter(|it| *it != HostState::Up)
+    }
+
+    /// What keeps a start off the host for now. An instance that runs there may stay.
+    fn obstacles(self, host: u32) -> impl Iterator<Item = Refusal> {
+        let agentless = self.books.fleet.sites[host as usize].agentless;
+        let state = self
+            .absence(host)
+            .map(|state| if agentless { Refusal::Down } else { Refusal::NotUp(state) });
         state
             .into_iter()
             .chain(self.books.standing(self.service).failure_on(host).cloned().map(Refusal::Failed))
@@ -208,7 +212,7 @@ impl<'a> Room<'a> {
             let capacity = &self.books.fleet.capacities[capacity];
             (free < needs).then(|| Refusal::Short { capacity: capacity.clone(), needs, free })
         });
-        let own = self.tenants(host).filter(|slot| slot.service == self.service).count();
+        let own = self.books.count_on(host, self.service) - self.own_lifted(host);
         let full = (own >= self.profile.per_host).then_some(Refusal::Full(self.profile.per_host));
         let breaches = self
             .breaches(host, Tie::is_hard)
@@ -232,10 +236,35 @@ impl<'a> Room<'a> {
     }
 
     pub(super) fn free(self, host: u32, capacity: usize) -> u64 {
-        let fleet = &self.books.fleet;
-        let needs =
-            self.tenants(host).map(|slot| share(&fleet.profiles[slot.service].needs, capacity));
-        needs.fold(share(&fleet.sites[host as usize].total, capacity), u64::saturating_sub)
+        let need =
+            |service: usize| u128::from(share(&self.books.fleet.profiles[service].needs, capacity));
+        let lifted = match self.lifted {
+            Lifted::Yielding(_) => self
+                .books
+                .tenants(host)
+                .iter()
+                .filter(|it| !self.counts(**it))
+                .map(|it| need(it.service))
+                .sum(),
+            _ => self.own_lifted(host) as u128 * need(self.service),
+        };
+        self.books.free(host, capacity, lifted)
+    }
+
+    /// How many of its own instances on the host do not count.
+    fn own_lifted(self, host: u32) -> usize {
+        let is_here =
+            |number| self.books.host_of(Slot { service: self.service, number }) == Some(host);
+        match self.lifted {
+            Lifted::Nothing => 0,
+            Lifted::Yielding(_)
+                if self.profile.family.is_some() && self.books.is_movable(self.service) =>
+            {
+                self.books.count_on(host, self.service)
+            }
+            Lifted::Instance(number) | Lifted::Yielding(number) => is_here(number).into(),
+            Lifted::Service => self.books.count_on(host, self.service),
+        }
     }
 
     fn counts(self, slot: Slot) -> bool {
@@ -266,7 +295,8 @@ impl<'a> Room<'a> {
         chosen: impl Fn(&Tie) -> bool,
     ) -> impl Iterator<Item = (&'a Tie, String)> {
         let fleet = &self.books.fleet;
-        let foreign = fleet.exclusive.iter().filter(move |tie| !self.profile.ties.contains(tie));
+        let foreign =
+            fleet.exclusive.iter().filter(move |tie| self.profile.ties.binary_search(tie).is_err());
         let ties = self.profile.ties.iter().chain(foreign).map(|tie| &fleet.ties[*tie]);
         ties.filter(move |tie| chosen(tie))
             .filter_map(move |tie| Some((tie, self.breach(tie, host)?)))
@@ -281,7 +311,7 @@ impl<'a> Room<'a> {
             tie.services().flat_map(|it| books.instances(it)).filter(|(slot, _)| self.counts(*slot))
         };
         // One host holds few instances, while a zone may hold far more than the group has.
-        let near_member = |test: &dyn Fn(&[(usize, usize)]) -> bool| match tie.rule.level {
+        let near_member = |test: &dyn Fn(&Seats) -> bool| match tie.rule.level {
             0 => on(host).find(|(slot, _)| test(tie.members_of(slot.service))),
             _ => members()
                 .find(|(slot, other)| is_near(*other) && test(tie.members_of(slot.service))),
@@ -309,7 +339,7 @@ impl<'a> Room<'a> {
             RuleKind::Requires | RuleKind::Avoids => {
                 let leader = tie.leader().filter(|_| books.is_in_force(tie))?;
                 if tie.rule.kind == RuleKind::Requires {
-                    let absent = books.tenants(host).iter().all(|slot| slot.service != leader);
+                    let absent = books.count_on(host, leader) == 0;
                     return absent
                         .then(|| format!("{} is not on {}", name(leader), fleet.host_name(host)));
                 }
@@ -318,9 +348,11 @@ impl<'a> Room<'a> {
         }?;
         let domain = &level.names[level.domains[other as usize] as usize];
         let another = if slot.service == self.service { "another " } else { "" };
+        let frozen = if books.standing(slot.service).frozen { ", which is frozen," } else { "" };
+        let is = if self.absence(other).is_some() { "has its room" } else { "is" };
         Some(match tie.rule.level {
-            0 => format!("{another}{} is on {domain}", name(slot.service)),
-            _ => format!("{another}{} is in {} {domain}", name(slot.service), level.name),
+            0 => format!("{another}{}{frozen} {is} on {domain}", name(slot.service)),
+            _ => format!("{another}{}{frozen} {is} in {} {domain}", name(slot.service), level.name),
         })
     }
 }

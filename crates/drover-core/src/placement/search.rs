@@ -1,13 +1,14 @@
-//! The searches that lead to bookings: for a whole request, and for what fits after a failure.
+//! What the controller hands out, and the search for a whole request.
 //!
-//! Each asks about few instances first, and calls more into question only when that fails.
+//! It asks about few instances first, and calls more into question only when that fails.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_model::{Error, ErrorKind, InstanceId, Policy, listed};
-use drover_place::{Limit, Verdict};
+use drover_model::{Error, ErrorKind, Impasse, InstanceId, Policy, listed};
+use drover_place::{Limit, RuleKind, Verdict};
 
 use super::books::Moves;
+use super::recovery::Evict;
 use super::{Bookings, Books, Lifted, Slot, Wants};
 
 /// Limits on a cluster count work, so that one state always gets one answer.
@@ -50,10 +51,13 @@ impl Search {
             (self, |work| Limit { work, stop: None, threads });
         let moves = match aim {
             Aim::Recover => books.recover(&wants, limit(FOR_RECOVERY))?,
-            Aim::Move => books.place_whole(&wants, false, limit(FOR_A_REQUEST))?,
+            Aim::Move => match books.place_what_fits(&wants, Evict::No, limit(FOR_RECOVERY))? {
+                moves if wants.keys().all(|slot| moves.contains_key(slot)) => moves,
+                _ => books.place_whole(&wants, false, limit(FOR_A_REQUEST))?,
+            },
             Aim::Change { before, unsettles } => {
                 if unsettles {
-                    wants = books.displaced_since(&before).chain(wants).collect();
+                    wants = books.displaced_since(&before)?.into_iter().chain(wants).collect();
                 }
                 books.place_with_spare(&wants, &before, limit(FOR_A_REQUEST))?
             }
@@ -71,36 +75,52 @@ impl Search {
 
 impl Books {
     /// The instances that were in their place in the earlier books, and are not in these.
-    fn displaced_since(&self, before: &Self) -> impl Iterator<Item = (Slot, Option<u32>)> {
+    fn displaced_since(&self, before: &Self) -> Result<Wants, Error> {
         let was_in_place = |slot: Slot| {
             let slot = before.fleet.slot(&self.fleet.id(slot))?;
             before.is_in_place(slot, before.host_of(slot)?).then_some(())
         };
-        let own =
-            self.all_instances().filter(|(slot, _)| !self.fleet.profiles[slot.service].is_machine);
-        let displaced = own.filter(move |(slot, host)| {
-            !self.is_in_place(*slot, *host) && was_in_place(*slot).is_some()
-        });
-        displaced.map(|(slot, host)| (slot, Some(host)))
+        let displaced = self
+            .astray(0..self.fleet.profiles.len())
+            .filter(|(slot, _)| was_in_place(*slot).is_some());
+        let want = |(slot, host): (Slot, u32)| {
+            let profile = &self.fleet.profiles[slot.service];
+            if !profile.is_machine {
+                return Ok((slot, Some(host)));
+            }
+            let why = listed(
+                self.room(slot.service).without(Lifted::Instance(slot.number)).objections(host),
+            );
+            Err(ErrorKind::Refused
+                .because(format!("{} could not stay on {}: {why}", profile.name, self.fleet.host_name(host)))
+                .help("nothing was changed; `apply` moves no machine, and `drover observe` records what has happened"))
+        };
+        displaced.map(want).collect()
     }
 
-    /// Adds the booked instances of these services, each free to stay unless its host is gone.
-    fn widened(&self, wants: &Wants, services: impl Iterator<Item = usize>) -> Wants {
+    /// Adds the booked instances of these services, each free to stay unless it must go along with
+    /// others and its host is gone.
+    pub(super) fn widened(&self, wants: &Wants, services: impl Iterator<Item = usize>) -> Wants {
         let movable = services.filter(|service| self.is_movable(*service));
         let others = movable.flat_map(|service| self.instances(service));
         let mut wider = wants.clone();
         for (slot, host) in others {
-            let family = self.fleet.profiles[slot.service].family;
-            if family.is_some() || self.fleet.allows(slot.service, host) {
+            let profile = &self.fleet.profiles[slot.service];
+            let requires = |tie: &usize| {
+                self.fleet.ties[*tie].is_hard()
+                    && self.fleet.ties[*tie].rule.kind == RuleKind::Requires
+            };
+            let goes_along = profile.family.is_some() || profile.ties.iter().any(requires);
+            if goes_along || self.fleet.allows(slot.service, host) {
                 wider
                     .entry(slot)
-                    .or_insert(Some(host).filter(|host| family.is_none() || !self.is_gone(*host)));
+                    .or_insert(Some(host).filter(|host| !(goes_along && self.is_gone(*host))));
             }
         }
         wider
     }
 
-    fn with_families(&self, wants: &Wants) -> Wants {
+    pub(super) fn with_families(&self, wants: &Wants) -> Wants {
         let families: BTreeSet<_> =
             wants.keys().filter_map(|it| self.fleet.profiles[it.service].family).collect();
         self.widened(
@@ -109,7 +129,7 @@ impl Books {
         )
     }
 
-    fn with_evictable(&self, wants: &Wants) -> Wants {
+    pub(super) fn with_evictable(&self, wants: &Wants) -> Wants {
         let profiles = &self.fleet.profiles;
         let highest = wants.keys().map(|slot| profiles[slot.service].priority).max();
         let lesser = |it: &usize| profiles[*it].evictable && Some(profiles[*it].priority) < highest;
@@ -129,9 +149,22 @@ impl Books {
         let (mut asked, mut first_try) = (near.clone(), None);
         let (question, verdict) = loop {
             // A service is never moved for the sake of one that follows it.
+            let needy: BTreeSet<_> = asked
+                .iter()
+                .filter(|(slot, stay)| {
+                    let is_follower = || {
+                        self.fleet.profiles[slot.service]
+                            .ties
+                            .iter()
+                            .any(|it| self.fleet.ties[*it].group.is_none())
+                    };
+                    is_follower() && !stay.is_some_and(|host| self.is_in_place(**slot, host))
+                })
+                .map(|(slot, _)| slot.service)
+                .collect();
             asked.retain(|slot, stay| {
                 let profile = &self.fleet.profiles[slot.service];
-                profile.followers.is_empty()
+                !profile.followers.iter().any(|it| needy.contains(it))
                     || profile.family.is_some()
                     || !stay.is_some_and(|host| self.is_in_place(*slot, host))
             });
@@ -152,7 +185,7 @@ impl Books {
         // Running out of time is no reason to evict.
         if may_widen && verdict != Verdict::Unknown && self.with_evictable(&near).len() > near.len()
         {
-            let moves = self.place_what_fits(wants, limit)?;
+            let moves = self.place_what_fits(wants, Evict::WhereAllowed, limit)?;
             if wants.keys().all(|slot| moves.get(slot).is_some_and(Option::is_some)) {
                 return Ok(moves);
             }
@@ -161,7 +194,7 @@ impl Books {
     }
 
     /// Rechecks an answer against the books, and leaves out the bystanders that stay.
-    fn checked(&mut self, mut moves: Moves, wants: &Wants) -> Result<Moves, Error> {
+    pub(super) fn checked(&mut self, mut moves: Moves, wants: &Wants) -> Result<Moves, Error> {
         moves.retain(|slot, host| wants.contains_key(slot) || self.host_of(*slot) != *host);
         let undo = self.enter(&moves).map_err(|(slot, host, why)| {
             solver_fault(format!(
@@ -180,97 +213,9 @@ impl Books {
         Ok(moves)
     }
 
-    /// Moves for as many of `wants` as fit. The others keep what bookings they have.
-    pub(super) fn place_what_fits(
-        &mut self,
-        wants: &Wants,
-        limit: Limit<'_>,
-    ) -> Result<Moves, Error> {
-        let (mut wants, mut pinned) = (wants.clone(), BTreeSet::new());
-        loop {
-            let attempt = |mut asked: Wants| {
-                asked.retain(|slot, _| !pinned.contains(slot));
-                let question = self.pose(&asked);
-                let answer =
-                    drover_place::solve_partly(&question.problem, limit).map_err(solver_fault)?;
-                Ok::<_, Error>(question.read(&answer))
-            };
-            let near = self.with_families(&wants);
-            let placed = |moves: &Moves| {
-                wants.keys().filter(|it| moves.get(it).is_some_and(Option::is_some)).count()
-            };
-            let mut moves = attempt(near.clone())?;
-            if placed(&moves) < wants.len()
-                && let wider = self.with_evictable(&near)
-                && wider.len() > near.len()
-                && let evicting = attempt(wider)?
-                && placed(&evicting) > placed(&moves)
-            {
-                moves = evicting;
-            }
-            // One that could neither stay by right nor leave has been left where it is.
-            let before = self.force(&moves);
-            let is_stuck = |slot: &Slot, host: &mut Option<u32>| {
-                let stays = before[slot] == *host || wants.get(slot) == Some(host);
-                stays && host.is_some_and(|host| !self.is_in_place(*slot, host))
-            };
-            let mut left_out: Vec<_> = moves.extract_if(.., is_stuck).collect();
-            self.force(&before);
-
-            let profiles = &self.fleet.profiles;
-            let highest =
-                moves.iter().filter(|(it, host)| host.is_some() && **host != self.host_of(**it));
-            let highest = highest.map(|(slot, _)| profiles[slot.service].priority).max();
-            let is_evicted = |slot: &Slot| {
-                let profile = &profiles[slot.service];
-                profile.evictable
-                    && Some(profile.priority) < highest
-                    && !wants.contains_key(slot)
-                    && self.host_of(*slot).is_some_and(|host| !self.is_gone(host))
-            };
-            left_out.extend(moves.extract_if(.., |slot, host| host.is_none() && !is_evicted(slot)));
-            left_out.iter().for_each(|(slot, _)| _ = wants.remove(slot));
-            match self.checked(moves, &wants) {
-                // The answer counted on room that one of those which were left out still holds.
-                Err(_) if !left_out.is_empty() => {
-                    pinned.extend(left_out.into_iter().map(|(slot, _)| slot))
-                }
-                outcome => return outcome,
-            }
-        }
-    }
-
-    /// Keeps room for the instances of a higher priority whose lost hosts are yet to be fenced.
-    fn recover(&mut self, wants: &Wants, limit: Limit<'_>) -> Result<Moves, Error> {
-        let profiles = &self.fleet.profiles;
-        let highest = wants.keys().map(|slot| profiles[slot.service].priority).max();
-        let gone = self.closed.keys().filter(|host| self.is_gone(**host));
-        let waiting = gone.flat_map(|host| self.tenants(*host)).filter(|slot| {
-            let profile = &profiles[slot.service];
-            Some(profile.priority) > highest
-                && self.is_movable(slot.service)
-                && !self.standing(slot.service).stopped
-                && profile.family.is_none()
-                && profile.followers.is_empty()
-        });
-        let waiting: Wants = waiting.map(|slot| (*slot, None)).collect();
-        if waiting.is_empty() {
-            return self.place_what_fits(wants, limit);
-        }
-        let mut spoken_for = self.clone();
-        for (slot, host) in self
-            .place_what_fits(&waiting, limit)?
-            .into_iter()
-            .filter(|(it, _)| waiting.contains_key(it))
-        {
-            spoken_for.book(Slot { number: u32::MAX - slot.number, ..slot }, host);
-        }
-        spoken_for.place_what_fits(wants, limit)
-    }
-
     /// A whole placement. If the cluster must survive the loss of a domain, that strands nothing more
     /// than it did before.
-    fn place_with_spare(
+    pub(super) fn place_with_spare(
         &mut self,
         wants: &Wants,
         before: &Self,
@@ -286,6 +231,9 @@ impl Books {
             after.force(&moves);
             after.policy = None;
             let survival = after.survival(&level, limit)?;
+            if survival.unchecked > 0 {
+                return Err(super::impasse::out_of_time());
+            }
             let mut stranded = survival
                 .failures
                 .iter()
@@ -303,22 +251,18 @@ impl Books {
                 listed(&failure.stranded)
             ));
         }
-        Err(ErrorKind::Refused
-            .because(format!("the cluster must survive the loss of any {level}, but {}", first.unwrap_or_default()))
-            .help("nothing was changed; add room, or remove `placement.survive` from the Cluster spec"))
-    }
-
-    pub(super) fn why_left_out(&self, slot: Slot) -> String {
-        let room = self.room(slot.service).without(Lifted::Instance(slot.number));
-        let Some(family) = self.fleet.profiles[slot.service].family else {
-            return match room.vacancies().next() {
-                Some(_) => {
-                    "the room that is left is kept for services of a higher priority".to_owned()
-                }
-                None => room.explain(),
-            };
-        };
-        let names = self.fleet.families[family].iter().map(|it| &self.fleet.profiles[*it].name);
-        format!("groups keep {} together, and no place takes them all", listed(names))
+        let reason = format!(
+            "the cluster must survive the loss of any {level}, but {}",
+            first.unwrap_or_default()
+        );
+        let remedies =
+            vec!["add room".into(), "remove `placement.survive` from the Cluster spec".into()];
+        let error = ErrorKind::Refused
+            .because(&reason)
+            .help(format!("nothing was changed; {}", remedies.join(", or ")));
+        Err(Error {
+            placement: Some(Impasse { reason, remedies, ..Impasse::default() }.into()),
+            ..error
+        })
     }
 }

@@ -4,17 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering;
 
 use drover_model::{
-    Amounts, Error, ErrorKind, HostName, HostState, Machine, Policy, Replicas, Service,
+    Amount, Amounts, Error, ErrorKind, HostName, HostState, Machine, Policy, Replicas, Service,
     ServiceName, Size, Spec, Topology,
 };
 use drover_place::Limit;
 use serde::Serialize;
 
+use super::recovery::Evict;
 use super::search::FOR_RECOVERY;
 use super::{Books, Refusal, Slot, Wants};
 
 /// The most instances that one service may have.
 const MOST_TRIED: u64 = 100_000;
+const BUNDLES_PER_HOST: u64 = 100;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Survival {
@@ -49,6 +51,8 @@ pub struct Capacity {
     /// How many were shown to fit with room left to lose a domain, if that was asked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fits_surviving: Option<u64>,
+    /// False if the time ran out, so that more may fit than that.
+    pub finished: bool,
 }
 
 impl Survival {
@@ -62,7 +66,13 @@ impl Books {
     pub fn survival(&self, level: &str, limit: Limit<'_>) -> Result<Survival, Error> {
         let level = &self.fleet.levels[self.fleet.level(level)?];
         let mut domains = BTreeMap::<_, Vec<u32>>::new();
-        for host in self.fleet.hosts().filter(|host| !self.is_gone(*host)) {
+        for host in self
+            .fleet
+            .hosts()
+            .zip(&self.fleet.sites)
+            .filter(|(host, it)| (it.runs_services || it.agentless) && !self.is_gone(*host))
+            .map(|it| it.0)
+        {
             let domain = level.domains[host as usize];
             domains.entry((&level.names[domain as usize], domain)).or_default().push(host);
         }
@@ -108,8 +118,11 @@ impl Books {
             !self.fleet.profiles[it.service].is_span && !self.standing(it.service).stopped
         });
         let wants: Wants = displaced.map(|slot| (*slot, None)).collect();
-        let moves =
-            if wants.is_empty() { Wants::new() } else { self.place_what_fits(&wants, limit)? };
+        let moves = if wants.is_empty() {
+            Wants::new()
+        } else {
+            self.place_what_fits(&wants, Evict::WhereAllowed, limit)?
+        };
         let undo = self.force(&moves);
         let left_out: BTreeMap<_, _> =
             wants.keys().filter(|it| !moves.contains_key(it)).map(|it| (it.service, *it)).collect();
@@ -136,8 +149,9 @@ impl Books {
         limit: Limit<'_>,
     ) -> Result<Vec<Capacity>, Error> {
         if size.needs.values().all(|need| need.0 == 0) {
-            return Err(ErrorKind::BadInput
-                .because(format!("{} needs nothing, so any number would fit", size.name)));
+            return Err(
+                ErrorKind::BadInput.because("any number would fit of a size that needs nothing")
+            );
         }
         let sites = self.fleet.sites.iter().filter(|site| site.runs_services || site.agentless);
         let kinds: BTreeSet<bool> = sites.map(|site| site.agentless).collect();
@@ -155,7 +169,7 @@ impl Books {
         survive: Option<&str>,
         limit: Limit<'_>,
     ) -> Result<Capacity, Error> {
-        let (mut books, service) = self.with_probe(size, agentless)?;
+        let (books, service) = self.with_probe(size, agentless)?;
         let (fleet, room) = (books.fleet.clone(), books.room(service));
         let (mut hosts, mut limited_by) = (BTreeMap::new(), BTreeMap::new());
         for host in fleet.hosts() {
@@ -178,8 +192,11 @@ impl Books {
             *limited_by.entry(limit).or_default() += 1;
         }
         let fits = hosts.values().copied().fold(0, u64::saturating_add);
-        let fits_surviving =
-            survive.map(|level| books.most_surviving(service, fits, level, limit)).transpose()?;
+        let fits_surviving = survive
+            .map(|level| self.most_surviving(agentless, size, (fits, hosts.len()), level, limit));
+        let (fits_surviving, finished) = fits_surviving
+            .transpose()?
+            .map_or((None, true), |(most, finished)| (Some(most), finished));
         Ok(Capacity {
             size: size.name.to_string(),
             needs: size.needs.clone(),
@@ -188,6 +205,7 @@ impl Books {
             hosts,
             limited_by,
             fits_surviving,
+            finished,
         })
     }
 
@@ -209,32 +227,43 @@ impl Books {
         Ok((books, service))
     }
 
-    /// The most that were placed and then stranded nothing more, by bisection.
+    /// The most that were placed and then stranded nothing more, by bisection, and whether that ended
+    /// in time. Very small instances are placed in bundles.
     fn most_surviving(
-        &mut self,
-        service: usize,
-        fits: u64,
+        &self,
+        agentless: bool,
+        size: &Size,
+        (fits, hosts): (u64, usize),
         level: &str,
         limit: Limit<'_>,
-    ) -> Result<u64, Error> {
+    ) -> Result<(u64, bool), Error> {
+        let bundle = fits.div_ceil((BUNDLES_PER_HOST * hosts as u64).clamp(1, MOST_TRIED)).max(1);
+        let needs = size
+            .needs
+            .iter()
+            .map(|(name, need)| (name.clone(), Amount(need.0.saturating_mul(bundle))));
+        let (mut books, service) =
+            self.with_probe(&Size { needs: needs.collect(), ..size.clone() }, agentless)?;
         let stranded = |survival: Survival| {
             survival.failures.into_iter().flat_map(|it| it.stranded).collect::<BTreeSet<_>>()
         };
         let (excused, mut good, mut bad) =
-            (stranded(self.survival(level, limit)?), 0, fits.min(MOST_TRIED) + 1);
+            (stranded(books.survival(level, limit)?), 0, fits / bundle + 1);
         while good + 1 < bad {
             let count = good.midpoint(bad);
             let wants: Wants =
                 (0..count as u32).map(|number| (Slot { service, number }, None)).collect();
-            let moves = self.place_what_fits(&wants, Limit { work: FOR_RECOVERY, ..limit })?;
-            let undo = self.force(&moves);
-            let survival = self.survival(level, limit)?;
-            self.force(&undo);
-            let holds = moves.len() == wants.len()
-                && survival.unchecked == 0
-                && stranded(survival).is_subset(&excused);
+            let moves =
+                books.place_what_fits(&wants, Evict::No, Limit { work: FOR_RECOVERY, ..limit })?;
+            let undo = books.force(&moves);
+            let survival = books.survival(level, limit)?;
+            books.force(&undo);
+            if survival.unchecked > 0 {
+                return Ok((good * bundle, false));
+            }
+            let holds = moves.len() == wants.len() && stranded(survival).is_subset(&excused);
             *(if holds { &mut good } else { &mut bad }) = count;
         }
-        Ok(good)
+        Ok((good * bundle, true))
     }
 }

@@ -11,6 +11,8 @@ use crate::{
 
 /// A suggestion reads every name, so only the first flaws get one.
 const SUGGESTIONS: usize = 20;
+/// Each service counts once for every group that it is beneath.
+const MOST_MEMBERSHIPS: usize = 5_000_000;
 
 impl Specs {
     /// What is wrong between these specs. Each spec's own flaws are left to `Spec::flaws`.
@@ -25,6 +27,7 @@ impl Specs {
         self.hosts.values().for_each(|host| audit.fence_secrets(host));
         self.services.values().for_each(|service| audit.references(service));
         self.groups.values().for_each(|group| audit.members(group));
+        audit.nesting();
         audit.claims();
         audit.flaws.extend(cycles(self.services.values(), self.groups.values()));
         audit.flaws
@@ -96,6 +99,27 @@ impl Audit<'_> {
                 }
                 _ => {}
             }
+        }
+    }
+
+    fn nesting(&mut self) {
+        let (specs, mut sizes, mut total) = (self.specs, HashMap::new(), 0);
+        for (group, members) in specs.groups_inside_out() {
+            let size: usize = members.iter().map(|member| sizes.get(member).unwrap_or(&1)).sum();
+            let id = SpecId::Group(group.name.clone());
+            total += size;
+            if total > MOST_MEMBERSHIPS {
+                let message = format!(
+                    "the groups hold over {MOST_MEMBERSHIPS} services in all, counted at every depth"
+                );
+                return self.add(
+                    &id,
+                    TOP.then(&"members"),
+                    message,
+                    "nest fewer large groups".to_owned(),
+                );
+            }
+            sizes.insert(id, size.min(specs.services.len()));
         }
     }
 

@@ -64,7 +64,7 @@ fn a_cluster_packs_what_best_fit_would_not_and_refuses_what_cannot_be() {
     let group = "{kind: Group, name: g, rule: apart, level: host, members: [s0, s1, s2]}";
     tells(
         &h1.feed(3, "apply -f -", group),
-        &["group/g (apart by host)", "provide 3 of host, where they may use 2"],
+        &["group/g (apart by host)", "provide 3 hosts, where they may use 2"],
     );
     assert_eq!(h1.json("group ls"), json!([]));
 }
@@ -129,13 +129,80 @@ fn a_refusal_says_what_would_lift_it_and_a_follower_moves_nobody() {
     assert_eq!(answer["remedies"][0], "add 2 cpu to a1");
     let follower = "- {kind: Service, name: db, needs: {cpu: 1}, status: {hosts: [b1]}}
 - {kind: Service, name: big, needs: {cpu: 6}, placement: {requires: [db]}}";
-    assert_eq!(ask(3, "place", follower)["conflict"], json!(["service/big", "service/db"]));
+    let answer = ask(3, "place", follower);
+    assert_eq!(answer["conflict"], json!(["service/big", "service/db"]));
+    tells(&answer["remedies"].to_string(), &["db (never moved for the sake of big)"]);
     let refusals =
         json!(["needs 6 cpu, has 4 free (2 short)", "big requires db, and db is not on a2"]);
     assert_eq!(
         ask(0, "why big", follower)["hosts"][1],
         json!({"host": "a2", "refusals": refusals})
     );
+}
+
+#[test]
+fn a_followed_service_makes_way_for_others_and_fails_over_where_it_can_be_followed() {
+    let pair = "- {kind: Service, name: db, needs: {cpu: 2, memory: 4}, status: {hosts: [a1]}}
+- {kind: Service, name: bk, needs: {memory: 1}, placement: {requires: [db]}, status: {hosts: [a1]}}\n";
+    let answer =
+        ask(0, "place", &format!("{pair}- {{kind: Service, name: big, needs: {{cpu: 8}}}}"));
+    assert_eq!(answer["assignments"], json!({"big": ["a1"], "bk": ["a2"], "db": ["a2"]}));
+
+    // Alone, db would take b1 and fill it. It still does if it says that it prefers b1.
+    let ordered = pair.replace("memory: 4}", "memory: 4}, placement: {hosts: [b1, a2, a1]}");
+    for (specs, code, ends) in
+        [(pair, 0, json!([["a2"], ["a2"]])), (&ordered, 3, json!([[], ["b1"]]))]
+    {
+        ask(code, "check", specs);
+        let services = &ask(0, "what-if --lose host=a1", specs)["services"];
+        assert_eq!(json!([services[0]["hosts"], services[1]["hosts"]]), ends);
+        assert!(services[1]["downtime_seconds"].as_f64().unwrap() > 2.0);
+    }
+}
+
+#[test]
+fn what_cannot_be_done_is_said() {
+    let stuck = "- {kind: Service, name: x, needs: {cpu: 9}, status: {hosts: [a1]}}";
+    assert_eq!(
+        ask(0, "rebalance", stuck)["unmended"],
+        json!(["x on a1: needs 9 cpu, has 8 free (1 short)"])
+    );
+    tells(
+        &ask(3, "place", "- {kind: Service, name: x, needs: {cpus: 1}}")["remedies"].to_string(),
+        &["write `cpu`"],
+    );
+    let lone = "- {kind: Service, name: x, needs: {cpu: 6}}\n- {kind: Cluster, placement: {survive: host}}";
+    let answer = ask(3, "place", lone);
+    assert_eq!(
+        (&answer["proved"], answer["reason"].to_string().contains("strand x")),
+        (&json!(false), true)
+    );
+}
+
+#[test]
+fn deep_nesting_and_tiny_sizes_stay_cheap() {
+    let chain = |services: usize| {
+        let service =
+            |number| format!("- {{kind: Service, name: s{number}, groups: [g{number}]}}\n");
+        let group = |number| {
+            format!(
+                "- {{kind: Group, name: g{}, rule: together, level: rack, members: [group/g{number}]}}\n",
+                number + 1
+            )
+        };
+        let innermost = "- {kind: Group, name: g0, rule: together, level: host}\n".to_owned();
+        (0..services)
+            .map(service)
+            .chain((0..4000).map(group))
+            .chain([innermost])
+            .collect::<String>()
+    };
+    assert_eq!(ask(0, "place", &chain(1))["placed"], true);
+    tells(&ask(2, "place", &chain(4000)).to_string(), &["over 5000000 services in all"]);
+
+    let tiny = &ask(0, "capacity --needs cpu=0.001 --survive host", "")[0];
+    assert_eq!(tiny["fits"], 16_000);
+    assert!((7800..=8000).contains(&tiny["fits_surviving"].as_u64().unwrap()), "{tiny}");
 }
 
 #[test]
@@ -160,7 +227,7 @@ fn the_example_fleet_is_checked_counted_and_rebalanced() {
     let failures = &host.json_exits(3, "check --lose rack -f fleet.yaml")["failures"];
     assert_eq!((failures.as_array().unwrap().len(), &failures[0]["lose"]), (1, &json!("a")));
     assert_eq!(failures[0]["stranded"], json!(["backup", "db", "web"]));
-    tells(&host.exits(2, "check --lose zone -f fleet.yaml"), &["the levels are host, rack"]);
+    tells(&host.exits(2, "check --lose zone -f fleet.yaml"), &["one of host, rack"]);
 
     let fast = &host.json("capacity fast --survive host -f fleet.yaml")[0];
     assert_eq!((&fast["hosts"], &fast["fits_surviving"]), (&json!({"a2": 1}), &json!(0)));

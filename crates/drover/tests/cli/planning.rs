@@ -57,7 +57,11 @@ fn a_reservation_is_kept_repeated_replanned_and_released() {
     );
     assert_eq!(h1.status()["services"], json!([]));
     tells(&h1.exits(3, "stop a"), &["another system runs"]);
-    tells(&h1.feed(0, "plan -f -", &h1.ok("export")), &["Nothing to change."]);
+    tells(
+        &h1.feed(3, "apply -f -", "{kind: Size, name: big, needs: {cpu: 5}}"),
+        &["a could not stay on v1"],
+    );
+    let export = h1.ok("export");
 
     // The other member makes way, as it is not yet confirmed.
     for _retry in 0..2 {
@@ -73,6 +77,8 @@ fn a_reservation_is_kept_repeated_replanned_and_released() {
         &["b cannot be placed", "group/pair"],
     );
     assert_eq!(hosts(&h1.json("reservation show s1")), ["a@v2", "b@v1"]);
+
+    tells(&h1.feed(0, "plan -f -", &export), &["Nothing to change."]);
 
     h1.ok("reservation release s1 --yes");
     assert_eq!((h1.json("reservation ls"), h1.json("group ls")), (json!([]), json!([])));
@@ -97,6 +103,12 @@ fn reports_correct_the_books() {
     h1.ok("observe deleted b");
     assert_eq!(room(), json!({"v1": 6, "v2": 1}));
     assert_eq!(h1.json("group show listed")["members"], json!(["a"]));
+
+    // A group outlasts its reservation while another machine is in it.
+    h1.feed(0, "reservation create s2 -f -", "{kind: Service, name: c, groups: [pair]}");
+    h1.ok("reservation release s1 --yes");
+    assert_eq!(h1.json("group show pair")["services"], json!({"c": ["v1"]}));
+    h1.ok("observe machine a --on v2 --size big");
 
     h1.ok("observe host v1 --state down");
     assert_eq!(room(), json!({"v2": 1}));
