@@ -75,6 +75,9 @@ impl Simulation<'_> {
                 |fault| if let Fault::StoreSlow(most) = fault { Some(most.0) } else { None },
             );
         let travel = self.up_to(slow.unwrap_or(Duration::from_millis(8)));
+        if slow.is_some() {
+            self.last_arrival = self.last_arrival.max(self.now + travel);
+        }
         let reachable = self.reaches_store(host);
         let timed_out = !reachable
             || travel > DEADLINE

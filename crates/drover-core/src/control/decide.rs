@@ -404,10 +404,11 @@ impl<'a> Situation<'a> {
 
     fn place(&self, id: &InstanceId, instance: &Instance, spec: &Service) -> Decision {
         if self.may_find_host(id, spec) {
-            return decided(
-                Act::Place,
-                instance.refused.clone().map_or(Reason::Placing, Reason::NoHost),
-            );
+            let (view, fleet) = (self.world.view, &self.world.view.books.fleet);
+            let has_failed =
+                fleet.family_of(self.name).any(|name| !view.intent(name).marks.is_empty());
+            let refusal = if has_failed { Reason::FailedEverywhere } else { Reason::NoHost };
+            return decided(Act::Place, instance.refused.clone().map_or(Reason::Placing, refusal));
         }
         wait(match self.intent.marks.iter().max_by_key(|(_, mark)| mark.epoch) {
             Some((host, mark)) => Reason::FailedEverywhere(format!(

@@ -219,6 +219,13 @@ impl Fleet {
         InstanceId { service: self.profiles[slot.service].name.clone(), number: slot.number }
     }
 
+    /// The service, and all that hard rules keep together with it.
+    pub fn family_of<'a>(&'a self, name: &'a ServiceName) -> impl Iterator<Item = &'a ServiceName> {
+        let family = self.service(name).and_then(|service| self.profiles[service].family);
+        let others = family.into_iter().flat_map(|family| &self.families[family]);
+        [name].into_iter().chain(others.map(|service| &self.profiles[*service].name))
+    }
+
     pub fn allows(&self, service: usize, host: u32) -> bool {
         self.pools[self.profiles[service].pool].sorted.binary_search(&host).is_ok()
     }

@@ -21,7 +21,7 @@ impl Simulation<'_> {
     pub fn heal(&mut self) {
         self.armed.clear();
         self.lift(|_| true);
-        // A delay is not over until its last message has arrived.
+        // A delay is not over until its last message or write has arrived.
         let since = self.now.max(self.last_arrival);
         self.after(since - self.now, move |world| world.await_recovery(since, 0));
     }
@@ -95,11 +95,16 @@ impl Simulation<'_> {
             .flat_map(|it| it.running.keys())
             .find(|(id, _)| !specs.services.contains_key(&id.service));
         let busy = self.hosts().find(|&host| self.machines[host].is_starting_or_stopping());
-        let steady = |it: &InstanceStatus| match it.epoch {
-            Some(_) => it.state == State::Up,
-            None => it.state != State::Failed,
+        let steady = |service, it: &InstanceStatus| match (it.epoch, &it.host) {
+            (Some(_), Some(host)) => {
+                it.state == State::Up && self.really_on(service).any(|on| on == self.ids[host])
+            }
+            _ => it.state != State::Failed,
         };
-        let unsteady = status.services.iter().find(|service| !service.instances.iter().all(steady));
+        let unsteady = status
+            .services
+            .iter()
+            .find(|service| !service.instances.iter().all(|it| steady(&service.name, it)));
         (host.map(|host| format!("{} is not up", host.name())))
             .or(job.map(|job| format!("job {} ({}) has not ended", job.id, job.operation)))
             .or(stray.map(|(id, _)| format!("{id} runs, but was deleted")))
