@@ -47,7 +47,7 @@ impl Session {
         let mut books = self.books(asking).await?;
         let unplaced = match asking.files.is_empty() {
             true => Vec::new(),
-            false => books.place_partly(limit())?.reasons.into_keys().collect(),
+            false => books.fill(limit())?,
         };
         Ok((books, unplaced))
     }
@@ -113,8 +113,8 @@ impl Session {
         service: &ServiceName,
     ) -> Result<(), Failure> {
         let (books, _) = self.settled_books(asking).await?;
-        let (hosts, on) =
-            (books.fits(service)?, books.assignments().remove(service).unwrap_or_default());
+        let (on, hosts) =
+            (books.assignments().remove(service).unwrap_or_default(), books.fits(service)?);
         let value = serde_json::json!({"service": service, "on": on, "hosts": hosts});
         self.answer(true, &value, || render::fits(&hosts, &on.iter().collect()))
     }

@@ -5,6 +5,7 @@
 
 mod admission;
 mod booking;
+mod chunks;
 mod contact;
 mod decide;
 mod draft;

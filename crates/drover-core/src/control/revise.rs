@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::{
-    Change, ChangeKind, Error, ErrorKind, Flaw, HostName, InstanceId, Resource, Service,
-    ServiceName, Setting, Spec, SpecId, Specs, Step, listed,
+    Change, ChangeKind, Error, ErrorKind, Flaw, InstanceId, Resource, Service, ServiceName,
+    Setting, Spec, SpecId, Specs, Step, listed,
 };
 
-use super::draft::{FULL_BYTES, size_of};
+use super::chunks::chunked;
 use super::plan::{Plan, refused};
 use super::world::World;
 use crate::placement::{Aim, Bookings, Books, Fleet, Found, Search, Wants, unknown_hosts};
@@ -422,36 +422,4 @@ fn keep_secrets_in_use(
         }
     }
     Ok(())
-}
-
-fn chunked(
-    put: impl Iterator<Item = Spec>,
-    remove: impl Iterator<Item = SpecId>,
-    book: impl Iterator<Item = (InstanceId, Option<HostName>)>,
-) -> Vec<Chunk> {
-    let mut chunks = Chunks::default();
-    remove.for_each(|id| chunks.with_room_for(&id).remove.push(id));
-    put.for_each(|spec| chunks.with_room_for(&spec).put.push(spec));
-    book.for_each(|booking| chunks.with_room_for(&booking).book.push(booking));
-    chunks.all
-}
-
-#[derive(Default)]
-struct Chunks {
-    all: Vec<Chunk>,
-    /// The size of the last.
-    bytes: usize,
-}
-
-impl Chunks {
-    fn with_room_for(&mut self, entry: &impl serde::Serialize) -> &mut Chunk {
-        let size = size_of(entry);
-        if self.all.is_empty() || self.bytes + size > FULL_BYTES {
-            self.all.push(Chunk::default());
-            self.bytes = 0;
-        }
-        self.bytes += size;
-        let last = self.all.len() - 1;
-        &mut self.all[last]
-    }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use drover_model::{GroupName, GroupRule, HostName, SpecId};
 use serde::Serialize;
 
-use super::fleet::Tie;
+use super::ties::Tie;
 use super::{Assignments, Books, Lifted};
 
 #[derive(Debug, PartialEq, Serialize)]

@@ -16,6 +16,7 @@ mod recovery;
 mod room;
 mod search;
 mod survival;
+mod ties;
 
 pub use balance::Rebalance;
 pub use books::Books;

@@ -1,6 +1,6 @@
 //! Opens the books on files or on a copy of a cluster, and answers `place` and `why` from them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::{
@@ -10,7 +10,7 @@ use drover_place::Limit;
 use serde::Serialize;
 
 use super::recovery::Evict;
-use super::{Books, Fleet, Lifted, Room, Wants, unknown_hosts};
+use super::{Books, Fleet, Lifted, Wants, unknown_hosts};
 use crate::control::View;
 use crate::record::{Key, Record};
 
@@ -141,6 +141,17 @@ impl Books {
         })
     }
 
+    /// Gives hosts to the instances that have none, and names the services for which that fails.
+    pub fn fill(&mut self, limit: Limit<'_>) -> Result<Vec<ServiceName>, Error> {
+        let mut wants = self.all_wants();
+        wants.retain(|slot, _| self.host_of(*slot).is_none());
+        let moves = self.place_what_fits(&wants, Evict::No, limit)?;
+        self.force(&moves);
+        let lacking: BTreeSet<_> =
+            wants.keys().filter(|it| !moves.contains_key(it)).map(|it| it.service).collect();
+        Ok(lacking.into_iter().map(|service| self.fleet.profiles[service].name.clone()).collect())
+    }
+
     fn settle(&mut self, moves: &super::books::Moves) -> Placement {
         let before = self.force(moves);
         let moved = before
@@ -165,14 +176,15 @@ impl Books {
         (0..self.fleet.profiles.len()).map(|service| self.assignment(service)).collect()
     }
 
-    /// Every rule that keeps the service off each host.
-    pub fn fits(&self, name: &ServiceName) -> Result<Vec<HostFit>, Error> {
+    /// Every rule that keeps the service off each host, and what would fail its start there.
+    pub fn fits(mut self, name: &ServiceName) -> Result<Vec<HostFit>, Error> {
+        self.wary = true;
         let known = self.fleet.profiles.iter().map(|profile| profile.name.as_str());
         let service = self
             .fleet
             .service(name)
             .ok_or_else(|| Error::unknown("service", name.as_str(), known))?;
-        let room: Room<'_> = self.room(service).without(Lifted::Service);
+        let room = self.room(service).without(Lifted::Service);
         let is_machine = self.fleet.profiles[service].is_machine;
         let fit = |host| HostFit {
             host: self.fleet.host_name(host).clone(),

@@ -4,7 +4,8 @@ use derive_more::Display;
 use drover_model::{Amount, Fault, HostName, HostState, Program, listed, word};
 use drover_place::{Member, RuleKind};
 
-use super::fleet::{Profile, Seats, Tie, share};
+use super::fleet::{Profile, share};
+use super::ties::{Seats, Tie};
 use super::{Books, Slot};
 use crate::control::World;
 

@@ -171,6 +171,9 @@ fn what_cannot_be_done_is_said() {
         &ask(3, "place", "- {kind: Service, name: x, needs: {cpus: 1}}")["remedies"].to_string(),
         &["write `cpu`"],
     );
+    let clash = "- {kind: Service, name: x, topology: flex, replicas: 2, status: {hosts: [a1, a2]}}
+- {kind: Group, name: g, rule: apart, level: rack, members: [x]}";
+    assert_eq!(ask(0, "group ls", clash)[0]["broken"][0], "x is on a1, and another x is in rack a");
     let lone = "- {kind: Service, name: x, needs: {cpu: 6}}\n- {kind: Cluster, placement: {survive: host}}";
     let answer = ask(3, "place", lone);
     assert_eq!(
@@ -308,6 +311,7 @@ fn hosts_report_what_they_lack() {
     until("the program is missed", || {
         h1.status()["services"][0]["failover"].to_string().contains("sleep is not installed")
     });
+    tells(&h1.ok("why a"), &["h3", "cannot", "sleep is not installed"]);
 
     h1.apply("{kind: Cluster, placement: {min_free_memory: 100}}");
     until("the hosts are short", || h1.ok("status").contains("take nothing new: h1, h2, h3"));

@@ -84,3 +84,31 @@ fn the_readmes_first_failover() {
     run.exits(0);
     assert_eq!(site.processes(), [""; 0]);
 }
+
+#[test]
+fn a_group_fails_over_whole_and_evicts_what_allows_it() {
+    let site = Site::new();
+    let host = site.host("state");
+    let hosts = [1, 2]
+        .map(|number| format!("---\n{{kind: Host, name: h{number}, capacity: {{slots: 2}}}}\n"));
+    let member = "needs: {slots: 1}\npriority: 1\ngroups: [pair]\nplacement: {hosts: [h1, h2]}";
+    let services = [
+        ("db", member),
+        ("web", member),
+        ("batch", "needs: {slots: 1}\nevictable: true\nplacement: {hosts: [h2]}"),
+    ];
+    let rest = "---\n[{kind: Group, name: pair, rule: together, level: host}, {kind: Cluster, after_fence: stay_off}]\n";
+    site.write(
+        "specs.yaml",
+        &(hosts.concat() + &services.map(|(name, keys)| site.service(name, keys)).concat() + rest),
+    );
+    let run = host.spawn("run specs.yaml --hosts 2");
+    for up in ["db is up on h1", "web is up on h1", "batch is up on h2"] {
+        run.until_it_prints(up);
+    }
+    assert_eq!(host.status()["services"][1]["failover"]["ready"], true);
+    host.ok("host fence h1 --yes");
+    until("both are on h2", || ["db", "web"].iter().all(|name| host.hosts_of(name) == ["h2"]));
+    host.ok("wait batch --state blocked");
+    assert_eq!(site.pid("batch@h2"), None);
+}
