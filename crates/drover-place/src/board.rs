@@ -36,7 +36,6 @@ pub struct Board<'a> {
     pub weights: Vec<f64>,
     /// For each capacity, the largest amount that divides every need. `needs` and `slack` count these.
     pub units: Vec<u64>,
-    pub prices: Vec<f64>,
     /// By piece: its host, and its index in that host's list.
     spots: Vec<(u32, u32)>,
     /// By piece, then by capacity.
@@ -84,7 +83,7 @@ impl<'a> Board<'a> {
             bystanders,
             weights: (0..dimensions).map(|dimension| weight(dimension) / all_weight).collect(),
             units: Vec::new(),
-            prices: Vec::new(),
+
             spots: vec![(NOWHERE, 0); pieces.len()],
             needs: vec![0; pieces.len() * dimensions],
             slack: vec![0; problem.hosts.len() * dimensions],
@@ -221,6 +220,11 @@ impl<'a> Board<'a> {
         self.is_placed(piece) && self.parts(piece).iter().any(|part| part.home == self.host(piece))
     }
 
+    /// Those of the pieces that are new or have moved.
+    pub fn loose(&self, pieces: &[u32]) -> Vec<u32> {
+        pieces.iter().copied().filter(|piece| !self.stays(*piece)).collect()
+    }
+
     /// Whether a hard rule requires something that it does not have where it is.
     pub fn lacks(&self, piece: u32) -> bool {
         let host = self.host(piece);
@@ -321,20 +325,5 @@ impl<'a> Board<'a> {
             self.demands(piece).for_each(|demand| answer[demand].push(self.host(piece)));
         }
         answer
-    }
-
-    pub fn forget_weights(&mut self) {
-        self.prices = self.scales.repeat(self.on_host.len());
-        self.ledger.reprice(|_, _| 0.05);
-    }
-
-    pub fn raise_weights(&mut self, host: u32) {
-        for (dimension, scale) in self.scales.iter().enumerate() {
-            let at = host as usize * self.dimensions + dimension;
-            self.prices[at] += if self.slack[at] < 0 { *scale } else { 0.0 };
-        }
-        if self.ledger.score.hard() > 0 {
-            self.ledger.reprice(|price, is_broken| price + if is_broken { 0.05 } else { 0.0 });
-        }
     }
 }

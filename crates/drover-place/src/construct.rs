@@ -221,7 +221,7 @@ pub fn force(board: &mut Board<'_>, pieces: &[u32], effort: &mut Effort<'_>) -> 
                 .sum();
             let breaches = board.shift(piece, host);
             board.shift(piece, NOWHERE);
-            overload + breaches
+            overload + breaches * 0.05
         };
         let least =
             hosts.into_iter().map(|host| (harm(host), host)).min_by(|a, b| a.0.total_cmp(&b.0));

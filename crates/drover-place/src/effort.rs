@@ -1,6 +1,7 @@
 //! Limits on the search. They count work, so that one problem always gets one answer; a caller who
 //! wants a limit in time raises a flag.
 
+use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use oorandom::Rand32;
@@ -48,6 +49,33 @@ impl<'a> Effort<'a> {
         let result = stage(self);
         self.limit.work = whole;
         result
+    }
+
+    /// Gives each job this much work, on as many threads as are allowed.
+    pub fn share<J: Send>(
+        &mut self,
+        jobs: &mut [J],
+        work: u64,
+        run: impl Fn(&mut J, &mut Self) + Sync,
+    ) {
+        let limit = Limit { work, ..self.limit };
+        let run_all = |jobs: &mut [J]| {
+            let efforts = jobs.iter_mut().map(|job| {
+                let mut effort = Self::new(limit);
+                run(job, &mut effort);
+                effort.done
+            });
+            efforts.sum::<u64>()
+        };
+        let mut batches = jobs.chunks_mut(jobs.len().div_ceil(limit.threads.max(1)).max(1));
+        let done = std::thread::scope(|scope| {
+            let own = batches.next().unwrap_or_default();
+            let others: Vec<_> = batches.map(|jobs| scope.spawn(|| run_all(jobs))).collect();
+            let joined =
+                others.into_iter().map(|it| it.join().unwrap_or_else(|it| resume_unwind(it)));
+            run_all(own) + joined.sum::<u64>()
+        });
+        self.done = self.done.saturating_add(done);
     }
 
     pub fn below(&mut self, limit: usize) -> usize {

@@ -8,6 +8,9 @@ use crate::construct::hardest_first;
 use crate::effort::Effort;
 use crate::pieces::NOWHERE;
 
+/// With more pieces than this, the search would never get back to the first of them.
+pub const FEW: usize = 64;
+
 /// Moves, then the cost of soft rules.
 type Cost = (usize, i128);
 

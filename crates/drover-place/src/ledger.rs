@@ -262,8 +262,8 @@ impl<'a> Ledger<'a> {
             if link.role == Role::Second {
                 note(&mut self.by_seconds);
             }
+            counter.breaches += pairs;
             if counter.weight.is_none() {
-                counter.breaches += pairs;
                 change += pairs as f64 * counter.price;
             }
         }
@@ -347,6 +347,27 @@ impl<'a> Ledger<'a> {
         self.is_required(demand)
             || self.counters(demand).any(|(it, _)| it.weight.is_some())
             || self.exclusions.iter().any(|it| it.is_soft)
+    }
+
+    /// Whether it may have a part in some breach.
+    pub fn is_suspect(&self, demand: usize) -> bool {
+        self.counters(demand).any(|(it, _)| it.breaches > 0)
+            || self.exclusions.iter().any(|it| it.breaches > 0 || it.is_soft)
+    }
+
+    /// The most that one of its instances could mend by going where it is required: of hard rules by
+    /// price, and of soft ones by weight.
+    pub fn wanted(&self, demand: usize) -> (f64, f64) {
+        let required = |(it, role): &(&Counter<'_>, Role)| {
+            *role == Role::Second && it.test == Test::Rule(RuleKind::Requires)
+        };
+        self.counters(demand).filter(required).fold((0.0, 0.0), |(hard, soft), (it, _)| {
+            let unmet = it.breaches.max(0) as f64;
+            match it.weight {
+                None => (hard + unmet * it.price, soft),
+                Some(weight) => (hard, soft + unmet * f64::from(weight)),
+            }
+        })
     }
 
     /// How much the rules hem it in: the more, the earlier it should be placed.

@@ -4,23 +4,30 @@
 //! passed it, and "impossible" is said only on proof. Names, labels and host states are the caller's.
 //!
 //! A greedy pass (`construct`) settles most problems. What it leaves goes in turn to a local search
-//! (`repair`), which can only find, and to an exhaustive one (`exact`), which can also refute.
+//! (`anneal`), which can only find, and to an exhaustive one (`exact`), which can also refute.
 //!
 //! Every error is a malformed problem, or a broken rule, which would be a fault in the search.
 
+mod anneal;
 mod board;
 mod conflict;
 mod construct;
+mod costs;
+mod dealer;
 mod effort;
 mod eject;
 mod exact;
+mod gauge;
+mod lane;
 mod ledger;
 mod partial;
 mod pieces;
+mod polish;
 mod problem;
 mod rebalance;
 mod refute;
-mod repair;
+mod trade;
+
 mod shape;
 mod steps;
 mod tally;
@@ -30,6 +37,7 @@ mod whole;
 #[cfg(test)]
 mod tests;
 
+pub use costs::{Costs, Tuning, WIDEST};
 use effort::Effort;
 pub use effort::Limit;
 pub use problem::*;
@@ -61,4 +69,27 @@ pub fn rebalance(
     shape::check_all_present(problem)?;
     let plan = rebalance::run(problem, most_moves, &mut Effort::new(limit));
     verify::rebalancing(problem, most_moves, &plan).map(|()| plan)
+}
+
+/// Runs the local search alone, with costs and rules of the caller's own. Every instance must be
+/// present, in a placement that is valid.
+pub fn optimise(
+    problem: &Problem,
+    costs: &impl Costs,
+    tuning: Tuning,
+    limit: Limit<'_>,
+) -> Result<Answer, String> {
+    shape::check(problem)?;
+    shape::check_all_present(problem)?;
+    let checked = |hosts| {
+        let solution = Solution { hosts, verdict: Verdict::Whole };
+        verify::solution(problem, &solution).map(|()| solution.hosts)
+    };
+    let start = problem.demands.iter().map(|demand| demand.present.clone()).collect();
+    checked(start).map_err(|fault| format!("the placement to start from is not valid: {fault}"))?;
+    let mut board = board::Board::new(problem, board::Aim::Whole);
+    let all = board.pieces_where(|_| true);
+    all.iter().for_each(|piece| _ = board.shift(*piece, board.home(*piece)));
+    anneal::anneal(&mut board, &all, (costs, tuning), f64::NEG_INFINITY, &mut Effort::new(limit));
+    checked(board.answer())
 }

@@ -11,11 +11,13 @@ use crate::construct::{hardest_first, keep_present, place_greedily, reconsider};
 use crate::effort::Effort;
 use crate::eject::{Ejected, loss, make_room};
 use crate::pieces::{LONGEST_CHAIN, NOWHERE, tied};
-use crate::whole::{insist, loose, polish};
+use crate::polish::polish;
+use crate::whole::insist;
 use crate::{Answer, Problem, RuleKind};
 
-/// The work of a search, for each piece that it is to add.
+/// The work of a search, for each piece that it is to add, and at most.
 const PER_PIECE: u64 = 300_000;
+const PER_SEARCH: u64 = 20_000_000;
 /// Among this many, it is worth a search for each to see who need not be dropped.
 const FEW_VICTIMS: usize = 16;
 
@@ -73,7 +75,7 @@ fn place_all(problem: &Problem, sets: &[Option<usize>], effort: &mut Effort<'_>)
     if place_greedily(&mut board, &movable, effort) {
         polish(&mut board, &movable, effort);
     } else {
-        let work = PER_PIECE * movable.len() as u64;
+        let work = (PER_PIECE * movable.len() as u64).min(PER_SEARCH);
         effort
             .within(work, |effort| insist(&mut board, &movable, effort))
             .filter(|found| *found)?;
@@ -230,7 +232,7 @@ impl<'a> Admission<'a> {
         movable.extend(victims.iter().filter(|it| !board.pieces[**it as usize].is_stand_in));
         movable.sort_unstable();
         movable.dedup();
-        let work = (PER_PIECE * pieces.len() as u64).min(spare / 2 + 1);
+        let work = (PER_PIECE * pieces.len() as u64).min(PER_SEARCH).min(spare / 2 + 1);
         effort.within(work, |effort| insist(board, &movable, effort)) == Some(true)
     }
 
@@ -305,7 +307,7 @@ impl<'a> Admission<'a> {
             effort.spend(peers * 20);
             lifted.extend(self.board.lift(&rest[..peers]));
             rest = &rest[peers..];
-            self.board.lift(&loose(&self.board, pieces));
+            self.board.lift(&self.board.loose(pieces));
             if self.fit(pieces, effort) {
                 lifted
                     .iter()

@@ -13,7 +13,6 @@ pub struct Piece {
     pub parts: Vec<Part>,
     /// It holds a present instance's place until all that `Together` ties to it has a host.
     pub is_stand_in: bool,
-    pub pinned: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -37,10 +36,10 @@ pub fn cut(problem: &Problem, aim: Aim) -> Vec<Piece> {
                 .map_or(pieces.len(), |set| *piece_of_set.entry(set).or_insert(pieces.len()));
             match pieces.get_mut(piece) {
                 Some(Piece { parts, .. }) => parts.push(part),
-                None => pieces.push(Piece { parts: vec![part], is_stand_in: false, pinned: false }),
+                None => pieces.push(Piece { parts: vec![part], is_stand_in: false }),
             }
             if together[index].is_some() && home != NOWHERE {
-                pieces.push(Piece { parts: vec![part], is_stand_in: true, pinned: false });
+                pieces.push(Piece { parts: vec![part], is_stand_in: true });
             }
         }
     }

@@ -13,7 +13,7 @@ use crate::pieces::{NOWHERE, glued, tied};
 use crate::{Move, Problem, Rebalancing, RuleKind, exact, steps};
 
 /// A move must leave its source fuller than its destination was, by this share of a host.
-const NEGLIGIBLE_GAP: f64 = 0.005;
+const NEGLIGIBLE_GAP: f64 = 0.02;
 const NEGLIGIBLE_GAIN: f64 = 1e-5;
 /// Among many hosts, a piece looks at this many until that finds no more.
 const GLANCE: usize = 128;
@@ -185,7 +185,12 @@ impl<'a> Descent<'a> {
         let (taken, mut queue) = (self.steps.len(), BinaryHeap::new());
         // Among many pieces, keeping the exact order would cost more than it gains.
         let tolerance = if self.board.pieces.len() > 1000 { 2 } else { 1 };
+        let half = effort.left() / 2;
         for piece in self.board.pieces_where(|_| true) {
+            // Some moves are better than a full list of them that is never used.
+            if effort.left() < half && !queue.is_empty() {
+                break;
+            }
             let is_hopeless = self.is_cut_short && self.moved == self.most_moves;
             if effort.is_spent() || is_hopeless {
                 return false;

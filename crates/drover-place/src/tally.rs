@@ -19,6 +19,7 @@ impl Tally {
         }
     }
 
+    #[inline]
     pub fn get(&self, domain: u32) -> i32 {
         match self {
             Self::Flat(counts) => counts[domain as usize],
@@ -27,6 +28,7 @@ impl Tally {
     }
 
     /// Adds or removes one, and gives the count without that one.
+    #[inline]
     pub fn step(&mut self, domain: u32, by: i32) -> i32 {
         let count = match self {
             Self::Flat(counts) => &mut counts[domain as usize],

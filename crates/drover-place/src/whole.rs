@@ -1,11 +1,13 @@
-//! Places everything or nothing: shares the effort among the ways to find a placement, to refute
-//! one, and to make one cheaper.
+//! Places everything or nothing: shares the effort among the ways to find a placement and the
+//! ways to refute one.
 
+use crate::anneal::{anneal, lanes};
 use crate::board::{Aim, Board};
 use crate::construct::{force, keep_present, place_greedily, reconsider};
+use crate::costs::{PerMove, Tuning};
 use crate::effort::Effort;
 use crate::eject::{Ejected, make_room};
-use crate::repair::repair;
+use crate::polish::polish;
 use crate::{Conflict, Problem, Solution, Verdict, conflict, exact, refute};
 
 /// The work of the first round. Each round doubles it.
@@ -14,10 +16,10 @@ const FIRST_ROUND: u64 = 200_000;
 /// without a host of its own, and at most.
 const BEFORE_MOVING: (u64, u64) = (2_000_000, 200_000_000);
 const BEFORE_SEARCHING: u64 = 25_000_000;
-/// The work of each way to make a placement cheaper.
-const POLISH: u64 = 2_000_000;
-/// With more pieces than this, an exhaustive search would never get back to the first of them.
-const EXACT_UP_TO: usize = 64;
+/// Costs are in shares of a host by which it is overfilled.
+const MENDING: Tuning =
+    Tuning { heat: (0.002, 0.002), overload: 1.0, breach: 0.05, soft: 0.0, lanes: 1 };
+const MOVE_WHILE_MENDING: PerMove = PerMove(0.02);
 
 pub fn run(problem: &Problem, effort: &mut Effort<'_>) -> Solution {
     let mut board = Board::new(problem, Aim::Whole);
@@ -55,7 +57,7 @@ pub fn run(problem: &Problem, effort: &mut Effort<'_>) -> Solution {
 /// Places all these pieces, moving as few as it can of those that stay so far. Gives whether that
 /// is possible, if it finds out. Unless it is, the board is as it was.
 pub fn insist(board: &mut Board<'_>, movable: &[u32], effort: &mut Effort<'_>) -> Option<bool> {
-    let free = loose(board, movable);
+    let free = board.loose(movable);
     if free.len() == movable.len() {
         let found = complete(board, movable, effort);
         return found.inspect(|found| _ = found.then(|| tidy(board, movable, effort)));
@@ -72,11 +74,6 @@ pub fn insist(board: &mut Board<'_>, movable: &[u32], effort: &mut Effort<'_>) -
     }
     tidy(board, movable, effort);
     Some(true)
-}
-
-/// Those of the pieces that are new or have moved.
-pub fn loose(board: &Board<'_>, pieces: &[u32]) -> Vec<u32> {
-    pieces.iter().copied().filter(|piece| !board.stays(*piece)).collect()
 }
 
 /// Makes room for each piece that is nowhere, or changes nothing.
@@ -105,17 +102,20 @@ fn complete(board: &mut Board<'_>, free: &[u32], effort: &mut Effort<'_>) -> Opt
     let before = board.lift(free);
     let mut found = refute::on_board(board, free, &suspects).then_some(false);
     board.restore(&before);
-    board.forget_weights();
     let can_repair = found.is_none() && force(board, free, effort);
     // A few pieces are settled sooner than the local search gives up.
     let mut round = if free.len() <= 8 { FIRST_ROUND / 64 } else { FIRST_ROUND };
     while found.is_none() && !effort.is_spent() {
-        board.forget_weights();
-        if can_repair && effort.within(round, |effort| repair(board, free, effort)) {
+        let tuning = Tuning { lanes: lanes(board, round.min(effort.left())), ..MENDING };
+        if can_repair
+            && effort.within(round, |effort| {
+                anneal(board, free, (&MOVE_WHILE_MENDING, tuning), f64::INFINITY, effort)
+            })
+        {
             return Some(true);
         }
         let reached = board.lift(free);
-        let share = if free.len() <= EXACT_UP_TO { round } else { round / 8 };
+        let share = if free.len() <= exact::FEW { round } else { round / 8 };
         found = effort.within(share, |effort| exact::find(board, free, effort));
         if found.is_none() {
             board.restore(&reached);
@@ -131,46 +131,5 @@ fn complete(board: &mut Board<'_>, free: &[u32], effort: &mut Effort<'_>) -> Opt
 /// A search heeds neither ranking nor policy, so what it placed gets to choose again.
 fn tidy(board: &mut Board<'_>, movable: &[u32], effort: &mut Effort<'_>) {
     polish(board, movable, effort);
-    reconsider(board, &loose(board, movable), effort);
-}
-
-/// Lowers the moves of a whole placement, and then the cost of its soft rules.
-pub fn polish(board: &mut Board<'_>, movable: &[u32], effort: &mut Effort<'_>) {
-    let cost = |board: &Board<'_>| (board.moved(movable), board.ledger.score.soft);
-    let before = cost(board);
-    let forced: usize = movable.iter().map(|it| board.moves(*it, board.home(*it))).sum();
-    if before.0 > forced {
-        effort.within(POLISH, |effort| move_back(board, movable, effort));
-        if movable.len() <= EXACT_UP_TO {
-            effort.within(POLISH, |effort| exact::improve(board, movable, 0, effort));
-        }
-    }
-    let free = loose(board, movable);
-    if board.ledger.score.soft > 0 && free.len() <= EXACT_UP_TO {
-        effort.within(POLISH, |effort| exact::improve(board, &free, 0, effort));
-    }
-    if cost(board) != before {
-        reconsider(board, &free, effort);
-    }
-}
-
-/// Returns each moved instance to its host, if the others that have moved can make way.
-fn move_back(board: &mut Board<'_>, movable: &[u32], effort: &mut Effort<'_>) {
-    for piece in loose(board, movable) {
-        if effort.is_spent() {
-            return;
-        }
-        effort.spend(movable.len());
-        let before = board.lift(&loose(board, movable));
-        let is_home = !board.is_placed(piece) && board.try_place(piece, board.home(piece));
-        let free = loose(board, movable);
-        for &(other, host) in before.iter().filter(|_| is_home) {
-            _ = other != piece && board.try_place(other, host);
-        }
-        if !is_home
-            || effort.within(FIRST_ROUND, |effort| complete(board, &free, effort)) != Some(true)
-        {
-            board.restore(&before);
-        }
-    }
+    reconsider(board, &board.loose(movable), effort);
 }

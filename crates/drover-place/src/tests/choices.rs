@@ -70,3 +70,11 @@ fn an_exclusive_rule_shuns_tenants_and_keeps_others_from_its_fixed_instances() {
     problem.rules = vec![hard(Exclusive, HOST, &[1])];
     assert_eq!(placed(&problem)[0], [2]);
 }
+#[test]
+fn soft_rules_are_kept_where_the_greedy_pass_breaks_many() {
+    // The tightest fit fills each host with two that belong to others.
+    let demands = (0..40).flat_map(|_| [new(1, 4), new(1, 3)]).collect();
+    let mut problem = fleet(&[8; 44], demands);
+    problem.rules = (0..40).map(|it| soft(1, Together, HOST, &[2 * it, 2 * it + 1])).collect();
+    assert_eq!(verify::soft_cost(&problem, &placed(&problem)), 0);
+}
