@@ -54,7 +54,7 @@ fn run<C: Costs, const WIDTH: usize>(
     enough: f64,
     effort: &mut Effort<'_>,
 ) -> bool {
-    let mut copies: Vec<_> = (1..tuning.lanes).map(|_| board.clone()).collect();
+    let mut copies: Vec<_> = (1..tuning.lanes.min(256)).map(|_| board.clone()).collect();
     effort.spend(
         (board.pieces.len() + board.on_host.len()) * (1 + 20 * copies.len()) + free.len() * 20,
     );
@@ -63,7 +63,6 @@ fn run<C: Costs, const WIDTH: usize>(
         .map(|board| Lane::new(board, free, costs.clone(), tuning, effort.below(1 << 30) as u64))
         .collect();
     let whole = effort.left();
-
     while !effort.is_spent() && !lanes.iter().any(|lane| lane.has_reached(enough)) {
         let progress = costs.progress().unwrap_or(1.0 - effort.left() as f64 / whole as f64);
         if progress >= 1.0 {

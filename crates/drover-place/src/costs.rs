@@ -44,7 +44,7 @@ pub struct Tuning {
     pub breach: f64,
     /// What a soft rule's breach costs for each unit of its weight.
     pub soft: f64,
-    /// How many searches run side by side. Unlike the number of threads, it changes the answer.
+    /// How many searches run side by side, up to 256. Unlike threads, they change the answer.
     pub lanes: usize,
 }
 

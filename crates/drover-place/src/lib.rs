@@ -26,11 +26,9 @@ mod polish;
 mod problem;
 mod rebalance;
 mod refute;
-mod trade;
-
 mod shape;
-mod steps;
 mod tally;
+mod trade;
 mod verify;
 mod whole;
 

@@ -3,13 +3,14 @@
 //! Invariant: between two admissions the board breaks no rule that binds a partial answer, and what
 //! has been admitted keeps some host unless a higher priority, or what it avoids, needs the place.
 
+mod evict;
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::board::{Aim, Board};
-use crate::construct::{hardest_first, keep_present, place_greedily, reconsider};
+use crate::construct::{keep_present, place_greedily, reconsider};
 use crate::effort::Effort;
-use crate::eject::{Ejected, loss, make_room};
 use crate::pieces::{LONGEST_CHAIN, NOWHERE, tied};
 use crate::polish::polish;
 use crate::whole::insist;
@@ -18,8 +19,6 @@ use crate::{Answer, Problem, RuleKind};
 /// The work of a search, for each piece that it is to add, and at most.
 const PER_PIECE: u64 = 300_000;
 const PER_SEARCH: u64 = 20_000_000;
-/// Among this many, it is worth a search for each to see who need not be dropped.
-const FEW_VICTIMS: usize = 16;
 
 pub fn run(problem: &Problem, effort: &mut Effort<'_>) -> Answer {
     let sets = tied(problem, |rule| rule.is_hard(RuleKind::Together));
@@ -234,154 +233,6 @@ impl<'a> Admission<'a> {
         movable.dedup();
         let work = (PER_PIECE * pieces.len() as u64).min(PER_SEARCH).min(spare / 2 + 1);
         effort.within(work, |effort| insist(board, &movable, effort)) == Some(true)
-    }
-
-    /// Places the pieces by moving, or else dropping, what has a priority below `power`.
-    fn evict(&mut self, pieces: &[u32], power: u32, effort: &mut Effort<'_>) -> bool {
-        if power == 0 || effort.is_spent() {
-            return false;
-        }
-        effort.spend(self.evictable.len() / 4);
-        let mut victims = self.evictable.clone();
-        victims.retain(|it| {
-            self.board.is_placed(*it) && self.units[self.unit_of[*it as usize]].priority < power
-        });
-        if victims.is_empty() || self.search(pieces, &victims, effort) {
-            return !victims.is_empty();
-        }
-        let (before, partly) = (self.board.positions(&victims), self.board.positions(pieces));
-        if !self.eject(pieces, &victims, effort) {
-            self.board.restore(&before);
-            self.board.restore(&partly);
-            if !self.sweep_aside(pieces, &victims, effort) {
-                self.board.restore(&before);
-                return false;
-            }
-        }
-        victims.retain(|victim| !self.board.pieces[*victim as usize].is_stand_in);
-        self.withdraw(victims.iter().copied().filter(|it| !self.board.is_placed(*it)).collect());
-        if victims.len() <= FEW_VICTIMS {
-            self.drop_fewer(victims, effort);
-        }
-        true
-    }
-
-    /// Admits the victims anew, the highest and smallest first, and keeps that if fewer are lost.
-    fn drop_fewer(&mut self, mut victims: Vec<u32>, effort: &mut Effort<'_>) {
-        let (lost, before) = (loss(&self.board, &victims), self.board.all_positions());
-        victims
-            .sort_by_key(|it| (Reverse(self.board.priority(*it)), self.board.size(*it).to_bits()));
-        self.withdraw(victims.clone());
-        for &piece in &victims {
-            let others: Vec<u32> =
-                victims.iter().copied().filter(|it| self.board.is_placed(*it)).collect();
-            let unit = self.unit_of[piece as usize];
-            _ = self.is_waiting(unit)
-                && self.attempt(&[unit], |it, pieces| it.search(pieces, &others, effort));
-        }
-        if loss(&self.board, &victims) >= lost {
-            self.board.restore(&before);
-        }
-    }
-
-    /// Clears one host for each piece that is nowhere.
-    fn eject(&mut self, pieces: &[u32], victims: &[u32], effort: &mut Effort<'_>) -> bool {
-        let (board, can_yield) = (&mut self.board, |piece| victims.binary_search(&piece).is_ok());
-        hardest_first(board, pieces).into_iter().all(|piece| {
-            board.is_placed(piece)
-                || make_room(board, piece, &can_yield, Ejected::MayDrop, effort).is_some()
-        }) && board.ledger.score.unmet == 0
-    }
-
-    /// For rules that reach beyond one host: lifts all victims up to some priority, as low as will
-    /// do, places the pieces, and puts back what still fits.
-    fn sweep_aside(&mut self, pieces: &[u32], victims: &[u32], effort: &mut Effort<'_>) -> bool {
-        let (mut victims, mut lifted) = (victims.to_vec(), Vec::new());
-        victims.sort_by_cached_key(|it| {
-            (self.board.priority(*it), Reverse(self.board.size(*it).to_bits()))
-        });
-        let mut rest = &victims[..];
-        while let Some(&lowest) = rest.first().filter(|_| !effort.is_spent()) {
-            let peers =
-                rest.partition_point(|it| self.board.priority(*it) == self.board.priority(lowest));
-            effort.spend(peers * 20);
-            lifted.extend(self.board.lift(&rest[..peers]));
-            rest = &rest[peers..];
-            self.board.lift(&self.board.loose(pieces));
-            if self.fit(pieces, effort) {
-                lifted
-                    .iter()
-                    .rev()
-                    .for_each(|(piece, host)| _ = self.board.try_place(*piece, *host));
-                return true;
-            }
-        }
-        false
-    }
-
-    /// Takes the pieces' units off the board but for their stand-ins, and then all that needed them.
-    fn withdraw(&mut self, mut pieces: Vec<u32>) {
-        loop {
-            let mut units: Vec<usize> =
-                pieces.iter().map(|it| self.unit_of[*it as usize]).collect();
-            units.sort_unstable();
-            units.dedup();
-            for unit in units.into_iter().map(|unit| &self.units[unit]) {
-                self.board.lift(&unit.pieces);
-                keep_present(&mut self.board, &unit.stand_ins, claim);
-            }
-            if self.board.ledger.score.unmet == 0 {
-                return;
-            }
-            pieces = self.board.pieces_where(|piece| self.board.lacks(piece));
-        }
-    }
-
-    /// Admits a unit that only those which avoid it keep out. They must then look again.
-    fn overrule(&mut self, unit: usize, effort: &mut Effort<'_>) -> bool {
-        let board = &mut self.board;
-        let is_avoided = |piece: &u32| board.demands(*piece).any(|it| board.ledger.is_avoided(it));
-        if !self.units[unit].pieces.iter().any(is_avoided) {
-            return false;
-        }
-        effort.spend(board.pieces.len() + board.problem.rules.len());
-        let is_own = |demand: &usize| {
-            self.units[unit].pieces.iter().any(|it| board.demands(*it).any(|it| it == *demand))
-        };
-        let rules = board.problem.rules.iter().filter(|rule| {
-            rule.is_hard(RuleKind::Avoids) && rule.members[1].demands().iter().any(is_own)
-        });
-        let firsts: Vec<usize> =
-            rules.flat_map(|rule| rule.members[0].demands()).copied().collect();
-        let shy = board.pieces_where(|piece| {
-            let arrives = |part: &crate::pieces::Part| {
-                part.home != board.host(piece) && firsts.contains(&part.demand)
-            };
-            board.is_placed(piece) && board.parts(piece).iter().any(arrives)
-        });
-        if shy.is_empty() {
-            return false;
-        }
-        let (everything, before) = (board.all_positions(), board.lift(&shy));
-        let is_admitted = self.admit(unit, effort);
-        // Where they compete for room as well, priority decides.
-        self.board.restore(&before);
-        if !is_admitted || before.iter().any(|(_, host)| self.board.is_overfull(*host)) {
-            self.board.restore(&everything);
-            return false;
-        }
-        self.board.lift(&shy);
-        let ousted: Vec<u32> = before
-            .into_iter()
-            .filter(|(it, host)| !self.board.try_place(*it, *host))
-            .map(|(it, _)| it)
-            .collect();
-        self.withdraw(ousted.clone());
-        for unit in ousted.into_iter().map(|piece| self.unit_of[piece as usize]).collect::<Vec<_>>()
-        {
-            _ = self.is_waiting(unit) && self.admit(unit, effort);
-        }
-        true
     }
 }
 

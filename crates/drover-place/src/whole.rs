@@ -60,7 +60,10 @@ pub fn insist(board: &mut Board<'_>, movable: &[u32], effort: &mut Effort<'_>) -
     let free = board.loose(movable);
     if free.len() == movable.len() {
         let found = complete(board, movable, effort);
-        return found.inspect(|found| _ = found.then(|| tidy(board, movable, effort)));
+        if found == Some(true) {
+            tidy(board, movable, effort);
+        }
+        return found;
     }
     let patience =
         (BEFORE_MOVING.0 * free.len() as u64).min(BEFORE_MOVING.1).min(effort.left() / 2);

@@ -8,6 +8,8 @@ mod tests;
 
 use std::io::Write;
 use std::process::{Command, ExitCode};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use drover_place::{Limit, optimise};
@@ -54,14 +56,21 @@ fn run(arguments: &[&str], began: Instant) -> Result<Vec<u32>, String> {
         read(initial_path).and_then(|text| model.parse_assignment(&text)).map_err(in_initial)?;
     let mut contest = Contest::new(&model, &initial).map_err(in_initial)?;
     let problem = rules::problem(&model, &initial);
-    // The last round, the verifier and the printing need time too.
-    let reserve = began.elapsed() * 2 + Duration::from_millis(200);
-    contest.clock = Some((began, time.saturating_sub(reserve)));
+    // The verifier and the printing need time too, about as much as the reading did.
+    let time = time.saturating_sub(began.elapsed() * 2 + Duration::from_millis(200));
+    contest.clock = Some((began, time));
+    // The search asks the clock only between its rounds, but heeds this at once.
+    let stop = Arc::new(AtomicBool::new(false));
+    let alarm = Arc::clone(&stop);
+    std::thread::spawn(move || {
+        std::thread::sleep(time.saturating_sub(began.elapsed()));
+        alarm.store(true, Ordering::Relaxed);
+    });
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     // With time to spare, the best of several searches beats one long one.
     let per_thread = time.as_secs().saturating_mul(PROCESSES_A_SECOND) / (initial.len() as u64 + 1);
     let lanes = threads * per_thread.clamp(1, 4) as usize;
-    let limit = Limit { work: u64::MAX, stop: None, threads };
+    let limit = Limit { work: u64::MAX, stop: Some(&stop), threads };
     Ok(optimise(&problem, &contest, contest.tuning(lanes), limit).map_err(in_initial)?.concat())
 }
 

@@ -21,20 +21,18 @@ fn a_spent_limit_is_never_taken_for_a_proof() {
 
 #[test]
 fn the_answer_is_the_same_on_any_number_of_threads() {
-    let mut verdicts = Vec::new();
-    for seed in 0..4 {
-        let mut below = dice(seed);
-        let mut full_host = |_| {
-            let (a, b) = (200 + below(200) as u64, 200 + below(200) as u64);
-            [new(1, a), new(1, b), new(1, 1000 - a - b)]
-        };
-        let problem = fleet(&[1000 + 2 * seed; 24], (0..24).flat_map(&mut full_host).collect());
-        let on = |threads| solve(&problem, Limit { work: 3_000_000, stop: None, threads }).unwrap();
-        let alone = on(1);
-        assert_eq!(alone, on(2), "seed {seed}");
-        verdicts.push(alone.verdict);
-    }
-    assert!(verdicts.contains(&Verdict::Whole), "{verdicts:?}");
+    let mut below = dice(1);
+    let mut problem = fleet(&[10; 8], (0..32).map(|it| on(it / 4, 2)).collect());
+    let rule = |_| soft(1, RuleKind::Together, HOST, &[below(32), below(32)]);
+    problem.rules = (0..60).map(rule).collect();
+    // `solve` would need more work than a test can spare before it took several lanes.
+    let tuning = Tuning { heat: (1.0, 0.1), overload: 10.0, breach: 1.0, soft: 1.0, lanes: 5 };
+    let [alone, two, many] = [1, 2, 9].map(|threads| {
+        let limit = Limit { work: 300_000, stop: None, threads };
+        optimise(&problem, &costs::PerMove(0.1), tuning, limit).unwrap()
+    });
+    assert!(moves(&problem, &alone) > 10);
+    assert_eq!((&two, &many), (&alone, &alone));
 }
 
 #[test]
