@@ -99,9 +99,12 @@ impl Booker {
         while let Some(Found { bookings, refused }) = self.proposed.front_mut() {
             if !std::mem::replace(&mut self.checked, true) {
                 dirty.extend(bookings.keys().map(|id| id.service.clone()));
-                // A promise is kept even on a host that has since gone quiet: recovery deals with that.
-                let mut books =
-                    if self.keeps_promise { world.view.books.clone() } else { world.books() };
+                // A promise is kept even on a host that has since closed: recovery deals with that.
+                let mut books = if self.keeps_promise {
+                    world.view.books.without_barriers()
+                } else {
+                    world.books()
+                };
                 if books.take(bookings).is_err() {
                     dirty.extend(std::mem::take(refused).into_keys().map(|id| id.service));
                     bookings.clear();

@@ -61,6 +61,8 @@ impl Contact {
             _ => return,
         }
         (self.stamp, self.vitals) = (Some(report.stamp), report.vitals);
+        // News of a dependency may need no write, which would otherwise wake those who wait for it.
+        touched.surroundings = true;
         for (epoch, seen) in report.instances {
             let service = match seen {
                 Some(seen) => {

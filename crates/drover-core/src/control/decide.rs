@@ -23,6 +23,8 @@ use crate::{Ending, Observation, Phase};
 pub enum Act {
     Wait,
     Place,
+    /// Give back room that it may not use, and has found no other for.
+    Unbook,
     Grant(HostName),
     Stop,
     /// Stop it because its resources have changed, and look for copies of the new ones.
@@ -342,7 +344,18 @@ impl<'a> Situation<'a> {
             Some(host) if room.allows(host) && self.world.is_expected(host) => {
                 return wait(Reason::AwaitsHost(host.clone()));
             }
-            _ => return self.place(id, instance, spec),
+            booking => {
+                let next = self.place(id, instance, spec);
+                let is_useless = |host| !self.world.keeps(id, spec, host);
+                let is_alone = view.books.fleet.family_of(self.name).nth(1).is_none();
+                return match next.reason != Reason::Placing
+                    && is_alone
+                    && booking.as_ref().is_some_and(is_useless)
+                {
+                    true => Decision { act: Act::Unbook, ..next },
+                    false => next,
+                };
+            }
         };
         let required = spec.placement.requires.iter();
         if let Some(stopped) = required.clone().find(|other| view.unwanted.contains(*other)) {

@@ -215,6 +215,7 @@ impl Change<'_, '_> {
         }
         match (act, reason, &mut next.grant) {
             (Act::Remove, ..) => return None,
+            (Act::Unbook, ..) => next.booking = None,
             (Act::Grant(host), _, grant) => {
                 *grant = self.grant(&host);
                 next.booking = Some(host);

@@ -134,6 +134,13 @@ impl Books {
         self.standing.get(&service).unwrap_or(&ORDINARY)
     }
 
+    /// A copy in which only the specs keep an instance off a host.
+    pub(crate) fn without_barriers(&self) -> Self {
+        let mut books = Self { vitals: BTreeMap::new(), ..self.clone() };
+        books.standing.values_mut().for_each(|standing| standing.failed_on.clear());
+        books
+    }
+
     pub(crate) fn forget_failures(&mut self, service: usize) {
         self.standing.entry(service).and_modify(|standing| standing.failed_on.clear());
     }

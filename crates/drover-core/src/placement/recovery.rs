@@ -99,8 +99,16 @@ impl Books {
             let leaders = open.keys().map(|slot| slot.service).filter(|it| self.has_own_order(*it));
             let later: BTreeSet<_> =
                 leaders.flat_map(|it| &self.fleet.profiles[it].followers).collect();
-            let first: Wants =
-                open.clone().into_iter().filter(|(it, _)| !later.contains(&it.service)).collect();
+            // And a family does not wait for those of its members that have never had room.
+            let family = |slot: &Slot| self.fleet.profiles[slot.service].family;
+            let moving: BTreeSet<_> =
+                open.keys().filter(|it| self.host_of(**it).is_some()).filter_map(family).collect();
+            let waits = |slot: &Slot| {
+                later.contains(&slot.service)
+                    || (family(slot).is_some_and(|it| moving.contains(&it))
+                        && self.host_of(*slot).is_none())
+            };
+            let first: Wants = open.clone().into_iter().filter(|(slot, _)| !waits(slot)).collect();
             let first = if first.is_empty() { open.clone() } else { first };
 
             let moves = self.one_round(&first, &pinned, evict, limit)?;

@@ -120,13 +120,20 @@ impl Books {
         wider
     }
 
+    /// Those of a family that have room move as one, and those that lack it get it as one.
     pub(super) fn with_families(&self, wants: &Wants) -> Wants {
-        let families: BTreeSet<_> =
-            wants.keys().filter_map(|it| self.fleet.profiles[it.service].family).collect();
-        self.widened(
-            wants,
-            families.into_iter().flat_map(|it| self.fleet.families[it].iter().copied()),
-        )
+        let kin = |slots: &mut dyn Iterator<Item = &Slot>| {
+            let families: BTreeSet<_> =
+                slots.filter_map(|it| self.fleet.profiles[it.service].family).collect();
+            families.into_iter().flat_map(|it| self.fleet.families[it].iter().copied())
+        };
+        let mut wider = self.widened(wants, kin(&mut wants.keys()));
+        let newcomers = kin(&mut wants.keys().filter(|slot| self.host_of(**slot).is_none()));
+        let newcomers = newcomers.filter(|it| self.is_movable(*it) && !self.standing(*it).stopped);
+        for (slot, _) in newcomers.flat_map(|service| self.wants_of(service)) {
+            wider.entry(slot).or_insert(None);
+        }
+        wider
     }
 
     pub(super) fn with_evictable(&self, wants: &Wants) -> Wants {

@@ -23,6 +23,7 @@ impl Simulation<'_> {
                 (_, Some(Record::Head(head)), _) => self.oracle.epoch = head.epoch,
                 (Key::Instance(id), Some(Record::Instance(new)), old) => {
                     if new.booking.is_none()
+                        && new.grant.is_some()
                         && matches!(&old, Some(Record::Instance(old)) if old.booking.is_some())
                     {
                         self.audit_eviction(&id.service);
