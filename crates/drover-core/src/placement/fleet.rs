@@ -191,6 +191,12 @@ impl Fleet {
         [name].into_iter().chain(others.map(|service| &self.profiles[*service].name))
     }
 
+    /// The services with a hard one-way rule about this one, or about one that it would take along.
+    pub fn followers_of_family(&self, service: usize) -> impl Iterator<Item = usize> {
+        let family = self.profiles[service].family.into_iter().flat_map(|it| &self.families[it]);
+        family.copied().chain([service]).flat_map(|it| self.profiles[it].followers.iter().copied())
+    }
+
     pub fn allows(&self, service: usize, host: u32) -> bool {
         self.pools[self.profiles[service].pool].sorted.binary_search(&host).is_ok()
     }

@@ -279,7 +279,13 @@ impl<'a> Room<'a> {
             Lifted::Instance(_) => true,
             Lifted::Yielding(_) => {
                 let kin = other.family.is_some() && other.family == self.profile.family;
-                let lesser = other.evictable && other.priority < self.profile.priority;
+                let lesser = other.evictable
+                    && other.priority < self.profile.priority
+                    && self
+                        .books
+                        .fleet
+                        .followers_of_family(slot.service)
+                        .all(|it| it != self.service);
                 !((kin || lesser) && self.books.is_movable(slot.service))
             }
         }

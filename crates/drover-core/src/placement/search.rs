@@ -139,7 +139,13 @@ impl Books {
     pub(super) fn with_evictable(&self, wants: &Wants) -> Wants {
         let profiles = &self.fleet.profiles;
         let highest = wants.keys().map(|slot| profiles[slot.service].priority).max();
-        let lesser = |it: &usize| profiles[*it].evictable && Some(profiles[*it].priority) < highest;
+        // A service is not evicted for one that avoids it, or it would return at once.
+        let asked: BTreeSet<_> = wants.keys().map(|slot| slot.service).collect();
+        let is_followed =
+            |service| self.fleet.followers_of_family(service).any(|it| asked.contains(&it));
+        let lesser = |it: &usize| {
+            profiles[*it].evictable && Some(profiles[*it].priority) < highest && !is_followed(*it)
+        };
         self.with_families(&self.widened(wants, (0..profiles.len()).filter(lesser)))
     }
 
