@@ -183,7 +183,11 @@ impl Simulation<'_> {
         } else if let Some(host) = on.iter().find(|host| !fits(**host, 0, false)) {
             Some(format!("{name} breaks a placement rule on {}", self.machines[*host].name()))
         } else if on.iter().any(|host| !self.follows(spec, *host))
-            && self.hosts().any(|host| fits(host, 1, false) && self.rules_admit(spec, host))
+            && self.hosts().any(|host| {
+                fits(host, 1, false)
+                    && self.rules_admit(spec, host)
+                    && !self.trades_breaches(spec, host)
+            })
         {
             Some(format!("{name} breaks a one-way rule, though another host would keep it"))
         } else {

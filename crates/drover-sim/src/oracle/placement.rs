@@ -76,6 +76,18 @@ impl Simulation<'_> {
         spec.placement.requires.iter().all(is_here) && !spec.placement.avoids.iter().any(is_here)
     }
 
+    /// Whether moving it to the host would break the hard rule of another service that runs.
+    pub(super) fn trades_breaches(&self, spec: &Service, host: Id) -> bool {
+        self.layout().into_iter().any(|(other, on)| {
+            let Some(rules) = self.oracle.specs.services.get(other).map(|it| &it.placement) else {
+                return false;
+            };
+            let is_beside = || self.really_on(&spec.name).any(|here| here == on);
+            (on == host && rules.avoids.contains(&spec.name))
+                || (rules.requires.contains(&spec.name) && is_beside())
+        })
+    }
+
     /// Whether the rules are sure to let one more instance onto the host. What does not run may
     /// hold room anywhere, so it leaves them in doubt.
     pub(super) fn rules_admit(&self, spec: &Service, host: Id) -> bool {
