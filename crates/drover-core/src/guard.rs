@@ -329,6 +329,7 @@ impl Guard {
                     epoch: *epoch,
                     resource,
                     secrets,
+                    around: Default::default(),
                 })));
                 charge.stopping = true;
             }

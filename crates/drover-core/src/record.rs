@@ -268,13 +268,7 @@ impl Key {
             "fence" => Self::Fence(rest.parse().ok()?),
             "invitation" => Self::Invitation(rest.to_owned()),
             "service" => Self::Service(rest.parse().ok()?),
-            "instance" => {
-                let (service, number) = rest.split_once('#')?;
-                Self::Instance(InstanceId {
-                    service: service.parse().ok()?,
-                    number: number.parse().ok()?,
-                })
-            }
+            "instance" => Self::Instance(rest.parse().ok()?),
             "job" => Self::Job(JobId(rest.parse().ok()?)),
             "event" => Self::Event(rest.parse().ok()?),
             _ => return None,

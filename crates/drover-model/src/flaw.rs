@@ -9,6 +9,7 @@ mod host;
 mod placement;
 mod resource;
 mod service;
+mod volume;
 mod within;
 
 use std::collections::BTreeSet;

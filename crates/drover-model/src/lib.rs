@@ -1,5 +1,7 @@
 //! Specs, observed state, ids and units, and the reading of spec files. No I/O happens here.
 
+mod attribute;
+mod driver;
 mod flaw;
 mod group;
 mod name;
@@ -7,25 +9,35 @@ mod placement;
 mod read;
 mod resource;
 mod schema;
+mod service;
 mod spec;
 mod state;
+mod tailor;
 mod task;
 mod unit;
+mod value;
 mod view;
+mod volume;
 mod wording;
 mod write;
 
+pub use attribute::*;
+pub use driver::*;
 pub use flaw::Flaw;
 pub use group::*;
 pub use name::*;
 pub use placement::*;
 pub use read::{Diagnostic, Excerpt, Loaded, MAX_FILE_BYTES, Source, load};
 pub use resource::*;
+pub use service::*;
 pub use spec::*;
 pub use state::*;
+
 pub use task::*;
 pub use unit::{Amount, Span};
+pub use value::*;
 pub use view::*;
+pub use volume::*;
 pub use wording::{printable, suggest};
 pub use write::to_yaml;
 

@@ -77,6 +77,13 @@ name!(
     /// A service's name, or `group/NAME`.
     MemberName, "service or group/NAME", 1..=2
 );
+name!(PoolName, "pool name", 1..=1);
+name!(VolumeName, "volume name", 1..=2);
+name!(ConfigName, "config name", 1..=2);
+name!(
+    /// One value of a config: the config's name, a slash and a key.
+    ConfigRef, "config reference (CONFIG/KEY)", 2..=3
+);
 name!(Namespace, "namespace", 1..=1);
 name!(ResourceName, "resource name", 1..=1);
 name!(
@@ -131,16 +138,78 @@ impl SecretRef {
     }
 }
 
+impl ConfigRef {
+    pub fn split(&self) -> (ConfigName, &str) {
+        let (name, key) = self.0.rsplit_once('/').unwrap_or_default();
+        (ConfigName(name.into()), key)
+    }
+}
+
+impl ServiceName {
+    /// Its namespace, and its name within that.
+    pub fn split(&self) -> (&str, &str) {
+        self.0.split_once('/').unwrap_or(("default", &self.0))
+    }
+
+    pub fn instance(&self, number: u32) -> InstanceId {
+        InstanceId { service: self.clone(), part: Part::Main, number }
+    }
+}
+
+/// Which share of a service's resources an instance runs. Each has grants of its own.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    /// The instance proper, and the only part that takes room.
+    #[default]
+    Main,
+    /// The promotion of one replica, and the resources that follow it.
+    Primary,
+    /// The standby resources on one host.
+    Standby,
+    /// Provisioning or unprovisioning on a host, without a start.
+    Errand,
+}
+
 /// One copy of a service. The number stays with the instance wherever it runs.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct InstanceId {
     pub service: ServiceName,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub part: Part,
     pub number: u32,
+}
+
+impl InstanceId {
+    pub fn with(&self, part: Part, number: u32) -> Self {
+        Self { service: self.service.clone(), part, number }
+    }
 }
 
 impl fmt::Display for InstanceId {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}#{}", self.service, self.number)
+        write!(out, "{}#{}", self.service, self.number)?;
+        match self.part {
+            Part::Main => Ok(()),
+            part => write!(out, ".{}", crate::word(&part)),
+        }
+    }
+}
+
+impl FromStr for InstanceId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let wrong = || format!("{} is not an instance", quoted(text));
+        let (service, rest) = text.split_once('#').ok_or_else(wrong)?;
+        let (number, part) = rest.split_once('.').unwrap_or((rest, "main"));
+        Ok(Self {
+            service: service.parse()?,
+            part: serde_json::from_value(part.into()).map_err(|_| wrong())?,
+            number: number.parse().map_err(|_| wrong())?,
+        })
     }
 }
 

@@ -11,6 +11,9 @@ pub struct Placement {
     /// The allowed hosts, best first. The default is every host.
     #[serde(skip_serializing_if = "is_default")]
     pub hosts: Vec<HostName>,
+    /// Further hosts, for disaster recovery. It goes there only when it is moved there by name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub dr_hosts: Vec<HostName>,
     /// Labels that a host must have.
     #[serde(skip_serializing_if = "is_default")]
     pub labels: Labels,

@@ -1,13 +1,11 @@
 //! The parts of a service, and what can be asked of each.
 
-use std::collections::BTreeMap;
-use std::fmt;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Amount, ResourceName, SecretRef, Span, is_default};
+use crate::{Amount, Driver, ResourceName, SecretRef, Span, Storage, Value, is_default};
 
 /// One thing that a service needs running on its host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -23,153 +21,118 @@ pub struct Resource {
     pub restarts: Option<u32>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub timeout: Timeouts,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Driver {
-    Process(Process),
-    Ocf(Ocf),
-    Ip(Ip),
-    Filesystem(Filesystem),
-}
-
-/// Something that must be installed on a host for a resource to start there.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Program {
-    Ocf(String),
-    Command(String),
-}
-
-impl Program {
-    /// What these resources need. A command may lie on a file system that they mount first.
-    pub fn needed_by(resources: &[Resource]) -> impl Iterator<Item = Self> {
-        let mut mounted = false;
-        resources.iter().filter_map(move |resource| {
-            let program = match &resource.driver {
-                Driver::Ocf(ocf) => Some(Self::Ocf(ocf.agent.clone())),
-                Driver::Process(Process { command, env, .. }) => command
-                    .first()
-                    .filter(|it| {
-                        it.starts_with('/') || !(it.contains('/') || env.contains_key("PATH"))
-                    })
-                    .filter(|it| !(mounted && it.starts_with('/')))
-                    .cloned()
-                    .map(Self::Command),
-                Driver::Ip(_) | Driver::Filesystem(_) => None,
-            };
-            mounted |= matches!(resource.driver, Driver::Filesystem(_) | Driver::Ocf(_));
-            program
-        })
-    }
-}
-
-impl fmt::Display for Program {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Ocf(agent) => write!(out, "the agent {agent}"),
-            Self::Command(program) => write!(out, "the program {program}"),
-        }
-    }
-}
-
-/// A program that stays in the foreground.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Process {
-    /// The program and its arguments. No shell reads them.
-    pub command: Vec<String>,
+    /// Its failure only degrades the service.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub env: BTreeMap<String, Value>,
-    /// The default is the daemon's own user.
+    pub optional: bool,
+    /// It is neither started nor checked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub disabled: bool,
+    /// It is kept up on every host that could run the service, and starts before the others.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub standby: bool,
+    /// For a promotable service.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub role: ResourceRole,
+    /// Every host sees the same one, so it is provisioned once.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shared: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub commands: Box<Commands>,
+    /// Written before each start and reload, and removed after each stop.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub files: Vec<File>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub limits: Limits,
+    /// An earlier `container` resource, in which its programs run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub user: Option<String>,
-    /// The working folder.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub dir: Option<PathBuf>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub stop_signal: StopSignal,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub log: LogLimits,
+    pub inside: Option<ResourceName>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum StopSignal {
+#[serde(rename_all = "snake_case")]
+pub enum ResourceRole {
+    /// It runs with every replica.
     #[default]
-    Term,
-    Int,
-    Quit,
-    Hup,
-    Usr1,
-    Usr2,
-    Winch,
-    Kill,
+    Replica,
+    /// It runs with every replica, and is promoted on the primary.
+    Promotable,
+    /// It runs only on the primary.
+    Primary,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// Each is a program and its arguments.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct LogLimits {
-    /// The size at which the log is rotated.
-    pub size: Amount,
-    /// How many rotated files stay.
-    pub keep: u32,
+pub struct Commands {
+    /// Creates what the resource needs. It must be safe to repeat.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provision: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unprovision: Option<Vec<String>>,
+    /// Cleans up, before the first start after each boot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub boot: Option<Vec<String>>,
+    /// Makes it read its `files` again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reload: Option<Vec<String>>,
+    /// Its failure fails the action, unless that is a stop or a demotion.
+    #[serde(skip_serializing_if = "is_default")]
+    pub before: Triggers,
+    /// Its failure is only logged.
+    #[serde(skip_serializing_if = "is_default")]
+    pub after: Triggers,
 }
 
-impl Default for LogLimits {
-    fn default() -> Self {
-        Self { size: Amount::whole(10 << 20), keep: 3 }
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Triggers {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stop: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub promote: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub demote: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provision: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unprovision: Option<Vec<String>>,
+}
+
+impl Commands {
+    fn all_mut(&mut self) -> impl Iterator<Item = &mut Vec<String>> {
+        let Self { provision, unprovision, boot, reload, before, after } = self;
+        let triggers = [before, after].into_iter().flat_map(|it| {
+            let Triggers { start, stop, promote, demote, provision, unprovision } = it;
+            [start, stop, promote, demote, provision, unprovision]
+        });
+        [provision, unprovision, boot, reload].into_iter().chain(triggers).flatten()
     }
 }
 
-/// An OCF resource agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Ocf {
-    /// `provider:type`, such as `heartbeat:pgsql`.
-    #[serde(deserialize_with = "without_class")]
-    pub agent: String,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub params: BTreeMap<String, Value>,
-}
-
-/// Pacemaker writes `ocf:provider:type`. Both spellings must compare equal.
-fn without_class<'de, D: serde::Deserializer<'de>>(input: D) -> Result<String, D::Error> {
-    let agent = String::deserialize(input)?;
-    Ok(match agent.strip_prefix("ocf:") {
-        Some(rest) if rest.matches(':').count() == 1 => rest.to_owned(),
-        _ => agent,
-    })
-}
-
-/// A floating IPv4 or IPv6 address.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Ip {
-    /// The address and its prefix length, such as `192.0.2.50/24`.
-    #[schemars(schema_with = "crate::schema::address")]
-    pub address: ipnet::IpNet,
-    /// The default is the interface that is already on that network.
+pub struct File {
+    pub path: PathBuf,
+    pub content: Value,
+    /// In octal. The default is 600 for a secret, and otherwise 644.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub interface: Option<String>,
+    pub mode: Option<String>,
+    /// The default is the user of a `process`, and otherwise the daemon's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
 }
 
-/// A mounted file system.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Filesystem {
-    /// A block device, `UUID=...` or `LABEL=...`.
-    pub device: String,
-    pub mount: PathBuf,
-    #[serde(rename = "type")]
-    pub kind: String,
-    /// Mount options, such as `noatime`.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub options: Vec<String>,
-    /// Whether to check the file system before mounting it. The default is true.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub fsck: Option<bool>,
+/// What its processes may use, all together.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// In processors, such as 0.5.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu: Option<Amount>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Amount>,
 }
 
 /// How a running resource is watched. Each test given must pass, as well as the driver's own.
@@ -205,51 +168,17 @@ pub struct Timeouts {
     pub start: Span,
     /// Time to stop before its processes are killed.
     pub stop: Span,
+    /// Time to provision or unprovision it. The default is 10m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provision: Option<Span>,
+    /// Time for a live migration. The default is 10m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub migrate: Option<Span>,
 }
 
 impl Default for Timeouts {
     fn default() -> Self {
-        Self { start: Span::seconds(60), stop: Span::seconds(60) }
-    }
-}
-
-/// Text, or `{secret: NAME/KEY}`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged, deny_unknown_fields)]
-pub enum Value {
-    Text(String),
-    Secret { secret: SecretRef },
-}
-
-/// A secret's value. It has no `Display`, and its `Debug` hides it.
-#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct SecretText(pub String);
-
-impl fmt::Debug for SecretText {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("<secret>")
-    }
-}
-
-/// The values of the secrets that one piece of work refers to.
-pub type Secrets = BTreeMap<SecretRef, SecretText>;
-
-impl Value {
-    pub fn secret(&self) -> Option<&SecretRef> {
-        match self {
-            Self::Text(_) => None,
-            Self::Secret { secret } => Some(secret),
-        }
-    }
-
-    /// The text, or else the reference that `secrets` lacks.
-    pub fn reveal<'a>(&'a self, secrets: &'a Secrets) -> Result<&'a str, &'a SecretRef> {
-        match self {
-            Self::Text(text) => Ok(text),
-            Self::Secret { secret } => {
-                secrets.get(secret).map(|text| text.0.as_str()).ok_or(secret)
-            }
-        }
+        Self { start: Span::seconds(60), stop: Span::seconds(60), provision: None, migrate: None }
     }
 }
 
@@ -258,17 +187,57 @@ impl Resource {
         self.restarts.unwrap_or(2)
     }
 
-    /// Whether it can be running on a host without Drover having started it there.
     pub fn exists_outside(&self) -> bool {
-        !matches!(self.driver, Driver::Process(_))
+        self.driver.exists_outside()
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &Value> {
+        let values = self.driver.values().into_iter().flat_map(|(_, values)| values.values());
+        values.chain(self.files.iter().map(|file| &file.content))
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        let values = self.driver.values_mut().into_iter().flat_map(|values| values.values_mut());
+        values.chain(self.files.iter_mut().map(|file| &mut file.content))
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
-        let values = match &self.driver {
-            Driver::Process(process) => Some(&process.env),
-            Driver::Ocf(ocf) => Some(&ocf.params),
-            Driver::Ip(_) | Driver::Filesystem(_) => None,
-        };
-        values.into_iter().flat_map(BTreeMap::values).filter_map(Value::secret)
+        self.values().filter_map(Value::secret)
+    }
+
+    pub fn reloads(&self) -> bool {
+        self.commands.reload.is_some() || self.driver.reloads()
+    }
+
+    pub fn migrates(&self) -> bool {
+        matches!(&self.driver, Driver::Ocf(ocf) if ocf.migrate)
+    }
+
+    /// Where the things lie that provisioning it creates, if it has anything to provision.
+    pub fn provisions(&self) -> Option<Storage> {
+        let commanded = self.commands.provision.is_some() || self.commands.unprovision.is_some();
+        let own = if self.shared { Storage::Shared } else { Storage::Local };
+        self.driver.storage().or(commanded.then_some(own))
+    }
+
+    /// Visits each text that may hold a reference such as `{host}`.
+    pub(crate) fn rewrite(&mut self, change: &impl Fn(&mut String)) {
+        self.driver.rewrite(change);
+        let Check { exec, tcp, http, .. } = &mut self.check;
+        let commands = self.commands.all_mut().chain(exec).flatten();
+        commands.chain(tcp).chain(http).for_each(change);
+        self.files.iter_mut().for_each(|file| rewrite_path(&mut file.path, change));
+        for value in self.values_mut() {
+            if let Value::Text(text) = value {
+                change(text);
+            }
+        }
+    }
+}
+
+pub(crate) fn rewrite_path(path: &mut PathBuf, change: &impl Fn(&mut String)) {
+    if let Some(mut text) = path.to_str().filter(|text| text.contains('{')).map(str::to_owned) {
+        change(&mut text);
+        *path = text.into();
     }
 }

@@ -8,8 +8,9 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use crate::wording::quoted;
 use crate::{
-    Amount, GroupName, HostName, MemberName, Namespace, ReservationKey, ResourceName, SecretName,
-    SecretRef, ServiceName, SizeName, Span,
+    Amount, ConfigName, ConfigRef, Dependency, GroupName, HostName, MemberName, Namespace,
+    PoolName, ReservationKey, ResourceName, SecretName, SecretRef, ServiceName, SizeName, Span,
+    VolumeName,
 };
 
 /// A syntax that a schema names in its `format`.
@@ -48,6 +49,11 @@ macro_rules! formats {
 formats! {
     Amount: "amount", "an amount", "16GiB", ["string", "number"];
     Span: "span", "a duration", "10s", "string";
+    ConfigName: "config-name", "a config name", "my-config", "string";
+    ConfigRef: "config-reference", "a config reference", "my-config/app.conf", "string";
+    Dependency: "dependency", "a service name", "my-service", "string";
+    PoolName: "pool-name", "a pool name", "my-pool", "string";
+    VolumeName: "volume-name", "a volume name", "my-volume", "string";
     GroupName: "group-name", "a group name", "my-group", "string";
     MemberName: "member-name", "a service or group/NAME", "my-service", "string";
     HostName: "host-name", "a host name", "my-host", "string";

@@ -8,11 +8,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Amount, Group, GroupName, HostName, Machine, Placement, PlacementSettings, Resource,
-    SecretName, SecretRef, SecretText, Secrets, ServiceName, Size, SizeName, Span, Value,
-    is_default,
-};
+use crate::*;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind")]
@@ -24,6 +20,9 @@ pub enum Spec {
     Secret(Secret),
     Group(Group),
     Size(Size),
+    Config(Config),
+    Pool(Pool),
+    Volume(Volume),
 }
 
 /// Which spec is meant, written as `service/db`.
@@ -36,6 +35,9 @@ pub enum SpecId {
     Secret(SecretName),
     Group(GroupName),
     Size(SizeName),
+    Config(ConfigName),
+    Pool(PoolName),
+    Volume(VolumeName),
 }
 
 pub type Labels = BTreeMap<String, String>;
@@ -63,6 +65,18 @@ pub struct Cluster {
     /// How long a service avoids a host on which it failed. The default is 10m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_after: Option<Span>,
+    /// How long to wait for the other hosts after all have been off. The default is 1m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rejoin_grace: Option<Span>,
+    /// The most resources that one host starts at once. The default is no limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_parallel: Option<u32>,
+    /// What a host runs for `on_failure: reboot`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reboot_command: Vec<String>,
+    /// What a host runs for `on_failure: crash`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub crash_command: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub after_fence: AfterFence,
     #[serde(skip_serializing_if = "is_default")]
@@ -93,6 +107,18 @@ impl Cluster {
 
     pub fn hold_for(&self) -> Duration {
         self.hold_for.unwrap_or(Span::seconds(600)).0
+    }
+
+    pub fn rejoin_grace(&self) -> Duration {
+        self.rejoin_grace.unwrap_or(Span::seconds(60)).0
+    }
+
+    pub fn command_for(&self, policy: OnFailure) -> Option<&Vec<String>> {
+        match policy {
+            OnFailure::Reboot => Some(&self.reboot_command),
+            OnFailure::Crash => Some(&self.crash_command),
+            OnFailure::Failover | OnFailure::Freeze => None,
+        }
     }
 
     pub fn retry_after(&self) -> Duration {
@@ -218,159 +244,6 @@ impl Host {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(transform = crate::schema::add_namespace)]
-pub struct Service {
-    pub name: ServiceName,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub topology: Topology,
-    /// For `flex` alone. The default is 1.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub replicas: Option<Replicas>,
-    /// A Size spec, which gives the needs that `needs` does not.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub size: Option<SizeName>,
-    /// The room that each instance takes.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub needs: Amounts,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub placement: Placement,
-    /// The groups that it joins, as if they listed it.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub groups: Vec<GroupName>,
-    /// When room runs out, the higher wins. The default is 0.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub priority: u32,
-    /// It may be stopped to make room for a service of a higher priority.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub evictable: bool,
-    /// It starts after these services and stops before them.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub after: Vec<ServiceName>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub takeover: Takeover,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub stop_failure: StopFailure,
-    /// They start in order and stop in reverse. With none, the service only holds room.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub resources: Vec<Resource>,
-    /// Another system runs it. The `reservation` and `observe` commands write this.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub machine: Option<Machine>,
-    /// Where it runs now. `export` writes it and `apply` ignores it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub status: Option<Whereabouts>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Topology {
-    /// One instance, never on two hosts at once.
-    #[default]
-    Failover,
-    /// Several interchangeable instances.
-    Flex,
-    /// One instance on every eligible host.
-    Span,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged, deny_unknown_fields)]
-pub enum Replicas {
-    Exactly(u32),
-    Range { min: u32, target: u32, max: u32 },
-}
-
-/// What is enough to start a failover service elsewhere when its host is lost.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Takeover {
-    /// The host is proved to be off.
-    #[default]
-    Fence,
-    /// Its lease ran out. Choose this only where a short overlap is harmless.
-    Lease,
-}
-
-/// What to do when a resource survives both its stop and the killing of its processes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum StopFailure {
-    /// Keep trying, and start nothing elsewhere.
-    #[default]
-    Block,
-    /// Fence the host, with all else that runs on it.
-    Fence,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Whereabouts {
-    pub hosts: Vec<HostName>,
-}
-
-impl Service {
-    /// A spec that needs nothing and runs nothing.
-    pub fn named(name: ServiceName) -> Self {
-        Self {
-            name,
-            topology: Topology::Failover,
-            replicas: None,
-            size: None,
-            needs: Amounts::new(),
-            placement: Placement::default(),
-            groups: Vec::new(),
-            priority: 0,
-            evictable: false,
-            after: Vec::new(),
-            takeover: Takeover::default(),
-            stop_failure: StopFailure::default(),
-            resources: Vec::new(),
-            machine: None,
-            status: None,
-        }
-    }
-
-    /// Whether the instance of this number is one too many. For a span service its host decides.
-    pub fn is_surplus(&self, number: u32) -> bool {
-        self.topology != Topology::Span && number >= self.target()
-    }
-
-    pub fn per_host(&self) -> usize {
-        self.placement.per_host.unwrap_or(1) as usize
-    }
-
-    /// How many instances it aims at. A span service has as many as it has hosts.
-    pub fn target(&self) -> u32 {
-        match self.replicas {
-            Some(Replicas::Exactly(target) | Replicas::Range { target, .. }) => target,
-            None => 1,
-        }
-    }
-
-    /// How many instances must be up before its dependents start.
-    pub fn minimum(&self) -> u32 {
-        match self.replicas {
-            Some(Replicas::Range { min, .. }) => min.max(1),
-            _ => 1,
-        }
-    }
-
-    pub fn is_exclusive(&self) -> bool {
-        self.topology == Topology::Failover && !self.resources.is_empty()
-    }
-}
-
-/// Values that are encrypted in the store and never shown.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(transform = crate::schema::add_namespace)]
-pub struct Secret {
-    pub name: SecretName,
-    pub data: BTreeMap<String, SecretText>,
-}
-
 impl Spec {
     pub fn id(&self) -> SpecId {
         match self {
@@ -379,6 +252,9 @@ impl Spec {
             Self::Service(service) => SpecId::Service(service.name.clone()),
             Self::Group(group) => SpecId::Group(group.name.clone()),
             Self::Size(size) => SpecId::Size(size.name.clone()),
+            Self::Config(config) => SpecId::Config(config.name.clone()),
+            Self::Pool(pool) => SpecId::Pool(pool.name.clone()),
+            Self::Volume(volume) => SpecId::Volume(volume.name.clone()),
             Self::Secret(secret) => SpecId::Secret(secret.name.clone()),
         }
     }
@@ -392,6 +268,9 @@ impl fmt::Display for SpecId {
             Self::Service(name) => write!(out, "service/{name}"),
             Self::Group(name) => write!(out, "group/{name}"),
             Self::Size(name) => write!(out, "size/{name}"),
+            Self::Config(name) => write!(out, "config/{name}"),
+            Self::Pool(name) => write!(out, "pool/{name}"),
+            Self::Volume(name) => write!(out, "volume/{name}"),
             Self::Secret(name) => write!(out, "secret/{name}"),
         }
     }
@@ -406,6 +285,9 @@ pub struct Specs {
     pub secrets: BTreeMap<SecretName, Secret>,
     pub groups: BTreeMap<GroupName, Group>,
     pub sizes: BTreeMap<SizeName, Size>,
+    pub configs: BTreeMap<ConfigName, Config>,
+    pub pools: BTreeMap<PoolName, Pool>,
+    pub volumes: BTreeMap<VolumeName, Volume>,
 }
 
 impl FromIterator<Spec> for Specs {
@@ -424,6 +306,9 @@ impl Specs {
             SpecId::Service(name) => self.services.get(name).cloned().map(Spec::Service),
             SpecId::Group(name) => self.groups.get(name).cloned().map(Spec::Group),
             SpecId::Size(name) => self.sizes.get(name).cloned().map(Spec::Size),
+            SpecId::Config(name) => self.configs.get(name).cloned().map(Spec::Config),
+            SpecId::Pool(name) => self.pools.get(name).cloned().map(Spec::Pool),
+            SpecId::Volume(name) => self.volumes.get(name).cloned().map(Spec::Volume),
             SpecId::Secret(name) => self.secrets.get(name).cloned().map(Spec::Secret),
         }
     }
@@ -435,6 +320,9 @@ impl Specs {
             Spec::Service(service) => drop(self.services.insert(service.name.clone(), service)),
             Spec::Group(group) => drop(self.groups.insert(group.name.clone(), group)),
             Spec::Size(size) => drop(self.sizes.insert(size.name.clone(), size)),
+            Spec::Config(config) => drop(self.configs.insert(config.name.clone(), config)),
+            Spec::Pool(pool) => drop(self.pools.insert(pool.name.clone(), pool)),
+            Spec::Volume(volume) => drop(self.volumes.insert(volume.name.clone(), volume)),
             Spec::Secret(secret) => drop(self.secrets.insert(secret.name.clone(), secret)),
         }
     }
@@ -446,6 +334,9 @@ impl Specs {
             SpecId::Service(name) => drop(self.services.remove(name)),
             SpecId::Group(name) => drop(self.groups.remove(name)),
             SpecId::Size(name) => drop(self.sizes.remove(name)),
+            SpecId::Config(name) => drop(self.configs.remove(name)),
+            SpecId::Pool(name) => drop(self.pools.remove(name)),
+            SpecId::Volume(name) => drop(self.volumes.remove(name)),
             SpecId::Secret(name) => drop(self.secrets.remove(name)),
         }
     }
@@ -457,6 +348,9 @@ impl Specs {
             .chain(self.secrets.values().cloned().map(Spec::Secret))
             .chain(self.groups.values().cloned().map(Spec::Group))
             .chain(self.sizes.values().cloned().map(Spec::Size))
+            .chain(self.configs.values().cloned().map(Spec::Config))
+            .chain(self.pools.values().cloned().map(Spec::Pool))
+            .chain(self.volumes.values().cloned().map(Spec::Volume))
     }
 
     pub fn count(&self) -> usize {
@@ -465,6 +359,9 @@ impl Specs {
             + self.secrets.len()
             + self.groups.len()
             + self.sizes.len()
+            + self.configs.len()
+            + self.pools.len()
+            + self.volumes.len()
     }
 
     /// The services that Drover runs itself.

@@ -102,6 +102,19 @@ pub enum Operation {
         from: Option<HostName>,
         to: Option<HostName>,
     },
+    /// Sets one of a host's attributes, or with no value removes it. It leaves no job behind.
+    Attribute {
+        host: HostName,
+        lifetime: crate::Lifetime,
+        name: String,
+        value: Option<String>,
+    },
+    /// An agent declares its own replica unfit: it stops, and counts as failed on that host.
+    Disqualify {
+        service: ServiceName,
+        host: HostName,
+        why: String,
+    },
     /// Makes these moves, one step after another. The moves of a step go together.
     Rebalance {
         steps: Vec<Vec<Relocation>>,

@@ -1,10 +1,11 @@
 //! What the core asks of a host, and what it hears back.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Epoch, FenceDevice, HostName, InstanceId, Resource, Secrets};
+use crate::{Epoch, FenceDevice, HostName, InstanceId, Resource, ResourceRole, Secrets, Span};
 
 /// One action on one resource.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,6 +15,61 @@ pub struct Task {
     pub epoch: Epoch,
     pub resource: Resource,
     pub secrets: Secrets,
+    pub around: Around,
+}
+
+/// What some actions must know beyond their own resource.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Around {
+    /// The resource that its `inside` names.
+    pub container: Option<Resource>,
+    /// For a resource of a promotable service.
+    pub peers: Option<Peers>,
+    /// For `Notify`.
+    pub notice: Option<Notice>,
+    /// The other host of a migration.
+    pub partner: Option<HostName>,
+}
+
+/// Where a promotable service runs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Peers {
+    /// How many replicas there should be.
+    pub count: u32,
+    pub primary: Option<HostName>,
+    /// The other hosts on which a replica is up.
+    pub replicas: Vec<HostName>,
+    /// This host has no promotion score. An agent sets one again when it is probed.
+    pub unscored: bool,
+}
+
+/// Tells the replicas of a start, stop, promotion or demotion.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Notice {
+    /// False before it, and true after.
+    pub done: bool,
+    pub action: Action,
+    pub host: HostName,
+}
+
+impl Task {
+    pub fn agent_name(&self) -> String {
+        let numbered = self.resource.role != ResourceRole::Promotable;
+        let InstanceId { service, number, .. } = &self.instance;
+        crate::agent_name(service, numbered.then_some(*number), &self.resource.name)
+    }
+
+    pub fn timeout(&self) -> Duration {
+        let (Resource { check, timeout, .. }, long) = (&self.resource, Span::seconds(600));
+        match self.action {
+            Action::Start | Action::Promote | Action::Reload | Action::MigrateFrom => timeout.start,
+            Action::Stop | Action::Demote => timeout.stop,
+            Action::Check | Action::Probe | Action::Notify => check.timeout,
+            Action::Provision | Action::Unprovision => timeout.provision.unwrap_or(long),
+            Action::MigrateTo => timeout.migrate.unwrap_or(long),
+        }
+        .0
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,10 +79,30 @@ pub enum Action {
     Start,
     /// Ends `Down` only when nothing of the resource is left on this host.
     Stop,
-    /// Is it running and healthy?
+    /// Is it running and healthy? For the primary part of a promotable resource: is it promoted?
     Check,
     /// Is it here at all? Asked where it is not known to run.
     Probe,
+    /// Ends `Up` once it is promoted.
+    Promote,
+    /// Ends `Down` only when it is no longer promoted. It may go on running as a replica.
+    Demote,
+    /// Ends `Up`, as do all those below when they work.
+    Notify,
+    Reload,
+    Provision,
+    Unprovision,
+    /// Hands it to the partner. A stop follows, whatever came of it.
+    MigrateTo,
+    /// Takes the place of a start, after the partner's `MigrateTo` worked.
+    MigrateFrom,
+}
+
+impl Action {
+    /// Whether it ends the actions that are under way on its resource.
+    pub fn is_stop(self) -> bool {
+        matches!(self, Self::Stop | Self::Demote)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -68,12 +144,7 @@ impl Failure {
 
 impl fmt::Display for Action {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(match self {
-            Self::Start => "start",
-            Self::Stop => "stop",
-            Self::Check => "check",
-            Self::Probe => "probe",
-        })
+        out.write_str(&crate::word(self))
     }
 }
 

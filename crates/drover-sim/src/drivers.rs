@@ -40,11 +40,7 @@ impl Simulation<'_> {
         let (key, serial) =
             ((task.instance.clone(), task.resource.name.clone()), self.next_serial());
         let conduct = self.conduct(host, &task);
-        let limit = match task.action {
-            Action::Start => task.resource.timeout.start.0,
-            Action::Stop => task.resource.timeout.stop.0,
-            Action::Check | Action::Probe => task.resource.check.timeout.0,
-        };
+        let limit = task.timeout();
         let takes = match conduct {
             Some(Conduct::Hang) => limit,
             Some(Conduct::Late) => self.up_to(limit),
@@ -154,7 +150,7 @@ impl Simulation<'_> {
                 self.observe(host, &task.instance);
                 Outcome::Down(None)
             }
-            (Action::Check | Action::Probe, _) => match self.machines[host].running.get(&key) {
+            _ => match self.machines[host].running.get(&key) {
                 Some(running) if !running.hidden => Outcome::Up,
                 _ => Outcome::Down(None),
             },
@@ -194,8 +190,7 @@ impl Simulation<'_> {
 
     /// Starts, under no grant, whatever of the service can exist outside Drover.
     pub fn start_by_hand(&mut self, host: Id, service: &ServiceName) {
-        let (instance, resources) =
-            (InstanceId { service: service.clone(), number: 0 }, self.oracle.resources_of(service));
+        let (instance, resources) = (service.instance(0), self.oracle.resources_of(service));
         for resource in resources.iter().filter(|resource| resource.exists_outside()) {
             let running = Running { epoch: Epoch::default(), watched: false, hidden: false };
             self.machines[host]

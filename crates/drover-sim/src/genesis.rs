@@ -3,7 +3,7 @@
 use std::net::Ipv4Addr;
 
 use drover_core::record::{Chunk, Head, Instance, Key, Member, Record};
-use drover_model::{Amount, Host, HostName, InstanceId, Peer, Role, Spec, SpecId};
+use drover_model::{Amount, Host, HostName, Peer, Role, Spec, SpecId};
 
 use crate::Scenario;
 
@@ -37,7 +37,7 @@ pub fn records(scenario: &Scenario) -> Records {
     for spec in &mut specs {
         let Spec::Service(service) = spec else { continue };
         for (number, host) in (0..).zip(service.status.take().unwrap_or_default().hosts) {
-            let id = InstanceId { service: service.name.clone(), number };
+            let id = service.name.instance(number);
             records.push((
                 Key::Instance(id),
                 Record::Instance(Instance { booking: Some(host), ..Instance::default() }),

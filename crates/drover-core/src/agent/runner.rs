@@ -113,6 +113,7 @@ impl Runner {
                 epoch: *epoch,
                 resource,
                 secrets,
+                around: Default::default(),
             })));
             if action == Action::Check {
                 self.slots[index].next_check = Moment::NEVER;

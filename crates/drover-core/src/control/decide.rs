@@ -81,8 +81,7 @@ impl<'a> Situation<'a> {
     pub fn instances(&self) -> BTreeMap<InstanceId, &'a Instance> {
         let count =
             self.spec.filter(|spec| spec.topology != Topology::Span).map_or(0, Service::target);
-        let due =
-            (0..count).map(|number| (InstanceId { service: self.name.clone(), number }, &UNPLACED));
+        let due = (0..count).map(|number| (self.name.instance(number), &UNPLACED));
         due.chain(
             self.world.view.instances_of(self.name).map(|(id, instance)| (id.clone(), instance)),
         )
@@ -298,7 +297,7 @@ impl<'a> Situation<'a> {
     }
 
     fn stopped(&self, spec: &Service) -> Reason {
-        match spec.after.iter().find(|after| self.world.view.unwanted.contains(*after)) {
+        match spec.parents().find(|after| self.world.view.unwanted.contains(*after)) {
             Some(after) if !self.intent.stopped => Reason::StoppedWith(after.clone()),
             _ => Reason::Stopped,
         }
@@ -361,7 +360,7 @@ impl<'a> Situation<'a> {
         if let Some(stopped) = required.clone().find(|other| view.unwanted.contains(*other)) {
             return wait(Reason::RequiresStopped(stopped.clone()));
         }
-        let down = spec.after.iter().filter(|after| !self.is_up(after, None));
+        let down = spec.parents().filter(|after| !self.is_up(after, None));
         let down: Vec<_> =
             down.chain(required.filter(|other| !self.is_up(other, Some(host)))).cloned().collect();
         let empty = |after: &&ServiceName| {

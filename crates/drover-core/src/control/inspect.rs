@@ -34,6 +34,10 @@ impl<'a> Inspector<'a> {
         &self.world.view.specs
     }
 
+    pub fn roll(&self) -> Roll {
+        Roll { hosts: Vec::new(), resources: Vec::new() }
+    }
+
     pub fn books(&self) -> Books {
         self.world.books()
     }

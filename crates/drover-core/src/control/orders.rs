@@ -68,8 +68,7 @@ fn orders_for(world: World<'_>, host: &HostName) -> Option<Orders> {
         let Probe::Running(epoch) = view.intent(service).probe else { return None };
         let resources: Vec<_> =
             spec.resources.iter().filter(|resource| resource.exists_outside()).cloned().collect();
-        let (instance, secrets) =
-            (InstanceId { service: service.clone(), number: 0 }, secrets(&resources));
+        let (instance, secrets) = (service.instance(0), secrets(&resources));
         Some(Order {
             instance,
             epoch,

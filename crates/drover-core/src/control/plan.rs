@@ -129,6 +129,9 @@ pub fn plan(world: World<'_>, context: Context, operation: &Operation) -> Result
             Ok(Plan { question, ..on("service.move", service, Vec::new())? })
         }
         Operation::Fence { host, confirm } => fence(world, host, *confirm),
+        Operation::Attribute { .. } | Operation::Disqualify { .. } => {
+            Err(refused("this needs a promotable service"))
+        }
         Operation::EndHold => {
             Ok(Plan { operation: "host.end-hold", steps: vec![Step::EndHold], ..Plan::default() })
         }
@@ -188,7 +191,7 @@ fn retry(world: World<'_>, service: &ServiceName) -> Option<Step> {
 
 fn start(world: World<'_>, spec: &Service) -> Result<Vec<Step>, Error> {
     let service = &spec.name;
-    if let Some(after) = spec.after.iter().find(|after| world.view.unwanted.contains(*after)) {
+    if let Some(after) = spec.parents().find(|after| world.view.unwanted.contains(*after)) {
         return Err(refused(format!("{service} comes after {after}, which is stopped"))
             .help(format!("run `drover start {after}` first")));
     }

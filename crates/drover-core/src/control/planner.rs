@@ -168,12 +168,11 @@ fn reserve(specs: &Specs, key: &ReservationKey, request: &[Spec]) -> Result<Vec<
     request.iter().map(claim).collect()
 }
 
-/// FNV-1a, which only has to tell an honest retry from an honest mistake.
+/// It only has to tell an honest retry from an honest mistake.
 fn digest(request: &[Spec]) -> String {
     let sorted: BTreeMap<_, _> = request.iter().map(|spec| (spec.id(), spec)).collect();
     let bytes = serde_json::to_vec(&sorted.into_values().collect::<Vec<_>>()).unwrap_or_default();
-    let mix = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    format!("{:016x}", bytes.into_iter().fold(0xcbf2_9ce4_8422_2325, mix))
+    format!("{:016x}", drover_model::digest(&bytes))
 }
 
 /// A group that something else has come to rely on stays.

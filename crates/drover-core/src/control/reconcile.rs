@@ -148,7 +148,7 @@ impl Reconciler {
         draft: &mut Draft<'_>,
         books: &mut Cow<'_, Books>,
     ) {
-        let ids = (0..).map(|number| InstanceId { service: spec.name.clone(), number });
+        let ids = (0..).map(|number| spec.name.instance(number));
         let unused = ids.filter(|id| !world.view.instances.contains_key(id));
         let vacancies: BTreeSet<_> = world.room_in(books, spec).vacancies().collect();
         for (host, id) in vacancies.into_iter().zip(unused) {

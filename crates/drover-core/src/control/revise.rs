@@ -74,7 +74,7 @@ impl Revised {
                 .services
                 .get(name)
                 .is_some_and(|it| it.machine.as_ref().is_some_and(|it| it.host.is_some())),
-            SpecId::Secret(_) => false,
+            SpecId::Secret(_) | SpecId::Config(_) | SpecId::Pool(_) | SpecId::Volume(_) => false,
             SpecId::Cluster | SpecId::Host(_) | SpecId::Group(_) | SpecId::Size(_) => true,
         });
         let revised = Self {
@@ -131,7 +131,8 @@ impl Revised {
                     ))
                     .help("nothing was changed"));
                 }
-                Spec::Host(_) | Spec::Secret(_) | Spec::Group(_) | Spec::Size(_) => {}
+                Spec::Secret(secret) => secret.succeed(before.secrets.get(&secret.name)),
+                _ => {}
             }
             if !named.insert(spec.id()) {
                 return Err(ErrorKind::BadInput.because(format!("{} is given twice", spec.id())));

@@ -79,8 +79,7 @@ impl View {
         &self,
         service: &ServiceName,
     ) -> impl Iterator<Item = (&InstanceId, &Instance)> + use<'_> {
-        let [first, last] =
-            [0, u32::MAX].map(|number| InstanceId { service: service.clone(), number });
+        let [first, last] = [0, u32::MAX].map(|number| service.instance(number));
         self.instances.range(first..=last)
     }
 
@@ -356,10 +355,14 @@ impl View {
             for id in chunk.put.iter().map(|spec| spec.id()).chain(chunk.remove.iter().cloned()) {
                 self.chunk_entries += 1;
                 match id {
-                    SpecId::Cluster | SpecId::Group(_) | SpecId::Size(_) => everything = true,
+                    SpecId::Cluster
+                    | SpecId::Group(_)
+                    | SpecId::Size(_)
+                    | SpecId::Pool(_)
+                    | SpecId::Volume(_) => everything = true,
                     SpecId::Host(host) => self.touch_host(&host, touched),
                     SpecId::Service(service) => self.touch_service(&service, touched),
-                    SpecId::Secret(_) => {}
+                    SpecId::Secret(_) | SpecId::Config(_) => everything = true,
                 }
             }
             self.promised
@@ -389,8 +392,7 @@ impl View {
         let mut dependents = BTreeMap::<&ServiceName, Vec<&ServiceName>>::new();
         for service in specs.services.values() {
             service
-                .after
-                .iter()
+                .parents()
                 .for_each(|after| dependents.entry(after).or_default().push(&service.name));
         }
         let mut unwanted = BTreeSet::new();

@@ -75,7 +75,7 @@ impl<'a> World<'a> {
         };
         Terms {
             resources: service.resources.clone(),
-            after: service.after.clone(),
+            after: service.parents().cloned().collect(),
             takeover,
             lease,
         }

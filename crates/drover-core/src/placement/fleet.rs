@@ -181,7 +181,7 @@ impl Fleet {
     }
 
     pub fn id(&self, slot: Slot) -> InstanceId {
-        InstanceId { service: self.profiles[slot.service].name.clone(), number: slot.number }
+        self.profiles[slot.service].name.instance(slot.number)
     }
 
     /// The service, and all that hard rules keep together with it.

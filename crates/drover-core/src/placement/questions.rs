@@ -3,9 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use drover_model::{
-    Error, HostFit, HostName, HostState, Impasse, InstanceId, ServiceName, Specs, listed,
-};
+use drover_model::{Error, HostFit, HostName, HostState, Impasse, ServiceName, Specs, listed};
 use drover_place::Limit;
 use serde::Serialize;
 
@@ -48,7 +46,7 @@ impl Books {
             // An instance on a host that the files leave out has lost that host.
             let hosts = service.status.iter().flat_map(|status| &status.hosts);
             for (number, host) in (0..).zip(hosts.filter(|host| specs.hosts.contains_key(*host))) {
-                books.record(&InstanceId { service: service.name.clone(), number }, Some(host));
+                books.record(&service.name.instance(number), Some(host));
             }
         }
         Ok(books)

@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use drover_api::{LogQuery, Logs};
-use drover_model::{ErrorKind, InstanceId, ResourceName};
+use drover_model::{ErrorKind, ResourceName};
 
 use super::relay::{LOOKING, MOST_HOPS};
 use super::{Asked, Reply, reply};
@@ -18,8 +18,7 @@ const WINDOW: u64 = 1 << 20;
 pub async fn read(asked: Asked) -> Reply {
     let (app, query): (_, LogQuery) = (&asked.app, asked.query()?);
     if query.host == app.host.peer.name {
-        let folder =
-            app.drivers.log_dir(&InstanceId { service: query.service, number: query.number });
+        let folder = app.drivers.log_dir(&query.service.instance(query.number));
         let logs =
             tokio::task::spawn_blocking(move || read_folder(&folder, &query.cursor, query.lines));
         return reply(&logs.await.or_cannot("read the logs")?.or_cannot("read the logs")?);

@@ -35,6 +35,11 @@ pub trait Driver {
     /// Whether it is here. An error says that it is not sound.
     fn check(&self, context: Context) -> Result<Presence, Failure>;
 
+    /// Any other action: promoting, demoting, notifying, reloading, provisioning or migrating.
+    fn act(&self, _context: Context) -> Result<(), Failure> {
+        Ok(())
+    }
+
     /// Whether `check` sees for itself that the resource is absent, rather than being told so. If
     /// not, it is believed only when no process is left.
     fn knows_when_absent(&self) -> bool {

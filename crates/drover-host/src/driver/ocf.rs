@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use drover_model::{Failure, LogLimits, Ocf, ResourceName, Severity, Task};
+use drover_model::{Failure, LogLimits, Ocf, ResourceName, Severity};
 use rustix::process::geteuid;
 
 use super::{Driver, Presence};
@@ -224,22 +224,13 @@ fn command(spec: &Ocf, context: Context, interval: Duration) -> Result<Command, 
         .env("OCF_RA_VERSION_MINOR", "1")
         .env("OCF_RESOURCE_PROVIDER", provider)
         .env("OCF_RESOURCE_TYPE", kind)
-        .env("OCF_RESOURCE_INSTANCE", instance_name(context.task))
+        .env("OCF_RESOURCE_INSTANCE", context.task.agent_name())
         .env("OCF_EXIT_REASON_PREFIX", REASON_PREFIX)
         .env("OCF_RESKEY_CRM_meta_timeout", context.deadline.left().as_millis().to_string())
         .env("OCF_RESKEY_CRM_meta_interval", interval.as_millis().to_string())
         .env("OCF_RESKEY_CRM_meta_on_node", context.site.host.as_str())
         .env("HA_RSCTMP", scratch_folder(context));
     Ok(command)
-}
-
-/// Such as `db_0_pg`. Agents put it in file names and patterns, so it holds only what a Pacemaker
-/// id may. An underscore within a name is doubled, which keeps different resources apart.
-fn instance_name(task: &Task) -> String {
-    let number = task.instance.number.to_string();
-    let parts =
-        task.instance.service.as_str().split('/').chain([&*number, task.resource.name.as_str()]);
-    parts.map(|part| part.replace('_', "__")).collect::<Vec<_>>().join("_")
 }
 
 /// Where agents keep their state: the usual place if we may use it, so that an agent run by hand

@@ -20,15 +20,11 @@ use crate::os::worker::SLACK;
 const OVERTIME: Duration = Duration::from_secs(5);
 
 pub fn deadline(task: &Task) -> Deadline {
-    Deadline::after(match task.action {
-        Action::Start => task.resource.timeout.start.0,
-        Action::Stop => task.resource.timeout.stop.0,
-        Action::Check | Action::Probe => task.resource.check.timeout.0,
-    })
+    Deadline::after(task.timeout())
 }
 
 pub fn last_moment(task: &Task, deadline: Deadline) -> Deadline {
-    if task.action == Action::Stop { deadline.extended(OVERTIME) } else { deadline }
+    if task.action.is_stop() { deadline.extended(OVERTIME) } else { deadline }
 }
 
 pub fn perform(site: &Site, task: &Task, deadline: Deadline) -> Result<Outcome, Failure> {
@@ -42,6 +38,11 @@ pub fn perform(site: &Site, task: &Task, deadline: Deadline) -> Result<Outcome, 
         Action::Stop => stop(driver, context).map(|()| Outcome::Down(None)),
         Action::Check => check(driver, context),
         Action::Probe => probe(driver, context),
+        // What cannot be demoted must not run at all.
+        Action::Demote => {
+            driver.act(context).or_else(|_| stop(driver, context)).map(|()| Outcome::Down(None))
+        }
+        _ => driver.act(context).map(|()| Outcome::Up),
     };
     if context.is_cancelled() {
         return Err(cancelled());
@@ -66,8 +67,7 @@ fn take_turn(state: &State, task: &Task, deadline: Deadline) -> Result<Option<Tu
         joined => joined.or_cannot(format_args!("write to {}", state.folder().display()))?,
     };
     // An earlier stop with the same timeout needs some of its overtime too.
-    let patience =
-        if task.action == Action::Stop { deadline.extended(OVERTIME / 2) } else { deadline };
+    let patience = if task.action.is_stop() { deadline.extended(OVERTIME / 2) } else { deadline };
     match turn.wait(patience).or_cannot("wait for earlier actions")? {
         true => Ok(Some(turn)),
         false if turn.is_revoked() => Err(cancelled()),

@@ -74,7 +74,7 @@ impl Turn {
             owner: Process::read(own_pid())?.ok_or(ErrorKind::NotFound)?.id,
             serial: SERIAL.fetch_add(1, Ordering::Relaxed),
             expires: last_moment.ends().as_nanos(),
-            is_stop: action == Action::Stop,
+            is_stop: action.is_stop(),
         };
         if ticket.is_stop {
             let _ = fs::write(queue.join(LAST_STOP), asked.to_string());

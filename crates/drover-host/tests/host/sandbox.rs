@@ -177,8 +177,9 @@ pub fn task(action: Action, resource: &Value) -> Task {
     let mut resource = resource.clone();
     resource["name"] = "main".into();
     Task {
+        around: Default::default(),
         action,
-        instance: InstanceId { service: "shop/my_db".parse().unwrap(), number: 2 },
+        instance: "shop/my_db".parse::<drover_model::ServiceName>().unwrap().instance(2),
         epoch: Epoch(7),
         resource: serde_json::from_value(resource).unwrap(),
         secrets: secrets(),

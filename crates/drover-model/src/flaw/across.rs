@@ -29,6 +29,7 @@ impl Specs {
         self.groups.values().for_each(|group| audit.members(group));
         audit.nesting();
         audit.claims();
+        audit.flaws.extend(super::volume::check_claims(self));
         audit.flaws.extend(cycles(self.services.values(), self.groups.values()));
         audit.flaws
     }
@@ -166,7 +167,7 @@ impl Audit<'_> {
     fn references(&mut self, service: &Service) {
         let (id, services) = (SpecId::Service(service.name.clone()), &self.specs.services);
         let (placement, after) = (TOP.then(&"placement"), TOP.then(&"after"));
-        for (index, name) in service.after.iter().enumerate() {
+        for (index, name) in service.parents().enumerate() {
             self.find(&id, after.then(&index), "service", name, services);
             if services.get(name).is_some_and(|other| other.machine.is_some()) {
                 let help = "Drover cannot tell when it is up, so remove it from `after`".to_owned();
@@ -196,11 +197,7 @@ impl Audit<'_> {
             );
         }
         for (index, resource) in service.resources.iter().enumerate() {
-            let (driver, key, values) = match &resource.driver {
-                Driver::Process(process) => ("process", "env", &process.env),
-                Driver::Ocf(ocf) => ("ocf", "params", &ocf.params),
-                Driver::Ip(_) | Driver::Filesystem(_) => continue,
-            };
+            let Some(([driver, key], values)) = resource.driver.values() else { continue };
             self.secrets(&id, TOP.then(&"resources").then(&index).then(&driver).then(&key), values);
         }
     }

@@ -25,7 +25,9 @@ pub(crate) fn cycles<'a>(
     groups: impl Iterator<Item = &'a Group>,
 ) -> Vec<Flaw> {
     let services = services.map(|it| {
-        let lists = [("after", &it.after), ("placement.requires", &it.placement.requires)];
+        let after: Vec<_> = it.parents().collect();
+        let lists =
+            [("after", after), ("placement.requires", it.placement.requires.iter().collect())];
         let entries = lists.into_iter().flat_map(|(key, names)| {
             (0..).zip(names).map(move |(index, name)| ((key, index), SpecId::Service(name.clone())))
         });

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Report, TOP, placement, resource};
-use crate::{Driver, Replicas, Service, ServiceName, StopFailure, Takeover, Topology};
+use crate::{Driver, Replicas, Service, StopFailure, Takeover, Topology};
 
 const MAX_REPLICAS: u32 = 100_000;
 
@@ -11,7 +11,8 @@ pub(super) fn check(service: &Service, report: &mut Report) {
     check_topology(service, report);
     check_counts(service, report);
     placement::check_service(service, report);
-    report.no_repeats(TOP.then(&"after"), service.after.iter().map(ServiceName::as_str));
+    let after: Vec<_> = service.after.iter().map(ToString::to_string).collect();
+    report.no_repeats(TOP.then(&"after"), after.iter().map(String::as_str));
     check_resources(service, report);
 }
 

@@ -2,10 +2,10 @@
 
 use serde_json::Value as Json;
 
-use super::{At, Flaw, Report, TOP, host, is_word, placement, service};
+use super::{At, Flaw, Report, TOP, host, is_word, placement, service, volume};
 use crate::name::{NAME_RULE, is_name_part};
 use crate::wording::is_printable;
-use crate::{Cluster, Labels, Secret, Span, Spec};
+use crate::{Cluster, Labels, Span, Spec};
 
 const MAX_SPEC_BYTES: usize = 256 << 10;
 
@@ -19,7 +19,10 @@ impl Spec {
             Self::Service(spec) => service::check(spec, &mut report),
             Self::Group(group) => placement::check_group(group, &mut report),
             Self::Size(size) => placement::check_size(size, &mut report),
-            Self::Secret(secret) => check_secret(secret, &mut report),
+            Self::Secret(secret) => check_data(secret.data.keys(), &mut report),
+            Self::Config(config) => check_data(config.data.keys(), &mut report),
+            Self::Pool(pool) => volume::check_pool(pool, &mut report),
+            Self::Volume(spec) => volume::check_volume(spec, &mut report),
         }
         check_stored_form(self, &mut report);
         report.flaws
@@ -79,8 +82,8 @@ fn check_cluster(cluster: &Cluster, report: &mut Report) {
     }
 }
 
-fn check_secret(secret: &Secret, report: &mut Report) {
-    for key in secret.data.keys().filter(|key| !is_name_part(key)) {
+fn check_data<'a>(keys: impl Iterator<Item = &'a String>, report: &mut Report) {
+    for key in keys.filter(|key| !is_name_part(key)) {
         report.add(TOP.then(&"data").then(key), "no reference could name this key", NAME_RULE);
     }
 }

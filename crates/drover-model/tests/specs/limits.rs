@@ -41,7 +41,16 @@ fn a_status_does_not_count_towards_the_size() {
 fn a_cycle_of_100_000_services_is_one_short_flaw() {
     let name = |n: u32| format!("s{}", n % 100_000).parse().unwrap();
     let blank: Service = serde_json::from_str(r#"{"name": "s"}"#).unwrap();
-    let link = |n| (name(n), Service { name: name(n), after: vec![name(n + 1)], ..blank.clone() });
+    let link = |n| {
+        (
+            name(n),
+            Service {
+                name: name(n),
+                after: vec![drover_model::Dependency { service: name(n + 1), host: None }],
+                ..blank.clone()
+            },
+        )
+    };
     let flaws = Specs { services: (0..100_000).map(link).collect(), ..Specs::default() }.flaws();
     assert_eq!(flaws.len(), 1);
     assert!(flaws[0].message.ends_with("s7 -> ... -> s99999 (100000 services)"));

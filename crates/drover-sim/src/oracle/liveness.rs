@@ -133,7 +133,7 @@ impl Simulation<'_> {
         let mut wanted = true;
         while let Some(next) = needed.pop() {
             wanted &= !self.is_stopped(&next.name);
-            needed.extend(next.after.iter().filter_map(|after| specs.services.get(after)));
+            needed.extend(next.parents().filter_map(|after| specs.services.get(after)));
         }
         let on: Vec<Id> = self.really_on(name).collect();
         let parts = self
@@ -175,7 +175,7 @@ impl Simulation<'_> {
         };
         let target =
             if spec.topology == Topology::Span { usize::MAX } else { spec.target() as usize };
-        let startable = spec.after.iter().all(|after| self.really_on(after).next().is_some());
+        let startable = spec.parents().all(|after| self.really_on(after).next().is_some());
         if parts != on.len() * spec.resources.len() {
             Some(format!("{name} is partly up"))
         } else if on.len() > if wanted { target } else { 0 } {

@@ -161,8 +161,7 @@ impl Simulation<'_> {
 
     /// A host for each whole instance of the service.
     pub(super) fn really_on(&self, service: &ServiceName) -> impl Iterator<Item = Id> {
-        let [first, last] =
-            [0, u32::MAX].map(|number| InstanceId { service: service.clone(), number });
+        let [first, last] = [0, u32::MAX].map(|number| service.instance(number));
         self.oracle.whole.range((first, 0)..=(last, Id::MAX)).map(|(_, host)| *host)
     }
 }

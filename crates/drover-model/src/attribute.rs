@@ -1,0 +1,72 @@
+//! Values that resource agents keep on hosts for the whole cluster to see, and the names that
+//! agents know resources by.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{HostName, ResourceName, ServiceName};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Lifetime {
+    /// Until the host reboots or is lost.
+    Reboot,
+    Forever,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Attributes {
+    pub reboot: BTreeMap<String, String>,
+    pub forever: BTreeMap<String, String>,
+}
+
+/// What an agent may ask about the cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Roll {
+    pub hosts: Vec<RollHost>,
+    /// The OCF resources that hold a grant.
+    pub resources: Vec<RollResource>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RollHost {
+    pub name: HostName,
+    pub online: bool,
+    pub attributes: Attributes,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RollResource {
+    /// As `agent_name` gives it.
+    pub id: String,
+    pub service: ServiceName,
+    pub agent: String,
+    pub host: HostName,
+    /// Absent unless it is promotable.
+    pub promoted: Option<bool>,
+}
+
+/// Such as `db_0_pg`, or `db_pg` without a number. Agents put it in file names and patterns, so it
+/// holds only what a Pacemaker id may. An underscore within a name is doubled, which keeps different
+/// resources apart.
+pub fn agent_name(service: &ServiceName, number: Option<u32>, resource: &ResourceName) -> String {
+    let number = number.map(|number| number.to_string());
+    let parts = service.as_str().split('/').chain(number.as_deref()).chain([resource.as_str()]);
+    parts.map(|part| part.replace('_', "__")).collect::<Vec<_>>().join("_")
+}
+
+/// The attribute in which an agent says how fit a replica is for promotion.
+pub fn score_attribute(service: &ServiceName, resource: &ResourceName) -> String {
+    format!("master-{}", agent_name(service, None, resource))
+}
+
+/// Pacemaker's spelling, in which infinity is a million.
+pub fn parse_score(text: &str) -> Option<i64> {
+    const INFINITY: i64 = 1_000_000;
+    match text.trim_start_matches('+') {
+        "INFINITY" => Some(INFINITY),
+        "-INFINITY" => Some(-INFINITY),
+        digits => digits.parse::<i64>().ok().map(|score| score.clamp(-INFINITY, INFINITY)),
+    }
+}

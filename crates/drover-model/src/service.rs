@@ -1,0 +1,301 @@
+//! The Service spec.
+
+use std::fmt;
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Amounts, GroupName, HostName, Labels, Machine, Placement, Resource, ServiceName, SizeName,
+    is_default,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(transform = crate::schema::add_namespace)]
+pub struct Service {
+    pub name: ServiceName,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub topology: Topology,
+    /// How many instances there are, unless it is `span`. The default is 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<Replicas>,
+    /// A Size spec, which gives the needs that `needs` does not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<SizeName>,
+    /// The room that each instance takes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub needs: Amounts,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub placement: Placement,
+    /// The groups that it joins, as if they listed it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub groups: Vec<GroupName>,
+    /// When room runs out, the higher wins. The default is 0.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub priority: u32,
+    /// It may be stopped to make room for a service of a higher priority.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub evictable: bool,
+    /// It starts after these services and stops before them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub after: Vec<Dependency>,
+    /// Its status includes that of these services.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub children: Vec<ServiceName>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub orchestrate: Orchestrate,
+    /// Nothing of it runs, and no command starts it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub disabled: bool,
+    /// The most instances that start at once. The default is 3 for `failover`, and otherwise all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start_batch: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_failure: OnFailure,
+    /// A failed start is forgotten once the service is up elsewhere.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub clear_when_up: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub takeover: Takeover,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stop_failure: StopFailure,
+    /// They start in order and stop in reverse. With none, the service only holds room.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resources: Vec<Resource>,
+    /// Other resources for some hosts or instances. The last that applies wins.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub overrides: Vec<Override>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub references: References,
+    /// Another system runs it. The `reservation` and `observe` commands write this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<Machine>,
+    /// Where it runs now. `export` writes it and `apply` ignores it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<Whereabouts>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Topology {
+    /// An instance never runs on two hosts at once.
+    #[default]
+    Failover,
+    /// Several interchangeable instances.
+    Flex,
+    /// One instance on every eligible host.
+    Span,
+    /// Several replicas, of which never more than one is the primary.
+    Promotable,
+}
+
+/// What Drover does for a service without being told.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Orchestrate {
+    /// It starts it and fails it over.
+    #[default]
+    Ha,
+    /// It starts it on its preferred hosts.
+    Start,
+    /// It only restarts resources that fail.
+    No,
+}
+
+/// What becomes of the host that a service leaves because a vital resource is out of restarts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OnFailure {
+    /// Nothing.
+    #[default]
+    Failover,
+    Freeze,
+    Reboot,
+    Crash,
+}
+
+/// Where references such as `{host}` are filled in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum References {
+    /// In text without spaces or quotes, so that scripts stay as they were written.
+    #[default]
+    Words,
+    All,
+    None,
+}
+
+/// It applies where all the conditions that it gives hold.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Override {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hosts: Vec<HostName>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: Labels,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instance: Option<u32>,
+    /// Each takes the place of the resource of its name.
+    pub resources: Vec<Resource>,
+}
+
+/// `SERVICE`, or `SERVICE@HOST` for its instance there. `localhost` is the dependent's own host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Dependency {
+    pub service: ServiceName,
+    pub host: Option<HostName>,
+}
+
+impl Dependency {
+    pub fn host_for<'a>(&'a self, own: &'a HostName) -> Option<&'a HostName> {
+        self.host.as_ref().map(|host| if host.as_str() == "localhost" { own } else { host })
+    }
+}
+
+impl FromStr for Dependency {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Ok(match text.split_once('@') {
+            Some((service, host)) => Self { service: service.parse()?, host: Some(host.parse()?) },
+            None => Self { service: text.parse()?, host: None },
+        })
+    }
+}
+
+impl TryFrom<String> for Dependency {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Dependency> for String {
+    fn from(dependency: Dependency) -> Self {
+        dependency.to_string()
+    }
+}
+
+impl fmt::Display for Dependency {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}", self.service)?;
+        self.host.iter().try_for_each(|host| write!(out, "@{host}"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields)]
+pub enum Replicas {
+    Exactly(u32),
+    Range { min: u32, target: u32, max: u32 },
+}
+
+/// What is enough to start a failover service elsewhere when its host is lost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Takeover {
+    /// The host is proved to be off.
+    #[default]
+    Fence,
+    /// Its lease ran out. Choose this only where a short overlap is harmless.
+    Lease,
+}
+
+/// What to do when a resource survives both its stop and the killing of its processes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum StopFailure {
+    /// Keep trying, and start nothing elsewhere.
+    #[default]
+    Block,
+    /// Fence the host, with all else that runs on it.
+    Fence,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Whereabouts {
+    pub hosts: Vec<HostName>,
+}
+
+impl Service {
+    /// A spec that needs nothing and runs nothing.
+    pub fn named(name: ServiceName) -> Self {
+        Self {
+            name,
+            topology: Topology::Failover,
+            replicas: None,
+            size: None,
+            needs: Amounts::new(),
+            placement: Placement::default(),
+            groups: Vec::new(),
+            priority: 0,
+            evictable: false,
+            after: Vec::new(),
+            children: Vec::new(),
+            orchestrate: Orchestrate::default(),
+            disabled: false,
+            start_batch: None,
+            on_failure: OnFailure::default(),
+            clear_when_up: false,
+            overrides: Vec::new(),
+            references: References::default(),
+            takeover: Takeover::default(),
+            stop_failure: StopFailure::default(),
+            resources: Vec::new(),
+            machine: None,
+            status: None,
+        }
+    }
+
+    /// Whether the instance of this number is one too many. For a span service its host decides.
+    pub fn is_surplus(&self, number: u32) -> bool {
+        self.topology != Topology::Span && number >= self.target()
+    }
+
+    pub fn per_host(&self) -> usize {
+        self.placement.per_host.unwrap_or(1) as usize
+    }
+
+    /// How many instances it aims at. A span service has as many as it has hosts.
+    pub fn target(&self) -> u32 {
+        match self.replicas {
+            Some(Replicas::Exactly(target) | Replicas::Range { target, .. }) => target,
+            None => 1,
+        }
+    }
+
+    /// How many instances must be up before its dependents start.
+    pub fn minimum(&self) -> u32 {
+        match self.replicas {
+            Some(Replicas::Range { min, .. }) => min.max(1),
+            _ => 1,
+        }
+    }
+
+    /// The services that it comes after.
+    pub fn parents(&self) -> impl Iterator<Item = &ServiceName> + Clone {
+        self.after.iter().map(|after| &after.service)
+    }
+
+    pub fn start_batch(&self) -> usize {
+        let usual = if self.topology == Topology::Failover { 3 } else { u32::MAX };
+        self.start_batch.unwrap_or(usual) as usize
+    }
+
+    /// Its resources and those of its overrides, each with its keys in the spec.
+    pub fn every_resource(&self) -> impl Iterator<Item = (Option<usize>, usize, &Resource)> {
+        let overrides = self.overrides.iter().enumerate().map(|(at, it)| (Some(at), &it.resources));
+        let lists = [(None, &self.resources)].into_iter().chain(overrides);
+        lists.flat_map(|(at, list)| list.iter().enumerate().map(move |(index, it)| (at, index, it)))
+    }
+
+    /// Whether each of its instances must be on one host at most.
+    pub fn is_exclusive(&self) -> bool {
+        self.topology == Topology::Failover && !self.resources.is_empty()
+    }
+}

@@ -1,0 +1,90 @@
+//! Text that a spec gives itself, or takes from a Secret or a Config.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{ConfigName, ConfigRef, SecretName, SecretRef, is_default};
+
+/// Values that are encrypted in the store and never shown.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(transform = crate::schema::add_namespace)]
+pub struct Secret {
+    pub name: SecretName,
+    pub data: BTreeMap<String, SecretText>,
+    /// How often each value has changed. Unlike a digest, that gives nothing away.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(skip)]
+    pub versions: BTreeMap<String, u64>,
+}
+
+impl Secret {
+    pub fn succeed(&mut self, before: Option<&Self>) {
+        let version = |(key, text): (&String, &SecretText)| {
+            let changed = before?.data.get(key)? != text;
+            let version = before?.versions.get(key).unwrap_or(&0) + u64::from(changed);
+            (version > 0).then(|| (key.clone(), version))
+        };
+        self.versions = self.data.iter().filter_map(version).collect();
+    }
+}
+
+/// Text for resources to use as files or in their environment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(transform = crate::schema::add_namespace)]
+pub struct Config {
+    pub name: ConfigName,
+    pub data: BTreeMap<String, String>,
+}
+
+/// Text, `{secret: NAME/KEY}` or `{config: NAME/KEY}`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields)]
+pub enum Value {
+    Text(String),
+    Secret { secret: SecretRef },
+    Config { config: ConfigRef },
+}
+
+/// A secret's value. It has no `Display`, and its `Debug` hides it.
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SecretText(pub String);
+
+impl fmt::Debug for SecretText {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("<secret>")
+    }
+}
+
+/// The values of the secrets that one piece of work refers to.
+pub type Secrets = BTreeMap<SecretRef, SecretText>;
+
+impl Value {
+    pub fn secret(&self) -> Option<&SecretRef> {
+        match self {
+            Self::Text(_) | Self::Config { .. } => None,
+            Self::Secret { secret } => Some(secret),
+        }
+    }
+
+    /// The text, or else the reference that cannot be followed. Orders hold a Config as plain text.
+    pub fn reveal<'a>(&'a self, secrets: &'a Secrets) -> Result<&'a str, &'a str> {
+        match self {
+            Self::Text(text) => Ok(text),
+            Self::Secret { secret } => {
+                secrets.get(secret).map(|text| text.0.as_str()).ok_or(secret.as_str())
+            }
+            Self::Config { config } => Err(config.as_str()),
+        }
+    }
+}
+
+/// FNV-1a, which tells honest changes apart and hides nothing.
+pub fn digest(bytes: &[u8]) -> u64 {
+    let mix = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
+    bytes.iter().fold(0xcbf2_9ce4_8422_2325, mix)
+}
