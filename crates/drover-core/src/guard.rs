@@ -319,18 +319,9 @@ impl Guard {
 
     fn stop_lapsed(&mut self, turn: &mut Turn<Effect>) {
         for charge in self.charges.values_mut().filter(|charge| charge.lapsed && !charge.stopping) {
-            let Order { instance, epoch, resources, secrets, .. } = &charge.ward.order;
-            if let Some(resource) = resources[..charge.to_stop.min(resources.len())].last() {
-                let (instance, resource, secrets) =
-                    (instance.clone(), resource.clone(), secrets.clone());
-                turn.emit(Effect::Perform(Box::new(Task {
-                    action: Action::Stop,
-                    instance,
-                    epoch: *epoch,
-                    resource,
-                    secrets,
-                    around: Default::default(),
-                })));
+            let order = &charge.ward.order;
+            if let Some(index) = charge.to_stop.min(order.resources.len()).checked_sub(1) {
+                turn.emit(Effect::Perform(order.task(index, Action::Stop)));
                 charge.stopping = true;
             }
         }

@@ -10,6 +10,7 @@ mod message;
 mod node;
 pub mod placement;
 pub mod record;
+mod terms;
 mod time;
 
 pub use agent::Memory;

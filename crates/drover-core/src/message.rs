@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::{
-    Amounts, Boot, Cluster, Epoch, Fault, HostName, InstanceId, Peer, Program, Resource, Secrets,
-    ServiceName, Span, Watchdog,
+    Action, Amounts, Around, Ask, Boot, Cluster, Epoch, Fault, HostName, InstanceId, Part, Peer,
+    Peers, Program, Resource, ResourceName, ResourceRole, Secrets, ServiceName, Span, Task,
+    Watchdog, is_default,
 };
 use serde::{Deserialize, Serialize};
 
@@ -75,6 +76,9 @@ pub struct Vitals {
     /// `memory` or `swap`.
     pub short_of: BTreeSet<String>,
     pub lacks: BTreeSet<Program>,
+    /// Its kernel command line has `drover.freeze`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub booted_frozen: bool,
 }
 
 /// What an agent sees of one order.
@@ -87,6 +91,21 @@ pub struct Observation {
     pub restarts: u32,
     /// The lease that the guard enforces.
     pub guarded: Option<Lease>,
+    /// The last request that it has taken up.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub served: Epoch,
+    /// A vital resource is out of restarts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub exhausted: bool,
+    /// The optional resources that have failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ailing: Vec<ResourceName>,
+    /// The resources that a command stopped.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held: BTreeSet<ResourceName>,
+    /// Its `migrate_to` worked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub migrated: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,7 +114,7 @@ pub enum Phase {
     Starting,
     Up,
     Restarting,
-    /// It fails its check, and is frozen.
+    /// A vital resource is down or unsound, and the agent leaves it so.
     Failing,
     Stopping,
     /// A resource survives its stop.
@@ -106,6 +125,8 @@ pub enum Phase {
     Stopped,
     /// A probe found some of the service here, or could not tell.
     Found,
+    /// A probe found all of it running.
+    Running,
     Absent,
 }
 
@@ -119,6 +140,8 @@ pub enum Ending {
     LeaseLapsed,
     /// Someone ran `stop --local`.
     Operator,
+    /// Its errand is done.
+    Done,
 }
 
 /// One control host's opinion, sent to the others.
@@ -184,6 +207,56 @@ pub struct Order {
     pub lease: Option<Lease>,
     pub resources: Vec<Resource>,
     pub secrets: Secrets,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub brief: Brief,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peers: Option<Peers>,
+}
+
+/// What a grant asks of its agent, besides keeping the resources up.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Brief {
+    /// Those that it is not yet known to have served, in the order of their serials.
+    pub requests: Vec<(Epoch, Ask)>,
+    /// The resources to provision before their first start.
+    pub provision: BTreeSet<ResourceName>,
+    /// It leaves by live migration to this host.
+    pub migrate_to: Option<HostName>,
+    pub migrated_from: Option<HostName>,
+    /// The command with which that boot of the host is to reboot or crash.
+    pub reset: Option<(Boot, Vec<String>)>,
+}
+
+impl Order {
+    /// Whether starting this resource means promoting it.
+    pub fn promotes(&self, index: usize) -> bool {
+        self.instance.part == Part::Primary
+            && self.resources[index].role == ResourceRole::Promotable
+    }
+
+    pub fn task(&self, index: usize, action: Action) -> Box<Task> {
+        let resource = self.resources[index].clone();
+        let action = match action {
+            Action::Start if self.promotes(index) => Action::Promote,
+            Action::Stop if self.promotes(index) => Action::Demote,
+            action => action,
+        };
+        let container = self.resources.iter().find(|it| Some(&it.name) == resource.inside.as_ref());
+        let partner = match action {
+            Action::MigrateTo => self.brief.migrate_to.clone(),
+            Action::MigrateFrom => self.brief.migrated_from.clone(),
+            _ => None,
+        };
+        let around = Around {
+            container: container.cloned(),
+            peers: self.peers.clone(),
+            notice: None,
+            partner,
+        };
+        let (instance, secrets) = (self.instance.clone(), self.secrets.clone());
+        Box::new(Task { action, instance, epoch: self.epoch, resource, secrets, around })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -193,6 +266,8 @@ pub enum Want {
     Run(Boot),
     Stop,
     Probe,
+    /// Do this to each resource and start none, but only in this boot.
+    Errand(Boot, Action),
 }
 
 /// The instance runs only while a majority of control hosts acknowledge its host.

@@ -24,6 +24,8 @@ pub struct Identity {
     pub facts: Amounts,
     /// Whether this host may write a new cluster into an empty store.
     pub founder: bool,
+    /// Whether it was booted with `drover.freeze`.
+    pub frozen: bool,
     /// Whether the store can be shared by several control hosts.
     pub shared_store: bool,
 }
@@ -112,6 +114,8 @@ pub enum Effect {
         launch_by: Moment,
         task: PowerTask,
     },
+    /// Run this command, which reboots or crashes the host.
+    Reset(Vec<String>),
     /// Run it on another thread.
     Place {
         ticket: Ticket,

@@ -1,18 +1,20 @@
 //! What the store holds. Only the leader writes, and each of its transactions depends on `Leader`
 //! and `Head`, so a write lands only on exactly the state that it was decided from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Range;
 
 use drover_model::{
-    Amounts, Boot, Epoch, Event, Failure, Fault, HostName, InstanceId, Job, JobId, Peer, Resource,
-    Role, ServiceName, Span, Spec, SpecId, Takeover,
+    Action, Amounts, Attributes, Boot, Epoch, Event, Failure, Fault, Freeze, HostName, InstanceId,
+    Job, JobId, Notice, Part, Peer, ResourceName, Role, Scope, ServiceName, Span, Spec, SpecId,
+    is_default,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Lease, Vitals};
+pub use crate::terms::{Disruption, Terms};
+use crate::{Brief, Lease, Vitals};
 
 pub type Revision = u64;
 
@@ -30,6 +32,8 @@ pub enum Key {
     Chunk(u64),
     Member(HostName),
     Fence(HostName),
+    Attributes(HostName),
+    Freeze(Scope),
     Invitation(String),
     Service(ServiceName),
     Instance(InstanceId),
@@ -46,6 +50,8 @@ pub enum Record {
     Chunk(Chunk),
     Member(Member),
     Fence(Fence),
+    Attributes(Slate),
+    Freeze(Freeze),
     Invitation(Invitation),
     Service(Intent),
     Instance(Instance),
@@ -66,6 +72,9 @@ pub struct Head {
     /// The chunks whose bookings are yet to be stored.
     #[serde(default, skip_serializing_if = "Range::is_empty")]
     pub promised: Range<u64>,
+    /// When the cluster or a host was last thawed. Earlier probes no longer count.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub thawed: Epoch,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -91,6 +100,25 @@ pub struct Member {
     pub undead: Option<Boot>,
     #[serde(default, skip_serializing_if = "drover_model::is_default")]
     pub vitals: Vitals,
+    /// The boot in which it last took part, by which a cold start is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub boot: Option<Boot>,
+    /// The last boot for which `drover.freeze` was acted on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub frozen_boot: Option<Boot>,
+    /// A boot that hands its services over, as it is about to end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leaving: Option<Boot>,
+}
+
+/// A host's attributes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Slate {
+    pub attributes: Attributes,
+    /// The boot to which the `reboot` ones belong.
+    pub boot: Option<Boot>,
+    /// The key of the submission that wrote it last.
+    pub written_by: String,
 }
 
 impl Member {
@@ -104,6 +132,9 @@ impl Member {
             revocation: None,
             undead: None,
             vitals: Vitals::default(),
+            boot: None,
+            frozen_boot: None,
+            leaving: None,
         }
     }
 }
@@ -159,11 +190,39 @@ pub struct Invitation {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Intent {
     pub stopped: bool,
-    /// Who froze it.
+    /// Who froze it, in records from before freezes had their own. Only a thaw writes it.
     pub frozen: Option<String>,
     pub probe: Probe,
     /// The hosts that it avoids for now.
     pub marks: BTreeMap<HostName, Mark>,
+    /// Its standby resources are stopped too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shutdown: bool,
+    /// Nothing of it starts until it is provisioned again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unprovisioned: bool,
+    /// The epochs of the last probe, one for each instance.
+    #[serde(default, skip_serializing_if = "Range::is_empty")]
+    pub probed: Range<u64>,
+    /// By instance and host, wherever provisioning has been begun.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub footprint: BTreeMap<u32, BTreeMap<HostName, Provisioned>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lineage: Lineage,
+}
+
+/// The resources that have been provisioned on a host, and whether each is shared.
+pub type Provisioned = BTreeMap<ResourceName, bool>;
+
+/// Whose data a promotable service can trust.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Lineage {
+    /// The host that last was the primary.
+    pub primary: Option<HostName>,
+    /// That host, and the replicas that were fit for promotion while it was.
+    pub current: BTreeSet<HostName>,
+    /// A replica that a command wants promoted, whatever it holds.
+    pub forced: Option<HostName>,
 }
 
 /// The search for copies that run outside Drover's control.
@@ -174,12 +233,17 @@ pub enum Probe {
     Due,
     Running(Epoch),
     Done,
+    /// It waits for a command, so someone may start it by hand.
+    Watching(Epoch),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mark {
     pub epoch: Epoch,
     pub fault: Fault,
+    /// It failed only as the primary, and may still be a replica there.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub primary: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -192,6 +256,12 @@ pub struct Instance {
     /// Why the last search found it no host, while it still wants one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refused: Option<String>,
+    /// Drover stopped it in order to start it again, which needs no command.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resume: bool,
+    /// What the replicas were last told that it is about to do, and the serial of that request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub announced: Option<(Epoch, Notice)>,
 }
 
 /// The right to run. It holds all that is needed to stop the instance, so it outlives the spec.
@@ -208,28 +278,61 @@ pub struct Grant {
     /// What the events have told of it so far.
     pub up: bool,
     pub restarts: u32,
-}
-
-/// The part of a grant that follows from the specs.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Terms {
-    pub resources: Vec<Resource>,
-    pub after: Vec<ServiceName>,
-    /// The proof needed to move it. An instance that is not exclusive needs none.
-    pub takeover: Option<Takeover>,
-    pub lease: Option<Lease>,
-}
-
-impl Terms {
-    /// Whether a running instance must restart to go from these terms to those.
-    pub fn restarts_for(&self, other: &Self) -> bool {
-        let [old, new] =
-            [self, other].map(|terms| terms.resources.iter().map(|r| (&r.name, &r.driver)));
-        !old.eq(new) || self.takeover.is_some() != other.takeover.is_some()
-    }
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub brief: Brief,
+    /// For a primary, the number of the replica that it promotes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replica: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub errand: Option<Action>,
+    /// A command wants it restarted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restart: bool,
+    /// The last job that has asked something of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asked_by: Option<JobId>,
 }
 
 impl Grant {
+    pub fn new(host: HostName, boot: Boot, epoch: Epoch) -> Self {
+        let (terms, brief) = Default::default();
+        Self {
+            host,
+            boot,
+            epoch,
+            terms,
+            lease_unconfirmed: false,
+            stop: None,
+            up: false,
+            restarts: 0,
+            brief,
+            replica: 0,
+            errand: None,
+            restart: false,
+            asked_by: None,
+        }
+    }
+
+    /// The instance as its resources know it.
+    pub fn actor(&self, id: &InstanceId) -> InstanceId {
+        match id.part {
+            Part::Main | Part::Errand => id.clone(),
+            Part::Primary | Part::Standby => id.with(id.part, self.replica),
+        }
+    }
+
+    /// It runs and is meant to, as far as the store knows.
+    pub fn serves(&self) -> bool {
+        self.up && self.stop.is_none()
+    }
+
+    pub fn ask(&mut self, serial: Epoch, ask: drover_model::Ask) {
+        // A host that stays silent must not make the record grow without end.
+        const MOST_REQUESTS: usize = 64;
+        self.brief.requests.push((serial, ask));
+        self.brief.requests.drain(..self.brief.requests.len().saturating_sub(MOST_REQUESTS));
+    }
+
     /// The lease whose end proves something.
     pub fn lease(&self) -> Option<&Lease> {
         self.terms.lease.as_ref().filter(|_| !self.lease_unconfirmed)
@@ -248,6 +351,11 @@ impl fmt::Display for Key {
             Self::Chunk(number) => write!(out, "chunk/{number}"),
             Self::Member(host) => write!(out, "member/{host}"),
             Self::Fence(host) => write!(out, "fence/{host}"),
+            Self::Attributes(host) => write!(out, "attributes/{host}"),
+            Self::Freeze(Scope::Cluster) => out.write_str("freeze/cluster"),
+            Self::Freeze(Scope::Host(host)) => write!(out, "freeze/host/{host}"),
+            Self::Freeze(Scope::Service(service)) => write!(out, "freeze/service/{service}"),
+            Self::Freeze(Scope::Instance(id)) => write!(out, "freeze/instance/{id}"),
             Self::Invitation(digest) => write!(out, "invitation/{digest}"),
             Self::Service(service) => write!(out, "service/{service}"),
             Self::Instance(instance) => write!(out, "instance/{instance}"),
@@ -266,6 +374,14 @@ impl Key {
             "chunk" => Self::Chunk(rest.parse().ok()?),
             "member" => Self::Member(rest.parse().ok()?),
             "fence" => Self::Fence(rest.parse().ok()?),
+            "attributes" => Self::Attributes(rest.parse().ok()?),
+            "freeze" => Self::Freeze(match rest.split_once('/').unwrap_or((rest, "")) {
+                ("cluster", _) => Scope::Cluster,
+                ("host", host) => Scope::Host(host.parse().ok()?),
+                ("service", service) => Scope::Service(service.parse().ok()?),
+                ("instance", id) => Scope::Instance(id.parse().ok()?),
+                _ => return None,
+            }),
             "invitation" => Self::Invitation(rest.to_owned()),
             "service" => Self::Service(rest.parse().ok()?),
             "instance" => Self::Instance(rest.parse().ok()?),

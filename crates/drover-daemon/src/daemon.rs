@@ -135,6 +135,8 @@ async fn serve(home: Home, work: Handle) -> Result<(), Error> {
         boot: home.boot()?,
         facts: drover_host::facts(),
         founder: roster.controls.is_empty(),
+        frozen: std::fs::read_to_string("/proc/cmdline")
+            .is_ok_and(|line| line.split_whitespace().any(|word| word == "drover.freeze")),
         shared_store: host.store != Some(StoreKind::Embedded),
     };
     let delivering = core.clone();

@@ -87,6 +87,7 @@ impl Effects {
                 };
                 core.input(Input::Switched { host: task.host, attempt, result });
             })),
+            Effect::Reset(command) => drop(self.work.spawn(reset(command))),
             Effect::Place { ticket, search } => {
                 self.work.spawn_blocking(move || {
                     // One core stays free for heartbeats.
@@ -102,6 +103,16 @@ impl Effects {
                 drop(self.waiting.remove(&ticket).map(|caller| caller.send(result)))
             }
         }
+    }
+}
+
+async fn reset(command: Vec<String>) {
+    let Some((program, arguments)) = command.split_first() else { return };
+    tracing::warn!("running {program}, as a service's `on_failure` asks");
+    match tokio::process::Command::new(program).args(arguments).status().await {
+        Ok(status) if status.success() => {}
+        Ok(status) => tracing::error!("{program} ended with {status}"),
+        Err(error) => tracing::error!("cannot run {program}: {error}"),
     }
 }
 

@@ -282,6 +282,15 @@ impl Service {
         self.after.iter().map(|after| &after.service)
     }
 
+    /// Whether the host is among as many of the first in `placement.hosts` as there are instances.
+    pub fn prefers(&self, host: &HostName) -> bool {
+        let (hosts, count) =
+            (&self.placement.hosts, (self.target() as usize).div_ceil(self.per_host().max(1)));
+        hosts.is_empty()
+            || self.topology == Topology::Span
+            || hosts.iter().take(count).any(|it| it == host)
+    }
+
     pub fn start_batch(&self) -> usize {
         let usual = if self.topology == Topology::Failover { 3 } else { u32::MAX };
         self.start_batch.unwrap_or(usual) as usize

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Action, Amounts, Epoch, Failure, HostId, HostName, InstanceId, MachineStatus, ReservationKey,
-    ResourceName, ServiceName, SizeName, Spec, SpecId,
+    Action, Amounts, Epoch, Failure, HostId, HostName, InstanceId, Lifetime, MachineStatus,
+    ReservationKey, ResourceName, ServiceName, SizeName, Span, Spec, SpecId, is_default,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,6 +78,9 @@ pub enum Operation {
     Scale {
         service: ServiceName,
         replicas: u32,
+        /// Unprovisions the instances that go.
+        #[serde(default, skip_serializing_if = "is_default")]
+        purge: bool,
     },
     Start {
         service: ServiceName,
@@ -85,7 +88,31 @@ pub enum Operation {
     Stop {
         service: ServiceName,
     },
+    /// Stops its standby resources too.
+    Shutdown {
+        service: ServiceName,
+    },
     Restart {
+        service: ServiceName,
+    },
+    /// Acts on one resource, in every instance unless one is named.
+    Resource {
+        service: ServiceName,
+        #[serde(default)]
+        instance: Option<u32>,
+        ask: Ask,
+    },
+    Provision {
+        service: ServiceName,
+    },
+    Unprovision {
+        services: Vec<ServiceName>,
+    },
+    Purge {
+        services: Vec<ServiceName>,
+    },
+    /// Drops the targets that the service has yet to reach.
+    Abort {
         service: ServiceName,
     },
     Freeze {
@@ -94,6 +121,16 @@ pub enum Operation {
     Thaw {
         service: ServiceName,
     },
+    FreezeScope {
+        scope: Scope,
+        #[serde(default)]
+        why: String,
+        #[serde(default)]
+        lasting: Option<Span>,
+    },
+    ThawScope {
+        scope: Scope,
+    },
     Clear {
         service: ServiceName,
     },
@@ -101,11 +138,24 @@ pub enum Operation {
         service: ServiceName,
         from: Option<HostName>,
         to: Option<HostName>,
+        /// Makes that replica the primary although it may be stale.
+        #[serde(default, skip_serializing_if = "is_default")]
+        force: bool,
+    },
+    /// Moves instances to these hosts, or with none named to their preferred ones.
+    Place {
+        service: ServiceName,
+        #[serde(default)]
+        hosts: Vec<HostName>,
+    },
+    /// Takes everything off a host that is about to shut down.
+    HandOver {
+        host: HostName,
     },
     /// Sets one of a host's attributes, or with no value removes it. It leaves no job behind.
     Attribute {
         host: HostName,
-        lifetime: crate::Lifetime,
+        lifetime: Lifetime,
         name: String,
         value: Option<String>,
     },
@@ -141,6 +191,76 @@ pub enum Operation {
         digest: String,
         peer: Peer,
     },
+}
+
+/// What a running instance can be asked for, short of a stop.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ask {
+    Start(ResourceName),
+    Stop(ResourceName),
+    Restart(ResourceName),
+    Reload(ResourceName),
+    /// Gives the resources that have failed their restarts back.
+    Retry,
+    /// That, and starts those that were stopped.
+    Resume,
+    Notify(crate::Notice),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    Cluster,
+    Host(HostName),
+    Service(ServiceName),
+    Instance(InstanceId),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Freeze {
+    pub who: String,
+    pub why: String,
+    pub until: Option<Timestamp>,
+}
+
+impl Ask {
+    pub fn resource(&self) -> Option<&ResourceName> {
+        match self {
+            Self::Start(name) | Self::Stop(name) | Self::Restart(name) | Self::Reload(name) => {
+                Some(name)
+            }
+            Self::Retry | Self::Resume | Self::Notify(_) => None,
+        }
+    }
+}
+
+impl Scope {
+    pub fn service(&self) -> Option<&ServiceName> {
+        match self {
+            Self::Service(service) | Self::Instance(InstanceId { service, .. }) => Some(service),
+            Self::Cluster | Self::Host(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cluster => out.write_str("the cluster"),
+            Self::Host(host) => write!(out, "host {host}"),
+            Self::Service(service) => service.fmt(out),
+            Self::Instance(instance) => instance.fmt(out),
+        }
+    }
+}
+
+impl fmt::Display for Freeze {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "frozen by {}", self.who)?;
+        self.until.iter().try_for_each(|until| write!(out, " until {until:.0}"))?;
+        if self.why.is_empty() { Ok(()) } else { write!(out, ": {}", self.why) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -216,6 +336,22 @@ pub struct Job {
     pub commands: Option<ServiceName>,
 }
 
+impl Job {
+    /// The services that obey it now: its own, and a dependency or dependent whose turn it is.
+    pub fn commanded(&self) -> impl Iterator<Item = &ServiceName> {
+        let current = match self.commands.as_ref().and(self.steps.get(self.done)) {
+            Some(Step::AwaitUp { services } | Step::AwaitStopped { services })
+                if services.len() == 1 =>
+            {
+                services.first()
+            }
+            Some(Step::Errands { service, .. }) => Some(service),
+            _ => None,
+        };
+        self.commands.iter().chain(current)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum JobState {
@@ -255,6 +391,45 @@ pub enum Step {
         instance: InstanceId,
         host: HostName,
     },
+    /// Makes that host's replica the next primary.
+    Choose {
+        service: ServiceName,
+        host: HostName,
+        force: bool,
+    },
+    /// Asks the instances granted up to that epoch, and waits until they have done it.
+    Ask {
+        service: ServiceName,
+        instance: Option<u32>,
+        ask: Ask,
+        through: Epoch,
+    },
+    /// Provisions or unprovisions, host by host, the instances from that number up.
+    Errands {
+        service: ServiceName,
+        action: Action,
+        from: u32,
+    },
+    Remove {
+        services: Vec<ServiceName>,
+    },
+    /// Stops that grant, and counts the fault against its host.
+    Fail {
+        instance: InstanceId,
+        epoch: Epoch,
+        fault: Fault,
+    },
+    Abort {
+        service: ServiceName,
+    },
+    /// With no freeze, it thaws.
+    Freeze {
+        scope: Scope,
+        freeze: Option<Freeze>,
+    },
+    HandOver {
+        host: HostName,
+    },
     /// Fails once the host's count of failed attempts reaches `give_up_at`.
     Fence {
         host: HostName,
@@ -278,6 +453,9 @@ pub enum Setting {
     Frozen,
     Thawed,
     Cleared,
+    Shutdown,
+    Provisioned,
+    Unprovisioned,
 }
 
 /// What a submission does, or in a dry run would do.
@@ -344,6 +522,12 @@ impl fmt::Display for Step {
             Self::Set { service, to: Setting::Cleared } => {
                 write!(out, "forget the failures of {service}")
             }
+            Self::Set { service, to: Setting::Provisioned } => {
+                write!(out, "let {service} be provisioned as it starts")
+            }
+            Self::Set { service, to: Setting::Shutdown } => {
+                write!(out, "mark {service} as shut down")
+            }
             Self::Set { service, to } => write!(out, "mark {service} as {}", word(to)),
             Self::AwaitUp { services } => write!(out, "wait for {} to be up", listed(services)),
             Self::AwaitStopped { services } => write!(out, "wait for {} to stop", listed(services)),
@@ -358,6 +542,33 @@ impl fmt::Display for Step {
                     "assign {}",
                     listed(all.map(|(id, host)| format!("{} to {host}", id.service)))
                 )
+            }
+            Self::Choose { service, host, .. } => {
+                write!(out, "choose {host} as the primary of {service}")
+            }
+            Self::Ask { service, ask, .. } => match ask {
+                Ask::Start(resource) => write!(out, "start {resource} of {service}"),
+                Ask::Stop(resource) => write!(out, "stop {resource} of {service}"),
+                Ask::Restart(resource) => write!(out, "restart {resource} of {service}"),
+                Ask::Reload(resource) => write!(out, "reload {resource} of {service}"),
+                Ask::Retry => write!(out, "try the failed resources of {service} again"),
+                Ask::Resume => write!(out, "start the resources of {service} that are down"),
+                Ask::Notify(_) => write!(out, "notify {service}"),
+            },
+            Self::Errands { service, action, from: 0 } => {
+                write!(out, "{action} {service} on each of its hosts")
+            }
+            Self::Errands { service, action, from } => {
+                write!(out, "{action} the instances of {service} from number {from} up")
+            }
+            Self::Remove { services } => write!(out, "delete {}", listed(services)),
+            Self::Fail { instance, fault, .. } => write!(out, "stop {instance}, as {fault}"),
+            Self::Abort { service } => write!(out, "drop what {service} has yet to reach"),
+            Self::Freeze { scope, freeze: Some(_) } => write!(out, "mark {scope} as frozen"),
+            Self::Freeze { scope, freeze: None } => write!(out, "mark {scope} as thawed"),
+            Self::HandOver { host } => write!(out, "move or stop all that runs on {host}"),
+            Self::AwaitArrival { instance, host } if instance.part == crate::Part::Primary => {
+                write!(out, "demote {} and promote it on {host}", instance.service)
             }
             Self::AwaitArrival { instance, host } => {
                 write!(out, "stop {} and start it on {host}", instance.service)

@@ -5,7 +5,8 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Epoch, Event, Fault, Flaw, HostName, ReservationKey, Role, ServiceName, Specs, Topology,
+    Epoch, Event, Fault, Flaw, Freeze, HostName, ReservationKey, Role, Scope, ServiceName, Specs,
+    Topology,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,6 +17,15 @@ pub struct Status {
     pub hosts: Vec<HostStatus>,
     pub services: Vec<ServiceStatus>,
     pub warnings: Vec<String>,
+    #[serde(default)]
+    pub freezes: Vec<Frozen>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Frozen {
+    pub scope: Scope,
+    #[serde(flatten)]
+    pub freeze: Freeze,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,6 +70,62 @@ pub struct ServiceStatus {
     /// Given by `status`, for a service that runs and could have to fail over.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failover: Option<Readiness>,
+    #[serde(flatten)]
+    pub summary: Summary,
+}
+
+/// A service as a whole. A host that answers alone leaves it empty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Summary {
+    /// Whether it serves, with its children.
+    pub availability: Option<Level>,
+    /// The same, counting optional and standby resources and failures too.
+    pub health: Option<Level>,
+    /// `mixed` when only some of its instances, or of the hosts that run them, are frozen.
+    pub freeze: Option<Extent>,
+    /// Absent when it has nothing to provision.
+    pub provisioned: Option<Extent>,
+    /// False when `giveback` would move something. Absent when nothing runs.
+    pub optimal: Option<bool>,
+    /// The operation of the latest job that commands it.
+    pub target: Option<String>,
+    pub failures: Vec<HostFault>,
+    pub standby: Vec<InstanceStatus>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    Up,
+    Warn,
+    Down,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Extent {
+    Yes,
+    Mixed,
+    No,
+}
+
+impl Extent {
+    pub fn of(mut each: impl Iterator<Item = bool>) -> Option<Self> {
+        let first = each.next()?;
+        Some(match each.all(|next| next == first) {
+            true if first => Self::Yes,
+            true => Self::No,
+            false => Self::Mixed,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum InstanceRole {
+    Primary,
+    Replica,
 }
 
 /// Whether a failover would work now.
@@ -117,6 +183,9 @@ pub struct InstanceStatus {
     pub reason: String,
     pub epoch: Option<Epoch>,
     pub restarts: u32,
+    /// For a promotable service.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<InstanceRole>,
 }
 
 /// How an instance or a service stands, from the least to the most in need of a person.
@@ -154,6 +223,9 @@ pub struct HostFit {
     /// The soft rules that it would break here.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub costs: Vec<String>,
+    /// Why the replica here could not be promoted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unfit: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

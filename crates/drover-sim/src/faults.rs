@@ -67,6 +67,7 @@ impl Simulation<'_> {
             Effect::Perform(task) if task.action == Action::Start => (Cue::Start, None),
             Effect::Perform(task) if task.action == Action::Stop => (Cue::Stop, None),
             Effect::Perform(_) => (Cue::Check, None),
+            Effect::Reset(_) => (Cue::Stop, None),
             Effect::Switch { task, .. } => (Cue::Switch, Some(&task.host)),
             Effect::Place { .. } => (Cue::Place, None),
             Effect::Remember { .. } | Effect::Roster(_) => (Cue::Remember, None),

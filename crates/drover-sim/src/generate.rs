@@ -348,14 +348,16 @@ impl Dice {
     fn command(&mut self, kind: u32, service: ServiceName) -> Operation {
         let (host, either) = (self.host(), self.chance(50));
         match kind {
-            0 | 1 => Operation::Move { service, from: None, to: either.then_some(host) },
+            0 | 1 => {
+                Operation::Move { service, from: None, to: either.then_some(host), force: false }
+            }
             2 if either => Operation::Stop { service },
             2 | 3 => Operation::Start { service },
             4 => Operation::Restart { service },
             5 if either => Operation::Freeze { service },
             5 => Operation::Thaw { service },
             6 => Operation::Clear { service },
-            7 => Operation::Scale { service, replicas: self.below(4) },
+            7 => Operation::Scale { service, replicas: self.below(4), purge: false },
             8 => Operation::Fence { host, confirm: false },
             9 if either => Operation::Fence { host, confirm: true },
             9 => Operation::EndHold,

@@ -16,6 +16,7 @@ pub fn member(index: usize, name: &HostName, role: Role) -> Member {
     let facts = ["cpu", "memory"].map(|capacity| (capacity.to_owned(), Amount(u64::MAX))).into();
     Member {
         present: true,
+        boot: Some(crate::machine::boot_id(0)),
         facts,
         ..Member::new(Peer { name: name.clone(), id, addresses, port: 1 }, role)
     }

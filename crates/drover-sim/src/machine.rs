@@ -161,6 +161,7 @@ impl Simulation<'_> {
             boot: machine.boot_id(),
             facts,
             founder: false,
+            frozen: self.has(host, &Fault::BootFrozen),
             shared_store: true,
         };
         let mind =
@@ -360,6 +361,11 @@ impl Simulation<'_> {
                 let (delay, life) =
                     (slow.unwrap_or(Duration::from_micros(200)), self.daemon_life(host));
                 self.on_host(host, delay, move |world| world.remember(host, life, ticket, memory));
+            }
+            Effect::Reset(_) => {
+                self.note("truth", format!("{} resets", self.machines[host].name()));
+                self.power_off(host);
+                self.power_on(host);
             }
             Effect::Reply { ticket, result } => self.answered(ticket, result),
         }

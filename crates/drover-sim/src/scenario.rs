@@ -149,6 +149,8 @@ pub enum Fault {
     DiskFull,
     DiskSlow(Span),
     MemoryShort,
+    /// Its kernel command line has `drover.freeze`, if it boots while this lasts.
+    BootFrozen,
 
     Cut,
     /// Only what the host sends is lost.

@@ -28,6 +28,15 @@ fn question(operation: &Operation) -> Option<String> {
         Operation::Fence { host, confirm: true } => Some(format!(
             "Is {host} really off? If it is not, its services will run twice and can destroy their data."
         )),
+        Operation::Unprovision { services } | Operation::Purge { services } => {
+            Some(format!("Stop {} and destroy the data for good?", listed(services)))
+        }
+        Operation::Scale { service, replicas, purge: true } => Some(format!(
+            "Destroy the data of the instances of {service} from number {replicas} up?"
+        )),
+        Operation::Move { service, to: Some(host), force: true, .. } => {
+            Some(format!("Promote {service} on {host}? Whatever that replica lacks is lost."))
+        }
         Operation::Rebalance { .. } => {
             Some("Make these moves? Each stops an instance for a moment.".to_owned())
         }

@@ -113,11 +113,16 @@ pub async fn named(
     for name in names {
         let id = match name.split_once('/') {
             // A service may have a namespace that is spelt like one of these kinds.
-            Some(("group" | "size", _)) if session.has_service(name).await => {
+            Some(("group" | "size" | "config" | "volume" | "pool", _))
+                if session.has_service(name).await =>
+            {
                 name.parse().map(SpecId::Service)
             }
             Some(("group", name)) => name.parse().map(SpecId::Group),
             Some(("size", name)) => name.parse().map(SpecId::Size),
+            Some(("config", name)) => name.parse().map(SpecId::Config),
+            Some(("volume", name)) => name.parse().map(SpecId::Volume),
+            Some(("pool", name)) => name.parse().map(SpecId::Pool),
             Some(("host", name)) => name.parse().map(SpecId::Host),
             Some(("secret", name)) => name.parse().map(SpecId::Secret),
             Some(("service", name)) => name.parse().map(SpecId::Service),

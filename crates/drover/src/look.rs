@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::time::sleep;
 
+use crate::args::Within;
 use crate::out::{BUSY, FAINT};
 use crate::{Session, render};
 
@@ -43,12 +44,15 @@ impl Session {
         Ok(value)
     }
 
-    pub async fn status(&self, watch: bool) -> Result<(), Error> {
+    pub async fn status(&self, watch: bool, within: Within) -> Result<(), Error> {
         let (call, redraw) =
             (Call::get(STATUS, &()), watch && !self.out.json && std::io::stdout().is_terminal());
         let mut shown = None;
         loop {
-            let answer = self.client.call::<Status>(&call).await;
+            let mut answer = self.client.call::<Status>(&call).await;
+            answer
+                .iter_mut()
+                .for_each(|status| status.services.retain(|it| within.holds(&it.name)));
             if shown.as_ref() != Some(&answer) {
                 if redraw {
                     print!("\x1b[H\x1b[2J");
@@ -73,6 +77,7 @@ impl Session {
         &self,
         service: Option<ServiceName>,
         host: Option<HostName>,
+        within: Within,
     ) -> Result<(), Error> {
         let status: Status = self.client.call(&Call::get(STATUS, &())).await?;
         self.warn_if(status.stale);
@@ -93,10 +98,9 @@ impl Session {
                 status.hosts.iter().map(|known| known.name.as_str()),
             ));
         }
-        let services = status
-            .services
-            .iter()
-            .filter(|known| service.as_ref().is_none_or(|name| known.name == *name));
+        let services = status.services.iter().filter(|known| {
+            within.holds(&known.name) && service.as_ref().is_none_or(|name| known.name == *name)
+        });
         let instances = services
             .flat_map(|known| known.instances.iter().map(|instance| (&known.name, instance)));
         let instances: Vec<_> =
@@ -172,11 +176,14 @@ impl Session {
         let (mut cursors, mut all, mut started) =
             (BTreeMap::<(HostName, u32), String>::new(), Vec::new(), false);
         loop {
-            let instances = bearable(self.service(&service).await, started)?
-                .map(|seen| seen.value.instances)
-                .unwrap_or_default();
+            let status = bearable(self.service(&service).await, started)?.map(|seen| seen.value);
+            let instances = status.into_iter().flat_map(|it| {
+                // Standby resources log as instance 0 of their host.
+                it.instances.into_iter().chain(
+                    it.summary.standby.into_iter().map(|it| InstanceStatus { number: 0, ..it }),
+                )
+            });
             for (host, number) in instances
-                .into_iter()
                 .filter_map(|instance| Some((only.clone().or(instance.host)?, instance.number)))
             {
                 let cursor = cursors.entry((host.clone(), number)).or_default();

@@ -15,11 +15,13 @@ mod what_if;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use args::{Cli, Command, HostCommand, How, JobCommand, LeaseCommand};
+use args::{
+    Cli, ClusterCommand, Command, HostCommand, How, JobCommand, LeaseCommand, Life, OnResource,
+};
 use clap::Parser;
 use drover_api::Client;
 use drover_daemon::{Home, OrCannot};
-use drover_model::{Error, ErrorKind, Operation};
+use drover_model::{Error, ErrorKind, Operation, Scope};
 use out::{Failure, Out};
 
 /// What most commands need: the way to the daemon, and the way to the user.
@@ -114,8 +116,10 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
             return Ok(session.token(role, valid_for).await?);
         }
 
-        Command::Status { watch } => return Ok(session.status(watch).await?),
-        Command::Ps { service, host } => return Ok(session.ps(service, host).await?),
+        Command::Status { watch, within } => return Ok(session.status(watch, within).await?),
+        Command::Ps { service, host, within } => {
+            return Ok(session.ps(service, host, within).await?);
+        }
         Command::Events { service, lines, follow } => {
             return Ok(session.events(service, lines, follow).await?);
         }
@@ -143,24 +147,33 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
             return session.apply(&files.files, How { dry_run: true, ..How::default() }).await;
         }
         Command::Apply { files, how } => return session.apply(&files.files, how).await,
-        Command::Stop { on, local: true } => {
+        Command::Life(Life::Stop { on: OnResource { on, .. }, local: true }) => {
             return Ok(session.stop_locally(on.service, on.how).await?);
         }
         Command::Delete { names, files, how } => {
             (Operation::Delete { specs: files::named(&session, &names, &files).await? }, how)
         }
-        Command::Start(on) => (Operation::Start { service: on.service }, on.how),
-        Command::Stop { on, .. } => (Operation::Stop { service: on.service }, on.how),
-        Command::Restart(on) => (Operation::Restart { service: on.service }, on.how),
-        Command::Move { on, to, from } => {
-            (Operation::Move { service: on.service, from, to }, on.how)
+        Command::Life(command) => {
+            command.operation().map_err(|why| ErrorKind::BadInput.because(why))?
         }
-        Command::Scale { on, replicas } => {
-            (Operation::Scale { service: on.service, replicas }, on.how)
+        Command::Cluster(ClusterCommand::Freeze { freezing, how }) => {
+            (freezing.of(Scope::Cluster), how)
         }
-        Command::Freeze(on) => (Operation::Freeze { service: on.service }, on.how),
-        Command::Thaw(on) => (Operation::Thaw { service: on.service }, on.how),
-        Command::Clear(on) => (Operation::Clear { service: on.service }, on.how),
+        Command::Cluster(ClusterCommand::Thaw(how)) => {
+            (Operation::ThawScope { scope: Scope::Cluster }, how)
+        }
+        Command::Host(HostCommand::Freeze { host, freezing, how }) => {
+            (freezing.of(Scope::Host(host)), how)
+        }
+        Command::Host(HostCommand::Thaw { host, how }) => {
+            (Operation::ThawScope { scope: Scope::Host(host) }, how)
+        }
+        Command::Host(HostCommand::HandOver { host, how }) => (
+            Operation::HandOver {
+                host: host.map_or_else(|| home.host().map(|own| own.peer.name), Ok)?,
+            },
+            how,
+        ),
         Command::Host(HostCommand::Fence { host, confirm, how }) => {
             (Operation::Fence { host, confirm }, how)
         }

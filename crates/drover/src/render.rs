@@ -40,8 +40,55 @@ fn holders(service: &ServiceStatus) -> BTreeSet<&HostName> {
         .collect()
 }
 
+fn whereabouts(service: &ServiceStatus) -> String {
+    let is_primary = |host| {
+        service
+            .instances
+            .iter()
+            .any(|it| it.role == Some(InstanceRole::Primary) && it.host.as_ref() == Some(host))
+    };
+    listed(
+        holders(service).into_iter().map(|host| {
+            if is_primary(host) { format!("{host} (primary)") } else { host.to_string() }
+        }),
+    )
+}
+
+/// What needs a look, although it does not show in the state.
+fn remarks(summary: &Summary) -> Vec<String> {
+    let failures =
+        summary.failures.iter().map(|it| format!("{} failed on {}", it.fault.action, it.host));
+    let standby =
+        summary.standby.iter().filter(|it| !matches!(it.state, State::Up | State::Stopped));
+    let standby = listed(standby.filter_map(|it| it.host.as_ref()));
+    failures
+        .chain((!standby.is_empty()).then(|| format!("standby is not up on {standby}")))
+        .chain(
+            (summary.provisioned == Some(Extent::Mixed)).then(|| "partly provisioned".to_owned()),
+        )
+        .chain((summary.optimal == Some(false)).then(|| "not on its preferred hosts".to_owned()))
+        .collect()
+}
+
+fn summary(summary: &Summary) -> String {
+    let answer = |yes| if yes { "yes" } else { "no" }.to_owned();
+    let facts = [
+        ("availability", summary.availability.map(|it| word(&it))),
+        ("health", summary.health.map(|it| word(&it))),
+        ("frozen", summary.freeze.map(|it| word(&it))),
+        ("provisioned", summary.provisioned.map(|it| word(&it))),
+        ("optimal", summary.optimal.map(answer)),
+        ("target", summary.target.clone()),
+    ];
+    match listed(facts.into_iter().filter_map(|(name, value)| Some(format!("{name}: {}", value?))))
+    {
+        line if line.is_empty() => line,
+        line => format!("{FAINT}{line}{FAINT:#}\n"),
+    }
+}
+
 pub fn status(status: &Status) -> String {
-    let Status { cluster, hosts, services, warnings, .. } = status;
+    let Status { cluster, hosts, services, warnings, freezes, .. } = status;
     let hosts_up = hosts.iter().filter(|host| host.state == HostState::Up).count();
     let services_up = services.iter().filter(|service| service.state == State::Up).count();
     let mut text = match &cluster.leader {
@@ -71,7 +118,11 @@ pub fn status(status: &Status) -> String {
     text += &table(["HOST", "STATE", "ROLE", "ADDRESS", "FENCE"], hosts.iter().map(host));
     let service = |service: &ServiceStatus| {
         let up = service.instances.iter().filter(|instance| instance.state == State::Up).count();
-        let frozen = if service.frozen { " (frozen)" } else { "" };
+        let frozen = match service.summary.freeze {
+            Some(Extent::Mixed) => " (partly frozen)",
+            freeze if service.frozen || freeze == Some(Extent::Yes) => " (frozen)",
+            _ => "",
+        };
         let state = styled(word(&service.state) + frozen, state_style(service.state));
         let count = cell(format!("{up}/{}", service.instances.len()));
         let failover = match &service.failover {
@@ -79,9 +130,11 @@ pub fn status(status: &Status) -> String {
             Some(_) => styled("not ready", BUSY),
             None => cell(""),
         };
+        let remarks = remarks(&service.summary);
         let obstacles = service.failover.iter().flat_map(|it| &it.obstacles);
         let why: Vec<_> = [&service.reason]
             .into_iter()
+            .chain(&remarks)
             .chain(obstacles)
             .filter(|it| !it.is_empty())
             .cloned()
@@ -90,7 +143,7 @@ pub fn status(status: &Status) -> String {
             cell(&service.name),
             state,
             count,
-            cell(listed(holders(service))),
+            cell(whereabouts(service)),
             failover,
             cell(why.join("; ")),
         ]
@@ -104,7 +157,10 @@ pub fn status(status: &Status) -> String {
             )
         );
     }
-    text += if warnings.is_empty() { "" } else { "\n" };
+    text += if warnings.is_empty() && freezes.is_empty() { "" } else { "\n" };
+    text.extend(
+        freezes.iter().map(|it| printable(&format!("{} is {}", it.scope, it.freeze)) + "\n"),
+    );
     text.extend(warnings.iter().map(|text| warning(text) + "\n"));
     text
 }
@@ -121,7 +177,11 @@ pub fn instances<'a>(
             cell(service),
             cell(it.number),
             optional(it.host.as_ref()),
-            state(it.state),
+            styled(
+                word(&it.state)
+                    + &it.role.map(|role| format!(" ({})", word(&role))).unwrap_or_default(),
+                state_style(it.state),
+            ),
             optional(it.epoch),
             cell(it.restarts),
             cell(&it.reason),
@@ -145,7 +205,13 @@ pub fn fits(hosts: &[HostFit], here: &BTreeSet<&HostName>) -> String {
             false => cell("cannot"),
         };
         let costs = fit.costs.iter().map(|cost| format!("soft: {cost}"));
-        let why: Vec<_> = fit.refusals.iter().cloned().chain(costs).collect();
+        let why: Vec<_> = fit
+            .refusals
+            .iter()
+            .cloned()
+            .chain(costs)
+            .chain(fit.unfit.iter().map(|why| format!("not promotable: {why}")))
+            .collect();
         [cell(&fit.host), verdict, cell(why.join("; "))]
     };
     table(["HOST", "FIT", "WHY"], hosts.iter().map(row))
@@ -156,11 +222,21 @@ pub fn why(why: &Why) -> String {
     let (style, here) = (state_style(service.state), holders(service));
     let mut text = format!("{} is {style}{}{style:#}", service.name, word(&service.state));
     text.extend(
-        (service.state == State::Up && !here.is_empty()).then(|| format!(" on {}", listed(&here))),
+        (service.state == State::Up && !here.is_empty())
+            .then(|| format!(" on {}", whereabouts(service))),
     );
     text.extend(service.frozen.then_some(", and frozen"));
     text.extend((!service.reason.is_empty()).then(|| format!(": {}", printable(&service.reason))));
     text += "\n";
+    text += &summary(&service.summary);
+    if !service.summary.standby.is_empty() {
+        let row =
+            |it: &InstanceStatus| [optional(it.host.as_ref()), state(it.state), cell(&it.reason)];
+        text += &format!(
+            "\n{}",
+            table(["STANDBY", "STATE", "WHY"], service.summary.standby.iter().map(row))
+        );
+    }
     if service.instances.len() > 1 {
         text += &format!(
             "\n{}",

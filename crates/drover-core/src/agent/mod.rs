@@ -4,18 +4,16 @@
 //! is leased, is covered by the guard. Orders older than those that it holds are ignored.
 
 mod runner;
+mod status;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_model::{
-    Action, Boot, ClusterStatus, Epoch, Fault, HostName, HostState, HostStatus, InstanceStatus,
-    ServiceStatus, State, Status,
-};
+use drover_model::{Action, Boot, Epoch, Fault, HostName, Part};
 use serde::{Deserialize, Serialize};
 
 use crate::guard::{Cover, Covering, Duty, ToGuard, Ward};
 use crate::*;
-use runner::{Kept, Runner};
+use runner::{Kept, Leeway, Runner};
 
 /// What a restarted daemon needs to adopt its services and to keep closed epochs closed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,6 +46,9 @@ pub struct Agent {
     stamp: Stamp,
     resync: bool,
     next_beat: Moment,
+    last_turn: Moment,
+    /// It has been away, and orders that it missed may take until then to arrive.
+    catching_up: Moment,
 }
 
 impl Agent {
@@ -55,6 +56,8 @@ impl Agent {
         let memory = memory.filter(|memory| memory.boot == me.boot);
         let kept = memory.iter().flat_map(|memory| memory.runners.iter().cloned());
         Self {
+            catching_up: if memory.is_some() { now + roster.settings.fail_after() } else { now },
+            last_turn: now,
             roster_revision: (!me.role.votes())
                 .then(|| memory.as_ref().map_or(0, |memory| memory.revision)),
             me,
@@ -121,8 +124,10 @@ impl Agent {
             Input::Guard(cover) => self.covered(cover),
             Input::StopLocal(service) => {
                 let named = |runner: &&mut Runner| runner.kept.order.instance.service == service;
-                let granted =
-                    self.runners.values_mut().filter(named).filter(|runner| !runner.is_probe());
+                let granted = self.runners.values_mut().filter(named).filter(|runner| {
+                    matches!(runner.kept.order.want, Want::Run(_))
+                        && runner.kept.order.instance.part != Part::Standby
+                });
                 granted.for_each(|runner| runner.end(Ending::Operator));
             }
             other => return Some(other),
@@ -147,26 +152,24 @@ impl Agent {
         self.runners.values_mut().for_each(|runner| runner.kept.orphan = true);
         for order in orders.orders {
             let runner = self.runners.entry(order.epoch).or_insert_with(|| {
-                let (order, ending, guarded, fault) = (order.clone(), None, None, None);
-                let kept = Kept {
-                    order,
-                    ending,
-                    guarded,
-                    was_up: false,
-                    restarts: 0,
-                    fault,
-                    orphan: false,
-                };
-                let mut runner = Runner::new(kept);
+                let mut runner = Runner::new(Kept::new(order.clone()));
                 runner.remembered_in = Ticket::MAX;
                 runner
             });
             match &order.want {
-                Want::Run(boot) if *boot != self.me.boot => runner.end(Ending::Rebooted),
+                Want::Run(boot) | Want::Errand(boot, _) if *boot != self.me.boot => {
+                    runner.end(Ending::Rebooted)
+                }
                 Want::Stop => runner.end(Ending::Ordered),
                 // A probe that was withdrawn may be ordered again under the same epoch.
                 Want::Probe => runner.kept.ending = None,
-                Want::Run(_) => {}
+                Want::Run(_) | Want::Errand(..) => {}
+            }
+            if let Some((boot, command)) = &order.brief.reset
+                && *boot == self.me.boot
+                && runner.kept.order.brief.reset.is_none()
+            {
+                turn.emit(Effect::Reset(command.clone()));
             }
             if runner.kept.order.frozen && !order.frozen {
                 runner.check_now();
@@ -195,7 +198,7 @@ impl Agent {
             };
             match covering {
                 Covering::Covered(lease) => runner.kept.guarded = Some(lease),
-                Covering::Lapsed => runner.end(Ending::LeaseLapsed),
+                Covering::Lapsed => runner.lapse(),
                 // What already runs is not stopped because its host's spec gained a bad watchdog.
                 Covering::Unarmed(_) if runner.kept.was_up => {}
                 Covering::Unarmed(failure) => {
@@ -216,12 +219,23 @@ impl Agent {
             self.runners.values().filter(|runner| runner.kept.orphan && !runner.is_probe());
         let leaving: BTreeSet<_> =
             orphans.map(|runner| runner.kept.order.instance.service.clone()).collect();
+        let settings = &self.roster.settings;
+        if turn.now.since(std::mem::replace(&mut self.last_turn, turn.now)) > settings.fail_after()
+        {
+            self.catching_up = turn.now + settings.fail_after();
+        }
+        let (checks_from, retry_after) = (self.catching_up, settings.retry_after());
+        let mut starting = self.runners.values().filter(|runner| runner.is_starting()).count();
         for runner in self.runners.values_mut() {
             let Kept { order, guarded, .. } = &runner.kept;
             let may_start = runner.remembered_in <= self.remembered
                 && (order.lease.is_none() || guarded.is_some())
-                && !leaving.contains(&order.instance.service);
-            runner.advance(turn, may_start);
+                && !leaving.contains(&order.instance.service)
+                && settings.max_parallel.is_none_or(|most| starting < most as usize);
+            let (was_starting, had_ended) = (runner.is_starting(), runner.kept.ending.is_some());
+            runner.advance(turn, Leeway { may_start, checks_from, retry_after });
+            starting = starting + usize::from(runner.is_starting()) - usize::from(was_starting);
+            self.stirred |= had_ended != runner.kept.ending.is_some();
         }
         let beat = turn.every(self.roster.beat(), &mut self.next_beat);
         if beat && self.memory_error.is_some() {
@@ -308,63 +322,7 @@ impl Agent {
         Vitals {
             short_of: short.map(|(name, _)| name.to_owned()).collect(),
             lacks: self.readings.lacks.clone(),
-        }
-    }
-
-    pub fn status(&self) -> Status {
-        let (peer, mut services) = (&self.me.peer, BTreeMap::new());
-        for (epoch, runner) in self.runners.iter().filter(|(_, runner)| !runner.is_probe()) {
-            let seen = runner.observe(self.remembered, self.memory_error.as_ref());
-            let state = match seen.phase {
-                Phase::Up => State::Up,
-                Phase::Restarting => State::Recovering,
-                Phase::Failing => State::Degraded,
-                Phase::Stopping => State::Stopping,
-                Phase::Stuck | Phase::Unrecorded => State::Blocked,
-                Phase::Stopped => State::Stopped,
-                Phase::Starting | Phase::Found | Phase::Absent => State::Starting,
-            };
-            let reason = match (seen.ending, seen.fault) {
-                (Some(Ending::LeaseLapsed), _) => "its lease ran out".to_owned(),
-                (_, Some(fault)) if state != State::Up => fault.to_string(),
-                _ => String::new(),
-            };
-            let Order { instance, frozen, .. } = &runner.kept.order;
-            let service = services.entry(&instance.service).or_insert_with(|| ServiceStatus {
-                name: instance.service.clone(),
-                state,
-                reason: reason.clone(),
-                topology: None,
-                frozen: *frozen,
-                instances: Vec::new(),
-                failover: None,
-            });
-            service.state = service.state.max(state);
-            let (number, host, epoch) = (instance.number, Some(peer.name.clone()), Some(*epoch));
-            service.instances.push(InstanceStatus {
-                number,
-                host,
-                state,
-                reason,
-                epoch,
-                restarts: seen.restarts,
-            });
-        }
-        let (name, addresses) = (peer.name.clone(), peer.addresses.clone());
-        let unwritable =
-            |error| format!("{name} cannot keep its orders, so it starts nothing: {error}");
-        Status {
-            cluster: ClusterStatus { leader: None, quorum: false },
-            stale: true,
-            warnings: self.memory_error.iter().map(unwritable).collect(),
-            hosts: vec![HostStatus {
-                name,
-                state: HostState::Up,
-                role: self.me.role,
-                addresses,
-                fence: Vec::new(),
-            }],
-            services: services.into_values().collect(),
+            booted_frozen: self.me.frozen,
         }
     }
 }

@@ -3,9 +3,12 @@
 //! Invariant: once `ending` is set nothing starts again, and `Stopped` is reported only when every
 //! resource is known to be down. Where the instance goes next is the controller's business.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use drover_model::{Action, Failure, Fault, Outcome, Severity, Task};
+use drover_model::{
+    Action, Ask, Epoch, Failure, Fault, Outcome, ResourceName, ResourceRole, Severity,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{Effect, Ending, Lease, Moment, Observation, Order, Phase, Ticket, Turn, Want};
@@ -22,12 +25,36 @@ pub struct Kept {
     pub order: Order,
     pub ending: Option<Ending>,
     pub guarded: Option<Lease>,
-    /// Every resource has been up at once.
+    /// Every vital resource has been up at once.
     pub was_up: bool,
     pub restarts: u32,
     pub fault: Option<Fault>,
     /// The latest orders do not list it.
     pub orphan: bool,
+    #[serde(default)]
+    pub served: Epoch,
+    /// The resources that a command stopped.
+    #[serde(default)]
+    pub held: BTreeSet<ResourceName>,
+    #[serde(default)]
+    pub migrated: bool,
+}
+
+impl Kept {
+    pub fn new(order: Order) -> Self {
+        Self {
+            order,
+            ending: None,
+            guarded: None,
+            was_up: false,
+            restarts: 0,
+            fault: None,
+            orphan: false,
+            served: Epoch::default(),
+            held: BTreeSet::new(),
+            migrated: false,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -49,34 +76,69 @@ struct Slot {
     up_since: Moment,
     failed_checks: u32,
     restarts_used: u32,
+    /// Since when it has been out of restarts.
+    given_up: Option<Moment>,
+    provisioned: bool,
+    /// It has had its one try at migrating.
+    migration_tried: bool,
 }
+
+/// What the agent lets a runner do now.
+#[derive(Clone, Copy)]
+pub struct Leeway {
+    pub may_start: bool,
+    /// No check before this, as a freeze may be on its way.
+    pub checks_from: Moment,
+    pub retry_after: Duration,
+}
+
+type Work = Option<(usize, Action)>;
 
 pub struct Runner {
     pub kept: Kept,
     /// The memory that holds this runner's order and ending.
     pub remembered_in: Ticket,
     slots: Vec<Slot>,
-    busy: Option<(usize, Action)>,
+    busy: Work,
     /// No start, repeated stop or repeated probe before this.
     pause_until: Moment,
     stuck: bool,
     probed: Option<Phase>,
+    /// The request in hand, and how many resources it has been through.
+    serving: (Epoch, usize),
 }
 
 impl Runner {
     pub fn new(kept: Kept) -> Self {
         let slots = vec![Slot::default(); kept.order.resources.len()];
-        let pause_until = Moment::default();
-        Self { kept, remembered_in: 0, slots, busy: None, pause_until, stuck: false, probed: None }
+        let (pause_until, serving) = Default::default();
+        Self {
+            kept,
+            remembered_in: 0,
+            slots,
+            busy: None,
+            pause_until,
+            stuck: false,
+            probed: None,
+            serving,
+        }
     }
 
     pub fn is_probe(&self) -> bool {
         self.kept.order.want == Want::Probe
     }
 
+    fn is_errand(&self) -> bool {
+        matches!(self.kept.order.want, Want::Errand(..))
+    }
+
+    pub fn is_starting(&self) -> bool {
+        matches!(self.busy, Some((_, Action::Start | Action::Provision | Action::MigrateFrom)))
+    }
+
     /// Nothing of it runs, and nothing is being done about it.
     pub fn is_over(&self) -> bool {
-        let down = self.is_probe() || self.all(Condition::Down);
+        let down = self.is_probe() || self.is_errand() || self.all(Condition::Down);
         self.kept.ending.is_some() && self.busy.is_none() && down
     }
 
@@ -88,78 +150,204 @@ impl Runner {
         }
     }
 
+    /// Without a lease there is no time left for a migration.
+    pub fn lapse(&mut self) {
+        self.end(Ending::LeaseLapsed);
+        self.slots.iter_mut().for_each(|slot| slot.migration_tried = true);
+        if let Some((index, _)) = self.busy.take_if(|(_, action)| *action == Action::MigrateTo) {
+            self.slots[index].condition = Condition::Dirty;
+        }
+    }
+
     pub fn check_now(&mut self) {
         self.slots.iter_mut().for_each(|slot| slot.next_check = Moment::default());
     }
 
-    pub fn advance(&mut self, turn: &mut Turn<Effect>, may_start: bool) {
+    pub fn advance(&mut self, turn: &mut Turn<Effect>, leeway: Leeway) {
         // A stop does not wait for a start or a check: the driver ends those first.
-        let overtaken =
-            |(_, action): &mut (usize, Action)| matches!(action, Action::Start | Action::Check);
-        if let Some((index, _)) =
-            self.busy.take_if(|busy| self.kept.ending.is_some() && overtaken(busy))
+        if let Some((index, action)) =
+            self.busy.filter(|_| self.kept.ending.is_some() && !self.is_errand())
         {
-            self.slots[index].condition = Condition::Dirty;
+            let waits = matches!(action, Action::Stop | Action::Probe | Action::MigrateTo)
+                || (action == Action::Check && self.will_migrate(index));
+            if !waits {
+                (self.busy, self.slots[index].condition) = (None, Condition::Dirty);
+            }
         }
         if self.busy.is_none()
-            && let Some((index, action)) = self.next_action(turn, may_start)
+            && let Some((index, action)) = self.next_action(turn, leeway)
         {
-            let Order { instance, epoch, resources, secrets, .. } = &self.kept.order;
-            let (instance, resource, secrets) =
-                (instance.clone(), resources[index].clone(), secrets.clone());
-            turn.emit(Effect::Perform(Box::new(Task {
-                action,
-                instance,
-                epoch: *epoch,
-                resource,
-                secrets,
-                around: Default::default(),
-            })));
-            if action == Action::Check {
-                self.slots[index].next_check = Moment::NEVER;
+            let mut task = self.kept.order.task(index, action);
+            match (action, self.request()) {
+                (Action::Check, _) => self.slots[index].next_check = Moment::NEVER,
+                (Action::Notify, Some((_, Ask::Notify(notice)))) => {
+                    task.around.notice = Some(notice.clone())
+                }
+                _ => {}
             }
+            turn.emit(Effect::Perform(task));
             self.busy = Some((index, action));
         }
     }
 
-    fn next_action(&mut self, turn: &mut Turn<Effect>, may_start: bool) -> Option<(usize, Action)> {
-        if self.is_probe() {
-            return self.next_probe(turn);
+    fn next_action(&mut self, turn: &mut Turn<Effect>, leeway: Leeway) -> Work {
+        match self.kept.order.want {
+            Want::Probe => return self.next_probe(turn),
+            Want::Errand(_, action) => return self.next_errand(action, leeway),
+            _ if self.kept.ending.is_some() => return self.next_stop(turn),
+            _ => {}
         }
-        let first_to_stop = match self.kept.ending {
-            Some(_) => Some(0),
-            None => self.position(|condition| condition == Condition::Dirty),
-        };
-        if let Some(first) = first_to_stop {
-            let index =
-                (first..self.slots.len()).rfind(|&i| self.slots[i].condition != Condition::Down)?;
-            return match self.slots[index].condition {
-                Condition::Unknown => Some((index, Action::Probe)),
-                _ => {
-                    (!self.stuck || turn.reached(self.pause_until)).then_some((index, Action::Stop))
-                }
-            };
-        }
-        if let Some(index) = self.position(|condition| condition != Condition::Up) {
-            if self.slots[index].condition == Condition::Unknown {
-                return Some((index, Action::Probe));
-            } else if may_start && turn.reached(self.pause_until) {
-                return Some((index, Action::Start));
+        for index in 0..self.slots.len() {
+            let since = self.slots[index].given_up.filter(|_| !self.kept.order.frozen);
+            if since.is_some_and(|since| turn.reached(since + leeway.retry_after)) {
+                self.retry(index);
             }
+        }
+        if let Some(work) = self.serve().or_else(|| self.next_stop(turn)) {
+            return Some(work);
+        }
+        match self.next_to_start() {
+            Some(index) if self.slots[index].condition == Condition::Unknown => {
+                return Some((index, Action::Probe));
+            }
+            Some(index) if leeway.may_start && turn.reached(self.pause_until) => {
+                return Some((index, self.way_up(index)));
+            }
+            _ => {}
         }
         let up = self.slots.iter().enumerate().filter(|(_, slot)| slot.condition == Condition::Up);
         let (due, index) = up.map(|(index, slot)| (slot.next_check, index)).min()?;
-        turn.reached(due).then_some((index, Action::Check))
+        turn.reached(due.max(leeway.checks_from)).then_some((index, Action::Check))
+    }
+
+    fn is_held(&self, index: usize) -> bool {
+        self.kept.held.contains(&self.kept.order.resources[index].name)
+    }
+
+    fn is_vital(&self, index: usize) -> bool {
+        !self.kept.order.resources[index].optional
+    }
+
+    /// The last resource that must go down. A vital one takes those after it along.
+    fn next_to_stop(&self) -> Option<usize> {
+        let goes =
+            |index: usize| self.slots[index].condition == Condition::Dirty || self.is_held(index);
+        let first = match self.kept.ending {
+            Some(_) => 0,
+            None => (0..self.slots.len())
+                .find(|it| goes(*it) && self.is_vital(*it))
+                .unwrap_or(usize::MAX),
+        };
+        (0..self.slots.len())
+            .rfind(|it| (*it >= first || goes(*it)) && self.slots[*it].condition != Condition::Down)
+    }
+
+    fn next_stop(&self, turn: &mut Turn<Effect>) -> Work {
+        let index = self.next_to_stop()?;
+        match self.slots[index].condition {
+            Condition::Unknown => Some((index, Action::Probe)),
+            _ if self.will_migrate(index) => Some((index, Action::MigrateTo)),
+            _ => (!self.stuck || turn.reached(self.pause_until)).then_some((index, Action::Stop)),
+        }
+    }
+
+    fn will_migrate(&self, index: usize) -> bool {
+        let (order, slot) = (&self.kept.order, &self.slots[index]);
+        order.brief.migrate_to.is_some()
+            && order.resources[index].migrates()
+            && self.kept.ending == Some(Ending::Ordered)
+            && slot.condition == Condition::Up
+            && !slot.migration_tried
+    }
+
+    /// The first resource that is not up and should be.
+    fn next_to_start(&self) -> Option<usize> {
+        let is_left = |index: usize| self.is_held(index) || self.slots[index].given_up.is_some();
+        let mut reachable =
+            (0..self.slots.len()).take_while(|it| !(is_left(*it) && self.is_vital(*it)));
+        reachable.find(|it| !is_left(*it) && self.slots[*it].condition != Condition::Up)
+    }
+
+    fn way_up(&self, index: usize) -> Action {
+        let (Order { brief, resources, .. }, slot) = (&self.kept.order, &self.slots[index]);
+        let arrives =
+            brief.migrated_from.is_some() && resources[index].migrates() && !slot.migration_tried;
+        match brief.provision.contains(&resources[index].name) {
+            _ if self.kept.was_up => Action::Start,
+            true if !slot.provisioned => Action::Provision,
+            _ if arrives => Action::MigrateFrom,
+            _ => Action::Start,
+        }
+    }
+
+    fn retry(&mut self, index: usize) {
+        let slot = &mut self.slots[index];
+        if slot.given_up.take().is_some() {
+            slot.restarts_used = 0;
+            self.unsettle(index);
+        }
+    }
+
+    fn unsettle(&mut self, index: usize) {
+        if self.slots[index].condition == Condition::Up {
+            self.slots[index].condition = Condition::Dirty;
+        }
+    }
+
+    fn request(&self) -> Option<&(Epoch, Ask)> {
+        self.kept.order.brief.requests.iter().find(|(serial, _)| *serial > self.kept.served)
+    }
+
+    /// Takes up requests until one needs an action.
+    fn serve(&mut self) -> Work {
+        while let Some((serial, ask)) = self.request().cloned() {
+            if self.serving.0 != serial {
+                self.serving = (serial, 0);
+            }
+            for index in self.serving.1..self.slots.len() {
+                let (resource, condition) =
+                    (&self.kept.order.resources[index], self.slots[index].condition);
+                let (name, is_up) = (resource.name.clone(), condition == Condition::Up);
+                if condition == Condition::Unknown && self.kept.was_up {
+                    return Some((index, Action::Probe));
+                }
+                self.serving.1 = index + 1;
+                match &ask {
+                    Ask::Notify(_) if is_up && resource.role == ResourceRole::Promotable => {
+                        return Some((index, Action::Notify));
+                    }
+                    Ask::Reload(which) if is_up && *which == name => {
+                        return Some((index, Action::Reload));
+                    }
+                    Ask::Stop(which) if *which == name => _ = self.kept.held.insert(name),
+                    Ask::Retry => self.retry(index),
+                    Ask::Start(which) | Ask::Restart(which) if *which != name => {}
+                    Ask::Start(_) | Ask::Restart(_) | Ask::Resume => {
+                        self.kept.held.remove(&name);
+                        self.retry(index);
+                        if matches!(ask, Ask::Restart(_)) || self.is_failing(index) {
+                            self.unsettle(index);
+                        }
+                    }
+                    Ask::Notify(_) | Ask::Reload(_) | Ask::Stop(_) => {}
+                }
+            }
+            self.kept.served = serial;
+        }
+        None
     }
 
     /// Probes go round for as long as they are ordered, so a copy stopped by hand is noticed.
-    fn next_probe(&mut self, turn: &mut Turn<Effect>) -> Option<(usize, Action)> {
+    fn next_probe(&mut self, turn: &mut Turn<Effect>) -> Work {
         if self.kept.ending.is_some() {
             return None;
         }
         if self.position(|condition| condition == Condition::Unknown).is_none() {
-            self.probed =
-                Some(if self.all(Condition::Down) { Phase::Absent } else { Phase::Found });
+            self.probed = Some(match self.all(Condition::Down) {
+                true => Phase::Absent,
+                false if self.all(Condition::Present) => Phase::Running,
+                false => Phase::Found,
+            });
             self.slots.fill(Slot::default());
             self.pause_until = turn.now + RETRY;
         }
@@ -167,11 +355,27 @@ impl Runner {
         turn.reached(self.pause_until).then_some((index, Action::Probe))
     }
 
-    pub fn performed(&mut self, now: Moment, action: Action, outcome: Outcome) {
+    /// After a restart of the daemon it begins again, behind whatever the last one left running.
+    fn next_errand(&mut self, action: Action, leeway: Leeway) -> Work {
+        let mut open = (0..self.slots.len()).filter(|index| !self.slots[*index].provisioned);
+        let next = if action == Action::Unprovision { open.next_back() } else { open.next() };
+        if next.is_none() {
+            self.end(Ending::Done);
+        }
+        next.filter(|_| leeway.may_start && self.kept.ending.is_none()).map(|index| (index, action))
+    }
+
+    pub fn performed(&mut self, now: Moment, done: Action, outcome: Outcome) {
+        let action = match done {
+            Action::Promote => Action::Start,
+            Action::Demote => Action::Stop,
+            action => action,
+        };
         let Some((index, _)) = self.busy.take_if(|(_, busy)| *busy == action) else { return };
         let adopting = self.kept.was_up && self.kept.ending.is_none();
         let interval = self.kept.order.resources[index].check.interval.0;
         let slot = &mut self.slots[index];
+        slot.migration_tried |= action == Action::MigrateTo;
         match (action, outcome) {
             // Whatever became of it while the daemon was away, the check deals with it.
             (Action::Probe, _) if adopting => {
@@ -182,20 +386,25 @@ impl Runner {
             (Action::Probe | Action::Stop, Outcome::Down(_)) => {
                 (slot.condition, self.stuck) = (Condition::Down, false);
             }
-            (Action::Start, Outcome::Up) => {
+            (Action::Start | Action::MigrateFrom, Outcome::Up) => {
                 (slot.condition, slot.up_since, slot.failed_checks) = (Condition::Up, now, 0);
                 slot.next_check = now + interval;
-                self.kept.was_up |= self.all(Condition::Up);
             }
             (Action::Check, Outcome::Up) => {
-                slot.failed_checks = 0;
+                (slot.failed_checks, slot.given_up) = (0, None);
                 slot.next_check = slot.next_check.min(now + interval);
                 if now.since(slot.up_since) >= STABLE {
                     slot.restarts_used = 0;
                 }
             }
-            (action, outcome) => self.failed(now, index, action, outcome),
+            (Action::Provision | Action::Unprovision, Outcome::Up) => slot.provisioned = true,
+            (Action::MigrateTo, Outcome::Up) => self.kept.migrated = true,
+            (Action::Reload, Outcome::Up) | (Action::Notify, _) => {}
+            (_, outcome) => self.failed(now, index, done, outcome),
         }
+        let all_begun = !self.is_probe() && !self.is_errand() && self.kept.held.is_empty();
+        self.kept.was_up |=
+            all_begun && self.kept.ending.is_none() && self.next_to_start().is_none();
     }
 
     fn failed(&mut self, now: Moment, index: usize, action: Action, outcome: Outcome) {
@@ -207,42 +416,64 @@ impl Runner {
             }
             Outcome::Up => (Failure::new("it is still running"), false),
         };
-        let worth_retrying = failure.severity == Severity::Soft && self.kept.was_up;
-        let fault = Fault { resource: resource.name.clone(), action, failure };
+        let worth_retrying =
+            failure.severity == Severity::Soft && slot.restarts_used < resource.restarts();
         if action == Action::Check {
             slot.failed_checks = if gone { u32::MAX } else { slot.failed_checks.saturating_add(1) };
-            let doubtful = slot.failed_checks < resource.check.failures;
             slot.next_check = now + resource.check.interval.0;
-            if doubtful {
-                return;
-            } else if self.kept.order.frozen {
-                self.kept.fault = Some(fault);
+            if slot.failed_checks < resource.check.failures || slot.given_up.is_some() {
                 return;
             }
         }
-        self.kept.fault = Some(fault);
-        slot.condition = Condition::Dirty;
-        if action == Action::Stop {
-            self.end(Ending::Failed);
-            (self.stuck, self.pause_until) = (true, now + RETRY);
-        } else if worth_retrying && slot.restarts_used < resource.restarts() {
-            let backoff = FIRST_BACKOFF * 2u32.pow(slot.restarts_used.min(10));
-            self.pause_until = now + backoff.min(LONGEST_BACKOFF);
-            slot.restarts_used += 1;
-            self.kept.restarts = self.kept.restarts.saturating_add(1);
-        } else {
-            self.end(Ending::Failed);
+        self.kept.fault = Some(Fault { resource: resource.name.clone(), action, failure });
+        if action == Action::Check && self.kept.order.frozen {
+            return;
         }
+        let before = std::mem::replace(&mut slot.condition, Condition::Dirty);
+        match action {
+            Action::Stop | Action::Demote => {
+                self.end(Ending::Failed);
+                (self.stuck, self.pause_until) = (true, now + RETRY);
+            }
+            // A stop and a start do what these could not.
+            Action::Reload | Action::MigrateTo => {}
+            Action::MigrateFrom => slot.migration_tried = true,
+            Action::Provision | Action::Unprovision => self.end(Ending::Failed),
+            // Who is promoted next is for the controller to say.
+            _ if self.kept.order.promotes(index) || !(self.kept.was_up || resource.optional) => {
+                self.end(Ending::Failed)
+            }
+            _ if worth_retrying && self.kept.was_up => {
+                let backoff = FIRST_BACKOFF * 2u32.pow(slot.restarts_used.min(10));
+                self.pause_until = now + backoff.min(LONGEST_BACKOFF);
+                slot.restarts_used += 1;
+                self.kept.restarts = self.kept.restarts.saturating_add(1);
+            }
+            Action::Check => (slot.condition, slot.given_up) = (before, Some(now)),
+            _ => slot.given_up = Some(now),
+        }
+    }
+
+    fn is_failing(&self, index: usize) -> bool {
+        let (slot, check) = (&self.slots[index], &self.kept.order.resources[index].check);
+        slot.given_up.is_some()
+            || (slot.condition == Condition::Up && slot.failed_checks >= check.failures)
     }
 
     /// `remembered` is the latest memory known to be kept, and `unwritable` why no later one is.
     pub fn observe(&self, remembered: Ticket, unwritable: Option<&String>) -> Observation {
-        let Kept { order, ending, guarded, was_up, restarts, fault, .. } = &self.kept;
-        let checks = order.resources.iter().map(|resource| resource.check.failures);
-        let failing =
-            self.slots.iter().zip(checks).any(|(slot, limit)| slot.failed_checks >= limit);
+        let Kept {
+            order, ending, guarded, was_up, restarts, fault, served, held, migrated, ..
+        } = &self.kept;
+        let (vital, optional) =
+            (0..self.slots.len()).partition::<Vec<_>, _>(|it| self.is_vital(*it));
+        let is_known = |index: &usize| self.slots[*index].condition != Condition::Unknown;
+        let moving = self.next_to_stop().into_iter().chain(self.next_to_start()).find(is_known);
+        let is_off = |index: usize| {
+            !matches!(self.slots[index].condition, Condition::Up | Condition::Unknown)
+        };
         let unsettled =
-            self.position(|c| !matches!(c, Condition::Up | Condition::Unknown)).is_some();
+            moving.is_some_and(|it| self.is_held(it) || vital.iter().any(|it| is_off(*it)));
         let unrecorded = unwritable
             .filter(|_| self.remembered_in > remembered && (self.is_over() || ending.is_none()));
         let phase = match ending {
@@ -251,9 +482,11 @@ impl Runner {
             _ if unrecorded.is_some() => Phase::Unrecorded,
             Some(_) if self.stuck => Phase::Stuck,
             Some(_) => Phase::Stopping,
-            None if !was_up && !self.slots.is_empty() => Phase::Starting,
+            None if !was_up && !self.slots.is_empty() && held.is_empty() => Phase::Starting,
             None if unsettled => Phase::Restarting,
-            None if failing => Phase::Failing,
+            None if vital.iter().any(|it| self.is_failing(*it) || self.is_held(*it)) => {
+                Phase::Failing
+            }
             None => Phase::Up,
         };
         let unrecorded = unrecorded.zip(order.resources.first()).map(|(why, resource)| {
@@ -264,9 +497,27 @@ impl Runner {
                 failure,
             }
         });
-        let (service, fault, guarded) =
-            (order.instance.service.clone(), unrecorded.or(fault.clone()), guarded.clone());
-        Observation { service, phase, ending: *ending, fault, restarts: *restarts, guarded }
+
+        let ailing = optional
+            .into_iter()
+            .filter(|it| (self.is_failing(*it) || is_off(*it)) && !self.is_held(*it));
+        Observation {
+            service: order.instance.service.clone(),
+            phase,
+            ending: *ending,
+            fault: unrecorded.or(fault.clone()),
+            restarts: *restarts,
+            guarded: guarded.clone(),
+            served: *served,
+            exhausted: phase == Phase::Failing
+                && vital.iter().any(|it| self.slots[*it].given_up.is_some()),
+            ailing: ailing
+                .filter(|_| phase == Phase::Up)
+                .map(|it| order.resources[it].name.clone())
+                .collect(),
+            held: held.clone(),
+            migrated: *migrated,
+        }
     }
 
     fn position(&self, wanted: impl Fn(Condition) -> bool) -> Option<usize> {

@@ -48,10 +48,7 @@ impl Admission {
     /// Sends everyone to the next leader, which knows by their keys what has been stored.
     pub fn give_up(&mut self, turn: &mut Turn<Effect>) {
         for (ticket, _) in std::mem::take(self).queue {
-            turn.emit(Effect::Reply {
-                ticket,
-                result: Err(ErrorKind::Unavailable.because("the cluster has no leader")),
-            });
+            turn.emit(Effect::Reply { ticket, result: Err(super::no_leader()) });
         }
     }
 
@@ -136,7 +133,7 @@ impl Admission {
             self.plan.take_if(|plan| plan.revised.as_ref().is_some_and(|it| !it.holds(world)));
         }
         if let (None, Some((_, submission))) = (&self.plan, self.queue.front()) {
-            let plan = self.plan.insert(plan(world, context, &submission.operation)?);
+            let plan = self.plan.insert(plan(world, context, submission)?);
             if let Some(search) = plan.question.take() {
                 *tickets += 1;
                 self.asked = Some((*tickets, None));
@@ -161,7 +158,10 @@ fn machines(specs: &Specs, submission: &Submission) -> Vec<MachineStatus> {
 /// Adds the plan's next write to the draft: one chunk, or at last the job.
 fn store(world: World<'_>, plan: &Plan, submission: &Submission, draft: &mut Draft<'_>) {
     // The plan knows nothing of room that this same draft gives out.
-    if draft.is_full() || (plan.revised.is_some() && draft.rebooks()) {
+    if draft.is_full()
+        || (plan.revised.is_some()
+            && (draft.rebooks() || draft.head.chunks != world.view.head.chunks))
+    {
         return;
     }
     if let Some(revised) = &plan.revised {
@@ -201,10 +201,13 @@ fn store(world: World<'_>, plan: &Plan, submission: &Submission, draft: &mut Dra
     let changed = plan.changes.iter().filter_map(|change| {
         if let SpecId::Service(name) = &change.spec { Some(name) } else { None }
     });
-    let set = plan
-        .steps
-        .iter()
-        .filter_map(|step| if let Step::Set { service, .. } = step { Some(service) } else { None });
+    let set = plan.steps.iter().filter_map(|step| match step {
+        Step::Set { service, .. } | Step::Ask { service, .. } | Step::Abort { service } => {
+            Some(service)
+        }
+        Step::Freeze { scope, .. } => scope.service(),
+        _ => None,
+    });
     let services: BTreeSet<_> =
         changed.chain(set).chain(&plan.commands).take(200).cloned().collect();
     let what = format!("{} {}", job.operation, job.subject);

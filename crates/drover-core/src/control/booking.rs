@@ -72,8 +72,12 @@ impl Booker {
             let stay = world.view.instances.get(id).and_then(|its| {
                 let (host, grant) = (its.booking.as_ref()?, its.grant.as_ref());
                 let may_stay = match grant.is_some_and(|grant| grant.host == *host) {
-                    true => !world.hearing.lost.contains(host),
-                    false => world.room(spec).can_start(host),
+                    true => {
+                        !world.hearing.lost.contains(host)
+                            && !world.view.is_leaving(host)
+                            && grant.is_some_and(|it| world.exhaustion(id, it).is_none())
+                    }
+                    false => world.may_start_on(spec, host),
                 };
                 books.fleet.host(host).filter(|_| may_stay)
             });

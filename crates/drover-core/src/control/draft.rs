@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use drover_model::{Epoch, Event, HostName, JobState, ServiceName};
+use drover_model::{Epoch, Event, HostName, InstanceId, JobState, Scope, ServiceName};
 use jiff::Timestamp;
 
 use super::view::View;
-use crate::record::{Head, Key, Record, Transaction};
+use crate::record::{Head, Instance, Key, Record, Transaction};
 
 /// etcd takes 128 operations and 1.5 MiB. These leave room for the step that crosses them.
 const FULL_WRITES: usize = 80;
@@ -59,7 +59,12 @@ impl<'a> Draft<'a> {
     }
 
     pub fn concerns_hosts(&self) -> bool {
-        self.writes.keys().any(|key| matches!(key, Key::Member(_) | Key::Fence(_)))
+        self.writes.keys().any(|key| {
+            matches!(
+                key,
+                Key::Member(_) | Key::Fence(_) | Key::Freeze(Scope::Cluster | Scope::Host(_))
+            )
+        })
     }
 
     /// Whether it gives some instance room.
@@ -81,9 +86,22 @@ impl<'a> Draft<'a> {
         match &key {
             Key::Service(service) => drop(self.services.insert(service.clone())),
             Key::Instance(id) => drop(self.services.insert(id.service.clone())),
+            Key::Freeze(scope) => self.services.extend(scope.service().cloned()),
             _ => {}
         }
         self.writes.insert(key, record);
+    }
+
+    /// Changes an instance, on top of what this draft already does to it.
+    pub fn amend(&mut self, id: &InstanceId, change: impl FnOnce(&mut Instance)) {
+        let key = Key::Instance(id.clone());
+        let mut instance = match self.writes.get(&key) {
+            Some(Some(Record::Instance(instance))) => instance.clone(),
+            Some(_) => return,
+            None => self.view.instances.get(id).cloned().unwrap_or_default(),
+        };
+        change(&mut instance);
+        self.put(key, Record::Instance(instance));
     }
 
     pub fn next_epoch(&mut self) -> Epoch {

@@ -11,8 +11,9 @@ use drover_model::{
     Span, Step, listed,
 };
 
-use super::decide::{Act, Situation};
+use super::decide::Act;
 use super::draft::Draft;
+use super::situation::Situation;
 use super::world::{World, describe};
 use crate::record::{Attempt, Fence, Key, Member, OffProof, Record, Revocation};
 use crate::time::with_drift;
@@ -120,7 +121,7 @@ impl Procedure<'_, '_> {
             view.grants_on(host)
                 .filter_map(|(id, grant)| Some((id, grant.epoch, grant.lease()?.length)))
         };
-        let needed = leases().any(|(id, epoch, _)| epoch > revoked && view.may_act(&id.service));
+        let needed = leases().any(|(id, epoch, _)| epoch > revoked && view.may_act_on(id, None));
         let Some(length) = leases().map(|(.., length)| length).max() else { return };
         let lost = hearing.lost.contains(host) && !hearing.held.contains(host);
         let free = !self.draft.has(&Key::Member(host.clone()));
@@ -283,6 +284,10 @@ impl Procedure<'_, '_> {
             || view.grants_on(host).any(|(_, grant)| grant.epoch <= fence.through)
         {
             return Some(fence);
+        }
+        // A migration may have reached it since, which takes a proof of its own.
+        if view.grants_on(host).next().is_some() {
+            return None;
         }
         // Heartbeats sent before the power went may still arrive for a moment.
         if hearing.heard(host) > Some(proved + view.specs.cluster.fail_after() / 2)

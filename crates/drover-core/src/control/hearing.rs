@@ -11,6 +11,7 @@ use drover_model::{Epoch, HostName, HostState};
 
 use super::contact::Contact;
 use super::view::{Touched, View};
+use crate::record::Member;
 use crate::time::with_drift;
 use crate::{Ack, Beat, Down, Effect, Moment, Phase, Revision, Roster, Turn, Up, Votes};
 
@@ -35,6 +36,8 @@ pub struct Hearing {
     /// Lost hosts that vanished along with most others, and are left alone for now.
     pub held: BTreeSet<HostName>,
     pub hold_ended: Moment,
+    /// All hosts may have been off, and those that are not back yet get time to boot.
+    pub rejoining: bool,
     /// Hosts where a resource survives its stop.
     pub stuck: BTreeSet<HostName>,
     /// For each revoked lease: when this host's last acknowledgement of it expires.
@@ -70,6 +73,7 @@ impl Hearing {
             lost: BTreeSet::new(),
             held: BTreeSet::new(),
             hold_ended: Moment::default(),
+            rejoining: true,
             stuck: BTreeSet::new(),
             ack_expiries: BTreeMap::new(),
             leases_ended: BTreeMap::new(),
@@ -97,6 +101,11 @@ impl Hearing {
 
     pub fn heard(&self, host: &HostName) -> Option<Moment> {
         self.contacts.get(host)?.heard
+    }
+
+    /// Whether the host is not yet back from a cold start, and still has time.
+    pub fn awaits(&self, host: &HostName) -> bool {
+        self.rejoining && self.heard(host).is_none()
     }
 
     /// When the silence that counts against the host began.
@@ -253,7 +262,11 @@ impl Hearing {
         self.connected = connected;
 
         let mut deadlines = Turn::<()>::new(now, turn.wall);
+        let was_rejoining = self.rejoining;
         let votes = self.vote(&mut deadlines, view, standing);
+        if was_rejoining != self.rejoining {
+            view.touch_all(touched);
+        }
         self.tally_due = deadlines.wake;
         turn.reached(self.tally_due);
         let before = self.votes.insert(self.me.clone(), (votes.clone(), now));
@@ -265,11 +278,15 @@ impl Hearing {
 
     fn vote(&mut self, clock: &mut Turn<()>, view: &View, standing: Standing) -> Votes {
         let now = clock.now;
+        if self.rejoining && !self.is_cold_start(clock, view) {
+            (self.rejoining, self.next_scan) = (false, now);
+        }
         if now >= self.next_scan {
             self.next_scan = now + self.fail_after;
             for (host, _) in view.hosts() {
                 match self.silent_since(host) + self.fail_after {
                     deadline if deadline > now => self.next_scan = self.next_scan.min(deadline),
+                    _ if self.awaits(host) => {}
                     _ => drop(self.missing.insert(host.clone())),
                 }
             }
@@ -301,6 +318,16 @@ impl Hearing {
             missing: self.missing.clone(),
             store: standing.store,
         }
+    }
+
+    fn is_cold_start(&self, clock: &mut Turn<()>, view: &View) -> bool {
+        let stayed_on = |(host, member): (&HostName, &Member)| {
+            let boot = self.contacts.get(host).and_then(|contact| contact.boot.as_ref());
+            boot.is_some() && member.boot.as_ref().is_none_or(|known| Some(known) == boot)
+        };
+        !view.hosts().any(stayed_on)
+            && view.hosts().any(|(host, member)| !member.lost && self.heard(host).is_none())
+            && !clock.reached(self.started + view.specs.cluster.rejoin_grace())
     }
 
     fn tally(&mut self, now: Moment, view: &View, roster: &Roster, touched: &mut Touched) {

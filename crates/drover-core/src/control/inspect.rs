@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use drover_model::*;
 
-use super::decide::{Act, Situation};
 use super::plan::find_service;
+use super::situation::Situation;
+use super::status::service_status;
 use super::world::{World, describe};
 use crate::Revision;
 use crate::placement::Books;
@@ -32,10 +33,6 @@ impl<'a> Inspector<'a> {
 
     pub fn specs(&self) -> &'a Specs {
         &self.world.view.specs
-    }
-
-    pub fn roll(&self) -> Roll {
-        Roll { hosts: Vec::new(), resources: Vec::new() }
     }
 
     pub fn books(&self) -> Books {
@@ -70,12 +67,12 @@ impl<'a> Inspector<'a> {
         let shown = self.specs().iter().filter_map(|spec| match spec {
             Spec::Secret(_) => None,
             Spec::Service(service) if service.machine.is_none() => {
-                let hosts = self
-                    .world
-                    .view
-                    .grants_of(&service.name)
-                    .map(|(_, grant)| grant.host.clone())
-                    .collect();
+                let view = self.world.view;
+                let mut hosts: Vec<_> =
+                    view.grants_of(&service.name).map(|(_, grant)| grant.host.clone()).collect();
+                hosts.sort_by_key(|host| {
+                    view.primary_of(&service.name).is_none_or(|it| it.host != *host)
+                });
                 Some(Spec::Service(Service { status: Some(Whereabouts { hosts }), ..service }))
             }
             other => Some(other),
@@ -106,6 +103,16 @@ impl<'a> Inspector<'a> {
             view.fences
                 .iter()
                 .map(|(host, it)| (Key::Fence(host.clone()), Record::Fence(it.clone()))),
+        )
+        .chain(
+            view.freezes
+                .iter()
+                .map(|(scope, it)| (Key::Freeze(scope.clone()), Record::Freeze(it.clone()))),
+        )
+        .chain(
+            view.slates
+                .iter()
+                .map(|(host, it)| (Key::Attributes(host.clone()), Record::Attributes(it.clone()))),
         )
         .chain(
             view.intents
@@ -141,7 +148,24 @@ impl<'a> Inspector<'a> {
             hosts: view.hosts().map(host).collect(),
             services: names.into_iter().map(|name| service_status(world, name)).collect(),
             warnings: self.warnings(),
+            freezes: self.freezes(),
         }
+    }
+
+    fn freezes(&self) -> Vec<Frozen> {
+        let view = self.world.view;
+        let older = view.intents.iter().filter_map(|(name, intent)| {
+            Some((
+                Scope::Service(name.clone()),
+                Freeze { who: intent.frozen.clone()?, ..Freeze::default() },
+            ))
+        });
+        view.freezes
+            .clone()
+            .into_iter()
+            .chain(older)
+            .map(|(scope, freeze)| Frozen { scope, freeze })
+            .collect()
     }
 
     /// Whether fencing is on hold because most hosts vanished at once.
@@ -154,7 +178,7 @@ impl<'a> Inspector<'a> {
     }
 
     pub fn service(&self, name: &ServiceName) -> Result<ServiceStatus, Error> {
-        if self.world.view.instances_of(name).next().is_none() {
+        if self.world.view.every_part_of(name).next().is_none() {
             find_service(self.world, name)?;
         }
         Ok(service_status(self.world, name))
@@ -166,19 +190,24 @@ impl<'a> Inspector<'a> {
             Some(machine) => machine_status(name, machine),
             None => self.service(name)?,
         };
-        let hosts = world.books().fits(name).unwrap_or_default();
-        let marked = view.intent(name).marks.iter().map(|(host, mark)| (host, &mark.fault));
-        let granted = view.grants_of(name).map(|(_, grant)| grant);
+        let mut hosts = world.books().fits(name).unwrap_or_default();
+        let situation = Situation::of(world, name);
+        for fit in hosts.iter_mut().filter(|_| situation.is_promotable()) {
+            let replica =
+                situation.spec.filter(|_| view.grant_at(name, Part::Main, &fit.host).is_some());
+            fit.unfit = replica.and_then(|spec| situation.unfitness(spec, &fit.host));
+        }
+        let granted = view.every_part_of(name).filter_map(|(_, its)| its.grant.as_ref());
         let recent = granted.filter_map(|grant| {
-            Some((&grant.host, world.seen(&grant.host, grant.epoch)?.fault.as_ref()?))
+            let fault = world.seen(&grant.host, grant.epoch)?.fault.clone()?;
+            Some(HostFault { host: grant.host.clone(), fault })
         });
-        let failures = marked
-            .chain(recent)
-            .map(|(host, fault)| HostFault { host: host.clone(), fault: fault.clone() });
+        let mut failures = service.summary.failures.clone();
+        failures.extend(recent.filter(|it| !service.summary.failures.contains(it)));
         let mut events: Vec<_> =
             self.events(0, Some(name)).rev().take(EVENTS_IN_WHY).cloned().collect();
         events.reverse();
-        Ok(Why { service, stale: self.is_stale(), hosts, failures: failures.collect(), events })
+        Ok(Why { service, stale: self.is_stale(), hosts, failures, events })
     }
 
     fn warnings(&self) -> Vec<String> {
@@ -209,6 +238,14 @@ impl<'a> Inspector<'a> {
             "these hosts are short of free memory or swap, and take nothing new",
         );
 
+        warn(
+            view.hosts().map(|(host, _)| host).filter(|host| view.is_leaving(host)).collect(),
+            "these hosts have handed their services over, and take none until they reboot or `drover host thaw`",
+        );
+        warn(
+            view.hosts().map(|(host, _)| host).filter(|host| world.hearing.awaits(host)).collect(),
+            "after a cold start, these hosts have until rejoin_grace to come back",
+        );
         let controls =
             view.roster.iter().flat_map(|roster| &roster.controls).map(|peer| &peer.name);
         let absent = controls.filter(|host| {
@@ -293,38 +330,6 @@ fn machine_status(name: &ServiceName, machine: &Machine) -> ServiceStatus {
         frozen: false,
         instances: Vec::new(),
         failover: None,
+        summary: Summary::default(),
     }
-}
-
-pub(super) fn service_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
-    let (situation, mut instances) = (Situation::of(world, name), Vec::new());
-    for (id, instance) in situation.instances() {
-        let (decision, grant) = (situation.decide(&id, instance), instance.grant.as_ref());
-        instances.extend((decision.act != Act::Remove).then(|| InstanceStatus {
-            number: id.number,
-            host: grant.map(|grant| grant.host.clone()).or_else(|| instance.booking.clone()),
-            state: decision.reason.state(),
-            reason: decision.reason.to_string(),
-            epoch: grant.map(|grant| grant.epoch),
-            restarts: grant.map_or(0, |grant| grant.restarts),
-        }));
-    }
-    let worst =
-        instances.iter().max_by_key(|instance| (instance.state, !instance.reason.is_empty()));
-    let some_up = instances.iter().any(|instance| instance.state == State::Up);
-    let (state, reason) = match (worst, situation.spec) {
-        (Some(worst), _)
-            if some_up && !matches!(worst.state, State::Up | State::Starting | State::Stopping) =>
-        {
-            (State::Degraded, worst.reason.clone())
-        }
-        (Some(worst), _) => (worst.state, worst.reason.clone()),
-        (None, Some(spec)) if spec.topology == Topology::Span && situation.wanted => {
-            (State::Blocked, format!("no host can take it: {}", world.room(spec).explain()))
-        }
-        (None, _) => (State::Stopped, "it has no instances".to_owned()),
-    };
-    let (topology, frozen) =
-        (situation.spec.map(|spec| spec.topology), situation.intent.frozen.is_some());
-    ServiceStatus { name: name.clone(), state, reason, topology, frozen, instances, failover: None }
 }

@@ -5,26 +5,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_model::{
-    Epoch, HostName, HostState, InstanceId, Job, JobId, JobState, ServiceName, Setting, State,
-    Step, Topology,
-};
+use drover_model::*;
 
-use super::decide::Situation;
 use super::draft::Draft;
-use super::reason::Reason;
+use super::freezing;
+use super::revise::{Edit, Revised};
+use super::situation::Situation;
+use super::waiting::*;
 use super::world::World;
 use crate::placement::Bookings;
-use crate::record::{Fence, Instance, Key, OffProof, Probe, Record};
-use crate::{Effect, Moment, Turn};
-
-enum Progress {
-    Waiting,
-    Done,
-    Failed(String),
-    /// A later command wants something else.
-    Overtaken(String),
-}
+use crate::record::{Chunk, Fence, Instance, Key, Mark, Member, OffProof, Record};
+use crate::{Effect, Moment, Phase, Turn};
 
 #[derive(Default)]
 pub struct Jobs {
@@ -43,10 +34,37 @@ impl Jobs {
             }
             let since = *self.seen.entry(job.id).or_insert(world.now);
             let progress = match job.steps.get(job.done) {
-                Some(Step::Set { service, .. } | Step::Restart { service, .. })
-                    if draft.services.contains(service) =>
-                {
-                    continue;
+                Some(
+                    Step::Set { service, .. }
+                    | Step::Restart { service, .. }
+                    | Step::Ask { service, .. }
+                    | Step::Choose { service, .. },
+                ) if draft.services.contains(service) => continue,
+                Some(
+                    Step::Freeze { .. }
+                    | Step::Abort { .. }
+                    | Step::Remove { .. }
+                    | Step::Fail { .. }
+                    | Step::HandOver { .. },
+                ) if !draft.is_empty() => continue,
+                _ if draft.has(&Key::Job(job.id)) => continue,
+                Some(Step::Freeze { scope, freeze }) => {
+                    set_freeze(world, scope, freeze.clone(), draft)
+                }
+                Some(Step::Abort { service }) => abort(world, job, service, draft),
+                Some(Step::Remove { services }) => remove(world, services, draft),
+                Some(Step::Fail { instance, epoch, fault }) => {
+                    fail(world, instance, *epoch, fault, draft)
+                }
+                Some(Step::HandOver { host }) => hand_over(world, host, draft),
+                Some(Step::Choose { service, host, force }) => {
+                    choose(world, service, host, *force, draft)
+                }
+                Some(Step::Ask { service, instance, ask: what, through }) => {
+                    ask(world, job.id, service, *instance, what, *through, draft)
+                }
+                Some(Step::Errands { service, action, .. }) => {
+                    await_errands(world, service, *action)
                 }
                 Some(Step::Set { service, to }) => set(world, job, service, *to, draft),
                 Some(Step::AwaitUp { services }) => {
@@ -91,28 +109,6 @@ impl Jobs {
     }
 }
 
-/// Done when all are, and over as soon as one is.
-fn all<T>(items: impl IntoIterator<Item = T>, progress: impl Fn(T) -> Progress) -> Progress {
-    let mut overall = Progress::Done;
-    for item in items {
-        match progress(item) {
-            Progress::Done => {}
-            Progress::Waiting => overall = Progress::Waiting,
-            over => return over,
-        }
-    }
-    overall
-}
-
-fn reasons(world: World<'_>, service: &ServiceName) -> Vec<Reason> {
-    let situation = Situation::of(world, service);
-    situation
-        .instances()
-        .iter()
-        .map(|(id, instance)| situation.decide(id, instance).reason)
-        .collect()
-}
-
 fn set(
     world: World<'_>,
     job: &Job,
@@ -120,102 +116,218 @@ fn set(
     to: Setting,
     draft: &mut Draft<'_>,
 ) -> Progress {
-    let mut intent = world.view.intent(service).clone();
+    let (mut intent, scope) = (world.view.intent(service).clone(), Scope::Service(service.clone()));
     match to {
-        Setting::Started => intent.stopped = false,
+        Setting::Frozen => {
+            return set_freeze(
+                world,
+                &scope,
+                Some(Freeze { who: job.who.clone(), ..Freeze::default() }),
+                draft,
+            );
+        }
+        Setting::Thawed => return set_freeze(world, &scope, None, draft),
+        Setting::Started if intent.unprovisioned => {
+            return Progress::Overtaken(format!("{service} was unprovisioned"));
+        }
+        Setting::Started | Setting::Provisioned => {
+            (intent.stopped, intent.shutdown, intent.unprovisioned) = (false, false, false)
+        }
         Setting::Stopped => intent.stopped = true,
-        Setting::Frozen => intent.frozen = Some(job.who.clone()),
-        Setting::Thawed if intent.frozen.is_none() => {}
-        Setting::Thawed => (intent.frozen, intent.probe) = (None, Probe::Due),
+        Setting::Shutdown => (intent.stopped, intent.shutdown) = (true, true),
+        Setting::Unprovisioned => (intent.stopped, intent.unprovisioned) = (true, true),
         Setting::Cleared => intent.marks.clear(),
     }
     draft.put(Key::Service(service.clone()), Record::Service(intent));
     Progress::Done
 }
 
-fn await_up(world: World<'_>, service: &ServiceName) -> Progress {
-    let Some(spec) = world.view.specs.services.get(service) else {
-        return Progress::Overtaken(format!("{service} was deleted"));
-    };
-    if spec.topology == Topology::Span && world.room(spec).vacancies().next().is_some() {
-        return Progress::Waiting;
+fn set_freeze(
+    world: World<'_>,
+    scope: &Scope,
+    freeze: Option<Freeze>,
+    draft: &mut Draft<'_>,
+) -> Progress {
+    match (freeze, scope) {
+        (Some(freeze), _) => freezing::freeze(scope, freeze, draft),
+        (None, Scope::Host(host)) if world.view.is_leaving(host) => {
+            let member = Member { leaving: None, ..world.view.members[host].clone() };
+            draft.put(Key::Member(host.clone()), Record::Member(member));
+            freezing::thaw(world, scope, draft);
+        }
+        (None, _) => freezing::thaw(world, scope, draft),
     }
-    all(reasons(world, service), |reason| progress_up(world, service, reason))
+    Progress::Done
 }
 
-fn progress_up(world: World<'_>, service: &ServiceName, reason: Reason) -> Progress {
-    match (reason.state(), &reason) {
-        (State::Up, _) | (_, Reason::HostAway(_)) => Progress::Done,
-        // An instance that is no longer needed is about to be removed.
-        (State::Stopped, Reason::Stopped) if !world.view.unwanted.contains(service) => {
+/// Ends the jobs that command the service, and takes back what they asked for and has not begun.
+fn abort(world: World<'_>, own: &Job, service: &ServiceName, draft: &mut Draft<'_>) -> Progress {
+    let (view, mut intent) = (world.view, world.view.intent(service).clone());
+    let Some(job) =
+        view.running_jobs().find(|job| job.id < own.id && job.commanded().any(|it| it == service))
+    else {
+        return Progress::Done;
+    };
+    let mut grants = view.grants_of(service).map(|(_, grant)| grant).peekable();
+    match job.steps.get(job.done) {
+        Some(Step::AwaitUp { .. }) if grants.peek().is_none() => intent.stopped = true,
+        Some(Step::AwaitStopped { .. })
+            if grants.peek().is_some() && grants.all(|it| it.stop.is_none()) =>
+        {
+            (intent.stopped, intent.shutdown, intent.unprovisioned) = (false, false, false)
+        }
+        Some(Step::AwaitArrival { instance, .. }) => {
+            let grant = view
+                .instances
+                .get(instance)
+                .and_then(|its| its.grant.as_ref())
+                .filter(|it| it.stop.is_none());
+            match grant.map(|grant| (instance.clone(), grant.host.clone())) {
+                Some((id, host)) if id.part == Part::Primary => {
+                    draft.amend(&id, |its| its.booking = Some(host))
+                }
+                back => drop(book(world, back.iter(), draft)),
+            }
+            intent.lineage.forced = None;
+        }
+        _ => {}
+    }
+    draft.put(Key::Service(service.clone()), Record::Service(intent));
+    let error = Some(format!("{} aborted it", own.who));
+    draft.put(
+        Key::Job(job.id),
+        Record::Job(Job { state: JobState::Cancelled, error, ..job.clone() }),
+    );
+    Progress::Waiting
+}
+
+fn fail(
+    world: World<'_>,
+    id: &InstanceId,
+    epoch: Epoch,
+    fault: &Fault,
+    draft: &mut Draft<'_>,
+) -> Progress {
+    let grant = world.view.instances.get(id).and_then(|its| its.grant.as_ref());
+    if let Some(grant) = grant.filter(|grant| grant.epoch == epoch) {
+        let mut intent = world.view.intent(&id.service).clone();
+        intent.marks.insert(
+            grant.host.clone(),
+            Mark { epoch: draft.next_epoch(), fault: fault.clone(), primary: false },
+        );
+        draft.put(Key::Service(id.service.clone()), Record::Service(intent));
+        draft.amend(id, |its| {
+            its.grant.iter_mut().for_each(|grant| grant.stop = Some(fault.to_string()))
+        });
+    }
+    Progress::Done
+}
+
+fn remove(world: World<'_>, services: &[ServiceName], draft: &mut Draft<'_>) -> Progress {
+    let left = || services.iter().filter(|it| world.view.specs.services.contains_key(*it));
+    let remove: Vec<_> = left().cloned().map(SpecId::Service).collect();
+    if let Some(service) = left().find(|it| !world.view.intent(it).unprovisioned) {
+        return Progress::Overtaken(format!("{service} was provisioned again"));
+    } else if let Err(error) = Revised::check(world, Edit::new("", Vec::new(), remove.clone())) {
+        return Progress::Failed(format!("the data is gone, but the specs stay: {error}"));
+    }
+    draft.put(
+        Key::Chunk(draft.head.chunks.end),
+        Record::Chunk(Chunk { remove, ..Chunk::default() }),
+    );
+    draft.head.chunks.end += 1;
+    Progress::Done
+}
+
+fn hand_over(world: World<'_>, host: &HostName, draft: &mut Draft<'_>) -> Progress {
+    let boot = world.hearing.contacts.get(host).and_then(|contact| contact.boot.clone());
+    match world.view.host(host) {
+        Some(member)
+            if member.leaving.is_none()
+                && world.view.grants_on(host).any(|(_, it)| Some(&it.boot) == boot.as_ref()) =>
+        {
+            draft.put(
+                Key::Member(host.clone()),
+                Record::Member(Member { leaving: boot, ..member.clone() }),
+            );
+            draft.host_event("host.leaving", host, format!("{host} hands its services over"));
             Progress::Waiting
         }
-        (State::Stopped, _) => Progress::Overtaken(format!("{service} is not started: {reason}")),
-        (State::Failed | State::Blocked | State::Degraded, _) => {
-            Progress::Failed(format!("{service} is not up: {reason}"))
-        }
-        (_, Reason::AwaitsDependencies(after)) => match hopeless(world, after.clone()) {
-            Some(why) => Progress::Failed(format!("{service} waits for {why}")),
-            None => Progress::Waiting,
-        },
-        _ => Progress::Waiting,
+        _ => await_hand_over(world, host),
     }
 }
 
-/// The first of these services, or of those that they wait for, that will not come up unaided.
-fn hopeless(world: World<'_>, mut open: Vec<ServiceName>) -> Option<String> {
-    let mut visited = BTreeSet::new();
-    while let Some(service) = open.pop() {
-        if !visited.insert(service.clone()) {
-            continue;
-        }
-        let reasons = reasons(world, &service);
-        let span = world
-            .view
-            .specs
-            .own_service(&service)
-            .filter(|it| it.topology == Topology::Span && reasons.is_empty());
-        if let Some(room) =
-            span.map(|spec| world.room(spec)).filter(|it| it.vacancies().next().is_none())
-        {
-            return Some(format!("{service}: {}", Reason::NoHost(room.explain())));
-        }
-        let coming = |reason: &Reason| {
-            matches!(reason.state(), State::Starting | State::Stopping | State::Recovering)
+fn choose(
+    world: World<'_>,
+    service: &ServiceName,
+    host: &HostName,
+    force: bool,
+    draft: &mut Draft<'_>,
+) -> Progress {
+    let mut intent = world.view.intent(service).clone();
+    intent.lineage.forced = force.then(|| host.clone());
+    if force {
+        intent.marks.retain(|marked, mark| marked != host || !mark.primary);
+    }
+    draft.put(Key::Service(service.clone()), Record::Service(intent));
+    draft.amend(&service.instance(0).with(Part::Primary, 0), |primary| {
+        primary.booking = Some(host.clone())
+    });
+    Progress::Done
+}
+
+fn ask(
+    world: World<'_>,
+    job: JobId,
+    service: &ServiceName,
+    instance: Option<u32>,
+    ask: &Ask,
+    through: Epoch,
+    draft: &mut Draft<'_>,
+) -> Progress {
+    let grants =
+        world.view.every_part_of(service).filter_map(|(id, its)| Some((id, its.grant.as_ref()?)));
+    let concerns = |id: &InstanceId, grant: &crate::record::Grant| {
+        let is_meant = |it: &Resource| {
+            ask.resource().is_none_or(|name| {
+                it.name == *name && (id.part != Part::Primary || it.role == ResourceRole::Primary)
+            })
         };
-        let stalled = reasons.iter().find(|reason| reason.state() != State::Up);
-        if let Some(reason) = stalled.filter(|_| !reasons.iter().any(coming)) {
-            return Some(format!("{service}: {reason}"));
+        grant.epoch <= through
+            && grant.stop.is_none()
+            && grant.errand.is_none()
+            && !world.hearing.lost.contains(&grant.host)
+            && instance
+                .is_none_or(|number| id.part != Part::Standby && number == grant.actor(id).number)
+            && grant.terms.resources.iter().any(is_meant)
+    };
+    let mut progress = Progress::Done;
+    for (id, grant) in grants.filter(|(id, grant)| concerns(id, grant)) {
+        if grant.asked_by < Some(job) && !draft.is_full() {
+            let serial = draft.next_epoch();
+            draft.amend(id, |its| {
+                its.grant.iter_mut().for_each(|grant| {
+                    grant.ask(serial, ask.clone());
+                    grant.asked_by = Some(job);
+                })
+            });
         }
-        for reason in reasons {
-            if let Reason::AwaitsDependencies(after) = reason {
-                open.extend(after);
+        let is_served = grant.asked_by >= Some(job) && grant.brief.requests.is_empty();
+        let seen = world.seen(&grant.host, grant.epoch).filter(|_| is_served);
+        match seen.map(|seen| (seen.phase, seen, seen.fault.as_ref())) {
+            _ if world.seen(&grant.host, grant.epoch).is_some_and(|it| it.ending.is_some()) => {}
+            None | Some((Phase::Restarting, ..)) => progress = Progress::Waiting,
+            Some((_, seen, Some(fault)))
+                if matches!(ask, Ask::Start(_) | Ask::Restart(_))
+                    && (seen.exhausted
+                        || seen.ailing.iter().any(|it| Some(it) == ask.resource())) =>
+            {
+                return Progress::Failed(format!("on {}, {fault}", grant.host));
             }
+            Some(_) => {}
         }
     }
-    None
-}
-
-fn await_stopped(world: World<'_>, service: &ServiceName) -> Progress {
-    if Situation::of(world, service).wanted {
-        return Progress::Overtaken(format!("{service} was started again"));
-    }
-    let mut open = vec![service.clone()];
-    let mut visited = BTreeSet::new();
-    while let Some(next) = open.pop() {
-        for reason in reasons(world, &next) {
-            match reason {
-                Reason::AwaitsDependents(those) => {
-                    open.extend(those.into_iter().filter(|one| visited.insert(one.clone())))
-                }
-                _ if reason.state() == State::Blocked => {
-                    return Progress::Failed(format!("{next} has not stopped: {reason}"));
-                }
-                _ => {}
-            }
-        }
-    }
-    if world.view.grants_of(service).next().is_none() { Progress::Done } else { Progress::Waiting }
+    progress
 }
 
 fn restart(
@@ -224,35 +336,39 @@ fn restart(
     through: Epoch,
     draft: &mut Draft<'_>,
 ) -> Progress {
-    let mut old = world.view.grants_of(service).filter(|(_, grant)| grant.epoch <= through);
-    let next =
-        old.find(|(_, grant)| !world.hearing.lost.contains(&grant.host) || grant.is_exclusive());
+    let old = world.view.grants_of(service).filter(|(_, grant)| grant.epoch <= through);
+    let is_primary =
+        |host: &HostName| world.view.primary_of(service).is_some_and(|it| it.host == *host);
+    let old =
+        old.filter(|(_, grant)| !world.hearing.lost.contains(&grant.host) || grant.is_exclusive());
+    let next = old.min_by_key(|(_, grant)| is_primary(&grant.host));
     // An old instance that is unwell is a reason to restart it, not to wait for it.
     let situation = Situation::of(world, service);
     let instances = situation.instances();
-    let others = instances.iter().filter(|(_, its)| {
-        its.grant.as_ref().is_none_or(|g| {
+    let others = instances.iter().filter(|(id, its)| {
+        let is_settling = |g: &crate::record::Grant| {
             g.epoch > through || g.stop.is_some() || world.state(&g.host) != HostState::Up
-        })
+        };
+        match id.part {
+            Part::Main => its.grant.as_ref().is_none_or(is_settling),
+            part => part == Part::Primary && next.is_none(),
+        }
     });
     match (
         all(others, |(id, its)| progress_up(world, service, situation.decide(id, its).reason)),
         next,
     ) {
-        (Progress::Done, Some((id, grant))) => {
-            let (mut instance, host) = (world.view.instances[id].clone(), &grant.host);
-            instance
-                .grant
-                .iter_mut()
-                .for_each(|grant| grant.stop = Some("a restart was asked for".into()));
-            draft.put(Key::Instance(id.clone()), Record::Instance(instance));
-            draft.event(
-                "service.stopping",
-                Some(host),
-                vec![service.clone()],
-                format!("{service} is stopping on {host} to restart"),
-            );
+        (Progress::Done, Some((id, grant))) if !grant.restart => {
+            draft.amend(id, |its| its.grant.iter_mut().for_each(|grant| grant.restart = true));
             Progress::Waiting
+        }
+        (Progress::Done, Some((id, _))) => {
+            match situation.decide(id, &world.view.instances[id]).reason {
+                reason if reason.state() == State::Blocked => {
+                    Progress::Failed(format!("{service} has not restarted: {reason}"))
+                }
+                _ => Progress::Waiting,
+            }
         }
         (progress, _) => progress,
     }
@@ -272,7 +388,7 @@ fn book<'a>(
     } else if !draft.services.is_empty() || (bookings.len() > 1 && !draft.is_empty()) {
         // Another job in this transaction may have taken the room, or the space for the writes.
         return Progress::Waiting;
-    } else if let Err(why) = world.books().take(&bookings) {
+    } else if let Err(why) = world.books().asked().take(&bookings) {
         let services: BTreeSet<_> = bookings.keys().map(|id| &id.service).collect();
         return Progress::Failed(format!(
             "{} stays where it is: {why}",
@@ -284,57 +400,6 @@ fn book<'a>(
         draft.put(Key::Instance(id), Record::Instance(instance));
     }
     Progress::Done
-}
-
-fn await_arrival(world: World<'_>, id: &InstanceId, host: &HostName) -> Progress {
-    let (service, Some(instance)) = (&id.service, world.view.instances.get(id)) else {
-        return Progress::Overtaken(format!("{id} no longer exists"));
-    };
-    match world.view.intent(service).marks.get(host) {
-        Some(mark) => {
-            Progress::Failed(format!("{service} did not come up on {host}: {}", mark.fault))
-        }
-        None if instance.booking.as_ref() != Some(host) => {
-            Progress::Overtaken(format!("{service} is no longer bound for {host}"))
-        }
-        None => {
-            progress_up(world, service, Situation::of(world, service).decide(id, instance).reason)
-        }
-    }
-}
-
-/// Waits until the guard of every host that is up enforces just the leases that are now due.
-fn await_leases(world: World<'_>) -> Progress {
-    let specs = &world.view.specs;
-    let grants = world
-        .view
-        .instances
-        .iter()
-        .filter_map(|(id, its)| Some((specs.services.get(&id.service)?, its.grant.as_ref()?)));
-    all(grants, |(spec, grant)| {
-        let due = world.terms(specs, spec, &grant.host).lease.is_some();
-        match world.seen(&grant.host, grant.epoch) {
-            _ if grant.stop.is_some() || world.hearing.lost.contains(&grant.host) => Progress::Done,
-            Some(seen) if seen.guarded == grant.terms.lease && seen.guarded.is_some() == due => {
-                Progress::Done
-            }
-            Some(seen) if seen.ending.is_some() => Progress::Done,
-            _ => Progress::Waiting,
-        }
-    })
-}
-
-fn await_fence(world: World<'_>, host: &HostName, give_up_at: u32) -> Progress {
-    let failed = |why: &str| Progress::Failed(format!("{host} is not fenced: {why}"));
-    match world.view.fences.get(host) {
-        Some(Fence { proof: Some(_), .. }) => Progress::Done,
-        Some(Fence { failures, last_failure: Some(failure), .. }) if *failures >= give_up_at => {
-            failed(format!("{}\n{}", failure.summary, failure.stderr).trim())
-        }
-        _ if world.power_methods(host).is_empty() => failed("it has no fence agent"),
-        None if !world.can_spare(host) => failed("the store would lose its quorum"),
-        _ => Progress::Waiting,
-    }
 }
 
 fn confirm_off(

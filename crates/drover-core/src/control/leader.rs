@@ -7,8 +7,10 @@ use std::collections::BTreeSet;
 use drover_model::{HostName, ServiceName};
 
 use super::admission::Admission;
+use super::attributes::Scribe;
 use super::draft::Draft;
 use super::fencing::Fencer;
+use super::freezing::Thawer;
 use super::jobs::Jobs;
 use super::members;
 use super::orders::Dispatcher;
@@ -26,6 +28,8 @@ pub struct Leader {
     pub fencer: Fencer,
     pub jobs: Jobs,
     pub reconciler: Reconciler,
+    pub scribe: Scribe,
+    thawer: Thawer,
     /// Hosts whose member records may be out of date.
     hosts: BTreeSet<HostName>,
     /// The services in the last transaction, to be looked at again however it ends.
@@ -37,6 +41,11 @@ pub struct Leader {
 impl Leader {
     pub fn new(term: Revision) -> Self {
         Self { term, ..Self::default() }
+    }
+
+    pub fn give_up(&mut self, turn: &mut Turn<Effect>) {
+        self.admission.give_up(turn);
+        self.scribe.give_up(turn);
     }
 
     pub fn notice(&mut self, turn: &mut Turn<Effect>, world: World<'_>, mut touched: Touched) {
@@ -86,14 +95,19 @@ impl Leader {
             }
             let joining = world.view.members.get(host).is_some_and(|member| !member.present)
                 && world.hearing.hears(host, world.now);
-            joining || draft.is_full() || draft.has(&Key::Member(host.clone()))
+            joining
+                || draft.is_full()
+                || draft.has(&Key::Member(host.clone()))
+                || draft.has(&Key::Attributes(host.clone()))
         });
         self.fencer.advance(&mut pass, world, me, &mut draft);
         // A change in a host's standing lands alone, so that nothing is granted past it.
         let jobs_ran = draft.is_empty() && self.reconciler.booker.is_settled();
         if jobs_ran {
             self.jobs.advance(&mut pass, world, &mut draft);
+            self.thawer.advance(&mut pass, world, &mut draft);
         }
+        self.scribe.advance(&mut pass, world, &mut draft);
         if !draft.concerns_hosts() {
             self.reconciler.advance(&mut pass, world, &mut draft, tickets);
             self.admission.advance(

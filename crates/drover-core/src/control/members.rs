@@ -1,9 +1,10 @@
 //! Keeps the member records in step with what is heard, and tells of hosts that come and go.
 
-use drover_model::{HostName, HostState, Span, listed};
+use drover_model::{Freeze, HostName, HostState, Scope, Span, listed};
 
 use super::draft::Draft;
 use super::world::World;
+use super::{attributes, freezing};
 use crate::record::{Key, Record};
 
 pub fn reconcile(world: World<'_>, host: &HostName, draft: &mut Draft<'_>) {
@@ -24,6 +25,20 @@ pub fn reconcile(world: World<'_>, host: &HostName, draft: &mut Draft<'_>) {
             draft.host_event("host.up", host, format!("{host} is back"));
         }
         (member.facts, member.vitals) = (contact.facts.clone(), contact.vitals.clone());
+        member.leaving.take_if(|boot| contact.boot.as_ref() != Some(boot));
+        if !world.hearing.rejoining {
+            member.boot = contact.boot.clone();
+        }
+        if member.vitals.booted_frozen && member.frozen_boot != contact.boot {
+            member.frozen_boot = contact.boot.clone();
+            let freeze = Freeze {
+                who: "drover.freeze".into(),
+                why: "it is on the kernel command line".into(),
+                until: None,
+            };
+            draft.event("host.frozen", Some(host), Vec::new(), format!("{host} is {freeze}"));
+            freezing::freeze(&Scope::Host(host.clone()), freeze, draft);
+        }
         if member.vitals.short_of != before.vitals.short_of {
             let (kind, text) = match listed(&member.vitals.short_of) {
                 lacking if lacking.is_empty() => {
@@ -48,6 +63,7 @@ pub fn reconcile(world: World<'_>, host: &HostName, draft: &mut Draft<'_>) {
             );
         }
     }
+    attributes::forget_boot(world, host, draft);
     if member != *before {
         draft.put(Key::Member(host.clone()), Record::Member(member));
     }

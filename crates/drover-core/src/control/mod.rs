@@ -4,33 +4,45 @@
 //! compare-and-swap on the election. So being wrong about who leads costs time, never safety.
 
 mod admission;
+mod arriving;
+mod attributes;
 mod booking;
+mod change;
 mod chunks;
 mod contact;
 mod decide;
 mod draft;
+mod errands;
 mod fencing;
+mod freezing;
 mod hearing;
 mod inspect;
 mod jobs;
 mod leader;
+mod loss;
 mod members;
 mod moving;
 mod orders;
 mod plan;
 mod planner;
+mod promotion;
 mod readiness;
 mod reason;
 mod reconcile;
 mod revise;
 mod room;
+mod situation;
+mod standby;
+mod status;
 mod survey;
+mod targets;
 mod view;
+mod waiting;
 mod world;
 
 use std::time::Duration;
 
-use drover_model::{Cluster, ErrorKind, Peer, Spec};
+use drover_model::{Cluster, ErrorKind, Operation, Peer, Spec};
 
 use crate::record::{Chunk, Member};
 use crate::*;
@@ -46,6 +58,10 @@ pub(crate) use world::World;
 
 /// The pause after a write that failed, so that a store which refuses at once is not hammered.
 const RETRY: Duration = Duration::from_millis(20);
+
+fn no_leader() -> drover_model::Error {
+    ErrorKind::Unavailable.because("the cluster has no leader")
+}
 
 /// This host has at most one write under way.
 #[derive(Clone, Copy)]
@@ -172,14 +188,16 @@ impl Control {
                 booker if booker.is_waiting_for(ticket) => booker.placed(answer),
                 _ => leader.admission.placed(ticket, answer),
             },
+            (Input::Submit { ticket, submission }, Some(leader))
+                if matches!(submission.operation, Operation::Attribute { .. }) =>
+            {
+                leader.scribe.submit(turn, ticket, submission)
+            }
             (Input::Submit { ticket, submission }, Some(leader)) => {
                 leader.admission.submit(turn, ticket, submission)
             }
             (Input::Submit { ticket, .. }, None) => {
-                turn.emit(Effect::Reply {
-                    ticket,
-                    result: Err(ErrorKind::Unavailable.because("the cluster has no leader")),
-                });
+                turn.emit(Effect::Reply { ticket, result: Err(no_leader()) });
             }
             _ => {}
         }
@@ -203,7 +221,7 @@ impl Control {
         if let Some(mut deposed) =
             self.leader.take_if(|leader| !elected || leader.term != view.term)
         {
-            deposed.admission.give_up(turn);
+            deposed.give_up(turn);
         }
         if elected && self.leader.is_none() {
             (self.leader, self.trying_since) = (Some(Leader::new(view.term)), None);
@@ -241,7 +259,7 @@ impl Control {
             Some(leader) => {
                 leader.notice(turn, world, std::mem::take(&mut self.touched));
                 if !fit || stalled {
-                    leader.admission.give_up(turn);
+                    leader.give_up(turn);
                 }
                 let context = Context { wall: turn.wall, shared_store: self.me.shared_store };
                 (fit && idle)

@@ -1,21 +1,155 @@
-//! Plans `move` and `rebalance`. Both change only bookings, so neither leaves a rule behind.
+//! Plans `move`, `giveback` and `rebalance`. They change only bookings, so none leaves a rule behind.
 
 use std::collections::BTreeSet;
 
 use drover_model::{
-    Error, ErrorKind, HostName, InstanceId, Relocation, Service, Step, Topology, listed,
+    Error, ErrorKind, HostName, InstanceId, Part, Relocation, Service, Step, Topology, listed,
 };
 
-use super::plan::{find_host, find_service, refused};
+use super::plan::{Plan, find_host, find_service, refused};
+use super::situation::Situation;
+use super::targets::Target;
 use super::world::World;
-use crate::placement::{Aim, Bookings, Lifted, Search};
+use crate::placement::{Aim, Bookings, Search};
 
 /// The bookings of one step go into one transaction, and a job into one record.
 const MOST_IN_A_STEP: usize = 100;
 const MOST_IN_A_JOB: usize = 1000;
 
+impl Target<'_> {
+    pub fn relocate(
+        self,
+        from: Option<&HostName>,
+        to: Option<&HostName>,
+        force: bool,
+    ) -> Result<Plan, Error> {
+        if self.spec.topology == Topology::Promotable && from.is_none() {
+            return Ok(self.plan(self.switch_over(to, force)?));
+        } else if force {
+            return Err(ErrorKind::BadInput
+                .because("--force is only for choosing the primary of a promotable service"));
+        }
+        Ok(Plan { question: ask_move(self.world, self.spec, from, to)?, ..self.plan([]) })
+    }
+
+    fn switch_over(self, to: Option<&HostName>, force: bool) -> Result<Vec<Step>, Error> {
+        self.ensure_wanted()?;
+        to.into_iter().try_for_each(|host| find_host(self.world, host))?;
+        let (service, mut situation) =
+            (&self.spec.name, Situation::of(self.world, &self.spec.name));
+        situation.commanded = true;
+        let primary = self.world.view.primary_of(service).map(|grant| &grant.host);
+        let host = match to.or_else(|| situation.successor(self.spec, primary)) {
+            host if host.is_some() && host == primary => return Ok(Vec::new()),
+            None if force => return Err(ErrorKind::BadInput.because("--force needs --to")),
+            None => {
+                return Err(refused(format!("no other replica of {service} is fit for promotion"))
+                    .help(format!("nothing was changed; see `drover why {service}`")));
+            }
+            Some(host) => host,
+        };
+        let has_replica = self
+            .world
+            .view
+            .grant_at(service, Part::Main, host)
+            .is_some_and(|(_, it)| self.world.serves(it));
+        if let Some(why) = situation.unfitness(self.spec, host).filter(|_| !(force && has_replica))
+        {
+            let help = if has_replica {
+                "; --force promotes it anyway, and loses what it lacks"
+            } else {
+                ""
+            };
+            return Err(refused(format!("{service} cannot be promoted on {host}: {why}"))
+                .help(format!("nothing was changed{help}")));
+        }
+        let instance = service.instance(0).with(Part::Primary, 0);
+        Ok(vec![
+            Step::Choose { service: service.clone(), host: host.clone(), force },
+            Step::AwaitArrival { instance, host: host.clone() },
+        ])
+    }
+
+    /// Moves instances to these hosts, or with none named to better ones than they have.
+    pub fn place(self, hosts: &[HostName]) -> Result<Plan, Error> {
+        let (world, spec) = (self.world, self.spec);
+        hosts.iter().try_for_each(|host| find_host(world, host))?;
+        let mut books = if hosts.is_empty() { world.books() } else { world.books().asked() };
+        let fleet = books.fleet.clone();
+        let service = fleet.service(&spec.name).filter(|_| spec.topology != Topology::Span);
+        let mut moves = Vec::new();
+        for (slot, current) in
+            service.into_iter().flat_map(|it| books.instances(it)).collect::<Vec<_>>()
+        {
+            let name = fleet.host_name(current);
+            let mut named = hosts.iter().filter_map(|host| fleet.host(host));
+            let next = match hosts {
+                [] => books.room_to_move(slot).better_than(current),
+                _ if hosts.contains(name) => None,
+                _ => Some(named.find(|host| books.room_to_move(slot).takes(*host)).ok_or_else(
+                    || {
+                        refused(format!("none of {} can take {}", listed(hosts), fleet.id(slot)))
+                            .help(format!(
+                                "nothing was moved; `drover why {}` has each host's refusals",
+                                spec.name
+                            ))
+                    },
+                )?),
+            };
+            if let Some(next) = next {
+                books.book(slot, Some(next));
+                moves.push((fleet.id(slot), name, fleet.host_name(next)));
+            }
+        }
+        // A search takes along whatever a rule keeps together with it.
+        if let Some((_, from, to)) =
+            moves.first().filter(|_| fleet.family_of(&spec.name).nth(1).is_some())
+        {
+            return self.relocate(Some(from), Some(to), false);
+        }
+        let mut steps = Vec::new();
+        for (id, _, to) in moves.into_iter().take(MOST_IN_A_JOB) {
+            steps.extend(steps_for(world, [(id, Some(to.clone()))].into())?);
+        }
+        if let Some(better) = Situation::of(world, &spec.name)
+            .better_primary()
+            .filter(|_| hosts.is_empty() && steps.is_empty())
+        {
+            steps = self.switch_over(Some(better), false)?;
+        }
+        Ok(self.plan(steps))
+    }
+
+    /// When a flex service shrinks, the instances that stay on overloaded hosts take over the hosts
+    /// of those that go. So it sheds those hosts, and keeps its lowest numbers.
+    pub fn shed(self, count: u32) -> Vec<Step> {
+        let (view, spec) = (self.world.view, self.spec);
+        let is_strained =
+            |host: &HostName| view.host(host).is_some_and(|it| !it.vitals.short_of.is_empty());
+        let booked = || {
+            view.instances_of(&spec.name).filter_map(|(id, its)| Some((id, its.booking.as_ref()?)))
+        };
+        let freed = booked().filter(|(id, host)| {
+            id.number >= count
+                && !is_strained(host)
+                && self.world.may_start_on(spec, host)
+                && !spec.placement.dr_hosts.contains(host)
+        });
+        let strained = booked().filter(|(id, host)| id.number < count && is_strained(host));
+        let is_free = spec.topology == Topology::Flex
+            && view.intent(&spec.name).footprint.is_empty()
+            && view.books.fleet.family_of(&spec.name).nth(1).is_none();
+        let swaps = strained.zip(freed).take(if is_free { MOST_IN_A_JOB } else { 0 });
+        swaps
+            .flat_map(|((id, _), (_, host))| {
+                steps_for(self.world, [(id.clone(), Some(host.clone()))].into()).unwrap_or_default()
+            })
+            .collect()
+    }
+}
+
 /// `None` when the instance is already where it is asked to be.
-pub fn ask_move(
+fn ask_move(
     world: World<'_>,
     spec: &Service,
     from: Option<&HostName>,
@@ -49,10 +183,7 @@ pub fn ask_move(
         Some(last) => *last,
     };
     books.standing_mut(slot.service).leaving = Some((current, to.and_then(|to| fleet.host(to))));
-    let has_family = fleet.profiles[slot.service].family.is_some();
-    let lifted =
-        if has_family { Lifted::Yielding(slot.number) } else { Lifted::Instance(slot.number) };
-    let room = books.room(slot.service).without(lifted);
+    let room = books.room_to_move(slot);
     if room.vacancies().next().is_none() {
         return Err(refused(format!("{name} cannot move: {}", room.explain()))
             .help(format!("it stays on {}, untouched", fleet.host_name(current))));
@@ -95,7 +226,7 @@ pub fn rebalance(world: World<'_>, plan: &[Vec<Relocation>]) -> Result<Vec<Step>
     for together in plan {
         for Relocation { instance, from, .. } in together {
             let movable = find_service(world, &instance.service)?.topology != Topology::Span
-                && world.view.intent(&instance.service).frozen.is_none();
+                && !world.view.is_partly_frozen(&instance.service);
             let host = books.fleet.slot(instance).and_then(|slot| books.host_of(slot));
             if !movable || host.map(|host| books.fleet.host_name(host)) != Some(from) {
                 return Err(outdated(format!("{instance} cannot move from {from}")));

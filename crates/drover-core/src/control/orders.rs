@@ -5,12 +5,12 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::{HostName, InstanceId, Resource};
+use drover_model::{Epoch, HostName, InstanceId, Part, Peers, Resource, ResourceRole, Value};
 
 use super::survey;
 use super::world::World;
-use crate::record::{Grant, Probe};
-use crate::{Down, Effect, Moment, Order, Orders, Turn, Want};
+use crate::record::{Grant, Intent, Probe};
+use crate::{Brief, Down, Effect, Moment, Order, Orders, Turn, Want};
 
 #[derive(Default)]
 pub struct Dispatcher {
@@ -46,39 +46,98 @@ impl Dispatcher {
 fn orders_for(world: World<'_>, host: &HostName) -> Option<Orders> {
     let view = world.view;
     view.host(host)?;
-    let secrets =
-        |resources: &[Resource]| view.specs.reveal(resources.iter().flat_map(Resource::secrets));
     let granted = |(id, grant): (&InstanceId, &Grant)| {
+        let spec = view.specs.services.get(&id.service);
         // Until the search for other copies is over, a restart here could make a second one.
-        let surveying = view.specs.services.get(&id.service).is_some_and(survey::is_needed)
-            && view.intent(&id.service).probe != Probe::Done;
+        let surveying = id.part == Part::Main
+            && spec.is_some_and(survey::is_needed)
+            && view.probe(&id.service) != Probe::Done;
+        let want = match (grant.errand, &grant.stop) {
+            (Some(action), _) => Want::Errand(grant.boot.clone(), action),
+            (None, Some(_)) => Want::Stop,
+            (None, None) => Want::Run(grant.boot.clone()),
+        };
         Order {
-            instance: id.clone(),
-            epoch: grant.epoch,
-            want: if grant.stop.is_some() { Want::Stop } else { Want::Run(grant.boot.clone()) },
-            frozen: surveying || !view.may_act(&id.service),
+            frozen: surveying || !view.may_act_on(id, Some(host)),
             lease: grant.terms.lease.clone(),
-            resources: grant.terms.resources.clone(),
-            secrets: secrets(&grant.terms.resources),
+            brief: grant.brief.clone(),
+            peers: peers(world, id, grant),
+            ..order(world, host, grant.actor(id), grant.epoch, want, grant.terms.resources.clone())
         }
     };
-    let probes = view.probing.iter().filter_map(|service| {
-        let spec =
-            view.specs.services.get(service).filter(|spec| survey::covers(world, spec, host))?;
-        let Probe::Running(epoch) = view.intent(service).probe else { return None };
-        let resources: Vec<_> =
-            spec.resources.iter().filter(|resource| resource.exists_outside()).cloned().collect();
-        let (instance, secrets) = (service.instance(0), secrets(&resources));
-        Some(Order {
-            instance,
-            epoch,
-            want: Want::Probe,
-            frozen: true,
-            lease: None,
-            resources,
-            secrets,
+    let probed = view.probing.iter().filter_map(|name| view.specs.services.get(name));
+    let probes = probed.filter(|spec| survey::covers(world, spec, host)).flat_map(|spec| {
+        let Intent { probe, probed, .. } = view.intent(&spec.name);
+        let rounds = match probe {
+            Probe::Running(first) => first.0..probed.end.max(first.0 + 1),
+            Probe::Watching(round) => round.0..round.0 + 1,
+            Probe::Due | Probe::Done => 0..0,
+        };
+        (0..).zip(rounds).map(move |(number, round)| {
+            let instance = spec.name.instance(number);
+            let mut resources = world.resources(&view.specs, spec, &instance, host);
+            resources.retain(Resource::exists_outside);
+            order(world, host, instance, Epoch(round), Want::Probe, resources)
         })
     });
     let orders = view.grants_on(host).map(granted).chain(probes).collect();
     Some(Orders { term: view.term, revision: view.revision, roster: view.roster.clone()?, orders })
+}
+
+/// Adds what a grant only names: secrets, configs, and where the service's other hosts are.
+fn order(
+    world: World<'_>,
+    host: &HostName,
+    instance: InstanceId,
+    epoch: Epoch,
+    want: Want,
+    mut resources: Vec<Resource>,
+) -> Order {
+    let specs = &world.view.specs;
+    let others = || {
+        let hosts = specs.own_service(&instance.service).into_iter().flat_map(|spec| {
+            world
+                .view
+                .hosts()
+                .map(|(other, _)| other)
+                .filter(move |it| *it != host && world.room(spec).allows(it))
+        });
+        hosts.filter_map(|other| Some((other.clone(), world.address(other)?))).collect()
+    };
+    for resource in &mut resources {
+        resource.driver.address_peers(others);
+        for value in resource.values_mut() {
+            if let Value::Config { config } = value
+                && let Some(text) = specs.config(config)
+            {
+                *value = Value::Text(text.clone());
+            }
+        }
+    }
+    let secrets = specs.reveal(resources.iter().flat_map(Resource::secrets));
+    Order {
+        instance,
+        epoch,
+        want,
+        frozen: true,
+        lease: None,
+        resources,
+        secrets,
+        brief: Brief::default(),
+        peers: None,
+    }
+}
+
+fn peers(world: World<'_>, id: &InstanceId, grant: &Grant) -> Option<Peers> {
+    grant.terms.resources.iter().find(|it| it.role == ResourceRole::Promotable)?;
+    let (view, spec) = (world.view, world.view.specs.services.get(&id.service));
+    let primary = view.primary_of(&id.service).map(|it| it.host.clone());
+    let replicas =
+        view.grants_of(&id.service).filter(|(_, it)| it.up && Some(&it.host) != primary.as_ref());
+    Some(Peers {
+        count: spec.map_or(1, |spec| spec.target()),
+        replicas: replicas.map(|(_, it)| it.host.clone()).collect(),
+        unscored: spec.is_some_and(|spec| world.score(spec, &grant.host).is_none()),
+        primary,
+    })
 }

@@ -1,14 +1,10 @@
 //! Works out what a submission would do, or why it is refused. A dry run prints this same plan.
 
-use drover_model::{
-    Change, Error, ErrorKind, HostName, HostState, Operation, Peer, Replicas, Role, Service,
-    ServiceName, Setting, Spec, State, Step, Topology,
-};
+use drover_model::*;
 use jiff::Timestamp;
 
-use super::inspect::service_status;
 use super::revise::{Edit, Revised};
-use super::view::View;
+use super::targets::{self, Target};
 use super::world::World;
 use super::{moving, planner};
 use crate::placement::{Found, Search};
@@ -60,32 +56,17 @@ pub fn find_host(world: World<'_>, name: &HostName) -> Result<(), Error> {
     world.view.host(name).map(drop).ok_or_else(|| Error::unknown("host", name.as_str(), known))
 }
 
-pub fn plan(world: World<'_>, context: Context, operation: &Operation) -> Result<Plan, Error> {
-    let on = |operation, service: &ServiceName, steps: Vec<Step>| {
-        find_service(world, service)?;
-        Ok(Plan {
-            operation,
-            subject: service.to_string(),
-            commands: Some(service.clone()),
-            steps,
-            ..Plan::default()
-        })
-    };
-    let set = |service: &ServiceName, to| Step::Set { service: service.clone(), to };
-    let only_set = |operation, service, to| {
-        Ok(Plan { commands: None, ..on(operation, service, vec![set(service, to)])? })
-    };
-    match operation {
+pub fn plan(world: World<'_>, context: Context, submission: &Submission) -> Result<Plan, Error> {
+    let on = |name, service| Target::of(world, name, service);
+    match &submission.operation {
         Operation::Apply { specs } => {
             Revised::plan(world, Edit::apply(&world.view.specs, specs.clone()))
         }
         Operation::Delete { specs } => {
             Revised::plan(world, Edit::new("spec.delete", Vec::new(), specs.clone()))
         }
-        Operation::Scale { service, replicas } => {
-            let spec = Spec::Service(scaled(find_service(world, service)?, *replicas)?);
-            let edit = Edit::new("service.scale", vec![spec], Vec::new());
-            Revised::plan(world, Edit { commands: Some(service.clone()), ..edit })
+        Operation::Scale { service, replicas, purge } => {
+            on("service.scale", service)?.scale(*replicas, *purge)
         }
         Operation::Planner(entry) => Revised::plan(world, planner::edit(&world.view.specs, entry)?),
         Operation::Rebalance { steps } => Ok(Plan {
@@ -93,45 +74,55 @@ pub fn plan(world: World<'_>, context: Context, operation: &Operation) -> Result
             steps: moving::rebalance(world, steps)?,
             ..Plan::default()
         }),
-        Operation::Start { service } => {
-            on("service.start", service, start(world, find_service(world, service)?)?)
+        Operation::Start { service } => on("service.start", service)?.start(),
+        Operation::Stop { service } => Ok(on("service.stop", service)?.stop(Setting::Stopped)),
+        Operation::Shutdown { service } => {
+            Ok(on("service.shutdown", service)?.stop(Setting::Shutdown))
         }
-        Operation::Stop { service } => {
-            let dependents = View::with_dependents(&world.view.specs, vec![service]).into_iter();
-            let running = dependents
-                .filter(|other| other != service && world.view.grants_of(other).next().is_some());
-            let services = running.take(100).chain([service.clone()]).collect();
-            on(
-                "service.stop",
-                service,
-                vec![set(service, Setting::Stopped), Step::AwaitStopped { services }],
+        Operation::Restart { service } => on("service.restart", service)?.restart(),
+        Operation::Resource { service, instance, ask } => {
+            on("service.resource", service)?.ask(*instance, ask)
+        }
+        Operation::Provision { service } => on("service.provision", service)?.provision(),
+        Operation::Unprovision { services } => targets::unprovision(world, services, false),
+        Operation::Purge { services } => targets::unprovision(world, services, true),
+        Operation::Abort { service } => Ok(on("service.abort", service)?.abort()),
+        Operation::Freeze { service } => {
+            Ok(on("service.freeze", service)?.only_set(Setting::Frozen))
+        }
+        Operation::Thaw { service } => Ok(on("service.thaw", service)?.only_set(Setting::Thawed)),
+        Operation::Clear { service } => Ok(on("service.clear", service)?.clear()),
+        Operation::FreezeScope { scope, why, lasting } => {
+            let until =
+                lasting.map(|it| context.wall.saturating_add(it.0).unwrap_or(Timestamp::MAX));
+            freeze(
+                world,
+                scope,
+                Some(Freeze { who: submission.who.clone(), why: why.clone(), until }),
             )
         }
-        Operation::Restart { service } if world.view.unwanted.contains(service) => {
-            Err(refused(format!("{service} is stopped, and stays so"))
-                .help(format!("run `drover start {service}`")))
+        Operation::ThawScope { scope } => freeze(world, scope, None),
+        Operation::Move { service, from, to, force } => {
+            on("service.move", service)?.relocate(from.as_ref(), to.as_ref(), *force)
         }
-        Operation::Restart { service } => {
-            let restart =
-                Step::Restart { service: service.clone(), through: world.view.head.epoch };
-            on(
-                "service.restart",
-                service,
-                retry(world, service).into_iter().chain([restart]).collect(),
-            )
+        Operation::Place { service, hosts } => {
+            on(if hosts.is_empty() { "service.giveback" } else { "service.move" }, service)?
+                .place(hosts)
         }
-        Operation::Freeze { service } => only_set("service.freeze", service, Setting::Frozen),
-        Operation::Thaw { service } => only_set("service.thaw", service, Setting::Thawed),
-        Operation::Clear { service } => only_set("service.clear", service, Setting::Cleared),
-        Operation::Move { service, from, to } => {
-            let question =
-                moving::ask_move(world, find_service(world, service)?, from.as_ref(), to.as_ref())?;
-            Ok(Plan { question, ..on("service.move", service, Vec::new())? })
+        Operation::Disqualify { service, host, why } => {
+            on("service.disqualify", service)?.disqualify(host, why)
         }
+        Operation::HandOver { host } => {
+            find_host(world, host)?;
+            Ok(Plan {
+                operation: "host.hand-over",
+                subject: host.to_string(),
+                steps: vec![Step::HandOver { host: host.clone() }],
+                ..Plan::default()
+            })
+        }
+        Operation::Attribute { .. } => Err(refused("an attribute is written without a job")),
         Operation::Fence { host, confirm } => fence(world, host, *confirm),
-        Operation::Attribute { .. } | Operation::Disqualify { .. } => {
-            Err(refused("this needs a promotable service"))
-        }
         Operation::EndHold => {
             Ok(Plan { operation: "host.end-hold", steps: vec![Step::EndHold], ..Plan::default() })
         }
@@ -162,44 +153,44 @@ pub fn plan(world: World<'_>, context: Context, operation: &Operation) -> Result
     }
 }
 
-fn scaled(spec: &Service, count: u32) -> Result<Service, Error> {
-    let name = &spec.name;
-    let replicas = match spec.replicas {
-        _ if spec.topology != Topology::Flex => {
-            return Err(refused(format!(
-                "{name} is not a flex service, so it has no replicas to set"
-            )));
-        }
-        Some(Replicas::Range { min, max, .. }) if !(min..=max).contains(&count) => {
-            return Err(refused(format!("{name} keeps between {min} and {max} replicas"))
-                .help("change `replicas` in its spec"));
-        }
-        Some(Replicas::Range { min, max, .. }) => Replicas::Range { min, target: count, max },
-        _ => Replicas::Exactly(count),
-    };
-    Ok(Service { replicas: Some(replicas), ..spec.clone() })
-}
-
-/// Asking for a service that has failed everywhere is asking for another try.
-fn retry(world: World<'_>, service: &ServiceName) -> Option<Step> {
-    let down = |state| matches!(state, State::Failed | State::Stopped);
-    let failed =
-        service_status(world, service).instances.iter().any(|instance| down(instance.state));
-    (failed && !world.view.intent(service).marks.is_empty())
-        .then(|| Step::Set { service: service.clone(), to: Setting::Cleared })
-}
-
-fn start(world: World<'_>, spec: &Service) -> Result<Vec<Step>, Error> {
-    let service = &spec.name;
-    if let Some(after) = spec.parents().find(|after| world.view.unwanted.contains(*after)) {
-        return Err(refused(format!("{service} comes after {after}, which is stopped"))
-            .help(format!("run `drover start {after}` first")));
+fn freeze(world: World<'_>, scope: &Scope, freeze: Option<Freeze>) -> Result<Plan, Error> {
+    const LONGEST_REASON: usize = 1000;
+    if freeze.as_ref().is_some_and(|it| it.why.len() > LONGEST_REASON) {
+        return Err(
+            ErrorKind::BadInput.because(format!("a reason has at most {LONGEST_REASON} bytes"))
+        );
     }
-    let steps = [
-        Step::Set { service: service.clone(), to: Setting::Started },
-        Step::AwaitUp { services: vec![service.clone()] },
-    ];
-    Ok(retry(world, service).into_iter().chain(steps).collect())
+    let (names, subject) = match scope {
+        Scope::Cluster => (["cluster.freeze", "cluster.thaw"], String::new()),
+        Scope::Host(host) => {
+            find_host(world, host).map(|()| (["host.freeze", "host.thaw"], host.to_string()))?
+        }
+        Scope::Service(service) | Scope::Instance(InstanceId { service, .. }) => {
+            find_service(world, service)
+                .map(|_| (["service.freeze", "service.thaw"], scope.to_string()))?
+        }
+    };
+    if let Scope::Instance(id) = scope
+        && !world.view.freezes.contains_key(scope)
+    {
+        find_instance(world, id)?;
+    }
+    let operation = names[usize::from(freeze.is_none())];
+    Ok(Plan {
+        operation,
+        subject,
+        steps: vec![Step::Freeze { scope: scope.clone(), freeze }],
+        ..Plan::default()
+    })
+}
+
+pub fn find_instance(world: World<'_>, id: &InstanceId) -> Result<(), Error> {
+    match id.part == Part::Main && world.view.instances.contains_key(id) {
+        true => Ok(()),
+        false => Err(ErrorKind::BadInput
+            .because(format!("there is no instance {id}"))
+            .help("`drover ps` lists what there is")),
+    }
 }
 
 impl Plan {

@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_model::{HostName, Readiness, ServiceStatus, State, Status, Topology};
+use drover_model::{
+    HostName, Orchestrate, Readiness, ServiceStatus, State, Status, Topology, word,
+};
 
 use super::inspect::Inspector;
+use super::situation::Situation;
 use super::world::World;
 use crate::placement::Survival;
 
@@ -38,13 +41,27 @@ impl Inspector<'_> {
                 && it.topology.is_some_and(|it| it != Topology::Span)
         };
         for service in status.services.iter_mut().filter(fails_over) {
-            let grants = self.world.view.grants_of(&service.name).map(|(_, grant)| grant);
+            let (view, situation) = (self.world.view, Situation::of(self.world, &service.name));
+            let grants =
+                view.every_part_of(&service.name).filter_map(|(_, its)| its.grant.as_ref());
             let unproved = grants.filter(|it| it.is_exclusive() && it.lease().is_none());
+            let primary = view.primary_of(&service.name).map(|grant| &grant.host);
+            let short_of = match situation.spec {
+                Some(spec) if spec.orchestrate != Orchestrate::Ha => {
+                    Some(format!("it has `orchestrate: {}`", word(&spec.orchestrate)))
+                }
+                // Its replicas need no spare host for one of them to take over.
+                Some(spec) if situation.is_promotable() => situation
+                    .successor(spec, primary)
+                    .is_none()
+                    .then(|| "no other replica is fit for promotion".to_owned()),
+                _ => stranded.remove(&service.name),
+            };
             let hosts: BTreeSet<_> =
                 service.instances.iter().filter_map(|it| it.host.as_ref()).collect();
             let voter = hosts.into_iter().find(|host| !self.world.can_spare(host));
             let obstacles: Vec<_> = (service.frozen.then(|| "it is frozen".to_owned()).into_iter())
-                .chain(stranded.remove(&service.name))
+                .chain(short_of)
                 .chain(unproved.filter_map(|grant| unfenceable(self.world, &grant.host, outlook)))
                 .chain(voter.map(|host| format!("without {host} the cluster would have no quorum")))
                 .collect();

@@ -1,7 +1,7 @@
 //! Why an instance is as it is, in the words that `status`, `why` and the events print.
 
 use derive_more::Display;
-use drover_model::{Fault, HostName, ServiceName, State, listed};
+use drover_model::{Action, Dependency, Fault, HostName, ResourceName, ServiceName, State, listed};
 
 /// What shows that a grant's holder no longer runs it.
 #[derive(Clone, Debug, PartialEq, Display)]
@@ -16,6 +16,8 @@ pub enum Proof {
     StoppedLocally,
     #[display("{_0}, and its agent reported the stop")]
     GaveUp(Fault),
+    #[display("its agent reported the errand done")]
+    Done,
     #[display("{_0} confirmed the power off")]
     Power(String),
     #[display("{_0} confirmed that the host is off")]
@@ -40,6 +42,47 @@ pub enum Reason {
     Misplaced(HostName),
     #[display("stopped by command")]
     Stopped,
+    #[display("its spec has `disabled: true`")]
+    Disabled,
+    #[display("it is unprovisioned; `drover provision` would start it")]
+    Unprovisioned,
+    #[display("it was scaled down, and its data is kept")]
+    Dormant,
+    #[display("it has `orchestrate: no`, so only a command starts it")]
+    Untold,
+    #[display(
+        "it has `orchestrate: start`, and {_0} is not a preferred host; run `drover start` or `drover giveback`"
+    )]
+    NotPreferred(HostName),
+    #[display(
+        "{_1}; it is out of restarts, and stays on {_0} as it cannot fail over. It will be tried again after retry_after, or now with `drover clear`"
+    )]
+    Exhausted(HostName, Fault),
+    #[display("these optional resources are down: {}", listed(_0))]
+    Ailing(Vec<ResourceName>),
+    #[display("a command stopped {}; `drover start` undoes that", listed(_0))]
+    Held(Vec<ResourceName>),
+    #[display("waiting for its standby resources on {_0}")]
+    AwaitsStandby(HostName),
+    #[display("waiting for its turn")]
+    AwaitsTurn,
+    #[display("{_0} is under way on {_1}")]
+    Errand(Action, HostName),
+    #[display(
+        "waiting for the agent to find a replica fit for promotion; `drover attribute ls` has the scores"
+    )]
+    AwaitsScore,
+    #[display("no replica that is known to be current{} can be promoted. To promote another, and lose what it lacks, run `drover move --to HOST --force`", if _0.is_empty() { String::new() } else { format!(" ({})", listed(_0)) })]
+    NoSuccessor(Vec<HostName>),
+    /// Of a start, or of a stop.
+    #[display("notifying the replicas")]
+    Notifying(bool),
+    #[display("waiting for the demotion on {_0}")]
+    AwaitsDemotion(HostName),
+    #[display("waiting for the other replicas to stop first")]
+    AwaitsReplicas,
+    #[display("it comes after {_0}, but {} has no instance there", _0.service)]
+    AbsentDependency(Dependency),
     #[display("it comes after {_0}, which is stopped")]
     StoppedWith(ServiceName),
     #[display("it is frozen, so it is not started; `drover thaw` or `drover start` would start it")]
@@ -107,6 +150,10 @@ pub enum Doubt {
     FenceFailing(String),
     #[display("cannot be fenced, as the store would lose its quorum")]
     Quorum,
+    #[display(
+        "is lost, but only `orchestrate: ha` fails over by itself; `drover start` would fence it"
+    )]
+    Unorchestrated,
     #[display("is lost, but a frozen service fences nobody")]
     Frozen,
     #[display(
@@ -120,19 +167,31 @@ pub enum Doubt {
 }
 
 impl Reason {
+    /// Whether those that depend on it can use it.
+    pub fn serves(&self) -> bool {
+        self.state() == State::Up || matches!(self, Self::Ailing(_))
+    }
+
     pub fn state(&self) -> State {
         use Reason::*;
         match self {
             Healthy | HostSilent(_) | Misplaced(_) => State::Up,
-            Stopped | StoppedWith(_) | Frozen => State::Stopped,
-            Failing(_) | HostAway(_) => State::Degraded,
+            Stopped | StoppedWith(_) | Frozen | Disabled | Unprovisioned | Dormant | Untold
+            | NotPreferred(_) => State::Stopped,
+            Failing(_) | HostAway(_) | Exhausted(..) | Ailing(_) | Held(_) => State::Degraded,
             Probing(_)
             | AwaitsHost(_)
             | Placing
             | AwaitsDependencies(_)
             | AwaitsLeaver(_)
-            | Starting(_) => State::Starting,
-            AwaitsDependents(_) | Stopping(..) | Released(..) => State::Stopping,
+            | Starting(_)
+            | AwaitsStandby(_)
+            | AwaitsTurn
+            | Errand(..)
+            | AwaitsScore
+            | Notifying(true) => State::Starting,
+            AwaitsDependents(_) | Stopping(..) | Released(..) | Notifying(false)
+            | AwaitsDemotion(_) | AwaitsReplicas => State::Stopping,
             Restarting(..) | Fencing(_) | AwaitsLease(..) => State::Recovering,
             FailedEverywhere(_) => State::Failed,
             Stuck(..)
@@ -142,6 +201,8 @@ impl Reason {
             | RequiresStopped(_)
             | FrozenDependent(_)
             | Copies(_)
+            | NoSuccessor(_)
+            | AbsentDependency(_)
             | NoProof { .. } => State::Blocked,
         }
     }

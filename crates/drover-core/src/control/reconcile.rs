@@ -5,19 +5,19 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_model::{
-    Epoch, HostName, HostState, InstanceId, Service, ServiceName, State, Topology, word,
-};
+use drover_model::{Ask, Epoch, Orchestrate, Part, Scope, Service, ServiceName, State, Topology};
 
 use super::booking::Booker;
-use super::decide::{Act, Decision, Situation};
+use super::change::Change;
+use super::decide::Act;
 use super::draft::Draft;
-use super::reason::{Proof, Reason};
-use super::survey::Survey;
+use super::reason::Reason;
+use super::situation::Situation;
+use super::survey::{self, Survey};
 use super::world::World;
 use crate::placement::Books;
-use crate::record::{Grant, Instance, Intent, Key, Mark, Probe, Record};
-use crate::{Effect, Moment, Phase, Ticket, Turn};
+use crate::record::{Instance, Intent, Key, Probe, Record};
+use crate::{Effect, Moment, Ticket, Turn};
 
 #[derive(Default)]
 pub struct Reconciler {
@@ -71,53 +71,86 @@ impl Reconciler {
         let mut intent = situation.intent.clone();
         if situation.spec.is_none() && instances.is_empty() {
             self.waiting.remove(name);
-            if world.view.intents.contains_key(name) {
-                draft.write(Key::Service(name.clone()), None);
-            }
-            return;
+            return forget(world, name, draft);
         }
-        match situation.survey {
-            Survey::Due(_) if situation.may_act => {
-                intent.probe = Probe::Running(draft.next_epoch())
-            }
-            Survey::Finished => intent.probe = Probe::Done,
-            _ => {}
-        }
+        follow_probe(situation, &mut intent, draft);
         self.expire_marks(world, name, &mut intent);
+        intent.lineage = situation.witnessed_lineage().unwrap_or(intent.lineage);
 
         let span = situation.spec.filter(|spec| spec.topology == Topology::Span);
-        let mut calm = span.is_none() && situation.survey == Survey::Clear;
+        let mut calm = span.is_none() && situation.surveys.is_empty() && !situation.has_standby();
+        let (mut notices, mut starts, mut idle) = (Vec::new(), 0, true);
         self.booker.unplaced.retain(|id| id.service != *name);
         for (id, instance) in &instances {
             if draft.is_full() {
                 self.dirty.insert(name.clone());
+                idle = false;
                 break;
             }
             let decision = situation.decide(id, instance);
             calm &= matches!(
                 decision.reason,
-                Reason::Healthy | Reason::Stopped | Reason::Starting(_) | Reason::Stopping(..)
+                Reason::Healthy
+                    | Reason::Stopped
+                    | Reason::Starting(_)
+                    | Reason::Stopping(..)
+                    | Reason::Disabled
+                    | Reason::Untold
             );
-            if decision.act == Act::Place {
-                self.booker.unplaced.insert(id.clone());
+            idle &= id.part != Part::Main
+                || matches!(
+                    decision.reason,
+                    Reason::Stopped | Reason::Untold | Reason::NotPreferred(_)
+                );
+            match &decision.act {
+                Act::Place => _ = self.booker.unplaced.insert(id.clone()),
+                // Those granted in this same write are not yet counted as starting.
+                Act::Grant(_)
+                    if id.part == Part::Main && *situation.survey(id) == Survey::Clear =>
+                {
+                    starts += 1;
+                    if starts > situation.vacant_starts() {
+                        continue;
+                    }
+                }
+                _ => {}
             }
-            if let Reason::AwaitsHost(host) = &decision.reason {
-                let given_up =
-                    world.hearing.silent_since(host) + world.view.specs.cluster.fail_after();
-                self.timers.insert((given_up, name.clone()));
-            }
+            let given_up = match &decision.reason {
+                Reason::AwaitsHost(host) => {
+                    Some(world.hearing.silent_since(host) + world.view.specs.cluster.fail_after())
+                }
+                _ => None,
+            };
             let proof_at = instance.grant.as_ref().and_then(|grant| world.lease_proof_at(grant));
-            self.timers.extend(proof_at.filter(|at| *at > world.now).map(|at| (at, name.clone())));
-            let mut change = Change { world, situation, id, draft, intent: &mut intent };
+            let timers = given_up.into_iter().chain(proof_at).filter(|at| *at > world.now);
+            self.timers.extend(timers.map(|at| (at, name.clone())));
+            let is_up = decision.reason.state() == State::Up;
+            let mut change =
+                Change { world, situation, id, draft, intent: &mut intent, notices: &mut notices };
             match change.carry_out(instance, decision) {
                 Some(next) if next == **instance => {}
                 Some(next) => draft.put(Key::Instance(id.clone()), Record::Instance(next)),
                 None => draft.write(Key::Instance(id.clone()), None),
             }
+            calm &= is_up || !situation.is_promotable();
+        }
+        for (id, _) in
+            world.view.grants_of(name).filter(|(_, it)| it.serves() && !notices.is_empty())
+        {
+            draft.amend(id, |replica| {
+                for (serial, notice) in &notices {
+                    replica
+                        .grant
+                        .iter_mut()
+                        .for_each(|grant| grant.ask(*serial, Ask::Notify(notice.clone())));
+                }
+            });
         }
         if let Some(spec) = span {
             self.spread(world, spec, draft, books);
         }
+        self.spread_standby(situation, draft);
+        watch(situation, idle, &mut intent, draft);
         if intent != *situation.intent {
             draft.put(Key::Service(name.clone()), Record::Service(intent));
         }
@@ -138,6 +171,30 @@ impl Reconciler {
             self.timers.extend((expiry > world.now).then(|| (expiry, service.clone())));
             expiry > world.now
         });
+    }
+
+    fn spread_standby(&mut self, situation: &Situation<'_>, draft: &mut Draft<'_>) {
+        let (world, name) = (situation.world, situation.name);
+        let Some(spec) = situation.spec.filter(|_| situation.has_standby()) else { return };
+        let covered: BTreeSet<_> = world
+            .view
+            .part_of(name, Part::Standby)
+            .filter_map(|(_, its)| its.booking.as_ref())
+            .collect();
+        let hosts = world.view.hosts().map(|(host, _)| host);
+        let bare = hosts.filter(|host| {
+            !covered.contains(host)
+                && world.room(spec).allows(host)
+                && situation.has_standby_on(host)
+        });
+        let ids = (0..).map(|number| name.instance(0).with(Part::Standby, number));
+        for (host, id) in bare.zip(ids.filter(|id| !world.view.instances.contains_key(id))) {
+            if draft.is_full() {
+                self.dirty.insert(name.clone());
+                break;
+            }
+            draft.amend(&id, |standby| standby.booking = Some(host.clone()));
+        }
     }
 
     /// Gives a span service an instance on each host that can take one and has none.
@@ -169,164 +226,46 @@ impl Reconciler {
     }
 }
 
-/// The writes that one decision calls for.
-struct Change<'a, 'd> {
-    world: World<'a>,
-    situation: &'a Situation<'a>,
-    id: &'a InstanceId,
-    draft: &'a mut Draft<'d>,
-    intent: &'a mut Intent,
+/// Removes the last traces of a service that was deleted.
+fn forget(world: World<'_>, name: &ServiceName, draft: &mut Draft<'_>) {
+    if world.view.intents.contains_key(name) {
+        draft.write(Key::Service(name.clone()), None);
+    }
+    let instances = Scope::Instance(name.instance(0))..=Scope::Instance(name.instance(u32::MAX));
+    let freezes = world.view.freezes.get_key_value(&Scope::Service(name.clone())).into_iter();
+    for (scope, _) in freezes.chain(world.view.freezes.range(instances)).take(10) {
+        draft.write(Key::Freeze(scope.clone()), None);
+    }
 }
 
-impl Change<'_, '_> {
-    fn event<'h>(
-        &mut self,
-        kind: &str,
-        host: impl Into<Option<&'h HostName>>,
-        text: impl std::fmt::Display,
-    ) {
-        let several = self.situation.spec.is_some_and(|spec| spec.topology != Topology::Failover);
-        let subject = if several { self.id.to_string() } else { self.id.service.to_string() };
-        self.draft.event(
-            kind,
-            host.into(),
-            vec![self.id.service.clone()],
-            format!("{subject} {text}"),
-        );
+fn follow_probe(situation: &Situation<'_>, intent: &mut Intent, draft: &mut Draft<'_>) {
+    match &situation.surveys[..] {
+        all @ [Survey::Due(_), ..] if situation.world.view.may_act(situation.name) => {
+            let first = draft.next_epoch();
+            draft.head.epoch.0 += all.len() as u64 - 1;
+            (intent.probe, intent.probed) =
+                (Probe::Running(first), first.0..draft.head.epoch.0 + 1);
+        }
+        all @ [_, ..] if all.iter().all(|it| *it == Survey::Finished) => intent.probe = Probe::Done,
+        _ => {}
     }
+}
 
-    /// The instance as it should now be stored, if at all.
-    fn carry_out(
-        &mut self,
-        instance: &Instance,
-        Decision { act, reason }: Decision,
-    ) -> Option<Instance> {
-        let held_up = matches!(reason.state(), State::Blocked | State::Failed)
-            || matches!(reason, Reason::AwaitsLease(..));
-        let mut next = Instance {
-            told: held_up.then(|| reason.to_string()),
-            refused: instance.refused.clone().filter(|_| act == Act::Place),
-            ..instance.clone()
-        };
-        if held_up && next.told != instance.told {
-            let (state, host) =
-                (word(&reason.state()), instance.grant.as_ref().map(|grant| &grant.host));
-            self.event(&format!("service.{state}"), host, format!("is {state}: {reason}"));
+/// Looks out for a start by hand while a service that is not orchestrated waits for a command.
+fn watch(situation: &Situation<'_>, idle: bool, intent: &mut Intent, draft: &mut Draft<'_>) {
+    let (view, name) = (situation.world.view, situation.name);
+    let is_watched = |spec: &Service| {
+        spec.orchestrate != Orchestrate::Ha && spec.target() == 1 && survey::is_needed(spec)
+    };
+    let is_watched =
+        situation.spec.is_some_and(is_watched) && view.grants_of(name).next().is_none();
+    match intent.probe {
+        Probe::Done if is_watched && idle && view.probe(name) == Probe::Done => {
+            intent.probe = Probe::Watching(draft.next_epoch())
         }
-        match (act, reason, &mut next.grant) {
-            (Act::Remove, ..) => return None,
-            (Act::Unbook, ..) => next.booking = None,
-            (Act::Grant(host), _, grant) => {
-                *grant = self.grant(&host);
-                next.booking = Some(host);
-            }
-            (act @ (Act::Stop | Act::Replace), Reason::Stopping(host, why), Some(grant)) => {
-                self.event("service.stopping", &host, format!("is stopping on {host}: {why}"));
-                if act == Act::Replace && self.intent.probe == Probe::Done {
-                    self.intent.probe = Probe::Due;
-                }
-                grant.stop = Some(why);
-            }
-            (Act::Release, Reason::Released(host, proof), Some(grant)) => {
-                self.event("service.released", &host, format!("is no longer on {host}: {proof}"));
-                match proof {
-                    Proof::GaveUp(fault) => {
-                        drop(self.intent.marks.insert(host, Mark { epoch: grant.epoch, fault }))
-                    }
-                    Proof::StoppedLocally => self.intent.stopped = true,
-                    _ => {}
-                }
-                next.grant = None;
-            }
-            (_, reason, Some(grant)) => self.refresh(grant, &reason),
-            (_, _, None) => {}
+        Probe::Watching(_) if !is_watched || Epoch(intent.probed.start) < view.head.thawed => {
+            intent.probe = Probe::Done
         }
-        Some(next)
-    }
-
-    fn grant(&mut self, host: &HostName) -> Option<Grant> {
-        let boot = self.world.hearing.contacts.get(host)?.boot.clone()?;
-        let terms = self.world.terms(&self.world.view.specs, self.situation.spec?, host);
-        let (epoch, adopted) =
-            (self.draft.next_epoch(), matches!(self.situation.survey, Survey::Found(_)));
-        if adopted {
-            self.intent.probe = Probe::Done;
-            self.event(
-                "service.adopted",
-                host,
-                format!("was found on {host}, and is adopted under epoch {epoch}"),
-            );
-        } else {
-            self.event(
-                "service.granted",
-                host,
-                format!("is starting on {host} under epoch {epoch}"),
-            );
-        }
-        let stop = (!self.situation.wanted).then(|| Reason::Stopped.to_string());
-        let host = host.clone();
-        Some(Grant {
-            host,
-            boot,
-            epoch,
-            terms,
-            lease_unconfirmed: false,
-            stop,
-            up: false,
-            restarts: 0,
-        })
-    }
-
-    /// Follows the specs where that needs no restart, and turns the agent's news into events.
-    fn refresh(&mut self, grant: &mut Grant, reason: &Reason) {
-        let host = grant.host.clone();
-        let Some(seen) = self
-            .world
-            .seen(&host, grant.epoch)
-            .filter(|_| self.world.state(&host) == HostState::Up)
-        else {
-            return;
-        };
-        let due =
-            self.situation.spec.map(|spec| self.world.terms(&self.world.view.specs, spec, &host));
-        if let Some(mut due) = due.filter(|due| !grant.terms.restarts_for(due)) {
-            match (&mut due.lease, &grant.terms.lease) {
-                (Some(due), Some(held))
-                    if (due.length, &due.watchdog) == (held.length, &held.watchdog) =>
-                {
-                    due.serial = held.serial
-                }
-                (Some(due), _) => {
-                    (due.serial, grant.lease_unconfirmed) = (self.draft.next_epoch(), true)
-                }
-                (None, _) => {}
-            }
-            grant.terms = due;
-        }
-        grant.lease_unconfirmed &= seen.guarded != grant.terms.lease;
-
-        let up = seen.phase == Phase::Up;
-        match &seen.fault {
-            Some(fault) if seen.restarts > grant.restarts => {
-                self.event(
-                    "service.restarting",
-                    &host,
-                    format!("is restarting on {host}: {fault}"),
-                );
-                grant.up = false;
-            }
-            Some(_) if grant.up && reason.state() == State::Degraded => {
-                self.event("service.failing", &host, format!("is failing on {host}: {reason}"));
-            }
-            _ => {}
-        }
-        if up && !grant.up {
-            self.event("service.up", &host, format!("is up on {host}"));
-        }
-        // A stop has its own events, and needs no write of its own here.
-        if seen.phase != Phase::Stopping {
-            grant.up = up;
-        }
-        grant.restarts = seen.restarts;
+        _ => {}
     }
 }

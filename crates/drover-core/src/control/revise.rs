@@ -4,18 +4,19 @@
 //! instance that it concerns has a host. Otherwise nothing is stored and nothing is reserved.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use drover_model::{
-    Change, ChangeKind, Error, ErrorKind, Flaw, InstanceId, Resource, Service, ServiceName,
-    Setting, Spec, SpecId, Specs, Step, listed,
+    Ask, Change, ChangeKind, Error, ErrorKind, Flaw, InstanceId, Orchestrate, Part, Resource,
+    Scope, Service, ServiceName, Setting, Spec, SpecId, Specs, Step, Value, listed, word,
 };
 
 use super::chunks::chunked;
 use super::plan::{Plan, refused};
 use super::world::World;
 use crate::placement::{Aim, Bookings, Books, Fleet, Found, Search, Wants, unknown_hosts};
-use crate::record::{Chunk, Instance, Revision};
+use crate::record::{Chunk, Disruption, Instance, Revision};
 
 /// A job that names more services than this ends once the specs are stored.
 const MOST_AWAITED: usize = 1000;
@@ -29,6 +30,8 @@ pub struct Edit {
     pub loose: Vec<ServiceName>,
     /// It records what has happened, so it needs no room and moves nothing.
     pub is_fact: bool,
+    /// Steps that follow those of the change itself.
+    pub then: Vec<Step>,
 }
 
 impl Edit {
@@ -45,7 +48,15 @@ impl Edit {
     }
 
     pub fn new(operation: &'static str, put: Vec<Spec>, remove: Vec<SpecId>) -> Self {
-        Self { operation, put, remove, commands: None, loose: Vec::new(), is_fact: false }
+        Self {
+            operation,
+            put,
+            remove,
+            commands: None,
+            loose: Vec::new(),
+            is_fact: false,
+            then: Vec::new(),
+        }
     }
 }
 
@@ -61,11 +72,13 @@ pub struct Revised {
     pub chunks: Vec<Chunk>,
     /// The chunks hold every spec, and replace those before them.
     pub rewrites: bool,
+    /// The chunks that it builds on.
+    base: Range<u64>,
 }
 
 impl Revised {
     pub fn plan(world: World<'_>, edit: Edit) -> Result<Plan, Error> {
-        let Edit { operation, put, remove, commands, loose, is_fact } = edit;
+        let Edit { operation, put, remove, commands, loose, is_fact, then } = edit;
         let (specs, changes) = Self::edited(world, put, remove)?;
         let fleet = Arc::new(world.view.books.fleet.respecified(specs));
         let (specs, subject) = (fleet.specs.clone(), listed(changes.keys()));
@@ -86,8 +99,9 @@ impl Revised {
             unsettles,
             chunks: Vec::new(),
             rewrites: false,
+            base: world.view.head.chunks.clone(),
         };
-        let mut plan = Plan { operation, subject, commands, ..Plan::default() };
+        let mut plan = Plan { operation, subject, commands, steps: then, ..Plan::default() };
         if is_fact || revised.changes.is_empty() {
             revised.complete(world, &mut plan, Found::default());
         } else {
@@ -95,6 +109,11 @@ impl Revised {
             plan.revised = Some(Self { searched: Some(world.view.revision), ..revised });
         }
         Ok(plan)
+    }
+
+    /// Whether the edit would leave the specs sound.
+    pub fn check(world: World<'_>, edit: Edit) -> Result<(), Error> {
+        Self::edited(world, edit.put, edit.remove).map(drop)
     }
 
     fn edited(
@@ -183,7 +202,7 @@ impl Revised {
                 notes.into_iter().filter(|(holds, _)| *holds).map(|(_, note)| note.to_owned()),
             );
         }
-        keep_secrets_in_use(world, &specs, &changes)?;
+        keep_inputs_in_use(world, &specs, &changes)?;
 
         Ok((specs, changes))
     }
@@ -225,8 +244,11 @@ impl Revised {
 
     /// Whether the answer still holds, although recovery may have given out room since the search.
     pub fn holds(&self, world: World<'_>) -> bool {
-        self.searched.is_none_or(|revision| world.view.rebooked <= revision)
-            || (!self.unsettles && self.books(world).take(&self.bookings).is_ok())
+        let has_room = || {
+            self.searched.is_none_or(|revision| world.view.rebooked <= revision)
+                || (!self.unsettles && self.books(world).take(&self.bookings).is_ok())
+        };
+        self.base == world.view.head.chunks && has_room()
     }
 
     /// Puts itself into the plan, unless the answer no longer holds.
@@ -238,7 +260,9 @@ impl Revised {
         self.bookings = found.bookings;
         self.book_machines(world);
         self.describe_effects(world, &books);
+        let then = std::mem::take(&mut plan.steps);
         self.add_steps(world, plan);
+        plan.steps.extend(then);
 
         self.rewrites = world.view.chunk_entries > 2 * self.specs.count() + 100;
         let edits =
@@ -287,16 +311,26 @@ impl Revised {
         let services = concerned.filter(is_own);
         let (kept, deleted): (Vec<_>, Vec<_>) =
             services.cloned().partition(|name| self.specs.services.contains_key(name));
-        let marked =
-            kept.iter().filter(|name| !view.intent(name).marks.is_empty()).take(MOST_AWAITED);
-        plan.steps
-            .extend(marked.map(|name| Step::Set { service: name.clone(), to: Setting::Cleared }));
+        for name in
+            kept.iter().filter(|name| !view.intent(name).marks.is_empty()).take(MOST_AWAITED)
+        {
+            let retry = Step::Ask {
+                service: name.clone(),
+                instance: None,
+                ask: Ask::Retry,
+                through: view.head.epoch,
+            };
+            plan.steps.extend(view.grants_of(name).next().map(|_| retry));
+            plan.steps.push(Step::Set { service: name.clone(), to: Setting::Cleared });
+        }
         // A namesake that is still being deleted leaves its stop or freeze to nobody.
         let reborn = |name: &&ServiceName| {
-            !view.specs.services.contains_key(*name) && view.intents.contains_key(*name)
+            !view.specs.services.contains_key(*name)
+                && (view.intents.contains_key(*name)
+                    || view.has_freeze(|| Scope::Service((*name).clone())))
         };
         let reborn: Vec<_> = kept.iter().filter(reborn).take(MOST_AWAITED).cloned().collect();
-        for to in [Setting::Thawed, Setting::Started] {
+        for to in [Setting::Thawed, Setting::Provisioned] {
             plan.steps.extend(reborn.iter().map(|name| Step::Set { service: name.clone(), to }));
         }
         let evicted: BTreeSet<_> = self
@@ -306,9 +340,12 @@ impl Revised {
             .map(|(id, _)| &id.service)
             .collect();
         let starts = |name: &ServiceName| {
+            let is_idle = view.is_partly_frozen(name)
+                || (self.specs.services[name].orchestrate == Orchestrate::No
+                    && view.grants_of(name).next().is_none());
             !unwanted.contains(name)
                 && !evicted.contains(name)
-                && (view.may_act(name) || plan.commands.is_some())
+                && (!is_idle || plan.commands.is_some())
         };
         let starting: Vec<_> = kept.into_iter().filter(starts).collect();
         let awaited = |services: &Vec<_>| (1..=MOST_AWAITED).contains(&services.len());
@@ -322,11 +359,23 @@ impl Revised {
     fn describe_effects(&mut self, world: World<'_>, books: &Books) {
         let (view, unwanted) = (world.view, world.view.unwanted_under(&self.specs));
         let mut concerned: BTreeSet<_> = self.bookings.keys().collect();
+        let mut is_everything = false;
         for id in self.changes.keys() {
             match id {
                 SpecId::Host(host) => concerned.extend(view.instances_on(host).map(|(id, _)| id)),
                 SpecId::Service(name) => {
-                    concerned.extend(view.instances_of(name).map(|(id, _)| id))
+                    concerned.extend(view.every_part_of(name).map(|(id, _)| id))
+                }
+                SpecId::Secret(_) | SpecId::Config(_) | SpecId::Pool(_) | SpecId::Volume(_)
+                    if !is_everything =>
+                {
+                    is_everything = true;
+                    concerned.extend(
+                        view.instances
+                            .iter()
+                            .filter(|(_, its)| its.grant.is_some())
+                            .map(|(id, _)| id),
+                    )
                 }
                 _ => {}
             }
@@ -339,13 +388,27 @@ impl Revised {
                 .slot(id)
                 .and_then(|slot| books.host_of(slot))
                 .map(|it| self.fleet.host_name(it));
-            let effect = match (stored.and_then(|its| its.grant.as_ref()), spec.zip(next)) {
+            let grant = stored.and_then(|its| its.grant.as_ref());
+            let next = match (id.part, grant) {
+                (Part::Main, _) => next,
+                (Part::Primary | Part::Standby, Some(grant))
+                    if spec.is_some() && !unwanted.contains(&id.service) =>
+                {
+                    Some(&grant.host)
+                }
+                _ => continue,
+            };
+            let is_named = self.changes.contains_key(&SpecId::Service(id.service.clone()));
+            let effect = match (grant, spec.zip(next)) {
                 // Its own spec has not changed, and it keeps its room.
                 (None, Some((_, host)))
                     if stored.is_some_and(|its| its.booking.as_ref() == Some(host))
-                        && !self.changes.contains_key(&SpecId::Service(id.service.clone())) =>
+                        && !is_named =>
                 {
                     continue;
+                }
+                (None, Some((spec, host))) if spec.orchestrate == Orchestrate::No => {
+                    format!("hold room on {host}")
                 }
                 (None, Some((_, host))) if !unwanted.contains(&id.service) => {
                     format!("start on {host}")
@@ -354,12 +417,24 @@ impl Revised {
                 (Some(grant), Some((_, host))) if grant.host != *host => {
                     format!("move from {} to {host}", grant.host)
                 }
-                (Some(grant), Some((spec, host)))
-                    if grant.terms.restarts_for(&world.terms(&self.specs, spec, host)) =>
-                {
-                    format!("restart on {host}")
+                (Some(grant), Some((spec, host))) if !unwanted.contains(&id.service) => {
+                    let due = world.terms(&self.specs, spec, &grant.actor(id), host);
+                    let part = if id.part == Part::Main {
+                        String::new()
+                    } else {
+                        format!(" the {}", word(&id.part))
+                    };
+                    match grant.terms.disruption(&due) {
+                        Disruption::Restart => format!("restart{part} on {host}"),
+                        Disruption::Reload(some) if !some.is_empty() => {
+                            format!("reload {} on {host}", listed(some))
+                        }
+                        Disruption::Reload(_) if is_named && id.part == Part::Main => {
+                            format!("none on {host}")
+                        }
+                        Disruption::Reload(_) => continue,
+                    }
                 }
-                (Some(_), Some(_)) if !unwanted.contains(&id.service) => continue,
                 (Some(grant), _) if self.bookings.get(id) == Some(&None) => {
                     format!("evict from {}", grant.host)
                 }
@@ -369,7 +444,9 @@ impl Revised {
         }
         for (service, effect) in effects {
             let id = SpecId::Service(service.clone());
-            let deferred = !view.may_act(service) && self.specs.services.contains_key(service);
+            let deferred = !view.may_act(service)
+                && !effect.starts_with("none")
+                && self.specs.services.contains_key(service);
             let effect = if deferred { format!("{effect}, once thawed") } else { effect };
             self.changes
                 .entry(id.clone())
@@ -399,27 +476,35 @@ fn describe(before: Option<Spec>, after: &Spec) -> Change {
     Change { keys: keys.into_iter().collect(), ..change(after.id(), ChangeKind::Update) }
 }
 
-/// A running instance may need a secret in order to stop, even after its spec has dropped it.
-fn keep_secrets_in_use(
+/// A running instance may need a secret or a config in order to stop, even after its spec has dropped it.
+fn keep_inputs_in_use(
     world: World<'_>,
     specs: &Specs,
     changes: &BTreeMap<SpecId, Change>,
 ) -> Result<(), Error> {
-    if !changes.keys().any(|id| matches!(id, SpecId::Secret(_))) {
+    if !changes.keys().any(|id| matches!(id, SpecId::Secret(_) | SpecId::Config(_))) {
         return Ok(());
     }
     for (id, grant) in
         world.view.instances.iter().filter_map(|(id, its)| Some((id, its.grant.as_ref()?)))
     {
-        let mut used = grant.terms.resources.iter().flat_map(Resource::secrets);
-        if let Some(gone) = used.find(|secret| specs.reveal([*secret]).is_empty()) {
-            let why = format!(
-                "{} still runs with the secret {gone}, and may need it to stop",
-                id.service
-            );
+        let is_gone = |value: &&Value| match value {
+            Value::Text(_) => false,
+            Value::Secret { secret } => specs.reveal([secret]).is_empty(),
+            Value::Config { config } => specs.config(config).is_none(),
+        };
+        if let Some(gone) = grant
+            .terms
+            .resources
+            .iter()
+            .flat_map(Resource::values)
+            .find(is_gone)
+            .and_then(Value::source)
+        {
+            let why = format!("{} still runs with the {gone}, and may need it to stop", id.service);
             return Err(ErrorKind::Refused
                 .because(why)
-                .help("change or delete the service first, and the secret afterwards"));
+                .help("change or delete the service first, and this afterwards"));
         }
     }
     Ok(())

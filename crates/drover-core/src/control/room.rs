@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use drover_model::{HostName, HostState, InstanceId, Service, ServiceName};
+use drover_model::{Fault, HostName, HostState, InstanceId, Part, Scope, Service, ServiceName};
 
 use super::world::World;
 use crate::placement::{Books, Fleet, Lifted, Room};
+use crate::record::Grant;
 
 impl<'a> World<'a> {
     /// The spec must be the stored one.
@@ -24,6 +25,29 @@ impl<'a> World<'a> {
     /// Whether the specs let the instance keep its booking here.
     pub fn keeps(self, id: &InstanceId, spec: &Service, host: &HostName) -> bool {
         self.room(spec).without(Lifted::Instance(id.number)).keeps(host)
+    }
+
+    /// Whether an instance that has its room here may start now.
+    pub fn may_start_on(self, spec: &Service, host: &HostName) -> bool {
+        let view = self.view;
+        self.room(spec).can_start(host)
+            && !view.is_leaving(host)
+            && (!view.has_freeze(|| Scope::Host(host.clone())) || view.is_commanded(&spec.name))
+    }
+
+    /// The fault that has used up the restarts of a resource that the grant cannot do without.
+    pub fn exhaustion(self, id: &InstanceId, grant: &'a Grant) -> Option<&'a Fault> {
+        let standby = self
+            .view
+            .grant_at(&id.service, Part::Standby, &grant.host)
+            .filter(|_| id.part == Part::Main);
+        [grant].into_iter().chain(standby.map(|(_, it)| it)).find_map(|grant| {
+            let seen = self.seen(&grant.host, grant.epoch)?;
+            // A request that it has yet to serve may give it another try.
+            let is_final = seen.exhausted
+                && grant.brief.requests.iter().all(|(serial, _)| *serial <= seen.served);
+            seen.fault.as_ref().filter(|_| is_final)
+        })
     }
 
     /// A copy to search on, or to try bookings in.

@@ -1,9 +1,10 @@
 //! The search for copies of an exclusive service that run outside Drover's control.
 //!
-//! It precedes the first grant, and follows a thaw or a change of resources. It covers the hosts
+//! It precedes the first grant, follows a thaw or a change of resources, and goes on for as long as
+//! a service waits for a command. It covers the hosts
 //! that the placement allows: elsewhere, the same mount point or data folder may be another's.
 
-use drover_model::{HostName, HostState, Resource, Service};
+use drover_model::{Epoch, HostName, HostState, Service};
 
 use super::world::World;
 use crate::Phase;
@@ -23,7 +24,7 @@ pub enum Survey {
 }
 
 pub fn is_needed(spec: &Service) -> bool {
-    spec.is_exclusive() && spec.resources.iter().any(Resource::exists_outside)
+    spec.is_exclusive() && spec.every_resource().any(|(.., it)| it.exists_outside() && !it.standby)
 }
 
 /// Whether the host is asked. One that holds the grant already checks its copy.
@@ -33,26 +34,56 @@ pub fn covers(world: World<'_>, spec: &Service, host: &HostName) -> bool {
 }
 
 impl Survey {
-    pub fn of(world: World<'_>, spec: &Service) -> Self {
-        let hosts = world.view.hosts().map(|(host, _)| host);
+    /// One for each instance, or none when there is nothing to look for.
+    pub fn all(world: World<'_>, spec: &Service) -> Vec<Self> {
+        let (view, rounds) = (world.view, world.view.intent(&spec.name).probed.clone());
+        let hosts = view.hosts().map(|(host, _)| host);
         let asked = hosts
             .filter(|host| covers(world, spec, host) && world.state(host) != HostState::Fenced)
             .cloned();
-        let round = match world.view.intent(&spec.name).probe {
-            Probe::Running(round) if is_needed(spec) => round,
-            Probe::Running(_) => return Self::Finished,
-            Probe::Due if is_needed(spec) => return Self::Due(asked.collect()),
-            Probe::Due | Probe::Done => return Self::Clear,
-        };
-        // With a copy serving, waiting for a lost host would only keep restarts from it.
-        let serving =
-            world.view.grants_of(&spec.name).any(|(_, grant)| grant.up && grant.stop.is_none());
+        let instances = spec.target().max(1) as usize;
+        match view.probe(&spec.name) {
+            Probe::Running(_) | Probe::Watching(_) if !is_needed(spec) => vec![Self::Finished],
+            Probe::Due if is_needed(spec) => vec![Self::Due(asked.collect()); instances],
+            Probe::Due | Probe::Done => Vec::new(),
+            Probe::Watching(round) => match Self::of(world, asked, round, |_| true) {
+                found @ Self::Found(_) => vec![found],
+                _ => Vec::new(),
+            },
+            Probe::Running(first) => {
+                let survey = |number: u32| {
+                    let grant = view
+                        .instances
+                        .get(&spec.name.instance(number))
+                        .and_then(|its| its.grant.as_ref());
+                    // With a copy serving, waiting for a lost host would only keep restarts from it.
+                    let is_excused = |host: &HostName| {
+                        grant.is_some_and(|it| it.serves()) && world.hearing.lost.contains(host)
+                    };
+                    match first.0 + u64::from(number) {
+                        round if number == 0 || rounds.contains(&round) => {
+                            Self::of(world, asked.clone(), Epoch(round), is_excused)
+                        }
+                        _ => Self::Finished,
+                    }
+                };
+                (0..instances as u32).map(survey).collect()
+            }
+        }
+    }
+
+    fn of(
+        world: World<'_>,
+        asked: impl Iterator<Item = HostName>,
+        round: Epoch,
+        is_excused: impl Fn(&HostName) -> bool,
+    ) -> Self {
         let (mut pending, mut found) = (Vec::new(), Vec::new());
         for host in asked {
             match world.seen(&host, round).map(|seen| seen.phase) {
-                Some(Phase::Found) => found.push(host),
+                Some(Phase::Found | Phase::Running) => found.push(host),
                 Some(Phase::Absent) => {}
-                _ if serving && world.hearing.lost.contains(&host) => {}
+                _ if is_excused(&host) => {}
                 _ => pending.push(host),
             }
         }

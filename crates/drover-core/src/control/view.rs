@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use drover_model::{
-    Event, HostName, InstanceId, Job, JobId, JobState, Program, ServiceName, SpecId, Specs,
+    Epoch, Event, Freeze, HostName, InstanceId, Job, JobId, JobState, Part, Program, Scope,
+    ServiceName, SpecId, Specs,
 };
 
 use crate::Roster;
@@ -25,6 +26,8 @@ pub struct View {
     pub specs: Arc<Specs>,
     pub members: BTreeMap<HostName, Member>,
     pub fences: BTreeMap<HostName, Fence>,
+    pub slates: BTreeMap<HostName, Slate>,
+    pub freezes: BTreeMap<Scope, Freeze>,
     pub invitations: BTreeMap<String, Invitation>,
     pub intents: BTreeMap<ServiceName, Intent>,
     pub instances: BTreeMap<InstanceId, Instance>,
@@ -48,7 +51,7 @@ pub struct View {
     pub roster_revision: Revision,
     pub running_jobs: BTreeSet<JobId>,
     pub probing: BTreeSet<ServiceName>,
-    /// Services that are stopped, or that come after one that is.
+    /// Services that are stopped or disabled, or that come after one that is.
     pub unwanted: BTreeSet<ServiceName>,
     /// Instances by the host of their booking and of their grant.
     by_host: BTreeMap<HostName, BTreeSet<InstanceId>>,
@@ -67,20 +70,60 @@ pub struct Touched {
     pub surroundings: bool,
 }
 
-static NO_INTENT: Intent =
-    Intent { stopped: false, frozen: None, probe: Probe::Due, marks: BTreeMap::new() };
+static NO_INTENT: LazyLock<Intent> = LazyLock::new(Intent::default);
 
 impl View {
     pub fn intent(&self, service: &ServiceName) -> &Intent {
         self.intents.get(service).unwrap_or(&NO_INTENT)
     }
 
+    fn parts(
+        &self,
+        service: &ServiceName,
+        parts: [Part; 2],
+    ) -> impl Iterator<Item = (&InstanceId, &Instance)> + use<'_> {
+        let any = service.instance(0);
+        self.instances.range(any.with(parts[0], 0)..=any.with(parts[1], u32::MAX))
+    }
+
+    pub fn every_part_of(
+        &self,
+        service: &ServiceName,
+    ) -> impl Iterator<Item = (&InstanceId, &Instance)> + use<'_> {
+        self.parts(service, [Part::Main, Part::Errand])
+    }
+
+    pub fn part_of(
+        &self,
+        service: &ServiceName,
+        part: Part,
+    ) -> impl Iterator<Item = (&InstanceId, &Instance)> + use<'_> {
+        self.parts(service, [part, part])
+    }
+
+    /// The instances proper.
     pub fn instances_of(
         &self,
         service: &ServiceName,
     ) -> impl Iterator<Item = (&InstanceId, &Instance)> + use<'_> {
-        let [first, last] = [0, u32::MAX].map(|number| service.instance(number));
-        self.instances.range(first..=last)
+        self.part_of(service, Part::Main)
+    }
+
+    pub fn primary_of(&self, service: &ServiceName) -> Option<&Grant> {
+        self.part_of(service, Part::Primary).find_map(|(_, its)| its.grant.as_ref())
+    }
+
+    /// The service's grant of that part on the host.
+    pub fn grant_at<'a>(
+        &'a self,
+        service: &ServiceName,
+        part: Part,
+        host: &HostName,
+    ) -> Option<(&'a InstanceId, &'a Grant)> {
+        let any = service.instance(0);
+        let ids = self.by_host.get(host)?.range(any.with(part, 0)..=any.with(part, u32::MAX));
+        ids.filter_map(|id| Some((id, self.instances[id].grant.as_ref()?)))
+            .find(|(_, grant)| grant.host == *host)
     }
 
     pub fn grants_of(
@@ -118,7 +161,7 @@ impl View {
     }
 
     /// The members whose daemons have been heard.
-    pub fn hosts(&self) -> impl Iterator<Item = (&HostName, &Member)> {
+    pub fn hosts(&self) -> impl Iterator<Item = (&HostName, &Member)> + Clone {
         self.members.iter().filter(|(_, member)| member.present)
     }
 
@@ -137,11 +180,57 @@ impl View {
         self.running_jobs.iter().filter_map(|id| self.jobs.get(id))
     }
 
+    /// Whether the cluster is frozen, or the whole service.
+    pub fn is_frozen(&self, service: &ServiceName) -> bool {
+        self.intent(service).frozen.is_some()
+            || self.has_freeze(|| Scope::Cluster)
+            || self.has_freeze(|| Scope::Service(service.clone()))
+    }
+
+    pub fn has_freeze(&self, scope: impl FnOnce() -> Scope) -> bool {
+        !self.freezes.is_empty() && self.freezes.contains_key(&scope())
+    }
+
+    /// Whether any instance of the service is frozen.
+    pub fn is_partly_frozen(&self, service: &ServiceName) -> bool {
+        let [first, last] = [0, u32::MAX].map(|number| Scope::Instance(service.instance(number)));
+        self.is_frozen(service) || self.freezes.range(first..=last).next().is_some()
+    }
+
+    pub fn is_commanded(&self, service: &ServiceName) -> bool {
+        self.running_jobs().any(|job| job.commanded().any(|it| it == service))
+    }
+
     /// False for a frozen service, except while a job commands it.
     pub fn may_act(&self, service: &ServiceName) -> bool {
-        self.intent(service).frozen.is_none()
-            || !self.specs.services.contains_key(service)
-            || self.running_jobs().any(|job| job.commands.as_ref() == Some(service))
+        !self.is_frozen(service) || self.overrides_freezes(service)
+    }
+
+    fn overrides_freezes(&self, service: &ServiceName) -> bool {
+        !self.specs.services.contains_key(service) || self.is_commanded(service)
+    }
+
+    /// The same for one instance, and on a host if one is given.
+    pub fn may_act_on(&self, id: &InstanceId, host: Option<&HostName>) -> bool {
+        let frozen = self.is_frozen(&id.service)
+            || self.has_freeze(|| Scope::Instance(id.clone()))
+            || host.is_some_and(|host| self.has_freeze(|| Scope::Host(host.clone())));
+        !frozen
+            || self.overrides_freezes(&id.service)
+            || host.is_some_and(|host| self.is_leaving(host))
+    }
+
+    pub fn is_leaving(&self, host: &HostName) -> bool {
+        self.members.get(host).is_some_and(|member| member.leaving.is_some())
+    }
+
+    /// How the search for copies stands. A thaw, or a new instance, outdates the last one.
+    pub fn probe(&self, service: &ServiceName) -> Probe {
+        let Intent { probe, probed, .. } = self.intent(service);
+        let instances = self.specs.services.get(service).map_or(0, |spec| spec.target());
+        let outdated = Epoch(probed.start) < self.head.thawed
+            || u64::from(instances) > (probed.end - probed.start).max(1);
+        if *probe == Probe::Done && outdated { Probe::Due } else { *probe }
     }
 
     pub fn touch_all(&self, touched: &mut Touched) {
@@ -157,7 +246,8 @@ impl View {
     }
 
     fn touch_service(&self, service: &ServiceName, touched: &mut Touched) {
-        touched.hosts.extend(self.grants_of(service).map(|(_, grant)| grant.host.clone()));
+        let grants = self.every_part_of(service).filter_map(|(_, its)| its.grant.as_ref());
+        touched.hosts.extend(grants.map(|grant| grant.host.clone()));
         touched.services.insert(service.clone());
         touched.surroundings = true;
     }
@@ -188,7 +278,9 @@ impl View {
                     if before.promised != self.head.promised {
                         self.promised.clear();
                     }
-                    if before.leases_suspended != self.head.leases_suspended {
+                    if (before.leases_suspended, before.thawed)
+                        != (self.head.leases_suspended, self.head.thawed)
+                    {
                         self.touch_all(touched);
                     }
                 }
@@ -207,11 +299,25 @@ impl View {
                 Key::Member(host) => {
                     self.touch_host(&host, touched);
                     let member = record!(Member);
-                    let site = |it: &Member| (it.present, it.role, it.facts.clone());
+                    let site =
+                        |it: &Member| (it.present, it.role, it.facts.clone(), it.leaving.is_some());
                     fleet_due |= member.as_ref().map(site) != self.members.get(&host).map(site);
                     member.iter().for_each(|member| self.books.note_vitals(&host, &member.vitals));
                     set(&mut self.members, host, member);
                     roster_due = true;
+                }
+                Key::Attributes(host) => {
+                    self.touch_host(&host, touched);
+                    set(&mut self.slates, host, record!(Attributes));
+                }
+                Key::Freeze(scope) => {
+                    match scope.service() {
+                        Some(service) => self.touch_service(service, touched),
+                        None => self.touch_all(touched),
+                    }
+                    noted.extend(scope.service().cloned());
+                    fleet_due |= scope.service().is_none();
+                    set(&mut self.freezes, scope, record!(Freeze));
                 }
                 Key::Fence(host) => {
                     self.touch_host(&host, touched);
@@ -225,13 +331,13 @@ impl View {
                     self.touch_service(&service, touched);
                     noted.push(service.clone());
                     match self.intent(&service).probe {
-                        Probe::Running(_) => self.probing.insert(service),
+                        Probe::Running(_) | Probe::Watching(_) => self.probing.insert(service),
                         Probe::Due | Probe::Done => self.probing.remove(&service),
                     };
                 }
                 Key::Job(id) => {
                     let job = record!(Job);
-                    if let Some(service) = job.as_ref().and_then(|job| job.commands.as_ref()) {
+                    for service in job.iter().chain(self.jobs.get(&id)).flat_map(Job::commanded) {
                         self.touch_service(service, touched);
                     }
                     match job.as_ref().map(|job| job.state) {
@@ -258,8 +364,14 @@ impl View {
                 .books_of(Fleet::new(self.specs.clone(), Some(Arc::new(joined.collect()))).into());
         }
         for service in noted {
-            let intent = self.intents.get(&service).unwrap_or(&NO_INTENT);
-            self.books.note(&service, intent, self.unwanted.contains(&service));
+            let (frozen, stopped) =
+                (self.is_partly_frozen(&service), self.unwanted.contains(&service));
+            self.books.note(
+                &service,
+                self.intents.get(&service).unwrap_or(&NO_INTENT),
+                frozen,
+                stopped,
+            );
         }
         if specs_changed || roster_due {
             let voters = self.hosts().filter(|(_, member)| member.role.votes());
@@ -283,7 +395,9 @@ impl View {
     /// Whether storing this would give the instance room that it does not have.
     pub fn rebooks(&self, id: &InstanceId, instance: Option<&Instance>) -> bool {
         let booking = instance.and_then(|its| its.booking.as_ref());
-        booking.is_some() && booking != self.instances.get(id).and_then(|its| its.booking.as_ref())
+        id.part == Part::Main
+            && booking.is_some()
+            && booking != self.instances.get(id).and_then(|its| its.booking.as_ref())
     }
 
     fn programs(specs: &Specs) -> Arc<BTreeSet<Program>> {
@@ -298,8 +412,22 @@ impl View {
         self.instances.iter().for_each(|(id, its)| books.record(id, its.booking.as_ref()));
         self.hosts().for_each(|(host, member)| books.note_vitals(host, &member.vitals));
         let unwanted = self.unwanted_under(&specs);
-        for service in self.intents.keys().chain(&unwanted) {
-            books.note(service, self.intent(service), unwanted.contains(service));
+        let everything = specs.services.keys().filter(|_| self.has_freeze(|| Scope::Cluster));
+        let frozen = self.freezes.keys().filter_map(Scope::service).chain(everything);
+        for service in self.intents.keys().chain(&unwanted).chain(frozen) {
+            books.note(
+                service,
+                self.intent(service),
+                self.is_partly_frozen(service),
+                unwanted.contains(service),
+            );
+        }
+        for (host, member) in self.hosts() {
+            books.note_barrier(
+                host,
+                self.has_freeze(|| Scope::Host(host.clone())),
+                member.leaving.is_some(),
+            );
         }
         books
     }
@@ -335,6 +463,15 @@ impl View {
             booking.into_iter().for_each(|host| list(&mut self.by_host, host, &id, listed));
         }
         self.touch_with_followers(&id.service, touched);
+        // The orders of a promotable service tell each replica of the others.
+        if self
+            .specs
+            .services
+            .get(&id.service)
+            .is_some_and(|it| it.topology == drover_model::Topology::Promotable)
+        {
+            self.touch_service(&id.service, touched);
+        }
         touched.surroundings = true;
     }
 
@@ -359,10 +496,11 @@ impl View {
                     | SpecId::Group(_)
                     | SpecId::Size(_)
                     | SpecId::Pool(_)
-                    | SpecId::Volume(_) => everything = true,
+                    | SpecId::Volume(_)
+                    | SpecId::Secret(_)
+                    | SpecId::Config(_) => everything = true,
                     SpecId::Host(host) => self.touch_host(&host, touched),
                     SpecId::Service(service) => self.touch_service(&service, touched),
-                    SpecId::Secret(_) | SpecId::Config(_) => everything = true,
                 }
             }
             self.promised
@@ -381,7 +519,8 @@ impl View {
     pub fn unwanted_under(&self, specs: &Specs) -> BTreeSet<ServiceName> {
         let stopped =
             self.intents.iter().filter(|(_, intent)| intent.stopped).map(|(name, _)| name);
-        Self::with_dependents(specs, stopped.collect())
+        let disabled = specs.services.values().filter(|it| it.disabled).map(|it| &it.name);
+        Self::with_dependents(specs, stopped.chain(disabled).collect())
     }
 
     /// These services, and all that come after them, directly or not.

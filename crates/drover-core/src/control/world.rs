@@ -1,12 +1,17 @@
 //! All that a decision may look at: the stored state, what has been heard, and the time.
 
-use drover_model::{Epoch, FenceMethod, Host, HostName, HostState, Service, Span, Specs, Takeover};
+use std::net::IpAddr;
+
+use drover_model::{
+    Epoch, FenceMethod, Host, HostName, HostState, InstanceId, Part, Resource, Service, Span,
+    Specs, Takeover,
+};
 
 use super::hearing::Hearing;
 use super::view::View;
 use crate::record::{Grant, Terms};
 use crate::time::with_drift;
-use crate::{Lease, Moment, Observation};
+use crate::{Lease, Moment, Observation, Phase};
 
 #[derive(Clone, Copy)]
 pub struct World<'a> {
@@ -24,7 +29,9 @@ impl<'a> World<'a> {
     pub fn is_expected(&self, host: &HostName) -> bool {
         let silence = self.now.since(self.hearing.silent_since(host));
         match self.state(host) {
-            HostState::Silent => silence < self.view.specs.cluster.fail_after(),
+            HostState::Silent => {
+                silence < self.view.specs.cluster.fail_after() || self.hearing.awaits(host)
+            }
             HostState::Restarting => {
                 self.hearing.contacts.get(host).is_some_and(|it| !it.standing_in)
             }
@@ -58,9 +65,17 @@ impl<'a> World<'a> {
         left >= roster.majority() || roster.controls.iter().all(|peer| peer.name != *host)
     }
 
-    /// The terms on which these specs would grant the service to the host, apart from the lease's serial.
-    pub fn terms(&self, specs: &Specs, service: &Service, host: &HostName) -> Terms {
-        let takeover = service.is_exclusive().then_some(service.takeover);
+    /// The terms on which these specs would grant the instance to the host, apart from the lease's serial.
+    pub fn terms(
+        &self,
+        specs: &Specs,
+        service: &Service,
+        actor: &InstanceId,
+        host: &HostName,
+    ) -> Terms {
+        let is_exclusive =
+            actor.part == Part::Primary || (actor.part == Part::Main && service.is_exclusive());
+        let takeover = is_exclusive.then_some(service.takeover);
         let lease = |watchdog| Lease {
             serial: Epoch::default(),
             length: Span(specs.cluster.lease()),
@@ -73,12 +88,40 @@ impl<'a> World<'a> {
             }
             None => None,
         };
-        Terms {
-            resources: service.resources.clone(),
-            after: service.parents().cloned().collect(),
-            takeover,
-            lease,
-        }
+        let resources = self.resources(specs, service, actor, host);
+        let inputs = resources
+            .iter()
+            .flat_map(Resource::values)
+            .filter_map(|it| specs.version(it))
+            .collect();
+        let after = service.parents().filter(|_| actor.part == Part::Main).cloned().collect();
+        Terms { resources, after, takeover, lease, inputs }
+    }
+
+    pub fn resources(
+        &self,
+        specs: &Specs,
+        service: &Service,
+        actor: &InstanceId,
+        host: &HostName,
+    ) -> Vec<Resource> {
+        specs.tailor(service, actor, host, self.address(host))
+    }
+
+    pub fn address(&self, host: &HostName) -> Option<IpAddr> {
+        self.view.members.get(host)?.peer.addresses.first().copied()
+    }
+
+    /// Whether the stored specs have changed so that the grant cannot go on.
+    pub fn is_outdated(&self, spec: &Service, id: &InstanceId, grant: &Grant) -> bool {
+        grant.terms.restarts_for(&self.terms(&self.view.specs, spec, &grant.actor(id), &grant.host))
+    }
+
+    /// Whether the grant's resources are up, by the word of a host that is heard.
+    pub fn serves(&self, grant: &Grant) -> bool {
+        grant.serves()
+            && self.hearing.hears(&grant.host, self.now)
+            && self.seen(&grant.host, grant.epoch).is_some_and(|seen| seen.phase == Phase::Up)
     }
 
     /// When the end of the grant's lease becomes proof, once a majority have let it expire.

@@ -1,9 +1,11 @@
 //! Which instance has room on which host, and what else a placement must know of the moment.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use drover_model::{Fault, HostName, HostState, InstanceId, Policy, ServiceName, Severity};
+use drover_model::{
+    Fault, HostName, HostState, InstanceId, Orchestrate, Policy, ServiceName, Severity, Topology,
+};
 
 use super::{Fleet, Lifted, Refusal, Slot};
 use crate::Vitals;
@@ -29,6 +31,10 @@ pub struct Books {
     pub(super) vitals: BTreeMap<u32, Vitals>,
     /// The hosts that are not up. The controller's own books ask its hearing instead.
     pub(super) closed: BTreeMap<u32, HostState>,
+    /// The hosts that take nothing new, by command.
+    pub(super) barred: BTreeMap<u32, Refusal>,
+    /// A command has named the hosts, so those that need asking are open.
+    pub(super) asked: bool,
     /// Whether a host that lacks a service's programs is ruled out, and not left to fail.
     pub(super) wary: bool,
     /// For the services whose specs state none.
@@ -43,10 +49,17 @@ pub struct Standing {
     pub failed_on: BTreeMap<u32, Fault>,
     /// A command has ruled out the first, and perhaps all but the second.
     pub leaving: Option<(u32, Option<u32>)>,
+    /// For each instance that has data of its own, the hosts that hold it.
+    pub homes: BTreeMap<u32, BTreeSet<u32>>,
 }
 
-static ORDINARY: Standing =
-    Standing { frozen: false, stopped: false, failed_on: BTreeMap::new(), leaving: None };
+static ORDINARY: Standing = Standing {
+    frozen: false,
+    stopped: false,
+    failed_on: BTreeMap::new(),
+    leaving: None,
+    homes: BTreeMap::new(),
+};
 
 impl Standing {
     pub fn failure_on(&self, host: u32) -> Option<&Fault> {
@@ -77,6 +90,7 @@ impl Books {
         let mut books = Self {
             vitals: self.vitals.clone(),
             closed: self.closed.clone(),
+            barred: self.barred.clone(),
             ..Self::new(fleet.into())
         };
         for (service, profile) in self.fleet.profiles.iter().enumerate() {
@@ -102,13 +116,20 @@ impl Books {
         }
     }
 
-    pub(crate) fn note(&mut self, service: &ServiceName, intent: &Intent, stopped: bool) {
+    pub(crate) fn note(
+        &mut self,
+        service: &ServiceName,
+        intent: &Intent,
+        frozen: bool,
+        stopped: bool,
+    ) {
         let Some(service) = self.fleet.service(service) else { return };
-        let marks = intent.marks.iter();
+        let marks = intent.marks.iter().filter(|(_, mark)| !mark.primary);
         let failed_on =
             marks.filter_map(|(host, mark)| Some((self.fleet.host(host)?, mark.fault.clone())));
         match (Standing {
-            frozen: intent.frozen.is_some(),
+            frozen,
+            homes: self.homes(service, intent),
             stopped,
             failed_on: failed_on.collect(),
             leaving: None,
@@ -116,6 +137,53 @@ impl Books {
             standing if standing == ORDINARY => self.standing.remove(&service),
             standing => self.standing.insert(service, standing),
         };
+    }
+
+    /// A failover instance goes only where all that it keeps on a host has been provisioned.
+    fn homes(&self, service: usize, intent: &Intent) -> BTreeMap<u32, BTreeSet<u32>> {
+        let spec = self.fleet.spec(service);
+        let is_its_own =
+            |name: &&_| spec.resources.iter().any(|it| it.name == **name && !it.standby);
+        let homes = intent
+            .footprint
+            .iter()
+            .filter(|_| spec.topology == Topology::Failover)
+            .filter_map(|(number, hosts)| {
+                let local =
+                    hosts.values().flatten().filter(|(_, shared)| !**shared).map(|(name, _)| name);
+                let needed: BTreeSet<_> = local.filter(is_its_own).collect();
+                let whole = hosts
+                    .iter()
+                    .filter(|(_, done)| needed.iter().all(|name| done.contains_key(*name)));
+                let homes: BTreeSet<_> =
+                    whole.filter_map(|(host, _)| self.fleet.host(host)).collect();
+                (!needed.is_empty() && !homes.is_empty()).then_some((*number, homes))
+            });
+        homes.collect()
+    }
+
+    /// The one host that holds the data of an instance which has siblings. The solver tells siblings
+    /// apart only by where they are, so such an instance is never called into question.
+    pub(super) fn pin(&self, slot: Slot) -> Option<u32> {
+        let homes =
+            self.standing(slot.service).homes.get(&slot.number).filter(|homes| homes.len() == 1)?;
+        homes
+            .first()
+            .copied()
+            .filter(|_| slot.number > 0 || self.fleet.spec(slot.service).target() != 1)
+    }
+
+    pub(crate) fn home_of(&self, id: &InstanceId) -> Option<&HostName> {
+        Some(self.fleet.host_name(self.pin(self.fleet.slot(id)?)?))
+    }
+
+    pub(crate) fn note_barrier(&mut self, host: &HostName, frozen: bool, leaving: bool) {
+        let barrier = leaving.then_some(Refusal::Leaving).or(frozen.then_some(Refusal::Frozen));
+        self.barred.extend(self.fleet.host(host).zip(barrier));
+    }
+
+    pub(crate) fn asked(self) -> Self {
+        Self { asked: true, ..self }
     }
 
     pub(crate) fn note_vitals(&mut self, host: &HostName, vitals: &Vitals) {
@@ -136,7 +204,7 @@ impl Books {
 
     /// A copy in which only the specs keep an instance off a host.
     pub(crate) fn without_barriers(&self) -> Self {
-        let mut books = Self { vitals: BTreeMap::new(), ..self.clone() };
+        let mut books = Self { vitals: BTreeMap::new(), barred: BTreeMap::new(), ..self.clone() };
         books.standing.values_mut().for_each(|standing| standing.failed_on.clear());
         books
     }
@@ -220,6 +288,7 @@ impl Books {
     pub(super) fn is_movable(&self, service: usize) -> bool {
         let profile = &self.fleet.profiles[service];
         !(profile.is_span || profile.is_machine || self.standing(service).frozen)
+            && self.fleet.spec(service).orchestrate == Orchestrate::Ha
     }
 
     pub(super) fn is_gone(&self, host: u32) -> bool {

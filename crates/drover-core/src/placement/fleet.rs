@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::{
-    Amount, Amounts, Error, Flaw, HostName, InstanceId, Labels, Policy, Role, Service, ServiceName,
-    SpecId, Specs, Topology,
+    Amount, Amounts, Error, Flaw, HostName, InstanceId, Labels, Orchestrate, Part, Policy, Role,
+    Service, ServiceName, SpecId, Specs, Topology,
 };
 
 use super::Refusal;
@@ -63,6 +63,8 @@ pub struct Profile {
     pub evictable: bool,
     pub is_span: bool,
     pub is_machine: bool,
+    /// Some of its hosts take it only on command.
+    pub needs_asking: bool,
     pub pool: usize,
     /// The rules that bind it. A one-way rule binds only the service that states it.
     pub ties: Vec<usize>,
@@ -128,6 +130,7 @@ impl Fleet {
             let (placement, size) = (&spec.placement, fleet.size_labels(spec).cloned());
             let key = (
                 &placement.hosts,
+                &placement.dr_hosts,
                 &placement.labels,
                 &placement.pattern,
                 size,
@@ -177,7 +180,8 @@ impl Fleet {
     }
 
     pub fn slot(&self, id: &InstanceId) -> Option<Slot> {
-        Some(Slot { service: self.service(&id.service)?, number: id.number })
+        let service = self.service(&id.service).filter(|_| id.part == Part::Main)?;
+        Some(Slot { service, number: id.number })
     }
 
     pub fn id(&self, slot: Slot) -> InstanceId {
@@ -220,16 +224,16 @@ impl Fleet {
                 None => Some(if site.agentless { Refusal::NoAgent } else { Refusal::Witness }),
             };
             let unlisted = !listed.is_empty() && !listed.contains(&site.name);
+            let is_for_recovery = placement.dr_hosts.contains(&site.name);
             let pattern = placement.pattern.as_ref().filter(|_| !matches(&site.name));
             let has = |key| self.specs.hosts.get(&site.name)?.labels.get::<String>(key);
             let labels =
                 placement.labels.iter().chain(self.size_labels(spec).into_iter().flatten());
             let lacking = labels.filter(|(key, value)| has(key) != Some(value));
-            (kind.into_iter())
-                .chain(unlisted.then_some(Refusal::NotListed))
+            let rules = (unlisted.then_some(Refusal::NotListed).into_iter())
                 .chain(pattern.cloned().map(Refusal::Pattern))
-                .chain(lacking.map(|(key, value)| Refusal::Label(key.clone(), value.clone())))
-                .collect()
+                .chain(lacking.map(|(key, value)| Refusal::Label(key.clone(), value.clone())));
+            kind.into_iter().chain(rules.filter(|_| !is_for_recovery)).collect()
         }
     }
 
@@ -278,7 +282,11 @@ impl Fleet {
     fn pool(&self, spec: &Service) -> Pool {
         let mut best_first: Vec<u32> = match &spec.placement.hosts[..] {
             [] => self.hosts().collect(),
-            listed => listed.iter().filter_map(|name| self.host(name)).collect(),
+            listed => listed
+                .iter()
+                .chain(&spec.placement.dr_hosts)
+                .filter_map(|name| self.host(name))
+                .collect(),
         };
         let misfits = self.misfits(spec);
         best_first.retain(|host| misfits(*host).is_empty());
@@ -298,6 +306,8 @@ impl Fleet {
             evictable: spec.evictable,
             is_span: spec.topology == Topology::Span,
             is_machine: spec.machine.is_some(),
+            needs_asking: !spec.placement.dr_hosts.is_empty()
+                || spec.orchestrate == Orchestrate::Start,
             pool,
             ties: Vec::new(),
             family: None,
@@ -306,14 +316,35 @@ impl Fleet {
     }
 }
 
-/// The entries of `placement.hosts` that name none of the known hosts.
+/// The entries of these specs that name none of the known hosts.
 pub fn unknown_hosts<'a>(
     services: impl Iterator<Item = &'a Service>,
     known: &BTreeSet<&HostName>,
 ) -> Vec<Flaw> {
-    let entries =
-        services.flat_map(|it| it.placement.hosts.iter().enumerate().map(move |entry| (it, entry)));
-    let flaw = |(service, (index, host)): (&Service, (usize, &HostName))| {
+    let entries = services.flat_map(|it| {
+        let path =
+            |keys: &[&str]| -> Vec<String> { keys.iter().map(|key| key.to_string()).collect() };
+        let overrides = it
+            .overrides
+            .iter()
+            .enumerate()
+            .map(move |(at, it)| (path(&["overrides", &at.to_string(), "hosts"]), &it.hosts));
+        let lists = [
+            (path(&["placement", "hosts"]), &it.placement.hosts),
+            (path(&["placement", "dr_hosts"]), &it.placement.dr_hosts),
+        ];
+        let listed = lists.into_iter().chain(overrides).flat_map(|(path, hosts)| {
+            hosts.iter().enumerate().map(move |entry| (path.clone(), entry))
+        });
+        let after = it.after.iter().enumerate().filter_map(move |(at, it)| {
+            Some((
+                path(&["after"]),
+                (at, it.host.as_ref().filter(|it| it.as_str() != "localhost")?),
+            ))
+        });
+        listed.chain(after).map(move |(path, entry)| ((it, path), entry))
+    });
+    let flaw = |((service, path), (index, host)): ((&Service, Vec<String>), (usize, &HostName))| {
         let near = drover_model::suggest(host.as_str(), known.iter().map(|host| host.as_str()));
         let help = near.map(|near| format!("did you mean `{near}`?")).unwrap_or_else(|| {
             format!(
@@ -323,7 +354,7 @@ pub fn unknown_hosts<'a>(
         });
         Flaw {
             spec: SpecId::Service(service.name.clone()),
-            path: vec!["placement".into(), "hosts".into(), index.to_string()],
+            path: [path, vec![index.to_string()]].concat(),
             message: format!("there is no host `{host}`"),
             help,
         }

@@ -30,7 +30,9 @@ impl Books {
             let stay = stay.filter(|host| fleet.allows(slot.service, *host));
             let sharing = fleet.profiles[slot.service].per_host > 1;
             // A pool cannot tell those who are on a closed host from those who would join them.
-            if !(sharing && stay.is_some_and(|host| !self.room(slot.service).is_open(host))) {
+            if !(sharing && stay.is_some_and(|host| !self.room(slot.service).is_open(host)))
+                && self.pin(*slot).is_none()
+            {
                 demands.entry(slot.service).or_default().push((slot.number, stay));
             }
         }

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use drover_model::{Error, HostFit, HostName, HostState, Impasse, ServiceName, Specs, listed};
+use drover_model::{
+    Error, HostFit, HostName, HostState, Impasse, InstanceRole, ServiceName, Specs, Topology,
+    listed,
+};
 use drover_place::Limit;
 use serde::Serialize;
 
@@ -19,6 +22,9 @@ pub struct Placement {
     pub placed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub assignments: Option<Assignments>,
+    /// For each promotable service, in the order of its hosts. With no scores to go by, the first is the primary.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub roles: BTreeMap<ServiceName, Vec<InstanceRole>>,
     /// How many instances leave the hosts that they are on now.
     #[serde(skip_serializing_if = "drover_model::is_default")]
     pub moved: usize,
@@ -157,8 +163,19 @@ impl Books {
             .zip(moves.values())
             .filter(|(from, to)| from.is_some() && from != to)
             .count();
+        let promotable = (0..self.fleet.profiles.len())
+            .filter(|it| self.fleet.spec(*it).topology == Topology::Promotable);
+        let roles = promotable
+            .map(|it| self.assignment(it))
+            .filter(|(_, hosts)| !hosts.is_empty())
+            .map(|(name, hosts)| {
+                let role =
+                    |index| if index == 0 { InstanceRole::Primary } else { InstanceRole::Replica };
+                (name, (0..hosts.len()).map(role).collect())
+            });
         Placement {
             placed: true,
+            roles: roles.collect(),
             assignments: Some(self.assignments()),
             moved,
             ..Placement::default()
@@ -185,6 +202,7 @@ impl Books {
         let room = self.room(service).without(Lifted::Service);
         let is_machine = self.fleet.profiles[service].is_machine;
         let fit = |host| HostFit {
+            unfit: None,
             host: self.fleet.host_name(host).clone(),
             refusals: room.refusals(host).iter().map(ToString::to_string).collect(),
             costs: room

@@ -10,7 +10,7 @@ use drover_place::{Limit, RuleKind};
 
 use super::books::Moves;
 use super::search::solver_fault;
-use super::{Books, Lifted, Slot, Wants};
+use super::{Books, Slot, Wants};
 
 /// How far a chain of one-way rules is followed at once. The rest is left to the next search.
 const ROUNDS: usize = 8;
@@ -225,12 +225,7 @@ impl Books {
 
     pub(super) fn why_left_out(&self, slot: Slot) -> String {
         let (fleet, profile) = (&self.fleet, &self.fleet.profiles[slot.service]);
-        let lifted = if profile.family.is_some() {
-            Lifted::Yielding(slot.number)
-        } else {
-            Lifted::Instance(slot.number)
-        };
-        let room = self.room(slot.service).without(lifted);
+        let room = self.room_to_move(slot);
         match (room.vacancies().next(), profile.family) {
             (None, _) => room.explain(),
             (Some(_), None) => "the room that is left is needed by a higher priority, or by a rule of another service".to_owned(),

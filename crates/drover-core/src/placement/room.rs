@@ -1,7 +1,9 @@
 //! Which hosts may take one service, and why not.
 
 use derive_more::Display;
-use drover_model::{Amount, Fault, HostName, HostState, Program, listed, word};
+use drover_model::{
+    Amount, Fault, HostName, HostState, Orchestrate, Policy, Program, listed, word,
+};
 use drover_place::{Member, RuleKind};
 
 use super::fleet::{Profile, share};
@@ -31,6 +33,16 @@ pub enum Refusal {
     Failed(Fault),
     #[display("a replan excluded it")]
     Excluded,
+    #[display("it is frozen")]
+    Frozen,
+    #[display("it is shutting down")]
+    Leaving,
+    #[display("it is for disaster recovery, and takes it only by `drover move --to`")]
+    ForRecovery,
+    #[display("`orchestrate: start` keeps it to its preferred hosts")]
+    NotPreferred,
+    #[display("it is not provisioned there")]
+    Unprovisioned,
     #[display("it is not where the move leads")]
     Unasked,
     #[display("it is short of free {_0}")]
@@ -65,6 +77,16 @@ pub struct Room<'a> {
 }
 
 impl Books {
+    /// As an instance that leaves its host sees it. Its family would leave with it.
+    pub(crate) fn room_to_move(&self, slot: Slot) -> Room<'_> {
+        let has_family = self.fleet.profiles[slot.service].family.is_some();
+        self.room(slot.service).without(if has_family {
+            Lifted::Yielding(slot.number)
+        } else {
+            Lifted::Instance(slot.number)
+        })
+    }
+
     pub(crate) fn room(&self, service: usize) -> Room<'_> {
         let profile = &self.fleet.profiles[service];
         Room { books: self, world: None, service, profile, lifted: Lifted::Nothing }
@@ -106,6 +128,18 @@ impl<'a> Room<'a> {
     pub fn vacancies(self) -> impl Iterator<Item = u32> {
         let hosts = self.books.fleet.pools[self.profile.pool].best_first.iter().copied();
         hosts.filter(move |host| self.takes(*host))
+    }
+
+    /// A host that takes it, and that its spec prefers to this one.
+    pub fn better_than(self, current: u32) -> Option<u32> {
+        let (fleet, placement) =
+            (&self.books.fleet, &self.books.fleet.spec(self.service).placement);
+        let is_ranked =
+            !placement.hosts.is_empty() && fleet.policy(self.service) == Some(Policy::Order);
+        let is_away = placement.dr_hosts.contains(fleet.host_name(current));
+        let hosts = fleet.pools[self.profile.pool].best_first.iter().copied();
+        let mut better = hosts.take_while(|host| is_away || (is_ranked && *host != current));
+        better.find(|host| *host != current && self.takes(*host))
     }
 
     pub fn takes(self, host: u32) -> bool {
@@ -186,10 +220,39 @@ impl<'a> Room<'a> {
                 .filter(|it| books.wary && vitals.lacks.contains(it));
             vitals.short_of.iter().cloned().map(Refusal::Strained).chain(lacks.map(Refusal::Lacks))
         });
+        let (name, is_named) = (
+            books.fleet.host_name(host),
+            books.asked || leaving.is_some_and(|(_, to)| to.is_some()),
+        );
+        let is_for_recovery =
+            self.profile.needs_asking && !is_named && spec().placement.dr_hosts.contains(name);
+        let is_unpreferred = self.profile.needs_asking
+            && !is_named
+            && leaving.is_none()
+            && spec().orchestrate == Orchestrate::Start
+            && !spec().prefers(name);
         (self.obstacles(host))
+            .chain(books.barred.get(&host).cloned())
+            .chain(is_for_recovery.then_some(Refusal::ForRecovery))
+            .chain(is_unpreferred.then_some(Refusal::NotPreferred))
+            .chain(self.lacks_data(host).then_some(Refusal::Unprovisioned))
             .chain(unasked.then_some(Refusal::Unasked))
             .chain(excluded.then_some(Refusal::Excluded))
             .chain(vitals)
+    }
+
+    fn lacks_data(self, host: u32) -> bool {
+        let (books, homes) = (self.books, &self.books.standing(self.service).homes);
+        match self.lifted {
+            _ if homes.is_empty() => false,
+            _ if books.fleet.spec(self.service).target() == 1 => {
+                homes.get(&0).is_some_and(|it| !it.contains(&host))
+            }
+            Lifted::Instance(number) | Lifted::Yielding(number) => {
+                books.pin(Slot { service: self.service, number }).is_some_and(|home| home != host)
+            }
+            Lifted::Nothing | Lifted::Service => false,
+        }
     }
 
     /// Whether its barriers are those that every service meets.
@@ -198,6 +261,8 @@ impl<'a> Room<'a> {
             (self.books.standing(self.service), self.books.fleet.spec(self.service));
         standing.failed_on.is_empty()
             && standing.leaving.is_none()
+            && standing.homes.is_empty()
+            && !self.profile.needs_asking
             && spec.machine.as_ref().is_none_or(|machine| machine.excluded.is_empty())
             && (!self.books.wary || self.books.vitals.is_empty())
     }

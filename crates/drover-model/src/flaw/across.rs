@@ -6,11 +6,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::{At, Flaw, TOP, cycles};
 use crate::wording::{did_you_mean, quoted, suggest};
 use crate::{
-    Driver, FenceMethod, Filesystem, Group, Host, SecretName, Service, SpecId, Specs, Value,
+    Driver, FenceMethod, Filesystem, Group, Host, Part, Service, SpecId, Specs, Topology, Value,
 };
 
 /// A suggestion reads every name, so only the first flaws get one.
 const SUGGESTIONS: usize = 20;
+/// A service with more instances has a flaw of its own.
+const MOST_CLAIMANTS: u32 = 1000;
 /// Each service counts once for every group that it is beneath.
 const MOST_MEMBERSHIPS: usize = 5_000_000;
 
@@ -159,7 +161,18 @@ impl Audit<'_> {
             let all = at.then(&"all");
             for (index, device) in method.devices().iter().enumerate() {
                 let at = if let FenceMethod::All { .. } = method { all.then(&index) } else { at };
-                self.secrets(&id, at.then(&"params"), &device.params);
+                for (param, value) in &device.params {
+                    let params = at.then(&"params");
+                    match value {
+                        Value::Config { .. } => self.add(
+                            &id,
+                            params.then(param),
+                            "a fence option cannot come from a Config".into(),
+                            "write it here, or use a Secret".into(),
+                        ),
+                        value => self.value(&id, params.then(param), value),
+                    }
+                }
             }
         }
     }
@@ -173,6 +186,19 @@ impl Audit<'_> {
                 let help = "Drover cannot tell when it is up, so remove it from `after`".to_owned();
                 self.add(&id, after.then(&index), format!("another system runs `{name}`"), help);
             }
+        }
+        for (index, name) in service.children.iter().enumerate() {
+            self.find(&id, TOP.then(&"children").then(&index), "service", name, services);
+        }
+        if self.specs.cluster.command_for(service.on_failure).is_some_and(Vec::is_empty) {
+            let policy = crate::word(&service.on_failure);
+            let help = format!("give the Cluster spec a `{policy}_command`");
+            self.add(
+                &id,
+                TOP.then(&"on_failure"),
+                format!("Drover does not know how to {policy} a host"),
+                help,
+            );
         }
         for (key, names) in service.placement.one_way() {
             for (index, name) in names.iter().enumerate() {
@@ -196,60 +222,142 @@ impl Audit<'_> {
                 help,
             );
         }
-        for (index, resource) in service.resources.iter().enumerate() {
-            let Some(([driver, key], values)) = resource.driver.values() else { continue };
-            self.secrets(&id, TOP.then(&"resources").then(&index).then(&driver).then(&key), values);
+        for (within, index, resource) in service.every_resource() {
+            let overrides = TOP.then(&"overrides");
+            let parent = within.as_ref().map_or(TOP, |at| overrides.then(at));
+            let list = parent.then(&"resources");
+            let at = list.then(&index);
+            if let Some(([driver, key], values)) = resource.driver.values() {
+                values.iter().for_each(|(name, value)| {
+                    self.value(&id, at.then(&driver).then(&key).then(name), value)
+                });
+            }
+            for (index, file) in resource.files.iter().enumerate() {
+                self.value(&id, at.then(&"files").then(&index).then(&"content"), &file.content);
+            }
         }
     }
 
-    fn secrets(&mut self, id: &SpecId, at: At, values: &BTreeMap<String, Value>) {
-        let secrets = &self.specs.secrets;
-        for (param, value) in values {
-            let Some(reference) = value.secret() else { continue };
-            let (name, key) = reference.split();
-            let (message, help) = match secrets.get(&name).map(|it| (it, it.data.get(key))) {
-                None => {
-                    let known = secrets.keys().map(SecretName::as_str);
-                    let help = self.help(name.as_str(), known, "add a Secret spec of that name");
-                    (format!("there is no secret `{name}`"), help)
-                }
-                Some((secret, None)) => {
-                    let known = secret.data.keys().map(String::as_str);
-                    let help = self.help(key, known, "add the key to the secret's `data`");
-                    (format!("secret `{name}` has no key `{key}`"), help)
-                }
-                Some((_, Some(text)))
-                    if matches!(id, SpecId::Host(_)) && text.0.contains(['\n', '\r']) =>
+    fn value(&mut self, id: &SpecId, at: At, value: &Value) {
+        let specs = self.specs;
+        match value {
+            Value::Text(_) => {}
+            Value::Config { config } => {
+                let (name, key) = config.split();
+                self.key(id, at, "config", (&name, key), &specs.configs, |it| &it.data);
+            }
+            Value::Secret { secret } => {
+                let (name, key) = secret.split();
+                let text = self.key(id, at, "secret", (&name, key), &specs.secrets, |it| &it.data);
+                if matches!(id, SpecId::Host(_))
+                    && text.is_some_and(|it| it.0.contains(['\n', '\r']))
                 {
                     let help = "a fence option is one line; a `|` block ends with a break";
-                    (format!("secret `{reference}` holds a line break"), help.to_owned())
+                    self.add(
+                        id,
+                        at.then(&"secret"),
+                        format!("secret `{secret}` holds a line break"),
+                        help.to_owned(),
+                    );
                 }
-                Some(_) => continue,
-            };
-            self.add(id, at.then(param).then(&"secret"), message, help);
+            }
         }
+    }
+
+    /// Looks up one value of a Secret or a Config, and notes what is missing.
+    fn key<'s, K: Ord + AsRef<str>, S, T>(
+        &mut self,
+        id: &SpecId,
+        at: At,
+        what: &str,
+        (name, key): (&K, &str),
+        known: &'s BTreeMap<K, S>,
+        data: impl Fn(&'s S) -> &'s BTreeMap<String, T>,
+    ) -> Option<&'s T> {
+        let (message, help) = match known.get(name).map(data) {
+            Some(data) if data.contains_key(key) => return data.get(key),
+            Some(data) => (
+                format!("{what} `{}` has no key `{key}`", name.as_ref()),
+                self.help(
+                    key,
+                    data.keys().map(String::as_str),
+                    &format!("add the key to the {what}'s `data`"),
+                ),
+            ),
+            None => {
+                let otherwise =
+                    format!("add a {}{} spec of that name", what[..1].to_uppercase(), &what[1..]);
+                (
+                    format!("there is no {what} `{}`", name.as_ref()),
+                    self.help(name.as_ref(), known.keys().map(K::as_ref), &otherwise),
+                )
+            }
+        };
+        self.add(id, at.then(&what), message, help);
+        None
     }
 
     /// Two owners of one address or device could hold it on two hosts at once.
     fn claims(&mut self) {
-        let mut owners = HashMap::new();
-        for service in self.specs.services.values() {
-            for (index, resource) in service.resources.iter().enumerate() {
-                let (driver, key, thing) = match &resource.driver {
-                    Driver::Ip(ip) => ("ip", "address", ip.address.addr().to_string()),
-                    Driver::Filesystem(mount) if takes_device(mount) => {
-                        ("filesystem", "device", mount.device.clone())
+        let (specs, mut owners) = (self.specs, HashMap::new());
+        let takes_any = |it: &&Service| {
+            it.every_resource()
+                .any(|(.., it)| matches!(it.driver, Driver::Ip(_) | Driver::Filesystem(_)))
+        };
+        for service in specs.services.values().filter(takes_any) {
+            let count = if service.topology == Topology::Failover {
+                service.target().clamp(1, MOST_CLAIMANTS)
+            } else {
+                1
+            };
+            let named = service.overrides.iter().flat_map(|it| &it.hosts);
+            let anywhere = "any".parse().ok();
+            let hosts: BTreeSet<_> = named.chain(&anywhere).collect();
+            let mut told = BTreeSet::new();
+            for (number, host, part) in (0..count).flat_map(|number| {
+                hosts.iter().flat_map(move |host| {
+                    [Part::Main, Part::Primary, Part::Standby].map(|part| (number, host, part))
+                })
+            }) {
+                let number = if part == Part::Standby { 0 } else { number };
+                for resource in
+                    specs.tailor(service, &service.name.instance(0).with(part, number), host, None)
+                {
+                    let (driver, key, thing) = match &resource.driver {
+                        Driver::Ip(ip) => ("ip", "address", ip.address.addr().to_string()),
+                        Driver::Filesystem(mount) if takes_device(mount) => {
+                            ("filesystem", "device", mount.device.clone())
+                        }
+                        _ => continue,
+                    };
+                    let (owner, its_number) =
+                        *owners.entry((key, thing.clone())).or_insert((&service.name, number));
+                    let (message, help) = match quoted(&thing) {
+                        thing if *owner != service.name => (
+                            format!("service `{owner}` also claims the {key} {thing}"),
+                            format!("choose another {key}, or make the two one service"),
+                        ),
+                        thing if its_number != number => (
+                            format!(
+                                "instances {its_number} and {number} both claim the {key} {thing}"
+                            ),
+                            "give each its own, with `overrides` or `{instance}`".to_owned(),
+                        ),
+                        _ => continue,
+                    };
+                    let index = service
+                        .resources
+                        .iter()
+                        .position(|it| it.name == resource.name)
+                        .unwrap_or_default();
+                    if told.insert(index) {
+                        self.add(
+                            &SpecId::Service(service.name.clone()),
+                            TOP.then(&"resources").then(&index).then(&driver).then(&key),
+                            message,
+                            help,
+                        );
                     }
-                    _ => continue,
-                };
-                let owner = *owners.entry((key, thing.clone())).or_insert(&service.name);
-                if *owner != service.name {
-                    self.add(
-                        &SpecId::Service(service.name.clone()),
-                        TOP.then(&"resources").then(&index).then(&driver).then(&key),
-                        format!("service `{owner}` also claims the {key} {}", quoted(&thing)),
-                        format!("choose another {key}, or make the two one service"),
-                    );
                 }
             }
         }

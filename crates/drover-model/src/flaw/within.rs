@@ -71,6 +71,13 @@ fn check_cluster(cluster: &Cluster, report: &mut Report) {
         report.is_not(TOP.then(&"name"), name, "a cluster name", NAME_RULE);
     }
     placement::check_settings(&cluster.placement, report);
+    if cluster.max_parallel == Some(0) {
+        report.add(
+            TOP.then(&"max_parallel"),
+            "`max_parallel` must be at least 1",
+            "leave it out for no limit",
+        );
+    }
     let fail_after = Span(cluster.fail_after());
     if !(Span::millis(100)..=Span::seconds(3600)).contains(&fail_after) {
         let message = format!("`fail_after` cannot be {fail_after}");

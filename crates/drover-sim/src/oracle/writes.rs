@@ -123,7 +123,7 @@ impl Simulation<'_> {
                 oracle.specs.remove(id);
                 oracle.stopped.retain(|name| SpecId::Service(name.clone()) != *id);
             }),
-            Operation::Scale { service, replicas } => {
+            Operation::Scale { service, replicas, .. } => {
                 let scaled = oracle.specs.services.get_mut(&service).map(|spec| &mut spec.replicas);
                 match scaled {
                     Some(Some(Replicas::Range { target, .. })) => *target = replicas,

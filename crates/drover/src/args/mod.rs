@@ -1,12 +1,14 @@
 //! The command line's grammar, and its `--help`.
 
+mod life;
 mod placing;
 
 use std::net::IpAddr;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use drover_model::{Boot, HostName, JobId, Role, ServiceName, Span, State};
+use drover_model::{Boot, HostName, JobId, Namespace, Role, ServiceName, Span, State};
+pub use life::*;
 pub use placing::*;
 
 pub const DEFAULT_PORT: u16 = 7420;
@@ -112,7 +114,7 @@ pub enum Command {
     Export,
     /// Stop services and remove specs; data stays where it is
     Delete {
-        /// A service's name, or service/NAME, host/NAME, secret/NAME, group/NAME or size/NAME
+        /// A service's name, or service/NAME, host/NAME, secret/NAME, group/NAME, size/NAME, config/NAME, volume/NAME or pool/NAME
         #[arg(required_unless_present = "files")]
         names: Vec<String>,
         /// Delete the specs that this file or folder names
@@ -126,6 +128,8 @@ pub enum Command {
         /// Show it again whenever it changes
         #[arg(short, long)]
         watch: bool,
+        #[command(flatten)]
+        within: Within,
     },
     /// List instances
     Ps {
@@ -134,6 +138,8 @@ pub enum Command {
         /// Only those on this host
         #[arg(long)]
         host: Option<HostName>,
+        #[command(flatten)]
+        within: Within,
     },
     /// List what has happened, oldest first
     Events {
@@ -178,42 +184,8 @@ pub enum Command {
         #[arg(long, value_name = "TIME")]
         timeout: Option<Span>,
     },
-    /// Start a stopped service, or try a failed one again
-    Start(OnService),
-    /// Stop a service, after those that depend on it; it stays stopped until started
-    Stop {
-        #[command(flatten)]
-        on: OnService,
-        /// Stop it on this host without asking the cluster, as when there is no quorum
-        #[arg(long)]
-        local: bool,
-    },
-    /// Restart a service's instances in place, one at a time
-    Restart(OnService),
-    /// Move a service to another host; if none can take it, it keeps running
-    Move {
-        #[command(flatten)]
-        on: OnService,
-        /// Where to [default: the best other host]
-        #[arg(long, value_name = "HOST")]
-        to: Option<HostName>,
-        /// Which instance, for a service on several hosts
-        #[arg(long, value_name = "HOST")]
-        from: Option<HostName>,
-    },
-    /// Set a flex service's number of replicas
-    Scale {
-        #[command(flatten)]
-        on: OnService,
-        /// The new number
-        replicas: u32,
-    },
-    /// Keep checking a service, but start, stop and fence for it only on command
-    Freeze(OnService),
-    /// End a freeze, after looking for copies that were started by hand
-    Thaw(OnService),
-    /// Forget where a service has failed, so that those hosts are tried again
-    Clear(OnService),
+    #[command(flatten)]
+    Life(Life),
     #[command(flatten)]
     Ask(Question),
     /// Plan machines for another system, on hosts that run no agent
@@ -230,6 +202,9 @@ pub enum Command {
     /// Suspend leases around planned downtime of the control hosts
     #[command(subcommand)]
     Lease(LeaseCommand),
+    /// Act on the whole cluster
+    #[command(subcommand)]
+    Cluster(ClusterCommand),
     /// Act on hosts
     #[command(subcommand)]
     Host(HostCommand),
@@ -256,6 +231,31 @@ pub enum HostCommand {
         /// Switch nothing: record that you have made sure it is off. If it is not, data can be lost
         #[arg(long)]
         confirm: bool,
+        #[command(flatten)]
+        how: How,
+    },
+    /// Start, stop and restart nothing on a host unasked, and give it nothing new
+    ///
+    /// If it is lost, its services still fail over.
+    Freeze {
+        /// The host's name
+        host: HostName,
+        #[command(flatten)]
+        freezing: Freezing,
+        #[command(flatten)]
+        how: How,
+    },
+    /// End a host's freeze or hand-over
+    Thaw {
+        /// The host's name
+        host: HostName,
+        #[command(flatten)]
+        how: How,
+    },
+    /// Move or stop all that runs on a host that is about to shut down; it takes nothing until it reboots
+    HandOver {
+        /// The host's name [default: this host]
+        host: Option<HostName>,
         #[command(flatten)]
         how: How,
     },
@@ -324,6 +324,19 @@ pub struct Files {
     /// A YAML or JSON file, a folder of them, or `-` for stdin; may be repeated
     #[arg(short = 'f', long = "file", value_name = "PATH", required = true)]
     pub files: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Within {
+    /// Only the services of this namespace
+    #[arg(short, long)]
+    pub namespace: Option<Namespace>,
+}
+
+impl Within {
+    pub fn holds(&self, service: &ServiceName) -> bool {
+        self.namespace.iter().all(|it| it.as_str() == service.split().0)
+    }
 }
 
 #[derive(Args)]

@@ -1,0 +1,80 @@
+//! What runs on this host, by its agent's word alone.
+
+use std::collections::BTreeMap;
+
+use drover_model::*;
+
+use super::Agent;
+use crate::{Ending, Order, Phase};
+
+impl Agent {
+    pub fn status(&self) -> Status {
+        let (peer, mut services) = (&self.me.peer, BTreeMap::new());
+        for (epoch, runner) in self.runners.iter().filter(|(_, runner)| {
+            !runner.is_probe() && runner.kept.order.instance.part <= Part::Primary
+        }) {
+            let seen = runner.observe(self.remembered, self.memory_error.as_ref());
+            let state = match seen.phase {
+                Phase::Up => State::Up,
+                Phase::Restarting => State::Recovering,
+                Phase::Failing => State::Degraded,
+                Phase::Stopping => State::Stopping,
+                Phase::Stuck | Phase::Unrecorded => State::Blocked,
+                Phase::Stopped => State::Stopped,
+                Phase::Starting | Phase::Found | Phase::Running | Phase::Absent => State::Starting,
+            };
+            let reason = match (seen.ending, seen.fault) {
+                (Some(Ending::LeaseLapsed), _) => "its lease ran out".to_owned(),
+                (_, Some(fault)) if state != State::Up => fault.to_string(),
+                _ => String::new(),
+            };
+            let Order { instance, frozen, .. } = &runner.kept.order;
+            let service = services.entry(&instance.service).or_insert_with(|| ServiceStatus {
+                name: instance.service.clone(),
+                state,
+                reason: reason.clone(),
+                topology: None,
+                frozen: *frozen,
+                instances: Vec::new(),
+                failover: None,
+                summary: Summary::default(),
+            });
+            service.state = service.state.max(state);
+            let (number, host, epoch) = (instance.number, Some(peer.name.clone()), Some(*epoch));
+            // A primary takes the row of its replica, whose grant is older.
+            service.instances.retain(|it| instance.part == Part::Main || it.number != number);
+            service.instances.push(InstanceStatus {
+                number,
+                host,
+                state,
+                reason,
+                epoch,
+                restarts: seen.restarts,
+                role: runner.kept.order.peers.as_ref().map(|_| {
+                    if instance.part == Part::Primary {
+                        InstanceRole::Primary
+                    } else {
+                        InstanceRole::Replica
+                    }
+                }),
+            });
+        }
+        let (name, addresses) = (peer.name.clone(), peer.addresses.clone());
+        let unwritable =
+            |error| format!("{name} cannot keep its orders, so it starts nothing: {error}");
+        Status {
+            cluster: ClusterStatus { leader: None, quorum: false },
+            stale: true,
+            freezes: Vec::new(),
+            warnings: self.memory_error.iter().map(unwritable).collect(),
+            hosts: vec![HostStatus {
+                name,
+                state: HostState::Up,
+                role: self.me.role,
+                addresses,
+                fence: Vec::new(),
+            }],
+            services: services.into_values().collect(),
+        }
+    }
+}

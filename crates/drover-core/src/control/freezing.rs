@@ -1,0 +1,60 @@
+//! Freezes and thaws, by command or when a freeze has run its time.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use drover_model::{Freeze, Scope};
+use jiff::Timestamp;
+
+use super::draft::Draft;
+use super::world::World;
+use crate::record::{Intent, Key, Probe, Record};
+use crate::{Effect, Moment, Turn};
+
+pub fn freeze(scope: &Scope, freeze: Freeze, draft: &mut Draft<'_>) {
+    draft.put(Key::Freeze(scope.clone()), Record::Freeze(freeze));
+}
+
+/// Anything may have been started by hand meanwhile, so probes are due again.
+pub fn thaw(world: World<'_>, scope: &Scope, draft: &mut Draft<'_>) {
+    let is_older =
+        matches!(scope, Scope::Service(service) if world.view.intent(service).frozen.is_some());
+    if !(is_older || world.view.freezes.contains_key(scope)) {
+        return;
+    }
+    draft.write(Key::Freeze(scope.clone()), None);
+    let Some(service) = scope.service() else { return draft.head.thawed = draft.next_epoch() };
+    let intent = world.view.intent(service).clone();
+    let intent =
+        Intent { frozen: intent.frozen.filter(|_| !is_older), probe: Probe::Due, ..intent };
+    draft.put(Key::Service(service.clone()), Record::Service(intent));
+}
+
+#[derive(Default)]
+pub struct Thawer {
+    /// Each expiry is read off the wall clock once, so a later step of that clock ends no freeze.
+    deadlines: BTreeMap<(Scope, Timestamp), Moment>,
+}
+
+impl Thawer {
+    pub fn advance(&mut self, turn: &mut Turn<Effect>, world: World<'_>, draft: &mut Draft<'_>) {
+        let freezes = &world.view.freezes;
+        self.deadlines.retain(|(scope, until), _| {
+            freezes.get(scope).is_some_and(|it| it.until == Some(*until))
+        });
+        for (scope, until) in freezes.iter().filter_map(|(scope, it)| Some((scope, it.until?))) {
+            let left = Duration::try_from(until.duration_since(turn.wall)).unwrap_or_default();
+            let deadline = *self.deadlines.entry((scope.clone(), until)).or_insert(turn.now + left);
+            if turn.reached(deadline) && draft.is_empty() {
+                thaw(world, scope, draft);
+                let services = scope.service().into_iter().cloned().collect();
+                draft.event(
+                    "freeze.expired",
+                    None,
+                    services,
+                    format!("the freeze of {scope} has run out"),
+                );
+            }
+        }
+    }
+}

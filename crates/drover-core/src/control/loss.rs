@@ -1,0 +1,108 @@
+//! Decides about a grant whose holder has stopped, is lost, or cannot stop.
+//!
+//! Invariant: an exclusive grant is released only on proof. Silence proves nothing: a cut-off host
+//! may still be writing.
+
+use drover_model::{FenceMethod, InstanceId, Part, Service, Takeover, Topology};
+
+use super::decide::{Act, Decision, decided, wait};
+use super::reason::{Doubt, Proof, Reason};
+use super::situation::Situation;
+use crate::record::{Grant, Instance, OffProof};
+use crate::{Ending, Observation, Phase};
+
+impl Situation<'_> {
+    pub(super) fn proof(&self, grant: &Grant, seen: Option<&Observation>) -> Option<Proof> {
+        if let Some(seen) = seen.filter(|seen| seen.phase == Phase::Stopped) {
+            return Some(match (seen.ending, &seen.fault) {
+                (Some(Ending::Rebooted), _) => Proof::Rebooted,
+                (Some(Ending::LeaseLapsed), _) => Proof::StoppedByLease,
+                (Some(Ending::Done), _) => Proof::Done,
+                (Some(Ending::Operator), _) => Proof::StoppedLocally,
+                (Some(Ending::Failed), Some(fault)) => Proof::GaveUp(fault.clone()),
+                _ => Proof::Reported,
+            });
+        }
+        let fence =
+            self.world.view.fences.get(&grant.host).filter(|fence| grant.epoch <= fence.through);
+        match fence.and_then(|fence| fence.proof.as_ref()) {
+            Some(OffProof::Power { agents, .. }) => Some(Proof::Power(agents.clone())),
+            Some(OffProof::Operator { who }) => Some(Proof::Operator(who.clone())),
+            None if self.world.lease_proof_at(grant)? > self.world.now => None,
+            None if grant.terms.takeover == Some(Takeover::Lease) => Some(Proof::Lease),
+            None => Some(Proof::Watchdog),
+        }
+    }
+
+    pub(super) fn lost_exclusive(&self, id: &InstanceId, grant: &Grant) -> Decision {
+        let host = &grant.host;
+        let blocked = |doubt| wait(Reason::NoProof { host: host.clone(), doubt });
+        if !self.world.view.may_act_on(id, None) {
+            return blocked(Doubt::Frozen);
+        } else if !self.may_fail_over() {
+            return blocked(Doubt::Unorchestrated);
+        } else if self.world.hearing.held.contains(host) {
+            return blocked(Doubt::Held);
+        }
+        let Some(lease) = grant.lease() else { return self.fence(grant) };
+        let awaits_lease = Reason::AwaitsLease(host.clone(), lease.watchdog.is_some());
+        let power_first =
+            !matches!(self.world.fence_methods(host).first(), Some(FenceMethod::Watchdog { .. }));
+        match self.fence(grant) {
+            _ if lease.watchdog.is_none() || !power_first => wait(awaits_lease),
+            Decision { act, reason: Reason::NoProof { .. } } => decided(act, awaits_lease),
+            fencing => fencing,
+        }
+    }
+
+    pub(super) fn fence(&self, grant: &Grant) -> Decision {
+        let (host, methods) = (&grant.host, self.world.power_methods(&grant.host).len());
+        let no_proof = |doubt| Reason::NoProof { host: host.clone(), doubt };
+        let all_failed =
+            self.world.view.fences.get(host).filter(|fence| fence.failures as usize >= methods);
+        match all_failed.and_then(|fence| fence.last_failure.as_ref()) {
+            _ if methods == 0 && self.world.view.head.leases_suspended => {
+                wait(no_proof(Doubt::Suspended))
+            }
+            _ if methods == 0 => wait(no_proof(Doubt::NoDevice)),
+            _ if !self.world.can_spare(host) => wait(no_proof(Doubt::Quorum)),
+            Some(failure) => {
+                decided(Act::Fence, no_proof(Doubt::FenceFailing(failure.summary.clone())))
+            }
+            None => decided(Act::Fence, Reason::Fencing(host.clone())),
+        }
+    }
+
+    /// The grant stays until a replacement has room, so a host that returns sooner keeps its copy.
+    pub(super) fn lost_replica(
+        &self,
+        id: &InstanceId,
+        instance: &Instance,
+        grant: &Grant,
+        spec: Option<&Service>,
+    ) -> Decision {
+        let away = wait(Reason::HostAway(grant.host.clone()));
+        let wanted = match id.part {
+            Part::Standby => self.wants_standby(),
+            part => part == Part::Main && self.wanted,
+        };
+        let staying =
+            wanted && grant.stop.is_none() && instance.booking.as_ref() == Some(&grant.host);
+        match spec.filter(|_| staying) {
+            _ if !self.world.view.may_act_on(id, None)
+                || self.world.hearing.held.contains(&grant.host) =>
+            {
+                away
+            }
+            None => decided(Act::Release, Reason::Released(grant.host.clone(), Proof::NotNeeded)),
+            Some(spec)
+                if spec.topology == Topology::Span
+                    || id.part != Part::Main
+                    || !self.may_fail_over() =>
+            {
+                away
+            }
+            Some(spec) => self.replace(id, instance, spec, away.reason),
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! Chooses the primary of a promotable service, and keeps its replicas informed.
+//!
+//! Invariant: a replica is promoted unasked only if its agent gives it a score, and it was the last
+//! primary or fit to succeed it. A primary is demoted before its replica stops.
+
+use std::collections::BTreeSet;
+
+use drover_model::{
+    Action, HostName, HostState, InstanceId, Notice, Orchestrate, Part, Scope, Service, State,
+};
+
+use super::decide::{Act, Decision, decided, stop, wait};
+use super::reason::Reason;
+use super::situation::Situation;
+use crate::record::{Grant, Instance, Lineage};
+
+impl Situation<'_> {
+    /// Why the replica on this host cannot be promoted now.
+    pub(super) fn unfitness(&self, spec: &Service, host: &HostName) -> Option<String> {
+        let (world, view, lineage) = (self.world, self.world.view, &self.intent.lineage);
+        let replica = view.grant_at(self.name, Part::Main, host);
+        let is_sound = replica.is_some_and(|(id, grant)| {
+            world.serves(grant) && !self.decide_alone(id, &view.instances[id]).act.stops()
+        });
+        Some(match (world.score(spec, host), self.intent.marks.get(host)) {
+            _ if !is_sound || world.state(host) != HostState::Up || view.is_leaving(host) => {
+                "no replica is up there".into()
+            }
+            (_, Some(mark)) => mark.fault.to_string(),
+            _ if lineage.forced.as_ref() == Some(host) => return None,
+            _ if !(lineage.current.is_empty() || lineage.current.contains(host)) => {
+                "it may be stale".into()
+            }
+            (Some(0..), _) => return None,
+            (Some(_), _) => "its agent says that it is not fit".into(),
+            (None, _) => "its agent has given it no score".into(),
+        })
+    }
+
+    /// The replica that would be promoted without a command.
+    pub(super) fn successor(&self, spec: &Service, except: Option<&HostName>) -> Option<&HostName> {
+        let (world, view, last) =
+            (self.world, self.world.view, self.intent.lineage.primary.as_ref());
+        let hosts = view.grants_of(self.name).map(|(_, grant)| &grant.host);
+        let open = hosts.filter(|host| {
+            Some(*host) != except
+                && (self.may_fail_over() || last.is_none_or(|last| last == *host))
+                && (Some(*host) == last || !spec.placement.dr_hosts.contains(host))
+                && (self.commanded || !view.has_freeze(|| Scope::Host((*host).clone())))
+                && self.unfitness(spec, host).is_none()
+        });
+        let rank = |host: &HostName| spec.placement.hosts.iter().position(|it| it == host);
+        open.min_by_key(|host| {
+            (std::cmp::Reverse(world.score(spec, host)), Some(*host) != last, rank(host))
+        })
+    }
+
+    /// A replica that is fit for promotion, and that the spec prefers to the primary.
+    pub(super) fn better_primary(&self) -> Option<&HostName> {
+        let (spec, primary) = self.spec.zip(self.world.view.primary_of(self.name))?;
+        let mut better = spec.placement.hosts.iter().take_while(|host| **host != primary.host);
+        better.find(|host| self.unfitness(spec, host).is_none())
+    }
+
+    pub(super) fn promote(&self, id: &InstanceId, instance: &Instance, spec: &Service) -> Decision {
+        let (view, lineage) = (self.world.view, &self.intent.lineage);
+        let replicas: Vec<_> = view
+            .instances_of(self.name)
+            .map(|(id, its)| (its, self.decide_alone(id, its).reason))
+            .collect();
+        let is_coming = |reason: &Reason| {
+            matches!(reason.state(), State::Starting | State::Stopping | State::Recovering)
+        };
+        let coming = || replicas.iter().filter(|(_, reason)| is_coming(reason));
+        let asked = instance.booking.as_ref().filter(|host| self.unfitness(spec, host).is_none());
+        let chosen = asked.or_else(|| self.successor(spec, None));
+        let is_current =
+            |host: &&HostName| lineage.current.is_empty() || lineage.current.contains(*host);
+        let in_line = |(its, reason): &(&Instance, Reason)| {
+            let host = its.grant.as_ref().map(|grant| &grant.host).or(its.booking.as_ref());
+            let is_promising =
+                |host| self.may_fail_over() || lineage.primary.iter().all(|last| last == host);
+            let is_open = |host| {
+                is_promising(host)
+                    && !self.intent.marks.contains_key(host)
+                    && !spec.placement.dr_hosts.contains(host)
+            };
+            (is_coming(reason) || reason.serves()) && host.filter(is_current).is_some_and(is_open)
+        };
+        match chosen {
+            _ if !self.wanted => wait(self.stopped(spec)),
+            _ if !view.may_act_on(id, None) => wait(Reason::Frozen),
+            _ if spec.orchestrate == Orchestrate::No && !(self.commanded || instance.resume) => {
+                wait(Reason::Untold)
+            }
+            // With no history to go by, every replica has its say first.
+            _ if lineage.current.is_empty()
+                && (coming().next().is_some() || replicas.len() < spec.target() as usize) =>
+            {
+                wait(Reason::AwaitsScore)
+            }
+            Some(host) => {
+                decided(Act::Grant(host.clone()), Reason::Errand(Action::Promote, host.clone()))
+            }
+            None if replicas.iter().any(in_line) => wait(Reason::AwaitsScore),
+            None => wait(
+                match self
+                    .intent
+                    .marks
+                    .iter()
+                    .filter(|(host, _)| is_current(host))
+                    .max_by_key(|(_, it)| it.epoch)
+                {
+                    Some((host, mark)) => Reason::FailedEverywhere(format!(
+                        "on {host}, {}; no other replica is fit for promotion",
+                        mark.fault
+                    )),
+                    None => Reason::NoSuccessor(lineage.current.iter().cloned().collect()),
+                },
+            ),
+        }
+    }
+
+    pub(super) fn end_primary(
+        &self,
+        id: &InstanceId,
+        instance: &Instance,
+        grant: &Grant,
+        spec: Option<&Service>,
+    ) -> Option<Decision> {
+        let (world, view, host) = (self.world, self.world.view, &grant.host);
+        let replica =
+            view.grant_at(self.name, Part::Main, host).filter(|(_, it)| it.stop.is_none());
+        let Some((replica, _)) = replica else {
+            return Some(stop(host, "its replica is stopping"));
+        };
+        if let Decision { act, reason: Reason::Stopping(_, why) } =
+            self.decide_alone(replica, &view.instances[replica])
+            && act.stops()
+        {
+            // Stopping last leaves it the one copy that is known to be whole.
+            let mut others = view.grants_of(self.name).filter(|(_, it)| it.host != *host);
+            let is_going = |(id, it): (_, &Grant)| {
+                world.state(&it.host) == HostState::Up
+                    && view.may_act_on(id, Some(&it.host))
+                    && self.decide_alone(id, &view.instances[id]).reason.state() == State::Stopping
+            };
+            return Some(if !self.wanted && others.any(is_going) {
+                wait(Reason::AwaitsReplicas)
+            } else {
+                stop(host, why)
+            });
+        }
+        let spec = spec.filter(|_| view.may_act_on(id, Some(host)))?;
+        let is_exhausted =
+            world.exhaustion(id, grant).is_some() && self.intent.marks.contains_key(host);
+        match instance
+            .booking
+            .as_ref()
+            .filter(|next| *next != host && self.unfitness(spec, next).is_none())
+        {
+            Some(next) => Some(stop(host, format!("it is switching over to {next}"))),
+            None if world.is_outdated(spec, id, grant) => {
+                Some(stop(host, "its resources have changed"))
+            }
+            None if is_exhausted && self.successor(spec, Some(host)).is_some() => {
+                Some(stop(host, "a resource is out of restarts"))
+            }
+            None => None,
+        }
+    }
+
+    /// Holds a start or a stop back until the primary is out of its way and the replicas know of it.
+    pub(super) fn in_concert(
+        &self,
+        id: &InstanceId,
+        instance: &Instance,
+        decision: Decision,
+    ) -> Decision {
+        let view = self.world.view;
+        let (host, starts) = match (&decision.act, &instance.grant) {
+            (Act::Grant(host), _) => (host, true),
+            (act, Some(grant)) if act.stops() => (&grant.host, false),
+            _ => return decision,
+        };
+        // A primary that has lost its replica must not find a new one under it either.
+        if id.part == Part::Main && view.primary_of(self.name).is_some_and(|it| it.host == *host) {
+            return wait(Reason::AwaitsDemotion(host.clone()));
+        }
+        let Some(notice) = self.notice(id, host, starts, false) else { return decision };
+        let is_behind = |serial, grant: &Grant| {
+            let served = self
+                .world
+                .seen(&grant.host, grant.epoch)
+                .map(|seen| seen.served)
+                .unwrap_or_default();
+            let is_listening =
+                self.world.serves(grant) && self.world.state(&grant.host) == HostState::Up;
+            is_listening
+                && grant.brief.requests.iter().any(|(its, _)| served < *its && *its <= serial)
+        };
+        let mut replicas = view.grants_of(self.name).map(|(_, grant)| grant);
+        match instance.announced.as_ref().filter(|(_, announced)| *announced == notice) {
+            None if replicas.any(Grant::serves) => {
+                decided(Act::Announce(notice), Reason::Notifying(starts))
+            }
+            Some((serial, _)) if replicas.any(|grant| is_behind(*serial, grant)) => {
+                wait(Reason::Notifying(starts))
+            }
+            _ => decision,
+        }
+    }
+
+    pub(super) fn notice(
+        &self,
+        id: &InstanceId,
+        host: &HostName,
+        starts: bool,
+        done: bool,
+    ) -> Option<Notice> {
+        let action = match (id.part, starts) {
+            (Part::Main, true) => Action::Start,
+            (Part::Main, false) => Action::Stop,
+            (Part::Primary, true) => Action::Promote,
+            (Part::Primary, false) => Action::Demote,
+            _ => return None,
+        };
+        self.is_promotable().then(|| Notice { done, action, host: host.clone() })
+    }
+
+    /// The lineage, as far as a primary that is heard bears witness to it.
+    pub(super) fn witnessed_lineage(&self) -> Option<Lineage> {
+        let (world, spec) = (self.world, self.spec?);
+        let primary = world.view.primary_of(self.name).filter(|grant| world.serves(grant))?;
+        let keeps_up = |grant: &&Grant| {
+            // A replica that falls silent along with its primary has missed nothing.
+            let is_there = match self.intent.lineage.current.contains(&grant.host) {
+                true => grant.serves() && !world.hearing.lost.contains(&grant.host),
+                false => world.serves(grant),
+            };
+            is_there && world.score(spec, &grant.host) >= Some(0)
+        };
+        let replicas = world.view.grants_of(self.name).map(|(_, grant)| grant).filter(keeps_up);
+        let current: BTreeSet<_> =
+            replicas.chain([primary]).map(|grant| grant.host.clone()).collect();
+        Some(Lineage {
+            primary: Some(primary.host.clone()),
+            current,
+            ..self.intent.lineage.clone()
+        })
+    }
+}

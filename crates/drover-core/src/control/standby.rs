@@ -1,0 +1,82 @@
+//! Keeps a service's standby resources up on every host that could run it.
+//!
+//! Invariant: on a host they start before the service's other resources, and stop after them.
+
+use drover_model::{HostName, InstanceId, Part, Service};
+
+use super::decide::{Decision, start, stop, wait};
+use super::reason::Reason;
+use super::situation::Situation;
+use crate::record::{Grant, Instance};
+
+impl Situation<'_> {
+    pub(super) fn has_standby(&self) -> bool {
+        self.spec.is_some_and(|spec| spec.every_resource().any(|(.., it)| it.standby))
+    }
+
+    pub(super) fn has_standby_on(&self, host: &HostName) -> bool {
+        let (world, actor) = (self.world, self.name.instance(0).with(Part::Standby, 0));
+        let spec = self.spec.filter(|_| self.has_standby());
+        spec.is_some_and(|spec| !world.resources(&world.view.specs, spec, &actor, host).is_empty())
+    }
+
+    pub(super) fn wants_standby(&self) -> bool {
+        self.spec.is_some_and(|spec| {
+            !(spec.disabled || self.intent.shutdown || self.intent.unprovisioned)
+        })
+    }
+
+    pub(super) fn is_standby_ready(&self, spec: &Service, host: &HostName) -> bool {
+        match self.world.view.grant_at(self.name, Part::Standby, host) {
+            Some((id, grant)) => {
+                self.world.serves(grant) && !self.world.is_outdated(spec, id, grant)
+            }
+            None => !self.has_standby_on(host),
+        }
+    }
+
+    pub(super) fn start_standby(
+        &self,
+        id: &InstanceId,
+        instance: &Instance,
+        spec: &Service,
+    ) -> Decision {
+        let view = self.world.view;
+        match instance.booking.as_ref().filter(|_| self.wants_standby()) {
+            None => wait(Reason::Stopped),
+            Some(_) if !view.may_act_on(id, None) => wait(Reason::Frozen),
+            // Its former spec may have counted them among its other resources.
+            Some(host)
+                if view
+                    .grant_at(self.name, Part::Main, host)
+                    .is_some_and(|(id, it)| self.world.is_outdated(spec, id, it)) =>
+            {
+                wait(Reason::AwaitsLeaver(self.name.clone()))
+            }
+            Some(host) if view.grant_at(self.name, Part::Errand, host).is_some() => {
+                wait(Reason::AwaitsTurn)
+            }
+            Some(host) if self.world.may_start_on(spec, host) => start(host),
+            Some(host) => wait(self.kept_off(host)),
+        }
+    }
+
+    pub(super) fn end_standby(
+        &self,
+        id: &InstanceId,
+        grant: &Grant,
+        spec: Option<&Service>,
+    ) -> Option<Decision> {
+        let (view, host) = (self.world.view, &grant.host);
+        let why = match spec.filter(|_| self.wants_standby()) {
+            None => "its service no longer needs them there",
+            Some(_) if view.is_leaving(host) => "its host is shutting down",
+            Some(spec) if self.world.is_outdated(spec, id, grant) => "its resources have changed",
+            Some(_) => return None,
+        };
+        let is_in_use = [Part::Main, Part::Primary]
+            .into_iter()
+            .any(|part| view.grant_at(self.name, part, host).is_some());
+        (!is_in_use).then(|| stop(host, why))
+    }
+}

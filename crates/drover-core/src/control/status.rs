@@ -1,0 +1,187 @@
+//! Sums up a service from the decisions about its instances.
+
+use std::collections::BTreeSet;
+
+use drover_model::*;
+
+use super::decide::Act;
+use super::reason::Reason;
+use super::situation::Situation;
+use super::world::World;
+
+pub fn service_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
+    let mut status = own_status(world, name);
+    let has_resources =
+        world.view.specs.services.get(name).is_none_or(|it| !it.resources.is_empty());
+    let (mut open, mut seen) = (vec![name], BTreeSet::from([name]));
+    let mut levels: Vec<_> = has_resources
+        .then_some((status.summary.availability, status.summary.health))
+        .into_iter()
+        .collect();
+    while let Some(spec) = open.pop().and_then(|name| world.view.specs.services.get(name)) {
+        for child in spec.children.iter().filter(|child| seen.insert(child)) {
+            let ServiceStatus { state, summary, .. } = own_status(world, child);
+            if status.state == State::Up && state != State::Up {
+                (status.state, status.reason) =
+                    (State::Degraded, format!("its child {child} is {}", word(&state)));
+            }
+            levels.push((summary.availability, summary.health));
+            open.push(child);
+        }
+    }
+    let agree = |a: Option<Level>, b| if a == b { a } else { Some(Level::Warn) };
+    if let Some(merged) = levels.into_iter().reduce(|a, b| (agree(a.0, b.0), agree(a.1, b.1))) {
+        (status.summary.availability, status.summary.health) = merged;
+    }
+    status
+}
+
+fn own_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
+    let (situation, view) = (Situation::of(world, name), world.view);
+    let primary = view.primary_of(name).filter(|grant| grant.up).map(|grant| &grant.host);
+    let (mut instances, mut standby, mut reasons) = (Vec::new(), Vec::new(), Vec::new());
+    let mut failures: Vec<_> = situation
+        .intent
+        .marks
+        .iter()
+        .map(|(host, it)| HostFault { host: host.clone(), fault: it.fault.clone() })
+        .collect();
+    for (id, instance) in situation.instances() {
+        let (decision, grant) = (situation.decide(&id, instance), instance.grant.as_ref());
+        if decision.act == Act::Remove || decision.reason == Reason::Dormant {
+            continue;
+        } else if let Reason::Stuck(host, fault) = &decision.reason {
+            failures.push(HostFault { host: host.clone(), fault: fault.clone() });
+        }
+        let host = grant.map(|grant| &grant.host).or(instance.booking.as_ref());
+        let role = if host.is_some() && host == primary {
+            InstanceRole::Primary
+        } else {
+            InstanceRole::Replica
+        };
+        let status = InstanceStatus {
+            number: id.number,
+            host: host.cloned(),
+            state: decision.reason.state(),
+            reason: decision.reason.to_string(),
+            epoch: grant.map(|grant| grant.epoch),
+            restarts: grant.map_or(0, |grant| grant.restarts),
+            role: situation.is_promotable().then_some(role),
+        };
+        match id.part {
+            Part::Main => instances.push(status),
+            Part::Standby => standby.push(status),
+            Part::Primary | Part::Errand => {}
+        }
+        reasons.push((id.part, decision.reason));
+    }
+    let (state, reason) = situation.verdict(&reasons);
+    let availability = situation.availability(&reasons);
+    let is_sound =
+        state == State::Up && failures.is_empty() && standby.iter().all(|it| it.state == State::Up);
+    let commanding = view.running_jobs().filter(|job| job.commanded().any(|it| it == name));
+    let summary = Summary {
+        availability: Some(availability),
+        health: Some(if availability == Level::Up && !is_sound {
+            Level::Warn
+        } else {
+            availability
+        }),
+        freeze: Some(situation.freeze()),
+        provisioned: situation.provisioned(),
+        optimal: situation.is_optimal(),
+        target: commanding.last().map(|job| job.operation.clone()),
+        failures,
+        standby,
+    };
+    let (topology, frozen) = (situation.spec.map(|spec| spec.topology), view.is_frozen(name));
+    ServiceStatus {
+        name: name.clone(),
+        state,
+        reason,
+        topology,
+        frozen,
+        instances,
+        failover: None,
+        summary,
+    }
+}
+
+impl Situation<'_> {
+    fn verdict(&self, reasons: &[(Part, Reason)]) -> (State, String) {
+        // Standby resources and errands count only where nothing else is left to tell of.
+        let counts = |part: Part| part <= Part::Primary || self.spec.is_none();
+        let counted = || reasons.iter().filter(|(part, _)| counts(*part)).map(|(_, reason)| reason);
+        let worst =
+            counted().rev().max_by_key(|reason| (reason.state(), **reason != Reason::Healthy));
+        let lacks_primary = reasons
+            .iter()
+            .find(|(part, it)| *part == Part::Primary && it.state() > State::Stopping);
+        let some_up = counted().any(|reason| reason.state() == State::Up);
+        match (worst, self.spec) {
+            _ if let Some((_, reason)) = lacks_primary => (reason.state(), reason.to_string()),
+            (Some(worst), _)
+                if some_up
+                    && !matches!(worst.state(), State::Up | State::Starting | State::Stopping) =>
+            {
+                (State::Degraded, worst.to_string())
+            }
+            (Some(worst), _) => (worst.state(), worst.to_string()),
+            (None, Some(spec)) if spec.topology == Topology::Span && self.wanted => (
+                State::Blocked,
+                format!("no host can take it: {}", self.world.room(spec).explain()),
+            ),
+            (None, _) => (State::Stopped, "it has no instances".to_owned()),
+        }
+    }
+
+    fn availability(&self, reasons: &[(Part, Reason)]) -> Level {
+        let of =
+            |part| reasons.iter().filter(move |(its, _)| *its == part).map(|(_, reason)| reason);
+        let (up, all) = (of(Part::Main).filter(|it| it.serves()).count(), of(Part::Main).count());
+        let bounds = match self.spec.and_then(|spec| spec.replicas) {
+            Some(Replicas::Range { min, max, .. }) => min as usize..=max as usize,
+            Some(Replicas::Exactly(count)) => count as usize..=count as usize,
+            None => all..=all,
+        };
+        let is_partly_up = |it: &Reason| {
+            matches!(
+                it,
+                Reason::Failing(_) | Reason::Exhausted(..) | Reason::Held(_) | Reason::Stuck(..)
+            )
+        };
+        match up {
+            0 if !of(Part::Main).any(is_partly_up) => Level::Down,
+            1.. if bounds.contains(&up) && of(Part::Primary).all(Reason::serves) => Level::Up,
+            _ => Level::Warn,
+        }
+    }
+
+    fn freeze(&self) -> Extent {
+        let view = self.world.view;
+        let is_frozen = |(id, its): (&InstanceId, &crate::record::Instance)| {
+            view.has_freeze(|| Scope::Instance(id.clone()))
+                || its.grant.iter().any(|grant| view.has_freeze(|| Scope::Host(grant.host.clone())))
+        };
+        match view.is_frozen(self.name) {
+            true => Extent::Yes,
+            false => Extent::of(view.instances_of(self.name).map(is_frozen)).unwrap_or(Extent::No),
+        }
+    }
+
+    fn is_optimal(&self) -> Option<bool> {
+        let (world, spec, books) = (self.world, self.spec?, &self.world.view.books);
+        world.view.grants_of(self.name).next()?;
+        let is_well_placed = |(id, grant): (&InstanceId, &crate::record::Grant)| {
+            let place = books
+                .fleet
+                .slot(id)
+                .zip(books.fleet.host(&grant.host))
+                .filter(|_| spec.topology != Topology::Span);
+            place.is_none_or(|(slot, host)| {
+                books.room_to_move(slot).live(world).better_than(host).is_none()
+            })
+        };
+        Some(world.view.grants_of(self.name).all(is_well_placed) && self.better_primary().is_none())
+    }
+}

@@ -1,0 +1,305 @@
+//! Plans the commands that give a service a target. Each is a job, which lasts until the target is
+//! reached, has failed, or is aborted.
+
+use std::collections::BTreeSet;
+
+use drover_model::*;
+
+use super::plan::{Plan, find_host, find_instance, find_service, refused};
+use super::revise::{Edit, Revised};
+
+use super::status::service_status;
+use super::view::View;
+use super::world::World;
+
+/// A job is one record.
+const MOST_SERVICES: usize = 200;
+
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub world: World<'a>,
+    pub spec: &'a Service,
+    operation: &'static str,
+}
+
+impl<'a> Target<'a> {
+    pub fn of(
+        world: World<'a>,
+        operation: &'static str,
+        service: &ServiceName,
+    ) -> Result<Self, Error> {
+        Ok(Self { world, spec: find_service(world, service)?, operation })
+    }
+
+    fn name(self) -> ServiceName {
+        self.spec.name.clone()
+    }
+
+    pub fn plan(self, steps: impl IntoIterator<Item = Step>) -> Plan {
+        let (subject, steps) = (self.name().to_string(), steps.into_iter().collect());
+        Plan {
+            operation: self.operation,
+            subject,
+            commands: Some(self.name()),
+            steps,
+            ..Plan::default()
+        }
+    }
+
+    /// A job that leaves a frozen service frozen even while it runs.
+    fn quietly(self, steps: impl IntoIterator<Item = Step>) -> Plan {
+        Plan { commands: None, ..self.plan(steps) }
+    }
+
+    fn set(self, to: Setting) -> Step {
+        Step::Set { service: self.name(), to }
+    }
+
+    fn request(self, instance: Option<u32>, ask: Ask) -> Step {
+        Step::Ask { service: self.name(), instance, ask, through: self.world.view.head.epoch }
+    }
+
+    pub fn only_set(self, to: Setting) -> Plan {
+        self.quietly([self.set(to)])
+    }
+
+    /// Whether an agent has given up on some resource, or was told to leave one down.
+    fn has_dropped_resources(self) -> bool {
+        let grants = self
+            .world
+            .view
+            .every_part_of(&self.spec.name)
+            .filter_map(|(_, its)| its.grant.as_ref());
+        let mut seen = grants.filter_map(|grant| self.world.seen(&grant.host, grant.epoch));
+        seen.any(|it| it.exhausted || !it.ailing.is_empty() || !it.held.is_empty())
+    }
+
+    pub fn clear(self) -> Plan {
+        let retry = self.has_dropped_resources().then(|| self.request(None, Ask::Retry));
+        self.quietly(retry.into_iter().chain([self.set(Setting::Cleared)]))
+    }
+
+    /// Asking for a service that has failed everywhere is asking for another try.
+    fn retry(self) -> Option<Step> {
+        let has_failed = || service_status(self.world, &self.spec.name).state != State::Up;
+        (!self.world.view.intent(&self.spec.name).marks.is_empty() && has_failed())
+            .then(|| self.set(Setting::Cleared))
+    }
+
+    fn bring_up(self, to: Setting) -> Result<Vec<Step>, Error> {
+        if self.spec.disabled {
+            return Err(refused(format!("{} is disabled", self.name()))
+                .help("remove `disabled: true` from its spec"));
+        }
+        let resume = self.has_dropped_resources().then(|| self.request(None, Ask::Resume));
+        let steps = [self.set(to), Step::AwaitUp { services: vec![self.name()] }];
+        Ok(resume.into_iter().chain(self.retry()).chain(steps).collect())
+    }
+
+    pub fn start(self) -> Result<Plan, Error> {
+        let (view, service) = (self.world.view, self.name());
+        if view.intent(&service).unprovisioned {
+            return Err(refused(format!("{service} is unprovisioned"))
+                .help(format!("run `drover provision {service}`")));
+        } else if let Some(after) = self.spec.parents().find(|after| view.unwanted.contains(*after))
+        {
+            return Err(refused(format!("{service} comes after {after}, which is stopped"))
+                .help(format!("run `drover start {after}` first")));
+        }
+        Ok(self.plan(self.bring_up(Setting::Started)?))
+    }
+
+    pub fn stop(self, to: Setting) -> Plan {
+        let (view, service) = (self.world.view, &self.spec.name);
+        let dependents = View::with_dependents(&view.specs, vec![service]).into_iter();
+        let running =
+            dependents.filter(|other| other != service && view.grants_of(other).next().is_some());
+        self.plan([
+            self.set(to),
+            Step::AwaitStopped { services: running.take(100).chain([self.name()]).collect() },
+        ])
+    }
+
+    pub fn ensure_wanted(self) -> Result<(), Error> {
+        match self.world.view.unwanted.contains(&self.spec.name) {
+            true => Err(refused(format!("{} is stopped, and stays so", self.name()))
+                .help(format!("run `drover start {}`", self.name()))),
+            false => Ok(()),
+        }
+    }
+
+    pub fn restart(self) -> Result<Plan, Error> {
+        self.ensure_wanted()?;
+        let restart = Step::Restart { service: self.name(), through: self.world.view.head.epoch };
+        Ok(self.plan(self.retry().into_iter().chain([restart])))
+    }
+
+    pub fn ask(self, instance: Option<u32>, ask: &Ask) -> Result<Plan, Error> {
+        let (view, service) = (self.world.view, self.name());
+        let name = ask.resource().ok_or(ErrorKind::BadInput.because("name a resource"))?;
+        let known = self.spec.resources.iter().map(|it| it.name.as_str());
+        let resource = self.spec.resources.iter().find(|it| it.name == *name);
+        let resource = resource.ok_or_else(|| {
+            Error::unknown("resource", name.as_str(), known).or_see("drover export")
+        })?;
+        instance
+            .iter()
+            .try_for_each(|number| find_instance(self.world, &service.instance(*number)))?;
+        let mut grants =
+            view.every_part_of(&service).filter_map(|(id, its)| Some((id, its.grant.as_ref()?)));
+        let runs_it = |(id, grant): (&InstanceId, &crate::record::Grant)| {
+            instance.is_none_or(|number| number == grant.actor(id).number)
+                && grant.terms.resources.iter().any(|it| it.name == *name)
+        };
+        if !grants.any(runs_it) {
+            return Err(refused(format!("no running instance of {service} has {name}")).help(
+                "a resource starts only within a service that runs, and only if it is not disabled",
+            ));
+        } else if matches!(ask, Ask::Reload(_)) && !resource.reloads() {
+            return Err(refused(format!("{name} has no way to reload"))
+                .help("give it `commands.reload`, or restart it"));
+        }
+        Ok(self.quietly([self.request(instance, ask.clone())]))
+    }
+
+    pub fn scale(self, count: u32, purge: bool) -> Result<Plan, Error> {
+        let name = &self.spec.name;
+        let replicas = match self.spec.replicas {
+            None if matches!(self.spec.topology, Topology::Span | Topology::Failover) => {
+                return Err(refused(format!(
+                    "{name} is not a flex service, and has no replicas to set"
+                ))
+                .help("give its spec `replicas` first"));
+            }
+            Some(Replicas::Range { min, max, .. }) if !(min..=max).contains(&count) => {
+                return Err(refused(format!("{name} keeps between {min} and {max} replicas"))
+                    .help("change `replicas` in its spec"));
+            }
+            Some(Replicas::Range { min, max, .. }) => Replicas::Range { min, target: count, max },
+            _ => Replicas::Exactly(count),
+        };
+        let spec = Spec::Service(Service { replicas: Some(replicas), ..self.spec.clone() });
+        let edit = Edit {
+            commands: Some(self.name()),
+            ..Edit::new(self.operation, vec![spec], Vec::new())
+        };
+        let purge = purge.then(|| Step::Errands {
+            service: self.name(),
+            action: Action::Unprovision,
+            from: count,
+        });
+        let then = self.shed(count).into_iter().chain(purge).collect();
+        let plan = Revised::plan(self.world, Edit { then, ..edit })?;
+        Ok(Plan {
+            subject: if plan.subject.is_empty() { name.to_string() } else { plan.subject },
+            ..plan
+        })
+    }
+
+    pub fn provision(self) -> Result<Plan, Error> {
+        let mut steps = Vec::new();
+        for spec in parents_first(&self.world.view.specs, [&self.spec.name], |_| true)? {
+            let target = Self { spec, ..self };
+            let has_failed =
+                !self.world.view.intent(&spec.name).marks.is_empty() && target.retry().is_none();
+            steps.extend(has_failed.then(|| target.set(Setting::Cleared)));
+            steps.extend(target.bring_up(Setting::Provisioned)?);
+            steps.push(Step::Errands {
+                service: spec.name.clone(),
+                action: Action::Provision,
+                from: 0,
+            });
+        }
+        Ok(self.plan(steps))
+    }
+
+    pub fn abort(self) -> Plan {
+        let is_pending = self.world.view.is_commanded(&self.spec.name);
+        self.quietly(is_pending.then(|| Step::Abort { service: self.name() }))
+    }
+
+    pub fn disqualify(self, host: &HostName, why: &str) -> Result<Plan, Error> {
+        find_host(self.world, host)?;
+        let view = self.world.view;
+        let replica = view.grant_at(&self.spec.name, Part::Main, host);
+        let Some(((id, grant), resource)) =
+            replica.zip(self.spec.resources.iter().find(|it| it.role == ResourceRole::Promotable))
+        else {
+            return Err(refused(format!("{} has no replica on {host}", self.name())));
+        };
+        let failure = Failure::new(printable(why).chars().take(200).collect::<String>());
+        let fault = Fault { resource: resource.name.clone(), action: Action::Notify, failure };
+        Ok(self.quietly([Step::Fail { instance: id.clone(), epoch: grant.epoch, fault }]))
+    }
+}
+
+/// The services, and those that they come after as far as `follows` allows, in the order of a start.
+fn parents_first<'a>(
+    specs: &'a Specs,
+    services: impl IntoIterator<Item = &'a ServiceName>,
+    follows: impl Fn(&ServiceName) -> bool,
+) -> Result<Vec<&'a Service>, Error> {
+    let (mut open, mut seen, mut sorted): (Vec<_>, _, Vec<&Service>) =
+        (services.into_iter().map(|it| (it, false)).collect(), BTreeSet::new(), Vec::new());
+    while let Some((name, is_ready)) = open.pop() {
+        let Some(spec) = specs.own_service(name) else { continue };
+        if is_ready {
+            sorted.push(spec);
+        } else if seen.insert(name) {
+            open.push((name, true));
+            open.extend(
+                spec.parents()
+                    .chain(&spec.placement.requires)
+                    .filter(|it| follows(it))
+                    .map(|it| (it, false)),
+            );
+        }
+    }
+    match sorted.len() {
+        0..=MOST_SERVICES => Ok(sorted),
+        count => Err(refused(format!(
+            "that concerns {count} services, and the limit is {MOST_SERVICES}"
+        ))
+        .help("begin with some of them")),
+    }
+}
+
+/// Destroys only the data of the services that are named, so their dependents must be among them.
+pub fn unprovision(world: World<'_>, services: &[ServiceName], purge: bool) -> Result<Plan, Error> {
+    let (view, operation) =
+        (world.view, if purge { "service.purge" } else { "service.unprovision" });
+    services.iter().try_for_each(|service| find_service(world, service).map(drop))?;
+    let dependents = View::with_dependents(&view.specs, services.iter().collect());
+    let left = listed(
+        dependents.iter().filter(|it| !services.contains(it) && !view.intent(it).unprovisioned),
+    );
+    if !left.is_empty() {
+        return Err(refused(format!("{} is still needed by {left}", listed(services)))
+            .help("nothing was changed; name those too"));
+    } else if purge {
+        Revised::check(
+            world,
+            Edit::new("", Vec::new(), services.iter().cloned().map(SpecId::Service).collect()),
+        )?;
+    }
+    let (sorted, mut steps) =
+        (parents_first(&view.specs, services, |it| services.contains(it))?, Vec::new());
+    let dependents_first = || sorted.iter().rev().map(|spec| spec.name.clone());
+    for service in dependents_first() {
+        steps.extend(
+            (!view.intent(&service).marks.is_empty())
+                .then(|| Step::Set { service: service.clone(), to: Setting::Cleared }),
+        );
+        steps.push(Step::Set { service: service.clone(), to: Setting::Unprovisioned });
+        steps.push(Step::AwaitStopped { services: vec![service.clone()] });
+        steps.push(Step::Errands { service, action: Action::Unprovision, from: 0 });
+    }
+    steps.extend(purge.then(|| Step::Remove { services: dependents_first().collect() }));
+    Ok(Plan {
+        operation,
+        subject: listed(services),
+        commands: dependents_first().next(),
+        steps,
+        ..Plan::default()
+    })
+}

@@ -1,0 +1,201 @@
+//! The commands that give a service a target, and the operations that they stand for.
+
+use clap::{Args, Subcommand};
+use drover_model::{Ask, HostName, Operation, ResourceName, Scope, ServiceName, Span};
+
+use super::{How, OnService};
+
+#[derive(Subcommand)]
+pub enum Life {
+    /// Start a stopped service, or try a failed one again
+    Start(OnResource),
+    /// Stop a service, after those that depend on it; it stays stopped until started
+    Stop {
+        #[command(flatten)]
+        on: OnResource,
+        /// Stop it on this host without asking the cluster, as when there is no quorum
+        #[arg(long, conflicts_with = "resource")]
+        local: bool,
+    },
+    /// Stop a service, and its standby resources too
+    Shutdown(OnService),
+    /// Restart a service's instances in place, one at a time
+    Restart(OnResource),
+    /// Make a resource read its files again
+    #[command(mut_arg("resource", |arg| arg.required(true)))]
+    Reload(OnResource),
+    /// Move a service, or its primary, to another host; if none can take it, it keeps running
+    Move {
+        #[command(flatten)]
+        on: OnService,
+        /// Where to; repeat it to place several instances [default: the best other host]
+        #[arg(long, value_name = "HOST", value_delimiter = ',')]
+        to: Vec<HostName>,
+        /// Which instance, for a service on several hosts
+        #[arg(long, value_name = "HOST")]
+        from: Option<HostName>,
+        /// Promote that replica even if it is stale. What it lacks is lost
+        #[arg(long, requires = "to", conflicts_with = "from")]
+        force: bool,
+    },
+    /// Move a service back to its preferred hosts
+    Giveback(OnService),
+    /// Set a service's number of replicas; the highest numbers go first
+    Scale {
+        #[command(flatten)]
+        on: OnService,
+        /// The new number
+        replicas: u32,
+        /// Destroy the volumes of the instances that go, which are otherwise kept
+        #[arg(long)]
+        purge: bool,
+    },
+    /// Create what a service needs on each of its hosts, dependencies first, and start it
+    Provision(OnService),
+    /// Stop services and destroy their data, dependents first; their specs stay
+    Unprovision(OnServices),
+    /// Stop services, destroy their data, and delete their specs
+    Purge(OnServices),
+    /// Drop the target that a service has yet to reach
+    Abort(OnService),
+    /// Keep checking a service, but start, stop and fence for it only on command
+    Freeze {
+        #[command(flatten)]
+        on: OnInstance,
+        #[command(flatten)]
+        freezing: Freezing,
+    },
+    /// End a freeze, after looking for copies that were started by hand
+    Thaw(OnInstance),
+    /// Forget where a service has failed, so that those hosts and resources are tried again
+    Clear(OnService),
+}
+
+#[derive(Subcommand)]
+pub enum ClusterCommand {
+    /// Freeze every service, those yet to be applied too
+    Freeze {
+        #[command(flatten)]
+        freezing: Freezing,
+        #[command(flatten)]
+        how: How,
+    },
+    /// End the cluster's freeze; those of hosts and services stay
+    Thaw(How),
+}
+
+#[derive(Args)]
+pub struct OnResource {
+    #[command(flatten)]
+    pub on: OnService,
+    /// Only this resource, and those that start after it unless it is optional
+    #[arg(long, value_name = "NAME")]
+    resource: Option<ResourceName>,
+    /// And only in the instance of this number
+    #[arg(long, value_name = "N", requires = "resource")]
+    instance: Option<u32>,
+}
+
+#[derive(Args)]
+pub struct OnInstance {
+    #[command(flatten)]
+    on: OnService,
+    /// Only the instance of this number
+    #[arg(long, value_name = "N")]
+    instance: Option<u32>,
+}
+
+#[derive(Args)]
+pub struct OnServices {
+    /// `name` or `namespace/name`, in any order
+    #[arg(required = true)]
+    services: Vec<ServiceName>,
+    #[command(flatten)]
+    how: How,
+}
+
+#[derive(Args)]
+pub struct Freezing {
+    /// The reason, which `status` shows
+    #[arg(long, value_name = "TEXT")]
+    why: Option<String>,
+    /// Thaw by itself after this long
+    #[arg(long = "for", value_name = "TIME")]
+    lasting: Option<Span>,
+}
+
+impl Freezing {
+    pub fn of(self, scope: Scope) -> Operation {
+        match (scope, self.why, self.lasting) {
+            (Scope::Service(service), None, None) => Operation::Freeze { service },
+            (scope, why, lasting) => {
+                Operation::FreezeScope { scope, why: why.unwrap_or_default(), lasting }
+            }
+        }
+    }
+}
+
+impl OnService {
+    fn of(self, operation: impl FnOnce(ServiceName) -> Operation) -> (Operation, How) {
+        (operation(self.service), self.how)
+    }
+}
+
+impl OnResource {
+    fn of(
+        self,
+        ask: fn(ResourceName) -> Ask,
+        whole: fn(ServiceName) -> Operation,
+    ) -> (Operation, How) {
+        self.on.of(|service| match self.resource {
+            Some(resource) => {
+                Operation::Resource { service, instance: self.instance, ask: ask(resource) }
+            }
+            None => whole(service),
+        })
+    }
+}
+
+impl OnInstance {
+    fn of(self, operation: impl FnOnce(Scope) -> Operation) -> (Operation, How) {
+        self.on.of(|service| {
+            operation(match self.instance {
+                Some(number) => Scope::Instance(service.instance(number)),
+                None => Scope::Service(service),
+            })
+        })
+    }
+}
+
+impl Life {
+    pub fn operation(self) -> Result<(Operation, How), &'static str> {
+        Ok(match self {
+            Self::Start(on) => on.of(Ask::Start, |service| Operation::Start { service }),
+            Self::Stop { on, .. } => on.of(Ask::Stop, |service| Operation::Stop { service }),
+            Self::Restart(on) => on.of(Ask::Restart, |service| Operation::Restart { service }),
+            Self::Reload(on) => on.of(Ask::Reload, |service| Operation::Restart { service }),
+            Self::Shutdown(on) => on.of(|service| Operation::Shutdown { service }),
+            Self::Move { on, mut to, from, force } if to.len() < 2 => {
+                on.of(|service| Operation::Move { service, from, to: to.pop(), force })
+            }
+            Self::Move { on, to, from: None, force: false } => {
+                on.of(|service| Operation::Place { service, hosts: to })
+            }
+            Self::Move { .. } => return Err("--from and --force take one host for --to"),
+            Self::Giveback(on) => on.of(|service| Operation::Place { service, hosts: Vec::new() }),
+            Self::Scale { on, replicas, purge } => {
+                on.of(|service| Operation::Scale { service, replicas, purge })
+            }
+            Self::Provision(on) => on.of(|service| Operation::Provision { service }),
+            Self::Unprovision(on) => (Operation::Unprovision { services: on.services }, on.how),
+            Self::Purge(on) => (Operation::Purge { services: on.services }, on.how),
+            Self::Abort(on) => on.of(|service| Operation::Abort { service }),
+            Self::Freeze { on, freezing } => on.of(|scope| freezing.of(scope)),
+            Self::Thaw(on) => on.of(|scope| match scope {
+                Scope::Service(service) => Operation::Thaw { service },
+                scope => Operation::ThawScope { scope },
+            }),
+            Self::Clear(on) => on.of(|service| Operation::Clear { service }),
+        })
+    }
+}
