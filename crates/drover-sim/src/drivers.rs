@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use drover_core::{Input, guard};
 use drover_model::{
-    Action, Driver, Epoch, Failure, InstanceId, Outcome, ResourceName, ServiceName, Task,
+    Action, Driver, Epoch, Failure, InstanceId, Lifetime, Operation, Outcome, Part, ResourceName,
+    ResourceRole, ServiceName, Task, Value, score_attribute,
 };
 
 use crate::machine::Machine;
@@ -19,6 +20,8 @@ pub struct Running {
     pub watched: bool,
     /// It claims to be gone.
     pub hidden: bool,
+    /// What its files held when it last read them.
+    pub files: Vec<Value>,
 }
 
 /// An action under way.
@@ -29,29 +32,43 @@ pub struct Pending {
     ends: Duration,
 }
 
+/// A primary and its replica take turns on one resource.
+fn replica_key(task: &Task) -> (InstanceId, ResourceName) {
+    (task.instance.with(Part::Main, task.instance.number), task.resource.name.clone())
+}
+
+/// What ends a replica ends its promotion first.
+fn with_promotion((id, name): (InstanceId, ResourceName)) -> [(InstanceId, ResourceName); 2] {
+    let part = if id.part == Part::Main { Part::Primary } else { id.part };
+    [(id.with(part, id.number), name.clone()), (id, name)]
+}
+
+fn files_of(task: &Task) -> Vec<Value> {
+    task.resource.files.iter().map(|file| file.content.clone()).collect()
+}
+
 impl Machine {
     pub fn is_starting_or_stopping(&self) -> bool {
-        self.pending.iter().any(|pending| matches!(pending.action, Action::Start | Action::Stop))
+        self.pending.iter().any(|pending| !matches!(pending.action, Action::Check | Action::Probe))
     }
 }
 
 impl Simulation<'_> {
     pub fn drive(&mut self, host: Id, task: Task, by_guard: bool) {
-        let (key, serial) =
-            ((task.instance.clone(), task.resource.name.clone()), self.next_serial());
+        let (key, serial) = (replica_key(&task), self.next_serial());
         let conduct = self.conduct(host, &task);
         let limit = task.timeout();
         let takes = match conduct {
             Some(Conduct::Hang) => limit,
             Some(Conduct::Late) => self.up_to(limit),
-            _ => self.millis(if matches!(task.action, Action::Start | Action::Stop) {
-                100
-            } else {
+            _ => self.millis(if matches!(task.action, Action::Check | Action::Probe) {
                 10
+            } else {
+                100
             }),
         };
-        if task.action == Action::Stop {
-            let overtaken = |other: &mut Pending| other.key == key && other.action != Action::Stop;
+        if task.action.is_stop() {
+            let overtaken = |other: &mut Pending| other.key == key && !other.action.is_stop();
             if self.machines[host]
                 .pending
                 .extract_if(.., overtaken)
@@ -121,40 +138,106 @@ impl Simulation<'_> {
             active.service.as_ref().is_none_or(|service| *service == task.instance.service)
         })
         .find_map(|active| match active.fault {
-            Fault::Driver { action, conduct } if action == task.action => Some(conduct),
+            Fault::Driver { action, conduct }
+                if action == task.action
+                    && active.resource.iter().all(|it| *it == task.resource.name) =>
+            {
+                Some(conduct)
+            }
             _ => None,
         })
     }
 
     fn finish(&mut self, host: Id, task: &Task, conduct: Option<Conduct>) -> Outcome {
         let key = (task.instance.clone(), task.resource.name.clone());
+        let is_here = self.machines[host].running.get(&key).is_some_and(|it| !it.hidden);
+        self.score(host, task, conduct);
         match (task.action, conduct) {
+            (Action::MigrateTo, _) => self.migrate(host, task, conduct),
             (_, Some(Conduct::Hang)) => Outcome::Failed(Failure::new("it timed out")),
             (_, Some(Conduct::Fail)) => Outcome::Failed(Failure {
                 exit_code: Some(1),
                 ..Failure::new("it exited with code 1")
             }),
             (Action::Start, Some(Conduct::Lie)) => Outcome::Up,
-            (Action::Start, _) => {
+            (Action::Promote, _)
+                if !self.machines[host].running.contains_key(&replica_key(task)) =>
+            {
+                Outcome::Failed(Failure::new("no replica runs here"))
+            }
+            (Action::MigrateFrom | Action::Reload, _) if !is_here => {
+                Outcome::Failed(Failure::new("it is not here"))
+            }
+            (Action::Reload, _) => {
+                self.machines[host].running.entry(key).and_modify(|it| it.files = files_of(task));
+                Outcome::Up
+            }
+            (Action::Provision | Action::Unprovision, _) => {
+                self.provision(host, task);
+                Outcome::Up
+            }
+            (Action::Notify, _) => Outcome::Up,
+            (Action::Start | Action::Promote | Action::MigrateFrom, _) => {
                 self.bring_up(host, task);
                 Outcome::Up
             }
-            (Action::Stop, Some(Conduct::Lie)) => {
-                if let Some(running) = self.machines[host].running.get_mut(&key) {
-                    running.hidden = true;
+            (Action::Stop | Action::Demote, Some(Conduct::Lie)) => {
+                for key in with_promotion(key) {
+                    self.machines[host].running.entry(key).and_modify(|it| it.hidden = true);
                 }
                 Outcome::Down(None)
             }
-            (Action::Stop, _) => {
-                self.machines[host].running.remove(&key);
-                self.observe(host, &task.instance);
+            (Action::Stop | Action::Demote, _) => {
+                self.take_down(host, key);
                 Outcome::Down(None)
             }
-            _ => match self.machines[host].running.get(&key) {
-                Some(running) if !running.hidden => Outcome::Up,
-                _ => Outcome::Down(None),
-            },
+            (Action::Check | Action::Probe, _) if is_here => Outcome::Up,
+            (Action::Check | Action::Probe, _) => Outcome::Down(None),
         }
+    }
+
+    /// The made-up agent knows nothing of its data, and finds every replica fit.
+    fn score(&mut self, host: Id, task: &Task, conduct: Option<Conduct>) {
+        let is_unscored = task.around.peers.as_ref().is_some_and(|peers| peers.unscored);
+        let is_replica =
+            task.instance.part == Part::Main && task.resource.role == ResourceRole::Promotable;
+        if is_replica
+            && is_unscored
+            && conduct.is_none()
+            && matches!(task.action, Action::Start | Action::Check)
+        {
+            let (name, value) =
+                (score_attribute(&task.instance.service, &task.resource.name), Some("5".into()));
+            let host = self.machines[host].name().clone();
+            self.command(Operation::Attribute { host, lifetime: Lifetime::Reboot, name, value });
+        }
+    }
+
+    /// A migration that reports a failure may have worked all the same.
+    fn migrate(&mut self, host: Id, task: &Task, conduct: Option<Conduct>) -> Outcome {
+        let (key, is_sound) = (replica_key(task), matches!(conduct, None | Some(Conduct::Late)));
+        let target = task.around.partner.as_ref().map(|partner| self.ids[partner]);
+        let target = target.filter(|it| {
+            self.machines[*it].powered
+                && !self.is_paused(*it, Fault::PauseHost)
+                && !self.is_cut(host, *it)
+        });
+        let goes = (is_sound || self.chance(50))
+            && self.machines[host].running.get(&key).is_some_and(|it| !it.hidden);
+        let Some((target, running)) =
+            target.filter(|_| goes).and_then(|it| Some((it, self.take_down(host, key.clone())?)))
+        else {
+            return Outcome::Failed(Failure::new("the migration broke off"));
+        };
+        self.machines[target].running.insert(key, running);
+        self.audit_arrival(host, target, task);
+        self.observe(target, &task.instance);
+        self.reach(if is_sound {
+            "an instance migrates live"
+        } else {
+            "a migration that failed has worked"
+        });
+        if is_sound { Outcome::Up } else { Outcome::Failed(Failure::new("its outcome is unknown")) }
     }
 
     fn bring_up(&mut self, host: Id, task: &Task) {
@@ -162,37 +245,65 @@ impl Simulation<'_> {
             (task.instance.clone(), task.resource.name.clone()),
             matches!(task.resource.driver, Driver::Process(_)),
         );
-        let fresh = self.machines[host]
+        let before = self.machines[host].running.remove(&key);
+        let files = before
+            .as_ref()
+            .filter(|it| !it.hidden && it.epoch.0 > 0)
+            .map_or_else(|| files_of(task), |it| it.files.clone());
+        self.machines[host]
             .running
-            .insert(key, Running { epoch: task.epoch, watched, hidden: false })
-            .is_none();
-        if fresh {
+            .insert(key, Running { epoch: task.epoch, watched, hidden: false, files });
+        if before.is_none() {
             self.audit_start(host, task);
         }
         self.observe(host, &task.instance);
     }
 
+    fn take_down(&mut self, host: Id, key: (InstanceId, ResourceName)) -> Option<Running> {
+        let [promotion, own] = with_promotion(key).map(|key| {
+            let running = self.machines[host].running.remove(&key);
+            self.observe(host, &key.0);
+            running
+        });
+        own.or(promotion)
+    }
+
     /// Ends the service's last resource here, or all of them.
-    pub fn crash_service(&mut self, host: Id, service: Option<&ServiceName>, all: bool) {
-        let keys = self.machines[host]
-            .running
-            .keys()
-            .filter(|(id, _)| service.is_none_or(|service| id.service == *service));
-        for key in keys.rev().take(if all { usize::MAX } else { 1 }).cloned().collect::<Vec<_>>() {
-            if let Some(Running { epoch, watched: true, .. }) =
-                self.machines[host].running.remove(&key)
-            {
+    pub fn crash_service(
+        &mut self,
+        host: Id,
+        service: Option<&ServiceName>,
+        resource: Option<&ResourceName>,
+        all: bool,
+    ) {
+        let keys = self.machines[host].running.keys().filter(|(id, name)| {
+            service.is_none_or(|service| id.service == *service)
+                && resource.is_none_or(|resource| name == resource)
+        });
+        let keys = keys.rev().filter(|(id, _)| all || resource.is_some() || id.part == Part::Main);
+        for key in keys
+            .take(if all || resource.is_some() { usize::MAX } else { 1 })
+            .cloned()
+            .collect::<Vec<_>>()
+        {
+            if let Some(Running { epoch, watched: true, .. }) = self.take_down(host, key) {
                 self.tell_daemon(host, Duration::ZERO, Input::Exited(epoch));
             }
-            self.observe(host, &key.0);
         }
     }
 
     /// Starts, under no grant, whatever of the service can exist outside Drover.
     pub fn start_by_hand(&mut self, host: Id, service: &ServiceName) {
         let (instance, resources) = (service.instance(0), self.oracle.resources_of(service));
-        for resource in resources.iter().filter(|resource| resource.exists_outside()) {
-            let running = Running { epoch: Epoch::default(), watched: false, hidden: false };
+        for resource in
+            resources.iter().filter(|it| it.exists_outside() && it.belongs_to(Part::Main))
+        {
+            let running = Running {
+                epoch: Epoch::default(),
+                watched: false,
+                hidden: false,
+                files: Vec::new(),
+            };
             self.machines[host]
                 .running
                 .entry((instance.clone(), resource.name.clone()))

@@ -2,7 +2,7 @@
 
 use drover_core::record::{Key, Record};
 use drover_core::{Down, Effect, Input, Up};
-use drover_model::{Action, ServiceName, listed};
+use drover_model::{Action, Part, ResourceName, ServiceName, listed};
 use jiff::SignedDuration;
 
 use crate::oracle::Excuse;
@@ -16,6 +16,7 @@ pub struct Active {
     pub host: Option<Id>,
     pub peer: Option<Id>,
     pub service: Option<ServiceName>,
+    pub resource: Option<ResourceName>,
 }
 
 impl Active {
@@ -64,8 +65,19 @@ impl Simulation<'_> {
             Effect::ToAgent(agent, _) => (Cue::Orders, Some(agent)),
             Effect::ToGuard(_) => (Cue::Guard, None),
             Effect::Commit(_) => (Cue::Commit, None),
-            Effect::Perform(task) if task.action == Action::Start => (Cue::Start, None),
-            Effect::Perform(task) if task.action == Action::Stop => (Cue::Stop, None),
+            Effect::Perform(task)
+                if matches!(task.action, Action::Start | Action::Promote | Action::Provision) =>
+            {
+                (Cue::Start, None)
+            }
+            Effect::Perform(task)
+                if task.action.is_stop() || task.action == Action::Unprovision =>
+            {
+                (Cue::Stop, None)
+            }
+            Effect::Perform(task) if task.action == Action::MigrateTo => {
+                (Cue::Stop, task.around.partner.as_ref())
+            }
             Effect::Perform(_) => (Cue::Check, None),
             Effect::Reset(_) => (Cue::Stop, None),
             Effect::Switch { task, .. } => (Cue::Switch, Some(&task.host)),
@@ -91,11 +103,10 @@ impl Simulation<'_> {
         service: Option<&ServiceName>,
         cast: Option<Cast>,
     ) -> Vec<Id> {
-        let holds = |host: &Id| {
-            self.machines[*host]
-                .running
-                .keys()
-                .any(|(id, _)| service.is_none_or(|service| id.service == *service))
+        let holds = |host: &Id, part| {
+            self.machines[*host].running.keys().any(|(id, _)| {
+                id.part == part && service.is_none_or(|service| id.service == *service)
+            })
         };
         let one = match target {
             Target::Controls => {
@@ -105,7 +116,9 @@ impl Simulation<'_> {
                     .collect();
             }
             Target::Leader => self.stored_leader(),
-            Target::Holder => self.hosts().find(holds),
+            Target::Holder => [Part::Primary, Part::Main]
+                .into_iter()
+                .find_map(|part| self.hosts().find(|host| holds(host, part))),
             Target::Actor => cast.map(|(actor, _)| actor),
             Target::Addressee => cast.map(|(_, addressee)| addressee),
             Target::Named(name) => self.ids.get(name).copied(),
@@ -123,6 +136,7 @@ impl Simulation<'_> {
         *self.report.faults.entry(step.fault.kind()).or_default() += 1;
         self.oracle.begin(self.now);
         self.notice_hold();
+        self.notice_stale();
         self.note("fault", self.describe(step, hosts.as_deref(), peers.as_deref()));
         if let Fault::Command(operation) = &step.fault {
             return self.command(operation.clone());
@@ -142,6 +156,7 @@ impl Simulation<'_> {
                         host: Some(host),
                         peer,
                         service: step.service.clone(),
+                        resource: step.resource.clone(),
                     });
                 }
             }
@@ -172,11 +187,16 @@ impl Simulation<'_> {
                 self.machines[host].clock_step = SignedDuration::from_hours(i64::from(*days) * 24)
             }
             (Fault::CompactWatch, _) => self.compact_watch(host),
-            (Fault::CrashService, _) => self.crash_service(host, service, false),
-            (Fault::StopByHand, _) => self.crash_service(host, service, true),
-            (Fault::StartByHand, Some(service)) if powered => self.start_by_hand(host, service),
+            (Fault::CrashService, _) => {
+                self.crash_service(host, service, step.resource.as_ref(), false)
+            }
+            (Fault::StopByHand, _) => self.crash_service(host, service, None, true),
+            (Fault::StartByHand, Some(service)) if powered => {
+                self.oracle.stopped_in_doubt.insert(service.clone());
+                self.start_by_hand(host, service)
+            }
             (Fault::StopLocal, Some(service)) => {
-                self.oracle.stopped_locally.insert(service.clone());
+                self.oracle.stopped_in_doubt.insert(service.clone());
                 self.tell_daemon(
                     host,
                     std::time::Duration::ZERO,
@@ -227,6 +247,7 @@ impl Simulation<'_> {
     }
 
     pub fn surroundings_changed(&mut self) {
+        self.oracle.calm_since = self.now;
         self.review_health();
         self.review_service();
         self.refresh_watches();
@@ -260,6 +281,7 @@ impl Simulation<'_> {
             .split_whitespace()
             .collect::<Vec<_>>()
             .join(" ");
+        text.extend(step.resource.iter().map(|resource| format!(" of {resource}")));
         text.extend(step.service.iter().map(|service| format!(" of {service}")));
         text.extend(hosts.map(|hosts| format!(" on {}", names(hosts))));
         text.extend(peers.map(|peers| format!(" towards {}", names(peers))));

@@ -31,6 +31,7 @@ pub struct Process<M> {
 pub struct Machine {
     pub member: Member,
     pub powered: bool,
+    booted_frozen: bool,
     pub boot: Life,
     booted: Duration,
     /// Its clock's ticks in a million true ones.
@@ -60,6 +61,7 @@ impl Machine {
         Self {
             member: member.clone(),
             powered: false,
+            booted_frozen: false,
             boot: 0,
             booted: Duration::ZERO,
             rate: u64::from(1_000_000 - DRIFT + random.rand_range(0..2 * DRIFT)),
@@ -128,6 +130,7 @@ impl Simulation<'_> {
     }
 
     fn switch_on(&mut self, host: Id) {
+        self.machines[host].booted_frozen = self.has(host, &Fault::BootFrozen);
         let (boot, machine) = (self.next_serial(), &mut self.machines[host]);
         (machine.powered, machine.boot, machine.booted, machine.newest_orders) =
             (true, boot, self.now, 0);
@@ -161,7 +164,7 @@ impl Simulation<'_> {
             boot: machine.boot_id(),
             facts,
             founder: false,
-            frozen: self.has(host, &Fault::BootFrozen),
+            frozen: machine.booted_frozen,
             shared_store: true,
         };
         let mind =
@@ -364,6 +367,7 @@ impl Simulation<'_> {
             }
             Effect::Reset(_) => {
                 self.note("truth", format!("{} resets", self.machines[host].name()));
+                self.reach("a host resets itself");
                 self.power_off(host);
                 self.power_on(host);
             }

@@ -58,7 +58,9 @@ impl Simulation<'_> {
     }
 
     fn retry(&mut self, key: String, tries: u32) {
-        if tries == 0 {
+        if tries == 0 && matches!(self.operator.sent[&key], Operation::Attribute { .. }) {
+            return;
+        } else if tries == 0 {
             return self.note("fault", "a command finds no leader".into());
         }
         self.operator.retrying += 1;
@@ -77,6 +79,7 @@ impl Simulation<'_> {
             Err(error) if error.kind == ErrorKind::Failed => {
                 self.violate("hard placement rules hold", error.message)
             }
+            Err(_) if matches!(self.operator.sent[&key], Operation::Attribute { .. }) => {}
             Err(error) => self.note(
                 "drover",
                 format!(

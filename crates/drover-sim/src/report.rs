@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use drover_model::{HostName, ServiceName, Status};
+use drover_model::{HostName, Level, ServiceName, State, Status, Summary};
 use serde::Serialize;
 
 /// States that are hard to reach and worth reaching. A campaign that misses one has lost its teeth.
@@ -21,6 +21,18 @@ pub const RARE_STATES: &[&str] = &[
     "a service is evicted",
     "a rebalance moves something",
     "event host.strained",
+    "an instance migrates live",
+    "a migration that failed has worked",
+    "a replica is stale",
+    "a host resets itself",
+    "something is unprovisioned",
+    "event service.promoting",
+    "event service.reloading",
+    "event service.errand_done",
+    "event service.errand_failed",
+    "event host.frozen",
+    "event host.leaving",
+    "event freeze.expired",
     "orders arrive after newer ones",
     "an order names an earlier boot",
     "a stop overtakes a start",
@@ -91,7 +103,7 @@ impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         use drover_model::{listed, word};
         self.timeline.iter().try_for_each(|entry| writeln!(out, "{entry}"))?;
-        let Some(Status { cluster, hosts, services, warnings, .. }) = &self.status else {
+        let Some(Status { cluster, hosts, services, warnings, freezes, .. }) = &self.status else {
             return Ok(());
         };
         let hosts = listed(hosts.iter().map(|host| format!("{} {}", host.name, word(&host.state))));
@@ -106,7 +118,18 @@ impl fmt::Display for Report {
         for service in services {
             let line = format!("{} is {}: {}", service.name, word(&service.state), service.reason);
             writeln!(out, "{}", line.trim_end_matches([':', ' ']))?;
+            let Summary { availability, health, provisioned, optimal, .. } = &service.summary;
+            let usual = Some(if service.state == State::Up { Level::Up } else { Level::Down });
+            if (*availability, *health) != (usual, usual) {
+                writeln!(out, "  availability {}, health {}", word(availability), word(health))?;
+            }
+            provisioned.iter().try_for_each(|it| writeln!(out, "  provisioned: {}", word(it)))?;
+            optimal
+                .iter()
+                .filter(|it| !**it)
+                .try_for_each(|_| writeln!(out, "  not on its preferred hosts"))?;
         }
+        freezes.iter().try_for_each(|it| writeln!(out, "{} is {}", it.scope, it.freeze))?;
         warnings.iter().try_for_each(|warning| writeln!(out, "warning: {warning}"))
     }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::{Action, HostName, Operation, Role, ServiceName, Span, Spec, is_default};
+use drover_model::{
+    Action, HostName, Operation, ResourceName, Role, ServiceName, Span, Spec, is_default,
+};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,6 +52,9 @@ pub struct Step {
     /// The default is every service.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service: Option<ServiceName>,
+    /// For a crash or a driver's conduct.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resource: Option<ResourceName>,
     /// How long it lasts. The default is for ever.
     #[serde(default, rename = "for", skip_serializing_if = "Option::is_none")]
     pub lasting: Option<Span>,
@@ -86,7 +91,16 @@ impl Scenario {
 
 impl Step {
     pub fn new(at: Span, fault: Fault) -> Self {
-        Self { at, when: None, fault, host: None, peer: None, service: None, lasting: None }
+        Self {
+            at,
+            when: None,
+            fault,
+            host: None,
+            peer: None,
+            service: None,
+            resource: None,
+            lasting: None,
+        }
     }
 }
 
@@ -94,7 +108,7 @@ impl Step {
 #[serde(rename_all = "snake_case")]
 pub enum Target {
     Leader,
-    /// The first host that really runs the step's service, or any service.
+    /// The primary, or else the first host that really runs the step's service, or any service.
     Holder,
     /// Every host that votes.
     Controls,

@@ -87,7 +87,11 @@ pub fn what_if(subject: Subject, suppositions: Vec<Supposition>) -> Result<Forec
             Record::Instance(instance) => {
                 instance.grant.iter_mut().for_each(|grant| grant.boot = boot_id(0))
             }
+            Record::Attributes(slate) => slate.boot = Some(boot_id(0)),
             Record::Member(member) => {
+                member.boot = Some(boot_id(0));
+                member.leaving = member.leaving.as_ref().map(|_| boot_id(0));
+                member.vitals.booted_frozen = false;
                 _ = scenario.hosts.insert(member.peer.name.clone(), member.role)
             }
             _ => {}

@@ -308,7 +308,9 @@ impl Runner {
                 let (resource, condition) =
                     (&self.kept.order.resources[index], self.slots[index].condition);
                 let (name, is_up) = (resource.name.clone(), condition == Condition::Up);
-                if condition == Condition::Unknown && self.kept.was_up {
+                if condition == Condition::Unknown
+                    && (self.kept.was_up || matches!(ask, Ask::Reload(_)))
+                {
                     return Some((index, Action::Probe));
                 }
                 self.serving.1 = index + 1;
@@ -316,7 +318,9 @@ impl Runner {
                     Ask::Notify(_) if is_up && resource.role == ResourceRole::Promotable => {
                         return Some((index, Action::Notify));
                     }
-                    Ask::Reload(which) if is_up && *which == name => {
+                    Ask::Reload(which)
+                        if (is_up || condition == Condition::Present) && *which == name =>
+                    {
                         return Some((index, Action::Reload));
                     }
                     Ask::Stop(which) if *which == name => _ = self.kept.held.insert(name),

@@ -304,15 +304,13 @@ impl Change<'_, '_> {
             boot.unwrap_or(source.boot.clone()),
             self.draft.next_epoch(),
         );
-        let terms =
-            situation.spec.map(|spec| world.terms(&world.view.specs, spec, self.id, target));
-        let terms = terms.filter(|it| {
-            it.takeover.is_some()
-                && it.resources.first().map(|it| &it.name)
-                    == source.terms.resources.first().map(|it| &it.name)
-        });
-        let can_go_on = terms.is_some() && world.state(target) == HostState::Up;
-        grant.terms = terms.unwrap_or(Terms { lease: None, ..source.terms.clone() });
+        let spec = situation.spec.filter(|spec| !world.is_outdated(spec, self.id, source));
+        let can_go_on = spec.is_some() && world.state(target) == HostState::Up;
+        grant.terms = match spec.map(|spec| world.terms(&world.view.specs, spec, self.id, target)) {
+            // It has read what the source gave it.
+            Some(terms) => Terms { inputs: source.terms.inputs.clone(), ..terms },
+            None => Terms { lease: None, ..source.terms.clone() },
+        };
         grant.lease_unconfirmed = grant.terms.lease.is_some();
         grant.brief.migrated_from = seen.filter(|it| it.migrated).map(|_| source.host.clone());
         grant.stop = (!can_go_on).then(|| "a migration may have left it there".into());
@@ -367,6 +365,9 @@ impl Change<'_, '_> {
         if up && !grant.up {
             self.event("service.up", &host, format!("is up on {host}"));
             self.tell_done(&host, true);
+            if self.id.part == Part::Primary {
+                self.intent.lineage = self.situation.lineage_under(&host);
+            }
             let provision = std::mem::take(&mut grant.brief.provision);
             let done = grant.terms.resources.iter().filter(|it| provision.contains(&it.name));
             self.note_provisions(grant.actor(self.id).number, &host, done);

@@ -228,25 +228,20 @@ impl Situation<'_> {
         self.is_promotable().then(|| Notice { done, action, host: host.clone() })
     }
 
-    /// The lineage, as far as a primary that is heard bears witness to it.
-    pub(super) fn witnessed_lineage(&self) -> Option<Lineage> {
-        let (world, spec) = (self.world, self.spec?);
-        let primary = world.view.primary_of(self.name).filter(|grant| world.serves(grant))?;
+    /// The lineage that a primary on this host, which is up and heard, bears witness to.
+    pub(super) fn lineage_under(&self, primary: &HostName) -> Lineage {
+        let world = self.world;
         let keeps_up = |grant: &&Grant| {
             // A replica that falls silent along with its primary has missed nothing.
             let is_there = match self.intent.lineage.current.contains(&grant.host) {
                 true => grant.serves() && !world.hearing.lost.contains(&grant.host),
                 false => world.serves(grant),
             };
-            is_there && world.score(spec, &grant.host) >= Some(0)
+            is_there && self.spec.and_then(|spec| world.score(spec, &grant.host)) >= Some(0)
         };
         let replicas = world.view.grants_of(self.name).map(|(_, grant)| grant).filter(keeps_up);
         let current: BTreeSet<_> =
-            replicas.chain([primary]).map(|grant| grant.host.clone()).collect();
-        Some(Lineage {
-            primary: Some(primary.host.clone()),
-            current,
-            ..self.intent.lineage.clone()
-        })
+            replicas.map(|grant| &grant.host).chain([primary]).cloned().collect();
+        Lineage { primary: Some(primary.clone()), current, ..self.intent.lineage.clone() }
     }
 }

@@ -75,7 +75,9 @@ impl Reconciler {
         }
         follow_probe(situation, &mut intent, draft);
         self.expire_marks(world, name, &mut intent);
-        intent.lineage = situation.witnessed_lineage().unwrap_or(intent.lineage);
+        if let Some(primary) = world.view.primary_of(name).filter(|grant| world.serves(grant)) {
+            intent.lineage = situation.lineage_under(&primary.host);
+        }
 
         let span = situation.spec.filter(|spec| spec.topology == Topology::Span);
         let mut calm = span.is_none() && situation.surveys.is_empty() && !situation.has_standby();

@@ -45,15 +45,15 @@ impl Simulation<'_> {
         let window = DECISION_LASTS + self.oracle.specs.cluster.fail_after();
         let healthy =
             self.oracle.well_since.get(&host).is_some_and(|since| self.now - *since > window);
-        let stop_may_fail = self
-            .oracle
-            .history
-            .iter()
-            .flat_map(|specs| specs.services.values())
-            .any(|spec| spec.stop_failure == StopFailure::Fence)
-            && self.scenario.script.iter().any(|step| {
-                matches!(step.fault, Fault::Driver { action: drover_model::Action::Stop, .. })
-            });
+        let stop_may_fail =
+            self.oracle
+                .history
+                .iter()
+                .flat_map(|specs| specs.services.values())
+                .any(|spec| spec.stop_failure == StopFailure::Fence)
+                && self.scenario.script.iter().any(
+                    |step| matches!(step.fault, Fault::Driver { action, .. } if action.is_stop()),
+                );
         if healthy && !self.was_asked_for(host) && !stop_may_fail {
             self.violate(
                 "no healthy host is fenced",

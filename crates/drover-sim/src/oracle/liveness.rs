@@ -5,7 +5,7 @@ use std::time::Duration;
 use drover_core::Inspector;
 use drover_core::record::{Key, Record};
 use drover_model::{
-    HostState, InstanceStatus, JobState, Operation, Service, ServiceName, State, Topology,
+    HostState, InstanceStatus, JobState, Part, Service, ServiceName, State, Topology,
 };
 
 use super::allows;
@@ -64,17 +64,11 @@ impl Simulation<'_> {
 
     /// Something that is not yet as it should be.
     fn unfinished(&mut self) -> Option<String> {
-        let frozen = self.store.records.iter().find_map(|(key, (record, _))| match (key, record) {
-            (Key::Service(name), Record::Service(intent))
-                if intent.frozen.is_some() && self.oracle.specs.services.contains_key(name) =>
-            {
-                Some(name.clone())
-            }
-            _ => None,
-        });
-        if let Some(service) = frozen {
-            self.command(Operation::Thaw { service: service.clone() });
-            return Some(format!("{service} is frozen"));
+        let status =
+            self.inspect().filter(|cluster| !cluster.is_stale()).map(|cluster| cluster.status());
+        if let Some(command) = status.and_then(|status| self.awaited_command(&status)) {
+            self.command(command.clone());
+            return Some(format!("it waits for {command:?}"));
         }
         let Some(cluster) =
             self.inspect().filter(|cluster| !cluster.is_stale() && self.operator.retrying == 0)
@@ -117,31 +111,26 @@ impl Simulation<'_> {
             }))
     }
 
-    /// Whether the commands want the service stopped. A `stop --local` may or may not have taken.
+    /// Whether the commands want the service stopped. Some may or may not have taken.
     fn is_stopped(&self, service: &ServiceName) -> bool {
         let stored = || matches!(self.store.get(&Key::Service(service.clone())), Some(Record::Service(intent)) if intent.stopped);
-        if self.oracle.stopped_locally.contains(service) {
+        if self.oracle.stopped_in_doubt.contains(service) {
             stored()
         } else {
             self.oracle.stopped.contains(service)
         }
     }
 
-    fn amiss(&self, spec: &Service) -> Option<String> {
-        let (specs, name) = (&self.oracle.specs, &spec.name);
-        let mut needed = vec![spec];
-        let mut wanted = true;
-        while let Some(next) = needed.pop() {
-            wanted &= !self.is_stopped(&next.name);
-            needed.extend(next.parents().filter_map(|after| specs.services.get(after)));
-        }
+    pub(super) fn is_wanted(&self, spec: &Service) -> bool {
+        let mut parents = spec.parents().filter_map(|after| self.oracle.specs.services.get(after));
+        !spec.disabled
+            && !self.is_stopped(&spec.name)
+            && parents.all(|parent| self.is_wanted(parent))
+    }
+
+    pub(super) fn amiss(&self, spec: &Service) -> Option<String> {
+        let (specs, name, wanted) = (&self.oracle.specs, &spec.name, self.is_wanted(spec));
         let on: Vec<Id> = self.really_on(name).collect();
-        let parts = self
-            .machines
-            .iter()
-            .flat_map(|it| it.running.keys())
-            .filter(|(id, _)| id.service == *name)
-            .count();
         let fits = |host: Id, more: usize, evicting: bool| {
             let (member, count) =
                 (&self.machines[host].member, on.iter().filter(|on| **on == host).count() + more);
@@ -150,7 +139,7 @@ impl Simulation<'_> {
                     .oracle
                     .whole
                     .iter()
-                    .filter(|(_, on)| *on == host)
+                    .filter(|(id, on)| *on == host && id.part == Part::Main)
                     .filter_map(|(id, _)| specs.services.get(&id.service));
                 // A stopped service keeps its room, wherever that is.
                 let resting = specs.services.values().filter(|other| {
@@ -175,9 +164,19 @@ impl Simulation<'_> {
         };
         let target =
             if spec.topology == Topology::Span { usize::MAX } else { spec.target() as usize };
-        let startable = spec.parents().all(|after| self.really_on(after).next().is_some());
-        if parts != on.len() * spec.resources.len() {
-            Some(format!("{name} is partly up"))
+        let startable = spec.after.iter().all(|after| {
+            let (parent, mut hosts) =
+                (&specs.services[&after.service], self.really_on(&after.service));
+            match &after.host {
+                Some(host) => hosts.any(|it| self.machines[it].name() == host),
+                None if parent.topology == Topology::Promotable => {
+                    self.part_on(&parent.name, Part::Primary).next().is_some()
+                }
+                None => hosts.count() >= parent.minimum() as usize,
+            }
+        });
+        if let Some(what) = self.amiss_in_parts(spec, wanted) {
+            Some(what)
         } else if on.len() > if wanted { target } else { 0 } {
             Some(format!("{name} has {} instances too many or is stopped", on.len()))
         } else if let Some(host) = on.iter().find(|host| !fits(**host, 0, false)) {
@@ -196,6 +195,7 @@ impl Simulation<'_> {
                 wanted
                     && startable
                     && on.len() < target
+                    && self.is_open(spec, *host)
                     && fits(*host, 1, evicting)
                     && self.rules_admit(spec, *host)
             });
@@ -209,7 +209,7 @@ impl Simulation<'_> {
         for (service, since) in std::mem::take(&mut self.oracle.down_since) {
             *self.report.downtime.entry(service).or_default() += self.now - since;
         }
-        for (instance, host) in &self.oracle.whole {
+        for (instance, host) in self.oracle.whole.iter().filter(|(id, _)| id.part == Part::Main) {
             self.report
                 .hosts
                 .entry(instance.service.clone())

@@ -3,6 +3,7 @@
 //! It shares no code with Drover's decisions, and never asks Drover what runs where.
 
 mod fencing;
+mod life;
 mod liveness;
 mod overlap;
 mod placement;
@@ -13,7 +14,7 @@ use std::time::Duration;
 
 use drover_core::record::Record;
 use drover_model::{
-    Epoch, InstanceId, JobId, ReservationKey, Resource, Service, ServiceName, Specs,
+    Epoch, InstanceId, JobId, ReservationKey, Resource, ResourceName, Service, ServiceName, Specs,
 };
 
 pub use overlap::Excuse;
@@ -30,13 +31,23 @@ pub struct Oracle {
     history: Vec<Specs>,
     stopped: BTreeSet<ServiceName>,
     reserved: BTreeSet<ReservationKey>,
-    pub stopped_locally: BTreeSet<ServiceName>,
+    pub stopped_in_doubt: BTreeSet<ServiceName>,
     /// The key of each job that the store has held.
     jobs: BTreeMap<JobId, String>,
     /// The highest epoch that the store has given out.
     pub epoch: Epoch,
-    /// The highest epoch under which each exclusive service has been started.
-    started: BTreeMap<ServiceName, Epoch>,
+    /// The highest epoch under which each exclusive instance has been started.
+    started: BTreeMap<InstanceId, Epoch>,
+    /// What has been provisioned, and where unless it is shared.
+    data: BTreeSet<(InstanceId, ResourceName, Option<Id>)>,
+    /// The replicas that have missed what a primary did.
+    stale: BTreeSet<(ServiceName, Id)>,
+    /// The epochs of copies that migrated although their grant had moved on.
+    strays: BTreeSet<Epoch>,
+    /// Some job has commanded a service.
+    was_commanded: bool,
+    /// No fault has begun or ended since then.
+    pub calm_since: Duration,
     /// Why a boot's copies, up to an epoch, may outlive their grants.
     excuses: BTreeMap<(Id, Life, Excuse), Epoch>,
     /// Since when each host has been able to send heartbeats to a majority.
@@ -83,6 +94,10 @@ impl Oracle {
     }
 }
 
+fn resources(service: &Service, part: drover_model::Part) -> impl Iterator<Item = &Resource> {
+    service.resources.iter().filter(move |it| !it.disabled && it.belongs_to(part))
+}
+
 /// Whether the placement's own rules allow the host.
 fn allows(specs: &Specs, service: &Service, member: &drover_core::record::Member) -> bool {
     let (name, placement) = (&member.peer.name, &service.placement);
@@ -90,8 +105,9 @@ fn allows(specs: &Specs, service: &Service, member: &drover_core::record::Member
         specs.hosts.get(name).is_some_and(|host| host.labels.get::<String>(key) == Some(value))
     };
     member.role != drover_model::Role::Witness
-        && (placement.hosts.is_empty() || placement.hosts.contains(name))
-        && placement.labels.iter().all(has)
+        && (placement.dr_hosts.contains(name)
+            || ((placement.hosts.is_empty() || placement.hosts.contains(name))
+                && placement.labels.iter().all(has)))
 }
 
 impl Simulation<'_> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use drover_model::{Epoch, InstanceId, ServiceName, Takeover, Task};
+use drover_model::{Epoch, InstanceId, Part, ServiceName, Takeover, Task};
 
 use super::allows;
 use crate::Fault;
@@ -28,7 +28,12 @@ impl Simulation<'_> {
     }
 
     /// Why a copy under this epoch may still be on the host after its grant has moved on.
-    fn excuse_for(&self, host: Id, service: &ServiceName, epoch: Epoch) -> Option<&'static str> {
+    pub(super) fn excuse_for(
+        &self,
+        host: Id,
+        service: &ServiceName,
+        epoch: Epoch,
+    ) -> Option<&'static str> {
         let covers = |excuse| {
             self.oracle
                 .excuses
@@ -49,6 +54,10 @@ impl Simulation<'_> {
                     .any(|active| active.host == Some(host) && active.fault.is_pause())
         };
         let excuses = [
+            (
+                self.oracle.strays.contains(&epoch),
+                "excused: it migrated from a host that was excused",
+            ),
             (covers(Excuse::Device), "excused: a fence device lied"),
             (covers(Excuse::Operator), "excused: the operator was wrong"),
             (covers(Excuse::Watchdog), "excused: the watchdog was paused"),
@@ -73,11 +82,11 @@ impl Simulation<'_> {
                 "hard placement rules hold",
                 format!("{service} starts on {name}, which none of its specs allowed"),
             );
-        } else if !self.oracle.spec(service).is_some_and(|spec| spec.is_exclusive()) {
-            return;
         }
+        self.audit_life(host, task);
+        let Some(sole) = self.sole(&task.instance) else { return };
         let own_excuse = self.excuse_for(host, service, task.epoch);
-        let highest = self.oracle.started.entry(service.clone()).or_default();
+        let highest = self.oracle.started.entry(sole).or_default();
         if std::mem::replace(highest, task.epoch.max(*highest)) > task.epoch && own_excuse.is_none()
         {
             return self.violate(
@@ -85,11 +94,43 @@ impl Simulation<'_> {
                 format!("{service} starts on {name} under the old epoch {}", task.epoch),
             );
         }
-        for other in self.hosts().filter(|other| *other != host) {
+        self.audit_copies(host, task, own_excuse, None);
+    }
+
+    /// The source of a migration may still hold the instance's other resources.
+    pub fn audit_arrival(&mut self, source: Id, target: Id, task: &Task) {
+        let excuse = self.excuse_for(source, &task.instance.service, task.epoch);
+        if excuse.is_some() {
+            self.oracle.strays.insert(task.epoch);
+        }
+        self.audit_copies(target, task, excuse, Some(source));
+    }
+
+    /// What there must be only one of, if the instance is exclusive.
+    pub(super) fn sole(&self, id: &InstanceId) -> Option<InstanceId> {
+        match id.part {
+            Part::Primary => Some(id.with(Part::Primary, 0)),
+            Part::Main => {
+                self.oracle.spec(&id.service).filter(|spec| spec.is_exclusive()).map(|_| id.clone())
+            }
+            Part::Standby | Part::Errand => None,
+        }
+    }
+
+    fn audit_copies(
+        &mut self,
+        host: Id,
+        task: &Task,
+        own_excuse: Option<&'static str>,
+        except: Option<Id>,
+    ) {
+        let (service, name, sole) =
+            (&task.instance.service, self.machines[host].name().clone(), self.sole(&task.instance));
+        for other in self.hosts().filter(|other| *other != host && Some(*other) != except) {
             let mut copy = self.machines[other]
                 .running
                 .iter()
-                .filter(|((id, _), _)| id.service == *service)
+                .filter(|((id, _), _)| id.service == *service && self.sole(id) == sole)
                 .map(|(_, running)| running);
             let excuse = match copy.clone().find(|running| !running.hidden) {
                 Some(running) if running.epoch > task.epoch => own_excuse,
@@ -116,17 +157,23 @@ impl Simulation<'_> {
         let runs = |name: &drover_model::ResourceName| {
             machine.running.get(&(instance.clone(), name.clone())).is_some_and(|it| !it.hidden)
         };
-        let whole = self
-            .oracle
-            .spec(service)
-            .is_some_and(|spec| spec.resources.iter().all(|resource| runs(&resource.name)));
+        let whole = self.oracle.spec(service).is_some_and(|spec| {
+            let mut vital =
+                super::resources(spec, instance.part).filter(|it| !it.optional).peekable();
+            vital.peek().is_some() && vital.all(|resource| runs(&resource.name))
+        });
         let (key, name) = ((instance.clone(), host), machine.name().clone());
         if !(if whole { self.oracle.whole.insert(key) } else { self.oracle.whole.remove(&key) }) {
             return;
         }
         self.note(
             "truth",
-            format!("{service} {} on {name}", if whole { "runs" } else { "is down" }),
+            match (instance.part, if whole { "runs" } else { "is down" }) {
+                (Part::Main, state) => format!("{service} {state} on {name}"),
+                (part, state) => {
+                    format!("the {} of {service} {state} on {name}", drover_model::word(&part))
+                }
+            },
         );
         if self.oracle.settled.is_some() {
             self.violate("nothing moves once all is well", format!("{service} changes on {name}"));
@@ -147,9 +194,7 @@ impl Simulation<'_> {
             self.machines.len() > 1
                 && self.hosts().all(|other| other == host || self.is_cut(host, other))
         };
-        if self
-            .really_on(service)
-            .any(|host| !alone(host) && !self.is_paused(host, Fault::PauseHost))
+        if self.serving(service).any(|host| !alone(host) && !self.is_paused(host, Fault::PauseHost))
         {
             if let Some(since) = self.oracle.down_since.remove(service) {
                 *self.report.downtime.entry(service.clone()).or_default() += self.now - since;
@@ -159,9 +204,22 @@ impl Simulation<'_> {
         }
     }
 
+    /// A promotable service serves only where it is the primary.
+    fn serving(&self, service: &ServiceName) -> impl Iterator<Item = Id> {
+        let is_promotable = self
+            .oracle
+            .spec(service)
+            .is_some_and(|it| it.topology == drover_model::Topology::Promotable);
+        self.part_on(service, if is_promotable { Part::Primary } else { Part::Main })
+    }
+
     /// A host for each whole instance of the service.
     pub(super) fn really_on(&self, service: &ServiceName) -> impl Iterator<Item = Id> {
-        let [first, last] = [0, u32::MAX].map(|number| service.instance(number));
+        self.part_on(service, Part::Main)
+    }
+
+    pub(super) fn part_on(&self, service: &ServiceName, part: Part) -> impl Iterator<Item = Id> {
+        let [first, last] = [0, u32::MAX].map(|number| service.instance(0).with(part, number));
         self.oracle.whole.range((first, 0)..=(last, Id::MAX)).map(|(_, host)| *host)
     }
 }

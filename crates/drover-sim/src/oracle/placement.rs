@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use drover_model::{Group, GroupRule, Service, ServiceName, SpecId, Specs, Topology};
+use drover_model::{Group, GroupRule, Part, Service, ServiceName, SpecId, Specs, Topology};
 
 use crate::Fault;
 use crate::simulation::{Id, Simulation};
@@ -26,8 +26,13 @@ fn is_beneath(specs: &Specs, member: &SpecId, service: &ServiceName) -> bool {
 }
 
 impl Simulation<'_> {
-    fn layout(&self) -> Layout<'_> {
-        self.oracle.whole.iter().map(|(id, host)| (&id.service, *host)).collect()
+    pub(super) fn layout(&self) -> Layout<'_> {
+        self.oracle
+            .whole
+            .iter()
+            .filter(|(id, _)| id.part == Part::Main)
+            .map(|(id, host)| (&id.service, *host))
+            .collect()
     }
 
     fn hard_groups(&self) -> impl Iterator<Item = &Group> {

@@ -22,7 +22,9 @@ impl Simulation<'_> {
                 }
                 (_, Some(Record::Head(head)), _) => self.oracle.epoch = head.epoch,
                 (Key::Instance(id), Some(Record::Instance(new)), old) => {
+                    self.audit_grant(id, new, old.as_ref(), write);
                     if new.booking.is_none()
+                        && id.part == drover_model::Part::Main
                         && new.grant.is_some()
                         && matches!(&old, Some(Record::Instance(old)) if old.booking.is_some())
                     {
@@ -101,6 +103,7 @@ impl Simulation<'_> {
                 ),
             );
         }
+        self.audit_ending(job);
         match self.oracle.jobs.insert(job.id, job.key.clone()) {
             Some(key) if key == job.key => return,
             Some(key) => {
@@ -115,6 +118,7 @@ impl Simulation<'_> {
             None => {}
         }
         let oracle = &mut self.oracle;
+        oracle.was_commanded |= job.commands.is_some();
         match self.operator.sent[&job.key].clone() {
             Operation::Apply { specs } => {
                 specs.into_iter().for_each(|spec| oracle.specs.insert(spec))
@@ -122,6 +126,7 @@ impl Simulation<'_> {
             Operation::Delete { specs } => specs.iter().for_each(|id| {
                 oracle.specs.remove(id);
                 oracle.stopped.retain(|name| SpecId::Service(name.clone()) != *id);
+                oracle.stale.retain(|(name, _)| SpecId::Service(name.clone()) != *id);
             }),
             Operation::Scale { service, replicas, .. } => {
                 let scaled = oracle.specs.services.get_mut(&service).map(|spec| &mut spec.replicas);
@@ -133,7 +138,16 @@ impl Simulation<'_> {
             }
             Operation::Planner(Bookkeeping::Reserve { key, .. }) => _ = oracle.reserved.insert(key),
             Operation::Planner(Bookkeeping::Release { key }) => _ = oracle.reserved.remove(&key),
-            Operation::Stop { service } => _ = oracle.stopped.insert(service),
+            // What these leave depends on how far they, or the jobs that they end, have come.
+            Operation::Abort { service } => _ = oracle.stopped_in_doubt.insert(service),
+            Operation::Provision { .. }
+            | Operation::Unprovision { .. }
+            | Operation::Purge { .. } => {
+                oracle.stopped_in_doubt.extend(oracle.specs.services.keys().cloned())
+            }
+            Operation::Stop { service } | Operation::Shutdown { service } => {
+                _ = oracle.stopped.insert(service)
+            }
             Operation::Start { service } => _ = oracle.stopped.remove(&service),
             _ => {}
         }
@@ -147,6 +161,34 @@ impl Simulation<'_> {
             self.violate(
                 "no acknowledged change is lost",
                 format!("{key} is acknowledged as job {job}, which is not stored"),
+            );
+        }
+    }
+
+    /// A purge that is done has left nothing.
+    fn audit_ending(&mut self, job: &Job) {
+        let Some(Operation::Purge { services }) =
+            self.operator.sent.get(&job.key).filter(|_| job.state == JobState::Done)
+        else {
+            return;
+        };
+        let oracle = &mut self.oracle;
+        let was_deleted =
+            self.operator.sent.values().any(|it| matches!(it, Operation::Delete { .. }));
+        let left = oracle
+            .data
+            .iter()
+            .find(|(id, ..)| services.contains(&id.service) && !was_deleted)
+            .cloned();
+        oracle.specs.services.retain(|name, _| !services.contains(name));
+        oracle.stale.retain(|(name, _)| !services.contains(name));
+        oracle.history.push(oracle.specs.clone());
+        if let Some((id, resource, _)) = left
+            .filter(|_| oracle.excuses.keys().all(|(.., it)| matches!(it, super::Excuse::Lease(_))))
+        {
+            self.violate(
+                "a purge leaves nothing",
+                format!("{resource} of {id} is still provisioned"),
             );
         }
     }

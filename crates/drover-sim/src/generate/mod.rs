@@ -7,6 +7,8 @@ use serde_json::json;
 
 use crate::{Conduct, Cue, Fault, Scenario, Step, Target};
 
+mod life;
+
 const FAULTS_END: u64 = 40_000;
 const FAULT_KINDS: u32 = 36;
 const COMMAND_KINDS: u32 = 17;
@@ -17,6 +19,10 @@ struct Dice {
     services: Vec<Service>,
     /// This run has groups, one-way rules and priorities, and little room.
     has_rules: bool,
+    /// This run has the whole life cycle.
+    has_life: bool,
+    /// What each service keeps through every change of its spec.
+    natures: Vec<life::Nature>,
 }
 
 pub fn generate(seed: u64) -> Scenario {
@@ -25,8 +31,11 @@ pub fn generate(seed: u64) -> Scenario {
         hosts: Vec::new(),
         services: Vec::new(),
         has_rules: false,
+        has_life: false,
+        natures: Vec::new(),
     };
     dice.has_rules = dice.chance(35);
+    dice.has_life = dice.chance(60);
     let (controls, count) =
         dice.pick(&[(3, 3), (3, 3), (3, 4), (3, 5), (3, 5), (1, 3), (1, 5), (5, 5)]);
     dice.hosts = (1..=count).map(|number| parse(json!(format!("h{number}")))).collect();
@@ -39,10 +48,12 @@ pub fn generate(seed: u64) -> Scenario {
     let hosts =
         dice.hosts.iter().enumerate().map(|(index, name)| (name.clone(), role(index))).collect();
 
-    let cluster = json!({"kind": "Cluster", "retry_after": "20s", "hold_for": "15s", "restart_grace": "12s",
+    let cluster = json!({"kind": "Cluster", "retry_after": "20s", "hold_for": "15s", "restart_grace": "12s", "rejoin_grace": "10s",
+        "max_parallel": dice.chance(20).then_some(1), "reboot_command": ["reboot"], "crash_command": ["crash"],
         "lease": dice.pick(&["3s", "6s", "9s"]), "after_fence": dice.pick(&["power_on", "power_on", "stay_off"]),
         "placement": {"policy": dice.pick(&["pack", "pack", "spread", "least_loaded"]), "survive": dice.chance(10).then_some("host")}});
     let mut specs: Vec<Spec> = vec![parse(cluster)];
+    specs.push(dice.config());
     let fencing = dice.below(6);
     specs.extend((0..count).map(|index| dice.host_spec(index, fencing)));
     for number in 0..1 + dice.below(3) + u32::from(dice.has_rules) {
@@ -66,6 +77,11 @@ pub fn generate(seed: u64) -> Scenario {
             dice.pick(&[FAULT_KINDS - 1, FAULT_KINDS, FAULT_KINDS + 13, FAULT_KINDS + 14])
         }),
     );
+    if dice.has_life {
+        kinds.extend(
+            (0..2 + dice.below(5)).map(|_| FAULT_KINDS + COMMAND_KINDS + dice.below(life::KINDS)),
+        );
+    }
     let (mut script, mut at) = (Vec::new(), 0);
     // A copy that runs before Drover does, for it to adopt.
     if dice.chance(10) {
@@ -74,8 +90,10 @@ pub fn generate(seed: u64) -> Scenario {
             Some(dice.services[0].name.clone()),
         );
         at = 2000;
-        let findable =
-            dice.services[0].placement == Placement::default() && dice.services[0].needs.is_empty();
+        let findable = dice.services[0].placement == Placement::default()
+            && dice.services[0].needs.is_empty()
+            && dice.services[0].topology == Topology::Failover
+            && dice.services[0].replicas.is_none();
         script.extend(findable.then(|| Step {
             host,
             service,
@@ -189,7 +207,9 @@ impl Dice {
         let mut spec = json!({"name": format!("s{number}"), "resources": self.pick(&[json!([agent]), json!([process]), json!([agent, process])])});
         let known = self.services.get(number as usize).map(|service| service.topology);
         let topology = known.unwrap_or_else(|| {
-            if number == 0 {
+            if self.has_life && self.chance(30) {
+                Topology::Promotable
+            } else if number == 0 {
                 Topology::Failover
             } else {
                 self.pick(&[Topology::Failover, Topology::Flex, Topology::Span])
@@ -197,8 +217,8 @@ impl Dice {
         });
         spec["topology"] = json!(topology);
         match (topology, self.below(8)) {
-            (Topology::Failover, 0 | 1) => spec["takeover"] = json!("lease"),
-            (Topology::Failover, 2) => spec["stop_failure"] = json!("fence"),
+            (Topology::Failover | Topology::Promotable, 0 | 1) => spec["takeover"] = json!("lease"),
+            (Topology::Failover | Topology::Promotable, 2) => spec["stop_failure"] = json!("fence"),
             (Topology::Flex, _) => spec["replicas"] = json!(1 + self.below(2)),
             _ => {}
         }
@@ -224,6 +244,9 @@ impl Dice {
         }
         if number > 0 && self.chance(30) {
             spec["after"] = json!([format!("s{}", self.below(number))]);
+        }
+        if self.has_life {
+            self.enliven(number, topology, &mut spec);
         }
         parse(spec)
     }
@@ -267,12 +290,16 @@ impl Dice {
                 named.clone(),
             ]),
         };
-        let Some(fault) = self.fault(kind) else {
-            return Step {
-                when,
-                ..Step::new(at, Fault::Command(self.command(kind - FAULT_KINDS, service)))
-            };
+        let (fault, resource) = match (self.fault(kind), kind.saturating_sub(FAULT_KINDS)) {
+            (Some(fault), _) => (fault, None),
+            (None, kind @ ..COMMAND_KINDS) => {
+                (Fault::Command(self.command(kind, service.clone())), None)
+            }
+            (None, kind) => self.life_step(kind - COMMAND_KINDS, service.clone()),
         };
+        if let Fault::Command(_) = fault {
+            return Step { when, ..Step::new(at, fault) };
+        }
         let anywhere = matches!(
             fault,
             Fault::Lose { .. }
@@ -296,7 +323,7 @@ impl Dice {
         let service =
             matches!(fault, Fault::Driver { .. } | Fault::CrashService | Fault::StopLocal)
                 .then_some(service);
-        Step { at, when, fault, host, peer, service, lasting }
+        Step { at, when, fault, host, peer, service, resource, lasting }
     }
 
     fn fault(&mut self, kind: u32) -> Option<Fault> {
