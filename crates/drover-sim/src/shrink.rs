@@ -58,6 +58,12 @@ fn is_sound(scenario: &Scenario) -> bool {
         scenario.hosts.iter().any(|(name, role)| role.votes() && !scenario.joining.contains(name));
     votes
         && specs.flaws().is_empty()
+        && specs.services.values().all(|it| {
+            drover_model::Spec::Service(it.clone())
+                .flaws()
+                .iter()
+                .all(|flaw| flaw.path != ["topology"])
+        })
         && specs
             .hosts
             .values()

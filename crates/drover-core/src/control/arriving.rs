@@ -185,7 +185,12 @@ impl Situation<'_> {
         let grants = view
             .grants_of(service)
             .filter(|(_, grant)| host.iter().all(|host| grant.host == *host));
-        grants.filter(|(_, grant)| world.serves(grant)).take(needed).count() == needed
+        // One that is about to move would be gone before its dependent is up.
+        let stays = |id, grant: &Grant| {
+            !(view.moving.contains(id) && view.may_act_on(id, Some(&grant.host)))
+        };
+        grants.filter(|(id, grant)| world.serves(grant) && stays(*id, grant)).take(needed).count()
+            == needed
             && (spec.is_none_or(|it| it.topology != Topology::Promotable)
                 || view.primary_of(service).is_some_and(|it| world.serves(it)))
     }

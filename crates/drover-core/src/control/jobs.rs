@@ -216,8 +216,9 @@ fn fail(
             Mark { epoch: draft.next_epoch(), fault: fault.clone(), primary: false },
         );
         draft.put(Key::Service(id.service.clone()), Record::Service(intent));
+        let stop = world.view.may_act_on(id, Some(&grant.host)).then(|| fault.to_string());
         draft.amend(id, |its| {
-            its.grant.iter_mut().for_each(|grant| grant.stop = Some(fault.to_string()))
+            its.grant.iter_mut().for_each(|it| it.stop = it.stop.take().or(stop.clone()))
         });
     }
     Progress::Done

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use drover_model::{Action, HostName, InstanceId, Part, ServiceName, State, Topology};
+use drover_model::{Action, HostName, InstanceId, Orchestrate, Part, ServiceName, State, Topology};
 
 use super::errands::Errand;
 use super::reason::Reason;
@@ -50,7 +50,16 @@ pub fn await_up(world: World<'_>, service: &ServiceName) -> Progress {
     if spec.topology == Topology::Span && world.room(spec).vacancies().next().is_some() {
         return Progress::Waiting;
     }
-    all(reasons(world, service), |reason| progress_up(world, service, reason))
+    let each: Vec<_> = reasons(world, service)
+        .into_iter()
+        .map(|reason| progress_up(world, service, reason))
+        .collect();
+    // Where only the job lets it start, one instance that cannot must not end the job for the others.
+    let needs_job = spec.orchestrate != Orchestrate::Ha || world.view.is_partly_frozen(service);
+    match needs_job && each.iter().any(|it| matches!(it, Progress::Waiting)) {
+        true => Progress::Waiting,
+        false => all(each, |progress| progress),
+    }
 }
 
 pub fn progress_up(world: World<'_>, service: &ServiceName, reason: Reason) -> Progress {

@@ -309,9 +309,25 @@ impl Simulation<'_> {
         {
             return Some(Operation::ThawScope { scope });
         }
+        for service in &status.services {
+            if service.summary.standby.iter().any(|it| it.reason.contains("a command stopped")) {
+                let standby = self
+                    .oracle
+                    .specs
+                    .services
+                    .get(&service.name)
+                    .and_then(|it| it.resources.first());
+                let ask = Ask::Start(standby?.name.clone());
+                return Some(Operation::Resource {
+                    service: service.name.clone(),
+                    instance: None,
+                    ask,
+                });
+            }
+        }
         let untold = status.services.iter().find(|service| {
             let Some(spec) = self.oracle.specs.services.get(&service.name) else { return false };
-            let instances = service.instances.iter().chain(&service.summary.standby);
+            let instances = service.instances.iter();
             let mut reasons = instances.map(|it| &it.reason).chain([&service.reason]);
             let is_idle = spec.orchestrate != Orchestrate::Ha
                 && self.amiss(spec).is_some()
