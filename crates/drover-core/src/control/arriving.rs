@@ -3,7 +3,7 @@
 //! Invariant: an exclusive instance is granted only when nothing else may hold its resources.
 
 use drover_model::{
-    Dependency, HostName, HostState, InstanceId, Orchestrate, Part, Service, Topology,
+    Dependency, Epoch, HostName, HostState, InstanceId, Orchestrate, Part, Service, Topology,
 };
 
 use super::decide::{Act, Decision, decided, start, wait};
@@ -36,13 +36,9 @@ impl Situation<'_> {
             _ => None,
         };
         // Part of a service, or a probe that failed, is no sign that anybody wants it running.
-        let is_meant = |host| match self.intent.probe {
-            Probe::Watching(round) if idle.is_some() => {
-                world.seen(host, round).is_some_and(|it| it.phase == Phase::Running)
-            }
-            _ => true,
-        };
-        match (self.survey(id), idle.clone()) {
+        let is_watched = idle.is_some() && matches!(self.intent.probe, Probe::Watching(_));
+let is_meant = |host| !is_watched || self.is_running_on(id, host);
+match (self.survey(id), idle.clone()) {
             (Survey::Found(hosts), _) if hosts.len() > 1 && hosts.iter().any(is_meant) => {
                 return wait(Reason::Copies(hosts.clone()));
             }
@@ -89,7 +85,13 @@ impl Situation<'_> {
         }
     }
 
-    /// Why `orchestrate: start` does not start it there.
+    /// Whether a probe has found all of the instance there.
+pub(super) fn is_running_on(&self, id: &InstanceId, host: &HostName) -> bool {
+    let (Probe::Running(first) | Probe::Watching(first)) = self.intent.probe else { return false };
+    self.world.seen(host, Epoch(first.0 + u64::from(id.number))).is_some_and(|it| it.phase == Phase::Running)
+}
+
+/// Why `orchestrate: start` does not start it there.
     fn stays_put(&self, spec: &Service, host: &HostName) -> Option<Reason> {
         (!spec.prefers(host) && self.world.room(spec).allows(host))
             .then(|| Reason::NotPreferred(host.clone()))

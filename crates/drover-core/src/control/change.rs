@@ -148,13 +148,15 @@ impl Change<'_, '_> {
                 self.intent.shutdown &= !is_watched;
                 grant.stop =
                     (!situation.wanted && !is_watched).then(|| Reason::Stopped.to_string());
-                // What runs has what it needs.
-                grant.brief.provision.clear();
-                if situation.surveys.len() == 1 {
+                // What is seen to run has what it needs. A probe that failed shows nothing.
+let is_whole = situation.is_running_on(self.id, host);
+let running = || grant.terms.resources.iter().filter(|it| is_whole && it.exists_outside() && it.provisions().is_some());
+running().for_each(|it| _ = grant.brief.provision.remove(&it.name));
+self.note_provisions(actor.number, host, running());
+if situation.surveys.len() == 1 {
                     self.intent.probe = Probe::Done;
                 }
-                let own = grant.terms.resources.iter().filter(|it| it.provisions().is_some());
-                self.note_provisions(actor.number, host, own);
+                
                 (
                     "service.adopted",
                     format!("was found on {host}, and is adopted under epoch {epoch}"),

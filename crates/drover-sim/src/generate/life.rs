@@ -6,7 +6,9 @@ use serde_json::{Value as Json, json};
 use super::{Dice, parse};
 use crate::{Conduct, Fault};
 
-pub const KINDS: u32 = 22;
+const KINDS: u32 = 23;
+const MOVE: u32 = 15;
+const MIGRATION_FAILS: u32 = 22;
 
 #[derive(Clone, Copy)]
 pub struct Nature {
@@ -105,7 +107,14 @@ impl Dice {
         }
     }
 
-    pub(super) fn life_step(
+    /// A migration needs a move, and goes wrong only if something strikes during one.
+pub(super) fn life_kinds(&mut self) -> Vec<u32> {
+    let migrates = self.natures.iter().any(|it| it.migrates) && self.chance(50);
+    let drawn: Vec<_> = (0..2 + self.below(5)).map(|_| self.below(KINDS)).collect();
+    [MOVE, MOVE, MIGRATION_FAILS].into_iter().filter(|_| migrates).chain(drawn).collect()
+}
+
+pub(super) fn life_step(
         &mut self,
         kind: u32,
         service: ServiceName,
@@ -141,13 +150,12 @@ impl Dice {
                     Reload,
                     Provision,
                     Unprovision,
-                    MigrateTo,
-                    MigrateTo,
                     MigrateFrom,
                 ]);
                 return (Fault::Driver { action, conduct }, None);
             }
             5 => return (Fault::BootFrozen, None),
+MIGRATION_FAILS => return (Fault::Driver { action: Action::MigrateTo, conduct }, None),
             6 if either => Operation::Shutdown { service },
             6 => Operation::Start { service },
             7 | 8 => Operation::Provision { service },
@@ -166,7 +174,7 @@ impl Dice {
                 service,
                 hosts: if either { Vec::new() } else { vec![host, self.host()] },
             },
-            15 | 16 => {
+            MOVE | 16 => {
                 Operation::Move { service, from: None, to: either.then_some(host), force: false }
             }
             17 => Operation::Move {
