@@ -100,6 +100,16 @@ pub struct Triggers {
     pub unprovision: Option<Vec<String>>,
 }
 
+impl Triggers {
+    /// Each that is given, with its key.
+    pub fn listed(&self) -> impl Iterator<Item = (&'static str, &Vec<String>)> {
+        let Self { start, stop, promote, demote, provision, unprovision } = self;
+        let keys = ["start", "stop", "promote", "demote", "provision", "unprovision"];
+        let commands = [start, stop, promote, demote, provision, unprovision];
+        keys.into_iter().zip(commands).filter_map(|(key, command)| Some((key, command.as_ref()?)))
+    }
+}
+
 impl Commands {
     fn all_mut(&mut self) -> impl Iterator<Item = &mut Vec<String>> {
         let Self { provision, unprovision, boot, reload, before, after } = self;
@@ -119,9 +129,20 @@ pub struct File {
     /// In octal. The default is 600 for a secret, and otherwise 644.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mode: Option<String>,
-    /// The default is the user of a `process`, and otherwise the daemon's.
+    /// The default is the `user` of a process, script or task on the host, and otherwise the daemon's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
+}
+
+impl File {
+    /// Absent if `mode` is malformed.
+    pub fn permissions(&self) -> Option<u32> {
+        let Some(mode) = &self.mode else {
+            return Some(if self.content.secret().is_some() { 0o600 } else { 0o644 });
+        };
+        let digits = mode.strip_prefix("0o").unwrap_or(mode);
+        u32::from_str_radix(digits, 8).ok().filter(|bits| *bits <= 0o777 && digits.len() >= 3)
+    }
 }
 
 /// What its processes may use, all together.
@@ -188,7 +209,7 @@ impl Resource {
     }
 
     pub fn exists_outside(&self) -> bool {
-        self.driver.exists_outside()
+        self.inside.is_none() && self.driver.exists_outside()
     }
 
     pub fn values(&self) -> impl Iterator<Item = &Value> {

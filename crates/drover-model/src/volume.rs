@@ -1,25 +1,174 @@
 //! Storage that Drover creates for a service, and the pools that it comes from.
 
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{InstanceId, PoolName, Resource, Specs, VolumeName};
+use crate::{
+    Amount, Driver, InstanceId, PoolName, Resource, Service, ServiceName, Specs, VolumeName,
+    digest, is_default,
+};
 
+/// Where volumes are made. Give one of `folder`, `loop`, `devices` and `lvm`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Pool {
     pub name: PoolName,
+    /// Each volume is a folder in this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<PathBuf>,
+    /// Each volume is a file in this folder, with a file system in it.
+    #[serde(default, rename = "loop", skip_serializing_if = "Option::is_none")]
+    pub images: Option<PathBuf>,
+    /// Each volume takes the whole of one of these.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub devices: Vec<PathBuf>,
+    /// Each volume is a logical volume in this volume group.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lvm: Option<String>,
+    /// Every host sees the same storage. Otherwise each host has its own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shared: bool,
 }
 
+/// Each instance of the service that claims it gets one of its own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(transform = crate::schema::add_namespace)]
 pub struct Volume {
     pub name: VolumeName,
     pub pool: PoolName,
+    /// For a `loop` or `lvm` pool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<Amount>,
+    /// The default is ext4.
+    #[serde(default, rename = "type", skip_serializing_if = "Option::is_none")]
+    pub format: Option<VolumeFormat>,
+    /// Which of its pool's devices it takes, in the order of the instances. The default is all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub devices: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum VolumeFormat {
+    #[default]
+    Ext4,
+    Xfs,
+    Btrfs,
+}
+
+impl VolumeFormat {
+    pub fn name(self) -> String {
+        crate::word(&self)
+    }
+}
+
+/// The `volume` resource: the instance's own volume, mounted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct VolumeMount {
+    pub name: VolumeName,
+    pub mount: PathBuf,
+    /// Mount options, such as `noatime`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub options: Vec<String>,
+    /// The user who is given its top folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    /// Only `Specs::attach_volume` writes this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub backing: Option<Backing>,
+}
+
+/// One instance's volume.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Backing {
+    /// Written into the volume when it is made, so that nothing else is ever taken for it.
+    pub uuid: String,
+    pub medium: Medium,
+    pub format: VolumeFormat,
+    pub shared: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Medium {
+    Folder(PathBuf),
+    Image { path: PathBuf, bytes: u64 },
+    Device(PathBuf),
+    Logical { group: String, name: String, bytes: u64 },
+}
+
+/// A Volume, and the service that uses it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct VolumeClaim {
+    pub volume: VolumeName,
+    pub pool: PoolName,
+    pub size: Option<Amount>,
+    pub service: Option<ServiceName>,
+}
+
+impl Volume {
+    pub(crate) fn devices_in<'a>(&'a self, pool: &'a Pool) -> &'a [PathBuf] {
+        if self.devices.is_empty() { &pool.devices } else { &self.devices }
+    }
+
+    /// The names and the UUID are how data is found again, so their forms must never change.
+    fn backing(&self, pool: &Pool, number: u32) -> Option<Backing> {
+        // Names cannot hold `+`, and LVM allows it.
+        let name = format!("{}+{number}", self.name.as_str().replace('/', "+"));
+        let bytes = self.size.map(Amount::count);
+        let medium = match (&pool.folder, &pool.images, &pool.lvm) {
+            (Some(folder), ..) => Medium::Folder(folder.join(&name)),
+            (_, Some(folder), _) => {
+                Medium::Image { path: folder.join(format!("{name}.img")), bytes: bytes? }
+            }
+            (.., Some(group)) => {
+                Medium::Logical { group: group.clone(), name: name.clone(), bytes: bytes? }
+            }
+            _ => Medium::Device(self.devices_in(pool).get(number as usize)?.clone()),
+        };
+        let [high, low] = ["drover", "volume"].map(|it| digest(format!("{name} {it}").as_bytes()));
+        let mut uuid = format!("{high:016x}{low:016x}");
+        [20, 16, 12, 8].into_iter().for_each(|at| uuid.insert(at, '-'));
+        Some(Backing { uuid, medium, format: self.format.unwrap_or_default(), shared: pool.shared })
+    }
+}
+
+impl Service {
+    /// The volumes that its resources and overrides name.
+    fn volumes(&self) -> impl Iterator<Item = &VolumeName> {
+        self.every_resource().filter_map(|(.., resource)| match &resource.driver {
+            Driver::Volume(volume) => Some(&volume.name),
+            _ => None,
+        })
+    }
 }
 
 impl Specs {
     /// Writes into a `volume` resource all that its driver must know of the instance's volume.
-    pub(crate) fn attach_volume(&self, _resource: &mut Resource, _instance: &InstanceId) {}
+    pub(crate) fn attach_volume(&self, resource: &mut Resource, instance: &InstanceId) {
+        if let Driver::Volume(mount) = &mut resource.driver {
+            let volume = self.volumes.get(&mount.name);
+            mount.backing =
+                volume.and_then(|it| it.backing(self.pools.get(&it.pool)?, instance.number));
+        }
+    }
+
+    /// Every Volume, by name.
+    pub fn volume_claims(&self) -> Vec<VolumeClaim> {
+        let services = self.services.values();
+        let claims = services.flat_map(|it| it.volumes().map(|volume| (volume, &it.name)));
+        let claims: std::collections::BTreeMap<_, _> = claims.collect();
+        let claim = |volume: &Volume| VolumeClaim {
+            volume: volume.name.clone(),
+            pool: volume.pool.clone(),
+            size: volume.size,
+            service: claims.get(&volume.name).map(|service| (*service).clone()),
+        };
+        self.volumes.values().map(claim).collect()
+    }
 }

@@ -4,19 +4,41 @@
 //! killing what is left are done for it. It may block, and must start children only through its
 //! `Context`. To add one, implement `Driver` for its spec and list it in `of`.
 
+mod chore;
+pub mod container;
 mod filesystem;
 mod ip;
+mod mirror;
 pub mod ocf;
 mod process;
+mod schedule;
+mod script;
+mod systemd;
+mod volume;
 
-use drover_model::Failure;
+use drover_model::{Action, Failure};
 
+use crate::failure::fatal;
 use crate::resource::Context;
 
 pub enum Presence {
     Running,
     /// With the reason, if that is known.
     Absent(Option<Failure>),
+}
+
+impl Presence {
+    fn of(is_running: bool) -> Self {
+        if is_running { Self::Running } else { Self::Absent(None) }
+    }
+
+    /// An error unless it is running.
+    fn required(self) -> Result<(), Failure> {
+        match self {
+            Self::Running => Ok(()),
+            Self::Absent(why) => Err(why.unwrap_or_else(|| Failure::new("it is not running"))),
+        }
+    }
 }
 
 pub trait Driver {
@@ -36,8 +58,8 @@ pub trait Driver {
     fn check(&self, context: Context) -> Result<Presence, Failure>;
 
     /// Any other action: promoting, demoting, notifying, reloading, provisioning or migrating.
-    fn act(&self, _context: Context) -> Result<(), Failure> {
-        Ok(())
+    fn act(&self, context: Context) -> Result<(), Failure> {
+        unsupported(context)
     }
 
     /// Whether `check` sees for itself that the resource is absent, rather than being told so. If
@@ -47,11 +69,27 @@ pub trait Driver {
     }
 }
 
+/// The answer to an action that a driver knows nothing of.
+fn unsupported(context: Context) -> Result<(), Failure> {
+    match context.task.action {
+        Action::Notify => Ok(()),
+        action => {
+            Err(fatal(format!("the {} driver has no {action}", context.task.resource.driver.key())))
+        }
+    }
+}
+
 pub fn of(spec: &drover_model::Driver) -> &dyn Driver {
     match spec {
         drover_model::Driver::Process(process) => process,
         drover_model::Driver::Ocf(ocf) => ocf,
         drover_model::Driver::Ip(ip) => ip,
         drover_model::Driver::Filesystem(filesystem) => filesystem,
+        drover_model::Driver::Container(container) => &**container,
+        drover_model::Driver::Systemd(systemd) => systemd,
+        drover_model::Driver::Script(script) => &**script,
+        drover_model::Driver::Task(chore) => &**chore,
+        drover_model::Driver::Sync(mirror) => &**mirror,
+        drover_model::Driver::Volume(volume) => &**volume,
     }
 }

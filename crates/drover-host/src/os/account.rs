@@ -37,6 +37,11 @@ impl Account {
         })
     }
 
+    /// The account of a user, unless none is named or it is our own.
+    pub fn other(user: Option<&str>) -> Result<Option<Self>, Failure> {
+        Ok(user.map(Self::find).transpose()?.filter(|account| !account.is_ours()))
+    }
+
     pub fn is_ours(&self) -> bool {
         self.uid == geteuid()
     }

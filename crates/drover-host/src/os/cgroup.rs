@@ -1,6 +1,6 @@
-//! Version 2 cgroups, used only to hold processes together and apart from the daemon.
+//! Cgroups, which hold processes together and apart from the daemon.
 //!
-//! They are often not writable, so nothing may depend on having one.
+//! They are often not writable, so nothing but a limit may depend on having one.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -10,16 +10,45 @@ const MOUNT_POINTS: [&str; 2] = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"];
 const MEMBERS: &str = "cgroup.procs";
 
 pub struct Cgroup {
-    root: &'static Path,
+    root: PathBuf,
     path: PathBuf,
 }
 
 impl Cgroup {
-    /// The cgroup at a path below the root. It need not exist yet.
+    /// The version 2 cgroup at a path below the root. It need not exist yet.
     pub fn at(path: impl AsRef<Path>) -> Option<Self> {
         let mut roots = MOUNT_POINTS.into_iter().map(Path::new);
         let root = roots.find(|root| root.join("cgroup.controllers").exists())?;
-        Some(Self { root, path: root.join(path) })
+        Some(Self { root: root.into(), path: root.join(path) })
+    }
+
+    /// The same in a version 1 controller. It lies below our own, so that our limits still apply.
+    pub fn legacy(controller: &str, path: &str) -> Option<Self> {
+        let ours = fs::read_to_string("/proc/self/cgroup").ok()?;
+        let own = ours.lines().find_map(|line| {
+            let (controllers, own) = line.split_once(':')?.1.split_once(":/")?;
+            controllers.split(',').any(|name| name == controller).then_some(own)
+        })?;
+        let root = Path::new(MOUNT_POINTS[0]).join(controller).join(own);
+        root.join(MEMBERS).exists().then(|| Self { path: root.join(path), root })
+    }
+
+    /// Whether a version 2 tree has this controller to hand down.
+    pub fn offers(&self, controller: &str) -> bool {
+        let offered = fs::read_to_string(self.root.join("cgroup.controllers")).unwrap_or_default();
+        offered.split_whitespace().any(|name| name == controller)
+    }
+
+    /// Hands a version 2 controller down to it from the root.
+    pub fn enable(&self, controller: &str) -> io::Result<()> {
+        let parents = self.path.ancestors().skip(1).filter(|it| it.starts_with(&self.root));
+        parents.collect::<Vec<_>>().iter().rev().try_for_each(|parent| {
+            fs::write(parent.join("cgroup.subtree_control"), format!("+{controller}"))
+        })
+    }
+
+    pub fn set(&self, key: &str, value: impl ToString) -> io::Result<()> {
+        fs::write(self.path.join(key), value.to_string())
     }
 
     /// Makes the cgroup, and opens the file to which a process writes `0` to join it.

@@ -60,8 +60,12 @@ pub fn is_installed(program: &str) -> bool {
 /// Gives the child its own session and, where cgroups are writable, takes it out of ours, so that
 /// stopping our systemd unit does not end it. Do not also set a process group on the command.
 pub fn detach(command: &mut Command) {
-    let cgroup = Cgroup::at("drover-detached").and_then(|cgroup| cgroup.entrance());
-    Setup { cgroup, ..Setup::default() }.apply(command);
+    Setup { cgroup: detached_cgroup(), ..Setup::default() }.apply(command);
+}
+
+/// The entrance of a cgroup that belongs neither to us nor to any resource.
+pub fn detached_cgroup() -> Option<File> {
+    Cgroup::at("drover-detached")?.entrance()
 }
 
 /// Besides these, every child gets its own session and default handling of every signal.
@@ -69,6 +73,8 @@ pub fn detach(command: &mut Command) {
 pub struct Setup {
     /// The entrance of a cgroup to join, if the kernel allows it.
     pub cgroup: Option<File>,
+    /// The entrances of cgroups that it must join, as they hold its limits.
+    pub limits: Vec<File>,
     /// Files to which the child appends its `ProcessId`.
     pub ledgers: Vec<File>,
     /// Whether the child gives up when it cannot write to a ledger.
@@ -94,6 +100,9 @@ impl Setup {
         process::setsid()?;
         if let Some(cgroup) = &self.cgroup {
             let _ = rustix::io::write(cgroup, b"0");
+        }
+        for cgroup in &self.limits {
+            rustix::io::write(cgroup, b"0")?;
         }
         for ledger in &self.ledgers {
             record_self(ledger)

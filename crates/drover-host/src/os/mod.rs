@@ -5,6 +5,8 @@ pub mod cgroup;
 pub mod child;
 pub mod kill;
 pub mod launch;
+pub mod limits;
 pub mod output;
+pub mod place;
 pub mod process;
 pub mod worker;

@@ -14,6 +14,7 @@ use crate::failure::{OrFail, fatal};
 use crate::os::cgroup::Cgroup;
 use crate::os::child::{Finished, Run};
 use crate::os::launch::{Setup, clean_command};
+use crate::os::limits;
 use crate::os::output::Capture;
 
 /// Marks that a start has been tried here since the last stop.
@@ -51,14 +52,20 @@ impl Context<'_> {
     /// A command with the environment that every child of a resource gets.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = clean_command(program);
+        command.envs(self.variables()).env(MARKER, &self.family.marker);
         command
-            .env("DROVER_SERVICE", self.task.instance.service.as_str())
-            .env("DROVER_INSTANCE", self.task.instance.number.to_string())
-            .env("DROVER_EPOCH", self.task.epoch.to_string())
-            .env("DROVER_HOST", self.site.host.as_str())
-            .envs(self.site.address.map(|address| ("DROVER_ADDRESS", address.to_string())))
-            .env(MARKER, &self.family.marker);
-        command
+    }
+
+    /// What a resource's programs are told about their instance.
+    pub fn variables(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let address = self.site.address.map(|address| ("DROVER_ADDRESS", address.to_string()));
+        let always = [
+            ("DROVER_SERVICE", self.task.instance.service.to_string()),
+            ("DROVER_INSTANCE", self.task.instance.number.to_string()),
+            ("DROVER_EPOCH", self.task.epoch.to_string()),
+            ("DROVER_HOST", self.site.host.to_string()),
+        ];
+        always.into_iter().chain(address)
     }
 
     /// The same, from a program and its arguments.
@@ -94,18 +101,28 @@ impl Context<'_> {
             cgroup: self.family.cgroup.as_ref().and_then(Cgroup::entrance),
             permit: self.ticket()?,
             // A full disk may refuse a start, but must not fail a check or a stop.
-            must_be_recorded: self.task.action == Action::Start,
+            must_be_recorded: matches!(self.task.action, Action::Start | Action::MigrateFrom),
             ..Setup::default()
         })
     }
 
     /// The same, for the child that is the resource or leaves it running.
     pub fn leader_setup(&self) -> Result<Setup, Failure> {
+        self.leading(self.limited_setup()?)
+    }
+
+    /// A `setup` that puts the child under the resource's limits.
+    pub fn limited_setup(&self) -> Result<Setup, Failure> {
+        let limits = limits::impose(&self.family.marker, &self.task.resource.limits)?;
+        Ok(Setup { limits, ..self.setup()? })
+    }
+
+    pub fn leading(&self, setup: Setup) -> Result<Setup, Failure> {
         if self.is_cancelled() {
             return Err(cancelled());
         }
         let ledger = self.family.expect_leader().or_cannot("record the process")?;
-        Ok(Setup { ledgers: vec![ledger], ..self.setup()? })
+        Ok(Setup { ledgers: vec![ledger], ..setup })
     }
 
     fn ticket(&self) -> Result<Option<std::fs::File>, Failure> {

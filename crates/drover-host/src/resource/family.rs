@@ -6,7 +6,7 @@
 
 use std::io;
 
-use drover_model::{Failure, Task};
+use drover_model::{Failure, Limits, Task};
 use rustix::process::Signal;
 
 use super::{Site, State, folder_name};
@@ -14,6 +14,7 @@ use crate::clock::Deadline;
 use crate::failure::OrFail;
 use crate::os::cgroup::Cgroup;
 use crate::os::kill::kill_all;
+use crate::os::limits;
 use crate::os::process::{Process, ProcessId, kin};
 
 pub const MARKER: &str = "DROVER_MARKER";
@@ -24,6 +25,7 @@ const SESSION_IS_OURS: &str = "session-is-ours";
 
 pub struct Family {
     state: State,
+    /// Also the path of its cgroups.
     pub marker: String,
     pub cgroup: Option<Cgroup>,
 }
@@ -41,6 +43,18 @@ impl Family {
         let ledger = self.state.leader_ledger()?;
         self.state.mark(SESSION_IS_OURS)?;
         Ok(ledger)
+    }
+
+    /// Counts a process as a member, although no clue may lead to it.
+    pub fn adopt(&self, process: ProcessId) -> io::Result<()> {
+        let known = self.state.read(MEMBERS).unwrap_or_default();
+        self.state.write(MEMBERS, &format!("{known}{process}\n"))
+    }
+
+    /// Removes its cgroups, if they are empty.
+    pub fn prune(&self, limits: &Limits) {
+        self.cgroup.iter().for_each(Cgroup::prune);
+        limits::prune(&self.marker, limits);
     }
 
     pub fn members(&self) -> Result<Vec<ProcessId>, Failure> {

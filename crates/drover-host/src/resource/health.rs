@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use drover_model::Failure;
 
-use super::Context;
+use super::{Context, Launch};
 use crate::clock::Deadline;
 use crate::failure::{OrFail, fatal};
 
@@ -21,7 +21,7 @@ pub fn test(context: Context) -> Result<(), Failure> {
         test_http(url, context.deadline)?;
     }
     if let Some(command) = &check.exec {
-        context.run_ok(command)?;
+        Launch::test(context, command)?.run(context)?.success(&context.task.secrets)?;
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The steps of start, stop, check and probe that are the same for every driver.
+//! The steps of each action that are the same for every driver.
 //!
 //! Invariant: a stop ends `Down` only when no process of the resource is left and its driver has
 //! confirmed that nothing else is.
@@ -10,7 +10,7 @@ use drover_model::{Action, Failure, Outcome, Task};
 use super::context::{START_TRIED, cancelled};
 use super::family::{Family, describe};
 use super::turn::Turn;
-use super::{Context, Site, State, health};
+use super::{Context, Site, State, commands, files, health};
 use crate::clock::Deadline;
 use crate::driver::{self, Driver, Presence};
 use crate::failure::OrFail;
@@ -34,22 +34,24 @@ pub fn perform(site: &Site, task: &Task, deadline: Deadline) -> Result<Outcome, 
         Context { site, task, state: &state, family: &family, deadline, turn: turn.as_ref() };
     let driver = driver::of(&task.resource.driver);
     let outcome = match task.action {
-        Action::Start => start(driver, context).map(|()| Outcome::Up),
-        Action::Stop => stop(driver, context).map(|()| Outcome::Down(None)),
+        Action::Start | Action::MigrateFrom => start(driver, context).map(|()| Outcome::Up),
+        Action::Stop => stop(driver, context).map(|()| {
+            files::remove(context);
+            Outcome::Down(None)
+        }),
         Action::Check => check(driver, context),
         Action::Probe => probe(driver, context),
-        // What cannot be demoted must not run at all.
-        Action::Demote => {
-            driver.act(context).or_else(|_| stop(driver, context)).map(|()| Outcome::Down(None))
+        Action::Demote => demote(driver, context).map(|()| Outcome::Down(None)),
+        Action::Reload => reload(driver, context).map(|()| Outcome::Up),
+        Action::Provision | Action::Unprovision => provide(driver, context).map(|()| Outcome::Up),
+        Action::Promote | Action::Notify | Action::MigrateTo => {
+            commands::around(context, || driver.act(context)).map(|()| Outcome::Up)
         }
-        _ => driver.act(context).map(|()| Outcome::Up),
     };
     if context.is_cancelled() {
         return Err(cancelled());
     }
-    if let Some(cgroup) = &family.cgroup {
-        cgroup.prune();
-    }
+    family.prune(&task.resource.limits);
     outcome
 }
 
@@ -76,12 +78,23 @@ fn take_turn(state: &State, task: &Task, deadline: Deadline) -> Result<Option<Tu
 }
 
 fn start(driver: &dyn Driver, context: Context) -> Result<(), Failure> {
+    let is_migrant = context.task.action == Action::MigrateFrom;
+    // Commands that prepare a start could harm a copy that is only being adopted.
+    let runs_already =
+        commands::attend_start(context) && matches!(driver.probe(context), Ok(Presence::Running));
     context.state.mark(START_TRIED).or_cannot("record the start")?;
-    let started = driver.start(context);
-    // Note what it left behind while the trail is fresh.
-    let _ = context.family.members();
-    started?;
+    commands::boot(context, runs_already)?;
+    files::write(context)?;
+    let bring_up = || {
+        let started = if is_migrant { driver.act(context) } else { driver.start(context) };
+        // Note what it left behind while the trail is fresh.
+        let _ = context.family.members();
+        started.and_then(|()| await_health(driver, context))
+    };
+    if runs_already && !is_migrant { bring_up() } else { commands::around(context, bring_up) }
+}
 
+fn await_health(driver: &dyn Driver, context: Context) -> Result<(), Failure> {
     let mut pace = context.deadline.pace();
     let mut complaint: Option<Failure> = None;
     loop {
@@ -111,6 +124,7 @@ fn start(driver: &dyn Driver, context: Context) -> Result<(), Failure> {
 fn stop(driver: &dyn Driver, context: Context) -> Result<(), Failure> {
     // Children are easier to recognise while their parents live.
     let _ = context.family.members();
+    commands::before(context, Action::Stop)?;
     let asked = driver.stop(context);
     context.family.terminate(context.deadline)?;
 
@@ -122,10 +136,45 @@ fn stop(driver: &dyn Driver, context: Context) -> Result<(), Failure> {
         }
         _ => held,
     })?;
+    commands::after(context.until(context.deadline.extended(OVERTIME / 2)), Action::Stop);
     // Confirming ran programs of its own.
     context.family.kill(overtime.deadline)?;
     context.state.forget_all();
     Ok(())
+}
+
+fn demote(driver: &dyn Driver, context: Context) -> Result<(), Failure> {
+    // What cannot be demoted must not run at all.
+    commands::around(context, || driver.act(context).or_else(|_| stop(driver, context)))
+}
+
+fn reload(driver: &dyn Driver, context: Context) -> Result<(), Failure> {
+    files::write(context)?;
+    match &context.task.resource.commands.reload {
+        Some(command) => commands::run(context, "reload", command),
+        None => driver.act(context),
+    }
+}
+
+/// Provisions or unprovisions. The user's command works on what the driver has made.
+fn provide(driver: &dyn Driver, context: Context) -> Result<(), Failure> {
+    let resource = &context.task.resource;
+    let own_part = || resource.driver.storage().map_or(Ok(()), |_| driver.act(context));
+    let run = |key, command: &Option<Vec<String>>| {
+        command.as_ref().map_or(Ok(()), |command| commands::run(context, key, command))
+    };
+    let provided = commands::around(context, || match context.task.action {
+        Action::Provision => {
+            own_part().and_then(|()| run("provision", &resource.commands.provision))
+        }
+        _ => run("unprovision", &resource.commands.unprovision).and_then(|()| own_part()),
+    });
+    // No stop will come to end what the commands left running.
+    if context.start_was_tried() {
+        provided
+    } else {
+        provided.and(context.family.kill(context.deadline))
+    }
 }
 
 fn check(driver: &dyn Driver, context: Context) -> Result<Outcome, Failure> {

@@ -3,6 +3,7 @@
 //! It is rotated by copy and truncate, since its writers keep it open. Lines written between the
 //! two are lost.
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -29,6 +30,13 @@ impl Log {
     pub fn open(&self) -> Option<File> {
         let folder = self.path.parent().map_or(Ok(()), fs::create_dir_all);
         folder.and_then(|()| open_for_append(&self.path)).inspect_err(|error| self.warn(error)).ok()
+    }
+
+    /// Adds a line of our own.
+    pub fn note(&self, text: impl Display) {
+        if let Some(Err(error)) = self.open().map(|mut log| writeln!(log, "drover: {text}")) {
+            self.warn(&error);
+        }
     }
 
     /// Its last lines, for a failure to quote.

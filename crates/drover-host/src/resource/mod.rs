@@ -3,11 +3,14 @@
 //! Invariant: nothing about a resource lives in memory between actions. Any process that is given
 //! the same `Site` adopts what runs, and takes turns with the others.
 
+mod commands;
 mod context;
 mod family;
+mod files;
 mod health;
 mod lifecycle;
 mod log;
+mod program;
 mod state;
 mod turn;
 
@@ -19,7 +22,9 @@ use std::{future, io};
 
 pub use context::Context;
 use drover_model::{Driver, HostName, InstanceId, Outcome, ResourceName, Task};
+pub use family::MARKER;
 pub use log::Log;
+pub use program::Launch;
 pub use state::State;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -62,10 +67,10 @@ impl Drivers {
         outcome.unwrap_or_else(Outcome::Failed)
     }
 
-    /// Resolves once a `process` resource has no main process, so at once if it was never started.
-    /// It never resolves for other drivers. It is cancel-safe.
+    /// Resolves once a `process` or a `container` has no main process, so at once if it was never
+    /// started. It never resolves for other drivers. It is cancel-safe.
     pub async fn exited(&self, task: &Task) {
-        if !matches!(task.resource.driver, Driver::Process(_)) {
+        if !matches!(task.resource.driver, Driver::Process(_) | Driver::Container(_)) {
             return future::pending().await;
         }
         while let Err(error) = watch_leader(State::of(&self.site, task)).await {

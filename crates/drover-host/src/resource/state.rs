@@ -36,6 +36,11 @@ impl State {
         Ok(folder)
     }
 
+    /// What is remembered until the next boot.
+    pub fn lasting(&self) -> io::Result<Self> {
+        self.lasting_folder("lasting").map(|folder| Self { folder })
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.folder.join(name).exists()
     }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use drover_host::{Drivers, Site};
-use drover_model::{Action, Epoch, Failure, InstanceId, Outcome, SecretText, Secrets, Task};
+use drover_model::{Action, Around, Epoch, Failure, Outcome, SecretText, Secrets, Task};
 use serde_json::Value;
 
 const FOLDER: &str = "DROVER_TEST_FOLDER";
@@ -99,6 +99,23 @@ impl Sandbox {
         fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
     }
 
+    /// A command that runs a shell line in the sandbox's folder.
+    pub fn line(&self, line: &str) -> Value {
+        ["sh", "-c", &format!("cd {}; {line}", self.folder.display())].into_iter().collect()
+    }
+
+    /// A command that adds a word to the file `trail`.
+    pub fn step(&self, word: &str) -> Value {
+        self.line(&format!("echo {word} >>trail"))
+    }
+
+    /// The steps that were taken since the last call.
+    pub fn trail(&self) -> String {
+        let trail = self.read("trail");
+        self.write("trail", "");
+        trail.split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
     /// Waits for a script to write a pid to this file.
     pub fn pid(&self, name: &str) -> u32 {
         eventually(|| self.read(name).ends_with('\n'));
@@ -173,11 +190,15 @@ pub fn secrets() -> Secrets {
     [("db/password".parse().unwrap(), SecretText(SECRET.into()))].into()
 }
 
+/// The resource is named `main` unless it says otherwise. Its `inside` may be a whole resource.
 pub fn task(action: Action, resource: &Value) -> Task {
     let mut resource = resource.clone();
-    resource["name"] = "main".into();
+    resource.as_object_mut().unwrap().entry("name").or_insert("main".into());
+    let container =
+        resource.get("inside").cloned().inspect(|it| resource["inside"] = it["name"].clone());
+    let container = container.map(|it| serde_json::from_value(it).unwrap());
     Task {
-        around: Default::default(),
+        around: Around { container, ..Around::default() },
         action,
         instance: "shop/my_db".parse::<drover_model::ServiceName>().unwrap().instance(2),
         epoch: Epoch(7),

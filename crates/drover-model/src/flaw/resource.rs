@@ -1,23 +1,39 @@
 //! Checks of one resource: whatever its driver would misread or refuse.
 
-use std::net::Ipv6Addr;
-use std::path::Component;
+mod among;
+mod common;
+mod container;
+mod program;
 
+use std::net::Ipv6Addr;
+use std::path::{Component, Path};
+
+pub(super) use self::among::{check_among, locate};
 use super::{At, Report, is_word};
 use crate::name::is_name_part;
 use crate::wording::is_printable;
-use crate::{Check, Driver, Filesystem, Ip, Ocf, Process, Resource};
+use crate::{Check, Driver, Filesystem, Ip, Ocf, Resource, Systemd, VolumeMount};
 
 pub(super) fn check(resource: &Resource, at: At, report: &mut Report) {
+    let key = resource.driver.key();
+    let within = at.then(&key);
     match &resource.driver {
-        Driver::Process(process) => check_process(process, at.then(&"process"), report),
-        Driver::Ocf(ocf) => check_ocf(ocf, at.then(&"ocf"), report),
-        Driver::Ip(ip) => check_ip(ip, at.then(&"ip"), report),
-        Driver::Filesystem(mount) => check_filesystem(mount, at.then(&"filesystem"), report),
+        Driver::Process(process) => program::check_process(process, within, report),
+        Driver::Ocf(ocf) => check_ocf(ocf, within, report),
+        Driver::Ip(ip) => check_ip(ip, within, report),
+        Driver::Filesystem(mount) => check_filesystem(mount, within, report),
+        Driver::Container(container) => container::check(container, within, report),
+        Driver::Systemd(systemd) => check_systemd(systemd, within, report),
+        Driver::Script(script) => program::check_script(script, within, report),
+        Driver::Task(chore) => program::check_chore(chore, within, report),
+        Driver::Sync(mirror) => program::check_mirror(mirror, within, report),
+        Driver::Volume(volume) => check_volume(volume, within, report),
+    }
+    if let Some(surroundings) = resource.driver.surroundings() {
+        program::check_surroundings(surroundings, within, report);
     }
     check_tests(&resource.check, at.then(&"check"), report);
-    report.above_zero(at.then(&"timeout"), "start", resource.timeout.start);
-    report.above_zero(at.then(&"timeout"), "stop", resource.timeout.stop);
+    common::check(resource, at, report);
 }
 
 fn check_command(command: &[String], at: At, report: &mut Report) {
@@ -36,20 +52,24 @@ fn check_variables<'a>(names: impl Iterator<Item = &'a String>, at: At, report: 
     }
 }
 
-fn check_process(process: &Process, at: At, report: &mut Report) {
-    check_command(&process.command, at.then(&"command"), report);
-    check_variables(process.env.keys(), at.then(&"env"), report);
-    if let Some(user) = process.user.as_deref().filter(|user| !is_argument(user)) {
-        report.is_not(at.then(&"user"), user, "a user", "name an account on the hosts");
+fn check_user(user: Option<&str>, at: At, report: &mut Report) {
+    if let Some(user) = user.filter(|user| !is_argument(user)) {
+        report.is_not(at, user, "a user", "name an account on the hosts");
     }
-    if let Some(dir) = process.dir.as_deref().filter(|dir| !dir.is_absolute()) {
-        let help = "start it with `/`";
-        report.is_not(at.then(&"dir"), &dir.to_string_lossy(), "an absolute path", help);
+}
+
+/// For a path that Drover writes to, mounts on or removes.
+pub(super) fn check_path(path: &Path, what: &str, at: At, report: &mut Report) {
+    let climbs = path.components().any(|part| part == Component::ParentDir);
+    if !path.is_absolute() || climbs || path.file_name().is_none() {
+        let help = "write an absolute path other than `/`, without `..`";
+        report.is_not(at, &path.to_string_lossy(), what, help);
     }
-    if process.log.size.count() == 0 {
-        let help = "write a size like 10MiB";
-        report.add(at.then(&"log").then(&"size"), "`size` must be above zero", help);
-    }
+}
+
+/// For a key that the API would take, although no file may hold it.
+fn refuse_own_key(at: At, report: &mut Report) {
+    report.add(at, format!("only Drover writes `{}`", at.key()), "remove it");
 }
 
 fn check_ocf(ocf: &Ocf, at: At, report: &mut Report) {
@@ -60,6 +80,8 @@ fn check_ocf(ocf: &Ocf, at: At, report: &mut Report) {
         report.is_not(at.then(&"agent"), &ocf.agent, "an OCF agent", help);
     }
     check_variables(ocf.params.keys(), at.then(&"params"), report);
+    let list = at.then(&"reloadable");
+    check_variables(ocf.reloadable.iter(), list, report);
 }
 
 fn check_ip(ip: &Ip, at: At, report: &mut Report) {
@@ -81,17 +103,33 @@ fn check_filesystem(filesystem: &Filesystem, at: At, report: &mut Report) {
         let help = "write a path under /dev, UUID=... or LABEL=...";
         report.is_not(at.then(&"device"), device, "a device", help);
     }
-    let climbs = mount.components().any(|part| part == Component::ParentDir);
-    if !mount.is_absolute() || climbs || mount.file_name().is_none() {
-        let help = "write an absolute path other than `/`, without `..`";
-        report.is_not(at.then(&"mount"), &mount.to_string_lossy(), "a mount point", help);
-    }
+    check_path(mount, "a mount point", at.then(&"mount"), report);
     if !is_name_part(kind) {
         report.is_not(at.then(&"type"), kind, "a file system type", "write one like ext4 or xfs");
     }
+    check_mount_options(options, at, report);
+}
+
+fn check_mount_options(options: &[String], at: At, report: &mut Report) {
     for (index, option) in options.iter().enumerate().filter(|(_, option)| !is_argument(option)) {
         let help = "write one like noatime";
         report.is_not(at.then(&"options").then(&index), option, "a mount option", help);
+    }
+}
+
+fn check_volume(volume: &VolumeMount, at: At, report: &mut Report) {
+    check_path(&volume.mount, "a mount point", at.then(&"mount"), report);
+    check_mount_options(&volume.options, at, report);
+    check_user(volume.owner.as_deref(), at.then(&"owner"), report);
+    if volume.backing.is_some() {
+        refuse_own_key(at.then(&"backing"), report);
+    }
+}
+
+fn check_systemd(Systemd { unit, .. }: &Systemd, at: At, report: &mut Report) {
+    // systemctl would take a pattern for all the units that it matches.
+    if !is_word(unit, ":-_.@\\{}") || unit.starts_with('-') {
+        report.is_not(at.then(&"unit"), unit, "a unit", "write one like nginx.service");
     }
 }
 
@@ -122,14 +160,16 @@ fn is_argument(text: &str) -> bool {
 
 fn is_host(text: &str) -> bool {
     match text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
-        Some(address) => address.parse::<Ipv6Addr>().is_ok(),
-        None => is_word(text, "-_."),
+        Some(address) => address == "{address}" || address.parse::<Ipv6Addr>().is_ok(),
+        // Braces are for a reference such as `{address}`.
+        None => is_word(text, "-_.{}"),
     }
 }
 
 fn is_host_and_port(text: &str) -> bool {
     text.rsplit_once(':').is_some_and(|(host, port)| {
-        is_host(host) && !port.starts_with('+') && port.parse().is_ok_and(|port: u16| port > 0)
+        let is_number = !port.starts_with('+') && port.parse().is_ok_and(|port: u16| port > 0);
+        is_host(host) && (is_number || (port.contains('{') && is_word(port, "-_.{}")))
     })
 }
 

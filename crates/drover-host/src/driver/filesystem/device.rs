@@ -21,13 +21,18 @@ pub struct Device {
     pub source: PathBuf,
     /// Absent for a source that is only a name, such as `tmpfs` or `server:/export`.
     number: Option<u64>,
+    /// It is a folder, to be shown at a second place.
+    is_bound: bool,
 }
 
 impl Device {
     /// Returns `None` if this host does not have it.
     pub fn find(spec: &Filesystem, context: Context) -> Result<Option<Self>, Failure> {
         let name = spec.device.as_str();
-        let source = if TAGS.iter().any(|tag| name.starts_with(tag)) {
+        let source = if is_bound(spec) {
+            let folder = Self { source: name.into(), number: None, is_bound: true };
+            return Ok(Some(folder).filter(|folder| folder.source.is_dir()));
+        } else if TAGS.iter().any(|tag| name.starts_with(tag)) {
             let found = context.run(&["findfs", name])?;
             if found.code() == Some(TAG_NOT_FOUND) {
                 return Ok(None);
@@ -36,10 +41,14 @@ impl Device {
         } else if name.starts_with('/') && !name.starts_with("//") {
             PathBuf::from(name)
         } else {
-            return Ok(Some(Self { source: name.into(), number: None }));
+            return Ok(Some(Self { source: name.into(), number: None, is_bound: false }));
         };
         // Any other path would be mounted under a name by which we could not find it again.
-        Ok(number(&source).map(|number| Self { source, number: Some(number) }))
+        Ok(Self::block(source))
+    }
+
+    pub fn block(source: PathBuf) -> Option<Self> {
+        number(&source).map(|number| Self { source, number: Some(number), is_bound: false })
     }
 
     pub fn is_block(&self) -> bool {
@@ -50,6 +59,10 @@ impl Device {
         match self.number {
             // Btrfs and FUSE make up a number of their own.
             Some(ours) => mount.device == ours || number(&mount.source) == Some(ours),
+            None if self.is_bound => {
+                let identity = |path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+                identity(&self.source).is_some_and(|ours| identity(&mount.point) == Some(ours))
+            }
             None => mount.source == self.source,
         }
     }
@@ -69,6 +82,10 @@ impl Device {
             Err(error) => Err(hard(format!("cannot open {}: {error}", self.source.display()))),
         }
     }
+}
+
+pub fn is_bound(spec: &Filesystem) -> bool {
+    spec.options.iter().flat_map(|option| option.split(',')).any(|option| option == "bind")
 }
 
 /// The number of the block device at a path.

@@ -15,6 +15,8 @@ pub struct Mount {
     pub id: u64,
     pub parent: u64,
     pub device: u64,
+    /// The folder of its file system that it shows.
+    pub root: PathBuf,
     pub point: PathBuf,
     pub source: PathBuf,
     /// Those of the mount and those of the file system behind it.
@@ -24,7 +26,16 @@ pub struct Mount {
 impl Mount {
     pub fn all() -> Result<Vec<Self>, Failure> {
         let table = fs::read("/proc/self/mountinfo").or_cannot("read the mount table")?;
-        Ok(table.split(|byte| *byte == b'\n').filter_map(Self::parse).collect())
+        Ok(Self::listed_in(&table))
+    }
+
+    /// Those of the namespace of a process, or none if it is gone.
+    pub fn seen_by(pid: i32) -> Vec<Self> {
+        Self::listed_in(&fs::read(format!("/proc/{pid}/mountinfo")).unwrap_or_default())
+    }
+
+    fn listed_in(table: &[u8]) -> Vec<Self> {
+        table.split(|byte| *byte == b'\n').filter_map(Self::parse).collect()
     }
 
     pub fn has_option(&self, option: &str) -> bool {
@@ -33,7 +44,7 @@ impl Mount {
 
     fn parse(line: &[u8]) -> Option<Self> {
         let fields: Vec<_> = line.split(|byte| *byte == b' ').collect();
-        let [id, parent, device, _root, point, options, rest @ ..] = &fields[..] else {
+        let [id, parent, device, root, point, options, rest @ ..] = &fields[..] else {
             return None;
         };
         let separator = rest.iter().position(|field| field == b"-")?;
@@ -45,6 +56,7 @@ impl Mount {
             id: text(id).parse().ok()?,
             parent: text(parent).parse().ok()?,
             device: rustix::fs::makedev(major.parse().ok()?, minor.parse().ok()?),
+            root: unescape(root),
             point: unescape(point),
             source: unescape(source),
             options: format!("{},{}", text(options), text(shared_options)),

@@ -1,0 +1,117 @@
+//! Calls to a container engine, in the words that podman and docker share.
+
+use std::process::Command;
+
+use drover_model::{
+    Container, Engine, Failure, ResourceName, Surroundings, Value, agent_name, digest,
+};
+
+use crate::failure::reveal;
+use crate::os::launch::{Setup, clean_command, detached_cgroup, is_installed};
+use crate::resource::{Context, Launch};
+
+/// One container, which need not exist.
+pub struct Handle<'a> {
+    pub context: Context<'a>,
+    pub engine: &'static str,
+    pub name: String,
+}
+
+/// Hosts that share a machine share its engine too, so the name says whose it is.
+pub fn name(context: Context, resource: &ResourceName) -> String {
+    let instance = &context.task.instance;
+    let name = agent_name(&instance.service, Some(instance.number), resource);
+    format!("drover-{name}-{:08x}", digest(context.site.group.as_bytes()) as u32)
+}
+
+impl<'a> Handle<'a> {
+    pub fn own(spec: &Container, context: Context<'a>) -> Self {
+        Self::of(spec, &context.task.resource.name, context)
+    }
+
+    pub fn of(spec: &Container, resource: &ResourceName, context: Context<'a>) -> Self {
+        let usual = || if is_installed("podman") { Engine::Podman } else { Engine::Docker };
+        let engine = spec.engine.unwrap_or_else(usual).program();
+        Self { context, engine, name: name(context, resource) }
+    }
+
+    pub fn label(&self) -> String {
+        format!("drover.container={}", self.name)
+    }
+
+    /// An engine starts helpers that serve all its containers, such as a name server. So its
+    /// clients get neither the resource's cgroup nor its marker, by which a stop would end those.
+    pub fn launch(&self, words: &[&str]) -> Result<Launch, Failure> {
+        let mut command = clean_command(self.engine);
+        // Without root, podman keeps its state there.
+        command.args(words).envs(std::env::vars_os().filter(|(name, _)| name == "XDG_RUNTIME_DIR"));
+        let name = format!("{} {}", self.engine, words.first().unwrap_or(&""));
+        Ok(Launch {
+            name,
+            command,
+            setup: Setup { cgroup: detached_cgroup(), ..self.context.setup()? },
+        })
+    }
+
+    /// Calls the engine with the container's name as the last argument.
+    pub fn call(&self, words: &[&str]) -> Result<String, Failure> {
+        self.ask(&[words, &[&self.name]].concat())
+    }
+
+    fn ask(&self, words: &[&str]) -> Result<String, Failure> {
+        let finished = self.launch(words)?.run(self.context)?;
+        Ok(finished.success(&self.context.task.secrets)?.stdout().trim().to_owned())
+    }
+
+    pub fn inspect(&self, field: &str) -> Result<String, Failure> {
+        self.call(&["container", "inspect", &format!("--format={{{{.{field}}}}}")])
+    }
+
+    /// A list tells absence from an error, which the exit code of `inspect` does not.
+    pub fn exists(&self) -> Result<bool, Failure> {
+        let filter = format!("--filter=label={}", self.label());
+        Ok(!self.ask(&["ps", "--all", "--quiet", &filter])?.is_empty())
+    }
+
+    /// The pid of its first process, if it is running.
+    pub fn init(&self) -> Result<Option<i32>, Failure> {
+        if !self.exists()? {
+            return Ok(None);
+        }
+        Ok(self.inspect("State.Pid")?.parse().ok().filter(|pid| *pid > 0))
+    }
+
+    pub fn remove(&self) -> Result<(), Failure> {
+        if !self.exists()? {
+            return Ok(());
+        }
+        // Left to `rm`, podman would first wait ten seconds for it.
+        let _ = self.call(&["kill"]);
+        let removed = self.call(&["rm", "--force", "--volumes"]);
+        if self.exists()? {
+            return removed.and(Err(Failure::new(format!("the container {} remains", self.name))));
+        }
+        Ok(())
+    }
+}
+
+/// Adds the options that `run` and `exec` share.
+pub fn furnish(
+    command: &mut Command,
+    context: Context,
+    given: Surroundings,
+) -> Result<(), Failure> {
+    command.args(context.variables().map(|(name, value)| format!("--env={name}={value}")));
+    for (name, value) in given.env {
+        match value {
+            Value::Text(text) => command.arg(format!("--env={name}={text}")),
+            // Given only a name, the client takes the value from its own environment.
+            _ => command
+                .arg(format!("--env={name}"))
+                .env(name, reveal(value, &context.task.secrets)?),
+        };
+    }
+    command.args(given.user.map(|user| format!("--user={user}")));
+    command.args(given.dir.map(|dir| format!("--workdir={}", dir.display())));
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! The programs of other resources, which run `inside` a container.
+//!
+//! The engine starts them, so that they are as confined as the container is. Its client passes on
+//! no signal, so they are found from the host: by their marker, or as newcomers to the container.
+
+use std::fs;
+use std::process::Command;
+
+use drover_model::{Driver, Failure, Surroundings};
+
+use super::engine::{Handle, furnish};
+use crate::clock::Deadline;
+use crate::driver::process::{SETTLING_TIME, main_process, wait_for_main};
+use crate::failure::{OrFail, fatal};
+use crate::os::process::{Process, ProcessId};
+use crate::resource::{Context, MARKER};
+
+/// The container that the resource runs in, if it runs in one.
+fn home(context: Context) -> Result<Option<Handle>, Failure> {
+    let Some(name) = &context.task.resource.inside else { return Ok(None) };
+    match context.task.around.container.as_ref().map(|resource| &resource.driver) {
+        Some(Driver::Container(spec)) => Ok(Some(Handle::of(spec, name, context))),
+        _ => Err(fatal(format!("there is no container resource {name}"))),
+    }
+}
+
+/// The command that runs a program in the resource's container, if it has one.
+pub fn exec(
+    context: Context,
+    words: &[String],
+    given: Surroundings,
+) -> Result<Option<Command>, Failure> {
+    let Some(home) = home(context)? else { return Ok(None) };
+    let mut command =
+        home.launch(&["exec", &format!("--env={MARKER}={}", context.family.marker)])?.command;
+    furnish(&mut command, context, given)?;
+    command.arg("--").arg(&home.name).args(words);
+    Ok(Some(command))
+}
+
+/// Whether it belongs in a container that is not running.
+pub fn home_is_gone(context: Context) -> Result<bool, Failure> {
+    home(context)?.map_or(Ok(false), |home| Ok(home.init()?.is_none()))
+}
+
+/// Waits for the program that the main process has asked the engine for, unless that ends first.
+pub fn find_guest(context: Context) -> Result<Option<ProcessId>, Failure> {
+    let (Some(home), Some(client)) = (home(context)?, main_process(context)?) else {
+        return Ok(None);
+    };
+    let init = home.init()?.ok_or_else(|| Failure::new("its container is not running"))?;
+    let mut seen = None;
+    while client.is_running().or_cannot("look at the main process")? {
+        let found = newcomer(context, init, client).or_cannot("look into the container")?;
+        // The runtime's own processes pass through too, but do not stay.
+        if found.is_some() && found == seen {
+            return Ok(found);
+        } else if context.is_cancelled() || context.deadline.has_passed() {
+            return Err(Failure::new("the program did not appear in its container"));
+        }
+        seen = found;
+        wait_for_main(context, Deadline::after(SETTLING_TIME))?;
+    }
+    Ok(None)
+}
+
+fn newcomer(context: Context, init: i32, client: ProcessId) -> std::io::Result<Option<ProcessId>> {
+    let namespace = |pid: i32| fs::read_link(format!("/proc/{pid}/ns/mnt")).ok();
+    let inside = namespace(init);
+    let marker = format!("{MARKER}={}", context.family.marker);
+    let newcomers = Process::all()?.into_iter().filter(|process| {
+        let ProcessId { pid, started } = process.id;
+        started >= client.started
+            && pid != init
+            && inside.is_some()
+            && namespace(pid) == inside
+            && namespace(process.parent) != inside
+    });
+    // A program that rewrites its environment loses the marker.
+    Ok(newcomers.min_by_key(|it| (!it.carries(&marker), it.id.started)).map(|it| it.id))
+}

@@ -1,0 +1,111 @@
+//! A `sync`: a folder that rsync copies to the service's other hosts.
+//!
+//! Invariant: only a resource that has been started here, and not stopped since, sends anything.
+//! Each peer has a lane of its own, so a dead one holds up no other.
+
+use std::fs;
+use std::net::IpAddr;
+
+use drover_model::{Action, Failure, HostName, Mirror, Span};
+
+use super::schedule::{self, Lane, Schedule};
+use super::{Driver, Presence, unsupported};
+use crate::failure::{OrFail, hard};
+use crate::os::launch::{Setup, is_installed};
+use crate::resource::{Context, Launch};
+
+const USUAL_INTERVAL: Span = Span::seconds(300);
+const USUAL_SHELL: &str = "ssh -o BatchMode=yes -o ConnectTimeout=10";
+const OPTIONS: [&str; 9] = [
+    "--archive",
+    "--hard-links",
+    "--numeric-ids",
+    "--protect-args",
+    "--mkpath",
+    // A copy that is cut short should leave the peer's folder as it was.
+    "--delay-updates",
+    "--delete-delay",
+    // Compare times to the nanosecond, or a write just before the last copy could be missed.
+    "--modify-window=-1",
+    "--timeout=30",
+];
+/// The exit code by which rsync says that files vanished under it, as they do in a live folder.
+const VANISHED: i32 = 24;
+
+impl Driver for Mirror {
+    fn start(&self, context: Context) -> Result<(), Failure> {
+        if !is_installed("rsync") {
+            return Err(hard("rsync is not installed"));
+        }
+        context.limited_setup()?;
+        schedule::start(context)
+    }
+
+    fn stop(&self, context: Context) -> Result<(), Failure> {
+        if !schedule::stop(context) {
+            return Ok(());
+        }
+        // The rest of the time is for ending the copies that hang.
+        let patience = context.deadline.at_most(context.deadline.left() * 3 / 4);
+        let ready = lanes(self, context).filter(|(lane, _)| lane.kill().is_ok());
+        let ready: Vec<_> = ready.collect();
+        for (lane, address) in &ready {
+            lane.begin(|setup| copy(self, context, *address, setup));
+        }
+        ready.iter().try_for_each(|(lane, _)| lane.finish(patience))
+    }
+
+    fn confirm_stopped(&self, _: Context) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    fn probe(&self, context: Context) -> Result<Presence, Failure> {
+        Ok(Presence::of(schedule::is_started(context)))
+    }
+
+    fn check(&self, context: Context) -> Result<Presence, Failure> {
+        if context.task.action == Action::Check && schedule::is_started(context) {
+            let every = self.every.unwrap_or(USUAL_INTERVAL);
+            let schedule =
+                Schedule { every, cron: self.cron.as_deref(), timeout: self.run_timeout };
+            let verdicts = lanes(self, context).map(|(lane, address)| {
+                lane.advance(&schedule, |setup| copy(self, context, address, setup))
+            });
+            // The trouble of a peer must not restart the service, or move it there.
+            match verdicts.fold(Ok(()), Result::and) {
+                Err(failure) if context.task.resource.optional => return Err(failure),
+                _ => {}
+            }
+        }
+        self.probe(context)
+    }
+
+    fn act(&self, context: Context) -> Result<(), Failure> {
+        if context.task.action == Action::Reload { Ok(()) } else { unsupported(context) }
+    }
+}
+
+fn lanes<'a>(spec: &'a Mirror, context: Context<'a>) -> impl Iterator<Item = (Lane<'a>, IpAddr)> {
+    let others = spec.peers.iter().filter(move |(host, _)| *host != context.site.host);
+    others.map(move |(host, address): &(HostName, _)| {
+        let (key, name) = (host.to_string(), format!("the copy to {host}"));
+        (Lane { context, key, name, good_codes: &[0, VANISHED] }, *address)
+    })
+}
+
+fn copy(spec: &Mirror, context: Context, peer: IpAddr, setup: Setup) -> Result<Launch, Failure> {
+    let path = spec.path.display();
+    // More likely a mount that is gone, or a host that never got a copy, than the user's wish.
+    if fs::read_dir(&spec.path).or_cannot(format_args!("read {path}"))?.next().is_none() {
+        return Err(Failure::new(format!("{path} is empty, so it is not copied to {peer}")));
+    }
+    let peer = if peer.is_ipv6() { format!("[{peer}]") } else { peer.to_string() };
+    // rsync splits this itself. Within quotes, a doubled quote stands for one.
+    let words: Vec<_> =
+        spec.rsh.iter().map(|word| format!("'{}'", word.replace('\'', "''"))).collect();
+    let shell = if words.is_empty() { USUAL_SHELL.to_owned() } else { words.join(" ") };
+    let mut command = context.command("rsync");
+    command.args(OPTIONS).arg(format!("--rsh={shell}")).args(&spec.options);
+    command.args(["--".to_owned(), format!("{path}/"), format!("{peer}:{path}/")]);
+    Ok(Launch { name: "rsync".to_owned(), command, setup })
+}

@@ -1,0 +1,140 @@
+//! A systemd unit. Its processes are systemd's, and so are its limits and its log.
+
+use std::path::Path;
+
+use drover_model::{Action, Failure, Limits, Systemd};
+
+use super::{Driver, Presence, unsupported};
+use crate::failure::{OrFail, hard};
+use crate::resource::Context;
+
+/// Exists where systemd is the init system, as sd_booted(3) says.
+const BOOTED: &str = "/run/systemd/system";
+/// Lists the properties that we have set, which systemd would keep until the next boot.
+const LIMITED: &str = "limited";
+
+impl Driver for Systemd {
+    fn start(&self, context: Context) -> Result<(), Failure> {
+        let status = Status::of(self, context)?;
+        if status.load != "loaded" {
+            return Err(hard(format!("the unit {} is {}", self.unit, status.load)));
+        } else if status.active == "failed" {
+            // It may have hit its start limit, and we keep a count of our own.
+            systemctl(self, context, &["reset-failed"], &[])?;
+        }
+        limit(self, context)?;
+        systemctl(self, context, &["start"], &[]).map(drop)
+    }
+
+    fn stop(&self, context: Context) -> Result<(), Failure> {
+        // Even an inactive unit may have a start queued, which this cancels.
+        systemctl(self, context, &["stop"], &[]).map(drop)
+    }
+
+    fn confirm_stopped(&self, context: Context) -> Result<(), Failure> {
+        let mut pace = context.deadline.pace();
+        loop {
+            let status = Status::of(self, context)?;
+            if status.is_down() {
+                return Ok(());
+            } else if !pace.again() {
+                return Err(status.failure(self));
+            }
+            let _ = systemctl(self, context, &["kill", "--signal=KILL"], &[]);
+        }
+    }
+
+    fn probe(&self, context: Context) -> Result<Presence, Failure> {
+        Ok(Presence::of(!Status::of(self, context)?.is_down()))
+    }
+
+    fn check(&self, context: Context) -> Result<Presence, Failure> {
+        let status = Status::of(self, context)?;
+        match status.active.as_str() {
+            "active" | "reloading" | "refreshing" => Ok(Presence::Running),
+            _ if status.is_down() => Ok(Presence::Absent(Some(status.failure(self)))),
+            _ => Err(status.failure(self)),
+        }
+    }
+
+    fn act(&self, context: Context) -> Result<(), Failure> {
+        match context.task.action {
+            Action::Reload if self.reload => systemctl(self, context, &["reload"], &[]).map(drop),
+            _ => unsupported(context),
+        }
+    }
+}
+
+struct Status {
+    load: String,
+    active: String,
+    result: String,
+    has_job: bool,
+}
+
+impl Status {
+    fn of(spec: &Systemd, context: Context) -> Result<Self, Failure> {
+        let shown = match Path::new(BOOTED).exists() {
+            true => systemctl(
+                spec,
+                context,
+                &["show", "--property=LoadState,ActiveState,Result,Job"],
+                &[],
+            )?,
+            false => "LoadState=on a host without systemd\nActiveState=inactive".to_owned(),
+        };
+        let get = |key: &str| {
+            let value = shown.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
+            value.unwrap_or_default().to_owned()
+        };
+        let has_job = !matches!(get("Job").as_str(), "" | "0");
+        Ok(Self {
+            load: get("LoadState"),
+            active: get("ActiveState"),
+            result: get("Result"),
+            has_job,
+        })
+    }
+
+    fn is_down(&self) -> bool {
+        matches!(self.active.as_str(), "inactive" | "failed") && !self.has_job
+    }
+
+    fn failure(&self, spec: &Systemd) -> Failure {
+        let Self { active, result, .. } = self;
+        let result =
+            if matches!(result.as_str(), "" | "success") { "" } else { &format!(" ({result})") };
+        Failure::new(format!("the unit {} is {active}{result}", spec.unit))
+    }
+}
+
+/// Sets the resource's limits, and lifts any that an earlier start set.
+fn limit(spec: &Systemd, context: Context) -> Result<(), Failure> {
+    let Limits { cpu, memory } = context.task.resource.limits;
+    let state = context.state.lasting().or_cannot("record its limits")?;
+    let earlier = state.read(LIMITED).unwrap_or_default();
+    let wanted = [
+        ("CPUQuota=", cpu.map(|cpu| format!("{}%", cpu.0.div_ceil(10)))),
+        ("MemoryMax=", memory.map(|memory| memory.count().to_string())),
+    ];
+    let settings =
+        wanted.into_iter().filter(|(key, value)| value.is_some() || earlier.contains(key));
+    let settings: Vec<_> =
+        settings.map(|(key, value)| key.to_owned() + &value.unwrap_or_default()).collect();
+    if !settings.is_empty() {
+        state.write(LIMITED, &settings.join(" ")).or_cannot("record its limits")?;
+        systemctl(spec, context, &["set-property", "--runtime"], &settings)?;
+    }
+    Ok(())
+}
+
+fn systemctl(
+    spec: &Systemd,
+    context: Context,
+    verb: &[&str],
+    rest: &[String],
+) -> Result<String, Failure> {
+    let mut words = [&["systemctl", "--no-ask-password"], verb, &["--", &spec.unit]].concat();
+    words.extend(rest.iter().map(String::as_str));
+    Ok(context.run_ok(&words)?.stdout())
+}

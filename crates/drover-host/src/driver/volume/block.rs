@@ -1,0 +1,135 @@
+//! What volumes with a file system of their own share, and the kind that takes a whole device.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use drover_model::{Failure, VolumeFormat};
+
+use super::{Store, Volume};
+use crate::driver::filesystem::device::Device;
+use crate::failure::{OrFail, hard};
+
+/// Partition tables, RAID and file systems keep their signatures this near to an end.
+const EDGE: u64 = 1 << 20;
+/// The exit code by which `blkid` says that it found nothing.
+const NO_SIGNATURE: i32 = 2;
+
+impl Volume<'_> {
+    /// Makes the file system. Whatever `target` holds is lost.
+    pub(super) fn format(self, target: &Path) -> Result<(), Failure> {
+        let uuid = &self.backing.uuid;
+        let assignment = format!("uuid={uuid}");
+        let words = match self.backing.format {
+            VolumeFormat::Ext4 => ["mkfs.ext4", "-q", "-F", "-U", uuid],
+            VolumeFormat::Xfs => ["mkfs.xfs", "-q", "-f", "-m", &assignment],
+            VolumeFormat::Btrfs => ["mkfs.btrfs", "-q", "-f", "-U", uuid],
+        };
+        self.run_on(&words, target).map(drop)
+    }
+
+    /// Runs a program that must exit 0, with a path as its last argument. Returns what it printed.
+    pub(super) fn run_on(self, words: &[&str], path: &Path) -> Result<String, Failure> {
+        Ok(self.context.run_ok(&ending_in(words, path))?.stdout())
+    }
+
+    /// Whether it holds this volume's file system, or else nothing known. Anything else is an error.
+    pub(super) fn is_on(self, target: &Path) -> Result<bool, Failure> {
+        let found =
+            self.context.run(&ending_in(&["blkid", "--probe", "--output=export"], target))?;
+        if found.code() == Some(NO_SIGNATURE) {
+            return Ok(false);
+        }
+        let ours = format!("UUID={}", self.backing.uuid);
+        let is_ours =
+            found.success(&self.context.task.secrets)?.stdout().lines().any(|it| it == ours);
+        if is_ours { Ok(true) } else { Err(self.foreign(target)) }
+    }
+
+    pub(super) fn ensure_on(self, target: &Path) -> Result<(), Failure> {
+        if self.is_on(target)? { Ok(()) } else { Err(self.foreign(target)) }
+    }
+}
+
+fn ending_in<'a>(words: &[&'a str], path: &'a Path) -> Vec<&'a OsStr> {
+    words.iter().map(|word| OsStr::new(*word)).chain([path.as_os_str()]).collect()
+}
+
+/// Fails if the kernel holds the device, for a mount in any namespace or for another device.
+pub fn ensure_free(path: &Path) -> Result<(), Failure> {
+    match Device::block(path.into()).map_or(Ok(false), |device| device.is_claimed())? {
+        true => Err(Failure::new(format!("{} is in use", path.display()))),
+        false => Ok(()),
+    }
+}
+
+pub struct Disk<'a> {
+    pub volume: Volume<'a>,
+    pub path: &'a Path,
+}
+
+impl Disk<'_> {
+    /// Where its two edges begin, and a block of zeros as long as each.
+    fn edges(mut file: &File) -> io::Result<([u64; 2], Vec<u8>)> {
+        let size = file.seek(SeekFrom::End(0))?;
+        Ok(([size.saturating_sub(EDGE), 0], vec![0; size.min(EDGE) as usize]))
+    }
+
+    /// `blkid` also finds nothing on a device that it cannot read, or in a format that it lacks.
+    fn ensure_blank(&self) -> Result<(), Failure> {
+        let read = || {
+            let file = File::open(self.path)?;
+            let (offsets, mut bytes) = Self::edges(&file)?;
+            offsets.into_iter().try_fold(true, |is_blank, offset| {
+                file.read_exact_at(&mut bytes, offset)?;
+                io::Result::Ok(is_blank && bytes.iter().all(|byte| *byte == 0))
+            })
+        };
+        let path = self.path.display();
+        match read().or_cannot(format_args!("read {path}"))? {
+            true => Ok(()),
+            false => {
+                Err(hard(format!("{path} is not blank: its first and last MiB must be zeros")))
+            }
+        }
+    }
+
+    fn blank(&self) -> io::Result<()> {
+        let file = File::options().write(true).open(self.path)?;
+        let (offsets, zeros) = Self::edges(&file)?;
+        offsets.into_iter().try_for_each(|offset| file.write_all_at(&zeros, offset))?;
+        file.sync_all()
+    }
+}
+
+impl Store for Disk<'_> {
+    fn create(&self) -> Result<(), Failure> {
+        if self.claim()? {
+            return Ok(());
+        }
+        ensure_free(self.path)?;
+        self.ensure_blank()?;
+        self.volume.format(self.path)
+    }
+
+    fn destroy(&self) -> Result<(), Failure> {
+        if !self.claim()? {
+            return Ok(());
+        }
+        ensure_free(self.path)?;
+        self.blank().or_cannot(format_args!("wipe {}", self.path.display()))
+    }
+
+    fn claim(&self) -> Result<bool, Failure> {
+        if Device::block(self.path.into()).is_none() {
+            return Err(hard(format!("there is no device {}", self.path.display())));
+        }
+        self.volume.is_on(self.path)
+    }
+
+    fn source(&self) -> Result<PathBuf, Failure> {
+        Ok(self.path.into())
+    }
+}

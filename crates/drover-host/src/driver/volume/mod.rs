@@ -1,0 +1,158 @@
+//! An instance's volume: made by a provision, mounted by a start, destroyed by an unprovision.
+//!
+//! Invariant: nothing is mounted, formatted or destroyed unless it bears the volume's UUID, is
+//! blank, or is a draft of ours. A volume gets its name only once it is whole.
+
+mod block;
+mod folder;
+mod image;
+mod lvm;
+
+use std::fs;
+use std::os::unix::fs::chown;
+use std::path::{Path, PathBuf};
+
+use drover_model::{Action, Backing, Failure, Filesystem, Medium, VolumeMount};
+
+use super::{Driver, Presence, unsupported};
+use crate::failure::{OrFail, fatal, hard};
+use crate::os::account::Account;
+use crate::resource::Context;
+
+/// What one kind of pool does for one volume.
+trait Store {
+    /// Makes it unless it exists.
+    fn create(&self) -> Result<(), Failure>;
+
+    /// Destroys it if it exists.
+    fn destroy(&self) -> Result<(), Failure>;
+
+    /// Makes it ready to be mounted. Returns false if it does not exist.
+    fn claim(&self) -> Result<bool, Failure>;
+
+    /// What it is mounted from, while it is claimed.
+    fn source(&self) -> Result<PathBuf, Failure>;
+
+    fn release(&self) -> Result<(), Failure> {
+        Ok(())
+    }
+}
+
+/// A volume, during one action.
+#[derive(Clone, Copy)]
+struct Volume<'a> {
+    context: Context<'a>,
+    spec: &'a VolumeMount,
+    backing: &'a Backing,
+}
+
+impl<'a> Volume<'a> {
+    fn of(spec: &'a VolumeMount, context: Context<'a>) -> Result<Self, Failure> {
+        let unknown = || fatal(format!("the volume {} has nothing for this instance", spec.name));
+        Ok(Self { context, spec, backing: spec.backing.as_ref().ok_or_else(unknown)? })
+    }
+
+    fn store(self) -> Box<dyn Store + 'a> {
+        match &self.backing.medium {
+            Medium::Folder(path) => Box::new(folder::Folder { volume: self, path }),
+            Medium::Image { path, bytes } => {
+                Box::new(image::Image { volume: self, path, bytes: *bytes })
+            }
+            Medium::Device(path) => Box::new(block::Disk { volume: self, path }),
+            Medium::Logical { group, name, bytes } => {
+                Box::new(lvm::Logical { volume: self, group, name, bytes: *bytes })
+            }
+        }
+    }
+
+    /// The driver that shows it at its mount point.
+    fn mount(self) -> Result<Box<dyn Driver>, Failure> {
+        let (source, mount) = (self.store().source()?, self.spec.mount.clone());
+        let (mut kind, mut options) = (self.backing.format.name(), self.spec.options.clone());
+        if let Medium::Folder(_) = self.backing.medium {
+            if !folder::may_mount() {
+                return Ok(Box::new(folder::Link { source, mount }));
+            }
+            kind = "none".to_owned();
+            options.push("bind".to_owned());
+        }
+        let device = source.display().to_string();
+        Ok(Box::new(Filesystem { device, mount, kind, options, fsck: None }))
+    }
+
+    fn foreign(self, path: &Path) -> Failure {
+        hard(format!("{} was not made for the volume {}", path.display(), self.spec.name))
+    }
+
+    /// Makes the folder that holds `path`, unless that would hide a share that is not mounted.
+    fn prepare_pool(self, path: &Path) -> Result<(), Failure> {
+        let pool = path.parent().unwrap_or(path);
+        if self.backing.shared && !pool.is_dir() {
+            return Err(hard(format!("the shared pool's folder {} is missing", pool.display())));
+        }
+        fs::create_dir_all(pool).or_cannot(format_args!("make {}", pool.display()))
+    }
+}
+
+impl Driver for VolumeMount {
+    fn start(&self, context: Context) -> Result<(), Failure> {
+        let volume = Volume::of(self, context)?;
+        let owner = Account::other(self.owner.as_deref())?;
+        if !volume.store().claim()? {
+            return Err(hard(format!("the volume {} is not provisioned on this host", self.name)));
+        }
+        volume.mount()?.start(context)?;
+        let Some(Account { uid, gid, name, .. }) = owner else { return Ok(()) };
+        chown(&self.mount, Some(uid.as_raw()), Some(gid.as_raw()))
+            .or_cannot(format_args!("give {} to {name}", self.mount.display()))
+    }
+
+    fn stop(&self, context: Context) -> Result<(), Failure> {
+        Volume::of(self, context)?.mount()?.stop(context)
+    }
+
+    fn confirm_stopped(&self, context: Context) -> Result<(), Failure> {
+        let Ok(volume) = Volume::of(self, context) else { return Ok(()) };
+        volume.mount()?.confirm_stopped(context)?;
+        volume.store().release()
+    }
+
+    fn probe(&self, context: Context) -> Result<Presence, Failure> {
+        let Ok(volume) = Volume::of(self, context) else { return Ok(Presence::Absent(None)) };
+        volume.mount()?.probe(context)
+    }
+
+    fn check(&self, context: Context) -> Result<Presence, Failure> {
+        Volume::of(self, context)?.mount()?.check(context)
+    }
+
+    fn act(&self, context: Context) -> Result<(), Failure> {
+        match context.task.action {
+            Action::Provision => Volume::of(self, context)?.store().create(),
+            Action::Unprovision => match self.probe(context)? {
+                Presence::Running => {
+                    Err(Failure::new(format!("it is mounted on {}", self.mount.display())))
+                }
+                Presence::Absent(_) => Volume::of(self, context)?.store().destroy(),
+            },
+            _ => unsupported(context),
+        }
+    }
+}
+
+/// The name under which a volume is made or taken apart. No volume's name ends like it.
+fn draft_of(path: &Path) -> PathBuf {
+    path.with_added_extension("draft")
+}
+
+fn exists(path: &Path) -> Result<bool, Failure> {
+    path.try_exists().or_cannot(format_args!("look for {}", path.display()))
+}
+
+/// Renames a whole draft, so that the change outlasts a power cut.
+fn publish(draft: &Path, path: &Path) -> Result<(), Failure> {
+    let flush = |path: &Path| fs::File::open(path)?.sync_all();
+    (flush(draft).and_then(|()| fs::rename(draft, path)))
+        .and_then(|()| flush(path.parent().unwrap_or(path)))
+        .or_cannot(format_args!("make {}", path.display()))
+}

@@ -1,0 +1,103 @@
+//! Writes and removes files in folders that another user may control.
+//!
+//! Invariant: a symbolic link is followed only if it and the folder that holds it are root's or
+//! ours. Each step works on an open folder, so swapping a part of the path gains nothing.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
+use rustix::io::Errno;
+use rustix::process::geteuid;
+
+use super::account::Account;
+
+/// As many as the kernel follows.
+const MOST_LINKS: u32 = 40;
+const FOLDER_MODE: Mode = Mode::from_raw_mode(0o755);
+
+/// A name in an open folder.
+pub struct Place {
+    folder: OwnedFd,
+    name: OsString,
+}
+
+impl Place {
+    pub fn find(path: &Path) -> io::Result<Self> {
+        Self::open(path, false)
+    }
+
+    /// Makes the folders above it too.
+    pub fn make(path: &Path) -> io::Result<Self> {
+        Self::open(path, true)
+    }
+
+    fn open(path: &Path, makes: bool) -> io::Result<Self> {
+        let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
+        let root = fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        Ok(Self { folder: descend(root, parent, makes, &mut 0)?, name: name.to_owned() })
+    }
+
+    /// Readers see the old file or the new, never a part, and never with a wider mode.
+    pub fn replace(&self, content: &[u8], mode: u32, owner: Option<&Account>) -> io::Result<()> {
+        let draft = format!(".drover-{:x}", drover_model::digest(self.name.as_bytes()));
+        let _ = fs::unlinkat(&self.folder, &draft, AtFlags::empty());
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let mut file = File::from(fs::openat(&self.folder, &draft, flags, Mode::RUSR)?);
+        let written = file.write_all(content).and_then(|()| {
+            fs::fchown(&file, owner.map(|it| it.uid), owner.map(|it| it.gid))?;
+            fs::fchmod(&file, Mode::from_raw_mode(mode))?;
+            Ok(fs::renameat(&self.folder, &draft, &self.folder, &self.name)?)
+        });
+        if written.is_err() {
+            let _ = fs::unlinkat(&self.folder, &draft, AtFlags::empty());
+        }
+        written
+    }
+
+    pub fn remove(&self) -> io::Result<()> {
+        Ok(fs::unlinkat(&self.folder, &self.name, AtFlags::empty())?)
+    }
+}
+
+fn descend(mut folder: OwnedFd, path: &Path, makes: bool, links: &mut u32) -> io::Result<OwnedFd> {
+    let is_trusted = |uid: u32| uid == 0 || uid == geteuid().as_raw();
+    for name in path {
+        let next = enter(&folder, name, makes)?;
+        let found = fs::fstat(&next)?;
+        if FileType::from_raw_mode(found.st_mode) != FileType::Symlink {
+            folder = next;
+            continue;
+        }
+        *links += 1;
+        if *links > MOST_LINKS {
+            return Err(Errno::LOOP.into());
+        } else if !is_trusted(found.st_uid) || !is_trusted(fs::fstat(&folder)?.st_uid) {
+            let name = name.display();
+            return Err(io::Error::other(format!("{name} is a link that another user controls")));
+        }
+        let target = fs::readlinkat(&next, "", Vec::new())?;
+        folder = descend(folder, OsStr::from_bytes(target.as_bytes()).as_ref(), false, links)?;
+    }
+    Ok(folder)
+}
+
+fn enter(folder: &OwnedFd, name: &OsStr, makes: bool) -> Result<OwnedFd, Errno> {
+    let open =
+        |how| fs::openat(folder, name, how | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty());
+    match open(OFlags::PATH) {
+        Err(Errno::NOENT) if makes => match fs::mkdirat(folder, name, FOLDER_MODE) {
+            Err(Errno::EXIST) => open(OFlags::PATH),
+            made => {
+                let made = made.and_then(|()| open(OFlags::DIRECTORY))?;
+                // Our umask must not keep the file's owner out.
+                fs::fchmod(&made, FOLDER_MODE).map(|()| made)
+            }
+        },
+        opened => opened,
+    }
+}

@@ -1,0 +1,71 @@
+//! A resource's `files`. Only those that were written here are ever removed.
+
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+
+use drover_model::{Failure, File};
+
+use super::{Context, State};
+use crate::failure::{OrFail, fatal, reveal};
+use crate::os::account::Account;
+use crate::os::place::Place;
+
+/// Lists their paths. It outlasts a stop that stood in for a demotion.
+const WRITTEN: &str = "files";
+
+/// Writes them all, and removes those that the resource no longer has.
+pub fn write(context: Context) -> Result<(), Failure> {
+    let files = &context.task.resource.files;
+    let state = context.state.lasting().or_cannot("record its files")?;
+    let mut written = remove_unless(context, &state, files);
+    for file in files {
+        let write = format!("write {}", file.path.display());
+        let content = reveal(&file.content, &context.task.secrets)?;
+        let mode = file.permissions().ok_or_else(|| fatal(format!("cannot {write}: bad mode")))?;
+        let owner = owner(context, file)?;
+        let place = Place::make(&file.path).or_cannot(&write)?;
+        if !written.contains(&file.path) {
+            written.push(file.path.clone());
+            record(&state, &written).or_cannot("record its files")?;
+        }
+        place.replace(content.as_bytes(), mode, owner.as_ref()).or_cannot(&write)?;
+    }
+    Ok(())
+}
+
+/// A file that cannot be removed is no reason to hold up a failover.
+pub fn remove(context: Context) {
+    if let Ok(state) = context.state.lasting() {
+        remove_unless(context, &state, &[]);
+    }
+}
+
+/// Returns the paths of those that stay.
+fn remove_unless(context: Context, state: &State, wanted: &[File]) -> Vec<PathBuf> {
+    let recorded = state.read(WRITTEN).and_then(|text| serde_json::from_str(&text).ok());
+    let (kept, unwanted): (Vec<PathBuf>, Vec<_>) = Vec::into_iter(recorded.unwrap_or_default())
+        .partition(|path| wanted.iter().any(|file| file.path == *path));
+    for path in &unwanted {
+        let removed = Place::find(path).and_then(|place| place.remove());
+        if let Some(error) = removed.err().filter(|error| error.kind() != ErrorKind::NotFound) {
+            context.log().note(format_args!("cannot remove {}: {error}", path.display()));
+        }
+    }
+    if kept.is_empty() {
+        state.forget(WRITTEN);
+    } else if !unwanted.is_empty() {
+        let _ = record(state, &kept);
+    }
+    kept
+}
+
+fn record(state: &State, paths: &[PathBuf]) -> io::Result<()> {
+    state.write(WRITTEN, &serde_json::to_string(paths)?)
+}
+
+fn owner(context: Context, file: &File) -> Result<Option<Account>, Failure> {
+    let resource = &context.task.resource;
+    // A container's users mean nothing on the host.
+    let user = resource.driver.surroundings().filter(|_| resource.inside.is_none());
+    Account::other(file.owner.as_deref().or(user.and_then(|it| it.user)))
+}

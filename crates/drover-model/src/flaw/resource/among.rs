@@ -1,0 +1,71 @@
+//! Checks of a resource against its service and the resources before it.
+
+use crate::flaw::{At, Report, TOP};
+use crate::{Driver, Mirror, Resource, ResourceName, ResourceRole, Service, Takeover, Topology};
+
+pub(in crate::flaw) fn check_among(service: &Service, report: &mut Report) {
+    for (within, index, resource) in service.every_resource() {
+        locate(within, index, |at| check(service, resource, at, report));
+    }
+}
+
+/// Calls `visit` with the place of a resource that `Service::every_resource` gave.
+pub(in crate::flaw) fn locate(within: Option<usize>, index: usize, visit: impl FnOnce(At)) {
+    match within {
+        Some(within) => visit(TOP.then(&"overrides").then(&within).then(&"resources").then(&index)),
+        None => visit(TOP.then(&"resources").then(&index)),
+    }
+}
+
+fn check(service: &Service, resource: &Resource, at: At, report: &mut Report) {
+    if let Some(name) = &resource.inside {
+        check_container(service, resource, name, at.then(&"inside"), report);
+    }
+    match &resource.driver {
+        Driver::Container(container) => {
+            if let Some(name) = &container.network_of {
+                let at = at.then(&"container");
+                check_container(service, resource, name, at.then(&"network_of"), report);
+            }
+        }
+        Driver::Sync(mirror) if !has_one_source(service, resource, mirror) => report.add(
+            at.then(&"sync"),
+            "two hosts could copy this folder over each other",
+            "use a failover service without `takeover: lease` or `standby`; \
+             with several replicas, put {instance} in the path",
+        ),
+        _ => {}
+    }
+}
+
+fn check_container(
+    service: &Service,
+    user: &Resource,
+    name: &ResourceName,
+    at: At,
+    report: &mut Report,
+) {
+    let mut earlier = service.resources.iter().take_while(|it| it.name != user.name);
+    let found = earlier.find(|it| it.name == *name && matches!(it.driver, Driver::Container(_)));
+    let Some(container) = found else {
+        let message = format!("no container resource `{name}` comes before this one");
+        return report.add(at, message, "list the container first");
+    };
+    if (container.disabled && !user.disabled)
+        || container.standby != user.standby
+        || (container.role == ResourceRole::Primary && user.role != ResourceRole::Primary)
+    {
+        let message = format!("`{name}` does not run wherever this resource does");
+        report.add(at, message, "give both the same `disabled`, `standby` and `role`");
+    }
+}
+
+fn has_one_source(service: &Service, resource: &Resource, mirror: &Mirror) -> bool {
+    let is_numbered = mirror.path.to_string_lossy().contains("{instance}");
+    let is_single = match service.topology {
+        Topology::Failover => service.target() <= 1 || is_numbered,
+        Topology::Promotable => resource.role == ResourceRole::Primary,
+        Topology::Flex | Topology::Span => false,
+    };
+    is_single && service.takeover == Takeover::Fence && !resource.standby
+}
