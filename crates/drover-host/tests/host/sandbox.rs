@@ -11,6 +11,8 @@ use drover_host::{Drivers, Site};
 use drover_model::{Action, Around, Epoch, Failure, Outcome, SecretText, Secrets, Task};
 use serde_json::Value;
 
+use crate::cgroups::Cgroups;
+
 const FOLDER: &str = "DROVER_TEST_FOLDER";
 const UNDERSTUDY: &str = "DROVER_TEST_UNDERSTUDY";
 const UNSHARE: [&str; 7] =
@@ -52,7 +54,9 @@ fn enter(needs: Option<&[&str]>) -> Option<Sandbox> {
     let folder = tempfile::tempdir().unwrap();
     fs::set_permissions(&folder, Permissions::from_mode(0o755)).unwrap();
     let mut command = Command::new("env");
-    if can_isolate {
+    let cgroups = can_isolate.then(|| Cgroups::named(folder.path().file_name().unwrap()));
+    if let Some(cgroups) = &cgroups {
+        cgroups.enclose(&mut command);
         command.args(UNSHARE).args(["sh", "-c", INIT, "init"]);
     }
     let path = format!("{}:{}", folder.path().join("bin").display(), env::var("PATH").unwrap());
