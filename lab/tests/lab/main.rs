@@ -13,6 +13,7 @@ macro_rules! lab_test {
 
 mod campaign;
 mod control_plane;
+mod drivers;
 mod fencing;
 mod fixtures;
 mod harness;

@@ -8,7 +8,7 @@ use std::{env, fs};
 use crate::sandbox::{shell, succeeds};
 
 const TOP: &str = "/sys/fs/cgroup";
-const LEGACY: [&str; 5] = ["cpu", "memory", "devices", "freezer", "pids"];
+const LEGACY: [&str; 6] = ["cpu", "cpuset", "memory", "devices", "freezer", "pids"];
 /// Lists their folders, with the version 2 one first.
 const FOLDERS: &str = "DROVER_TEST_CGROUPS";
 
@@ -20,11 +20,13 @@ impl Cgroups {
         let ours = fs::read_to_string("/proc/self/cgroup").unwrap();
         // Below our own, so that its limits still apply.
         let legacy = LEGACY.into_iter().filter_map(|controller| {
-            let mut lines = ours.lines().filter_map(|line| line.split_once(':')?.1.split_once(":/"));
+            let mut lines =
+                ours.lines().filter_map(|line| line.split_once(':')?.1.split_once(":/"));
             let (_, own) = lines.find(|(names, _)| names.split(',').any(|it| it == controller))?;
             Some(Path::new(TOP).join(controller).join(own))
         });
-        let unified = Some(Path::new(TOP).join("unified")).filter(|it| it.exists()).unwrap_or(TOP.into());
+        let unified =
+            Some(Path::new(TOP).join("unified")).filter(|it| it.exists()).unwrap_or(TOP.into());
         let name = format!("drover-test{}", name.display());
         Self([unified].into_iter().chain(legacy).map(|parent| parent.join(&name)).collect())
     }
@@ -61,14 +63,24 @@ fn enter(wants_controllers: bool) {
     shell("mkdir /run/cgroup; mount -t tmpfs cgroup /run/cgroup");
     for folder in folders {
         fs::create_dir(folder).unwrap();
+        // A new cpuset is empty, and takes no process.
+        for key in ["cpuset.cpus", "cpuset.mems"] {
+            let _ = fs::read(folder.with_file_name(key))
+                .and_then(|all| fs::write(folder.join(key), all));
+        }
         fs::write(folder.join("cgroup.procs"), "0").unwrap();
         let controller = folder.strip_prefix(TOP).unwrap().iter().next().unwrap();
         let name = if is_legacy { controller.to_str().unwrap() } else { "" };
-        shell(&format!("mkdir -p /run/cgroup/{name}; mount --bind {} /run/cgroup/{name}", folder.display()));
+        shell(&format!(
+            "mkdir -p /run/cgroup/{name}; mount --bind {} /run/cgroup/{name}",
+            folder.display()
+        ));
     }
     // SAFETY: a new cgroup namespace changes no file descriptor.
     unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::NEWCGROUP) }.unwrap();
-    shell(&format!("umount --lazy {TOP}; mount --rbind /run/cgroup {TOP}; umount --lazy /run/cgroup"));
+    shell(&format!(
+        "umount --lazy {TOP}; mount --rbind /run/cgroup {TOP}; umount --lazy /run/cgroup"
+    ));
     if !is_legacy {
         // A cgroup that holds processes can hand no controller down.
         fs::create_dir(format!("{TOP}/test")).unwrap();

@@ -45,7 +45,10 @@ fn live_and_die(host: &Sandbox, engine: &str) {
     spec["env"] = json!({"PLAIN": "a,b=c", "KEY": {"secret": "db/password"}});
     spec["user"] = "1234".into();
     spec["reload_signal"] = "HUP".into();
-    spec["mounts"].as_array_mut().unwrap().push(json!({"source": host.path("shared"), "target": "/ro", "read_only": true}));
+    spec["mounts"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"source": host.path("shared"), "target": "/ro", "read_only": true}));
     host.down(Probe, &web);
     for action in [Start, Start, Check, Probe] {
         host.up(action, &web);
@@ -84,9 +87,12 @@ fn podman_runs_it() {
 
 #[test]
 fn the_docker_client_runs_it() {
-    let Some(host) = sandbox(&["/usr/bin/docker"]) else { return };
-    let socket = "unix:///run/own.sock";
-    host.script("bin/docker", &format!("echo \"$*\" >>calls; HOME=/run exec /usr/bin/docker --host {socket} \"$@\""));
+    let Some(host) = sandbox(&["docker"]) else { return };
+    let (docker, socket) = (shell("command -v docker"), "unix:///run/own.sock");
+    host.script(
+        "bin/docker",
+        &format!("echo \"$*\" >>calls; HOME=/run exec {docker} --host {socket} \"$@\""),
+    );
     shell(&format!("setsid --fork podman system service --time=0 {socket} >/run/service.log 2>&1"));
     eventually(|| succeeds("docker version"));
     live_and_die(&host, "docker");
@@ -163,7 +169,8 @@ fn a_process_inside_gets_its_signals_and_leaves_the_container_alone() {
     let Some(host) = sandbox(&[]) else { return };
     let home = container(&host, "home", IDLE);
     // It wipes its environment, and with it the marker.
-    let line = "trap 'echo reloaded' HUP; trap 'echo asked' TERM; touch /up; while :; do sleep 0.05; done";
+    let line =
+        "trap 'echo reloaded' HUP; trap 'echo asked' TERM; touch /up; while :; do sleep 0.05; done";
     let guest = json!({
         "process": {"command": ["env", "-i", "/bin/sh", "-c", line], "reload_signal": "HUP"},
         "inside": home,
@@ -189,10 +196,11 @@ fn a_script_and_a_schedule_inside_end_with_their_stops() {
     let home = container(&host, "home", IDLE);
     let script = json!({"name": "script", "inside": home, "script": {
         "start": ["sh", "-c", "setsid sleep 777 >/dev/null 2>&1 &"],
-        "check": ["pgrep", "-f", "^sleep 777"],
+        "check": ["sh", "-c", "ps | grep -q 'slee[p] 777'"],
     }});
     let task = json!({"inside": home, "task": {"command": ["sleep", "888"], "every": "1ms"}});
-    let sleeps = |seconds: &str| shell("podman exec --latest ps").contains(&format!("sleep {seconds}"));
+    let sleeps =
+        |seconds: &str| shell("podman exec --latest ps").contains(&format!("sleep {seconds}"));
     host.down(Probe, &script);
     for resource in [&home, &script, &task] {
         host.up(Start, resource);

@@ -24,7 +24,11 @@ fn a_busy_process_is_throttled_and_its_cgroups_go_with_it() {
     cgroups::with_controllers();
     let busy = json!({"process": {"command": host.line("while :; do :; done")}, "limits": {"cpu": "0.02"}});
     host.up(Start, &busy);
-    eventually(|| succeeds("grep -q '^nr_throttled [1-9]' $(find /sys/fs/cgroup -path '*/_main/cpu.stat') /dev/null"));
+    eventually(|| {
+        succeeds(
+            "grep -q '^nr_throttled [1-9]' $(find /sys/fs/cgroup -path '*/_main/cpu.stat') /dev/null",
+        )
+    });
     host.down(Stop, &busy);
     assert_eq!(shell("find /sys/fs/cgroup -name 'drover.*'"), "");
 }
@@ -46,8 +50,13 @@ fn version_2_controllers_are_handed_down_and_set() {
     let Some(host) = isolated(&[]) else { return };
     host.hide_cgroups();
     let leaf = format!("/sys/fs/cgroup/drover.{}/shop+my_db@2/_main", host.group());
-    shell(&format!("mkdir -p {leaf}; touch {leaf}/cgroup.procs; echo cpu memory >/sys/fs/cgroup/cgroup.controllers"));
-    host.up(Start, &json!({"task": {"command": ["true"]}, "limits": {"cpu": "1.5", "memory": "1GiB"}}));
+    shell(&format!(
+        "mkdir -p {leaf}; touch {leaf}/cgroup.procs; echo cpu memory >/sys/fs/cgroup/cgroup.controllers"
+    ));
+    host.up(
+        Start,
+        &json!({"task": {"command": ["true"]}, "limits": {"cpu": "1.5", "memory": "1GiB"}}),
+    );
     let read = |name: &str| shell(&format!("cat {leaf}/{name}"));
     assert_eq!([read("cpu.max"), read("memory.max")], ["150000 100000", "1073741824"]);
     for parent in ["..", "../..", "../../.."] {

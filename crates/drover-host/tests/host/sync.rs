@@ -19,7 +19,12 @@ fn serve(host: &Sandbox) -> Value {
         unshare --mount sh -ec \"mount --bind peer '{FOLDER}'; /usr/sbin/sshd -f {here}/sshd.conf\""
     ));
     eventually(|| std::net::TcpStream::connect("127.0.0.2:22").is_ok());
-    let options = ["-F/dev/null", "-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null", "-oBatchMode=yes"];
+    let options = [
+        "-F/dev/null",
+        "-oStrictHostKeyChecking=no",
+        "-oUserKnownHostsFile=/dev/null",
+        "-oBatchMode=yes",
+    ];
     let key = format!("{here}/it's mine");
     let rsh = [&["ssh", "-i", &key], &options[..]].concat();
     json!({"sync": {"path": FOLDER, "rsh": rsh, "peers": [["h2", "127.0.0.2"]]}})
@@ -55,7 +60,10 @@ fn it_is_copied_on_its_schedule_and_at_a_stop_but_never_unstarted() {
     put("rows", "two");
     resource["sync"]["peers"] = json!([["h2", "::1"]]);
     host.down(Stop, &resource);
-    assert_eq!(shell(&format!("cd {}; grep -r . peer; ls peer", host.folder.display())), "peer/rows:two\nrows");
+    assert_eq!(
+        shell(&format!("cd {}; grep -r . peer; ls peer", host.folder.display())),
+        "peer/rows:two\nrows"
+    );
 
     put("rows", "stale");
     host.down(Stop, &resource);
@@ -78,7 +86,8 @@ fn dead_peers_hold_up_neither_the_others_nor_a_stop() {
     let Some(host) = sandbox() else { return };
     let mut resource = serve(&host);
     let _silent = std::net::TcpListener::bind("127.0.0.3:22").unwrap();
-    resource["sync"]["peers"] = json!([["silent", "127.0.0.3"], ["off", "127.0.0.4"], ["h2", "127.0.0.2"]]);
+    resource["sync"]["peers"] =
+        json!([["silent", "127.0.0.3"], ["off", "127.0.0.4"], ["h2", "127.0.0.2"]]);
     resource["sync"]["every"] = "1ms".into();
     resource["timeout"] = json!({"stop": "12s"});
     host.up(Start, &resource);
@@ -90,7 +99,9 @@ fn dead_peers_hold_up_neither_the_others_nor_a_stop() {
         });
     }
     resource["optional"] = true.into();
-    eventually(|| matches!(host.perform(Check, &resource), Outcome::Failed(why) if why.summary.contains("the copy to off")));
+    eventually(
+        || matches!(host.perform(Check, &resource), Outcome::Failed(why) if why.summary.contains("the copy to off")),
+    );
 
     put("rows", "last");
     host.down(Stop, &resource);

@@ -11,10 +11,16 @@ use crate::sandbox::*;
 fn manage(host: &Sandbox, service: &str) -> Value {
     cgroups::unified();
     shell("mkdir -p /run/systemd/system /run/own/systemd/user");
-    let write = |name, text: &str| std::fs::write(format!("/run/own/systemd/user/{name}"), text).unwrap();
+    let write =
+        |name, text: &str| std::fs::write(format!("/run/own/systemd/user/{name}"), text).unwrap();
     write("idle.target", "[Unit]\n");
     let folder = host.folder.display();
-    write("web.service", &format!("[Unit]\nDefaultDependencies=no\n[Service]\nWorkingDirectory={folder}\n{service}\n"));
+    write(
+        "web.service",
+        &format!(
+            "[Unit]\nDefaultDependencies=no\n[Service]\nWorkingDirectory={folder}\n{service}\n"
+        ),
+    );
     let env = "env HOME=/run/own XDG_RUNTIME_DIR=/run/own";
     host.script("bin/systemctl", &format!("exec {env} /bin/systemctl --user \"$@\""));
     shell(&format!(
@@ -49,7 +55,9 @@ fn a_unit_is_adopted_watched_reloaded_and_started_past_its_limit() {
     // By default, systemd allows five starts in ten seconds.
     for _ in 0..7 {
         shell(&format!("kill -KILL {}", show("MainPID")));
-        eventually(|| matches!(host.perform(Check, &web), Outcome::Down(Some(why)) if why.summary.contains("failed (signal)")));
+        eventually(
+            || matches!(host.perform(Check, &web), Outcome::Down(Some(why)) if why.summary.contains("failed (signal)")),
+        );
         host.down(Stop, &web);
         host.up(Start, &web);
     }

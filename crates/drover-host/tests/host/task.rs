@@ -11,7 +11,8 @@ fn check_until(host: &Sandbox, resource: &Value, holds: impl Fn(Outcome) -> bool
 #[test]
 fn without_a_schedule_it_runs_once_as_the_start() {
     let Some(host) = anywhere() else { return };
-    let resource = json!({"task": {"command": host.line("echo run >>trail; echo said; test -e fit")}});
+    let resource =
+        json!({"task": {"command": host.line("echo run >>trail; echo said; test -e fit")}});
     assert_eq!(host.failed(Start, &resource).exit_code, Some(1));
     host.down(Probe, &resource);
     host.write("fit", "");
@@ -26,7 +27,8 @@ fn without_a_schedule_it_runs_once_as_the_start() {
 #[test]
 fn runs_never_overlap_and_the_last_one_decides_the_check() {
     let Some(host) = anywhere() else { return };
-    let run = "echo $$ >>pid; until test -e code; do sleep 0.01; done; echo trouble; exit $(cat code)";
+    let run =
+        "echo $$ >>pid; until test -e code; do sleep 0.01; done; echo trouble; exit $(cat code)";
     let resource = json!({"task": {"command": host.line(run), "every": "1ms"}});
     host.down(Check, &resource);
     host.up(Start, &resource);
@@ -49,7 +51,9 @@ fn a_run_is_ended_by_its_timeout_and_by_a_stop() {
     let Some(host) = anywhere() else { return };
     let run = host.line("echo $$ >>pids; exec sleep 600");
     let mut resource = json!({"task": {"command": run, "every": "1ms"}});
-    let runs = || host.read("pids").lines().map(|pid| is_running(pid.parse().unwrap())).collect::<Vec<_>>();
+    let runs = || {
+        host.read("pids").lines().map(|pid| is_running(pid.parse().unwrap())).collect::<Vec<_>>()
+    };
     host.up(Start, &resource);
     check_until(&host, &resource, |_| runs() == [true]);
     resource["task"]["run_timeout"] = "1ms".into();
