@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use self::container::*;
 pub use self::cron::Cron;
 pub use self::program::*;
-use crate::{HostName, Resource, Span, Value, VolumeMount, is_default, rewrite_path};
+use crate::{HostName, Resource, Span, Value, VolumeMount, VolumeName, is_default, rewrite_path};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -121,7 +121,7 @@ impl Driver {
             }
             Self::Sync(mirror) => {
                 mirror.rsh.iter_mut().chain(&mut mirror.options).for_each(change);
-                path(&mut mirror.path);
+                mirror.path.iter_mut().for_each(path);
             }
             Self::Volume(volume) => {
                 volume.owner.iter_mut().for_each(change);
@@ -309,7 +309,12 @@ pub struct Systemd {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Mirror {
-    pub path: PathBuf,
+    /// Give this, or else `volume`, from which `Specs::attach_volume` fills it in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<PathBuf>,
+    /// A volume of the service in a `folder` pool. The other hosts need not have it mounted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub volume: Option<VolumeName>,
     /// The default, without `cron`, is 5m.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub every: Option<Span>,

@@ -1,5 +1,6 @@
 //! Storage that Drover creates for a service, and the pools that it comes from.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -140,7 +141,7 @@ impl Volume {
 
 impl Service {
     /// The volumes that its resources and overrides name.
-    fn volumes(&self) -> impl Iterator<Item = &VolumeName> {
+    pub(crate) fn volumes(&self) -> impl Iterator<Item = &VolumeName> {
         self.every_resource().filter_map(|(.., resource)| match &resource.driver {
             Driver::Volume(volume) => Some(&volume.name),
             _ => None,
@@ -149,12 +150,21 @@ impl Service {
 }
 
 impl Specs {
-    /// Writes into a `volume` resource all that its driver must know of the instance's volume.
+    /// Writes into a resource that names a volume all that its driver must know of the instance's.
     pub(crate) fn attach_volume(&self, resource: &mut Resource, instance: &InstanceId) {
-        if let Driver::Volume(mount) = &mut resource.driver {
-            let volume = self.volumes.get(&mount.name);
-            mount.backing =
-                volume.and_then(|it| it.backing(self.pools.get(&it.pool)?, instance.number));
+        let backing = |name: &VolumeName| {
+            let volume = self.volumes.get(name)?;
+            volume.backing(self.pools.get(&volume.pool)?, instance.number)
+        };
+        match &mut resource.driver {
+            Driver::Volume(mount) => mount.backing = backing(&mount.name),
+            Driver::Sync(mirror) if mirror.volume.is_some() => {
+                mirror.path = match mirror.volume.as_ref().and_then(backing) {
+                    Some(Backing { medium: Medium::Folder(folder), .. }) => Some(folder),
+                    _ => None,
+                }
+            }
+            _ => {}
         }
     }
 
@@ -162,7 +172,7 @@ impl Specs {
     pub fn volume_claims(&self) -> Vec<VolumeClaim> {
         let services = self.services.values();
         let claims = services.flat_map(|it| it.volumes().map(|volume| (volume, &it.name)));
-        let claims: std::collections::BTreeMap<_, _> = claims.collect();
+        let claims: BTreeMap<_, _> = claims.collect();
         let claim = |volume: &Volume| VolumeClaim {
             volume: volume.name.clone(),
             pool: volume.pool.clone(),

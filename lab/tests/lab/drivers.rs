@@ -1,11 +1,11 @@
-//! A real container, under the whole of Drover.
+//! A real container, and volumes that follow their service, under the whole of Drover.
 
 use drover_lab::{Cluster, Host, OverlapCheck, Postgres, run, stays, wait_until};
 
 use crate::QUIET;
 use crate::fixtures::ADDRESS;
 
-/// A web server that shows which copy of it this is.
+/// A web server that shows which copy of it this is. A lab host has no cgroup controllers.
 fn service() -> String {
     let address = Postgres::ADDRESS;
     format!(
@@ -22,6 +22,7 @@ resources:
     container:
       image: localhost/box
       network: host
+      args: [--cgroups=disabled]
       env: {{WORD: {{secret: web/word}}}}
       command:
         - sh
@@ -82,4 +83,45 @@ lab_test!(a_container_is_restarted_adopted_and_failed_over, 3, |lab| {
     observer.run("drover move web --to h2 --yes");
     assert!(page().starts_with("h2 hunter2 "));
     assert_eq!([containers(old), containers(new)], [1, 0]);
+});
+
+const NOTES: &str = "
+- {kind: Pool, name: local, folder: /var/lib/volumes}
+- {kind: Volume, name: notes, pool: local}
+- kind: Service
+  name: notes
+  placement: {hosts: [h1, h2, h3]}
+  resources:
+    - {name: data, volume: {name: notes, mount: /srv/notes}}
+    - {name: copy, sync: {volume: notes, every: 1s, rsh: [lab-rsh]}, check: {interval: 200ms}}
+    - name: writer
+      script:
+        start: [sh, -c, 'echo start $DROVER_HOST >>/srv/notes/trail']
+        stop: [sh, -c, 'echo stop $DROVER_HOST >>/srv/notes/trail']";
+
+lab_test!(a_copied_volume_follows_a_move_and_a_failover, 3, |lab| {
+    let [first, second, third] = ["h1", "h2", "h3"].map(|name| lab.host(name));
+    lab.hosts.iter().for_each(|host| drop(host.run("serve-ssh")));
+    let cluster = Cluster::form(lab);
+    cluster.fence_with_power_strip();
+    cluster.apply(NOTES);
+    first.run("drover move notes --to h3 --yes");
+    let trail = "start h1\nstop h1\nstart h3";
+    assert_eq!(third.run("cat /srv/notes/trail"), trail);
+    assert_eq!(first.run("ls /srv/notes"), "");
+
+    for host in [first, second] {
+        let copy = || host.try_run("cat /var/lib/volumes/notes+0/data/trail").stdout;
+        wait_until("a scheduled copy arrives", || copy().trim() == trail);
+    }
+    third.power_off();
+    let holder = cluster.wait_for_takeover("notes", third);
+    assert_eq!(holder.run("cat /srv/notes/trail"), format!("{trail}\nstart {}", holder.name));
+
+    third.power_on();
+    cluster.settle("notes");
+    first.run("drover purge notes --yes");
+    for host in &lab.hosts {
+        assert_eq!(host.run("ls /var/lib/volumes"), "", "on {}", host.name);
+    }
 });

@@ -9,8 +9,8 @@ use std::net::IpAddr;
 use drover_model::{Action, Failure, HostName, Mirror, Span};
 
 use super::schedule::{self, Lane, Schedule};
-use super::{Driver, Presence, unsupported};
-use crate::failure::{OrFail, hard};
+use super::{Driver, Presence, unsupported, volume};
+use crate::failure::{OrFail, fatal, hard};
 use crate::os::launch::{Setup, is_installed};
 use crate::resource::{Context, Launch};
 
@@ -94,10 +94,13 @@ fn lanes<'a>(spec: &'a Mirror, context: Context<'a>) -> impl Iterator<Item = (La
 }
 
 fn copy(spec: &Mirror, context: Context, peer: IpAddr, setup: Setup) -> Result<Launch, Failure> {
-    let path = spec.path.display();
+    let folder = spec.path.as_ref().ok_or_else(|| fatal("its volume is not a folder"))?;
+    // A volume goes whole, with its UUID, so that a peer need not have provisioned it.
+    let data = if spec.volume.is_some() { &folder.join(volume::DATA) } else { folder };
+    let (path, shown) = (folder.display(), data.display());
     // More likely a mount that is gone, or a host that never got a copy, than the user's wish.
-    if fs::read_dir(&spec.path).or_cannot(format_args!("read {path}"))?.next().is_none() {
-        return Err(Failure::new(format!("{path} is empty, so it is not copied to {peer}")));
+    if fs::read_dir(data).or_cannot(format_args!("read {shown}"))?.next().is_none() {
+        return Err(Failure::new(format!("{shown} is empty, so it is not copied to {peer}")));
     }
     let peer = if peer.is_ipv6() { format!("[{peer}]") } else { peer.to_string() };
     // rsync splits this itself. Within quotes, a doubled quote stands for one.

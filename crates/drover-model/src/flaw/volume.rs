@@ -7,8 +7,8 @@ use super::resource::{check_among, check_path, locate};
 use super::{At, Flaw, Report, TOP, is_word};
 use crate::wording::{did_you_mean, quoted, suggest};
 use crate::{
-    Amount, Driver, Pool, Replicas, Resource, Service, SpecId, Specs, Takeover, Topology, Volume,
-    VolumeFormat,
+    Amount, Driver, Pool, Replicas, Resource, ResourceName, Service, ServiceName, SpecId, Specs,
+    Takeover, Topology, Volume, VolumeFormat, VolumeName,
 };
 
 pub(super) fn check_pool(pool: &Pool, report: &mut Report) {
@@ -53,57 +53,99 @@ fn check_devices(devices: &[PathBuf], report: &mut Report) {
 
 pub(super) fn check_claims(specs: &Specs) -> Vec<Flaw> {
     let mut report = Report { spec: SpecId::Cluster, flaws: Vec::new() };
-    let mut devices = BTreeMap::new();
+    let mut claims = Claims { specs, devices: BTreeMap::new(), owners: BTreeMap::new() };
     for volume in specs.volumes.values() {
         report.spec = SpecId::Volume(volume.name.clone());
         match specs.pools.get(&volume.pool) {
-            Some(pool) => check_fit(volume, pool, &mut devices, &mut report),
+            Some(pool) => check_fit(volume, pool, &mut claims.devices, &mut report),
             None => {
                 let known = specs.pools.keys().map(AsRef::as_ref);
                 unknown("pool", volume.pool.as_str(), known, TOP.then(&"pool"), &mut report);
             }
         }
     }
-    let mut owners = BTreeMap::new();
     for service in specs.services.values() {
         report.spec = SpecId::Service(service.name.clone());
         check_among(service, &mut report);
         for (within, index, resource) in service.every_resource() {
-            locate(within, index, |at| match &resource.driver {
-                Driver::Volume(mount) => {
-                    let at = at.then(&"volume");
-                    let claimant = (&service.name, &resource.name);
-                    let owner = *owners.entry(&mount.name).or_insert(claimant);
-                    if owner != claimant {
-                        let ((service, resource), name) = (owner, &mount.name);
-                        let message =
-                            format!("`{resource}` of service `{service}` also claims `{name}`");
-                        report.add(at.then(&"name"), message, "give each a Volume of its own");
-                    }
-                    let Some(volume) = specs.volumes.get(&mount.name) else {
-                        let (name, known) =
-                            (mount.name.as_str(), specs.volumes.keys().map(AsRef::as_ref));
-                        return unknown("volume", name, known, at.then(&"name"), &mut report);
-                    };
-                    if let Some(pool) = specs.pools.get(&volume.pool) {
-                        check_use(service, resource, volume, pool, at.then(&"name"), &mut report);
-                    }
-                }
-                Driver::Filesystem(mount) => {
-                    if let Some(volume) = devices.get(Path::new(&mount.device)) {
-                        taken(
-                            Path::new(&mount.device),
-                            volume,
-                            at.then(&"filesystem").then(&"device"),
-                            &mut report,
-                        );
-                    }
-                }
-                _ => {}
-            });
+            let key = resource.driver.key();
+            locate(within, index, |at| claims.check(service, resource, at.then(&key), &mut report));
         }
     }
     report.flaws
+}
+
+/// Who has taken what so far.
+struct Claims<'a> {
+    specs: &'a Specs,
+    devices: BTreeMap<&'a Path, &'a Volume>,
+    owners: BTreeMap<&'a VolumeName, (&'a ServiceName, &'a ResourceName)>,
+}
+
+impl<'a> Claims<'a> {
+    fn check(&mut self, service: &'a Service, resource: &'a Resource, at: At, report: &mut Report) {
+        match &resource.driver {
+            Driver::Volume(mount) => {
+                self.claim(service, resource, &mount.name, at.then(&"name"), report)
+            }
+            Driver::Filesystem(mount) => {
+                if let Some((device, volume)) = self.devices.get_key_value(Path::new(&mount.device))
+                {
+                    taken(device, volume, at.then(&"device"), report);
+                }
+            }
+            Driver::Sync(mirror) => {
+                let Some(name) = &mirror.volume else { return };
+                let pool =
+                    self.specs.volumes.get(name).and_then(|it| self.specs.pools.get(&it.pool));
+                if !service.volumes().any(|own| own == name) {
+                    let message = format!("this service has no volume `{name}`");
+                    report.add(
+                        at.then(&"volume"),
+                        message,
+                        "name the Volume of one of its resources",
+                    );
+                } else if pool.is_some_and(|pool| pool.shared || pool.folder.is_none()) {
+                    let message =
+                        "only a volume of a `folder` pool that is not shared can be copied";
+                    report.add(
+                        at.then(&"volume"),
+                        message,
+                        "mount it with `standby: true`, and copy its `path`",
+                    );
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn claim(
+        &mut self,
+        service: &'a Service,
+        resource: &'a Resource,
+        name: &'a VolumeName,
+        at: At,
+        report: &mut Report,
+    ) {
+        let (specs, claimant) = (self.specs, (&service.name, &resource.name));
+        let (owner, its_resource) = *self.owners.entry(name).or_insert(claimant);
+        if (owner, its_resource) != claimant {
+            let message = format!("`{its_resource}` of service `{owner}` also claims `{name}`");
+            report.add(at, message, "give each a Volume of its own");
+        }
+        let Some(volume) = specs.volumes.get(name) else {
+            return unknown(
+                "volume",
+                name.as_str(),
+                specs.volumes.keys().map(AsRef::as_ref),
+                at,
+                report,
+            );
+        };
+        if let Some(pool) = specs.pools.get(&volume.pool) {
+            check_use(service, resource, volume, pool, at, report);
+        }
+    }
 }
 
 fn unknown<'a>(

@@ -16,7 +16,7 @@ use crate::os::process::Process;
 use crate::resource::Context;
 
 const UUID: &str = "uuid";
-const DATA: &str = "data";
+pub const DATA: &str = "data";
 
 pub struct Folder<'a> {
     pub volume: Volume<'a>,

@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 use drover_model::{Action, Backing, Failure, Filesystem, Medium, VolumeMount};
 
+pub use self::folder::DATA;
 use super::{Driver, Presence, unsupported};
 use crate::failure::{OrFail, fatal, hard};
 use crate::os::account::Account;

@@ -28,12 +28,7 @@ fn check(service: &Service, resource: &Resource, at: At, report: &mut Report) {
                 check_container(service, resource, name, at.then(&"network_of"), report);
             }
         }
-        Driver::Sync(mirror) if !has_one_source(service, resource, mirror) => report.add(
-            at.then(&"sync"),
-            "two hosts could copy this folder over each other",
-            "use a failover service without `takeover: lease` or `standby`; \
-             with several replicas, put {instance} in the path",
-        ),
+        Driver::Sync(mirror) => check_mirror(service, resource, mirror, at.then(&"sync"), report),
         _ => {}
     }
 }
@@ -60,11 +55,44 @@ fn check_container(
     }
 }
 
+fn check_mirror(
+    service: &Service,
+    resource: &Resource,
+    mirror: &Mirror,
+    at: At,
+    report: &mut Report,
+) {
+    if !has_one_source(service, resource, mirror) {
+        let help = "use a failover service without `takeover: lease` or `standby`; \
+                    with several replicas, put {instance} in the path";
+        report.add(at, "two hosts could copy this folder over each other", help);
+    }
+    // The primary's peers are replicas, which have their mounts.
+    let mut passing = service.resources.iter().filter(|it| {
+        !it.standby
+            && !it.disabled
+            && (it.role, resource.role) != (ResourceRole::Replica, ResourceRole::Primary)
+    });
+    let holds_it = |mount| mirror.path.as_ref().is_some_and(|path| path.starts_with(mount));
+    let holder = passing.find(|it| match &it.driver {
+        Driver::Volume(volume) => holds_it(&volume.mount),
+        Driver::Filesystem(filesystem) => holds_it(&filesystem.mount),
+        _ => false,
+    });
+    if let Some(Resource { name, .. }) = holder {
+        let message =
+            format!("the other hosts do not have `{name}` mounted, so their copy would be lost");
+        let help = format!("give `{name}` `standby: true`, or copy a folder volume with `volume`");
+        report.add(at.then(&"path"), message, help);
+    }
+}
+
 fn has_one_source(service: &Service, resource: &Resource, mirror: &Mirror) -> bool {
-    let is_numbered = mirror.path.to_string_lossy().contains("{instance}");
+    let is_numbered =
+        mirror.path.as_ref().is_none_or(|path| path.to_string_lossy().contains("{instance}"));
     let is_single = match service.topology {
         Topology::Failover => service.target() <= 1 || is_numbered,
-        Topology::Promotable => resource.role == ResourceRole::Primary,
+        Topology::Promotable => resource.role == ResourceRole::Primary && mirror.volume.is_none(),
         Topology::Flex | Topology::Span => false,
     };
     is_single && service.takeover == Takeover::Fence && !resource.standby

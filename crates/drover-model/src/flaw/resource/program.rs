@@ -57,7 +57,11 @@ pub(super) fn check_chore(chore: &Chore, at: At, report: &mut Report) {
 }
 
 pub(super) fn check_mirror(mirror: &Mirror, at: At, report: &mut Report) {
-    check_path(&mirror.path, "a folder to copy", at.then(&"path"), report);
+    match (&mirror.path, &mirror.volume) {
+        (Some(path), None) => check_path(path, "a folder to copy", at.then(&"path"), report),
+        (None, Some(_)) => {}
+        _ => report.add(at, "a sync copies exactly one thing", "give `path` or else `volume`"),
+    }
     check_schedule(mirror.every, mirror.cron.as_deref(), mirror.run_timeout, at, report);
     if !mirror.rsh.is_empty() {
         check_command(&mirror.rsh, at.then(&"rsh"), report);

@@ -19,3 +19,10 @@
   resources:
     - {name: one, volume: {name: disks, mount: /one}}
     - {name: two, volume: {name: sized, mount: /two}}
+- kind: Service
+  name: c
+  resources:
+    - {name: own, volume: {name: unsized, mount: /own}}
+    - {name: hidden, sync: {path: /own/rows}}
+    - {name: image, sync: {volume: unsized}}
+    - {name: theirs, sync: {volume: sized}}

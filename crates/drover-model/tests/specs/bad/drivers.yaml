@@ -8,6 +8,7 @@ resources:
   - {name: e, task: {command: [x], run_timeout: 5m}}
   - {name: f, sync: {path: /, every: 0s, options: [/etc], peers: []}}
   - {name: g, systemd: {unit: "*.service"}}
+  - {name: h, sync: {path: /a, volume: a}}
 ---
 kind: Service
 name: containers
