@@ -105,7 +105,7 @@ lab_test!(a_copied_volume_follows_a_move_and_a_failover, 3, |lab| {
     let cluster = Cluster::form(lab);
     cluster.fence_with_power_strip();
     cluster.apply(NOTES);
-    first.run("drover move notes --to h3 --yes");
+    first.run("drover provision notes; drover move notes --to h3 --yes");
     let trail = "start h1\nstop h1\nstart h3";
     assert_eq!(third.run("cat /srv/notes/trail"), trail);
     assert_eq!(first.run("ls /srv/notes"), "");

@@ -16,12 +16,11 @@ use crate::resource::{Context, Launch};
 
 const USUAL_INTERVAL: Span = Span::seconds(300);
 const USUAL_SHELL: &str = "ssh -o BatchMode=yes -o ConnectTimeout=10";
-const OPTIONS: [&str; 9] = [
+const OPTIONS: [&str; 8] = [
     "--archive",
     "--hard-links",
     "--numeric-ids",
     "--protect-args",
-    "--mkpath",
     // A copy that is cut short should leave the peer's folder as it was.
     "--delay-updates",
     "--delete-delay",
@@ -95,12 +94,11 @@ fn lanes<'a>(spec: &'a Mirror, context: Context<'a>) -> impl Iterator<Item = (La
 
 fn copy(spec: &Mirror, context: Context, peer: IpAddr, setup: Setup) -> Result<Launch, Failure> {
     let folder = spec.path.as_ref().ok_or_else(|| fatal("its volume is not a folder"))?;
-    // A volume goes whole, with its UUID, so that a peer need not have provisioned it.
     let data = if spec.volume.is_some() { &folder.join(volume::DATA) } else { folder };
-    let (path, shown) = (folder.display(), data.display());
+    let path = data.display();
     // More likely a mount that is gone, or a host that never got a copy, than the user's wish.
-    if fs::read_dir(data).or_cannot(format_args!("read {shown}"))?.next().is_none() {
-        return Err(Failure::new(format!("{shown} is empty, so it is not copied to {peer}")));
+    if fs::read_dir(data).or_cannot(format_args!("read {path}"))?.next().is_none() {
+        return Err(Failure::new(format!("{path} is empty, so it is not copied to {peer}")));
     }
     let peer = if peer.is_ipv6() { format!("[{peer}]") } else { peer.to_string() };
     // rsync splits this itself. Within quotes, a doubled quote stands for one.
@@ -108,6 +106,8 @@ fn copy(spec: &Mirror, context: Context, peer: IpAddr, setup: Setup) -> Result<L
         spec.rsh.iter().map(|word| format!("'{}'", word.replace('\'', "''"))).collect();
     let shell = if words.is_empty() { USUAL_SHELL.to_owned() } else { words.join(" ") };
     let mut command = context.command("rsync");
+    // Only a provision makes a volume.
+    command.args(spec.volume.is_none().then_some("--mkpath"));
     command.args(OPTIONS).arg(format!("--rsh={shell}")).args(&spec.options);
     command.args(["--".to_owned(), format!("{path}/"), format!("{peer}:{path}/")]);
     Ok(Launch { name: "rsync".to_owned(), command, setup })
