@@ -8,8 +8,10 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use drover_host::{Drivers, Site};
-use drover_model::{Action, Epoch, Failure, InstanceId, Outcome, SecretText, Secrets, Task};
+use drover_model::{Action, Around, Epoch, Failure, Outcome, SecretText, Secrets, Task};
 use serde_json::Value;
+
+use crate::cgroups::Cgroups;
 
 const FOLDER: &str = "DROVER_TEST_FOLDER";
 const UNDERSTUDY: &str = "DROVER_TEST_UNDERSTUDY";
@@ -52,7 +54,9 @@ fn enter(needs: Option<&[&str]>) -> Option<Sandbox> {
     let folder = tempfile::tempdir().unwrap();
     fs::set_permissions(&folder, Permissions::from_mode(0o755)).unwrap();
     let mut command = Command::new("env");
-    if can_isolate {
+    let cgroups = can_isolate.then(|| Cgroups::named(folder.path().file_name().unwrap()));
+    if let Some(cgroups) = &cgroups {
+        cgroups.enclose(&mut command);
         command.args(UNSHARE).args(["sh", "-c", INIT, "init"]);
     }
     let path = format!("{}:{}", folder.path().join("bin").display(), env::var("PATH").unwrap());
@@ -97,6 +101,23 @@ impl Sandbox {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, format!("#!/bin/sh\ncd {}\n{body}\n", self.folder.display())).unwrap();
         fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
+    }
+
+    /// A command that runs a shell line in the sandbox's folder.
+    pub fn line(&self, line: &str) -> Value {
+        ["sh", "-c", &format!("cd {}; {line}", self.folder.display())].into_iter().collect()
+    }
+
+    /// A command that adds a word to the file `trail`.
+    pub fn step(&self, word: &str) -> Value {
+        self.line(&format!("echo {word} >>trail"))
+    }
+
+    /// The steps that were taken since the last call.
+    pub fn trail(&self) -> String {
+        let trail = self.read("trail");
+        self.write("trail", "");
+        trail.split_whitespace().collect::<Vec<_>>().join(" ")
     }
 
     /// Waits for a script to write a pid to this file.
@@ -173,11 +194,15 @@ pub fn secrets() -> Secrets {
     [("db/password".parse().unwrap(), SecretText(SECRET.into()))].into()
 }
 
+/// The resource is named `main` unless it says otherwise. Its `inside` may be a whole resource.
 pub fn task(action: Action, resource: &Value) -> Task {
     let mut resource = resource.clone();
-    resource["name"] = "main".into();
+    resource.as_object_mut().unwrap().entry("name").or_insert("main".into());
+    let container =
+        resource.get("inside").cloned().inspect(|it| resource["inside"] = it["name"].clone());
+    let container = container.map(|it| serde_json::from_value(it).unwrap());
     Task {
-        around: Default::default(),
+        around: Around { container, ..Around::default() },
         action,
         instance: "shop/my_db".parse::<drover_model::ServiceName>().unwrap().instance(2),
         epoch: Epoch(7),
