@@ -13,10 +13,13 @@ pub(crate) fn print(lab: &Lab) {
         eprintln!("\n===== {name}: {power}, boot {boots}, plugs asked to switch off {requests:?}");
         // Through the lab's view of its disk, which also works when it is off.
         let disk = host.disk();
-        let logs = format!("find {}/var/log -type f -exec tail -vn 150 {{}} +", disk.display());
+        let logs = format!(
+            "find {}/var/{{log,lib/drover/log}} -type f -exec tail -vn 150 {{}} +",
+            disk.display()
+        );
         eprintln!("{}", shell::try_run(&[], &logs).stdout);
         if host.is_running() && disk.join("var/lib/drover").exists() {
-            for command in ["status", "events"] {
+            for command in ["status", "events", "attribute ls"] {
                 eprintln!("{}", host.try_run(&format!("timeout 10 drover {command}")));
             }
         }

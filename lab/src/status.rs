@@ -39,6 +39,7 @@ pub struct ServiceStatus {
 pub struct InstanceStatus {
     pub host: Option<String>,
     pub state: String,
+    pub role: Option<String>,
 }
 
 impl Status {
@@ -61,6 +62,13 @@ impl Status {
 
     pub fn service_in(&self, name: &str, state: &str) -> Option<&ServiceStatus> {
         self.services.iter().find(|service| service.name == name && service.state == state)
+    }
+
+    /// The host of a promotable service's primary, if that is up.
+    pub fn primary_of(&self, service: &str) -> Option<&str> {
+        let instances = &self.services.iter().find(|it| it.name == service)?.instances;
+        let is_primary = |it: &&InstanceStatus| it.role.as_deref() == Some("primary");
+        instances.iter().find(is_primary).filter(|it| it.state == "up")?.host.as_deref()
     }
 
     /// The host of a service that is up with exactly one instance.

@@ -20,6 +20,7 @@ pub const WHY: &str = "/v1/why";
 pub const SPECS: &str = "/v1/specs";
 pub const SNAPSHOT: &str = "/v1/snapshot";
 pub const MACHINES: &str = "/v1/machines";
+pub const ATTRIBUTES: &str = "/v1/attributes";
 pub const EVENTS: &str = "/v1/events";
 pub const JOBS: &str = "/v1/jobs";
 pub const LOGS: &str = "/v1/logs";

@@ -139,6 +139,7 @@ impl Home {
             address,
             run_dir: self.run_dir()?,
             log_dir: self.path("log"),
+            state_dir: Some(self.dir.clone()),
             group,
         }))
     }

@@ -1,6 +1,7 @@
 //! The command line: parse, call, print.
 
 mod args;
+mod attributes;
 mod change;
 mod files;
 mod look;
@@ -10,6 +11,7 @@ mod planner;
 mod render;
 mod sandbox;
 mod setup;
+mod stand_in;
 mod what_if;
 
 use std::path::{Path, PathBuf};
@@ -34,6 +36,9 @@ fn main() -> ExitCode {
         .is_some_and(|program| Path::new(&program).ends_with(sandbox::FENCE_AGENT))
     {
         return sandbox::fence_agent();
+    }
+    if let Some(code) = stand_in::run_if_named() {
+        return code;
     }
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
@@ -133,6 +138,7 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         Command::Ask(question) => return session.ask(question).await,
         Command::Reservation(command) => return session.reservation(command).await,
         Command::Observe(command) => return session.observe(command).await,
+        Command::Attribute(command) => return Ok(session.attribute(command).await?),
         Command::Export => return Ok(session.export().await?),
         Command::Job(JobCommand::Ls) => return Ok(session.jobs().await?),
         Command::Job(JobCommand::Wait { id, timeout }) => {

@@ -16,8 +16,10 @@ mod control_plane;
 mod fencing;
 mod fixtures;
 mod harness;
+mod migration;
 mod network;
 mod postgres;
+mod replication;
 mod services;
 mod what_if;
 

@@ -72,6 +72,7 @@ impl App {
                 .route(SPECS, get(specs))
                 .route(SNAPSHOT, get(snapshot))
                 .route(MACHINES, get(machines))
+                .route(ATTRIBUTES, get(attributes))
                 .route(EVENTS, get(events))
                 .route(
                     JOBS,
@@ -238,6 +239,10 @@ async fn specs(asked: Asked) -> Reply {
 
 async fn snapshot(asked: Asked) -> Reply {
     asked.inspect(|cluster| seen(cluster, cluster.snapshot())).await
+}
+
+async fn attributes(asked: Asked) -> Reply {
+    asked.inspect(|cluster| seen(cluster, cluster.roll())).await
 }
 
 async fn machines(asked: Asked) -> Reply {

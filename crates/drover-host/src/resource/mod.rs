@@ -36,6 +36,8 @@ pub struct Site {
     /// Holds pid files and locks. It must be a fresh one at each boot.
     pub run_dir: PathBuf,
     pub log_dir: PathBuf,
+    /// Where the daemon answers. With it, OCF agents get this program as Pacemaker's tools.
+    pub state_dir: Option<PathBuf>,
     /// Unique among the Drover hosts that share a kernel: it names this one's cgroups and marks
     /// its processes.
     pub group: String,

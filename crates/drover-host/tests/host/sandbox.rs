@@ -122,6 +122,7 @@ impl Sandbox {
             address: "192.0.2.1".parse().ok(),
             run_dir: self.path("run"),
             log_dir: self.path("log"),
+            state_dir: None,
             group: self.group(),
         })
     }

@@ -1,10 +1,12 @@
 //! The command line's grammar, and its `--help`.
 
+mod attributes;
 mod placing;
 
 use std::net::IpAddr;
 use std::path::PathBuf;
 
+pub use attributes::*;
 use clap::{Args, Parser, Subcommand};
 use drover_model::{Boot, HostName, JobId, Role, ServiceName, Span, State};
 pub use placing::*;
@@ -227,6 +229,9 @@ pub enum Command {
     /// It runs Drover's own logic on a copy of the cluster, or of the files given. Starts and fence
     /// devices take only a moment there, so add their real times to each downtime.
     WhatIf(WhatIf),
+    /// Look at and change the values that resource agents keep on hosts
+    #[command(subcommand)]
+    Attribute(AttributeCommand),
     /// Suspend leases around planned downtime of the control hosts
     #[command(subcommand)]
     Lease(LeaseCommand),

@@ -1,0 +1,70 @@
+//! Promoting and demoting, each believed only when the agent's monitor agrees.
+
+use std::time::Duration;
+
+use drover_model::{Failure, Ocf, Part};
+
+use super::call::*;
+use super::{ensure_credible, is_promotable, monitor, routine};
+use crate::driver::Presence;
+use crate::failure::OrFail;
+use crate::resource::Context;
+
+/// Marks that it has our leave to be promoted: from before a promotion until a confirmed demotion.
+const MAY_BE_PROMOTED: &str = "may-be-promoted";
+
+/// Whether a check or a probe asks "is it promoted?" rather than "does it run?".
+pub fn is_in_question(context: Context) -> bool {
+    is_promotable(context) && context.task.instance.part == Part::Primary
+}
+
+pub fn promote(spec: &Ocf, context: Context) -> Result<(), Failure> {
+    context.state.mark(MAY_BE_PROMOTED).or_cannot("record the promotion")?;
+    call(spec, context, "promote", Duration::ZERO)?.success()?;
+    match monitor(spec, context, routine(context))? {
+        answer if answer.is_promoted() => Ok(()),
+        answer if answer.is_running() => Err(says(spec, "it is still a replica")),
+        answer => Err(answer.failure),
+    }
+}
+
+pub fn demote(spec: &Ocf, context: Context) -> Result<(), Failure> {
+    let asked = call(spec, context, "demote", Duration::ZERO)?;
+    if asked.code != Some(NOT_RUNNING) {
+        asked.success()?;
+    }
+    let answer = monitor(spec, context, routine(context))?;
+    match answer.code {
+        Some(SUCCESS | DEGRADED) => {}
+        // Some agents demote by stopping, and that needs the proof of a stop.
+        Some(NOT_RUNNING) if context.family.members()?.is_empty() => {
+            ensure_credible(spec, context)?
+        }
+        _ if answer.is_promoted() => return Err(says(spec, "it is still promoted")),
+        _ => return Err(answer.failure),
+    }
+    context.state.forget(MAY_BE_PROMOTED);
+    Ok(())
+}
+
+/// What a monitor's answer means for the part that checks a promotable resource.
+pub fn judge(spec: &Ocf, context: Context, answer: Answer) -> Result<Presence, Failure> {
+    match (is_in_question(context), answer.is_promoted()) {
+        (true, false) if answer.is_running() => {
+            Ok(Presence::Absent(Some(says(spec, "it is no longer promoted"))))
+        }
+        (true, true) => {
+            // It may have been adopted as it was.
+            let _ = context.state.mark(MAY_BE_PROMOTED);
+            Ok(Presence::Running)
+        }
+        (false, true) if !context.state.has(MAY_BE_PROMOTED) => {
+            Err(says(spec, "it is promoted, but Drover has not promoted it here"))
+        }
+        _ => answer.presence(),
+    }
+}
+
+fn says(spec: &Ocf, what: &str) -> Failure {
+    Failure::new(format!("{} says {what}", spec.agent))
+}

@@ -1,0 +1,78 @@
+//! `drover attribute`: the operator's way to what resource agents have noted on hosts.
+
+use drover_api::{ATTRIBUTES, Call};
+use drover_model::{Error, HostName, Lifetime, Operation, Roll, RollHost, word};
+use serde::Serialize;
+
+use crate::Session;
+use crate::args::{Attribute, AttributeCommand};
+use crate::out::{cell, table};
+
+#[derive(Serialize)]
+struct Row<'a> {
+    host: &'a HostName,
+    name: &'a str,
+    lifetime: Lifetime,
+    value: Option<&'a str>,
+}
+
+pub fn find_host<'a>(roll: &'a Roll, name: &str) -> Result<&'a RollHost, Error> {
+    let found = roll.hosts.iter().find(|host| host.name.as_str().eq_ignore_ascii_case(name));
+    found.ok_or_else(|| Error::unknown("host", name, roll.hosts.iter().map(|it| it.name.as_str())))
+}
+
+fn rows(host: &RollHost) -> impl Iterator<Item = Row<'_>> {
+    let kinds = [
+        (Lifetime::Forever, &host.attributes.forever),
+        (Lifetime::Reboot, &host.attributes.reboot),
+    ];
+    kinds.into_iter().flat_map(move |(lifetime, values)| {
+        values.iter().map(move |(name, value)| Row {
+            host: &host.name,
+            name,
+            lifetime,
+            value: Some(value),
+        })
+    })
+}
+
+impl Session {
+    pub async fn attribute(&self, command: AttributeCommand) -> Result<(), Error> {
+        let roll: Roll = self.fetch(&Call::get(ATTRIBUTES, &())).await?;
+        let (Attribute { host, name, lifetime, .. }, value) = match command {
+            AttributeCommand::Ls { host } => return self.list_attributes(&roll, host),
+            AttributeCommand::Set { attribute, value } => (attribute, Some(value)),
+            AttributeCommand::Unset(attribute) => (attribute, None),
+        };
+        let host = find_host(&roll, host.as_str())?;
+        let present = rows(host).find(|row| row.name == name).map(|row| row.lifetime);
+        let (host, lifetime) = (&host.name, lifetime.or(present).unwrap_or(Lifetime::Forever));
+        let change = Operation::Attribute {
+            host: host.clone(),
+            lifetime,
+            name: name.clone(),
+            value: value.clone(),
+        };
+        self.submit(change, false).await?;
+        let row = Row { host, name: &name, lifetime, value: value.as_deref() };
+        self.out.show(&row, || text(std::slice::from_ref(&row)));
+        Ok(())
+    }
+
+    fn list_attributes(&self, roll: &Roll, only: Option<HostName>) -> Result<(), Error> {
+        let all: Vec<_> = match only {
+            Some(name) => rows(find_host(roll, name.as_str())?).collect(),
+            None => roll.hosts.iter().flat_map(rows).collect(),
+        };
+        self.out.show(&all, || text(&all));
+        Ok(())
+    }
+}
+
+fn text(rows: &[Row]) -> String {
+    let cells = |row: &Row| {
+        [row.host.as_str(), row.name, &word(&row.lifetime), row.value.unwrap_or("(unset)")]
+            .map(cell)
+    };
+    table(["HOST", "NAME", "LIFETIME", "VALUE"], rows.iter().map(cells))
+}

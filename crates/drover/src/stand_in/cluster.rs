@@ -1,0 +1,76 @@
+//! A stand-in's way to the cluster.
+//!
+//! Invariant: a question gets a current answer or none. Agents take a failed read for an absent
+//! value, and `pgsql` takes that for leave to promote. So a call is repeated until the action's
+//! deadline ends the agent.
+
+use std::time::Duration;
+use std::{env, fs};
+
+use drover_api::{ATTRIBUTES, Call, Client, JOBS, Seen};
+use drover_daemon::random_id;
+use drover_model::{Error, ErrorKind, Operation, Receipt, Roll, Submission};
+use rustix::process::{Signal, getsid, kill_process_group};
+use tokio::runtime::{Builder, Runtime};
+use tokio::time::sleep;
+
+use super::{Code, Refusal, variable};
+
+const BETWEEN_TRIES: Duration = Duration::from_millis(100);
+
+pub struct Cluster {
+    client: Client,
+    runtime: Runtime,
+}
+
+impl Cluster {
+    pub(super) fn connect() -> Result<Self, Refusal> {
+        let runtime = Builder::new_current_thread().enable_all().build();
+        Ok(Self {
+            client: Client { dir: variable("DROVER_DIR")?.into() },
+            runtime: runtime.map_err(|error| Code::Error.because(error))?,
+        })
+    }
+
+    pub fn roll(&self) -> Roll {
+        self.insist(async || match self.client.call(&Call::get(ATTRIBUTES, &())).await {
+            Ok(Seen { stale: false, value }) => Some(value),
+            _ => None,
+        })
+    }
+
+    /// Returns once it is durable, or refused.
+    pub fn submit(&self, operation: Operation) -> Result<(), Error> {
+        let submission =
+            Submission { key: random_id(), who: String::new(), dry_run: false, operation };
+        let call = Call::post(JOBS, &submission);
+        self.insist(async || match self.client.call::<Receipt>(&call).await {
+            Err(error) if matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Failed) => None,
+            answer => Some(answer.map(drop)),
+        })
+    }
+
+    fn insist<T>(&self, attempt: impl AsyncFn() -> Option<T>) -> T {
+        self.runtime.block_on(async {
+            let watch = tokio::spawn(end_a_check_that_waits());
+            loop {
+                if let Some(answer) = attempt().await {
+                    watch.abort();
+                    return answer;
+                }
+                sleep(BETWEEN_TRIES).await;
+            }
+        })
+    }
+}
+
+/// A check that timed out would count against the service, and so would one that queued behind it.
+/// So a check is ended early, with a mark which tells the driver that only the cluster was at fault.
+async fn end_a_check_that_waits() -> Option<()> {
+    let mark = env::var_os("DROVER_GIVE_UP")?;
+    let allowed = env::var("OCF_RESKEY_CRM_meta_timeout").ok()?.parse().ok()?;
+    sleep(Duration::from_millis(allowed) / 4).await;
+    fs::File::create(mark).ok()?;
+    // The agent leads our session.
+    kill_process_group(getsid(None).ok()?, Signal::KILL).ok()
+}

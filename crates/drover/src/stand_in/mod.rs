@@ -1,0 +1,97 @@
+//! Stands in for the Pacemaker tools that resource agents call, when run under one of their names.
+//!
+//! Each has the options, output and exit codes that stock agents rely on, and refuses the rest.
+
+mod attributes;
+mod cluster;
+mod members;
+
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Parser;
+use cluster::Cluster;
+use drover_model::Error;
+
+#[derive(Parser)]
+#[command(multicall = true, rename_all = "snake_case", args_override_self = true)]
+enum Tool {
+    AttrdUpdater(attributes::AttrdUpdater),
+    CrmAttribute(attributes::CrmAttribute),
+    CrmMaster(attributes::CrmMaster),
+    CrmMon(members::CrmMon),
+    CrmNode(members::CrmNode),
+    CrmResource(members::CrmResource),
+}
+
+/// Pacemaker's exit codes.
+#[derive(Clone, Copy)]
+enum Code {
+    Error = 1,
+    Usage = 64,
+    NotConnected = 102,
+    NoSuchObject = 105,
+}
+
+struct Refusal(Code, String);
+
+/// What to print.
+type Answer = Result<String, Refusal>;
+
+impl Code {
+    fn because(self, why: impl ToString) -> Refusal {
+        Refusal(self, why.to_string())
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Code::Error.because(error.message)
+    }
+}
+
+pub fn run_if_named() -> Option<ExitCode> {
+    let program = std::env::args_os().next()?;
+    let name = Path::new(&program).file_name()?.to_str()?;
+    if !<Tool as clap::Subcommand>::has_subcommand(name) {
+        return None;
+    }
+    let printed = answer().and_then(|text| {
+        std::io::stdout().write_all(text.as_bytes()).map_err(|error| Code::Error.because(error))
+    });
+    Some(match printed {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(Refusal(code, why)) => {
+            let _ = writeln!(std::io::stderr(), "{name} (Drover's stand-in): {}", why.trim_end());
+            ExitCode::from(code as u8)
+        }
+    })
+}
+
+fn answer() -> Answer {
+    let tool = match Tool::try_parse() {
+        Ok(tool) => tool,
+        Err(usage) if usage.use_stderr() => return Err(Code::Usage.because(usage)),
+        Err(help) => return Ok(help.to_string()),
+    };
+    let cluster = Cluster::connect()?;
+    match tool {
+        Tool::AttrdUpdater(tool) => tool.run(&cluster),
+        Tool::CrmAttribute(tool) => tool.run(&cluster),
+        Tool::CrmMaster(tool) => tool.run(&cluster),
+        Tool::CrmMon(_) => Ok(members::status_in_xml(&cluster.roll())),
+        Tool::CrmNode(tool) => tool.run(&cluster),
+        Tool::CrmResource(tool) => tool.run(&cluster),
+    }
+}
+
+/// One that the OCF driver sets.
+fn variable(name: &str) -> Result<String, Refusal> {
+    let missing = format!("{name} is not set; this is only for the agents that Drover runs");
+    std::env::var(name).map_err(|_| Code::Usage.because(missing))
+}
+
+fn this_host() -> Result<String, Refusal> {
+    variable("DROVER_HOST")
+}
