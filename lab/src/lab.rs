@@ -78,13 +78,18 @@ impl Lab {
     /// The lab itself, with its clients and fence devices, still reaches every host. That is the
     /// harder case: a cut-off host can go on serving, and could fence the others.
     pub fn cut(&self, from: &[&Host], to: &[&Host], links: &[Link]) {
-        network::cut(from, to, links);
+        network::cut(from, to, links, "");
     }
 
     /// Cuts a host from all the others on those links, in both directions.
     pub fn isolate(&self, host: &Host, links: &[Link]) {
         self.cut(&[host], &self.others(host), links);
         self.cut(&self.others(host), &[host], links);
+    }
+
+    /// Drops what `clients` send to that TCP port of the server, until [`Lab::heal`].
+    pub fn close_port(&self, server: &Host, clients: &[&Host], port: u16) {
+        network::cut(clients, &[server], &Link::BOTH, &format!("tcp dport {port}"));
     }
 
     pub fn heal(&self) {

@@ -100,13 +100,15 @@ pub(crate) fn unplug(host: &Host) {
     run(&batch(&Link::BOTH.map(|link| format!("link delete {}\n", link.port(host))).concat()));
 }
 
-pub(crate) fn cut(from: &[&Host], to: &[&Host], links: &[Link]) {
+/// `only` narrows the cut, in the words of nftables.
+pub(crate) fn cut(from: &[&Host], to: &[&Host], links: &[Link], only: &str) {
     let ports = |hosts: &[&Host]| {
         let names = links.iter().flat_map(|link| hosts.iter().map(|host| link.port(host)));
         names.map(|name| format!("{name:?}")).collect::<Vec<_>>().join(", ")
     };
     let (from, to) = (ports(from), ports(to));
-    run(&format!("nft 'add rule bridge lab cuts iifname {{ {from} }} oifname {{ {to} }} drop'"));
+    let rule = format!("iifname {{ {from} }} oifname {{ {to} }} {only} drop");
+    run(&format!("nft 'add rule bridge lab cuts {rule}'"));
 }
 
 pub(crate) fn heal() {

@@ -4,6 +4,7 @@ use drover_lab::{Cluster, Host, Lab, wait_until};
 
 const EXAMPLE: &str = include_str!("../../../examples/machine.yaml");
 const LIBVIRT: &str = "qemu+tcp://localhost/session";
+const LIBVIRT_PORT: u16 = 16509;
 
 fn start_guest(lab: &Lab) -> Cluster<'_> {
     let cluster = Cluster::form(lab);
@@ -17,7 +18,8 @@ fn start_guest(lab: &Lab) -> Cluster<'_> {
     }
     // The lab has no ssh, and the guest would not hear a request to shut down.
     let specs = EXAMPLE.replace("qemu:///system", LIBVIRT);
-    cluster.apply(&specs.replace("migration_transport: ssh", "force_stop: 'true'"));
+    let specs = specs.replace("migration_transport: ssh", "force_stop: 'true'");
+    cluster.apply(&format!("{specs}    timeout: {{migrate: 20s}}"));
     cluster
 }
 
@@ -68,7 +70,7 @@ lab_test!(a_failed_migration_ends_in_a_restart, 3, |lab| {
     let (_, old) = cluster.settle("guest");
     let new = lab.others(old)[0];
     output_on(old);
-    old.run(&format!("nft 'add table ip t; add chain ip t c {{ type filter hook output priority 0; }}; add rule ip t c ip daddr {} tcp dport 16509 reject'", new.address(drover_lab::Link::First)));
+    lab.close_port(new, &[old], LIBVIRT_PORT);
     old.run(&format!("drover move guest --to {}", new.name));
     assert_eq!(cluster.settle("guest").1.name, new.name);
     assert!(!runs_qemu(old));

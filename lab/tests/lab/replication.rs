@@ -1,6 +1,6 @@
 //! PostgreSQL with a copy on each host, under the stock `pgsql` agent.
 
-use drover_lab::{Cluster, Conduct, Host, Postgres, Replicas, stays, wait_for, wait_until};
+use drover_lab::{Cluster, Host, Lab, Replicas, stays, wait_for, wait_until};
 
 use crate::QUIET;
 
@@ -11,11 +11,17 @@ fn wait_for_successor(replicas: &Replicas, old: &Host, expected: &Host) {
     replicas.assert_led_by(new, &[old]);
 }
 
-fn bring_back(old: &Host) {
+#[track_caller]
+fn wait_for_refusal(old: &Host) {
     Cluster::wait_on(old, "the agent has refused to start the old primary", |status| {
         let why = old.try_run("drover why db").stdout;
-        status.service_in("db", "degraded").filter(|_| why.contains("PGSQL.lock")).map(drop)
+        (status.host_is(old, "up") && why.contains("PGSQL.lock")).then_some(())
     });
+}
+
+#[track_caller]
+fn bring_back(old: &Host) {
+    wait_for_refusal(old);
     Replicas::follow(old, "on the old primary");
 }
 
@@ -63,14 +69,46 @@ lab_test!(a_stop_and_a_start_need_no_repair, 3, |lab| {
     lab.assert_all_spared();
 });
 
-lab_test!(a_stale_replica_is_not_promoted_unasked, 3, |lab| {
+/// Both replicas fall behind, all hosts lose power, and only those two return. Gives the old
+/// primary, and one of them.
+fn lose_the_only_current_copy<'lab>(lab: &Lab, replicas: &Replicas<'lab>) -> [&'lab Host; 2] {
+    let [primary, stale, other] = replicas.settle();
+    let settings = "kind: Cluster\nfail_after: 1s\nafter_fence: stay_off";
+    Cluster::try_apply(primary, "", settings).output();
+    lab.close_port(primary, &[stale, other], 5432);
+    wait_until("both replicas are behind", || replicas.with_data("DISCONNECT").len() == 2);
+    replicas.ledger.wait_for_commits();
+
+    [stale, other, primary].into_iter().for_each(Host::power_off);
+    lab.heal();
+    [stale, other].into_iter().for_each(Host::power_on);
+    Cluster::wait_on(stale, "the primary is fenced, and both replicas run", |status| {
+        let runs = |host: &Host| host.try_run("pgrep -x postgres").succeeded();
+        (status.host_is(primary, "fenced") && runs(stale) && runs(other)).then_some(())
+    });
+    stays("no replica is promoted", QUIET * 2, || {
+        !Replicas::takes_writes(stale) && !Replicas::takes_writes(other)
+    });
+    [primary, stale]
+}
+
+lab_test!(stale_replicas_wait_for_the_last_primary, 3, |lab| {
     let replicas = Replicas::start(lab);
-    let [primary, synchronous, stale] = replicas.settle();
-    // The hosts that are lost stay off, so that the primary goes on alone.
-    for host in [stale, synchronous] {
-        host.run("drover status");
-    }
-    let _ = (Conduct::Honest, primary, Postgres::ADDRESS);
-    stays("", QUIET, || true);
-    wait_until("", || true);
+    let [primary, _] = lose_the_only_current_copy(lab, &replicas);
+    primary.power_on();
+    wait_for_refusal(primary);
+    Replicas::follow(primary, "on the last primary");
+    assert_eq!(replicas.settle()[0].name, primary.name);
+    replicas.assert_led_by(primary, &[]);
+});
+
+lab_test!(a_stale_replica_is_promoted_by_force, 3, |lab| {
+    let replicas = Replicas::start(lab);
+    let [_, stale] = lose_the_only_current_copy(lab, &replicas);
+    let refused = stale.try_run(&format!("drover move db --to {}", stale.name));
+    assert_eq!(refused.code, Some(3), "{refused}");
+    stale.run(&format!("drover move db --to {} --force --yes", stale.name));
+    replicas.ledger.wait_for_commits();
+    assert!(Replicas::takes_writes(stale));
+    assert_ne!(replicas.ledger.lost_rows(), [0; 0], "the replica was not stale after all");
 });

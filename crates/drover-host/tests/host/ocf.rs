@@ -1,5 +1,5 @@
-use drover_model::Action::{Check, Probe, Start, Stop};
-use drover_model::{Outcome, Severity};
+use drover_model::Action::{self, *};
+use drover_model::{Around, HostName, Notice, Outcome, Part, Peers, Severity, Task};
 use serde_json::{Value, json};
 
 use crate::sandbox::*;
@@ -181,4 +181,151 @@ fn an_adopted_postgres_is_not_called_stopped_on_a_lie() {
     shell("mv /run/moved /run/pg_ctl");
     host.down(Stop, &db);
     eventually(|| !is_running(pid));
+}
+
+/// Keeps its role in a file, as the exit code of its monitor. It skips an action that has a file.
+const REPLICA: &str = "test -e skip-$1 && exit 0
+case $1 in start|demote) echo 0 >role;; promote) echo 8 >role;; stop) echo 7 >role;;
+monitor) exit $(cat role);; esac";
+
+fn promotable(mut resource: Value) -> Value {
+    resource["role"] = "promotable".into();
+    resource
+}
+
+fn hosts(names: &[&str]) -> Vec<HostName> {
+    names.iter().map(|name| name.parse().unwrap()).collect()
+}
+
+fn perform_with(host: &Sandbox, action: Action, db: &Value, change: impl Fn(&mut Task)) -> Outcome {
+    let mut task = task(action, db);
+    change(&mut task);
+    block_on(host.drivers().perform(&task))
+}
+
+fn as_primary(host: &Sandbox, action: Action, db: &Value) -> Outcome {
+    perform_with(host, action, db, |task| task.instance.part = Part::Primary)
+}
+
+#[test]
+fn promotion_and_demotion_need_the_word_of_the_monitor() {
+    let Some(host) = anywhere() else { return };
+    let db = promotable(agent(&host, REPLICA));
+    host.up(Start, &db);
+    host.write("skip-promote", "");
+    assert_has(&host.failed(Promote, &db).summary, "still a replica");
+    std::fs::remove_file(host.path("skip-promote")).unwrap();
+    host.up(Promote, &db);
+    host.down(Demote, &db);
+    host.up(Check, &db);
+
+    host.up(Promote, &db);
+    host.write("skip-demote", "");
+    host.down(Demote, &db);
+    assert_eq!(host.read("role"), "7\n", "what cannot be demoted must be stopped");
+}
+
+#[test]
+fn the_primary_part_asks_only_about_promotion() {
+    let Some(host) = anywhere() else { return };
+    let daemon = "test $1 = start && { setsid sleep 600 & echo $! >pid; }";
+    let db = promotable(agent(&host, &format!("{daemon}\n{REPLICA}")));
+    host.up(Start, &db);
+    for action in [Probe, Check] {
+        let outcome = as_primary(&host, action, &db);
+        assert!(matches!(outcome, Outcome::Down(_)), "{outcome:?}");
+    }
+    assert!(!host.read("calls").contains("monitor 0"), "a probe would reset the score");
+    for action in [Promote, Probe, Check] {
+        assert_eq!(as_primary(&host, action, &db), Outcome::Up);
+    }
+    host.up(Check, &db);
+    assert_eq!(as_primary(&host, Demote, &db), Outcome::Down(None));
+    assert!(is_running(host.pid("pid")));
+
+    // An agent that says it has stopped, while its daemon runs on, has demoted nothing.
+    host.up(Promote, &db);
+    host.write("skip-demote", "");
+    host.write("role", "7");
+    assert_eq!(as_primary(&host, Demote, &db), Outcome::Down(None));
+    assert!(!is_running(host.pid("pid")));
+}
+
+#[test]
+fn a_primary_that_nobody_promoted_fails_and_can_be_stopped() {
+    let Some(host) = isolated(&["/usr/lib/ocf/resource.d/heartbeat/Stateful"]) else { return };
+    let db = promotable(json!({"ocf": {"agent": "heartbeat:Stateful"}}));
+    let go_rogue = || shell("echo master >/run/resource-agents/Stateful-shop_my__db_main.state");
+    for action in [Start, Promote, Notify, Check] {
+        host.up(action, &db);
+    }
+    host.down(Demote, &db);
+    go_rogue();
+    assert_has(&host.failed(Check, &db).summary, "Drover has not promoted it");
+    host.down(Stop, &db);
+    host.down(Probe, &db);
+    go_rogue();
+    assert_has(&host.failed(Start, &db).summary, "running as promoted");
+}
+
+#[test]
+fn a_replica_without_a_score_is_probed_for_one() {
+    let Some(host) = anywhere() else { return };
+    let db = promotable(agent(&host, "exit 0"));
+    for unscored in [true, false] {
+        let peers = Peers { unscored, ..Peers::default() };
+        perform_with(&host, Check, &db, |task| task.around.peers = Some(peers.clone()));
+    }
+    assert_eq!(host.read("calls"), "monitor 0\nmonitor 5000\n");
+}
+
+#[test]
+fn an_agent_hears_of_its_peers_and_its_partner() {
+    let Some(host) = anywhere() else { return };
+    let db = agent(&host, "test $1 = monitor || env | sed -n s/^OCF_RESKEY_CRM_meta_//p >meta");
+    let told = |action, db: &Value, around: Around, lines: &str| {
+        perform_with(&host, action, db, |task| task.around = around.clone());
+        let meta = format!("\n{}", host.read("meta"));
+        lines.split(',').for_each(|line| assert_has(&meta, &format!("\n{line}\n")));
+    };
+    let with_peers = |primary, replicas| {
+        let (primary, replicas) = (hosts(&[primary]).pop(), hosts(replicas));
+        let peers = Peers { count: 3, primary, replicas, unscored: false };
+        Around { peers: Some(peers), ..Around::default() }
+    };
+    let replica = promotable(db.clone());
+    told(Demote, &replica, with_peers("h1", &["h2", "h3"]), "notify_slave_uname=h2 h3");
+    let alone = "notify_slave_uname= ,notify_master_uname=h1,promotable=true,clone_max=3";
+    told(Demote, &replica, with_peers("h1", &[]), alone);
+
+    let notice = Some(Notice { done: true, action: Start, host: "h3".parse().unwrap() });
+    let started = "name=notify,notify_type=post,notify_operation=start,notify_start_uname=h3,\
+        notify_stop_uname= ,notify_master_uname=h2,notify_slave_uname=h1,notify_active_uname=h1 h2";
+    told(Notify, &replica, Around { notice, ..with_peers("h2", &["h3"]) }, started);
+
+    let partner = Around { partner: hosts(&["h2"]).pop(), ..Around::default() };
+    told(MigrateTo, &db, partner.clone(), "name=migrate_to,migrate_source=h1,migrate_target=h2");
+    told(MigrateFrom, &db, partner, "name=migrate_from,migrate_source=h2,migrate_target=h1");
+}
+
+#[test]
+fn a_migration_is_believed_only_if_the_machine_has_arrived() {
+    let Some(host) = anywhere() else { return };
+    let machine = agent(&host, SWITCH);
+    host.failed(MigrateFrom, &machine);
+    host.write("on", "");
+    host.up(MigrateFrom, &machine);
+}
+
+#[test]
+fn a_reload_falls_back_to_the_older_action() {
+    let Some(host) = anywhere() else { return };
+    let mut db = agent(&host, "test $1 = reload-agent && exit $(cat code); exit 0");
+    db["ocf"]["reloadable"] = json!(["password"]);
+    for (code, works, fell_back) in [("0", true, false), ("3", true, true), ("1", false, false)] {
+        host.write("code", code);
+        host.write("calls", "");
+        assert_eq!(host.perform(Reload, &db) == Outcome::Up, works);
+        assert_eq!(host.read("calls").contains("reload 0"), fell_back);
+    }
 }
