@@ -32,7 +32,7 @@ fn etcd_pid(host: &Host) -> Option<u32> {
 }
 
 /// Returns the pids, in the order of the hosts.
-fn signal_all_of_etcd(lab: &Lab, signal: &str) -> Vec<u32> {
+pub fn signal_all_of_etcd(lab: &Lab, signal: &str) -> Vec<u32> {
     let pids: Vec<_> = lab.hosts.iter().map(|host| etcd_pid(host).expect("it runs")).collect();
     for (host, pid) in lab.hosts.iter().zip(&pids) {
         host.run(&format!("kill -{signal} {pid}"));

@@ -1,8 +1,9 @@
 //! PostgreSQL with a copy on each host, under the stock `pgsql` agent.
 
-use drover_lab::{Cluster, Host, Lab, Replicas, stays, wait_for, wait_until};
+use drover_lab::{Cluster, Host, Lab, Postgres, Replicas, stays, wait_for, wait_until};
 
 use crate::QUIET;
+use crate::control_plane::signal_all_of_etcd;
 
 #[track_caller]
 fn wait_for_successor(replicas: &Replicas, old: &Host, expected: &Host) {
@@ -67,6 +68,29 @@ lab_test!(a_stop_and_a_start_need_no_repair, 3, |lab| {
     let [new, ..] = replicas.settle();
     replicas.assert_led_by(new, &[primary]);
     lab.assert_all_spared();
+});
+
+lab_test!(the_database_outlasts_its_daemons_and_the_store, 3, |lab| {
+    let replicas = Replicas::start(lab);
+    let [primary, ..] = replicas.settle();
+    let server = Postgres::identity();
+    for host in &lab.hosts {
+        let daemon = host.pid_of("daemon").unwrap();
+        host.run(&format!("kill {daemon}"));
+        wait_until("the daemon has ended", || host.pid_of("daemon") != Some(daemon));
+        host.start_daemon();
+        replicas.settle();
+    }
+    let pids = signal_all_of_etcd(lab, "STOP");
+    // Long enough for two checks in a row to time out.
+    stays("the server is the same", QUIET * 5, || Postgres::identity() == server);
+    for (host, pid) in lab.hosts.iter().zip(pids) {
+        host.run(&format!("kill -CONT {pid}"));
+    }
+    assert_eq!(replicas.settle()[0].name, primary.name);
+    assert_eq!(Postgres::identity(), server);
+    assert!(!primary.run("drover why db").contains("timed out"));
+    replicas.assert_led_by(primary, &[]);
 });
 
 /// Both replicas fall behind, all hosts lose power, and only those two return. Gives the old

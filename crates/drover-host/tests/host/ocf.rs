@@ -1,3 +1,4 @@
+use drover_host::{Drivers, Site};
 use drover_model::Action::{self, *};
 use drover_model::{Around, HostName, Notice, Outcome, Part, Peers, Severity, Task};
 use serde_json::{Value, json};
@@ -247,6 +248,7 @@ fn the_primary_part_asks_only_about_promotion() {
     host.up(Promote, &db);
     host.write("skip-demote", "");
     host.write("role", "7");
+    assert!(matches!(as_primary(&host, Probe, &db), Outcome::Failed(_)));
     assert_eq!(as_primary(&host, Demote, &db), Outcome::Down(None));
     assert!(!is_running(host.pid("pid")));
 }
@@ -328,4 +330,22 @@ fn a_reload_falls_back_to_the_older_action() {
         assert_eq!(host.perform(Reload, &db) == Outcome::Up, works);
         assert_eq!(host.read("calls").contains("reload 0"), fell_back);
     }
+}
+
+#[test]
+fn an_agent_finds_the_stand_ins_and_still_the_systems_programs() {
+    let Some(host) = anywhere() else { return };
+    let look = "readlink $(command -v crm_mon) $HA_SBIN_DIR/crm_attribute $HA_SBIN_DIR/nologin";
+    let db = agent(&host, &format!("{look} >found; exit 7"));
+    let drivers = Drivers::new(Site {
+        host: "h1".parse().unwrap(),
+        address: None,
+        run_dir: host.path("run"),
+        log_dir: host.path("log"),
+        state_dir: Some(host.folder.clone()),
+        group: host.group(),
+    });
+    block_on(drivers.perform(&task(Probe, &db)));
+    let us = std::env::current_exe().unwrap();
+    assert_eq!(host.read("found"), format!("{0}\n{0}\n/usr/sbin/nologin\n", us.display()));
 }

@@ -2,6 +2,7 @@
 
 mod harness;
 
+mod attributes;
 mod conventions;
 mod daemons;
 mod joining;

@@ -78,6 +78,9 @@ impl Driver for Ocf {
         match answer.code {
             Some(NOT_INSTALLED) if !has_run => Ok(Presence::Absent(None)),
             Some(SUCCESS | DEGRADED) if about_promotion => Ok(Presence::Absent(None)),
+            Some(NOT_RUNNING) if about_promotion => {
+                promotion::ensure_gone(self, context).and(answer.presence())
+            }
             Some(NOT_RUNNING) => ensure_credible(self, context).and(answer.presence()),
             _ => answer.presence(),
         }

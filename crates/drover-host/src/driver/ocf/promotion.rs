@@ -36,10 +36,8 @@ pub fn demote(spec: &Ocf, context: Context) -> Result<(), Failure> {
     let answer = monitor(spec, context, routine(context))?;
     match answer.code {
         Some(SUCCESS | DEGRADED) => {}
-        // Some agents demote by stopping, and that needs the proof of a stop.
-        Some(NOT_RUNNING) if context.family.members()?.is_empty() => {
-            ensure_credible(spec, context)?
-        }
+        // Some agents demote by stopping.
+        Some(NOT_RUNNING) => ensure_gone(spec, context)?,
         _ if answer.is_promoted() => return Err(says(spec, "it is still promoted")),
         _ => return Err(answer.failure),
     }
@@ -53,6 +51,9 @@ pub fn judge(spec: &Ocf, context: Context, answer: Answer) -> Result<Presence, F
         (true, false) if answer.is_running() => {
             Ok(Presence::Absent(Some(says(spec, "it is no longer promoted"))))
         }
+        (true, false) if answer.code == Some(NOT_RUNNING) => {
+            ensure_gone(spec, context).and(answer.presence())
+        }
         (true, true) => {
             // It may have been adopted as it was.
             let _ = context.state.mark(MAY_BE_PROMOTED);
@@ -62,6 +63,14 @@ pub fn judge(spec: &Ocf, context: Context, answer: Answer) -> Result<Presence, F
             Err(says(spec, "it is promoted, but Drover has not promoted it here"))
         }
         _ => answer.presence(),
+    }
+}
+
+/// "Not running" proves that it is not promoted only if none of its processes is left.
+pub fn ensure_gone(spec: &Ocf, context: Context) -> Result<(), Failure> {
+    match context.family.members()?.is_empty() {
+        true => ensure_credible(spec, context),
+        false => Err(says(spec, "it is not running, but its processes remain")),
     }
 }
 
