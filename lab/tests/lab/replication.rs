@@ -37,6 +37,7 @@ lab_test!(the_synchronous_replica_takes_over, 3, |lab| {
     // By chance, the other replica may have got more of the old primary's log than the new one did.
     if other.try_run("grep -q 'forked off' /var/log/postgresql/db.log").succeeded() {
         Replicas::follow(other, "on a replica that has parted");
+        Replicas::follow(other, "on the old primary");
     }
     assert_eq!(replicas.settle()[0].name, synchronous.name);
     replicas.assert_led_by(synchronous, &[old]);
