@@ -168,7 +168,8 @@ impl Inspector<'_> {
                         service: id.service.clone(),
                         agent: ocf.agent.clone(),
                         host: grant.host.clone(),
-                        promoted: promotable.then_some(is_primary),
+                        // Beside a primary, `pgsql` waits for values that only a promotion writes.
+                        promoted: promotable.then_some(is_primary && grant.up),
                     },
                 ));
             }
