@@ -40,7 +40,7 @@ impl<'lab> Replicas<'lab> {
         Self::follow(first, "on h1 again");
 
         let overlap = OverlapCheck::start(lab, &[Claim::Address(Postgres::ADDRESS)]);
-        cluster.apply(EXAMPLE);
+        Cluster::try_apply(first, "--timeout 90s", EXAMPLE).output();
         Self { lab, ledger: Ledger::start(), overlap }
     }
 
