@@ -17,8 +17,10 @@ mod drivers;
 mod fencing;
 mod fixtures;
 mod harness;
+mod migration;
 mod network;
 mod postgres;
+mod replication;
 mod services;
 mod what_if;
 
