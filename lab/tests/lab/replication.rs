@@ -15,8 +15,8 @@ fn wait_for_successor(replicas: &Replicas, old: &Host, expected: &Host) {
 #[track_caller]
 fn wait_for_refusal(old: &Host) {
     Cluster::wait_on(old, "the agent has refused to start the old primary", |status| {
-        let why = old.try_run("drover why db").stdout;
-        (status.host_is(old, "up") && why.contains("PGSQL.lock")).then_some(())
+        let db = status.service_in("db", "degraded").or(status.service_in("db", "failed"))?;
+        db.reason.as_ref()?.contains("PGSQL.lock").then_some(())
     });
 }
 
@@ -98,7 +98,7 @@ lab_test!(the_database_outlasts_its_daemons_and_the_store, 3, |lab| {
 /// primary, and one of them.
 fn lose_the_only_current_copy<'lab>(lab: &Lab, replicas: &Replicas<'lab>) -> [&'lab Host; 2] {
     let [primary, stale, other] = replicas.settle();
-    let settings = "kind: Cluster\nfail_after: 1s\nafter_fence: stay_off";
+    let settings = "kind: Cluster\nrestart_grace: 10s\nafter_fence: stay_off";
     Cluster::try_apply(primary, "", settings).output();
     lab.close_port(primary, &[stale, other], 5432);
     wait_until("both replicas are behind", || replicas.with_data("DISCONNECT").len() == 2);
