@@ -279,6 +279,24 @@ impl Session {
         Ok(())
     }
 
+    pub async fn volumes(&self) -> Result<(), Error> {
+        let specs: Specs =
+            self.fetch::<Vec<Spec>>(&Call::get(SPECS, &())).await?.into_iter().collect();
+        let claims = specs.volume_claims().into_iter().map(|claim| {
+            let status =
+                claim.service.as_ref().and_then(|name| specs.services.get(name)?.status.clone());
+            (claim, status.unwrap_or_default().hosts)
+        });
+        let claims: Vec<_> = claims.collect();
+        let row = |(claim, hosts): &(_, _)| {
+            let mut row = json!(claim);
+            row["hosts"] = json!(hosts);
+            row
+        };
+        self.out.show(&claims.iter().map(row).collect::<Vec<_>>(), || render::volumes(&claims));
+        Ok(())
+    }
+
     pub async fn jobs(&self) -> Result<(), Error> {
         let jobs: Vec<Job> = self.fetch(&Call::get(JOBS, &JobQuery::default())).await?;
         self.out.show(&jobs, || render::jobs(&jobs));

@@ -143,6 +143,7 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         Command::Reservation(command) => return session.reservation(command).await,
         Command::Observe(command) => return session.observe(command).await,
         Command::Attribute(command) => return Ok(session.attribute(command).await?),
+        Command::Volume(args::VolumeCommand::Ls) => return Ok(session.volumes().await?),
         Command::Export => return Ok(session.export().await?),
         Command::Job(JobCommand::Ls) => return Ok(session.jobs().await?),
         Command::Job(JobCommand::Wait { id, timeout }) => {

@@ -259,6 +259,19 @@ pub fn why(why: &Why) -> String {
     text
 }
 
+pub fn volumes(claims: &[(VolumeClaim, Vec<HostName>)]) -> String {
+    let row = |(it, hosts): &(VolumeClaim, Vec<_>)| {
+        [
+            cell(&it.volume),
+            cell(&it.pool),
+            optional(it.size),
+            optional(it.service.as_ref()),
+            cell(listed(hosts)),
+        ]
+    };
+    table(["VOLUME", "POOL", "SIZE", "CLAIMED BY", "HOSTS"], claims.iter().map(row))
+}
+
 pub fn jobs(jobs: &[Job]) -> String {
     let row = |job: &Job| {
         let (style, detail) = match job.state {

@@ -37,8 +37,8 @@ impl Situation<'_> {
         };
         // Part of a service, or a probe that failed, is no sign that anybody wants it running.
         let is_watched = idle.is_some() && matches!(self.intent.probe, Probe::Watching(_));
-let is_meant = |host| !is_watched || self.is_running_on(id, host);
-match (self.survey(id), idle.clone()) {
+        let is_meant = |host| !is_watched || self.is_running_on(id, host);
+        match (self.survey(id), idle.clone()) {
             (Survey::Found(hosts), _) if hosts.len() > 1 && hosts.iter().any(is_meant) => {
                 return wait(Reason::Copies(hosts.clone()));
             }
@@ -66,14 +66,18 @@ match (self.survey(id), idle.clone()) {
             Some(host) if world.room(spec).allows(host) && world.is_expected(host) => {
                 wait(Reason::AwaitsHost(host.clone()))
             }
-            Some(host) if !self.may_fail_over() && world.keeps(id, spec, host) => {
+            Some(host)
+                if (!self.may_fail_over() || self.holds_current_copy(id))
+                    && world.keeps(id, spec, host) =>
+            {
                 wait(self.kept_off(host))
             }
             booking => {
                 let next = self.place(id, instance, spec);
                 let is_useless = |host| !world.keeps(id, spec, host);
                 let is_alone = view.books.fleet.family_of(self.name).nth(1).is_none()
-                    && view.books.home_of(id).is_none();
+                    && view.books.home_of(id).is_none()
+                    && !self.holds_current_copy(id);
                 match next.reason != Reason::Placing
                     && is_alone
                     && booking.as_ref().is_some_and(is_useless)
@@ -86,12 +90,16 @@ match (self.survey(id), idle.clone()) {
     }
 
     /// Whether a probe has found all of the instance there.
-pub(super) fn is_running_on(&self, id: &InstanceId, host: &HostName) -> bool {
-    let (Probe::Running(first) | Probe::Watching(first)) = self.intent.probe else { return false };
-    self.world.seen(host, Epoch(first.0 + u64::from(id.number))).is_some_and(|it| it.phase == Phase::Running)
-}
+    pub(super) fn is_running_on(&self, id: &InstanceId, host: &HostName) -> bool {
+        let (Probe::Running(first) | Probe::Watching(first)) = self.intent.probe else {
+            return false;
+        };
+        self.world
+            .seen(host, Epoch(first.0 + u64::from(id.number)))
+            .is_some_and(|it| it.phase == Phase::Running)
+    }
 
-/// Why `orchestrate: start` does not start it there.
+    /// Why `orchestrate: start` does not start it there.
     fn stays_put(&self, spec: &Service, host: &HostName) -> Option<Reason> {
         (!spec.prefers(host) && self.world.room(spec).allows(host))
             .then(|| Reason::NotPreferred(host.clone()))
@@ -216,7 +224,14 @@ pub(super) fn is_running_on(&self, id: &InstanceId, host: &HostName) -> bool {
 
     /// Whether a search is worth asking for. Only the search can tell for certain.
     pub(super) fn may_find_host(&self, id: &InstanceId, spec: &Service) -> bool {
-        self.world.room(spec).without(Lifted::Yielding(id.number)).vacancies().next().is_some()
+        !self.holds_current_copy(id)
+            && self
+                .world
+                .room(spec)
+                .without(Lifted::Yielding(id.number))
+                .vacancies()
+                .next()
+                .is_some()
     }
 
     /// Seeks another host for an instance that stays as it is until one is found.

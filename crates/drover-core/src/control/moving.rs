@@ -7,6 +7,7 @@ use drover_model::{
 };
 
 use super::plan::{Plan, find_host, find_service, refused};
+use super::promotion::keep_last_copy;
 use super::situation::Situation;
 use super::targets::Target;
 use super::world::World;
@@ -84,6 +85,8 @@ impl Target<'_> {
             let name = fleet.host_name(current);
             let mut named = hosts.iter().filter_map(|host| fleet.host(host));
             let next = match hosts {
+                // A replica that moves starts empty.
+                [] if spec.topology == Topology::Promotable => None,
                 [] => books.room_to_move(slot).better_than(current),
                 _ if hosts.contains(name) => None,
                 _ => Some(named.find(|host| books.room_to_move(slot).takes(*host)).ok_or_else(
@@ -101,6 +104,7 @@ impl Target<'_> {
                 moves.push((fleet.id(slot), name, fleet.host_name(next)));
             }
         }
+        keep_last_copy(world, &books, &spec.name)?;
         // A search takes along whatever a rule keeps together with it.
         if let Some((_, from, to)) =
             moves.first().filter(|_| fleet.family_of(&spec.name).nth(1).is_some())
@@ -191,6 +195,13 @@ fn ask_move(
     Ok(Some(Search { books, wants: [(slot, None)].into(), aim: Aim::Move }))
 }
 
+/// Whether a move loses data. Whether it fits is for its own step to say.
+pub fn check(world: World<'_>, bookings: &Bookings) -> Result<(), Error> {
+    let mut books = world.books();
+    bookings.iter().for_each(|(id, host)| books.record(id, host.as_ref()));
+    bookings.keys().try_for_each(|id| keep_last_copy(world, &books, &id.service))
+}
+
 /// Books these instances at once, and waits for those that are to run.
 pub fn steps_for(world: World<'_>, bookings: Bookings) -> Result<Vec<Step>, Error> {
     let moves: Vec<(InstanceId, HostName)> =
@@ -235,6 +246,7 @@ pub fn rebalance(world: World<'_>, plan: &[Vec<Relocation>]) -> Result<Vec<Step>
         let bookings: Bookings =
             together.iter().map(|it| (it.instance.clone(), Some(it.to.clone()))).collect();
         books.take(&bookings).map_err(outdated)?;
+        bookings.keys().try_for_each(|id| keep_last_copy(world, &books, &id.service))?;
         steps.extend(steps_for(world, bookings)?);
     }
     Ok(steps)

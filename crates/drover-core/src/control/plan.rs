@@ -197,8 +197,9 @@ impl Plan {
     /// Completes the plan with the search's answer. `Ok(false)` means that it no longer holds.
     pub fn complete(&mut self, world: World<'_>, found: Found) -> Result<bool, Error> {
         match self.revised.take() {
-            Some(revised) => Ok(revised.complete(world, self, found)),
+            Some(revised) => revised.complete(world, self, found),
             None => {
+                moving::check(world, &found.bookings)?;
                 self.steps = moving::steps_for(world, found.bookings)?;
                 Ok(true)
             }

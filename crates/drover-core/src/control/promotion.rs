@@ -6,12 +6,16 @@
 use std::collections::BTreeSet;
 
 use drover_model::{
-    Action, HostName, HostState, InstanceId, Notice, Orchestrate, Part, Scope, Service, State,
+    Action, Error, HostName, HostState, InstanceId, Notice, Orchestrate, Part, Scope, Service,
+    ServiceName, State, Topology, listed,
 };
 
 use super::decide::{Act, Decision, decided, stop, wait};
+use super::plan::refused;
 use super::reason::Reason;
 use super::situation::Situation;
+use super::world::World;
+use crate::placement::Books;
 use crate::record::{Grant, Instance, Lineage};
 
 impl Situation<'_> {
@@ -35,6 +39,13 @@ impl Situation<'_> {
             (Some(_), _) => "its agent says that it is not fit".into(),
             (None, _) => "its agent has given it no score".into(),
         })
+    }
+
+    /// Such a replica is not replaced by an empty one, as it may be the only one fit to be promoted.
+    pub(super) fn holds_current_copy(&self, id: &InstanceId) -> bool {
+        let booking = || self.world.view.instances.get(id)?.booking.as_ref();
+        self.is_promotable()
+            && booking().is_some_and(|host| self.intent.lineage.current.contains(host))
     }
 
     /// The replica that would be promoted without a command.
@@ -243,5 +254,30 @@ impl Situation<'_> {
         let current: BTreeSet<_> =
             replicas.map(|grant| &grant.host).chain([primary]).cloned().collect();
         Lineage { primary: Some(primary.clone()), current, ..self.intent.lineage.clone() }
+    }
+}
+
+/// Refuses bookings that take a promotable service off every host where it is known to be current.
+pub fn keep_last_copy(world: World<'_>, after: &Books, name: &ServiceName) -> Result<(), Error> {
+    let current = &world.view.intent(name).lineage.current;
+    let holds_one = |books: &Books| {
+        let service = books
+            .fleet
+            .service(name)
+            .filter(|it| books.fleet.spec(*it).topology == Topology::Promotable)?;
+        let mut hosts =
+            books.instances(service).map(|(_, host)| books.fleet.host_name(host)).peekable();
+        hosts.peek()?;
+        Some(hosts.any(|host| current.contains(host)))
+    };
+    match (holds_one(&world.view.books), holds_one(after)) {
+        (Some(true), Some(false)) => Err(refused(format!(
+            "{name} would lose its only current replicas, on {}",
+            listed(current)
+        ))
+        .help(format!(
+            "nothing was changed; first run `drover move {name} --to HOST` for a replica that stays"
+        ))),
+        _ => Ok(()),
     }
 }

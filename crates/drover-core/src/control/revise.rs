@@ -14,6 +14,7 @@ use drover_model::{
 
 use super::chunks::chunked;
 use super::plan::{Plan, refused};
+use super::promotion::keep_last_copy;
 use super::world::World;
 use crate::placement::{Aim, Bookings, Books, Fleet, Found, Search, Wants, unknown_hosts};
 use crate::record::{Chunk, Disruption, Instance, Revision};
@@ -103,7 +104,7 @@ impl Revised {
         };
         let mut plan = Plan { operation, subject, commands, steps: then, ..Plan::default() };
         if is_fact || revised.changes.is_empty() {
-            revised.complete(world, &mut plan, Found::default());
+            revised.complete(world, &mut plan, Found::default())?;
         } else {
             plan.question = Some(revised.search(world, &loose));
             plan.revised = Some(Self { searched: Some(world.view.revision), ..revised });
@@ -252,11 +253,21 @@ impl Revised {
     }
 
     /// Puts itself into the plan, unless the answer no longer holds.
-    pub fn complete(mut self, world: World<'_>, plan: &mut Plan, found: Found) -> bool {
+    pub fn complete(
+        mut self,
+        world: World<'_>,
+        plan: &mut Plan,
+        found: Found,
+    ) -> Result<bool, Error> {
         let mut books = self.books(world);
         if books.take(&found.bookings).is_err() {
-            return false;
+            return Ok(false);
         }
+        self.changed_services()
+            .chain(found.bookings.keys().map(|id| &id.service))
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .try_for_each(|name| keep_last_copy(world, &books, name))?;
         self.bookings = found.bookings;
         self.book_machines(world);
         self.describe_effects(world, &books);
@@ -279,7 +290,7 @@ impl Revised {
         };
         plan.changes = self.changes.values().cloned().collect();
         plan.revised = Some(self);
-        true
+        Ok(true)
     }
 
     /// A machine's booking is part of its spec, and so lands with it.

@@ -71,6 +71,15 @@ fn own_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
         match id.part {
             Part::Main => instances.push(status),
             Part::Standby => standby.push(status),
+            // A replica that is well shows how its promotion fares.
+            Part::Primary if grant.is_some() => {
+                let replica = instances.iter_mut().find(|it: &&mut InstanceStatus| {
+                    it.host == status.host && it.reason.is_empty()
+                });
+                replica
+                    .into_iter()
+                    .for_each(|it| (it.state, it.reason) = (status.state, status.reason.clone()));
+            }
             Part::Primary | Part::Errand => {}
         }
         reasons.push((id.part, decision.reason));
@@ -177,7 +186,7 @@ impl Situation<'_> {
                 .fleet
                 .slot(id)
                 .zip(books.fleet.host(&grant.host))
-                .filter(|_| spec.topology != Topology::Span);
+                .filter(|_| matches!(spec.topology, Topology::Failover | Topology::Flex));
             place.is_none_or(|(slot, host)| {
                 books.room_to_move(slot).live(world).better_than(host).is_none()
             })

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::{
-    Fault, HostName, HostState, InstanceId, Orchestrate, Policy, ServiceName, Severity, Topology,
+    Fault, HostName, HostState, InstanceId, Policy, ServiceName, Severity, Topology,
 };
 
 use super::{Fleet, Lifted, Refusal, Slot};
@@ -288,7 +288,7 @@ impl Books {
     pub(super) fn is_movable(&self, service: usize) -> bool {
         let profile = &self.fleet.profiles[service];
         !(profile.is_span || profile.is_machine || self.standing(service).frozen)
-            && self.fleet.spec(service).orchestrate == Orchestrate::Ha
+            && !profile.stays_put
     }
 
     pub(super) fn is_gone(&self, host: u32) -> bool {

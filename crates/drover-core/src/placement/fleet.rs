@@ -65,6 +65,8 @@ pub struct Profile {
     pub is_machine: bool,
     /// Some of its hosts take it only on command.
     pub needs_asking: bool,
+    /// It is not orchestrated, or its replicas have data that no other has.
+    pub stays_put: bool,
     pub pool: usize,
     /// The rules that bind it. A one-way rule binds only the service that states it.
     pub ties: Vec<usize>,
@@ -306,6 +308,7 @@ impl Fleet {
             evictable: spec.evictable,
             is_span: spec.topology == Topology::Span,
             is_machine: spec.machine.is_some(),
+            stays_put: spec.orchestrate != Orchestrate::Ha || spec.topology == Topology::Promotable,
             needs_asking: !spec.placement.dr_hosts.is_empty()
                 || spec.orchestrate == Orchestrate::Start,
             pool,

@@ -53,20 +53,29 @@ impl App {
     async fn outlook(self: &Arc<Self>) -> Result<Outlook, Error> {
         // A check that takes long goes on without this request, and no second one queues behind it.
         let is_idle = self.rehearsals.running.try_lock().is_ok();
-        let current = match is_idle {
+        let stamp = self.inspected(|cluster| cluster.stamp()).await?;
+        match is_idle {
             true => {
-                tokio::time::timeout(PATIENCE, tokio::spawn(self.clone().rehearse())).await.is_ok()
+                drop(tokio::time::timeout(PATIENCE, tokio::spawn(self.clone().rehearse())).await)
             }
-            false => tokio::time::timeout(PATIENCE, self.rehearsals.running.lock()).await.is_ok(),
-        };
+            false => drop(tokio::time::timeout(PATIENCE, self.rehearsals.running.lock()).await),
+        }
         let agents = |cluster: &Inspector<'_>| -> BTreeSet<String> {
             let methods = cluster.specs().hosts.values().flat_map(|host| &host.fence);
             methods.flat_map(|method| method.devices()).map(|device| device.agent.clone()).collect()
         };
         let mut missing_agents = self.inspected(agents).await?.unwrap_or_default();
         missing_agents.retain(|agent| !drover_host::is_installed(agent));
-        let survival =
-            self.rehearsals.last.borrow().as_ref().map(|(_, last)| (last.clone(), current));
+        // A check of a later revision than the request met is as good.
+        let is_current = |checked: &Stamp| {
+            stamp.as_ref().is_some_and(|asked| asked == checked || asked.0 < checked.0)
+        };
+        let survival = self
+            .rehearsals
+            .last
+            .borrow()
+            .as_ref()
+            .map(|(checked, last)| (last.clone(), is_current(checked)));
         Ok(Outlook { survival, missing_agents })
     }
 }

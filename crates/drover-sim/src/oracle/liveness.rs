@@ -142,9 +142,16 @@ impl Simulation<'_> {
                     .filter(|(id, on)| *on == host && id.part == Part::Main)
                     .filter_map(|(id, _)| specs.services.get(&id.service));
                 // A stopped service keeps its room, wherever that is.
-                let resting = specs.services.values().filter(|other| {
-                    more > 0 && self.really_on(&other.name).next().is_none() && other.name != *name
-                });
+                let resting = specs
+                    .services
+                    .values()
+                    .filter(|other| more > 0 && other.name != *name)
+                    .flat_map(|other| {
+                        let (up, target) =
+                            (self.really_on(&other.name).count(), other.target() as usize);
+                        let waits = up == 0 || (up < target && !other.after.is_empty());
+                        std::iter::repeat_n(other, if waits { other.per_host() } else { 0 })
+                    });
                 let used: u64 = tenants
                     .chain(resting)
                     .filter(|tenant| !(more > 0 && evicting && self.yields_to(tenant, spec)))
@@ -182,6 +189,8 @@ impl Simulation<'_> {
         } else if let Some(host) = on.iter().find(|host| !fits(**host, 0, false)) {
             Some(format!("{name} breaks a placement rule on {}", self.machines[*host].name()))
         } else if on.iter().any(|host| !self.follows(spec, *host))
+            && (startable || on.len() == target)
+            && spec.topology != Topology::Promotable
             && self.hosts().any(|host| {
                 fits(host, 1, false)
                     && self.rules_admit(spec, host)

@@ -119,7 +119,7 @@ impl Simulation<'_> {
         unruled
             && other.evictable
             && other.priority < spec.priority
-            && other.topology != Topology::Span
+            && matches!(other.topology, Topology::Failover | Topology::Flex)
     }
 
     pub(super) fn audit_eviction(&mut self, service: &ServiceName) {

@@ -84,6 +84,12 @@ pub enum ClusterCommand {
     Thaw(How),
 }
 
+#[derive(Subcommand)]
+pub enum VolumeCommand {
+    /// List volumes, with the service that claims each and the hosts that use it
+    Ls,
+}
+
 #[derive(Args)]
 pub struct OnResource {
     #[command(flatten)]

@@ -207,6 +207,9 @@ pub enum Command {
     /// Suspend leases around planned downtime of the control hosts
     #[command(subcommand)]
     Lease(LeaseCommand),
+    /// Look at volumes
+    #[command(subcommand)]
+    Volume(VolumeCommand),
     /// Act on the whole cluster
     #[command(subcommand)]
     Cluster(ClusterCommand),

@@ -5,6 +5,7 @@ mod harness;
 mod attributes;
 mod conventions;
 mod daemons;
+mod guide;
 mod joining;
 mod placing;
 mod planning;
