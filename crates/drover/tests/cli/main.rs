@@ -7,6 +7,7 @@ mod conventions;
 mod daemons;
 mod guide;
 mod joining;
+mod life;
 mod placing;
 mod planning;
 mod recovery;
