@@ -4,7 +4,8 @@
 //! it. What has to be remembered is kept in files, so that another process can carry on.
 //!
 //! - `driver` has one module for each kind of resource.
-//! - `resource` is what every driver shares: taking turns, health tests, the proof of a stop.
+//! - `resource` is what every driver shares: taking turns, commands, files, health tests, and the
+//!   proof of a stop.
 //! - `os` starts, finds and ends processes, and knows nothing of resources.
 //!
 //! All of that is plain blocking code, since any system call can hang on dead storage. The async

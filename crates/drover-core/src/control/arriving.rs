@@ -37,8 +37,8 @@ impl Situation<'_> {
         };
         // Part of a service, or a probe that failed, is no sign that anybody wants it running.
         let is_watched = idle.is_some() && matches!(self.intent.probe, Probe::Watching(_));
-let is_meant = |host| !is_watched || self.is_running_on(id, host);
-match (self.survey(id), idle.clone()) {
+        let is_meant = |host| !is_watched || self.is_running_on(id, host);
+        match (self.survey(id), idle.clone()) {
             (Survey::Found(hosts), _) if hosts.len() > 1 && hosts.iter().any(is_meant) => {
                 return wait(Reason::Copies(hosts.clone()));
             }
@@ -86,12 +86,16 @@ match (self.survey(id), idle.clone()) {
     }
 
     /// Whether a probe has found all of the instance there.
-pub(super) fn is_running_on(&self, id: &InstanceId, host: &HostName) -> bool {
-    let (Probe::Running(first) | Probe::Watching(first)) = self.intent.probe else { return false };
-    self.world.seen(host, Epoch(first.0 + u64::from(id.number))).is_some_and(|it| it.phase == Phase::Running)
-}
+    pub(super) fn is_running_on(&self, id: &InstanceId, host: &HostName) -> bool {
+        let (Probe::Running(first) | Probe::Watching(first)) = self.intent.probe else {
+            return false;
+        };
+        self.world
+            .seen(host, Epoch(first.0 + u64::from(id.number)))
+            .is_some_and(|it| it.phase == Phase::Running)
+    }
 
-/// Why `orchestrate: start` does not start it there.
+    /// Why `orchestrate: start` does not start it there.
     fn stays_put(&self, spec: &Service, host: &HostName) -> Option<Reason> {
         (!spec.prefers(host) && self.world.room(spec).allows(host))
             .then(|| Reason::NotPreferred(host.clone()))

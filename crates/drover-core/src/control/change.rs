@@ -149,14 +149,19 @@ impl Change<'_, '_> {
                 grant.stop =
                     (!situation.wanted && !is_watched).then(|| Reason::Stopped.to_string());
                 // What is seen to run has what it needs. A probe that failed shows nothing.
-let is_whole = situation.is_running_on(self.id, host);
-let running = || grant.terms.resources.iter().filter(|it| is_whole && it.exists_outside() && it.provisions().is_some());
-running().for_each(|it| _ = grant.brief.provision.remove(&it.name));
-self.note_provisions(actor.number, host, running());
-if situation.surveys.len() == 1 {
+                let is_whole = situation.is_running_on(self.id, host);
+                let running =
+                    || {
+                        grant.terms.resources.iter().filter(|it| {
+                            is_whole && it.exists_outside() && it.provisions().is_some()
+                        })
+                    };
+                running().for_each(|it| _ = grant.brief.provision.remove(&it.name));
+                self.note_provisions(actor.number, host, running());
+                if situation.surveys.len() == 1 {
                     self.intent.probe = Probe::Done;
                 }
-                
+
                 (
                     "service.adopted",
                     format!("was found on {host}, and is adopted under epoch {epoch}"),

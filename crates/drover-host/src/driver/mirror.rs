@@ -36,6 +36,7 @@ impl Driver for Mirror {
         if !is_installed("rsync") {
             return Err(hard("rsync is not installed"));
         }
+        // A limit that cannot be set should fail the start, and not each copy.
         context.limited_setup()?;
         schedule::start(context)
     }

@@ -140,7 +140,8 @@ impl Lane<'_> {
             }
         }
         // What runs in a container is no kin of the recorder.
-        if self.context.task.resource.inside.is_some() {
+        let resource = &self.context.task.resource;
+        if resource.inside.is_some() && resource.driver.surroundings().is_some() {
             self.context.family.kill(self.context.deadline)?;
         }
         self.context.state.forget(&self.file("code"));

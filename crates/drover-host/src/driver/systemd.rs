@@ -6,6 +6,7 @@ use drover_model::{Action, Failure, Limits, Systemd};
 
 use super::{Driver, Presence, unsupported};
 use crate::failure::{OrFail, hard};
+use crate::os::limits;
 use crate::resource::Context;
 
 /// Exists where systemd is the init system, as sd_booted(3) says.
@@ -110,6 +111,8 @@ impl Status {
 
 /// Sets the resource's limits, and lifts any that an earlier start set.
 fn limit(spec: &Systemd, context: Context) -> Result<(), Failure> {
+    // systemd would run the unit without them.
+    limits::ensure_possible(&context.task.resource.limits)?;
     let Limits { cpu, memory } = context.task.resource.limits;
     let state = context.state.lasting().or_cannot("record its limits")?;
     let earlier = state.read(LIMITED).unwrap_or_default();

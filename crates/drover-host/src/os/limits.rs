@@ -13,11 +13,12 @@ const PERIOD: u64 = 100_000;
 
 /// Sets the limits on the cgroups at `path`, and returns their entrances.
 pub fn impose(path: &str, limits: &Limits) -> Result<Vec<File>, Failure> {
-    let impose = |(controller, amount)| {
-        impose_one(path, controller, amount)
-            .map_err(|error| hard(format!("cannot limit its {controller}: {error}")))
-    };
-    given(limits).map(impose).collect()
+    for_each(limits, |controller, amount| impose_one(path, controller, amount))
+}
+
+/// For limits that another program sets: fails unless the kernel could enforce them.
+pub fn ensure_possible(limits: &Limits) -> Result<(), Failure> {
+    for_each(limits, |controller, _| find("", controller)).map(drop)
 }
 
 /// Removes the version 1 cgroups that `impose` made, if they are empty.
@@ -31,12 +32,26 @@ fn given(limits: &Limits) -> impl Iterator<Item = (&'static str, Amount)> {
     all.into_iter().filter_map(|(controller, amount)| Some((controller, amount?)))
 }
 
+fn for_each<T>(
+    limits: &Limits,
+    work: impl Fn(&str, Amount) -> io::Result<T>,
+) -> Result<Vec<T>, Failure> {
+    let attempt = |(controller, amount)| {
+        work(controller, amount)
+            .map_err(|error| hard(format!("cannot limit its {controller}: {error}")))
+    };
+    given(limits).map(attempt).collect()
+}
+
+/// The cgroup at `path` that has the controller, and whether that is one of version 2.
+fn find(path: &str, controller: &str) -> io::Result<(Cgroup, bool)> {
+    let unified = Cgroup::at(path).filter(|cgroup| cgroup.offers(controller)).map(|it| (it, true));
+    let found = unified.or_else(|| Some((Cgroup::legacy(controller, path)?, false)));
+    found.ok_or_else(|| io::Error::other("this host offers no such cgroup controller"))
+}
+
 fn impose_one(path: &str, controller: &str, amount: Amount) -> io::Result<File> {
-    let unified = Cgroup::at(path).filter(|cgroup| cgroup.offers(controller));
-    let is_unified = unified.is_some();
-    let cgroup = unified.or_else(|| Cgroup::legacy(controller, path));
-    let cgroup =
-        cgroup.ok_or_else(|| io::Error::other("this host offers no such cgroup controller"))?;
+    let (cgroup, is_unified) = find(path, controller)?;
     let entrance =
         cgroup.entrance().ok_or_else(|| io::Error::other("the daemon may not make cgroups"))?;
     if is_unified {

@@ -98,6 +98,8 @@ impl Context<'_> {
     /// Puts a child in the resource's cgroup, and keeps it from running after a stop.
     pub fn setup(&self) -> Result<Setup, Failure> {
         Ok(Setup {
+            // Some agents promote by starting their daemon anew.
+            limits: if self.task.action == Action::Promote { self.limits()? } else { Vec::new() },
             cgroup: self.family.cgroup.as_ref().and_then(Cgroup::entrance),
             permit: self.ticket()?,
             // A full disk may refuse a start, but must not fail a check or a stop.
@@ -113,10 +115,14 @@ impl Context<'_> {
 
     /// A `setup` that puts the child under the resource's limits.
     pub fn limited_setup(&self) -> Result<Setup, Failure> {
-        let limits = limits::impose(&self.family.marker, &self.task.resource.limits)?;
-        Ok(Setup { limits, ..self.setup()? })
+        Ok(Setup { limits: self.limits()?, ..self.setup()? })
     }
 
+    fn limits(&self) -> Result<Vec<std::fs::File>, Failure> {
+        limits::impose(&self.family.marker, &self.task.resource.limits)
+    }
+
+    /// Makes a child the one that the resource is known by.
     pub fn leading(&self, setup: Setup) -> Result<Setup, Failure> {
         if self.is_cancelled() {
             return Err(cancelled());

@@ -33,6 +33,10 @@ pub fn write(context: Context) -> Result<(), Failure> {
     Ok(())
 }
 
+pub fn any_written(context: Context) -> bool {
+    context.state.lasting().is_ok_and(|state| state.has(WRITTEN))
+}
+
 /// A file that cannot be removed is no reason to hold up a failover.
 pub fn remove(context: Context) {
     if let Ok(state) = context.state.lasting() {

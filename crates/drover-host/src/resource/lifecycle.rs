@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use drover_model::{Action, Failure, Outcome, Task};
+use drover_model::{Action, Failure, Outcome, Part, ResourceRole, Task};
 
 use super::context::{START_TRIED, cancelled};
 use super::family::{Family, describe};
@@ -180,7 +180,7 @@ fn provide(driver: &dyn Driver, context: Context) -> Result<(), Failure> {
 fn check(driver: &dyn Driver, context: Context) -> Result<Outcome, Failure> {
     match driver.check(context)? {
         Presence::Running => health::test(context).map(|()| Outcome::Up),
-        Presence::Absent(why) if driver.knows_when_absent() => {
+        Presence::Absent(why) if driver.knows_when_absent() || asks_about_promotion(context) => {
             let _ = context.family.members();
             Ok(Outcome::Down(why))
         }
@@ -191,8 +191,19 @@ fn check(driver: &dyn Driver, context: Context) -> Result<Outcome, Failure> {
 fn probe(driver: &dyn Driver, context: Context) -> Result<Outcome, Failure> {
     match driver.probe(context)? {
         Presence::Running => Ok(Outcome::Up),
+        Presence::Absent(why) if asks_about_promotion(context) => Ok(Outcome::Down(why)),
+        // No stop would follow a `Down`, and they may hold secrets.
+        Presence::Absent(_) if files::any_written(context) => {
+            Err(Failure::new("it is not running, but its files remain"))
+        }
         Presence::Absent(why) => unless_something_is_left(context, why),
     }
+}
+
+/// Then "absent" means "not promoted", and the processes and files are the replica's.
+fn asks_about_promotion(context: Context) -> bool {
+    let Task { instance, resource, .. } = context.task;
+    instance.part == Part::Primary && resource.role == ResourceRole::Promotable
 }
 
 fn unless_something_is_left(context: Context, why: Option<Failure>) -> Result<Outcome, Failure> {

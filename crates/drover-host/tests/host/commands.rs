@@ -92,3 +92,25 @@ fn a_provision_leaves_nothing_running() {
     );
     assert!(!is_running(host.pid("pid")));
 }
+
+#[test]
+fn a_promotion_has_its_triggers_and_a_migration_those_of_a_start() {
+    let Some(host) = anywhere() else { return };
+    let agent = "test $1 = monitor && exit $(cat code); echo $1 $(cat conf) >>trail
+        if test $1 = promote; then echo 8; else echo 0; fi >code";
+    host.script("resource.d/test/Agent", agent);
+    host.write("code", "0");
+    let resource = json!({
+        "ocf": {"agent": "test:Agent"},
+        "role": "promotable",
+        "commands": traced(&host)["commands"],
+        "files": [{"path": host.path("conf"), "content": "written"}],
+    });
+    host.up(MigrateFrom, &resource);
+    assert_eq!(host.trail(), "before.start migrate_from written after.start");
+    host.up(Promote, &resource);
+    assert_eq!(host.trail(), "before.promote promote written after.promote");
+    host.down(Demote, &resource);
+    assert_eq!(host.trail(), "before.demote demote written after.demote");
+    assert!(host.path("conf").exists());
+}

@@ -1,6 +1,6 @@
 use std::fs;
 
-use drover_model::Action::{Check, Demote, Reload, Start, Stop};
+use drover_model::Action::{Check, Demote, Probe, Reload, Start, Stop};
 use serde_json::{Value, json};
 
 use crate::sandbox::*;
@@ -34,6 +34,7 @@ fn they_are_written_for_a_start_and_a_reload_and_removed_by_a_stop() {
 
     host.down(Demote, &web);
     assert_eq!(host.read("etc/app/conf"), "two\n");
+    assert_has(&host.failed(Probe, &web).summary, "its files remain");
     host.down(Stop, &web);
     assert_eq!(fs::read_dir(host.path("etc/app")).unwrap().count(), 0);
 }

@@ -25,7 +25,7 @@ fn manage(host: &Sandbox, service: &str) -> Value {
     host.script("bin/systemctl", &format!("exec {env} /bin/systemctl --user \"$@\""));
     shell(&format!(
         "mkdir /sys/fs/cgroup/manager; echo $$ >/sys/fs/cgroup/manager/cgroup.procs
-        exec {env} setsid --fork /lib/systemd/systemd --user --unit=idle.target >/run/own/log 2>&1"
+        exec {env} setsid --fork unshare --mount /lib/systemd/systemd --user --unit=idle.target >/run/own/log 2>&1"
     ));
     eventually(|| succeeds("systemctl is-active idle.target"));
     json!({"systemd": {"unit": "web.service"}})
@@ -82,6 +82,10 @@ fn limits_become_properties_and_are_lifted_again() {
     let web = manage(&host, "ExecStart=sleep 600");
     let mut limited = web.clone();
     limited["limits"] = json!({"cpu": "0.5", "memory": "64MiB"});
+    host.hide_cgroups();
+    assert_has(&host.failed(Start, &limited).summary, "cannot limit its cpu");
+    // The manager's own cgroups may have no controllers, so this shows only what it was told.
+    shell("echo cpu memory >/sys/fs/cgroup/cgroup.controllers");
     for (resource, shown) in [(&limited, ["500ms", "67108864"]), (&web, ["infinity"; 2])] {
         host.up(Start, resource);
         assert_eq!(["CPUQuotaPerSecUSec", "MemoryMax"].map(show), shown);

@@ -131,8 +131,17 @@ fn a_shared_pool_that_is_not_mounted_is_not_made() {
 fn a_loop_file_holds_each_type_of_file_system() {
     let Some(host) = isolated(&[&NEEDS[..], &["mkfs.xfs", "mkfs.btrfs"]].concat()) else { return };
     let folder = host.folder.display();
+    // It would look for its UUID on every disk of the machine.
+    let (mkfs, hide) =
+        (shell("command -v mkfs.btrfs"), "mount -t tmpfs none /dev; mknod /dev/urandom c 1 9");
+    host.script(
+        "bin/mkfs.btrfs",
+        &format!(r#"exec unshare --mount sh -ec '{hide}; exec "$0" "$@"' {mkfs} "$@""#),
+    );
+    // The kernel mounts no UUID twice, even for two runs of this test.
+    let number = drover_model::digest(host.group().as_bytes()) as u32;
     for keys in ["size: 16MiB", "size: 300MiB, type: xfs", "size: 128MiB, type: btrfs"] {
-        live_and_die(&host, &attached(&host, "loop: HERE/pool", keys, 0));
+        live_and_die(&host, &attached(&host, "loop: HERE/pool", keys, number));
         assert!(is_empty(&host.path("pool")));
         eventually(|| !shell("losetup --list").contains(&format!("{folder}/")));
     }
@@ -146,15 +155,19 @@ fn a_loop_file_holds_each_type_of_file_system() {
 }
 
 #[test]
-fn a_loop_file_that_is_removed_in_use_is_still_unmounted() {
+fn a_loop_file_that_goes_away_in_use_is_still_unmounted() {
     let Some(host) = isolated(&NEEDS) else { return };
-    let volume = attached(&host, "loop: HERE/pool", "size: 16MiB", 0);
-    host.up(Provision, &volume);
-    host.up(Start, &volume);
-    fs::remove_dir_all(host.path("pool")).unwrap();
-    host.down(Stop, &volume);
-    assert!(is_empty(&host.path("mnt")));
-    eventually(|| !shell("losetup --list").contains(&format!("{}/", host.folder.display())));
+    let (volume, folder) =
+        (attached(&host, "loop: HERE/pool", "size: 16MiB", 0), host.folder.display());
+    for mishap in ["rm -r pool", "mv pool moved"] {
+        host.up(Provision, &volume);
+        host.up(Start, &volume);
+        shell(&format!("cd {folder}; {mishap}"));
+        host.up(Check, &volume);
+        host.down(Stop, &volume);
+        assert!(is_empty(&host.path("mnt")));
+        eventually(|| !shell("losetup --list").contains(&format!("{folder}/")));
+    }
 }
 
 #[test]

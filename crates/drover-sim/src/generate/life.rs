@@ -108,13 +108,13 @@ impl Dice {
     }
 
     /// A migration needs a move, and goes wrong only if something strikes during one.
-pub(super) fn life_kinds(&mut self) -> Vec<u32> {
-    let migrates = self.natures.iter().any(|it| it.migrates) && self.chance(50);
-    let drawn: Vec<_> = (0..2 + self.below(5)).map(|_| self.below(KINDS)).collect();
-    [MOVE, MOVE, MIGRATION_FAILS].into_iter().filter(|_| migrates).chain(drawn).collect()
-}
+    pub(super) fn life_kinds(&mut self) -> Vec<u32> {
+        let migrates = self.natures.iter().any(|it| it.migrates) && self.chance(50);
+        let drawn: Vec<_> = (0..2 + self.below(5)).map(|_| self.below(KINDS)).collect();
+        [MOVE, MOVE, MIGRATION_FAILS].into_iter().filter(|_| migrates).chain(drawn).collect()
+    }
 
-pub(super) fn life_step(
+    pub(super) fn life_step(
         &mut self,
         kind: u32,
         service: ServiceName,
@@ -155,7 +155,7 @@ pub(super) fn life_step(
                 return (Fault::Driver { action, conduct }, None);
             }
             5 => return (Fault::BootFrozen, None),
-MIGRATION_FAILS => return (Fault::Driver { action: Action::MigrateTo, conduct }, None),
+            MIGRATION_FAILS => return (Fault::Driver { action: Action::MigrateTo, conduct }, None),
             6 if either => Operation::Shutdown { service },
             6 => Operation::Start { service },
             7 | 8 => Operation::Provision { service },

@@ -77,8 +77,10 @@ pub fn generate(seed: u64) -> Scenario {
             dice.pick(&[FAULT_KINDS - 1, FAULT_KINDS, FAULT_KINDS + 13, FAULT_KINDS + 14])
         }),
     );
-    if dice.has_life { kinds.extend(dice.life_kinds().into_iter().map(|kind| FAULT_KINDS + COMMAND_KINDS + kind)); }
-let (mut script, mut at) = (Vec::new(), 0);
+    if dice.has_life {
+        kinds.extend(dice.life_kinds().into_iter().map(|kind| FAULT_KINDS + COMMAND_KINDS + kind));
+    }
+    let (mut script, mut at) = (Vec::new(), 0);
     // A copy that runs before Drover does, for it to adopt.
     if dice.chance(10) {
         let (host, service) = (

@@ -116,6 +116,17 @@ impl Driver for Filesystem {
     }
 }
 
+/// The `device` that the resource has mounted, for as long as that mount lasts.
+pub fn mounted_device(context: Context) -> Result<Option<String>, Failure> {
+    let Some(recorded) = context.state.read(MOUNTED) else { return Ok(None) };
+    let device = |mount: &Mount| recorded.strip_suffix(&identity("", mount)).map(str::to_owned);
+    Ok(Mount::all()?.iter().find_map(device))
+}
+
+fn identity(device: &str, mount: &Mount) -> String {
+    format!("{device} {} {}", mount.id, mount.device)
+}
+
 /// The mount table, and this resource's place in it.
 struct Survey {
     mounts: Vec<Mount>,
@@ -134,7 +145,7 @@ impl Survey {
             return Err(fatal(format!("{:?} cannot be a mount point", spec.mount)));
         }
 
-        let identity = |mount: &Mount| format!("{} {} {}", spec.device, mount.id, mount.device);
+        let identity = |mount: &Mount| identity(&spec.device, mount);
         let there = || mounts.iter().rev().filter(|mount| mount.point == point);
         let recorded = context.state.read(MOUNTED);
         let mut ours = there().find(|mount| Some(identity(mount)) == recorded);

@@ -8,6 +8,7 @@ use drover_model::Failure;
 
 use super::block::ensure_free;
 use super::{Store, Volume, draft_of, exists, publish};
+use crate::driver::filesystem::mounted_device;
 use crate::failure::OrFail;
 
 pub struct Image<'a> {
@@ -22,15 +23,16 @@ impl Image<'_> {
     }
 
     fn loop_devices(&self) -> Result<Vec<PathBuf>, Failure> {
-        // A file that was removed under its mount is still listed, by this name.
-        let deleted = || format!("{} (deleted)", self.path.display()).into();
-        let path: PathBuf = if self.path.exists() { self.path.into() } else { deleted() };
         let words = ["losetup", "--list", "--noheadings", "--output=NAME", "--associated"];
-        Ok(self.volume.run_on(&words, &path)?.split_whitespace().map(PathBuf::from).collect())
+        Ok(self.volume.run_on(&words, self.path)?.split_whitespace().map(PathBuf::from).collect())
     }
 
     fn detach(&self, device: &Path) -> Result<(), Failure> {
-        self.volume.run_on(&["losetup", "--detach"], device).map(drop)
+        match self.volume.run_on(&["losetup", "--detach"], device) {
+            // The kernel may have been about to do it.
+            Err(failure) if self.loop_devices()?.iter().any(|left| left == device) => Err(failure),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -70,7 +72,16 @@ impl Store for Image<'_> {
 
     /// Without a loop device it is the file, which no mount is ever taken for.
     fn source(&self) -> Result<PathBuf, Failure> {
+        // The file may have been moved or replaced under its mount.
+        if let Some(device) = mounted_device(self.volume.context)? {
+            return Ok(device.into());
+        }
         Ok(self.loop_devices()?.pop().unwrap_or_else(|| self.path.into()))
+    }
+
+    /// The kernel puts this off until the mount goes, so no mishap can leave the device behind.
+    fn mounted(&self) -> Result<(), Failure> {
+        self.release()
     }
 
     fn release(&self) -> Result<(), Failure> {

@@ -34,6 +34,11 @@ trait Store {
     /// What it is mounted from, while it is claimed.
     fn source(&self) -> Result<PathBuf, Failure>;
 
+    /// Follows each mounting.
+    fn mounted(&self) -> Result<(), Failure> {
+        Ok(())
+    }
+
     fn release(&self) -> Result<(), Failure> {
         Ok(())
     }
@@ -102,7 +107,11 @@ impl Driver for VolumeMount {
         if !volume.store().claim()? {
             return Err(hard(format!("the volume {} is not provisioned on this host", self.name)));
         }
-        volume.mount()?.start(context)?;
+        let mount = volume.mount()?;
+        mount.start(context)?;
+        // Only a mount that has been seen is recognised whatever becomes of its source.
+        mount.probe(context)?.required()?;
+        volume.store().mounted()?;
         let Some(Account { uid, gid, name, .. }) = owner else { return Ok(()) };
         chown(&self.mount, Some(uid.as_raw()), Some(gid.as_raw()))
             .or_cannot(format_args!("give {} to {name}", self.mount.display()))
