@@ -66,14 +66,18 @@ impl Situation<'_> {
             Some(host) if world.room(spec).allows(host) && world.is_expected(host) => {
                 wait(Reason::AwaitsHost(host.clone()))
             }
-            Some(host) if !self.may_fail_over() && world.keeps(id, spec, host) => {
+            Some(host)
+                if (!self.may_fail_over() || self.holds_current_copy(id))
+                    && world.keeps(id, spec, host) =>
+            {
                 wait(self.kept_off(host))
             }
             booking => {
                 let next = self.place(id, instance, spec);
                 let is_useless = |host| !world.keeps(id, spec, host);
                 let is_alone = view.books.fleet.family_of(self.name).nth(1).is_none()
-                    && view.books.home_of(id).is_none();
+                    && view.books.home_of(id).is_none()
+                    && !self.holds_current_copy(id);
                 match next.reason != Reason::Placing
                     && is_alone
                     && booking.as_ref().is_some_and(is_useless)
@@ -220,7 +224,14 @@ impl Situation<'_> {
 
     /// Whether a search is worth asking for. Only the search can tell for certain.
     pub(super) fn may_find_host(&self, id: &InstanceId, spec: &Service) -> bool {
-        self.world.room(spec).without(Lifted::Yielding(id.number)).vacancies().next().is_some()
+        !self.holds_current_copy(id)
+            && self
+                .world
+                .room(spec)
+                .without(Lifted::Yielding(id.number))
+                .vacancies()
+                .next()
+                .is_some()
     }
 
     /// Seeks another host for an instance that stays as it is until one is found.
