@@ -155,17 +155,21 @@ impl Driver {
         }
     }
 
+    pub fn backing(&self) -> Option<&crate::Backing> {
+        if let Self::Volume(volume) = self { volume.backing.as_ref() } else { None }
+    }
+
     /// Where the data lies that it creates when it is provisioned, if it creates any.
     /// For a volume that is known only once `Specs::tailor` has attached it.
     pub fn storage(&self) -> Option<Storage> {
-        let Self::Volume(volume) = self else { return None };
-        let is_shared = volume.backing.as_ref().is_some_and(|backing| backing.shared);
+        let Self::Volume(_) = self else { return None };
+        let is_shared = self.backing().is_some_and(|backing| backing.shared);
         Some(if is_shared { Storage::Shared } else { Storage::Local })
     }
 
-    /// Whether it copies data to the service's other hosts.
-    pub fn replicates(&self) -> bool {
-        matches!(self, Self::Sync(_))
+    /// Whether it copies the data of that other resource to the service's other hosts.
+    pub fn replicates(&self, other: &Self) -> bool {
+        matches!((self, other), (Self::Sync(sync), Self::Volume(volume)) if sync.volume.as_ref() == Some(&volume.name))
     }
 
     /// Tells one that replicates where those hosts are, just before it goes into an order.

@@ -94,6 +94,17 @@ pub struct Backing {
     pub shared: bool,
 }
 
+impl Backing {
+    /// All of it but its size, which counts only when it is made.
+    pub fn place(&self) -> Self {
+        let mut place = self.clone();
+        if let Medium::Image { bytes, .. } | Medium::Logical { bytes, .. } = &mut place.medium {
+            *bytes = 0;
+        }
+        place
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Medium {

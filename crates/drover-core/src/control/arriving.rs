@@ -76,8 +76,7 @@ impl Situation<'_> {
                 let next = self.place(id, instance, spec);
                 let is_useless = |host| !world.keeps(id, spec, host);
                 let is_alone = view.books.fleet.family_of(self.name).nth(1).is_none()
-                    && view.books.home_of(id).is_none()
-                    && !self.holds_current_copy(id);
+                    && view.books.home_of(id).is_none();
                 match next.reason != Reason::Placing
                     && is_alone
                     && booking.as_ref().is_some_and(is_useless)
@@ -113,6 +112,9 @@ impl Situation<'_> {
                 && !self.world.view.is_leaving(host) =>
             {
                 Reason::Frozen
+            }
+            None if self.spec.is_some_and(Service::is_exclusive) => {
+                Reason::LeftBehind(host.clone())
             }
             None => Reason::HostAway(host.clone()),
         }
@@ -166,15 +168,14 @@ impl Situation<'_> {
             .map(|it| Dependency { service: it.service.clone(), host: it.host_for(host).cloned() });
         let required =
             required.map(|it| Dependency { service: it.clone(), host: Some(host.clone()) });
-        let down: Vec<_> = after.chain(required).filter(|it| !self.is_up(it)).collect();
+        let down: Vec<_> = after.chain(required.clone()).filter(|it| !self.is_up(it)).collect();
         let is_empty = |it: &&Dependency| {
             view.specs.services.get(&it.service).is_some_and(|its| its.target() == 0)
         };
         if let Some(empty) = down.iter().find(is_empty) {
             Some(Reason::EmptyDependency(empty.service.clone()))
-        } else if let Some(absent) = down
-            .iter()
-            .find(|it| !spec.placement.requires.contains(&it.service) && self.is_elsewhere(it))
+        } else if let Some(absent) =
+            down.iter().find(|it| !required.clone().any(|own| own == **it) && self.is_elsewhere(it))
         {
             Some(Reason::AbsentDependency(absent.clone()))
         } else if !down.is_empty() {

@@ -140,7 +140,7 @@ impl Situation<'_> {
     ) -> Option<Decision> {
         let (world, host) = (self.world, &grant.host);
         let Some(spec) = spec.filter(|_| self.wanted) else { return Some(self.retire(host)) };
-        let can_move = spec.topology != Topology::Span && self.may_fail_over();
+        let can_move = self.can_move(id, spec);
         let is_outdated = || {
             let standby = world.view.grant_at(self.name, Part::Standby, host);
             [(id, grant)]
@@ -177,6 +177,13 @@ impl Situation<'_> {
             _ if can_move => self.replace(id, instance, spec, Reason::Misplaced(host.clone())),
             _ => wait(Reason::Misplaced(host.clone())),
         })
+    }
+
+    /// Whether it may be taken to another host unasked.
+    pub(super) fn can_move(&self, id: &InstanceId, spec: &Service) -> bool {
+        spec.topology != Topology::Span
+            && self.may_fail_over()
+            && self.world.view.may_act_on(id, None)
     }
 
     fn can_migrate(&self, id: &InstanceId, grant: &Grant, spec: &Service, to: &HostName) -> bool {

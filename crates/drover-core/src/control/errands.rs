@@ -91,8 +91,11 @@ impl Situation<'_> {
     /// The hosts on which the instance should be provisioned. Data that nothing copies stays on one.
     fn sites(&self, spec: &Service, id: &InstanceId, own: &HostName) -> Vec<HostName> {
         let resources = self.world.resources(&self.world.view.specs, spec, id, own);
-        let is_rooted = resources.iter().any(|it| it.driver.storage() == Some(Storage::Local))
-            && !resources.iter().any(|it| it.driver.replicates());
+        let is_copied =
+            |volume: &Resource| resources.iter().any(|it| it.driver.replicates(&volume.driver));
+        let is_rooted = resources
+            .iter()
+            .any(|it| it.driver.storage() == Some(Storage::Local) && !is_copied(it));
         let spreads = spec.topology == Topology::Failover
             && !is_rooted
             && resources.iter().any(|it| it.provisions().is_some());

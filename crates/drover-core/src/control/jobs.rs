@@ -11,10 +11,11 @@ use super::draft::Draft;
 use super::freezing;
 use super::revise::{Edit, Revised};
 use super::situation::Situation;
+use super::targets::is_asked;
 use super::waiting::*;
 use super::world::World;
 use crate::placement::Bookings;
-use crate::record::{Chunk, Fence, Instance, Key, Mark, Member, OffProof, Record};
+use crate::record::{Chunk, Fence, Grant, Instance, Key, Mark, Member, OffProof, Record};
 use crate::{Effect, Moment, Phase, Turn};
 
 #[derive(Default)]
@@ -288,22 +289,13 @@ fn ask(
 ) -> Progress {
     let grants =
         world.view.every_part_of(service).filter_map(|(id, its)| Some((id, its.grant.as_ref()?)));
-    let concerns = |id: &InstanceId, grant: &crate::record::Grant| {
-        let is_meant = |it: &Resource| {
-            ask.resource().is_none_or(|name| {
-                it.name == *name && (id.part != Part::Primary || it.role == ResourceRole::Primary)
-            })
-        };
+    let concerns = |id, grant: &Grant| {
         grant.epoch <= through
-            && grant.stop.is_none()
-            && grant.errand.is_none()
             && !world.hearing.lost.contains(&grant.host)
-            && instance
-                .is_none_or(|number| id.part != Part::Standby && number == grant.actor(id).number)
-            && grant.terms.resources.iter().any(is_meant)
+            && is_asked(world.view, id, grant, instance, ask)
     };
     let mut progress = Progress::Done;
-    for (id, grant) in grants.filter(|(id, grant)| concerns(id, grant)) {
+    for (id, grant) in grants.filter(|(id, grant)| concerns(*id, grant)) {
         if grant.asked_by < Some(job) && !draft.is_full() {
             let serial = draft.next_epoch();
             draft.amend(id, |its| {
@@ -346,11 +338,17 @@ fn restart(
     // An old instance that is unwell is a reason to restart it, not to wait for it.
     let situation = Situation::of(world, service);
     let instances = situation.instances();
+    let is_untroubled = world.view.grants_of(service).next().is_some()
+        && situation.intent.marks.values().all(|mark| mark.epoch <= through);
     let others = instances.iter().filter(|(id, its)| {
-        let is_settling = |g: &crate::record::Grant| {
+        let is_settling = |g: &Grant| {
             g.epoch > through || g.stop.is_some() || world.state(&g.host) != HostState::Up
         };
         match id.part {
+            // One that was down for reasons of its own does not keep the others from their restart.
+            Part::Main if its.grant.is_none() && !its.resume && is_untroubled => {
+                situation.decide(id, its).reason.state() == State::Starting
+            }
             Part::Main => its.grant.as_ref().is_none_or(is_settling),
             part => part == Part::Primary && next.is_none(),
         }

@@ -31,6 +31,7 @@ mod reason;
 mod reconcile;
 mod revise;
 mod room;
+mod safeguards;
 mod situation;
 mod standby;
 mod status;

@@ -1,13 +1,14 @@
 //! Plans `move`, `giveback` and `rebalance`. They change only bookings, so none leaves a rule behind.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::{
-    Error, ErrorKind, HostName, InstanceId, Part, Relocation, Service, Step, Topology, listed,
+    Change, ChangeKind, Error, ErrorKind, HostName, InstanceId, Part, Relocation, Service,
+    ServiceName, SpecId, Step, Topology, listed,
 };
 
 use super::plan::{Plan, find_host, find_service, refused};
-use super::promotion::keep_last_copy;
+use super::safeguards::keep_last_copy;
 use super::situation::Situation;
 use super::targets::Target;
 use super::world::World;
@@ -121,6 +122,17 @@ impl Target<'_> {
         {
             steps = self.switch_over(Some(better), false)?;
         }
+        let astray = service
+            .into_iter()
+            .flat_map(|it| books.instances(it))
+            .find(|(_, host)| !spec.prefers(fleet.host_name(*host)));
+        if let Some((slot, _)) = astray.filter(|_| {
+            hosts.is_empty() && steps.is_empty() && spec.topology != Topology::Promotable
+        }) {
+            let why = books.room_to_move(slot).explain();
+            return Err(refused(format!("no better host can take {}: {why}", spec.name))
+                .help("nothing was moved"));
+        }
         Ok(self.plan(steps))
     }
 
@@ -193,6 +205,41 @@ fn ask_move(
             .help(format!("it stays on {}, untouched", fleet.host_name(current))));
     }
     Ok(Some(Search { books, wants: [(slot, None)].into(), aim: Aim::Move }))
+}
+
+/// The changes are a forecast: recovery decides each move when its turn comes.
+pub fn hand_over(world: World<'_>, host: &HostName) -> Result<Plan, Error> {
+    find_host(world, host)?;
+    let (books, mut changes) = (world.books(), BTreeMap::new());
+    for (id, _) in world.view.grants_on(host).filter(|(id, _)| id.part == Part::Main) {
+        let situation = Situation::of(world, &id.service);
+        let is_free = situation.spec.is_some_and(|spec| situation.can_move(id, spec))
+            && !situation.holds_current_copy(id);
+        let others = books
+            .fleet
+            .slot(id)
+            .filter(|_| is_free)
+            .into_iter()
+            .flat_map(|slot| books.room_to_move(slot).vacancies());
+        let moves = others.map(|other| books.fleet.host_name(other)).any(|other| other != host);
+        let effect = if moves { format!("move from {host}") } else { format!("stop on {host}") };
+        changes.entry(&id.service).or_insert_with(Vec::new).push(effect);
+    }
+    let change = |(service, effects): (&ServiceName, _)| Change {
+        spec: SpecId::Service(service.clone()),
+        action: ChangeKind::Keep,
+        keys: Vec::new(),
+        effects,
+    };
+    let (changes, steps) =
+        (changes.into_iter().map(change).collect(), vec![Step::HandOver { host: host.clone() }]);
+    Ok(Plan {
+        operation: "host.hand-over",
+        subject: host.to_string(),
+        steps,
+        changes,
+        ..Plan::default()
+    })
 }
 
 /// Whether a move loses data. Whether it fits is for its own step to say.

@@ -112,15 +112,7 @@ pub fn plan(world: World<'_>, context: Context, submission: &Submission) -> Resu
         Operation::Disqualify { service, host, why } => {
             on("service.disqualify", service)?.disqualify(host, why)
         }
-        Operation::HandOver { host } => {
-            find_host(world, host)?;
-            Ok(Plan {
-                operation: "host.hand-over",
-                subject: host.to_string(),
-                steps: vec![Step::HandOver { host: host.clone() }],
-                ..Plan::default()
-            })
-        }
+        Operation::HandOver { host } => moving::hand_over(world, host),
         Operation::Attribute { .. } => Err(refused("an attribute is written without a job")),
         Operation::Fence { host, confirm } => fence(world, host, *confirm),
         Operation::EndHold => {

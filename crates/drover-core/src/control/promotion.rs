@@ -6,16 +6,14 @@
 use std::collections::BTreeSet;
 
 use drover_model::{
-    Action, Error, HostName, HostState, InstanceId, Notice, Orchestrate, Part, Scope, Service,
-    ServiceName, State, Topology, listed,
+    Action, HostName, HostState, InstanceId, Notice, Orchestrate, Part, Scope, Service, State,
 };
 
 use super::decide::{Act, Decision, decided, stop, wait};
-use super::plan::refused;
+
 use super::reason::Reason;
 use super::situation::Situation;
-use super::world::World;
-use crate::placement::Books;
+
 use crate::record::{Grant, Instance, Lineage};
 
 impl Situation<'_> {
@@ -43,9 +41,15 @@ impl Situation<'_> {
 
     /// Such a replica is not replaced by an empty one, as it may be the only one fit to be promoted.
     pub(super) fn holds_current_copy(&self, id: &InstanceId) -> bool {
-        let booking = || self.world.view.instances.get(id)?.booking.as_ref();
-        self.is_promotable()
-            && booking().is_some_and(|host| self.intent.lineage.current.contains(host))
+        let (Some(spec), Some(instance)) =
+            (self.spec.filter(|_| self.is_promotable()), self.world.view.instances.get(id))
+        else {
+            return false;
+        };
+        let current =
+            instance.booking.as_ref().filter(|host| self.intent.lineage.current.contains(*host));
+        // Where it can never start again, it would only keep a command from choosing another.
+        current.is_some_and(|host| instance.grant.is_some() || self.world.keeps(id, spec, host))
     }
 
     /// The replica that would be promoted without a command.
@@ -114,6 +118,12 @@ impl Situation<'_> {
                 decided(Act::Grant(host.clone()), Reason::Errand(Action::Promote, host.clone()))
             }
             None if replicas.iter().any(in_line) => wait(Reason::AwaitsScore),
+            None if lineage.current.is_empty()
+                && !replicas.iter().any(|(_, reason)| reason.serves())
+                && let Some((_, reason)) = replicas.first() =>
+            {
+                wait(reason.clone())
+            }
             None => wait(
                 match self
                     .intent
@@ -254,30 +264,5 @@ impl Situation<'_> {
         let current: BTreeSet<_> =
             replicas.map(|grant| &grant.host).chain([primary]).cloned().collect();
         Lineage { primary: Some(primary.clone()), current, ..self.intent.lineage.clone() }
-    }
-}
-
-/// Refuses bookings that take a promotable service off every host where it is known to be current.
-pub fn keep_last_copy(world: World<'_>, after: &Books, name: &ServiceName) -> Result<(), Error> {
-    let current = &world.view.intent(name).lineage.current;
-    let holds_one = |books: &Books| {
-        let service = books
-            .fleet
-            .service(name)
-            .filter(|it| books.fleet.spec(*it).topology == Topology::Promotable)?;
-        let mut hosts =
-            books.instances(service).map(|(_, host)| books.fleet.host_name(host)).peekable();
-        hosts.peek()?;
-        Some(hosts.any(|host| current.contains(host)))
-    };
-    match (holds_one(&world.view.books), holds_one(after)) {
-        (Some(true), Some(false)) => Err(refused(format!(
-            "{name} would lose its only current replicas, on {}",
-            listed(current)
-        ))
-        .help(format!(
-            "nothing was changed; first run `drover move {name} --to HOST` for a replica that stays"
-        ))),
-        _ => Ok(()),
     }
 }

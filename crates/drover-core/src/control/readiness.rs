@@ -60,11 +60,14 @@ impl Inspector<'_> {
             let hosts: BTreeSet<_> =
                 service.instances.iter().filter_map(|it| it.host.as_ref()).collect();
             let voter = hosts.into_iter().find(|host| !self.world.can_spare(host));
-            let obstacles: Vec<_> = (service.frozen.then(|| "it is frozen".to_owned()).into_iter())
-                .chain(short_of)
-                .chain(unproved.filter_map(|grant| unfenceable(self.world, &grant.host, outlook)))
-                .chain(voter.map(|host| format!("without {host} the cluster would have no quorum")))
-                .collect();
+            let obstacles: Vec<_> = (view
+                .is_partly_frozen(&service.name)
+                .then(|| "it is frozen".to_owned())
+                .into_iter())
+            .chain(short_of)
+            .chain(unproved.filter_map(|grant| unfenceable(self.world, &grant.host, outlook)))
+            .chain(voter.map(|host| format!("without {host} the cluster would have no quorum")))
+            .collect();
             service.failover =
                 Some(Readiness { ready: obstacles.is_empty(), obstacles, current: *current });
         }

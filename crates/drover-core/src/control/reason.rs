@@ -89,6 +89,10 @@ pub enum Reason {
     Frozen,
     #[display("{_0}; it is frozen, so it is not restarted")]
     Failing(Fault),
+    #[display(
+        "{_0} is away, and it does not fail over by itself; `drover start` would start it elsewhere"
+    )]
+    LeftBehind(HostName),
     #[display("{_0} is away; this instance returns with it")]
     HostAway(HostName),
     #[display("looking for copies that already run on {}", listed(_0))]
@@ -200,6 +204,7 @@ impl Reason {
             | EmptyDependency(_)
             | RequiresStopped(_)
             | FrozenDependent(_)
+            | LeftBehind(_)
             | Copies(_)
             | NoSuccessor(_)
             | AbsentDependency(_)

@@ -7,14 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use drover_model::{
-    Ask, Change, ChangeKind, Error, ErrorKind, Flaw, InstanceId, Orchestrate, Part, Resource,
-    Scope, Service, ServiceName, Setting, Spec, SpecId, Specs, Step, Value, listed, word,
-};
+use drover_model::*;
 
 use super::chunks::chunked;
 use super::plan::{Plan, refused};
-use super::promotion::keep_last_copy;
+use super::safeguards::{keep_inputs_in_use, keep_last_copy, keep_volumes_in_place};
 use super::world::World;
 use crate::placement::{Aim, Bookings, Books, Fleet, Found, Search, Wants, unknown_hosts};
 use crate::record::{Chunk, Disruption, Instance, Revision};
@@ -204,6 +201,7 @@ impl Revised {
             );
         }
         keep_inputs_in_use(world, &specs, &changes)?;
+        keep_volumes_in_place(world, &specs)?;
 
         Ok((specs, changes))
     }
@@ -402,6 +400,17 @@ impl Revised {
             let grant = stored.and_then(|its| its.grant.as_ref());
             let next = match (id.part, grant) {
                 (Part::Main, _) => next,
+                (Part::Primary, Some(grant))
+                    if !self
+                        .fleet
+                        .service(&id.service)
+                        .into_iter()
+                        .flat_map(|it| books.instances(it))
+                        .any(|(_, host)| *self.fleet.host_name(host) == grant.host) =>
+                {
+                    effects.push((&id.service, format!("demote on {}", grant.host)));
+                    continue;
+                }
                 (Part::Primary | Part::Standby, Some(grant))
                     if spec.is_some() && !unwanted.contains(&id.service) =>
                 {
@@ -485,38 +494,4 @@ fn describe(before: Option<Spec>, after: &Spec) -> Change {
         [&old, &new].into_iter().filter_map(|spec| spec.as_object()).flat_map(|spec| spec.keys());
     let keys: BTreeSet<_> = keys.filter(|key| old.get(key) != new.get(key)).cloned().collect();
     Change { keys: keys.into_iter().collect(), ..change(after.id(), ChangeKind::Update) }
-}
-
-/// A running instance may need a secret or a config in order to stop, even after its spec has dropped it.
-fn keep_inputs_in_use(
-    world: World<'_>,
-    specs: &Specs,
-    changes: &BTreeMap<SpecId, Change>,
-) -> Result<(), Error> {
-    if !changes.keys().any(|id| matches!(id, SpecId::Secret(_) | SpecId::Config(_))) {
-        return Ok(());
-    }
-    for (id, grant) in
-        world.view.instances.iter().filter_map(|(id, its)| Some((id, its.grant.as_ref()?)))
-    {
-        let is_gone = |value: &&Value| match value {
-            Value::Text(_) => false,
-            Value::Secret { secret } => specs.reveal([secret]).is_empty(),
-            Value::Config { config } => specs.config(config).is_none(),
-        };
-        if let Some(gone) = grant
-            .terms
-            .resources
-            .iter()
-            .flat_map(Resource::values)
-            .find(is_gone)
-            .and_then(Value::source)
-        {
-            let why = format!("{} still runs with the {gone}, and may need it to stop", id.service);
-            return Err(ErrorKind::Refused
-                .because(why)
-                .help("change or delete the service first, and this afterwards"));
-        }
-    }
-    Ok(())
 }

@@ -61,6 +61,10 @@ impl<'a> World<'a> {
 
     fn with_states(self, mut books: Books) -> Books {
         self.absent_hosts().for_each(|(host, state)| books.close(host, state));
+        let commanded = self.view.running_jobs().flat_map(|job| job.commanded());
+        for service in commanded.filter_map(|name| books.fleet.service(name)).collect::<Vec<_>>() {
+            books.standing_mut(service).commanded = true;
+        }
         books
     }
 

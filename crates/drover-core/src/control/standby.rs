@@ -61,6 +61,19 @@ impl Situation<'_> {
         }
     }
 
+    /// Whether a command has stopped some of them on a host that the service has since been given.
+    fn is_held_in_the_way(&self, grant: &Grant) -> bool {
+        let mut booked = self
+            .world
+            .view
+            .instances_of(self.name)
+            .filter(|(_, its)| its.booking.as_ref() == Some(&grant.host));
+        self.world.seen(&grant.host, grant.epoch).is_some_and(|seen| !seen.held.is_empty())
+            && booked.any(|(id, its)| {
+                matches!(self.decide_alone(id, its).reason, Reason::AwaitsStandby(_))
+            })
+    }
+
     pub(super) fn end_standby(
         &self,
         id: &InstanceId,
@@ -72,6 +85,9 @@ impl Situation<'_> {
             None => "its service no longer needs them there",
             Some(_) if view.is_leaving(host) => "its host is shutting down",
             Some(spec) if self.world.is_outdated(spec, id, grant) => "its resources have changed",
+            Some(_) if self.is_held_in_the_way(grant) => {
+                "the service is to start there, and needs all of them"
+            }
             Some(_) => return None,
         };
         let is_in_use = [Part::Main, Part::Primary]

@@ -11,6 +11,7 @@ use super::revise::{Edit, Revised};
 use super::status::service_status;
 use super::view::View;
 use super::world::World;
+use crate::record::Grant;
 
 /// A job is one record.
 const MOST_SERVICES: usize = 200;
@@ -88,23 +89,39 @@ impl<'a> Target<'a> {
 
     fn bring_up(self, to: Setting) -> Result<Vec<Step>, Error> {
         if self.spec.disabled {
-            return Err(refused(format!("{} is disabled", self.name()))
-                .help("remove `disabled: true` from its spec"));
+            return Err(refused(format!("{} is disabled", self.name())).help(self.remedy()));
         }
         let resume = self.has_dropped_resources().then(|| self.request(None, Ask::Resume));
         let steps = [self.set(to), Step::AwaitUp { services: vec![self.name()] }];
         Ok(resume.into_iter().chain(self.retry()).chain(steps).collect())
     }
 
+    /// The first thing to do for a service that is not wanted, itself or through its dependencies.
+    fn remedy(self) -> String {
+        let view = self.world.view;
+        let mut spec = self.spec;
+        while let Some(parent) = spec
+            .parents()
+            .filter(|it| view.unwanted.contains(*it))
+            .find_map(|it| view.specs.own_service(it))
+        {
+            spec = parent;
+        }
+        match &spec.name {
+            name if spec.disabled => format!("remove `disabled: true` from the spec of {name}"),
+            name if view.intent(name).unprovisioned => format!("run `drover provision {name}`"),
+            name => format!("run `drover start {name}`"),
+        }
+    }
+
     pub fn start(self) -> Result<Plan, Error> {
         let (view, service) = (self.world.view, self.name());
         if view.intent(&service).unprovisioned {
-            return Err(refused(format!("{service} is unprovisioned"))
-                .help(format!("run `drover provision {service}`")));
+            return Err(refused(format!("{service} is unprovisioned")).help(self.remedy()));
         } else if let Some(after) = self.spec.parents().find(|after| view.unwanted.contains(*after))
         {
             return Err(refused(format!("{service} comes after {after}, which is stopped"))
-                .help(format!("run `drover start {after}` first")));
+                .help(self.remedy() + " first"));
         }
         Ok(self.plan(self.bring_up(Setting::Started)?))
     }
@@ -122,8 +139,10 @@ impl<'a> Target<'a> {
 
     pub fn ensure_wanted(self) -> Result<(), Error> {
         match self.world.view.unwanted.contains(&self.spec.name) {
-            true => Err(refused(format!("{} is stopped, and stays so", self.name()))
-                .help(format!("run `drover start {}`", self.name()))),
+            true => {
+                Err(refused(format!("{} is stopped, and stays so", self.name()))
+                    .help(self.remedy()))
+            }
             false => Ok(()),
         }
     }
@@ -145,16 +164,21 @@ impl<'a> Target<'a> {
         instance
             .iter()
             .try_for_each(|number| find_instance(self.world, &service.instance(*number)))?;
+        let takes_down = matches!(ask, Ask::Stop(_) | Ask::Restart(_)) && !resource.optional;
         let mut grants =
             view.every_part_of(&service).filter_map(|(id, its)| Some((id, its.grant.as_ref()?)));
-        let runs_it = |(id, grant): (&InstanceId, &crate::record::Grant)| {
-            instance.is_none_or(|number| number == grant.actor(id).number)
-                && grant.terms.resources.iter().any(|it| it.name == *name)
-        };
-        if !grants.any(runs_it) {
-            return Err(refused(format!("no running instance of {service} has {name}")).help(
-                "a resource starts only within a service that runs, and only if it is not disabled",
+        let is_primary = |number| view.primary_of(&service).is_some_and(|it| it.replica == number);
+        if takes_down
+            && self.spec.topology == Topology::Promotable
+            && resource.belongs_to(Part::Main)
+            && instance.is_none_or(is_primary)
+        {
+            return Err(refused(format!("that would stop {name} under the primary")).help(
+                format!("name another replica with --instance, or run `drover restart {service}`"),
             ));
+        } else if !grants.any(|(id, grant)| is_asked(view, id, grant, instance, ask)) {
+            let help = "it must be part of a service that runs, and not disabled; a standby resource stops only where the service does not run";
+            return Err(refused(format!("{name} of {service} is nowhere within reach")).help(help));
         } else if matches!(ask, Ask::Reload(_)) && !resource.reloads() {
             return Err(refused(format!("{name} has no way to reload"))
                 .help("give it `commands.reload`, or restart it"));
@@ -302,4 +326,30 @@ pub fn unprovision(world: World<'_>, services: &[ServiceName], purge: bool) -> R
         steps,
         ..Plan::default()
     })
+}
+
+/// Whether a command about a resource, or about all of them, is meant for this grant.
+pub fn is_asked(
+    view: &View,
+    id: &InstanceId,
+    grant: &Grant,
+    instance: Option<u32>,
+    ask: &Ask,
+) -> bool {
+    let is_named = |it: &&Resource| {
+        ask.resource().is_none_or(|name| {
+            it.name == *name && (id.part != Part::Primary || it.role == ResourceRole::Primary)
+        })
+    };
+    let bears_the_service = |it: &Resource| {
+        it.standby
+            && !it.optional
+            && matches!(ask, Ask::Stop(_) | Ask::Restart(_))
+            && view.grant_at(&id.service, Part::Main, &grant.host).is_some()
+    };
+    grant.stop.is_none()
+        && grant.errand.is_none()
+        && instance
+            .is_none_or(|number| id.part != Part::Standby && number == grant.actor(id).number)
+        && grant.terms.resources.iter().find(is_named).is_some_and(|it| !bears_the_service(it))
 }

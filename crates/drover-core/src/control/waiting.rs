@@ -64,13 +64,9 @@ pub fn await_up(world: World<'_>, service: &ServiceName) -> Progress {
 
 pub fn progress_up(world: World<'_>, service: &ServiceName, reason: Reason) -> Progress {
     match (reason.state(), &reason) {
-        (State::Up, _) | (_, Reason::Ailing(_) | Reason::Dormant) => Progress::Done,
-        (_, Reason::HostAway(host)) => match world.view.specs.services.get(service) {
-            Some(spec) if spec.topology == Topology::Failover => {
-                Progress::Failed(format!("{service} is not up: {host} is away"))
-            }
-            _ => Progress::Done,
-        },
+        (State::Up, _) | (_, Reason::HostAway(_) | Reason::Ailing(_) | Reason::Dormant) => {
+            Progress::Done
+        }
         // An instance that is no longer needed is about to be removed.
         (State::Stopped, Reason::Stopped) if !world.view.unwanted.contains(service) => {
             Progress::Waiting

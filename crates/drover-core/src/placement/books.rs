@@ -49,6 +49,8 @@ pub struct Standing {
     pub failed_on: BTreeMap<u32, Fault>,
     /// A command has ruled out the first, and perhaps all but the second.
     pub leaving: Option<(u32, Option<u32>)>,
+    /// A job commands it, so it may start where it would not by itself.
+    pub commanded: bool,
     /// For each instance that has data of its own, the hosts that hold it.
     pub homes: BTreeMap<u32, BTreeSet<u32>>,
 }
@@ -58,6 +60,7 @@ static ORDINARY: Standing = Standing {
     stopped: false,
     failed_on: BTreeMap::new(),
     leaving: None,
+    commanded: false,
     homes: BTreeMap::new(),
 };
 
@@ -132,6 +135,7 @@ impl Books {
             homes: self.homes(service, intent),
             stopped,
             failed_on: failed_on.collect(),
+            commanded: false,
             leaving: None,
         }) {
             standing if standing == ORDINARY => self.standing.remove(&service),
@@ -287,8 +291,10 @@ impl Books {
     /// Whether a search may move it for the sake of another service.
     pub(super) fn is_movable(&self, service: usize) -> bool {
         let profile = &self.fleet.profiles[service];
-        !(profile.is_span || profile.is_machine || self.standing(service).frozen)
-            && !profile.stays_put
+        !(profile.is_span
+            || profile.is_machine
+            || profile.stays_put
+            || self.standing(service).frozen)
     }
 
     pub(super) fn is_gone(&self, host: u32) -> bool {

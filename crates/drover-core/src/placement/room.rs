@@ -230,7 +230,9 @@ impl<'a> Room<'a> {
             && !is_named
             && leaving.is_none()
             && spec().orchestrate == Orchestrate::Start
-            && !spec().prefers(name);
+            && !spec().prefers(name)
+            && !books.standing(self.service).commanded
+            && !self.world.is_some_and(|world| world.view.is_commanded(&self.profile.name));
         (self.obstacles(host))
             .chain(books.barred.get(&host).cloned())
             .chain(is_for_recovery.then_some(Refusal::ForRecovery))

@@ -120,6 +120,19 @@ fn a_folder_is_linked_by_a_daemon_that_may_not_mount() {
 }
 
 #[test]
+fn a_folder_that_stands_by_for_a_copy_does_not_start_without_one() {
+    let Some(host) = isolated(&[]) else { return };
+    let volume = attached(&host, "folder: HERE/pool", "", 0);
+    let mut errand = task(Provision, &volume);
+    errand.instance.part = drover_model::Part::Errand;
+    assert_eq!(block_on(host.drivers().perform(&errand)), drover_model::Outcome::Up);
+    assert_has(&host.failed(Start, &volume).summary, "no copy of the volume yet");
+    fs::remove_file(host.path("pool/shop+data+0/data/.drover-awaits-copy")).unwrap();
+    host.up(Start, &volume);
+    host.down(Stop, &volume);
+}
+
+#[test]
 fn a_shared_pool_that_is_not_mounted_is_not_made() {
     let Some(host) = anywhere() else { return };
     let volume = attached(&host, "folder: HERE/nfs/pool, shared: true", "", 0);

@@ -23,6 +23,7 @@ pub(super) fn check(service: &Service, report: &mut Report) {
     report.no_repeats(TOP.then(&"children"), service.children.iter().map(AsRef::as_ref));
     check_resources(service, &service.resources, TOP, report);
     check_overrides(service, report);
+    resource::check_among(service, report);
 }
 
 fn check_topology(service: &Service, report: &mut Report) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::resource::{check_among, check_path, locate};
+use super::resource::{check_path, locate};
 use super::{At, Flaw, Report, TOP, is_word};
 use crate::wording::{did_you_mean, quoted, suggest};
 use crate::{
@@ -20,6 +20,13 @@ pub(super) fn check_pool(pool: &Pool, report: &mut Report) {
     }
     for (key, path) in [("folder", folder), ("loop", images)] {
         path.iter().for_each(|path| check_path(path, "a pool's folder", TOP.then(&key), report));
+        if path.as_ref().is_some_and(|path| path.to_string_lossy().contains('{')) {
+            report.add(
+                TOP.then(&key),
+                "references such as `{host}` are not filled in here",
+                "a pool has the same path on every host",
+            );
+        }
     }
     check_devices(devices, report);
     if let Some(group) =
@@ -66,7 +73,7 @@ pub(super) fn check_claims(specs: &Specs) -> Vec<Flaw> {
     }
     for service in specs.services.values() {
         report.spec = SpecId::Service(service.name.clone());
-        check_among(service, &mut report);
+
         for (within, index, resource) in service.every_resource() {
             let key = resource.driver.key();
             locate(within, index, |at| claims.check(service, resource, at.then(&key), &mut report));

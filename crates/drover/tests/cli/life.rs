@@ -121,6 +121,7 @@ fn a_host_is_frozen_and_hands_over() {
     tells(&host.exits(3, "move db"), &["h1: it is frozen"]);
     host.ok("host thaw h1");
 
+    tells(&other.ok("host hand-over --dry-run"), &["db: move from h2", "web: stop on h2"]);
     other.ok("host hand-over");
     assert_eq!((site.pid("db@h2"), site.pid("web@h2")), (None, None));
     host.ok("wait db --state up");

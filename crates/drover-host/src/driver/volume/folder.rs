@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use drover_model::Failure;
+use drover_model::{Failure, Part};
 use rustix::thread::{CapabilitySet, capabilities};
 
 use super::{Store, Volume, draft_of, exists, publish};
@@ -17,6 +17,8 @@ use crate::resource::Context;
 
 const UUID: &str = "uuid";
 pub const DATA: &str = "data";
+/// Lies among the data of a volume that stands by for a copy, so that the first whole copy deletes it.
+const AWAITS_COPY: &str = ".drover-awaits-copy";
 
 pub struct Folder<'a> {
     pub volume: Volume<'a>,
@@ -35,6 +37,10 @@ impl Store for Folder<'_> {
             for folder in [&draft, &draft.join(DATA)] {
                 fs::create_dir(folder)?;
                 fs::set_permissions(folder, Permissions::from_mode(0o755))?;
+            }
+            if self.volume.context.task.instance.part == Part::Errand && !self.volume.backing.shared
+            {
+                File::create(draft.join(DATA).join(AWAITS_COPY))?.sync_all()?;
             }
             let mut file = File::create(draft.join(UUID))?;
             file.write_all(self.volume.backing.uuid.as_bytes()).and_then(|()| file.sync_all())
@@ -60,6 +66,17 @@ impl Store for Folder<'_> {
             Ok(uuid) if uuid.trim() == self.volume.backing.uuid => Ok(true),
             _ if exists(self.path)? => Err(self.volume.foreign(self.path)),
             _ => Ok(false),
+        }
+    }
+
+    fn ensure_filled(&self) -> Result<(), Failure> {
+        let marker = self.path.join(DATA).join(AWAITS_COPY);
+        match exists(&marker)? {
+            true => Err(hard(format!(
+                "this host has had no copy of the volume yet; to start it empty, remove {}",
+                marker.display()
+            ))),
+            false => Ok(()),
         }
     }
 

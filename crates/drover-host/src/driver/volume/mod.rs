@@ -31,6 +31,11 @@ trait Store {
     /// Makes it ready to be mounted. Returns false if it does not exist.
     fn claim(&self) -> Result<bool, Failure>;
 
+    /// Fails if starting on it would replace the data with nothing.
+    fn ensure_filled(&self) -> Result<(), Failure> {
+        Ok(())
+    }
+
     /// What it is mounted from, while it is claimed.
     fn source(&self) -> Result<PathBuf, Failure>;
 
@@ -107,6 +112,7 @@ impl Driver for VolumeMount {
         if !volume.store().claim()? {
             return Err(hard(format!("the volume {} is not provisioned on this host", self.name)));
         }
+        volume.store().ensure_filled()?;
         let mount = volume.mount()?;
         mount.start(context)?;
         // Only a mount that has been seen is recognised whatever becomes of its source.

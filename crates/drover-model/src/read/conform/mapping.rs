@@ -164,11 +164,19 @@ impl Walk<'_> {
             let shared = home.iter().zip(&here).take_while(|(a, b)| a == b).count();
             (here.len() - shared, home.len() - shared)
         };
-        Some(match self.kind.shape.homes(key).into_iter().min_by_key(distance)? {
-            home if home == here => format!("`{key}` belongs in a list item of its own"),
-            home if home.is_empty() => format!("`{key}` belongs at the top, beside `kind`"),
-            home => format!("`{key}` belongs under `{}`", home.join(".")),
-        })
+        Some(
+            match self
+                .kind
+                .shape
+                .homes(key)
+                .into_iter()
+                .min_by_key(|home| (distance(home), home.contains(&"overrides")))?
+            {
+                home if home == here => format!("`{key}` belongs in a list item of its own"),
+                home if home.is_empty() => format!("`{key}` belongs at the top, beside `kind`"),
+                home => format!("`{key}` belongs under `{}`", home.join(".")),
+            },
+        )
     }
 
     fn other_kind(&self, key: &str, trail: &Trail) -> Option<&'static str> {

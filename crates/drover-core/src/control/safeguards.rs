@@ -1,0 +1,100 @@
+//! The changes that are refused because of what runs, or of the data that there is.
+
+use std::collections::BTreeMap;
+
+use drover_model::*;
+
+use super::plan::refused;
+use super::world::World;
+use crate::placement::Books;
+
+/// A running instance may need a secret or a config in order to stop, even after its spec has dropped it.
+pub fn keep_inputs_in_use(
+    world: World<'_>,
+    specs: &Specs,
+    changes: &BTreeMap<SpecId, Change>,
+) -> Result<(), Error> {
+    if !changes.keys().any(|id| matches!(id, SpecId::Secret(_) | SpecId::Config(_))) {
+        return Ok(());
+    }
+    for (id, grant) in
+        world.view.instances.iter().filter_map(|(id, its)| Some((id, its.grant.as_ref()?)))
+    {
+        let is_gone = |value: &&Value| match value {
+            Value::Text(_) => false,
+            Value::Secret { secret } => specs.reveal([secret]).is_empty(),
+            Value::Config { config } => specs.config(config).is_none(),
+        };
+        if let Some(gone) = grant
+            .terms
+            .resources
+            .iter()
+            .flat_map(Resource::values)
+            .find(is_gone)
+            .and_then(Value::source)
+        {
+            let why = format!("{} still runs with the {gone}, and may need it to stop", id.service);
+            return Err(ErrorKind::Refused
+                .because(why)
+                .help("change or delete the service first, and this afterwards"));
+        }
+    }
+    Ok(())
+}
+
+/// Otherwise a service would come up on a new, empty volume, and leave its data behind.
+pub fn keep_volumes_in_place(world: World<'_>, specs: &Specs) -> Result<(), Error> {
+    let before = &*world.view.specs;
+    let is_same_storage = (&before.volumes, &before.pools) == (&specs.volumes, &specs.pools);
+    for (name, intent) in world.view.intents.iter().filter(|(_, it)| !it.footprint.is_empty()) {
+        let both = before.services.get(name).zip(specs.services.get(name));
+        let Some((old, new)) = both.filter(|(old, new)| old != new || !is_same_storage) else {
+            continue;
+        };
+        for (number, (host, done)) in intent
+            .footprint
+            .iter()
+            .flat_map(|(number, hosts)| hosts.iter().map(move |it| (*number, it)))
+        {
+            let actor = name.instance(0).with(Part::Errand, number);
+            let [old, new] = [(before, old), (specs, new)]
+                .map(|(specs, spec)| world.resources(specs, spec, &actor, host));
+            let mut pairs = old
+                .iter()
+                .filter(|it| done.contains_key(&it.name))
+                .filter_map(|old| Some((old, new.iter().find(|it| it.name == old.name)?)));
+            if let Some((resource, _)) = pairs.find(|(old, new)| {
+                old.driver.backing().map(Backing::place) != new.driver.backing().map(Backing::place)
+            }) {
+                return Err(refused(format!("{} of {name} is provisioned on {host}, and Drover does not move or convert data", resource.name))
+                    .help(format!("nothing was changed; `drover unprovision {name}` destroys that data, and a resource of another name starts empty and leaves it")));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Refuses bookings that take a promotable service off every host where it is known to be current.
+pub fn keep_last_copy(world: World<'_>, after: &Books, name: &ServiceName) -> Result<(), Error> {
+    let current = &world.view.intent(name).lineage.current;
+    let holds_one = |books: &Books| {
+        let service = books
+            .fleet
+            .service(name)
+            .filter(|it| books.fleet.spec(*it).topology == Topology::Promotable)?;
+        let mut hosts =
+            books.instances(service).map(|(_, host)| books.fleet.host_name(host)).peekable();
+        hosts.peek()?;
+        Some(hosts.any(|host| current.contains(host) && !world.hearing.lost.contains(host)))
+    };
+    match (holds_one(&world.view.books), holds_one(after)) {
+        (Some(true), Some(false)) => Err(refused(format!(
+            "{name} would lose its only current replicas, on {}",
+            listed(current)
+        ))
+        .help(format!(
+            "nothing was changed; first run `drover move {name} --to HOST` for a replica that stays"
+        ))),
+        _ => Ok(()),
+    }
+}
