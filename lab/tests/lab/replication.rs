@@ -71,6 +71,37 @@ lab_test!(a_stop_and_a_start_need_no_repair, 3, |lab| {
     lab.assert_all_spared();
 });
 
+lab_test!(another_replica_becomes_synchronous, 3, |lab| {
+    let replicas = Replicas::start(lab);
+    let [primary, first, second] = replicas.settle();
+    let wait_for_synchronous = |host: &Host| {
+        wait_until("the other replica is synchronous", || {
+            replicas.with_data("STREAMING|SYNC").iter().any(|it| it.name == host.name)
+        });
+    };
+    // As the agent does when it finds its own data unfit.
+    let ban = format!("crm_resource -B -r db_postgres -N {} -Q", first.name);
+    first.run(&format!("DROVER_DIR=/var/lib/drover /run/drover/*/stand-ins/bin/{ban}"));
+    wait_for_synchronous(second);
+    first.run("! pgrep -x postgres");
+    first.run("drover clear db");
+    replicas.settle();
+
+    second.power_off();
+    wait_for_synchronous(first);
+    replicas.assert_led_by(primary, &[]);
+});
+
+lab_test!(the_synchronous_replica_takes_over_after_a_blackout, 3, |lab| {
+    let replicas = Replicas::start(lab);
+    let [old, synchronous, other] = replicas.settle();
+    // All at one moment, so that none hears of another's loss.
+    lab.hosts.iter().for_each(|host| host.freeze());
+    lab.hosts.iter().for_each(|host| host.power_off());
+    [other, old, synchronous].into_iter().for_each(Host::power_on);
+    wait_for_successor(&replicas, old, synchronous);
+});
+
 lab_test!(the_database_outlasts_its_daemons_and_the_store, 3, |lab| {
     let replicas = Replicas::start(lab);
     let [primary, ..] = replicas.settle();
