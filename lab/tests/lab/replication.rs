@@ -26,6 +26,12 @@ fn bring_back(old: &Host) {
     Replicas::follow(old, "on the old primary");
 }
 
+#[track_caller]
+fn copy_afresh(replica: &Host) {
+    Replicas::follow(replica, "on a replica that has parted");
+    bring_back(replica);
+}
+
 lab_test!(the_synchronous_replica_takes_over, 3, |lab| {
     let replicas = Replicas::start(lab);
     let [old, synchronous, other] = replicas.settle();
@@ -36,8 +42,7 @@ lab_test!(the_synchronous_replica_takes_over, 3, |lab| {
     bring_back(old);
     // By chance, the other replica may have got more of the old primary's log than the new one did.
     if other.try_run("grep -q 'forked off' /var/log/postgresql/db.log").succeeded() {
-        Replicas::follow(other, "on a replica that has parted");
-        Replicas::follow(other, "on the old primary");
+        copy_afresh(other);
     }
     assert_eq!(replicas.settle()[0].name, synchronous.name);
     replicas.assert_led_by(synchronous, &[old]);
@@ -69,6 +74,14 @@ lab_test!(a_stop_and_a_start_need_no_repair, 3, |lab| {
     let [new, ..] = replicas.settle();
     replicas.assert_led_by(new, &[primary]);
     lab.assert_all_spared();
+});
+
+lab_test!(a_replica_can_be_copied_afresh, 3, |lab| {
+    let replicas = Replicas::start(lab);
+    let [primary, _, other] = replicas.settle();
+    copy_afresh(other);
+    replicas.settle();
+    replicas.assert_led_by(primary, &[]);
 });
 
 lab_test!(another_replica_becomes_synchronous, 3, |lab| {
