@@ -10,10 +10,8 @@ use drover_model::{
 };
 
 use super::decide::{Act, Decision, decided, stop, wait};
-
 use super::reason::Reason;
 use super::situation::Situation;
-
 use crate::record::{Grant, Instance, Lineage};
 
 impl Situation<'_> {

@@ -57,7 +57,10 @@ impl Situation<'_> {
                 wait(Reason::AwaitsTurn)
             }
             Some(host) if self.world.may_start_on(spec, host) => start(host),
-            Some(host) => wait(self.kept_off(host)),
+            Some(host) => wait(match self.kept_off(host) {
+                Reason::LeftBehind(host) => Reason::HostAway(host),
+                reason => reason,
+            }),
         }
     }
 
