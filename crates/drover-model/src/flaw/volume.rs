@@ -73,7 +73,6 @@ pub(super) fn check_claims(specs: &Specs) -> Vec<Flaw> {
     }
     for service in specs.services.values() {
         report.spec = SpecId::Service(service.name.clone());
-
         for (within, index, resource) in service.every_resource() {
             let key = resource.driver.key();
             locate(within, index, |at| claims.check(service, resource, at.then(&key), &mut report));

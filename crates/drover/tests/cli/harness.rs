@@ -70,6 +70,7 @@ pub struct Site {
     /// Three octets of loopback that no other test uses, so that its ports stay free.
     network: String,
     pub port: u16,
+    pub program: RefCell<PathBuf>,
     machines: RefCell<Vec<(PathBuf, Child)>>,
 }
 
@@ -80,8 +81,14 @@ impl Site {
         let network = format!("127.{}.{number}", 1 + std::process::id() % 250);
         let is_free = |port| TcpListener::bind((format!("{network}.1"), port)).is_ok();
         let port = (17420..30000).find(|&port| (port..port + 3).all(is_free)).unwrap();
-        let site =
-            Self { folder: TempDir::new().unwrap(), network, port, machines: RefCell::default() };
+        let program = RefCell::new(env!("CARGO_BIN_EXE_drover").into());
+        let site = Self {
+            folder: TempDir::new().unwrap(),
+            network,
+            port,
+            program,
+            machines: RefCell::default(),
+        };
         site.write("serve.sh", include_str!("serve.sh"));
         site
     }
@@ -191,7 +198,7 @@ pub struct Host<'a> {
 impl Host<'_> {
     /// The line is split at white space, and its paths are relative to the site.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_drover"));
+        let mut command = Command::new(&*self.site.program.borrow());
         command.args(line.split_whitespace()).current_dir(self.site.folder.path());
         command.env("DROVER_DIR", &self.dir).env_remove("CLICOLOR_FORCE");
         command

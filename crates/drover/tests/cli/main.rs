@@ -16,3 +16,4 @@ mod run;
 mod secrets;
 mod services;
 mod specs;
+mod upgrade;

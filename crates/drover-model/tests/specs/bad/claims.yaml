@@ -23,6 +23,5 @@
   name: c
   resources:
     - {name: own, volume: {name: unsized, mount: /own}}
-    - {name: hidden, sync: {path: /own/rows}}
     - {name: image, sync: {volume: unsized}}
     - {name: theirs, sync: {volume: sized}}
