@@ -34,7 +34,11 @@ fn smaller(scenario: &Scenario) -> Vec<Scenario> {
     attempt(&|it| it.script.truncate(steps / 2));
     attempt(&|it| drop(it.script.drain(..steps / 2)));
     (0..steps).rev().for_each(|index| attempt(&|it| drop(it.script.remove(index))));
-    (0..scenario.specs.len()).for_each(|index| attempt(&|it| drop(it.specs.remove(index))));
+    // The oracle counts on the short timings of the Cluster spec.
+    let is_spare = |index: &usize| !matches!(scenario.specs[*index], Spec::Cluster(_));
+    (0..scenario.specs.len())
+        .filter(is_spare)
+        .for_each(|index| attempt(&|it| drop(it.specs.remove(index))));
     scenario.hosts.keys().for_each(|host| attempt(&|it| _ = it.hosts.remove(host)));
     attempt(&|it| it.joining.clear());
     attempt(&|it| it.external_store = false);

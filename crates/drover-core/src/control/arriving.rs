@@ -37,7 +37,8 @@ impl Situation<'_> {
         };
         // Part of a service, or a probe that failed, is no sign that anybody wants it running.
         let is_watched = idle.is_some() && matches!(self.intent.probe, Probe::Watching(_));
-        let is_meant = |host| !is_watched || self.is_running_on(id, host);
+        let awaits_command = matches!(idle, Some(Reason::Untold | Reason::NotPreferred(_)));
+        let is_meant = |host| !(is_watched || awaits_command) || self.is_running_on(id, host);
         match (self.survey(id), idle.clone()) {
             (Survey::Found(hosts), _) if hosts.len() > 1 && hosts.iter().any(is_meant) => {
                 return wait(Reason::Copies(hosts.clone()));
@@ -45,7 +46,14 @@ impl Situation<'_> {
             (Survey::Found(hosts), _)
                 if may_act && world.state(&hosts[0]) == HostState::Up && is_meant(&hosts[0]) =>
             {
-                return start(&hosts[0]);
+                // Nor is it a reason to start what no host has room for.
+                let is_doubtful = idle.is_none()
+                    && instance.booking.is_none()
+                    && !self.is_running_on(id, &hosts[0]);
+                let refusal = is_doubtful
+                    .then(|| self.place(id, instance, spec))
+                    .filter(|it| it.reason != Reason::Placing);
+                return refusal.unwrap_or_else(|| start(&hosts[0]));
             }
             (_, Some(reason)) => return wait(reason),
             (Survey::Found(hosts) | Survey::Due(hosts) | Survey::Pending(hosts), _) => {

@@ -125,13 +125,18 @@ impl World<'_> {
         slate
     }
 
-    /// The lowest score among the service's promotable resources there, if each has one.
     pub fn score(&self, spec: &Service, host: &HostName) -> Option<i64> {
-        let slate = self.view.slates.get(host).filter(|slate| self.lasts(host, slate))?;
+        self.view.slates.get(host).filter(|slate| self.lasts(host, slate))?.score(spec)
+    }
+}
+
+impl Slate {
+    /// The lowest score among the service's promotable resources, if each has one.
+    pub(super) fn score(&self, spec: &Service) -> Option<i64> {
         let promotable =
             spec.resources.iter().filter(|it| it.role == ResourceRole::Promotable && !it.disabled);
         let score = |it: &Resource| {
-            parse_score(slate.attributes.reboot.get(&score_attribute(&spec.name, &it.name))?)
+            parse_score(self.attributes.reboot.get(&score_attribute(&spec.name, &it.name))?)
         };
         promotable.map(score).min().flatten()
     }

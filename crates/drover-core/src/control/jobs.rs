@@ -154,11 +154,21 @@ fn set_freeze(
         (None, Scope::Host(host)) if world.view.is_leaving(host) => {
             let member = Member { leaving: None, ..world.view.members[host].clone() };
             draft.put(Key::Member(host.clone()), Record::Member(member));
+            // A hand-over that is still at work would only begin again.
+            let hands_over = |job: &&Job| matches!(job.steps.get(job.done), Some(Step::HandOver { host: its }) if its == host);
+            for job in world.view.running_jobs().filter(hands_over) {
+                cancel(job, format!("{host} was thawed"), draft);
+            }
             freezing::thaw(world, scope, draft);
         }
         (None, _) => freezing::thaw(world, scope, draft),
     }
     Progress::Done
+}
+
+fn cancel(job: &Job, why: String, draft: &mut Draft<'_>) {
+    let job = Job { state: JobState::Cancelled, error: Some(why), ..job.clone() };
+    draft.put(Key::Job(job.id), Record::Job(job));
 }
 
 /// Ends the jobs that command the service, and takes back what they asked for and has not begun.
@@ -194,11 +204,7 @@ fn abort(world: World<'_>, own: &Job, service: &ServiceName, draft: &mut Draft<'
         _ => {}
     }
     draft.put(Key::Service(service.clone()), Record::Service(intent));
-    let error = Some(format!("{} aborted it", own.who));
-    draft.put(
-        Key::Job(job.id),
-        Record::Job(Job { state: JobState::Cancelled, error, ..job.clone() }),
-    );
+    cancel(job, format!("{} aborted it", own.who), draft);
     Progress::Waiting
 }
 

@@ -134,10 +134,11 @@ fn peers(world: World<'_>, id: &InstanceId, grant: &Grant) -> Option<Peers> {
     let primary = view.primary_of(&id.service).map(|it| it.host.clone());
     let replicas =
         view.grants_of(&id.service).filter(|(_, it)| it.up && Some(&it.host) != primary.as_ref());
+    let slate = view.slates.get(&grant.host).filter(|it| it.boot.as_ref() == Some(&grant.boot));
     Some(Peers {
         count: spec.map_or(1, |spec| spec.target()),
         replicas: replicas.map(|(_, it)| it.host.clone()).collect(),
-        unscored: spec.is_some_and(|spec| world.score(spec, &grant.host).is_none()),
+        unscored: spec.is_some_and(|spec| slate.and_then(|it| it.score(spec)).is_none()),
         primary,
     })
 }

@@ -106,6 +106,12 @@ impl Situation<'_> {
             _ if spec.orchestrate == Orchestrate::No && !(self.commanded || instance.resume) => {
                 wait(Reason::Untold)
             }
+            None if !replicas.iter().any(|(_, reason)| reason.serves())
+                && coming().all(|(_, reason)| matches!(reason, Reason::AwaitsDependencies(_)))
+                && let Some((_, reason)) = coming().next() =>
+            {
+                wait(reason.clone())
+            }
             // With no history to go by, every replica has its say first.
             _ if lineage.current.is_empty()
                 && (coming().next().is_some() || replicas.len() < spec.target() as usize) =>

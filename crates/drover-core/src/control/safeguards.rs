@@ -1,6 +1,6 @@
 //! The changes that are refused because of what runs, or of the data that there is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::*;
 
@@ -77,18 +77,24 @@ pub fn keep_volumes_in_place(world: World<'_>, specs: &Specs) -> Result<(), Erro
 /// Refuses bookings that take a promotable service off every host where it is known to be current.
 pub fn keep_last_copy(world: World<'_>, after: &Books, name: &ServiceName) -> Result<(), Error> {
     let current = &world.view.intent(name).lineage.current;
-    let holds_one = |books: &Books| {
+    // A replica that takes another's host starts anew there, so only one that stays counts.
+    let copies = |books: &Books| {
         let service = books
             .fleet
             .service(name)
             .filter(|it| books.fleet.spec(*it).topology == Topology::Promotable)?;
-        let mut hosts =
-            books.instances(service).map(|(_, host)| books.fleet.host_name(host)).peekable();
-        hosts.peek()?;
-        Some(hosts.any(|host| current.contains(host) && !world.hearing.lost.contains(host)))
+        let mut booked = books
+            .instances(service)
+            .map(|(slot, host)| (slot.number, books.fleet.host_name(host).clone()))
+            .peekable();
+        booked.peek()?;
+        let holds_one = |(_, host): &(u32, HostName)| {
+            current.contains(host) && !world.hearing.lost.contains(host)
+        };
+        Some(booked.filter(holds_one).collect::<BTreeSet<_>>())
     };
-    match (holds_one(&world.view.books), holds_one(after)) {
-        (Some(true), Some(false)) => Err(refused(format!(
+    match (copies(&world.view.books), copies(after)) {
+        (Some(before), Some(after)) if !before.is_empty() && before.is_disjoint(&after) => Err(refused(format!(
             "{name} would lose its only current replicas, on {}",
             listed(current)
         ))
