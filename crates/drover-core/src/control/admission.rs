@@ -26,6 +26,8 @@ pub struct Admission {
     /// The plan for the submission at the front.
     plan: Option<Plan>,
     asked: Option<(Ticket, Option<Result<Found, Error>>)>,
+    /// An earlier answer for that submission did not hold.
+    is_retry: bool,
 }
 
 impl Admission {
@@ -109,7 +111,7 @@ impl Admission {
     }
 
     fn reply(&mut self, turn: &mut Turn<Effect>, result: Result<Receipt, Error>) {
-        (self.plan, self.asked) = (None, None);
+        (self.plan, self.asked, self.is_retry) = (None, None, false);
         if let Some((ticket, _)) = self.queue.pop_front() {
             turn.emit(Effect::Reply { ticket, result });
         }
@@ -125,9 +127,9 @@ impl Admission {
     ) -> Result<bool, Error> {
         if let Some((_, Some(answer))) = self.asked.take_if(|(.., answer)| answer.is_some())
             && let Some(plan) = &mut self.plan
-            && !plan.complete(world, answer?)?
+            && !plan.complete(world, answer?, self.is_retry)?
         {
-            self.plan = None;
+            (self.plan, self.is_retry) = (None, true);
         }
         if self.asked.is_none() {
             self.plan.take_if(|plan| plan.revised.as_ref().is_some_and(|it| !it.holds(world)));

@@ -48,6 +48,7 @@ impl Jobs {
                     | Step::Fail { .. }
                     | Step::HandOver { .. },
                 ) if !draft.is_empty() => continue,
+                Some(Step::Set { service, .. }) if is_overtaking(world, job, service) => continue,
                 _ if draft.has(&Key::Job(job.id)) => continue,
                 Some(Step::Freeze { scope, freeze }) => {
                     set_freeze(world, scope, freeze.clone(), draft)
@@ -108,6 +109,18 @@ impl Jobs {
             draft.put(Key::Job(job.id), Record::Job(Job { state, done, error, ..job.clone() }));
         }
     }
+}
+
+/// Whether an earlier job is about to change what is wanted of the service. It must not have the last word.
+fn is_overtaking(world: World<'_>, job: &Job, service: &ServiceName) -> bool {
+    world.view.running_jobs().take_while(|it| it.id < job.id).any(|earlier| {
+        let steps = earlier.steps.iter().skip(earlier.done);
+        let mut settings = steps.map_while(|step| match step {
+            Step::Set { service, .. } => Some(service),
+            _ => None,
+        });
+        settings.any(|it| it == service)
+    })
 }
 
 fn set(

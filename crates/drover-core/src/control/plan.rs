@@ -187,9 +187,14 @@ pub fn find_instance(world: World<'_>, id: &InstanceId) -> Result<(), Error> {
 
 impl Plan {
     /// Completes the plan with the search's answer. `Ok(false)` means that it no longer holds.
-    pub fn complete(&mut self, world: World<'_>, found: Found) -> Result<bool, Error> {
+    pub fn complete(
+        &mut self,
+        world: World<'_>,
+        found: Found,
+        is_retry: bool,
+    ) -> Result<bool, Error> {
         match self.revised.take() {
-            Some(revised) => revised.complete(world, self, found),
+            Some(revised) => revised.complete(world, self, found, is_retry),
             None => {
                 moving::check(world, &found.bookings)?;
                 self.steps = moving::steps_for(world, found.bookings)?;

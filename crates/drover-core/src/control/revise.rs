@@ -101,7 +101,7 @@ impl Revised {
         };
         let mut plan = Plan { operation, subject, commands, steps: then, ..Plan::default() };
         if is_fact || revised.changes.is_empty() {
-            revised.complete(world, &mut plan, Found::default())?;
+            revised.complete(world, &mut plan, Found::default(), false)?;
         } else {
             plan.question = Some(revised.search(world, &loose));
             plan.revised = Some(Self { searched: Some(world.view.revision), ..revised });
@@ -256,10 +256,16 @@ impl Revised {
         world: World<'_>,
         plan: &mut Plan,
         found: Found,
+        is_retry: bool,
     ) -> Result<bool, Error> {
         let mut books = self.books(world);
-        if books.take(&found.bookings).is_err() {
-            return Ok(false);
+        if let Err(why) = books.take(&found.bookings) {
+            // The search leaves out instances that their data holds in place, and would do so again.
+            return match is_retry && self.searched.is_some_and(|it| world.view.rebooked <= it) {
+                true => Err(refused(format!("the instances cannot be placed so: {why}"))
+                    .help("nothing was changed")),
+                false => Ok(false),
+            };
         }
         self.changed_services()
             .chain(found.bookings.keys().map(|id| &id.service))
