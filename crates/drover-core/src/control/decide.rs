@@ -3,7 +3,8 @@
 //! Nothing is changed here. The leader carries out the act; `status` and `why` print the reason.
 
 use drover_model::{
-    Action, HostName, HostState, InstanceId, Notice, Part, Resource, Service, StopFailure, Topology,
+    Action, HostName, HostState, InstanceId, Notice, Part, Resource, Service, StopFailure,
+    Takeover, Topology,
 };
 
 use super::reason::Reason;
@@ -189,7 +190,9 @@ impl Situation<'_> {
     fn can_migrate(&self, id: &InstanceId, grant: &Grant, spec: &Service, to: &HostName) -> bool {
         let world = self.world;
         let migrates = |resources: &[Resource]| resources.first().is_some_and(Resource::migrates);
-        migrates(&grant.terms.resources)
+        // A lease does not show that the source is off, so it could deliver a copy that nobody awaits.
+        grant.terms.takeover != Some(Takeover::Lease)
+            && migrates(&grant.terms.resources)
             && world.serves(grant)
             && !world.is_outdated(spec, id, grant)
             && migrates(&world.resources(&world.view.specs, spec, id, to))
