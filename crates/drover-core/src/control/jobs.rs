@@ -111,6 +111,15 @@ impl Jobs {
     }
 }
 
+/// Whether a later job has stopped the service, while this one was held up by an earlier step.
+fn was_stopped_since(world: World<'_>, job: &Job, service: &ServiceName) -> bool {
+    use Setting::{Shutdown, Stopped, Unprovisioned};
+    let later = world.view.jobs.range(job.id..).skip(1);
+    later.flat_map(|(_, it)| it.steps.iter().take(it.done)).any(|step| {
+        matches!(step, Step::Set { service: its, to: Stopped | Shutdown | Unprovisioned } if its == service)
+    })
+}
+
 /// Whether an earlier job is about to change what is wanted of the service. It must not have the last word.
 fn is_overtaking(world: World<'_>, job: &Job, service: &ServiceName) -> bool {
     world.view.running_jobs().take_while(|it| it.id < job.id).any(|earlier| {
@@ -141,6 +150,9 @@ fn set(
             );
         }
         Setting::Thawed => return set_freeze(world, &scope, None, draft),
+        Setting::Started | Setting::Provisioned if was_stopped_since(world, job, service) => {
+            return Progress::Done;
+        }
         Setting::Started if intent.unprovisioned => {
             return Progress::Overtaken(format!("{service} was unprovisioned"));
         }
