@@ -200,7 +200,13 @@ impl Fleet {
     /// The services with a hard one-way rule about this one, or about one that it would take along.
     pub fn followers_of_family(&self, service: usize) -> impl Iterator<Item = usize> {
         let family = self.profiles[service].family.into_iter().flat_map(|it| &self.families[it]);
-        family.copied().chain([service]).flat_map(|it| self.profiles[it].followers.iter().copied())
+        let (mut open, mut found): (Vec<_>, _) =
+            (family.copied().chain([service]).collect(), BTreeSet::new());
+        // Those that follow a follower count too.
+        while let Some(next) = open.pop() {
+            open.extend(self.profiles[next].followers.iter().filter(|it| found.insert(**it)));
+        }
+        found.into_iter()
     }
 
     pub fn allows(&self, service: usize, host: u32) -> bool {
