@@ -78,6 +78,17 @@ impl Simulation<'_> {
         if let Some(id) = self.lost_spec(cluster.specs()) {
             return Some(format!("{id} is not as the stored commands left it"));
         }
+        // A standby that has yet to stop looks like one that is up.
+        let stopping =
+            self.store.records.iter().find_map(|(key, (record, _))| match (key, record) {
+                (Key::Instance(id), Record::Instance(its)) => {
+                    its.grant.as_ref()?.stop.as_ref().map(|_| id)
+                }
+                _ => None,
+            });
+        if let Some(id) = stopping {
+            return Some(format!("{id} has not stopped"));
+        }
         let (status, specs) = (cluster.status(), &self.oracle.specs);
         let host = self.machines.iter().find(|it| {
             !status.hosts.iter().any(|host| host.name == *it.name() && host.state == HostState::Up)
