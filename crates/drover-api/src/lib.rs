@@ -23,6 +23,8 @@ pub const MACHINES: &str = "/v1/machines";
 pub const ATTRIBUTES: &str = "/v1/attributes";
 pub const EVENTS: &str = "/v1/events";
 pub const JOBS: &str = "/v1/jobs";
+pub const LOCKS: &str = "/v1/locks";
+pub const HISTORY: &str = "/v1/history";
 pub const LOGS: &str = "/v1/logs";
 pub const TOKENS: &str = "/v1/tokens";
 pub const LOCAL_STOP: &str = "/v1/local/stop";
@@ -57,6 +59,9 @@ pub struct MachineQuery {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct JobQuery {
     pub id: Option<JobId>,
+    /// That job's children follow it, and theirs.
+    #[serde(default)]
+    pub family: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::{
-    Action, Amounts, Around, Ask, Boot, Cluster, Epoch, Fault, HostName, InstanceId, Part, Peer,
-    Peers, Program, Resource, ResourceName, ResourceRole, Secrets, ServiceName, Span, Task,
-    Watchdog, is_default,
+    Action, Amounts, Answer, Around, Ask, Boot, Cluster, Epoch, Fault, HostName, InstanceId,
+    Invocation, Part, Peer, Peers, Program, Resource, ResourceName, ResourceRole, Secrets,
+    ServiceName, Span, Task, Watchdog, is_default,
 };
 use serde::{Deserialize, Serialize};
 
@@ -68,6 +68,9 @@ pub struct Report {
     pub instances: Vec<(Epoch, Option<Observation>)>,
     #[serde(default, skip_serializing_if = "drover_model::is_default")]
     pub vitals: Vitals,
+    /// For each of its calls that has ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub answers: BTreeMap<Epoch, Answer>,
 }
 
 /// What makes a host a poor place for new work.
@@ -174,6 +177,22 @@ pub struct Orders {
     pub revision: Revision,
     pub roster: Roster,
     pub orders: Vec<Order>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub calls: Vec<Call>,
+}
+
+/// Asks one life of one daemon to run a program once.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub serial: Epoch,
+    pub host: HostName,
+    /// Its boot, and when in that boot it started.
+    pub daemon: (Boot, Moment),
+    /// By that host's clock.
+    pub launch_by: Moment,
+    /// It is not to begin, and is to be killed if it has.
+    pub withdrawn: bool,
+    pub invocation: Invocation,
 }
 
 /// What a host must know to find the control hosts and keep their time.

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use drover_model::{
-    Action, Amounts, Boot, Epoch, Error, ErrorKind, Failure, HostName, Outcome, Peer, PowerTask,
-    Program, Receipt, Role, ServiceName, Status, Submission, Task,
+    Action, Amounts, Answer, Boot, Epoch, Error, ErrorKind, Failure, HostName, Invocation, Outcome,
+    Peer, PowerTask, Program, Receipt, Role, ServiceName, Status, Submission, Task,
 };
 
 use crate::agent::Agent;
@@ -80,6 +80,7 @@ pub enum Input {
         ticket: Ticket,
         answer: Result<Found, Error>,
     },
+    Answered(Epoch, Answer),
     Remembered(Result<Ticket, String>),
     Examined(Readings),
     GuardConnected,
@@ -114,6 +115,14 @@ pub enum Effect {
         launch_by: Moment,
         task: PowerTask,
     },
+    /// Run this program, unless `launch_by` has passed, and never beyond the daemon's own end.
+    Invoke {
+        serial: Epoch,
+        launch_by: Moment,
+        invocation: Box<Invocation>,
+    },
+    /// Kill that program. It is answered all the same.
+    Revoke(Epoch),
     /// Run this command, which reboots or crashes the host.
     Reset(Vec<String>),
     /// Run it on another thread.

@@ -6,15 +6,15 @@ use std::fmt;
 use std::ops::Range;
 
 use drover_model::{
-    Action, Amounts, Attributes, Boot, Epoch, Event, Failure, Fault, Freeze, HostName, InstanceId,
-    Job, JobId, Notice, Part, Peer, ResourceName, Role, Scope, ServiceName, Span, Spec, SpecId,
-    is_default,
+    Action, Amounts, Attributes, Authorship, Boot, Epoch, Event, Failure, Fault, Freeze, HookName,
+    HostName, InstanceId, Job, JobId, Notice, Part, Peer, QueueState, ResourceName, Role, Scope,
+    ServiceName, Span, Spec, SpecId, is_default,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use crate::terms::{Disruption, Terms};
-use crate::{Brief, Lease, Vitals};
+use crate::{Brief, Call, Lease, Vitals};
 
 pub type Revision = u64;
 
@@ -38,6 +38,9 @@ pub enum Key {
     Service(ServiceName),
     Instance(InstanceId),
     Job(JobId),
+    Request(u64),
+    Call(String),
+    Told(HookName),
     Event(u64),
 }
 
@@ -57,6 +60,10 @@ pub enum Record {
     Service(Intent),
     Instance(Instance),
     Job(Job),
+    /// A piece of what a waiting job was asked.
+    Request(String),
+    Call(Call),
+    Told(Told),
     Event(Event),
 }
 
@@ -76,6 +83,11 @@ pub struct Head {
     /// When the cluster or a host was last thawed. Earlier probes no longer count.
     #[serde(default, skip_serializing_if = "is_default")]
     pub thawed: Epoch,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub queue: QueueState,
+    /// The pieces of requests from this number on are only staged.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pieces: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -85,6 +97,27 @@ pub struct Chunk {
     /// The room that was found for these specs. It lands with them, so a new leader keeps the promise.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub book: Vec<(InstanceId, Option<HostName>)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub past: Vec<Past>,
+}
+
+/// A service or a config as it was before a change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Past {
+    pub spec: Spec,
+    pub number: u32,
+    /// The same for all that one change replaced, and higher for a later one.
+    pub change: u64,
+    pub sound: bool,
+    pub replaced: Authorship,
+}
+
+/// How far an event hook has been told.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Told {
+    pub event: u64,
+    /// With the next event that is for it.
+    pub failures: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -210,6 +243,9 @@ pub struct Intent {
     pub footprint: BTreeMap<u32, BTreeMap<HostName, Provisioned>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub lineage: Lineage,
+    /// Why its outdated instances are left as they are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub halted: Option<String>,
 }
 
 /// The resources that have been provisioned on a host, and whether each is shared.
@@ -263,6 +299,9 @@ pub struct Instance {
     /// What the replicas were last told that it is about to do, and the serial of that request.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub announced: Option<(Epoch, Notice)>,
+    /// The host that a failure took it from, until it is up again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fled: Option<HostName>,
 }
 
 /// The right to run. It holds all that is needed to stop the instance, so it outlives the spec.
@@ -286,9 +325,12 @@ pub struct Grant {
     pub replica: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub errand: Option<Action>,
-    /// A command wants it restarted.
+    /// A job wants it restarted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub restart: bool,
+    /// A job lets it reload for its changed specs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reload: bool,
     /// The last job that has asked something of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub asked_by: Option<JobId>,
@@ -310,6 +352,7 @@ impl Grant {
             replica: 0,
             errand: None,
             restart: false,
+            reload: false,
             asked_by: None,
         }
     }
@@ -361,6 +404,9 @@ impl fmt::Display for Key {
             Self::Service(service) => write!(out, "service/{service}"),
             Self::Instance(instance) => write!(out, "instance/{instance}"),
             Self::Job(job) => write!(out, "job/{job}"),
+            Self::Request(number) => write!(out, "request/{number}"),
+            Self::Call(topic) => write!(out, "call/{topic}"),
+            Self::Told(hook) => write!(out, "told/{hook}"),
             Self::Event(number) => write!(out, "event/{number}"),
         }
     }
@@ -387,6 +433,9 @@ impl Key {
             "service" => Self::Service(rest.parse().ok()?),
             "instance" => Self::Instance(rest.parse().ok()?),
             "job" => Self::Job(JobId(rest.parse().ok()?)),
+            "request" => Self::Request(rest.parse().ok()?),
+            "call" => Self::Call(rest.to_owned()),
+            "told" => Self::Told(rest.parse().ok()?),
             "event" => Self::Event(rest.parse().ok()?),
             _ => return None,
         })

@@ -21,7 +21,9 @@ pub struct Codec(pub Sealer);
 impl Codec {
     pub fn encode(&self, key: &Key, record: &Record) -> serde_json::Result<Vec<u8>> {
         let sealed = match record {
-            Record::Chunk(_) => Some(self.0.seal(&key.to_string(), serde_json::to_vec(record)?)),
+            Record::Chunk(_) | Record::Request(_) | Record::Call(_) => {
+                Some(self.0.seal(&key.to_string(), serde_json::to_vec(record)?))
+            }
             _ => None,
         };
         serde_json::to_vec(&Envelope {

@@ -156,6 +156,8 @@ async fn serve(home: Home, work: Handle) -> Result<(), Error> {
         downlinks: Default::default(),
         waiting: Default::default(),
         tasks: Default::default(),
+        calls: Default::default(),
+        state_dir: home.dir.clone(),
         host,
         core,
         work,

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use drover_core::{Effect, Input, Memory, Readings, Roster, Ticket};
 use drover_host::Drivers;
-use drover_model::{Action, Epoch, Error, HostName, Outcome, Receipt, ResourceName, Task};
+use drover_model::{Action, Answer, Epoch, Error, HostName, Outcome, Receipt, ResourceName, Task};
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -35,6 +35,9 @@ pub struct Effects {
     pub waiting: HashMap<Ticket, oneshot::Sender<Result<Receipt, Error>>>,
     /// The latest task of each resource, which goes on to watch its process.
     pub tasks: BTreeMap<(Epoch, ResourceName), tokio::task::AbortHandle>,
+    /// Dropping one kills the program that was invoked under it.
+    pub calls: BTreeMap<Epoch, Arc<()>>,
+    pub state_dir: PathBuf,
 }
 
 impl Effects {
@@ -87,6 +90,19 @@ impl Effects {
                 };
                 core.input(Input::Switched { host: task.host, attempt, result });
             })),
+            Effect::Invoke { serial, launch_by, invocation } => {
+                self.calls.retain(|_, call| Arc::weak_count(call) > 0);
+                let (wanted, dir) =
+                    (Arc::downgrade(self.calls.entry(serial).or_default()), self.state_dir.clone());
+                self.work.spawn(async move {
+                    let answer = match drover_host::uptime() < launch_by.0 {
+                        true => drover_host::invoke(*invocation, dir, wanted).await,
+                        false => Answer::Missed,
+                    };
+                    core.input(Input::Answered(serial, answer));
+                });
+            }
+            Effect::Revoke(serial) => _ = self.calls.remove(&serial),
             Effect::Reset(command) => drop(self.work.spawn(reset(command))),
             Effect::Place { ticket, search } => {
                 self.work.spawn_blocking(move || {

@@ -5,6 +5,7 @@
 
 mod across;
 mod cycle;
+mod hook;
 mod host;
 mod placement;
 mod resource;

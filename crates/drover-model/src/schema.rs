@@ -8,9 +8,9 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use crate::wording::quoted;
 use crate::{
-    Amount, ConfigName, ConfigRef, Dependency, GroupName, HostName, MemberName, Namespace,
-    PoolName, ReservationKey, ResourceName, SecretName, SecretRef, ServiceName, SizeName, Span,
-    VolumeName,
+    Amount, ConfigName, ConfigRef, Dependency, GroupName, HookName, HostName, MemberName,
+    Namespace, PoolName, ReservationKey, ResourceName, SecretName, SecretRef, ServiceName,
+    SizeName, Span, VolumeName,
 };
 
 /// A syntax that a schema names in its `format`.
@@ -55,6 +55,7 @@ formats! {
     PoolName: "pool-name", "a pool name", "my-pool", "string";
     VolumeName: "volume-name", "a volume name", "my-volume", "string";
     GroupName: "group-name", "a group name", "my-group", "string";
+    HookName: "hook-name", "a hook name", "my-hook", "string";
     MemberName: "member-name", "a service or group/NAME", "my-service", "string";
     HostName: "host-name", "a host name", "my-host", "string";
     Namespace: "namespace", "a namespace", "my-team", "string";

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Amounts, GroupName, HostName, Labels, Machine, Placement, Resource, ServiceName, SizeName,
-    is_default,
+    Amounts, GroupName, HostName, Labels, Machine, Placement, Resource, Rollout, ServiceName,
+    SizeName, is_default,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -61,6 +61,11 @@ pub struct Service {
     pub takeover: Takeover,
     #[serde(default, skip_serializing_if = "is_default")]
     pub stop_failure: StopFailure,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rollout: Box<Rollout>,
+    /// A command that must exit 0, on an instance's host, before a rollout or a reboot stops it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ok_to_stop: Option<Vec<String>>,
     /// They start in order and stop in reverse. With none, the service only holds room.
     #[serde(default, skip_serializing_if = "is_default")]
     pub resources: Vec<Resource>,
@@ -246,6 +251,8 @@ impl Service {
             references: References::default(),
             takeover: Takeover::default(),
             stop_failure: StopFailure::default(),
+            rollout: Box::default(),
+            ok_to_stop: None,
             resources: Vec::new(),
             machine: None,
             status: None,

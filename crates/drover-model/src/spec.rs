@@ -23,6 +23,7 @@ pub enum Spec {
     Config(Config),
     Pool(Pool),
     Volume(Volume),
+    Hook(Hook),
 }
 
 /// Which spec is meant, written as `service/db`.
@@ -38,6 +39,7 @@ pub enum SpecId {
     Config(ConfigName),
     Pool(PoolName),
     Volume(VolumeName),
+    Hook(HookName),
 }
 
 pub type Labels = BTreeMap<String, String>;
@@ -71,7 +73,7 @@ pub struct Cluster {
     /// The most resources that one host starts at once. The default is no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_parallel: Option<u32>,
-    /// What a host runs for `on_failure: reboot`.
+    /// What a host runs for `on_failure: reboot` and `drover host reboot`.
     #[serde(skip_serializing_if = "is_default")]
     pub reboot_command: Vec<String>,
     /// What a host runs for `on_failure: crash`.
@@ -254,9 +256,16 @@ impl Spec {
             Self::Size(size) => SpecId::Size(size.name.clone()),
             Self::Config(config) => SpecId::Config(config.name.clone()),
             Self::Pool(pool) => SpecId::Pool(pool.name.clone()),
+            Self::Hook(hook) => SpecId::Hook(hook.name.clone()),
             Self::Volume(volume) => SpecId::Volume(volume.name.clone()),
             Self::Secret(secret) => SpecId::Secret(secret.name.clone()),
         }
+    }
+}
+
+impl SpecId {
+    pub fn service(&self) -> Option<&ServiceName> {
+        if let Self::Service(name) = self { Some(name) } else { None }
     }
 }
 
@@ -270,6 +279,7 @@ impl fmt::Display for SpecId {
             Self::Size(name) => write!(out, "size/{name}"),
             Self::Config(name) => write!(out, "config/{name}"),
             Self::Pool(name) => write!(out, "pool/{name}"),
+            Self::Hook(name) => write!(out, "hook/{name}"),
             Self::Volume(name) => write!(out, "volume/{name}"),
             Self::Secret(name) => write!(out, "secret/{name}"),
         }
@@ -288,6 +298,7 @@ pub struct Specs {
     pub configs: BTreeMap<ConfigName, Config>,
     pub pools: BTreeMap<PoolName, Pool>,
     pub volumes: BTreeMap<VolumeName, Volume>,
+    pub hooks: BTreeMap<HookName, Hook>,
 }
 
 impl FromIterator<Spec> for Specs {
@@ -308,6 +319,7 @@ impl Specs {
             SpecId::Size(name) => self.sizes.get(name).cloned().map(Spec::Size),
             SpecId::Config(name) => self.configs.get(name).cloned().map(Spec::Config),
             SpecId::Pool(name) => self.pools.get(name).cloned().map(Spec::Pool),
+            SpecId::Hook(name) => self.hooks.get(name).cloned().map(Spec::Hook),
             SpecId::Volume(name) => self.volumes.get(name).cloned().map(Spec::Volume),
             SpecId::Secret(name) => self.secrets.get(name).cloned().map(Spec::Secret),
         }
@@ -322,6 +334,7 @@ impl Specs {
             Spec::Size(size) => drop(self.sizes.insert(size.name.clone(), size)),
             Spec::Config(config) => drop(self.configs.insert(config.name.clone(), config)),
             Spec::Pool(pool) => drop(self.pools.insert(pool.name.clone(), pool)),
+            Spec::Hook(hook) => drop(self.hooks.insert(hook.name.clone(), hook)),
             Spec::Volume(volume) => drop(self.volumes.insert(volume.name.clone(), volume)),
             Spec::Secret(secret) => drop(self.secrets.insert(secret.name.clone(), secret)),
         }
@@ -336,6 +349,7 @@ impl Specs {
             SpecId::Size(name) => drop(self.sizes.remove(name)),
             SpecId::Config(name) => drop(self.configs.remove(name)),
             SpecId::Pool(name) => drop(self.pools.remove(name)),
+            SpecId::Hook(name) => drop(self.hooks.remove(name)),
             SpecId::Volume(name) => drop(self.volumes.remove(name)),
             SpecId::Secret(name) => drop(self.secrets.remove(name)),
         }
@@ -351,6 +365,7 @@ impl Specs {
             .chain(self.configs.values().cloned().map(Spec::Config))
             .chain(self.pools.values().cloned().map(Spec::Pool))
             .chain(self.volumes.values().cloned().map(Spec::Volume))
+            .chain(self.hooks.values().cloned().map(Spec::Hook))
     }
 
     pub fn count(&self) -> usize {
@@ -362,6 +377,7 @@ impl Specs {
             + self.configs.len()
             + self.pools.len()
             + self.volumes.len()
+            + self.hooks.len()
     }
 
     /// The services that Drover runs itself.

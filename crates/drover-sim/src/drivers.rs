@@ -133,6 +133,10 @@ impl Simulation<'_> {
     }
 
     fn conduct(&self, host: Id, task: &Task) -> Option<Conduct> {
+        if matches!(&task.resource.driver, Driver::Process(it) if task.action == Action::Start && it.command.iter().any(|it| it == "broken"))
+        {
+            return Some(Conduct::Fail);
+        }
         let here = self.active.iter().filter(|active| active.covers(host));
         here.filter(|active| {
             active.service.as_ref().is_none_or(|service| *service == task.instance.service)

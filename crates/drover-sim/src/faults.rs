@@ -80,12 +80,17 @@ impl Simulation<'_> {
             }
             Effect::Perform(_) => (Cue::Check, None),
             Effect::Reset(_) => (Cue::Stop, None),
+            Effect::Invoke { .. } | Effect::Revoke(_) => (Cue::Invoke, None),
             Effect::Switch { task, .. } => (Cue::Switch, Some(&task.host)),
             Effect::Place { .. } => (Cue::Place, None),
             Effect::Remember { .. } | Effect::Roster(_) => (Cue::Remember, None),
             Effect::Reply { .. } => (Cue::Reply, None),
         };
         let index = self.armed.iter().position(|step| step.when == Some(cue))?;
+        if self.armed[index].skip > 0 {
+            self.armed[index].skip -= 1;
+            return None;
+        }
         Some((self.armed.remove(index), (host, addressee.map_or(host, |name| self.ids[name]))))
     }
 
@@ -140,6 +145,10 @@ impl Simulation<'_> {
         self.note("fault", self.describe(step, hosts.as_deref(), peers.as_deref()));
         if let Fault::Command(operation) = &step.fault {
             return self.command(operation.clone());
+        } else if let Fault::Submit { operation, dry_run, filing } = &step.fault {
+            return self.file(operation.clone(), *dry_run, filing.clone());
+        } else if let Fault::Steer(steering) = step.fault {
+            return self.steer(steering);
         } else if step.fault == Fault::Rebalance {
             return self.rebalance();
         }
@@ -258,6 +267,19 @@ impl Simulation<'_> {
         let mut text = match &step.fault {
             Fault::Command(drover_model::Operation::Apply { specs }) => {
                 format!("apply {}", listed(specs.iter().map(|spec| spec.id())))
+            }
+            Fault::Submit { operation, dry_run, filing } => {
+                let plain = self.describe(
+                    &Step::new(step.at, Fault::Command(operation.clone())),
+                    None,
+                    None,
+                );
+                let after = filing.after.iter().map(|it| format!(" after job {}", it.job));
+                let rest = after.chain(filing.parent.map(|it| format!(" under job {it}")));
+                let rest = rest.chain(
+                    (filing.priority != 0).then(|| format!(" at priority {}", filing.priority)),
+                );
+                plain + &rest.chain(dry_run.then(|| " as a dry run".into())).collect::<String>()
             }
             Fault::Destroy => "lasting loss of power".to_owned(),
             Fault::Driver { action, conduct } => {

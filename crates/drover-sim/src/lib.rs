@@ -12,6 +12,7 @@ mod machine;
 mod network;
 mod operator;
 mod oracle;
+mod programs;
 mod report;
 mod scenario;
 mod shrink;

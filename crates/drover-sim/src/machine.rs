@@ -1,7 +1,7 @@
 //! A made-up host: its power, its clock, its daemon and its guard. It does for them what the real
 //! daemon's wiring does, and no more.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use drover_core::guard::{self, Guard, ToGuard};
@@ -47,6 +47,8 @@ pub struct Machine {
     remembered: (Option<Life>, u64),
     pub running: BTreeMap<(InstanceId, ResourceName), Running>,
     pub pending: Vec<Pending>,
+    /// The calls that it is running.
+    pub programs: BTreeSet<Epoch>,
     /// The armed watchdog's timeout, and the serial of its last feeding.
     pub watchdog: Option<(Duration, u64)>,
     /// What waits for a pause to end.
@@ -74,6 +76,7 @@ impl Machine {
             remembered: (None, 0),
             running: BTreeMap::new(),
             pending: Vec::new(),
+            programs: BTreeSet::new(),
             watchdog: None,
             backlog: Vec::new(),
             newest_orders: 0,
@@ -142,6 +145,7 @@ impl Simulation<'_> {
         (machine.daemon, machine.guard, machine.stand_in, machine.watchdog) =
             (None, None, None, None);
         machine.pending.clear();
+        machine.programs.clear();
         machine.backlog.clear();
         let ran: Vec<_> = std::mem::take(&mut machine.running)
             .into_keys()
@@ -200,6 +204,7 @@ impl Simulation<'_> {
         }
         self.tell_guard(host, guard::Input::DaemonGone);
         self.machines[host].daemon = None;
+        self.machines[host].programs.clear();
         self.active
             .retain(|active| !(active.fault == Fault::PauseDaemon && active.host == Some(host)));
         self.surroundings_changed();
@@ -365,6 +370,10 @@ impl Simulation<'_> {
                     (slow.unwrap_or(Duration::from_micros(200)), self.daemon_life(host));
                 self.on_host(host, delay, move |world| world.remember(host, life, ticket, memory));
             }
+            Effect::Invoke { serial, launch_by, invocation } => {
+                self.invoke(host, serial, launch_by, *invocation)
+            }
+            Effect::Revoke(serial) => self.revoke(host, serial),
             Effect::Reset(_) => {
                 self.note("truth", format!("{} resets", self.machines[host].name()));
                 self.reach("a host resets itself");

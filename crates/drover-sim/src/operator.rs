@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use drover_core::{Input, Ticket};
-use drover_model::{Error, ErrorKind, Operation, Receipt, Submission};
+use drover_model::{Error, ErrorKind, Filing, Operation, Receipt, Steering, Submission};
 
 use crate::oracle::Excuse;
 use crate::simulation::Simulation;
@@ -17,6 +17,7 @@ const TRIES: u32 = 12;
 pub struct Operator {
     /// Every command by its key, whether or not it was answered.
     pub sent: BTreeMap<String, Operation>,
+    filings: BTreeMap<String, (bool, Filing)>,
     /// The key of each submission that awaits its answer, and the tries left after it.
     waiting: BTreeMap<Ticket, (String, u32)>,
     /// Commands that will be sent again.
@@ -25,8 +26,21 @@ pub struct Operator {
 
 impl Simulation<'_> {
     pub fn command(&mut self, operation: Operation) {
+        self.file(operation, false, Filing::default());
+    }
+
+    pub fn steer(&mut self, steering: Steering) {
+        let open: Vec<_> =
+            self.stored_jobs().filter(|it| !it.state.has_ended()).map(|it| it.id).collect();
+        if let Some(&job) = open.get(self.next_serial() as usize % open.len().max(1)) {
+            self.command(Operation::Steer { job, steering });
+        }
+    }
+
+    pub fn file(&mut self, operation: Operation, dry_run: bool, filing: Filing) {
         let key = format!("command {}", self.operator.sent.len());
         self.operator.sent.insert(key.clone(), operation);
+        self.operator.filings.insert(key.clone(), (dry_run, filing));
         self.submit(key, TRIES);
     }
 
@@ -53,7 +67,8 @@ impl Simulation<'_> {
         };
         let (ticket, operation) = (self.next_serial(), self.operator.sent[&key].clone());
         self.operator.waiting.insert(ticket, (key.clone(), tries));
-        let submission = Submission { key, who: "the operator".into(), dry_run: false, operation };
+        let (dry_run, filing) = self.operator.filings[&key].clone();
+        let submission = Submission { key, who: "the operator".into(), dry_run, operation, filing };
         self.tell_daemon(leader, Duration::ZERO, Input::Submit { ticket, submission });
     }
 
@@ -74,6 +89,9 @@ impl Simulation<'_> {
         let Some((key, tries)) = self.operator.waiting.remove(&ticket) else { return };
         match result {
             Ok(Receipt { job: Some(job), .. }) => self.audit_acknowledgement(job, &key),
+            Ok(Receipt { steps, .. }) if self.operator.filings[&key].0 => {
+                self.note("drover", format!("it would: {}", drover_model::listed(steps)))
+            }
             Ok(_) => {}
             Err(error) if error.kind == ErrorKind::Unavailable => self.retry(key, tries),
             Err(error) if error.kind == ErrorKind::Failed => {

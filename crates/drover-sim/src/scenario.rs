@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use drover_model::{
-    Action, HostName, Operation, ResourceName, Role, ServiceName, Span, Spec, is_default,
+    Action, Filing, HostName, Operation, ResourceName, Role, ServiceName, Span, Spec, Steering,
+    is_default,
 };
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +42,9 @@ pub struct Step {
     /// From `at` on, wait for a daemon to reach such an effect, and strike there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub when: Option<Cue>,
+    /// How many such cues to let pass first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skip: u32,
     #[serde(rename = "do")]
     pub fault: Fault,
     /// The default is every host.
@@ -94,6 +98,7 @@ impl Step {
         Self {
             at,
             when: None,
+            skip: 0,
             fault,
             host: None,
             peer: None,
@@ -133,6 +138,7 @@ pub enum Cue {
     Start,
     Stop,
     Check,
+    Invoke,
     Switch,
     Place,
     Remember,
@@ -202,6 +208,18 @@ pub enum Fault {
     StopByHand,
 
     Command(Operation),
+    /// A command with a priority, a prerequisite or a parent, or as a dry run.
+    Submit {
+        operation: Operation,
+        #[serde(default)]
+        dry_run: bool,
+        #[serde(default)]
+        filing: Filing,
+    },
+    /// For one of the unfinished jobs.
+    Steer(Steering),
+    /// Every hook, gate and command on the host.
+    ProgramsFail,
     /// `drover rebalance`, from the books as they then are.
     Rebalance,
     StopLocal,
@@ -223,10 +241,13 @@ impl Fault {
     /// A name for counting, such as `fence.late` or `command.move`.
     pub fn kind(&self) -> String {
         let (mut value, mut words) = (serde_json::json!(self), Vec::new());
+        if let Self::Submit { operation, .. } = self {
+            return Self::Command(operation.clone()).kind();
+        }
         while words.len() < 2 {
             value = match value {
                 serde_json::Value::Object(mut fields)
-                    if words.is_empty() || matches!(self, Self::Command(_)) =>
+                    if words.is_empty() || matches!(self, Self::Command(_) | Self::Steer(_)) =>
                 {
                     let key = fields.keys().next().cloned().unwrap_or_default();
                     words.push(key.clone());

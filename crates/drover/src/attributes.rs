@@ -53,7 +53,7 @@ impl Session {
             name: name.clone(),
             value: value.clone(),
         };
-        self.submit(change, false).await?;
+        self.submit(change, &Default::default()).await?;
         let row = Row { host, name: &name, lifetime, value: value.as_deref() };
         self.out.show(&row, || text(std::slice::from_ref(&row)));
         Ok(())

@@ -2,20 +2,18 @@
 
 use std::io::Write;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use drover_api::{Call, JOBS, JobQuery, LOCAL_STATUS, LOCAL_STOP, STATUS, Seen, ServiceQuery};
-use drover_daemon::random_id;
+use drover_api::{Call, JOBS, LOCAL_STATUS, LOCAL_STOP, STATUS, ServiceQuery};
+
 use drover_model::*;
 use serde_json::json;
 
 use crate::args::How;
+use crate::follow::verdict;
 use crate::look::{POLL, within};
 use crate::out::Failure;
 use crate::{Session, files, planner, render};
-
-/// How long a wait for a job outlasts an election, or a restart of the daemon.
-const PATIENCE: Duration = Duration::from_secs(30);
 
 fn question(operation: &Operation) -> Option<String> {
     match operation {
@@ -36,6 +34,13 @@ fn question(operation: &Operation) -> Option<String> {
         )),
         Operation::Move { service, to: Some(host), force: true, .. } => {
             Some(format!("Promote {service} on {host}? Whatever that replica lacks is lost."))
+        }
+        Operation::Tour { hosts, visit } if !visit.in_place => {
+            let hosts = if hosts.is_empty() { "every host".into() } else { listed(hosts) };
+            Some(format!(
+                "Take the services off {hosts} in turn, and {}?",
+                if visit.reboot { "reboot" } else { "run the command" }
+            ))
         }
         Operation::Rebalance { .. } => {
             Some("Make these moves? Each stops an instance for a moment.".to_owned())
@@ -62,13 +67,8 @@ fn ask(question: &str) -> Result<(), Error> {
 }
 
 impl Session {
-    pub async fn submit(&self, operation: Operation, dry_run: bool) -> Result<Receipt, Error> {
-        self.client
-            .call(&Call::post(
-                JOBS,
-                &Submission { key: random_id(), who: String::new(), dry_run, operation },
-            ))
-            .await
+    pub async fn submit(&self, operation: Operation, how: &How) -> Result<Receipt, Error> {
+        self.client.call(&Call::post(JOBS, &how.submission(operation))).await
     }
 
     pub async fn apply(&self, paths: &[PathBuf], how: How) -> Result<(), Failure> {
@@ -99,7 +99,12 @@ impl Session {
     ) -> Result<(), Failure> {
         if let Some(question) = question(&operation).filter(|_| !how.yes && !how.dry_run) {
             // Nobody should be asked about something that would then be refused.
-            self.submit(operation.clone(), true).await?;
+            let preview = How { dry_run: true, key: None, ..how.clone() };
+            if how.after.is_empty()
+                && let Some(job) = self.submit(operation.clone(), &preview).await?.job
+            {
+                self.follow(job, how.timeout).await?;
+            }
             ask(&question)?;
         }
         let began = Instant::now();
@@ -108,105 +113,57 @@ impl Session {
                 .because("the cluster did not answer in time")
                 .help("the change may yet be stored; see `drover job ls`")
         };
-        let Receipt { job, changes, steps, machines } =
-            within(how.timeout, self.submit(operation, how.dry_run))
-                .await
-                .ok_or_else(unanswered)??;
+        let Receipt { job, mut changes, mut steps, machines, waits } =
+            within(how.timeout, self.submit(operation, &how)).await.ok_or_else(unanswered)??;
+        let tell = |changes: &[Change]| {
+            if !(self.out.json || how.dry_run) {
+                self.out.show(&(), || render::changes(changes));
+            }
+        };
+        tell(&changes);
+        let left = how.timeout.map(|timeout| Span(timeout.0.saturating_sub(began.elapsed())));
+        let job = match job {
+            Some(id) if how.detach && !how.dry_run => {
+                Some(verdict(self.until(id, left, |family| family.first().cloned()).await?)?)
+            }
+            Some(id) => Some(self.follow(id, left).await?),
+            None => None,
+        };
+        // A job that had to wait was planned later.
+        if let Some(job) = &job {
+            steps = job.steps.clone();
+            if changes.is_empty() {
+                changes = job.changes.clone();
+                tell(&changes);
+            }
+        }
         (answer["job"], answer["changes"], answer["steps"]) =
-            (json!(null), json!(changes), json!(steps));
+            (json!(job), json!(changes), json!(steps));
         let mut members = String::new();
         if !machines.is_empty() {
             (answer["machines"], members) = (json!(machines), planner::text(&machines));
         }
-        let Some(id) = job else {
-            let planned = (0..steps.len()).map(|index| render::step(&steps, index) + "\n");
-            let text = render::changes(&changes) + &planned.collect::<String>();
-            let text = || {
-                let ending = if text.is_empty() {
-                    "Nothing to change.\n"
-                } else {
-                    "This is a plan; nothing was changed.\n"
-                };
-                text + &members + ending
-            };
-            self.out.show(&answer, text);
+        if let Some(job) = job.filter(|_| !how.dry_run) {
+            let waits =
+                job.waits.iter().map(|why| format!(": {}", printable(why))).collect::<String>();
+            self.out.show(&answer, || {
+                format!("{members}Job {} is {}{waits}.\n", job.id, word(&job.state))
+            });
             return Ok(());
-        };
-        if !self.out.json {
-            self.out.show(&(), || render::changes(&changes));
         }
-        let job = self
-            .follow(
-                id,
-                how.timeout.map(|timeout| Span(timeout.0.saturating_sub(began.elapsed()))),
-                how.detach,
-            )
-            .await?;
-        answer["job"] = json!(job);
-        self.out.show(&answer, || format!("{members}Job {id} is {}.\n", word(&job.state)));
-        Ok(())
-    }
-
-    pub async fn wait_for_job(&self, id: JobId, timeout: Option<Span>) -> Result<(), Failure> {
-        // `follow` would take a daemon that was never there for one that is restarting.
-        self.client.call::<Status>(&Call::get(LOCAL_STATUS, &())).await?;
-        let job = self.follow(id, timeout, false).await?;
-        self.out.show(&job, || format!("Job {id} is done.\n"));
-        Ok(())
-    }
-
-    /// Shows the job's steps as they come, until it ends or, when detached, has been seen once.
-    pub async fn follow(
-        &self,
-        id: JobId,
-        timeout: Option<Span>,
-        detach: bool,
-    ) -> Result<Job, Failure> {
-        let (call, mut shown, mut answered) =
-            (Call::get(JOBS, &JobQuery { id: Some(id) }), 0, Instant::now());
-        let goes_on = format!("the job goes on; `drover job wait {id}` follows it");
-        let ended = within(timeout, async {
-            loop {
-                match self.client.call::<Seen<Vec<Job>>>(&call).await {
-                    Ok(Seen { stale: false, mut value }) => {
-                        let job = value
-                            .pop()
-                            .ok_or(ErrorKind::BadInput.because(format!("there is no job {id}")))?;
-                        let reached = if detach { 0 } else { job.steps.len().min(job.done + 1) };
-                        (shown..reached)
-                            .for_each(|index| self.out.note(render::step(&job.steps, index)));
-                        (shown, answered) = (reached, Instant::now());
-                        if detach || job.state != JobState::Running {
-                            return Ok(job);
-                        }
-                    }
-                    Err(error) if error.kind != ErrorKind::Unavailable => return Err(error),
-                    _ if answered.elapsed() < PATIENCE => {}
-                    Err(error) => return Err(error.help(&goes_on)),
-                    Ok(_) => {
-                        return Err(ErrorKind::Unavailable
-                            .because("the cluster has lost its quorum")
-                            .help(&goes_on));
-                    }
-                }
-                tokio::time::sleep(POLL).await;
-            }
-        });
-        let job = ended.await.ok_or(
-            ErrorKind::Failed.because(format!("job {id} has not ended in time")).help(&goes_on),
-        )??;
-        let Some(why) = &job.error else { return Ok(job) };
-        let help = match (&job.commands, job.operation.as_str()) {
-            (Some(service), _) => format!("`drover why {service}` has more"),
-            (None, "spec.apply") => {
-                "the specs are stored all the same; `drover why SERVICE` has more".to_owned()
-            }
-            (None, _) => "`drover status` shows how things stand".to_owned(),
+        let planned = (0..steps.len()).map(|index| render::step(&steps, index) + "\n");
+        let mut text = render::changes(&changes) + &planned.collect::<String>();
+        let ending = if text.is_empty() {
+            "Nothing to change.\n"
+        } else {
+            "This is a plan; nothing was changed.\n"
         };
-        let refused =
-            matches!(job.steps.get(job.done), Some(Step::ConfirmOff { .. } | Step::Book { .. }));
-        let kind = if refused { ErrorKind::Refused } else { ErrorKind::Failed };
-        Err(Failure { job: Some(job.clone().into()), ..kind.because(why).help(help).into() })
+        if let Some(why) = waits {
+            text += &format!("It would have to wait: {}.\n", printable(&why));
+            answer["waits"] = json!(why);
+        }
+        self.out.show(&answer, || text + &members + ending);
+        Ok(())
     }
 
     pub async fn stop_locally(&self, service: ServiceName, how: How) -> Result<(), Error> {

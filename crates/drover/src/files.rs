@@ -113,7 +113,7 @@ pub async fn named(
     for name in names {
         let id = match name.split_once('/') {
             // A service may have a namespace that is spelt like one of these kinds.
-            Some(("group" | "size" | "config" | "volume" | "pool", _))
+            Some(("group" | "size" | "config" | "volume" | "pool" | "hook", _))
                 if session.has_service(name).await =>
             {
                 name.parse().map(SpecId::Service)
@@ -123,6 +123,7 @@ pub async fn named(
             Some(("config", name)) => name.parse().map(SpecId::Config),
             Some(("volume", name)) => name.parse().map(SpecId::Volume),
             Some(("pool", name)) => name.parse().map(SpecId::Pool),
+            Some(("hook", name)) => name.parse().map(SpecId::Hook),
             Some(("host", name)) => name.parse().map(SpecId::Host),
             Some(("secret", name)) => name.parse().map(SpecId::Secret),
             Some(("service", name)) => name.parse().map(SpecId::Service),

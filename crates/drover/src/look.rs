@@ -16,7 +16,7 @@ use crate::{Session, render};
 
 /// Between looks at something that is about to change, and at something that may go on for hours.
 pub const POLL: Duration = Duration::from_millis(25);
-const WATCH: Duration = Duration::from_millis(250);
+pub const WATCH: Duration = Duration::from_millis(250);
 
 /// `None` if the time runs out first.
 pub async fn within<T>(limit: Option<Span>, work: impl Future<Output = T>) -> Option<T> {
@@ -294,12 +294,6 @@ impl Session {
             row
         };
         self.out.show(&claims.iter().map(row).collect::<Vec<_>>(), || render::volumes(&claims));
-        Ok(())
-    }
-
-    pub async fn jobs(&self) -> Result<(), Error> {
-        let jobs: Vec<Job> = self.fetch(&Call::get(JOBS, &JobQuery::default())).await?;
-        self.out.show(&jobs, || render::jobs(&jobs));
         Ok(())
     }
 }

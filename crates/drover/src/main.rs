@@ -4,6 +4,10 @@ mod args;
 mod attributes;
 mod change;
 mod files;
+mod follow;
+mod history;
+mod jobs;
+mod lock;
 mod look;
 mod out;
 mod place;
@@ -17,9 +21,7 @@ mod what_if;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use args::{
-    Cli, ClusterCommand, Command, HostCommand, How, JobCommand, LeaseCommand, Life, OnResource,
-};
+use args::{Cli, ClusterCommand, Command, HostCommand, How, LeaseCommand, Life, OnResource};
 use clap::Parser;
 use drover_api::Client;
 use drover_daemon::{Home, OrCannot};
@@ -145,10 +147,10 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         Command::Attribute(command) => return Ok(session.attribute(command).await?),
         Command::Volume(args::VolumeCommand::Ls) => return Ok(session.volumes().await?),
         Command::Export => return Ok(session.export().await?),
-        Command::Job(JobCommand::Ls) => return Ok(session.jobs().await?),
-        Command::Job(JobCommand::Wait { id, timeout }) => {
-            return session.wait_for_job(id, timeout).await;
-        }
+        Command::Job(command) => return session.job(command).await,
+        Command::Lock(locking) => return session.lock(locking).await,
+        Command::History { service } => return Ok(session.history(service).await?),
+        Command::Diff { service, from, to } => return Ok(session.diff(service, from, to).await?),
 
         Command::Plan(files) => {
             return session.apply(&files.files, How { dry_run: true, ..How::default() }).await;
@@ -163,14 +165,13 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         Command::Life(command) => {
             command.operation().map_err(|why| ErrorKind::BadInput.because(why))?
         }
-        Command::Cluster(ClusterCommand::Freeze { freezing, how }) => {
-            (freezing.of(Scope::Cluster), how)
-        }
-        Command::Cluster(ClusterCommand::Thaw(how)) => {
+        Command::Cluster(ClusterCommand::Freeze { freezing, how })
+        | Command::Pause { freezing, how } => freezing.of(Scope::Cluster, how),
+        Command::Cluster(ClusterCommand::Thaw(how)) | Command::Resume(how) => {
             (Operation::ThawScope { scope: Scope::Cluster }, how)
         }
         Command::Host(HostCommand::Freeze { host, freezing, how }) => {
-            (freezing.of(Scope::Host(host)), how)
+            freezing.of(Scope::Host(host), how)
         }
         Command::Host(HostCommand::Thaw { host, how }) => {
             (Operation::ThawScope { scope: Scope::Host(host) }, how)
@@ -190,6 +191,9 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         Command::Lease(LeaseCommand::Resume(how)) => {
             (Operation::SuspendLeases { suspend: false }, how)
         }
+        Command::Rollback { on, to } => (Operation::Rollback { service: on.service, to }, on.how),
+        Command::Host(HostCommand::Reboot(touring)) => touring.of(true, false),
+        Command::Host(HostCommand::Run { touring, in_place }) => touring.of(false, in_place),
         Command::Host(HostCommand::EndHold(how)) => (Operation::EndHold, how),
     };
     session.change(operation, how).await

@@ -1,5 +1,7 @@
 //! The cluster's answers as text for a person.
 
+mod jobs;
+
 use std::collections::BTreeSet;
 
 use anstyle::Style;
@@ -7,6 +9,7 @@ use drover_model::*;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+pub use self::jobs::*;
 use crate::out::{BAD, BUSY, Cell, FAINT, GOOD, cell, styled, table};
 
 pub fn state(state: State) -> Cell {
@@ -22,7 +25,7 @@ fn state_style(state: State) -> Style {
     }
 }
 
-fn time(time: Timestamp) -> String {
+pub fn time(time: Timestamp) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S%.3f").to_string()
 }
 
@@ -272,30 +275,6 @@ pub fn volumes(claims: &[(VolumeClaim, Vec<HostName>)]) -> String {
     table(["VOLUME", "POOL", "SIZE", "CLAIMED BY", "HOSTS"], claims.iter().map(row))
 }
 
-pub fn jobs(jobs: &[Job]) -> String {
-    let row = |job: &Job| {
-        let (style, detail) = match job.state {
-            JobState::Running => (BUSY, job.steps.get(job.done).map(ToString::to_string)),
-            JobState::Done => (GOOD, None),
-            JobState::Failed | JobState::Cancelled => (BAD, job.error.clone()),
-        };
-        let state = styled(word(&job.state), style);
-        [
-            cell(job.id),
-            cell(time(job.submitted)),
-            cell(&job.who),
-            cell(&job.operation),
-            cell(&job.subject),
-            state,
-            cell(detail.unwrap_or_default()),
-        ]
-    };
-    table(
-        ["ID", "SUBMITTED", "BY", "OPERATION", "SUBJECT", "STATE", "DETAIL"],
-        jobs.iter().map(row),
-    )
-}
-
 pub fn changes(changes: &[Change]) -> String {
     let line = |change: &Change| {
         let (sign, style) = match change.action {
@@ -312,8 +291,4 @@ pub fn changes(changes: &[Change]) -> String {
         format!("{style}{sign}{style:#} {}{keys}{effects}\n", change.spec)
     };
     changes.iter().map(line).collect()
-}
-
-pub fn step(steps: &[Step], index: usize) -> String {
-    format!("{FAINT}[{}/{}]{FAINT:#} {}", index + 1, steps.len(), steps[index])
 }

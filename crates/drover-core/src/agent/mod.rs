@@ -3,16 +3,18 @@
 //! Invariant: it starts nothing but an order that names this boot, has been remembered, and, if it
 //! is leased, is covered by the guard. Orders older than those that it holds are ignored.
 
+mod calls;
 mod runner;
 mod status;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_model::{Action, Boot, Epoch, Fault, HostName, Part};
+use drover_model::{Action, Answer, Boot, Epoch, Fault, HostName, Part};
 use serde::{Deserialize, Serialize};
 
 use crate::guard::{Cover, Covering, Duty, ToGuard, Ward};
 use crate::*;
+use calls::Calls;
 use runner::{Kept, Leeway, Runner};
 
 /// What a restarted daemon needs to adopt its services and to keep closed epochs closed.
@@ -41,8 +43,10 @@ pub struct Agent {
     acks: BTreeMap<HostName, Ack>,
     reported: BTreeMap<Epoch, Observation>,
     readings: Readings,
+    calls: Calls,
     /// As last reported.
     vitals: Vitals,
+    answers: BTreeMap<Epoch, Answer>,
     stamp: Stamp,
     resync: bool,
     next_beat: Moment,
@@ -74,6 +78,8 @@ impl Agent {
             reported: BTreeMap::new(),
             readings: Readings::default(),
             vitals: Vitals::default(),
+            calls: Calls::default(),
+            answers: BTreeMap::new(),
             stamp: Stamp { started: now, count: 0 },
             resync: true,
             next_beat: now,
@@ -120,6 +126,7 @@ impl Agent {
                     turn.emit(Effect::ToGuard(ToGuard::Ack(from.clone(), ack.clone())));
                 }
             }
+            Input::Answered(serial, answer) => self.calls.answered(serial, answer),
             Input::Examined(readings) => self.readings = readings,
             Input::Guard(cover) => self.covered(cover),
             Input::StopLocal(service) => {
@@ -149,6 +156,7 @@ impl Agent {
         }
         self.revision = orders.revision;
         self.learn_roster(turn, orders.revision, &orders.roster);
+        self.calls.obey(turn, (self.me.boot.clone(), self.stamp.started), orders.calls);
         self.runners.values_mut().for_each(|runner| runner.kept.orphan = true);
         for order in orders.orders {
             let runner = self.runners.entry(order.epoch).or_insert_with(|| {
@@ -301,13 +309,19 @@ impl Agent {
             .map(|(epoch, now)| (*epoch, Some(now.clone())))
             .chain(gone.map(|epoch| (*epoch, None)))
             .collect();
-        let vitals = self.vitals();
-        if whole || !instances.is_empty() || vitals != self.vitals {
-            self.vitals = vitals.clone();
+        let (vitals, answers) = (self.vitals(), self.calls.answers());
+        if whole || !instances.is_empty() || vitals != self.vitals || answers != self.answers {
+            (self.vitals, self.answers) = (vitals.clone(), answers.clone());
             self.stamp.count += 1;
             let facts = whole.then(|| self.me.facts.clone());
-            let report =
-                Report { boot: self.me.boot.clone(), stamp: self.stamp, facts, instances, vitals };
+            let report = Report {
+                boot: self.me.boot.clone(),
+                stamp: self.stamp,
+                facts,
+                instances,
+                vitals,
+                answers,
+            };
             turn.emit(Effect::ToControls(Up::Report(report)));
         }
     }

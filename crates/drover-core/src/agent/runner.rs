@@ -403,7 +403,10 @@ impl Runner {
             }
             (Action::Provision | Action::Unprovision, Outcome::Up) => slot.provisioned = true,
             (Action::MigrateTo, Outcome::Up) => self.kept.migrated = true,
-            (Action::Reload, Outcome::Up) | (Action::Notify, _) => {}
+            (Action::Reload, Outcome::Up) => {
+                _ = self.kept.fault.take_if(|it| it.action == Action::Reload)
+            }
+            (Action::Notify, _) => {}
             (_, outcome) => self.failed(now, index, done, outcome),
         }
         let all_begun = !self.is_probe() && !self.is_errand() && self.kept.held.is_empty();

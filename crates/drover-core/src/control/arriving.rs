@@ -129,7 +129,7 @@ impl Situation<'_> {
     }
 
     /// A service that turns exclusive, or stops being so, never overlaps its former self.
-    fn clashes(&self, spec: &Service) -> bool {
+    pub(super) fn clashes(&self, spec: &Service) -> bool {
         *self.clashes.get_or_init(|| {
             let mut parts = self.world.view.every_part_of(self.name);
             parts.any(|(id, its)| {

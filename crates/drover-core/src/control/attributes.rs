@@ -1,4 +1,4 @@
-//! Keeps the values that resource agents set on hosts.
+//! Makes the writes that are no jobs: the values that resource agents set on hosts, and commands to jobs.
 //!
 //! Invariant: a write is answered only once it is seen in the store, and waits behind no job, as a
 //! promotion may depend on it. A host that is lost or has rebooted has no `reboot` attributes.
@@ -9,6 +9,7 @@ use drover_model::*;
 
 use super::draft::{Draft, FULL_BYTES, size_of};
 use super::inspect::Inspector;
+use super::jobs::steered;
 use super::plan::find_host;
 use super::world::World;
 use crate::record::{Key, Record, Slate};
@@ -29,7 +30,7 @@ impl Scribe {
             return self.queue.push((ticket, submission));
         }
         let result =
-            Err(ErrorKind::Unavailable.because("too many attributes are waiting to be written"));
+            Err(ErrorKind::Unavailable.because("too many changes are waiting to be written"));
         turn.emit(Effect::Reply { ticket, result });
     }
 
@@ -41,11 +42,19 @@ impl Scribe {
 
     pub fn advance(&mut self, turn: &mut Turn<Effect>, world: World<'_>, draft: &mut Draft<'_>) {
         self.queue.retain(|(ticket, submission)| {
-            let result = match revised(world, submission) {
-                Ok(Some((host, slate))) if !submission.dry_run => {
-                    let key = Key::Attributes(host.clone());
+            let due = match submission.operation {
+                Operation::Steer { job, steering } => {
+                    steered(world.view, job, steering, &submission.who)
+                        .map(|it| it.map(|it| (Key::Job(job), Record::Job(it))))
+                }
+                _ => revised(world, submission).map(|it| {
+                    it.map(|(host, it)| (Key::Attributes(host.clone()), Record::Attributes(it)))
+                }),
+            };
+            let result = match due {
+                Ok(Some((key, record))) if !submission.dry_run => {
                     if !(draft.is_full() || draft.has(&key)) {
-                        draft.put(key, Record::Attributes(slate));
+                        draft.put(key, record);
                     }
                     return true;
                 }

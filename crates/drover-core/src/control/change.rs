@@ -21,6 +21,8 @@ pub struct Change<'a, 'd> {
     pub intent: &'a mut Intent,
     /// What the service's replicas are to be told.
     pub notices: &'a mut Vec<(Epoch, Notice)>,
+    /// Set when a grant is found to be outdated.
+    pub lags: &'a mut bool,
 }
 
 impl Change<'_, '_> {
@@ -59,6 +61,7 @@ impl Change<'_, '_> {
                 .clone()
                 .filter(|_| act == Act::Place || reason.state() == State::Stopping),
             resume: instance.resume && self.situation.wanted,
+            fled: instance.fled.clone().filter(|_| self.situation.wanted),
             announced: instance
                 .announced
                 .clone()
@@ -77,16 +80,33 @@ impl Change<'_, '_> {
                 next = Instance {
                     grant: self.grant(&host),
                     booking: Some(host),
+                    fled: next.fled,
                     ..Instance::default()
                 }
             }
             (act, Reason::Stopping(_, why), Some(grant)) if act.stops() => {
-                next.resume = self.situation.wanted && !self.world.view.is_leaving(&grant.host);
+                let view = self.world.view;
+                let is_visited = || {
+                    view.jobs
+                        .running()
+                        .flat_map(|job| &job.steps)
+                        .any(|it| matches!(it, Step::Readmit { host } if *host == grant.host))
+                };
+                next.resume =
+                    self.situation.wanted && (!view.is_leaving(&grant.host) || is_visited());
+                if self.world.exhaustion(self.id, &grant).is_some() {
+                    next.fled.get_or_insert(grant.host.clone());
+                }
                 next.resume |= self.situation.wanted && next.booking.as_ref() != Some(&grant.host);
                 (next.grant, next.refused) =
                     (Some(self.stop(act, why, grant, next.booking.as_ref())), None);
             }
             (Act::Release, Reason::Released(_, proof), Some(grant)) => {
+                if grant.up
+                    && !matches!(proof, Proof::Reported | Proof::StoppedLocally | Proof::Done)
+                {
+                    next.fled.get_or_insert(grant.host.clone());
+                }
                 next.grant = self.release(&grant, proof);
                 next.booking.take_if(|host| *host == grant.host && self.id.part == Part::Primary);
                 next.resume &= next.grant.is_none();
@@ -96,6 +116,15 @@ impl Change<'_, '_> {
                     next.announced = Some((self.tell(notice.clone()), notice));
                 }
                 grant.iter_mut().for_each(|grant| self.refresh(grant, &reason));
+                if let Some(Grant { host, .. }) = grant.as_ref().filter(|it| it.serves())
+                    && let Some(from) = next.fled.take().filter(|from| from != host)
+                {
+                    self.event(
+                        "service.failover",
+                        host,
+                        format!("has failed over from {from} to {host}"),
+                    );
+                }
                 next.grant = grant;
             }
         }
@@ -395,11 +424,22 @@ impl Change<'_, '_> {
         let (world, host) = (self.world, grant.host.clone());
         let Some(spec) = self.situation.spec else { return };
         let mut due = world.terms(&world.view.specs, spec, &grant.actor(self.id), &host);
-        let Disruption::Reload(mut reloads) = grant.terms.disruption(&due) else { return };
-        if !(reloads.is_empty() || world.view.may_act_on(self.id, Some(&host))) {
-            (due.resources, due.inputs, reloads) =
-                (grant.terms.resources.clone(), grant.terms.inputs.clone(), Vec::new());
-        }
+        let is_its_turn = std::mem::take(&mut grant.reload) || self.id.part == Part::Standby;
+        let mut reloads = match grant.terms.disruption(&due) {
+            _ if due.takeover.is_some() != grant.is_exclusive() => return,
+            Disruption::Reload(some)
+                if some.is_empty()
+                    || (is_its_turn && world.view.may_act_on(self.id, Some(&host))) =>
+            {
+                some
+            }
+            _ => {
+                *self.lags = true;
+                (due.resources, due.inputs) =
+                    (grant.terms.resources.clone(), grant.terms.inputs.clone());
+                Vec::new()
+            }
+        };
         // The replica reloads what its primary promotes.
         reloads.retain(|name| {
             self.id.part != Part::Primary

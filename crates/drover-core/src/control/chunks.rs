@@ -3,17 +3,19 @@
 use drover_model::{HostName, InstanceId, Spec, SpecId};
 
 use super::draft::{FULL_BYTES, size_of};
-use crate::record::Chunk;
+use crate::record::{Chunk, Past};
 
 pub fn chunked(
     put: impl Iterator<Item = Spec>,
     remove: impl Iterator<Item = SpecId>,
     book: impl Iterator<Item = (InstanceId, Option<HostName>)>,
+    past: impl Iterator<Item = Past>,
 ) -> Vec<Chunk> {
     let mut chunks = Chunks::default();
     remove.for_each(|id| chunks.with_room_for(&id).remove.push(id));
     put.for_each(|spec| chunks.with_room_for(&spec).put.push(spec));
     book.for_each(|booking| chunks.with_room_for(&booking).book.push(booking));
+    past.for_each(|past| chunks.with_room_for(&past).past.push(past));
     chunks.all
 }
 

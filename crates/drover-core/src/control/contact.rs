@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use drover_model::{Amounts, Boot, Epoch};
+use drover_model::{Amounts, Answer, Boot, Epoch};
 
 use super::view::Touched;
 use crate::{Beat, Moment, Observation, Report, Revision, Stamp, Vitals};
@@ -23,6 +23,9 @@ pub struct Contact {
     pub orders: Revision,
     pub facts: Amounts,
     pub vitals: Vitals,
+    pub answers: BTreeMap<Epoch, Answer>,
+    /// Its own time, by its last heartbeat.
+    pub clock: Moment,
     pub observations: BTreeMap<Epoch, Observation>,
     /// The last report taken. Absent until a whole one has come from this boot.
     stamp: Option<Stamp>,
@@ -37,10 +40,15 @@ impl Contact {
         self.stamp.is_some()
     }
 
+    /// The life of its daemon that reported last.
+    pub fn daemon(&self) -> Option<(Boot, Moment)> {
+        self.boot.clone().zip(self.stamp.map(|it| it.started))
+    }
+
     /// Returns whether a report has been missed.
     pub fn beat(&mut self, now: Moment, link: Option<IpAddr>, beat: &Beat) -> bool {
         self.enter(&beat.boot);
-        self.heard = Some(now);
+        (self.heard, self.clock) = (Some(now), self.clock.max(beat.sent));
         self.links.extend(link.map(|link| (link, now)));
         self.standing_in = beat.daemon.is_none();
         let Some(progress) = &beat.daemon else { return false };
@@ -60,7 +68,8 @@ impl Contact {
             None if self.stamp.is_some_and(follows) => {}
             _ => return,
         }
-        (self.stamp, self.vitals) = (Some(report.stamp), report.vitals);
+        (self.stamp, self.vitals, self.answers) =
+            (Some(report.stamp), report.vitals, report.answers);
         // News of a dependency may need no write, which would otherwise wake those who wait for it.
         touched.surroundings = true;
         for (epoch, seen) in report.instances {
@@ -76,7 +85,7 @@ impl Contact {
 
     fn enter(&mut self, boot: &Boot) {
         if self.boot.as_ref() != Some(boot) {
-            (self.boot, self.stamp) = (Some(boot.clone()), None);
+            (self.boot, self.stamp, self.clock) = (Some(boot.clone()), None, Moment::default());
             self.observations.clear();
         }
     }

@@ -161,7 +161,8 @@ impl Situation<'_> {
                     false => stop(host, "its host is shutting down"),
                 }
             }
-            _ if is_outdated() => {
+            // A service that turns exclusive, or stops being so, cannot run in both forms.
+            _ if (grant.restart || self.clashes(spec)) && is_outdated() => {
                 Decision { act: Act::Replace, ..stop(host, "its resources have changed") }
             }
             _ if grant.restart => stop(host, "a restart was asked for"),

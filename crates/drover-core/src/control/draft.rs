@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use drover_model::{Epoch, Event, HostName, InstanceId, JobState, Scope, ServiceName};
+use drover_model::{Epoch, Event, HostName, InstanceId, Scope, ServiceName};
 use jiff::Timestamp;
 
 use super::view::View;
@@ -52,6 +52,10 @@ impl<'a> Draft<'a> {
 
     pub fn is_full(&self) -> bool {
         self.writes.len() >= FULL_WRITES || self.bytes >= FULL_BYTES
+    }
+
+    pub fn is_half_full(&self) -> bool {
+        self.writes.len() >= FULL_WRITES / 2 || self.bytes >= FULL_BYTES / 2
     }
 
     pub fn has(&self, key: &Key) -> bool {
@@ -116,6 +120,9 @@ impl<'a> Draft<'a> {
         services: Vec<ServiceName>,
         text: String,
     ) {
+        debug_assert!(
+            kind == "hook.failed" || drover_model::HOOKED_EVENTS.split(' ').any(|it| it == kind)
+        );
         self.head.event += 1;
         let (id, time, kind, host) = (self.head.event, self.wall, kind.to_owned(), host.cloned());
         self.put(Key::Event(id), Record::Event(Event { id, time, kind, host, services, text }));
@@ -140,16 +147,17 @@ impl<'a> Draft<'a> {
         let events = view.events.values().enumerate().take_while(|(rank, event)| {
             *rank < excess || old(event.time, view.events.len() - rank)
         });
-        let surplus = view.jobs.len().saturating_sub(KEPT_JOBS);
-        let ended = view.jobs.values().filter(|job| job.state != JobState::Running).enumerate();
-        let jobs = ended.take_while(|(rank, job)| {
-            *rank < surplus || old(job.submitted, view.jobs.len() - rank)
+        let ended = view.jobs.ended().len();
+        let jobs = view.jobs.ended().enumerate().take_while(|(rank, job)| {
+            *rank < ended.saturating_sub(KEPT_JOBS) || old(job.submitted, ended - rank)
         });
+        let pieces = view.jobs.spent.range(..view.head.pieces).map(|number| Key::Request(*number));
         let invitations =
             view.invitations.iter().filter(|(_, invitation)| invitation.expires < self.wall);
         let stale: Vec<Key> =
             (view.chunks.range(..view.head.chunks.start).map(|(number, _)| Key::Chunk(*number)))
                 .chain(invitations.map(|(digest, _)| Key::Invitation(digest.clone())))
+                .chain(pieces)
                 .chain(jobs.map(|(_, job)| Key::Job(job.id)))
                 .chain(events.map(|(_, event)| Key::Event(event.id)))
                 .take(MOST_WRITES.saturating_sub(self.writes.len()))

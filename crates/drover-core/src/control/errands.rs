@@ -124,13 +124,12 @@ impl Situation<'_> {
 
     pub(super) fn errand(&self) -> &Errand {
         self.errand.get_or_init(|| {
-            let asked =
-                self.world.view.running_jobs().find_map(|job| match job.steps.get(job.done)? {
-                    Step::Errands { service, action, from } if service == self.name => {
-                        Some((*action, *from))
-                    }
-                    _ => None,
-                });
+            let asked = self.world.view.jobs.running().find_map(|job| match job.step()? {
+                Step::Errands { service, action, from } if service == self.name => {
+                    Some((*action, *from))
+                }
+                _ => None,
+            });
             match asked.zip(self.spec) {
                 Some(((Action::Provision, _), spec)) => {
                     self.first_possible(Action::Provision, self.provisions(spec))

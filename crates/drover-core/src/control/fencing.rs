@@ -73,7 +73,7 @@ impl Fencer {
         draft: &mut Draft<'_>,
     ) {
         let (view, hearing) = (world.view, world.hearing);
-        let asks = view.running_jobs().filter_map(|job| match job.steps.get(job.done)? {
+        let asks = view.jobs.running().filter_map(|job| match job.step()? {
             Step::Fence { host, .. } => Some((host, job.who.as_str())),
             _ => None,
         });
@@ -275,7 +275,7 @@ impl Procedure<'_, '_> {
     }
 
     fn after_proof(&mut self, mut fence: Fence) -> Option<Fence> {
-        let (World { view, hearing, now }, host) = (self.world, self.host);
+        let (World { view, hearing, now, .. }, host) = (self.world, self.host);
         if self.world.state(host) != HostState::Fenced {
             return Some(fence);
         }

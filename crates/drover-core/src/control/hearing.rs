@@ -169,7 +169,8 @@ impl Hearing {
                 self.acknowledge(turn, view, &from, beat);
             }
             Up::Report(report) => {
-                touched.hosts.extend((report.vitals != contact.vitals).then(|| from.clone()));
+                let is_news = report.vitals != contact.vitals || report.answers != contact.answers;
+                touched.hosts.extend(is_news.then(|| from.clone()));
                 contact.report(report, touched);
                 match contact.observations.values().any(|seen| seen.phase == Phase::Stuck) {
                     true => self.stuck.insert(from.clone()),

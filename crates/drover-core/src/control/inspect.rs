@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use drover_model::*;
 
+use super::jobs::Queue;
 use super::plan::find_service;
 use super::situation::Situation;
 use super::status::service_status;
@@ -13,11 +14,14 @@ use crate::placement::Books;
 use crate::record::{Chunk, Head, Key, Member, Record};
 
 const EVENTS_IN_WHY: usize = 20;
+const WAITS_SHOWN: usize = 1000;
 const BROKEN_RULES_SHOWN: usize = 100;
 
 pub struct Inspector<'a> {
     pub(super) world: World<'a>,
     pub(super) leader: Option<&'a HostName>,
+    /// Absent unless this host leads.
+    pub(super) queue: Option<&'a Queue>,
     pub(super) warning: Option<String>,
 }
 
@@ -48,7 +52,33 @@ impl<'a> Inspector<'a> {
     }
 
     pub fn jobs(&self) -> impl DoubleEndedIterator<Item = &'a Job> + use<'a> {
-        self.world.view.jobs.values()
+        self.world.view.jobs.all()
+    }
+
+    /// One job, perhaps with its descendants, or all. The first that are queued say what they wait for.
+    pub fn listed_jobs(&self, id: Option<JobId>, family: bool) -> Vec<Job> {
+        let view = self.world.view;
+        let mut jobs: Vec<Job> = match id {
+            Some(id) => view.jobs.get(id).into_iter().cloned().collect(),
+            None => self.jobs().cloned().collect(),
+        };
+        for index in 0.. {
+            let Some(parent) = jobs.get(index).filter(|_| family && id.is_some()) else { break };
+            jobs.extend(view.jobs.children(parent.id).cloned());
+        }
+        for job in jobs.iter_mut().filter(|it| it.state == JobState::Queued).take(WAITS_SHOWN) {
+            job.waits =
+                self.queue.and_then(|it| it.judge(view, job).err()).map(|it| it.describe(view));
+        }
+        jobs
+    }
+
+    pub fn contention(&self) -> Contention {
+        self.queue.unwrap_or(&Queue::default()).contention(self.world.view)
+    }
+
+    pub fn revisions(&self, service: &ServiceName) -> Result<Vec<ServiceRevision>, Error> {
+        self.world.revisions(service)
     }
 
     /// The events after the one numbered `after`, oldest first.
@@ -283,6 +313,26 @@ impl<'a> Inspector<'a> {
         }
         if view.head.leases_suspended {
             warnings.push("leases are suspended, so no service fails over by lease or watchdog until `drover lease resume`".into());
+        }
+        if view.head.queue != QueueState::Open {
+            warnings.push(format!(
+                "the job queue is {} until `drover job resume`",
+                word(&view.head.queue)
+            ));
+        }
+        for (name, why) in
+            view.intents.iter().filter_map(|(name, it)| Some((name, it.halted.as_ref()?)))
+        {
+            warnings.push(format!("the rollout of {name} is halted: {why}. `drover rollback {name}` goes back, and `drover clear {name}` goes on"));
+        }
+        for job in view.jobs.running() {
+            let blocked = job.work.blocked.iter();
+            warnings.extend(blocked.map(|(what, it)| {
+                format!(
+                    "job {} has been held up at {what} since {:.0}: {}",
+                    job.id, it.since, it.why
+                )
+            }));
         }
         let mut broken =
             view.books.broken_soft_rules().map(|rule| format!("a soft rule is broken: {rule}"));

@@ -6,12 +6,11 @@ use std::collections::BTreeSet;
 
 use drover_model::{HostName, ServiceName};
 
-use super::admission::Admission;
 use super::attributes::Scribe;
 use super::draft::Draft;
 use super::fencing::Fencer;
 use super::freezing::Thawer;
-use super::jobs::Jobs;
+use super::jobs::{Admission, Calls, Desk, Herald, Queue, Runner};
 use super::members;
 use super::orders::Dispatcher;
 use super::plan::Context;
@@ -26,7 +25,10 @@ pub struct Leader {
     pub admission: Admission,
     pub dispatcher: Dispatcher,
     pub fencer: Fencer,
-    pub jobs: Jobs,
+    pub queue: Queue,
+    pub runner: Runner,
+    calls: Calls,
+    herald: Herald,
     pub reconciler: Reconciler,
     pub scribe: Scribe,
     thawer: Thawer,
@@ -58,6 +60,7 @@ impl Leader {
         if !(touched.hosts.is_empty() && touched.services.is_empty()) {
             self.due = turn.now;
         }
+        self.queue.notice(world.view, &touched);
         touched.hosts.iter().for_each(|host| self.dispatcher.update(turn, world, host));
         self.hosts.extend(touched.hosts);
         self.reconciler.dirty.extend(touched.services);
@@ -76,7 +79,8 @@ impl Leader {
         }
         // Fences and jobs wait on heartbeats and votes, which touch nothing when they only repeat.
         let watchful = !(world.view.fences.is_empty()
-            && world.view.running_jobs.is_empty()
+            && world.view.jobs.running().len() == 0
+            && world.view.calls.is_empty()
             && self.hosts.is_empty()
             && world.hearing.lost.is_empty()
             && world.hearing.stuck.is_empty());
@@ -104,26 +108,27 @@ impl Leader {
         // A change in a host's standing lands alone, so that nothing is granted past it.
         let jobs_ran = draft.is_empty() && self.reconciler.booker.is_settled();
         if jobs_ran {
-            self.jobs.advance(&mut pass, world, &mut draft);
+            self.runner.advance(&mut pass, world, &mut draft, &mut self.calls, &self.queue);
             self.thawer.advance(&mut pass, world, &mut draft);
         }
         self.scribe.advance(&mut pass, world, &mut draft);
         if !draft.concerns_hosts() {
             self.reconciler.advance(&mut pass, world, &mut draft, tickets);
-            self.admission.advance(
-                &mut pass,
-                world,
-                context,
-                &mut draft,
-                &self.reconciler.booker,
-                tickets,
-            );
+            self.queue.advance(world.view, &mut draft);
+            if self.reconciler.booker.is_settled() {
+                let (turn, draft, queue) = (&mut pass, &mut draft, &mut self.queue);
+                self.admission.advance(Desk { turn, world, context, draft, queue, tickets });
+            }
+            self.herald.advance(&mut pass, world, &mut draft, &mut self.calls);
         }
         draft.tidy();
 
         turn.effects.append(&mut pass.effects);
         self.written = draft.services.clone();
-        let unfinished = !jobs_ran || !draft.is_empty() || !self.reconciler.dirty.is_empty();
+        let unfinished = !jobs_ran
+            || !draft.is_empty()
+            || !self.reconciler.dirty.is_empty()
+            || !self.queue.is_calm();
         self.due = if unfinished { turn.now } else { pass.wake };
         turn.wake = turn.wake.min(if draft.is_empty() { self.due } else { Moment::NEVER });
         (!draft.is_empty()).then(|| draft.finish())

@@ -3,7 +3,6 @@
 //! Invariant: it stands only when a majority miss the leader, and it writes only by
 //! compare-and-swap on the election. So being wrong about who leads costs time, never safety.
 
-mod admission;
 mod arriving;
 mod attributes;
 mod booking;
@@ -16,8 +15,10 @@ mod errands;
 mod fencing;
 mod freezing;
 mod hearing;
+mod history;
 mod inspect;
 mod jobs;
+mod lag;
 mod leader;
 mod loss;
 mod members;
@@ -38,7 +39,7 @@ mod status;
 mod survey;
 mod targets;
 mod view;
-mod waiting;
+
 mod world;
 
 use std::time::Duration;
@@ -127,8 +128,9 @@ impl Control {
         };
         let leader = view.leader.as_ref().filter(|leader| self.hearing.connected && claims(leader));
         Some(Inspector {
-            world: World { view, hearing: &self.hearing, now },
+            world: World::new(view, &self.hearing, now),
             leader,
+            queue: self.leader.as_ref().map(|it| &it.queue),
             warning: self.store_warning(),
         })
     }
@@ -146,17 +148,14 @@ impl Control {
                     &mut self.touched,
                 );
                 if let (Some(leader), Some(view), true) = (leader, &self.view, from_daemon) {
-                    leader.dispatcher.repeat(
-                        turn,
-                        World { view, hearing: &self.hearing, now },
-                        &from,
-                    );
+                    leader.dispatcher.repeat(turn, World::new(view, &self.hearing, now), &from);
                 }
                 return;
             }
             (Input::Stored { revision, whole, records }, _) => {
                 if whole {
                     self.view = Some(View::default());
+                    self.leader.iter_mut().for_each(|leader| leader.queue = Default::default());
                 }
                 let Some(view) = &mut self.view else { return };
                 let members = records.iter().filter_map(|(key, ..)| {
@@ -190,7 +189,10 @@ impl Control {
                 _ => leader.admission.placed(ticket, answer),
             },
             (Input::Submit { ticket, submission }, Some(leader))
-                if matches!(submission.operation, Operation::Attribute { .. }) =>
+                if matches!(
+                    submission.operation,
+                    Operation::Attribute { .. } | Operation::Steer { .. }
+                ) =>
             {
                 leader.scribe.submit(turn, ticket, submission)
             }
@@ -227,6 +229,9 @@ impl Control {
         if elected && self.leader.is_none() {
             (self.leader, self.trying_since) = (Some(Leader::new(view.term)), None);
             view.touch_all(&mut self.touched);
+            self.touched
+                .jobs
+                .extend(view.jobs.all().filter(|it| !it.state.has_ended()).map(|it| it.id));
         }
         let fit = |hearing: &Hearing| {
             let successor = |peer: &Peer| {
@@ -255,7 +260,7 @@ impl Control {
         }
 
         let (fit, idle) = (fit(&self.hearing), matches!(self.writing, Writing::Idle));
-        let world = World { view, hearing: &self.hearing, now };
+        let world = World::new(view, &self.hearing, now);
         let transaction = match &mut self.leader {
             Some(leader) => {
                 leader.notice(turn, world, std::mem::take(&mut self.touched));
@@ -274,7 +279,7 @@ impl Control {
                     .then(|| self.stand(turn, view))
             }
         };
-        if self.leader.as_mut().is_some_and(|leader| std::mem::take(&mut leader.jobs.ends_hold)) {
+        if self.leader.as_mut().is_some_and(|leader| std::mem::take(&mut leader.runner.ends_hold)) {
             self.hearing.hold_ended = now;
         }
         match transaction {

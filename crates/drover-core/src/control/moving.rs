@@ -207,21 +207,28 @@ fn ask_move(
     Ok(Some(Search { books, wants: [(slot, None)].into(), aim: Aim::Move }))
 }
 
-/// The changes are a forecast: recovery decides each move when its turn comes.
-pub fn hand_over(world: World<'_>, host: &HostName) -> Result<Plan, Error> {
-    find_host(world, host)?;
-    let (books, mut changes) = (world.books(), BTreeMap::new());
-    for (id, _) in world.view.grants_on(host).filter(|(id, _)| id.part == Part::Main) {
-        let situation = Situation::of(world, &id.service);
-        let is_free = situation.spec.is_some_and(|spec| situation.can_move(id, spec))
-            && !situation.holds_current_copy(id);
+impl Situation<'_> {
+    /// Whether the instance would find another host if this one handed it over.
+    pub(super) fn has_other_host(&self, id: &InstanceId, host: &HostName) -> bool {
+        let books = &self.world.view.books;
+        let is_free =
+            self.spec.is_some_and(|spec| self.can_move(id, spec)) && !self.holds_current_copy(id);
         let others = books
             .fleet
             .slot(id)
             .filter(|_| is_free)
             .into_iter()
-            .flat_map(|slot| books.room_to_move(slot).vacancies());
-        let moves = others.map(|other| books.fleet.host_name(other)).any(|other| other != host);
+            .flat_map(|slot| books.room_to_move(slot).live(self.world).vacancies());
+        others.map(|other| books.fleet.host_name(other)).any(|other| other != host)
+    }
+}
+
+/// The changes are a forecast: recovery decides each move when its turn comes.
+pub fn hand_over(world: World<'_>, host: &HostName) -> Result<Plan, Error> {
+    find_host(world, host)?;
+    let mut changes = BTreeMap::new();
+    for (id, _) in world.view.grants_on(host).filter(|(id, _)| id.part == Part::Main) {
+        let moves = Situation::of(world, &id.service).has_other_host(id, host);
         let effect = if moves { format!("move from {host}") } else { format!("stop on {host}") };
         changes.entry(&id.service).or_insert_with(Vec::new).push(effect);
     }
@@ -233,13 +240,7 @@ pub fn hand_over(world: World<'_>, host: &HostName) -> Result<Plan, Error> {
     };
     let (changes, steps) =
         (changes.into_iter().map(change).collect(), vec![Step::HandOver { host: host.clone() }]);
-    Ok(Plan {
-        operation: "host.hand-over",
-        subject: host.to_string(),
-        steps,
-        changes,
-        ..Plan::default()
-    })
+    Ok(Plan { subject: host.to_string(), steps, changes, ..Plan::default() })
 }
 
 /// Whether a move loses data. Whether it fits is for its own step to say.

@@ -21,7 +21,9 @@ impl Dispatcher {
     pub fn update(&mut self, turn: &mut Turn<Effect>, world: World<'_>, host: &HostName) {
         let Some(orders) = orders_for(world, host) else { return };
         let same = |(sent, _): &(Orders, Moment)| {
-            sent.orders == orders.orders && sent.roster == orders.roster
+            sent.orders == orders.orders
+                && sent.calls == orders.calls
+                && sent.roster == orders.roster
         };
         if !self.sent.get(host).is_some_and(same) {
             turn.emit(Effect::ToAgent(host.clone(), Down::Orders(Box::new(orders.clone()))));
@@ -81,7 +83,14 @@ fn orders_for(world: World<'_>, host: &HostName) -> Option<Orders> {
         })
     });
     let orders = view.grants_on(host).map(granted).chain(probes).collect();
-    Some(Orders { term: view.term, revision: view.revision, roster: view.roster.clone()?, orders })
+    let calls = view.calls.values().filter(|call| call.host == *host).cloned().collect();
+    Some(Orders {
+        term: view.term,
+        revision: view.revision,
+        roster: view.roster.clone()?,
+        orders,
+        calls,
+    })
 }
 
 /// Adds what a grant only names: secrets, configs, and where the service's other hosts are.

@@ -1,18 +1,19 @@
 //! Works out what a submission would do, or why it is refused. A dry run prints this same plan.
 
+use std::collections::BTreeMap;
+
 use drover_model::*;
 use jiff::Timestamp;
 
 use super::revise::{Edit, Revised};
 use super::targets::{self, Target};
 use super::world::World;
-use super::{moving, planner};
-use crate::placement::{Found, Search};
+use super::{history, jobs, moving, planner};
+use crate::placement::{Bookings, Found, Search};
 use crate::record::{Invitation, Key, Member, Record};
 
 #[derive(Default)]
 pub struct Plan {
-    pub operation: &'static str,
     pub subject: String,
     pub commands: Option<ServiceName>,
     pub steps: Vec<Step>,
@@ -56,42 +57,52 @@ pub fn find_host(world: World<'_>, name: &HostName) -> Result<(), Error> {
     world.view.host(name).map(drop).ok_or_else(|| Error::unknown("host", name.as_str(), known))
 }
 
-pub fn plan(world: World<'_>, context: Context, submission: &Submission) -> Result<Plan, Error> {
-    let on = |name, service| Target::of(world, name, service);
+/// `held` has the job's locks, if it has any yet.
+pub fn plan(
+    world: World<'_>,
+    context: Context,
+    submission: &Submission,
+    held: &[Claim],
+) -> Result<Plan, Error> {
+    let (on, specs) = (|service| Target::of(world, service), &*world.view.specs);
+    let by = Authorship {
+        operation: submission.operation.name().into(),
+        who: submission.who.clone(),
+        why: submission.filing.why.clone(),
+        time: context.wall,
+    };
+    let only = |steps| Ok(Plan { steps, ..Plan::default() });
     match &submission.operation {
-        Operation::Apply { specs } => {
-            Revised::plan(world, Edit::apply(&world.view.specs, specs.clone()))
+        Operation::Apply { specs: put } => {
+            Revised::plan(world, Edit::apply(specs, put.clone()), by)
         }
         Operation::Delete { specs } => {
-            Revised::plan(world, Edit::new("spec.delete", Vec::new(), specs.clone()))
+            Revised::plan(world, Edit::new(Vec::new(), specs.clone()), by)
         }
-        Operation::Scale { service, replicas, purge } => {
-            on("service.scale", service)?.scale(*replicas, *purge)
-        }
-        Operation::Planner(entry) => Revised::plan(world, planner::edit(&world.view.specs, entry)?),
-        Operation::Rebalance { steps } => Ok(Plan {
-            operation: "rebalance",
-            steps: moving::rebalance(world, steps)?,
-            ..Plan::default()
-        }),
-        Operation::Start { service } => on("service.start", service)?.start(),
-        Operation::Stop { service } => Ok(on("service.stop", service)?.stop(Setting::Stopped)),
-        Operation::Shutdown { service } => {
-            Ok(on("service.shutdown", service)?.stop(Setting::Shutdown))
-        }
-        Operation::Restart { service } => on("service.restart", service)?.restart(),
-        Operation::Resource { service, instance, ask } => {
-            on("service.resource", service)?.ask(*instance, ask)
-        }
-        Operation::Provision { service } => on("service.provision", service)?.provision(),
+        Operation::Scale { service, replicas, purge } => on(service)?.scale(*replicas, *purge, by),
+        Operation::Planner(entry) => Revised::plan(world, planner::edit(specs, entry)?, by),
+        Operation::Rebalance { steps } => only(moving::rebalance(world, steps)?),
+        Operation::Roll { services } => only(targets::roll(world, services)?),
+        Operation::Rollback { service, to } => history::rollback(world, service, *to, by),
+        Operation::Reimage(it) => on(&it.service)?.reimage(it, by),
+        Operation::Upgrade { services } => only(targets::upgrade(world, services)?),
+        Operation::Tour { hosts, visit } => jobs::plan_tour(world, hosts, visit),
+        Operation::Visit { hosts, visit } => jobs::plan_visit(world, hosts, visit, held),
+        Operation::Lock { claims, least, ttl } => only(vec![hold(claims, *least, *ttl)?]),
+        Operation::Queue { state } => only(vec![Step::Queue { state: *state }]),
+        Operation::Steer { .. } | Operation::Retry { .. } => Err(refused("what was asked is lost")),
+        Operation::Start { service } => on(service)?.start(),
+        Operation::Stop { service } => Ok(on(service)?.stop(Setting::Stopped)),
+        Operation::Shutdown { service } => Ok(on(service)?.stop(Setting::Shutdown)),
+        Operation::Restart { service } => on(service)?.restart(),
+        Operation::Resource { service, instance, ask } => on(service)?.ask(*instance, ask),
+        Operation::Provision { service } => on(service)?.provision(),
         Operation::Unprovision { services } => targets::unprovision(world, services, false),
         Operation::Purge { services } => targets::unprovision(world, services, true),
-        Operation::Abort { service } => Ok(on("service.abort", service)?.abort()),
-        Operation::Freeze { service } => {
-            Ok(on("service.freeze", service)?.only_set(Setting::Frozen))
-        }
-        Operation::Thaw { service } => Ok(on("service.thaw", service)?.only_set(Setting::Thawed)),
-        Operation::Clear { service } => Ok(on("service.clear", service)?.clear()),
+        Operation::Abort { service } => Ok(on(service)?.abort()),
+        Operation::Freeze { service } => Ok(on(service)?.only_set(Setting::Frozen)),
+        Operation::Thaw { service } => Ok(on(service)?.only_set(Setting::Thawed)),
+        Operation::Clear { service } => Ok(on(service)?.clear()),
         Operation::FreezeScope { scope, why, lasting } => {
             let until =
                 lasting.map(|it| context.wall.saturating_add(it.0).unwrap_or(Timestamp::MAX));
@@ -103,28 +114,16 @@ pub fn plan(world: World<'_>, context: Context, submission: &Submission) -> Resu
         }
         Operation::ThawScope { scope } => freeze(world, scope, None),
         Operation::Move { service, from, to, force } => {
-            on("service.move", service)?.relocate(from.as_ref(), to.as_ref(), *force)
+            on(service)?.relocate(from.as_ref(), to.as_ref(), *force)
         }
-        Operation::Place { service, hosts } => {
-            on(if hosts.is_empty() { "service.giveback" } else { "service.move" }, service)?
-                .place(hosts)
-        }
-        Operation::Disqualify { service, host, why } => {
-            on("service.disqualify", service)?.disqualify(host, why)
-        }
+        Operation::Place { service, hosts } => on(service)?.place(hosts),
+        Operation::Disqualify { service, host, why } => on(service)?.disqualify(host, why),
         Operation::HandOver { host } => moving::hand_over(world, host),
         Operation::Attribute { .. } => Err(refused("an attribute is written without a job")),
         Operation::Fence { host, confirm } => fence(world, host, *confirm),
-        Operation::EndHold => {
-            Ok(Plan { operation: "host.end-hold", steps: vec![Step::EndHold], ..Plan::default() })
-        }
+        Operation::EndHold => only(vec![Step::EndHold]),
         Operation::SuspendLeases { suspend } => {
-            let operation = if *suspend { "lease.suspend" } else { "lease.resume" };
-            Ok(Plan {
-                operation,
-                steps: vec![Step::SuspendLeases { suspend: *suspend }, Step::AwaitLeases],
-                ..Plan::default()
-            })
+            only(vec![Step::SuspendLeases { suspend: *suspend }, Step::AwaitLeases])
         }
         Operation::Invite { role, .. } if role.votes() && !context.shared_store => {
             let why = "this cluster keeps its state in an embedded store, which one control host alone can hold";
@@ -134,15 +133,25 @@ pub fn plan(world: World<'_>, context: Context, submission: &Submission) -> Resu
         Operation::Invite { digest, role, expires } => {
             let invitation = Record::Invitation(Invitation { role: *role, expires: *expires });
             let writes = vec![(Key::Invitation(digest.clone()), Some(invitation))];
-            Ok(Plan {
-                operation: "host.token",
-                subject: drover_model::word(role),
-                writes,
-                ..Plan::default()
-            })
+            Ok(Plan { subject: drover_model::word(role), writes, ..Plan::default() })
         }
         Operation::Join { digest, peer } => join(world, context, digest, peer),
     }
+}
+
+fn hold(claims: &[Claim], least: Option<usize>, ttl: Span) -> Result<Step, Error> {
+    let hosts = claims.iter().filter(|it| it.lock.level == LockLevel::Host).count();
+    let why = match least {
+        _ if !(1..=100).contains(&claims.len()) => "name 1 to 100 locks".into(),
+        _ if !(Span::seconds(1)..=Span::seconds(3600)).contains(&ttl) => {
+            "a lock's ttl is 1s to 1h".into()
+        }
+        Some(least) if !(1..=hosts).contains(&least) => {
+            format!("{least} hosts are asked for, and {hosts} are named")
+        }
+        _ => return Ok(Step::Hold { ttl }),
+    };
+    Err(ErrorKind::BadInput.because(why))
 }
 
 fn freeze(world: World<'_>, scope: &Scope, freeze: Option<Freeze>) -> Result<Plan, Error> {
@@ -152,14 +161,11 @@ fn freeze(world: World<'_>, scope: &Scope, freeze: Option<Freeze>) -> Result<Pla
             ErrorKind::BadInput.because(format!("a reason has at most {LONGEST_REASON} bytes"))
         );
     }
-    let (names, subject) = match scope {
-        Scope::Cluster => (["cluster.freeze", "cluster.thaw"], String::new()),
-        Scope::Host(host) => {
-            find_host(world, host).map(|()| (["host.freeze", "host.thaw"], host.to_string()))?
-        }
+    let subject = match scope {
+        Scope::Cluster => String::new(),
+        Scope::Host(host) => find_host(world, host).map(|()| host.to_string())?,
         Scope::Service(service) | Scope::Instance(InstanceId { service, .. }) => {
-            find_service(world, service)
-                .map(|_| (["service.freeze", "service.thaw"], scope.to_string()))?
+            find_service(world, service).map(|_| scope.to_string())?
         }
     };
     if let Scope::Instance(id) = scope
@@ -167,9 +173,7 @@ fn freeze(world: World<'_>, scope: &Scope, freeze: Option<Freeze>) -> Result<Pla
     {
         find_instance(world, id)?;
     }
-    let operation = names[usize::from(freeze.is_none())];
     Ok(Plan {
-        operation,
         subject,
         steps: vec![Step::Freeze { scope: scope.clone(), freeze }],
         ..Plan::default()
@@ -203,6 +207,26 @@ impl Plan {
         }
     }
 
+    /// Where it puts instances.
+    pub fn bookings(&self) -> Bookings {
+        let mut bookings = self.revised.as_ref().map(|it| it.bookings.clone()).unwrap_or_default();
+        for step in &self.steps {
+            if let Step::Book { instance, host, with } = step {
+                let moves =
+                    [(instance.clone(), host.clone())].into_iter().chain(with.iter().cloned());
+                bookings.extend(moves.map(|(id, host)| (id, Some(host))));
+            }
+        }
+        bookings
+    }
+
+    /// The room that it needs beyond what is booked now.
+    pub fn room(&self, world: World<'_>) -> BTreeMap<HostName, Amounts> {
+        let mut after = self.revised.as_ref().map_or_else(|| world.books(), |it| it.books(world));
+        self.bookings().iter().for_each(|(id, host)| after.record(id, host.as_ref()));
+        after.beyond(&world.books())
+    }
+
     pub fn does_nothing(&self) -> bool {
         self.steps.is_empty() && self.writes.is_empty() && self.changes.is_empty()
     }
@@ -229,12 +253,7 @@ fn fence(world: World<'_>, host: &HostName, confirm: bool) -> Result<Plan, Error
             give_up_at: world.view.fences.get(host).map_or(0, |fence| fence.failures) + methods,
         },
     };
-    Ok(Plan {
-        operation: "host.fence",
-        subject: host.to_string(),
-        steps: vec![step],
-        ..Plan::default()
-    })
+    Ok(Plan { subject: host.to_string(), steps: vec![step], ..Plan::default() })
 }
 
 fn join(world: World<'_>, context: Context, digest: &str, peer: &Peer) -> Result<Plan, Error> {
@@ -265,5 +284,5 @@ fn join(world: World<'_>, context: Context, digest: &str, peer: &Peer) -> Result
         (Key::Invitation(digest.to_owned()), None),
         (Key::Member(name.clone()), Some(Record::Member(member))),
     ];
-    Ok(Plan { operation: "host.join", subject: name.to_string(), writes, ..Plan::default() })
+    Ok(Plan { subject: name.to_string(), writes, ..Plan::default() })
 }

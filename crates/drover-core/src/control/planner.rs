@@ -14,10 +14,10 @@ use super::plan::refused;
 use super::revise::Edit;
 
 pub fn edit(specs: &Specs, entry: &Bookkeeping) -> Result<Edit, Error> {
-    let fact = |operation, put| Edit { is_fact: true, ..Edit::new(operation, put, Vec::new()) };
+    let fact = |put| Edit { is_fact: true, ..Edit::new(put, Vec::new()) };
     Ok(match entry {
         Bookkeeping::Reserve { key, specs: request } => {
-            Edit::new("reservation.create", reserve(specs, key, request)?, Vec::new())
+            Edit::new(reserve(specs, key, request)?, Vec::new())
         }
         Bookkeeping::Replan { key, member, exclude } => {
             exclude.iter().try_for_each(|host| agentless(specs, host).map(drop))?;
@@ -32,7 +32,7 @@ pub fn edit(specs: &Specs, entry: &Bookkeeping) -> Result<Edit, Error> {
             let unconfirmed = members(specs, key)
                 .filter(|it| it.machine.as_ref().is_some_and(|it| !it.confirmed));
             let loose = unconfirmed.map(|service| service.name.clone()).collect();
-            Edit { loose, ..Edit::new("reservation.replan", vec![replanned], Vec::new()) }
+            Edit { loose, ..Edit::new(vec![replanned], Vec::new()) }
         }
         Bookkeeping::Confirm { key, members: named } => {
             let chosen = match &named[..] {
@@ -46,7 +46,7 @@ pub fn edit(specs: &Specs, entry: &Bookkeeping) -> Result<Edit, Error> {
                 .into_iter()
                 .map(|it| (&it.name, amended(it, |it| it.confirmed = true)))
                 .collect();
-            fact("reservation.confirm", chosen.into_values().collect())
+            fact(chosen.into_values().collect())
         }
         Bookkeeping::Release { key } => release(specs, key),
         Bookkeeping::Host { name, capacity, down } => {
@@ -58,7 +58,7 @@ pub fn edit(specs: &Specs, entry: &Bookkeeping) -> Result<Edit, Error> {
                 *reserved =
                     capacity.get(name).map_or(*reserved, |capacity| *capacity.min(reserved));
             }
-            fact("observe.host", vec![Spec::Host(host)])
+            fact(vec![Spec::Host(host)])
         }
         Bookkeeping::Machine { name, host, size, needs } => {
             agentless(specs, host)?;
@@ -69,14 +69,11 @@ pub fn edit(specs: &Specs, entry: &Bookkeeping) -> Result<Edit, Error> {
                 (service.size, service.needs) = (size.clone(), Default::default());
             }
             service.needs.extend(needs.clone());
-            fact(
-                "observe.machine",
-                vec![amended(&service, |it| (it.host, it.confirmed) = (Some(host.clone()), true))],
-            )
+            fact(vec![amended(&service, |it| (it.host, it.confirmed) = (Some(host.clone()), true))])
         }
         Bookkeeping::Deleted { name } => {
             let gone = machine_named(specs, name)?.map(|_| SpecId::Service(name.clone()));
-            removal(specs, "observe.deleted", gone.into_iter().collect())
+            removal(specs, gone.into_iter().collect())
         }
     })
 }
@@ -191,11 +188,11 @@ fn release(specs: &Specs, key: &ReservationKey) -> Edit {
             needed.extend(members);
         }
     }
-    removal(specs, "reservation.release", gone)
+    removal(specs, gone)
 }
 
 /// Removes these specs, and every mention of them.
-fn removal(specs: &Specs, operation: &'static str, gone: BTreeSet<SpecId>) -> Edit {
+fn removal(specs: &Specs, gone: BTreeSet<SpecId>) -> Edit {
     let groups = specs
         .groups
         .values()
@@ -211,5 +208,5 @@ fn removal(specs: &Specs, operation: &'static str, gone: BTreeSet<SpecId>) -> Ed
         (service != *before).then_some(Spec::Service(service))
     });
     let put = groups.chain(services).filter(|spec| !gone.contains(&spec.id())).collect();
-    Edit { is_fact: true, ..Edit::new(operation, put, gone.into_iter().collect()) }
+    Edit { is_fact: true, ..Edit::new(put, gone.into_iter().collect()) }
 }

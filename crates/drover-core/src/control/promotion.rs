@@ -185,9 +185,7 @@ impl Situation<'_> {
             .filter(|next| *next != host && self.unfitness(spec, next).is_none())
         {
             Some(next) => Some(stop(host, format!("it is switching over to {next}"))),
-            None if world.is_outdated(spec, id, grant) => {
-                Some(stop(host, "its resources have changed"))
-            }
+            None if grant.restart => Some(stop(host, "its resources have changed")),
             None if is_exhausted && self.successor(spec, Some(host)).is_some() => {
                 Some(stop(host, "a resource is out of restarts"))
             }

@@ -11,6 +11,7 @@ use super::booking::Booker;
 use super::change::Change;
 use super::decide::Act;
 use super::draft::Draft;
+use super::jobs::ask_for_rollout;
 use super::reason::Reason;
 use super::situation::Situation;
 use super::survey::{self, Survey};
@@ -81,7 +82,7 @@ impl Reconciler {
 
         let span = situation.spec.filter(|spec| spec.topology == Topology::Span);
         let mut calm = span.is_none() && situation.surveys.is_empty() && !situation.has_standby();
-        let (mut notices, mut starts, mut idle) = (Vec::new(), 0, true);
+        let (mut notices, mut starts, mut idle, mut lags) = (Vec::new(), 0, true, false);
         self.booker.unplaced.retain(|id| id.service != *name);
         for (id, instance) in &instances {
             if draft.is_full() {
@@ -127,8 +128,15 @@ impl Reconciler {
             let timers = given_up.into_iter().chain(proof_at).filter(|at| *at > world.now);
             self.timers.extend(timers.map(|at| (at, name.clone())));
             let is_up = decision.reason.state() == State::Up;
-            let mut change =
-                Change { world, situation, id, draft, intent: &mut intent, notices: &mut notices };
+            let mut change = Change {
+                world,
+                situation,
+                id,
+                draft,
+                intent: &mut intent,
+                notices: &mut notices,
+                lags: &mut lags,
+            };
             match change.carry_out(instance, decision) {
                 Some(next) if next == **instance => {}
                 Some(next) => draft.put(Key::Instance(id.clone()), Record::Instance(next)),
@@ -147,6 +155,14 @@ impl Reconciler {
                         .for_each(|grant| grant.ask(*serial, Ask::Notify(notice.clone())));
                 }
             });
+        }
+        if lags {
+            calm = false;
+            ask_for_rollout(situation, draft);
+        } else if intent.halted.is_some()
+            && world.view.grants_of(name).all(|(id, it)| situation.lag(id, it).is_none())
+        {
+            intent.halted = None;
         }
         if let Some(spec) = span {
             self.spread(world, spec, draft, books);

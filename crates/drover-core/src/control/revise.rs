@@ -10,17 +10,17 @@ use std::sync::Arc;
 use drover_model::*;
 
 use super::chunks::chunked;
+use super::jobs::ensure_rollable;
 use super::plan::{Plan, refused};
 use super::safeguards::{keep_inputs_in_use, keep_last_copy, keep_volumes_in_place};
 use super::world::World;
 use crate::placement::{Aim, Bookings, Books, Fleet, Found, Search, Wants, unknown_hosts};
-use crate::record::{Chunk, Disruption, Instance, Revision};
+use crate::record::{Chunk, Disruption, Instance, Past, Revision};
 
 /// A job that names more services than this ends once the specs are stored.
 const MOST_AWAITED: usize = 1000;
 
 pub struct Edit {
-    pub operation: &'static str,
     pub put: Vec<Spec>,
     pub remove: Vec<SpecId>,
     pub commands: Option<ServiceName>,
@@ -30,6 +30,8 @@ pub struct Edit {
     pub is_fact: bool,
     /// Steps that follow those of the change itself.
     pub then: Vec<Step>,
+    /// The grants that run their new images already.
+    pub current: Vec<Epoch>,
 }
 
 impl Edit {
@@ -42,18 +44,18 @@ impl Edit {
                 *machine = kept.clone();
             }
         }
-        Self::new("spec.apply", put, Vec::new())
+        Self::new(put, Vec::new())
     }
 
-    pub fn new(operation: &'static str, put: Vec<Spec>, remove: Vec<SpecId>) -> Self {
+    pub fn new(put: Vec<Spec>, remove: Vec<SpecId>) -> Self {
         Self {
-            operation,
             put,
             remove,
             commands: None,
             loose: Vec::new(),
             is_fact: false,
             then: Vec::new(),
+            current: Vec::new(),
         }
     }
 }
@@ -62,7 +64,9 @@ pub struct Revised {
     pub specs: Arc<Specs>,
     fleet: Arc<Fleet>,
     changes: BTreeMap<SpecId, Change>,
-    bookings: Bookings,
+    pub bookings: Bookings,
+    by: Authorship,
+    current: Vec<Epoch>,
     /// The revision of the books on which the search ran, if one did.
     searched: Option<Revision>,
     /// It may displace instances that it does not itself call into question.
@@ -75,8 +79,8 @@ pub struct Revised {
 }
 
 impl Revised {
-    pub fn plan(world: World<'_>, edit: Edit) -> Result<Plan, Error> {
-        let Edit { operation, put, remove, commands, loose, is_fact, then } = edit;
+    pub fn plan(world: World<'_>, edit: Edit, by: Authorship) -> Result<Plan, Error> {
+        let Edit { put, remove, commands, loose, is_fact, then, current } = edit;
         let (specs, changes) = Self::edited(world, put, remove)?;
         let fleet = Arc::new(world.view.books.fleet.respecified(specs));
         let (specs, subject) = (fleet.specs.clone(), listed(changes.keys()));
@@ -85,7 +89,11 @@ impl Revised {
                 .services
                 .get(name)
                 .is_some_and(|it| it.machine.as_ref().is_some_and(|it| it.host.is_some())),
-            SpecId::Secret(_) | SpecId::Config(_) | SpecId::Pool(_) | SpecId::Volume(_) => false,
+            SpecId::Secret(_)
+            | SpecId::Config(_)
+            | SpecId::Pool(_)
+            | SpecId::Volume(_)
+            | SpecId::Hook(_) => false,
             SpecId::Cluster | SpecId::Host(_) | SpecId::Group(_) | SpecId::Size(_) => true,
         });
         let revised = Self {
@@ -93,13 +101,15 @@ impl Revised {
             fleet,
             changes,
             bookings: Bookings::new(),
+            by,
+            current,
             searched: None,
             unsettles,
             chunks: Vec::new(),
             rewrites: false,
             base: world.view.head.chunks.clone(),
         };
-        let mut plan = Plan { operation, subject, commands, steps: then, ..Plan::default() };
+        let mut plan = Plan { subject, commands, steps: then, ..Plan::default() };
         if is_fact || revised.changes.is_empty() {
             revised.complete(world, &mut plan, Found::default(), false)?;
         } else {
@@ -213,7 +223,7 @@ impl Revised {
         )
     }
 
-    fn books(&self, world: World<'_>) -> Books {
+    pub fn books(&self, world: World<'_>) -> Books {
         let mut books = world.books_under(self.fleet.clone());
         // Failures count against the spec that failed, not against one that is to replace it.
         for service in self.changed_services().filter_map(|name| self.fleet.service(name)) {
@@ -274,9 +284,12 @@ impl Revised {
             .try_for_each(|name| keep_last_copy(world, &books, name))?;
         self.bookings = found.bookings;
         self.book_machines(world);
-        self.describe_effects(world, &books);
+        let rolled = self.describe_effects(world, &books)?;
+        let edited =
+            self.changes.values().filter(|it| it.action != ChangeKind::Keep).map(|it| &it.spec);
+        let past = world.superseded(&self.specs, edited, &self.by);
         let then = std::mem::take(&mut plan.steps);
-        self.add_steps(world, plan);
+        self.add_steps(world, plan, rolled, &past);
         plan.steps.extend(then);
 
         self.rewrites = world.view.chunk_entries > 2 * self.specs.count() + 100;
@@ -289,8 +302,17 @@ impl Revised {
         let book = self.bookings.iter().filter(|(id, host)| stored(*id) != host.as_ref());
         let book = book.map(|(id, host)| (id.clone(), host.clone()));
         self.chunks = match self.rewrites {
-            true => chunked(self.specs.iter(), std::iter::empty(), book),
-            false => chunked(put.filter_map(|id| self.specs.get(id)), removed.cloned(), book),
+            true => {
+                let kept =
+                    world.view.history.all().filter(|it| self.specs.get(&it.spec.id()).is_some());
+                chunked(self.specs.iter(), std::iter::empty(), book, kept.cloned().chain(past))
+            }
+            false => chunked(
+                put.filter_map(|id| self.specs.get(id)),
+                removed.cloned(),
+                book,
+                past.into_iter(),
+            ),
         };
         plan.changes = self.changes.values().cloned().collect();
         plan.revised = Some(self);
@@ -314,7 +336,13 @@ impl Revised {
         }
     }
 
-    fn add_steps(&self, world: World<'_>, plan: &mut Plan) {
+    fn add_steps(
+        &self,
+        world: World<'_>,
+        plan: &mut Plan,
+        rolled: Vec<ServiceName>,
+        past: &[Past],
+    ) {
         let (view, unwanted) = (world.view, world.view.unwanted_under(&self.specs));
         let is_own = |name: &&ServiceName| {
             self.specs.own_service(name).or(view.specs.own_service(name)).is_some()
@@ -326,8 +354,12 @@ impl Revised {
         let services = concerned.filter(is_own);
         let (kept, deleted): (Vec<_>, Vec<_>) =
             services.cloned().partition(|name| self.specs.services.contains_key(name));
-        for name in
-            kept.iter().filter(|name| !view.intent(name).marks.is_empty()).take(MOST_AWAITED)
+        for name in kept
+            .iter()
+            .filter(|name| {
+                !view.intent(name).marks.is_empty() || view.intent(name).halted.is_some()
+            })
+            .take(MOST_AWAITED)
         {
             let retry = Step::Ask {
                 service: name.clone(),
@@ -366,12 +398,28 @@ impl Revised {
         let awaited = |services: &Vec<_>| (1..=MOST_AWAITED).contains(&services.len());
         plan.steps
             .extend(Some(deleted).filter(awaited).map(|services| Step::AwaitStopped { services }));
+        if !rolled.is_empty() {
+            let revised: BTreeSet<_> = past.iter().map(|it| it.spec.id()).collect();
+            let goes_back = |name: &&ServiceName| {
+                let rollout = &self.specs.services[*name].rollout;
+                rollout.on_failure == RolloutFailure::Rollback
+                    && !rollout.irreversible
+                    && self.by.operation != "service.rollback"
+                    && revised.contains(&SpecId::Service((*name).clone()))
+            };
+            let back = rolled.iter().filter(goes_back).cloned().collect();
+            plan.steps.push(Step::Roll { services: rolled, back, current: self.current.clone() });
+        }
         plan.steps
             .extend(Some(starting).filter(awaited).map(|services| Step::AwaitUp { services }));
     }
 
-    /// `books` holds the new bookings.
-    fn describe_effects(&mut self, world: World<'_>, books: &Books) {
+    /// `books` holds the new bookings. Gives the services that have a rollout to come.
+    fn describe_effects(
+        &mut self,
+        world: World<'_>,
+        books: &Books,
+    ) -> Result<Vec<ServiceName>, Error> {
         let (view, unwanted) = (world.view, world.view.unwanted_under(&self.specs));
         let mut concerned: BTreeSet<_> = self.bookings.keys().collect();
         let mut is_everything = false;
@@ -395,7 +443,7 @@ impl Revised {
                 _ => {}
             }
         }
-        let mut effects = Vec::new();
+        let (mut effects, mut rolled) = (Vec::new(), BTreeSet::new());
         for id in concerned {
             let (stored, spec) = (view.instances.get(id), self.specs.services.get(&id.service));
             let next = self
@@ -450,8 +498,17 @@ impl Revised {
                     } else {
                         format!(" the {}", word(&id.part))
                     };
-                    match grant.terms.disruption(&due) {
-                        Disruption::Restart => format!("restart{part} on {host}"),
+                    let disruption = grant.terms.disruption(&due);
+                    if disruption != Disruption::Reload(Vec::new()) && view.may_act(&id.service) {
+                        rolled.insert(&id.service);
+                    }
+                    match disruption {
+                        Disruption::Restart if self.current.contains(&grant.epoch) => {
+                            format!("none on {host}")
+                        }
+                        Disruption::Restart => {
+                            ensure_rollable(spec).map(|()| format!("restart{part} on {host}"))?
+                        }
                         Disruption::Reload(some) if !some.is_empty() => {
                             format!("reload {} on {host}", listed(some))
                         }
@@ -480,6 +537,7 @@ impl Revised {
                 .effects
                 .push(effect);
         }
+        Ok(rolled.into_iter().take(MOST_AWAITED).cloned().collect())
     }
 }
 

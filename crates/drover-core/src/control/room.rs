@@ -61,7 +61,13 @@ impl<'a> World<'a> {
 
     fn with_states(self, mut books: Books) -> Books {
         self.absent_hosts().for_each(|(host, state)| books.close(host, state));
-        let commanded = self.view.running_jobs().flat_map(|job| job.commanded());
+        // Recovery takes what it needs, whatever a job has reserved.
+        let others =
+            self.view.jobs.running().filter(|job| self.planning.is_some_and(|own| own != job.id));
+        others
+            .flat_map(|job| &job.reserved)
+            .for_each(|(host, amounts)| books.withhold(host, amounts));
+        let commanded = self.view.jobs.running().flat_map(|job| job.commanded());
         for service in commanded.filter_map(|name| books.fleet.service(name)).collect::<Vec<_>>() {
             books.standing_mut(service).commanded = true;
         }

@@ -29,7 +29,14 @@ impl Situation<'_> {
     pub(super) fn is_standby_ready(&self, spec: &Service, host: &HostName) -> bool {
         match self.world.view.grant_at(self.name, Part::Standby, host) {
             Some((id, grant)) => {
-                self.world.serves(grant) && !self.world.is_outdated(spec, id, grant)
+                // While another instance keeps them as they are, a failover must not wait for its turn.
+                let is_kept = || {
+                    self.world
+                        .view
+                        .grants_of(self.name)
+                        .any(|(_, it)| it.host == *host && it.stop.is_none() && !it.restart)
+                };
+                self.world.serves(grant) && (!self.world.is_outdated(spec, id, grant) || is_kept())
             }
             None => !self.has_standby_on(host),
         }
@@ -42,14 +49,16 @@ impl Situation<'_> {
         spec: &Service,
     ) -> Decision {
         let view = self.world.view;
+        let is_standby =
+            |name: &_| spec.every_resource().any(|(.., it)| it.standby && it.name == *name);
         match instance.booking.as_ref().filter(|_| self.wants_standby()) {
             None => wait(Reason::Stopped),
             Some(_) if !view.may_act_on(id, None) => wait(Reason::Frozen),
             // Its former spec may have counted them among its other resources.
             Some(host)
-                if view
-                    .grant_at(self.name, Part::Main, host)
-                    .is_some_and(|(id, it)| self.world.is_outdated(spec, id, it)) =>
+                if view.grant_at(self.name, Part::Main, host).is_some_and(|(_, it)| {
+                    it.terms.resources.iter().any(|its| is_standby(&its.name))
+                }) =>
             {
                 wait(Reason::AwaitsLeaver(self.name.clone()))
             }

@@ -88,7 +88,7 @@ fn own_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
     let availability = situation.availability(&reasons);
     let is_sound =
         state == State::Up && failures.is_empty() && standby.iter().all(|it| it.state == State::Up);
-    let commanding = view.running_jobs().filter(|job| job.commanded().any(|it| it == name));
+    let commanding = view.jobs.running().filter(|job| job.commanded().any(|it| it == name));
     let summary = Summary {
         availability: Some(availability),
         health: Some(if availability == Level::Up && !is_sound {

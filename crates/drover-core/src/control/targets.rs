@@ -1,10 +1,11 @@
 //! Plans the commands that give a service a target. Each is a job, which lasts until the target is
 //! reached, has failed, or is aborted.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::*;
 
+use super::jobs::{ensure_rollable, is_aborted_with};
 use super::plan::{Plan, find_host, find_instance, find_service, refused};
 use super::revise::{Edit, Revised};
 
@@ -20,16 +21,11 @@ const MOST_SERVICES: usize = 200;
 pub struct Target<'a> {
     pub world: World<'a>,
     pub spec: &'a Service,
-    operation: &'static str,
 }
 
 impl<'a> Target<'a> {
-    pub fn of(
-        world: World<'a>,
-        operation: &'static str,
-        service: &ServiceName,
-    ) -> Result<Self, Error> {
-        Ok(Self { world, spec: find_service(world, service)?, operation })
+    pub fn of(world: World<'a>, service: &ServiceName) -> Result<Self, Error> {
+        Ok(Self { world, spec: find_service(world, service)? })
     }
 
     fn name(self) -> ServiceName {
@@ -38,13 +34,7 @@ impl<'a> Target<'a> {
 
     pub fn plan(self, steps: impl IntoIterator<Item = Step>) -> Plan {
         let (subject, steps) = (self.name().to_string(), steps.into_iter().collect());
-        Plan {
-            operation: self.operation,
-            subject,
-            commands: Some(self.name()),
-            steps,
-            ..Plan::default()
-        }
+        Plan { subject, commands: Some(self.name()), steps, ..Plan::default() }
     }
 
     /// A job that leaves a frozen service frozen even while it runs.
@@ -149,6 +139,7 @@ impl<'a> Target<'a> {
 
     pub fn restart(self) -> Result<Plan, Error> {
         self.ensure_wanted()?;
+        ensure_rollable(self.spec)?;
         let restart = Step::Restart { service: self.name(), through: self.world.view.head.epoch };
         Ok(self.plan(self.retry().into_iter().chain([restart])))
     }
@@ -186,7 +177,7 @@ impl<'a> Target<'a> {
         Ok(self.quietly([self.request(instance, ask.clone())]))
     }
 
-    pub fn scale(self, count: u32, purge: bool) -> Result<Plan, Error> {
+    pub fn scale(self, count: u32, purge: bool, by: Authorship) -> Result<Plan, Error> {
         let name = &self.spec.name;
         let replicas = match self.spec.replicas {
             None if matches!(self.spec.topology, Topology::Span | Topology::Failover) => {
@@ -203,21 +194,41 @@ impl<'a> Target<'a> {
             _ => Replicas::Exactly(count),
         };
         let spec = Spec::Service(Service { replicas: Some(replicas), ..self.spec.clone() });
-        let edit = Edit {
-            commands: Some(self.name()),
-            ..Edit::new(self.operation, vec![spec], Vec::new())
-        };
+        let edit = Edit { commands: Some(self.name()), ..Edit::new(vec![spec], Vec::new()) };
         let purge = purge.then(|| Step::Errands {
             service: self.name(),
             action: Action::Unprovision,
             from: count,
         });
         let then = self.shed(count).into_iter().chain(purge).collect();
-        let plan = Revised::plan(self.world, Edit { then, ..edit })?;
+        let plan = Revised::plan(self.world, Edit { then, ..edit }, by)?;
         Ok(Plan {
             subject: if plan.subject.is_empty() { name.to_string() } else { plan.subject },
             ..plan
         })
+    }
+
+    fn with_images(self, images: &BTreeMap<String, String>) -> Spec {
+        let mut spec = self.spec.clone();
+        let overrides = spec.overrides.iter_mut().flat_map(|it| &mut it.resources);
+        for resource in spec.resources.iter_mut().chain(overrides) {
+            if let Driver::Container(container) = &mut resource.driver
+                && let Some(image) = images.get(&container.image)
+            {
+                container.image = image.clone();
+            }
+        }
+        Spec::Service(spec)
+    }
+
+    pub fn reimage(self, asked: &Reimaging, by: Authorship) -> Result<Plan, Error> {
+        let spec = self.with_images(&asked.images);
+        // An earlier try may have stored the images, and halted.
+        if spec == Spec::Service(self.spec.clone()) {
+            return Ok(self.quietly(roll(self.world, &[self.name()])?));
+        }
+        let edit = Edit { current: asked.current.clone(), ..Edit::new(vec![spec], Vec::new()) };
+        Ok(Plan { subject: self.name().to_string(), ..Revised::plan(self.world, edit, by)? })
     }
 
     pub fn provision(self) -> Result<Plan, Error> {
@@ -238,7 +249,8 @@ impl<'a> Target<'a> {
     }
 
     pub fn abort(self) -> Plan {
-        let is_pending = self.world.view.is_commanded(&self.spec.name);
+        let is_pending =
+            self.world.view.jobs.all().any(|job| is_aborted_with(job, &self.spec.name));
         self.quietly(is_pending.then(|| Step::Abort { service: self.name() }))
     }
 
@@ -258,7 +270,7 @@ impl<'a> Target<'a> {
 }
 
 /// The services, and those that they come after as far as `follows` allows, in the order of a start.
-fn parents_first<'a>(
+pub fn parents_first<'a>(
     specs: &'a Specs,
     services: impl IntoIterator<Item = &'a ServiceName>,
     follows: impl Fn(&ServiceName) -> bool,
@@ -288,10 +300,42 @@ fn parents_first<'a>(
     }
 }
 
+/// Goes on with the rollouts of specs that are stored already.
+pub fn roll(world: World<'_>, services: &[ServiceName]) -> Result<Vec<Step>, Error> {
+    let (view, mut steps, mut starting) = (world.view, Vec::new(), Vec::new());
+    services.iter().try_for_each(|service| find_service(world, service).map(drop))?;
+    for spec in parents_first(&view.specs, services, |_| false)? {
+        let is_idle = view.is_partly_frozen(&spec.name)
+            || view.unwanted.contains(&spec.name)
+            || spec.orchestrate != Orchestrate::Ha;
+        steps.extend(Target { world, spec }.retry());
+        starting.extend((!is_idle).then(|| spec.name.clone()));
+    }
+    steps.push(Step::Roll { services: services.to_vec(), back: Vec::new(), current: Vec::new() });
+    steps.extend((!starting.is_empty()).then_some(Step::AwaitUp { services: starting }));
+    Ok(steps)
+}
+
+/// Refuses at once what is known to fail at some later service.
+pub fn upgrade(world: World<'_>, services: &[Reimaging]) -> Result<Vec<Step>, Error> {
+    if services.len() > MOST_SERVICES || super::draft::size_of(&services) > 64 << 10 {
+        return Err(refused(format!(
+            "an upgrade takes at most {MOST_SERVICES} services and 64 KiB"
+        ))
+        .help("begin with some of them"));
+    }
+    let each = |asked: &Reimaging| {
+        let target = Target::of(world, &asked.service)?;
+        ensure_rollable(target.spec)?;
+        Revised::check(world, Edit::new(vec![target.with_images(&asked.images)], Vec::new()))?;
+        Ok(Step::Submit { operation: Operation::Reimage(asked.clone()).into() })
+    };
+    services.iter().map(each).collect()
+}
+
 /// Destroys only the data of the services that are named, so their dependents must be among them.
 pub fn unprovision(world: World<'_>, services: &[ServiceName], purge: bool) -> Result<Plan, Error> {
-    let (view, operation) =
-        (world.view, if purge { "service.purge" } else { "service.unprovision" });
+    let view = world.view;
     services.iter().try_for_each(|service| find_service(world, service).map(drop))?;
     let dependents = View::with_dependents(&view.specs, services.iter().collect());
     let left = listed(
@@ -303,7 +347,7 @@ pub fn unprovision(world: World<'_>, services: &[ServiceName], purge: bool) -> R
     } else if purge {
         Revised::check(
             world,
-            Edit::new("", Vec::new(), services.iter().cloned().map(SpecId::Service).collect()),
+            Edit::new(Vec::new(), services.iter().cloned().map(SpecId::Service).collect()),
         )?;
     }
     let (sorted, mut steps) =
@@ -320,7 +364,6 @@ pub fn unprovision(world: World<'_>, services: &[ServiceName], purge: bool) -> R
     }
     steps.extend(purge.then(|| Step::Remove { services: dependents_first().collect() }));
     Ok(Plan {
-        operation,
         subject: listed(services),
         commands: dependents_first().next(),
         steps,

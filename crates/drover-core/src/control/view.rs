@@ -5,13 +5,15 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use drover_model::{
-    Epoch, Event, Freeze, HostName, InstanceId, Job, JobId, JobState, Part, Program, Scope,
+    Epoch, Event, Freeze, HookName, HostName, InstanceId, Job, JobId, Lock, Part, Program, Scope,
     ServiceName, SpecId, Specs,
 };
 
-use crate::Roster;
+use super::history::History;
+use super::jobs::Docket;
 use crate::placement::{Bookings, Books, Fleet};
 use crate::record::*;
+use crate::{Call, Roster};
 
 /// The most programs that hosts are asked to look for.
 const MOST_PROGRAMS: usize = 1000;
@@ -31,7 +33,10 @@ pub struct View {
     pub invitations: BTreeMap<String, Invitation>,
     pub intents: BTreeMap<ServiceName, Intent>,
     pub instances: BTreeMap<InstanceId, Instance>,
-    pub jobs: BTreeMap<JobId, Job>,
+    pub jobs: Docket,
+    pub calls: BTreeMap<String, Call>,
+    pub told: BTreeMap<HookName, Told>,
+    pub history: History,
     pub events: BTreeMap<u64, Event>,
     /// Every chunk in the store, with the contents of those that are not yet part of `specs`.
     pub chunks: BTreeMap<u64, Option<Chunk>>,
@@ -49,7 +54,7 @@ pub struct View {
     pub roster: Option<Roster>,
     /// The roster has been as it is at least since this revision.
     pub roster_revision: Revision,
-    pub running_jobs: BTreeSet<JobId>,
+
     pub probing: BTreeSet<ServiceName>,
     /// Services that are stopped or disabled, or that come after one that is.
     pub unwanted: BTreeSet<ServiceName>,
@@ -66,6 +71,9 @@ pub struct Touched {
     /// Hosts whose orders may differ.
     pub hosts: BTreeSet<HostName>,
     pub all_hosts: bool,
+    pub jobs: BTreeSet<JobId>,
+    /// Locks that have been given back.
+    pub locks: BTreeSet<Lock>,
     /// Something changed that a waiting service may be waiting for.
     pub surroundings: bool,
 }
@@ -176,8 +184,17 @@ impl View {
             .is_some_and(|fence| fence.proof.is_none() || !fence.attempts.is_empty())
     }
 
-    pub fn running_jobs(&self) -> impl Iterator<Item = &Job> {
-        self.running_jobs.iter().filter_map(|id| self.jobs.get(id))
+    /// Where its instances run or have room, with repeats.
+    pub fn hosts_of(&self, service: &ServiceName) -> impl Iterator<Item = &HostName> + use<'_> {
+        self.instances_of(service)
+            .flat_map(|(_, its)| its.booking.iter().chain(its.grant.as_ref().map(|it| &it.host)))
+    }
+
+    pub fn calls_under<'a>(
+        &'a self,
+        prefix: &'a str,
+    ) -> impl Iterator<Item = (&'a String, &'a Call)> {
+        self.calls.range(prefix.to_owned()..).take_while(move |(key, _)| key.starts_with(prefix))
     }
 
     /// Whether the cluster is frozen, or the whole service.
@@ -198,7 +215,7 @@ impl View {
     }
 
     pub fn is_commanded(&self, service: &ServiceName) -> bool {
-        self.running_jobs().any(|job| job.commanded().any(|it| it == service))
+        self.jobs.running().any(|job| job.commanded().any(|it| it == service))
     }
 
     /// False for a frozen service, except while a job commands it.
@@ -278,6 +295,7 @@ impl View {
                     if before.promised != self.head.promised {
                         self.promised.clear();
                     }
+                    touched.surroundings |= before.queue != self.head.queue;
                     if (before.leases_suspended, before.thawed)
                         != (self.head.leases_suspended, self.head.thawed)
                     {
@@ -335,16 +353,15 @@ impl View {
                         Probe::Due | Probe::Done => self.probing.remove(&service),
                     };
                 }
-                Key::Job(id) => {
-                    let job = record!(Job);
-                    for service in job.iter().chain(self.jobs.get(&id)).flat_map(Job::commanded) {
-                        self.touch_service(service, touched);
-                    }
-                    match job.as_ref().map(|job| job.state) {
-                        Some(JobState::Running) => self.running_jobs.insert(id),
-                        _ => self.running_jobs.remove(&id),
-                    };
-                    set(&mut self.jobs, id, job);
+                Key::Job(id) => self.set_job(id, record!(Job), written, touched),
+                Key::Request(number) => self.jobs.set_piece(number, record!(Request)),
+                Key::Told(hook) => _ = set(&mut self.told, hook, record!(Told)),
+                Key::Call(key) => {
+                    let call = record!(Call);
+                    touched
+                        .hosts
+                        .extend(call.iter().chain(self.calls.get(&key)).map(|it| it.host.clone()));
+                    set(&mut self.calls, key, call);
                 }
             }
         }
@@ -441,6 +458,21 @@ impl View {
             .extend(followers.map(|it| &fleet.profiles[*it].name).chain([service]).cloned());
     }
 
+    fn set_job(&mut self, id: JobId, job: Option<Job>, written: Revision, touched: &mut Touched) {
+        let before = self.jobs.set(id, job, written);
+        let job = self.jobs.get(id);
+        for service in job.into_iter().chain(&before).flat_map(Job::commanded) {
+            self.touch_service(service, touched);
+        }
+        if let Some(before) =
+            before.filter(|it| job.is_none_or(|job| job.locks != it.locks || job.state != it.state))
+        {
+            touched.surroundings |= !before.state.has_ended();
+            touched.locks.extend(before.locks.into_iter().map(|it| it.lock));
+        }
+        touched.jobs.insert(id);
+    }
+
     fn set_instance(&mut self, id: InstanceId, instance: Option<Instance>, touched: &mut Touched) {
         let before = set(&mut self.instances, id.clone(), instance.clone());
         let booking = instance.as_ref().and_then(|its| its.booking.as_ref());
@@ -485,7 +517,7 @@ impl View {
         self.books = Books::default();
         let mut everything = wanted.start != self.folded.start;
         if everything {
-            (self.specs, self.chunk_entries) = (Arc::default(), 0);
+            (self.specs, self.chunk_entries, self.history) = Default::default();
         }
         for number in wanted.start.max(self.folded.end)..wanted.end {
             let chunk = self.chunks.get_mut(&number).and_then(Option::take).unwrap_or_default();
@@ -499,6 +531,7 @@ impl View {
                     | SpecId::Volume(_)
                     | SpecId::Secret(_)
                     | SpecId::Config(_) => everything = true,
+                    SpecId::Hook(_) => {}
                     SpecId::Host(host) => self.touch_host(&host, touched),
                     SpecId::Service(service) => self.touch_service(&service, touched),
                 }
@@ -507,6 +540,8 @@ impl View {
                 .extend(chunk.book.into_iter().filter(|_| self.head.promised.contains(&number)));
             let specs = Arc::make_mut(&mut self.specs);
             chunk.remove.iter().for_each(|id| specs.remove(id));
+            chunk.remove.iter().for_each(|id| self.history.forget(id));
+            chunk.past.into_iter().for_each(|past| self.history.add(past));
             chunk.put.into_iter().for_each(|spec| specs.insert(spec));
         }
         self.folded = wanted;

@@ -3,8 +3,8 @@
 use std::net::IpAddr;
 
 use drover_model::{
-    Epoch, FenceMethod, Host, HostName, HostState, InstanceId, Part, Resource, Service, Span,
-    Specs, Takeover,
+    Epoch, FenceMethod, Host, HostName, HostState, InstanceId, JobId, Part, Resource, Service,
+    Span, Specs, Takeover,
 };
 
 use super::hearing::Hearing;
@@ -18,9 +18,21 @@ pub struct World<'a> {
     pub view: &'a View,
     pub hearing: &'a Hearing,
     pub now: Moment,
+    /// The job that is being planned or run, which must leave other jobs their room.
+    pub planning: Option<JobId>,
 }
 
 impl<'a> World<'a> {
+    pub fn new(view: &'a View, hearing: &'a Hearing, now: Moment) -> Self {
+        Self { view, hearing, now, planning: None }
+    }
+
+    /// A host that does not say where it is is a domain of its own.
+    pub fn domain(&self, host: &HostName, level: &str) -> String {
+        let location = self.view.specs.hosts.get(host).and_then(|it| it.location.get(level));
+        location.map_or_else(|| host.to_string(), String::clone)
+    }
+
     pub fn state(&self, host: &HostName) -> HostState {
         self.hearing.state(self.view, host, self.now)
     }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::{
-    Fault, HostName, HostState, InstanceId, Policy, ServiceName, Severity, Topology,
+    Amount, Amounts, Fault, HostName, HostState, InstanceId, Policy, ServiceName, Severity,
+    Topology,
 };
 
 use super::{Fleet, Lifted, Refusal, Slot};
@@ -251,6 +252,35 @@ impl Books {
                 *used = if arrives { *used + need } else { *used - need };
             }
         }
+    }
+
+    /// Keeps this much of the host from whatever is placed in these books.
+    pub(crate) fn withhold(&mut self, host: &HostName, amounts: &Amounts) {
+        let Some(site) = self.fleet.host(host).map(|it| &self.fleet.sites[it as usize]) else {
+            return;
+        };
+        for (name, amount) in amounts {
+            let found = self.fleet.capacities.binary_search(name).ok().and_then(|it| site.find(it));
+            found.inspect(|(at, _)| self.used[*at] += u128::from(amount.0));
+        }
+    }
+
+    /// What these books give out beyond those.
+    pub(crate) fn beyond(&self, before: &Self) -> BTreeMap<HostName, Amounts> {
+        let used = |books: &Self, host: &HostName, name: &String| {
+            let site = &books.fleet.sites[books.fleet.host(host)? as usize];
+            Some(books.used[site.find(books.fleet.capacities.binary_search(name).ok()?)?.0])
+        };
+        let more = |host: &HostName| {
+            let each = self.fleet.capacities.iter().filter_map(|name| {
+                let more =
+                    used(self, host, name)?.checked_sub(used(before, host, name).unwrap_or(0))?;
+                (more > 0).then(|| (name.clone(), Amount(more.try_into().unwrap_or(u64::MAX))))
+            });
+            each.collect::<Amounts>()
+        };
+        let each = self.fleet.sites.iter().map(|site| (site.name.clone(), more(&site.name)));
+        each.filter(|(_, more)| !more.is_empty()).collect()
     }
 
     /// The host's room in a capacity, if `lifted` of what is booked there were given back.

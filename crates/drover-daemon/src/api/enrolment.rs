@@ -38,16 +38,7 @@ pub async fn token(asked: Asked, body: Body) -> Reply {
     );
     let operation =
         Operation::Invite { digest: digest(secret.as_bytes()), role: request.role, expires };
-    app.submit(
-        Submission {
-            key: random_id(),
-            who: asked.who("a member".into()),
-            dry_run: false,
-            operation,
-        },
-        0,
-    )
-    .await?;
+    app.submit(Submission::new(random_id(), asked.who("a member".into()), operation), 0).await?;
 
     let mut controls = app.core.look(|node, _| node.roster().controls.clone()).await?;
     controls.sort_by_key(|peer| peer.id != app.host.peer.id);
@@ -77,8 +68,7 @@ pub async fn join(asked: Asked, body: Body) -> Reply {
             .into());
     }
     let operation = Operation::Join { digest: digest(secret.as_bytes()), peer: peer.clone() };
-    app.submit(Submission { key, who: peer.name.to_string(), dry_run: false, operation }, 0)
-        .await?;
+    app.submit(Submission::new(key, peer.name.to_string(), operation), 0).await?;
 
     let role = app.role_of(&peer).await?;
     let store = app.host.store.clone().filter(|_| role.votes());

@@ -78,6 +78,8 @@ impl App {
                     JOBS,
                     get(jobs).merge(post(submit).layer(DefaultBodyLimit::max(LARGEST_SUBMISSION))),
                 )
+                .route(LOCKS, get(locks))
+                .route(HISTORY, get(history))
                 .route(LOGS, get(logs::read))
                 .route(TOKENS, post(enrolment::token))
                 .route(enrolment::RENEW, post(enrolment::renew))
@@ -273,13 +275,17 @@ async fn events(asked: Asked) -> Reply {
 }
 
 async fn jobs(asked: Asked) -> Reply {
-    let JobQuery { id } = asked.query()?;
-    let wanted = move |job: &&drover_model::Job| id.is_none_or(|id| job.id == id);
-    asked
-        .inspect(move |cluster| {
-            seen(cluster, cluster.jobs().filter(wanted).cloned().collect::<Vec<_>>())
-        })
-        .await
+    let JobQuery { id, family } = asked.query()?;
+    asked.inspect(move |cluster| seen(cluster, cluster.listed_jobs(id, family))).await
+}
+
+async fn locks(asked: Asked) -> Reply {
+    asked.inspect(|cluster| seen(cluster, cluster.contention())).await
+}
+
+async fn history(asked: Asked) -> Reply {
+    let ServiceQuery { service } = asked.query()?;
+    asked.inspect(move |cluster| seen(cluster, cluster.revisions(&service)?)).await
 }
 
 async fn submit(asked: Asked, body: Body) -> Reply {

@@ -63,6 +63,15 @@ pub fn detach(command: &mut Command) {
     Setup { cgroup: detached_cgroup(), ..Setup::default() }.apply(command);
 }
 
+/// Has the child killed when this thread ends, and leaves it our terminal.
+#[allow(unsafe_code)]
+pub fn tie(command: &mut Command) {
+    // SAFETY: this only makes one system call.
+    unsafe {
+        command.pre_exec(|| Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?))
+    };
+}
+
 /// The entrance of a cgroup that belongs neither to us nor to any resource.
 pub fn detached_cgroup() -> Option<File> {
     Cgroup::at("drover-detached")?.entrance()

@@ -29,6 +29,11 @@ impl Specs {
         self.hosts.values().for_each(|host| audit.fence_secrets(host));
         self.services.values().for_each(|service| audit.references(service));
         self.groups.values().for_each(|group| audit.members(group));
+        for hook in self.hooks.values() {
+            hook.url.iter().for_each(|url| {
+                audit.value(&SpecId::Hook(hook.name.clone()), TOP.then(&"url"), url)
+            });
+        }
         audit.nesting();
         audit.claims();
         audit.flaws.extend(super::volume::check_claims(self));
@@ -207,6 +212,9 @@ impl Audit<'_> {
         }
         for (index, name) in service.groups.iter().enumerate() {
             self.find(&id, TOP.then(&"groups").then(&index), "group", name, &self.specs.groups);
+        }
+        if let Some(level) = &service.rollout.by {
+            self.level(&id, TOP.then(&"rollout").then(&"by"), level);
         }
         if let Some(size) = &service.size {
             self.find(&id, TOP.then(&"size"), "size", size, &self.specs.sizes);

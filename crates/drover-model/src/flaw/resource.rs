@@ -36,7 +36,7 @@ pub(super) fn check(resource: &Resource, at: At, report: &mut Report) {
     common::check(resource, at, report);
 }
 
-fn check_command(command: &[String], at: At, report: &mut Report) {
+pub(super) fn check_command(command: &[String], at: At, report: &mut Report) {
     if command.first().is_none_or(|program| program.trim().is_empty()) {
         let help = "list the program and its arguments, like [sleep, 1000]";
         report.add(at, "the command is empty", help);

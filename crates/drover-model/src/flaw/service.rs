@@ -17,6 +17,7 @@ const MAX_PROMOTABLE_REPLICAS: u32 = 16;
 pub(super) fn check(service: &Service, report: &mut Report) {
     check_topology(service, report);
     check_counts(service, report);
+    check_rollout(service, report);
     placement::check_service(service, report);
     let after: Vec<_> = service.after.iter().map(ToString::to_string).collect();
     report.no_repeats(TOP.then(&"after"), after.iter().map(String::as_str));
@@ -24,6 +25,23 @@ pub(super) fn check(service: &Service, report: &mut Report) {
     check_resources(service, &service.resources, TOP, report);
     check_overrides(service, report);
     resource::check_among(service, report);
+}
+
+fn check_rollout(Service { rollout, ok_to_stop, .. }: &Service, report: &mut Report) {
+    let at = TOP.then(&"rollout");
+    for (key, count) in [("batch", rollout.batch), ("max_unavailable", rollout.max_unavailable)] {
+        if count == Some(0) {
+            report.add(
+                at.then(&key),
+                format!("`{key}` must be at least 1"),
+                "with 0 no instance could ever stop",
+            );
+        }
+    }
+    report.above_zero(at, "deadline", rollout.deadline());
+    ok_to_stop
+        .iter()
+        .for_each(|command| resource::check_command(command, TOP.then(&"ok_to_stop"), report));
 }
 
 fn check_topology(service: &Service, report: &mut Report) {

@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use super::{At, Flaw, Report, TOP, host, is_word, placement, service, volume};
+use super::{At, Flaw, Report, TOP, hook, host, is_word, placement, service, volume};
 use crate::name::{NAME_RULE, is_name_part};
 use crate::wording::is_printable;
 use crate::{Cluster, Labels, Span, Spec};
@@ -21,6 +21,7 @@ impl Spec {
             Self::Size(size) => placement::check_size(size, &mut report),
             Self::Secret(secret) => check_data(secret.data.keys(), &mut report),
             Self::Config(config) => check_data(config.data.keys(), &mut report),
+            Self::Hook(spec) => hook::check(spec, &mut report),
             Self::Pool(pool) => volume::check_pool(pool, &mut report),
             Self::Volume(spec) => volume::check_volume(spec, &mut report),
         }

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::{Conduct, Cue, Fault, Scenario, Step, Target};
 
+mod jobs;
 mod life;
 
 const FAULTS_END: u64 = 40_000;
@@ -21,6 +22,8 @@ struct Dice {
     has_rules: bool,
     /// This run has the whole life cycle.
     has_life: bool,
+    /// This run has hooks, gates and bursts of jobs.
+    has_jobs: bool,
     /// What each service keeps through every change of its spec.
     natures: Vec<life::Nature>,
 }
@@ -32,10 +35,12 @@ pub fn generate(seed: u64) -> Scenario {
         services: Vec::new(),
         has_rules: false,
         has_life: false,
+        has_jobs: false,
         natures: Vec::new(),
     };
     dice.has_rules = dice.chance(35);
     dice.has_life = dice.chance(60);
+    dice.has_jobs = dice.chance(30);
     let (controls, count) =
         dice.pick(&[(3, 3), (3, 3), (3, 4), (3, 5), (3, 5), (1, 3), (1, 5), (5, 5)]);
     dice.hosts = (1..=count).map(|number| parse(json!(format!("h{number}")))).collect();
@@ -64,6 +69,9 @@ pub fn generate(seed: u64) -> Scenario {
 
     if dice.has_rules {
         (0..dice.below(3)).for_each(|number| specs.push(dice.group(number)));
+    }
+    if dice.has_jobs {
+        (0..dice.below(3)).for_each(|number| specs.push(dice.hook(number)));
     }
     let agentless = |name| {
         parse(json!({"kind": "Host", "name": name, "agentless": true, "capacity": {"slots": "3"}}))
@@ -107,6 +115,9 @@ pub fn generate(seed: u64) -> Scenario {
         });
         let kind = dice.pick(&kinds);
         script.push(dice.step(Span::millis(at), kind));
+        if dice.has_jobs && dice.chance(25) {
+            script.extend(dice.burst(at));
+        }
     }
     let joining = dice.chance(8).then(|| dice.hosts[1].clone()).into_iter().collect();
     let (until, external_store) = (Span::millis(at.min(FAULTS_END) + 2000), dice.chance(40));
@@ -246,6 +257,7 @@ impl Dice {
         if self.has_life {
             self.enliven(number, topology, &mut spec);
         }
+        self.give_rollout(&mut spec);
         parse(spec)
     }
 
@@ -321,7 +333,7 @@ impl Dice {
         let service =
             matches!(fault, Fault::Driver { .. } | Fault::CrashService | Fault::StopLocal)
                 .then_some(service);
-        Step { at, when, fault, host, peer, service, resource, lasting }
+        Step { at, when, skip: 0, fault, host, peer, service, resource, lasting }
     }
 
     fn fault(&mut self, kind: u32) -> Option<Fault> {

@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use drover_core::Inspector;
 use drover_core::record::{Key, Record};
-use drover_model::{
-    HostState, InstanceStatus, JobState, Part, Service, ServiceName, State, Topology,
-};
+use drover_model::{HostState, InstanceStatus, Part, Service, ServiceName, State, Topology};
 
 use super::allows;
 use crate::Report;
@@ -20,6 +18,7 @@ impl Simulation<'_> {
     /// Ends every fault, and does what an operator would after an incident.
     pub fn heal(&mut self) {
         self.armed.clear();
+        self.oracle.commands = self.operator.sent.len();
         self.lift(|_| true);
         // A delay is not over until its last message or write has arrived.
         let since = self.now.max(self.last_arrival);
@@ -28,7 +27,8 @@ impl Simulation<'_> {
 
     /// `calm` counts the looks in a row that found nothing amiss. One could miss what is in flight.
     fn await_recovery(&mut self, since: Duration, calm: u32) {
-        let fail_after = self.oracle.specs.cluster.fail_after();
+        let (fail_after, since) =
+            (self.oracle.specs.cluster.fail_after(), since.max(self.oracle.backlog));
         for host in self.hosts() {
             let lying: Vec<_> =
                 self.machines[host].running.extract_if(.., |_, running| running.hidden).collect();
@@ -42,7 +42,7 @@ impl Simulation<'_> {
             }
             None => {
                 (self.oracle.settled, self.report.recovery) =
-                    (Some(self.now), Some(self.now - since - fail_after));
+                    (Some(self.now), Some((self.now - since).saturating_sub(fail_after)));
                 self.after(fail_after * QUIET, |world| match world.unfinished() {
                     Some(what) => world.violate("nothing moves once all is well", what),
                     None => world.finished = true,
@@ -66,7 +66,9 @@ impl Simulation<'_> {
     fn unfinished(&mut self) -> Option<String> {
         let status =
             self.inspect().filter(|cluster| !cluster.is_stale()).map(|cluster| cluster.status());
-        if let Some(command) = status.and_then(|status| self.awaited_command(&status)) {
+        if let Some(command) = status
+            .and_then(|status| self.awaited_steering().or_else(|| self.awaited_command(&status)))
+        {
             self.command(command.clone());
             return Some(format!("it waits for {command:?}"));
         }
@@ -93,7 +95,7 @@ impl Simulation<'_> {
         let host = self.machines.iter().find(|it| {
             !status.hosts.iter().any(|host| host.name == *it.name() && host.state == HostState::Up)
         });
-        let job = cluster.jobs().find(|job| job.state == JobState::Running);
+
         let stray = self
             .machines
             .iter()
@@ -111,7 +113,7 @@ impl Simulation<'_> {
             .iter()
             .find(|service| !service.instances.iter().all(|it| steady(&service.name, it)));
         (host.map(|host| format!("{} is not up", host.name())))
-            .or(job.map(|job| format!("job {} ({}) has not ended", job.id, job.operation)))
+            .or_else(|| self.leftover())
             .or(stray.map(|(id, _)| format!("{id} runs, but was deleted")))
             .or(busy.map(|host| format!("{} is still at work", self.machines[host].name())))
             .or_else(|| specs.own_services().find_map(|spec| self.amiss(spec)))
@@ -193,7 +195,9 @@ impl Simulation<'_> {
                 None => hosts.count() >= parent.minimum() as usize,
             }
         });
-        if let Some(what) = self.amiss_in_parts(spec, wanted) {
+        if wanted && self.is_held_at_its_minimum(name) {
+            None
+        } else if let Some(what) = self.amiss_in_parts(spec, wanted) {
             Some(what)
         } else if on.len() > if wanted { target } else { 0 } {
             Some(format!("{name} has {} instances too many or is stopped", on.len()))

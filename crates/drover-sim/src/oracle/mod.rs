@@ -3,6 +3,7 @@
 //! It shares no code with Drover's decisions, and never asks Drover what runs where.
 
 mod fencing;
+mod jobs;
 mod life;
 mod liveness;
 mod overlap;
@@ -14,7 +15,8 @@ use std::time::Duration;
 
 use drover_core::record::Record;
 use drover_model::{
-    Epoch, InstanceId, JobId, ReservationKey, Resource, ResourceName, Service, ServiceName, Specs,
+    Epoch, InstanceId, JobId, Operation, ReservationKey, Resource, ResourceName, Service,
+    ServiceName, Specs,
 };
 
 pub use overlap::Excuse;
@@ -34,6 +36,14 @@ pub struct Oracle {
     pub stopped_in_doubt: BTreeSet<ServiceName>,
     /// The key of each job that the store has held.
     jobs: BTreeMap<JobId, String>,
+    /// What each job was asked, once a retry is resolved.
+    asked: BTreeMap<JobId, Operation>,
+    /// The jobs from before the faults ended have had work to do until then.
+    backlog: Duration,
+    /// How many commands there were by then.
+    pub commands: usize,
+    /// The calls that have been run.
+    invoked: BTreeSet<Epoch>,
     /// The highest epoch that the store has given out.
     pub epoch: Epoch,
     /// The highest epoch under which each exclusive instance has been started.

@@ -1,7 +1,9 @@
 //! Watches what the store is given: epochs grow, and no acknowledged change is lost.
 
 use drover_core::record::{Fence, Key, OffProof, Record};
-use drover_model::{Bookkeeping, Job, JobId, JobState, Operation, Replicas, Spec, SpecId};
+use drover_model::{
+    Bookkeeping, Job, JobId, JobState, Operation, Replicas, Request, Spec, SpecId, Stage, Step,
+};
 
 use crate::simulation::Simulation;
 
@@ -23,6 +25,7 @@ impl Simulation<'_> {
                 (_, Some(Record::Head(head)), _) => self.oracle.epoch = head.epoch,
                 (Key::Instance(id), Some(Record::Instance(new)), old) => {
                     self.audit_grant(id, new, old.as_ref(), write);
+                    self.audit_marking(id, new, old.as_ref());
                     if new.booking.is_none()
                         && id.part == drover_model::Part::Main
                         && new.grant.is_some()
@@ -57,14 +60,20 @@ impl Simulation<'_> {
                     }
                 }
                 (_, Some(Record::Leader(_)), _) => self.leader_changes(),
-                (_, Some(Record::Job(job)), _) => self.audit_job(job),
+                (_, Some(Record::Job(job)), old) => {
+                    let old = if let Some(Record::Job(old)) = old { Some(old) } else { None };
+                    self.audit_holdings(job, old.as_ref(), write);
+                    self.audit_job(job, old.as_ref(), write);
+                }
                 (_, Some(Record::Event(event)), _) => {
                     self.reach(&format!("event {}", event.kind));
                     if event.text.contains("the solver broke a rule") {
                         self.violate("hard placement rules hold", event.text.clone());
                     }
                     // The script's own entry has told of the command.
-                    if event.kind != "job.submitted" {
+                    if !["job.submitted", "job.failed", "config.changed"]
+                        .contains(&event.kind.as_str())
+                    {
                         self.note("drover", event.text.clone());
                     }
                 }
@@ -91,8 +100,9 @@ impl Simulation<'_> {
         states.into_iter().filter(|(reached, _)| *reached).for_each(|(_, state)| self.reach(state));
     }
 
-    fn audit_job(&mut self, job: &Job) {
-        if let Some(error) = &job.error {
+    fn audit_job(&mut self, job: &Job, old: Option<&Job>, write: &[(Key, Option<Record>)]) {
+        if let Some(error) = job.error.as_ref().filter(|_| job.state.has_ended()) {
+            let error = error.replace('\n', "; ");
             self.note(
                 "drover",
                 format!(
@@ -103,23 +113,49 @@ impl Simulation<'_> {
                 ),
             );
         }
-        self.audit_ending(job);
-        match self.oracle.jobs.insert(job.id, job.key.clone()) {
-            Some(key) if key == job.key => return,
+        let key = job.key.trim_start_matches("dry-run/");
+        match self.oracle.jobs.insert(job.id, key.to_owned()) {
+            Some(known) if known == key => {}
             Some(key) => {
                 return self.violate(
                     "no acknowledged change is lost",
                     format!("job {} of {key} is overwritten", job.id),
                 );
             }
-            None if self.oracle.jobs.values().filter(|key| **key == job.key).count() > 1 => {
+            None if self.operator.sent.contains_key(key)
+                && self.oracle.jobs.values().filter(|it| *it == key).count() > 1 =>
+            {
                 return self.violate("a command runs once", format!("{} has two jobs", job.key));
             }
-            None => {}
+            None => {
+                let plain = || {
+                    if let Some(Request::Plain(it)) = &job.request {
+                        Some((**it).clone())
+                    } else {
+                        None
+                    }
+                };
+                let asked = match self.operator.sent.get(key) {
+                    // Once its specs are stored, a job is retried by rolling them out.
+                    Some(Operation::Retry { .. }) if job.operation == "service.rollout" => plain(),
+                    Some(Operation::Retry { job }) => self.oracle.asked.get(job).cloned(),
+                    sent => sent.cloned().or_else(plain),
+                };
+                self.oracle.asked.extend(asked.map(|it| (job.id, it)));
+            }
+        }
+        self.audit_ending(job, old);
+        if job.stage != Stage::Working || old.is_some_and(|it| it.stage == Stage::Working) {
+            return;
+        } else if job.dry_run {
+            return self
+                .violate("a dry run changes nothing", format!("job {} is set to work", job.id));
+        } else if job.operation == "service.rollback" {
+            return self.audit_rollback(write);
         }
         let oracle = &mut self.oracle;
         oracle.was_commanded |= job.commands.is_some();
-        match self.operator.sent[&job.key].clone() {
+        match oracle.asked[&job.id].clone() {
             Operation::Apply { specs } => {
                 specs.into_iter().for_each(|spec| oracle.specs.insert(spec))
             }
@@ -166,9 +202,18 @@ impl Simulation<'_> {
     }
 
     /// A purge that is done has left nothing.
-    fn audit_ending(&mut self, job: &Job) {
+    fn audit_ending(&mut self, job: &Job, old: Option<&Job>) {
+        // What a cancellation leaves depends on how far the job had come.
+        if job.ending.or(Some(job.state)) == Some(JobState::Cancelled)
+            && job.stage == Stage::Working
+        {
+            self.oracle.stopped_in_doubt.extend(job.commands.clone());
+        }
+        let is_removal = |it: &Job| {
+            matches!(it.steps.get(it.done), Some(Step::Remove { .. })) && it.done < job.done
+        };
         let Some(Operation::Purge { services }) =
-            self.operator.sent.get(&job.key).filter(|_| job.state == JobState::Done)
+            &self.oracle.asked.get(&job.id).filter(|_| old.is_some_and(is_removal)).cloned()
         else {
             return;
         };

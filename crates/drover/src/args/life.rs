@@ -19,7 +19,7 @@ pub enum Life {
     },
     /// Stop a service, and its standby resources too
     Shutdown(OnService),
-    /// Restart a service's instances in place, one at a time
+    /// Restart a service's instances in place, batch by batch, as its `rollout` allows
     Restart(OnResource),
     /// Make a resource read its files again
     #[command(mut_arg("resource", |arg| arg.required(true)))]
@@ -67,7 +67,7 @@ pub enum Life {
     },
     /// End a freeze, after looking for copies that were started by hand
     Thaw(OnInstance),
-    /// Forget where a service has failed, so that those hosts and resources are tried again
+    /// Forget where a service has failed, so that it is tried there again and a halted rollout goes on
     Clear(OnService),
 }
 
@@ -122,22 +122,20 @@ pub struct OnServices {
 
 #[derive(Args)]
 pub struct Freezing {
-    /// The reason, which `status` shows
-    #[arg(long, value_name = "TEXT")]
-    why: Option<String>,
     /// Thaw by itself after this long
     #[arg(long = "for", value_name = "TIME")]
     lasting: Option<Span>,
 }
 
 impl Freezing {
-    pub fn of(self, scope: Scope) -> Operation {
-        match (scope, self.why, self.lasting) {
+    pub fn of(self, scope: Scope, how: How) -> (Operation, How) {
+        let operation = match (scope, how.why.clone(), self.lasting) {
             (Scope::Service(service), None, None) => Operation::Freeze { service },
             (scope, why, lasting) => {
                 Operation::FreezeScope { scope, why: why.unwrap_or_default(), lasting }
             }
-        }
+        };
+        (operation, how)
     }
 }
 
@@ -163,13 +161,12 @@ impl OnResource {
 }
 
 impl OnInstance {
-    fn of(self, operation: impl FnOnce(Scope) -> Operation) -> (Operation, How) {
-        self.on.of(|service| {
-            operation(match self.instance {
-                Some(number) => Scope::Instance(service.instance(number)),
-                None => Scope::Service(service),
-            })
-        })
+    fn scope(&self) -> Scope {
+        let service = &self.on.service;
+        self.instance.map_or_else(
+            || Scope::Service(service.clone()),
+            |it| Scope::Instance(service.instance(it)),
+        )
     }
 }
 
@@ -196,11 +193,11 @@ impl Life {
             Self::Unprovision(on) => (Operation::Unprovision { services: on.services }, on.how),
             Self::Purge(on) => (Operation::Purge { services: on.services }, on.how),
             Self::Abort(on) => on.of(|service| Operation::Abort { service }),
-            Self::Freeze { on, freezing } => on.of(|scope| freezing.of(scope)),
-            Self::Thaw(on) => on.of(|scope| match scope {
-                Scope::Service(service) => Operation::Thaw { service },
-                scope => Operation::ThawScope { scope },
-            }),
+            Self::Freeze { on, freezing } => freezing.of(on.scope(), on.on.how),
+            Self::Thaw(on) => match on.scope() {
+                Scope::Service(service) => (Operation::Thaw { service }, on.on.how),
+                scope => (Operation::ThawScope { scope }, on.on.how),
+            },
             Self::Clear(on) => on.of(|service| Operation::Clear { service }),
         })
     }

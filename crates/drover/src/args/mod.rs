@@ -1,6 +1,7 @@
 //! The command line's grammar, and its `--help`.
 
 mod attributes;
+mod jobs;
 mod life;
 mod placing;
 
@@ -9,7 +10,8 @@ use std::path::PathBuf;
 
 pub use attributes::*;
 use clap::{Args, Parser, Subcommand};
-use drover_model::{Boot, HostName, JobId, Namespace, Role, ServiceName, Span, State};
+use drover_model::{Boot, HostName, Namespace, Role, ServiceName, Span, State};
+pub use jobs::*;
 pub use life::*;
 pub use placing::*;
 
@@ -116,7 +118,7 @@ pub enum Command {
     Export,
     /// Stop services and remove specs; data stays where it is
     Delete {
-        /// A service's name, or service/NAME, host/NAME, secret/NAME, group/NAME, size/NAME, config/NAME, volume/NAME or pool/NAME
+        /// A service's name, or service/NAME, host/NAME, secret/NAME, group/NAME, size/NAME, config/NAME, volume/NAME, pool/NAME or hook/NAME
         #[arg(required_unless_present = "files")]
         names: Vec<String>,
         /// Delete the specs that this file or folder names
@@ -216,9 +218,44 @@ pub enum Command {
     /// Act on hosts
     #[command(subcommand)]
     Host(HostCommand),
-    /// Look at jobs: every change is one
+    /// Look at jobs and steer them: every change is one
     #[command(subcommand)]
     Job(JobCommand),
+    /// Run a command here while holding cluster-wide locks
+    ///
+    /// The command is killed if the locks are lost. Drover commands that it runs may use them.
+    Lock(Locking),
+    /// Suspend all that Drover does unasked, failovers too; the same as `cluster freeze`
+    Pause {
+        #[command(flatten)]
+        freezing: Freezing,
+        #[command(flatten)]
+        how: How,
+    },
+    /// End a pause
+    Resume(How),
+    /// List a service's revisions
+    History {
+        /// `name` or `namespace/name`
+        service: ServiceName,
+    },
+    /// Show how two revisions of a service, and of its configs, differ
+    Diff {
+        /// `name` or `namespace/name`
+        service: ServiceName,
+        /// The older revision [default: the one before the current]
+        from: Option<u32>,
+        /// The newer revision [default: the current]
+        to: Option<u32>,
+    },
+    /// Roll a service and its configs back to an earlier revision
+    Rollback {
+        #[command(flatten)]
+        on: OnService,
+        /// The revision [default: the latest that was sound]
+        #[arg(long, value_name = "N")]
+        to: Option<u32>,
+    },
     /// Watches over leases, and stands in for the daemon. The daemon starts it
     #[command(hide = true)]
     Guard {
@@ -267,6 +304,17 @@ pub enum HostCommand {
         #[command(flatten)]
         how: How,
     },
+    /// Reboot hosts, as many at once as can be down together, each after handing its services over
+    Reboot(Touring),
+    /// Run a command on hosts, each after handing its services over
+    #[command(mut_arg("command", |arg| arg.required(true)))]
+    Run {
+        #[command(flatten)]
+        touring: Touring,
+        /// Leave the services where they are
+        #[arg(long)]
+        in_place: bool,
+    },
     /// Let fencing go ahead after most hosts vanished at once
     EndHold(How),
 }
@@ -297,21 +345,6 @@ pub struct WhatIf {
     /// These specs are applied
     #[arg(long, value_name = "PATH", group = "suppose")]
     pub apply: Vec<PathBuf>,
-}
-
-#[derive(Subcommand)]
-pub enum JobCommand {
-    /// List jobs, oldest first
-    Ls,
-    /// Show a job's steps until it ends, and exit as it did
-    Wait {
-        /// The job's number
-        #[arg(value_parser = |text: &str| text.parse().map(JobId))]
-        id: JobId,
-        /// Stop waiting after this long
-        #[arg(long, value_name = "TIME")]
-        timeout: Option<Span>,
-    },
 }
 
 #[derive(Args)]
@@ -353,22 +386,6 @@ pub struct OnService {
     pub service: ServiceName,
     #[command(flatten)]
     pub how: How,
-}
-
-#[derive(Args, Default)]
-pub struct How {
-    /// Show what would happen, and change nothing
-    #[arg(long)]
-    pub dry_run: bool,
-    /// Return once the job is stored
-    #[arg(long)]
-    pub detach: bool,
-    /// Stop waiting after this long; the job goes on
-    #[arg(long, value_name = "TIME")]
-    pub timeout: Option<Span>,
-    /// Ask no question
-    #[arg(short, long)]
-    pub yes: bool,
 }
 
 /// Reads an enum's value as JSON spells it.

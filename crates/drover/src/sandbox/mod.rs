@@ -19,6 +19,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub use machine::{FENCE_AGENT, fence_agent, machine};
 
+use crate::args::How;
 use crate::look::{POLL, within};
 use crate::out::{Failure, Out};
 use crate::{Session, files};
@@ -73,7 +74,7 @@ pub async fn run(
             .ok_or_else(|| sandbox.did_not_form())??;
         let specs = sandbox.adapt(loaded.specs.clone(), hosts.is_some());
         session
-            .submit(Operation::Apply { specs }, false)
+            .submit(Operation::Apply { specs }, &How::default())
             .await
             .map_err(|error| files::locate(&loaded, error.into()))?;
         out.note(sandbox.advice(&loaded.specs));
@@ -95,8 +96,21 @@ async fn stop_services(session: &Session) -> Result<(), Failure> {
     let status: Status = session.client.call(&Call::get(STATUS, &())).await?;
     let declared = status.services.into_iter().filter(|service| service.topology.is_some());
     let specs = declared.map(|service| SpecId::Service(service.name)).collect();
-    match session.submit(Operation::Delete { specs }, false).await?.job {
-        Some(job) => session.follow(job, None, false).await.map(drop),
+    let how = How::default();
+    // Nothing is to keep the deletion waiting.
+    for job in session.jobs().await?.iter().rev().filter(|job| !job.state.has_ended()) {
+        let _ = session
+            .submit(Operation::Steer { job: job.id, steering: Steering::Cancel }, &how)
+            .await;
+    }
+    if let Some(job) = session.submit(Operation::Queue { state: QueueState::Open }, &how).await?.job
+    {
+        session
+            .until(job, None, |family| family.first().filter(|it| it.state.has_ended()).map(drop))
+            .await?;
+    }
+    match session.submit(Operation::Delete { specs }, &how).await?.job {
+        Some(job) => session.follow(job, None).await.map(drop),
         None => Ok(()),
     }
 }

@@ -41,8 +41,7 @@ impl Cluster {
 
     /// Returns once it is durable, or refused.
     pub fn submit(&self, operation: Operation) -> Result<(), Error> {
-        let submission =
-            Submission { key: random_id(), who: String::new(), dry_run: false, operation };
+        let submission = Submission::new(random_id(), String::new(), operation);
         let call = Call::post(JOBS, &submission);
         self.insist(async || match self.client.call::<Receipt>(&call).await {
             Err(error) if matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Failed) => None,

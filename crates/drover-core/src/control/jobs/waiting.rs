@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use drover_model::{Action, HostName, InstanceId, Orchestrate, Part, ServiceName, State, Topology};
 
-use super::errands::Errand;
-use super::reason::Reason;
-use super::situation::Situation;
-use super::world::World;
+use crate::control::errands::Errand;
+use crate::control::reason::Reason;
+use crate::control::situation::Situation;
+use crate::control::world::World;
 use crate::record::Fence;
 
 pub enum Progress {

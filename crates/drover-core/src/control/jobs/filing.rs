@@ -1,0 +1,156 @@
+//! Makes the record of a new job.
+
+use drover_model::*;
+use jiff::Timestamp;
+
+use super::locks::wanted_by;
+use crate::control::draft::{Draft, size_of};
+use crate::control::plan::refused;
+use crate::control::view::View;
+use crate::record::{Key, Record};
+
+const MOST_QUEUED: usize = 50_000;
+const MOST_CHILDREN: usize = 200;
+const DEEPEST: usize = 5;
+pub const MOST_OBJECTS: usize = 100;
+const LARGEST_PLAIN: usize = 64 << 10;
+const LONGEST_REASON: usize = 1000;
+/// The keys of the jobs that Drover submits itself begin so.
+pub const OWN: &str = "drover/";
+
+/// It is queued, and has yet to get its number.
+fn job_for(view: &View, submission: &Submission, wall: Timestamp) -> Job {
+    let (operation, mut filing) = (&submission.operation, submission.filing.clone());
+    let parent =
+        filing.parent.and_then(|id| view.jobs.get(id)).filter(|it| it.state == JobState::Running);
+    filing.parent = parent.map(|it| it.id);
+    if let Some(Job { filing: inherited, .. }) = parent {
+        filing.priority = if filing.priority == 0 { inherited.priority } else { filing.priority };
+        filing.why = if filing.why.is_empty() { inherited.why.clone() } else { filing.why };
+    }
+    let mut objects = operation.objects();
+    let bare = |id: &SpecId| id.to_string().split_once('/').map(|(_, name)| name.to_owned());
+    let subject = match operation {
+        Operation::Apply { .. } | Operation::Delete { .. } => listed(&objects),
+        Operation::Lock { claims, .. } => listed(claims.iter().map(|it| &it.lock)),
+        _ => listed(objects.iter().filter_map(bare)),
+    };
+    let is_private = matches!(
+        operation,
+        Operation::Apply { .. } | Operation::Invite { .. } | Operation::Join { .. }
+    );
+    let is_plain = !is_private && size_of(operation) <= LARGEST_PLAIN;
+    let wants = wanted_by(view, operation, &objects);
+    objects.truncate(MOST_OBJECTS);
+    Job {
+        key: submission.key.clone(),
+        operation: operation.name().into(),
+        who: submission.who.clone(),
+        submitted: wall,
+        stage: Stage::Checking,
+        dry_run: submission.dry_run,
+        request: is_plain.then(|| Request::Plain(operation.clone().into())),
+        subject,
+        filing,
+        objects,
+        wants,
+        ..Job::default()
+    }
+}
+
+/// The job for a submission from outside, if the queue takes it. A retry becomes what it repeats.
+pub fn file(view: &View, submission: &mut Submission, wall: Timestamp) -> Result<Job, Error> {
+    let bad = |why: String| Err(ErrorKind::BadInput.because(why));
+    if let Operation::Retry { job } = submission.operation {
+        let job = view.jobs.find(job)?;
+        if !matches!(job.state, JobState::Failed | JobState::Cancelled) {
+            return Err(refused(format!("job {} is {}", job.id, word(&job.state)))
+                .help("only a job that failed or was cancelled is retried"));
+        }
+        let request = view.jobs.request(job).filter(|_| !job.dry_run && job.operation != "lock");
+        submission.operation = request.ok_or(
+            refused(format!("job {} cannot be repeated", job.id)).help("run its command again"),
+        )?;
+        let own = &mut submission.filing;
+        own.priority = if own.priority == 0 { job.filing.priority } else { own.priority };
+        own.why = if own.why.is_empty() { job.filing.why.clone() } else { own.why.clone() };
+    }
+    let job = job_for(view, submission, wall);
+    let Filing { why, after, parent, .. } = &job.filing;
+    if job.key.starts_with(OWN) {
+        return bad(format!("keys that begin with `{OWN}` are Drover's own"));
+    } else if why.len() > LONGEST_REASON || why.contains('\0') {
+        return bad(format!("a reason has at most {LONGEST_REASON} bytes, and no NUL"));
+    } else if after.len() > MOST_OBJECTS {
+        return bad(format!("a job comes after at most {MOST_OBJECTS} others"));
+    }
+    for earlier in after {
+        let earlier = view.jobs.find(earlier.job)?;
+        // Any other might be waiting for the parent, which waits for this.
+        if parent.is_some() && earlier.filing.parent != *parent && !earlier.state.has_ended() {
+            return bad(format!(
+                "a child of job {} can only come after another of its children",
+                listed(parent)
+            ));
+        }
+    }
+    let is_ordinary = !job.dry_run && !job.wants.claims.is_empty();
+    match parent {
+        Some(parent) if view.jobs.get(*parent).is_some_and(|it| it.ending.is_some()) => {
+            Err(refused(format!("its parent, job {parent}, is ending")))
+        }
+        Some(_) if view.jobs.ancestors(&job).count() >= DEEPEST => {
+            Err(refused(format!("jobs nest at most {DEEPEST} deep"))
+                .help("does a hook run the command that it is attached to?"))
+        }
+        Some(parent) if view.jobs.live_children(*parent).count() >= MOST_CHILDREN => Err(refused(
+            format!("job {parent} has {MOST_CHILDREN} unfinished children, which is the limit"),
+        )),
+        None if is_ordinary && view.head.queue == QueueState::Draining => {
+            Err(refused("the queue is draining, and takes no new jobs")
+                .help("`drover job resume` opens it"))
+        }
+        _ if is_ordinary && view.jobs.queued() >= MOST_QUEUED => {
+            Err(refused(format!("{MOST_QUEUED} jobs are queued, which is the limit"))
+                .help("`drover job locks` shows what they wait for"))
+        }
+        _ => Ok(job),
+    }
+}
+
+impl Draft<'_> {
+    /// Stores a new job under the next number.
+    pub(super) fn enter(&mut self, mut job: Job) -> JobId {
+        self.head.job += 1;
+        job.id = JobId(self.head.job);
+        let what = format!("{} {}", job.operation, job.subject);
+        let mut text = format!("{} asked for {} (job {})", job.who, what.trim_end(), job.id);
+        if !job.filing.why.is_empty() {
+            text += &format!(": {}", job.filing.why);
+        }
+        if !job.dry_run {
+            self.event("job.submitted", None, services_of(&job), text);
+        }
+        self.put(Key::Job(job.id), Record::Job(job));
+        JobId(self.head.job)
+    }
+
+    /// Queues a job of Drover's own.
+    pub(super) fn submit(
+        &mut self,
+        view: &View,
+        topic: &str,
+        parent: Option<&Job>,
+        operation: Operation,
+    ) -> JobId {
+        let who = parent.map_or("Drover".into(), |it| it.who.clone());
+        let mut submission = Submission::new(format!("{OWN}{topic}"), who, operation);
+        submission.filing.parent = parent.map(|it| it.id);
+        let request = Some(Request::Plain(submission.operation.clone().into()));
+        self.enter(Job { request, ..job_for(view, &submission, self.wall) })
+    }
+}
+
+pub fn services_of(job: &Job) -> Vec<ServiceName> {
+    job.objects.iter().filter_map(SpecId::service).cloned().collect()
+}

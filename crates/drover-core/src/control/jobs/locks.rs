@@ -1,0 +1,244 @@
+//! Which locks an operation takes, and which of them exclude each other.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_model::*;
+
+use super::docket::toggle;
+use crate::control::targets::parents_first;
+use crate::control::view::View;
+
+/// With more locks of one level, a job takes the whole level.
+const MOST_IN_A_LEVEL: usize = 100;
+
+/// Who has each lock: shared, and exclusive.
+pub struct Table<K>(BTreeMap<Lock, [BTreeSet<K>; 2]>);
+
+impl<K> Default for Table<K> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<K: Ord + Copy> Table<K> {
+    pub fn set<'a>(&mut self, claims: impl IntoIterator<Item = &'a Claim>, who: K, present: bool) {
+        for Claim { lock, exclusive } in claims {
+            let modes = self.0.entry(lock.clone()).or_default();
+            toggle(&mut modes[usize::from(*exclusive)], who, present);
+            if modes.iter().all(BTreeSet::is_empty) {
+                self.0.remove(lock);
+            }
+        }
+    }
+
+    pub fn on(&self, lock: &Lock) -> impl Iterator<Item = &BTreeSet<K>> + use<'_, K> {
+        self.0.get(lock).into_iter().flatten()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Lock, &[BTreeSet<K>; 2])> {
+        self.0.iter()
+    }
+
+    /// Those who are in the claim's way, by the lock that they have.
+    pub fn against<'a>(
+        &'a self,
+        claim: &'a Claim,
+    ) -> impl Iterator<Item = (&'a Lock, &'a BTreeSet<K>)> {
+        let whole = Some(claim.lock.level.lock("")).filter(|whole| *whole != claim.lock);
+        let covered = self.0.range(&claim.lock..).take_while(|(lock, _)| claim.lock.covers(lock));
+        let overlapping =
+            whole.and_then(|whole| self.0.get_key_value(&whole)).into_iter().chain(covered);
+        let modes = overlapping.flat_map(|(lock, modes)| {
+            modes.iter().skip(usize::from(!claim.exclusive)).map(move |it| (lock, it))
+        });
+        modes.filter(|(_, those)| !those.is_empty())
+    }
+}
+
+/// Each lock once, in its stronger mode, in the order of the levels.
+#[derive(Default)]
+struct Gathering(BTreeMap<Lock, bool>);
+
+impl Gathering {
+    fn add<T: ToString>(
+        &mut self,
+        level: LockLevel,
+        names: impl IntoIterator<Item = T>,
+        exclusive: bool,
+    ) {
+        names
+            .into_iter()
+            .for_each(|name| *self.0.entry(level.lock(name)).or_default() |= exclusive);
+    }
+
+    fn take(&mut self, claims: &[Claim]) {
+        claims.iter().for_each(|it| self.add(it.lock.level, [&it.lock.name], it.exclusive));
+    }
+
+    /// What a service uses that another could claim.
+    fn add_belongings(&mut self, spec: &Service, exclusive: bool) {
+        for (.., resource) in spec.every_resource() {
+            match &resource.driver {
+                Driver::Volume(volume) => self.add(LockLevel::Volume, [&volume.name], exclusive),
+                Driver::Ip(ip) => self.add(LockLevel::Network, [ip.address.addr()], exclusive),
+                _ => {}
+            }
+        }
+    }
+
+    fn add_edit(&mut self, view: &View, put: &[Spec], named: &[SpecId]) {
+        let before = &*view.specs;
+        self.add(LockLevel::Spec, named, true);
+        self.add(LockLevel::Service, named.iter().filter_map(SpecId::service), true);
+        let mut inputs = BTreeSet::new();
+        for spec in put {
+            match spec {
+                Spec::Service(spec) => {
+                    self.add_belongings(spec, true);
+                    self.add(
+                        LockLevel::Network,
+                        spec.host_ports().map(|it| format!("port:{it}")),
+                        true,
+                    );
+                }
+                Spec::Cluster(new)
+                    if *new
+                        != (Cluster {
+                            fail_after: new.fail_after.and(before.cluster.fail_after),
+                            ..before.cluster.clone()
+                        }) =>
+                {
+                    self.add(LockLevel::Cluster, [""], true)
+                }
+                // Overrides and references follow labels. Its fencing must wait for no service's job.
+                Spec::Host(host)
+                    if before.hosts.get(&host.name).map_or(&Labels::new(), |it| &it.labels)
+                        != &host.labels =>
+                {
+                    self.add(
+                        LockLevel::Service,
+                        view.grants_on(&host.name).map(|(id, _)| &id.service),
+                        true,
+                    )
+                }
+                Spec::Secret(new)
+                    if before.secrets.get(&new.name).is_some_and(|old| old.data == new.data) => {}
+                Spec::Secret(_) | Spec::Config(_) | Spec::Volume(_)
+                    if before.get(&spec.id()).as_ref() != Some(spec) =>
+                {
+                    _ = inputs.insert(spec.id())
+                }
+                _ => {}
+            }
+        }
+        self.add_users(before, &inputs);
+    }
+
+    fn add_users(&mut self, specs: &Specs, inputs: &BTreeSet<SpecId>) {
+        if !inputs.is_empty() {
+            let users =
+                specs.own_services().filter(|it| it.inputs().any(|id| inputs.contains(&id)));
+            self.add(LockLevel::Service, users.map(|it| &it.name), true);
+        }
+    }
+
+    fn finish(self) -> Vec<Claim> {
+        let all: Vec<_> =
+            self.0.into_iter().map(|(lock, exclusive)| Claim { lock, exclusive }).collect();
+        let narrowed = |level: &[Claim]| match level.len() {
+            ..=MOST_IN_A_LEVEL => level.to_vec(),
+            _ => vec![Claim {
+                lock: level[0].lock.level.lock(""),
+                exclusive: level.iter().any(|it| it.exclusive),
+            }],
+        };
+        all.chunk_by(|a, b| a.lock.level == b.lock.level).flat_map(narrowed).collect()
+    }
+}
+
+/// The locks that an operation names. One that has none is urgent, and waits for nothing.
+pub fn wanted_by(view: &View, operation: &Operation, objects: &[SpecId]) -> LockSet {
+    use Operation::*;
+    let (mut set, specs, mut hosts) = (Gathering::default(), &*view.specs, None);
+    let services = || objects.iter().filter_map(SpecId::service);
+    match operation {
+        Abort { .. }
+        | Freeze { .. }
+        | Thaw { .. }
+        | FreezeScope { .. }
+        | ThawScope { .. }
+        | Clear { .. }
+        | HandOver { .. }
+        | Attribute { .. }
+        | Disqualify { .. }
+        | Fence { .. }
+        | EndHold
+        | Invite { .. }
+        | Join { .. }
+        | Queue { .. }
+        | Steer { .. }
+        | Retry { .. } => return LockSet::default(),
+        Apply { specs } => set.add_edit(view, specs, objects),
+        Delete { .. } | Scale { .. } | Reimage(_) => set.add_edit(view, &[], objects),
+        Rollback { service, .. } => {
+            set.add_edit(view, &[], objects);
+            let configs = specs.services.get(service).into_iter().flat_map(Service::configs);
+            set.add_users(specs, &configs.map(SpecId::Config).collect());
+        }
+        Planner(_) | SuspendLeases { .. } => set.add(LockLevel::Spec, objects, true),
+        // Their children lock what they change.
+        Upgrade { .. } => set.add(LockLevel::Name, [operation.name()], true),
+        Tour { .. } => set.add(LockLevel::Name, [operation.name()], false),
+        Visit { hosts: choice, .. } => {
+            set.add(LockLevel::Host, choice.iter().take(MOST_IN_A_LEVEL), true);
+            hosts = Some((1, 1));
+        }
+        Lock { claims, least, .. } => {
+            set.take(claims);
+            hosts = least.map(|least| (least, claims.len()));
+        }
+        Stop { .. } | Shutdown { .. } => {
+            set.add(LockLevel::Service, View::with_dependents(specs, services().collect()), false);
+            set.add(LockLevel::Service, services(), true);
+        }
+        Provision { .. } => {
+            let all = parents_first(specs, services(), |_| true).unwrap_or_default();
+            set.add(LockLevel::Service, all.iter().map(|it| &it.name).chain(services()), true);
+        }
+        Move { .. } | Place { .. } | Rebalance { .. } => set.add(
+            LockLevel::Service,
+            services().flat_map(|it| view.books.fleet.family_of(it)),
+            true,
+        ),
+        Start { .. }
+        | Restart { .. }
+        | Resource { .. }
+        | Roll { .. }
+        | Unprovision { .. }
+        | Purge { .. } => set.add(LockLevel::Service, services(), true),
+    }
+    if set.0.is_empty() || set.0.keys().any(|lock| lock.level != LockLevel::Name) {
+        set.add(LockLevel::Cluster, [""], false);
+    }
+    LockSet { claims: set.finish(), hosts }
+}
+
+/// Adds the later levels, from where the named services now are and what they use.
+pub fn worked_out(view: &View, named: &[Claim]) -> Vec<Claim> {
+    let mut set = Gathering::default();
+    set.take(named);
+    for claim in named.iter().filter(|it| it.lock.level == LockLevel::Service) {
+        let Some(spec) = claim.lock.name.parse().ok().and_then(|it| view.specs.own_service(&it))
+        else {
+            continue;
+        };
+        set.add(LockLevel::Host, view.hosts_of(&spec.name).take(2 * MOST_IN_A_LEVEL + 2), false);
+        set.add_belongings(spec, claim.exclusive);
+    }
+    set.finish()
+}
+
+pub fn holds(claims: &[Claim], service: &ServiceName) -> bool {
+    let lock = LockLevel::Service.lock(service);
+    claims.iter().any(|it| it.exclusive && it.lock.covers(&lock))
+}

@@ -1,0 +1,34 @@
+//! The job processor. Every change takes one path: locks, checks, pre-hooks, steps, post-hooks.
+//!
+//! - `admission` turns a submission into a job, and plans it once it has its locks.
+//! - `queue` gives out the `locks`, and `docket` indexes the stored jobs.
+//! - `runner` takes running jobs through their `steps`, and ends them.
+//! - `calls` has hosts run programs, for `hooks`, the `herald` of events, and gates.
+//!
+//! Invariant: what a job holds is in its record, and is dropped by the write that ends it.
+
+mod admission;
+mod calls;
+mod docket;
+mod filing;
+mod herald;
+mod hooks;
+mod locks;
+mod queue;
+mod rollout;
+mod runner;
+mod steering;
+mod steps;
+mod visit;
+mod waiting;
+
+pub use admission::{Admission, Desk};
+pub use calls::Calls;
+pub use docket::Docket;
+pub use herald::Herald;
+pub use queue::Queue;
+pub use rollout::{ask_for_rollout, ensure_rollable};
+pub use runner::Runner;
+pub use steering::steered;
+pub use steps::is_aborted_with;
+pub use visit::{plan_tour, plan_visit};

@@ -1,0 +1,339 @@
+//! Reboots hosts or runs a command on them, as many at once as can be down together.
+//!
+//! A *tour* submits one *visit* for each host. A visit takes whichever of the fit hosts is free.
+
+use std::collections::BTreeSet;
+
+use drover_model::*;
+
+use super::calls::{Collected, account};
+use super::filing::OWN;
+use super::hooks::invocation;
+use super::runner::Work;
+use super::steps::{mark_leaving, outcome_of};
+use super::waiting::Progress;
+use crate::control::draft::size_of;
+use crate::control::plan::{Plan, find_host, refused};
+use crate::control::situation::Situation;
+use crate::control::status::service_status;
+use crate::control::world::World;
+
+const MOST_AT_ONCE: u32 = 100;
+const CHOICES: usize = 20;
+const LONGEST_COMMAND: usize = 16 << 10;
+
+/// With its command filled in.
+fn checked(world: World<'_>, hosts: &[HostName], visit: &Visit) -> Result<Visit, Error> {
+    let (mut visit, bad) = (visit.clone(), |why: String| Err(ErrorKind::BadInput.because(why)));
+    hosts.iter().try_for_each(|host| find_host(world, host))?;
+    if visit.command.is_empty() && visit.reboot {
+        visit.command = world.view.specs.cluster.reboot_command.clone();
+    }
+    let levels = world.view.books.fleet.levels.iter().map(|it| it.name.as_str());
+    match &visit.by {
+        _ if visit.command.is_empty() && visit.reboot => {
+            Err(refused("Drover does not know how to reboot a host")
+                .help("give the Cluster spec a `reboot_command`, or add `-- COMMAND`"))
+        }
+        _ if visit.command.is_empty() || size_of(&visit.command) > LONGEST_COMMAND => {
+            bad(format!("give a command of at most {} KiB", LONGEST_COMMAND >> 10))
+        }
+        _ if visit.reboot && visit.in_place => {
+            bad("services cannot stay in place through a reboot".into())
+        }
+        _ if !(1..=MOST_AT_ONCE).contains(&visit.batch) => {
+            bad(format!("a batch has 1 to {MOST_AT_ONCE} hosts"))
+        }
+        _ if visit.deadline.0.is_zero() => bad("the deadline must be above zero".into()),
+        Some(level) if levels.clone().all(|it| it != level) => {
+            Err(Error::unknown("level", level, levels).or_see("drover export"))
+        }
+        _ => Ok(visit),
+    }
+}
+
+pub fn plan_tour(world: World<'_>, named: &[HostName], visit: &Visit) -> Result<Plan, Error> {
+    let visit = checked(world, named, visit)?;
+    let all = world.view.hosts().map(|(host, _)| host).filter(|_| named.is_empty());
+    let mut hosts: Vec<_> =
+        named.iter().chain(all).collect::<BTreeSet<_>>().into_iter().cloned().collect();
+    hosts.sort_by_cached_key(|host| visit.by.as_ref().map(|level| world.domain(host, level)));
+    if let Some((host, why)) =
+        hosts.iter().find_map(|host| Some((host, obstacle(world, host, &visit, true)?)))
+    {
+        return Err(refused(format!("{host} cannot go down: {why}"))
+            .help("nothing was changed; leave that host out, or accept the outage with --force"));
+    }
+    Ok(Plan {
+        subject: listed(&hosts),
+        steps: vec![Step::Tour { hosts, visit }],
+        ..Plan::default()
+    })
+}
+
+pub fn plan_visit(
+    world: World<'_>,
+    hosts: &[HostName],
+    visit: &Visit,
+    held: &[Claim],
+) -> Result<Plan, Error> {
+    let (visit, view) = (checked(world, hosts, visit)?, world.view);
+    let is_held = |host: &&HostName| held.iter().any(|it| it.lock == LockLevel::Host.lock(host));
+    let host = hosts
+        .iter()
+        .find(is_held)
+        .or(hosts.first())
+        .ok_or(ErrorKind::BadInput.because("name a host"))?
+        .clone();
+    let boot = view.members[&host].boot.clone().filter(|_| visit.reboot);
+    if visit.reboot && boot.is_none() {
+        return Err(refused(format!("{host} has yet to settle after a cold start")));
+    }
+    let mut steps = vec![Step::Run { host: host.clone(), visit: visit.clone(), boot }];
+    if !visit.in_place {
+        let services: BTreeSet<_> = view.grants_on(&host).map(|(id, _)| &id.service).collect();
+        let services = services.into_iter().filter(|it| {
+            !view.is_partly_frozen(it) && service_status(world, it).state == State::Up
+        });
+        let services: Vec<_> = services.take(1000).cloned().collect();
+        steps.splice(
+            ..0,
+            [Step::Gate { host: host.clone(), visit }, Step::HandOver { host: host.clone() }],
+        );
+        steps.push(Step::Readmit { host: host.clone() });
+        steps.extend((!services.is_empty()).then_some(Step::AwaitUp { services }));
+    }
+    Ok(Plan { subject: host.to_string(), steps, ..Plan::default() })
+}
+
+/// Why the host must not go down now, or with `for_good` why it never could.
+fn obstacle(world: World<'_>, host: &HostName, visit: &Visit, for_good: bool) -> Option<String> {
+    let view = world.view;
+    if !for_good && world.state(host) != HostState::Up {
+        return Some(format!("it is {}, and stays pending", word(&world.state(host))));
+    } else if visit.in_place {
+        return None;
+    }
+    let controls = view.roster.iter().flat_map(|it| &it.controls).map(|it| &it.name);
+    if controls.clone().any(|it| it == host) {
+        let is_sound = |it| world.hearing.votes_of(it, world.now).is_some_and(|votes| votes.store);
+        let mut others = controls.clone().filter(|it| *it != host && !for_good);
+        let is_leased = || {
+            view.instances
+                .values()
+                .filter_map(|its| its.grant.as_ref())
+                .any(|it| it.terms.lease.is_some())
+        };
+        if let Some(other) =
+            others.find(|it| view.is_leaving(it) || !(is_sound(it) || world.can_spare(host)))
+        {
+            return Some(format!("the control host {other} is away"));
+        } else if visit.reboot && !visit.force && controls.count() < 3 && is_leased() {
+            return Some(
+                "leased services would stop without it, unless you run `drover lease suspend`"
+                    .into(),
+            );
+        }
+    }
+    let serving = || view.grants_on(host).filter(|(id, it)| id.part == Part::Main && it.serves());
+    serving().filter(|_| !visit.force).find_map(|(id, _)| {
+        let (name, situation) = (&id.service, Situation::of(world, &id.service));
+        let spec = situation.spec.filter(|_| situation.wanted)?;
+        let here = serving().filter(|(other, _)| other.service == *name).count();
+        let elsewhere = || {
+            view.grants_of(name).any(|(_, it)| {
+                it.host != *host && (for_good || world.serves(it) && !view.is_leaving(&it.host))
+            })
+        };
+        let needs_host = spec.topology == Topology::Failover || !elsewhere();
+        let is_primary = view.primary_of(name).is_some_and(|it| it.host == *host);
+        let (spare, shortage) = situation.spare(spec);
+        if view.is_partly_frozen(name) {
+            Some(format!("{name} is frozen, and would stay down"))
+        } else if needs_host
+            && !spec.resources.is_empty()
+            && !situation.has_other_host(id, host)
+            && !(for_good && world.absent_hosts().next().is_some())
+        {
+            Some(format!("{name} has no other host to run on"))
+        } else if for_good {
+            super::ensure_rollable(spec).err().map(|it| it.message)
+        } else if is_primary && situation.successor(spec, Some(host)).is_none() {
+            Some(format!("no other replica of {name} is fit for promotion"))
+        } else {
+            (spare < here && elsewhere()).then_some(shortage)
+        }
+    })
+}
+
+impl Work<'_, '_> {
+    fn visits(&self) -> Vec<Job> {
+        let children = self.world.view.jobs.children(self.job.id);
+        let brief = |it: &Job| Job { log: Vec::new(), ..it.clone() };
+        children
+            .filter(|it| {
+                it.key.starts_with(OWN)
+                    && !(it.state == JobState::Done && self.is_settled(&it.subject))
+            })
+            .map(brief)
+            .collect()
+    }
+
+    pub(super) fn tour(&mut self, hosts: &[HostName], visit: &Visit) -> Progress {
+        let (world, mut active) = (self.world, Vec::new());
+        for child in self.visits() {
+            match outcome_of(&child) {
+                _ if !child.state.has_ended() => active.push(child),
+                Progress::Done => {
+                    self.settle(&child.subject);
+                    let done = self.job.work.settled.len();
+                    self.note(
+                        false,
+                        format!(
+                            "{} is done, by job {}; {} to go",
+                            child.subject,
+                            child.id,
+                            hosts.len().saturating_sub(done)
+                        ),
+                    );
+                }
+                failed => return failed,
+            }
+        }
+        // The next host is judged by how things stand once the last has handed over.
+        let is_leaving = |it: &Job| {
+            it.stage != Stage::Working
+                || matches!(it.step(), Some(Step::Gate { .. } | Step::HandOver { .. }))
+        };
+        if active.len() >= visit.batch as usize || active.iter().any(is_leaving) || self.is_paused()
+        {
+            self.unblock("the next host");
+            return Progress::Waiting;
+        }
+        let domain = |host: &HostName| visit.by.as_ref().map(|level| world.domain(host, level));
+        let busy: Vec<HostName> = active.iter().filter_map(|it| it.subject.parse().ok()).collect();
+        let mut left: Vec<_> =
+            hosts.iter().filter(|it| !self.is_settled(it.as_str()) && !busy.contains(it)).collect();
+        // So that the cluster has one election.
+        left.sort_by_key(|it| **it == world.hearing.me);
+        let mut fit = left.iter().filter(|it| {
+            busy.iter().all(|other| domain(other) == domain(it))
+                && obstacle(world, it, visit, false).is_none()
+        });
+        match (fit.next(), left.first()) {
+            (Some(first), _) => {
+                let others = fit
+                    .take(CHOICES)
+                    .filter(|it| ***it != world.hearing.me && domain(it) == domain(first));
+                let hosts = [first].into_iter().chain(others).map(|it| (*it).clone()).collect();
+                self.submit(Operation::Visit { hosts, visit: visit.clone() });
+            }
+            _ if !active.is_empty() => {}
+            (None, None) => return Progress::Done,
+            (None, Some(_)) => {
+                let each = left.iter().take(3).filter_map(|it| {
+                    Some(format!("{it} cannot go down: {}", obstacle(world, it, visit, false)?))
+                });
+                return self.block(
+                    "the next host",
+                    each.collect::<Vec<_>>().join("; "),
+                    visit.deadline,
+                );
+            }
+        }
+        self.unblock("the next host");
+        Progress::Waiting
+    }
+
+    /// So that a retry leaves out the hosts that are done. Gives whether those are known yet.
+    pub(super) fn keep_rest_of_tour(&mut self, hosts: &[HostName], visit: &Visit) -> bool {
+        let visits = self.visits();
+        let is_done = |host: &HostName| {
+            self.is_settled(host.as_str())
+                || visits.iter().any(|it| it.state == JobState::Done && it.subject == host.as_str())
+        };
+        let hosts: Vec<_> = hosts.iter().filter(|it| !is_done(it)).cloned().collect();
+        let rest = (!hosts.is_empty())
+            .then(|| Request::Plain(Operation::Tour { hosts, visit: visit.clone() }.into()));
+        self.job.to_mut().request = rest;
+        visits.iter().all(|it| it.state.has_ended())
+    }
+
+    pub(super) fn gate(&mut self, host: &HostName, visit: &Visit) -> Progress {
+        let (world, view) = (self.world, self.world.view);
+        if let Some(why) = obstacle(world, host, visit, false) {
+            self.job.to_mut().work.settled.clear();
+            return self.block(host.as_str(), why, visit.deadline);
+        }
+        for (id, grant) in view
+            .grants_on(host)
+            .filter(|(id, it)| id.part == Part::Main && it.serves() && !visit.force)
+        {
+            let spec = view.specs.own_service(&id.service).filter(|it| it.ok_to_stop.is_some());
+            let Some(spec) = spec.filter(|_| !self.is_settled(&id.to_string())) else { continue };
+            if self.ok_to_stop(spec, id, grant) == Some(Ok(())) {
+                self.settle(id);
+                self.unblock(spec.name.as_str());
+                continue;
+            }
+            return match self.job.work.blocked.get(spec.name.as_str()).cloned() {
+                Some(blocker) => self.block(spec.name.as_str(), blocker.why, visit.deadline),
+                None => Progress::Waiting,
+            };
+        }
+        mark_leaving(world, host, self.draft);
+        Progress::Done
+    }
+
+    /// The command runs once at most, whatever becomes of the leader.
+    pub(super) fn run(&mut self, host: &HostName, visit: &Visit, boot: Option<&Boot>) -> Progress {
+        let (world, member) = (self.world, &self.world.view.members[host]);
+        let has_rebooted =
+            boot.is_some() && member.boot.as_ref() != boot && world.state(host) == HostState::Up;
+        match self.collect("run") {
+            Collected::Over(_, Answer::Missed) | Collected::Pending => {}
+            // A reboot may end the very program that asked for it.
+            Collected::Over(
+                _,
+                Answer::Unknown
+                | Answer::Failed(Failure { exit_code: None, severity: Severity::Soft, .. }),
+            ) if visit.reboot => self.settle("run"),
+            Collected::Over(_, answer @ Answer::Passed(_)) => {
+                self.note(false, format!("on {host}, {}", account(&answer)));
+                self.settle("run");
+            }
+            Collected::Over(_, answer) if visit.in_place => {
+                return Progress::Failed(format!("on {host}, {}", account(&answer)));
+            }
+            Collected::Over(_, answer) => {
+                return Progress::Failed(format!(
+                    "on {host}, {}\n{host} takes no work until `drover host thaw {host}`",
+                    account(&answer)
+                ));
+            }
+            Collected::Absent if has_rebooted || (self.is_settled("run") && !visit.reboot) => {
+                return Progress::Done;
+            }
+            Collected::Absent
+                if self.is_settled("run") && !self.has_lasted("return", 0, visit.deadline.0) => {}
+            Collected::Absent if self.is_settled("run") => {
+                return Progress::Failed(format!(
+                    "{host} has not come back from a reboot in {}",
+                    visit.deadline
+                ));
+            }
+            Collected::Absent if !visit.in_place && member.leaving.is_none() => {
+                return Progress::Overtaken(format!("{host} takes work again"));
+            }
+            Collected::Absent if world.state(host) != HostState::Up => {
+                return self.block(host.as_str(), "it cannot be reached".into(), visit.deadline);
+            }
+            Collected::Absent => self.call(
+                "run",
+                host,
+                invocation(world, &visit.command, visit.deadline, host, self.facts()),
+            ),
+        }
+        Progress::Waiting
+    }
+}

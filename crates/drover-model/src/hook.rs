@@ -1,0 +1,104 @@
+//! The Hook spec, and the programs that hosts run once for a job or an event.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Failure, HookName, ServiceName, Span, Value, is_default};
+
+/// The events that hooks can be attached to.
+pub const HOOKED_EVENTS: &str = "cluster.leader config.changed freeze.expired host.fence_failed \
+    host.fenced host.fencing host.frozen host.joined host.leaving host.lost host.not_off host.relieved \
+    host.resetting host.revoked host.stays_off host.strained host.switched_on host.unfenced host.up \
+    job.blocked job.failed job.submitted service.adopted service.blocked service.errand \
+    service.errand_done service.errand_failed service.failed service.failing service.failover \
+    service.granted service.halted service.promoting service.recovering service.released \
+    service.reloading service.restarting service.stopping service.up";
+
+/// A program that runs around jobs, or after events. Hooks run in the order of their names.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Hook {
+    pub name: HookName,
+    /// Operations such as `service.stop`, or for `phase: event` events. Each may end in `*`.
+    pub on: Vec<String>,
+    pub phase: HookPhase,
+    /// Only for jobs and events that concern one of these.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub services: Vec<ServiceName>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub command: Vec<String>,
+    /// In place of a command: the JSON is posted there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<Value>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub run_on: RunOn,
+    #[serde(default = "Hook::default_timeout")]
+    pub timeout: Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum HookPhase {
+    /// Its failure refuses the job.
+    Pre,
+    /// After a job that worked. Its failure is a warning.
+    Post,
+    Event,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RunOn {
+    #[default]
+    Leader,
+    /// Each host that the job concerns.
+    Hosts,
+}
+
+impl Hook {
+    fn default_timeout() -> Span {
+        Span::seconds(30)
+    }
+
+    /// Whether it is attached to this operation or event, about these services.
+    pub fn is_for<'a>(
+        &self,
+        what: &str,
+        mut services: impl Iterator<Item = &'a ServiceName>,
+    ) -> bool {
+        self.on.iter().any(|pattern| self.phase.matching(pattern).any(|it| it == what))
+            && (self.services.is_empty() || services.any(|it| self.services.contains(it)))
+    }
+}
+
+impl HookPhase {
+    pub(crate) fn matching(self, pattern: &str) -> impl Iterator<Item = &'static str> {
+        let all = if self == Self::Event { HOOKED_EVENTS } else { crate::HOOKED_OPERATIONS };
+        all.split(' ').filter(move |it| {
+            pattern.strip_suffix('*').map_or(*it == pattern, |start| it.starts_with(start))
+        })
+    }
+}
+
+/// A program for a host to run once, in a clean environment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Invocation {
+    pub command: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub input: String,
+    pub timeout: Span,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    /// With the end of what it printed.
+    Passed(String),
+    Failed(Failure),
+    /// It was not run, and never will be.
+    Missed,
+    /// It may have run, but its host went away or restarted its daemon.
+    Unknown,
+}

@@ -1,0 +1,123 @@
+//! How a change reaches a service's instances, and the revisions that it leaves behind.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::*;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rollout {
+    /// The size of the first batch. The default is 1, and 0 makes it like the others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub canary: Option<u32>,
+    /// The most instances that change together. The default is 1, or with `by` a whole domain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch: Option<u32>,
+    /// The most instances that may be down, for any reason, after a stop.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_unavailable: Option<u32>,
+    /// A key of the hosts' `location`, such as `rack`. A batch stays within one such domain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    /// How long each batch must stay healthy before the next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub healthy_for: Option<Span>,
+    /// How long a gate may stay closed before the rollout halts. The default is 10m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Span>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub on_failure: RolloutFailure,
+    /// This revision cannot be rolled back, as when it converts the data.
+    #[serde(skip_serializing_if = "is_default")]
+    pub irreversible: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RolloutFailure {
+    #[default]
+    Halt,
+    Rollback,
+}
+
+impl Rollout {
+    pub fn deadline(&self) -> Span {
+        self.deadline.unwrap_or(Span::seconds(600))
+    }
+}
+
+impl Service {
+    /// How many instances must stay up through a stop, when there are so many that can run.
+    pub fn floor(&self, count: usize) -> usize {
+        let (minimum, target) = (self.minimum() as usize, self.target() as usize);
+        match self.rollout.max_unavailable {
+            Some(most) if minimum >= target && minimum > 1 => target.saturating_sub(most as usize),
+            _ if minimum > 1 => minimum,
+            // Each of these has an identity of its own, and none stands in for another.
+            _ if self.topology == Topology::Failover => 0,
+            _ => usize::from(count > 1),
+        }
+    }
+
+    /// The ports of its hosts that its containers publish.
+    pub fn host_ports(&self) -> impl Iterator<Item = &str> {
+        let ports = self.every_resource().flat_map(|(.., it)| match &it.driver {
+            Driver::Container(container) => &container.ports[..],
+            _ => &[],
+        });
+        ports.filter_map(|it| it.rsplit(':').nth(1))
+    }
+
+    /// The configs that its resources and overrides name.
+    pub fn configs(&self) -> impl Iterator<Item = ConfigName> {
+        self.inputs().filter_map(|id| if let SpecId::Config(name) = id { Some(name) } else { None })
+    }
+
+    /// The other specs that go into its resources, but for pools.
+    pub fn inputs(&self) -> impl Iterator<Item = SpecId> {
+        let values =
+            self.every_resource().flat_map(|(.., it)| it.values()).filter_map(
+                |value| match value {
+                    Value::Text(_) => None,
+                    Value::Secret { secret } => Some(SpecId::Secret(secret.split().0)),
+                    Value::Config { config } => Some(SpecId::Config(config.split().0)),
+                },
+            );
+        values.chain(self.volumes().cloned().map(SpecId::Volume))
+    }
+}
+
+/// How far one service's rollout has come.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RollState {
+    /// Later epochs are those of instances that it has started.
+    pub began: Epoch,
+    /// The instances that are changing, with the epoch and the restarts that they had.
+    pub batch: Vec<(InstanceId, Epoch, u32)>,
+    /// The batch takes no more.
+    pub closed: bool,
+    pub domain: Option<String>,
+    pub passed: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Authorship {
+    pub operation: String,
+    pub who: String,
+    pub why: String,
+    pub time: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ServiceRevision {
+    pub number: u32,
+    /// Absent for the oldest that is kept.
+    pub made: Option<Authorship>,
+    /// It was rolled out whole, and had no failure when it was last in force.
+    pub sound: bool,
+    pub service: Service,
+    pub configs: Vec<Config>,
+}

@@ -1,0 +1,239 @@
+//! The steps of a job, and what each is called.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::*;
+
+/// One idempotent part of a job. It changes the desired state, or awaits the loop.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", tag = "step")]
+pub enum Step {
+    Set {
+        service: ServiceName,
+        to: Setting,
+    },
+    AwaitUp {
+        services: Vec<ServiceName>,
+    },
+    AwaitStopped {
+        services: Vec<ServiceName>,
+    },
+    /// Restarts, as its `rollout` allows, the instances granted up to that epoch.
+    Restart {
+        service: ServiceName,
+        through: Epoch,
+    },
+    Book {
+        instance: InstanceId,
+        host: HostName,
+        /// The instances that a rule takes along.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        with: Vec<(InstanceId, HostName)>,
+    },
+    AwaitArrival {
+        instance: InstanceId,
+        host: HostName,
+    },
+    /// Makes that host's replica the next primary.
+    Choose {
+        service: ServiceName,
+        host: HostName,
+        force: bool,
+    },
+    /// Asks the instances granted up to that epoch, and waits until they have done it.
+    Ask {
+        service: ServiceName,
+        instance: Option<u32>,
+        ask: Ask,
+        through: Epoch,
+    },
+    /// Provisions or unprovisions, host by host, the instances from that number up.
+    Errands {
+        service: ServiceName,
+        action: Action,
+        from: u32,
+    },
+    Remove {
+        services: Vec<ServiceName>,
+    },
+    /// Stops that grant, and counts the fault against its host.
+    Fail {
+        instance: InstanceId,
+        epoch: Epoch,
+        fault: Fault,
+    },
+    Abort {
+        service: ServiceName,
+    },
+    /// With no freeze, it thaws.
+    Freeze {
+        scope: Scope,
+        freeze: Option<Freeze>,
+    },
+    HandOver {
+        host: HostName,
+    },
+    /// Fails once the host's count of failed attempts reaches `give_up_at`.
+    Fence {
+        host: HostName,
+        give_up_at: u32,
+    },
+    ConfirmOff {
+        host: HostName,
+    },
+    EndHold,
+    SuspendLeases {
+        suspend: bool,
+    },
+    AwaitLeases,
+    /// Restarts or reloads the outdated instances, as each service's `rollout` allows.
+    Roll {
+        services: Vec<ServiceName>,
+        /// Those that are rolled back if they turn out unhealthy.
+        #[serde(default, skip_serializing_if = "is_default")]
+        back: Vec<ServiceName>,
+        /// The grants that run their new images already.
+        #[serde(default, skip_serializing_if = "is_default")]
+        current: Vec<Epoch>,
+    },
+    /// With no hosts, it runs on the leader.
+    Hook {
+        hook: HookName,
+        phase: HookPhase,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        hosts: Option<Vec<HostName>>,
+    },
+    /// Submits a child, and waits for it.
+    Submit {
+        operation: Box<Operation>,
+    },
+    /// Submits a child for each host, as many at once as can be down together.
+    Tour {
+        hosts: Vec<HostName>,
+        visit: Visit,
+    },
+    /// Waits until the host may go down, and keeps new work off it.
+    Gate {
+        host: HostName,
+        visit: Visit,
+    },
+    /// For a reboot, it ends once the host is up in another boot than this.
+    Run {
+        host: HostName,
+        visit: Visit,
+        boot: Option<Boot>,
+    },
+    /// Lets the host take work again.
+    Readmit {
+        host: HostName,
+    },
+    Hold {
+        ttl: Span,
+    },
+    Queue {
+        state: QueueState,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Setting {
+    Started,
+    Stopped,
+    Frozen,
+    Thawed,
+    Cleared,
+    Shutdown,
+    Provisioned,
+    Unprovisioned,
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Set { service, to: Setting::Cleared } => {
+                write!(out, "forget the failures of {service}")
+            }
+            Self::Set { service, to: Setting::Provisioned } => {
+                write!(out, "let {service} be provisioned as it starts")
+            }
+            Self::Set { service, to: Setting::Shutdown } => {
+                write!(out, "mark {service} as shut down")
+            }
+            Self::Set { service, to } => write!(out, "mark {service} as {}", word(to)),
+            Self::AwaitUp { services } => write!(out, "wait for {} to be up", listed(services)),
+            Self::AwaitStopped { services } => write!(out, "wait for {} to stop", listed(services)),
+            Self::Restart { service, .. } => {
+                write!(out, "restart {service}, batch by batch")
+            }
+            Self::Book { instance, host, with } => {
+                let all =
+                    [(instance, host)].into_iter().chain(with.iter().map(|(id, host)| (id, host)));
+                write!(
+                    out,
+                    "assign {}",
+                    listed(all.map(|(id, host)| format!("{} to {host}", id.service)))
+                )
+            }
+            Self::Choose { service, host, .. } => {
+                write!(out, "choose {host} as the primary of {service}")
+            }
+            Self::Ask { service, ask, .. } => match ask {
+                Ask::Start(resource) => write!(out, "start {resource} of {service}"),
+                Ask::Stop(resource) => write!(out, "stop {resource} of {service}"),
+                Ask::Restart(resource) => write!(out, "restart {resource} of {service}"),
+                Ask::Reload(resource) => write!(out, "reload {resource} of {service}"),
+                Ask::Retry => write!(out, "try the failed resources of {service} again"),
+                Ask::Resume => write!(out, "start the resources of {service} that are down"),
+                Ask::Notify(_) => write!(out, "notify {service}"),
+            },
+            Self::Errands { service, action, from: 0 } => {
+                write!(out, "{action} {service} on each of its hosts")
+            }
+            Self::Errands { service, action, from } => {
+                write!(out, "{action} the instances of {service} from number {from} up")
+            }
+            Self::Remove { services } => write!(out, "delete {}", listed(services)),
+            Self::Fail { instance, fault, .. } => write!(out, "stop {instance}, as {fault}"),
+            Self::Abort { service } => write!(out, "drop what {service} has yet to reach"),
+            Self::Freeze { scope, freeze: Some(_) } => write!(out, "mark {scope} as frozen"),
+            Self::Freeze { scope, freeze: None } => write!(out, "mark {scope} as thawed"),
+            Self::HandOver { host } => write!(out, "move or stop all that runs on {host}"),
+            Self::AwaitArrival { instance, host } if instance.part == crate::Part::Primary => {
+                write!(out, "demote {} and promote it on {host}", instance.service)
+            }
+            Self::AwaitArrival { instance, host } => {
+                write!(out, "stop {} and start it on {host}", instance.service)
+            }
+            Self::Fence { host, .. } => write!(out, "switch {host} off and verify it"),
+            Self::ConfirmOff { host } => write!(out, "record that {host} is off"),
+            Self::SuspendLeases { suspend: true } => out.write_str("mark leases as suspended"),
+            Self::SuspendLeases { suspend: false } => out.write_str("mark leases as in force"),
+            Self::AwaitLeases => out.write_str("wait for every host's guard to follow"),
+            Self::EndHold => out.write_str("end the hold on fencing"),
+            Self::Roll { services, .. } => write!(out, "roll out {}", listed(services)),
+            Self::Hook { hook, phase, hosts } => {
+                let place = hosts.as_ref().map_or("the leader".into(), listed);
+                write!(out, "run the {}-hook {hook} on {place}", word(phase))
+            }
+            Self::Submit { operation } => match &**operation {
+                Operation::Reimage(it) => {
+                    write!(out, "upgrade {} to {}", it.service, listed(it.images.values()))
+                }
+                other => write!(out, "run {} {}", other.name(), listed(other.objects())),
+            },
+            Self::Tour { hosts, visit } => {
+                let verb = if visit.reboot { "reboot" } else { "run the command on" };
+                write!(out, "{verb} {}, at most {} at a time", listed(hosts), visit.batch)
+            }
+            Self::Gate { host, .. } => write!(out, "wait until {host} may go down"),
+            Self::Run { host, boot: Some(_), .. } => write!(out, "reboot {host} and wait for it"),
+            Self::Run { host, .. } => write!(out, "run the command on {host}"),
+            Self::Readmit { host } => write!(out, "let {host} take work again"),
+            Self::Hold { .. } => out.write_str("hold the locks until they are released"),
+            Self::Queue { state } => write!(out, "mark the queue as {}", word(state)),
+        }
+    }
+}

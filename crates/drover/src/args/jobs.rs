@@ -1,0 +1,212 @@
+//! How any change is filed as a job, and the commands about jobs and locks.
+
+use clap::{Args, Subcommand};
+use drover_model::*;
+
+use super::word;
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Job options")]
+pub struct How {
+    /// Show what would happen, run only the checks and pre-hooks, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Return once the job is stored
+    #[arg(long)]
+    pub detach: bool,
+    /// Stop waiting after this long; the job goes on
+    #[arg(long, value_name = "TIME")]
+    pub timeout: Option<Span>,
+    /// Ask no question
+    #[arg(short, long)]
+    pub yes: bool,
+    /// The reason, which is recorded and shown
+    #[arg(long, value_name = "TEXT")]
+    pub why: Option<String>,
+    /// Among queued jobs the higher starts first: a number, low (-10), normal (0) or high (10)
+    #[arg(long, value_parser = priority, allow_negative_numbers = true)]
+    pub priority: Option<i32>,
+    /// Start once that job is done; or JOB:failed, JOB:cancelled, JOB:any. May be repeated
+    #[arg(long, value_name = "JOB[:END]", value_parser = prerequisite)]
+    pub after: Vec<Prerequisite>,
+    /// Running a command again with the same key gives the same job
+    #[arg(long)]
+    pub key: Option<String>,
+}
+
+impl How {
+    pub fn submission(&self, operation: Operation) -> Submission {
+        // Hooks and `drover lock` set it.
+        let parent = std::env::var("DROVER_JOB").ok().and_then(|it| job(&it).ok());
+        let (why, priority) = (self.why.clone().unwrap_or_default(), self.priority.unwrap_or(0));
+        let key = self.key.clone().unwrap_or_else(drover_daemon::random_id);
+        let filing = Filing { why, priority, after: self.after.clone(), parent };
+        Submission {
+            dry_run: self.dry_run,
+            filing,
+            ..Submission::new(key, String::new(), operation)
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct OnJob {
+    /// The job's number
+    #[arg(value_parser = job)]
+    pub id: JobId,
+}
+
+#[derive(Args)]
+pub struct JobOrQueue {
+    /// The job's number [default: the whole queue]
+    #[arg(value_parser = job)]
+    pub id: Option<JobId>,
+    #[command(flatten)]
+    pub how: How,
+}
+
+#[derive(Subcommand)]
+pub enum JobCommand {
+    /// List jobs, oldest first
+    Ls {
+        /// Only those in this state: queued, running, done, failed or cancelled. May be repeated
+        #[arg(long, value_parser = word::<JobState>, value_delimiter = ',')]
+        state: Vec<JobState>,
+    },
+    /// Show a job: who asked and why, its locks, its steps and its log
+    Show(OnJob),
+    /// Print each change of a job until it ends, or of all jobs until interrupted
+    Watch {
+        /// The job's number [default: all]
+        #[arg(value_parser = job)]
+        id: Option<JobId>,
+    },
+    /// Show a job's steps until it ends, and exit as it did
+    Wait {
+        #[command(flatten)]
+        on: OnJob,
+        /// Stop waiting after this long
+        #[arg(long, value_name = "TIME")]
+        timeout: Option<Span>,
+    },
+    /// End a job and its children, and take back what they have not begun
+    Cancel {
+        #[command(flatten)]
+        on: OnJob,
+        #[command(flatten)]
+        how: How,
+    },
+    /// Ask again for what a failed or cancelled job was asked
+    Retry {
+        #[command(flatten)]
+        on: OnJob,
+        #[command(flatten)]
+        how: How,
+    },
+    /// Change the priority of a queued job
+    Priority {
+        #[command(flatten)]
+        on: OnJob,
+        /// A number, low (-10), normal (0) or high (10)
+        #[arg(value_parser = priority, allow_negative_numbers = true, value_name = "PRIORITY")]
+        to: i32,
+        #[arg(short, long, hide = true)]
+        yes: bool,
+    },
+    /// Start no queued job; or let one rollout, upgrade or reboot begin nothing new
+    Pause(JobOrQueue),
+    /// End a pause or a drain
+    Resume(JobOrQueue),
+    /// Take no new jobs, and wait for those that there are
+    Drain(How),
+    /// Show who holds each lock, and who waits for it
+    Locks,
+}
+
+#[derive(Args)]
+pub struct Locking {
+    /// A word of your own, `cluster`, service/NAME, host/NAME, volume/NAME or network/ADDRESS
+    #[arg(required = true)]
+    pub locks: Vec<Lock>,
+    /// Exclude only those who want the locks alone
+    #[arg(long)]
+    pub shared: bool,
+    /// Take whichever of the named hosts are free, but at least so many; DROVER_LOCKS names them
+    #[arg(long, value_name = "N")]
+    pub at_least: Option<usize>,
+    /// How long the locks outlast this program if it dies
+    #[arg(long, value_name = "TIME", default_value = "15s")]
+    pub ttl: Span,
+    /// The program and its arguments
+    #[arg(last = true, required = true)]
+    pub command: Vec<String>,
+    #[command(flatten)]
+    pub how: How,
+}
+
+#[derive(Args)]
+pub struct Touring {
+    /// The hosts [default: all]
+    hosts: Vec<HostName>,
+    /// The most hosts at once [default: 1, or with --by 100]
+    #[arg(long, value_name = "N")]
+    batch: Option<u32>,
+    /// Take only hosts of one such domain at once, such as `rack`
+    #[arg(long, value_name = "LEVEL")]
+    by: Option<String>,
+    /// Go on although a service falls below its minimum, or its ok_to_stop refuses
+    #[arg(long)]
+    force: bool,
+    /// How long to wait for the command, for a host's return, or at a closed gate
+    #[arg(long, value_name = "TIME", default_value = "30m")]
+    deadline: Span,
+    /// The program and its arguments; a reboot otherwise uses the cluster's `reboot_command`
+    #[arg(last = true)]
+    command: Vec<String>,
+    #[command(flatten)]
+    how: How,
+}
+
+impl Touring {
+    pub fn of(self, reboot: bool, in_place: bool) -> (Operation, How) {
+        let Self { hosts, batch, by, force, deadline, command, how } = self;
+        let batch = batch.unwrap_or(if by.is_some() { 100 } else { 1 });
+        (
+            Operation::Tour {
+                hosts,
+                visit: Visit { command, reboot, in_place, batch, by, force, deadline },
+            },
+            how,
+        )
+    }
+}
+
+fn job(text: &str) -> Result<JobId, String> {
+    text.parse().map(JobId).map_err(|_| "a job is a number, as in `drover job ls`".into())
+}
+
+fn priority(text: &str) -> Result<i32, String> {
+    match text {
+        "low" => Ok(-10),
+        "normal" => Ok(0),
+        "high" => Ok(10),
+        number => number.parse().map_err(|_| "write a whole number, low, normal or high".into()),
+    }
+}
+
+fn prerequisite(text: &str) -> Result<Prerequisite, String> {
+    use JobState::{Cancelled, Done, Failed};
+    let (id, ends) = text.split_once(':').unwrap_or((text, "done"));
+    let end = |text| {
+        word(text)
+            .ok()
+            .filter(|it: &JobState| it.has_ended())
+            .ok_or("a job ends as done, failed, cancelled or any")
+    };
+    let ends = if ends == "any" {
+        vec![Done, Failed, Cancelled]
+    } else {
+        ends.split(',').map(end).collect::<Result<_, _>>()?
+    };
+    Ok(Prerequisite { job: job(id)?, ends })
+}

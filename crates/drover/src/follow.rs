@@ -1,0 +1,136 @@
+//! Follows a job and its children, through elections and restarts of the daemon.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use drover_api::{Call, JOBS, JobQuery, Seen};
+use drover_model::*;
+
+use crate::look::{POLL, within};
+use crate::out::Failure;
+use crate::{Session, render};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+const SLOWEST_POLL: Duration = Duration::from_millis(250);
+
+/// What has been told of each job so far.
+#[derive(Default)]
+pub struct Trail(BTreeMap<JobId, Shown>);
+
+#[derive(Default)]
+struct Shown {
+    steps: usize,
+    notes: u64,
+    waits: Option<String>,
+}
+
+impl Trail {
+    /// The lines that are new. Those of all but the first job say whose they are.
+    pub fn news(&mut self, family: &[Job]) -> Vec<String> {
+        let mut all = Vec::new();
+        for (index, job) in family.iter().enumerate() {
+            let (shown, mut lines) = (self.0.entry(job.id).or_default(), Vec::new());
+            if std::mem::replace(&mut shown.waits, job.waits.clone()) != job.waits {
+                lines.extend(
+                    job.waits
+                        .iter()
+                        .map(|why| format!("job {} is queued: {}", job.id, printable(why))),
+                );
+            }
+            let is_at_work = job.stage == Stage::Working || job.step().is_some();
+            let reached = job.steps.len().min(job.done + usize::from(is_at_work));
+            let mut notes = job.log.iter().filter(|it| it.number > shown.notes).peekable();
+            for step in shown.steps..=reached.max(shown.steps) {
+                lines.extend(
+                    std::iter::from_fn(|| notes.next_if(|it| it.step < step || step >= reached))
+                        .map(render::note),
+                );
+                lines.extend(
+                    (step < reached && !job.dry_run).then(|| render::step(&job.steps, step)),
+                );
+            }
+            (shown.steps, shown.notes) =
+                (reached.max(shown.steps), job.log.last().map_or(0, |it| it.number));
+            all.extend(lines.into_iter().map(|line| {
+                if index == 0 { line } else { format!("  job {}: {}", job.id, line.trim_start()) }
+            }));
+        }
+        all
+    }
+}
+
+impl Session {
+    /// Looks at the job and its descendants until `look` finds what it wants.
+    pub async fn until<T>(
+        &self,
+        id: JobId,
+        timeout: Option<Span>,
+        mut look: impl FnMut(&[Job]) -> Option<T>,
+    ) -> Result<T, Error> {
+        let call = Call::get(JOBS, &JobQuery { id: Some(id), family: true });
+        let (began, mut answered) = (Instant::now(), Instant::now());
+        let goes_on = format!("the job goes on; `drover job wait {id}` follows it");
+        let found = within(timeout, async {
+            loop {
+                match self.client.call::<Seen<Vec<Job>>>(&call).await {
+                    Ok(Seen { stale: false, value }) if value.is_empty() => {
+                        return Err(ErrorKind::BadInput
+                            .because(format!("there is no job {id}"))
+                            .or_see("drover job ls"));
+                    }
+                    Ok(Seen { stale: false, value }) => match look(&value) {
+                        Some(found) => return Ok(found),
+                        None => answered = Instant::now(),
+                    },
+                    Err(error) if error.kind != ErrorKind::Unavailable => return Err(error),
+                    _ if answered.elapsed() < PATIENCE => {}
+                    Err(error) => return Err(error.help(&goes_on)),
+                    Ok(_) => {
+                        return Err(ErrorKind::Unavailable
+                            .because("the cluster has lost its quorum")
+                            .help(&goes_on));
+                    }
+                }
+                tokio::time::sleep((began.elapsed() / 50).clamp(POLL, SLOWEST_POLL)).await;
+            }
+        });
+        found.await.ok_or(
+            ErrorKind::Failed.because(format!("job {id} has not ended in time")).help(&goes_on),
+        )?
+    }
+
+    /// Shows the job's steps and notes as they come, until it ends.
+    pub async fn follow(&self, id: JobId, timeout: Option<Span>) -> Result<Job, Failure> {
+        let mut trail = Trail::default();
+        let ended = |family: &[Job]| {
+            trail.news(family).into_iter().for_each(|line| self.out.note(line));
+            family.first().filter(|it| it.state.has_ended()).cloned()
+        };
+        verdict(self.until(id, timeout, ended).await?)
+    }
+}
+
+/// An error for a job that has failed or was cancelled.
+pub fn verdict(job: Job) -> Result<Job, Failure> {
+    let Some(why) = job.error.as_ref().filter(|_| job.state.has_ended()) else { return Ok(job) };
+    let help = match (&job.commands, job.operation.as_str()) {
+        _ if job.stage != Stage::Working => "nothing was changed".to_owned(),
+        (Some(service), _) => format!("`drover why {service}` has more"),
+        (None, "spec.apply") if job.request.is_some() => {
+            "the specs are stored all the same; `drover why SERVICE` has more".to_owned()
+        }
+        (None, _) => format!(
+            "`drover job show {}` has more, and `drover status` shows how things stand",
+            job.id
+        ),
+    };
+    let is_refused =
+        matches!(job.steps.get(job.done), Some(Step::ConfirmOff { .. } | Step::Book { .. }));
+    let kind = if is_refused && job.stage == Stage::Working {
+        ErrorKind::Refused
+    } else {
+        ErrorKind::Failed
+    };
+    let error = job.refusal.as_deref().cloned().unwrap_or_else(|| kind.because(why).help(help));
+    Err(Failure { job: Some(job.into()), ..error.into() })
+}
