@@ -30,7 +30,7 @@ pub struct How {
     #[arg(long, value_name = "JOB[:END]", value_parser = prerequisite)]
     pub after: Vec<Prerequisite>,
     /// Running a command again with the same key gives the same job
-    #[arg(long)]
+    #[arg(long = "key", id = "job_key", value_name = "TEXT")]
     pub key: Option<String>,
 }
 
