@@ -157,7 +157,7 @@ pub enum Operation {
     Roll {
         services: Vec<ServiceName>,
     },
-    /// With no revision named, to the last one that was rolled out whole.
+    /// With no revision named, to the last that was sound.
     Rollback {
         service: ServiceName,
         #[serde(default)]

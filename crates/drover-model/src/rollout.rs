@@ -116,7 +116,7 @@ pub struct ServiceRevision {
     pub number: u32,
     /// Absent for the oldest that is kept.
     pub made: Option<Authorship>,
-    /// It was rolled out whole, and had no failure when it was last in force.
+    /// Its rollout did not halt, and it had not failed or been rolled back when it was last in force.
     pub sound: bool,
     pub service: Service,
     pub configs: Vec<Config>,

@@ -129,6 +129,10 @@ pub enum Step {
     Readmit {
         host: HostName,
     },
+    /// Waits for the services that a host had, but not for instances that other absent hosts hold.
+    AwaitReturn {
+        services: Vec<ServiceName>,
+    },
     Hold {
         ttl: Span,
     },
@@ -163,7 +167,9 @@ impl fmt::Display for Step {
                 write!(out, "mark {service} as shut down")
             }
             Self::Set { service, to } => write!(out, "mark {service} as {}", word(to)),
-            Self::AwaitUp { services } => write!(out, "wait for {} to be up", listed(services)),
+            Self::AwaitUp { services } | Self::AwaitReturn { services } => {
+                write!(out, "wait for {} to be up", listed(services))
+            }
             Self::AwaitStopped { services } => write!(out, "wait for {} to stop", listed(services)),
             Self::Restart { service, .. } => {
                 write!(out, "restart {service}, batch by batch")

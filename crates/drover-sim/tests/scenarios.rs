@@ -1,6 +1,7 @@
 //! Each file in `scenarios/` is a test, and its snapshot is the timeline that an operator would read.
 
-use drover_sim::{Scenario, generate, run, shrink};
+use drover_model::Span;
+use drover_sim::{Cue, Fault, Report, Scenario, Step, Target, generate, run, shrink};
 
 fn read(text: &str) -> Scenario {
     serde_json::from_value(serde_saphyr::from_str(text).unwrap()).unwrap()
@@ -48,4 +49,31 @@ fn a_failure_shrinks_to_the_steps_that_cause_it() {
         ["start_by_hand", "command.restart"]
     );
     assert_eq!(run(&short).violations[0].invariant, "never twice");
+}
+
+#[test]
+fn jobs_end_alike_whichever_write_their_leader_dies_at() {
+    let calm = read(include_str!("scenarios/jobs_of_every_kind.yaml"));
+    let endings = |report: &Report| {
+        let count = |text: &str| report.timeline.iter().filter(|it| it.text.contains(text)).count();
+        [count("web was rolled back"), count("db is starting on"), count("h2 runs `reboot`")]
+    };
+    let expected = endings(&run(&calm));
+    assert_eq!(expected[0], 1);
+    for skip in 0.. {
+        let crash = Step::new(Span::millis(900), Fault::KillDaemon);
+        let mut scenario = calm.clone();
+        scenario.script.push(Step {
+            when: Some(Cue::Commit),
+            skip,
+            host: Some(Target::Actor),
+            ..crash
+        });
+        let report = run(&scenario);
+        assert_eq!(report.violations, [], "write {skip}\n{report}");
+        assert_eq!(endings(&report), expected, "write {skip}\n{report}");
+        if !report.faults.contains_key("kill_daemon") {
+            return assert!(skip > 50, "there were only {skip} writes");
+        }
+    }
 }

@@ -34,6 +34,15 @@ impl History {
         self.0.values().flatten()
     }
 
+    /// The text that a config's value had when it had this digest.
+    pub fn config(&self, reference: &ConfigRef, version: u64) -> Option<&String> {
+        let (name, key) = reference.split();
+        let mut texts = self.of(&SpecId::Config(name)).iter().filter_map(|it| {
+            if let Spec::Config(config) = &it.spec { config.data.get(key) } else { None }
+        });
+        texts.find(|text| digest(text.as_bytes()) == version)
+    }
+
     fn of(&self, id: &SpecId) -> &[Past] {
         self.0.get(id).map_or(&[], Vec::as_slice)
     }
@@ -46,12 +55,12 @@ impl History {
 impl World<'_> {
     fn is_sound(self, name: &ServiceName) -> bool {
         let situation = Situation::of(self, name);
-        let mut grants = self.view.grants_of(name);
-        let has_failed =
-            !situation.intent.marks.is_empty() && !self.view.grants_of(name).any(|(_, it)| it.up);
-        situation.intent.halted.is_none()
-            && !has_failed
-            && grants.all(|(id, it)| situation.lag(id, it).is_none())
+        let grants = || self.view.grants_of(name);
+        let has_failed = !situation.intent.marks.is_empty() && !grants().any(|(_, it)| it.up);
+        // One that is pending on some host is none the worse for that.
+        let is_untried =
+            grants().next().is_some() && grants().all(|(id, it)| situation.lag(id, it).is_some());
+        situation.intent.halted.is_none() && !has_failed && !is_untried
     }
 
     /// What going to these specs replaces. The number of replicas is no part of a revision.

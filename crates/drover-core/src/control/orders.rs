@@ -64,7 +64,7 @@ fn orders_for(world: World<'_>, host: &HostName) -> Option<Orders> {
             lease: grant.terms.lease.clone(),
             brief: grant.brief.clone(),
             peers: peers(world, id, grant),
-            ..order(world, host, grant.actor(id), grant.epoch, want, grant.terms.resources.clone())
+            ..order(world, host, grant.actor(id), grant.epoch, want, as_granted(world, grant))
         }
     };
     let probed = view.probing.iter().filter_map(|name| view.specs.services.get(name));
@@ -91,6 +91,21 @@ fn orders_for(world: World<'_>, host: &HostName) -> Option<Orders> {
         orders,
         calls,
     })
+}
+
+/// An instance whose turn in a rollout has not come keeps the configs that it was granted.
+fn as_granted(world: World<'_>, grant: &Grant) -> Vec<Resource> {
+    let mut resources = grant.terms.resources.clone();
+    for value in resources.iter_mut().flat_map(Resource::values_mut) {
+        if let Value::Config { config } = &*value
+            && let Some((source, current)) = world.view.specs.version(value)
+            && let Some(granted) = grant.terms.inputs.get(&source).filter(|it| **it != current)
+            && let Some(text) = world.view.history.config(config, *granted)
+        {
+            *value = Value::Text(text.clone());
+        }
+    }
+    resources
 }
 
 /// Adds what a grant only names: secrets, configs, and where the service's other hosts are.

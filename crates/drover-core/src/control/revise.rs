@@ -367,7 +367,8 @@ impl Revised {
                 ask: Ask::Retry,
                 through: view.head.epoch,
             };
-            plan.steps.extend(view.grants_of(name).next().map(|_| retry));
+            let has_failed = !view.intent(name).marks.is_empty();
+            plan.steps.extend(view.grants_of(name).next().filter(|_| has_failed).map(|_| retry));
             plan.steps.push(Step::Set { service: name.clone(), to: Setting::Cleared });
         }
         // A namesake that is still being deleted leaves its stop or freeze to nobody.

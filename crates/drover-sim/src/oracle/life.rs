@@ -21,7 +21,7 @@ impl Simulation<'_> {
         self.operator.sent.values().any(which)
     }
 
-    fn was_started_by_hand(&self) -> bool {
+    pub(super) fn was_started_by_hand(&self) -> bool {
         self.scenario.script.iter().any(|step| step.fault == Fault::StartByHand)
     }
 

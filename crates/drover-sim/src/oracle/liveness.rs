@@ -106,6 +106,8 @@ impl Simulation<'_> {
             (Some(_), Some(host)) => {
                 it.state == State::Up && self.really_on(service).any(|on| on == self.ids[host])
             }
+            // Probes that failed are yet to be repeated.
+            _ if it.reason.contains("may be running on each") => self.was_started_by_hand(),
             _ => it.state != State::Failed,
         };
         let unsteady = status

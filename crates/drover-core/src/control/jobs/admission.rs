@@ -401,7 +401,7 @@ fn commit(world: World<'_>, plan: &Plan, mut job: Job, draft: &mut Draft<'_>) ->
         (Stage::Working, plan.commands.clone(), serde_json::Value::Null);
     job.reserved.clear();
     if job.steps.is_empty() {
-        (job.state, job.locks) = (JobState::Done, Vec::new());
+        (job.state, job.paused, job.locks) = (JobState::Done, false, Vec::new());
     }
     Some(job)
 }

@@ -101,7 +101,7 @@ pub fn plan_visit(
             [Step::Gate { host: host.clone(), visit }, Step::HandOver { host: host.clone() }],
         );
         steps.push(Step::Readmit { host: host.clone() });
-        steps.extend((!services.is_empty()).then_some(Step::AwaitUp { services }));
+        steps.extend((!services.is_empty()).then_some(Step::AwaitReturn { services }));
     }
     Ok(Plan { subject: host.to_string(), steps, ..Plan::default() })
 }

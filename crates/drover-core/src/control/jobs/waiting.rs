@@ -62,6 +62,23 @@ pub fn await_up(world: World<'_>, service: &ServiceName) -> Progress {
     }
 }
 
+pub fn await_return(world: World<'_>, service: &ServiceName) -> Progress {
+    let situation = Situation::of(world, service);
+    let is_away =
+        |host: &HostName| world.view.is_leaving(host) || world.hearing.lost.contains(host);
+    let instances = situation
+        .instances()
+        .into_iter()
+        .filter(|(id, its)| id.part <= Part::Primary && !its.booking.as_ref().is_some_and(is_away));
+    all(instances, |(id, its)| {
+        match progress_up(world, service, situation.decide(&id, its).reason) {
+            // What somebody has stopped or frozen meanwhile is no fault of the host's.
+            Progress::Overtaken(_) => Progress::Done,
+            progress => progress,
+        }
+    })
+}
+
 pub fn progress_up(world: World<'_>, service: &ServiceName, reason: Reason) -> Progress {
     match (reason.state(), &reason) {
         (State::Up, _) | (_, Reason::HostAway(_) | Reason::Ailing(_) | Reason::Dormant) => {
