@@ -56,7 +56,8 @@ impl<'a> Work<'a, '_> {
             Step::Errands { service, action, .. } => await_errands(world, service, *action),
             Step::Set { service, to } => set(world, job, service, *to, draft),
             Step::AwaitUp { services } => all(services, |service| await_up(world, service)),
-            Step::AwaitStopped { services } => {
+            Step::AwaitReturn { services } => all(services, |service| await_return(world, service)),
+Step::AwaitStopped { services } => {
                 all(services, |service| await_stopped(world, service))
             }
             Step::Book { instance, host, with } => {
