@@ -48,6 +48,9 @@ fn every_command_prints_one_json_value_whatever_its_exit_code() {
     let need_a_daemon = "token, plan -f web.yaml, apply -f web.yaml, export, status, ps, events, \
         logs web, why web, wait web, restart web, move web, scale web 2, freeze web, thaw web, \
         clear web, stop web --dry-run, stop web, start web --detach, job ls, job wait 1, \
+        job show 1, job locks, job pause, job resume, job drain, job resume, pause, \
+        resume, history web, diff web 1 1, host run h2 --in-place -- true, \
+        host reboot h2 --dry-run -- true, lock a --dry-run -- true, \
         host end-hold, host fence h2 --confirm --dry-run, delete web --yes";
     for line in need_a_daemon.split(", ") {
         assert!(h1.json(line)["error"].is_null(), "{line}");
@@ -67,11 +70,15 @@ fn every_command_prints_one_json_value_whatever_its_exit_code() {
         1
     );
     let bad = "stauts, stop, stop web, why web, logs web, ps web, wait web, wait f --state odd, \
-        scale f many, run bad.yaml, delete f, job, host";
+        scale f many, run bad.yaml, delete f, job, host, job show 999, \
+        job wait 999, job cancel 999, job retry 999, job priority 1 urgent, job ls --state odd, \
+        history web, diff f, rollback f --to 9, lock a, lock a/b -- true, host run h9 --yes -- true";
     for line in bad.split(", ") {
         assert_eq!(h1.json_exits(2, line)["error"]["kind"], "bad_input", "{line}");
     }
-    for line in ["init --name h1", "daemon", "run web.yaml", "scale f 2", "host fence h2"] {
+    let refused = "init --name h1, daemon, run web.yaml, scale f 2, host fence h2, job cancel 1, \
+        job retry 1, rollback f, host reboot";
+    for line in refused.split(", ") {
         assert_eq!(h1.json_exits(3, line)["error"]["kind"], "refused", "{line}");
     }
 }

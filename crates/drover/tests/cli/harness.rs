@@ -55,12 +55,16 @@ pub fn is_alive(pid: u32) -> bool {
 }
 
 pub fn has_etcd() -> bool {
-    let found = Command::new("etcd").arg("--version").output().is_ok();
+    has("etcd")
+}
+
+pub fn has(program: &str) -> bool {
+    let found = Command::new(program).arg("--version").output().is_ok();
     if !found {
         let must_run = std::env::var("DROVER_TEST_NO_SKIP").is_ok_and(|value| value == "1");
-        assert!(!must_run, "etcd is not installed");
+        assert!(!must_run, "{program} is not installed");
         // The test runner would hide `eprintln!`.
-        std::io::stderr().write_all(b"skipped: etcd is not installed\n").unwrap();
+        writeln!(std::io::stderr(), "skipped: {program} is not installed").unwrap();
     }
     found
 }
@@ -104,6 +108,33 @@ impl Site {
 
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    /// Writes a script that runs in the site's folder, and gives its command as YAML.
+    ///
+    /// In it, `drover` is the program, and `await FILE` waits until that file exists.
+    pub fn script(&self, name: &str, body: &str) -> String {
+        let (folder, program) = (self.folder.path(), self.program.borrow());
+        let text = format!(
+            "cd {folder:?} || exit
+drover() {{ {program:?} \"$@\"; }}
+await() {{ until [ -e \"$1\" ]; do [ -e serve.sh ] && sleep 0.02 || exit; done; }}
+{body}\n"
+        );
+        self.write(name, &text);
+        format!("[sh, {:?}]", self.path(name))
+    }
+
+    /// The lines that were added to the file since the last call.
+    pub fn take(&self, name: &str) -> Vec<String> {
+        let lines = self.read(name).lines().map(str::to_owned).collect();
+        self.write(name, "");
+        lines
+    }
+
+    #[track_caller]
+    pub fn until_exists(&self, name: &str) {
+        until(&format!("{name} exists"), || self.path(name).exists());
     }
 
     pub fn address(&self, number: u8) -> String {
@@ -152,9 +183,7 @@ impl Site {
 
     /// The starts and stops since the last call.
     pub fn journal(&self) -> Vec<String> {
-        let lines = self.read("journal").lines().map(str::to_owned).collect();
-        self.write("journal", "");
-        lines
+        self.take("journal")
     }
 
     /// The process of `SERVICE@HOST`, if it runs.
@@ -231,7 +260,7 @@ impl Host<'_> {
     /// Insists that stdout is exactly one JSON value.
     #[track_caller]
     pub fn json_exits(&self, code: i32, line: &str) -> Value {
-        let mut running = self.spawn(&format!("{line} --json"));
+        let mut running = self.spawn(&format!("--json {line}"));
         running.exits(code);
         let value = serde_json::from_str(&running.stdout());
         assert!(value.is_ok(), "`{line}` printed no single JSON value:\n{}", running.stdout());
@@ -241,6 +270,12 @@ impl Host<'_> {
     #[track_caller]
     pub fn json(&self, line: &str) -> Value {
         self.json_exits(0, line)
+    }
+
+    /// Submits a change, and gives the number of its job.
+    #[track_caller]
+    pub fn detach(&self, line: &str) -> String {
+        self.json(&format!("{line} --detach"))["job"]["id"].as_str().unwrap().to_owned()
     }
 
     /// The hosts on which the service is up, in order.
@@ -274,7 +309,11 @@ impl Host<'_> {
 
     /// The boot is always the same, so a later daemon adopts what an earlier one started.
     pub fn start_daemon(&self) {
-        let mut command = self.command("machine --boot only");
+        self.boot("only");
+    }
+
+    pub fn boot(&self, id: &str) {
+        let mut command = self.command(&format!("machine --boot {id}"));
         let machine = command.stdin(Stdio::piped()).spawn().unwrap();
         self.site.machines.borrow_mut().push((self.dir.clone(), machine));
     }

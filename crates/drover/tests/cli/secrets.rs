@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use crate::harness::*;
 
-const SECRET: &str = "correct-horse-battery";
+pub const SECRET: &str = "correct-horse-battery";
 
-fn files_with_the_secret(path: &Path) -> Vec<PathBuf> {
+pub fn files_with_the_secret(path: &Path) -> Vec<PathBuf> {
     if let Ok(entries) = fs::read_dir(path) {
         return entries.flatten().flat_map(|entry| files_with_the_secret(&entry.path())).collect();
     }
