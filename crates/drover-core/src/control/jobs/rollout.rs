@@ -14,6 +14,7 @@ use super::hooks::invocation;
 use super::locks::holds;
 use super::runner::Work;
 use super::waiting::{Progress, progress_up};
+use crate::Phase;
 use crate::control::draft::Draft;
 use crate::control::lag::Lag;
 use crate::control::plan::refused;
@@ -331,12 +332,16 @@ impl<'a> Work<'a, '_> {
             }
             Progress::Done => {
                 let batch = std::mem::take(&mut roll.batch).into_iter().map(|it| it.0);
+                // By the host's report, as the grant is marked as up only in this same write.
+                let is_up = |it: &Grant| {
+                    world.seen(&it.host, it.epoch).is_some_and(|seen| seen.phase == Phase::Up)
+                };
                 let well: Vec<_> = batch
                     .filter(|id| {
                         view.instances
                             .get(id)
                             .and_then(|its| its.grant.as_ref())
-                            .is_some_and(|it| world.serves(it))
+                            .is_some_and(|it| it.stop.is_none() && is_up(it))
                     })
                     .collect();
                 (roll.closed, roll.passed) = (false, roll.passed + well.len() as u32);
