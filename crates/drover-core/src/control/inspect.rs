@@ -67,8 +67,9 @@ impl<'a> Inspector<'a> {
             jobs.extend(view.jobs.children(parent.id).cloned());
         }
         for job in jobs.iter_mut().filter(|it| it.state == JobState::Queued).take(WAITS_SHOWN) {
-            job.waits =
-                self.queue.and_then(|it| it.judge(view, job).err()).map(|it| it.describe(view));
+            let hindrance = self.queue.and_then(|it| it.judge(view, job).err());
+            // The write that starts it may be on its way, with its locks.
+            job.waits = hindrance.filter(|it| !it.is_by(job.id)).map(|it| it.describe(view));
         }
         jobs
     }

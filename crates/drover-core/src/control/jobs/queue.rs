@@ -305,6 +305,10 @@ impl Queue {
 }
 
 impl Hindrance {
+    pub fn is_by(&self, job: JobId) -> bool {
+        matches!(self, Self::Lock(_, holder) if *holder == job)
+    }
+
     pub fn describe(&self, view: &View) -> String {
         let title = |id: &JobId| view.jobs.get(*id).map_or(format!("job {id}"), Job::title);
         match self {
