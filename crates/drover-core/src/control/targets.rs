@@ -202,10 +202,7 @@ impl<'a> Target<'a> {
         });
         let then = self.shed(count).into_iter().chain(purge).collect();
         let plan = Revised::plan(self.world, Edit { then, ..edit }, by)?;
-        Ok(Plan {
-            subject: if plan.subject.is_empty() { name.to_string() } else { plan.subject },
-            ..plan
-        })
+        Ok(Plan { subject: name.to_string(), ..plan })
     }
 
     fn with_images(self, images: &BTreeMap<String, String>) -> Spec {
