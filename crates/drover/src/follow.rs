@@ -31,11 +31,9 @@ impl Trail {
         for (index, job) in family.iter().enumerate() {
             let (shown, mut lines) = (self.0.entry(job.id).or_default(), Vec::new());
             if std::mem::replace(&mut shown.waits, job.waits.clone()) != job.waits {
-                lines.extend(
-                    job.waits
-                        .iter()
-                        .map(|why| format!("job {} is queued: {}", job.id, printable(why))),
-                );
+                let who = if index == 0 { format!("job {} is ", job.id) } else { String::new() };
+                lines
+                    .extend(job.waits.iter().map(|why| format!("{who}queued: {}", printable(why))));
             }
             let is_at_work = job.stage == Stage::Working || job.step().is_some();
             let reached = job.steps.len().min(job.done + usize::from(is_at_work));
@@ -117,7 +115,9 @@ pub fn verdict(job: Job) -> Result<Job, Failure> {
         _ if job.stage != Stage::Working => "nothing was changed".to_owned(),
         (Some(service), _) => format!("`drover why {service}` has more"),
         (None, "spec.apply") if job.request.is_some() => {
-            "the specs are stored all the same; `drover why SERVICE` has more".to_owned()
+            let services: Vec<_> = job.objects.iter().filter_map(SpecId::service).collect();
+            let service = if let [only] = services[..] { only.as_str() } else { "SERVICE" };
+            format!("the specs are stored all the same; `drover why {service}` has more")
         }
         (None, _) => format!(
             "`drover job show {}` has more, and `drover status` shows how things stand",
