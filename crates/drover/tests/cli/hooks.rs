@@ -129,7 +129,7 @@ fn a_change_of_the_configuration_is_told_even_if_its_job_fails() {
     let h1 = site.found("");
     h1.apply(&hook(&site, "a", "phase: event, on: [config.changed]", "echo $DROVER_TEXT >>told"));
     let broken = "{kind: Service, name: f, resources: [{name: r, process: {command: [/absent]}}]}";
-    tells(&h1.feed(1, "apply -f -", broken), &["the specs are stored"]);
+    tells(&h1.feed(1, "apply -f -", broken), &["the specs are stored", "drover why f"]);
     until("the hook is told", || site.read("told").contains("changed service/f"));
 }
 

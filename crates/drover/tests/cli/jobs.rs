@@ -33,6 +33,13 @@ fn id(job: &Value) -> String {
     job["id"].as_str().unwrap().to_owned()
 }
 
+/// Without their epochs, which each call of a hook raises.
+fn steps(job: &Value) -> Vec<Value> {
+    let mut steps = job["steps"].as_array().unwrap().clone();
+    steps.iter_mut().for_each(|step| drop(step.as_object_mut().unwrap().remove("through")));
+    steps
+}
+
 fn state(host: &Host, id: &str) -> Value {
     host.json(&format!("job show {id}"))["state"].clone()
 }
@@ -182,7 +189,7 @@ fn a_dry_run_of_any_operation_changes_nothing_and_foretells_its_steps() {
         let job = h1.json(&format!("job show {}", id(&job)));
         assert_eq!(job["operation"], name);
         assert_ne!(job["steps"], json!([]), "{name}");
-        assert_eq!(foretold["steps"], job["steps"], "{name}");
+        assert_eq!(steps(&foretold), steps(&job), "{name}");
         let mut told = site.take("hooks");
         told.retain(|it| it.contains(&format!(" {name} ")));
         let phases = ["pre", "post"].iter().filter(|_| hooked.contains(name));

@@ -56,10 +56,11 @@ fn a_closed_gate_shows_its_reason_and_age() {
     site.write("v2.yaml", &web(&site, "v2", &keys));
     let job = h1.detach("apply -f v2.yaml");
     until("the gate is closed", || h1.ok("job ls").contains("still syncing"));
-    for line in ["job ls", &format!("job show {job}"), "status"] {
+    let shown = format!("job show {job}");
+    for (line, age) in [("job ls", "for "), (&shown, "for "), ("status", "since ")] {
         let output = h1.ok(line);
         eprintln!("{output}");
-        tells(&output, &["held up for ", "ok_to_stop refuses web", "still syncing"]);
+        tells(&output, &["held up ", age, "ok_to_stop refuses web", "still syncing"]);
     }
     assert_eq!(site.take("starts"), ["v1", "v1"]);
     site.write("synced", "");
@@ -119,14 +120,15 @@ fn a_command_visits_each_host_after_its_services_have_left_or_in_place() {
     tells(&h1.ok(&run("--in-place")), &["on h2", "patched", "on h1", "patched"]);
     assert_eq!(site.journal(), ["visit h2", "visit h1"]);
     eprintln!("{}", h1.feed(0, &run(""), "y\n"));
-    assert_eq!(
-        site.journal().join(", "),
-        "stop db@h2, start db@h1, visit h2, stop db@h1, start db@h2, visit h1"
-    );
+    // The command does not wait for the start elsewhere, but the next host does.
+    let journal = site.journal().join(", ");
+    tells(&journal, &["stop db@h2", "visit h2", "stop db@h1", "visit h1"]);
+    tells(&journal, &["start db@h1", "stop db@h1", "start db@h2"]);
 
     site.write("broken", "");
     let output = h1.exits(1, &run("--yes"));
     eprintln!("{output}");
     tells(&output, &["error:", "on h2", "drover host thaw h2"]);
-    assert_eq!(site.journal(), ["stop db@h2", "start db@h1", "visit h2"]);
+    until("db is on h1", || h1.hosts_of("db") == ["h1"]);
+    assert!(!site.journal().contains(&"visit h1".into()));
 }
