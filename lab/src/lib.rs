@@ -14,6 +14,7 @@
 //! The lab links none of Drover's crates, so it sees only what a user sees. Whatever goes wrong
 //! in it panics. A power cut keeps the page cache, so nothing here proves durability.
 
+mod api;
 mod bmc;
 pub mod campaign;
 mod cgroup;
@@ -23,6 +24,7 @@ mod disk;
 mod host;
 mod lab;
 mod ledger;
+mod load;
 mod network;
 mod overlap;
 mod postgres;
@@ -36,6 +38,7 @@ mod status;
 mod wait;
 mod watchdog;
 
+pub use api::Api;
 pub use bmc::Bmc;
 pub use cluster::{Cluster, FAIL_AFTER, Side};
 pub use database::Database;
@@ -43,6 +46,7 @@ pub use disk::SharedDisk;
 pub use host::Host;
 pub use lab::{Lab, program, test};
 pub use ledger::Ledger;
+pub use load::{Answers, Load};
 pub use network::Link;
 pub use overlap::{Claim, OverlapCheck};
 pub use postgres::Postgres;

@@ -8,14 +8,17 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use crate::sandbox::FOLDER;
-use crate::{Host, Link};
+use crate::{FAIL_AFTER, Host, Link};
 
 /// Where the `outlet` script connects.
 const PORT: u16 = 9000;
+/// Long enough for a host to count as lost.
+const REBOOT_TIME: Duration = FAIL_AFTER.saturating_mul(4);
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Conduct {
@@ -65,6 +68,11 @@ impl PowerStrip {
         format!("{{agent: {FOLDER}/bin/fence_lab, params: {{plug: {plug}}}}}")
     }
 
+    /// Shell words with which a host has the strip restart it. That counts as no fence.
+    pub fn reboot_command() -> String {
+        format!("sh -c '{FOLDER}/bin/outlet reboot $(hostname)'")
+    }
+
     pub fn set_conduct(&self, plug: &str, conduct: Conduct) {
         self.plugs.lock().entry(plug.to_owned()).or_default().conduct = conduct;
     }
@@ -89,7 +97,12 @@ impl PowerStrip {
     /// Returns whether the plug then says that it is on.
     fn obey(&self, verb: &str, name: &str) -> Option<bool> {
         let host = self.hosts.iter().find(|host| host.name == host_of(name))?;
-        if verb == "off" {
+        if verb == "reboot" {
+            host.power_off();
+            thread::sleep(REBOOT_TIME);
+            host.power_on();
+            return Some(true);
+        } else if verb == "off" {
             self.off_requests.lock().push(name.to_owned());
         }
         let mut plugs = self.plugs.lock();

@@ -21,6 +21,7 @@ mod migration;
 mod network;
 mod postgres;
 mod replication;
+mod rollout;
 mod services;
 mod what_if;
 

@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::SystemTime;
 
-use drover_lab::{Cluster, FAIL_AFTER, Side, Stamps};
+use drover_lab::{Cluster, FAIL_AFTER, Host, Side, Stamps};
 
 const ROUNDS: u32 = 10;
 
@@ -13,8 +13,12 @@ pub fn start_service(cluster: &Cluster) {
 
 /// As a multiple of `fail_after`.
 pub fn median(cluster: &Cluster, side: Side) -> f64 {
-    let mut samples: Vec<_> = (0..ROUNDS).map(|round| measure(cluster, side, round)).collect();
+    let samples: Vec<_> = (0..ROUNDS).map(|round| measure(cluster, side, round)).collect();
     println!("power cuts on the {side:?}: {samples:.2?}");
+    middle(samples)
+}
+
+pub fn middle(mut samples: Vec<f64>) -> f64 {
     samples.sort_by(f64::total_cmp);
     (samples[(samples.len() - 1) / 2] + samples[samples.len() / 2]) / 2.0
 }
@@ -24,7 +28,11 @@ fn measure(cluster: &Cluster, side: Side, round: u32) -> f64 {
     cluster.put("stamp", side);
     // Let the cluster go quiet, and strike at a different point between heartbeats each time.
     sleep(FAIL_AFTER * 2 + FAIL_AFTER * round / (ROUNDS + 1));
-    let host = cluster.put("stamp", side);
+    cut(cluster, cluster.put("stamp", side))
+}
+
+/// Cuts the power of the service's host, and gives the takeover as a multiple of `fail_after`.
+pub fn cut(cluster: &Cluster, host: &Host) -> f64 {
     let (copies, cut) = (Stamps::copies().len(), SystemTime::now());
     host.power_off();
     let copy = Stamps::copy_after(copies);
