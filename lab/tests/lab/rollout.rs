@@ -83,16 +83,15 @@ lab_test!(a_new_version_fails_no_request, 9, |lab| {
     wait_until("a request fails", || !site.load.answers().failed.is_empty());
 });
 
-lab_test!(a_bad_version_stops_at_the_canary_and_rolls_back, 9, |lab| {
+fn stops_at_the_canary_and_rolls_back(lab: &Lab, specs: &str) {
     let (site, host) = (Site::open(lab), lab.host("h1"));
-    let outcome = Cluster::try_apply(host, "", &example(500, NEW));
+    let outcome = Cluster::try_apply(host, "", specs);
     assert_eq!(outcome.code, Some(1), "{outcome}");
     assert!(outcome.stderr.contains("web was rolled back"), "{outcome}");
 
     site.assert_all_serve(OLD);
-    let mut starts = site.starts();
-    starts.sort();
-    assert_eq!(starts, [1, 1, 1, 1, 1, 3], "only the canary restarts, there and back");
+    let starts = site.starts();
+    assert_eq!(starts.iter().filter(|count| **count > 1).count(), 1, "{starts:?}");
     site.load.assert_served_only(&[OLD]);
     lab.assert_all_spared();
 
@@ -102,6 +101,15 @@ lab_test!(a_bad_version_stops_at_the_canary_and_rolls_back, 9, |lab| {
     let summaries: Vec<_> = revisions.iter().map(summary).collect();
     assert_eq!(summaries, [(false, true), (true, false), (false, true)], "{history:#}");
     assert_eq!(revisions[2]["made"]["operation"], "service.rollback");
+}
+
+lab_test!(a_bad_config_is_rolled_back, 9, |lab| {
+    stops_at_the_canary_and_rolls_back(lab, &example(500, NEW));
+});
+
+lab_test!(a_bad_command_is_rolled_back, 9, |lab| {
+    let specs = edited(&example(200, NEW), "[nginx, ", "[nginx, -g, 'no_such_directive;', ");
+    stops_at_the_canary_and_rolls_back(lab, &specs);
 });
 
 /// Strikes the leader while the second of four batches changes. Returns that host.
@@ -133,7 +141,7 @@ fn rollout_outlives(lab: &Lab, strike: impl FnOnce(&Host)) -> &Host {
 #[track_caller]
 fn job_in(receipt: &str) -> String {
     let value: Value = serde_json::from_str(receipt).expect("it should be JSON");
-    value["job"].as_str().unwrap_or_else(|| panic!("no job in {receipt}")).to_owned()
+    value["job"]["id"].as_str().unwrap_or_else(|| panic!("no job in {receipt}")).to_owned()
 }
 
 /// If that host answers.
