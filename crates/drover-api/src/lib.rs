@@ -5,7 +5,11 @@
 mod client;
 mod socket;
 
-use drover_model::{HostName, JobId, ReservationKey, ResourceName, Role, ServiceName, Span};
+use std::collections::BTreeSet;
+
+use drover_model::{
+    Engine, HostName, JobId, ReservationKey, ResourceName, Role, ServiceName, Span,
+};
 use serde::{Deserialize, Serialize};
 
 pub use client::{Call, Client, decode};
@@ -26,6 +30,9 @@ pub const JOBS: &str = "/v1/jobs";
 pub const LOCKS: &str = "/v1/locks";
 pub const HISTORY: &str = "/v1/history";
 pub const LOGS: &str = "/v1/logs";
+pub const IMAGE_PULL: &str = "/v1/images/pull";
+pub const IMAGE_RUNNING: &str = "/v1/images/running";
+pub const IMAGE_TAGS: &str = "/v1/images/tags";
 pub const TOKENS: &str = "/v1/tokens";
 pub const LOCAL_STOP: &str = "/v1/local/stop";
 pub const LOCAL_STATUS: &str = "/v1/local/status";
@@ -80,6 +87,49 @@ pub struct LogQuery {
 pub struct Logs {
     pub lines: Vec<(ResourceName, String)>,
     pub cursor: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ImageQuery {
+    pub host: HostName,
+    pub engine: Option<Engine>,
+    /// When asking for tags, a repository.
+    pub image: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Image {
+    pub id: String,
+    /// The digest by which its repository knows it.
+    pub digest: Option<String>,
+    /// No registry has it.
+    pub local: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ContainerQuery {
+    pub host: HostName,
+    pub engine: Option<Engine>,
+    pub service: ServiceName,
+    pub number: u32,
+    pub resource: ResourceName,
+    pub image: String,
+}
+
+/// Image ids. Both are absent unless the container runs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ContainerImage {
+    pub running: Option<String>,
+    /// What the query's `image` stands for on that host, without a pull.
+    pub named: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Tags {
+    pub local: BTreeSet<String>,
+    pub registry: BTreeSet<String>,
+    /// Why the registry's are missing.
+    pub unlisted: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -22,6 +22,8 @@ mod resource;
 mod watchdog;
 
 pub use clock::uptime;
+pub use driver::container::images::{Images, Pulled};
+pub use driver::container::reference::Reference;
 pub use facts::{boot_id, facts, free_memory, has_program};
 pub use fence::switch_power;
 pub use invoke::invoke;

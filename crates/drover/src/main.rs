@@ -16,6 +16,7 @@ mod render;
 mod sandbox;
 mod setup;
 mod stand_in;
+mod upgrade;
 mod what_if;
 
 use std::path::{Path, PathBuf};
@@ -148,6 +149,7 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         Command::Volume(args::VolumeCommand::Ls) => return Ok(session.volumes().await?),
         Command::Export => return Ok(session.export().await?),
         Command::Job(command) => return session.job(command).await,
+        Command::Upgrade(command) => return session.upgrade(command).await,
         Command::Lock(locking) => return session.lock(locking).await,
         Command::History { service } => return Ok(session.history(service).await?),
         Command::Diff { service, from, to } => return Ok(session.diff(service, from, to).await?),

@@ -6,9 +6,9 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use drover_api::{LogQuery, Logs};
-use drover_model::{ErrorKind, ResourceName};
+use drover_model::ResourceName;
 
-use super::relay::{LOOKING, MOST_HOPS};
+use super::relay::LOOKING;
 use super::{Asked, Reply, reply};
 use crate::OrCannot;
 
@@ -17,27 +17,13 @@ const WINDOW: u64 = 1 << 20;
 
 pub async fn read(asked: Asked) -> Reply {
     let (app, query): (_, LogQuery) = (&asked.app, asked.query()?);
-    if query.host == app.host.peer.name {
-        let folder = app.drivers.log_dir(&query.service.instance(query.number));
-        let logs =
-            tokio::task::spawn_blocking(move || read_folder(&folder, &query.cursor, query.lines));
-        return reply(&logs.await.or_cannot("read the logs")?.or_cannot("read the logs")?);
+    if let Some(answer) = asked.elsewhere(&query.host, &asked.as_call(), LOOKING).await {
+        return Ok(answer?.into());
     }
-    let host = query.host.clone();
-    let answer = match app
-        .core
-        .look(move |node, now| Some(node.inspect(now)?.member(&host)?.0.clone()))
-        .await?
-    {
-        Some(peer) if asked.hops < MOST_HOPS => {
-            app.call(&peer, &asked.as_call(), asked.hops, LOOKING).await.ok()
-        }
-        None if !app.host.role.votes() => app.ask_controls(&asked.as_call(), LOOKING).await,
-        _ => None,
-    };
-    let unreachable =
-        || ErrorKind::Failed.because(format!("cannot reach {}, which holds the logs", query.host));
-    Ok(answer.ok_or_else(unreachable)??.into())
+    let folder = app.drivers.log_dir(&query.service.instance(query.number));
+    let logs =
+        tokio::task::spawn_blocking(move || read_folder(&folder, &query.cursor, query.lines));
+    reply(&logs.await.or_cannot("read the logs")?.or_cannot("read the logs")?)
 }
 
 /// The cursor lists where each log was left, as `resource:offset,...`.

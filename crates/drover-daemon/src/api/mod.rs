@@ -2,6 +2,7 @@
 //! says what it knows itself, marked as stale.
 
 mod enrolment;
+mod images;
 mod logs;
 mod relay;
 mod status;
@@ -81,6 +82,9 @@ impl App {
                 .route(LOCKS, get(locks))
                 .route(HISTORY, get(history))
                 .route(LOGS, get(logs::read))
+                .route(IMAGE_PULL, post(images::pull))
+                .route(IMAGE_RUNNING, get(images::running))
+                .route(IMAGE_TAGS, get(images::tags))
                 .route(TOKENS, post(enrolment::token))
                 .route(enrolment::RENEW, post(enrolment::renew))
                 .route(LOCAL_STATUS, get(local_status))

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
 use drover_api::{Call, JOBS, decode};
-use drover_model::{Error, ErrorKind, Peer, Receipt, Submission};
+use drover_model::{Error, ErrorKind, HostName, Peer, Receipt, Submission};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::App;
+use super::{App, Asked};
 
 pub const HOPS: &str = "drover-hops";
 /// An agent asks a control host, which asks the leader.
@@ -18,6 +18,33 @@ pub const MOST_HOPS: u8 = 2;
 pub const LOOKING: Duration = Duration::from_secs(5);
 const CHANGING: Duration = Duration::from_secs(60);
 const PATIENCE: Duration = Duration::from_secs(2);
+
+impl Asked {
+    /// The answer of the one host that has it. `None` when that is this host.
+    pub(super) async fn elsewhere(
+        &self,
+        host: &HostName,
+        call: &Call,
+        limit: Duration,
+    ) -> Option<Result<Bytes, Error>> {
+        let (app, name) = (&self.app, host.clone());
+        if *host == app.host.peer.name {
+            return None;
+        }
+        let member =
+            app.core.look(move |node, now| Some(node.inspect(now)?.member(&name)?.0.clone()));
+        let answer = match member.await {
+            Ok(Some(peer)) if self.hops < MOST_HOPS => {
+                app.call(&peer, call, self.hops, limit).await.ok()
+            }
+            Ok(None) if !app.host.role.votes() => app.ask_controls(call, limit).await,
+            Ok(_) => None,
+            Err(error) => Some(Err(error)),
+        };
+        let unreachable = ErrorKind::Failed.because(format!("cannot reach {host}"));
+        Some(answer.unwrap_or(Err(unreachable.help("`drover status` shows how it stands"))))
+    }
+}
 
 impl App {
     /// Calls a host over whichever of its addresses connects first.

@@ -58,6 +58,10 @@ impl Drivers {
         Self { site: Arc::new(site) }
     }
 
+    pub fn site(&self) -> &Site {
+        &self.site
+    }
+
     /// Returns at most a second after the action's timeout, or six seconds after a stop's.
     ///
     /// Dropping the future does not end the action. A stop of the same resource does.

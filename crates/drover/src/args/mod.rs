@@ -4,6 +4,7 @@ mod attributes;
 mod jobs;
 mod life;
 mod placing;
+mod upgrade;
 
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ use drover_model::{Boot, HostName, Namespace, Role, ServiceName, Span, State};
 pub use jobs::*;
 pub use life::*;
 pub use placing::*;
+pub use upgrade::*;
 
 pub const DEFAULT_PORT: u16 = 7420;
 
@@ -221,6 +223,9 @@ pub enum Command {
     /// Look at jobs and steer them: every change is one
     #[command(subcommand)]
     Job(JobCommand),
+    /// Take the containers of several services to a new image, in order
+    #[command(subcommand)]
+    Upgrade(UpgradeCommand),
     /// Run a command here while holding cluster-wide locks
     ///
     /// The command is killed if the locks are lost. Drover commands that it runs may use them.

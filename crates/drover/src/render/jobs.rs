@@ -35,7 +35,7 @@ pub fn job_state(job: &Job) -> String {
     }
 }
 
-fn blockers(job: &Job) -> impl Iterator<Item = String> {
+pub fn blockers(job: &Job) -> impl Iterator<Item = String> {
     job.work.blocked.values().map(|it| {
         let age = Timestamp::now().duration_since(it.since).as_secs().max(0);
         format!("held up for {}: {}", Span::seconds(age as u64), it.why)

@@ -55,16 +55,20 @@ pub fn is_alive(pid: u32) -> bool {
 }
 
 pub fn has_etcd() -> bool {
-    has("etcd")
+    has_program("etcd")
 }
 
-pub fn has(program: &str) -> bool {
-    let found = Command::new(program).arg("--version").output().is_ok();
+pub fn has_program(name: &str) -> bool {
+    has(name, Command::new(name).arg("--version").output().is_ok())
+}
+
+/// Says so if a test is skipped for the lack of something.
+pub fn has(what: &str, found: bool) -> bool {
     if !found {
         let must_run = std::env::var("DROVER_TEST_NO_SKIP").is_ok_and(|value| value == "1");
-        assert!(!must_run, "{program} is not installed");
+        assert!(!must_run, "it needs {what}");
         // The test runner would hide `eprintln!`.
-        writeln!(std::io::stderr(), "skipped: {program} is not installed").unwrap();
+        writeln!(std::io::stderr(), "skipped: it needs {what}").unwrap();
     }
     found
 }
@@ -230,6 +234,8 @@ impl Host<'_> {
         let mut command = Command::new(&*self.site.program.borrow());
         command.args(line.split_whitespace()).current_dir(self.site.folder.path());
         command.env("DROVER_DIR", &self.dir).env_remove("CLICOLOR_FORCE");
+        let path = std::env::var("PATH").unwrap_or_default();
+        command.env("PATH", format!("{}:{path}", self.site.path("bin").display()));
         command
     }
 

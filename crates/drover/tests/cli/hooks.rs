@@ -135,7 +135,7 @@ fn a_change_of_the_configuration_is_told_even_if_its_job_fails() {
 
 #[test]
 fn a_webhook_gets_the_event_as_json() {
-    if !has("curl") {
+    if !has_program("curl") {
         return;
     }
     let site = Site::new();

@@ -1,4 +1,4 @@
-//! The real binary against real daemons on loopback addresses. No test needs root.
+//! The real binary against real daemons on loopback addresses. Only `images` needs root.
 
 mod harness;
 
@@ -8,6 +8,7 @@ mod daemons;
 mod guide;
 mod hooks;
 mod jobs;
+mod images;
 mod joining;
 mod life;
 mod placing;

@@ -3,12 +3,12 @@
 use std::process::Command;
 
 use drover_model::{
-    Container, Engine, Failure, ResourceName, Surroundings, Value, agent_name, digest,
+    Container, Engine, Failure, InstanceId, ResourceName, Surroundings, Value, agent_name, digest,
 };
 
 use crate::failure::reveal;
 use crate::os::launch::{Setup, clean_command, detached_cgroup, is_installed};
-use crate::resource::{Context, Launch};
+use crate::resource::{Context, Launch, Site};
 
 /// One container, which need not exist.
 pub struct Handle<'a> {
@@ -17,11 +17,30 @@ pub struct Handle<'a> {
     pub name: String,
 }
 
-/// Hosts that share a machine share its engine too, so the name says whose it is.
 pub fn name(context: Context, resource: &ResourceName) -> String {
-    let instance = &context.task.instance;
+    name_at(context.site, &context.task.instance, resource)
+}
+
+/// Hosts that share a machine share its engine too, so the name says whose it is.
+pub fn name_at(site: &Site, instance: &InstanceId, resource: &ResourceName) -> String {
     let name = agent_name(&instance.service, Some(instance.number), resource);
-    format!("drover-{name}-{:08x}", digest(context.site.group.as_bytes()) as u32)
+    format!("drover-{name}-{:08x}", digest(site.group.as_bytes()) as u32)
+}
+
+pub fn label(name: &str) -> String {
+    format!("drover.container={name}")
+}
+
+pub fn chosen(engine: Option<Engine>) -> Engine {
+    engine.unwrap_or_else(|| if is_installed("podman") { Engine::Podman } else { Engine::Docker })
+}
+
+/// A call of the engine's client, after what failures call it.
+pub fn client(engine: &str, words: &[&str]) -> (String, Command) {
+    let mut command = clean_command(engine);
+    // Without root, podman keeps its state there.
+    command.args(words).envs(std::env::vars_os().filter(|(name, _)| name == "XDG_RUNTIME_DIR"));
+    (format!("{engine} {}", words.first().unwrap_or(&"")), command)
 }
 
 impl<'a> Handle<'a> {
@@ -30,22 +49,18 @@ impl<'a> Handle<'a> {
     }
 
     pub fn of(spec: &Container, resource: &ResourceName, context: Context<'a>) -> Self {
-        let usual = || if is_installed("podman") { Engine::Podman } else { Engine::Docker };
-        let engine = spec.engine.unwrap_or_else(usual).program();
+        let engine = chosen(spec.engine).program();
         Self { context, engine, name: name(context, resource) }
     }
 
     pub fn label(&self) -> String {
-        format!("drover.container={}", self.name)
+        label(&self.name)
     }
 
     /// An engine starts helpers that serve all its containers, such as a name server. So its
     /// clients get neither the resource's cgroup nor its marker, by which a stop would end those.
     pub fn launch(&self, words: &[&str]) -> Result<Launch, Failure> {
-        let mut command = clean_command(self.engine);
-        // Without root, podman keeps its state there.
-        command.args(words).envs(std::env::vars_os().filter(|(name, _)| name == "XDG_RUNTIME_DIR"));
-        let name = format!("{} {}", self.engine, words.first().unwrap_or(&""));
+        let (name, command) = client(self.engine, words);
         Ok(Launch {
             name,
             command,

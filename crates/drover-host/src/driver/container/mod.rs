@@ -8,6 +8,8 @@
 
 mod engine;
 mod guest;
+pub mod images;
+pub mod reference;
 
 use drover_model::{Action, Container, Failure, Limits, Surroundings};
 

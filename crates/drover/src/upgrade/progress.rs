@@ -1,0 +1,102 @@
+//! `upgrade status`: the latest upgrade, service by service.
+
+use std::collections::BTreeSet;
+
+use drover_api::{Call, JOBS, JobQuery};
+use drover_model::*;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::out::{cell, table};
+use crate::{Session, render};
+
+#[derive(Serialize)]
+struct Share<'a> {
+    service: &'a ServiceName,
+    state: Turn,
+    images: BTreeSet<&'a String>,
+    job: Option<JobId>,
+    blockers: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Turn {
+    Done,
+    Rolling,
+    Halted,
+    ToCome,
+    NotBegun,
+}
+
+fn shares<'a>(job: &'a Job, family: &[Job]) -> Vec<Share<'a>> {
+    let planned = job.steps.iter().enumerate().filter_map(|(index, step)| match step {
+        Step::Submit { operation } => match &**operation {
+            Operation::Reimage(asked) => Some((index < job.done, asked)),
+            _ => None,
+        },
+        _ => None,
+    });
+    let mut all: Vec<_> = planned.collect();
+    // A queued job may have no plan yet.
+    if let (true, Some(Request::Plain(operation))) = (all.is_empty(), &job.request)
+        && let Operation::Upgrade { services } = &**operation
+    {
+        all.extend(services.iter().map(|it| (false, it)));
+    }
+    let share = |(is_done, asked): (bool, &'a Reimaging)| {
+        let id = SpecId::Service(asked.service.clone());
+        let child =
+            family.iter().rfind(|it| it.operation == "service.upgrade" && it.objects.contains(&id));
+        let state = match child.map(|it| it.state) {
+            _ if is_done => Turn::Done,
+            Some(JobState::Done) => Turn::Done,
+            Some(JobState::Queued | JobState::Running) => Turn::Rolling,
+            Some(JobState::Failed | JobState::Cancelled) => Turn::Halted,
+            None if job.state.has_ended() => Turn::NotBegun,
+            None => Turn::ToCome,
+        };
+        let blockers = child
+            .into_iter()
+            .flat_map(|it| render::blockers(it).chain(it.waits.clone()).chain(it.error.clone()));
+        Share {
+            service: &asked.service,
+            state,
+            images: asked.images.values().collect(),
+            job: child.map(|it| it.id),
+            blockers: blockers.collect(),
+        }
+    };
+    all.into_iter().map(share).collect()
+}
+
+impl Session {
+    pub(super) async fn upgrade_status(&self) -> Result<(), Error> {
+        let family: Vec<Job> = match self.latest_upgrade().await? {
+            Some(job) => {
+                self.fetch(&Call::get(JOBS, &JobQuery { id: Some(job.id), family: true })).await?
+            }
+            None => Vec::new(),
+        };
+        let job = family.first();
+        let shares = job.map_or(Vec::new(), |job| shares(job, &family));
+        let row = |it: &Share| {
+            [
+                cell(it.service),
+                cell(word(&it.state).replace('_', " ")),
+                cell(listed(it.job)),
+                cell(listed(&it.images)),
+                cell(it.blockers.join("; ").replace('\n', "; ")),
+            ]
+        };
+        self.out.show(&json!({"job": job, "services": shares}), || {
+            let Some(job) = job else { return "No upgrade is on record.\n".into() };
+            let why = job.error.iter().chain(&job.waits).map(|it| format!(": {}", printable(it)));
+            let services =
+                table(["SERVICE", "STATE", "JOB", "IMAGE", "DETAIL"], shares.iter().map(row));
+            let (state, why) = (render::job_state(job), why.collect::<String>());
+            format!("The upgrade, job {}, is {state}{why}.\n{services}", job.id)
+        });
+        Ok(())
+    }
+}
