@@ -57,7 +57,7 @@ impl<'a> Work<'a, '_> {
             Step::Set { service, to } => set(world, job, service, *to, draft),
             Step::AwaitUp { services } => all(services, |service| await_up(world, service)),
             Step::AwaitReturn { services } => all(services, |service| await_return(world, service)),
-Step::AwaitStopped { services } => {
+            Step::AwaitStopped { services } => {
                 all(services, |service| await_stopped(world, service))
             }
             Step::Book { instance, host, with } => {
