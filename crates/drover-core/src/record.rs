@@ -46,7 +46,7 @@ pub enum Key {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[expect(clippy::large_enum_variant, reason = "most records are instances")]
+
 pub enum Record {
     /// Its term is the revision at which this was written.
     Leader(HostName),

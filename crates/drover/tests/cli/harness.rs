@@ -68,7 +68,7 @@ pub fn has(what: &str, found: bool) -> bool {
         let must_run = std::env::var("DROVER_TEST_NO_SKIP").is_ok_and(|value| value == "1");
         assert!(!must_run, "it needs {what}");
         // The test runner would hide `eprintln!`.
-        writeln!(std::io::stderr(), "skipped: it needs {what}").unwrap();
+        let _ = writeln!(std::io::stderr(), "skipped: it needs {what}");
     }
     found
 }

@@ -145,16 +145,17 @@ fn obstacle(world: World<'_>, host: &HostName, visit: &Visit, for_good: bool) ->
                 it.host != *host && (for_good || world.serves(it) && !view.is_leaving(&it.host))
             })
         };
-        let needs_host = spec.topology == Topology::Failover || !elsewhere();
+        let needs_host =
+            !spec.resources.is_empty() && (spec.topology == Topology::Failover || !elsewhere());
+        let has_host = || {
+            situation.has_other_host(id, host)
+                || (for_good && world.absent_hosts().next().is_some())
+        };
         let is_primary = view.primary_of(name).is_some_and(|it| it.host == *host);
         let (spare, shortage) = situation.spare(spec);
         if view.is_partly_frozen(name) {
             Some(format!("{name} is frozen, and would stay down"))
-        } else if needs_host
-            && !spec.resources.is_empty()
-            && !situation.has_other_host(id, host)
-            && !(for_good && world.absent_hosts().next().is_some())
-        {
+        } else if needs_host && !has_host() {
             Some(format!("{name} has no other host to run on"))
         } else if for_good {
             super::ensure_rollable(spec).err().map(|it| it.message)
