@@ -351,9 +351,25 @@ impl Revised {
             .changes
             .keys()
             .filter_map(|id| if let SpecId::Service(name) = id { Some(name) } else { None });
-        let services = concerned.filter(is_own);
+        // What has failed may run nowhere, and so show no effect of a config or secret that mends it.
+        let is_changed = |value: &Value| match value {
+            Value::Config { config } => {
+                self.changes.contains_key(&SpecId::Config(config.split().0))
+            }
+            Value::Secret { secret } => {
+                self.changes.contains_key(&SpecId::Secret(secret.split().0))
+            }
+            Value::Text(_) => false,
+        };
+        let failed =
+            view.intents.iter().filter(|(_, it)| !it.marks.is_empty() || it.halted.is_some());
+        let mended = failed
+            .filter_map(|(name, _)| self.specs.own_service(name))
+            .filter(|spec| spec.every_resource().any(|(.., it)| it.values().any(is_changed)));
+        let services: BTreeSet<_> =
+            concerned.filter(is_own).chain(mended.map(|it| &it.name)).collect();
         let (kept, deleted): (Vec<_>, Vec<_>) =
-            services.cloned().partition(|name| self.specs.services.contains_key(name));
+            services.into_iter().cloned().partition(|name| self.specs.services.contains_key(name));
         for name in kept
             .iter()
             .filter(|name| {

@@ -35,7 +35,6 @@ fn a_refusal_names_each_failed_pre_hook_and_changes_nothing() {
     site.journal();
     let before = h1.ok("export");
     let output = h1.exits(3, "stop web");
-    eprintln!("{output}");
     let refusal = output.split_once("error: a pre-hook refused it").unwrap().1;
     for host in ["h1", "h2"] {
         tells(refusal, &[&format!("a on {host}:"), "code 9", &format!("busy {host}")]);
@@ -115,7 +114,6 @@ fn room_is_reserved_while_a_pre_hook_runs() {
     let mut first = Running::new(h1.command("apply -f -"), &a);
     site.until_exists("asked");
     let refusal = h1.feed(3, "apply -f -", &b);
-    eprintln!("{refusal}");
     tells(&refusal, &["needs 1 slots"]);
     site.write("go", "");
     first.exits(3);

@@ -184,7 +184,7 @@ fn a_dry_run_of_any_operation_changes_nothing_and_foretells_its_steps() {
             h2.power_off();
             h2.boot(&name.replace('.', "-"));
         }
-        eprintln!("{}", real.exits(0));
+        real.exits(0);
         let job = h1.json(&format!("job wait {}", id(&jobs(&h1)[earlier])));
         let job = h1.json(&format!("job show {}", id(&job)));
         assert_eq!(job["operation"], name);

@@ -41,7 +41,6 @@ fn a_canary_goes_alone_and_then_whole_batches() {
     assert_eq!((h1.hosts_of("web").len(), site.take("starts").len()), (3, 1));
     site.write("slow.ok", "");
     let output = apply.exits(0);
-    eprintln!("{output}");
     tells(&output, &["1 done, 3 to go", "3 done, 1 to go", "4 done, 0 to go"]);
     assert_eq!(site.take("starts"), ["slow"; 3]);
 }
@@ -59,7 +58,6 @@ fn a_closed_gate_shows_its_reason_and_age() {
     let shown = format!("job show {job}");
     for (line, age) in [("job ls", "for "), (&shown, "for "), ("status", "since ")] {
         let output = h1.ok(line);
-        eprintln!("{output}");
         tells(&output, &["held up ", age, "ok_to_stop refuses web", "still syncing"]);
     }
     assert_eq!(site.take("starts"), ["v1", "v1"]);
@@ -75,7 +73,6 @@ fn a_bad_version_halts_at_the_canary_until_it_is_rolled_back() {
     h1.apply(&web(&site, "v1", "replicas: 2"));
     site.take("starts");
     let output = h1.feed(1, "apply -f - --why faster", &web(&site, "bad", "replicas: 2"));
-    eprintln!("{output}{}{}", h1.ok("status"), h1.ok("history web"));
     tells(&output, &["the rollout of web halts", "unhealthy"]);
     assert_eq!(h1.hosts_of("web").len(), 1);
     tells(&h1.ok("status"), &["halted"]);
@@ -83,7 +80,7 @@ fn a_bad_version_halts_at_the_canary_until_it_is_rolled_back() {
     h1.restart_daemon();
     tells(&h1.ok("history web"), &["1", "sound", "2", "current, not rolled out", "faster"]);
     tells(&h1.ok("diff web"), &["revision 1", "revision 2", "\n-", "v1", "\n+", "bad"]);
-    eprintln!("{}", h1.ok("rollback web"));
+    h1.ok("rollback web");
     assert_eq!(h1.hosts_of("web").len(), 2);
     assert_eq!(site.take("starts"), ["bad", "v1"]);
     assert_eq!(soundness(&h1), json!([true, false, true]));
@@ -101,7 +98,6 @@ fn a_config_rolls_and_by_policy_rolls_back() {
     h1.apply(&(config("v1") + &web(&site, "{config: site/v}", keys)));
     tells(&h1.apply(&config("v2")), &["1 done, 1 to go", "2 done, 0 to go"]);
     let output = h1.feed(1, "apply -f -", &config("bad"));
-    eprintln!("{output}");
     tells(&output, &["halts", "error:", "web was rolled back"]);
     assert_eq!(site.take("starts"), ["v1", "v1", "v2", "v2", "bad", "v2"]);
     assert_eq!(h1.hosts_of("web").len(), 2);
@@ -119,7 +115,7 @@ fn a_command_visits_each_host_after_its_services_have_left_or_in_place() {
     site.journal();
     tells(&h1.ok(&run("--in-place")), &["on h2", "patched", "on h1", "patched"]);
     assert_eq!(site.journal(), ["visit h2", "visit h1"]);
-    eprintln!("{}", h1.feed(0, &run(""), "y\n"));
+    h1.feed(0, &run(""), "y\n");
     // The command does not wait for the start elsewhere, but the next host does.
     let journal = site.journal().join(", ");
     tells(&journal, &["stop db@h2", "visit h2", "stop db@h1", "visit h1"]);
@@ -127,7 +123,6 @@ fn a_command_visits_each_host_after_its_services_have_left_or_in_place() {
 
     site.write("broken", "");
     let output = h1.exits(1, &run("--yes"));
-    eprintln!("{output}");
     tells(&output, &["error:", "on h2", "drover host thaw h2"]);
     until("db is on h1", || h1.hosts_of("db") == ["h1"]);
     assert!(!site.journal().contains(&"visit h1".into()));

@@ -178,7 +178,10 @@ impl Work<'_, '_> {
                             && (answer != Answer::Unknown || hosts.is_some()) =>
                     {
                         let has_failed = !matches!(answer, Answer::Passed(_));
-                        if has_failed && phase == HookPhase::Pre {
+                        // A host that died a moment earlier would only have been warned of.
+                        let is_gone =
+                            answer == Answer::Unknown && world.hearing.lost.contains(host);
+                        if has_failed && phase == HookPhase::Pre && !is_gone {
                             self.object(format!("{name} on {}: {}", call.host, account(&answer)));
                         }
                         (has_failed, account(&answer), &call.host)
