@@ -34,6 +34,8 @@ pub const IMAGE_PULL: &str = "/v1/images/pull";
 pub const IMAGE_RUNNING: &str = "/v1/images/running";
 pub const IMAGE_TAGS: &str = "/v1/images/tags";
 pub const TOKENS: &str = "/v1/tokens";
+pub const BACKUP: &str = "/v1/backup";
+pub const LOCAL_RESTART: &str = "/v1/local/restart";
 pub const LOCAL_STOP: &str = "/v1/local/stop";
 pub const LOCAL_STATUS: &str = "/v1/local/status";
 

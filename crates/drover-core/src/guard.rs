@@ -100,6 +100,8 @@ pub struct Guard {
     roster: Roster,
     charges: BTreeMap<Epoch, Charge>,
     acked: BTreeMap<HostName, Moment>,
+    /// The last renewal by an earlier roster, which holds until the new one has answered.
+    carried: Option<Moment>,
     revoked: Epoch,
     told: Option<Cover>,
     armed: Option<Watchdog>,
@@ -122,6 +124,7 @@ impl Guard {
             roster,
             charges: BTreeMap::new(),
             acked: BTreeMap::new(),
+            carried: None,
             revoked: Epoch::default(),
             told: None,
             armed: None,
@@ -169,7 +172,7 @@ impl Guard {
     }
 
     fn accept(&mut self, duty: Duty) {
-        self.roster = duty.roster;
+        (self.carried, self.roster) = (self.renewed(), duty.roster);
         let mut before = std::mem::take(&mut self.charges);
         for mut ward in duty.wards {
             let (epoch, to_stop) = (ward.order.epoch, ward.order.resources.len());
@@ -190,7 +193,7 @@ impl Guard {
         let mut sent: Vec<Moment> =
             controls.filter_map(|peer| self.acked.get(&peer.name).copied()).collect();
         sent.sort_unstable();
-        sent.into_iter().nth_back(self.roster.majority() - 1)
+        sent.into_iter().nth_back(self.roster.majority() - 1).max(self.carried)
     }
 
     fn mark_lapses(&mut self, turn: &mut Turn<Effect>) {

@@ -2,6 +2,7 @@
 //! heartbeats carry enough for the other side to notice and mend that.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use drover_model::{
@@ -71,6 +72,20 @@ pub struct Report {
     /// For each of its calls that has ended.
     #[serde(default, skip_serializing_if = "is_default")]
     pub answers: BTreeMap<Epoch, Answer>,
+    /// In a whole report: the newest format that it reads, and where it listens.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub format: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub addresses: Vec<IpAddr>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account: Option<Account>,
+}
+
+/// What a host holds from earlier incarnations, whose orders it will never take again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Account {
+    pub incarnation: Epoch,
+    pub orders: Vec<Order>,
 }
 
 /// What makes a host a poor place for new work.
@@ -203,6 +218,8 @@ pub struct Roster {
     /// What the services need installed, for each host to look for.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub programs: Arc<BTreeSet<Program>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub incarnation: Epoch,
 }
 
 impl Roster {

@@ -28,6 +28,8 @@ pub struct Identity {
     pub frozen: bool,
     /// Whether the store can be shared by several control hosts.
     pub shared_store: bool,
+    /// The incarnation of its store, and why that began.
+    pub incarnation: (Epoch, String),
 }
 
 /// What a host measures of itself, from time to time.
@@ -148,8 +150,8 @@ pub struct Node {
 
 impl Node {
     pub fn new(me: Identity, roster: Roster, memory: Option<Memory>, now: Moment) -> Self {
-        let control =
-            me.role.votes().then(|| Control::new(me.clone(), roster.settings.clone(), now));
+        let control = (me.role.votes() && roster.incarnation <= me.incarnation.0)
+            .then(|| Control::new(me.clone(), roster.settings.clone(), now));
         Self { agent: Agent::new(me, roster, memory, now), control }
     }
 
@@ -167,6 +169,9 @@ impl Node {
 
     /// Does whatever the inputs and the time call for.
     pub fn advance(&mut self, turn: &mut Turn<Effect>) {
+        // A store that the cluster has left behind must decide nothing more.
+        let incarnation = self.agent.roster().incarnation;
+        self.control.take_if(|control| control.incarnation() < incarnation);
         if let Some(control) = &mut self.control {
             control.advance(turn);
             // Control hosts must find each other even when no leader sends orders.
@@ -175,6 +180,11 @@ impl Node {
             }
         }
         self.agent.advance(turn);
+    }
+
+    /// False for a host that the cluster is known not to have.
+    pub fn admits(&self, is_it: impl Fn(&Peer) -> bool, name: Option<&HostName>) -> bool {
+        self.control.as_ref().is_none_or(|control| control.admits(is_it, name))
     }
 
     pub fn roster(&self) -> &Roster {

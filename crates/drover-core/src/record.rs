@@ -6,9 +6,9 @@ use std::fmt;
 use std::ops::Range;
 
 use drover_model::{
-    Action, Amounts, Attributes, Authorship, Boot, Epoch, Event, Failure, Fault, Freeze, HookName,
-    HostName, InstanceId, Job, JobId, Notice, Part, Peer, QueueState, ResourceName, Role, Scope,
-    ServiceName, Span, Spec, SpecId, is_default,
+    Action, Amounts, Aside, Attributes, Authorship, Boot, Epoch, Event, Failure, Fault, Freeze,
+    HookName, HostName, InstanceId, Job, JobId, Notice, Part, Peer, QueueState, ResourceName, Role,
+    Scope, ServiceName, Span, Spec, SpecId, is_default,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -17,6 +17,9 @@ pub use crate::terms::{Disruption, Terms};
 use crate::{Brief, Call, Lease, Vitals};
 
 pub type Revision = u64;
+
+/// Rises when records or messages gain something that an older daemon cannot read.
+pub const FORMAT: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Transaction {
@@ -88,6 +91,9 @@ pub struct Head {
     /// The pieces of requests from this number on are only staged.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pieces: u64,
+    /// The first epoch since the cluster last went back in time. Store revisions lie above it too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub incarnation: Epoch,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -143,6 +149,17 @@ pub struct Member {
     /// A boot that hands its services over, as it is about to end.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub leaving: Option<Boot>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub aside: Option<Aside>,
+    /// The role that it is being set up for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nominated: Option<Role>,
+    /// The last incarnation in which it told what it runs, or was proved off.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub accounted: Epoch,
+    /// The newest format that its daemon reads.
+    #[serde(default)]
+    pub format: u32,
 }
 
 /// A host's attributes.
@@ -169,6 +186,10 @@ impl Member {
             boot: None,
             frozen_boot: None,
             leaving: None,
+            aside: None,
+            nominated: None,
+            accounted: Epoch::default(),
+            format: FORMAT,
         }
     }
 }
@@ -260,6 +281,9 @@ pub struct Lineage {
     pub current: BTreeSet<HostName>,
     /// A replica that a command wants promoted, whatever it holds.
     pub forced: Option<HostName>,
+    /// In a later incarnation it may be out of date, and proves nothing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub incarnation: Epoch,
 }
 
 /// The search for copies that run outside Drover's control.

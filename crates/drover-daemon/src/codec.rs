@@ -18,14 +18,14 @@ struct Envelope<R> {
 
 pub struct Codec(pub Sealer);
 
+pub fn is_sealed(key: &Key) -> bool {
+    matches!(key, Key::Chunk(_) | Key::Request(_) | Key::Call(_))
+}
+
 impl Codec {
     pub fn encode(&self, key: &Key, record: &Record) -> serde_json::Result<Vec<u8>> {
-        let sealed = match record {
-            Record::Chunk(_) | Record::Request(_) | Record::Call(_) => {
-                Some(self.0.seal(&key.to_string(), serde_json::to_vec(record)?))
-            }
-            _ => None,
-        };
+        let plain = is_sealed(key).then(|| serde_json::to_vec(record)).transpose()?;
+        let sealed = plain.map(|plain| self.0.seal(&key.to_string(), plain));
         serde_json::to_vec(&Envelope {
             format: FORMAT,
             record: sealed.is_none().then_some(record),

@@ -32,21 +32,30 @@ pub fn from_text(text: &str) -> Option<Vec<u8>> {
     BASE64.decode(text.trim()).ok()
 }
 
-pub struct Sealer(LessSafeKey);
+/// Seals with the first of its keys, and opens with any.
+pub struct Sealer(Vec<LessSafeKey>);
 
 impl Sealer {
     pub fn new_key() -> String {
         to_text(&random::<32>())
     }
 
-    pub fn new(key: &str) -> Option<Self> {
-        UnboundKey::new(&CHACHA20_POLY1305, &from_text(key)?).ok().map(LessSafeKey::new).map(Self)
+    /// Takes one key a line.
+    pub fn new(keys: &str) -> Option<Self> {
+        let key = |text| {
+            UnboundKey::new(&CHACHA20_POLY1305, &from_text(text)?).ok().map(LessSafeKey::new)
+        };
+        keys.split_whitespace()
+            .map(key)
+            .collect::<Option<Vec<_>>>()
+            .filter(|it| !it.is_empty())
+            .map(Self)
     }
 
     /// The result opens only under the same `label`.
     pub fn seal(&self, label: &str, mut bytes: Vec<u8>) -> String {
         let nonce = random::<NONCE_LEN>();
-        let sealed = self.0.seal_in_place_append_tag(
+        let sealed = self.0[0].seal_in_place_append_tag(
             Nonce::assume_unique_for_key(nonce),
             Aad::from(label),
             &mut bytes,
@@ -56,13 +65,11 @@ impl Sealer {
     }
 
     pub fn open(&self, label: &str, text: &str) -> Option<Vec<u8>> {
-        let mut bytes = from_text(text)?;
-        let (nonce, sealed) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
-        Some(
-            self.0
-                .open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(label), sealed)
-                .ok()?
-                .to_vec(),
-        )
+        let bytes = from_text(text)?;
+        let (nonce, sealed) = bytes.split_first_chunk::<NONCE_LEN>()?;
+        self.0.iter().find_map(|key| {
+            let (nonce, mut copy) = (Nonce::assume_unique_for_key(*nonce), sealed.to_vec());
+            Some(key.open_in_place(nonce, Aad::from(label), &mut copy).ok()?.to_vec())
+        })
     }
 }

@@ -1,13 +1,16 @@
 //! The daemon: sets everything up, then feeds inputs to the core until it is told to stop.
 
 use std::net::SocketAddr;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
 use drover_api::{SOCKET, SocketPath};
 use drover_core::guard::ToGuard;
-use drover_core::{Effect, Identity, Input, Moment, Node, Roster};
-use drover_model::{Error, ErrorKind, HostName, Receipt, Submission};
+use drover_core::{Effect, Identity, Input, Key, Moment, Node, Roster};
+use drover_model::{Error, ErrorKind, HostId, HostName, Receipt, Submission};
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
@@ -30,8 +33,10 @@ pub enum Message {
     Input(Input),
     Look(Look),
     Submit(Submission, oneshot::Sender<Result<Receipt, Error>>),
-    Linked(HostName, mpsc::Sender<Frame>),
+    Linked(HostName, HostId, mpsc::Sender<Frame>),
     Stop,
+    /// Run the program anew in this process, which takes up what was staged.
+    Restart,
 }
 
 /// The way to reach the core from any thread.
@@ -74,15 +79,29 @@ pub async fn run(home: Home) -> Result<(), Error> {
         .enable_all()
         .build()
         .or_cannot("start threads")?;
-    let ended = serve(home, work.handle().clone()).await;
+    let program = std::env::current_exe().or_cannot("find this program")?;
+    drover_host::reap_inherited();
+    let ended = serve(home, program.clone(), work.handle().clone()).await;
     work.shutdown_background();
-    ended
+    match ended? {
+        Ending::Stopped => Ok(()),
+        Ending::Restarting => Err(Command::new(&program).args(std::env::args_os().skip(1)).exec())
+            .or_cannot(format_args!("run {}", program.display())),
+    }
 }
 
-async fn serve(home: Home, work: Handle) -> Result<(), Error> {
+enum Ending {
+    Stopped,
+    Restarting,
+}
+
+async fn serve(home: Home, program: PathBuf, work: Handle) -> Result<Ending, Error> {
+    home.host()?;
+    let lock = home.lock("daemon")?;
+    home.settle()?;
     let (host, roster): (_, Roster) = (home.host()?, home.load(ROSTER)?);
-    let _lock = home.lock("daemon")?;
-    let (me, tls) = (&host.peer, Tls::load(&home, &host.peer)?);
+    crate::store::end_member(&home, &host.peer, &roster).await?;
+    let (me, tls) = (&host.peer, Tls::load(&home)?);
     let (sender, inbox) = mpsc::unbounded_channel();
     let (core, run_dir, drivers) = (Core(sender), home.run_dir()?, home.drivers(me)?);
     let earlier_boots = std::fs::read_dir(home.run_root())
@@ -92,31 +111,43 @@ async fn serve(home: Home, work: Handle) -> Result<(), Error> {
         .map(|entry| entry.path());
     earlier_boots.filter(|dir| *dir != run_dir).for_each(|dir| drop(std::fs::remove_dir_all(dir)));
 
-    let app =
-        Arc::new(App::new(home.clone(), host.clone(), tls.clone(), drivers.clone(), core.clone()));
+    let records = {
+        let _within = work.enter();
+        host.store
+            .as_ref()
+            .map(|kind| Records::open(&home, kind, &host, &roster, &core))
+            .transpose()?
+    };
+    let app = Arc::new(App::new(
+        home.clone(),
+        host.clone(),
+        tls.clone(),
+        drivers.clone(),
+        core.clone(),
+        records.clone(),
+        program.clone(),
+    ));
+    let roster_writer = effects::roster_writer(&work, home.clone());
     for address in me.addresses.iter().map(|&ip| SocketAddr::new(ip, me.port)) {
         let listener = listen::bind(address).or_cannot(format_args!("listen on {address}"))?;
         tokio::spawn(listen::network(listener, app.clone(), work.clone()));
     }
-    let records = {
+    {
         let _within = work.enter();
-        let records = host
-            .store
-            .as_ref()
-            .map(|kind| Records::open(&home, kind, me, &roster, &core))
-            .transpose()?;
         let listener = SocketPath::new(&home.dir, SOCKET).and_then(|path| path.listen());
         tokio::spawn(listen::local(listener.or_cannot("listen on the local socket")?, app.clone()));
-        tokio::spawn(app.keep_certificate_fresh());
-        records
-    };
+        tokio::spawn(app.clone().keep_certificate_fresh());
+        if host.role.votes() {
+            tokio::spawn(app.clone().keep_beckoning(roster_writer.subscribe()));
+            tokio::spawn(app.clone().keep_backups(roster_writer.subscribe()));
+        }
+    }
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
         let (mut signal, core) = (signal(kind).or_cannot("handle signals")?, core.clone());
         tokio::spawn(async move { signal.recv().await.map(|()| core.send(Message::Stop)) });
     }
     let (guard, to_guard) = frame::queue();
     let socket = SocketPath::new(&home.dir, GUARD_SOCKET).or_cannot("open the state folder")?;
-    let program = std::env::current_exe().or_cannot("find this program")?;
     let guard_link = tokio::spawn(guard_link::keep(
         home.clone(),
         socket,
@@ -138,6 +169,7 @@ async fn serve(home: Home, work: Handle) -> Result<(), Error> {
         frozen: std::fs::read_to_string("/proc/cmdline")
             .is_ok_and(|line| line.split_whitespace().any(|word| word == "drover.freeze")),
         shared_store: host.store != Some(StoreKind::Embedded),
+        incarnation: host.incarnation.clone(),
     };
     let delivering = core.clone();
     let mut uplinks = Uplinks::new(me.clone(), tls, move |from, message| {
@@ -152,13 +184,14 @@ async fn serve(home: Home, work: Handle) -> Result<(), Error> {
     );
     let effects = Effects {
         memory: effects::memory_writer(&work, memory_file, core.clone()),
-        roster: effects::roster_writer(&work, home.clone()),
+        roster: roster_writer,
         downlinks: Default::default(),
         waiting: Default::default(),
         tasks: Default::default(),
         calls: Default::default(),
         state_dir: home.dir.clone(),
         host,
+        app,
         core,
         work,
         drivers,
@@ -171,14 +204,40 @@ async fn serve(home: Home, work: Handle) -> Result<(), Error> {
         roster.clone(),
         effects.core.clone(),
     ));
-    drive(Node::new(identity, roster, memory, turn_now::<()>().now), inbox, effects).await;
+    let node = Node::new(identity, roster.clone(), memory, turn_now::<()>().now);
+    if effects.host.role.votes() && roster.incarnation > effects.host.incarnation.0 {
+        effects.work.spawn(effects.app.clone().stand_down(roster));
+    }
+    if let Ending::Restarting = drive(node, inbox, effects).await {
+        tracing::info!("the daemon restarts; its services go on running");
+        // It is released as the next program starts.
+        std::mem::forget(lock);
+        return Ok(Ending::Restarting);
+    }
     let _ = tokio::time::timeout(Duration::from_secs(1), guard_link).await;
     let _ = std::fs::remove_file(home.path(SOCKET));
     tracing::info!("the daemon has stopped; its services go on running");
-    Ok(())
+    Ok(Ending::Stopped)
 }
 
-async fn drive(mut node: Node, mut inbox: mpsc::UnboundedReceiver<Message>, mut effects: Effects) {
+/// The hosts whose links may have to be closed after this input.
+fn members_in(input: &Input, effects: &Effects) -> Vec<HostName> {
+    match input {
+        Input::Stored { whole: true, .. } => effects.downlinks.keys().cloned().collect(),
+        Input::Stored { records, .. } => {
+            let member =
+                |key: &Key| if let Key::Member(host) = key { Some(host.clone()) } else { None };
+            records.iter().filter_map(|(key, ..)| member(key)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+async fn drive(
+    mut node: Node,
+    mut inbox: mpsc::UnboundedReceiver<Message>,
+    mut effects: Effects,
+) -> Ending {
     let (mut tickets, mut first) = (0, None);
     loop {
         let (mut turn, mut looks) = (turn_now(), Vec::new());
@@ -188,19 +247,30 @@ async fn drive(mut node: Node, mut inbox: mpsc::UnboundedReceiver<Message>, mut 
             // A message that came during this turn must not look older than it is.
             turn.now = Moment(drover_host::uptime());
             match message {
-                Message::Input(input) => node.take(&mut turn, input),
+                Message::Input(input) => {
+                    let members = members_in(&input, &effects);
+                    node.take(&mut turn, input);
+                    for host in members {
+                        let links = effects.downlinks.entry(host.clone()).or_default();
+                        links.retain(|(id, _)| node.admits(|it| it.id == *id, Some(&host)));
+                    }
+                }
                 Message::Look(look) => looks.push(look),
                 Message::Submit(submission, reply) => {
                     tickets += 1;
                     effects.waiting.insert(tickets, reply);
                     node.take(&mut turn, Input::Submit { ticket: tickets, submission });
                 }
-                Message::Linked(host, link) => {
+                Message::Linked(host, id, link) => {
                     let links = effects.downlinks.entry(host).or_default();
-                    links.retain(|link| !link.is_closed());
-                    links.push(link);
+                    links.retain(|(_, link)| !link.is_closed());
+                    links.push((id, link));
                 }
-                Message::Stop => return effects.perform(Effect::ToGuard(ToGuard::Leaving)),
+                Message::Stop => {
+                    effects.perform(Effect::ToGuard(ToGuard::Leaving));
+                    return Ending::Stopped;
+                }
+                Message::Restart => return Ending::Restarting,
             }
         }
         node.advance(&mut turn);

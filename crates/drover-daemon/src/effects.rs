@@ -8,10 +8,13 @@ use std::time::Duration;
 
 use drover_core::{Effect, Input, Memory, Readings, Roster, Ticket};
 use drover_host::Drivers;
-use drover_model::{Action, Answer, Epoch, Error, HostName, Outcome, Receipt, ResourceName, Task};
+use drover_model::{
+    Action, Answer, Epoch, Error, HostId, HostName, Outcome, Receipt, ResourceName, Task,
+};
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot, watch};
 
+use crate::api::App;
 use crate::daemon::Core;
 use crate::frame::{self, Frame};
 use crate::home::{self, Home, HostFile, ROSTER};
@@ -23,12 +26,13 @@ const EXAMINE_EVERY: Duration = Duration::from_secs(5);
 pub struct Effects {
     pub host: HostFile,
     pub core: Core,
+    pub app: Arc<App>,
     pub work: Handle,
     pub drivers: Drivers,
     pub records: Option<Arc<Records>>,
     pub uplinks: Uplinks,
     /// The links that other hosts have opened to this one.
-    pub downlinks: HashMap<HostName, Vec<mpsc::Sender<Frame>>>,
+    pub downlinks: HashMap<HostName, Vec<(HostId, mpsc::Sender<Frame>)>>,
     pub guard: mpsc::Sender<Frame>,
     pub memory: watch::Sender<Option<(Ticket, Memory)>>,
     pub roster: watch::Sender<Option<Roster>>,
@@ -56,11 +60,14 @@ impl Effects {
             Effect::ToAgent(host, message) => {
                 let (links, frame) =
                     (self.downlinks.entry(host).or_default(), frame::encode(&message));
-                links.retain(|link| link.try_send(frame.clone()).is_ok() || !link.is_closed());
+                links.retain(|(_, link)| link.try_send(frame.clone()).is_ok() || !link.is_closed());
             }
             Effect::ToGuard(message) => drop(self.guard.try_send(frame::encode(&message))),
             Effect::Roster(roster) => {
                 self.uplinks.follow(Some(&roster));
+                if self.host.role.votes() && roster.incarnation > self.host.incarnation.0 {
+                    self.work.spawn(self.app.clone().stand_down(roster.clone()));
+                }
                 let _within = self.work.enter();
                 self.records.iter().for_each(|records| records.use_roster(me, &roster));
                 self.roster.send_replace(Some(roster));
@@ -94,10 +101,12 @@ impl Effects {
                 self.calls.retain(|_, call| Arc::weak_count(call) > 0);
                 let (wanted, dir) =
                     (Arc::downgrade(self.calls.entry(serial).or_default()), self.state_dir.clone());
+                let app = self.app.clone();
                 self.work.spawn(async move {
-                    let answer = match drover_host::uptime() < launch_by.0 {
-                        true => drover_host::invoke(*invocation, dir, wanted).await,
-                        false => Answer::Missed,
+                    let answer = match invocation.upkeep.clone() {
+                        _ if drover_host::uptime() >= launch_by.0 => Answer::Missed,
+                        Some(task) => app.upkeep(task).await,
+                        None => drover_host::invoke(*invocation, dir, wanted).await,
                     };
                     core.input(Input::Answered(serial, answer));
                 });

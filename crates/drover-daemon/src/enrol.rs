@@ -3,7 +3,6 @@
 //! Everything that can be checked is checked before a token is spent, and the file that makes the
 //! folder a host's is written last.
 
-use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::path::PathBuf;
 
@@ -13,7 +12,9 @@ use drover_model::{Cluster, Error, ErrorKind, HostName, Peer, Role, Span, Spec};
 use serde::{Deserialize, Serialize};
 
 use crate::crypto::{Sealer, from_text, random_id, to_text};
-use crate::home::{HOST, Home, HostFile, ROSTER, StoreKind};
+use crate::home::{Files, HOST, Home, HostFile, ROSTER, StoreKind, to_json};
+use crate::reshape::reshape;
+use crate::store::END_ETCD;
 use crate::{OrCannot, pki, tls};
 
 pub const JOIN: &str = "/v1/join";
@@ -55,7 +56,7 @@ pub struct Welcome {
     pub host: HostFile,
     pub roster: Roster,
     /// Files for the state folder, by their names there.
-    pub files: BTreeMap<String, String>,
+    pub files: Files,
 }
 
 impl JoinToken {
@@ -94,7 +95,7 @@ pub fn control_files(store: &StoreKind) -> Vec<String> {
     files.chain([pki::SECRETS_KEY.to_owned()]).collect()
 }
 
-fn prepare(home: &Home, newcomer: Newcomer, etcd: bool) -> Result<Peer, Error> {
+pub fn prepare(home: &Home, newcomer: Newcomer, etcd: bool) -> Result<Peer, Error> {
     let Newcomer { name, addresses, port } = newcomer;
     let bad = |why: String| ErrorKind::BadInput.because(why);
     if home.holds_a_host() {
@@ -114,6 +115,12 @@ fn prepare(home: &Home, newcomer: Newcomer, etcd: bool) -> Result<Peer, Error> {
     if home.path("run.pid").exists() {
         home.lock("run")?;
     }
+    check_addresses(&addresses, port, etcd)?;
+    home.create()?;
+    Ok(Peer { name, id: random_id().parse().or_cannot("make a host id")?, addresses, port })
+}
+
+pub fn check_addresses(addresses: &[IpAddr], port: u16, etcd: bool) -> Result<(), Error> {
     let mut held = Vec::new();
     for (&ip, offset) in addresses
         .iter()
@@ -121,7 +128,8 @@ fn prepare(home: &Home, newcomer: Newcomer, etcd: bool) -> Result<Peer, Error> {
     {
         let address = SocketAddr::new(ip, port + offset);
         let unusable = |why: String| {
-            bad(format!("cannot listen on {address}: {why}"))
+            ErrorKind::BadInput
+                .because(format!("cannot listen on {address}: {why}"))
                 .help("give each --address once, as one of this host's own, with a free --port")
         };
         if ip.is_unspecified() || ip.is_multicast() {
@@ -129,21 +137,24 @@ fn prepare(home: &Home, newcomer: Newcomer, etcd: bool) -> Result<Peer, Error> {
         }
         held.push(TcpListener::bind(address).map_err(|error| unusable(error.to_string()))?);
     }
-    home.create()?;
-    pki::create_key(home, pki::HOST)?;
-    Ok(Peer { name, id: random_id().parse().or_cannot("make a host id")?, addresses, port })
+    Ok(())
 }
 
-fn finish(home: &Home, host: HostFile, roster: &Roster) -> Result<HostFile, Error> {
-    let managed = host.store == Some(StoreKind::Managed);
-    if managed {
-        pki::create_key(home, pki::STORE)?;
-    }
-    if host.role.votes() {
-        pki::certify_self(home, &host.peer, managed)?;
-    }
+fn finish(home: &Home, host: HostFile, roster: &Roster, files: Files) -> Result<HostFile, Error> {
+    files.iter().try_for_each(|(name, text)| home.write(name, text))?;
     home.save(ROSTER, roster)?;
-    home.save(HOST, &host).map(|()| host)
+    home.write(HOST, &host.to_json()).map(|()| host)
+}
+
+impl Welcome {
+    /// Adds to the files those of the welcome that its role goes with, and a control host's own.
+    pub fn unpack(&self, home: &Home, files: &mut Files) -> Result<(), Error> {
+        let own = [pki::CLUSTER_CA, pki::HOST].map(|it| format!("{it}.pem"));
+        for name in own.into_iter().chain(self.host.store.iter().flat_map(control_files)) {
+            files.insert(name.clone(), self.files.get(&name).cloned().unwrap_or_default());
+        }
+        if self.host.role.votes() { pki::certify_self(home, files, &self.host) } else { Ok(()) }
+    }
 }
 
 pub fn init(home: &Home, newcomer: Newcomer, founding: Founding) -> Result<HostFile, Error> {
@@ -165,26 +176,41 @@ pub fn init(home: &Home, newcomer: Newcomer, founding: Founding) -> Result<HostF
         }
     }
     let peer = prepare(home, newcomer, store == StoreKind::Managed)?;
-    control_files(&store).iter().zip(given).try_for_each(|(name, text)| home.write(name, &text))?;
-    pki::create_authority(home, pki::CLUSTER_CA)?;
+    let mut files: Files = control_files(&store).into_iter().zip(given).collect();
+    pki::create_authority(&mut files, pki::CLUSTER_CA)?;
     if store == StoreKind::Managed {
-        pki::create_authority(home, pki::STORE_CA)?;
+        pki::create_authority(&mut files, pki::STORE_CA)?;
     }
-    home.write(pki::SECRETS_KEY, &Sealer::new_key())?;
-    finish(
-        home,
-        HostFile { peer, role, store: Some(store) },
-        &Roster { controls: Vec::new(), settings, programs: Default::default() },
-    )
+    files.insert(pki::SECRETS_KEY.into(), Sealer::new_key());
+    let (host, (controls, programs, incarnation)) =
+        (HostFile::new(peer, role, Some(store)), Default::default());
+    pki::certify_self(home, &mut files, &host)?;
+    finish(home, host, &Roster { controls, settings, programs, incarnation }, files)
 }
 
 pub async fn join(home: &Home, token: &str, newcomer: Newcomer) -> Result<HostFile, Error> {
     let token = JoinToken::decode(token)?;
     let peer = prepare(home, newcomer, token.etcd)?;
-    let call = Call::post(
-        JOIN,
-        &Application { secret: token.secret, peer, public_key: pki::public_key(home, pki::HOST)? },
-    );
+    let (Welcome { host, roster, .. }, files) = apply(home, token, peer).await?;
+    finish(home, host, &roster, files)
+}
+
+/// Gets a member that has been away new certificates, and the control hosts of today.
+pub async fn rejoin(home: &Home, token: &str) -> Result<HostFile, Error> {
+    let before = home.host()?;
+    let (Welcome { host, roster, .. }, mut files) =
+        apply(home, JoinToken::decode(token)?, before.peer.clone()).await?;
+    let is_same = before.store.is_some()
+        && (&host.store, host.revisions) == (&before.store, before.revisions);
+    files.insert(END_ETCD.into(), if is_same { "same" } else { "afresh" }.into());
+    files.extend([(HOST.into(), host.to_json()), (ROSTER.into(), to_json(&roster))]);
+    reshape(home, home.draft()?, &files).await.map(|()| host)
+}
+
+async fn apply(home: &Home, token: JoinToken, peer: Peer) -> Result<(Welcome, Files), Error> {
+    let mut files = Files::new();
+    let public_key = pki::create_key(&mut files, pki::HOST)?;
+    let call = Call::post(JOIN, &Application { secret: token.secret, peer, public_key });
     let (mut failures, mut foreign) = (Vec::new(), 0);
     for &control in &token.controls {
         let exchange = async { call.send(tls::dial_pinned(&token.pin, control).await?).await };
@@ -198,14 +224,8 @@ pub async fn join(home: &Home, token: &str, newcomer: Newcomer) -> Result<HostFi
             }
             Err(error) => failures.push(format!("{control}: {error}")),
             Ok(answer) => {
-                let Welcome { host, roster, files } = decode(&answer?)?;
-                let mut names =
-                    vec![format!("{}.pem", pki::CLUSTER_CA), format!("{}.pem", pki::HOST)];
-                names.extend(host.store.iter().flat_map(control_files));
-                names.iter().try_for_each(|name| {
-                    home.write(name, files.get(name).map_or("", String::as_str))
-                })?;
-                return finish(home, host, &roster);
+                let welcome: Welcome = decode(&answer?)?;
+                return welcome.unpack(home, &mut files).map(|()| (welcome, files));
             }
         }
     }

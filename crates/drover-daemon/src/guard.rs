@@ -26,7 +26,7 @@ pub async fn run(home: Home, supervised: bool) -> Result<(), Error> {
     let _lock = home.lock("guard")?;
     let (me, program) =
         (home.host()?.peer, std::env::current_exe().or_cannot("find this program")?);
-    let (drivers, tls) = (home.drivers(&me)?, Tls::load(&home, &me)?);
+    let (drivers, tls) = (home.drivers(&me)?, Tls::load(&home)?);
     let mut guard = Guard::new(home.boot()?, home.load(ROSTER)?, turn_now::<()>().now);
 
     let (sender, mut inbox) = mpsc::unbounded_channel();

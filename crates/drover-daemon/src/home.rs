@@ -1,5 +1,6 @@
 //! The state folder: what is in it, and how it is written so that a crash leaves no half file.
 
+use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -7,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use drover_host::{Drivers, Site};
-use drover_model::{Boot, Error, ErrorKind, Peer, Role};
+use drover_model::{Boot, Epoch, Error, ErrorKind, Peer, Role, is_default};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +21,10 @@ pub const HOST: &str = "host.json";
 pub const ROSTER: &str = "roster.json";
 pub const GUARD_SOCKET: &str = "guard.sock";
 
-const FORMAT: u32 = 1;
+/// Files that replace those of the same names together. An empty one removes its namesake.
+const PENDING: &str = "pending";
+
+const NEWEST_FORMAT: u32 = 2;
 const RESERVE: usize = 32 << 10;
 const LONGEST_LOG: u64 = 10 << 20;
 
@@ -30,6 +34,26 @@ pub struct HostFile {
     pub role: Role,
     /// Absent on a host that is only an agent.
     pub store: Option<StoreKind>,
+    /// That of its store, and why it began.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub incarnation: (Epoch, String),
+    /// Added to the store's revisions, so that they lie above those of every store before it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub revisions: u64,
+}
+
+/// By their names in the state folder.
+pub type Files = BTreeMap<String, String>;
+
+impl HostFile {
+    pub fn new(peer: Peer, role: Role, store: Option<StoreKind>) -> Self {
+        Self { peer, role, store, incarnation: Default::default(), revisions: 0 }
+    }
+
+    /// A daemon that knows of no `revisions` must not take the folder for its own.
+    pub fn to_json(&self) -> String {
+        versioned(if self.revisions > 0 { NEWEST_FORMAT } else { 1 }, self)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -97,6 +121,45 @@ impl Home {
 
     pub fn save(&self, name: &str, content: &impl Serialize) -> Result<(), Error> {
         self.write(name, &to_json(content))
+    }
+
+    /// An empty folder, whose files `stage` will pass on too.
+    pub fn draft(&self) -> Result<Home, Error> {
+        let draft = Home { dir: self.path(PENDING).with_added_extension("new"), boot: None };
+        let _ = fs::remove_dir_all(&draft.dir);
+        draft.create().map(|()| draft)
+    }
+
+    /// Lays files ready, all or none, for the next `settle`.
+    pub fn stage(&self, draft: Home, files: &Files) -> Result<(), Error> {
+        files.iter().try_for_each(|(name, text)| draft.write(name, text))?;
+        let staged = fs::rename(&draft.dir, self.path(PENDING))
+            .and_then(|()| File::open(&self.dir)?.sync_all());
+        staged.or_cannot("change the state folder before its daemon has taken up the last change")
+    }
+
+    /// Puts staged files in place. Call it under the daemon's lock.
+    pub fn settle(&self) -> Result<(), Error> {
+        fn merge(from: &Path, to: &Path) -> io::Result<()> {
+            make_private_dir(to)?;
+            for entry in fs::read_dir(from)? {
+                let entry = entry?;
+                let (kind, target) = (entry.metadata()?, to.join(entry.file_name()));
+                if kind.is_dir() {
+                    merge(&entry.path(), &target)?;
+                    continue;
+                }
+                fs::rename(entry.path(), &target)?;
+                if kind.len() == 0 {
+                    fs::remove_file(target)?;
+                }
+            }
+            File::open(to)?.sync_all().and_then(|()| fs::remove_dir(from))
+        }
+        match self.path(PENDING).exists() {
+            true => merge(&self.path(PENDING), &self.dir).or_cannot("change the state folder"),
+            false => Ok(()),
+        }
     }
 
     /// Makes this process the only one of its kind, for as long as the file stays open.
@@ -174,7 +237,11 @@ pub fn spawn_and_reap(mut command: Command) {
 }
 
 pub fn to_json(content: &impl Serialize) -> String {
-    serde_json::to_string(&Versioned { format: FORMAT, content }).unwrap_or_default() + "\n"
+    versioned(1, content)
+}
+
+fn versioned(format: u32, content: &impl Serialize) -> String {
+    serde_json::to_string(&Versioned { format, content }).unwrap_or_default() + "\n"
 }
 
 pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
@@ -184,7 +251,7 @@ pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     }
     let damaged = |error: serde_json::Error| format!("it is damaged ({error})");
     match serde_json::from_str(text).map_err(damaged)? {
-        Header { format: FORMAT } => serde_json::from_str(text).map_err(damaged),
+        Header { format: 1..=NEWEST_FORMAT } => serde_json::from_str(text).map_err(damaged),
         Header { format } => Err(format!("it has format {format}, which needs a newer Drover")),
     }
 }
@@ -208,7 +275,7 @@ pub fn keep_in_reserve(path: &Path, json: &str) -> io::Result<()> {
 }
 
 /// Replaces the file whole. Only a `durable` one is sure to survive a power cut.
-fn replace(path: &Path, bytes: &[u8], durable: bool) -> io::Result<()> {
+pub fn replace(path: &Path, bytes: &[u8], durable: bool) -> io::Result<()> {
     let (folder, draft) =
         (path.parent().unwrap_or(Path::new(".")), path.with_added_extension("new"));
     make_private_dir(folder)?;

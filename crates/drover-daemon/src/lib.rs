@@ -4,6 +4,7 @@
 //! never waits for a disk, a driver or the solver; all else happens on others.
 
 mod api;
+mod backup;
 mod codec;
 mod crypto;
 mod daemon;
@@ -16,14 +17,18 @@ mod home;
 mod links;
 mod listen;
 mod pki;
+mod reshape;
 mod store;
 mod tls;
 
+pub use api::offer_build;
+pub use backup::Backup;
 pub use crypto::random_id;
 pub use daemon::run as daemon;
-pub use enrol::{Founding, Newcomer, init, join};
+pub use enrol::{Founding, Newcomer, init, join, rejoin};
 pub use guard::run as guard;
-pub use home::{DEFAULT_DIR, Home, HostFile, StoreKind};
+pub use home::{DEFAULT_DIR, Home, HostFile, StoreKind, replace as replace_file};
+pub use reshape::{go_alone, readdress};
 
 use drover_core::{Moment, Turn};
 use drover_model::{Error, ErrorKind};

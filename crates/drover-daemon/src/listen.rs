@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_core::Input;
+use drover_core::{Input, Node};
 use drover_model::Peer;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
@@ -82,16 +82,24 @@ async fn greet(
         return Ok(());
     };
     drop(permit);
+    let (id, is_control) = tls::holder(&certificate);
     if session.alpn_protocol() != Some(tls::LINK) {
+        // An agent knows no members, and only control hosts have business with it.
+        let is_member = move |node: &Node, _| node.admits(|it| it.id.as_str() == id, None);
+        if !((is_control || app.votes()) && app.core.look(is_member).await == Ok(true)) {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
         work.spawn(http(stream, app, Caller::Member(certificate)));
         return Ok(());
     }
     let peer: Peer = timeout(tls::HANDSHAKE, frame::read(&mut stream)).await??;
-    if !tls::belongs_to(&certificate, &peer) {
+    let name = peer.name.clone();
+    let is_member = move |node: &Node, _| node.admits(|it| it.id.as_str() == id, Some(&name));
+    if !(tls::belongs_to(&certificate, &peer) && app.core.look(is_member).await == Ok(true)) {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
     let (queue, mut outgoing) = frame::queue();
-    app.core.send(Message::Linked(peer.name.clone(), queue));
+    app.core.send(Message::Linked(peer.name.clone(), peer.id.clone(), queue));
     let deliver =
         |message| app.core.input(Input::Up { from: peer.name.clone(), link: Some(from), message });
     frame::pump(stream, &mut outgoing, deliver).await

@@ -2,6 +2,8 @@
 //!
 //! One vouches for hosts. The other guards the managed etcd, which admits any certificate of its
 //! CA; only control hosts have one of those.
+//!
+//! An authority's `.pem` holds each certificate that is trusted, and first the one that signs.
 
 use std::time::{Duration, SystemTime};
 
@@ -13,7 +15,8 @@ use rcgen::{
 };
 
 use crate::crypto::{digest, from_text, random, to_text};
-use crate::{Home, OrCannot};
+use crate::home::Files;
+use crate::{Home, HostFile, OrCannot, StoreKind};
 
 pub const CLUSTER_CA: &str = "tls/ca";
 pub const STORE_CA: &str = "tls/store-ca";
@@ -60,30 +63,34 @@ fn authority_params(which: &str) -> Result<CertificateParams, rcgen::Error> {
     Ok(params)
 }
 
-fn key(home: &Home, which: &str) -> Result<KeyPair, Error> {
-    KeyPair::from_pem(&home.read(&format!("{which}.key"))?)
-        .or_cannot(format_args!("read {which}.key"))
+fn key(text: &str) -> Result<KeyPair, Error> {
+    KeyPair::from_pem(text).or_cannot("read a key")
 }
 
-pub fn create_key(home: &Home, which: &str) -> Result<(), Error> {
-    home.write(
-        &format!("{which}.key"),
-        &KeyPair::generate_for(ALGORITHM).or_cannot("make a key")?.serialize_pem(),
-    )
+fn new_key() -> Result<KeyPair, Error> {
+    KeyPair::generate_for(ALGORITHM).or_cannot("make a key")
+}
+
+/// Adds a key to the files, and gives its public half.
+pub fn create_key(files: &mut Files, which: &str) -> Result<String, Error> {
+    let key = new_key()?;
+    files.insert(format!("{which}.key"), key.serialize_pem());
+    Ok(to_text(key.public_key_raw()))
 }
 
 pub fn public_key(home: &Home, which: &str) -> Result<String, Error> {
-    Ok(to_text(key(home, which)?.public_key_raw()))
+    Ok(to_text(key(&home.read(&format!("{which}.key"))?)?.public_key_raw()))
 }
 
-pub fn create_authority(home: &Home, which: &str) -> Result<(), Error> {
-    create_key(home, which)?;
-    let key = key(home, which)?;
+pub fn create_authority(files: &mut Files, which: &str) -> Result<(), Error> {
+    let key = new_key()?;
     let certificate = authority_params(which).and_then(|params| params.self_signed(&key));
-    home.write(
-        &format!("{which}.pem"),
-        &certificate.or_cannot("make a certificate authority")?.pem(),
-    )
+    files.insert(
+        format!("{which}.pem"),
+        certificate.or_cannot("make a certificate authority")?.pem(),
+    );
+    files.insert(format!("{which}.key"), key.serialize_pem());
+    Ok(())
 }
 
 struct PublicKey(Vec<u8>);
@@ -99,14 +106,13 @@ impl PublicKeyData for PublicKey {
 }
 
 fn issue(
-    home: &Home,
+    signer: &str,
     authority: &str,
     peer: &Peer,
     names: Vec<String>,
     public_key: &str,
 ) -> Result<String, Error> {
-    let (signer, public_key) =
-        (key(home, authority)?, PublicKey(from_text(public_key).unwrap_or_default()));
+    let (signer, public_key) = (key(signer)?, PublicKey(from_text(public_key).unwrap_or_default()));
     let certificate = params(peer.id.as_str(), names, 365).and_then(|mut params| {
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages =
@@ -121,8 +127,9 @@ fn issue(
     ))
 }
 
+/// `signer` is the key of the cluster's CA.
 pub fn certify_host(
-    home: &Home,
+    signer: &str,
     peer: &Peer,
     control: bool,
     public_key: &str,
@@ -130,19 +137,31 @@ pub fn certify_host(
     let names = [certified_name(&peer.name, &peer.id)]
         .into_iter()
         .chain(control.then(|| ANY_CONTROL.to_owned()));
-    issue(home, CLUSTER_CA, peer, names.collect(), public_key)
+    issue(signer, CLUSTER_CA, peer, names.collect(), public_key)
 }
 
-/// Issues a control host's own certificates.
-pub fn certify_self(home: &Home, peer: &Peer, managed_store: bool) -> Result<(), Error> {
-    if managed_store {
-        let addresses = peer.addresses.iter().map(ToString::to_string).collect();
-        home.write(
-            &format!("{STORE}.pem"),
-            &issue(home, STORE_CA, peer, addresses, &public_key(home, STORE)?)?,
-        )?;
+/// Adds a control host's own keys and certificates, signed by the authorities in the files or at home.
+pub fn certify_self(home: &Home, files: &mut Files, host: &HostFile) -> Result<(), Error> {
+    let signer = |files: &Files, which| {
+        let name = format!("{which}.key");
+        files.get(&name).cloned().map_or_else(|| home.read(&name), Ok)
+    };
+    if host.store == Some(StoreKind::Managed) {
+        let (addresses, key) = (
+            host.peer.addresses.iter().map(ToString::to_string).collect(),
+            create_key(files, STORE)?,
+        );
+        files.insert(
+            format!("{STORE}.pem"),
+            issue(&signer(files, STORE_CA)?, STORE_CA, &host.peer, addresses, &key)?,
+        );
     }
-    home.write(&format!("{HOST}.pem"), &certify_host(home, peer, true, &public_key(home, HOST)?)?)
+    let key = create_key(files, HOST)?;
+    files.insert(
+        format!("{HOST}.pem"),
+        certify_host(&signer(files, CLUSTER_CA)?, &host.peer, true, &key)?,
+    );
+    Ok(())
 }
 
 pub fn is_renewal_due(home: &Home) -> bool {

@@ -1,25 +1,98 @@
 //! Opens the store that the host was set up with, and carries records between it and the core.
 
 use std::net::SocketAddr;
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use drover_core::{CommitFailure, Input, Key, Record, Roster};
 use drover_model::{Error, ErrorKind, Peer};
 use drover_store::{
-    CommitError, Embedded, Entry, Etcd, EtcdConfig, MemberConfig, MemberState, Store, TlsFiles,
-    Transaction, Update,
+    CommitError, Embedded, Entry, Etcd, EtcdConfig, MAX_BYTES, MAX_WRITES, MemberConfig,
+    MemberState, Restart, Store, TlsFiles, Transaction, Update, read_all,
 };
 use tokio::sync::watch;
 
-use crate::codec::Codec;
+use crate::codec::{Codec, is_sealed};
 use crate::crypto::Sealer;
 use crate::daemon::Core;
-use crate::{Home, OrCannot, StoreKind, pki};
+use crate::{Home, HostFile, OrCannot, StoreKind, pki};
 
 pub struct Records {
     store: Arc<dyn Store>,
     managed: Option<Arc<Etcd>>,
     codec: Codec,
+    offset: u64,
+    /// Whether this host's member votes, and whether a write could succeed.
+    ready: watch::Sender<(bool, bool)>,
+}
+
+/// The embedded store. Beside another kind of store, it holds what is yet to be moved there.
+pub const EMBEDDED: &str = "store.redb";
+/// While this file exists, the next daemon first ends this host's etcd, as it says.
+pub const END_ETCD: &str = "end-etcd";
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub type Entries = Vec<(String, Vec<u8>)>;
+
+fn tls_files(home: &Home) -> TlsFiles {
+    let [ca, cert, key] = [(pki::STORE_CA, "pem"), (pki::STORE, "pem"), (pki::STORE, "key")]
+        .map(|(name, kind)| home.path(&format!("{name}.{kind}")));
+    TlsFiles { ca, cert, key }
+}
+
+pub fn member_config(home: &Home, me: &Peer, roster: &Roster) -> MemberConfig {
+    MemberConfig {
+        name: format!("{}-{}", me.name, me.id),
+        dir: home.path("etcd"),
+        addresses: me.addresses.clone(),
+        client_port: client_port(me),
+        peer_port: me.port.saturating_add(2),
+        tls: tls_files(home),
+        join: client_urls(others(me, roster)),
+        fail_after: roster.settings.fail_after(),
+        prepare: drover_host::detach,
+    }
+}
+
+pub async fn end_member(home: &Home, me: &Peer, roster: &Roster) -> Result<(), Error> {
+    let next = match home.read(END_ETCD).as_deref() {
+        Ok("afresh") => Restart::Afresh,
+        Ok("alone") => Restart::Alone,
+        Ok(_) => Restart::Same,
+        Err(_) => return Ok(()),
+    };
+    let ended = drover_store::end_member(&member_config(home, me, roster), next).await;
+    ended.and_then(|()| std::fs::remove_file(home.path(END_ETCD))).or_cannot("end etcd")
+}
+
+/// Fills a store that has no head yet. The head goes last, so this can be repeated.
+pub async fn pour(store: &dyn Store, mut entries: Entries) -> Result<(), CommitError> {
+    let head = Key::Head.to_string();
+    entries.sort_by_key(|(key, _)| *key == head);
+    let mut entries = entries.into_iter().peekable();
+    while entries.peek().is_some() {
+        let mut batch = Transaction { expect: vec![(head.clone(), 0)], write: Vec::new() };
+        while let Some((key, value)) = entries.next_if(|(key, value)| {
+            batch.write.is_empty()
+                || (batch.write.len() < MAX_WRITES
+                    && batch.bytes() + key.len() + value.len() <= MAX_BYTES)
+        }) {
+            batch.write.push((key, Some(value)));
+        }
+        store.commit(batch).await?;
+    }
+    Ok(())
+}
+
+async fn move_in(path: &Path, store: &dyn Store) -> Result<(), String> {
+    let old = Embedded::open(path).map_err(|it| it.to_string())?;
+    let entries = read_all(&old).await.ok_or("it cannot be read")?;
+    let entries: Entries = entries.into_iter().map(|(key, value, _)| (key, value)).collect();
+    while let Err(CommitError::Unknown(_)) = pour(store, entries.clone()).await {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    std::fs::rename(path, path.with_added_extension("moved")).map_err(|it| it.to_string())
 }
 
 /// A managed etcd member listens on the two ports after its host's own.
@@ -45,16 +118,15 @@ impl Records {
     pub fn open(
         home: &Home,
         kind: &StoreKind,
-        me: &Peer,
+        host: &HostFile,
         roster: &Roster,
         core: &Core,
     ) -> Result<Arc<Self>, Error> {
         let sealer = Sealer::new(&home.read(pki::SECRETS_KEY)?)
             .ok_or("it is damaged")
             .or_cannot("use the secrets key")?;
-        let [ca, cert, key] = [(pki::STORE_CA, "pem"), (pki::STORE, "pem"), (pki::STORE, "key")]
-            .map(|(name, kind)| home.path(&format!("{name}.{kind}")));
-        let tls = TlsFiles { ca, cert, key };
+        let (me, tls, path) = (&host.peer, tls_files(home), home.path(EMBEDDED));
+        let ready = watch::Sender::new((*kind != StoreKind::Managed, false));
         let etcd = |endpoints, prefix: &str, tls| {
             Etcd::new(EtcdConfig { endpoints, prefix: prefix.to_owned(), tls })
                 .map(Arc::new)
@@ -62,7 +134,6 @@ impl Records {
         };
         let (store, managed): (Arc<dyn Store>, _) = match kind {
             StoreKind::Embedded => {
-                let path = home.path("store.redb");
                 if !roster.controls.is_empty() && !path.exists() {
                     return Err(ErrorKind::Failed
                         .because(format!("the store {} is missing", path.display()))
@@ -79,18 +150,7 @@ impl Records {
                 (etcd(urls.clone(), prefix, tls.ca.exists().then_some(tls))?, None)
             }
             StoreKind::Managed => {
-                let config = MemberConfig {
-                    name: format!("{}-{}", me.name, me.id),
-                    dir: home.path("etcd"),
-                    addresses: me.addresses.clone(),
-                    client_port: client_port(me),
-                    peer_port: me.port.saturating_add(2),
-                    tls: tls.clone(),
-                    join: client_urls(others(me, roster)),
-                    fail_after: roster.settings.fail_after(),
-                    prepare: drover_host::detach,
-                };
-                supervise(config, core.clone());
+                supervise(member_config(home, me, roster), core.clone(), ready.clone());
                 let etcd = etcd(
                     client_urls([me].into_iter().chain(others(me, roster))),
                     "/drover/",
@@ -99,8 +159,19 @@ impl Records {
                 (etcd.clone(), Some(etcd))
             }
         };
-        let records = Arc::new(Self { store, managed, codec: Codec(sealer) });
-        tokio::spawn(records.clone().follow(core.clone()));
+        let records =
+            Arc::new(Self { store, managed, codec: Codec(sealer), offset: host.revisions, ready });
+        let (own, core, moves) =
+            (records.clone(), core.clone(), *kind != StoreKind::Embedded && path.exists());
+        tokio::spawn(async move {
+            match if moves { move_in(&path, &*own.store).await } else { Ok(()) } {
+                Ok(()) => own.follow(core).await,
+                Err(why) => core.input(Input::StoreHealth(Err(format!(
+                    "cannot move {}: {why}",
+                    path.display()
+                )))),
+            }
+        });
         Ok(records)
     }
 
@@ -114,8 +185,11 @@ impl Records {
         &self,
         transaction: drover_core::Transaction,
     ) -> Result<u64, CommitFailure> {
-        let expect =
-            transaction.expect.iter().map(|(key, revision)| (key.to_string(), *revision)).collect();
+        let expect = transaction
+            .expect
+            .iter()
+            .map(|(key, revision)| (key.to_string(), revision.saturating_sub(self.offset)))
+            .collect();
         let encode = |(key, record): &(Key, Option<Record>)| {
             Ok((
                 key.to_string(),
@@ -128,10 +202,38 @@ impl Records {
             .map(encode)
             .collect::<serde_json::Result<_>>()
             .map_err(|_| CommitFailure::Unknown)?;
-        self.store.commit(Transaction { expect, write }).await.map_err(|error| match error {
-            CommitError::Conflict => CommitFailure::Conflict,
-            CommitError::Unknown(_) => CommitFailure::Unknown,
-        })
+        self.store.commit(Transaction { expect, write }).await.map(|it| it + self.offset).map_err(
+            |error| match error {
+                CommitError::Conflict => CommitFailure::Conflict,
+                CommitError::Unknown(_) => CommitFailure::Unknown,
+            },
+        )
+    }
+
+    pub async fn until_ready(&self) {
+        let _ = self.ready.subscribe().wait_for(|it| *it == (true, true)).await;
+    }
+
+    /// Everything in the store, as it is kept there.
+    pub async fn read_all(&self) -> Result<Vec<(String, Vec<u8>, u64)>, Error> {
+        let all = tokio::time::timeout(PATIENCE, read_all(&*self.store)).await;
+        all.ok().flatten().ok_or(ErrorKind::Unavailable.because("the store has no quorum"))
+    }
+
+    /// Encrypts each sealed record under the newest key. One that changes meanwhile has it anyway.
+    pub async fn reseal(&self) -> Result<(), Error> {
+        for (name, bytes, revision) in self.read_all().await? {
+            let Some(key) = Key::parse(&name).filter(is_sealed) else { continue };
+            let record = self.codec.decode(&key, &bytes).or_cannot("read the store")?;
+            let value = self.codec.encode(&key, &record).or_cannot("encrypt a record")?;
+            let (expect, write) = (vec![(name.clone(), revision)], vec![(name, Some(value))]);
+            if let Err(CommitError::Unknown(why)) =
+                self.store.commit(Transaction { expect, write }).await
+            {
+                return Err(ErrorKind::Unavailable.because(why));
+            }
+        }
+        Ok(())
     }
 
     async fn follow(self: Arc<Self>, core: Core) {
@@ -145,6 +247,7 @@ impl Records {
                         .as_ref()
                         .err()
                         .inspect(|why| tracing::warn!("the store is out of reach: {why}"));
+                    self.ready.send_modify(|it| it.1 = health.is_ok());
                     core.input(Input::StoreHealth(health));
                     continue;
                 }
@@ -165,7 +268,7 @@ impl Records {
                             }
                         })
                         .collect();
-                    core.input(Input::Stored { revision, whole, records });
+                    core.input(Input::Stored { revision: revision + self.offset, whole, records });
                     told.iter().for_each(|text| tracing::info!("{text}"));
                 }
                 // Acting on a part of the state could grant an instance twice.
@@ -182,16 +285,17 @@ impl Records {
     fn decode(&self, entry: Entry) -> Result<Option<(Key, Option<Record>, u64)>, String> {
         let Some(key) = Key::parse(&entry.key) else { return Ok(None) };
         let record = entry.value.map(|bytes| self.codec.decode(&key, &bytes)).transpose()?;
-        Ok(Some((key, record, entry.revision)))
+        Ok(Some((key, record, entry.revision + self.offset)))
     }
 }
 
-fn supervise(config: MemberConfig, core: Core) {
+fn supervise(config: MemberConfig, core: Core, ready: watch::Sender<(bool, bool)>) {
     let (sender, mut state) = watch::channel(MemberState::Starting("etcd is starting".into()));
     state.mark_changed();
     tokio::spawn(drover_store::supervise(config, sender));
     tokio::spawn(async move {
         while state.changed().await.is_ok() {
+            ready.send_modify(|it| it.0 = *state.borrow() == MemberState::Voting);
             core.input(Input::StoreMember(match &*state.borrow_and_update() {
                 MemberState::Starting(why) => Err(why.clone()),
                 MemberState::Voting => Ok(()),

@@ -31,6 +31,7 @@ pub const HANDSHAKE: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 struct Configs {
+    me: Peer,
     server: Arc<ServerConfig>,
     link: Arc<ClientConfig>,
     http: Arc<ClientConfig>,
@@ -39,13 +40,12 @@ struct Configs {
 /// This host's credentials. Clones share them, so a renewal reaches every new connection.
 #[derive(Clone)]
 pub struct Tls {
-    me: Peer,
     configs: Arc<RwLock<Configs>>,
 }
 
 impl Tls {
-    pub fn load(home: &Home, me: &Peer) -> Result<Self, Error> {
-        Ok(Self { me: me.clone(), configs: Arc::new(RwLock::new(configs(home)?)) })
+    pub fn load(home: &Home) -> Result<Self, Error> {
+        Ok(Self { configs: Arc::new(RwLock::new(configs(home)?)) })
     }
 
     pub fn reload(&self, home: &Home) -> Result<(), Error> {
@@ -70,13 +70,13 @@ impl Tls {
         link: bool,
         patience: Duration,
     ) -> io::Result<TlsStream<TcpStream>> {
-        let Configs { link: for_link, http, .. } = self.current();
+        let Configs { me, link: for_link, http, .. } = self.current();
         let (config, name) =
             (if link { for_link } else { http }, pki::certified_name(&peer.name, &peer.id));
         dial(
             config,
             name,
-            self.me.address_facing(address),
+            me.address_facing(address),
             SocketAddr::new(address, peer.port),
             patience,
         )
@@ -103,17 +103,20 @@ pub fn pin(home: &Home) -> Result<String, Error> {
     Ok(digest(&certificate(home, pki::CLUSTER_CA)?))
 }
 
-fn roots(authority: CertificateDer<'_>) -> Result<Arc<RootCertStore>, rustls::Error> {
+fn roots(authorities: Vec<CertificateDer<'_>>) -> Result<Arc<RootCertStore>, rustls::Error> {
     let mut roots = RootCertStore::empty();
-    roots.add(authority).map(|()| Arc::new(roots))
+    authorities.into_iter().try_for_each(|it| roots.add(it)).map(|()| Arc::new(roots))
 }
 
 fn configs(home: &Home) -> Result<Configs, Error> {
     let (authority, own) = (certificate(home, pki::CLUSTER_CA)?, certificate(home, pki::HOST)?);
     let key = PrivateKeyDer::from_pem_slice(home.read(&format!("{}.key", pki::HOST))?.as_bytes())
         .or_cannot("read this host's key")?;
+    let (trusted, me) = (home.read(&format!("{}.pem", pki::CLUSTER_CA))?, home.host()?.peer);
     let build = || -> Result<Configs, Box<dyn std::error::Error>> {
-        let (roots, chain) = (roots(authority.clone())?, vec![own, authority]);
+        let trusted =
+            CertificateDer::pem_slice_iter(trusted.as_bytes()).collect::<Result<_, _>>()?;
+        let (roots, chain) = (roots(trusted)?, vec![own, authority]);
         // A newcomer has no certificate yet. The listener gives it nothing but the join route.
         let clients = WebPkiClientVerifier::builder_with_provider(roots.clone(), provider())
             .allow_unauthenticated()
@@ -128,7 +131,7 @@ fn configs(home: &Home) -> Result<Configs, Error> {
         let http = client.with_client_auth_cert(chain, key)?;
         let mut link = http.clone();
         link.alpn_protocols = vec![LINK.to_vec()];
-        Ok(Configs { server: server.into(), link: link.into(), http: http.into() })
+        Ok(Configs { me, server: server.into(), link: link.into(), http: http.into() })
     };
     build().or_cannot("use this host's certificate")
 }
@@ -138,6 +141,14 @@ pub fn belongs_to(certificate: &CertificateDer<'_>, peer: &Peer) -> bool {
     let name = ServerName::try_from(pki::certified_name(&peer.name, &peer.id));
     let parsed = ParsedCertificate::try_from(certificate);
     matches!((parsed, name), (Ok(parsed), Ok(name)) if verify_server_name(&parsed, &name).is_ok())
+}
+
+/// The host id in a verified certificate, and whether it is that of a control host.
+pub fn holder(certificate: &CertificateDer<'_>) -> (String, bool) {
+    let parsed = webpki::EndEntityCert::try_from(certificate);
+    let names = || parsed.iter().flat_map(|it| it.valid_dns_names());
+    let id = names().find_map(|it| Some(it.strip_suffix(".drover")?.split_once('.')?.1));
+    (id.unwrap_or_default().to_owned(), names().any(|it| it == pki::ANY_CONTROL))
 }
 
 pub fn tune(stream: &TcpStream, patience: Duration) -> io::Result<()> {
@@ -195,10 +206,12 @@ impl ServerCertVerifier for Pinned {
         let foreign = || rustls::Error::from(CertificateError::UnknownIssuer);
         let authority =
             chain.iter().find(|certificate| digest(certificate) == self.0).ok_or_else(foreign)?;
-        let verifier =
-            WebPkiServerVerifier::builder_with_provider(roots(authority.clone())?, provider())
-                .build()
-                .map_err(|_| foreign())?;
+        let verifier = WebPkiServerVerifier::builder_with_provider(
+            roots(vec![authority.clone()])?,
+            provider(),
+        )
+        .build()
+        .map_err(|_| foreign())?;
         verifier.verify_server_cert(own, &[], name, ocsp, now)
     }
 

@@ -27,7 +27,7 @@ pub use driver::container::reference::Reference;
 pub use facts::{boot_id, facts, free_memory, has_program};
 pub use fence::switch_power;
 pub use invoke::invoke;
-pub use os::kill::kill_descendants;
+pub use os::kill::{kill_descendants, reap_inherited};
 pub use os::launch::{detach, is_installed, tie};
 pub use resource::{Drivers, Site};
 pub use watchdog::WatchdogDevice;

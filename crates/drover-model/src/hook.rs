@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::{Failure, HookName, ServiceName, Span, Value, is_default};
 
 /// The events that hooks can be attached to.
-pub const HOOKED_EVENTS: &str = "cluster.leader config.changed freeze.expired host.fence_failed \
+pub const HOOKED_EVENTS: &str = "cluster.leader cluster.reborn config.changed freeze.expired host.fence_failed \
+    host.accounted host.removed \
     host.fenced host.fencing host.frozen host.joined host.leaving host.lost host.not_off host.relieved \
     host.resetting host.revoked host.stays_off host.strained host.switched_on host.unfenced host.up \
     job.blocked job.failed job.submitted service.adopted service.blocked service.errand \
@@ -89,6 +90,9 @@ pub struct Invocation {
     pub env: BTreeMap<String, String>,
     pub input: String,
     pub timeout: Span,
+    /// The daemon does this itself, instead of running a command.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upkeep: Option<crate::Upkeep>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

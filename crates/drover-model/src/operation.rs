@@ -198,6 +198,25 @@ pub enum Operation {
     Retry {
         job: JobId,
     },
+    Host {
+        host: HostName,
+        change: HostChange,
+    },
+    /// With `force`, it goes on without the hosts that are lost.
+    Rotate {
+        keys: Keys,
+        #[serde(default)]
+        force: bool,
+    },
+    /// Has every host run the build of Drover that `from` has been given.
+    Install {
+        digest: String,
+        from: HostName,
+        #[serde(default)]
+        force: bool,
+    },
+    /// Moves the embedded store to etcd.
+    MoveStore,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -271,6 +290,8 @@ impl Default for Visit {
 
 /// The operations that hooks can be attached to.
 pub const HOOKED_OPERATIONS: &str = "cluster.freeze cluster.thaw host.end-hold host.fence host.freeze \
+    host.demote host.drain host.fence-test host.label host.maintenance.enter host.maintenance.exit \
+    host.promote host.remove host.replace host.set-addr host.undrain keys.rotate store.move upgrade.self \
     host.hand-over host.reboot host.run host.thaw lease.resume lease.suspend lock observe.deleted \
     observe.host observe.machine rebalance reservation.confirm reservation.create reservation.release \
     reservation.replan rolling.reboot rolling.run service.abort service.clear service.freeze \
@@ -334,6 +355,10 @@ impl Operation {
             Self::Queue { state: QueueState::Draining } => "queue.drain",
             Self::Steer { .. } => "job.steer",
             Self::Retry { .. } => "job.retry",
+            Self::Host { change, .. } => change.name(),
+            Self::Rotate { .. } => "keys.rotate",
+            Self::Install { .. } => "upgrade.self",
+            Self::MoveStore => "store.move",
         }
     }
 
@@ -379,7 +404,11 @@ impl Operation {
                 Scope::Host(name) => vec![host(name)],
                 scope => scope.service().map(service).into_iter().collect(),
             },
+            Host { host: name, change: HostChange::Replace { with, .. } } => {
+                vec![host(name), host(with)]
+            }
             HandOver { host: name }
+            | Host { host: name, .. }
             | Fence { host: name, .. }
             | Planner(Bookkeeping::Host { name, .. }) => vec![host(name)],
             Tour { hosts, .. } | Visit { hosts, .. } => hosts.iter().map(host).collect(),

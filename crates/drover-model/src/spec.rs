@@ -83,6 +83,19 @@ pub struct Cluster {
     pub after_fence: AfterFence,
     #[serde(skip_serializing_if = "is_default")]
     pub placement: Box<PlacementSettings>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup: Option<Box<BackupSchedule>>,
+}
+
+/// Each control host writes backups to a folder of its own machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BackupSchedule {
+    pub folder: PathBuf,
+    pub every: Span,
+    /// How many of each host's backups are kept. The default is 7.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keep: Option<u32>,
 }
 
 /// What becomes of a host that a fence agent switched off.

@@ -139,6 +139,44 @@ pub enum Step {
     Queue {
         state: QueueState,
     },
+    Upkeep {
+        host: HostName,
+        task: Upkeep,
+    },
+    /// The same on each control host, or on each other host, one after another.
+    Sweep {
+        controls: bool,
+        task: Upkeep,
+        /// It leaves out the hosts that are lost.
+        force: bool,
+    },
+    /// Fails unless the host can be done without. With no `aside`, that is all.
+    SetAside {
+        host: HostName,
+        aside: Option<Aside>,
+        force: bool,
+    },
+    Recall {
+        host: HostName,
+    },
+    /// Lets the host fetch the keys of a control host.
+    Nominate {
+        host: HostName,
+        role: Role,
+    },
+    /// Gives it the role, once the store can bear that.
+    Seat {
+        host: HostName,
+        role: Role,
+    },
+    Expel {
+        host: HostName,
+    },
+    /// Ends once the host is up in another boot than this.
+    AwaitBoot {
+        host: HostName,
+        boot: Option<Boot>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -237,7 +275,25 @@ impl fmt::Display for Step {
             Self::Gate { host, .. } => write!(out, "wait until {host} may go down"),
             Self::Run { host, boot: Some(_), .. } => write!(out, "reboot {host} and wait for it"),
             Self::Run { host, .. } => write!(out, "run the command on {host}"),
-            Self::Readmit { host } => write!(out, "let {host} take work again"),
+            Self::Readmit { host } | Self::Recall { host } => {
+                write!(out, "let {host} take work again")
+            }
+            Self::Upkeep { host, task } => task.describe(host, out),
+            Self::Sweep { controls: true, task, .. } => task.describe(&"each control host", out),
+            Self::Sweep { task, .. } => task.describe(&"each agent", out),
+            Self::SetAside { host, aside: None, .. } => {
+                write!(out, "check that {host} may go down")
+            }
+            Self::SetAside { host, aside: Some(Aside::Drained), .. } => {
+                write!(out, "mark {host} as drained")
+            }
+            Self::SetAside { host, .. } => write!(out, "put {host} in maintenance"),
+            Self::Nominate { host, .. } => write!(out, "let {host} fetch the cluster's keys"),
+            Self::Seat { host, role } => write!(out, "give {host} the role {}", word(role)),
+            Self::Expel { host } => write!(out, "remove {host}, and refuse its certificate"),
+            Self::AwaitBoot { host, .. } => {
+                write!(out, "wait for {host} to come back in a new boot")
+            }
             Self::Hold { .. } => out.write_str("hold the locks until they are released"),
             Self::Queue { state } => write!(out, "mark the queue as {}", word(state)),
         }

@@ -42,6 +42,8 @@ pub struct HostStatus {
     pub addresses: Vec<IpAddr>,
     /// Its fence methods, in order.
     pub fence: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub aside: Option<crate::Aside>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -149,6 +149,8 @@ impl Simulation<'_> {
             return self.file(operation.clone(), *dry_run, filing.clone());
         } else if let Fault::Steer(steering) = step.fault {
             return self.steer(steering);
+        } else if step.fault == Fault::Backup {
+            return self.store.back_up();
         } else if step.fault == Fault::Rebalance {
             return self.rebalance();
         }
@@ -195,6 +197,7 @@ impl Simulation<'_> {
             (Fault::StepClock { days }, _) => {
                 self.machines[host].clock_step = SignedDuration::from_hours(i64::from(*days) * 24)
             }
+            (Fault::Restore, _) => self.restore(host),
             (Fault::CompactWatch, _) => self.compact_watch(host),
             (Fault::CrashService, _) => {
                 self.crash_service(host, service, step.resource.as_ref(), false)

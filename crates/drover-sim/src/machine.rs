@@ -42,6 +42,8 @@ pub struct Machine {
     /// Whom the guard beats to while it stands in.
     pub stand_in: Option<Roster>,
     pub roster: Roster,
+    /// That of its store.
+    pub incarnation: (Epoch, String),
     memory: Option<Memory>,
     /// Which daemon wrote the memory, and its ticket: one daemon's writes land in order.
     remembered: (Option<Life>, u64),
@@ -72,6 +74,7 @@ impl Machine {
             guard: None,
             stand_in: None,
             roster,
+            incarnation: Default::default(),
             memory: None,
             remembered: (None, 0),
             running: BTreeMap::new(),
@@ -170,6 +173,7 @@ impl Simulation<'_> {
             founder: false,
             frozen: machine.booted_frozen,
             shared_store: true,
+            incarnation: machine.incarnation.clone(),
         };
         let mind =
             Node::new(me, machine.roster.clone(), machine.memory.clone(), machine.clock(self.now));

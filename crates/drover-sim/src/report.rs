@@ -17,6 +17,8 @@ pub const RARE_STATES: &[&str] = &[
     "a deposed leader's write is refused",
     "a watch restarts from a snapshot",
     "a job passes to a new leader",
+    "event cluster.reborn",
+    "event host.accounted",
     "a job is queued",
     "a job reserves room",
     "a child job is done",

@@ -195,6 +195,10 @@ pub enum Fault {
     WatchLags(Span),
     /// The watch starts again from a snapshot.
     CompactWatch,
+    /// Copies the store, as `drover backup` does.
+    Backup,
+    /// The host goes back to that copy, or with none goes on alone, in a new incarnation.
+    Restore,
 
     /// How the host's fence devices behave.
     Fence(Conduct),

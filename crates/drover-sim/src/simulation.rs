@@ -73,6 +73,7 @@ impl<'a> Simulation<'a> {
             controls: controls.collect(),
             settings: oracle.specs.cluster.clone(),
             programs: Default::default(),
+            incarnation: Default::default(),
         };
         let machines: Vec<_> =
             members().map(|member| Machine::new(member, roster.clone(), &mut random)).collect();

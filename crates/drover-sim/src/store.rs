@@ -6,6 +6,8 @@ use std::time::Duration;
 use drover_core::record::{Key, Record, Revision, Transaction};
 use drover_core::{CommitFailure, Input};
 
+use drover_model::{Epoch, HostName};
+
 use crate::Fault;
 use crate::genesis::Records;
 use crate::simulation::{Id, Simulation};
@@ -26,16 +28,23 @@ pub struct Store {
     /// The commits after the first revision.
     log: Vec<Vec<(Key, Option<Record>)>>,
     watches: BTreeMap<Id, Watch>,
+    backup: Option<BTreeMap<Key, (Record, Revision)>>,
+    /// Since a restore: the first revision less one, and the only host that has this store.
+    reborn: (Revision, Option<Id>),
 }
 
 impl Store {
     pub fn new(records: Records) -> Self {
         let records = records.into_iter().map(|(key, record)| (key, (record, 1))).collect();
-        Self { records, log: Vec::new(), watches: BTreeMap::new() }
+        Self { records, log: Vec::new(), watches: BTreeMap::new(), backup: None, reborn: (0, None) }
     }
 
     fn revision(&self) -> Revision {
-        self.log.len() as Revision + 1
+        self.reborn.0 + self.log.len() as Revision + 1
+    }
+
+    pub fn back_up(&mut self) {
+        self.backup = Some(self.records.clone());
     }
 
     pub fn get(&self, key: &Key) -> Option<&Record> {
@@ -48,6 +57,29 @@ impl Store {
 }
 
 impl Simulation<'_> {
+    pub fn restore(&mut self, host: Id) {
+        let first = self.store.reborn.0 + (1 << 32);
+        let mut records = self.store.backup.clone().unwrap_or_else(|| self.store.records.clone());
+        records.values_mut().for_each(|(_, written)| *written = first + 1);
+        self.store = Store {
+            records,
+            reborn: (first, Some(host)),
+            backup: self.store.backup.take(),
+            ..Store::new(Vec::new())
+        };
+        self.end_daemon(host, false);
+        let machine = &mut self.machines[host];
+        machine.incarnation = (Epoch(first), "the operator went back in time".into());
+        (machine.roster.controls, machine.roster.incarnation) =
+            (vec![machine.member.peer.clone()], Epoch(first));
+        self.on_host(host, Duration::ZERO, move |world| world.start_daemon(host));
+    }
+
+    /// Whether the store has yet to learn what the host runs.
+    pub fn is_unaccounted(&self, host: &HostName) -> bool {
+        matches!(self.store.get(&Key::Member(host.clone())), Some(Record::Member(it)) if it.accounted.0 < self.store.reborn.0)
+    }
+
     /// Whether the host reaches a member of the store that a majority of its members reach.
     fn reaches_store(&self, host: Id) -> bool {
         let runs = |id: Id| self.machines[id].powered && !self.is_paused(id, Fault::PauseHost);
@@ -55,9 +87,12 @@ impl Simulation<'_> {
         let quorate = |member: Id| {
             self.voters().filter(|&other| linked(member, other)).count() > self.voters().count() / 2
         };
+        let is_shared = || {
+            self.scenario.external_store
+                || self.voters().any(|member| linked(host, member) && quorate(member))
+        };
         !self.has(host, &Fault::StoreDown)
-            && (self.scenario.external_store
-                || self.voters().any(|member| linked(host, member) && quorate(member)))
+            && self.store.reborn.1.map_or_else(is_shared, |only| only == host)
     }
 
     /// The control hosts that have joined.
@@ -177,7 +212,12 @@ impl Simulation<'_> {
                     .map(|(key, (record, at))| (key.clone(), Some(record.clone()), *at))
                     .collect(),
                 Some(sent) => {
-                    let commits = self.store.log.iter().zip(2..).skip(sent as usize - 1);
+                    let commits = self
+                        .store
+                        .log
+                        .iter()
+                        .zip(self.store.reborn.0 + 2..)
+                        .skip((sent - self.store.reborn.0) as usize - 1);
                     commits
                         .flat_map(|(write, at)| {
                             write.iter().map(move |(key, record)| (key.clone(), record.clone(), at))

@@ -18,7 +18,7 @@ pub use embedded::Embedded;
 pub use error::OpenError;
 pub use etcd::{Etcd, EtcdConfig, TlsFiles};
 pub use limits::{MAX_BYTES, MAX_EXPECTS, MAX_WRITES};
-pub use member::{MemberConfig, MemberState, find_etcd, supervise};
+pub use member::{MemberConfig, MemberState, Restart, end_member, expel, find_etcd, supervise};
 
 /// Rises with every commit that changes something. Zero is "never written".
 pub type Revision = u64;
@@ -59,6 +59,16 @@ pub enum Update {
 }
 
 pub type Pending<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+/// Every key and its value, at one revision.
+pub async fn read_all(store: &dyn Store) -> Option<Vec<(String, Vec<u8>, Revision)>> {
+    let mut updates = store.follow();
+    loop {
+        if let Update::Snapshot { entries, .. } = updates.recv().await? {
+            return entries.into_iter().map(|it| Some((it.key, it.value?, it.revision))).collect();
+        }
+    }
+}
 
 pub trait Store: Send + Sync {
     /// Applies all of the transaction or none. It returns within a deadline.

@@ -42,6 +42,7 @@ fn question(operation: &Operation) -> Option<String> {
                 if visit.reboot { "reboot" } else { "run the command" }
             ))
         }
+        Operation::Host { host, change } => crate::fleet::question(host, change),
         Operation::Rebalance { .. } => {
             Some("Make these moves? Each stops an instance for a moment.".to_owned())
         }
@@ -52,7 +53,7 @@ fn question(operation: &Operation) -> Option<String> {
     }
 }
 
-fn ask(question: &str) -> Result<(), Error> {
+pub fn ask(question: &str) -> Result<(), Error> {
     let _ = write!(std::io::stderr(), "{question} [y/N] ");
     match std::io::stdin().lines().next() {
         Some(Ok(answer)) if ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) => Ok(()),

@@ -4,6 +4,7 @@ mod args;
 mod attributes;
 mod change;
 mod files;
+mod fleet;
 mod follow;
 mod history;
 mod jobs;
@@ -26,7 +27,7 @@ use args::{Cli, ClusterCommand, Command, HostCommand, How, LeaseCommand, Life, O
 use clap::Parser;
 use drover_api::Client;
 use drover_daemon::{Home, OrCannot};
-use drover_model::{Error, ErrorKind, Operation, Scope};
+use drover_model::{Error, ErrorKind, HostChange, Operation, Scope};
 use out::{Failure, Out};
 
 /// What most commands need: the way to the daemon, and the way to the user.
@@ -150,6 +151,20 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         Command::Export => return Ok(session.export().await?),
         Command::Job(command) => return session.job(command).await,
         Command::Upgrade(command) => return session.upgrade(command).await,
+        Command::Host(HostCommand::Life(command)) => {
+            return session.host_life(&home, command).await;
+        }
+        Command::Cluster(ClusterCommand::Life(command)) => {
+            return session.cluster_life(&home, command).await;
+        }
+        Command::Backup { file, .. } => return session.backup(&file).await,
+        Command::Restore(restoring) => return session.restore(&home, restoring).await,
+        Command::Format => {
+            out.show(&drover_core::record::FORMAT, || {
+                format!("drover format {}\n", drover_core::record::FORMAT)
+            });
+            return Ok(());
+        }
         Command::Lock(locking) => return session.lock(locking).await,
         Command::History { service } => return Ok(session.history(service).await?),
         Command::Diff { service, from, to } => return Ok(session.diff(service, from, to).await?),
@@ -184,7 +199,10 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
             },
             how,
         ),
-        Command::Host(HostCommand::Fence { host, confirm, how }) => {
+        Command::Host(HostCommand::Fence { host, test: true, how, .. }) => {
+            (Operation::Host { host, change: HostChange::TestFence }, how)
+        }
+        Command::Host(HostCommand::Fence { host, confirm, how, .. }) => {
             (Operation::Fence { host, confirm }, how)
         }
         Command::Lease(LeaseCommand::Suspend(how)) => {

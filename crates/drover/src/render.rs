@@ -112,7 +112,11 @@ pub fn status(status: &Status) -> String {
         };
         [
             cell(&host.name),
-            styled(word(&host.state), style),
+            styled(
+                word(&host.state)
+                    + &host.aside.map(|it| format!(" ({})", word(&it))).unwrap_or_default(),
+                style,
+            ),
             cell(word(&host.role)),
             cell(listed(&host.addresses)),
             cell(listed(&host.fence)),

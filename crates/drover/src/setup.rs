@@ -25,6 +25,31 @@ fn announce(out: Out, home: &Home, host: &HostFile) {
     });
 }
 
+pub fn store_kind(store: &str, has_tls: bool) -> Result<StoreKind, Error> {
+    match store {
+        urls if urls.contains("://") => Ok(StoreKind::External {
+            urls: urls.split(',').map(|url| url.trim().to_owned()).collect(),
+            prefix: format!("/drover/{}/", random_id()),
+        }),
+        _ if has_tls => Err(ErrorKind::BadInput
+            .because("--store-ca is for an existing etcd")
+            .help("give its URLs with --store")),
+        "embedded" => Ok(StoreKind::Embedded),
+        "etcd" => Ok(StoreKind::Managed),
+        other => Err(ErrorKind::BadInput
+            .because(format!("`{other}` is not a store"))
+            .help("use embedded, etcd or a URL such as https://192.0.2.1:2379")),
+    }
+}
+
+pub fn read_token(token: String) -> Result<String, Error> {
+    if token == "-" {
+        std::io::read_to_string(std::io::stdin()).or_cannot("read the token")
+    } else {
+        Ok(token)
+    }
+}
+
 pub fn init(
     out: Out,
     home: &Home,
@@ -34,36 +59,16 @@ pub fn init(
     fail_after: Option<Span>,
     witness: bool,
 ) -> Result<(), Error> {
-    let store = match store {
-        urls if urls.contains("://") => StoreKind::External {
-            urls: urls.split(',').map(|url| url.trim().to_owned()).collect(),
-            prefix: format!("/drover/{}/", random_id()),
-        },
-        _ if store_tls.is_some() => {
-            return Err(ErrorKind::BadInput
-                .because("--store-ca is for an existing etcd")
-                .help("give its URLs with --store"));
-        }
-        "embedded" => StoreKind::Embedded,
-        "etcd" => StoreKind::Managed,
-        other => {
-            return Err(ErrorKind::BadInput
-                .because(format!("`{other}` is not a store"))
-                .help("use embedded, etcd or a URL such as https://192.0.2.1:2379"));
-        }
-    };
+    let store = store_kind(store, store_tls.is_some())?;
     let role = if witness { Role::Witness } else { Role::Control };
     drover_daemon::init(home, host.into(), Founding { role, store, store_tls, fail_after })
         .map(|host| announce(out, home, &host))
 }
 
 pub async fn join(out: Out, home: &Home, token: String, host: NewHost) -> Result<(), Error> {
-    let token = if token == "-" {
-        std::io::read_to_string(std::io::stdin()).or_cannot("read the token")?
-    } else {
-        token
-    };
-    drover_daemon::join(home, &token, host.into()).await.map(|host| announce(out, home, &host))
+    drover_daemon::join(home, &read_token(token)?, host.into())
+        .await
+        .map(|host| announce(out, home, &host))
 }
 
 impl Session {

@@ -47,6 +47,7 @@ pub struct Agent {
     /// As last reported.
     vitals: Vitals,
     answers: BTreeMap<Epoch, Answer>,
+    account: Option<Account>,
     stamp: Stamp,
     resync: bool,
     next_beat: Moment,
@@ -62,14 +63,15 @@ impl Agent {
         Self {
             catching_up: if memory.is_some() { now + roster.settings.fail_after() } else { now },
             last_turn: now,
-            roster_revision: (!me.role.votes())
+            roster_revision: (!me.role.votes() || me.incarnation.0 < roster.incarnation)
                 .then(|| memory.as_ref().map_or(0, |memory| memory.revision)),
             me,
-            roster,
-            revision: memory.as_ref().map_or(0, |memory| memory.revision),
+            revision: memory.as_ref().map_or(0, |memory| memory.revision).max(roster.incarnation.0),
             runners: kept.map(|kept| (kept.order.epoch, Runner::new(kept))).collect(),
             stirred: true,
+            roster,
             memory,
+            account: None,
             remembering: 0,
             remembered: 0,
             memory_error: None,
@@ -91,7 +93,8 @@ impl Agent {
     }
 
     pub fn follow(&mut self, turn: &mut Turn<Effect>, roster: &Roster) {
-        if self.roster != *roster {
+        if self.roster != *roster && self.roster.incarnation <= roster.incarnation {
+            self.revision = self.revision.max(roster.incarnation.0);
             (self.roster, self.stirred) = (roster.clone(), true);
             turn.emit(Effect::Roster(roster.clone()));
         }
@@ -144,7 +147,8 @@ impl Agent {
     }
 
     fn learn_roster(&mut self, turn: &mut Turn<Effect>, revision: Revision, roster: &Roster) {
-        if self.roster_revision.is_some_and(|known| known < revision) {
+        let is_reborn = self.roster.incarnation < roster.incarnation;
+        if is_reborn || self.roster_revision.is_some_and(|known| known < revision) {
             self.roster_revision = Some(revision);
             self.follow(turn, roster);
         }
@@ -309,9 +313,11 @@ impl Agent {
             .map(|(epoch, now)| (*epoch, Some(now.clone())))
             .chain(gone.map(|epoch| (*epoch, None)))
             .collect();
-        let (vitals, answers) = (self.vitals(), self.calls.answers());
-        if whole || !instances.is_empty() || vitals != self.vitals || answers != self.answers {
-            (self.vitals, self.answers) = (vitals.clone(), answers.clone());
+        let (vitals, answers, account) = (self.vitals(), self.calls.answers(), self.account());
+        let is_news = (&vitals, &answers, &account) != (&self.vitals, &self.answers, &self.account);
+        if whole || is_news || !instances.is_empty() {
+            (self.vitals, self.answers, self.account) =
+                (vitals.clone(), answers.clone(), account.clone());
             self.stamp.count += 1;
             let facts = whole.then(|| self.me.facts.clone());
             let report = Report {
@@ -321,9 +327,22 @@ impl Agent {
                 instances,
                 vitals,
                 answers,
+                account,
+                format: if whole { crate::record::FORMAT } else { 0 },
+                addresses: if whole { self.me.peer.addresses.clone() } else { Vec::new() },
             };
             turn.emit(Effect::ToControls(Up::Report(report)));
         }
+    }
+
+    /// Given until the first orders of a new incarnation, once a restarted daemon would know of that.
+    fn account(&self) -> Option<Account> {
+        let incarnation = self.roster.incarnation;
+        let is_due = incarnation.0 > 0 && self.revision == incarnation.0;
+        let held = self.runners.values().filter(|it| !(it.is_probe() || it.is_over()));
+        let orders = held.map(|it| Order { secrets: Default::default(), ..it.kept.order.clone() });
+        (is_due && self.remembered == self.remembering)
+            .then(|| Account { incarnation, orders: orders.collect() })
     }
 
     fn vitals(&self) -> Vitals {

@@ -68,6 +68,7 @@ impl Agent {
             freezes: Vec::new(),
             warnings: self.memory_error.iter().map(unwritable).collect(),
             hosts: vec![HostStatus {
+                aside: None,
                 name,
                 state: HostState::Up,
                 role: self.me.role,

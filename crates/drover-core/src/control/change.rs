@@ -92,8 +92,10 @@ impl Change<'_, '_> {
                         .flat_map(|job| &job.steps)
                         .any(|it| matches!(it, Step::Readmit { host } if *host == grant.host))
                 };
-                next.resume =
-                    self.situation.wanted && (!view.is_leaving(&grant.host) || is_visited());
+                next.resume = self.situation.wanted
+                    && (!view.is_leaving(&grant.host)
+                        || view.aside(&grant.host).is_some()
+                        || is_visited());
                 if self.world.exhaustion(self.id, &grant).is_some() {
                     next.fled.get_or_insert(grant.host.clone());
                 }

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use drover_model::{Amounts, Answer, Boot, Epoch};
 
 use super::view::Touched;
-use crate::{Beat, Moment, Observation, Report, Revision, Stamp, Vitals};
+use crate::{Account, Beat, Moment, Observation, Report, Revision, Stamp, Vitals};
 
 #[derive(Default)]
 pub struct Contact {
@@ -24,6 +24,9 @@ pub struct Contact {
     pub facts: Amounts,
     pub vitals: Vitals,
     pub answers: BTreeMap<Epoch, Answer>,
+    pub account: Option<Account>,
+    pub format: u32,
+    pub addresses: Vec<IpAddr>,
     /// Its own time, by its last heartbeat.
     pub clock: Moment,
     pub observations: BTreeMap<Epoch, Observation>,
@@ -63,13 +66,14 @@ impl Contact {
             Some(facts) if self.stamp < Some(report.stamp) => {
                 let forgotten = std::mem::take(&mut self.observations).into_values();
                 touched.services.extend(forgotten.map(|seen| seen.service));
-                self.facts = facts;
+                (self.facts, self.format, self.addresses) =
+                    (facts, report.format, report.addresses);
             }
             None if self.stamp.is_some_and(follows) => {}
             _ => return,
         }
-        (self.stamp, self.vitals, self.answers) =
-            (Some(report.stamp), report.vitals, report.answers);
+        (self.stamp, self.vitals, self.answers, self.account) =
+            (Some(report.stamp), report.vitals, report.answers, report.account);
         // News of a dependency may need no write, which would otherwise wake those who wait for it.
         touched.surroundings = true;
         for (epoch, seen) in report.instances {
@@ -86,7 +90,7 @@ impl Contact {
     fn enter(&mut self, boot: &Boot) {
         if self.boot.as_ref() != Some(boot) {
             (self.boot, self.stamp, self.clock) = (Some(boot.clone()), None, Moment::default());
-            self.observations.clear();
+            (self.observations, self.account) = Default::default();
         }
     }
 }

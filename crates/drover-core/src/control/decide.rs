@@ -62,7 +62,11 @@ pub fn start(host: &HostName) -> Decision {
 
 impl Situation<'_> {
     pub fn decide(&self, id: &InstanceId, instance: &Instance) -> Decision {
-        self.in_concert(id, instance, self.decide_alone(id, instance))
+        self.once_accounted(
+            id,
+            instance,
+            self.in_concert(id, instance, self.decide_alone(id, instance)),
+        )
     }
 
     /// Without regard to what the service's primary and replicas must do first.

@@ -123,7 +123,9 @@ impl Procedure<'_, '_> {
         };
         let needed = leases().any(|(id, epoch, _)| epoch > revoked && view.may_act_on(id, None));
         let Some(length) = leases().map(|(.., length)| length).max() else { return };
-        let lost = hearing.lost.contains(host) && !hearing.held.contains(host);
+        let lost = hearing.lost.contains(host)
+            && !hearing.held.contains(host)
+            && !view.unaccounted.contains(host);
         let free = !self.draft.has(&Key::Member(host.clone()));
         if lost && needed && free && self.turn.reached(hearing.silent_since(host) + length.0) {
             let revocation = Some(Revocation { through: self.draft.head.epoch, length });
@@ -149,6 +151,8 @@ impl Procedure<'_, '_> {
             granted.filter(|id| decide(id).act == Act::Fence).map(|id| &id.service).collect();
         let wanted = !needing.is_empty() || (asker.is_some() && world.can_spare(host));
         let mut fence = match world.view.fences.get(host) {
+            // The host may have come and gone since, unknown to this incarnation.
+            Some(fence) if fence.through < world.view.head.incarnation => return None,
             Some(fence) => fence.clone(),
             None if wanted => {
                 let why = match asker {
@@ -199,8 +203,10 @@ impl Procedure<'_, '_> {
                 Some((_, Some(Ok(())))) if fence.proof.is_none() => {
                     self.event("host.fenced", format!("{host} is off: {agents} confirmed it"));
                     fence.proof = Some(OffProof::Power { method: attempt.method, agents });
-                    fence.switch_on =
-                        self.world.view.specs.cluster.after_fence == AfterFence::PowerOn;
+                    // It could wake up in an incarnation that is over.
+                    fence.switch_on = self.world.view.specs.cluster.after_fence
+                        == AfterFence::PowerOn
+                        && !self.world.view.unaccounted.contains(host);
                 }
                 Some((_, Some(Ok(())))) => {}
                 Some((_, Some(Err(failure)))) => {

@@ -153,9 +153,13 @@ impl Hearing {
                 if contact.beat(now, link, &beat) {
                     turn.emit(Effect::ToAgent(from.clone(), Down::Resync));
                 }
-                let known = beat.daemon.as_ref().and_then(|progress| progress.roster);
-                if let Some(view) =
-                    view.filter(|view| known.is_some_and(|known| known < view.roster_revision))
+                let is_behind = |view: &&View| {
+                    beat.daemon.as_ref().is_some_and(|it| {
+                        it.roster.is_some_and(|known| known < view.roster_revision)
+                            || it.orders < view.head.incarnation.0
+                    })
+                };
+                if let Some(view) = view.filter(is_behind)
                     && let Some(roster) = view.roster.clone()
                 {
                     turn.emit(Effect::ToAgent(
@@ -169,7 +173,12 @@ impl Hearing {
                 self.acknowledge(turn, view, &from, beat);
             }
             Up::Report(report) => {
-                let is_news = report.vitals != contact.vitals || report.answers != contact.answers;
+                let is_news = (&report.vitals, &report.answers, &report.account)
+                    != (&contact.vitals, &contact.answers, &contact.account)
+                    || (report.facts.is_some()
+                        && contact.has_reported()
+                        && (report.format, &report.addresses)
+                            != (contact.format, &contact.addresses));
                 touched.hosts.extend(is_news.then(|| from.clone()));
                 contact.report(report, touched);
                 match contact.observations.values().any(|seen| seen.phase == Phase::Stuck) {
@@ -199,8 +208,8 @@ impl Hearing {
         host: &HostName,
         beat: Beat,
     ) {
-        let Some(member) = view.and_then(|view| view.members.get(host)).filter(|_| beat.lease)
-        else {
+        let view = view.filter(|view| beat.lease && view.is_control(&self.me));
+        let Some(member) = view.and_then(|view| view.members.get(host)) else {
             return;
         };
         let revoked = member.revocation.map(|revocation| revocation.through).unwrap_or_default();
@@ -218,7 +227,11 @@ impl Hearing {
         hosts: impl Iterator<Item = &'a HostName>,
         now: Moment,
     ) {
-        for (host, member) in hosts.filter_map(|host| Some((host, view.host(host)?))) {
+        for host in hosts {
+            if !view.members.contains_key(host) {
+                self.forget(host);
+            }
+            let Some(member) = view.host(host) else { continue };
             let contact = self.contacts.entry(host.clone()).or_insert_with(|| Contact::new(now));
             let known = self.ack_expiries.get(host).map(|(through, _)| *through);
             if let Some(revocation) =
@@ -230,6 +243,16 @@ impl Hearing {
             }
         }
         self.tally_due = now;
+    }
+
+    fn forget(&mut self, host: &HostName) {
+        self.contacts.remove(host);
+        self.votes.remove(host);
+        self.ack_expiries.remove(host);
+        self.leases_ended.remove(host);
+        for set in [&mut self.missing, &mut self.lost, &mut self.held, &mut self.stuck] {
+            set.remove(host);
+        }
     }
 
     /// Casts this host's votes, and counts everyone's.

@@ -11,7 +11,7 @@ use super::status::service_status;
 use super::world::{World, describe};
 use crate::Revision;
 use crate::placement::Books;
-use crate::record::{Chunk, Head, Key, Member, Record};
+use crate::record::{Chunk, FORMAT, Head, Key, Member, Record};
 
 const EVENTS_IN_WHY: usize = 20;
 const WAITS_SHOWN: usize = 1000;
@@ -33,6 +33,18 @@ impl<'a> Inspector<'a> {
 
     pub fn member(&self, host: &HostName) -> Option<(&'a Peer, Role)> {
         self.world.view.members.get(host).map(|member| (&member.peer, member.role))
+    }
+
+    /// The role whose keys a member may have.
+    pub fn entitlement(&self, host: &HostName) -> Option<Role> {
+        self.world.view.members.get(host).map(|it| it.nominated.unwrap_or(it.role))
+    }
+
+    /// The members that this host does not hear, and the revision as of which it has the roster.
+    pub fn unheard(&self) -> (Vec<Peer>, Revision) {
+        let World { view, hearing, now, .. } = self.world;
+        let silent = view.hosts().filter(|(host, _)| !hearing.hears(host, now));
+        (silent.map(|(_, it)| it.peer.clone()).collect(), view.revision)
     }
 
     pub fn specs(&self) -> &'a Specs {
@@ -166,6 +178,7 @@ impl<'a> Inspector<'a> {
             role: member.role,
             addresses: member.peer.addresses.clone(),
             fence: world.fence_methods(name).iter().map(describe).collect(),
+            aside: member.aside,
         };
         let names: BTreeSet<_> = view
             .specs
@@ -270,12 +283,20 @@ impl<'a> Inspector<'a> {
         );
 
         warn(
-            view.hosts().map(|(host, _)| host).filter(|host| view.is_leaving(host)).collect(),
+            view.hosts().filter(|(_, it)| it.leaving.is_some()).map(|(host, _)| host).collect(),
             "these hosts have handed their services over, and take none until they reboot or `drover host thaw`",
         );
         warn(
             view.hosts().map(|(host, _)| host).filter(|host| world.hearing.awaits(host)).collect(),
             "after a cold start, these hosts have until rejoin_grace to come back",
+        );
+        warn(
+            view.unaccounted.iter().collect(),
+            "the cluster went back in time, and starts nothing exclusive until these hosts are back or `drover host fence` has dealt with them",
+        );
+        warn(
+            view.hosts().filter(|(_, it)| it.format < FORMAT).map(|(host, _)| host).collect(),
+            "these hosts run an older Drover, which holds back most changes",
         );
         let controls =
             view.roster.iter().flat_map(|roster| &roster.controls).map(|peer| &peer.name);

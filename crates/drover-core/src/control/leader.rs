@@ -100,6 +100,7 @@ impl Leader {
             let joining = world.view.members.get(host).is_some_and(|member| !member.present)
                 && world.hearing.hears(host, world.now);
             joining
+                || (world.view.unaccounted.contains(host) && !draft.is_empty())
                 || draft.is_full()
                 || draft.has(&Key::Member(host.clone()))
                 || draft.has(&Key::Attributes(host.clone()))

@@ -3,7 +3,7 @@
 //! Invariant: an exclusive grant is released only on proof. Silence proves nothing: a cut-off host
 //! may still be writing.
 
-use drover_model::{FenceMethod, InstanceId, Part, Service, Takeover, Topology};
+use drover_model::{Aside, FenceMethod, InstanceId, Part, Service, Takeover, Topology};
 
 use super::decide::{Act, Decision, decided, wait};
 use super::reason::{Doubt, Proof, Reason};
@@ -86,8 +86,10 @@ impl Situation<'_> {
             Part::Standby => self.wants_standby(),
             part => part == Part::Main && self.wanted,
         };
-        let staying =
-            wanted && grant.stop.is_none() && instance.booking.as_ref() == Some(&grant.host);
+        let staying = wanted
+            && grant.stop.is_none()
+            && instance.booking.as_ref() == Some(&grant.host)
+            && self.world.view.aside(&grant.host) != Some(Aside::Drained);
         match spec.filter(|_| staying) {
             _ if !self.world.view.may_act_on(id, None)
                 || self.world.hearing.held.contains(&grant.host) =>

@@ -4,7 +4,7 @@ use drover_model::{Freeze, HostName, HostState, Scope, Span, listed};
 
 use super::draft::Draft;
 use super::world::World;
-use super::{attributes, freezing};
+use super::{attributes, freezing, incarnation};
 use crate::record::{Key, Record};
 
 pub fn reconcile(world: World<'_>, host: &HostName, draft: &mut Draft<'_>) {
@@ -14,17 +14,21 @@ pub fn reconcile(world: World<'_>, host: &HostName, draft: &mut Draft<'_>) {
         return;
     };
     let mut member = before.clone();
+    incarnation::account_for(world, host, &mut member, draft);
     if world.state(host) == HostState::Up {
         // A control host gets its vote only once its share of the store works.
-        let ready = !member.role.votes()
-            || world.hearing.votes_of(host, world.now).is_some_and(|votes| votes.store);
+        let ready = !member.role.votes() || world.holds_store(host);
         if !member.present && ready {
             draft.host_event("host.joined", host, format!("{host} has joined"));
-            member.present = true;
+            (member.present, member.accounted) = (true, world.view.head.incarnation);
         } else if std::mem::take(&mut member.lost) {
             draft.host_event("host.up", host, format!("{host} is back"));
         }
         (member.facts, member.vitals) = (contact.facts.clone(), contact.vitals.clone());
+        member.format = contact.format;
+        if !contact.addresses.is_empty() {
+            member.peer.addresses = contact.addresses.clone();
+        }
         member.leaving.take_if(|boot| contact.boot.as_ref() != Some(boot));
         if !world.hearing.rejoining {
             member.boot = contact.boot.clone();

@@ -13,9 +13,11 @@ mod decide;
 mod draft;
 mod errands;
 mod fencing;
+mod fleet;
 mod freezing;
 mod hearing;
 mod history;
+mod incarnation;
 mod inspect;
 mod jobs;
 mod lag;
@@ -44,7 +46,7 @@ mod world;
 
 use std::time::Duration;
 
-use drover_model::{Cluster, ErrorKind, Operation, Peer, Spec};
+use drover_model::{Cluster, Epoch, ErrorKind, HostName, Operation, Peer, Spec};
 
 use crate::record::{Chunk, Member};
 use crate::*;
@@ -115,6 +117,23 @@ impl Control {
         self.view.as_ref()?.roster.as_ref()
     }
 
+    pub fn incarnation(&self) -> Epoch {
+        self.me.incarnation.0
+    }
+
+    /// The view, unless it is of a time that this host is about to leave behind.
+    fn current_view(&self) -> Option<&View> {
+        self.view.as_ref().filter(|view| view.head.incarnation >= self.incarnation())
+    }
+
+    pub fn admits(&self, is_it: impl Fn(&Peer) -> bool, name: Option<&HostName>) -> bool {
+        let members = self.current_view().map(|view| &view.members).filter(|it| !it.is_empty());
+        members.is_none_or(|members| match name {
+            Some(name) => members.get(name).is_some_and(|it| is_it(&it.peer)),
+            None => members.values().any(|it| is_it(&it.peer)),
+        })
+    }
+
     pub fn store_warning(&self) -> Option<String> {
         let why =
             self.store_member.as_ref().err().or(self.store_down.as_ref().map(|(_, why)| why))?;
@@ -122,7 +141,7 @@ impl Control {
     }
 
     pub fn inspect(&self, now: Moment) -> Option<Inspector<'_>> {
-        let view = self.view.as_ref().filter(|view| view.host(&self.me.peer.name).is_some())?;
+        let view = self.current_view().filter(|view| view.host(&self.me.peer.name).is_some())?;
         let claims = |leader| {
             self.hearing.votes_of(leader, now).is_some_and(|votes| votes.leads == Some(view.term))
         };
@@ -141,9 +160,10 @@ impl Control {
         match (input, &mut self.leader) {
             (Input::Up { from, link, message }, leader) => {
                 let from_daemon = matches!(&message, Up::Beat(beat) if beat.daemon.is_some());
+                let incarnation = self.me.incarnation.0;
                 self.hearing.take(
                     turn,
-                    self.view.as_ref(),
+                    self.view.as_ref().filter(|view| view.head.incarnation >= incarnation),
                     Heard { from: from.clone(), link, message },
                     &mut self.touched,
                 );
@@ -219,7 +239,16 @@ impl Control {
             _ => {}
         }
 
-        let elected = view.leader.as_ref() == Some(me)
+        if view.head.incarnation < self.incarnation() {
+            if let Writing::Idle = self.writing {
+                self.writing = Writing::Sent;
+                turn.emit(Effect::Commit(incarnation::begin(view, &self.me, turn.wall)));
+            }
+            return;
+        }
+
+        let elected = view.is_control(me)
+            && view.leader.as_ref() == Some(me)
             && view.host(me).is_some_and(|member| member.peer.id == self.me.peer.id);
         if let Some(mut deposed) =
             self.leader.take_if(|leader| !elected || leader.term != view.term)
@@ -240,7 +269,7 @@ impl Control {
             // If no other host could lead, none would ever close the fences that bar them all.
             let barred = view.may_be_switched_off(me)
                 && view.roster.iter().flat_map(|roster| &roster.controls).any(successor);
-            hearing.connected && view.host(me).is_some() && !barred
+            hearing.connected && view.is_control(me) && !barred
         };
         // A leader that cannot write stops claiming to lead, but goes on trying until it is replaced.
         let trouble = self

@@ -47,7 +47,7 @@ impl Dispatcher {
 
 fn orders_for(world: World<'_>, host: &HostName) -> Option<Orders> {
     let view = world.view;
-    view.host(host)?;
+    view.host(host).filter(|_| !view.unaccounted.contains(host))?;
     let granted = |(id, grant): (&InstanceId, &Grant)| {
         let spec = view.specs.services.get(&id.service);
         // Until the search for other copies is over, a restart here could make a second one.
@@ -108,15 +108,13 @@ fn as_granted(world: World<'_>, grant: &Grant) -> Vec<Resource> {
     resources
 }
 
-/// Adds what a grant only names: secrets, configs, and where the service's other hosts are.
-fn order(
+/// Adds what a grant only names: configs, and where the service's other hosts are.
+pub fn filled_in(
     world: World<'_>,
     host: &HostName,
-    instance: InstanceId,
-    epoch: Epoch,
-    want: Want,
+    instance: &InstanceId,
     mut resources: Vec<Resource>,
-) -> Order {
+) -> Vec<Resource> {
     let specs = &world.view.specs;
     let others = || {
         let hosts = specs.own_service(&instance.service).into_iter().flat_map(|spec| {
@@ -138,7 +136,19 @@ fn order(
             }
         }
     }
-    let secrets = specs.reveal(resources.iter().flat_map(Resource::secrets));
+    resources
+}
+
+fn order(
+    world: World<'_>,
+    host: &HostName,
+    instance: InstanceId,
+    epoch: Epoch,
+    want: Want,
+    resources: Vec<Resource>,
+) -> Order {
+    let resources = filled_in(world, host, &instance, resources);
+    let secrets = world.view.specs.reveal(resources.iter().flat_map(Resource::secrets));
     Order {
         instance,
         epoch,

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::revise::{Edit, Revised};
 use super::targets::{self, Target};
 use super::world::World;
-use super::{history, jobs, moving, planner};
+use super::{fleet, history, jobs, moving, planner};
 use crate::placement::{Bookings, Found, Search};
 use crate::record::{Invitation, Key, Member, Record};
 
@@ -72,6 +72,7 @@ pub fn plan(
         time: context.wall,
     };
     let only = |steps| Ok(Plan { steps, ..Plan::default() });
+    fleet::ensure_readable(world, &submission.operation)?;
     match &submission.operation {
         Operation::Apply { specs: put } => {
             Revised::plan(world, Edit::apply(specs, put.clone()), by)
@@ -127,8 +128,7 @@ pub fn plan(
         }
         Operation::Invite { role, .. } if role.votes() && !context.shared_store => {
             let why = "this cluster keeps its state in an embedded store, which one control host alone can hold";
-            Err(refused(why)
-                .help("use `--role agent`, or make the cluster with `drover init --store etcd`"))
+            Err(refused(why).help("use `--role agent`, or run `drover cluster move-store` first"))
         }
         Operation::Invite { digest, role, expires } => {
             let invitation = Record::Invitation(Invitation { role: *role, expires: *expires });
@@ -136,6 +136,10 @@ pub fn plan(
             Ok(Plan { subject: drover_model::word(role), writes, ..Plan::default() })
         }
         Operation::Join { digest, peer } => join(world, context, digest, peer),
+        Operation::Host { host, change } => fleet::change(world, context, host, change, by),
+        Operation::Rotate { keys, force } => fleet::rotate(world, *keys, *force),
+        Operation::Install { digest, from, force } => fleet::install(world, digest, from, *force),
+        Operation::MoveStore => fleet::move_store(world, context),
     }
 }
 
@@ -232,7 +236,7 @@ impl Plan {
     }
 }
 
-fn fence(world: World<'_>, host: &HostName, confirm: bool) -> Result<Plan, Error> {
+pub fn fence(world: World<'_>, host: &HostName, confirm: bool) -> Result<Plan, Error> {
     find_host(world, host)?;
     let (methods, by_hand) = (
         world.power_methods(host).len() as u32,
@@ -265,6 +269,17 @@ fn join(world: World<'_>, context: Context, digest: &str, peer: &Peer) -> Result
                 .help("run `drover token` for a new one"));
         }
     };
+    let spent = (Key::Invitation(digest.to_owned()), None);
+    if view.jobs.running().any(|job| job.operation == "keys.rotate") {
+        return Err(refused("the cluster is rotating its keys").help("the token is still good"));
+    } else if let Some(member) = view.host(name).filter(|it| it.peer.id == peer.id) {
+        // It has been away, and needs new certificates.
+        return match member.role.votes() && !role.votes() {
+            true => Err(refused(format!("{name} is a control host"))
+                .help("run `drover token --role control`")),
+            false => Ok(Plan { subject: name.to_string(), writes: vec![spent], ..Plan::default() }),
+        };
+    }
     let shares_address = |other: &Peer| {
         other.port == peer.port && other.addresses.iter().any(|a| peer.addresses.contains(a))
     };
@@ -280,9 +295,6 @@ fn join(world: World<'_>, context: Context, digest: &str, peer: &Peer) -> Result
         return Err(refused(format!("{name} is an agentless host")).help("the token is still good"));
     }
     let member = Member::new(peer.clone(), role);
-    let writes = vec![
-        (Key::Invitation(digest.to_owned()), None),
-        (Key::Member(name.clone()), Some(Record::Member(member))),
-    ];
+    let writes = vec![spent, (Key::Member(name.clone()), Some(Record::Member(member)))];
     Ok(Plan { subject: name.to_string(), writes, ..Plan::default() })
 }

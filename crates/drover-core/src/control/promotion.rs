@@ -28,6 +28,9 @@ impl Situation<'_> {
             }
             (_, Some(mark)) => mark.fault.to_string(),
             _ if lineage.forced.as_ref() == Some(host) => return None,
+            _ if lineage.primary.is_some() && lineage.incarnation < view.head.incarnation => {
+                "it may be stale, as the cluster went back in time".into()
+            }
             _ if !(lineage.current.is_empty() || lineage.current.contains(host)) => {
                 "it may be stale".into()
             }
@@ -265,6 +268,12 @@ impl Situation<'_> {
         let replicas = world.view.grants_of(self.name).map(|(_, grant)| grant).filter(keeps_up);
         let current: BTreeSet<_> =
             replicas.map(|grant| &grant.host).chain([primary]).cloned().collect();
-        Lineage { primary: Some(primary.clone()), current, ..self.intent.lineage.clone() }
+        let incarnation = world.view.head.incarnation;
+        Lineage {
+            primary: Some(primary.clone()),
+            current,
+            incarnation,
+            ..self.intent.lineage.clone()
+        }
     }
 }

@@ -166,6 +166,8 @@ pub enum Doubt {
     Held,
     #[display("is lost and could be running a copy that Drover did not start")]
     Unprobed,
+    #[display("has not told what it runs since the cluster went back in time")]
+    Unaccounted,
     #[display("is lost and has no fence agent, and leases were suspended, so none can run out")]
     Suspended,
 }

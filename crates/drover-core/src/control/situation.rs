@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use drover_model::{InstanceId, Orchestrate, Part, Service, ServiceName, Topology};
+use drover_model::{Aside, InstanceId, Orchestrate, Part, Service, ServiceName, Topology};
 
 use super::errands::Errand;
 use super::survey::Survey;
@@ -83,7 +83,9 @@ impl<'a> Situation<'a> {
                     (&other.service, other.part) == (&id.service, id.part)
                         && its.booking == instance.booking
                 });
-                self.world.room(spec).allows(host) && first.is_some_and(|(first, _)| first == id)
+                self.world.view.aside(host) != Some(Aside::Drained)
+                    && self.world.room(spec).allows(host)
+                    && first.is_some_and(|(first, _)| first == id)
             })
         };
         self.spec.filter(|spec| match id.part {

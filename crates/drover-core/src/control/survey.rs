@@ -40,6 +40,8 @@ impl Survey {
         let hosts = view.hosts().map(|(host, _)| host);
         let asked = hosts
             .filter(|host| covers(world, spec, host) && world.state(host) != HostState::Fenced)
+            // A host that was set aside may be off for weeks. It is probed when it is recalled.
+            .filter(|host| view.aside(host).is_none() || !world.hearing.lost.contains(*host))
             .cloned();
         let instances = spec.target().max(1) as usize;
         match view.probe(&spec.name) {

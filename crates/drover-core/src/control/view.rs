@@ -5,13 +5,13 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use drover_model::{
-    Epoch, Event, Freeze, HookName, HostName, InstanceId, Job, JobId, Lock, Part, Program, Scope,
-    ServiceName, SpecId, Specs,
+    Aside, Epoch, Event, Freeze, HookName, HostName, InstanceId, Job, JobId, Lock, NO_SCHEDULE,
+    Part, Program, Scope, ServiceName, SpecId, Specs,
 };
 
 use super::history::History;
 use super::jobs::Docket;
-use crate::placement::{Bookings, Books, Fleet};
+use crate::placement::{Bookings, Books, Fleet, Refusal};
 use crate::record::*;
 use crate::{Call, Roster};
 
@@ -55,6 +55,8 @@ pub struct View {
     /// The roster has been as it is at least since this revision.
     pub roster_revision: Revision,
 
+    /// The hosts that may run anything, for all that this incarnation knows.
+    pub unaccounted: BTreeSet<HostName>,
     pub probing: BTreeSet<ServiceName>,
     /// Services that are stopped or disabled, or that come after one that is.
     pub unwanted: BTreeSet<ServiceName>,
@@ -238,7 +240,15 @@ impl View {
     }
 
     pub fn is_leaving(&self, host: &HostName) -> bool {
-        self.members.get(host).is_some_and(|member| member.leaving.is_some())
+        self.members.get(host).is_some_and(|it| it.leaving.is_some() || it.aside.is_some())
+    }
+
+    pub fn aside(&self, host: &HostName) -> Option<Aside> {
+        self.members.get(host)?.aside
+    }
+
+    pub fn is_control(&self, host: &HostName) -> bool {
+        self.host(host).is_some_and(|member| member.role.votes())
     }
 
     /// How the search for copies stands. A thaw, or a new instance, outdates the last one.
@@ -296,6 +306,7 @@ impl View {
                         self.promised.clear();
                     }
                     touched.surroundings |= before.queue != self.head.queue;
+                    roster_due |= before.incarnation != self.head.incarnation;
                     if (before.leases_suspended, before.thawed)
                         != (self.head.leases_suspended, self.head.thawed)
                     {
@@ -317,8 +328,9 @@ impl View {
                 Key::Member(host) => {
                     self.touch_host(&host, touched);
                     let member = record!(Member);
-                    let site =
-                        |it: &Member| (it.present, it.role, it.facts.clone(), it.leaving.is_some());
+                    let site = |it: &Member| {
+                        (it.present, it.role, it.facts.clone(), it.leaving.is_some(), it.aside)
+                    };
                     fleet_due |= member.as_ref().map(site) != self.members.get(&host).map(site);
                     member.iter().for_each(|member| self.books.note_vitals(&host, &member.vitals));
                     set(&mut self.members, host, member);
@@ -390,6 +402,14 @@ impl View {
                 stopped,
             );
         }
+        if roster_due {
+            let behind = self.hosts().filter(|(_, it)| it.accounted < self.head.incarnation);
+            let behind: BTreeSet<_> = behind.map(|(host, _)| host.clone()).collect();
+            if behind != self.unaccounted {
+                self.unaccounted = behind;
+                self.touch_all(touched);
+            }
+        }
         if specs_changed || roster_due {
             let voters = self.hosts().filter(|(_, member)| member.role.votes());
             let controls: Vec<_> = voters.map(|(_, member)| member.peer.clone()).collect();
@@ -401,6 +421,7 @@ impl View {
                 controls,
                 settings: self.specs.cluster.clone(),
                 programs,
+                incarnation: self.head.incarnation,
             });
             touched.all_hosts |= specs_changed || roster != self.roster;
             if roster != self.roster {
@@ -440,11 +461,13 @@ impl View {
             );
         }
         for (host, member) in self.hosts() {
-            books.note_barrier(
-                host,
-                self.has_freeze(|| Scope::Host(host.clone())),
-                member.leaving.is_some(),
-            );
+            let is_closed =
+                specs.hosts.get(host).is_some_and(|it| it.labels.contains_key(NO_SCHEDULE));
+            let barrier = (member.aside.map(Refusal::Aside))
+                .or(member.leaving.as_ref().map(|_| Refusal::Leaving))
+                .or(self.has_freeze(|| Scope::Host(host.clone())).then_some(Refusal::Frozen))
+                .or(is_closed.then_some(Refusal::Closed));
+            books.note_barrier(host, barrier);
         }
         books
     }

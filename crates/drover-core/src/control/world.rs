@@ -69,12 +69,31 @@ impl<'a> World<'a> {
     pub fn can_spare(&self, host: &HostName) -> bool {
         let Some(roster) = &self.view.roster else { return false };
         let doomed = |name: &HostName| name == host || self.state(name) == HostState::Fencing;
-        let sound = |name: &HostName| {
-            self.hearing.votes_of(name, self.now).is_some_and(|votes| votes.store)
-        };
-        let left =
-            roster.controls.iter().filter(|peer| !doomed(&peer.name) && sound(&peer.name)).count();
+
+        let left = roster
+            .controls
+            .iter()
+            .filter(|peer| !doomed(&peer.name) && self.holds_store(&peer.name))
+            .count();
         left >= roster.majority() || roster.controls.iter().all(|peer| peer.name != *host)
+    }
+
+    /// A sound control host other than this one, if those would have a quorum among themselves.
+    pub fn successors(&self, host: &HostName) -> Option<&'a HostName> {
+        let others = self
+            .view
+            .roster
+            .iter()
+            .flat_map(|it| &it.controls)
+            .map(|it| &it.name)
+            .filter(|it| *it != host);
+        let sound: Vec<_> = others.clone().filter(|it| self.holds_store(it)).collect();
+        sound.first().copied().filter(|_| sound.len() > others.count() / 2)
+    }
+
+    /// Whether the host says that its share of the store works.
+    pub fn holds_store(&self, host: &HostName) -> bool {
+        self.hearing.votes_of(host, self.now).is_some_and(|votes| votes.store)
     }
 
     /// The terms on which these specs would grant the instance to the host, apart from the lease's serial.

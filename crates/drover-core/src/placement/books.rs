@@ -182,8 +182,7 @@ impl Books {
         Some(self.fleet.host_name(self.pin(self.fleet.slot(id)?)?))
     }
 
-    pub(crate) fn note_barrier(&mut self, host: &HostName, frozen: bool, leaving: bool) {
-        let barrier = leaving.then_some(Refusal::Leaving).or(frozen.then_some(Refusal::Frozen));
+    pub(crate) fn note_barrier(&mut self, host: &HostName, barrier: Option<Refusal>) {
         self.barred.extend(self.fleet.host(host).zip(barrier));
     }
 

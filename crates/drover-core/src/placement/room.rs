@@ -37,6 +37,10 @@ pub enum Refusal {
     Frozen,
     #[display("it is shutting down")]
     Leaving,
+    #[display("it is {}", if *_0 == drover_model::Aside::Drained { "drained" } else { "in maintenance" })]
+    Aside(drover_model::Aside),
+    #[display("it has the label {}", drover_model::NO_SCHEDULE)]
+    Closed,
     #[display("it is for disaster recovery, and takes it only by `drover move --to`")]
     ForRecovery,
     #[display("`orchestrate: start` keeps it to its preferred hosts")]

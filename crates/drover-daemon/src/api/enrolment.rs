@@ -1,6 +1,5 @@
 //! The cluster's side of joining: tokens, first certificates and their renewal.
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,10 +13,11 @@ use super::relay::LOOKING;
 use super::{App, Asked, Body, Caller, Reply, parse, reply};
 use crate::crypto::{digest, random_id};
 use crate::enrol::{Application, JoinToken, Welcome, control_files};
-use crate::home::{HostFile, StoreKind};
+use crate::home::{Files, HostFile, StoreKind};
 use crate::{OrCannot, pki, tls};
 
 pub const RENEW: &str = "/v1/renew";
+pub const CREDENTIALS: &str = "/v1/credentials";
 const MOST_ADDRESSES: usize = 8;
 
 pub async fn token(asked: Asked, body: Body) -> Reply {
@@ -70,44 +70,68 @@ pub async fn join(asked: Asked, body: Body) -> Reply {
     let operation = Operation::Join { digest: digest(secret.as_bytes()), peer: peer.clone() };
     app.submit(Submission::new(key, peer.name.to_string(), operation), 0).await?;
 
-    let role = app.role_of(&peer).await?;
-    let store = app.host.store.clone().filter(|_| role.votes());
-    let names = store.iter().flat_map(control_files).chain([format!("{}.pem", pki::CLUSTER_CA)]);
-    let mut files = names
-        .map(|name| Ok((name.clone(), app.home.read(&name)?)))
-        .collect::<Result<BTreeMap<_, _>, Error>>()?;
-    files.insert(
-        format!("{}.pem", pki::HOST),
-        pki::certify_host(&app.home, &peer, role.votes(), &public_key)?,
-    );
-    let roster = app.core.look(|node, _| node.roster().clone()).await?;
-    reply(&Welcome { host: HostFile { peer, role, store }, roster, files })
+    reply(&app.welcome(peer, &public_key).await?)
+}
+
+async fn welcome_back(asked: Asked, body: Body) -> Result<Welcome, Error> {
+    let Application { peer, public_key, .. } = parse(body)?;
+    match &asked.caller {
+        Caller::Member(certificate) if tls::belongs_to(certificate, &peer) => {
+            asked.app.welcome(peer, &public_key).await
+        }
+        _ => Err(ErrorKind::Refused.because("a host renews only its own certificate")),
+    }
 }
 
 pub async fn renew(asked: Asked, body: Body) -> Reply {
-    let Application { peer, public_key, .. } = parse(body)?;
-    if !matches!(&asked.caller, Caller::Member(certificate) if tls::belongs_to(certificate, &peer))
-    {
-        return Err(ErrorKind::Refused.because("a host renews only its own certificate").into());
-    }
-    reply(&pki::certify_host(
-        &asked.app.home,
-        &peer,
-        asked.app.role_of(&peer).await?.votes(),
-        &public_key,
-    )?)
+    reply(&welcome_back(asked, body).await?.files.get(&format!("{}.pem", pki::HOST)))
+}
+
+pub async fn credentials(asked: Asked, body: Body) -> Reply {
+    reply(&welcome_back(asked, body).await?)
 }
 
 impl App {
+    /// All that a member needs for its role.
+    async fn welcome(&self, peer: Peer, public_key: &str) -> Result<Welcome, Error> {
+        let role = self.role_of(&peer).await?;
+        let host = match role.votes() {
+            true => HostFile { peer, role, ..self.host.clone() },
+            false => HostFile::new(peer, role, None),
+        };
+        let names =
+            host.store.iter().flat_map(control_files).chain([format!("{}.pem", pki::CLUSTER_CA)]);
+        let mut files = names
+            .map(|name| Ok((name.clone(), self.home.read(&name)?)))
+            .collect::<Result<Files, Error>>()?;
+        let signer = self.home.read(&format!("{}.key", pki::CLUSTER_CA))?;
+        files.insert(
+            format!("{}.pem", pki::HOST),
+            pki::certify_host(&signer, &host.peer, role.votes(), public_key)?,
+        );
+        Ok(Welcome { host, roster: self.core.look(|node, _| node.roster().clone()).await?, files })
+    }
+
+    /// Gets a new key and certificate from a control host, with all that goes with its role.
+    pub(super) async fn fetch_credentials(&self) -> Result<(Welcome, Files), Error> {
+        let mut files = Files::new();
+        let public_key = pki::create_key(&mut files, pki::HOST)?;
+        let application =
+            Application { secret: String::new(), peer: self.host.peer.clone(), public_key };
+        let answer = self.ask_controls(&Call::post(CREDENTIALS, &application), LOOKING).await;
+        let welcome: Welcome =
+            decode(&answer.ok_or(ErrorKind::Unavailable.because("no control host answers"))??)?;
+        welcome.unpack(&self.home, &mut files).map(|()| (welcome, files))
+    }
+
     /// Gives this host's view a moment to catch up with a join.
     async fn role_of(&self, peer: &Peer) -> Result<Role, Error> {
         for _ in 0..100 {
             let peer = peer.clone();
             let role = self.core.look(move |node, now| {
-                node.inspect(now)?
-                    .member(&peer.name)
-                    .filter(|(known, _)| **known == peer)
-                    .map(|(_, role)| role)
+                let cluster = node.inspect(now)?;
+                cluster.member(&peer.name).filter(|(known, _)| known.id == peer.id)?;
+                cluster.entitlement(&peer.name)
             });
             if let Some(role) = role.await? {
                 return Ok(role);
@@ -133,9 +157,12 @@ impl App {
     }
 
     async fn renew_certificate(&self) -> Result<(), Error> {
+        let _alone = self.reshaping.lock().await;
         let (home, peer) = (&self.home, self.host.peer.clone());
         if self.host.role.votes() {
-            pki::certify_self(home, &peer, self.host.store == Some(StoreKind::Managed))?;
+            let mut files = Files::new();
+            pki::certify_self(home, &mut files, &self.host)?;
+            home.stage(home.draft()?, &files).and_then(|()| home.settle())?;
         } else {
             let application = Application {
                 secret: String::new(),

@@ -1,12 +1,18 @@
 //! The HTTP API. Any host answers: it passes a request on to the leader, and when there is none it
 //! says what it knows itself, marked as stale.
 
+mod backups;
+mod beckoning;
+mod builds;
 mod enrolment;
 mod images;
 mod logs;
+mod rekeying;
 mod relay;
 mod status;
+mod upkeep;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
@@ -24,10 +30,12 @@ use rustls::pki_types::CertificateDer;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::daemon::Core;
+use crate::daemon::{Core, Message};
 use crate::enrol::JOIN;
 use crate::home::{Home, HostFile};
+use crate::store::Records;
 use crate::tls::Tls;
+pub use builds::offer_build;
 
 const LARGEST_SUBMISSION: usize = 256 << 20;
 const LARGEST_OTHER_BODY: usize = 64 << 10;
@@ -41,6 +49,12 @@ pub struct App {
     /// The control host that an agent asks first, counting round the roster.
     preferred: AtomicUsize,
     rehearsals: status::Rehearsals,
+    records: Option<Arc<Records>>,
+    /// Where the program is installed.
+    program: PathBuf,
+    /// Held by whatever changes the state folder.
+    reshaping: tokio::sync::Mutex<()>,
+    backup_trouble: tokio::sync::watch::Sender<Option<String>>,
 }
 
 #[derive(Clone)]
@@ -51,7 +65,15 @@ pub enum Caller {
 }
 
 impl App {
-    pub fn new(home: Home, host: HostFile, tls: Tls, drivers: Drivers, core: Core) -> Self {
+    pub fn new(
+        home: Home,
+        host: HostFile,
+        tls: Tls,
+        drivers: Drivers,
+        core: Core,
+        records: Option<Arc<Records>>,
+        program: PathBuf,
+    ) -> Self {
         Self {
             home,
             host,
@@ -60,7 +82,15 @@ impl App {
             core,
             preferred: AtomicUsize::new(0),
             rehearsals: Default::default(),
+            records,
+            program,
+            reshaping: Default::default(),
+            backup_trouble: Default::default(),
         }
+    }
+
+    pub fn votes(&self) -> bool {
+        self.host.role.votes()
     }
 
     pub fn router(self: Arc<Self>, caller: Caller) -> Router {
@@ -87,6 +117,15 @@ impl App {
                 .route(IMAGE_TAGS, get(images::tags))
                 .route(TOKENS, post(enrolment::token))
                 .route(enrolment::RENEW, post(enrolment::renew))
+                .route(enrolment::CREDENTIALS, post(enrolment::credentials))
+                .route(rekeying::NEXT_KEYS, get(rekeying::next_keys))
+                .route(builds::BUILD, get(builds::serve))
+                .route(
+                    beckoning::BECKON,
+                    post(beckoning::heed).layer(DefaultBodyLimit::max(1 << 20)),
+                )
+                .route(BACKUP, get(backups::backup))
+                .route(LOCAL_RESTART, post(local_restart))
                 .route(LOCAL_STATUS, get(local_status))
                 .route(LOCAL_STOP, post(local_stop)),
         };
@@ -133,6 +172,10 @@ impl Asked {
 
     fn as_call(&self) -> Call {
         Call { target: self.uri.to_string(), ..Call::get("", &()) }
+    }
+
+    fn is_from_control(&self) -> bool {
+        matches!(&self.caller, Caller::Member(certificate) if crate::tls::holder(certificate).1)
     }
 
     /// Who is asking, as jobs record it. A member that passes a request on has filled this in.
@@ -300,6 +343,18 @@ async fn submit(asked: Asked, body: Body) -> Reply {
     }
     let submission = Submission { who: asked.who(submission.who), ..submission };
     reply(&asked.app.submit(submission, asked.hops).await?)
+}
+
+async fn local_restart(asked: Asked) -> Reply {
+    if !matches!(asked.caller, Caller::Local(_)) {
+        return Err(ErrorKind::Refused.because("only this host may restart its daemon").into());
+    }
+    tokio::spawn(async move {
+        // The answer leaves first.
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        asked.app.core.send(Message::Restart);
+    });
+    reply(&())
 }
 
 async fn local_stop(State(app): State<Arc<App>>, body: Body) -> Reply {

@@ -88,7 +88,10 @@ pub async fn status(asked: Asked) -> Reply {
     }
     let outlook = asked.app.outlook().await?;
     match asked.app.inspected(move |cluster| cluster.status_with(&outlook)).await? {
-        Some(status) => reply(&status),
+        Some(mut status) => {
+            status.warnings.extend(asked.app.backup_trouble.borrow().clone());
+            reply(&status)
+        }
         None if asked.hops == 0 => local_status(State(asked.app)).await,
         None => Err(no_store().into()),
     }

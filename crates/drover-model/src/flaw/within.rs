@@ -79,6 +79,26 @@ fn check_cluster(cluster: &Cluster, report: &mut Report) {
             "leave it out for no limit",
         );
     }
+    if let Some(backup) = &cluster.backup {
+        let at = TOP.then(&"backup");
+        if !backup.folder.is_absolute() {
+            report.add(
+                at.then(&"folder"),
+                "the folder must be an absolute path",
+                "begin it with `/`",
+            );
+        }
+        if backup.every < Span::seconds(1) {
+            report.add(
+                at.then(&"every"),
+                "`every` must be at least 1s",
+                "write a duration like 24h",
+            );
+        }
+        if backup.keep == Some(0) {
+            report.add(at.then(&"keep"), "`keep` must be at least 1", "leave it out to keep 7");
+        }
+    }
     let fail_after = Span(cluster.fail_after());
     if !(Span::millis(100)..=Span::seconds(3600)).contains(&fail_after) {
         let message = format!("`fail_after` cannot be {fail_after}");
@@ -108,7 +128,7 @@ pub(super) fn check_keys<'a>(keys: impl Iterator<Item = &'a String>, at: At, rep
 }
 
 pub(super) fn check_labels(labels: &Labels, at: At, report: &mut Report) {
-    check_keys(labels.keys(), at, report);
+    check_keys(labels.keys().filter(|it| *it != crate::NO_SCHEDULE), at, report);
     for (key, value) in labels {
         if value.chars().count() > 255 || !value.chars().all(is_printable) {
             let help = "use up to 255 printable characters";

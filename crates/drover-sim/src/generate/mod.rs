@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::{Conduct, Cue, Fault, Scenario, Step, Target};
 
+mod fleet;
 mod jobs;
 mod life;
 
@@ -119,8 +120,16 @@ pub fn generate(seed: u64) -> Scenario {
             script.extend(dice.burst(at));
         }
     }
-    let joining = dice.chance(8).then(|| dice.hosts[1].clone()).into_iter().collect();
+    let mut joining: Vec<_> = dice.chance(8).then(|| dice.hosts[1].clone()).into_iter().collect();
     let (until, external_store) = (Span::millis(at.min(FAULTS_END) + 2000), dice.chance(40));
+    match dice.below(12) {
+        0 => {
+            joining.clear();
+            dice.go_back_in_time(&mut script, controls, until);
+        }
+        1 => script.extend((0..4).map(|_| dice.set_aside(until))),
+        _ => {}
+    }
     Scenario {
         about: String::new(),
         seed,

@@ -298,6 +298,34 @@ impl Simulation<'_> {
 
     /// The command that an operator would give because Drover, rightly, waits for one.
     pub(super) fn awaited_command(&self, status: &Status) -> Option<Operation> {
+        // A witness of an earlier incarnation is meant to stay drained.
+        let is_witness = |host: &HostStatus| {
+            self.machines[self.ids[&host.name]].member.role == drover_model::Role::Witness
+                && !host.role.votes()
+        };
+        if let Some((host, aside)) = status
+            .hosts
+            .iter()
+            .filter(|it| !is_witness(it))
+            .find_map(|it| Some((it.name.clone(), it.aside?)))
+        {
+            return Some(Operation::Host { host, change: HostChange::Recall(aside) });
+        }
+        let doubted = status.services.iter().find(|it| {
+            it.instances
+                .iter()
+                .map(|it| &it.reason)
+                .chain([&it.reason])
+                .any(|it| it.contains("may be stale, as"))
+        });
+        if let Some((service, to)) = doubted.and_then(|it| {
+            Some((
+                it.name.clone(),
+                it.instances.iter().find(|it| it.state == State::Up)?.host.clone(),
+            ))
+        }) {
+            return Some(Operation::Move { service, from: None, to, force: true });
+        }
         let is_leaving = |it: &&crate::machine::Machine| matches!(self.store.get(&Key::Member(it.name().clone())), Some(Record::Member(it)) if it.leaving.is_some());
         let leaving =
             self.machines.iter().find(is_leaving).map(|it| Scope::Host(it.name().clone()));

@@ -1,6 +1,6 @@
 //! Watches what the store is given: epochs grow, and no acknowledged change is lost.
 
-use drover_core::record::{Fence, Key, OffProof, Record};
+use drover_core::record::{Fence, Grant, Instance, Key, OffProof, Record};
 use drover_model::{
     Bookkeeping, Job, JobId, JobState, Operation, Replicas, Request, Spec, SpecId, Stage, Step,
 };
@@ -23,6 +23,8 @@ impl Simulation<'_> {
                     self.violate("epochs only grow", format!("the counter falls to {}", head.epoch))
                 }
                 (_, Some(Record::Head(head)), _) => self.oracle.epoch = head.epoch,
+                // It only records what a host runs already.
+                (_, Some(Record::Instance(new)), old) if self.is_an_account(new, old.as_ref()) => {}
                 (Key::Instance(id), Some(Record::Instance(new)), old) => {
                     self.audit_grant(id, new, old.as_ref(), write);
                     self.audit_marking(id, new, old.as_ref());
@@ -80,6 +82,13 @@ impl Simulation<'_> {
                 _ => {}
             }
         }
+    }
+
+    fn is_an_account(&self, new: &Instance, old: Option<&Record>) -> bool {
+        let old = if let Some(Record::Instance(old)) = old { old.grant.as_ref() } else { None };
+        let is_earlier =
+            |it: &Grant| it.epoch <= self.oracle.epoch && self.is_unaccounted(&it.host);
+        new.grant.as_ref().or(old).is_some_and(is_earlier)
     }
 
     fn leader_changes(&mut self) {

@@ -112,8 +112,22 @@ impl Endpoint {
     }
 
     pub async fn promote(&self, id: u64) -> Answer<()> {
-        let request = MemberPromoteRequest { id };
+        let request = MemberRequest { id, peer_urls: Vec::new() };
         self.call("/etcdserverpb.Cluster/MemberPromote", request, CALL_DEADLINE).await
+    }
+
+    pub async fn remove(&self, id: u64) -> Answer<()> {
+        let request = MemberRequest { id, peer_urls: Vec::new() };
+        self.call("/etcdserverpb.Cluster/MemberRemove", request, CALL_DEADLINE).await
+    }
+
+    pub async fn update(&self, id: u64, peer_urls: Vec<String>) -> Answer<()> {
+        self.call(
+            "/etcdserverpb.Cluster/MemberUpdate",
+            MemberRequest { id, peer_urls },
+            CALL_DEADLINE,
+        )
+        .await
     }
 
     /// The watch does not insist on a leader, so it outlasts an election and has nothing to catch

@@ -191,7 +191,10 @@ pub struct MemberAddResponse {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct MemberPromoteRequest {
+pub struct MemberRequest {
     #[prost(uint64, tag = "1")]
     pub id: u64,
+    /// Only for an update.
+    #[prost(string, repeated, tag = "2")]
+    pub peer_urls: Vec<String>,
 }

@@ -19,6 +19,8 @@ const LONGEST_ELECTION_MS: u128 = 50_000;
 pub enum Origin {
     /// Its own data, from an earlier run.
     Data,
+    /// It has data, and forgets its peers.
+    Alone,
     /// It has none: it founds a cluster.
     Found,
     /// The name and peer URLs of every member, itself included.
@@ -81,7 +83,7 @@ fn origin_flags(config: &MemberConfig, origin: &Origin) -> io::Result<Vec<String
     let alone = [(config.name.clone(), config.peer_urls())];
     let (state, members) = match origin {
         Origin::Found => ("new", alone.as_slice()),
-        Origin::Data => ("existing", alone.as_slice()),
+        Origin::Data | Origin::Alone => ("existing", alone.as_slice()),
         Origin::Join(members) => ("existing", members.as_slice()),
     };
     let peers: Vec<_> = members
@@ -94,6 +96,7 @@ fn origin_flags(config: &MemberConfig, origin: &Origin) -> io::Result<Vec<String
     Ok(vec![
         format!("--initial-cluster={}", peers.join(",")),
         format!("--initial-cluster-state={state}"),
+        format!("--force-new-cluster={}", matches!(origin, Origin::Alone)),
         format!("--initial-cluster-token={}", token.trim()),
     ])
 }

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::MemberConfig;
-use crate::etcd::endpoint::Endpoint;
+use crate::etcd::endpoint::{CallError, Endpoint};
 use crate::etcd::wire::Member;
 
 pub const RETRY: Duration = Duration::from_millis(250);
@@ -59,6 +59,33 @@ pub async fn promote(id: u64, others: &[Endpoint]) -> Result<(), String> {
         }
     }
     Err(refusal)
+}
+
+/// Tells the cluster of this member's addresses, if they have changed.
+pub async fn advertise(config: &MemberConfig, endpoint: &Endpoint) -> Result<(), CallError> {
+    let (members, urls) = (endpoint.members().await?.members, config.peer_urls());
+    let is_moved = |it: &&Member| {
+        it.name == config.name
+            && (it.peer_urls.len() != urls.len()
+                || urls.iter().any(|url| !it.peer_urls.contains(url)))
+    };
+    match members.iter().find(is_moved) {
+        Some(us) => endpoint.update(us.id, urls).await,
+        None => Ok(()),
+    }
+}
+
+/// Removes the member that `gone` describes, through the one that `own` does.
+pub async fn expel(own: &MemberConfig, gone: &MemberConfig) -> Result<(), String> {
+    let endpoints =
+        Endpoint::each(&own.client_urls(), Some(&own.tls)).map_err(|it| it.to_string())?;
+    let endpoint = endpoints.first().ok_or("etcd has no address")?;
+    let members = endpoint.members().await.map_err(|it| it.to_string())?.members;
+    match members.iter().find(|it| it.name == gone.name || (it.name.is_empty() && is_us(it, gone)))
+    {
+        Some(member) => endpoint.remove(member.id).await.map_err(|it| it.to_string()),
+        None => Ok(()),
+    }
 }
 
 fn is_us(member: &Member, config: &MemberConfig) -> bool {

@@ -1,6 +1,6 @@
 //! Runs this host's member of a managed etcd cluster.
 //!
-//! etcd outlives the daemon: it shares no pipe with us, we never stop it, and the next daemon adopts
+//! etcd outlives the daemon: it shares no pipe with us, we stop it only when asked, and the next daemon adopts
 //! it. Each step starts from what the disk and the cluster say, so any of them may be interrupted.
 
 mod command;
@@ -19,6 +19,7 @@ use tokio::time::sleep;
 use crate::TlsFiles;
 use crate::etcd::endpoint::Endpoint;
 use command::Origin;
+pub use join::expel;
 use process::Process;
 pub use program::find_etcd;
 
@@ -74,6 +75,36 @@ impl MemberConfig {
     }
 }
 
+/// What a member that is stopped on purpose starts as next.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Restart {
+    Same,
+    /// Its data is set aside.
+    Afresh,
+    /// It keeps its data, and becomes the only member.
+    Alone,
+}
+
+const ALONE: &str = "alone";
+
+/// Call while nothing supervises it. The folder in `config` must be absolute.
+pub async fn end_member(config: &MemberConfig, next: Restart) -> std::io::Result<()> {
+    if let Some(process) = Process::adopt(config) {
+        process.kill()?;
+        process.ended().await?;
+    }
+    let (data, old) = (config.data_dir(), config.dir.join("data.old"));
+    match next {
+        Restart::Afresh if data.exists() => {
+            let _ = std::fs::remove_dir_all(&old);
+            let _ = std::fs::remove_file(config.dir.join(ALONE));
+            std::fs::rename(data, old)
+        }
+        Restart::Alone => std::fs::File::create(config.dir.join(ALONE))?.sync_all(),
+        _ => Ok(()),
+    }
+}
+
 /// Keeps etcd running and never returns. Dropping the future leaves etcd running.
 pub async fn supervise(mut config: MemberConfig, state: watch::Sender<MemberState>) {
     // etcd runs in a folder of its own, and a later daemon may start from yet another.
@@ -124,7 +155,7 @@ impl Supervisor {
         // Before joining: a learner that cannot start would block everyone else's turn.
         let program = self.blocking(|_| program::find().map_err(|e| e.to_string())).await?;
         let origin = if self.blocking(command::has_data).await? {
-            Origin::Data
+            if self.config.dir.join(ALONE).exists() { Origin::Alone } else { Origin::Data }
         } else if others.is_empty() {
             Origin::Found
         } else {
@@ -158,7 +189,11 @@ impl Supervisor {
             };
             self.report(MemberState::Starting(waiting));
         }
+        let _ = std::fs::remove_file(self.config.dir.join(ALONE));
         self.report(MemberState::Voting);
+        while join::advertise(&self.config, own).await.is_err() {
+            sleep(LONGEST_BACKOFF).await;
+        }
         std::future::pending().await
     }
 

@@ -11,7 +11,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use rustix::process::{Pid, PidfdFlags, WaitId, WaitIdOptions, geteuid, pidfd_open, waitid};
+use rustix::process::{
+    Pid, PidfdFlags, Signal, WaitId, WaitIdOptions, geteuid, pidfd_open, pidfd_send_signal, waitid,
+};
 use tokio::net::unix::pipe;
 
 use super::{MemberConfig, command};
@@ -61,6 +63,11 @@ impl Process {
 
     fn open(pid: Pid) -> io::Result<Self> {
         Ok(Self(pidfd_open(pid, PidfdFlags::empty())?))
+    }
+
+    /// etcd loses nothing by this, and would wait on absent peers if it were asked nicely.
+    pub fn kill(&self) -> io::Result<()> {
+        Ok(pidfd_send_signal(&self.0, Signal::KILL)?)
     }
 
     /// Waits for the end, reaps the process if it is our child, and says how it ended.

@@ -73,6 +73,8 @@ pub enum Life {
 
 #[derive(Subcommand)]
 pub enum ClusterCommand {
+    #[command(flatten)]
+    Life(super::ClusterLife),
     /// Freeze every service, those yet to be applied too
     Freeze {
         #[command(flatten)]

@@ -1,6 +1,7 @@
 //! The command line's grammar, and its `--help`.
 
 mod attributes;
+mod fleet;
 mod jobs;
 mod life;
 mod placing;
@@ -12,6 +13,7 @@ use std::path::PathBuf;
 pub use attributes::*;
 use clap::{Args, Parser, Subcommand};
 use drover_model::{Boot, HostName, Namespace, Role, ServiceName, Span, State};
+pub use fleet::*;
 pub use jobs::*;
 pub use life::*;
 pub use placing::*;
@@ -261,6 +263,21 @@ pub enum Command {
         #[arg(long, value_name = "N")]
         to: Option<u32>,
     },
+    /// Write the cluster's whole state to a file, encrypted under the secrets key
+    Backup {
+        /// The file to write
+        file: PathBuf,
+        #[arg(long, hide = true)]
+        yes: bool,
+    },
+    /// Take the cluster back to a backup, with this host as its only control host
+    ///
+    /// Services that run are adopted. Nothing exclusive starts until each host is back, or
+    /// `drover host fence` has dealt with it.
+    Restore(Restoring),
+    /// Prints the newest format that this program reads
+    #[command(hide = true)]
+    Format,
     /// Watches over leases, and stands in for the daemon. The daemon starts it
     #[command(hide = true)]
     Guard {
@@ -281,6 +298,9 @@ pub enum HostCommand {
         /// Switch nothing: record that you have made sure it is off. If it is not, data can be lost
         #[arg(long)]
         confirm: bool,
+        /// Prove the wiring: switch a drained host off and on, and check that it has rebooted
+        #[arg(long, conflicts_with = "confirm")]
+        test: bool,
         #[command(flatten)]
         how: How,
     },
@@ -322,6 +342,8 @@ pub enum HostCommand {
     },
     /// Let fencing go ahead after most hosts vanished at once
     EndHold(How),
+    #[command(flatten)]
+    Life(HostLife),
 }
 
 #[derive(Subcommand)]

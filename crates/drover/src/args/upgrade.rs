@@ -8,6 +8,9 @@ use super::How;
 
 #[derive(Subcommand)]
 pub enum UpgradeCommand {
+    /// Give every host a new build of Drover, control hosts last; no service is disturbed
+    #[command(name = "self")]
+    Itself(super::SelfUpgrade),
     /// List which instances run the image and which are outdated, by image id
     ///
     /// Without --image or --version, each is compared with what its spec's image now stands for.

@@ -23,6 +23,7 @@ impl Session {
                 return Ok(self.versions(&services, image).await?);
             }
             UpgradeCommand::Start { goal, how } => return self.start_upgrade(&goal, how).await,
+            UpgradeCommand::Itself(upgrade) => return self.upgrade_self(upgrade).await,
             UpgradeCommand::Status => return Ok(self.upgrade_status().await?),
             UpgradeCommand::Pause(how) => (Steering::Pause, how),
             UpgradeCommand::Resume(how) => (Steering::Resume, how),

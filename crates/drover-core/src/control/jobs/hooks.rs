@@ -116,7 +116,13 @@ pub fn invocation(
         (format!("DROVER_{}", key.to_uppercase()), text)
     };
     let env = facts.as_object().into_iter().flatten().map(variable).collect();
-    Invocation { command: command.to_vec(), env, input: format!("{facts}\n"), timeout }
+    Invocation {
+        command: command.to_vec(),
+        env,
+        input: format!("{facts}\n"),
+        timeout,
+        upkeep: None,
+    }
 }
 
 /// A webhook is `curl`, which reads the URL from its input, as that may be a secret.

@@ -185,6 +185,21 @@ pub fn wanted_by(view: &View, operation: &Operation, objects: &[SpecId]) -> Lock
             let configs = specs.services.get(service).into_iter().flat_map(Service::configs);
             set.add_users(specs, &configs.map(SpecId::Config).collect());
         }
+        Host { change: HostChange::Label(_), .. } => set.add_edit(view, &[], objects),
+        // These must work while a job holds the host, and one takes the other back.
+        Host { change: HostChange::OkToStop | HostChange::Recall(_), .. } => {
+            return LockSet::default();
+        }
+        Host { host, change: HostChange::SetAside { .. } | HostChange::TestFence } => {
+            set.add(LockLevel::Host, [host], true)
+        }
+        Host { .. } | Rotate { .. } | Install { .. } | MoveStore => {
+            set.add(LockLevel::Name, ["fleet"], true);
+            let hosts = objects
+                .iter()
+                .filter_map(|it| if let SpecId::Host(it) = it { Some(it) } else { None });
+            set.add(LockLevel::Host, hosts, true);
+        }
         Planner(_) | SuspendLeases { .. } => set.add(LockLevel::Spec, objects, true),
         // Their children lock what they change.
         Upgrade { .. } => set.add(LockLevel::Name, [operation.name()], true),

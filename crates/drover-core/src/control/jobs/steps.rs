@@ -40,6 +40,11 @@ impl<'a> Work<'a, '_> {
             | Step::HandOver { .. }
             | Step::Gate { .. }
             | Step::Readmit { .. }
+            | Step::SetAside { .. }
+            | Step::Recall { .. }
+            | Step::Nominate { .. }
+            | Step::Seat { .. }
+            | Step::Expel { .. }
                 if !draft.is_empty() =>
             {
                 Progress::Waiting
@@ -48,7 +53,10 @@ impl<'a> Work<'a, '_> {
             Step::Abort { service } => abort(world, job, service, draft),
             Step::Remove { services } => remove(world, job, services, draft),
             Step::Fail { instance, epoch, fault } => fail(world, instance, *epoch, fault, draft),
-            Step::HandOver { host } => hand_over(world, host, draft),
+            Step::HandOver { host } => {
+                self.tell_what_is_left(host);
+                hand_over(world, host, self.draft)
+            }
             Step::Choose { service, host, force } => choose(world, service, host, *force, draft),
             Step::Ask { service, instance, ask: what, through } => {
                 ask(world, job.id, service, *instance, what, *through, draft)
@@ -96,6 +104,14 @@ impl<'a> Work<'a, '_> {
             Step::Run { host, visit, boot } => self.run(host, visit, boot.as_ref()),
             Step::Readmit { host } => readmit(world, host, draft),
             Step::Hold { ttl } => self.hold(*ttl),
+            Step::Upkeep { host, task } => self.upkeep(host, task),
+            Step::Sweep { controls, task, force } => self.sweep(*controls, task, *force),
+            Step::SetAside { host, aside, force } => self.set_aside(host, *aside, *force),
+            Step::Recall { host } => self.recall(host),
+            Step::Nominate { host, role } => self.nominate(host, *role),
+            Step::Seat { host, role } => self.seat(host, *role),
+            Step::Expel { host } => self.expel(host),
+            Step::AwaitBoot { host, boot } => self.await_boot(host, boot.as_ref()),
         }
     }
 
@@ -151,6 +167,12 @@ impl<'a> Work<'a, '_> {
                 job.work.renewals == 0 || !matches!(self.hold(*ttl), Progress::Waiting)
             }
             (Some(Step::HandOver { .. }), _) | (_, Some(_)) if !self.draft.is_empty() => false,
+            (Some(Step::HandOver { host }), _)
+                if job.steps.iter().any(|it| matches!(it, Step::SetAside { .. })) =>
+            {
+                self.recall(host);
+                true
+            }
             (Some(Step::HandOver { host }), _) => {
                 matches!(readmit(world, host, self.draft), Progress::Done)
             }
@@ -235,7 +257,7 @@ fn abort(world: World<'_>, own: &Job, service: &ServiceName, draft: &mut Draft<'
 }
 
 fn readmit(world: World<'_>, host: &HostName, draft: &mut Draft<'_>) -> Progress {
-    if world.view.is_leaving(host) {
+    if world.view.members.get(host).is_some_and(|it| it.leaving.is_some()) {
         let member = Member { leaving: None, ..world.view.members[host].clone() };
         draft.put(Key::Member(host.clone()), Record::Member(member));
     }
@@ -293,21 +315,27 @@ fn set_freeze(
 ) -> Progress {
     match (freeze, scope) {
         (Some(freeze), _) => freezing::freeze(scope, freeze, draft),
-        (None, Scope::Host(host)) if world.view.is_leaving(host) => {
+        (None, Scope::Host(host))
+            if world.view.is_leaving(host) && world.view.aside(host).is_none() =>
+        {
             readmit(world, host, draft);
-            // A hand-over that is still at work would only begin again.
-            let hands_over = |job: &&Job| matches!(job.step(), Some(Step::HandOver { host: its }) if its == host);
-            for job in world.view.jobs.running().filter(hands_over) {
-                draft.put(
-                    Key::Job(job.id),
-                    Record::Job(cancelled(job, format!("{host} was thawed"))),
-                );
-            }
+            end_hand_overs(world, host, "thawed", draft);
             freezing::thaw(world, scope, draft);
         }
         (None, _) => freezing::thaw(world, scope, draft),
     }
     Progress::Done
+}
+
+/// One that is still at work would only begin again.
+pub fn end_hand_overs(world: World<'_>, host: &HostName, how: &str, draft: &mut Draft<'_>) {
+    let hands_over = |job: &&Job| {
+        job.ending.is_none()
+            && matches!(job.step(), Some(Step::HandOver { host: its }) if its == host)
+    };
+    for job in world.view.jobs.running().filter(hands_over) {
+        draft.put(Key::Job(job.id), Record::Job(cancelled(job, format!("{host} was {how}"))));
+    }
 }
 
 fn fail(
@@ -358,8 +386,8 @@ fn remove(
 fn hand_over(world: World<'_>, host: &HostName, draft: &mut Draft<'_>) -> Progress {
     let boot = world.hearing.contacts.get(host).and_then(|contact| contact.boot.clone());
     match world.view.host(host) {
-        Some(member)
-            if member.leaving.is_none()
+        Some(_)
+            if !world.view.is_leaving(host)
                 && world.view.grants_on(host).any(|(_, it)| Some(&it.boot) == boot.as_ref()) =>
         {
             mark_leaving(world, host, draft);

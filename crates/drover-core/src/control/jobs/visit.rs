@@ -13,9 +13,9 @@ use super::runner::Work;
 use super::steps::{mark_leaving, outcome_of};
 use super::waiting::Progress;
 use crate::control::draft::size_of;
+use crate::control::fleet::await_return;
 use crate::control::plan::{Plan, find_host, refused};
 use crate::control::situation::Situation;
-use crate::control::status::service_status;
 use crate::control::world::World;
 
 const MOST_AT_ONCE: u32 = 100;
@@ -91,17 +91,12 @@ pub fn plan_visit(
     }
     let mut steps = vec![Step::Run { host: host.clone(), visit: visit.clone(), boot }];
     if !visit.in_place {
-        let services: BTreeSet<_> = view.grants_on(&host).map(|(id, _)| &id.service).collect();
-        let services = services.into_iter().filter(|it| {
-            !view.is_partly_frozen(it) && service_status(world, it).state == State::Up
-        });
-        let services: Vec<_> = services.take(1000).cloned().collect();
         steps.splice(
             ..0,
             [Step::Gate { host: host.clone(), visit }, Step::HandOver { host: host.clone() }],
         );
         steps.push(Step::Readmit { host: host.clone() });
-        steps.extend((!services.is_empty()).then_some(Step::AwaitReturn { services }));
+        steps.extend(await_return(world, &host));
     }
     Ok(Plan { subject: host.to_string(), steps, ..Plan::default() })
 }
@@ -116,7 +111,7 @@ fn obstacle(world: World<'_>, host: &HostName, visit: &Visit, for_good: bool) ->
     }
     let controls = view.roster.iter().flat_map(|it| &it.controls).map(|it| &it.name);
     if controls.clone().any(|it| it == host) {
-        let is_sound = |it| world.hearing.votes_of(it, world.now).is_some_and(|votes| votes.store);
+        let is_away = |it| view.is_leaving(it) && view.aside(it) != Some(Aside::Drained);
         let mut others = controls.clone().filter(|it| *it != host && !for_good);
         let is_leased = || {
             view.instances
@@ -125,7 +120,7 @@ fn obstacle(world: World<'_>, host: &HostName, visit: &Visit, for_good: bool) ->
                 .any(|it| it.terms.lease.is_some())
         };
         if let Some(other) =
-            others.find(|it| view.is_leaving(it) || !(is_sound(it) || world.can_spare(host)))
+            others.find(|it| is_away(it) || !(world.holds_store(it) || world.can_spare(host)))
         {
             return Some(format!("the control host {other} is away"));
         } else if visit.reboot && !visit.force && controls.count() < 3 && is_leased() {
@@ -135,8 +130,13 @@ fn obstacle(world: World<'_>, host: &HostName, visit: &Visit, for_good: bool) ->
             );
         }
     }
+    service_obstacle(world, host, for_good).filter(|_| !visit.force)
+}
+
+pub fn service_obstacle(world: World<'_>, host: &HostName, for_good: bool) -> Option<String> {
+    let view = world.view;
     let serving = || view.grants_on(host).filter(|(id, it)| id.part == Part::Main && it.serves());
-    serving().filter(|_| !visit.force).find_map(|(id, _)| {
+    serving().find_map(|(id, _)| {
         let (name, situation) = (&id.service, Situation::of(world, &id.service));
         let spec = situation.spec.filter(|_| situation.wanted)?;
         let here = serving().filter(|(other, _)| other.service == *name).count();
@@ -261,29 +261,41 @@ impl Work<'_, '_> {
     }
 
     pub(super) fn gate(&mut self, host: &HostName, visit: &Visit) -> Progress {
-        let (world, view) = (self.world, self.world.view);
+        let world = self.world;
         if let Some(why) = obstacle(world, host, visit, false) {
             self.job.to_mut().work.settled.clear();
             return self.block(host.as_str(), why, visit.deadline);
         }
-        for (id, grant) in view
-            .grants_on(host)
-            .filter(|(id, it)| id.part == Part::Main && it.serves() && !visit.force)
+        if !visit.force
+            && let Some((service, _)) = self.consult_services(host)
         {
-            let spec = view.specs.own_service(&id.service).filter(|it| it.ok_to_stop.is_some());
-            let Some(spec) = spec.filter(|_| !self.is_settled(&id.to_string())) else { continue };
-            if self.ok_to_stop(spec, id, grant) == Some(Ok(())) {
-                self.settle(id);
-                self.unblock(spec.name.as_str());
-                continue;
-            }
-            return match self.job.work.blocked.get(spec.name.as_str()).cloned() {
-                Some(blocker) => self.block(spec.name.as_str(), blocker.why, visit.deadline),
+            return match self.job.work.blocked.get(service.as_str()).cloned() {
+                Some(blocker) => self.block(service.as_str(), blocker.why, visit.deadline),
                 None => Progress::Waiting,
             };
         }
         mark_leaving(world, host, self.draft);
         Progress::Done
+    }
+
+    /// The first service on the host whose `ok_to_stop` has not agreed, with its refusal if that is new.
+    pub(super) fn consult_services(
+        &mut self,
+        host: &HostName,
+    ) -> Option<(ServiceName, Option<String>)> {
+        let view = self.world.view;
+        for (id, grant) in
+            view.grants_on(host).filter(|(id, it)| id.part == Part::Main && it.serves())
+        {
+            let spec = view.specs.own_service(&id.service).filter(|it| it.ok_to_stop.is_some());
+            let Some(spec) = spec.filter(|_| !self.is_settled(&id.to_string())) else { continue };
+            match self.ok_to_stop(spec, id, grant) {
+                Some(Ok(())) => self.settle(id),
+                other => return Some((spec.name.clone(), other.and_then(Result::err))),
+            }
+            self.unblock(spec.name.as_str());
+        }
+        None
     }
 
     /// The command runs once at most, whatever becomes of the leader.

@@ -1,0 +1,65 @@
+//! The changes to a host's place in the cluster.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::*;
+
+/// A host with this label keeps what it has, and takes nothing new.
+pub const NO_SCHEDULE: &str = "_no_schedule";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum HostChange {
+    /// A label without a value is removed.
+    Label(BTreeMap<String, Option<String>>),
+    Addresses(Vec<IpAddr>),
+    /// Only asks whether it could go down now.
+    OkToStop,
+    SetAside {
+        aside: Aside,
+        force: bool,
+    },
+    Recall(Aside),
+    Remove {
+        offline: bool,
+        force: bool,
+    },
+    Role(Role),
+    /// Removes this control host, and gives its role to another.
+    Replace {
+        with: HostName,
+        offline: bool,
+    },
+    TestFence,
+}
+
+/// Why a host runs nothing, across reboots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Aside {
+    /// It may go down, and keeps its claim on what could not move.
+    Maintenance,
+    Drained,
+}
+
+impl HostChange {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Label(_) => "host.label",
+            Self::Addresses(_) => "host.set-addr",
+            Self::OkToStop => "host.ok-to-stop",
+            Self::SetAside { aside: Aside::Maintenance, .. } => "host.maintenance.enter",
+            Self::SetAside { aside: Aside::Drained, .. } => "host.drain",
+            Self::Recall(Aside::Maintenance) => "host.maintenance.exit",
+            Self::Recall(Aside::Drained) => "host.undrain",
+            Self::Remove { .. } => "host.remove",
+            Self::Role(Role::Agent) => "host.demote",
+            Self::Role(_) => "host.promote",
+            Self::Replace { .. } => "host.replace",
+            Self::TestFence => "host.fence-test",
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! Draws maintenance, drains, restores, and control hosts that go on alone.
+
+use drover_model::*;
+
+use super::Dice;
+use crate::{Fault, Step, Target};
+
+impl Dice {
+    fn before(&mut self, time: Span) -> Span {
+        Span::millis(self.below(time.0.as_millis() as u32 + 1).into())
+    }
+
+    pub(super) fn set_aside(&mut self, until: Span) -> Step {
+        let (aside, force) = (self.pick(&[Aside::Maintenance, Aside::Drained]), self.chance(30));
+        let change = match self.below(4) {
+            0 => HostChange::Recall(aside),
+            _ => HostChange::SetAside { aside, force },
+        };
+        Step::new(self.before(until), Fault::Command(Operation::Host { host: self.host(), change }))
+    }
+
+    /// The commands go, as a restore loses acknowledged changes on purpose.
+    pub(super) fn go_back_in_time(&mut self, script: &mut Vec<Step>, controls: usize, until: Span) {
+        use Fault::*;
+        script.retain(|it| {
+            !matches!(it.fault, Command(_) | Submit { .. } | Steer(_) | Rebalance | StopLocal)
+        });
+        let (at, survivor) = (self.before(until), self.below(controls as u32) as usize);
+        let on = |host: &HostName, fault| Step {
+            host: Some(Target::Named(host.clone())),
+            ..Step::new(at, fault)
+        };
+        script.extend(self.chance(70).then(|| Step::new(self.before(at), Backup)));
+        for (_, host) in self.hosts.clone().into_iter().enumerate().filter(|it| it.0 != survivor) {
+            if self.chance(30) {
+                script.push(on(&host, self.pick(&[Destroy, Mute, Cut])));
+                let fence = Operation::Fence {
+                    confirm: script.last().is_some_and(|it| it.fault == Destroy),
+                    host,
+                };
+                script.push(Step::new(Span(at.0 + Span::seconds(8).0), Command(fence)));
+            }
+        }
+        script.push(on(&self.hosts[survivor], Restore));
+    }
+}

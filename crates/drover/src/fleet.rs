@@ -1,0 +1,199 @@
+//! The commands that change the fleet itself, and those that bring a cluster back.
+
+use std::path::Path;
+
+use drover_api::{BACKUP, Call, STATUS};
+use drover_daemon::{Backup, Home, Newcomer, OrCannot};
+use drover_model::*;
+use serde_json::json;
+
+use crate::args::*;
+use crate::change::ask;
+use crate::out::Failure;
+use crate::{Session, setup};
+
+/// What a change risks, if it is worth asking first.
+pub fn question(host: &HostName, change: &HostChange) -> Option<String> {
+    let off = format!(
+        "Is {host} really off, and will it stay off? If not, its services will run twice and can destroy their data."
+    );
+    let forced = "What cannot move is stopped, and data that only it has is given up.";
+    Some(match change {
+        HostChange::Remove { offline, force } => {
+            let risks = [(*offline, &*off), (*force, forced)].into_iter().filter(|it| it.0);
+            format!(
+                "{}Remove {host} from the cluster?",
+                risks.map(|it| format!("{} ", it.1)).collect::<String>()
+            )
+        }
+        HostChange::Replace { offline: true, .. } => off,
+        HostChange::Replace { with, .. } => {
+            format!("Remove {host} from the cluster, and promote {with}?")
+        }
+        HostChange::SetAside { force: true, .. } => {
+            format!("Take all work off {host}, even if a service is then down?")
+        }
+        HostChange::TestFence => {
+            format!("Cut the power of {host}? A device that is wired wrongly cuts another host's.")
+        }
+        _ => return None,
+    })
+}
+
+fn who(host: &HostName) -> String {
+    let user = ["SUDO_USER", "USER"].into_iter().find_map(|it| std::env::var(it).ok());
+    format!("{}@{host}", user.unwrap_or_else(|| rustix::process::geteuid().to_string()))
+}
+
+impl Consent {
+    fn ask(&self, question: &str) -> Result<(), Error> {
+        if self.yes || self.dry_run { Ok(()) } else { ask(question) }
+    }
+}
+
+impl Session {
+    pub async fn host_life(&self, home: &Home, command: HostLife) -> Result<(), Failure> {
+        let set_aside = |Sparing { on, force }, aside| (on, HostChange::SetAside { aside, force });
+        let (OnHost { host, how }, change) = match command {
+            HostLife::Rejoin { token, .. } => {
+                let name = drover_daemon::rejoin(home, &setup::read_token(token)?).await?.peer.name;
+                return self.conclude(false, format!("{name} has new certificates"));
+            }
+            HostLife::SetAddr { host, addresses, local: true, how } => {
+                if home.host()?.peer.name != host {
+                    return Err(ErrorKind::BadInput
+                        .because(format!("this is not {host}"))
+                        .help("run it there")
+                        .into());
+                }
+                drover_daemon::readdress(home, addresses.clone(), how.dry_run).await?;
+                return self
+                    .conclude(how.dry_run, format!("{host} listens on {}", listed(addresses)));
+            }
+            HostLife::SetAddr { host, addresses, how, .. } => {
+                (OnHost { host, how }, HostChange::Addresses(addresses))
+            }
+            HostLife::Label(LabelCommand::Add { on, labels }) => {
+                let pairs = labels.iter().map(|it| it.split_once('=').unwrap_or((it, "")));
+                (
+                    on,
+                    HostChange::Label(
+                        pairs.map(|(key, it)| (key.into(), Some(it.into()))).collect(),
+                    ),
+                )
+            }
+            HostLife::Label(LabelCommand::Rm { on, keys }) => {
+                (on, HostChange::Label(keys.into_iter().map(|it| (it, None)).collect()))
+            }
+            HostLife::OkToStop(on) => (on, HostChange::OkToStop),
+            HostLife::Maintenance(MaintenanceCommand::Enter(it)) => {
+                set_aside(it, Aside::Maintenance)
+            }
+            HostLife::Maintenance(MaintenanceCommand::Exit(on)) => {
+                (on, HostChange::Recall(Aside::Maintenance))
+            }
+            HostLife::Drain(it) => set_aside(it, Aside::Drained),
+            HostLife::Undrain(on) => (on, HostChange::Recall(Aside::Drained)),
+            HostLife::Rm { on, offline, force } => (on, HostChange::Remove { offline, force }),
+            HostLife::Promote { on, witness } => {
+                (on, HostChange::Role(if witness { Role::Witness } else { Role::Control }))
+            }
+            HostLife::Demote(on) => (on, HostChange::Role(Role::Agent)),
+            HostLife::Replace { on, with, offline } => (on, HostChange::Replace { with, offline }),
+        };
+        if matches!(change, HostChange::Remove { .. } | HostChange::Replace { .. })
+            && home.host().is_ok_and(|it| it.peer.name == host)
+        {
+            return Err(ErrorKind::Refused
+                .because(format!("{host} could not follow its own removal"))
+                .help("run this on another host")
+                .into());
+        }
+        self.change(Operation::Host { host, change }, how).await
+    }
+
+    pub async fn cluster_life(&self, home: &Home, command: ClusterLife) -> Result<(), Failure> {
+        let consent = match command {
+            ClusterLife::Rotate { keys, force, how } => {
+                return self.change(Operation::Rotate { keys, force }, how).await;
+            }
+            ClusterLife::MoveStore(how) => return self.change(Operation::MoveStore, how).await,
+            ClusterLife::GoAlone(consent) => consent,
+        };
+        let name = home.host()?.peer.name;
+        if self
+            .client
+            .call::<Status>(&Call::get(STATUS, &()))
+            .await
+            .is_ok_and(|it| it.cluster.quorum)
+        {
+            return Err(ErrorKind::Refused
+                .because("the cluster has a quorum")
+                .help("`drover host rm` removes a lost host")
+                .into());
+        }
+        let why = format!("{} had the cluster go on alone", who(&name));
+        drover_daemon::go_alone(home, why.clone(), true).await?;
+        consent.ask("Are the other control hosts off? If they have a quorum without this one, there will be two clusters.")?;
+        drover_daemon::go_alone(home, why, consent.dry_run).await?;
+        self.conclude(
+            consent.dry_run,
+            format!(
+                "{name} is the only control host; `drover status` lists the hosts that it waits for"
+            ),
+        )
+    }
+
+    pub async fn backup(&self, file: &Path) -> Result<(), Failure> {
+        if std::fs::metadata(file).is_ok_and(|it| !it.is_file()) {
+            return Err(ErrorKind::BadInput
+                .because(format!("{} is not a file", file.display()))
+                .help("name a file to write")
+                .into());
+        }
+        let text: String = self.client.call(&Call::get(BACKUP, &())).await?;
+        let path = std::path::absolute(file).or_cannot("use that file")?;
+        drover_daemon::replace_file(&path, text.as_bytes(), true)
+            .or_cannot(format_args!("write {}", file.display()))?;
+        self.out.show(&json!({"file": file, "bytes": text.len()}), || {
+            format!("Wrote {}. It opens only with a control host's tls/secrets.key, so keep a copy of that elsewhere.\n", file.display())
+        });
+        Ok(())
+    }
+
+    pub async fn restore(&self, home: &Home, restoring: Restoring) -> Result<(), Failure> {
+        let Restoring { file, key, store, name, addresses, port, consent } = restoring;
+        let backup = Backup::read(home, &file, key.as_deref())?;
+        let store = store.map(|it| setup::store_kind(&it, false)).transpose()?;
+        let host = backup.host(home, name.map(|name| Newcomer { name, addresses, port }), store)?;
+        let (name, made) = (host.peer.name.clone(), backup.made);
+        consent.ask(&format!(
+            "Go back to {made:.0}? Later changes are lost, later services stop, and any host but {} must be off.",
+            listed(backup.hosts.iter().map(|it| &it.name))
+        ))?;
+        if !consent.dry_run {
+            backup.restore(home, host, &who(&name)).await?;
+        }
+        self.conclude(consent.dry_run, format!("{name} holds the cluster as of {made:.0}; run `drover daemon` unless it runs, then `drover status`"))
+    }
+
+    pub async fn upgrade_self(&self, upgrade: SelfUpgrade) -> Result<(), Failure> {
+        let (home, SelfUpgrade { program, back, force, how }) =
+            (Home { dir: self.client.dir.clone(), boot: None }, upgrade);
+        let own = std::env::current_exe().or_cannot("find this program")?;
+        let program = program.unwrap_or(if back { own.with_added_extension("old") } else { own });
+        let (from, digest) = (
+            home.host()?.peer.name,
+            drover_daemon::offer_build(&home, &program, how.dry_run).await?,
+        );
+        self.change(Operation::Install { digest, from, force }, how).await
+    }
+
+    fn conclude(&self, dry_run: bool, outcome: String) -> Result<(), Failure> {
+        self.out.show(&json!({"changed": !dry_run, "outcome": outcome}), || match dry_run {
+            true => "The checks have passed. This is a plan; nothing was changed.\n".into(),
+            false => format!("{outcome}.\n"),
+        });
+        Ok(())
+    }
+}
