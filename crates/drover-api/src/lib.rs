@@ -2,6 +2,7 @@
 //!
 //! Every body is JSON, and every failure is a `drover_model::Error`.
 
+mod checkups;
 mod client;
 mod socket;
 
@@ -12,6 +13,7 @@ use drover_model::{
 };
 use serde::{Deserialize, Serialize};
 
+pub use checkups::*;
 pub use client::{Call, Client, decode};
 pub use socket::SocketPath;
 

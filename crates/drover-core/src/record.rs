@@ -49,7 +49,6 @@ pub enum Key {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-
 pub enum Record {
     /// Its term is the revision at which this was written.
     Leader(HostName),

@@ -11,21 +11,26 @@
 //! All of that is plain blocking code, since any system call can hang on dead storage. The async
 //! functions run it on a thread that they are prepared to abandon.
 
+mod checkup;
 mod clock;
 mod driver;
 mod facts;
 mod failure;
 mod fence;
+mod install;
 mod invoke;
 mod os;
 mod resource;
+pub mod ssh;
 mod watchdog;
 
+pub use checkup::{CHECKING, PREPARING, check_up, has_systemd, portrait};
 pub use clock::uptime;
 pub use driver::container::images::{Images, Pulled};
 pub use driver::container::reference::Reference;
 pub use facts::{boot_id, facts, free_memory, has_program};
 pub use fence::switch_power;
+pub use install::{INSTALLED_PROGRAM, Installation};
 pub use invoke::invoke;
 pub use os::kill::{kill_descendants, reap_inherited};
 pub use os::launch::{detach, is_installed, tie};

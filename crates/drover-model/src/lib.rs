@@ -1,6 +1,7 @@
 //! Specs, observed state, ids and units, and the reading of spec files. No I/O happens here.
 
 mod attribute;
+mod checkup;
 mod driver;
 mod flaw;
 mod fleet;
@@ -30,6 +31,7 @@ mod wording;
 mod write;
 
 pub use attribute::*;
+pub use checkup::*;
 pub use driver::*;
 pub use flaw::Flaw;
 pub use fleet::*;

@@ -10,6 +10,7 @@ mod history;
 mod jobs;
 mod lock;
 mod look;
+mod onboarding;
 mod out;
 mod place;
 mod planner;
@@ -148,6 +149,7 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         Command::Observe(command) => return session.observe(command).await,
         Command::Attribute(command) => return Ok(session.attribute(command).await?),
         Command::Volume(args::VolumeCommand::Ls) => return Ok(session.volumes().await?),
+        Command::Host(HostCommand::Onboarding(it)) => return session.onboard(&home, it).await,
         Command::Export => return Ok(session.export().await?),
         Command::Job(command) => return session.job(command).await,
         Command::Upgrade(command) => return session.upgrade(command).await,

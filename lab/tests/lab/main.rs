@@ -23,6 +23,7 @@ mod postgres;
 mod replication;
 mod rollout;
 mod services;
+mod ssh;
 mod what_if;
 
 /// How long to watch for something that must not happen: longer than any of Drover's own waits

@@ -4,6 +4,7 @@
 mod backups;
 mod beckoning;
 mod builds;
+mod checkups;
 mod enrolment;
 mod images;
 mod logs;
@@ -109,6 +110,7 @@ impl App {
                     JOBS,
                     get(jobs).merge(post(submit).layer(DefaultBodyLimit::max(LARGEST_SUBMISSION))),
                 )
+                .merge(checkups::routes())
                 .route(LOCKS, get(locks))
                 .route(HISTORY, get(history))
                 .route(LOGS, get(logs::read))

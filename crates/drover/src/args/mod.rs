@@ -4,6 +4,7 @@ mod attributes;
 mod fleet;
 mod jobs;
 mod life;
+mod onboarding;
 mod placing;
 mod upgrade;
 
@@ -16,6 +17,7 @@ use drover_model::{Boot, HostName, Namespace, Role, ServiceName, Span, State};
 pub use fleet::*;
 pub use jobs::*;
 pub use life::*;
+pub use onboarding::*;
 pub use placing::*;
 pub use upgrade::*;
 
@@ -291,6 +293,8 @@ pub enum Command {
 
 #[derive(Subcommand)]
 pub enum HostCommand {
+    #[command(flatten)]
+    Onboarding(OnboardingCommand),
     /// Switch a host off now, through its fence agents; its services move
     Fence {
         /// The host's name

@@ -3,6 +3,7 @@
 mod harness;
 
 mod attributes;
+mod checkups;
 mod conventions;
 mod daemons;
 mod guide;

@@ -1,0 +1,54 @@
+//! Tells whether this host is fit for its part in a cluster, and installs what it lacks.
+//!
+//! Checking changes nothing. In particular it never opens a watchdog, which would arm it.
+
+mod findings;
+mod packages;
+mod portrait;
+
+use std::time::Duration;
+
+use drover_model::{Checkup, CheckupResult, Error, ErrorKind, Failure};
+use jiff::Timestamp;
+
+use self::packages::Manager;
+pub use self::portrait::{has_systemd, portrait};
+use crate::clock::Deadline;
+use crate::os::worker;
+
+/// The longest that a checkup takes, with and without packages to install.
+pub const PREPARING: Duration = Duration::from_secs(900);
+pub const CHECKING: Duration = Duration::from_secs(20);
+
+pub async fn check_up(checkup: Checkup) -> Result<CheckupResult, Error> {
+    let ahead = Timestamp::now().as_second() - checkup.sent.as_second();
+    let deadline = Deadline::after(if checkup.prepare.is_empty() { CHECKING } else { PREPARING });
+    let work = move || Ok(carry_out(&checkup, ahead, deadline));
+    worker::run(deadline, work).await.map_err(explained)?
+}
+
+fn carry_out(checkup: &Checkup, ahead: i64, deadline: Deadline) -> Result<CheckupResult, Error> {
+    let findings = findings::all(&checkup.needs, ahead);
+    let lacking = findings.iter().filter(|it| it.preparable).map(|it| it.topic);
+    let lacking: Vec<_> = lacking.filter(|topic| checkup.prepare.contains(topic)).collect();
+    if lacking.is_empty() {
+        return Ok(CheckupResult { findings, packages: Vec::new() });
+    }
+    let manager = Manager::find()?;
+    let packages = manager.packages(&lacking);
+    if checkup.dry_run {
+        return Ok(CheckupResult { findings, packages });
+    }
+    manager.install(&packages, deadline).map_err(|failure| {
+        explained(failure).help("see that the package manager works there, and run this again")
+    })?;
+    Ok(CheckupResult { findings: findings::all(&checkup.needs, ahead), packages })
+}
+
+/// A program's last line has its verdict.
+pub(crate) fn explained(Failure { summary, stderr, .. }: Failure) -> Error {
+    ErrorKind::Failed.because(match stderr.trim().lines().last() {
+        Some(said) => format!("{summary}: {said}"),
+        None => summary,
+    })
+}
