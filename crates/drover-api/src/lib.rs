@@ -5,6 +5,7 @@
 mod checkups;
 mod client;
 mod socket;
+mod survey;
 
 use std::collections::BTreeSet;
 
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 pub use checkups::*;
 pub use client::{Call, Client, decode};
 pub use socket::SocketPath;
+pub use survey::*;
 
 /// The socket's name in the state folder.
 pub const SOCKET: &str = "drover.sock";

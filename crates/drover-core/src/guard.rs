@@ -18,6 +18,7 @@ const REVIVE_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "each is encoded as soon as it is made")]
 pub enum ToGuard {
     Duty(Duty),
     Ack(HostName, Ack),

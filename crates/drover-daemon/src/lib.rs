@@ -10,6 +10,7 @@ mod crypto;
 mod daemon;
 mod effects;
 mod enrol;
+mod expiry;
 mod frame;
 mod guard;
 mod guard_link;

@@ -28,11 +28,26 @@ const OUTLET_PARAMETERS: [&str; 2] = ["plug", "port"];
 
 /// Switches all the devices at once. Success at `Off` means that all were off together.
 pub async fn switch_power(task: &PowerTask) -> Result<(), Failure> {
+    attempt(task, switch_all).await
+}
+
+/// Asks the devices of a host that is up how they stand. It switches none, whatever `task.power` is.
+pub async fn probe_power(task: &PowerTask) -> Result<(), Failure> {
+    attempt(task, |task, caller| {
+        task.devices.iter().try_for_each(|device| Outlet::new(task, device, caller)?.probe())
+    })
+    .await
+}
+
+async fn attempt(
+    task: &PowerTask,
+    work: fn(&PowerTask, &Weak<()>) -> Result<(), Failure>,
+) -> Result<(), Failure> {
     let longest = task.devices.iter().map(FenceDevice::timeout).max();
     let longest = longest.ok_or_else(|| hard("no fence device is listed"))?;
     let waiting = Arc::new(());
     let (task, caller) = (task.clone(), Arc::downgrade(&waiting));
-    worker::run(Deadline::after(longest), move || switch_all(&task, &caller)).await
+    worker::run(Deadline::after(longest), move || work(&task, &caller)).await
 }
 
 fn switch_all(task: &PowerTask, caller: &Weak<()>) -> Result<(), Failure> {
@@ -102,6 +117,22 @@ impl<'a> Outlet<'a> {
             Power::On => "on",
         };
         self.call(action)?.success(&self.task.secrets).map(drop)
+    }
+
+    /// `status` also shows that the outlet exists, so `monitor` is only for agents without it.
+    fn probe(&mut self) -> Result<(), Failure> {
+        self.name_outlet()?;
+        let has_status = self.device.verify != Some(false);
+        let answer = self.call(if has_status { "status" } else { "monitor" })?;
+        answer.success(&self.task.secrets).map(drop).map_err(|mut failure| {
+            if has_status && failure.exit_code == Some(STATUS_OFF) {
+                failure.summary = format!(
+                    "{} says that the power is off, though the host is up",
+                    self.device.agent
+                );
+            }
+            failure
+        })
     }
 
     fn verify_off(&self) -> Result<(), Failure> {

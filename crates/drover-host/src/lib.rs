@@ -1,4 +1,4 @@
-//! What touches a machine: resource drivers, fencing, the watchdog and facts.
+//! What touches a machine: resource drivers, fencing, the watchdog, disks and facts.
 //!
 //! Nothing here decides anything. Each call does one thing under a deadline and says what came of
 //! it. What has to be remembered is kept in files, so that another process can carry on.
@@ -13,6 +13,7 @@
 
 mod checkup;
 mod clock;
+mod disk;
 mod driver;
 mod facts;
 mod failure;
@@ -26,10 +27,11 @@ mod watchdog;
 
 pub use checkup::{CHECKING, PREPARING, check_up, has_systemd, portrait};
 pub use clock::uptime;
+pub use disk::{SCANNING_DISKS, light_disk, scan_disks, zap_disk};
 pub use driver::container::images::{Images, Pulled};
 pub use driver::container::reference::Reference;
 pub use facts::{boot_id, facts, free_memory, has_program};
-pub use fence::switch_power;
+pub use fence::{probe_power, switch_power};
 pub use install::{INSTALLED_PROGRAM, Installation};
 pub use invoke::invoke;
 pub use os::kill::{kill_descendants, reap_inherited};

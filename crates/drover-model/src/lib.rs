@@ -2,6 +2,7 @@
 
 mod attribute;
 mod checkup;
+mod disk;
 mod driver;
 mod flaw;
 mod fleet;
@@ -32,6 +33,7 @@ mod write;
 
 pub use attribute::*;
 pub use checkup::*;
+pub use disk::*;
 pub use driver::*;
 pub use flaw::Flaw;
 pub use fleet::*;

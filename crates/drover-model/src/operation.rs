@@ -179,6 +179,10 @@ pub enum Operation {
         hosts: Vec<HostName>,
         visit: Visit,
     },
+    Disk {
+        host: HostName,
+        task: DiskTask,
+    },
     /// Holds locks until they are released, or are not renewed for `ttl`.
     Lock {
         claims: Vec<Claim>,
@@ -297,7 +301,8 @@ pub const HOOKED_OPERATIONS: &str = "cluster.freeze cluster.thaw host.end-hold h
     reservation.replan rolling.reboot rolling.run service.abort service.clear service.freeze \
     service.giveback service.move service.provision service.purge service.resource service.restart \
     service.rollback service.rollout service.scale service.shutdown service.start service.stop \
-    service.thaw service.unprovision service.upgrade spec.apply spec.delete upgrade";
+    service.thaw service.unprovision service.upgrade spec.apply spec.delete upgrade \
+    disk.light disk.release disk.zap";
 
 impl Operation {
     /// What jobs and hooks call it.
@@ -349,6 +354,7 @@ impl Operation {
             Self::Tour { .. } => "rolling.run",
             Self::Visit { visit: Visit { reboot: true, .. }, .. } => "host.reboot",
             Self::Visit { .. } => "host.run",
+            Self::Disk { task, .. } => task.name(),
             Self::Lock { .. } => "lock",
             Self::Queue { state: QueueState::Open } => "queue.resume",
             Self::Queue { state: QueueState::Paused } => "queue.pause",
@@ -411,6 +417,7 @@ impl Operation {
             | Host { host: name, .. }
             | Fence { host: name, .. }
             | Planner(Bookkeeping::Host { name, .. }) => vec![host(name)],
+            Disk { host: name, .. } => vec![host(name)],
             Tour { hosts, .. } | Visit { hosts, .. } => hosts.iter().map(host).collect(),
             _ => Vec::new(),
         }

@@ -79,6 +79,9 @@ pub struct Cluster {
     /// What a host runs for `on_failure: crash`.
     #[serde(skip_serializing_if = "is_default")]
     pub crash_command: Vec<String>,
+    /// How often each fence device is probed, or `0s` for never. The default is 1h.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fence_probe: Option<Span>,
     #[serde(skip_serializing_if = "is_default")]
     pub after_fence: AfterFence,
     #[serde(skip_serializing_if = "is_default")]
@@ -128,6 +131,10 @@ impl Cluster {
         self.rejoin_grace.unwrap_or(Span::seconds(60)).0
     }
 
+    pub fn fence_probe(&self) -> Duration {
+        self.fence_probe.unwrap_or(Span::seconds(3600)).0
+    }
+
     pub fn command_for(&self, policy: OnFailure) -> Option<&Vec<String>> {
         match policy {
             OnFailure::Reboot => Some(&self.reboot_command),
@@ -169,6 +176,9 @@ pub struct Host {
     /// Ways to prove that the host is off, tried in order.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fence: Vec<FenceMethod>,
+    /// The only disks that Drover may touch. The default is all but loop devices.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub disks: Option<Vec<PathBuf>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -248,6 +258,7 @@ impl Host {
             agentless: false,
             down: false,
             fence: Vec::new(),
+            disks: None,
         }
     }
 

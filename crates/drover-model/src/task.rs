@@ -140,6 +140,14 @@ impl Failure {
     pub fn new(summary: impl Into<String>) -> Self {
         Self { summary: summary.into(), ..Self::default() }
     }
+
+    /// A program's last line has its verdict, and those before it tell of retries.
+    pub fn with_last_line(&self) -> String {
+        match self.stderr.trim().lines().last() {
+            Some(said) => format!("{}: {said}", self.summary),
+            None => self.summary.clone(),
+        }
+    }
 }
 
 impl fmt::Display for Action {

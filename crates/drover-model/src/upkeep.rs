@@ -17,6 +17,7 @@ pub enum Upkeep {
     Unseat(Peer),
     Listen(Vec<IpAddr>),
     MoveStore,
+    Disk(DiskTask),
     /// `round` tells one rotation from the next.
     Rekey {
         keys: Keys,
@@ -61,6 +62,7 @@ impl Upkeep {
             Self::Become(role) => write!(out, "set {host} up for the role {}", word(role)),
             Self::Unseat(peer) => write!(out, "take {} out of the store's members", peer.name),
             Self::Listen(addresses) => write!(out, "have {host} listen on {}", listed(addresses)),
+            Self::Disk(task) => write!(out, "on {host}, {task}"),
             Self::MoveStore => write!(out, "move the store on {host} to etcd"),
             Self::Rekey { stage, keys, .. } => match (stage, keys) {
                 (Rekeying::Make, _) => write!(out, "make the new keys on {host}"),

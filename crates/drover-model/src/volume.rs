@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Amount, Driver, InstanceId, PoolName, Resource, Service, ServiceName, Specs, VolumeName,
-    digest, is_default,
+    Amount, Driver, HostName, InstanceId, Part, PoolName, Resource, Service, ServiceName, Specs,
+    VolumeName, digest, is_default,
 };
 
 /// Where volumes are made. Give one of `folder`, `loop`, `devices` and `lvm`.
@@ -92,12 +92,15 @@ pub struct Backing {
     pub medium: Medium,
     pub format: VolumeFormat,
     pub shared: bool,
+    /// While it is made or destroyed on a device: the only disks that the host lets Drover touch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub disks: Option<Vec<PathBuf>>,
 }
 
 impl Backing {
     /// All of it but its size, which counts only when it is made.
     pub fn place(&self) -> Self {
-        let mut place = self.clone();
+        let mut place = Self { disks: None, ..self.clone() };
         if let Medium::Image { bytes, .. } | Medium::Logical { bytes, .. } = &mut place.medium {
             *bytes = 0;
         }
@@ -129,7 +132,7 @@ impl Volume {
     }
 
     /// The names and the UUID are how data is found again, so their forms must never change.
-    fn backing(&self, pool: &Pool, number: u32) -> Option<Backing> {
+    pub(crate) fn backing(&self, pool: &Pool, number: u32) -> Option<Backing> {
         // Names cannot hold `+`, and LVM allows it.
         let name = format!("{}+{number}", self.name.as_str().replace('/', "+"));
         let bytes = self.size.map(Amount::count);
@@ -146,7 +149,13 @@ impl Volume {
         let [high, low] = ["drover", "volume"].map(|it| digest(format!("{name} {it}").as_bytes()));
         let mut uuid = format!("{high:016x}{low:016x}");
         [20, 16, 12, 8].into_iter().for_each(|at| uuid.insert(at, '-'));
-        Some(Backing { uuid, medium, format: self.format.unwrap_or_default(), shared: pool.shared })
+        Some(Backing {
+            uuid,
+            medium,
+            format: self.format.unwrap_or_default(),
+            shared: pool.shared,
+            disks: None,
+        })
     }
 }
 
@@ -162,10 +171,20 @@ impl Service {
 
 impl Specs {
     /// Writes into a resource that names a volume all that its driver must know of the instance's.
-    pub(crate) fn attach_volume(&self, resource: &mut Resource, instance: &InstanceId) {
+    pub(crate) fn attach_volume(
+        &self,
+        resource: &mut Resource,
+        instance: &InstanceId,
+        host: &HostName,
+    ) {
         let backing = |name: &VolumeName| {
             let volume = self.volumes.get(name)?;
-            volume.backing(self.pools.get(&volume.pool)?, instance.number)
+            let mut backing = volume.backing(self.pools.get(&volume.pool)?, instance.number)?;
+            // In any other part, a change to the list would restart the service.
+            if instance.part == Part::Errand && matches!(backing.medium, Medium::Device(_)) {
+                backing.disks = self.hosts.get(host).and_then(|it| it.disks.clone());
+            }
+            Some(backing)
         };
         match &mut resource.driver {
             Driver::Volume(mount) => mount.backing = backing(&mount.name),

@@ -43,6 +43,9 @@ fn question(operation: &Operation) -> Option<String> {
             ))
         }
         Operation::Host { host, change } => crate::fleet::question(host, change),
+        Operation::Disk { host, task: DiskTask::Zap(disk) } => {
+            Some(crate::disks::zap_question(host, disk))
+        }
         Operation::Rebalance { .. } => {
             Some("Make these moves? Each stops an instance for a moment.".to_owned())
         }

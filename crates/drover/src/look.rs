@@ -32,7 +32,7 @@ fn bearable<T>(answer: Result<T, Error>, following: bool) -> Result<Option<T>, E
 }
 
 impl Session {
-    fn warn_if(&self, stale: bool) {
+    pub fn warn_if(&self, stale: bool) {
         if stale {
             self.out.note(format_args!("{BUSY}warning:{BUSY:#} there is no quorum; this is only what this host knows, and may be stale"));
         }

@@ -2,7 +2,10 @@
 
 mod args;
 mod attributes;
+mod canvass;
 mod change;
+mod disks;
+mod doctor;
 mod files;
 mod fleet;
 mod follow;
@@ -15,6 +18,7 @@ mod out;
 mod place;
 mod planner;
 mod render;
+mod report;
 mod sandbox;
 mod setup;
 mod stand_in;
@@ -150,6 +154,9 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         Command::Attribute(command) => return Ok(session.attribute(command).await?),
         Command::Volume(args::VolumeCommand::Ls) => return Ok(session.volumes().await?),
         Command::Host(HostCommand::Onboarding(it)) => return session.onboard(&home, it).await,
+        Command::Disk(command) => return session.disk(command).await,
+        Command::Doctor => return session.doctor().await,
+        Command::Report { file } => return Ok(session.report(&file).await?),
         Command::Export => return Ok(session.export().await?),
         Command::Job(command) => return session.job(command).await,
         Command::Upgrade(command) => return session.upgrade(command).await,

@@ -18,13 +18,13 @@ const MOST_ON_A_CLUSTER: usize = 1000;
 
 static TIME_IS_UP: AtomicBool = AtomicBool::new(false);
 
-fn limit() -> Limit<'static> {
+pub fn limit() -> Limit<'static> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     Limit { work: u64::MAX, stop: Some(&TIME_IS_UP), threads }
 }
 
 impl Session {
-    async fn books(&self, Asking { files, time_limit }: &Asking) -> Result<Books, Failure> {
+    pub async fn books(&self, Asking { files, time_limit }: &Asking) -> Result<Books, Failure> {
         let time_limit = time_limit.0;
         std::thread::spawn(move || {
             std::thread::sleep(time_limit);
@@ -52,7 +52,7 @@ impl Session {
         Ok((books, unplaced))
     }
 
-    fn answer(&self, is_yes: bool, value: &impl Serialize, text: impl FnOnce() -> String) -> ! {
+    pub fn answer(&self, is_yes: bool, value: &impl Serialize, text: impl FnOnce() -> String) -> ! {
         self.out.show(value, text);
         std::process::exit(if is_yes { 0 } else { ErrorKind::Refused as i32 })
     }

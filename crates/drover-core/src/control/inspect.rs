@@ -362,6 +362,7 @@ impl<'a> Inspector<'a> {
         warnings.extend(
             broken.next().map(|_| "more soft rules are broken; `drover group ls` has them".into()),
         );
+        warnings.extend(self.lit_disks());
         warnings.extend(self.dead_links());
         warnings
     }

@@ -1,9 +1,11 @@
 //! Would a failover work now? It takes room, an installed agent, a proof and a quorum.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use drover_model::{
-    HostName, Orchestrate, Readiness, ServiceStatus, State, Status, Topology, word,
+    FenceDevice, HostName, HostState, Orchestrate, Readiness, ServiceStatus, Specs, State, Status,
+    Topology, word,
 };
 
 use super::inspect::Inspector;
@@ -11,22 +13,50 @@ use super::situation::Situation;
 use super::world::World;
 use crate::placement::Survival;
 
+/// By host, each fence device whose last probe failed, and how.
+pub type FailedProbes = BTreeMap<HostName, Vec<(FenceDevice, String)>>;
+
 /// What is worked out away from the controller.
 #[derive(Default)]
 pub struct Outlook {
     /// The last check of losing each host, and whether nothing has changed since.
-    pub survival: Option<(std::sync::Arc<Survival>, bool)>,
+    pub survival: Option<(Arc<Survival>, bool)>,
     /// The fence agents that this host lacks.
     pub missing_agents: BTreeSet<String>,
+    pub failed_probes: FailedProbes,
+}
+
+impl Outlook {
+    fn failed_probe(&self, host: &HostName, device: &FenceDevice) -> Option<String> {
+        let (_, why) = self.failed_probes.get(host)?.iter().find(|(probed, _)| probed == device)?;
+        Some(format!("a fence device of {host} failed its probe: {why}"))
+    }
 }
 
 impl Inspector<'_> {
+    /// The specs, for work on another thread, and the hosts whose fence devices must say "on".
+    pub fn to_probe(&self) -> (Arc<Specs>, Vec<HostName>) {
+        let fenced = self.specs().hosts.values().filter(|it| !it.fence.is_empty());
+        let up = fenced.filter(|it| self.world.state(&it.name) == HostState::Up);
+        (self.world.view.specs.clone(), up.map(|it| it.name.clone()).collect())
+    }
+
+    pub fn needs_fence_devices(&self) -> bool {
+        let has_device = |host: &&HostName| !self.world.power_methods(host).is_empty();
+        let mut hosts = self.world.view.fences.keys().filter(has_device);
+        hosts.any(|host| self.world.state(host) == HostState::Fencing)
+    }
+
     pub fn status_with(&self, outlook: &Outlook) -> Status {
         let (mut status, me) = (self.status(), &self.world.hearing.me);
         let missing = outlook.missing_agents.iter();
         status.warnings.extend(
             missing.map(|agent| format!("the fence agent {agent} is not installed on {me}")),
         );
+        for host in outlook.failed_probes.keys() {
+            let devices = self.world.fence_methods(host).iter().flat_map(|it| it.devices());
+            status.warnings.extend(devices.filter_map(|it| outlook.failed_probe(host, it)));
+        }
         let Some((survival, current)) = &outlook.survival else { return status };
         let mut stranded = BTreeMap::new();
         for loss in &survival.failures {
@@ -76,15 +106,15 @@ impl Inspector<'_> {
 }
 
 fn unfenceable(world: World<'_>, host: &HostName, outlook: &Outlook) -> Option<String> {
-    let methods = world.fence_methods(host).iter().filter(|method| !method.devices().is_empty());
-    let lacks = methods.map(|method| {
-        method.devices().iter().find(|it| outlook.missing_agents.contains(&it.agent))
-    });
-    match lacks.collect::<Option<Vec<_>>>()?.first() {
-        Some(device) => Some(format!(
+    let fault = |device: &FenceDevice| match outlook.missing_agents.contains(&device.agent) {
+        true => Some(format!(
             "the fence agent {} is not installed on {}",
             device.agent, world.hearing.me
         )),
-        None => Some(format!("nothing could prove {host} off, so it would wait for you")),
-    }
+        false => outlook.failed_probe(host, device),
+    };
+    let methods = world.fence_methods(host).iter().filter(|method| !method.devices().is_empty());
+    let faults = methods.map(|method| method.devices().iter().find_map(fault));
+    let first = faults.collect::<Option<Vec<_>>>()?.into_iter().next();
+    first.or_else(|| Some(format!("nothing could prove {host} off, so it would wait for you")))
 }

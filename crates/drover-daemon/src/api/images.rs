@@ -48,10 +48,6 @@ pub async fn tags(asked: Asked) -> Reply {
     })
 }
 
-/// An engine's last line has its verdict, and those before it tell of retries.
-fn failed(Failure { summary, stderr, .. }: Failure) -> Error {
-    ErrorKind::Failed.because(match stderr.trim().lines().last() {
-        Some(said) => format!("{summary}: {said}"),
-        None => summary,
-    })
+fn failed(failure: Failure) -> Error {
+    ErrorKind::Failed.because(failure.with_last_line())
 }

@@ -53,7 +53,7 @@ fn read_folder(folder: &Path, cursor: &str, lines: usize) -> io::Result<Logs> {
     Ok(logs)
 }
 
-fn read_file(path: &Path, place: Option<u64>) -> io::Result<(String, u64)> {
+pub fn read_file(path: &Path, place: Option<u64>) -> io::Result<(String, u64)> {
     let (mut file, mut bytes) = (File::open(path)?, Vec::new());
     let length = file.metadata()?.len();
     // A log that has shrunk was rotated.

@@ -5,9 +5,12 @@ mod backups;
 mod beckoning;
 mod builds;
 mod checkups;
+mod disks;
 mod enrolment;
+mod evidence;
 mod images;
 mod logs;
+mod probes;
 mod rekeying;
 mod relay;
 mod status;
@@ -56,6 +59,8 @@ pub struct App {
     /// Held by whatever changes the state folder.
     reshaping: tokio::sync::Mutex<()>,
     backup_trouble: tokio::sync::watch::Sender<Option<String>>,
+    disks: disks::LastScan,
+    failed_probes: tokio::sync::watch::Sender<drover_core::FailedProbes>,
 }
 
 #[derive(Clone)]
@@ -87,6 +92,8 @@ impl App {
             program,
             reshaping: Default::default(),
             backup_trouble: Default::default(),
+            disks: Default::default(),
+            failed_probes: Default::default(),
         }
     }
 
@@ -114,6 +121,10 @@ impl App {
                 .route(LOCKS, get(locks))
                 .route(HISTORY, get(history))
                 .route(LOGS, get(logs::read))
+                .route(DISKS, get(disks::list))
+                .route(DISK_RULES, get(disks::rules))
+                .route(CONDITION, get(evidence::condition))
+                .route(EVIDENCE, get(evidence::evidence))
                 .route(IMAGE_PULL, post(images::pull))
                 .route(IMAGE_RUNNING, get(images::running))
                 .route(IMAGE_TAGS, get(images::tags))

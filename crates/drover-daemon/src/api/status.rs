@@ -26,7 +26,7 @@ pub struct Rehearsals {
 }
 
 impl App {
-    async fn inspected<T: Send + 'static>(
+    pub(super) async fn inspected<T: Send + 'static>(
         &self,
         look: impl FnOnce(&Inspector<'_>) -> T + Send + 'static,
     ) -> Result<Option<T>, Error> {
@@ -50,6 +50,16 @@ impl App {
         Some(())
     }
 
+    pub(super) async fn missing_agents(&self) -> Result<BTreeSet<String>, Error> {
+        let agents = |cluster: &Inspector<'_>| -> BTreeSet<String> {
+            let methods = cluster.specs().hosts.values().flat_map(|host| &host.fence);
+            methods.flat_map(|method| method.devices()).map(|device| device.agent.clone()).collect()
+        };
+        let mut missing = self.inspected(agents).await?.unwrap_or_default();
+        missing.retain(|agent| !drover_host::is_installed(agent));
+        Ok(missing)
+    }
+
     async fn outlook(self: &Arc<Self>) -> Result<Outlook, Error> {
         // A check that takes long goes on without this request, and no second one queues behind it.
         let is_idle = self.rehearsals.running.try_lock().is_ok();
@@ -60,12 +70,7 @@ impl App {
             }
             false => drop(tokio::time::timeout(PATIENCE, self.rehearsals.running.lock()).await),
         }
-        let agents = |cluster: &Inspector<'_>| -> BTreeSet<String> {
-            let methods = cluster.specs().hosts.values().flat_map(|host| &host.fence);
-            methods.flat_map(|method| method.devices()).map(|device| device.agent.clone()).collect()
-        };
-        let mut missing_agents = self.inspected(agents).await?.unwrap_or_default();
-        missing_agents.retain(|agent| !drover_host::is_installed(agent));
+        let missing_agents = self.missing_agents().await?;
         // A check of a later revision than the request met is as good.
         let is_current = |checked: &Stamp| {
             stamp.as_ref().is_some_and(|asked| asked == checked || asked.0 < checked.0)
@@ -76,7 +81,7 @@ impl App {
             .borrow()
             .as_ref()
             .map(|(checked, last)| (last.clone(), is_current(checked)));
-        Ok(Outlook { survival, missing_agents })
+        Ok(Outlook { survival, missing_agents, failed_probes: self.failed_probes.borrow().clone() })
     }
 }
 

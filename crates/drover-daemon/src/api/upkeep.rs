@@ -34,7 +34,12 @@ impl App {
         };
         match tokio::time::timeout(task.timeout().0, tries).await.unwrap_or(Err(last)) {
             Ok(said) => Answer::Passed(said),
-            Err(error) => Answer::Failed(Failure::new(error.to_string())),
+            // As if the command line had run here: a refusal stays one, and keeps its help.
+            Err(Error { kind, message, help, .. }) => Answer::Failed(Failure {
+                exit_code: Some(kind as i32),
+                stderr: help,
+                ..Failure::new(message)
+            }),
         }
     }
 
@@ -42,6 +47,7 @@ impl App {
     async fn attend_to(&self, task: Upkeep) -> Result<String, Error> {
         let _alone = self.reshaping.lock().await;
         let (files, said) = match task {
+            Upkeep::Disk(task) => return self.tend_disk(task).await,
             Upkeep::Become(role) => (self.files_for(role).await?, ""),
             Upkeep::Unseat(peer) => return self.unseat(&peer).await.map(|()| String::new()),
             Upkeep::Listen(addresses) => (readdressed(&self.home, addresses)?, ""),

@@ -6,7 +6,7 @@
 
 mod chore;
 pub mod container;
-mod filesystem;
+pub mod filesystem;
 mod ip;
 mod mirror;
 pub mod ocf;
@@ -14,7 +14,7 @@ mod process;
 mod schedule;
 mod script;
 mod systemd;
-mod volume;
+pub mod volume;
 
 use drover_model::{Action, Failure};
 

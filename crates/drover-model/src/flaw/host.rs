@@ -19,6 +19,11 @@ pub(super) fn check(host: &Host, report: &mut Report) {
         }
     }
 
+    let disks = TOP.then(&"disks");
+    for (index, disk) in host.disks.iter().flatten().enumerate() {
+        super::resource::check_path(disk, "a disk", disks.then(&index), report);
+    }
+
     let (fence, mut has_watchdog) = (TOP.then(&"fence"), false);
     for (index, method) in host.fence.iter().enumerate() {
         let at = fence.then(&index);

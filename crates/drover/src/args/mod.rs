@@ -1,6 +1,7 @@
 //! The command line's grammar, and its `--help`.
 
 mod attributes;
+mod disks;
 mod fleet;
 mod jobs;
 mod life;
@@ -13,6 +14,7 @@ use std::path::PathBuf;
 
 pub use attributes::*;
 use clap::{Args, Parser, Subcommand};
+pub use disks::*;
 use drover_model::{Boot, HostName, Namespace, Role, ServiceName, Span, State};
 pub use fleet::*;
 pub use jobs::*;
@@ -218,6 +220,16 @@ pub enum Command {
     /// Look at volumes
     #[command(subcommand)]
     Volume(VolumeCommand),
+    /// List the hosts' disks, wipe one, or switch its lights
+    #[command(subcommand)]
+    Disk(DiskCommand),
+    /// Find what would hurt in a real failure, each with its remedy; exit 3 if anything would
+    Doctor,
+    /// Bundle the evidence of the cluster and of every host, without secrets
+    Report {
+        /// The tar file to make; it must not exist
+        file: PathBuf,
+    },
     /// Act on the whole cluster
     #[command(subcommand)]
     Cluster(ClusterCommand),

@@ -87,6 +87,9 @@ host.thaw            host thaw h2
 host.hand-over       host hand-over h2
 host.thaw            host thaw h2
 host.end-hold        host end-hold
+disk.light           disk light ident on h1 wwn-0x1
+disk.zap             disk zap h1 wwn-0x1 --yes
+disk.release         disk release h1 wwn-0x1
 lease.suspend        lease suspend
 lease.resume         lease resume
 lock                 lock mine -- sh ran.sh
@@ -138,13 +141,24 @@ fn a_dry_run_of_any_operation_changes_nothing_and_foretells_its_steps() {
 - {{kind: Hook, name: after, phase: post, on: ['*'], command: {note}}}
 - {{kind: Hook, name: before, phase: pre, on: ['*'], command: {note}}}"
     ));
+    crate::disks::shelve(&site, &[json!({"wwn": "0x1"})]);
+    h1.apply(&format!("{{kind: Host, name: h1, disks: [{:?}]}}", site.path("d0")));
     let instance = "db".parse::<ServiceName>().unwrap().instance(0);
     let moved = Relocation { instance, from: "h1".parse().unwrap(), to: "h2".parse().unwrap() };
     let world = || {
         let instances: Vec<Value> = serde_json::from_value(h1.json("ps")).unwrap();
         let epochs: Vec<_> = instances.iter().map(|it| json!([it["host"], it["epoch"]])).collect();
         let (queue, freezes) = (&h1.json("job locks")["queue"], &h1.status()["freezes"]);
-        json!([h1.ok("export"), epochs, queue, freezes, site.read("journal"), site.read("ran")])
+        json!([
+            h1.ok("export"),
+            epochs,
+            queue,
+            freezes,
+            site.read("journal"),
+            site.read("ran"),
+            h1.ok("attribute ls"),
+            site.read("lights")
+        ])
     };
 
     for (name, line) in rows {

@@ -1,4 +1,4 @@
-//! The real binary against real daemons on loopback addresses. Only `images` needs root.
+//! The real binary against real daemons on loopback addresses. Only `images` and `zap` need root.
 
 mod harness;
 
@@ -6,6 +6,8 @@ mod attributes;
 mod checkups;
 mod conventions;
 mod daemons;
+mod disks;
+mod doctor;
 mod guide;
 mod hooks;
 mod images;
@@ -22,3 +24,4 @@ mod secrets;
 mod services;
 mod specs;
 mod upgrade;
+mod zap;

@@ -54,6 +54,14 @@ impl Work<'_, '_> {
                 }
                 return Progress::Done;
             }
+            Collected::Over(_, Answer::Failed(Failure { summary, exit_code, stderr, .. }))
+                if exit_code == Some(ErrorKind::Refused as i32) =>
+            {
+                let why = format!("on {host}, {summary}");
+                self.job.to_mut().refusal =
+                    Some(ErrorKind::Refused.because(&why).help(stderr).into());
+                return Progress::Failed(why);
+            }
             Collected::Over(_, answer @ Answer::Failed(_)) => {
                 return Progress::Failed(format!("on {host}, {}", account(&answer)));
             }

@@ -208,6 +208,10 @@ pub fn wanted_by(view: &View, operation: &Operation, objects: &[SpecId]) -> Lock
             set.add(LockLevel::Host, choice.iter().take(MOST_IN_A_LEVEL), true);
             hosts = Some((1, 1));
         }
+        Disk { host, task } => {
+            set.add(LockLevel::Name, [format!("disk:{}", task.id())], true);
+            set.add(LockLevel::Host, [host], false);
+        }
         Lock { claims, least, .. } => {
             set.take(claims);
             hosts = least.map(|least| (least, claims.len()));

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use drover_model::{Failure, VolumeFormat};
 
 use super::{Store, Volume};
+use crate::disk::is_among;
 use crate::driver::filesystem::device::Device;
 use crate::failure::{OrFail, hard};
 
@@ -65,23 +66,38 @@ pub fn ensure_free(path: &Path) -> Result<(), Failure> {
     }
 }
 
-pub struct Disk<'a> {
+pub(super) struct Disk<'a> {
     pub volume: Volume<'a>,
     pub path: &'a Path,
 }
 
+/// Where its two edges begin, and a block of zeros as long as each.
+fn edges(mut file: &File) -> io::Result<([u64; 2], Vec<u8>)> {
+    let size = file.seek(SeekFrom::End(0))?;
+    Ok(([size.saturating_sub(EDGE), 0], vec![0; size.min(EDGE) as usize]))
+}
+
+pub fn blank(device: &File) -> io::Result<()> {
+    let (offsets, zeros) = edges(device)?;
+    offsets.into_iter().try_for_each(|offset| device.write_all_at(&zeros, offset))?;
+    device.sync_all()
+}
+
 impl Disk<'_> {
-    /// Where its two edges begin, and a block of zeros as long as each.
-    fn edges(mut file: &File) -> io::Result<([u64; 2], Vec<u8>)> {
-        let size = file.seek(SeekFrom::End(0))?;
-        Ok(([size.saturating_sub(EDGE), 0], vec![0; size.min(EDGE) as usize]))
+    fn ensure_listed(&self) -> Result<(), Failure> {
+        match &self.volume.backing.disks {
+            Some(disks) if !is_among(self.path, disks) => {
+                Err(hard(format!("{} is not among this host's `disks`", self.path.display())))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// `blkid` also finds nothing on a device that it cannot read, or in a format that it lacks.
     fn ensure_blank(&self) -> Result<(), Failure> {
         let read = || {
             let file = File::open(self.path)?;
-            let (offsets, mut bytes) = Self::edges(&file)?;
+            let (offsets, mut bytes) = edges(&file)?;
             offsets.into_iter().try_fold(true, |is_blank, offset| {
                 file.read_exact_at(&mut bytes, offset)?;
                 io::Result::Ok(is_blank && bytes.iter().all(|byte| *byte == 0))
@@ -95,13 +111,6 @@ impl Disk<'_> {
             }
         }
     }
-
-    fn blank(&self) -> io::Result<()> {
-        let file = File::options().write(true).open(self.path)?;
-        let (offsets, zeros) = Self::edges(&file)?;
-        offsets.into_iter().try_for_each(|offset| file.write_all_at(&zeros, offset))?;
-        file.sync_all()
-    }
 }
 
 impl Store for Disk<'_> {
@@ -109,6 +118,7 @@ impl Store for Disk<'_> {
         if self.claim()? {
             return Ok(());
         }
+        self.ensure_listed()?;
         ensure_free(self.path)?;
         self.ensure_blank()?;
         self.volume.format(self.path)
@@ -118,8 +128,10 @@ impl Store for Disk<'_> {
         if !self.claim()? {
             return Ok(());
         }
+        self.ensure_listed()?;
         ensure_free(self.path)?;
-        self.blank().or_cannot(format_args!("wipe {}", self.path.display()))
+        let wiped = File::options().write(true).open(self.path).and_then(|file| blank(&file));
+        wiped.or_cannot(format_args!("wipe {}", self.path.display()))
     }
 
     fn claim(&self) -> Result<bool, Failure> {

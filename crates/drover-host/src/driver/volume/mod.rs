@@ -3,7 +3,7 @@
 //! Invariant: nothing is mounted, formatted or destroyed unless it bears the volume's UUID, is
 //! blank, or is a draft of ours. A volume gets its name only once it is whole.
 
-mod block;
+pub mod block;
 mod folder;
 mod image;
 mod lvm;

@@ -1,0 +1,52 @@
+//! The routes on which one host tells of itself: its disks, its health and its logs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_model::{Disk, HostName, Status};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub const DISKS: &str = "/v1/disks";
+pub const DISK_RULES: &str = "/v1/disks/rules";
+pub const CONDITION: &str = "/v1/condition";
+pub const EVIDENCE: &str = "/v1/evidence";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HostQuery {
+    pub host: HostName,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DiskQuery {
+    pub host: HostName,
+    /// Look now, instead of giving the last scan.
+    #[serde(default)]
+    pub refresh: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Inventory {
+    pub taken: Timestamp,
+    pub disks: Vec<Disk>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Condition {
+    pub time: Timestamp,
+    pub version: String,
+    /// By file, when it expires.
+    pub certificates: BTreeMap<String, Timestamp>,
+    /// On a control host, the fence agents that it lacks.
+    pub missing_agents: BTreeSet<String>,
+    /// On the leader, by host, how probes of its fence devices have failed.
+    pub failed_probes: BTreeMap<HostName, Vec<String>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Evidence {
+    pub condition: Condition,
+    /// As this host alone sees it.
+    pub status: Status,
+    /// By file name, the end of each.
+    pub logs: BTreeMap<String, String>,
+}

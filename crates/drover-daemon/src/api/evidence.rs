@@ -1,0 +1,70 @@
+//! What one host tells `doctor` and `report` of itself.
+
+use std::collections::BTreeMap;
+use std::process::Stdio;
+use std::time::Duration;
+
+use drover_api::{Condition, Evidence, HostQuery};
+use drover_model::Error;
+use jiff::Timestamp;
+
+use super::relay::LOOKING;
+use super::{App, Asked, Reply, logs, reply};
+use crate::{OrCannot, expiry};
+
+/// Only these: what services print may hold their secrets.
+const LOGS: [(&str, &str); 3] =
+    [("daemon.log", "daemon.log"), ("guard.log", "guard.log"), ("etcd.log", "etcd/etcd.log")];
+const READING_THE_JOURNAL: Duration = Duration::from_secs(5);
+
+pub async fn condition(asked: Asked) -> Reply {
+    let HostQuery { host } = asked.query()?;
+    if let Some(answer) = asked.elsewhere(&host, &asked.as_call(), LOOKING).await {
+        return Ok(answer?.into());
+    }
+    reply(&asked.app.condition().await?)
+}
+
+pub async fn evidence(asked: Asked) -> Reply {
+    let (app, HostQuery { host }) = (&asked.app, asked.query()?);
+    if let Some(answer) =
+        asked.elsewhere(&host, &asked.as_call(), READING_THE_JOURNAL + LOOKING * 2).await
+    {
+        return Ok(answer?.into());
+    }
+    let home = app.home.clone();
+    let tail = move |(name, path): (&str, &str)| {
+        Some((name.to_owned(), logs::read_file(&home.path(path), None).ok()?.0))
+    };
+    let logs = tokio::task::spawn_blocking(|| LOGS.into_iter().filter_map(tail).collect());
+    let mut logs: BTreeMap<_, _> = logs.await.or_cannot("read the logs")?;
+    logs.extend(journal().await.map(|text| ("journal.log".to_owned(), text)));
+    let status = app.core.look(|node, _| node.local_status()).await?;
+    reply(&Evidence { condition: app.condition().await?, status, logs })
+}
+
+/// Where a daemon under systemd has its log.
+async fn journal() -> Option<String> {
+    let mut command = tokio::process::Command::new("journalctl");
+    command.args(["--unit=drover", "--lines=5000", "--output=short-iso-precise", "--quiet"]);
+    let output = command.stdin(Stdio::null()).kill_on_drop(true).output();
+    let printed = tokio::time::timeout(READING_THE_JOURNAL, output).await.ok()?.ok()?.stdout;
+    (!printed.is_empty()).then(|| String::from_utf8_lossy(&printed).into_owned())
+}
+
+impl App {
+    async fn condition(&self) -> Result<Condition, Error> {
+        let home = self.home.clone();
+        let certificates = tokio::task::spawn_blocking(move || expiry::of_all(&home));
+        let failed = self.failed_probes.borrow().clone().into_iter();
+        Ok(Condition {
+            certificates: certificates.await.or_cannot("read the certificates")?,
+            missing_agents: self.missing_agents().await?,
+            failed_probes: failed
+                .map(|(host, all)| (host, all.into_iter().map(|(_, why)| why).collect()))
+                .collect(),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            time: Timestamp::now(),
+        })
+    }
+}

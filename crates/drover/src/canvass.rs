@@ -1,0 +1,54 @@
+//! Puts one question to many hosts.
+
+use std::collections::BTreeMap;
+
+use drover_api::{Call, STATUS};
+use drover_model::{Error, HostName, Status};
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use tokio::task::JoinSet;
+
+use crate::Session;
+
+pub const AT_ONCE: usize = 32;
+
+pub struct Heard<T> {
+    pub answer: Result<T, Error>,
+    /// By our clock, when it was asked and when it had answered.
+    pub between: [Timestamp; 2],
+}
+
+impl Session {
+    /// These hosts if they all exist, or with none named every host.
+    pub async fn hosts_meant(&self, named: Vec<HostName>) -> Result<Vec<HostName>, Error> {
+        let status: Status = self.client.call(&Call::get(STATUS, &())).await?;
+        self.warn_if(status.stale);
+        let all: Vec<_> = status.hosts.into_iter().map(|it| it.name).collect();
+        match named.iter().find(|name| !all.contains(name)) {
+            Some(name) => {
+                Err(Error::unknown("host", name.as_str(), all.iter().map(HostName::as_str)))
+            }
+            None => Ok(if named.is_empty() { all } else { named }),
+        }
+    }
+
+    pub async fn canvass<T: DeserializeOwned + Send + 'static>(
+        &self,
+        hosts: &[HostName],
+        question: impl Fn(HostName) -> Call,
+    ) -> BTreeMap<HostName, Heard<T>> {
+        let (mut asking, mut heard) = (JoinSet::new(), BTreeMap::new());
+        for host in hosts.iter().cloned() {
+            if asking.len() == AT_ONCE {
+                heard.extend(asking.join_next().await.and_then(Result::ok));
+            }
+            let (client, call) = (self.client.clone(), question(host.clone()));
+            asking.spawn(async move {
+                let (asked, answer) = (Timestamp::now(), client.call(&call).await);
+                (host, Heard { answer, between: [asked, Timestamp::now()] })
+            });
+        }
+        heard.extend(asking.join_all().await);
+        heard
+    }
+}

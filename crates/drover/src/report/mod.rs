@@ -1,0 +1,131 @@
+//! `drover report`: one archive of what the cluster and each host know, for somebody else to read.
+//!
+//! Invariant: it holds only what is named here, and so no key, no Secret and no service's log.
+
+mod tar;
+
+use std::fs::File;
+use std::io::BufWriter;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use drover_api::*;
+use drover_daemon::OrCannot;
+use drover_model::{Error, ErrorKind, HostName, Status};
+use serde::Serialize;
+use serde_json::{Value, json};
+use tar::Tar;
+
+use crate::canvass::AT_ONCE;
+use crate::{Session, render};
+
+const TOP: &str = "drover-report";
+const FROM_THE_CLUSTER: [(&str, &str); 5] = [
+    ("events.json", EVENTS),
+    ("jobs.json", JOBS),
+    ("locks.json", LOCKS),
+    ("specs.json", SPECS),
+    ("attributes.json", ATTRIBUTES),
+];
+/// Parts of the names under which people write secrets into a spec as plain text.
+const TELLING: [&str; 8] =
+    ["passw", "passphrase", "secret", "token", "_key", "apikey", "community", "url"];
+
+impl Session {
+    pub async fn report(&self, path: &Path) -> Result<(), Error> {
+        let status: Status = self.client.call(&Call::get(STATUS, &())).await?;
+        let file = File::options().write(true).create_new(true).mode(0o600).open(path);
+        let file = file.map_err(|error| {
+            let why = format!("cannot make {}: {error}", path.display());
+            ErrorKind::BadInput.because(why).help("name a new file in a folder that you may write")
+        })?;
+        let hosts: Vec<_> = status.hosts.iter().map(|it| it.name.clone()).collect();
+        let written = self.gather(status, &hosts, Tar(BufWriter::new(file))).await;
+        let written = written.inspect_err(|_| drop(std::fs::remove_file(path)));
+        let missing = written.or_cannot(format_args!("write {}", path.display()))?;
+        missing.iter().for_each(|what| self.out.note(render::warning(what)));
+        let file = path.to_string_lossy();
+        self.out.show(&json!({"file": file, "missing": missing}), || format!("Wrote {file}.\n"));
+        Ok(())
+    }
+
+    /// Gives what could not be had.
+    async fn gather(
+        &self,
+        status: Status,
+        hosts: &[HostName],
+        mut tar: Tar<BufWriter<File>>,
+    ) -> std::io::Result<Vec<String>> {
+        let mut missing = Vec::from_iter(
+            status.stale.then(|| "there is no quorum, so this is what one host knows".to_owned()),
+        );
+        tar.add(TOP, "status.json", &redacted(&status))?;
+        tar.add(TOP, "doctor.json", &redacted(&self.diagnose(status).await))?;
+        for (name, route) in FROM_THE_CLUSTER {
+            match self.client.call::<Seen<Value>>(&Call::get(route, &())).await {
+                Ok(seen) => tar.add(TOP, name, &redacted(&seen.value))?,
+                Err(error) => missing.push(format!("{name} is missing: {error}")),
+            }
+        }
+        // A few hosts at a time, so that the logs of a fleet need not fit in memory.
+        for some in hosts.chunks(AT_ONCE) {
+            let question = |host| Call::get(EVIDENCE, &HostQuery { host });
+            for (host, heard) in self.canvass(some, question).await {
+                let folder = format!("{TOP}/hosts/{host}");
+                match heard.answer {
+                    Ok(Evidence { condition, status, logs }) => {
+                        tar.add(&folder, "condition.json", &redacted(&condition))?;
+                        tar.add(&folder, "status.json", &redacted(&status))?;
+                        for (name, text) in logs {
+                            tar.add(&folder, &name.replace('/', "_"), text.as_bytes())?;
+                        }
+                    }
+                    Err(error) => {
+                        missing.push(format!("the evidence of {host} is missing: {error}"))
+                    }
+                }
+            }
+        }
+        let lines: String = missing.iter().map(|line| format!("{line}\n")).collect();
+        tar.add(TOP, "missing.txt", lines.as_bytes())?;
+        tar.finish().map(|()| missing)
+    }
+}
+
+fn redacted(value: &impl Serialize) -> Vec<u8> {
+    let mut value = json!(value);
+    redact(&mut value);
+    format!("{value:#}\n").into_bytes()
+}
+
+fn redact(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(redact),
+        // A reference to a Secret gives nothing away.
+        Value::Object(keys) if keys.len() == 1 && keys.get("secret").is_some_and(is_reference) => {}
+        Value::Object(keys) => {
+            let is_config = keys.get("kind").is_some_and(|kind| kind == "Config");
+            for (key, value) in keys {
+                let key = key.to_lowercase();
+                match value {
+                    Value::Object(files) if is_config && key == "data" => {
+                        files.values_mut().for_each(hide)
+                    }
+                    Value::String(_) if TELLING.iter().any(|part| key.contains(part)) => {
+                        hide(value)
+                    }
+                    _ => redact(value),
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+fn is_reference(value: &Value) -> bool {
+    value.as_str().is_some_and(|text| text.parse::<drover_model::SecretRef>().is_ok())
+}
+
+fn hide(value: &mut Value) {
+    *value = "***".into();
+}
