@@ -22,6 +22,11 @@ pub struct Cluster<'lab> {
 }
 
 impl<'lab> Cluster<'lab> {
+    /// One that was formed in some other way.
+    pub fn of(lab: &'lab Lab) -> Self {
+        Self { lab }
+    }
+
     pub fn form(lab: &'lab Lab) -> Self {
         Self::form_on(lab, &[Link::First])
     }

@@ -70,7 +70,9 @@ fn run_inside(arguments: &[&str]) {
         .env("LAB_CGROUPS", cgroups.join(" "))
         // Cargo runs tests in the package's folder, but people name paths from the workspace's.
         .env("DROVER", Path::new(SOURCES).join("..").join(drover))
-        .envs(env::vars_os().filter(|(key, _)| key == "RUST_BACKTRACE" || key == "DROVER_LOG"))
+        .envs(env::vars_os().filter(|(key, _)| {
+            ["RUST_BACKTRACE", "DROVER_LOG", "DROVER_NEXT"].iter().any(|it| key == it)
+        }))
         .stdin(Stdio::null())
         .stdout(writer.try_clone().expect("a pipe should be clonable"))
         .stderr(writer)

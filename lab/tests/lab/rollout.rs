@@ -12,7 +12,7 @@ use crate::fixtures::start_stamp;
 
 const EXAMPLE: &str = include_str!("../../../examples/web.yaml");
 const BALANCER: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 80);
-const OLD: &str = "version 1";
+pub const OLD: &str = "version 1";
 const NEW: &str = "version 2";
 
 #[track_caller]
@@ -31,15 +31,19 @@ fn json(host: &Host, command: &str) -> Value {
     serde_json::from_str(&host.run(command)).expect("it should print JSON")
 }
 
-struct Site<'lab> {
-    cluster: Cluster<'lab>,
+pub struct Site<'lab> {
+    pub cluster: Cluster<'lab>,
     servers: &'lab [Arc<Host>],
-    load: Load,
+    pub load: Load,
 }
 
 impl<'lab> Site<'lab> {
     fn open(lab: &'lab Lab) -> Self {
-        let (cluster, servers) = (Cluster::form(lab), &lab.hosts[3..]);
+        Self::on(lab, Cluster::form(lab))
+    }
+
+    pub fn on(lab: &'lab Lab, cluster: Cluster<'lab>) -> Self {
+        let servers = &lab.hosts[3..];
         cluster.fence_with_power_strip();
         for host in servers {
             // The package's folders, which a host's own /var hides.

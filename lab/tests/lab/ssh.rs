@@ -8,7 +8,7 @@ const ADD: &str = "drover host add --accept-new-host-keys";
 /// Gives the first host, which alone has the program and the operator's key.
 fn furnish(lab: &Lab) -> &Host {
     run(r#"install --strip "$DROVER" $LAB/bare/drover
-        ln -s /usr/local/bin/drover $LAB/bin/drover
+        cp $LAB/bare/installed $LAB/bin/drover
         ssh-keygen -q -t ed25519 -N '' -f $LAB/bare/operator"#);
     for host in &lab.hosts {
         host.run("$LAB/bare/furnish");
@@ -20,10 +20,20 @@ fn furnish(lab: &Lab) -> &Host {
 
 fn found(lab: &Lab) -> &Host {
     let first = furnish(lab);
-    first.run("drover init --name h1 --address 192.0.2.101 --store etcd");
+    first.run("drover init --name h1 --address 192.0.2.101 --store etcd --fail-after 1s");
     first.start_daemon();
     Cluster::wait_on(first, "h1 is up", |it| it.host_is(first, "up").then_some(()));
     first
+}
+
+/// As `Cluster::form`, but each host gets a program of its own over SSH.
+pub fn form(lab: &Lab) -> Cluster<'_> {
+    let first = found(lab);
+    first.run(&format!("{ADD} root@h2 root@h3 --role control"));
+    for host in &lab.hosts[3..] {
+        first.run(&format!("{ADD} admin@{}", host.name));
+    }
+    Cluster::of(lab)
 }
 
 /// All that an installation could leave behind.
@@ -34,7 +44,7 @@ fn traces(host: &Host) -> String {
     )
 }
 
-fn members(first: &Host) -> Vec<String> {
+pub fn members(first: &Host) -> Vec<String> {
     let hosts = Status::on(first).unwrap().hosts.into_iter();
     hosts.map(|it| format!("{} {}", it.name, it.state)).collect()
 }
@@ -51,7 +61,7 @@ fn has_all<'a>(text: &str, parts: impl IntoIterator<Item = &'a str>) -> bool {
 }
 
 #[track_caller]
-fn assert_tells(outcome: Outcome, code: i32, parts: &[&str]) {
+pub fn assert_tells(outcome: Outcome, code: i32, parts: &[&str]) {
     let tells = has_all(&format!("{}{}", outcome.stdout, outcome.stderr), parts.iter().copied());
     assert!(outcome.code == Some(code) && tells, "expected {code} and {parts:?} of {outcome}");
 }

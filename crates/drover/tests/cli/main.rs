@@ -3,11 +3,14 @@
 mod harness;
 
 mod attributes;
+mod backups;
 mod checkups;
 mod conventions;
 mod daemons;
 mod disks;
 mod doctor;
+mod dry_runs;
+mod fleet;
 mod guide;
 mod hooks;
 mod images;

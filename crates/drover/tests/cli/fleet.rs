@@ -1,0 +1,197 @@
+//! Hosts' labels, addresses and roles, their leaving, and Drover's own keys and program.
+
+use std::fs;
+
+use crate::harness::*;
+
+#[test]
+fn a_label_keeps_new_work_off_a_host() {
+    let site = Site::new();
+    let (h1, _h2) = (site.found(""), site.join(2, "agent"));
+    h1.apply(&site.service("old", "placement: {hosts: [h2, h1]}"));
+    h1.ok("host label add h2 _no_schedule tier=db");
+    h1.apply(&site.service("new", "placement: {hosts: [h2, h1]}"));
+    assert_eq!([h1.hosts_of("old"), h1.hosts_of("new")], [["h2"], ["h1"]]);
+    h1.ok("host label rm h2 _no_schedule");
+    h1.ok("move new --to h2");
+    tells(&h1.ok("host ls --label tier=db"), &["h2"]);
+    tells(&h1.exits(2, "host label add h7 ssd"), &["h7"]);
+}
+
+#[test]
+fn maintenance_stops_in_place_what_cannot_move_and_outlasts_a_reboot() {
+    let site = Site::new();
+    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    h1.apply(
+        &(site.service("db", "placement: {hosts: [h2, h1]}")
+            + &site.service("local", "placement: {hosts: [h2]}")),
+    );
+    site.journal();
+    tells(&h1.exits(3, "host ok-to-stop h1"), &["quorum"]);
+    tells(&h1.exits(3, "host maintenance enter h2"), &["local", "--force"]);
+    assert_eq!(site.journal(), [""; 0]);
+
+    h1.ok("host maintenance enter h2 --force --yes");
+    assert_eq!((h1.hosts_of("db"), site.pid("local@h2")), (vec!["h1".into()], None));
+    h2.power_off();
+    h2.boot("second");
+    h2.until_up("h2");
+    tells(&h1.ok("status"), &["h2", "maintenance"]);
+    tells(&h1.exits(3, "move db --to h2"), &["in maintenance"]);
+    tells(&h1.exits(3, "host undrain h2"), &["host maintenance exit h2"]);
+    assert_eq!(site.pid("local@h2"), None);
+    h1.ok("host maintenance exit h2");
+    h1.ok("wait local --state up");
+}
+
+#[test]
+fn a_drain_can_be_cancelled_and_a_removed_host_is_refused() {
+    let site = Site::new();
+    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let slow = site.script("slow.sh", "touch stopping; await go");
+    h1.apply(&format!(
+        "{}  commands: {{before: {{stop: {slow}}}}}",
+        site.service("db", "placement: {hosts: [h2, h1]}")
+    ));
+    tells(&h1.exits(3, "host rm h2 --yes"), &["still runs db", "host drain h2"]);
+    tells(&h1.exits(3, "host rm h2 --offline --yes"), &["still sends heartbeats"]);
+
+    let drain = h1.detach("host drain h2");
+    site.until_exists("stopping");
+    tells(&h1.ok(&format!("job show {drain}")), &["1 left on h2: db"]);
+    h1.ok(&format!("job cancel {drain}"));
+    site.write("go", "");
+    h1.exits(1, &format!("job wait {drain}"));
+    assert!(!h1.ok("status").contains("drained"));
+
+    h1.ok("wait db --state up");
+    h1.ok("host drain h2");
+    tells(&h2.exits(3, "host rm h2 --yes"), &["on another host"]);
+    h1.ok("host rm h2 --yes");
+    assert_eq!(h1.hosts_of("db"), ["h1"]);
+    h2.exits(4, "stop db");
+
+    // Nor does it pass for a later host of its name.
+    let next = site.host("next");
+    next.ok(&format!("join {} {}", h1.ok("token"), site.identity(3).replace("h3", "h2")));
+    next.start_daemon();
+    next.until_up("h2");
+    h2.exits(4, "stop db");
+}
+
+#[test]
+fn a_host_changes_its_address_and_keeps_its_services() {
+    let site = Site::new();
+    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    h1.apply(&site.service("db", "placement: {hosts: [h2]}"));
+    site.journal();
+    tells(&h1.exits(3, &format!("host set-addr h2 {}", site.address(1))), &["h1 has that address"]);
+    tells(&h1.exits(1, "host set-addr h2 192.0.2.1"), &["cannot listen on 192.0.2.1"]);
+    h1.ok(&format!("host set-addr h2 {}", site.address(12)));
+    h1.ok(&format!("host set-addr h1 {} --local", site.address(11)));
+    until("both are known by their new addresses", || {
+        let status = h2.status();
+        status["stale"] == false
+            && [11, 12].iter().all(|it| status.to_string().contains(&site.address(*it)))
+    });
+    tells(&h1.ok("logs db"), &["serving on h2"]);
+    assert_eq!(site.journal(), [""; 0]);
+}
+
+#[test]
+fn one_control_host_becomes_three_and_hands_on_its_role() {
+    if !has_etcd() {
+        return;
+    }
+    let site = Site::new();
+    let (h1, h2, h3) = (site.found(""), site.join(2, "agent"), site.join(3, "agent"));
+    h1.apply(
+        &(site.service("db", "placement: {hosts: [h1]}")
+            + &site.service("web", "placement: {hosts: [h2]}")),
+    );
+    let (export, _) = (h1.ok("export"), site.journal());
+    tells(&h1.exits(3, "host promote h2"), &["cluster move-store"]);
+    tells(&h1.exits(3, "host demote h1"), &["no quorum"]);
+    h1.ok("cluster move-store");
+    tells(&h1.exits(3, "host promote h2 --witness"), &["runs no services"]);
+    h1.ok("host promote h2");
+    h1.ok("host promote h3 --witness");
+    h1.ok(&format!("host set-addr h3 {}", site.address(13)));
+    h2.ok("host demote h1");
+    assert!(!site.path("h1/tls/ca.key").exists() && !site.path("h1/tls/secrets.key").exists());
+    assert_eq!((h1.ok("export"), site.journal()), (export, Vec::new()));
+    h1.power_off();
+    h3.ok("restart web");
+}
+
+#[test]
+fn keys_rotate_and_a_host_that_was_away_rejoins() {
+    let site = Site::new();
+    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    h1.apply(&site.service("db", "placement: {hosts: [h2]}"));
+    let (export, _) = (h1.ok("export"), site.journal());
+    site.write("early.key", &site.read("h1/tls/secrets.key"));
+    h1.ok("backup early");
+    for (keys, file) in [("certificates", "h2/tls/host.key"), ("secrets", "h1/tls/secrets.key")] {
+        let old = site.read(file);
+        h1.ok(&format!("cluster rotate {keys}"));
+        assert_ne!(site.read(file), old);
+    }
+    h1.ok("restore early --dry-run");
+    // The store no longer needs the old key.
+    site.write("h1/tls/secrets.key", site.read("h1/tls/secrets.key").lines().next().unwrap());
+    h1.restart_daemon();
+    assert_eq!(h1.ok("export"), export);
+
+    let files = ["ca.pem", "host.pem", "host.key"].map(|it| format!("h2/tls/{it}"));
+    let old = files.each_ref().map(|it| site.read(it));
+    h1.ok("cluster rotate ca");
+    h2.ok("freeze db");
+    // As if it had missed the rotation.
+    h2.stop_daemon();
+    files.iter().zip(&old).for_each(|(file, text)| site.write(file, text));
+    h2.start_daemon();
+    until("it answers", || !h2.status().is_null());
+    h2.exits(4, "thaw db");
+    h2.feed(0, "host rejoin -", &h1.ok("token"));
+    h2.until_up("h2");
+    h2.ok("thaw db");
+    assert_eq!(site.journal(), [""; 0]);
+}
+
+#[test]
+fn drover_upgrades_itself_and_goes_back() {
+    let site = Site::new();
+    let (installed, next) = (site.path("drover"), site.path("next"));
+    fs::copy(site.program.replace(installed.clone()), &installed).unwrap();
+    let old = fs::read(&installed).unwrap();
+    fs::copy(&installed, &next)
+        .and_then(|_| fs::write(&next, [&old[..], b"next"].concat()))
+        .unwrap();
+    // Another test's child may still hold the copies open for writing.
+    let runs =
+        |it: &std::path::PathBuf| std::process::Command::new(it).arg("format").output().is_ok();
+    until("the copies run", || runs(&installed) && runs(&next));
+    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    h1.apply(&site.service("all", "topology: span"));
+    site.journal();
+
+    tells(&h1.exits(2, "upgrade self /bin/true --yes"), &["not a Drover", "nothing was changed"]);
+    for (words, size) in [("next", old.len() + 4), ("--back", old.len())] {
+        h1.ok(&format!("upgrade self {words} --yes"));
+        for pid in [&h1, &h2].iter().flat_map(|host| ["daemon", "guard"].map(|it| host.pid(it))) {
+            assert_eq!(
+                fs::metadata(format!("/proc/{}/exe", pid.unwrap())).unwrap().len(),
+                size as u64
+            );
+        }
+    }
+    assert_eq!(site.journal(), [""; 0]);
+
+    h2.stop_daemon();
+    site.write(
+        "h2/host.json",
+        &site.read("h2/host.json").replace(r#""format":1"#, r#""format":9"#),
+    );
+    tells(&h2.exits(1, "daemon"), &["host.json", "needs a newer Drover"]);
+}
