@@ -162,7 +162,7 @@ impl Situation<'_> {
             _ if world.view.is_leaving(host) => {
                 match can_move && instance.refused.is_none() && self.may_find_host(id, spec) {
                     true => decided(Act::Place, Reason::Placing),
-                    false => stop(host, "its host is shutting down"),
+                    false => stop(host, world.view.departure(host)),
                 }
             }
             // A service that turns exclusive, or stops being so, cannot run in both forms.

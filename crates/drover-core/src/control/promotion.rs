@@ -28,7 +28,7 @@ impl Situation<'_> {
             }
             (_, Some(mark)) => mark.fault.to_string(),
             _ if lineage.forced.as_ref() == Some(host) => return None,
-            _ if lineage.primary.is_some() && lineage.incarnation < view.head.incarnation => {
+            _ if self.has_lost_its_lineage() => {
                 "it may be stale, as the cluster went back in time".into()
             }
             _ if !(lineage.current.is_empty() || lineage.current.contains(host)) => {
@@ -38,6 +38,11 @@ impl Situation<'_> {
             (Some(_), _) => "its agent says that it is not fit".into(),
             (None, _) => "its agent has given it no score".into(),
         })
+    }
+
+    fn has_lost_its_lineage(&self) -> bool {
+        let lineage = &self.intent.lineage;
+        lineage.primary.is_some() && lineage.incarnation < self.world.view.head.incarnation
     }
 
     /// Such a replica is not replaced by an empty one, as it may be the only one fit to be promoted.
@@ -114,6 +119,9 @@ impl Situation<'_> {
                 && let Some((_, reason)) = coming().next() =>
             {
                 wait(reason.clone())
+            }
+            None if self.has_lost_its_lineage() && replicas.iter().any(|(_, it)| it.serves()) => {
+                wait(Reason::UnknownLineage)
             }
             // With no history to go by, every replica has its say first.
             _ if lineage.current.is_empty()

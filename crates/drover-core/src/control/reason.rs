@@ -74,6 +74,10 @@ pub enum Reason {
     AwaitsScore,
     #[display("no replica that is known to be current{} can be promoted. To promote another, and lose what it lacks, run `drover move --to HOST --force`", if _0.is_empty() { String::new() } else { format!(" ({})", listed(_0)) })]
     NoSuccessor(Vec<HostName>),
+    #[display(
+        "the cluster went back in time, so any replica may be stale. To promote one, run `drover move --to HOST --force`"
+    )]
+    UnknownLineage,
     /// Of a start, or of a stop.
     #[display("notifying the replicas")]
     Notifying(bool),
@@ -209,6 +213,7 @@ impl Reason {
             | LeftBehind(_)
             | Copies(_)
             | NoSuccessor(_)
+            | UnknownLineage
             | AbsentDependency(_)
             | NoProof { .. } => State::Blocked,
         }

@@ -95,7 +95,7 @@ impl Situation<'_> {
         let (view, host) = (self.world.view, &grant.host);
         let why = match spec.filter(|_| self.wants_standby()) {
             None => "its service no longer needs them there",
-            Some(_) if view.is_leaving(host) => "its host is shutting down",
+            Some(_) if view.is_leaving(host) => view.departure(host),
             Some(spec) if self.world.is_outdated(spec, id, grant) => "its resources have changed",
             Some(_) if self.is_held_in_the_way(grant) => {
                 "the service is to start there, and needs all of them"

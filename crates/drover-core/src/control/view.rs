@@ -243,6 +243,15 @@ impl View {
         self.members.get(host).is_some_and(|it| it.leaving.is_some() || it.aside.is_some())
     }
 
+    /// Why a host that is leaving gives up what it runs.
+    pub fn departure(&self, host: &HostName) -> &'static str {
+        match self.aside(host) {
+            Some(Aside::Drained) => "its host is drained",
+            Some(Aside::Maintenance) => "its host is in maintenance",
+            None => "its host is shutting down",
+        }
+    }
+
     pub fn aside(&self, host: &HostName) -> Option<Aside> {
         self.members.get(host)?.aside
     }

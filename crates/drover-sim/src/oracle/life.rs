@@ -186,7 +186,7 @@ impl Simulation<'_> {
         ]
         .into_iter()
         .any(|scope| self.store.get(&Key::Freeze(scope)).is_some());
-        let is_leaving = matches!(self.store.get(&Key::Member(grant.host.clone())), Some(Record::Member(it)) if it.leaving.is_some());
+        let is_leaving = matches!(self.store.get(&Key::Member(grant.host.clone())), Some(Record::Member(it)) if it.leaving.is_some() || it.aside.is_some());
         let records = self
             .store
             .records
@@ -311,13 +311,8 @@ impl Simulation<'_> {
         {
             return Some(Operation::Host { host, change: HostChange::Recall(aside) });
         }
-        let doubted = status.services.iter().find(|it| {
-            it.instances
-                .iter()
-                .map(|it| &it.reason)
-                .chain([&it.reason])
-                .any(|it| it.contains("may be stale, as"))
-        });
+        let doubted =
+            status.services.iter().find(|it| it.reason.contains("any replica may be stale"));
         if let Some((service, to)) = doubted.and_then(|it| {
             Some((
                 it.name.clone(),

@@ -71,7 +71,7 @@ fn an_unreadable_host_file_is_named_and_left_alone() {
     tells(&h1.exits(2, "daemon"), &["holds no host", "drover init"]);
     h1.ok("init --name h1");
     let sound = site.read("h1/host.json");
-    let newer = sound.replace("\"format\":1", "\"format\":2");
+    let newer = sound.replace("\"format\":1", "\"format\":99");
     for (text, why) in [(&sound[..20], "damaged"), ("", "damaged"), (&newer, "a newer Drover")] {
         site.write("h1/host.json", text);
         tells(&h1.exits(1, "daemon"), &["host.json", why]);

@@ -187,11 +187,4 @@ fn drover_upgrades_itself_and_goes_back() {
         }
     }
     assert_eq!(site.journal(), [""; 0]);
-
-    h2.stop_daemon();
-    site.write(
-        "h2/host.json",
-        &site.read("h2/host.json").replace(r#""format":1"#, r#""format":9"#),
-    );
-    tells(&h2.exits(1, "daemon"), &["host.json", "needs a newer Drover"]);
 }
