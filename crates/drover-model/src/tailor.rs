@@ -46,7 +46,7 @@ impl Specs {
             let chosen = others.into_iter().rfind(|it| it.name == usual.name).unwrap_or(usual);
             let mut resource = Some(chosen).filter(|it| !it.disabled)?.clone();
             resource.rewrite(&|text| fill_in(text, service.references, value));
-            self.attach_volume(&mut resource, instance, host);
+            self.attach_volume(&mut resource, instance);
             Some(resource).filter(|it| it.belongs_to(instance.part))
         });
         tailored.collect()

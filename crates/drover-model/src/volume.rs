@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Amount, Driver, HostName, InstanceId, Part, PoolName, Resource, Service, ServiceName, Specs,
-    VolumeName, digest, is_default,
+    Amount, Driver, InstanceId, PoolName, Resource, Service, ServiceName, Specs, VolumeName,
+    digest, is_default,
 };
 
 /// Where volumes are made. Give one of `folder`, `loop`, `devices` and `lvm`.
@@ -92,7 +92,7 @@ pub struct Backing {
     pub medium: Medium,
     pub format: VolumeFormat,
     pub shared: bool,
-    /// While it is made or destroyed on a device: the only disks that the host lets Drover touch.
+    /// In an order, for a volume on a device: the only disks that the host lets Drover touch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub disks: Option<Vec<PathBuf>>,
 }
@@ -100,7 +100,7 @@ pub struct Backing {
 impl Backing {
     /// All of it but its size, which counts only when it is made.
     pub fn place(&self) -> Self {
-        let mut place = Self { disks: None, ..self.clone() };
+        let mut place = self.clone();
         if let Medium::Image { bytes, .. } | Medium::Logical { bytes, .. } = &mut place.medium {
             *bytes = 0;
         }
@@ -171,20 +171,10 @@ impl Service {
 
 impl Specs {
     /// Writes into a resource that names a volume all that its driver must know of the instance's.
-    pub(crate) fn attach_volume(
-        &self,
-        resource: &mut Resource,
-        instance: &InstanceId,
-        host: &HostName,
-    ) {
+    pub(crate) fn attach_volume(&self, resource: &mut Resource, instance: &InstanceId) {
         let backing = |name: &VolumeName| {
             let volume = self.volumes.get(name)?;
-            let mut backing = volume.backing(self.pools.get(&volume.pool)?, instance.number)?;
-            // In any other part, a change to the list would restart the service.
-            if instance.part == Part::Errand && matches!(backing.medium, Medium::Device(_)) {
-                backing.disks = self.hosts.get(host).and_then(|it| it.disks.clone());
-            }
-            Some(backing)
+            volume.backing(self.pools.get(&volume.pool)?, instance.number)
         };
         match &mut resource.driver {
             Driver::Volume(mount) => mount.backing = backing(&mount.name),

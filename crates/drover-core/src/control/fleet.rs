@@ -82,7 +82,7 @@ impl<'a> Subject<'a> {
 
     fn ensure_up(&self) -> Result<(), Error> {
         match self.world.state(self.host) {
-            HostState::Up => Ok(()),
+            HostState::Up | HostState::Silent | HostState::Restarting => Ok(()),
             state => Err(refused(format!("{} is {}", self.host, word(&state)))
                 .help("nothing was changed; try again once it is up")),
         }

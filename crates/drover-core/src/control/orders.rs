@@ -5,7 +5,10 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::{Epoch, HostName, InstanceId, Part, Peers, Resource, ResourceRole, Value};
+use drover_model::{
+    Backing, Driver, Epoch, HostName, InstanceId, Medium, Part, Peers, Resource, ResourceRole,
+    Value,
+};
 
 use super::survey;
 use super::world::World;
@@ -108,7 +111,7 @@ fn as_granted(world: World<'_>, grant: &Grant) -> Vec<Resource> {
     resources
 }
 
-/// Adds what a grant only names: configs, and where the service's other hosts are.
+/// Adds what a grant only names: configs, the host's disks, and where the service's other hosts are.
 pub fn filled_in(
     world: World<'_>,
     host: &HostName,
@@ -128,6 +131,11 @@ pub fn filled_in(
     };
     for resource in &mut resources {
         resource.driver.address_peers(others);
+        if let Driver::Volume(mount) = &mut resource.driver
+            && let Some(Backing { medium: Medium::Device(_), disks, .. }) = &mut mount.backing
+        {
+            *disks = specs.hosts.get(host).and_then(|it| it.disks.clone());
+        }
         for value in resource.values_mut() {
             if let Value::Config { config } = value
                 && let Some(text) = specs.config(config)

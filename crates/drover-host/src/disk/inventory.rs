@@ -58,6 +58,11 @@ pub fn scan(rules: &DiskRules) -> Result<Vec<Disk>, Failure> {
         "disk" => !it.name.to_string_lossy().starts_with("/dev/zram"),
         kind => kind == "loop" && rules.listed.is_some(),
     });
+    let is_meant =
+        |device: &Device, path: &PathBuf| leads_to(path, std::slice::from_ref(&device.name));
+    devices.retain(|it| {
+        rules.listed.as_ref().is_none_or(|all| all.iter().any(|path| is_meant(it, path)))
+    });
     devices.sort_by(|a, b| a.name.cmp(&b.name));
     devices.dedup_by(|a, b| a.name == b.name);
     let users = &Users::find();

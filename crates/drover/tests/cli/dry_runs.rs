@@ -190,7 +190,8 @@ fn rehearse(table: &str) -> Site {
             "host.fence" => h2.power_off(),
             "host.fence-test" => {
                 let device = "case $(sed -n s/^action=//p) in
-off) echo off >>ran; touch rebooting; await off;; on) rm off;; status) ! test -e off || exit 2;; esac";
+off) echo off >>ran; touch rebooting; until test -e off || ! test -e serve.sh; do sleep 0.02; done;;
+ on) rm off;; status) ! test -e off || exit 2;; esac";
                 crate::disks::install(&site, "fence_test", device);
                 h1.apply("{kind: Host, name: h2, fence: [{agent: fence_test}]}");
             }

@@ -4,6 +4,10 @@ use std::fs;
 
 use crate::harness::*;
 
+fn is_shut_out(host: &Host) -> bool {
+    host.status()["stale"] == true
+}
+
 #[test]
 fn a_label_keeps_new_work_off_a_host() {
     let site = Site::new();
@@ -69,14 +73,14 @@ fn a_drain_can_be_cancelled_and_a_removed_host_is_refused() {
     tells(&h2.exits(3, "host rm h2 --yes"), &["on another host"]);
     h1.ok("host rm h2 --yes");
     assert_eq!(h1.hosts_of("db"), ["h1"]);
-    h2.exits(4, "stop db");
+    assert!(is_shut_out(&h2));
 
     // Nor does it pass for a later host of its name.
     let next = site.host("next");
     next.ok(&format!("join {} {}", h1.ok("token"), site.identity(3).replace("h3", "h2")));
     next.start_daemon();
     next.until_up("h2");
-    h2.exits(4, "stop db");
+    assert!(is_shut_out(&h2));
 }
 
 #[test]
@@ -152,7 +156,7 @@ fn keys_rotate_and_a_host_that_was_away_rejoins() {
     files.iter().zip(&old).for_each(|(file, text)| site.write(file, text));
     h2.start_daemon();
     until("it answers", || !h2.status().is_null());
-    h2.exits(4, "thaw db");
+    assert!(is_shut_out(&h2));
     h2.feed(0, "host rejoin -", &h1.ok("token"));
     h2.until_up("h2");
     h2.ok("thaw db");

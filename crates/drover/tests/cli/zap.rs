@@ -128,7 +128,8 @@ fn a_disk_with_partitions_is_refused_while_one_is_mounted_and_then_loses_them_al
     on_host(&h1, &format!("umount {point:?}"));
     h1.ok(&disk.zap());
     assert!(!fs::exists(&part).unwrap());
-    let ext4_magic = &disk.content()[(2 << 20) + 0x438..][..2];
+    // The kernel caches a disk apart from its partitions.
+    let ext4_magic = &fs::read(site.path("parted")).unwrap()[(2 << 20) + 0x438..][..2];
     assert_eq!((&*disk.signatures(), ext4_magic), ("", &[0, 0][..]));
 }
 
