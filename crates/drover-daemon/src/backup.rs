@@ -8,7 +8,7 @@ use std::path::Path;
 use drover_core::record::Head;
 use drover_core::{Key, Record, Roster};
 use drover_model::{Error, ErrorKind, Peer, Role};
-use drover_store::Embedded;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +17,7 @@ use crate::crypto::{Sealer, digest};
 use crate::enrol::{control_files, prepare};
 use crate::home::{Files, Home, HostFile, ROSTER, StoreKind, from_json, to_json};
 use crate::reshape::{reborn, reshape};
-use crate::store::{EMBEDDED, END_ETCD, Records, pour};
+use crate::store::{EMBEDDED, END_ETCD, Records, fill};
 use crate::{Newcomer, OrCannot, pki, random_id};
 
 const LABEL: &str = "drover backup";
@@ -187,11 +187,7 @@ impl Backup {
     pub async fn restore(self, home: &Home, mut host: HostFile, who: &str) -> Result<(), Error> {
         let (Contents { store, mut files, mut roster, entries }, draft) =
             (self.contents, home.draft()?);
-        let file = Embedded::open(&draft.path(EMBEDDED)).or_cannot("make a store")?;
-        pour(&file, entries.into_iter().map(|(key, it)| (key, it.into())).collect())
-            .await
-            .or_cannot("fill the store")?;
-        drop(file);
+        fill(&draft, entries.into_iter().map(|(key, it)| (key, it.into())).collect()).await?;
         if host.store == Some(StoreKind::Managed) && store != StoreKind::Managed {
             pki::create_authority(&mut files, pki::STORE_CA)?;
         } else if !host.store.iter().flat_map(control_files).any(|it| it.starts_with(pki::STORE_CA))

@@ -9,7 +9,7 @@ use drover_core::{CommitFailure, Input, Key, Record, Roster};
 use drover_model::{Error, ErrorKind, Peer};
 use drover_store::{
     CommitError, Embedded, Entry, Etcd, EtcdConfig, MAX_BYTES, MAX_WRITES, MemberConfig,
-    MemberState, Restart, Store, TlsFiles, Transaction, Update, read_all,
+    MemberState, Store, TlsFiles, Transaction, Update, read_all,
 };
 use tokio::sync::watch;
 
@@ -31,6 +31,7 @@ pub struct Records {
 pub const EMBEDDED: &str = "store.redb";
 /// While this file exists, the next daemon first ends this host's etcd, as it says.
 pub const END_ETCD: &str = "end-etcd";
+const PREFIX: &str = "/drover/";
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub type Entries = Vec<(String, Vec<u8>)>;
@@ -50,24 +51,52 @@ pub fn member_config(home: &Home, me: &Peer, roster: &Roster) -> MemberConfig {
         peer_port: me.port.saturating_add(2),
         tls: tls_files(home),
         join: client_urls(others(me, roster)),
+        alone: false,
         fail_after: roster.settings.fail_after(),
         prepare: drover_host::detach,
     }
 }
 
 pub async fn end_member(home: &Home, me: &Peer, roster: &Roster) -> Result<(), Error> {
-    let next = match home.read(END_ETCD).as_deref() {
-        Ok("afresh") => Restart::Afresh,
-        Ok("alone") => Restart::Alone,
-        Ok(_) => Restart::Same,
-        Err(_) => return Ok(()),
-    };
-    let ended = drover_store::end_member(&member_config(home, me, roster), next).await;
+    let Ok(next) = home.read(END_ETCD) else { return Ok(()) };
+    let config = member_config(home, me, roster);
+    if next == "alone" {
+        salvage(home, config.clone()).await?;
+    }
+    let ended = drover_store::end_member(&config, next != "same").await;
     ended.and_then(|()| std::fs::remove_file(home.path(END_ETCD))).or_cannot("end etcd")
 }
 
+/// Copies what a member without a quorum holds to the embedded store, for a new etcd to take in.
+async fn salvage(home: &Home, config: MemberConfig) -> Result<(), Error> {
+    drover_store::end_member(&config, false).await.or_cannot("end etcd")?;
+    let (endpoints, tls) = (config.client_urls(), Some(config.tls.clone()));
+    let etcd =
+        Etcd::new(EtcdConfig { endpoints, prefix: PREFIX.into(), tls }).or_cannot("use etcd")?;
+    let alone = drover_store::supervise(
+        MemberConfig { alone: true, ..config },
+        watch::Sender::new(MemberState::Voting),
+    );
+    let entries = tokio::select! {
+    all = tokio::time::timeout(PATIENCE, read_all(&etcd)) => all.ok().flatten(),
+    () = alone => None,
+    };
+    let entries = entries
+        .ok_or("etcd does not start; `drover restore` replaces it")
+        .or_cannot("read the store")?;
+    let draft = home.draft()?;
+    fill(&draft, entries.into_iter().map(|(key, value, _)| (key, value)).collect()).await?;
+    home.stage(draft, &[(END_ETCD.into(), "afresh".into())].into()).and_then(|()| home.settle())
+}
+
+/// Makes an embedded store with these entries.
+pub async fn fill(draft: &Home, entries: Entries) -> Result<(), Error> {
+    let file = Embedded::open(&draft.path(EMBEDDED)).or_cannot("make a store")?;
+    pour(&file, entries).await.or_cannot("fill the store")
+}
+
 /// Fills a store that has no head yet. The head goes last, so this can be repeated.
-pub async fn pour(store: &dyn Store, mut entries: Entries) -> Result<(), CommitError> {
+async fn pour(store: &dyn Store, mut entries: Entries) -> Result<(), CommitError> {
     let head = Key::Head.to_string();
     entries.sort_by_key(|(key, _)| *key == head);
     let mut entries = entries.into_iter().peekable();
@@ -153,7 +182,7 @@ impl Records {
                 supervise(member_config(home, me, roster), core.clone(), ready.clone());
                 let etcd = etcd(
                     client_urls([me].into_iter().chain(others(me, roster))),
-                    "/drover/",
+                    PREFIX,
                     Some(tls),
                 )?;
                 (etcd.clone(), Some(etcd))

@@ -41,8 +41,11 @@ pub fn question(host: &HostName, change: &HostChange) -> Option<String> {
 }
 
 fn who(host: &HostName) -> String {
-    let user = ["SUDO_USER", "USER"].into_iter().find_map(|it| std::env::var(it).ok());
-    format!("{}@{host}", user.unwrap_or_else(|| rustix::process::geteuid().to_string()))
+    let (user, id) = (
+        ["SUDO_USER", "USER"].into_iter().find_map(|it| std::env::var(it).ok()),
+        rustix::process::geteuid(),
+    );
+    format!("{}@{host}", user.unwrap_or(if id.is_root() { "root".into() } else { id.to_string() }))
 }
 
 impl Consent {

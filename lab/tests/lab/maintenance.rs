@@ -85,11 +85,11 @@ lab_test!(an_upgrade_and_new_keys_change_no_pid, 5, |lab| {
     let ((cluster, database), h1) = (database(lab), lab.host("h1"));
     cluster.apply(
         "- {kind: Secret, name: word, data: {is: horse}}
-- {kind: Service, name: all, topology: span, resources: [{name: main, process: {command: [sleep, infinity], env: {A: {secret: word/is}}}}]}
+- {kind: Service, name: all, topology: span, resources: [{name: main, process: {command: [sleep, '8888'], env: {A: {secret: word/is}}}}]}
 - {kind: Service, name: leased, takeover: lease, resources: [{name: main, process: {command: [sleep, '9999']}}]}",
     );
     let on_each = |line: &str| Vec::from_iter(lab.hosts.iter().map(|it| it.run(line)));
-    let pids = || (Postgres::identity(), on_each("pgrep -fx 'sleep (infinity|9999)'"));
+    let pids = || (Postgres::identity(), on_each("pgrep -fx 'sleep (8888|9999)'"));
     let (before, (_, holder)) = (pids(), cluster.settle("db"));
 
     run(

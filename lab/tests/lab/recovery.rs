@@ -38,7 +38,7 @@ lab_test!(a_backup_restores_a_cluster_without_control_hosts, 6, |lab| {
     let cluster = form(lab);
     let [h1, h4, h5, h6] = ["h1", "h4", "h5", "h6"].map(|it| lab.host(it));
     let overlap = start_stamp(lab, &cluster, "placement: {hosts: [h4, h5]}");
-    cluster.apply("{kind: Service, name: orphan, placement: {hosts: [h2, h4]}, resources: [{name: main, process: {command: [sleep, infinity]}}]}");
+    cluster.apply("{kind: Service, name: orphan, placement: {hosts: [h2, h4]}, resources: [{name: main, process: {command: [sleep, '8888']}}]}");
     h1.run("drover backup $LAB/bare/backup; cp /var/lib/drover/tls/secrets.key $LAB/bare");
     // The backup does not know where it runs now.
     h1.run("drover move stamp --to h5 --yes");
@@ -57,7 +57,7 @@ lab_test!(a_backup_restores_a_cluster_without_control_hosts, 6, |lab| {
         (it.host_of("stamp") == Some("h5")).then_some(())
     });
     stays("orphan waits for proof", QUIET / 2, || {
-        !h4.try_run("pgrep -fx 'sleep infinity'").succeeded()
+        !h4.try_run("pgrep -fx 'sleep 8888'").succeeded()
     });
 
     h6.run("for it in h1 h2 h3; do drover host rm $it --offline --yes; done");

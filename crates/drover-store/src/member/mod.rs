@@ -43,6 +43,8 @@ pub struct MemberConfig {
     /// Client URLs of existing members. Empty means "found a new cluster if there is no data", so
     /// name the others here on the founder too, once there are any.
     pub join: Vec<String>,
+    /// It forgets its peers. Its log may then lack a write that its data has, so it must take no new ones.
+    pub alone: bool,
     pub fail_after: Duration,
     /// Called before each spawn, to detach etcd from the daemon's session and cgroup.
     pub prepare: fn(&mut std::process::Command),
@@ -75,34 +77,18 @@ impl MemberConfig {
     }
 }
 
-/// What a member that is stopped on purpose starts as next.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Restart {
-    Same,
-    /// Its data is set aside.
-    Afresh,
-    /// It keeps its data, and becomes the only member.
-    Alone,
-}
-
-const ALONE: &str = "alone";
-
-/// Call while nothing supervises it. The folder in `config` must be absolute.
-pub async fn end_member(config: &MemberConfig, next: Restart) -> std::io::Result<()> {
+/// With `afresh` its data is set aside. Call while nothing supervises it. The folder in `config` must be absolute.
+pub async fn end_member(config: &MemberConfig, afresh: bool) -> std::io::Result<()> {
     if let Some(process) = Process::adopt(config) {
         process.kill()?;
         process.ended().await?;
     }
     let (data, old) = (config.data_dir(), config.dir.join("data.old"));
-    match next {
-        Restart::Afresh if data.exists() => {
-            let _ = std::fs::remove_dir_all(&old);
-            let _ = std::fs::remove_file(config.dir.join(ALONE));
-            std::fs::rename(data, old)
-        }
-        Restart::Alone => std::fs::File::create(config.dir.join(ALONE))?.sync_all(),
-        _ => Ok(()),
+    if afresh && data.exists() {
+        let _ = std::fs::remove_dir_all(&old);
+        std::fs::rename(data, old)?;
     }
+    Ok(())
 }
 
 /// Keeps etcd running and never returns. Dropping the future leaves etcd running.
@@ -155,7 +141,7 @@ impl Supervisor {
         // Before joining: a learner that cannot start would block everyone else's turn.
         let program = self.blocking(|_| program::find().map_err(|e| e.to_string())).await?;
         let origin = if self.blocking(command::has_data).await? {
-            if self.config.dir.join(ALONE).exists() { Origin::Alone } else { Origin::Data }
+            if self.config.alone { Origin::Alone } else { Origin::Data }
         } else if others.is_empty() {
             Origin::Found
         } else {
@@ -189,7 +175,7 @@ impl Supervisor {
             };
             self.report(MemberState::Starting(waiting));
         }
-        let _ = std::fs::remove_file(self.config.dir.join(ALONE));
+
         self.report(MemberState::Voting);
         while join::advertise(&self.config, own).await.is_err() {
             sleep(LONGEST_BACKOFF).await;

@@ -52,6 +52,7 @@ impl Cluster {
                 tls: cluster.tls.clone(),
                 join: cluster.urls(),
                 fail_after: Duration::from_secs(1),
+                alone: false,
                 prepare: |_| {},
             };
             let state = watch::Sender::new(MemberState::Starting(String::new()));
