@@ -137,6 +137,7 @@ async fn serve(home: Home, program: PathBuf, work: Handle) -> Result<Ending, Err
         let listener = SocketPath::new(&home.dir, SOCKET).and_then(|path| path.listen());
         tokio::spawn(listen::local(listener.or_cannot("listen on the local socket")?, app.clone()));
         tokio::spawn(app.clone().keep_certificate_fresh());
+        tokio::spawn(drover_host::unmap_start_up_code());
         if host.role.votes() {
             tokio::spawn(app.clone().keep_probing_fences());
             tokio::spawn(app.clone().keep_beckoning(roster_writer.subscribe()));

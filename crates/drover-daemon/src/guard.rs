@@ -36,6 +36,7 @@ pub async fn run(home: Home, supervised: bool) -> Result<(), Error> {
         .and_then(|path| path.listen())
         .or_cannot("listen for the daemon")?;
     tokio::spawn(attend(listener, connected, tell.clone()));
+    tokio::spawn(drover_host::unmap_start_up_code());
     let acked = tell.clone();
     let mut links = Uplinks::new(me, tls.clone(), move |from, message| {
         if let Down::Ack(ack) = message {

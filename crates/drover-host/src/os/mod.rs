@@ -6,6 +6,7 @@ pub mod child;
 pub mod kill;
 pub mod launch;
 pub mod limits;
+pub mod memory;
 pub mod output;
 pub mod place;
 pub mod process;
