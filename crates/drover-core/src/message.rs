@@ -27,6 +27,8 @@ pub enum Up {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Down {
+    /// As of this revision the host is no member, and so has no orders.
+    Dismissed(Revision),
     Ack(Ack),
     Orders(Box<Orders>),
     /// A report was missed: send a whole one.

@@ -197,8 +197,15 @@ impl Node {
     }
 
     /// What runs on this host, by its agent's word alone.
+    /// For a host that a control host has turned away.
+    pub fn dismissal(&self) -> Option<String> {
+        let text = "this host was removed from its cluster, and runs nothing; stop its daemon, or use `drover host rejoin`";
+        self.agent.is_dismissed().then(|| text.into())
+    }
+
     pub fn local_status(&self) -> Status {
         let mut status = self.agent.status();
+        status.warnings.extend(self.dismissal());
         status.warnings.extend(self.control.as_ref().and_then(Control::store_warning));
         status
     }

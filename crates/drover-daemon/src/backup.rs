@@ -3,6 +3,7 @@
 //! Its first line is a JSON header. Its second is the store and the cluster's keys, sealed under
 //! the secrets key. A restore checks all of it before it changes anything.
 
+use std::io::Read;
 use std::path::Path;
 
 use drover_core::record::Head;
@@ -77,6 +78,19 @@ pub async fn make(home: &Home, store: StoreKind, records: &Records) -> Result<St
 }
 
 impl Backup {
+    /// Judges by how the file begins.
+    pub fn is_at(path: &Path) -> bool {
+        let mut start = Vec::new();
+        let read = path.is_file()
+            && std::fs::File::open(path).and_then(|it| it.take(64).read_to_end(&mut start)).is_ok();
+        read && (start.is_empty() || String::from_utf8_lossy(&start).contains("drover_backup"))
+    }
+
+    pub fn has_other_authority(&self, home: &Home) -> bool {
+        let name = format!("{}.pem", pki::CLUSTER_CA);
+        home.read(&name).is_ok_and(|own| self.contents.files.get(&name) != Some(&own))
+    }
+
     /// The key is by default the state folder's own.
     pub fn read(home: &Home, path: &Path, key: Option<&Path>) -> Result<Self, Error> {
         let bad = |why: &str| {
@@ -100,7 +114,7 @@ impl Backup {
             Sealer::new(String::from_utf8_lossy(&it).trim_start_matches('\u{feff}'))
         });
         let plain = keys.and_then(|it| it.open(LABEL, sealed)).ok_or_else(|| {
-            bad(&format!("{} holds no key that opens it", key.display())).help(format!(
+            bad(&format!("no key that opens it was found at {}", key.display())).help(format!(
                 "nothing was changed; give --key a copy of a control host's {}",
                 pki::SECRETS_KEY
             ))

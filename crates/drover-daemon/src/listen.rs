@@ -10,7 +10,7 @@ use drover_core::{Input, Node};
 use drover_model::Peer;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener};
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -94,9 +94,20 @@ async fn greet(
     }
     let peer: Peer = timeout(tls::HANDSHAKE, frame::read(&mut stream)).await??;
     let name = peer.name.clone();
-    let is_member = move |node: &Node, _| node.admits(|it| it.id.as_str() == id, Some(&name));
-    if !(tls::belongs_to(&certificate, &peer) && app.core.look(is_member).await == Ok(true)) {
+    let verdict = move |node: &Node, now| {
+        let is_member = node.admits(|it| it.id.as_str() == id, Some(&name));
+        (!is_member).then(|| node.inspect(now).map(|it| it.dismissal()))
+    };
+    if !tls::belongs_to(&certificate, &peer) {
         return Err(io::ErrorKind::PermissionDenied.into());
+    } else if let Some(dismissal) = app.core.look(verdict).await.map_err(io::Error::other)? {
+        stream
+            .write_all(&frame::encode(&dismissal.ok_or(io::ErrorKind::PermissionDenied)?))
+            .await?;
+        stream.flush().await?;
+        // Closing with its heartbeats unread could reset the connection before it has read this.
+        let _ = timeout(tls::HANDSHAKE, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
+        return Ok(());
     }
     let (queue, mut outgoing) = frame::queue();
     app.core.send(Message::Linked(peer.name.clone(), peer.id.clone(), queue));

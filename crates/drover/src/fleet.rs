@@ -58,9 +58,9 @@ impl Session {
     pub async fn host_life(&self, home: &Home, command: HostLife) -> Result<(), Failure> {
         let set_aside = |Sparing { on, force }, aside| (on, HostChange::SetAside { aside, force });
         let (OnHost { host, how }, change) = match command {
-            HostLife::Rejoin { token, .. } => {
+            HostLife::Rejoin { token } => {
                 let name = drover_daemon::rejoin(home, &setup::read_token(token)?).await?.peer.name;
-                return self.conclude(false, format!("{name} has new certificates"));
+                return self.conclude(false, format!("{name} is a member, with new certificates"));
             }
             HostLife::SetAddr { host, addresses, local: true, how } => {
                 if home.host()?.peer.name != host {
@@ -112,7 +112,11 @@ impl Session {
                 .help("run this on another host")
                 .into());
         }
-        self.change(Operation::Host { host, change }, how).await
+        let yes = (change == HostChange::OkToStop && !(how.detach || how.dry_run))
+            .then(|| format!("{host} may go down."));
+        self.change(Operation::Host { host, change }, how).await?;
+        yes.into_iter().for_each(|it| self.out.note(it));
+        Ok(())
     }
 
     pub async fn cluster_life(&self, home: &Home, command: ClusterLife) -> Result<(), Failure> {
@@ -124,12 +128,14 @@ impl Session {
             ClusterLife::GoAlone(consent) => consent,
         };
         let name = home.host()?.peer.name;
-        if self
-            .client
-            .call::<Status>(&Call::get(STATUS, &()))
-            .await
-            .is_ok_and(|it| it.cluster.quorum)
+        let status = self.client.call::<Status>(&Call::get(STATUS, &())).await.ok();
+        if let Some(why) = status
+            .iter()
+            .flat_map(|it| &it.warnings)
+            .find(|it| it.starts_with("this host was removed"))
         {
+            return Err(ErrorKind::Refused.because(why).into());
+        } else if status.is_some_and(|it| it.cluster.quorum) {
             return Err(ErrorKind::Refused
                 .because("the cluster has a quorum")
                 .help("`drover host rm` removes a lost host")
@@ -148,14 +154,18 @@ impl Session {
     }
 
     pub async fn backup(&self, file: &Path) -> Result<(), Failure> {
-        if std::fs::metadata(file).is_ok_and(|it| !it.is_file()) {
-            return Err(ErrorKind::BadInput
-                .because(format!("{} is not a file", file.display()))
-                .help("name a file to write")
-                .into());
+        let path = std::path::absolute(file).or_cannot("use that file")?;
+        let bad = |why| {
+            ErrorKind::BadInput
+                .because(format!("{} {why}", file.display()))
+                .help("name a new file, or an earlier backup to replace")
+        };
+        if !path.parent().is_some_and(Path::is_dir) {
+            return Err(bad("is in no folder that exists").into());
+        } else if path.exists() && !Backup::is_at(&path) {
+            return Err(bad("exists, and is not a backup").into());
         }
         let text: String = self.client.call(&Call::get(BACKUP, &())).await?;
-        let path = std::path::absolute(file).or_cannot("use that file")?;
         drover_daemon::replace_file(&path, text.as_bytes(), true)
             .or_cannot(format_args!("write {}", file.display()))?;
         self.out.show(&json!({"file": file, "bytes": text.len()}), || {
@@ -170,6 +180,9 @@ impl Session {
         let store = store.map(|it| setup::store_kind(&it, false)).transpose()?;
         let host = backup.host(home, name.map(|name| Newcomer { name, addresses, port }), store)?;
         let (name, made) = (host.peer.name.clone(), backup.made);
+        if backup.has_other_authority(home) {
+            self.out.note(crate::render::warning("the backup has another CA than this host, so each other host will need `drover host rejoin`; until then it shows as lost, and goes on running its services"));
+        }
         consent.ask(&format!(
             "Go back to {made:.0}? Later changes are lost, later services stop, and any host but {} must be off.",
             listed(backup.hosts.iter().map(|it| &it.name))
@@ -184,7 +197,17 @@ impl Session {
         let (home, SelfUpgrade { program, back, force, how }) =
             (Home { dir: self.client.dir.clone(), boot: None }, upgrade);
         let own = std::env::current_exe().or_cannot("find this program")?;
-        let program = program.unwrap_or(if back { own.with_added_extension("old") } else { own });
+        let old = || {
+            let daemon =
+                std::fs::read_link(format!("/proc/{}/exe", home.read("daemon.pid").ok()?.trim()));
+            Some(daemon.ok()?.with_added_extension("old")).filter(|it| it.exists())
+        };
+        let none = || {
+            ErrorKind::BadInput
+                .because("this host's daemon has no earlier build")
+                .help("name the program to go back to")
+        };
+        let program = if back { old().ok_or_else(none)? } else { program.unwrap_or(own) };
         let (from, digest) = (
             home.host()?.peer.name,
             drover_daemon::offer_build(&home, &program, how.dry_run).await?,

@@ -112,11 +112,7 @@ pub fn status(status: &Status) -> String {
         };
         [
             cell(&host.name),
-            styled(
-                word(&host.state)
-                    + &host.aside.map(|it| format!(" ({})", word(&it))).unwrap_or_default(),
-                style,
-            ),
+            styled(host_state(host), style),
             cell(word(&host.role)),
             cell(listed(&host.addresses)),
             cell(listed(&host.fence)),
@@ -295,4 +291,8 @@ pub fn changes(changes: &[Change]) -> String {
         format!("{style}{sign}{style:#} {}{keys}{effects}\n", change.spec)
     };
     changes.iter().map(line).collect()
+}
+
+pub fn host_state(host: &HostStatus) -> String {
+    word(&host.state) + &host.aside.map(|it| format!(" ({})", word(&it))).unwrap_or_default()
 }

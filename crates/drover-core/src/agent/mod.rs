@@ -48,6 +48,7 @@ pub struct Agent {
     vitals: Vitals,
     answers: BTreeMap<Epoch, Answer>,
     account: Option<Account>,
+    dismissed: bool,
     stamp: Stamp,
     resync: bool,
     next_beat: Moment,
@@ -72,6 +73,7 @@ impl Agent {
             roster,
             memory,
             account: None,
+            dismissed: false,
             remembering: 0,
             remembered: 0,
             memory_error: None,
@@ -86,6 +88,10 @@ impl Agent {
             resync: true,
             next_beat: now,
         }
+    }
+
+    pub fn is_dismissed(&self) -> bool {
+        self.dismissed
     }
 
     pub fn roster(&self) -> &Roster {
@@ -110,6 +116,11 @@ impl Agent {
             }
             Input::Down { message: Down::Roster(revision, roster), .. } => {
                 self.learn_roster(turn, revision, &roster)
+            }
+            Input::Down { message: Down::Dismissed(revision), .. } if revision >= self.revision => {
+                let (roster, (term, orders, calls)) = (self.roster.clone(), Default::default());
+                self.obey(turn, Orders { term, revision, roster, orders, calls });
+                self.dismissed = true;
             }
             Input::Down { message: Down::Resync, .. } => self.resync = true,
             Input::Down { message: Down::Orders(orders), .. } => self.obey(turn, *orders),
@@ -158,7 +169,7 @@ impl Agent {
         if orders.revision <= self.revision {
             return;
         }
-        self.revision = orders.revision;
+        (self.revision, self.dismissed) = (orders.revision, false);
         self.learn_roster(turn, orders.revision, &orders.roster);
         self.calls.obey(turn, (self.me.boot.clone(), self.stamp.started), orders.calls);
         self.runners.values_mut().for_each(|runner| runner.kept.orphan = true);

@@ -142,7 +142,7 @@ impl Situation<'_> {
             (_, Some(host)) if decision.act == Act::Wait && !view.unaccounted.contains(host) => {
                 decision
             }
-            (Some(host), _) => wait(Reason::AwaitsHost(host.clone())),
+            (Some(host), _) => wait(Reason::AwaitsAccount(host.clone())),
             (None, Some(host)) if is_exclusive && view.unaccounted.contains(host) => in_doubt(host),
             (None, None) if is_exclusive && self.wanted => in_doubt(first),
             // What is stopped now could not start again.

@@ -40,6 +40,10 @@ impl<'a> Inspector<'a> {
         self.world.view.members.get(host).map(|it| it.nominated.unwrap_or(it.role))
     }
 
+    pub fn dismissal(&self) -> crate::Down {
+        crate::Down::Dismissed(self.world.view.revision)
+    }
+
     /// The members that this host does not hear, and the revision as of which it has the roster.
     pub fn unheard(&self) -> (Vec<Peer>, Revision) {
         let World { view, hearing, now, .. } = self.world;

@@ -103,6 +103,8 @@ pub enum Reason {
     Probing(Vec<HostName>),
     #[display("waiting to hear from {_0}, where it has its room")]
     AwaitsHost(HostName),
+    #[display("waiting for {_0} to tell what it runs")]
+    AwaitsAccount(HostName),
     #[display("choosing a host")]
     Placing,
     #[display("waiting for {} to be up", listed(_0))]
@@ -191,6 +193,7 @@ impl Reason {
             Failing(_) | HostAway(_) | Exhausted(..) | Ailing(_) | Held(_) => State::Degraded,
             Probing(_)
             | AwaitsHost(_)
+            | AwaitsAccount(_)
             | Placing
             | AwaitsDependencies(_)
             | AwaitsLeaver(_)

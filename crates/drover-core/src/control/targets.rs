@@ -139,6 +139,11 @@ impl<'a> Target<'a> {
 
     pub fn restart(self) -> Result<Plan, Error> {
         self.ensure_wanted()?;
+        if self.spec.orchestrate == Orchestrate::No
+            && self.world.view.grants_of(&self.spec.name).next().is_none()
+        {
+            return Err(refused(format!("{} is not running", self.name())).help(self.remedy()));
+        }
         ensure_rollable(self.spec)?;
         let restart = Step::Restart { service: self.name(), through: self.world.view.head.epoch };
         Ok(self.plan(self.retry().into_iter().chain([restart])))
@@ -182,7 +187,7 @@ impl<'a> Target<'a> {
         let replicas = match self.spec.replicas {
             None if matches!(self.spec.topology, Topology::Span | Topology::Failover) => {
                 return Err(refused(format!(
-                    "{name} is not a flex service, and has no replicas to set"
+                    "{name} is not a flex service, and its spec has no `replicas`"
                 ))
                 .help("give its spec `replicas` first"));
             }

@@ -95,6 +95,7 @@ pub async fn status(asked: Asked) -> Reply {
     match asked.app.inspected(move |cluster| cluster.status_with(&outlook)).await? {
         Some(mut status) => {
             status.warnings.extend(asked.app.backup_trouble.borrow().clone());
+            status.warnings.extend(asked.app.core.look(|node, _| node.dismissal()).await?);
             reply(&status)
         }
         None if asked.hops == 0 => local_status(State(asked.app)).await,

@@ -66,12 +66,10 @@ pub enum HostLife {
         #[arg(long)]
         offline: bool,
     },
-    /// On a host that missed a rotation or whose certificate has expired: get new ones, stopping no service
+    /// On a host that was removed, missed a rotation or has an expired certificate: come back, stopping no service
     Rejoin {
         /// What `drover token` printed, or `-` to read it from stdin
         token: String,
-        #[arg(long, hide = true)]
-        yes: bool,
     },
 }
 

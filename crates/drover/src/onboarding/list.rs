@@ -55,7 +55,10 @@ impl Session {
         let rows = hosts.iter().map(|(host, spec, count)| {
             [
                 cell(&host.name),
-                styled(word(&host.state), if host.state == HostState::Up { GOOD } else { BUSY }),
+                styled(
+                    crate::render::host_state(host),
+                    if host.state == HostState::Up { GOOD } else { BUSY },
+                ),
                 cell(word(&host.role)),
                 cell(listed(&host.addresses)),
                 cell(count),

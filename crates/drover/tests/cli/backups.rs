@@ -10,6 +10,12 @@ fn a_bad_backup_is_refused_before_anything_changes() {
     let site = Site::new();
     let (h1, fresh) = (site.found(""), site.host("fresh"));
     h1.ok("backup good");
+    h1.ok("backup good");
+    site.write("notes", "mine");
+    for file in ["notes", "typo/good", "h1"] {
+        h1.exits(2, &format!("backup {file}"));
+    }
+    assert_eq!(site.read("notes"), "mine");
     let good = site.read("good");
     let flipped = good.char_indices().map(|(at, it)| if at == 999 { '#' } else { it }).collect();
     let daemon = (h1.pid("daemon"), site.read("h1/host.json"));

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use rustix::process::Signal;
+
 use crate::harness::*;
 
 fn is_shut_out(host: &Host) -> bool {
@@ -40,7 +42,7 @@ fn maintenance_stops_in_place_what_cannot_move_and_outlasts_a_reboot() {
     h2.power_off();
     h2.boot("second");
     h2.until_up("h2");
-    tells(&h1.ok("status"), &["h2", "maintenance"]);
+    tells(&(h1.ok("status") + &h1.ok("host ls")), &["up (maintenance)"; 2]);
     tells(&h1.exits(3, "move db --to h2"), &["in maintenance"]);
     tells(&h1.exits(3, "host undrain h2"), &["host maintenance exit h2"]);
     assert_eq!(site.pid("local@h2"), None);
@@ -81,6 +83,25 @@ fn a_drain_can_be_cancelled_and_a_removed_host_is_refused() {
     next.start_daemon();
     next.until_up("h2");
     assert!(is_shut_out(&h2));
+}
+
+#[test]
+fn a_host_that_was_wrongly_removed_as_offline_stops_its_services_when_it_hears() {
+    let site = Site::new();
+    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    h1.apply(&site.service("db", "placement: {hosts: [h2, h1]}"));
+    tells(&h1.ok("host ok-to-stop h2"), &["h2 may go down."]);
+    h1.apply("{kind: Cluster, fail_after: 2s}");
+    let pids = ["daemon", "guard"].map(|it| h2.pid(it).unwrap());
+    pids.iter().for_each(|it| signal(*it, Signal::STOP));
+    until("h2 is lost", || h1.ok("host ls --state lost").contains("h2"));
+    h1.ok("host rm h2 --offline --yes");
+    pids.iter().for_each(|it| signal(*it, Signal::CONT));
+    until("it has stopped there", || site.pid("db@h2").is_none());
+    tells(&h2.ok("status"), &["this host was removed"]);
+    h2.feed(0, "host rejoin -", &h1.ok("token"));
+    h2.until_up("h2");
+    h1.ok("move db --to h2");
 }
 
 #[test]
@@ -151,6 +172,7 @@ fn keys_rotate_and_a_host_that_was_away_rejoins() {
     let old = files.each_ref().map(|it| site.read(it));
     h1.ok("cluster rotate ca");
     h2.ok("freeze db");
+    tells(&h1.ok("restore early --dry-run --key early.key"), &["another CA", "host rejoin"]);
     // As if it had missed the rotation.
     h2.stop_daemon();
     files.iter().zip(&old).for_each(|(file, text)| site.write(file, text));
@@ -180,6 +202,7 @@ fn drover_upgrades_itself_and_goes_back() {
     h1.apply(&site.service("all", "topology: span"));
     site.journal();
 
+    tells(&h1.exits(2, "upgrade self --back --yes"), &["no earlier build"]);
     tells(&h1.exits(2, "upgrade self /bin/true --yes"), &["not a Drover", "nothing was changed"]);
     for (words, size) in [("next", old.len() + 4), ("--back", old.len())] {
         h1.ok(&format!("upgrade self {words} --yes"));

@@ -51,6 +51,20 @@ fn a_refusal_names_each_failed_pre_hook_and_changes_nothing() {
 }
 
 #[test]
+fn a_hook_guards_a_service_from_the_stop_of_its_dependency() {
+    let site = Site::new();
+    let h1 = site.found("");
+    h1.apply(
+        &(site.service("db", "")
+            + &site.service("app", "after: [db]")
+            + &site.service("untold", "orchestrate: no")),
+    );
+    h1.apply(&hook(&site, "guard", "phase: pre, on: ['service.*'], services: [app]", "false"));
+    tells(&h1.exits(3, "stop db"), &["a pre-hook refused it"]);
+    tells(&h1.exits(3, "restart untold"), &["not running", "drover start untold"]);
+}
+
+#[test]
 fn hooks_are_told_the_facts_and_a_post_hook_only_warns() {
     let site = Site::new();
     let h1 = site.found("");

@@ -105,6 +105,16 @@ impl Admission {
             (None, _) => Receipt::default(),
             (Some(_), _) => {
                 let Some(job) = jobs.with_key(&entry.submission.key) else { return false };
+                let asked = &entry.submission.operation;
+                if job.operation != asked.name() && !matches!(asked, Operation::Retry { .. }) {
+                    let error =
+                        refused(format!("that key belongs to job {} ({})", job.id, job.operation));
+                    self.reply(
+                        turn,
+                        Err(error.help("nothing was changed; give each command a key of its own")),
+                    );
+                    return true;
+                }
                 Receipt {
                     job: Some(job.id),
                     changes: self

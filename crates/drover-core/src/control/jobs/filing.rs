@@ -69,7 +69,8 @@ pub fn file(view: &View, submission: &mut Submission, wall: Timestamp) -> Result
         }
         let request = view.jobs.request(job).filter(|_| !job.dry_run && job.operation != "lock");
         submission.operation = request.ok_or(
-            refused(format!("job {} cannot be repeated", job.id)).help("run its command again"),
+            refused(format!("job {} cannot be repeated, as its request is not kept", job.id))
+                .help("run its command again"),
         )?;
         let own = &mut submission.filing;
         own.priority = if own.priority == 0 { job.filing.priority } else { own.priority };

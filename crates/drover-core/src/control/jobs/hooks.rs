@@ -23,11 +23,17 @@ pub fn steps(world: World<'_>, job: &Job, plan: &Plan, phase: HookPhase) -> Vec<
     // Or a hook that always fails could never be mended.
     let mends_hooks = !plan.changes.is_empty()
         && plan.changes.iter().all(|it| matches!(it.spec, SpecId::Hook(_)));
+    // A stop takes the service's dependents with it.
+    let stopped = || {
+        plan.steps.iter().flat_map(|it| {
+            if let Step::AwaitStopped { services } = it { &services[..] } else { &[] }
+        })
+    };
     let hooks = world.view.specs.hooks.values().filter(|hook| {
         hook.phase == phase
             && !mends_hooks
             && !plan.does_nothing()
-            && hook.is_for(&job.operation, concerned().filter_map(SpecId::service))
+            && hook.is_for(&job.operation, concerned().filter_map(SpecId::service).chain(stopped()))
     });
     let hosts = || {
         let named = concerned()

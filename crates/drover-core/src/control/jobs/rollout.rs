@@ -137,9 +137,9 @@ impl<'a> Work<'a, '_> {
             .take(10)
         {
             let outcome = match &child.error {
-                None => format!("\n{} was rolled back", child.subject),
+                None => format!("; {} was rolled back", child.subject),
                 Some(why) => {
-                    format!("\nthe rollback of {} is {}: {why}", child.subject, word(&child.state))
+                    format!("; the rollback of {} is {}: {why}", child.subject, word(&child.state))
                 }
             };
             let job = self.job.to_mut();
