@@ -72,6 +72,7 @@ resources: [{{name: main, process: {{command: [sleep, infinity]}}}}]",
             agent.name
         )
     };
+    cluster.settle("stamp");
     cluster.apply(&(0..SERVICES).map(spec).collect::<Vec<_>>().join("\n---\n"));
     let mut bench = Bench { cluster, agent, submitted: 0 };
 
