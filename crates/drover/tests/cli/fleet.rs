@@ -98,7 +98,7 @@ fn a_host_that_was_wrongly_removed_as_offline_stops_its_services_when_it_hears()
     h1.ok("host rm h2 --offline --yes");
     pids.iter().for_each(|it| signal(*it, Signal::CONT));
     until("it has stopped there", || site.pid("db@h2").is_none());
-    tells(&h2.ok("status"), &["this host was removed"]);
+    until("it says why", || h2.ok("status").contains("this host was removed"));
     h2.feed(0, "host rejoin -", &h1.ok("token"));
     h2.until_up("h2");
     h1.ok("move db --to h2");
