@@ -185,6 +185,15 @@ impl Work<'_, '_> {
             }
             let (warning, outcome, place) =
                 match (self.collect(topic), world.view.specs.hooks.get(name)) {
+                    // A daemon that restarted has not refused anything.
+                    (Collected::Over(_, Answer::Unknown), _)
+                        if phase == HookPhase::Pre
+                            && !self.is_settled(&format!("again {topic}")) =>
+                    {
+                        self.settle(format!("again {topic}"));
+                        open += 1;
+                        continue;
+                    }
                     (Collected::Over(call, answer), _)
                         if answer != Answer::Missed
                             && (answer != Answer::Unknown || hosts.is_some()) =>
