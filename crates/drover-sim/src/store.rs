@@ -75,9 +75,13 @@ impl Simulation<'_> {
         self.on_host(host, Duration::ZERO, move |world| world.start_daemon(host));
     }
 
+    pub fn is_before_the_restore(&self, epoch: Epoch) -> bool {
+        epoch.0 < self.store.reborn.0
+    }
+
     /// Whether the store has yet to learn what the host runs.
     pub fn is_unaccounted(&self, host: &HostName) -> bool {
-        matches!(self.store.get(&Key::Member(host.clone())), Some(Record::Member(it)) if it.accounted.0 < self.store.reborn.0)
+        matches!(self.store.get(&Key::Member(host.clone())), Some(Record::Member(it)) if self.is_before_the_restore(it.accounted))
     }
 
     /// Whether the host reaches a member of the store that a majority of its members reach.

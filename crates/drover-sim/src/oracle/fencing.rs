@@ -79,6 +79,7 @@ impl Simulation<'_> {
         let machine = &self.machines[host];
         if let Some(((instance, _), _)) =
             machine.running.iter().find(|(_, running)| running.epoch > launched)
+            && !self.is_before_the_restore(launched)
         {
             let detail = format!(
                 "a late off kills {}, which {} was given after the off was sent",
