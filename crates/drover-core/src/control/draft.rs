@@ -62,6 +62,12 @@ impl<'a> Draft<'a> {
         self.writes.contains_key(key)
     }
 
+    pub fn places_call(&self, prefix: &str) -> bool {
+        self.writes
+            .iter()
+            .any(|it| matches!(it, (Key::Call(key), Some(_)) if key.starts_with(prefix)))
+    }
+
     pub fn concerns_hosts(&self) -> bool {
         self.writes.keys().any(|key| {
             matches!(

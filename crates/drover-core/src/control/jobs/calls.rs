@@ -92,7 +92,8 @@ impl Calls {
         draft: &mut Draft<'_>,
         prefix: &str,
     ) -> bool {
-        let mut are_over = true;
+        // One in this very draft is not yet to be seen.
+        let mut are_over = !draft.places_call(prefix);
         for (key, call) in world.view.calls_under(prefix) {
             if draft.has(&Key::Call(key.clone())) {
                 are_over = false;
