@@ -3,6 +3,7 @@
 site=$(dirname "$0")/..
 export CONTAINERS_CONF="$site/containers.conf" CONTAINERS_REGISTRIES_CONF="$site/registries.conf"
 export STORAGE_DRIVER=vfs
+# shellcheck disable=SC2016 # The inner shell expands these.
 exec unshare --mount sh -ec '
     for folder in /var/lib /run /dev/shm; do
         mkdir -p "$0/podman$folder"
