@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 pub const DISKS: &str = "/v1/disks";
 pub const DISK_RULES: &str = "/v1/disks/rules";
+/// By service, the resident memory of its processes on one host, in bytes.
+pub const MEMORY: &str = "/v1/memory";
 pub const CONDITION: &str = "/v1/condition";
 pub const EVIDENCE: &str = "/v1/evidence";
 

@@ -35,7 +35,7 @@ pub use fence::{probe_power, switch_power};
 pub use install::{INSTALLED_PROGRAM, Installation};
 pub use invoke::invoke;
 pub use os::kill::{kill_descendants, reap_inherited};
-pub use os::launch::{detach, is_installed, tie};
+pub use os::launch::{clean_command, detach, is_installed, tie};
 pub use os::memory::unmap_start_up_code;
 pub use resource::{Drivers, Site};
 pub use watchdog::WatchdogDevice;

@@ -13,6 +13,7 @@ mod lock;
 mod name;
 mod operation;
 mod placement;
+mod procedure;
 mod read;
 mod resource;
 mod rollout;
@@ -44,7 +45,10 @@ pub use lock::*;
 pub use name::*;
 pub use operation::*;
 pub use placement::*;
-pub use read::{Diagnostic, Excerpt, Loaded, MAX_FILE_BYTES, Source, load};
+pub use procedure::*;
+pub use read::{
+    Diagnostic, Dialect, Excerpt, Foreign, Loaded, MAX_FILE_BYTES, Source, load, load_with,
+};
 pub use resource::*;
 pub use rollout::*;
 pub use service::*;
@@ -59,7 +63,7 @@ pub use value::*;
 pub use view::*;
 pub use volume::*;
 pub use wording::{printable, suggest};
-pub use write::to_yaml;
+pub use write::{to_yaml, value_to_yaml};
 
 /// For `skip_serializing_if`: defaults stay out of exports and the store.
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {

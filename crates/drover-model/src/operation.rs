@@ -221,6 +221,7 @@ pub enum Operation {
     },
     /// Moves the embedded store to etcd.
     MoveStore,
+    Procedure(Procedure),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -302,7 +303,7 @@ pub const HOOKED_OPERATIONS: &str = "cluster.freeze cluster.thaw host.end-hold h
     service.giveback service.move service.provision service.purge service.resource service.restart \
     service.rollback service.rollout service.scale service.shutdown service.start service.stop \
     service.thaw service.unprovision service.upgrade spec.apply spec.delete upgrade \
-    disk.light disk.release disk.zap";
+    disk.light disk.release disk.zap procedure";
 
 impl Operation {
     /// What jobs and hooks call it.
@@ -365,6 +366,7 @@ impl Operation {
             Self::Rotate { .. } => "keys.rotate",
             Self::Install { .. } => "upgrade.self",
             Self::MoveStore => "store.move",
+            Self::Procedure(_) => "procedure",
         }
     }
 

@@ -11,6 +11,7 @@ mod decode;
 mod diagnostic;
 mod document;
 mod file;
+mod foreign;
 pub(crate) mod json;
 mod kind;
 mod outline;
@@ -23,6 +24,7 @@ use std::collections::hash_map::Entry;
 
 pub use self::diagnostic::{Diagnostic, Excerpt};
 use self::file::File;
+pub use self::foreign::{Dialect, Foreign};
 use self::outline::Outline;
 use self::tree::{Budget, Node, Position, Problem};
 use crate::flaw::cycles;
@@ -55,7 +57,16 @@ struct Origin {
 /// Reads all the sources as one set. References to specs outside it are not errors: they are for
 /// [`crate::Specs::flaws`] to judge, together with the rest of the cluster.
 pub fn load(sources: &[Source]) -> Result<Loaded, Vec<Diagnostic>> {
-    let mut reader = Reader::default();
+    read(sources, None)
+}
+
+/// The same, handing each document of another tool's dialect to that.
+pub fn load_with(sources: &[Source], dialect: &mut dyn Dialect) -> Result<Loaded, Vec<Diagnostic>> {
+    read(sources, Some(dialect))
+}
+
+fn read(sources: &[Source], dialect: Option<&mut dyn Dialect>) -> Result<Loaded, Vec<Diagnostic>> {
+    let mut reader = Reader { dialect, ..Reader::default() };
     sources.iter().for_each(|source| reader.read_file(source));
     reader.find_cycles();
     reader.finish()
@@ -77,7 +88,8 @@ impl std::fmt::Debug for Loaded {
 }
 
 #[derive(Default)]
-struct Reader {
+struct Reader<'a> {
+    dialect: Option<&'a mut dyn Dialect>,
     loaded: Loaded,
     /// The first problems, each with the number of its file.
     problems: Vec<(usize, Problem)>,
@@ -85,7 +97,7 @@ struct Reader {
     unlisted: Option<(usize, Position, usize)>,
 }
 
-impl Reader {
+impl Reader<'_> {
     fn report(&mut self, file: usize, problem: Problem) {
         if self.problems.len() < MAX_DIAGNOSTICS {
             self.problems.push((file, problem));
@@ -115,6 +127,11 @@ impl Reader {
     }
 
     fn read_spec(&mut self, file: usize, tree: &Node) {
+        let name = &self.loaded.files[file].name;
+        if let Some(problems) = self.dialect.as_mut().and_then(|it| foreign::read(*it, name, tree))
+        {
+            return problems.into_iter().for_each(|it| self.report(file, it));
+        }
         let (spec, mut findings) = kind::read(tree);
         std::mem::take(&mut findings.problems).into_iter().for_each(|it| self.report(file, it));
         let Some(spec) = spec else { return };

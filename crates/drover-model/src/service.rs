@@ -66,6 +66,9 @@ pub struct Service {
     /// A command that must exit 0, on an instance's host, before a rollout or a reboot stops it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ok_to_stop: Option<Vec<String>>,
+    /// Other services do its work while it is down, so its host may go although it cannot move.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub redundant: bool,
     /// They start in order and stop in reverse. With none, the service only holds room.
     #[serde(default, skip_serializing_if = "is_default")]
     pub resources: Vec<Resource>,
@@ -253,6 +256,7 @@ impl Service {
             stop_failure: StopFailure::default(),
             rollout: Box::default(),
             ok_to_stop: None,
+            redundant: false,
             resources: Vec::new(),
             machine: None,
             status: None,

@@ -177,6 +177,7 @@ pub enum Step {
         host: HostName,
         boot: Option<Boot>,
     },
+    Duty(Duty),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -294,6 +295,7 @@ impl fmt::Display for Step {
             Self::AwaitBoot { host, .. } => {
                 write!(out, "wait for {host} to come back in a new boot")
             }
+            Self::Duty(duty) => out.write_str(&printable(&duty.title)),
             Self::Hold { .. } => out.write_str("hold the locks until they are released"),
             Self::Queue { state } => write!(out, "mark the queue as {}", word(state)),
         }

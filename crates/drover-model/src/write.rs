@@ -26,7 +26,13 @@ pub fn to_yaml(specs: &[Spec]) -> String {
     out
 }
 
-fn document(spec: &Spec, out: &mut String) -> Result<(), String> {
+/// Any value as one document.
+pub fn value_to_yaml(value: &impl serde::Serialize) -> Result<String, String> {
+    let mut out = String::new();
+    document(value, &mut out).map(|()| out)
+}
+
+fn document(spec: &impl serde::Serialize, out: &mut String) -> Result<(), String> {
     // By way of JSON text, which keeps the order of the fields.
     let json = serde_json::to_string(spec).map_err(|error| error.to_string())?;
     let mut result = Ok(());

@@ -146,7 +146,11 @@ impl Hearing {
         touched: &mut Touched,
     ) {
         let (now, Heard { from, link, message }) = (turn.now, heard);
-        let before = view.map(|view| self.state(view, &from, now));
+        // A quick reboot may change nothing but the boot.
+        let standing = |it: &Self, view: &View| {
+            (it.state(view, &from, now), it.contacts.get(&from).and_then(|it| it.boot.clone()))
+        };
+        let before = view.map(|view| standing(self, view));
         let contact = self.contacts.entry(from.clone()).or_insert_with(|| Contact::new(now));
         match message {
             Up::Beat(beat) => {
@@ -195,7 +199,7 @@ impl Hearing {
                 self.tally_due = now;
             }
         }
-        if let Some(view) = view.filter(|view| before != Some(self.state(view, &from, now))) {
+        if let Some(view) = view.filter(|view| before != Some(standing(self, view))) {
             view.touch_host(&from, touched);
         }
     }

@@ -89,6 +89,7 @@ pub fn plan(
         Operation::Upgrade { services } => only(targets::upgrade(world, services)?),
         Operation::Tour { hosts, visit } => jobs::plan_tour(world, hosts, visit),
         Operation::Visit { hosts, visit } => jobs::plan_visit(world, hosts, visit, held),
+        Operation::Procedure(it) => only(jobs::plan_procedure(world, it)?),
         Operation::Disk { host, task } => super::disks::plan(world, host, task),
         Operation::Lock { claims, least, ttl } => only(vec![hold(claims, *least, *ttl)?]),
         Operation::Queue { state } => only(vec![Step::Queue { state: *state }]),

@@ -20,6 +20,7 @@ const LARGEST_CHECKUP: usize = 16 << 20;
 pub fn routes() -> Router<Arc<App>> {
     Router::new()
         .route(HOST_FACTS, get(facts))
+        .route(MEMORY, get(memory))
         .route(HOST_NEEDS, get(needs))
         .route(HOST_CHECKUP, post(check_up).layer(DefaultBodyLimit::max(LARGEST_CHECKUP)))
         .route(SSH_PUBLIC_KEY, get(public_key))
@@ -32,6 +33,15 @@ async fn facts(asked: Asked) -> Reply {
         return Ok(answer?.into());
     }
     reply(&tokio::task::spawn_blocking(drover_host::portrait).await.or_cannot("read the facts")?)
+}
+
+async fn memory(asked: Asked) -> Reply {
+    let HostQuery { host } = asked.query()?;
+    if let Some(answer) = asked.elsewhere(&host, &asked.as_call(), LOOKING).await {
+        return Ok(answer?.into());
+    }
+    let drivers = asked.app.drivers.clone();
+    reply(&tokio::task::spawn_blocking(move || drivers.memory()).await.or_cannot("measure memory")?)
 }
 
 async fn needs(asked: Asked) -> Reply {

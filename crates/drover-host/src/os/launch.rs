@@ -42,9 +42,16 @@ static CLEAN_ENVIRONMENT: LazyLock<[(&str, OsString); 4]> = LazyLock::new(|| {
     ]
 });
 
+/// What `drover` means as a command, wherever this host has it installed.
+static OWN_PROGRAM: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
+    let path = env::current_exe().ok()?;
+    Some(path.to_str()?.trim_end_matches(" (deleted)").into())
+});
+
 /// A command that inherits neither our environment, nor our input, nor our working folder.
 pub fn clean_command(program: impl AsRef<OsStr>) -> Command {
-    let mut command = Command::new(program);
+    let own = OWN_PROGRAM.as_ref().filter(|_| program.as_ref() == "drover");
+    let mut command = Command::new(own.map_or(program.as_ref(), |it| it.as_os_str()));
     command.env_clear().envs(CLEAN_ENVIRONMENT.clone()).current_dir("/").stdin(Stdio::null());
     command
 }

@@ -103,6 +103,11 @@ impl ProcessId {
         Ok(Process::read(self.pid)?.filter(|process| process.id == self))
     }
 
+    pub fn resident_bytes(self) -> Option<u64> {
+        let sizes = fs::read_to_string(format!("/proc/{}/statm", self.pid)).ok()?;
+        Some(sizes.split(' ').nth(1)?.parse::<u64>().ok()? * rustix::param::page_size() as u64)
+    }
+
     pub fn is_running(self) -> io::Result<bool> {
         Ok(self.look_up()?.is_some_and(|process| !process.has_ended))
     }

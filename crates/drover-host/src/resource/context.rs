@@ -53,6 +53,7 @@ impl Context<'_> {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = clean_command(program);
         command.envs(self.variables()).env(MARKER, &self.family.marker);
+        command.envs(self.site.state_dir.iter().map(|dir| ("DROVER_DIR", dir)));
         command
     }
 

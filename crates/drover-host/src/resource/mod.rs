@@ -14,6 +14,7 @@ mod program;
 mod state;
 mod turn;
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -30,6 +31,7 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use crate::os::cgroup::Cgroup;
+use crate::os::process::{Process, kin};
 use crate::os::worker;
 
 /// The host on which resources run.
@@ -83,6 +85,18 @@ impl Drivers {
             tracing::warn!(instance = %task.instance, %error, "cannot watch the main process");
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
+    }
+
+    /// By service, the resident bytes of its resources' main processes and their kin.
+    pub fn memory(&self) -> BTreeMap<String, u64> {
+        let (table, mut all) = (Process::all().unwrap_or_default(), BTreeMap::new());
+        for (service, state) in State::all(&self.site) {
+            let Ok(Some(leader)) = state.leader() else { continue };
+            for process in kin(&table, |it| it.id == leader) {
+                *all.entry(service.clone()).or_default() += process.resident_bytes().unwrap_or(0);
+            }
+        }
+        all
     }
 
     /// Removes this site's cgroups, if all of their processes have been killed from outside.

@@ -128,7 +128,9 @@ pub(super) fn check_keys<'a>(keys: impl Iterator<Item = &'a String>, at: At, rep
 }
 
 pub(super) fn check_labels(labels: &Labels, at: At, report: &mut Report) {
-    check_keys(labels.keys().filter(|it| *it != crate::NO_SCHEDULE), at, report);
+    // A label such as `_no_schedule` may start with an underscore.
+    let is_marker = |it: &str| it.starts_with('_') && is_word(it, "-_./");
+    check_keys(labels.keys().filter(|it| !is_marker(it)), at, report);
     for (key, value) in labels {
         if value.chars().count() > 255 || !value.chars().all(is_printable) {
             let help = "use up to 255 printable characters";

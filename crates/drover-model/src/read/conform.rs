@@ -103,7 +103,12 @@ impl Walk<'_> {
                 let count: u64 = text.strip_suffix(".0").unwrap_or(text).parse().ok()?;
                 (count <= *max).then(|| count.into())
             }
-            Shape::Flag => text.to_ascii_lowercase().parse::<bool>().ok().map(Json::from),
+            Shape::Flag => match &*text.to_ascii_lowercase() {
+                // Those tools read YAML 1.1, and take numbers for truths.
+                "yes" | "on" | "1" if self.kind.is_foreign() => Some(true.into()),
+                "no" | "off" | "0" if self.kind.is_foreign() => Some(false.into()),
+                word => word.parse::<bool>().ok().map(Json::from),
+            },
             _ => None,
         }
     }

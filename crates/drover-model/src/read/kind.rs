@@ -18,6 +18,11 @@ pub struct Kind {
 }
 
 impl Kind {
+    /// Another tool's kinds have no name.
+    pub fn is_foreign(&self) -> bool {
+        self.name.is_empty()
+    }
+
     pub fn is_secret(&self) -> bool {
         self.name == "Secret"
     }

@@ -33,6 +33,7 @@ fn job_for(view: &View, submission: &Submission, wall: Timestamp) -> Job {
     let subject = match operation {
         Operation::Apply { .. } | Operation::Delete { .. } => listed(&objects),
         Operation::Lock { claims, .. } => listed(claims.iter().map(|it| &it.lock)),
+        Operation::Procedure(it) => it.title.clone(),
         _ => listed(objects.iter().filter_map(bare)),
     };
     let is_private = matches!(

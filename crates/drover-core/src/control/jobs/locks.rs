@@ -203,6 +203,7 @@ pub fn wanted_by(view: &View, operation: &Operation, objects: &[SpecId]) -> Lock
         Planner(_) | SuspendLeases { .. } => set.add(LockLevel::Spec, objects, true),
         // Their children lock what they change.
         Upgrade { .. } => set.add(LockLevel::Name, [operation.name()], true),
+        Procedure(it) => set.add(LockLevel::Name, [&it.lock], true),
         Tour { .. } => set.add(LockLevel::Name, [operation.name()], false),
         Visit { hosts: choice, .. } => {
             set.add(LockLevel::Host, choice.iter().take(MOST_IN_A_LEVEL), true);

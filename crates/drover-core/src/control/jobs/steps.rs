@@ -103,6 +103,7 @@ impl<'a> Work<'a, '_> {
             Step::Gate { host, visit } => self.gate(host, visit),
             Step::Run { host, visit, boot } => self.run(host, visit, boot.as_ref()),
             Step::Readmit { host } => readmit(world, host, draft),
+            Step::Duty(duty) => self.duty(duty),
             Step::Hold { ttl } => self.hold(*ttl),
             Step::Upkeep { host, task } => self.upkeep(host, task),
             Step::Sweep { controls, task, force } => self.sweep(*controls, task, *force),

@@ -138,7 +138,7 @@ pub fn service_obstacle(world: World<'_>, host: &HostName, for_good: bool) -> Op
     let serving = || view.grants_on(host).filter(|(id, it)| id.part == Part::Main && it.serves());
     serving().find_map(|(id, _)| {
         let (name, situation) = (&id.service, Situation::of(world, &id.service));
-        let spec = situation.spec.filter(|_| situation.wanted)?;
+        let spec = situation.spec.filter(|it| situation.wanted && !it.redundant)?;
         let here = serving().filter(|(other, _)| other.service == *name).count();
         let elsewhere = || {
             view.grants_of(name).any(|(_, it)| {

@@ -102,7 +102,11 @@ impl Walk<'_> {
     }
 
     fn repeated(&mut self, entry: &Entry, first: Position) {
-        let remedy = if entry.key == "kind" { "put `---` between specs" } else { "keep one" };
+        let remedy = if matches!(&*entry.key, "kind" | "service_type") {
+            "put `---` between specs"
+        } else {
+            "keep one"
+        };
         let message = format!("the key{} is given twice", self.cite(&entry.key));
         self.report(entry.at, message, format!("it is also on line {}; {remedy}", first.line));
     }
@@ -173,7 +177,10 @@ impl Walk<'_> {
                 .min_by_key(|home| (distance(home), home.contains(&"overrides")))?
             {
                 home if home == here => format!("`{key}` belongs in a list item of its own"),
-                home if home.is_empty() => format!("`{key}` belongs at the top, beside `kind`"),
+                home if home.is_empty() => match self.kind.is_foreign() {
+                    true => format!("`{key}` belongs at the top"),
+                    false => format!("`{key}` belongs at the top, beside `kind`"),
+                },
                 home => format!("`{key}` belongs under `{}`", home.join(".")),
             },
         )
@@ -181,6 +188,6 @@ impl Walk<'_> {
 
     fn other_kind(&self, key: &str, trail: &Trail) -> Option<&'static str> {
         let kind = KINDS.iter().find(|kind| kind.shape.fields().iter().any(|it| it.key == key))?;
-        trail.keys().is_empty().then_some(&kind.name)
+        (trail.keys().is_empty() && !self.kind.is_foreign()).then_some(&kind.name)
     }
 }

@@ -1,0 +1,64 @@
+//! Lets other tools' YAML documents share our files, limits and kinds of error.
+
+use serde_json::Value as Json;
+
+use super::conform::{Findings, Walk};
+use super::kind::Kind;
+use super::outline::Trail;
+use super::shape::Shape;
+use super::tree::{Content, Entry, Node, Problem};
+
+pub trait Dialect {
+    /// The key whose value says what a document of this dialect is.
+    fn marker(&self) -> &'static str;
+    fn read(&mut self, document: &mut Foreign<'_>);
+}
+
+pub struct Foreign<'a> {
+    /// The value of the marker.
+    pub kind: &'a str,
+    marker: &'a Entry<'a>,
+    file: &'a str,
+    entries: &'a [Entry<'a>],
+    findings: Findings,
+}
+
+/// `None` if the tree is not of the dialect.
+pub fn read(dialect: &mut dyn Dialect, file: &str, tree: &Node) -> Option<Vec<Problem>> {
+    let entries = tree.entries()?;
+    let marker = entries.iter().find(|it| it.key == dialect.marker())?;
+    let (kind, findings) = (marker.value.text().unwrap_or_default(), Findings::new(marker.at));
+    let mut document = Foreign { kind, marker, file, entries, findings };
+    dialect.read(&mut document);
+    Some(document.findings.problems)
+}
+
+impl Foreign<'_> {
+    /// As `FILE:LINE`.
+    pub fn origin(&self) -> String {
+        format!("{}:{}", self.file, self.marker.at.line)
+    }
+
+    /// Gives the document as JSON, if it fits a schema whose subschemas are inlined. The keys
+    /// under `hoisted` count as written at the top, and those in `ignored` as not written.
+    pub fn conform(&mut self, schema: &Json, hoisted: &str, ignored: &[&str]) -> Option<Json> {
+        let entries = self.entries.iter().filter(|it| !ignored.contains(&&*it.key));
+        let flat = entries.flat_map(|entry| match entry.value.entries() {
+            inner if entry.key == hoisted && (inner.is_some() || entry.value.is_null()) => {
+                inner.unwrap_or_default()
+            }
+            _ => std::slice::from_ref(entry),
+        });
+        let tree = Node { at: self.marker.at, content: Content::Map(flat.cloned().collect()) };
+        let kind = Kind { name: String::new(), shape: Shape::of(schema) };
+        let mut walk = Walk { kind: &kind, findings: &mut self.findings };
+        let json = walk.value(&tree, &kind.shape, &Trail::TOP);
+        self.findings.outline.finish();
+        self.findings.problems.is_empty().then_some(json)
+    }
+
+    /// Puts an error at as much of the path as was written.
+    pub fn report(&mut self, path: &[&str], message: impl Into<String>, help: impl Into<String>) {
+        self.findings.problems.push(Problem::new(self.findings.outline.find(path), message, help));
+    }
+}
