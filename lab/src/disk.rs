@@ -16,7 +16,7 @@ pub struct SharedDisk {
 impl SharedDisk {
     pub fn new(id: &str, mebibytes: u32) -> Self {
         let image = format!("{FOLDER}/{id}.img");
-        let device = run(&format!("truncate -s {mebibytes}M {image}; losetup -f --show {image}"));
+        let device = run(&format!("truncate -s {mebibytes}M {image}; losetup -fP --show {image}"));
         let held_open = File::open(&device).expect("the new loop device should open");
         // Detaching an open device takes effect at its last close, even if the test is killed.
         run(&format!("losetup --detach {device}"));

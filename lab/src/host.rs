@@ -1,7 +1,7 @@
 //! One host: its power, and commands run on it.
 //!
 //! Each boot has new namespaces, a new boot id and an empty `/run` and `/tmp`. `/var/lib`,
-//! `/var/log` and `/srv` are its own and survive. The rest of the file system is the machine's.
+//! `/var/log`, `/srv` and `/etc/ceph` are its own and survive. All other files are the machine's.
 
 use std::fs;
 use std::io::{BufRead, BufReader};

@@ -52,7 +52,7 @@ pub fn program(hosts: u8, body: impl FnOnce(&Lab) -> bool) -> ExitCode {
 }
 
 fn memory_cap(hosts: u8) -> u64 {
-    (3 << 30) + u64::from(hosts) * (64 << 20)
+    (8 << 30) + u64::from(hosts) * (64 << 20)
 }
 
 impl Lab {

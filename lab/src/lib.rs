@@ -17,6 +17,7 @@
 mod api;
 mod bmc;
 pub mod campaign;
+mod ceph;
 mod cgroup;
 mod cluster;
 mod database;
@@ -40,6 +41,7 @@ mod watchdog;
 
 pub use api::Api;
 pub use bmc::Bmc;
+pub use ceph::Ceph;
 pub use cluster::{Cluster, FAIL_AFTER, Side};
 pub use database::Database;
 pub use disk::SharedDisk;

@@ -9,13 +9,22 @@ const DEADLINE: Duration = Duration::from_secs(90);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 #[track_caller]
-pub fn wait_for<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
+pub fn wait_for<T>(what: &str, found: impl FnMut() -> Option<T>) -> T {
+    wait_within(DEADLINE, what, found)
+}
+
+#[track_caller]
+pub(crate) fn wait_within<T>(
+    deadline: Duration,
+    what: &str,
+    mut found: impl FnMut() -> Option<T>,
+) -> T {
     let began = Instant::now();
     loop {
         if let Some(value) = found() {
             return value;
         }
-        assert!(began.elapsed() < DEADLINE, "waited {DEADLINE:?} in vain for: {what}");
+        assert!(began.elapsed() < deadline, "waited {deadline:?} in vain for: {what}");
         // Quick things are noticed quickly, and slow ones are not slowed by the asking.
         sleep((began.elapsed() / 4).min(LONGEST_PAUSE));
     }

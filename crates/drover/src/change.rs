@@ -75,8 +75,23 @@ impl Session {
         self.client.call(&Call::post(JOBS, &how.submission(operation))).await
     }
 
-    pub async fn apply(&self, paths: &[PathBuf], how: How) -> Result<(), Failure> {
-        let mut loaded = files::load(paths)?;
+    pub async fn apply(
+        &self,
+        paths: &[PathBuf],
+        no_overwrite: bool,
+        how: How,
+    ) -> Result<(), Failure> {
+        let (mut loaded, ceph) = files::load_all(paths)?;
+        if !ceph.is_empty() {
+            let dry_run = how.dry_run;
+            let answer =
+                self.with_ceph(None, move |it| drover_ceph::apply(it, ceph, no_overwrite, dry_run));
+            return self.carry_out(answer.await??, how).await;
+        } else if no_overwrite {
+            return Err(ErrorKind::BadInput
+                .because("--no-overwrite is only for cephadm's specs")
+                .into());
+        }
         let operation = Operation::Apply { specs: std::mem::take(&mut loaded.specs) };
         let changes = !how.dry_run;
         self.change(operation, how).await.map_err(|failure| files::locate(&loaded, failure))?;

@@ -96,7 +96,7 @@ pub fn zap_question(host: &HostName, disk: &DiskIdentity) -> String {
     printable(&format!("Wipe {path} on {host} ({id}, {size}) for good? It holds {content}."))
 }
 
-fn size(bytes: u64) -> String {
+pub fn size(bytes: u64) -> String {
     let units = [("TiB", 40), ("GiB", 30), ("MiB", 20)];
     let (unit, shift) =
         units.into_iter().find(|(_, shift)| bytes >> shift > 0).unwrap_or(("KiB", 10));

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use drover_import::cephadm::Documents;
 use drover_model::{Error, ErrorKind, Loaded, MAX_FILE_BYTES, Source, Spec, SpecId};
 
 use crate::Session;
@@ -50,6 +51,14 @@ fn read(path: &Path) -> io::Result<Source> {
 }
 
 pub fn load(paths: &[PathBuf]) -> Result<Loaded, Failure> {
+    match load_all(paths)? {
+        (loaded, ceph) if ceph.is_empty() => Ok(loaded),
+        _ => Err(bad("only `validate`, `plan` and `apply` read cephadm's specs").into()),
+    }
+}
+
+/// Drover's own specs, or else cephadm's.
+pub fn load_all(paths: &[PathBuf]) -> Result<(Loaded, Documents), Failure> {
     let unreadable =
         |path: &Path, error: io::Error| bad(format!("cannot read {}: {error}", path.display()));
     let mut found = Vec::new();
@@ -57,14 +66,20 @@ pub fn load(paths: &[PathBuf]) -> Result<Loaded, Failure> {
         .iter()
         .try_for_each(|path| expand(path, &mut found).map_err(|error| unreadable(path, error)))?;
     let sources = found.iter().map(|path| read(path).map_err(|error| unreadable(path, error)));
-    let loaded = drover_model::load(&sources.collect::<Result<Vec<_>, _>>()?)?;
-    if loaded.specs.is_empty() {
+    let mut ceph = Documents::default();
+    let loaded = drover_model::load_with(&sources.collect::<Result<Vec<_>, _>>()?, &mut ceph)?;
+    // The two kinds could not be stored all or none.
+    if !loaded.specs.is_empty() && !ceph.is_empty() {
+        return Err(bad("Drover's specs and cephadm's are mixed")
+            .help("apply them one after the other")
+            .into());
+    } else if loaded.specs.is_empty() && ceph.is_empty() {
         let names = drover_model::listed(paths.iter().map(|path| path.display()));
         return Err(bad(format!("there is no spec in {names}"))
             .help("a spec starts like `kind: Service`; in a folder, name it *.yaml or *.json")
             .into());
     }
-    Ok(loaded)
+    Ok((loaded, ceph))
 }
 
 /// Gives the flaws that the cluster found their places in the files.
@@ -96,7 +111,10 @@ pub fn warn_of_strays(out: Out, specs: &[Spec], taken_as: &str) {
 }
 
 pub fn validate(out: Out, paths: &[PathBuf]) -> Result<(), Failure> {
-    let ids: Vec<_> = load(paths)?.specs.iter().map(|spec| spec.id().to_string()).collect();
+    let (loaded, ceph) = load_all(paths)?;
+    let mut ids: Vec<_> = loaded.specs.iter().map(|spec| spec.id().to_string()).collect();
+    ids.extend(ceph.hosts.iter().map(|it| format!("host/{}", it.0.hostname)));
+    ids.extend(ceph.services.iter().map(|it| it.0.name()));
     out.show(&serde_json::json!({"valid": true, "specs": ids}), || {
         format!("valid: {}\n", drover_model::listed(&ids))
     });

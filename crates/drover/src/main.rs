@@ -3,6 +3,7 @@
 mod args;
 mod attributes;
 mod canvass;
+mod ceph;
 mod change;
 mod disks;
 mod doctor;
@@ -155,6 +156,11 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         Command::Volume(args::VolumeCommand::Ls) => return Ok(session.volumes().await?),
         Command::Host(HostCommand::Onboarding(it)) => return session.onboard(&home, it).await,
         Command::Disk(command) => return session.disk(command).await,
+        Command::Ceph(it) => {
+            return session
+                .ceph(home.host().ok().map(|own| own.peer.name), it.command, it.how)
+                .await;
+        }
         Command::Doctor => return session.doctor().await,
         Command::Report { file } => return Ok(session.report(&file).await?),
         Command::Export => return Ok(session.export().await?),
@@ -179,9 +185,13 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         Command::Diff { service, from, to } => return Ok(session.diff(service, from, to).await?),
 
         Command::Plan(files) => {
-            return session.apply(&files.files, How { dry_run: true, ..How::default() }).await;
+            return session
+                .apply(&files.files, false, How { dry_run: true, ..How::default() })
+                .await;
         }
-        Command::Apply { files, how } => return session.apply(&files.files, how).await,
+        Command::Apply { files, no_overwrite, how } => {
+            return session.apply(&files.files, no_overwrite, how).await;
+        }
         Command::Life(Life::Stop { on: OnResource { on, .. }, local: true }) => {
             return Ok(session.stop_locally(on.service, on.how).await?);
         }

@@ -101,14 +101,19 @@ pub fn table<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = [Cell; N]>,
 ) -> String {
-    let rows: Vec<_> =
-        [headings.map(|heading| styled(heading, FAINT))].into_iter().chain(rows).collect();
+    table_of(&headings, rows.into_iter().map(Vec::from))
+}
+
+/// Each row has a cell for each heading.
+pub fn table_of(headings: &[impl Display], rows: impl Iterator<Item = Vec<Cell>>) -> String {
+    let first = headings.iter().map(|heading| styled(heading, FAINT)).collect();
+    let rows: Vec<_> = [first].into_iter().chain(rows).collect();
     let width =
         |column: usize| rows.iter().map(|row| row[column].0.chars().count()).max().unwrap_or(0);
-    let used = (0..N)
+    let used = (0..headings.len())
         .filter(|&column| rows.len() == 1 || rows[1..].iter().any(|row| !row[column].0.is_empty()));
     let columns: Vec<_> = used.map(|column| (column, width(column))).collect();
-    let line = |row: &[Cell; N]| {
+    let line = |row: &Vec<Cell>| {
         let cells = columns.iter().map(|&(column, width)| match &row[column] {
             Cell(text, _) if text.is_empty() => " ".repeat(width + 2),
             Cell(text, style) => {

@@ -12,6 +12,7 @@ macro_rules! lab_test {
 }
 
 mod campaign;
+mod ceph;
 mod control_plane;
 mod drivers;
 mod fencing;

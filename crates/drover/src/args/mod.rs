@@ -1,6 +1,7 @@
 //! The command line's grammar, and its `--help`.
 
 mod attributes;
+mod ceph;
 mod disks;
 mod fleet;
 mod jobs;
@@ -13,6 +14,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 pub use attributes::*;
+pub use ceph::*;
 use clap::{Args, Parser, Subcommand};
 pub use disks::*;
 use drover_model::{Boot, HostName, Namespace, Role, ServiceName, Span, State};
@@ -119,6 +121,9 @@ pub enum Command {
     Apply {
         #[command(flatten)]
         files: Files,
+        /// Of cephadm's specs, keep those that exist as they are
+        #[arg(long)]
+        no_overwrite: bool,
         #[command(flatten)]
         how: How,
     },
@@ -223,6 +228,8 @@ pub enum Command {
     /// List the hosts' disks, wipe one, or switch its lights
     #[command(subcommand)]
     Disk(DiskCommand),
+    /// Run a Ceph cluster; `drover apply` takes its cephadm specs
+    Ceph(Ceph),
     /// Find what would hurt in a real failure, each with its remedy; exit 3 if anything would
     Doctor,
     /// Bundle the evidence of the cluster and of every host, without secrets

@@ -1,0 +1,95 @@
+//! Talks to a Ceph cluster through its own `ceph` command.
+
+use std::fs;
+
+use serde_json::Value as Json;
+use tempfile::TempDir;
+
+use crate::install::Install;
+use crate::node::RUN;
+use crate::{Result, cannot, items, not_yet, text};
+
+/// The user as which Drover asks `ok-to-stop` and sets `noout` on a daemon's own host.
+pub const HELPER: &str = "client.drover";
+
+pub struct Ceph {
+    install: Install,
+    name: String,
+    /// It holds a key, and only root can enter it.
+    folder: TempDir,
+}
+
+impl Ceph {
+    pub fn new(install: &Install, config: &str, name: &str, keyring: &str) -> Result<Self> {
+        let lay_out = || {
+            fs::create_dir_all(RUN)?;
+            let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+            let folder = tempfile::Builder::new().permissions(private).tempdir_in(RUN)?;
+            let path = folder.path().display();
+            fs::write(format!("{path}/keyring"), keyring)?;
+            fs::write(
+                format!("{path}/config"),
+                format!("{config}\n[{name}]\nkeyring = {path}/keyring\n"),
+            )?;
+            std::io::Result::Ok(folder)
+        };
+        let folder = lay_out().map_err(cannot(format!("write in {RUN}")))?;
+        Ok(Self { install: install.clone(), name: name.into(), folder })
+    }
+
+    /// `config` or `keyring`
+    pub fn file(&self, name: &str) -> String {
+        format!("{}/{name}", self.folder.path().display())
+    }
+
+    pub fn tool(&self, program: &str, words: &[&str]) -> Result<String> {
+        let own = [program, "--conf", &self.file("config"), "--name", &self.name];
+        self.install.run(25, &[], &[&own, words].concat())
+    }
+
+    /// `command` is split at its spaces, and `operands` follow as they are.
+    pub fn ask(&self, command: &str, operands: &[&str]) -> Result<Json> {
+        let start = ["--format=json", "--"].into_iter().chain(command.split(' '));
+        let words: Vec<_> = start.chain(operands.iter().copied()).collect();
+        Ok(serde_json::from_str(&self.tool("ceph", &words)?).unwrap_or_default())
+    }
+
+    pub fn order(&self, command: &str, operands: &[&str]) -> Result {
+        self.ask(command, operands).map(drop)
+    }
+
+    pub fn order_surely(&self, command: &str, operands: &[&str]) -> Result {
+        let words: Vec<_> = command
+            .split(' ')
+            .chain(operands.iter().copied())
+            .chain(["--yes-i-really-mean-it"])
+            .collect();
+        self.tool("ceph", &words).map(drop)
+    }
+
+    /// Ceph's own word on whether these daemons, all of one kind, can stop together.
+    pub fn ok_to_stop(&self, kind: &str, ids: &[&str]) -> Result {
+        match kind {
+            "mon" | "osd" | "mds" => self.order(&format!("{kind} ok-to-stop"), ids),
+            "mgr" if self.mgrs()?.iter().all(|it| ids.contains(&&**it)) => {
+                Err(not_yet("no other mgr could take over"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The active one comes first.
+    pub fn mgrs(&self) -> Result<Vec<String>> {
+        let map = self.ask("mgr dump", &[])?;
+        let standbys = items(&map["standbys"]).map(|it| &it["name"]);
+        let all = [&map["active_name"]].into_iter().chain(standbys).map(text);
+        Ok(all.filter(|it| !it.is_empty()).map(str::to_owned).collect())
+    }
+}
+
+pub fn keyring(entity: &str, key: &str, caps: &[(&str, &str)]) -> String {
+    let caps = caps
+        .iter()
+        .map(|(service, cap)| format!("\tcaps {service} = \"{}\"\n", cap.replace('"', "\\\"")));
+    format!("[{entity}]\n\tkey = {key}\n{}", caps.collect::<String>())
+}

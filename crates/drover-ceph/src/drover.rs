@@ -1,0 +1,186 @@
+//! Drover's API, for code that blocks.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use drover_api::*;
+use drover_import::cephadm::Kind;
+use drover_model::*;
+use serde::de::DeserializeOwned;
+use tokio::runtime::Handle;
+use tokio::task::JoinSet;
+
+use crate::state::Estate;
+use crate::{Result, failed, not_yet};
+
+const AT_ONCE: usize = 32;
+/// For an election, or the restart of a daemon.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// It must be used from a thread that the runtime lets block.
+#[derive(Clone)]
+pub struct Drover {
+    pub client: Client,
+    pub runtime: Handle,
+    /// The host on which this runs.
+    pub host: Option<HostName>,
+}
+
+pub fn random<const N: usize>() -> Result<[u8; N]> {
+    let random = ring::rand::generate(&ring::rand::SystemRandom::new());
+    random.map(|it| it.expose()).map_err(|_| failed("the system gives no random numbers"))
+}
+
+pub fn random_hex() -> Result<String> {
+    Ok(format!("{:032x}", u128::from_le_bytes(random()?)))
+}
+
+/// The job for which this process runs.
+pub fn own_job() -> Option<JobId> {
+    std::env::var("DROVER_JOB").ok()?.try_into().ok()
+}
+
+impl Drover {
+    pub(crate) fn get<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &impl serde::Serialize,
+    ) -> Result<T> {
+        self.runtime.block_on(self.client.call(&Call::get(path, query)))
+    }
+
+    pub(crate) fn current<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &impl serde::Serialize,
+    ) -> Result<T> {
+        let Seen { stale, value } = self.get(path, query)?;
+        if stale { Err(not_yet("Drover has no quorum")) } else { Ok(value) }
+    }
+
+    /// The answers of those hosts that give one.
+    pub(crate) fn canvass<T: DeserializeOwned + Send + 'static>(
+        &self,
+        hosts: impl IntoIterator<Item = HostName>,
+        question: impl Fn(HostName) -> Call,
+    ) -> Vec<(HostName, T)> {
+        self.runtime.block_on(async {
+            let (mut asking, mut heard) = (JoinSet::new(), Vec::new());
+            for host in hosts {
+                if asking.len() == AT_ONCE {
+                    heard.extend(asking.join_next().await.and_then(|it| it.ok()?));
+                }
+                let (client, call) = (self.client.clone(), question(host.clone()));
+                asking.spawn(async move { Some((host, client.call(&call).await.ok()?)) });
+            }
+            heard.extend(asking.join_all().await.into_iter().flatten());
+            heard
+        })
+    }
+
+    pub(crate) fn estate(&self) -> Result<Estate> {
+        let specs: Vec<Spec> = self.current(SPECS, &())?;
+        Estate::of(specs.into_iter().collect(), self.get(STATUS, &())?)
+    }
+
+    /// Fills in the disks and the addresses of the hosts whose specs need them.
+    pub(crate) fn survey(&self, estate: &mut Estate, refresh: bool) {
+        let (mut with_disks, mut with_networks) = (BTreeSet::new(), BTreeSet::new());
+        for spec in estate.services.values().map(|it| &it.spec).filter(|it| !it.unmanaged) {
+            let is_bound = !spec.networks.is_empty() || spec.kind == Kind::Mon;
+            for seat in
+                estate.seats(spec).into_iter().filter(|it| estate.hosts[&it.host].is_ready())
+            {
+                with_disks.extend(matches!(spec.kind, Kind::Osd(_)).then(|| seat.host.clone()));
+                with_networks.extend((is_bound || seat.network.is_some()).then_some(seat.host));
+            }
+        }
+        let disks = |host| Call::get(DISKS, &DiskQuery { host, refresh });
+        for (host, Inventory { disks, .. }) in self.canvass(with_disks, disks) {
+            estate.hosts.entry(host).and_modify(|it| it.disks = disks);
+        }
+        let facts = |host| Call::get(HOST_FACTS, &HostQuery { host });
+        for (host, HostFacts { interfaces, .. }) in self.canvass(with_networks, facts) {
+            estate
+                .hosts
+                .entry(host)
+                .and_modify(|it| it.interfaces = interfaces.into_values().flatten().collect());
+        }
+    }
+
+    pub(crate) fn disks(&self, host: &HostName) -> Result<Vec<Disk>> {
+        let query = DiskQuery { host: host.clone(), refresh: true };
+        Ok(self.get::<Inventory>(DISKS, &query)?.disks)
+    }
+
+    pub(crate) fn send(&self, operation: Operation, why: &str, dry_run: bool) -> Result<Receipt> {
+        let mut submission = Submission::new(random_hex()?, String::new(), operation);
+        (submission.filing.why, submission.filing.parent) = (why.into(), own_job());
+        let (call, began) =
+            (Call::post(JOBS, &Submission { dry_run, ..submission }), Instant::now());
+        loop {
+            match self.runtime.block_on(self.client.call(&call)) {
+                Err(it) if it.kind == ErrorKind::Unavailable && began.elapsed() < PATIENCE => {}
+                answer => return answer,
+            }
+            std::thread::sleep(PATIENCE / 60);
+        }
+    }
+
+    pub(crate) fn submit(&self, operation: Operation) -> Result {
+        self.send(operation, "", false).map(drop)
+    }
+
+    pub(crate) fn store(&self, specs: Vec<Spec>) -> Result {
+        self.submit(Operation::Apply { specs })
+    }
+
+    pub(crate) fn wait_for(&self, operation: Operation) -> Result {
+        self.conclude(self.send(operation, "", false)?)
+    }
+
+    /// Runs its checks and pre-hooks alone.
+    pub(crate) fn rehearse(&self, operation: Operation) -> Result {
+        self.conclude(self.send(operation, "", true)?)
+    }
+
+    fn conclude(&self, receipt: Receipt) -> Result {
+        match receipt.job {
+            Some(id) if !self.wait(id, PATIENCE * 4)? => {
+                Err(not_yet(format!("job {id} is still at work")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// With its descendants.
+    pub(crate) fn family(&self, id: JobId) -> Result<Vec<Job>> {
+        self.current(JOBS, &JobQuery { id: Some(id), family: true })
+    }
+
+    /// Gives whether the job has ended in time, and fails as it did.
+    fn wait(&self, id: JobId, patience: Duration) -> Result<bool> {
+        let began = Instant::now();
+        while began.elapsed() < patience {
+            let jobs = self.current::<Vec<Job>>(JOBS, &JobQuery { id: Some(id), family: false });
+            if let Some(job) = jobs.into_iter().flatten().find(|it| it.state.has_ended()) {
+                let error = job.refusal.map(|it| *it).or(job.error.map(failed));
+                return error.map_or(Ok(true), Err);
+            }
+            std::thread::sleep((began.elapsed() / 10).clamp(PATIENCE / 600, PATIENCE / 30));
+        }
+        Ok(false)
+    }
+
+    pub(crate) fn job_with(&self, lock: &str) -> Result<Option<Job>> {
+        let first = self.jobs_with(|it| it == lock)?.into_iter().min();
+        Ok(first.map(|id| self.family(id)).transpose()?.and_then(|it| it.into_iter().next()))
+    }
+
+    /// The jobs that hold, or wait for, a lock of ours whose name fits.
+    pub(crate) fn jobs_with(&self, fits: impl Fn(&str) -> bool) -> Result<Vec<JobId>> {
+        let locks = self.current::<Contention>(LOCKS, &())?.locks.into_iter();
+        let ours = locks.filter(|it| it.lock.level == LockLevel::Name && fits(&it.lock.name));
+        Ok(ours.flat_map(|it| [it.holders, it.waiters].concat()).collect())
+    }
+}

@@ -1,0 +1,117 @@
+//! Where Ceph's programs come from, and how one is run to its end.
+
+use std::fmt;
+use std::process::Command;
+
+use drover_host::{clean_command, is_installed};
+use serde::{Deserialize, Serialize};
+
+use crate::version::{self, Version};
+use crate::{Result, cannot, failed, not_yet};
+
+/// The prefix of installed packages, which is a path, or else a container image.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Install(pub String);
+
+impl Default for Install {
+    fn default() -> Self {
+        Self("/usr".into())
+    }
+}
+
+impl std::str::FromStr for Install {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        let is_plain = |it: char| it.is_ascii_alphanumeric() || "/.-_:@+".contains(it);
+        match text.trim_end_matches('/') {
+            it if it.is_empty() || it.starts_with('-') || !it.chars().all(is_plain) => {
+                Err("name an image like quay.io/ceph/ceph:v18, or a prefix like /opt/ceph".into())
+            }
+            it => Ok(Self(it.into())),
+        }
+    }
+}
+
+impl TryFrom<String> for Install {
+    type Error = String;
+
+    fn try_from(text: String) -> std::result::Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Install {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+/// The exit codes of `timeout`, and ETIMEDOUT, EAGAIN and EBUSY.
+const PASSING: [i32; 4] = [124, 110, 11, 16];
+
+impl Install {
+    pub fn image(&self) -> Option<&str> {
+        Some(&*self.0).filter(|it| !it.starts_with('/'))
+    }
+
+    pub fn search_path(&self) -> String {
+        format!(
+            "{self}/sbin:{self}/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+        )
+    }
+
+    /// A command that sees Ceph's folders and the disks. No secret may be in `env`.
+    fn command(&self, env: &[(&str, &str)]) -> Result<Command> {
+        let Some(image) = self.image() else {
+            let mut command = clean_command("timeout");
+            command.env("PATH", self.search_path()).envs(env.iter().copied());
+            return Ok(command);
+        };
+        let mut command = clean_command(if is_installed("podman") { "podman" } else { "docker" });
+        command.args(
+            "run --rm --network=host --ipc=host --privileged --entrypoint=timeout".split(' '),
+        );
+        for folder in
+            [crate::node::RUN, "/var/lib/ceph", "/run/ceph", "/run/lvm", "/run/udev", "/dev"]
+        {
+            std::fs::create_dir_all(folder).map_err(cannot(format!("make {folder}")))?;
+            command.arg(format!("--volume={folder}:{folder}"));
+        }
+        command.args(env.iter().map(|(name, value)| format!("--env={name}={value}"))).arg(image);
+        Ok(command)
+    }
+
+    /// Gives what it printed. A refusal that may pass, or a timeout, is `not_yet`.
+    pub fn run(&self, seconds: u32, env: &[(&str, &str)], words: &[&str]) -> Result<String> {
+        let mut command = self.command(env)?;
+        command.args(["--kill-after=2", &seconds.to_string()]).args(words);
+        let output =
+            command.output().map_err(cannot(format!("run {}", command.get_program().display())))?;
+        let [stdout, stderr] =
+            [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+        let last = stderr.lines().rfind(|it| !it.trim().is_empty()).unwrap_or("no answer in time");
+        let why = format!("{}: {}", words.first().unwrap_or(&""), last.trim());
+        match output.status.code() {
+            Some(0) => Ok(stdout.into()),
+            Some(127) => Err(failed(format!("{} is not installed in {self}", words[0]))),
+            code if code.is_none_or(|it| PASSING.contains(&it)) => Err(not_yet(why)),
+            _ if stderr.contains("error connecting") && stderr.contains("timed out") => {
+                Err(not_yet(why))
+            }
+            _ => Err(failed(why)),
+        }
+    }
+
+    /// With the name of its release.
+    pub fn version(&self) -> Result<(Version, String)> {
+        // The search path would find another prefix's.
+        let program = self.image().map_or(format!("{self}/bin/ceph"), |_| "ceph".into());
+        version::parse(&self.run(840, &[], &[&program, "--version"])?)
+    }
+
+    pub fn tool(&self, words: &[&str]) -> Result<String> {
+        self.run(240, &[], words)
+    }
+}

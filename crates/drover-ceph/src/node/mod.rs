@@ -1,0 +1,198 @@
+//! What Drover's own services and jobs call on a host.
+
+mod gate;
+mod prepare;
+
+use std::fs;
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::time::Duration;
+
+use drover_model::{ErrorKind, NOT_YET};
+use serde_json::{Value as Json, json};
+
+pub use self::gate::FORCED;
+pub use self::prepare::{label, partition};
+use crate::admin::{Ceph, HELPER};
+use crate::state::{Daemon, RECORD};
+use crate::{Drover, Result, bad, cannot, items, keeper, serve, work};
+
+/// Holds a folder for each daemon that runs here.
+pub const RUN: &str = "/run/drover-ceph";
+
+#[derive(clap::Subcommand)]
+pub enum Internal {
+    /// Carry out one step of a job
+    #[command(hide = true)]
+    Task {
+        /// The step, as JSON
+        task: String,
+    },
+    /// Lay out what a daemon needs to start
+    #[command(hide = true)]
+    Prepare(Named),
+    /// Exit 0 if a daemon answers
+    #[command(hide = true)]
+    Check(Named),
+    /// Tell Ceph that a daemon is about to stop
+    #[command(hide = true)]
+    Stopping(Named),
+    /// Exit 0 if Ceph lets a job's daemons stop
+    #[command(hide = true)]
+    Gate {
+        /// It has too few peers ever to be let
+        #[arg(long)]
+        alone: bool,
+    },
+    /// Submit a job whenever the daemons differ from their specs
+    #[command(hide = true)]
+    Keeper,
+    /// Answer a mgr's `ceph orch` module
+    #[command(hide = true)]
+    Gateway(Named),
+    /// Serve this host's facts over HTTP
+    #[command(hide = true)]
+    Exporter {
+        /// ADDRESS:PORT or :PORT
+        #[arg(long = "web.listen-address")]
+        listen: String,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Named {
+    /// The daemon
+    name: String,
+}
+
+impl Internal {
+    /// Gives the exit code.
+    pub fn run(self, drover: &Drover) -> u8 {
+        let said = match self {
+            Self::Task { task } => {
+                serde_json::from_str(&task).map_err(bad).and_then(|it| work::run(drover, it))
+            }
+            other => other.act(drover).map(|()| String::new()),
+        };
+        match said {
+            Ok(said) => u8::from(write!(io::stdout(), "{said}").and(io::stdout().flush()).is_err()),
+            Err(error) => {
+                let help =
+                    if error.help.is_empty() { String::new() } else { format!("; {}", error.help) };
+                let _ = write!(io::stderr(), "{error}{help}");
+                if error.kind == ErrorKind::Unavailable { NOT_YET as u8 } else { 1 }
+            }
+        }
+    }
+
+    fn act(self, drover: &Drover) -> Result {
+        match self {
+            Self::Task { .. } => Ok(()),
+            Self::Prepare(it) => prepare::prepare(drover, &Daemon::here(&it.name)?),
+            Self::Check(it) => Daemon::here(&it.name)?.check(),
+            Self::Stopping(it) => {
+                // A stop that failed would have its host fenced.
+                if let Err(error) = Daemon::here(&it.name).and_then(|it| it.stopping()) {
+                    let _ = writeln!(io::stderr(), "{error}");
+                }
+                Ok(())
+            }
+            Self::Gate { alone } => gate::gate(alone),
+            Self::Keeper => keeper::keep(drover),
+            Self::Gateway(it) => serve::gateway(drover, &it.name),
+            Self::Exporter { listen } => serve::exporter(drover, &listen),
+        }
+    }
+}
+
+pub fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_default()
+}
+
+pub fn read(path: impl AsRef<Path>) -> Result<String> {
+    fs::read_to_string(&path).map_err(cannot(format!("read {}", path.as_ref().display())))
+}
+
+pub fn make_folder(path: impl AsRef<Path>) -> Result {
+    fs::create_dir_all(&path).map_err(cannot(format!("make {}", path.as_ref().display())))
+}
+
+/// Only its owner may read it.
+pub fn write_private(path: impl AsRef<Path>, text: &str) -> Result {
+    let (path, failure) =
+        (path.as_ref(), || cannot::<io::Error>(format!("write {}", path.as_ref().display())));
+    let folder = path.parent().unwrap_or(path);
+    make_folder(folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(failure())?;
+    draft.write_all(text.as_bytes()).map_err(failure())?;
+    draft.persist(path).map(drop).map_err(|it| failure()(it.error))
+}
+
+/// Asks a daemon through its admin socket.
+pub fn ask_socket(path: impl AsRef<Path>, command: &str) -> io::Result<Json> {
+    let (mut stream, mut length) = (UnixStream::connect(path)?, [0; 4]);
+    stream.set_read_timeout(Some(Duration::from_secs(8)))?;
+    write!(stream, "{}\0", json!({"prefix": command, "format": "json"}))?;
+    stream.read_exact(&mut length)?;
+    Ok(serde_json::from_reader(stream.take(u32::from_be_bytes(length).into()))?)
+}
+
+impl Daemon {
+    fn here(name: &str) -> Result<Self> {
+        serde_json::from_str(&read(format!("{RUN}/{name}/{RECORD}"))?)
+            .map_err(cannot("read its record"))
+    }
+
+    fn is_alive(&self) -> bool {
+        UnixStream::connect(self.socket()).is_ok()
+    }
+
+    fn login(&self, entity: &str, keyring: &str) -> Result<Ceph> {
+        let file = |name: &str| read(format!("{}/{name}", self.folder()));
+        Ceph::new(&self.install, &file("ceph.conf")?, entity, &file(keyring)?)
+    }
+
+    fn helper(&self) -> Result<Ceph> {
+        self.login(HELPER, "helper.keyring")
+    }
+
+    fn is_active_osd(&self) -> bool {
+        self.kind == "osd"
+            && ask_socket(self.socket(), "status").is_ok_and(|it| it["state"] == "active")
+    }
+
+    /// It is there while the OSD's `noout` is ours to clear. It outlasts a reboot.
+    fn noout_marker(&self) -> std::path::PathBuf {
+        self.data.join("drover-noout")
+    }
+
+    fn check(&self) -> Result {
+        ask_socket(self.socket(), "version").map_err(cannot(format!("reach {}", self.name())))?;
+        if self.noout_marker().exists()
+            && self.is_active_osd()
+            && self.helper()?.order("osd unset-group noout", &[&self.name()]).is_ok()
+        {
+            let _ = fs::remove_file(self.noout_marker());
+        }
+        Ok(())
+    }
+
+    fn stopping(&self) -> Result {
+        if self.is_active_osd() {
+            let (ceph, id) = (self.helper()?, self.id.parse::<u64>().ok());
+            let map = ceph.ask("osd dump", &[])?;
+            let own = items(&map["osds"]).find(|it| it["osd"].as_u64() == id);
+            if own.is_some_and(|it| items(&it["state"]).all(|it| it != "noout")) {
+                write_private(self.noout_marker(), "")?;
+                ceph.order("osd set-group noout", &[&self.name()])?;
+            }
+        } else if self.kind == "mgr" && self.is_alive() {
+            let ceph = self.helper()?;
+            if matches!(&ceph.mgrs()?[..], [active, _, ..] if *active == self.id) {
+                ceph.order("mgr fail", &[&self.id])?;
+            }
+        }
+        Ok(())
+    }
+}

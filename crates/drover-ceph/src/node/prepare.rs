@@ -1,0 +1,144 @@
+//! Lays out a daemon's folders, and finds an OSD's disks. It runs before each start and reload.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use super::{make_folder, read, write_private};
+use crate::install::Install;
+use crate::render::NOBODY;
+use crate::state::{Daemon, Osd};
+use crate::{Drover, Result, cannot, failed};
+
+pub fn prepare(drover: &Drover, daemon: &Daemon) -> Result {
+    let (folder, data) = (daemon.folder(), daemon.data.display().to_string());
+    make_folder(&data)?;
+    match &*daemon.kind {
+        "container" | "haproxy" | "cephadm-exporter" => return Ok(()),
+        _ if !daemon.is_ceph() => {
+            return Install::default()
+                .tool(&["chown", "-R", &format!("{NOBODY}:{NOBODY}"), &folder, &data])
+                .map(drop);
+        }
+        "mgr" if daemon.install.image().is_none() => link_modules(daemon)?,
+        "nfs" if !daemon.is_alive() => join_grace(daemon)?,
+        "iscsi" => configure_iscsi(&folder)?,
+        _ => {}
+    }
+    if let Some(osd) = daemon.osd.as_ref().filter(|_| !daemon.is_alive()) {
+        activate(drover, daemon, osd)?;
+    }
+    ["/run/ceph", "/var/lib/ceph/crash/posted"].iter().try_for_each(make_folder)?;
+    // An image has its own number for the user `ceph`.
+    let own = ["chown", "-R", "ceph:ceph", &folder, &data, "/run/ceph", "/var/lib/ceph/crash"];
+    // A store's files come and go while it runs.
+    daemon.install.tool(&own[..if daemon.is_alive() { 4 } else { own.len() }]).map(drop)
+}
+
+fn link(target: &Path, at: &Path) -> Result {
+    let _ = fs::remove_file(at);
+    symlink(target, at).map_err(cannot(format!("make {}", at.display())))
+}
+
+fn link_modules(daemon: &Daemon) -> Result {
+    let (theirs, ours) =
+        (format!("{}/share/ceph/mgr", daemon.install), Path::new(&daemon.folder()).join("modules"));
+    for module in fs::read_dir(&theirs).map_err(cannot(format!("read {theirs}")))?.flatten() {
+        let at = ours.join(module.file_name());
+        if module.file_name() != "drover" && fs::read_link(&at).ok() != Some(module.path()) {
+            link(&module.path(), &at)?;
+        }
+    }
+    Ok(())
+}
+
+/// A server that the others do not know of refuses to start.
+fn join_grace(daemon: &Daemon) -> Result {
+    let (config, node) =
+        (format!("{}/ceph.conf", daemon.folder()), format!("{}.{}", daemon.service, daemon.rank));
+    let (user, namespace) = (daemon.name(), daemon.service.trim_start_matches("nfs."));
+    let tool = [
+        "ganesha-rados-grace",
+        "--cephconf",
+        &config,
+        "--userid",
+        &user,
+        "--pool",
+        ".nfs",
+        "--ns",
+        namespace,
+    ];
+    let run = |verb| daemon.install.tool(&[&tool[..], &[verb, &node]].concat());
+    run("member").or_else(|_| run("add")).map(drop)
+}
+
+fn configure_iscsi(folder: &str) -> Result {
+    let file = |name: &str| read(format!("{folder}/{name}"));
+    for name in ["iscsi-gateway.crt", "iscsi-gateway.key"] {
+        file(name).map_or(Ok(()), |text| write_private(format!("/etc/ceph/{name}"), &text))?;
+    }
+    let password = file("iscsi.password").unwrap_or("admin".into()).replace('%', "%%");
+    write_private(
+        "/etc/ceph/iscsi-gateway.cfg",
+        &format!("{}api_password = {password}\n", file("iscsi.head")?),
+    )
+}
+
+/// The uuid of the OSD that a device belongs to.
+pub fn label(device: &Path) -> Option<String> {
+    let mut head = [0; 59];
+    File::open(device).ok()?.read_exact(&mut head).ok()?;
+    Some(str::from_utf8(head.strip_prefix(b"bluestore block device\n")?).ok()?.into())
+}
+
+pub fn partition(disk: &Path, number: Option<u32>) -> PathBuf {
+    let disk = disk.display().to_string();
+    let between = if disk.ends_with(|it: char| it.is_ascii_digit()) { "p" } else { "" };
+    number.map_or(disk.clone(), |it| format!("{disk}{between}{it}")).into()
+}
+
+fn activate(drover: &Drover, daemon: &Daemon, osd: &Osd) -> Result {
+    let install = &daemon.install;
+    if osd.lvm {
+        let config = format!("{}/ceph.conf", daemon.folder());
+        let words =
+            ["ceph-volume", "lvm", "activate", "--no-systemd", "--no-tmpfs", &daemon.id, &osd.uuid];
+        return install.run(240, &[("CEPH_CONF", &config)], &words).map(drop);
+    }
+    let is_ours = |device: &Path| label(device).as_ref() == Some(&osd.uuid);
+    for part in &osd.volumes {
+        let at = daemon.data.join(&part.role);
+        // Disks change their names between boots.
+        if !is_ours(&at) {
+            let disks = drover.disks(&daemon.host)?.into_iter();
+            let mut devices = disks.map(|it| (partition(&it.path, part.partition), it.id));
+            let found =
+                devices.find(|(device, id)| id.as_ref() == Some(&part.disk) && is_ours(device));
+            let missing = || {
+                failed(format!(
+                    "the {} of {} is not on the disk {}",
+                    part.role,
+                    daemon.name(),
+                    part.disk
+                ))
+            };
+            link(&found.ok_or_else(missing)?.0, &at)?;
+        }
+        install.tool(&["chown", "--dereference", "ceph:ceph", &at.display().to_string()])?;
+    }
+    if !daemon.data.join("fsid").exists() {
+        let (data, block) =
+            (daemon.data.display().to_string(), daemon.data.join("block").display().to_string());
+        install.tool(&[
+            "ceph-bluestore-tool",
+            "prime-osd-dir",
+            "--no-mon-config",
+            "--dev",
+            &block,
+            "--path",
+            &data,
+        ])?;
+    }
+    Ok(())
+}

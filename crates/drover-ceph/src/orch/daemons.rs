@@ -1,0 +1,262 @@
+//! Acts on daemons, adds them and removes them.
+
+use drover_import::cephadm::{Kind, ServiceSpec};
+use drover_model::*;
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::{Answer, DaemonRequest, Desk, OsdRequest, Target, documents, specs, storing};
+use crate::plan::{Drift, drift, layouts};
+use crate::state::{Daemon, Removal, Stored, own};
+use crate::task::{Act, Task, procedure};
+use crate::{Result, bad, refused, render};
+
+fn removal_lock(name: &str) -> String {
+    format!("ceph.{name}")
+}
+
+impl Desk<'_> {
+    pub(super) fn act_on_service(&self, target: Target, act: Act) -> Result<Answer> {
+        let daemons: Vec<_> = self.estate.of_service(&target.name).cloned().collect();
+        match daemons.first().map(|it| &*it.kind) {
+            None => {
+                let known = self.estate.daemons.values().map(|it| &*it.service);
+                Err(Error::unknown("daemon of the service", &target.name, known)
+                    .or_see("drover ceph ls"))
+            }
+            Some(kind @ ("mon" | "mgr" | "osd")) if act == Act::Stop => {
+                Err(refused(format!("the cluster cannot do without its {kind}s"))
+                    .help("stop single ones with `daemon stop`"))
+            }
+            // A file system's last MDS would never be let.
+            Some(_) => self.act(
+                &daemons,
+                Target { force: target.force || act == Act::Stop, ..target },
+                act,
+            ),
+        }
+    }
+
+    fn act(&self, daemons: &[Daemon], Target { name, force }: Target, act: Act) -> Result<Answer> {
+        let mut tasks = Vec::new();
+        for daemon in daemons {
+            let is_written = matches!(act, Act::Redeploy | Act::Reconfig);
+            tasks.extend(is_written.then(|| Task::Deploy(daemon.clone())));
+            if !is_written
+                || drift(&self.estate, &render::daemon(&self.estate, daemon)?) != Drift::Restart
+            {
+                tasks.push(Task::Act { daemon: daemon.name(), act, force });
+            }
+            tasks.extend(Task::joining(daemon).filter(|_| !matches!(act, Act::Stop | Act::Start)));
+        }
+        let title = format!("{} {name}", word(&act));
+        let jobs = tasks
+            .chunks(150)
+            .map(|it| Ok(procedure(&title, &format!("ceph.act.{name}"), self.estate.duties(it)?)));
+        let text =
+            format!("Scheduled to {} {}.", word(&act), listed(daemons.iter().map(Daemon::name)));
+        Ok(Answer::saying(text).with(jobs.collect::<Result<Vec<_>>>()?))
+    }
+
+    pub(super) fn daemon(&mut self, request: DaemonRequest) -> Result<Answer> {
+        let (target, act, image) = match request {
+            DaemonRequest::Start(it) => (it, Act::Start, None),
+            DaemonRequest::Stop(it) => (it, Act::Stop, None),
+            DaemonRequest::Restart(it) => (it, Act::Restart, None),
+            DaemonRequest::Reconfig(it) => (it, Act::Reconfig, None),
+            DaemonRequest::Redeploy { name, image } => {
+                (Target { name, force: false }, Act::Redeploy, image)
+            }
+            DaemonRequest::Rm { names } => return self.remove_daemons(&names),
+            DaemonRequest::AddSpec { text } => return self.add(&text),
+            DaemonRequest::Add { service, places } => {
+                let (kind, id) = service
+                    .split_once('.')
+                    .map_or((&*service, None), |(kind, id)| (kind, Some(id)));
+                let mut spec = self
+                    .estate
+                    .services
+                    .get(&service)
+                    .filter(|_| kind != "osd")
+                    .map_or(json!({}), |it| json!(it.spec));
+                (spec["service_type"], spec["service_id"], spec["placement"]) =
+                    (json!(kind), json!(id), json!({"hosts": places}));
+                if kind == "osd" {
+                    let only = places
+                        .first()
+                        .filter(|_| places.len() == 1)
+                        .and_then(|it| it.split_once(':'));
+                    let (host, paths) =
+                        only.ok_or_else(|| bad("name the disks like h1:/dev/sdb,/dev/sdc"))?;
+                    (spec["service_id"], spec["placement"]) =
+                        (json!(id.unwrap_or("manual")), json!({"hosts": [host]}));
+                    spec["data_devices"] = json!({"paths": paths.split(',').collect::<Vec<_>>()});
+                }
+                return self.add(&spec.to_string());
+            }
+        };
+        let mut daemon = self.estate.daemon(&target.name)?.clone();
+        daemon.install = image.unwrap_or(daemon.install);
+        if act == Act::Stop && !target.force {
+            // So that Ceph's refusal is the answer.
+            self.drover.rehearse(Operation::Stop { service: own(&target.name)? })?;
+        }
+        self.act(&[daemon], target, act)
+    }
+
+    fn remove_daemons(&self, names: &[String]) -> Result<Answer> {
+        let daemons = names.iter().map(|it| self.estate.daemon(it)).collect::<Result<Vec<_>>>()?;
+        for kind in ["mon", "mgr"] {
+            if self.estate.of_kind(kind).all(|it| daemons.contains(&it)) {
+                return Err(refused(format!("no {kind} would be left")).help("add another first"));
+            }
+        }
+        let tasks: Vec<_> =
+            daemons.iter().flat_map(|it| Task::retirement(&self.estate, it)).collect();
+        let answer = Answer::saying(format!("Removing {}.", listed(names)))
+            .asking(format!("Remove {}?", listed(names)));
+        Ok(answer.with([self.estate.job(&format!("daemon rm {}", listed(names)), &tasks)?]))
+    }
+
+    fn add(&mut self, text: &str) -> Result<Answer> {
+        let (spec, _) =
+            documents(text)?.services.pop().ok_or_else(|| bad("there is no service in that"))?;
+        let (name, mut answer) = (spec.name(), Answer::default());
+        let mut estate = self.estate.clone();
+        estate
+            .services
+            .insert(name.clone(), Stored::new(ServiceSpec { unmanaged: false, ..spec.clone() }));
+        specs::admit(&estate, &ServiceSpec { unmanaged: true, ..spec.clone() })?;
+        self.drover.survey(&mut estate, true);
+        let (mut tasks, mut notes) = (Vec::new(), Vec::new());
+        if let Kind::Osd(group) = &spec.kind {
+            for (host, member) in &mut estate.hosts {
+                // Whoever names a retired disk means to use it.
+                for disk in
+                    member.disks.iter_mut().filter(|it| group.data_devices.matches(it, None))
+                {
+                    let is_meant = spec
+                        .placement
+                        .seats([(host, &member.spec.labels)].into_iter())
+                        .iter()
+                        .any(|it| it.host == *host);
+                    if is_meant
+                        && disk.withheld.extract_if(.., |it| it.contains("retired")).count() > 0
+                    {
+                        let task = DiskTask::Release { id: disk.identity()?.id };
+                        answer.first.push(Operation::Disk { host: host.clone(), task });
+                    }
+                }
+            }
+            tasks.extend(
+                layouts(&estate, &spec, group, &[], &mut notes).into_iter().map(Task::MakeOsd),
+            );
+        } else {
+            match self.estate.services.get(&name) {
+                None => answer.first.push(Operation::Apply {
+                    specs: self.store(ServiceSpec { unmanaged: true, ..spec.clone() })?,
+                }),
+                Some(it) if it.spec.unmanaged => {}
+                Some(_) => {
+                    let help = "change its placement, or apply it with `unmanaged: true`";
+                    return Err(refused(format!(
+                        "{name} follows its spec, which would remove the daemon again"
+                    ))
+                    .help(help));
+                }
+            }
+            let mut seats = estate.seats(&spec);
+            seats.retain(|seat| {
+                spec.kind.colocates() || estate.of_service(&name).all(|it| it.host != seat.host)
+            });
+            for seat in seats.iter().take(estate.wanted(&spec)) {
+                let daemon = estate.new_daemon(&spec, seat).map_err(refused)?;
+                tasks.extend(Task::launch(&daemon, true));
+                estate.daemons.insert(daemon.name(), daemon);
+            }
+        }
+        if tasks.is_empty() {
+            return Err(refused(
+                notes.pop().unwrap_or(format!("no host there can take another daemon of {name}")),
+            ));
+        }
+        answer.text = format!(
+            "Scheduled to {}.",
+            listed(tasks.iter().filter(|it| matches!(it, Task::Deploy(_) | Task::MakeOsd(_))))
+        );
+        Ok(answer.with([self.estate.job(&format!("daemon add {name}"), &tasks)?]))
+    }
+
+    pub(super) fn osd(&self, request: OsdRequest) -> Result<Answer> {
+        let names = |ids: Vec<u32>| ids.iter().map(|it| format!("osd.{it}")).collect::<Vec<_>>();
+        match request {
+            OsdRequest::Rm { ids, replace, force, zap } => self.remove_osds(
+                &names(ids),
+                Removal { replace, force, zap, since: Timestamp::now(), weight: None },
+            ),
+            OsdRequest::Stop { ids } => {
+                let mut answer = Answer::saying("Stopped the removal.");
+                for name in names(ids) {
+                    if !self.estate.removals.contains_key(&name) {
+                        return Err(bad(format!("{name} is not being removed"))
+                            .or_see("drover ceph osd status"));
+                    }
+                    answer
+                        .first
+                        .extend(self.steer(|it| it == removal_lock(&name), Steering::Cancel)?);
+                    let duties = self.estate.duties(&[Task::Undrain(name.clone())])?;
+                    answer.first.push(procedure(
+                        &format!("osd stop {name}"),
+                        &removal_lock(&name),
+                        duties,
+                    ));
+                }
+                Ok(answer)
+            }
+            OsdRequest::Status => {
+                let mut rows = Vec::new();
+                for (name, it) in &self.estate.removals {
+                    let (osd, job) =
+                        (self.estate.daemon(name)?, self.drover.job_with(&removal_lock(name))?);
+                    let state = match job.as_ref().map(|it| it.done) {
+                        None => "halted; run `osd rm` again, or stop it",
+                        Some(0) => "started",
+                        Some(1) => "draining",
+                        Some(_) => "done, waiting for purge",
+                    };
+                    rows.push(json!({
+                        "osd": osd.id, "host": osd.host, "state": state, "replace": it.replace, "force": it.force,
+                        "zap": it.zap, "since": it.since, "job": job.map(|it| it.id),
+                    }));
+                }
+                Ok(Answer::rows(
+                    &["osd", "host", "state", "replace", "force", "zap", "since", "job"],
+                    rows,
+                ))
+            }
+        }
+    }
+
+    pub(super) fn remove_osds(&self, names: &[String], removal: Removal) -> Result<Answer> {
+        let mut answer = Answer::saying(format!("Scheduled {} for removal.", listed(names)));
+        for name in names {
+            let osd = self.estate.daemon(name)?;
+            let weight = self.estate.removals.get(name).and_then(|it| it.weight);
+            answer.first.extend(self.steer(|it| it == removal_lock(name), Steering::Cancel)?);
+            answer
+                .first
+                .push(storing(&format!("removal.{name}"), &Removal { weight, ..removal.clone() })?);
+            let duties = self.estate.duties(
+                &[Task::Drain, Task::AwaitEmpty, Task::Finish].map(|task| task(name.clone())),
+            )?;
+            answer.then.push(procedure(&format!("osd rm {}", osd.id), &removal_lock(name), duties));
+        }
+        let stays = |it: &Daemon| {
+            !names.contains(&it.name()) && !self.estate.removals.contains_key(&it.name())
+        };
+        if !names.is_empty() && !removal.force && !self.estate.of_kind("osd").any(stays) {
+            return Err(refused("no OSD would be left to take the data").help("add one first"));
+        }
+        Ok(answer.asking(format!("Move the data off {}, and destroy each?", listed(names))))
+    }
+}

@@ -1,0 +1,296 @@
+//! Plans a bootstrap, or the adoption of a cluster.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use drover_import::cephadm::{HostEntry, ServiceSpec, vector_address};
+use drover_model::*;
+use serde_json::Value as Json;
+
+use super::hosts::labelling;
+use super::{Adoption, Answer, Desk, Founding};
+use crate::admin::{Ceph, HELPER, keyring};
+use crate::drover::{random, random_hex};
+use crate::node::partition;
+use crate::render::ADMIN_LABEL;
+use crate::state::{Daemon, Osd, Part, Settings, own, record, secret};
+use crate::task::{LOCK, Task, procedure};
+use crate::{Result, bad, items, refused, text};
+
+const ADMIN: &str = "client.admin";
+const LARGEST_FILE: u64 = 32 << 10;
+
+/// As `ceph-authtool` makes one: the cipher, a time, a length and 16 bytes.
+fn new_key() -> Result<String> {
+    let now = u32::try_from(jiff::Timestamp::now().as_second()).unwrap_or_default();
+    Ok(BASE64_STANDARD
+        .encode([&[1, 0][..], &now.to_le_bytes(), &[0; 4], &[16, 0], &random::<16>()?].concat()))
+}
+
+fn read_file(path: &Path) -> Result<String> {
+    let mut text = String::new();
+    let read = std::fs::File::open(path).and_then(|it| {
+        std::io::Read::read_to_string(&mut std::io::Read::take(it, LARGEST_FILE + 1), &mut text)
+    });
+    match read.map_err(|error| bad(format!("cannot read {}: {error}", path.display())))? as u64 {
+        ..=LARGEST_FILE => Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")),
+        _ => Err(bad(format!("{} has over {} KiB", path.display(), LARGEST_FILE >> 10))),
+    }
+}
+
+fn keys(admin_key: &str, mon_key: &str, options: &str) -> Result<Spec> {
+    let admin = keyring(ADMIN, admin_key, &["mon", "osd", "mds", "mgr"].map(|it| (it, "allow *")));
+    let founding = keyring("mon.", mon_key, &[("mon", "allow *")]) + &admin;
+    let flags = ["osd set-group", "osd unset-group"]
+        .map(|it| format!(r#", allow command "{it}" with flags=noout"#));
+    let commands = format!(r#"allow r, allow command "mgr fail"{}"#, flags.concat());
+    let helper = keyring(HELPER, &new_key()?, &[("mon", &commands), ("mgr", "allow r")]);
+    secret(
+        "cluster",
+        &[
+            ("admin", &admin),
+            ("founding", &founding),
+            ("helper", &helper),
+            ("token", &random_hex()?),
+            ("options", options),
+        ],
+    )
+}
+
+fn spec_named(name: &str) -> Result<ServiceSpec> {
+    ServiceSpec::named(name).ok_or_else(|| bad(format!("{name} cannot be a service")))
+}
+
+impl Desk<'_> {
+    fn duties_on(&self, title: &str, tasks: &[Task], admins: &[HostName]) -> Result<Operation> {
+        Ok(procedure(
+            title,
+            LOCK,
+            tasks.iter().map(|it| it.duty(&self.estate, admins)).collect::<Result<_>>()?,
+        ))
+    }
+
+    pub(super) fn bootstrap(&mut self, it: Founding) -> Result<Answer> {
+        let host = it
+            .host
+            .or(self.drover.host.clone())
+            .ok_or_else(|| bad("name the first host with --host"))?;
+        self.estate.host(&host)?;
+        let (on, mut answer) = ([host.clone()], Answer::default());
+        if self.estate.specs.services.contains_key(&own("keeper")?)
+            || !self.estate.settings.seeds.is_empty()
+        {
+            return Err(refused(format!(
+                "the cluster {} exists already",
+                self.estate.settings.fsid
+            ))
+            .help("`drover ceph ps` shows it"));
+        }
+        let mut specs = Vec::new();
+        // A bootstrap that failed after its first mon goes on with the same keys.
+        if self.estate.daemons.is_empty() {
+            let hex =
+                it.fsid.map_or_else(random_hex, |it| Ok(it.replace('-', "").to_lowercase()))?;
+            if hex.len() != 32 || !hex.bytes().all(|it| it.is_ascii_hexdigit()) {
+                return Err(bad("an fsid is a UUID").help("`uuidgen` makes one"));
+            }
+            let fsid = [0..8, 8..12, 12..16, 16..20, 20..32].map(|it| &hex[it]).join("-");
+            let mut options =
+                "[global]\nauth_allow_insecure_global_id_reclaim = false\n".to_owned();
+            for (key, network) in [("public", it.public_network), ("cluster", it.cluster_network)] {
+                options.extend(network.map(|it| format!("{key}_network = {}\n", it.trunc())));
+            }
+            options.extend(it.config.as_deref().map(read_file).transpose()?);
+            answer.first.push(self.duties_on(
+                "preflight",
+                &[Task::Preflight(host.clone(), it.image.clone())],
+                &on,
+            )?);
+            self.estate.settings = Settings {
+                fsid,
+                install: it.image,
+                public_network: it.public_network,
+                seeds: Vec::new(),
+            };
+            specs.extend([
+                record("cluster", &self.estate.settings)?,
+                keys(&new_key()?, &new_key()?, &options)?,
+            ]);
+        }
+        let mut tasks = Vec::new();
+        for (kind, address, next) in
+            [("mon", it.mon_ip, Task::Settle), ("mgr", None, Task::Backend)]
+        {
+            let mut spec = spec_named(kind)?;
+            let network = address.map(|it| it.to_string()).unwrap_or_default();
+            spec.placement.hosts.push(HostEntry::Long {
+                hostname: host.to_string(),
+                network,
+                name: String::new(),
+            });
+            specs.extend(self.store(spec.clone())?);
+            self.drover.survey(&mut self.estate, false);
+            let seat = spec.placement.hosts[0].seat().map_err(bad)?;
+            let made = self.estate.of_kind(kind).next().cloned();
+            let daemon =
+                made.map_or_else(|| self.estate.new_daemon(&spec, &seat).map_err(refused), Ok)?;
+            tasks.extend(Task::launch(&daemon, true).into_iter().chain([next]));
+        }
+        tasks.push(Task::Converge);
+        answer.text = format!(
+            "The cluster is {}. {host} gets its config and admin keyring in /etc/ceph.",
+            self.estate.settings.fsid
+        );
+        answer.data = serde_json::json!({"fsid": self.estate.settings.fsid});
+        Ok(answer
+            .after([Operation::Apply { specs }, labelling(&host, ADMIN_LABEL, true)])
+            .with([self.duties_on("bootstrap", &tasks, &on)?]))
+    }
+
+    pub(super) fn adopt(&mut self, it: Adoption) -> Result<Answer> {
+        let config = read_file(&it.config)?;
+        let ceph = Ceph::new(&it.image, &config, ADMIN, &read_file(&it.keyring)?)?;
+        let mons = ceph
+            .ask("mon dump", &[])
+            .map_err(|it| refused(format!("the cluster does not answer: {it}")))?;
+        let (fsid, mut specs) = (text(&mons["fsid"]), Vec::new());
+        let vector = |mon: &Json| {
+            let each = items(&mon["public_addrs"]["addrvec"])
+                .map(|it| format!("{}:{}", text(&it["type"]), text(&it["addr"])));
+            (text(&mon["name"]).to_owned(), format!("[{}]", each.collect::<Vec<_>>().join(",")))
+        };
+        let vectors: BTreeMap<_, _> = items(&mons["mons"]).map(vector).collect();
+        if self.estate.settings.fsid.is_empty() {
+            let seeds = vectors.values().cloned().collect();
+            self.estate.settings = Settings {
+                fsid: fsid.into(),
+                install: it.image.clone(),
+                public_network: None,
+                seeds,
+            };
+            let key = |entity| {
+                Ok::<_, Error>(text(&ceph.ask("auth get", &[entity])?[0]["key"]).to_owned())
+            };
+            specs.extend([
+                record("cluster", &self.estate.settings)?,
+                keys(&key(ADMIN)?, &key("mon.")?, &config)?,
+            ]);
+        } else if self.estate.settings.fsid != fsid {
+            return Err(refused(format!(
+                "Drover runs the cluster {}, and this is {fsid}",
+                self.estate.settings.fsid
+            )));
+        }
+        let mut found = Vec::new();
+        for kind in ["mon", "mgr", "osd", "mds"] {
+            for metadata in items(&ceph.ask(&format!("{kind} metadata"), &[])?)
+                .filter(|it| it["hostname"].is_string())
+            {
+                let mut daemon = self.recognise(&ceph, kind, metadata)?;
+                daemon.vector = vectors.get(&daemon.id).filter(|_| kind == "mon").cloned();
+                daemon.address = daemon.vector.as_deref().and_then(vector_address);
+                found.push(daemon);
+            }
+        }
+        let admins: Vec<_> =
+            found.iter().filter(|it| it.kind == "mon").map(|it| it.host.clone()).collect();
+        let mut jobs = vec![self.duties_on("adopt", &[Task::Settle], &admins)?];
+        for daemon in &found {
+            if daemon.kind != "osd" && !self.estate.services.contains_key(&daemon.service) {
+                specs.extend(
+                    self.store(ServiceSpec { unmanaged: true, ..spec_named(&daemon.service)? })?,
+                );
+            }
+            if !self.estate.daemons.contains_key(&daemon.name()) {
+                let is_alone =
+                    daemon.is_alone(found.iter().filter(|it| it.kind == daemon.kind).count());
+                let gate = (!it.force && !is_alone).then(|| Task::Gate(daemon.clone()));
+                let tasks: Vec<_> = gate
+                    .into_iter()
+                    .chain([Task::Release(daemon.clone())])
+                    .chain(Task::launch(daemon, false))
+                    .collect();
+                jobs.push(self.duties_on(&format!("adopt {}", daemon.name()), &tasks, &admins)?);
+            }
+        }
+        jobs.push(self.duties_on(
+            "adopt",
+            &[Task::Adopted, Task::Backend, Task::Converge],
+            &admins,
+        )?);
+        let names = listed(found.iter().map(|it| format!("{} on {}", it.name(), it.host)));
+        let answer = Answer::saying(format!("Adopting {names}."))
+            .asking(format!("Restart under Drover, one after another: {names}?"));
+        Ok(answer.after((!specs.is_empty()).then_some(Operation::Apply { specs })).after(jobs))
+    }
+
+    fn recognise(&self, ceph: &Ceph, kind: &str, metadata: &Json) -> Result<Daemon> {
+        let id = metadata["name"].as_str().map_or(metadata["id"].to_string(), str::to_owned);
+        let (name, theirs) = (format!("{kind}.{id}"), text(&metadata["hostname"]));
+        let short = |name: &str| name.split('.').next().map(str::to_owned);
+        let stranger = || {
+            refused(format!("{name} runs on {theirs}, which is no host of Drover's"))
+                .help("add it with `drover host add`")
+        };
+        let host = self
+            .estate
+            .hosts
+            .keys()
+            .find(|it| short(it.as_str()) == short(theirs))
+            .ok_or_else(stranger)?;
+        let service = match kind {
+            "mds" => format!("mds.{}", id.split_once('.').map_or("adopted", |it| it.0)),
+            _ => kind.into(),
+        };
+        let mut daemon = Daemon::new(kind, &id, &service, host, &self.estate.settings.install);
+        // This is where cephadm keeps it too.
+        daemon.data = format!("/var/lib/ceph/{}/{name}", self.estate.settings.fsid).into();
+        let is_bare = !metadata["container_image"].is_string();
+        if kind == "mon" && is_bare {
+            let said =
+                ceph.ask(&format!("tell {name} config get mon_data"), &[]).unwrap_or_default();
+            daemon.data = said["mon_data"]
+                .as_str()
+                .map_or(format!("/var/lib/ceph/mon/ceph-{id}"), Into::into)
+                .into();
+        } else if kind == "osd" {
+            let osd = self.recognise_disks(ceph, host, metadata)?;
+            if is_bare || osd.lvm {
+                daemon.data = text(&metadata["osd_data"]).into();
+            }
+            daemon.osd = Some(osd);
+        }
+        Ok(daemon)
+    }
+
+    fn recognise_disks(&self, ceph: &Ceph, host: &HostName, metadata: &Json) -> Result<Osd> {
+        let (map, disks) = (ceph.ask("osd dump", &[])?, self.drover.disks(host)?);
+        let uuid = items(&map["osds"])
+            .find(|it| it["osd"] == metadata["id"])
+            .map_or("", |it| text(&it["uuid"]));
+        let devices =
+            [("block", "bluestore_bdev"), ("block.db", "bluefs_db"), ("block.wal", "bluefs_wal")];
+        let devices =
+            devices.map(|(role, key)| (role, text(&metadata[format!("{key}_partition_path")])));
+        let part = |(role, device): &(&str, &str)| {
+            let numbers = || [None].into_iter().chain((1..=128).map(Some));
+            let mut places = disks.iter().flat_map(|disk| numbers().map(move |it| (disk, it)));
+            let (disk, partition) = places
+                .find(|(disk, number)| partition(&disk.path, *number) == Path::new(device))?;
+            Some(Part {
+                role: role.to_string(),
+                disk: disk.id.clone()?,
+                path: disk.path.clone(),
+                size: None,
+                partition,
+            })
+        };
+        let lvm = ["/dev/dm-", "/dev/mapper/"].iter().any(|it| devices[0].1.starts_with(it));
+        Ok(Osd {
+            uuid: uuid.into(),
+            lvm,
+            volumes: devices.iter().filter(|_| !lvm).filter_map(part).collect(),
+        })
+    }
+}

@@ -1,0 +1,140 @@
+//! Hosts and their disks, in cephadm's terms.
+
+use std::path::Path;
+
+use drover_api::*;
+use drover_model::*;
+use serde_json::json;
+
+use super::{Answer, Desk, DeviceRequest, HostRequest};
+use crate::render::ADMIN_LABEL;
+use crate::state::{Daemon, Removal};
+use crate::task::{Task, procedure};
+use crate::{Result, bad, refused};
+
+pub fn labelling(host: &HostName, label: &str, add: bool) -> Operation {
+    Operation::Host {
+        host: host.clone(),
+        change: HostChange::Label([(label.into(), add.then(String::new))].into()),
+    }
+}
+
+impl Desk<'_> {
+    /// These, or with none named all that are up.
+    fn hosts(&self, named: Vec<HostName>) -> Result<Vec<HostName>> {
+        named.iter().try_for_each(|it| self.estate.host(it).map(drop))?;
+        let up = self
+            .estate
+            .hosts
+            .iter()
+            .filter(|it| it.1.state == HostState::Up)
+            .map(|it| it.0.clone());
+        Ok(if named.is_empty() { up.collect() } else { named })
+    }
+
+    pub(super) fn host(&self, request: HostRequest) -> Result<Answer> {
+        let on = |host: &HostName| {
+            self.estate.daemons.values().filter(|it| it.host == *host).collect::<Vec<_>>()
+        };
+        let change = |host: &HostName, change| Operation::Host { host: host.clone(), change };
+        let done = |text: String, operation| Answer::saying(text).after([operation]);
+        Ok(match request {
+            HostRequest::Ls => Answer::rows(&[], self.estate.hosts.iter().map(|(name, it)| {
+                let status = match (it.aside, it.state) {
+                    (Some(Aside::Maintenance), _) => "maintenance",
+                    (_, HostState::Up | HostState::Restarting) => "",
+                    _ => "offline",
+                };
+                let labels: Vec<_> = it.spec.labels.keys().collect();
+                json!({"hostname": name, "addr": it.address, "labels": labels, "status": status, "location": it.spec.location})
+            })),
+            HostRequest::Facts { host } => {
+                let question = |host| Call::get(HOST_FACTS, &HostQuery { host });
+                let heard = self.drover.canvass::<HostFacts>(self.hosts(host.into_iter().collect())?, question);
+                Answer::rows(&[], heard.iter().map(|it| json!(it.1)))
+            }
+            HostRequest::Drain { host } => {
+                self.estate.host(&host)?;
+                let osds: Vec<_> = on(&host).into_iter().filter(|it| it.kind == "osd").map(Daemon::name).collect();
+                let removal = Removal { replace: false, force: false, zap: false, since: jiff::Timestamp::now(), weight: None };
+                let mut answer = self.remove_osds(&osds, removal)?;
+                answer.first.insert(0, labelling(&host, NO_SCHEDULE, true));
+                answer.text = format!("Scheduled to remove from {host}: {}.", listed(on(&host).iter().map(|it| it.name())));
+                answer.asking(format!("Move all daemons and data off {host}?")).with([self.converge()?])
+            }
+            HostRequest::Rm { host, offline: false, .. } if !on(&host).is_empty() => {
+                let why = format!("{host} still has {}", listed(on(&host).iter().map(|it| it.name())));
+                return Err(refused(why).help(format!("run `ceph orch host drain {host}` first")));
+            }
+            HostRequest::Rm { host, offline, force } => {
+                let unlabel = self.estate.host(&host)?.spec.labels.contains_key(ADMIN_LABEL);
+                let unlabel = unlabel.then_some([labelling(&host, ADMIN_LABEL, false), self.estate.job("refresh", &[Task::Refresh])?]);
+                let drain = (!offline).then(|| change(&host, HostChange::SetAside { aside: Aside::Drained, force }));
+                let answer = Answer::saying(format!("Removed {host}.")).after(unlabel.into_iter().flatten());
+                answer.after(drain).after([change(&host, HostChange::Remove { offline, force })])
+            }
+            HostRequest::Label { host, label, add, force } => {
+                let mut admins = self.estate.hosts.iter().filter(|it| it.1.spec.labels.contains_key(ADMIN_LABEL));
+                if label == ADMIN_LABEL && !add && !force && admins.all(|it| *it.0 == host) {
+                    return Err(refused("no other host has the admin keyring").help("label another, or add --force"));
+                }
+                let text = if add { format!("Added {label} to {host}.") } else { format!("Removed {label} from {host}.") };
+                done(text, labelling(&host, &label, add)).with([self.converge()?])
+            }
+            HostRequest::SetAddr { host, address } => {
+                done(format!("{host} is at {address}."), change(&host, HostChange::Addresses(vec![address])))
+            }
+            HostRequest::OkToStop { host } => done(format!("{host} can be stopped."), change(&host, HostChange::OkToStop)),
+            HostRequest::Maintenance { host, enter: true, force } => {
+                done(format!("{host} is in maintenance."), change(&host, HostChange::SetAside { aside: Aside::Maintenance, force }))
+            }
+            HostRequest::Maintenance { host, .. } => {
+                done(format!("{host} has left maintenance."), change(&host, HostChange::Recall(Aside::Maintenance)))
+            }
+        })
+    }
+
+    fn disk_id(&self, host: &HostName, path: &Path) -> Result<String> {
+        self.estate.host(host)?;
+        let unknown = || {
+            bad(format!("{host} has no disk {} that Drover may touch", path.display()))
+                .or_see("drover disk ls")
+        };
+        Ok(self
+            .drover
+            .disks(host)?
+            .iter()
+            .find(|it| it.has_path(path))
+            .ok_or_else(unknown)?
+            .identity()?
+            .id)
+    }
+
+    pub(super) fn device(&self, request: DeviceRequest) -> Result<Answer> {
+        Ok(match request {
+            DeviceRequest::Ls { hosts, refresh } => {
+                let question = |host| Call::get(DISKS, &DiskQuery { host, refresh });
+                let heard = self.drover.canvass::<Inventory>(self.hosts(hosts)?, question);
+                Answer::rows(
+                    &[],
+                    heard.iter().map(
+                        |(host, it)| json!({"host": host, "taken": it.taken, "disks": it.disks}),
+                    ),
+                )
+            }
+            DeviceRequest::Zap { host, path } => {
+                let (what, zap) =
+                    (format!("{} on {host}", path.display()), Some(self.disk_id(&host, &path)?));
+                let duties =
+                    self.estate.duties(&[Task::Scrub { host: host.clone(), osd: None, zap }])?;
+                let answer = Answer::saying(format!("Wiping {what}."))
+                    .asking(format!("Wipe {what} for good?"));
+                answer.after([procedure(&format!("device zap {what}"), crate::task::LOCK, duties)])
+            }
+            DeviceRequest::Light { host, path, light, on } => {
+                let task = DiskTask::Light { id: self.disk_id(&host, &path)?, light, on };
+                Answer::saying(format!("{host}: {task}")).after([Operation::Disk { host, task }])
+            }
+        })
+    }
+}

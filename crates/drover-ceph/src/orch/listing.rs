@@ -1,0 +1,127 @@
+//! Lists services and daemons.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_api::*;
+use drover_import::cephadm::{Kind, ServiceSpec};
+use drover_model::*;
+use serde_json::{Value as Json, json};
+
+use super::{Answer, Desk};
+use crate::state::{Daemon, own};
+use crate::{Result, failed};
+
+/// The keys that cephadm writes outside `spec`.
+const COMMON: &str = "service_type service_id placement unmanaged networks config extra_container_args \
+                      extra_entrypoint_args custom_configs";
+const EVENTS_EACH: usize = 5;
+
+/// As cephadm writes it.
+pub fn exported(spec: &ServiceSpec) -> Json {
+    let Json::Object(keys) = json!(spec) else { return Json::Null };
+    let (mut common, own): (serde_json::Map<_, _>, _) =
+        keys.into_iter().partition(|it| COMMON.split(' ').any(|key| key == it.0));
+    common.extend((!own.is_empty()).then(|| ("spec".into(), own.into())));
+    common.into()
+}
+
+fn fits(wanted: &Option<String>, value: &str) -> bool {
+    wanted.iter().all(|it| it == value)
+}
+
+/// The latest that concern these daemons.
+fn events_of<'a>(events: &[Event], daemons: impl Iterator<Item = &'a Daemon>) -> Result<Json> {
+    let names = daemons.map(|it| own(&it.name())).collect::<Result<Vec<ServiceName>>>()?;
+    let theirs: Vec<_> =
+        events.iter().filter(|it| it.services.iter().any(|it| names.contains(it))).collect();
+    Ok(json!(theirs[theirs.len().saturating_sub(EVENTS_EACH)..]))
+}
+
+impl Desk<'_> {
+    fn events(&self) -> Result<Vec<Event>> {
+        self.drover.current(EVENTS, &EventQuery { service: None, after: None, limit: Some(2000) })
+    }
+
+    pub(super) fn services(
+        &self,
+        kind: Option<String>,
+        only: Option<String>,
+        export: bool,
+    ) -> Result<Answer> {
+        let (estate, events, mut rows) = (&self.estate, self.events()?, Vec::new());
+        let mut names: BTreeSet<_> =
+            estate.services.keys().chain(estate.daemons.values().map(|it| &it.service)).collect();
+        names.retain(|it| fits(&only, it) && fits(&kind, it.split('.').next().unwrap_or_default()));
+        if export {
+            let stored =
+                names.iter().filter_map(|it| estate.services.get(*it)).filter(|it| !it.removed);
+            let specs: Vec<_> = stored.map(|it| exported(&it.spec)).collect();
+            let texts = specs
+                .iter()
+                .map(value_to_yaml)
+                .collect::<std::result::Result<Vec<_>, _>>()
+                .map_err(failed)?;
+            return Ok(Answer {
+                data: json!(specs),
+                ..Answer::saying(texts.join("---\n").trim_end())
+            });
+        }
+        for name in names {
+            let (stored, daemons) = (estate.services.get(name), estate.of_service(name));
+            let spec = stored.map(|it| &it.spec);
+            let bare = json!({"service_type": "osd", "service_id": name.strip_prefix("osd."), "unmanaged": true});
+            let counted = spec.filter(|it| !it.unmanaged && !matches!(it.kind, Kind::Osd(_)));
+            let address = spec.and_then(|it| {
+                if let Kind::Ingress(it) = &it.kind { it.addresses().next() } else { None }
+            });
+            rows.push(json!({
+                "name": name,
+                "spec": spec.map_or(bare, exported),
+                "running": daemons.clone().filter(|it| estate.state(it) == Some(State::Up)).count(),
+                "size": counted.map_or(daemons.clone().count(), |it| estate.wanted(it)),
+                "hosts": daemons.clone().map(|it| &it.host).collect::<BTreeSet<_>>(),
+                "ports": spec.map(|it| it.kind.ports()),
+                "address": address,
+                "state": match stored {
+                    Some(it) if it.removed => "removing",
+                    Some(it) if !it.spec.unmanaged => "managed",
+                    _ => "unmanaged",
+                },
+                "created": stored.map(|it| it.created),
+                "events": events_of(&events, daemons)?,
+            }));
+        }
+        Ok(Answer::rows(&["name", "running", "size", "state", "address", "ports", "hosts"], rows))
+    }
+
+    /// `only` has a host, a service, a type and an id.
+    pub(super) fn daemons(&self, only: [Option<String>; 4]) -> Result<Answer> {
+        let (estate, events, mut rows) = (&self.estate, self.events()?, Vec::new());
+        let is_meant = |it: &&Daemon| {
+            only.iter()
+                .zip([it.host.as_str(), &it.service, &it.kind, &it.id])
+                .all(|(wanted, it)| fits(wanted, it))
+        };
+        let daemons: Vec<_> = estate.daemons.values().filter(is_meant).collect();
+        let hosts: BTreeSet<_> =
+            daemons.iter().filter(|it| estate.is_reachable(it)).map(|it| it.host.clone()).collect();
+        let usage = self
+            .drover
+            .canvass::<BTreeMap<String, u64>>(hosts, |host| Call::get(MEMORY, &HostQuery { host }));
+        let memory: BTreeMap<_, _> = usage.into_iter().flat_map(|it| it.1).collect();
+        for it in daemons {
+            let (status, service) =
+                (estate.statuses.get(&it.name()), own::<ServiceName>(&it.name())?);
+            rows.push(json!({
+                "name": it.name(), "type": it.kind, "id": it.id, "service": it.service, "host": it.host,
+                "state": status.map(|it| it.state),
+                "reason": status.filter(|it| it.state != State::Up).map(|it| &it.reason),
+                "address": it.address, "ports": estate.ports(it), "image": it.install,
+                // A container's processes are its engine's.
+                "memory": memory.get(service.as_str()).filter(|_| it.install.image().is_none()),
+                "events": events_of(&events, [it].into_iter())?,
+            }));
+        }
+        Ok(Answer::rows(&["name", "host", "state", "ports", "memory", "image", "reason"], rows))
+    }
+}

@@ -1,0 +1,182 @@
+//! Turns a request into an answer and the operations that carry it out. It changes nothing itself.
+
+mod daemons;
+mod founding;
+mod hosts;
+mod listing;
+mod request;
+mod specs;
+mod upgrade;
+
+use drover_import::cephadm::Documents;
+use drover_model::*;
+use serde_json::{Value as Json, json};
+
+pub use self::request::Request;
+use self::request::*;
+#[cfg(test)]
+pub use self::specs::{admit, preview};
+use crate::state::{Estate, record};
+use crate::task::{Act, LOCK, Task};
+use crate::{Drover, Result, bad};
+
+#[derive(Default)]
+pub struct Answer {
+    pub text: String,
+    pub data: Json,
+    /// The keys of `data`'s rows that make a table.
+    pub columns: &'static [&'static str],
+    /// What a person is asked first.
+    pub question: Option<String>,
+    /// Each of these ends before the next is submitted.
+    pub first: Vec<Operation>,
+    /// These are then submitted together.
+    pub then: Vec<Operation>,
+}
+
+impl Answer {
+    fn saying(text: impl ToString) -> Self {
+        Self { text: text.to_string(), ..Self::default() }
+    }
+
+    fn rows(columns: &'static [&'static str], rows: impl IntoIterator<Item = Json>) -> Self {
+        Self { columns, data: rows.into_iter().collect(), ..Self::default() }
+    }
+
+    fn after(mut self, operations: impl IntoIterator<Item = Operation>) -> Self {
+        self.first.extend(operations);
+        self
+    }
+
+    fn with(mut self, operations: impl IntoIterator<Item = Operation>) -> Self {
+        self.then.extend(operations);
+        self
+    }
+
+    fn asking(self, question: String) -> Self {
+        Self { question: Some(question), ..self }
+    }
+}
+
+struct Desk<'a> {
+    drover: &'a Drover,
+    estate: Estate,
+}
+
+fn storing(name: &str, value: &impl serde::Serialize) -> Result<Operation> {
+    Ok(Operation::Apply { specs: vec![record(name, value)?] })
+}
+
+fn documents(text: &str) -> Result<Documents> {
+    let (mut documents, source) =
+        (Documents::default(), Source { name: "spec".into(), bytes: text.into() });
+    let loaded = load_with(&[source], &mut documents);
+    let loaded = loaded
+        .map_err(|all| bad(all.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")))?;
+    if loaded.specs.is_empty() {
+        Ok(documents)
+    } else {
+        Err(bad("each spec needs a `service_type`"))
+    }
+}
+
+/// cephadm's specs, from files. A dry run needs no cluster yet.
+pub fn apply(
+    drover: &Drover,
+    documents: Documents,
+    no_overwrite: bool,
+    dry_run: bool,
+) -> Result<Answer> {
+    Desk { drover, estate: drover.estate()? }.apply(documents, no_overwrite, dry_run)
+}
+
+impl Request {
+    pub fn answer(self, drover: &Drover) -> Result<Answer> {
+        let mut it = Desk { drover, estate: drover.estate()? };
+        if !matches!(self, Self::Bootstrap(_) | Self::Adopt(_) | Self::Status) {
+            it.estate.ensure_founded()?;
+        }
+        match self {
+            Self::Bootstrap(founding) => it.bootstrap(founding),
+            Self::Adopt(adoption) => it.adopt(adoption),
+            Self::Backend => {
+                Ok(Answer::default().with([it.estate.job("backend", &[Task::Backend])?]))
+            }
+            Self::Status => Ok(it.status()),
+            Self::Pause => Ok(Answer::saying("Paused.").after([storing("paused", &true)?])),
+            Self::Resume => Ok(Answer::saying("Resumed.")
+                .after([storing("paused", &false)?])
+                .with([it.converge()?])),
+            Self::Cancel => {
+                let jobs =
+                    it.steer(|it| it == LOCK || it.starts_with("ceph.act."), Steering::Cancel)?;
+                Ok(Answer::saying(format!("Cancelled {} of Ceph's jobs.", jobs.len())).after(jobs))
+            }
+            Self::Ls { service_type, service_name, export } => {
+                it.services(service_type, service_name, export)
+            }
+            Self::Ps { host, service_name, daemon_type, daemon_id } => {
+                it.daemons([host, service_name, daemon_type, daemon_id])
+            }
+            Self::Apply { text, no_overwrite, dry_run } => {
+                it.apply(documents(&text)?, no_overwrite, dry_run)
+            }
+            Self::Rm(target) => it.remove_service(target),
+            Self::Start(target) => it.act_on_service(target, Act::Start),
+            Self::Stop(target) => it.act_on_service(target, Act::Stop),
+            Self::Restart(target) => it.act_on_service(target, Act::Restart),
+            Self::Redeploy(target) => it.act_on_service(target, Act::Redeploy),
+            Self::Reconfig(target) => it.act_on_service(target, Act::Reconfig),
+            Self::Daemon(request) => it.daemon(request),
+            Self::Osd(request) => it.osd(request),
+            Self::Host(request) => it.host(request),
+            Self::Device(request) => it.device(request),
+            Self::Upgrade(request) => it.upgrade(request),
+        }
+    }
+
+    /// For a mgr, which does not wait for the last jobs.
+    pub(crate) fn serve(self, drover: &Drover) -> Result<Json> {
+        let Answer { mut text, data, first, then, .. } = self.answer(drover)?;
+        first.into_iter().try_for_each(|it| drover.wait_for(it))?;
+        for operation in then {
+            let job = drover.send(operation, "", false)?.job;
+            text.extend(job.map(|id| format!("\n`drover job wait {id}` follows it.")));
+        }
+        Ok(json!({"text": text.trim(), "data": data}))
+    }
+}
+
+impl Desk<'_> {
+    fn converge(&self) -> Result<Operation> {
+        self.estate.job("converge", &[Task::Converge])
+    }
+
+    fn steer(&self, has_lock: impl Fn(&str) -> bool, steering: Steering) -> Result<Vec<Operation>> {
+        Ok(self
+            .drover
+            .jobs_with(has_lock)?
+            .into_iter()
+            .map(|job| Operation::Steer { job, steering })
+            .collect())
+    }
+
+    fn status(&self) -> Answer {
+        let Estate { settings, is_paused, daemons, .. } = &self.estate;
+        let up = daemons.values().filter(|it| self.estate.state(it) == Some(State::Up)).count();
+        let text = match &*settings.fsid {
+            "" => "There is no Ceph cluster yet; `drover ceph bootstrap` makes one.".into(),
+            fsid => {
+                let paused = if *is_paused { " It is paused." } else { "" };
+                format!(
+                    "Cluster {fsid}, from {}: {up} of {} daemons are up.{paused}",
+                    settings.install,
+                    daemons.len()
+                )
+            }
+        };
+        let fsid = Some(&settings.fsid).filter(|it| !it.is_empty());
+        let data = json!({"fsid": fsid, "image": settings.install, "paused": is_paused, "daemons": daemons.len(), "up": up});
+        Answer { data, ..Answer::saying(text) }
+    }
+}

@@ -1,0 +1,201 @@
+//! Applies and removes cephadm's specs.
+
+use std::collections::BTreeMap;
+
+use drover_import::cephadm::{Documents, HIDDEN, HostSpec, Kind, ServiceSpec};
+use drover_model::*;
+use serde_json::{Value as Json, json};
+
+use super::{Answer, Desk, Target};
+use crate::plan::{plan, schedule};
+use crate::state::{Estate, Member, Stored, secret};
+use crate::task::procedure;
+use crate::{Result, bad, refused, render};
+
+/// Refuses a spec that the cluster cannot follow, or could not survive.
+pub fn admit(estate: &Estate, spec: &ServiceSpec) -> Result {
+    spec.placement
+        .hosts
+        .iter()
+        .filter_map(|it| it.seat().ok())
+        .try_for_each(|it| estate.host(&it.host).map(drop))?;
+    if spec.unmanaged || !matches!(spec.kind, Kind::Mon | Kind::Mgr) {
+        return Ok(());
+    }
+    let mut notes = Vec::new();
+    if schedule(&mut estate.clone(), spec, &mut notes).is_short {
+        let loss = if spec.kind == Kind::Mon {
+            "the mons would lose their quorum"
+        } else {
+            "no mgr would be left"
+        };
+        notes.insert(0, loss.into());
+        return Err(refused(notes.join(": ")).help("place them on hosts that are up"));
+    }
+    Ok(())
+}
+
+/// What would become of these services: as lines, and as `ceph orch` takes it.
+pub fn preview(estate: &Estate, names: &[String]) -> Result<(Vec<String>, Vec<Json>)> {
+    let (plan, mut ahead) = (plan(estate)?, estate.clone());
+    let (mut lines, mut data) = (Vec::new(), Vec::new());
+    let new = || plan.schedules.iter().flat_map(|it| &it.1.add);
+    ahead.daemons.extend(new().map(|it| (it.name(), it.clone())));
+    new().try_for_each(|it| render::daemon(&ahead, it).map(drop))?;
+    for (name, it) in plan.schedules.iter().filter(|it| names.contains(&it.0)) {
+        lines.extend(it.add.iter().map(|it| format!("add {} on {}", it.name(), it.host)));
+        lines.extend(it.remove.iter().map(|it| format!("remove {} from {}", it.name(), it.host)));
+        let [add, remove] =
+            [&it.add, &it.remove].map(|all| all.iter().map(|it| &it.host).collect::<Vec<_>>());
+        let kind = name.split('.').next();
+        data.extend((kind != Some("osd")).then(
+            || json!({"service_type": kind, "service_name": name, "add": add, "remove": remove}),
+        ));
+    }
+    let mut by_host = BTreeMap::<_, Vec<_>>::new();
+    for osd in plan.osds.iter().filter(|it| names.contains(&it.service)) {
+        lines.push(format!("add an OSD of {} on {}: {osd}", osd.service, osd.host));
+        let key = |role: &str| if role == "block" { "data".into() } else { role.replace('.', "_") };
+        let parts: Json = osd.parts.iter().map(|it| (key(&it.role), json!(it.path))).collect();
+        by_host
+            .entry(&osd.host)
+            .or_default()
+            .push(json!({"osdspec": osd.service.trim_start_matches("osd."), "data": [parts]}));
+    }
+    data.push(json!({"service_type": "osd", "data": by_host}));
+    data.extend(
+        plan.notes.iter().map(|it| json!({"service_type": "note", "warning": format!("{it}\n")})),
+    );
+    lines.extend(plan.notes.iter().map(|it| format!("note: {it}")));
+    Ok((lines, data))
+}
+
+impl Desk<'_> {
+    pub(super) fn apply(
+        &mut self,
+        documents: Documents,
+        no_overwrite: bool,
+        dry_run: bool,
+    ) -> Result<Answer> {
+        let dry_run = dry_run || documents.services.iter().any(|it| it.0.preview_only);
+        if !dry_run {
+            self.estate.ensure_founded()?;
+        }
+        let at = |origin: &str| {
+            let origin = origin.to_owned();
+            move |error: Error| Error { message: format!("{origin}: {}", error.message), ..error }
+        };
+        let (mut answer, mut specs, mut lines, mut taken) =
+            (Answer::default(), Vec::new(), Vec::new(), Vec::new());
+        for (host, _) in documents.hosts {
+            let is_new = !self.estate.hosts.contains_key(&host.hostname);
+            if is_new {
+                lines.push(format!("add the host {} over SSH", host.hostname));
+                answer.first.push(self.enlist(&host));
+            }
+            let address = host.addr.as_ref().and_then(|it| it.parse().ok());
+            let new = || Member::new(Host::named(host.hostname.clone()), HostState::Up, address);
+            let spec = &mut self.estate.hosts.entry(host.hostname.clone()).or_insert_with(new).spec;
+            if is_new || !no_overwrite {
+                host.labels.into_iter().for_each(|it| _ = spec.labels.entry(it).or_default());
+                spec.location.extend(host.location);
+                specs.push(Spec::Host(spec.clone()));
+            }
+        }
+        for (spec, origin) in documents.services {
+            if no_overwrite && self.estate.services.contains_key(&spec.name()) {
+                lines.push(format!("keep {} as it is", spec.name()));
+            } else {
+                specs.extend(self.store(spec.clone()).map_err(at(&origin))?);
+                taken.push((spec, origin));
+            }
+        }
+        self.drover.survey(&mut self.estate, true);
+        taken
+            .iter()
+            .try_for_each(|(spec, origin)| admit(&self.estate, spec).map_err(at(origin)))?;
+        let names: Vec<_> = taken.iter().map(|it| it.0.name()).collect();
+        let (changes, data) = preview(&self.estate, &names)?;
+        (answer.text, answer.data) = ([lines, changes].concat().join("\n"), json!(data));
+        if dry_run {
+            return Ok(Answer { first: Vec::new(), ..answer });
+        }
+        Ok(answer
+            .after((!specs.is_empty()).then_some(Operation::Apply { specs }))
+            .with([self.converge()?]))
+    }
+
+    fn enlist(&self, host: &HostSpec) -> Operation {
+        let (name, title) = (host.hostname.as_str(), format!("add the host {}", host.hostname));
+        let target = format!("root@{}", host.addr.as_deref().unwrap_or(name));
+        let command =
+            ["drover", "host", "add", &target, "--name", name, "--yes"].map(Into::into).into();
+        let (hosts, timeout) = (self.estate.controls.clone(), Span::seconds(900));
+        let duty = Duty {
+            title,
+            hosts,
+            command,
+            secrets: BTreeMap::new(),
+            timeout,
+            deadline: Some(timeout),
+            optional: false,
+        };
+        procedure(&format!("host add {name}"), &format!("ceph.host.{name}"), vec![duty])
+    }
+
+    /// Puts the spec into the estate. Gives its record, and the Secrets that it had in it.
+    pub(super) fn store(&mut self, mut spec: ServiceSpec) -> Result<Vec<Spec>> {
+        let name = spec.name();
+        let mut stored =
+            self.estate.services.get(&name).cloned().unwrap_or(Stored::new(spec.clone()));
+        let mut specs = Vec::new();
+        for (key, value) in spec.secrets_mut() {
+            match std::mem::replace(value, HIDDEN.into()) {
+                text if text != HIDDEN => {
+                    specs.push(secret(&format!("spec.{name}.{key}"), &[("value", &text)])?)
+                }
+                _ if stored.secrets.contains(&key) => {}
+                _ => {
+                    return Err(
+                        bad(format!("{name} has no stored `{key}`")).help("write its value")
+                    );
+                }
+            }
+            stored.secrets.insert(key);
+        }
+        if !specs.is_empty() {
+            let changes =
+                self.drover.send(Operation::Apply { specs: specs.clone() }, "", true)?.changes;
+            let is_changed = |it: &Change| {
+                it.action == ChangeKind::Update && matches!(it.spec, SpecId::Secret(_))
+            };
+            stored.secret_changes += u32::from(changes.iter().any(is_changed));
+        }
+        let stored = Stored { spec, removed: false, ..stored };
+        specs.push(stored.as_spec()?);
+        self.estate.services.insert(name, stored);
+        Ok(specs)
+    }
+
+    pub(super) fn remove_service(&self, Target { name, force }: Target) -> Result<Answer> {
+        let known = self.estate.services.keys().map(String::as_str);
+        let unknown = || Error::unknown("service", &name, known).or_see("drover ceph ls");
+        let stored = self.estate.services.get(&name).ok_or_else(unknown)?;
+        let daemons = listed(self.estate.of_service(&name).map(|it| it.name()));
+        let question = match stored.spec.kind {
+            Kind::Mon | Kind::Mgr => {
+                return Err(refused(format!("a cluster cannot do without its {name}s"))
+                    .help("apply its spec with `unmanaged: true`"));
+            }
+            Kind::Osd(_) if !force && !daemons.is_empty() => {
+                let help = "remove them with `osd rm`, or add --force to leave them without a spec";
+                return Err(refused(format!("{name} still has {daemons}")).help(help));
+            }
+            Kind::Osd(_) => format!("Remove the spec {name}?"),
+            _ => format!("Remove {name} with its daemons?"),
+        };
+        let specs = vec![Stored { removed: true, ..stored.clone() }.as_spec()?];
+        let answer = Answer::saying(format!("Removing {name}.")).asking(question);
+        Ok(answer.after([Operation::Apply { specs }]).with([self.converge()?]))
+    }
+}

@@ -1,0 +1,221 @@
+//! Starts and steers an upgrade.
+
+use std::collections::BTreeSet;
+
+use drover_api::{IMAGE_TAGS, ImageQuery, Tags};
+use drover_model::*;
+use serde_json::json;
+
+use super::{Answer, Desk, Destination, Stagger, UpgradeRequest, storing};
+use crate::install::Install;
+use crate::state::{CEPH_TYPES, Daemon, Upgrade, own};
+use crate::task::{Task, procedure};
+use crate::{Result, bad, refused};
+
+const LOCK: &str = "ceph.upgrade";
+
+fn turn(daemon: &Daemon) -> Option<usize> {
+    CEPH_TYPES.iter().position(|it| *it == daemon.kind)
+}
+
+impl Desk<'_> {
+    fn repository(&self) -> String {
+        let image = self.estate.settings.install.image().unwrap_or("quay.io/ceph/ceph");
+        let image = image.split('@').next().unwrap_or_default();
+        image.rsplit_once(':').filter(|it| !it.1.contains('/')).map_or(image, |it| it.0).into()
+    }
+
+    fn target(&self, to: Destination) -> Result<Install> {
+        match (to.image, to.ceph_version) {
+            (Some(image), _) => Ok(image),
+            (_, Some(version)) if self.estate.settings.install.image().is_some() => {
+                format!("{}:v{}", self.repository(), version.trim_start_matches('v'))
+                    .parse()
+                    .map_err(bad)
+            }
+            _ => Err(bad("this cluster runs from packages")
+                .help("install the new ones, and name their prefix with --image")),
+        }
+    }
+
+    fn checks(&self, target: &Install) -> Vec<Task> {
+        let gated =
+            self.estate.daemons.values().filter(|it| it.is_ceph() && self.estate.is_reachable(it));
+        let hosts: BTreeSet<_> = gated.map(|it| &it.host).collect();
+        hosts.into_iter().map(|host| Task::Verify(host.clone(), target.clone())).collect()
+    }
+
+    fn running(&self, target: &Install) -> Result<Operation> {
+        let tasks = [self.checks(target), vec![Task::Begin, Task::Advance]].concat();
+        Ok(procedure(&format!("upgrade to {target}"), LOCK, self.estate.duties(&tasks)?))
+    }
+
+    pub(super) fn upgrade(&self, request: UpgradeRequest) -> Result<Answer> {
+        let job = self.drover.job_with(LOCK)?;
+        let steer = |steering| job.iter().map(move |it| Operation::Steer { job: it.id, steering });
+        let upgrade =
+            || self.estate.upgrade.as_ref().ok_or_else(|| refused("no upgrade is under way"));
+        Ok(match request {
+            UpgradeRequest::Check(to) => {
+                let target = self.target(to)?;
+                let (done, due): (Vec<_>, Vec<_>) = self
+                    .estate
+                    .daemons
+                    .values()
+                    .filter(|it| it.is_ceph())
+                    .partition(|it| it.install == target);
+                let [done, due] =
+                    [done, due].map(|all| all.iter().map(|it| it.name()).collect::<Vec<_>>());
+                let data = json!({"target_name": target, "up_to_date": done, "needs_update": due});
+                let check = procedure(
+                    &format!("upgrade check {target}"),
+                    "ceph.check",
+                    self.estate.duties(&self.checks(&target))?,
+                );
+                Answer {
+                    data,
+                    ..Answer::saying(format!("{} daemons would go to {target}.", due.len()))
+                }
+                .after([check])
+            }
+            UpgradeRequest::Ls { image: None }
+                if self.estate.settings.install.image().is_none() =>
+            {
+                let used =
+                    self.estate.daemons.values().filter(|it| it.is_ceph()).map(|it| &it.install.0);
+                let used: BTreeSet<_> = used.collect();
+                Answer {
+                    data: json!({"prefixes": used, "versions": []}),
+                    ..Answer::saying(format!("It runs from packages in {}.", listed(&used)))
+                }
+            }
+            UpgradeRequest::Ls { image } => {
+                let (image, host) = (
+                    image.unwrap_or(self.repository()),
+                    self.estate.admin_hosts().into_iter().next(),
+                );
+                let query = ImageQuery {
+                    host: host.ok_or_else(|| refused("there is no mon"))?,
+                    engine: None,
+                    image: image.clone(),
+                };
+                let Tags { local, registry, unlisted } = self.drover.get(IMAGE_TAGS, &query)?;
+                let tags = &local | &registry;
+                let versions: Vec<_> = tags
+                    .iter()
+                    .filter_map(|it| it.strip_prefix('v'))
+                    .filter(|it| it.split('.').count() == 3 && !it.contains('-'))
+                    .collect();
+                let text =
+                    tags.iter().cloned().chain(unlisted.clone()).collect::<Vec<_>>().join("\n");
+                Answer {
+                    data: json!({"image": image, "versions": versions, "tags": tags, "unlisted": unlisted}),
+                    ..Answer::saying(text)
+                }
+            }
+            UpgradeRequest::Start { .. } if job.is_some() => {
+                return Err(
+                    refused("an upgrade is under way").help("`drover ceph upgrade stop` ends it")
+                );
+            }
+            UpgradeRequest::Start { to, only } => self.start(self.target(to)?, only)?,
+            UpgradeRequest::Pause => {
+                Answer::saying(format!("Paused the upgrade to {}.", upgrade()?.target))
+                    .after(steer(Steering::Pause))
+            }
+            UpgradeRequest::Resume => {
+                let target = &upgrade()?.target;
+                let anew = job.is_none().then_some(self.running(target)?);
+                Answer::saying(format!("Resumed the upgrade to {target}."))
+                    .after(steer(Steering::Resume))
+                    .with(anew)
+            }
+            UpgradeRequest::Stop => {
+                let widen = procedure("upgrade stop", LOCK, self.estate.duties(&[Task::Widen])?);
+                let forget = Operation::Delete { specs: vec![SpecId::Config(own("upgrade")?)] };
+                Answer::saying(format!("Stopped the upgrade to {}.", upgrade()?.target))
+                    .after(steer(Steering::Cancel))
+                    .after([widen, forget])
+            }
+            UpgradeRequest::Status => self.progress(job.as_ref()),
+        })
+    }
+
+    fn start(&self, target: Install, only: Stagger) -> Result<Answer> {
+        let mut due: Vec<_> = self.estate.daemons.values().filter(|it| it.is_ceph()).collect();
+        // If all run from there already, its packages have been upgraded in place.
+        let is_in_place = due.iter().all(|it| it.install == target);
+        due.retain(|it| is_in_place || it.install != target);
+        due.sort_by_key(|it| turn(it));
+        fn among<T: PartialEq>(wanted: &[T], it: &T) -> bool {
+            wanted.is_empty() || wanted.contains(it)
+        }
+        let fits = |it: &&Daemon| {
+            among(&only.daemon_types, &it.kind)
+                && among(&only.hosts, &it.host)
+                && among(&only.services, &it.service)
+        };
+        let chosen: Vec<_> =
+            due.iter().copied().filter(fits).take(only.limit.unwrap_or(usize::MAX)).collect();
+        let last =
+            chosen.last().ok_or_else(|| bad("no daemon that needs it fits those filters"))?;
+        if let Some(skipped) =
+            due.iter().find(|it| !is_in_place && turn(it) < turn(last) && !chosen.contains(it))
+        {
+            return Err(refused(format!(
+                "{} must be upgraded before {}",
+                skipped.name(),
+                last.name()
+            ))
+            .help("widen the filters"));
+        }
+        let narrowed = self.estate.upgrade.clone().unwrap_or_default().narrowed;
+        let daemons = chosen.iter().map(|it| it.name()).collect();
+        let upgrade = Upgrade {
+            target: target.clone(),
+            daemons,
+            total: chosen.len(),
+            narrowed,
+            ..Upgrade::default()
+        };
+        let answer = Answer::saying(format!(
+            "Upgrading to {target}: {}.",
+            listed(chosen.iter().map(|it| it.name()))
+        ));
+        Ok(answer.after([storing("upgrade", &upgrade)?]).with([self.running(&target)?]))
+    }
+
+    fn progress(&self, job: Option<&Job>) -> Answer {
+        let Some(upgrade) = &self.estate.upgrade else {
+            return Answer {
+                data: json!({"in_progress": false}),
+                ..Answer::saying("No upgrade is under way.")
+            };
+        };
+        let message = match job {
+            None => "it has failed, as `drover job ls` shows; resume or stop it".into(),
+            Some(it) if it.paused => upgrade.alarm.clone().unwrap_or("it is paused".into()),
+            Some(it) => listed(it.work.blocked.values().map(|it| &it.why)),
+        };
+        let is_complete = |kind: &&str| {
+            let mut all = self.estate.of_kind(kind).peekable();
+            all.peek().is_some()
+                && all
+                    .all(|it| it.install == upgrade.target && !upgrade.daemons.contains(&it.name()))
+        };
+        let progress = format!(
+            "{}/{} daemons upgraded",
+            upgrade.total.saturating_sub(upgrade.daemons.len()),
+            upgrade.total
+        );
+        let data = json!({
+            "in_progress": true, "target_image": upgrade.target, "progress": progress, "message": message,
+            "services_complete": CEPH_TYPES.into_iter().filter(is_complete).collect::<Vec<_>>(),
+            "is_paused": job.is_none_or(|it| it.paused), "job": job.map(|it| it.id),
+        });
+        Answer {
+            data,
+            ..Answer::saying(format!("To {}: {progress}. {message}", upgrade.target).trim_end())
+        }
+    }
+}

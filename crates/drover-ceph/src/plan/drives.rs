@@ -1,0 +1,161 @@
+//! Lays new OSDs out on the disks that a drive group matches.
+//!
+//! Invariant: a disk is used only if it is available, or is shared by OSDs of the same service.
+
+use std::fmt;
+
+use drover_import::cephadm::{DriveGroup, Method, Selection, ServiceSpec, bytes};
+use drover_model::{Disk, DiskHealth, HostName, listed};
+use serde::{Deserialize, Serialize};
+
+use crate::state::{Estate, Part};
+
+const MIB: u64 = 1 << 20;
+/// For a partition table, or LVM's own records and rounding.
+const OVERHEAD: u64 = 8 * MIB;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Layout {
+    pub service: String,
+    pub host: HostName,
+    /// It tells apart the OSDs that share a disk.
+    pub number: usize,
+    /// The data comes first.
+    pub parts: Vec<Part>,
+    pub class: Option<String>,
+    pub encrypted: bool,
+    pub method: Option<Method>,
+}
+
+impl fmt::Display for Layout {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let each = self.parts.iter().map(|it| {
+            let size = it.size.map(|it| format!("{} MiB of ", it / MIB)).unwrap_or_default();
+            format!(
+                "{} on {size}{}",
+                it.role.strip_prefix("block.").unwrap_or("data"),
+                it.path.display()
+            )
+        });
+        out.write_str(&listed(each))
+    }
+}
+
+/// The slots that OSDs have or are about to get, each with its service.
+struct Ledger<'a>(Vec<(&'a str, Part)>);
+
+impl Ledger<'_> {
+    fn on<'a>(&'a self, disk: &'a Disk) -> impl Iterator<Item = &'a (&'a str, Part)> {
+        self.0.iter().filter(|(_, it)| disk.id.as_ref() == Some(&it.disk))
+    }
+
+    fn is_open(&self, disk: &Disk, service: &str, role: &str) -> bool {
+        match self.on(disk).next() {
+            None => disk.is_available(),
+            Some((owner, part)) => (*owner, &*part.role) == (service, role),
+        }
+    }
+
+    /// The next of so many slots, which is as large as its neighbours.
+    fn slot(&self, disk: &Disk, role: &str, slots: u64, size: Option<u64>) -> Option<Part> {
+        let sizes: Vec<_> = self.on(disk).map(|(_, it)| it.size).collect::<Option<_>>()?;
+        let room = disk.size.saturating_sub(OVERHEAD);
+        let size = size.or(sizes.first().copied()).unwrap_or(room / slots) / (4 * MIB) * 4 * MIB;
+        let fits =
+            size > 0 && sizes.iter().sum::<u64>() + size <= room && (sizes.len() as u64) < slots;
+        let is_wanted = disk.health != DiskHealth::Failing
+            && !disk.withheld.iter().any(|it| it.contains("retired"));
+        let (role, path) = (role.into(), disk.path.clone());
+        (fits && is_wanted).then_some(Part {
+            role,
+            disk: disk.id.clone()?,
+            path,
+            size: Some(size),
+            partition: None,
+        })
+    }
+}
+
+/// `planned` has the new OSDs of other services.
+pub fn layouts(
+    estate: &Estate,
+    spec: &ServiceSpec,
+    group: &DriveGroup,
+    planned: &[Layout],
+    notes: &mut Vec<String>,
+) -> Vec<Layout> {
+    let (service, logic, mut all) = (spec.name(), group.filter_logic.as_ref(), Vec::new());
+    let made =
+        estate.of_kind("osd").flat_map(|osd| osd.parts().map(|it| (&*osd.service, it.clone())));
+    let planned =
+        planned.iter().flat_map(|osd| osd.parts.iter().map(|it| (&*osd.service, it.clone())));
+    let mut ledger = Ledger(made.chain(planned).collect());
+    let per_device = u64::from(group.osds_per_device.unwrap_or(1));
+    let fraction = group.fraction().filter(|it| *it < 1.0);
+    for seat in estate.seats(spec).iter().filter(|it| estate.hosts[&it.host].is_ready()) {
+        let (host, mut taken) = (&seat.host, Vec::<&Disk>::new());
+        let mut choose = |selection: &Selection, role: &str| {
+            let mut disks: Vec<_> = estate.hosts[host].disks.iter().collect();
+            disks.retain(|it| {
+                selection.matches(it, logic)
+                    && ledger.is_open(it, &service, role)
+                    && !taken.contains(it)
+            });
+            // A limit counts the disks that the service has already.
+            disks.sort_by_key(|it| ledger.on(it).next().is_none());
+            disks.truncate(selection.limit.map_or(usize::MAX, |it| it as usize));
+            taken.extend(&disks);
+            disks
+        };
+        // `all` means all that is not meant for something else.
+        let first = (!group.data_devices.all).then(|| choose(&group.data_devices, "block"));
+        let fast = [
+            ("block.db", &group.db_devices, group.db_slots, &group.block_db_size),
+            ("block.wal", &group.wal_devices, group.wal_slots, &group.block_wal_size),
+        ];
+        let fast: Vec<_> = fast
+            .into_iter()
+            .filter_map(|(role, selection, slots, size)| {
+                Some((
+                    role,
+                    choose(selection.as_ref()?, role),
+                    slots,
+                    size.as_deref().and_then(bytes),
+                ))
+            })
+            .collect();
+        let data = first.unwrap_or_else(|| choose(&group.data_devices, "block"));
+        let osds = data.len() as u64 * per_device;
+        for disk in data.iter().flat_map(|it| std::iter::repeat_n(*it, per_device as usize)) {
+            let size = fraction.map(|it| (disk.size as f64 * it) as u64 / per_device);
+            let Some(mut block) = ledger.slot(disk, "block", per_device, size) else { continue };
+            block.size.take_if(|_| per_device == 1 && fraction.is_none());
+            let others = fast.iter().map(|(role, disks, slots, size)| {
+                let count = slots.map_or(osds.div_ceil(disks.len().max(1) as u64), u64::from);
+                let each = disks.iter().filter_map(|it| {
+                    Some((ledger.on(it).count(), ledger.slot(it, role, count, *size)?))
+                });
+                each.min_by_key(|it| it.0).map(|it| it.1).ok_or(role)
+            });
+            match [Ok(block)].into_iter().chain(others).collect::<Result<Vec<_>, _>>() {
+                Err(role) => notes.push(format!(
+                    "{} on {host} gets no OSD: {service} finds no disk there with room for its {role}",
+                    disk.path.display()
+                )),
+                Ok(parts) => {
+                    ledger.0.extend(parts.iter().map(|it| (&*service, it.clone())));
+                    let named = group.data_devices.paths.iter().find(|it| disk.has_path(it.path()));
+                    let class = named.and_then(|it| it.class()).or(group.crush_device_class.as_ref()).cloned();
+                    let number = ledger.on(disk).count();
+let DriveGroup { encrypted, method, .. } = *group;
+                    all.push(Layout { service: service.clone(), host: host.clone(), number, parts, class, encrypted, method });
+                }
+            }
+        }
+        if osds == 0 {
+            notes.push(format!("{service} finds no available disk on {host}"));
+        }
+    }
+    notes.dedup();
+    all
+}

@@ -1,0 +1,175 @@
+//! Compares the specs with the daemons that there are, and says what to do next.
+
+mod drives;
+mod schedule;
+
+use drover_import::cephadm::Kind;
+use drover_model::{Spec, SpecId, State};
+
+pub use self::drives::{Layout, layouts};
+pub use self::schedule::{Schedule, schedule};
+use crate::Result;
+use crate::render::{self, Rendering};
+use crate::state::{Daemon, Estate};
+use crate::task::Task;
+
+/// Each needs those before it.
+const ORDER: [&str; 9] = ["mon", "mgr", "crash", "osd", "mds", "rgw", "nfs", "iscsi", "ingress"];
+
+#[derive(Default)]
+pub struct Plan {
+    /// By service.
+    pub schedules: Vec<(String, Schedule)>,
+    pub osds: Vec<Layout>,
+    /// The tasks of one group follow each other, and no group needs another.
+    pub groups: Vec<Vec<Task>>,
+    pub notes: Vec<String>,
+}
+
+/// How a daemon's stored specs differ from what they should be.
+#[derive(PartialEq)]
+pub enum Drift {
+    None,
+    Harmless,
+    Restart,
+}
+
+pub fn drift(estate: &Estate, wanted: &Rendering) -> Drift {
+    let Some(service) = estate.specs.services.get(&wanted.service.name) else {
+        return Drift::Restart;
+    };
+    let has_files = estate.specs.configs.get(&wanted.config.name) == Some(&wanted.config);
+    match () {
+        _ if service.resources != wanted.service.resources => Drift::Restart,
+        _ if !has_files && !wanted.reloads => Drift::Restart,
+        _ if has_files && is_stored(estate, &Spec::Service(wanted.service.clone())) => Drift::None,
+        _ => Drift::Harmless,
+    }
+}
+
+fn is_stored(estate: &Estate, spec: &Spec) -> bool {
+    let mut stored = estate.specs.get(&spec.id());
+    if let Some(Spec::Service(service)) = &mut stored {
+        service.status = None;
+    }
+    stored.as_ref() == Some(spec)
+}
+
+/// The specs to store and to delete that restart no daemon.
+pub fn refreshment(estate: &Estate) -> Result<(Vec<Spec>, Vec<SpecId>)> {
+    let mut put = render::shared(estate)?;
+    let ids: Vec<_> = put.iter().map(Spec::id).collect();
+    let services = estate.specs.services.keys().filter(|it| render::is_shared(it));
+    let stale = services.cloned().map(SpecId::Service).filter(|it| !ids.contains(it)).collect();
+    put.retain(|it| !is_stored(estate, it));
+    for daemon in estate.daemons.values().filter(|it| estate.hosts.contains_key(&it.host)) {
+        let wanted = render::daemon(estate, daemon)?;
+        if drift(estate, &wanted) == Drift::Harmless {
+            put.extend(wanted.specs());
+        }
+    }
+    Ok((put, stale))
+}
+
+pub fn plan(estate: &Estate) -> Result<Plan> {
+    let (mut plan, mut ahead) = (Plan::default(), estate.clone());
+    let names = estate.services.keys().chain(estate.daemons.values().map(|it| &it.service));
+    let mut names: Vec<_> = names.collect::<std::collections::BTreeSet<_>>().into_iter().collect();
+    let rank = |name: &str| ORDER.iter().position(|it| name.split('.').next() == Some(it));
+    names.sort_by_key(|it| rank(it).unwrap_or(ORDER.len()));
+    for name in names {
+        let stored = estate.services.get(name);
+        if let Some(stored) = stored
+            && estate.applied.get(name).cloned().unwrap_or_default() != render::options(stored)
+        {
+            plan.groups.push(vec![Task::Configure(name.clone())]);
+        }
+        let mut schedule = Schedule::default();
+        match stored.map(|it| (it, &it.spec.kind)) {
+            Some((it, kind))
+                if it.removed
+                    && (matches!(kind, Kind::Osd(_))
+                        || estate.of_service(name).next().is_none()) =>
+            {
+                plan.groups.push(vec![Task::Forget(name.clone())])
+            }
+            Some((it, _)) if it.removed => {
+                schedule.remove = estate.of_service(name).cloned().collect()
+            }
+            Some((it, _)) if it.spec.unmanaged => {}
+            Some((it, Kind::Osd(group))) => {
+                let new = layouts(estate, &it.spec, group, &plan.osds, &mut plan.notes);
+                plan.groups.extend(new.iter().map(|it| vec![Task::MakeOsd(it.clone())]));
+                plan.osds.extend(new);
+            }
+            Some((it, _)) => schedule = self::schedule(&mut ahead, &it.spec, &mut plan.notes),
+            None => {}
+        }
+        plan.tend(estate, name, &schedule)?;
+        plan.schedules.push((name.clone(), schedule));
+    }
+    let (put, stale) = refreshment(estate)?;
+    if !(put.is_empty() && stale.is_empty()) {
+        plan.groups.push(vec![Task::Refresh]);
+    }
+    Ok(plan)
+}
+
+impl Plan {
+    fn tend(
+        &mut self,
+        estate: &Estate,
+        name: &str,
+        Schedule { add, remove, .. }: &Schedule,
+    ) -> Result {
+        // A gateway makes its pools as it starts, which it cannot without OSDs.
+        let needs_osds = |it: &Daemon| matches!(&*it.kind, "rgw" | "nfs" | "iscsi" | "haproxy");
+        if add.iter().any(needs_osds)
+            && estate.of_kind("osd").all(|it| estate.state(it) != Some(State::Up))
+        {
+            self.notes.push(format!("{name} starts once there are OSDs"));
+        } else {
+            self.groups.extend(add.iter().map(|it| Task::launch(it, true)));
+        }
+        let staying =
+            estate.of_service(name).filter(|it| !remove.contains(it) && estate.is_reachable(it));
+        let is_sound =
+            |it: &Daemon| matches!(estate.state(it), None | Some(State::Up | State::Stopped));
+        let (mut outdated, mut broken) = (Vec::new(), None);
+        for daemon in staying.filter(|it| !estate.removals.contains_key(&it.name())) {
+            match drift(estate, &render::daemon(estate, daemon)?) {
+                Drift::Restart => outdated.push(daemon),
+                _ if !is_sound(daemon) => broken = Some(daemon.name()),
+                _ => {}
+            }
+        }
+        // What broke one daemon would break the next.
+        let is_harmless = |it: &Daemon| estate.state(it) != Some(State::Up);
+        if let Some(broken) = &broken {
+            if !(remove.is_empty() && outdated.iter().all(|it| is_harmless(it))) {
+                self.notes.push(format!(
+                    "the other daemons of {name} stay as they are while {broken} is not up"
+                ));
+            }
+            outdated.retain(|it| is_harmless(it));
+        }
+        let (harmless, running): (Vec<_>, _) = outdated.into_iter().partition(|it| is_harmless(it));
+        self.groups.extend(harmless.iter().map(|it| Task::launch(it, false)));
+        if harmless.is_empty() {
+            self.groups.extend(running.first().map(|it| Task::launch(it, false)));
+        }
+        if add.is_empty() && broken.is_none() {
+            let is_gone = |it: &&Daemon| {
+                estate.hosts.get(&it.host).is_none_or(|it| {
+                    matches!(
+                        it.state,
+                        drover_model::HostState::Up | drover_model::HostState::Fenced
+                    )
+                })
+            };
+            self.groups
+                .extend(remove.iter().filter(is_gone).map(|it| Task::retirement(estate, it)));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,195 @@
+//! Chooses the hosts of a service's daemons. Those that fit their spec stay where they are.
+
+use std::net::IpAddr;
+
+use drover_import::cephadm::{Kind, Seat, ServiceSpec, network};
+use drover_model::{HostState, State, is_default};
+use ipnet::IpNet;
+
+use crate::render;
+use crate::state::{Daemon, Estate, mon_vector};
+
+#[derive(Default)]
+pub struct Schedule {
+    pub keep: Vec<Daemon>,
+    pub add: Vec<Daemon>,
+    pub remove: Vec<Daemon>,
+    /// Too few of these mons or mgrs would be up, so none is removed.
+    pub is_short: bool,
+}
+
+impl Estate {
+    /// The places that a spec allows, on hosts that exist and are not being drained.
+    pub fn seats(&self, spec: &ServiceSpec) -> Vec<Seat> {
+        let mut seats =
+            spec.placement.seats(self.hosts.iter().map(|(name, it)| (name, &it.spec.labels)));
+        seats.retain(|seat| self.hosts.get(&seat.host).is_some_and(|it| it.is_open()));
+        seats
+    }
+
+    pub fn wanted(&self, spec: &ServiceSpec) -> usize {
+        let (placement, seats) = (&spec.placement, self.seats(spec).len());
+        match placement.count.or(spec.kind.usual_count().filter(|_| is_default(placement))) {
+            Some(count) if spec.kind.colocates() && seats > 0 => count as usize,
+            Some(count) => seats.min(count as usize),
+            None => seats * placement.count_per_host.unwrap_or(1) as usize,
+        }
+    }
+
+    fn networks(&self, spec: &ServiceSpec, seat: &Seat) -> Vec<IpNet> {
+        match seat.network {
+            Some(it) => vec![it],
+            None if spec.networks.is_empty() && spec.kind == Kind::Mon => {
+                self.settings.public_network.into_iter().collect()
+            }
+            None => spec.networks.iter().filter_map(|it| network(it)).collect(),
+        }
+    }
+
+    fn floating(&self, service: &str) -> Vec<IpAddr> {
+        match self.services.get(service).map(|it| &it.spec.kind) {
+            Some(Kind::Ingress(it)) => it.addresses().map(|it| it.addr()).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// A daemon of the spec for that place, or why there can be none.
+    pub fn new_daemon(&self, spec: &ServiceSpec, seat: &Seat) -> Result<Daemon, String> {
+        let (service, host) = (spec.name(), self.host(&seat.host).map_err(|it| it.message)?);
+        let networks = self.networks(spec, seat);
+        let is_floating =
+            |it: &IpAddr| self.services.keys().any(|name| self.floating(name).contains(it));
+        let mut own = host.address.into_iter().chain(host.interfaces.iter().copied());
+        let address = match &networks[..] {
+            [] => host.address.filter(|_| spec.kind == Kind::Mon),
+            all => Some(
+                own.find(|it| all.iter().any(|net| net.contains(it)) && !is_floating(it)).ok_or(
+                    format!("{} has no address in {}", seat.host, drover_model::listed(all)),
+                )?,
+            ),
+        };
+        let kind = if let Kind::Ingress(_) = spec.kind { "haproxy" } else { spec.kind.name() };
+        let peers = self.of_service(&service);
+        let slot =
+            (0..).find(|slot| peers.clone().all(|it| (&it.host, it.slot) != (&seat.host, *slot)));
+        let rank = (0..).find(|rank| peers.clone().all(|it| it.rank != *rank));
+        let short = seat.host.as_str().split('.').next().unwrap_or_default();
+        let base = spec.service_id.iter().map(|it| format!("{it}.")).collect::<String>() + short;
+        let is_free = |id: &String| !self.daemons.contains_key(&format!("{kind}.{id}"));
+        let id = match &seat.name {
+            Some(name) => Some(name.clone()).filter(is_free),
+            None => [base.clone()]
+                .into_iter()
+                .chain((1..).map(|it| format!("{base}.{it}")))
+                .find(is_free),
+        };
+        let id = id.ok_or(format!("the name on {} is taken", seat.host))?;
+        let daemon = Daemon {
+            data: format!("/var/lib/ceph/{}/{kind}.{id}", self.settings.fsid).into(),
+            vector: seat.vector.clone().or(address.map(mon_vector)).filter(|_| kind == "mon"),
+            slot: slot.filter(|_| spec.kind.colocates()).unwrap_or(0),
+            rank: rank.unwrap_or(0),
+            address,
+            ..Daemon::new(
+                kind,
+                &id,
+                &service,
+                &seat.host,
+                &render::install(&self.settings.install, &spec.kind),
+            )
+        };
+        let (ports, mine) = (spec.kind.ports(), self.bound(&daemon));
+        let clashes = |other: &&Daemon| {
+            let theirs = self.bound(other);
+            let shares_port = self
+                .ports(other)
+                .iter()
+                .any(|port| ports.iter().any(|it| it.saturating_add(daemon.slot) == *port));
+            (shares_port || (other.vector.is_some() && other.vector == daemon.vector))
+                && (mine.is_empty()
+                    || theirs.is_empty()
+                    || mine.iter().any(|it| theirs.contains(it)))
+        };
+        match self.daemons.values().filter(|it| it.host == seat.host).find(clashes) {
+            Some(other) => Err(format!("{} has its port on {}", other.name(), seat.host)),
+            None => Ok(daemon),
+        }
+    }
+
+    /// The addresses on which it listens. None means all.
+    fn bound(&self, daemon: &Daemon) -> Vec<IpAddr> {
+        daemon.address.into_iter().chain(self.floating(&daemon.service)).collect()
+    }
+}
+
+/// Adds the new daemons to `estate`, so that later services see their ports and their load.
+pub fn schedule(estate: &mut Estate, spec: &ServiceSpec, notes: &mut Vec<String>) -> Schedule {
+    let (name, seats) = (spec.name(), estate.seats(spec));
+    let is_bare = matches!(&spec.kind, Kind::Ingress(it) if it.keepalive_only);
+    let wanted = if is_bare { 0 } else { estate.wanted(spec) };
+    let rounds = 0..wanted.div_ceil(seats.len().max(1));
+    let mut free: Vec<_> =
+        rounds.flat_map(|round| seats.iter().map(move |it| (round, it))).collect();
+    let mut present: Vec<_> = estate.of_service(&name).cloned().collect();
+    present.sort_by_key(|it| (estate.state(it) != Some(State::Up), it.slot, it.rank));
+    let mut it = Schedule::default();
+    for daemon in present {
+        let fits = |seat: &Seat| {
+            let networks = estate.networks(spec, seat);
+            let is_inside = |it| networks.iter().any(|net| net.contains(&it));
+            seat.host == daemon.host
+                && seat.name.iter().all(|it| *it == daemon.id)
+                && (networks.is_empty() || daemon.address.is_some_and(is_inside))
+        };
+        // Clients of an NFS server wait for that very server, so it goes elsewhere once it surely can.
+        let is_dead = daemon.kind == "nfs"
+            && seats.len() > wanted
+            && estate.hosts.get(&daemon.host).is_some_and(|it| it.state == HostState::Fenced);
+        match free
+            .iter()
+            .position(|(_, seat)| fits(seat))
+            .filter(|_| it.keep.len() < wanted && !is_dead)
+        {
+            Some(index) => {
+                free.remove(index);
+                it.keep.push(daemon)
+            }
+            None => it.remove.push(daemon),
+        }
+    }
+    let load = |seat: &Seat| estate.daemons.values().filter(|it| it.host == seat.host).count();
+    free.sort_by_cached_key(|(round, seat)| (*round, load(seat)));
+    let mut obstacles = Vec::new();
+    for (_, seat) in free {
+        if it.keep.len() + it.add.len() == wanted {
+            break;
+        } else if !estate.hosts[&seat.host].is_ready() {
+            obstacles.push(format!("{} takes no work now", seat.host));
+            continue;
+        }
+        match estate.new_daemon(spec, seat) {
+            Ok(daemon) => {
+                estate.daemons.insert(daemon.name(), daemon.clone());
+                it.add.push(daemon)
+            }
+            Err(why) => obstacles.push(why),
+        }
+    }
+    let count = it.keep.len() + it.add.len();
+    if count < wanted {
+        obstacles.dedup();
+        notes.push(format!(
+            "{name} gets {count} of its {wanted} daemons: {}",
+            drover_model::listed(obstacles)
+        ));
+    } else if seats.is_empty() {
+        notes.push(format!("no host fits the placement of {name}"));
+    }
+    let up = it.keep.iter().filter(|it| estate.is_reachable(it)).count() + it.add.len();
+    it.is_short =
+        (spec.kind == Kind::Mon && up <= wanted / 2) || (spec.kind == Kind::Mgr && up == 0);
+    if it.is_short {
+        it.keep.append(&mut it.remove);
+    }
+    it
+}

@@ -1,0 +1,168 @@
+//! Prometheus and its neighbours. Their YAML files are written as JSON, which leaves no text unquoted.
+
+use drover_import::cephadm::{Alertmanager, Grafana, Kind, Prometheus, Snmp, SnmpVersion};
+use serde_json::{Value as Json, json};
+
+use super::{Draft, NOBODY, Program, split};
+
+const MGR_METRICS: u16 = 9283;
+const GOSSIP: u16 = 9094;
+
+impl Draft<'_> {
+    pub(super) fn monitoring(&mut self, kind: &Kind) -> Program {
+        let listen = self.listen(self.port());
+        let mut program = Program { user: Some(NOBODY.to_string()), ..Program::default() };
+        self.check_port();
+        match kind {
+            Kind::Prometheus(it) => self.prometheus(it, &mut program),
+            Kind::Alertmanager(it) => self.alertmanager(it, &mut program),
+            Kind::SnmpGateway(it) => self.snmp(it, &mut program),
+            Kind::Grafana(it) => return self.grafana(it, program),
+            Kind::NodeExporter(_) => {
+                (program.command, program.entrypoint) =
+                    (split("prometheus-node-exporter"), Some("node_exporter".into()));
+                program.engine = split("--pid=host --volume=/:/host:ro,rslave");
+                program
+                    .command
+                    .extend(self.daemon.install.image().map(|_| "--path.rootfs=/host".into()));
+            }
+            _ => (program.command, program.user) = (split("drover ceph exporter"), None),
+        }
+        program.command.push(format!("--web.listen-address={listen}"));
+        program
+    }
+
+    fn addresses(&self, kind: &str, port: Option<u16>) -> Vec<String> {
+        self.endpoints(self.estate.of_kind(kind), port).iter().map(|it| it.1.to_string()).collect()
+    }
+
+    fn prometheus(&mut self, it: &Prometheus, program: &mut Program) {
+        let job = |name: &str, targets: Vec<Json>| json!({"job_name": name, "honor_labels": true, "static_configs": targets});
+        let nodes = self.endpoints(self.estate.of_kind("node-exporter"), None);
+        let nodes = nodes
+            .iter()
+            .map(|(it, address)| json!({"targets": [address], "labels": {"instance": it.host}}));
+        // Only the active mgr gives figures, and they are the cluster's.
+        let mgrs = json!({"targets": self.addresses("mgr", Some(MGR_METRICS)), "labels": {"instance": "ceph_cluster"}});
+        let mut jobs = vec![job("ceph", vec![mgrs]), job("node", nodes.collect())];
+        for (name, stored) in &self.estate.services {
+            let targets = match &stored.spec.kind {
+                Kind::Ingress(it) if !it.keepalive_only => {
+                    let each = it.addresses().filter_map(|ip| {
+                        Some(std::net::SocketAddr::new(ip.addr(), it.monitor_port?))
+                    });
+                    json!({"targets": each.collect::<Vec<_>>()})
+                }
+                Kind::Container(it) if it.prometheus_sd => {
+                    let each = self
+                        .endpoints(self.estate.of_service(name), None)
+                        .into_iter()
+                        .map(|it| it.1);
+                    json!({"targets": each.collect::<Vec<_>>(), "labels": it.prometheus_sd_labels})
+                }
+                _ => continue,
+            };
+            jobs.push(job(name, vec![targets]));
+        }
+        let config = json!({
+            "global": {"scrape_interval": "10s", "evaluation_interval": "10s"},
+            "rule_files": ["/etc/prometheus/ceph/*.yml"],
+            "alerting": {"alertmanagers": [{"static_configs": [{"targets": self.addresses("alertmanager", None)}]}]},
+            "scrape_configs": jobs,
+        });
+        program.reload_signal = Some("HUP");
+        program.command = vec![
+            "prometheus".into(),
+            format!("--config.file={}", self.file("prometheus.yml", format!("{config:#}\n"))),
+            format!("--storage.tsdb.path={}", self.data),
+            format!(
+                "--storage.tsdb.retention.time={}",
+                it.retention_time.as_deref().unwrap_or("15d")
+            ),
+        ];
+        program.command.extend(
+            it.retention_size.iter().map(|it| format!("--storage.tsdb.retention.size={it}")),
+        );
+    }
+
+    fn alertmanager(&mut self, it: &Alertmanager, program: &mut Program) {
+        let traps = self
+            .addresses("snmp-gateway", None)
+            .into_iter()
+            .map(|it| format!("http://{it}/alerts"));
+        let urls = it.user_data.default_webhook_urls.iter().cloned().chain(traps);
+        let hooks = urls.map(|url| json!({"url": url, "http_config": {"tls_config": {"insecure_skip_verify": !it.secure}}}));
+        let config = json!({
+            "route": {"receiver": "default", "group_by": ["alertname"], "group_wait": "10s", "repeat_interval": "1h"},
+            "receivers": [{"name": "default", "webhook_configs": hooks.collect::<Vec<_>>()}],
+        });
+        (program.reload_signal, program.entrypoint) = (Some("HUP"), Some("alertmanager".into()));
+        program.command = vec![
+            "prometheus-alertmanager".into(),
+            format!("--config.file={}", self.file("alertmanager.yml", format!("{config:#}\n"))),
+            format!("--storage.path={}", self.data),
+            format!("--cluster.listen-address={}", self.listen(GOSSIP)),
+        ];
+        for (peer, address) in self.endpoints(self.estate.of_kind("alertmanager"), Some(GOSSIP)) {
+            let key = if peer.id == self.daemon.id { "advertise-address" } else { "peer" };
+            program.command.push(format!("--cluster.{key}={address}"));
+        }
+    }
+
+    fn grafana(&mut self, it: &Grafana, mut program: Program) -> Program {
+        // Ceph's dashboards ask for a source of this name.
+        let sources = self.addresses("prometheus", None).into_iter().zip(1..).map(|(address, number)| {
+            json!({"name": format!("Dashboard{number}"), "type": "prometheus", "access": "proxy", "url": format!("http://{address}"), "isDefault": number == 1})
+        });
+        let sources = json!({"apiVersion": 1, "datasources": sources.collect::<Vec<_>>()});
+        self.file("datasources/ceph.yml", format!("{sources:#}\n"));
+        let boards = json!({"apiVersion": 1, "providers": [{"name": "Ceph", "options": {"path": "/etc/grafana/dashboards/ceph-dashboard"}}]});
+        self.file("dashboards/ceph.yml", format!("{boards:#}\n"));
+        let settings = [
+            ("SERVER_HTTP_PORT", self.port().to_string()),
+            ("SERVER_HTTP_ADDR", self.daemon.address.map(|it| it.to_string()).unwrap_or_default()),
+            ("PATHS_DATA", self.data.clone()),
+            ("PATHS_PLUGINS", format!("{}/plugins", self.data)),
+            ("PATHS_PROVISIONING", self.folder.clone()),
+            ("LOG_MODE", "console".into()),
+            ("AUTH_ANONYMOUS_ENABLED", it.anonymous_access.unwrap_or(true).to_string()),
+            (
+                "SECURITY_DISABLE_INITIAL_ADMIN_CREATION",
+                it.initial_admin_password.is_none().to_string(),
+            ),
+        ];
+        program.env = settings.map(|(key, it)| (format!("GF_{key}"), json!(it))).into();
+        if it.initial_admin_password.is_some() {
+            program
+                .env
+                .insert("GF_SECURITY_ADMIN_PASSWORD".into(), self.secret("initial_admin_password"));
+        }
+        Program { command: split("grafana-server --homepath=/usr/share/grafana"), ..program }
+    }
+
+    fn snmp(&self, it: &Snmp, program: &mut Program) {
+        program.command = split(&format!("snmp_notifier --snmp.version={:?}", it.snmp_version));
+        let mut options = vec![format!("destination={}", it.snmp_destination)];
+        if it.snmp_version == SnmpVersion::V3 {
+            options.push("authentication-enabled".into());
+            options.push(format!(
+                "authentication-protocol={}",
+                it.auth_protocol.as_deref().unwrap_or("SHA")
+            ));
+            options.extend(it.engine_id.iter().map(|it| format!("security-engine-id={it}")));
+            options.extend(
+                it.privacy_protocol
+                    .iter()
+                    .flat_map(|it| ["private-enabled".into(), format!("private-protocol={it}")]),
+            );
+        }
+        options.extend(self.daemon.install.image().map(|_| {
+            "trap-description-template=/etc/snmp_notifier/description-template.tpl".into()
+        }));
+        program.command.extend(options.iter().map(|it| format!("--snmp.{it}")));
+        for key in it.credentials.keys() {
+            let name = key.trim_start_matches("snmp_").trim_start_matches("v3_").to_uppercase();
+            program.env.insert(format!("SNMP_NOTIFIER_{name}"), self.secret(key));
+        }
+    }
+}

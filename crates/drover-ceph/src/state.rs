@@ -1,0 +1,348 @@
+//! What is stored about a Ceph cluster, and the hosts that it may use.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use drover_import::cephadm::{Kind, ServiceSpec};
+use drover_model::{self as model, *};
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::install::Install;
+use crate::{Result, bad, cannot, refused};
+
+pub const NAMESPACE: &str = "ceph";
+/// The key of a Config that holds one of the records below.
+pub const RECORD: &str = "record.json";
+/// Ceph's own daemons, in the order of an upgrade.
+pub const CEPH_TYPES: [&str; 10] =
+    ["mgr", "mon", "crash", "osd", "mds", "rgw", "rbd-mirror", "cephfs-mirror", "iscsi", "nfs"];
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Settings {
+    /// Empty before a bootstrap.
+    pub fsid: String,
+    pub install: Install,
+    /// Where mons listen, unless their spec says.
+    pub public_network: Option<ipnet::IpNet>,
+    /// The addresses of mons that are yet to be adopted.
+    pub seeds: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stored {
+    /// Its secrets are hidden.
+    pub spec: ServiceSpec,
+    /// The keys of all the secrets that it has had, and how often one has changed.
+    pub secrets: BTreeSet<String>,
+    pub secret_changes: u32,
+    pub created: Timestamp,
+    /// It goes once its daemons have.
+    pub removed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Daemon {
+    pub kind: String,
+    pub id: String,
+    pub service: String,
+    pub host: HostName,
+    pub install: Install,
+    pub data: PathBuf,
+    /// Without one it listens on all.
+    pub address: Option<IpAddr>,
+    /// A mon's addresses, with their ports.
+    pub vector: Option<String>,
+    /// Its number among the service's daemons on its host, and among all of them.
+    pub slot: u16,
+    pub rank: u32,
+    pub osd: Option<Osd>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Osd {
+    pub uuid: String,
+    pub lvm: bool,
+    pub volumes: Vec<Part>,
+}
+
+/// A disk of an OSD, or its slot on one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Part {
+    /// `block`, `block.db` or `block.wal`
+    pub role: String,
+    pub disk: String,
+    /// Where the disk was last seen.
+    pub path: PathBuf,
+    /// Absent for the whole disk.
+    pub size: Option<u64>,
+    pub partition: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Removal {
+    pub replace: bool,
+    pub force: bool,
+    pub zap: bool,
+    pub since: Timestamp,
+    /// The CRUSH weight that a stop gives back.
+    pub weight: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Upgrade {
+    pub target: Install,
+    pub daemons: BTreeSet<String>,
+    pub total: usize,
+    /// Why it last paused by itself.
+    pub alarm: Option<String>,
+    /// The health checks that do not pause it, and since when there have been others.
+    pub tolerated: BTreeSet<String>,
+    pub worse_since: Option<Timestamp>,
+    /// By file system, its `max_mds` and `allow_standby_replay` from before.
+    pub narrowed: BTreeMap<String, (u64, bool)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub spec: Host,
+    pub state: HostState,
+    pub aside: Option<Aside>,
+    pub address: Option<IpAddr>,
+    /// These two are filled in only where a spec needs them.
+    pub interfaces: Vec<IpAddr>,
+    pub disks: Vec<Disk>,
+}
+
+#[derive(Clone, Default)]
+pub struct Estate {
+    pub settings: Settings,
+    pub is_paused: bool,
+    pub is_frozen: bool,
+    pub upgrade: Option<Upgrade>,
+    pub services: BTreeMap<String, Stored>,
+    /// By service, the options that it has set in Ceph.
+    pub applied: BTreeMap<String, BTreeMap<String, String>>,
+    pub daemons: BTreeMap<String, Daemon>,
+    pub removals: BTreeMap<String, Removal>,
+    pub hosts: BTreeMap<HostName, Member>,
+    pub controls: Vec<HostName>,
+    /// Drover's specs, and by daemon how its service stands.
+    pub specs: Specs,
+    pub statuses: BTreeMap<String, ServiceStatus>,
+}
+
+/// The name of one of our specs.
+pub fn own<T: std::str::FromStr<Err = String>>(name: &str) -> Result<T> {
+    format!("{NAMESPACE}/{name}").parse().map_err(bad)
+}
+
+pub fn record(name: &str, value: &impl Serialize) -> Result<Spec> {
+    let data = [(RECORD.to_owned(), json!(value).to_string())].into();
+    Ok(Spec::Config(Config { name: own(name)?, data }))
+}
+
+pub fn secret(name: &str, data: &[(&str, &str)]) -> Result<Spec> {
+    let data = data.iter().map(|(key, it)| (key.to_string(), SecretText(it.to_string()))).collect();
+    Ok(Spec::Secret(Secret { name: own(name)?, data, versions: BTreeMap::new() }))
+}
+
+pub fn mon_vector(address: IpAddr) -> String {
+    let [v2, v1] = [3300, 6789].map(|port| std::net::SocketAddr::new(address, port));
+    format!("[v2:{v2},v1:{v1}]")
+}
+
+impl Stored {
+    pub fn new(spec: ServiceSpec) -> Self {
+        let (secrets, created) = (BTreeSet::new(), Timestamp::now());
+        Self { spec, secrets, secret_changes: 0, created, removed: false }
+    }
+
+    pub fn as_spec(&self) -> Result<Spec> {
+        record(&format!("spec.{}", self.spec.name()), self)
+    }
+}
+
+impl Daemon {
+    pub fn new(kind: &str, id: &str, service: &str, host: &HostName, install: &Install) -> Self {
+        let (kind, id, service, host, install) =
+            (kind.into(), id.into(), service.into(), host.clone(), install.clone());
+        Self {
+            kind,
+            id,
+            service,
+            host,
+            install,
+            data: PathBuf::new(),
+            address: None,
+            vector: None,
+            slot: 0,
+            rank: 0,
+            osd: None,
+        }
+    }
+
+    /// Whether it could never restart, if so few of its kind had to leave enough behind.
+    pub fn is_alone(&self, peers: usize) -> bool {
+        matches!((&*self.kind, peers), ("mon", ..=2) | ("mgr" | "mds", ..=1))
+    }
+
+    /// Whether Ceph has a say in when it stops.
+    pub fn is_gated(&self) -> bool {
+        matches!(&*self.kind, "mon" | "mgr" | "osd" | "mds")
+    }
+
+    pub fn name(&self) -> String {
+        format!("{}.{}", self.kind, self.id)
+    }
+
+    pub fn is_ceph(&self) -> bool {
+        CEPH_TYPES.contains(&&*self.kind)
+    }
+
+    /// Its name in Ceph.
+    pub fn entity(&self) -> String {
+        match &*self.kind {
+            "mon" | "mgr" | "osd" | "mds" => self.name(),
+            _ => format!("client.{}", self.name()),
+        }
+    }
+
+    /// Holds its config and keys while it runs.
+    pub fn folder(&self) -> String {
+        format!("{}/{}", crate::node::RUN, self.name())
+    }
+
+    pub fn socket(&self) -> String {
+        format!("/run/ceph/ceph-{}.asok", self.entity())
+    }
+
+    pub fn parts(&self) -> impl Iterator<Item = &Part> {
+        self.osd.iter().flat_map(|it| &it.volumes)
+    }
+}
+
+impl Member {
+    pub fn new(spec: Host, state: HostState, address: Option<IpAddr>) -> Self {
+        Self { spec, state, aside: None, address, interfaces: Vec::new(), disks: Vec::new() }
+    }
+
+    /// Whether daemons may stay on it.
+    pub fn is_open(&self) -> bool {
+        !self.spec.labels.contains_key(NO_SCHEDULE) && self.aside != Some(Aside::Drained)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.state == HostState::Up && self.aside.is_none()
+    }
+}
+
+impl Estate {
+    pub fn of(specs: Specs, status: model::Status) -> Result<Self> {
+        fn read<T: DeserializeOwned>(config: &Config) -> Result<T> {
+            let text = config.data.get(RECORD).map_or("", String::as_str);
+            serde_json::from_str(text).map_err(cannot(format!("read config/{}", config.name)))
+        }
+        let mut it = Self::default();
+        let is_ours =
+            |name: &str| Some(name.strip_prefix(NAMESPACE)?.strip_prefix('/')?.to_owned());
+        for config in specs.configs.values().filter(|it| it.data.contains_key(RECORD)) {
+            let Some(name) = is_ours(config.name.as_str()) else { continue };
+            match name.split_once('.').unwrap_or((&name, "")) {
+                ("cluster", "") => it.settings = read(config)?,
+                ("paused", "") => it.is_paused = read(config)?,
+                ("upgrade", "") => it.upgrade = Some(read(config)?),
+                ("spec", rest) => _ = it.services.insert(rest.into(), read(config)?),
+                ("applied", rest) => _ = it.applied.insert(rest.into(), read(config)?),
+                ("removal", rest) => _ = it.removals.insert(rest.into(), read(config)?),
+                _ => _ = it.daemons.insert(name, read(config)?),
+            }
+        }
+        for host in status.hosts {
+            if host.role.votes() {
+                it.controls.push(host.name.clone());
+            }
+            if host.role != Role::Witness {
+                let spec = specs.hosts.get(&host.name).cloned();
+                let spec = spec.unwrap_or(Host::named(host.name.clone()));
+                let member = Member::new(spec, host.state, host.addresses.first().copied());
+                it.hosts.insert(host.name, Member { aside: host.aside, ..member });
+            }
+        }
+        it.is_frozen = status.freezes.iter().any(|it| it.scope == Scope::Cluster);
+        let statuses = status.services.into_iter();
+        it.statuses = statuses.filter_map(|it| Some((is_ours(it.name.as_str())?, it))).collect();
+        Ok(Self { specs, ..it })
+    }
+
+    pub fn ensure_founded(&self) -> Result {
+        let help =
+            "make one with `drover ceph bootstrap`, or take one over with `drover ceph adopt`";
+        match self.settings.fsid.is_empty() {
+            true => Err(refused("there is no Ceph cluster yet").help(help)),
+            false => Ok(()),
+        }
+    }
+
+    pub fn daemon(&self, name: &str) -> Result<&Daemon> {
+        let known = self.daemons.keys().map(String::as_str);
+        let unknown = || Error::unknown("daemon", name, known).or_see("drover ceph ps");
+        self.daemons.get(name).ok_or_else(unknown)
+    }
+
+    pub fn host(&self, name: &HostName) -> Result<&Member> {
+        let known = self.hosts.keys().map(HostName::as_str);
+        let unknown = || Error::unknown("host", name.as_str(), known).or_see("drover host ls");
+        self.hosts.get(name).ok_or_else(unknown)
+    }
+
+    pub fn of_kind<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Daemon> + Clone {
+        self.daemons.values().filter(move |it| it.kind == kind)
+    }
+
+    pub fn of_service<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Daemon> + Clone {
+        self.daemons.values().filter(move |it| it.service == name)
+    }
+
+    pub fn kind_of(&self, daemon: &Daemon) -> Option<&Kind> {
+        self.services.get(&daemon.service).map(|it| &it.spec.kind)
+    }
+
+    pub fn ports(&self, daemon: &Daemon) -> Vec<u16> {
+        let first = self.kind_of(daemon).map(Kind::ports).unwrap_or_default();
+        first.into_iter().map(|it| it.saturating_add(daemon.slot)).collect()
+    }
+
+    /// Where others reach it.
+    pub fn address(&self, daemon: &Daemon) -> Option<IpAddr> {
+        daemon.address.or(self.hosts.get(&daemon.host)?.address)
+    }
+
+    pub fn state(&self, daemon: &Daemon) -> Option<State> {
+        self.statuses.get(&daemon.name()).map(|it| it.state)
+    }
+
+    pub fn is_reachable(&self, daemon: &Daemon) -> bool {
+        self.hosts.get(&daemon.host).is_some_and(Member::is_ready)
+    }
+
+    pub fn mon_host(&self) -> String {
+        let recorded = self.of_kind("mon").filter_map(|it| it.vector.clone());
+        let all: BTreeSet<_> = recorded.chain(self.settings.seeds.clone()).collect();
+        all.into_iter().collect::<Vec<_>>().join(" ")
+    }
+
+    /// What any client needs.
+    pub fn minimal_config(&self) -> String {
+        format!("[global]\nfsid = {}\nmon_host = {}\n", self.settings.fsid, self.mon_host())
+    }
+
+    /// The hosts that surely have Ceph's programs.
+    pub fn admin_hosts(&self) -> Vec<HostName> {
+        let hosts = self.of_kind("mon").map(|it| &it.host).filter(|it| self.hosts.contains_key(it));
+        hosts.take(5).cloned().collect()
+    }
+}

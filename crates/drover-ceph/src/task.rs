@@ -1,0 +1,199 @@
+//! The steps of Ceph's procedures, as data.
+
+use std::fmt;
+
+use drover_model::*;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::Result;
+use crate::install::Install;
+use crate::plan::Layout;
+use crate::state::{Daemon, Estate, own};
+
+/// Whatever writes the records of daemons holds this lock.
+pub const LOCK: &str = "ceph";
+/// The variable in which a task gets the one keyring that it needs.
+pub const KEYRING: &str = "CEPH_TASK_KEYRING";
+pub const SCRAP: &str = "clear away the folder of";
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Act {
+    Start,
+    Stop,
+    Restart,
+    Redeploy,
+    Reconfig,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Task {
+    /// Plans, and submits what it finds, until nothing is left.
+    Converge,
+    Preflight(HostName, Install),
+    /// Gives Ceph its first options, and the keys that Drover's own programs use.
+    Settle,
+    Backend,
+    MakeMon(Daemon),
+    MakeOsd(Layout),
+    /// Stores its service, which starts or restarts it.
+    Deploy(Daemon),
+    Await(String),
+    /// Stores whatever restarts no daemon.
+    Refresh,
+    Configure(String),
+    Act {
+        daemon: String,
+        act: Act,
+        force: bool,
+    },
+    Retire(String),
+    Scrap(Daemon),
+    Forget(String),
+    Gate(Daemon),
+    Release(Daemon),
+    Adopted,
+    Drain(String),
+    Undrain(String),
+    AwaitEmpty(String),
+    /// Submits the last steps of an OSD's removal.
+    Finish(String),
+    Purge(Daemon),
+    /// Frees what that OSD had, or else all that former OSDs have on the disk.
+    Scrub {
+        host: HostName,
+        osd: Option<Box<Daemon>>,
+        zap: Option<String>,
+    },
+    Verify(HostName, Install),
+    Begin,
+    Advance,
+    Tick(String),
+    Widen,
+}
+
+impl fmt::Display for Task {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Converge => write!(out, "bring Ceph's daemons in line with their specs"),
+            Self::Preflight(host, _) => {
+                write!(out, "check that {host} has Ceph, and no other cluster")
+            }
+            Self::Settle => write!(out, "set the cluster's options and keys"),
+            Self::Backend => write!(out, "make Drover the backend of `ceph orch`"),
+            Self::MakeMon(it) => write!(out, "make the store of {} on {}", it.name(), it.host),
+            Self::MakeOsd(it) => write!(out, "make an OSD of {} on {}: {it}", it.service, it.host),
+            Self::Deploy(it) => {
+                write!(out, "deploy {} on {} from {}", it.name(), it.host, it.install)
+            }
+            Self::Await(name) => write!(out, "wait for {name} to join"),
+            Self::Refresh => write!(out, "refresh config files, keyrings and addresses"),
+            Self::Configure(name) => write!(out, "set the options of {name}"),
+            Self::Act { daemon, act, .. } => write!(out, "{} {daemon}", word(act)),
+            Self::Retire(name) => write!(out, "remove {name}"),
+            Self::Scrap(it) => write!(out, "{SCRAP} {}", it.name()),
+            Self::Forget(name) => write!(out, "forget {name}"),
+            Self::Gate(it) => write!(out, "wait until {} may stop", it.name()),
+            Self::Release(it) => write!(out, "stop the {} that runs on {}", it.name(), it.host),
+            Self::Adopted => write!(out, "record the adoption"),
+            Self::Drain(name) => write!(out, "drain {name}"),
+            Self::Undrain(name) => write!(out, "let {name} hold data again"),
+            Self::AwaitEmpty(name) => write!(out, "wait until {name} is safe to destroy"),
+            Self::Finish(name) => write!(out, "take {name} out of the cluster"),
+            Self::Purge(it) => write!(out, "destroy {} in Ceph", it.name()),
+            Self::Scrub { osd: Some(it), .. } => write!(out, "free the disks of {}", it.name()),
+            Self::Scrub { host, zap, .. } => write!(out, "wipe {} on {host}", listed(zap)),
+            Self::Verify(host, install) => write!(out, "check the version of {install} on {host}"),
+            Self::Begin => write!(out, "record the cluster's health"),
+            Self::Advance => write!(out, "upgrade each daemon, in Ceph's order"),
+            Self::Tick(name) => write!(out, "record the upgrade of {name}"),
+            Self::Widen => write!(out, "give each file system its ranks back"),
+        }
+    }
+}
+
+impl Task {
+    /// `admins` run whatever speaks to Ceph.
+    pub fn duty(&self, estate: &Estate, admins: &[HostName]) -> Result<Duty> {
+        let on = |host: &HostName| vec![host.clone()];
+        let (hosts, keyring) = match self {
+            Self::Converge
+            | Self::Refresh
+            | Self::Forget(_)
+            | Self::Adopted
+            | Self::Tick(_)
+            | Self::Finish(_)
+            | Self::Act { .. } => (estate.controls.clone(), None),
+            Self::MakeMon(it) => (on(&it.host), Some("cluster/founding")),
+            Self::MakeOsd(Layout { host, .. }) | Self::Scrub { host, .. } => {
+                (on(host), Some("bootstrap-osd/keyring"))
+            }
+            Self::Verify(host, _) => (on(host), Some("cluster/helper")),
+            Self::Preflight(host, _)
+            | Self::Scrap(Daemon { host, .. })
+            | Self::Release(Daemon { host, .. }) => (on(host), None),
+            _ => (admins.to_vec(), Some("cluster/admin")),
+        };
+        let deadline = match self {
+            Self::AwaitEmpty(_) | Self::Advance | Self::Converge | Self::Finish(_) => None,
+            Self::Scrap(_) => Some(Span::seconds(5)),
+            _ => Some(Span::seconds(600)),
+        };
+        let mut secrets: Vec<_> = keyring.map(|it| (KEYRING, it)).into_iter().collect();
+        if let Self::Settle = self {
+            secrets
+                .extend([("CEPH_HELPER", "cluster/helper"), ("CEPH_OPTIONS", "cluster/options")]);
+        }
+        Ok(Duty {
+            title: self.to_string(),
+            hosts,
+            command: ["drover", "ceph", "task", &json!(self).to_string()].map(Into::into).into(),
+            secrets: secrets
+                .into_iter()
+                .map(|(name, it)| Ok((name.into(), own(it)?)))
+                .collect::<Result<_>>()?,
+            timeout: Span::seconds(if matches!(self, Self::Verify(..) | Self::Preflight(..)) {
+                900
+            } else {
+                300
+            }),
+            deadline,
+            optional: matches!(self, Self::Scrap(_)),
+        })
+    }
+
+    /// The tasks that bring a daemon about.
+    pub fn launch(daemon: &Daemon, is_new: bool) -> Vec<Self> {
+        let make = (is_new && daemon.kind == "mon").then(|| Self::MakeMon(daemon.clone()));
+        make.into_iter()
+            .chain([Self::Deploy(daemon.clone())])
+            .chain(Self::joining(daemon))
+            .collect()
+    }
+
+    pub fn joining(daemon: &Daemon) -> Option<Self> {
+        daemon.is_gated().then(|| Self::Await(daemon.name()))
+    }
+
+    pub fn retirement(estate: &Estate, daemon: &Daemon) -> Vec<Self> {
+        let scrap = estate.hosts.contains_key(&daemon.host).then(|| Self::Scrap(daemon.clone()));
+        [Self::Retire(daemon.name())].into_iter().chain(scrap).collect()
+    }
+}
+
+pub fn procedure(title: &str, lock: &str, duties: Vec<Duty>) -> Operation {
+    Operation::Procedure(Procedure { title: format!("ceph {title}"), lock: lock.into(), duties })
+}
+
+impl Estate {
+    pub fn duties(&self, tasks: &[Task]) -> Result<Vec<Duty>> {
+        let admins = self.admin_hosts();
+        tasks.iter().map(|it| it.duty(self, &admins)).collect()
+    }
+
+    pub fn job(&self, title: &str, tasks: &[Task]) -> Result<Operation> {
+        Ok(procedure(title, LOCK, self.duties(tasks)?))
+    }
+}

@@ -1,0 +1,78 @@
+//! Ceph's rules on versions.
+
+use std::fmt;
+
+use serde_json::Value as Json;
+
+use crate::state::CEPH_TYPES;
+use crate::{Result, failed, refused, text};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(pub u32, u32, u32);
+
+impl fmt::Display for Version {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}.{}.{}", self.0, self.1, self.2)
+    }
+}
+
+/// From `ceph version 16.2.15 (HASH) pacific (stable)`, with the name of the release.
+pub fn parse(line: &str) -> Result<(Version, String)> {
+    let read = || {
+        let mut words = line.trim().strip_prefix("ceph version ")?.split(' ');
+        let mut numbers = words.next()?.split(['.', '-', '+']).map(|it| it.parse().ok());
+        let version = Version(numbers.next()??, numbers.next()??, numbers.next()??);
+        Some((version, words.nth(1)?.to_owned()))
+    };
+    read().ok_or_else(|| failed(format!("`{}` is no version of Ceph", line.trim())))
+}
+
+/// What `ceph versions` prints: each type of daemon with each of its versions.
+pub fn running(versions: &Json) -> Result<Vec<(&str, Version)>> {
+    let types = versions.as_object().into_iter().flatten().filter(|(kind, _)| *kind != "overall");
+    let each = types
+        .flat_map(|(kind, it)| it.as_object().into_iter().flatten().map(move |it| (kind, it.0)));
+    each.map(|(kind, line)| Ok((kind.as_str(), parse(line)?.0))).collect()
+}
+
+/// Releases are named in the order of the alphabet, and the 16th is Pacific.
+pub fn osd_release(osd_map: &Json) -> u32 {
+    text(&osd_map["require_osd_release"])
+        .bytes()
+        .next()
+        .map_or(0, |it| it.saturating_sub(b'a' - 1).into())
+}
+
+pub fn may_reach(target: Version, versions: &Json, osd_map: &Json) -> Result {
+    let step = "go by way of a release in between";
+    for (kind, now) in running(versions)? {
+        // The second number is 0 in development, 1 for a candidate and 2 for a stable release.
+        if (target.0, target.1) < (now.0, now.1) {
+            return Err(refused(format!("{kind} runs {now}, and Ceph cannot go back to {target}")));
+        } else if target.0 > now.0 + 2 {
+            return Err(
+                refused(format!("{kind} runs {now}, over two releases before {target}")).help(step)
+            );
+        }
+    }
+    match osd_release(osd_map) {
+        _ if target.0 < 16 => Err(refused("Drover needs Ceph 16 or later")),
+        oldest if oldest + 2 < target.0 => {
+            let why = format!("require_osd_release is {oldest}, over two releases before {target}");
+            Err(refused(why).help("finish the last upgrade with `ceph osd require-osd-release`"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A type that must reach the target before that one may, with the version that it still runs.
+pub fn laggard<'a>(
+    kind: &str,
+    target: Version,
+    versions: &'a Json,
+) -> Result<Option<(&'a str, Version)>> {
+    let earlier = || CEPH_TYPES.iter().take_while(|it| **it != kind);
+    Ok(running(versions)?
+        .into_iter()
+        .find(|(kind, now)| *now != target && earlier().any(|it| it == kind)))
+}

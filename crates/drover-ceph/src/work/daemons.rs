@@ -1,0 +1,200 @@
+//! The life of one daemon, and of its service's options.
+
+use std::fs;
+
+use drover_import::cephadm::Kind;
+use drover_model::*;
+
+use super::{Worker, again};
+use crate::admin::{Ceph, keyring};
+use crate::node::FORCED;
+use crate::state::{Daemon, own, record, secret};
+use crate::task::Act;
+use crate::{Result, cannot, failed, items, not_yet, render, text};
+
+/// Moves a folder out of the way, unless it is empty. What it holds is the operator's to delete.
+pub fn set_aside(folder: &std::path::Path) -> Result {
+    if !folder.exists() || fs::remove_dir(folder).is_ok() {
+        return Ok(());
+    }
+    let aside = format!("{}.removed-{}", folder.display(), jiff::Timestamp::now().as_millisecond());
+    fs::rename(folder, &aside).map_err(cannot(format!("move {} aside", folder.display())))
+}
+
+impl Worker<'_> {
+    pub(super) fn deploy(&mut self, daemon: Daemon) -> Result {
+        let (name, entity, caps) =
+            (daemon.name(), daemon.entity(), render::caps(&self.estate, &daemon));
+        let mut specs = Vec::new();
+        if !caps.is_empty() {
+            let ceph = self.ceph()?;
+            let words: Vec<_> = [&*entity]
+                .into_iter()
+                .chain(caps.iter().flat_map(|(it, cap)| [*it, cap]))
+                .collect();
+            // It refuses a key that has other caps.
+            let found = ceph.ask("auth get-or-create", &words).or_else(|_| {
+                ceph.order("auth caps", &words)?;
+                ceph.ask("auth get", &[&entity])
+            })?;
+            specs.push(secret(
+                &name,
+                &[("keyring", &keyring(&entity, text(&found[0]["key"]), &[]))],
+            )?);
+        }
+        match &*daemon.kind {
+            "nfs" => prepare_exports(&self.ceph()?, &daemon.service)?,
+            "prometheus" => self.ceph()?.order("mgr module enable prometheus", &[])?,
+            _ => {}
+        }
+        self.estate.daemons.insert(name, daemon.clone());
+        specs.extend(render::daemon(&self.estate, &daemon)?.specs());
+        self.drover.store(specs)
+    }
+
+    pub(super) fn await_daemon(&self, name: &str) -> Result {
+        let daemon = self.estate.daemon(name)?;
+        match self.estate.statuses.get(name) {
+            Some(it) if it.state == State::Stopped => return Ok(()),
+            Some(it) if it.state == State::Failed => return Err(failed(&it.reason)),
+            _ => {}
+        }
+        let (ceph, id) = (self.ceph()?, &*daemon.id);
+        let ask = |command: &str| ceph.ask(command, &[]).map_err(not_yet);
+        let has_joined = match &*daemon.kind {
+            "mon" => items(&ask("quorum_status")?["quorum_names"]).any(|it| it == id),
+            "osd" => ask(&format!("tell {name} status")).is_ok_and(|it| it["state"] == "active"),
+            "mgr" => {
+                ask("mgr stat")?["available"] == true && ceph.mgrs()?.iter().any(|it| it == id)
+            }
+            _ => {
+                let map = ask("fs dump")?;
+                let ranks =
+                    items(&map["filesystems"]).filter_map(|it| it["mdsmap"]["info"].as_object());
+                let all =
+                    || ranks.clone().flat_map(|it| it.values()).chain(items(&map["standbys"]));
+                let is_settled =
+                    |state: &str| state == "up:active" || state.starts_with("up:standby");
+                all().any(|it| it["name"] == id) && all().all(|it| is_settled(text(&it["state"])))
+            }
+        };
+        if has_joined { Ok(()) } else { Err(not_yet(format!("{name} has not joined yet"))) }
+    }
+
+    pub(super) fn configure(&self, service: &str) -> Result {
+        let wanted = self.estate.services.get(service).map(render::options).unwrap_or_default();
+        let (ceph, applied) =
+            (self.ceph()?, self.estate.applied.get(service).cloned().unwrap_or_default());
+        for option in applied.keys().filter(|it| !wanted.contains_key(*it)) {
+            ceph.order(&format!("config rm {option}"), &[])?;
+        }
+        for (option, value) in wanted.iter().filter(|(key, it)| applied.get(*key) != Some(it)) {
+            ceph.order(&format!("config set {option}"), &[value])?;
+        }
+        match format!("applied.{service}") {
+            name if wanted.is_empty() => self.delete_record(&name),
+            name => self.drover.store(vec![record(&name, &wanted)?]),
+        }
+    }
+
+    pub(super) fn act(&self, name: &str, act: Act, force: bool) -> Result {
+        let (service, state) = (own(name)?, self.estate.state(self.estate.daemon(name)?));
+        let operation = match act {
+            Act::Start | Act::Restart | Act::Redeploy if state == Some(State::Failed) => {
+                Operation::Clear { service }
+            }
+            Act::Restart | Act::Redeploy if state != Some(State::Stopped) => {
+                Operation::Restart { service }
+            }
+            Act::Start | Act::Restart | Act::Redeploy => Operation::Start { service },
+            Act::Stop => Operation::Stop { service },
+            Act::Reconfig if state != Some(State::Up) => return Ok(()),
+            Act::Reconfig if !render::daemon(&self.estate, self.estate.daemon(name)?)?.reloads => {
+                Operation::Restart { service }
+            }
+            Act::Reconfig => {
+                let ask = Ask::Reload("daemon".parse().map_err(failed)?);
+                return self.force(Operation::Resource { service, instance: None, ask });
+            }
+        };
+        self.drover.send(operation, if force { FORCED } else { "" }, false).map(drop)
+    }
+
+    pub(super) fn retire(&self, name: &str) -> Result {
+        let ceph = self.ceph()?;
+        let Some(daemon) = self.estate.daemons.get(name) else {
+            return match name.split('.').next().unwrap_or_default() {
+                "mon" | "osd" => Ok(()),
+                "mgr" | "mds" => ceph.order("auth rm", &[name]),
+                _ => ceph.order("auth rm", &[&format!("client.{name}")]),
+            };
+        };
+        let is_unwanted = self
+            .estate
+            .services
+            .get(&daemon.service)
+            .is_none_or(|it| it.removed || it.spec.unmanaged);
+        match &*daemon.kind {
+            "mon"
+                if items(&ceph.ask("mon dump", &[])?["mons"])
+                    .any(|it| it["name"] == *daemon.id) =>
+            {
+                ceph.order("mon ok-to-rm", &[&daemon.id])?;
+                ceph.order("mon rm", &[&daemon.id])?;
+            }
+            "mon" => {}
+            "mds" if is_unwanted => {}
+            _ if self.estate.state(daemon) == Some(State::Up) => {
+                ceph.ok_to_stop(&daemon.kind, &[&daemon.id])?
+            }
+            _ => {}
+        }
+        let records =
+            [name.to_owned(), format!("removal.{name}")].map(|it| own(&it).map(SpecId::Config));
+        let ids = records
+            .into_iter()
+            .chain([own(name).map(SpecId::Service), own(name).map(SpecId::Secret)]);
+        self.delete(ids.collect::<Result<Vec<_>>>()?)?;
+        again()
+    }
+
+    pub(super) fn scrap(&self, daemon: &Daemon) -> Result {
+        if self.estate.daemons.contains_key(&daemon.name()) {
+            return Ok(());
+        }
+        let _ = fs::remove_dir_all(daemon.folder());
+        set_aside(&daemon.data)
+    }
+
+    pub(super) fn forget(&self, service: &str) -> Result {
+        let is_over = |it: &&crate::state::Stored| {
+            it.removed
+                && (matches!(it.spec.kind, Kind::Osd(_))
+                    || self.estate.of_service(service).next().is_none())
+        };
+        let Some(stored) = self.estate.services.get(service).filter(is_over) else { return Ok(()) };
+        let secrets = stored
+            .secrets
+            .iter()
+            .map(|key| own(&format!("spec.{service}.{key}")).map(SpecId::Secret));
+        self.delete(
+            secrets
+                .chain([own(&format!("spec.{service}")).map(SpecId::Config)])
+                .collect::<Result<Vec<_>>>()?,
+        )
+    }
+}
+
+/// Makes the pool and the object in which `ceph nfs export` keeps a service's exports.
+fn prepare_exports(ceph: &Ceph, service: &str) -> Result {
+    if items(&ceph.ask("osd pool ls", &[])?).all(|it| it != ".nfs") {
+        // Ceph 17 and later keep names with a dot for themselves.
+        let create = "osd pool create .nfs 1";
+        ceph.order(create, &[]).or_else(|_| ceph.order_surely(create, &[]))?;
+    }
+    ceph.order("osd pool application enable .nfs nfs", &[])?;
+    let (namespace, object) = (service.trim_start_matches("nfs."), format!("conf-{service}"));
+    let rados =
+        |verb| ceph.tool("rados", &["--pool=.nfs", "--namespace", namespace, verb, &object]);
+    rados("stat").or_else(|_| rados("create")).map(drop)
+}

@@ -1,0 +1,375 @@
+//! Makes OSDs on this host's disks, and frees what former ones had.
+//!
+//! Invariant: a device is wiped only while we hold the kernel's exclusive claim on it, and never
+//! while it bears the label of an OSD that is recorded and not being removed.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use drover_import::cephadm::Method;
+use drover_model::*;
+use rustix::fs::{FileType, FlockOperation, Mode, OFlags};
+use serde_json::{Value as Json, json};
+
+use super::Worker;
+use super::daemons::set_aside;
+use crate::install::Install;
+use crate::node::{RUN, label, partition, read, variable, write_private};
+use crate::plan::Layout;
+use crate::state::{Daemon, Osd, Part};
+use crate::task::{KEYRING, LOCK, Task, procedure};
+use crate::{Result, cannot, failed, items, refused, text};
+
+const GIB: u64 = 1 << 30;
+/// Ceph 19 keeps copies of a label at all of these.
+const LABELS: [u64; 5] = [0, GIB, 10 * GIB, 100 * GIB, 1000 * GIB];
+/// The name of the partitions that Drover makes.
+const SLOT: &str = "drover-ceph";
+
+/// The host's own programs.
+fn local(words: &[&str]) -> Result<String> {
+    Install::default().tool(words)
+}
+
+fn shown(path: &Path) -> String {
+    path.display().to_string()
+}
+
+/// `devices` has one for each part of the layout.
+pub fn prepare_command(
+    layout: &Layout,
+    lvm: bool,
+    devices: &[String],
+    id: Option<u64>,
+) -> Vec<String> {
+    let mode = if lvm { "lvm" } else { "raw" };
+    let mut words: Vec<String> =
+        ["ceph-volume", mode, "prepare", "--bluestore"].map(Into::into).into();
+    words.push(if lvm { "--no-systemd" } else { "--no-tmpfs" }.into());
+    for (part, device) in layout.parts.iter().zip(devices) {
+        words
+            .push(format!("--{}={device}", if part.role == "block" { "data" } else { &part.role }));
+    }
+    words.extend(layout.encrypted.then(|| "--dmcrypt".into()));
+    words.extend(layout.class.iter().map(|it| format!("--crush-device-class={it}")));
+    words.extend(id.map(|it| format!("--osd-id={it}")));
+    words
+}
+
+fn partitions(disk: &Path) -> Vec<Json> {
+    let table: Json = local(&["sfdisk", "--json", &shown(disk)])
+        .ok()
+        .and_then(|it| serde_json::from_str(&it).ok())
+        .unwrap_or_default();
+    items(&table["partitiontable"]["partitions"]).cloned().collect()
+}
+
+/// The numbers of our partitions.
+fn slots(disk: &Path) -> Vec<u32> {
+    let ours = partitions(disk).into_iter().filter(|it| it["name"] == SLOT);
+    ours.filter_map(|it| {
+        text(&it["node"]).rsplit(|it: char| !it.is_ascii_digit()).next()?.parse().ok()
+    })
+    .collect()
+}
+
+fn add_slot(disk: &Path, size: u64) -> Result<u32> {
+    let (before, device) = (slots(disk), shown(disk));
+    // Its neighbours are in use, so the kernel is told of the new one alone.
+    let how = if partitions(disk).is_empty() { "--label=gpt" } else { "--append" };
+    let script =
+        r#"echo "$1" | sfdisk --no-reread --no-tell-kernel --wipe-partitions=always "$2" "$3""#;
+    local(&[
+        "sh",
+        "-c",
+        script,
+        "sh",
+        &format!("size={}KiB, name={SLOT}", size >> 10),
+        how,
+        &device,
+    ])?;
+    let number = slots(disk).into_iter().find(|it| !before.contains(it));
+    let number = number.ok_or_else(|| failed(format!("{device} has no room for another slot")))?;
+    let node = partition(disk, Some(number));
+    let numbers =
+        format!("/sys/class/block/{}/dev", node.file_name().unwrap_or_default().display());
+    if !Path::new(&numbers).exists() {
+        local(&["partx", "--add", "--nr", &number.to_string(), &device])?;
+    }
+    // Without udev or devtmpfs nobody else makes it.
+    if let Some((major, minor)) = read(&numbers)?.trim().split_once(':').filter(|_| !node.exists())
+    {
+        let number =
+            rustix::fs::makedev(major.parse().map_err(failed)?, minor.parse().map_err(failed)?);
+        let _ = rustix::fs::mknodat(
+            rustix::fs::CWD,
+            &node,
+            FileType::BlockDevice,
+            Mode::from(0o600),
+            number,
+        );
+    }
+    Ok(number)
+}
+
+fn wipe(device: &Path) -> Result {
+    let flags = OFlags::RDWR | OFlags::EXCL | OFlags::CLOEXEC;
+    let wipe = || {
+        let mut file = File::from(rustix::fs::open(device, flags, Mode::empty())?);
+        // A running OSD holds this lock.
+        rustix::fs::flock(&file, FlockOperation::NonBlockingLockExclusive)?;
+        let (size, zeros) =
+            (std::io::Seek::seek(&mut file, std::io::SeekFrom::End(0))?, vec![0; 1 << 20]);
+        LABELS
+            .iter()
+            .filter(|it| *it + (1 << 20) <= size)
+            .try_for_each(|it| file.write_all_at(&zeros, *it))?;
+        file.sync_all()
+    };
+    wipe().map_err(cannot(format!("wipe {}", device.display())))
+}
+
+fn drop_slot(disk: &Path, number: u32) -> Result {
+    let (device, node) = (shown(disk), partition(disk, Some(number)));
+    if node.exists() {
+        wipe(&node)?;
+        local(&["partx", "--delete", "--nr", &number.to_string(), &device])?;
+        let _ = fs::remove_file(node);
+    }
+    local(&[
+        "sfdisk",
+        "--no-reread",
+        "--no-tell-kernel",
+        "--delete",
+        &device,
+        &number.to_string(),
+    ])?;
+    if partitions(disk).is_empty() {
+        local(&["wipefs", "--all", &device]).map(drop)
+    } else {
+        Ok(())
+    }
+}
+
+impl Worker<'_> {
+    fn find_disk(&self, host: &HostName, id: &str) -> Result<Option<Disk>> {
+        Ok(self.drover.disks(host)?.into_iter().find(|it| it.id.as_deref() == Some(id)))
+    }
+
+    fn users<'a>(&'a self, disk: &'a str) -> impl Iterator<Item = (&'a Daemon, &'a Part)> {
+        self.estate.of_kind("osd").flat_map(move |osd| {
+            osd.parts().filter(move |it| it.disk == disk).map(move |it| (osd, it))
+        })
+    }
+
+    /// Drops the slots that no recorded OSD has.
+    fn drop_stray_slots(&self, disk: &Path, id: &str) -> Result {
+        let mut strays = slots(disk)
+            .into_iter()
+            .filter(|it| self.users(id).all(|(_, part)| part.partition != Some(*it)));
+        strays.try_for_each(|it| drop_slot(disk, it))
+    }
+
+    /// `ceph-volume` looks for its key in one place alone.
+    fn volume_tool(&self, words: &[&str]) -> Result<String> {
+        write_private("/var/lib/ceph/bootstrap-osd/ceph.keyring", &variable(KEYRING))?;
+        let ceph = self.ceph()?;
+        let env =
+            [("CEPH_CONF", &*ceph.file("config")), ("CEPH_VOLUME_ALLOW_LOOP_DEVICES", "true")];
+        self.estate.settings.install.run(280, &env, words)
+    }
+
+    pub(super) fn make_osd(&mut self, layout: Layout) -> Result {
+        // Its disks are no longer available once it is made, so a second run must know of the first.
+        let (marker, key) = (format!("{RUN}/made.json"), json!([variable("DROVER_JOB"), layout]));
+        let made =
+            read(&marker).ok().and_then(|it| serde_json::from_str::<(Json, Daemon)>(&it).ok());
+        let daemon = match made.filter(|it| it.0 == key) {
+            Some((_, daemon)) => daemon,
+            None => self.prepare_osd(&layout)?,
+        };
+        write_private(marker, &json!([key, daemon]).to_string())?;
+        let duties = self.estate.duties(&Task::launch(&daemon, true))?;
+        self.drover.submit(procedure(
+            &format!("deploy {}", daemon.name()),
+            &format!("{LOCK}.{}", daemon.host),
+            duties,
+        ))
+    }
+
+    fn prepare_osd(&self, layout: &Layout) -> Result<Daemon> {
+        let has_mapper = Path::new("/sys/class/misc/device-mapper").exists()
+            && Path::new("/dev/mapper/control").exists();
+        let lvm = layout.method.map_or(has_mapper, |it| it == Method::Lvm);
+        if (lvm && !has_mapper) || (layout.encrypted && !lvm) {
+            return Err(refused(format!(
+                "{} needs lvm mode, and so device-mapper",
+                layout.service
+            )));
+        }
+        let (disks, mut parts) = (self.drover.disks(&layout.host)?, layout.parts.clone());
+        for part in &mut parts {
+            let disk = disks.iter().find(|it| it.id.as_ref() == Some(&part.disk));
+            let is_shared = part.size.is_some() && self.users(&part.disk).next().is_some();
+            let disk = disk.filter(|it| is_shared || it.is_available());
+            part.path = disk
+                .ok_or_else(|| refused(format!("{} is no longer available", part.path.display())))?
+                .path
+                .clone();
+        }
+        let made = self.format(layout, lvm, &mut parts);
+        if made.is_err() {
+            // They were free a moment ago, and so they may be tried again.
+            for part in parts.iter().filter(|it| it.partition.is_some()) {
+                let _ = self.drop_stray_slots(&part.path, &part.disk);
+            }
+        }
+        let (id, uuid) = made?;
+        Ok(Daemon {
+            data: format!("/var/lib/ceph/osd/ceph-{id}").into(),
+            osd: Some(Osd { uuid, lvm, volumes: parts }),
+            ..Daemon::new("osd", &id, &layout.service, &layout.host, &self.estate.settings.install)
+        })
+    }
+
+    /// Gives the OSD's id and uuid.
+    fn format(&self, layout: &Layout, lvm: bool, parts: &mut [Part]) -> Result<(String, String)> {
+        for part in parts.iter_mut() {
+            if let Some(size) = part.size {
+                self.drop_stray_slots(&part.path, &part.disk)?;
+                part.partition = Some(add_slot(&part.path, size)?);
+            }
+        }
+        let devices: Vec<_> =
+            parts.iter().map(|it| shown(&partition(&it.path, it.partition))).collect();
+        let ceph = self.ceph()?;
+        let tree = ceph.ask("osd tree", &[])?;
+        let bucket = items(&tree["nodes"]).find(|it| {
+            it["type"] == "host" && layout.host.as_str().split('.').next() == it["name"].as_str()
+        });
+        let is_kept = |id: &u64| {
+            items(&tree["nodes"]).any(|it| it["id"] == *id && it["status"] == "destroyed")
+        };
+        let kept = bucket
+            .into_iter()
+            .flat_map(|it| items(&it["children"]))
+            .filter_map(Json::as_u64)
+            .filter(is_kept)
+            .min();
+        // A folder that an earlier OSD has left would pass for the new one's.
+        let map = ceph.ask("osd dump", &[])?;
+        for folder in
+            fs::read_dir("/var/lib/ceph/osd").into_iter().flatten().flatten().map(|it| it.path())
+        {
+            let uuid = read(folder.join("fsid")).unwrap_or_default();
+            let is_ours = read(folder.join("ceph_fsid"))
+                .is_ok_and(|it| it.trim() == self.estate.settings.fsid);
+            if is_ours
+                && folder.extension().is_none()
+                && items(&map["osds"]).all(|it| it["uuid"] != uuid.trim())
+            {
+                set_aside(&folder)?;
+            }
+        }
+        let command = prepare_command(layout, lvm, &devices, kept);
+        self.volume_tool(&command.iter().map(String::as_str).collect::<Vec<_>>())?;
+        let uuid = match lvm {
+            true => {
+                let listing = self.volume_tool(&[
+                    "ceph-volume",
+                    "lvm",
+                    "list",
+                    "--format=json",
+                    &devices[0],
+                ])?;
+                let listing: Json = serde_json::from_str(&listing).map_err(failed)?;
+                let first = listing.as_object().and_then(|it| it.values().next());
+                first.and_then(|it| it[0]["tags"]["ceph.osd_fsid"].as_str()).map(str::to_owned)
+            }
+            false => label(&PathBuf::from(&devices[0])),
+        };
+        let map = ceph.ask("osd dump", &[])?;
+        let found =
+            items(&map["osds"]).find(|it| uuid.is_some() && it["uuid"].as_str() == uuid.as_deref());
+        found
+            .map(|it| it["osd"].to_string())
+            .zip(uuid)
+            .ok_or_else(|| failed("Ceph does not know the new OSD"))
+    }
+
+    /// Its slots on shared disks are always freed. Its data stays unless the removal says to zap.
+    pub(super) fn free_osd(&self, daemon: &Daemon) -> Result {
+        let (Some(osd), Some(removal)) = (&daemon.osd, self.estate.removals.get(&daemon.name()))
+        else {
+            return Ok(());
+        };
+        if osd.lvm && osd.volumes.is_empty() && removal.zap {
+            // An adopted one, whose volumes only LVM knows.
+            self.volume_tool(&["ceph-volume", "lvm", "zap", "--destroy", "--osd-fsid", &osd.uuid])?;
+        }
+        for part in osd.volumes.iter().filter(|it| removal.zap || it.role != "block") {
+            let Some(disk) = self.find_disk(&daemon.host, &part.disk)? else { continue };
+            let device = partition(&disk.path, part.partition);
+            if osd.lvm {
+                self.volume_tool(&["ceph-volume", "lvm", "zap", "--destroy", &shown(&device)])?;
+            } else if label(&device).is_some_and(|it| it != osd.uuid) {
+                continue;
+            }
+            match part.partition {
+                Some(number) if slots(&disk.path).contains(&number) => {
+                    drop_slot(&disk.path, number)?
+                }
+                _ if label(&device).is_some() => wipe(&device)?,
+                _ => {}
+            }
+            // Or its spec would at once make an OSD on the disk that is to be pulled.
+            if part.role == "block" && self.users(&part.disk).count() == 1 {
+                let (host, name) = (daemon.host.clone(), DiskMark::Retired.attribute(&part.disk));
+                self.drover.submit(Operation::Attribute {
+                    host,
+                    lifetime: Lifetime::Forever,
+                    name,
+                    value: Some("true".into()),
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Undoes what Ceph has made on a disk, so that `disk zap` finds it unused.
+    pub(super) fn zap(&self, host: &HostName, id: &str) -> Result {
+        let disk = self
+            .find_disk(host, id)?
+            .ok_or_else(|| failed(format!("{host} no longer has the disk {id}")))?;
+        let map = self.ceph()?.ask("osd dump", &[])?;
+        let devices = slots(&disk.path)
+            .into_iter()
+            .map(Some)
+            .chain([None])
+            .map(|it| partition(&disk.path, it));
+        let labels: Vec<_> = devices.filter_map(|it| label(&it)).collect();
+        let known = items(&map["osds"]).find(|it| labels.iter().any(|uuid| it["uuid"] == **uuid));
+        if let Some(id) = self
+            .users(id)
+            .map(|it| it.0.id.clone())
+            .chain(known.map(|it| it["osd"].to_string()))
+            .next()
+        {
+            let why = format!("osd.{id} is on {}", disk.path.display());
+            return Err(refused(why)
+                .help(format!("`drover ceph osd rm {id} --zap` moves its data away first")));
+        }
+        if disk.signatures.iter().any(|it| it.kind == "LVM2_member") {
+            self.volume_tool(&["ceph-volume", "lvm", "zap", "--destroy", &shown(&disk.path)])?;
+        }
+        self.drop_stray_slots(&disk.path, id)?;
+        if label(&disk.path).is_some() {
+            wipe(&disk.path)?;
+        }
+        let tasks = [DiskTask::Zap(disk.identity()?), DiskTask::Release { id: id.into() }];
+        tasks
+            .into_iter()
+            .try_for_each(|task| self.drover.submit(Operation::Disk { host: host.clone(), task }))
+    }
+}

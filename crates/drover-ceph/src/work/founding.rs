@@ -1,0 +1,128 @@
+//! Founds a cluster or takes one over, and makes mons.
+
+use std::os::unix::net::UnixStream;
+
+use drover_host::has_systemd;
+use rustix::process::{Signal, kill_process};
+
+use super::Worker;
+use super::daemons::set_aside;
+use crate::admin::keyring;
+use crate::install::Install;
+use crate::node::{make_folder, variable, write_private};
+use crate::state::{Daemon, Settings, record, secret};
+use crate::{Result, cannot, items, not_yet, refused, text, version};
+
+impl Worker<'_> {
+    pub(super) fn preflight(&self, install: &Install) -> Result {
+        version::may_reach(
+            install.version()?.0,
+            &Default::default(),
+            &serde_json::json!({"require_osd_release": "z"}),
+        )?;
+        ["ceph-mon", "ceph-mgr"]
+            .iter()
+            .try_for_each(|it| install.tool(&[it, "--version"]).map(drop))?;
+        let taken = ["/etc/ceph/ceph.conf", "/etc/ceph/ceph.client.admin.keyring"];
+        match taken.iter().find(|it| std::path::Path::new(it).exists()) {
+            Some(path) => Err(refused(format!("{path} is another cluster's"))
+                .help("take that over with `drover ceph adopt`, or move the file away")),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn make_mon(&mut self, daemon: &Daemon) -> Result {
+        if self.estate.daemons.contains_key(&daemon.name()) {
+            return Ok(());
+        }
+        let vector = daemon.vector.clone().unwrap_or_default();
+        if self.estate.mon_host().is_empty() {
+            self.estate.settings.seeds.push(vector.clone());
+        }
+        // The store of a former mon would make this one think that it had been removed.
+        set_aside(&daemon.data)?;
+        make_folder(&daemon.data)?;
+        let (ceph, data) = (self.ceph()?, daemon.data.display().to_string());
+        let (config, keyring) = (ceph.file("config"), ceph.file("keyring"));
+        let words =
+            ["ceph-mon", "--mkfs", "--id", &daemon.id, "--conf", &config, "--keyring", &keyring];
+        let more = ["--mon-data", &data, "--public-addrv", &vector, "--default-log-to-file=false"];
+        daemon.install.tool(&[&words[..], &more].concat()).map(drop)
+    }
+
+    pub(super) fn settle(&self) -> Result {
+        let ceph = self.ceph()?;
+        let feed = |variable_name: &str, command: &str| {
+            write_private(ceph.file("input"), &variable(variable_name))?;
+            ceph.tool(
+                "ceph",
+                &[command.split(' ').collect(), vec!["-i", &ceph.file("input")]].concat(),
+            )
+        };
+        feed("CEPH_HELPER", "auth import")?;
+        feed("CEPH_OPTIONS", "config assimilate-conf")?;
+        if items(&ceph.ask("mgr dump", &[])?["modules"]).any(|it| it == "cephadm") {
+            ceph.order("mgr module disable cephadm", &[])?;
+        }
+        let entity = "client.bootstrap-osd";
+        let found = ceph.ask("auth get", &[entity]).or_else(|_| {
+            ceph.ask("auth get-or-create", &[entity, "mon", "allow profile bootstrap-osd"])
+        })?;
+        self.drover.store(vec![secret(
+            "bootstrap-osd",
+            &[("keyring", &keyring(entity, text(&found[0]["key"]), &[]))],
+        )?])
+    }
+
+    pub(super) fn backend(&self) -> Result {
+        let ceph = self.ceph()?;
+        // A mgr restarts for a new module, and then answers nothing for a while.
+        if ceph
+            .ask("orch status", &[])
+            .is_ok_and(|it| it["backend"] == "drover" && it["available"] == true)
+        {
+            return Ok(());
+        }
+        ceph.order("mgr module enable drover", &[]).map_err(not_yet)?;
+        // `ceph orch set backend` knows only Ceph's own.
+        ceph.tool(
+            "ceph",
+            &["config", "set", "mgr", "mgr/orchestrator/orchestrator", "drover", "--force"],
+        )?;
+        Err(not_yet("the mgr is loading the module"))
+    }
+
+    /// Ends a daemon that something else has started.
+    pub(super) fn release(&self, daemon: &Daemon) -> Result {
+        if self.estate.daemons.contains_key(&daemon.name()) {
+            return Ok(());
+        }
+        let (fsid, name) = (&self.estate.settings.fsid, daemon.name());
+        let units = [
+            format!("ceph-{}@{}.service", daemon.kind, daemon.id),
+            format!("ceph-{fsid}@{name}.service"),
+        ];
+        for unit in units.iter().filter(|_| has_systemd()) {
+            let systemctl = |words: &[&str]| {
+                Install::default().tool(&[&["systemctl"], words, &[unit]].concat())
+            };
+            if systemctl(&["is-active"]).or_else(|_| systemctl(&["is-enabled"])).is_ok() {
+                // A mask, as `ceph-volume` would enable it again at the next boot.
+                systemctl(&["mask", "--now"])?;
+            }
+        }
+        let sockets = [daemon.socket(), format!("/run/ceph/{fsid}/ceph-{name}.asok")];
+        if let Some(stream) = sockets.iter().find_map(|it| UnixStream::connect(it).ok()) {
+            let holder = rustix::net::sockopt::socket_peercred(&stream)
+                .map_err(cannot(format!("find {name}")))?;
+            kill_process(holder.pid, Signal::TERM).map_err(cannot(format!("stop {name}")))?;
+            return Err(not_yet(format!("{name} is stopping")));
+        }
+        Ok(())
+    }
+
+    pub(super) fn adopted(&self) -> Result {
+        let settings = Settings { seeds: Vec::new(), ..self.estate.settings.clone() };
+        self.drover.store(vec![record("cluster", &settings)?])
+    }
+}

@@ -1,0 +1,161 @@
+//! Carries out tasks.
+//!
+//! Invariant: a task may be cut short anywhere and run again. One that needs the jobs that it has
+//! submitted to be over gives `again()`, and is run anew after them.
+
+mod daemons;
+mod disks;
+mod founding;
+mod osds;
+mod upgrade;
+
+use std::collections::BTreeMap;
+
+use drover_model::*;
+
+#[cfg(test)]
+pub use self::disks::prepare_command;
+use crate::admin::Ceph;
+use crate::drover::own_job;
+use crate::node::{FORCED, variable};
+use crate::plan::{plan, refreshment};
+use crate::state::{Estate, own};
+use crate::task::{KEYRING, LOCK, SCRAP, Task, procedure};
+use crate::{Drover, Result, failed, not_yet};
+
+/// What fits into one job.
+const GROUPS_A_ROUND: usize = 30;
+
+struct Worker<'a> {
+    drover: &'a Drover,
+    estate: Estate,
+}
+
+fn again<T>() -> Result<T> {
+    Err(not_yet(""))
+}
+
+/// Gives what is worth a note.
+pub fn run(drover: &Drover, task: Task) -> Result<String> {
+    let mut it = Worker { drover, estate: drover.estate()? };
+    match task {
+        Task::Converge => return it.converge(),
+        Task::Verify(_, install) => return it.verify(&install),
+        Task::Preflight(_, install) => it.preflight(&install),
+        Task::Settle => it.settle(),
+        Task::Backend => it.backend(),
+        Task::MakeMon(daemon) => it.make_mon(&daemon),
+        Task::Release(daemon) => it.release(&daemon),
+        Task::Adopted => it.adopted(),
+        Task::Deploy(daemon) => it.deploy(daemon),
+        Task::Await(name) => it.await_daemon(&name),
+        Task::Refresh => it.refresh(),
+        Task::Configure(service) => it.configure(&service),
+        Task::Act { daemon, act, force } => it.act(&daemon, act, force),
+        Task::Retire(name) => it.retire(&name),
+        Task::Scrap(daemon) => it.scrap(&daemon),
+        Task::Forget(service) => it.forget(&service),
+        Task::Gate(daemon) => it.ceph()?.ok_to_stop(&daemon.kind, &[&daemon.id]),
+        Task::MakeOsd(layout) => it.make_osd(layout),
+        Task::Scrub { osd: Some(osd), .. } => it.free_osd(&osd),
+        Task::Scrub { host, zap, .. } => it.zap(&host, &zap.unwrap_or_default()),
+        Task::Drain(name) => it.drain(&name),
+        Task::Undrain(name) => it.undrain(&name),
+        Task::AwaitEmpty(name) => it.await_empty(&name),
+        Task::Finish(name) => it.finish(&name),
+        Task::Purge(daemon) => it.purge(&daemon),
+        Task::Begin => it.begin(),
+        Task::Advance => it.advance(),
+        Task::Tick(name) => it.tick(&name),
+        Task::Widen => it.widen(),
+    }?;
+    Ok(String::new())
+}
+
+impl Worker<'_> {
+    /// With the key that the task was given.
+    fn ceph(&self) -> Result<Ceph> {
+        let keyring = variable(KEYRING);
+        let entity = keyring.split(['[', ']']).nth(1).unwrap_or_default();
+        Ceph::new(&self.estate.settings.install, &self.estate.minimal_config(), entity, &keyring)
+    }
+
+    /// Past the gate, as the caller has asked Ceph already.
+    fn force(&self, operation: Operation) -> Result {
+        self.drover.send(operation, FORCED, false).map(drop)
+    }
+
+    /// Those of them that exist.
+    fn delete(&self, ids: impl IntoIterator<Item = SpecId>) -> Result {
+        let specs: Vec<_> =
+            ids.into_iter().filter(|it| self.estate.specs.get(it).is_some()).collect();
+        if specs.is_empty() { Ok(()) } else { self.force(Operation::Delete { specs }) }
+    }
+
+    fn delete_record(&self, name: &str) -> Result {
+        self.delete([SpecId::Config(own(name)?)])
+    }
+
+    fn refresh(&self) -> Result {
+        let (put, stale) = refreshment(&self.estate)?;
+        if !put.is_empty() {
+            self.drover.store(put)?;
+        }
+        self.delete(stale)
+    }
+
+    fn converge(&mut self) -> Result<String> {
+        if self.estate.is_paused {
+            return Ok("nothing is done until `drover ceph resume`".into());
+        }
+        let family = own_job().map_or(Ok(Vec::new()), |it| self.drover.family(it))?;
+        let title =
+            |step: &Step| if let Step::Duty(it) = step { Some(it.title.clone()) } else { None };
+        let notes = family.iter().flat_map(|job| job.log.iter().map(move |it| (job, it)));
+        let mut failures: BTreeMap<_, _> = notes
+            .filter_map(|(job, it)| {
+                Some((title(job.steps.get(it.step)?)?, it.text.strip_prefix(PASSED_OVER)?))
+            })
+            .collect();
+        failures.retain(|title, _| !title.starts_with(SCRAP));
+        self.drover.survey(&mut self.estate, true);
+        let mut plan = plan(&self.estate)?;
+        plan.groups.retain(|group| group.iter().all(|it| !failures.contains_key(&it.to_string())));
+        // Hosts make their OSDs side by side.
+        let lock = |group: &[Task]| match group {
+            [Task::MakeOsd(it)] => format!("{LOCK}.{}", it.host),
+            _ => LOCK.to_owned(),
+        };
+        let Some(is_serial) = plan.groups.first().map(|it| lock(it) == LOCK) else {
+            let each: Vec<_> =
+                failures.iter().map(|(title, why)| format!("cannot {title}: {why}")).collect();
+            return if each.is_empty() {
+                Ok(plan.notes.join("; "))
+            } else {
+                Err(failed(each.join("; ")))
+            };
+        };
+        let mut rounds = BTreeMap::<_, Vec<_>>::new();
+        for group in
+            plan.groups.iter().take(GROUPS_A_ROUND).take_while(|it| (lock(it) == LOCK) == is_serial)
+        {
+            rounds.entry(lock(group)).or_default().extend(group.iter().cloned());
+        }
+        for (lock, tasks) in rounds {
+            let mut duties = self.estate.duties(&tasks)?;
+            let is_same = |job: &&Job| {
+                job.steps.iter().filter_map(title).eq(tasks.iter().map(Task::to_string))
+            };
+            if family.iter().filter(is_same).count() >= 3 {
+                return Err(failed(format!("three tries have not been enough to {}", tasks[0])));
+            }
+            // One daemon's trouble must not hold up the others, but a mon is nothing without its store.
+            duties
+                .iter_mut()
+                .zip(&tasks)
+                .for_each(|(it, task)| it.optional = !matches!(task, Task::MakeMon(_)));
+            self.drover.submit(procedure("round", &lock, duties))?;
+        }
+        again()
+    }
+}

@@ -1,0 +1,178 @@
+//! Upgrades one daemon after another, in Ceph's order.
+
+use std::collections::BTreeSet;
+
+use drover_model::*;
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Worker, again};
+use crate::admin::Ceph;
+use crate::drover::own_job;
+use crate::install::Install;
+use crate::state::{CEPH_TYPES, Daemon, Settings, Upgrade, record};
+use crate::task::{Act, Task};
+use crate::version::{laggard, may_reach, osd_release, running};
+use crate::{Result, failed, items, not_yet, text};
+
+/// The health checks that an upgrade raises itself.
+const EXPECTED: &str = "OSD_FLAGS PG_DEGRADED OBJECT_MISPLACED DAEMON_OLD_VERSION OSD_UPGRADE_FINISHED \
+                        MDS_UP_LESS_THAN_MAX MDS_INSUFFICIENT_STANDBY";
+/// How long worse health may last before the upgrade pauses.
+const GRACE: SignedDuration = SignedDuration::from_secs(60);
+
+fn ailments(ceph: &Ceph) -> Result<BTreeSet<String>> {
+    let health = ceph.ask("health", &[])?;
+    let checks =
+        health["checks"].as_object().into_iter().flatten().filter(|it| it.1["muted"] != true);
+    Ok(checks
+        .map(|it| it.0.clone())
+        .filter(|it| EXPECTED.split(' ').all(|known| known != it))
+        .collect())
+}
+
+impl Worker<'_> {
+    fn upgrade(&self) -> Result<Upgrade> {
+        self.estate.upgrade.clone().ok_or_else(|| failed("the upgrade was stopped"))
+    }
+
+    fn keep(&self, upgrade: &Upgrade) -> Result {
+        self.drover.store(vec![record("upgrade", upgrade)?])
+    }
+
+    pub(super) fn verify(&self, install: &Install) -> Result<String> {
+        let (ceph, (target, release)) = (self.ceph()?, install.version()?);
+        may_reach(target, &ceph.ask("versions", &[])?, &ceph.ask("osd dump", &[])?)?;
+        Ok(format!("{install} has Ceph {target} ({release}), which this cluster can reach"))
+    }
+
+    pub(super) fn begin(&self) -> Result {
+        self.keep(&Upgrade { tolerated: ailments(&self.ceph()?)?, alarm: None, ..self.upgrade()? })
+    }
+
+    pub(super) fn tick(&self, name: &str) -> Result {
+        let mut upgrade = self.upgrade()?;
+        upgrade.daemons.remove(name);
+        self.keep(&upgrade)
+    }
+
+    pub(super) fn advance(&mut self) -> Result {
+        let (ceph, upgrade) = (self.ceph()?, self.upgrade()?);
+        let ((target, release), versions) = (upgrade.target.version()?, ceph.ask("versions", &[])?);
+        let left = upgrade.daemons.iter().filter_map(|it| self.estate.daemons.get(it));
+        let next = left.min_by_key(|it| CEPH_TYPES.iter().position(|kind| *kind == it.kind));
+        if next.is_none_or(|it| it.kind != "mds") && !upgrade.narrowed.is_empty() {
+            self.widen()?;
+            return again();
+        }
+        // New daemons come from the target once the mons do.
+        let mut core = self.estate.of_kind("mon").chain(self.estate.of_kind("mgr"));
+        if core.all(|it| it.install == upgrade.target)
+            && self.estate.settings.install != upgrade.target
+        {
+            let settings =
+                Settings { install: upgrade.target.clone(), ..self.estate.settings.clone() };
+            self.drover.store(vec![record("cluster", &settings)?])?;
+            return again();
+        }
+        let osds_are_done = self.estate.of_kind("osd").all(|it| it.install == upgrade.target)
+            && running(&versions)?.iter().all(|(kind, now)| *kind != "osd" || *now == target);
+        if osds_are_done && osd_release(&ceph.ask("osd dump", &[])?) < target.0 {
+            ceph.order("osd require-osd-release", &[&release])?;
+        }
+        let Some(daemon) = next else { return self.delete_record("upgrade") };
+        self.watch_health(&ceph, &upgrade)?;
+        if let Some((kind, now)) = laggard(&daemon.kind, target, &versions)? {
+            return Err(not_yet(format!(
+                "{kind} still runs {now}, and comes before {}",
+                daemon.kind
+            )));
+        } else if !self.estate.is_reachable(daemon) {
+            return Err(not_yet(format!("{} takes no work now", daemon.host)));
+        } else if daemon.kind == "mds" {
+            self.narrow(&ceph, upgrade.clone())?;
+        }
+        let name = daemon.name();
+        // Packages that were upgraded in place need only a restart.
+        let mut tasks = vec![match daemon.install == upgrade.target
+            && self.estate.state(daemon) != Some(State::Stopped)
+        {
+            true => Task::Act { daemon: name.clone(), act: Act::Restart, force: false },
+            false => Task::Deploy(Daemon { install: upgrade.target.clone(), ..daemon.clone() }),
+        }];
+        tasks.extend(Task::joining(daemon).into_iter().chain([Task::Tick(name.clone())]));
+        self.drover.submit(self.estate.job(&format!("upgrade {name}"), &tasks)?)?;
+        again()
+    }
+
+    fn watch_health(&self, ceph: &Ceph, upgrade: &Upgrade) -> Result {
+        let new: BTreeSet<_> = ailments(ceph)?.difference(&upgrade.tolerated).cloned().collect();
+        let why = format!("health has worsened: {}", listed(&new));
+        match upgrade.worse_since {
+            None if new.is_empty() => return Ok(()),
+            None => {
+                self.keep(&Upgrade { worse_since: Some(Timestamp::now()), ..upgrade.clone() })?
+            }
+            Some(_) if new.is_empty() => {
+                self.keep(&Upgrade { worse_since: None, ..upgrade.clone() })?
+            }
+            Some(since) if Timestamp::now().duration_since(since) < GRACE => {
+                return Err(not_yet(why));
+            }
+            Some(_) => {
+                // Whoever resumes it has seen these.
+                let tolerated = &upgrade.tolerated | &new;
+                let kept = Upgrade {
+                    tolerated,
+                    worse_since: None,
+                    alarm: Some(why.clone()),
+                    ..upgrade.clone()
+                };
+                self.drover
+                    .wait_for(Operation::Apply { specs: vec![record("upgrade", &kept)?] })?;
+                own_job().map_or(Ok(()), |job| {
+                    self.drover.submit(Operation::Steer { job, steering: Steering::Pause })
+                })?;
+                return Err(not_yet(format!("{why}; `drover ceph upgrade resume` goes on")));
+            }
+        }
+        again()
+    }
+
+    /// The ranks of one file system must not run different versions, so it gets one.
+    fn narrow(&self, ceph: &Ceph, mut upgrade: Upgrade) -> Result {
+        let map = ceph.ask("fs dump", &[])?;
+        for it in items(&map["filesystems"]).map(|it| &it["mdsmap"]) {
+            const STANDBY_REPLAY: u64 = 1 << 5;
+            let name = text(&it["fs_name"]);
+            let now = (
+                it["max_mds"].as_u64().unwrap_or(1),
+                it["flags"].as_u64().unwrap_or(0) & STANDBY_REPLAY != 0,
+            );
+            if now != (1, false) && !upgrade.narrowed.contains_key(name) {
+                upgrade.narrowed.insert(name.into(), now);
+                self.keep(&upgrade)?;
+                return again();
+            } else if now != (1, false) {
+                set_ranks(ceph, name, (1, false))?;
+            }
+            if items(&it["in"]).count() > 1 {
+                return Err(not_yet(format!("{name} still has several ranks")));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn widen(&self) -> Result {
+        let Some(mut upgrade) = self.estate.upgrade.clone() else { return Ok(()) };
+        let ceph = self.ceph()?;
+        std::mem::take(&mut upgrade.narrowed)
+            .iter()
+            .try_for_each(|(name, it)| set_ranks(&ceph, name, *it))?;
+        self.keep(&upgrade)
+    }
+}
+
+fn set_ranks(ceph: &Ceph, name: &str, (ranks, replay): (u64, bool)) -> Result {
+    ceph.order("fs set", &[name, "allow_standby_replay", &replay.to_string()])?;
+    ceph.order("fs set", &[name, "max_mds", &ranks.to_string()])
+}

@@ -1,0 +1,283 @@
+//! What can be wrong with a spec whose keys and types are right.
+//!
+//! Invariant: text that passes here can stand in a config file as it is.
+
+use std::path::{Component, Path};
+
+use drover_model::Foreign;
+
+use super::*;
+
+const MOST_DAEMONS: u32 = 10_000;
+const MOST_SLOTS: u32 = 64;
+const AN_ID: &str = "use up to 50 letters, digits and `-_.`, and start with a letter or digit";
+
+pub fn is_id(text: &str) -> bool {
+    text.len() <= 50 && text.starts_with(|it: char| it.is_ascii_alphanumeric()) && is_word(text, "")
+}
+
+fn is_word(text: &str, marks: &str) -> bool {
+    let fits = |it: char| it.is_ascii_alphanumeric() || "-_.".contains(it) || marks.contains(it);
+    !text.is_empty() && text.chars().all(fits)
+}
+
+fn is_below(path: &str) -> bool {
+    !path.is_empty() && Path::new(path).components().all(|it| matches!(it, Component::Normal(_)))
+}
+
+struct Check<'a, 'd>(&'a mut Foreign<'d>);
+
+impl Check<'_, '_> {
+    /// `path` has dots between its keys.
+    fn that(&mut self, holds: bool, path: &str, message: &str, help: &str) {
+        if !holds {
+            self.0.report(&path.split('.').collect::<Vec<_>>(), message, help);
+        }
+    }
+
+    fn each<T: AsRef<str>>(
+        &mut self,
+        path: &str,
+        texts: impl IntoIterator<Item = T>,
+        is_right: impl Fn(&str) -> bool,
+        help: &str,
+    ) {
+        for text in texts {
+            let text = text.as_ref();
+            let shown = &text[..text.floor_char_boundary(80)];
+            self.that(is_right(text), path, &format!("`{shown}` will not do for `{path}`"), help);
+        }
+    }
+
+    fn count(&mut self, path: &str, count: Option<u32>, most: u32) {
+        let is_right = |_: &str| count.is_some_and(|it| (1..=most).contains(&it));
+        self.each(path, count.map(|it| it.to_string()), is_right, &format!("write 1 to {most}"));
+    }
+
+    fn pem(&mut self, path: &str, parts: &[Option<String>]) {
+        let text: String = parts.iter().flatten().cloned().collect();
+        let is_whole = text.contains("BEGIN CERTIFICATE") && text.contains("PRIVATE KEY");
+        let (message, help) = ("TLS needs a certificate and its key", "give both, in PEM");
+        self.that(is_whole || text.contains(HIDDEN), path, message, help);
+    }
+
+    fn placement(&mut self, spec: &ServiceSpec) {
+        let Placement { hosts, label, host_pattern, count, count_per_host } = &spec.placement;
+        for (index, entry) in hosts.iter().enumerate() {
+            if let Err(why) = entry.seat() {
+                let help = "write HOST[:ADDRESS or SUBNET][=NAME]";
+                self.that(false, &format!("placement.hosts.{index}"), &why, help);
+            }
+        }
+        if let Some(Err(why)) = host_pattern.as_ref().map(Pattern::matcher) {
+            let help = "write one like `node*`";
+            self.that(false, "placement.host_pattern", &format!("bad pattern: {why}"), help);
+        }
+        self.count("placement.count", *count, MOST_DAEMONS);
+        self.count("placement.count_per_host", *count_per_host, MOST_SLOTS);
+        let is_one_way = hosts.is_empty() || (label.is_none() && host_pattern.is_none());
+        self.that(
+            is_one_way,
+            "placement.hosts",
+            "`hosts` goes with no label or pattern",
+            "remove one",
+        );
+        let path = "placement.count_per_host";
+        self.that(
+            count.and(*count_per_host).is_none(),
+            path,
+            "it goes with no `count`",
+            "remove one",
+        );
+        let is_single = count_per_host.is_none_or(|it| it == 1) || spec.kind.colocates();
+        self.that(is_single, path, "only mds and rgw can have several on a host", "remove it");
+    }
+
+    fn selection(&mut self, key: &str, it: &Selection) {
+        let is_filtered = it.model.is_some()
+            || it.vendor.is_some()
+            || it.size.is_some()
+            || it.rotational.is_some();
+        let ways = [it.all, !it.paths.is_empty(), is_filtered].iter().filter(|it| **it).count();
+        let (message, help) = (
+            "this does not say which disks",
+            "give `all`, `paths` or filters, but only one of those",
+        );
+        self.that(ways == 1, key, message, help);
+        let (is_size, help) =
+            (|it: &str| size_range(it).is_some(), "write 10G, 10G:40G, :10G or 40G:");
+        self.each(&format!("{key}.size"), &it.size, is_size, help);
+        let paths = it.paths.iter().map(|it| it.path().to_string_lossy());
+        let help = "name a whole disk, like /dev/sdb";
+        self.each(&format!("{key}.paths"), paths, |it| it.starts_with('/'), help);
+        self.each(
+            &format!("{key}.paths"),
+            it.paths.iter().filter_map(DevicePath::class),
+            is_id,
+            AN_ID,
+        );
+    }
+
+    fn drives(&mut self, it: &DriveGroup) {
+        self.selection("data_devices", &it.data_devices);
+        for (role, selection, slots, size) in [
+            ("db", &it.db_devices, it.db_slots, &it.block_db_size),
+            ("wal", &it.wal_devices, it.wal_slots, &it.block_wal_size),
+        ] {
+            let key = format!("{role}_devices");
+            selection.iter().for_each(|it| self.selection(&key, it));
+            let is_some = selection.iter().all(|it| !it.all);
+            self.that(is_some, &key, "`all` is only for data", "choose these by path or filter");
+            self.count(&format!("{role}_slots"), slots, MOST_SLOTS);
+            let is_size = |it: &str| bytes(it).is_some_and(|it| it >= 1 << 20);
+            self.each(&format!("block_{role}_size"), size, is_size, "write a size like 60G");
+        }
+        self.count("osds_per_device", it.osds_per_device, MOST_SLOTS);
+        self.each("crush_device_class", &it.crush_device_class, is_id, AN_ID);
+        let (path, help) = ("data_allocate_fraction", "write a number above 0, up to 1");
+        self.each(path, &it.data_allocate_fraction, |_| it.fraction().is_some(), help);
+        let is_possible = !it.encrypted || it.method != Some(Method::Raw);
+        self.that(is_possible, "encrypted", "raw OSDs cannot be encrypted", "remove `method`");
+    }
+
+    fn ingress(&mut self, it: &Ingress) {
+        let is_backend = |it: &str| it.starts_with("rgw.") || it.starts_with("nfs.");
+        self.each(
+            "backend_service",
+            [&it.backend_service],
+            is_backend,
+            "name an rgw or nfs service",
+        );
+        let is_net = |it: &str| it.parse::<ipnet::IpNet>().is_ok();
+        let help = "write an address with its prefix length, like 192.0.2.50/24";
+        self.each("virtual_ip", &it.virtual_ip, is_net, help);
+        self.each("virtual_ips_list", &it.virtual_ips_list, is_net, help);
+        self.each("virtual_interface_networks", &it.virtual_interface_networks, is_net, help);
+        let has_one = it.virtual_ip.is_some() == it.virtual_ips_list.is_empty();
+        self.that(
+            has_one,
+            "virtual_ip",
+            "an ingress has `virtual_ip` or `virtual_ips_list`",
+            "give one",
+        );
+        let has_port = it.keepalive_only || it.frontend_port.is_some();
+        self.that(has_port, "frontend_port", "`frontend_port` is missing", "add the clients' port");
+        self.each("monitor_user", &it.monitor_user, is_id, AN_ID);
+        self.each("ssl_ciphers", &it.ssl_ciphers, |it| is_word(it, "!+@="), "name one cipher");
+        self.each("ssl_options", &it.ssl_options, |it| is_word(it, ""), "name one option");
+        if it.ssl || it.ssl_cert.is_some() || it.ssl_key.is_some() {
+            self.pem("ssl_cert", &[it.ssl_cert.clone(), it.ssl_key.clone()]);
+        }
+    }
+
+    fn snmp(&mut self, it: &Snmp) {
+        let needed = match (&it.snmp_version, &it.privacy_protocol) {
+            (SnmpVersion::V2c, _) => "snmp_community",
+            (SnmpVersion::V3, None) => "snmp_v3_auth_password snmp_v3_auth_username",
+            _ => "snmp_v3_auth_password snmp_v3_auth_username snmp_v3_priv_password",
+        };
+        let (is_whole, help) =
+            (it.credentials.keys().eq(needed.split(' ')), format!("give just {needed}"));
+        self.that(is_whole, "credentials", "these do not fit the version", &help);
+        let has_port = |it: &str| it.rsplit_once(':').is_some_and(|it| it.1.parse::<u16>().is_ok());
+        self.each("snmp_destination", [&it.snmp_destination], has_port, "write HOST:PORT");
+        let has_engine = it.snmp_version == SnmpVersion::V2c || it.engine_id.is_some();
+        self.that(has_engine, "engine_id", "V3 needs an `engine_id`", "add it, in hex digits");
+        self.each(
+            "auth_protocol",
+            &it.auth_protocol,
+            |it| matches!(it, "MD5" | "SHA"),
+            "write MD5 or SHA",
+        );
+        self.each(
+            "privacy_protocol",
+            &it.privacy_protocol,
+            |it| matches!(it, "DES" | "AES"),
+            "write DES or AES",
+        );
+    }
+
+    fn kind(&mut self, kind: &Kind) {
+        match kind {
+            Kind::Osd(it) => self.drives(it),
+            Kind::Ingress(it) => self.ingress(it),
+            Kind::SnmpGateway(it) => self.snmp(it),
+            Kind::Rgw(it) => {
+                let is_paired = it.rgw_realm.is_some() == it.rgw_zone.is_some();
+                self.that(is_paired, "rgw_realm", "a realm and a zone go together", "give both");
+                if it.ssl {
+                    let text = it.rgw_frontend_ssl_certificate.as_ref().map(Lines::text);
+                    self.pem("rgw_frontend_ssl_certificate", &[text]);
+                }
+            }
+            Kind::Iscsi(it) => {
+                self.each("pool", [&it.pool], |it| is_word(it, ""), AN_ID);
+                self.each("api_user", &it.api_user, is_id, AN_ID);
+                let are_addresses = |it: &str| it.split(',').all(|it| network(it.trim()).is_some());
+                let help = "write addresses with commas between them";
+                self.each("trusted_ip_list", &it.trusted_ip_list, are_addresses, help);
+                let is_line = it.api_password.iter().all(|it| !it.contains(char::is_control));
+                self.that(is_line, "api_password", "a password is one line", "shorten it");
+                if it.api_secure {
+                    self.pem("ssl_cert", &[it.ssl_cert.clone(), it.ssl_key.clone()]);
+                }
+            }
+            Kind::Container(it) => {
+                let help = "write a path inside the daemon's folder";
+                self.each("dirs", &it.dirs, is_below, help);
+                self.each("files", it.files.keys(), is_below, help);
+                self.each("envs", &it.envs, |it| it.contains('='), "write NAME=VALUE");
+            }
+            _ => {}
+        }
+    }
+}
+
+pub fn host(host: &HostSpec, document: &mut Foreign<'_>) {
+    let mut check = Check(document);
+    check.each("labels", &host.labels, |it| is_word(it, "/"), "use letters, digits and `-_./`");
+    check.each("location", host.location.values(), is_id, AN_ID);
+}
+
+pub fn service(spec: &ServiceSpec, document: &mut Foreign<'_>) {
+    let mut check = Check(document);
+    // `ceph orch daemon add osd` sends one without an id.
+    let is_named = spec.service_id.is_some() || !spec.kind.has_id() || spec.kind.name() == "osd";
+    check.that(is_named, "service_id", "`service_id` is missing", "name the service");
+    check.each("service_id", &spec.service_id, is_id, AN_ID);
+    let is_mds = spec.kind == Kind::Mds;
+    let is_right = |it: &str| !(is_mds && it.starts_with(|it: char| it.is_ascii_digit()));
+    check.each("service_id", &spec.service_id, is_right, "an mds cannot start with a digit");
+    let is_placed = spec.kind.name() != "osd" || spec.unmanaged || !is_default(&spec.placement);
+    check.that(is_placed, "placement", "a drive group needs a placement", "say which hosts");
+    check.placement(spec);
+    check.each(
+        "networks",
+        &spec.networks,
+        |it| network(it).is_some(),
+        "write one like 192.0.2.0/24",
+    );
+    check.each(
+        "config",
+        spec.config.keys(),
+        |it| is_word(it, "/ ") && !it.starts_with('-'),
+        "name an option of Ceph's",
+    );
+    let paths = spec.custom_configs.iter().map(|it| &it.mount_path);
+    check.each(
+        "custom_configs",
+        paths,
+        |it| it.strip_prefix('/').is_some_and(is_below),
+        "write an absolute path",
+    );
+    let ports = spec.kind.ports();
+    let last = u32::from(ports.iter().copied().max().unwrap_or(1))
+        + spec.placement.count_per_host.unwrap_or(1).min(MOST_SLOTS);
+    check.that(
+        !ports.contains(&0) && last <= 65536,
+        "port",
+        "a port is 1 to 65535",
+        "choose another",
+    );
+    check.kind(&spec.kind);
+}

@@ -1,0 +1,213 @@
+//! cephadm's service specs: those of Ceph 16, and the commoner keys of 17 to 19.
+
+mod check;
+mod drives;
+mod placement;
+mod services;
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use drover_model::{Dialect, Foreign, HostName, Labels, is_default, suggest};
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+pub use self::drives::*;
+pub use self::placement::*;
+pub use self::services::*;
+
+/// What stands for a secret in an export. In a spec it keeps the stored value.
+pub const HIDDEN: &str = "<hidden>";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ServiceSpec {
+    #[serde(flatten)]
+    pub kind: Kind,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub service_id: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub placement: Placement,
+    /// An older way to write `placement.count`.
+    #[serde(default, skip_serializing)]
+    pub count: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unmanaged: bool,
+    #[serde(default, skip_serializing)]
+    pub preview_only: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub config: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub networks: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub extra_container_args: Vec<Argument>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub extra_entrypoint_args: Vec<Argument>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub custom_configs: Vec<CustomConfig>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Argument {
+    /// It is split at its spaces.
+    Words(String),
+    Whole {
+        argument: String,
+        #[serde(default)]
+        split: bool,
+    },
+}
+
+pub fn words(arguments: &[Argument]) -> Vec<String> {
+    let each = arguments.iter().flat_map(|it| match it {
+        Argument::Whole { argument, split: false } => vec![argument.as_str()],
+        Argument::Words(text) | Argument::Whole { argument: text, .. } => {
+            text.split_whitespace().collect()
+        }
+    });
+    each.map(str::to_owned).collect()
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CustomConfig {
+    pub mount_path: String,
+    pub content: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HostSpec {
+    pub hostname: HostName,
+    pub addr: Option<String>,
+    #[serde(default)]
+    pub labels: Vec<String>,
+    #[serde(default)]
+    pub location: Labels,
+}
+
+impl ServiceSpec {
+    /// One with every default, unless that type has a key that must be given.
+    pub fn named(name: &str) -> Option<Self> {
+        let (kind, id) = name.split_once('.').map_or((name, None), |(kind, id)| (kind, Some(id)));
+        Self::deserialize(serde_json::json!({"service_type": kind, "service_id": id})).ok()
+    }
+
+    /// Such as `rgw.site`.
+    pub fn name(&self) -> String {
+        let id = self.service_id.iter().map(|id| format!(".{id}"));
+        self.kind.name().to_owned() + &id.collect::<String>()
+    }
+
+    /// Its secrets, by key.
+    pub fn secrets_mut(&mut self) -> BTreeMap<String, &mut String> {
+        let fields = match &mut self.kind {
+            Kind::Rgw(it) => {
+                let text = it.rgw_frontend_ssl_certificate.as_mut().map(Lines::joined);
+                vec![("rgw_frontend_ssl_certificate", text)]
+            }
+            Kind::Ingress(it) => vec![
+                ("ssl_cert", it.ssl_cert.as_mut()),
+                ("ssl_key", it.ssl_key.as_mut()),
+                ("monitor_password", it.monitor_password.as_mut()),
+                ("keepalived_password", it.keepalived_password.as_mut()),
+            ],
+            Kind::Iscsi(it) => vec![
+                ("api_password", it.api_password.as_mut()),
+                ("ssl_cert", it.ssl_cert.as_mut()),
+                ("ssl_key", it.ssl_key.as_mut()),
+            ],
+            Kind::Grafana(it) => {
+                vec![("initial_admin_password", it.initial_admin_password.as_mut())]
+            }
+            Kind::SnmpGateway(it) => {
+                it.credentials.iter_mut().map(|(key, it)| (key.as_str(), Some(it))).collect()
+            }
+            _ => Vec::new(),
+        };
+        fields.into_iter().filter_map(|(key, it)| Some((key.to_owned(), it?))).collect()
+    }
+}
+
+/// What the files held, each with its `FILE:LINE`.
+#[derive(Debug, Default)]
+pub struct Documents {
+    pub hosts: Vec<(HostSpec, String)>,
+    pub services: Vec<(ServiceSpec, String)>,
+}
+
+fn schema_of<T: JsonSchema>() -> Json {
+    let settings = SchemaSettings::default().with(|it| it.inline_subschemas = true);
+    settings.into_generator().into_root_schema_for::<T>().to_value()
+}
+
+/// By service type.
+static SCHEMAS: LazyLock<BTreeMap<String, Json>> = LazyLock::new(|| {
+    let all = schema_of::<ServiceSpec>();
+    let whole = |own: &Json| {
+        let (name, mut own) = (own["properties"]["service_type"]["const"].as_str()?, own.clone());
+        own["properties"].as_object_mut()?.extend(all["properties"].as_object()?.clone());
+        Some((name.to_owned(), own))
+    };
+    let kinds = all["oneOf"].as_array().into_iter().flatten().filter_map(whole);
+    kinds.chain([("host".to_owned(), schema_of::<HostSpec>())]).collect()
+});
+
+impl Dialect for Documents {
+    fn marker(&self) -> &'static str {
+        "service_type"
+    }
+
+    fn read(&mut self, document: &mut Foreign<'_>) {
+        let Some(schema) = SCHEMAS.get(document.kind) else {
+            let known = || SCHEMAS.keys().map(String::as_str);
+            let help = match suggest(document.kind, known()) {
+                Some(near) => format!("did you mean `{near}`?"),
+                None => format!("the types are {}", known().collect::<Vec<_>>().join(", ")),
+            };
+            let word = document.kind.split_whitespace().next().unwrap_or_default();
+            return document.report(&[], format!("unknown service type `{word}`"), help);
+        };
+        // `ceph orch ls` adds these to what it prints.
+        let ignored = ["service_name", "status", "events", "service_type"];
+        let ignored = &ignored[..if document.kind == "host" { 4 } else { 3 }];
+        let Some(json) = document.conform(schema, "spec", ignored) else { return };
+        let kept = match document.kind {
+            "host" => HostSpec::deserialize(json).map(|it| self.keep_host(it, document)),
+            _ => ServiceSpec::deserialize(json).map(|it| self.keep_service(it, document)),
+        };
+        if let Err(error) = kept {
+            document.report(&[], error.to_string(), "compare it with cephadm's manual");
+        }
+    }
+}
+
+impl Documents {
+    pub fn is_empty(&self) -> bool {
+        self.hosts.is_empty() && self.services.is_empty()
+    }
+
+    fn keep_host(&mut self, host: HostSpec, document: &mut Foreign<'_>) {
+        check::host(&host, document);
+        if let Some((_, first)) = self.hosts.iter().find(|(it, _)| it.hostname == host.hostname) {
+            twice(host.hostname.as_str(), first, document);
+        }
+        self.hosts.push((host, document.origin()));
+    }
+
+    fn keep_service(&mut self, mut spec: ServiceSpec, document: &mut Foreign<'_>) {
+        // cephadm drops the id of a type that has one service at most.
+        spec.service_id.take_if(|id| id.is_empty() || !spec.kind.has_id());
+        spec.placement.count = spec.placement.count.or(spec.count.take());
+        check::service(&spec, document);
+        if let Some((_, first)) = self.services.iter().find(|(it, _)| it.name() == spec.name()) {
+            twice(&spec.name(), first, document);
+        }
+        self.services.push((spec, document.origin()));
+    }
+}
+
+fn twice(name: &str, first: &str, document: &mut Foreign<'_>) {
+    let help = format!("the first is at {first}; keep one");
+    document.report(&[], format!("{name} is defined twice"), help);
+}

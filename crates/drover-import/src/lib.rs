@@ -1,0 +1,3 @@
+//! Reads other tools' files. No I/O happens here.
+
+pub mod cephadm;
