@@ -73,9 +73,15 @@ impl Install {
         command.args(
             "run --rm --network=host --ipc=host --privileged --entrypoint=timeout".split(' '),
         );
-        for folder in
-            [crate::node::RUN, "/var/lib/ceph", "/run/ceph", "/run/lvm", "/run/udev", "/dev"]
-        {
+        for folder in [
+            crate::node::RUN,
+            "/var/lib/ceph",
+            "/var/log/ceph",
+            "/run/ceph",
+            "/run/lvm",
+            "/run/udev",
+            "/dev",
+        ] {
             std::fs::create_dir_all(folder).map_err(cannot(format!("make {folder}")))?;
             command.arg(format!("--volume={folder}:{folder}"));
         }

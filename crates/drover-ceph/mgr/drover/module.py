@@ -239,7 +239,7 @@ class Module(MgrModule, orch.Orchestrator):
             for row in call("ls", service_type=service_type, service_name=service_name)["data"]
         ]
 
-    def _version(self, kind: str, name: str) -> Json:
+    def _told_version(self, kind: str, name: str) -> Json:
         """What the daemon has told Ceph, if it tells at all."""
         if kind in ("mon", "mgr", "osd", "mds"):
             return (self.get_metadata(kind, name, {}) or {}).get("ceph_version_short")
@@ -267,7 +267,7 @@ class Module(MgrModule, orch.Orchestrator):
                 status=orch.DaemonDescriptionStatus(STATUS.get(row["state"], -1)),
                 status_desc="running" if row["state"] == "up" else row["state"],
                 container_image_name=row["image"],
-                version=self._version(row["type"], row["id"]),
+                version=self._told_version(row["type"], row["id"]),
                 memory_usage=row["memory"],
                 ports=row["ports"],
                 ip=row["address"],

@@ -28,6 +28,11 @@ fn new_key() -> Result<String> {
         .encode([&[1, 0][..], &now.to_le_bytes(), &[0; 4], &[16, 0], &random::<16>()?].concat()))
 }
 
+/// Of version 4, in hex.
+fn new_uuid() -> Result<String> {
+    random_hex().map(|it| format!("{}4{}8{}", &it[..12], &it[13..16], &it[17..]))
+}
+
 fn read_file(path: &Path) -> Result<String> {
     let mut text = String::new();
     let read = std::fs::File::open(path).and_then(|it| {
@@ -90,8 +95,7 @@ impl Desk<'_> {
         let mut specs = Vec::new();
         // A bootstrap that failed after its first mon goes on with the same keys.
         if self.estate.daemons.is_empty() {
-            let hex =
-                it.fsid.map_or_else(random_hex, |it| Ok(it.replace('-', "").to_lowercase()))?;
+            let hex = it.fsid.map_or_else(new_uuid, |it| Ok(it.replace('-', "").to_lowercase()))?;
             if hex.len() != 32 || !hex.bytes().all(|it| it.is_ascii_hexdigit()) {
                 return Err(bad("an fsid is a UUID").help("`uuidgen` makes one"));
             }

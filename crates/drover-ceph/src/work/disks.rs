@@ -15,7 +15,7 @@ use serde_json::{Value as Json, json};
 use super::Worker;
 use super::daemons::set_aside;
 use crate::install::Install;
-use crate::node::{RUN, label, partition, read, variable, write_private};
+use crate::node::{RUN, label, make_folder, partition, read, variable, write_private};
 use crate::plan::Layout;
 use crate::state::{Daemon, Osd, Part};
 use crate::task::{KEYRING, LOCK, Task, procedure};
@@ -174,10 +174,15 @@ impl Worker<'_> {
     /// `ceph-volume` looks for its key in one place alone.
     fn volume_tool(&self, words: &[&str]) -> Result<String> {
         write_private("/var/lib/ceph/bootstrap-osd/ceph.keyring", &variable(KEYRING))?;
+        ["/var/lib/ceph/osd", "/var/log/ceph"].iter().try_for_each(make_folder)?;
         let ceph = self.ceph()?;
         let env =
             [("CEPH_CONF", &*ceph.file("config")), ("CEPH_VOLUME_ALLOW_LOOP_DEVICES", "true")];
-        self.estate.settings.install.run(280, &env, words)
+        self.estate
+            .settings
+            .install
+            .run(280, &env, words)
+            .map_err(|it| failed(it).help("/var/log/ceph/ceph-volume.log has more"))
     }
 
     pub(super) fn make_osd(&mut self, layout: Layout) -> Result {

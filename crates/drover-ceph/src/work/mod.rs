@@ -127,12 +127,13 @@ impl Worker<'_> {
             _ => LOCK.to_owned(),
         };
         let Some(is_serial) = plan.groups.first().map(|it| lock(it) == LOCK) else {
-            let each: Vec<_> =
-                failures.iter().map(|(title, why)| format!("cannot {title}: {why}")).collect();
-            return if each.is_empty() {
-                Ok(plan.notes.join("; "))
-            } else {
-                Err(failed(each.join("; ")))
+            let others =
+                (failures.len() > 1).then(|| format!(" ({} steps failed in all)", failures.len()));
+            return match failures.first_key_value() {
+                Some((title, why)) => {
+                    Err(failed(format!("cannot {title}: {why}{}", others.unwrap_or_default())))
+                }
+                None => Ok(plan.notes.join("; ")),
             };
         };
         let mut rounds = BTreeMap::<_, Vec<_>>::new();
