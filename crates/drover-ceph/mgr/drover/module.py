@@ -21,7 +21,7 @@ from mgr_module import MgrModule
 from orchestrator import handle_orch_error
 
 Json = Any
-STATUS = {"up": 1, "degraded": 1, "stopped": 0, "starting": 2, "recovering": 2, "stopping": 0}
+STATUS = {"up": 1, "stopped": 0, "starting": 2, "recovering": 2, "stopping": 0}
 
 
 def call(*path: str, **arguments: Json) -> Json:
@@ -73,6 +73,7 @@ def document(spec: Json) -> Json:
         return {**spec.to_json(), "service_type": "host"}
     whole = {**spec.to_json(), "preview_only": spec.preview_only}
     own = whole.get("spec", {})
+    own.pop("preview_only", None)
     if spec.service_type == "osd":
         whole.setdefault("service_id", "manual")
         # `daemon add osd` leaves its numbers as text.

@@ -112,9 +112,10 @@ impl Desk<'_> {
         for it in daemons {
             let (status, service) =
                 (estate.statuses.get(&it.name()), own::<ServiceName>(&it.name())?);
+            let is_away = estate.hosts.get(&it.host).is_some_and(|it| it.aside.is_some());
             rows.push(json!({
                 "name": it.name(), "type": it.kind, "id": it.id, "service": it.service, "host": it.host,
-                "state": status.map(|it| it.state),
+                "state": status.map(|it| if is_away { State::Stopped } else { it.state }),
                 "reason": status.filter(|it| it.state != State::Up).map(|it| &it.reason),
                 "address": it.address, "ports": estate.ports(it), "image": it.install,
                 // A container's processes are its engine's.
