@@ -1,7 +1,7 @@
 //! Debian's Ceph on the lab's hosts, each of which may touch only its own loop devices.
 
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::Value as Json;
 
@@ -90,18 +90,18 @@ rgw_thread_pool_size = 16
     /// Asks until the answer is right. `ceph` costs too much to run without a rest.
     #[track_caller]
     pub fn until(&self, command: &str, is_right: impl Fn(&Json) -> bool) -> Json {
-        let mut last = String::new();
+        let mut told = Instant::now();
         wait_within(DEADLINE, &format!("the right answer to `ceph {command}`"), || {
             let now =
                 self.admin.try_run(&format!("timeout 20 ceph --format=json {command}")).stdout;
             let found = Some(parse(&now)).filter(|it| !it.is_null() && is_right(it));
             if found.is_none() {
                 sleep(Duration::from_secs(2));
-                if now != last {
-                    println!("ceph {command}: {:.400}", now.trim());
+                if told.elapsed() > DEADLINE / 10 {
+                    told = Instant::now();
+                    println!("ceph {command}: {:.900}", now.trim());
                 }
             }
-            last = now;
             found
         })
     }

@@ -129,7 +129,9 @@ impl Desk<'_> {
         let (name, title) = (host.hostname.as_str(), format!("add the host {}", host.hostname));
         let target = format!("root@{}", host.addr.as_deref().unwrap_or(name));
         let command =
-            ["drover", "host", "add", &target, "--name", name, "--yes"].map(Into::into).into();
+            ["drover", "host", "add", &target, "--name", name, "--accept-new-host-keys", "--yes"]
+                .map(Into::into)
+                .into();
         let (hosts, timeout) = (self.estate.controls.clone(), Span::seconds(900));
         let duty = Duty {
             title,

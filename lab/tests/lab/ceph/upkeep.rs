@@ -1,0 +1,192 @@
+//! Planned and unplanned work on a cluster that is being written to.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use drover_lab::{Ceph, Cluster, Host, Lab, run};
+use serde_json::Value as Json;
+
+use super::{EXAMPLE, RADOS, S3, count, items, with_s3};
+use crate::ssh::assert_tells;
+
+const LONGEST_OUTAGE: Duration = Duration::from_secs(30);
+
+struct Raise<'a>(&'a AtomicBool);
+
+impl Drop for Raise<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, SeqCst);
+    }
+}
+
+/// Calls `tick` twice a second or so, for as long as `work` takes.
+fn meanwhile(mut tick: impl FnMut() + Send, work: impl FnOnce()) {
+    let is_over = AtomicBool::new(false);
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_over.load(SeqCst) {
+                tick();
+                thread::sleep(Duration::from_millis(500));
+            }
+        });
+        let _raise = Raise(&is_over);
+        work();
+    });
+}
+
+/// Only the objects whose write was acknowledged get a line in `STORE.sums`.
+fn write(store: &str, put: &str) {
+    run(&format!(
+        "cd $LAB; name={store}-$(date +%s%N); head -c 64K /dev/urandom >$name
+        ! timeout 100 {put} 2>/dev/null || sha256sum $name >>{store}.sums; rm $name"
+    ));
+}
+
+fn acknowledged() -> [usize; 2] {
+    ["rados", "s3"]
+        .map(|it| run(&format!("touch $LAB/{it}.sums; wc -l <$LAB/{it}.sums")).parse().unwrap())
+}
+
+/// Checks that writes get through after it, and that no placement group is inactive for long.
+fn planned(ceph: &Ceph, what: &str, work: impl FnOnce()) {
+    let (mut active, mut longest, mut looks) = (BTreeMap::new(), Duration::ZERO, 0);
+    let look = || {
+        let text = run(
+            "timeout 20 ceph --conf $LAB/client.conf --keyring $LAB/client.keyring --format=json pg dump pgs_brief 2>/dev/null || true",
+        );
+        let dump: Json = serde_json::from_str(&text).unwrap_or_default();
+        for group in items(&dump["pg_stats"]) {
+            let (since, state) = (
+                active.entry(group["pgid"].to_string()).or_insert(Instant::now()),
+                group["state"].to_string(),
+            );
+            longest = longest.max(since.elapsed());
+            if state.contains("active") && !state.contains("stale") {
+                *since = Instant::now();
+            }
+            looks += 1;
+        }
+    };
+    meanwhile(look, || {
+        work();
+        ceph.wait_until_healthy();
+    });
+    println!("{what}: no placement group went unseen as active for over {longest:.1?}");
+    assert!(looks > 0 && longest < LONGEST_OUTAGE, "{what}: {longest:?}");
+    assert_writes_go_on();
+}
+
+fn assert_writes_go_on() {
+    let before = acknowledged();
+    drover_lab::wait_until("both clients write again", || {
+        acknowledged().iter().zip(before).all(|(now, then)| *now > then)
+    });
+}
+
+fn osds_on(ceph: &Ceph, host: &str) -> Vec<Json> {
+    items(&ceph.ask("osd metadata")).filter(|it| it["hostname"] == host).cloned().collect()
+}
+
+fn replace_an_osd(ceph: &Ceph, host: &Host) {
+    let [old, neighbour] = &osds_on(ceph, &host.name)[..] else { panic!("two OSDs expected") };
+    let (id, path) = (&old["id"], old["bluestore_bdev_partition_path"].as_str().unwrap());
+    let entry = |id: &Json| {
+        items(&ceph.ask("osd dump")["osds"]).find(|it| it["osd"] == *id).unwrap().clone()
+    };
+    let (before, beside) = (entry(id), entry(&neighbour["id"]));
+    assert_eq!(old["bluefs_db_devices"], neighbour["bluefs_db_devices"]);
+
+    ceph.job(&format!("ceph osd rm {id} --replace --zap"));
+    assert!(entry(id)["state"].to_string().contains("destroyed"));
+    // This stands for a new disk in the slot. Nobody asks for the OSD.
+    ceph.admin.run(&format!("drover disk release {} {path}", host.name));
+    ceph.until("osd dump", |it| {
+        items(&it["osds"]).any(|it| it["osd"] == *id && it["up"] == 1 && it["in"] == 1)
+    });
+
+    assert_ne!(entry(id)["uuid"], before["uuid"]);
+    let new = ceph.ask(&format!("osd metadata {id}"));
+    assert_eq!(new["bluefs_db_partition_path"], old["bluefs_db_partition_path"]);
+    assert_eq!(entry(&neighbour["id"])["up_from"], beside["up_from"], "its neighbour restarted");
+}
+
+fn upgrade(lab: &Lab, ceph: &Ceph) {
+    run(
+        "mkdir -p $LAB/next/bin; cp /usr/bin/{ceph,ceph-*,radosgw} $LAB/next/bin; ln -s /usr/share $LAB/next",
+    );
+    let prefix = run("echo $LAB/next");
+    ceph.admin.run(&format!("ceph orch upgrade start --image {prefix}"));
+    ceph.until("orch upgrade status", |it| it["services_complete"].to_string().contains("mgr"));
+
+    ceph.admin.run("ceph osd set noscrub");
+    let paused = ceph.until("orch upgrade status", |it| it["is_paused"] == true);
+    assert!(paused["message"].to_string().contains("OSDMAP_FLAGS"), "{paused}");
+    ceph.admin.run("ceph osd unset noscrub; ceph orch upgrade resume");
+    ceph.until("orch upgrade status", |it| it["in_progress"] == false);
+
+    let jobs: Json = serde_json::from_str(&ceph.admin.run("drover job ls --json")).unwrap();
+    let subjects = items(&jobs)
+        .filter_map(|it| it["subject"].as_str()?.strip_prefix("ceph upgrade ")?.split_once('.'));
+    let mut order: Vec<_> = subjects.map(|it| it.0).collect();
+    order.dedup();
+    assert_eq!(order, ["mgr", "mon", "crash", "osd", "mds", "rgw"]);
+    for host in &lab.hosts {
+        let programs = host.run("for pid in $(pgrep -x 'ceph-(mon|mgr|osd|mds)|radosgw'); do readlink /proc/$pid/exe; done");
+        assert!(
+            programs.lines().count() >= 3 && programs.lines().all(|it| it.starts_with(&prefix)),
+            "{programs}"
+        );
+    }
+    let log = ceph.admin.run("ceph log last 1000 info audit");
+    assert!(log.contains(r#""var": "max_mds", "val": "1""#), "the file system kept its two ranks");
+    assert_eq!(ceph.ask("fs get home")["mdsmap"]["max_mds"], 2);
+}
+
+lab_test!(every_object_outlasts_a_new_disk_maintenance_a_power_cut_and_an_upgrade, 3, |lab| {
+    let specs = EXAMPLE
+        .replace("size: \"4G\"", "size: 4G\n  db_devices: {size: 3G}")
+        .replace("count: 1", "count: 3");
+    let ceph = with_s3(lab, &(specs + "---\nservice_type: crash"));
+    ceph.admin.run("ceph fs volume create home --placement 3; ceph fs set home max_mds 2");
+    ceph.until("fs get home", |it| count(&it["mdsmap"]["in"]) == 2);
+    ceph.wait_until_healthy();
+    let work = || {
+        assert_writes_go_on();
+        planned(&ceph, "replacement", || replace_an_osd(&ceph, lab.host("h2")));
+        planned(&ceph, "maintenance", || {
+            ceph.admin.run("ceph orch host maintenance enter h3");
+            assert_eq!(lab.host("h3").try_run("pgrep '^ceph-|radosgw'").code, Some(1));
+            assert_eq!(ceph.ask("osd dump").to_string().matches("\"noout\"").count(), 2);
+            let other = format!("drover stop ceph/osd.{}", osds_on(&ceph, "h2")[0]["id"]);
+            assert_tells(ceph.admin.try_run(&other), 3, &["unsafe to stop"]);
+            lab.host("h3").power_off();
+            assert_writes_go_on();
+            lab.host("h3").power_on();
+            Cluster::wait_on(ceph.admin, "h3 is back", |it| {
+                it.host_is(lab.host("h3"), "up").then_some(())
+            });
+            ceph.admin.run("ceph orch host maintenance exit h3");
+        });
+
+        let (cluster, address) = (Cluster::of(lab), "ceph/address.rgw.s3.0");
+        let holder = cluster.settle(address).1;
+        holder.power_off();
+        cluster.wait_for_takeover(address, holder);
+        assert_writes_go_on();
+        holder.power_on();
+        ceph.wait_until_healthy();
+
+        planned(&ceph, "upgrade", || upgrade(lab, &ceph));
+    };
+    let to_rados = || write("rados", &format!("{RADOS} put $name $name"));
+    meanwhile(to_rados, || meanwhile(|| write("s3", &format!("{S3} put $name s3://data")), work));
+
+    println!("objects written by rados and S3: {:?}", acknowledged());
+    run(&format!(
+        "mkdir $LAB/back; cd $LAB/back; {S3} get --recursive s3://data/
+        cut -c 67- ../rados.sums | xargs -P 4 -I % {RADOS} get % %
+        sha256sum --quiet --check ../rados.sums ../s3.sums"
+    ));
+});
