@@ -1,1 +1,340 @@
+//! The planner, the renderer and the version gates, on made-up hosts.
 
+use drover_import::cephadm::Documents;
+use drover_model::*;
+use serde_json::json;
+
+use crate::install::Install;
+use crate::orch::{admit, preview};
+use crate::plan::{Drift, drift, plan};
+use crate::render;
+use crate::state::{Daemon, Estate, Member, Osd, Stored};
+use crate::task::Task;
+use crate::version::{laggard, may_reach, parse};
+use crate::work::prepare_command;
+
+fn disk(name: &str, gibibytes: u64, model: &str) -> Disk {
+    let (path, id) = (format!("/dev/{name}").into(), Some(name.into()));
+    Disk {
+        path,
+        id,
+        size: gibibytes << 30,
+        model: model.into(),
+        rotational: model == "hdd",
+        ..Disk::default()
+    }
+}
+
+/// Four hosts, of which the first two have the label `edge`, and the first has disks.
+fn estate() -> Estate {
+    let mut it = Estate::default();
+    it.settings.fsid = "f".into();
+    for number in 1..=4 {
+        let mut spec = Host::named(format!("h{number}").parse().unwrap());
+        spec.labels.extend((number <= 2).then(|| ("edge".into(), String::new())));
+        let mut member =
+            Member::new(spec.clone(), HostState::Up, format!("192.0.2.{number}").parse().ok());
+        member.interfaces = vec![format!("198.51.100.{number}").parse().unwrap()];
+        it.hosts.insert(spec.name, member);
+    }
+    host(&mut it, "h1").disks = vec![
+        disk("sda", 4000, "hdd"),
+        disk("sdb", 4000, "hdd"),
+        disk("sdc", 8000, "hdd"),
+        disk("nvme0n1", 300, "fast"),
+    ];
+    it
+}
+
+fn host<'a>(estate: &'a mut Estate, name: &str) -> &'a mut Member {
+    estate.hosts.get_mut(&name.parse().unwrap()).unwrap()
+}
+
+fn read(text: &str) -> Result<Documents, String> {
+    let mut documents = Documents::default();
+    let loaded = load_with(&[Source { name: "s.yaml".into(), bytes: text.into() }], &mut documents);
+    loaded.map(|_| documents).map_err(|all| all.iter().map(ToString::to_string).collect())
+}
+
+/// Gives the preview.
+fn apply(estate: &mut Estate, text: &str) -> Result<Vec<String>, String> {
+    let mut names = Vec::new();
+    for (spec, _) in read(text)?.services {
+        admit(estate, &spec).map_err(|it| it.message)?;
+        names.push(spec.name());
+        estate.services.insert(spec.name(), Stored::new(spec));
+    }
+    Ok(preview(estate, &names).unwrap().0)
+}
+
+fn deploy(estate: &mut Estate, daemon: Daemon) {
+    estate.daemons.insert(daemon.name(), daemon.clone());
+    let it = render::daemon(estate, &daemon).unwrap();
+    let status = json!({"name": it.service.name, "state": "up", "reason": "", "frozen": false, "instances": []});
+    estate.statuses.insert(daemon.name(), serde_json::from_value(status).unwrap());
+    estate.specs.configs.insert(it.config.name.clone(), it.config);
+    estate.specs.services.insert(it.service.name.clone(), it.service);
+}
+
+/// Applies, and does what the tasks would.
+fn settle(estate: &mut Estate, text: &str) {
+    apply(estate, text).unwrap();
+    for _ in 0..8 {
+        for task in plan(estate).unwrap().groups.concat() {
+            match task {
+                Task::Deploy(daemon) => deploy(estate, daemon),
+                Task::Retire(name) => _ = estate.daemons.remove(&name),
+                Task::MakeOsd(it) => {
+                    let id = (0..)
+                        .map(|it| it.to_string())
+                        .find(|it| !estate.daemons.contains_key(&format!("osd.{it}")));
+                    let osd = Some(Osd { uuid: String::new(), lvm: false, volumes: it.parts });
+                    deploy(
+                        estate,
+                        Daemon {
+                            osd,
+                            ..Daemon::new(
+                                "osd",
+                                &id.unwrap(),
+                                &it.service,
+                                &it.host,
+                                &Install::default(),
+                            )
+                        },
+                    );
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+const OSDS: &str = "{service_type: osd, service_id: d, placement: {hosts: [h1]}, data_devices: {rotational: 1}, db_devices: {model: fast}}";
+
+#[test]
+fn each_form_of_placement_gives_its_hosts() {
+    for (spec, wanted) in [
+        ("mgr, placement: {count: 3}", "mgr.h1 on h1, mgr.h2 on h2, mgr.h3 on h3"),
+        ("crash, placement: {label: edge}", "crash.h1 on h1, crash.h2 on h2"),
+        ("crash, placement: {host_pattern: 'h[34]'}", "crash.h3 on h3, crash.h4 on h4"),
+        (
+            "crash, placement: {host_pattern: {pattern: 'h(1|4)', pattern_type: regex}}",
+            "crash.h1 on h1, crash.h4 on h4",
+        ),
+        (
+            "mds, service_id: a, placement: {hosts: [h4], count_per_host: 2}",
+            "mds.a.h4 on h4, mds.a.h4.1 on h4",
+        ),
+        ("mon, placement: {hosts: ['h3:198.51.100.0/24=c']}", "mon.c on h3"),
+        ("mgr, unmanaged: true", ""),
+    ] {
+        let lines = apply(&mut estate(), &format!("{{service_type: {spec}}}")).unwrap();
+        assert_eq!(lines.join(", ").replace("add ", ""), wanted, "{spec}");
+    }
+    let mut it = estate();
+    settle(
+        &mut it,
+        "{service_type: mon, placement: {hosts: ['h3:198.51.100.0/24', 'h2:[v2:192.0.2.2:3301]']}}",
+    );
+    assert_eq!(it.mon_host(), "[v2:192.0.2.2:3301] [v2:198.51.100.3:3300,v1:198.51.100.3:6789]");
+}
+
+#[test]
+fn mons_come_before_others_go_and_never_too_few() {
+    let mut it = estate();
+    settle(&mut it, "{service_type: mon, placement: {hosts: [h1, h2, h3]}}");
+    apply(&mut it, "{service_type: mon, placement: {hosts: [h1, h2, h4]}}").unwrap();
+    let tasks = plan(&it).unwrap().groups.concat();
+    assert!(
+        matches!(tasks[0], Task::MakeMon(_))
+            && !tasks.iter().any(|it| matches!(it, Task::Retire(_)))
+    );
+
+    host(&mut it, "h4").state = HostState::Fenced;
+    host(&mut it, "h3").state = HostState::Lost;
+    for (spec, why) in [
+        ("mon, placement: {hosts: [h2, h3, h4]}", "lose their quorum"),
+        ("mon, placement: {label: none}", "lose their quorum"),
+        ("mon, networks: [203.0.113.0/24]", "h1 has no address in"),
+        ("mgr, placement: {hosts: [h4]}", "no mgr would be left"),
+        ("crash, placement: {hosts: [h9]}", "no host `h9`"),
+    ] {
+        let refusal = apply(&mut it, &format!("{{service_type: {spec}}}")).unwrap_err();
+        assert!(refusal.contains(why), "{spec}: {refusal}");
+    }
+}
+
+#[test]
+fn a_new_disk_gets_the_freed_slot_of_a_shared_one() {
+    let mut it = estate();
+    let third = "102396 MiB of /dev/nvme0n1";
+    let line = |disk| format!("add an OSD of osd.d on h1: data on /dev/{disk}, db on {third}");
+    assert_eq!(apply(&mut it, OSDS).unwrap(), ["sda", "sdb", "sdc"].map(line));
+    settle(&mut it, OSDS);
+    host(&mut it, "h1").disks.iter_mut().for_each(|it| it.in_use.push("an OSD".into()));
+    host(&mut it, "h1").disks.push(disk("sdd", 4000, "hdd"));
+    assert!(apply(&mut it, OSDS).unwrap()[0].starts_with("note: /dev/sdd on h1 gets no OSD"));
+    it.daemons.remove("osd.1");
+    assert_eq!(apply(&mut it, OSDS).unwrap(), [line("sdd")]);
+}
+
+#[test]
+fn each_filter_picks_its_disks() {
+    for (keys, wanted) in [
+        ("data_devices: {all: true}", "sda sdb sdc nvme0n1"),
+        ("data_devices: {size: '3T:5T'}", "sda sdb"),
+        ("data_devices: {size: '7T:', model: fast}, filter_logic: OR", "sdc nvme0n1"),
+        ("data_devices: {rotational: true, limit: 1}, osds_per_device: 2", "sda sda"),
+        ("data_devices: {paths: [/dev/sdc]}, wal_devices: {rotational: 0}", "sdc+nvme0n1"),
+        ("data_devices: {vendor: other}", ""),
+    ] {
+        let mut it = estate();
+        apply(
+            &mut it,
+            &format!("{{service_type: osd, service_id: d, placement: {{hosts: [h1]}}, {keys}}}"),
+        )
+        .unwrap();
+        let each = plan(&it)
+            .unwrap()
+            .osds
+            .into_iter()
+            .map(|it| it.parts.iter().map(|it| &*it.disk).collect::<Vec<_>>().join("+"));
+        assert_eq!(each.collect::<Vec<_>>().join(" "), wanted, "{keys}");
+    }
+}
+
+#[test]
+fn lvm_mode_is_asked_for_encryption_class_and_id() {
+    let mut it = estate();
+    apply(
+        &mut it,
+        &OSDS.replace("data_devices", "encrypted: true, crush_device_class: slow, data_devices"),
+    )
+    .unwrap();
+    let command = prepare_command(
+        &plan(&it).unwrap().osds[0],
+        true,
+        &["/dev/sda".into(), "/dev/nvme0n1p1".into()],
+        Some(7),
+    );
+    let wanted = "ceph-volume lvm prepare --bluestore --no-systemd --data=/dev/sda --block.db=/dev/nvme0n1p1 \
+                  --dmcrypt --crush-device-class=slow --osd-id=7";
+    assert_eq!(command.join(" "), wanted);
+}
+
+#[test]
+fn a_proxy_follows_its_backends_without_a_restart() {
+    let gateways = |count| {
+        format!(
+            "{{service_type: rgw, service_id: s, placement: {{count: {count}}}, rgw_frontend_port: 8000}}"
+        )
+    };
+    let proxy = "{service_type: ingress, service_id: i, placement: {hosts: [h4]}, backend_service: rgw.s, virtual_ip: 192.0.2.80/24, frontend_port: 80, monitor_port: 81}";
+    let mut it = estate();
+    settle(&mut it, &[OSDS, &gateways(1), proxy].join("\n---\n"));
+    settle(&mut it, &gateways(2));
+    let wanted = render::daemon(&it, &it.daemons["haproxy.i.h4"]).unwrap();
+    assert_eq!(wanted.config.data["haproxy.cfg"].matches(":8000 check").count(), 2);
+    assert!(drift(&it, &wanted) == Drift::Harmless);
+}
+
+#[test]
+fn the_types_that_the_lab_cannot_run_get_valid_services() {
+    let specs = [
+        (
+            "iscsi, service_id: a, pool: rbd, api_password: x",
+            "iscsi.a.h1",
+            &["rbd-target-api", "tcmu-runner", "pool = rbd", "spec.iscsi.a.api_password"][..],
+        ),
+        (
+            "grafana, port: 3001",
+            "grafana.h1",
+            &[r#""GF_SERVER_HTTP_PORT":"3001""#, "http://192.0.2.1:9095"],
+        ),
+        (
+            "snmp-gateway, snmp_version: V2c, snmp_destination: '192.0.2.9:162', credentials: {snmp_community: x}",
+            "snmp-gateway.h1",
+            &["--snmp.destination=192.0.2.9:162", "SNMP_NOTIFIER_COMMUNITY"],
+        ),
+        ("alertmanager", "alertmanager.h1", &["http://192.0.2.1:9464/alerts"]),
+    ];
+    for install in ["/usr", "quay.io/ceph/ceph:v18"] {
+        let mut it = estate();
+        it.settings.install = install.parse().unwrap();
+        settle(
+            &mut it,
+            &format!("{OSDS}\n---\n{{service_type: prometheus, placement: {{hosts: [h1]}}}}"),
+        );
+        for (spec, name, parts) in specs {
+            settle(&mut it, &format!("{{service_type: {spec}, placement: {{hosts: [h1]}}}}"));
+            let made = render::daemon(&it, &it.daemons[name]).unwrap().specs();
+            load(&[Source { name: name.into(), bytes: to_yaml(&made).into() }]).map(drop).unwrap();
+            let text = json!(made).to_string();
+            assert!(parts.iter().all(|it| text.contains(it)), "{text}");
+            assert_eq!(text.contains(r#""container":"#), install != "/usr");
+        }
+    }
+}
+
+#[test]
+fn a_fault_is_named_with_its_line() {
+    for (keys, wanted) in [
+        ("mon\nplacement:\n  lable: x", "s.yaml:3:3"),
+        ("rgw\nservice_id: a\nspec:\n  rgw_prot: 1", "s.yaml:4:3"),
+        ("mds", "service_id"),
+        ("moon", "did you mean `mon`?"),
+        ("mon\nplacement: {count: 0}", "s.yaml:2"),
+        ("rgw\nservice_id: \"a\\nkeyring = x\"", "s.yaml:2"),
+        (
+            "osd\nservice_id: a\nplacement: {host_pattern: '*'}\ndata_devices: {size: big}",
+            "s.yaml:4",
+        ),
+    ] {
+        let error = read(&format!("service_type: {keys}")).unwrap_err();
+        assert!(error.contains(wanted), "{keys}: {error}");
+    }
+}
+
+/// The outputs of `ceph versions` are those in ceph/ceph's pull request 47270, and in the known
+/// issues of the OpenStack Charm Guide.
+#[test]
+fn the_version_gates_hold_on_recorded_output() {
+    let v17_2_1 = "ceph version 17.2.1 (ec95624474b1871a821a912b8c3af68f8f8e7aa1) quincy (stable)";
+    let v17_2_2 = "ceph version 17.2.2 (b6e46b8939c67a6cc754abb4d0ece3c8918eccc3) quincy (stable)";
+    let v17_2_7 = "ceph version 17.2.7 (b12291d110049b2f35e32e0de30d70e9a4c060d2) quincy (stable)";
+    let v18_2_4 = "ceph version 18.2.4 (e7ad5345525c7aa95470c26863873b581076945d) reef (stable)";
+    let one_mgr_ahead = json!({
+        "mon": {v17_2_1: 5}, "mgr": {v17_2_1: 1, v17_2_2: 1}, "osd": {v17_2_1: 949}, "mds": {},
+        "overall": {v17_2_1: 955, v17_2_2: 1},
+    });
+    let osds_behind = json!({
+        "mon": {v18_2_4: 3}, "mgr": {v18_2_4: 3}, "osd": {v17_2_7: 9}, "rgw": {v17_2_7: 3},
+        "overall": {v17_2_7: 12, v18_2_4: 6},
+    });
+    let waits_for = |kind, target, versions| {
+        laggard(kind, parse(target).unwrap().0, versions).unwrap().map(|it| it.0)
+    };
+    assert_eq!(
+        ["mgr", "mon"].map(|it| waits_for(it, v17_2_2, &one_mgr_ahead)),
+        [None, Some("mgr")]
+    );
+    assert_eq!(["osd", "rgw"].map(|it| waits_for(it, v18_2_4, &osds_behind)), [None, Some("osd")]);
+
+    for (target, oldest, refusal) in [
+        ("18.2.4", "quincy", ""),
+        ("18.2.1", "quincy", ""),
+        ("19.2.0-12-gabc", "quincy", ""),
+        ("17.2.7", "quincy", "cannot go back"),
+        ("18.1.0", "quincy", "cannot go back"),
+        ("20.2.0", "quincy", "osd runs 17.2.7, over two releases"),
+        ("19.2.0", "pacific", "require_osd_release is 16"),
+    ] {
+        let target = parse(&format!("ceph version {target} (0) name (stable)")).unwrap().0;
+        let verdict = may_reach(target, &osds_behind, &json!({"require_osd_release": oldest}));
+        let said = verdict.err().map(|it| it.message).unwrap_or_default();
+        assert!(
+            said.contains(refusal) && said.is_empty() == refusal.is_empty(),
+            "{target}: {said}"
+        );
+    }
+}

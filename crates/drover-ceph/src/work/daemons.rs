@@ -149,12 +149,16 @@ impl Worker<'_> {
             }
             _ => {}
         }
-        let records =
-            [name.to_owned(), format!("removal.{name}")].map(|it| own(&it).map(SpecId::Config));
-        let ids = records
-            .into_iter()
-            .chain([own(name).map(SpecId::Service), own(name).map(SpecId::Secret)]);
-        self.delete(ids.collect::<Result<Vec<_>>>()?)?;
+        let service = SpecId::Service(own(name)?);
+        match self.estate.specs.get(&service) {
+            Some(_) => self.delete([service])?,
+            // It needs these until it has stopped.
+            None => {
+                let [record, removal] =
+                    [own(name)?, own(&format!("removal.{name}"))?].map(SpecId::Config);
+                self.delete([record, removal, SpecId::Secret(own(name)?)])?
+            }
+        }
         again()
     }
 

@@ -4,6 +4,7 @@ mod harness;
 
 mod attributes;
 mod backups;
+mod ceph;
 mod checkups;
 mod conventions;
 mod daemons;
