@@ -22,7 +22,6 @@ resources:
     container:
       image: localhost/box
       network: host
-      args: [--cgroups=disabled]
       env: {{WORD: {{secret: web/word}}}}
       command:
         - sh

@@ -156,6 +156,9 @@ let DriveGroup { encrypted, method, .. } = *group;
             notes.push(format!("{service} finds no available disk on {host}"));
         }
     }
+    notes.extend(
+        estate.seats(spec).is_empty().then(|| format!("no host fits the placement of {service}")),
+    );
     notes.dedup();
     all
 }

@@ -188,6 +188,7 @@ lab_test!(hosts_disks_and_osds_are_driven, 4, |lab| {
         items(&hosts[0]["devices"]).find(|it| it["path"] == path).unwrap()["available"] == true
     };
 
+    ceph.until("device ls", |it| it[0]["devid"] == "lab_disk_a");
     for (light, pattern) in [("ident", "locate"), ("fault", "failure")] {
         for (state, pattern) in [("on", pattern), ("off", "normal")] {
             ceph.admin.run(&format!("ceph device light {state} lab_disk_a {light}"));
