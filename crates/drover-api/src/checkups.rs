@@ -1,6 +1,7 @@
 //! The routes that look at hosts, and those of the cluster's SSH key.
 
 use drover_model::{HostName, Role};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub const HOST_FACTS: &str = "/v1/hosts/facts";
@@ -12,7 +13,7 @@ pub const SSH_PRIVATE_KEY: &str = "/v1/local/ssh-key";
 /// The Secret that holds that key, as `public` and `private`.
 pub const SSH_KEY_SECRET: &str = "drover/ssh";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct NeedsQuery {
     pub host: HostName,
     /// The default is the role that it has, or else `agent`.

@@ -1,4 +1,4 @@
-//! One HTTP request over any stream, and a client that opens the local socket for each.
+//! One HTTP request over any stream, and a client that opens a connection for each.
 
 use std::io;
 use std::path::PathBuf;
@@ -76,10 +76,59 @@ pub fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
 pub struct Client {
     /// The state folder.
     pub dir: PathBuf,
+    /// With this, the state folder is not used.
+    pub remote: Option<Remote>,
+}
+
+/// A cluster that is reached over the network.
+#[derive(Clone, Serialize, serde::Deserialize)]
+pub struct Remote {
+    /// Its control hosts, as `HOST:PORT`.
+    pub servers: Vec<String>,
+    /// The digest of its CA.
+    pub pin: String,
+    pub token: String,
+}
+
+impl Remote {
+    /// Whichever server connects first.
+    async fn send(&self, call: &Call) -> io::Result<Result<Bytes, Error>> {
+        let (mut dials, mut failure) =
+            (tokio::task::JoinSet::new(), io::Error::other("it has no server"));
+        for (server, pin) in self.servers.iter().map(|it| (it.clone(), self.pin.clone())) {
+            dials.spawn(async move {
+                let address =
+                    tokio::net::lookup_host(server).await?.next().ok_or(io::ErrorKind::NotFound)?;
+                crate::tls::dial_pinned(&pin, address).await
+            });
+        }
+        while let Some(dialled) = dials.join_next().await {
+            let headers = vec![("authorization", format!("Bearer {}", self.token))];
+            match dialled? {
+                Ok(stream) => return Call { headers, ..call.clone() }.send(stream).await,
+                Err(error) if crate::tls::is_foreign(&error) => {
+                    failure = io::Error::other("its CA is not the one with that pin")
+                }
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure)
+    }
 }
 
 impl Client {
+    pub fn local(dir: PathBuf) -> Self {
+        Self { dir, remote: None }
+    }
+
     pub async fn call<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Error> {
+        if let Some(remote) = &self.remote {
+            let unreachable = |error| {
+                let why = format!("no server answers at {}: {error}", remote.servers.join(", "));
+                ErrorKind::Unavailable.because(why).help("`drover context ls` shows the contexts")
+            };
+            return decode(&remote.send(call).await.map_err(unreachable)??);
+        }
         let exchange =
             async { call.send(SocketPath::new(&self.dir, SOCKET)?.connect().await?).await };
         decode(&exchange.await.map_err(|error| self.unreachable(&error))??)

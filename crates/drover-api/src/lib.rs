@@ -2,20 +2,26 @@
 //!
 //! Every body is JSON, and every failure is a `drover_model::Error`.
 
+mod access;
 mod checkups;
 mod client;
+mod overview;
 mod socket;
 mod survey;
+pub mod tls;
 
 use std::collections::BTreeSet;
 
 use drover_model::{
     Engine, HostName, JobId, ReservationKey, ResourceName, Role, ServiceName, Span,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use access::*;
 pub use checkups::*;
-pub use client::{Call, Client, decode};
+pub use client::{Call, Client, Remote, decode};
+pub use overview::*;
 pub use socket::SocketPath;
 pub use survey::*;
 
@@ -44,18 +50,18 @@ pub const LOCAL_STOP: &str = "/v1/local/stop";
 pub const LOCAL_STATUS: &str = "/v1/local/status";
 
 /// An answer, and whether it is only what one host last knew.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Seen<T> {
     pub stale: bool,
     pub value: T,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ServiceQuery {
     pub service: ServiceName,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct EventQuery {
     pub service: Option<ServiceName>,
     /// Only events with a higher id.
@@ -64,12 +70,12 @@ pub struct EventQuery {
     pub limit: Option<usize>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct MachineQuery {
     pub reservation: Option<ReservationKey>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct JobQuery {
     pub id: Option<JobId>,
     /// That job's children follow it, and theirs.
@@ -77,7 +83,7 @@ pub struct JobQuery {
     pub family: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct LogQuery {
     pub host: HostName,
     pub service: ServiceName,
@@ -89,13 +95,13 @@ pub struct LogQuery {
     pub cursor: String,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Logs {
     pub lines: Vec<(ResourceName, String)>,
     pub cursor: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ImageQuery {
     pub host: HostName,
     pub engine: Option<Engine>,
@@ -103,7 +109,7 @@ pub struct ImageQuery {
     pub image: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Image {
     pub id: String,
     /// The digest by which its repository knows it.
@@ -112,7 +118,7 @@ pub struct Image {
     pub local: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ContainerQuery {
     pub host: HostName,
     pub engine: Option<Engine>,
@@ -123,14 +129,14 @@ pub struct ContainerQuery {
 }
 
 /// Image ids. Both are absent unless the container runs.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ContainerImage {
     pub running: Option<String>,
     /// What the query's `image` stands for on that host, without a pull.
     pub named: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Tags {
     pub local: BTreeSet<String>,
     pub registry: BTreeSet<String>,
@@ -138,13 +144,13 @@ pub struct Tags {
     pub unlisted: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct TokenRequest {
     pub role: Role,
     pub valid_for: Span,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Token {
     pub token: String,
 }

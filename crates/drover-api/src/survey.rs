@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::{Disk, HostName, Status};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub const DISKS: &str = "/v1/disks";
@@ -13,12 +14,12 @@ pub const MEMORY: &str = "/v1/memory";
 pub const CONDITION: &str = "/v1/condition";
 pub const EVIDENCE: &str = "/v1/evidence";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct HostQuery {
     pub host: HostName,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct DiskQuery {
     pub host: HostName,
     /// Look now, instead of giving the last scan.
@@ -26,17 +27,20 @@ pub struct DiskQuery {
     pub refresh: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Inventory {
+    #[schemars(with = "drover_model::Time")]
     pub taken: Timestamp,
     pub disks: Vec<Disk>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Condition {
+    #[schemars(with = "drover_model::Time")]
     pub time: Timestamp,
     pub version: String,
     /// By file, when it expires.
+    #[schemars(with = "BTreeMap<String, drover_model::Time>")]
     pub certificates: BTreeMap<String, Timestamp>,
     /// On a control host, the fence agents that it lacks.
     pub missing_agents: BTreeSet<String>,
@@ -44,7 +48,7 @@ pub struct Condition {
     pub failed_probes: BTreeMap<HostName, Vec<String>>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Evidence {
     pub condition: Condition,
     /// As this host alone sees it.

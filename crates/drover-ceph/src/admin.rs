@@ -70,7 +70,19 @@ impl Ceph {
     /// Ceph's own word on whether these daemons, all of one kind, can stop together.
     pub fn ok_to_stop(&self, kind: &str, ids: &[&str]) -> Result {
         match kind {
-            "mon" | "osd" | "mds" => self.order(&format!("{kind} ok-to-stop"), ids),
+            "osd" => {
+                // For some seconds Ceph still counts on an OSD that has just gone down.
+                let map = self.ask("osd dump", &[])?;
+                let down = items(&map["osds"])
+                    .filter(|it| it["up"] == 0 && it["in"] == 1)
+                    .map(|it| it["osd"].to_string());
+                let down: Vec<_> = down.collect();
+                self.order(
+                    "osd ok-to-stop",
+                    &down.iter().map(String::as_str).chain(ids.iter().copied()).collect::<Vec<_>>(),
+                )
+            }
+            "mon" | "mds" => self.order(&format!("{kind} ok-to-stop"), ids),
             "mgr" if self.mgrs()?.iter().all(|it| ids.contains(&&**it)) => {
                 Err(not_yet("no other mgr could take over"))
             }

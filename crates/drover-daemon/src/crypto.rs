@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
+pub use drover_api::tls::digest;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::rand::{SecureRandom, SystemRandom};
 
@@ -13,11 +14,6 @@ pub fn random<const N: usize>() -> [u8; N] {
 
 pub fn random_id() -> String {
     hex(&random::<16>())
-}
-
-/// 128 bits of SHA-256.
-pub fn digest(bytes: &[u8]) -> String {
-    hex(&ring::digest::digest(&ring::digest::SHA256, bytes).as_ref()[..16])
 }
 
 fn hex(bytes: &[u8]) -> String {

@@ -22,7 +22,7 @@ mod reshape;
 mod store;
 mod tls;
 
-pub use api::offer_build;
+pub use api::{offer_build, openapi};
 pub use backup::Backup;
 pub use crypto::random_id;
 pub use daemon::run as daemon;

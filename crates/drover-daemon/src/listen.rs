@@ -1,9 +1,10 @@
 //! Accepts connections, and gives each caller what its credentials allow: the local socket and
-//! members get the API, members may open a link, and a stranger can only ask to join.
+//! members get the API, members may open a link, and a stranger needs a token.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use drover_core::{Input, Node};
@@ -16,13 +17,18 @@ use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 
-use crate::api::{App, Caller};
+use tower_layer::Layer;
+
+use crate::api::{App, Caller, Visitor};
 use crate::daemon::Message;
 use crate::{frame, tls};
 
-/// Connections that have not shown a certificate, and the time that each may take.
-const MOST_STRANGERS: usize = 512;
+const MOST_HANDSHAKES: usize = 512;
+/// Connections without a certificate, in all and from one address.
+const MOST_VISITORS: [usize; 2] = [1024, 128];
+/// How long one may last without a valid token, and with one.
 const STRANGER_TIME: Duration = Duration::from_secs(30);
+const VISITOR_TIME: Duration = Duration::from_secs(3600);
 const PATIENCE: Duration = Duration::from_secs(15);
 /// The pause after a failed accept, which mostly means that descriptors have run out.
 const BREATHER: Duration = Duration::from_millis(100);
@@ -53,7 +59,7 @@ pub async fn local(listener: UnixListener, app: Arc<App>) {
 }
 
 pub async fn network(listener: TcpListener, app: Arc<App>, work: Handle) {
-    let strangers = Arc::new(Semaphore::new(MOST_STRANGERS));
+    let strangers = Arc::new(Semaphore::new(MOST_HANDSHAKES));
     loop {
         let Ok((stream, from)) = listener.accept().await else {
             sleep(BREATHER).await;
@@ -76,9 +82,7 @@ async fn greet(
     let mut stream = timeout(tls::HANDSHAKE, app.tls.acceptor().accept(stream)).await??;
     let session = stream.get_ref().1;
     let Some(certificate) = session.peer_certificates().and_then(<[_]>::first).cloned() else {
-        work.spawn(async move {
-            (timeout(STRANGER_TIME, http(stream, app, Caller::Stranger)).await, permit)
-        });
+        work.spawn(visit(stream, from, app));
         return Ok(());
     };
     drop(permit);
@@ -116,12 +120,50 @@ async fn greet(
     frame::pump(stream, &mut outgoing, deliver).await
 }
 
+/// Serves the dashboard to browsers on this host. They need a token like any stranger.
+pub async fn loopback(listener: TcpListener, app: Arc<App>) {
+    loop {
+        match listener.accept().await {
+            Ok((stream, from)) => drop(tokio::spawn(visit(stream, from.ip(), app.clone()))),
+            Err(_) => sleep(BREATHER).await,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Visitors(Mutex<Vec<Weak<Visitor>>>);
+
+impl Visitors {
+    fn admit(&self, address: IpAddr) -> Option<Arc<Visitor>> {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        all.retain(|it| it.strong_count() > 0);
+        let alike = all.iter().filter_map(Weak::upgrade).filter(|it| it.address == address).count();
+        let visitor = Arc::new(Visitor { address, is_known: false.into() });
+        (all.len() < MOST_VISITORS[0] && alike < MOST_VISITORS[1])
+            .then(|| all.push(Arc::downgrade(&visitor)))?;
+        Some(visitor)
+    }
+}
+
+async fn visit(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    from: IpAddr,
+    app: Arc<App>,
+) {
+    let Some(visitor) = app.visitors.admit(from) else { return };
+    let time_is_up = async {
+        sleep(STRANGER_TIME).await;
+        sleep(VISITOR_TIME * u32::from(visitor.is_known.load(Ordering::Relaxed))).await;
+    };
+    tokio::select! { () = http(stream, app, Caller::Stranger(visitor.clone())) => {}, () = time_is_up => {} }
+}
+
 async fn http(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     app: Arc<App>,
     caller: Caller,
 ) {
-    let service = TowerToHyperService::new(app.router(caller));
+    let service = TowerToHyperService::new(axum::Extension(caller).layer(app.router()));
     let _ = hyper::server::conn::http1::Builder::new()
         .serve_connection(TokioIo::new(stream), service)
         .await;

@@ -16,6 +16,7 @@ use rcgen::{
 
 use crate::crypto::{digest, from_text, random, to_text};
 use crate::home::Files;
+pub use crate::tls::ANY_CONTROL;
 use crate::{Home, HostFile, OrCannot, StoreKind};
 
 pub const CLUSTER_CA: &str = "tls/ca";
@@ -23,9 +24,6 @@ pub const STORE_CA: &str = "tls/store-ca";
 pub const HOST: &str = "tls/host";
 pub const STORE: &str = "tls/store";
 pub const SECRETS_KEY: &str = "tls/secrets.key";
-
-/// The name in every control host's certificate, and in no other.
-pub const ANY_CONTROL: &str = "control.drover";
 
 static ALGORITHM: &SignatureAlgorithm = &rcgen::PKCS_ECDSA_P256_SHA256;
 const DAY: Duration = Duration::from_secs(86_400);
@@ -136,7 +134,9 @@ pub fn certify_host(
 ) -> Result<String, Error> {
     let names = [certified_name(&peer.name, &peer.id)]
         .into_iter()
-        .chain(control.then(|| ANY_CONTROL.to_owned()));
+        .chain(control.then(|| ANY_CONTROL.to_owned()))
+        // For clients of the API, which only control hosts serve.
+        .chain(peer.addresses.iter().filter(|_| control).map(ToString::to_string));
     issue(signer, CLUSTER_CA, peer, names.collect(), public_key)
 }
 

@@ -25,7 +25,7 @@ pub async fn reshape(home: &Home, draft: Home, files: &Files) -> Result<(), Erro
         }
         Err(_) => {
             home.stage(draft, files)?;
-            let client = Client { dir: home.dir.clone() };
+            let client = Client::local(home.dir.clone());
             client
                 .call(&Call::post(LOCAL_RESTART, &()))
                 .await

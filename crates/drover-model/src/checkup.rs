@@ -5,11 +5,12 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Host, HostName, Peer, Program, Role, Specs};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct HostFacts {
     pub hostname: String,
     pub os: String,
@@ -28,7 +29,7 @@ pub struct HostFacts {
     pub interfaces: BTreeMap<String, Vec<IpAddr>>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct HostNeeds {
     pub name: HostName,
     pub role: Role,
@@ -82,10 +83,11 @@ impl HostNeeds {
 }
 
 /// A request to check a host, and first to install what it lacks under some topics.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Checkup {
     pub needs: HostNeeds,
     /// The asker's clock.
+    #[schemars(with = "crate::Time")]
     pub sent: Timestamp,
     #[serde(default)]
     pub prepare: Vec<CheckTopic>,
@@ -93,14 +95,14 @@ pub struct Checkup {
     pub dry_run: bool,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct CheckupResult {
     pub findings: Vec<HostFinding>,
     /// Those that were installed, or in a dry run would be.
     pub packages: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum CheckTopic {
     Clock,
@@ -120,7 +122,7 @@ impl CheckTopic {
         [Self::Clock, Self::Etcd, Self::Engine, Self::ResourceAgents, Self::FenceAgents];
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum CheckGrade {
     Ok,
@@ -130,7 +132,7 @@ pub enum CheckGrade {
     Fail,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct HostFinding {
     pub topic: CheckTopic,
     pub grade: CheckGrade,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::*;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Disk {
     /// The kernel's name for it, which may change at a reboot.
     pub path: PathBuf,
@@ -41,7 +41,7 @@ pub enum DiskHealth {
 }
 
 /// The mark of a file system, a partition table or the like.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Signature {
     #[serde(rename = "type")]
     pub kind: String,
@@ -58,7 +58,7 @@ impl fmt::Display for Signature {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Light {
     Ident,
@@ -136,7 +136,7 @@ impl DiskFilter {
 }
 
 /// What the cluster knows of one host's disks, and the host cannot see for itself.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DiskRules {
     /// The only ones that may be touched, if the Host spec lists any.
     pub listed: Option<Vec<PathBuf>>,
@@ -178,7 +178,7 @@ impl DiskMark {
 }
 
 /// A disk as it was when somebody agreed to wipe it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DiskIdentity {
     pub id: String,
     pub path: PathBuf,
@@ -210,7 +210,7 @@ impl DiskIdentity {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum DiskTask {
     /// Retires it, then wipes it.

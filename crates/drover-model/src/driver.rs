@@ -202,7 +202,7 @@ pub enum Storage {
 }
 
 /// Something that must be installed on a host for a resource to start there.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Program {
     Ocf(String),

@@ -16,6 +16,7 @@ mod within;
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::cycle::cycles;
@@ -23,7 +24,7 @@ use crate::wording::{printable, quoted};
 use crate::{Span, SpecId};
 
 /// One thing that is wrong, and where in which spec.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Flaw {
     pub spec: SpecId,
     /// Keys and list indices, from the top of the spec.

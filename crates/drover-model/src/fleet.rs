@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::*;
@@ -10,7 +11,7 @@ use crate::*;
 /// A host with this label keeps what it has, and takes nothing new.
 pub const NO_SCHEDULE: &str = "_no_schedule";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum HostChange {
     /// A label without a value is removed.
@@ -37,7 +38,7 @@ pub enum HostChange {
 }
 
 /// Why a host runs nothing, across reboots.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Aside {
     /// It may go down, and keeps its claim on what could not move.

@@ -84,7 +84,7 @@ impl HookPhase {
 }
 
 /// A program for a host to run once, in a clean environment.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Invocation {
     pub command: Vec<String>,
     pub env: BTreeMap<String, String>,
@@ -95,7 +95,7 @@ pub struct Invocation {
     pub upkeep: Option<crate::Upkeep>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Answer {
     /// With the end of what it printed.

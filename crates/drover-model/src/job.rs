@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::Range;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::*;
@@ -12,12 +13,14 @@ use crate::*;
 const KEPT_NOTES: usize = 100;
 const LONGEST_NOTE: usize = 1500;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(try_from = "String", into = "String")]
 pub struct JobId(pub u64);
 
 /// Why a job was asked for, and its place among the others.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Filing {
     pub why: String,
@@ -28,16 +31,19 @@ pub struct Filing {
     /// It may use this job's locks, and ends before it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<JobId>,
+    /// By spec, such as `service/db`, the version that it must still have. An empty one means none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub versions: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Prerequisite {
     pub job: JobId,
     /// The states in which it may end.
     pub ends: Vec<JobState>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Job {
     pub id: JobId,
@@ -48,6 +54,7 @@ pub struct Job {
     pub who: String,
     #[serde(flatten)]
     pub filing: Filing,
+    #[schemars(with = "Time")]
     pub submitted: Timestamp,
     pub state: JobState,
     /// Until the stage is `working`, those after the pre-hooks are a forecast.
@@ -99,7 +106,7 @@ pub struct Job {
     pub waits: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum JobState {
     #[default]
@@ -111,7 +118,7 @@ pub enum JobState {
 }
 
 /// A job changes nothing before it is `Working`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
     Checking,
@@ -122,7 +129,7 @@ pub enum Stage {
 }
 
 /// What a job was asked, for planning it later.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
     Plain(Box<Operation>),
@@ -131,7 +138,7 @@ pub enum Request {
 }
 
 /// How far the current step has come.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct StepWork {
     /// The hosts, services or instances that it has dealt with.
@@ -143,16 +150,18 @@ pub struct StepWork {
     pub renewals: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Blocker {
     pub why: String,
+    #[schemars(with = "Time")]
     pub since: Timestamp,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Note {
     /// Counts from 1. Only the latest notes are kept.
     pub number: u64,
+    #[schemars(with = "Time")]
     pub time: Timestamp,
     /// An index into the steps.
     pub step: usize,
@@ -161,13 +170,13 @@ pub struct Note {
 }
 
 /// The answer to `job locks`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Contention {
     pub queue: QueueState,
     pub locks: Vec<LockUse>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LockUse {
     pub lock: Lock,
     pub exclusive: bool,

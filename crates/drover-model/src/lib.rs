@@ -1,5 +1,6 @@
 //! Specs, observed state, ids and units, and the reading of spec files. No I/O happens here.
 
+mod access;
 mod attribute;
 mod checkup;
 mod disk;
@@ -8,6 +9,7 @@ mod flaw;
 mod fleet;
 mod group;
 mod hook;
+mod incident;
 mod job;
 mod lock;
 mod name;
@@ -56,6 +58,9 @@ pub use spec::*;
 pub use state::*;
 pub use step::*;
 
+pub use access::{Access, Rights};
+pub use incident::{Incident, Phase, incidents};
+pub use schema::{Time, spec_schema};
 pub use task::*;
 pub use unit::{Amount, Span};
 pub use upkeep::*;

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::wording::quoted;
@@ -159,7 +160,18 @@ impl ServiceName {
 
 /// Which share of a service's resources an instance runs. Each has grants of its own.
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
 pub enum Part {
@@ -175,7 +187,9 @@ pub enum Part {
 }
 
 /// One copy of a service. The number stays with the instance wherever it runs.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub struct InstanceId {
     pub service: ServiceName,
     #[serde(default, skip_serializing_if = "crate::is_default")]
@@ -215,7 +229,9 @@ impl FromStr for InstanceId {
 }
 
 /// Numbers one grant. It comes from one cluster-wide counter, so a later grant has a higher epoch.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub struct Epoch(pub u64);
 
 impl fmt::Display for Epoch {

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::*;
 
 /// A request for a change.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Submission {
     /// Sending the same key again gives the same job.
     pub key: String,
@@ -28,7 +29,7 @@ impl Submission {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Operation {
     Apply {
@@ -147,6 +148,7 @@ pub enum Operation {
     Invite {
         digest: String,
         role: Role,
+        #[schemars(with = "Time")]
         expires: Timestamp,
     },
     Join {
@@ -224,7 +226,7 @@ pub enum Operation {
     Procedure(Procedure),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Steering {
     Cancel,
@@ -237,7 +239,7 @@ pub enum Steering {
     Release,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum QueueState {
     #[default]
@@ -249,7 +251,7 @@ pub enum QueueState {
 }
 
 /// One service's share of an upgrade.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Reimaging {
     pub service: ServiceName,
@@ -261,7 +263,7 @@ pub struct Reimaging {
 }
 
 /// What is done on each host in turn.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Visit {
     /// For a reboot the default is the cluster's `reboot_command`.
@@ -426,7 +428,7 @@ impl Operation {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Relocation {
     #[serde(flatten)]
     pub instance: InstanceId,
@@ -435,7 +437,7 @@ pub struct Relocation {
 }
 
 /// A change to the books that Drover keeps for another system. Each is safe to repeat.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Bookkeeping {
     /// Holds room for these services, under these groups, on agentless hosts.
@@ -478,7 +480,7 @@ pub enum Bookkeeping {
 }
 
 /// What a submission does, or in a dry run would do.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Receipt {
     /// Absent when there was nothing to change, and after a dry run that has no pre-hook to run.
     pub job: Option<JobId>,
@@ -492,7 +494,7 @@ pub struct Receipt {
     pub waits: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Change {
     pub spec: SpecId,
     pub action: ChangeKind,
@@ -502,7 +504,7 @@ pub struct Change {
     pub effects: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ChangeKind {
     Create,

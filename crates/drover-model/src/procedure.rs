@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::*;
@@ -11,7 +12,7 @@ pub const NOT_YET: i32 = 75;
 /// How the note on an optional duty that failed begins.
 pub const PASSED_OVER: &str = "this step is passed over: ";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Procedure {
     pub title: String,
@@ -22,7 +23,7 @@ pub struct Procedure {
 
 /// A command that is safe to repeat. The jobs that it submits are its children, and it is over
 /// when they are.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Duty {
     pub title: String,

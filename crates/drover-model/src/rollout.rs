@@ -90,7 +90,7 @@ impl Service {
 }
 
 /// How far one service's rollout has come.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct RollState {
     /// Later epochs are those of instances that it has started.
@@ -103,15 +103,16 @@ pub struct RollState {
     pub passed: u32,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Authorship {
     pub operation: String,
     pub who: String,
     pub why: String,
+    #[schemars(with = "Time")]
     pub time: Timestamp,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ServiceRevision {
     pub number: u32,
     /// Absent for the oldest that is kept.

@@ -8,9 +8,9 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use crate::wording::quoted;
 use crate::{
-    Amount, ConfigName, ConfigRef, Dependency, GroupName, HookName, HostName, MemberName,
-    Namespace, PoolName, ReservationKey, ResourceName, SecretName, SecretRef, ServiceName,
-    SizeName, Span, VolumeName,
+    Amount, Boot, ConfigName, ConfigRef, Dependency, GroupName, HookName, HostId, HostName,
+    MemberName, Namespace, PoolName, ReservationKey, ResourceName, SecretName, SecretRef,
+    ServiceName, SizeName, Span, VolumeName,
 };
 
 /// A syntax that a schema names in its `format`.
@@ -65,6 +65,36 @@ formats! {
     SecretName: "secret-name", "a secret name", "my-secret", "string";
     SecretRef: "secret-reference", "a secret reference", "my-secret/password", "string";
     ServiceName: "service-name", "a service name", "my-service", "string";
+}
+
+/// Stands for a timestamp in a schema.
+pub struct Time;
+
+macro_rules! texts {
+    ($($type:ty: $keys:tt;)*) => {$(
+        impl JsonSchema for $type {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!($keys)
+            }
+        }
+    )*};
+}
+
+texts! {
+    Time: {"type": "string", "format": "date-time"};
+    HostId: {"type": "string"};
+    Boot: {"type": "string"};
+}
+
+/// Of a file's documents, with every subschema written out in its place.
+pub fn spec_schema() -> serde_json::Value {
+    let settings =
+        schemars::generate::SchemaSettings::draft07().with(|it| it.inline_subschemas = true);
+    settings.into_generator().into_root_schema_for::<crate::Spec>().to_value()
 }
 
 const ADDRESS: Format = Format {

@@ -27,7 +27,9 @@ pub enum Spec {
 }
 
 /// Which spec is meant, written as `service/db`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case", tag = "kind", content = "name")]
 pub enum SpecId {
     Cluster,
@@ -271,6 +273,17 @@ impl Host {
 }
 
 impl Spec {
+    /// It changes with the spec. A secret's tells nothing of its values.
+    pub fn version(&self) -> String {
+        let content = match self {
+            Self::Secret(it) => {
+                serde_json::to_vec(&(it.data.keys().collect::<Vec<_>>(), &it.versions))
+            }
+            other => serde_json::to_vec(other),
+        };
+        format!("{:016x}", crate::digest(&content.unwrap_or_default()))
+    }
+
     pub fn id(&self) -> SpecId {
         match self {
             Self::Cluster(_) => SpecId::Cluster,
@@ -287,7 +300,40 @@ impl Spec {
     }
 }
 
+impl std::str::FromStr for SpecId {
+    type Err = String;
+
+    /// A name without a kind is a service's.
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.split_once('/') {
+            Some(("group", name)) => name.parse().map(Self::Group),
+            Some(("size", name)) => name.parse().map(Self::Size),
+            Some(("config", name)) => name.parse().map(Self::Config),
+            Some(("volume", name)) => name.parse().map(Self::Volume),
+            Some(("pool", name)) => name.parse().map(Self::Pool),
+            Some(("hook", name)) => name.parse().map(Self::Hook),
+            Some(("host", name)) => name.parse().map(Self::Host),
+            Some(("secret", name)) => name.parse().map(Self::Secret),
+            Some(("service", name)) => name.parse().map(Self::Service),
+            None if text == "cluster" => Ok(Self::Cluster),
+            _ => text.parse().map(Self::Service),
+        }
+    }
+}
+
 impl SpecId {
+    /// Absent for the kinds that belong to the whole cluster.
+    pub fn namespace(&self) -> Option<&str> {
+        let name = match self {
+            Self::Service(name) => name.as_str(),
+            Self::Secret(name) => name.as_str(),
+            Self::Config(name) => name.as_str(),
+            Self::Volume(name) => name.as_str(),
+            _ => return None,
+        };
+        Some(name.split_once('/').map_or("default", |it| it.0))
+    }
+
     pub fn service(&self) -> Option<&ServiceName> {
         if let Self::Service(name) = self { Some(name) } else { None }
     }

@@ -4,11 +4,12 @@ use std::fmt;
 use std::net::IpAddr;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Action, Failure, HostId, HostName, InstanceId, ResourceName, ServiceName};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     /// Runs services.
@@ -26,7 +27,7 @@ impl Role {
 }
 
 /// Who a host is and where to reach it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Peer {
     pub name: HostName,
     pub id: HostId,
@@ -51,7 +52,7 @@ impl Peer {
 }
 
 /// What a running instance can be asked for, short of a stop.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Ask {
     Start(ResourceName),
@@ -65,7 +66,7 @@ pub enum Ask {
     Notify(crate::Notice),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
     Cluster,
@@ -74,10 +75,11 @@ pub enum Scope {
     Instance(InstanceId),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Freeze {
     pub who: String,
     pub why: String,
+    #[schemars(with = "Option<crate::Time>")]
     pub until: Option<Timestamp>,
 }
 
@@ -120,9 +122,10 @@ impl fmt::Display for Freeze {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Event {
     pub id: u64,
+    #[schemars(with = "crate::Time")]
     pub time: Timestamp,
     /// Such as `host.fenced`.
     pub kind: String,
@@ -132,7 +135,7 @@ pub struct Event {
 }
 
 /// An action that went wrong on a resource.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Fault {
     pub resource: ResourceName,
     pub action: Action,

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Epoch, FenceDevice, HostName, InstanceId, Resource, ResourceRole, Secrets, Span};
@@ -32,7 +33,7 @@ pub struct Around {
 }
 
 /// Where a promotable service runs.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Peers {
     /// How many replicas there should be.
     pub count: u32,
@@ -44,7 +45,7 @@ pub struct Peers {
 }
 
 /// Tells the replicas of a start, stop, promotion or demotion.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Notice {
     /// False before it, and true after.
     pub done: bool,
@@ -72,7 +73,7 @@ impl Task {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     /// Ends `Up` once the resource runs and has passed its check.
@@ -114,7 +115,7 @@ pub enum Outcome {
     Failed(Failure),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
     /// One line, such as "timed out after 20s".
     pub summary: String,
@@ -124,7 +125,7 @@ pub struct Failure {
     pub severity: Severity,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
     /// Another try here may work.
@@ -165,7 +166,7 @@ pub struct PowerTask {
     pub secrets: Secrets,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Power {
     Off,

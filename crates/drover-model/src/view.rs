@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -9,7 +10,7 @@ use crate::{
     Topology,
 };
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Status {
     pub cluster: ClusterStatus,
     /// True when this is only what one host last knew.
@@ -21,20 +22,20 @@ pub struct Status {
     pub freezes: Vec<Frozen>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Frozen {
     pub scope: Scope,
     #[serde(flatten)]
     pub freeze: Freeze,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ClusterStatus {
     pub leader: Option<HostName>,
     pub quorum: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HostStatus {
     pub name: HostName,
     pub state: HostState,
@@ -46,7 +47,7 @@ pub struct HostStatus {
     pub aside: Option<crate::Aside>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum HostState {
     Up,
@@ -59,7 +60,7 @@ pub enum HostState {
     Fenced,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ServiceStatus {
     pub name: ServiceName,
     pub state: State,
@@ -77,7 +78,7 @@ pub struct ServiceStatus {
 }
 
 /// A service as a whole. A host that answers alone leaves it empty.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Summary {
     /// Whether it serves, with its children.
@@ -96,7 +97,7 @@ pub struct Summary {
     pub standby: Vec<InstanceStatus>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Level {
     Up,
@@ -104,7 +105,7 @@ pub enum Level {
     Down,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Extent {
     Yes,
@@ -123,7 +124,7 @@ impl Extent {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum InstanceRole {
     Primary,
@@ -131,7 +132,7 @@ pub enum InstanceRole {
 }
 
 /// Whether a failover would work now.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Readiness {
     pub ready: bool,
     pub obstacles: Vec<String>,
@@ -139,7 +140,7 @@ pub struct Readiness {
     pub current: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct MachineStatus {
     pub name: ServiceName,
     pub reservation: Option<ReservationKey>,
@@ -165,7 +166,7 @@ impl Specs {
 }
 
 /// Why a request was not placed.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Impasse {
     /// False when the limit ended the search instead.
     pub proved: bool,
@@ -176,7 +177,7 @@ pub struct Impasse {
     pub remedies: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct InstanceStatus {
     pub number: u32,
     /// Where it runs, or else where it would start.
@@ -191,7 +192,9 @@ pub struct InstanceStatus {
 }
 
 /// How an instance or a service stands, from the least to the most in need of a person.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
     Up,
@@ -208,7 +211,7 @@ pub enum State {
     Blocked,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Why {
     pub service: ServiceStatus,
     pub stale: bool,
@@ -217,7 +220,7 @@ pub struct Why {
     pub events: Vec<Event>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HostFit {
     pub host: HostName,
     /// Every rule that keeps the service off this host.
@@ -230,7 +233,7 @@ pub struct HostFit {
     pub unfit: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HostFault {
     pub host: HostName,
     #[serde(flatten)]
@@ -238,7 +241,7 @@ pub struct HostFault {
 }
 
 /// The one shape of every error that the API or the command line gives.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Error {
     pub kind: ErrorKind,
     pub message: String,
@@ -251,7 +254,7 @@ pub struct Error {
 }
 
 /// The values are the command line's exit codes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ErrorKind {
     Failed = 1,

@@ -85,7 +85,7 @@ pub struct VolumeMount {
 }
 
 /// One instance's volume.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Backing {
     /// Written into the volume when it is made, so that nothing else is ever taken for it.
     pub uuid: String,
@@ -108,7 +108,7 @@ impl Backing {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Medium {
     Folder(PathBuf),
@@ -118,7 +118,7 @@ pub enum Medium {
 }
 
 /// A Volume, and the service that uses it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct VolumeClaim {
     pub volume: VolumeName,
     pub pool: PoolName,

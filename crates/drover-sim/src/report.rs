@@ -5,6 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use drover_model::{HostName, Level, ServiceName, State, Status, Summary};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 /// States that are hard to reach and worth reaching. A campaign that misses one has lost its teeth.
@@ -76,7 +77,7 @@ pub struct Violation {
     pub detail: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Entry {
     pub seconds: f64,
     /// `fault` from the script, `drover` for an event that it stored, or `truth` from the hosts.

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use drover_core::record::{Key, Record};
 use drover_model::*;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::genesis::{self, Records};
@@ -40,7 +41,7 @@ pub enum Supposition {
     Apply(Vec<Spec>),
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Forecast {
     pub services: Vec<Outlook>,
     pub timeline: Vec<Entry>,
@@ -48,7 +49,7 @@ pub struct Forecast {
     pub refusals: Vec<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Outlook {
     pub name: ServiceName,
     /// Where it would end up.
@@ -57,6 +58,27 @@ pub struct Outlook {
     pub reason: String,
     /// Absent if it would stay down.
     pub downtime_seconds: Option<f64>,
+}
+
+impl Supposition {
+    /// Each to lose is `HOST` or `LEVEL=NAME`, and each to cut is `HOST` or `HOST,PEER`.
+    pub fn all(
+        lose: &[String],
+        cut: &[String],
+        fail: Vec<ServiceName>,
+    ) -> Result<Vec<Self>, Error> {
+        let lost = lose.iter().map(|text| {
+            let (level, name) = text.split_once('=').unwrap_or(("host", text));
+            Ok(Self::Lose { level: level.to_owned(), name: name.to_owned() })
+        });
+        let cut = cut.iter().map(|text| {
+            let (host, peer) =
+                text.split_once(',').map_or((&**text, None), |(host, peer)| (host, Some(peer)));
+            Ok(Self::Cut { host: host.parse()?, peer: peer.map(str::parse).transpose()? })
+        });
+        let all = lost.chain(cut).chain(fail.into_iter().map(Self::Fail).map(Ok));
+        all.collect::<Result<_, String>>().map_err(|why| ErrorKind::BadInput.because(why))
+    }
 }
 
 pub fn what_if(subject: Subject, suppositions: Vec<Supposition>) -> Result<Forecast, Error> {

@@ -136,16 +136,8 @@ pub async fn named(
             {
                 name.parse().map(SpecId::Service)
             }
-            Some(("group", name)) => name.parse().map(SpecId::Group),
-            Some(("size", name)) => name.parse().map(SpecId::Size),
-            Some(("config", name)) => name.parse().map(SpecId::Config),
-            Some(("volume", name)) => name.parse().map(SpecId::Volume),
-            Some(("pool", name)) => name.parse().map(SpecId::Pool),
-            Some(("hook", name)) => name.parse().map(SpecId::Hook),
-            Some(("host", name)) => name.parse().map(SpecId::Host),
-            Some(("secret", name)) => name.parse().map(SpecId::Secret),
-            Some(("service", name)) => name.parse().map(SpecId::Service),
-            _ => name.parse().map(SpecId::Service),
+            None => name.parse().map(SpecId::Service),
+            _ => name.parse(),
         };
         ids.push(id.map_err(bad)?);
     }

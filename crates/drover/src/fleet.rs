@@ -194,6 +194,11 @@ impl Session {
     }
 
     pub async fn upgrade_self(&self, upgrade: SelfUpgrade) -> Result<(), Failure> {
+        if self.context.is_some() {
+            return Err(ErrorKind::BadInput
+                .because("`upgrade self` runs on one of the cluster's hosts")
+                .into());
+        }
         let (home, SelfUpgrade { program, back, force, how }) =
             (Home { dir: self.client.dir.clone(), boot: None }, upgrade);
         let own = std::env::current_exe().or_cannot("find this program")?;

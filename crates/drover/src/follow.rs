@@ -1,6 +1,7 @@
 //! Follows a job and its children, through elections and restarts of the daemon.
 
 use std::collections::BTreeMap;
+use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use drover_api::{Call, JOBS, JobQuery, Seen};
@@ -57,6 +58,39 @@ impl Trail {
     }
 }
 
+/// A line on a terminal that shows that long work is going on.
+struct Ticker {
+    began: Option<Instant>,
+    shown: String,
+}
+
+impl Ticker {
+    fn new() -> Self {
+        Self { began: std::io::stderr().is_terminal().then(Instant::now), shown: String::new() }
+    }
+
+    fn tick(&mut self, family: &[Job]) {
+        let Some(seconds) = self.began.map(|it| it.elapsed().as_secs()).filter(|it| *it >= 2)
+        else {
+            return;
+        };
+        let [done, all] = [|it: &Job| it.done, |it: &Job| it.steps.len()]
+            .map(|count| family.iter().map(count).sum::<usize>());
+        self.show(format!("{done} of {all} steps done after {}", Span::seconds(seconds)));
+    }
+
+    fn clear(&mut self) {
+        self.show(String::new());
+    }
+
+    fn show(&mut self, line: String) {
+        if line != self.shown {
+            let _ = write!(std::io::stderr(), "\r{:1$}\r{line}", "", self.shown.len());
+            self.shown = line;
+        }
+    }
+}
+
 impl Session {
     /// Looks at the job and its descendants until `look` finds what it wants.
     pub async fn until<T>(
@@ -99,12 +133,18 @@ impl Session {
 
     /// Shows the job's steps and notes as they come, until it ends.
     pub async fn follow(&self, id: JobId, timeout: Option<Span>) -> Result<Job, Failure> {
-        let mut trail = Trail::default();
+        let (mut trail, mut ticker) = (Trail::default(), Ticker::new());
         let ended = |family: &[Job]| {
-            trail.news(family).into_iter().for_each(|line| self.out.note(line));
+            trail.news(family).into_iter().for_each(|line| {
+                ticker.clear();
+                self.out.note(line)
+            });
+            ticker.tick(family);
             family.first().filter(|it| it.state.has_ended()).cloned()
         };
-        verdict(self.until(id, timeout, ended).await?)
+        let job = self.until(id, timeout, ended).await;
+        ticker.clear();
+        verdict(job?)
     }
 }
 

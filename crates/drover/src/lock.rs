@@ -55,7 +55,8 @@ impl Session {
                 .args(&command[1..])
                 .env("DROVER_JOB", id.to_string())
                 .env("DROVER_LOCKS", held)
-                .env("DROVER_DIR", &self.client.dir);
+                .env("DROVER_DIR", &self.client.dir)
+                .envs(self.context.iter().map(|it| ("DROVER_CONTEXT", it)));
             Ok::<_, Failure>(self.run_held(id, ttl, program, &mut signals).await?)
         };
         let ended = ended.await;

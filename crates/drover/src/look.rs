@@ -273,7 +273,15 @@ impl Session {
         Ok(())
     }
 
-    pub async fn export(&self) -> Result<(), Error> {
+    pub async fn export(&self, only: Option<String>) -> Result<(), Error> {
+        if let Some(id) = only {
+            let it: serde_json::Value =
+                self.fetch(&Call::get(SPEC, &SpecQuery { id, revision: None })).await?;
+            let [version, yaml] =
+                ["version", "yaml"].map(|key| it[key].as_str().unwrap_or_default());
+            self.out.show(&it, || format!("# version {version}\n{yaml}"));
+            return Ok(());
+        }
         let specs: Vec<Spec> = self.fetch(&Call::get(SPECS, &())).await?;
         self.out.show(&specs, || to_yaml(&specs));
         Ok(())

@@ -1,10 +1,13 @@
 //! The command line: parse, call, print.
 
+mod access;
 mod args;
 mod attributes;
 mod canvass;
 mod ceph;
 mod change;
+mod contexts;
+mod describe;
 mod disks;
 mod doctor;
 mod files;
@@ -31,6 +34,7 @@ use std::process::ExitCode;
 
 use args::{Cli, ClusterCommand, Command, HostCommand, How, LeaseCommand, Life, OnResource};
 use clap::Parser;
+use contexts::Contexts;
 use drover_api::Client;
 use drover_daemon::{Home, OrCannot};
 use drover_model::{Error, ErrorKind, HostChange, Operation, Scope};
@@ -40,6 +44,8 @@ use out::{Failure, Out};
 pub struct Session {
     client: Client,
     out: Out,
+    /// Its name, if the cluster is reached over the network.
+    context: Option<String>,
 }
 
 fn main() -> ExitCode {
@@ -52,8 +58,15 @@ fn main() -> ExitCode {
     if let Some(code) = stand_in::run_if_named() {
         return code;
     }
+    clap_complete::CompleteEnv::with_factory(describe::with_completers)
+        .var(describe::COMPLETE)
+        .complete();
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
+        // The examples are added only now, so that no other run pays for them.
+        Err(usage) if usage.kind() == clap::error::ErrorKind::DisplayHelp => {
+            describe::with_examples().try_get_matches().err().unwrap_or(usage).exit()
+        }
         Err(usage) if usage.use_stderr() && std::env::args_os().any(|arg| arg == "--json") => {
             let message = usage.to_string();
             return Out { json: true }.fail(
@@ -78,47 +91,71 @@ fn main() -> ExitCode {
     ended.map_or_else(|failure| out.fail(failure), |()| ExitCode::SUCCESS)
 }
 
+/// Ours, below the folder that an XDG variable names.
+fn user_folder(variable: &str, usual: &str) -> Option<PathBuf> {
+    let path = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(path(variable).or_else(|| Some(path("HOME")?.join(usual)))?.join("drover"))
+}
+
 fn state_folder(given: Option<PathBuf>) -> Result<PathBuf, Error> {
-    let variable =
-        |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let homeless = || {
+        ErrorKind::BadInput
+            .because("there is no home folder")
+            .help("name a state folder with --dir")
+    };
     let dir = match given {
         Some(dir) => dir,
         None if rustix::process::geteuid().is_root() => drover_daemon::DEFAULT_DIR.into(),
-        None => {
-            let state =
-                variable("XDG_STATE_HOME").or_else(|| Some(variable("HOME")?.join(".local/state")));
-            state
-                .ok_or(
-                    ErrorKind::BadInput
-                        .because("there is no home folder")
-                        .help("name a state folder with --dir"),
-                )?
-                .join("drover")
-        }
+        None => user_folder("XDG_STATE_HOME", ".local/state").ok_or_else(homeless)?,
     };
     std::path::absolute(dir).map_err(|error| {
         ErrorKind::BadInput.because(format!("cannot use that state folder: {error}"))
     })
 }
 
+/// With the name of its context. On a host, commands never stray to the default context.
+fn client(
+    dir: Option<PathBuf>,
+    mut context: Option<String>,
+) -> Result<(Client, Option<String>), Error> {
+    let (is_named, home) = (dir.is_some(), Home { dir: state_folder(dir)?, boot: None });
+    if context.is_none()
+        && !is_named
+        && !home.holds_a_host()
+        && !home.path(drover_api::SOCKET).exists()
+    {
+        context = Contexts::load()?.current;
+    }
+    let remote = context.as_ref().map(|name| Contexts::load()?.find(name).cloned()).transpose()?;
+    Ok((Client { dir: home.dir, remote }, context))
+}
+
+fn start_logging(format: &str) {
+    let log = tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    if format == "json" { log.json().flatten_event(true).init() } else { log.init() }
+}
+
 async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
-    let home = Home { dir: state_folder(cli.dir)?, boot: cli.boot };
-    let session = Session { client: Client { dir: home.dir.clone() }, out };
+    let (client, context) = client(cli.dir, cli.context)?;
+    let home = Home { dir: client.dir.clone(), boot: cli.boot };
+    let session = Session { client, out, context };
     let (operation, how) = match cli.command {
         Command::Validate(files) => return files::validate(out, &files.files),
         Command::Run { files, hosts } => return sandbox::run(out, &home, &files, hosts).await,
         Command::Machine => return Ok(sandbox::machine(home).await?),
-        Command::Daemon | Command::Guard { .. } => {
-            tracing_subscriber::fmt()
-                .with_writer(std::io::stderr)
-                .with_target(false)
-                .log_internal_errors(false)
-                .init();
-            return Ok(match cli.command {
-                Command::Guard { supervised } => drover_daemon::guard(home, supervised).await,
-                _ => drover_daemon::daemon(home).await,
-            }?);
+        Command::Daemon { log_format } => {
+            start_logging(&log_format);
+            return Ok(drover_daemon::daemon(home).await?);
         }
+        Command::Guard { supervised } => {
+            start_logging(&std::env::var(args::LOG_FORMAT).unwrap_or_default());
+            return Ok(drover_daemon::guard(home, supervised).await?);
+        }
+        Command::Describing(command) => return Ok(describe::run(out, command)?),
+        Command::Remoting(command) => return Ok(session.remoting(command).await?),
         Command::Init {
             host, store, store_ca, store_cert, store_key, fail_after, witness, ..
         } => {
@@ -163,7 +200,7 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         }
         Command::Doctor => return session.doctor().await,
         Command::Report { file } => return Ok(session.report(&file).await?),
-        Command::Export => return Ok(session.export().await?),
+        Command::Export { spec } => return Ok(session.export(spec).await?),
         Command::Job(command) => return session.job(command).await,
         Command::Upgrade(command) => return session.upgrade(command).await,
         Command::Host(HostCommand::Life(command)) => {

@@ -1,34 +1,16 @@
 //! `what-if`: hands a copy of the cluster, or some files, to the simulator.
 
 use drover_api::{Call, SNAPSHOT};
-use drover_model::{Error, ErrorKind, listed, printable};
+use drover_model::{listed, printable};
 use drover_sim::{Forecast, Outlook, Subject, Supposition, what_if};
 
 use crate::args::WhatIf;
 use crate::out::{BAD, FAINT, Failure, cell, styled, table};
 use crate::{Session, files, render};
 
-fn bad(why: String) -> Error {
-    ErrorKind::BadInput.because(why)
-}
-
-fn lose(text: &str) -> Supposition {
-    let (level, name) = text.split_once('=').unwrap_or(("host", text));
-    Supposition::Lose { level: level.to_owned(), name: name.to_owned() }
-}
-
-fn cut(text: &str) -> Result<Supposition, String> {
-    let (host, peer) = text.split_once(',').map_or((text, None), |(host, peer)| (host, Some(peer)));
-    Ok(Supposition::Cut { host: host.parse()?, peer: peer.map(str::parse).transpose()? })
-}
-
 impl Session {
     pub async fn what_if(&self, question: WhatIf) -> Result<(), Failure> {
-        let mut suppositions: Vec<_> = question.lose.iter().map(|text| lose(text)).collect();
-        for text in &question.cut {
-            suppositions.push(cut(text).map_err(bad)?);
-        }
-        suppositions.extend(question.fail.into_iter().map(Supposition::Fail));
+        let mut suppositions = Supposition::all(&question.lose, &question.cut, question.fail)?;
         if !question.apply.is_empty() {
             suppositions.push(Supposition::Apply(files::load(&question.apply)?.specs));
         }

@@ -153,7 +153,7 @@ impl Daemon {
         Ceph::new(&self.install, &file("ceph.conf")?, entity, &file(keyring)?)
     }
 
-    fn helper(&self) -> Result<Ceph> {
+    pub(crate) fn helper(&self) -> Result<Ceph> {
         self.login(HELPER, "helper.keyring")
     }
 

@@ -135,8 +135,8 @@ impl Request {
         }
     }
 
-    /// For a mgr, which does not wait for the last jobs.
-    pub(crate) fn serve(self, drover: &Drover) -> Result<Json> {
+    /// For a mgr or the API, which do not wait for the last jobs.
+    pub fn serve(self, drover: &Drover) -> Result<Json> {
         let Answer { mut text, data, first, then, .. } = self.answer(drover)?;
         first.into_iter().try_for_each(|it| drover.wait_for(it))?;
         for operation in then {
@@ -179,4 +179,26 @@ impl Desk<'_> {
         let data = json!({"fsid": fsid, "image": settings.install, "paused": is_paused, "daemons": daemons.len(), "up": up});
         Answer { data, ..Answer::saying(text) }
     }
+}
+
+/// Those that are up.
+pub fn mon_hosts(drover: &Drover) -> Result<Vec<HostName>> {
+    let estate = drover.estate()?;
+    Ok(estate
+        .of_kind("mon")
+        .filter(|it| estate.state(it) == Some(State::Up))
+        .map(|it| it.host.clone())
+        .collect())
+}
+
+/// All that a dashboard shows. `status` is Ceph's own, if a mon runs on this host.
+pub fn portrait(drover: &Drover) -> Result<Json> {
+    let it = Desk { drover, estate: drover.estate()? };
+    let own = it.estate.of_kind("mon").find(|it| Some(&it.host) == drover.host.as_ref());
+    let status = own.map(|it| it.helper()?.ask("status", &[]));
+    let (status, error) = status.map_or((None, None), |it| (it.clone().ok(), it.err()));
+    Ok(json!({
+        "cluster": it.status().data, "status": status, "error": error,
+        "services": it.services(None, None, false)?.data, "daemons": it.daemons(Default::default())?.data,
+    }))
 }

@@ -73,6 +73,13 @@ pub fn plan(
     };
     let only = |steps| Ok(Plan { steps, ..Plan::default() });
     fleet::ensure_readable(world, &submission.operation)?;
+    for (id, wanted) in &submission.filing.versions {
+        let stored = specs.get(&id.parse().map_err(|why| ErrorKind::BadInput.because(why))?);
+        if stored.map(|it| it.version()).unwrap_or_default() != *wanted {
+            let help = format!("nothing was changed; `drover export {id}` shows it as it is now");
+            return Err(refused(format!("{id} has changed since it was read")).help(help));
+        }
+    }
     match &submission.operation {
         Operation::Apply { specs: put } => {
             Revised::plan(world, Edit::apply(specs, put.clone()), by)

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use drover_model::{Error, HostName, Relocation};
 use drover_place::Limit;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::books::Moves;
@@ -11,7 +12,7 @@ use super::fleet::share;
 use super::search::solver_fault;
 use super::{Assignments, Books, Wants};
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Rebalance {
     /// In order. The moves that share a step go together.
     pub moves: Vec<Stepped>,
@@ -24,7 +25,7 @@ pub struct Rebalance {
     pub unmended: Vec<String>,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Stepped {
     pub step: usize,
     #[serde(flatten)]
@@ -33,7 +34,7 @@ pub struct Stepped {
 }
 
 /// In percent.
-#[derive(Debug, Default, PartialEq, Serialize)]
+#[derive(Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Load {
     pub least: f64,
     pub most: f64,
@@ -139,21 +140,33 @@ impl Books {
         }
     }
 
+    /// For each host, how many instances it has, and the percent of each capacity that they take.
+    pub fn usage(&self) -> impl Iterator<Item = (&HostName, usize, BTreeMap<String, f64>)> {
+        self.fleet.hosts().map(|host| {
+            let each = self.fleet.capacities.iter().enumerate();
+            let percents = each
+                .filter_map(|(capacity, name)| Some((name.clone(), self.percent(host, capacity)?)));
+            (self.fleet.host_name(host), self.tenants(host).len(), percents.collect())
+        })
+    }
+
+    fn percent(&self, host: u32, capacity: usize) -> Option<f64> {
+        let needs = self
+            .tenants(host)
+            .iter()
+            .map(|it| share(&self.fleet.profiles[it.service].needs, capacity) as f64);
+        let total = share(&self.fleet.sites[host as usize].total, capacity);
+        (total > 0).then(|| needs.fold(0.0, |sum, need| sum + need) * 100.0 / total as f64)
+    }
+
     fn loads(&self) -> Vec<Load> {
         let fleet = &self.fleet;
         let load = |capacity: usize| {
             let hosts = fleet
                 .hosts()
                 .filter(|it| !self.is_gone(*it) && fleet.sites[*it as usize].runs_services);
-            let percents = hosts.filter_map(|host| {
-                let needs = self
-                    .tenants(host)
-                    .iter()
-                    .map(|it| share(&fleet.profiles[it.service].needs, capacity) as f64);
-                let total = share(&fleet.sites[host as usize].total, capacity);
-                (total > 0).then(|| needs.fold(0.0, |sum, need| sum + need) * 100.0 / total as f64)
-            });
-            let percents: Vec<f64> = percents.collect();
+            let percents: Vec<f64> =
+                hosts.filter_map(|host| self.percent(host, capacity)).collect();
             let mean = |values: &mut dyn Iterator<Item = f64>| {
                 values.sum::<f64>() / percents.len().max(1) as f64
             };

@@ -8,6 +8,7 @@ use drover_model::{
     ServiceName, Size, Spec, Topology,
 };
 use drover_place::Limit;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::recovery::Evict;
@@ -18,7 +19,7 @@ use super::{Books, Refusal, Slot, Wants};
 const MOST_TRIED: u64 = 100_000;
 const BUNDLES_PER_HOST: u64 = 100;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Survival {
     pub survivable: bool,
     pub failures: Vec<Loss>,
@@ -30,7 +31,7 @@ pub struct Survival {
     pub unplaced: Vec<ServiceName>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Loss {
     pub lose: String,
     pub stranded: Vec<ServiceName>,
@@ -38,7 +39,7 @@ pub struct Loss {
     pub reasons: Vec<String>,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Capacity {
     pub size: String,
     pub needs: Amounts,

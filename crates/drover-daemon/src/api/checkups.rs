@@ -1,33 +1,15 @@
 //! Serves `host facts`, `check`, `prepare` and `add`.
 
-use std::sync::Arc;
-
-use axum::Router;
-use axum::extract::DefaultBodyLimit;
-use axum::routing::{get, post};
 use drover_api::*;
 use drover_core::Inspector;
 use drover_host::{CHECKING, PREPARING};
 use drover_model::{Checkup, ErrorKind, HostNeeds, Peer, Role, SecretText};
 
 use super::relay::LOOKING;
-use super::{App, Asked, Body, Caller, Reply, no_store, parse, reply, seen};
+use super::{Asked, Body, Caller, Reply, no_store, parse, reply, seen};
 use crate::{OrCannot, StoreKind};
 
-/// A checkup lists every program that the services run.
-const LARGEST_CHECKUP: usize = 16 << 20;
-
-pub fn routes() -> Router<Arc<App>> {
-    Router::new()
-        .route(HOST_FACTS, get(facts))
-        .route(MEMORY, get(memory))
-        .route(HOST_NEEDS, get(needs))
-        .route(HOST_CHECKUP, post(check_up).layer(DefaultBodyLimit::max(LARGEST_CHECKUP)))
-        .route(SSH_PUBLIC_KEY, get(public_key))
-        .route(SSH_PRIVATE_KEY, get(private_key))
-}
-
-async fn facts(asked: Asked) -> Reply {
+pub async fn facts(asked: Asked) -> Reply {
     let NeedsQuery { host, .. } = asked.query()?;
     if let Some(answer) = asked.elsewhere(&host, &asked.as_call(), LOOKING).await {
         return Ok(answer?.into());
@@ -35,7 +17,7 @@ async fn facts(asked: Asked) -> Reply {
     reply(&tokio::task::spawn_blocking(drover_host::portrait).await.or_cannot("read the facts")?)
 }
 
-async fn memory(asked: Asked) -> Reply {
+pub async fn memory(asked: Asked) -> Reply {
     let HostQuery { host } = asked.query()?;
     if let Some(answer) = asked.elsewhere(&host, &asked.as_call(), LOOKING).await {
         return Ok(answer?.into());
@@ -44,7 +26,7 @@ async fn memory(asked: Asked) -> Reply {
     reply(&tokio::task::spawn_blocking(move || drivers.memory()).await.or_cannot("measure memory")?)
 }
 
-async fn needs(asked: Asked) -> Reply {
+pub async fn needs(asked: Asked) -> Reply {
     let NeedsQuery { host, role } = asked.query()?;
     let own = &asked.app.host;
     let managed = own.store == Some(StoreKind::Managed);
@@ -74,7 +56,7 @@ async fn needs(asked: Asked) -> Reply {
     }
 }
 
-async fn check_up(asked: Asked, body: Body) -> Reply {
+pub async fn check_up(asked: Asked, body: Body) -> Reply {
     let checkup: Checkup = parse(body)?;
     let limit = LOOKING + if checkup.prepare.is_empty() { CHECKING } else { PREPARING };
     let call = Call::post(HOST_CHECKUP, &checkup);
@@ -84,12 +66,12 @@ async fn check_up(asked: Asked, body: Body) -> Reply {
     reply(&drover_host::check_up(checkup).await?)
 }
 
-async fn public_key(asked: Asked) -> Reply {
+pub async fn public_key(asked: Asked) -> Reply {
     asked.inspect(|cluster| seen(cluster, key_half(cluster, "public"))).await
 }
 
 /// This is never passed on, so the private key stays on the control hosts.
-async fn private_key(asked: Asked) -> Reply {
+pub async fn private_key(asked: Asked) -> Reply {
     if !asked.app.host.role.votes() || !matches!(asked.caller, Caller::Local(_)) {
         return Err(ErrorKind::Refused
             .because("the cluster's SSH key can be used only on a control host")

@@ -1,48 +1,62 @@
 //! The HTTP API. Any host answers: it passes a request on to the leader, and when there is none it
 //! says what it knows itself, marked as stale.
 
+mod access;
+mod audit;
 mod backups;
 mod beckoning;
 mod builds;
+mod changes;
 mod checkups;
 mod disks;
 mod enrolment;
 mod evidence;
+mod gate;
 mod images;
+mod local;
 mod logs;
+mod looks;
+mod metrics;
+mod openapi;
+mod overview;
 mod probes;
+mod questions;
 mod rekeying;
 mod relay;
+mod routes;
 mod status;
+mod stream;
+mod ui;
 mod upkeep;
 
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 
 use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, FromRequestParts, Query, State};
+use axum::extract::{DefaultBodyLimit, FromRequestParts, Query};
 use axum::http::{StatusCode, request::Parts};
+use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
-use axum::{Extension, Json, Router};
-use drover_api::*;
-use drover_core::{Input, Inspector};
+use axum::{Json, Router};
+use drover_api::{Call, Holder, Seen};
+use drover_core::Inspector;
 use drover_host::Drivers;
-use drover_model::{Error, ErrorKind, Submission};
+use drover_model::{Error, ErrorKind, Rights};
 use rustls::pki_types::CertificateDer;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::daemon::{Core, Message};
-use crate::enrol::JOIN;
+use crate::daemon::Core;
 use crate::home::{Home, HostFile};
 use crate::store::Records;
 use crate::tls::Tls;
 pub use builds::offer_build;
+pub use openapi::document as openapi;
 
-const LARGEST_SUBMISSION: usize = 256 << 20;
-const LARGEST_OTHER_BODY: usize = 64 << 10;
+/// Unless a route says more.
+const LARGEST_BODY: usize = 64 << 10;
 
 pub struct App {
     home: Home,
@@ -61,13 +75,30 @@ pub struct App {
     backup_trouble: tokio::sync::watch::Sender<Option<String>>,
     disks: disks::LastScan,
     failed_probes: tokio::sync::watch::Sender<drover_core::FailedProbes>,
+    router: OnceLock<Router>,
+    buckets: gate::Buckets,
+    /// By the first digit of their status.
+    answers: [AtomicU64; 6],
+    links: ui::Passes,
+    sessions: ui::Passes,
+    /// Where the dashboard is served without TLS, once it has been asked for.
+    loopback: tokio::sync::OnceCell<SocketAddr>,
+    pondering: Arc<tokio::sync::Mutex<()>>,
+    pub visitors: crate::listen::Visitors,
 }
 
 #[derive(Clone)]
 pub enum Caller {
     Local(u32),
     Member(CertificateDer<'static>),
-    Stranger,
+    Stranger(Arc<Visitor>),
+}
+
+/// A connection without a certificate.
+pub struct Visitor {
+    pub address: IpAddr,
+    /// It has shown a valid token.
+    pub is_known: AtomicBool,
 }
 
 impl App {
@@ -94,6 +125,14 @@ impl App {
             backup_trouble: Default::default(),
             disks: Default::default(),
             failed_probes: Default::default(),
+            router: Default::default(),
+            buckets: Default::default(),
+            answers: Default::default(),
+            links: Default::default(),
+            sessions: Default::default(),
+            loopback: Default::default(),
+            pondering: Default::default(),
+            visitors: Default::default(),
         }
     }
 
@@ -101,56 +140,38 @@ impl App {
         self.host.role.votes()
     }
 
-    pub fn router(self: Arc<Self>, caller: Caller) -> Router {
-        let routes = match caller {
-            Caller::Stranger => Router::new().route(JOIN, post(enrolment::join)),
-            Caller::Local(_) | Caller::Member(_) => Router::new()
-                .route(STATUS, get(status::status))
-                .route(SERVICE, get(service))
-                .route(WHY, get(why))
-                .route(SPECS, get(specs))
-                .route(SNAPSHOT, get(snapshot))
-                .route(MACHINES, get(machines))
-                .route(ATTRIBUTES, get(attributes))
-                .route(EVENTS, get(events))
-                .route(
-                    JOBS,
-                    get(jobs).merge(post(submit).layer(DefaultBodyLimit::max(LARGEST_SUBMISSION))),
+    pub fn router(self: &Arc<Self>) -> Router {
+        let build = || {
+            let guarded = routes::all().into_iter().fold(Router::new(), |router, it| {
+                router.route(
+                    it.path,
+                    it.handler.route_layer(from_fn_with_state((self.clone(), it.need), gate::gate)),
                 )
-                .merge(checkups::routes())
-                .route(LOCKS, get(locks))
-                .route(HISTORY, get(history))
-                .route(LOGS, get(logs::read))
-                .route(DISKS, get(disks::list))
-                .route(DISK_RULES, get(disks::rules))
-                .route(CONDITION, get(evidence::condition))
-                .route(EVIDENCE, get(evidence::evidence))
-                .route(IMAGE_PULL, post(images::pull))
-                .route(IMAGE_RUNNING, get(images::running))
-                .route(IMAGE_TAGS, get(images::tags))
-                .route(TOKENS, post(enrolment::token))
-                .route(enrolment::RENEW, post(enrolment::renew))
-                .route(enrolment::CREDENTIALS, post(enrolment::credentials))
-                .route(rekeying::NEXT_KEYS, get(rekeying::next_keys))
-                .route(builds::BUILD, get(builds::serve))
-                .route(
-                    beckoning::BECKON,
-                    post(beckoning::heed).layer(DefaultBodyLimit::max(1 << 20)),
+            });
+            let wrong_method = || async {
+                Refusal(
+                    ErrorKind::BadInput.because("that route takes another method"),
+                    StatusCode::METHOD_NOT_ALLOWED,
                 )
-                .route(BACKUP, get(backups::backup))
-                .route(LOCAL_RESTART, post(local_restart))
-                .route(LOCAL_STATUS, get(local_status))
-                .route(LOCAL_STOP, post(local_stop)),
+            };
+            guarded
+                .fallback(no_route)
+                .method_not_allowed_fallback(wrong_method)
+                .layer(DefaultBodyLimit::max(LARGEST_BODY))
+                .with_state(self.clone())
         };
-        let unknown = || async {
-            (StatusCode::NOT_FOUND, Json(ErrorKind::BadInput.because("there is no such route")))
-        };
-        routes
-            .fallback(unknown)
-            .layer(DefaultBodyLimit::max(LARGEST_OTHER_BODY))
-            .layer(Extension(caller))
-            .with_state(self)
+        self.router.get_or_init(build).clone()
     }
+
+    fn local_user(&self, uid: u32) -> String {
+        let user =
+            if uid == 0 { "root".into() } else { std::env::var("USER").unwrap_or(uid.to_string()) };
+        format!("{user}@{}", self.host.peer.name)
+    }
+}
+
+async fn no_route() -> Refusal {
+    Refusal(ErrorKind::BadInput.because("there is no such route"), StatusCode::NOT_FOUND)
 }
 
 /// What every handler needs to know of a request.
@@ -160,19 +181,24 @@ struct Asked {
     uri: axum::http::Uri,
     /// How many hosts have passed it on.
     hops: u8,
+    bearer: Option<access::Bearer>,
+    account: gate::Account,
 }
 
 impl FromRequestParts<Arc<App>> for Asked {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Response> {
-        let caller = parts.extensions.get().cloned().unwrap_or(Caller::Stranger);
+        let caller =
+            parts.extensions.get().cloned().ok_or(StatusCode::FORBIDDEN.into_response())?;
+        let (bearer, account) =
+            (parts.extensions.get().cloned(), parts.extensions.get().cloned().unwrap_or_default());
         let hops = parts
             .headers
             .get(relay::HOPS)
             .and_then(|hops| hops.to_str().ok()?.parse().ok())
             .unwrap_or(0);
-        Ok(Self { app: app.clone(), caller, uri: parts.uri.clone(), hops })
+        Ok(Self { app: app.clone(), caller, uri: parts.uri.clone(), hops, bearer, account })
     }
 }
 
@@ -193,15 +219,23 @@ impl Asked {
 
     /// Who is asking, as jobs record it. A member that passes a request on has filled this in.
     fn who(&self, claimed: String) -> String {
-        match self.caller {
-            Caller::Local(0) => format!("root@{}", self.app.host.peer.name),
-            Caller::Local(uid) => format!(
-                "{}@{}",
-                std::env::var("USER").unwrap_or(uid.to_string()),
-                self.app.host.peer.name
-            ),
-            Caller::Member(_) | Caller::Stranger => claimed,
+        match (&self.caller, &self.bearer) {
+            (Caller::Local(uid), _) => self.app.local_user(*uid),
+            (_, Some(bearer)) => bearer.who.clone(),
+            _ => claimed,
         }
+    }
+
+    /// Past the gate, whoever has no token is the local socket or a member.
+    fn as_bearer(&self) -> access::Bearer {
+        let who = self.who("a member".into());
+        let holder = Holder { name: who.clone(), rights: Rights::everything(), expires: None };
+        self.bearer.clone().unwrap_or(access::Bearer { who, holder, digest: None })
+    }
+
+    /// Words for the audit trail.
+    fn tell(&self, what: String) {
+        let _ = self.account.0.set(what);
     }
 
     /// Answers from the leader, or else from this host's own view of the cluster.
@@ -224,7 +258,7 @@ impl Asked {
 }
 
 struct JsonBytes(Bytes);
-struct Refusal(Error);
+struct Refusal(Error, StatusCode);
 type Reply = Result<JsonBytes, Refusal>;
 
 impl From<Bytes> for JsonBytes {
@@ -235,7 +269,13 @@ impl From<Bytes> for JsonBytes {
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
-        Self(error)
+        let status = match error.kind {
+            ErrorKind::Failed => StatusCode::INTERNAL_SERVER_ERROR,
+            ErrorKind::BadInput => StatusCode::BAD_REQUEST,
+            ErrorKind::Refused => StatusCode::CONFLICT,
+            ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self(error, status)
     }
 }
 
@@ -247,13 +287,9 @@ impl IntoResponse for JsonBytes {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let status = match self.0.kind {
-            ErrorKind::Failed => StatusCode::INTERNAL_SERVER_ERROR,
-            ErrorKind::BadInput => StatusCode::BAD_REQUEST,
-            ErrorKind::Refused => StatusCode::CONFLICT,
-            ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-        };
-        (status, Json(self.0)).into_response()
+        let challenge =
+            (self.1 == StatusCode::UNAUTHORIZED).then_some([("www-authenticate", "Bearer")]);
+        (self.1, challenge, Json(self.0)).into_response()
     }
 }
 
@@ -279,111 +315,4 @@ fn no_store() -> Error {
     ErrorKind::Unavailable
         .because("this host cannot reach the cluster's store")
         .help("`drover status` shows what it knows")
-}
-
-async fn local_status(State(app): State<Arc<App>>) -> Reply {
-    reply(&app.core.look(|node, _| node.local_status()).await?)
-}
-
-async fn service(asked: Asked) -> Reply {
-    let ServiceQuery { service } = asked.query()?;
-    asked.inspect(move |cluster| seen(cluster, cluster.service(&service)?)).await
-}
-
-async fn why(asked: Asked) -> Reply {
-    let ServiceQuery { service } = asked.query()?;
-    asked.inspect(move |cluster| cluster.why(&service)).await
-}
-
-async fn specs(asked: Asked) -> Reply {
-    asked.inspect(|cluster| seen(cluster, cluster.export())).await
-}
-
-async fn snapshot(asked: Asked) -> Reply {
-    asked.inspect(|cluster| seen(cluster, cluster.snapshot())).await
-}
-
-async fn attributes(asked: Asked) -> Reply {
-    asked.inspect(|cluster| seen(cluster, cluster.roll())).await
-}
-
-async fn machines(asked: Asked) -> Reply {
-    let MachineQuery { reservation } = asked.query()?;
-    let chosen = move |cluster: &Inspector<'_>| {
-        let all = cluster.specs().machines();
-        let chosen: Vec<_> =
-            all.filter(|it| reservation.is_none() || it.reservation == reservation).collect();
-        match reservation.filter(|_| chosen.is_empty()) {
-            Some(key) => {
-                Err(Error::unknown("reservation", key.as_str(), []).or_see("drover reservation ls"))
-            }
-            None => seen(cluster, chosen),
-        }
-    };
-    asked.inspect(chosen).await
-}
-
-async fn events(asked: Asked) -> Reply {
-    let EventQuery { service, after, limit } = asked.query()?;
-    let latest = move |cluster: &Inspector<'_>| {
-        let newest_first = cluster.events(after.unwrap_or(0), service.as_ref()).rev();
-        let mut events: Vec<_> = newest_first.take(limit.unwrap_or(usize::MAX)).cloned().collect();
-        events.reverse();
-        seen(cluster, events)
-    };
-    asked.inspect(latest).await
-}
-
-async fn jobs(asked: Asked) -> Reply {
-    let JobQuery { id, family } = asked.query()?;
-    asked.inspect(move |cluster| seen(cluster, cluster.listed_jobs(id, family))).await
-}
-
-async fn locks(asked: Asked) -> Reply {
-    asked.inspect(|cluster| seen(cluster, cluster.contention())).await
-}
-
-async fn history(asked: Asked) -> Reply {
-    let ServiceQuery { service } = asked.query()?;
-    asked.inspect(move |cluster| seen(cluster, cluster.revisions(&service)?)).await
-}
-
-async fn submit(asked: Asked, body: Body) -> Reply {
-    let parsed = tokio::task::spawn_blocking(|| parse::<Submission>(body)).await;
-    let submission = parsed.map_err(|error| ErrorKind::Failed.because(error))??;
-    if !(1..=200).contains(&submission.key.len()) {
-        return Err(ErrorKind::BadInput.because("a submission's key has 1 to 200 bytes").into());
-    }
-    let submission = Submission { who: asked.who(submission.who), ..submission };
-    reply(&asked.app.submit(submission, asked.hops).await?)
-}
-
-async fn local_restart(asked: Asked) -> Reply {
-    if !matches!(asked.caller, Caller::Local(_)) {
-        return Err(ErrorKind::Refused.because("only this host may restart its daemon").into());
-    }
-    tokio::spawn(async move {
-        // The answer leaves first.
-        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
-        asked.app.core.send(Message::Restart);
-    });
-    reply(&())
-}
-
-async fn local_stop(State(app): State<Arc<App>>, body: Body) -> Reply {
-    let ServiceQuery { service } = parse(body)?;
-    if app
-        .core
-        .look(|node, _| node.local_status())
-        .await?
-        .services
-        .iter()
-        .all(|here| here.name != service)
-    {
-        return Err(ErrorKind::Refused
-            .because(format!("{service} does not run on {}", app.host.peer.name))
-            .into());
-    }
-    app.core.input(Input::StopLocal(service));
-    local_status(State(app)).await
 }

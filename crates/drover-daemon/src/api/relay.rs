@@ -31,10 +31,10 @@ impl Asked {
         if *host == app.host.peer.name {
             return None;
         }
-        let member =
-            app.core.look(move |node, now| Some(node.inspect(now)?.member(&name)?.0.clone()));
+        let member = app.inspected(move |cluster| Some(cluster.member(&name)?.0.clone()));
         let answer = match member.await {
-            Ok(Some(peer)) if self.hops < MOST_HOPS => {
+            Ok(Some(None)) => Some(Err(Error::unknown("host", host.as_str(), []))),
+            Ok(Some(Some(peer))) if self.hops < MOST_HOPS => {
                 app.call(&peer, call, self.hops, limit).await.ok()
             }
             Ok(None) if !app.host.role.votes() => app.ask_controls(call, limit).await,

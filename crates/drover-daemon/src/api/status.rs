@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State;
+use drover_api::Within;
 use drover_core::placement::Survival;
 use drover_core::{Inspector, Outlook, Revision};
-use drover_model::{Error, HostName, HostState};
+use drover_model::{Error, HostName, HostState, Status};
 use drover_place::Limit;
 use tokio::sync::{Mutex, watch};
 
-use super::{App, Asked, Reply, local_status, no_store, relay, reply};
+use super::{App, Asked, Reply, local, no_store, relay, reply};
 
 /// How long an answer waits for a fresh check before it gives the last one.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -60,6 +61,26 @@ impl App {
         Ok(missing)
     }
 
+    /// As this control host sees it.
+    pub(super) async fn own_status(
+        self: &Arc<Self>,
+        within: &Within,
+    ) -> Result<Option<Status>, Error> {
+        let outlook = self.outlook().await?;
+        let Some(mut status) = self.inspected(move |cluster| cluster.status_with(&outlook)).await?
+        else {
+            return Ok(None);
+        };
+        status.warnings.extend(self.backup_trouble.borrow().clone());
+        status.warnings.extend(self.core.look(|node, _| node.dismissal()).await?);
+        if within.namespace.is_some() {
+            status.warnings.clear();
+            status.services.retain(|it| within.has_service(&it.name));
+            status.freezes.retain(|it| it.scope.service().is_none_or(|it| within.has_service(it)));
+        }
+        Ok(Some(status))
+    }
+
     async fn outlook(self: &Arc<Self>) -> Result<Outlook, Error> {
         // A check that takes long goes on without this request, and no second one queues behind it.
         let is_idle = self.rehearsals.running.try_lock().is_ok();
@@ -86,19 +107,16 @@ impl App {
 }
 
 pub async fn status(asked: Asked) -> Reply {
+    let within: Within = asked.query()?;
+    let may_fall_back = asked.hops == 0 && within.namespace.is_none();
     match asked.app.ask_leader(&asked.as_call(), asked.hops, relay::LOOKING).await {
-        Some(Err(_)) if asked.hops == 0 => return local_status(State(asked.app)).await,
+        Some(Err(_)) if may_fall_back => return local::status(State(asked.app)).await,
         Some(answer) => return Ok(answer?.into()),
         None => {}
     }
-    let outlook = asked.app.outlook().await?;
-    match asked.app.inspected(move |cluster| cluster.status_with(&outlook)).await? {
-        Some(mut status) => {
-            status.warnings.extend(asked.app.backup_trouble.borrow().clone());
-            status.warnings.extend(asked.app.core.look(|node, _| node.dismissal()).await?);
-            reply(&status)
-        }
-        None if asked.hops == 0 => local_status(State(asked.app)).await,
+    match asked.app.own_status(&within).await? {
+        Some(status) => reply(&status),
+        None if may_fall_back => local::status(State(asked.app)).await,
         None => Err(no_store().into()),
     }
 }

@@ -2,11 +2,12 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::wording::printable;
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Diagnostic {
     pub file: String,
     /// From 1.
@@ -21,7 +22,7 @@ pub struct Diagnostic {
 }
 
 /// The part of a line around an error, safe to print.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Excerpt {
     pub text: String,
     /// How many characters of `text` come before the error.

@@ -32,6 +32,14 @@ pub struct How {
     /// Running a command again with the same key gives the same job
     #[arg(long = "key", id = "job_key", value_name = "TEXT")]
     pub key: Option<String>,
+    /// Only if that spec still has the version that `export SPEC` showed. May be repeated
+    #[arg(long, value_name = "SPEC=VERSION", value_parser = version)]
+    pub if_version: Vec<(String, String)>,
+}
+
+fn version(text: &str) -> Result<(String, String), String> {
+    let (spec, version) = text.split_once('=').ok_or("write it like service/db=VERSION")?;
+    spec.parse::<drover_model::SpecId>().map(|id| (id.to_string(), version.into()))
 }
 
 impl How {
@@ -40,7 +48,13 @@ impl How {
         let parent = std::env::var("DROVER_JOB").ok().and_then(|it| job(&it).ok());
         let (why, priority) = (self.why.clone().unwrap_or_default(), self.priority.unwrap_or(0));
         let key = self.key.clone().unwrap_or_else(drover_daemon::random_id);
-        let filing = Filing { why, priority, after: self.after.clone(), parent };
+        let filing = Filing {
+            why,
+            priority,
+            after: self.after.clone(),
+            parent,
+            versions: self.if_version.iter().cloned().collect(),
+        };
         Submission {
             dry_run: self.dry_run,
             filing,

@@ -1,5 +1,6 @@
 //! The command line's grammar, and its `--help`.
 
+mod access;
 mod attributes;
 mod ceph;
 mod disks;
@@ -13,6 +14,7 @@ mod upgrade;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
+pub use access::*;
 pub use attributes::*;
 pub use ceph::*;
 use clap::{Args, Parser, Subcommand};
@@ -25,6 +27,7 @@ pub use onboarding::*;
 pub use placing::*;
 pub use upgrade::*;
 
+pub const LOG_FORMAT: &str = "DROVER_LOG_FORMAT";
 pub const DEFAULT_PORT: u16 = 7420;
 
 /// Keeps stateful services running on a fleet of Linux hosts, and never runs one twice.
@@ -42,6 +45,15 @@ pub struct Cli {
     /// The state folder [default: /var/lib/drover for root, else ~/.local/state/drover]
     #[arg(long, global = true, env = "DROVER_DIR", help_heading = "Global options")]
     pub dir: Option<PathBuf>,
+    /// Reach that cluster over the network; see `drover context`
+    #[arg(
+        long,
+        global = true,
+        env = "DROVER_CONTEXT",
+        value_name = "NAME",
+        help_heading = "Global options"
+    )]
+    pub context: Option<String>,
     /// Print JSON: one value, or one a line when following
     #[arg(long, global = true, help_heading = "Global options")]
     pub json: bool,
@@ -112,7 +124,11 @@ pub enum Command {
         yes: bool,
     },
     /// Run this host's daemon in the foreground; stopping it leaves services running
-    Daemon,
+    Daemon {
+        /// With json, each line of the log is an object
+        #[arg(long, env = LOG_FORMAT, default_value = "text", value_parser = ["text", "json"])]
+        log_format: String,
+    },
     /// Check spec files, without a cluster
     Validate(Files),
     /// Show what `apply` would do
@@ -128,7 +144,10 @@ pub enum Command {
         how: How,
     },
     /// Print every spec but the secrets, with where each service runs
-    Export,
+    Export {
+        /// Only this one, such as service/db or host/h1, with its version
+        spec: Option<String>,
+    },
     /// Stop services and remove specs; data stays where it is
     Delete {
         /// A service's name, or service/NAME, host/NAME, secret/NAME, group/NAME, size/NAME, config/NAME, volume/NAME, pool/NAME or hook/NAME
@@ -230,6 +249,10 @@ pub enum Command {
     Disk(DiskCommand),
     /// Run a Ceph cluster; `drover apply` takes its cephadm specs
     Ceph(Ceph),
+    #[command(flatten)]
+    Remoting(Remoting),
+    #[command(flatten)]
+    Describing(Describing),
     /// Find what would hurt in a real failure, each with its remedy; exit 3 if anything would
     Doctor,
     /// Bundle the evidence of the cluster and of every host, without secrets

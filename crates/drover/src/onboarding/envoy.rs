@@ -164,6 +164,6 @@ async fn start_daemon(home: &Home, installation: &mut Installation) -> Result<()
 }
 
 async fn daemon_answers(home: &Home) -> bool {
-    let client = Client { dir: home.dir.clone() };
+    let client = Client::local(home.dir.clone());
     client.call::<Value>(&Call::get(LOCAL_STATUS, &())).await.is_ok()
 }

@@ -84,7 +84,7 @@ pub fn jobs(jobs: &[Job]) -> String {
 }
 
 pub fn job(job: &Job, children: &[Job]) -> String {
-    let Filing { why, priority, after, parent } = &job.filing;
+    let Filing { why, priority, after, parent, .. } = &job.filing;
     let mode = |it: &Claim| format!("{}{}", it.lock, if it.exclusive { "" } else { " (shared)" });
     let facts = [
         (

@@ -66,7 +66,7 @@ pub async fn run(
         listen(SignalKind::hangup())?,
     ];
     let mut sandbox = Sandbox { outer: home.clone(), machines: Vec::new(), hosts: Vec::new() };
-    let session = Session { client: Client { dir: home.dir.clone() }, out };
+    let session = Session { client: Client::local(home.dir.clone()), out, context: None };
 
     let serve = async {
         within(Some(TIME_TO_FORM), sandbox.form(&session, hosts))
@@ -78,6 +78,10 @@ pub async fn run(
             .await
             .map_err(|error| files::locate(&loaded, error.into()))?;
         out.note(sandbox.advice(&loaded.specs));
+        out.note(format!(
+            "Dashboard: {}\n",
+            listed(session.links(drover_model::Access::Admin).await?.local)
+        ));
         Ok(session.events(None, 1, true).await?)
     };
     let ended = tokio::select! { ended = serve => ended, () = any(&mut signals) => Ok(()) };

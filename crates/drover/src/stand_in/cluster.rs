@@ -27,7 +27,7 @@ impl Cluster {
     pub(super) fn connect() -> Result<Self, Refusal> {
         let runtime = Builder::new_current_thread().enable_all().build();
         Ok(Self {
-            client: Client { dir: variable("DROVER_DIR")?.into() },
+            client: Client::local(variable("DROVER_DIR")?.into()),
             runtime: runtime.map_err(|error| Code::Error.because(error))?,
         })
     }

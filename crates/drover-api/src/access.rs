@@ -1,0 +1,83 @@
+//! The routes of tokens, of signing in, and of the audit trail.
+
+use drover_model::{Access, HostName, Rights, Span, Time};
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub const ACCESS: &str = "/v1/access";
+pub const REVOKE: &str = "/v1/access/revoke";
+pub const WHO_AM_I: &str = "/v1/access/self";
+pub const LINK: &str = "/v1/ui/link";
+pub const SESSION: &str = "/v1/ui/session";
+pub const AUDIT: &str = "/v1/audit";
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AccessRequest {
+    /// Letters, digits and `-_.`
+    pub name: String,
+    pub rights: Rights,
+    pub valid_for: Span,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Holder {
+    pub name: String,
+    pub rights: Rights,
+    #[schemars(with = "Option<Time>")]
+    pub expires: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Issued {
+    /// It is shown only here.
+    pub token: String,
+    /// The control hosts, as `HOST:PORT`.
+    pub servers: Vec<String>,
+    /// The digest of the cluster's CA.
+    pub pin: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Revocation {
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct LinkRequest {
+    /// The most that the session may do.
+    pub role: Access,
+}
+
+/// Both carry one code, which works once.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Links {
+    /// For a browser on that host.
+    pub local: Option<String>,
+    pub network: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SignIn {
+    pub code: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct AuditQuery {
+    pub host: HostName,
+    /// Only the latest so many. The default is 1,000.
+    pub limit: Option<usize>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Deed {
+    #[schemars(with = "Time")]
+    pub time: Timestamp,
+    pub who: String,
+    /// An address, or `socket`.
+    pub from: String,
+    pub what: String,
+    /// That of HTTP.
+    pub status: u16,
+}

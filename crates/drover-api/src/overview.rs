@@ -1,0 +1,175 @@
+//! The routes that a dashboard needs, and how lists are filtered and paged.
+
+use std::collections::BTreeMap;
+
+use drover_model::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub const OVERVIEW: &str = "/v1/overview";
+pub const SERVICES: &str = "/v1/services";
+pub const SPEC: &str = "/v1/spec";
+pub const APPLY: &str = "/v1/apply";
+pub const INCIDENTS: &str = "/v1/incidents";
+pub const STREAM: &str = "/v1/events/stream";
+pub const WHAT_IF: &str = "/v1/what-if";
+pub const CHECK: &str = "/v1/check";
+pub const REBALANCE: &str = "/v1/rebalance";
+pub const CEPH: &str = "/v1/ceph";
+pub const OPENAPI: &str = "/v1/openapi.json";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Within {
+    /// Only these namespaces, separated by commas. The default is all that the token may see.
+    pub namespace: Option<String>,
+}
+
+impl Within {
+    /// What belongs to no namespace is seen only without the filter.
+    pub fn has(&self, id: &SpecId) -> bool {
+        self.namespace.iter().all(|all| all.split(',').any(|it| Some(it) == id.namespace()))
+    }
+
+    pub fn has_service(&self, name: &ServiceName) -> bool {
+        self.namespace.is_none() || self.has(&SpecId::Service(name.clone()))
+    }
+
+    pub fn has_event(&self, event: &Event) -> bool {
+        self.namespace.is_none()
+            || event.kind.starts_with("host.")
+            || event.services.iter().any(|it| self.has_service(it))
+    }
+
+    pub fn has_job(&self, job: &Job) -> bool {
+        self.namespace.is_none()
+            || (!job.objects.is_empty() && job.objects.iter().all(|it| self.has(it)))
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Page {
+    /// Only those whose name, state or host has this text.
+    pub search: Option<String>,
+    /// Skip so many. With a negative number, give only the last so many.
+    pub offset: Option<i64>,
+    /// At most so many. The default is all.
+    pub limit: Option<usize>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Listed<T> {
+    pub stale: bool,
+    /// How many there are on all pages.
+    pub total: usize,
+    pub value: Vec<T>,
+}
+
+impl Page {
+    pub fn of<T>(&self, stale: bool, mut all: Vec<T>, words: impl Fn(&T) -> String) -> Listed<T> {
+        if let Some(search) = self.search.as_ref().map(|it| it.to_lowercase()) {
+            all.retain(|it| words(it).to_lowercase().contains(&search));
+        }
+        let (total, offset) = (all.len(), self.offset.unwrap_or(0));
+        let skipped =
+            usize::try_from(offset).unwrap_or(total.saturating_sub(offset.unsigned_abs() as usize));
+        Listed {
+            stale,
+            total,
+            value: all.into_iter().skip(skipped).take(self.limit.unwrap_or(usize::MAX)).collect(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Overview {
+    pub name: Option<String>,
+    pub stale: bool,
+    pub leader: Option<HostName>,
+    pub warnings: Vec<String>,
+    pub freezes: Vec<Frozen>,
+    pub hosts: Vec<HostOverview>,
+    /// How many services are in each state.
+    pub services: BTreeMap<State, usize>,
+    /// Those that should be up and are not.
+    pub troubled: Listed<ServiceStatus>,
+    /// Those that are up, and would not fail over.
+    pub exposed: Listed<ServiceStatus>,
+    /// How many would.
+    pub protected: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct HostOverview {
+    pub name: HostName,
+    /// Absent for a host without an agent.
+    pub status: Option<HostStatus>,
+    pub location: Labels,
+    pub labels: Labels,
+    pub instances: usize,
+    /// The percent of each capacity that is given out.
+    pub load: BTreeMap<String, f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SpecQuery {
+    /// Such as `service/db`, `host/h1` or `cluster`.
+    pub id: String,
+    /// An earlier revision of a service.
+    pub revision: Option<u32>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Versioned {
+    pub spec: Spec,
+    pub yaml: String,
+    /// For a submission's `versions`.
+    pub version: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Application {
+    /// Specs in YAML or JSON, as in a file.
+    pub text: String,
+    /// Sending the same key again gives the same job.
+    pub key: String,
+    #[serde(default)]
+    pub dry_run: bool,
+    #[serde(flatten)]
+    pub filing: Filing,
+}
+
+/// With each of its steps in words.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Titled<T> {
+    #[serde(flatten)]
+    pub value: T,
+    pub titles: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Cursor {
+    /// The id of the last event that was seen. `Last-Event-ID` does the same. The default is now.
+    pub after: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Suppose {
+    /// Each is `HOST` or `LEVEL=NAME`.
+    pub lose: Vec<String>,
+    /// Each is `HOST` or `HOST,PEER`.
+    pub cut: Vec<String>,
+    pub fail: Vec<ServiceName>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct CheckQuery {
+    /// `host`, which is the default, or a key of the hosts' locations.
+    pub lose: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RebalanceQuery {
+    /// The default is 100.
+    pub max_moves: Option<usize>,
+}

@@ -1,0 +1,45 @@
+//! What only this host's own socket is asked.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use drover_api::ServiceQuery;
+use drover_core::Input;
+use drover_model::ErrorKind;
+
+use super::{App, Asked, Body, Caller, Reply, parse, reply};
+use crate::daemon::Message;
+
+pub async fn status(State(app): State<Arc<App>>) -> Reply {
+    reply(&app.core.look(|node, _| node.local_status()).await?)
+}
+
+pub async fn restart(asked: Asked) -> Reply {
+    if !matches!(asked.caller, Caller::Local(_)) {
+        return Err(ErrorKind::Refused.because("only this host may restart its daemon").into());
+    }
+    tokio::spawn(async move {
+        // The answer leaves first.
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        asked.app.core.send(Message::Restart);
+    });
+    reply(&())
+}
+
+pub async fn stop(State(app): State<Arc<App>>, body: Body) -> Reply {
+    let ServiceQuery { service } = parse(body)?;
+    if app
+        .core
+        .look(|node, _| node.local_status())
+        .await?
+        .services
+        .iter()
+        .all(|here| here.name != service)
+    {
+        return Err(ErrorKind::Refused
+            .because(format!("{service} does not run on {}", app.host.peer.name))
+            .into());
+    }
+    app.core.input(Input::StopLocal(service));
+    status(State(app)).await
+}

@@ -1,0 +1,128 @@
+//! The dashboard's files, its one-time links and its sessions.
+//!
+//! A session's token travels in a header and never in a cookie, so no other site can use it.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use axum::http::{StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use drover_api::{LinkRequest, Links, SignIn, Token};
+use drover_model::{Error, ErrorKind};
+use jiff::Timestamp;
+use tokio::net::TcpListener;
+
+use super::access::Bearer;
+use super::{Asked, Body, Caller, Refusal, Reply, no_route, parse, reply};
+use crate::crypto::{digest, random_id};
+use crate::{OrCannot, listen};
+
+const LINK_LIFE: Duration = Duration::from_secs(15 * 60);
+const SESSION_LIFE: Duration = Duration::from_secs(12 * 3600);
+const MOST_EACH: usize = 100;
+
+macro_rules! files {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../ui/", $name)))),*] };
+}
+const FILES: [(&str, &str); 9] = files!(
+    "index.html",
+    "style.css",
+    "icon.svg",
+    "main.js",
+    "api.js",
+    "dom.js",
+    "actions.js",
+    "fleet.js",
+    "work.js"
+);
+
+/// By the digest of their secret. They end with the daemon.
+#[derive(Default)]
+pub struct Passes(Mutex<BTreeMap<String, (Bearer, Timestamp)>>);
+
+impl Passes {
+    fn with<T>(&self, work: impl FnOnce(&mut BTreeMap<String, (Bearer, Timestamp)>) -> T) -> T {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        all.retain(|_, it| it.1 > Timestamp::now());
+        work(&mut all)
+    }
+
+    fn issue(&self, bearer: Bearer, life: Duration) -> String {
+        let secret = random_id() + &random_id();
+        self.with(|all| {
+            let own = || all.iter().filter(|it| it.1.0.who == bearer.who);
+            let oldest = own()
+                .min_by_key(|it| it.1.1)
+                .filter(|_| own().count() >= MOST_EACH)
+                .map(|it| it.0.clone());
+            oldest.and_then(|it| all.remove(&it));
+            all.insert(digest(secret.as_bytes()), (bearer, Timestamp::now() + life));
+        });
+        secret
+    }
+
+    pub fn find(&self, digest: &str) -> Option<Bearer> {
+        self.with(|all| Some(all.get(digest)?.0.clone()))
+    }
+}
+
+pub async fn file(uri: Uri) -> Response {
+    let name = uri.path().strip_prefix("/ui/").unwrap_or("index.html");
+    let media = match name.rsplit('.').next() {
+        Some("js") => "text/javascript",
+        Some("css") => "text/css",
+        Some("svg") => "image/svg+xml",
+        _ => "text/html; charset=utf-8",
+    };
+    match FILES.iter().find(|it| it.0 == name) {
+        Some((_, text)) => ([("content-type", media)], *text).into_response(),
+        None => no_route().await.into_response(),
+    }
+}
+
+pub async fn link(asked: Asked, body: Body) -> Reply {
+    let (app, LinkRequest { role }) = (&asked.app, parse(body)?);
+    if !app.votes() {
+        return Err(ErrorKind::Refused
+            .because("only control hosts serve the dashboard")
+            .help("`drover status` shows which they are")
+            .into());
+    }
+    let mut bearer = asked.as_bearer();
+    bearer.holder.rights = bearer.holder.rights.at_most(role);
+    // A session must not renew itself for ever.
+    let end = Timestamp::now() + SESSION_LIFE;
+    bearer.holder.expires = Some(bearer.holder.expires.map_or(end, |it| it.min(end)));
+    let open = || async {
+        let listener =
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.or_cannot("listen on loopback")?;
+        let address = listener.local_addr().or_cannot("listen on loopback")?;
+        tokio::spawn(listen::loopback(listener, app.clone()));
+        Ok::<_, Error>(address)
+    };
+    let local = match asked.caller {
+        Caller::Local(_) => Some(*app.loopback.get_or_try_init(open).await?),
+        _ => None,
+    };
+    let (code, peer) = (app.links.issue(bearer, LINK_LIFE), &app.host.peer);
+    let network = peer
+        .addresses
+        .first()
+        .map(|it| format!("https://{}/#code={code}", SocketAddr::new(*it, peer.port)));
+    reply(&Links { local: local.map(|it| format!("http://{it}/#code={code}")), network })
+}
+
+pub async fn session(asked: Asked, body: Body) -> Reply {
+    let SignIn { code } = parse(body)?;
+    let used = ErrorKind::Refused
+        .because("that link has been used, or has expired")
+        .help("`drover ui` makes another");
+    let (bearer, _) = asked
+        .app
+        .links
+        .with(|all| all.remove(&digest(code.as_bytes())))
+        .ok_or(Refusal(used, StatusCode::UNAUTHORIZED))?;
+    reply(&Token { token: asked.app.sessions.issue(bearer, SESSION_LIFE) })
+}

@@ -1,0 +1,333 @@
+//! What the holder of a token may do.
+//!
+//! Invariant: whatever is not named here needs the admin of the whole cluster. That holds for
+//! operations and spec keys that are added later, too.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+
+use crate::*;
+
+/// The keys that give a service no hold on its host. `*` is any key or item.
+const HARMLESS: &str = "name topology replicas start_batch orchestrate disabled size needs placement \
+    evictable redundant rollout clear_when_up takeover references status after children \
+    resources.*.{name,restarts,optional,disabled,timeout,limits} \
+    resources.*.check.{interval,timeout,failures,tcp,http} \
+    resources.*.process.{command,env,user,stop_signal,reload_signal,log} \
+    resources.*.container.{image,command,env,user,dir,stop_signal,reload_signal,log}";
+/// A container's secret passes through the environment of its engine, which runs as root.
+const SECRET_ENDINGS: [&str; 4] = ["_PASSWORD", "_TOKEN", "_SECRET", "_KEY"];
+
+/// Each may do all that those before it may.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    Viewer,
+    Operator,
+    Admin,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rights {
+    /// The role in the whole cluster.
+    pub cluster: Option<Access>,
+    pub namespaces: BTreeMap<Namespace, Access>,
+    /// The account as which the processes in its specs may run.
+    pub user: Option<String>,
+    /// Its specs may do anything on a host, and so take over the cluster.
+    pub root: bool,
+}
+
+fn denied(why: String) -> Error {
+    ErrorKind::Refused
+        .because(why)
+        .help("nothing was changed; `drover access ls` shows each token's roles")
+}
+
+/// The first key that is not among the patterns.
+fn stray_key(value: &Json, path: &str) -> Option<String> {
+    let patterns = HARMLESS.split(' ').flat_map(|it| {
+        let (start, ends) = it.trim_end_matches('}').split_once('{').unwrap_or(("", it));
+        ends.split(',').map(move |end| format!(".{start}{end}."))
+    });
+    let prefix = format!("{path}.");
+    match (patterns.filter(|it| it.starts_with(&prefix)).map(|it| it == prefix).max(), value) {
+        (Some(true), _) | (_, Json::Null) => None,
+        (Some(false), Json::Array(all)) => {
+            all.iter().find_map(|it| stray_key(it, &format!("{path}.*")))
+        }
+        (Some(false), Json::Object(all)) => {
+            all.iter().find_map(|(key, it)| stray_key(it, &format!("{path}.{key}")))
+        }
+        _ => Some(path.trim_start_matches('.').replace(".*", "")),
+    }
+}
+
+fn source(value: &Value) -> Option<SpecId> {
+    match value {
+        Value::Text(_) => None,
+        Value::Secret { secret } => Some(SpecId::Secret(secret.split().0)),
+        Value::Config { config } => Some(SpecId::Config(config.split().0)),
+    }
+}
+
+impl Rights {
+    pub fn everything() -> Self {
+        Self { cluster: Some(Access::Admin), ..Self::default() }
+    }
+
+    pub fn at_most(mut self, role: Access) -> Self {
+        self.cluster
+            .iter_mut()
+            .chain(self.namespaces.values_mut())
+            .for_each(|it| *it = role.min(*it));
+        self
+    }
+
+    /// Without a namespace, in the whole cluster.
+    pub fn need(&self, role: Access, namespace: Option<&str>) -> Result<(), Error> {
+        let own =
+            self.namespaces.iter().find(|it| Some(it.0.as_str()) == namespace).map(|it| *it.1);
+        let place =
+            namespace.map_or("the whole cluster".into(), |it| format!("the namespace {it}"));
+        match self.cluster.max(own) >= Some(role) {
+            true => Ok(()),
+            false => Err(denied(format!("that needs the role {} in {place}", word(&role)))),
+        }
+    }
+
+    fn need_over(&self, role: Access, objects: &[SpecId]) -> Result<(), Error> {
+        match objects {
+            [] => self.need(role, None),
+            all => all.iter().try_for_each(|it| self.need(role, it.namespace())),
+        }
+    }
+
+    /// `job` finds a stored job.
+    pub fn permit<'a>(
+        &self,
+        operation: &Operation,
+        specs: &Specs,
+        job: &impl Fn(JobId) -> Option<&'a Job>,
+    ) -> Result<(), Error> {
+        use Operation::*;
+        let (objects, everything) = (operation.objects(), || self.need(Access::Admin, None));
+        match operation {
+            _ if everything().is_ok() => Ok(()),
+            Apply { specs: written } => {
+                self.need_over(Access::Admin, &objects)?;
+                written.iter().try_for_each(|it| self.may_write(it, specs))
+            }
+            Delete { .. }
+            | Purge { .. }
+            | Unprovision { .. }
+            | Scale { purge: true, .. }
+            | Move { force: true, .. } => self.need_over(Access::Admin, &objects),
+            Resource { ask: Ask::Notify(_), .. } => everything(),
+            Scale { .. }
+            | Start { .. }
+            | Stop { .. }
+            | Shutdown { .. }
+            | Restart { .. }
+            | Resource { .. }
+            | Provision { .. }
+            | Abort { .. }
+            | Freeze { .. }
+            | Thaw { .. }
+            | FreezeScope { .. }
+            | ThawScope { .. }
+            | Clear { .. }
+            | Move { .. }
+            | Place { .. }
+            | Roll { .. }
+            | Rollback { .. } => self.need_over(Access::Operator, &objects),
+            Tour { visit, .. } | Visit { visit, .. } if visit.command.is_empty() => {
+                self.need(Access::Operator, None)
+            }
+            HandOver { .. }
+            | Rebalance { .. }
+            | Fence { .. }
+            | EndHold
+            | SuspendLeases { .. }
+            | Queue { .. }
+            | Lock { .. }
+            | Disk { task: DiskTask::Light { .. }, .. }
+            | Host {
+                change: HostChange::OkToStop | HostChange::SetAside { .. } | HostChange::Recall(_),
+                ..
+            } => self.need(Access::Operator, None),
+            Steer { job: id, .. } => {
+                self.need_over(Access::Operator, job(*id).map_or(&[], |it| &it.objects))
+            }
+            Retry { job: id } => match job(*id).and_then(|it| it.request.as_ref()) {
+                Some(Request::Plain(asked)) if !matches!(**asked, Retry { .. }) => {
+                    self.permit(asked, specs, job)
+                }
+                _ => everything(),
+            },
+            _ => everything(),
+        }
+    }
+
+    fn may_write(&self, spec: &Spec, specs: &Specs) -> Result<(), Error> {
+        let id = spec.id();
+        let obstacle = match spec {
+            _ if self.root => None,
+            Spec::Service(service) => self.overreach(service),
+            // What a program that runs as root reads can make it do anything.
+            Spec::Config(_) | Spec::Secret(_) => {
+                let is_user = |it: &&Service| {
+                    it.every_resource()
+                        .flat_map(|it| it.2.values())
+                        .any(|it| source(it).as_ref() == Some(&id))
+                };
+                let service =
+                    specs.services.values().filter(is_user).find(|it| self.overreach(it).is_some());
+                let devices =
+                    specs.hosts.values().flat_map(|it| &it.fence).flat_map(|it| it.devices());
+                let mut values = devices
+                    .flat_map(|it| it.params.values())
+                    .chain(specs.hooks.values().flat_map(|it| &it.url));
+                let other = values
+                    .any(|it| source(it).as_ref() == Some(&id))
+                    .then(|| "a host or a hook uses it".into());
+                service
+                    .map(|it| format!("{}, which this token could not write, uses it", it.name))
+                    .or(other)
+            }
+            _ => Some("only the cluster's admin writes that kind".into()),
+        };
+        let help = "nothing was changed; an admin can allow it with `drover access grant --user` or `--root`";
+        obstacle.map_or(Ok(()), |why| {
+            Err(denied(format!("this token may not write {id}: {why}")).help(help))
+        })
+    }
+
+    /// How the service reaches beyond what these rights allow.
+    fn overreach(&self, service: &Service) -> Option<String> {
+        if let Some(key) = stray_key(&json!(service), "") {
+            return Some(format!("`{key}` gives a hold on the host"));
+        }
+        let named = service
+            .parents()
+            .chain(&service.children)
+            .chain([&service.name])
+            .cloned()
+            .map(SpecId::Service);
+        let mut used =
+            service.resources.iter().flat_map(Resource::values).filter_map(source).chain(named);
+        if let Some(foreign) = used.find(|it| self.need(Access::Admin, it.namespace()).is_err()) {
+            return Some(format!("{foreign} is in another namespace"));
+        }
+        service.resources.iter().find_map(|resource| match &resource.driver {
+            Driver::Process(it) if it.user.is_none() || it.user != self.user => {
+                Some(match &self.user {
+                    Some(user) => format!("its processes need `user: {user}`"),
+                    None => "it has no account to run processes as".into(),
+                })
+            }
+            Driver::Container(it) => {
+                let mut secret = it.env.iter().filter(|it| it.1.secret().is_some()).map(|it| it.0);
+                let odd = secret.find(|name| !SECRET_ENDINGS.iter().any(|it| name.ends_with(it)));
+                odd.map(|name| {
+                    format!(
+                        "the name of the secret variable {name} must end in one of {}",
+                        SECRET_ENDINGS.join(", ")
+                    )
+                })
+            }
+            _ => None,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn specs(text: &str) -> Vec<Spec> {
+        load(&[Source { name: "t".into(), bytes: text.into() }]).unwrap().specs
+    }
+
+    #[test]
+    fn a_namespace_writer_gets_no_hold_on_a_host() {
+        let rights: Rights =
+            serde_json::from_value(json!({"namespaces": {"shop": "admin"}, "user": "shop"}))
+                .unwrap();
+        let stored = "{kind: Service, name: shop/proxy, resources: [{name: r, process: {command: [x]}, files: [{path: /etc/x, content: {config: shop/proxy/c}}]}]}
+---
+{kind: Host, name: h1, fence: [{agent: fence_x, params: {password: {secret: shop/bmc/p}}}]}";
+        let stored: Specs = specs(stored).into_iter().collect();
+        let refusal = |rights: &Rights, text: &str| {
+            let verdict =
+                rights.permit(&Operation::Apply { specs: specs(text) }, &stored, &|_| None);
+            verdict.err().map(|it| it.message).unwrap_or_default()
+        };
+        let service = |keys: &str| format!("{{kind: Service, name: shop/web, {keys}}}");
+        let resource = |keys: &str| service(&format!("resources: [{{name: r, {keys}}}]"));
+        let own = "process: {command: [x], user: shop}";
+        for (text, wanted) in [
+            (
+                resource(
+                    "process: {command: [x], user: shop, env: {A: {secret: shop/s/k}}}, check: {tcp: 'a:1'}",
+                ),
+                "",
+            ),
+            (resource("container: {image: nginx, env: {DB_PASSWORD: {secret: shop/s/k}}}"), ""),
+            ("{kind: Secret, name: shop/s, data: {k: v}}".into(), ""),
+            (resource("process: {command: [x]}"), "need `user: shop`"),
+            (resource("process: {command: [x], user: root}"), "need `user: shop`"),
+            (
+                resource(
+                    "process: {command: [x], user: shop, env: {A: {secret: drover/ssh/private}}}",
+                ),
+                "another namespace",
+            ),
+            (resource(&format!("{own}, check: {{exec: [x]}}")), "resources.check.exec"),
+            (
+                resource(&format!("{own}, commands: {{before: {{start: [x]}}}}")),
+                "resources.commands",
+            ),
+            (resource(&format!("{own}, files: [{{path: /etc/x, content: y}}]")), "resources.files"),
+            (resource("script: {start: [x], user: shop}"), "resources.script"),
+            (
+                resource("container: {image: a, mounts: [{source: /, target: /h}]}"),
+                "container.mounts",
+            ),
+            (resource("container: {image: a, args: [--privileged]}"), "container.args"),
+            (
+                resource("container: {image: a, env: {LD_PRELOAD: {secret: shop/s/k}}}"),
+                "must end in",
+            ),
+            (service("ok_to_stop: [x]"), "ok_to_stop"),
+            (service("priority: 9"), "priority"),
+            (service("after: [db]"), "service/db is in another namespace"),
+            ("{kind: Service, name: web}".into(), "in the namespace default"),
+            (
+                "{kind: Config, name: shop/proxy, data: {c: x}}".into(),
+                "shop/proxy, which this token could not write",
+            ),
+            ("{kind: Secret, name: shop/bmc, data: {p: x}}".into(), "a host or a hook"),
+            (
+                "{kind: Hook, name: h, on: [service.stop], phase: pre, command: [x]}".into(),
+                "the whole cluster",
+            ),
+        ] {
+            let said = refusal(&rights, &text);
+            assert!(
+                said.contains(wanted) && said.is_empty() == wanted.is_empty(),
+                "{text}: {said}"
+            );
+        }
+        assert_eq!(
+            refusal(&Rights { root: true, ..rights }, &resource("process: {command: [x]}")),
+            ""
+        );
+    }
+}
