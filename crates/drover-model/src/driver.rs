@@ -20,15 +20,25 @@ use crate::{HostName, Resource, Span, Value, VolumeMount, VolumeName, is_default
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Driver {
+    /// A program that stays in the foreground.
     Process(Process),
+    /// An OCF resource agent.
     Ocf(Ocf),
+    /// A floating address.
     Ip(Ip),
+    /// A mount.
     Filesystem(Filesystem),
+    /// A container, under podman or docker.
     Container(Box<Container>),
+    /// A systemd unit.
     Systemd(Systemd),
+    /// Commands that start, stop and check something.
     Script(Box<Script>),
+    /// A program that runs to its end.
     Task(Box<Chore>),
+    /// A folder that is copied to the service's other hosts.
     Sync(Box<Mirror>),
+    /// A Volume, mounted.
     Volume(Box<VolumeMount>),
 }
 

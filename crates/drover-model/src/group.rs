@@ -11,7 +11,9 @@ use crate::{GroupName, MemberName, ReservationKey, SpecId, Specs, is_default};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Group {
+    /// Unique among the specs of its kind.
     pub name: GroupName,
+    /// Whether its members share a domain, share none, or keep others out of theirs.
     pub rule: GroupRule,
     /// `host`, or any key of the hosts' `location`.
     pub level: String,

@@ -21,20 +21,25 @@ pub const HOOKED_EVENTS: &str = "cluster.leader cluster.reborn config.changed fr
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Hook {
+    /// Unique among the specs of its kind.
     pub name: HookName,
     /// Operations such as `service.stop`, or for `phase: event` events. Each may end in `*`.
     pub on: Vec<String>,
+    /// Before a job, after it, or on an event.
     pub phase: HookPhase,
     /// Only for jobs and events that concern one of these.
     #[serde(default, skip_serializing_if = "is_default")]
     pub services: Vec<ServiceName>,
+    /// A program and its arguments.
     #[serde(default, skip_serializing_if = "is_default")]
     pub command: Vec<String>,
     /// In place of a command: the JSON is posted there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub url: Option<Value>,
+    /// On the leader, or on each host that the job concerns.
     #[serde(default, skip_serializing_if = "is_default")]
     pub run_on: RunOn,
+    /// The time for one run.
     #[serde(default = "Hook::default_timeout")]
     pub timeout: Span,
 }

@@ -115,7 +115,9 @@ impl PlacementSettings {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Size {
+    /// Unique among the specs of its kind.
     pub name: SizeName,
+    /// What each instance of this size takes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub needs: Amounts,
     /// Labels that a host must have.
@@ -133,6 +135,7 @@ pub struct Machine {
     /// The digest of the reservation's request, by which a retry is known.
     #[serde(skip_serializing_if = "is_default")]
     pub request: String,
+    /// Where it has room.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<HostName>,
     /// It exists there, so no plan moves it.

@@ -11,6 +11,7 @@ use crate::{Amount, Driver, ResourceName, SecretRef, Span, Storage, Value, is_de
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
 pub struct Resource {
+    /// Unique within the service.
     pub name: ResourceName,
     #[serde(flatten)]
     pub driver: Driver,
@@ -19,6 +20,7 @@ pub struct Resource {
     /// Tries on this host before the service fails over. The default is 2.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restarts: Option<u32>,
+    /// How long each action may take.
     #[serde(default, skip_serializing_if = "is_default")]
     pub timeout: Timeouts,
     /// Its failure only degrades the service.
@@ -67,6 +69,7 @@ pub struct Commands {
     /// Creates what the resource needs. It must be safe to repeat.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provision: Option<Vec<String>>,
+    /// Destroys what `provision` has made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unprovision: Option<Vec<String>>,
     /// Cleans up, before the first start after each boot.
@@ -86,16 +89,22 @@ pub struct Commands {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Triggers {
+    /// Around a start.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start: Option<Vec<String>>,
+    /// Around a stop.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stop: Option<Vec<String>>,
+    /// Around a promotion.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub promote: Option<Vec<String>>,
+    /// Around a demotion.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub demote: Option<Vec<String>>,
+    /// Around provisioning.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provision: Option<Vec<String>>,
+    /// Around unprovisioning.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unprovision: Option<Vec<String>>,
 }
@@ -124,6 +133,7 @@ impl Commands {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct File {
+    /// An absolute path.
     pub path: PathBuf,
     pub content: Value,
     /// In octal. The default is 600 for a secret, and otherwise 644.
@@ -152,6 +162,7 @@ pub struct Limits {
     /// In processors, such as 0.5.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu: Option<Amount>,
+    /// The most memory.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<Amount>,
 }
@@ -160,7 +171,9 @@ pub struct Limits {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Check {
+    /// The time between checks.
     pub interval: Span,
+    /// The time for one check.
     pub timeout: Span,
     /// Failures in a row that count as a fault. A resource that is gone counts at once.
     pub failures: u32,

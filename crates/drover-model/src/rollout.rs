@@ -27,6 +27,7 @@ pub struct Rollout {
     /// How long a gate may stay closed before the rollout halts. The default is 10m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Span>,
+    /// What follows when a batch fails.
     #[serde(skip_serializing_if = "is_default")]
     pub on_failure: RolloutFailure,
     /// This revision cannot be rolled back, as when it converts the data.

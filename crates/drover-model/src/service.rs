@@ -11,11 +11,14 @@ use crate::{
     SizeName, is_default,
 };
 
+/// Resources that run together on a host, as one or more instances.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(transform = crate::schema::add_namespace)]
 pub struct Service {
+    /// `NAME`, or `NAMESPACE/NAME`.
     pub name: ServiceName,
+    /// One instance that never runs twice, replicas, one on every host, or replicas with a primary.
     #[serde(default, skip_serializing_if = "is_default")]
     pub topology: Topology,
     /// How many instances there are, unless it is `span`. The default is 1.
@@ -27,6 +30,7 @@ pub struct Service {
     /// The room that each instance takes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub needs: Amounts,
+    /// Which hosts may run it, and which it prefers.
     #[serde(default, skip_serializing_if = "is_default")]
     pub placement: Placement,
     /// The groups that it joins, as if they listed it.
@@ -61,6 +65,7 @@ pub struct Service {
     pub takeover: Takeover,
     #[serde(default, skip_serializing_if = "is_default")]
     pub stop_failure: StopFailure,
+    /// How a change reaches its instances.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rollout: Box<Rollout>,
     /// A command that must exit 0, on an instance's host, before a rollout or a reboot stops it.
@@ -139,10 +144,13 @@ pub enum References {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Override {
+    /// Only on these hosts.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hosts: Vec<HostName>,
+    /// Only on hosts with these labels.
     #[serde(default, skip_serializing_if = "is_default")]
     pub labels: Labels,
+    /// Only in the instance of this number.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub instance: Option<u32>,
     /// Each takes the place of the resource of its name.
@@ -199,7 +207,14 @@ impl fmt::Display for Dependency {
 #[serde(untagged, deny_unknown_fields)]
 pub enum Replicas {
     Exactly(u32),
-    Range { min: u32, target: u32, max: u32 },
+    Range {
+        /// Planned work never leaves fewer up.
+        min: u32,
+        /// How many there are to be.
+        target: u32,
+        /// The most that `scale` may ask for.
+        max: u32,
+    },
 }
 
 /// What is enough to start a failover service elsewhere when its host is lost.
@@ -227,6 +242,7 @@ pub enum StopFailure {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Whereabouts {
+    /// One for each instance.
     pub hosts: Vec<HostName>,
 }
 

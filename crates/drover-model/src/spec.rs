@@ -51,6 +51,7 @@ pub type Amounts = BTreeMap<String, Amount>;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Cluster {
+    /// Shown in the dashboard, and given to hooks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     /// Silence after which a host is lost. The default is 3s.
@@ -96,7 +97,9 @@ pub struct Cluster {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BackupSchedule {
+    /// Where they are written.
     pub folder: PathBuf,
+    /// The time between backups.
     pub every: Span,
     /// How many of each host's backups are kept. The default is 7.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -154,7 +157,9 @@ impl Cluster {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Host {
+    /// The name with which it joined.
     pub name: HostName,
+    /// Matched by a service's `placement.labels`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub labels: Labels,
     /// Its domains, such as `{zone: east, rack: r1}`.
@@ -189,9 +194,11 @@ pub enum FenceMethod {
     Device(FenceDevice),
     /// Every outlet must be off at once.
     All {
+        /// The outlets, which must all be off at once.
         all: Vec<FenceDevice>,
     },
     Watchdog {
+        /// The host resets itself once its lease has ended.
         watchdog: Watchdog,
     },
 }
@@ -202,6 +209,7 @@ pub enum FenceMethod {
 pub struct FenceDevice {
     /// A program's name, such as `fence_ipmilan`, or its absolute path.
     pub agent: String,
+    /// The agent's options.
     #[serde(default, skip_serializing_if = "is_default")]
     pub params: BTreeMap<String, Value>,
     /// Time to switch and verify. The default is 1m.
@@ -215,6 +223,7 @@ pub struct FenceDevice {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Watchdog {
+    /// Such as `/dev/watchdog`.
     pub device: PathBuf,
     /// Whole seconds without food after which the device resets the host.
     #[serde(default = "Watchdog::default_timeout")]

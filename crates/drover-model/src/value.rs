@@ -13,7 +13,9 @@ use crate::{ConfigName, ConfigRef, SecretName, SecretRef, is_default};
 #[serde(deny_unknown_fields)]
 #[schemars(transform = crate::schema::add_namespace)]
 pub struct Secret {
+    /// `NAME`, or `NAMESPACE/NAME`.
     pub name: SecretName,
+    /// Text, by key.
     pub data: BTreeMap<String, SecretText>,
     /// How often each value has changed. Unlike a digest, that gives nothing away.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -37,7 +39,9 @@ impl Secret {
 #[serde(deny_unknown_fields)]
 #[schemars(transform = crate::schema::add_namespace)]
 pub struct Config {
+    /// `NAME`, or `NAMESPACE/NAME`.
     pub name: ConfigName,
+    /// Text, by key.
     pub data: BTreeMap<String, String>,
 }
 
@@ -46,8 +50,14 @@ pub struct Config {
 #[serde(untagged, deny_unknown_fields)]
 pub enum Value {
     Text(String),
-    Secret { secret: SecretRef },
-    Config { config: ConfigRef },
+    Secret {
+        /// A key of a Secret, as `NAME/KEY`.
+        secret: SecretRef,
+    },
+    Config {
+        /// A key of a Config, as `NAME/KEY`.
+        config: ConfigRef,
+    },
 }
 
 /// A secret's value. It has no `Display`, and its `Debug` hides it.

@@ -15,6 +15,7 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Pool {
+    /// Unique among the specs of its kind.
     pub name: PoolName,
     /// Each volume is a folder in this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -38,7 +39,9 @@ pub struct Pool {
 #[serde(deny_unknown_fields)]
 #[schemars(transform = crate::schema::add_namespace)]
 pub struct Volume {
+    /// `NAME`, or `NAMESPACE/NAME`.
     pub name: VolumeName,
+    /// The Pool that it is made from.
     pub pool: PoolName,
     /// For a `loop` or `lvm` pool.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -50,17 +50,16 @@ fn meaning_of(schema: &Json) -> String {
 fn collect(schema: &Json, path: &str, is_choice: bool, all: &mut Vec<Key>) {
     for (name, own) in schema["properties"].as_object().into_iter().flatten() {
         let path = format!("{path}.{name}");
-        if own["const"].is_null() && all.iter().all(|it| it.path != path) {
+        if own.is_object() && own["const"].is_null() && all.iter().all(|it| it.path != path) {
+            // A choice of one key has its words on the choice.
+            let meaning =
+                meaning_of(if is_choice && own["description"].is_null() { schema } else { own });
             let required = if items(&schema["required"]).any(|it| it == name) && !is_choice {
                 ", required"
             } else {
                 ""
             };
-            all.push(Key {
-                path: path.clone(),
-                kind: kind_of(own) + required,
-                meaning: meaning_of(own),
-            });
+            all.push(Key { path: path.clone(), kind: kind_of(own) + required, meaning });
             // These are the same as `service.resources`.
             if !path.ends_with("overrides.resources") {
                 collect(own, &path, false, all);

@@ -2,6 +2,7 @@
 
 mod harness;
 
+mod api;
 mod attributes;
 mod backups;
 mod ceph;
@@ -27,5 +28,6 @@ mod run;
 mod secrets;
 mod services;
 mod specs;
+mod terminal;
 mod upgrade;
 mod zap;

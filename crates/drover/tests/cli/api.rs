@@ -1,0 +1,357 @@
+//! The API as the holder of a token sees it.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+use crate::secrets::SECRET;
+
+/// The dashboard's address, where the API is served without TLS.
+struct Web(String);
+
+impl Web {
+    fn of(host: &Host) -> Self {
+        Self(host.json("ui")["local"].as_str().unwrap().split('/').nth(2).unwrap().into())
+    }
+
+    fn open(&self, token: &str, line: &str, headers: &str, body: &str) -> TcpStream {
+        let mut stream = TcpStream::connect(&self.0).unwrap();
+        let length = if headers.contains("Length") {
+            String::new()
+        } else {
+            format!("Content-Length: {}\r\n", body.len())
+        };
+        write!(stream, "{line} HTTP/1.0\r\nHost: {}\r\nAuthorization: Bearer {token}\r\n{headers}{length}\r\n{body}", self.0).unwrap();
+        stream
+    }
+
+    fn send(&self, token: &str, line: &str, headers: &str, body: &str) -> (u16, String) {
+        let (mut reader, mut head) =
+            (BufReader::new(self.open(token, line, headers, body)), String::new());
+        while !head.ends_with("\r\n\r\n") {
+            assert!(reader.read_line(&mut head).unwrap() > 0, "{line}: {head}");
+        }
+        let mut text = String::new();
+        if !head.contains("event-stream") {
+            reader.read_to_string(&mut text).unwrap();
+        }
+        (head[9..12].parse().unwrap(), text)
+    }
+
+    fn get(&self, token: &str, target: &str) -> Value {
+        let (status, text) = self.send(token, &format!("GET {target}"), "", "");
+        assert_eq!(status, 200, "{target}: {text}");
+        serde_json::from_str(&text).unwrap()
+    }
+
+    fn submit(&self, token: &str, operation: &str) -> (u16, String) {
+        let body = format!(
+            r#"{{"key": "{}", "dry_run": true, "operation": {operation}}}"#,
+            drover_daemon::random_id()
+        );
+        self.send(token, "POST /v1/jobs", "", &body)
+    }
+}
+
+fn grant(host: &Host, line: &str) -> String {
+    host.json(&format!("access grant {line}"))["token"].as_str().unwrap().into()
+}
+
+fn names(list: &Value, key: &str) -> String {
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|it| it[key].as_str().unwrap())
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+const TWO_TEAMS: &str = "{kind: Service, name: shop/web, topology: flex}\n---\n{kind: Service, name: bank/vault}\n---\n";
+
+#[test]
+fn each_route_admits_only_its_roles_and_shows_no_secret() {
+    let site = Site::new();
+    let h1 = site.found("");
+    let db = site
+        .service("db", "")
+        .replace("process: {", "process: {env: {KEY: {secret: db/password}}, ");
+    h1.apply(&format!("{TWO_TEAMS}{{kind: Secret, name: db, data: {{password: {SECRET}}}}}\n{db}"));
+    let roles = ["admin:shop", "viewer", "operator", "admin"]
+        .map(|role| grant(&h1, &format!("{} {role}", role.replace(':', "-"))));
+    let (web, mut shown, mut open) = (Web::of(&h1), String::new(), Vec::new());
+    let document = web.get("", "/v1/openapi.json");
+    let paths = document["paths"].as_object().unwrap();
+    assert!(paths.len() > 40);
+    for (path, methods) in paths {
+        for (method, it) in methods.as_object().unwrap() {
+            let query = "service=db&host=h1&number=0&lines=9&id=service/db&resource=main"
+                .replace("&id=service/db", if path == "/v1/spec" { "&id=service/db" } else { "" });
+            let line = format!("{} {path}?{query}", method.to_uppercase());
+            let least = ["none", "any", "viewer", "operator", "admin"]
+                .iter()
+                .position(|role| it["x-role"].as_str().unwrap().starts_with(role))
+                .unwrap();
+            let mut admitted = Vec::new();
+            for token in [""].into_iter().chain(roles.iter().map(String::as_str)) {
+                // A body that nothing can come of.
+                let (status, text) = web.send(token, &line, "", "[");
+                assert!(
+                    status < 500
+                        && (status == 200
+                            || serde_json::from_str::<Value>(&text).unwrap()["help"].is_string()),
+                    "{line}: {status} {text}"
+                );
+                admitted.push(![401, 403].contains(&status));
+                shown += &text;
+            }
+            assert_eq!(admitted, [0, 1, 2, 3, 4].map(|rank| rank >= least), "{line}");
+            open.extend((least == 0 || (least < 4 && method == "post")).then_some(path.as_str()));
+        }
+    }
+    assert_eq!(
+        open,
+        [
+            "/healthz",
+            "/readyz",
+            "/v1/apply",
+            "/v1/jobs",
+            "/v1/openapi.json",
+            "/v1/ui/link",
+            "/v1/ui/session",
+            "/v1/what-if"
+        ]
+    );
+    for line in [
+        "GET /v1/local/ssh-key",
+        "POST /v1/local/restart",
+        "POST /v1/credentials",
+        "POST /v1/renew",
+    ] {
+        assert_eq!(web.send(&roles[3], line, "", "").0, 403, "{line}");
+    }
+    assert_eq!(web.send(&roles[3], "GET /v1/spec?id=secret/db", "", "").0, 400);
+
+    h1.ok("backup cluster.backup");
+    shown += &(site.read("cluster.backup")
+        + &h1.ok("audit")
+        + &site.processes().concat()
+        + &site.read("h1/daemon.log"));
+    assert!(
+        shown.contains("db/password")
+            && !shown.contains(SECRET)
+            && roles.iter().all(|it| !shown.contains(it))
+    );
+}
+
+#[test]
+fn a_role_reaches_only_its_namespace_and_its_operations() {
+    let site = Site::new();
+    let h1 = site.found("");
+    h1.apply(TWO_TEAMS);
+    h1.ok("restart bank/vault");
+    let tokens =
+        ["v viewer", "o operator:shop", "a admin:shop", "c operator"].map(|it| grant(&h1, it));
+    let web = Web::of(&h1);
+    let visit = r#"{"tour": {"visit": {"command": ["id"]}}}"#;
+    let duty = r#"{"procedure": {"title": "t", "lock": "t", "duties": []}}"#;
+    for (operation, wanted) in [
+        (r#"{"stop": {"service": "shop/web"}}"#, "-oac"),
+        (r#"{"stop": {"service": "bank/vault"}}"#, "---c"),
+        (r#"{"purge": {"services": ["shop/web"]}}"#, "--a-"),
+        (r#"{"apply": {"specs": [{"kind": "Service", "name": "shop/new"}]}}"#, "--a-"),
+        (
+            r#"{"apply": {"specs": [{"kind": "Service", "name": "shop/new", "ok_to_stop": ["id"]}]}}"#,
+            "----",
+        ),
+        (r#"{"delete": {"specs": [{"kind": "secret", "name": "drover/token.v"}]}}"#, "----"),
+        (r#"{"freeze_scope": {"scope": "cluster"}}"#, "---c"),
+        (r#"{"steer": {"job": "3", "steering": "cancel"}}"#, "---c"),
+        (visit, "----"),
+        (duty, "----"),
+    ] {
+        let admitted = tokens
+            .iter()
+            .map(|it| if web.submit(it, operation).0 == 403 { "-" } else { &it[4..5] });
+        assert_eq!(admitted.collect::<String>(), wanted, "{operation}");
+    }
+    for list in [
+        "status",
+        "overview",
+        "services",
+        "specs",
+        "events",
+        "jobs",
+        "incidents",
+        "services?namespace=bank",
+        "specs?namespace=",
+    ] {
+        let (status, text) = web.send(&tokens[1], &format!("GET /v1/{list}"), "", "");
+        assert!(
+            status == 200
+                && !text.contains("service.restart")
+                && !text.contains(r#""name":"bank/"#),
+            "{list}: {text}"
+        );
+    }
+    assert_eq!(names(&web.get(&tokens[1], "/v1/services")["value"], "name"), "shop/web");
+    let page = web.get(&tokens[0], "/v1/services?offset=1&limit=1");
+    assert_eq!((names(&page["value"], "name"), &page["total"]), ("shop/web".into(), &json!(2)));
+    assert_eq!(
+        names(&web.get(&tokens[0], "/v1/specs?search=VAULT")["value"], "name"),
+        "bank/vault"
+    );
+    tells(&h1.exits(2, "access grant x admin:drover"), &["can become root"]);
+
+    let stop = r#"{"key": "once", "operation": {"stop": {"service": "shop/web"}}}"#;
+    assert_eq!(
+        web.send(&tokens[1], "POST /v1/jobs", "Origin: https://evil.example\r\n", stop).0,
+        403
+    );
+    assert_eq!(h1.status()["services"][1]["state"], "up");
+    let job = || {
+        serde_json::from_str::<Value>(&web.send(&tokens[1], "POST /v1/jobs", "", stop).1).unwrap()["job"].clone()
+    };
+    assert!(job().is_string() && job() == job());
+    tells(
+        &h1.ok("audit"),
+        &[
+            "token:v",
+            "denied",
+            "service.stop service/bank/vault",
+            "token:o",
+            "service.stop service/shop/web (job",
+        ],
+    );
+
+    assert_eq!(web.send(&tokens[2], "POST /v1/jobs", "Content-Length: 5000000\r\n", "").0, 413);
+    until("a stranger is slowed down", || web.send("guess", "GET /v1/status", "", "").0 == 429);
+    web.get(&tokens[0], "/v1/status");
+}
+
+#[test]
+fn a_laptop_works_through_a_context_until_its_token_ends() {
+    let site = Site::new();
+    let h1 = site.found("");
+    h1.apply(&site.service("db", ""));
+    let issued = h1.json("access grant ana admin");
+    let [token, pin, server] =
+        [&issued["token"], &issued["pin"], &issued["servers"][0]].map(|it| it.as_str().unwrap());
+    let laptop = |code, line: &str, input: &str| {
+        let mut command = site.host("laptop").command(line);
+        command.env("XDG_CONFIG_HOME", site.path("config")).env("DROVER_CONTEXT", "prod");
+        if line.starts_with("context") {
+            command.env_remove("DROVER_CONTEXT");
+        }
+        Running::new(command, input).exits(code)
+    };
+    tells(
+        &laptop(4, &format!("context add prod --servers {server} --pin 00"), token),
+        &["its CA is not"],
+    );
+    tells(
+        &laptop(3, &format!("context add prod --servers {server} --pin {pin}"), "drv.ana.0"),
+        &["unknown"],
+    );
+    laptop(0, &format!("context add prod --servers {server} --pin {pin}"), token);
+    for line in [
+        "status",
+        "restart db",
+        "logs db",
+        "what-if --fail db",
+        "check --help",
+        "disk ls",
+        "host ls",
+        "ui",
+    ] {
+        laptop(0, line, "");
+    }
+    tells(&h1.ok("job ls"), &["token:ana"]);
+
+    let version = h1.json("export db")["version"].as_str().unwrap().to_owned();
+    let apply = format!("apply -f - --if-version service/db={version}");
+    laptop(0, &apply, &site.service("db", "priority: 1"));
+    tells(&laptop(3, &apply, &site.service("db", "priority: 2")), &["service/db has changed"]);
+
+    if has_program("curl") {
+        let mut curl = Command::new("curl");
+        curl.args(["-sS", "--cacert"])
+            .arg(h1.dir.join("tls/ca.pem"))
+            .arg(format!("https://{server}/readyz"));
+        assert_eq!(Running::new(curl, "").exits(0).trim(), "true");
+    }
+    let web = Web::of(&h1);
+    let link: Value =
+        serde_json::from_str(&web.send(token, "POST /v1/ui/link", "", r#"{"role": "viewer"}"#).1)
+            .unwrap();
+    let code = json!({"code": link["network"].as_str().unwrap().split('=').nth(1)}).to_string();
+    let session: Value =
+        serde_json::from_str(&web.send("", "POST /v1/ui/session", "", &code).1).unwrap();
+    let session = session["token"].as_str().unwrap();
+    assert_eq!(web.send("", "POST /v1/ui/session", "", &code).0, 401);
+    assert_eq!(web.get(session, "/v1/access/self")["rights"]["cluster"], "viewer");
+
+    h1.ok("access revoke ana");
+    tells(&laptop(3, "status", ""), &["revoked"]);
+    assert_eq!(web.send(session, "GET /v1/status", "", "").0, 401);
+    let brief = grant(&h1, "brief viewer --valid-for 1s");
+    until("it expires", || web.send(&brief, "GET /v1/access/self", "", "").1.contains("expired"));
+}
+
+#[test]
+fn the_stream_resumes_from_a_cursor_and_ends_with_its_token() {
+    let site = Site::new();
+    let h1 = site.found("");
+    let (token, web) = (grant(&h1, "v viewer"), Web::of(&h1));
+    h1.apply(TWO_TEAMS);
+    let lines =
+        BufReader::new(web.open(&token, "GET /v1/events/stream", "Last-Event-ID: 2\r\n", ""))
+            .lines();
+    let mut ids = Vec::new();
+    for line in lines.map(Result::unwrap).filter(|it| it.starts_with("data: {\"host")) {
+        ids.push(serde_json::from_str::<Value>(&line[6..]).unwrap()["id"].as_u64().unwrap());
+        if line.contains("shop/web#0 is up") {
+            h1.ok("stop shop/web");
+        } else if line.contains("asked for service.stop") {
+            h1.ok("access revoke v");
+        }
+    }
+    assert!(ids.len() > 5 && ids.iter().copied().eq(3..3 + ids.len() as u64), "{ids:?}");
+}
+
+#[test]
+fn promtool_accepts_the_metrics_and_the_rules() {
+    let site = Site::new();
+    let h1 = site.found("");
+    h1.apply(&format!("{TWO_TEAMS}{{kind: Host, name: h1, labels: {{note: \"a\\\"b}} 1\"}}}}"));
+    h1.feed(1, "apply -f -", r#"{kind: Service, name: bad, resources: [{name: r, process: {command: ["/a\"b\n\e[2J"]}}]}"#);
+    let (status, metrics) = Web::of(&h1).send(&grant(&h1, "p viewer"), "GET /metrics", "", "");
+    assert!(status == 200 && !metrics.contains('\u{1b}'));
+    tells(
+        &metrics,
+        &[
+            "drover_quorum 1",
+            r#"drover_services{state="up"} 2"#,
+            r#"drover_service_troubled{service="bad"} 1"#,
+        ],
+    );
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/monitoring");
+    for file in ["alerts.yaml", "grafana.json"] {
+        let text = std::fs::read_to_string(format!("{folder}/{file}")).unwrap();
+        let used = text
+            .split(|it: char| !it.is_ascii_lowercase() && it != '_')
+            .filter(|it| it.starts_with("drover_"));
+        used.for_each(|name| {
+            assert!(metrics.contains(&format!("# TYPE {name} ")), "{file} uses {name}")
+        });
+    }
+    if has_program("promtool") {
+        for (line, input) in [("check metrics", &*metrics), ("check rules alerts.yaml", "")] {
+            let mut promtool = Command::new("promtool");
+            promtool.args(line.split(' ')).current_dir(folder);
+            Running::new(promtool, input).exits(0);
+        }
+    }
+}
