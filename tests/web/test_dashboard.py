@@ -50,7 +50,7 @@ def test_a_failover_arrives_and_a_move_is_previewed_and_run(cluster, page):
     for kind in ("guard", "daemon"):
         pid = next(cluster.folder.glob(f"state/*/h1/{kind}.pid")).read_text()
         os.kill(int(pid), signal.SIGSTOP)
-    incident = page.locator("section", has_text="Last incident: db was down for")
+    incident = page.locator("section", has_text="Last incident: db recovered in")
     for part in ("h1 is lost", "detecting", "fence_sandbox confirmed", "db is up on h2"):
         expect(incident).to_contain_text(part)
     expect(page.locator(".verdict > strong")).to_have_text(["No", "Yes"])
@@ -60,7 +60,9 @@ def test_a_failover_arrives_and_a_move_is_previewed_and_run(cluster, page):
     incident.get_by_role("link", name="db").press("Enter")
     page.get_by_role("button", name="Move").press("Enter")
     expect(page.get_by_role("combobox")).to_be_focused()
-    page.keyboard.type("h3\tticket 7\n")
+    page.keyboard.type("h3")
+    page.keyboard.press("Tab")
+    page.keyboard.type("ticket 7\n")
     expect(page.locator("dialog ol")).to_contain_text("h3")
     assert cluster("why", "db")["service"]["instances"][0]["host"] == "h2"
     look(page, "preview")
@@ -108,7 +110,7 @@ def test_a_viewer_is_refused_and_so_is_another_origin(cluster, page):
 def test_every_page_is_accessible_and_keeps_text_as_text(cluster, page):
     cluster("host", "fence", "h1", "--yes")
     cluster("wait", "db")
-    spec = cluster("export", "db")["yaml"].replace("cpu: 6", "cpu: 8")
+    spec = cluster("export", "db")["yaml"].replace("32GiB", "24GiB")
     job = cluster("apply", "-f", "-", "--why", '<b>"bold"</b>\nline', text=spec)["job"]["id"]
     sign_in(page, cluster("ui")["local"])
     texts = ""

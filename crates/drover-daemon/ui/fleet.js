@@ -46,7 +46,7 @@ export const overview = {
 };
 
 function tile(host, to) {
-  const loads = Object.entries(host.load).map(([name, percent]) => [
+  const loads = Object.entries(host.status?.role === "witness" ? {} : host.load).map(([name, percent]) => [
     el("span", `${name} ${Math.round(percent)}%`),
     el("span.load", { "--share": Math.min(percent / 100, 1) }),
   ]);
@@ -61,17 +61,19 @@ function map(all, query, to) {
   const hosts = all.filter((host) => words(host).includes((query.search ?? "").toLowerCase()));
   const isDense = hosts.length > MOST_TILES;
   const dot = (host) => el(`span.dot.${d.tone(stateOf(host))}`, { title: host.name, "--share": host.status && stateOf(host) !== "up" ? 1 : Math.max(0, ...Object.values(host.load)) / 100 });
-  const by = (level, hosts) => [...Map.groupBy(hosts, (it) => it.location[level])].sort(([a], [b]) => `${a}`.localeCompare(b, undefined, { numeric: true }));
+  const by = (level, hosts) => [...Map.groupBy(hosts, (it) => it.location[level])].sort(([a], [b]) => !a - !b || `${a}`.localeCompare(b, undefined, { numeric: true }));
   const heading = (level, name) => el("a", { href: to(level, name) }, `${level} ${name}`);
   const rack = ([name, hosts]) => {
     const down = hosts.filter((it) => it.status && it.status.state !== "up").length;
     const tiles = el("div.hosts", hosts.map((host) => (isDense ? dot(host) : tile(host, to))));
     return name ? el("div.rack", el("h3", heading("rack", name), down > 0 && [" ", badge(`${down} down`, "bad")]), tiles) : tiles;
   };
+  const zones = by("zone", hosts).map(([name, hosts]) =>
+    card(name ? heading("zone", name) : "In no zone", el(isDense ? "div.racks.dense" : "div.racks", by("rack", hosts).map(rack))));
   return [
     isDense && el("p.faint", `${count(hosts.length, "host")}. A darker dot is a fuller host. Search for a name or a rack to see single ones.`),
     !hosts.length && el("p.faint", "No host fits."),
-    by("zone", hosts).map(([name, hosts]) => card(name ? heading("zone", name) : "Hosts", el(isDense ? "div.racks.dense" : "div.racks", by("rack", hosts).map(rack)))),
+    isDense ? zones : el("div.pair", zones),
   ];
 }
 

@@ -38,7 +38,7 @@ export function incident(it, prefix = "") {
   const total = it.phases.reduce((sum, phase) => sum + phase.seconds, 0);
   const bar = it.phases.map((phase) => el(`span.${phase.name}`, { "--share": (100 * phase.seconds) / (total || 1), title: phase.name }));
   const row = (phase) => [[el(`span.swatch.${phase.name}`), phase.name], seconds(phase.seconds), phase.ended_by];
-  return card([prefix, link("service", it.service), it.over ? ` was down for ${seconds(total)}` : [" ", badge("not over", "bad")]],
+  return card([prefix, link("service", it.service), it.over ? ` recovered in ${seconds(total)}` : [" ", badge("not over", "bad")]],
     el("p", d.time(it.began), ": ", it.cause),
     el("div.phases", { "aria-hidden": "true" }, bar),
     table(["Phase", "Took", "Until"], it.phases.slice(0, 40).map(row)));
@@ -68,7 +68,7 @@ export const service = {
       const others = (why?.hosts ?? []).filter((it) => !hostsOf(why.service).includes(it.host));
       const from = why && why.service.instances.length > 1 && choice("From", "from", [["", "Its primary"], ...hostsOf(why.service).map((it) => [it, it])].slice(why.service.topology === "promotable" ? 0 : 1));
       const all = why?.service.topology === "promotable" ? why.hosts : others;
-      return d.flat([from, choice("To", "to", [["", "The best host"], ...all.map((it) => [it.host, it.host])])]);
+      return d.flat([from, choice("To", "to", [["", "The best host"], ...all.map((it) => [it.host, it.refusals.length ? `${it.host} (does not fit)` : it.host])])]);
     };
     return [
       action("Move", service, ({ from, to }) => ({ move: { service, from: from || null, to: to || null } }), destinations),
@@ -84,12 +84,11 @@ export const service = {
     const placed = it.instances.filter((one) => one.host);
     const watched = placed.find((one) => `${one.number}` === logs) ?? placed[0];
     const instance = (one) => [el("a", { href: d.href("service", { name, logs: one.number }) }, `#${one.number}`), badge(one.state), link("host", one.host), one.role, `${one.restarts}`, one.reason];
-    const fit = (one) => [link("host", one.host), hostsOf(it).includes(one.host) ? "It is here" : [one.unfit, ...one.refusals].filter(Boolean).join("; ") || badge("yes")];
+    const fit = (one) => [link("host", one.host), hostsOf(it).includes(one.host) ? "It is here" : (one.unfit ?? one.refusals[0]) || badge("yes")];
     return [
       el(`section.verdict.${d.tone(it.state)}`,
         el("strong", it.state, it.frozen && ", frozen"),
         el("p", it.reason || `It runs on ${hostsOf(it).slice(0, 12).join(", ")}.`),
-        it.failover && el("p", it.failover.ready ? "It would fail over." : `It would not fail over: ${it.failover.obstacles.join("; ")}.`),
         d.list(why.failures.map((one) => `On ${one.host}, ${one.action} of ${one.resource} failed: ${one.summary}`))),
       card("Instances", table(["Instance", "State", "Host", "Role", "Restarts", "Why"], it.instances.slice(0, 100).map(instance))),
       el("div.pair", card("Why", d.events(why.events.slice(-10))), card("Where it could go", table(["Host", "Could take it"], why.hosts.slice(0, 25).map(fit)))),

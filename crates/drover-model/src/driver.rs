@@ -260,6 +260,7 @@ pub struct Ocf {
     /// `provider:type`, such as `heartbeat:pgsql`.
     #[serde(deserialize_with = "without_class")]
     pub agent: String,
+    /// The agent's parameters.
     #[serde(default, skip_serializing_if = "is_default")]
     pub params: BTreeMap<String, Value>,
     /// The `params` whose change needs only the agent's reload.
@@ -297,7 +298,9 @@ pub struct Ip {
 pub struct Filesystem {
     /// A block device, `UUID=...` or `LABEL=...`.
     pub device: String,
+    /// Where it is mounted.
     pub mount: PathBuf,
+    /// Such as `ext4`.
     #[serde(rename = "type")]
     pub kind: String,
     /// Mount options, such as `noatime`.

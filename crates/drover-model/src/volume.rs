@@ -73,7 +73,9 @@ impl VolumeFormat {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct VolumeMount {
+    /// The Volume.
     pub name: VolumeName,
+    /// Where it is mounted.
     pub mount: PathBuf,
     /// Mount options, such as `noatime`.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -247,3 +247,30 @@ lab_test!(the_clusters_key_is_rotated_on_its_hosts, 3, |lab| {
     let facts = "drover host facts --ssh far --ssh-config /run/config --ssh-key $LAB/bare/operator";
     assert_tells(first.try_run(facts), 0, &["hostname h3", "eth0 192.0.2.103"]);
 });
+
+lab_test!(the_guide_to_two_hosts_and_a_witness_fails_over, 3, |lab| {
+    let (first, cluster) = (furnish(lab), Cluster::of(lab));
+    first.run("echo 'StrictHostKeyChecking accept-new' >/root/.ssh/config; ssh 192.0.2.102 true; ssh 192.0.2.103 true");
+    for line in
+        include_str!("../../../docs/two-hosts.md").lines().filter_map(|it| it.strip_prefix("h1$ "))
+    {
+        if line.starts_with("systemctl") {
+            first.start_daemon();
+            Cluster::wait_on(first, "h1 is up", |it| it.host_is(first, "up").then_some(()));
+        } else if line == "drover doctor" {
+            cluster.fence_with_power_strip();
+            cluster.apply("{kind: Service, name: db, placement: {hosts: [h1, h2]}, resources: [{name: r, process: {command: [sleep, '9999']}}]}");
+            assert!(first.try_run(line).code.is_some_and(|it| [0, 3].contains(&it)));
+        } else {
+            first.run(line);
+        }
+    }
+    lab.cut(&[first], &[lab.host("h2")], &drover_lab::Link::BOTH);
+    lab.cut(&[lab.host("h2")], &[first], &drover_lab::Link::BOTH);
+    drover_lab::stays("nobody is fenced", crate::QUIET, || {
+        lab.hosts.iter().all(|it| it.boots() == 1 && it.is_on())
+    });
+    lab.heal();
+    first.power_off();
+    assert_eq!(cluster.wait_for_takeover("db", first).name, "h2");
+});

@@ -12,6 +12,7 @@ use crate::{LogLimits, ResourceName, StopSignal, Value, is_default};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Container {
+    /// Such as `nginx:1.27`.
     pub image: String,
     /// The default is podman where it is installed, and otherwise docker.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -19,8 +20,10 @@ pub struct Container {
     /// It replaces the image's command, and goes to the image's entry point if there is one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub command: Vec<String>,
+    /// Variables, as text or from a Secret or a Config.
     #[serde(default, skip_serializing_if = "is_default")]
     pub env: BTreeMap<String, Value>,
+    /// Folders and files of the host that it sees.
     #[serde(default, skip_serializing_if = "is_default")]
     pub mounts: Vec<ContainerMount>,
     /// Each is `[ADDRESS:]HOST_PORT:CONTAINER_PORT[/udp]`.
@@ -29,6 +32,7 @@ pub struct Container {
     /// `USER[:GROUP]`, as the image knows them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
+    /// Its working folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dir: Option<PathBuf>,
     /// `host`, `none`, or a network of the engine.
@@ -46,6 +50,7 @@ pub struct Container {
     /// Makes it read its `files` again. Without it, a change to them restarts it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reload_signal: Option<StopSignal>,
+    /// How much of its output is kept.
     #[serde(default, skip_serializing_if = "is_default")]
     pub log: LogLimits,
 }
@@ -70,8 +75,11 @@ impl Engine {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ContainerMount {
+    /// The path on the host.
     pub source: PathBuf,
+    /// The path in the container.
     pub target: PathBuf,
+    /// It cannot write there.
     #[serde(default, skip_serializing_if = "is_default")]
     pub read_only: bool,
 }

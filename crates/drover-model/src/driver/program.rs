@@ -14,6 +14,7 @@ use crate::{Amount, Span, Value, is_default};
 pub struct Process {
     /// The program and its arguments. No shell reads them.
     pub command: Vec<String>,
+    /// Variables, as text or from a Secret or a Config.
     #[serde(default, skip_serializing_if = "is_default")]
     pub env: BTreeMap<String, Value>,
     /// The default is the daemon's own user.
@@ -22,11 +23,13 @@ pub struct Process {
     /// The working folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dir: Option<PathBuf>,
+    /// What asks it to stop.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stop_signal: StopSignal,
     /// Makes it read its `files` again. Without it, a change to them restarts it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reload_signal: Option<StopSignal>,
+    /// How much of its output is kept.
     #[serde(default, skip_serializing_if = "is_default")]
     pub log: LogLimits,
 }
@@ -64,6 +67,7 @@ impl Default for LogLimits {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Script {
+    /// The command that starts it, and returns.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start: Option<Vec<String>>,
     /// Whatever `start` left running is ended afterwards.
@@ -75,10 +79,13 @@ pub struct Script {
     /// An init script that takes `start`, `stop` and `status`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lsb: Option<String>,
+    /// Variables, as text or from a Secret or a Config.
     #[serde(skip_serializing_if = "is_default")]
     pub env: BTreeMap<String, Value>,
+    /// The account that it runs as.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
+    /// Its working folder.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dir: Option<PathBuf>,
 }
@@ -87,6 +94,7 @@ pub struct Script {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Chore {
+    /// A program and its arguments.
     pub command: Vec<String>,
     /// The time from the beginning of one run to that of the next.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -97,10 +105,13 @@ pub struct Chore {
     /// Time for one scheduled run. The default is 1h.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run_timeout: Option<Span>,
+    /// Variables, as text or from a Secret or a Config.
     #[serde(default, skip_serializing_if = "is_default")]
     pub env: BTreeMap<String, Value>,
+    /// The account that it runs as.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
+    /// Its working folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dir: Option<PathBuf>,
 }

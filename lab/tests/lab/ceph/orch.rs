@@ -61,7 +61,7 @@ fn cluster(lab: &Lab) -> Orch<'_> {
     // Loop devices have no serial number, without which Ceph cannot name one for its lights.
     ceph.admin.run(
         r#"mkdir -p /run/udev/data; number=$(stat -Lc %Hr:%Lr /dev/disk/by-id/h1-a)
-        printf 'E:ID_VENDOR=lab\nE:ID_MODEL=disk\nE:ID_SERIAL_SHORT=a\n' >/run/udev/data/b$number
+        printf 'E:ID_MODEL=disk\nE:ID_SERIAL_SHORT=a\n' >/run/udev/data/b$number
         printf '#!/bin/sh\necho "$2" >>/run/ledctl.log\n' | install /dev/stdin $LAB/bin/ledctl
         drover host key show >$LAB/bare/operator.pub"#,
     );
@@ -188,10 +188,10 @@ lab_test!(hosts_disks_and_osds_are_driven, 4, |lab| {
         items(&hosts[0]["devices"]).find(|it| it["path"] == path).unwrap()["available"] == true
     };
 
-    ceph.until("device ls", |it| it[0]["devid"] == "lab_disk_a");
+    ceph.until("device ls", |it| it[0]["devid"] == "disk_a");
     for (light, pattern) in [("ident", "locate"), ("fault", "failure")] {
         for (state, pattern) in [("on", pattern), ("off", "normal")] {
-            ceph.admin.run(&format!("ceph device light {state} lab_disk_a {light}"));
+            ceph.admin.run(&format!("ceph device light {state} disk_a {light}"));
             assert_eq!(
                 ceph.admin.run("tail -n 1 /run/ledctl.log"),
                 format!("{pattern}={}", disk("h1-a"))
