@@ -2,11 +2,12 @@ kind: Host
 name: h1
 location: {zone: east, rack: r1}
 capacity: {cpu: 16, memory: 64GiB}
+disks: []
 labels: {note: "<img src=x onerror=\"window.pwned=1\">'"}
 ---
-{kind: Host, name: h2, location: {zone: east, rack: r2}, capacity: {cpu: 16, memory: 64GiB}}
+{kind: Host, name: h2, location: {zone: east, rack: r2}, capacity: {cpu: 16, memory: 64GiB}, disks: []}
 ---
-{kind: Host, name: h3, location: {zone: west, rack: r3}, capacity: {cpu: 16, memory: 64GiB}}
+{kind: Host, name: h3, location: {zone: west, rack: r3}, capacity: {cpu: 16, memory: 64GiB}, disks: []}
 ---
 kind: Service
 name: db

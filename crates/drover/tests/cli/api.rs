@@ -78,7 +78,7 @@ fn each_route_admits_only_its_roles_and_shows_no_secret() {
     let db = site
         .service("db", "")
         .replace("process: {", "process: {env: {KEY: {secret: db/password}}, ");
-    h1.apply(&format!("{TWO_TEAMS}{{kind: Secret, name: db, data: {{password: {SECRET}}}}}\n{db}"));
+    h1.apply(&format!("{TWO_TEAMS}{{kind: Host, name: h1, disks: []}}\n---\n{{kind: Secret, name: db, data: {{password: {SECRET}}}}}\n{db}"));
     let roles = ["admin:shop", "viewer", "operator", "admin"]
         .map(|role| grant(&h1, &format!("{} {role}", role.replace(':', "-"))));
     let (web, mut shown, mut open) = (Web::of(&h1), String::new(), Vec::new());
@@ -256,16 +256,7 @@ fn a_laptop_works_through_a_context_until_its_token_ends() {
         &["unknown"],
     );
     laptop(0, &format!("context add prod --servers {server} --pin {pin}"), token);
-    for line in [
-        "status",
-        "restart db",
-        "logs db",
-        "what-if --fail db",
-        "check --help",
-        "disk ls",
-        "host ls",
-        "ui",
-    ] {
+    for line in ["status", "restart db", "logs db", "what-if --fail db", "place", "host ls", "ui"] {
         laptop(0, line, "");
     }
     tells(&h1.ok("job ls"), &["token:ana"]);
