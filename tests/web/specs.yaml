@@ -9,6 +9,8 @@ labels: {note: "<img src=x onerror=\"window.pwned=1\">'"}
 ---
 {kind: Host, name: h3, location: {zone: west, rack: r3}, capacity: {cpu: 16, memory: 64GiB}, disks: []}
 ---
+{kind: Host, name: witness, disks: []}
+---
 kind: Service
 name: db
 needs: {cpu: 6, memory: 32GiB}

@@ -28,6 +28,7 @@ pub use survey::*;
 /// The socket's name in the state folder.
 pub const SOCKET: &str = "drover.sock";
 
+pub const ALIVE: &str = "/healthz";
 pub const STATUS: &str = "/v1/status";
 pub const SERVICE: &str = "/v1/service";
 pub const WHY: &str = "/v1/why";
@@ -68,6 +69,12 @@ pub struct EventQuery {
     pub after: Option<u64>,
     /// Only the latest so many.
     pub limit: Option<usize>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Earliest {
+    /// Only the earliest so many. With `after`, this pages forward.
+    pub first: Option<usize>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

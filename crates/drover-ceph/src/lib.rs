@@ -25,7 +25,7 @@ use drover_model::{Error, ErrorKind};
 
 pub use self::drover::Drover;
 pub use self::node::Internal;
-pub use self::orch::{Answer, Request, apply, mon_hosts, portrait};
+pub use self::orch::{Answer, Request, apply, import, mon_hosts, portrait};
 
 type Result<T = ()> = std::result::Result<T, Error>;
 

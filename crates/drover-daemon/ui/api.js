@@ -16,11 +16,12 @@ async function call(path, options = {}) {
   const headers = { "Content-Type": "application/json", Authorization: `Bearer ${session.token ?? ""}` };
   const response = await fetch(`/v1/${path}`, { signal: AbortSignal.timeout(70_000), ...options, headers });
   if (response.ok) return response;
+  const refusal = new Refusal(response.status, await response.json());
   if (response.status === 401 && session.token) {
     session.token = null;
-    dispatchEvent(new Event("hashchange"));
+    dispatchEvent(new CustomEvent("signedout", { detail: refusal.message }));
   }
-  throw new Refusal(response.status, await response.json());
+  throw refusal;
 }
 
 export async function get(path, query = {}) {

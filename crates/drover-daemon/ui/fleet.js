@@ -96,12 +96,15 @@ export const whatIf = {
       return [el("p", "Choose a host, a rack or a zone to lose. It is only simulated."), map((await get("overview")).hosts, query, to)];
     }
     const { services, timeline } = await post("what-if", { lose: [query.lose] });
-    const hit = services.filter((it) => it.downtime_seconds !== 0).sort((a, b) => (b.downtime_seconds ?? 1e9) - (a.downtime_seconds ?? 1e9));
+    const hit = services.filter((it) => it.downtime_seconds !== 0 || (it.state !== "stopped" && it.reason)).sort((a, b) => (b.downtime_seconds ?? 1e9) - (a.downtime_seconds ?? 1e9));
     const stranded = hit.filter((it) => it.downtime_seconds == null).length;
+    const recovering = hit.filter((it) => it.downtime_seconds > 0).length;
+    const weakened = hit.filter((it) => it.downtime_seconds != null && it.reason).length;
+    const parts = [stranded && `${count(stranded, "service")} would stay down`, recovering && `${count(recovering, "service")} would go down and recover`, weakened && `${count(weakened, "service")} would be left weaker`];
     const row = (it) => [link("service", it.name), badge(it.state), links("host", it.hosts), it.downtime_seconds == null ? "stays down" : `${it.downtime_seconds.toFixed(1)} s`, it.reason];
     return [
-      verdict("Simulated, with the code that would decide it", stranded ? "bad" : "good",
-        stranded ? `${count(stranded, "service")} would stay down` : hit.length ? `${count(hit.length, "service")} would go down and recover` : "No service would go down",
+      verdict("Simulated, with the code that would decide it", stranded ? "bad" : weakened ? "busy" : "good",
+        parts.filter(Boolean).join(", ") || "No service would go down",
         hit.length > 0 && table(["Service", "State", "Hosts", "Downtime", "Why"], hit.slice(0, 200).map(row))),
       card("Timeline", table(["After", "Event"], timeline.slice(0, 200).map((it) => [`${it.seconds.toFixed(1)}\u00a0s`, it.text]))),
     ];

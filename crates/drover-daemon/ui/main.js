@@ -114,4 +114,5 @@ async function follow() {
 
 addEventListener("hashchange", navigate);
 addEventListener("refresh", draw);
+addEventListener("signedout", ({ detail }) => signIn(detail));
 navigate().then(follow);

@@ -1,3 +1,151 @@
-//! Reads other tools' files. No I/O happens here.
+//! Reads other tools' files. No I/O happens here, and nothing in a file is ever run.
+//!
+//! Invariant: whatever an importer leaves out, or gives another meaning, gets a note with its line.
 
 pub mod cephadm;
+pub mod ganeti;
+pub mod opensvc;
+pub mod pacemaker;
+pub mod valet;
+
+use std::fmt;
+
+use drover_model::{Error, ErrorKind, Source, Spec, load};
+use serde::Serialize;
+use serde_json::{Value as Json, json};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Note {
+    pub file: String,
+    pub line: usize,
+    pub text: String,
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}:{}: {}", self.file, self.line, self.text)
+    }
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Imported {
+    pub specs: Vec<Spec>,
+    pub notes: Vec<Note>,
+}
+
+/// Specs as JSON, while they are being made.
+#[derive(Default)]
+struct Draft {
+    file: String,
+    documents: Vec<Json>,
+    notes: Vec<Note>,
+}
+
+impl Draft {
+    /// Turns to that file, and gives its text.
+    fn open(&mut self, source: &Source) -> Result<String, Error> {
+        self.file = source.name.clone();
+        source.text().map_err(|(line, why, help)| self.fault(line, why, &help))
+    }
+
+    fn note(&mut self, line: usize, text: impl Into<String>) {
+        self.notes.push(Note { file: self.file.clone(), line, text: text.into() });
+    }
+
+    fn fault(&self, line: usize, why: impl fmt::Display, help: &str) -> Error {
+        ErrorKind::BadInput.because(format!("{}:{line}: {why}", self.file)).help(help)
+    }
+
+    /// As a name of Drover's.
+    fn name(&mut self, line: usize, text: &str) -> String {
+        let name = plain_name(text);
+        if name != text {
+            self.note(line, format!("`{text}` cannot be a name, and becomes `{name}`"));
+        }
+        name
+    }
+
+    /// A second spec of the same kind and name is taken to be the first.
+    fn add_once(&mut self, document: Json) {
+        if !self
+            .documents
+            .iter()
+            .any(|it| it["kind"] == document["kind"] && it["name"] == document["name"])
+        {
+            self.documents.push(document);
+        }
+    }
+
+    /// The specs pass through the reader of `apply`, so that none is printed which that would refuse.
+    fn finish(mut self) -> Result<Imported, Error> {
+        self.documents.iter_mut().for_each(drop_nulls);
+        let lines: Vec<_> = self.documents.iter().map(Json::to_string).collect();
+        let loaded = load(&[Source { name: self.file.clone(), bytes: lines.join("\n").into() }])
+            .map_err(|all| {
+                let each = all.iter().take(5).map(|it| {
+                    let document = self.documents.get(it.line - 1).unwrap_or(&Json::Null);
+                    format!(
+                        "{} {}: {}",
+                        text(&document["kind"]),
+                        text(&document["name"]),
+                        it.message
+                    )
+                });
+                let why = format!(
+                    "{} gives specs that Drover cannot take:\n{}",
+                    self.file,
+                    each.collect::<Vec<_>>().join("\n")
+                );
+                ErrorKind::BadInput
+                    .because(why)
+                    .help(all.first().map(|it| it.help.clone()).unwrap_or_default())
+            })?;
+        self.notes.sort();
+        self.notes.dedup();
+        Ok(Imported { specs: loaded.specs, notes: self.notes })
+    }
+}
+
+fn plain_name(text: &str) -> String {
+    let each = text
+        .chars()
+        .map(|it| if it.is_ascii_alphanumeric() || "-_.".contains(it) { it } else { '-' });
+    let name: String = each.skip_while(|it| !it.is_ascii_alphanumeric()).take(63).collect();
+    if name.is_empty() { "unnamed".into() } else { name }
+}
+
+fn drop_nulls(json: &mut Json) {
+    match json {
+        Json::Object(keys) => {
+            keys.retain(|_, it| !it.is_null());
+            keys.values_mut().for_each(drop_nulls)
+        }
+        Json::Array(all) => all.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+/// Adds to a list, which it makes if need be, unless that has it.
+fn add_to(list: &mut Json, item: impl Serialize) {
+    match (list.as_array_mut(), json!(item)) {
+        (Some(all), item) if all.contains(&item) => {}
+        (Some(all), item) => all.push(item),
+        (None, item) => *list = json!([item]),
+    }
+}
+
+fn items(json: &Json) -> impl Iterator<Item = &Json> + Clone {
+    json.as_array().into_iter().flatten()
+}
+
+fn entries(json: &Json) -> impl Iterator<Item = (&String, &Json)> + Clone {
+    json.as_object().into_iter().flatten()
+}
+
+fn text(json: &Json) -> &str {
+    json.as_str().unwrap_or_default()
+}
+
+fn is_true(word: &str) -> bool {
+    ["true", "yes", "on", "y", "t", "1"].contains(&&*word.trim().to_lowercase())
+}

@@ -14,7 +14,7 @@ use crate::*;
 /// The keys that give a service no hold on its host. `*` is any key or item.
 const HARMLESS: &str = "name topology replicas start_batch orchestrate disabled size needs placement \
     evictable redundant rollout clear_when_up takeover references status after children \
-    resources.*.{name,restarts,optional,disabled,timeout,limits} \
+    resources.*.{name,restarts,optional,unmonitored,disabled,timeout,limits} \
     resources.*.check.{interval,timeout,failures,tcp,http} \
     resources.*.process.{command,env,user,stop_signal,reload_signal,log} \
     resources.*.container.{image,command,env,user,dir,stop_signal,reload_signal,log}";
@@ -45,9 +45,7 @@ pub struct Rights {
 }
 
 fn denied(why: String) -> Error {
-    ErrorKind::Refused
-        .because(why)
-        .help("nothing was changed; `drover access ls` shows each token's roles")
+    ErrorKind::Refused.because(why).help("`drover access whoami` shows the token's roles")
 }
 
 /// The first key that is not among the patterns.

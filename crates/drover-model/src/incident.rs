@@ -63,7 +63,9 @@ pub fn incidents<'a>(
         }
         open.retain(|(service, host), (index, last)| {
             let it = &mut all[*index];
-            let is_back = event.kind == "host.up" && event.host == *host && it.phases.len() == 1;
+            let is_back = event.kind == "host.up"
+                && event.host == *host
+                && it.phases.iter().all(|it| it.name == "detecting");
             let is_about_others = event.kind.starts_with("host.") && event.host != *host;
             if is_back || (event.services.contains(service) && !is_about_others) {
                 let seconds = event
@@ -71,7 +73,12 @@ pub fn incidents<'a>(
                     .duration_since(std::mem::replace(last, event.time))
                     .as_secs_f64()
                     .max(0.0);
-                it.phases.push(Phase { name: name.into(), seconds, ended_by: event.text.clone() });
+                let earlier = it.phases.pop_if(|it| it.name == name).map_or(0.0, |it| it.seconds);
+                it.phases.push(Phase {
+                    name: name.into(),
+                    seconds: earlier + seconds,
+                    ended_by: event.text.clone(),
+                });
                 it.over = is_back || name == "starting";
             }
             !it.over

@@ -8,6 +8,9 @@ use crate::{Amounts, HostName, Labels, ReservationKey, ServiceName, SizeName, is
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Placement {
+    /// For a promotable service, the hosts on which it is never promoted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub never_primary: Vec<HostName>,
     /// The allowed hosts, best first. The default is every host.
     #[serde(skip_serializing_if = "is_default")]
     pub hosts: Vec<HostName>,

@@ -194,3 +194,12 @@ impl Reader<'_> {
         Err(self.problems.iter().map(|(file, problem)| files[*file].diagnose(problem)).collect())
     }
 }
+
+impl Source {
+    /// With `\n` for each line end. An error has its line, its cause and its remedy.
+    pub fn text(&self) -> Result<String, (usize, String, String)> {
+        let text =
+            decode::decode(&self.bytes).map_err(|it| (it.at.line as usize, it.message, it.help))?;
+        Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    }
+}

@@ -26,6 +26,9 @@ pub struct Resource {
     /// Its failure only degrades the service.
     #[serde(default, skip_serializing_if = "is_default")]
     pub optional: bool,
+    /// It must start, but a later failure only degrades the service.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unmonitored: bool,
     /// It is neither started nor checked.
     #[serde(default, skip_serializing_if = "is_default")]
     pub disabled: bool,

@@ -242,8 +242,25 @@ pub enum StopFailure {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Whereabouts {
-    /// One for each instance.
+    /// One for each instance. The primary's comes first.
     pub hosts: Vec<HostName>,
+    /// For a promotable service, by host, the scores that its agent has given. A host without one is not promoted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scores: Option<std::collections::BTreeMap<HostName, i64>>,
+    /// The hosts on which it has failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed_on: Vec<HostName>,
+    /// What `apply --adopt` has seen there. With this, a new service is booked on those hosts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub found: Option<Finding>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Finding {
+    Running,
+    /// The first host's copy is promoted.
+    Promoted,
 }
 
 impl Service {

@@ -186,6 +186,9 @@ pub struct Host {
     /// The only disks that Drover may touch. The default is all but loop devices.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub disks: Option<Vec<PathBuf>>,
+    /// How it stands now, for the commands that read files alone. `apply` ignores it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub status: HostStanding,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -256,11 +259,19 @@ impl FenceMethod {
     }
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct HostStanding {
+    /// It is not up.
+    pub lost: bool,
+}
+
 impl Host {
     /// A spec that says nothing about the host.
     pub fn named(name: HostName) -> Self {
         Self {
             name,
+            status: HostStanding::default(),
             labels: Labels::new(),
             location: Labels::new(),
             capacity: Amounts::new(),

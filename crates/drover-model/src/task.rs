@@ -42,6 +42,9 @@ pub struct Peers {
     pub replicas: Vec<HostName>,
     /// This host has no promotion score. An agent sets one again when it is probed.
     pub unscored: bool,
+    /// This host's copy was found promoted, and is to stay so.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub adopted: bool,
 }
 
 /// Tells the replicas of a start, stop, promotion or demotion.

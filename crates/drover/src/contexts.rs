@@ -75,7 +75,8 @@ pub async fn run(out: Out, command: ContextCommand) -> Result<(), Error> {
                     .help("an admin makes one with `drover access grant`"));
             }
             let servers = servers
-                .into_iter()
+                .iter()
+                .map(|it| it.trim_start_matches("https://").trim_end_matches('/').to_owned())
                 .map(|it| if it.contains(':') { it } else { format!("{it}:{DEFAULT_PORT}") });
             let remote = Remote { servers: servers.collect(), pin, token };
             Client { dir: PathBuf::new(), remote: Some(remote.clone()) }

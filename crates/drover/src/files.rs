@@ -50,6 +50,15 @@ fn read(path: &Path) -> io::Result<Source> {
     Ok(Source { name, bytes })
 }
 
+pub fn source(path: &Path) -> Result<Source, Error> {
+    match read(path).map_err(|error| bad(format!("cannot read {}: {error}", path.display())))? {
+        it if it.bytes.len() > MAX_FILE_BYTES => {
+            Err(bad(format!("{} has over {} MiB", it.name, MAX_FILE_BYTES >> 20)))
+        }
+        it => Ok(it),
+    }
+}
+
 pub fn load(paths: &[PathBuf]) -> Result<Loaded, Failure> {
     match load_all(paths)? {
         (loaded, ceph) if ceph.is_empty() => Ok(loaded),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_api::{Call, JOBS, JobQuery, LOCAL_STATUS, LOCKS, Seen};
+use drover_api::{ALIVE, Call, JOBS, JobQuery, LOCKS, Seen};
 use drover_model::*;
 use serde_json::json;
 
@@ -15,7 +15,7 @@ use crate::{Session, render};
 impl Session {
     pub async fn job(&self, command: JobCommand) -> Result<(), Failure> {
         // Following would take a daemon that was never there for one that is restarting.
-        self.client.call::<Status>(&Call::get(LOCAL_STATUS, &())).await?;
+        self.client.call::<bool>(&Call::get(ALIVE, &())).await?;
         let queue = |state| Operation::Queue { state };
         match command {
             JobCommand::Ls { state } => {

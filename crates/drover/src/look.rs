@@ -153,7 +153,7 @@ impl Session {
             .call(&Call::get(SERVICE, &ServiceQuery { service: service.clone() }))
             .await
         {
-            Err(error) if error.kind == ErrorKind::Unavailable => {
+            Err(error) if error.kind == ErrorKind::Unavailable && self.context.is_none() => {
                 let local: Status = self.client.call(&Call::get(LOCAL_STATUS, &())).await?;
                 local
                     .services
@@ -244,7 +244,7 @@ impl Session {
         state: State,
         timeout: Option<Span>,
     ) -> Result<(), Error> {
-        self.client.call::<Status>(&Call::get(LOCAL_STATUS, &())).await?;
+        self.client.call::<bool>(&Call::get(drover_api::ALIVE, &())).await?;
         let mut verdict = ErrorKind::Unavailable
             .because("the cluster has no quorum, or this host cannot reach it");
         let reached = within(timeout.map(|timeout| timeout.max(Span(WATCH))), async {

@@ -1,6 +1,7 @@
 //! The command line: parse, call, print.
 
 mod access;
+mod adopt;
 mod args;
 mod attributes;
 mod canvass;
@@ -14,6 +15,7 @@ mod files;
 mod fleet;
 mod follow;
 mod history;
+mod import;
 mod jobs;
 mod lock;
 mod look;
@@ -57,6 +59,10 @@ fn main() -> ExitCode {
     }
     if let Some(code) = stand_in::run_if_named() {
         return code;
+    }
+    if let Some(request) = import::as_allocator() {
+        return import::allocate(request)
+            .map_or_else(|error| Out { json: false }.fail(error.into()), |()| ExitCode::SUCCESS);
     }
     clap_complete::CompleteEnv::with_factory(describe::with_completers)
         .var(describe::COMPLETE)
@@ -198,6 +204,8 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
                 .ceph(home.host().ok().map(|own| own.peer.name), it.command, it.how)
                 .await;
         }
+        Command::Import(it) => return import::import(out, it),
+        Command::Iallocator(it) => return Ok(import::allocate(it)?),
         Command::Doctor => return session.doctor().await,
         Command::Report { file } => return Ok(session.report(&file).await?),
         Command::Export { spec } => return Ok(session.export(spec).await?),
@@ -226,7 +234,10 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
                 .apply(&files.files, false, How { dry_run: true, ..How::default() })
                 .await;
         }
-        Command::Apply { files, no_overwrite, how } => {
+        Command::Apply { files, adopt: true, how, .. } => {
+            return session.adopt(&files.files, how).await;
+        }
+        Command::Apply { files, no_overwrite, how, .. } => {
             return session.apply(&files.files, no_overwrite, how).await;
         }
         Command::Life(Life::Stop { on: OnResource { on, .. }, local: true }) => {

@@ -14,6 +14,7 @@ use serde_json::{Value as Json, json};
 
 pub use self::request::Request;
 use self::request::*;
+pub use self::specs::import;
 #[cfg(test)]
 pub use self::specs::{admit, preview};
 use crate::state::{Estate, record};

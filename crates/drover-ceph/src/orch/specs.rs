@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use drover_import::Imported;
 use drover_import::cephadm::{Documents, HIDDEN, HostSpec, Kind, ServiceSpec};
 use drover_model::*;
 use serde_json::{Value as Json, json};
@@ -68,6 +69,50 @@ pub fn preview(estate: &Estate, names: &[String]) -> Result<(Vec<String>, Vec<Js
     );
     lines.extend(plan.notes.iter().map(|it| format!("note: {it}")));
     Ok((lines, data))
+}
+
+/// Moves the spec's secrets out of it, into Secrets.
+fn hide_secrets(spec: &mut ServiceSpec, stored: &mut Stored) -> Result<Vec<Spec>> {
+    let (name, mut specs) = (spec.name(), Vec::new());
+    for (key, value) in spec.secrets_mut() {
+        match std::mem::replace(value, HIDDEN.into()) {
+            text if text != HIDDEN => {
+                specs.push(secret(&format!("spec.{name}.{key}"), &[("value", &text)])?)
+            }
+            _ if stored.secrets.contains(&key) => {}
+            _ => return Err(bad(format!("{name} has no stored `{key}`")).help("write its value")),
+        }
+        stored.secrets.insert(key);
+    }
+    Ok(specs)
+}
+
+/// What `apply` would store of these, from which the keeper makes the daemons.
+pub fn import(documents: Documents) -> Result<Imported> {
+    let mut all = Imported::default();
+    for (it, origin) in documents.hosts {
+        if let Some((address, (file, line))) = it.addr.zip(origin.rsplit_once(':')) {
+            let text =
+                format!("the address is left out; `drover host add root@{address}` adds the host");
+            all.notes.push(drover_import::Note {
+                file: file.into(),
+                line: line.parse().unwrap_or(1),
+                text,
+            });
+        }
+        let labels = it.labels.into_iter().map(|it| (it, String::new())).collect();
+        all.specs.push(Spec::Host(Host {
+            labels,
+            location: it.location,
+            ..Host::named(it.hostname)
+        }));
+    }
+    for (mut spec, _) in documents.services {
+        let mut stored = Stored { created: Default::default(), ..Stored::new(spec.clone()) };
+        all.specs.extend(hide_secrets(&mut spec, &mut stored)?);
+        all.specs.push(Stored { spec, ..stored }.as_spec()?);
+    }
+    Ok(all)
 }
 
 impl Desk<'_> {
@@ -150,21 +195,7 @@ impl Desk<'_> {
         let name = spec.name();
         let mut stored =
             self.estate.services.get(&name).cloned().unwrap_or(Stored::new(spec.clone()));
-        let mut specs = Vec::new();
-        for (key, value) in spec.secrets_mut() {
-            match std::mem::replace(value, HIDDEN.into()) {
-                text if text != HIDDEN => {
-                    specs.push(secret(&format!("spec.{name}.{key}"), &[("value", &text)])?)
-                }
-                _ if stored.secrets.contains(&key) => {}
-                _ => {
-                    return Err(
-                        bad(format!("{name} has no stored `{key}`")).help("write its value")
-                    );
-                }
-            }
-            stored.secrets.insert(key);
-        }
+        let mut specs = hide_secrets(&mut spec, &mut stored)?;
         if !specs.is_empty() {
             let changes =
                 self.drover.send(Operation::Apply { specs: specs.clone() }, "", true)?.changes;

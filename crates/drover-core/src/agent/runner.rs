@@ -225,7 +225,8 @@ impl Runner {
     }
 
     fn is_vital(&self, index: usize) -> bool {
-        !self.kept.order.resources[index].optional
+        let resource = &self.kept.order.resources[index];
+        !(resource.optional || (resource.unmonitored && self.kept.was_up))
     }
 
     /// The last resource that must go down. A vital one takes those after it along.

@@ -135,6 +135,9 @@ impl World<'_> {
     }
 
     pub fn score(&self, spec: &Service, host: &HostName) -> Option<i64> {
+        if spec.placement.never_primary.contains(host) {
+            return None;
+        }
         self.view.slates.get(host).filter(|slate| self.lasts(host, slate))?.score(spec)
     }
 }

@@ -120,7 +120,10 @@ impl<'a> Inspector<'a> {
                 hosts.sort_by_key(|host| {
                     view.primary_of(&service.name).is_none_or(|it| it.host != *host)
                 });
-                Some(Spec::Service(Service { status: Some(Whereabouts { hosts }), ..service }))
+                Some(Spec::Service(Service {
+                    status: Some(Whereabouts { hosts, ..Whereabouts::default() }),
+                    ..service
+                }))
             }
             other => Some(other),
         });

@@ -12,7 +12,7 @@ use drover_model::{
 
 use super::survey;
 use super::world::World;
-use crate::record::{Grant, Intent, Probe};
+use crate::record::{Grant, Intent, Lineage, Probe};
 use crate::{Brief, Down, Effect, Moment, Order, Orders, Turn, Want};
 
 #[derive(Default)]
@@ -177,7 +177,9 @@ fn peers(world: World<'_>, id: &InstanceId, grant: &Grant) -> Option<Peers> {
     let replicas =
         view.grants_of(&id.service).filter(|(_, it)| it.up && Some(&it.host) != primary.as_ref());
     let slate = view.slates.get(&grant.host).filter(|it| it.boot.as_ref() == Some(&grant.boot));
+    let Lineage { primary: last, forced, .. } = &view.intent(&id.service).lineage;
     Some(Peers {
+        adopted: forced == last && last.as_ref() == Some(&grant.host),
         count: spec.map_or(1, |spec| spec.target()),
         replicas: replicas.map(|(_, it)| it.host.clone()).collect(),
         unscored: spec.is_some_and(|spec| slate.and_then(|it| it.score(spec)).is_none()),

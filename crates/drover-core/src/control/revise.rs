@@ -15,7 +15,7 @@ use super::plan::{Plan, refused};
 use super::safeguards::{keep_inputs_in_use, keep_last_copy, keep_volumes_in_place};
 use super::world::World;
 use crate::placement::{Aim, Bookings, Books, Fleet, Found, Search, Wants, unknown_hosts};
-use crate::record::{Chunk, Disruption, Instance, Past, Revision};
+use crate::record::{Chunk, Disruption, Instance, Intent, Key, Lineage, Past, Record, Revision};
 
 /// A job that names more services than this ends once the specs are stored.
 const MOST_AWAITED: usize = 1000;
@@ -65,6 +65,8 @@ pub struct Revised {
     fleet: Arc<Fleet>,
     changes: BTreeMap<SpecId, Change>,
     pub bookings: Bookings,
+    /// Where new services have been found running.
+    adopted: Bookings,
     by: Authorship,
     current: Vec<Epoch>,
     /// The revision of the books on which the search ran, if one did.
@@ -81,6 +83,7 @@ pub struct Revised {
 impl Revised {
     pub fn plan(world: World<'_>, edit: Edit, by: Authorship) -> Result<Plan, Error> {
         let Edit { put, remove, commands, loose, is_fact, then, current } = edit;
+        let (adopted, writes) = adoptions(world, &put);
         let (specs, changes) = Self::edited(world, put, remove)?;
         let fleet = Arc::new(world.view.books.fleet.respecified(specs));
         let (specs, subject) = (fleet.specs.clone(), listed(changes.keys()));
@@ -101,6 +104,7 @@ impl Revised {
             fleet,
             changes,
             bookings: Bookings::new(),
+            adopted,
             by,
             current,
             searched: None,
@@ -109,11 +113,11 @@ impl Revised {
             rewrites: false,
             base: world.view.head.chunks.clone(),
         };
-        let mut plan = Plan { subject, commands, steps: then, ..Plan::default() };
+        let mut plan = Plan { subject, commands, steps: then, writes, ..Plan::default() };
         if is_fact || revised.changes.is_empty() {
             revised.complete(world, &mut plan, Found::default(), false)?;
         } else {
-            plan.question = Some(revised.search(world, &loose));
+            plan.question = Some(revised.search(world, &loose)?);
             plan.revised = Some(Self { searched: Some(world.view.revision), ..revised });
         }
         Ok(plan)
@@ -134,6 +138,9 @@ impl Revised {
         let mut flaws: Vec<Flaw> = put.iter().flat_map(Spec::flaws).collect();
         let mut named = BTreeSet::new();
         for spec in &mut put {
+            if let Spec::Host(host) = spec {
+                host.status = HostStanding::default();
+            }
             match spec {
                 Spec::Service(service) => {
                     service.status = None;
@@ -233,22 +240,26 @@ impl Revised {
     }
 
     /// Calls into question the instances of the services that change.
-    fn search(&self, world: World<'_>, loose: &[ServiceName]) -> Search {
-        let books = self.books(world);
+    fn search(&self, world: World<'_>, loose: &[ServiceName]) -> Result<Search, Error> {
+        let mut books = self.books(world);
+        books.take(&self.adopted).map_err(|why| {
+            refused(format!("the specs do not allow a service where it runs; {why}"))
+                .help("nothing was changed")
+        })?;
         let wants_of =
             |name| self.fleet.service(name).into_iter().flat_map(|service| books.wants_of(service));
         let changed = self.changed_services().flat_map(wants_of);
         let mut wants: Wants = changed
             .filter(|(it, stay)| !self.fleet.profiles[it.service].is_machine || stay.is_none())
+            .filter(|(it, _)| {
+                self.adopted.is_empty() || !self.adopted.contains_key(&self.fleet.id(*it))
+            })
             .collect();
         if !wants.is_empty() {
             wants.extend(loose.iter().flat_map(wants_of));
         }
-        Search {
-            wants,
-            aim: Aim::Change { before: world.books().into(), unsettles: self.unsettles },
-            books,
-        }
+        let aim = Aim::Change { before: world.books().into(), unsettles: self.unsettles };
+        Ok(Search { wants, aim, books })
     }
 
     /// Whether the answer still holds, although recovery may have given out room since the search.
@@ -265,9 +276,10 @@ impl Revised {
         mut self,
         world: World<'_>,
         plan: &mut Plan,
-        found: Found,
+        mut found: Found,
         is_retry: bool,
     ) -> Result<bool, Error> {
+        found.bookings.extend(self.adopted.clone());
         let mut books = self.books(world);
         if let Err(why) = books.take(&found.bookings) {
             // The search leaves out instances that their data holds in place, and would do so again.
@@ -498,6 +510,9 @@ impl Revised {
                 {
                     continue;
                 }
+                (None, Some((_, host))) if self.adopted.contains_key(id) => {
+                    format!("adopt on {host}")
+                }
                 (None, Some((spec, host))) if spec.orchestrate == Orchestrate::No => {
                     format!("hold room on {host}")
                 }
@@ -556,6 +571,39 @@ impl Revised {
         }
         Ok(rolled.into_iter().take(MOST_AWAITED).cloned().collect())
     }
+}
+
+/// The bookings of the new services that were found running, and the intents that keep their primaries.
+fn adoptions(world: World<'_>, put: &[Spec]) -> (Bookings, Vec<(Key, Option<Record>)>) {
+    let (mut bookings, mut writes) = (Bookings::new(), Vec::new());
+    for spec in put {
+        let Spec::Service(Service { name, topology, status: Some(status), .. }) = spec else {
+            continue;
+        };
+        if status.found.is_none()
+            || *topology == Topology::Span
+            || world.view.specs.services.contains_key(name)
+        {
+            continue;
+        }
+        bookings.extend(
+            (0..)
+                .zip(&status.hosts)
+                .map(|(number, host)| (name.instance(number), Some(host.clone()))),
+        );
+        if let (Some(Finding::Promoted), Some(host)) = (status.found, status.hosts.first()) {
+            let (primary, current) = (Some(host.clone()), [host.clone()].into());
+            let lineage = Lineage {
+                forced: primary.clone(),
+                primary,
+                current,
+                incarnation: world.view.head.incarnation,
+            };
+            let intent = Intent { lineage, ..world.view.intent(name).clone() };
+            writes.push((Key::Service(name.clone()), Some(Record::Service(intent))));
+        }
+    }
+    (bookings, writes)
 }
 
 fn missing(specs: &Specs, id: &SpecId) -> Error {

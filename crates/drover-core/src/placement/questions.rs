@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::{
-    Error, HostFit, HostName, HostState, Impasse, InstanceRole, ServiceName, Specs, Topology,
-    listed,
+    Action, Error, Failure, Fault, HostFit, HostName, HostState, Impasse, InstanceRole,
+    NO_SCHEDULE, ServiceName, Specs, Topology, listed,
 };
 use drover_place::Limit;
 use serde::Serialize;
@@ -54,6 +54,30 @@ impl Books {
             for (number, host) in (0..).zip(hosts.filter(|host| specs.hosts.contains_key(*host))) {
                 books.record(&service.name.instance(number), Some(host));
             }
+            for host in service.status.iter().flat_map(|it| &it.failed_on) {
+                let (Some(index), Some(host), Some(first)) = (
+                    books.fleet.service(&service.name),
+                    books.fleet.host(host),
+                    service.resources.first(),
+                ) else {
+                    continue;
+                };
+                let (resource, failure) =
+                    (first.name.clone(), Failure::new("its `status` says so"));
+                books
+                    .standing_mut(index)
+                    .failed_on
+                    .insert(host, Fault { resource, action: Action::Start, failure });
+            }
+        }
+        for host in specs.hosts.values() {
+            if host.status.lost {
+                books.close(&host.name, HostState::Lost);
+            }
+            books.note_barrier(
+                &host.name,
+                host.labels.contains_key(NO_SCHEDULE).then_some(super::Refusal::Closed),
+            );
         }
         Ok(books)
     }
@@ -70,6 +94,24 @@ impl Books {
 
     pub fn specs(&self) -> &Specs {
         &self.fleet.specs
+    }
+
+    /// By service, the hosts that its placement would allow under these specs.
+    pub fn allowed_under(&self, specs: Specs) -> Assignments {
+        let fleet = self.fleet.respecified(specs);
+        let allowed = |service| {
+            fleet
+                .hosts()
+                .filter(|host| fleet.allows(service, *host))
+                .map(|host| fleet.host_name(host).clone())
+                .collect()
+        };
+        fleet
+            .profiles
+            .iter()
+            .enumerate()
+            .map(|(service, it)| (it.name.clone(), allowed(service)))
+            .collect()
     }
 
     /// Every instance that there should be. A machine that has a host keeps it.
@@ -122,7 +164,9 @@ impl Books {
         // Unlike on a cluster, nothing here goes on running where it may not.
         self.force(&wants.keys().map(|slot| (*slot, None)).collect());
         let moves = self.place_what_fits(&wants, Evict::WhereAllowed, limit)?;
-        let mut placement = self.settle(&moves);
+        self.force(&moves);
+        let waiting = self.unbook_the_waiting();
+        let mut placement = Placement { reasons: waiting, ..self.settle(&Default::default()) };
         let has_moved = |(slot, stay): &(_, &Option<u32>)| {
             stay.zip(self.host_of(*slot)).is_some_and(|(from, to)| from != to)
         };
@@ -143,6 +187,36 @@ impl Books {
             assignments: Some(assignments),
             ..placement
         })
+    }
+
+    /// Takes off the instances that could never start, as what they come after or require runs nowhere.
+    fn unbook_the_waiting(&mut self) -> BTreeMap<ServiceName, String> {
+        let (fleet, mut reasons) = (self.fleet.clone(), BTreeMap::new());
+        loop {
+            let obstacle = |slot: super::fleet::Slot, host: u32| {
+                let (spec, own) = (fleet.spec(slot.service), fleet.host_name(host));
+                let after = spec.after.iter().map(|it| (&it.service, it.host_for(own)));
+                let mut needed =
+                    after.chain(spec.placement.requires.iter().map(|it| (it, Some(own))));
+                let missing = needed.find(|(name, on)| {
+                    let Some(other) = fleet.service(name) else { return false };
+                    let up = self
+                        .instances(other)
+                        .filter(|it| on.is_none_or(|on| fleet.host_name(it.1) == on))
+                        .count();
+                    let least = if on.is_some() { 1 } else { fleet.spec(other).minimum().max(1) };
+                    fleet.spec(other).disabled || up < least as usize
+                });
+                missing.map(|it| (slot, format!("it waits for {}", it.0)))
+            };
+            let waiting: Vec<_> =
+                self.all_instances().filter_map(|(slot, host)| obstacle(slot, host)).collect();
+            if waiting.is_empty() {
+                return reasons;
+            }
+            self.force(&waiting.iter().map(|it| (it.0, None)).collect());
+            reasons.extend(waiting.into_iter().map(|(slot, why)| (fleet.id(slot).service, why)));
+        }
     }
 
     /// Gives hosts to the instances that have none, and names the services for which that fails.
@@ -166,11 +240,27 @@ impl Books {
         let promotable = (0..self.fleet.profiles.len())
             .filter(|it| self.fleet.spec(*it).topology == Topology::Promotable);
         let roles = promotable
-            .map(|it| self.assignment(it))
-            .filter(|(_, hosts)| !hosts.is_empty())
-            .map(|(name, hosts)| {
-                let role =
-                    |index| if index == 0 { InstanceRole::Primary } else { InstanceRole::Replica };
+            .map(|it| (self.fleet.spec(it), self.assignment(it)))
+            .filter(|(_, (_, hosts))| !hosts.is_empty())
+            .map(|(spec, (name, hosts))| {
+                let scores = spec.status.as_ref().and_then(|it| it.scores.as_ref());
+                let score =
+                    |host| scores.map_or(Some(0), |it| it.get(host).copied()).filter(|it| *it >= 0);
+                let allowed = hosts
+                    .iter()
+                    .enumerate()
+                    .filter(|it| !spec.placement.never_primary.contains(it.1));
+                let primary = allowed
+                    .filter_map(|(index, host)| Some((-score(host)?, index)))
+                    .min()
+                    .map(|it| it.1);
+                let role = |index| {
+                    if Some(index) == primary {
+                        InstanceRole::Primary
+                    } else {
+                        InstanceRole::Replica
+                    }
+                };
                 (name, (0..hosts.len()).map(role).collect())
             });
         Placement {

@@ -1,21 +1,49 @@
 //! The routes that submit jobs.
 
+use std::collections::BTreeMap;
+
 use drover_api::{Application, Titled};
 use drover_core::Inspector;
 use drover_model::*;
+use serde::de::IgnoredAny;
 
 use super::gate::forbidden;
 use super::{Asked, Body, Refusal, Reply, no_store, parse, reply};
 use crate::OrCannot;
 use crate::crypto::digest;
 
+/// A misspelt `dry_run` must not make the real change. The socket has always let such keys pass.
+fn ensure_known_keys(asked: &Asked, body: &Body) -> Result<(), Error> {
+    let known = [
+        "key",
+        "who",
+        "dry_run",
+        "operation",
+        "text",
+        "why",
+        "priority",
+        "after",
+        "parent",
+        "versions",
+    ];
+    let bytes = body.as_ref().ok().filter(|_| asked.bearer.is_some());
+    let keys: BTreeMap<String, IgnoredAny> =
+        bytes.and_then(|it| serde_json::from_slice(it).ok()).unwrap_or_default();
+    match keys.keys().find(|it| !known.contains(&it.as_str())) {
+        Some(key) => Err(Error::unknown("key", key, known).or_see("drover schema api")),
+        None => Ok(()),
+    }
+}
+
 pub async fn submit(asked: Asked, body: Body) -> Reply {
+    ensure_known_keys(&asked, &body)?;
     asked
         .file(tokio::task::spawn_blocking(|| parse(body)).await.or_cannot("read the request")??)
         .await
 }
 
 pub async fn apply(asked: Asked, body: Body) -> Reply {
+    ensure_known_keys(&asked, &body)?;
     let read = || {
         let Application { text, key, dry_run, filing } = parse(body)?;
         let specs = load(&[Source { name: "text".into(), bytes: text.into() }])

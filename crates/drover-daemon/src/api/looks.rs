@@ -99,6 +99,7 @@ pub async fn spec(asked: Asked) -> Reply {
 pub async fn events(asked: Asked) -> Reply {
     let (EventQuery { service, after, limit }, within): (_, Within) =
         (asked.query()?, asked.query()?);
+    let Earliest { first } = asked.query()?;
     let latest = move |cluster: &Inspector<'_>| {
         let newest_first = cluster
             .events(after.unwrap_or(0), service.as_ref())
@@ -106,6 +107,7 @@ pub async fn events(asked: Asked) -> Reply {
             .filter(|it| within.has_event(it));
         let mut events: Vec<_> = newest_first.take(limit.unwrap_or(usize::MAX)).cloned().collect();
         events.reverse();
+        events.truncate(first.unwrap_or(usize::MAX));
         seen(cluster, events)
     };
     asked.inspect(latest).await

@@ -20,6 +20,7 @@ mod metrics;
 mod openapi;
 mod overview;
 mod probes;
+mod probing;
 mod questions;
 mod rekeying;
 mod relay;

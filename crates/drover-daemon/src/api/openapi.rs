@@ -7,13 +7,14 @@ use serde_json::{Value as Json, json};
 use super::routes::{self, Need};
 use super::{Reply, reply};
 
-const ERRORS: [(u16, &str); 9] = [
+const ERRORS: [(u16, &str); 10] = [
     (400, "Bad input"),
     (401, "The token is missing, unknown, expired or revoked"),
     (403, "The token's roles do not allow it, or it comes from another origin"),
     (404, "There is no such route"),
     (409, "Refused as unsafe or impossible"),
     (413, "The body is too large"),
+    (424, "A program on a host failed, such as its container engine"),
     (429, "Too many requests"),
     (500, "It was tried, and failed"),
     (503, "There is no quorum"),

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::DefaultBodyLimit;
 use axum::handler::Handler;
 use axum::routing::{self, MethodRouter};
@@ -82,6 +83,19 @@ impl Route {
         Self { handler: self.handler.layer(DefaultBodyLimit::max(mebibytes << 20)), ..self }
     }
 
+    /// To a token's holder, the failure of a host's program is no fault of the server's.
+    fn runs_programs(self) -> Self {
+        let relabel = |Extension(caller): Extension<Caller>, mut response: Response| async move {
+            if matches!(caller, Caller::Stranger(_))
+                && response.status() == StatusCode::INTERNAL_SERVER_ERROR
+            {
+                *response.status_mut() = StatusCode::FAILED_DEPENDENCY;
+            }
+            response
+        };
+        Self { handler: self.handler.layer(axum::middleware::map_response(relabel)), ..self }
+    }
+
     fn gives<T: JsonSchema>(self, summary: &'static str) -> Self {
         Self { summary, reply: SchemaGenerator::subschema_for::<T>, ..self }
     }
@@ -96,7 +110,7 @@ pub fn all() -> Vec<Route> {
     use Need::*;
     let (viewer, admin) = (Cluster(Viewer), Cluster(Admin));
     vec![
-        get("/healthz", Nothing, metrics::alive).gives::<bool>("Whether this daemon answers"),
+        get(ALIVE, Nothing, metrics::alive).gives::<bool>("Whether this daemon answers"),
         get("/readyz", Nothing, metrics::ready).gives::<bool>("Whether this host reaches a leader; 503 if not"),
         get("/metrics", viewer, metrics::metrics).writes("text/plain", "Metrics for Prometheus"),
         get(OPENAPI, Nothing, openapi::serve).gives::<Json>("This API's OpenAPI document"),
@@ -110,7 +124,7 @@ pub fn all() -> Vec<Route> {
         get(HISTORY, Service, looks::history).query::<ServiceQuery>().gives::<Seen<Vec<ServiceRevision>>>("A service's revisions"),
         get(SPECS, Token, looks::specs).paged().gives::<Listed<Spec>>("The specs, without secrets"),
         get(SPEC, Token, looks::spec).query::<SpecQuery>().query::<Within>().gives::<Seen<Versioned>>("One spec, with its version"),
-        get(EVENTS, Token, looks::events).query::<EventQuery>().query::<Within>().gives::<Seen<Vec<Event>>>("Events, oldest first"),
+        get(EVENTS, Token, looks::events).query::<EventQuery>().query::<Earliest>().query::<Within>().gives::<Seen<Vec<Event>>>("Events, oldest first"),
         get(STREAM, Token, stream::stream).query::<Cursor>().query::<Within>().writes("text/event-stream", "Events as they happen"),
         get(INCIDENTS, Token, looks::incidents).paged().gives::<Listed<Incident>>("Failovers, newest first, with where their time went"),
         get(JOBS, Token, looks::jobs).query::<JobQuery>().paged().gives::<Listed<Titled<Job>>>("Jobs, oldest first; or one, with its descendants"),
@@ -129,15 +143,16 @@ pub fn all() -> Vec<Route> {
         get(HOST_FACTS, viewer, checkups::facts).query::<HostQuery>().gives::<HostFacts>("A host's facts"),
         get(MEMORY, viewer, checkups::memory).query::<HostQuery>().gives::<BTreeMap<String, u64>>("By service, the resident bytes of its processes on a host"),
         get(HOST_NEEDS, viewer, checkups::needs).query::<NeedsQuery>().gives::<Seen<HostNeeds>>("What the cluster needs of a host, which need not have joined"),
-        post(HOST_CHECKUP, admin, checkups::check_up).up_to(16).body::<Checkup>().gives::<CheckupResult>("Has a member compare itself with such needs, and perhaps install packages"),
+        post(HOST_CHECKUP, admin, checkups::check_up).runs_programs().up_to(16).body::<Checkup>().gives::<CheckupResult>("Has a member compare itself with such needs, and perhaps install packages"),
+        post(PROBE, admin, probing::probe).up_to(16).body::<Probing>().gives::<Vec<Probed>>("Has a host look for services that run without Drover"),
         get(SSH_PUBLIC_KEY, viewer, checkups::public_key).gives::<Seen<Option<String>>>("The cluster's public SSH key"),
         get(DISKS, viewer, disks::list).query::<DiskQuery>().gives::<Inventory>("A host's disks"),
         get(DISK_RULES, viewer, disks::rules).query::<HostQuery>().gives::<Seen<DiskRules>>("What the specs and attributes say of a host's disks"),
         get(CONDITION, viewer, evidence::condition).query::<HostQuery>().gives::<Condition>("A host's time, version and certificate dates"),
         get(EVIDENCE, admin, evidence::evidence).query::<HostQuery>().gives::<Evidence>("Those, with its own status and logs"),
-        post(IMAGE_PULL, admin, images::pull).body::<ImageQuery>().gives::<Image>("Has a host fetch an image"),
-        get(IMAGE_RUNNING, admin, images::running).query::<ContainerQuery>().gives::<ContainerImage>("The image of an instance's container"),
-        get(IMAGE_TAGS, admin, images::tags).query::<ImageQuery>().gives::<Tags>("A repository's tags, on a host and in its registry"),
+        post(IMAGE_PULL, admin, images::pull).runs_programs().body::<ImageQuery>().gives::<Image>("Has a host fetch an image"),
+        get(IMAGE_RUNNING, admin, images::running).runs_programs().query::<ContainerQuery>().gives::<ContainerImage>("The image of an instance's container"),
+        get(IMAGE_TAGS, admin, images::tags).runs_programs().query::<ImageQuery>().gives::<Tags>("A repository's tags, on a host and in its registry"),
         get(BACKUP, admin, backups::backup).gives::<String>("An encrypted backup"),
         post(TOKENS, admin, enrolment::token).body::<TokenRequest>().gives::<drover_api::Token>("Makes a token with which a host joins"),
 

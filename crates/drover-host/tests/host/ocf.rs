@@ -292,7 +292,7 @@ fn an_agent_hears_of_its_peers_and_its_partner() {
     };
     let with_peers = |primary, replicas| {
         let (primary, replicas) = (hosts(&[primary]).pop(), hosts(replicas));
-        let peers = Peers { count: 3, primary, replicas, unscored: false };
+        let peers = Peers { count: 3, primary, replicas, ..Peers::default() };
         Around { peers: Some(peers), ..Around::default() }
     };
     let replica = promotable(db.clone());

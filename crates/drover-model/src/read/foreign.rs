@@ -1,5 +1,7 @@
 //! Lets other tools' YAML documents share our files, limits and kinds of error.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value as Json;
 
 use super::conform::{Findings, Walk};
@@ -55,6 +57,29 @@ impl Foreign<'_> {
         let json = walk.value(&tree, &kind.shape, &Trail::TOP);
         self.findings.outline.finish();
         self.findings.problems.is_empty().then_some(json)
+    }
+
+    /// The document with each scalar as text, and the line of each key by its JSON pointer.
+    pub fn plain(&self) -> (Json, BTreeMap<String, usize>) {
+        fn of_entries(entries: &[Entry], path: &str, lines: &mut BTreeMap<String, usize>) -> Json {
+            let each = entries.iter().map(|it| {
+                let path = format!("{path}/{}", it.key);
+                lines.insert(path.clone(), it.at.line as usize);
+                (it.key.to_string(), of(&it.value, &path, lines))
+            });
+            each.collect()
+        }
+        fn of(node: &Node, path: &str, lines: &mut BTreeMap<String, usize>) -> Json {
+            match &node.content {
+                Content::Map(entries) => of_entries(entries, path, lines),
+                Content::List(items) => {
+                    items.iter().map(|it| of(it, &format!("{path}/-"), lines)).collect()
+                }
+                _ => node.text().filter(|_| !node.is_null()).into(),
+            }
+        }
+        let mut lines = BTreeMap::new();
+        (of_entries(self.entries, "", &mut lines), lines)
     }
 
     /// Puts an error at as much of the path as was written.

@@ -7,6 +7,7 @@ mod disks;
 mod fleet;
 mod jobs;
 mod life;
+mod moving;
 mod onboarding;
 mod placing;
 mod upgrade;
@@ -23,6 +24,7 @@ use drover_model::{Boot, HostName, Namespace, Role, ServiceName, Span, State};
 pub use fleet::*;
 pub use jobs::*;
 pub use life::*;
+pub use moving::*;
 pub use onboarding::*;
 pub use placing::*;
 pub use upgrade::*;
@@ -140,6 +142,9 @@ pub enum Command {
         /// Of cephadm's specs, keep those that exist as they are
         #[arg(long)]
         no_overwrite: bool,
+        /// Take each service over where it runs already, or refuse if one runs twice
+        #[arg(long)]
+        adopt: bool,
         #[command(flatten)]
         how: How,
     },
@@ -253,6 +258,10 @@ pub enum Command {
     Remoting(Remoting),
     #[command(flatten)]
     Describing(Describing),
+    /// Print another tool's files as specs, and say what could not be honoured
+    Import(Import),
+    /// Answer a request of Ganeti's, in the place of `hail`
+    Iallocator(Allocator),
     /// Find what would hurt in a real failure, each with its remedy; exit 3 if anything would
     Doctor,
     /// Bundle the evidence of the cluster and of every host, without secrets

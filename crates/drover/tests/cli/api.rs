@@ -210,6 +210,17 @@ fn a_role_reaches_only_its_namespace_and_its_operations() {
         web.send(&tokens[1], "POST /v1/jobs", "Origin: https://evil.example\r\n", stop).0,
         403
     );
+    tells(
+        &web.send(
+            &tokens[1],
+            "POST /v1/jobs",
+            "",
+            &stop.replace("{\"key", "{\"dryrun\": true, \"key"),
+        )
+        .1,
+        &["did you mean `dry_run`?"],
+    );
+    assert_eq!(web.get(&tokens[0], "/v1/events?after=2&first=1")["value"][0]["id"], 3);
     assert_eq!(h1.status()["services"][1]["state"], "up");
     let job = || {
         serde_json::from_str::<Value>(&web.send(&tokens[1], "POST /v1/jobs", "", stop).1).unwrap()["job"].clone()
@@ -256,7 +267,18 @@ fn a_laptop_works_through_a_context_until_its_token_ends() {
         &["unknown"],
     );
     laptop(0, &format!("context add prod --servers {server} --pin {pin}"), token);
-    for line in ["status", "restart db", "logs db", "what-if --fail db", "place", "host ls", "ui"] {
+    for line in [
+        "status",
+        "restart db",
+        "logs db",
+        "what-if --fail db",
+        "place",
+        "host ls",
+        "job ls",
+        "job wait 1",
+        "wait db",
+        "ui",
+    ] {
         laptop(0, line, "");
     }
     tells(&h1.ok("job ls"), &["token:ana"]);

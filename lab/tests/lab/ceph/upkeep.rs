@@ -124,6 +124,7 @@ fn upgrade(lab: &Lab, ceph: &Ceph) {
     let paused = ceph.until("orch upgrade status", |it| it["is_paused"] == true);
     assert!(paused["message"].to_string().contains("OSDMAP_FLAGS"), "{paused}");
     ceph.admin.run("ceph osd unset noscrub; ceph orch upgrade resume");
+    ceph.until("fs get home", |it| it["mdsmap"]["max_mds"] == 1);
     ceph.until("orch upgrade status", |it| it["in_progress"] == false);
 
     let jobs: Json = serde_json::from_str(&ceph.admin.run("drover job ls --json")).unwrap();
@@ -139,8 +140,6 @@ fn upgrade(lab: &Lab, ceph: &Ceph) {
             "{programs}"
         );
     }
-    let log = ceph.admin.run("ceph log last 1000 info audit");
-    assert!(log.contains(r#""var": "max_mds", "val": "1""#), "the file system kept its two ranks");
     assert_eq!(ceph.ask("fs get home")["mdsmap"]["max_mds"], 2);
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use drover_model::{Failure, Ocf, Part};
+use drover_model::{Epoch, Failure, Ocf, Part};
 
 use super::call::*;
 use super::{ensure_credible, is_promotable, monitor, routine};
@@ -54,7 +54,11 @@ pub fn judge(spec: &Ocf, context: Context, answer: Answer) -> Result<Presence, F
         (true, false) if answer.code == Some(NOT_RUNNING) => {
             ensure_gone(spec, context).and(answer.presence())
         }
-        (true, true) => {
+        // A look from outside any grant gives no leave.
+        (true, true) if context.task.epoch == Epoch::default() => Ok(Presence::Running),
+        (asked, true)
+            if asked || context.task.around.peers.as_ref().is_some_and(|it| it.adopted) =>
+        {
             // It may have been adopted as it was.
             let _ = context.state.mark(MAY_BE_PROMOTED);
             Ok(Presence::Running)

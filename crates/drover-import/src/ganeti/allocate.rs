@@ -1,0 +1,133 @@
+//! Chooses nodes: the least loaded that can take an instance, or with exclusive storage the fullest.
+
+use std::collections::BTreeMap;
+
+use super::Instance;
+use super::ledger::{Ledger, Verdict};
+
+/// A try goes through every instance of the group, so this bounds the time of a refusal.
+const WORK: usize = 50_000_000;
+
+#[derive(Default)]
+pub struct Wish<'a> {
+    pub groups: Vec<usize>,
+    /// These take nothing.
+    pub shunned: &'a [usize],
+    /// It stays, or becomes, the primary.
+    pub primary: Option<usize>,
+    /// The node from which it must be able to migrate.
+    pub source: Option<usize>,
+    pub is_new: bool,
+    pub keeps_redundancy: bool,
+    pub is_forced: bool,
+}
+
+impl Ledger<'_> {
+    fn ranked(&self, it: &Instance, group: usize, wish: &Wish) -> Vec<usize> {
+        let cluster = self.cluster;
+        let is_open = |node: &usize| {
+            let facts = &cluster.nodes[*node];
+            facts.group == group
+                && !wish.shunned.contains(node)
+                && it.only_on.as_ref().is_none_or(|it| it.contains(&facts.name))
+        };
+        let cost = |node: &usize| {
+            let (facts, load) = (&cluster.nodes[*node], &self.loads[*node]);
+            let used = |free: i64, total: i64| 1.0 - free as f64 / total.max(1) as f64;
+            let cpu = load.cpus as f64
+                / (facts.cpus[0] as f64 * cluster.groups[group].policy.cpu_ratio).max(1.0);
+            let disk = if it.uses_disk() { used(load.disk, facts.disk[0]) } else { 0.0 };
+            let sum =
+                ((used(load.free - load.reserve(), facts.memory[0]) + disk + cpu) * 1e6) as i64;
+            let unmet = cluster
+                .marked("desiredlocation", &it.tags)
+                .filter(|tag| !facts.tags.contains(tag))
+                .count();
+            (unmet, if facts.is_exclusive { -sum } else { sum })
+        };
+        let mut all: Vec<_> = (0..cluster.nodes.len()).filter(is_open).collect();
+        all.sort_by_cached_key(cost);
+        all
+    }
+
+    /// Puts the instance on new nodes, or leaves it where it was and says why.
+    pub fn place(&mut self, index: usize, wish: &Wish) -> Result<Vec<usize>, String> {
+        let before = self.put(index, Vec::new());
+        let (it, cluster) = (self.instances[index].clone(), self.cluster);
+        let (mut reasons, mut tries) =
+            (BTreeMap::<&str, usize>::new(), WORK / (self.instances.len() + cluster.nodes.len()));
+        let mut passes =
+            |verdict: Verdict| verdict.map_err(|why| *reasons.entry(why).or_default() += 1).is_ok();
+        let mut choices = Vec::new();
+        for group in &wish.groups {
+            let has_networks =
+                it.networks.iter().flatten().all(|it| cluster.groups[*group].networks.contains(it));
+            if passes(if has_networks { Ok(()) } else { Err("a group lacks its network") }) {
+                let ranked = self.ranked(&it, *group, wish);
+                let fullness = ranked
+                    .first()
+                    .map(|it| -self.loads[*it].free * 1000 / cluster.nodes[*it].memory[0].max(1));
+                choices.push(((cluster.groups[*group].reluctance, fullness), *group, ranked));
+            }
+        }
+        choices.sort();
+        for (_, group, ranked) in choices {
+            if wish.keeps_redundancy
+                && !passes(if self.is_redundant(group) {
+                    Ok(())
+                } else {
+                    Err("a group could not survive the loss of a node even now")
+                })
+            {
+                continue;
+            }
+            for primary in wish.primary.map_or(ranked.clone(), |it| vec![it]) {
+                let may_migrate = wish.source.is_none_or(|it| cluster.may_migrate(it, primary));
+                let policy = || {
+                    cluster.groups[group].policy.admits(&it, cluster.nodes[primary].is_exclusive)
+                };
+                let verdict = match () {
+                    _ if wish.primary.is_some() => Ok(()),
+                    _ if !may_migrate => Err("it cannot migrate there"),
+                    _ => self
+                        .takes_primary(primary, &it, wish.is_forced)
+                        .and_then(|()| if wish.is_new { policy() } else { Ok(()) }),
+                };
+                if !passes(verdict) {
+                    continue;
+                }
+                let mut seconds: Vec<_> = ranked
+                    .iter()
+                    .filter(|node| it.is_mirrored() && **node != primary)
+                    .map(|it| Some(*it))
+                    .collect();
+                seconds.sort_by_cached_key(|it| it.map(|it| self.overlap(primary, it)));
+                seconds.extend((!it.is_mirrored()).then_some(None));
+                for second in seconds {
+                    if tries == 0
+                        || !passes(second.map_or(Ok(()), |node| {
+                            self.takes_secondary(node, primary, &it, wish.is_forced)
+                        }))
+                    {
+                        continue;
+                    }
+                    let nodes: Vec<_> = [primary].into_iter().chain(second).collect();
+                    self.put(index, nodes.clone());
+                    if !wish.keeps_redundancy || self.is_redundant(group) {
+                        return Ok(nodes);
+                    }
+                    self.put(index, Vec::new());
+                    tries -= 1;
+                    passes(Err(if tries == 0 {
+                        "the search ended at its limit"
+                    } else {
+                        "the loss of a node could then not be survived"
+                    }));
+                }
+            }
+        }
+        self.put(index, before);
+        let each: Vec<_> = reasons.iter().map(|(why, times)| format!("{why} ({times})")).collect();
+        Err(if each.is_empty() { "no node is eligible".into() } else { each.join(", ") })
+    }
+}

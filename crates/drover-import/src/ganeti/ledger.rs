@@ -1,0 +1,214 @@
+//! What each node holds, and Ganeti's rules on whether it can take more.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Cluster, Instance, Policy};
+
+#[derive(Clone, Default)]
+pub struct Load {
+    pub free: i64,
+    pub in_use: i64,
+    pub disk: i64,
+    pub cpus: i64,
+    pub spindle_use: i64,
+    pub free_spindles: i64,
+    /// By primary node, the memory that its failure would bring here.
+    pub peers: BTreeMap<usize, i64>,
+    pub primaries: Vec<usize>,
+}
+
+impl Load {
+    pub fn reserve(&self) -> i64 {
+        self.peers.values().copied().max().unwrap_or(0)
+    }
+}
+
+pub struct Ledger<'a> {
+    pub cluster: &'a Cluster,
+    pub instances: Vec<Instance>,
+    pub loads: Vec<Load>,
+    /// Only memory and disk space count.
+    pub is_lenient: bool,
+}
+
+pub type Verdict = Result<(), &'static str>;
+
+fn unless(fails: bool, why: &'static str) -> Verdict {
+    if fails { Err(why) } else { Ok(()) }
+}
+
+impl Policy {
+    pub fn admits(&self, it: &Instance, is_exclusive: bool) -> Verdict {
+        let spindles = if is_exclusive { it.spindles.unwrap_or(0) } else { it.spindle_use };
+        let counts = [(0, it.memory), (1, it.cpus), (3, it.disks.len() as i64), (5, spindles)];
+        let figures = || counts.into_iter().chain(it.disks.iter().map(|it| (2, *it)));
+        let fits = self.bounds.iter().any(|[least, most]| {
+            figures().all(|(index, it)| (least[index]..=most[index]).contains(&it))
+        });
+        unless(!self.bounds.is_empty() && !fits, "its size is outside the group's policy")?;
+        unless(
+            self.templates.as_ref().is_some_and(|all| !all.contains(&it.template)),
+            "the group's policy forbids its disk template",
+        )
+    }
+}
+
+impl<'a> Ledger<'a> {
+    pub fn of(cluster: &'a Cluster) -> Self {
+        let mut it = Self {
+            cluster,
+            instances: cluster.instances.clone(),
+            loads: vec![Load::default(); cluster.nodes.len()],
+            is_lenient: false,
+        };
+        (0..it.instances.len()).for_each(|index| it.book(index, 1));
+        for (load, node) in it.loads.iter_mut().zip(&cluster.nodes) {
+            // Memory that is neither free nor accounted for counts as taken.
+            load.free = (node.memory[0] - node.memory[1] - load.in_use).min(node.memory[2]);
+            (load.disk, load.free_spindles) = (node.disk[1], node.spindles[1]);
+            load.cpus += node.cpus[1];
+        }
+        it
+    }
+
+    /// With a `sign` of -1, takes it off its nodes.
+    fn book(&mut self, index: usize, sign: i64) {
+        let it = &self.instances[index];
+        for (rank, node) in it.nodes.iter().enumerate() {
+            let load = &mut self.loads[*node];
+            if it.uses_disk() {
+                load.disk -= sign * it.disk;
+                load.spindle_use += sign * it.spindle_use;
+                load.free_spindles -= sign * it.spindles.unwrap_or(0);
+            }
+            if rank > 0 {
+                *load.peers.entry(it.nodes[0]).or_default() +=
+                    sign * it.memory * i64::from(it.is_covered);
+                continue;
+            }
+            load.free -= sign * it.memory_in_use();
+            load.in_use += sign * it.memory_in_use();
+            load.cpus += sign * it.cpus * i64::from(!it.is_offline);
+            if sign > 0 {
+                load.primaries.push(index)
+            } else {
+                load.primaries.retain(|it| *it != index)
+            }
+        }
+    }
+
+    /// Gives the nodes that it was on.
+    pub fn put(&mut self, index: usize, nodes: Vec<usize>) -> Vec<usize> {
+        self.book(index, -1);
+        let before = std::mem::replace(&mut self.instances[index].nodes, nodes);
+        self.book(index, 1);
+        before
+    }
+
+    fn has_storage(&self, node: usize, it: &Instance, is_strict: bool) -> Verdict {
+        let (load, facts) = (&self.loads[node], &self.cluster.nodes[node]);
+        let most = facts.spindles[0] as f64 * self.cluster.groups[facts.group].policy.spindle_ratio;
+        unless(facts.is_offline, "it is offline or drained")?;
+        unless(it.uses_disk() && load.disk <= it.disk, "too little disk")?;
+        let lacks_spindles = match facts.is_exclusive {
+            true => it.spindles.is_none_or(|it| it > load.free_spindles),
+            false => is_strict && (load.spindle_use + it.spindle_use) as f64 > most,
+        };
+        unless(it.uses_disk() && lacks_spindles, "too few spindles")
+    }
+
+    /// The instance must be on no node.
+    pub fn takes_primary(&self, node: usize, it: &Instance, is_forced: bool) -> Verdict {
+        let (load, facts, is_strict) =
+            (&self.loads[node], &self.cluster.nodes[node], !is_forced && !self.is_lenient);
+        let left = load.free - it.memory_in_use();
+        self.has_storage(node, it, is_strict)?;
+        unless(left <= 0, "too little memory")?;
+        if !is_strict {
+            return Ok(());
+        }
+        unless(
+            left <= load.reserve() && load.free > load.reserve(),
+            "its memory is kept for its secondaries",
+        )?;
+        let most = facts.cpus[0] as f64 * self.cluster.groups[facts.group].policy.cpu_ratio;
+        unless((load.cpus + it.cpus * i64::from(!it.is_offline)) as f64 > most, "too few CPUs")?;
+        let is_taken =
+            |tag: &String| load.primaries.iter().any(|it| self.instances[*it].tags.contains(tag));
+        unless(
+            self.cluster.marked("iextags", &it.tags).any(is_taken),
+            "an instance there has the same exclusion tag",
+        )
+    }
+
+    pub fn takes_secondary(
+        &self,
+        node: usize,
+        primary: usize,
+        it: &Instance,
+        is_forced: bool,
+    ) -> Verdict {
+        let (load, is_strict) = (&self.loads[node], !is_forced && !self.is_lenient);
+        let needed = it.memory * i64::from(it.is_covered);
+        let reserve = load.reserve().max(load.peers.get(&primary).unwrap_or(&0) + needed);
+        self.has_storage(node, it, is_strict)?;
+        unless(
+            is_strict
+                && (needed >= load.free || (load.free <= reserve && load.free > load.reserve())),
+            "too little memory to keep for it",
+        )
+    }
+
+    /// Whether each node of the group could fail, and the others take its instances.
+    pub fn is_redundant(&self, group: usize) -> bool {
+        let nodes: Vec<_> =
+            (0..self.loads.len()).filter(|it| self.cluster.nodes[*it].group == group).collect();
+        let online = nodes.iter().filter(|it| !self.cluster.nodes[**it].is_offline);
+        let mut roomiest: Vec<_> = online.map(|it| (self.loads[*it].free, *it)).collect();
+        roomiest.sort_unstable_by(|one, other| other.cmp(one));
+        nodes.iter().all(|it| self.may_fail(*it, &roomiest).is_some())
+    }
+
+    fn may_fail(&self, lost: usize, roomiest: &[(i64, usize)]) -> Option<()> {
+        let mut all: Vec<_> =
+            self.loads[lost].primaries.iter().map(|it| &self.instances[*it]).collect();
+        all.sort_by_key(|it| (it.nodes.len() == 1, !it.is_shared(), -it.memory));
+        // By node, the memory and the disk that it has been given.
+        let mut given = BTreeMap::<usize, [i64; 2]>::new();
+        for it in all {
+            let disk = if it.template == "plain" { it.disk } else { 0 };
+            let left = |node: usize| {
+                let ([memory, taken], load) =
+                    (given.get(&node).copied().unwrap_or_default(), &self.loads[node]);
+                let is_open = node != lost && !self.cluster.nodes[node].is_offline;
+                let may_go =
+                    !(it.is_shared() || it.is_mirrored()) || self.cluster.may_migrate(lost, node);
+                let has_disk = disk == 0
+                    || (load.disk - taken > disk && self.has_storage(node, it, false).is_ok());
+                Some((load.free - memory - it.memory_in_use(), node))
+                    .filter(|it| it.0 > 0 && is_open && may_go && has_disk)
+            };
+            let (_, node) = match it.nodes.get(1) {
+                Some(secondary) => left(*secondary)?,
+                None => {
+                    let fresh = roomiest
+                        .iter()
+                        .filter(|it| !given.contains_key(&it.1))
+                        .find_map(|it| left(it.1));
+                    given.keys().filter_map(|it| left(*it)).chain(fresh).max()?
+                }
+            };
+            let entry = given.entry(node).or_default();
+            *entry = [entry[0] + it.memory_in_use(), entry[1] + disk];
+        }
+        Some(())
+    }
+
+    /// The failure domains that two nodes share.
+    pub fn overlap(&self, one: usize, other: usize) -> usize {
+        let [one, other] = [one, other].map(|it| {
+            self.cluster.marked("nlocation", &self.cluster.nodes[it].tags).collect::<BTreeSet<_>>()
+        });
+        one.intersection(&other).count()
+    }
+}

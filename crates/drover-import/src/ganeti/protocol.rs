@@ -1,0 +1,383 @@
+//! Version 2 of Ganeti's allocator protocol.
+
+use std::collections::HashMap;
+
+use drover_model::{Error, Source};
+use serde_json::{Value as Json, json};
+
+use super::allocate::Wish;
+use super::ledger::Ledger;
+use super::text::LARGEST;
+use super::{Cluster, Group, Instance, Node, Policy};
+use crate::{Draft, entries, items, text};
+
+const HELP: &str = "Ganeti writes a request of protocol version 2";
+/// What htools keep back for a KVM node itself, whatever it reports.
+const KVM_MEMORY: i64 = 4096;
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    /// A new instance must leave each node's instances somewhere to go.
+    pub keeps_redundancy: bool,
+    pub is_lenient: bool,
+}
+
+pub fn parse(text: &str, draft: &Draft) -> Result<Json, Error> {
+    serde_json::from_str(text)
+        .map_err(|it| draft.fault(it.line().max(1), format!("this is no JSON: {it}"), HELP))
+}
+
+fn texts(json: &Json) -> Vec<String> {
+    items(json).map(|it| text(it).to_owned()).collect()
+}
+
+fn number(json: &Json, key: &str, of: &str) -> Result<i64, String> {
+    json[key]
+        .as_f64()
+        .filter(|it| it.abs() <= LARGEST)
+        .map(|it| it as i64)
+        .ok_or_else(|| format!("{of} needs a number as its `{key}`"))
+}
+
+fn policy(json: &Json) -> Policy {
+    let shape = |it: &Json| {
+        ["memory-size", "cpu-count", "disk-size", "disk-count", "nic-count", "spindle-use"]
+            .map(|key| it[key].as_i64().unwrap_or(0))
+    };
+    Policy {
+        standard: json.get("std").map(shape),
+        bounds: items(&json["minmax"]).map(|it| [shape(&it["min"]), shape(&it["max"])]).collect(),
+        templates: json.get("disk-templates").map(texts),
+        cpu_ratio: json["vcpu-ratio"].as_f64().unwrap_or(4.0),
+        spindle_ratio: json["spindle-ratio"].as_f64().unwrap_or(32.0),
+    }
+}
+
+fn instance(name: &str, json: &Json) -> Result<Instance, String> {
+    let (of, state) =
+        (format!("the instance `{name}`"), json["admin_state"].as_str().unwrap_or("up"));
+    let template = json["disk_template"].as_str().ok_or(format!("{of} needs a `disk_template`"))?;
+    Ok(Instance {
+        line: 1,
+        name: name.into(),
+        memory: number(json, "memory", &of)?,
+        disk: number(json, "disk_space_total", &of)?,
+        cpus: number(json, "vcpus", &of)?,
+        disks: items(&json["disks"]).map(|it| number(it, "size", &of)).collect::<Result<_, _>>()?,
+        spindle_use: number(json, "spindle_use", &of).unwrap_or(1),
+        spindles: items(&json["disks"]).map(|it| number(it, "spindles", &of).ok()).sum(),
+        is_running: state == "up",
+        is_offline: state == "offline",
+        is_covered: state != "offline",
+        nodes: Vec::new(),
+        template: template.into(),
+        tags: texts(&json["tags"]),
+        networks: items(&json["nics"]).map(|it| it["network"].as_str().map(Into::into)).collect(),
+        only_on: json["restrict-to-nodes"].is_array().then(|| texts(&json["restrict-to-nodes"])),
+    })
+}
+
+pub fn cluster(json: &Json, draft: &Draft) -> Result<Cluster, Error> {
+    let read = || {
+        (json["version"] == 2 && json["nodes"].is_object())
+            .then_some(())
+            .ok_or("this is no request of version 2")?;
+        let mut cluster = Cluster { tags: texts(&json["cluster_tags"]), ..Cluster::default() };
+        for (uuid, it) in entries(&json["nodegroups"]) {
+            let reluctance = ["last_resort", "unallocable"]
+                .iter()
+                .position(|word| it["alloc_policy"] == *word)
+                .map_or(0, |it| it + 1);
+            let (name, networks) = (text(&it["name"]).into(), texts(&it["networks"]));
+            cluster.groups.push(Group {
+                line: 1,
+                name,
+                uuid: uuid.clone(),
+                reluctance,
+                networks,
+                policy: policy(&it["ipolicy"]),
+            });
+        }
+        for (name, it) in entries(&json["nodes"]) {
+            let (of, is_live) =
+                (format!("the node `{name}`"), it["offline"] != true && it["vm_capable"] != false);
+            let figure = |key| if is_live { number(it, key, &of) } else { Ok(0) };
+            let is_exclusive = it["ndparams"]["exclusive_storage"] == true;
+            let spindles = if is_exclusive {
+                figure("total_spindles")?
+            } else {
+                number(&it["ndparams"], "spindle_count", &of).unwrap_or(1)
+            };
+            let own = if is_live && json["enabled_hypervisors"][0] == "kvm" {
+                KVM_MEMORY
+            } else {
+                figure("reserved_memory")?
+            };
+            cluster.nodes.push(Node {
+                line: 1,
+                name: name.clone(),
+                group: cluster
+                    .groups
+                    .iter()
+                    .position(|group| it["group"] == *group.uuid)
+                    .ok_or(format!("{of} is in no known group"))?,
+                is_offline: !is_live || it["drained"] == true,
+                memory: [figure("total_memory")?, own, figure("free_memory")?],
+                disk: [figure("total_disk")?, figure("free_disk")?],
+                spindles: [spindles, figure("free_spindles").unwrap_or(0)],
+                cpus: [figure("total_cpus")?, figure("reserved_cpus").unwrap_or(0)],
+                is_exclusive,
+                tags: texts(&it["tags"]),
+            });
+        }
+        let places: HashMap<_, _> =
+            entries(&json["nodes"]).enumerate().map(|(index, it)| (it.0.as_str(), index)).collect();
+        for (name, it) in entries(&json["instances"]) {
+            let nodes: Option<Vec<_>> =
+                items(&it["nodes"]).map(|it| places.get(text(it)).copied()).collect();
+            let nodes = nodes
+                .filter(|it| (1..=2).contains(&it.len()))
+                .ok_or(format!("the instance `{name}` needs one or two known nodes"))?;
+            cluster.instances.push(Instance { nodes, ..instance(name, it)? });
+        }
+        Ok(cluster)
+    };
+    read().map_err(|why: String| draft.fault(1, why, HELP))
+}
+
+struct Desk<'a> {
+    ledger: Ledger<'a>,
+    options: Options,
+}
+
+/// The outer error is the request's, and the inner one a refusal.
+type Answer = Result<Result<Json, String>, String>;
+
+/// With `dump`, the cluster is that one and not the request's.
+pub fn answer(request: &Source, dump: Option<&Source>, options: Options) -> Result<Json, Error> {
+    let mut draft = Draft::default();
+    let dump = dump.map(|it| Cluster::read(&mut draft, it)).transpose()?;
+    let json = parse(&draft.open(request)?, &draft)?;
+    let cluster = dump.map_or_else(|| cluster(&json, &draft), Ok)?;
+    let mut desk =
+        Desk { ledger: Ledger { is_lenient: options.is_lenient, ..Ledger::of(&cluster) }, options };
+    Ok(match desk.serve(&json["request"]).map_err(|why| draft.fault(1, why, HELP))? {
+        Ok(result) => json!({"success": true, "info": "Request successful", "result": result}),
+        Err(why) => {
+            json!({"success": false, "info": format!("Request failed: {why}"), "result": []})
+        }
+    })
+}
+
+impl Desk<'_> {
+    fn names(&self, nodes: &[usize]) -> Json {
+        nodes.iter().map(|it| &*self.ledger.cluster.nodes[*it].name).collect()
+    }
+
+    fn find(&self, name: &Json) -> Result<usize, String> {
+        self.ledger
+            .instances
+            .iter()
+            .position(|it| *name == *it.name)
+            .ok_or_else(|| format!("there is no instance {name}"))
+    }
+
+    fn allocable(&self) -> impl Iterator<Item = usize> {
+        (0..self.ledger.cluster.groups.len())
+            .filter(|it| self.ledger.cluster.groups[*it].reluctance < 2)
+    }
+
+    fn serve(&mut self, request: &Json) -> Answer {
+        let cluster = self.ledger.cluster;
+        match text(&request["type"]) {
+            "allocate" => self.allocate(request),
+            "multi-allocate" => {
+                let (mut placed, mut failed) = (Vec::new(), Vec::new());
+                for it in items(&request["instances"]) {
+                    match self.allocate(it)? {
+                        Ok(nodes) => placed.push(json!([it["name"], nodes])),
+                        Err(_) => failed.push(&it["name"]),
+                    }
+                }
+                Ok(Ok(json!([placed, failed])))
+            }
+            "allocate-secondary" => {
+                let index = self.find(&request["name"])?;
+                let nodes = self.ledger.put(index, Vec::new());
+                if nodes.len() > 1 {
+                    return Ok(Err("it has a secondary already".into()));
+                }
+                self.ledger.instances[index].template = "drbd".into();
+                let wish = Wish {
+                    groups: vec![cluster.nodes[nodes[0]].group],
+                    primary: Some(nodes[0]),
+                    ..Wish::default()
+                };
+                Ok(self.ledger.place(index, &wish).map(|it| json!(cluster.nodes[it[1]].name)))
+            }
+            "relocate" => {
+                let index = self.find(&request["name"])?;
+                let from = texts(&request["relocate_from"]);
+                let mut shunned: Vec<_> = (0..cluster.nodes.len())
+                    .filter(|it| from.contains(&cluster.nodes[*it].name))
+                    .collect();
+                let it = &self.ledger.instances[index];
+                shunned.extend(&it.nodes);
+                let (mode, groups) = (
+                    if it.is_mirrored() { "secondary-only" } else { "primary-only" },
+                    vec![cluster.nodes[it.nodes[0]].group],
+                );
+                if number(request, "required_nodes", "the request")? != 1 {
+                    return Ok(Err("only one node can be relocated".into()));
+                }
+                Ok(self
+                    .evacuate(index, mode, groups, &shunned)
+                    .map(|(nodes, _)| self.names(&nodes[nodes.len() - 1..])))
+            }
+            kind @ ("node-evacuate" | "change-group") => {
+                self.move_all(request, kind == "change-group")
+            }
+            _ => Err(format!("{} is no type of request", request["type"])),
+        }
+    }
+
+    fn allocate(&mut self, request: &Json) -> Answer {
+        let it = instance(request["name"].as_str().ok_or("the request needs a `name`")?, request)?;
+        let is_named = |group: &usize| {
+            request["group_name"]
+                .as_str()
+                .is_none_or(|it| it == self.ledger.cluster.groups[*group].name)
+        };
+        let groups = self.allocable().filter(is_named).collect();
+        if number(request, "required_nodes", "the request")? != 1 + i64::from(it.is_mirrored()) {
+            return Ok(Err(format!("that is the wrong number of nodes for {}", it.template)));
+        }
+        self.ledger.instances.push(it);
+        let wish = Wish {
+            groups,
+            is_new: true,
+            keeps_redundancy: self.options.keeps_redundancy,
+            ..Wish::default()
+        };
+        Ok(self.ledger.place(self.ledger.instances.len() - 1, &wish).map(|it| self.names(&it)))
+    }
+
+    fn move_all(&mut self, request: &Json, changes_group: bool) -> Answer {
+        let cluster = self.ledger.cluster;
+        let mode = if changes_group { "all" } else { text(&request["evac_mode"]) };
+        let ranks = match mode {
+            "primary-only" => 0..1,
+            "secondary-only" => 1..2,
+            "all" => 0..2,
+            _ => return Err(format!("{} is no `evac_mode`", request["evac_mode"])),
+        };
+        let all =
+            items(&request["instances"]).map(|it| self.find(it)).collect::<Result<Vec<_>, _>>()?;
+        let nodes = |it: &usize| {
+            self.ledger.instances[*it].nodes.iter().copied().skip(ranks.start).take(ranks.len())
+        };
+        let shunned: Vec<_> = all.iter().flat_map(nodes).collect();
+        let group_of =
+            |desk: &Self, index: usize| cluster.nodes[desk.ledger.instances[index].nodes[0]].group;
+        let (left, wanted): (Vec<_>, _) =
+            (all.iter().map(|it| group_of(self, *it)).collect(), texts(&request["target_groups"]));
+        let targets: Vec<_> = self
+            .allocable()
+            .filter(|it| {
+                !left.contains(it)
+                    && (wanted.is_empty() || wanted.contains(&cluster.groups[*it].uuid))
+            })
+            .collect();
+        let (mut moved, mut failed, mut jobs) = (Vec::new(), Vec::new(), Vec::new());
+        for index in all {
+            let (name, groups) = (
+                self.ledger.instances[index].name.clone(),
+                if changes_group { targets.clone() } else { vec![group_of(self, index)] },
+            );
+            match self.evacuate(index, mode, groups, &shunned) {
+                Ok((nodes, job)) => {
+                    moved.push(json!([
+                        name,
+                        cluster.groups[cluster.nodes[nodes[0]].group].name,
+                        self.names(&nodes)
+                    ]));
+                    jobs.push(job);
+                }
+                Err(why) => failed.push(json!([name, why])),
+            }
+        }
+        Ok(Ok(json!([moved, failed, jobs])))
+    }
+
+    /// Gives its new nodes, and the opcodes that take it there.
+    fn evacuate(
+        &mut self,
+        index: usize,
+        mode: &str,
+        groups: Vec<usize>,
+        shunned: &[usize],
+    ) -> Result<(Vec<usize>, Vec<Json>), String> {
+        let (cluster, it) = (self.ledger.cluster, self.ledger.instances[index].clone());
+        let migrate = |to: Option<usize>| {
+            let mut opcode = json!({
+                "OP_ID": "OP_INSTANCE_MIGRATE", "instance_name": it.name, "allow_runtime_changes": false, "ignore_ipolicy": false,
+                "cleanup": false, "allow_failover": true, "ignore_hvversions": true, "target_node": to.map(|it| &cluster.nodes[it].name),
+            });
+            crate::drop_nulls(&mut opcode);
+            opcode
+        };
+        let mirror = |to: usize| {
+            json!({
+                "OP_ID": "OP_INSTANCE_REPLACE_DISKS", "instance_name": it.name, "early_release": false, "ignore_ipolicy": false,
+                "mode": "replace_new_secondary", "disks": [], "remote_node": cluster.nodes[to].name,
+            })
+        };
+        let is_forced = cluster.nodes[it.nodes[0]].is_offline;
+        let wish =
+            Wish { groups, shunned, source: Some(it.nodes[0]), is_forced, ..Wish::default() };
+        match (&it.nodes[..], mode) {
+            ([_], "primary-only" | "all") if it.is_shared() => {
+                self.ledger.place(index, &wish).map(|it| (it.clone(), vec![migrate(Some(it[0]))]))
+            }
+            ([_], _) => Err(format!("an instance on {} storage cannot be moved so", it.template)),
+            ([primary, secondary], "secondary-only") => {
+                let wish = Wish {
+                    primary: Some(*primary),
+                    is_forced: is_forced || cluster.nodes[*secondary].is_offline,
+                    ..wish
+                };
+                self.ledger.place(index, &wish).map(|it| (it.clone(), vec![mirror(it[1])]))
+            }
+            ([primary, secondary], "primary-only") => {
+                let before = self.ledger.put(index, Vec::new());
+                let may_migrate = if cluster.may_migrate(*primary, *secondary) {
+                    Ok(())
+                } else {
+                    Err("it cannot migrate there")
+                };
+                let verdict =
+                    may_migrate.and(self.ledger.takes_primary(*secondary, &it, is_forced));
+                self.ledger
+                    .put(index, if verdict.is_ok() { vec![*secondary, *primary] } else { before });
+                verdict
+                    .map(|()| (vec![*secondary, *primary], vec![migrate(None)]))
+                    .map_err(|why| format!("its secondary cannot take it: {why}"))
+            }
+            ([_, secondary], _) if is_forced && cluster.nodes[*secondary].is_offline => {
+                Err("both of its nodes are offline".into())
+            }
+            _ => {
+                let nodes = self.ledger.place(index, &wish)?;
+                // A dead primary cannot be copied from.
+                let first = is_forced.then(|| migrate(None));
+                Ok((
+                    nodes.clone(),
+                    first
+                        .into_iter()
+                        .chain([mirror(nodes[0]), migrate(None), mirror(nodes[1])])
+                        .collect(),
+                ))
+            }
+        }
+    }
+}

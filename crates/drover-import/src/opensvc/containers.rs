@@ -1,0 +1,173 @@
+//! Containers, with the addresses that are put into them.
+
+use serde_json::{Value as Json, json};
+
+use super::ini::Section;
+use super::resources::{name_of, then};
+use super::{Maker, group_of};
+use crate::{add_to, entries, items, text};
+
+impl<'a> Maker<'a, '_> {
+    pub(super) fn container(&mut self, section: &'a Section, kind: &str) -> Option<Json> {
+        if self.view.take(section, "detach").is_some_and(|it| !crate::is_true(&it)) {
+            return Some(json!({"task": self.one_off(section, kind)?}));
+        }
+        let mut it = json!({"container": self.keys(section, kind)?});
+        let is_its = |ip: &&'a Section| {
+            group_of(ip) == "ip"
+                && self.view.peek(ip, "netns container_rid").as_ref() == Some(&section.name)
+        };
+        if let Some(ip) = self.view.sections.iter().find(is_its) {
+            self.plug(ip, &mut it);
+        }
+        Some(it)
+    }
+
+    fn keys(&mut self, section: &'a Section, kind: &str) -> Option<Json> {
+        let view = self.view;
+        let words = |names: &str| {
+            view.take(section, names).and_then(|it| shlex::split(&it)).unwrap_or_default()
+        };
+        let mut it = json!({
+            "image": view.take(section, "image run_image")?, "engine": (kind == "podman").then_some(kind), "env": self.environment(section),
+            "user": view.take(section, "user"), "command": words("command run_command"),
+        });
+        // Each start makes a new container, under a name of Drover's.
+        view.honour(
+            section,
+            if view.peek(section, "rm").is_some_and(|it| crate::is_true(&it)) { "rm" } else { "" },
+        );
+        let mut args = Vec::<String>::new();
+        for word in words("run_args") {
+            match args.last_mut().filter(|_| !word.starts_with('-')) {
+                Some(option) => *option += &format!("={word}"),
+                None => args.push(word),
+            }
+        }
+        args.extend(
+            ["privileged", "interactive", "tty"]
+                .iter()
+                .filter(|it| self.is(section, it))
+                .map(|it| format!("--{it}")),
+        );
+        for (theirs, ours) in [
+            ("hostname", "hostname"),
+            ("entrypoint", "entrypoint"),
+            ("userns", "userns"),
+            ("pidns", "pid"),
+            ("ipcns", "ipc"),
+            ("utsns", "uts"),
+        ] {
+            let value = view.peek(section, theirs).filter(|it| !it.contains('#'));
+            args.extend(
+                value.inspect(|_| view.honour(section, theirs)).map(|it| format!("--{ours}={it}")),
+            );
+        }
+        args.extend(words("devices").iter().map(|it| format!("--device={it}")));
+        match view.take(section, "netns") {
+            Some(other) if other.contains('#') => it["network_of"] = json!(name_of(&other)),
+            // OpenSVC gives a container no network unless it is told to.
+            other => {
+                it["network"] = json!(other.or(
+                        (!args.iter().any(|it| it.starts_with("--net"))).then(|| "none".into())
+                    ))
+            }
+        }
+        for mount in words("volume_mounts") {
+            let mut parts = mount.splitn(3, ':');
+            let (source, target, options) =
+                (parts.next()?, parts.next()?, parts.next().unwrap_or("rw"));
+            let source = match source.split_once('/').unwrap_or((source, "")) {
+                ("", _) => source.to_owned(),
+                (volume, below) => {
+                    format!("{}/{below}", self.volume_folder(volume)).trim_end_matches('/').into()
+                }
+            };
+            match ["rw", "ro"].contains(&options) && target.starts_with('/') {
+                true => add_to(
+                    &mut it["mounts"],
+                    json!({"source": source, "target": target, "read_only": options == "ro"}),
+                ),
+                false => args.push(format!("--volume={source}:{target}:{options}")),
+            }
+        }
+        it["args"] = json!(args);
+        Some(it)
+    }
+
+    /// The keys of a task that runs a container to its end.
+    pub(super) fn one_off(&mut self, section: &'a Section, kind: &str) -> Option<Json> {
+        let it = self.keys(section, kind)?;
+        let mut words: Vec<String> =
+            [if kind == "docker" { "docker" } else { "podman" }, "run", "--rm"]
+                .map(Into::into)
+                .into();
+        if it["network_of"].is_string() {
+            self.view.keyword(section, "netns").inspect(|it| it.is_honoured.set(false));
+        }
+        words.extend(
+            ["network", "user"]
+                .iter()
+                .filter_map(|key| Some(format!("--{key}={}", it[key].as_str()?))),
+        );
+        words.extend(entries(&it["env"]).map(|it| format!("--env={}", it.0)));
+        let mode = |it: &Json| if it["read_only"] == true { "ro" } else { "rw" };
+        words.extend(items(&it["mounts"]).map(|it| {
+            format!("--volume={}:{}:{}", text(&it["source"]), text(&it["target"]), mode(it))
+        }));
+        words.extend(
+            items(&it["args"])
+                .chain([&it["image"]])
+                .chain(items(&it["command"]))
+                .map(|it| text(it).into()),
+        );
+        Some(json!({"command": words, "env": it["env"]}))
+    }
+
+    /// The engine's own networks stand for OpenSVC's.
+    fn plug(&mut self, ip: &'a Section, it: &mut Json) {
+        let view = self.view;
+        if view.peek(ip, "type").as_deref() == Some("cni") {
+            it["container"]["network"] =
+                json!(view.take(ip, "network").filter(|it| it != "default"));
+        } else {
+            let (address, mask, mode) = (
+                view.peek(ip, "ipname name"),
+                view.peek(ip, "netmask"),
+                view.peek(ip, "mode").unwrap_or("macvlan".into()),
+            );
+            let subnet = address.as_ref().zip(mask).and_then(|(address, mask)| {
+                ipnet::IpNet::with_netmask(address.parse().ok()?, mask.parse().ok()?)
+                    .ok()
+                    .or(format!("{address}/{mask}").parse().ok())
+            });
+            let (driver, layer) = mode.split_once('-').unwrap_or((&mode, ""));
+            let Some((subnet, parent)) =
+                subnet.zip(view.peek(ip, "ipdev dev")).filter(|_| driver.ends_with("vlan"))
+            else {
+                return;
+            };
+            let name = format!("{}-{}", view.name, name_of(&ip.name));
+            let mut words: Vec<String> =
+                ["podman", "network", "create", "--ignore"].map(Into::into).into();
+            words.extend([
+                format!("--driver={driver}"),
+                format!("--opt=parent={parent}"),
+                format!("--subnet={}", subnet.trunc()),
+            ]);
+            words.extend((!layer.is_empty()).then(|| format!("--opt=mode={layer}")));
+            words.extend(
+                view.take(ip, "gateway")
+                    .map(|it| format!("--gateway={it}"))
+                    .into_iter()
+                    .chain([name.clone()]),
+            );
+            then(&mut it["commands"]["before"]["start"], words);
+            add_to(&mut it["container"]["args"], format!("--ip={}", subnet.addr()));
+            (it["container"]["network"], it["container"]["engine"]) =
+                (json!(name), json!("podman"));
+            view.honour(ip, "ipname name netmask mode ipdev dev");
+        }
+        view.honour(ip, "type netns container_rid shared");
+    }
+}

@@ -1,0 +1,253 @@
+//! OpenSVC's service files. A file's name, such as `shop/svc/web.conf`, gives the service's.
+
+mod containers;
+mod ini;
+mod resources;
+
+use drover_model::{Error, Source};
+use serde_json::{Value as Json, json};
+
+use self::ini::{Section, View};
+use crate::{Draft, Imported, add_to, is_true, items, plain_name};
+
+/// In the order in which OpenSVC starts them.
+const GROUPS: [&str; 9] =
+    ["ip", "volume", "disk", "fs", "share", "container", "app", "sync", "task"];
+
+/// Makes the resources as one node has them.
+struct Maker<'a, 'd> {
+    view: View<'a>,
+    draft: &'d mut Draft,
+    resources: Vec<Json>,
+}
+
+pub fn import(sources: &[Source], given: &[(String, String)]) -> Result<Imported, Error> {
+    let mut draft = Draft::default();
+    for source in sources {
+        let sections = ini::read(&draft.open(source)?, &draft)?;
+        let mut parts = source.name.rsplit('/');
+        let name = draft.name(1, parts.next().unwrap_or_default().trim_end_matches(".conf"));
+        let namespace = parts
+            .next()
+            .filter(|it| *it == "svc")
+            .and(parts.next())
+            .filter(|it| *it != "opensvc")
+            .map_or("root".into(), plain_name);
+        let view =
+            View { sections: &sections, namespace: &namespace, name: &name, given, scopes: &[] };
+        if !sections.iter().any(|it| it.name == "DEFAULT" || GROUPS.contains(&group_of(it))) {
+            return Err(draft.fault(
+                1,
+                "this is no OpenSVC service, as it has no [DEFAULT] and no resource",
+                "name a service's .conf file",
+            ));
+        }
+        let service = service(view, &mut draft);
+        draft.documents.push(service);
+        for section in sections.iter().filter(|it| !["env", "data"].contains(&&*it.name)) {
+            for it in &section.keywords {
+                if !it.is_honoured.get() && it.name != "comment" && !it.value.is_empty() {
+                    let scope = it.scope.iter().map(|it| format!("@{it}")).collect::<String>();
+                    draft.note(
+                        it.line,
+                        format!("`{}{scope}` of [{}] is left out", it.name, section.name),
+                    );
+                } else if let Some(name) = unknown_reference(view, section, &it.name) {
+                    draft.note(
+                        it.line,
+                        format!(
+                            "{{{name}}} is not known here, and stays as it is; give it with --param"
+                        ),
+                    );
+                }
+            }
+        }
+    }
+    draft.finish()
+}
+
+fn unknown_reference(view: View, section: &Section, key: &str) -> Option<String> {
+    let value = view
+        .peek(view.section(&section.name)?, key)
+        .filter(|_| key != "nodes" && !key.starts_with("flex_"))?;
+    let mut names = value
+        .split('{')
+        .zip(value.split('{').skip(1))
+        .filter(|it| !it.0.ends_with('$'))
+        .filter_map(|it| Some(it.1.split_once('}')?.0));
+    names
+        .find(|it| {
+            *it != "host"
+                && !it.is_empty()
+                && it.chars().all(|it| it.is_ascii_alphanumeric() || "#._[]".contains(it))
+        })
+        .map(Into::into)
+}
+
+fn group_of(section: &Section) -> &str {
+    section.name.split_once('#').map_or("", |it| it.0)
+}
+
+/// An object of this namespace or of another, as Drover names it.
+fn path(view: View, text: &str) -> String {
+    let parts: Vec<_> = text.split('/').collect();
+    let (namespace, name) = (
+        if parts.len() == 3 { parts[0] } else { view.namespace },
+        plain_name(parts[parts.len() - 1]),
+    );
+    if namespace == "root" { name } else { format!("{}/{name}", plain_name(namespace)) }
+}
+
+fn service(view: View, draft: &mut Draft) -> Json {
+    let empty = Section { line: 1, name: "DEFAULT".into(), keywords: Vec::new() };
+    let top = view.section("DEFAULT").unwrap_or(&empty);
+    let words = |names: &str| {
+        view.take(top, names)
+            .unwrap_or_default()
+            .split_whitespace()
+            .map(str::to_owned)
+            .collect::<Vec<_>>()
+    };
+    let mut service = json!({"kind": "Service", "name": path(view, view.name)});
+    let nodes = words("nodes");
+    let is_all = nodes.iter().any(|it| it == "*" || it == "{clusternodes}");
+    let hosts: Vec<_> = nodes
+        .iter()
+        .filter(|it| !it.contains(['*', '?', '=', '{']))
+        .map(|it| plain_name(&it.to_lowercase()))
+        .collect();
+    match &nodes[..] {
+        _ if is_all => {}
+        [_, ..] if hosts.len() == nodes.len() => service["placement"]["hosts"] = json!(hosts),
+        [one] if !one.contains('{') => match one.split_once('=') {
+            Some((key, value)) => service["placement"]["labels"][key] = json!(value),
+            None => service["placement"]["pattern"] = json!(one),
+        },
+        _ => {
+            view.keyword(top, "nodes").inspect(|it| it.is_honoured.set(false));
+            draft.note(top.line, "its nodes are not known here, so it may run on any host");
+        }
+    }
+    let distant: Vec<_> =
+        words("drpnodes drpnode").iter().map(|it| plain_name(&it.to_lowercase())).collect();
+    let topology =
+        view.take(top, "topology cluster_type").unwrap_or("failover".into()).to_lowercase();
+    let orchestrate = view.take(top, "orchestrate").unwrap_or("no".into()).to_lowercase();
+    service["orchestrate"] =
+        json!(if topology == "span" || !["ha", "start"].contains(&&*orchestrate) {
+            "no"
+        } else {
+            &orchestrate
+        });
+    match &*topology {
+        "span" => service["topology"] = json!("span"),
+        "flex" => {
+            let bounds = ["flex_min flex_min_nodes", "flex_target", "flex_max flex_max_nodes"]
+                .map(|it| view.take(top, it));
+            let [least, target, most] =
+                bounds.each_ref().map(|it| it.as_ref().and_then(|it| it.parse::<usize>().ok()));
+            if bounds[..2].iter().flatten().any(|it| it.starts_with("{#")) {
+                service["topology"] = json!("span");
+            } else {
+                let (least, most) = (
+                    least.unwrap_or(1),
+                    most.filter(|it| *it > 0).unwrap_or(if hosts.is_empty() {
+                        1000
+                    } else {
+                        hosts.len()
+                    }),
+                );
+                let target = target.unwrap_or(least).max(least);
+                (service["topology"], service["replicas"]) = (
+                    json!("flex"),
+                    json!({"min": least, "target": target, "max": most.max(target)}),
+                );
+            }
+        }
+        _ => {}
+    }
+    if service["topology"] != "span" {
+        service["placement"]["dr_hosts"] = json!(distant);
+        for (theirs, ours) in [
+            ("hard_affinity affinity", "requires"),
+            ("hard_anti_affinity anti_affinity", "avoids"),
+            ("soft_affinity", "prefers"),
+            ("soft_anti_affinity", "dislikes"),
+        ] {
+            service["placement"][ours] = words(theirs).iter().map(|it| path(view, it)).collect();
+        }
+        let actions = [
+            ("switch", "failover"),
+            ("reboot", "reboot"),
+            ("crash", "crash"),
+            ("freezestop", "freeze"),
+        ];
+        let action =
+            actions.iter().find(|it| view.peek(top, "monitor_action").as_deref() == Some(it.0));
+        service["on_failure"] =
+            json!(action.inspect(|_| view.honour(top, "monitor_action")).map(|it| it.1));
+        let policies = [
+            ("nodes order", None),
+            ("load avg", Some("least_loaded")),
+            ("score", Some("least_loaded")),
+            ("spread", Some("spread")),
+        ];
+        let policy =
+            policies.iter().find(|it| view.peek(top, "placement").as_deref() == Some(it.0));
+        service["placement"]["policy"] =
+            json!(policy.inspect(|_| view.honour(top, "placement")).and_then(|it| it.1));
+    }
+    for parent in words("parents") {
+        let (name, host) = parent.split_once('@').map_or((&*parent, String::new()), |it| {
+            (it.0, format!("@{}", it.1.replace("{host}", "localhost")))
+        });
+        add_to(&mut service["after"], path(view, name) + &host);
+    }
+    service["children"] = words("children slaves").iter().map(|it| path(view, it)).collect();
+    service["disabled"] = json!(view.take(top, "disable").is_some_and(|it| is_true(&it)));
+    // There the lower number wins, and 50 is usual.
+    service["priority"] = json!(
+        view.take(top, "priority")
+            .and_then(|it| it.parse::<i16>().ok())
+            .map(|it| 50 - i32::from(it))
+    );
+    // The id names only OpenSVC's own records, and a failed start is always undone.
+    view.honour(
+        top,
+        if view.peek(top, "rollback").is_none_or(|it| is_true(&it)) { "id rollback" } else { "id" },
+    );
+
+    let make = |draft: &mut Draft, scopes: &[String]| {
+        Maker { view: View { scopes, ..view }, draft, resources: Vec::new() }.all()
+    };
+    let usual = make(draft, &["nodes".into()]);
+    let scopes =
+        view.sections.iter().flat_map(|it| &it.keywords).filter_map(|it| it.scope.as_ref());
+    let named = scopes.filter(|it| {
+        !["nodes", "drpnodes", "encapnodes", "flex_primary", "drp_flex_primary"]
+            .contains(&it.as_str())
+    });
+    for host in named.chain(&distant).collect::<std::collections::BTreeSet<_>>() {
+        let mut own = make(
+            draft,
+            &[host.clone(), if distant.contains(host) { "drpnodes" } else { "nodes" }.into()],
+        );
+        own.retain(|it| !usual.contains(it));
+        if own.extract_if(.., |it| usual.iter().all(|other| other["name"] != it["name"])).count()
+            > 0
+        {
+            draft.note(top.line, format!("the resources that only {host} has are left out"));
+        }
+        if !own.is_empty() {
+            add_to(
+                &mut service["overrides"],
+                json!({"hosts": [plain_name(host)], "resources": own}),
+            );
+        }
+    }
+    service["resources"] = json!(usual);
+    let has_host =
+        items(&service["overrides"]).chain(&usual).any(|it| it.to_string().contains("{host}"));
+    service["references"] = json!(if has_host { "all" } else { "words" });
+    service
+}

@@ -1,0 +1,272 @@
+//! Primitives, groups and clones.
+
+use serde_json::{Value as Json, json};
+
+use super::xml::*;
+use super::{Cib, Member, Shape, Unit};
+use crate::is_true;
+
+/// Those that are acted on, or that ask for what Drover does anyway.
+const KNOWN_META: &str = "target-role is-managed maintenance priority resource-stickiness migration-threshold allow-migrate \
+    clone-max clone-node-max clone-min promotable promoted-max master-max promoted-node-max master-node-max \
+    globally-unique interleave notify ordered collocated description";
+const SECRET_WORDS: [&str; 6] = ["passw", "secret", "token", "community", "_key", "apikey"];
+
+impl<'a> Cib<'a> {
+    fn defaults(&mut self, section: &str) -> Pairs<'a> {
+        self.xml.first(section).map(|it| self.settings(it, "meta_attributes")).unwrap_or_default()
+    }
+
+    /// A primitive's own, or its template's.
+    pub(super) fn attribute(&self, element: Element<'a>, name: &str) -> &'a str {
+        let template = || self.xml.find(element.attribute("template")?)?.attribute(name);
+        element.attribute(name).or_else(template).unwrap_or_default()
+    }
+
+    pub(super) fn read_unit(&mut self, element: Element<'a>) {
+        let (defaults, own) =
+            (self.defaults("rsc_defaults"), self.settings(element, "meta_attributes"));
+        let shape = match tag(element) {
+            "template" => return,
+            "primitive" | "group" => Shape::Single,
+            "master" | "master_slave" => Shape::Promotable,
+            "clone" if own.is("promotable", false) => Shape::Promotable,
+            "clone" => Shape::Clone,
+            other => {
+                return self.note(element, format!("the <{other}> `{}` is left out", id(element)));
+            }
+        };
+        let (mut members, mut is_stopped) = (Vec::new(), false);
+        for primitive in element.descendants().filter(|it| tag(*it) == "primitive") {
+            if self.attribute(primitive, "class") == "stonith" {
+                self.devices.push(primitive);
+                continue;
+            }
+            let mut meta = Pairs::default();
+            for level in primitive.ancestors().take_while(|it| tag(*it) != "resources") {
+                let settings = self.settings(level, "meta_attributes");
+                // A parent's stop is not undone by a child.
+                is_stopped |= shape != Shape::Single
+                    && settings.get("target-role").map(role) == Some(Role::Stopped);
+                if tag(level) == "group"
+                    && !(settings.is("ordered", true) && settings.is("collocated", true))
+                {
+                    self.note(
+                        level,
+                        format!("the members of {} run on one host, and in order", id(level)),
+                    );
+                }
+                meta = meta.over(&settings);
+            }
+            let meta = meta.over(&defaults);
+            self.note_others(&meta, KNOWN_META, "meta attribute");
+            let mut resource = self.resource(primitive, &meta, shape);
+            // A group goes no further than its first stopped member.
+            is_stopped |= meta.get("target-role").map(role) == Some(Role::Stopped);
+            if is_stopped && !resource.is_null() {
+                resource["disabled"] = json!(true);
+            }
+            members.push(Member { element: primitive, meta, resource });
+        }
+        let Some(first) = members.first() else { return };
+        let meta = own.over(&first.meta);
+        let shape = self.mark_promotable(element, shape, &mut members);
+        let name = self.draft.name(self.xml.line(element), id(element));
+        let has_braces = members
+            .iter()
+            .flat_map(|it| crate::entries(&it.resource["ocf"]["params"]))
+            .any(|it| crate::text(it.1).contains('{'));
+        let fences_stops = shape != Shape::Clone
+            && self.options.is("stonith-enabled", true)
+            && self.xml.first("configuration").is_some_and(|it| {
+                it.descendants().any(|it| it.attribute("class") == Some("stonith"))
+            });
+        let blocks = element.descendants().any(|it| {
+            it.attribute("name") == Some("stop") && it.attribute("on-fail") == Some("block")
+        });
+        let service = json!({"kind": "Service", "name": name, "references": has_braces.then_some("none"), "stop_failure": (fences_stops && !blocks).then_some("fence")});
+        self.units.push(Unit {
+            element,
+            name,
+            shape,
+            meta,
+            members,
+            scores: Default::default(),
+            service,
+            follows: None,
+            leads: false,
+        });
+    }
+
+    /// In a group, only some agents may know of roles.
+    fn mark_promotable(
+        &mut self,
+        element: Element<'a>,
+        shape: Shape,
+        members: &mut [Member<'a>],
+    ) -> Shape {
+        let has_roles = |it: &Member| {
+            it.element
+                .descendants()
+                .any(|it| it.has_attribute("role") || it.attribute("name") == Some("promote"))
+        };
+        let is_any = members.iter().any(has_roles);
+        let able = members
+            .iter_mut()
+            .filter(|it| it.resource["ocf"].is_object() && (!is_any || has_roles(it)));
+        match shape {
+            Shape::Promotable
+                if able.map(|it| it.resource["role"] = json!("promotable")).count() == 0 =>
+            {
+                self.note(
+                    element,
+                    format!("{} has no OCF agent to promote, and is only cloned", id(element)),
+                );
+                Shape::Clone
+            }
+            other => other,
+        }
+    }
+
+    /// Passwords go into a Secret that has the primitive's name.
+    pub(super) fn parameters(&mut self, primitive: Element<'a>, pairs: &Pairs<'a>) -> Json {
+        let (name, mut secrets) = (crate::plain_name(id(primitive)), serde_json::Map::new());
+        let each = pairs.0.iter().map(|(key, (value, _))| {
+            let lower = key.to_lowercase();
+            let is_path = ["file", "script", "path"].iter().any(|it| lower.ends_with(it))
+                || value.starts_with('/');
+            if is_path
+                || value.is_empty()
+                || !(lower.ends_with("pass") || SECRET_WORDS.iter().any(|it| lower.contains(it)))
+            {
+                return (key.clone(), json!(value));
+            }
+            secrets.insert(crate::plain_name(key), json!(value));
+            (key.clone(), json!({"secret": format!("{name}/{}", crate::plain_name(key))}))
+        });
+        let parameters = each.collect();
+        if !secrets.is_empty() {
+            self.draft.add_once(json!({"kind": "Secret", "name": name, "data": secrets}));
+        }
+        parameters
+    }
+
+    fn resource(&mut self, primitive: Element<'a>, meta: &Pairs<'a>, shape: Shape) -> Json {
+        let [class, provider, kind] =
+            ["class", "provider", "type"].map(|it| self.attribute(primitive, it));
+        let mut pairs = self.values(primitive, "instance_attributes");
+        for parent in primitive.ancestors().skip(1).take_while(|it| tag(*it) != "resources") {
+            pairs = pairs.over(&self.values(parent, "instance_attributes"));
+        }
+        let is_variable = |it: &str| {
+            class == "ocf" && it.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
+        };
+        for (name, (_, at)) in
+            pairs.0.extract_if(.., |name, _| !is_variable(name)).collect::<Vec<_>>()
+        {
+            self.note(at, format!("the parameter `{name}` is left out, as no agent can read it"));
+        }
+        let mut resource = match &*class.to_lowercase() {
+            "ocf" if (provider, kind) != ("pacemaker", "remote") => {
+                let migrate = meta.is("allow-migrate", false) && shape == Shape::Single;
+                let provider = if provider.is_empty() { "heartbeat" } else { provider };
+                json!({"ocf": {"agent": format!("{provider}:{kind}"), "params": self.parameters(primitive, &pairs), "migrate": migrate}})
+            }
+            "lsb" => {
+                json!({"script": {"lsb": if kind.starts_with('/') { kind.into() } else { format!("/etc/init.d/{kind}") }}})
+            }
+            "systemd" | "service" => {
+                let has_ending = [".service", ".socket", ".mount", ".target", ".timer", ".path"]
+                    .iter()
+                    .any(|it| kind.ends_with(it));
+                json!({"systemd": {"unit": if has_ending { kind.into() } else { format!("{kind}.service") }}})
+            }
+            _ => {
+                self.note(
+                    primitive,
+                    format!("{} is left out, as Drover cannot run {class}:{kind}", id(primitive)),
+                );
+                return Json::Null;
+            }
+        };
+        resource["name"] = json!(self.draft.name(self.xml.line(primitive), id(primitive)));
+        let threshold = meta.number(&["migration-threshold"]).filter(|it| *it > 0);
+        // Without one, Pacemaker restarts in place for ever.
+        resource["restarts"] = json!(threshold.map_or(INFINITY as usize, |it| it - 1).min(1000));
+        self.operations(primitive, &mut resource);
+        resource
+    }
+
+    fn operations(&mut self, primitive: Element<'a>, resource: &mut Json) {
+        let (defaults, template) = (
+            self.defaults("op_defaults"),
+            primitive.attribute("template").and_then(|it| self.xml.find(it)),
+        );
+        let usual =
+            defaults.get("timeout").or(self.options.get("default-action-timeout")).and_then(span);
+        self.note_others(&defaults, "timeout record-pending", "default for operations");
+        if usual.is_some() {
+            (resource["timeout"], resource["check"]) =
+                (json!({"start": usual, "stop": usual}), json!({"timeout": usual}));
+        }
+        let lists =
+            template.into_iter().chain([primitive]).flat_map(|it| children(it, "operations"));
+        let all: Vec<_> = lists.flat_map(|it| children(self.xml.resolve(it), "op")).collect();
+        let mut intervals = Vec::new();
+        for op in all {
+            let more =
+                self.settings(op, "meta_attributes").over(&self.values(op, "instance_attributes"));
+            let value = |name: &str| op.attribute(name).or(more.get(name));
+            let (name, timeout) =
+                (value("name").unwrap_or_default(), value("timeout").and_then(span));
+            if value("enabled").is_some_and(|it| !is_true(it)) {
+                self.note(
+                    op,
+                    format!(
+                        "the disabled `{name}` is left out, though Drover checks every resource"
+                    ),
+                );
+                continue;
+            }
+            let place = match name {
+                "monitor" | "status" => {
+                    intervals.extend(
+                        value("interval")
+                            .and_then(span)
+                            .and_then(|it| it.trim_end_matches("ms").parse::<u64>().ok()),
+                    );
+                    &mut resource["check"]["timeout"]
+                }
+                // A promotion has the time of a start, and a demotion that of a stop.
+                "start" | "promote" => &mut resource["timeout"]["start"],
+                "stop" | "demote" => &mut resource["timeout"]["stop"],
+                "migrate_to" | "migrate_from" => &mut resource["timeout"]["migrate"],
+                _ => continue,
+            };
+            let length = |it: &str| it.trim_end_matches("ms").parse::<u64>().ok();
+            if let Some(timeout) = timeout.filter(|it| {
+                length(it)
+                    > place.as_str().filter(|it| Some(*it) != usual.as_deref()).and_then(length)
+            }) {
+                *place = json!(timeout);
+            }
+            match (name, value("on-fail").unwrap_or("restart")) {
+                (_, "restart") | ("stop", "fence" | "block") => {}
+                ("monitor", "ignore") => resource["unmonitored"] = json!(true),
+                (_, other) => self.note(op, format!("`on-fail={other}` is left out: a failed `{name}` is tried again, or fails over")),
+            }
+            let ignored =
+                ["start-delay", "interval-origin", "OCF_CHECK_LEVEL", "requires"].into_iter();
+            for key in ignored
+                .filter(|it| value(it).is_some_and(|it| it != "0" && it != "0s"))
+                .collect::<Vec<_>>()
+            {
+                self.note(op, format!("`{key}` is left out"));
+            }
+        }
+        if let Some(shortest) = intervals.into_iter().min() {
+            (resource["check"]["interval"], resource["check"]["failures"]) =
+                (json!(format!("{shortest}ms")), json!(1));
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! Finds things in a CIB, and reads its kinds of value.
+
+use std::collections::BTreeMap;
+
+use drover_model::Error;
+use roxmltree::{Document, Node, ParsingOptions};
+
+use super::Cib;
+use crate::{Draft, is_true};
+
+pub type Element<'a> = Node<'a, 'a>;
+pub const INFINITY: i64 = 1_000_000;
+const DEEPEST: usize = 64;
+
+pub fn parse<'a>(text: &'a str, draft: &Draft) -> Result<Document<'a>, Error> {
+    // The parser recurses, so the depth is bounded first.
+    let mut depth = 0usize;
+    for tag in text.split('<').skip(1).filter(|it| !it.starts_with(['!', '?'])) {
+        let closes =
+            usize::from(tag.starts_with('/')) * 2 + usize::from(tag.trim_end().ends_with("/>"));
+        depth = (depth + 1).saturating_sub(closes);
+        if depth > DEEPEST {
+            return Err(draft.fault(
+                1,
+                format!("elements nest over {DEEPEST} deep"),
+                "this is no CIB",
+            ));
+        }
+    }
+    Document::parse_with_options(text, ParsingOptions { allow_dtd: false, nodes_limit: 5_000_000 })
+        .map_err(|error| match error {
+            roxmltree::Error::DtdDetected => {
+                draft.fault(1, "it has a DOCTYPE", "a CIB has none, and entities are not expanded")
+            }
+            roxmltree::Error::UnclosedRootNode | roxmltree::Error::UnexpectedEndOfStream => draft
+                .fault(
+                    text.lines().count().max(1),
+                    "the XML ends too soon",
+                    "the file is cut short; save it again",
+                ),
+            _ => draft.fault(
+                error.pos().row as usize,
+                format!("this is no XML: {error}"),
+                "`cibadmin --query` prints a CIB",
+            ),
+        })
+}
+
+pub struct Xml<'a> {
+    root: Element<'a>,
+    /// Where each line begins.
+    starts: Vec<usize>,
+    by_id: BTreeMap<&'a str, Element<'a>>,
+}
+
+impl<'a> Xml<'a> {
+    pub fn of(document: &'a Document<'a>, text: &str) -> Self {
+        let mut it = Self {
+            root: document.root(),
+            starts: text.match_indices('\n').map(|it| it.0).collect(),
+            by_id: BTreeMap::new(),
+        };
+        let configured = it
+            .first("configuration")
+            .into_iter()
+            .flat_map(|it| it.descendants())
+            .filter(|it| tag(*it) != "obj_ref");
+        let is_reference = |it: &Element| ["resource_ref", "node"].contains(&tag(*it));
+        it.by_id = configured
+            .filter(|it| !is_reference(it))
+            .filter_map(|it| Some((it.attribute("id")?, it)))
+            .collect();
+        it
+    }
+
+    pub fn first(&self, name: &str) -> Option<Element<'a>> {
+        self.root.descendants().find(|it| tag(*it) == name)
+    }
+
+    pub fn line(&self, element: Element) -> usize {
+        self.starts.partition_point(|it| *it < element.range().start) + 1
+    }
+
+    pub fn find(&self, id: &str) -> Option<Element<'a>> {
+        self.by_id.get(id).copied()
+    }
+
+    pub fn resolve(&self, element: Element<'a>) -> Element<'a> {
+        element.attribute("id-ref").and_then(|it| self.find(it)).unwrap_or(element)
+    }
+
+    /// Its sets of that kind, the one that wins first. They may be its template's.
+    pub fn sets(&self, parent: Element<'a>, kind: &'a str) -> Vec<Element<'a>> {
+        let template = parent.attribute("template").and_then(|it| self.find(it));
+        let mut all: Vec<_> = [parent]
+            .into_iter()
+            .chain(template)
+            .flat_map(|it| children(it, kind))
+            .map(|it| self.resolve(it))
+            .collect();
+        all.sort_by_key(|it| {
+            (id(*it) != "cib-bootstrap-options", -it.attribute("score").map_or(0, score))
+        });
+        all
+    }
+
+    pub fn pairs(&self, sets: impl IntoIterator<Item = Element<'a>>) -> Pairs<'a> {
+        let mut all = Pairs::default();
+        for pair in
+            sets.into_iter().flat_map(|it| it.descendants()).filter(|it| tag(*it) == "nvpair")
+        {
+            let target = self.resolve(pair);
+            if let Some((name, value)) =
+                pair.attribute("name").or(target.attribute("name")).zip(target.attribute("value"))
+            {
+                all.0.entry(name.into()).or_insert((value, pair));
+            }
+        }
+        all
+    }
+}
+
+impl<'a> Cib<'a> {
+    /// Those that have no rule.
+    pub(super) fn values(&mut self, parent: Element<'a>, kind: &'a str) -> Pairs<'a> {
+        let (ruled, plain): (Vec<_>, _) = self
+            .xml
+            .sets(parent, kind)
+            .into_iter()
+            .partition(|it| children(*it, "rule").next().is_some());
+        ruled.into_iter().for_each(|it| {
+            self.note(it, format!("the <{kind}> `{}` has a rule, and is left out", id(it)))
+        });
+        self.xml.pairs(plain)
+    }
+
+    /// The same, for Pacemaker's own names, which older files spell with underscores.
+    pub(super) fn settings(&mut self, parent: Element<'a>, kind: &'a str) -> Pairs<'a> {
+        let (old, new): (Vec<_>, Vec<_>) = self
+            .values(parent, kind)
+            .0
+            .into_iter()
+            .filter(|it| it.1.0 != "#default")
+            .partition(|it| it.0.contains('_'));
+        let is_old = self
+            .xml
+            .first("cib")
+            .and_then(|it| it.attribute("validate-with"))
+            .is_none_or(|it| it.contains("-0.") || it.contains("-1."));
+        Pairs(
+            old.into_iter()
+                .map(|(name, it)| (if is_old { name.replace('_', "-") } else { name }, it))
+                .chain(new)
+                .collect(),
+        )
+    }
+}
+
+/// By name, each value with its place.
+#[derive(Clone, Default)]
+pub struct Pairs<'a>(pub BTreeMap<String, (&'a str, Element<'a>)>);
+
+impl<'a> Pairs<'a> {
+    pub fn get(&self, name: &str) -> Option<&'a str> {
+        self.0.get(name).map(|it| it.0)
+    }
+
+    pub fn is(&self, name: &str, usually: bool) -> bool {
+        self.get(name).map_or(usually, is_true)
+    }
+
+    /// Under the first of these names that it has.
+    pub fn number(&self, names: &[&str]) -> Option<usize> {
+        names.iter().find_map(|it| self.get(it)).map(|it| score(it).max(0) as usize)
+    }
+
+    pub fn over(mut self, defaults: &Self) -> Self {
+        defaults.0.iter().for_each(|(name, it)| _ = self.0.entry(name.clone()).or_insert(*it));
+        self
+    }
+}
+
+pub fn tag<'a>(element: Element<'a>) -> &'a str {
+    element.tag_name().name()
+}
+
+pub fn id<'a>(element: Element<'a>) -> &'a str {
+    element.attribute("id").unwrap_or_default()
+}
+
+pub fn children<'a>(parent: Element<'a>, name: &'a str) -> impl Iterator<Item = Element<'a>> {
+    parent.children().filter(move |it| tag(*it) == name)
+}
+
+/// The elements in its children of that name.
+pub fn grandchildren<'a>(parent: Element<'a>, name: &'a str) -> impl Iterator<Item = Element<'a>> {
+    children(parent, name).flat_map(|it| it.children()).filter(Node::is_element)
+}
+
+pub fn score(text: &str) -> i64 {
+    match &*text.trim().to_uppercase() {
+        "INFINITY" | "+INFINITY" => INFINITY,
+        "-INFINITY" | "RED" => -INFINITY,
+        number => number.parse::<f64>().map_or(0, |it| it as i64).clamp(-INFINITY, INFINITY),
+    }
+}
+
+/// A ban outweighs everything.
+pub fn add(one: i64, other: i64) -> i64 {
+    match (one.min(other), one.max(other)) {
+        (least, _) if least <= -INFINITY => -INFINITY,
+        (_, INFINITY) => INFINITY,
+        _ => (one + other).clamp(-INFINITY, INFINITY),
+    }
+}
+
+/// As Drover writes it. A bare number is seconds, and zero is none.
+pub fn span(text: &str) -> Option<String> {
+    let text = text.trim().to_lowercase();
+    let (mut rest, mut total) = (text.trim_start_matches("pt"), 0.0);
+    while !rest.is_empty() {
+        let (number, after) =
+            rest.split_at(rest.find(|it: char| it.is_alphabetic()).unwrap_or(rest.len()));
+        let (unit, after) =
+            after.split_at(after.find(|it: char| !it.is_alphabetic()).unwrap_or(after.len()));
+        let milliseconds = match unit {
+            "ms" | "msec" => 1.0,
+            "" | "s" | "sec" => 1e3,
+            "m" | "min" => 6e4,
+            "h" | "hr" => 36e5,
+            _ => return None,
+        };
+        (rest, total) = (after, total + number.trim().parse::<f64>().ok()? * milliseconds);
+    }
+    (total >= 1.0).then(|| format!("{}ms", total as u64))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Stopped,
+    Started,
+    Unpromoted,
+    Promoted,
+}
+
+pub fn role(text: &str) -> Role {
+    match &*text.to_lowercase() {
+        "stopped" => Role::Stopped,
+        "slave" | "unpromoted" => Role::Unpromoted,
+        "master" | "promoted" => Role::Promoted,
+        _ => Role::Started,
+    }
+}

@@ -1,0 +1,392 @@
+//! Valet's Heat templates and plan requests. Each server becomes a service that only holds room.
+
+use std::collections::BTreeMap;
+
+use drover_model::{Dialect, Error, ErrorKind, Foreign, Source, load_with};
+use serde_json::{Value as Json, json};
+
+use crate::{Draft, Imported, add_to, entries, items, plain_name, text};
+
+const DEEPEST: usize = 5;
+const MOST_RESOURCES: usize = 100_000;
+const RULES: [(&str, &str); 3] =
+    [("affinity", "together"), ("diversity", "apart"), ("exclusivity", "exclusive")];
+/// OpenStack's own flavours: CPUs, MiB of memory and GiB of disk.
+const FLAVOURS: [(&str, [u32; 3]); 5] = [
+    ("m1.tiny", [1, 512, 1]),
+    ("m1.small", [1, 2048, 20]),
+    ("m1.medium", [2, 4096, 40]),
+    ("m1.large", [4, 8192, 80]),
+    ("m1.xlarge", [8, 16384, 160]),
+];
+
+/// A document that has this key.
+struct Found(&'static str, Option<(Json, BTreeMap<String, usize>)>);
+
+impl Dialect for Found {
+    fn marker(&self) -> &'static str {
+        self.0
+    }
+
+    fn read(&mut self, document: &mut Foreign<'_>) {
+        self.1.get_or_insert(document.plain());
+    }
+}
+
+/// Gives the file that a template names, beside the one whose name comes first.
+pub type Fetch<'a> = &'a dyn Fn(&str, &str) -> Result<Source, Error>;
+
+struct Heat<'a> {
+    draft: Draft,
+    fetch: Fetch<'a>,
+    /// By the name of a group, its rule and its level.
+    groups: BTreeMap<String, (Option<&'static str>, Option<String>)>,
+    resources: usize,
+}
+
+struct Stack {
+    template: Json,
+    lines: BTreeMap<String, usize>,
+    parameters: Json,
+    prefix: String,
+}
+
+/// The sources may also be requests that create a group, and environments with parameters.
+pub fn import(
+    sources: &[Source],
+    given: &[(String, String)],
+    fetch: Fetch,
+) -> Result<Imported, Error> {
+    let mut heat = Heat { draft: Draft::default(), fetch, groups: BTreeMap::new(), resources: 0 };
+    let (mut parameters, mut templates) = (json!({}), Vec::new());
+    for source in sources {
+        let (json, lines) = heat.read(source)?;
+        if json["resources"].is_object() {
+            templates.push((source, json, lines));
+        } else if json["name"].is_string() {
+            let rule = RULES.iter().find(|it| json["type"] == it.0).map(|it| it.1);
+            heat.groups
+                .insert(text(&json["name"]).into(), (rule, json["level"].as_str().map(Into::into)));
+        } else {
+            entries(&json["parameters"]).for_each(|(key, it)| parameters[key] = it.clone());
+        }
+    }
+    for (key, value) in given {
+        match key.strip_prefix("level.") {
+            Some(group) => heat.groups.entry(group.into()).or_default().1 = Some(value.clone()),
+            None => parameters[key] = json!(value),
+        }
+    }
+    let prefixed = templates.len() > 1;
+    if templates.is_empty() {
+        heat.groups.clone().keys().for_each(|it| _ = heat.named_group(1, it));
+    }
+    for (source, template, lines) in templates {
+        heat.draft.file = source.name.clone();
+        let stem =
+            source.name.rsplit('/').next().and_then(|it| it.split('.').next()).filter(|_| prefixed);
+        heat.stack(
+            Stack {
+                template,
+                lines,
+                parameters: parameters.clone(),
+                prefix: stem.map(|it| format!("{it}.")).unwrap_or_default(),
+            },
+            0,
+        )?;
+    }
+    heat.draft.finish()
+}
+
+impl Stack {
+    /// Null where it cannot be known before the stack exists.
+    fn resolve(&self, value: &Json) -> Json {
+        match (value, entries(value).next().filter(|_| entries(value).count() == 1)) {
+            (_, Some((function, argument))) if function == "get_param" => {
+                let path: Vec<_> = if argument.is_array() {
+                    items(argument).map(text).collect()
+                } else {
+                    vec![text(argument)]
+                };
+                let Some((name, rest)) = path.split_first() else { return Json::Null };
+                let whole = self
+                    .parameters
+                    .get(name)
+                    .filter(|it| !it.is_null())
+                    .unwrap_or(&self.template["parameters"][name]["default"]);
+                let whole = match whole
+                    .as_str()
+                    .filter(|_| self.template["parameters"][name]["type"] == "comma_delimited_list")
+                {
+                    Some(list) => list.split(',').map(str::trim).collect(),
+                    None => whole.clone(),
+                };
+                rest.iter()
+                    .fold(&whole, |it, key| {
+                        key.parse::<usize>()
+                            .ok()
+                            .filter(|_| it.is_array())
+                            .map_or(&it[key], |index| &it[index])
+                    })
+                    .clone()
+            }
+            (_, Some((function, name))) if function == "get_resource" => name.clone(),
+            (_, Some((function, _)))
+                if ["get_attr", "get_file", "str_replace", "list_join", "if", "yaql", "repeat"]
+                    .contains(&&**function) =>
+            {
+                Json::Null
+            }
+            (Json::Object(all), _) => {
+                all.iter().map(|(key, it)| (key.clone(), self.resolve(it))).collect()
+            }
+            (Json::Array(all), _) => all.iter().map(|it| self.resolve(it)).collect(),
+            _ => value.clone(),
+        }
+    }
+
+    /// A plan request has its resources by uuid, each with a name.
+    fn name_of(&self, key: &str) -> String {
+        let name = format!(
+            "{}{}",
+            self.prefix,
+            self.template["resources"][key]["name"].as_str().unwrap_or(key)
+        );
+        let short = plain_name(&name);
+        // The end of a long path is what tells it from its neighbours.
+        if name.len() > short.len() {
+            format!("{:.54}-{:08x}", short, drover_model::digest(name.as_bytes()) as u32)
+        } else {
+            short
+        }
+    }
+}
+
+impl Heat<'_> {
+    fn read(&mut self, source: &Source) -> Result<(Json, BTreeMap<String, usize>), Error> {
+        self.draft.open(source)?;
+        let mut fault = None;
+        for marker in ["resources", "type", "parameters"] {
+            let mut found = Found(marker, None);
+            let problems =
+                load_with(std::slice::from_ref(source), &mut found).err().unwrap_or_default();
+            match found.1 {
+                Some(it)
+                    if problems.is_empty()
+                        && (marker != "resources" || it.0["resources"].is_object()) =>
+                {
+                    return Ok(it);
+                }
+                _ => fault = fault.or(problems.into_iter().find(|it| !it.message.contains("kind"))),
+            }
+        }
+        Err(match fault {
+            Some(it) => self.draft.fault(it.line, it.message, &it.help),
+            None => self.draft.fault(
+                1,
+                "this is no Heat template or plan request, as it has no `resources`",
+                "name the template itself",
+            ),
+        })
+    }
+
+    /// Gives the services of its servers.
+    fn stack(&mut self, stack: Stack, depth: usize) -> Result<Vec<String>, Error> {
+        let line = |key: &str| stack.lines.get(&format!("/resources/{key}")).copied().unwrap_or(1);
+        let is_group = |it: &Json| {
+            ["GroupAssignment", "ResourceGroup"].iter().any(|end| text(&it["type"]).ends_with(end))
+                && it["type"] != "OS::Heat::ResourceGroup"
+        };
+        let mut servers = BTreeMap::new();
+        for (key, it) in entries(&stack.template["resources"]).filter(|it| !is_group(it.1)) {
+            if !it["condition"].is_null() {
+                self.draft.note(line(key), format!("the condition on {key} is taken to hold"));
+            }
+            servers.insert(
+                key.as_str(),
+                self.resource(
+                    line(key),
+                    &stack.name_of(key),
+                    text(&it["type"]),
+                    &stack.resolve(&it["properties"]),
+                    depth,
+                )?,
+            );
+        }
+        for (key, it) in entries(&stack.template["resources"]).filter(|it| is_group(it.1)) {
+            let (properties, line) = (stack.resolve(&it["properties"]), line(key));
+            let kind = properties["group_type"]
+                .as_str()
+                .or(properties["relationship"].as_str())
+                .unwrap_or_default()
+                .trim()
+                .to_lowercase();
+            let unknown = || {
+                self.draft.fault(
+                    line,
+                    format!("`{kind}` is no type of group"),
+                    "write affinity, diversity or exclusivity",
+                )
+            };
+            let rule = RULES.iter().find(|it| it.0 == kind).ok_or_else(unknown)?.1;
+            let mut members = Vec::new();
+            for member in items(&properties["resources"]).map(text) {
+                match servers.get(member) {
+                    Some(all) => members.extend(all.clone()),
+                    None if stack.template["resources"][member].is_object() => {
+                        members.push(format!("group/{}", stack.name_of(member)))
+                    }
+                    None => {
+                        return Err(self.draft.fault(
+                            line,
+                            format!("{key} has the member `{member}`, which is no resource"),
+                            "use get_resource",
+                        ));
+                    }
+                }
+            }
+            let level = properties["level"].as_str().unwrap_or("host").trim().to_lowercase();
+            let group = json!({"kind": "Group", "name": stack.name_of(key), "rule": rule, "level": level, "members": members});
+            if let Some(shared) = properties["group_name"].as_str().filter(|_| rule == "exclusive")
+            {
+                // Stacks that name the same one may share its hosts, so its members join it by name.
+                self.groups.insert(shared.into(), (Some(rule), Some(level)));
+                let shared = self.named_group(line, shared);
+                let is_nested = entries(&stack.template["resources"]).any(|it| {
+                    items(&stack.resolve(&it.1["properties"]["resources"])).any(|it| it == key)
+                });
+                if !is_nested && members.iter().all(|it| !it.starts_with("group/")) {
+                    let joining = self.draft.documents.iter_mut().filter(|it| {
+                        it["kind"] == "Service" && members.iter().any(|name| it["name"] == **name)
+                    });
+                    joining.for_each(|it| add_to(&mut it["groups"], &shared));
+                    continue;
+                }
+                self.draft.note(
+                    line,
+                    format!(
+                        "{key} is nested, so it keeps out the other members of `{}` too",
+                        shared.unwrap_or_default()
+                    ),
+                );
+            }
+            self.draft.documents.push(group);
+        }
+        Ok(servers.into_values().flatten().collect())
+    }
+
+    fn resource(
+        &mut self,
+        line: usize,
+        name: &str,
+        kind: &str,
+        properties: &Json,
+        depth: usize,
+    ) -> Result<Vec<String>, Error> {
+        self.resources += 1;
+        if depth > DEEPEST || self.resources > MOST_RESOURCES {
+            let why =
+                format!("stacks nest over {DEEPEST} deep, or have over {MOST_RESOURCES} resources");
+            return Err(self.draft.fault(line, why, "does a template include itself?"));
+        }
+        match kind {
+            "OS::Nova::Server" => Ok(vec![self.server(line, name, properties)]),
+            "OS::Heat::ResourceGroup" => {
+                let (each, count) = (
+                    &properties["resource_def"],
+                    text(&properties["count"]).parse().unwrap_or(1usize),
+                );
+                let all = (0..count).map(|index| {
+                    self.resource(
+                        line,
+                        &format!("{name}.{index}"),
+                        text(&each["type"]),
+                        &each["properties"],
+                        depth + 1,
+                    )
+                });
+                Ok(all.collect::<Result<Vec<_>, _>>()?.concat())
+            }
+            _ if [".yaml", ".yml", ".json", ".template"].iter().any(|it| kind.ends_with(it)) => {
+                let outer = self.draft.file.clone();
+                let at = |it: Error| {
+                    ErrorKind::BadInput
+                        .because(format!("{outer}:{line}: {it}"))
+                        .help("nested templates must lie beside it")
+                };
+                let (template, lines) = self.read(&(self.fetch)(&outer, kind).map_err(at)?)?;
+                let servers = self.stack(
+                    Stack {
+                        template,
+                        lines,
+                        parameters: properties.clone(),
+                        prefix: format!("{name}."),
+                    },
+                    depth + 1,
+                )?;
+                self.draft.file = outer;
+                Ok(servers)
+            }
+            _ => {
+                self.draft
+                    .note(line, format!("{name} is left out, as `{kind}` takes no room on a host"));
+                Ok(Vec::new())
+            }
+        }
+    }
+
+    fn server(&mut self, line: usize, name: &str, properties: &Json) -> String {
+        let size = properties["flavor"].as_str().map(plain_name);
+        match (&size, FLAVOURS.iter().find(|it| Some(it.0) == size.as_deref())) {
+            (_, Some((name, [cpu, memory, disk]))) => {
+                let needs = json!({"cpu": cpu, "memory": format!("{memory}MiB"), "disk": format!("{disk}GiB")});
+                self.draft.add_once(json!({"kind": "Size", "name": name, "needs": needs}))
+            }
+            (Some(size), _) => self.draft.note(line, format!("the flavour {size} is none of OpenStack's own; write a Size of that name")),
+            (None, _) => self.draft.note(line, format!("{name} has no known flavour, and takes no room; give its parameter with --param")),
+        }
+        let mut service = json!({"kind": "Service", "name": name, "size": size});
+        if let Some(zone) = properties["availability_zone"].as_str() {
+            let (zone, host) =
+                zone.split_once(':').map_or((zone, None), |it| (it.0, Some([plain_name(it.1)])));
+            service["placement"] = json!({"labels": {"zone": zone}, "hosts": host});
+            self.draft.note(line, format!("{name} goes only to hosts with the label zone={zone}"));
+        }
+        if !properties["scheduler_hints"].is_null() {
+            self.draft.note(line, format!("the scheduler hints of {name} are left out"));
+        }
+        let given = &properties["metadata"]["valet"];
+        let given =
+            given.as_str().and_then(|it| serde_json::from_str(it).ok()).unwrap_or(given.clone());
+        for group in items(&given["groups"]) {
+            match group.as_str() {
+                Some(group) => self
+                    .named_group(line, group)
+                    .into_iter()
+                    .for_each(|it| add_to(&mut service["groups"], it)),
+                None => self.draft.note(
+                    line,
+                    format!("a group of {name} is left out; give its parameter with --param"),
+                ),
+            }
+        }
+        self.draft.documents.push(service);
+        name.into()
+    }
+
+    /// One that is made beforehand, outside any template.
+    fn named_group(&mut self, line: usize, name: &str) -> Option<String> {
+        let (rule, level) = self.groups.get(name).cloned().unwrap_or_default();
+        let Some(rule) =
+            rule.or(RULES.iter().find(|it| name.to_lowercase().contains(it.0)).map(|it| it.1))
+        else {
+            self.draft.note(line, format!("the group {name} is left out, as its type is unknown; add the request that made it"));
+            return None;
+        };
+        if level.is_none() {
+            self.draft.note(line, format!("the group {name} is taken to be `{rule}` by host; --param level.{name}=rack says otherwise"));
+        }
+        self.draft.add_once(json!({"kind": "Group", "name": plain_name(name), "rule": rule, "level": level.unwrap_or("host".into())}));
+        Some(plain_name(name))
+    }
+}

@@ -1,0 +1,156 @@
+//! `apply --adopt`: finds where the new services of some files run, and has them booked there.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use drover_api::{Call, PROBE, Probed, Probing, SNAPSHOT, Sought};
+use drover_core::placement::Books;
+use drover_model::*;
+
+use crate::args::How;
+use crate::out::Failure;
+use crate::{Session, files};
+
+/// By host, what was found of one service.
+type Copies = Vec<(HostName, Probed)>;
+
+fn refusal(why: String, remedy: &str) -> Error {
+    ErrorKind::Refused.because(why).help(format!("nothing was changed; {remedy}"))
+}
+
+impl Session {
+    pub async fn adopt(&self, paths: &[PathBuf], how: How) -> Result<(), Failure> {
+        let mut loaded = files::load(paths)?;
+        let mut specs = std::mem::take(&mut loaded.specs);
+        let books = Books::of_cluster(self.fetch(&Call::get(SNAPSHOT, &())).await?);
+        let mut after = books.specs().clone();
+        specs.iter().for_each(|it| after.insert(it.clone()));
+        let flaws = after.flaws();
+        if !flaws.is_empty() {
+            return Err(files::locate(&loaded, Error::flawed(flaws).into()));
+        }
+        let mut allowed = books.allowed_under(after.clone());
+        allowed.retain(|name, _| {
+            !books.specs().services.contains_key(name) && after.own_service(name).is_some()
+        });
+        allowed.keys().try_for_each(|name| ensure_findable(&after.services[name]))?;
+        let (mut copies, mut idle) = (self.find_copies(&after, &allowed).await?, Vec::new());
+        for spec in &mut specs {
+            let Spec::Service(service) = spec else { continue };
+            service.status =
+                whereabouts(service, copies.remove(&service.name).unwrap_or_default())?;
+            match &service.status {
+                Some(it) => {
+                    self.out.note(format!("{} runs on {}.", service.name, listed(&it.hosts)))
+                }
+                None if allowed.contains_key(&service.name) => {
+                    self.out.note(format!("{} runs nowhere.", service.name))
+                }
+                None => {}
+            }
+            // Only an exclusive service is taken up without a command.
+            let is_whole = service
+                .status
+                .as_ref()
+                .is_some_and(|it| it.hosts.len() >= service.target() as usize);
+            if is_whole
+                && service.orchestrate != Orchestrate::Ha
+                && !service.is_exclusive()
+                && !how.dry_run
+            {
+                idle.push(service.name.clone());
+            }
+        }
+        self.change(Operation::Apply { specs }, how.clone())
+            .await
+            .map_err(|it| files::locate(&loaded, it))?;
+        for service in idle {
+            self.submit(Operation::Start { service }, &How { key: None, ..how.clone() }).await?;
+        }
+        Ok(())
+    }
+
+    async fn find_copies(
+        &self,
+        specs: &Specs,
+        allowed: &BTreeMap<ServiceName, Vec<HostName>>,
+    ) -> Result<BTreeMap<ServiceName, Copies>, Error> {
+        let status: Status = self.client.call(&Call::get(drover_api::STATUS, &())).await?;
+        let mut asked = BTreeMap::<HostName, Vec<Sought>>::new();
+        for member in status.hosts.iter().filter(|it| it.state != HostState::Fenced) {
+            for name in
+                allowed.iter().filter(|(_, hosts)| hosts.contains(&member.name)).map(|it| it.0)
+            {
+                let address = member.addresses.first().copied();
+                let mut resources =
+                    specs.tailor(&specs.services[name], &name.instance(0), &member.name, address);
+                resources.retain(|it| it.exists_outside() && !it.standby);
+                let secrets = specs.reveal(resources.iter().flat_map(Resource::secrets));
+                asked.entry(member.name.clone()).or_default().push(Sought {
+                    service: name.clone(),
+                    resources,
+                    secrets,
+                });
+            }
+        }
+        let hosts: Vec<_> = asked.keys().cloned().collect();
+        let question = |host| Call::post(PROBE, &Probing { services: asked[&host].clone(), host });
+        let mut copies = BTreeMap::<_, Copies>::new();
+        for (host, heard) in self.canvass::<Vec<Probed>>(&hosts, question).await {
+            let unheard = |why: Error| {
+                refusal(
+                    format!("cannot tell what runs on {host}: {why}"),
+                    "bring it back, or fence it",
+                )
+            };
+            for found in heard.answer.map_err(unheard)? {
+                if let Some(doubt) = &found.doubt {
+                    let why =
+                        format!("cannot tell whether {} runs on {host}; {doubt}", found.service);
+                    return Err(refusal(
+                        why,
+                        "mend that resource there, or keep the service off that host",
+                    ));
+                } else if !found.running.is_empty() {
+                    copies.entry(found.service.clone()).or_default().push((host.clone(), found));
+                }
+            }
+        }
+        Ok(copies)
+    }
+}
+
+/// Drover would start its own copy of such a resource beside the one that runs.
+fn ensure_findable(service: &Service) -> Result<(), Error> {
+    let is_hidden = |it: &&Resource| {
+        let is_lasting = !matches!(it.driver, Driver::Task(_) | Driver::Sync(_));
+        is_lasting && !it.disabled && !it.exists_outside()
+    };
+    match service.every_resource().map(|(.., it)| it).find(is_hidden) {
+        None => Ok(()),
+        Some(it) => Err(refusal(
+            format!(
+                "{} cannot be adopted, as no probe can find a running copy of its resource {}",
+                service.name, it.name
+            ),
+            "stop that resource, and apply this service without --adopt",
+        )),
+    }
+}
+
+fn whereabouts(service: &Service, mut copies: Copies) -> Result<Option<Whereabouts>, Error> {
+    copies.sort_by_key(|(_, it)| !it.promoted);
+    let (name, promoted) = (&service.name, copies.iter().filter(|(_, it)| it.promoted).count());
+    let hosts: Vec<_> = copies.into_iter().map(|(host, _)| host).collect();
+    if promoted > 1 {
+        let why = format!("{name} is promoted more than once: on {}", listed(&hosts[..promoted]));
+        return Err(refusal(why, "demote all but one by hand"));
+    } else if service.topology != Topology::Span && hosts.len() > service.target() as usize {
+        let times =
+            if hosts.len() == 2 { "twice".into() } else { format!("{} times", hosts.len()) };
+        let remedy = format!("its spec allows {}, so stop the others by hand", service.target());
+        return Err(refusal(format!("{name} runs {times}: on {}", listed(&hosts)), &remedy));
+    }
+    let found = Some(if promoted == 1 { Finding::Promoted } else { Finding::Running });
+    Ok((!hosts.is_empty()).then(|| Whereabouts { hosts, found, ..Whereabouts::default() }))
+}

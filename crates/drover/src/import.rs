@@ -1,0 +1,59 @@
+//! `import`, and the allocator for Ganeti.
+
+use std::path::Path;
+
+use clap::{CommandFactory, Parser};
+use drover_import::{ganeti, opensvc, pacemaker, valet};
+use drover_model::{Error, ErrorKind, printable, to_yaml};
+
+use crate::args::{Allocator, Cli, Import, Peer};
+use crate::out::{Failure, Out};
+use crate::{files, render};
+
+pub fn import(
+    out: Out,
+    Import { from, files: paths, strict, parameters }: Import,
+) -> Result<(), Failure> {
+    let sources = || paths.iter().map(|it| files::source(it)).collect::<Result<Vec<_>, _>>();
+    let only = || match &paths[..] {
+        [path] => files::source(path),
+        _ => Err(ErrorKind::BadInput.because("one file holds a whole cluster; name just one")),
+    };
+    let beside = |outer: &str, name: &str| files::source(&Path::new(outer).with_file_name(name));
+    let imported = match from {
+        Peer::Pacemaker => pacemaker::import(&only()?)?,
+        Peer::Ganeti => ganeti::import(&only()?)?,
+        Peer::Opensvc => opensvc::import(&sources()?, &parameters)?,
+        Peer::Valet => valet::import(&sources()?, &parameters, &beside)?,
+        Peer::Cephadm => match files::load_all(&paths)? {
+            (_, documents) if !documents.is_empty() => drover_ceph::import(documents)?,
+            _ => return Err(ErrorKind::BadInput.because("those are Drover's own specs").into()),
+        },
+    };
+    imported.notes.iter().for_each(|it| out.note(render::warning(&printable(&it.to_string()))));
+    out.show(&imported, || to_yaml(&imported.specs));
+    if strict && !imported.notes.is_empty() {
+        std::process::exit(ErrorKind::Refused as i32);
+    }
+    Ok(())
+}
+
+pub fn allocate(it: Allocator) -> Result<(), Error> {
+    let options = ganeti::Options {
+        keeps_redundancy: !it.no_capacity_checks,
+        is_lenient: it.ignore_soft_errors,
+    };
+    let dump = it.text_data.as_deref().map(files::source).transpose()?;
+    Out { json: true }
+        .show(&ganeti::answer(&files::source(&it.file)?, dump.as_ref(), options)?, String::new);
+    Ok(())
+}
+
+/// Ganeti runs its allocator by the name of a link, with the request's file and no command.
+pub fn as_allocator() -> Option<Allocator> {
+    let words: Vec<_> = std::env::args_os().collect();
+    let is_linked = Path::new(words.first()?).file_name()? != "drover";
+    let names_command = || words[1..].iter().any(|it| Cli::command().find_subcommand(it).is_some());
+    let has_file = || words[1..].iter().any(|it| it == "-" || Path::new(it).is_file());
+    (is_linked && has_file() && !names_command()).then(Allocator::parse)
+}
