@@ -13,7 +13,7 @@ use crate::*;
 
 /// The keys that give a service no hold on its host. `*` is any key or item.
 const HARMLESS: &str = "name topology replicas start_batch orchestrate disabled size needs placement \
-    evictable redundant rollout clear_when_up takeover references status after children \
+    evictable redundant rollout clear_when_up takeover references status after outlives children \
     resources.*.{name,restarts,optional,unmonitored,disabled,timeout,limits} \
     resources.*.check.{interval,timeout,failures,tcp,http} \
     resources.*.process.{command,env,user,stop_signal,reload_signal,log} \

@@ -45,6 +45,9 @@ pub struct Service {
     /// It starts after these services and stops before them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub after: Vec<Dependency>,
+    /// Those in `after` that only its start waits for. It runs on when they stop.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outlives: Vec<ServiceName>,
     /// Its status includes that of these services.
     #[serde(default, skip_serializing_if = "is_default")]
     pub children: Vec<ServiceName>,
@@ -277,6 +280,7 @@ impl Service {
             priority: 0,
             evictable: false,
             after: Vec::new(),
+            outlives: Vec::new(),
             children: Vec::new(),
             orchestrate: Orchestrate::default(),
             disabled: false,
@@ -324,6 +328,11 @@ impl Service {
     /// The services that it comes after.
     pub fn parents(&self) -> impl Iterator<Item = &ServiceName> + Clone {
         self.after.iter().map(|after| &after.service)
+    }
+
+    /// Those of them that it stops with.
+    pub fn supports(&self) -> impl Iterator<Item = &ServiceName> + Clone {
+        self.parents().filter(|it| !self.outlives.contains(it))
     }
 
     /// Whether the host is among as many of the first in `placement.hosts` as there are instances.

@@ -167,7 +167,9 @@ impl Situation<'_> {
     ) -> Option<Reason> {
         let (world, view) = (self.world, self.world.view);
         let required = spec.placement.requires.iter();
-        if let Some(stopped) = required.clone().find(|other| view.unwanted.contains(*other)) {
+        if let Some(stopped) =
+            required.clone().chain(&spec.outlives).find(|other| view.unwanted.contains(*other))
+        {
             return Some(Reason::RequiresStopped(stopped.clone()));
         }
         let after = spec

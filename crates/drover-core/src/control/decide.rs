@@ -243,7 +243,7 @@ impl Situation<'_> {
     }
 
     pub(super) fn stopped(&self, spec: &Service) -> Reason {
-        match spec.parents().find(|after| self.world.view.unwanted.contains(*after)) {
+        match spec.supports().find(|after| self.world.view.unwanted.contains(*after)) {
             _ if spec.disabled => Reason::Disabled,
             _ if self.intent.unprovisioned => Reason::Unprovisioned,
             Some(after) if !self.intent.stopped => Reason::StoppedWith(after.clone()),

@@ -91,7 +91,7 @@ impl<'a> Target<'a> {
         let view = self.world.view;
         let mut spec = self.spec;
         while let Some(parent) = spec
-            .parents()
+            .supports()
             .filter(|it| view.unwanted.contains(*it))
             .find_map(|it| view.specs.own_service(it))
         {
@@ -108,7 +108,8 @@ impl<'a> Target<'a> {
         let (view, service) = (self.world.view, self.name());
         if view.intent(&service).unprovisioned {
             return Err(refused(format!("{service} is unprovisioned")).help(self.remedy()));
-        } else if let Some(after) = self.spec.parents().find(|after| view.unwanted.contains(*after))
+        } else if let Some(after) =
+            self.spec.supports().find(|after| view.unwanted.contains(*after))
         {
             return Err(refused(format!("{service} comes after {after}, which is stopped"))
                 .help(self.remedy() + " first"));

@@ -598,7 +598,7 @@ impl View {
         let mut dependents = BTreeMap::<&ServiceName, Vec<&ServiceName>>::new();
         for service in specs.services.values() {
             service
-                .parents()
+                .supports()
                 .for_each(|after| dependents.entry(after).or_default().push(&service.name));
         }
         let mut unwanted = BTreeSet::new();

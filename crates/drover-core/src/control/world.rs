@@ -125,7 +125,7 @@ impl<'a> World<'a> {
             .flat_map(Resource::values)
             .filter_map(|it| specs.version(it))
             .collect();
-        let after = service.parents().filter(|_| actor.part == Part::Main).cloned().collect();
+        let after = service.supports().filter(|_| actor.part == Part::Main).cloned().collect();
         Terms { resources, after, takeover, lease, inputs }
     }
 

@@ -161,11 +161,21 @@ impl Books {
         let all = self.all_wants();
         let mut wants = all.clone();
         wants.retain(|slot, stay| !stay.is_some_and(|host| self.is_in_place(*slot, host)));
-        // Unlike on a cluster, nothing here goes on running where it may not.
-        self.force(&wants.keys().map(|slot| (*slot, None)).collect());
-        let moves = self.place_what_fits(&wants, Evict::WhereAllowed, limit)?;
-        self.force(&moves);
-        let waiting = self.unbook_the_waiting();
+        // An arrival can break the one-way rule of one that stayed, so this takes rounds.
+        for round in 0.. {
+            // Unlike on a cluster, nothing here goes on running where it may not.
+            self.force(&wants.keys().map(|slot| (*slot, None)).collect());
+            if wants.is_empty() || round > self.fleet.profiles.len() {
+                break;
+            }
+            let moves = self.place_what_fits(&wants, Evict::WhereAllowed, limit)?;
+            self.force(&moves);
+            let strays = self
+                .all_instances()
+                .filter(|(slot, host)| all.contains_key(slot) && !self.is_in_place(*slot, *host));
+            wants = strays.map(|(slot, _)| (slot, None)).collect();
+        }
+        let waiting = self.unbook_the_waiting(&all);
         let mut placement = Placement { reasons: waiting, ..self.settle(&Default::default()) };
         let has_moved = |(slot, stay): &(_, &Option<u32>)| {
             stay.zip(self.host_of(*slot)).is_some_and(|(from, to)| from != to)
@@ -190,12 +200,15 @@ impl Books {
     }
 
     /// Takes off the instances that could never start, as what they come after or require runs nowhere.
-    fn unbook_the_waiting(&mut self) -> BTreeMap<ServiceName, String> {
+    fn unbook_the_waiting(&mut self, before: &Wants) -> BTreeMap<ServiceName, String> {
         let (fleet, mut reasons) = (self.fleet.clone(), BTreeMap::new());
         loop {
             let obstacle = |slot: super::fleet::Slot, host: u32| {
                 let (spec, own) = (fleet.spec(slot.service), fleet.host_name(host));
-                let after = spec.after.iter().map(|it| (&it.service, it.host_for(own)));
+                let runs = before.get(&slot) == Some(&Some(host));
+                let after =
+                    spec.after.iter().filter(|it| !(runs && spec.outlives.contains(&it.service)));
+                let after = after.map(|it| (&it.service, it.host_for(own)));
                 let mut needed =
                     after.chain(spec.placement.requires.iter().map(|it| (it, Some(own))));
                 let missing = needed.find(|(name, on)| {
@@ -205,7 +218,10 @@ impl Books {
                         .filter(|it| on.is_none_or(|on| fleet.host_name(it.1) == on))
                         .count();
                     let least = if on.is_some() { 1 } else { fleet.spec(other).minimum().max(1) };
-                    fleet.spec(other).disabled || up < least as usize
+                    let lacks_primary = on.is_none()
+                        && fleet.spec(other).topology == Topology::Promotable
+                        && self.primary(other).is_none();
+                    fleet.spec(other).disabled || up < least as usize || lacks_primary
                 });
                 missing.map(|it| (slot, format!("it waits for {}", it.0)))
             };
@@ -240,29 +256,14 @@ impl Books {
         let promotable = (0..self.fleet.profiles.len())
             .filter(|it| self.fleet.spec(*it).topology == Topology::Promotable);
         let roles = promotable
-            .map(|it| (self.fleet.spec(it), self.assignment(it)))
-            .filter(|(_, (_, hosts))| !hosts.is_empty())
-            .map(|(spec, (name, hosts))| {
-                let scores = spec.status.as_ref().and_then(|it| it.scores.as_ref());
-                let score =
-                    |host| scores.map_or(Some(0), |it| it.get(host).copied()).filter(|it| *it >= 0);
-                let allowed = hosts
-                    .iter()
-                    .enumerate()
-                    .filter(|it| !spec.placement.never_primary.contains(it.1));
-                let primary = allowed
-                    .filter_map(|(index, host)| Some((-score(host)?, index)))
-                    .min()
-                    .map(|it| it.1);
-                let role = |index| {
-                    if Some(index) == primary {
-                        InstanceRole::Primary
-                    } else {
-                        InstanceRole::Replica
-                    }
-                };
-                (name, (0..hosts.len()).map(role).collect())
-            });
+            .map(|it| (self.primary(it), self.assignment(it)))
+            .filter(|(_, (_, hosts))| !hosts.is_empty());
+        let roles = roles.map(|(primary, (name, hosts))| {
+            let role = |index| {
+                if Some(index) == primary { InstanceRole::Primary } else { InstanceRole::Replica }
+            };
+            (name, (0..hosts.len()).map(role).collect())
+        });
         Placement {
             placed: true,
             roles: roles.collect(),
@@ -270,6 +271,16 @@ impl Books {
             moved,
             ..Placement::default()
         }
+    }
+
+    /// Which of its instances would be promoted, by the scores in its `status`.
+    fn primary(&self, service: usize) -> Option<usize> {
+        let spec = self.fleet.spec(service);
+        let scores = spec.status.as_ref().and_then(|it| it.scores.as_ref());
+        let score = |host| scores.map_or(Some(0), |it| it.get(host).copied()).filter(|it| *it >= 0);
+        let hosts = self.instances(service).map(|(_, host)| self.fleet.host_name(host)).enumerate();
+        let allowed = hosts.filter(|it| !spec.placement.never_primary.contains(it.1));
+        allowed.filter_map(|(index, host)| Some((-score(host)?, index))).min().map(|it| it.1)
     }
 
     pub(super) fn assignment(&self, service: usize) -> (ServiceName, Vec<HostName>) {

@@ -67,11 +67,15 @@ impl Books {
     pub fn survival(&self, level: &str, limit: Limit<'_>) -> Result<Survival, Error> {
         let level = &self.fleet.levels[self.fleet.level(level)?];
         let mut domains = BTreeMap::<_, Vec<u32>>::new();
+        // Nothing takes machines off a host that is down, so their loss is still to be survived.
+        let counts = |host: u32, is_agentless| {
+            !self.is_gone(host) || (is_agentless && self.tenants(host).into_iter().next().is_some())
+        };
         for host in self
             .fleet
             .hosts()
             .zip(&self.fleet.sites)
-            .filter(|(host, it)| (it.runs_services || it.agentless) && !self.is_gone(*host))
+            .filter(|(host, it)| (it.runs_services || it.agentless) && counts(*host, it.agentless))
             .map(|it| it.0)
         {
             let domain = level.domains[host as usize];

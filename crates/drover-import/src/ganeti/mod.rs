@@ -210,8 +210,17 @@ pub fn import(source: &Source) -> Result<Imported, Error> {
         }
     }
     let mut apart = BTreeMap::<_, (usize, Json)>::new();
+    let mut taken = BTreeSet::new();
     for it in &cluster.instances {
-        let (name, primary) = (draft.name(it.line, &it.name), it.nodes[0]);
+        let (mut name, primary) = (draft.name(it.line, &it.name), it.nodes[0]);
+        if !taken.insert(name.clone()) {
+            name = format!("{name:.50}.{}", taken.len());
+            draft.note(
+                it.line,
+                format!("another instance has the name of `{}`, which becomes `{name}`", it.name),
+            );
+            taken.insert(name.clone());
+        }
         let group = cluster.nodes[primary].group;
         let mut service = json!({
             "kind": "Service", "name": name, "machine": {"host": names[primary], "confirmed": true},

@@ -79,7 +79,7 @@ fn instance(name: &str, json: &Json) -> Result<Instance, String> {
 
 pub fn cluster(json: &Json, draft: &Draft) -> Result<Cluster, Error> {
     let read = || {
-        (json["version"] == 2 && json["nodes"].is_object())
+        (json.get("version").is_none_or(|it| *it == 2) && json["nodes"].is_object())
             .then_some(())
             .ok_or("this is no request of version 2")?;
         let mut cluster = Cluster { tags: texts(&json["cluster_tags"]), ..Cluster::default() };

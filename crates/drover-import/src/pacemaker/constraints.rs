@@ -320,20 +320,19 @@ impl<'a> Cib<'a> {
             &mut self.units[then].service["after"],
             format!("{}{}", names.1, if is_local { "@localhost" } else { "" }),
         );
+        if !is_symmetric {
+            add_to(&mut self.units[then].service["outlives"], &names.1);
+        }
         if dependent.1 == "promote" || self.units[dependent.0].follows.is_some() {
             self.note(
                 at,
                 format!("all of {} waits for {}, and not only its primary", names.0, names.1),
             );
-        } else if !is_symmetric {
-            self.note(
-                at,
-                format!(
-                    "{} also stops before {}, although the order is not symmetrical",
-                    names.0, names.1
-                ),
-            );
-        } else if !is_beside && !is_local && self.units[first].shape == Shape::Single {
+        } else if is_symmetric
+            && !is_beside
+            && !is_local
+            && self.units[first].shape == Shape::Single
+        {
             self.note(at, format!("{} is not restarted when {} fails over", names.0, names.1));
         }
     }
@@ -348,7 +347,9 @@ impl<'a> Cib<'a> {
         let by_role = has_role(dependent) || has_role(other);
         if unit == with && *score > 0 || *score == 0 {
             return;
-        } else if unit == with || by_role && (*score < 0 || !is_hard) {
+        } else if unit == with
+            || by_role && (*score < 0 || !is_hard || role(dependent.1) == Role::Unpromoted)
+        {
             return self.note(
                 *at,
                 format!(

@@ -46,6 +46,12 @@ struct Unit<'a> {
     leads: bool,
 }
 
+impl Unit<'_> {
+    fn priority(&self) -> i64 {
+        self.members.iter().filter_map(|it| it.meta.get("priority")).map(score).max().unwrap_or(0)
+    }
+}
+
 struct Member<'a> {
     element: Element<'a>,
     meta: Pairs<'a>,
@@ -206,6 +212,13 @@ impl<'a> Cib<'a> {
                 resources.push(resource);
             }
         }
+        let may_migrate = usize::from(unit.shape == Shape::Single);
+        for resource in
+            resources.iter_mut().skip(may_migrate).filter(|it| it["ocf"]["migrate"] == true)
+        {
+            resource["ocf"]["migrate"] = Json::Null;
+            notes.push(format!("{} is stopped and started, as only the first resource of a failover service migrates live", crate::text(&resource["name"])));
+        }
         let is_off = |it: &Json| it["disabled"] == true;
         let has_nothing = resources.iter().filter(|it| it["role"] != "primary").all(is_off);
         if is_nowhere || copies == 0 || has_nothing || self.options.is("stop-all-resources", false)
@@ -220,7 +233,9 @@ impl<'a> Cib<'a> {
             let is_held = unit
                 .members
                 .iter()
-                .any(|it| it.meta.get("target-role").map(role) == Some(Role::Unpromoted));
+                .any(|it| it.meta.get("target-role").map(role) == Some(Role::Unpromoted))
+                || followers()
+                    .any(|it| it.leads && it.members.iter().any(|it| is_off(&it.resource)));
             let mut places = vec![self.allowed(unit, true)];
             places.extend(
                 followers()
@@ -246,9 +261,9 @@ impl<'a> Cib<'a> {
                 unit.name
             ));
         }
-        let priority =
-            unit.members.iter().filter_map(|it| it.meta.get("priority")).map(score).max();
-        (service["priority"], service["resources"]) = (json!(priority), json!(resources));
+        (service["priority"], service["resources"]) = (json!(unit.priority()), json!(resources));
+        let is_outranked = |other: &Unit| other.priority() > unit.priority();
+        service["evictable"] = json!(self.units.iter().any(is_outranked));
         if self.uses_utilization() {
             let mut needs = BTreeMap::<_, u64>::new();
             for member in [unit]
@@ -261,8 +276,7 @@ impl<'a> Cib<'a> {
                     *needs.entry(name).or_default() += amount;
                 }
             }
-            (service["needs"], service["evictable"]) =
-                (nodes::amounts(needs), json!(unit.shape == Shape::Single));
+            service["needs"] = nodes::amounts(needs);
             if self.options.get("placement-strategy") == Some("balanced")
                 && service["placement"]["hosts"].is_null()
                 && unit.shape == Shape::Single
@@ -302,7 +316,13 @@ impl<'a> Cib<'a> {
         let (topology, replicas) = match unit.shape {
             Shape::Single => return 1,
             Shape::Promotable => ("promotable", json!(copies.clamp(1, 16))),
-            _ if copies == hosts && per_host == 1 && least.is_none() && !has_rules => {
+            // A span service gives up no host for another's sake.
+            _ if copies == hosts
+                && per_host == 1
+                && least.is_none()
+                && !has_rules
+                && !self.uses_utilization() =>
+            {
                 ("span", Json::Null)
             }
             _ => {

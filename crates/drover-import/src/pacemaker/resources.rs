@@ -45,9 +45,6 @@ impl<'a> Cib<'a> {
             let mut meta = Pairs::default();
             for level in primitive.ancestors().take_while(|it| tag(*it) != "resources") {
                 let settings = self.settings(level, "meta_attributes");
-                // A parent's stop is not undone by a child.
-                is_stopped |= shape != Shape::Single
-                    && settings.get("target-role").map(role) == Some(Role::Stopped);
                 if tag(level) == "group"
                     && !(settings.is("ordered", true) && settings.is("collocated", true))
                 {

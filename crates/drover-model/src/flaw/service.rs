@@ -21,6 +21,18 @@ pub(super) fn check(service: &Service, report: &mut Report) {
     placement::check_service(service, report);
     let after: Vec<_> = service.after.iter().map(ToString::to_string).collect();
     report.no_repeats(TOP.then(&"after"), after.iter().map(String::as_str));
+    for (index, name) in service
+        .outlives
+        .iter()
+        .enumerate()
+        .filter(|(_, name)| service.parents().all(|it| it != *name))
+    {
+        report.add(
+            TOP.then(&"outlives").then(&index),
+            format!("`{name}` is not in `after`"),
+            "add it there too",
+        );
+    }
     report.no_repeats(TOP.then(&"children"), service.children.iter().map(AsRef::as_ref));
     check_resources(service, &service.resources, TOP, report);
     check_overrides(service, report);
