@@ -11,9 +11,13 @@ pub struct Database {
 
 impl Database {
     pub fn start(lab: &Lab, cluster: &Cluster, specs: &str) -> Self {
+        Self::start_by(lab, || cluster.apply(specs))
+    }
+
+    pub fn start_by(lab: &Lab, start: impl FnOnce()) -> Self {
         let postgres = Postgres::prepare(lab);
         let overlap = OverlapCheck::start(lab, &Postgres::CLAIMS);
-        cluster.apply(specs);
+        start();
         Self { ledger: Ledger::start(), overlap, _postgres: postgres }
     }
 

@@ -11,6 +11,7 @@ macro_rules! lab_test {
     };
 }
 
+mod adoption;
 mod campaign;
 mod ceph;
 mod control_plane;

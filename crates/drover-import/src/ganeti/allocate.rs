@@ -53,6 +53,7 @@ impl Ledger<'_> {
     /// Puts the instance on new nodes, or leaves it where it was and says why.
     pub fn place(&mut self, index: usize, wish: &Wish) -> Result<Vec<usize>, String> {
         let before = self.put(index, Vec::new());
+        self.vacated = before.clone();
         let (it, cluster) = (self.instances[index].clone(), self.cluster);
         let (mut reasons, mut tries) =
             (BTreeMap::<&str, usize>::new(), WORK / (self.instances.len() + cluster.nodes.len()));
@@ -71,29 +72,33 @@ impl Ledger<'_> {
             }
         }
         choices.sort();
+        // As hail has it, one weak group holds up all, and exclusive storage is exempt.
+        let keeps_redundancy = wish.keeps_redundancy
+            && !cluster.nodes.iter().all(|it| it.is_exclusive || it.is_offline);
+        if keeps_redundancy && !(0..cluster.groups.len()).all(|it| self.is_redundant(it)) {
+            passes(Err("a group could not survive the loss of a node even now"));
+            choices.clear();
+        }
         for (_, group, ranked) in choices {
-            if wish.keeps_redundancy
-                && !passes(if self.is_redundant(group) {
-                    Ok(())
-                } else {
-                    Err("a group could not survive the loss of a node even now")
-                })
-            {
-                continue;
-            }
             for primary in wish.primary.map_or(ranked.clone(), |it| vec![it]) {
                 let may_migrate = wish.source.is_none_or(|it| cluster.may_migrate(it, primary));
                 let policy = || {
                     cluster.groups[group].policy.admits(&it, cluster.nodes[primary].is_exclusive)
                 };
                 let verdict = match () {
-                    _ if wish.primary.is_some() => Ok(()),
+                    _ if wish.primary.is_some() && !wish.is_new => Ok(()),
                     _ if !may_migrate => Err("it cannot migrate there"),
                     _ => self
                         .takes_primary(primary, &it, wish.is_forced)
                         .and_then(|()| if wish.is_new { policy() } else { Ok(()) }),
                 };
-                if !passes(verdict) {
+                // On the way there, the old primary is the secondary of the new one.
+                let passing = wish
+                    .source
+                    .filter(|_| it.is_mirrored() && wish.primary.is_none() && !wish.is_forced);
+                if !passes(verdict.and_then(|()| {
+                    passing.map_or(Ok(()), |old| self.takes_secondary(old, primary, &it, false))
+                })) {
                     continue;
                 }
                 let mut seconds: Vec<_> = ranked
@@ -113,7 +118,7 @@ impl Ledger<'_> {
                     }
                     let nodes: Vec<_> = [primary].into_iter().chain(second).collect();
                     self.put(index, nodes.clone());
-                    if !wish.keeps_redundancy || self.is_redundant(group) {
+                    if !keeps_redundancy || self.is_redundant(group) {
                         return Ok(nodes);
                     }
                     self.put(index, Vec::new());

@@ -29,6 +29,8 @@ pub struct Ledger<'a> {
     pub loads: Vec<Load>,
     /// Only memory and disk space count.
     pub is_lenient: bool,
+    /// The nodes that the instance in hand has left.
+    pub vacated: Vec<usize>,
 }
 
 pub type Verdict = Result<(), &'static str>;
@@ -60,6 +62,7 @@ impl<'a> Ledger<'a> {
             instances: cluster.instances.clone(),
             loads: vec![Load::default(); cluster.nodes.len()],
             is_lenient: false,
+            vacated: Vec::new(),
         };
         (0..it.instances.len()).for_each(|index| it.book(index, 1));
         for (load, node) in it.loads.iter_mut().zip(&cluster.nodes) {
@@ -105,6 +108,12 @@ impl<'a> Ledger<'a> {
         before
     }
 
+    /// One that does not may get worse. Ganeti accepts a tie only until it takes something off the node.
+    fn keeps_reserve(&self, node: usize) -> bool {
+        self.loads[node].free
+            >= self.loads[node].reserve() + i64::from(self.vacated.contains(&node))
+    }
+
     fn has_storage(&self, node: usize, it: &Instance, is_strict: bool) -> Verdict {
         let (load, facts) = (&self.loads[node], &self.cluster.nodes[node]);
         let most = facts.spindles[0] as f64 * self.cluster.groups[facts.group].policy.spindle_ratio;
@@ -128,7 +137,7 @@ impl<'a> Ledger<'a> {
             return Ok(());
         }
         unless(
-            left <= load.reserve() && load.free > load.reserve(),
+            left <= load.reserve() && self.keeps_reserve(node),
             "its memory is kept for its secondaries",
         )?;
         let most = facts.cpus[0] as f64 * self.cluster.groups[facts.group].policy.cpu_ratio;
@@ -154,7 +163,7 @@ impl<'a> Ledger<'a> {
         self.has_storage(node, it, is_strict)?;
         unless(
             is_strict
-                && (needed >= load.free || (load.free <= reserve && load.free > load.reserve())),
+                && (needed >= load.free || (load.free <= reserve && self.keeps_reserve(node))),
             "too little memory to keep for it",
         )
     }

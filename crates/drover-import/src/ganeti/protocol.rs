@@ -211,6 +211,8 @@ impl Desk<'_> {
                 let wish = Wish {
                     groups: vec![cluster.nodes[nodes[0]].group],
                     primary: Some(nodes[0]),
+                    is_new: true,
+                    keeps_redundancy: self.options.keeps_redundancy,
                     ..Wish::default()
                 };
                 Ok(self.ledger.place(index, &wish).map(|it| json!(cluster.nodes[it[1]].name)))
@@ -290,11 +292,13 @@ impl Desk<'_> {
             .collect();
         let (mut moved, mut failed, mut jobs) = (Vec::new(), Vec::new(), Vec::new());
         for index in all {
-            let (name, groups) = (
-                self.ledger.instances[index].name.clone(),
-                if changes_group { targets.clone() } else { vec![group_of(self, index)] },
-            );
-            match self.evacuate(index, mode, groups, &shunned) {
+            let name = self.ledger.instances[index].name.clone();
+            let group = if changes_group {
+                self.group_for(index, targets.clone())
+            } else {
+                Ok(group_of(self, index))
+            };
+            match group.and_then(|it| self.evacuate(index, mode, vec![it], &shunned)) {
                 Ok((nodes, job)) => {
                     moved.push(json!([
                         name,
@@ -307,6 +311,18 @@ impl Desk<'_> {
             }
         }
         Ok(Ok(json!([moved, failed, jobs])))
+    }
+
+    /// The one of these groups that would take a new instance like it.
+    fn group_for(&mut self, index: usize, groups: Vec<usize>) -> Result<usize, String> {
+        let (ledger, keeps_redundancy) = (&mut self.ledger, self.options.keeps_redundancy);
+        let wish = Wish { groups, is_new: true, keeps_redundancy, ..Wish::default() };
+        let twin = ledger.instances.len();
+        ledger.instances.push(Instance { nodes: Vec::new(), ..ledger.instances[index].clone() });
+        let found = ledger.place(twin, &wish);
+        ledger.put(twin, Vec::new());
+        ledger.instances.pop();
+        found.map(|nodes| ledger.cluster.nodes[nodes[0]].group)
     }
 
     /// Gives its new nodes, and the opcodes that take it there.
@@ -350,13 +366,21 @@ impl Desk<'_> {
             }
             ([primary, secondary], "primary-only") => {
                 let before = self.ledger.put(index, Vec::new());
+                self.ledger.vacated = before.clone();
                 let may_migrate = if cluster.may_migrate(*primary, *secondary) {
                     Ok(())
                 } else {
                     Err("it cannot migrate there")
                 };
-                let verdict =
-                    may_migrate.and(self.ledger.takes_primary(*secondary, &it, is_forced));
+                let verdict = may_migrate
+                    .and(self.ledger.takes_primary(*secondary, &it, is_forced))
+                    .and_then(|()| {
+                        if is_forced {
+                            Ok(())
+                        } else {
+                            self.ledger.takes_secondary(*primary, *secondary, &it, false)
+                        }
+                    });
                 self.ledger
                     .put(index, if verdict.is_ok() { vec![*secondary, *primary] } else { before });
                 verdict

@@ -234,6 +234,7 @@ impl Host<'_> {
         let mut command = Command::new(&*self.site.program.borrow());
         command.args(line.split_whitespace()).current_dir(self.site.folder.path());
         command.env("DROVER_DIR", &self.dir).env_remove("CLICOLOR_FORCE");
+        command.envs(Some(("OCF_ROOT", self.site.path("ocf"))).filter(|it| it.1.exists()));
         let path = std::env::var("PATH").unwrap_or_default();
         command.env("PATH", format!("{}:{path}", self.site.path("bin").display()));
         command

@@ -2,6 +2,7 @@
 
 mod harness;
 
+mod adoption;
 mod api;
 mod attributes;
 mod backups;
@@ -16,6 +17,7 @@ mod fleet;
 mod guide;
 mod hooks;
 mod images;
+mod importing;
 mod jobs;
 mod joining;
 mod life;

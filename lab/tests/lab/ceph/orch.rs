@@ -185,7 +185,9 @@ lab_test!(hosts_disks_and_osds_are_driven, 4, |lab| {
     let disk = |name: &str| h4.run(&format!("realpath /dev/disk/by-id/{name}"));
     let is_available = |path: &str| {
         let hosts = ceph.ask("orch device ls h4 --refresh");
-        items(&hosts[0]["devices"]).find(|it| it["path"] == path).unwrap()["available"] == true
+        let device = items(&hosts[0]["devices"]).find(|it| it["path"] == path).unwrap();
+        println!("{path} is rejected for {}", device["rejected_reasons"]);
+        device["available"] == true
     };
 
     ceph.until("device ls", |it| it[0]["devid"] == "disk_a");

@@ -1,0 +1,88 @@
+//! `apply --adopt`, with an agent whose copies are files.
+
+use serde_json::json;
+
+use crate::harness::*;
+
+const AGENT: &str = r#"#!/bin/sh
+cd "$OCF_RESKEY_site"; copy=$DROVER_HOST.copy
+set_to() { grep -qsx "$1" "$copy" || { echo "$1" >"$copy"; echo "$1 $DROVER_HOST" >>journal; }; }
+case $1 in
+start) [ -e "$copy" ] || set_to replica ;;
+promote) set_to primary ;;
+demote) set_to replica ;;
+stop) rm -f "$copy"; echo "stop $DROVER_HOST" >>journal ;;
+monitor)
+    case $(cat "$copy") in primary) exit 8 ;; replica) ;; broken) exit 1 ;; *) exit 7 ;; esac
+    crm_master -l reboot -v 100 || true ;;
+esac
+"#;
+
+/// Three hosts, these copies, and a spec in `db.yaml`.
+fn with_copies<'a>(site: &'a Site, keys: &str, role: &str, copies: &[(&str, &str)]) -> Host<'a> {
+    site.write("ocf/resource.d/test/copy", AGENT);
+    let runnable = std::os::unix::fs::PermissionsExt::from_mode(0o755);
+    std::fs::set_permissions(site.path("ocf/resource.d/test/copy"), runnable).unwrap();
+    copies.iter().for_each(|(host, state)| site.write(&format!("{host}.copy"), state));
+    let agent = format!("{{agent: 'test:copy', params: {{site: {:?}}}}}", site.path(""));
+    let resource = format!("{{name: main, {role} ocf: {agent}, check: {{interval: 200ms}}}}");
+    site.write("db.yaml", &format!("kind: Service\nname: db\n{keys}\nresources: [{resource}]"));
+    let h1 = site.found("");
+    [2, 3].into_iter().for_each(|number| _ = site.join(number, "agent"));
+    h1
+}
+
+#[test]
+fn a_service_that_runs_twice_or_may_is_refused() {
+    let site = Site::new();
+    let h1 = with_copies(&site, "", "", &[("h2", "replica"), ("h3", "replica")]);
+    tells(&h1.exits(3, "apply --adopt -f db.yaml"), &["db runs twice: on h2, h3"]);
+    site.write("h2.copy", "broken");
+    tells(&h1.exits(3, "apply --adopt -f db.yaml"), &["cannot tell whether db runs on h2"]);
+    site.write("web.yaml", &site.service("web", ""));
+    tells(&h1.exits(3, "apply --adopt -f web.yaml"), &["no probe can find", "main"]);
+    assert_eq!(h1.status()["services"], json!([]));
+
+    site.write("h2.copy", "");
+    tells(&h1.ok("apply --adopt --dry-run -f db.yaml"), &["adopt on h3"]);
+    h1.ok("apply --adopt -f db.yaml");
+    assert_eq!(h1.hosts_of("db"), ["h3"]);
+    assert_eq!(site.journal(), [""; 0]);
+}
+
+#[test]
+fn replicas_stay_where_they_are() {
+    let site = Site::new();
+    let keys = "topology: flex\nreplicas: 2\nplacement: {hosts: [h1, h2, h3]}";
+    let h1 = with_copies(&site, keys, "", &[("h2", "replica"), ("h3", "replica")]);
+    h1.ok("apply --adopt -f db.yaml");
+    assert_eq!(h1.hosts_of("db"), ["h2", "h3"]);
+    assert_eq!(site.journal(), [""; 0]);
+}
+
+#[test]
+fn a_primary_stays_one() {
+    let site = Site::new();
+    let (keys, role) = ("topology: promotable\nreplicas: 3", "role: promotable,");
+    let h1 =
+        with_copies(&site, keys, role, &[("h1", "replica"), ("h2", "primary"), ("h3", "primary")]);
+    tells(&h1.exits(3, "apply --adopt -f db.yaml"), &["promoted more than once: on h2, h3"]);
+    std::fs::remove_file(site.path("h2.copy")).unwrap();
+    h1.ok("apply --adopt -f db.yaml");
+    assert_eq!(site.journal(), ["replica h2"]);
+    h1.ok("move db --to h1");
+    assert_eq!(site.journal(), ["replica h3", "primary h1"]);
+}
+
+#[test]
+fn a_service_runs_on_when_one_that_it_outlives_stops() {
+    let site = Site::new();
+    let h1 = site.found("");
+    h1.apply(&(site.service("db", "") + &site.service("web", "after: [db]\noutlives: [db]")));
+    let web = site.pid("web@h1").unwrap();
+    h1.ok("stop db");
+    assert_eq!((site.pid("db@h1"), site.pid("web@h1")), (None, Some(web)));
+    h1.ok("stop web");
+    tells(&h1.exits(1, "start web"), &["db", "stopped"]);
+    assert_eq!(site.pid("web@h1"), None);
+}

@@ -1,0 +1,180 @@
+//! `import` and `iallocator`, on the files of examples/import.
+
+use std::os::unix::process::CommandExt;
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+const FILES: [(&str, &str); 4] = [
+    ("pacemaker", "replicated.xml"),
+    ("opensvc", "shop.conf"),
+    ("ganeti", "ganeti.data"),
+    ("valet", "stack.yaml"),
+];
+
+fn site() -> Site {
+    let site = Site::new();
+    for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/import"))
+        .unwrap()
+        .map(Result::unwrap)
+    {
+        std::fs::copy(file.path(), site.path(file.file_name().to_str().unwrap())).unwrap();
+    }
+    site
+}
+
+/// Writes the specs to `out.yaml`, and gives them with the notes.
+fn import(site: &Site, words: &str) -> Value {
+    let mut running = site.host("none").spawn(&format!("import {words}"));
+    running.exits(0);
+    site.write("out.yaml", &running.stdout());
+    site.host("none").json(&format!("import {words}"))
+}
+
+#[track_caller]
+fn spec<'a>(imported: &'a Value, name: &str) -> &'a Value {
+    imported["specs"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap()
+}
+
+#[track_caller]
+fn noted(imported: &Value, line: usize, part: &str) {
+    let is_it = |it: &Value| it["line"] == line && it["text"].as_str().unwrap().contains(part);
+    assert!(imported["notes"].as_array().unwrap().iter().any(is_it), "{}", imported["notes"]);
+}
+
+#[test]
+fn a_cib_is_placed_as_pacemaker_would() {
+    let site = site();
+    let (cib, user) = (import(&site, "pacemaker replicated.xml"), site.host("none"));
+    let placed = user.json_exits(3, "place --partial -f out.yaml");
+    let hosts = json!({"cache": ["ash", "elm"], "mail": ["elm"], "report": ["ash"], "store": ["elm", "ash"]});
+    assert_eq!(placed["assignments"], hosts);
+    assert_eq!(placed["roles"], json!({"store": ["primary", "replica"]}));
+    assert_eq!(spec(&cib, "store")["resources"][1]["role"], "primary");
+    assert_eq!(spec(&cib, "report")["outlives"], json!(["cache"]));
+    let outlets = &spec(&cib, "ash")["fence"][0]["all"];
+    assert_eq!(outlets[1]["params"], json!({"passwd": {"secret": "strip/passwd"}, "plug": "2"}));
+    assert_eq!(spec(&cib, "strip")["data"]["passwd"], "s3same & more");
+    noted(&cib, 7, "batch-limit");
+    noted(&cib, 50, "rsc_ticket");
+    tells(&user.exits(3, "import pacemaker replicated.xml --strict"), &["replicated.xml:7:"]);
+}
+
+#[test]
+fn an_opensvc_service_keeps_its_meanings() {
+    let site = site();
+    let imported = import(&site, "opensvc shop.conf");
+    let shop = spec(&imported, "shop");
+    assert_eq!(shop["placement"], json!({"hosts": ["ash", "elm"], "avoids": ["mail"]}));
+    let [address, data, web] = &shop["resources"].as_array().unwrap()[..] else { panic!("{shop}") };
+    assert_eq!(address["ip"], json!({"address": "192.0.2.60/24", "interface": "eth0"}));
+    assert_eq!(shop["overrides"][0]["resources"][0]["ip"]["interface"], "bond0");
+    assert_eq!(
+        (&data["filesystem"]["mount"], &data["unmonitored"]),
+        (&json!("/srv/shop"), &json!(true))
+    );
+    assert_eq!((&web["restarts"], &web["unmonitored"]), (&json!(2), &Value::Null));
+    noted(&imported, 26, "colour");
+
+    site.write("shop.conf", "[DEFAULT]\ntopology = span\norchestrate = ha\nnodes = $(touch ran)\n");
+    assert_eq!(spec(&import(&site, "opensvc shop.conf"), "shop")["orchestrate"], "no");
+    assert!(!site.path("ran").exists());
+}
+
+#[test]
+fn a_secondary_must_have_the_memory_of_its_machine() {
+    let site = site();
+    assert_eq!(spec(&import(&site, "ganeti ganeti.data"), "elm")["location"]["rack"], "b");
+    site.host("none").ok("check -f out.yaml");
+    site.write("ganeti.data", &site.read("ganeti.data").replace("|5120|", "|4096|"));
+    import(&site, "ganeti ganeti.data");
+    tells(&site.host("none").exits(3, "check -f out.yaml"), &["ash", "db"]);
+
+    site.write("ganeti.data", &site.read("ganeti.data").replace("4|M|", "4|Y|"));
+    import(&site, "ganeti ganeti.data");
+    assert_eq!(site.host("none").json_exits(3, "check -f out.yaml")["failures"][0]["lose"], "ash");
+}
+
+#[test]
+fn the_allocator_answers_under_any_name() {
+    let site = site();
+    let answer = |memory: u32, tag: &str| {
+        let request = json!({
+            "type": "allocate", "name": "new", "memory": memory, "vcpus": 1, "tags": [tag], "required_nodes": 2,
+            "disk_template": "drbd", "disk_space_total": 500, "disks": [{"size": 500}],
+        });
+        site.write("request", &json!({"request": request}).to_string());
+        let mut command = site.host("none").command("-t ganeti.data request");
+        command.arg0("/usr/lib/ganeti/iallocators/herd");
+        serde_json::from_str::<Value>(&Running::new(command, "").exits(0)).unwrap()
+    };
+    // Its secondary is in another rack.
+    assert_eq!(answer(1024, "role:db")["result"], json!(["oak", "ash"]));
+    assert_eq!(answer(8000, "")["success"], false);
+    tells(&site.host("none").exits(2, "iallocator shop.conf"), &["shop.conf:1", "no JSON"]);
+}
+
+#[test]
+fn a_heat_stack_is_placed_by_its_groups() {
+    let site = site();
+    import(&site, "valet stack.yaml --param flavour=m1.large");
+    let host = |number| {
+        let room = "capacity: {cpu: 8, memory: 16GiB, disk: 200GiB}";
+        format!("---\nkind: Host\nname: h{number}\n{room}\nlocation: {{rack: r{}}}\n", number / 2)
+    };
+    site.write("fleet.yaml", &(0..3).map(host).collect::<String>());
+    let on = &site.host("none").json("place -f out.yaml -f fleet.yaml")["assignments"];
+    assert_eq!((&on["east.app"], &on["west.app"]), (&on["east.db"], &on["west.db"]));
+    assert_ne!(on["east.app"][0] == "h2", on["west.app"][0] == "h2");
+    import(&site, "valet stack.yaml --param flavour=m1.xlarge");
+    site.host("none").exits(3, "place -f out.yaml -f fleet.yaml");
+}
+
+#[test]
+fn cephadm_specs_become_native_ones() {
+    let site = site();
+    site.write("ceph.yaml", "service_type: host\nhostname: h1\nlabels: [edge]\n---\nservice_type: mds\nservice_id: fs\nplacement: {label: edge}\n");
+    let imported = import(&site, "cephadm ceph.yaml");
+    tells(&spec(&imported, "h1").to_string(), &["edge"]);
+    tells(&site.read("out.yaml"), &["mds"]);
+    site.host("none").ok("validate -f out.yaml");
+}
+
+#[test]
+fn a_file_gives_the_same_specs_however_it_was_saved() {
+    let site = site();
+    for (peer, file) in FILES {
+        let (words, text) = (format!("{peer} {file}"), site.read(file));
+        let (specs, marked) =
+            (import(&site, &words), format!("\u{feff}{}", text.replace('\n', "\r\n")));
+        for bytes in
+            [marked.encode_utf16().flat_map(u16::to_le_bytes).collect(), marked.into_bytes()]
+        {
+            std::fs::write(site.path(file), bytes).unwrap();
+            assert_eq!(import(&site, &words), specs, "{file}");
+        }
+    }
+}
+
+#[test]
+fn foreign_and_broken_files_are_refused() {
+    let (site, user) = (site(), "none");
+    for (peer, own) in FILES {
+        for (_, file) in FILES.iter().filter(|it| it.1 != own) {
+            tells(
+                &site.host(user).exits(2, &format!("import {peer} {file}")),
+                &[&format!("{file}:"), "help:"],
+            );
+        }
+    }
+    let cib = site.read("replicated.xml");
+    let entity = "<!DOCTYPE cib [<!ENTITY x SYSTEM \"shop.conf\">]>\n".to_owned()
+        + &cib.replace("ssd", "&x;");
+    for text in [&cib[..900], &entity, &"<a>".repeat(100_000)] {
+        site.write("bad.xml", text);
+        tells(&site.host(user).exits(2, "import pacemaker bad.xml"), &["bad.xml:"]);
+    }
+    site.write("pair.yaml", "resources: {again: {type: pair.yaml}}");
+    tells(&site.host(user).exits(2, "import valet stack.yaml"), &["include itself"]);
+}
