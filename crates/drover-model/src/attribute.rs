@@ -57,9 +57,23 @@ pub fn agent_name(service: &ServiceName, number: Option<u32>, resource: &Resourc
     parts.map(|part| part.replace('_', "__")).collect::<Vec<_>>().join("_")
 }
 
+impl crate::Resource {
+    /// Every copy of a promotable resource has the same one.
+    pub fn agent_name(&self, service: &ServiceName, number: u32) -> String {
+        match &self.driver {
+            crate::Driver::Ocf(crate::Ocf { instance: Some(name), .. }) => name.to_string(),
+            _ => agent_name(
+                service,
+                Some(number).filter(|_| self.role != crate::ResourceRole::Promotable),
+                &self.name,
+            ),
+        }
+    }
+}
+
 /// The attribute in which an agent says how fit a replica is for promotion.
-pub fn score_attribute(service: &ServiceName, resource: &ResourceName) -> String {
-    format!("master-{}", agent_name(service, None, resource))
+pub fn score_attribute(service: &ServiceName, resource: &crate::Resource) -> String {
+    format!("master-{}", resource.agent_name(service, 0))
 }
 
 /// Pacemaker's spelling, in which infinity is a million.

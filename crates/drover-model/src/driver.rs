@@ -260,6 +260,9 @@ pub struct Ocf {
     /// `provider:type`, such as `heartbeat:pgsql`.
     #[serde(deserialize_with = "without_class")]
     pub agent: String,
+    /// The name that the agent is given, by which some find their state. The default is made of the service's and the resource's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instance: Option<crate::ResourceName>,
     /// The agent's parameters.
     #[serde(default, skip_serializing_if = "is_default")]
     pub params: BTreeMap<String, Value>,

@@ -58,9 +58,7 @@ pub struct Notice {
 
 impl Task {
     pub fn agent_name(&self) -> String {
-        let numbered = self.resource.role != ResourceRole::Promotable;
-        let InstanceId { service, number, .. } = &self.instance;
-        crate::agent_name(service, numbered.then_some(*number), &self.resource.name)
+        self.resource.agent_name(&self.instance.service, self.instance.number)
     }
 
     pub fn timeout(&self) -> Duration {

@@ -211,7 +211,7 @@ impl Simulation<'_> {
             && matches!(task.action, Action::Start | Action::Check)
         {
             let (name, value) =
-                (score_attribute(&task.instance.service, &task.resource.name), Some("5".into()));
+                (score_attribute(&task.instance.service, &task.resource), Some("5".into()));
             let host = self.machines[host].name().clone();
             self.command(Operation::Attribute { host, lifetime: Lifetime::Reboot, name, value });
         }

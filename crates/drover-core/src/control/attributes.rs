@@ -148,7 +148,7 @@ impl Slate {
         let promotable =
             spec.resources.iter().filter(|it| it.role == ResourceRole::Promotable && !it.disabled);
         let score = |it: &Resource| {
-            parse_score(self.attributes.reboot.get(&score_attribute(&spec.name, &it.name))?)
+            parse_score(self.attributes.reboot.get(&score_attribute(&spec.name, it))?)
         };
         promotable.map(score).min().flatten()
     }
@@ -177,11 +177,7 @@ impl Inspector<'_> {
                     view.primary_of(&id.service).is_some_and(|it| it.host == grant.host);
                 resources.extend((!promotable || is_primary == (id.part == Part::Primary)).then(
                     || RollResource {
-                        id: agent_name(
-                            &id.service,
-                            (!promotable).then_some(grant.actor(id).number),
-                            &resource.name,
-                        ),
+                        id: resource.agent_name(&id.service, grant.actor(id).number),
                         service: id.service.clone(),
                         agent: ocf.agent.clone(),
                         host: grant.host.clone(),

@@ -53,13 +53,23 @@ pub fn read(text: &str, draft: &Draft) -> Result<Vec<Section>, Error> {
                 line,
                 name: name.to_lowercase(),
                 scope,
-                value: value.trim().into(),
+                value: without_comment(value).into(),
                 is_honoured: false.into(),
             });
             indent = depth;
         }
     }
     if all.is_empty() { Err(draft.fault(1, "it has no section", help)) } else { Ok(all) }
+}
+
+/// A `#` after a space begins one, unless it is in quotes. A `;` may be a shell's.
+fn without_comment(value: &str) -> &str {
+    let is_bare = |before: &&str| {
+        ['"', '\''].iter().all(|quote| before.matches(*quote).count().is_multiple_of(2))
+    };
+    let mut starts =
+        value.match_indices('#').map(|it| &value[..it.0]).filter(|it| it.ends_with([' ', '\t']));
+    starts.find(is_bare).unwrap_or(value).trim()
 }
 
 /// The file as one node sees it.

@@ -26,7 +26,10 @@ pub fn import(sources: &[Source], given: &[(String, String)]) -> Result<Imported
     for source in sources {
         let sections = ini::read(&draft.open(source)?, &draft)?;
         let mut parts = source.name.rsplit('/');
-        let name = draft.name(1, parts.next().unwrap_or_default().trim_end_matches(".conf"));
+        let name = draft.name(
+            1,
+            parts.next().unwrap_or_default().trim_end_matches(".conf").trim_end_matches(".CONF"),
+        );
         let namespace = parts
             .next()
             .filter(|it| *it == "svc")
@@ -130,16 +133,17 @@ fn service(view: View, draft: &mut Draft) -> Json {
     }
     let distant: Vec<_> =
         words("drpnodes drpnode").iter().map(|it| plain_name(&it.to_lowercase())).collect();
-    let topology =
-        view.take(top, "topology cluster_type").unwrap_or("failover".into()).to_lowercase();
-    let orchestrate = view.take(top, "orchestrate").unwrap_or("no".into()).to_lowercase();
-    service["orchestrate"] =
-        json!(if topology == "span" || !["ha", "start"].contains(&&*orchestrate) {
-            "no"
-        } else {
-            &orchestrate
-        });
-    match &*topology {
+    // The first is the default. Any other word is left out.
+    let choose = |key: &str, known: [&'static str; 3]| {
+        let given = view
+            .peek(top, key)
+            .and_then(|word| known.into_iter().find(|it| word.eq_ignore_ascii_case(it)));
+        given.inspect(|_| view.honour(top, key)).unwrap_or(known[0])
+    };
+    let topology = choose("topology cluster_type", ["failover", "flex", "span"]);
+    let orchestrate = choose("orchestrate", ["no", "start", "ha"]);
+    service["orchestrate"] = json!(if topology == "span" { "no" } else { orchestrate });
+    match topology {
         "span" => service["topology"] = json!("span"),
         "flex" => {
             let bounds = ["flex_min flex_min_nodes", "flex_target", "flex_max flex_max_nodes"]

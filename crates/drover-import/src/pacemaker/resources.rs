@@ -167,7 +167,10 @@ impl<'a> Cib<'a> {
             "ocf" if (provider, kind) != ("pacemaker", "remote") => {
                 let migrate = meta.is("allow-migrate", false) && shape == Shape::Single;
                 let provider = if provider.is_empty() { "heartbeat" } else { provider };
-                json!({"ocf": {"agent": format!("{provider}:{kind}"), "params": self.parameters(primitive, &pairs), "migrate": migrate}})
+                // Copies that share a host cannot share a name.
+                let instance =
+                    (!meta.is("globally-unique", false)).then(|| crate::plain_name(id(primitive)));
+                json!({"ocf": {"agent": format!("{provider}:{kind}"), "instance": instance, "params": self.parameters(primitive, &pairs), "migrate": migrate}})
             }
             "lsb" => {
                 json!({"script": {"lsb": if kind.starts_with('/') { kind.into() } else { format!("/etc/init.d/{kind}") }}})

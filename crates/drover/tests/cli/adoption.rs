@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::harness::*;
 
 const AGENT: &str = r#"#!/bin/sh
-cd "$OCF_RESKEY_site"; copy=$DROVER_HOST.copy
+cd "$OCF_RESKEY_site"; copy=$DROVER_HOST.$OCF_RESOURCE_INSTANCE
 set_to() { grep -qsx "$1" "$copy" || { echo "$1" >"$copy"; echo "$1 $DROVER_HOST" >>journal; }; }
 case $1 in
 start) [ -e "$copy" ] || set_to replica ;;
@@ -24,7 +24,8 @@ fn with_copies<'a>(site: &'a Site, keys: &str, role: &str, copies: &[(&str, &str
     let runnable = std::os::unix::fs::PermissionsExt::from_mode(0o755);
     std::fs::set_permissions(site.path("ocf/resource.d/test/copy"), runnable).unwrap();
     copies.iter().for_each(|(host, state)| site.write(&format!("{host}.copy"), state));
-    let agent = format!("{{agent: 'test:copy', params: {{site: {:?}}}}}", site.path(""));
+    let agent =
+        format!("{{agent: 'test:copy', instance: copy, params: {{site: {:?}}}}}", site.path(""));
     let resource = format!("{{name: main, {role} ocf: {agent}, check: {{interval: 200ms}}}}");
     site.write("db.yaml", &format!("kind: Service\nname: db\n{keys}\nresources: [{resource}]"));
     let h1 = site.found("");

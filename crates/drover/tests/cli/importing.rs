@@ -52,12 +52,13 @@ fn a_cib_is_placed_as_pacemaker_would() {
     assert_eq!(placed["assignments"], hosts);
     assert_eq!(placed["roles"], json!({"store": ["primary", "replica"]}));
     assert_eq!(spec(&cib, "store")["resources"][1]["role"], "primary");
+    assert_eq!(spec(&cib, "report")["resources"][0]["ocf"]["instance"], "report");
     assert_eq!(spec(&cib, "report")["outlives"], json!(["cache"]));
     let outlets = &spec(&cib, "ash")["fence"][0]["all"];
     assert_eq!(outlets[1]["params"], json!({"passwd": {"secret": "strip/passwd"}, "plug": "2"}));
     assert_eq!(spec(&cib, "strip")["data"]["passwd"], "s3same & more");
     noted(&cib, 7, "batch-limit");
-    noted(&cib, 50, "rsc_ticket");
+    noted(&cib, 49, "rsc_ticket");
     tells(&user.exits(3, "import pacemaker replicated.xml --strict"), &["replicated.xml:7:"]);
 }
 
@@ -77,8 +78,13 @@ fn an_opensvc_service_keeps_its_meanings() {
     assert_eq!((&web["restarts"], &web["unmonitored"]), (&json!(2), &Value::Null));
     noted(&imported, 26, "colour");
 
-    site.write("shop.conf", "[DEFAULT]\ntopology = span\norchestrate = ha\nnodes = $(touch ran)\n");
+    site.write(
+        "shop.conf",
+        "[DEFAULT]\ntopology = span # everywhere\norchestrate = ha\nnodes = $(touch ran)\n",
+    );
     assert_eq!(spec(&import(&site, "opensvc shop.conf"), "shop")["orchestrate"], "no");
+    site.write("shop.conf", "[DEFAULT]\norchestrate = always\n");
+    noted(&import(&site, "opensvc shop.conf"), 2, "orchestrate");
     assert!(!site.path("ran").exists());
 }
 
