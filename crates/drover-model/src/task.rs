@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Epoch, FenceDevice, HostName, InstanceId, Resource, ResourceRole, Secrets, Span};
+use crate::{Epoch, FenceDevice, HostName, InstanceId, Resource, Secrets, Span};
 
 /// One action on one resource.
 #[derive(Clone, Debug, PartialEq)]

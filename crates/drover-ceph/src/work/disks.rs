@@ -372,14 +372,10 @@ impl Worker<'_> {
         if label(&disk.path).is_some() {
             wipe(&disk.path)?;
         }
-        let submit = |task| self.drover.submit(Operation::Disk { host: host.clone(), task });
-        submit(DiskTask::Zap(disk.identity()?))?;
-        match self
-            .find_disk(host, id)?
-            .is_some_and(|it| it.withheld.iter().any(|why| why.contains("retired")))
-        {
-            true => submit(DiskTask::Release { id: id.into() }),
-            false => Ok(()),
-        }
+        // The zap retires it, so the release must wait.
+        let tasks = [DiskTask::Zap(disk.identity()?), DiskTask::Release { id: id.into() }];
+        tasks
+            .into_iter()
+            .try_for_each(|task| self.drover.wait_for(Operation::Disk { host: host.clone(), task }))
     }
 }
