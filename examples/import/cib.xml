@@ -15,6 +15,7 @@
             <nvpair id="data-directory" name="directory" value="/srv/db"/>
             <nvpair id="data-fstype" name="fstype" value="ext4"/>
           </instance_attributes>
+          <operations><op id="data-monitor" name="monitor" interval="20s"/></operations>
         </primitive>
         <primitive id="postgres" class="ocf" provider="heartbeat" type="pgsql">
           <instance_attributes id="postgres-params">
@@ -33,6 +34,7 @@
             <nvpair id="address-ip" name="ip" value="192.0.2.50"/>
             <nvpair id="address-netmask" name="cidr_netmask" value="24"/>
           </instance_attributes>
+          <operations><op id="address-monitor" name="monitor" interval="20s"/></operations>
         </primitive>
       </group>
     </resources>

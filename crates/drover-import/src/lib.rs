@@ -38,6 +38,8 @@ pub struct Imported {
 struct Draft {
     file: String,
     documents: Vec<Json>,
+    /// Each file, with the number of documents that came before it.
+    opened: Vec<(usize, String)>,
     notes: Vec<Note>,
 }
 
@@ -45,6 +47,7 @@ impl Draft {
     /// Turns to that file, and gives its text.
     fn open(&mut self, source: &Source) -> Result<String, Error> {
         self.file = source.name.clone();
+        self.opened.push((self.documents.len(), source.name.clone()));
         source.text().map_err(|(line, why, help)| self.fault(line, why, &help))
     }
 
@@ -93,7 +96,10 @@ impl Draft {
                 });
                 let why = format!(
                     "{} gives specs that Drover cannot take:\n{}",
-                    self.file,
+                    self.opened
+                        .iter()
+                        .rfind(|it| all.first().is_some_and(|first| it.0 < first.line))
+                        .map_or(&self.file, |it| &it.1),
                     each.collect::<Vec<_>>().join("\n")
                 );
                 ErrorKind::BadInput

@@ -7,6 +7,7 @@ use serde_json::{Value as Json, json};
 
 use crate::{Draft, Imported, add_to, entries, items, plain_name, text};
 
+const NOVA_GROUP: &str = "OS::Nova::ServerGroup";
 const DEEPEST: usize = 5;
 const MOST_RESOURCES: usize = 100_000;
 const RULES: [(&str, &str); 3] =
@@ -198,7 +199,8 @@ impl Heat<'_> {
                 && it["type"] != "OS::Heat::ResourceGroup"
         };
         let mut servers = BTreeMap::new();
-        for (key, it) in entries(&stack.template["resources"]).filter(|it| !is_group(it.1)) {
+        let all = || entries(&stack.template["resources"]);
+        for (key, it) in all().filter(|it| !is_group(it.1) && it.1["type"] != NOVA_GROUP) {
             if !it["condition"].is_null() {
                 self.draft.note(line(key), format!("the condition on {key} is taken to hold"));
             }
@@ -213,7 +215,24 @@ impl Heat<'_> {
                 )?,
             );
         }
-        for (key, it) in entries(&stack.template["resources"]).filter(|it| is_group(it.1)) {
+        for (key, it) in all().filter(|it| it.1["type"] == NOVA_GROUP) {
+            let properties = stack.resolve(&it["properties"]);
+            let policy = properties["policy"]
+                .as_str()
+                .or(properties["policies"][0].as_str())
+                .unwrap_or("anti-affinity");
+            let joined = all().filter(|it| {
+                stack.resolve(&it.1["properties"]["scheduler_hints"]["group"]) == **key
+            });
+            let members: Vec<_> =
+                joined.filter_map(|it| servers.get(it.0.as_str())).flatten().collect();
+            let (rule, weight) = (
+                if policy.contains("anti") { "apart" } else { "together" },
+                policy.starts_with("soft").then_some(1),
+            );
+            self.draft.documents.push(json!({"kind": "Group", "name": stack.name_of(key), "rule": rule, "level": "host", "members": members, "weight": weight}));
+        }
+        for (key, it) in all().filter(|it| is_group(it.1)) {
             let (properties, line) = (stack.resolve(&it["properties"]), line(key));
             let kind = properties["group_type"]
                 .as_str()
@@ -343,7 +362,7 @@ impl Heat<'_> {
                 self.draft.add_once(json!({"kind": "Size", "name": name, "needs": needs}))
             }
             (Some(size), _) => self.draft.note(line, format!("the flavour {size} is none of OpenStack's own; write a Size of that name")),
-            (None, _) => self.draft.note(line, format!("{name} has no known flavour, and takes no room; give its parameter with --param")),
+            (None, _) => self.draft.note(line, format!("{name} has no known flavour, and takes no room; name it plainly, or with --param")),
         }
         let mut service = json!({"kind": "Service", "name": name, "size": size});
         if let Some(zone) = properties["availability_zone"].as_str() {
@@ -353,7 +372,12 @@ impl Heat<'_> {
             self.draft.note(line, format!("{name} goes only to hosts with the label zone={zone}"));
         }
         if !properties["scheduler_hints"].is_null() {
-            self.draft.note(line, format!("the scheduler hints of {name} are left out"));
+            self.draft.note(
+                line,
+                format!(
+                    "of the scheduler hints of {name}, only a group of the same template counts"
+                ),
+            );
         }
         let given = &properties["metadata"]["valet"];
         let given =

@@ -78,8 +78,12 @@ impl Session {
         let status: Status = self.client.call(&Call::get(drover_api::STATUS, &())).await?;
         let mut asked = BTreeMap::<HostName, Vec<Sought>>::new();
         for member in status.hosts.iter().filter(|it| it.state != HostState::Fenced) {
-            for name in
-                allowed.iter().filter(|(_, hosts)| hosts.contains(&member.name)).map(|it| it.0)
+            // A second copy of an exclusive service is as bad on any other host.
+            let is_asked = |name, hosts: &[HostName]| {
+                hosts.contains(&member.name)
+                    || (specs.services[name].is_exclusive() && member.role != Role::Witness)
+            };
+            for name in allowed.iter().filter(|(name, hosts)| is_asked(*name, hosts)).map(|it| it.0)
             {
                 let address = member.addresses.first().copied();
                 let mut resources =
@@ -104,7 +108,19 @@ impl Session {
                 )
             };
             for found in heard.answer.map_err(unheard)? {
-                if let Some(doubt) = &found.doubt {
+                if !allowed[&found.service].contains(&host) {
+                    // A part of it there, such as a mount point, may well be another service's.
+                    let is_whole = |it: &Sought| {
+                        it.service == found.service && it.resources.len() == found.running.len()
+                    };
+                    if !found.running.is_empty() && asked[&host].iter().any(is_whole) {
+                        let why = format!(
+                            "{} runs on {host}, which its placement does not allow",
+                            found.service
+                        );
+                        return Err(refusal(why, "allow that host, or stop that copy"));
+                    }
+                } else if let Some(doubt) = &found.doubt {
                     let why =
                         format!("cannot tell whether {} runs on {host}; {doubt}", found.service);
                     return Err(refusal(
@@ -142,7 +158,11 @@ fn whereabouts(service: &Service, mut copies: Copies) -> Result<Option<Whereabou
     copies.sort_by_key(|(_, it)| !it.promoted);
     let (name, promoted) = (&service.name, copies.iter().filter(|(_, it)| it.promoted).count());
     let hosts: Vec<_> = copies.into_iter().map(|(host, _)| host).collect();
-    if promoted > 1 {
+    if service.disabled && !hosts.is_empty() {
+        let why =
+            format!("{name} runs on {}, but is disabled, so Drover would stop it", listed(&hosts));
+        return Err(refusal(why, "remove `disabled`, or stop it by hand"));
+    } else if promoted > 1 {
         let why = format!("{name} is promoted more than once: on {}", listed(&hosts[..promoted]));
         return Err(refusal(why, "demote all but one by hand"));
     } else if service.topology != Topology::Span && hosts.len() > service.target() as usize {

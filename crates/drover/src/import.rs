@@ -54,6 +54,10 @@ pub fn as_allocator() -> Option<Allocator> {
     let words: Vec<_> = std::env::args_os().collect();
     let is_linked = Path::new(words.first()?).file_name()? != "drover";
     let names_command = || words[1..].iter().any(|it| Cli::command().find_subcommand(it).is_some());
-    let has_file = || words[1..].iter().any(|it| it == "-" || Path::new(it).is_file());
+    let has_file = || {
+        words[1..].iter().any(|it| {
+            it == "-" || Path::new(it).is_file() || it.as_encoded_bytes().ends_with(b".json")
+        })
+    };
     (is_linked && has_file() && !names_command()).then(Allocator::parse)
 }

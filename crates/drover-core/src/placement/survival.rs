@@ -69,7 +69,7 @@ impl Books {
         let mut domains = BTreeMap::<_, Vec<u32>>::new();
         // Nothing takes machines off a host that is down, so their loss is still to be survived.
         let counts = |host: u32, is_agentless| {
-            !self.is_gone(host) || (is_agentless && self.tenants(host).into_iter().next().is_some())
+            !self.is_gone(host) || (is_agentless && !self.tenants(host).is_empty())
         };
         for host in self
             .fleet

@@ -162,6 +162,9 @@ impl Dialect for Documents {
         let Some(schema) = SCHEMAS.get(document.kind) else {
             let known = || SCHEMAS.keys().map(String::as_str);
             let help = match suggest(document.kind, known()) {
+                _ if ["ceph-exporter", "agent"].contains(&document.kind) => {
+                    "Drover deploys no such daemon; remove this spec".into()
+                }
                 Some(near) => format!("did you mean `{near}`?"),
                 None => format!("the types are {}", known().collect::<Vec<_>>().join(", ")),
             };
@@ -172,6 +175,14 @@ impl Dialect for Documents {
         let ignored = ["service_name", "status", "events", "service_type"];
         let ignored = &ignored[..if document.kind == "host" { 4 } else { 3 }];
         let Some(json) = document.conform(schema, "spec", ignored) else { return };
+        // cephadm lists the OSDs that no spec has made under this, which asks for nothing.
+        if document.kind == "osd"
+            && json["unmanaged"] == true
+            && json["service_id"].is_null()
+            && json["data_devices"].is_null()
+        {
+            return;
+        }
         let kept = match document.kind {
             "host" => HostSpec::deserialize(json).map(|it| self.keep_host(it, document)),
             _ => ServiceSpec::deserialize(json).map(|it| self.keep_service(it, document)),

@@ -26,6 +26,10 @@ pub fn import(sources: &[Source], given: &[(String, String)]) -> Result<Imported
     for source in sources {
         let sections = ini::read(&draft.open(source)?, &draft)?;
         let mut parts = source.name.rsplit('/');
+        if sections.iter().any(|it| ["cluster", "node"].contains(&&*it.name)) && sources.len() > 1 {
+            draft.note(1, "this configures the cluster or a node, and is left out");
+            continue;
+        }
         let name = draft.name(
             1,
             parts.next().unwrap_or_default().trim_end_matches(".conf").trim_end_matches(".CONF"),

@@ -528,6 +528,16 @@ impl<'a> Maker<'a, '_> {
         let folder = source.trim_end_matches('/');
         // Drover copies a folder to the same path, on every other host.
         let same = if source.ends_with('/') { folder } else { folder.rsplit_once('/')?.0 };
+        // A copy into a file system that the other hosts have not mounted would be lost.
+        let hides = |it: &Json| {
+            it["standby"] != true
+                && it["filesystem"]["mount"]
+                    .as_str()
+                    .is_some_and(|mount| std::path::Path::new(folder).starts_with(mount))
+        };
+        if self.resources.iter().any(hides) {
+            return None;
+        }
         view.take(section, "dst")
             .filter(|it| it.trim_end_matches('/') == same && !folder.contains([' ', '*']))?;
         view.honour(
@@ -547,14 +557,17 @@ impl<'a> Maker<'a, '_> {
     /// Gives whether it has one that Drover can keep.
     fn schedule(&mut self, section: &'a Section, keys: &mut Json) -> bool {
         let schedule = self.view.peek(section, "schedule").unwrap_or_default();
-        let (window, every) = schedule.split_once('@').unwrap_or((&schedule, "1d"));
+        let (times, days) =
+            schedule.split_once(' ').map_or((&*schedule, "*"), |it| (it.0, it.1.trim()));
+        let (window, every) = times.split_once('@').unwrap_or((times, "1d"));
+        let Some(days) = weekdays(days).filter(|_| !times.contains(',')) else { return false };
         let start = window
             .split('-')
             .next()
             .and_then(|it| it.split_once(':'))
             .and_then(|it| Some((it.0.parse::<u8>().ok()?, it.1.parse::<u8>().ok()?)));
         match (start, period(every)) {
-            (None, Some(every)) if window.is_empty() && !schedule.is_empty() => {
+            (None, Some(every)) if window.is_empty() && !schedule.is_empty() && days == "*" => {
                 keys["every"] = json!(every)
             }
             (Some((hour, minute)), Some(every)) if every == "86400000ms" => {
@@ -565,7 +578,7 @@ impl<'a> Maker<'a, '_> {
                         section.name
                     ),
                 );
-                keys["cron"] = json!(format!("{minute} {hour} * * *"))
+                keys["cron"] = json!(format!("{minute} {hour} * * {days}"))
             }
             _ => return false,
         }
@@ -594,6 +607,29 @@ impl<'a> Maker<'a, '_> {
             );
         }
         Some(json!({"task": keys, "optional": true, "disabled": !is_scheduled}))
+    }
+}
+
+/// As cron writes them. Weeks and months, which may follow the days, it cannot.
+fn weekdays(text: &str) -> Option<String> {
+    let number = |name: &str| {
+        let days = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+        let name = name.to_lowercase();
+        days.iter().position(|it| name.len() >= 3 && it.starts_with(&name)).map(|it| it + 1)
+    };
+    let each = text.split(',').map(|range| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let (first, last) = (number(first)?, number(last)?);
+        Some(
+            (first..=if last < first { last + 7 } else { last })
+                .map(|it| (it % 7).to_string())
+                .collect::<Vec<_>>(),
+        )
+    });
+    if text == "*" {
+        Some(text.into())
+    } else {
+        Some(each.collect::<Option<Vec<_>>>()?.concat().join(","))
     }
 }
 

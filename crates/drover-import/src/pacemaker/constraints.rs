@@ -115,6 +115,9 @@ impl<'a> Cib<'a> {
                 .or(children(at, "resource_set").find_map(|it| it.attribute("score")))
                 .map(score);
             match tag(at) {
+                "rsc_location" if id(at).starts_with("drbd-fence-by-handler") => {
+                    self.note(at, format!("`{}` is left out: DRBD has an outdated peer, so let it catch up before you adopt", id(at)))
+                }
                 "rsc_location" => self.locate(at),
                 "rsc_colocation" => colocations.extend(self.ties(
                     at,
@@ -236,6 +239,12 @@ impl<'a> Cib<'a> {
             self.units[unit].leads =
                 orders.iter().any(|it| it.other.0 == unit && it.dependent.0 == primary);
             self.units[unit].follows = Some(primary);
+            for (node, score) in
+                self.units[unit].scores[0].clone().into_iter().filter(|it| it.1 > 0)
+            {
+                let total = self.units[primary].scores[1].entry(node).or_default();
+                *total = add(*total, score);
+            }
         }
     }
 

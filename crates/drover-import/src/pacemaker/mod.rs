@@ -123,6 +123,9 @@ impl<'a> Cib<'a> {
                 "Drover moves no service off a lost host without proof; give each host a `fence`",
             );
         }
+        if let Some((_, at)) = options.0.get("maintenance-mode").filter(|it| is_true(it.0)) {
+            self.note(*at, "maintenance mode is left out: Drover manages what it adopts");
+        }
         if let Some((policy, at)) =
             options.0.get("no-quorum-policy").filter(|it| !it.0.eq_ignore_ascii_case("freeze"))
         {
@@ -253,9 +256,7 @@ impl<'a> Cib<'a> {
             never.for_each(|it| add_to(&mut service["placement"]["never_primary"], &it.name));
         }
         let is_unmanaged = |it: &Pairs| !it.is("is-managed", true) || it.is("maintenance", false);
-        if self.options.is("maintenance-mode", false)
-            || unit.members.iter().any(|it| is_unmanaged(&it.meta))
-        {
+        if unit.members.iter().any(|it| is_unmanaged(&it.meta)) {
             notes.push(format!(
                 "{} is unmanaged; `drover freeze` it, or Drover manages it",
                 unit.name

@@ -220,12 +220,6 @@ impl<'a> Cib<'a> {
             let (name, timeout) =
                 (value("name").unwrap_or_default(), value("timeout").and_then(span));
             if value("enabled").is_some_and(|it| !is_true(it)) {
-                self.note(
-                    op,
-                    format!(
-                        "the disabled `{name}` is left out, though Drover checks every resource"
-                    ),
-                );
                 continue;
             }
             let place = match name {
@@ -267,6 +261,11 @@ impl<'a> Cib<'a> {
         if let Some(shortest) = intervals.into_iter().min() {
             (resource["check"]["interval"], resource["check"]["failures"]) =
                 (json!(format!("{shortest}ms")), json!(1));
+        } else {
+            self.note(
+                primitive,
+                format!("{} has no monitor, but Drover checks and recovers it", id(primitive)),
+            );
         }
     }
 }

@@ -47,4 +47,7 @@ pub struct Allocator {
     /// Heed only memory and disk space
     #[arg(long)]
     pub ignore_soft_errors: bool,
+    /// Accepted for hail's sake. Drover never goes by measured load
+    #[arg(long)]
+    pub ignore_dynu: bool,
 }

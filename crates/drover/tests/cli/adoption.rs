@@ -42,9 +42,15 @@ fn a_service_that_runs_twice_or_may_is_refused() {
     tells(&h1.exits(3, "apply --adopt -f db.yaml"), &["cannot tell whether db runs on h2"]);
     site.write("web.yaml", &site.service("web", ""));
     tells(&h1.exits(3, "apply --adopt -f web.yaml"), &["no probe can find", "main"]);
+    site.write("h2.copy", "");
+    for (key, why) in
+        [("placement: {hosts: [h1]}", "does not allow"), ("disabled: true", "would stop it")]
+    {
+        site.write("other.yaml", &format!("{}\n{key}", site.read("db.yaml")));
+        tells(&h1.exits(3, "apply --adopt -f other.yaml"), &["db runs on h3", why]);
+    }
     assert_eq!(h1.status()["services"], json!([]));
 
-    site.write("h2.copy", "");
     tells(&h1.ok("apply --adopt --dry-run -f db.yaml"), &["adopt on h3"]);
     h1.ok("apply --adopt -f db.yaml");
     assert_eq!(h1.hosts_of("db"), ["h3"]);

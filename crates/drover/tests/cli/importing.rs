@@ -86,6 +86,11 @@ fn an_opensvc_service_keeps_its_meanings() {
     site.write("shop.conf", "[DEFAULT]\norchestrate = always\n");
     noted(&import(&site, "opensvc shop.conf"), 2, "orchestrate");
     assert!(!site.path("ran").exists());
+    site.write("shop.conf", "[task#1]\ncommand = true\nschedule = 01:30-02:00 sat-mon\n");
+    assert_eq!(
+        spec(&import(&site, "opensvc shop.conf"), "shop")["resources"][0]["task"]["cron"],
+        "30 1 * * 6,0,1"
+    );
 }
 
 #[test]
@@ -133,6 +138,17 @@ fn a_heat_stack_is_placed_by_its_groups() {
     let on = &site.host("none").json("place -f out.yaml -f fleet.yaml")["assignments"];
     assert_eq!((&on["east.app"], &on["west.app"]), (&on["east.db"], &on["west.db"]));
     assert_ne!(on["east.app"][0] == "h2", on["west.app"][0] == "h2");
+    let server =
+        "{type: OS::Nova::Server, properties: {scheduler_hints: {group: {get_resource: g}}}}";
+    site.write(
+        "nova.yaml",
+        &format!("resources: {{g: {{type: OS::Nova::ServerGroup}}, a: {server}, b: {server}}}"),
+    );
+    let nova = import(&site, "valet nova.yaml");
+    assert_eq!(
+        (&spec(&nova, "g")["rule"], &spec(&nova, "g")["members"]),
+        (&json!("apart"), &json!(["a", "b"]))
+    );
     import(&site, "valet stack.yaml --param flavour=m1.xlarge");
     site.host("none").exits(3, "place -f out.yaml -f fleet.yaml");
 }
