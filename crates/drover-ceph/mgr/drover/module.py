@@ -69,7 +69,8 @@ def events(kind: str, row: Json) -> list[orch.OrchestratorEvent]:
 
 
 def document(spec: Json) -> Json:
-    if isinstance(spec, orch.HostSpec):
+    # It comes from another interpreter, whose classes are not ours.
+    if spec.service_type == "host":
         return {**spec.to_json(), "service_type": "host"}
     whole = {**spec.to_json(), "preview_only": spec.preview_only}
     own = whole.get("spec", {})

@@ -171,18 +171,19 @@ impl Dialect for Documents {
             let word = document.kind.split_whitespace().next().unwrap_or_default();
             return document.report(&[], format!("unknown service type `{word}`"), help);
         };
+        // cephadm lists the OSDs that no spec has made under an entry that asks for nothing.
+        let is_bare = |it: serde_json::Value| {
+            it["unmanaged"] == "true"
+                && it["service_name"] == "osd"
+                && !it.to_string().contains("data_devices")
+        };
+        if document.kind == "osd" && is_bare(document.plain().0) {
+            return;
+        }
         // `ceph orch ls` adds these to what it prints.
         let ignored = ["service_name", "status", "events", "service_type"];
         let ignored = &ignored[..if document.kind == "host" { 4 } else { 3 }];
         let Some(json) = document.conform(schema, "spec", ignored) else { return };
-        // cephadm lists the OSDs that no spec has made under this, which asks for nothing.
-        if document.kind == "osd"
-            && json["unmanaged"] == true
-            && json["service_id"].is_null()
-            && json["data_devices"].is_null()
-        {
-            return;
-        }
         let kept = match document.kind {
             "host" => HostSpec::deserialize(json).map(|it| self.keep_host(it, document)),
             _ => ServiceSpec::deserialize(json).map(|it| self.keep_service(it, document)),

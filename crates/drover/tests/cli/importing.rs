@@ -156,7 +156,7 @@ fn a_heat_stack_is_placed_by_its_groups() {
 #[test]
 fn cephadm_specs_become_native_ones() {
     let site = site();
-    site.write("ceph.yaml", "service_type: host\nhostname: h1\nlabels: [edge]\n---\nservice_type: mds\nservice_id: fs\nplacement: {label: edge}\n");
+    site.write("ceph.yaml", "service_type: host\nhostname: h1\nlabels: [edge]\n---\nservice_type: mds\nservice_id: fs\nplacement: {label: edge}\n---\nservice_type: osd\nservice_name: osd\nunmanaged: true\n");
     let imported = import(&site, "cephadm ceph.yaml");
     tells(&spec(&imported, "h1").to_string(), &["edge"]);
     tells(&site.read("out.yaml"), &["mds"]);
