@@ -33,6 +33,14 @@ impl<'lab> Cluster<'lab> {
 
     /// Returns once every host is up, each with an address on those links.
     pub fn form_on(lab: &'lab Lab, links: &[Link]) -> Self {
+        Self::form_with(lab, links, &format!("--fail-after {}s", FAIL_AFTER.as_secs()))
+    }
+
+    pub fn form_with_defaults(lab: &'lab Lab) -> Self {
+        Self::form_with(lab, &[Link::First], "")
+    }
+
+    fn form_with(lab: &'lab Lab, links: &[Link], timing: &str) -> Self {
         // A copy, which a rebuild cannot replace and a host's own /tmp cannot hide.
         run(&format!(r#"install "$DROVER" {FOLDER}/bin/drover"#));
         let first = &lab.hosts[0];
@@ -40,7 +48,7 @@ impl<'lab> Cluster<'lab> {
             let addresses = links.iter().map(|link| format!(" --address {}", host.address(*link)));
             let identity = format!("--name {}{}", host.name, addresses.collect::<String>());
             if host.name == first.name {
-                let timing = format!("--fail-after {}s", FAIL_AFTER.as_secs());
+                
                 host.run(&format!("drover init {identity} --store etcd {timing}"));
             } else {
                 let role = if host.number <= CONTROL_HOSTS { "control" } else { "agent" };

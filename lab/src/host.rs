@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use crate::cgroup::Cgroup;
 use crate::sandbox::FOLDER;
-use crate::{Outcome, network, shell};
+use crate::{Meter, Outcome, network, shell};
 
 const NAMESPACES: [&str; 6] = ["--pid", "--net", "--mount", "--uts", "--ipc", "--cgroup"];
 const START_DAEMON: &str = "setsid --fork drover daemon >>/var/log/drover.log 2>&1";
@@ -147,6 +147,13 @@ impl Host {
 
     pub fn start_daemon(&self) {
         self.run(START_DAEMON);
+    }
+
+    /// Measures Drover's `daemon` or `guard`, which must be running.
+    pub fn meter(&self, process: &str) -> Meter {
+        let pid = self.pid_of(process).expect("it should run");
+        let init = self.boot.lock().as_ref().expect("the host should be on").init;
+        Meter::start(format!("/proc/{init}/root/proc/{pid}").into())
     }
 
     /// The pid, in this host's numbering, of Drover's `daemon` or `guard` if that is running.

@@ -14,7 +14,7 @@ use std::process::{Child, Command, Stdio};
 use crate::{cgroup, run};
 
 /// The lab's files. Every host sees them at this same path.
-pub(crate) const FOLDER: &str = "/var/tmp/drover-lab";
+pub const FOLDER: &str = "/var/tmp/drover-lab";
 const LOCK: &str = "/run/lock/drover-lab.lock";
 const SOURCES: &str = env!("CARGO_MANIFEST_DIR");
 

@@ -14,11 +14,7 @@ pub fn wait_for<T>(what: &str, found: impl FnMut() -> Option<T>) -> T {
 }
 
 #[track_caller]
-pub(crate) fn wait_within<T>(
-    deadline: Duration,
-    what: &str,
-    mut found: impl FnMut() -> Option<T>,
-) -> T {
+pub fn wait_within<T>(deadline: Duration, what: &str, mut found: impl FnMut() -> Option<T>) -> T {
     let began = Instant::now();
     loop {
         if let Some(value) = found() {

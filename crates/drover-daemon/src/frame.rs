@@ -32,8 +32,11 @@ pub async fn read<T: DeserializeOwned>(stream: &mut (impl AsyncRead + Unpin)) ->
             "cannot take a message of format {format} and {length} bytes"
         )));
     }
-    let mut body = vec![0; length as usize];
-    stream.read_exact(&mut body).await?;
+    // Memory is taken as the bytes come, not as the length promises.
+    let mut body = Vec::with_capacity(length.min(4096) as usize);
+    if stream.take(length.into()).read_to_end(&mut body).await? < length as usize {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
     Ok(serde_json::from_slice(&body)?)
 }
 
@@ -61,4 +64,23 @@ pub async fn pump<T: DeserializeOwned>(
         Ok(())
     };
     tokio::select! { ended = receive => ended, ended = send => ended }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_frame_that_is_cut_short_too_long_or_of_another_format_is_refused() {
+        let frame = encode(&123).to_vec();
+        assert_eq!(read::<u32>(&mut &frame[..]).await.unwrap(), 123);
+        for length in 0..frame.len() {
+            let error = read::<u32>(&mut &frame[..length]).await.unwrap_err();
+            assert_eq!(error.kind(), io::ErrorKind::UnexpectedEof);
+        }
+        for head in [[2, 0, 0, 0, 1], [FORMAT, 4, 0, 0, 1]] {
+            let error = read::<u32>(&mut &head[..]).await.unwrap_err();
+            assert!(error.to_string().starts_with("cannot take a message"));
+        }
+    }
 }

@@ -28,18 +28,20 @@ pub use crypto::random_id;
 pub use daemon::run as daemon;
 pub use enrol::{Founding, Newcomer, init, join, rejoin};
 pub use guard::run as guard;
-pub use home::{DEFAULT_DIR, Home, HostFile, StoreKind, replace as replace_file};
+pub use home::{DEFAULT_DIR, Home, HostFile, ROSTER, StoreKind, replace as replace_file};
+pub use links::Uplinks;
 pub use reshape::{go_alone, readdress};
+pub use tls::Tls;
 
 use drover_core::{Moment, Turn};
 use drover_model::{Error, ErrorKind};
 
-fn turn_now<E>() -> Turn<E> {
+pub fn turn_now<E>() -> Turn<E> {
     Turn::new(Moment(drover_host::uptime()), jiff::Timestamp::now())
 }
 
 /// The next message, or `None` when the time has come.
-async fn receive_until<T>(
+pub async fn receive_until<T>(
     inbox: &mut tokio::sync::mpsc::UnboundedReceiver<T>,
     wake: Moment,
 ) -> Option<T> {

@@ -40,7 +40,7 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     let options = socket2::SockRef::from(&socket);
     if address.is_ipv4() { options.set_freebind_v4(true) } else { options.set_freebind_v6(true) }?;
     socket.bind(address)?;
-    socket.listen(1024)
+    socket.listen(4096)
 }
 
 pub async fn local(listener: UnixListener, app: Arc<App>) {

@@ -153,6 +153,11 @@ impl ServiceName {
         self.0.split_once('/').unwrap_or(("default", &self.0))
     }
 
+    /// The ids of all parts of all its instances.
+    pub fn every_instance(&self) -> RangeInclusive<InstanceId> {
+        self.instance(0)..=self.instance(0).with(Part::Errand, u32::MAX)
+    }
+
     pub fn instance(&self, number: u32) -> InstanceId {
         InstanceId { service: self.clone(), part: Part::Main, number }
     }

@@ -21,6 +21,7 @@ mod store;
 mod what_if;
 
 pub use generate::generate;
+pub use network::Garble;
 pub use report::{Entry, RARE_STATES, Report, Violation};
 pub use scenario::*;
 pub use shrink::shrink;
@@ -28,4 +29,11 @@ pub use what_if::{Forecast, Outlook, Subject, Supposition, what_if};
 
 pub fn run(scenario: &Scenario) -> Report {
     simulation::Simulation::new(scenario, genesis::records(scenario)).run()
+}
+
+/// Passes each message between hosts through `garble`, as JSON. The guarantees do not hold then.
+pub fn run_garbled(scenario: &Scenario, garble: Garble) -> Report {
+    let mut simulation = simulation::Simulation::new(scenario, genesis::records(scenario));
+    simulation.garble = Some(garble);
+    simulation.run()
 }

@@ -5,11 +5,23 @@ use std::time::Duration;
 
 use drover_core::{Down, Input, Orders, Up, Want, guard};
 use drover_model::HostName;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::Fault;
 use crate::simulation::{Happening, Id, Simulation};
 
+pub type Garble = Box<dyn FnMut(&mut serde_json::Value)>;
+
 impl Simulation<'_> {
+    /// A message that no longer parses is not garbled.
+    fn garbled<T: Serialize + DeserializeOwned>(&mut self, message: T) -> T {
+        let Some(garble) = &mut self.garble else { return message };
+        let mut json = serde_json::to_value(&message).unwrap_or_default();
+        garble(&mut json);
+        serde_json::from_value(json).unwrap_or(message)
+    }
+
     pub fn is_cut(&self, from: Id, to: Id) -> bool {
         from != to
             && self.active.iter().any(|active| {
@@ -63,12 +75,13 @@ impl Simulation<'_> {
                 Input::Up { from: name.clone(), link: None, message: message.clone() },
             );
         }
+        let message = self.garbled(message);
         for index in 0.. {
             let machine = &self.machines[from];
             let roster = if from_guard { machine.stand_in.as_ref() } else { Some(&machine.roster) };
             let Some(to) = roster
                 .and_then(|roster| roster.controls.get(index))
-                .map(|control| self.ids[&control.name])
+                .and_then(|control| self.ids.get(&control.name).copied())
             else {
                 return;
             };
@@ -86,6 +99,7 @@ impl Simulation<'_> {
         if to == from {
             return self.tell_daemon(to, Duration::ZERO, Input::Down { from: name, message });
         }
+        let message = self.garbled(message);
         for delay in self.arrivals(from, to).into_iter().flatten() {
             if let (Down::Ack(ack), Some(_)) = (&message, &self.machines[to].stand_in) {
                 self.schedule(

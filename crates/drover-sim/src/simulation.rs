@@ -55,6 +55,7 @@ pub struct Simulation<'a> {
     pub report: Report,
     /// When the last message that is under way arrives.
     pub last_arrival: Duration,
+    pub garble: Option<crate::Garble>,
     pub finished: bool,
 }
 
@@ -104,6 +105,7 @@ impl<'a> Simulation<'a> {
             oracle,
             report: Report::default(),
             last_arrival: Duration::ZERO,
+            garble: None,
             finished: false,
         };
         simulation.hosts().filter(|&host| running[host]).for_each(|host| simulation.boot(host));

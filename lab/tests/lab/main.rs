@@ -16,6 +16,7 @@ mod campaign;
 mod ceph;
 mod control_plane;
 mod drivers;
+mod endurance;
 mod fencing;
 mod fixtures;
 mod harness;

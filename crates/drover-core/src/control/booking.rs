@@ -114,13 +114,17 @@ impl Booker {
                     bookings.clear();
                 }
             }
-            bookings.retain(|id, host| {
-                stored(id).and_then(|its| its.booking.as_ref()) != host.as_ref()
-            });
+            let is_booked = |(id, host): &(&InstanceId, &Option<_>)| {
+                stored(id).and_then(|its| its.booking.as_ref()) == host.as_ref()
+            };
+            // They are stored in order, so a long answer is not read whole for each write.
+            while bookings.first_key_value().as_ref().is_some_and(is_booked) {
+                bookings.pop_first();
+            }
             refused
                 .retain(|id, why| stored(id).is_none_or(|its| its.refused.as_ref() != Some(why)));
             let before = |id| stored(id).cloned().unwrap_or_default();
-            let booked = bookings.iter().map(|(id, host)| {
+            let booked = bookings.iter().filter(|it| !is_booked(it)).map(|(id, host)| {
                 (id, Instance { booking: host.clone(), told: None, refused: None, ..before(id) })
             });
             let told = refused

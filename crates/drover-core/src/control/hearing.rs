@@ -3,7 +3,7 @@
 //! Invariant: silence counts only while this host was itself running and in touch with a majority.
 //! A host that is lost is not thereby off: proof of that is the business of `fencing`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -14,6 +14,9 @@ use super::view::{Touched, View};
 use crate::record::Member;
 use crate::time::with_drift;
 use crate::{Ack, Beat, Down, Effect, Moment, Phase, Revision, Roster, Turn, Up, Votes};
+
+/// So many hosts that come back together show that the others may be on their way.
+const WAVE: usize = 20;
 
 pub struct Hearing {
     pub me: HostName,
@@ -31,6 +34,8 @@ pub struct Hearing {
     /// A majority miss the leader.
     pub leaderless: bool,
     missing: BTreeSet<HostName>,
+    /// For the last hosts that came back: when each fell silent, and when it was heard again.
+    returns: VecDeque<(Moment, Moment)>,
     next_scan: Moment,
     pub lost: BTreeSet<HostName>,
     /// Lost hosts that vanished along with most others, and are left alone for now.
@@ -69,6 +74,7 @@ impl Hearing {
             leader_heard: (0, now),
             leaderless: false,
             missing: BTreeSet::new(),
+            returns: VecDeque::new(),
             next_scan: now,
             lost: BTreeSet::new(),
             held: BTreeSet::new(),
@@ -115,6 +121,25 @@ impl Hearing {
         contact.unwrap_or(self.last_turn).max(self.listening_since)
     }
 
+    /// When a silence is too long. Thousands of hosts that lose their links at once take a while
+    /// to dial again, so it is not while those that fell silent at the same time are returning.
+    fn deadline(&self, since: Moment) -> Moment {
+        let is_alike =
+            |(other, _): &(Moment, Moment)| other.0.abs_diff(since.0) < self.fail_after / 2;
+        let own = since + self.fail_after;
+        match self.returns.len() == WAVE && self.returns.iter().all(is_alike) {
+            true => own.max(self.returns[0].1 + self.fail_after),
+            false => own,
+        }
+    }
+
+    fn note_return(&mut self, host: &HostName, now: Moment) {
+        if !self.hears(host, now) {
+            self.returns.push_back((self.silent_since(host), now));
+            self.returns.drain(..self.returns.len().saturating_sub(WAVE));
+        }
+    }
+
     /// The votes of a host that are fresh enough to count.
     pub fn votes_of(&self, host: &HostName, now: Moment) -> Option<&Votes> {
         let (votes, came) = self.votes.get(host)?;
@@ -151,6 +176,9 @@ impl Hearing {
             (it.state(view, &from, now), it.contacts.get(&from).and_then(|it| it.boot.clone()))
         };
         let before = view.map(|view| standing(self, view));
+        if let Up::Beat(_) = message {
+            self.note_return(&from, now);
+        }
         let contact = self.contacts.entry(from.clone()).or_insert_with(|| Contact::new(now));
         match message {
             Up::Beat(beat) => {
@@ -293,7 +321,7 @@ impl Hearing {
         let was_rejoining = self.rejoining;
         let votes = self.vote(&mut deadlines, view, standing);
         if was_rejoining != self.rejoining {
-            view.touch_all(touched);
+            touched.everything();
         }
         self.tally_due = deadlines.wake;
         turn.reached(self.tally_due);
@@ -312,7 +340,7 @@ impl Hearing {
         if now >= self.next_scan {
             self.next_scan = now + self.fail_after;
             for (host, _) in view.hosts() {
-                match self.silent_since(host) + self.fail_after {
+                match self.deadline(self.silent_since(host)) {
                     deadline if deadline > now => self.next_scan = self.next_scan.min(deadline),
                     _ if self.awaits(host) => {}
                     _ => drop(self.missing.insert(host.clone())),

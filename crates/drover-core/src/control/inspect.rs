@@ -178,6 +178,18 @@ impl<'a> Inspector<'a> {
     }
 
     pub fn status(&self) -> Status {
+        let services = self.service_names().into_iter().map(|it| service_status(self.world, &it));
+        Status { services: services.collect(), ..self.outline() }
+    }
+
+    /// The services that Drover runs, or has yet to stop.
+    pub fn service_names(&self) -> BTreeSet<ServiceName> {
+        let (view, own) = (self.world.view, self.specs().own_services().map(|it| &it.name));
+        own.chain(view.instances.keys().map(|id| &id.service)).cloned().collect()
+    }
+
+    /// The status without the services.
+    pub(super) fn outline(&self) -> Status {
         let (world, view) = (self.world, self.world.view);
         let host = |(name, member): (&HostName, &Member)| HostStatus {
             name: name.clone(),
@@ -187,17 +199,11 @@ impl<'a> Inspector<'a> {
             fence: world.fence_methods(name).iter().map(describe).collect(),
             aside: member.aside,
         };
-        let names: BTreeSet<_> = view
-            .specs
-            .own_services()
-            .map(|it| &it.name)
-            .chain(view.instances.keys().map(|id| &id.service))
-            .collect();
         Status {
             cluster: ClusterStatus { leader: self.leader.cloned(), quorum: !self.is_stale() },
             stale: self.is_stale(),
             hosts: view.hosts().map(host).collect(),
-            services: names.into_iter().map(|name| service_status(world, name)).collect(),
+            services: Vec::new(),
             warnings: self.warnings(),
             freezes: self.freezes(),
         }

@@ -52,18 +52,23 @@ impl Leader {
 
     pub fn notice(&mut self, turn: &mut Turn<Effect>, world: World<'_>, mut touched: Touched) {
         if touched.all_hosts {
-            touched.hosts.extend(world.view.members.keys().cloned());
+            self.hosts.extend(world.view.members.keys().cloned());
+            self.dispatcher.hosts.sweep = world.view.members.keys().cloned().collect();
+        }
+        if touched.all_services {
+            self.reconciler.services.sweep = world.view.services().cloned().collect();
         }
         if touched.surroundings {
             touched.services.extend(self.reconciler.waiting.iter().cloned());
         }
-        if !(touched.hosts.is_empty() && touched.services.is_empty()) {
+        if touched.all_hosts || !(touched.hosts.is_empty() && touched.services.is_empty()) {
             self.due = turn.now;
         }
         self.queue.notice(world.view, &touched);
-        touched.hosts.iter().for_each(|host| self.dispatcher.update(turn, world, host));
+        self.dispatcher.hosts.due.extend(touched.hosts.iter().cloned());
+        self.dispatcher.advance(turn, world);
         self.hosts.extend(touched.hosts);
-        self.reconciler.dirty.extend(touched.services);
+        self.reconciler.services.due.extend(touched.services);
     }
 
     pub fn decide(
@@ -89,7 +94,7 @@ impl Leader {
             pass.reached(turn.now + world.view.specs.cluster.fail_after() / 5);
         }
         let mut draft = Draft::new(world.view, turn.wall);
-        self.reconciler.dirty.append(&mut self.written);
+        self.reconciler.services.due.extend(std::mem::take(&mut self.written));
         self.admission.notice_stored(&mut pass, world);
         self.reconciler.booker.notice_promise(world);
 
@@ -128,7 +133,7 @@ impl Leader {
         self.written = draft.services.clone();
         let unfinished = !jobs_ran
             || !draft.is_empty()
-            || !self.reconciler.dirty.is_empty()
+            || !self.reconciler.services.is_empty()
             || !self.queue.is_calm();
         self.due = if unfinished { turn.now } else { pass.wake };
         turn.wake = turn.wake.min(if draft.is_empty() { self.due } else { Moment::NEVER });

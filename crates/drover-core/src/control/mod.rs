@@ -3,6 +3,7 @@
 //! Invariant: it stands only when a majority miss the leader, and it writes only by
 //! compare-and-swap on the election. So being wrong about who leads costs time, never safety.
 
+mod agenda;
 mod arriving;
 mod attributes;
 mod booking;
@@ -42,7 +43,6 @@ mod status;
 mod survey;
 mod targets;
 mod view;
-
 mod world;
 
 use std::time::Duration;
@@ -258,7 +258,7 @@ impl Control {
         }
         if elected && self.leader.is_none() {
             (self.leader, self.trying_since) = (Some(Leader::new(view.term)), None);
-            view.touch_all(&mut self.touched);
+            self.touched.everything();
             self.touched
                 .jobs
                 .extend(view.jobs.all().filter(|it| !it.state.has_ended()).map(|it| it.id));

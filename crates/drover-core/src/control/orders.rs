@@ -10,18 +10,35 @@ use drover_model::{
     Value,
 };
 
+use super::agenda::Agenda;
 use super::survey;
 use super::world::World;
 use crate::record::{Grant, Intent, Lineage, Probe};
 use crate::{Brief, Down, Effect, Moment, Order, Orders, Turn, Want};
 
+/// The hosts whose orders are worked out in one turn.
+const SLICE: usize = 32;
+
 #[derive(Default)]
 pub struct Dispatcher {
+    /// Those whose orders may have changed.
+    pub hosts: Agenda<HostName>,
     sent: BTreeMap<HostName, (Orders, Moment)>,
 }
 
 impl Dispatcher {
-    pub fn update(&mut self, turn: &mut Turn<Effect>, world: World<'_>, host: &HostName) {
+    pub fn advance(&mut self, turn: &mut Turn<Effect>, world: World<'_>) {
+        self.hosts.top_up(SLICE);
+        for _ in 0..SLICE {
+            let Some(host) = self.hosts.due.pop_first() else { break };
+            self.update(turn, world, &host);
+        }
+        if !self.hosts.is_empty() {
+            turn.wake = turn.now;
+        }
+    }
+
+    fn update(&mut self, turn: &mut Turn<Effect>, world: World<'_>, host: &HostName) {
         let Some(orders) = orders_for(world, host) else { return };
         let same = |(sent, _): &(Orders, Moment)| {
             sent.orders == orders.orders

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::{
-    FenceDevice, HostName, HostState, Orchestrate, Readiness, ServiceStatus, Specs, State, Status,
-    Topology, word,
+    FenceDevice, HostName, HostState, Orchestrate, Readiness, ServiceName, ServiceStatus, Specs,
+    State, Status, Topology, word,
 };
 
 use super::inspect::Inspector;
@@ -47,8 +47,9 @@ impl Inspector<'_> {
         hosts.any(|host| self.world.state(host) == HostState::Fencing)
     }
 
-    pub fn status_with(&self, outlook: &Outlook) -> Status {
-        let (mut status, me) = (self.status(), &self.world.hearing.me);
+    /// The status without the services.
+    pub fn outline_with(&self, outlook: &Outlook) -> Status {
+        let (mut status, me) = (self.outline(), &self.world.hearing.me);
         let missing = outlook.missing_agents.iter();
         status.warnings.extend(
             missing.map(|agent| format!("the fence agent {agent} is not installed on {me}")),
@@ -57,10 +58,17 @@ impl Inspector<'_> {
             let devices = self.world.fence_methods(host).iter().flat_map(|it| it.devices());
             status.warnings.extend(devices.filter_map(|it| outlook.failed_probe(host, it)));
         }
-        let Some((survival, current)) = &outlook.survival else { return status };
+        status
+    }
+
+    /// The names are in order. It leaves out the services that are gone.
+    pub fn services_with(&self, names: &[ServiceName], outlook: &Outlook) -> Vec<ServiceStatus> {
+        let mut services: Vec<_> = names.iter().filter_map(|it| self.service(it).ok()).collect();
+        let Some((survival, current)) = &outlook.survival else { return services };
         let mut stranded = BTreeMap::new();
         for loss in &survival.failures {
-            for (service, why) in loss.stranded.iter().zip(&loss.reasons) {
+            let all = loss.stranded.iter().zip(&loss.reasons);
+            for (service, why) in all.filter(|(it, _)| names.binary_search(it).is_ok()) {
                 stranded
                     .entry(service)
                     .or_insert_with(|| format!("no host could take it from {}: {why}", loss.lose));
@@ -70,7 +78,7 @@ impl Inspector<'_> {
             matches!(it.state, State::Up | State::Degraded)
                 && it.topology.is_some_and(|it| it != Topology::Span)
         };
-        for service in status.services.iter_mut().filter(fails_over) {
+        for service in services.iter_mut().filter(fails_over) {
             let (view, situation) = (self.world.view, Situation::of(self.world, &service.name));
             let grants =
                 view.every_part_of(&service.name).filter_map(|(_, its)| its.grant.as_ref());
@@ -101,7 +109,7 @@ impl Inspector<'_> {
             service.failover =
                 Some(Readiness { ready: obstacles.is_empty(), obstacles, current: *current });
         }
-        status
+        services
     }
 }
 

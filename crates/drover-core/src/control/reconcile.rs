@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::{Ask, Epoch, Orchestrate, Part, Scope, Service, ServiceName, State, Topology};
 
+use super::agenda::Agenda;
 use super::booking::Booker;
 use super::change::Change;
 use super::decide::Act;
@@ -20,9 +21,12 @@ use crate::placement::Books;
 use crate::record::{Instance, Intent, Key, Probe, Record};
 use crate::{Effect, Moment, Ticket, Turn};
 
+/// The services that are decided in one turn.
+const SLICE: usize = 256;
+
 #[derive(Default)]
 pub struct Reconciler {
-    pub dirty: BTreeSet<ServiceName>,
+    pub services: Agenda<ServiceName>,
     /// Services to look at again whenever anything around them changes.
     pub waiting: BTreeSet<ServiceName>,
     timers: BTreeSet<(Moment, ServiceName)>,
@@ -40,21 +44,23 @@ impl Reconciler {
         tickets: &mut Ticket,
     ) {
         while self.timers.first().is_some_and(|(due, _)| turn.reached(*due)) {
-            self.dirty.extend(self.timers.pop_first().map(|(_, service)| service));
+            self.services.due.extend(self.timers.pop_first().map(|(_, service)| service));
         }
-        self.booker.store(world, draft, &mut self.dirty);
+        self.booker.store(world, draft, &mut self.services.due);
         let mut books = Cow::Borrowed(&world.view.books);
-        let mut later = Vec::new();
+        let (mut later, mut slice) = (Vec::new(), 0..SLICE);
+        self.services.top_up(SLICE);
         while self.booker.is_settled()
+            && slice.next().is_some()
             && !draft.is_full()
-            && let Some(name) = self.dirty.pop_first()
+            && let Some(name) = self.services.due.pop_first()
         {
             match draft.services.contains(&name) {
                 true => later.push(name),
                 false => self.reconcile(world, &Situation::of(world, &name), draft, &mut books),
             }
         }
-        self.dirty.extend(later);
+        self.services.due.extend(later);
         if let Some((due, _)) = self.timers.first() {
             turn.reached(*due);
         }
@@ -83,10 +89,10 @@ impl Reconciler {
         let span = situation.spec.filter(|spec| spec.topology == Topology::Span);
         let mut calm = span.is_none() && situation.surveys.is_empty() && !situation.has_standby();
         let (mut notices, mut starts, mut idle, mut lags) = (Vec::new(), 0, true, false);
-        self.booker.unplaced.retain(|id| id.service != *name);
+        self.booker.unplaced.extract_if(name.every_instance(), |_| true).for_each(drop);
         for (id, instance) in &instances {
             if draft.is_full() {
-                self.dirty.insert(name.clone());
+                self.services.due.insert(name.clone());
                 idle = false;
                 break;
             }
@@ -208,7 +214,7 @@ impl Reconciler {
         let ids = (0..).map(|number| name.instance(0).with(Part::Standby, number));
         for (host, id) in bare.zip(ids.filter(|id| !world.view.instances.contains_key(id))) {
             if draft.is_full() {
-                self.dirty.insert(name.clone());
+                self.services.due.insert(name.clone());
                 break;
             }
             draft.amend(&id, |standby| standby.booking = Some(host.clone()));
@@ -228,7 +234,7 @@ impl Reconciler {
         let vacancies: BTreeSet<_> = world.room_in(books, spec).vacancies().collect();
         for (host, id) in vacancies.into_iter().zip(unused) {
             if draft.is_full() {
-                self.dirty.insert(spec.name.clone());
+                self.services.due.insert(spec.name.clone());
                 break;
             }
             // Unlike a search's answer, these are not rechecked, so each must allow for the last.

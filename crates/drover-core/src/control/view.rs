@@ -73,11 +73,18 @@ pub struct Touched {
     /// Hosts whose orders may differ.
     pub hosts: BTreeSet<HostName>,
     pub all_hosts: bool,
+    pub all_services: bool,
     pub jobs: BTreeSet<JobId>,
     /// Locks that have been given back.
     pub locks: BTreeSet<Lock>,
     /// Something changed that a waiting service may be waiting for.
     pub surroundings: bool,
+}
+
+impl Touched {
+    pub fn everything(&mut self) {
+        (self.all_hosts, self.all_services) = (true, true);
+    }
 }
 
 static NO_INTENT: LazyLock<Intent> = LazyLock::new(Intent::default);
@@ -87,20 +94,11 @@ impl View {
         self.intents.get(service).unwrap_or(&NO_INTENT)
     }
 
-    fn parts(
-        &self,
-        service: &ServiceName,
-        parts: [Part; 2],
-    ) -> impl Iterator<Item = (&InstanceId, &Instance)> + use<'_> {
-        let any = service.instance(0);
-        self.instances.range(any.with(parts[0], 0)..=any.with(parts[1], u32::MAX))
-    }
-
     pub fn every_part_of(
         &self,
         service: &ServiceName,
     ) -> impl Iterator<Item = (&InstanceId, &Instance)> + use<'_> {
-        self.parts(service, [Part::Main, Part::Errand])
+        self.instances.range(service.every_instance())
     }
 
     pub fn part_of(
@@ -108,7 +106,8 @@ impl View {
         service: &ServiceName,
         part: Part,
     ) -> impl Iterator<Item = (&InstanceId, &Instance)> + use<'_> {
-        self.parts(service, [part, part])
+        let any = service.instance(0);
+        self.instances.range(any.with(part, 0)..=any.with(part, u32::MAX))
     }
 
     /// The instances proper.
@@ -269,10 +268,10 @@ impl View {
         if *probe == Probe::Done && outdated { Probe::Due } else { *probe }
     }
 
-    pub fn touch_all(&self, touched: &mut Touched) {
-        touched.services.extend(self.specs.services.keys().chain(self.intents.keys()).cloned());
-        touched.services.extend(self.instances.keys().map(|id| id.service.clone()));
-        touched.all_hosts = true;
+    /// Those with a spec, and those of which something is left.
+    pub fn services(&self) -> impl Iterator<Item = &ServiceName> {
+        let placed = self.instances.keys().map(|id| &id.service);
+        self.specs.services.keys().chain(self.intents.keys()).chain(placed)
     }
 
     pub fn touch_host(&self, host: &HostName, touched: &mut Touched) {
@@ -319,7 +318,7 @@ impl View {
                     if (before.leases_suspended, before.thawed)
                         != (self.head.leases_suspended, self.head.thawed)
                     {
-                        self.touch_all(touched);
+                        touched.everything();
                     }
                 }
                 Key::Chunk(number) => drop(set(&mut self.chunks, number, record!(Chunk).map(Some))),
@@ -352,7 +351,7 @@ impl View {
                 Key::Freeze(scope) => {
                     match scope.service() {
                         Some(service) => self.touch_service(service, touched),
-                        None => self.touch_all(touched),
+                        None => touched.everything(),
                     }
                     noted.extend(scope.service().cloned());
                     fleet_due |= scope.service().is_none();
@@ -416,7 +415,7 @@ impl View {
             let behind: BTreeSet<_> = behind.map(|(host, _)| host.clone()).collect();
             if behind != self.unaccounted {
                 self.unaccounted = behind;
-                self.touch_all(touched);
+                touched.everything();
             }
         }
         if specs_changed || roster_due {
@@ -578,7 +577,7 @@ impl View {
         }
         self.folded = wanted;
         if everything {
-            self.touch_all(touched);
+            touched.everything();
         }
         true
     }

@@ -17,6 +17,9 @@ use super::{App, Asked, Reply, local, no_store, relay, reply};
 /// How long an answer waits for a fresh check before it gives the last one.
 const PATIENCE: Duration = Duration::from_millis(500);
 
+/// The services that the controller looks at in one turn.
+const SLICE: usize = 500;
+
 type Stamp = (Revision, Vec<(HostName, HostState)>);
 
 /// The last check of losing each host. It is repeated on demand, and only after a change.
@@ -66,16 +69,21 @@ impl App {
         self: &Arc<Self>,
         within: &Within,
     ) -> Result<Option<Status>, Error> {
-        let outlook = self.outlook().await?;
-        let Some(mut status) = self.inspected(move |cluster| cluster.status_with(&outlook)).await?
-        else {
-            return Ok(None);
-        };
+        let outlook = Arc::new(self.outlook().await?);
+        let known = outlook.clone();
+        let outline = move |it: &Inspector<'_>| (it.outline_with(&known), it.service_names());
+        let Some((mut status, names)) = self.inspected(outline).await? else { return Ok(None) };
+        let names: Vec<_> = names.into_iter().filter(|it| within.has_service(it)).collect();
+        for slice in names.chunks(SLICE).map(<[_]>::to_vec) {
+            let outlook = outlook.clone();
+            let services = self.inspected(move |it| it.services_with(&slice, &outlook)).await?;
+            status.services.extend(services.ok_or_else(no_store)?);
+        }
         status.warnings.extend(self.backup_trouble.borrow().clone());
         status.warnings.extend(self.core.look(|node, _| node.dismissal()).await?);
         if within.namespace.is_some() {
             status.warnings.clear();
-            status.services.retain(|it| within.has_service(&it.name));
+
             status.freezes.retain(|it| it.scope.service().is_none_or(|it| within.has_service(it)));
         }
         Ok(Some(status))

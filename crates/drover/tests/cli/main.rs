@@ -26,6 +26,7 @@ mod planning;
 mod recovery;
 mod rehearsal;
 mod rollouts;
+mod rooms;
 mod run;
 mod secrets;
 mod services;

@@ -10,7 +10,7 @@ use drover_lab::{Api, Cluster, FAIL_AFTER, Host, Side};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::takeover::{self, middle};
+use crate::takeover;
 
 const SERVICES: usize = 36;
 const PRIORITIES: [i32; 5] = [-10, -5, 0, 5, 10];
@@ -82,8 +82,8 @@ resources: [{{name: main, process: {{command: [sleep, infinity]}}}}]",
     let idle = sides.map(|side| bench.takeovers(side, 0));
     let busy = sides.map(|side| bench.takeovers(side, count));
     Ratios {
-        wall: wall / middle(walls),
-        cpu: cpu / middle(cpus),
+        wall: wall / drover_lab::median(walls),
+        cpu: cpu / drover_lab::median(cpus),
         follower: busy[0] / idle[0],
         leader: busy[1] / idle[1],
     }
@@ -144,7 +144,7 @@ impl<'a> Bench<'a> {
         let rounds = (0..ROUNDS).map(|round| self.takeover(side, depth, round));
         let (samples, left): (Vec<_>, Vec<_>) = rounds.unzip();
         println!("power cuts on the {side:?} with {depth} jobs: {samples:.2?}, leaving {left:?}");
-        middle(samples)
+        drover_lab::median(samples)
     }
 
     /// Also gives how many jobs are left. The queue is mostly paused, so that few need replacing.

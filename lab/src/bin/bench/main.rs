@@ -10,7 +10,7 @@ mod takeover;
 use std::env;
 use std::process::ExitCode;
 
-use drover_lab::{Cluster, Side};
+use drover_lab::{Cluster, Side, report_figures};
 
 const JOBS: usize = 10_000;
 
@@ -35,15 +35,15 @@ fn main() -> ExitCode {
         if let Some(cost) = cost {
             let [follower, leader] =
                 [Side::Follower, Side::Leader].map(|side| takeover::median(&cluster, side));
-            is_met &= report(&[
-                ("takeover from a follower", follower, 1.3, "x fail_after"),
-                ("takeover from the leader", leader, 1.6, "x fail_after"),
+            is_met &= report_figures(&[
+                ("takeover from a follower", follower, 1.15, "x fail_after"),
+                ("takeover from the leader", leader, 1.3, "x fail_after"),
                 ("idle agent's memory", cost.mebibytes, 25.0, "MiB"),
                 ("idle agent's CPU", cost.percent_of_core, 0.5, "% of a core"),
             ]);
         }
         let ratios = jobs::measure(&cluster, agent, count);
-        is_met &= report(&[
+        is_met &= report_figures(&[
             ("ten times the jobs", ratios.wall, 12.0, "x the time"),
             ("ten times the jobs", ratios.cpu, 12.0, "x the CPU"),
             ("busy takeover, follower", ratios.follower, 1.2, "x idle"),
@@ -51,13 +51,4 @@ fn main() -> ExitCode {
         ]);
         is_met
     })
-}
-
-/// Returns whether all meet their targets.
-fn report(figures: &[(&str, f64, f64, &str)]) -> bool {
-    for (name, value, limit, unit) in figures {
-        let verdict = if value <= limit { "met" } else { "MISSED" };
-        println!("{name:<25} {value:>6.2} {unit:<13} target {limit}: {verdict}");
-    }
-    figures.iter().all(|(_, value, limit, _)| value <= limit)
 }

@@ -15,12 +15,7 @@ pub fn start_service(cluster: &Cluster) {
 pub fn median(cluster: &Cluster, side: Side) -> f64 {
     let samples: Vec<_> = (0..ROUNDS).map(|round| measure(cluster, side, round)).collect();
     println!("power cuts on the {side:?}: {samples:.2?}");
-    middle(samples)
-}
-
-pub fn middle(mut samples: Vec<f64>) -> f64 {
-    samples.sort_by(f64::total_cmp);
-    (samples[(samples.len() - 1) / 2] + samples[samples.len() / 2]) / 2.0
+    drover_lab::median(samples)
 }
 
 fn measure(cluster: &Cluster, side: Side, round: u32) -> f64 {

@@ -1,0 +1,59 @@
+//! Each crate keeps to the place that docs/architecture.md gives it.
+
+use std::fs;
+
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+const PURE: usize = 5;
+/// The libraries that those may use.
+const PURE_LIBRARIES: &str = "derive_more glob ipnet jiff oorandom regex-lite roxmltree rustc-hash \
+    saphyr-parser schemars serde serde_json shlex strsim wide";
+const IMPURE: &str = "fs:: File::open File::create std::io std::env std::process TcpStream \
+    TcpListener UdpSocket ToSocketAddrs Instant:: SystemTime ::now() sleep( print! println! \
+    glob::glob .exists() .is_dir() .is_file() HashMap:: HashSet::";
+
+fn crates() -> Vec<String> {
+    let page = fs::read_to_string(format!("{ROOT}/docs/architecture.md")).unwrap();
+    let names = page.lines().filter_map(|line| line.strip_prefix("| `drover")?.split_once('`'));
+    names.map(|(rest, _)| format!("drover{rest}")).collect()
+}
+
+fn dependencies(name: &str) -> Vec<String> {
+    let manifest = fs::read_to_string(format!("{ROOT}/crates/{name}/Cargo.toml")).unwrap();
+    let lines = manifest.lines().skip_while(|it| *it != "[dependencies]").skip(1);
+    let lines = lines.take_while(|it| !it.starts_with('['));
+    let names = lines.filter(|it| it.starts_with(char::is_alphabetic));
+    names.map(|it| it.split([' ', '.']).take(1).collect()).collect()
+}
+
+#[test]
+fn a_crate_uses_only_those_above_it() {
+    let crates = crates();
+    assert_eq!(crates.len(), fs::read_dir(format!("{ROOT}/crates")).unwrap().count());
+    for (rank, name) in crates.iter().enumerate() {
+        for used in dependencies(name) {
+            let is_library = !crates.contains(&used)
+                && (rank >= PURE || PURE_LIBRARIES.split(' ').any(|it| it == used));
+            assert!(is_library || crates[..rank].contains(&used), "{name} uses {used}");
+        }
+    }
+}
+
+#[test]
+fn the_pure_crates_do_no_input_or_output() {
+    let mut read = 0;
+    for name in &crates()[..PURE] {
+        for path in glob::glob(&format!("{ROOT}/crates/{name}/src/**/*.rs")).unwrap().flatten() {
+            let text = fs::read_to_string(&path).unwrap();
+            let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+            for line in code.lines().filter(|it| !it.trim().starts_with("//")) {
+                let is_at_word = |(at, word): (usize, &str)| {
+                    !(word.starts_with(char::is_uppercase) && line[..at].ends_with(char::is_alphabetic))
+                };
+                let found = IMPURE.split(' ').flat_map(|it| line.match_indices(it)).find(|it| is_at_word(*it));
+                assert_eq!(found, None, "{}: {line}", path.display());
+            }
+            read += 1;
+        }
+    }
+    assert!(read > 100, "only {read} files were found");
+}

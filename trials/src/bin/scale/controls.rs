@@ -1,0 +1,94 @@
+//! Three real control hosts with etcd, on loopback addresses. They run no services.
+
+use std::fs;
+
+use drover_api::{Call, Client};
+use drover_lab::{FOLDER, Meter, run};
+use drover_model::Span;
+use tokio::runtime::Runtime;
+
+pub const PORT: u16 = 7400;
+
+pub struct Control {
+    pub name: String,
+    address: String,
+    dir: String,
+}
+
+impl Control {
+    pub fn new(number: u8) -> Self {
+        let name = format!("c{number}");
+        Self { dir: format!("{FOLDER}/crowd-{name}"), name, address: format!("127.0.0.{number}") }
+    }
+
+    pub fn drover(&self, words: &str) -> String {
+        run(&format!(r#""$DROVER" --dir {} {words}"#, self.dir))
+    }
+
+    /// Founds the cluster, or joins the first.
+    pub fn enter(&self, first: &Self, fail_after: Span) {
+        let Self { name, address, .. } = self;
+        let identity = format!("--name {name} --address {address} --port {PORT}");
+        self.drover(&match first.name == *name {
+            true => {
+                format!("init {identity} --role witness --store etcd --fail-after {fail_after}")
+            }
+            false => format!("join {} {identity}", first.drover("token --role witness")),
+        });
+        self.start();
+    }
+
+    pub fn start(&self) {
+        run(&format!(
+            r#"setsid --fork "$DROVER" --dir {0} daemon >>{0}/daemon.log 2>&1"#,
+            self.dir
+        ));
+    }
+
+    pub fn client(&self) -> Client {
+        Client::local(self.dir.clone().into())
+    }
+
+    pub fn is_ready(&self, runtime: &Runtime) -> bool {
+        runtime.block_on(self.client().call::<bool>(&Call::get("/readyz", &()))).is_ok()
+    }
+
+    /// Of `daemon`, `guard` or `etcd/etcd`.
+    fn pid(&self, process: &str) -> String {
+        let text = fs::read_to_string(format!("{}/{process}.pid", self.dir));
+        text.expect("it should run").split_whitespace().take(1).collect()
+    }
+
+    pub fn meter(&self, process: &str) -> Meter {
+        Meter::start(format!("/proc/{}", self.pid(process)).into())
+    }
+
+    pub fn stop_daemon(&self) {
+        run(&format!(
+            "kill {0}; tail --pid {0} --sleep-interval 0.01 -f /dev/null",
+            self.pid("daemon")
+        ));
+    }
+
+    /// With `STOP` it falls silent as in a power cut, and closes no connection.
+    pub fn signal(&self, signal: &str) {
+        let pids = ["guard", "daemon", "etcd/etcd"].map(|process| self.pid(process));
+        run(&format!("kill -{signal} {}", pids.join(" ")));
+    }
+
+    /// By etcd's own word: its revision, and its size in MiB.
+    pub fn store(&self) -> (u64, f64) {
+        let (address, tls) = (&self.address, format!("{}/tls/store", self.dir));
+        let status = run(&format!(
+            "etcdctl --endpoints https://{address}:{} --cacert {tls}-ca.pem --cert {tls}.pem \
+             --key {tls}.key endpoint status -w json",
+            PORT + 1
+        ));
+        let status: serde_json::Value = serde_json::from_str(&status).expect("it should be JSON");
+        let figure = |path| status.pointer(path).and_then(|it| it.as_u64()).expect("it is there");
+        (
+            figure("/0/Status/header/revision"),
+            figure("/0/Status/dbSize") as f64 / f64::from(1 << 20),
+        )
+    }
+}

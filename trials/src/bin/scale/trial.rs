@@ -1,0 +1,238 @@
+//! One fleet, from its first join to the loss of its leader.
+
+use std::fmt::Write;
+use std::fs;
+use std::ops::Range;
+use std::sync::Arc;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use drover_lab::{FOLDER, median, run, wait_until};
+use drover_model::{InstanceId, Span};
+use parking_lot::Mutex;
+use tokio::runtime::Runtime;
+use tokio::sync::mpsc::UnboundedSender;
+
+use crate::controls::Control;
+use crate::crowd::{self, Blow, Ledger};
+
+const INSTANCES_PER_HOST: usize = 20;
+const JOINING_AT_ONCE: usize = 25;
+const IDLE_SECONDS: u32 = 15;
+const TAKEOVERS: usize = 5;
+const PATIENCE: Duration = Duration::from_secs(900);
+
+/// Times are in seconds, and sizes in MiB.
+#[derive(Debug, Default)]
+pub struct Figures {
+    pub apply: f64,
+    pub memory: f64,
+    pub peak_memory: f64,
+    pub idle_percent_of_core: f64,
+    pub idle_writes: u64,
+    pub takeover_beyond: f64,
+    pub restart: f64,
+    /// Healthy hosts fenced, instances started without need or twice, and needless elections.
+    pub mishaps: usize,
+}
+
+pub struct Trial {
+    runtime: Runtime,
+    controls: [Control; 3],
+    hosts: Vec<UnboundedSender<Blow>>,
+    ledger: Arc<Mutex<Ledger>>,
+    fail_after: Duration,
+}
+
+fn timed(what: &str, step: impl FnOnce()) -> f64 {
+    let began = Instant::now();
+    step();
+    let seconds = began.elapsed().as_secs_f64();
+    println!("  {what}: {seconds:.2} s");
+    seconds
+}
+
+impl Trial {
+    pub fn run(hosts: usize, fail_after: Span) -> Figures {
+        println!("{hosts} hosts, with a fail_after of {fail_after}");
+        run(&format!("mkdir {FOLDER}/crowd; mount -t tmpfs crowd {FOLDER}/crowd"));
+        run(&format!("mkdir {FOLDER}/crowd/off"));
+        let mut trial = Self {
+            runtime: Runtime::new().expect("threads should start"),
+            controls: [1, 2, 3].map(Control::new),
+            hosts: Vec::new(),
+            ledger: Arc::default(),
+            fail_after: fail_after.0,
+        };
+        timed("joining", || trial.form(hosts));
+        let figures = trial.measure();
+        trial.controls.iter().for_each(|control| control.signal("KILL"));
+        drop(trial);
+        run(&format!("umount {FOLDER}/crowd; rm -r {FOLDER}/crowd*"));
+        figures
+    }
+
+    fn until(&self, what: &str, holds: impl Fn(&Ledger) -> bool) {
+        let began = Instant::now();
+        while !holds(&self.ledger.lock()) {
+            assert!(began.elapsed() < PATIENCE, "waited in vain until {what}");
+            assert_eq!(self.fenced_in_error(), 0, "healthy hosts were fenced before {what}");
+            sleep(Duration::from_millis(10));
+        }
+    }
+
+    fn fenced_in_error(&self) -> usize {
+        let marks = fs::read_dir(format!("{FOLDER}/crowd/off")).expect("it was made").flatten();
+        let fenced = marks.filter_map(|it| it.file_name().to_str()?.parse().ok());
+        fenced.filter(|host| !self.ledger.lock().off.contains_key(host)).count()
+    }
+
+    fn leader(&self) -> &Control {
+        let (_, name) = self.ledger.lock().leader.clone().expect("someone has given orders");
+        self.controls.iter().find(|it| it.name == name.as_str()).expect("a control host leads")
+    }
+
+    fn form(&mut self, hosts: usize) {
+        let first = &self.controls[0];
+        for control in &self.controls {
+            control.enter(first, Span(self.fail_after));
+            wait_until("a control host has joined", || control.is_ready(&self.runtime));
+        }
+        while self.hosts.len() < hosts {
+            let boot =
+                |it| self.runtime.spawn(crowd::boot(it, first.client(), self.ledger.clone()));
+            let joins: Vec<_> = (self.hosts.len()..hosts).take(JOINING_AT_ONCE).map(boot).collect();
+            for join in joins {
+                let joined = self.runtime.block_on(join).expect("it should not panic");
+                self.hosts.push(joined.expect("the host should join"));
+            }
+        }
+        self.until("every host has orders", |it| it.led.len() == hosts);
+    }
+
+    fn rack_size(&self) -> usize {
+        (self.hosts.len() / 10).min(40)
+    }
+
+    /// Half of the instances are failover services, and the others replicas in sets of ten.
+    fn specs(&self) -> String {
+        let mut text = "kind: Cluster\nafter_fence: stay_off\nfence_probe: 0s\n\
+                        placement: {policy: least_loaded}\n"
+            .to_owned();
+        let rest = "needs: {cpu: 1}\n\
+                    resources: [{name: main, process: {command: [serve]}, check: {interval: 1h}}]";
+        for number in 0..self.hosts.len() {
+            let (name, rack) = (crowd::name(number), number / self.rack_size());
+            let _ = writeln!(
+                text,
+                "---\nkind: Host\nname: {name}\nlocation: {{rack: r{rack}}}\n\
+                 fence: [{{agent: {FOLDER}/bin/fence_marker, params: {{plug: {FOLDER}/crowd/off/{name}}}}}]\n\
+                 ---\nkind: Service\nname: web{number}\ntopology: flex\nreplicas: 10\n{rest}"
+            );
+            for own in 0..INSTANCES_PER_HOST - 10 {
+                let _ = writeln!(text, "---\nkind: Service\nname: db{number}-{own}\n{rest}");
+            }
+        }
+        text
+    }
+
+    fn apply(&self, text: &str, instances: usize) {
+        fs::write(format!("{FOLDER}/crowd/specs.yaml"), text).expect("it should be writable");
+        self.leader().drover(&format!("apply --yes --detach --json -f {FOLDER}/crowd/specs.yaml"));
+        self.until("all instances run", |it| it.running.len() == instances);
+    }
+
+    /// Waits until the store has been left alone for a second.
+    fn settle(&self) {
+        wait_until("the store is quiet", || {
+            let (before, _) = self.leader().store();
+            sleep(Duration::from_secs(1));
+            self.leader().store().0 == before
+        });
+    }
+
+    /// From `fail_after` after their last heartbeat to the last start of what they ran.
+    fn cut(&self, hosts: Range<usize>) -> f64 {
+        let all = self.ledger.lock().running.len();
+        hosts.clone().for_each(|it| drop(self.hosts[it].send(Blow::PowerCut)));
+        let names: Vec<_> = hosts.map(crowd::name).collect();
+        self.until("all runs again", |it| {
+            names.iter().all(|host| it.off.contains_key(host)) && it.running.len() == all
+        });
+        let ledger = self.ledger.lock();
+        let lost = || names.iter().map(|host| &ledger.off[host]);
+        let start = |id: &InstanceId| ledger.running[id].1;
+        let started = lost().flat_map(|(_, ran)| ran).map(start).max().expect("they ran something");
+        let silent = lost().map(|(last_beat, _)| *last_beat).max().expect("there are some");
+        (started - silent).as_secs_f64() - self.fail_after.as_secs_f64()
+    }
+
+    fn measure(&self) -> Figures {
+        let (all, mut figures) = (self.hosts.len() * INSTANCES_PER_HOST, Figures::default());
+        let specs = self.specs();
+        figures.apply = timed("apply, until all runs", || self.apply(&specs, all));
+        self.settle();
+
+        let (leader, (revision, size)) = (self.leader(), self.leader().store());
+        let mut meter = leader.meter("daemon");
+        for _ in 0..IDLE_SECONDS {
+            sleep(Duration::from_secs(1));
+            figures.idle_percent_of_core = meter.percent_of_core();
+        }
+        (figures.memory, figures.idle_writes) =
+            (meter.mebibytes("VmRSS"), leader.store().0 - revision);
+        let etcd = leader.meter("etcd/etcd").mebibytes("VmRSS");
+        println!("  etcd: {etcd:.0} MiB of memory, {size:.0} MiB of data");
+
+        let takeovers: Vec<_> = (0..TAKEOVERS).map(|it| self.cut(it..it + 1)).collect();
+        println!("  takeovers, beyond fail_after: {takeovers:.3?} s");
+        figures.takeover_beyond = median(takeovers);
+        let rack = self.hosts.len() - self.rack_size()..self.hosts.len();
+        println!("  a rack of {}, beyond fail_after: {:.2} s", rack.len(), self.cut(rack));
+        let living = self.hosts.len() - self.ledger.lock().off.len();
+        self.settle();
+
+        let one =
+            "kind: Service\nname: late\nresources: [{name: main, process: {command: [serve]}}]";
+        timed("apply of one more service", || self.apply(one, all + 1));
+
+        let follower = self.controls.iter().find(|it| it.name != self.leader().name);
+        let follower = follower.expect("there are three");
+        figures.peak_memory = follower.meter("daemon").mebibytes("VmHWM");
+        follower.stop_daemon();
+        self.ledger.lock().asked.clear();
+        figures.restart = timed("restart of a follower, until it knows all hosts", || {
+            follower.start();
+            self.until("it hears every host", |it| it.asked.len() == living);
+            wait_until("it is ready", || follower.is_ready(&self.runtime));
+        });
+        sleep(self.fail_after);
+
+        self.hosts.iter().for_each(|host| drop(host.send(Blow::Redial)));
+        sleep(self.fail_after * 3);
+        println!("  all hosts have dialled again");
+
+        figures.peak_memory = figures.peak_memory.max(meter.mebibytes("VmHWM"));
+        let needless_elections = self.ledger.lock().elections - 1;
+        timed("loss of the leader, until all hosts have orders", || {
+            let before = self.ledger.lock().elections;
+            self.leader().signal("STOP");
+            self.until("another leads", |it| it.elections > before && it.led.len() == living);
+        });
+        sleep(self.fail_after * 2);
+        timed("status", || drop(self.leader().drover("status --json")));
+        figures.peak_memory =
+            figures.peak_memory.max(self.leader().meter("daemon").mebibytes("VmHWM"));
+
+        let (fenced, ledger) = (self.fenced_in_error(), self.ledger.lock());
+        let moved: usize = ledger.off.values().map(|(_, ran)| ran.len()).sum();
+        let (restarted, overlaps) = (ledger.starts - (all + 1) - moved, ledger.overlaps);
+        println!(
+            "  {fenced} healthy hosts fenced, {restarted} needless starts, {overlaps} overlaps, \
+             {needless_elections} needless elections"
+        );
+        figures.mishaps = fenced + restarted + overlaps + needless_elections;
+        println!("  {figures:.3?}");
+        figures
+    }
+}
