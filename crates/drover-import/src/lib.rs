@@ -155,3 +155,24 @@ fn text(json: &Json) -> &str {
 fn is_true(word: &str) -> bool {
     ["true", "yes", "on", "y", "t", "1"].contains(&&*word.trim().to_lowercase())
 }
+
+/// A duration, as Drover writes it. A bare number is seconds, and zero is none.
+fn span(text: &str) -> Option<String> {
+    let text = text.trim().to_lowercase();
+    let (mut rest, mut total) = (text.trim_start_matches("pt"), 0.0);
+    while !rest.is_empty() {
+        let (number, after) =
+            rest.split_at(rest.find(|it: char| it.is_alphabetic()).unwrap_or(rest.len()));
+        let (unit, after) =
+            after.split_at(after.find(|it: char| !it.is_alphabetic()).unwrap_or(after.len()));
+        let milliseconds = match unit {
+            "ms" | "msec" => 1.0,
+            "" | "s" | "sec" => 1e3,
+            "m" | "min" => 6e4,
+            "h" | "hr" => 36e5,
+            _ => return None,
+        };
+        (rest, total) = (after, total + number.trim().parse::<f64>().ok()? * milliseconds);
+    }
+    (total >= 1.0).then(|| format!("{}ms", total as u64))
+}

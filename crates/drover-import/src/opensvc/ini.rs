@@ -190,7 +190,7 @@ impl<'a> View<'a> {
                     .filter(|it| name.contains('.') || self.keyword(it, key).is_some())
                     .or(Some(section).filter(|_| !name.contains('.')))?;
                 if key == "exposed_devs" {
-                    return super::resources::device(self, owner);
+                    return super::storage::device(self, owner);
                 }
                 let keyword = self.keyword(owner, &key.to_lowercase())?;
                 self.expand(owner, &keyword.value, budget, depth + 1)

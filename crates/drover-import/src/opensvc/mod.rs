@@ -3,6 +3,8 @@
 mod containers;
 mod ini;
 mod resources;
+mod schedule;
+mod storage;
 
 use drover_model::{Error, Source};
 use serde_json::{Value as Json, json};

@@ -6,6 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::Cib;
 use super::xml::*;
+use crate::span;
 
 /// These agents speak to one host's own controller, and take no plug.
 const SINGLE: [&str; 10] =

@@ -13,7 +13,6 @@ use drover_model::{Error, Source};
 use serde_json::{Value as Json, json};
 
 use self::nodes::ClusterNode;
-pub(crate) use self::xml::span;
 use self::xml::*;
 use crate::{Draft, Imported, add_to, is_true};
 

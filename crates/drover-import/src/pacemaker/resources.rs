@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::xml::*;
 use super::{Cib, Member, Shape, Unit};
-use crate::is_true;
+use crate::{is_true, span};
 
 /// Those that are acted on, or that ask for what Drover does anyway.
 const KNOWN_META: &str = "target-role is-managed maintenance priority resource-stickiness migration-threshold allow-migrate \
