@@ -1,0 +1,74 @@
+//! What went wrong, and what to do next.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::wording::{did_you_mean, suggest};
+use crate::{Flaw, Impasse};
+
+/// The one shape of every error that the API or the command line gives.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub message: String,
+    /// What to do next.
+    pub help: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub flaws: Vec<Flaw>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Box<Impasse>>,
+}
+
+/// The values are the command line's exit codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorKind {
+    Failed = 1,
+    BadInput = 2,
+    Refused = 3,
+    Unavailable = 4,
+}
+
+impl ErrorKind {
+    pub fn because(self, message: impl ToString) -> Error {
+        Error {
+            kind: self,
+            message: message.to_string(),
+            help: String::new(),
+            flaws: Vec::new(),
+            placement: None,
+        }
+    }
+}
+
+impl Error {
+    pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        let near = suggest(name, known).map(did_you_mean);
+        let help = near.unwrap_or("`drover status` lists what there is".into());
+        ErrorKind::BadInput.because(format!("there is no {what} `{name}`")).help(help)
+    }
+
+    /// Names the command that lists what there is, unless a suggestion was found.
+    pub fn or_see(self, command: &str) -> Self {
+        match self.help.starts_with("did you mean") {
+            true => self,
+            false => self.help(format!("`{command}` lists what there is")),
+        }
+    }
+
+    pub fn flawed(flaws: Vec<Flaw>) -> Self {
+        Self { flaws, ..ErrorKind::BadInput.because("the specs have errors") }
+    }
+
+    pub fn help(self, help: impl Into<String>) -> Self {
+        Self { help: help.into(), ..self }
+    }
+}
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
