@@ -67,14 +67,6 @@ fn stray_key(value: &Json, path: &str) -> Option<String> {
     }
 }
 
-fn source(value: &Value) -> Option<SpecId> {
-    match value {
-        Value::Text(_) => None,
-        Value::Secret { secret } => Some(SpecId::Secret(secret.split().0)),
-        Value::Config { config } => Some(SpecId::Config(config.split().0)),
-    }
-}
-
 impl Rights {
     pub fn everything() -> Self {
         Self { cluster: Some(Access::Admin), ..Self::default() }
@@ -183,17 +175,16 @@ impl Rights {
                 let is_user = |it: &&Service| {
                     it.every_resource()
                         .flat_map(|it| it.2.values())
-                        .any(|it| source(it).as_ref() == Some(&id))
+                        .any(|it| it.origin().as_ref() == Some(&id))
                 };
                 let service =
                     specs.services.values().filter(is_user).find(|it| self.overreach(it).is_some());
-                let devices =
-                    specs.hosts.values().flat_map(|it| &it.fence).flat_map(|it| it.devices());
-                let mut values = devices
+                let mut values = specs
+                    .fence_devices()
                     .flat_map(|it| it.params.values())
                     .chain(specs.hooks.values().flat_map(|it| &it.url));
                 let other = values
-                    .any(|it| source(it).as_ref() == Some(&id))
+                    .any(|it| it.origin().as_ref() == Some(&id))
                     .then(|| "a host or a hook uses it".into());
                 service
                     .map(|it| format!("{}, which this token could not write, uses it", it.name))
@@ -218,8 +209,12 @@ impl Rights {
             .chain([&service.name])
             .cloned()
             .map(SpecId::Service);
-        let mut used =
-            service.resources.iter().flat_map(Resource::values).filter_map(source).chain(named);
+        let mut used = service
+            .resources
+            .iter()
+            .flat_map(Resource::values)
+            .filter_map(Value::origin)
+            .chain(named);
         if let Some(foreign) = used.find(|it| self.need(Access::Admin, it.namespace()).is_err()) {
             return Some(format!("{foreign} is in another namespace"));
         }

@@ -74,9 +74,7 @@ impl HostNeeds {
             self.programs = needed.collect();
         }
         if self.role.votes() {
-            let methods = specs.hosts.values().flat_map(|it| &it.fence);
-            let devices = methods.flat_map(|it| it.devices());
-            self.fence_agents = devices.map(|it| it.agent.clone()).collect();
+            self.fence_agents = specs.fence_devices().map(|it| it.agent.clone()).collect();
         }
         self
     }

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::unit::as_text;
 use crate::wording::quoted;
 use crate::{is_default, word};
 
@@ -92,16 +93,4 @@ impl FromStr for Lock {
     }
 }
 
-impl TryFrom<String> for Lock {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl From<Lock> for String {
-    fn from(lock: Lock) -> Self {
-        lock.to_string()
-    }
-}
+as_text!(Lock);

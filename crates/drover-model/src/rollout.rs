@@ -78,15 +78,8 @@ impl Service {
 
     /// The other specs that go into its resources, but for pools.
     pub fn inputs(&self) -> impl Iterator<Item = SpecId> {
-        let values =
-            self.every_resource().flat_map(|(.., it)| it.values()).filter_map(
-                |value| match value {
-                    Value::Text(_) => None,
-                    Value::Secret { secret } => Some(SpecId::Secret(secret.split().0)),
-                    Value::Config { config } => Some(SpecId::Config(config.split().0)),
-                },
-            );
-        values.chain(self.volumes().cloned().map(SpecId::Volume))
+        let values = self.every_resource().flat_map(|(.., it)| it.values());
+        values.filter_map(Value::origin).chain(self.volumes().cloned().map(SpecId::Volume))
     }
 }
 

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::unit::as_text;
 use crate::{
     Amounts, GroupName, HostName, Labels, Machine, Placement, Resource, Rollout, ServiceName,
     SizeName, is_default,
@@ -185,19 +186,7 @@ impl FromStr for Dependency {
     }
 }
 
-impl TryFrom<String> for Dependency {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl From<Dependency> for String {
-    fn from(dependency: Dependency) -> Self {
-        dependency.to_string()
-    }
-}
+as_text!(Dependency);
 
 impl fmt::Display for Dependency {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -479,6 +479,10 @@ impl Specs {
         self.services.get(name).filter(|service| service.machine.is_none())
     }
 
+    pub fn fence_devices(&self) -> impl Iterator<Item = &FenceDevice> {
+        self.hosts.values().flat_map(|host| &host.fence).flat_map(FenceMethod::devices)
+    }
+
     /// The values behind those references that exist.
     pub fn reveal<'a>(&self, references: impl IntoIterator<Item = &'a SecretRef>) -> Secrets {
         let value = |reference: &SecretRef| {

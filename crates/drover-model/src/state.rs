@@ -1,7 +1,7 @@
 //! What the cluster keeps besides specs, where clients see it too: members, freezes and events.
 
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -36,6 +36,12 @@ pub struct Peer {
 }
 
 impl Peer {
+    /// Where its daemon listens.
+    pub fn sockets(&self) -> impl Iterator<Item = SocketAddr> {
+        let port = self.port;
+        self.addresses.iter().map(move |&ip| SocketAddr::new(ip, port))
+    }
+
     /// Which of its addresses shares a link with `other`: the one with the longest common prefix.
     pub fn address_facing(&self, other: IpAddr) -> Option<IpAddr> {
         let distance = |own: &IpAddr| match (own, other) {

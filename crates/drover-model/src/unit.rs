@@ -165,4 +165,6 @@ macro_rules! as_text {
     )*};
 }
 
+pub(crate) use as_text;
+
 as_text!(Span, Amount);

@@ -6,7 +6,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ConfigName, ConfigRef, SecretName, SecretRef, is_default};
+use crate::{ConfigName, ConfigRef, SecretName, SecretRef, SpecId, is_default};
 
 /// Values that are encrypted in the store and never shown.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -78,6 +78,15 @@ impl Value {
         match self {
             Self::Text(_) | Self::Config { .. } => None,
             Self::Secret { secret } => Some(secret),
+        }
+    }
+
+    /// The Secret or the Config that it comes from.
+    pub(crate) fn origin(&self) -> Option<SpecId> {
+        match self {
+            Self::Text(_) => None,
+            Self::Secret { secret } => Some(SpecId::Secret(secret.split().0)),
+            Self::Config { config } => Some(SpecId::Config(config.split().0)),
         }
     }
 

@@ -1,6 +1,5 @@
 //! The API's tokens. Each is the Secret `drover/token.NAME`, which holds its digest and its rights.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use axum::http::StatusCode;
@@ -176,9 +175,7 @@ pub async fn grant(asked: Asked, body: Body) -> Reply {
     )
     .await?;
     let controls = app.core.look(|node, _| node.roster().controls.clone()).await?;
-    let servers = controls.iter().flat_map(|peer| {
-        peer.addresses.iter().map(|ip| SocketAddr::new(*ip, peer.port).to_string())
-    });
+    let servers = controls.iter().flat_map(Peer::sockets).map(|it| it.to_string());
     reply(&Issued { token, servers: servers.collect(), pin: tls::pin(&app.home)? })
 }
 

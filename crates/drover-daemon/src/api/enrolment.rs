@@ -1,6 +1,5 @@
 //! The cluster's side of joining: tokens, first certificates and their renewal.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -42,14 +41,11 @@ pub async fn token(asked: Asked, body: Body) -> Reply {
 
     let mut controls = app.core.look(|node, _| node.roster().controls.clone()).await?;
     controls.sort_by_key(|peer| peer.id != app.host.peer.id);
-    let sockets = |peer: &Peer| {
-        peer.addresses.iter().map(|&ip| SocketAddr::new(ip, peer.port)).collect::<Vec<_>>()
-    };
     let etcd = request.role.votes() && app.host.store == Some(StoreKind::Managed);
     let token = JoinToken {
         pin: tls::pin(&app.home)?,
         secret,
-        controls: controls.iter().flat_map(sockets).collect(),
+        controls: controls.iter().flat_map(Peer::sockets).collect(),
         etcd,
     };
     reply(&Token { token: token.encode() })

@@ -3,7 +3,7 @@
 //! A session's token travels in a header and never in a cookie, so no other site can use it.
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::Ipv4Addr;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -107,10 +107,7 @@ pub async fn link(asked: Asked, body: Body) -> Reply {
         _ => None,
     };
     let (code, peer) = (app.links.issue(bearer, LINK_LIFE), &app.host.peer);
-    let network = peer
-        .addresses
-        .first()
-        .map(|it| format!("https://{}/#code={code}", SocketAddr::new(*it, peer.port)));
+    let network = peer.sockets().next().map(|it| format!("https://{it}/#code={code}"));
     reply(&Links { local: local.map(|it| format!("http://{it}/#code={code}")), network })
 }
 

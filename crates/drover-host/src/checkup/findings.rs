@@ -1,6 +1,6 @@
 //! One finding on each topic that concerns a host in its role.
 
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::thread;
 use std::time::Duration;
@@ -102,10 +102,8 @@ fn ports(needs: &HostNeeds) -> Look {
             return lack(Fail, format!("it cannot listen on {address}: {error}"), remedy);
         }
     }
-    let answers = |peer: &Peer| {
-        let dial = |&ip| TcpStream::connect_timeout(&SocketAddr::new(ip, peer.port), DIALLING);
-        peer.addresses.iter().any(|ip| dial(ip).is_ok())
-    };
+    let answers =
+        |peer: &Peer| peer.sockets().any(|it| TcpStream::connect_timeout(&it, DIALLING).is_ok());
     let silent: Vec<_> = thread::scope(|scope| {
         let dial = |peer| scope.spawn(move || (!answers(peer)).then_some(peer));
         let dials: Vec<_> = needs.controls.iter().map(dial).collect();
