@@ -45,10 +45,6 @@ fn carry_out(checkup: &Checkup, ahead: i64, deadline: Deadline) -> Result<Checku
     Ok(CheckupResult { findings: findings::all(&checkup.needs, ahead), packages })
 }
 
-/// A program's last line has its verdict.
-pub(crate) fn explained(Failure { summary, stderr, .. }: Failure) -> Error {
-    ErrorKind::Failed.because(match stderr.trim().lines().last() {
-        Some(said) => format!("{summary}: {said}"),
-        None => summary,
-    })
+pub(crate) fn explained(failure: Failure) -> Error {
+    ErrorKind::Failed.because(failure.with_last_line())
 }

@@ -16,6 +16,7 @@ use drover_model::{Disk, DiskIdentity, DiskRules, Error, ErrorKind, Failure, Lig
 use rustix::fs::{Mode, OFlags};
 pub use users::is_among;
 
+use crate::checkup::explained;
 use crate::clock::Deadline;
 use crate::driver::volume::block::blank;
 use crate::failure::OrFail;
@@ -30,7 +31,7 @@ pub const SCANNING_DISKS: Duration = Duration::from_secs(35);
 
 pub async fn scan_disks(rules: DiskRules) -> Result<Vec<Disk>, Error> {
     let work = move || inventory::scan(&rules);
-    worker::run(Deadline::after(SCANNING_DISKS), work).await.map_err(failed)
+    worker::run(Deadline::after(SCANNING_DISKS), work).await.map_err(explained)
 }
 
 /// `disk` is where `seen` was found a moment ago. After a refusal nothing has been written.
@@ -42,7 +43,7 @@ pub async fn zap_disk(
 ) -> Result<(), Error> {
     let deadline = Deadline::after(within);
     let work = move || Ok(zap(&disk.path, &seen, &rules, deadline));
-    worker::run(deadline, work).await.map_err(failed)?
+    worker::run(deadline, work).await.map_err(explained)?
 }
 
 fn zap(path: &Path, seen: &DiskIdentity, rules: &DiskRules, by: Deadline) -> Result<(), Error> {
@@ -57,7 +58,7 @@ fn zap(path: &Path, seen: &DiskIdentity, rules: &DiskRules, by: Deadline) -> Res
     if by.left() < ONE_PROGRAM * 2 {
         return Err(refused("the checks took too long".into()));
     }
-    wipe(claim.into(), path, &parts).map_err(failed)
+    wipe(claim.into(), path, &parts).map_err(explained)
 }
 
 fn wipe(claim: File, path: &Path, parts: &[PathBuf]) -> Result<(), Failure> {
@@ -90,7 +91,7 @@ pub async fn light_disk(disk: Disk, lights: Vec<Light>) -> Result<(), Error> {
         }
         Ok(())
     };
-    worker::run(Deadline::after(ONE_PROGRAM * 3), work).await.map_err(failed)
+    worker::run(Deadline::after(ONE_PROGRAM * 3), work).await.map_err(explained)
 }
 
 /// `words` is split at its spaces, and `operands` follow as they are.
@@ -104,8 +105,4 @@ fn run(
     let setup = Setup { dies_with_us: true, ..Setup::default() };
     let run = Run { name: program.to_owned(), command, setup, capture: Capture::in_memory()? };
     Ok(run.until(Deadline::after(ONE_PROGRAM), || false))
-}
-
-fn failed(failure: Failure) -> Error {
-    ErrorKind::Failed.because(failure.with_last_line())
 }

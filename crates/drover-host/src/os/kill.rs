@@ -4,7 +4,7 @@ use std::time::Duration;
 use std::{io, thread};
 
 use rustix::io::Errno;
-use rustix::process::{Signal, WaitOptions, wait};
+use rustix::process::{Pid, Signal, WaitOptions, wait, waitpid};
 
 use super::process::{Process, ProcessId, kin, own_pid};
 use crate::clock::Deadline;
@@ -58,20 +58,13 @@ pub fn kill_descendants() {
 
 /// Reaps, whenever they end, the children that an earlier program in this process has left.
 pub fn reap_inherited() {
-    use rustix::process::{Pid, WaitOptions, waitpid};
-    let own = std::process::id() as i32;
-    let is_child = |pid: &Pid| {
-        let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-        stat.rsplit_once(") ").and_then(|(_, rest)| rest.split(' ').nth(1)?.parse().ok())
-            == Some(own)
-    };
-    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = entries.filter_map(|it| Pid::from_raw(it.file_name().to_str()?.parse().ok()?));
-    let mut children: Vec<_> = pids.filter(is_child).collect();
-    std::thread::spawn(move || {
+    let table = Process::all().unwrap_or_default();
+    let ours = table.iter().filter(|process| process.parent == own_pid());
+    let mut children: Vec<_> = ours.filter_map(|process| Pid::from_raw(process.id.pid)).collect();
+    thread::spawn(move || {
         while !children.is_empty() {
             children.retain(|pid| matches!(waitpid(Some(*pid), WaitOptions::NOHANG), Ok(None)));
-            std::thread::sleep(std::time::Duration::from_secs(1));
+            thread::sleep(Duration::from_secs(1));
         }
     });
 }
