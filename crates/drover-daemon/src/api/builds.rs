@@ -95,11 +95,7 @@ impl App {
         if from.id == self.host.peer.id {
             return read(&self.home.path(OFFERED));
         }
-        let call = Call::get(BUILD, &());
-        let answer = self.call(from, &call, 0, FETCHING).await;
-        let away =
-            |error| ErrorKind::Unavailable.because(format!("cannot reach {}: {error}", from.name));
-        Ok(answer.map_err(away)??.into())
+        Ok(self.ask_peer(from, &Call::get(BUILD, &()), FETCHING).await?.into())
     }
 
     /// Ends a guard of another build. The daemon then starts the next.

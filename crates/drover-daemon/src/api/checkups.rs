@@ -10,7 +10,7 @@ use super::{Asked, Body, Caller, Reply, no_store, parse, reply, seen};
 use crate::{OrCannot, StoreKind};
 
 pub async fn facts(asked: Asked) -> Reply {
-    let NeedsQuery { host, .. } = asked.query()?;
+    let HostQuery { host } = asked.query()?;
     if let Some(answer) = asked.elsewhere(&host, &asked.as_call(), LOOKING).await {
         return Ok(answer?.into());
     }

@@ -2,6 +2,7 @@
 //! says what it knows itself, marked as stale.
 
 mod access;
+mod adoption;
 mod audit;
 mod backups;
 mod beckoning;
@@ -20,7 +21,6 @@ mod metrics;
 mod openapi;
 mod overview;
 mod probes;
-mod probing;
 mod questions;
 mod rekeying;
 mod relay;

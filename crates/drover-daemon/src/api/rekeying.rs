@@ -4,7 +4,7 @@
 //! uses it. The job keeps that order. New keys travel between hosts, and never through the store.
 
 use drover_api::{Call, decode};
-use drover_model::{Epoch, Error, ErrorKind, Keys, Peer, Rekeying, word};
+use drover_model::{Epoch, Error, Keys, Peer, Rekeying, word};
 
 use super::relay::LOOKING;
 use super::{App, Asked, Reply, reply};
@@ -109,10 +109,8 @@ impl App {
         if maker.id == self.host.peer.id {
             return Ok(self.home.load::<Next>(NEXT)?.files);
         }
-        let answer = self.call(maker, &Call::get(NEXT_KEYS, &()), 0, LOOKING).await;
-        let mut files: Files = decode(&answer.map_err(|error| {
-            ErrorKind::Unavailable.because(format!("cannot reach {}: {error}", maker.name))
-        })??)?;
+        let answer = self.ask_peer(maker, &Call::get(NEXT_KEYS, &()), LOOKING).await?;
+        let mut files: Files = decode(&answer)?;
         files.retain(|name, _| {
             is_trusted(name) || [CLUSTER_CA, STORE_CA].iter().any(|it| *name == format!("{it}.key"))
         });

@@ -76,6 +76,18 @@ impl App {
         Err(failure)
     }
 
+    /// For what only that host has. Being out of reach is an error worth another try.
+    pub(super) async fn ask_peer(
+        &self,
+        peer: &Peer,
+        call: &Call,
+        limit: Duration,
+    ) -> Result<Bytes, Error> {
+        self.call(peer, call, 0, limit).await.map_err(|error| {
+            ErrorKind::Unavailable.because(format!("cannot reach {}: {error}", peer.name))
+        })?
+    }
+
     /// An agent's way to the cluster: each control host in turn, until one has an answer.
     pub async fn ask_controls(&self, call: &Call, limit: Duration) -> Option<Result<Bytes, Error>> {
         let controls = self.core.look(|node, _| node.roster().controls.clone()).await.ok()?;

@@ -144,7 +144,7 @@ pub fn all() -> Vec<Route> {
         get(MEMORY, viewer, checkups::memory).query::<HostQuery>().gives::<BTreeMap<String, u64>>("By service, the resident bytes of its processes on a host"),
         get(HOST_NEEDS, viewer, checkups::needs).query::<NeedsQuery>().gives::<Seen<HostNeeds>>("What the cluster needs of a host, which need not have joined"),
         post(HOST_CHECKUP, admin, checkups::check_up).runs_programs().up_to(16).body::<Checkup>().gives::<CheckupResult>("Has a member compare itself with such needs, and perhaps install packages"),
-        post(PROBE, admin, probing::probe).up_to(16).body::<Probing>().gives::<Vec<Probed>>("Has a host look for services that run without Drover"),
+        post(PROBE, admin, adoption::probe).up_to(16).body::<Probing>().gives::<Vec<Probed>>("Has a host look for services that run without Drover"),
         get(SSH_PUBLIC_KEY, viewer, checkups::public_key).gives::<Seen<Option<String>>>("The cluster's public SSH key"),
         get(DISKS, viewer, disks::list).query::<DiskQuery>().gives::<Inventory>("A host's disks"),
         get(DISK_RULES, viewer, disks::rules).query::<HostQuery>().gives::<Seen<DiskRules>>("What the specs and attributes say of a host's disks"),

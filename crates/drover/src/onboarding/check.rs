@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::Ipv4Addr;
 use std::rc::Rc;
 
-use drover_api::{Call, HOST_CHECKUP, HOST_FACTS, NeedsQuery, STATUS};
+use drover_api::{Call, HOST_CHECKUP, HOST_FACTS, HostQuery, STATUS};
 use drover_daemon::Home;
 use drover_host::ssh::Destination;
 use drover_model::*;
@@ -170,7 +170,7 @@ async fn facts_of(reach: &Reach, subject: Subject) -> Result<HostFacts, Error> {
     match subject {
         Subject::Here => Ok(drover_host::portrait()),
         Subject::Member(host) => {
-            let call = Call::get(HOST_FACTS, &NeedsQuery { host, role: None });
+            let call = Call::get(HOST_FACTS, &HostQuery { host });
             reach.in_time(reach.client.call(&call)).await
         }
         Subject::Login(login) => reach.visiting(&login, async |it| Ok(it.introduction.facts)).await,
