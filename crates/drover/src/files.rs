@@ -15,6 +15,10 @@ fn bad(why: impl ToString) -> Error {
     ErrorKind::BadInput.because(why)
 }
 
+fn unreadable(path: &Path, error: io::Error) -> Error {
+    bad(format!("cannot read {}: {error}", path.display()))
+}
+
 /// The path itself, or a folder's spec files at any depth, by name. Hidden ones are left out.
 fn expand(path: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
     if path == Path::new("-") || !path.is_dir() {
@@ -51,7 +55,7 @@ fn read(path: &Path) -> io::Result<Source> {
 }
 
 pub fn source(path: &Path) -> Result<Source, Error> {
-    match read(path).map_err(|error| bad(format!("cannot read {}: {error}", path.display())))? {
+    match read(path).map_err(|error| unreadable(path, error))? {
         it if it.bytes.len() > MAX_FILE_BYTES => {
             Err(bad(format!("{} has over {} MiB", it.name, MAX_FILE_BYTES >> 20)))
         }
@@ -68,8 +72,6 @@ pub fn load(paths: &[PathBuf]) -> Result<Loaded, Failure> {
 
 /// Drover's own specs, or else cephadm's.
 pub fn load_all(paths: &[PathBuf]) -> Result<(Loaded, Documents), Failure> {
-    let unreadable =
-        |path: &Path, error: io::Error| bad(format!("cannot read {}: {error}", path.display()));
     let mut found = Vec::new();
     paths
         .iter()

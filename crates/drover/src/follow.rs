@@ -106,9 +106,7 @@ impl Session {
             loop {
                 match self.client.call::<Seen<Vec<Job>>>(&call).await {
                     Ok(Seen { stale: false, value }) if value.is_empty() => {
-                        return Err(ErrorKind::BadInput
-                            .because(format!("there is no job {id}"))
-                            .or_see("drover job ls"));
+                        return Err(no_such_job(id));
                     }
                     Ok(Seen { stale: false, value }) => match look(&value) {
                         Some(found) => return Ok(found),
@@ -146,6 +144,10 @@ impl Session {
         ticker.clear();
         verdict(job?)
     }
+}
+
+pub fn no_such_job(id: JobId) -> Error {
+    ErrorKind::BadInput.because(format!("there is no job {id}")).or_see("drover job ls")
 }
 
 /// An error for a job that has failed or was cancelled.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use clap::{CommandFactory, Parser};
 use drover_import::{ganeti, opensvc, pacemaker, valet};
-use drover_model::{Error, ErrorKind, printable, to_yaml};
+use drover_model::{Error, ErrorKind, to_yaml};
 
 use crate::args::{Allocator, Cli, Import, Peer};
 use crate::out::{Failure, Out};
@@ -30,7 +30,7 @@ pub fn import(
             _ => return Err(ErrorKind::BadInput.because("those are Drover's own specs").into()),
         },
     };
-    imported.notes.iter().for_each(|it| out.note(render::warning(&printable(&it.to_string()))));
+    imported.notes.iter().for_each(|it| out.note(render::warning(&it.to_string())));
     out.show(&imported, || to_yaml(&imported.specs));
     if strict && !imported.notes.is_empty() {
         std::process::exit(ErrorKind::Refused as i32);

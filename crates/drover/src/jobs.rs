@@ -7,7 +7,7 @@ use drover_model::*;
 use serde_json::json;
 
 use crate::args::{How, JobCommand, JobOrQueue};
-use crate::follow::{Trail, verdict};
+use crate::follow::{Trail, no_such_job, verdict};
 use crate::look::{WATCH, within};
 use crate::out::Failure;
 use crate::{Session, render};
@@ -62,12 +62,14 @@ impl Session {
         self.fetch(&Call::get(JOBS, &JobQuery::default())).await
     }
 
+    /// The job, and then its descendants.
+    pub async fn family(&self, id: JobId) -> Result<Vec<Job>, Error> {
+        self.fetch(&Call::get(JOBS, &JobQuery { id: Some(id), family: true })).await
+    }
+
     pub async fn show_job(&self, id: JobId) -> Result<(), Error> {
-        let family: Vec<Job> =
-            self.fetch(&Call::get(JOBS, &JobQuery { id: Some(id), family: true })).await?;
-        let missing =
-            || ErrorKind::BadInput.because(format!("there is no job {id}")).or_see("drover job ls");
-        let (job, children) = family.split_first().ok_or_else(missing)?;
+        let family = self.family(id).await?;
+        let (job, children) = family.split_first().ok_or_else(|| no_such_job(id))?;
         let mut value = json!(job);
         value["children"] = json!(children);
         self.out.show(&value, || render::job(job, children));

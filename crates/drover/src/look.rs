@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use crate::args::Within;
-use crate::out::{BUSY, FAINT};
+use crate::out::FAINT;
 use crate::{Session, render};
 
 /// Between looks at something that is about to change, and at something that may go on for hours.
@@ -34,7 +34,9 @@ fn bearable<T>(answer: Result<T, Error>, following: bool) -> Result<Option<T>, E
 impl Session {
     pub fn warn_if(&self, stale: bool) {
         if stale {
-            self.out.note(format_args!("{BUSY}warning:{BUSY:#} there is no quorum; this is only what this host knows, and may be stale"));
+            self.out.note(render::warning(
+                "there is no quorum; this is only what this host knows, and may be stale",
+            ));
         }
     }
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use drover_api::{Call, JOBS, JobQuery};
 use drover_model::*;
 use serde::Serialize;
 use serde_json::json;
@@ -73,9 +72,7 @@ fn shares<'a>(job: &'a Job, family: &[Job]) -> Vec<Share<'a>> {
 impl Session {
     pub(super) async fn upgrade_status(&self) -> Result<(), Error> {
         let family: Vec<Job> = match self.latest_upgrade().await? {
-            Some(job) => {
-                self.fetch(&Call::get(JOBS, &JobQuery { id: Some(job.id), family: true })).await?
-            }
+            Some(job) => self.family(job.id).await?,
             None => Vec::new(),
         };
         let job = family.first();

@@ -11,8 +11,7 @@ use serde::Serialize;
 use tokio::task::JoinSet;
 
 use super::choose::{Choice, container, containers};
-use crate::Session;
-use crate::out::BUSY;
+use crate::{Session, render};
 
 const MOST_AT_ONCE: usize = 32;
 const MOST_HOSTS_TRIED: usize = 3;
@@ -235,10 +234,9 @@ impl<'a> Survey<'a> {
         for Row { service, instance, reason, .. } in
             rows.iter().filter(|it| it.state == Standing::Unknown)
         {
-            self.session.out.note(format_args!(
-                "{BUSY}warning:{BUSY:#} instance {instance} of {service} counts as outdated: {}",
-                printable(reason)
-            ));
+            self.session.out.note(render::warning(&format!(
+                "instance {instance} of {service} counts as outdated: {reason}"
+            )));
         }
         // The job renames all of an instance's images, so the containers beside it count too.
         let instances = rows.chunk_by(|one, next| one.instance == next.instance);

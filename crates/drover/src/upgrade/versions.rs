@@ -10,8 +10,8 @@ use serde::Serialize;
 
 use super::choose::{containers, named_or_all, origin};
 use super::survey::Survey;
-use crate::Session;
-use crate::out::{BUSY, cell, table};
+use crate::out::{cell, table};
+use crate::{Session, render};
 
 #[derive(Serialize)]
 struct Version<'a> {
@@ -65,9 +65,8 @@ impl Session {
                     answer => answer?,
                 };
             if let Some(why) = unlisted {
-                let text =
-                    printable(&format!("the registry's tags of {repository} are missing: {why}"));
-                self.out.note(format_args!("{BUSY}warning:{BUSY:#} {text}"));
+                let text = format!("the registry's tags of {repository} are missing: {why}");
+                self.out.note(render::warning(&text));
             }
             let mut tags: Vec<_> = local.union(&registry).collect();
             tags.sort_by_cached_key(|tag| Reverse(newness(tag)));
