@@ -1,4 +1,4 @@
-//! The HTTP API's routes and request types, and a client for the local socket.
+//! The HTTP API's routes and request types, and a client for the local socket or the network.
 //!
 //! Every body is JSON, and every failure is a `drover_model::Error`.
 

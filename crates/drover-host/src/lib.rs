@@ -1,4 +1,4 @@
-//! What touches a machine: resource drivers, fencing, the watchdog, disks and facts.
+//! What touches a machine: resource drivers, fencing, the watchdog, disks, facts and SSH.
 //!
 //! Nothing here decides anything. Each call does one thing under a deadline and says what came of
 //! it. What has to be remembered is kept in files, so that another process can carry on.

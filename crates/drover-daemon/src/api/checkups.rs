@@ -1,4 +1,4 @@
-//! Serves `host facts`, `check`, `prepare` and `add`.
+//! Serves `host facts`, `check`, `prepare`, `add` and `key`, and the memory that services use.
 
 use drover_api::*;
 use drover_core::Inspector;

@@ -69,7 +69,7 @@ impl Context<'_> {
         always.into_iter().chain(address)
     }
 
-    /// The same, from a program and its arguments.
+    /// A `command`, from a program and its arguments.
     pub fn command_line(&self, words: &[impl AsRef<OsStr>]) -> Result<Command, Failure> {
         let (program, arguments) =
             words.split_first().ok_or_else(|| fatal("the command is empty"))?;
