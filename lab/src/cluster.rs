@@ -48,7 +48,6 @@ impl<'lab> Cluster<'lab> {
             let addresses = links.iter().map(|link| format!(" --address {}", host.address(*link)));
             let identity = format!("--name {}{}", host.name, addresses.collect::<String>());
             if host.name == first.name {
-                
                 host.run(&format!("drover init {identity} --store etcd {timing}"));
             } else {
                 let role = if host.number <= CONTROL_HOSTS { "control" } else { "agent" };

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use drover_model::{
-    Action, Amounts, Answer, Boot, Epoch, Error, ErrorKind, Failure, HostName, Invocation, Outcome,
-    Peer, PowerTask, Program, Receipt, Role, ServiceName, Status, Submission, Task,
+    Action, Amounts, Answer, Boot, Epoch, Error, ErrorKind, Failure, HostName, InstanceId,
+    Invocation, Outcome, Peer, PowerTask, Program, Receipt, Role, ServiceName, Status, Submission,
+    Task,
 };
 
 use crate::agent::Agent;
@@ -196,13 +197,18 @@ impl Node {
         self.control.as_ref()?.inspect(now)
     }
 
-    /// What runs on this host, by its agent's word alone.
+    /// The instances that this host has orders for, or has yet to stop.
+    pub fn ordered(&self) -> Vec<InstanceId> {
+        self.agent.ordered()
+    }
+
     /// For a host that a control host has turned away.
     pub fn dismissal(&self) -> Option<String> {
         let text = "this host was removed from its cluster, and runs nothing; stop its daemon, or use `drover host rejoin`";
         self.agent.is_dismissed().then(|| text.into())
     }
 
+    /// What runs on this host, by its agent's word alone.
     pub fn local_status(&self) -> Status {
         let mut status = self.agent.status();
         status.warnings.extend(self.dismissal());

@@ -1,6 +1,5 @@
 //! The daemon: sets everything up, then feeds inputs to the core until it is told to stop.
 
-use std::net::SocketAddr;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
@@ -128,7 +127,7 @@ async fn serve(home: Home, program: PathBuf, work: Handle) -> Result<Ending, Err
         program.clone(),
     ));
     let roster_writer = effects::roster_writer(&work, home.clone());
-    for address in me.addresses.iter().map(|&ip| SocketAddr::new(ip, me.port)) {
+    for address in me.sockets() {
         let listener = listen::bind(address).or_cannot(format_args!("listen on {address}"))?;
         tokio::spawn(listen::network(listener, app.clone(), work.clone()));
     }
@@ -138,6 +137,7 @@ async fn serve(home: Home, program: PathBuf, work: Handle) -> Result<Ending, Err
         tokio::spawn(listen::local(listener.or_cannot("listen on the local socket")?, app.clone()));
         tokio::spawn(app.clone().keep_certificate_fresh());
         tokio::spawn(drover_host::unmap_start_up_code());
+        tokio::spawn(effects::keep_sweeping(drivers.clone(), core.clone()));
         if host.role.votes() {
             tokio::spawn(app.clone().keep_probing_fences());
             tokio::spawn(app.clone().keep_beckoning(roster_writer.subscribe()));

@@ -21,6 +21,7 @@ use crate::home::{self, Home, HostFile, ROSTER};
 use crate::links::Uplinks;
 use crate::store::Records;
 
+const SWEEP_EVERY: Duration = Duration::from_secs(60);
 const EXAMINE_EVERY: Duration = Duration::from_secs(5);
 
 pub struct Effects {
@@ -175,6 +176,14 @@ pub async fn examine(mut roster: watch::Receiver<Option<Roster>>, first: Roster,
         if let Ok(Err(_)) = tokio::time::timeout(EXAMINE_EVERY, roster.changed()).await {
             return;
         }
+    }
+}
+
+pub async fn keep_sweeping(drivers: Drivers, core: Core) {
+    while let Ok(ordered) = core.look(|node, _| node.ordered()).await {
+        let drivers = drivers.clone();
+        _ = tokio::task::spawn_blocking(move || drivers.sweep(&ordered)).await;
+        tokio::time::sleep(SWEEP_EVERY).await;
     }
 }
 

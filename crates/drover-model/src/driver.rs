@@ -314,6 +314,13 @@ pub struct Filesystem {
     pub fsck: Option<bool>,
 }
 
+impl Filesystem {
+    /// Whether its `device` is a folder.
+    pub fn is_bound(&self) -> bool {
+        self.options.iter().flat_map(|option| option.split(',')).any(|option| option == "bind")
+    }
+}
+
 /// A unit that the hosts already have.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

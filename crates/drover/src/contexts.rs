@@ -77,7 +77,7 @@ pub async fn run(out: Out, command: ContextCommand) -> Result<(), Error> {
             let servers = servers
                 .iter()
                 .map(|it| it.trim_start_matches("https://").trim_end_matches('/').to_owned())
-                .map(|it| if it.contains(':') { it } else { format!("{it}:{DEFAULT_PORT}") });
+                .map(|it| with_port(&it));
             let remote = Remote { servers: servers.collect(), pin, token };
             Client { dir: PathBuf::new(), remote: Some(remote.clone()) }
                 .call::<Holder>(&Call::get(WHO_AM_I, &()))
@@ -113,4 +113,25 @@ pub async fn run(out: Out, command: ContextCommand) -> Result<(), Error> {
         )
     });
     Ok(())
+}
+
+fn with_port(server: &str) -> String {
+    match server.trim_matches(['[', ']']).parse::<std::net::IpAddr>() {
+        Ok(address) => std::net::SocketAddr::new(address, DEFAULT_PORT).to_string(),
+        Err(_) if server.contains(':') => server.to_owned(),
+        Err(_) => format!("{server}:{DEFAULT_PORT}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_without_a_port_gets_the_default() {
+        for (given, host) in [("h1", "h1"), ("::1", "[::1]"), ("[::1]", "[::1]")] {
+            assert_eq!(with_port(given), format!("{host}:{DEFAULT_PORT}"));
+            assert_eq!(with_port(&format!("{host}:1")), format!("{host}:1"));
+        }
+    }
 }

@@ -40,7 +40,8 @@ lab_test!(ten_minutes_of_busy_cores_and_stalling_disks_move_nothing, 4, |lab| {
     let serve = |host: &std::sync::Arc<Host>| {
         let each = ["var/lib/drover", "var/log"].map(|folder| {
             let folder = format!("{FOLDER}/{}/{folder}", host.name);
-            let line = format!("mkdir -p {folder}; bindfs -f {folder} {folder} &>/dev/null & echo $!");
+            let line =
+                format!("mkdir -p {folder}; bindfs -f {folder} {folder} &>/dev/null & echo $!");
             let pid = run(&line);
             wait_until("it is mounted", || run("cat /proc/self/mounts").contains(&folder));
             pid

@@ -9,7 +9,7 @@ mod status;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_model::{Action, Answer, Boot, Epoch, Fault, HostName, Part};
+use drover_model::{Action, Answer, Boot, Epoch, Fault, HostName, InstanceId, Part};
 use serde::{Deserialize, Serialize};
 
 use crate::guard::{Cover, Covering, Duty, ToGuard, Ward};
@@ -92,6 +92,10 @@ impl Agent {
 
     pub fn is_dismissed(&self) -> bool {
         self.dismissed
+    }
+
+    pub fn ordered(&self) -> Vec<InstanceId> {
+        self.runners.values().map(|runner| runner.kept.order.instance.clone()).collect()
     }
 
     pub fn roster(&self) -> &Roster {

@@ -56,8 +56,7 @@ impl App {
 
     pub(super) async fn missing_agents(&self) -> Result<BTreeSet<String>, Error> {
         let agents = |cluster: &Inspector<'_>| -> BTreeSet<String> {
-            let methods = cluster.specs().hosts.values().flat_map(|host| &host.fence);
-            methods.flat_map(|method| method.devices()).map(|device| device.agent.clone()).collect()
+            cluster.specs().fence_devices().map(|device| device.agent.clone()).collect()
         };
         let mut missing = self.inspected(agents).await?.unwrap_or_default();
         missing.retain(|agent| !drover_host::is_installed(agent));

@@ -8,6 +8,7 @@ mod context;
 mod family;
 mod files;
 mod health;
+mod leftovers;
 mod lifecycle;
 mod log;
 mod program;

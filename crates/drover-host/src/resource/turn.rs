@@ -23,7 +23,7 @@ use crate::os::output::open_for_append;
 use crate::os::process::{Process, ProcessId, own_pid};
 
 /// Holds the time at which the latest stop was asked for.
-const LAST_STOP: &str = "last-stop";
+pub const LAST_STOP: &str = "last-stop";
 const REVOKED: u32 = 0o400;
 const TIME_TO_DIE: Duration = Duration::from_millis(500);
 

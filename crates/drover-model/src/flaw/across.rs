@@ -375,7 +375,7 @@ impl Audit<'_> {
 /// Sources such as `tmpfs`, a network share or a bound folder can be mounted many times.
 fn takes_device(mount: &Filesystem) -> bool {
     let is_share = mount.device.starts_with("//");
-    let is_bound = mount.options.iter().any(|option| option == "bind" || option == "rbind");
+
     let prefixes = ["/", "UUID=", "LABEL=", "PARTUUID=", "PARTLABEL="];
-    !is_share && !is_bound && prefixes.iter().any(|prefix| mount.device.starts_with(prefix))
+    !is_share && !mount.is_bound() && prefixes.iter().any(|prefix| mount.device.starts_with(prefix))
 }

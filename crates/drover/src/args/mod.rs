@@ -143,7 +143,7 @@ pub enum Command {
         #[arg(long)]
         no_overwrite: bool,
         /// Take each service over where it runs already, or refuse if one runs twice
-        #[arg(long)]
+        #[arg(long, conflicts_with = "no_overwrite")]
         adopt: bool,
         #[command(flatten)]
         how: How,

@@ -47,9 +47,13 @@ fn the_pure_crates_do_no_input_or_output() {
             let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
             for line in code.lines().filter(|it| !it.trim().starts_with("//")) {
                 let is_at_word = |(at, word): (usize, &str)| {
-                    !(word.starts_with(char::is_uppercase) && line[..at].ends_with(char::is_alphabetic))
+                    !(word.starts_with(char::is_uppercase)
+                        && line[..at].ends_with(char::is_alphabetic))
                 };
-                let found = IMPURE.split(' ').flat_map(|it| line.match_indices(it)).find(|it| is_at_word(*it));
+                let found = IMPURE
+                    .split(' ')
+                    .flat_map(|it| line.match_indices(it))
+                    .find(|it| is_at_word(*it));
                 assert_eq!(found, None, "{}: {line}", path.display());
             }
             read += 1;

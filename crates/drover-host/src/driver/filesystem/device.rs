@@ -29,7 +29,7 @@ impl Device {
     /// Returns `None` if this host does not have it.
     pub fn find(spec: &Filesystem, context: Context) -> Result<Option<Self>, Failure> {
         let name = spec.device.as_str();
-        let source = if is_bound(spec) {
+        let source = if spec.is_bound() {
             let folder = Self { source: name.into(), number: None, is_bound: true };
             return Ok(Some(folder).filter(|folder| folder.source.is_dir()));
         } else if TAGS.iter().any(|tag| name.starts_with(tag)) {
@@ -82,10 +82,6 @@ impl Device {
             Err(error) => Err(hard(format!("cannot open {}: {error}", self.source.display()))),
         }
     }
-}
-
-pub fn is_bound(spec: &Filesystem) -> bool {
-    spec.options.iter().flat_map(|option| option.split(',')).any(|option| option == "bind")
 }
 
 /// The number of the block device at a path.

@@ -100,7 +100,7 @@ impl Driver for Filesystem {
         }
         // Children do the touching, since they can be killed if it hangs.
         context.run_ok(&["stat".as_ref(), "-f".as_ref(), ours.point.as_os_str()])?;
-        if !device::is_bound(self) && device::number(&ours.source).is_some() {
+        if !self.is_bound() && device::number(&ours.source).is_some() {
             // The file system answers from memory, so ask the device itself as well.
             let input = format!("if={}", ours.source.display());
             context.run_ok(&[
