@@ -3,8 +3,8 @@
 //! Moving a single watch would cost the time to notice the failure, and then up to 100 ms for etcd
 //! to catch the new watch up. This way the member that answered a commit is watched already.
 //!
-//! Invariant: each watch starts no later than just after what was delivered, and has no gaps. So
-//! dropping what was delivered already leaves every change once, in order.
+//! Invariant: each watch starts no later than just after what was delivered, and a gap brings a new
+//! snapshot. So dropping what was delivered already leaves every change once, in order.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 
 use super::endpoint::Endpoint;
 use super::router::Router;
-use super::snapshot;
+use super::snapshot::{self, Snapshot};
 use super::wire::WatchResponse;
 use crate::{Revision, Update};
 
@@ -29,7 +29,7 @@ const RETRY: Duration = Duration::from_millis(100);
 pub async fn feed(router: Arc<Router>, updates: mpsc::Sender<Update>) -> Option<()> {
     let delivered = watch::Sender::new(0);
     loop {
-        let (revision, entries) = snapshot::read(&router).await;
+        let Snapshot { revision, commits, entries } = snapshot::read(&router).await;
         if revision < *delivered.borrow() {
             // etcd was restored from a backup. The router reports that as ill health.
             sleep(MOST_PATIENCE).await;
@@ -37,12 +37,13 @@ pub async fn feed(router: Arc<Router>, updates: mpsc::Sender<Update>) -> Option<
         }
         delivered.send_replace(revision);
         updates.send(Update::Snapshot { revision, entries }).await.ok()?;
-        relay_until_compacted(&router, &delivered, &updates).await?;
+        relay_until_gap(&router, commits, &delivered, &updates).await?;
     }
 }
 
-async fn relay_until_compacted(
+async fn relay_until_gap(
     router: &Arc<Router>,
+    mut commits: u64,
     delivered: &watch::Sender<Revision>,
     updates: &mpsc::Sender<Update>,
 ) -> Option<()> {
@@ -76,8 +77,16 @@ async fn relay_until_compacted(
             return Some(());
         }
         if let Some(revision) = last_revision(&response).filter(|&last| last > reached) {
-            let news = response.events.into_iter().filter(|event| event.kv.mod_revision > reached);
-            let entries = news.filter_map(|event| router.keyspace.entry(event)).collect();
+            let mut news = response.events;
+            news.retain(|event| event.kv.mod_revision > reached);
+            // Before 3.4.31 and 3.5.13, a slow watch may skip what was compacted without saying so.
+            let Some(count) = router.keyspace.commits_after(commits, &news) else {
+                tracing::warn!("etcd's watch skipped a commit; reading the store again");
+                return Some(());
+            };
+            commits = count;
+            let entries =
+                news.into_iter().filter_map(|event| router.keyspace.entry(event)).collect();
             delivered.send_replace(revision);
             updates.send(Update::Changes { revision, entries }).await.ok()?;
         }

@@ -2,6 +2,7 @@
 //!
 //! Every commit that writes also touches one extra key, the *head*. etcd's own revision rises with
 //! other users' writes too, but the head's is exactly the last revision that our watch must reach.
+//! Its version counts our commits, which shows whether a watch has skipped any.
 
 use super::wire::*;
 use crate::{Entry, Revision, Transaction};
@@ -54,6 +55,17 @@ impl Keyspace {
         TxnRequest { compare: compare.collect(), success, failure: vec![read_head] }
     }
 
+    /// How many commits there have been, if `kv` is the head.
+    pub fn commits(&self, kv: &KeyValue) -> Option<u64> {
+        (kv.key.strip_prefix(self.prefix.as_slice())? == [HEAD]).then_some(kv.version)
+    }
+
+    /// The count of commits after `events`, or `None` if they do not go on from `before` in full.
+    pub fn commits_after(&self, before: u64, events: &[Event]) -> Option<u64> {
+        let mut counts = events.iter().filter_map(|event| self.commits(&event.kv));
+        counts.try_fold(before, |last, next| (next == last + 1).then_some(next))
+    }
+
     /// `None` for the head.
     pub fn entry(&self, Event { deleted, kv }: Event) -> Option<Entry> {
         let key = str::from_utf8(kv.key.strip_prefix(self.prefix.as_slice())?).ok()?.to_owned();
@@ -75,4 +87,22 @@ pub fn head(response: &RangeResponse) -> Revision {
 
 pub fn head_after(response: &TxnResponse) -> Revision {
     response.responses.last().and_then(|last| last.range.as_ref()).map_or(0, head)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_skipped_commit_shows_in_the_version_of_the_head() {
+        let keyspace = Keyspace::new("p/".into());
+        let event = |name: u8, version: u64| Event {
+            deleted: false,
+            kv: KeyValue { key: keyspace.key([name]), version, ..Default::default() },
+        };
+        let events = [event(b'a', 1), event(HEAD, 4), event(b'b', 9), event(HEAD, 5)];
+        assert_eq!(keyspace.commits_after(3, &events), Some(5));
+        assert_eq!(keyspace.commits_after(2, &events), None);
+        assert_eq!(keyspace.commits_after(3, &[event(HEAD, 4), event(HEAD, 6)]), None);
+    }
 }

@@ -17,8 +17,14 @@ const PAGE_BYTES: usize = 4 << 20;
 const PAGE_DEADLINE: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_millis(100);
 
+pub struct Snapshot {
+    pub revision: Revision,
+    pub commits: u64,
+    pub entries: Vec<Entry>,
+}
+
 /// Keeps trying until it has them all.
-pub async fn read(router: &Router) -> (Revision, Vec<Entry>) {
+pub async fn read(router: &Router) -> Snapshot {
     loop {
         if let Some(snapshot) = read_unless_compacted(router).await {
             return snapshot;
@@ -26,7 +32,7 @@ pub async fn read(router: &Router) -> (Revision, Vec<Entry>) {
     }
 }
 
-async fn read_unless_compacted(router: &Router) -> Option<(Revision, Vec<Entry>)> {
+async fn read_unless_compacted(router: &Router) -> Option<Snapshot> {
     let mut request = RangeRequest { limit: FIRST_PAGE_KEYS, ..router.keyspace.read_all() };
     let mut entries = Vec::new();
     loop {
@@ -41,10 +47,12 @@ async fn read_unless_compacted(router: &Router) -> Option<(Revision, Vec<Entry>)
             ..PAGE_BYTES => (request.limit * 2).min(MOST_PAGE_KEYS),
             _ => request.limit.div_ceil(2),
         };
+        // The head sorts last.
+        let commits = page.kvs.last().and_then(|kv| router.keyspace.commits(kv)).unwrap_or(0);
         let found = page.kvs.into_iter().map(|kv| Event { deleted: false, kv });
         entries.extend(found.filter_map(|event| router.keyspace.entry(event)));
         if !page.more {
-            return Some((request.revision, entries));
+            return Some(Snapshot { revision: request.revision, commits, entries });
         }
     }
 }

@@ -18,6 +18,9 @@ pub struct KeyValue {
     pub key: Vec<u8>,
     #[prost(uint64, tag = "3")]
     pub mod_revision: u64,
+    /// How often the key has been written.
+    #[prost(uint64, tag = "4")]
+    pub version: u64,
     #[prost(bytes, tag = "5")]
     pub value: Vec<u8>,
 }
