@@ -136,6 +136,12 @@ impl Router {
         self.route.send_replace(Some(candidates[rank].clone()));
         let verdict = match alarms.first() {
             None => Ok(()),
+            // It stays raised, and the file stays full, however much is compacted.
+            Some(alarm) if alarm.contains("NOSPACE") => {
+                Err("etcd refuses writes, as it is over its quota; \
+                run `etcdctl defrag --cluster`, then `etcdctl alarm disarm`"
+                    .into())
+            }
             Some(alarm) => Err(format!("etcd refuses writes: {}", alarm.trim())),
         };
         health::publish(&self.health, verdict);

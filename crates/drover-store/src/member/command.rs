@@ -57,6 +57,8 @@ pub fn build(config: &MemberConfig, program: &Program, origin: &Origin) -> io::R
         "--pre-vote=true",
         "--auto-compaction-mode=periodic",
         "--auto-compaction-retention=5m",
+        // Up to ten minutes of history count too. This is the most that etcd advises: 8 GiB.
+        "--quota-backend-bytes=8589934592",
         // etcd holds this many log entries in memory; its default is ten times as many.
         "--snapshot-count=10000",
         "--enable-grpc-gateway=false",

@@ -1,13 +1,15 @@
 //! The etcd client, when members fail and when it is misconfigured.
 
 use std::fs;
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Instant;
 
 use drover_store::{CommitError, Etcd, EtcdConfig, Store, TlsFiles};
 use rustix::process::Signal;
+use tokio::process::Child;
 
-use crate::cluster::{Cluster, issue_certificates};
+use crate::cluster::{Cluster, Member, issue_certificates};
 use crate::view::{View, commit, put, settle, swap};
 
 #[tokio::test]
@@ -91,20 +93,39 @@ async fn a_watch_resumes_unless_it_was_compacted() {
     }
 }
 
-#[tokio::test]
-async fn an_existing_etcd_may_do_without_tls() {
-    let Some(cluster) = Cluster::planned(1) else { return };
-    let (member, dir) = (&cluster.members[0], tempfile::tempdir().unwrap());
+/// An etcd that we do not manage, on the ports of `member`, and a store in it.
+fn existing(member: &Member, dir: &Path, flags: &[&str]) -> (Child, Etcd) {
     let url = member.url().replace("https", "http");
     let peer_url = format!("http://{}:{}", member.config.addresses[0], member.config.peer_port);
     let mut etcd = tokio::process::Command::new("etcd");
     etcd.args(["--listen-client-urls", &url, "--advertise-client-urls", &url]);
-    etcd.args(["--listen-peer-urls", &peer_url]).current_dir(dir.path()).stderr(Stdio::null());
-    let mut etcd = etcd.kill_on_drop(true).spawn().unwrap();
+    etcd.args(["--listen-peer-urls", &peer_url]).current_dir(dir).stderr(Stdio::null());
+    let etcd = etcd.args(flags).kill_on_drop(true).spawn().unwrap();
     let store =
         Etcd::new(EtcdConfig { endpoints: vec![url], prefix: "p/".into(), tls: None }).unwrap();
+    (etcd, store)
+}
+
+#[tokio::test]
+async fn an_existing_etcd_may_do_without_tls() {
+    let Some(cluster) = Cluster::planned(1) else { return };
+    let dir = tempfile::tempdir().unwrap();
+    let (mut etcd, store) = existing(&cluster.members[0], dir.path(), &[]);
     let mut view = View::of(&store).await;
     view.reach(commit(&store, put("a", "")).await).await;
+    etcd.kill().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_full_etcd_is_reported_with_its_cure() {
+    let Some(cluster) = Cluster::planned(1) else { return };
+    let dir = tempfile::tempdir().unwrap();
+    let (mut etcd, store) = existing(&cluster.members[0], dir.path(), &["--quota-backend-bytes=1"]);
+    let mut view = View::of(&store).await;
+    tokio::select! {
+        outcome = settle(&store, put("a", "")) => panic!("the commit ended with {outcome:?}"),
+        () = view.unhealthy("alarm disarm") => {}
+    }
     etcd.kill().await.unwrap();
 }
 

@@ -15,6 +15,8 @@ async fn etcd_is_adopted_and_restarted() {
     let mut view = View::of(&store).await;
     let member = &mut cluster.members[0];
     let first = member.pid().unwrap();
+    let log = fs::read_to_string(member.config.dir.join("etcd.log")).unwrap();
+    assert!(log.contains(r#""quota-size-bytes":8589934592"#), "{log}");
 
     member.stop_daemon();
     commit(&store, put("without a daemon", "")).await;
