@@ -114,6 +114,13 @@ impl<'a> Outlet<'a> {
         self.name_outlet()?;
         let action = match self.task.power {
             Power::Off => "off",
+            Power::On if self.cuts_a_path()? => {
+                let agent = &self.device.agent;
+                return Err(hard(format!(
+                    "{agent} only cut the host off, so its services may still run; \
+                     reboot the host, then run the agent's `on` yourself"
+                )));
+            }
             Power::On => "on",
         };
         self.call(action)?.success(&self.task.secrets).map(drop)
@@ -156,17 +163,17 @@ impl<'a> Outlet<'a> {
         if OUTLET_PARAMETERS.iter().any(|name| self.options.contains_key(name)) {
             return Ok(());
         }
-        let metadata = self.call("metadata")?.stdout().replace('\'', "\"");
-        let takes = |name: &&str| {
-            let tags = metadata.split("<parameter").skip(1);
-            let mut words =
-                tags.flat_map(|tag| tag.split('>').take(1)).flat_map(str::split_whitespace);
-            words.any(|word| word.trim_end_matches('/') == format!("name=\"{name}\""))
-        };
+        let metadata = self.call("metadata")?.stdout();
+        let takes = |name: &&str| declares(&metadata, "<parameter", &format!("name=\"{name}\""));
         if let Some(name) = OUTLET_PARAMETERS.into_iter().find(takes) {
             self.options.insert(name, self.task.host.as_str());
         }
         Ok(())
+    }
+
+    /// An agent for a switch port or a disk reservation marks its `on` as due when a host starts.
+    fn cuts_a_path(&self) -> Result<bool, Failure> {
+        Ok(declares(&self.call("metadata")?.stdout(), "<action", "automatic=\"1\""))
     }
 
     fn call(&self, action: &str) -> Result<Finished, Failure> {
@@ -189,4 +196,11 @@ impl<'a> Outlet<'a> {
         file.rewind()?;
         Ok(file)
     }
+}
+
+/// Whether a tag that begins with `opening` has the attribute.
+fn declares(metadata: &str, opening: &str, attribute: &str) -> bool {
+    let tags = metadata.split(opening).skip(1);
+    let mut words = tags.flat_map(|tag| tag.split('>').take(1)).flat_map(str::split_whitespace);
+    words.any(|word| word.trim_end_matches('/').replace('\'', "\"") == attribute)
 }

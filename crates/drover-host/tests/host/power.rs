@@ -50,6 +50,17 @@ fn only_a_status_of_off_is_proof() {
 }
 
 #[test]
+fn a_host_that_was_only_cut_off_is_not_let_back_in() {
+    let Some(host) = anywhere() else { return };
+    agent(&host, r#"echo "<action name='on' automatic='$plug'/>""#);
+    let device = |plug| json!([{"agent": "fence_test", "params": {"plug": plug}}]);
+    assert_has(&switch(Power::On, device("1")).unwrap_err().summary, "reboot the host");
+    assert!(!host.read("calls").contains("action=on"));
+    switch(Power::On, device("0")).unwrap();
+    assert_has(&host.read("calls"), "action=on");
+}
+
+#[test]
 fn outlets_go_off_together_and_are_verified_afterwards() {
     let Some(host) = anywhere() else { return };
     let off = "touch $plug; until test -e a -a -e b; do sleep 0.01; done; touch $plug.off";
