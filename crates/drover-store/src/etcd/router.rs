@@ -24,6 +24,9 @@ const PROBE_DEADLINE: Duration = Duration::from_secs(3);
 const GRACE: Duration = Duration::from_secs(1);
 const ELECTION_RETRY: Duration = Duration::from_millis(10);
 const OUTAGE_RETRY: Duration = Duration::from_millis(100);
+/// The alarm stays raised, and the file stays full, however much is compacted.
+const FULL: &str = "etcd refuses writes, as it is over its quota; \
+                    run `etcdctl defrag --cluster`, then `etcdctl alarm disarm`";
 
 pub struct Router {
     pub keyspace: Keyspace,
@@ -136,12 +139,7 @@ impl Router {
         self.route.send_replace(Some(candidates[rank].clone()));
         let verdict = match alarms.first() {
             None => Ok(()),
-            // It stays raised, and the file stays full, however much is compacted.
-            Some(alarm) if alarm.contains("NOSPACE") => {
-                Err("etcd refuses writes, as it is over its quota; \
-                run `etcdctl defrag --cluster`, then `etcdctl alarm disarm`"
-                    .into())
-            }
+            Some(alarm) if alarm.contains("NOSPACE") => Err(FULL.into()),
             Some(alarm) => Err(format!("etcd refuses writes: {}", alarm.trim())),
         };
         health::publish(&self.health, verdict);
