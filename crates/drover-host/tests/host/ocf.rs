@@ -60,6 +60,17 @@ fn exit_codes_have_their_meanings() {
 }
 
 #[test]
+fn the_stop_of_an_adopted_copy_needs_the_host_validated_too() {
+    let Some(host) = anywhere() else { return };
+    let validate = "test $1$OCF_CHECK_LEVEL = validate-all10 -a -e broken && exit 5";
+    let db = agent(&host, &format!("{validate}\n{SWITCH}"));
+    host.write("on", "");
+    host.up(Probe, &db);
+    host.write("broken", "");
+    assert_has(&host.failed(Stop, &db).summary, "may still be running");
+}
+
+#[test]
 fn what_could_never_start_can_be_stopped() {
     let Some(host) = anywhere() else { return };
     let missing = json!({"ocf": {"agent": "test:Missing"}});

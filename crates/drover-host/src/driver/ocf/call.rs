@@ -71,6 +71,10 @@ pub fn call(
     let (log, secrets) = (context.log(), &context.task.secrets);
     let mut command = command(spec, context, interval)?;
     command.arg(action).env("OCF_RESKEY_CRM_meta_name", action);
+    if action == "validate-all" {
+        // At the default level, an agent checks its parameters but not the host.
+        command.env("OCF_CHECK_LEVEL", "10");
+    }
     let setup = match action {
         "start" | "migrate_from" => context.leader_setup(),
         _ => context.setup(),
