@@ -15,6 +15,7 @@ mod doctor;
 mod dry_runs;
 mod fleet;
 mod guide;
+mod hazards;
 mod hooks;
 mod images;
 mod importing;

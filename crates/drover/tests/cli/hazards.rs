@@ -1,0 +1,147 @@
+//! The failures of docs/failures.md that belong to no other file, and the names on that page.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::disks::{install, shelve};
+use crate::harness::*;
+
+/// The functions that follow a test attribute, the lab's tests, and the scenarios.
+fn tests_in(path: &Path) -> Vec<String> {
+    if path.is_dir() {
+        return fs::read_dir(path).unwrap().flat_map(|it| tests_in(&it.unwrap().path())).collect();
+    } else if path.parent().is_some_and(|it| it.ends_with("scenarios")) {
+        return vec![path.file_stem().unwrap().to_string_lossy().into_owned()];
+    } else if path.extension().is_none_or(|it| it != "rs") {
+        return Vec::new();
+    }
+    let text = fs::read_to_string(path).unwrap();
+    let plain = text.split("test]").skip(1).filter_map(|it| Some(it.split_once("fn ")?.1));
+    let all = plain.chain(text.split("lab_test!(").skip(1));
+    all.filter_map(|it| Some(it.split_once(['(', ','])?.0.trim().to_owned())).collect()
+}
+
+#[test]
+fn each_test_that_the_manual_names_exists() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let tests = ["crates", "lab/tests"].map(|it| tests_in(&root.join(it))).concat();
+    let (_, rows) = include_str!("../../../../docs/failures.md").split_once("|---|\n").unwrap();
+    for row in rows.lines().take_while(|it| it.starts_with('|')) {
+        for name in row.rsplit('|').nth(1).unwrap().split(',') {
+            let name = name.trim_matches([' ', '`']);
+            assert!(tests.iter().any(|it| it == name), "there is no test `{name}`");
+        }
+    }
+}
+
+#[test]
+fn status_says_who_froze_a_host_why_and_until_when() {
+    let site = Site::new();
+    let h1 = site.found("");
+    h1.ok("host freeze h1 --why cables --for 1h");
+    tells(&h1.ok("status"), &["host h1 is frozen by ", "@h1 until 2", ": cables"]);
+}
+
+#[test]
+fn why_gives_every_reason_of_every_host() {
+    let site = Site::new();
+    let (h1, _h2, _h3) = (site.found(""), site.join(2, "agent"), site.join(3, "agent"));
+    h1.apply(
+        "- {kind: Host, name: h1, labels: {tier: db}, capacity: {slots: 2}}
+- {kind: Host, name: h2, capacity: {slots: 1}}
+- {kind: Host, name: h3, labels: {tier: db}, capacity: {slots: 2}}
+- {kind: Service, name: db, needs: {slots: 2}, placement: {hosts: [h1, h2], labels: {tier: db}}}",
+    );
+    h1.ok("host freeze h3");
+    let hosts = &h1.json("why db")["hosts"];
+    for (index, reasons) in [(1, ["tier", "1 short"]), (2, ["placement.hosts", "frozen"])] {
+        reasons.iter().for_each(|it| tells(&hosts[index]["refusals"].to_string(), &[it]));
+    }
+}
+
+#[test]
+fn a_replica_that_could_not_take_over_is_told_of_beforehand() {
+    let site = Site::new();
+    let agent = r#"role=$DROVER_HOST.role
+case $1 in
+start | demote) echo 0 >"$role" ;;
+promote) echo 8 >"$role" ;;
+stop) rm -f "$role" ;;
+monitor)
+    [ -e "$role" ] || exit 7
+    crm_master -l reboot -v "$(cat "$DROVER_HOST.score")"
+    exit "$(cat "$role")" ;;
+esac"#;
+    install(&site, "replica", agent);
+    fs::create_dir_all(site.path("ocf/resource.d/test")).unwrap();
+    fs::rename(site.path("bin/replica"), site.path("ocf/resource.d/test/replica")).unwrap();
+    site.write("h2.score", "100");
+    site.write("h3.score", "10");
+    let (h1, _h2, _h3) = (site.found(""), site.join(2, "agent"), site.join(3, "agent"));
+    h1.apply(
+        "{kind: Service, name: db, topology: promotable, replicas: 2, takeover: lease,
+  placement: {hosts: [h2, h3]},
+  resources: [{name: main, role: promotable, ocf: {agent: 'test:replica'}, check: {interval: 200ms}}]}",
+    );
+    let db = || h1.status()["services"][0].clone();
+    until("it is ready", || db()["failover"]["ready"] == true);
+    assert_eq!(db()["health"], "up");
+
+    site.write("h3.score", "-1");
+    let obstacles = json!(["no other replica is fit for promotion"]);
+    until("it is an obstacle", || db()["failover"]["obstacles"] == obstacles);
+    until("the host is named", || {
+        h1.json("why db")["hosts"][2]["unfit"] == "its agent says that it is not fit"
+    });
+}
+
+#[test]
+fn a_plan_tells_a_reload_from_a_restart_and_shows_removals() {
+    let site = Site::new();
+    let (h1, _h2) = (site.found(""), site.join(2, "agent"));
+    let reload = site.script("reload.sh", "echo reload >>journal");
+    let web = |replicas: u8, content: &str| {
+        let keys = format!("topology: flex\nreplicas: {replicas}\nplacement: {{hosts: [h1, h2]}}");
+        let file = format!("{{path: {:?}, content: {content}}}", site.path("on-{host}"));
+        let service = site.service("web", &keys);
+        format!("{service}  files: [{file}]\n  commands: {{reload: {reload}}}\n")
+    };
+    h1.apply(&web(2, "old"));
+    site.journal();
+    tells(&h1.feed(0, "plan -f -", &web(1, "old")), &["none on h1", "stop on h2"]);
+    tells(&h1.feed(0, "plan -f -", &web(2, "new")), &["reload main on h1", "reload main on h2"]);
+    h1.apply(&web(2, "new"));
+    assert_eq!(site.journal(), ["reload"; 2]);
+}
+
+#[test]
+fn a_rollout_lists_an_absent_host_as_pending() {
+    let site = Site::new();
+    let (h1, _h2, h3) = (site.found(""), site.join(2, "agent"), site.join(3, "agent"));
+    let web = site.service("web", "topology: span");
+    h1.apply(&web);
+    h3.power_off();
+    h1.apply("{kind: Cluster, fail_after: 2s}");
+    until("h3 is lost", || h1.ok("host ls --state lost").contains("h3"));
+    h1.apply("{kind: Cluster, fail_after: 30s}");
+    site.journal();
+    tells(&h1.apply(&web.replace("name: main", "name: renamed")), &["web on h3 is pending"]);
+    tells(&site.journal().join(", "), &["start web@h1", "start web@h2"]);
+}
+
+#[test]
+fn a_spec_for_all_disks_passes_over_a_retired_one() {
+    let site = Site::new();
+    let h1 = site.found("");
+    shelve(&site, &[json!({"wwn": "0xa", "size": 4u64 << 40})]);
+    let spec =
+        "{service_type: osd, service_id: all, placement: {hosts: [h1]}, data_devices: {all: true}}";
+    let is_taken = || h1.feed(0, "plan -f -", spec).contains("add an OSD");
+    assert!(is_taken());
+    h1.ok("attribute set h1 disk-retired-wwn-0xa yes");
+    assert!(!is_taken());
+    h1.ok("attribute unset h1 disk-retired-wwn-0xa");
+    assert!(is_taken());
+}
