@@ -1,6 +1,6 @@
 about: >-
-  The disks and the store fill up and stay full. At the end there is still a status, in which web is up
-  and a warning names the trouble with the store.
+  The disks and the store fill up and stay full. A stop cannot be stored and does nothing. At the end
+  there is still a status, in which web is up.
 hosts: {h1: control, h2: control, h3: control}
 fence: [{agent: fence_sim, timeout: 10s}]
 specs:
