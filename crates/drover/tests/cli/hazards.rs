@@ -55,10 +55,8 @@ fn why_gives_every_reason_of_every_host() {
 - {kind: Service, name: db, needs: {slots: 2}, placement: {hosts: [h1, h2], labels: {tier: db}}}",
     );
     h1.ok("host freeze h3");
-    let hosts = &h1.json("why db")["hosts"];
-    for (index, reasons) in [(1, ["tier", "1 short"]), (2, ["placement.hosts", "frozen"])] {
-        reasons.iter().for_each(|it| tells(&hosts[index]["refusals"].to_string(), &[it]));
-    }
+    let reasons = ["h2", "label tier=db", "1 short", "h3", "not in placement.hosts", "frozen"];
+    tells(&h1.ok("why db"), &reasons);
 }
 
 #[test]
@@ -92,9 +90,7 @@ esac"#;
     site.write("h3.score", "-1");
     let obstacles = json!(["no other replica is fit for promotion"]);
     until("it is an obstacle", || db()["failover"]["obstacles"] == obstacles);
-    until("the host is named", || {
-        h1.json("why db")["hosts"][2]["unfit"] == "its agent says that it is not fit"
-    });
+    tells(&h1.ok("why db"), &["FIT", "h3", "not promotable"]);
 }
 
 #[test]
@@ -125,7 +121,6 @@ fn a_rollout_lists_an_absent_host_as_pending() {
     h3.power_off();
     h1.apply("{kind: Cluster, fail_after: 2s}");
     until("h3 is lost", || h1.ok("host ls --state lost").contains("h3"));
-    h1.apply("{kind: Cluster, fail_after: 30s}");
     site.journal();
     tells(&h1.apply(&web.replace("name: main", "name: renamed")), &["web on h3 is pending"]);
     tells(&site.journal().join(", "), &["start web@h1", "start web@h2"]);
@@ -134,12 +129,13 @@ fn a_rollout_lists_an_absent_host_as_pending() {
 #[test]
 fn a_spec_for_all_disks_passes_over_a_retired_one() {
     let site = Site::new();
-    let h1 = site.found("");
     shelve(&site, &[json!({"wwn": "0xa", "size": 4u64 << 40})]);
+    let h1 = site.found("");
     let spec =
         "{service_type: osd, service_id: all, placement: {hosts: [h1]}, data_devices: {all: true}}";
     let is_taken = || h1.feed(0, "plan -f -", spec).contains("add an OSD");
     assert!(is_taken());
+    // The mark that `disk zap` leaves.
     h1.ok("attribute set h1 disk-retired-wwn-0xa yes");
     assert!(!is_taken());
     h1.ok("attribute unset h1 disk-retired-wwn-0xa");
