@@ -15,7 +15,10 @@ pub fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
         let abbreviates = short.len() >= 3
             && extra <= 8
             && (long.starts_with(short.as_str()) || long.ends_with(short.as_str()));
+        // A host's short name, and the same with its domain.
+        let qualifies = long.strip_prefix(short.as_str()).is_some_and(|rest| rest.starts_with('.'));
         match edits {
+            _ if qualifies => Some((0, word)),
             Some(edits) if edits <= allowed && edits < long.len() => Some((edits, word)),
             _ => abbreviates.then_some((allowed + extra, word)),
         }

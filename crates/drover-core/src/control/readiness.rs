@@ -93,6 +93,9 @@ impl Inspector<'_> {
                     .successor(spec, primary)
                     .is_none()
                     .then(|| "no other replica is fit for promotion".to_owned()),
+                Some(spec) if situation.has_standby() && !situation.has_standby_elsewhere(spec) => {
+                    Some("its standby resources are up on no other host".to_owned())
+                }
                 _ => stranded.remove(&service.name),
             };
             let hosts: BTreeSet<_> =

@@ -42,6 +42,16 @@ impl Situation<'_> {
         }
     }
 
+    /// Whether an instance could start at once on some host that has none.
+    pub(super) fn has_standby_elsewhere(&self, spec: &Service) -> bool {
+        let (world, view) = (self.world, self.world.view);
+        view.hosts().any(|(host, _)| {
+            world.room(spec).allows(host)
+                && view.grant_at(self.name, Part::Main, host).is_none()
+                && self.is_standby_ready(spec, host)
+        })
+    }
+
     pub(super) fn start_standby(
         &self,
         id: &InstanceId,

@@ -45,6 +45,35 @@ fn status_says_who_froze_a_host_why_and_until_when() {
 }
 
 #[test]
+fn a_qualified_name_is_answered_with_the_short_one() {
+    let site = Site::new();
+    tells(&site.found("").exits(2, "host freeze h1.example.com"), &["did you mean `h1`?"]);
+}
+
+#[test]
+fn a_standby_that_is_down_is_told_of_beforehand() {
+    let site = Site::new();
+    let (h1, _h2, _h3) = (site.found(""), site.join(2, "agent"), site.join(3, "agent"));
+    let sync = site.script(
+        "sync.sh",
+        "[ ! -e broken-$DROVER_HOST ] && echo $$ >pid-$DROVER_HOST && exec sleep 600",
+    );
+    h1.apply(&format!(
+        "{{kind: Service, name: db, takeover: lease, placement: {{hosts: [h2, h3]}},
+  resources: [{{name: sync, standby: true, process: {{command: {sync}}}}},
+    {{name: main, process: {{command: [sleep, '600']}}}}]}}"
+    ));
+    let failover = || h1.status()["services"][0]["failover"].clone();
+    until("it is ready", || failover()["ready"] == true);
+    site.write("broken-h3", "");
+    until("it runs there", || site.path("pid-h3").exists());
+    let killed = std::process::Command::new("kill").arg(site.read("pid-h3").trim()).status();
+    assert!(killed.unwrap().success());
+    let obstacles = json!(["its standby resources are up on no other host"]);
+    until("it is an obstacle", || failover()["obstacles"] == obstacles);
+}
+
+#[test]
 fn why_gives_every_reason_of_every_host() {
     let site = Site::new();
     let (h1, _h2, _h3) = (site.found(""), site.join(2, "agent"), site.join(3, "agent"));

@@ -156,7 +156,7 @@ pub fn service_obstacle(world: World<'_>, host: &HostName, for_good: bool) -> Op
         if view.is_partly_frozen(name) {
             Some(format!("{name} is frozen, and would stay down"))
         } else if needs_host && !has_host() {
-            Some(format!("{name} has no other host to run on"))
+            Some(format!("{name} has no other host to run on: {}", world.room(spec).explain()))
         } else if for_good {
             super::ensure_rollable(spec).err().map(|it| it.message)
         } else if is_primary && situation.successor(spec, Some(host)).is_none() {
