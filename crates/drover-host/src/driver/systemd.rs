@@ -6,6 +6,7 @@ use drover_model::{Action, Failure, Limits, Systemd};
 
 use super::{Driver, Presence, unsupported};
 use crate::failure::{OrFail, hard};
+use crate::os::cgroup::Cgroup;
 use crate::os::limits;
 use crate::resource::Context;
 
@@ -71,6 +72,8 @@ struct Status {
     active: String,
     result: String,
     has_job: bool,
+    /// Its cgroup holds processes that a stop is meant to end.
+    has_processes: bool,
 }
 
 impl Status {
@@ -79,7 +82,7 @@ impl Status {
             true => systemctl(
                 spec,
                 context,
-                &["show", "--property=LoadState,ActiveState,Result,Job"],
+                &["show", "--property=LoadState,ActiveState,Result,Job,KillMode,ControlGroup"],
                 &[],
             )?,
             false => "LoadState=on a host without systemd\nActiveState=inactive".to_owned(),
@@ -89,24 +92,40 @@ impl Status {
             value.unwrap_or_default().to_owned()
         };
         let has_job = !matches!(get("Job").as_str(), "" | "0");
+        // In the other modes a unit leaves processes on purpose, as sshd does its sessions.
+        let ends_all = matches!(get("KillMode").as_str(), "control-group" | "mixed");
+        let has_processes = ends_all && is_populated(get("ControlGroup").trim_start_matches('/'))?;
         Ok(Self {
             load: get("LoadState"),
             active: get("ActiveState"),
             result: get("Result"),
             has_job,
+            has_processes,
         })
     }
 
+    fn has_ended(&self) -> bool {
+        matches!(self.active.as_str(), "inactive" | "failed")
+    }
+
+    /// systemd gives up on processes that outlast its signals, and calls the unit failed.
     fn is_down(&self) -> bool {
-        matches!(self.active.as_str(), "inactive" | "failed") && !self.has_job
+        self.has_ended() && !self.has_job && !self.has_processes
     }
 
     fn failure(&self, spec: &Systemd) -> Failure {
         let Self { active, result, .. } = self;
         let result =
             if matches!(result.as_str(), "" | "success") { "" } else { &format!(" ({result})") };
-        Failure::new(format!("the unit {} is {active}{result}", spec.unit))
+        let left =
+            if self.has_ended() && self.has_processes { ", but still has processes" } else { "" };
+        Failure::new(format!("the unit {} is {active}{result}{left}", spec.unit))
     }
+}
+
+fn is_populated(cgroup: &str) -> Result<bool, Failure> {
+    let Some(cgroup) = Cgroup::at(cgroup).filter(|_| !cgroup.is_empty()) else { return Ok(false) };
+    Ok(!cgroup.pids().or_cannot("list the unit's processes")?.is_empty())
 }
 
 /// Sets the resource's limits, and lifts any that an earlier start set.

@@ -77,6 +77,19 @@ fn a_unit_that_will_not_stop_is_killed() {
 }
 
 #[test]
+fn a_process_that_systemd_has_given_up_on_is_found_and_killed() {
+    let Some(host) = sandbox() else { return };
+    let service = "ExecStart=sleep 600\nKillSignal=SIGCONT\nTimeoutStopSec=100ms\nSendSIGKILL=no";
+    let web = manage(&host, service);
+    host.up(Start, &web);
+    let main = show("MainPID").parse().unwrap();
+    shell("systemctl stop web.service");
+    assert_has(&host.failed(Check, &web).summary, "failed (timeout), but still has processes");
+    host.down(Stop, &web);
+    eventually(|| !is_running(main));
+}
+
+#[test]
 fn limits_become_properties_and_are_lifted_again() {
     let Some(host) = sandbox() else { return };
     let web = manage(&host, "ExecStart=sleep 600");
