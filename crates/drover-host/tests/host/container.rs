@@ -152,6 +152,23 @@ fn a_port_is_published_for_a_container_that_shares_the_network() {
 }
 
 #[test]
+fn containers_that_share_a_network_start_again_after_both_have_died() {
+    let Some(host) = sandbox(&[]) else { return };
+    let (pod, mut web) = (container(&host, "pod", IDLE), container(&host, "web", IDLE));
+    web["container"]["network"] = Value::Null;
+    web["container"]["network_of"] = "pod".into();
+    host.up(Start, &pod);
+    host.up(Start, &web);
+    shell("podman kill --all");
+    eventually(|| is_down(&host, &pod) && is_down(&host, &web));
+    host.up(Start, &pod);
+    host.up(Start, &web);
+    host.down(Stop, &web);
+    host.down(Stop, &pod);
+    assert_eq!(shell("podman ps --all --quiet"), "");
+}
+
+#[test]
 fn limits_are_the_engines_to_enforce() {
     let Some(host) = sandbox(&[]) else { return };
     let glutton = "dd if=/dev/zero of=/dev/null bs=64M count=1; echo dd: $?";

@@ -102,7 +102,12 @@ impl<'a> Handle<'a> {
         }
         // Left to `rm`, podman would first wait ten seconds for it.
         let _ = self.call(&["kill"]);
-        let removed = self.call(&["rm", "--force", "--volumes"]);
+        let mut words = vec!["rm", "--force", "--volumes"];
+        if self.engine == Engine::Podman.program() {
+            // It keeps a container for as long as another exists that has joined its network.
+            words.extend(["--depend", "--time=0"]);
+        }
+        let removed = self.call(&words);
         if self.exists()? {
             return removed.and(Err(Failure::new(format!("the container {} remains", self.name))));
         }
