@@ -272,6 +272,10 @@ fn the_types_that_the_lab_cannot_run_get_valid_services() {
             let text = json!(made).to_string();
             assert!(parts.iter().all(|it| text.contains(it)), "{text}");
             assert_eq!(text.contains(r#""container":"#), install != "/usr");
+            assert_eq!(
+                text.contains("--pids-limit=-1"),
+                install != "/usr" && it.daemons[name].is_ceph()
+            );
         }
     }
 }

@@ -83,8 +83,9 @@ impl Draft<'_> {
         self.keys["commands"]["reload"] = self.hook("prepare");
         let mut program = Program {
             env: [("CEPH_CONF".to_owned(), json!(config))].into(),
+            // An engine's limit counts threads, of which a gateway or an OSD may have thousands.
             engine: split(
-                "--ipc=host --volume=/run/ceph:/run/ceph --volume=/var/lib/ceph/crash:/var/lib/ceph/crash",
+                "--ipc=host --pids-limit=-1 --volume=/run/ceph:/run/ceph --volume=/var/lib/ceph/crash:/var/lib/ceph/crash",
             ),
             ..Program::default()
         };
