@@ -11,7 +11,7 @@ use crate::render;
 use crate::state::{Daemon, Estate, Member, Osd, Stored};
 use crate::task::Task;
 use crate::version::{laggard, may_reach, parse};
-use crate::work::prepare_command;
+use crate::work::{prepare_command, retire_unit};
 
 fn disk(name: &str, gibibytes: u64, model: &str) -> Disk {
     let (path, id) = (format!("/dev/{name}").into(), Some(name.into()));
@@ -340,5 +340,22 @@ fn the_version_gates_hold_on_recorded_output() {
             said.contains(refusal) && said.is_empty() == refusal.is_empty(),
             "{target}: {said}"
         );
+    }
+}
+
+#[test]
+fn an_adopted_daemons_unit_is_stopped_before_it_is_masked() {
+    for (holds, wanted) in [("is-active", "stop mask"), ("is-enabled", "stop mask"), ("", "")] {
+        let mut orders = Vec::new();
+        let retired = retire_unit(|verb| {
+            if !verb.starts_with("is-") {
+                orders.push(verb.to_owned());
+            } else if verb != holds {
+                return Err(crate::failed("no"));
+            }
+            Ok(())
+        });
+        assert!(retired.is_ok());
+        assert_eq!(orders.join(" "), wanted);
     }
 }

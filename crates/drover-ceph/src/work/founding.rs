@@ -13,6 +13,17 @@ use crate::node::{make_folder, variable, write_private};
 use crate::state::{Daemon, Settings, record, secret};
 use crate::{Result, cannot, items, not_yet, refused, text, version};
 
+/// `systemctl` applies a verb to the unit.
+pub fn retire_unit(mut systemctl: impl FnMut(&str) -> Result) -> Result {
+    if systemctl("is-active").is_err() && systemctl("is-enabled").is_err() {
+        return Ok(());
+    }
+    // Not `mask --now`: a masked unit has lost its ExecStop, by which cephadm's ends its container.
+    systemctl("stop")?;
+    // A mask, as `ceph-volume` would enable it again at the next boot.
+    systemctl("mask")
+}
+
 impl Worker<'_> {
     pub(super) fn preflight(&self, install: &Install) -> Result {
         version::may_reach(
@@ -103,13 +114,7 @@ impl Worker<'_> {
             format!("ceph-{fsid}@{name}.service"),
         ];
         for unit in units.iter().filter(|_| has_systemd()) {
-            let systemctl = |words: &[&str]| {
-                Install::default().tool(&[&["systemctl"], words, &[unit]].concat())
-            };
-            if systemctl(&["is-active"]).or_else(|_| systemctl(&["is-enabled"])).is_ok() {
-                // A mask, as `ceph-volume` would enable it again at the next boot.
-                systemctl(&["mask", "--now"])?;
-            }
+            retire_unit(|verb| Install::default().tool(&["systemctl", verb, unit]).map(drop))?;
         }
         let sockets = [daemon.socket(), format!("/run/ceph/{fsid}/ceph-{name}.asok")];
         if let Some(stream) = sockets.iter().find_map(|it| UnixStream::connect(it).ok()) {

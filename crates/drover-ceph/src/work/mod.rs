@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use drover_model::*;
 
 #[cfg(test)]
-pub use self::disks::prepare_command;
+pub use self::{disks::prepare_command, founding::retire_unit};
 use crate::admin::Ceph;
 use crate::drover::own_job;
 use crate::node::{FORCED, variable};
