@@ -10,7 +10,7 @@ use crate::plan::{Drift, drift, plan};
 use crate::render;
 use crate::state::{Daemon, Estate, Member, Osd, Stored};
 use crate::task::Task;
-use crate::version::{laggard, may_reach, parse};
+use crate::version::{laggard, may_reach, parse, releases};
 use crate::work::{prepare_command, retire_unit};
 
 fn disk(name: &str, gibibytes: u64, model: &str) -> Disk {
@@ -358,4 +358,18 @@ fn an_adopted_daemons_unit_is_stopped_before_it_is_masked() {
         assert!(retired.is_ok());
         assert_eq!(orders.join(" "), wanted);
     }
+}
+
+#[test]
+fn a_daemon_of_unknown_version_holds_an_upgrade_without_failing_it() {
+    let line = "ceph version 18.2.4 (0) reef (stable)";
+    let versions = json!({"mgr": {line: 1, "unknown": 1}});
+    let error = laggard("mon", parse(line).unwrap().0, &versions).unwrap_err();
+    assert_eq!(error.kind, ErrorKind::Unavailable);
+}
+
+#[test]
+fn releases_are_listed_newest_first() {
+    let tags = ["latest", "v16.2.10", "v16.2.9", "v18", "v18.2.4", "v18.2.4-20240724"];
+    assert_eq!(releases(tags), ["18.2.4", "16.2.10", "16.2.9"]);
 }

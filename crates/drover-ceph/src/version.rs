@@ -1,11 +1,12 @@
 //! Ceph's rules on versions.
 
+use std::cmp::Reverse;
 use std::fmt;
 
 use serde_json::Value as Json;
 
 use crate::state::CEPH_TYPES;
-use crate::{Result, failed, refused, text};
+use crate::{Result, failed, not_yet, refused, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(pub u32, u32, u32);
@@ -32,7 +33,26 @@ pub fn running(versions: &Json) -> Result<Vec<(&str, Version)>> {
     let types = versions.as_object().into_iter().flatten().filter(|(kind, _)| *kind != "overall");
     let each = types
         .flat_map(|(kind, it)| it.as_object().into_iter().flatten().map(move |it| (kind, it.0)));
-    each.map(|(kind, line)| Ok((kind.as_str(), parse(line)?.0))).collect()
+    each.map(|(kind, line)| match line.as_str() {
+        // The mons have no metadata of it.
+        "unknown" => {
+            Err(not_yet(format!("one {kind} has not told its version; restart it if that lasts")))
+        }
+        line => Ok((kind.as_str(), parse(line)?.0)),
+    })
+    .collect()
+}
+
+/// The versions among an image's tags, newest first.
+pub fn releases<'a>(tags: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+    let numbers = |text: &str| {
+        let all: Option<Vec<u32>> = text.split('.').map(|it| it.parse().ok()).collect();
+        all.filter(|it| it.len() == 3)
+    };
+    let mut all: Vec<_> = tags.into_iter().filter_map(|it| it.strip_prefix('v')).collect();
+    all.retain(|it| numbers(it).is_some());
+    all.sort_by_cached_key(|it| Reverse(numbers(it)));
+    all
 }
 
 /// Releases are named in the order of the alphabet, and the 16th is Pacific.

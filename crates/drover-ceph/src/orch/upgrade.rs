@@ -10,6 +10,7 @@ use super::{Answer, Desk, Destination, Stagger, UpgradeRequest, storing};
 use crate::install::Install;
 use crate::state::{CEPH_TYPES, Daemon, Upgrade, own};
 use crate::task::{Task, procedure};
+use crate::version::releases;
 use crate::{Result, bad, refused};
 
 const LOCK: &str = "ceph.upgrade";
@@ -101,11 +102,7 @@ impl Desk<'_> {
                 };
                 let Tags { local, registry, unlisted } = self.drover.get(IMAGE_TAGS, &query)?;
                 let tags = &local | &registry;
-                let versions: Vec<_> = tags
-                    .iter()
-                    .filter_map(|it| it.strip_prefix('v'))
-                    .filter(|it| it.split('.').count() == 3 && !it.contains('-'))
-                    .collect();
+                let versions = releases(tags.iter().map(String::as_str));
                 let text =
                     tags.iter().cloned().chain(unlisted.clone()).collect::<Vec<_>>().join("\n");
                 Answer {

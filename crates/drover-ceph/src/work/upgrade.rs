@@ -174,5 +174,6 @@ impl Worker<'_> {
 
 fn set_ranks(ceph: &Ceph, name: &str, (ranks, replay): (u64, bool)) -> Result {
     ceph.order("fs set", &[name, "allow_standby_replay", &replay.to_string()])?;
-    ceph.order("fs set", &[name, "max_mds", &ranks.to_string()])
+    // Late releases refuse this while a file system has a health warning, as it may in an upgrade.
+    ceph.order_surely("fs set", &[name, "max_mds", &ranks.to_string()])
 }
