@@ -150,6 +150,11 @@ pub fn secret(name: &str, data: &[(&str, &str)]) -> Result<Spec> {
     Ok(Spec::Secret(Secret { name: own(name)?, data, versions: BTreeMap::new() }))
 }
 
+/// Ceph knows a host without its domain.
+pub fn short(host: &str) -> &str {
+    host.split_once('.').map_or(host, |it| it.0)
+}
+
 pub fn mon_vector(address: IpAddr) -> String {
     let [v2, v1] = [3300, 6789].map(|port| std::net::SocketAddr::new(address, port));
     format!("[v2:{v2},v1:{v1}]")
@@ -199,16 +204,18 @@ impl Daemon {
         format!("{}.{}", self.kind, self.id)
     }
 
+    /// Its place in an upgrade.
+    pub fn turn(&self) -> Option<usize> {
+        CEPH_TYPES.iter().position(|it| *it == self.kind)
+    }
+
     pub fn is_ceph(&self) -> bool {
-        CEPH_TYPES.contains(&&*self.kind)
+        self.turn().is_some()
     }
 
     /// Its name in Ceph.
     pub fn entity(&self) -> String {
-        match &*self.kind {
-            "mon" | "mgr" | "osd" | "mds" => self.name(),
-            _ => format!("client.{}", self.name()),
-        }
+        if self.is_gated() { self.name() } else { format!("client.{}", self.name()) }
     }
 
     /// Holds its config and keys while it runs.
@@ -305,6 +312,13 @@ impl Estate {
 
     pub fn of_service<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Daemon> + Clone {
         self.daemons.values().filter(move |it| it.service == name)
+    }
+
+    /// Whether a removed spec has no daemon left to wait for. OSDs outlive theirs.
+    pub fn is_over(&self, stored: &Stored) -> bool {
+        stored.removed
+            && (matches!(stored.spec.kind, Kind::Osd(_))
+                || self.of_service(&stored.spec.name()).next().is_none())
     }
 
     pub fn kind_of(&self, daemon: &Daemon) -> Option<&Kind> {

@@ -63,6 +63,10 @@ pub fn osd_release(osd_map: &Json) -> u32 {
         .map_or(0, |it| it.saturating_sub(b'a' - 1).into())
 }
 
+pub fn ensure_supported(version: Version) -> Result {
+    if version.0 < 16 { Err(refused("Drover needs Ceph 16 or later")) } else { Ok(()) }
+}
+
 pub fn may_reach(target: Version, versions: &Json, osd_map: &Json) -> Result {
     let step = "go by way of a release in between";
     for (kind, now) in running(versions)? {
@@ -75,8 +79,8 @@ pub fn may_reach(target: Version, versions: &Json, osd_map: &Json) -> Result {
             );
         }
     }
+    ensure_supported(target)?;
     match osd_release(osd_map) {
-        _ if target.0 < 16 => Err(refused("Drover needs Ceph 16 or later")),
         oldest if oldest + 2 < target.0 => {
             let why = format!("require_osd_release is {oldest}, over two releases before {target}");
             Err(refused(why).help("finish the last upgrade with `ceph osd require-osd-release`"))

@@ -14,7 +14,7 @@ use crate::admin::{Ceph, HELPER, keyring};
 use crate::drover::{random, random_hex};
 use crate::node::partition;
 use crate::render::ADMIN_LABEL;
-use crate::state::{Daemon, Osd, Part, Settings, own, record, secret};
+use crate::state::{Daemon, Osd, Part, Settings, own, record, secret, short};
 use crate::task::{LOCK, Task, procedure};
 use crate::{Result, bad, items, refused, text};
 
@@ -232,7 +232,6 @@ impl Desk<'_> {
     fn recognise(&self, ceph: &Ceph, kind: &str, metadata: &Json) -> Result<Daemon> {
         let id = metadata["name"].as_str().map_or(metadata["id"].to_string(), str::to_owned);
         let (name, theirs) = (format!("{kind}.{id}"), text(&metadata["hostname"]));
-        let short = |name: &str| name.split('.').next().map(str::to_owned);
         let stranger = || {
             refused(format!("{name} runs on {theirs}, which is no host of Drover's"))
                 .help("add it with `drover host add`")

@@ -15,15 +15,10 @@ use crate::{Result, bad, refused};
 
 const LOCK: &str = "ceph.upgrade";
 
-fn turn(daemon: &Daemon) -> Option<usize> {
-    CEPH_TYPES.iter().position(|it| *it == daemon.kind)
-}
-
 impl Desk<'_> {
     fn repository(&self) -> String {
         let image = self.estate.settings.install.image().unwrap_or("quay.io/ceph/ceph");
-        let image = image.split('@').next().unwrap_or_default();
-        image.rsplit_once(':').filter(|it| !it.1.contains('/')).map_or(image, |it| it.0).into()
+        drover_host::Reference::of(image).repository.into()
     }
 
     fn target(&self, to: Destination) -> Result<Install> {
@@ -143,7 +138,7 @@ impl Desk<'_> {
         // If all run from there already, its packages have been upgraded in place.
         let is_in_place = due.iter().all(|it| it.install == target);
         due.retain(|it| is_in_place || it.install != target);
-        due.sort_by_key(|it| turn(it));
+        due.sort_by_key(|it| it.turn());
         fn among<T: PartialEq>(wanted: &[T], it: &T) -> bool {
             wanted.is_empty() || wanted.contains(it)
         }
@@ -157,7 +152,7 @@ impl Desk<'_> {
         let last =
             chosen.last().ok_or_else(|| bad("no daemon that needs it fits those filters"))?;
         if let Some(skipped) =
-            due.iter().find(|it| !is_in_place && turn(it) < turn(last) && !chosen.contains(it))
+            due.iter().find(|it| !is_in_place && it.turn() < last.turn() && !chosen.contains(it))
         {
             return Err(refused(format!(
                 "{} must be upgraded before {}",

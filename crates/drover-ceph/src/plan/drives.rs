@@ -147,7 +147,7 @@ pub fn layouts(
                     let named = group.data_devices.paths.iter().find(|it| disk.has_path(it.path()));
                     let class = named.and_then(|it| it.class()).or(group.crush_device_class.as_ref()).cloned();
                     let number = ledger.on(disk).count();
-let DriveGroup { encrypted, method, .. } = *group;
+                    let DriveGroup { encrypted, method, .. } = *group;
                     all.push(Layout { service: service.clone(), host: host.clone(), number, parts, class, encrypted, method });
                 }
             }

@@ -86,11 +86,7 @@ pub fn plan(estate: &Estate) -> Result<Plan> {
         }
         let mut schedule = Schedule::default();
         match stored.map(|it| (it, &it.spec.kind)) {
-            Some((it, kind))
-                if it.removed
-                    && (matches!(kind, Kind::Osd(_))
-                        || estate.of_service(name).next().is_none()) =>
-            {
+            Some((it, _)) if estate.is_over(it) => {
                 plan.groups.push(vec![Task::Forget(name.clone())])
             }
             Some((it, _)) if it.removed => {

@@ -7,7 +7,7 @@ use drover_model::{HostState, State, is_default};
 use ipnet::IpNet;
 
 use crate::render;
-use crate::state::{Daemon, Estate, mon_vector};
+use crate::state::{Daemon, Estate, mon_vector, short};
 
 #[derive(Default)]
 pub struct Schedule {
@@ -73,8 +73,8 @@ impl Estate {
         let slot =
             (0..).find(|slot| peers.clone().all(|it| (&it.host, it.slot) != (&seat.host, *slot)));
         let rank = (0..).find(|rank| peers.clone().all(|it| it.rank != *rank));
-        let short = seat.host.as_str().split('.').next().unwrap_or_default();
-        let base = spec.service_id.iter().map(|it| format!("{it}.")).collect::<String>() + short;
+        let base = spec.service_id.iter().map(|it| format!("{it}.")).collect::<String>()
+            + short(seat.host.as_str());
         let is_free = |id: &String| !self.daemons.contains_key(&format!("{kind}.{id}"));
         let id = match &seat.name {
             Some(name) => Some(name.clone()).filter(is_free),

@@ -7,7 +7,7 @@ use drover_import::cephadm::{Kind, Rgw};
 use serde_json::json;
 
 use super::{Draft, Program, secret, split};
-use crate::state::{Daemon, Estate, Stored};
+use crate::state::{Daemon, Estate, Stored, short};
 
 const MODULE: &str = include_str!("../../mgr/drover/module.py");
 const MODULE_INIT: &str = include_str!("../../mgr/drover/__init__.py");
@@ -136,7 +136,7 @@ impl Draft<'_> {
     }
 
     fn crush_location(&self) -> String {
-        let host = self.daemon.host.as_str().split('.').next().unwrap_or_default();
+        let host = short(self.daemon.host.as_str());
         let location = self.estate.hosts.get(&self.daemon.host).map(|it| &it.spec.location);
         let is_plain =
             |it: &str| it.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));

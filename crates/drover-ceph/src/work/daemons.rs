@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use drover_import::cephadm::Kind;
 use drover_model::*;
 
 use super::{Worker, again};
@@ -171,12 +170,8 @@ impl Worker<'_> {
     }
 
     pub(super) fn forget(&self, service: &str) -> Result {
-        let is_over = |it: &&crate::state::Stored| {
-            it.removed
-                && (matches!(it.spec.kind, Kind::Osd(_))
-                    || self.estate.of_service(service).next().is_none())
-        };
-        let Some(stored) = self.estate.services.get(service).filter(is_over) else { return Ok(()) };
+        let stored = self.estate.services.get(service).filter(|it| self.estate.is_over(it));
+        let Some(stored) = stored else { return Ok(()) };
         let secrets = stored
             .secrets
             .iter()

@@ -17,7 +17,7 @@ use super::daemons::set_aside;
 use crate::install::Install;
 use crate::node::{RUN, label, make_folder, partition, read, variable, write_private};
 use crate::plan::Layout;
-use crate::state::{Daemon, Osd, Part};
+use crate::state::{Daemon, Osd, Part, short};
 use crate::task::{KEYRING, LOCK, Task, procedure};
 use crate::{Result, cannot, failed, items, refused, text};
 
@@ -250,9 +250,8 @@ impl Worker<'_> {
             parts.iter().map(|it| shown(&partition(&it.path, it.partition))).collect();
         let ceph = self.ceph()?;
         let tree = ceph.ask("osd tree", &[])?;
-        let bucket = items(&tree["nodes"]).find(|it| {
-            it["type"] == "host" && layout.host.as_str().split('.').next() == it["name"].as_str()
-        });
+        let bucket = items(&tree["nodes"])
+            .find(|it| it["type"] == "host" && it["name"] == short(layout.host.as_str()));
         let is_kept = |id: &u64| {
             items(&tree["nodes"]).any(|it| it["id"] == *id && it["status"] == "destroyed")
         };

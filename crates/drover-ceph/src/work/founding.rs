@@ -26,11 +26,7 @@ pub fn retire_unit(mut systemctl: impl FnMut(&str) -> Result) -> Result {
 
 impl Worker<'_> {
     pub(super) fn preflight(&self, install: &Install) -> Result {
-        version::may_reach(
-            install.version()?.0,
-            &Default::default(),
-            &serde_json::json!({"require_osd_release": "z"}),
-        )?;
+        version::ensure_supported(install.version()?.0)?;
         ["ceph-mon", "ceph-mgr"]
             .iter()
             .try_for_each(|it| install.tool(&[it, "--version"]).map(drop))?;

@@ -9,7 +9,7 @@ use super::{Worker, again};
 use crate::admin::Ceph;
 use crate::drover::own_job;
 use crate::install::Install;
-use crate::state::{CEPH_TYPES, Daemon, Settings, Upgrade, record};
+use crate::state::{Daemon, Settings, Upgrade, record};
 use crate::task::{Act, Task};
 use crate::version::{laggard, may_reach, osd_release, running};
 use crate::{Result, failed, items, not_yet, text};
@@ -59,7 +59,7 @@ impl Worker<'_> {
         let (ceph, upgrade) = (self.ceph()?, self.upgrade()?);
         let ((target, release), versions) = (upgrade.target.version()?, ceph.ask("versions", &[])?);
         let left = upgrade.daemons.iter().filter_map(|it| self.estate.daemons.get(it));
-        let next = left.min_by_key(|it| CEPH_TYPES.iter().position(|kind| *kind == it.kind));
+        let next = left.min_by_key(|it| it.turn());
         if next.is_none_or(|it| it.kind != "mds") && !upgrade.narrowed.is_empty() {
             self.widen()?;
             return again();
