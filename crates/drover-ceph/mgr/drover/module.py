@@ -14,14 +14,16 @@ import socket
 from datetime import datetime, timezone
 from typing import Any
 
+import mgr_module
 import orchestrator as orch
 from ceph.deployment.inventory import Device, Devices
 from ceph.deployment.service_spec import ServiceSpec, service_spec_allow_invalid_from_json
-from mgr_module import MgrModule
 from orchestrator import handle_orch_error
 
 Json = Any
 STATUS = {"up": 1, "stopped": 0, "starting": 2, "recovering": 2, "stopping": 0}
+# Later releases write these into a spec that does not name them, and Drover has no such keys.
+UNASKED = {"first_virtual_router_id": 50, "protocol": "https", "rgw_exit_timeout_secs": 120}
 
 
 def call(*path: str, **arguments: Json) -> Json:
@@ -75,6 +77,9 @@ def document(spec: Json) -> Json:
     whole = {**spec.to_json(), "preview_only": spec.preview_only}
     own = whole.get("spec", {})
     own.pop("preview_only", None)
+    for key, default in UNASKED.items():
+        if own.get(key) == default:
+            del own[key]
     if spec.service_type == "osd":
         whole.setdefault("service_id", "manual")
         # `daemon add osd` leaves its numbers as text.
@@ -135,8 +140,16 @@ class Removal:
     def to_json(self) -> Json:
         return vars(self)
 
+    def get(self, key: str) -> Json:
+        """Ceph 20 reads a row as a dictionary."""
+        return {**vars(self), "drain_status": self.state, "pg_count": self.groups}.get(key)
 
-class Module(MgrModule, orch.Orchestrator):
+
+class Module(mgr_module.MgrModule, orch.Orchestrator):
+    # Where Ceph has this class, it loads no module that lacks a register of commands.
+    if hasattr(mgr_module, "CLICommandBase"):
+        CLICommand = mgr_module.CLICommandBase.make_registry_subtype("DroverCLICommand")
+
     def available(self) -> tuple[bool, str, Json]:
         try:
             return True, "", {"paused": call("status")["data"]["paused"]}
@@ -316,7 +329,7 @@ class Module(MgrModule, orch.Orchestrator):
     def add_daemon(self, spec: ServiceSpec) -> list[str]:
         return [say("daemon", "add_spec", text=text_of([spec]))]
 
-    def create_osds(self, drive_group: Json) -> Json:
+    def create_osds(self, drive_group: Json, *_: Json) -> Json:
         return self.add_daemon(drive_group)
 
     @handle_orch_error
@@ -332,6 +345,8 @@ class Module(MgrModule, orch.Orchestrator):
         zap: bool = False,
         no_destroy: bool = False,
     ) -> str:
+        if zap and no_destroy:
+            raise orch.OrchestratorError("a zap keeps no volumes; drop --zap or --no-destroy")
         return say("osd", "rm", ids=numbers(osd_ids), replace=replace, force=force, zap=zap)
 
     @handle_orch_error
