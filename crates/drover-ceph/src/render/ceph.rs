@@ -7,7 +7,7 @@ use drover_import::cephadm::{Kind, Rgw};
 use serde_json::json;
 
 use super::{Draft, Program, secret, split};
-use crate::state::{Daemon, Estate, Stored};
+use crate::state::{Daemon, Estate, Stored, short};
 
 const MODULE: &str = include_str!("../../mgr/drover/module.py");
 const MODULE_INIT: &str = include_str!("../../mgr/drover/__init__.py");
@@ -83,8 +83,9 @@ impl Draft<'_> {
         self.keys["commands"]["reload"] = self.hook("prepare");
         let mut program = Program {
             env: [("CEPH_CONF".to_owned(), json!(config))].into(),
+            // An engine's limit counts threads, of which a gateway or an OSD may have thousands.
             engine: split(
-                "--ipc=host --volume=/run/ceph:/run/ceph --volume=/var/lib/ceph/crash:/var/lib/ceph/crash",
+                "--ipc=host --pids-limit=-1 --volume=/run/ceph:/run/ceph --volume=/var/lib/ceph/crash:/var/lib/ceph/crash",
             ),
             ..Program::default()
         };
@@ -135,7 +136,7 @@ impl Draft<'_> {
     }
 
     fn crush_location(&self) -> String {
-        let host = self.daemon.host.as_str().split('.').next().unwrap_or_default();
+        let host = short(self.daemon.host.as_str());
         let location = self.estate.hosts.get(&self.daemon.host).map(|it| &it.spec.location);
         let is_plain =
             |it: &str| it.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
