@@ -204,6 +204,8 @@ pub struct Ingress {
     #[serde(default, skip_serializing_if = "is_default")]
     pub keepalived_password: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub first_virtual_router_id: Option<u8>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub ssl: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub ssl_cert: Option<String>,

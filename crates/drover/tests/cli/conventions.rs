@@ -21,6 +21,9 @@ fn every_command_and_flag_has_help() {
     let (mut commands, mut seen) = (vec![String::new()], 0);
     while let Some(command) = commands.pop() {
         for (heading, entry) in entries(&site.host("none").ok(&format!("{command} -h"))) {
+            if heading.starts_with("Example") {
+                continue;
+            }
             let (name, help) = entry.split_once("  ").unwrap_or((&entry, ""));
             assert!(help.trim().starts_with(|c| c != '['), "`{command} {name}` has no help");
             if heading == "Commands:" && name != "help" {

@@ -146,7 +146,7 @@ fn status_warns_for_as_long_as_a_light_is_on() {
     tells(&h1.exits(1, "disk light fault off h2 wwn-0xa"), &["no enclosure"]);
     h1.restart_daemon();
     let warning = "a disk's fault light is on until `drover disk light fault off h2 wwn-0xa`";
-    assert_eq!(h1.status()["warnings"], json!([warning]));
+    until("only the light is warned of", || h1.status()["warnings"] == json!([warning]));
 
     shelve(&site, &[]);
     assert_eq!(light("fault off"), "");

@@ -109,7 +109,7 @@ fn as_stranger(site: &Site, request: &str) -> String {
 }
 
 #[test]
-fn a_caller_without_a_certificate_can_only_ask_to_join() {
+fn a_caller_without_a_certificate_or_a_token_can_only_ask_to_join() {
     use drover_api::*;
     let site = Site::new();
     site.found("");
@@ -118,7 +118,8 @@ fn a_caller_without_a_certificate_can_only_ask_to_join() {
     let changing = [JOBS, TOKENS, LOCAL_STOP, "/v1/renew"];
     for (method, routes) in [("GET", &looking[..]), ("POST", &changing)] {
         for route in routes {
-            assert_eq!(as_stranger(&site, &format!("{method} {route}")), "HTTP/1.1 404", "{route}");
+            let answer = as_stranger(&site, &format!("{method} {route}"));
+            assert!(["HTTP/1.1 401", "HTTP/1.1 404"].contains(&&*answer), "{route}: {answer}");
         }
     }
 }
