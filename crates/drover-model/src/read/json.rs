@@ -2,10 +2,7 @@
 //! which gives us positions, and numbers as they were written.
 
 use std::borrow::Cow;
-use std::fmt;
 
-use serde::Deserializer as _;
-use serde::de::{MapAccess, Visitor};
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
@@ -53,17 +50,18 @@ impl<'text> Values<'text> {
     pub fn parse(self, budget: &mut Budget, sink: &mut Sink<'_, 'text>) {
         let mut builder = Builder { rest: self.text, at: self.start, budget };
         for value in self.values {
-            let specs = match value {
-                Ok(value) => serde_json::from_str(value.get()).unwrap_or_else(|_| vec![value]),
+            let raw = match value {
+                Ok(value) => value.get(),
                 Err((text, error)) => {
                     sink(Err(syntax(builder.advance_to(text), text, &error)));
                     continue;
                 }
             };
-            for spec in specs {
+            let mut hand_over = |spec: &'text str| {
                 builder.budget.spec = 0;
-                sink(builder.node(spec.get(), 0));
-            }
+                sink(builder.node(spec, 0));
+            };
+            if raw.starts_with('[') { parts(raw).for_each(hand_over) } else { hand_over(raw) }
         }
     }
 }
@@ -112,13 +110,13 @@ impl<'text> Builder<'_, 'text> {
         self.budget.value(at, depth, if raw.starts_with(['{', '[']) { "" } else { raw })?;
         let content = match raw.as_bytes().first() {
             Some(b'{') => {
-                let pairs = Deserializer::from_str(raw).deserialize_map(Pairs).map_err(wrong)?;
-                let entries = pairs.iter().map(|(key, value)| self.entry(key, value, depth + 1));
+                let mut parts = parts(raw);
+                let pairs = std::iter::from_fn(|| parts.next().zip(parts.next()));
+                let entries = pairs.map(|(key, value)| self.entry(key, value, depth + 1));
                 Content::Map(entries.collect::<Result<_, _>>()?)
             }
             Some(b'[') => {
-                let items: Vec<&RawValue> = serde_json::from_str(raw).map_err(wrong)?;
-                let items = items.iter().map(|item| self.node(item.get(), depth + 1));
+                let items = parts(raw).map(|item| self.node(item, depth + 1));
                 Content::List(items.collect::<Result<_, _>>()?)
             }
             Some(b'"') => Content::Quoted(string(raw).map_err(wrong)?),
@@ -130,14 +128,14 @@ impl<'text> Builder<'_, 'text> {
 
     fn entry(
         &mut self,
-        key: &'text RawValue,
-        value: &'text RawValue,
+        raw: &'text str,
+        value: &'text str,
         depth: usize,
     ) -> Result<Entry<'text>, Problem> {
-        let (at, raw) = (self.advance_to(key.get()), key.get());
+        let at = self.advance_to(raw);
         self.budget.value(at, depth, raw)?;
         let key = string(raw).map_err(|error| syntax(at, raw, &error))?;
-        Ok(Entry { key, at, value: self.node(value.get(), depth)? })
+        Ok(Entry { key, at, value: self.node(value, depth)? })
     }
 }
 
@@ -149,17 +147,15 @@ fn string(raw: &str) -> serde_json::Result<Cow<'_, str>> {
     }
 }
 
-/// Reads an object without losing its order or its repeated keys.
-struct Pairs;
-
-impl<'text> Visitor<'text> for Pairs {
-    type Value = Vec<(&'text RawValue, &'text RawValue)>;
-
-    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'text>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).collect()
-    }
+/// The items of a valid array, or the keys and values of a valid object in turn. They come one at a
+/// time, so that the budget ends a long one before it takes much memory.
+fn parts(mut rest: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        // A bracket, a comma or a colon comes first.
+        let tail = rest.trim_ascii_start().get(1..)?;
+        let mut stream = Deserializer::from_str(tail).into_iter::<&RawValue>();
+        let part = stream.next()?.ok()?;
+        rest = &tail[stream.byte_offset()..];
+        Some(part.get())
+    })
 }
