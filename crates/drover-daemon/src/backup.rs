@@ -174,9 +174,11 @@ impl Backup {
         let (peer, role) = match newcomer {
             Some(newcomer) => (prepare(home, newcomer, managed)?, Role::Control),
             None => {
-                let own = home
-                    .host()
-                    .map_err(|it| it.help("give the new host a --name and an --address"))?;
+                let help = match home.holds_a_host() {
+                    true => "remove that file, then give this host's --name and --address",
+                    false => "give the new host a --name and an --address",
+                };
+                let own = home.host().map_err(|it| it.help(help))?;
                 (own.peer, if own.role.votes() { own.role } else { Role::Control })
             }
         };

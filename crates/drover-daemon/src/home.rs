@@ -32,7 +32,8 @@ const LONGEST_LOG: u64 = 10 << 20;
 pub struct HostFile {
     pub peer: Peer,
     pub role: Role,
-    /// Absent on a host that is only an agent.
+    /// Null on a host that is only an agent. A file without the key is damaged.
+    #[serde(deserialize_with = "Option::deserialize")]
     pub store: Option<StoreKind>,
     /// That of its store, and why it began.
     #[serde(default, skip_serializing_if = "is_default")]

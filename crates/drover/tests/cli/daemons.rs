@@ -72,7 +72,13 @@ fn an_unreadable_host_file_is_named_and_left_alone() {
     h1.ok("init --name h1");
     let sound = site.read("h1/host.json");
     let newer = sound.replace("\"format\":1", "\"format\":99");
-    for (text, why) in [(&sound[..20], "damaged"), ("", "damaged"), (&newer, "a newer Drover")] {
+    let storeless = sound.replace("\"store\"", "\"stnre\"");
+    for (text, why) in [
+        (&sound[..20], "damaged"),
+        ("", "damaged"),
+        (&storeless, "damaged"),
+        (&newer, "a newer Drover"),
+    ] {
         site.write("h1/host.json", text);
         tells(&h1.exits(1, "daemon"), &["host.json", why]);
         h1.exits(3, "init --name h1");
