@@ -1,4 +1,4 @@
-//! The real binary against real daemons on loopback addresses. Only `images` and `zap` need root.
+//! The real binary against real daemons on loopback addresses. A test that needs root says so.
 
 mod harness;
 
@@ -13,6 +13,7 @@ mod daemons;
 mod disks;
 mod doctor;
 mod dry_runs;
+mod durability;
 mod fleet;
 mod guide;
 mod hooks;
@@ -21,10 +22,12 @@ mod importing;
 mod jobs;
 mod joining;
 mod life;
+mod limits;
 mod placing;
 mod planning;
 mod recovery;
 mod rehearsal;
+mod releases;
 mod rollouts;
 mod run;
 mod secrets;

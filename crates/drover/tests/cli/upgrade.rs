@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::harness::*;
 
 /// Whether `new` says all that `old` does.
-fn covers(new: &Value, old: &Value) -> bool {
+pub fn covers(new: &Value, old: &Value) -> bool {
     match (new, old) {
         (Value::Object(new), Value::Object(old)) => {
             old.iter().all(|(key, old)| new.get(key).is_some_and(|new| covers(new, old)))
