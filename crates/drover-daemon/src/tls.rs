@@ -6,7 +6,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 pub use drover_api::tls::*;
-use drover_model::{Error, Peer};
+use drover_model::{Error, ErrorKind, Peer};
 use rustls::client::verify_server_name;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
@@ -18,6 +18,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::client::TlsStream;
 
+use crate::home::HOST;
 use crate::{Home, OrCannot, pki};
 
 /// The ALPN name of a link. A connection without it speaks HTTP.
@@ -93,6 +94,12 @@ fn configs(home: &Home) -> Result<Configs, Error> {
     let key = PrivateKeyDer::from_pem_slice(home.read(&format!("{}.key", pki::HOST))?.as_bytes())
         .or_cannot("read this host's key")?;
     let (trusted, me) = (home.read(&format!("{}.pem", pki::CLUSTER_CA))?, home.host()?.peer);
+    if !belongs_to(&own, &me) {
+        let error = ErrorKind::Failed.because(format!(
+            "{} names another host than {}.pem does", home.path(HOST).display(), pki::HOST
+        ));
+        return Err(error.help("one of them is damaged; put it back, or join the host again"));
+    }
     let build = || -> Result<Configs, Box<dyn std::error::Error>> {
         let trusted =
             CertificateDer::pem_slice_iter(trusted.as_bytes()).collect::<Result<_, _>>()?;

@@ -254,3 +254,13 @@ fn no_other_damaged_file_loses_anything_unnoticed() {
     ];
     damage_is_harmless_or_named_and_restored(&files, seeds(2));
 }
+
+#[test]
+fn a_host_whose_name_has_changed_on_disk_does_not_start() {
+    let site = Site::new();
+    let h1 = site.found("");
+    h1.power_off();
+    let file = h1.dir.join("host.json");
+    fs::write(&file, fs::read_to_string(&file).unwrap().replace("\"h1\"", "\"h3\"")).unwrap();
+    tells(&h1.exits(1, "daemon"), &["host.json names another host than tls/host.pem"]);
+}

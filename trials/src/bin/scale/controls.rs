@@ -31,7 +31,7 @@ impl Control {
         let identity = format!("--name {name} --address {address} --port {PORT}");
         self.drover(&match first.name == *name {
             true => {
-                format!("init {identity} --role witness --store etcd --fail-after {fail_after}")
+                format!("init {identity} --witness --store etcd --fail-after {fail_after}")
             }
             false => format!("join {} {identity}", first.drover("token --role witness")),
         });
