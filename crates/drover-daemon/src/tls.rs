@@ -96,7 +96,9 @@ fn configs(home: &Home) -> Result<Configs, Error> {
     let (trusted, me) = (home.read(&format!("{}.pem", pki::CLUSTER_CA))?, home.host()?.peer);
     if !belongs_to(&own, &me) {
         let error = ErrorKind::Failed.because(format!(
-            "{} names another host than {}.pem does", home.path(HOST).display(), pki::HOST
+            "{} names another host than {}.pem does",
+            home.path(HOST).display(),
+            pki::HOST
         ));
         return Err(error.help("one of them is damaged; put it back, or join the host again"));
     }

@@ -17,6 +17,8 @@ use crate::{Ack, Beat, Down, Effect, Moment, Phase, Revision, Roster, Turn, Up, 
 
 /// So many hosts that come back together show that the others may be on their way.
 const WAVE: usize = 20;
+/// In `fail_after`: links that never stop flapping must not put a takeover off for ever.
+const LONGEST_WAVE: u32 = 10;
 
 pub struct Hearing {
     pub me: HostName,
@@ -34,8 +36,8 @@ pub struct Hearing {
     /// A majority miss the leader.
     pub leaderless: bool,
     missing: BTreeSet<HostName>,
-    /// For the last hosts that came back: when each fell silent, and when it was heard again.
-    returns: VecDeque<(Moment, Moment)>,
+    /// When the last hosts that had been silent were heard again.
+    returns: VecDeque<Moment>,
     next_scan: Moment,
     pub lost: BTreeSet<HostName>,
     /// Lost hosts that vanished along with most others, and are left alone for now.
@@ -122,20 +124,16 @@ impl Hearing {
     }
 
     /// When a silence is too long. Thousands of hosts that lose their links at once take a while
-    /// to dial again, so it is not while those that fell silent at the same time are returning.
+    /// to dial again, so a host gets longer while many others are coming back.
     fn deadline(&self, since: Moment) -> Moment {
-        let is_alike =
-            |(other, _): &(Moment, Moment)| other.0.abs_diff(since.0) < self.fail_after / 2;
-        let own = since + self.fail_after;
-        match self.returns.len() == WAVE && self.returns.iter().all(is_alike) {
-            true => own.max(self.returns[0].1 + self.fail_after),
-            false => own,
-        }
+        let wave = self.returns.front().filter(|_| self.returns.len() == WAVE);
+        wave.map_or(since, |began| since.max(*began).min(since + self.fail_after * LONGEST_WAVE))
+            + self.fail_after
     }
 
     fn note_return(&mut self, host: &HostName, now: Moment) {
         if !self.hears(host, now) {
-            self.returns.push_back((self.silent_since(host), now));
+            self.returns.push_back(now);
             self.returns.drain(..self.returns.len().saturating_sub(WAVE));
         }
     }
