@@ -5,7 +5,7 @@
 use std::collections::{HashMap, HashSet};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use drover_api::{Call, Client, TOKENS, Token, TokenRequest};
 use drover_core::{Down, Effect, Identity, Input, Node, Revision, Roster, Up};
@@ -92,8 +92,14 @@ pub async fn boot(
     let Token { token } = control.call(&Call::post(TOKENS, &request)).await?;
     let home = Home { dir: format!("{FOLDER}/crowd/{number}").into(), boot: None };
     let address = Ipv4Addr::new(127, 1, (number / 250) as u8, (number % 250) as u8 + 1);
-    let newcomer = Newcomer { name: name(number), addresses: vec![address.into()], port: PORT };
-    let peer = drover_daemon::join(&home, &token, newcomer).await?.peer;
+    let newcomer = || Newcomer { name: name(number), addresses: vec![address.into()], port: PORT };
+    // All come from one address, and so meet its rate limit.
+    let mut joined = drover_daemon::join(&home, &token, newcomer()).await;
+    while joined.as_ref().is_err_and(|it| it.message.contains("requests a second")) {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        joined = drover_daemon::join(&home, &token, newcomer()).await;
+    }
+    let peer = joined?.peer;
 
     let (sender, inbox) = unbounded_channel();
     let delivering = sender.clone();
