@@ -25,7 +25,9 @@ pub const ANY_CONTROL: &str = "control.drover";
 
 #[expect(deprecated, reason = "ring lacks post-quantum algorithms, but builds without cmake")]
 pub fn provider() -> Arc<CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
+    use rustls::crypto::ring::{default_provider, kx_group::*};
+    // The provider prefers P-384, whose handshake costs several times as much.
+    CryptoProvider { kx_groups: vec![X25519, SECP256R1, SECP384R1], ..default_provider() }.into()
 }
 
 pub fn client_builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, rustls::Error> {

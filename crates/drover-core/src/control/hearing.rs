@@ -8,6 +8,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use drover_model::{Epoch, HostName, HostState};
+use rustc_hash::FxHashMap;
 
 use super::contact::Contact;
 use super::view::{Touched, View};
@@ -22,7 +23,7 @@ const LONGEST_WAVE: u32 = 10;
 
 pub struct Hearing {
     pub me: HostName,
-    pub contacts: BTreeMap<HostName, Contact>,
+    pub contacts: FxHashMap<HostName, Contact>,
     /// The latest votes of each control host, and when they came.
     votes: BTreeMap<HostName, (Votes, Moment)>,
     fail_after: Duration,
@@ -66,7 +67,7 @@ impl Hearing {
     pub fn new(me: HostName, fail_after: Duration, now: Moment) -> Self {
         Self {
             me,
-            contacts: BTreeMap::new(),
+            contacts: FxHashMap::default(),
             votes: BTreeMap::new(),
             fail_after,
             started: now,
@@ -95,7 +96,7 @@ impl Hearing {
             Some(fence) if fence.proof.is_some() => HostState::Fenced,
             Some(_) => HostState::Fencing,
             None if self.lost.contains(host) => HostState::Lost,
-            None => match self.contacts.get(host).filter(|_| self.hears(host, now)) {
+            None => match self.contacts.get(host).filter(|it| self.is_recent(it.heard, now)) {
                 Some(contact) if contact.has_reported() && !contact.standing_in => HostState::Up,
                 Some(_) => HostState::Restarting,
                 None => HostState::Silent,
@@ -104,7 +105,11 @@ impl Hearing {
     }
 
     pub fn hears(&self, host: &HostName, now: Moment) -> bool {
-        self.heard(host).is_some_and(|heard| now.since(heard) < self.fail_after / 2)
+        self.is_recent(self.heard(host), now)
+    }
+
+    fn is_recent(&self, heard: Option<Moment>, now: Moment) -> bool {
+        heard.is_some_and(|heard| now.since(heard) < self.fail_after / 2)
     }
 
     pub fn heard(&self, host: &HostName) -> Option<Moment> {

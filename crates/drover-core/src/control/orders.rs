@@ -14,7 +14,7 @@ use super::agenda::Agenda;
 use super::survey;
 use super::world::World;
 use crate::record::{Grant, Intent, Lineage, Probe};
-use crate::{Brief, Down, Effect, Moment, Order, Orders, Turn, Want};
+use crate::{Brief, Down, Effect, Moment, Order, Orders, Revision, Turn, Want};
 
 /// The hosts whose orders are worked out in one turn.
 const SLICE: usize = 32;
@@ -23,7 +23,14 @@ const SLICE: usize = 32;
 pub struct Dispatcher {
     /// Those whose orders may have changed.
     pub hosts: Agenda<HostName>,
-    sent: BTreeMap<HostName, (Orders, Moment)>,
+    sent: BTreeMap<HostName, Sent>,
+}
+
+/// A copy of every host's orders would take as much memory as all the grants.
+struct Sent {
+    digest: u64,
+    revision: Revision,
+    at: Moment,
 }
 
 impl Dispatcher {
@@ -40,27 +47,25 @@ impl Dispatcher {
 
     fn update(&mut self, turn: &mut Turn<Effect>, world: World<'_>, host: &HostName) {
         let Some(orders) = orders_for(world, host) else { return };
-        let same = |(sent, _): &(Orders, Moment)| {
-            sent.orders == orders.orders
-                && sent.calls == orders.calls
-                && sent.roster == orders.roster
-        };
-        if !self.sent.get(host).is_some_and(same) {
-            turn.emit(Effect::ToAgent(host.clone(), Down::Orders(Box::new(orders.clone()))));
-            self.sent.insert(host.clone(), (orders, world.now));
+        let content = serde_json::to_vec(&(&orders.orders, &orders.calls, &orders.roster));
+        let digest = drover_model::digest(&content.unwrap_or_default());
+        if self.sent.get(host).is_none_or(|sent| sent.digest != digest) {
+            self.sent
+                .insert(host.clone(), Sent { digest, revision: orders.revision, at: world.now });
+            turn.emit(Effect::ToAgent(host.clone(), Down::Orders(Box::new(orders))));
         }
     }
 
     /// Call at each heartbeat from the host's daemon.
     pub fn repeat(&mut self, turn: &mut Turn<Effect>, world: World<'_>, host: &HostName) {
-        let (Some((orders, at)), Some(contact)) =
-            (self.sent.get_mut(host), world.hearing.contacts.get(host))
+        let (Some(sent), Some(contact), Some(roster)) =
+            (self.sent.get(host), world.hearing.contacts.get(host), &world.view.roster)
         else {
             return;
         };
-        if contact.orders < orders.revision && world.now.since(*at) >= orders.roster.beat() / 2 {
-            *at = world.now;
-            turn.emit(Effect::ToAgent(host.clone(), Down::Orders(Box::new(orders.clone()))));
+        if contact.orders < sent.revision && world.now.since(sent.at) >= roster.beat() / 2 {
+            self.sent.remove(host);
+            self.update(turn, world, host);
         }
     }
 }

@@ -573,7 +573,8 @@ impl View {
             chunk.remove.iter().for_each(|id| specs.remove(id));
             chunk.remove.iter().for_each(|id| self.history.forget(id));
             chunk.past.into_iter().for_each(|past| self.history.add(past));
-            chunk.put.into_iter().for_each(|spec| specs.insert(spec));
+            // A copy has none of the spare room that parsing leaves in each list.
+            chunk.put.iter().for_each(|spec| specs.insert(spec.clone()));
         }
         self.folded = wanted;
         if everything {

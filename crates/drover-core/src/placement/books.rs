@@ -8,6 +8,7 @@ use drover_model::{
     Topology,
 };
 
+use super::pages::Pages;
 use super::{Fleet, Lifted, Refusal, Slot};
 use crate::Vitals;
 use crate::record::Intent;
@@ -23,9 +24,9 @@ pub type Bookings = BTreeMap<InstanceId, Option<HostName>>;
 pub struct Books {
     pub(crate) fleet: Arc<Fleet>,
     /// For each service, its instances' numbers in order, with their hosts.
-    booked: Vec<Vec<(u32, u32)>>,
+    booked: Pages<Vec<(u32, u32)>>,
     /// For each host, in order.
-    tenants: Vec<Vec<Slot>>,
+    tenants: Pages<Vec<Slot>>,
     /// What the tenants take of each capacity of each host.
     used: Vec<u128>,
     standing: BTreeMap<usize, Standing>,
@@ -75,8 +76,7 @@ impl Standing {
 impl Books {
     /// With the bookings that the specs themselves hold: those of machines.
     pub(crate) fn new(fleet: Arc<Fleet>) -> Self {
-        let (booked, tenants) =
-            (vec![Vec::new(); fleet.profiles.len()], vec![Vec::new(); fleet.sites.len()]);
+        let (booked, tenants) = (Pages::new(fleet.profiles.len()), Pages::new(fleet.sites.len()));
         let used = vec![0; fleet.sites.iter().map(|site| site.total.len()).sum()];
         let mut books = Self { fleet: fleet.clone(), booked, tenants, used, ..Self::default() };
         for (service, spec) in fleet.specs.services.values().enumerate() {
@@ -304,7 +304,7 @@ impl Books {
     }
 
     pub(super) fn all_instances(&self) -> impl Iterator<Item = (Slot, u32)> {
-        (0..self.booked.len()).flat_map(|service| self.instances(service))
+        (0..self.fleet.profiles.len()).flat_map(|service| self.instances(service))
     }
 
     pub(crate) fn tenants(&self, host: u32) -> &[Slot] {

@@ -10,6 +10,7 @@ mod books;
 mod fleet;
 mod groups;
 mod impasse;
+mod pages;
 mod pose;
 mod questions;
 mod recovery;

@@ -217,7 +217,10 @@ impl Trial {
         timed("loss of the leader, until all hosts have orders", || {
             let before = self.ledger.lock().elections;
             self.leader().signal("STOP");
-            self.until("another leads", |it| it.elections > before && it.led.len() == living);
+            timed("of that, the election", || {
+                self.until("another leads", |it| it.elections > before)
+            });
+            self.until("it leads all", |it| it.led.len() == living);
         });
         sleep(self.fail_after * 2);
         timed("status", || drop(self.leader().drover("status --json")));
