@@ -18,8 +18,8 @@ pub fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
         // A host's short name, and the same with its domain.
         let qualifies = long.strip_prefix(short.as_str()).is_some_and(|rest| rest.starts_with('.'));
         match edits {
-            _ if qualifies => Some((0, word)),
             Some(edits) if edits <= allowed && edits < long.len() => Some((edits, word)),
+            _ if qualifies => Some((allowed + 1, word)),
             _ => abbreviates.then_some((allowed + extra, word)),
         }
     };

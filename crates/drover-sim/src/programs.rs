@@ -17,7 +17,8 @@ impl Simulation<'_> {
             return answer(self, Answer::Missed);
         }
         self.audit_call(serial, &invocation);
-        let (name, life) = (invocation.command[0].clone(), self.daemon_life(host));
+        let (name, life) =
+            (invocation.command.first().cloned().unwrap_or_default(), self.daemon_life(host));
         let about = ["PHASE", "OPERATION", "EVENT", "OBJECT"]
             .iter()
             .filter_map(|it| invocation.env.get(&format!("DROVER_{it}")));

@@ -61,7 +61,8 @@ impl Contact {
 
     pub fn report(&mut self, report: Report, touched: &mut Touched) {
         self.enter(&report.boot);
-        let follows = |last: Stamp| Stamp { count: last.count + 1, ..last } == report.stamp;
+        let follows =
+            |last: Stamp| Stamp { count: last.count.wrapping_add(1), ..last } == report.stamp;
         match report.facts {
             Some(facts) if self.stamp < Some(report.stamp) => {
                 let forgotten = std::mem::take(&mut self.observations).into_values();
@@ -92,5 +93,24 @@ impl Contact {
             (self.boot, self.stamp, self.clock) = (Some(boot.clone()), None, Moment::default());
             (self.observations, self.account) = Default::default();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_report_after_the_highest_count_is_passed_over() {
+        let report = |count: u64, facts| {
+            let stamp = Stamp { started: Moment::default(), count };
+            let json =
+                serde_json::json!({"boot": "b", "stamp": stamp, "facts": facts, "instances": []});
+            serde_json::from_value(json).unwrap()
+        };
+        let mut contact = Contact::default();
+        contact.report(report(u64::MAX, Some(Amounts::new())), &mut Touched::default());
+        contact.report(report(1, None), &mut Touched::default());
+        assert_eq!(contact.stamp.map(|it| it.count), Some(u64::MAX));
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use drover_model::{
     AfterFence, Epoch, Failure, FenceDevice, HostName, HostState, InstanceId, Power, PowerTask,
-    Span, Step, listed,
+    Severity, Span, Step, listed,
 };
 
 use super::decide::Act;
@@ -331,7 +331,9 @@ impl Procedure<'_, '_> {
                 self.case.switching_on = Some(None);
                 self.switch(None, now, method.devices());
             }
-            (Some(_), Some(Some(Err(_)))) if self.case.failed_ons + 1 < MOST_ONS => {
+            (Some(_), Some(Some(Err(why))))
+                if why.severity == Severity::Soft && self.case.failed_ons + 1 < MOST_ONS =>
+            {
                 (self.case.switching_on, self.case.failed_ons) = (None, self.case.failed_ons + 1);
             }
             (Some(_), Some(Some(result))) => {

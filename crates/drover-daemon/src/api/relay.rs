@@ -160,7 +160,12 @@ impl App {
                 None => {}
             }
             if hops > 0 || Instant::now() > deadline {
-                return Err(no_quorum(offered && !submission.dry_run));
+                let mut error = no_quorum(offered && !submission.dry_run);
+                let trouble = self.core.look(|node, _| node.local_status().warnings).await?;
+                error
+                    .message
+                    .extend(trouble.iter().filter(|_| hops == 0).map(|it| format!("; {it}")));
+                return Err(error);
             }
             sleep(Duration::from_millis(50)).await;
         }

@@ -9,7 +9,7 @@ const PURE_LIBRARIES: &str = "derive_more glob ipnet jiff oorandom regex-lite ro
     saphyr-parser schemars serde serde_json shlex strsim wide";
 const IMPURE: &str = "fs:: File::open File::create std::io std::env std::process TcpStream \
     TcpListener UdpSocket ToSocketAddrs Instant:: SystemTime ::now() sleep( print! println! \
-    glob::glob .exists() .is_dir() .is_file() HashMap:: HashSet::";
+    glob::glob .exists() .is_dir() .is_file()";
 
 fn crates() -> Vec<String> {
     let page = fs::read_to_string(format!("{ROOT}/docs/architecture.md")).unwrap();

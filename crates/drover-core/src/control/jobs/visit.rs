@@ -17,6 +17,7 @@ use crate::control::fleet::await_return;
 use crate::control::plan::{Plan, find_host, refused};
 use crate::control::situation::Situation;
 use crate::control::world::World;
+use crate::placement::Lifted;
 
 const MOST_AT_ONCE: u32 = 100;
 const CHOICES: usize = 20;
@@ -156,7 +157,8 @@ pub fn service_obstacle(world: World<'_>, host: &HostName, for_good: bool) -> Op
         if view.is_partly_frozen(name) {
             Some(format!("{name} is frozen, and would stay down"))
         } else if needs_host && !has_host() {
-            Some(format!("{name} has no other host to run on: {}", world.room(spec).explain()))
+            let room = world.room(spec).without(Lifted::Instance(id.number));
+            Some(format!("{name} has no other host to run on: {}", room.explain()))
         } else if for_good {
             super::ensure_rollable(spec).err().map(|it| it.message)
         } else if is_primary && situation.successor(spec, Some(host)).is_none() {
