@@ -127,7 +127,7 @@ fn a_full_disk_refuses_changes_and_disturbs_no_service() {
     let filled = fs::write(disk.path("ballast"), vec![1; Disk::BYTES]);
     assert_eq!(filled.unwrap_err().kind(), ErrorKind::StorageFull);
     write_batch(&site, "batch", 1);
-    tells(&h1.exits(4, "apply -f batch"), &["no quorum", "drover job ls"]);
+    tells(&h1.exits(4, "apply -f batch"), &["no quorum", "No space left", "drover job ls"]);
     tells(&h1.ok("status"), &["db", "cannot write the store", "No space left"]);
 
     fs::remove_file(disk.path("ballast")).unwrap();
