@@ -37,8 +37,15 @@ impl Codec {
         let damaged = |error: serde_json::Error| {
             format!("the record {key} is damaged at byte {}", error.column())
         };
-        let envelope: Envelope<serde::de::IgnoredAny> =
-            serde_json::from_slice(bytes).map_err(damaged)?;
+        // Only a record that does not parse is read twice, to learn whether its format is why.
+        let envelope = serde_json::from_slice::<Envelope<Record>>(bytes).or_else(|error| {
+            match serde_json::from_slice::<Envelope<serde::de::IgnoredAny>>(bytes) {
+                Ok(Envelope { format, .. }) if format != FORMAT => {
+                    Ok(Envelope { format, record: None, sealed: None })
+                }
+                _ => Err(damaged(error)),
+            }
+        })?;
         match envelope {
             Envelope { format, .. } if format != FORMAT => {
                 Err(format!("the record {key} has format {format}, which needs a newer Drover"))
@@ -50,10 +57,7 @@ impl Codec {
                 )
                 .map_err(damaged)
             }
-            _ => serde_json::from_slice::<Envelope<Record>>(bytes)
-                .map_err(damaged)?
-                .record
-                .ok_or(format!("the record {key} is empty")),
+            Envelope { record, .. } => record.ok_or_else(|| format!("the record {key} is empty")),
         }
     }
 }

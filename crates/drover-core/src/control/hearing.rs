@@ -450,3 +450,21 @@ pub struct Heard {
     pub link: Option<IpAddr>,
     pub message: Up,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wave_of_returning_hosts_puts_a_deadline_off_but_not_for_ever() {
+        let at = |seconds| Moment(Duration::from_secs(seconds));
+        let mut hearing = Hearing::new("me".parse().unwrap(), Duration::from_secs(10), at(0));
+        let mut deadline_after = |returns, now| {
+            (0..returns).for_each(|_| hearing.note_return(&"other".parse().unwrap(), at(now)));
+            hearing.deadline(at(100))
+        };
+        assert_eq!(deadline_after(WAVE - 1, 105), at(110));
+        assert_eq!(deadline_after(1, 106), at(115));
+        assert_eq!(deadline_after(WAVE, 999), at(210));
+    }
+}

@@ -142,12 +142,15 @@ impl App {
     pub async fn submit(&self, submission: Submission, hops: u8) -> Result<Receipt, Error> {
         let election = self.core.look(|node, _| node.roster().settings.fail_after()).await? * 2;
         let (call, mut offered) = (Call::post(JOBS, &submission), false);
+        // A copy of a large submission takes several times the room of its text.
+        let (is_dry, mut unsent) = (submission.dry_run, Some(submission));
         let deadline = Instant::now() + election.clamp(Duration::from_secs(5), CHANGING);
         loop {
             let leader = self.leader().await;
             let answer = match &leader {
                 Some(leader) if leader.id == self.host.peer.id => {
-                    Some(self.core.submit(submission.clone()).await)
+                    let submission = unsent.take().map_or_else(|| decode(&call.body), Ok)?;
+                    Some(self.core.submit(submission).await)
                 }
                 _ => self.ask_leader(&call, hops, CHANGING).await.map(|answer| decode(&answer?)),
             };
@@ -160,7 +163,7 @@ impl App {
                 None => {}
             }
             if hops > 0 || Instant::now() > deadline {
-                let mut error = no_quorum(offered && !submission.dry_run);
+                let mut error = no_quorum(offered && !is_dry);
                 let trouble = self.core.look(|node, _| node.local_status().warnings).await?;
                 error
                     .message

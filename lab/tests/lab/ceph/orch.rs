@@ -62,10 +62,8 @@ fn cluster(lab: &Lab) -> Orch<'_> {
     ceph.admin.run(
         r#"mkdir -p /run/udev/data; number=$(stat -Lc %Hr:%Lr /dev/disk/by-id/h1-a)
         printf 'E:ID_MODEL=disk\nE:ID_SERIAL_SHORT=a\n' >/run/udev/data/b$number
-        printf '#!/bin/sh\necho "$2" >>/run/ledctl.log\n' | install /dev/stdin $LAB/bin/ledctl
-        drover host key show >$LAB/bare/operator.pub"#,
+        printf '#!/bin/sh\necho "$2" >>/run/ledctl.log\n' | install /dev/stdin $LAB/bin/ledctl"#,
     );
-    lab.hosts.iter().for_each(|host| _ = host.run("$LAB/bare/furnish"));
     ceph.bootstrap();
     let orch = Orch(ceph);
     let preview = orch.run(&format!("apply --dry-run -i - <<'END'\n{CORE}\nEND"));
@@ -246,6 +244,14 @@ lab_test!(hosts_disks_and_osds_are_driven, 4, |lab| {
     orch.run(&format!("osd rm stop {last}"));
     assert!(orch.run("osd rm status").starts_with("No OSD"));
     ceph.wait_until_healthy();
+});
+
+lab_test!(a_host_is_readdressed_removed_and_added, 4, |lab| {
+    let (orch, h4) = (Orch(Ceph::bare(lab, &[])), lab.host("h4"));
+    orch.0.admin.run("drover host key show >$LAB/bare/operator.pub");
+    lab.hosts.iter().for_each(|host| _ = host.run("$LAB/bare/furnish"));
+    orch.0.bootstrap();
+    orch.run("apply crash label:new");
 
     let address = h4.address(Link::Second).to_string();
     orch.run(&format!("host set-addr h4 {address}"));
@@ -255,6 +261,7 @@ lab_test!(hosts_disks_and_osds_are_driven, 4, |lab| {
     let pids =
         ["guard", "daemon"].map(|it| h4.pid_of(it).map(|it| it.to_string()).unwrap_or_default());
     h4.run(&format!("kill -KILL {} || true; rm -r /var/lib/drover", pids.join(" ")));
+    orch.0.admin.run("echo '{kind: Host, name: h4, disks: []}' | drover apply --yes -f -");
     orch.run("host add h4 192.0.2.104 --labels new");
     wait_until("it gets its daemon", || orch.daemon("crash.h4")["status"] == 1);
 });
