@@ -74,7 +74,11 @@ pub async fn run(home: Home, supervised: bool) -> Result<(), Error> {
                     device = device.or_else(|| WatchdogDevice::arm(armed.as_ref()?).ok());
                     tell(Input::Armed(watchdog, result));
                 }
-                Effect::Feed => device.iter_mut().for_each(|device| drop(device.feed())),
+                Effect::Feed => {
+                    if let Some(Err(error)) = device.as_mut().map(WatchdogDevice::feed) {
+                        tracing::error!("cannot feed the watchdog, which will reset us: {error}");
+                    }
+                }
                 Effect::Disarm => {
                     device.take().map(WatchdogDevice::disarm);
                     armed = None;

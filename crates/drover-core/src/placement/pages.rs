@@ -12,7 +12,8 @@ pub struct Pages<T>(Vec<Arc<[T; PAGE]>>);
 impl<T: Default> Pages<T> {
     /// With at least so many entries.
     pub fn new(length: usize) -> Self {
-        Self(vec![Arc::new(std::array::from_fn(|_| T::default())); length.div_ceil(PAGE)])
+        let blank = Arc::new(std::array::from_fn(|_| T::default()));
+        Self(vec![blank; length.div_ceil(PAGE)])
     }
 }
 
