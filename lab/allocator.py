@@ -15,6 +15,8 @@ from typing import Any, Optional
 
 Json = dict[str, Any]
 HAIL = "/usr/lib/ganeti/iallocators/hail"
+# With its capacity checks, hail is far slower still. The cap keeps it from starving the machine.
+QUICK_HAIL = ["prlimit", f"--data={8 << 30}", HAIL, "--no-capacity-checks"]
 KINDS = ["allocate", "multi-allocate", "allocate-secondary", "relocate", "node-evacuate"]
 KINDS += ["change-group"]
 KEYS = ["memory-size", "cpu-count", "disk-size", "disk-count", "nic-count", "spindle-use"]
@@ -178,14 +180,9 @@ def speed(drover: list[str]) -> bool:
         question["request"] = instance(dice, "drbd", 4) | {"type": "allocate", "name": "new"}
         runs = [ask(drover, question) for _ in range(5)]
         ours, placed = sorted(it[1] for it in runs)[2], outcome(question, runs[0][0])
-        # hail is stopped at twice the target, as it would take hours at the larger size.
-        limit = max(2 * target * ours, 60)
-        try:
-            theirs, word = ask([HAIL], question, limit)[1], ""
-        except subprocess.TimeoutExpired:
-            theirs, word = limit, "over "
-        print(f"{size} nodes: {ours:.3f} s, hail {word}{theirs:.1f} s", end="")
-        print(f", {word}{theirs / ours:.0f} times as fast (target {target})")
+        theirs = ask(QUICK_HAIL, question, 300)[1]
+        print(f"{size} nodes: {ours:.3f} s, hail {theirs:.2f} s", end="")
+        print(f", {theirs / ours:.0f} times as fast (target {target})")
         is_met &= theirs >= target * ours and placed is not None
         is_met &= placed is None or not breaches(question, *placed)
     return is_met
