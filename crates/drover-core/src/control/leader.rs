@@ -58,10 +58,11 @@ impl Leader {
         if touched.all_services {
             self.reconciler.services.sweep = world.view.services().cloned().collect();
         }
-        if touched.surroundings {
-            touched.services.extend(self.reconciler.waiting.iter().cloned());
-        }
-        if touched.all_hosts || !(touched.hosts.is_empty() && touched.services.is_empty()) {
+        let is_stirred = touched.surroundings && self.reconciler.services.stir();
+        if is_stirred
+            || touched.all_hosts
+            || !(touched.hosts.is_empty() && touched.services.is_empty())
+        {
             self.due = turn.now;
         }
         self.queue.notice(world.view, &touched);

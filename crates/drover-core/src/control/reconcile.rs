@@ -27,8 +27,7 @@ const SLICE: usize = 256;
 #[derive(Default)]
 pub struct Reconciler {
     pub services: Agenda<ServiceName>,
-    /// Services to look at again whenever anything around them changes.
-    pub waiting: BTreeSet<ServiceName>,
+
     timers: BTreeSet<(Moment, ServiceName)>,
     /// When this leader first saw each mark.
     marks_seen: BTreeMap<Epoch, Moment>,
@@ -77,7 +76,7 @@ impl Reconciler {
         let (name, instances) = (situation.name, situation.instances());
         let mut intent = situation.intent.clone();
         if situation.spec.is_none() && instances.is_empty() {
-            self.waiting.remove(name);
+            self.services.waiting.remove(name);
             return forget(world, name, draft);
         }
         follow_probe(situation, &mut intent, draft);
@@ -179,9 +178,9 @@ impl Reconciler {
             draft.put(Key::Service(name.clone()), Record::Service(intent));
         }
         if calm {
-            self.waiting.remove(name)
+            self.services.waiting.remove(name)
         } else {
-            self.waiting.insert(name.clone())
+            self.services.waiting.insert(name.clone())
         };
     }
 
