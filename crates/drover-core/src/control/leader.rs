@@ -50,7 +50,7 @@ impl Leader {
         self.scribe.give_up(turn);
     }
 
-    pub fn notice(&mut self, turn: &mut Turn<Effect>, world: World<'_>, mut touched: Touched) {
+    pub fn notice(&mut self, turn: &mut Turn<Effect>, world: World<'_>, touched: Touched) {
         if touched.all_hosts {
             self.hosts.extend(world.view.members.keys().cloned());
             self.dispatcher.hosts.sweep = world.view.members.keys().cloned().collect();
