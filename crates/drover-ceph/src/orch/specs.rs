@@ -173,10 +173,10 @@ impl Desk<'_> {
     fn enlist(&self, host: &HostSpec) -> Operation {
         let (name, title) = (host.hostname.as_str(), format!("add the host {}", host.hostname));
         let target = format!("root@{}", host.addr.as_deref().unwrap_or(name));
-        let command =
-            ["drover", "host", "add", &target, "--name", name, "--accept-new-host-keys", "--yes"]
-                .map(Into::into)
-                .into();
+        // Any control host may run this, and only the cluster's key is on them all.
+        let access = ["--cluster-key", "--accept-new-host-keys"];
+        let add = ["drover", "host", "add", &target, "--name", name, "--yes"];
+        let command = add.into_iter().chain(access).map(Into::into).collect();
         let (hosts, timeout) = (self.estate.controls.clone(), Span::seconds(900));
         let duty = Duty {
             title,
