@@ -252,7 +252,7 @@ lab_test!(the_guide_to_two_hosts_and_a_witness_fails_over, 3, |lab| {
     let (first, cluster) = (furnish(lab), Cluster::of(lab));
     first.run("echo 'StrictHostKeyChecking accept-new' >/root/.ssh/config; ssh 192.0.2.102 true; ssh 192.0.2.103 true");
     for line in
-        include_str!("../../../docs/two-hosts.md").lines().filter_map(|it| it.strip_prefix("h1$ "))
+        include_str!("../../../docs/clusters.md").lines().filter_map(|it| it.strip_prefix("h1$ "))
     {
         if line.starts_with("systemctl") {
             first.start_daemon();
