@@ -10,7 +10,8 @@ use drover_api::{SOCKET, SocketPath};
 use drover_core::guard::ToGuard;
 use drover_core::{Effect, Identity, Input, Key, Moment, Node, Roster};
 use drover_model::{Error, ErrorKind, HostId, HostName, Receipt, Submission};
-use tokio::runtime::Handle;
+use futures_util::FutureExt;
+use tokio::runtime::{Handle, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
 
@@ -24,7 +25,11 @@ use crate::tls::Tls;
 use crate::{OrCannot, StoreKind, guard_link, listen, receive_until, turn_now};
 
 /// Inputs taken in one turn, so that a flood of them delays no heartbeat.
-const BATCH: usize = 256;
+const BATCH: usize = 4096;
+/// More links than a control host has.
+const LINKS: u32 = 16_384;
+/// A turn that takes longer is worth a warning.
+const LONG_TURN: Duration = Duration::from_secs(1);
 
 type Look = Box<dyn FnOnce(&Node, Moment) + Send>;
 
@@ -71,8 +76,16 @@ fn stopping(_: oneshot::error::RecvError) -> Error {
     ErrorKind::Unavailable.because("the daemon is stopping")
 }
 
-/// Call on a single-threaded runtime, which becomes the core's.
+/// The thread of the core and the links. Between two turns it serves every link that is ready, or
+/// a busy leader's votes would wait behind those of a whole fleet, and it would be deposed.
+pub fn runtime() -> Result<Runtime, Error> {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    builder.event_interval(LINKS).enable_all().build().or_cannot("start")
+}
+
+/// Call on the `runtime`.
 pub async fn run(home: Home) -> Result<(), Error> {
+    drover_host::share_one_heap();
     let work = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
         .enable_all()
@@ -243,6 +256,7 @@ async fn drive(
     let (mut tickets, mut first) = (0, None);
     loop {
         let (mut turn, mut looks) = (turn_now(), Vec::new());
+        let began = turn.now;
         for message in
             first.into_iter().chain(std::iter::from_fn(|| inbox.try_recv().ok())).take(BATCH)
         {
@@ -278,6 +292,14 @@ async fn drive(
         node.advance(&mut turn);
         turn.effects.into_iter().for_each(|effect| effects.perform(effect));
         looks.into_iter().for_each(|look| look(&node, turn.now));
-        first = receive_until(&mut inbox, turn.wake).await;
+        let now = Moment(drover_host::uptime());
+        if now.since(began) > LONG_TURN {
+            tracing::warn!("no heartbeat was heard or sent for {:.1?}", now.since(began));
+        }
+        // A timer would take a millisecond, and a message that waits would leave the links no turn.
+        first = match turn.wake <= now || !inbox.is_empty() {
+            true => tokio::task::yield_now().map(|()| None).await,
+            false => receive_until(&mut inbox, turn.wake).await,
+        };
     }
 }

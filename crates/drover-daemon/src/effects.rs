@@ -19,6 +19,7 @@ use crate::daemon::Core;
 use crate::frame::{self, Frame};
 use crate::home::{self, Home, HostFile, ROSTER};
 use crate::links::Uplinks;
+use crate::power::{self, Purpose};
 use crate::store::Records;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
@@ -90,12 +91,7 @@ impl Effects {
                 );
             }
             Effect::Switch { attempt, launch_by, task } => drop(self.work.spawn(async move {
-                let result = match drover_host::uptime() < launch_by.0 {
-                    true => drover_host::switch_power(&task).await,
-                    false => Err(drover_model::Failure::new(
-                        "the daemon stalled before it could run the agent",
-                    )),
-                };
+                let result = power::run(Purpose::Switch { launch_by }, &task).await;
                 core.input(Input::Switched { host: task.host, attempt, result });
             })),
             Effect::Invoke { serial, launch_by, invocation } => {

@@ -36,6 +36,6 @@ pub use install::{INSTALLED_PROGRAM, Installation};
 pub use invoke::invoke;
 pub use os::kill::{kill_descendants, reap_inherited};
 pub use os::launch::{clean_command, detach, is_installed, tie};
-pub use os::memory::unmap_start_up_code;
+pub use os::memory::{share_one_heap, unmap_start_up_code};
 pub use resource::{Drivers, Site};
 pub use watchdog::WatchdogDevice;

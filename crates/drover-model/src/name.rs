@@ -4,20 +4,21 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
-use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 use crate::wording::quoted;
 
-/// Defines a validated string that reads and writes as plain text.
+/// Defines a validated string that reads and writes as plain text. A short one needs no pointer,
+/// which in the maps of a large fleet would cost a cache miss for each comparison.
 macro_rules! name {
     ($(#[$doc:meta])* $type:ident, $what:literal, $parts:expr) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(try_from = "String")]
-        pub struct $type(Arc<str>);
+        pub struct $type(SmolStr);
 
         impl $type {
             pub fn as_str(&self) -> &str {

@@ -159,7 +159,7 @@ impl fmt::Display for Action {
 }
 
 /// Switches all of a host's listed outlets at once.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PowerTask {
     pub host: HostName,
     pub power: Power,

@@ -38,7 +38,7 @@ use args::{Cli, ClusterCommand, Command, HostCommand, How, LeaseCommand, Life, O
 use clap::Parser;
 use contexts::Contexts;
 use drover_api::Client;
-use drover_daemon::{Home, OrCannot};
+use drover_daemon::Home;
 use drover_model::{Error, ErrorKind, HostChange, Operation, Scope};
 use out::{Failure, Out};
 
@@ -51,11 +51,11 @@ pub struct Session {
 }
 
 fn main() -> ExitCode {
-    if std::env::args_os()
-        .next()
-        .is_some_and(|program| Path::new(&program).ends_with(sandbox::FENCE_AGENT))
-    {
+    let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    if program.ends_with(sandbox::FENCE_AGENT) {
         return sandbox::fence_agent();
+    } else if program == Path::new(drover_daemon::POWER_PROGRAM) {
+        return drover_daemon::serve_power().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     if let Some(code) = stand_in::run_if_named() {
         return code;
@@ -84,16 +84,11 @@ fn main() -> ExitCode {
         Err(usage) => usage.exit(),
     };
     let out = Out { json: cli.json };
-    let ended =
-        match tokio::runtime::Builder::new_current_thread().enable_all().build().or_cannot("start")
-        {
-            Ok(runtime) => {
-                let ended = runtime.block_on(dispatch(cli, out));
-                runtime.shutdown_background();
-                ended
-            }
-            Err(error) => Err(error.into()),
-        };
+    let ended = drover_daemon::runtime().map_err(Failure::from).and_then(|runtime| {
+        let ended = runtime.block_on(dispatch(cli, out));
+        runtime.shutdown_background();
+        ended
+    });
     ended.map_or_else(|failure| out.fail(failure), |()| ExitCode::SUCCESS)
 }
 

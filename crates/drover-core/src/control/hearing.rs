@@ -332,7 +332,7 @@ impl Hearing {
         if beat || before.is_none_or(|(before, _)| before != votes) {
             turn.emit(Effect::ToControls(Up::Votes(votes)));
         }
-        self.tally(now, view, roster, touched);
+        self.tally(now, view, roster, beat, touched);
     }
 
     fn vote(&mut self, clock: &mut Turn<()>, view: &View, standing: Standing) -> Votes {
@@ -389,13 +389,15 @@ impl Hearing {
             && !clock.reached(self.started + view.specs.cluster.rejoin_grace())
     }
 
-    fn tally(&mut self, now: Moment, view: &View, roster: &Roster, touched: &mut Touched) {
+    fn tally(&mut self, now: Moment, view: &View, roster: &Roster, beat: bool, touched: &mut Touched) {
         self.leaderless =
             self.majority(roster, now, |votes| votes.misses_leader == Some(view.term));
         let missed =
             |host: &&HostName| self.majority(roster, now, |votes| votes.missing.contains(*host));
         let lost: BTreeSet<_> = self.missing.iter().filter(missed).cloned().collect();
-        let held = if lost.is_empty() { BTreeSet::new() } else { self.mass_loss(now, view) };
+        // This looks at every host, which is too much for each write while one is lost.
+        let is_due = beat || lost != self.lost || !self.held.is_empty();
+        let held = if is_due && !lost.is_empty() { self.mass_loss(now, view) } else { BTreeSet::new() };
         for host in
             lost.symmetric_difference(&self.lost).chain(held.symmetric_difference(&self.held))
         {

@@ -3,12 +3,11 @@
 //! Invariant: orders follow from stored records alone, so an agent never hears of a grant that the
 //! store does not hold, and orders of a higher revision are always the truer ones.
 
-use std::collections::BTreeMap;
-
 use drover_model::{
     Backing, Driver, Epoch, HostName, InstanceId, Medium, Part, Peers, Resource, ResourceRole,
     Value,
 };
+use rustc_hash::FxHashMap;
 
 use super::agenda::Agenda;
 use super::survey;
@@ -23,7 +22,7 @@ const SLICE: usize = 32;
 pub struct Dispatcher {
     /// Those whose orders may have changed.
     pub hosts: Agenda<HostName>,
-    sent: BTreeMap<HostName, Sent>,
+    sent: FxHashMap<HostName, Sent>,
 }
 
 /// A copy of every host's orders would take as much memory as all the grants.

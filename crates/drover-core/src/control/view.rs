@@ -1,6 +1,7 @@
 //! The store's contents at one revision, indexed. Every control host keeps one.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hash;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
@@ -8,6 +9,7 @@ use drover_model::{
     Aside, Epoch, Event, Freeze, HookName, HostName, InstanceId, Job, JobId, Lock, NO_SCHEDULE,
     Part, Program, Scope, ServiceName, SpecId, Specs,
 };
+use rustc_hash::FxHashMap;
 
 use super::history::History;
 use super::jobs::Docket;
@@ -61,9 +63,9 @@ pub struct View {
     /// Services that are stopped or disabled, or that come after one that is.
     pub unwanted: BTreeSet<ServiceName>,
     /// Instances by the host of their booking and of their grant.
-    by_host: BTreeMap<HostName, BTreeSet<InstanceId>>,
+    by_host: FxHashMap<HostName, BTreeSet<InstanceId>>,
     /// Granted instances by the services that they come after.
-    by_dependency: BTreeMap<ServiceName, BTreeSet<InstanceId>>,
+    by_dependency: FxHashMap<ServiceName, BTreeSet<InstanceId>>,
 }
 
 /// What a change may affect, so that work stays in proportion to it.
@@ -336,13 +338,11 @@ impl View {
                 Key::Member(host) => {
                     self.touch_host(&host, touched);
                     let member = record!(Member);
-                    let site = |it: &Member| {
-                        (it.present, it.role, it.facts.clone(), it.leaving.is_some(), it.aside)
-                    };
-                    fleet_due |= member.as_ref().map(site) != self.members.get(&host).map(site);
+                    let both = [member.as_ref().filter(|it| it.present), self.host(&host)];
+                    fleet_due |= differs(both, |it| (it.role, &it.facts, it.leaving.is_some(), it.aside));
+                    roster_due |= differs(both, |it| (it.role, &it.peer, it.accounted));
                     member.iter().for_each(|member| self.books.note_vitals(&host, &member.vitals));
                     set(&mut self.members, host, member);
-                    roster_due = true;
                 }
                 Key::Attributes(host) => {
                     self.touch_host(&host, touched);
@@ -611,6 +611,10 @@ impl View {
     }
 }
 
+fn differs<'a, T, P: PartialEq>([one, other]: [Option<&'a T>; 2], part: fn(&'a T) -> P) -> bool {
+    one.map(part) != other.map(part)
+}
+
 fn set<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) -> Option<V> {
     match value {
         Some(value) => map.insert(key, value),
@@ -618,8 +622,8 @@ fn set<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) -> Option<
     }
 }
 
-fn list<K: Ord>(
-    index: &mut BTreeMap<K, BTreeSet<InstanceId>>,
+fn list<K: Eq + Hash>(
+    index: &mut FxHashMap<K, BTreeSet<InstanceId>>,
     key: K,
     id: &InstanceId,
     listed: bool,
@@ -630,5 +634,5 @@ fn list<K: Ord>(
     } else {
         ids.remove(id)
     };
-    set(index, key, (!ids.is_empty()).then_some(ids));
+    index.extend((!ids.is_empty()).then_some((key, ids)));
 }

@@ -7,6 +7,7 @@ use drover_model::{
     Amount, Amounts, Error, Flaw, HostName, InstanceId, Labels, Orchestrate, Part, Policy, Role,
     Service, ServiceName, SpecId, Specs, Topology,
 };
+use rustc_hash::FxHashMap;
 
 use super::Refusal;
 use super::ties::Tie;
@@ -33,6 +34,8 @@ pub struct Fleet {
     pub sites: Vec<Site>,
     pub profiles: Vec<Profile>,
     pub capacities: Vec<String>,
+    site_by_name: FxHashMap<HostName, u32>,
+    profile_by_name: FxHashMap<ServiceName, usize>,
     /// The first is the hosts themselves.
     pub levels: Vec<Level>,
     pub ties: Vec<Tie>,
@@ -119,6 +122,8 @@ impl Fleet {
         // Files that hold only such hosts ask what a reservation would get.
         let all_agentless = members.is_none() && specs.hosts.values().all(|it| it.agentless);
         fleet.sites = hosts.iter().map(|(name, it)| fleet.site(name, *it, all_agentless)).collect();
+        fleet.site_by_name = hosts.into_keys().cloned().zip(0..).collect();
+        fleet.profile_by_name = specs.services.keys().cloned().zip(0..).collect();
         fleet.sites.iter_mut().fold(0, |offset, site| {
             site.offset = offset;
             offset + site.total.len()
@@ -154,11 +159,11 @@ impl Fleet {
     }
 
     pub fn service(&self, name: &ServiceName) -> Option<usize> {
-        self.profiles.binary_search_by_key(&name, |profile| &profile.name).ok()
+        self.profile_by_name.get(name).copied()
     }
 
     pub fn host(&self, name: &HostName) -> Option<u32> {
-        self.sites.binary_search_by_key(&name, |site| &site.name).ok().map(|index| index as u32)
+        self.site_by_name.get(name).copied()
     }
 
     pub fn hosts(&self) -> std::ops::Range<u32> {

@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::App;
+use crate::power::{self, Purpose};
 
 const TICK: Duration = Duration::from_secs(1);
 const GLANCE: Duration = Duration::from_millis(100);
@@ -111,7 +112,7 @@ fn launch(probes: &Probes, every: Duration) -> Running {
             busy.push(address);
             let task = task.clone();
             running.spawn(async move {
-                let failure = drover_host::probe_power(&task).await.err();
+                let failure = power::run(Purpose::Probe, &task).await.err();
                 (task.host, index, failure.map(|it| it.with_last_line()))
             });
         }

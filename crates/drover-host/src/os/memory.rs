@@ -4,6 +4,17 @@ use std::time::Duration;
 
 const STARTING: Duration = Duration::from_secs(2);
 
+/// glibc gives each thread a heap of its own, so what one frees after a large apply is of no use to
+/// the others. Call before any thread starts.
+#[allow(unsafe_code)]
+pub fn share_one_heap() {
+    // SAFETY: this only sets a number.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1)
+    };
+}
+
 /// The kernel maps code in large pieces, so parsing the command line alone maps most of the program.
 /// This unmaps all that is unchanged from its file; what is still used comes back from the page cache.
 #[allow(unsafe_code)]

@@ -82,12 +82,7 @@ pub fn name(number: usize) -> HostName {
     format!("n{number:04}").parse().expect("it is a name")
 }
 
-/// Joins a host and starts its agent.
-pub async fn boot(
-    number: usize,
-    control: Client,
-    ledger: Arc<Mutex<Ledger>>,
-) -> Result<UnboundedSender<Blow>, Error> {
+pub async fn join(number: usize, control: Client) -> Result<Home, Error> {
     let request = TokenRequest { role: Role::Agent, valid_for: Span::seconds(600) };
     let Token { token } = control.call(&Call::post(TOKENS, &request)).await?;
     let home = Home { dir: format!("{FOLDER}/crowd/{number}").into(), boot: None };
@@ -99,11 +94,15 @@ pub async fn boot(
         tokio::time::sleep(Duration::from_millis(100)).await;
         joined = drover_daemon::join(&home, &token, newcomer()).await;
     }
-    let peer = joined?.peer;
+    joined.map(|_| home)
+}
 
+/// Starts the agent of a host that has joined.
+pub fn boot(home: &Home, ledger: Arc<Mutex<Ledger>>) -> Result<UnboundedSender<Blow>, Error> {
+    let peer = home.host()?.peer;
     let (sender, inbox) = unbounded_channel();
     let delivering = sender.clone();
-    let uplinks = Uplinks::new(peer.clone(), Tls::load(&home)?, move |from, message| {
+    let uplinks = Uplinks::new(peer.clone(), Tls::load(home)?, move |from, message| {
         drop(delivering.send(Blow::Input(Input::Down { from, message }.into())))
     });
     let me = Identity {

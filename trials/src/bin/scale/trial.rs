@@ -67,6 +67,8 @@ impl Trial {
         timed("joining", || trial.form(hosts));
         let figures = trial.measure();
         trial.controls.iter().for_each(|control| control.signal("KILL"));
+        let pauses = format!("grep -oh 'no heartbeat.*' {FOLDER}/crowd-*/daemon.log | cut -d' ' -f8");
+        println!("  long turns: {}", run(&format!("{{ {pauses} || true; }} | xargs")));
         drop(trial);
         run(&format!("umount {FOLDER}/crowd; rm -r {FOLDER}/crowd*"));
         figures
@@ -98,15 +100,18 @@ impl Trial {
             control.enter(first, Span(self.fail_after));
             wait_until("a control host has joined", || control.is_ready(&self.runtime));
         }
-        while self.hosts.len() < hosts {
-            let boot =
-                |it| self.runtime.spawn(crowd::boot(it, first.client(), self.ledger.clone()));
-            let joins: Vec<_> = (self.hosts.len()..hosts).take(JOINING_AT_ONCE).map(boot).collect();
+        let mut homes = Vec::new();
+        while homes.len() < hosts {
+            let join = |number| self.runtime.spawn(crowd::join(number, first.client()));
+            let joins: Vec<_> = (homes.len()..hosts).take(JOINING_AT_ONCE).map(join).collect();
             for join in joins {
                 let joined = self.runtime.block_on(join).expect("it should not panic");
-                self.hosts.push(joined.expect("the host should join"));
+                homes.push(joined.expect("the host should join"));
             }
         }
+        let _within = self.runtime.enter();
+        let boot = |home| crowd::boot(home, self.ledger.clone()).expect("it should start");
+        self.hosts = homes.iter().map(boot).collect();
         self.until("every host has orders", |it| it.led.len() == hosts);
     }
 
