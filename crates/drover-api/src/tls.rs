@@ -26,8 +26,8 @@ pub const ANY_CONTROL: &str = "control.drover";
 #[expect(deprecated, reason = "ring lacks post-quantum algorithms, but builds without cmake")]
 pub fn provider() -> Arc<CryptoProvider> {
     use rustls::crypto::ring::{default_provider, kx_group::*};
-    // The provider prefers P-384, whose handshake costs several times as much.
-    CryptoProvider { kx_groups: vec![X25519, SECP256R1, SECP384R1], ..default_provider() }.into()
+    // A server picks P-384 if it may, whatever the order, and that costs several times as much.
+    CryptoProvider { kx_groups: vec![X25519, SECP256R1], ..default_provider() }.into()
 }
 
 pub fn client_builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, rustls::Error> {

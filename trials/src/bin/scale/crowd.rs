@@ -88,7 +88,7 @@ pub async fn join(number: usize, control: Client) -> Result<Home, Error> {
     let home = Home { dir: format!("{FOLDER}/crowd/{number}").into(), boot: None };
     let address = Ipv4Addr::new(127, 1, (number / 250) as u8, (number % 250) as u8 + 1);
     let newcomer = || Newcomer { name: name(number), addresses: vec![address.into()], port: PORT };
-    // All come from one address, and so meet its rate limit.
+    // All come from one address, and so meet its rate limit at each control host.
     let mut joined = drover_daemon::join(&home, &token, newcomer()).await;
     while joined.as_ref().is_err_and(|it| it.message.contains("requests a second")) {
         tokio::time::sleep(Duration::from_millis(100)).await;

@@ -100,18 +100,25 @@ impl Trial {
             control.enter(first, Span(self.fail_after));
             wait_until("a control host has joined", || control.is_ready(&self.runtime));
         }
+        for Control { name, .. } in &self.controls[1..] {
+            wait_until("it votes", || first.drover("events").contains(&format!("{name} has joined")));
+        }
         let mut homes = Vec::new();
         while homes.len() < hosts {
-            let join = |number| self.runtime.spawn(crowd::join(number, first.client()));
+            let join = |number: usize| self.runtime.spawn(crowd::join(number, self.controls[number % 3].client()));
             let joins: Vec<_> = (homes.len()..hosts).take(JOINING_AT_ONCE).map(join).collect();
             for join in joins {
                 let joined = self.runtime.block_on(join).expect("it should not panic");
                 homes.push(joined.expect("the host should join"));
             }
         }
-        let _within = self.runtime.enter();
-        let boot = |home| crowd::boot(home, self.ledger.clone()).expect("it should start");
-        self.hosts = homes.iter().map(boot).collect();
+        let (began, _within) = (Instant::now(), self.runtime.enter());
+        for (number, home) in homes.iter().enumerate() {
+            // The heartbeats of real hosts are spread over time too.
+            let due = began + self.fail_after.mul_f64(number as f64 / hosts as f64);
+            sleep(due.saturating_duration_since(Instant::now()));
+            self.hosts.push(crowd::boot(home, self.ledger.clone()).expect("it should start"));
+        }
         self.until("every host has orders", |it| it.led.len() == hosts);
     }
 
