@@ -168,3 +168,26 @@ fn web_certificate(home: &Home) -> Option<Arc<CertifiedKey>> {
         .inspect_err(|error| tracing::warn!("cannot use tls/web.pem and tls/web.key: {error}"))
         .ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_handshake_takes_the_cheapest_key_exchange() {
+        let made = rcgen::generate_simple_self_signed(["h1".to_owned()]).unwrap();
+        let (own, key) = (made.cert.der().clone(), made.signing_key.serialize_der());
+        let server = ServerConfig::builder_with_provider(provider())
+            .with_protocol_versions(&[&TLS13])
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(vec![own.clone()], key.try_into().unwrap());
+        let client = client_builder().unwrap().with_root_certificates(roots(vec![own]).unwrap());
+        let client = tokio_rustls::TlsConnector::from(Arc::new(client.with_no_client_auth()));
+        let (near, far) = tokio::io::duplex(1 << 16);
+        let accepted = TlsAcceptor::from(Arc::new(server.unwrap())).accept(far);
+        let (dialled, _) = tokio::join!(client.connect("h1".try_into().unwrap(), near), accepted);
+        let group = dialled.unwrap().get_ref().1.negotiated_key_exchange_group().unwrap().name();
+        assert_eq!(group, rustls::NamedGroup::X25519);
+    }
+}
