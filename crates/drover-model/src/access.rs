@@ -1,7 +1,7 @@
 //! What the holder of a token may do.
 //!
-//! Invariant: whatever is not named here needs the admin of the whole cluster. That holds for
-//! operations and spec keys that are added later, too.
+//! Invariant: a spec key that is not named here needs the admin of the whole cluster. That holds
+//! for keys that are added later, too. What an operation needs is in its charter.
 
 use std::collections::BTreeMap;
 
@@ -106,62 +106,30 @@ impl Rights {
         specs: &Specs,
         job: &impl Fn(JobId) -> Option<&'a Job>,
     ) -> Result<(), Error> {
-        use Operation::*;
-        let (objects, everything) = (operation.objects(), || self.need(Access::Admin, None));
+        let Charter { objects, right, .. } = operation.charter();
+        let by_charter = || match right {
+            Right::Admin => self.need(Access::Admin, None),
+            Right::Operator => self.need(Access::Operator, None),
+            Right::ItsAdmin => self.need_over(Access::Admin, &objects),
+            Right::ItsOperator => self.need_over(Access::Operator, &objects),
+        };
         match operation {
-            _ if everything().is_ok() => Ok(()),
-            Apply { specs: written } => {
-                self.need_over(Access::Admin, &objects)?;
+            _ if self.need(Access::Admin, None).is_ok() => Ok(()),
+            Operation::Apply { specs: written } => {
+                by_charter()?;
                 written.iter().try_for_each(|it| self.may_write(it, specs))
             }
-            Delete { .. }
-            | Purge { .. }
-            | Unprovision { .. }
-            | Scale { purge: true, .. }
-            | Move { force: true, .. } => self.need_over(Access::Admin, &objects),
-            Resource { ask: Ask::Notify(_), .. } => everything(),
-            Scale { .. }
-            | Start { .. }
-            | Stop { .. }
-            | Shutdown { .. }
-            | Restart { .. }
-            | Resource { .. }
-            | Provision { .. }
-            | Abort { .. }
-            | Freeze { .. }
-            | Thaw { .. }
-            | FreezeScope { .. }
-            | ThawScope { .. }
-            | Clear { .. }
-            | Move { .. }
-            | Place { .. }
-            | Roll { .. }
-            | Rollback { .. } => self.need_over(Access::Operator, &objects),
-            Tour { visit, .. } | Visit { visit, .. } if visit.command.is_empty() => {
-                self.need(Access::Operator, None)
+            Operation::Steer { job: id, .. } if let Some(job) = job(*id) => {
+                self.need_over(Access::Operator, &job.objects)
             }
-            HandOver { .. }
-            | Rebalance { .. }
-            | Fence { .. }
-            | EndHold
-            | SuspendLeases { .. }
-            | Queue { .. }
-            | Lock { .. }
-            | Disk { task: DiskTask::Light { .. }, .. }
-            | Host {
-                change: HostChange::OkToStop | HostChange::SetAside { .. } | HostChange::Recall(_),
-                ..
-            } => self.need(Access::Operator, None),
-            Steer { job: id, .. } => {
-                self.need_over(Access::Operator, job(*id).map_or(&[], |it| &it.objects))
+            Operation::Retry { job: id }
+                if let Some(Request::Plain(asked)) =
+                    job(*id).and_then(|it| it.request.as_ref())
+                    && !matches!(**asked, Operation::Retry { .. }) =>
+            {
+                self.permit(asked, specs, job)
             }
-            Retry { job: id } => match job(*id).and_then(|it| it.request.as_ref()) {
-                Some(Request::Plain(asked)) if !matches!(**asked, Retry { .. }) => {
-                    self.permit(asked, specs, job)
-                }
-                _ => everything(),
-            },
-            _ => everything(),
+            _ => by_charter(),
         }
     }
 

@@ -227,14 +227,6 @@ pub enum DiskTask {
 }
 
 impl DiskTask {
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Zap(_) => "disk.zap",
-            Self::Release { .. } => "disk.release",
-            Self::Light { .. } => "disk.light",
-        }
-    }
-
     pub fn id(&self) -> &str {
         let (Self::Zap(DiskIdentity { id, .. }) | Self::Release { id } | Self::Light { id, .. }) =
             self;

@@ -45,22 +45,3 @@ pub enum Aside {
     Maintenance,
     Drained,
 }
-
-impl HostChange {
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Label(_) => "host.label",
-            Self::Addresses(_) => "host.set-addr",
-            Self::OkToStop => "host.ok-to-stop",
-            Self::SetAside { aside: Aside::Maintenance, .. } => "host.maintenance.enter",
-            Self::SetAside { aside: Aside::Drained, .. } => "host.drain",
-            Self::Recall(Aside::Maintenance) => "host.maintenance.exit",
-            Self::Recall(Aside::Drained) => "host.undrain",
-            Self::Remove { .. } => "host.remove",
-            Self::Role(Role::Agent) => "host.demote",
-            Self::Role(_) => "host.promote",
-            Self::Replace { .. } => "host.replace",
-            Self::TestFence => "host.fence-test",
-        }
-    }
-}

@@ -81,8 +81,11 @@ impl Hook {
 
 impl HookPhase {
     pub(crate) fn matching(self, pattern: &str) -> impl Iterator<Item = &'static str> {
-        let all = if self == Self::Event { HOOKED_EVENTS } else { crate::HOOKED_OPERATIONS };
-        all.split(' ').filter(move |it| {
+        let all: Vec<_> = match self {
+            Self::Event => HOOKED_EVENTS.split(' ').collect(),
+            Self::Pre | Self::Post => crate::hooked_operations().iter().copied().collect(),
+        };
+        all.into_iter().filter(move |it| {
             pattern.strip_suffix('*').map_or(*it == pattern, |start| it.starts_with(start))
         })
     }

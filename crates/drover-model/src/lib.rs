@@ -25,6 +25,7 @@ mod service;
 mod spec;
 mod state;
 mod step;
+mod submission;
 mod tailor;
 mod task;
 mod unit;
@@ -59,6 +60,7 @@ pub use service::*;
 pub use spec::*;
 pub use state::*;
 pub use step::*;
+pub use submission::*;
 
 pub use access::{Access, Rights};
 pub use incident::{Incident, Phase, incidents};

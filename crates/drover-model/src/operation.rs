@@ -1,33 +1,16 @@
-//! The changes that can be asked for, and the answer to such a request.
+//! The changes that can be asked for, and for each its name, its locks and who may ask.
 
-use std::collections::BTreeMap;
+mod charter;
+mod details;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::*;
-
-/// A request for a change.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Submission {
-    /// Sending the same key again gives the same job.
-    pub key: String,
-    /// Filled in by the daemon that takes the request.
-    #[serde(default)]
-    pub who: String,
-    #[serde(default)]
-    pub dry_run: bool,
-    pub operation: Operation,
-    #[serde(flatten)]
-    pub filing: Filing,
-}
-
-impl Submission {
-    pub fn new(key: String, who: String, operation: Operation) -> Self {
-        Self { key, who, dry_run: false, operation, filing: Filing::default() }
-    }
-}
+pub use charter::{Charter, Locks, Right, hooked_operations};
+use charter::{NOTHING, charters};
+pub use details::*;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -226,290 +209,94 @@ pub enum Operation {
     Procedure(Procedure),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Steering {
-    Cancel,
-    Priority(i32),
-    /// It and its children begin nothing new.
-    Pause,
-    Resume,
-    /// Keeps the locks of a script. Each renewal has a higher number.
-    Renew(u64),
-    Release,
-}
+charters! {
+    // operation => name, the specs that it concerns, its locks, who may ask;
+    Apply { specs } => "spec.apply", specs, Edit(specs), ItsAdmin;
+    Delete { specs } => "spec.delete", specs, Edit(&[]), ItsAdmin;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum QueueState {
-    #[default]
-    Open,
-    /// It takes jobs, and starts none.
-    Paused,
-    /// It takes none, and finishes those that it has.
-    Draining,
-}
+    Scale { service, purge: true, .. } => "service.scale", [service], Edit(&[]), ItsAdmin;
+    Scale { service, .. } => "service.scale", [service], Edit(&[]), ItsOperator;
+    Start { service } => "service.start", [service], Objects, ItsOperator;
+    Stop { service } => "service.stop", [service], WithDependents, ItsOperator;
+    Shutdown { service } => "service.shutdown", [service], WithDependents, ItsOperator;
+    Restart { service } => "service.restart", [service], Objects, ItsOperator;
+    Resource { service, ask: Ask::Notify(_), .. } => "service.resource", [service], Objects, Admin;
+    Resource { service, .. } => "service.resource", [service], Objects, ItsOperator;
+    Provision { service } => "service.provision", [service], WithParents, ItsOperator;
+    Unprovision { services } => "service.unprovision", services, Objects, ItsAdmin;
+    Purge { services } => "service.purge", services, Objects, ItsAdmin;
+    Abort { service } => "service.abort", [service], Urgent, ItsOperator;
+    Clear { service } => "service.clear", [service], Urgent, ItsOperator;
+    Disqualify { service, .. } => "service.disqualify", [service], Urgent, Admin;
+    Move { service, force: true, .. } => "service.move", [service], WithFamily, ItsAdmin;
+    Place { service, hosts } if hosts.is_empty()
+        => "service.giveback", [service], WithFamily, ItsOperator;
+    Move { service, .. } | Place { service, .. }
+        => "service.move", [service], WithFamily, ItsOperator;
+    Rebalance { steps }
+        => "rebalance", steps.iter().flatten().map(|it| &it.instance.service), WithFamily, Operator;
+    Roll { services } => "service.rollout", services, Objects, ItsOperator;
+    Rollback { service, .. } => "service.rollback", [service], EditWithConfigs, ItsOperator;
+    Reimage(it) => "service.upgrade", [&it.service], Edit(&[]), Admin;
+    Upgrade { services } => "upgrade", services.iter().map(|it| &it.service), Alone, Admin;
 
-/// One service's share of an upgrade.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Reimaging {
-    pub service: ServiceName,
-    /// What each image in its spec is to become.
-    pub images: BTreeMap<String, String>,
-    /// The epochs of the instances that run those already, and need no restart.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub current: Vec<Epoch>,
-}
+    FreezeScope { scope: Scope::Cluster, .. } => "cluster.freeze", NOTHING, Urgent, Operator;
+    FreezeScope { scope: Scope::Host(host), .. } => "host.freeze", [host], Urgent, Operator;
+    FreezeScope { scope, .. } => "service.freeze", scope.service(), Urgent, ItsOperator;
+    Freeze { service } => "service.freeze", [service], Urgent, ItsOperator;
+    ThawScope { scope: Scope::Cluster } => "cluster.thaw", NOTHING, Urgent, Operator;
+    ThawScope { scope: Scope::Host(host) } => "host.thaw", [host], Urgent, Operator;
+    ThawScope { scope } => "service.thaw", scope.service(), Urgent, ItsOperator;
+    Thaw { service } => "service.thaw", [service], Urgent, ItsOperator;
 
-/// What is done on each host in turn.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Visit {
-    /// For a reboot the default is the cluster's `reboot_command`.
-    pub command: Vec<String>,
-    pub reboot: bool,
-    /// Its services stay where they are.
-    pub in_place: bool,
-    /// The most hosts at once.
-    pub batch: u32,
-    /// Only hosts of one domain of this level at once.
-    pub by: Option<String>,
-    /// Services may fall below their minimum.
-    pub force: bool,
-    /// For the command, for a host's return, and for a closed gate.
-    pub deadline: Span,
-}
+    HandOver { host } => "host.hand-over", [host], Urgent, Operator;
+    Fence { host, .. } => "host.fence", [host], Urgent, Operator;
+    EndHold => "host.end-hold", NOTHING, Urgent, Operator;
+    Attribute { .. } => "host.attribute", NOTHING, Urgent, Admin;
+    Invite { .. } => "host.token", NOTHING, Urgent, Admin;
+    Join { .. } => "host.join", NOTHING, Urgent, Admin;
+    Host { host, change: Label(_) } => "host.label", [host], Edit(&[]), Admin;
+    Host { host, change: TestFence } => "host.fence-test", [host], Objects, Admin;
+    Host { host, change: SetAside { aside: Drained, .. } }
+        => "host.drain", [host], Objects, Operator;
+    Host { host, change: SetAside { .. } } => "host.maintenance.enter", [host], Objects, Operator;
+    // These three must work while a job holds the host.
+    Host { host, change: OkToStop } => "host.ok-to-stop", [host], Urgent, Operator;
+    Host { host, change: Recall(Drained) } => "host.undrain", [host], Urgent, Operator;
+    Host { host, change: Recall(_) } => "host.maintenance.exit", [host], Urgent, Operator;
+    Host { host, change: Addresses(_) } => "host.set-addr", [host], Fleet, Admin;
+    Host { host, change: Remove { .. } } => "host.remove", [host], Fleet, Admin;
+    Host { host, change: Role(crate::Role::Agent) } => "host.demote", [host], Fleet, Admin;
+    Host { host, change: Role(_) } => "host.promote", [host], Fleet, Admin;
+    Host { host, change: Replace { with, .. } } => "host.replace", [host, with], Fleet, Admin;
+    Rotate { .. } => "keys.rotate", NOTHING, Fleet, Admin;
+    Install { .. } => "upgrade.self", NOTHING, Fleet, Admin;
+    MoveStore => "store.move", NOTHING, Fleet, Admin;
+    SuspendLeases { suspend: true } => "lease.suspend", NOTHING, Books, Operator;
+    SuspendLeases { suspend: false } => "lease.resume", NOTHING, Books, Operator;
 
-impl Default for Visit {
-    fn default() -> Self {
-        Self {
-            command: Vec::new(),
-            reboot: false,
-            in_place: false,
-            batch: 1,
-            by: None,
-            force: false,
-            deadline: Span::seconds(1800),
-        }
-    }
-}
+    Tour { hosts, visit } if visit.reboot => "rolling.reboot", hosts, Shared, visit.right();
+    Tour { hosts, visit } => "rolling.run", hosts, Shared, visit.right();
+    Visit { hosts, visit } if visit.reboot => "host.reboot", hosts, OneHost, visit.right();
+    Visit { hosts, visit } => "host.run", hosts, OneHost, visit.right();
+    Disk { host, task: task @ Zap(_) } => "disk.zap", [host], OnDisk(task.id()), Admin;
+    Disk { host, task: DiskTask::Release { id } } => "disk.release", [host], OnDisk(id), Admin;
+    Disk { host, task: Light { id, .. } } => "disk.light", [host], OnDisk(id), Operator;
 
-/// The operations that hooks can be attached to.
-pub const HOOKED_OPERATIONS: &str = "cluster.freeze cluster.thaw host.end-hold host.fence host.freeze \
-    host.demote host.drain host.fence-test host.label host.maintenance.enter host.maintenance.exit \
-    host.promote host.remove host.replace host.set-addr host.undrain keys.rotate store.move upgrade.self \
-    host.hand-over host.reboot host.run host.thaw lease.resume lease.suspend lock observe.deleted \
-    observe.host observe.machine rebalance reservation.confirm reservation.create reservation.release \
-    reservation.replan rolling.reboot rolling.run service.abort service.clear service.freeze \
-    service.giveback service.move service.provision service.purge service.resource service.restart \
-    service.rollback service.rollout service.scale service.shutdown service.start service.stop \
-    service.thaw service.unprovision service.upgrade spec.apply spec.delete upgrade \
-    disk.light disk.release disk.zap procedure";
+    Planner(Reserve { specs, .. }) => "reservation.create", specs, Books, Admin;
+    Planner(Replan { member, .. }) => "reservation.replan", [member], Books, Admin;
+    Planner(Confirm { .. }) => "reservation.confirm", NOTHING, Books, Admin;
+    Planner(Bookkeeping::Release { .. }) => "reservation.release", NOTHING, Books, Admin;
+    Planner(Bookkeeping::Host { name, .. }) => "observe.host", [name], Books, Admin;
+    Planner(Machine { name, .. }) => "observe.machine", [name], Books, Admin;
+    Planner(Deleted { name }) => "observe.deleted", [name], Books, Admin;
 
-impl Operation {
-    /// What jobs and hooks call it.
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Apply { .. } => "spec.apply",
-            Self::Delete { .. } => "spec.delete",
-            Self::Scale { .. } => "service.scale",
-            Self::Start { .. } => "service.start",
-            Self::Stop { .. } => "service.stop",
-            Self::Shutdown { .. } => "service.shutdown",
-            Self::Restart { .. } => "service.restart",
-            Self::Resource { .. } => "service.resource",
-            Self::Provision { .. } => "service.provision",
-            Self::Unprovision { .. } => "service.unprovision",
-            Self::Purge { .. } => "service.purge",
-            Self::Abort { .. } => "service.abort",
-            Self::FreezeScope { scope: Scope::Cluster, .. } => "cluster.freeze",
-            Self::FreezeScope { scope: Scope::Host(_), .. } => "host.freeze",
-            Self::Freeze { .. } | Self::FreezeScope { .. } => "service.freeze",
-            Self::ThawScope { scope: Scope::Cluster } => "cluster.thaw",
-            Self::ThawScope { scope: Scope::Host(_) } => "host.thaw",
-            Self::Thaw { .. } | Self::ThawScope { .. } => "service.thaw",
-            Self::Clear { .. } => "service.clear",
-            Self::Place { hosts, .. } if hosts.is_empty() => "service.giveback",
-            Self::Move { .. } | Self::Place { .. } => "service.move",
-            Self::HandOver { .. } => "host.hand-over",
-            Self::Attribute { .. } => "host.attribute",
-            Self::Disqualify { .. } => "service.disqualify",
-            Self::Rebalance { .. } => "rebalance",
-            Self::Planner(Bookkeeping::Reserve { .. }) => "reservation.create",
-            Self::Planner(Bookkeeping::Replan { .. }) => "reservation.replan",
-            Self::Planner(Bookkeeping::Confirm { .. }) => "reservation.confirm",
-            Self::Planner(Bookkeeping::Release { .. }) => "reservation.release",
-            Self::Planner(Bookkeeping::Host { .. }) => "observe.host",
-            Self::Planner(Bookkeeping::Machine { .. }) => "observe.machine",
-            Self::Planner(Bookkeeping::Deleted { .. }) => "observe.deleted",
-            Self::Fence { .. } => "host.fence",
-            Self::EndHold => "host.end-hold",
-            Self::SuspendLeases { suspend: true } => "lease.suspend",
-            Self::SuspendLeases { suspend: false } => "lease.resume",
-            Self::Invite { .. } => "host.token",
-            Self::Join { .. } => "host.join",
-            Self::Roll { .. } => "service.rollout",
-            Self::Rollback { .. } => "service.rollback",
-            Self::Upgrade { .. } => "upgrade",
-            Self::Reimage(_) => "service.upgrade",
-            Self::Tour { visit: Visit { reboot: true, .. }, .. } => "rolling.reboot",
-            Self::Tour { .. } => "rolling.run",
-            Self::Visit { visit: Visit { reboot: true, .. }, .. } => "host.reboot",
-            Self::Visit { .. } => "host.run",
-            Self::Disk { task, .. } => task.name(),
-            Self::Lock { .. } => "lock",
-            Self::Queue { state: QueueState::Open } => "queue.resume",
-            Self::Queue { state: QueueState::Paused } => "queue.pause",
-            Self::Queue { state: QueueState::Draining } => "queue.drain",
-            Self::Steer { .. } => "job.steer",
-            Self::Retry { .. } => "job.retry",
-            Self::Host { change, .. } => change.name(),
-            Self::Rotate { .. } => "keys.rotate",
-            Self::Install { .. } => "upgrade.self",
-            Self::MoveStore => "store.move",
-            Self::Procedure(_) => "procedure",
-        }
-    }
-
-    /// The specs that it names.
-    pub fn objects(&self) -> Vec<SpecId> {
-        use Operation::*;
-        let service = |name: &ServiceName| SpecId::Service(name.clone());
-        let host = |name: &HostName| SpecId::Host(name.clone());
-        match self {
-            Apply { specs } | Planner(Bookkeeping::Reserve { specs, .. }) => {
-                specs.iter().map(Spec::id).collect()
-            }
-            Delete { specs } => specs.clone(),
-            Scale { service: name, .. }
-            | Start { service: name }
-            | Stop { service: name }
-            | Shutdown { service: name }
-            | Restart { service: name }
-            | Resource { service: name, .. }
-            | Provision { service: name }
-            | Abort { service: name }
-            | Freeze { service: name }
-            | Thaw { service: name }
-            | Clear { service: name }
-            | Move { service: name, .. }
-            | Place { service: name, .. }
-            | Disqualify { service: name, .. }
-            | Rollback { service: name, .. }
-            | Reimage(Reimaging { service: name, .. })
-            | Planner(
-                Bookkeeping::Replan { member: name, .. }
-                | Bookkeeping::Machine { name, .. }
-                | Bookkeeping::Deleted { name },
-            ) => vec![service(name)],
-            Unprovision { services } | Purge { services } | Roll { services } => {
-                services.iter().map(service).collect()
-            }
-            Upgrade { services } => services.iter().map(|it| service(&it.service)).collect(),
-            Rebalance { steps } => {
-                steps.iter().flatten().map(|it| service(&it.instance.service)).collect()
-            }
-            FreezeScope { scope, .. } | ThawScope { scope } => match scope {
-                Scope::Host(name) => vec![host(name)],
-                scope => scope.service().map(service).into_iter().collect(),
-            },
-            Host { host: name, change: HostChange::Replace { with, .. } } => {
-                vec![host(name), host(with)]
-            }
-            HandOver { host: name }
-            | Host { host: name, .. }
-            | Fence { host: name, .. }
-            | Planner(Bookkeeping::Host { name, .. }) => vec![host(name)],
-            Disk { host: name, .. } => vec![host(name)],
-            Tour { hosts, .. } | Visit { hosts, .. } => hosts.iter().map(host).collect(),
-            _ => Vec::new(),
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Relocation {
-    #[serde(flatten)]
-    pub instance: InstanceId,
-    pub from: HostName,
-    pub to: HostName,
-}
-
-/// A change to the books that Drover keeps for another system. Each is safe to repeat.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case", deny_unknown_fields)]
-pub enum Bookkeeping {
-    /// Holds room for these services, under these groups, on agentless hosts.
-    Reserve {
-        key: ReservationKey,
-        specs: Vec<Spec>,
-    },
-    /// Finds a member a host that is none of these.
-    Replan {
-        key: ReservationKey,
-        member: ServiceName,
-        exclude: Vec<HostName>,
-    },
-    /// With no members named, all of them.
-    Confirm {
-        key: ReservationKey,
-        #[serde(default)]
-        members: Vec<ServiceName>,
-    },
-    Release {
-        key: ReservationKey,
-    },
-    Host {
-        name: HostName,
-        #[serde(default)]
-        capacity: Amounts,
-        down: Option<bool>,
-    },
-    /// A machine runs on this host, whatever was planned.
-    Machine {
-        name: ServiceName,
-        host: HostName,
-        size: Option<SizeName>,
-        #[serde(default)]
-        needs: Amounts,
-    },
-    Deleted {
-        name: ServiceName,
-    },
-}
-
-/// What a submission does, or in a dry run would do.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Receipt {
-    /// Absent when there was nothing to change, and after a dry run that has no pre-hook to run.
-    pub job: Option<JobId>,
-    pub changes: Vec<Change>,
-    pub steps: Vec<Step>,
-    /// For a change to a reservation, its members as they then stand.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub machines: Vec<MachineStatus>,
-    /// What the job waits for, or after a dry run would wait for.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub waits: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Change {
-    pub spec: SpecId,
-    pub action: ChangeKind,
-    /// The top-level keys that differ.
-    pub keys: Vec<String>,
-    /// What happens to running things, such as "start on h1".
-    pub effects: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum ChangeKind {
-    Create,
-    Update,
-    Delete,
-    /// The spec is as before, but the service's instances are affected.
-    Keep,
+    Procedure(it) => "procedure", NOTHING, Named(&it.lock), Admin;
+    Lock { claims, least, .. } => "lock", NOTHING, Claims(claims, *least), Operator;
+    Queue { state: QueueState::Open } => "queue.resume", NOTHING, Urgent, Operator;
+    Queue { state: QueueState::Paused } => "queue.pause", NOTHING, Urgent, Operator;
+    Queue { state: QueueState::Draining } => "queue.drain", NOTHING, Urgent, Operator;
+    // `Rights::permit` judges these two by their job.
+    Steer { .. } => "job.steer", NOTHING, Urgent, Operator;
+    Retry { .. } => "job.retry", NOTHING, Urgent, Admin;
 }

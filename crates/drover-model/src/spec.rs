@@ -342,6 +342,10 @@ impl std::str::FromStr for SpecId {
 }
 
 impl SpecId {
+    pub fn host(&self) -> Option<&HostName> {
+        if let Self::Host(name) = self { Some(name) } else { None }
+    }
+
     /// Absent for the kinds that belong to the whole cluster.
     pub fn namespace(&self) -> Option<&str> {
         let name = match self {

@@ -1,10 +1,9 @@
 //! A dry run of every operation.
 
-use std::collections::BTreeSet;
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 
-use drover_model::{HOOKED_OPERATIONS, Relocation, ServiceName};
+use drover_model::{Relocation, ServiceName, hooked_operations};
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -115,7 +114,7 @@ fn rows(table: &str) -> impl Iterator<Item = (&str, &str)> {
 fn a_dry_run_of_any_operation_changes_nothing_and_foretells_its_steps() {
     let lacks =
         |name: &&str| rows(OPERATIONS).chain(rows(FLEET_OPERATIONS)).all(|it| it.0 != *name);
-    assert_eq!(Vec::from_iter(HOOKED_OPERATIONS.split(' ').filter(lacks)), [""; 0]);
+    assert_eq!(Vec::from_iter(hooked_operations().iter().copied().filter(lacks)), [""; 0]);
     let site = rehearse(OPERATIONS);
     assert_eq!(site.take("ran"), ["command", "command", "command", "reboot", "reboot"]);
 }
@@ -128,8 +127,7 @@ fn so_does_one_of_a_change_to_the_fleet() {
 }
 
 fn rehearse(table: &str) -> Site {
-    let hooked: BTreeSet<_> = HOOKED_OPERATIONS.split(' ').collect();
-
+    let hooked = hooked_operations();
     let site = Site::new();
     let (h1, h2) = (site.found(""), site.join(2, "agent"));
     let note =

@@ -28,7 +28,8 @@ fn job_for(view: &View, submission: &Submission, wall: Timestamp) -> Job {
         filing.priority = if filing.priority == 0 { inherited.priority } else { filing.priority };
         filing.why = if filing.why.is_empty() { inherited.why.clone() } else { filing.why };
     }
-    let mut objects = operation.objects();
+    let charter = operation.charter();
+    let (wants, Charter { name, mut objects, .. }) = (wanted_by(view, &charter), charter);
     let bare = |id: &SpecId| id.to_string().split_once('/').map(|(_, name)| name.to_owned());
     let subject = match operation {
         Operation::Apply { .. } | Operation::Delete { .. } => listed(&objects),
@@ -41,11 +42,10 @@ fn job_for(view: &View, submission: &Submission, wall: Timestamp) -> Job {
         Operation::Apply { .. } | Operation::Invite { .. } | Operation::Join { .. }
     );
     let is_plain = !is_private && size_of(operation) <= LARGEST_PLAIN;
-    let wants = wanted_by(view, operation, &objects);
     objects.truncate(MOST_OBJECTS);
     Job {
         key: submission.key.clone(),
-        operation: operation.name().into(),
+        operation: name.into(),
         who: submission.who.clone(),
         submitted: wall,
         stage: Stage::Checking,

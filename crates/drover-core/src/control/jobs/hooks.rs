@@ -36,8 +36,7 @@ pub fn steps(world: World<'_>, job: &Job, plan: &Plan, phase: HookPhase) -> Vec<
             && hook.is_for(&job.operation, concerned().filter_map(SpecId::service).chain(stopped()))
     });
     let hosts = || {
-        let named = concerned()
-            .filter_map(|id| if let SpecId::Host(host) = id { Some(host) } else { None });
+        let named = concerned().filter_map(SpecId::host);
         let present =
             concerned().filter_map(SpecId::service).flat_map(|it| world.view.hosts_of(it));
         let bookings = plan.bookings();

@@ -157,90 +157,59 @@ impl Gathering {
 }
 
 /// The locks that an operation names. One that has none is urgent, and waits for nothing.
-pub fn wanted_by(view: &View, operation: &Operation, objects: &[SpecId]) -> LockSet {
-    use Operation::*;
-    let (mut set, specs, mut hosts) = (Gathering::default(), &*view.specs, None);
+pub fn wanted_by(view: &View, Charter { name, objects, locks, .. }: &Charter<'_>) -> LockSet {
+    use LockLevel::{Host, Name, Service};
+    let (mut set, specs, mut choice) = (Gathering::default(), &*view.specs, None);
     let services = || objects.iter().filter_map(SpecId::service);
-    match operation {
-        Abort { .. }
-        | Freeze { .. }
-        | Thaw { .. }
-        | FreezeScope { .. }
-        | ThawScope { .. }
-        | Clear { .. }
-        | HandOver { .. }
-        | Attribute { .. }
-        | Disqualify { .. }
-        | Fence { .. }
-        | EndHold
-        | Invite { .. }
-        | Join { .. }
-        | Queue { .. }
-        | Steer { .. }
-        | Retry { .. } => return LockSet::default(),
-        Apply { specs } => set.add_edit(view, specs, objects),
-        Delete { .. } | Scale { .. } | Reimage(_) => set.add_edit(view, &[], objects),
-        Rollback { service, .. } => {
-            set.add_edit(view, &[], objects);
-            let configs = specs.services.get(service).into_iter().flat_map(Service::configs);
-            set.add_users(specs, &configs.map(SpecId::Config).collect());
+    let hosts = || objects.iter().filter_map(SpecId::host);
+    match *locks {
+        Locks::Urgent => return LockSet::default(),
+        Locks::Objects => {
+            set.add(Service, services(), true);
+            set.add(Host, hosts(), true);
         }
-        Host { change: HostChange::Label(_), .. } => set.add_edit(view, &[], objects),
-        // These must work while a job holds the host, and one takes the other back.
-        Host { change: HostChange::OkToStop | HostChange::Recall(_), .. } => {
-            return LockSet::default();
+        Locks::WithDependents => {
+            set.add(Service, View::with_dependents(specs, services().collect()), false);
+            set.add(Service, services(), true);
         }
-        Host { host, change: HostChange::SetAside { .. } | HostChange::TestFence } => {
-            set.add(LockLevel::Host, [host], true)
-        }
-        Host { .. } | Rotate { .. } | Install { .. } | MoveStore => {
-            set.add(LockLevel::Name, ["fleet"], true);
-            let hosts = objects
-                .iter()
-                .filter_map(|it| if let SpecId::Host(it) = it { Some(it) } else { None });
-            set.add(LockLevel::Host, hosts, true);
-        }
-        Planner(_) | SuspendLeases { .. } => set.add(LockLevel::Spec, objects, true),
-        // Their children lock what they change.
-        Upgrade { .. } => set.add(LockLevel::Name, [operation.name()], true),
-        Procedure(it) => set.add(LockLevel::Name, [&it.lock], true),
-        Tour { .. } => set.add(LockLevel::Name, [operation.name()], false),
-        Visit { hosts: choice, .. } => {
-            set.add(LockLevel::Host, choice.iter().take(MOST_IN_A_LEVEL), true);
-            hosts = Some((1, 1));
-        }
-        Disk { host, task } => {
-            set.add(LockLevel::Name, [format!("disk:{}", task.id())], true);
-            set.add(LockLevel::Host, [host], false);
-        }
-        Lock { claims, least, .. } => {
-            set.take(claims);
-            hosts = least.map(|least| (least, claims.len()));
-        }
-        Stop { .. } | Shutdown { .. } => {
-            set.add(LockLevel::Service, View::with_dependents(specs, services().collect()), false);
-            set.add(LockLevel::Service, services(), true);
-        }
-        Provision { .. } => {
+        Locks::WithParents => {
             let all = parents_first(specs, services(), |_| true).unwrap_or_default();
-            set.add(LockLevel::Service, all.iter().map(|it| &it.name).chain(services()), true);
+            set.add(Service, all.iter().map(|it| &it.name).chain(services()), true);
         }
-        Move { .. } | Place { .. } | Rebalance { .. } => set.add(
-            LockLevel::Service,
-            services().flat_map(|it| view.books.fleet.family_of(it)),
-            true,
-        ),
-        Start { .. }
-        | Restart { .. }
-        | Resource { .. }
-        | Roll { .. }
-        | Unprovision { .. }
-        | Purge { .. } => set.add(LockLevel::Service, services(), true),
+        Locks::WithFamily => {
+            set.add(Service, services().flat_map(|it| view.books.fleet.family_of(it)), true)
+        }
+        Locks::Edit(put) => set.add_edit(view, put, objects),
+        Locks::EditWithConfigs => {
+            set.add_edit(view, &[], objects);
+            let stored = services().filter_map(|it| specs.services.get(it));
+            set.add_users(specs, &stored.flat_map(|it| it.configs()).map(SpecId::Config).collect());
+        }
+        Locks::Books => set.add(LockLevel::Spec, objects, true),
+        Locks::Fleet => {
+            set.add(Name, ["fleet"], true);
+            set.add(Host, hosts(), true);
+        }
+        Locks::OneHost => {
+            set.add(Host, hosts().take(MOST_IN_A_LEVEL), true);
+            choice = Some((1, 1));
+        }
+        Locks::OnDisk(id) => {
+            set.add(Name, [format!("disk:{id}")], true);
+            set.add(Host, hosts(), false);
+        }
+        Locks::Alone => set.add(Name, [name], true),
+        Locks::Shared => set.add(Name, [name], false),
+        Locks::Named(lock) => set.add(Name, [lock], true),
+        Locks::Claims(claims, least) => {
+            set.take(claims);
+            choice = least.map(|least| (least, claims.len()));
+        }
     }
     if set.0.is_empty() || set.0.keys().any(|lock| lock.level != LockLevel::Name) {
         set.add(LockLevel::Cluster, [""], false);
     }
-    LockSet { claims: set.finish(), hosts }
+    LockSet { claims: set.finish(), hosts: choice }
 }
 
 /// Adds the later levels, from where the named services now are and what they use.
