@@ -43,6 +43,7 @@ mod status;
 mod survey;
 mod targets;
 mod view;
+mod warnings;
 mod world;
 
 use std::time::Duration;

@@ -3,47 +3,17 @@
 use drover_model::*;
 
 use super::calls::{Collected, account};
+use super::gates::{indispensable, refusal_to_spare};
+use super::leaving::end_hand_overs;
 use super::runner::Work;
-use super::steps::end_hand_overs;
-use super::visit::service_obstacle;
 use super::waiting::Progress;
-use crate::control::plan::refused;
-use crate::control::world::World;
-use crate::record::{Key, Member, Record};
+use crate::record::{Fence, Key, Member, OffProof, Record};
 
 /// For a member of the store to catch up, and for a removed host's instances to be released.
 const PATIENCE: Span = Span::seconds(120);
 const BOOT_TIME: Span = Span::seconds(900);
 /// Before a host's name, among the topics that a sweep has settled.
 const SWEPT: &str = "swept ";
-
-/// Why the cluster cannot do without the host. A drained one stays up, and keeps its vote.
-pub fn indispensable(world: World<'_>, host: &HostName, aside: Option<Aside>) -> Option<String> {
-    let (view, goes_down) = (world.view, aside != Some(Aside::Drained));
-    let controls = view.roster.iter().flat_map(|it| &it.controls).map(|it| &it.name);
-    let stays = |it: &&HostName| {
-        *it != host
-            && world.holds_store(it)
-            && view.aside(it) != Some(Aside::Maintenance)
-            && view.members[*it].leaving.is_none()
-    };
-    match goes_down
-        && view.is_control(host)
-        && controls.clone().filter(stays).count() <= controls.count() / 2
-    {
-        true => Some("the store would lose its quorum".into()),
-        false if world.hearing.lost.contains(host) => None,
-        false => service_obstacle(world, host, false),
-    }
-}
-
-pub fn refusal_to_spare(host: &HostName, aside: Option<Aside>, why: &str) -> Error {
-    match aside {
-        None => refused(format!("{host} cannot go down: {why}")),
-        Some(_) => refused(format!("{host} cannot be spared: {why}"))
-            .help("nothing was changed; --force accepts the outage"),
-    }
-}
 
 impl Work<'_, '_> {
     pub(super) fn upkeep(&mut self, host: &HostName, task: &Upkeep) -> Progress {
@@ -204,6 +174,29 @@ impl Work<'_, '_> {
         Progress::Done
     }
 
+    pub(super) fn confirm_off(&mut self, host: &HostName) -> Progress {
+        let (world, since, who) = (self.world, self.since("", 0), self.job.who.clone());
+        let moment = world.view.specs.cluster.fail_after() / 2;
+        match world.hearing.heard(host) {
+            _ if world.state(host) == HostState::Fenced => return Progress::Done,
+            Some(heard) if heard > since + moment => {
+                return Progress::Failed(format!(
+                    "{host} still sends heartbeats, so it is not off; nothing was recorded"
+                ));
+            }
+            Some(heard) if !self.turn.reached(heard + moment) => return Progress::Waiting,
+            // A grant in this transaction would escape the proof.
+            _ if !self.draft.is_empty() => return Progress::Waiting,
+            _ => {}
+        }
+        let open = world.view.fences.get(host).cloned().unwrap_or_else(|| Fence::open(world, host));
+        let text = format!("{host} is off: {who} confirmed it");
+        let proof = Some(OffProof::Operator { who });
+        self.draft.put(Key::Fence(host.clone()), Record::Fence(Fence { proof, ..open }));
+        self.draft.host_event("host.fenced", host, text);
+        Progress::Done
+    }
+
     pub(super) fn await_boot(&mut self, host: &HostName, boot: Option<&Boot>) -> Progress {
         let heard = self.world.hearing.contacts.get(host).and_then(|it| it.boot.as_ref());
         match self.world.state(host) {
@@ -215,16 +208,6 @@ impl Work<'_, '_> {
                 Progress::Failed(format!("{host} went off, and has not come back in {BOOT_TIME}"))
             }
             _ => Progress::Waiting,
-        }
-    }
-
-    /// Notes what is left on a host that was set aside, whenever that has halved.
-    pub(super) fn tell_what_is_left(&mut self, host: &HostName) {
-        let left: Vec<_> = self.world.view.grants_on(host).map(|(id, _)| id).collect();
-        let topic = format!("left {:?}", left.len().checked_ilog2());
-        if self.world.view.aside(host).is_some() && !left.is_empty() && !self.is_settled(&topic) {
-            self.settle(topic);
-            self.note(false, format!("{} left on {host}: {}", left.len(), listed(&left)));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What each step does, and what is taken back when a job is cancelled in it.
+//! Takes each step: here those about services, and the others in the modules beside this.
 //!
 //! A job starts and stops nothing itself: it changes what is wanted, and waits.
 
@@ -6,21 +6,21 @@ use std::collections::BTreeSet;
 
 use drover_model::*;
 
-use super::filing::services_of;
-use super::locks::holds;
+use super::leaving::{end_hand_overs, readmit};
 use super::rollout::Aim;
 use super::runner::Work;
-use super::steering::{RELEASED, cancelled};
+use super::steering::RELEASED;
+use super::undo::abort;
 use super::waiting::*;
+use crate::Phase;
 use crate::control::draft::Draft;
 use crate::control::freezing;
 use crate::control::revise::{Edit, Revised};
 use crate::control::targets::is_asked;
 use crate::control::world::World;
 use crate::placement::Bookings;
-use crate::record::{Chunk, Fence, Grant, Instance, Key, Mark, Member, OffProof, Record};
+use crate::record::{Chunk, Grant, Instance, Key, Mark, Record};
 use crate::time::with_drift;
-use crate::{Effect, Moment, Phase, Turn};
 
 impl<'a> Work<'a, '_> {
     pub(super) fn take(&mut self, step: &'a Step) -> Progress {
@@ -53,10 +53,7 @@ impl<'a> Work<'a, '_> {
             Step::Abort { service } => abort(world, job, service, draft),
             Step::Remove { services } => remove(world, job, services, draft),
             Step::Fail { instance, epoch, fault } => fail(world, instance, *epoch, fault, draft),
-            Step::HandOver { host } => {
-                self.tell_what_is_left(host);
-                hand_over(world, host, self.draft)
-            }
+            Step::HandOver { host } => self.hand_over(host),
             Step::Choose { service, host, force } => choose(world, service, host, *force, draft),
             Step::Ask { service, instance, ask: what, through } => {
                 ask(world, job.id, service, *instance, what, *through, draft)
@@ -73,10 +70,7 @@ impl<'a> Work<'a, '_> {
             }
             Step::AwaitArrival { instance, host } => await_arrival(world, instance, host),
             Step::Fence { host, give_up_at } => await_fence(world, host, *give_up_at),
-            Step::ConfirmOff { host } => {
-                let since = self.since("", 0);
-                confirm_off(self.turn, world, &self.job, since, host, self.draft)
-            }
+            Step::ConfirmOff { host } => self.confirm_off(host),
             Step::EndHold => {
                 self.runner.ends_hold = true;
                 Progress::Done
@@ -126,62 +120,13 @@ impl<'a> Work<'a, '_> {
         Progress::Waiting
     }
 
-    fn hold(&mut self, ttl: Span) -> Progress {
+    pub(super) fn hold(&mut self, ttl: Span) -> Progress {
         match self.is_settled(RELEASED) {
             true => Progress::Done,
             false if self.has_lasted("", self.job.work.renewals, with_drift(ttl.0)) => {
                 Progress::Failed(format!("its holder did not renew it for {ttl}"))
             }
             false => Progress::Waiting,
-        }
-    }
-
-    /// Takes back what the job has asked for and has not begun. Gives whether that is complete.
-    pub(super) fn undo(&mut self, ending: JobState) -> bool {
-        let (world, job) = (self.world, self.job.clone().into_owned());
-        let why = job.error.clone().unwrap_or_default();
-        if job.stage != Stage::Working {
-            // Drover would otherwise ask for the same rollout again at once.
-            let is_rollout = job.operation == "service.rollout" && !job.dry_run;
-            return !is_rollout || services_of(&job).iter().all(|it| self.halt(it, &why));
-        } else if let Some(Step::Tour { hosts, visit }) = job.steps.get(job.done) {
-            return self.keep_rest_of_tour(hosts, visit);
-        } else if ending != JobState::Cancelled {
-            return true;
-        }
-        for step in &job.steps[job.done..] {
-            let services = match step {
-                Step::Roll { services, .. } => services,
-                Step::Restart { service, .. } => std::slice::from_ref(service),
-                _ => continue,
-            };
-            if !services
-                .iter()
-                .all(|it| job.work.settled.contains(it.as_str()) || self.halt(it, &why))
-            {
-                return false;
-            }
-        }
-        match (job.steps.get(job.done), &job.commands) {
-            // The script runs until it learns of this.
-            (Some(Step::Hold { ttl }), _) => {
-                job.work.renewals == 0 || !matches!(self.hold(*ttl), Progress::Waiting)
-            }
-            (Some(Step::HandOver { .. }), _) | (_, Some(_)) if !self.draft.is_empty() => false,
-            (Some(Step::HandOver { host }), _)
-                if job.steps.iter().any(|it| matches!(it, Step::SetAside { .. })) =>
-            {
-                self.recall(host);
-                true
-            }
-            (Some(Step::HandOver { host }), _) => {
-                matches!(readmit(world, host, self.draft), Progress::Done)
-            }
-            (Some(step), Some(service)) if holds(&job.locks, service) => {
-                take_back(world, step, service, self.draft);
-                true
-            }
-            _ => true,
         }
     }
 }
@@ -197,81 +142,6 @@ pub fn outcome_of(child: &Job) -> Progress {
         )),
         None => Progress::Done,
     }
-}
-
-fn take_back(world: World<'_>, step: &Step, service: &ServiceName, draft: &mut Draft<'_>) {
-    let (view, mut intent) = (world.view, world.view.intent(service).clone());
-    let mut grants = view.grants_of(service).map(|(_, grant)| grant).peekable();
-    match step {
-        Step::AwaitUp { .. } if grants.peek().is_none() => intent.stopped = true,
-        Step::AwaitStopped { .. }
-            if grants.peek().is_some() && grants.all(|it| it.stop.is_none()) =>
-        {
-            (intent.stopped, intent.shutdown, intent.unprovisioned) = (false, false, false)
-        }
-        Step::AwaitArrival { instance, .. } => {
-            let grant = view
-                .instances
-                .get(instance)
-                .and_then(|its| its.grant.as_ref())
-                .filter(|it| it.stop.is_none());
-            match grant.map(|grant| (instance.clone(), grant.host.clone())) {
-                Some((id, host)) if id.part == Part::Primary => {
-                    draft.amend(&id, |its| its.booking = Some(host))
-                }
-                back => drop(book(world, back.iter(), draft)),
-            }
-            intent.lineage.forced = None;
-        }
-        _ => {}
-    }
-    if intent != *view.intent(service) {
-        draft.put(Key::Service(service.clone()), Record::Service(intent));
-    }
-}
-
-/// Whether `abort` of the service ends the job.
-pub fn is_aborted_with(job: &Job, service: &ServiceName) -> bool {
-    let is_its_own = job.operation.starts_with("service.") && holds(&job.wants.claims, service);
-    !job.state.has_ended()
-        && !job.dry_run
-        && (is_its_own
-            || job.work.rolls.contains_key(service)
-            || job.commanded().any(|it| it == service))
-}
-
-/// The latest go first, so that none starts when the one before it ends.
-fn abort(world: World<'_>, own: &Job, service: &ServiceName, draft: &mut Draft<'_>) -> Progress {
-    let mut progress = Progress::Done;
-    for job in
-        world.view.jobs.all().rev().filter(|job| job.id < own.id && is_aborted_with(job, service))
-    {
-        progress = Progress::Waiting;
-        if job.ending != Some(JobState::Cancelled) && !draft.is_half_full() {
-            draft.put(
-                Key::Job(job.id),
-                Record::Job(cancelled(job, format!("{} aborted it", own.who))),
-            );
-        }
-    }
-    progress
-}
-
-fn readmit(world: World<'_>, host: &HostName, draft: &mut Draft<'_>) -> Progress {
-    if world.view.members.get(host).is_some_and(|it| it.leaving.is_some()) {
-        let member = Member { leaving: None, ..world.view.members[host].clone() };
-        draft.put(Key::Member(host.clone()), Record::Member(member));
-    }
-    Progress::Done
-}
-
-pub fn mark_leaving(world: World<'_>, host: &HostName, draft: &mut Draft<'_>) {
-    let leaving = world.hearing.contacts.get(host).and_then(|contact| contact.boot.clone());
-    draft.put(
-        Key::Member(host.clone()),
-        Record::Member(Member { leaving, ..world.view.members[host].clone() }),
-    );
-    draft.host_event("host.leaving", host, format!("{host} hands its services over"));
 }
 
 fn set(
@@ -328,17 +198,6 @@ fn set_freeze(
     Progress::Done
 }
 
-/// One that is still at work would only begin again.
-pub fn end_hand_overs(world: World<'_>, host: &HostName, how: &str, draft: &mut Draft<'_>) {
-    let hands_over = |job: &&Job| {
-        job.ending.is_none()
-            && matches!(job.step(), Some(Step::HandOver { host: its }) if its == host)
-    };
-    for job in world.view.jobs.running().filter(hands_over) {
-        draft.put(Key::Job(job.id), Record::Job(cancelled(job, format!("{host} was {how}"))));
-    }
-}
-
 fn fail(
     world: World<'_>,
     id: &InstanceId,
@@ -382,20 +241,6 @@ fn remove(
     );
     draft.head.chunks.end += 1;
     Progress::Done
-}
-
-fn hand_over(world: World<'_>, host: &HostName, draft: &mut Draft<'_>) -> Progress {
-    let boot = world.hearing.contacts.get(host).and_then(|contact| contact.boot.clone());
-    match world.view.host(host) {
-        Some(_)
-            if !world.view.is_leaving(host)
-                && world.view.grants_on(host).any(|(_, it)| Some(&it.boot) == boot.as_ref()) =>
-        {
-            mark_leaving(world, host, draft);
-            Progress::Waiting
-        }
-        _ => await_hand_over(world, host),
-    }
 }
 
 fn choose(
@@ -462,7 +307,7 @@ fn ask(
     progress
 }
 
-fn book<'a>(
+pub fn book<'a>(
     world: World<'_>,
     moves: impl Iterator<Item = &'a (InstanceId, HostName)>,
     draft: &mut Draft<'_>,
@@ -487,35 +332,5 @@ fn book<'a>(
         let instance = Instance { booking, ..world.view.instances[&id].clone() };
         draft.put(Key::Instance(id), Record::Instance(instance));
     }
-    Progress::Done
-}
-
-fn confirm_off(
-    turn: &mut Turn<Effect>,
-    world: World<'_>,
-    job: &Job,
-    since: Moment,
-    host: &HostName,
-    draft: &mut Draft<'_>,
-) -> Progress {
-    let (moment, key) = (world.view.specs.cluster.fail_after() / 2, Key::Fence(host.clone()));
-    match world.hearing.heard(host) {
-        _ if world.state(host) == HostState::Fenced => return Progress::Done,
-        Some(heard) if heard > since + moment => {
-            return Progress::Failed(format!(
-                "{host} still sends heartbeats, so it is not off; nothing was recorded"
-            ));
-        }
-        Some(heard) if !turn.reached(heard + moment) => return Progress::Waiting,
-        // A grant in this transaction would escape the proof.
-        _ if !draft.is_empty() => return Progress::Waiting,
-        _ => {}
-    }
-    let open = world.view.fences.get(host).cloned().unwrap_or_else(|| Fence::open(world, host));
-    draft.put(
-        key,
-        Record::Fence(Fence { proof: Some(OffProof::Operator { who: job.who.clone() }), ..open }),
-    );
-    draft.host_event("host.fenced", host, format!("{host} is off: {} confirmed it", job.who));
     Progress::Done
 }

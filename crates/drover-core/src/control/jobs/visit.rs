@@ -8,16 +8,16 @@ use drover_model::*;
 
 use super::calls::{Collected, account};
 use super::filing::OWN;
+use super::gates::service_obstacle;
 use super::hooks::invocation;
+use super::leaving::mark_leaving;
 use super::runner::Work;
-use super::steps::{mark_leaving, outcome_of};
+use super::steps::outcome_of;
 use super::waiting::Progress;
 use crate::control::draft::size_of;
 use crate::control::fleet::await_return;
 use crate::control::plan::{Plan, find_host, refused};
-use crate::control::situation::Situation;
 use crate::control::world::World;
-use crate::placement::Lifted;
 
 const MOST_AT_ONCE: u32 = 100;
 const CHOICES: usize = 20;
@@ -134,41 +134,6 @@ fn obstacle(world: World<'_>, host: &HostName, visit: &Visit, for_good: bool) ->
     service_obstacle(world, host, for_good).filter(|_| !visit.force)
 }
 
-pub fn service_obstacle(world: World<'_>, host: &HostName, for_good: bool) -> Option<String> {
-    let view = world.view;
-    let serving = || view.grants_on(host).filter(|(id, it)| id.part == Part::Main && it.serves());
-    serving().find_map(|(id, _)| {
-        let (name, situation) = (&id.service, Situation::of(world, &id.service));
-        let spec = situation.spec.filter(|it| situation.wanted && !it.redundant)?;
-        let here = serving().filter(|(other, _)| other.service == *name).count();
-        let elsewhere = || {
-            view.grants_of(name).any(|(_, it)| {
-                it.host != *host && (for_good || world.serves(it) && !view.is_leaving(&it.host))
-            })
-        };
-        let needs_host =
-            !spec.resources.is_empty() && (spec.topology == Topology::Failover || !elsewhere());
-        let has_host = || {
-            situation.has_other_host(id, host)
-                || (for_good && world.absent_hosts().next().is_some())
-        };
-        let is_primary = view.primary_of(name).is_some_and(|it| it.host == *host);
-        let (spare, shortage) = situation.spare(spec);
-        if view.is_partly_frozen(name) {
-            Some(format!("{name} is frozen, and would stay down"))
-        } else if needs_host && !has_host() {
-            let room = world.room(spec).without(Lifted::Instance(id.number));
-            Some(format!("{name} has no other host to run on: {}", room.explain()))
-        } else if for_good {
-            super::ensure_rollable(spec).err().map(|it| it.message)
-        } else if is_primary && situation.successor(spec, Some(host)).is_none() {
-            Some(format!("no other replica of {name} is fit for promotion"))
-        } else {
-            (spare < here && elsewhere()).then_some(shortage)
-        }
-    })
-}
-
 impl Work<'_, '_> {
     fn visits(&self) -> Vec<Job> {
         let children = self.world.view.jobs.children(self.job.id);
@@ -278,26 +243,6 @@ impl Work<'_, '_> {
         }
         mark_leaving(world, host, self.draft);
         Progress::Done
-    }
-
-    /// The first service on the host whose `ok_to_stop` has not agreed, with its refusal if that is new.
-    pub(super) fn consult_services(
-        &mut self,
-        host: &HostName,
-    ) -> Option<(ServiceName, Option<String>)> {
-        let view = self.world.view;
-        for (id, grant) in
-            view.grants_on(host).filter(|(id, it)| id.part == Part::Main && it.serves())
-        {
-            let spec = view.specs.own_service(&id.service).filter(|it| it.ok_to_stop.is_some());
-            let Some(spec) = spec.filter(|_| !self.is_settled(&id.to_string())) else { continue };
-            match self.ok_to_stop(spec, id, grant) {
-                Some(Ok(())) => self.settle(id),
-                other => return Some((spec.name.clone(), other.and_then(Result::err))),
-            }
-            self.unblock(spec.name.as_str());
-        }
-        None
     }
 
     /// The command runs once at most, whatever becomes of the leader.
