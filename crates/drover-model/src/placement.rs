@@ -74,11 +74,12 @@ impl Placement {
             list.retain(|other| !is_gone(other));
         }
     }
+}
 
-    pub fn matcher(&self) -> impl Fn(&HostName) -> bool + use<> {
-        let pattern = self.pattern.as_deref().map(glob::Pattern::new);
-        move |host| pattern.iter().all(|it| it.as_ref().is_ok_and(|it| it.matches(host.as_str())))
-    }
+/// For `placement.pattern`. With none, every host matches.
+pub fn matcher(pattern: Option<&str>) -> impl Fn(&HostName) -> bool + use<> {
+    let pattern = pattern.map(glob::Pattern::new);
+    move |host| pattern.iter().all(|it| it.as_ref().is_ok_and(|it| it.matches(host.as_str())))
 }
 
 /// Settings for all placement in a cluster.

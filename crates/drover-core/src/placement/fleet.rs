@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::{
-    Amount, Amounts, Error, Flaw, HostName, InstanceId, Labels, Orchestrate, Part, Policy, Role,
-    Service, ServiceName, SpecId, Specs, Topology,
+    Amount, Amounts, Error, Flaw, HostName, InstanceId, Orchestrate, Part, Policy, Role, Service,
+    ServiceName, SpecId, Specs, Topology,
 };
 
 use super::Refusal;
+use super::rules::Rules;
 use super::ties::Tie;
 
 /// An instance, by the index of its service.
@@ -129,17 +130,8 @@ impl Fleet {
 
         let mut pools = BTreeMap::new();
         for spec in specs.services.values() {
-            let (placement, size) = (&spec.placement, fleet.size_labels(spec).cloned());
-            let key = (
-                &placement.hosts,
-                &placement.dr_hosts,
-                &placement.labels,
-                &placement.pattern,
-                size,
-                spec.machine.is_some(),
-            );
-            let pool = *pools.entry(key).or_insert_with(|| {
-                fleet.pools.push(fleet.pool(spec));
+            let pool = *pools.entry(Rules::of(spec, &specs)).or_insert_with_key(|rules| {
+                fleet.pools.push(fleet.pool(*rules));
                 fleet.pools.len() - 1
             });
             fleet.profiles.push(fleet.profile(spec, pool));
@@ -222,31 +214,8 @@ impl Fleet {
 
     /// What the specs themselves have against each host.
     pub fn misfits<'a>(&'a self, spec: &'a Service) -> impl Fn(u32) -> Vec<Refusal> {
-        let (placement, matches) = (&spec.placement, spec.placement.matcher());
-        let listed: BTreeSet<_> = placement.hosts.iter().collect();
-        move |host| {
-            let site = &self.sites[host as usize];
-            let kind = match spec.machine {
-                Some(_) => (!site.agentless).then_some(Refusal::HasAgent),
-                None if site.runs_services => None,
-                None => Some(if site.agentless { Refusal::NoAgent } else { Refusal::Witness }),
-            };
-            let unlisted = !listed.is_empty() && !listed.contains(&site.name);
-            let is_for_recovery = placement.dr_hosts.contains(&site.name);
-            let pattern = placement.pattern.as_ref().filter(|_| !matches(&site.name));
-            let has = |key| self.specs.hosts.get(&site.name)?.labels.get::<String>(key);
-            let labels =
-                placement.labels.iter().chain(self.size_labels(spec).into_iter().flatten());
-            let lacking = labels.filter(|(key, value)| has(key) != Some(value));
-            let rules = (unlisted.then_some(Refusal::NotListed).into_iter())
-                .chain(pattern.cloned().map(Refusal::Pattern))
-                .chain(lacking.map(|(key, value)| Refusal::Label(key.clone(), value.clone())));
-            kind.into_iter().chain(rules.filter(|_| !is_for_recovery)).collect()
-        }
-    }
-
-    fn size_labels(&self, spec: &Service) -> Option<&Labels> {
-        Some(&self.specs.sizes.get(spec.size.as_ref()?)?.labels)
+        let refusals = Rules::of(spec, &self.specs).refusals(&self.specs);
+        move |host| refusals(&self.sites[host as usize])
     }
 
     fn shares<'a>(&self, amounts: impl Iterator<Item = (&'a String, u64)>) -> Shares {
@@ -287,17 +256,13 @@ impl Fleet {
         Level { name: level.to_owned(), domains: domains.collect(), names }
     }
 
-    fn pool(&self, spec: &Service) -> Pool {
-        let mut best_first: Vec<u32> = match &spec.placement.hosts[..] {
+    fn pool(&self, rules: Rules<'_>) -> Pool {
+        let mut best_first: Vec<u32> = match rules.hosts {
             [] => self.hosts().collect(),
-            listed => listed
-                .iter()
-                .chain(&spec.placement.dr_hosts)
-                .filter_map(|name| self.host(name))
-                .collect(),
+            listed => listed.iter().chain(rules.dr_hosts).filter_map(|it| self.host(it)).collect(),
         };
-        let misfits = self.misfits(spec);
-        best_first.retain(|host| misfits(*host).is_empty());
+        let refusals = rules.refusals(&self.specs);
+        best_first.retain(|host| refusals(&self.sites[*host as usize]).is_empty());
         let mut sorted = best_first.clone();
         sorted.sort_unstable();
         Pool { best_first, sorted }

@@ -15,6 +15,7 @@ mod pose;
 mod questions;
 mod recovery;
 mod room;
+mod rules;
 mod search;
 mod survival;
 mod ties;

@@ -19,12 +19,8 @@ pub enum Refusal {
     NoAgent,
     #[display("only agentless hosts take reservations")]
     HasAgent,
-    #[display("not in placement.hosts")]
-    NotListed,
-    #[display("its name does not match {_0}")]
-    Pattern(String),
-    #[display("lacks the label {_0}={_1}")]
-    Label(String, String),
+    #[display("{_0}")]
+    Misfit(super::rules::Misfit),
     #[display("it is {}", word(_0))]
     NotUp(HostState),
     #[display("it was reported down")]
