@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Amounts, HostName, Labels, ReservationKey, ServiceName, SizeName, is_default};
+use crate::{Amounts, HostName, Labels, ReservationKey, ServiceName, SizeName, Span, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -29,6 +29,9 @@ pub struct Placement {
     /// The default is `order` where `hosts` is given, and otherwise the cluster's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<Policy>,
+    /// It goes back to a better host in `hosts` once that has been fit for it so long. The default is never.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub giveback_after: Option<Span>,
     /// It runs only on hosts where each of these is up.
     #[serde(skip_serializing_if = "is_default")]
     pub requires: Vec<ServiceName>,

@@ -10,7 +10,7 @@ use super::plan::{Context, Plan, find_host, refused};
 use super::revise::{Edit, Revised};
 use super::status::service_status;
 use super::world::World;
-use crate::record::{FORMAT, Intent, Member};
+use crate::record::{Intent, Member};
 
 const MOST_ADDRESSES: usize = 8;
 
@@ -308,21 +308,28 @@ pub fn move_store(world: World<'_>, context: Context) -> Result<Plan, Error> {
 /// While a host runs an older Drover, only what that one can read is stored.
 pub fn ensure_readable(world: World<'_>, operation: &Operation) -> Result<(), Error> {
     use Operation::*;
-    if let Start { .. }
-    | Stop { .. }
-    | Freeze { .. }
-    | Thaw { .. }
-    | Fence { .. }
-    | EndHold
-    | SuspendLeases { .. }
-    | Invite { .. }
-    | Join { .. } = operation
-    {
-        return Ok(());
-    }
+    let gives_back =
+        |it: &Spec| matches!(it, Spec::Service(it) if it.placement.giveback_after.is_some());
+    let needed = match operation {
+        Start { .. }
+        | Stop { .. }
+        | Freeze { .. }
+        | Thaw { .. }
+        | Fence { .. }
+        | EndHold
+        | SuspendLeases { .. }
+        | Invite { .. }
+        | Join { .. } => return Ok(()),
+        Apply { specs } | Planner(Bookkeeping::Reserve { specs, .. })
+            if specs.iter().any(gives_back) =>
+        {
+            3
+        }
+        _ => 2,
+    };
     let is_older = |(host, member): &(&HostName, &Member)| {
         let heard = world.hearing.contacts.get(*host).filter(|it| it.has_reported());
-        heard.map_or(member.format, |it| it.format) < FORMAT
+        heard.map_or(member.format, |it| it.format) < needed
             && **host != world.hearing.me
             && !world.hearing.lost.contains(*host)
     };

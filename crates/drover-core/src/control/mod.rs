@@ -17,6 +17,7 @@ mod errands;
 mod fencing;
 mod fleet;
 mod freezing;
+mod giveback;
 mod hearing;
 mod history;
 mod incarnation;

@@ -12,6 +12,7 @@ use super::booking::Booker;
 use super::change::Change;
 use super::decide::Act;
 use super::draft::Draft;
+use super::giveback::Giveback;
 use super::jobs::ask_for_rollout;
 use super::reason::Reason;
 use super::situation::Situation;
@@ -31,6 +32,7 @@ pub struct Reconciler {
     timers: BTreeSet<(Moment, ServiceName)>,
     /// When this leader first saw each mark.
     marks_seen: BTreeMap<Epoch, Moment>,
+    giveback: Giveback,
     pub booker: Booker,
 }
 
@@ -168,6 +170,10 @@ impl Reconciler {
             && world.view.grants_of(name).all(|(id, it)| situation.lag(id, it).is_none())
         {
             intent.halted = None;
+        }
+        if let Some(at) = self.giveback.advance(situation, draft) {
+            calm = false;
+            self.timers.extend((at < Moment::NEVER).then(|| (at, name.clone())));
         }
         if let Some(spec) = span {
             self.spread(world, spec, draft, books);

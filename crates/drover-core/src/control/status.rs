@@ -178,7 +178,7 @@ impl Situation<'_> {
         }
     }
 
-    fn is_optimal(&self) -> Option<bool> {
+    pub(super) fn is_optimal(&self) -> Option<bool> {
         let (world, spec, books) = (self.world, self.spec?, &self.world.view.books);
         world.view.grants_of(self.name).next()?;
         let is_well_placed = |(id, grant): (&InstanceId, &crate::record::Grant)| {

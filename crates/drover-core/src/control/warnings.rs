@@ -52,7 +52,7 @@ impl Inspector<'_> {
         );
         warn(
             view.hosts().filter(|(_, it)| it.format < FORMAT).map(|(host, _)| host).collect(),
-            "these hosts run an older Drover, which holds back most changes",
+            "these hosts run an older Drover, which holds back the changes that it could not read",
         );
         let controls =
             view.roster.iter().flat_map(|roster| &roster.controls).map(|peer| &peer.name);

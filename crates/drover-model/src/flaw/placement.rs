@@ -2,7 +2,7 @@
 
 use super::within::{check_keys, check_labels};
 use super::{At, Report, TOP};
-use crate::{Amounts, Group, Host, PlacementSettings, Service, Size, Topology};
+use crate::{Amounts, Group, Host, PlacementSettings, Policy, Service, Size, Topology};
 
 const LONGEST_PATTERN: usize = 255;
 
@@ -16,6 +16,16 @@ pub(super) fn check_service(service: &Service, report: &mut Report) {
     if let Some(pattern) = placement.pattern.as_ref().filter(|text| !is_sound(text)) {
         let help = "write up to 255 characters, with `*`, `?` and ranges such as `[1-4]`";
         report.is_not(at.then(&"pattern"), pattern, "a pattern", help);
+    }
+    if let Some(period) = placement.giveback_after {
+        report.above_zero(at, "giveback_after", period);
+        if placement.hosts.is_empty()
+            || placement.policy.is_some_and(|it| it != Policy::Order)
+            || service.topology == Topology::Span
+        {
+            let help = "it needs `hosts` with the policy `order`, in a service that is not `span`";
+            report.add(at.then(&"giveback_after"), "no host is better than another", help);
+        }
     }
     for (key, names) in placement.one_way() {
         report.no_repeats(at.then(&key), names.iter().map(AsRef::as_ref));

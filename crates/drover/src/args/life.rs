@@ -39,6 +39,8 @@ pub enum Life {
         force: bool,
     },
     /// Move a service back to its preferred hosts
+    ///
+    /// With `placement.giveback_after` in its spec, Drover does this by itself.
     Giveback(OnService),
     /// Set a service's number of replicas; the highest numbers go first
     Scale {

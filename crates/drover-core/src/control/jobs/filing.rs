@@ -138,7 +138,7 @@ impl Draft<'_> {
     }
 
     /// Queues a job of Drover's own.
-    pub(super) fn submit(
+    pub fn submit(
         &mut self,
         view: &View,
         topic: &str,
@@ -151,6 +151,19 @@ impl Draft<'_> {
         let request = Some(Request::Plain(submission.operation.clone().into()));
         self.enter(Job { request, ..job_for(view, &submission, self.wall) })
     }
+}
+
+/// The latest of Drover's own jobs on that topic.
+pub fn latest_own<'a>(view: &'a View, topic: &str) -> Option<&'a Job> {
+    view.jobs.with_key(&format!("{OWN}{topic}"))
+}
+
+/// Whether no job sees to the service, so that one of Drover's own may.
+pub fn may_submit_for(view: &View, service: &ServiceName, topic: &str) -> bool {
+    let shared = Claim { lock: LockLevel::Service.lock(service), exclusive: false };
+    view.head.queue != QueueState::Draining
+        && view.jobs.holders.against(&shared).next().is_none()
+        && latest_own(view, topic).is_none_or(|it| it.state.has_ended())
 }
 
 pub fn services_of(job: &Job) -> Vec<ServiceName> {

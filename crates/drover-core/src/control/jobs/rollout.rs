@@ -2,7 +2,7 @@
 
 use drover_model::*;
 
-use super::filing::OWN;
+use super::filing::{OWN, may_submit_for};
 use super::locks::holds;
 use super::runner::Work;
 use super::waiting::Progress;
@@ -21,10 +21,7 @@ pub struct Aim<'a> {
 /// Queues a rollout for what no job sees to, as after a thaw or the return of a host.
 pub fn ask_for_rollout(situation: &Situation<'_>, draft: &mut Draft<'_>) {
     let (world, view, name) = (situation.world, situation.world.view, situation.name);
-    let (topic, shared) = (
-        format!("rollout/{name}"),
-        Claim { lock: LockLevel::Service.lock(name), exclusive: false },
-    );
+    let topic = format!("rollout/{name}");
     let is_due = |(id, grant): (&InstanceId, &Grant)| {
         world.state(&grant.host) == HostState::Up
             && view.may_act_on(id, Some(&grant.host))
@@ -32,9 +29,7 @@ pub fn ask_for_rollout(situation: &Situation<'_>, draft: &mut Draft<'_>) {
     };
     if situation.intent.halted.is_none()
         && situation.wanted
-        && view.head.queue != QueueState::Draining
-        && view.jobs.holders.against(&shared).next().is_none()
-        && view.jobs.with_key(&format!("{OWN}{topic}")).is_none_or(|it| it.state.has_ended())
+        && may_submit_for(view, name, &topic)
         && view.grants_of(name).any(is_due)
     {
         draft.submit(view, &topic, None, Operation::Roll { services: vec![name.clone()] });
