@@ -225,6 +225,9 @@ pub struct HostFit {
     pub host: HostName,
     /// Every rule that keeps the service off this host.
     pub refusals: Vec<String>,
+    /// What would lift each of those, in their order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remedies: Vec<String>,
     /// The soft rules that it would break here.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub costs: Vec<String>,

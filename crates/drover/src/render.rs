@@ -215,9 +215,9 @@ pub fn fits(hosts: &[HostFit], here: &BTreeSet<&HostName>) -> String {
             .chain(costs)
             .chain(fit.unfit.iter().map(|why| format!("not promotable: {why}")))
             .collect();
-        [cell(&fit.host), verdict, cell(why.join("; "))]
+        [cell(&fit.host), verdict, cell(why.join("; ")), cell(fit.remedies.join("; "))]
     };
-    table(["HOST", "FIT", "WHY"], hosts.iter().map(row))
+    table(["HOST", "FIT", "WHY", "TO LIFT IT"], hosts.iter().map(row))
 }
 
 pub fn why(why: &Why) -> String {

@@ -471,11 +471,13 @@ impl View {
         for (host, member) in self.hosts() {
             let is_closed =
                 specs.hosts.get(host).is_some_and(|it| it.labels.contains_key(NO_SCHEDULE));
-            let barrier = (member.aside.map(Refusal::Aside))
-                .or(member.leaving.as_ref().map(|_| Refusal::Leaving))
-                .or(self.has_freeze(|| Scope::Host(host.clone())).then_some(Refusal::Frozen))
-                .or(is_closed.then_some(Refusal::Closed));
-            books.note_barrier(host, barrier);
+            let barriers = [
+                (member.aside.map(Refusal::Aside))
+                    .or(member.leaving.as_ref().map(|_| Refusal::Leaving)),
+                self.has_freeze(|| Scope::Host(host.clone())).then_some(Refusal::Frozen),
+                is_closed.then_some(Refusal::Closed),
+            ];
+            barriers.into_iter().flatten().for_each(|it| books.note_barrier(host, Some(it)));
         }
         books
     }

@@ -34,7 +34,7 @@ pub struct Books {
     /// The hosts that are not up. The controller's own books ask its hearing instead.
     pub(super) closed: BTreeMap<u32, HostState>,
     /// The hosts that take nothing new, by command.
-    pub(super) barred: BTreeMap<u32, Refusal>,
+    pub(super) barred: BTreeMap<u32, Vec<Refusal>>,
     /// A command has named the hosts, so those that need asking are open.
     pub(super) asked: bool,
     /// Whether a host that lacks a service's programs is ruled out, and not left to fail.
@@ -183,7 +183,9 @@ impl Books {
     }
 
     pub(crate) fn note_barrier(&mut self, host: &HostName, barrier: Option<Refusal>) {
-        self.barred.extend(self.fleet.host(host).zip(barrier));
+        if let Some((host, barrier)) = self.fleet.host(host).zip(barrier) {
+            self.barred.entry(host).or_default().push(barrier);
+        }
     }
 
     pub(crate) fn asked(self) -> Self {

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use drover_model::{Amount, Error, ErrorKind, Impasse, SpecId, listed, suggest};
+use drover_model::{
+    Amount, Aside, Error, ErrorKind, HostName, Impasse, NO_SCHEDULE, ServiceName, SpecId, listed,
+    suggest,
+};
 use drover_place::{Conflict, Demand, Member, RuleKind, Verdict};
 
 use super::books::Moves;
 use super::pose::Question;
-use super::{Books, Lifted};
+use super::{Books, Lifted, Refusal};
 
 pub fn out_of_time() -> Error {
     let reason = "the time ran out with neither a placement nor a proof that there is none";
@@ -15,6 +18,36 @@ pub fn out_of_time() -> Error {
     let error = ErrorKind::Refused.because(format!("not placed: {reason}"));
     let help = "nothing was changed; apply fewer specs at once, or add room";
     Error { placement: Some(impasse.into()), ..error.help(help) }
+}
+
+impl Refusal {
+    /// What would lift it.
+    pub(super) fn remedy(&self, service: &ServiceName, host: &HostName) -> String {
+        let run = |command: String| format!("run `drover {command}`");
+        match self {
+            Self::Misfit(misfit) => misfit.remedy(host),
+            Self::Witness => run(format!("host promote {host}")),
+            Self::NoAgent => format!("remove `agentless` from {host}, and join it"),
+            Self::HasAgent | Self::Unasked => "choose another host".into(),
+            Self::NotUp(_) => format!("bring {host} back"),
+            Self::Down => run(format!("observe host {host} --state up")),
+            Self::Failed(_) => format!("mend the cause, and run `drover clear {service}`"),
+            Self::Excluded => "release the reservation, and create it anew".into(),
+            Self::Frozen | Self::Leaving => run(format!("host thaw {host}")),
+            Self::Aside(Aside::Drained) => run(format!("host undrain {host}")),
+            Self::Aside(Aside::Maintenance) => run(format!("host maintenance exit {host}")),
+            Self::Closed => run(format!("host label rm {host} {NO_SCHEDULE}")),
+            Self::ForRecovery | Self::NotPreferred => run(format!("move {service} --to {host}")),
+            Self::Unprovisioned => "make its data `shared`, or unprovision it".into(),
+            Self::Strained(what) => format!("free some {what} on {host}"),
+            Self::Lacks(program) => format!("install {program} on {host}"),
+            Self::Short { capacity, needs, free } => {
+                format!("add or free {} {capacity} on {host}", Amount(needs.0 - free.0))
+            }
+            Self::Full(_) => "raise placement.per_host".into(),
+            Self::Breaks { .. } => "move the other service, or make the rule soft".into(),
+        }
+    }
 }
 
 impl Books {

@@ -302,14 +302,16 @@ impl Books {
             .ok_or_else(|| Error::unknown("service", name.as_str(), known))?;
         let room = self.room(service).without(Lifted::Service);
         let is_machine = self.fleet.profiles[service].is_machine;
-        let fit = |host| HostFit {
-            unfit: None,
-            host: self.fleet.host_name(host).clone(),
-            refusals: room.refusals(host).iter().map(ToString::to_string).collect(),
-            costs: room
-                .breaches(host, |tie| !tie.is_hard())
-                .map(|(tie, fact)| format!("{}, and {fact}", tie.title))
-                .collect(),
+        let fit = |index| {
+            let (host, refusals) = (self.fleet.host_name(index), room.refusals(index));
+            let costs = room.breaches(index, |tie| !tie.is_hard());
+            HostFit {
+                host: host.clone(),
+                refusals: refusals.iter().map(ToString::to_string).collect(),
+                remedies: refusals.iter().map(|it| it.remedy(name, host)).collect(),
+                costs: costs.map(|(tie, fact)| format!("{}, and {fact}", tie.title)).collect(),
+                unfit: None,
+            }
         };
         let sites = &self.fleet.sites;
         let relevant = |host: &u32| {

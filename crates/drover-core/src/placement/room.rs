@@ -234,7 +234,7 @@ impl<'a> Room<'a> {
             && !books.standing(self.service).commanded
             && !self.world.is_some_and(|world| world.view.is_commanded(&self.profile.name));
         (self.obstacles(host))
-            .chain(books.barred.get(&host).cloned())
+            .chain(books.barred.get(&host).into_iter().flatten().cloned())
             .chain(is_for_recovery.then_some(Refusal::ForRecovery))
             .chain(is_unpreferred.then_some(Refusal::NotPreferred))
             .chain(self.lacks_data(host).then_some(Refusal::Unprovisioned))

@@ -207,7 +207,7 @@ pub enum Command {
         #[arg(short, long)]
         follow: bool,
     },
-    /// Explain a service: its state, each host's refusals, its failures and its recent story
+    /// Explain a service: its state, each host's refusals and what would lift them, its failures and its recent story
     Why {
         /// `name` or `namespace/name`
         service: ServiceName,

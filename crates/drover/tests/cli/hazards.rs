@@ -86,6 +86,20 @@ fn why_gives_every_reason_of_every_host() {
     h1.ok("host freeze h3");
     let reasons = ["h2", "label tier=db", "1 short", "h3", "not in placement.hosts", "frozen"];
     tells(&h1.ok("why db"), &reasons);
+
+    h1.ok("host label add h2 _no_schedule");
+    h1.ok("host freeze h2");
+    h1.ok("host drain h2");
+    let h2 = || h1.json("why db")["hosts"][1].take();
+    tells(
+        &h2()["refusals"].to_string(),
+        &["tier=db", "drained", "frozen", "_no_schedule", "short"],
+    );
+    for remedy in h2()["remedies"].as_array().unwrap() {
+        let command = remedy.as_str().unwrap().strip_prefix("run `drover ");
+        command.into_iter().for_each(|it| _ = h1.ok(it.trim_end_matches('`')));
+    }
+    assert_eq!(h2()["remedies"], json!(["add or free 1 slots on h2"]));
 }
 
 #[test]

@@ -134,9 +134,10 @@ fn a_refusal_says_what_would_lift_it_and_a_follower_moves_nobody() {
     tells(&answer["remedies"].to_string(), &["db (never moved for the sake of big)"]);
     let refusals =
         json!(["needs 6 cpu, has 4 free (2 short)", "big requires db, and db is not on a2"]);
+    let remedies = ["add or free 2 cpu on a2", "move the other service, or make the rule soft"];
     assert_eq!(
         ask(0, "why big", follower)["hosts"][1],
-        json!({"host": "a2", "refusals": refusals})
+        json!({"host": "a2", "refusals": refusals, "remedies": remedies})
     );
 }
 
