@@ -219,7 +219,8 @@ fn embody(spec: &mut Spec) {
     }
 }
 
-fn from_files(scenario: &mut Scenario, specs: Vec<Spec>) -> Result<Records, Error> {
+fn from_files(scenario: &mut Scenario, mut specs: Vec<Spec>) -> Result<Records, Error> {
+    drover_model::HostNames::from_iter([]).respell_specs(&mut specs)?;
     let all: Specs = specs.iter().cloned().collect();
     let flaws = all.flaws();
     if !flaws.is_empty() {
@@ -248,11 +249,10 @@ fn steps(
     scenario: &Scenario,
     specs: &Specs,
 ) -> Result<Vec<Step>, Error> {
-    let on = |host: &HostName, fault| match scenario.hosts.contains_key(host) {
-        true => Ok(Step { host: Some(Target::Named(host.clone())), ..Step::new(at, fault) }),
-        false => {
-            Err(Error::unknown("host", host.as_str(), scenario.hosts.keys().map(HostName::as_str)))
-        }
+    let known = drover_model::HostNames::from_iter(scenario.hosts.keys());
+    let on = |host: &HostName, fault| {
+        let host = Some(Target::Named(known.find(host.as_str())?.clone()));
+        Ok::<_, Error>(Step { host, ..Step::new(at, fault) })
     };
     match supposition {
         Supposition::Lose { level, name } => {
@@ -263,6 +263,10 @@ fn steps(
                     .because(format!("{name} is agentless, so nothing would be done for it"))
                     .help("`drover check` says whether its machines would find room"));
             }
+            let name = match known.candidates(&name)[..] {
+                [host] if level == "host" => host.to_string(),
+                _ => name,
+            };
             let domain = |host: &'_ HostName| match level.as_str() {
                 "host" => Some(host.to_string()),
                 level => specs.hosts.get(host)?.location.get(level).cloned(),
@@ -303,6 +307,7 @@ fn steps(
                 .into())
         }
         Supposition::Apply(mut specs) => {
+            known.respell_specs(&mut specs)?;
             specs.iter_mut().for_each(embody);
             Ok(vec![Step::new(at, Fault::Command(Operation::Apply { specs }))])
         }

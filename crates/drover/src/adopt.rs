@@ -23,6 +23,7 @@ impl Session {
         let mut loaded = files::load(paths)?;
         let mut specs = std::mem::take(&mut loaded.specs);
         let books = Books::of_cluster(self.fetch(&Call::get(SNAPSHOT, &())).await?);
+        books.host_names().respell_specs(&mut specs)?;
         let mut after = books.specs().clone();
         specs.iter().for_each(|it| after.insert(it.clone()));
         let flaws = after.flaws();

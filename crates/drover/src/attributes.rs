@@ -1,7 +1,7 @@
 //! `drover attribute`: the operator's way to what resource agents have noted on hosts.
 
 use drover_api::{ATTRIBUTES, Call};
-use drover_model::{Error, HostName, Lifetime, Operation, Roll, RollHost, word};
+use drover_model::{Error, HostName, HostNames, Lifetime, Operation, Roll, RollHost, word};
 use serde::Serialize;
 
 use crate::Session;
@@ -18,7 +18,10 @@ struct Row<'a> {
 
 pub fn find_host<'a>(roll: &'a Roll, name: &str) -> Result<&'a RollHost, Error> {
     let found = roll.hosts.iter().find(|host| host.name.as_str().eq_ignore_ascii_case(name));
-    found.ok_or_else(|| Error::unknown("host", name, roll.hosts.iter().map(|it| it.name.as_str())))
+    found.map(Ok).unwrap_or_else(|| {
+        let known = HostNames::from_iter(roll.hosts.iter().map(|it| &it.name));
+        find_host(roll, known.find(name)?.as_str())
+    })
 }
 
 fn rows(host: &RollHost) -> impl Iterator<Item = Row<'_>> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use drover_api::{Call, STATUS};
-use drover_model::{Error, HostName, Status};
+use drover_model::{Error, HostName, HostNames, Status};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use tokio::task::JoinSet;
@@ -23,13 +23,12 @@ impl Session {
     pub async fn hosts_meant(&self, named: Vec<HostName>) -> Result<Vec<HostName>, Error> {
         let status: Status = self.client.call(&Call::get(STATUS, &())).await?;
         self.warn_if(status.stale);
-        let all: Vec<_> = status.hosts.into_iter().map(|it| it.name).collect();
-        match named.iter().find(|name| !all.contains(name)) {
-            Some(name) => {
-                Err(Error::unknown("host", name.as_str(), all.iter().map(HostName::as_str)))
-            }
-            None => Ok(if named.is_empty() { all } else { named }),
+        let all = status.hosts.iter().map(|it| &it.name);
+        if named.is_empty() {
+            return Ok(all.cloned().collect());
         }
+        let all = HostNames::from_iter(all);
+        named.iter().map(|it| all.find(it.as_str()).cloned()).collect()
     }
 
     pub async fn canvass<T: DeserializeOwned + Send + 'static>(

@@ -32,7 +32,7 @@ impl Session {
     }
 
     async fn find_disk(&self, OnDisk { host, disk: name, .. }: &OnDisk) -> Result<Disk, Error> {
-        self.hosts_meant(vec![host.clone()]).await?;
+        let host = self.hosts_meant(vec![host.clone()]).await?.remove(0);
         let call = Call::get(DISKS, &DiskQuery { host: host.clone(), refresh: true });
         let Inventory { mut disks, .. } = self.client.call(&call).await?;
         disks.retain(|it| it.id.as_ref() == Some(name) || it.has_path(name.as_ref()));

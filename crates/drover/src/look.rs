@@ -91,15 +91,9 @@ impl Session {
                 name.as_str(),
                 status.services.iter().map(|known| known.name.as_str()),
             ));
-        } else if let Some(name) =
-            host.as_ref().filter(|name| status.hosts.iter().all(|known| known.name != **name))
-        {
-            return Err(Error::unknown(
-                "host",
-                name.as_str(),
-                status.hosts.iter().map(|known| known.name.as_str()),
-            ));
         }
+        let known = HostNames::from_iter(status.hosts.iter().map(|it| &it.name));
+        let host = host.map(|it| known.find(it.as_str()).cloned()).transpose()?;
         let services = status.services.iter().filter(|known| {
             within.holds(&known.name) && service.as_ref().is_none_or(|name| known.name == *name)
         });
@@ -175,6 +169,10 @@ impl Session {
         lines: usize,
         follow: bool,
     ) -> Result<(), Error> {
+        let only = match only {
+            Some(host) => self.hosts_meant(vec![host]).await?.pop(),
+            None => None,
+        };
         let (mut cursors, mut all, mut started) =
             (BTreeMap::<(HostName, u32), String>::new(), Vec::new(), false);
         loop {

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::revise::{Edit, Revised};
 use super::targets::{self, Target};
+use super::view::View;
 use super::world::World;
 use super::{fleet, history, jobs, moving, planner};
 use crate::placement::{Bookings, Found, Search};
@@ -48,6 +49,12 @@ pub fn find_service<'a>(world: World<'a>, name: &ServiceName) -> Result<&'a Serv
     }
 }
 
+impl View {
+    pub fn host_names(&self) -> HostNames<'_> {
+        self.members.keys().chain(self.specs.hosts.keys()).collect()
+    }
+}
+
 pub fn find_host(world: World<'_>, name: &HostName) -> Result<(), Error> {
     if world.view.specs.hosts.get(name).is_some_and(|spec| spec.agentless) {
         return Err(refused(format!("{name} is agentless, so Drover only keeps its books"))
@@ -74,8 +81,13 @@ pub fn plan(
     let only = |steps| Ok(Plan { steps, ..Plan::default() });
     fleet::ensure_readable(world, &submission.operation)?;
     for (id, wanted) in &submission.filing.versions {
-        let stored = specs.get(&id.parse().map_err(|why| ErrorKind::BadInput.because(why))?);
-        if stored.map(|it| it.version()).unwrap_or_default() != *wanted {
+        let mut id: SpecId = id.parse().map_err(|why| ErrorKind::BadInput.because(why))?;
+        if let SpecId::Host(host) = &mut id
+            && !specs.hosts.contains_key(host)
+        {
+            world.view.host_names().respell([host])?;
+        }
+        if specs.get(&id).map(|it| it.version()).unwrap_or_default() != *wanted {
             let help = format!("nothing was changed; `drover export {id}` shows it as it is now");
             return Err(refused(format!("{id} has changed since it was read")).help(help));
         }
@@ -302,6 +314,15 @@ fn join(world: World<'_>, context: Context, digest: &str, peer: &Peer) -> Result
     }
     if view.specs.hosts.get(name).is_some_and(|spec| spec.agentless) {
         return Err(refused(format!("{name} is an agentless host")).help("the token is still good"));
+    }
+    if let Some(other) = view.host_names().candidates(name.as_str()).iter().find(|it| **it != name)
+    {
+        let help = match view.members.contains_key(other) {
+            true => "if it is another machine, give it a name that differs".to_owned(),
+            false => format!("join with `--name {other}`, as its Host spec has it"),
+        };
+        return Err(refused(format!("{name} and {other} would be two hosts of one name"))
+            .help(help + "; the token is still good"));
     }
     let member = Member::new(peer.clone(), role);
     let writes = vec![spent, (Key::Member(name.clone()), Some(Record::Member(member)))];

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::{
-    Action, Error, Failure, Fault, HostFit, HostName, HostState, Impasse, InstanceRole,
-    NO_SCHEDULE, ServiceName, Specs, Topology, listed,
+    Action, Error, Failure, Fault, HostFit, HostName, HostNames, HostState, Impasse, InstanceRole,
+    NO_SCHEDULE, Service, ServiceName, Specs, Topology, listed,
 };
 use drover_place::Limit;
 use serde::Serialize;
@@ -40,7 +40,9 @@ pub struct Placement {
 
 impl Books {
     /// A host has only the capacity that its spec declares, and a service is where its `status` says.
-    pub fn of_files(specs: Specs) -> Result<Self, Error> {
+    pub fn of_files(mut specs: Specs) -> Result<Self, Error> {
+        let named = specs.services.values_mut().flat_map(Service::hosts_mut);
+        HostNames::from_iter(specs.hosts.keys()).respell(named)?;
         let unknown = unknown_hosts(specs.services.values(), &specs.hosts.keys().collect());
         let flaws = [specs.flaws(), unknown].concat();
         if !flaws.is_empty() {
@@ -90,6 +92,10 @@ impl Books {
         lost.for_each(|host| view.books.close(host, HostState::Lost));
         view.fences.keys().for_each(|host| view.books.close(host, HostState::Fenced));
         view.books
+    }
+
+    pub fn host_names(&self) -> HostNames<'_> {
+        self.fleet.sites.iter().map(|it| &it.name).chain(self.specs().hosts.keys()).collect()
     }
 
     pub fn specs(&self) -> &Specs {

@@ -61,11 +61,8 @@ impl Session {
                     .map_err(|it| ErrorKind::BadInput.because(it));
             }
             let members = members.as_ref().map_err(Error::clone)?;
-            let member = members.iter().find(|it| it.as_str() == text).cloned();
-            member.map(Subject::Member).ok_or_else(|| {
-                Error::unknown("host", text, members.iter().map(HostName::as_str))
-                    .or_see("drover host ls")
-            })
+            let member = HostNames::from_iter(members).find(text);
+            member.cloned().map(Subject::Member).map_err(|it| it.or_see("drover host ls"))
         };
         given.hosts.iter().map(subject).collect()
     }

@@ -184,3 +184,38 @@ fn a_spec_for_all_disks_passes_over_a_retired_one() {
     h1.ok("attribute unset h1 disk-retired-wwn-0xa");
     assert!(is_taken());
 }
+
+#[test]
+fn a_host_answers_to_its_short_and_its_full_name() {
+    let site = Site::new();
+    let h1 = site.found("");
+    let join = |code, number: u8, name: &str| {
+        let (host, token) = (site.host(&format!("h{number}")), h1.ok("token"));
+        let identity = site.identity(number).replace(&format!("h{number}"), name);
+        let said = host.exits(code, &format!("join {token} {identity}"));
+        if code == 0 {
+            host.start_daemon();
+            h1.until_up(name);
+        }
+        said
+    };
+    join(0, 2, "db.east.test");
+    let specs = site.service("db", "placement: {hosts: [db, h1.east.test]}")
+        + "---\n{kind: Host, name: h1.east.test, labels: {tier: web}}";
+    h1.apply(&specs);
+    assert_eq!(h1.json("ps --host db")[0]["host"], "db.east.test");
+    tells(&h1.ok("export host/h1"), &["tier: web"]);
+    tells(&h1.apply(&specs), &["Nothing to change"]);
+    h1.ok("move db --to h1.east.test");
+    assert_eq!(h1.hosts_of("db"), ["h1"]);
+    tells(&h1.json("lock host/db --dry-run -- true").to_string(), &["hold"]);
+
+    h1.apply("{kind: Host, name: web.east.test}");
+    tells(&join(3, 3, "web"), &["two hosts", "--name web.east.test"]);
+    tells(&join(3, 3, "db"), &["db and db.east.test would be two hosts"]);
+    tells(&join(3, 3, "h1.east.test"), &["h1.east.test and h1 would be two hosts"]);
+    join(0, 3, "db.west.test");
+    tells(&h1.exits(2, "host freeze db"), &["could be any of db.east.test, db.west.test"]);
+    h1.ok("host freeze db.west");
+    tells(&h1.status()["freezes"].to_string(), &["db.west.test"]);
+}

@@ -1,0 +1,125 @@
+//! Takes a host's short name for its fully qualified one, and the other way round.
+
+use std::collections::BTreeMap;
+use std::ops::Bound::{Included, Unbounded};
+
+use crate::*;
+
+pub struct HostNames<'a>(BTreeMap<&'a str, &'a HostName>);
+
+impl<'a> FromIterator<&'a HostName> for HostNames<'a> {
+    fn from_iter<I: IntoIterator<Item = &'a HostName>>(known: I) -> Self {
+        Self(known.into_iter().map(|it| (it.as_str(), it)).collect())
+    }
+}
+
+impl<'a> HostNames<'a> {
+    /// The host of just that name, or else those that have it with more or less of a domain.
+    pub fn candidates(&self, name: &str) -> Vec<&'a HostName> {
+        if let Some(host) = self.0.get(name) {
+            return vec![host];
+        }
+        let shorter = name.match_indices('.').filter_map(|(at, _)| self.0.get(&name[..at]));
+        let start = format!("{name}.");
+        let longer = self
+            .0
+            .range::<str, _>((Included(&*start), Unbounded))
+            .take_while(|it| it.0.starts_with(&start));
+        shorter.chain(longer.map(|it| it.1)).copied().collect()
+    }
+
+    fn meant(&self, name: &str) -> Result<Option<&'a HostName>, Error> {
+        match &self.candidates(name)[..] {
+            all @ [_, _, ..] => Err(ErrorKind::BadInput
+                .because(format!("`{name}` could be any of {}", listed(all)))
+                .help("write one of those")),
+            one => Ok(one.first().copied()),
+        }
+    }
+
+    pub fn find(&self, name: &str) -> Result<&'a HostName, Error> {
+        self.meant(name)?.ok_or_else(|| Error::unknown("host", name, self.0.keys().copied()))
+    }
+
+    /// Gives each name the spelling of its host. One that means none is left for others to refuse.
+    pub fn respell<'n>(
+        &self,
+        names: impl IntoIterator<Item = &'n mut HostName>,
+    ) -> Result<(), Error> {
+        for name in names {
+            self.meant(name.as_str())?.into_iter().for_each(|host| name.clone_from(host));
+        }
+        Ok(())
+    }
+
+    /// The same for Host specs, and then for the services, which may name the hosts of those.
+    pub fn respell_specs(&self, specs: &mut [Spec]) -> Result<(), Error> {
+        let mut new = Vec::new();
+        for spec in &mut *specs {
+            if let Spec::Host(host) = spec {
+                self.respell([&mut host.name])?;
+                new.push(host.name.clone());
+            }
+        }
+        let all: HostNames<'_> = self.0.values().copied().chain(&new).collect();
+        specs.iter_mut().try_for_each(|spec| match spec {
+            Spec::Service(service) => all.respell(service.hosts_mut()),
+            _ => Ok(()),
+        })
+    }
+
+    /// The same for all that an operation names. A host that joins is named anew.
+    pub fn respell_operation(&self, operation: &mut Operation) -> Result<(), Error> {
+        use Operation::*;
+        match operation {
+            Apply { specs } | Planner(Bookkeeping::Reserve { specs, .. }) => {
+                self.respell_specs(specs)
+            }
+            Delete { specs } => self.respell(specs.iter_mut().filter_map(|id| match id {
+                SpecId::Host(host) => Some(host),
+                _ => None,
+            })),
+            Host { host, change: HostChange::Replace { with, .. } } => self.respell([host, with]),
+            Host { host, .. }
+            | HandOver { host }
+            | Fence { host, .. }
+            | Disk { host, .. }
+            | Disqualify { host, .. }
+            | FreezeScope { scope: Scope::Host(host), .. }
+            | ThawScope { scope: Scope::Host(host) }
+            | Planner(Bookkeeping::Host { name: host, .. } | Bookkeeping::Machine { host, .. }) => {
+                self.respell([host])
+            }
+            Place { hosts, .. }
+            | Tour { hosts, .. }
+            | Visit { hosts, .. }
+            | Planner(Bookkeeping::Replan { exclude: hosts, .. }) => self.respell(hosts),
+            Move { from, to, .. } => self.respell(from.iter_mut().chain(to)),
+            Procedure(it) => self.respell(it.duties.iter_mut().flat_map(|it| &mut it.hosts)),
+            Lock { claims, .. } => {
+                let mut locks = claims
+                    .iter_mut()
+                    .map(|it| &mut it.lock)
+                    .filter(|it| it.level == LockLevel::Host);
+                locks.try_for_each(|lock| {
+                    self.meant(&lock.name)?.into_iter().for_each(|it| lock.name = it.to_string());
+                    Ok(())
+                })
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Service {
+    /// The hosts that it names.
+    pub fn hosts_mut(&mut self) -> impl Iterator<Item = &mut HostName> {
+        let Placement { hosts, dr_hosts, never_primary, .. } = &mut self.placement;
+        let after = self.after.iter_mut().flat_map(|it| &mut it.host);
+        let lists = [hosts, dr_hosts, never_primary]
+            .into_iter()
+            .chain(self.overrides.iter_mut().map(|it| &mut it.hosts))
+            .chain(self.status.iter_mut().map(|it| &mut it.hosts));
+        lists.flatten().chain(after.filter(|it| it.as_str() != "localhost"))
+    }
+}
