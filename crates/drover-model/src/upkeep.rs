@@ -58,6 +58,11 @@ impl Upkeep {
         Span::seconds(120)
     }
 
+    /// Whether the other hosts can do it long before one that is away.
+    pub fn can_wait(&self) -> bool {
+        matches!(self, Self::Install { .. } | Self::Rekey { keys: Keys::Certificates, .. })
+    }
+
     pub fn describe(&self, host: &dyn fmt::Display, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Become(role) => write!(out, "set {host} up for the role {}", word(role)),

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use drover_model::*;
 
+use super::jobs::may_be_passed;
 use super::moving;
 use super::plan::{Context, Plan, find_host, refused};
 use super::revise::{Edit, Revised};
@@ -239,22 +240,24 @@ fn only_copies<'a>(world: World<'a>, host: &'a HostName) -> impl Iterator<Item =
     world.view.intents.iter().filter(has_one).map(|(name, _)| name)
 }
 
-/// Refuses to leave a host behind, unless that is asked for.
-fn ensure_whole(world: World<'_>, force: bool, fate: &str) -> Result<(), Error> {
-    let away = world
-        .view
-        .members
-        .iter()
-        .filter(|(host, it)| !it.present || world.hearing.lost.contains(*host));
-    match listed(away.map(|(host, _)| host)) {
-        away if away.is_empty() || force => Ok(()),
+/// Refuses up front if a sweep would stop at a host that is away.
+fn ensure_whole(world: World<'_>, steps: &[Step], fate: &str) -> Result<(), Error> {
+    let stops_at = |(host, member): &(&HostName, &Member)| {
+        steps.iter().any(|step| {
+            matches!(step, Step::Sweep { controls, task, force: false }
+                if *controls == member.role.votes() && !may_be_passed(world, host, task))
+        })
+    };
+    let members = world.view.members.iter();
+    let away = members.filter(|(host, it)| !it.present || world.hearing.lost.contains(*host));
+    match listed(away.filter(stops_at).map(|(host, _)| host)) {
+        away if away.is_empty() => Ok(()),
         away => Err(refused(format!("these hosts are away: {away}"))
             .help(format!("bring them back or remove them; with --force {fate}"))),
     }
 }
 
 pub fn rotate(world: World<'_>, keys: Keys, force: bool) -> Result<Plan, Error> {
-    ensure_whole(world, force, "they may need `drover host rejoin`")?;
     let (round, maker) = (world.view.head.epoch, &world.view.members[&world.hearing.me].peer);
     let task = |stage| Upkeep::Rekey { keys, stage, round, maker: maker.clone() };
     let once = |stage| vec![Step::Upkeep { host: maker.name.clone(), task: task(stage) }];
@@ -271,6 +274,7 @@ pub fn rotate(world: World<'_>, keys: Keys, force: bool) -> Result<Plan, Error> 
             [once(Rekeying::Make), switch, once(Rekeying::Retire)].concat()
         }
     };
+    ensure_whole(world, &steps, "they may need `drover host rejoin`")?;
     Ok(Plan { subject: word(&keys), steps, ..Plan::default() })
 }
 
@@ -280,7 +284,6 @@ pub fn install(
     from: &HostName,
     force: bool,
 ) -> Result<Plan, Error> {
-    ensure_whole(world, force, "they keep their build")?;
     let from = Subject::of(world, from)?.member.peer.clone();
     if !world.view.is_control(&from.name) {
         return Err(refused(format!(
@@ -294,6 +297,7 @@ pub fn install(
     }
     let task = Upkeep::Install { digest: digest.to_owned(), from };
     let steps = [false, true].map(|controls| Step::Sweep { controls, task: task.clone(), force });
+    ensure_whole(world, &steps, "they keep their build")?;
     Ok(Plan { subject: digest.to_owned(), steps: steps.into(), ..Plan::default() })
 }
 

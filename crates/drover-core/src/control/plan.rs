@@ -93,6 +93,7 @@ pub fn plan(
         }
     }
     match &submission.operation {
+        _ if let Some(steps) = jobs::plan_catch_up(world) => only(steps),
         Operation::Apply { specs: put } => {
             Revised::plan(world, Edit::apply(specs, put.clone()), by)
         }

@@ -108,7 +108,7 @@ pub enum ClusterLife {
         /// certificates (each host's own), ca (the authorities, and every certificate) or secrets (the key that encrypts them)
         #[arg(value_parser = super::word::<Keys>)]
         keys: Keys,
-        /// Go on without lost hosts, which may then need `drover host rejoin`
+        /// Go on without lost hosts, which may then need `drover host rejoin`. For certificates, they otherwise catch up
         #[arg(long)]
         force: bool,
         #[command(flatten)]
@@ -181,7 +181,7 @@ pub struct SelfUpgrade {
     /// Go back to the program that the last upgrade replaced on this host
     #[arg(long, conflicts_with = "program")]
     pub back: bool,
-    /// Go on without lost hosts, which keep their build
+    /// Leave lost hosts with their build for good, and go on even if the control hosts lack a spare
     #[arg(long)]
     pub force: bool,
     #[command(flatten)]

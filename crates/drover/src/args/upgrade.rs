@@ -9,6 +9,8 @@ use super::How;
 #[derive(Subcommand)]
 pub enum UpgradeCommand {
     /// Give every host a new build of Drover, control hosts last; no service is disturbed
+    ///
+    /// A host that is lost is listed as pending, and a queued job gives it the build when it is back.
     #[command(name = "self")]
     Itself(super::SelfUpgrade),
     /// List which instances run the image and which are outdated, by image id

@@ -5,6 +5,7 @@ use drover_model::*;
 use super::calls::{Collected, account};
 use super::gates::{indispensable, refusal_to_spare};
 use super::leaving::end_hand_overs;
+use super::pending::may_be_passed;
 use super::runner::Work;
 use super::waiting::Progress;
 use crate::record::{Fence, Key, Member, OffProof, Record};
@@ -14,6 +15,8 @@ const PATIENCE: Span = Span::seconds(120);
 const BOOT_TIME: Span = Span::seconds(900);
 /// Before a host's name, among the topics that a sweep has settled.
 const SWEPT: &str = "swept ";
+/// Settled once the host whose turn it is may have begun.
+const REACHED: &str = "reached";
 
 impl Work<'_, '_> {
     pub(super) fn upkeep(&mut self, host: &HostName, task: &Upkeep) -> Progress {
@@ -58,12 +61,24 @@ impl Work<'_, '_> {
             .hosts()
             .filter(|(host, it)| it.role.votes() == controls && host.as_str() > last);
         let Some((host, _)) = left.next() else { return Progress::Done };
+        let is_lost = world.hearing.lost.contains(host);
+        if world.state(host) == HostState::Up && !self.is_settled(REACHED) {
+            self.settle(REACHED);
+        }
         match self.upkeep(host, task) {
             Progress::Done => {}
-            Progress::Failed(_) if force && world.hearing.lost.contains(host) => {
+            Progress::Failed(_) if is_lost && force => {
                 self.note(true, format!("{host} is lost, and is left out"))
             }
+            Progress::Failed(_)
+                if is_lost && !self.is_settled(REACHED) && may_be_passed(world, host, task) =>
+            {
+                self.catch_up_later(host, task)
+            }
             other => return other,
+        }
+        if task.can_wait() {
+            self.drop_catch_up(host);
         }
         self.job.to_mut().work.settled = [format!("{SWEPT}{host}")].into();
         Progress::Waiting

@@ -49,7 +49,7 @@ impl Work<'_, '_> {
             mark_leaving(world, host, self.draft);
             return Progress::Waiting;
         }
-        await_hand_over(world, host)
+        self.put_off_visit(host).unwrap_or_else(|| await_hand_over(world, host))
     }
 
     /// Notes what is left on a host that was set aside, whenever that has halved.

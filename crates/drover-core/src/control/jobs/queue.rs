@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use drover_model::*;
 
 use super::locks::{Table, worked_out};
+use super::pending::catches_up;
 use crate::control::draft::Draft;
 use crate::control::view::{Touched, View};
 use crate::record::{Key, Record};
@@ -27,6 +28,8 @@ type Rank = (bool, i64, JobId);
 
 pub enum Hindrance {
     Prerequisite(JobId),
+    /// It has work on that host, which is lost.
+    Host(HostName),
     /// The queue is paused, or too many jobs run.
     Slot,
     /// That job has the lock, or else is next in line for it.
@@ -54,6 +57,8 @@ pub struct Queue {
     claimed: Table<Rank>,
     pressing: Table<JobId>,
     dependents: BTreeMap<JobId, BTreeSet<JobId>>,
+    /// By the host that they wait for.
+    absent: BTreeMap<HostName, BTreeSet<JobId>>,
     /// More than one lock can free these, so they are looked at in every turn.
     restless: BTreeSet<JobId>,
     ready: BTreeSet<Rank>,
@@ -74,6 +79,9 @@ impl Queue {
             if view.jobs.get(*id).is_none_or(|job| job.state.has_ended()) {
                 self.dependents.remove(id).into_iter().flatten().for_each(|it| self.stir(view, it));
             }
+        }
+        for host in &touched.hosts {
+            self.absent.remove(host).into_iter().flatten().for_each(|it| self.stir(view, it));
         }
         touched.locks.iter().for_each(|lock| self.wake(lock));
     }
@@ -165,6 +173,10 @@ impl Queue {
                 }
                 return;
             }
+            Err(Hindrance::Host(host)) => {
+                self.absent.entry(host).or_default().insert(job.id);
+                return self.park(job.id, None);
+            }
             Err(Hindrance::Slot) => slot(),
             Err(Hindrance::Lock(spot, holder)) => {
                 let before = self.waiters.get(&job.id).and_then(|it| it.spot.as_ref());
@@ -229,6 +241,13 @@ impl Queue {
             )));
         } else if let Some((it, _)) = awaited().find(|(it, _)| !it.state.has_ended()) {
             return Err(Hindrance::Prerequisite(it.id));
+        }
+        if let Some(host) = catches_up(job) {
+            match view.members.get(&host) {
+                None => return Err(Hindrance::Doomed(format!("{host} was removed"))),
+                Some(member) if member.lost => return Err(Hindrance::Host(host)),
+                Some(_) => {}
+            }
         }
         let (mut locks, mut taken, mut busy) = (Vec::new(), 0, None);
         let (least, most) = job.wants.hosts.unwrap_or_default();
@@ -313,6 +332,7 @@ impl Hindrance {
         let title = |id: &JobId| view.jobs.get(*id).map_or(format!("job {id}"), Job::title);
         match self {
             Self::Prerequisite(id) => format!("it comes after {}", title(id)),
+            Self::Host(host) => format!("{host} is lost"),
             Self::Slot if view.head.queue == QueueState::Paused => "the queue is paused".into(),
             Self::Slot => "it waits for its turn".into(),
             Self::Lock(it, id)

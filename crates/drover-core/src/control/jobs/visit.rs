@@ -11,6 +11,7 @@ use super::filing::OWN;
 use super::gates::service_obstacle;
 use super::hooks::invocation;
 use super::leaving::mark_leaving;
+use super::pending::was_put_off;
 use super::runner::Work;
 use super::steps::outcome_of;
 use super::waiting::Progress;
@@ -141,6 +142,7 @@ impl Work<'_, '_> {
         children
             .filter(|it| {
                 it.key.starts_with(OWN)
+                    && !was_put_off(it)
                     && !(it.state == JobState::Done && self.is_settled(&it.subject))
             })
             .map(brief)
@@ -229,7 +231,9 @@ impl Work<'_, '_> {
 
     pub(super) fn gate(&mut self, host: &HostName, visit: &Visit) -> Progress {
         let world = self.world;
-        if let Some(why) = obstacle(world, host, visit, false) {
+        if let Some(over) = self.put_off_visit(host) {
+            return over;
+        } else if let Some(why) = obstacle(world, host, visit, false) {
             self.job.to_mut().work.settled.clear();
             return self.block(host.as_str(), why, visit.deadline);
         }
@@ -285,6 +289,7 @@ impl Work<'_, '_> {
             Collected::Absent if !visit.in_place && member.leaving.is_none() => {
                 return Progress::Overtaken(format!("{host} takes work again"));
             }
+            Collected::Absent if let Some(over) = self.put_off_visit(host) => return over,
             Collected::Absent if world.state(host) != HostState::Up => {
                 return self.block(host.as_str(), "it cannot be reached".into(), visit.deadline);
             }
