@@ -24,6 +24,7 @@ mod procedure;
 mod queue;
 mod rollout;
 mod runner;
+mod stall;
 mod steering;
 mod steps;
 mod undo;

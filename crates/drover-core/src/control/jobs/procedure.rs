@@ -10,6 +10,7 @@ use drover_model::*;
 use super::calls::{Collected, account};
 use super::hooks::invocation;
 use super::runner::Work;
+use super::stall::THE_STEP;
 use super::steps::outcome_of;
 use super::waiting::Progress;
 use crate::control::draft::size_of;
@@ -20,7 +21,6 @@ const LARGEST: usize = 128 << 10;
 const BETWEEN_RUNS: Duration = Duration::from_secs(2);
 const CALL: &str = "duty";
 const PASSED: &str = "passed";
-const SUBJECT: &str = "the step";
 
 pub fn plan_procedure(world: World<'_>, procedure: &Procedure) -> Result<Vec<Step>, Error> {
     let Procedure { lock, duties, .. } = procedure;
@@ -78,7 +78,7 @@ impl Work<'_, '_> {
                 } else if self.is_settled(PASSED) {
                     return Progress::Done;
                 } else if self.is_paused() {
-                    self.reset(&format!("blocked {SUBJECT}"));
+                    self.reset(&format!("blocked {THE_STEP}"));
                     return Progress::Waiting;
                 }
                 match duty.hosts.iter().find(|it| world.state(it) == HostState::Up) {
@@ -91,11 +91,11 @@ impl Work<'_, '_> {
             }
         };
         if held_up.is_empty() {
-            self.unblock(SUBJECT);
+            self.unblock(THE_STEP);
             return Progress::Waiting;
         }
-        self.hold_up(SUBJECT, &held_up);
-        duty.deadline.map_or(Progress::Waiting, |it| self.block(SUBJECT, held_up, it))
+        self.hold_up(THE_STEP, &held_up);
+        duty.deadline.map_or(Progress::Waiting, |it| self.block(THE_STEP, held_up, it))
     }
 
     fn run_duty(&mut self, duty: &Duty, host: &HostName) -> Progress {

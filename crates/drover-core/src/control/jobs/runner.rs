@@ -67,7 +67,7 @@ impl Runner {
             let mut work =
                 Work { turn, world, draft, job: Cow::Borrowed(job), calls, runner: self };
             if job.ending.is_none() {
-                work.proceed(job.step(), queue);
+                work.proceed(job, queue);
             }
             work.conclude();
             if let Cow::Owned(next) = work.job
@@ -80,9 +80,11 @@ impl Runner {
 }
 
 impl<'a> Work<'a, '_> {
-    fn proceed(&mut self, step: Option<&'a Step>, queue: &Queue) {
+    fn proceed(&mut self, stored: &'a Job, queue: &Queue) {
+        let step = stored.step();
         let (ending, why) = match step.map_or(Progress::Done, |step| self.take(step)) {
             Progress::Waiting => {
+                step.into_iter().for_each(|step| self.watch_for_stall(step, stored));
                 // A start may never end, and must not keep out the command that would end it.
                 let mut rest = self.job.steps[self.job.done..].iter();
                 if rest.all(|it| matches!(it, Step::AwaitUp { .. } | Step::Hook { .. }))
