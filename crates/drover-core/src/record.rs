@@ -266,6 +266,9 @@ pub struct Intent {
     /// Why its outdated instances are left as they are.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub halted: Option<String>,
+    /// When its failures were last forgotten. A start from before then leaves no mark.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cleared: Epoch,
 }
 
 /// The resources that have been provisioned on a host, and whether each is shared.

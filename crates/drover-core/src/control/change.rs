@@ -309,6 +309,8 @@ impl Change<'_, '_> {
             // Its replica counts that against itself, and may be the only copy that is current.
             Proof::GaveUp(Fault { action: Action::Check, .. }) if self.id.part == Part::Primary => {
             }
+            Proof::GaveUp(_)
+                if grant.epoch <= self.intent.cleared && !grant.up && failed_stop.is_none() => {}
             Proof::GaveUp(fault) => self.mark(grant, fault),
             Proof::StoppedLocally => self.intent.stopped = true,
             _ => failed_stop.into_iter().for_each(|fault| self.mark(grant, fault)),

@@ -172,7 +172,10 @@ fn set(
         Setting::Stopped => intent.stopped = true,
         Setting::Shutdown => (intent.stopped, intent.shutdown) = (true, true),
         Setting::Unprovisioned => (intent.stopped, intent.unprovisioned) = (true, true),
-        Setting::Cleared => (intent.marks, intent.halted) = Default::default(),
+        Setting::Cleared => {
+            (intent.marks, intent.halted) = Default::default();
+            intent.cleared = draft.head.epoch
+        }
     }
     draft.put(Key::Service(service.clone()), Record::Service(intent));
     Progress::Done
