@@ -7,8 +7,8 @@ use drover_model::*;
 
 use super::jobs::{ensure_rollable, is_aborted_with};
 use super::plan::{Plan, find_host, find_instance, find_service, refused};
+use super::reason::Reason;
 use super::revise::{Edit, Revised};
-
 use super::status::service_status;
 use super::view::View;
 use super::world::World;
@@ -117,15 +117,18 @@ impl<'a> Target<'a> {
         Ok(self.plan(self.bring_up(Setting::Started)?))
     }
 
-    pub fn stop(self, to: Setting) -> Plan {
+    pub fn stop(self, to: Setting) -> Result<Plan, Error> {
         let (view, service) = (self.world.view, &self.spec.name);
-        let dependents = View::with_dependents(&view.specs, vec![service]).into_iter();
-        let running =
-            dependents.filter(|other| other != service && view.grants_of(other).next().is_some());
-        self.plan([
-            self.set(to),
-            Step::AwaitStopped { services: running.take(100).chain([self.name()]).collect() },
-        ])
+        let mut running = View::with_dependents(&view.specs, vec![service]);
+        running.retain(|other| other != service && view.grants_of(other).next().is_some());
+        // Or those after it would go down, and the service itself would not.
+        if let Some(frozen) = running.iter().find(|it| is_kept_running(view, it)) {
+            return Err(
+                refused(Reason::FrozenDependent(frozen.clone())).help("nothing was changed")
+            );
+        }
+        let services = running.into_iter().take(100).chain([self.name()]).collect();
+        Ok(self.plan([self.set(to), Step::AwaitStopped { services }]))
     }
 
     pub fn ensure_wanted(self) -> Result<(), Error> {
@@ -270,6 +273,12 @@ impl<'a> Target<'a> {
         let fault = Fault { resource: resource.name.clone(), action: Action::Notify, failure };
         Ok(self.quietly([Step::Fail { instance: id.clone(), epoch: grant.epoch, fault }]))
     }
+}
+
+/// Whether a freeze keeps some instance of the service from being stopped.
+pub fn is_kept_running(view: &View, service: &ServiceName) -> bool {
+    view.grants_of(service)
+        .any(|(id, it)| it.stop.is_none() && !view.may_act_on(id, Some(&it.host)))
 }
 
 /// The services, and those that they come after as far as `follows` allows, in the order of a start.

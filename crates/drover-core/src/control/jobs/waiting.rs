@@ -7,6 +7,7 @@ use drover_model::{Action, HostName, InstanceId, Orchestrate, Part, ServiceName,
 use crate::control::errands::Errand;
 use crate::control::reason::Reason;
 use crate::control::situation::Situation;
+use crate::control::targets::is_kept_running;
 use crate::control::world::World;
 use crate::record::Fence;
 
@@ -142,6 +143,9 @@ pub fn await_stopped(world: World<'_>, service: &ServiceName) -> Progress {
     let last = if situation.wants_standby() { Part::Primary } else { Part::Standby };
     match obstacle_to_stop(world, service) {
         Some(why) => Progress::Failed(why),
+        None if is_kept_running(world.view, service) => {
+            Progress::Failed(Reason::FrozenDependent(service.clone()).to_string())
+        }
         None if world
             .view
             .every_part_of(service)
