@@ -111,7 +111,7 @@ pub fn plan(
         Operation::Visit { hosts, visit } => jobs::plan_visit(world, hosts, visit, held),
         Operation::Procedure(it) => only(jobs::plan_procedure(world, it)?),
         Operation::Disk { host, task } => super::disks::plan(world, host, task),
-        Operation::Lock { claims, least, ttl } => only(vec![hold(claims, *least, *ttl)?]),
+        Operation::Lock { claims, least, ttl } => only(vec![hold(world, claims, *least, *ttl)?]),
         Operation::Queue { state } => only(vec![Step::Queue { state: *state }]),
         Operation::Steer { .. } | Operation::Retry { .. } => Err(refused("what was asked is lost")),
         Operation::Start { service } => on(service)?.start(),
@@ -165,7 +165,13 @@ pub fn plan(
     }
 }
 
-fn hold(claims: &[Claim], least: Option<usize>, ttl: Span) -> Result<Step, Error> {
+fn hold(
+    world: World<'_>,
+    claims: &[Claim],
+    least: Option<usize>,
+    ttl: Span,
+) -> Result<Step, Error> {
+    claims.iter().take(100).try_for_each(|it| ensure_lockable(world.view, &it.lock))?;
     let hosts = claims.iter().filter(|it| it.lock.level == LockLevel::Host).count();
     let why = match least {
         _ if !(1..=100).contains(&claims.len()) => "name 1 to 100 locks".into(),
@@ -178,6 +184,21 @@ fn hold(claims: &[Claim], least: Option<usize>, ttl: Span) -> Result<Step, Error
         _ => return Ok(Step::Hold { ttl }),
     };
     Err(ErrorKind::BadInput.because(why))
+}
+
+/// A lock on a misspelt name would keep nobody out.
+fn ensure_lockable(view: &View, Lock { level, name }: &Lock) -> Result<(), Error> {
+    let services = &view.specs.services;
+    match level {
+        _ if name.is_empty() => Ok(()),
+        LockLevel::Host => view.host_names().find(name).map(drop),
+        LockLevel::Service
+            if !name.parse().is_ok_and(|it: ServiceName| services.contains_key(&it)) =>
+        {
+            Err(Error::unknown("service", name, services.keys().map(ServiceName::as_str)))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn freeze(world: World<'_>, scope: &Scope, freeze: Option<Freeze>) -> Result<Plan, Error> {

@@ -12,7 +12,9 @@ use drover_model::*;
 use super::chunks::chunked;
 use super::jobs::ensure_rollable;
 use super::plan::{Plan, refused};
-use super::safeguards::{keep_inputs_in_use, keep_last_copy, keep_volumes_in_place};
+use super::safeguards::{
+    keep_inputs_in_use, keep_last_copy, keep_volumes_in_place, note_idle_hooks,
+};
 use super::world::World;
 use crate::placement::{Aim, Bookings, Books, Fleet, Found, Search, Wants, unknown_hosts};
 use crate::record::{Chunk, Disruption, Instance, Intent, Key, Lineage, Past, Record, Revision};
@@ -217,6 +219,7 @@ impl Revised {
                 notes.into_iter().filter(|(holds, _)| *holds).map(|(_, note)| note.to_owned()),
             );
         }
+        note_idle_hooks(&specs, &mut changes);
         keep_inputs_in_use(world, &specs, &changes)?;
         keep_volumes_in_place(world, &specs)?;
 

@@ -1,4 +1,4 @@
-//! The changes that are refused because of what runs, or of the data that there is.
+//! The changes that are refused or warned of, because of what runs, or of the data that there is.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -40,6 +40,18 @@ pub fn keep_inputs_in_use(
         }
     }
     Ok(())
+}
+
+/// A hook may come before its service, so a name that may be misspelt is only told of.
+pub fn note_idle_hooks(specs: &Specs, changes: &mut BTreeMap<SpecId, Change>) {
+    for hook in specs.hooks.values() {
+        let Some(change) = changes.get_mut(&SpecId::Hook(hook.name.clone())) else { continue };
+        for name in hook.services.iter().filter(|it| !specs.services.contains_key(*it)).take(8) {
+            let near = suggest(name.as_str(), specs.services.keys().map(ServiceName::as_str));
+            let hint = near.map(|it| format!(" (did you mean `{it}`?)")).unwrap_or_default();
+            change.effects.push(format!("there is no service `{name}`{hint}"));
+        }
+    }
 }
 
 /// Otherwise a service would come up on a new, empty volume, and leave its data behind.
