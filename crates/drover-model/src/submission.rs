@@ -39,6 +39,9 @@ pub struct Receipt {
     /// What the job waits for, or after a dry run would wait for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waits: Option<String>,
+    /// For an apply, the services that it leaves unchanged although they do not run as their specs say.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unmet: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

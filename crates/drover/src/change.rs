@@ -132,7 +132,7 @@ impl Session {
                 .because("the cluster did not answer in time")
                 .help("the change may yet be stored; see `drover job ls`")
         };
-        let Receipt { job, mut changes, mut steps, machines, waits } =
+        let Receipt { job, mut changes, mut steps, machines, waits, unmet } =
             within(how.timeout, self.submit(operation, &how)).await.ok_or_else(unanswered)??;
         let tell = |changes: &[Change]| {
             if !(self.out.json || how.dry_run) {
@@ -148,6 +148,10 @@ impl Session {
             Some(id) => Some(self.follow(id, left).await?),
             None => None,
         };
+        if !(unmet.is_empty() || how.dry_run || how.detach) {
+            let help = "the specs are stored; mend them, go back with `drover rollback`, or go on with `drover clear`";
+            return Err(ErrorKind::Failed.because(unmet.join("\n")).help(help).into());
+        }
         // A job that had to wait was planned later.
         if let Some(job) = &job {
             steps = job.steps.clone();

@@ -1,10 +1,12 @@
 //! The changes that are refused or warned of, because of what runs, or of the data that there is.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::*;
 
 use super::plan::refused;
+use super::status::service_status;
 use super::world::World;
 use crate::placement::Books;
 
@@ -40,6 +42,30 @@ pub fn keep_inputs_in_use(
         }
     }
     Ok(())
+}
+
+/// The services that an apply concerns and leaves as they are, with a rollout halted or no start that
+/// works. It does not try again, as each repetition could take a bad version one batch further.
+pub fn unmet(world: World<'_>, operation: &Operation, changes: &[Change]) -> Vec<String> {
+    let (Operation::Apply { specs }, view) = (operation, world.view) else { return Vec::new() };
+    let given = LazyCell::new(|| specs.iter().map(Spec::id).collect::<BTreeSet<_>>());
+    let changed = LazyCell::new(|| changes.iter().map(|it| &it.spec).collect::<BTreeSet<_>>());
+    let troubled = view.intents.iter().filter(|(_, it)| {
+        it.halted.is_some() || it.marks.values().any(|it| it.fault.action == Action::Start)
+    });
+    let each = troubled.filter_map(|(name, intent)| {
+        let own: Vec<_> = view.specs.own_service(name)?.inputs().chain([name.into()]).collect();
+        if own.iter().any(|it| changed.contains(it)) || !own.iter().any(|it| given.contains(it)) {
+            return None;
+        }
+        match (&intent.halted, service_status(world, name)) {
+            (Some(why), _) => Some(format!("the rollout of {name} is halted: {why}")),
+            (None, it) => {
+                (it.state == State::Failed).then(|| format!("{name} has failed: {}", it.reason))
+            }
+        }
+    });
+    each.take(20).collect()
 }
 
 /// A hook may come before its service, so a name that may be misspelt is only told of.

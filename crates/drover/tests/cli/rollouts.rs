@@ -76,6 +76,8 @@ fn a_bad_version_halts_at_the_canary_until_it_is_rolled_back() {
     tells(&output, &["the rollout of web halts", "unhealthy"]);
     assert_eq!(h1.hosts_of("web").len(), 1);
     tells(&h1.ok("status"), &["halted"]);
+    let again = h1.feed(1, "apply -f -", &web(&site, "bad", "replicas: 2"));
+    tells(&again, &["the rollout of web is halted", "drover rollback"]);
 
     h1.restart_daemon();
     tells(&h1.ok("history web"), &["1", "sound", "2", "current, not rolled out", "faster"]);
@@ -87,6 +89,20 @@ fn a_bad_version_halts_at_the_canary_until_it_is_rolled_back() {
 
     h1.apply(&web(&site, "v2", "replicas: 2\nrollout: {irreversible: true}"));
     tells(&h1.exits(3, "rollback web --to 1"), &["revision 4 of web is marked irreversible"]);
+}
+
+#[test]
+fn a_spec_that_starts_nowhere_fails_each_apply_that_gives_it() {
+    let site = Site::new();
+    let (h1, bad) = (fleet(&site, 1), web(&site, "bad", ""));
+    h1.feed(1, "apply -f -", &bad);
+    let other = "---\n{kind: Service, name: other}";
+    for specs in [bad.clone(), bad + other] {
+        tells(&h1.feed(1, "apply -f -", &specs), &["web has failed"]);
+    }
+    tells(&h1.apply(other), &["Nothing to change"]);
+    assert_eq!(site.take("starts"), ["bad"]);
+    h1.apply(&web(&site, "v1", ""));
 }
 
 #[test]

@@ -12,6 +12,7 @@ use super::hooks;
 use super::queue::{Hindrance, Queue};
 use crate::control::draft::Draft;
 use crate::control::plan::{Context, Plan, plan, refused};
+use crate::control::safeguards::unmet;
 use crate::control::world::World;
 use crate::placement::Found;
 use crate::record::{Key, Record};
@@ -115,13 +116,14 @@ impl Admission {
                     );
                     return true;
                 }
+                let changes =
+                    self.front.plan.take().map_or_else(|| job.changes.clone(), |it| it.changes);
+                // Until it is planned, it may yet mend them.
+                let is_planned = job.stage != Stage::Checking;
                 Receipt {
                     job: Some(job.id),
-                    changes: self
-                        .front
-                        .plan
-                        .take()
-                        .map_or_else(|| job.changes.clone(), |it| it.changes),
+                    unmet: if is_planned { unmet(world, asked, &changes) } else { Vec::new() },
+                    changes,
                     steps: job.steps.clone(),
                     machines: machines(&world.view.specs, &entry.submission),
                     waits: self.front.waits.take(),
@@ -261,6 +263,7 @@ impl Front {
             let machines = revised.map(|it| machines(&it.specs, submission)).unwrap_or_default();
             return Ok(Some(Receipt {
                 job: None,
+                unmet: unmet(world, &submission.operation, &changes),
                 changes,
                 steps: job.steps,
                 machines,
