@@ -296,7 +296,8 @@ impl Control {
         let transaction = match &mut self.leader {
             Some(leader) => {
                 leader.notice(turn, world, std::mem::take(&mut self.touched));
-                if !fit || stalled {
+                // No other host can take over an embedded store, so nobody should wait for that.
+                if !fit || stalled || (self.store_down.is_some() && !self.me.shared_store) {
                     leader.give_up(turn);
                 }
                 let context = Context { wall: turn.wall, shared_store: self.me.shared_store };

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use serde_json::json;
 
@@ -232,4 +233,33 @@ fn a_misspelt_name_in_a_lock_or_a_hook_is_told_of() {
     let hook =
         "{kind: Hook, name: h, phase: pre, on: [service.stop], command: [x], services: [shpo]}";
     tells(&h1.apply(hook), &["hook/h", "no service `shpo`", "mean `shop`"]);
+}
+
+#[test]
+fn a_full_disk_refuses_a_change_at_once_on_any_host() {
+    let site = Site::new();
+    let mount =
+        "mkdir disk; mount -t tmpfs -o size=16m tmpfs disk; cd disk; echo $$; exec sleep 600";
+    let mut unshare = Command::new("unshare");
+    if !has(
+        "root",
+        Command::new("unshare").args(["--mount", "true"]).status().is_ok_and(|it| it.success()),
+    ) {
+        return;
+    }
+    unshare.args(["--mount", "sh", "-ec", mount]).current_dir(site.path(""));
+    let holder = Running::new(unshare, "");
+    holder.until_it_prints("\n");
+    let disk = format!("/proc/{}/cwd", holder.stdout().trim());
+    fs::create_dir(format!("{disk}/h1")).unwrap();
+    std::os::unix::fs::symlink(format!("{disk}/h1"), site.path("h1")).unwrap();
+    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+
+    fs::write(format!("{disk}/ballast"), vec![1; 16 << 20]).unwrap_err();
+    let big = format!("{{kind: Config, name: big, data: {{text: {}}}}}", "x".repeat(60_000));
+    let bigs: Vec<_> = (0..40).map(|it| big.replace("big", &format!("big{it}"))).collect();
+    for host in [h1, h2] {
+        // The time runs out long before an election would.
+        tells(&host.feed(4, "apply -f - --timeout 15s", &bigs.join("\n---\n")), &["No space left"]);
+    }
 }
