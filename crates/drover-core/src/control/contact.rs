@@ -98,14 +98,41 @@ impl Contact {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
+    use drover_model::HostName;
+    use serde_json::json;
+
     use super::*;
+    use crate::control::hearing::{Heard, Hearing};
+    use crate::control::view::View;
+    use crate::{Progress, Turn, Up};
+
+    #[test]
+    fn a_reboot_is_news_even_if_the_host_never_seemed_down() {
+        let (host, now): (HostName, _) = ("h2".parse().unwrap(), Moment::default());
+        let mut hearing = Hearing::new("h1".parse().unwrap(), Duration::from_secs(3), now);
+        let mut is_news = |message| {
+            let (mut turn, mut touched) = (Turn::new(now, Default::default()), Touched::default());
+            let heard = Heard { from: host.clone(), link: None, message };
+            hearing.take(&mut turn, Some(&View::default()), heard, &mut touched);
+            touched.hosts.contains(&host)
+        };
+        let reported = Stamp { started: now, count: 1 };
+        let report = |boot| {
+            let json = json!({"boot": boot, "stamp": reported, "facts": {}, "instances": []});
+            Up::Report(serde_json::from_value(json).unwrap())
+        };
+        let daemon = Some(Progress { reported, orders: 0, roster: None });
+        is_news(Up::Beat(Beat { boot: "first".parse().unwrap(), sent: now, lease: false, daemon }));
+        assert_eq!(["first", "first", "second"].map(report).map(is_news), [true, false, true]);
+    }
 
     #[test]
     fn a_report_after_the_highest_count_is_passed_over() {
         let report = |count: u64, facts| {
             let stamp = Stamp { started: Moment::default(), count };
-            let json =
-                serde_json::json!({"boot": "b", "stamp": stamp, "facts": facts, "instances": []});
+            let json = json!({"boot": "b", "stamp": stamp, "facts": facts, "instances": []});
             serde_json::from_value(json).unwrap()
         };
         let mut contact = Contact::default();
