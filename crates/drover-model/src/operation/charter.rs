@@ -81,7 +81,7 @@ macro_rules! charters {
                 match self {
                     $($row $(if $guard)? => Charter {
                         name: $name,
-                        objects: $objects.into_iter().map(SpecId::from).collect(),
+                        objects: IntoIterator::into_iter($objects).map(SpecId::from).collect(),
                         locks: $locks,
                         right: $right,
                     },)*
