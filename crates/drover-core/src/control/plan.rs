@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use drover_model::*;
 use jiff::Timestamp;
 
+use super::jobs::LONGEST_REASON;
 use super::revise::{Edit, Revised};
 use super::targets::{self, Target};
 use super::view::View;
@@ -202,7 +203,6 @@ fn ensure_lockable(view: &View, Lock { level, name }: &Lock) -> Result<(), Error
 }
 
 fn freeze(world: World<'_>, scope: &Scope, freeze: Option<Freeze>) -> Result<Plan, Error> {
-    const LONGEST_REASON: usize = 1000;
     if freeze.as_ref().is_some_and(|it| it.why.len() > LONGEST_REASON) {
         return Err(
             ErrorKind::BadInput.because(format!("a reason has at most {LONGEST_REASON} bytes"))

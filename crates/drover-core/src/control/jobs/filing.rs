@@ -14,7 +14,7 @@ const MOST_CHILDREN: usize = 200;
 const DEEPEST: usize = 5;
 pub const MOST_OBJECTS: usize = 100;
 const LARGEST_PLAIN: usize = 64 << 10;
-const LONGEST_REASON: usize = 1000;
+pub const LONGEST_REASON: usize = 1000;
 /// The keys of the jobs that Drover submits itself begin so.
 pub const OWN: &str = "drover/";
 

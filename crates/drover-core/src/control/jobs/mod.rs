@@ -34,7 +34,7 @@ mod waiting;
 pub use admission::{Admission, Desk};
 pub use calls::Calls;
 pub use docket::Docket;
-pub use filing::{latest_own, may_submit_for};
+pub use filing::{LONGEST_REASON, latest_own, may_submit_for};
 pub use gates::{ensure_rollable, indispensable, refusal_to_spare};
 pub use herald::Herald;
 pub use pending::{may_be_passed, plan_catch_up};

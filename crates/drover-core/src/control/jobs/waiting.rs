@@ -9,7 +9,7 @@ use crate::control::reason::Reason;
 use crate::control::situation::Situation;
 use crate::control::targets::is_kept_running;
 use crate::control::world::World;
-use crate::record::Fence;
+use crate::record::{Fence, Instance};
 
 pub enum Progress {
     Waiting,
@@ -140,21 +140,22 @@ pub fn await_stopped(world: World<'_>, service: &ServiceName) -> Progress {
     if situation.wanted {
         return Progress::Overtaken(format!("{service} was started again"));
     }
-    let last = if situation.wants_standby() { Part::Primary } else { Part::Standby };
     match obstacle_to_stop(world, service) {
         Some(why) => Progress::Failed(why),
         None if is_kept_running(world.view, service) => {
             Progress::Failed(Reason::FrozenDependent(service.clone()).to_string())
         }
-        None if world
-            .view
-            .every_part_of(service)
-            .any(|(id, its)| id.part <= last && its.grant.is_some()) =>
-        {
-            Progress::Waiting
-        }
+        None if yet_to_stop(&situation).next().is_some() => Progress::Waiting,
         None => Progress::Done,
     }
+}
+
+fn yet_to_stop<'a>(
+    situation: &Situation<'a>,
+) -> impl Iterator<Item = (&'a InstanceId, &'a Instance)> {
+    let last = if situation.wants_standby() { Part::Primary } else { Part::Standby };
+    let parts = situation.world.view.every_part_of(situation.name);
+    parts.filter(move |(id, its)| id.part <= last && its.grant.is_some())
 }
 
 fn obstacle_to_stop(world: World<'_>, service: &ServiceName) -> Option<String> {
@@ -162,12 +163,7 @@ fn obstacle_to_stop(world: World<'_>, service: &ServiceName) -> Option<String> {
     let mut visited = BTreeSet::new();
     while let Some(next) = open.pop() {
         let situation = Situation::of(world, &next);
-        let last = if situation.wants_standby() { Part::Primary } else { Part::Standby };
-        let granted = world
-            .view
-            .every_part_of(&next)
-            .filter(|(id, its)| id.part <= last && its.grant.is_some());
-        for reason in granted.map(|(id, its)| situation.decide(id, its).reason) {
+        for reason in yet_to_stop(&situation).map(|(id, its)| situation.decide(id, its).reason) {
             match reason {
                 Reason::AwaitsDependents(those) => {
                     open.extend(those.into_iter().filter(|one| visited.insert(one.clone())))
