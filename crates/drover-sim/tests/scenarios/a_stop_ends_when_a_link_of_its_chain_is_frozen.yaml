@@ -11,5 +11,5 @@ script:
   - {at: 2s, do: {command: {restart: {service: db}}}}
   - {at: 4s, do: {driver: {action: stop, conduct: late}}, service: web}
   - {at: 5s, do: {command: {stop: {service: db}}}}
-  - {at: 6s, do: {command: {freeze: {service: app}}}}
+  - {at: 5050ms, do: {command: {freeze: {service: app}}}}
 until: 15s

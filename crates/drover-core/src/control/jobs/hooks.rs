@@ -36,10 +36,10 @@ pub fn steps(world: World<'_>, job: &Job, plan: &Plan, phase: HookPhase) -> Vec<
             && hook.is_for(&job.operation, concerned().filter_map(SpecId::service).chain(stopped()))
     });
     let hosts = || {
-        let named = concerned().filter_map(SpecId::host);
+        let bookings = plan.bookings();
+        let named = concerned().filter_map(|id| id.host());
         let present =
             concerned().filter_map(SpecId::service).flat_map(|it| world.view.hosts_of(it));
-        let bookings = plan.bookings();
         let all = named.chain(present).chain(bookings.values().flatten());
         let all: BTreeSet<_> = all.filter(|it| world.view.host(it).is_some()).collect();
         all.into_iter().cloned().collect()
