@@ -1,5 +1,6 @@
 //! Takes a host's short name for its fully qualified one, and the other way round.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::ops::Bound::{Included, Unbounded};
 
@@ -67,19 +68,32 @@ impl<'a> HostNames<'a> {
             _ => Ok(()),
         })
     }
+}
 
-    /// The same for all that an operation names. A host that joins is named anew.
-    pub fn respell_operation(&self, operation: &mut Operation) -> Result<(), Error> {
+impl HostName {
+    /// Whether that is its name, with as much, more or less of a domain.
+    pub fn answers_to(&self, name: &str) -> bool {
+        !HostNames::from_iter([self]).candidates(name).is_empty()
+    }
+}
+
+impl Operation {
+    /// Gives each host that it names that host's own spelling. One that joins is named anew.
+    pub fn respell_hosts<'a>(
+        &mut self,
+        known: impl FnOnce() -> HostNames<'a>,
+    ) -> Result<(), Error> {
         use Operation::*;
-        match operation {
+        let known = LazyCell::new(known);
+        match self {
             Apply { specs } | Planner(Bookkeeping::Reserve { specs, .. }) => {
-                self.respell_specs(specs)
+                known.respell_specs(specs)
             }
-            Delete { specs } => self.respell(specs.iter_mut().filter_map(|id| match id {
+            Delete { specs } => known.respell(specs.iter_mut().filter_map(|id| match id {
                 SpecId::Host(host) => Some(host),
                 _ => None,
             })),
-            Host { host, change: HostChange::Replace { with, .. } } => self.respell([host, with]),
+            Host { host, change: HostChange::Replace { with, .. } } => known.respell([host, with]),
             Host { host, .. }
             | HandOver { host }
             | Fence { host, .. }
@@ -88,21 +102,21 @@ impl<'a> HostNames<'a> {
             | FreezeScope { scope: Scope::Host(host), .. }
             | ThawScope { scope: Scope::Host(host) }
             | Planner(Bookkeeping::Host { name: host, .. } | Bookkeeping::Machine { host, .. }) => {
-                self.respell([host])
+                known.respell([host])
             }
             Place { hosts, .. }
             | Tour { hosts, .. }
             | Visit { hosts, .. }
-            | Planner(Bookkeeping::Replan { exclude: hosts, .. }) => self.respell(hosts),
-            Move { from, to, .. } => self.respell(from.iter_mut().chain(to)),
-            Procedure(it) => self.respell(it.duties.iter_mut().flat_map(|it| &mut it.hosts)),
+            | Planner(Bookkeeping::Replan { exclude: hosts, .. }) => known.respell(hosts),
+            Move { from, to, .. } => known.respell(from.iter_mut().chain(to)),
+            Procedure(it) => known.respell(it.duties.iter_mut().flat_map(|it| &mut it.hosts)),
             Lock { claims, .. } => {
                 let mut locks = claims
                     .iter_mut()
                     .map(|it| &mut it.lock)
                     .filter(|it| it.level == LockLevel::Host);
                 locks.try_for_each(|lock| {
-                    self.meant(&lock.name)?.into_iter().for_each(|it| lock.name = it.to_string());
+                    known.meant(&lock.name)?.into_iter().for_each(|it| lock.name = it.to_string());
                     Ok(())
                 })
             }

@@ -2,7 +2,7 @@
 //! or `reboot`. Any other passes.
 
 use drover_core::{Input, Moment};
-use drover_model::{Answer, Epoch, Failure, Invocation};
+use drover_model::{Answer, Epoch, Failure, Invocation, Step};
 
 use crate::Fault;
 use crate::simulation::{Id, Simulation};
@@ -28,15 +28,12 @@ impl Simulation<'_> {
         } else {
             ""
         };
-        self.note(
-            "truth",
-            format!(
-                "{} runs `{}` for {}{preview}",
-                self.machines[host].name(),
-                invocation.command.join(" "),
-                about.trim()
-            ),
-        );
+        let (on, command) = (self.machines[host].name().clone(), invocation.command.join(" "));
+        let text = match invocation.upkeep {
+            Some(task) => format!("upkeep: {}", Step::Upkeep { host: on, task }),
+            None => format!("{on} runs `{command}` for {}{preview}", about.trim()),
+        };
+        self.note("truth", text);
         let takes = match name.as_str() {
             "hang" => invocation.timeout.0,
             "slow" => invocation.timeout.0 / 2,

@@ -40,10 +40,6 @@ pub fn question(host: &HostName, change: &HostChange) -> Option<String> {
     })
 }
 
-fn is_here(home: &Home, host: &HostName) -> Result<bool, Error> {
-    Ok(HostNames::from_iter([&home.host()?.peer.name]).find(host.as_str()).is_ok())
-}
-
 fn who(host: &HostName) -> String {
     let (user, id) = (
         ["SUDO_USER", "USER"].into_iter().find_map(|it| std::env::var(it).ok()),
@@ -67,7 +63,7 @@ impl Session {
                 return self.conclude(false, format!("{name} is a member, with new certificates"));
             }
             HostLife::SetAddr { host, addresses, local: true, how } => {
-                if !is_here(home, &host)? {
+                if !home.host()?.peer.name.answers_to(host.as_str()) {
                     return Err(ErrorKind::BadInput
                         .because(format!("this is not {host}"))
                         .help("run it there")
@@ -109,7 +105,7 @@ impl Session {
             HostLife::Replace { on, with, offline } => (on, HostChange::Replace { with, offline }),
         };
         if matches!(change, HostChange::Remove { .. } | HostChange::Replace { .. })
-            && is_here(home, &host) == Ok(true)
+            && home.host().is_ok_and(|it| it.peer.name.answers_to(host.as_str()))
         {
             return Err(ErrorKind::Refused
                 .because(format!("{host} could not follow its own removal"))

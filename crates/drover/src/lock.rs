@@ -22,6 +22,13 @@ async fn interrupted([first, second]: &mut Signals) {
     tokio::select! { _ = first.recv() => {}, _ = second.recv() => {} }
 }
 
+/// The cluster holds a host under the host's own name.
+fn grants(held: &Lock, asked: &Lock) -> bool {
+    held.covers(asked)
+        || ([held.level, asked.level] == [LockLevel::Host; 2]
+            && held.name.parse().is_ok_and(|it: HostName| it.answers_to(&asked.name)))
+}
+
 impl Session {
     pub async fn lock(&self, locking: Locking) -> Result<(), Failure> {
         let Locking { locks, shared, at_least, ttl, command, how } = locking;
@@ -48,7 +55,7 @@ impl Session {
                 () = interrupted(&mut signals) => return Err(ErrorKind::Failed.because("interrupted; the command was not run").into()),
             };
             let held =
-                locks.iter().filter(|it| job.locks.iter().any(|claim| claim.lock.covers(it)));
+                locks.iter().filter(|it| job.locks.iter().any(|claim| grants(&claim.lock, it)));
             let held = held.map(Lock::to_string).collect::<Vec<_>>().join(" ");
             let mut program = Command::new(&command[0]);
             program

@@ -148,7 +148,7 @@ fn rehearse(table: &str) -> Site {
 - {{kind: Host, name: v1, agentless: true, capacity: {{cpu: 4}}}}
 - {{kind: Host, name: v2, agentless: true, capacity: {{cpu: 4}}}}
 - {{kind: Service, name: box, topology: flex, replicas: 0, resources: [{{name: main, container: {{image: 'example.test/box:1'}}}}]}}
-- {{kind: Service, name: slow, orchestrate: no, placement: {{hosts: [h1]}}, resources: [{{name: main, script: {{start: {stuck}, stop: ['true'], check: ['false']}}}}]}}
+- {{kind: Service, name: slow, orchestrate: no, placement: {{hosts: [h1]}}, resources: [{{name: main, script: {{start: {stuck}, stop: ['true'], check: ['false']}}, timeout: {{start: 1h}}}}]}}
 - {{kind: Hook, name: after, phase: post, on: ['*'], command: {note}}}
 - {{kind: Hook, name: before, phase: pre, on: ['*'], command: {note}}}"
     ));

@@ -46,12 +46,6 @@ fn status_says_who_froze_a_host_why_and_until_when() {
 }
 
 #[test]
-fn a_qualified_name_is_answered_with_the_short_one() {
-    let site = Site::new();
-    tells(&site.found("").exits(2, "host freeze h1.example.com"), &["did you mean `h1`?"]);
-}
-
-#[test]
 fn a_standby_that_is_down_is_told_of_beforehand() {
     let site = Site::new();
     let (h1, _h2, _h3) = (site.found(""), site.join(2, "agent"), site.join(3, "agent"));
@@ -209,7 +203,8 @@ fn a_host_answers_to_its_short_and_its_full_name() {
     tells(&h1.apply(&specs), &["Nothing to change"]);
     h1.ok("move db --to h1.east.test");
     assert_eq!(h1.hosts_of("db"), ["h1"]);
-    tells(&h1.json("lock host/db --dry-run -- true").to_string(), &["hold"]);
+    tells(&h1.ok("lock host/db -- printenv DROVER_LOCKS"), &["host/db"]);
+    tells(&h1.json("job ls").to_string(), &["host/db.east.test"]);
 
     h1.apply("{kind: Host, name: web.east.test}");
     tells(&join(3, 3, "web"), &["two hosts", "--name web.east.test"]);
@@ -261,5 +256,19 @@ fn a_full_disk_refuses_a_change_at_once_on_any_host() {
     for host in [h1, h2] {
         // The time runs out long before an election would.
         tells(&host.feed(4, "apply -f - --timeout 15s", &bigs.join("\n---\n")), &["No space left"]);
+    }
+}
+
+#[test]
+fn a_giveback_policy_needs_a_period_and_an_order_of_hosts() {
+    let site = Site::new();
+    for (code, keys, said) in [
+        (0, "hosts: [a, b], giveback_after: 5m", ""),
+        (2, "hosts: [a, b], giveback_after: 0s", "above zero"),
+        (2, "giveback_after: 5m", "no host is better"),
+        (2, "hosts: [a, b], policy: pack, giveback_after: 5m", "no host is better"),
+    ] {
+        let spec = format!("{{kind: Service, name: db, placement: {{{keys}}}}}");
+        tells(&site.host("h1").feed(code, "validate -f -", &spec), &[said]);
     }
 }

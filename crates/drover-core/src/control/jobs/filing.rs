@@ -77,7 +77,7 @@ pub fn file(view: &View, submission: &mut Submission, wall: Timestamp) -> Result
         own.priority = if own.priority == 0 { job.filing.priority } else { own.priority };
         own.why = if own.why.is_empty() { job.filing.why.clone() } else { own.why.clone() };
     }
-    view.host_names().respell_operation(&mut submission.operation)?;
+    submission.operation.respell_hosts(|| view.host_names())?;
     let job = job_for(view, submission, wall);
     let Filing { why, after, parent, .. } = &job.filing;
     if job.key.starts_with(OWN) {
