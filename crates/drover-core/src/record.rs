@@ -19,7 +19,7 @@ use crate::{Brief, Call, Lease, Vitals};
 pub type Revision = u64;
 
 /// Rises when records or messages gain something that an older daemon cannot read.
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Transaction {
@@ -266,6 +266,9 @@ pub struct Intent {
     /// Why its outdated instances are left as they are.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub halted: Option<String>,
+    /// When its failures were last forgotten. A start from before then leaves no mark.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cleared: Epoch,
 }
 
 /// The resources that have been provisioned on a host, and whether each is shared.

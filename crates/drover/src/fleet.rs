@@ -63,7 +63,7 @@ impl Session {
                 return self.conclude(false, format!("{name} is a member, with new certificates"));
             }
             HostLife::SetAddr { host, addresses, local: true, how } => {
-                if home.host()?.peer.name != host {
+                if !home.host()?.peer.name.answers_to(host.as_str()) {
                     return Err(ErrorKind::BadInput
                         .because(format!("this is not {host}"))
                         .help("run it there")
@@ -105,7 +105,7 @@ impl Session {
             HostLife::Replace { on, with, offline } => (on, HostChange::Replace { with, offline }),
         };
         if matches!(change, HostChange::Remove { .. } | HostChange::Replace { .. })
-            && home.host().is_ok_and(|it| it.peer.name == host)
+            && home.host().is_ok_and(|it| it.peer.name.answers_to(host.as_str()))
         {
             return Err(ErrorKind::Refused
                 .because(format!("{host} could not follow its own removal"))

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use drover_model::*;
 use jiff::Timestamp;
 
+use super::jobs::LONGEST_REASON;
 use super::revise::{Edit, Revised};
 use super::targets::{self, Target};
+use super::view::View;
 use super::world::World;
 use super::{fleet, history, jobs, moving, planner};
 use crate::placement::{Bookings, Found, Search};
@@ -48,6 +50,12 @@ pub fn find_service<'a>(world: World<'a>, name: &ServiceName) -> Result<&'a Serv
     }
 }
 
+impl View {
+    pub fn host_names(&self) -> HostNames<'_> {
+        self.members.keys().chain(self.specs.hosts.keys()).collect()
+    }
+}
+
 pub fn find_host(world: World<'_>, name: &HostName) -> Result<(), Error> {
     if world.view.specs.hosts.get(name).is_some_and(|spec| spec.agentless) {
         return Err(refused(format!("{name} is agentless, so Drover only keeps its books"))
@@ -74,13 +82,19 @@ pub fn plan(
     let only = |steps| Ok(Plan { steps, ..Plan::default() });
     fleet::ensure_readable(world, &submission.operation)?;
     for (id, wanted) in &submission.filing.versions {
-        let stored = specs.get(&id.parse().map_err(|why| ErrorKind::BadInput.because(why))?);
-        if stored.map(|it| it.version()).unwrap_or_default() != *wanted {
+        let mut id: SpecId = id.parse().map_err(|why| ErrorKind::BadInput.because(why))?;
+        if let SpecId::Host(host) = &mut id
+            && !specs.hosts.contains_key(host)
+        {
+            world.view.host_names().respell([host])?;
+        }
+        if specs.get(&id).map(|it| it.version()).unwrap_or_default() != *wanted {
             let help = format!("nothing was changed; `drover export {id}` shows it as it is now");
             return Err(refused(format!("{id} has changed since it was read")).help(help));
         }
     }
     match &submission.operation {
+        _ if let Some(steps) = jobs::plan_catch_up(world) => only(steps),
         Operation::Apply { specs: put } => {
             Revised::plan(world, Edit::apply(specs, put.clone()), by)
         }
@@ -98,12 +112,12 @@ pub fn plan(
         Operation::Visit { hosts, visit } => jobs::plan_visit(world, hosts, visit, held),
         Operation::Procedure(it) => only(jobs::plan_procedure(world, it)?),
         Operation::Disk { host, task } => super::disks::plan(world, host, task),
-        Operation::Lock { claims, least, ttl } => only(vec![hold(claims, *least, *ttl)?]),
+        Operation::Lock { claims, least, ttl } => only(vec![hold(world, claims, *least, *ttl)?]),
         Operation::Queue { state } => only(vec![Step::Queue { state: *state }]),
         Operation::Steer { .. } | Operation::Retry { .. } => Err(refused("what was asked is lost")),
         Operation::Start { service } => on(service)?.start(),
-        Operation::Stop { service } => Ok(on(service)?.stop(Setting::Stopped)),
-        Operation::Shutdown { service } => Ok(on(service)?.stop(Setting::Shutdown)),
+        Operation::Stop { service } => on(service)?.stop(Setting::Stopped),
+        Operation::Shutdown { service } => on(service)?.stop(Setting::Shutdown),
         Operation::Restart { service } => on(service)?.restart(),
         Operation::Resource { service, instance, ask } => on(service)?.ask(*instance, ask),
         Operation::Provision { service } => on(service)?.provision(),
@@ -152,7 +166,13 @@ pub fn plan(
     }
 }
 
-fn hold(claims: &[Claim], least: Option<usize>, ttl: Span) -> Result<Step, Error> {
+fn hold(
+    world: World<'_>,
+    claims: &[Claim],
+    least: Option<usize>,
+    ttl: Span,
+) -> Result<Step, Error> {
+    claims.iter().take(100).try_for_each(|it| ensure_lockable(world.view, &it.lock))?;
     let hosts = claims.iter().filter(|it| it.lock.level == LockLevel::Host).count();
     let why = match least {
         _ if !(1..=100).contains(&claims.len()) => "name 1 to 100 locks".into(),
@@ -167,8 +187,22 @@ fn hold(claims: &[Claim], least: Option<usize>, ttl: Span) -> Result<Step, Error
     Err(ErrorKind::BadInput.because(why))
 }
 
+/// A lock on a misspelt name would keep nobody out.
+fn ensure_lockable(view: &View, Lock { level, name }: &Lock) -> Result<(), Error> {
+    let services = &view.specs.services;
+    match level {
+        _ if name.is_empty() => Ok(()),
+        LockLevel::Host => view.host_names().find(name).map(drop),
+        LockLevel::Service
+            if !name.parse().is_ok_and(|it: ServiceName| services.contains_key(&it)) =>
+        {
+            Err(Error::unknown("service", name, services.keys().map(ServiceName::as_str)))
+        }
+        _ => Ok(()),
+    }
+}
+
 fn freeze(world: World<'_>, scope: &Scope, freeze: Option<Freeze>) -> Result<Plan, Error> {
-    const LONGEST_REASON: usize = 1000;
     if freeze.as_ref().is_some_and(|it| it.why.len() > LONGEST_REASON) {
         return Err(
             ErrorKind::BadInput.because(format!("a reason has at most {LONGEST_REASON} bytes"))
@@ -302,6 +336,15 @@ fn join(world: World<'_>, context: Context, digest: &str, peer: &Peer) -> Result
     }
     if view.specs.hosts.get(name).is_some_and(|spec| spec.agentless) {
         return Err(refused(format!("{name} is an agentless host")).help("the token is still good"));
+    }
+    if let Some(other) = view.host_names().candidates(name.as_str()).iter().find(|it| **it != name)
+    {
+        let help = match view.members.contains_key(other) {
+            true => "if it is another machine, give it a name that differs".to_owned(),
+            false => format!("join with `--name {other}`, as its Host spec has it"),
+        };
+        return Err(refused(format!("{name} and {other} would be two hosts of one name"))
+            .help(help + "; the token is still good"));
     }
     let member = Member::new(peer.clone(), role);
     let writes = vec![spent, (Key::Member(name.clone()), Some(Record::Member(member)))];

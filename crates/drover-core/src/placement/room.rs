@@ -19,12 +19,8 @@ pub enum Refusal {
     NoAgent,
     #[display("only agentless hosts take reservations")]
     HasAgent,
-    #[display("not in placement.hosts")]
-    NotListed,
-    #[display("its name does not match {_0}")]
-    Pattern(String),
-    #[display("lacks the label {_0}={_1}")]
-    Label(String, String),
+    #[display("{_0}")]
+    Misfit(super::rules::Misfit),
     #[display("it is {}", word(_0))]
     NotUp(HostState),
     #[display("it was reported down")]
@@ -238,7 +234,7 @@ impl<'a> Room<'a> {
             && !books.standing(self.service).commanded
             && !self.world.is_some_and(|world| world.view.is_commanded(&self.profile.name));
         (self.obstacles(host))
-            .chain(books.barred.get(&host).cloned())
+            .chain(books.barred.get(&host).into_iter().flatten().cloned())
             .chain(is_for_recovery.then_some(Refusal::ForRecovery))
             .chain(is_unpreferred.then_some(Refusal::NotPreferred))
             .chain(self.lacks_data(host).then_some(Refusal::Unprovisioned))

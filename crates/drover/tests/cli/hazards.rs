@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use serde_json::json;
 
@@ -45,12 +46,6 @@ fn status_says_who_froze_a_host_why_and_until_when() {
 }
 
 #[test]
-fn a_qualified_name_is_answered_with_the_short_one() {
-    let site = Site::new();
-    tells(&site.found("").exits(2, "host freeze h1.example.com"), &["did you mean `h1`?"]);
-}
-
-#[test]
 fn a_standby_that_is_down_is_told_of_beforehand() {
     let site = Site::new();
     let (h1, _h2, _h3) = (site.found(""), site.join(2, "agent"), site.join(3, "agent"));
@@ -86,6 +81,20 @@ fn why_gives_every_reason_of_every_host() {
     h1.ok("host freeze h3");
     let reasons = ["h2", "label tier=db", "1 short", "h3", "not in placement.hosts", "frozen"];
     tells(&h1.ok("why db"), &reasons);
+
+    h1.ok("host label add h2 _no_schedule");
+    h1.ok("host freeze h2");
+    h1.ok("host drain h2");
+    let h2 = || h1.json("why db")["hosts"][1].take();
+    tells(
+        &h2()["refusals"].to_string(),
+        &["tier=db", "drained", "frozen", "_no_schedule", "short"],
+    );
+    for remedy in h2()["remedies"].as_array().unwrap() {
+        let command = remedy.as_str().unwrap().strip_prefix("run `drover ");
+        command.into_iter().for_each(|it| _ = h1.ok(it.trim_end_matches('`')));
+    }
+    assert_eq!(h2()["remedies"], json!(["add or free 1 slots on h2"]));
 }
 
 #[test]
@@ -169,4 +178,97 @@ fn a_spec_for_all_disks_passes_over_a_retired_one() {
     assert!(!is_taken());
     h1.ok("attribute unset h1 disk-retired-wwn-0xa");
     assert!(is_taken());
+}
+
+#[test]
+fn a_host_answers_to_its_short_and_its_full_name() {
+    let site = Site::new();
+    let h1 = site.found("");
+    let join = |code, number: u8, name: &str| {
+        let (host, token) = (site.host(&format!("h{number}")), h1.ok("token"));
+        let identity = site.identity(number).replace(&format!("h{number}"), name);
+        let said = host.exits(code, &format!("join {token} {identity}"));
+        if code == 0 {
+            host.start_daemon();
+            h1.until_up(name);
+        }
+        said
+    };
+    join(0, 2, "db.east.test");
+    let specs = site.service("db", "placement: {hosts: [db, h1.east.test]}")
+        + "---\n{kind: Host, name: h1.east.test, labels: {tier: web}}";
+    h1.apply(&specs);
+    assert_eq!(h1.json("ps --host db")[0]["host"], "db.east.test");
+    tells(&h1.ok("export host/h1"), &["tier: web"]);
+    tells(&h1.apply(&specs), &["Nothing to change"]);
+    h1.ok("move db --to h1.east.test");
+    assert_eq!(h1.hosts_of("db"), ["h1"]);
+    tells(&h1.ok("lock host/db -- printenv DROVER_LOCKS"), &["host/db"]);
+    tells(&h1.json("job ls").to_string(), &["host/db.east.test"]);
+
+    h1.apply("{kind: Host, name: web.east.test}");
+    tells(&join(3, 3, "web"), &["two hosts", "--name web.east.test"]);
+    tells(&join(3, 3, "db"), &["db and db.east.test would be two hosts"]);
+    tells(&join(3, 3, "h1.east.test"), &["h1.east.test and h1 would be two hosts"]);
+    join(0, 3, "db.west.test");
+    tells(&h1.exits(2, "host freeze db"), &["could be any of db.east.test, db.west.test"]);
+    h1.ok("host freeze db.west");
+    tells(&h1.status()["freezes"].to_string(), &["db.west.test"]);
+}
+
+#[test]
+fn a_misspelt_name_in_a_lock_or_a_hook_is_told_of() {
+    let site = Site::new();
+    let h1 = site.found("");
+    h1.apply("{kind: Service, name: shop}");
+    tells(&h1.exits(2, "lock service/shpo -- touch ran"), &["no service `shpo`", "mean `shop`"]);
+    tells(&h1.exits(2, "lock host/h7 -- touch ran"), &["no host `h7`"]);
+    assert!(!site.path("ran").exists());
+    h1.ok("lock service/shop host/* shpo -- true");
+    let hook =
+        "{kind: Hook, name: h, phase: pre, on: [service.stop], command: [x], services: [shpo]}";
+    tells(&h1.apply(hook), &["hook/h", "no service `shpo`", "mean `shop`"]);
+}
+
+#[test]
+fn a_full_disk_refuses_a_change_at_once_on_any_host() {
+    let site = Site::new();
+    let mount =
+        "mkdir disk; mount -t tmpfs -o size=16m tmpfs disk; cd disk; echo $$; exec sleep 600";
+    let mut unshare = Command::new("unshare");
+    if !has(
+        "root",
+        Command::new("unshare").args(["--mount", "true"]).status().is_ok_and(|it| it.success()),
+    ) {
+        return;
+    }
+    unshare.args(["--mount", "sh", "-ec", mount]).current_dir(site.path(""));
+    let holder = Running::new(unshare, "");
+    holder.until_it_prints("\n");
+    let disk = format!("/proc/{}/cwd", holder.stdout().trim());
+    fs::create_dir(format!("{disk}/h1")).unwrap();
+    std::os::unix::fs::symlink(format!("{disk}/h1"), site.path("h1")).unwrap();
+    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+
+    fs::write(format!("{disk}/ballast"), vec![1; 16 << 20]).unwrap_err();
+    let big = format!("{{kind: Config, name: big, data: {{text: {}}}}}", "x".repeat(60_000));
+    let bigs: Vec<_> = (0..40).map(|it| big.replace("big", &format!("big{it}"))).collect();
+    for host in [h1, h2] {
+        // The time runs out long before an election would.
+        tells(&host.feed(4, "apply -f - --timeout 15s", &bigs.join("\n---\n")), &["No space left"]);
+    }
+}
+
+#[test]
+fn a_giveback_policy_needs_a_period_and_an_order_of_hosts() {
+    let site = Site::new();
+    for (code, keys, said) in [
+        (0, "hosts: [a, b], giveback_after: 5m", ""),
+        (2, "hosts: [a, b], giveback_after: 0s", "above zero"),
+        (2, "giveback_after: 5m", "no host is better"),
+        (2, "hosts: [a, b], policy: pack, giveback_after: 5m", "no host is better"),
+    ] {
+        let spec = format!("{{kind: Service, name: db, placement: {{{keys}}}}}");
+        tells(&site.host("h1").feed(code, "validate -f -", &spec), &[said]);
+    }
 }

@@ -14,7 +14,7 @@ const MOST_CHILDREN: usize = 200;
 const DEEPEST: usize = 5;
 pub const MOST_OBJECTS: usize = 100;
 const LARGEST_PLAIN: usize = 64 << 10;
-const LONGEST_REASON: usize = 1000;
+pub const LONGEST_REASON: usize = 1000;
 /// The keys of the jobs that Drover submits itself begin so.
 pub const OWN: &str = "drover/";
 
@@ -28,7 +28,8 @@ fn job_for(view: &View, submission: &Submission, wall: Timestamp) -> Job {
         filing.priority = if filing.priority == 0 { inherited.priority } else { filing.priority };
         filing.why = if filing.why.is_empty() { inherited.why.clone() } else { filing.why };
     }
-    let mut objects = operation.objects();
+    let charter = operation.charter();
+    let (wants, Charter { name, mut objects, .. }) = (wanted_by(view, &charter), charter);
     let bare = |id: &SpecId| id.to_string().split_once('/').map(|(_, name)| name.to_owned());
     let subject = match operation {
         Operation::Apply { .. } | Operation::Delete { .. } => listed(&objects),
@@ -41,11 +42,10 @@ fn job_for(view: &View, submission: &Submission, wall: Timestamp) -> Job {
         Operation::Apply { .. } | Operation::Invite { .. } | Operation::Join { .. }
     );
     let is_plain = !is_private && size_of(operation) <= LARGEST_PLAIN;
-    let wants = wanted_by(view, operation, &objects);
     objects.truncate(MOST_OBJECTS);
     Job {
         key: submission.key.clone(),
-        operation: operation.name().into(),
+        operation: name.into(),
         who: submission.who.clone(),
         submitted: wall,
         stage: Stage::Checking,
@@ -77,6 +77,7 @@ pub fn file(view: &View, submission: &mut Submission, wall: Timestamp) -> Result
         own.priority = if own.priority == 0 { job.filing.priority } else { own.priority };
         own.why = if own.why.is_empty() { job.filing.why.clone() } else { own.why.clone() };
     }
+    submission.operation.respell_hosts(|| view.host_names())?;
     let job = job_for(view, submission, wall);
     let Filing { why, after, parent, .. } = &job.filing;
     if job.key.starts_with(OWN) {
@@ -138,7 +139,7 @@ impl Draft<'_> {
     }
 
     /// Queues a job of Drover's own.
-    pub(super) fn submit(
+    pub fn submit(
         &mut self,
         view: &View,
         topic: &str,
@@ -151,6 +152,19 @@ impl Draft<'_> {
         let request = Some(Request::Plain(submission.operation.clone().into()));
         self.enter(Job { request, ..job_for(view, &submission, self.wall) })
     }
+}
+
+/// The latest of Drover's own jobs on that topic.
+pub fn latest_own<'a>(view: &'a View, topic: &str) -> Option<&'a Job> {
+    view.jobs.with_key(&format!("{OWN}{topic}"))
+}
+
+/// Whether no job sees to the service, so that one of Drover's own may.
+pub fn may_submit_for(view: &View, service: &ServiceName, topic: &str) -> bool {
+    let shared = Claim { lock: LockLevel::Service.lock(service), exclusive: false };
+    view.head.queue != QueueState::Draining
+        && view.jobs.holders.against(&shared).next().is_none()
+        && latest_own(view, topic).is_none_or(|it| it.state.has_ended())
 }
 
 pub fn services_of(job: &Job) -> Vec<ServiceName> {
