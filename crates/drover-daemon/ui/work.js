@@ -84,7 +84,7 @@ export const service = {
     const placed = it.instances.filter((one) => one.host);
     const watched = placed.find((one) => `${one.number}` === logs) ?? placed[0];
     const instance = (one) => [el("a", { href: d.href("service", { name, logs: one.number }) }, `#${one.number}`), badge(one.state), link("host", one.host), one.role, `${one.restarts}`, one.reason];
-    const fit = (one) => [link("host", one.host), hostsOf(it).includes(one.host) ? "It is here" : (one.unfit ?? one.refusals[0]) || badge("yes")];
+    const fit = (one) => [link("host", one.host), hostsOf(it).includes(one.host) ? "It is here" : (one.unfit ?? one.refusals.join("; ")) || badge("yes")];
     return [
       el(`section.verdict.${d.tone(it.state)}`,
         el("strong", it.state, it.frozen && ", frozen"),

@@ -44,11 +44,9 @@ impl Session {
         }
         let handle = |kind| signal(kind).or_cannot("handle signals");
         let mut signals = [handle(SignalKind::interrupt())?, handle(SignalKind::terminate())?];
-        let id = self
-            .submit(operation, &how)
-            .await?
-            .job
-            .ok_or(ErrorKind::Failed.because("no job was made"))?;
+        let Receipt { job, changes, .. } = self.submit(operation, &how).await?;
+        let id = job.ok_or(ErrorKind::Failed.because("no job was made"))?;
+        changes.iter().for_each(|it| self.out.note(format!("warning: {}", it.effects.join("; "))));
         let ended = async {
             let job = tokio::select! {
                 job = self.acquire(id, how.timeout) => job?,

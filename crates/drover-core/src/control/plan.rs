@@ -112,7 +112,11 @@ pub fn plan(
         Operation::Visit { hosts, visit } => jobs::plan_visit(world, hosts, visit, held),
         Operation::Procedure(it) => only(jobs::plan_procedure(world, it)?),
         Operation::Disk { host, task } => super::disks::plan(world, host, task),
-        Operation::Lock { claims, least, ttl } => only(vec![hold(world, claims, *least, *ttl)?]),
+        Operation::Lock { claims, least, ttl } => {
+            let steps = vec![hold(claims, *least, *ttl)?];
+            let changes = claims.iter().filter_map(|it| doubt(world.view, &it.lock)).collect();
+            Ok(Plan { changes, steps, ..Plan::default() })
+        }
         Operation::Queue { state } => only(vec![Step::Queue { state: *state }]),
         Operation::Steer { .. } | Operation::Retry { .. } => Err(refused("what was asked is lost")),
         Operation::Start { service } => on(service)?.start(),
@@ -166,13 +170,7 @@ pub fn plan(
     }
 }
 
-fn hold(
-    world: World<'_>,
-    claims: &[Claim],
-    least: Option<usize>,
-    ttl: Span,
-) -> Result<Step, Error> {
-    claims.iter().take(100).try_for_each(|it| ensure_lockable(world.view, &it.lock))?;
+fn hold(claims: &[Claim], least: Option<usize>, ttl: Span) -> Result<Step, Error> {
     let hosts = claims.iter().filter(|it| it.lock.level == LockLevel::Host).count();
     let why = match least {
         _ if !(1..=100).contains(&claims.len()) => "name 1 to 100 locks".into(),
@@ -187,19 +185,19 @@ fn hold(
     Err(ErrorKind::BadInput.because(why))
 }
 
-/// A lock on a misspelt name would keep nobody out.
-fn ensure_lockable(view: &View, Lock { level, name }: &Lock) -> Result<(), Error> {
-    let services = &view.specs.services;
-    match level {
-        _ if name.is_empty() => Ok(()),
-        LockLevel::Host => view.host_names().find(name).map(drop),
-        LockLevel::Service
-            if !name.parse().is_ok_and(|it: ServiceName| services.contains_key(&it)) =>
-        {
-            Err(Error::unknown("service", name, services.keys().map(ServiceName::as_str)))
+/// A lock may come before what it names, so a name that may be misspelt is only told of.
+fn doubt(view: &View, Lock { level, name }: &Lock) -> Option<Change> {
+    let known = view.specs.services.keys().map(ServiceName::as_str);
+    let (spec, error) = match level {
+        LockLevel::Host => (SpecId::Host(name.parse().ok()?), view.host_names().find(name).err()?),
+        LockLevel::Service => {
+            let unknown = name.parse().ok().filter(|it| !view.specs.services.contains_key(it))?;
+            (SpecId::Service(unknown), Error::unknown("service", name, known))
         }
-        _ => Ok(()),
-    }
+        _ => return None,
+    };
+    let effects = [error.message, error.help].into_iter().filter(|it| !it.is_empty()).collect();
+    Some(Change { spec, action: ChangeKind::Keep, keys: Vec::new(), effects })
 }
 
 fn freeze(world: World<'_>, scope: &Scope, freeze: Option<Freeze>) -> Result<Plan, Error> {

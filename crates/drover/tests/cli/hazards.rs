@@ -221,10 +221,9 @@ fn a_misspelt_name_in_a_lock_or_a_hook_is_told_of() {
     let site = Site::new();
     let h1 = site.found("");
     h1.apply("{kind: Service, name: shop}");
-    tells(&h1.exits(2, "lock service/shpo -- touch ran"), &["no service `shpo`", "mean `shop`"]);
-    tells(&h1.exits(2, "lock host/h7 -- touch ran"), &["no host `h7`"]);
-    assert!(!site.path("ran").exists());
-    h1.ok("lock service/shop host/* shpo -- true");
+    tells(&h1.ok("lock service/shpo -- true"), &["no service `shpo`", "mean `shop`"]);
+    tells(&h1.ok("lock host/h7 -- true"), &["no host `h7`"]);
+    assert!(!h1.ok("lock service/shop host/* shpo -- true").contains("warning"));
     let hook =
         "{kind: Hook, name: h, phase: pre, on: [service.stop], command: [x], services: [shpo]}";
     tells(&h1.apply(hook), &["hook/h", "no service `shpo`", "mean `shop`"]);
