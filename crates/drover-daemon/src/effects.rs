@@ -122,7 +122,7 @@ impl Effects {
                 drop(self.memory.send_replace(Some((ticket, memory))))
             }
             Effect::Reply { ticket, result } => {
-                drop(self.waiting.remove(&ticket).map(|caller| caller.send(result)))
+                _ = self.waiting.remove(&ticket).map(|caller| drop(caller.send(result)))
             }
         }
     }
