@@ -30,7 +30,7 @@ impl Dialect for Found {
     }
 
     fn read(&mut self, document: &mut Foreign<'_>) {
-        self.1.get_or_insert(document.plain());
+        self.1.get_or_insert(document.plain("resources"));
     }
 }
 
@@ -193,7 +193,7 @@ impl Heat<'_> {
 
     /// Gives the services of its servers.
     fn stack(&mut self, stack: Stack, depth: usize) -> Result<Vec<String>, Error> {
-        let line = |key: &str| stack.lines.get(&format!("/resources/{key}")).copied().unwrap_or(1);
+        let line = |key: &str| stack.lines.get(key).copied().unwrap_or(1);
         let is_group = |it: &Json| {
             ["GroupAssignment", "ResourceGroup"].iter().any(|end| text(&it["type"]).ends_with(end))
                 && it["type"] != "OS::Heat::ResourceGroup"

@@ -26,7 +26,7 @@ pub use self::diagnostic::{Diagnostic, Excerpt};
 use self::file::File;
 pub use self::foreign::{Dialect, Foreign};
 use self::outline::Outline;
-use self::tree::{Budget, Node, Position, Problem};
+use self::tree::{Budget, MAX_PROBLEMS, Node, Position, Problem};
 use crate::flaw::cycles;
 use crate::{Flaw, Spec, SpecId};
 
@@ -106,6 +106,10 @@ impl Reader<'_> {
         }
     }
 
+    fn has_given_up(&self) -> bool {
+        self.unlisted.is_some_and(|(.., count)| MAX_DIAGNOSTICS + count >= MAX_PROBLEMS)
+    }
+
     fn read_file(&mut self, source: &Source) {
         let file = self.loaded.files.len();
         self.loaded.files.push(File::new(&source.name));
@@ -115,12 +119,17 @@ impl Reader<'_> {
         };
         let mut budget = Budget::default();
         for document in document::split(&text) {
-            if document.may_hold_secret {
+            if self.has_given_up() {
+                break;
+            } else if document.may_hold_secret {
                 self.loaded.files[file].hide(document.lines.clone());
             }
-            document.parse(&mut budget, &mut |tree| match tree {
-                Ok(tree) => self.read_spec(file, &tree),
-                Err(problem) => self.report(file, problem),
+            document.parse(&mut budget, &mut |tree| {
+                match tree {
+                    Ok(tree) => self.read_spec(file, &tree),
+                    Err(problem) => self.report(file, problem),
+                }
+                !self.has_given_up()
             });
         }
         self.loaded.files[file].text = text;
@@ -135,10 +144,13 @@ impl Reader<'_> {
         let (spec, mut findings) = kind::read(tree);
         std::mem::take(&mut findings.problems).into_iter().for_each(|it| self.report(file, it));
         let Some(spec) = spec else { return };
-        for flaw in spec.flaws().iter().filter(|flaw| !findings.made_up(&flaw.path)) {
+        let flaws = spec.flaws();
+        for flaw in flaws.iter().filter(|flaw| !findings.made_up(&flaw.path)) {
             self.report(file, findings.outline.place(flaw));
         }
-        if !findings.made_up(&["name"]) && !findings.made_up(&["namespace"]) {
+        // One that is refused as a whole may be huge.
+        let is_whole = flaws.iter().all(|flaw| !flaw.path.is_empty());
+        if is_whole && !findings.made_up(&["name"]) && !findings.made_up(&["namespace"]) {
             self.keep(spec, Origin { file, outline: findings.outline });
         }
     }
@@ -187,7 +199,8 @@ impl Reader<'_> {
         self.problems.sort();
         self.problems.dedup();
         if let Some((file, at, count)) = self.unlisted {
-            let message = format!("not listed: {count} more, the first of them here");
+            let least = if self.has_given_up() { "at least " } else { "" };
+            let message = format!("not listed: {least}{count} more, the first of them here");
             self.problems.push((file, Problem::new(at, message, "fix the errors above first")));
         }
         let files = &self.loaded.files;
@@ -198,8 +211,6 @@ impl Reader<'_> {
 impl Source {
     /// With `\n` for each line end. An error has its line, its cause and its remedy.
     pub fn text(&self) -> Result<String, (usize, String, String)> {
-        let text =
-            decode::decode(&self.bytes).map_err(|it| (it.at.line as usize, it.message, it.help))?;
-        Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+        decode::decode(&self.bytes).map_err(|it| (it.at.line as usize, it.message, it.help))
     }
 }

@@ -51,6 +51,7 @@ fn read(path: &Path) -> io::Result<Source> {
     // One byte past the limit is enough for the reader to refuse it.
     let mut bytes = Vec::new();
     reader.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    bytes.shrink_to_fit();
     Ok(Source { name, bytes })
 }
 

@@ -13,6 +13,11 @@ impl Spec {
     /// What is wrong with this spec, whatever else the cluster holds.
     pub fn flaws(&self) -> Vec<Flaw> {
         let mut report = Report { spec: self.id(), flaws: Vec::new() };
+        check_stored_form(self, &mut report);
+        // The other checks could take long over a spec that is too large.
+        if report.flaws.iter().any(|flaw| flaw.path.is_empty()) {
+            return report.flaws;
+        }
         match self {
             Self::Cluster(cluster) => check_cluster(cluster, &mut report),
             Self::Host(spec) => host::check(spec, &mut report),
@@ -25,7 +30,6 @@ impl Spec {
             Self::Pool(pool) => volume::check_pool(pool, &mut report),
             Self::Volume(spec) => volume::check_volume(spec, &mut report),
         }
-        check_stored_form(self, &mut report);
         report.flaws
     }
 }
@@ -44,7 +48,7 @@ fn check_stored_form(spec: &Spec, report: &mut Report) {
     if size > MAX_SPEC_BYTES {
         let (size, limit) = (size.div_ceil(1024), MAX_SPEC_BYTES >> 10);
         let message = format!("this spec takes {size} KiB as JSON, and the limit is {limit} KiB");
-        report.add(TOP, message, "split it, or keep large content in a file on the hosts");
+        return report.add(TOP, message, "split it, or keep large content in a file on the hosts");
     }
     if json.contains("\\u0000") {
         find_nul(&serde_json::to_value(spec).unwrap_or_default(), TOP, report);

@@ -1,6 +1,6 @@
 //! Walks a tree along its shape, and gives the JSON that serde expects.
 //!
-//! The walk never stops at a mistake. It notes it and carries on with what was probably meant, or
+//! The walk does not stop at a mistake. It notes it and carries on with what was probably meant, or
 //! with a stand-in, so that later checks have a whole spec to look at.
 //!
 //! Invariant: a message about a Secret quotes nothing of the file.
@@ -14,7 +14,7 @@ use serde_json::Value as Json;
 use super::kind::{self, Kind};
 use super::outline::{Outline, Step, Trail};
 use super::shape::Shape;
-use super::tree::{Content, Node, Position, Problem};
+use super::tree::{Content, MAX_PROBLEMS, Node, Position, Problem};
 use crate::schema::Format;
 use crate::wording::{did_you_mean, quoted, suggest};
 
@@ -68,12 +68,20 @@ impl Walk<'_> {
     }
 
     fn list(&mut self, items: &[Node], shape: &Shape, trail: &Trail) -> Json {
-        let item = |(index, item): (usize, &Node)| {
+        let mut json = Vec::new();
+        for (index, item) in items.iter().enumerate() {
+            if self.has_given_up() {
+                break;
+            }
             let trail = trail.then(Step::Index(index));
             self.findings.outline.mark(&trail, item.at);
-            self.value(item, shape, &trail)
-        };
-        items.iter().enumerate().map(item).collect()
+            json.push(self.value(item, shape, &trail));
+        }
+        json.into()
+    }
+
+    fn has_given_up(&self) -> bool {
+        self.findings.problems.len() >= MAX_PROBLEMS
     }
 
     /// `None` if the text is not of that shape, and nothing more exact was reported.

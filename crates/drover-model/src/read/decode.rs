@@ -43,13 +43,19 @@ fn invalid(before: String, encoding: &str) -> Problem {
     Problem::new(at, format!("the text here is not valid {encoding}"), SAVE_AS)
 }
 
+/// Works in place, since a copy of the largest file would take much memory.
 fn tidy(mut text: String) -> String {
-    if text.contains('\r') {
-        text = text.replace("\r\n", "\n").replace('\r', "\n");
-    }
     // Files joined with `cat` have byte-order marks in the middle too.
-    if text.contains('\u{feff}') {
-        text = text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n");
+    if text.contains('\r') || text.contains('\u{feff}') {
+        let mut last = '\n';
+        text.retain(|c| {
+            let is_surplus = matches!((last, c), ('\r', '\n') | ('\r' | '\n', '\u{feff}'));
+            last = if is_surplus { '\n' } else { c };
+            !is_surplus
+        });
+        let mut bytes = text.into_bytes();
+        bytes.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+        text = String::from_utf8(bytes).unwrap_or_default();
     }
     text
 }

@@ -47,14 +47,10 @@ impl<'text> Document<'text> {
             return;
         }
         // YAML is nearly a superset of JSON, but lacks values in a row and surrogate escapes.
-        if json::resembles(body) {
+        if json::resembles(body) && (json::is_valid(body) || !yaml::seems_valid(self.text)) {
             let at = start.after(&self.text[..self.text.len() - body.len()]);
-            let values = json::Values::scan(body, at);
-            if values.are_valid() || !yaml::is_valid(self.text) {
-                return values.parse(budget, sink);
-            }
-        }
-        if let Err(problem) = yaml::parse(self.text, start, budget, sink) {
+            json::parse(body, at, budget, sink);
+        } else if let Err(problem) = yaml::parse(self.text, start, budget, sink) {
             sink(Err(problem));
         }
     }

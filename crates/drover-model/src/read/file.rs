@@ -7,6 +7,9 @@ use super::diagnostic::{Diagnostic, Excerpt};
 use super::tree::Problem;
 use crate::wording::printable;
 
+/// Only one line in so many has its start noted, since a file may be all line breaks.
+const STRIDE: usize = 32;
+
 #[derive(Default)]
 pub struct File {
     pub name: String,
@@ -22,7 +25,10 @@ impl File {
     }
 
     pub fn hide(&mut self, lines: Range<u32>) {
-        self.hidden.push(lines);
+        match self.hidden.last_mut() {
+            Some(last) if last.end == lines.start => last.end = lines.end,
+            _ => self.hidden.push(lines),
+        }
     }
 
     pub fn diagnose(&self, problem: &Problem) -> Diagnostic {
@@ -44,9 +50,9 @@ impl File {
         }
         let starts = self.line_starts.get_or_init(|| {
             let later = self.text.match_indices('\n').map(|(end, _)| end as u32 + 1);
-            std::iter::once(0).chain(later).collect()
+            std::iter::once(0).chain(later).step_by(STRIDE).collect()
         });
-        let start = *starts.get(number.checked_sub(1)? as usize)?;
-        self.text[start as usize..].lines().next()
+        let index = number.checked_sub(1)? as usize;
+        self.text[*starts.get(index / STRIDE)? as usize..].lines().nth(index % STRIDE)
     }
 }

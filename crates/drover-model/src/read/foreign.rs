@@ -59,27 +59,22 @@ impl Foreign<'_> {
         self.findings.problems.is_empty().then_some(json)
     }
 
-    /// The document with each scalar as text, and the line of each key by its JSON pointer.
-    pub fn plain(&self) -> (Json, BTreeMap<String, usize>) {
-        fn of_entries(entries: &[Entry], path: &str, lines: &mut BTreeMap<String, usize>) -> Json {
-            let each = entries.iter().map(|it| {
-                let path = format!("{path}/{}", it.key);
-                lines.insert(path.clone(), it.at.line as usize);
-                (it.key.to_string(), of(&it.value, &path, lines))
-            });
-            each.collect()
+    /// The document with each scalar as text, and the line of each key under the key `section`.
+    pub fn plain(&self, section: &str) -> (Json, BTreeMap<String, usize>) {
+        fn of_entries(entries: &[Entry]) -> Json {
+            entries.iter().map(|it| (&*it.key, of(&it.value))).collect()
         }
-        fn of(node: &Node, path: &str, lines: &mut BTreeMap<String, usize>) -> Json {
+        fn of(node: &Node) -> Json {
             match &node.content {
-                Content::Map(entries) => of_entries(entries, path, lines),
-                Content::List(items) => {
-                    items.iter().map(|it| of(it, &format!("{path}/-"), lines)).collect()
-                }
+                Content::Map(entries) => of_entries(entries),
+                Content::List(items) => items.iter().map(of).collect(),
                 _ => node.text().filter(|_| !node.is_null()).into(),
             }
         }
-        let mut lines = BTreeMap::new();
-        (of_entries(self.entries, "", &mut lines), lines)
+        let sections = self.entries.iter().filter(|it| it.key == section);
+        let keys = sections.filter_map(|it| it.value.entries()).flatten();
+        let lines = keys.map(|it| (it.key.to_string(), it.at.line as usize));
+        (of_entries(self.entries), lines.collect())
     }
 
     /// Puts an error at as much of the path as was written.

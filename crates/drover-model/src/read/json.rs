@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
-use super::tree::{Budget, Content, Entry, Node, Position, Problem, Sink};
+use super::tree::{Budget, Content, Entry, Node, Position, Problem, Sink, Weight};
 
 /// Whether `text` opens as JSON does, with brackets and then a quoted key or their end.
 pub fn resembles(text: &str) -> bool {
@@ -14,56 +14,36 @@ pub fn resembles(text: &str) -> bool {
         && text.trim_start_matches(['{', '[', ' ', '\t', '\n']).starts_with(['"', '}', ']'])
 }
 
-/// The JSON values in a text, one after another.
-pub struct Values<'text> {
-    text: &'text str,
-    start: Position,
-    /// A broken value comes with the text from its start on.
-    values: Vec<Result<&'text RawValue, (&'text str, serde_json::Error)>>,
+/// The values in a text, one after another. A broken one comes with the text from its start on.
+fn values(mut rest: &str) -> impl Iterator<Item = Result<&str, (&str, serde_json::Error)>> {
+    std::iter::from_fn(move || {
+        let (text, mut stream) = (rest, Deserializer::from_str(rest).into_iter::<&RawValue>());
+        let value = stream.next()?;
+        rest = match &value {
+            Ok(_) => text[stream.byte_offset()..].trim_ascii_start(),
+            Err(error) => resume(text, error),
+        };
+        Some(value.map(RawValue::get).map_err(|error| (text, error)))
+    })
 }
 
-impl<'text> Values<'text> {
-    pub fn scan(text: &'text str, start: Position) -> Self {
-        let (mut values, mut rest) = (Vec::new(), text);
-        loop {
-            let mut stream = Deserializer::from_str(rest).into_iter();
-            match stream.next() {
-                None => return Self { text, start, values },
-                Some(Ok(value)) => {
-                    values.push(Ok(value));
-                    rest = rest[stream.byte_offset()..].trim_ascii_start();
-                }
-                Some(Err(error)) => {
-                    let next = resume(rest, &error);
-                    values.push(Err((rest, error)));
-                    rest = next;
-                }
-            }
-        }
-    }
+pub fn is_valid(text: &str) -> bool {
+    values(text).all(|value| value.is_ok())
+}
 
-    pub fn are_valid(&self) -> bool {
-        self.values.iter().all(Result::is_ok)
-    }
-
-    /// Hands over each value, or each item of a value that is an array.
-    pub fn parse(self, budget: &mut Budget, sink: &mut Sink<'_, 'text>) {
-        let mut builder = Builder { rest: self.text, at: self.start, budget };
-        for value in self.values {
-            let raw = match value {
-                Ok(value) => value.get(),
-                Err((text, error)) => {
-                    sink(Err(syntax(builder.advance_to(text), text, &error)));
-                    continue;
-                }
-            };
-            let mut hand_over = |spec: &'text str| {
-                builder.budget.spec = 0;
-                sink(builder.node(spec, 0));
-            };
-            if raw.starts_with('[') { parts(raw).for_each(hand_over) } else { hand_over(raw) }
-        }
-    }
+/// Hands over each value, or each item of a value that is an array.
+pub fn parse<'text>(
+    text: &'text str,
+    start: Position,
+    budget: &mut Budget,
+    sink: &mut Sink<'_, 'text>,
+) {
+    let mut builder = Builder { rest: text, at: start, budget };
+    values(text).all(|value| match value {
+        Ok(raw) if raw.starts_with('[') => parts(raw).all(|spec| sink(builder.spec(spec))),
+        Ok(raw) => sink(builder.spec(raw)),
+        Err((text, error)) => sink(Err(syntax(builder.advance_to(text), text, &error))),
+    });
 }
 
 /// The text before the character at which `error` arose.
@@ -102,6 +82,11 @@ impl<'text> Builder<'_, 'text> {
             (self.at, self.rest) = (self.at.after(passed), rest);
         }
         self.at
+    }
+
+    fn spec(&mut self, raw: &'text str) -> Result<Node<'text>, Problem> {
+        self.budget.spec = Weight::default();
+        self.node(raw, 0)
     }
 
     fn node(&mut self, raw: &'text str, depth: usize) -> Result<Node<'text>, Problem> {

@@ -35,8 +35,8 @@ impl Problem {
     }
 }
 
-/// Receives a parser's results, one spec at a time.
-pub type Sink<'a, 'text> = dyn FnMut(Result<Node<'text>, Problem>) + 'a;
+/// Receives a parser's results, one spec at a time, and says whether it wants more.
+pub type Sink<'a, 'text> = dyn FnMut(Result<Node<'text>, Problem>) -> bool + 'a;
 
 #[derive(Clone)]
 pub struct Node<'text> {
@@ -85,45 +85,64 @@ impl<'text> Node<'text> {
     }
 }
 
-pub const MAX_DEPTH: usize = 32;
-const MAX_SPEC_WEIGHT: usize = 16 << 20;
-const MAX_ALIAS_WEIGHT: usize = 64 << 20;
+const MAX_DEPTH: usize = 32;
+/// More than fit into a stored spec. Each costs hundreds of bytes while its spec is read.
+pub const MAX_VALUES: usize = 250_000;
+const MAX_SPEC_BYTES: usize = 16 << 20;
+const MAX_ALIAS_BYTES: usize = 64 << 20;
+/// Past this many, the reader stops looking.
+pub const MAX_PROBLEMS: usize = 10_000;
 
-/// Bounds the memory and work that one file can ask for. A value weighs its text plus 8 bytes.
+/// A count of keys and values, and their text plus 8 bytes for each.
+#[derive(Clone, Copy, Default)]
+pub struct Weight {
+    pub values: usize,
+    pub bytes: usize,
+}
+
+/// Bounds the memory and work that one file can ask for.
 #[derive(Default)]
 pub struct Budget {
-    /// The weight of the current spec so far.
-    pub spec: usize,
-    aliases: usize,
+    /// The current spec so far.
+    pub spec: Weight,
+    alias_bytes: usize,
 }
 
 impl Budget {
     pub fn value(&mut self, at: Position, depth: usize, text: &str) -> Result<(), Problem> {
-        self.spend(at, depth, text.len() + 8)
+        self.spend(at, depth, Weight { values: 1, bytes: text.len() + 8 })
     }
 
-    pub fn alias(&mut self, at: Position, depth: usize, weight: usize) -> Result<(), Problem> {
+    pub fn alias(&mut self, at: Position, depth: usize, weight: Weight) -> Result<(), Problem> {
         self.spend(at, depth, weight)?;
-        self.aliases = self.aliases.saturating_add(weight);
-        if self.aliases > MAX_ALIAS_WEIGHT {
-            let limit = MAX_ALIAS_WEIGHT >> 20;
+        self.alias_bytes = self.alias_bytes.saturating_add(weight.bytes);
+        if self.alias_bytes > MAX_ALIAS_BYTES {
+            let limit = MAX_ALIAS_BYTES >> 20;
             let message = format!("aliases add more than {limit} MiB to this file");
             return Err(Problem::new(at, message, "use fewer aliases, or split the file"));
         }
         Ok(())
     }
 
-    fn spend(&mut self, at: Position, depth: usize, weight: usize) -> Result<(), Problem> {
-        self.spec += weight;
-        if depth > MAX_DEPTH {
-            Err(too_deep(at))
-        } else if self.spec > MAX_SPEC_WEIGHT {
-            let limit = MAX_SPEC_WEIGHT >> 20;
-            let message = format!("this spec, with its aliases expanded, is over {limit} MiB");
-            Err(Problem::new(at, message, "make it smaller, and nest fewer aliases"))
+    /// What the current spec has gained since it weighed `before`.
+    pub fn since(&self, before: Weight) -> Weight {
+        Weight { values: self.spec.values - before.values, bytes: self.spec.bytes - before.bytes }
+    }
+
+    fn spend(&mut self, at: Position, depth: usize, weight: Weight) -> Result<(), Problem> {
+        self.spec.values += weight.values;
+        self.spec.bytes += weight.bytes;
+        let excess = if depth > MAX_DEPTH {
+            return Err(too_deep(at));
+        } else if self.spec.bytes > MAX_SPEC_BYTES {
+            format!("is over {} MiB", MAX_SPEC_BYTES >> 20)
+        } else if self.spec.values > MAX_VALUES {
+            format!("has over {MAX_VALUES} keys and values")
         } else {
-            Ok(())
-        }
+            return Ok(());
+        };
+        let message = format!("this spec, with its aliases expanded, {excess}");
+        Err(Problem::new(at, message, "make it smaller, and nest fewer aliases"))
     }
 }
 

@@ -2,17 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use saphyr_parser::{Event, Marker, Parser, ScalarStyle, ScanError, StrInput, Tag};
+use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StrInput, Tag};
 
-use super::tree::{Budget, Content, Entry, Node, Position, Problem, Sink, too_deep};
+use super::tree::{
+    Budget, Content, Entry, MAX_VALUES, Node, Position, Problem, Sink, Weight, too_deep,
+};
 
 const QUOTE_IT: &str = "if this is meant as text, put it in quotes";
 
-/// The parser holds all the tokens between two brackets at once, at many times their size.
+/// Anchors keep their text until the document ends.
 const MAX_DOCUMENT_BYTES: usize = 16 << 20;
 
-pub fn is_valid(text: &str) -> bool {
-    text.len() <= MAX_DOCUMENT_BYTES && Parser::new_from_str(text).all(|event| event.is_ok())
+/// Judges by no more than the largest spec could take.
+pub fn seems_valid(text: &str) -> bool {
+    text.len() <= MAX_DOCUMENT_BYTES
+        && Parser::new_from_str(text).take(2 * MAX_VALUES).all(|event| event.is_ok())
 }
 
 /// Hands over the document's value, or each of its items if it is a list.
@@ -27,23 +31,21 @@ pub fn parse<'text>(
         return Err(Problem::new(start, message, "put `---` between its specs, or write JSON"));
     }
     let (parser, anchors) = (Parser::new_from_str(text), BTreeMap::new());
-    let mut builder = Builder { parser, text, start, budget, anchors, deepest: 0 };
+    let mut builder = Builder { parser, text, start, budget, anchors, anchored: 0, deepest: 0 };
     // A spec that a syntax error cuts short is held back: its missing keys would be false errors.
     let (mut last, mut is_list) = (None, false);
-    loop {
-        match builder.next()? {
-            (Event::StreamEnd, _) => break,
-            (Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd, _) => {}
-            (Event::SequenceStart(..), _) if !is_list => is_list = true,
-            (Event::SequenceEnd, _) => {}
-            first => {
-                last.take().into_iter().for_each(|node| sink(Ok(node)));
-                builder.budget.spec = 0;
-                last = Some(builder.node(first, 0)?);
+    while let Some((event, at)) = builder.next()? {
+        if matches!(event, Event::SequenceStart { .. }) && !is_list {
+            is_list = true;
+        } else if event.is_node() {
+            if last.take().is_some_and(|node| !sink(Ok(node))) {
+                return Ok(());
             }
+            builder.budget.spec = Weight::default();
+            last = Some(builder.node((event, at), 0)?);
         }
     }
-    last.into_iter().for_each(|node| sink(Ok(node)));
+    last.into_iter().for_each(|node| _ = sink(Ok(node)));
     Ok(())
 }
 
@@ -53,13 +55,15 @@ struct Builder<'a, 'text> {
     start: Position,
     budget: &'a mut Budget,
     anchors: BTreeMap<usize, Anchored<'text>>,
+    /// How many keys and values those hold.
+    anchored: usize,
     /// The greatest depth reached within the node being built.
     deepest: usize,
 }
 
 struct Anchored<'text> {
     node: Node<'text>,
-    weight: usize,
+    weight: Weight,
     height: usize,
 }
 
@@ -69,12 +73,15 @@ impl<'text> Builder<'_, 'text> {
         Position { line, column: marker.col() as u32 + 1 }
     }
 
-    fn next(&mut self) -> Result<(Event<'text>, Position), Problem> {
-        match self.parser.next_event() {
-            Some(Ok((event, span))) => Ok((event, self.position(&span.start))),
-            Some(Err(error)) => Err(self.explain(&error)),
-            None => Ok((Event::StreamEnd, self.start)),
-        }
+    fn next(&mut self) -> Result<Option<(Event<'text>, Position)>, Problem> {
+        let next = self.parser.next().transpose().map_err(|error| self.explain(&error))?;
+        Ok(next.map(|(event, span)| (event, self.position(&span.start))))
+    }
+
+    /// `None` at the end of the list or mapping.
+    fn next_node(&mut self, depth: usize) -> Result<Option<Node<'text>>, Problem> {
+        let first = self.next()?.filter(|(event, _)| event.is_node());
+        first.map(|first| self.node(first, depth)).transpose()
     }
 
     fn node(
@@ -84,21 +91,23 @@ impl<'text> Builder<'_, 'text> {
     ) -> Result<Node<'text>, Problem> {
         let weight_before = self.budget.spec;
         let deepest_before = std::mem::replace(&mut self.deepest, depth);
-        let text = if let Event::Scalar(text, ..) = &event { text } else { "" };
-        self.budget.value(at, depth, text)?;
+        self.budget.value(at, depth, event.scalar().map_or("", |(text, _)| text))?;
         let (content, anchor, tag) = match event {
-            Event::Scalar(text, style, anchor, tag) => {
-                let is_text = tag.as_ref().is_some_and(|tag| tag.suffix == "str");
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                let is_text = tag.as_ref().is_some_and(|tag| tag.suffix() == "str");
                 let content = match style {
-                    ScalarStyle::Plain if !is_text && text.is_empty() => Content::Empty,
-                    ScalarStyle::Plain if !is_text => Content::Plain(text),
-                    _ => Content::Quoted(text),
+                    ScalarStyle::Plain { implicit: true, .. } if is_text => {
+                        Content::Quoted("".into())
+                    }
+                    ScalarStyle::Plain { implicit: true, .. } => Content::Empty,
+                    ScalarStyle::Plain { .. } if !is_text => Content::Plain(value),
+                    _ => Content::Quoted(value),
                 };
-                (content, anchor, tag)
+                (content, anchor_id, tag)
             }
-            Event::SequenceStart(anchor, tag) => (self.list(depth + 1)?, anchor, tag),
-            Event::MappingStart(anchor, tag) => (self.map(depth + 1)?, anchor, tag),
-            Event::Alias(anchor) => (self.alias(anchor, at, depth)?, 0, None),
+            Event::SequenceStart { anchor_id, tag, .. } => (self.list(depth + 1)?, anchor_id, tag),
+            Event::MappingStart { anchor_id, tag, .. } => (self.map(depth + 1)?, anchor_id, tag),
+            Event::Alias { anchor_id, .. } => (self.alias(anchor_id, at, depth)?, 0, None),
             _ => return Err(Problem::new(at, "not valid YAML: expected a value", QUOTE_IT)),
         };
         if tag.is_some_and(|tag| !changes_nothing(&tag)) {
@@ -106,7 +115,12 @@ impl<'text> Builder<'_, 'text> {
         }
         let node = Node { at, content };
         if anchor != 0 {
-            let (weight, height) = (self.budget.spec - weight_before, self.deepest - depth);
+            let (weight, height) = (self.budget.since(weight_before), self.deepest - depth);
+            self.anchored += weight.values;
+            if self.anchored > MAX_VALUES {
+                let message = format!("anchors hold over {MAX_VALUES} keys and values");
+                return Err(Problem::new(at, message, "use fewer, or put `---` between specs"));
+            }
             self.anchors.insert(anchor, Anchored { node: node.clone(), weight, height });
         }
         self.deepest = self.deepest.max(deepest_before);
@@ -129,24 +143,15 @@ impl<'text> Builder<'_, 'text> {
     }
 
     fn list(&mut self, depth: usize) -> Result<Content<'text>, Problem> {
-        let mut items = Vec::new();
-        loop {
-            match self.next()? {
-                (Event::SequenceEnd, _) => return Ok(Content::List(items.into())),
-                first => items.push(self.node(first, depth)?),
-            }
-        }
+        let items = std::iter::from_fn(|| self.next_node(depth).transpose());
+        items.collect::<Result<_, _>>().map(Content::List)
     }
 
     fn map(&mut self, depth: usize) -> Result<Content<'text>, Problem> {
         let (mut entries, mut merged) = (Vec::new(), Vec::new());
-        loop {
-            let Node { at, content: key } = match self.next()? {
-                (Event::MappingEnd, _) => break,
-                first => self.node(first, depth)?,
-            };
-            let first = self.next()?;
-            let value = self.node(first, depth)?;
+        while let Some(Node { at, content: key }) = self.next_node(depth)?
+            && let Some(value) = self.next_node(depth)?
+        {
             match (key, &value.content) {
                 (Content::Plain(key), Content::List(maps)) if key == "<<" => {
                     merged.extend(maps.iter().cloned());
@@ -167,7 +172,8 @@ impl<'text> Builder<'_, 'text> {
     fn explain(&self, error: &ScanError) -> Problem {
         let at = self.position(error.marker());
         // What follows a colon can be a character of the text, which may be a secret.
-        let info = error.info().split(": ").next().unwrap_or_default();
+        let info = error.info();
+        let info = info.split(": ").next().unwrap_or_default();
         // The parser can blame a tab on the line before it.
         let nearby = (self.start.line..).zip(self.text.lines()).skip_while(|(n, _)| *n < at.line);
         let mut nearby = nearby.take(if info.contains("tab") { 2 } else { 1 });
@@ -175,9 +181,9 @@ impl<'text> Builder<'_, 'text> {
             let indent = &text[..text.len() - text.trim_ascii_start().len()];
             Some(Position { line, column: indent.find('\t')? as u32 + 1 })
         });
-        if info.contains("recursion limit") {
+        if matches!(error.kind(), ErrorKind::RecursionLimitExceeded { .. }) {
             return too_deep(at);
-        } else if info.contains("unknown anchor") {
+        } else if matches!(error.kind(), ErrorKind::UnknownAnchor { .. }) {
             let help = format!("an anchor (`&name`) reaches only to the next `---`; {QUOTE_IT}");
             return Problem::new(at, "this alias has no anchor", help);
         } else if let Some(at) = tab {
@@ -187,7 +193,7 @@ impl<'text> Builder<'_, 'text> {
             help
         } else if info.contains("escape") {
             "in double quotes a backslash starts an escape; double it, or use single quotes"
-        } else if info.contains("flow") || info.contains("quoted") {
+        } else if ["flow", "quote", "bracket"].iter().any(|word| info.contains(word)) {
             "check that each bracket and quote, here and above, is closed"
         } else {
             "check the indentation and the `: ` after each key, and quote text with punctuation"
@@ -210,7 +216,7 @@ fn pasted(text: &str) -> Option<&'static str> {
 
 fn changes_nothing(tag: &Tag) -> bool {
     tag.is_yaml_core_schema()
-        && matches!(&*tag.suffix, "str" | "int" | "float" | "bool" | "null" | "seq" | "map")
+        && matches!(tag.suffix(), "str" | "int" | "float" | "bool" | "null" | "seq" | "map")
 }
 
 /// What `<<` adds. A mapping's own keys win, then those of the earlier source.

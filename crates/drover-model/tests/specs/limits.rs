@@ -21,7 +21,7 @@ fn each_limit_is_named() {
         (nest("{\"a\":", "}", 10_000), "nested more than 32"),
         (nest("- ", "", 100_000), "nested more than 32"),
         (layers(|n| format!("[*a{n}]")), "nested more than 32"),
-        (layers(|n| format!("[*a{n}, *a{n}, *a{n}]")), "aliases expanded, is over 16 MiB"),
+        (layers(|n| format!("[*a{n}, *a{n}, *a{n}]")), "expanded, has over 250000 keys"),
         (format!("- &a [{big}]\n{}", "- *a\n".repeat(65)), "aliases add more than 64 MiB"),
         (format!("{{kind: Secret, name: s, data: {{k: {big}}}}}"), "the limit is 256 KiB"),
         ("kind: Host\n---\n".repeat(130), "specs.yaml:201:1: not listed: 30 more"),

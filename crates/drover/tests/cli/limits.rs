@@ -58,12 +58,42 @@ fn a_file_or_a_spec_past_its_size_is_refused() {
             (&text(64 * MIB + 1), "over the limit of 64 MiB"),
             (&format!("a: {}", text(16 * MIB)), "YAML document is over 16 MiB"),
             (&format!(r#"{{"a": "{}"}}"#, text(16 * MIB)), "expanded, is over 16 MiB"),
-            (&exploding, "expanded, is over 16 MiB"),
+            (&exploding, "expanded, has over 250000 keys and values"),
             (&format!("- &a [{}]\n{}", text(MIB), "- *a\n".repeat(65)), "add more than 64 MiB"),
             (&config, "the limit is 256 KiB"),
             (&"---\nkind: Nothing\n".repeat(150), "not listed: 50 more"),
         ],
     );
+}
+
+#[test]
+fn a_flood_of_small_values_is_refused() {
+    let flood = |piece: &str| piece.repeat(14 * MIB / piece.len());
+    let too_many = "has over 250000 keys and values";
+    let resources = |each: &str, count: usize| {
+        format!("{{kind: Service, name: a, resources: [{}]}}", each.repeat(count))
+    };
+    refuses(
+        "validate -f",
+        &[
+            (&format!("[{}]", flood("a,")), "not listed: at least 9900 more"),
+            (&format!("[[{}]]", flood("a,")), too_many),
+            (&format!("a:\n{}", flood("- a\n")), too_many),
+            (&format!(r#"{{"a": [{}1]}}"#, flood("1,")), too_many),
+            (&flood("- &a\n"), "anchors hold over 250000"),
+            (&resources("{},", 240_000), "not listed: at least"),
+            (&resources("{name: a, script: {}},", 49_000), "the limit is 256 KiB"),
+        ],
+    );
+}
+
+#[test]
+fn a_file_of_the_largest_size_is_refused_within_the_cap() {
+    let fill = |start: &str, piece: &str| {
+        start.to_owned() + &piece.repeat((64 * MIB - start.len()) / piece.len())
+    };
+    let lines = fill("{kind: Host}\r---", "\r");
+    refuses("validate -f", &[(&lines, "`name` is missing"), (&fill("{}]\n", "{}\n"), "at least")]);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use super::Walk;
 use crate::read::kind::KINDS;
 use crate::read::outline::{Step, Trail};
 use crate::read::shape::{Field, Need, Shape, keys};
-use crate::read::tree::{Content, Entry, Node, Position};
+use crate::read::tree::{Content, Entry, MAX_PROBLEMS, Node, Position};
 use crate::wording::{did_you_mean, listed, suggest};
 
 /// The option that `node` is written as: by its form, and then by its keys.
@@ -34,7 +34,9 @@ impl Walk<'_> {
     pub(super) fn map(&mut self, entries: &[Entry], shape: &Shape, trail: &Trail) -> Json {
         let (mut json, mut seen) = (Map::new(), BTreeMap::new());
         for entry in entries {
-            if let Some(first) = seen.insert(&entry.key, entry.at) {
+            if self.has_given_up() {
+                break;
+            } else if let Some(first) = seen.insert(&entry.key, entry.at) {
                 self.repeated(entry, first);
             } else if !entry.value.is_null() {
                 json.insert(entry.key.to_string(), self.entry(&entry.key, entry, shape, trail));
@@ -69,7 +71,7 @@ impl Walk<'_> {
                 None => strangers.push(entry),
             }
         }
-        for entry in strangers {
+        for entry in strangers.into_iter().take(MAX_PROBLEMS) {
             if let Some(meant) = self.unknown(entry, shape, trail) {
                 given[meant].get_or_insert(entry);
             }
