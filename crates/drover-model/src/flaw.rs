@@ -8,7 +8,7 @@ mod cycle;
 mod hook;
 mod host;
 mod placement;
-mod resource;
+pub(crate) mod resource;
 mod service;
 mod volume;
 mod within;
@@ -48,12 +48,12 @@ impl Display for Flaw {
 
 /// A path that costs nothing until a flaw is found on it.
 #[derive(Clone, Copy)]
-struct At<'a>(Option<(&'a At<'a>, &'a dyn Display)>);
+pub(crate) struct At<'a>(Option<(&'a At<'a>, &'a dyn Display)>);
 
 const TOP: At<'static> = At(None);
 
 impl At<'_> {
-    fn then<'a>(&'a self, step: &'a dyn Display) -> At<'a> {
+    pub fn then<'a>(&'a self, step: &'a dyn Display) -> At<'a> {
         At(Some((self, step)))
     }
 
@@ -71,22 +71,22 @@ impl At<'_> {
 }
 
 /// The flaws found in one spec so far.
-struct Report {
+pub(crate) struct Report {
     spec: SpecId,
     flaws: Vec<Flaw>,
 }
 
 impl Report {
-    fn add(&mut self, at: At, message: impl Into<String>, help: impl Into<String>) {
+    pub fn add(&mut self, at: At, message: impl Into<String>, help: impl Into<String>) {
         let (message, help) = (message.into(), help.into());
         self.flaws.push(Flaw { spec: self.spec.clone(), path: at.path(), message, help });
     }
 
-    fn is_not(&mut self, at: At, text: &str, what: &str, help: &str) {
+    pub fn is_not(&mut self, at: At, text: &str, what: &str, help: &str) {
         self.add(at, format!("{} is not {what}", quoted(text)), help);
     }
 
-    fn above_zero(&mut self, parent: At, key: &str, span: Span) {
+    pub fn above_zero(&mut self, parent: At, key: &str, span: Span) {
         if span.0.is_zero() {
             let help = "write a duration like 10s, or leave the key out";
             self.add(parent.then(&key), format!("`{key}` must be above zero"), help);
@@ -102,7 +102,7 @@ impl Report {
 }
 
 /// Whether `text` has 1 to 255 characters, each a letter, a digit or one of `marks`.
-fn is_word(text: &str, marks: &str) -> bool {
+pub(crate) fn is_word(text: &str, marks: &str) -> bool {
     (1..=255).contains(&text.len())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
 }

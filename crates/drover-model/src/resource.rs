@@ -225,16 +225,18 @@ impl Resource {
     }
 
     pub fn exists_outside(&self) -> bool {
-        self.inside.is_none() && self.driver.exists_outside()
+        self.inside.is_none() && self.driver.kind().exists_outside()
     }
 
     pub fn values(&self) -> impl Iterator<Item = &Value> {
-        let values = self.driver.values().into_iter().flat_map(|(_, values)| values.values());
+        let values =
+            self.driver.kind().values().into_iter().flat_map(|(_, values)| values.values());
         values.chain(self.files.iter().map(|file| &file.content))
     }
 
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Value> {
-        let values = self.driver.values_mut().into_iter().flat_map(|values| values.values_mut());
+        let values =
+            self.driver.kind_mut().values_mut().into_iter().flat_map(|values| values.values_mut());
         values.chain(self.files.iter_mut().map(|file| &mut file.content))
     }
 
@@ -243,7 +245,7 @@ impl Resource {
     }
 
     pub fn reloads(&self) -> bool {
-        self.commands.reload.is_some() || self.driver.reloads()
+        self.commands.reload.is_some() || self.driver.kind().reloads()
     }
 
     pub fn migrates(&self) -> bool {
@@ -259,7 +261,7 @@ impl Resource {
 
     /// Visits each text that may hold a reference such as `{host}`.
     pub(crate) fn rewrite(&mut self, change: &impl Fn(&mut String)) {
-        self.driver.rewrite(change);
+        self.driver.kind_mut().rewrite(change);
         let Check { exec, tcp, http, .. } = &mut self.check;
         let commands = self.commands.all_mut().chain(exec).flatten();
         commands.chain(tcp).chain(http).for_each(change);
@@ -272,7 +274,7 @@ impl Resource {
     }
 }
 
-pub(crate) fn rewrite_path(path: &mut PathBuf, change: &impl Fn(&mut String)) {
+pub(crate) fn rewrite_path(path: &mut PathBuf, change: &dyn Fn(&mut String)) {
     if let Some(mut text) = path.to_str().filter(|text| text.contains('{')).map(str::to_owned) {
         change(&mut text);
         *path = text.into();

@@ -69,26 +69,6 @@ impl VolumeFormat {
     }
 }
 
-/// The `volume` resource: the instance's own volume, mounted.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct VolumeMount {
-    /// The Volume.
-    pub name: VolumeName,
-    /// Where it is mounted.
-    pub mount: PathBuf,
-    /// Mount options, such as `noatime`.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub options: Vec<String>,
-    /// The user who is given its top folder.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub owner: Option<String>,
-    /// Only `Specs::attach_volume` writes this.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(skip)]
-    pub backing: Option<Backing>,
-}
-
 /// One instance's volume.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Backing {

@@ -2,8 +2,7 @@
 //!
 //! A driver says how to start, stop and see its kind. Taking turns, deadlines, health tests and
 //! killing what is left are done for it. It may block, and must start children only through its
-//! `Context`. To add one, give `drover_model::Driver` a variant, implement `Driver` for its spec,
-//! and list it in `of`.
+//! `Context`.
 
 mod chore;
 pub mod container;

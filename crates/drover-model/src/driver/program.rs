@@ -1,37 +1,21 @@
-//! The drivers that run a user's programs on the host.
+//! What the drivers that run a user's programs have in common.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Amount, Span, Value, is_default};
+use crate::flaw::resource::{check_user, check_variables};
+use crate::flaw::{At, Report};
+use crate::{Amount, Cron, Span, Value};
 
-/// A program that stays in the foreground.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Process {
-    /// The program and its arguments. No shell reads them.
-    pub command: Vec<String>,
-    /// Variables, as text or from a Secret or a Config.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub env: BTreeMap<String, Value>,
-    /// The default is the daemon's own user.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub user: Option<String>,
-    /// The working folder.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub dir: Option<PathBuf>,
-    /// What asks it to stop.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub stop_signal: StopSignal,
-    /// Makes it read its `files` again. Without it, a change to them restarts it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reload_signal: Option<StopSignal>,
-    /// How much of its output is kept.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub log: LogLimits,
+/// What the programs of a `process`, a `script` or a `task` run with.
+#[derive(Clone, Copy)]
+pub struct Surroundings<'a> {
+    pub env: &'a BTreeMap<String, Value>,
+    pub user: Option<&'a str>,
+    pub dir: Option<&'a Path>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -63,61 +47,35 @@ impl Default for LogLimits {
     }
 }
 
-/// Something that commands start, stop and check. Give `start`, or else `lsb`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Script {
-    /// The command that starts it, and returns.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub start: Option<Vec<String>>,
-    /// Whatever `start` left running is ended afterwards.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub stop: Option<Vec<String>>,
-    /// Exits 0 if it runs on this host. Without it, it counts as running from its start to its stop.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub check: Option<Vec<String>>,
-    /// An init script that takes `start`, `stop` and `status`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub lsb: Option<String>,
-    /// Variables, as text or from a Secret or a Config.
-    #[serde(skip_serializing_if = "is_default")]
-    pub env: BTreeMap<String, Value>,
-    /// The account that it runs as.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub user: Option<String>,
-    /// Its working folder.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub dir: Option<PathBuf>,
+pub(crate) fn check_surroundings(surroundings: Surroundings, at: At, report: &mut Report) {
+    check_variables(surroundings.env.keys(), at.then(&"env"), report);
+    check_user(surroundings.user, at.then(&"user"), report);
+    if let Some(dir) = surroundings.dir.filter(|dir| !dir.is_absolute()) {
+        let help = "start it with `/`";
+        report.is_not(at.then(&"dir"), &dir.to_string_lossy(), "an absolute path", help);
+    }
 }
 
-/// A program that runs to its end: as the resource's start, or else on a schedule.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Chore {
-    /// A program and its arguments.
-    pub command: Vec<String>,
-    /// The time from the beginning of one run to that of the next.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub every: Option<Span>,
-    /// Five fields, in UTC.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cron: Option<String>,
-    /// Time for one scheduled run. The default is 1h.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub run_timeout: Option<Span>,
-    /// Variables, as text or from a Secret or a Config.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub env: BTreeMap<String, Value>,
-    /// The account that it runs as.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub user: Option<String>,
-    /// Its working folder.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub dir: Option<PathBuf>,
+pub(super) fn check_log(log: &LogLimits, at: At, report: &mut Report) {
+    if log.size.count() == 0 {
+        let help = "write a size like 10MiB";
+        report.add(at.then(&"log").then(&"size"), "`size` must be above zero", help);
+    }
 }
 
-impl Chore {
-    pub fn is_scheduled(&self) -> bool {
-        self.every.is_some() || self.cron.is_some()
+pub(super) fn check_schedule(
+    every: Option<Span>,
+    cron: Option<&str>,
+    timeout: Option<Span>,
+    at: At,
+    report: &mut Report,
+) {
+    every.into_iter().for_each(|span| report.above_zero(at, "every", span));
+    timeout.into_iter().for_each(|span| report.above_zero(at, "run_timeout", span));
+    if let Some(Err(message)) = cron.map(str::parse::<Cron>) {
+        let help = "write minute, hour, day, month and weekday, like \"30 2 * * mon-fri\"";
+        report.add(at.then(&"cron"), message, help);
+    } else if every.is_some() && cron.is_some() {
+        report.add(at.then(&"cron"), "there are two schedules", "remove `every` or `cron`");
     }
 }

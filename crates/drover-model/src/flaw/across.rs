@@ -235,7 +235,8 @@ impl Audit<'_> {
             let parent = within.as_ref().map_or(TOP, |at| overrides.then(at));
             let list = parent.then(&"resources");
             let at = list.then(&index);
-            if let Some(([driver, key], values)) = resource.driver.values() {
+            if let Some((key, values)) = resource.driver.kind().values() {
+                let driver = resource.driver.key();
                 values.iter().for_each(|(name, value)| {
                     self.value(&id, at.then(&driver).then(&key).then(name), value)
                 });

@@ -181,9 +181,9 @@ impl<'text> Builder<'_, 'text> {
             let indent = &text[..text.len() - text.trim_ascii_start().len()];
             Some(Position { line, column: indent.find('\t')? as u32 + 1 })
         });
-        if matches!(error.kind(), ErrorKind::RecursionLimitExceeded { .. }) {
+        if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
             return too_deep(at);
-        } else if matches!(error.kind(), ErrorKind::UnknownAnchor { .. }) {
+        } else if matches!(error.kind(), ErrorKind::UnknownAnchor) {
             let help = format!("an anchor (`&name`) reaches only to the next `---`; {QUOTE_IT}");
             return Problem::new(at, "this alias has no anchor", help);
         } else if let Some(at) = tab {

@@ -83,7 +83,7 @@ fn check_limits(resource: &Resource, at: At, report: &mut Report) {
     if resource.limits == Limits::default() {
         return;
     }
-    if matches!(resource.driver, Driver::Ip(_) | Driver::Filesystem(_) | Driver::Volume(_)) {
+    if !resource.driver.kind().has_processes() {
         report.add(at, "this resource has no processes to limit", "remove `limits`");
     } else if resource.inside.is_some() && resource.driver.surroundings().is_some() {
         report.add(at, "its programs run in a container", "give the container the `limits`");

@@ -1,0 +1,76 @@
+//! The `ocf` driver.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Kind, Program};
+use crate::flaw::resource::check_variables;
+use crate::flaw::{At, Report};
+use crate::name::is_name_part;
+use crate::{Value, is_default};
+
+/// An OCF resource agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Ocf {
+    /// `provider:type`, such as `heartbeat:pgsql`.
+    #[serde(deserialize_with = "without_class")]
+    pub agent: String,
+    /// The name that the agent is given, by which some find their state. The default is made of the service's and the resource's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instance: Option<crate::ResourceName>,
+    /// The agent's parameters.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub params: BTreeMap<String, Value>,
+    /// The `params` whose change needs only the agent's reload.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reloadable: Vec<String>,
+    /// A move uses the agent's `migrate_to` and `migrate_from`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub migrate: bool,
+}
+
+/// Pacemaker writes `ocf:provider:type`. Both spellings must compare equal.
+fn without_class<'de, D: serde::Deserializer<'de>>(input: D) -> Result<String, D::Error> {
+    let agent = String::deserialize(input)?;
+    Ok(match agent.strip_prefix("ocf:") {
+        Some(rest) if rest.matches(':').count() == 1 => rest.to_owned(),
+        _ => agent,
+    })
+}
+
+impl Kind for Ocf {
+    fn check(&self, at: At, report: &mut Report) {
+        // Both halves become parts of a path.
+        let halves = self.agent.split_once(':');
+        if !halves.is_some_and(|(provider, kind)| is_name_part(provider) && is_name_part(kind)) {
+            let help = "write provider:type, such as heartbeat:pgsql";
+            report.is_not(at.then(&"agent"), &self.agent, "an OCF agent", help);
+        }
+        check_variables(self.params.keys(), at.then(&"params"), report);
+        let list = at.then(&"reloadable");
+        check_variables(self.reloadable.iter(), list, report);
+    }
+
+    fn exists_outside(&self) -> bool {
+        true
+    }
+
+    fn reloads(&self) -> bool {
+        !self.reloadable.is_empty()
+    }
+
+    fn program(&self) -> Option<Program> {
+        Some(Program::Ocf(self.agent.clone()))
+    }
+
+    fn values(&self) -> Option<(&'static str, &BTreeMap<String, Value>)> {
+        Some(("params", &self.params))
+    }
+
+    fn values_mut(&mut self) -> Option<&mut BTreeMap<String, Value>> {
+        Some(&mut self.params)
+    }
+}
