@@ -138,6 +138,32 @@ fn other_mounts_are_neither_hidden_nor_touched() {
 }
 
 #[test]
+fn a_recursive_bind_takes_away_its_copies_and_leaves_their_originals() {
+    let Some(host) = isolated(&[]) else { return };
+    let tmpfs = |path: &str| shell(&format!("mkdir -p '{path}'; mount -t tmpfs other '{path}'"));
+    tmpfs("/run/source");
+    shell("mount --make-shared /run/source");
+    tmpfs("/run/source/a");
+    tmpfs("/run/source/a/b");
+    shell("touch /run/source/a/b/file");
+    let data = json!({"filesystem":
+        {"device": "/run/source", "mount": MOUNT, "type": "none", "options": ["rbind"]}});
+    host.down(Probe, &data);
+    for action in [Start, Start, Check, Probe] {
+        host.up(action, &data);
+    }
+    shell(&format!("test -e '{MOUNT}/a/b/file'"));
+    host.down(Stop, &data);
+    assert!(!is_mounted());
+    shell("test -e /run/source/a/b/file");
+
+    host.up(Start, &data);
+    shell(&format!("mount --make-rprivate '{MOUNT}'"));
+    tmpfs(&format!("{MOUNT}/foreign"));
+    assert_has(&host.failed(Stop, &data).summary, "foreign");
+}
+
+#[test]
 fn damage_is_repaired_or_else_stops_the_start() {
     let Some(host) = isolated(&NEEDS) else { return };
     let disk = Disk::new(&host);

@@ -12,7 +12,7 @@ mod users;
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use device::Device;
@@ -166,11 +166,22 @@ impl Survey {
     fn mounts_on(&self, parent: &Mount) -> impl Iterator<Item = &Mount> {
         self.mounts.iter().filter(|mount| mount.parent == parent.id)
     }
+
+    /// Whether `rbind` brought this mount along from below the folder that it binds.
+    fn came_along(&self, spec: &Filesystem, mount: &Mount) -> bool {
+        let Ok(below) = mount.point.strip_prefix(&self.point) else { return false };
+        let is_original = |other: &Mount, folder: &Path| {
+            (other.device, &other.root) == (mount.device, &mount.root)
+                && other.point == folder.join(below)
+        };
+        spec.each_option().any(|option| option == "rbind")
+            && fs::canonicalize(&spec.device)
+                .is_ok_and(|folder| self.mounts.iter().any(|other| is_original(other, &folder)))
+    }
 }
 
 fn is_read_only(spec: &Filesystem) -> bool {
-    let mut options = spec.options.iter().flat_map(|option| option.split(','));
-    options.rfind(|option| ["ro", "rw"].contains(option)) == Some("ro")
+    spec.each_option().rfind(|option| ["ro", "rw"].contains(option)) == Some("ro")
         || ["erofs", "iso9660", "squashfs"].contains(&spec.kind.as_str())
 }
 
@@ -221,9 +232,17 @@ fn unmount(spec: &Filesystem, context: Context, patience: Deadline) -> Result<()
             Err(failure) if failure.severity == Severity::Fatal => return Ok(()),
             survey => survey?,
         };
-        let Some(ours) = &survey.ours else { return Ok(()) };
-        if let Some(other) = survey.mounts_on(ours).next() {
-            return Err(Failure::new(format!("it cannot be unmounted from under {other}")));
+        let Some(top) = &survey.ours else { return Ok(()) };
+        let mut ours = top;
+        while let Some(other) = survey.mounts_on(ours).next() {
+            if !survey.came_along(spec, other) {
+                return Err(Failure::new(format!("it cannot be unmounted from under {other}")));
+            }
+            ours = other;
+        }
+        if ours.id != top.id {
+            // While a copy is shared, unmounting it unmounts its original too.
+            context.run_ok(&["mount".as_ref(), "--make-rslave".as_ref(), top.point.as_os_str()])?;
         }
         let words = ["umount".as_ref(), "--no-canonicalize".as_ref(), ours.point.as_os_str()];
         let Err(failure) = context.run_ok(&words) else { continue };
