@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Seek;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::thread;
 
@@ -25,6 +26,8 @@ use crate::os::worker;
 const STATUS_OFF: i32 = 2;
 /// Parameters that say which outlet is meant, in order of preference.
 const OUTLET_PARAMETERS: [&str; 2] = ["plug", "port"];
+/// These misread `nodename`: one prefers it to `plug`, and one takes it for the hypervisor.
+const WITHOUT_NODENAME: [&str; 2] = ["fence_scsi", "fence_pve"];
 
 /// Switches all the devices at once. Success at `Off` means that all were off together.
 pub async fn switch_power(task: &PowerTask) -> Result<(), Failure> {
@@ -96,6 +99,9 @@ impl<'a> Outlet<'a> {
             return Err(hard(format!("{agent:?} is neither a name nor an absolute path")));
         }
         let mut options = BTreeMap::from([("nodename", task.host.as_str())]);
+        if WITHOUT_NODENAME.iter().any(|name| Path::new(agent).ends_with(name)) {
+            options.clear();
+        }
         for (key, value) in &device.params {
             let value = reveal(value, &task.secrets)?;
             if key.is_empty() || !key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))

@@ -1,4 +1,4 @@
-use drover_host::switch_power;
+use drover_host::{probe_power, switch_power};
 use drover_model::{Failure, Power, PowerTask};
 use serde_json::{Value, json};
 
@@ -136,5 +136,20 @@ fn the_real_dummy_agent_works() {
     for (power, state) in [(Power::On, "on"), (Power::Off, "off"), (Power::Off, "off")] {
         switch(power, devices.clone()).unwrap();
         assert_eq!(host.read("power"), state);
+    }
+}
+
+#[test]
+fn the_real_scsi_agent_takes_the_plug_or_else_the_hosts_name() {
+    let Some(host) = isolated(&["/usr/sbin/fence_scsi"]) else { return };
+    host.script("bin/cmapctl", "echo 'cluster_name (str) = lab'; cat nodes");
+    for (plug, name) in [(json!({"plug": "storage2"}), "storage2"), (json!({}), "h2")] {
+        host.write("nodes", &format!("nodelist.node.1.name (str) = {name}\n"));
+        let mut params = plug;
+        params["corosync_cmap_path"] = json!(host.path("bin/cmapctl"));
+        params["devices"] = json!(host.path("absent"));
+        let task = task(Power::Off, json!([{"agent": "fence_scsi", "params": params}]));
+        // It looks at the device only once it has found the node.
+        assert_has(&block_on(probe_power(&task)).unwrap_err().stderr, "absent\" does not exist");
     }
 }
