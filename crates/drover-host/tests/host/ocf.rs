@@ -282,6 +282,20 @@ fn a_primary_that_nobody_promoted_fails_and_can_be_stopped() {
 }
 
 #[test]
+fn a_check_names_the_role_in_the_words_that_sg_persist_knows() {
+    let Some(host) = anywhere() else { return };
+    let db = promotable(agent(&host, &format!("echo $OCF_RESKEY_CRM_meta_role >told\n{REPLICA}")));
+    host.up(Start, &db);
+    host.up(Check, &db);
+    assert_eq!(host.read("told"), "Slave\n");
+    host.up(Promote, &db);
+    for part in [Part::Main, Part::Primary] {
+        perform_with(&host, Check, &db, |task| task.instance.part = part);
+        assert_eq!(host.read("told"), "Master\n");
+    }
+}
+
+#[test]
 fn a_replica_without_a_score_is_probed_for_one() {
     let Some(host) = anywhere() else { return };
     let db = promotable(agent(&host, "exit 0"));

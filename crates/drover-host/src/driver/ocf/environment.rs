@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use drover_model::{Action, Failure, HostName, Ocf, Part, ResourceName, Task};
+use drover_model::{Action, Failure, HostName, Ocf, ResourceName, Task};
 use rustix::process::geteuid;
 
-use super::{is_promotable, stand_ins};
+use super::{is_promotable, promotion, stand_ins};
 use crate::failure::{fatal, reveal};
 use crate::resource::Context;
 
@@ -68,14 +68,15 @@ pub fn command(spec: &Ocf, context: Context, interval: Duration) -> Result<Comma
         meta("migrate_target", target.as_str());
     }
     if is_promotable(context) {
-        describe_clone(task, &mut meta);
+        describe_clone(context, &mut meta);
         describe_replicas(task, here, &mut meta);
     }
     stand_ins::offer(context, &mut command);
     Ok(command)
 }
 
-fn describe_clone(task: &Task, meta: &mut impl FnMut(&str, &str)) {
+fn describe_clone(context: Context, meta: &mut impl FnMut(&str, &str)) {
+    let task = context.task;
     let count = task.around.peers.as_ref().map_or(1, |peers| peers.count);
     meta("clone", &task.instance.number.to_string());
     meta("clone_max", &count.to_string());
@@ -88,7 +89,8 @@ fn describe_clone(task: &Task, meta: &mut impl FnMut(&str, &str)) {
     meta("promotable", "true");
     meta("notify", "true");
     if task.action == Action::Check {
-        meta("role", if task.instance.part == Part::Primary { "Promoted" } else { "Unpromoted" });
+        // The stock agents that act on it, `sg_persist` and `mpathpersist`, know only the old words.
+        meta("role", if promotion::is_expected(context) { "Master" } else { "Slave" });
     }
 }
 

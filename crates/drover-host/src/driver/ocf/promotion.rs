@@ -18,6 +18,11 @@ pub fn is_in_question(context: Context) -> bool {
     is_promotable(context) && context.task.instance.part == Part::Primary
 }
 
+/// Whether a check should find it promoted. The replica's own checks go on while it is.
+pub fn is_expected(context: Context) -> bool {
+    is_in_question(context) || context.state.has(MAY_BE_PROMOTED)
+}
+
 pub fn promote(spec: &Ocf, context: Context) -> Result<(), Failure> {
     context.state.mark(MAY_BE_PROMOTED).or_cannot("record the promotion")?;
     call(spec, context, "promote", Duration::ZERO)?.success()?;
