@@ -21,6 +21,7 @@ mod tests;
 mod version;
 mod work;
 
+use drover_import::{items, text};
 use drover_model::{Error, ErrorKind};
 
 pub use self::drover::Drover;
@@ -48,12 +49,4 @@ fn not_yet(why: impl ToString) -> Error {
 
 fn cannot<E: std::fmt::Display>(what: impl std::fmt::Display) -> impl FnOnce(E) -> Error {
     move |error| failed(format!("cannot {what}: {error}"))
-}
-
-fn items(json: &serde_json::Value) -> impl Iterator<Item = &serde_json::Value> + Clone {
-    json.as_array().into_iter().flatten()
-}
-
-fn text(json: &serde_json::Value) -> &str {
-    json.as_str().unwrap_or_default()
 }

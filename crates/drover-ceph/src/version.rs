@@ -73,7 +73,7 @@ pub fn may_reach(target: Version, versions: &Json, osd_map: &Json) -> Result {
         // The second number is 0 in development, 1 for a candidate and 2 for a stable release.
         if (target.0, target.1) < (now.0, now.1) {
             return Err(refused(format!("{kind} runs {now}, and Ceph cannot go back to {target}")));
-        } else if target.0 > now.0 + 2 {
+        } else if target.0 - now.0 > 2 {
             return Err(
                 refused(format!("{kind} runs {now}, over two releases before {target}")).help(step)
             );

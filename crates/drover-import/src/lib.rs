@@ -140,7 +140,8 @@ fn add_to(list: &mut Json, item: impl Serialize) {
     }
 }
 
-fn items(json: &Json) -> impl Iterator<Item = &Json> + Clone {
+/// Empty unless it is a list.
+pub fn items(json: &Json) -> impl Iterator<Item = &Json> + Clone {
     json.as_array().into_iter().flatten()
 }
 
@@ -148,7 +149,8 @@ fn entries(json: &Json) -> impl Iterator<Item = (&String, &Json)> + Clone {
     json.as_object().into_iter().flatten()
 }
 
-fn text(json: &Json) -> &str {
+/// Empty unless it is a string.
+pub fn text(json: &Json) -> &str {
     json.as_str().unwrap_or_default()
 }
 

@@ -1,40 +1,23 @@
 //! Makes OSDs on this host's disks, and frees what former ones had.
 //!
-//! Invariant: a device is wiped only while we hold the kernel's exclusive claim on it, and never
-//! while it bears the label of an OSD that is recorded and not being removed.
+//! Invariant: a device is never wiped while it bears the label of an OSD that is recorded and not
+//! being removed.
 
-use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use drover_import::cephadm::Method;
 use drover_model::*;
-use rustix::fs::{FileType, FlockOperation, Mode, OFlags};
 use serde_json::{Value as Json, json};
 
 use super::Worker;
 use super::daemons::set_aside;
-use crate::install::Install;
+use super::slots::{add_slot, drop_slot, shown, slots, wipe};
 use crate::node::{RUN, label, make_folder, partition, read, variable, write_private};
 use crate::plan::Layout;
 use crate::state::{Daemon, Osd, Part, short};
 use crate::task::{KEYRING, LOCK, Task, procedure};
-use crate::{Result, cannot, failed, items, refused, text};
-
-const GIB: u64 = 1 << 30;
-/// Ceph 19 keeps copies of a label at all of these.
-const LABELS: [u64; 5] = [0, GIB, 10 * GIB, 100 * GIB, 1000 * GIB];
-/// The name of the partitions that Drover makes.
-const SLOT: &str = "drover-ceph";
-
-/// The host's own programs.
-fn local(words: &[&str]) -> Result<String> {
-    Install::default().tool(words)
-}
-
-fn shown(path: &Path) -> String {
-    path.display().to_string()
-}
+use crate::{Result, failed, items, refused};
 
 /// `devices` has one for each part of the layout.
 pub fn prepare_command(
@@ -55,101 +38,6 @@ pub fn prepare_command(
     words.extend(layout.class.iter().map(|it| format!("--crush-device-class={it}")));
     words.extend(id.map(|it| format!("--osd-id={it}")));
     words
-}
-
-fn partitions(disk: &Path) -> Vec<Json> {
-    let table: Json = local(&["sfdisk", "--json", &shown(disk)])
-        .ok()
-        .and_then(|it| serde_json::from_str(&it).ok())
-        .unwrap_or_default();
-    items(&table["partitiontable"]["partitions"]).cloned().collect()
-}
-
-/// The numbers of our partitions.
-fn slots(disk: &Path) -> Vec<u32> {
-    let ours = partitions(disk).into_iter().filter(|it| it["name"] == SLOT);
-    ours.filter_map(|it| {
-        text(&it["node"]).rsplit(|it: char| !it.is_ascii_digit()).next()?.parse().ok()
-    })
-    .collect()
-}
-
-fn add_slot(disk: &Path, size: u64) -> Result<u32> {
-    let (before, device) = (slots(disk), shown(disk));
-    // Its neighbours are in use, so the kernel is told of the new one alone.
-    let how = if partitions(disk).is_empty() { "--label=gpt" } else { "--append" };
-    let script =
-        r#"echo "$1" | sfdisk --no-reread --no-tell-kernel --wipe-partitions=always "$2" "$3""#;
-    local(&[
-        "sh",
-        "-c",
-        script,
-        "sh",
-        &format!("size={}KiB, name={SLOT}", size >> 10),
-        how,
-        &device,
-    ])?;
-    let number = slots(disk).into_iter().find(|it| !before.contains(it));
-    let number = number.ok_or_else(|| failed(format!("{device} has no room for another slot")))?;
-    let node = partition(disk, Some(number));
-    let numbers =
-        format!("/sys/class/block/{}/dev", node.file_name().unwrap_or_default().display());
-    if !Path::new(&numbers).exists() {
-        local(&["partx", "--add", "--nr", &number.to_string(), &device])?;
-    }
-    // Without udev or devtmpfs nobody else makes it.
-    if let Some((major, minor)) = read(&numbers)?.trim().split_once(':').filter(|_| !node.exists())
-    {
-        let number =
-            rustix::fs::makedev(major.parse().map_err(failed)?, minor.parse().map_err(failed)?);
-        let _ = rustix::fs::mknodat(
-            rustix::fs::CWD,
-            &node,
-            FileType::BlockDevice,
-            Mode::from(0o600),
-            number,
-        );
-    }
-    Ok(number)
-}
-
-fn wipe(device: &Path) -> Result {
-    let flags = OFlags::RDWR | OFlags::EXCL | OFlags::CLOEXEC;
-    let wipe = || {
-        let mut file = File::from(rustix::fs::open(device, flags, Mode::empty())?);
-        // A running OSD holds this lock.
-        rustix::fs::flock(&file, FlockOperation::NonBlockingLockExclusive)?;
-        let (size, zeros) =
-            (std::io::Seek::seek(&mut file, std::io::SeekFrom::End(0))?, vec![0; 1 << 20]);
-        LABELS
-            .iter()
-            .filter(|it| *it + (1 << 20) <= size)
-            .try_for_each(|it| file.write_all_at(&zeros, *it))?;
-        file.sync_all()
-    };
-    wipe().map_err(cannot(format!("wipe {}", device.display())))
-}
-
-fn drop_slot(disk: &Path, number: u32) -> Result {
-    let (device, node) = (shown(disk), partition(disk, Some(number)));
-    if node.exists() {
-        wipe(&node)?;
-        local(&["partx", "--delete", "--nr", &number.to_string(), &device])?;
-        let _ = fs::remove_file(node);
-    }
-    local(&[
-        "sfdisk",
-        "--no-reread",
-        "--no-tell-kernel",
-        "--delete",
-        &device,
-        &number.to_string(),
-    ])?;
-    if partitions(disk).is_empty() {
-        local(&["wipefs", "--all", &device]).map(drop)
-    } else {
-        Ok(())
-    }
 }
 
 impl Worker<'_> {

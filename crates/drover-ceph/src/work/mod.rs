@@ -7,6 +7,7 @@ mod daemons;
 mod disks;
 mod founding;
 mod osds;
+mod slots;
 mod upgrade;
 
 use std::collections::BTreeMap;

@@ -1,6 +1,7 @@
 //! Ganeti's clusters: htools' text dumps, and the allocator protocol. Sizes are in MiB.
 
 mod allocate;
+mod desk;
 mod ledger;
 mod protocol;
 mod text;
@@ -10,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use drover_model::{Error, Source};
 use serde_json::{Value as Json, json};
 
-pub use self::protocol::{Options, answer};
+pub use self::desk::{Options, answer};
 use crate::{Draft, Imported, add_to, plain_name};
 
 #[derive(Default)]
