@@ -30,7 +30,7 @@ impl Dialect for Found {
     }
 
     fn read(&mut self, document: &mut Foreign<'_>) {
-        self.1.get_or_insert(document.plain("resources"));
+        self.1.get_or_insert_with(|| (document.plain(), document.lines("resources")));
     }
 }
 

@@ -2,7 +2,7 @@
 //! for the same text and numbers.
 
 use crate::Spec;
-use crate::read::json::Values;
+use crate::read::json;
 use crate::read::tree::{Budget, Content, Node, Position};
 use crate::wording::is_printable;
 
@@ -36,8 +36,9 @@ fn document(spec: &impl serde::Serialize, out: &mut String) -> Result<(), String
     // By way of JSON text, which keeps the order of the fields.
     let json = serde_json::to_string(spec).map_err(|error| error.to_string())?;
     let mut result = Ok(());
-    Values::scan(&json, Position::START).parse(&mut Budget::default(), &mut |tree| {
+    json::parse(&json, Position::START, &mut Budget::default(), &mut |tree| {
         result = tree.map(|tree| block(&tree, 0, out)).map_err(|problem| problem.message);
+        result.is_ok()
     });
     result
 }

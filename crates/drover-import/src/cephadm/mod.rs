@@ -177,7 +177,7 @@ impl Dialect for Documents {
                 && it["service_name"] == "osd"
                 && !it.to_string().contains("data_devices")
         };
-        if document.kind == "osd" && is_bare(document.plain().0) {
+        if document.kind == "osd" && is_bare(document.plain()) {
             return;
         }
         // `ceph orch ls` adds these to what it prints.

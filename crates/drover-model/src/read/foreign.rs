@@ -59,8 +59,8 @@ impl Foreign<'_> {
         self.findings.problems.is_empty().then_some(json)
     }
 
-    /// The document with each scalar as text, and the line of each key under the key `section`.
-    pub fn plain(&self, section: &str) -> (Json, BTreeMap<String, usize>) {
+    /// The document with each scalar as text.
+    pub fn plain(&self) -> Json {
         fn of_entries(entries: &[Entry]) -> Json {
             entries.iter().map(|it| (&*it.key, of(&it.value))).collect()
         }
@@ -71,10 +71,14 @@ impl Foreign<'_> {
                 _ => node.text().filter(|_| !node.is_null()).into(),
             }
         }
+        of_entries(self.entries)
+    }
+
+    /// The line of each key under the key `section`.
+    pub fn lines(&self, section: &str) -> BTreeMap<String, usize> {
         let sections = self.entries.iter().filter(|it| it.key == section);
         let keys = sections.filter_map(|it| it.value.entries()).flatten();
-        let lines = keys.map(|it| (it.key.to_string(), it.at.line as usize));
-        (of_entries(self.entries), lines.collect())
+        keys.map(|it| (it.key.to_string(), it.at.line as usize)).collect()
     }
 
     /// Puts an error at as much of the path as was written.
