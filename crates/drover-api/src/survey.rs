@@ -42,6 +42,9 @@ pub struct Condition {
     /// By file, when it expires.
     #[schemars(with = "BTreeMap<String, drover_model::Time>")]
     pub certificates: BTreeMap<String, Timestamp>,
+    /// Its keys and certificates that are damaged.
+    #[serde(default)]
+    pub damage: Vec<drover_model::Error>,
     /// On a control host, the fence agents that it lacks.
     pub missing_agents: BTreeSet<String>,
     /// On the leader, by host, how probes of its fence devices have failed.

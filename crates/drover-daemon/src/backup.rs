@@ -9,17 +9,16 @@ use std::path::Path;
 use drover_core::record::Head;
 use drover_core::{Key, Record, Roster};
 use drover_model::{Error, ErrorKind, Peer, Role};
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::codec::Codec;
 use crate::crypto::{Sealer, digest};
-use crate::enrol::{control_files, prepare};
+use crate::enrol::{control_files, prepare, shared_files};
 use crate::home::{Files, Home, HostFile, ROSTER, StoreKind, from_json, to_json};
 use crate::reshape::{reborn, reshape};
 use crate::store::{EMBEDDED, END_ETCD, Records, fill};
-use crate::{Newcomer, OrCannot, pki, random_id};
+use crate::{Newcomer, OrCannot, integrity, pki, random_id};
 
 const LABEL: &str = "drover backup";
 const LARGEST: u64 = 4 << 30;
@@ -58,13 +57,7 @@ pub async fn make(home: &Home, store: StoreKind, records: &Records) -> Result<St
     let entries = records.read_all().await?.into_iter().filter(|(key, ..)| is_kept(key));
     let entries = entries
         .map(|(key, value, _)| Ok((key, String::from_utf8(value).or_cannot("read the store")?)));
-    let names = control_files(&store).into_iter().chain([format!("{}.pem", pki::CLUSTER_CA)]);
-    let files = names
-        .map(|name| Ok((name.clone(), home.read(&name)?)))
-        .collect::<Result<Files, Error>>()?;
-    let sealer = Sealer::new(&files[pki::SECRETS_KEY])
-        .ok_or("it is damaged")
-        .or_cannot("use the secrets key")?;
+    let (files, sealer) = (shared_files(home, Some(&store))?, integrity::sealer(home)?);
     let contents = Contents {
         store,
         files,

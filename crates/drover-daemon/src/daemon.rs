@@ -160,8 +160,7 @@ async fn serve(home: Home, program: PathBuf, work: Handle) -> Result<Ending, Err
     ));
 
     let memory_file = run_dir.join("agent.json");
-    let memory =
-        std::fs::read_to_string(&memory_file).ok().and_then(|text| home::from_json(&text).ok());
+    let memory = home::recall(&memory_file);
     let identity = Identity {
         peer: me.clone(),
         role: host.role,

@@ -15,7 +15,7 @@ use crate::crypto::{Sealer, from_text, random_id, to_text};
 use crate::home::{Files, HOST, Home, HostFile, ROSTER, StoreKind, to_json};
 use crate::reshape::reshape;
 use crate::store::END_ETCD;
-use crate::{OrCannot, pki, tls};
+use crate::{OrCannot, integrity, pki, tls};
 
 pub const JOIN: &str = "/v1/join";
 const TOKEN_PREFIX: &str = "drover1.";
@@ -65,7 +65,7 @@ impl JoinToken {
         format!("{TOKEN_PREFIX}{}", to_text(&serde_json::to_vec(&fields).unwrap_or_default()))
     }
 
-    fn decode(text: &str) -> Result<Self, Error> {
+    pub fn decode(text: &str) -> Result<Self, Error> {
         let bytes = text.trim().strip_prefix(TOKEN_PREFIX).and_then(from_text);
         let wrong = || {
             ErrorKind::BadInput
@@ -93,6 +93,17 @@ pub fn control_files(store: &StoreKind) -> Vec<String> {
         .chain(&[(pki::CLUSTER_CA, "key")])
         .map(|(name, kind)| format!("{name}.{kind}"));
     files.chain([pki::SECRETS_KEY.to_owned()]).collect()
+}
+
+/// What a host with that store gets of the cluster's files, and a backup too.
+pub fn shared_files(home: &Home, store: Option<&StoreKind>) -> Result<Files, Error> {
+    integrity::pair(home, pki::CLUSTER_CA)?;
+    if store == Some(&StoreKind::Managed) {
+        integrity::pair(home, pki::STORE_CA)?;
+    }
+    let names = store.into_iter().flat_map(control_files);
+    let names = names.chain([format!("{}.pem", pki::CLUSTER_CA)]);
+    names.map(|name| home.read(&name).map(|text| (name, text))).collect()
 }
 
 pub fn prepare(home: &Home, newcomer: Newcomer, etcd: bool) -> Result<Peer, Error> {

@@ -37,7 +37,7 @@ fn values(mut der: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-fn not_after(certificate: &[u8]) -> Option<Timestamp> {
+pub fn not_after(certificate: &[u8]) -> Option<Timestamp> {
     const VERSION_TAG: u8 = 0xa0;
     let body = values(values(certificate).next()?).next()?;
     // The serial number, the algorithm and the issuer come first, and perhaps a version before them.

@@ -1,7 +1,9 @@
 //! The state folder: what is in it, and how it is written so that a crash leaves no half file.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io::ErrorKind::{InvalidData, NotFound};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -13,6 +15,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::OrCannot;
+use crate::integrity::remedy;
 
 pub const DEFAULT_DIR: &str = "/var/lib/drover";
 
@@ -24,6 +27,7 @@ pub const GUARD_SOCKET: &str = "guard.sock";
 /// Files that replace those of the same names together. An empty one removes its namesake.
 const PENDING: &str = "pending";
 
+const DAMAGED: &str = "it is damaged";
 const NEWEST_FORMAT: u32 = 2;
 const RESERVE: usize = 32 << 10;
 const LONGEST_LOG: u64 = 10 << 20;
@@ -107,8 +111,14 @@ impl Home {
     }
 
     pub fn read(&self, name: &str) -> Result<String, Error> {
-        fs::read_to_string(self.path(name))
-            .or_cannot(format_args!("read {}", self.path(name).display()))
+        let text = fs::read_to_string(self.path(name));
+        let is_lost = text.as_ref().is_err_and(|it| matches!(it.kind(), NotFound | InvalidData));
+        text.map_err(|error| self.unreadable(name, error, is_lost))
+    }
+
+    fn unreadable(&self, name: &str, why: impl Display, is_lost: bool) -> Error {
+        let message = format!("cannot read {}: {why}", self.path(name).display());
+        ErrorKind::Failed.because(message).help(if is_lost { remedy(name) } else { "" })
     }
 
     pub fn write(&self, name: &str, text: &str) -> Result<(), Error> {
@@ -117,7 +127,8 @@ impl Home {
     }
 
     pub fn load<T: DeserializeOwned>(&self, name: &str) -> Result<T, Error> {
-        from_json(&self.read(name)?).or_cannot(format_args!("read {}", self.path(name).display()))
+        from_json(&self.read(name)?)
+            .map_err(|why| self.unreadable(name, &why, why.starts_with(DAMAGED)))
     }
 
     pub fn save(&self, name: &str, content: &impl Serialize) -> Result<(), Error> {
@@ -250,11 +261,19 @@ pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     struct Header {
         format: u32,
     }
-    let damaged = |error: serde_json::Error| format!("it is damaged ({error})");
+    let damaged = |error: serde_json::Error| format!("{DAMAGED} ({error})");
     match serde_json::from_str(text).map_err(damaged)? {
         Header { format: 1..=NEWEST_FORMAT } => serde_json::from_str(text).map_err(damaged),
         Header { format } => Err(format!("it has format {format}, which needs a newer Drover")),
     }
+}
+
+/// Reads what `keep_in_reserve` wrote. The daemon can do without it.
+pub fn recall<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    let warn = |why: &String| {
+        tracing::warn!("cannot read {}: {why}; it will be written anew", path.display())
+    };
+    from_json(&String::from_utf8_lossy(&fs::read(path).ok()?)).inspect_err(warn).ok()
 }
 
 fn make_private_dir(dir: &Path) -> io::Result<()> {

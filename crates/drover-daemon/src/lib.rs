@@ -15,6 +15,7 @@ mod frame;
 mod guard;
 mod guard_link;
 mod home;
+mod integrity;
 mod links;
 mod listen;
 mod pki;
@@ -32,6 +33,16 @@ pub use home::{DEFAULT_DIR, Home, HostFile, ROSTER, StoreKind, replace as replac
 pub use links::Uplinks;
 pub use reshape::{go_alone, readdress};
 pub use tls::Tls;
+
+/// What the fuzzer needs to reach the readers of files and messages.
+pub mod readers {
+    pub use crate::codec::Codec;
+    pub use crate::crypto::{Sealer, to_text};
+    pub use crate::enrol::JoinToken;
+    pub use crate::expiry::not_after;
+    pub use crate::frame::read as read_frame;
+    pub use crate::home::from_json;
+}
 
 use drover_core::{Moment, Turn};
 use drover_model::{Error, ErrorKind};

@@ -17,12 +17,14 @@ use rcgen::{
 use crate::crypto::{digest, from_text, random, to_text};
 use crate::home::Files;
 pub use crate::tls::ANY_CONTROL;
-use crate::{Home, HostFile, OrCannot, StoreKind};
+use crate::{Home, HostFile, OrCannot, StoreKind, integrity};
 
 pub const CLUSTER_CA: &str = "tls/ca";
 pub const STORE_CA: &str = "tls/store-ca";
 pub const HOST: &str = "tls/host";
 pub const STORE: &str = "tls/store";
+/// The operator's own, for clients of the API.
+pub const WEB: &str = "tls/web";
 pub const SECRETS_KEY: &str = "tls/secrets.key";
 
 static ALGORITHM: &SignatureAlgorithm = &rcgen::PKCS_ECDSA_P256_SHA256;
@@ -143,8 +145,8 @@ pub fn certify_host(
 /// Adds a control host's own keys and certificates, signed by the authorities in the files or at home.
 pub fn certify_self(home: &Home, files: &mut Files, host: &HostFile) -> Result<(), Error> {
     let signer = |files: &Files, which| {
-        let name = format!("{which}.key");
-        files.get(&name).cloned().map_or_else(|| home.read(&name), Ok)
+        let fresh = files.get(&format!("{which}.key")).cloned();
+        fresh.map_or_else(|| integrity::signer(home, which), Ok)
     };
     if host.store == Some(StoreKind::Managed) {
         let (addresses, key) = (

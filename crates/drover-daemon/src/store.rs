@@ -14,7 +14,6 @@ use drover_store::{
 use tokio::sync::watch;
 
 use crate::codec::{Codec, is_sealed};
-use crate::crypto::Sealer;
 use crate::daemon::Core;
 use crate::{Home, HostFile, OrCannot, StoreKind, pki};
 
@@ -151,9 +150,7 @@ impl Records {
         roster: &Roster,
         core: &Core,
     ) -> Result<Arc<Self>, Error> {
-        let sealer = Sealer::new(&home.read(pki::SECRETS_KEY)?)
-            .ok_or("it is damaged")
-            .or_cannot("use the secrets key")?;
+        let sealer = crate::integrity::sealer(home)?;
         let (me, tls, path) = (&host.peer, tls_files(home), home.path(EMBEDDED));
         let ready = watch::Sender::new((*kind != StoreKind::Managed, false));
         let etcd = |endpoints, prefix: &str, tls| {

@@ -8,10 +8,9 @@ use std::time::Duration;
 pub use drover_api::tls::*;
 use drover_model::{Error, ErrorKind, Peer};
 use rustls::client::verify_server_name;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::server::{ClientHello, ParsedCertificate, ResolvesServerCert, WebPkiClientVerifier};
-use rustls::sign::CertifiedKey;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::version::TLS13;
 use rustls::{ClientConfig, ServerConfig};
 use tokio::net::TcpStream;
@@ -19,6 +18,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::client::TlsStream;
 
 use crate::home::HOST;
+use crate::integrity::{certificates, pair};
 use crate::{Home, OrCannot, pki};
 
 /// The ALPN name of a link. A connection without it speaks HTTP.
@@ -79,22 +79,15 @@ impl Tls {
     }
 }
 
-fn certificate(home: &Home, which: &str) -> Result<CertificateDer<'static>, Error> {
-    CertificateDer::from_pem_slice(home.read(&format!("{which}.pem"))?.as_bytes())
-        .or_cannot(format_args!("read {which}.pem"))
-}
-
 /// What a join token holds to recognise the cluster's CA.
 pub fn pin(home: &Home) -> Result<String, Error> {
-    Ok(digest(&certificate(home, pki::CLUSTER_CA)?))
+    Ok(digest(&certificates(home, pki::CLUSTER_CA)?[0]))
 }
 
 fn configs(home: &Home) -> Result<Configs, Error> {
-    let (authority, own) = (certificate(home, pki::CLUSTER_CA)?, certificate(home, pki::HOST)?);
-    let key = PrivateKeyDer::from_pem_slice(home.read(&format!("{}.key", pki::HOST))?.as_bytes())
-        .or_cannot("read this host's key")?;
-    let (trusted, me) = (home.read(&format!("{}.pem", pki::CLUSTER_CA))?, home.host()?.peer);
-    if !belongs_to(&own, &me) {
+    let (trusted, mut own) = (certificates(home, pki::CLUSTER_CA)?, pair(home, pki::HOST)?);
+    let me = home.host()?.peer;
+    if !belongs_to(&own.cert[0], &me) {
         let error = ErrorKind::Failed.because(format!(
             "{} names another host than {}.pem does",
             home.path(HOST).display(),
@@ -102,10 +95,11 @@ fn configs(home: &Home) -> Result<Configs, Error> {
         ));
         return Err(error.help("one of them is damaged; put it back, or join the host again"));
     }
+    own.cert.push(trusted[0].clone());
+    // A fault in the operator's certificate must not keep the daemon from its services.
+    let web = pair(home, pki::WEB).ok().map(Arc::new);
     let build = || -> Result<Configs, Box<dyn std::error::Error>> {
-        let trusted =
-            CertificateDer::pem_slice_iter(trusted.as_bytes()).collect::<Result<_, _>>()?;
-        let (roots, chain) = (roots(trusted)?, vec![own, authority]);
+        let roots = roots(trusted)?;
         // A newcomer has no certificate yet. The listener gives it nothing but the join route.
         let clients = WebPkiClientVerifier::builder_with_provider(roots.clone(), provider())
             .allow_unauthenticated()
@@ -113,13 +107,12 @@ fn configs(home: &Home) -> Result<Configs, Error> {
         let server = ServerConfig::builder_with_provider(provider())
             .with_protocol_versions(&[&TLS13])?
             .with_client_cert_verifier(clients);
-        let own = CertifiedKey::from_der(chain.clone(), key.clone_key(), &provider())?.into();
         let mut server =
-            server.with_cert_resolver(Arc::new(ByName { own, web: web_certificate(home) }));
+            server.with_cert_resolver(Arc::new(ByName { own: own.clone().into(), web }));
         server.alpn_protocols = vec![LINK.to_vec(), b"http/1.1".to_vec()];
         server.send_tls13_tickets = 0;
         let client = client_builder()?.with_root_certificates(roots);
-        let http = client.with_client_auth_cert(chain, key)?;
+        let http = client.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(own)));
         let mut link = http.clone();
         link.alpn_protocols = vec![LINK.to_vec()];
         Ok(Configs { me, server: server.into(), link: link.into(), http: http.into() })
@@ -154,17 +147,4 @@ impl ResolvesServerCert for ByName {
         let is_ours = hello.server_name().is_some_and(|it| it.ends_with(".drover"));
         Some(self.web.as_ref().filter(|_| !is_ours).unwrap_or(&self.own).clone())
     }
-}
-
-/// A fault in it must not keep the daemon from its services.
-fn web_certificate(home: &Home) -> Option<Arc<CertifiedKey>> {
-    let chain = home.read("tls/web.pem").ok()?;
-    let read = || -> Result<_, Box<dyn std::error::Error>> {
-        let chain = CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<_, _>>()?;
-        let key = PrivateKeyDer::from_pem_slice(home.read("tls/web.key")?.as_bytes())?;
-        Ok(CertifiedKey::from_der(chain, key, &provider())?.into())
-    };
-    read()
-        .inspect_err(|error| tracing::warn!("cannot use tls/web.pem and tls/web.key: {error}"))
-        .ok()
 }

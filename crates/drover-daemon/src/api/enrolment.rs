@@ -11,9 +11,9 @@ use tokio::time::sleep;
 use super::relay::LOOKING;
 use super::{App, Asked, Body, Caller, Reply, parse, reply};
 use crate::crypto::{digest, random_id};
-use crate::enrol::{Application, JoinToken, Welcome, control_files};
+use crate::enrol::{Application, JoinToken, Welcome, shared_files};
 use crate::home::{Files, HostFile, StoreKind};
-use crate::{OrCannot, pki, tls};
+use crate::{OrCannot, integrity, pki, tls};
 
 pub const RENEW: &str = "/v1/renew";
 pub const CREDENTIALS: &str = "/v1/credentials";
@@ -95,12 +95,10 @@ impl App {
             true => HostFile { peer, role, ..self.host.clone() },
             false => HostFile::new(peer, role, None),
         };
-        let names =
-            host.store.iter().flat_map(control_files).chain([format!("{}.pem", pki::CLUSTER_CA)]);
-        let mut files = names
-            .map(|name| Ok((name.clone(), self.home.read(&name)?)))
-            .collect::<Result<Files, Error>>()?;
-        let signer = self.home.read(&format!("{}.key", pki::CLUSTER_CA))?;
+        // Another control host may have sound files, and is asked next.
+        let mut files = shared_files(&self.home, host.store.as_ref())
+            .map_err(|error| Error { kind: ErrorKind::Unavailable, ..error })?;
+        let signer = integrity::signer(&self.home, pki::CLUSTER_CA)?;
         files.insert(
             format!("{}.pem", pki::HOST),
             pki::certify_host(&signer, &host.peer, role.votes(), public_key)?,
@@ -140,6 +138,9 @@ impl App {
 
     pub async fn keep_certificate_fresh(self: Arc<Self>) {
         loop {
+            for damage in integrity::survey(&self.home, &self.host) {
+                tracing::warn!("{damage}; {}", damage.help);
+            }
             let renewed = if pki::is_renewal_due(&self.home) {
                 self.renew_certificate().await
             } else {

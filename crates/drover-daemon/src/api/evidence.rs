@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::relay::LOOKING;
 use super::{App, Asked, Reply, logs, reply};
-use crate::{OrCannot, expiry};
+use crate::{OrCannot, expiry, integrity};
 
 /// Only these: what services print may hold their secrets.
 const LOGS: [(&str, &str); 3] =
@@ -54,11 +54,14 @@ async fn journal() -> Option<String> {
 
 impl App {
     async fn condition(&self) -> Result<Condition, Error> {
-        let home = self.home.clone();
-        let certificates = tokio::task::spawn_blocking(move || expiry::of_all(&home));
+        let (home, host) = (self.home.clone(), self.host.clone());
+        let read = move || (expiry::of_all(&home), integrity::survey(&home, &host));
+        let (certificates, damage) =
+            tokio::task::spawn_blocking(read).await.or_cannot("read the certificates")?;
         let failed = self.failed_probes.borrow().clone().into_iter();
         Ok(Condition {
-            certificates: certificates.await.or_cannot("read the certificates")?,
+            certificates,
+            damage,
             missing_agents: self.missing_agents().await?,
             failed_probes: failed
                 .map(|(host, all)| (host, all.into_iter().map(|(_, why)| why).collect()))

@@ -40,6 +40,7 @@ impl Examination {
             .chain(self.room())
             .chain(self.freezes())
             .chain(self.certificates())
+            .chain(self.damage())
             .chain(self.clocks())
             .chain(self.versions())
             .collect()
@@ -171,6 +172,14 @@ impl Examination {
                     "replace it if you supplied it; if not, the daemon's log there says why it is not renewed",
                 )
             })
+        })
+    }
+
+    fn damage(&self) -> impl Iterator<Item = Finding> {
+        self.answers().flat_map(|(host, condition)| {
+            let tell =
+                move |it: &Error| finding("certificates", format!("on {host}, {it}"), &it.help);
+            condition.damage.iter().map(tell)
         })
     }
 

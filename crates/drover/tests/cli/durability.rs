@@ -201,6 +201,7 @@ fn damage_is_harmless_or_named_and_restored(files: &[&str], seeds: Range<u64>) {
         });
 
         if is_named() {
+            until("the remedy is given", || log().contains("help: ") || file == "store.redb");
             h1.power_off();
             let mut restore = "restore saved --key whole/tls/secrets.key --yes".to_owned();
             if file == "host.json" {
@@ -229,8 +230,6 @@ fn damage_is_harmless_or_named_and_restored(files: &[&str], seeds: Range<u64>) {
 fn spoken_name(file: &str) -> &str {
     match file {
         "host.json" => "holds no host",
-        "tls/host.key" => "this host's key",
-        "tls/secrets.key" => "the secrets key",
         _ => file,
     }
 }
@@ -253,6 +252,42 @@ fn no_other_damaged_file_loses_anything_unnoticed() {
         "tls/secrets.key",
     ];
     damage_is_harmless_or_named_and_restored(&files, seeds(2));
+}
+
+#[test]
+fn a_damaged_authority_is_named_stops_no_service_and_can_be_replaced() {
+    let site = Site::new();
+    let h1 = site.found("");
+    h1.apply(&site.service("db", ""));
+    // A sound key, but another's, passes every parser.
+    for damage in ["cut short".to_owned(), site.read("h1/tls/host.key")] {
+        h1.stop_daemon();
+        site.write("h1/daemon.log", "");
+        site.write("h1/tls/ca.key", &damage);
+        h1.start_daemon();
+        h1.until_up("h1");
+        let said = ["tls/ca.key is damaged", "drover cluster rotate ca"];
+        until("the log names it", || site.read("h1/daemon.log").contains(said[0]));
+        tells(&h1.exits(3, "doctor"), &said);
+        tells(&h1.exits(1, "backup saved"), &said);
+    }
+    h1.ok("cluster rotate ca");
+    assert!(!h1.exits(3, "doctor").contains("damaged"));
+    h1.ok("backup saved");
+    assert_eq!(site.journal(), ["start db@h1"]);
+}
+
+#[test]
+fn a_certificate_with_one_wrong_letter_is_named() {
+    let site = Site::new();
+    let h1 = site.found("");
+    let mut text = site.read("h1/tls/host.pem");
+    // This lies in the signature, which no parser looks into.
+    let at = text.find("-----END").unwrap() - 12;
+    let at = at - usize::from(&text[at..=at] == "\n");
+    text.replace_range(at..=at, if &text[at..=at] == "A" { "B" } else { "A" });
+    site.write("h1/tls/host.pem", &text);
+    tells(&h1.exits(3, "doctor"), &["tls/host.pem is damaged", "drover host rejoin"]);
 }
 
 #[test]
