@@ -2,10 +2,8 @@
 //!
 //! Invariant: it holds only what is named here, and so no key, no Secret and no service's log.
 
-mod tar;
-
 use std::fs::File;
-use std::io::BufWriter;
+use std::io::{BufWriter, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
@@ -14,7 +12,6 @@ use drover_daemon::OrCannot;
 use drover_model::{Error, ErrorKind, HostName, Status};
 use serde::Serialize;
 use serde_json::{Value, json};
-use tar::Tar;
 
 use crate::canvass::AT_ONCE;
 use crate::{Session, render};
@@ -40,7 +37,7 @@ impl Session {
             ErrorKind::BadInput.because(why).help("name a new file in a folder that you may write")
         })?;
         let hosts: Vec<_> = status.hosts.iter().map(|it| it.name.clone()).collect();
-        let written = self.gather(status, &hosts, Tar(BufWriter::new(file))).await;
+        let written = self.gather(status, &hosts, tar::Builder::new(BufWriter::new(file))).await;
         let written = written.inspect_err(|_| drop(std::fs::remove_file(path)));
         let missing = written.or_cannot(format_args!("write {}", path.display()))?;
         missing.iter().for_each(|what| self.out.note(render::warning(what)));
@@ -54,16 +51,25 @@ impl Session {
         &self,
         status: Status,
         hosts: &[HostName],
-        mut tar: Tar<BufWriter<File>>,
+        mut tar: tar::Builder<BufWriter<File>>,
     ) -> std::io::Result<Vec<String>> {
+        let mut add = |folder: &str, name: &str, content: &[u8]| {
+            let mut header = tar::Header::new_ustar();
+            header.set_mode(0o600);
+            header.set_uid(0);
+            header.set_gid(0);
+            header.set_size(content.len() as u64);
+            header.set_mtime(jiff::Timestamp::now().as_second().unsigned_abs());
+            tar.append_data(&mut header, format!("{folder}/{name}"), content)
+        };
         let mut missing = Vec::from_iter(
             status.stale.then(|| "there is no quorum, so this is what one host knows".to_owned()),
         );
-        tar.add(TOP, "status.json", &redacted(&status))?;
-        tar.add(TOP, "doctor.json", &redacted(&self.diagnose(status).await))?;
+        add(TOP, "status.json", &redacted(&status))?;
+        add(TOP, "doctor.json", &redacted(&self.diagnose(status).await))?;
         for (name, route) in FROM_THE_CLUSTER {
             match self.client.call::<Seen<Value>>(&Call::get(route, &())).await {
-                Ok(seen) => tar.add(TOP, name, &redacted(&seen.value))?,
+                Ok(seen) => add(TOP, name, &redacted(&seen.value))?,
                 Err(error) => missing.push(format!("{name} is missing: {error}")),
             }
         }
@@ -74,10 +80,10 @@ impl Session {
                 let folder = format!("{TOP}/hosts/{host}");
                 match heard.answer {
                     Ok(Evidence { condition, status, logs }) => {
-                        tar.add(&folder, "condition.json", &redacted(&condition))?;
-                        tar.add(&folder, "status.json", &redacted(&status))?;
+                        add(&folder, "condition.json", &redacted(&condition))?;
+                        add(&folder, "status.json", &redacted(&status))?;
                         for (name, text) in logs {
-                            tar.add(&folder, &name.replace('/', "_"), text.as_bytes())?;
+                            add(&folder, &name.replace('/', "_"), text.as_bytes())?;
                         }
                     }
                     Err(error) => {
@@ -87,8 +93,8 @@ impl Session {
             }
         }
         let lines: String = missing.iter().map(|line| format!("{line}\n")).collect();
-        tar.add(TOP, "missing.txt", lines.as_bytes())?;
-        tar.finish().map(|()| missing)
+        add(TOP, "missing.txt", lines.as_bytes())?;
+        tar.into_inner()?.flush().map(|()| missing)
     }
 }
 
