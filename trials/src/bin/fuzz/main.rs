@@ -113,7 +113,7 @@ mod tests {
 
     #[test]
     fn no_kept_input_makes_a_reader_panic_and_each_reader_takes_one() {
-        for target in &targets::ALL {
+        for target in targets::ALL {
             let inputs = inputs_of(target, concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
             assert!(inputs.iter().filter(|it| feed(target, it)).count() > 0, "{}", target.name);
         }

@@ -1,10 +1,17 @@
 //! The readers, each followed by what the command line does with what it has read.
 
-use drover_core::Key;
 use drover_core::placement::Books;
+use drover_core::{Down, Key, Roster, Up};
+use drover_daemon::readers::*;
+use drover_daemon::{Backup, Home, HostFile};
+use drover_host::Reference;
+use drover_host::ssh::Destination;
 use drover_import::{Imported, cephadm, ganeti, opensvc, pacemaker, valet};
 use drover_model::*;
 use drover_place::Limit;
+
+/// The secrets key of the inputs.
+const KEY: &str = "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
 
 pub struct Target {
     pub name: &'static str,
@@ -14,7 +21,7 @@ pub struct Target {
     pub read: fn(Source) -> bool,
 }
 
-pub const ALL: [Target; 8] = [
+pub const ALL: &[Target] = &[
     Target { name: "specs", seeds: "examples/*.yaml", read: specs },
     Target { name: "words", seeds: "trials/inputs/words/*", read: words },
     Target { name: "cephadm", seeds: "examples/ceph.yaml", read: ceph },
@@ -35,6 +42,12 @@ pub const ALL: [Target; 8] = [
     },
     Target { name: "iallocator", seeds: "trials/inputs/iallocator/*", read: allocate },
     Target { name: "valet", seeds: "examples/import/*.yaml", read: heat },
+    Target { name: "tokens", seeds: "trials/inputs/tokens/*", read: token },
+    Target { name: "state", seeds: "trials/inputs/state/*", read: state },
+    Target { name: "records", seeds: "trials/inputs/records/*", read: record },
+    Target { name: "backups", seeds: "trials/inputs/backups/*", read: backup },
+    Target { name: "frames", seeds: "trials/inputs/frames/*", read: frame },
+    Target { name: "certificates", seeds: "trials/inputs/certificates/*", read: certificate },
 ];
 
 fn specs(source: Source) -> bool {
@@ -93,10 +106,68 @@ fn words(source: Source) -> bool {
             line.parse::<Dependency>().is_ok(),
             line.parse::<InstanceId>().is_ok(),
             line.parse::<SpecId>().is_ok(),
-            line.parse::<Cron>().is_ok(),
+            line.parse::<Cron>().map(|it| it.matches(30_000_000)).is_ok(),
+            line.parse::<Destination>().is_ok(),
+            Reference::of(line).digest.is_some(),
             parse_score(line).is_some(),
             Key::parse(line).is_some(),
         ]
     };
     String::from_utf8_lossy(&source.bytes).lines().flat_map(read).filter(|it| *it).count() > 0
+}
+
+/// The input is what the token encodes, since a changed token would seldom be decoded.
+fn token(source: Source) -> bool {
+    _ = JoinToken::decode(&String::from_utf8_lossy(&source.bytes));
+    let read = JoinToken::decode(&format!("drover1.{}", to_text(&source.bytes)));
+    read.map(|it| assert!(JoinToken::decode(&it.encode()).is_ok())).is_ok()
+}
+
+fn state(source: Source) -> bool {
+    let text = String::from_utf8_lossy(&source.bytes);
+    from_json::<HostFile>(&text).map(|it| it.peer.sockets().count()).is_ok()
+        | from_json::<Roster>(&text).map(|it| it.beat()).is_ok()
+}
+
+/// Each line is a key of the store, a space and its value.
+fn record(source: Source) -> bool {
+    let codec = Codec(Sealer::new(KEY).unwrap());
+    let read = |line: &str| {
+        let (key, value) = line.split_once(' ')?;
+        let key = Key::parse(key)?;
+        let record = codec.decode(&key, value.as_bytes()).ok()?;
+        assert_eq!(codec.decode(&key, &codec.encode(&key, &record).unwrap()), Ok(record));
+        Some(())
+    };
+    String::from_utf8_lossy(&source.bytes).lines().filter_map(read).count() > 0
+}
+
+/// The input is a header, and then the contents before they are sealed.
+fn backup(source: Source) -> bool {
+    let folder = tempfile::tempdir().unwrap();
+    let home = Home { dir: folder.path().into(), boot: None };
+    let text = String::from_utf8_lossy(&source.bytes);
+    let (header, contents) = text.split_once('\n').unwrap_or((&text, ""));
+    let sealed = Sealer::new(KEY).unwrap().seal("drover backup", contents.into());
+    let header = header.replace("DIGEST", &drover_api::tls::digest(sealed.as_bytes()));
+    std::fs::write(home.path("key"), KEY).unwrap();
+    std::fs::write(home.path("backup"), format!("{header}\n{sealed}\n")).unwrap();
+    Backup::read(&home, &home.path("backup"), Some(&home.path("key"))).is_ok()
+}
+
+/// The input is a frame's format, a space and its body.
+fn frame(source: Source) -> bool {
+    let Some(([format, _], body)) = source.bytes.split_first_chunk() else { return false };
+    let frame = [&[format & 15][..], &(body.len() as u32).to_be_bytes(), body].concat();
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+        _ = read_frame::<Up>(&mut &source.bytes[..]).await;
+        read_frame::<Up>(&mut &frame[..]).await.is_ok()
+            | read_frame::<Down>(&mut &frame[..]).await.is_ok()
+    })
+}
+
+/// The input has a number for each byte of DER.
+fn certificate(source: Source) -> bool {
+    let text = String::from_utf8_lossy(&source.bytes);
+    not_after(&Vec::from_iter(text.split_whitespace().flat_map(str::parse::<u8>))).is_some()
 }
