@@ -75,7 +75,7 @@ impl<'text> Builder<'_, 'text> {
 
     fn next(&mut self) -> Result<Option<(Event<'text>, Position)>, Problem> {
         let next = self.parser.next().transpose().map_err(|error| self.explain(&error))?;
-        Ok(next.map(|(event, span)| (event, self.position(&span.start))))
+        Ok(next.map(|(event, span)| (event, self.position(&span.tag_start.unwrap_or(span.start)))))
     }
 
     /// `None` at the end of the list or mapping.
@@ -186,6 +186,11 @@ impl<'text> Builder<'_, 'text> {
         } else if matches!(error.kind(), ErrorKind::UnknownAnchor) {
             let help = format!("an anchor (`&name`) reaches only to the next `---`; {QUOTE_IT}");
             return Problem::new(at, "this alias has no anchor", help);
+        } else if let ErrorKind::UnexpectedCharacter { character, .. } = error.kind()
+            && character.is_control()
+        {
+            let help = "remove it, or write it in double quotes as an escape, like \"\\x1b\"";
+            return Problem::new(at, "YAML cannot hold a raw control character", help);
         } else if let Some(at) = tab {
             return Problem::new(at, "YAML cannot be indented with tabs", "use spaces");
         }

@@ -22,11 +22,12 @@ fn bad_files() {
 #[test]
 fn bad_bytes() {
     let long = format!("{{kind: Host, {0}name: é{1}{0}}}", " ".repeat(200), "x".repeat(200));
-    let files: [&[u8]; 5] = [
+    let files: [&[u8]; 6] = [
         b"kind: Host\r\nname: caf\xe9\r\n",
         b"k\0i\0n\0d\0",
         b"\xff\xfek\0\n\0\x00\xd8",
-        b"kind: Host\nname: \"a\\e[2J\" # \x1b[2J\n",
+        b"kind: Host\nname: \"a\\e[2J\"\n",
+        b"kind: Host\nname: a # \x1b[2J\n",
         long.as_bytes(),
     ];
     insta::assert_snapshot!(files.map(check).concat());

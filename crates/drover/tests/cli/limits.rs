@@ -73,9 +73,12 @@ fn a_flood_of_small_values_is_refused() {
     let resources = |each: &str, count: usize| {
         format!("{{kind: Service, name: a, resources: [{}]}}", each.repeat(count))
     };
+    let (key, wrong) = ("k".repeat(4 * MIB), "[],".repeat(9000));
+    let claims = format!("service_type: osd\nosd_id_claims:\n  ? {key}\n  : [{wrong}]");
     refuses(
         "validate -f",
         &[
+            (&claims, "this key is over 1024 bytes"),
             (&format!("[{}]", flood("a,")), "not listed: at least 9900 more"),
             (&format!("[[{}]]", flood("a,")), too_many),
             (&format!("a:\n{}", flood("- a\n")), too_many),

@@ -11,6 +11,9 @@ use crate::read::shape::{Field, Need, Shape, keys};
 use crate::read::tree::{Content, Entry, MAX_PROBLEMS, Node, Position};
 use crate::wording::{did_you_mean, listed, suggest};
 
+/// Each mistake below a key keeps a copy of it.
+const MAX_KEY_BYTES: usize = 1024;
+
 /// The option that `node` is written as: by its form, and then by its keys.
 pub fn likeliest<'a>(options: &'a [Shape], node: &Node) -> Option<&'a Shape> {
     let fit = |option: &Shape| match (option, &node.content) {
@@ -36,6 +39,9 @@ impl Walk<'_> {
         for entry in entries {
             if self.has_given_up() {
                 break;
+            } else if entry.key.len() > MAX_KEY_BYTES {
+                let message = format!("this key is over {MAX_KEY_BYTES} bytes long");
+                self.report(entry.at, message, "shorten it");
             } else if let Some(first) = seen.insert(&entry.key, entry.at) {
                 self.repeated(entry, first);
             } else if !entry.value.is_null() {
