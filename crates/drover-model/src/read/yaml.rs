@@ -13,10 +13,14 @@ const QUOTE_IT: &str = "if this is meant as text, put it in quotes";
 /// Anchors keep their text until the document ends.
 const MAX_DOCUMENT_BYTES: usize = 16 << 20;
 
+fn parser(text: &str) -> Parser<'_, StrInput<'_>> {
+    // Another crate in the build can switch comment events on.
+    Parser::new_from_str_with_options(text, granit_parser::options! { emit_comments: false })
+}
+
 /// Judges by no more than the largest spec could take.
 pub fn seems_valid(text: &str) -> bool {
-    text.len() <= MAX_DOCUMENT_BYTES
-        && Parser::new_from_str(text).take(2 * MAX_VALUES).all(|event| event.is_ok())
+    text.len() <= MAX_DOCUMENT_BYTES && parser(text).take(2 * MAX_VALUES).all(|event| event.is_ok())
 }
 
 /// Hands over the document's value, or each of its items if it is a list.
@@ -30,7 +34,7 @@ pub fn parse<'text>(
         let message = format!("this YAML document is over {} MiB", MAX_DOCUMENT_BYTES >> 20);
         return Err(Problem::new(start, message, "put `---` between its specs, or write JSON"));
     }
-    let (parser, anchors) = (Parser::new_from_str(text), BTreeMap::new());
+    let (parser, anchors) = (parser(text), BTreeMap::new());
     let mut builder = Builder { parser, text, start, budget, anchors, anchored: 0, deepest: 0 };
     // A spec that a syntax error cuts short is held back: its missing keys would be false errors.
     let (mut last, mut is_list) = (None, false);

@@ -82,3 +82,10 @@ fn the_manuals_examples_load_and_export_tidily() {
     assert_eq!(check(&*examples), "");
     insta::assert_snapshot!("export", to_yaml(&specs(examples)));
 }
+
+#[test]
+fn a_comment_may_stand_anywhere() {
+    let plain = "kind: Service\nname: a\nafter:\n- b\n- c\nchildren: [d,\n  e]\n";
+    let commented = plain.replace('\n', " # beside\n# between\n");
+    assert_eq!(specs(commented), specs(plain));
+}
