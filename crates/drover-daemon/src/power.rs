@@ -38,14 +38,16 @@ pub async fn run(purpose: Purpose, task: &PowerTask) -> Result<(), Failure> {
         std::io::Result::Ok(serde_json::from_slice(&child.wait_with_output().await?.stdout)?)
     };
     let longest = task.devices.iter().map(FenceDevice::timeout).max().unwrap_or_default();
-    let answer = tokio::time::timeout(longest + SLACK, ask).await.unwrap_or_else(|it| Err(it.into()));
+    let answer =
+        tokio::time::timeout(longest + SLACK, ask).await.unwrap_or_else(|it| Err(it.into()));
     answer.unwrap_or_else(|error| Err(Failure::new(format!("{POWER_PROGRAM} failed: {error}"))))
 }
 
 /// The process itself. It gives no answer to a daemon that is gone.
 pub fn serve_power() -> Option<()> {
     set_parent_process_death_signal(Some(Signal::KILL)).ok()?;
-    let (daemon, purpose, task): (u32, _, _) = serde_json::from_reader(std::io::stdin().lock()).ok()?;
+    let (daemon, purpose, task): (u32, _, _) =
+        serde_json::from_reader(std::io::stdin().lock()).ok()?;
     (daemon == std::os::unix::process::parent_id()).then_some(())?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().ok()?;
     let answer = match purpose {

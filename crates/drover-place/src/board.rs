@@ -42,6 +42,8 @@ pub struct Board<'a> {
     needs: Vec<i128>,
     /// By host, then by capacity. It is negative where the host is overfull.
     slack: Vec<i128>,
+    /// In the same order: the total, and what is free beyond whole units.
+    extents: Vec<(u64, u64)>,
     sorted_pools: Vec<Vec<u32>>,
 }
 
@@ -87,6 +89,7 @@ impl<'a> Board<'a> {
             spots: vec![(NOWHERE, 0); pieces.len()],
             needs: vec![0; pieces.len() * dimensions],
             slack: vec![0; problem.hosts.len() * dimensions],
+            extents: vec![(0, 0); problem.hosts.len() * dimensions],
             sorted_pools: problem.pools.iter().map(sorted).collect(),
             pieces,
         };
@@ -107,6 +110,8 @@ impl<'a> Board<'a> {
         for (index, host) in hosts.iter().enumerate() {
             let free = i128::from(host.free[dimension] / unit);
             self.slack[index * self.dimensions + dimension] = free;
+            self.extents[index * self.dimensions + dimension] =
+                (host.total[dimension], host.free[dimension] % unit);
             room += free.min(needed);
         }
         self.units.push(unit);
@@ -169,10 +174,10 @@ impl<'a> Board<'a> {
 
     /// The share of a capacity that would be in use with this much more of it taken.
     pub fn load(&self, host: u32, dimension: usize, more: i128) -> f64 {
-        let (spec, unit) = (&self.problem.hosts[host as usize], self.units[dimension]);
-        let left = (self.slack(host)[dimension] - more) * i128::from(unit)
-            + i128::from(spec.free[dimension] % unit);
-        match spec.total[dimension] {
+        let (total, odd) = self.extents[host as usize * self.dimensions + dimension];
+        let left = (self.slack(host)[dimension] - more) * i128::from(self.units[dimension])
+            + i128::from(odd);
+        match total {
             0 => 0.0,
             total => float(i128::from(total) - left) / total as f64,
         }

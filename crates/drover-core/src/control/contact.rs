@@ -63,10 +63,10 @@ impl Contact {
         self.enter(&report.boot);
         let follows =
             |last: Stamp| Stamp { count: last.count.wrapping_add(1), ..last } == report.stamp;
+        let mut earlier = BTreeMap::new();
         match report.facts {
             Some(facts) if self.stamp < Some(report.stamp) => {
-                let forgotten = std::mem::take(&mut self.observations).into_values();
-                touched.services.extend(forgotten.map(|seen| seen.service));
+                earlier = std::mem::take(&mut self.observations);
                 (self.facts, self.format, self.addresses) =
                     (facts, report.format, report.addresses);
             }
@@ -78,14 +78,14 @@ impl Contact {
         // News of a dependency may need no write, which would otherwise wake those who wait for it.
         touched.surroundings = true;
         for (epoch, seen) in report.instances {
-            let service = match seen {
-                Some(seen) => {
-                    Some(self.observations.entry(epoch).insert_entry(seen).get().service.clone())
-                }
-                None => self.observations.remove(&epoch).map(|seen| seen.service),
-            };
-            touched.services.extend(service);
+            let before = self.observations.remove(&epoch).or_else(|| earlier.remove(&epoch));
+            // When one control host restarts, every agent tells all of them everything again.
+            if before != seen {
+                touched.services.extend(before.iter().chain(&seen).map(|it| it.service.clone()));
+            }
+            self.observations.extend(seen.map(|seen| (epoch, seen)));
         }
+        touched.services.extend(earlier.into_values().map(|seen| seen.service));
     }
 
     fn enter(&mut self, boot: &Boot) {
@@ -107,6 +107,27 @@ mod tests {
     use crate::control::hearing::{Heard, Hearing};
     use crate::control::view::View;
     use crate::{Progress, Turn, Up};
+
+    #[test]
+    fn a_whole_report_touches_only_what_differs() {
+        let mut contact = Contact::default();
+        let mut tell = |count: u64, seen: &[(u64, &str, &str)]| {
+            let each = seen.iter().map(|(epoch, service, phase)| {
+                serde_json::json!([epoch, {"service": service, "phase": phase, "restarts": 0}])
+            });
+            let (stamp, all) = (Stamp { started: Moment::default(), count }, Vec::from_iter(each));
+            let json =
+                serde_json::json!({"boot": "b", "stamp": stamp, "facts": {}, "instances": all});
+            let mut touched = Touched::default();
+            contact.report(serde_json::from_value(json).unwrap(), &mut touched);
+            drover_model::listed(&touched.services)
+        };
+        assert_eq!(
+            tell(1, &[(1, "same", "up"), (2, "gone", "up"), (3, "ill", "up")]),
+            "gone, ill, same"
+        );
+        assert_eq!(tell(2, &[(1, "same", "up"), (3, "ill", "failing")]), "gone, ill");
+    }
 
     #[test]
     fn a_reboot_is_news_even_if_the_host_never_seemed_down() {

@@ -389,7 +389,14 @@ impl Hearing {
             && !clock.reached(self.started + view.specs.cluster.rejoin_grace())
     }
 
-    fn tally(&mut self, now: Moment, view: &View, roster: &Roster, beat: bool, touched: &mut Touched) {
+    fn tally(
+        &mut self,
+        now: Moment,
+        view: &View,
+        roster: &Roster,
+        beat: bool,
+        touched: &mut Touched,
+    ) {
         self.leaderless =
             self.majority(roster, now, |votes| votes.misses_leader == Some(view.term));
         let missed =
@@ -397,7 +404,8 @@ impl Hearing {
         let lost: BTreeSet<_> = self.missing.iter().filter(missed).cloned().collect();
         // This looks at every host, which is too much for each write while one is lost.
         let is_due = beat || lost != self.lost || !self.held.is_empty();
-        let held = if is_due && !lost.is_empty() { self.mass_loss(now, view) } else { BTreeSet::new() };
+        let held =
+            if is_due && !lost.is_empty() { self.mass_loss(now, view) } else { BTreeSet::new() };
         for host in
             lost.symmetric_difference(&self.lost).chain(held.symmetric_difference(&self.held))
         {

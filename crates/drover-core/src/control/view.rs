@@ -339,7 +339,8 @@ impl View {
                     self.touch_host(&host, touched);
                     let member = record!(Member);
                     let both = [member.as_ref().filter(|it| it.present), self.host(&host)];
-                    fleet_due |= differs(both, |it| (it.role, &it.facts, it.leaving.is_some(), it.aside));
+                    fleet_due |=
+                        differs(both, |it| (it.role, &it.facts, it.leaving.is_some(), it.aside));
                     roster_due |= differs(both, |it| (it.role, &it.peer, it.accounted));
                     member.iter().for_each(|member| self.books.note_vitals(&host, &member.vitals));
                     set(&mut self.members, host, member);
@@ -431,7 +432,7 @@ impl View {
                 programs,
                 incarnation: self.head.incarnation,
             });
-            touched.all_hosts |= specs_changed || roster != self.roster;
+            touched.all_hosts |= roster != self.roster;
             if roster != self.roster {
                 (self.roster, self.roster_revision) = (roster, revision);
             }
@@ -565,8 +566,15 @@ impl View {
                     | SpecId::Secret(_)
                     | SpecId::Config(_) => everything = true,
                     SpecId::Hook(_) => {}
-                    SpecId::Host(host) => self.touch_host(&host, touched),
-                    SpecId::Service(service) => self.touch_service(&service, touched),
+                    // Its labels decide whom the others copy to, and which probes it gets.
+                    SpecId::Host(host) => {
+                        touched.all_hosts = true;
+                        self.touch_host(&host, touched)
+                    }
+                    SpecId::Service(service) => {
+                        touched.all_hosts |= self.probing.contains(&service);
+                        self.touch_service(&service, touched)
+                    }
                 }
             }
             self.promised

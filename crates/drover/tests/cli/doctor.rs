@@ -88,11 +88,20 @@ esac";
 fn a_fence_agent_and_its_children_die_with_the_daemon() {
     let site = Site::new();
     let (h1, _h2) = (site.found(""), site.join(2, "agent"));
-    install(&site, "fence_test", "test -e pids && exit 1; sleep 600 & sleep 1; echo $$ $! >pids; wait");
-    h1.apply(&("{kind: Cluster, fence_probe: 0s}\n".to_owned() + &secret() + &fenced("h2", "timeout: 10m")));
+    install(
+        &site,
+        "fence_test",
+        "test -e pids && exit 1; sleep 600 & sleep 1; echo $$ $! >pids; wait",
+    );
+    h1.apply(
+        &("{kind: Cluster, fence_probe: 0s}\n".to_owned()
+            + &secret()
+            + &fenced("h2", "timeout: 10m")),
+    );
     h1.detach("host fence h2 --yes");
     until("the agent hangs", || site.read("pids").ends_with('\n'));
-    let pids: Vec<u32> = site.read("pids").split_whitespace().map(|it| it.parse().unwrap()).collect();
+    let pids: Vec<u32> =
+        site.read("pids").split_whitespace().map(|it| it.parse().unwrap()).collect();
     assert!(pids.iter().all(|pid| is_alive(*pid)));
     signal(h1.pid("daemon").unwrap(), rustix::process::Signal::KILL);
     until("both are gone", || !pids.iter().any(|pid| is_alive(*pid)));

@@ -67,7 +67,8 @@ impl Trial {
         timed("joining", || trial.form(hosts));
         let figures = trial.measure();
         trial.controls.iter().for_each(|control| control.signal("KILL"));
-        let pauses = format!("grep -oh 'no heartbeat.*' {FOLDER}/crowd-*/daemon.log | cut -d' ' -f8");
+        let pauses =
+            format!("grep -oh 'no heartbeat.*' {FOLDER}/crowd-*/daemon.log | cut -d' ' -f8");
         println!("  long turns: {}", run(&format!("{{ {pauses} || true; }} | xargs")));
         drop(trial);
         run(&format!("umount {FOLDER}/crowd; rm -r {FOLDER}/crowd*"));
@@ -101,11 +102,15 @@ impl Trial {
             wait_until("a control host has joined", || control.is_ready(&self.runtime));
         }
         for Control { name, .. } in &self.controls[1..] {
-            wait_until("it votes", || first.drover("events").contains(&format!("{name} has joined")));
+            wait_until("it votes", || {
+                first.drover("events").contains(&format!("{name} has joined"))
+            });
         }
         let mut homes = Vec::new();
         while homes.len() < hosts {
-            let join = |number: usize| self.runtime.spawn(crowd::join(number, self.controls[number % 3].client()));
+            let join = |number: usize| {
+                self.runtime.spawn(crowd::join(number, self.controls[number % 3].client()))
+            };
             let joins: Vec<_> = (homes.len()..hosts).take(JOINING_AT_ONCE).map(join).collect();
             for join in joins {
                 let joined = self.runtime.block_on(join).expect("it should not panic");
