@@ -61,7 +61,7 @@ lab_test!(ten_minutes_of_busy_cores_and_stalling_disks_move_nothing, 4, |lab| {
         // Each set of disks in turn, for 1 to 8 seconds, and with a write under way.
         let stalled = disks.iter().enumerate().filter(|(at, _)| (round % 15 + 1) >> at & 1 == 1);
         let stalled = stalled.map(|(_, pids)| pids.as_str()).collect::<Vec<_>>().join(" ");
-        lab.hosts[3].run("drover token --role agent &>/dev/null &");
+        lab.hosts[3].run("drover lock nightly -- true &>/dev/null &");
         run(&format!("kill -STOP {stalled}; sleep {}; kill -CONT {stalled}", round % 8 + 1));
         sleep(Duration::from_secs(1));
         lab.assert_all_spared();
@@ -69,6 +69,7 @@ lab_test!(ten_minutes_of_busy_cores_and_stalling_disks_move_nothing, 4, |lab| {
     }
     assert_eq!(cluster.settle("stamp").1.name, holder.name);
     assert_eq!(Stamps::copies().len(), 1);
-    let events = holder.run("drover events --json --limit 5000");
+    let events = holder.run("drover events --json --lines 5000");
+    assert!(events.contains("asked for lock"), "nothing was written: {events}");
     assert!(events.contains("service.up") && !events.contains("host.lost"), "{events}");
 });
