@@ -19,7 +19,7 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Mirror {
-    /// Give this, or else `volume`, from which `Specs::attach_volume` fills it in.
+    /// Give this, or else `volume`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<PathBuf>,
     /// A volume of the service in a `folder` pool. The other hosts need not have it mounted.
