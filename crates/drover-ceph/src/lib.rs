@@ -27,6 +27,7 @@ use drover_model::{Error, ErrorKind};
 pub use self::drover::Drover;
 pub use self::node::Internal;
 pub use self::orch::{Answer, Request, apply, import, mon_hosts, portrait};
+pub use self::version::parse as parse_version;
 
 type Result<T = ()> = std::result::Result<T, Error>;
 

@@ -38,6 +38,8 @@ pub use tls::Tls;
 
 /// What the fuzzer needs to reach the readers of files and messages.
 pub mod readers {
+    pub use drover_store::parse_version as etcd_version;
+
     pub use crate::codec::Codec;
     pub use crate::crypto::{Sealer, to_text};
     pub use crate::enrol::JoinToken;

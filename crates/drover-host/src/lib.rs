@@ -39,3 +39,10 @@ pub use os::launch::{clean_command, detach, is_installed, tie};
 pub use os::memory::{share_one_heap, unmap_start_up_code};
 pub use resource::{Drivers, Site};
 pub use watchdog::WatchdogDevice;
+
+/// What the fuzzer needs to reach the readers of the system's texts.
+pub mod readers {
+    pub use crate::driver::filesystem::mounts::Mount;
+    pub use crate::os::process::{Process, ProcessId};
+    pub use crate::resource::health::Target as CheckUrl;
+}

@@ -18,7 +18,9 @@ pub use embedded::Embedded;
 pub use error::OpenError;
 pub use etcd::{Etcd, EtcdConfig, TlsFiles};
 pub use limits::{MAX_BYTES, MAX_EXPECTS, MAX_WRITES};
-pub use member::{MemberConfig, MemberState, end_member, expel, find_etcd, supervise};
+pub use member::{
+    MemberConfig, MemberState, end_member, expel, find_etcd, parse_version, supervise,
+};
 
 /// Rises with every commit that changes something. Zero is "never written".
 pub type Revision = u64;

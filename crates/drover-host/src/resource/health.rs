@@ -57,14 +57,14 @@ fn test_http(url: &str, deadline: Deadline) -> Result<(), Failure> {
 }
 
 #[derive(Debug, PartialEq)]
-struct Target<'a> {
+pub struct Target<'a> {
     authority: &'a str,
     /// The path and query, without the leading slash.
     path: &'a str,
 }
 
 impl<'a> Target<'a> {
-    fn parse(url: &'a str) -> Option<Self> {
+    pub fn parse(url: &'a str) -> Option<Self> {
         let rest = url.strip_prefix("http://")?.split('#').next()?;
         let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
         let is_plain = !url.contains(|c: char| c.is_whitespace() || c.is_control());
@@ -72,7 +72,7 @@ impl<'a> Target<'a> {
             .then(|| Self { authority, path: path.strip_prefix('/').unwrap_or(path) })
     }
 
-    fn address(&self) -> String {
+    pub fn address(&self) -> String {
         let has_port = self.authority.contains(':') && !self.authority.ends_with(']');
         format!("{}{}", self.authority, if has_port { "" } else { ":80" })
     }

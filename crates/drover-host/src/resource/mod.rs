@@ -7,7 +7,7 @@ mod commands;
 mod context;
 mod family;
 mod files;
-mod health;
+pub mod health;
 mod leftovers;
 mod lifecycle;
 mod log;

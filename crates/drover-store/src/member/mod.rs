@@ -21,7 +21,7 @@ use crate::etcd::endpoint::Endpoint;
 use command::Origin;
 pub use join::expel;
 use process::Process;
-pub use program::find_etcd;
+pub use program::{find_etcd, parse_version};
 
 const POLL: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);

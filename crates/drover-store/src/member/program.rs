@@ -53,7 +53,7 @@ fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
-fn parse_version(output: &str) -> Option<Version> {
+pub fn parse_version(output: &str) -> Option<Version> {
     let version = output.lines().find_map(|line| line.strip_prefix("etcd Version: "))?;
     let mut numbers = version.split('.').map(|number| number.parse().ok());
     Some((numbers.next()??, numbers.next()??))

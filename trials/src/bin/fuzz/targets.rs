@@ -5,6 +5,7 @@ use drover_core::{Down, Key, Roster, Up};
 use drover_daemon::readers::*;
 use drover_daemon::{Backup, Home, HostFile};
 use drover_host::Reference;
+use drover_host::readers::*;
 use drover_host::ssh::Destination;
 use drover_import::{Imported, cephadm, ganeti, opensvc, pacemaker, valet};
 use drover_model::*;
@@ -24,6 +25,7 @@ pub struct Target {
 pub const ALL: &[Target] = &[
     Target { name: "specs", seeds: "examples/*.yaml", read: specs },
     Target { name: "words", seeds: "trials/inputs/words/*", read: words },
+    Target { name: "system", seeds: "trials/inputs/system/*", read: system },
     Target { name: "cephadm", seeds: "examples/ceph.yaml", read: ceph },
     Target {
         name: "pacemaker",
@@ -108,9 +110,24 @@ fn words(source: Source) -> bool {
             line.parse::<SpecId>().is_ok(),
             line.parse::<Cron>().map(|it| it.matches(30_000_000)).is_ok(),
             line.parse::<Destination>().is_ok(),
+            CheckUrl::parse(line).map(|it| it.address()).is_some(),
             Reference::of(line).digest.is_some(),
             parse_score(line).is_some(),
             Key::parse(line).is_some(),
+        ]
+    };
+    String::from_utf8_lossy(&source.bytes).lines().flat_map(read).filter(|it| *it).count() > 0
+}
+
+/// What the kernel, etcd and Ceph print.
+fn system(source: Source) -> bool {
+    let read = |line: &str| {
+        [
+            Mount::parse(line.as_bytes()).map(|it| it.to_string()).is_some(),
+            Process::parse(line.as_bytes()).is_some(),
+            ProcessId::parse(line).is_some(),
+            etcd_version(line).is_some(),
+            drover_ceph::parse_version(line).is_ok(),
         ]
     };
     String::from_utf8_lossy(&source.bytes).lines().flat_map(read).filter(|it| *it).count() > 0

@@ -42,7 +42,7 @@ impl Mount {
         self.options.split(',').any(|set| set == option)
     }
 
-    fn parse(line: &[u8]) -> Option<Self> {
+    pub fn parse(line: &[u8]) -> Option<Self> {
         let fields: Vec<_> = line.split(|byte| *byte == b' ').collect();
         let [id, parent, device, root, point, options, rest @ ..] = &fields[..] else {
             return None;
