@@ -178,6 +178,9 @@ impl<'a> Room<'a> {
         match self.profile.is_machine {
             _ if !lines.is_empty() => lines.join("; "),
             true => "there is no other agentless host".to_owned(),
+            false if fleet.hosts().filter(|it| self.books.is_gone(*it)).count() > 1 => {
+                "no host that runs services would be left".to_owned()
+            }
             false => "there is no other host that runs services".to_owned(),
         }
     }

@@ -69,6 +69,19 @@ fn a_standby_that_is_down_is_told_of_beforehand() {
 }
 
 #[test]
+fn a_spare_host_that_is_lost_is_not_said_to_be_missing() {
+    let site = Site::new();
+    let h1 = site.found("");
+    h1.apply(&site.service("db", ""));
+    let obstacles = || h1.status()["services"][0]["failover"]["obstacles"].to_string();
+    until("it is alone", || obstacles().contains("there is no other host that runs services"));
+    let h2 = site.join(2, "agent");
+    until("it has a spare", || !obstacles().contains("no host could take it"));
+    h2.power_off();
+    until("the spare is lost", || obstacles().contains("no host that runs services would be left"));
+}
+
+#[test]
 fn why_gives_every_reason_of_every_host() {
     let site = Site::new();
     let (h1, _h2, _h3) = (site.found(""), site.join(2, "agent"), site.join(3, "agent"));
