@@ -5,7 +5,7 @@ use drover_core::{Down, Key, Roster, Up};
 use drover_daemon::readers::*;
 use drover_daemon::{Backup, Home, HostFile};
 use drover_host::Reference;
-use drover_host::readers::*;
+use drover_host::readers::{CheckUrl, Mount, Process, ProcessId};
 use drover_host::ssh::Destination;
 use drover_import::{Imported, cephadm, ganeti, opensvc, pacemaker, valet};
 use drover_model::*;
