@@ -3,6 +3,8 @@
 //! Invariant: a run is a function of its scenario alone. Nothing here reads a clock, a file or
 //! ambient randomness, and nothing here decides what Drover would do.
 
+#[cfg(test)]
+mod churn;
 mod devices;
 mod drivers;
 mod faults;

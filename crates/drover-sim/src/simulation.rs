@@ -113,6 +113,11 @@ impl<'a> Simulation<'a> {
     }
 
     pub fn run(mut self) -> Report {
+        self.play();
+        self.conclude()
+    }
+
+    pub fn play(&mut self) {
         for step in
             self.scenario.script.iter().filter(|step| step.at < self.scenario.until).cloned()
         {
@@ -129,7 +134,6 @@ impl<'a> Simulation<'a> {
             self.free_slots.push(slot);
             self.slots[slot].take().into_iter().for_each(|happening| self.happen(happening));
         }
-        self.conclude()
     }
 
     pub fn hosts(&self) -> std::ops::Range<Id> {
