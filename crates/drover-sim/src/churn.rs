@@ -5,8 +5,8 @@ use serde_json::json;
 use crate::simulation::Simulation;
 use crate::{Scenario, genesis};
 
-/// Enough to fill the histories of events and jobs.
-const LIVES: u64 = 400;
+/// Half an hour of them, in which the histories of events and jobs fill up many times.
+const LIVES: u64 = 3600;
 
 /// Each life is a start, a crash, a move, a rollout and a deletion, under a new name.
 fn churn(lives: u64) -> Scenario {
@@ -58,9 +58,10 @@ fn residue(lives: u64) -> Vec<i64> {
 }
 
 #[test]
+#[ignore = "it needs the sim profile, in which .ci/long runs it"]
 fn twice_the_churn_leaves_no_more_behind() {
     let (once, twice) = (residue(LIVES), residue(2 * LIVES));
-    println!("{once:?} {twice:?}");
+    println!("records, then bytes of each daemon: {once:?}, and later {twice:?}");
     assert_eq!(once[0], twice[0]);
     for (before, after) in once.iter().zip(&twice) {
         assert!(*before > 0 && *after <= before + before / 100, "{once:?} grew to {twice:?}");
