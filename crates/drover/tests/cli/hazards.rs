@@ -78,6 +78,7 @@ fn a_spare_host_that_is_lost_is_not_said_to_be_missing() {
     let h2 = site.join(2, "agent");
     until("it has a spare", || !obstacles().contains("no host could take it"));
     h2.power_off();
+    h1.apply("{kind: Cluster, fail_after: 2s}");
     until("the spare is lost", || obstacles().contains("no host that runs services would be left"));
 }
 
