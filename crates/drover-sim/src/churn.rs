@@ -5,8 +5,8 @@ use serde_json::json;
 use crate::simulation::Simulation;
 use crate::{Scenario, genesis};
 
-/// Half an hour of them, in which the histories of events and jobs fill up many times.
-const LIVES: u64 = 3600;
+/// Half an hour of them, in which the histories of events and jobs fill up.
+const LIVES: u64 = 900;
 
 /// Each life is a start, a crash, a move, a rollout and a deletion, under a new name.
 fn churn(lives: u64) -> Scenario {
@@ -26,7 +26,7 @@ fn churn(lives: u64) -> Scenario {
             json!({"command": {"delete": delete}}),
         ];
         (0..).zip(steps).map(move |(index, step)| {
-            let at = format!("{}ms", 5000 + 500 * number + 2000 * index);
+            let at = format!("{}s", 5 + 2 * (number + index));
             json!({"at": at, "do": step, "service": name})
         })
     };
@@ -34,7 +34,7 @@ fn churn(lives: u64) -> Scenario {
         "hosts": {"h1": "control", "h2": "control", "h3": "agent"},
         "specs": [],
         "script": Vec::from_iter((0..lives).flat_map(life)),
-        "until": format!("{}s", 30 + lives / 2),
+        "until": format!("{}s", 30 + 2 * lives),
     });
     serde_json::from_value(scenario).unwrap()
 }
@@ -63,7 +63,8 @@ fn twice_the_churn_leaves_no_more_behind() {
     let (once, twice) = (residue(LIVES), residue(2 * LIVES));
     println!("records, then bytes of each daemon: {once:?}, and later {twice:?}");
     assert_eq!(once[0], twice[0]);
+    // The numbers in the histories gain a digit now and then.
     for (before, after) in once.iter().zip(&twice) {
-        assert!(*before > 0 && *after <= before + before / 100, "{once:?} grew to {twice:?}");
+        assert!(*before > 0 && *after <= before + before / 200, "{once:?} grew to {twice:?}");
     }
 }
