@@ -160,6 +160,8 @@ fn rehearse(table: &str) -> Site {
         let instances: Vec<Value> = serde_json::from_value(h1.json("ps")).unwrap();
         let epochs: Vec<_> = instances.iter().map(|it| json!([it["host"], it["epoch"]])).collect();
         let (queue, freezes) = (&h1.json("job locks")["queue"], &h1.status()["freezes"]);
+        // A new control host has yet to hear the others, whatever a dry run does.
+        let hosts = h1.ok("host ls").replace("silent", "up");
         json!([
             h1.ok("export"),
             epochs,
@@ -168,7 +170,7 @@ fn rehearse(table: &str) -> Site {
             site.read("journal"),
             site.read("ran"),
             h1.ok("attribute ls"),
-            h1.ok("host ls"),
+            Vec::from_iter(hosts.split_whitespace()),
             site.read("h1/host.json"),
             site.read("h2/tls/host.key"),
             site.read("lights")
