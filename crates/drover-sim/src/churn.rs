@@ -57,14 +57,19 @@ fn residue(lives: u64) -> Vec<i64> {
     [records].into_iter().chain(bytes).collect()
 }
 
-#[test]
-#[ignore = "it needs the sim profile, in which .ci/long runs it"]
-fn twice_the_churn_leaves_no_more_behind() {
-    let (once, twice) = (residue(LIVES), residue(2 * LIVES));
-    println!("records, then bytes of each daemon: {once:?}, and later {twice:?}");
-    assert_eq!(once[0], twice[0]);
-    // The numbers in the histories gain a digit now and then.
-    for (before, after) in once.iter().zip(&twice) {
-        assert!(*before > 0 && *after <= before + before / 200, "{once:?} grew to {twice:?}");
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[ignore = "it needs the sim profile, in which .ci/long runs it"]
+    fn twice_the_churn_leaves_no_more_behind() {
+        let (once, twice) = (residue(LIVES), residue(2 * LIVES));
+        println!("records, then bytes of each daemon: {once:?}, and later {twice:?}");
+        assert_eq!(once[0], twice[0]);
+        // The numbers in the histories gain a digit now and then.
+        for (before, after) in once.iter().zip(&twice) {
+            assert!(*before > 0 && *after <= before + before / 200, "{once:?} grew to {twice:?}");
+        }
     }
 }
