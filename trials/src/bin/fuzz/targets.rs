@@ -98,9 +98,14 @@ fn heat(source: Source) -> bool {
     imported(valet::import(&[source], &[], &nested))
 }
 
+/// Every line goes to every reader, even after one has taken it.
+fn by_line<const N: usize>(source: &Source, read: impl Fn(&str) -> [bool; N]) -> bool {
+    String::from_utf8_lossy(&source.bytes).lines().flat_map(read).filter(|it| *it).count() > 0
+}
+
 /// What is typed on a command line, printed by an agent or found in a key.
 fn words(source: Source) -> bool {
-    let read = |line: &str| {
+    by_line(&source, |line| {
         [
             line.parse::<Span>().is_ok(),
             line.parse::<Amount>().is_ok(),
@@ -115,13 +120,12 @@ fn words(source: Source) -> bool {
             parse_score(line).is_some(),
             Key::parse(line).is_some(),
         ]
-    };
-    String::from_utf8_lossy(&source.bytes).lines().flat_map(read).filter(|it| *it).count() > 0
+    })
 }
 
 /// What the kernel, etcd and Ceph print.
 fn system(source: Source) -> bool {
-    let read = |line: &str| {
+    by_line(&source, |line| {
         [
             Mount::parse(line.as_bytes()).map(|it| it.to_string()).is_some(),
             Process::parse(line.as_bytes()).is_some(),
@@ -129,8 +133,7 @@ fn system(source: Source) -> bool {
             etcd_version(line).is_some(),
             drover_ceph::parse_version(line).is_ok(),
         ]
-    };
-    String::from_utf8_lossy(&source.bytes).lines().flat_map(read).filter(|it| *it).count() > 0
+    })
 }
 
 /// The input is what the token encodes, since a changed token would seldom be decoded.
