@@ -160,8 +160,6 @@ fn rehearse(table: &str) -> Site {
         let instances: Vec<Value> = serde_json::from_value(h1.json("ps")).unwrap();
         let epochs: Vec<_> = instances.iter().map(|it| json!([it["host"], it["epoch"]])).collect();
         let (queue, freezes) = (&h1.json("job locks")["queue"], &h1.status()["freezes"]);
-        // A new control host has yet to hear the others, whatever a dry run does.
-        let hosts = h1.ok("host ls").replace("silent", "up");
         json!([
             h1.ok("export"),
             epochs,
@@ -170,7 +168,7 @@ fn rehearse(table: &str) -> Site {
             site.read("journal"),
             site.read("ran"),
             h1.ok("attribute ls"),
-            Vec::from_iter(hosts.split_whitespace()),
+            h1.ok("host ls"),
             site.read("h1/host.json"),
             site.read("h2/tls/host.key"),
             site.read("lights")
@@ -183,6 +181,8 @@ fn rehearse(table: &str) -> Site {
             .replace("ADDRESS", &site.address(12))
             .replace("SITE/", site.path("").to_str().unwrap());
         eprintln!("{name}: {line}");
+        // A host can be silent for a moment after the row before, as after a promotion.
+        until("all hosts are heard", || !h1.ok("host ls").contains("silent"));
         match name {
             "service.abort" => {
                 h1.detach("start slow");
