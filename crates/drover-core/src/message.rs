@@ -6,9 +6,9 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use drover_model::{
-    Action, Amounts, Answer, Around, Ask, Boot, Cluster, Epoch, Fault, HostName, InstanceId,
-    Invocation, Part, Peer, Peers, Program, Resource, ResourceName, ResourceRole, Secrets,
-    ServiceName, Span, Task, Watchdog, is_default,
+    Action, Amounts, Answer, Around, Ask, Boot, Clones, Cluster, Epoch, Fault, HostName,
+    InstanceId, Invocation, Notice, Part, Peer, Peers, Program, Resource, ResourceName,
+    ResourceRole, Secrets, ServiceName, Span, Task, Watchdog, is_default,
 };
 use serde::{Deserialize, Serialize};
 
@@ -126,6 +126,9 @@ pub struct Observation {
     /// Its `migrate_to` worked.
     #[serde(default, skip_serializing_if = "is_default")]
     pub migrated: bool,
+    /// For a replica, the epoch of the primary that it follows, or zero.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follows: Option<Epoch>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -249,6 +252,8 @@ pub struct Order {
     pub brief: Brief,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peers: Option<Peers>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clones: Option<Clones>,
 }
 
 /// What a grant asks of its agent, besides keeping the resources up.
@@ -273,6 +278,11 @@ impl Order {
             && self.resources[index].role == ResourceRole::Promotable
     }
 
+    /// The epoch of the primary that the service's replicas are to follow.
+    pub fn primary_epoch(&self) -> Option<Epoch> {
+        self.peers.as_ref()?.epoch
+    }
+
     pub fn task(&self, index: usize, action: Action) -> Box<Task> {
         let resource = self.resources[index].clone();
         let action = match action {
@@ -286,10 +296,17 @@ impl Order {
             Action::MigrateFrom => self.brief.migrated_from.clone(),
             _ => None,
         };
+        let primary = self.peers.as_ref().and_then(|peers| peers.primary.as_ref());
+        let notice = primary.filter(|_| action == Action::Follow).map(|host| Notice {
+            done: true,
+            action: Action::Promote,
+            host: host.clone(),
+        });
         let around = Around {
             container: container.cloned(),
             peers: self.peers.clone(),
-            notice: None,
+            clones: self.clones,
+            notice,
             partner,
         };
         let (instance, secrets) = (self.instance.clone(), self.secrets.clone());

@@ -279,7 +279,10 @@ pub type Provisioned = BTreeMap<ResourceName, bool>;
 pub struct Lineage {
     /// The host that last was the primary.
     pub primary: Option<HostName>,
-    /// That host, and the replicas that were fit for promotion while it was.
+    /// The epoch of its grant.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub epoch: Epoch,
+    /// That host, and the replicas that followed it and were fit for promotion.
     pub current: BTreeSet<HostName>,
     /// A replica that a command wants promoted, whatever it holds.
     pub forced: Option<HostName>,

@@ -57,7 +57,7 @@ pub struct Service {
     /// Nothing of it runs, and no command starts it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub disabled: bool,
-    /// The most instances that start at once. The default is 3 for `failover`, and otherwise all.
+    /// The most instances that start at once. The default is 3 for `failover`, 1 with `heartbeat:rabbitmq-cluster`, and otherwise all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub start_batch: Option<u32>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -334,7 +334,12 @@ impl Service {
     }
 
     pub fn start_batch(&self) -> usize {
-        let usual = if self.topology == Topology::Failover { 3 } else { u32::MAX };
+        let starts_in_turn = |resource: &Resource| matches!(&resource.driver, crate::Driver::Ocf(ocf) if ocf.starts_in_turn());
+        let usual = match self.topology {
+            _ if self.resources.iter().any(starts_in_turn) => 1,
+            Topology::Failover => 3,
+            _ => u32::MAX,
+        };
         self.start_batch.unwrap_or(usual) as usize
     }
 

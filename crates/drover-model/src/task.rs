@@ -26,10 +26,19 @@ pub struct Around {
     pub container: Option<Resource>,
     /// For a resource of a promotable service.
     pub peers: Option<Peers>,
-    /// For `Notify`.
+    /// For a resource that runs on several hosts at once.
+    pub clones: Option<Clones>,
+    /// For `Notify` and `Follow`.
     pub notice: Option<Notice>,
     /// The other host of a migration.
     pub partner: Option<HostName>,
+}
+
+/// How many copies of a resource there should be.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Clones {
+    pub count: u32,
+    pub per_host: u32,
 }
 
 /// Where a promotable service runs.
@@ -38,6 +47,9 @@ pub struct Peers {
     /// How many replicas there should be.
     pub count: u32,
     pub primary: Option<HostName>,
+    /// The epoch of that primary, once it has been up. Each replica is to follow it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub epoch: Option<Epoch>,
     /// The other hosts on which a replica is up.
     pub replicas: Vec<HostName>,
     /// This host has no promotion score. An agent sets one again when it is probed.
@@ -56,6 +68,12 @@ pub struct Notice {
     pub host: HostName,
 }
 
+impl Notice {
+    pub fn is_of_a_new_primary(&self) -> bool {
+        self.done && self.action == Action::Promote
+    }
+}
+
 impl Task {
     pub fn agent_name(&self) -> String {
         self.resource.agent_name(&self.instance.service, self.instance.number)
@@ -64,7 +82,11 @@ impl Task {
     pub fn timeout(&self) -> Duration {
         let (Resource { check, timeout, .. }, long) = (&self.resource, Span::seconds(600));
         match self.action {
-            Action::Start | Action::Promote | Action::Reload | Action::MigrateFrom => timeout.start,
+            Action::Start
+            | Action::Promote
+            | Action::Follow
+            | Action::Reload
+            | Action::MigrateFrom => timeout.start,
             Action::Stop | Action::Demote => timeout.stop,
             Action::Check | Action::Probe | Action::Notify => check.timeout,
             Action::Provision | Action::Unprovision => timeout.provision.unwrap_or(long),
@@ -91,6 +113,8 @@ pub enum Action {
     Demote,
     /// Ends `Up`, as do all those below when they work.
     Notify,
+    /// Brings a running replica to the primary that its peers name.
+    Follow,
     Reload,
     Provision,
     Unprovision,

@@ -22,6 +22,8 @@ pub struct Running {
     pub hidden: bool,
     /// What its files held when it last read them.
     pub files: Vec<Value>,
+    /// The epoch of the primary that it replicates from.
+    pub follows: Option<Epoch>,
 }
 
 /// An action under way.
@@ -41,6 +43,10 @@ fn replica_key(task: &Task) -> (InstanceId, ResourceName) {
 fn with_promotion((id, name): (InstanceId, ResourceName)) -> [(InstanceId, ResourceName); 2] {
     let part = if id.part == Part::Main { Part::Primary } else { id.part };
     [(id.with(part, id.number), name.clone()), (id, name)]
+}
+
+fn primary_told(task: &Task) -> Option<Epoch> {
+    task.around.peers.as_ref()?.epoch
 }
 
 fn files_of(task: &Task) -> Vec<Value> {
@@ -181,6 +187,8 @@ impl Simulation<'_> {
                 Outcome::Up
             }
             (Action::Notify, _) => Outcome::Up,
+            (Action::Follow, _) if !is_here => Outcome::Down(None),
+            (Action::Follow, _) => self.follow(host, task),
             (Action::Start | Action::Promote | Action::MigrateFrom, _) => {
                 self.bring_up(host, task);
                 Outcome::Up
@@ -198,6 +206,26 @@ impl Simulation<'_> {
             (Action::Check | Action::Probe, _) if is_here => Outcome::Up,
             (Action::Check | Action::Probe, _) => Outcome::Down(None),
         }
+    }
+
+    /// A replica follows only a primary that really runs, and learns of it in no other way but a start.
+    fn follow(&mut self, host: Id, task: &Task) -> Outcome {
+        let mut copies = self.machines.iter().flat_map(|machine| machine.running.values());
+        let Some(primary) =
+            primary_told(task).filter(|epoch| copies.any(|copy| copy.epoch == *epoch))
+        else {
+            self.reach("a replica cannot reach its primary");
+            return Outcome::Failed(Failure::new("the primary does not answer"));
+        };
+        let replica = self.machines[host].running.get_mut(&replica_key(task));
+        if replica
+            .and_then(|replica| replica.follows.replace(primary))
+            .is_some_and(|old| old != primary)
+        {
+            self.reach("a replica is brought to a new primary");
+        }
+        self.note_following(host, primary);
+        Outcome::Up
     }
 
     /// The made-up agent knows nothing of its data, and finds every replica fit.
@@ -254,9 +282,11 @@ impl Simulation<'_> {
             .as_ref()
             .filter(|it| !it.hidden && it.epoch.0 > 0)
             .map_or_else(|| files_of(task), |it| it.files.clone());
+        let follows = before.as_ref().map_or(primary_told(task), |copy| copy.follows);
+        follows.into_iter().for_each(|primary| self.note_following(host, primary));
         self.machines[host]
             .running
-            .insert(key, Running { epoch: task.epoch, watched, hidden: false, files });
+            .insert(key, Running { epoch: task.epoch, watched, hidden: false, files, follows });
         if before.is_none() {
             self.audit_start(host, task);
         }
@@ -307,6 +337,7 @@ impl Simulation<'_> {
                 watched: false,
                 hidden: false,
                 files: Vec::new(),
+                follows: None,
             };
             self.machines[host]
                 .running

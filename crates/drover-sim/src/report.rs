@@ -39,6 +39,8 @@ pub const RARE_STATES: &[&str] = &[
     "an instance migrates live",
     "a migration that failed has worked",
     "a replica is stale",
+    "a replica is brought to a new primary",
+    "a replica cannot reach its primary",
     "a host resets itself",
     "something is unprovisioned",
     "event service.promoting",

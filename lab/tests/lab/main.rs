@@ -25,6 +25,7 @@ mod migration;
 mod network;
 mod postgres;
 mod recovery;
+mod redis;
 mod replication;
 mod rollout;
 mod services;

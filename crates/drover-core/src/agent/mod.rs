@@ -253,14 +253,33 @@ impl Agent {
         }
         let (checks_from, retry_after) = (self.catching_up, settings.retry_after());
         let mut starting = self.runners.values().filter(|runner| runner.is_starting()).count();
+        let local_primaries: BTreeMap<_, _> = self
+            .runners
+            .values()
+            .filter_map(|runner| {
+                let primary = runner.as_local_primary()?;
+                Some((runner.kept.order.instance.clone(), primary))
+            })
+            .collect();
+        // A replica's grant is older than its primary's, so it takes its turn first.
+        let mut without_replica = BTreeSet::new();
         for runner in self.runners.values_mut() {
             let Kept { order, guarded, .. } = &runner.kept;
+            let primary = order
+                .peers
+                .as_ref()
+                .map(|_| order.instance.with(Part::Primary, order.instance.number));
+            let local_primary = primary.as_ref().and_then(|id| local_primaries.get(id)).copied();
             let may_start = runner.remembered_in <= self.remembered
                 && (order.lease.is_none() || guarded.is_some())
                 && !leaving.contains(&order.instance.service)
                 && settings.max_parallel.is_none_or(|most| starting < most as usize);
             let (was_starting, had_ended) = (runner.is_starting(), runner.kept.ending.is_some());
-            runner.advance(turn, Leeway { may_start, checks_from, retry_after });
+            if without_replica.contains(&runner.kept.order.instance) {
+                runner.lose_replica();
+            }
+            runner.advance(turn, Leeway { may_start, checks_from, retry_after, local_primary });
+            without_replica.extend(primary.filter(|_| runner.is_going_down()));
             starting = starting + usize::from(runner.is_starting()) - usize::from(was_starting);
             self.stirred |= had_ended != runner.kept.ending.is_some();
         }

@@ -3,6 +3,8 @@
 //! Invariant: once `ending` is set nothing starts again, and `Stopped` is reported only when every
 //! resource is known to be down. Where the instance goes next is the controller's business.
 
+mod replica;
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -12,6 +14,8 @@ use drover_model::{
 use serde::{Deserialize, Serialize};
 
 use crate::{Effect, Ending, Lease, Moment, Observation, Order, Phase, Ticket, Turn, Want};
+use replica::Following;
+pub use replica::LocalPrimary;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -38,6 +42,9 @@ pub struct Kept {
     pub held: BTreeSet<ResourceName>,
     #[serde(default)]
     pub migrated: bool,
+    /// The epoch of the primary that it follows.
+    #[serde(default, skip_serializing_if = "drover_model::is_default")]
+    pub follows: Epoch,
 }
 
 impl Kept {
@@ -53,6 +60,7 @@ impl Kept {
             served: Epoch::default(),
             held: BTreeSet::new(),
             migrated: false,
+            follows: Epoch::default(),
         }
     }
 }
@@ -81,6 +89,7 @@ struct Slot {
     provisioned: bool,
     /// It has had its one try at migrating.
     migration_tried: bool,
+    following: Following,
 }
 
 /// What the agent lets a runner do now.
@@ -90,6 +99,7 @@ pub struct Leeway {
     /// No check before this, as a freeze may be on its way.
     pub checks_from: Moment,
     pub retry_after: Duration,
+    pub local_primary: Option<LocalPrimary>,
 }
 
 type Work = Option<(usize, Action)>;
@@ -106,11 +116,13 @@ pub struct Runner {
     probed: Option<Phase>,
     /// The request in hand, and how many resources it has been through.
     serving: (Epoch, usize),
+    /// The last failed primary after which this replica was checked.
+    checked_after: Epoch,
 }
 
 impl Runner {
     pub fn new(kept: Kept) -> Self {
-        let slots = vec![Slot::default(); kept.order.resources.len()];
+        let slots = vec![Slot::following(kept.follows); kept.order.resources.len()];
         let (pause_until, serving) = Default::default();
         Self {
             kept,
@@ -121,6 +133,7 @@ impl Runner {
             stuck: false,
             probed: None,
             serving,
+            checked_after: Epoch::default(),
         }
     }
 
@@ -174,12 +187,16 @@ impl Runner {
                 (self.busy, self.slots[index].condition) = (None, Condition::Dirty);
             }
         }
+        self.abandon_lost_primary();
         if self.busy.is_none()
             && let Some((index, action)) = self.next_action(turn, leeway)
         {
             let mut task = self.kept.order.task(index, action);
             match (action, self.request()) {
                 (Action::Check, _) => self.slots[index].next_check = Moment::NEVER,
+                (Action::Start | Action::Stop, _) => {
+                    self.slots[index].following = Following::default()
+                }
                 (Action::Notify, Some((_, Ask::Notify(notice)))) => {
                     task.around.notice = Some(notice.clone())
                 }
@@ -188,6 +205,7 @@ impl Runner {
             turn.emit(Effect::Perform(task));
             self.busy = Some((index, action));
         }
+        self.kept.follows = self.follows().unwrap_or_default();
     }
 
     fn next_action(&mut self, turn: &mut Turn<Effect>, leeway: Leeway) -> Work {
@@ -203,7 +221,13 @@ impl Runner {
                 self.retry(index);
             }
         }
-        if let Some(work) = self.serve().or_else(|| self.next_stop(turn)) {
+        if let Some(work) = self.check_after_failed_primary(leeway).or_else(|| self.serve()) {
+            return Some(work);
+        }
+        if self.awaits_demotion(leeway) {
+            return None;
+        }
+        if let Some(work) = self.next_stop(turn).or_else(|| self.next_to_follow(turn, leeway)) {
             return Some(work);
         }
         match self.next_to_start() {
@@ -316,6 +340,10 @@ impl Runner {
                 }
                 self.serving.1 = index + 1;
                 match &ask {
+                    // Following the primary gives this notice, and sees that it works.
+                    Ask::Notify(notice)
+                        if notice.is_of_a_new_primary()
+                            && self.kept.order.primary_epoch().is_some() => {}
                     Ask::Notify(_) if is_up && resource.role == ResourceRole::Promotable => {
                         return Some((index, Action::Notify));
                     }
@@ -408,6 +436,7 @@ impl Runner {
                 _ = self.kept.fault.take_if(|it| it.action == Action::Reload)
             }
             (Action::Notify, _) => {}
+            (Action::Follow, outcome) => self.followed(now, index, outcome),
             (_, outcome) => self.failed(now, index, done, outcome),
         }
         let all_begun = !self.is_probe() && !self.is_errand() && self.kept.held.is_empty();
@@ -426,6 +455,9 @@ impl Runner {
         };
         let worth_retrying =
             failure.severity == Severity::Soft && slot.restarts_used < resource.restarts();
+        if gone {
+            slot.following.reached = Epoch::default();
+        }
         if action == Action::Check {
             slot.failed_checks = if gone { u32::MAX } else { slot.failed_checks.saturating_add(1) };
             slot.next_check = now + resource.check.interval.0;
@@ -434,7 +466,7 @@ impl Runner {
             }
         }
         self.kept.fault = Some(Fault { resource: resource.name.clone(), action, failure });
-        if action == Action::Check && self.kept.order.frozen {
+        if matches!(action, Action::Check | Action::Follow) && self.kept.order.frozen {
             return;
         }
         let before = std::mem::replace(&mut slot.condition, Condition::Dirty);
@@ -465,6 +497,7 @@ impl Runner {
     fn is_failing(&self, index: usize) -> bool {
         let (slot, check) = (&self.slots[index], &self.kept.order.resources[index].check);
         slot.given_up.is_some()
+            || self.cannot_follow(index)
             || (slot.condition == Condition::Up && slot.failed_checks >= check.failures)
     }
 
@@ -525,6 +558,7 @@ impl Runner {
                 .collect(),
             held: held.clone(),
             migrated: *migrated,
+            follows: self.follows(),
         }
     }
 

@@ -14,7 +14,12 @@ impl Agent {
             !runner.is_probe() && runner.kept.order.instance.part <= Part::Primary
         }) {
             let seen = runner.observe(self.remembered, self.memory_error.as_ref());
+            let is_behind = seen
+                .follows
+                .zip(runner.kept.order.primary_epoch())
+                .is_some_and(|(follows, primary)| follows != primary);
             let state = match seen.phase {
+                Phase::Up if is_behind => State::Starting,
                 Phase::Up => State::Up,
                 Phase::Restarting => State::Recovering,
                 Phase::Failing => State::Degraded,

@@ -138,17 +138,21 @@ impl World<'_> {
         if spec.placement.never_primary.contains(host) {
             return None;
         }
-        self.view.slates.get(host).filter(|slate| self.lasts(host, slate))?.score(spec)
+        let slate = self.view.slates.get(host)?;
+        slate.score(spec, self.lasts(host, slate))
     }
 }
 
 impl Slate {
-    /// The lowest score among the service's promotable resources, if each has one.
-    pub(super) fn score(&self, spec: &Service) -> Option<i64> {
+    /// The lowest score among the service's promotable resources, if each has one. As in Pacemaker, a
+    /// `reboot` score hides a `forever` one for as long as it lasts.
+    pub(super) fn score(&self, spec: &Service, is_same_boot: bool) -> Option<i64> {
         let promotable =
             spec.resources.iter().filter(|it| it.role == ResourceRole::Promotable && !it.disabled);
-        let score = |it: &Resource| {
-            parse_score(self.attributes.reboot.get(&score_attribute(&spec.name, it))?)
+        let score = |resource: &Resource| {
+            let name = score_attribute(&spec.name, resource);
+            let transient = self.attributes.reboot.get(&name).filter(|_| is_same_boot);
+            parse_score(transient.or(self.attributes.forever.get(&name))?)
         };
         promotable.map(score).min().flatten()
     }
@@ -175,6 +179,7 @@ impl Inspector<'_> {
                 };
                 let is_primary =
                     view.primary_of(&id.service).is_some_and(|it| it.host == grant.host);
+                let is_established = is_primary && view.established_primary(&id.service).is_some();
                 resources.extend((!promotable || is_primary == (id.part == Part::Primary)).then(
                     || RollResource {
                         id: resource.agent_name(&id.service, grant.actor(id).number),
@@ -182,7 +187,7 @@ impl Inspector<'_> {
                         agent: ocf.agent.clone(),
                         host: grant.host.clone(),
                         // Beside a primary, `pgsql` waits for values that only a promotion writes.
-                        promoted: promotable.then_some(is_primary && grant.up),
+                        promoted: promotable.then_some(is_established),
                     },
                 ));
             }

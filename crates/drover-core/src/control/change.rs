@@ -376,7 +376,7 @@ impl Change<'_, '_> {
         grant.lease_unconfirmed &= seen.guarded != grant.terms.lease;
         grant.brief.requests.retain(|(serial, _)| *serial > seen.served);
 
-        let up = seen.phase == Phase::Up;
+        let up = seen.phase == Phase::Up && (grant.up || world.unreached_primary(grant).is_none());
         let exhaustion =
             world.exhaustion(self.id, grant).filter(|_| seen.exhausted && grant.stop.is_none());
         match (&seen.fault, exhaustion) {
@@ -406,7 +406,7 @@ impl Change<'_, '_> {
             self.event("service.up", &host, format!("is up on {host}"));
             self.tell_done(&host, true);
             if self.id.part == Part::Primary {
-                self.intent.lineage = self.situation.lineage_under(&host);
+                self.intent.lineage = self.situation.lineage_under(grant);
             }
             let provision = std::mem::take(&mut grant.brief.provision);
             let done = grant.terms.resources.iter().filter(|it| provision.contains(&it.name));

@@ -290,6 +290,9 @@ impl Situation<'_> {
             {
                 Reason::HostSilent(host.clone())
             }
+            (Some(Phase::Up), _) if let Some(primary) = self.world.unreached_primary(grant) => {
+                Reason::Following(primary.clone())
+            }
             (Some(Phase::Up), _) if !ailing.is_empty() => Reason::Ailing(ailing),
             (Some(Phase::Up), _) => Reason::Healthy,
             _ if id.part == Part::Primary => Reason::Errand(Action::Promote, host.clone()),

@@ -4,8 +4,8 @@
 //! store does not hold, and orders of a higher revision are always the truer ones.
 
 use drover_model::{
-    Backing, Driver, Epoch, HostName, InstanceId, Medium, Part, Peers, Resource, ResourceRole,
-    Value,
+    Backing, Clones, Driver, Epoch, HostName, InstanceId, Medium, Part, Peers, Resource,
+    ResourceRole, Topology, Value,
 };
 use rustc_hash::FxHashMap;
 
@@ -88,6 +88,7 @@ fn orders_for(world: World<'_>, host: &HostName) -> Option<Orders> {
             lease: grant.terms.lease.clone(),
             brief: grant.brief.clone(),
             peers: peers(world, id, grant),
+            clones: clones(world, id, grant),
             ..order(world, host, grant.actor(id), grant.epoch, want, as_granted(world, grant))
         }
     };
@@ -188,7 +189,28 @@ fn order(
         secrets,
         brief: Brief::default(),
         peers: None,
+        clones: None,
     }
+}
+
+/// Only OCF agents are told, so the orders of other services do not change with their size.
+fn clones(world: World<'_>, id: &InstanceId, grant: &Grant) -> Option<Clones> {
+    let has_agent =
+        grant.terms.resources.iter().any(|resource| matches!(resource.driver, Driver::Ocf(_)));
+    if id.part != Part::Main || grant.is_exclusive() || !has_agent {
+        return None;
+    }
+    let spec = world.view.specs.own_service(&id.service);
+    let count = spec.map_or(0, |spec| match spec.topology {
+        Topology::Span => {
+            let room = world.room(spec);
+            world.view.hosts().filter(|(host, _)| room.allows(host)).count() as u32
+        }
+        _ => spec.target(),
+    });
+    let per_host = spec.and_then(|spec| spec.placement.per_host).unwrap_or(1);
+    // Agents take the number of a clone to be below the count.
+    Some(Clones { count: count.max(id.number.saturating_add(1)), per_host })
 }
 
 fn peers(world: World<'_>, id: &InstanceId, grant: &Grant) -> Option<Peers> {
@@ -197,13 +219,15 @@ fn peers(world: World<'_>, id: &InstanceId, grant: &Grant) -> Option<Peers> {
     let primary = view.primary_of(&id.service).map(|it| it.host.clone());
     let replicas =
         view.grants_of(&id.service).filter(|(_, it)| it.up && Some(&it.host) != primary.as_ref());
-    let slate = view.slates.get(&grant.host).filter(|it| it.boot.as_ref() == Some(&grant.boot));
+    let slate = view.slates.get(&grant.host);
+    let score = |spec| slate?.score(spec, slate?.boot.as_ref() == Some(&grant.boot));
     let Lineage { primary: last, forced, .. } = &view.intent(&id.service).lineage;
     Some(Peers {
         adopted: forced == last && last.as_ref() == Some(&grant.host),
         count: spec.map_or(1, |spec| spec.target()),
         replicas: replicas.map(|(_, it)| it.host.clone()).collect(),
-        unscored: spec.is_some_and(|spec| slate.and_then(|it| it.score(spec)).is_none()),
+        unscored: spec.is_some_and(|spec| score(spec).is_none()),
+        epoch: view.established_primary(&id.service).map(|grant| grant.epoch),
         primary,
     })
 }

@@ -1,18 +1,38 @@
 //! Chooses the primary of a promotable service, and keeps its replicas informed.
 //!
 //! Invariant: a replica is promoted unasked only if its agent gives it a score, and it was the last
-//! primary or fit to succeed it. A primary is demoted before its replica stops.
+//! primary, or followed it and was fit to succeed it. A primary is demoted before its replica stops.
 
 use std::collections::BTreeSet;
 
 use drover_model::{
-    Action, HostName, HostState, InstanceId, Notice, Orchestrate, Part, Scope, Service, State,
+    Action, HostName, HostState, InstanceId, Notice, Orchestrate, Part, Scope, Service,
+    ServiceName, State,
 };
 
 use super::decide::{Act, Decision, decided, stop, wait};
 use super::reason::Reason;
 use super::situation::Situation;
+use super::view::View;
+use super::world::World;
 use crate::record::{Grant, Instance, Lineage};
+
+impl View {
+    /// The primary that the replicas are to follow: from when it is first up until its grant ends.
+    pub(super) fn established_primary(&self, service: &ServiceName) -> Option<&Grant> {
+        self.primary_of(service).filter(|grant| grant.epoch == self.intent(service).lineage.epoch)
+    }
+}
+
+impl<'a> World<'a> {
+    /// The host of the primary, if the grant is that of a replica which does not follow it yet.
+    pub(super) fn unreached_primary(&self, grant: &Grant) -> Option<&'a HostName> {
+        let seen = self.seen(&grant.host, grant.epoch)?;
+        let follows = seen.follows?;
+        let primary = self.view.established_primary(&seen.service)?;
+        (primary.epoch != follows && primary.host != grant.host).then_some(&primary.host)
+    }
+}
 
 impl Situation<'_> {
     /// Why the replica on this host cannot be promoted now.
@@ -23,6 +43,9 @@ impl Situation<'_> {
             world.serves(grant) && !self.decide_alone(id, &view.instances[id]).act.stops()
         });
         Some(match (world.score(spec, host), self.intent.marks.get(host)) {
+            _ if replica.is_some_and(|(_, grant)| world.unreached_primary(grant).is_some()) => {
+                "it does not follow the primary yet".into()
+            }
             _ if !is_sound || world.state(host) != HostState::Up || view.is_leaving(host) => {
                 "no replica is up there".into()
             }
@@ -62,18 +85,23 @@ impl Situation<'_> {
     pub(super) fn successor(&self, spec: &Service, except: Option<&HostName>) -> Option<&HostName> {
         let (world, view, last) =
             (self.world, self.world.view, self.intent.lineage.primary.as_ref());
-        let hosts = view.grants_of(self.name).map(|(_, grant)| &grant.host);
-        let open = hosts.filter(|host| {
-            Some(*host) != except
-                && (self.may_fail_over() || last.is_none_or(|last| last == *host))
-                && (Some(*host) == last || !spec.placement.dr_hosts.contains(host))
-                && (self.commanded || !view.has_freeze(|| Scope::Host((*host).clone())))
+        let replicas = view.grants_of(self.name).map(|(_, grant)| grant);
+        let open = replicas.filter(|Grant { host, .. }| {
+            Some(host) != except
+                && (self.may_fail_over() || last.is_none_or(|last| last == host))
+                && (Some(host) == last || !spec.placement.dr_hosts.contains(host))
+                && (self.commanded || !view.has_freeze(|| Scope::Host(host.clone())))
                 && self.unfitness(spec, host).is_none()
         });
         let rank = |host: &HostName| spec.placement.hosts.iter().position(|it| it == host);
-        open.min_by_key(|host| {
-            (std::cmp::Reverse(world.score(spec, host)), Some(*host) != last, rank(host))
-        })
+        let best = open.min_by_key(|Grant { host, epoch, .. }| {
+            // A copy that has restarted since the last primary may have lost what it held in memory.
+            let follows = world.seen(host, *epoch).and_then(|seen| seen.follows);
+            let has_restarted = follows.is_some_and(|epoch| epoch != self.intent.lineage.epoch);
+            let score = std::cmp::Reverse(world.score(spec, host));
+            (has_restarted, score, Some(host) != last, rank(host))
+        });
+        best.map(|grant| &grant.host)
     }
 
     /// A replica that is fit for promotion, and that the spec prefers to the primary.
@@ -262,26 +290,33 @@ impl Situation<'_> {
         self.is_promotable().then(|| Notice { done, action, host: host.clone() })
     }
 
-    /// The lineage that a primary on this host, which is up and heard, bears witness to.
-    pub(super) fn lineage_under(&self, primary: &HostName) -> Lineage {
-        let world = self.world;
+    /// The lineage that this primary, which is up and heard, bears witness to.
+    pub(super) fn lineage_under(&self, primary: &Grant) -> Lineage {
+        let (world, lineage) = (self.world, &self.intent.lineage);
         let keeps_up = |grant: &&Grant| {
+            let was_current =
+                lineage.epoch == primary.epoch && lineage.current.contains(&grant.host);
             // A replica that falls silent along with its primary has missed nothing.
-            let is_there = match self.intent.lineage.current.contains(&grant.host) {
-                true => grant.serves() && !world.hearing.lost.contains(&grant.host),
-                false => world.serves(grant),
+            let is_there = if was_current {
+                grant.serves() && !world.hearing.lost.contains(&grant.host)
+            } else {
+                world.serves(grant)
             };
-            is_there && self.spec.and_then(|spec| world.score(spec, &grant.host)) >= Some(0)
+            let follows = world.seen(&grant.host, grant.epoch).and_then(|seen| seen.follows);
+            is_there
+                && follows.is_none_or(|epoch| epoch == primary.epoch)
+                && self.spec.and_then(|spec| world.score(spec, &grant.host)) >= Some(0)
         };
         let replicas = world.view.grants_of(self.name).map(|(_, grant)| grant).filter(keeps_up);
         let current: BTreeSet<_> =
-            replicas.map(|grant| &grant.host).chain([primary]).cloned().collect();
+            replicas.map(|grant| &grant.host).chain([&primary.host]).cloned().collect();
         let incarnation = world.view.head.incarnation;
         Lineage {
-            primary: Some(primary.clone()),
+            primary: Some(primary.host.clone()),
+            epoch: primary.epoch,
             current,
             incarnation,
-            ..self.intent.lineage.clone()
+            ..lineage.clone()
         }
     }
 }

@@ -78,6 +78,8 @@ pub enum Reason {
         "the cluster went back in time, so any replica may be stale. To promote one, run `drover move --to HOST --force`"
     )]
     UnknownLineage,
+    #[display("it does not follow the primary on {_0} yet")]
+    Following(HostName),
     /// Of a start, or of a stop.
     #[display("notifying the replicas")]
     Notifying(bool),
@@ -202,6 +204,7 @@ impl Reason {
             | AwaitsTurn
             | Errand(..)
             | AwaitsScore
+            | Following(_)
             | Notifying(true) => State::Starting,
             AwaitsDependents(_) | Stopping(..) | Released(..) | Notifying(false)
             | AwaitsDemotion(_) | AwaitsReplicas => State::Stopping,

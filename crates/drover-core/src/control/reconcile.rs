@@ -84,7 +84,7 @@ impl Reconciler {
         follow_probe(situation, &mut intent, draft);
         self.expire_marks(world, name, &mut intent);
         if let Some(primary) = world.view.primary_of(name).filter(|grant| world.serves(grant)) {
-            intent.lineage = situation.lineage_under(&primary.host);
+            intent.lineage = situation.lineage_under(primary);
         }
 
         let span = situation.spec.filter(|spec| spec.topology == Topology::Span);

@@ -601,6 +601,7 @@ fn adoptions(world: World<'_>, put: &[Spec]) -> (Bookings, Vec<(Key, Option<Reco
                 primary,
                 current,
                 incarnation: world.view.head.incarnation,
+                ..Lineage::default()
             };
             let intent = Intent { lineage, ..world.view.intent(name).clone() };
             writes.push((Key::Service(name.clone()), Some(Record::Service(intent))));

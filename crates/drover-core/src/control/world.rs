@@ -153,6 +153,7 @@ impl<'a> World<'a> {
         grant.serves()
             && self.hearing.hears(&grant.host, self.now)
             && self.seen(&grant.host, grant.epoch).is_some_and(|seen| seen.phase == Phase::Up)
+            && self.unreached_primary(grant).is_none()
     }
 
     /// When the end of the grant's lease becomes proof, once a majority have let it expire.

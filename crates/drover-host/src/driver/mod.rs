@@ -57,7 +57,7 @@ pub trait Driver {
     /// Whether it is here. An error says that it is not sound.
     fn check(&self, context: Context) -> Result<Presence, Failure>;
 
-    /// Any other action: promoting, demoting, notifying, reloading, provisioning or migrating.
+    /// Any other action: promoting, demoting, following, notifying, reloading, provisioning or migrating.
     fn act(&self, context: Context) -> Result<(), Failure> {
         unsupported(context)
     }
@@ -72,7 +72,7 @@ pub trait Driver {
 /// The answer to an action that a driver knows nothing of.
 fn unsupported(context: Context) -> Result<(), Failure> {
     match context.task.action {
-        Action::Notify => Ok(()),
+        Action::Notify | Action::Follow => Ok(()),
         action => {
             Err(fatal(format!("the {} driver has no {action}", context.task.resource.driver.key())))
         }

@@ -91,9 +91,18 @@ impl Context<'_> {
     }
 
     /// Runs a child that is part of this action: the action is not over until it is.
-    pub fn finish(&self, mut run: Run) -> Result<Finished, Failure> {
+    pub fn finish(&self, run: Run) -> Result<Finished, Failure> {
+        self.finish_unless(run, || false)
+    }
+
+    /// The same, but the child is killed as soon as `must_end` says so.
+    pub fn finish_unless(
+        &self,
+        mut run: Run,
+        must_end: impl Fn() -> bool,
+    ) -> Result<Finished, Failure> {
         run.setup.ledgers.extend(self.ticket()?);
-        Ok(run.until(self.deadline, || self.is_cancelled()))
+        Ok(run.until(self.deadline, || self.is_cancelled() || must_end()))
     }
 
     /// Puts a child in the resource's cgroup, and keeps it from running after a stop.

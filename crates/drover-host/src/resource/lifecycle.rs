@@ -44,7 +44,7 @@ pub fn perform(site: &Site, task: &Task, deadline: Deadline) -> Result<Outcome, 
         Action::Demote => demote(driver, context).map(|()| Outcome::Down(None)),
         Action::Reload => reload(driver, context).map(|()| Outcome::Up),
         Action::Provision | Action::Unprovision => provide(driver, context).map(|()| Outcome::Up),
-        Action::Promote | Action::Notify | Action::MigrateTo => {
+        Action::Promote | Action::Notify | Action::Follow | Action::MigrateTo => {
             commands::around(context, || driver.act(context)).map(|()| Outcome::Up)
         }
     };

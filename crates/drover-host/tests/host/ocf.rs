@@ -1,6 +1,6 @@
 use drover_host::{Drivers, Site};
 use drover_model::Action::{self, *};
-use drover_model::{Around, HostName, Notice, Outcome, Part, Peers, Severity, Task};
+use drover_model::{Around, Clones, HostName, Notice, Outcome, Part, Peers, Severity, Task};
 use serde_json::{Value, json};
 
 use crate::sandbox::*;
@@ -238,6 +238,19 @@ fn promotion_and_demotion_need_the_word_of_the_monitor() {
 }
 
 #[test]
+fn following_needs_the_notice_to_work_and_the_replica_to_run() {
+    let Some(host) = anywhere() else { return };
+    let db = promotable(agent(&host, &format!("test $1 = notify && exit $(cat code)\n{REPLICA}")));
+    for (code, role, works) in
+        [("0", "0", true), ("3", "0", true), ("1", "0", false), ("0", "7", false)]
+    {
+        host.write("code", code);
+        host.write("role", role);
+        assert_eq!(host.perform(Follow, &db) == Outcome::Up, works, "{code} {role}");
+    }
+}
+
+#[test]
 fn the_primary_part_asks_only_about_promotion() {
     let Some(host) = anywhere() else { return };
     let daemon = "test $1 = start && { setsid sleep 600 & echo $! >pid; }";
@@ -329,6 +342,11 @@ fn an_agent_hears_of_its_peers_and_its_partner() {
     let started = "name=notify,notify_type=post,notify_operation=start,notify_start_uname=h3,\
         notify_stop_uname= ,notify_master_uname=h2,notify_slave_uname=h1,notify_active_uname=h1 h2";
     told(Notify, &replica, Around { notice, ..with_peers("h2", &["h3"]) }, started);
+
+    let clones =
+        |per_host| Around { clones: Some(Clones { count: 4, per_host }), ..Around::default() };
+    told(Start, &db, clones(1), "clone=2,clone_max=4,clone_node_max=1,globally_unique=false");
+    told(Stop, &db, clones(2), "clone_node_max=2,globally_unique=true");
 
     let partner = Around { partner: hosts(&["h2"]).pop(), ..Around::default() };
     told(MigrateTo, &db, partner.clone(), "name=migrate_to,migrate_source=h1,migrate_target=h2");

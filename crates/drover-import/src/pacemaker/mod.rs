@@ -339,8 +339,8 @@ impl<'a> Cib<'a> {
         }
         if unit.shape == Shape::Promotable && (per_host > 1 || copies > 16) {
             notes.push(format!("{} gets one copy a host, and 16 at most", unit.name));
-        } else if unit.meta.is("globally-unique", false) {
-            notes.push(format!("the agents of {} are not told a clone number", unit.name));
+        } else if unit.meta.is("globally-unique", false) && per_host <= 1 {
+            notes.push(format!("the agents of {} are not told that they are unique", unit.name));
         }
         copies
     }

@@ -32,6 +32,13 @@ pub struct Ocf {
     pub migrate: bool,
 }
 
+impl Ocf {
+    /// Whether copies that start together would each take itself for the first, and run alone.
+    pub fn starts_in_turn(&self) -> bool {
+        self.agent == "heartbeat:rabbitmq-cluster"
+    }
+}
+
 /// Pacemaker writes `ocf:provider:type`. Both spellings must compare equal.
 fn without_class<'de, D: serde::Deserializer<'de>>(input: D) -> Result<String, D::Error> {
     let agent = String::deserialize(input)?;

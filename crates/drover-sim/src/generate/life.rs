@@ -147,6 +147,7 @@ impl Dice {
                     Promote,
                     Demote,
                     Notify,
+                    Follow,
                     Reload,
                     Provision,
                     Unprovision,

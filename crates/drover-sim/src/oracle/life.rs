@@ -287,6 +287,8 @@ impl Simulation<'_> {
             || primaries.len() > usize::from(wanted)
         {
             Some(format!("{name} has {} primaries", primaries.len()))
+        } else if let Some(stray) = self.stray_replica(spec) {
+            Some(stray)
         } else if let Some(host) =
             self.hosts().find(|host| needs_standby(*host) != standby.contains(host))
         {

@@ -8,6 +8,7 @@ mod life;
 mod liveness;
 mod overlap;
 mod placement;
+mod replicas;
 mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -52,6 +53,7 @@ pub struct Oracle {
     data: BTreeSet<(InstanceId, ResourceName, Option<Id>)>,
     /// The replicas that have missed what a primary did.
     stale: BTreeSet<(ServiceName, Id)>,
+    replication: replicas::Replication,
     /// The epochs of copies that migrated although their grant had moved on.
     strays: BTreeSet<Epoch>,
     /// Some job has commanded a service.

@@ -16,6 +16,7 @@ impl Simulation<'_> {
         if write.len() > MOST_WRITES {
             self.violate("a write fits the store", format!("it has {} operations", write.len()));
         }
+        self.audit_replicas(write);
         let issued = self.oracle.epoch;
         for (key, record) in write {
             match (key, record, self.store.get(key).cloned()) {

@@ -7,7 +7,7 @@ use super::{Answer, Cluster, Code, Refusal, this_host, variable};
 use crate::attributes::find_host;
 
 /// A value for the whole cluster is kept on one of the hosts, under this prefix.
-const CLUSTER_WIDE: &str = "crm_config.";
+pub const CLUSTER_WIDE: &str = "crm_config.";
 
 /// One attribute, and the host that keeps it.
 struct Slot<'a> {
@@ -143,8 +143,11 @@ impl CrmMaster {
 
 #[derive(Args)]
 pub struct AttrdUpdater {
-    #[arg(short, long)]
-    name: String,
+    #[arg(short, long, required_unless_present = "refresh")]
+    name: Option<String>,
+    /// Does nothing, as no change is ever held back
+    #[arg(short = 'R', long, short_alias = 'Y', alias = "update-delay", group = "verb")]
+    refresh: bool,
     #[arg(short = 'Q', long, group = "verb")]
     query: bool,
     #[arg(short = 'U', long, short_aliases = ['v', 'B'], alias = "update-both")]
@@ -167,7 +170,10 @@ pub struct AttrdUpdater {
 
 impl AttrdUpdater {
     pub(super) fn run(self, cluster: &Cluster) -> Answer {
-        let (roll, name) = (cluster.roll(), &self.name);
+        let Some(name) = self.name.as_ref().filter(|_| !self.refresh) else {
+            return Ok(String::new());
+        };
+        let roll = cluster.roll();
         let slot = Slot::on(&roll, self.node.as_deref(), Lifetime::Reboot, name)?;
         if self.update.is_some() || self.delete {
             return slot.write(cluster, self.update);

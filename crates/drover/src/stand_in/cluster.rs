@@ -4,17 +4,17 @@
 //! value, and `pgsql` takes that for leave to promote. So a call is repeated until the action's
 //! deadline ends the agent.
 
+use std::env;
 use std::time::Duration;
-use std::{env, fs};
 
 use drover_api::{ATTRIBUTES, Call, Client, JOBS, Seen};
 use drover_daemon::random_id;
+use drover_host::stand_ins::{Interruption, MAY_GIVE_UP};
 use drover_model::{Error, ErrorKind, Operation, Receipt, Roll, Submission};
-use rustix::process::{Signal, getsid, kill_process_group};
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::sleep;
 
-use super::{Code, Refusal, variable};
+use super::{Code, Refusal, action, variable};
 
 const BETWEEN_TRIES: Duration = Duration::from_millis(100);
 
@@ -64,12 +64,11 @@ impl Cluster {
 }
 
 /// A check that timed out would count against the service, and so would one that queued behind it.
-/// So a check is ended early, with a mark which tells the driver that only the cluster was at fault.
+/// So a check is ended early, and the driver is told that only the cluster was at fault.
 async fn end_a_check_that_waits() -> Option<()> {
-    let mark = env::var_os("DROVER_GIVE_UP")?;
+    env::var_os(MAY_GIVE_UP)?;
     let allowed = env::var("OCF_RESKEY_CRM_meta_timeout").ok()?.parse().ok()?;
     sleep(Duration::from_millis(allowed) / 4).await;
-    fs::File::create(mark).ok()?;
-    // The agent leads our session.
-    kill_process_group(getsid(None).ok()?, Signal::KILL).ok()
+    action::interrupt(Interruption::NoCluster);
+    Some(())
 }

@@ -1,9 +1,11 @@
 //! `crm_mon`, `crm_node` and `crm_resource`: who is in the cluster, and what runs where.
 
-use clap::Args;
+use std::{env, fs};
+
+use clap::{ArgGroup, Args};
 use drover_model::{Operation, Roll, RollHost, RollResource};
 
-use super::{Answer, Cluster, Code, this_host};
+use super::{Answer, Cluster, Code, Refusal, action, this_host, variable};
 use crate::attributes::find_host;
 
 #[derive(Args)]
@@ -17,8 +19,16 @@ pub struct CrmMon {
     one_shot: bool,
 }
 
+impl CrmMon {
+    pub(super) fn run(self, cluster: &Cluster) -> String {
+        // The agents' library pipes `cibadmin` to this. Unread, that could outlive the agent.
+        let _ = env::var_os("CIB_file").map(fs::read);
+        status_in_xml(&cluster.roll())
+    }
+}
+
 /// Agents search it line by line, so the order of the attributes matters. No name needs escaping.
-pub fn status_in_xml(roll: &Roll) -> String {
+fn status_in_xml(roll: &Roll) -> String {
     let node = |host: &RollHost| {
         let (name, id, online) = (&host.name, id_of(host.name.as_str()), host.online);
         format!(
@@ -51,7 +61,7 @@ pub fn status_in_xml(roll: &Roll) -> String {
 }
 
 /// Agents make disk reservation keys of it, so it must not change when other hosts join.
-fn id_of(host: &str) -> u32 {
+pub fn id_of(host: &str) -> u32 {
     let fnv = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
     (host.bytes().fold(0x811c_9dc5, fnv) >> 1).max(1)
 }
@@ -100,21 +110,44 @@ impl CrmNode {
     }
 }
 
+/// The meta attributes whose absence from an agent's environment means that they are not set.
+const KNOWN_META: [&str; 9] = [
+    "clone_max",
+    "clone_node_max",
+    "globally_unique",
+    "master_max",
+    "master_node_max",
+    "notify",
+    "promotable",
+    "promoted_max",
+    "promoted_node_max",
+];
+
 #[derive(Args)]
+#[command(group = ArgGroup::new("verb").required(true))]
 pub struct CrmResource {
     #[arg(short, long)]
     resource: String,
-    #[arg(short = 'B', long, required_unless_present = "utilization")]
+    #[arg(short = 'B', long, group = "verb")]
     ban: bool,
-    #[arg(short = 'N', long)]
-    node: Option<String>,
+    #[arg(short = 'F', long, group = "verb")]
+    fail: bool,
+    #[arg(short = 'W', long, group = "verb")]
+    locate: bool,
+    #[arg(short, long, group = "verb")]
+    get_parameter: Option<String>,
+    #[arg(short = 'p', long, short_alias = 'd', alias = "delete-parameter")]
+    #[arg(group = "verb", requires = "utilization")]
+    set_parameter: Option<String>,
+    #[arg(short = 'v', long, requires = "utilization")]
+    parameter_value: Option<String>,
+    #[arg(short, long)]
+    meta: bool,
     /// Always answered with "not connected", at which agents quietly do without
     #[arg(short = 'z', long)]
     utilization: bool,
-    #[arg(short, long, short_aliases = ['p', 'd', 'v'], requires = "utilization", hide = true)]
-    #[arg(aliases = ["set-parameter", "delete-parameter", "parameter-value"])]
-    get_parameter: Option<String>,
-    /// Ignored
+    #[arg(short = 'N', long)]
+    node: Option<String>,
     #[arg(short = 'Q', long)]
     quiet: bool,
 }
@@ -122,15 +155,58 @@ pub struct CrmResource {
 impl CrmResource {
     pub(super) fn run(self, cluster: &Cluster) -> Answer {
         if self.utilization {
-            return Err(Code::NotConnected.because("not connected: a spec's `needs` say this"));
+            Err(Code::NotConnected.because("not connected: a spec's `needs` say this"))
+        } else if self.locate {
+            self.locate(&cluster.roll())
+        } else if self.ban {
+            self.ban(cluster)
+        } else if self.resource != variable("OCF_RESOURCE_INSTANCE")?
+            || self.node.as_ref().is_some_and(|node| this_host().ok().as_ref() != Some(node))
+        {
+            Err(Code::Usage.because("that is answered only for the agent's own resource"))
+        } else if let Some(name) = &self.get_parameter {
+            self.parameter(name)
+        } else {
+            action::report_failure().map(|()| String::new())
         }
-        let (roll, node) = (cluster.roll(), self.node.map_or_else(this_host, Ok)?);
+    }
+
+    fn not_running(&self) -> Refusal {
+        Code::NoSuchObject.because(format!("{} is not running", self.resource))
+    }
+
+    /// `drbd` knows only the old word for a promoted copy.
+    fn locate(&self, roll: &Roll) -> Answer {
+        let line = |RollResource { id, host, promoted, .. }: &RollResource| match promoted {
+            _ if self.quiet => format!("{host}\n"),
+            Some(true) => format!("resource {id} is running on: {host} Master\n"),
+            _ => format!("resource {id} is running on: {host}\n"),
+        };
+        let copies = roll.resources.iter().filter(|resource| resource.id == self.resource);
+        let lines: String = copies.map(line).collect();
+        if lines.is_empty() { Err(self.not_running()) } else { Ok(lines) }
+    }
+
+    fn ban(&self, cluster: &Cluster) -> Answer {
+        let (roll, node) = (cluster.roll(), self.node.clone().map_or_else(this_host, Ok)?);
         let host = find_host(&roll, &node)?.name.clone();
-        let unknown = || Code::NoSuchObject.because(format!("{} is not running", self.resource));
-        let resource =
-            roll.resources.iter().find(|it| it.id == self.resource).ok_or_else(unknown)?;
+        let resource = roll.resources.iter().find(|resource| resource.id == self.resource);
+        let resource = resource.ok_or_else(|| self.not_running())?;
         let why = format!("the agent {} found this replica unfit", resource.agent);
         cluster.submit(Operation::Disqualify { service: resource.service.clone(), host, why })?;
         Ok(String::new())
+    }
+
+    /// The driver has put the resource's settings in the environment.
+    fn parameter(&self, name: &str) -> Answer {
+        let key = if self.meta { name.replace('-', "_") } else { name.to_owned() };
+        let prefix = if self.meta { "OCF_RESKEY_CRM_meta_" } else { "OCF_RESKEY_" };
+        match env::var(format!("{prefix}{key}")) {
+            Ok(value) => Ok(value + "\n"),
+            Err(_) if self.meta && !KNOWN_META.contains(&key.as_str()) => {
+                Err(Code::Usage.because(format!("Drover has no meta attribute {name}")))
+            }
+            Err(_) => Err(Code::NoSuchObject.because(format!("{name} has no value"))),
+        }
     }
 }

@@ -1,10 +1,14 @@
 //! Stands in for the Pacemaker tools that resource agents call, when run under one of their names.
 //!
-//! Each has the options, output and exit codes that stock agents rely on, and refuses the rest.
+//! Each has the options, output and exit codes that stock agents rely on. Any other question ends the
+//! agent's action, as an agent would take a failure for "nobody else is there".
 
+mod action;
 mod attributes;
+mod cib;
 mod cluster;
 mod members;
+mod xpath;
 
 use std::io::Write;
 use std::path::Path;
@@ -12,12 +16,14 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use cluster::Cluster;
+use drover_host::stand_ins::{Interruption, TOOLS};
 use drover_model::Error;
 
 #[derive(Parser)]
 #[command(multicall = true, rename_all = "snake_case", args_override_self = true)]
 enum Tool {
     AttrdUpdater(attributes::AttrdUpdater),
+    Cibadmin(cib::Cibadmin),
     CrmAttribute(attributes::CrmAttribute),
     CrmMaster(attributes::CrmMaster),
     CrmMon(members::CrmMon),
@@ -25,7 +31,7 @@ enum Tool {
     CrmResource(members::CrmResource),
 }
 
-/// Pacemaker's exit codes.
+/// Pacemaker's exit codes. The first two are no answers.
 #[derive(Clone, Copy)]
 enum Code {
     Error = 1,
@@ -54,22 +60,28 @@ impl From<Error> for Refusal {
 pub fn run_if_named() -> Option<ExitCode> {
     let program = std::env::args_os().next()?;
     let name = Path::new(&program).file_name()?.to_str()?;
-    if !<Tool as clap::Subcommand>::has_subcommand(name) {
+    if !TOOLS.contains(&name) {
         return None;
     }
-    let printed = answer().and_then(|text| {
-        std::io::stdout().write_all(text.as_bytes()).map_err(|error| Code::Error.because(error))
-    });
-    Some(match printed {
-        Ok(()) => ExitCode::SUCCESS,
+    Some(match answer(name) {
+        Ok(text) => match std::io::stdout().write_all(text.as_bytes()) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(_) => ExitCode::from(Code::Error as u8),
+        },
         Err(Refusal(code, why)) => {
             let _ = writeln!(std::io::stderr(), "{name} (Drover's stand-in): {}", why.trim_end());
+            if matches!(code, Code::Error | Code::Usage) {
+                action::interrupt(Interruption::Unanswered);
+            }
             ExitCode::from(code as u8)
         }
     })
 }
 
-fn answer() -> Answer {
+fn answer(name: &str) -> Answer {
+    if !<Tool as clap::Subcommand>::has_subcommand(name) {
+        return Err(Code::Usage.because("Drover has nothing to take the place of this tool"));
+    }
     let tool = match Tool::try_parse() {
         Ok(tool) => tool,
         Err(usage) if usage.use_stderr() => return Err(Code::Usage.because(usage)),
@@ -78,9 +90,10 @@ fn answer() -> Answer {
     let cluster = Cluster::connect()?;
     match tool {
         Tool::AttrdUpdater(tool) => tool.run(&cluster),
+        Tool::Cibadmin(tool) => tool.run(&cluster),
         Tool::CrmAttribute(tool) => tool.run(&cluster),
         Tool::CrmMaster(tool) => tool.run(&cluster),
-        Tool::CrmMon(_) => Ok(members::status_in_xml(&cluster.roll())),
+        Tool::CrmMon(tool) => Ok(tool.run(&cluster)),
         Tool::CrmNode(tool) => tool.run(&cluster),
         Tool::CrmResource(tool) => tool.run(&cluster),
     }

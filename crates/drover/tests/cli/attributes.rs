@@ -11,6 +11,7 @@ fn tool(host: &Host, line: &str) -> Running {
     let (name, arguments) = line.split_once(' ').unwrap();
     let mut command = host.command(arguments);
     command.arg0(name).env("DROVER_HOST", "h2").env("OCF_RESOURCE_INSTANCE", "db_pg");
+    command.env("OCF_RESKEY_CRM_meta_notify", "true");
     Running::new(command, "")
 }
 
@@ -59,6 +60,19 @@ fn the_stand_ins_answer_as_stock_agents_expect() {
         ("crm_resource -Q -r db_pg -z -g cpu", 102, ""),
         ("crm_resource -r db_pg -z -p cpu -v 2", 102, ""),
         ("crm_resource -B -r db_pg -N h2 -Q", 105, ""),
+        ("crm_resource --resource db_pg --meta --get-parameter notify", 0, "true\n"),
+        ("crm_resource --resource db_pg --meta --get-parameter clone-max", 105, ""),
+        ("crm_resource --resource db_pg --meta --get-parameter target-role", 64, ""),
+        ("crm_resource --resource other --meta --get-parameter notify", 64, ""),
+        ("crm_resource --resource db_pg --locate", 105, ""),
+        ("attrd_updater -n gtid --update-delay --delay 0", 0, ""),
+        ("attrd_updater -R", 0, ""),
+        ("cibadmin -Q --xpath //node_state//nvpair[@name='absent']", 105, ""),
+        ("cibadmin -Q --xpath //node_state//lrm_resource", 64, ""),
+        ("cibadmin -Q --xpath //nvpair[@name='target-role']", 64, ""),
+        ("cibadmin -Q --xpath //node_state[1]", 64, ""),
+        ("cibadmin --erase", 64, ""),
+        ("crm_simulate -Ls", 64, ""),
         ("crm_resource --list-operations", 64, ""),
         ("crm_mon -1", 64, ""),
     ];
@@ -71,6 +85,19 @@ fn the_stand_ins_answer_as_stock_agents_expect() {
     tells(
         &tool(&h2, "crm_node -l").exits(0),
         &["h1 member\n", &format!("{} h2 member", id.trim())],
+    );
+    tool(&h2, "attrd_updater -n drbd-r0 --update-both a\"b --delay 0").exits(0);
+    let id = id.trim();
+    let query = format!(
+        "cibadmin -Q --xpath /cib/status/node_state[@id='{id}']/transient_attributes\
+        /instance_attributes/nvpair[starts-with(@name,'drbd-')]"
+    );
+    let pair =
+        format!("<nvpair id=\"status-{id}-drbd-r0\" name=\"drbd-r0\" value=\"a&quot;b\"/>\n");
+    assert_eq!(tool(&h2, &query).exits(0), pair);
+    tells(
+        &tool(&h2, "cibadmin -Q").exits(0),
+        &["name=\"INFO\"", "uname=\"h1\"", "<status>", &pair],
     );
     let status = tool(&h2, "crm_mon -1 --output-as=xml").exits(0);
     tells(&status, &["<node name=\"h1\" ", " online=\"true\"", "\n", "<node name=\"h2\" "]);

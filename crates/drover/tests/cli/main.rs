@@ -29,6 +29,7 @@ mod planning;
 mod recovery;
 mod rehearsal;
 mod releases;
+mod replicas;
 mod rollouts;
 mod rooms;
 mod run;

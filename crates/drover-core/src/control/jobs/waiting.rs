@@ -195,7 +195,17 @@ pub fn await_arrival(world: World<'_>, id: &InstanceId, host: &HostName) -> Prog
                 .spec
                 .filter(|_| id.part == Part::Primary)
                 .and_then(|spec| situation.unfitness(spec, host));
+            let is_following = |(id, replica)| {
+                matches!(situation.decide(id, replica).reason, Reason::Following(_))
+            };
             match (situation.decide(id, instance).reason, unfitness) {
+                // A switchover is over when the replicas have come along.
+                (Reason::Healthy, _)
+                    if id.part == Part::Primary
+                        && world.view.instances_of(service).any(is_following) =>
+                {
+                    Progress::Waiting
+                }
                 (reason, _)
                     if instance
                         .grant

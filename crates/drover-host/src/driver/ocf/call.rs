@@ -1,14 +1,16 @@
 //! One call of an agent, and what its exit code means.
 
+use std::fs::File;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use drover_model::{Failure, LogLimits, Ocf, Severity};
+use drover_model::{Failure, LogLimits, Ocf, Secrets, Severity, printable};
 
 use super::environment::{REASON_PREFIX, command};
-use super::stand_ins::GAVE_UP;
+use super::stand_ins::{Interruption, Lifeline};
 use crate::driver::Presence;
 use crate::os::child::{Ending, Run};
-use crate::os::output::Capture;
+use crate::os::output::{Capture, QUOTED_BYTES, tail};
 use crate::resource::Context;
 
 pub const SUCCESS: i32 = 0;
@@ -30,6 +32,8 @@ pub struct Answer {
     pub failure: Failure,
     /// A check was cut short, since the agent had a question that the cluster did not answer.
     pub lacked_the_cluster: bool,
+    /// The agent was ended, since it had a question that no stand-in can answer.
+    pub was_unanswered: bool,
 }
 
 impl Answer {
@@ -79,17 +83,37 @@ pub fn call(
         "start" | "migrate_from" => context.leader_setup(),
         _ => context.setup(),
     }?;
-    context.state.forget(GAVE_UP);
+    let lifeline = Lifeline::attach(context, &mut command)?;
     let capture = Capture::in_folder(context.state.folder()).or_else(|_| Capture::in_memory())?;
     // The agent's daemons may have printed something since the last call.
     log.absorb(&capture, secrets);
 
     let name = format!("{} {action}", spec.agent);
-    let finished = context.finish(Run { name, command, setup, capture })?;
+    let run = Run { name: name.clone(), command, setup, capture };
+    let finished = context.finish_unless(run, || lifeline.interruption().is_some())?;
     let mut failure = finished.failure(secrets);
     log.absorb(&finished.capture, secrets);
     log.limit(&LogLimits::default());
 
+    // An agent that has exited all the same did so without its answer.
+    if let Some((interruption, question)) = lifeline.interruption() {
+        let was_unanswered = interruption == Interruption::Unanswered;
+        let failure = Failure {
+            summary: format!(
+                "{name} was ended, as it got no answer to {}",
+                question_in(question, secrets)
+            ),
+            severity: if was_unanswered { Severity::Hard } else { Severity::Soft },
+            exit_code: None,
+            ..failure
+        };
+        return Ok(Answer {
+            code: None,
+            failure,
+            lacked_the_cluster: !was_unanswered,
+            was_unanswered,
+        });
+    }
     if let Some(code) = finished.code() {
         let (meaning, severity) = meaning(code);
         let mut lines = failure.stderr.lines().rev();
@@ -104,7 +128,14 @@ pub fn call(
         Ending::CouldNotRun(_) if failure.severity == Severity::Hard => Some(NO_PERMISSION),
         _ => finished.code(),
     };
-    Ok(Answer { code, failure, lacked_the_cluster: code.is_none() && context.state.has(GAVE_UP) })
+    Ok(Answer { code, failure, lacked_the_cluster: false, was_unanswered: false })
+}
+
+/// What a stand-in has written down, without secrets. A full disk may have kept it from that.
+fn question_in(path: PathBuf, secrets: &Secrets) -> String {
+    let written = File::open(path).map(|file| tail(&file, QUOTED_BYTES, secrets));
+    let line = written.ok().filter(|text| !text.is_empty()).map(|text| printable(&text));
+    line.unwrap_or_else(|| "a question about the cluster".into())
 }
 
 fn meaning(code: i32) -> (&'static str, Severity) {

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use drover_model::{Action, Failure, HostName, Ocf, ResourceName, Task};
+use drover_model::{Action, Clones, Failure, HostName, Ocf, ResourceName, Task};
 use rustix::process::geteuid;
 
-use super::{is_promotable, promotion, stand_ins};
+use super::{is_promotable, promotion};
 use crate::failure::{fatal, reveal};
 use crate::resource::Context;
 
@@ -68,27 +68,32 @@ pub fn command(spec: &Ocf, context: Context, interval: Duration) -> Result<Comma
         meta("migrate_target", target.as_str());
     }
     if is_promotable(context) {
-        describe_clone(context, &mut meta);
+        let count = task.around.peers.as_ref().map_or(1, |peers| peers.count);
+        describe_clone(task, Clones { count, per_host: 1 }, &mut meta);
+        describe_promotion(context, &mut meta);
         describe_replicas(task, here, &mut meta);
+    } else if let Some(clones) = task.around.clones {
+        describe_clone(task, clones, &mut meta);
+        meta("notify", "false");
     }
-    stand_ins::offer(context, &mut command);
     Ok(command)
 }
 
-fn describe_clone(context: Context, meta: &mut impl FnMut(&str, &str)) {
-    let task = context.task;
-    let count = task.around.peers.as_ref().map_or(1, |peers| peers.count);
+fn describe_clone(task: &Task, clones: Clones, meta: &mut impl FnMut(&str, &str)) {
     meta("clone", &task.instance.number.to_string());
-    meta("clone_max", &count.to_string());
-    for one in
-        ["clone_node_max", "master_max", "master_node_max", "promoted_max", "promoted_node_max"]
-    {
+    meta("clone_max", &clones.count.to_string());
+    meta("clone_node_max", &clones.per_host.to_string());
+    // Pacemaker puts only unique clones on one host together.
+    meta("globally_unique", &(clones.per_host > 1).to_string());
+}
+
+fn describe_promotion(context: Context, meta: &mut impl FnMut(&str, &str)) {
+    for one in ["master_max", "master_node_max", "promoted_max", "promoted_node_max"] {
         meta(one, "1");
     }
-    meta("globally_unique", "false");
     meta("promotable", "true");
     meta("notify", "true");
-    if task.action == Action::Check {
+    if context.task.action == Action::Check {
         // The stock agents that act on it, `sg_persist` and `mpathpersist`, know only the old words.
         meta("role", if promotion::is_expected(context) { "Master" } else { "Slave" });
     }

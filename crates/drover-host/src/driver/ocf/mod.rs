@@ -8,7 +8,7 @@
 mod call;
 mod environment;
 mod promotion;
-mod stand_ins;
+pub mod stand_ins;
 
 use std::time::Duration;
 
@@ -48,6 +48,7 @@ impl Driver for Ocf {
             Some(NOT_RUNNING) => true,
             Some(BAD_ARGUMENTS | NOT_INSTALLED | NOT_CONFIGURED) => !has_run,
             Some(UNIMPLEMENTED | NO_PERMISSION) => !has_run && context.start_was_tried(),
+            None => answer.was_unanswered && !has_run,
             _ => false,
         };
         if !has_run
@@ -87,6 +88,9 @@ impl Driver for Ocf {
     }
 
     fn check(&self, context: Context) -> Result<Presence, Failure> {
+        if context.state.has(stand_ins::FAILED) {
+            return Err(Failure::new(format!("{} has reported it as failed", self.agent)));
+        }
         let task = context.task;
         let unscored = task.around.peers.as_ref().is_some_and(|peers| peers.unscored);
         let wants_score = unscored && is_promotable(context) && task.action == Action::Check;
@@ -111,6 +115,7 @@ impl Driver for Ocf {
                 answer if answer.is_unknown_action() => Ok(()),
                 answer => answer.success(),
             },
+            Action::Follow => promotion::follow(self, context),
             Action::Reload if !self.reloadable.is_empty() => match ask("reload-agent")? {
                 answer if answer.is_unknown_action() => ask("reload")?.success(),
                 answer => answer.success(),

@@ -1,4 +1,4 @@
-//! Promoting and demoting, each believed only when the agent's monitor agrees.
+//! Promoting, demoting and following, each believed only when the agent's monitor agrees.
 
 use std::time::Duration;
 
@@ -48,6 +48,17 @@ pub fn demote(spec: &Ocf, context: Context) -> Result<(), Failure> {
     }
     context.state.forget(MAY_BE_PROMOTED);
     Ok(())
+}
+
+/// An agent knows of no other way than the notice that follows a promotion.
+pub fn follow(spec: &Ocf, context: Context) -> Result<(), Failure> {
+    let asked = call(spec, context, "notify", Duration::ZERO)?;
+    if !asked.is_unknown_action() {
+        asked.success()?;
+    }
+    // `redis` answers every notice with success, even where it has found nothing running.
+    let answer = monitor(spec, context, routine(context))?;
+    if answer.is_running() { Ok(()) } else { Err(answer.failure) }
 }
 
 /// What a monitor's answer means for the part that checks a promotable resource.

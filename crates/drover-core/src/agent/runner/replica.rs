@@ -1,0 +1,175 @@
+//! What the runner of a replica does about primaries: it follows the one that its order names, and
+//! keeps out of the way of one on its own host.
+//!
+//! Invariant: it reports an epoch only if its resources were brought to that primary since they last
+//! started. The order is compared at every turn, so no promotion can be missed.
+
+use drover_model::{Action, Epoch, Failure, Fault, Outcome, Part, ResourceRole};
+
+use super::{Condition, Leeway, Runner, Slot, Work};
+use crate::{Effect, Ending, Moment, Turn};
+
+/// The runner that promotes a replica on this host.
+#[derive(Clone, Copy)]
+pub struct LocalPrimary {
+    epoch: Epoch,
+    ending: Option<Ending>,
+    is_over: bool,
+}
+
+/// How far one promotable resource has been brought to a primary.
+#[derive(Clone, Debug, Default)]
+pub struct Following {
+    /// The epoch of the primary that it follows.
+    pub reached: Epoch,
+    /// The epoch of the primary that it was last asked to follow.
+    target: Epoch,
+    /// That primary is this copy itself.
+    is_own: bool,
+    failures: u32,
+    next_try: Moment,
+}
+
+impl Runner {
+    pub fn as_local_primary(&self) -> Option<LocalPrimary> {
+        let order = &self.kept.order;
+        (order.instance.part == Part::Primary).then(|| LocalPrimary {
+            epoch: order.epoch,
+            ending: self.kept.ending,
+            is_over: self.is_over(),
+        })
+    }
+
+    /// Ends a primary whose replica is going down, so that another can be promoted meanwhile.
+    pub fn lose_replica(&mut self) {
+        let order = &self.kept.order;
+        let promoted = (0..self.slots.len()).find(|index| order.promotes(*index));
+        if let Some(index) = promoted.filter(|_| self.kept.ending.is_none()) {
+            self.kept.fault = Some(Fault {
+                resource: order.resources[index].name.clone(),
+                action: Action::Check,
+                failure: Failure::new("its replica is going down"),
+            });
+            self.end(Ending::Failed);
+        }
+    }
+
+    /// The resources that must follow a primary for the replica to count.
+    fn replicated(&self) -> impl Iterator<Item = usize> {
+        let order = &self.kept.order;
+        (0..self.slots.len()).filter(move |index| {
+            let resource = &order.resources[*index];
+            order.instance.part == Part::Main
+                && resource.role == ResourceRole::Promotable
+                && !resource.optional
+        })
+    }
+
+    /// Whether a replica that was up has lost, or is about to stop, what a primary promotes.
+    pub fn is_going_down(&self) -> bool {
+        let goes = |index: usize| {
+            matches!(self.slots[index].condition, Condition::Dirty | Condition::Down)
+                || self.is_held(index)
+        };
+        let takes_along =
+            |last: usize| goes(last) || (0..last).any(|index| goes(index) && self.is_vital(index));
+        self.kept.was_up && self.kept.ending.is_none() && self.replicated().any(takes_along)
+    }
+
+    /// The primary is undone before its replica is restarted.
+    pub(super) fn awaits_demotion(&self, leeway: Leeway) -> bool {
+        leeway.local_primary.is_some_and(|primary| !primary.is_over) && self.is_going_down()
+    }
+
+    /// A replica whose primary has failed may have failed with it. It is checked before it answers
+    /// the notice of a promotion, or it could be chosen again.
+    pub(super) fn check_after_failed_primary(&mut self, leeway: Leeway) -> Work {
+        let primary = leeway.local_primary?;
+        let has_failed = primary.is_over && primary.ending == Some(Ending::Failed);
+        if !has_failed || self.checked_after == primary.epoch || self.kept.order.frozen {
+            return None;
+        }
+        self.checked_after = primary.epoch;
+        let index =
+            self.replicated().find(|index| self.slots[*index].condition == Condition::Up)?;
+        Some((index, Action::Check))
+    }
+
+    pub(super) fn next_to_follow(&mut self, turn: &mut Turn<Effect>, leeway: Leeway) -> Work {
+        let order = &self.kept.order;
+        let epoch = order.primary_epoch().filter(|_| order.instance.part == Part::Main)?;
+        let own = leeway.local_primary.filter(|primary| primary.epoch == epoch);
+        if own.is_some_and(|primary| primary.ending.is_some()) {
+            return None;
+        }
+        for (index, slot) in self.slots.iter_mut().enumerate() {
+            let following = &mut slot.following;
+            if order.resources[index].role != ResourceRole::Promotable
+                || slot.condition != Condition::Up
+                || slot.failed_checks >= order.resources[index].check.failures.max(1)
+                || following.reached == epoch
+            {
+                continue;
+            }
+            if following.target != epoch {
+                *following =
+                    Following { target: epoch, is_own: own.is_some(), ..Following::default() };
+            }
+            if turn.reached(following.next_try) {
+                return Some((index, Action::Follow));
+            }
+        }
+        None
+    }
+
+    /// An agent may wait for a primary that is gone until it times out, and only a stop ends that.
+    pub(super) fn abandon_lost_primary(&mut self) {
+        let Some((index, Action::Follow)) = self.busy else { return };
+        let (order, slot) = (&self.kept.order, &mut self.slots[index]);
+        if !(slot.following.is_own || order.frozen)
+            && order.primary_epoch() != Some(slot.following.target)
+        {
+            self.busy = None;
+            slot.condition = Condition::Dirty;
+            self.kept.fault = Some(Fault {
+                resource: order.resources[index].name.clone(),
+                action: Action::Follow,
+                failure: Failure::new("the primary went away before it was reached"),
+            });
+        }
+    }
+
+    /// As many failures as its checks are allowed get the resource restarted.
+    pub(super) fn followed(&mut self, now: Moment, index: usize, outcome: Outcome) {
+        let following = &mut self.slots[index].following;
+        if outcome == Outcome::Up || following.is_own {
+            following.reached = following.target;
+            following.failures = 0;
+            self.kept.fault.take_if(|fault| fault.action == Action::Follow);
+            return;
+        }
+        following.failures = following.failures.saturating_add(1);
+        following.next_try = now + self.kept.order.resources[index].check.interval.0;
+        if self.cannot_follow(index) {
+            self.failed(now, index, Action::Follow, outcome);
+        }
+    }
+
+    pub(super) fn cannot_follow(&self, index: usize) -> bool {
+        let (order, following) = (&self.kept.order, &self.slots[index].following);
+        order.primary_epoch() == Some(following.target)
+            && following.failures >= order.resources[index].check.failures.max(1)
+    }
+
+    /// Absent unless it is a replica. The epoch is zero while it follows no primary.
+    pub(super) fn follows(&self) -> Option<Epoch> {
+        self.replicated().map(|index| self.slots[index].following.reached).min()
+    }
+}
+
+impl Slot {
+    /// The slot of a resource that a restarted daemon takes over.
+    pub(super) fn following(reached: Epoch) -> Self {
+        Self { following: Following { reached, ..Following::default() }, ..Self::default() }
+    }
+}

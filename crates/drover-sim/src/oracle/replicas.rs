@@ -1,0 +1,133 @@
+//! The promises about replicas, judged by the primary that each made-up replica really follows.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_core::record::{Grant, Key, Record};
+use drover_model::{
+    Epoch, HostName, InstanceId, Operation, Part, ResourceRole, Service, ServiceName,
+};
+
+use crate::Fault;
+use crate::simulation::{Id, Simulation};
+
+#[derive(Default)]
+pub struct Replication {
+    /// Each host whose replica has at some time followed the primary of that epoch.
+    followed: BTreeSet<(HostName, Epoch)>,
+    /// The last primary that the store has held to be up.
+    last_primary: BTreeMap<ServiceName, (HostName, Epoch)>,
+}
+
+impl Simulation<'_> {
+    pub fn note_following(&mut self, host: Id, primary: Epoch) {
+        self.oracle.replication.followed.insert((self.machines[host].name().clone(), primary));
+    }
+
+    fn has_followed(&self, replica: &HostName, primary: &HostName, epoch: Epoch) -> bool {
+        replica == primary || self.oracle.replication.followed.contains(&(replica.clone(), epoch))
+    }
+
+    /// Call just before the write lands.
+    pub(super) fn audit_replicas(&mut self, write: &[(Key, Option<Record>)]) {
+        // The grants of a new incarnation only record what the hosts had done.
+        if self.scenario.script.iter().any(|step| step.fault == Fault::Restore) {
+            return;
+        }
+        for (key, record) in write {
+            match (key, record) {
+                (Key::Service(service), None) => {
+                    _ = self.oracle.replication.last_primary.remove(service)
+                }
+                (Key::Service(service), Some(Record::Service(intent))) => {
+                    let lineage = &intent.lineage;
+                    let Some(primary) = &lineage.primary else { continue };
+                    let mut current = lineage.current.iter();
+                    if let Some(host) =
+                        current.find(|host| !self.has_followed(host, primary, lineage.epoch))
+                    {
+                        self.violate(
+                            "only a replica that follows the primary is promotable",
+                            format!(
+                                "{service} is current on {host}, which never followed {primary}"
+                            ),
+                        );
+                    }
+                }
+                (Key::Instance(id), Some(Record::Instance(instance))) => {
+                    instance.grant.iter().for_each(|grant| self.audit_replica_grant(id, grant));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn stored_grant(&self, id: &InstanceId) -> Option<&Grant> {
+        match self.store.get(&Key::Instance(id.clone()))? {
+            Record::Instance(instance) => instance.grant.as_ref(),
+            _ => None,
+        }
+    }
+
+    fn audit_replica_grant(&mut self, id: &InstanceId, grant: &Grant) {
+        let (service, host) = (&id.service, &grant.host);
+        let before = self.stored_grant(id).filter(|old| old.epoch == grant.epoch);
+        let last = self.oracle.replication.last_primary.get(service).cloned();
+        let missed = last.filter(|(primary, epoch)| !self.has_followed(host, primary, *epoch));
+        let is_forced = || {
+            self.operator.sent.values().any(|operation| {
+                matches!(operation, Operation::Move { force: true, to: Some(to), .. } if to == host)
+            })
+        };
+        let comes_up = grant.up && before.is_none_or(|old| !old.up);
+        let is_replica =
+            grant.terms.resources.iter().any(|resource| resource.role == ResourceRole::Promotable);
+        let live = self.stored_grant(&id.with(Part::Primary, 0)).map(|primary| primary.epoch);
+        match (id.part, missed) {
+            (Part::Primary, _) if grant.up => {
+                self.oracle
+                    .replication
+                    .last_primary
+                    .insert(service.clone(), (host.clone(), grant.epoch));
+            }
+            (Part::Primary, Some((primary, _))) if before.is_none() && !is_forced() => self
+                .violate(
+                    "only a replica that follows the primary is promotable",
+                    format!("{service} is promoted on {host}, which never followed {primary}"),
+                ),
+            (Part::Main, Some((primary, epoch)))
+                if is_replica && comes_up && live == Some(epoch) =>
+            {
+                self.violate(
+                    "a replica is up only once it follows the primary",
+                    format!("{id} is up on {host}, but does not follow {primary}"),
+                )
+            }
+            _ => {}
+        }
+    }
+
+    /// A replica that runs beside a primary and does not follow it.
+    pub(super) fn stray_replica(&self, spec: &Service) -> Option<String> {
+        let resource =
+            spec.resources.iter().find(|resource| resource.role == ResourceRole::Promotable)?;
+        let copy = |host: Id, part: Part| {
+            let mut running = self.machines[host].running.iter();
+            running
+                .find(|((id, name), _)| {
+                    id.service == spec.name && id.part == part && *name == resource.name
+                })
+                .map(|(_, copy)| copy)
+        };
+        let leader = self.part_on(&spec.name, Part::Primary).next()?;
+        let epoch = copy(leader, Part::Primary)?.epoch;
+        let stray = self.hosts().find(|host| {
+            *host != leader
+                && copy(*host, Part::Main).is_some_and(|replica| replica.follows != Some(epoch))
+        })?;
+        Some(format!(
+            "{} does not follow its primary on {}",
+            spec.name,
+            self.machines[stray].name()
+        ))
+    }
+}
