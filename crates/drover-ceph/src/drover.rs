@@ -113,11 +113,23 @@ impl Drover {
         Ok(self.get::<Inventory>(DISKS, &query)?.disks)
     }
 
-    pub(crate) fn send(&self, operation: Operation, why: &str, dry_run: bool) -> Result<Receipt> {
+    pub(crate) fn send(&self, operation: Operation, dry_run: bool) -> Result<Receipt> {
+        self.file(Submission {
+            dry_run,
+            ..Submission::new(random_hex()?, String::new(), operation)
+        })
+    }
+
+    /// With `force` the job passes Ceph's gate.
+    pub(crate) fn submit_past_gate(&self, operation: Operation, force: bool) -> Result {
         let mut submission = Submission::new(random_hex()?, String::new(), operation);
-        (submission.filing.why, submission.filing.parent) = (why.into(), own_job());
-        let (call, began) =
-            (Call::post(JOBS, &Submission { dry_run, ..submission }), Instant::now());
+        submission.filing.accept_risk = force;
+        self.file(submission).map(drop)
+    }
+
+    fn file(&self, mut submission: Submission) -> Result<Receipt> {
+        submission.filing.parent = own_job();
+        let (call, began) = (Call::post(JOBS, &submission), Instant::now());
         loop {
             match self.runtime.block_on(self.client.call(&call)) {
                 Err(it) if it.kind == ErrorKind::Unavailable && began.elapsed() < PATIENCE => {}
@@ -128,7 +140,7 @@ impl Drover {
     }
 
     pub(crate) fn submit(&self, operation: Operation) -> Result {
-        self.send(operation, "", false).map(drop)
+        self.send(operation, false).map(drop)
     }
 
     pub(crate) fn store(&self, specs: Vec<Spec>) -> Result {
@@ -136,12 +148,12 @@ impl Drover {
     }
 
     pub(crate) fn wait_for(&self, operation: Operation) -> Result {
-        self.conclude(self.send(operation, "", false)?)
+        self.conclude(self.send(operation, false)?)
     }
 
     /// Runs its checks and pre-hooks alone.
     pub(crate) fn rehearse(&self, operation: Operation) -> Result {
-        self.conclude(self.send(operation, "", true)?)
+        self.conclude(self.send(operation, true)?)
     }
 
     fn conclude(&self, receipt: Receipt) -> Result {

@@ -63,7 +63,7 @@ pub enum Input {
         whole: bool,
         records: Vec<(Key, Option<Record>, Revision)>,
     },
-    StoreHealth(Result<(), String>),
+    StoreHealth(Result<(), StoreTrouble>),
     /// Whether the etcd member that this host runs, if it runs one, votes.
     StoreMember(Result<(), String>),
     Committed(Result<Revision, CommitFailure>),
@@ -95,10 +95,21 @@ pub enum Input {
     StopLocal(ServiceName),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum CommitFailure {
     Conflict,
+    /// The write may have landed, or may land later.
     Unknown,
+    TooManyWrites,
+    TooManyBytes,
+    /// The store answers and takes no write, as when it is full. No election mends that.
+    Unwritable(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum StoreTrouble {
+    Unreachable(String),
+    Unwritable(String),
 }
 
 #[derive(Debug)]
@@ -200,6 +211,11 @@ impl Node {
     /// The instances that this host has orders for, or has yet to stop.
     pub fn ordered(&self) -> Vec<InstanceId> {
         self.agent.ordered()
+    }
+
+    /// Why this host's store takes no write, if it has said so.
+    pub fn store_refusal(&self) -> Option<Error> {
+        self.control.as_ref()?.store_refusal()
     }
 
     /// For a host that a control host has turned away.

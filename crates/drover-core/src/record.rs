@@ -24,8 +24,11 @@ pub const FORMAT: u32 = 3;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Transaction {
     pub expect: Vec<(Key, Revision)>,
-    pub write: Vec<(Key, Option<Record>)>,
+    pub write: Vec<Write>,
 }
+
+/// A write without a record deletes its key.
+pub type Write = (Key, Option<Record>);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -45,6 +48,7 @@ pub enum Key {
     Call(String),
     Told(HookName),
     Event(u64),
+    Journal(u64),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,6 +71,8 @@ pub enum Record {
     Call(Call),
     Told(Told),
     Event(Event),
+    /// A page of a change that is too wide for one transaction.
+    Journal(Vec<Write>),
 }
 
 /// The cluster's counters, and the pointer to its specs.
@@ -93,6 +99,16 @@ pub struct Head {
     /// The first epoch since the cluster last went back in time. Store revisions lie above it too.
     #[serde(default, skip_serializing_if = "is_default")]
     pub incarnation: Epoch,
+    /// A wide change that is in effect, and is still being copied to its own keys.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub journal: Option<JournalCursor>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct JournalCursor {
+    pub pages: u64,
+    /// How many of the pages' writes have been copied.
+    pub written: usize,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -269,6 +285,9 @@ pub struct Intent {
     /// When its failures were last forgotten. A start from before then leaves no mark.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cleared: Epoch,
+    /// The hosts where `apply --adopt` has found a copy of its own, until that has a grant.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub adopted: BTreeSet<HostName>,
 }
 
 /// The resources that have been provisioned on a host, and whether each is shared.
@@ -437,6 +456,7 @@ impl fmt::Display for Key {
             Self::Call(topic) => write!(out, "call/{topic}"),
             Self::Told(hook) => write!(out, "told/{hook}"),
             Self::Event(number) => write!(out, "event/{number}"),
+            Self::Journal(number) => write!(out, "journal/{number}"),
         }
     }
 }
@@ -466,6 +486,7 @@ impl Key {
             "call" => Self::Call(rest.to_owned()),
             "told" => Self::Told(rest.parse().ok()?),
             "event" => Self::Event(rest.parse().ok()?),
+            "journal" => Self::Journal(rest.parse().ok()?),
             _ => return None,
         })
     }

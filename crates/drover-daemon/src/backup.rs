@@ -16,7 +16,7 @@ use crate::codec::Codec;
 use crate::crypto::{Sealer, digest};
 use crate::enrol::{control_files, prepare, shared_files};
 use crate::home::{Files, Home, HostFile, ROSTER, StoreKind, from_json, to_json};
-use crate::reshape::{reborn, reshape};
+use crate::reshape::{reborn, take_over};
 use crate::store::{EMBEDDED, END_ETCD, Records, fill};
 use crate::{Newcomer, OrCannot, integrity, pki, random_id};
 
@@ -51,10 +51,12 @@ pub async fn make(home: &Home, store: StoreKind, records: &Records) -> Result<St
     let is_kept = |key: &str| {
         !matches!(
             Key::parse(key),
-            Some(Key::Job(_) | Key::Request(_) | Key::Call(_) | Key::Invitation(_))
+            Some(
+                Key::Job(_) | Key::Request(_) | Key::Call(_) | Key::Invitation(_) | Key::Journal(_)
+            )
         )
     };
-    let entries = records.read_all().await?.into_iter().filter(|(key, ..)| is_kept(key));
+    let entries = records.read_settled().await?.into_iter().filter(|(key, ..)| is_kept(key));
     let entries = entries
         .map(|(key, value, _)| Ok((key, String::from_utf8(value).or_cannot("read the store")?)));
     let (files, sealer) = (shared_files(home, Some(&store))?, integrity::sealer(home)?);
@@ -205,9 +207,11 @@ impl Backup {
         }
         pki::certify_self(home, &mut files, &host)?;
         files.insert(END_ETCD.into(), "afresh".into());
+        let mut ousted = roster.controls.clone();
         if let (Ok(own), Ok(known)) = (home.host(), home.load::<Roster>(ROSTER)) {
             (host.revisions, roster.incarnation) =
                 (own.revisions, known.incarnation.max(roster.incarnation));
+            ousted.extend(known.controls);
         }
         let why = format!("{who} restored the backup of {:.0}", self.made);
         reborn(&mut host, roster, self.head.epoch, why, &mut files);
@@ -216,7 +220,7 @@ impl Backup {
             home.path(EMBEDDED),
             draft.path(EMBEDDED).with_added_extension("old"),
         );
-        reshape(home, draft, &files).await
+        take_over(home, draft, &files, ousted).await
     }
 }
 

@@ -19,7 +19,7 @@ struct Envelope<R> {
 pub struct Codec(pub Sealer);
 
 pub fn is_sealed(key: &Key) -> bool {
-    matches!(key, Key::Chunk(_) | Key::Request(_) | Key::Call(_))
+    matches!(key, Key::Chunk(_) | Key::Request(_) | Key::Call(_) | Key::Journal(_))
 }
 
 impl Codec {

@@ -150,6 +150,10 @@ impl Home {
         staged.or_cannot("change the state folder before its daemon has taken up the last change")
     }
 
+    pub fn has_staged(&self) -> bool {
+        self.path(PENDING).exists()
+    }
+
     /// Puts staged files in place. Call it under the daemon's lock.
     pub fn settle(&self) -> Result<(), Error> {
         fn merge(from: &Path, to: &Path) -> io::Result<()> {

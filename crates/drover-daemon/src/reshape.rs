@@ -4,19 +4,23 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use drover_api::{Call, Client, LOCAL_RESTART};
+use drover_api::{Call, Client, LOCAL_RESTART, LOCAL_STATUS};
 use drover_core::Roster;
-use drover_model::{Epoch, Error, ErrorKind};
+use drover_model::{Epoch, Error, ErrorKind, Peer, Status};
 
+use crate::api::BECKON;
 use crate::enrol::check_addresses;
 use crate::home::{Files, HOST, Home, HostFile, ROSTER, StoreKind, to_json};
 use crate::pki;
 use crate::store::END_ETCD;
+use crate::tls::Tls;
 
 /// More epochs and revisions than a cluster uses between two looks at it.
 const LEAP: u64 = 1 << 32;
+const ANSWERING: Duration = Duration::from_secs(2);
+const RESTARTING: Duration = Duration::from_secs(60);
 
 pub async fn reshape(home: &Home, draft: Home, files: &Files) -> Result<(), Error> {
     match home.lock("daemon") {
@@ -26,12 +30,51 @@ pub async fn reshape(home: &Home, draft: Home, files: &Files) -> Result<(), Erro
         Err(_) => {
             home.stage(draft, files)?;
             let client = Client::local(home.dir.clone());
-            client
-                .call(&Call::post(LOCAL_RESTART, &()))
-                .await
-                .map_err(|error| error.help("restart the daemon to finish this"))
+            let restarted: Result<(), Error> = client.call(&Call::post(LOCAL_RESTART, &())).await;
+            restarted.map_err(|error| error.help("restart the daemon to finish this"))?;
+            until_restarted(home, &client).await
         }
     }
+}
+
+/// Begins a new incarnation. `ousted` are the hosts that may still take changes for the last one.
+pub async fn take_over(
+    home: &Home,
+    draft: Home,
+    files: &Files,
+    ousted: Vec<Peer>,
+) -> Result<(), Error> {
+    reshape(home, draft, files).await?;
+    let (host, tls) = (home.host()?, Tls::load(home)?);
+    let roster: Roster = home.load(ROSTER)?;
+    let call = Call::post(BECKON, &(&host.peer.name, host.revisions, roster));
+    let others = ousted.iter().filter(|peer| peer.id != host.peer.id);
+    let addresses = others.flat_map(|peer| peer.addresses.iter().map(move |ip| (peer, *ip)));
+    let calls = addresses.map(|(peer, address)| {
+        let (tls, call) = (&tls, &call);
+        tokio::time::timeout(ANSWERING, async move {
+            call.send(tls.dial(peer, address, false, ANSWERING).await?).await
+        })
+    });
+    // A host that is out of reach is told by the daemon, as soon as it answers.
+    futures_util::future::join_all(calls).await;
+    Ok(())
+}
+
+/// Until the next daemon has taken the files up, the old one would accept changes and lose them.
+async fn until_restarted(home: &Home, client: &Client) -> Result<(), Error> {
+    let restarted = async {
+        while home.has_staged()
+            || client.call::<Status>(&Call::get(LOCAL_STATUS, &())).await.is_err()
+        {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    tokio::time::timeout(RESTARTING, restarted).await.map_err(|_| {
+        ErrorKind::Failed
+            .because("the daemon has not come back with its new files")
+            .help("its log says why; restart it to finish this, and change nothing until then")
+    })
 }
 
 /// A number above any that follows from `known`, and by the clock above those of earlier leaps.
@@ -74,8 +117,10 @@ pub async fn go_alone(home: &Home, why: String, dry_run: bool) -> Result<(), Err
         Some(StoreKind::Managed) => _ = files.insert(END_ETCD.into(), "alone".into()),
         Some(StoreKind::External { .. }) => {}
     }
-    reborn(&mut host, home.load(ROSTER)?, Epoch::default(), why, &mut files);
-    if dry_run { Ok(()) } else { reshape(home, home.draft()?, &files).await }
+    let roster: Roster = home.load(ROSTER)?;
+    let ousted = roster.controls.clone();
+    reborn(&mut host, roster, Epoch::default(), why, &mut files);
+    if dry_run { Ok(()) } else { take_over(home, home.draft()?, &files, ousted).await }
 }
 
 /// The files with which the host listens on these addresses. None, if it does already.

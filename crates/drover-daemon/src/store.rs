@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_core::{CommitFailure, Input, Key, Record, Roster};
+use drover_core::{CommitFailure, Input, Key, Record, Roster, StoreTrouble};
 use drover_model::{Error, ErrorKind, Peer};
 use drover_store::{
     CommitError, Embedded, Entry, Etcd, EtcdConfig, MAX_BYTES, MAX_WRITES, MemberConfig,
@@ -24,6 +24,7 @@ pub struct Records {
     offset: u64,
     /// Whether this host's member votes, and whether a write could succeed.
     ready: watch::Sender<(bool, bool)>,
+    last_failure: watch::Sender<Option<CommitError>>,
 }
 
 /// The embedded store. Beside another kind of store, it holds what is yet to be moved there.
@@ -98,17 +99,25 @@ pub async fn fill(draft: &Home, entries: Entries) -> Result<(), Error> {
 async fn pour(store: &dyn Store, mut entries: Entries) -> Result<(), CommitError> {
     let head = Key::Head.to_string();
     entries.sort_by_key(|(key, _)| *key == head);
-    let mut entries = entries.into_iter().peekable();
-    while entries.peek().is_some() {
+    let mut rest = &entries[..];
+    let mut most = MAX_WRITES;
+    while !rest.is_empty() {
         let mut batch = Transaction { expect: vec![(head.clone(), 0)], write: Vec::new() };
-        while let Some((key, value)) = entries.next_if(|(key, value)| {
-            batch.write.is_empty()
-                || (batch.write.len() < MAX_WRITES
-                    && batch.bytes() + key.len() + value.len() <= MAX_BYTES)
-        }) {
-            batch.write.push((key, Some(value)));
+        for (key, value) in rest.iter().take(most) {
+            if !batch.write.is_empty() && batch.bytes() + key.len() + value.len() > MAX_BYTES {
+                break;
+            }
+            batch.write.push((key.clone(), Some(value.clone())));
         }
-        store.commit(batch).await?;
+        let count = batch.write.len();
+        match store.commit(batch).await {
+            Ok(_) => rest = &rest[count..],
+            // An etcd that someone else runs may have lower limits.
+            Err(CommitError::TooManyWrites(_) | CommitError::TooManyBytes(_)) if count > 1 => {
+                most = count / 2
+            }
+            Err(error) => return Err(error),
+        }
     }
     Ok(())
 }
@@ -117,7 +126,9 @@ async fn move_in(path: &Path, store: &dyn Store) -> Result<(), String> {
     let old = Embedded::open(path).map_err(|it| it.to_string())?;
     let entries = read_all(&old).await.ok_or("it cannot be read")?;
     let entries: Entries = entries.into_iter().map(|(key, value, _)| (key, value)).collect();
-    while let Err(CommitError::Unknown(_)) = pour(store, entries.clone()).await {
+    while let Err(error) = pour(store, entries.clone()).await
+        && error != CommitError::Conflict
+    {
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
     std::fs::rename(path, path.with_added_extension("moved")).map_err(|it| it.to_string())
@@ -185,16 +196,21 @@ impl Records {
                 (etcd.clone(), Some(etcd))
             }
         };
-        let records =
-            Arc::new(Self { store, managed, codec: Codec(sealer), offset: host.revisions, ready });
+        let records = Arc::new(Self {
+            store,
+            managed,
+            codec: Codec(sealer),
+            offset: host.revisions,
+            ready,
+            last_failure: watch::Sender::new(None),
+        });
         let (own, core, moves) =
             (records.clone(), core.clone(), *kind != StoreKind::Embedded && path.exists());
         tokio::spawn(async move {
             match if moves { move_in(&path, &*own.store).await } else { Ok(()) } {
                 Ok(()) => own.follow(core).await,
-                Err(why) => core.input(Input::StoreHealth(Err(format!(
-                    "cannot move {}: {why}",
-                    path.display()
+                Err(why) => core.input(Input::StoreHealth(Err(StoreTrouble::Unreachable(
+                    format!("cannot move {}: {why}", path.display()),
                 )))),
             }
         });
@@ -228,12 +244,26 @@ impl Records {
             .map(encode)
             .collect::<serde_json::Result<_>>()
             .map_err(|_| CommitFailure::Unknown)?;
-        self.store.commit(Transaction { expect, write }).await.map(|it| it + self.offset).map_err(
-            |error| match error {
-                CommitError::Conflict => CommitFailure::Conflict,
-                CommitError::Unknown(_) => CommitFailure::Unknown,
-            },
-        )
+        let outcome = self.store.commit(Transaction { expect, write }).await;
+        self.log_failure(outcome.as_ref().err());
+        outcome.map(|revision| revision + self.offset).map_err(|error| match error {
+            CommitError::Conflict => CommitFailure::Conflict,
+            CommitError::Unknown(_) => CommitFailure::Unknown,
+            CommitError::TooManyWrites(_) => CommitFailure::TooManyWrites,
+            CommitError::TooManyBytes(_) => CommitFailure::TooManyBytes,
+            CommitError::Unwritable(why) => CommitFailure::Unwritable(why),
+        })
+    }
+
+    /// A write is tried many times a second, so only a failure that differs from the last is logged.
+    fn log_failure(&self, failure: Option<&CommitError>) {
+        let failure = failure.filter(|failure| **failure != CommitError::Conflict);
+        let last = self.last_failure.send_replace(failure.cloned());
+        match failure.filter(|failure| last.as_ref() != Some(failure)) {
+            Some(CommitError::Unknown(why)) => tracing::warn!("a write was not confirmed: {why}"),
+            Some(refusal) => tracing::warn!("the store refused a write: {refusal}"),
+            None => {}
+        }
     }
 
     pub async fn until_ready(&self) {
@@ -246,6 +276,23 @@ impl Records {
         all.ok().flatten().ok_or(ErrorKind::Unavailable.because("the store has no quorum"))
     }
 
+    /// The same, at a moment when no wide change is still being copied to its keys.
+    pub async fn read_settled(&self) -> Result<Vec<(String, Vec<u8>, u64)>, Error> {
+        let is_unsettled = |(name, bytes, _): &(String, Vec<u8>, u64)| {
+            Key::parse(name) == Some(Key::Head)
+                && matches!(self.codec.decode(&Key::Head, bytes), Ok(Record::Head(head)) if head.journal.is_some())
+        };
+        let deadline = tokio::time::Instant::now() + PATIENCE;
+        while tokio::time::Instant::now() < deadline {
+            let entries = self.read_all().await?;
+            if !entries.iter().any(is_unsettled) {
+                return Ok(entries);
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+        Err(ErrorKind::Unavailable.because("a wide change is still being stored").help("try again"))
+    }
+
     /// Encrypts each sealed record under the newest key. One that changes meanwhile has it anyway.
     pub async fn reseal(&self) -> Result<(), Error> {
         for (name, bytes, revision) in self.read_all().await? {
@@ -253,10 +300,10 @@ impl Records {
             let record = self.codec.decode(&key, &bytes).or_cannot("read the store")?;
             let value = self.codec.encode(&key, &record).or_cannot("encrypt a record")?;
             let (expect, write) = (vec![(name.clone(), revision)], vec![(name, Some(value))]);
-            if let Err(CommitError::Unknown(why)) =
-                self.store.commit(Transaction { expect, write }).await
-            {
-                return Err(ErrorKind::Unavailable.because(why));
+            match self.store.commit(Transaction { expect, write }).await {
+                Ok(_) | Err(CommitError::Conflict) => {}
+                Err(CommitError::Unknown(why)) => return Err(ErrorKind::Unavailable.because(why)),
+                Err(refusal) => return Err(ErrorKind::Refused.because(refusal)),
             }
         }
         Ok(())
@@ -269,12 +316,8 @@ impl Records {
                 Update::Snapshot { revision, entries } => (revision, true, entries),
                 Update::Changes { revision, entries } => (revision, false, entries),
                 Update::Health(health) => {
-                    health
-                        .as_ref()
-                        .err()
-                        .inspect(|why| tracing::warn!("the store is out of reach: {why}"));
                     self.ready.send_modify(|it| it.1 = health.is_ok());
-                    core.input(Input::StoreHealth(health));
+                    core.input(Input::StoreHealth(health.map_err(logged)));
                     continue;
                 }
             };
@@ -301,7 +344,7 @@ impl Records {
                 Err(why) => {
                     tracing::error!("{why}; this host stops following the store");
                     core.input(Input::StoreMember(Err(why.clone())));
-                    return core.input(Input::StoreHealth(Err(why)));
+                    return core.input(Input::StoreHealth(Err(StoreTrouble::Unreachable(why))));
                 }
             }
         }
@@ -313,6 +356,15 @@ impl Records {
         let record = entry.value.map(|bytes| self.codec.decode(&key, &bytes)).transpose()?;
         Ok(Some((key, record, entry.revision + self.offset)))
     }
+}
+
+fn logged(trouble: CommitError) -> StoreTrouble {
+    if let CommitError::Unwritable(why) = trouble {
+        tracing::warn!("the store takes no write: {why}");
+        return StoreTrouble::Unwritable(why);
+    }
+    tracing::warn!("the store is out of reach: {trouble}");
+    StoreTrouble::Unreachable(trouble.to_string())
 }
 
 fn supervise(config: MemberConfig, core: Core, ready: watch::Sender<(bool, bool)>) {

@@ -34,6 +34,9 @@ pub struct Filing {
     /// By spec, such as `service/db`, the version that it must still have. An empty one means none.
     #[serde(skip_serializing_if = "is_default")]
     pub versions: BTreeMap<String, String>,
+    /// Hooks and `ok_to_stop` commands are told so, and Ceph's gate then lets the job pass.
+    #[serde(skip_serializing_if = "is_default")]
+    pub accept_risk: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -48,6 +51,9 @@ pub struct Prerequisite {
 pub struct Job {
     pub id: JobId,
     pub key: String,
+    /// Stands for what was asked, so that the key cannot be used for anything else.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fingerprint: String,
     /// Such as `service.stop`.
     pub operation: String,
     pub subject: String,
@@ -59,6 +65,9 @@ pub struct Job {
     pub state: JobState,
     /// Until the stage is `working`, those after the pre-hooks are a forecast.
     pub steps: Vec<Step>,
+    /// The records in which the store keeps the steps, if they are too many for the job's own.
+    #[serde(skip_serializing_if = "Range::is_empty")]
+    pub step_pieces: Range<u64>,
     /// How many of the steps are done.
     pub done: usize,
     pub error: Option<String>,

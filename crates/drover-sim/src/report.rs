@@ -17,6 +17,8 @@ pub const RARE_STATES: &[&str] = &[
     "a write lands after it timed out",
     "a deposed leader's write is refused",
     "a watch restarts from a snapshot",
+    "a change is wider than a transaction",
+    "a wide change passes to a new leader",
     "a job passes to a new leader",
     "event cluster.reborn",
     "event host.accounted",

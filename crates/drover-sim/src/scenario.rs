@@ -23,6 +23,9 @@ pub struct Scenario {
     /// The store is on none of the hosts, so no cut parts a control host from it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub external_store: bool,
+    /// The store takes less in one transaction than the daemons expect.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub store_limits: Option<StoreLimits>,
     /// Fence methods, as in a Host spec, for each host that has no spec of its own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fence: Vec<drover_model::FenceMethod>,
@@ -33,6 +36,13 @@ pub struct Scenario {
     /// At `until`, end every fault, and demand that all comes up and then stays put.
     #[serde(default, skip_serializing_if = "is_default")]
     pub heal: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StoreLimits {
+    pub writes: usize,
+    pub kib: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,6 +84,7 @@ impl Scenario {
             "hosts",
             "joining",
             "external_store",
+            "store_limits",
             "fence",
             "specs",
             "script",

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use drover_core::record::{Key, Record, Revision, Transaction};
-use drover_core::{CommitFailure, Input};
+use drover_core::record::{Key, Record, Revision, Transaction, Write};
+use drover_core::{CommitFailure, Input, StoreTrouble};
 
 use drover_model::{Epoch, HostName};
 
@@ -15,6 +15,9 @@ use crate::simulation::{Id, Simulation};
 /// A write that takes longer is reported as timed out.
 const DEADLINE: Duration = Duration::from_millis(250);
 
+/// What the real store takes in one transaction.
+const MOST_WRITES: usize = 120;
+
 #[derive(Default, Clone)]
 struct Watch {
     /// The revision that the daemon has been sent. It gets a snapshot when there is none.
@@ -23,12 +26,17 @@ struct Watch {
     healthy: Option<bool>,
 }
 
+type Contents = BTreeMap<Key, (Record, Revision)>;
+
 pub struct Store {
-    pub records: BTreeMap<Key, (Record, Revision)>,
+    /// What is in effect, which is what the oracles judge.
+    pub records: Contents,
+    /// The keys for which the store still holds something older, as a journal has yet to be copied.
+    behind: BTreeMap<Key, Option<(Record, Revision)>>,
     /// The commits after the first revision.
     log: Vec<Vec<(Key, Option<Record>)>>,
     watches: BTreeMap<Id, Watch>,
-    backup: Option<BTreeMap<Key, (Record, Revision)>>,
+    backup: Option<Contents>,
     /// Since a restore: the first revision less one, and the only host that has this store.
     reborn: (Revision, Option<Id>),
 }
@@ -36,7 +44,14 @@ pub struct Store {
 impl Store {
     pub fn new(records: Records) -> Self {
         let records = records.into_iter().map(|(key, record)| (key, (record, 1))).collect();
-        Self { records, log: Vec::new(), watches: BTreeMap::new(), backup: None, reborn: (0, None) }
+        Self {
+            records,
+            behind: BTreeMap::new(),
+            log: Vec::new(),
+            watches: BTreeMap::new(),
+            backup: None,
+            reborn: (0, None),
+        }
     }
 
     fn revision(&self) -> Revision {
@@ -44,7 +59,42 @@ impl Store {
     }
 
     pub fn back_up(&mut self) {
-        self.backup = Some(self.records.clone());
+        // The real one waits for a journal to be copied, and leaves it out.
+        let mut records = self.records.clone();
+        if let Some((Record::Head(head), _)) = records.get_mut(&Key::Head) {
+            head.journal = None;
+        }
+        self.backup = Some(records);
+    }
+
+    /// What a reader of the store finds.
+    fn snapshot(&self) -> Vec<(Key, Option<Record>, Revision)> {
+        let current = self.records.iter().filter(|(key, _)| !self.behind.contains_key(key));
+        let older = self.behind.iter().filter_map(|(key, old)| Some((key, old.as_ref()?)));
+        current
+            .chain(older)
+            .map(|(key, (record, at))| (key.clone(), Some(record.clone()), *at))
+            .collect()
+    }
+
+    pub fn has_journal(&self) -> bool {
+        matches!(self.get(&Key::Head), Some(Record::Head(head)) if head.journal.is_some())
+    }
+
+    /// The writes of the journal that this transaction puts into effect, if it does.
+    fn journal_named_by(&self, write: &[Write]) -> Vec<Write> {
+        let named = write.iter().find_map(|(_, record)| match record {
+            Some(Record::Head(head)) if !self.has_journal() => head.journal,
+            _ => None,
+        });
+        let pages = (0..named.map_or(0, |cursor| cursor.pages)).filter_map(|number| {
+            if let Record::Journal(page) = self.get(&Key::Journal(number))? {
+                Some(page)
+            } else {
+                None
+            }
+        });
+        pages.flatten().cloned().collect()
     }
 
     pub fn get(&self, key: &Key) -> Option<&Record> {
@@ -61,8 +111,12 @@ impl Simulation<'_> {
         let first = self.store.reborn.0 + (1 << 32);
         let mut records = self.store.backup.clone().unwrap_or_else(|| self.store.records.clone());
         records.values_mut().for_each(|(_, written)| *written = first + 1);
+        let mut behind = std::mem::take(&mut self.store.behind);
+        behind.retain(|_, _| self.store.backup.is_none());
+        behind.values_mut().flatten().for_each(|(_, written)| *written = first + 1);
         self.store = Store {
             records,
+            behind,
             reborn: (first, Some(host)),
             backup: self.store.backup.take(),
             ..Store::new(Vec::new())
@@ -118,15 +172,15 @@ impl Simulation<'_> {
             self.last_arrival = self.last_arrival.max(self.now + travel);
         }
         let reachable = self.reaches_store(host);
-        let timed_out = !reachable
-            || travel > DEADLINE
-            || self.has(host, &Fault::StoreTimesOut)
-            || self.has(host, &Fault::StoreFull);
+        if let Some(refusal) = self.refusal(host, &transaction.write).filter(|_| reachable) {
+            return self.tell_daemon(host, travel.min(DEADLINE), Input::Committed(Err(refusal)));
+        }
+        let timed_out = !reachable || travel > DEADLINE || self.has(host, &Fault::StoreTimesOut);
         if timed_out {
             self.tell_daemon(host, DEADLINE, Input::Committed(Err(CommitFailure::Unknown)));
         }
         let life = self.daemon_life(host);
-        if reachable && !self.has(host, &Fault::StoreFull) {
+        if reachable {
             self.after(travel, move |world| {
                 let result = world.land(transaction);
                 if timed_out && result.is_ok() {
@@ -137,6 +191,39 @@ impl Simulation<'_> {
                 }
             });
         }
+    }
+
+    fn refusal(&mut self, host: Id, write: &[Write]) -> Option<CommitFailure> {
+        if write.len() > MOST_WRITES {
+            self.violate("a write fits the store", format!("it has {} operations", write.len()));
+        }
+        let bytes = || serde_json::to_vec(write).map_or(0, |json| json.len());
+        match self.scenario.store_limits {
+            _ if self.has(host, &Fault::StoreFull) => {
+                Some(CommitFailure::Unwritable("it is full".into()))
+            }
+            Some(limits) if write.len() > limits.writes => Some(CommitFailure::TooManyWrites),
+            Some(limits) if bytes() > limits.kib << 10 => Some(CommitFailure::TooManyBytes),
+            _ => None,
+        }
+    }
+
+    /// What the transaction changes: the whole of a journal that it names, and none of its copies.
+    fn effect_of(&mut self, write: &[Write]) -> Vec<Write> {
+        let mut effect = self.store.journal_named_by(write);
+        for (key, _) in &effect {
+            self.store.behind.insert(key.clone(), self.store.records.get(key).cloned());
+            self.reach("a change is wider than a transaction");
+        }
+        for (key, record) in write {
+            if self.store.behind.remove(key).is_none() {
+                effect.push((key.clone(), record.clone()));
+            } else if self.store.get(key) != record.as_ref() {
+                self.violate("a change lands whole", format!("{key} differs from its journal"));
+            }
+        }
+        effect.sort_by(|(one, _), (other, _)| one.cmp(other));
+        effect
     }
 
     fn land(
@@ -150,15 +237,22 @@ impl Simulation<'_> {
             }
             return Err(CommitFailure::Conflict);
         }
-        self.audit_write(&write);
+        let effect = self.effect_of(&write);
+        self.audit_write(&effect);
         let revision = self.store.revision() + 1;
-        for (key, record) in &write {
+        for (key, record) in &effect {
             match record {
                 Some(record) => self.store.records.insert(key.clone(), (record.clone(), revision)),
                 None => self.store.records.remove(key),
             };
         }
-        if write.iter().any(|(key, _)| matches!(key, Key::Member(_))) {
+        if let Some(key) = self.store.behind.keys().next().filter(|_| !self.store.has_journal()) {
+            self.violate(
+                "a change lands whole",
+                format!("{key} was never copied from its journal"),
+            );
+        }
+        if effect.iter().any(|(key, _)| matches!(key, Key::Member(_))) {
             self.review_health();
         }
         self.store.log.push(write);
@@ -209,12 +303,7 @@ impl Simulation<'_> {
         );
         if healthy && sent != Some(revision) {
             let records = match sent {
-                None => self
-                    .store
-                    .records
-                    .iter()
-                    .map(|(key, (record, at))| (key.clone(), Some(record.clone()), *at))
-                    .collect(),
+                None => self.store.snapshot(),
                 Some(sent) => {
                     let commits = self
                         .store
@@ -239,7 +328,11 @@ impl Simulation<'_> {
             self.tell_daemon(
                 host,
                 Duration::ZERO,
-                Input::StoreHealth(if healthy { Ok(()) } else { Err("it has no quorum".into()) }),
+                Input::StoreHealth(if healthy {
+                    Ok(())
+                } else {
+                    Err(StoreTrouble::Unreachable("it has no quorum".into()))
+                }),
             );
         }
     }

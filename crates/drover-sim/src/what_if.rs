@@ -89,6 +89,7 @@ pub fn what_if(subject: Subject, suppositions: Vec<Supposition>) -> Result<Forec
         hosts,
         joining: Vec::new(),
         external_store: false,
+        store_limits: None,
         fence: Vec::new(),
         specs: Vec::new(),
         script: Vec::new(),

@@ -5,15 +5,15 @@
 
 use tokio::sync::{mpsc, watch};
 
-use crate::Update;
+use crate::{CommitError, Update};
 
 /// `None` until the store has found out.
-pub type Health = Option<Result<(), String>>;
+pub type Health = Option<Result<(), CommitError>>;
 
 const QUEUED_UPDATES: usize = 16;
 
 /// Publishes `verdict` if it is news.
-pub fn publish(health: &watch::Sender<Health>, verdict: Result<(), String>) {
+pub fn publish(health: &watch::Sender<Health>, verdict: Result<(), CommitError>) {
     let verdict = Some(verdict);
     health.send_if_modified(|old| std::mem::replace(old, verdict.clone()) != verdict);
 }

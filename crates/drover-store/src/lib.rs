@@ -40,6 +40,13 @@ pub enum CommitError {
     /// The write may have landed, may land later, or may be lost.
     #[error("{0}")]
     Unknown(String),
+    #[error("{0}")]
+    TooManyWrites(String),
+    #[error("{0}")]
+    TooManyBytes(String),
+    /// The store answers and takes no write, as when it is full.
+    #[error("{0}")]
+    Unwritable(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -57,7 +64,7 @@ pub enum Update {
     /// One or more whole commits, in order, ending at `revision`.
     Changes { revision: Revision, entries: Vec<Entry> },
     /// Whether a write could succeed now, or why not. Sent when it changes.
-    Health(Result<(), String>),
+    Health(Result<(), CommitError>),
 }
 
 pub type Pending<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;

@@ -21,14 +21,16 @@ impl Transaction {
 
     /// Checks the limits, and keeps only the last write to each key, as etcd refuses two.
     pub(crate) fn checked(self) -> Result<Self, CommitError> {
-        for (count, limit, what) in [
-            (self.write.len(), MAX_WRITES, "writes"),
-            (self.expect.len(), MAX_EXPECTS, "expectations"),
-            (self.bytes(), MAX_BYTES, "bytes"),
+        let too_many: fn(String) -> CommitError = CommitError::TooManyWrites;
+        for (count, limit, what, refusal) in [
+            (self.write.len(), MAX_WRITES, "writes", too_many),
+            (self.expect.len(), MAX_EXPECTS, "expectations", too_many),
+            (self.bytes(), MAX_BYTES, "bytes", CommitError::TooManyBytes),
         ] {
             if count > limit {
-                let reason = format!("a transaction holds at most {limit} {what}, not {count}");
-                return Err(CommitError::Unknown(reason));
+                return Err(refusal(format!(
+                    "a transaction holds at most {limit} {what}, not {count}"
+                )));
             }
         }
         let mut last_writes = BTreeMap::new();

@@ -25,7 +25,10 @@ async fn a_full_disk_fails_commits_until_space_returns() {
     let large = put("large", vec![0; 1_000_000]);
     // Long enough for an attempt at recovery to fail too.
     for _ in 0..15 {
-        assert!(matches!(store.commit(large.clone()).await, Err(CommitError::Unknown(_))));
+        assert!(matches!(
+            store.commit(large.clone()).await,
+            Err(CommitError::Unknown(_) | CommitError::Unwritable(_))
+        ));
     }
     view.unhealthy("cannot write the store").await;
 

@@ -9,13 +9,10 @@ use super::{RUN, variable};
 use crate::state::{Daemon, NAMESPACE};
 use crate::{Result, refused};
 
-/// A job with this reason passes the gate.
-pub const FORCED: &str = "force";
-
 pub fn gate(is_alone: bool) -> Result {
     let operation = variable("DROVER_OPERATION");
     let is_host_wide = operation.starts_with("host.");
-    if variable("DROVER_WHY") == FORCED || (is_alone && !is_host_wide) {
+    if variable("DROVER_ACCEPT_RISK") == "true" || (is_alone && !is_host_wide) {
         return Ok(());
     }
     let objects: BTreeMap<String, IgnoredAny> =

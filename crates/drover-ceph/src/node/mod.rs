@@ -12,7 +12,6 @@ use std::time::Duration;
 use drover_model::{ErrorKind, NOT_YET};
 use serde_json::{Value as Json, json};
 
-pub use self::gate::FORCED;
 pub use self::prepare::{label, partition};
 use crate::admin::{Ceph, HELPER};
 use crate::state::{Daemon, RECORD};

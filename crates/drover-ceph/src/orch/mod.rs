@@ -141,7 +141,7 @@ impl Request {
         let Answer { mut text, data, first, then, .. } = self.answer(drover)?;
         first.into_iter().try_for_each(|it| drover.wait_for(it))?;
         for operation in then {
-            let job = drover.send(operation, "", false)?.job;
+            let job = drover.send(operation, false)?.job;
             text.extend(job.map(|id| format!("\n`drover job wait {id}` follows it.")));
         }
         Ok(json!({"text": text.trim(), "data": data}))

@@ -198,7 +198,7 @@ impl Desk<'_> {
         let mut specs = hide_secrets(&mut spec, &mut stored)?;
         if !specs.is_empty() {
             let changes =
-                self.drover.send(Operation::Apply { specs: specs.clone() }, "", true)?.changes;
+                self.drover.send(Operation::Apply { specs: specs.clone() }, true)?.changes;
             let is_changed = |it: &Change| {
                 it.action == ChangeKind::Update && matches!(it.spec, SpecId::Secret(_))
             };

@@ -6,7 +6,6 @@ use drover_model::*;
 
 use super::{Worker, again};
 use crate::admin::{Ceph, keyring};
-use crate::node::FORCED;
 use crate::state::{Daemon, own, record, secret};
 use crate::task::Act;
 use crate::{Result, cannot, failed, items, not_yet, render, text};
@@ -116,7 +115,7 @@ impl Worker<'_> {
                 return self.force(Operation::Resource { service, instance: None, ask });
             }
         };
-        self.drover.send(operation, if force { FORCED } else { "" }, false).map(drop)
+        self.drover.submit_past_gate(operation, force)
     }
 
     pub(super) fn retire(&self, name: &str) -> Result {

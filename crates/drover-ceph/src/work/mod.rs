@@ -18,7 +18,7 @@ use drover_model::*;
 pub use self::{disks::prepare_command, founding::retire_unit};
 use crate::admin::Ceph;
 use crate::drover::own_job;
-use crate::node::{FORCED, variable};
+use crate::node::variable;
 use crate::plan::{plan, refreshment};
 use crate::state::{Estate, own};
 use crate::task::{KEYRING, LOCK, SCRAP, Task, procedure};
@@ -83,7 +83,7 @@ impl Worker<'_> {
 
     /// Past the gate, as the caller has asked Ceph already.
     fn force(&self, operation: Operation) -> Result {
-        self.drover.send(operation, FORCED, false).map(drop)
+        self.drover.submit_past_gate(operation, true)
     }
 
     /// Those of them that exist.

@@ -34,9 +34,9 @@ impl Scribe {
         turn.emit(Effect::Reply { ticket, result });
     }
 
-    pub fn give_up(&mut self, turn: &mut Turn<Effect>) {
+    pub fn give_up(&mut self, turn: &mut Turn<Effect>, error: &Error) {
         for (ticket, _) in self.queue.drain(..) {
-            turn.emit(Effect::Reply { ticket, result: Err(super::no_leader()) });
+            turn.emit(Effect::Reply { ticket, result: Err(error.clone()) });
         }
     }
 

@@ -1,17 +1,17 @@
-//! The next transaction, as the leader puts it together.
+//! The next change, as the leader puts it together.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use drover_model::{Epoch, Event, HostName, InstanceId, Scope, ServiceName};
+use drover_model::{Epoch, Error, ErrorKind, Event, HostName, InstanceId, Job, Scope, ServiceName};
 use jiff::Timestamp;
 
+pub use super::commit::size_of;
+use super::commit::{Budget, Changeset, stored_size};
 use super::view::View;
-use crate::record::{Head, Instance, Key, Record, Transaction};
+use crate::record::{Head, Instance, Key, Record};
 
-/// etcd takes 128 operations and 1.5 MiB. These leave room for the step that crosses them.
-const FULL_WRITES: usize = 80;
-const MOST_WRITES: usize = 118;
+/// A record of this size leaves room for others in a transaction.
 pub const FULL_BYTES: usize = 300 << 10;
 
 const KEPT_EVENTS: usize = 5000;
@@ -20,28 +20,38 @@ const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
 /// A wall clock that leaps ahead must not erase the keys that make retries harmless.
 const KEPT_AT_ANY_AGE: usize = 100;
 
+/// A record, or none for a deletion, and the bytes that the store takes for it.
+type Entry = (Option<Record>, usize);
+
 pub struct Draft<'a> {
     view: &'a View,
+    budget: Budget,
     pub head: Head,
     pub wall: Timestamp,
-    writes: BTreeMap<Key, Option<Record>>,
+    writes: BTreeMap<Key, Entry>,
     bytes: usize,
+    /// What each write has replaced, in order.
+    replaced: Vec<(Key, Option<Entry>)>,
     /// The services that it changes. Nothing else is decided about them until it has landed.
     pub services: BTreeSet<ServiceName>,
 }
 
-pub fn size_of(value: &impl serde::Serialize) -> usize {
-    serde_json::to_vec(value).map_or(0, |bytes| bytes.len())
+/// A point to which a draft can be taken back.
+pub struct Savepoint {
+    head: Head,
+    writes: usize,
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(view: &'a View, wall: Timestamp) -> Self {
+    pub fn new(view: &'a View, wall: Timestamp, budget: Budget) -> Self {
         Self {
             view,
+            budget,
             head: view.head.clone(),
             wall,
             writes: BTreeMap::new(),
             bytes: 0,
+            replaced: Vec::new(),
             services: BTreeSet::new(),
         }
     }
@@ -50,12 +60,37 @@ impl<'a> Draft<'a> {
         self.writes.is_empty()
     }
 
+    /// Whether more should wait, so that what is added last still fits one transaction.
     pub fn is_full(&self) -> bool {
-        self.writes.len() >= FULL_WRITES || self.bytes >= FULL_BYTES
+        self.writes.len() >= self.budget.writes * 2 / 3 || self.bytes >= self.budget.bytes * 2 / 5
     }
 
     pub fn is_half_full(&self) -> bool {
-        self.writes.len() >= FULL_WRITES / 2 || self.bytes >= FULL_BYTES / 2
+        self.writes.len() >= self.budget.writes / 3 || self.bytes >= self.budget.bytes / 5
+    }
+
+    pub fn savepoint(&self) -> Savepoint {
+        Savepoint { head: self.head.clone(), writes: self.replaced.len() }
+    }
+
+    /// Takes back all since the savepoint, if that has a record which no transaction can hold.
+    pub fn keep_if_storable(&mut self, savepoint: Savepoint) -> Result<(), Error> {
+        let limit = self.budget.largest_record();
+        let sizes =
+            self.replaced[savepoint.writes..].iter().map(|(key, _)| (key, self.writes[key].1));
+        let Some((key, size)) = sizes.into_iter().find(|(_, size)| *size > limit) else {
+            return Ok(());
+        };
+        let why = format!(
+            "the record {key} would take {} KiB, and the store takes {} KiB",
+            size.div_ceil(1024),
+            limit >> 10
+        );
+        for (key, before) in self.replaced.split_off(savepoint.writes).into_iter().rev() {
+            self.set(key, before);
+        }
+        self.head = savepoint.head;
+        Err(ErrorKind::Refused.because(why).help("make the change, or its specs, smaller"))
     }
 
     pub fn has(&self, key: &Key) -> bool {
@@ -65,7 +100,7 @@ impl<'a> Draft<'a> {
     pub fn places_call(&self, prefix: &str) -> bool {
         self.writes
             .iter()
-            .any(|it| matches!(it, (Key::Call(key), Some(_)) if key.starts_with(prefix)))
+            .any(|it| matches!(it, (Key::Call(key), (Some(_), _)) if key.starts_with(prefix)))
     }
 
     pub fn concerns_hosts(&self) -> bool {
@@ -80,7 +115,7 @@ impl<'a> Draft<'a> {
     /// Whether it gives some instance room.
     pub fn rebooks(&self) -> bool {
         self.writes.iter().any(|write| match write {
-            (Key::Instance(id), Some(Record::Instance(instance))) => {
+            (Key::Instance(id), (Some(Record::Instance(instance)), _)) => {
                 self.view.rebooks(id, Some(instance))
             }
             _ => false,
@@ -88,25 +123,61 @@ impl<'a> Draft<'a> {
     }
 
     pub fn put(&mut self, key: Key, record: Record) {
-        self.bytes += size_of(&record);
         self.write(key, Some(record));
     }
 
-    pub fn write(&mut self, key: Key, record: Option<Record>) {
+    pub fn write(&mut self, key: Key, mut record: Option<Record>) {
+        if let Some(Record::Job(job)) = &mut record {
+            self.store_long_steps(job);
+        }
         match &key {
             Key::Service(service) => drop(self.services.insert(service.clone())),
             Key::Instance(id) => drop(self.services.insert(id.service.clone())),
             Key::Freeze(scope) => self.services.extend(scope.service().cloned()),
             _ => {}
         }
-        self.writes.insert(key, record);
+        let size = stored_size(record.as_ref());
+        let before = self.set(key.clone(), Some((record, size)));
+        self.replaced.push((key, before));
+    }
+
+    /// Gives the entry that was there before.
+    fn set(&mut self, key: Key, entry: Option<Entry>) -> Option<Entry> {
+        let before = self.writes.remove(&key);
+        self.bytes -= before.as_ref().map_or(0, |(_, size)| *size);
+        self.bytes += entry.as_ref().map_or(0, |(_, size)| *size);
+        self.writes.extend(entry.map(|entry| (key, entry)));
+        before
+    }
+
+    /// A long list of steps is stored once, in pieces, so that the job's own record stays small.
+    fn store_long_steps(&mut self, job: &mut Job) {
+        let stored = self.view.jobs.get(job.id).filter(|stored| stored.steps == job.steps);
+        job.step_pieces = stored.map(|stored| stored.step_pieces.clone()).unwrap_or_default();
+        let piece_bytes = self.budget.bytes / 8;
+        if stored.is_none() && size_of(&job.steps) > piece_bytes {
+            let first = self.head.pieces;
+            for piece in pieces_of(&job.steps, piece_bytes) {
+                self.put(Key::Request(self.head.pieces), Record::Request(piece));
+                self.head.pieces += 1;
+            }
+            job.step_pieces = first..self.head.pieces;
+        }
+        if !job.step_pieces.is_empty() {
+            job.steps = Vec::new();
+        }
+    }
+
+    /// Cuts a request into pieces that each fit a transaction beside others.
+    pub fn pieces_of_request(&self, request: &impl serde::Serialize) -> Vec<String> {
+        pieces_of(request, self.budget.bytes / 5)
     }
 
     /// Changes an instance, on top of what this draft already does to it.
     pub fn amend(&mut self, id: &InstanceId, change: impl FnOnce(&mut Instance)) {
         let key = Key::Instance(id.clone());
         let mut instance = match self.writes.get(&key) {
-            Some(Some(Record::Instance(instance))) => instance.clone(),
+            Some((Some(Record::Instance(instance)), _)) => instance.clone(),
             Some(_) => return,
             None => self.view.instances.get(id).cloned().unwrap_or_default(),
         };
@@ -146,7 +217,7 @@ impl<'a> Draft<'a> {
         let (view, horizon) = (self.view, self.wall.saturating_sub(KEPT_FOR).unwrap_or(self.wall));
         let excess = view.events.len().saturating_sub(KEPT_EVENTS);
         // An idle cluster writes nothing, so tidying alone is worth a write only when far behind.
-        if self.is_empty() && excess < KEPT_EVENTS / 10 {
+        if self.is_empty() && excess < KEPT_EVENTS / 10 && view.journal.pages.is_empty() {
             return;
         }
         let old = |time, from_the_end| time < horizon && from_the_end > KEPT_AT_ANY_AGE;
@@ -163,18 +234,36 @@ impl<'a> Draft<'a> {
         let stale: Vec<Key> =
             (view.chunks.range(..view.head.chunks.start).map(|(number, _)| Key::Chunk(*number)))
                 .chain(invitations.map(|(digest, _)| Key::Invitation(digest.clone())))
+                .chain(view.journal.pages.keys().map(|number| Key::Journal(*number)))
                 .chain(pieces)
                 .chain(jobs.map(|(_, job)| Key::Job(job.id)))
                 .chain(events.map(|(_, event)| Key::Event(event.id)))
-                .take(MOST_WRITES.saturating_sub(self.writes.len()))
+                .take(self.spare_writes())
                 .collect();
         stale.into_iter().for_each(|key| self.write(key, None));
     }
 
-    /// It lands only if this host still leads and nothing else has been written meanwhile.
-    pub fn finish(mut self) -> Transaction {
-        self.writes.insert(Key::Head, Some(Record::Head(self.head)));
-        let expect = vec![(Key::Leader, self.view.term), (Key::Head, self.view.head_revision)];
-        Transaction { expect, write: self.writes.into_iter().collect() }
+    /// How many deletions fit beside the head and what is written already.
+    fn spare_writes(&self) -> usize {
+        let by_count = self.budget.writes.saturating_sub(self.writes.len() + 1);
+        by_count.min(self.budget.largest_record().saturating_sub(self.bytes) / stored_size(None))
     }
+
+    pub fn finish(mut self) -> Changeset {
+        // The head may have been put only to make the draft worth a write.
+        self.writes.remove(&Key::Head);
+        let writes = self.writes.into_iter().map(|(key, (record, size))| ((key, record), size));
+        Changeset { head: self.head, writes: writes.collect() }
+    }
+}
+
+fn pieces_of(value: &impl serde::Serialize, bytes: usize) -> Vec<String> {
+    let mut pieces = Vec::new();
+    let mut rest = &*serde_json::to_string(value).unwrap_or_default();
+    while !rest.is_empty() {
+        let (piece, after) = rest.split_at(rest.floor_char_boundary(bytes));
+        pieces.push(piece.to_owned());
+        rest = after;
+    }
+    pieces
 }

@@ -6,18 +6,20 @@
 use drover_model::{Aside, HostName, InstanceId, Part, Role, Takeover};
 use jiff::Timestamp;
 
+use super::commit::{Budget, Changeset};
 use super::decide::{Act, Decision, wait};
 use super::draft::Draft;
 use super::reason::{Doubt, Reason};
 use super::situation::Situation;
 use super::view::View;
 use super::world::World;
-use crate::record::{Grant, Instance, Key, Member, Record, Terms, Transaction};
+use crate::record::{Grant, Instance, Key, Member, Record, Terms};
 use crate::{Identity, Order, Phase, Want};
 
 /// The write that makes this host the only control host of a new incarnation.
-pub fn begin(view: &View, me: &Identity, wall: Timestamp) -> Transaction {
-    let (mut draft, name, (first, why)) = (Draft::new(view, wall), &me.peer.name, &me.incarnation);
+pub fn begin(view: &View, me: &Identity, wall: Timestamp, budget: Budget) -> Changeset {
+    let (mut draft, name, (first, why)) =
+        (Draft::new(view, wall, budget), &me.peer.name, &me.incarnation);
     let head = &mut draft.head;
     (head.incarnation, head.epoch, head.thawed) = (*first, *first.max(&head.epoch), *first);
     for (host, member) in view.members.iter().filter(|(_, it)| it.role.votes()) {

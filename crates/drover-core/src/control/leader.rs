@@ -4,9 +4,10 @@
 
 use std::collections::BTreeSet;
 
-use drover_model::{HostName, ServiceName};
+use drover_model::{Error, HostName, ServiceName};
 
 use super::attributes::Scribe;
+use super::commit::{Budget, Changeset};
 use super::draft::Draft;
 use super::fencing::Fencer;
 use super::freezing::Thawer;
@@ -17,7 +18,7 @@ use super::plan::Context;
 use super::reconcile::Reconciler;
 use super::view::Touched;
 use super::world::World;
-use crate::{Effect, Key, Moment, Revision, Ticket, Transaction, Turn};
+use crate::{Effect, Key, Moment, Revision, Ticket, Turn};
 
 #[derive(Default)]
 pub struct Leader {
@@ -45,9 +46,10 @@ impl Leader {
         Self { term, ..Self::default() }
     }
 
-    pub fn give_up(&mut self, turn: &mut Turn<Effect>) {
-        self.admission.give_up(turn);
-        self.scribe.give_up(turn);
+    /// Answers every submission that waits with this error.
+    pub fn give_up(&mut self, turn: &mut Turn<Effect>, error: &Error) {
+        self.admission.give_up(turn, error);
+        self.scribe.give_up(turn, error);
     }
 
     pub fn notice(&mut self, turn: &mut Turn<Effect>, world: World<'_>, touched: Touched) {
@@ -78,8 +80,9 @@ impl Leader {
         world: World<'_>,
         me: &HostName,
         context: Context,
+        budget: Budget,
         tickets: &mut Ticket,
-    ) -> Option<Transaction> {
+    ) -> Option<Changeset> {
         if !turn.reached(self.due) {
             return None;
         }
@@ -94,7 +97,7 @@ impl Leader {
         if watchful {
             pass.reached(turn.now + world.view.specs.cluster.fail_after() / 5);
         }
-        let mut draft = Draft::new(world.view, turn.wall);
+        let mut draft = Draft::new(world.view, turn.wall, budget);
         self.reconciler.services.due.extend(std::mem::take(&mut self.written));
         self.admission.notice_stored(&mut pass, world);
         self.reconciler.booker.notice_promise(world);

@@ -9,8 +9,10 @@ mod attributes;
 mod booking;
 mod change;
 mod chunks;
+mod commit;
 mod contact;
 mod decide;
+mod deletion;
 mod disks;
 mod draft;
 mod errands;
@@ -53,6 +55,7 @@ use drover_model::{Cluster, Epoch, ErrorKind, HostName, Operation, Peer, Spec};
 
 use crate::record::{Chunk, Member};
 use crate::*;
+use commit::{Changeset, Committer};
 use draft::Draft;
 use hearing::{Heard, Hearing, Standing};
 pub use inspect::Inspector;
@@ -65,6 +68,15 @@ pub(crate) use world::World;
 
 /// The pause after a write that failed, so that a store which refuses at once is not hammered.
 const RETRY: Duration = Duration::from_millis(20);
+
+/// The pause after the store has said that it takes no write.
+const RETRY_UNWRITABLE: Duration = Duration::from_millis(250);
+
+fn unwritable(why: &str) -> drover_model::Error {
+    ErrorKind::Refused
+        .because(format!("the store takes no write: {why}"))
+        .help("services run on, and none can fail over; mend the store, then see `drover job ls`")
+}
 
 fn no_leader() -> drover_model::Error {
     ErrorKind::Unavailable.because("the cluster has no leader")
@@ -91,6 +103,9 @@ pub struct Control {
     touched: Touched,
     leader: Option<Leader>,
     writing: Writing,
+    committer: Committer,
+    /// Why the store takes no write, although it answers.
+    refusal: Option<String>,
     /// Since when it has been trying to write, without success.
     trying_since: Option<Moment>,
     /// Since when the store has been out of reach, and why.
@@ -109,6 +124,8 @@ impl Control {
             touched: Touched::default(),
             leader: None,
             writing: Writing::Idle,
+            committer: Committer::default(),
+            refusal: None,
             trying_since: None,
             store_down: None,
             store_member: Ok(()),
@@ -137,7 +154,14 @@ impl Control {
         })
     }
 
+    pub fn store_refusal(&self) -> Option<drover_model::Error> {
+        self.refusal.as_deref().map(unwritable)
+    }
+
     pub fn store_warning(&self) -> Option<String> {
+        if let Some(why) = &self.refusal {
+            return Some(format!("the store takes no write, so nothing can fail over: {why}"));
+        }
         let why =
             self.store_member.as_ref().err().or(self.store_down.as_ref().map(|(_, why)| why))?;
         Some(format!("the store on {} is not ready: {why}", self.me.peer.name))
@@ -153,7 +177,7 @@ impl Control {
             world: World::new(view, &self.hearing, now),
             leader,
             queue: self.leader.as_ref().map(|it| &it.queue),
-            warning: self.store_warning(),
+            warning: self.store_warning().or_else(|| self.leader.as_ref()?.reconciler.warning()),
         })
     }
 
@@ -185,24 +209,34 @@ impl Control {
                     if let Key::Member(host) = key { Some(host.clone()) } else { None }
                 });
                 let members: Vec<_> = members.collect();
-                view.apply(revision, records, &mut self.touched);
+                if let Err(damage) = view.apply(revision, records, &mut self.touched) {
+                    // Acting on a part of the state could stop services, or grant one twice.
+                    self.view = None;
+                    self.store_member = Err(format!("{damage}; restore it from a backup"));
+                    if let Some(mut leader) = self.leader.take() {
+                        leader.give_up(turn, &no_leader());
+                    }
+                    return;
+                }
                 self.hearing.read_members(view, members.iter(), now);
                 if let Writing::Failed { .. } = self.writing {
                     self.writing = Writing::Idle;
                 }
             }
-            (Input::StoreHealth(Ok(())), _) => self.store_down = None,
-            (Input::StoreHealth(Err(why)), _) => {
-                self.store_down =
-                    Some((self.store_down.take().map_or(now, |(since, _)| since), why))
+            (Input::StoreHealth(Ok(())), _) => (self.store_down, self.refusal) = (None, None),
+            (Input::StoreHealth(Err(StoreTrouble::Unreachable(why))), _) => {
+                let since = self.store_down.take().map_or(now, |(since, _)| since);
+                (self.store_down, self.refusal) = (Some((since, why)), None);
+            }
+            (Input::StoreHealth(Err(StoreTrouble::Unwritable(why))), _) => {
+                (self.store_down, self.refusal) = (None, Some(why))
             }
             (Input::StoreMember(state), _) => self.store_member = state,
             (Input::Committed(Ok(revision)), _) => {
-                (self.writing, self.store_down) = (Writing::Landed(revision), None)
+                self.writing = Writing::Landed(revision);
+                (self.store_down, self.refusal) = (None, None);
             }
-            (Input::Committed(Err(_)), _) => {
-                self.writing = Writing::Failed { retry_at: now + RETRY }
-            }
+            (Input::Committed(Err(failure)), _) => self.notice_failure(turn, failure),
             (Input::Switched { host, attempt, result }, Some(leader)) => {
                 leader.fencer.switched(&host, attempt, result)
             }
@@ -230,6 +264,22 @@ impl Control {
         self.leader.iter_mut().for_each(|leader| leader.due = now);
     }
 
+    /// A store that answers has a quorum, so its refusal is no reason to stop leading.
+    fn notice_failure(&mut self, turn: &mut Turn<Effect>, failure: CommitFailure) {
+        let Some(why) = self.committer.adapt(failure) else {
+            self.writing = Writing::Failed { retry_at: turn.now + RETRY };
+            return;
+        };
+        self.writing = Writing::Failed { retry_at: turn.now + RETRY_UNWRITABLE };
+        (self.trying_since, self.store_down) = (None, None);
+        self.committer.abandon();
+        if let (Some(leader), Some(view)) = (&mut self.leader, &self.view) {
+            leader.admission.notice_stored(turn, World::new(view, &self.hearing, turn.now));
+            leader.give_up(turn, &unwritable(&why));
+        }
+        self.refusal = Some(why);
+    }
+
     pub fn advance(&mut self, turn: &mut Turn<Effect>) {
         let (now, me) = (turn.now, &self.me.peer.name);
         self.hearing.notice_pause(now);
@@ -245,7 +295,12 @@ impl Control {
         if view.head.incarnation < self.incarnation() {
             if let Writing::Idle = self.writing {
                 self.writing = Writing::Sent;
-                turn.emit(Effect::Commit(incarnation::begin(view, &self.me, turn.wall)));
+                let transaction = self.committer.resume(view).unwrap_or_else(|| {
+                    let budget = self.committer.budget();
+                    self.committer
+                        .begin(view, incarnation::begin(view, &self.me, turn.wall, budget))
+                });
+                turn.emit(Effect::Commit(transaction));
             }
             return;
         }
@@ -256,7 +311,7 @@ impl Control {
         if let Some(mut deposed) =
             self.leader.take_if(|leader| !elected || leader.term != view.term)
         {
-            deposed.give_up(turn);
+            deposed.give_up(turn, &no_leader());
         }
         if elected && self.leader.is_none() {
             (self.leader, self.trying_since) = (Some(Leader::new(view.term)), None);
@@ -298,18 +353,27 @@ impl Control {
                 leader.notice(turn, world, std::mem::take(&mut self.touched));
                 // No other host can take over an embedded store, so nobody should wait for that.
                 if !fit || stalled || (self.store_down.is_some() && !self.me.shared_store) {
-                    leader.give_up(turn);
+                    leader.give_up(turn, &no_leader());
+                    self.committer.abandon();
                 }
                 let context = Context { wall: turn.wall, shared_store: self.me.shared_store };
-                (fit && idle)
-                    .then(|| leader.decide(turn, world, me, context, &mut self.tickets))
-                    .flatten()
+                let committer = &mut self.committer;
+                let write = || {
+                    committer.resume(view).or_else(|| {
+                        let budget = committer.budget();
+                        let decided =
+                            leader.decide(turn, world, me, context, budget, &mut self.tickets)?;
+                        Some(committer.begin(view, decided))
+                    })
+                };
+                (fit && idle).then(write).flatten()
             }
             None => {
                 self.touched = Touched::default();
                 let founds = self.me.founder && view.head_revision == 0;
                 (idle && (founds || (fit && self.hearing.leaderless)))
                     .then(|| self.stand(turn, view))
+                    .map(|election| self.committer.begin(view, election))
             }
         };
         if self.leader.as_mut().is_some_and(|leader| std::mem::take(&mut leader.runner.ends_hold)) {
@@ -327,8 +391,9 @@ impl Control {
     }
 
     /// The write that makes this host the leader, and in an empty store makes the cluster too.
-    fn stand(&self, turn: &Turn<Effect>, view: &View) -> Transaction {
-        let (me, mut draft) = (&self.me.peer.name, Draft::new(view, turn.wall));
+    fn stand(&self, turn: &Turn<Effect>, view: &View) -> Changeset {
+        let me = &self.me.peer.name;
+        let mut draft = Draft::new(view, turn.wall, self.committer.budget());
         if view.head_revision == 0 {
             let Identity { peer, role, facts, .. } = self.me.clone();
             let member = Member { present: true, facts, ..Member::new(peer, role) };

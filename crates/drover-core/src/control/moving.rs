@@ -14,8 +14,7 @@ use super::targets::Target;
 use super::world::World;
 use crate::placement::{Aim, Bookings, Search};
 
-/// The bookings of one step go into one transaction, and a job into one record.
-const MOST_IN_A_STEP: usize = 100;
+/// The most moves that one job makes.
 const MOST_IN_A_JOB: usize = 1000;
 
 impl Target<'_> {
@@ -255,9 +254,9 @@ pub fn steps_for(world: World<'_>, bookings: Bookings) -> Result<Vec<Step>, Erro
     let moves: Vec<(InstanceId, HostName)> =
         bookings.into_iter().filter_map(|(id, host)| Some((id, host?))).collect();
     let Some(((instance, host), with)) = moves.split_first() else { return Ok(Vec::new()) };
-    if moves.len() > MOST_IN_A_STEP {
+    if moves.len() > MOST_IN_A_JOB {
         return Err(refused(format!(
-            "{} instances would have to move at once, and the limit is {MOST_IN_A_STEP}",
+            "{} instances would have to move at once, and the limit is {MOST_IN_A_JOB}",
             moves.len()
         ))
         .help("change their `placement` with `drover apply` instead"));

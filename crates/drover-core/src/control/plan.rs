@@ -98,9 +98,7 @@ pub fn plan(
         Operation::Apply { specs: put } => {
             Revised::plan(world, Edit::apply(specs, put.clone()), by)
         }
-        Operation::Delete { specs } => {
-            Revised::plan(world, Edit::new(Vec::new(), specs.clone()), by)
-        }
+        Operation::Delete { specs } => super::deletion::plan(world, specs, by),
         Operation::Scale { service, replicas, purge } => on(service)?.scale(*replicas, *purge, by),
         Operation::Planner(entry) => Revised::plan(world, planner::edit(specs, entry)?, by),
         Operation::Rebalance { steps } => only(moving::rebalance(world, steps)?),

@@ -4,6 +4,7 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use drover_model::{Ask, Epoch, Orchestrate, Part, Scope, Service, ServiceName, State, Topology};
 
@@ -33,7 +34,16 @@ pub struct Reconciler {
     /// When this leader first saw each mark.
     marks_seen: BTreeMap<Epoch, Moment>,
     giveback: Giveback,
+    /// The services whose next records are too large for the store, and why.
+    unstorable: BTreeMap<ServiceName, Unstorable>,
     pub booker: Booker,
+}
+
+struct Unstorable {
+    why: String,
+    /// The chunks of specs under which that was found.
+    chunks: Range<u64>,
+    retry_at: Moment,
 }
 
 impl Reconciler {
@@ -56,9 +66,14 @@ impl Reconciler {
             && !draft.is_full()
             && let Some(name) = self.services.due.pop_first()
         {
-            match draft.services.contains(&name) {
-                true => later.push(name),
-                false => self.reconcile(world, &Situation::of(world, &name), draft, &mut books),
+            if draft.services.contains(&name) {
+                later.push(name);
+            } else if self.is_storable(world, &name) {
+                let savepoint = draft.savepoint();
+                self.reconcile(world, &Situation::of(world, &name), draft, &mut books);
+                if let Err(error) = draft.keep_if_storable(savepoint) {
+                    self.set_aside(world, name, error.message, draft);
+                }
             }
         }
         self.services.due.extend(later);
@@ -66,6 +81,40 @@ impl Reconciler {
             turn.reached(*due);
         }
         self.booker.ask(turn, world, tickets);
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        let (_, first) = self.unstorable.first_key_value()?;
+        let names = drover_model::listed(self.unstorable.keys());
+        Some(format!("nothing can be done for {names}: {}", first.why))
+    }
+
+    /// A service that was too large is tried again after `retry_after`, or under other specs.
+    fn is_storable(&mut self, world: World<'_>, name: &ServiceName) -> bool {
+        let holds = |found: &Unstorable| {
+            found.chunks == world.view.head.chunks && found.retry_at > world.now
+        };
+        if self.unstorable.get(name).is_some_and(holds) {
+            return false;
+        }
+        self.unstorable.remove(name);
+        true
+    }
+
+    /// Tells of a service whose records are too large, and keeps it from holding up the others.
+    fn set_aside(
+        &mut self,
+        world: World<'_>,
+        name: ServiceName,
+        why: String,
+        draft: &mut Draft<'_>,
+    ) {
+        let text = format!("{name} is blocked: {why}");
+        draft.event("service.blocked", None, vec![name.clone()], text);
+        let retry_at = world.now + world.view.specs.cluster.retry_after();
+        self.timers.insert((retry_at, name.clone()));
+        let chunks = world.view.head.chunks.clone();
+        self.unstorable.insert(name, Unstorable { why, chunks, retry_at });
     }
 
     fn reconcile(

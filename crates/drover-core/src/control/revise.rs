@@ -15,12 +15,13 @@ use super::plan::{Plan, refused};
 use super::safeguards::{
     keep_inputs_in_use, keep_last_copy, keep_volumes_in_place, note_idle_hooks,
 };
+use super::targets::in_start_order;
 use super::world::World;
 use crate::placement::{Aim, Bookings, Books, Fleet, Found, Search, Wants, unknown_hosts};
-use crate::record::{Chunk, Disruption, Instance, Intent, Key, Lineage, Past, Record, Revision};
+use crate::record::{Chunk, Disruption, Instance, Key, Lineage, Past, Record, Revision};
 
-/// A job that names more services than this ends once the specs are stored.
-const MOST_AWAITED: usize = 1000;
+/// The services of one step are all looked at in each turn, and its progress is in one record.
+const MOST_IN_A_STEP: usize = 1000;
 
 pub struct Edit {
     pub put: Vec<Spec>,
@@ -385,13 +386,9 @@ impl Revised {
             concerned.filter(is_own).chain(mended.map(|it| &it.name)).collect();
         let (kept, deleted): (Vec<_>, Vec<_>) =
             services.into_iter().cloned().partition(|name| self.specs.services.contains_key(name));
-        for name in kept
-            .iter()
-            .filter(|name| {
-                !view.intent(name).marks.is_empty() || view.intent(name).halted.is_some()
-            })
-            .take(MOST_AWAITED)
-        {
+        for name in kept.iter().filter(|name| {
+            !view.intent(name).marks.is_empty() || view.intent(name).halted.is_some()
+        }) {
             let retry = Step::Ask {
                 service: name.clone(),
                 instance: None,
@@ -408,7 +405,7 @@ impl Revised {
                 && (view.intents.contains_key(*name)
                     || view.has_freeze(|| Scope::Service((*name).clone())))
         };
-        let reborn: Vec<_> = kept.iter().filter(reborn).take(MOST_AWAITED).cloned().collect();
+        let reborn: Vec<_> = kept.iter().filter(reborn).cloned().collect();
         for to in [Setting::Thawed, Setting::Provisioned] {
             plan.steps.extend(reborn.iter().map(|name| Step::Set { service: name.clone(), to }));
         }
@@ -427,9 +424,8 @@ impl Revised {
                 && (!is_idle || plan.commands.is_some())
         };
         let starting: Vec<_> = kept.into_iter().filter(starts).collect();
-        let awaited = |services: &Vec<_>| (1..=MOST_AWAITED).contains(&services.len());
-        plan.steps
-            .extend(Some(deleted).filter(awaited).map(|services| Step::AwaitStopped { services }));
+        let stops = deleted.chunks(MOST_IN_A_STEP);
+        plan.steps.extend(stops.map(|services| Step::AwaitStopped { services: services.to_vec() }));
         if !rolled.is_empty() {
             let revised: BTreeSet<_> = past.iter().map(|it| it.spec.id()).collect();
             let goes_back = |name: &&ServiceName| {
@@ -439,11 +435,14 @@ impl Revised {
                     && self.by.operation != "service.rollback"
                     && revised.contains(&SpecId::Service((*name).clone()))
             };
-            let back = rolled.iter().filter(goes_back).cloned().collect();
-            plan.steps.push(Step::Roll { services: rolled, back, current: self.current.clone() });
+            for services in in_steps(&self.specs, rolled).chunks(MOST_IN_A_STEP) {
+                let back = services.iter().filter(goes_back).cloned().collect();
+                let current = self.current.clone();
+                plan.steps.push(Step::Roll { services: services.to_vec(), back, current });
+            }
         }
-        plan.steps
-            .extend(Some(starting).filter(awaited).map(|services| Step::AwaitUp { services }));
+        let starts = starting.chunks(MOST_IN_A_STEP);
+        plan.steps.extend(starts.map(|services| Step::AwaitUp { services: services.to_vec() }));
     }
 
     /// `books` holds the new bookings. Gives the services that have a rollout to come.
@@ -572,11 +571,22 @@ impl Revised {
                 .effects
                 .push(effect);
         }
-        Ok(rolled.into_iter().take(MOST_AWAITED).cloned().collect())
+        Ok(rolled.into_iter().cloned().collect())
     }
 }
 
-/// The bookings of the new services that were found running, and the intents that keep their primaries.
+/// Orders services that take several steps to roll, so that none goes before one that it comes after.
+fn in_steps(specs: &Specs, services: Vec<ServiceName>) -> Vec<ServiceName> {
+    if services.len() <= MOST_IN_A_STEP {
+        return services;
+    }
+    let rolled: BTreeSet<_> = services.iter().collect();
+    let ordered = in_start_order(specs, &services, |_| true);
+    let names = ordered.into_iter().map(|spec| &spec.name);
+    names.filter(|name| rolled.contains(name)).cloned().collect()
+}
+
+/// The bookings of the new services that were found running, and the intents that record the find.
 fn adoptions(world: World<'_>, put: &[Spec]) -> (Bookings, Vec<(Key, Option<Record>)>) {
     let (mut bookings, mut writes) = (Bookings::new(), Vec::new());
     for spec in put {
@@ -594,16 +604,20 @@ fn adoptions(world: World<'_>, put: &[Spec]) -> (Bookings, Vec<(Key, Option<Reco
                 .zip(&status.hosts)
                 .map(|(number, host)| (name.instance(number), Some(host.clone()))),
         );
+        let mut intent = world.view.intent(name).clone();
+        if *topology == Topology::Failover {
+            intent.adopted = status.hosts.iter().cloned().collect();
+        }
         if let (Some(Finding::Promoted), Some(host)) = (status.found, status.hosts.first()) {
-            let (primary, current) = (Some(host.clone()), [host.clone()].into());
-            let lineage = Lineage {
-                forced: primary.clone(),
-                primary,
-                current,
+            intent.lineage = Lineage {
+                forced: Some(host.clone()),
+                primary: Some(host.clone()),
+                current: [host.clone()].into(),
                 incarnation: world.view.head.incarnation,
                 ..Lineage::default()
             };
-            let intent = Intent { lineage, ..world.view.intent(name).clone() };
+        }
+        if intent != *world.view.intent(name) {
             writes.push((Key::Service(name.clone()), Some(Record::Service(intent))));
         }
     }

@@ -287,6 +287,22 @@ pub fn parents_first<'a>(
     services: impl IntoIterator<Item = &'a ServiceName>,
     follows: impl Fn(&ServiceName) -> bool,
 ) -> Result<Vec<&'a Service>, Error> {
+    let sorted = in_start_order(specs, services, follows);
+    match sorted.len() {
+        0..=MOST_SERVICES => Ok(sorted),
+        count => Err(refused(format!(
+            "that concerns {count} services, and the limit is {MOST_SERVICES}"
+        ))
+        .help("begin with some of them")),
+    }
+}
+
+/// The same as `parents_first`, for any number of services.
+pub fn in_start_order<'a>(
+    specs: &'a Specs,
+    services: impl IntoIterator<Item = &'a ServiceName>,
+    follows: impl Fn(&ServiceName) -> bool,
+) -> Vec<&'a Service> {
     let (mut open, mut seen, mut sorted): (Vec<_>, _, Vec<&Service>) =
         (services.into_iter().map(|it| (it, false)).collect(), BTreeSet::new(), Vec::new());
     while let Some((name, is_ready)) = open.pop() {
@@ -303,13 +319,7 @@ pub fn parents_first<'a>(
             );
         }
     }
-    match sorted.len() {
-        0..=MOST_SERVICES => Ok(sorted),
-        count => Err(refused(format!(
-            "that concerns {count} services, and the limit is {MOST_SERVICES}"
-        ))
-        .help("begin with some of them")),
-    }
+    sorted
 }
 
 /// Goes on with the rollouts of specs that are stored already.

@@ -11,6 +11,7 @@ use drover_model::{
 };
 use rustc_hash::FxHashMap;
 
+use super::commit::Journal;
 use super::history::History;
 use super::jobs::Docket;
 use crate::placement::{Bookings, Books, Fleet, Refusal};
@@ -39,6 +40,7 @@ pub struct View {
     pub calls: BTreeMap<String, Call>,
     pub told: BTreeMap<HookName, Told>,
     pub history: History,
+    pub journal: Journal,
     pub events: BTreeMap<u64, Event>,
     /// Every chunk in the store, with the contents of those that are not yet part of `specs`.
     pub chunks: BTreeMap<u64, Option<Chunk>>,
@@ -289,12 +291,16 @@ impl View {
         touched.surroundings = true;
     }
 
+    /// Takes in what the store has written. After an error the view is of no use.
     pub fn apply(
         &mut self,
         revision: Revision,
         records: Vec<(Key, Option<Record>, Revision)>,
         touched: &mut Touched,
-    ) {
+    ) -> Result<(), String> {
+        let mut records = self.journal.overlay(&self.head, revision, records)?;
+        // A job is read with the pieces that hold its steps.
+        records.sort_by_key(|(key, ..)| !matches!(key, Key::Request(_)));
         let (mut roster_due, mut wanted_due, mut fleet_due) = (false, false, false);
         let mut noted = Vec::new();
         for (key, record, written) in records {
@@ -376,6 +382,7 @@ impl View {
                 }
                 Key::Job(id) => self.set_job(id, record!(Job), written, touched),
                 Key::Request(number) => self.jobs.set_piece(number, record!(Request)),
+                Key::Journal(_) => {}
                 Key::Told(hook) => _ = set(&mut self.told, hook, record!(Told)),
                 Key::Call(key) => {
                     let call = record!(Call);
@@ -387,7 +394,7 @@ impl View {
             }
         }
         self.revision = revision;
-        let specs_changed = self.fold_chunks(touched);
+        let specs_changed = self.fold_chunks(touched)?;
         if specs_changed || wanted_due {
             let unwanted = self.unwanted_under(&self.specs);
             for service in unwanted.symmetric_difference(&self.unwanted) {
@@ -437,6 +444,7 @@ impl View {
                 (self.roster, self.roster_revision) = (roster, revision);
             }
         }
+        Ok(())
     }
 
     /// Whether storing this would give the instance room that it does not have.
@@ -542,10 +550,10 @@ impl View {
     }
 
     /// Brings `specs` up to the head's pointer.
-    fn fold_chunks(&mut self, touched: &mut Touched) -> bool {
+    fn fold_chunks(&mut self, touched: &mut Touched) -> Result<bool, String> {
         let wanted = self.head.chunks.clone();
         if wanted == self.folded {
-            return false;
+            return Ok(false);
         }
         // The books are made anew after this, and would keep the specs from changing in place.
         self.books = Books::default();
@@ -554,7 +562,9 @@ impl View {
             (self.specs, self.chunk_entries, self.history) = Default::default();
         }
         for number in wanted.start.max(self.folded.end)..wanted.end {
-            let chunk = self.chunks.get_mut(&number).and_then(Option::take).unwrap_or_default();
+            let chunk = self.chunks.get_mut(&number).and_then(Option::take);
+            let chunk =
+                chunk.ok_or_else(|| format!("the record {} is missing", Key::Chunk(number)))?;
             for id in chunk.put.iter().map(|spec| spec.id()).chain(chunk.remove.iter().cloned()) {
                 self.chunk_entries += 1;
                 match id {
@@ -590,7 +600,7 @@ impl View {
         if everything {
             touched.everything();
         }
-        true
+        Ok(true)
     }
 
     pub fn unwanted_under(&self, specs: &Specs) -> BTreeSet<ServiceName> {

@@ -87,7 +87,8 @@ impl Books {
     pub fn of_cluster(records: Vec<(Key, Record)>) -> Self {
         let mut view = View::default();
         let records = records.into_iter().map(|(key, record)| (key, Some(record), 0));
-        view.apply(0, records.collect(), &mut Default::default());
+        // A snapshot is whole. One that is not gives empty books, in which nothing is found.
+        _ = view.apply(0, records.collect(), &mut Default::default());
         let lost = view.members.iter().filter(|(_, member)| member.lost).map(|(host, _)| host);
         lost.for_each(|host| view.books.close(host, HostState::Lost));
         view.fences.keys().for_each(|host| view.books.close(host, HostState::Fenced));

@@ -25,6 +25,7 @@ fn ensure_known_keys(asked: &Asked, body: &Body) -> Result<(), Error> {
         "after",
         "parent",
         "versions",
+        "accept_risk",
     ];
     let bytes = body.as_ref().ok().filter(|_| asked.bearer.is_some());
     let keys: BTreeMap<String, IgnoredAny> =

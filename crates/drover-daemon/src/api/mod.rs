@@ -30,6 +30,8 @@ mod stream;
 mod ui;
 mod upkeep;
 
+pub use beckoning::BECKON;
+
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};

@@ -18,8 +18,6 @@ pub const MOST_HOPS: u8 = 2;
 pub const LOOKING: Duration = Duration::from_secs(5);
 const CHANGING: Duration = Duration::from_secs(60);
 const PATIENCE: Duration = Duration::from_secs(2);
-/// How the embedded store tells of its disk. No election mends that.
-const UNWRITABLE: &str = "cannot write the store";
 
 impl Asked {
     /// The answer of the one host that has it. `None` when that is this host.
@@ -160,19 +158,19 @@ impl App {
                 || (!self.host.role.votes()
                     && answer.as_ref().is_none_or(|answer| *answer != Err(no_quorum(false))));
             match answer {
-                Some(Err(error))
-                    if error.kind == ErrorKind::Unavailable
-                        && !error.message.contains(UNWRITABLE) => {}
+                Some(Err(error)) if error.kind == ErrorKind::Unavailable => {}
                 Some(answer) => return answer,
                 None => {}
             }
-            let trouble = self.core.look(|node, _| node.local_status().warnings).await?;
-            let is_final = trouble.iter().any(|it| it.contains(UNWRITABLE));
-            if hops > 0 || is_final || Instant::now() > deadline {
+            // A store that takes no write cannot take an election either.
+            if let Some(refusal) = self.core.look(|node, _| node.store_refusal()).await? {
+                return Err(refusal);
+            } else if hops > 0 || Instant::now() > deadline {
+                let trouble = self.core.look(|node, _| node.local_status().warnings).await?;
                 let mut error = no_quorum(offered && !is_dry);
-                error.message.extend(
-                    trouble.iter().filter(|_| hops == 0 || is_final).map(|it| format!("; {it}")),
-                );
+                error
+                    .message
+                    .extend(trouble.iter().filter(|_| hops == 0).map(|it| format!("; {it}")));
                 return Err(error);
             }
             sleep(Duration::from_millis(50)).await;

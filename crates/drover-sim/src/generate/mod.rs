@@ -5,7 +5,7 @@ use drover_model::*;
 use oorandom::Rand32;
 use serde_json::json;
 
-use crate::{Conduct, Cue, Fault, Scenario, Step, Target};
+use crate::{Conduct, Cue, Fault, Scenario, Step, StoreLimits, Target};
 
 mod fleet;
 mod jobs;
@@ -131,12 +131,14 @@ pub fn generate(seed: u64) -> Scenario {
         1 => script.extend((0..4).map(|_| dice.set_aside(until))),
         _ => {}
     }
+    let tiny = StoreLimits { writes: dice.pick(&[5, 5, 6, 8]), kib: dice.pick(&[48, 1024]) };
     Scenario {
         about: String::new(),
         seed,
         hosts,
         joining,
         external_store,
+        store_limits: dice.chance(20).then_some(tiny),
         fence: Vec::new(),
         specs,
         script,

@@ -7,15 +7,9 @@ use drover_model::{
 
 use crate::simulation::Simulation;
 
-/// What the real store takes in one transaction.
-const MOST_WRITES: usize = 120;
-
 impl Simulation<'_> {
     /// Call just before the write lands.
     pub fn audit_write(&mut self, write: &[(Key, Option<Record>)]) {
-        if write.len() > MOST_WRITES {
-            self.violate("a write fits the store", format!("it has {} operations", write.len()));
-        }
         self.audit_replicas(write);
         let issued = self.oracle.epoch;
         for (key, record) in write {
@@ -105,6 +99,7 @@ impl Simulation<'_> {
         let states = [
             (fencing, "a leader changes during a fence"),
             (job, "a job passes to a new leader"),
+            (self.store.has_journal(), "a wide change passes to a new leader"),
             (promise, "promised room passes to a new leader"),
         ];
         states.into_iter().filter(|(reached, _)| *reached).for_each(|(_, state)| self.reach(state));

@@ -53,7 +53,7 @@ impl Embedded {
             Ok(Err(_)) => "the store's thread has ended".to_owned(),
             Err(_) => format!("the store's disk has not answered for {COMMIT_DEADLINE:?}"),
         };
-        health::publish(&self.health, Err(reason.clone()));
+        health::publish(&self.health, Err(CommitError::Unknown(reason.clone())));
         // Once the disk answers, someone must say so, even if no other commit follows.
         let _ = self.requests.send(Request::ReportHealth);
         Err(CommitError::Unknown(reason))
@@ -64,7 +64,7 @@ impl Store for Embedded {
     fn commit(&self, transaction: Transaction) -> Pending<'_, Result<Revision, CommitError>> {
         Box::pin(async move {
             let outcome = self.write(transaction.checked()?).await;
-            if let Err(CommitError::Unknown(_)) = outcome {
+            if let Err(CommitError::Unknown(_) | CommitError::Unwritable(_)) = outcome {
                 sleep(FAILURE_PAUSE).await;
             }
             outcome

@@ -41,6 +41,12 @@ struct Failure {
     retry_at: Instant,
 }
 
+impl Failure {
+    fn error(&self) -> CommitError {
+        CommitError::Unwritable(self.reason.clone())
+    }
+}
+
 impl Writer {
     pub fn new(path: &Path, file: StoreFile, health: watch::Sender<Health>) -> Self {
         let (announced, changes) = (file.revision(), broadcast::Sender::new(BACKLOG));
@@ -62,13 +68,13 @@ impl Writer {
                 Ok(Request::Close) | Err(RecvTimeoutError::Disconnected) => return,
             }
             self.recover();
-            let verdict = self.file.as_ref().map(|_| ()).map_err(|failure| failure.reason.clone());
+            let verdict = self.file.as_ref().map(|_| ()).map_err(Failure::error);
             health::publish(&self.health, verdict);
         }
     }
 
     fn commit(&mut self, transaction: Transaction) -> Result<Revision, CommitError> {
-        let file = self.file.as_mut().map_err(|f| CommitError::Unknown(f.reason.clone()))?;
+        let file = self.file.as_mut().map_err(|failure| failure.error())?;
         let bytes = transaction.bytes();
         match file.commit(transaction) {
             Ok(Outcome::Conflict) => Err(CommitError::Conflict),
@@ -78,6 +84,7 @@ impl Writer {
                 let _ = self.changes.send(Update::Changes { revision: self.announced, entries });
                 Ok(self.announced)
             }
+            // This commit may have reached the disk. Only the next ones are known not to.
             Err(error) => Err(CommitError::Unknown(self.fail(error, bytes))),
         }
     }

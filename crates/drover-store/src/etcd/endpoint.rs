@@ -24,7 +24,7 @@ use tonic_prost::ProstCodec;
 
 use super::TlsFiles;
 use super::wire::*;
-use crate::OpenError;
+use crate::{CommitError, OpenError};
 
 /// For calls that no takeover waits on.
 const CALL_DEADLINE: Duration = Duration::from_secs(3);
@@ -48,6 +48,32 @@ pub struct CallError {
     url: Arc<str>,
     reason: String,
     pub code: Code,
+}
+
+/// etcd gives several refusals one code, and its own client also tells them apart by their text.
+impl From<CallError> for CommitError {
+    fn from(error: CallError) -> Self {
+        let says = |text: &str| error.reason.contains(text);
+        match error.code {
+            Code::InvalidArgument if says("too many operations") => {
+                Self::TooManyWrites(error.to_string())
+            }
+            Code::InvalidArgument if says("request is too large") => {
+                Self::TooManyBytes(error.to_string())
+            }
+            Code::ResourceExhausted if says("larger than max") => {
+                Self::TooManyBytes(error.to_string())
+            }
+            Code::ResourceExhausted if says("database space exceeded") => {
+                Self::Unwritable(super::router::FULL.into())
+            }
+            Code::InvalidArgument
+            | Code::PermissionDenied
+            | Code::Unauthenticated
+            | Code::DataLoss => Self::Unwritable(error.to_string()),
+            _ => Self::Unknown(error.to_string()),
+        }
+    }
 }
 
 impl PartialEq for Endpoint {

@@ -100,7 +100,7 @@ impl Etcd {
                 } else {
                     sleep(REFUSAL_PAUSE).await;
                 }
-                Err(CommitError::Unknown(error.to_string()))
+                Err(error.into())
             }
         }
     }

@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::endpoint::Endpoint;
 use super::keyspace::{self, Keyspace};
+use crate::CommitError;
 use crate::Revision;
 use crate::health::{self, Health};
 
@@ -25,7 +26,7 @@ const GRACE: Duration = Duration::from_secs(1);
 const ELECTION_RETRY: Duration = Duration::from_millis(10);
 const OUTAGE_RETRY: Duration = Duration::from_millis(100);
 /// The alarm stays raised, and the file stays full, however much is compacted.
-const FULL: &str = "etcd refuses writes, as it is over its quota; \
+pub const FULL: &str = "etcd refuses writes, as it is over its quota; \
                     run `etcdctl defrag --cluster`, then `etcdctl alarm disarm`";
 
 pub struct Router {
@@ -66,7 +67,7 @@ impl Router {
     /// Why there is no route.
     pub fn trouble(&self) -> String {
         let known = self.health.borrow().clone().and_then(Result::err);
-        known.unwrap_or_else(|| "waiting for an etcd member that has a leader".into())
+        known.map_or("waiting for an etcd member that has a leader".into(), |why| why.to_string())
     }
 
     /// The newest revision known to hold a commit of ours.
@@ -132,7 +133,7 @@ impl Router {
                 },
                 _ = complaints.tick() => {
                     self.route.send_replace(None);
-                    health::publish(&self.health, Err(failures.join("; ")));
+                    health::publish(&self.health, Err(CommitError::Unknown(failures.join("; "))));
                 }
             }
         };
@@ -142,7 +143,7 @@ impl Router {
             Some(alarm) if alarm.contains("NOSPACE") => Err(FULL.into()),
             Some(alarm) => Err(format!("etcd refuses writes: {}", alarm.trim())),
         };
-        health::publish(&self.health, verdict);
+        health::publish(&self.health, verdict.map_err(CommitError::Unwritable));
     }
 
     async fn keep_probing(

@@ -146,7 +146,9 @@ async fn limits(open: Open<'_>) {
     let write = (0..=MAX_WRITES).map(|index| (key(index), None)).collect();
     for too_large in [Transaction { expect: vec![], write }, put("a", vec![0; MAX_BYTES])] {
         let outcome = store.commit(too_large).await;
-        assert!(matches!(outcome, Err(CommitError::Unknown(why)) if why.contains("at most")));
+        assert!(
+            matches!(outcome, Err(CommitError::TooManyWrites(why) | CommitError::TooManyBytes(why)) if why.contains("at most"))
+        );
     }
     assert_eq!(View::of(store).await.keys.len(), MAX_WRITES);
 }

@@ -5,12 +5,12 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Instant;
 
-use drover_store::{CommitError, Etcd, EtcdConfig, Store, TlsFiles};
+use drover_store::{CommitError, Etcd, EtcdConfig, Store, TlsFiles, Transaction};
 use rustix::process::Signal;
 use tokio::process::Child;
 
 use crate::cluster::{Cluster, Member, issue_certificates};
-use crate::view::{View, commit, put, settle, swap};
+use crate::view::{View, commit, eventually, put, settle, swap};
 
 #[tokio::test]
 async fn bad_configuration_is_explained() {
@@ -122,9 +122,38 @@ async fn a_full_etcd_is_reported_with_its_cure() {
     let dir = tempfile::tempdir().unwrap();
     let (mut etcd, store) = existing(&cluster.members[0], dir.path(), &["--quota-backend-bytes=1"]);
     let mut view = View::of(&store).await;
-    tokio::select! {
-        outcome = settle(&store, put("a", "")) => panic!("the commit ended with {outcome:?}"),
-        () = view.unhealthy("alarm disarm") => {}
+    let refusal = refusal_of(&store, put("a", "")).await;
+    assert!(matches!(&refusal, CommitError::Unwritable(why) if why.contains("alarm disarm")));
+    view.unhealthy("alarm disarm").await;
+    assert_eq!(view.health, Some(Err(refusal)));
+    etcd.kill().await.unwrap();
+}
+
+async fn refusal_of(store: &Etcd, transaction: Transaction) -> CommitError {
+    eventually("a refusal", async {
+        loop {
+            match store.commit(transaction.clone()).await.unwrap_err() {
+                CommitError::Unknown(_) => {}
+                refusal => return refusal,
+            }
+        }
+    })
+    .await
+}
+
+#[tokio::test]
+async fn an_etcd_with_lower_limits_says_which_is_exceeded() {
+    let Some(cluster) = Cluster::planned(1) else { return };
+    let dir = tempfile::tempdir().unwrap();
+    let limits = ["--max-txn-ops=8", "--max-request-bytes=65536"];
+    let (mut etcd, store) = existing(&cluster.members[0], dir.path(), &limits);
+    let write = (0..20).map(|number| (number.to_string(), Some(Vec::new()))).collect();
+    let wide = Transaction { write, ..Transaction::default() };
+    assert!(matches!(refusal_of(&store, wide).await, CommitError::TooManyWrites(_)));
+    // etcd refuses the first, and its gRPC server the second.
+    for bytes in [100_000, 900_000] {
+        let large = put("a", "x".repeat(bytes));
+        assert!(matches!(refusal_of(&store, large).await, CommitError::TooManyBytes(_)));
     }
     etcd.kill().await.unwrap();
 }

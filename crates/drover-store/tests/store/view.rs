@@ -28,6 +28,7 @@ pub async fn settle(store: &dyn Store, transaction: Transaction) -> Option<Revis
                 Ok(revision) => return Some(revision),
                 Err(CommitError::Conflict) => return None,
                 Err(CommitError::Unknown(_)) => {}
+                Err(refusal) => panic!("the store refused a write: {refusal}"),
             }
         }
     })
@@ -53,7 +54,7 @@ pub struct View {
     pub keys: BTreeMap<String, (Vec<u8>, Revision)>,
     pub changes: Vec<Entry>,
     pub snapshots: usize,
-    pub health: Option<Result<(), String>>,
+    pub health: Option<Result<(), CommitError>>,
 }
 
 impl View {
@@ -85,8 +86,11 @@ impl View {
     }
 
     pub async fn unhealthy(&mut self, reason: &str) {
-        self.until(reason, |view| matches!(&view.health, Some(Err(why)) if why.contains(reason)))
-            .await;
+        self.until(
+            reason,
+            |view| matches!(&view.health, Some(Err(why)) if why.to_string().contains(reason)),
+        )
+        .await;
     }
 
     pub async fn until(&mut self, what: &str, done: impl Fn(&Self) -> bool) {

@@ -23,6 +23,9 @@ pub struct How {
     /// The reason, which is recorded and shown
     #[arg(long, value_name = "TEXT")]
     pub why: Option<String>,
+    /// Tell hooks and ok_to_stop commands that you accept the risk. Ceph's gate then lets the job pass
+    #[arg(long)]
+    pub accept_risk: bool,
     /// Among queued jobs the higher starts first: a number, low (-10), normal (0) or high (10)
     #[arg(long, value_parser = priority, allow_negative_numbers = true)]
     pub priority: Option<i32>,
@@ -54,6 +57,7 @@ impl How {
             after: self.after.clone(),
             parent,
             versions: self.if_version.iter().cloned().collect(),
+            accept_risk: self.accept_risk,
         };
         Submission {
             dry_run: self.dry_run,

@@ -109,3 +109,34 @@ fn scheduled_backups_are_pruned_and_a_failure_is_told_of() {
     assert_eq!(site.read("saved/notes"), "mine");
     h1.ok(&format!("restore {} --dry-run", backups()[0].display()));
 }
+
+#[test]
+fn a_change_that_follows_a_restore_lasts() {
+    let site = Site::new();
+    let h1 = site.found("");
+    h1.ok("backup saved");
+    for round in 0..3 {
+        h1.ok("restore saved --yes");
+        h1.apply(&format!("{{kind: Config, name: round{round}, data: {{a: b}}}}"));
+        let events = h1.ok("events");
+        tells(&events, &["restored the backup", &format!("changed config/round{round}")]);
+        assert!(!h1.dir.join("pending").exists());
+    }
+}
+
+#[test]
+fn the_old_control_hosts_take_no_change_after_a_restore() {
+    if !has_etcd() {
+        return;
+    }
+    let site = Site::new();
+    let h1 = site.found("--store etcd");
+    let (h2, _h3) = (site.join(2, "control"), site.join(3, "control"));
+    h1.ok("backup saved");
+    site.write("late.yaml", "{kind: Config, name: late, data: {a: b}}");
+    h1.ok("restore saved --yes");
+    until("h2 takes a change", || {
+        h2.command("apply -f late.yaml").output().unwrap().status.success()
+    });
+    tells(&h1.ok("export"), &["name: late"]);
+}

@@ -127,7 +127,9 @@ fn a_full_disk_refuses_changes_and_disturbs_no_service() {
     let filled = fs::write(disk.path("ballast"), vec![1; Disk::BYTES]);
     assert_eq!(filled.unwrap_err().kind(), ErrorKind::StorageFull);
     write_batch(&site, "batch", 1);
-    tells(&h1.exits(4, "apply -f batch"), &["no quorum", "No space left", "drover job ls"]);
+    let refusal = h1.exits(3, "apply -f batch");
+    tells(&refusal, &["takes no write", "No space left", "drover job ls"]);
+    assert!(!refusal.contains("quorum"), "{refusal}");
     tells(&h1.ok("status"), &["db", "cannot write the store", "No space left"]);
 
     fs::remove_file(disk.path("ballast")).unwrap();

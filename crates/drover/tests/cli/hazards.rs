@@ -268,7 +268,7 @@ fn a_full_disk_refuses_a_change_at_once_on_any_host() {
     let bigs: Vec<_> = (0..40).map(|it| big.replace("big", &format!("big{it}"))).collect();
     for host in [h1, h2] {
         // The time runs out long before an election would.
-        tells(&host.feed(4, "apply -f - --timeout 15s", &bigs.join("\n---\n")), &["No space left"]);
+        tells(&host.feed(3, "apply -f - --timeout 15s", &bigs.join("\n---\n")), &["No space left"]);
     }
 }
 

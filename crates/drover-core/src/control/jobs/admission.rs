@@ -10,6 +10,7 @@ use drover_model::*;
 use super::filing::{self, MOST_OBJECTS};
 use super::hooks;
 use super::queue::{Hindrance, Queue};
+use super::replay;
 use crate::control::draft::Draft;
 use crate::control::plan::{Context, Plan, plan, refused};
 use crate::control::safeguards::unmet;
@@ -19,12 +20,13 @@ use crate::record::{Key, Record};
 use crate::{Effect, Ticket, Turn};
 
 const LONGEST_LINE: usize = 1000;
-const PIECE_BYTES: usize = 200 << 10;
 
 struct Entry {
     /// Absent for a job that is stored already.
     ticket: Option<Ticket>,
     submission: Submission,
+    /// Taken as the submission came, before its hosts' names were spelt out.
+    fingerprint: String,
     job: Option<Job>,
 }
 
@@ -67,7 +69,8 @@ impl Admission {
             submission.operation,
             Operation::Fence { .. } | Operation::EndHold | Operation::Disqualify { .. }
         );
-        let entry = Entry { ticket: Some(ticket), submission, job: None };
+        let fingerprint = replay::fingerprint(&submission);
+        let entry = Entry { ticket: Some(ticket), submission, fingerprint, job: None };
         match self.line.len() {
             length @ ..LONGEST_LINE if !is_recovery => self.line.insert(length, entry),
             length if is_recovery && length < 2 * LONGEST_LINE => {
@@ -87,10 +90,10 @@ impl Admission {
         }
     }
 
-    /// Sends everyone to the next leader, which knows by their keys what has been stored.
-    pub fn give_up(&mut self, turn: &mut Turn<Effect>) {
+    /// Turns everyone away. Whoever asks again is told by the key what has been stored.
+    pub fn give_up(&mut self, turn: &mut Turn<Effect>, error: &Error) {
         for ticket in std::mem::take(self).line.into_iter().filter_map(|it| it.ticket) {
-            turn.emit(Effect::Reply { ticket, result: Err(crate::control::no_leader()) });
+            turn.emit(Effect::Reply { ticket, result: Err(error.clone()) });
         }
     }
 
@@ -107,9 +110,15 @@ impl Admission {
             (Some(_), _) => {
                 let Some(job) = jobs.with_key(&entry.submission.key) else { return false };
                 let asked = &entry.submission.operation;
-                if job.operation != asked.name() && !matches!(asked, Operation::Retry { .. }) {
-                    let error =
-                        refused(format!("that key belongs to job {} ({})", job.id, job.operation));
+                let is_own =
+                    entry.job.as_ref().is_some_and(|filed| filed.fingerprint == job.fingerprint);
+                if !is_own
+                    && !replay::is_repeated(world.view, job, &entry.submission, &entry.fingerprint)
+                {
+                    let error = refused(format!(
+                        "that key belongs to job {} ({}), which was asked for something else",
+                        job.id, job.operation
+                    ));
                     self.reply(
                         turn,
                         Err(error.help("nothing was changed; give each command a key of its own")),
@@ -144,7 +153,13 @@ impl Admission {
                     filing: job.filing.clone(),
                     ..Submission::new(job.key.clone(), job.who.clone(), operation)
                 };
-                self.line.push_back(Entry { ticket: None, submission, job: Some(job.clone()) });
+                let fingerprint = job.fingerprint.clone();
+                self.line.push_back(Entry {
+                    ticket: None,
+                    submission,
+                    fingerprint,
+                    job: Some(job.clone()),
+                });
             }
         }
         loop {
@@ -159,12 +174,13 @@ impl Admission {
                 .as_ref()
                 .filter(|_| entry.ticket.is_none())
                 .and_then(|it| jobs.get(it.id));
+            let savepoint = desk.draft.savepoint();
             let served = match stored {
                 Some(job) if desk.draft.has(&Key::Job(job.id)) => return,
                 Some(job) => self.front.serve(&mut desk, &entry.submission, job.clone()),
                 None => self.front.admit(&mut desk, entry),
             };
-            match (served, stored) {
+            match (desk.draft.keep_if_storable(savepoint).and(served), stored) {
                 (Ok(None), _) => return,
                 (Err(mut error), Some(job)) => {
                     self.front = Front::default();
@@ -200,7 +216,10 @@ impl Front {
         let (view, submission) = (desk.world.view, &mut entry.submission);
         let job = match &entry.job {
             Some(job) => job,
-            None => entry.job.insert(filing::file(view, submission, desk.context.wall)?),
+            None => entry.job.insert(Job {
+                fingerprint: entry.fingerprint.clone(),
+                ..filing::file(view, submission, desk.context.wall)?
+            }),
         };
         let job = Job { id: JobId(desk.draft.head.job + 1), ..job.clone() };
         let is_in_turn = desk.queue.is_calm() || job.wants.claims.is_empty();
@@ -337,13 +356,7 @@ impl Front {
         if job.request.is_some() {
             return Some(job);
         } else if self.pieces.is_empty() {
-            let mut rest = &*serde_json::to_string(&submission.operation).unwrap_or_default();
-            while let (piece, after) = rest.split_at(rest.floor_char_boundary(PIECE_BYTES))
-                && !piece.is_empty()
-            {
-                self.pieces.push(piece.to_owned());
-                rest = after;
-            }
+            self.pieces = desk.draft.pieces_of_request(&submission.operation);
         }
         let (first, staged) = (desk.draft.head.pieces, &desk.world.view.jobs.pieces);
         let end = first + self.pieces.len() as u64;

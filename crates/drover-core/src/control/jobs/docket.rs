@@ -1,8 +1,10 @@
 //! The stored jobs, indexed so that nothing has to read them all.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use drover_model::{Error, ErrorKind, Job, JobId, JobState, Operation, Request};
+use serde::de::DeserializeOwned;
 
 use super::locks::Table;
 use crate::Revision;
@@ -16,7 +18,7 @@ pub struct Docket {
     by_key: BTreeMap<String, JobId>,
     by_parent: BTreeSet<(JobId, JobId)>,
     pub(super) holders: Table<JobId>,
-    /// The pieces of sealed requests.
+    /// The pieces of sealed requests, and of long lists of steps.
     pub(super) pieces: BTreeMap<u64, String>,
     needed: BTreeSet<u64>,
     /// The pieces that no job needs.
@@ -32,7 +34,13 @@ impl Docket {
     pub fn set(&mut self, id: JobId, job: Option<Job>, written: Revision) -> Option<Job> {
         let before = self.all.remove(&id);
         before.iter().for_each(|(job, written)| self.index(job, *written, false));
-        if let Some(job) = job {
+        if let Some(mut job) = job {
+            if !job.step_pieces.is_empty() {
+                job.steps = match &before {
+                    Some((known, _)) if known.step_pieces == job.step_pieces => known.steps.clone(),
+                    _ => self.read(job.step_pieces.clone()).unwrap_or_default(),
+                };
+            }
             self.index(&job, written, true);
             self.all.insert(id, (job, written));
         }
@@ -52,8 +60,11 @@ impl Docket {
             Some(latest) if *latest == job.id => _ = self.by_key.remove(&job.key),
             _ => {}
         }
-        let Some(Request::Sealed(numbers)) = &job.request else { return };
-        for number in numbers.clone() {
+        let request = match &job.request {
+            Some(Request::Sealed(numbers)) => numbers.clone(),
+            _ => 0..0,
+        };
+        for number in request.chain(job.step_pieces.clone()) {
             toggle(&mut self.needed, number, present);
             toggle(&mut self.spent, number, !present && self.pieces.contains_key(&number));
         }
@@ -112,10 +123,12 @@ impl Docket {
     pub fn request(&self, job: &Job) -> Option<Operation> {
         match job.request.as_ref()? {
             Request::Plain(operation) => Some((**operation).clone()),
-            Request::Sealed(numbers) => {
-                let pieces = self.pieces.range(numbers.clone()).map(|(_, piece)| piece.as_str());
-                serde_json::from_str(&pieces.collect::<String>()).ok()
-            }
+            Request::Sealed(numbers) => self.read(numbers.clone()),
         }
+    }
+
+    fn read<T: DeserializeOwned>(&self, numbers: Range<u64>) -> Option<T> {
+        let pieces = self.pieces.range(numbers).map(|(_, piece)| piece.as_str());
+        serde_json::from_str(&pieces.collect::<String>()).ok()
     }
 }

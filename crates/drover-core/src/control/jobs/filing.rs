@@ -27,6 +27,7 @@ fn job_for(view: &View, submission: &Submission, wall: Timestamp) -> Job {
     if let Some(Job { filing: inherited, .. }) = parent {
         filing.priority = if filing.priority == 0 { inherited.priority } else { filing.priority };
         filing.why = if filing.why.is_empty() { inherited.why.clone() } else { filing.why };
+        filing.accept_risk |= inherited.accept_risk;
     }
     let charter = operation.charter();
     let (wants, Charter { name, mut objects, .. }) = (wanted_by(view, &charter), charter);
@@ -75,6 +76,12 @@ pub fn file(view: &View, submission: &mut Submission, wall: Timestamp) -> Result
         )?;
         let own = &mut submission.filing;
         own.priority = if own.priority == 0 { job.filing.priority } else { own.priority };
+        // A job that has stored its specs is retried by a rollout, and has changed their versions.
+        if submission.operation.name() == job.operation {
+            let given = std::mem::replace(&mut own.versions, job.filing.versions.clone());
+            own.versions.extend(given);
+        }
+        own.accept_risk |= job.filing.accept_risk;
         own.why = if own.why.is_empty() { job.filing.why.clone() } else { own.why.clone() };
     }
     submission.operation.respell_hosts(|| view.host_names())?;

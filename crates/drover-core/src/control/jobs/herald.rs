@@ -78,11 +78,14 @@ impl Herald {
             (Collected::Over(_, Answer::Passed(_)), Some(event)) => {
                 Some(Told { event: event.id, failures: 0 })
             }
-            (Collected::Over(_, Answer::Failed(_)), Some(_)) if told.failures + 1 < TRIES => {
+            // A run that was cut short counts too, as the hook may be what ended the daemon.
+            (Collected::Over(_, Answer::Failed(_) | Answer::Unknown), Some(_))
+                if told.failures + 1 < TRIES =>
+            {
                 *retry_at = world.now + PAUSE * (told.failures + 1);
                 Some(Told { failures: told.failures + 1, ..told })
             }
-            (Collected::Over(_, failed @ Answer::Failed(_)), Some(event)) => {
+            (Collected::Over(_, failed @ (Answer::Failed(_) | Answer::Unknown)), Some(event)) => {
                 let text = format!(
                     "the hook {} was not told of event {} in {TRIES} tries: {}",
                     hook.name,

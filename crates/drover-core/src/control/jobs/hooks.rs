@@ -14,6 +14,8 @@ use crate::control::status::service_status;
 use crate::control::world::World;
 
 const HOSTS_AT_ONCE: usize = 16;
+/// A hook may itself be what ends the leader's daemon, so its runs are counted in the job.
+const RUNS_ON_THE_LEADER: u32 = 3;
 /// Each goes into an environment variable too.
 const LARGEST_VALUES: usize = 48 << 10;
 const LONGEST_REFUSAL: usize = 32 << 10;
@@ -163,7 +165,8 @@ pub fn invocation_of(
 impl Work<'_, '_> {
     pub(super) fn facts(&self) -> Json {
         let Job { id, operation, subject, who, filing, dry_run, .. } = &*self.job;
-        json!({"job": id, "operation": operation, "object": subject, "who": who, "why": filing.why, "dry_run": dry_run})
+        json!({"job": id, "operation": operation, "object": subject, "who": who, "why": filing.why, "dry_run": dry_run,
+            "accept_risk": filing.accept_risk})
     }
 
     pub(super) fn hook(
@@ -174,6 +177,11 @@ impl Work<'_, '_> {
     ) -> Progress {
         let (world, mut open) = (self.world, 0);
         let leader = std::slice::from_ref(&world.hearing.me);
+        let runs = match (hosts, phase) {
+            (None, _) => RUNS_ON_THE_LEADER,
+            (Some(_), HookPhase::Pre) => 2,
+            (Some(_), _) => 1,
+        };
         for host in hosts.unwrap_or(leader) {
             // A new leader must find the call of the last.
             let topic = if hosts.is_some() { host.as_str() } else { "leader" };
@@ -185,22 +193,16 @@ impl Work<'_, '_> {
             let (warning, outcome, place) =
                 match (self.collect(topic), world.view.specs.hooks.get(name)) {
                     // A daemon that restarted has not refused anything.
-                    (Collected::Over(_, Answer::Unknown), _)
-                        if phase == HookPhase::Pre
-                            && !self.is_settled(&format!("again {topic}")) =>
-                    {
-                        self.settle(format!("again {topic}"));
+                    (Collected::Over(_, Answer::Unknown), _) if self.count_rerun(topic, runs) => {
                         open += 1;
                         continue;
                     }
-                    (Collected::Over(call, answer), _)
-                        if answer != Answer::Missed
-                            && (answer != Answer::Unknown || hosts.is_some()) =>
-                    {
+                    (Collected::Over(call, answer), _) if answer != Answer::Missed => {
                         let has_failed = !matches!(answer, Answer::Passed(_));
                         // A host that died a moment earlier would only have been warned of.
-                        let is_gone =
-                            answer == Answer::Unknown && world.hearing.lost.contains(host);
+                        let is_gone = answer == Answer::Unknown
+                            && hosts.is_some()
+                            && world.hearing.lost.contains(host);
                         if has_failed && phase == HookPhase::Pre && !is_gone {
                             self.object(format!("{name} on {}: {}", call.host, account(&answer)));
                         }
@@ -241,6 +243,13 @@ impl Work<'_, '_> {
             Some(refusal) if is_last => Progress::Failed(refusal.message.clone()),
             _ => Progress::Done,
         }
+    }
+
+    /// Counts another run of a hook that was cut short, unless it has had that many.
+    fn count_rerun(&mut self, topic: &str, most: u32) -> bool {
+        let mut marks = (2..=most).map(|run| format!("run {run} {topic}"));
+        let next = marks.find(|mark| !self.is_settled(mark));
+        next.map(|mark| self.settle(mark)).is_some()
     }
 
     /// The other pre-hooks still run, so that one refusal names all that is wrong.

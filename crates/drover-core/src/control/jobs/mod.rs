@@ -22,6 +22,7 @@ mod locks;
 mod pending;
 mod procedure;
 mod queue;
+mod replay;
 mod rollout;
 mod runner;
 mod stall;

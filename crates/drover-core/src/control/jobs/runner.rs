@@ -64,6 +64,7 @@ impl Runner {
                 continue;
             }
             let world = World { planning: Some(job.id), ..world };
+            let savepoint = draft.savepoint();
             let mut work =
                 Work { turn, world, draft, job: Cow::Borrowed(job), calls, runner: self };
             if job.ending.is_none() {
@@ -75,7 +76,24 @@ impl Runner {
             {
                 draft.put(Key::Job(job.id), Record::Job(next));
             }
+            if let Err(error) = draft.keep_if_storable(savepoint) {
+                draft.put(Key::Job(job.id), Record::Job(outgrown(job, error)));
+            }
         }
+    }
+}
+
+/// Ends a job that has made a record too large for the store, and drops what may be to blame.
+fn outgrown(job: &Job, error: Error) -> Job {
+    Job {
+        ending: Some(JobState::Failed),
+        error: Some(error.message),
+        log: Vec::new(),
+        changes: Vec::new(),
+        before: serde_json::Value::Null,
+        proposed: serde_json::Value::Null,
+        work: StepWork { settled: [UNDONE.to_owned()].into(), ..StepWork::default() },
+        ..job.clone()
     }
 }
 
