@@ -8,10 +8,20 @@ groups:
         labels: {severity: page}
         annotations: {summary: "No control host reaches a leader, so nothing fails over."}
       - alert: DroverServiceDown
-        expr: max by (job, service) (drover_service_troubled) == 1
+        expr: max by (job, service) (drover_service_down) == 1
         for: 3m
         labels: {severity: page}
-        annotations: {summary: "{{ $labels.service }} is not up. Run: drover why {{ $labels.service }}"}
+        annotations: {summary: "{{ $labels.service }} is down. Run: drover why {{ $labels.service }}"}
+      - alert: DroverServiceDegraded
+        expr: max by (job, service) (drover_service_troubled unless drover_service_down unless drover_service_unknown) == 1
+        for: 3m
+        labels: {severity: page}
+        annotations: {summary: "Part of {{ $labels.service }} has failed. Run: drover why {{ $labels.service }}"}
+      - alert: DroverServiceUnknown
+        expr: max by (job, service) (drover_service_unknown) == 1
+        for: 10m
+        labels: {severity: page}
+        annotations: {summary: "{{ $labels.service }} cannot be checked. Run: drover why {{ $labels.service }}"}
       - alert: DroverHostDown
         expr: max by (job, host) (drover_host_down) == 1
         for: 10m

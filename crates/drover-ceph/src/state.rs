@@ -335,8 +335,10 @@ impl Estate {
         daemon.address.or(self.hosts.get(&daemon.host)?.address)
     }
 
+    /// A daemon whose state is unknown counts as up, so that Ceph is asked before it is stopped.
     pub fn state(&self, daemon: &Daemon) -> Option<State> {
-        self.statuses.get(&daemon.name()).map(|it| it.state)
+        let state = self.statuses.get(&daemon.name())?.state;
+        Some(if state == State::Unknown { State::Up } else { state })
     }
 
     pub fn is_reachable(&self, daemon: &Daemon) -> bool {

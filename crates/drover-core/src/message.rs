@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use drover_model::{
-    Action, Amounts, Answer, Around, Ask, Boot, Clones, Cluster, Epoch, Fault, HostName,
+    Action, Amounts, Answer, Around, Ask, Boot, Clones, Cluster, Epoch, Failure, Fault, HostName,
     InstanceId, Invocation, Notice, Part, Peer, Peers, Program, Resource, ResourceName,
     ResourceRole, Secrets, ServiceName, Span, Task, Watchdog, is_default,
 };
@@ -129,6 +129,15 @@ pub struct Observation {
     /// For a replica, the epoch of the primary that it follows, or zero.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub follows: Option<Epoch>,
+    /// The check that could not run, while the state of its resource is unknown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unchecked: Option<Fault>,
+    /// How the last scheduled run of each resource ended, once one has.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub runs: BTreeMap<ResourceName, Result<(), Failure>>,
+    /// Once it has stopped, the hosts that lack the last copy of one of its `sync` resources.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub uncopied: BTreeMap<HostName, Fault>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -329,6 +329,15 @@ pub struct Mark {
     /// It failed only as the primary, and may still be a replica there.
     #[serde(default, skip_serializing_if = "is_default")]
     pub primary: bool,
+    /// The host lacks the last copy that this instance made. That lasts until the instance is up again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub missed_copy_of: Option<InstanceId>,
+}
+
+impl Mark {
+    pub fn new(epoch: Epoch, fault: Fault, primary: bool) -> Self {
+        Self { epoch, fault, primary, missed_copy_of: None }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -350,6 +359,12 @@ pub struct Instance {
     /// The host that a failure took it from, until it is up again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fled: Option<HostName>,
+    /// Its last grant ended in a failure, and it has not been up since.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retrying: bool,
+    /// The resources whose last scheduled run failed, with where and how. Only a run that works ends that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed_runs: BTreeMap<ResourceName, (HostName, Failure)>,
 }
 
 /// The right to run. It holds all that is needed to stop the instance, so it outlives the spec.

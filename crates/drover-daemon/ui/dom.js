@@ -19,7 +19,7 @@ export const flat = (nodes) => [nodes].flat(9).filter((it) => it != null && it !
 
 const TONES = {
   good: "up done running ready yes sound HEALTH_OK",
-  bad: "failed blocked lost fenced failing HEALTH_ERR",
+  bad: "failed blocked lost fenced failing down HEALTH_ERR",
   idle: "stopped cancelled agentless no",
 };
 export const tone = (state) => Object.keys(TONES).find((it) => TONES[it].split(" ").includes(state)) ?? "busy";

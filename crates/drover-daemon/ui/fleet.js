@@ -24,11 +24,12 @@ export const overview = {
       ...it.troubled.value.map((one) => [link("service", one.name), " ", badge(one.state), " ", one.reason]),
       ...down.map((host) => [link("host", host.name), " ", badge(host.status.state)]),
     ].filter(Boolean);
-    const wrong = [it.stale && "no quorum", it.troubled.total && `${count(it.troubled.total, "service")} not up`, down.length && `${count(down.length, "host")} down`];
+    const wrong = [it.stale && "no quorum", it.troubled.total && `${count(it.troubled.total, "service")} in trouble`, down.length && `${count(down.length, "host")} down`];
     const services = Object.entries(it.services).map(([state, number]) => `${number.toLocaleString()} ${state}`).join(", ");
     const freezes = it.freezes.map(({ scope, who, why }) => `${who} froze ${scope.host ?? scope.service ?? scope.instance?.service ?? "the cluster"}${why ? `: ${why}` : ""}`);
     const warnings = [...it.warnings, ...freezes];
     const exposed = it.exposed.value.map((one) => [link("service", one.name), `: ${one.failover.obstacles.join("; ")}`]);
+    const voters = members.filter(({ status }) => status.role !== "agent" && status.state === "up").length;
     return [
       el("div.pair",
         faults.length
@@ -36,6 +37,7 @@ export const overview = {
           : verdict("Is anything wrong?", "good", "No", el("p", `${count(members.length, "host")}, led by ${it.leader}. Services: ${services || "none"}.`)),
         it.stale ? verdict("Would failover work now?", "bad", "No: nothing moves without a quorum")
           : exposed.length ? verdict("Would failover work now?", "busy", `Not for ${count(it.exposed.total, "service")}`, first(exposed, it.exposed.total))
+          : it.protected && voters < 3 ? verdict("Would failover work now?", "busy", "Not if a control host is lost", el("p", `With ${count(voters, "control host")} up, losing one ends the quorum, and nothing fails over until it is back.`))
           : it.protected ? verdict("Would failover work now?", "good", "Yes", el("p", `${count(it.protected, "service")} would survive the loss of any one host. `, el("a", { href: "#/what-if" }, "Try it")))
           : verdict("Would failover work now?", "idle", "Nothing is up that could fail over")),
       warnings.length > 0 && card("Warnings", first(warnings)),

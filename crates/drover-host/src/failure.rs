@@ -14,17 +14,27 @@ pub fn fatal(summary: impl Into<String>) -> Failure {
     Failure { severity: Severity::Fatal, ..Failure::new(summary) }
 }
 
+/// Something that kept Drover from acting on a resource, or from looking at it.
+pub fn inconclusive(summary: impl Into<String>) -> Failure {
+    Failure { inconclusive: true, ..Failure::new(summary) }
+}
+
+/// Whether a shell or a container engine says by this code that it could not run its command.
+pub fn means_not_run(exit_code: Option<i32>) -> bool {
+    matches!(exit_code, Some(126 | 127))
+}
+
 pub trait OrFail<T> {
-    /// Turns an error into "cannot `what`: error".
+    /// Turns the error of one of Drover's own steps into an inconclusive "cannot `what`: error".
     fn or_cannot(self, what: impl Display) -> Result<T, Failure>;
 }
 
 impl<T, E: Display> OrFail<T> for Result<T, E> {
     fn or_cannot(self, what: impl Display) -> Result<T, Failure> {
-        self.map_err(|error| Failure::new(format!("cannot {what}: {error}")))
+        self.map_err(|error| inconclusive(format!("cannot {what}: {error}")))
     }
 }
 
 pub fn reveal<'a>(value: &'a Value, secrets: &'a Secrets) -> Result<&'a str, Failure> {
-    value.reveal(secrets).map_err(|secret| Failure::new(format!("the secret {secret} is missing")))
+    value.reveal(secrets).map_err(|secret| inconclusive(format!("the secret {secret} is missing")))
 }

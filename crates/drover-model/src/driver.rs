@@ -167,6 +167,15 @@ impl Driver {
             mirror.peers = peers();
         }
     }
+
+    /// Whether it runs programs in the background, on a schedule.
+    pub fn is_scheduled(&self) -> bool {
+        match self {
+            Self::Task(task) => task.is_scheduled(),
+            Self::Sync(_) => true,
+            _ => false,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -15,7 +15,8 @@ pub const HOOKED_EVENTS: &str = "cluster.leader cluster.reborn config.changed fr
     job.blocked job.failed job.submitted service.adopted service.blocked service.errand \
     service.errand_done service.errand_failed service.failed service.failing service.failover \
     service.granted service.halted service.promoting service.recovering service.released \
-    service.reloading service.restarting service.stopping service.up";
+    service.reloading service.restarting service.run_failed service.run_worked \
+    service.stopping service.up";
 
 /// A program that runs around jobs, or after events. Hooks run in the order of their names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

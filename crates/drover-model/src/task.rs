@@ -1,5 +1,6 @@
 //! What the core asks of a host, and what it hears back.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
@@ -138,6 +139,10 @@ pub enum Outcome {
     Down(Option<Failure>),
     /// The action failed or timed out, and the resource may be in any state.
     Failed(Failure),
+    /// A check passed, and the resource's last scheduled run ended like this.
+    Ran(Result<(), Failure>),
+    /// A stop worked, but the last copy of a `sync` did not reach these hosts.
+    Uncopied(BTreeMap<HostName, Failure>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -148,6 +153,9 @@ pub struct Failure {
     /// The end of what the program printed, at most 2 KiB, without secrets.
     pub stderr: String,
     pub severity: Severity,
+    /// Drover could not carry the action out, so the failure says nothing about the resource.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub inconclusive: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -85,6 +85,9 @@ pub struct Summary {
     pub availability: Option<Level>,
     /// The same, counting optional and standby resources and failures too.
     pub health: Option<Level>,
+    /// What a person should look into. Absent when all is well, or as commands have asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trouble: Option<Trouble>,
     /// `mixed` when only some of its instances, or of the hosts that run them, are frozen.
     pub freeze: Option<Extent>,
     /// Absent when it has nothing to provision.
@@ -103,6 +106,29 @@ pub enum Level {
     Up,
     Warn,
     Down,
+    /// No instance is known to serve, but one may.
+    Unknown,
+}
+
+/// What is wrong with a service, from the least to the most urgent.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Trouble {
+    /// A check could not run, or a host is silent.
+    Unknown,
+    /// It serves, but part of it has failed.
+    Degraded,
+    /// No instance serves, or none is the primary.
+    Down,
+}
+
+impl ServiceStatus {
+    /// Whether a failover would work. Absent for a service that is in trouble or has none.
+    pub fn is_protected(&self) -> Option<bool> {
+        self.failover.as_ref().filter(|_| self.summary.trouble.is_none()).map(|check| check.ready)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -136,8 +162,25 @@ pub enum InstanceRole {
 pub struct Readiness {
     pub ready: bool,
     pub obstacles: Vec<String>,
+    /// The kind of each obstacle, in their order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<Obstacle>,
     /// False while the room is still being checked against the latest changes.
     pub current: bool,
+}
+
+/// What would keep a service from failing over.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Obstacle {
+    Frozen,
+    Orchestrate,
+    /// No other replica is fit for promotion.
+    Successor,
+    Standby,
+    Room,
+    Fencing,
+    Quorum,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -199,6 +242,8 @@ pub struct InstanceStatus {
 pub enum State {
     Up,
     Stopped,
+    /// It was up, but its check cannot run or its host is silent.
+    Unknown,
     /// Partly up.
     Degraded,
     Starting,

@@ -121,7 +121,8 @@ impl Simulation<'_> {
             let outcome = if revoked {
                 Outcome::Failed(Failure::new("a stop overtook it"))
             } else {
-                world.finish(host, &task, conduct)
+                let outcome = world.finish(host, &task, conduct);
+                world.with_findings(host, &task, outcome)
             };
             let (epoch, action, machine) = (task.epoch, task.action, &world.machines[host]);
             if by_guard && machine.guard.as_ref().map(|guard| guard.life) == life {
@@ -293,7 +294,7 @@ impl Simulation<'_> {
         self.observe(host, &task.instance);
     }
 
-    fn take_down(&mut self, host: Id, key: (InstanceId, ResourceName)) -> Option<Running> {
+    pub fn take_down(&mut self, host: Id, key: (InstanceId, ResourceName)) -> Option<Running> {
         let [promotion, own] = with_promotion(key).map(|key| {
             let running = self.machines[host].running.remove(&key);
             self.observe(host, &key.0);

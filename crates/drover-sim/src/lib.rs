@@ -8,6 +8,7 @@ mod churn;
 mod devices;
 mod drivers;
 mod faults;
+mod findings;
 mod generate;
 mod genesis;
 mod machine;
@@ -30,7 +31,9 @@ pub use shrink::shrink;
 pub use what_if::{Forecast, Outlook, Subject, Supposition, what_if};
 
 pub fn run(scenario: &Scenario) -> Report {
-    simulation::Simulation::new(scenario, genesis::records(scenario)).run()
+    let mut simulation = simulation::Simulation::new(scenario, genesis::records(scenario));
+    simulation.watch_status();
+    simulation.run()
 }
 
 /// Passes each message between hosts through `garble`, as JSON. The guarantees do not hold then.

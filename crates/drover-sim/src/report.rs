@@ -67,6 +67,8 @@ pub const RARE_STATES: &[&str] = &[
     "event service.blocked",
     "event service.failed",
     "event service.failing",
+    "event service.run_failed",
+    "a check cannot run",
     "event service.adopted",
     "excused: a fence device lied",
     "excused: the operator was wrong",
@@ -141,6 +143,9 @@ impl fmt::Display for Report {
             let usual = Some(if service.state == State::Up { Level::Up } else { Level::Down });
             if (*availability, *health) != (usual, usual) {
                 writeln!(out, "  availability {}, health {}", word(availability), word(health))?;
+            }
+            if let Some(trouble) = service.summary.trouble {
+                writeln!(out, "  alert: {}", word(&trouble))?;
             }
             provisioned.iter().try_for_each(|it| writeln!(out, "  provisioned: {}", word(it)))?;
             optimal

@@ -217,6 +217,12 @@ pub enum Fault {
         action: Action,
         conduct: Conduct,
     },
+    /// Checks cannot be started, and so say nothing.
+    ChecksCannotRun,
+    /// Each scheduled run of a task fails.
+    RunsFail,
+    /// No `sync` reaches the host.
+    CopiesFail,
     /// The service's last resource dies.
     CrashService,
     StartByHand,

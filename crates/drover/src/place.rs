@@ -52,6 +52,21 @@ impl Session {
         Ok((books, unplaced))
     }
 
+    /// `check` rehearses room and replicas, so it passes on whatever else `status` has against a failover.
+    async fn warn_of_other_obstacles(&self, survival: &Survival) -> Result<(), Failure> {
+        let status: Status = self.client.call(&Call::get(drover_api::STATUS, &())).await?;
+        let unready = status.services.iter().filter_map(|service| {
+            let obstacle = service.failover.as_ref()?.obstacles.first()?;
+            (!survival.strands(&service.name)).then(|| format!("{} ({obstacle})", service.name))
+        });
+        let unready = listed(unready);
+        if !unready.is_empty() {
+            let text = format!("these have room, but would not fail over: {unready}");
+            self.out.note(render::warning(&text));
+        }
+        Ok(())
+    }
+
     pub fn answer(&self, is_yes: bool, value: &impl Serialize, text: impl FnOnce() -> String) -> ! {
         self.out.show(value, text);
         std::process::exit(if is_yes { 0 } else { ErrorKind::Refused as i32 })
@@ -73,6 +88,9 @@ impl Session {
                     unplaced,
                     ..found
                 };
+                if asking.files.is_empty() {
+                    self.warn_of_other_obstacles(&survival).await?;
+                }
                 self.answer(survival.survivable, &survival, || survival_text(&lose, &survival))
             }
             Question::Capacity { asking, sizes, needs, survive } => {

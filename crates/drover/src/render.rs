@@ -21,7 +21,11 @@ fn state_style(state: State) -> Style {
         State::Up => GOOD,
         State::Stopped => FAINT,
         State::Failed | State::Blocked => BAD,
-        State::Degraded | State::Starting | State::Stopping | State::Recovering => BUSY,
+        State::Unknown
+        | State::Degraded
+        | State::Starting
+        | State::Stopping
+        | State::Recovering => BUSY,
     }
 }
 

@@ -4,6 +4,7 @@
 //! is leased, is covered by the guard. Orders older than those that it holds are ignored.
 
 mod calls;
+mod findings;
 mod runner;
 mod status;
 
@@ -239,7 +240,20 @@ impl Agent {
         }
     }
 
+    /// A primary and its replica have a runner each, but act on the same resource.
+    fn follow_role_changes(&mut self) {
+        let changes = self.runners.values().filter_map(|runner| {
+            let (change, id) = (runner.role_change()?, &runner.kept.order.instance);
+            Some((id.with(Part::Main, id.number), change))
+        });
+        let changes: BTreeMap<_, _> = changes.collect();
+        for runner in self.runners.values_mut().filter(|runner| !runner.is_probe()) {
+            runner.follow_role_change(changes.get(&runner.kept.order.instance));
+        }
+    }
+
     pub fn advance(&mut self, turn: &mut Turn<Effect>) {
+        self.follow_role_changes();
         self.runners.retain(|_, runner| !(runner.kept.orphan && runner.is_over()));
         // A successor waits for the copy that the controller gave up on, as they may share a port.
         let orphans =
@@ -283,6 +297,7 @@ impl Agent {
             starting = starting + usize::from(runner.is_starting()) - usize::from(was_starting);
             self.stirred |= had_ended != runner.kept.ending.is_some();
         }
+        self.follow_role_changes();
         let beat = turn.every(self.roster.beat(), &mut self.next_beat);
         if beat && self.memory_error.is_some() {
             (self.memory, self.stirred) = (None, true);

@@ -13,6 +13,7 @@ use drover_model::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::findings::Findings;
 use crate::{Effect, Ending, Lease, Moment, Observation, Order, Phase, Ticket, Turn, Want};
 use replica::Following;
 pub use replica::LocalPrimary;
@@ -45,6 +46,12 @@ pub struct Kept {
     /// The epoch of the primary that it follows.
     #[serde(default, skip_serializing_if = "drover_model::is_default")]
     pub follows: Epoch,
+    #[serde(default)]
+    pub findings: Findings,
+    /// The resources that were demoted by order since their last check. Some agents do that by
+    /// stopping them, which is no failure.
+    #[serde(default)]
+    pub demoted: BTreeSet<ResourceName>,
 }
 
 impl Kept {
@@ -61,6 +68,8 @@ impl Kept {
             held: BTreeSet::new(),
             migrated: false,
             follows: Epoch::default(),
+            findings: Findings::default(),
+            demoted: BTreeSet::new(),
         }
     }
 }
@@ -90,6 +99,18 @@ struct Slot {
     /// It has had its one try at migrating.
     migration_tried: bool,
     following: Following,
+    /// The primary's runner is promoting or demoting it, so this one neither starts nor checks it.
+    changing_role: bool,
+    /// A change of role began during the action under way, whose failure therefore means nothing.
+    overtaken: bool,
+}
+
+/// A promotion or demotion that is under way.
+#[derive(Clone)]
+pub struct RoleChange {
+    resource: ResourceName,
+    /// It is a demotion, and no failure of the primary led to it.
+    is_planned_demotion: bool,
 }
 
 /// What the agent lets a runner do now.
@@ -176,6 +197,28 @@ impl Runner {
         self.slots.iter_mut().for_each(|slot| slot.next_check = Moment::default());
     }
 
+    pub fn role_change(&self) -> Option<RoleChange> {
+        let (index, action) = self.busy.filter(|(index, _)| self.kept.order.promotes(*index))?;
+        matches!(action, Action::Start | Action::Stop).then(|| RoleChange {
+            resource: self.kept.order.resources[index].name.clone(),
+            is_planned_demotion: action == Action::Stop && self.kept.ending != Some(Ending::Failed),
+        })
+    }
+
+    /// Tells a replica's runner what its primary's runner is doing to the resources that they share.
+    pub fn follow_role_change(&mut self, change: Option<&RoleChange>) {
+        for (index, slot) in self.slots.iter_mut().enumerate() {
+            let name = &self.kept.order.resources[index].name;
+            let change = change.filter(|change| change.resource == *name);
+            slot.changing_role = change.is_some();
+            slot.overtaken |= slot.changing_role && self.busy.is_some_and(|(at, _)| at == index);
+            if change.is_some_and(|change| change.is_planned_demotion) {
+                self.kept.demoted.insert(name.clone());
+                slot.next_check = Moment::default();
+            }
+        }
+    }
+
     pub fn advance(&mut self, turn: &mut Turn<Effect>, leeway: Leeway) {
         // A stop does not wait for a start or a check: the driver ends those first.
         if let Some((index, action)) =
@@ -204,6 +247,7 @@ impl Runner {
             }
             turn.emit(Effect::Perform(task));
             self.busy = Some((index, action));
+            self.slots[index].overtaken = false;
         }
         self.kept.follows = self.follows().unwrap_or_default();
     }
@@ -234,12 +278,14 @@ impl Runner {
             Some(index) if self.slots[index].condition == Condition::Unknown => {
                 return Some((index, Action::Probe));
             }
+            Some(index) if self.slots[index].changing_role => {}
             Some(index) if leeway.may_start && turn.reached(self.pause_until) => {
                 return Some((index, self.way_up(index)));
             }
             _ => {}
         }
         let up = self.slots.iter().enumerate().filter(|(_, slot)| slot.condition == Condition::Up);
+        let up = up.filter(|(_, slot)| !slot.changing_role);
         let (due, index) = up.map(|(index, slot)| (slot.next_check, index)).min()?;
         turn.reached(due.max(leeway.checks_from)).then_some((index, Action::Check))
     }
@@ -313,6 +359,16 @@ impl Runner {
         }
     }
 
+    /// Keeps a restart that nothing has failed for from being shown with an earlier fault.
+    fn forget_past_fault(&mut self) {
+        let is_sound = |index: usize| {
+            !self.is_failing(index) && self.slots[index].condition != Condition::Dirty
+        };
+        if (0..self.slots.len()).all(is_sound) {
+            self.kept.fault = None;
+        }
+    }
+
     fn unsettle(&mut self, index: usize) {
         if self.slots[index].condition == Condition::Up {
             self.slots[index].condition = Condition::Dirty;
@@ -357,6 +413,7 @@ impl Runner {
                     Ask::Start(which) | Ask::Restart(which) if *which != name => {}
                     Ask::Start(_) | Ask::Restart(_) | Ask::Resume => {
                         self.kept.held.remove(&name);
+                        self.forget_past_fault();
                         self.retry(index);
                         if matches!(ask, Ask::Restart(_)) || self.is_failing(index) {
                             self.unsettle(index);
@@ -406,13 +463,39 @@ impl Runner {
         };
         let Some((index, _)) = self.busy.take_if(|(_, busy)| *busy == action) else { return };
         let adopting = self.kept.was_up && self.kept.ending.is_none();
-        let interval = self.kept.order.resources[index].check.interval.0;
+        let resource = &self.kept.order.resources[index];
+        let interval = resource.check.interval.0;
+        let outcome = self.kept.findings.note(resource, action, outcome);
         let slot = &mut self.slots[index];
         slot.migration_tried |= action == Action::MigrateTo;
+        let was_demoted = matches!(action, Action::Check | Action::Start)
+            && !slot.overtaken
+            && self.kept.demoted.remove(&resource.name);
         match (action, outcome) {
             // Whatever became of it while the daemon was away, the check deals with it.
-            (Action::Probe, _) if adopting => {
-                (slot.condition, slot.up_since) = (Condition::Up, now)
+            (Action::Probe, outcome) if adopting => {
+                (slot.condition, slot.up_since) = (Condition::Up, now);
+                if let Outcome::Down(Some(failure)) | Outcome::Failed(failure) = outcome {
+                    self.kept.findings.doubt(resource, action, failure);
+                } else if outcome != Outcome::Up {
+                    self.kept.findings.doubt(resource, action, Failure::new("it is not running"));
+                }
+            }
+            (Action::Check, Outcome::Down(_) | Outcome::Failed(_)) if slot.overtaken => {
+                slot.next_check = now;
+            }
+            (Action::Start, Outcome::Down(_) | Outcome::Failed(_)) if slot.overtaken => {
+                slot.condition = Condition::Dirty;
+            }
+            (Action::Check, Outcome::Failed(failure)) if failure.inconclusive => {
+                slot.next_check = slot.next_check.min(now + interval);
+                self.kept.findings.doubt(resource, action, failure);
+            }
+            (Action::Check, Outcome::Down(_) | Outcome::Failed(_))
+                if was_demoted && !self.kept.order.frozen =>
+            {
+                self.forget_past_fault();
+                self.slots[index].condition = Condition::Dirty;
             }
             (Action::Probe, Outcome::Up) => slot.condition = Condition::Present,
             (Action::Probe, Outcome::Failed(_)) => slot.condition = Condition::Dirty,
@@ -451,7 +534,9 @@ impl Runner {
             Outcome::Down(failure) => {
                 (failure.unwrap_or_else(|| Failure::new("it is not running")), true)
             }
-            Outcome::Up => (Failure::new("it is still running"), false),
+            Outcome::Up | Outcome::Ran(_) | Outcome::Uncopied(_) => {
+                (Failure::new("it is still running"), false)
+            }
         };
         let worth_retrying =
             failure.severity == Severity::Soft && slot.restarts_used < resource.restarts();
@@ -559,6 +644,13 @@ impl Runner {
             held: held.clone(),
             migrated: *migrated,
             follows: self.follows(),
+            unchecked: self.kept.findings.unchecked(),
+            runs: self.kept.findings.runs.clone(),
+            uncopied: if phase == Phase::Stopped {
+                self.kept.findings.uncopied(&order.resources)
+            } else {
+                Default::default()
+            },
         }
     }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use drover_model::*;
 
 use super::Agent;
+use crate::control::Reason;
 use crate::{Ending, Order, Phase};
 
 impl Agent {
@@ -20,8 +21,11 @@ impl Agent {
                 .is_some_and(|(follows, primary)| follows != primary);
             let state = match seen.phase {
                 Phase::Up if is_behind => State::Starting,
+                Phase::Up if seen.unchecked.is_some() => State::Unknown,
+                Phase::Up if seen.runs.values().any(Result::is_err) => State::Degraded,
                 Phase::Up => State::Up,
                 Phase::Restarting => State::Recovering,
+                Phase::Failing if seen.held.is_empty() => State::Failed,
                 Phase::Failing => State::Degraded,
                 Phase::Stopping => State::Stopping,
                 Phase::Stuck | Phase::Unrecorded => State::Blocked,
@@ -30,7 +34,15 @@ impl Agent {
             };
             let reason = match (seen.ending, seen.fault) {
                 (Some(Ending::LeaseLapsed), _) => "its lease ran out".to_owned(),
-                (_, Some(fault)) if state != State::Up => fault.to_string(),
+                _ if let Some(doubt) = seen.unchecked.filter(|_| state == State::Unknown) => {
+                    Reason::Unchecked(doubt).to_string()
+                }
+                (_, Some(fault)) if seen.phase != Phase::Up => fault.to_string(),
+                _ if let Some((name, Err(failure))) =
+                    seen.runs.into_iter().find(|(_, verdict)| verdict.is_err()) =>
+                {
+                    Reason::RunFailed(name, peer.name.clone(), failure.summary).to_string()
+                }
                 _ => String::new(),
             };
             let Order { instance, frozen, .. } = &runner.kept.order;

@@ -66,6 +66,13 @@ impl Situation<'_> {
             (Survey::Clear, _) => {}
         }
         match &instance.booking {
+            Some(host)
+                if world.room(spec).failed_requirement(host).is_some()
+                    && self.can_move(id, spec)
+                    && !self.holds_current_copy(id) =>
+            {
+                self.place(id, instance, spec)
+            }
             Some(host) if world.keeps(id, spec, host) && world.may_start_on(spec, host) => self
                 .hold_up(id, spec, host)
                 .or_else(|| (self.vacant_starts() == 0).then_some(Reason::AwaitsTurn))
@@ -268,7 +275,16 @@ impl Situation<'_> {
             let refusal = if has_failed { Reason::FailedEverywhere } else { Reason::NoHost };
             return decided(Act::Place, instance.refused.clone().map_or(Reason::Placing, refusal));
         }
-        wait(match self.intent.marks.iter().max_by_key(|(_, mark)| mark.epoch) {
+        // A host that missed its last copy is why it cannot go on. Else its own failure is.
+        let marks = self.intent.marks.iter();
+        let telling = marks.max_by_key(|(host, mark)| {
+            let is_own = instance.booking.as_ref() == Some(host);
+            (mark.missed_copy_of.as_ref() == Some(id), is_own, mark.epoch)
+        });
+        wait(match telling {
+            Some((host, mark)) if mark.missed_copy_of.is_some() => {
+                Reason::NoCopyThere(host.clone(), mark.fault.failure.summary.clone())
+            }
             Some((host, mark)) => Reason::FailedEverywhere(format!(
                 "on {host}, {}; no other host can take it",
                 mark.fault

@@ -79,7 +79,8 @@ impl Booker {
                     }
                     false => world.may_start_on(spec, host),
                 };
-                books.fleet.host(host).filter(|_| may_stay)
+                let is_supported = world.room(spec).failed_requirement(host).is_none();
+                books.fleet.host(host).filter(|_| may_stay && is_supported)
             });
             Some((books.fleet.slot(id)?, stay))
         };

@@ -52,8 +52,11 @@ impl Change<'_, '_> {
         instance: &Instance,
         Decision { act, reason }: Decision,
     ) -> Option<Instance> {
-        let held_up = matches!(reason.state(), State::Blocked | State::Failed)
-            || matches!(reason, Reason::AwaitsLease(..));
+        let held_up = match reason {
+            Reason::Aside { .. } => false,
+            Reason::AwaitsLease(..) => true,
+            _ => matches!(reason.state(), State::Blocked | State::Failed),
+        };
         let mut next = Instance {
             told: held_up.then(|| reason.to_string()),
             refused: instance
@@ -62,6 +65,7 @@ impl Change<'_, '_> {
                 .filter(|_| act == Act::Place || reason.state() == State::Stopping),
             resume: instance.resume && self.situation.wanted,
             fled: instance.fled.clone().filter(|_| self.situation.wanted),
+            retrying: instance.retrying && self.situation.wanted,
             announced: instance
                 .announced
                 .clone()
@@ -81,6 +85,8 @@ impl Change<'_, '_> {
                     grant: self.grant(&host),
                     booking: Some(host),
                     fled: next.fled,
+                    retrying: next.retrying,
+                    failed_runs: next.failed_runs,
                     ..Instance::default()
                 }
             }
@@ -109,15 +115,23 @@ impl Change<'_, '_> {
                 {
                     next.fled.get_or_insert(grant.host.clone());
                 }
+                next.retrying |= matches!(proof, Proof::GaveUp(_)) && grant.errand.is_none();
+                let is_planned =
+                    matches!(proof, Proof::Reported | Proof::StoppedLocally) && next.fled.is_none();
                 next.grant = self.release(&grant, proof);
                 next.booking.take_if(|host| *host == grant.host && self.id.part == Part::Primary);
                 next.resume &= next.grant.is_none();
+                if is_planned && next.grant.is_none() {
+                    self.stay_with_last_copy(&grant, &mut next);
+                }
             }
             (act, reason, mut grant) => {
                 if let Act::Announce(notice) = act {
                     next.announced = Some((self.tell(notice.clone()), notice));
                 }
                 grant.iter_mut().for_each(|grant| self.refresh(grant, &reason));
+                grant.iter().for_each(|grant| self.follow_runs(grant, &mut next));
+                next.retrying &= !grant.as_ref().is_some_and(Grant::serves);
                 if let Some(Grant { host, .. }) = grant.as_ref().filter(|it| it.serves())
                     && let Some(from) = next.fled.take().filter(|from| from != host)
                 {
@@ -131,6 +145,54 @@ impl Change<'_, '_> {
             }
         }
         Some(next)
+    }
+
+    /// Keeps an instance that was stopped on purpose off the hosts that its last copy did not reach.
+    fn stay_with_last_copy(&mut self, grant: &Grant, next: &mut Instance) {
+        let (Some(seen), Some(spec)) =
+            (self.world.seen(&grant.host, grant.epoch), self.situation.spec_for(self.id, next))
+        else {
+            return;
+        };
+        let primary = self.id.part == Part::Primary;
+        for (host, fault) in &seen.uncopied {
+            if self.intent.marks.get(host).is_none_or(|mark| mark.primary || !primary) {
+                let mark = Mark::new(grant.epoch, fault.clone(), primary);
+                let mark = Mark { missed_copy_of: Some(self.id.clone()), ..mark };
+                self.intent.marks.insert(host.clone(), mark);
+            }
+        }
+        let is_cut_off = next.booking.as_ref().is_some_and(|host| seen.uncopied.contains_key(host));
+        if is_cut_off && (primary || self.world.keeps(self.id, spec, &grant.host)) {
+            next.booking = Some(grant.host.clone());
+        }
+    }
+
+    /// Stores each scheduled run that fails, so that no restart or move hides it.
+    fn follow_runs(&mut self, grant: &Grant, next: &mut Instance) {
+        let (host, resources) = (&grant.host, &grant.terms.resources);
+        next.failed_runs.retain(|name, _| {
+            resources
+                .iter()
+                .any(|resource| resource.name == *name && resource.driver.is_scheduled())
+        });
+        let runs = self.world.seen(host, grant.epoch).into_iter().flat_map(|seen| &seen.runs);
+        for (name, verdict) in runs {
+            match (verdict, next.failed_runs.contains_key(name)) {
+                (Ok(()), true) => {
+                    next.failed_runs.remove(name);
+                    let text = format!("has run {name} on {host}, and this time it worked");
+                    self.event("service.run_worked", host, text);
+                }
+                (Err(failure), false) => {
+                    next.failed_runs.insert(name.clone(), (host.clone(), failure.clone()));
+                    let why =
+                        Reason::RunFailed(name.clone(), host.clone(), failure.summary.clone());
+                    self.event("service.run_failed", host, format!("is degraded: {why}"));
+                }
+                (Ok(()), false) | (Err(_), true) => {}
+            }
+        }
     }
 
     fn tell(&mut self, notice: Notice) -> Epoch {
@@ -323,9 +385,7 @@ impl Change<'_, '_> {
     fn mark(&mut self, grant: &Grant, fault: Fault) {
         let primary = self.id.part == Part::Primary;
         if self.intent.marks.get(&grant.host).is_none_or(|mark| mark.primary || !primary) {
-            self.intent
-                .marks
-                .insert(grant.host.clone(), Mark { epoch: grant.epoch, fault, primary });
+            self.intent.marks.insert(grant.host.clone(), Mark::new(grant.epoch, fault, primary));
         }
     }
 
@@ -397,7 +457,10 @@ impl Change<'_, '_> {
                 let epoch = self.draft.next_epoch();
                 self.mark(&Grant { epoch, ..grant.clone() }, fault.clone());
             }
-            (Some(_), _) if grant.up && matches!(reason, Reason::Failing(_)) => {
+            (Some(_), _)
+                if grant.up
+                    && matches!(reason, Reason::Failing(_) | Reason::FailedWhileFrozen(_)) =>
+            {
                 self.event("service.failing", &host, format!("is failing on {host}: {reason}"));
             }
             _ => {}
@@ -405,6 +468,14 @@ impl Change<'_, '_> {
         if up && !grant.up {
             self.event("service.up", &host, format!("is up on {host}"));
             self.tell_done(&host, true);
+            // It copies to its peers again. And one that has recovered in place has not failed here.
+            self.intent.marks.retain(|marked, mark| {
+                let has_recovered = *marked == host
+                    && mark.epoch > grant.epoch
+                    && self.id.part == Part::Main
+                    && !mark.primary;
+                !has_recovered && mark.missed_copy_of.as_ref() != Some(self.id)
+            });
             if self.id.part == Part::Primary {
                 self.intent.lineage = self.situation.lineage_under(grant);
             }

@@ -3,7 +3,7 @@
 //! Nothing is changed here. The leader carries out the act; `status` and `why` print the reason.
 
 use drover_model::{
-    Action, HostName, HostState, InstanceId, Notice, Part, Resource, Service, StopFailure,
+    Action, Fault, HostName, HostState, InstanceId, Notice, Part, Resource, Service, StopFailure,
     Takeover, Topology,
 };
 
@@ -171,7 +171,7 @@ impl Situation<'_> {
             }
             _ if grant.restart => stop(host, "a restart was asked for"),
             _ if let Some(fault) = world.exhaustion(id, grant) => {
-                match Reason::Exhausted(host.clone(), fault.clone()) {
+                match self.exhausted(host, fault.clone()) {
                     // The search must know of the failure, or it would choose this host again.
                     stays if can_move && self.intent.marks.contains_key(host) => {
                         self.replace(id, instance, spec, stays)
@@ -179,10 +179,45 @@ impl Situation<'_> {
                     stays => wait(stays),
                 }
             }
-            _ if world.keeps(id, spec, host) => return None,
+            _ if world.keeps(id, spec, host) => {
+                return self.leave_failed_requirement(id, instance, spec, host);
+            }
             _ if can_move => self.replace(id, instance, spec, Reason::Misplaced(host.clone())),
             _ => wait(Reason::Misplaced(host.clone())),
         })
+    }
+
+    /// Whether it stays is decided only once its failure is stored.
+    fn exhausted(&self, host: &HostName, fault: Fault) -> Reason {
+        if self.intent.marks.contains_key(host) {
+            Reason::Exhausted(host.clone(), fault)
+        } else {
+            Reason::GivingUp(host.clone(), fault)
+        }
+    }
+
+    /// Takes an instance to a healthy copy of what it requires, if the one beside it has failed.
+    fn leave_failed_requirement(
+        &self,
+        id: &InstanceId,
+        instance: &Instance,
+        spec: &Service,
+        host: &HostName,
+    ) -> Option<Decision> {
+        let world = self.world;
+        let required = world.room(spec).failed_requirement(host)?;
+        let is_up_elsewhere =
+            world.view.grants_of(required).any(|(_, its)| its.host != *host && world.serves(its));
+        let stays = Reason::RequirementFailed(required.clone(), host.clone());
+        let moves = is_up_elsewhere && self.can_move(id, spec);
+        let next = moves.then(|| self.replace(id, instance, spec, stays.clone()));
+        match (next, self.running(id, instance.grant.as_ref()?)) {
+            (Some(next), _) if next.reason == Reason::Placing => Some(next),
+            (next, running) => {
+                let reason = if running.reason == Reason::Healthy { stays } else { running.reason };
+                Some(decided(next.map_or(Act::Wait, |next| next.act), reason))
+            }
+        }
     }
 
     /// Whether it may be taken to another host unasked.
@@ -282,7 +317,7 @@ impl Situation<'_> {
             (Some(Phase::Failing), Some(fault))
                 if may_act && seen.is_some_and(|it| it.exhausted) =>
             {
-                Reason::Exhausted(host.clone(), fault)
+                self.exhausted(host, fault)
             }
             (Some(Phase::Failing), Some(fault)) => Reason::Failing(fault),
             (Some(Phase::Up), _) | (None, _)
@@ -292,6 +327,11 @@ impl Situation<'_> {
             }
             (Some(Phase::Up), _) if let Some(primary) = self.world.unreached_primary(grant) => {
                 Reason::Following(primary.clone())
+            }
+            (Some(Phase::Up), _)
+                if let Some(doubt) = seen.and_then(|seen| seen.unchecked.clone()) =>
+            {
+                Reason::Unchecked(doubt)
             }
             (Some(Phase::Up), _) if !ailing.is_empty() => Reason::Ailing(ailing),
             (Some(Phase::Up), _) => Reason::Healthy,

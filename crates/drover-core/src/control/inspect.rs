@@ -237,6 +237,15 @@ impl<'a> Inspector<'a> {
         });
         let mut failures = service.summary.failures.clone();
         failures.extend(recent.filter(|it| !service.summary.failures.contains(it)));
+        let runs = view.every_part_of(name).flat_map(|(_, instance)| &instance.failed_runs);
+        failures.extend(runs.map(|(resource, (host, failure))| HostFault {
+            host: host.clone(),
+            fault: Fault {
+                resource: resource.clone(),
+                action: Action::Check,
+                failure: failure.clone(),
+            },
+        }));
         let mut events: Vec<_> =
             self.events(0, Some(name)).rev().take(EVENTS_IN_WHY).cloned().collect();
         events.reverse();

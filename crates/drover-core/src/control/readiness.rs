@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::{
-    FenceDevice, HostName, HostState, Orchestrate, Readiness, ServiceName, ServiceStatus, Specs,
-    State, Status, Topology, word,
+    FenceDevice, HostName, HostState, Obstacle, Orchestrate, Readiness, ServiceName, ServiceStatus,
+    Specs, State, Status, Topology, word,
 };
 
 use super::inspect::Inspector;
@@ -75,7 +75,7 @@ impl Inspector<'_> {
             }
         }
         let fails_over = |it: &&mut ServiceStatus| {
-            matches!(it.state, State::Up | State::Degraded)
+            matches!(it.state, State::Up | State::Unknown | State::Degraded)
                 && it.topology.is_some_and(|it| it != Topology::Span)
         };
         for service in services.iter_mut().filter(fails_over) {
@@ -85,32 +85,52 @@ impl Inspector<'_> {
             let unproved = grants.filter(|it| it.is_exclusive() && it.lease().is_none());
             let primary = view.primary_of(&service.name).map(|grant| &grant.host);
             let short_of = match situation.spec {
-                Some(spec) if spec.orchestrate != Orchestrate::Ha => {
-                    Some(format!("it has `orchestrate: {}`", word(&spec.orchestrate)))
+                Some(spec) if spec.orchestrate != Orchestrate::Ha => Some((
+                    Obstacle::Orchestrate,
+                    format!("it has `orchestrate: {}`", word(&spec.orchestrate)),
+                )),
+                Some(spec)
+                    if situation.is_promotable()
+                        && situation.successor(spec, primary).is_none() =>
+                {
+                    Some((Obstacle::Successor, "no other replica is fit for promotion".to_owned()))
                 }
-                // Its replicas need no spare host for one of them to take over.
-                Some(spec) if situation.is_promotable() => situation
-                    .successor(spec, primary)
-                    .is_none()
-                    .then(|| "no other replica is fit for promotion".to_owned()),
-                Some(spec) if situation.has_standby() && !situation.has_standby_elsewhere(spec) => {
-                    Some("its standby resources are up on no other host".to_owned())
+                // Where other copies serve, none has to start.
+                Some(spec)
+                    if spec.is_exclusive()
+                        && situation.has_standby()
+                        && !situation.has_standby_elsewhere(spec) =>
+                {
+                    Some((
+                        Obstacle::Standby,
+                        "its standby resources are up on no other host".to_owned(),
+                    ))
                 }
-                _ => stranded.remove(&service.name),
+                _ => stranded.remove(&service.name).map(|why| (Obstacle::Room, why)),
             };
             let hosts: BTreeSet<_> =
                 service.instances.iter().filter_map(|it| it.host.as_ref()).collect();
             let voter = hosts.into_iter().find(|host| !self.world.can_spare(host));
-            let obstacles: Vec<_> = (view
+            let (causes, obstacles): (Vec<_>, Vec<_>) = (view
                 .is_partly_frozen(&service.name)
-                .then(|| "it is frozen".to_owned())
+                .then(|| (Obstacle::Frozen, "it is frozen".to_owned()))
                 .into_iter())
             .chain(short_of)
-            .chain(unproved.filter_map(|grant| unfenceable(self.world, &grant.host, outlook)))
-            .chain(voter.map(|host| format!("without {host} the cluster would have no quorum")))
-            .collect();
-            service.failover =
-                Some(Readiness { ready: obstacles.is_empty(), obstacles, current: *current });
+            .chain(
+                unproved
+                    .filter_map(|grant| unfenceable(self.world, &grant.host, outlook))
+                    .map(|why| (Obstacle::Fencing, why)),
+            )
+            .chain(voter.map(|host| {
+                (Obstacle::Quorum, format!("without {host} the cluster would have no quorum"))
+            }))
+            .unzip();
+            service.failover = Some(Readiness {
+                ready: obstacles.is_empty(),
+                obstacles,
+                causes,
+                current: *current,
+            });
         }
         services
     }

@@ -58,6 +58,25 @@ pub enum Reason {
         "{_1}; it is out of restarts, and stays on {_0} as it cannot fail over. It will be tried again after retry_after, or now with `drover clear`"
     )]
     Exhausted(HostName, Fault),
+    #[display("{_1}; it is out of restarts on {_0}")]
+    GivingUp(HostName, Fault),
+    #[display("{_1}; its standby resources on {_0} are out of restarts, and it cannot fail over")]
+    StandbyExhausted(HostName, Fault),
+    #[display("the state of {} is unknown: {}", _0.resource, _0.failure.summary)]
+    Unchecked(Fault),
+    #[display("{_0} is silent, so its state there is unknown")]
+    Unheard(HostName),
+    #[display("the last run of {_0} failed on {_1}: {_2}")]
+    RunFailed(ResourceName, HostName, String),
+    #[display("it requires {_0}, which has failed on {_1}, and no other host can take it")]
+    RequirementFailed(ServiceName, HostName),
+    /// `is_last` when no other instance serves meanwhile.
+    #[display("{departure} ({host}); this instance returns with it")]
+    Aside { host: HostName, departure: &'static str, is_last: bool },
+    #[display("{_0} is away, and no other copy is up; this instance returns with its host")]
+    NoCopyLeft(HostName),
+    #[display("{_0}; no other copy is up, and it is frozen, so it is not restarted")]
+    FailedWhileFrozen(Fault),
     #[display("these optional resources are down: {}", listed(_0))]
     Ailing(Vec<ResourceName>),
     #[display("a command stopped {}; `drover start` undoes that", listed(_0))]
@@ -129,6 +148,10 @@ pub enum Reason {
     AwaitsLease(HostName, bool),
     #[display("{_0}; it will be tried again after retry_after, or now with `drover clear`")]
     FailedEverywhere(String),
+    #[display(
+        "{_1}, and no host with the last copy can take it. `drover clear` lets it start on {_0}, without what that host lacks"
+    )]
+    NoCopyThere(HostName, String),
     #[display("no host can take it: {_0}")]
     NoHost(String),
     #[display("it comes after {_0}, which is scaled to zero")]
@@ -183,7 +206,9 @@ pub enum Doubt {
 impl Reason {
     /// Whether those that depend on it can use it.
     pub fn serves(&self) -> bool {
-        self.state() == State::Up || matches!(self, Self::Ailing(_))
+        use Reason::*;
+        matches!(self.state(), State::Up | State::Unknown)
+            || matches!(self, Ailing(_) | RunFailed(..) | RequirementFailed(..))
     }
 
     pub fn state(&self) -> State {
@@ -192,7 +217,15 @@ impl Reason {
             Healthy | HostSilent(_) | Misplaced(_) => State::Up,
             Stopped | StoppedWith(_) | Frozen | Disabled | Unprovisioned | Dormant | Untold
             | NotPreferred(_) => State::Stopped,
-            Failing(_) | HostAway(_) | Exhausted(..) | Ailing(_) | Held(_) => State::Degraded,
+            Aside { is_last: false, .. } => State::Stopped,
+            Unchecked(_) | Unheard(_) => State::Unknown,
+            Failing(_)
+            | HostAway(_)
+            | Ailing(_)
+            | Held(_)
+            | RunFailed(..)
+            | RequirementFailed(..)
+            | StandbyExhausted(..) => State::Degraded,
             Probing(_)
             | AwaitsHost(_)
             | AwaitsAccount(_)
@@ -208,8 +241,8 @@ impl Reason {
             | Notifying(true) => State::Starting,
             AwaitsDependents(_) | Stopping(..) | Released(..) | Notifying(false)
             | AwaitsDemotion(_) | AwaitsReplicas => State::Stopping,
-            Restarting(..) | Fencing(_) | AwaitsLease(..) => State::Recovering,
-            FailedEverywhere(_) => State::Failed,
+            Restarting(..) | GivingUp(..) | Fencing(_) | AwaitsLease(..) => State::Recovering,
+            FailedEverywhere(_) | Exhausted(..) | FailedWhileFrozen(_) => State::Failed,
             Stuck(..)
             | NoQuorum(_)
             | NoHost(_)
@@ -217,6 +250,9 @@ impl Reason {
             | RequiresStopped(_)
             | FrozenDependent(_)
             | LeftBehind(_)
+            | NoCopyLeft(_)
+            | NoCopyThere(..)
+            | Aside { is_last: true, .. }
             | Copies(_)
             | NoSuccessor(_)
             | UnknownLineage

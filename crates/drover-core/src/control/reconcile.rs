@@ -11,9 +11,10 @@ use drover_model::{Ask, Epoch, Orchestrate, Part, Scope, Service, ServiceName, S
 use super::agenda::Agenda;
 use super::booking::Booker;
 use super::change::Change;
-use super::decide::Act;
+use super::decide::{Act, Decision};
 use super::draft::Draft;
 use super::giveback::Giveback;
+use super::health::Health;
 use super::jobs::ask_for_rollout;
 use super::reason::Reason;
 use super::situation::Situation;
@@ -140,6 +141,7 @@ impl Reconciler {
         let mut calm = span.is_none() && situation.surveys.is_empty() && !situation.has_standby();
         let (mut notices, mut starts, mut idle, mut lags) = (Vec::new(), 0, true, false);
         self.booker.unplaced.extract_if(name.every_instance(), |_| true).for_each(drop);
+        let health = Health::of(situation);
         for (id, instance) in &instances {
             if draft.is_full() {
                 self.services.due.insert(name.clone());
@@ -184,6 +186,8 @@ impl Reconciler {
             let timers = given_up.into_iter().chain(proof_at).filter(|at| *at > world.now);
             self.timers.extend(timers.map(|at| (at, name.clone())));
             let is_up = decision.reason.state() == State::Up;
+            let reason = health.explain(id, instance, decision.reason);
+            let decision = Decision { reason, ..decision };
             let mut change = Change {
                 world,
                 situation,
@@ -245,6 +249,10 @@ impl Reconciler {
             self.marks_seen.retain(|_, seen| world.now.since(*seen) < retry_after * 2);
         }
         intent.marks.retain(|_, mark| {
+            // Time brings no host the copy that it missed.
+            if let Some(source) = &mark.missed_copy_of {
+                return world.view.instances.contains_key(source);
+            }
             let expiry = *self.marks_seen.entry(mark.epoch).or_insert(world.now) + retry_after;
             self.timers.extend((expiry > world.now).then(|| (expiry, service.clone())));
             expiry > world.now

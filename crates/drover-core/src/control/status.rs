@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use drover_model::*;
 
 use super::decide::Act;
+use super::health::Health;
 use super::reason::Reason;
 use super::situation::Situation;
 use super::world::World;
+use crate::record::Instance;
 
 pub fn service_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
     let mut status = own_status(world, name);
@@ -18,6 +20,7 @@ pub fn service_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
         .then_some((status.summary.availability, status.summary.health))
         .into_iter()
         .collect();
+    let mut worst_child = State::Up;
     while let Some(spec) = open.pop().and_then(|name| world.view.specs.services.get(name)) {
         for child in spec.children.iter().filter(|child| seen.insert(child)) {
             let ServiceStatus { state, summary, .. } = own_status(world, child);
@@ -25,6 +28,9 @@ pub fn service_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
                 (status.state, status.reason) =
                     (State::Degraded, format!("its child {child} is {}", word(&state)));
             }
+            worst_child = worst_child.max(state);
+            let trouble = summary.trouble.map(|trouble| trouble.min(Trouble::Degraded));
+            status.summary.trouble = status.summary.trouble.max(trouble);
             levels.push((summary.availability, summary.health));
             open.push(child);
         }
@@ -32,6 +38,13 @@ pub fn service_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
     let agree = |a: Option<Level>, b| if a == b { a } else { Some(Level::Warn) };
     if let Some(merged) = levels.into_iter().reduce(|a, b| (agree(a.0, b.0), agree(a.1, b.1))) {
         (status.summary.availability, status.summary.health) = merged;
+    }
+    // A service that only gathers its children is down with the last of them.
+    if !has_resources && status.summary.availability == Some(Level::Down) {
+        status.summary.trouble = status.summary.trouble.map(|_| Trouble::Down);
+        if status.state == State::Degraded {
+            status.state = status.state.max(worst_child);
+        }
     }
     status
 }
@@ -46,6 +59,8 @@ fn own_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
         .iter()
         .map(|(host, it)| HostFault { host: host.clone(), fault: it.fault.clone() })
         .collect();
+    let health = Health::of(&situation);
+    let mut service = Tally::default();
     for (id, instance) in situation.instances() {
         let (decision, grant) = (situation.decide(&id, instance), instance.grant.as_ref());
         if decision.act == Act::Remove || decision.reason == Reason::Dormant {
@@ -53,6 +68,8 @@ fn own_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
         } else if let Reason::Stuck(host, fault) = &decision.reason {
             failures.push(HostFault { host: host.clone(), fault: fault.clone() });
         }
+        let reason = health.explain(&id, instance, decision.reason);
+        service.add(&health, &id, instance, &reason);
         let host = grant.map(|grant| &grant.host).or(instance.booking.as_ref());
         let role = if host.is_some() && host == primary {
             InstanceRole::Primary
@@ -62,8 +79,8 @@ fn own_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
         let status = InstanceStatus {
             number: id.number,
             host: host.cloned(),
-            state: decision.reason.state(),
-            reason: decision.reason.to_string(),
+            state: reason.state(),
+            reason: reason.to_string(),
             epoch: grant.map(|grant| grant.epoch),
             restarts: grant.map_or(0, |grant| grant.restarts),
             role: situation.is_promotable().then_some(role),
@@ -82,10 +99,16 @@ fn own_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
             }
             Part::Primary | Part::Errand => {}
         }
-        reasons.push((id.part, decision.reason));
+        reasons.push((id.part, reason));
     }
     let (state, reason) = situation.verdict(&reasons);
-    let availability = situation.availability(&reasons);
+    let availability = service.availability(situation.spec);
+    // A span service with no host to run on has no instance to tell of that.
+    let trouble = if reasons.is_empty() && state == State::Blocked {
+        Some(Trouble::Down)
+    } else {
+        service.trouble()
+    };
     let is_sound =
         state == State::Up && failures.is_empty() && standby.iter().all(|it| it.state == State::Up);
     let commanding = view.jobs.running().filter(|job| job.commanded().any(|it| it == name));
@@ -96,6 +119,7 @@ fn own_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
         } else {
             availability
         }),
+        trouble,
         freeze: Some(situation.freeze()),
         provisioned: situation.provisioned(),
         optimal: situation.is_optimal(),
@@ -116,6 +140,57 @@ fn own_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
     }
 }
 
+/// Counts what the instances of one service do for its users.
+#[derive(Default)]
+struct Tally {
+    instances: usize,
+    serving: usize,
+    unknown: usize,
+    lacks_primary: bool,
+    is_primary_unknown: bool,
+    trouble: Option<Trouble>,
+}
+
+impl Tally {
+    fn add(&mut self, health: &Health<'_>, id: &InstanceId, instance: &Instance, reason: &Reason) {
+        let serves = health.runs(instance);
+        let is_unknown = reason.state() == State::Unknown || matches!(reason, Reason::NoQuorum(_));
+        match id.part {
+            Part::Main => {
+                self.instances += 1;
+                self.serving += usize::from(serves);
+                self.unknown += usize::from(is_unknown);
+            }
+            Part::Primary => {
+                self.lacks_primary = !serves && !is_unknown;
+                self.is_primary_unknown = is_unknown;
+            }
+            Part::Standby | Part::Errand => return,
+        }
+        self.trouble = self.trouble.max(health.trouble(id, instance, reason));
+    }
+
+    fn availability(&self, spec: Option<&Service>) -> Level {
+        let bounds = match spec.and_then(|spec| spec.replicas) {
+            Some(Replicas::Range { min, max, .. }) => min as usize..=max as usize,
+            Some(Replicas::Exactly(count)) => count as usize..=count as usize,
+            None => self.instances..=self.instances,
+        };
+        match self.serving {
+            0 if self.unknown > 0 => Level::Unknown,
+            0 => Level::Down,
+            _ if self.lacks_primary || self.is_primary_unknown => Level::Warn,
+            serving if bounds.contains(&serving) => Level::Up,
+            _ => Level::Warn,
+        }
+    }
+
+    fn trouble(&self) -> Option<Trouble> {
+        let is_down = self.serving + self.unknown == 0 || self.lacks_primary;
+        self.trouble.map(|trouble| if is_down { Trouble::Down } else { trouble })
+    }
+}
+
 impl Situation<'_> {
     fn verdict(&self, reasons: &[(Part, Reason)]) -> (State, String) {
         // Standby resources and errands count only where nothing else is left to tell of.
@@ -126,12 +201,15 @@ impl Situation<'_> {
         let lacks_primary = reasons
             .iter()
             .find(|(part, it)| *part == Part::Primary && it.state() > State::Stopping);
-        let some_up = counted().any(|reason| reason.state() == State::Up);
+        let some_up = counted().any(Reason::serves);
         match (worst, self.spec) {
             _ if let Some((_, reason)) = lacks_primary => (reason.state(), reason.to_string()),
             (Some(worst), _)
                 if some_up
-                    && !matches!(worst.state(), State::Up | State::Starting | State::Stopping) =>
+                    && !matches!(
+                        worst.state(),
+                        State::Up | State::Unknown | State::Starting | State::Stopping
+                    ) =>
             {
                 (State::Degraded, worst.to_string())
             }
@@ -144,31 +222,9 @@ impl Situation<'_> {
         }
     }
 
-    fn availability(&self, reasons: &[(Part, Reason)]) -> Level {
-        let of =
-            |part| reasons.iter().filter(move |(its, _)| *its == part).map(|(_, reason)| reason);
-        let (up, all) = (of(Part::Main).filter(|it| it.serves()).count(), of(Part::Main).count());
-        let bounds = match self.spec.and_then(|spec| spec.replicas) {
-            Some(Replicas::Range { min, max, .. }) => min as usize..=max as usize,
-            Some(Replicas::Exactly(count)) => count as usize..=count as usize,
-            None => all..=all,
-        };
-        let is_partly_up = |it: &Reason| {
-            matches!(
-                it,
-                Reason::Failing(_) | Reason::Exhausted(..) | Reason::Held(_) | Reason::Stuck(..)
-            )
-        };
-        match up {
-            0 if !of(Part::Main).any(is_partly_up) => Level::Down,
-            1.. if bounds.contains(&up) && of(Part::Primary).all(Reason::serves) => Level::Up,
-            _ => Level::Warn,
-        }
-    }
-
     fn freeze(&self) -> Extent {
         let view = self.world.view;
-        let is_frozen = |(id, its): (&InstanceId, &crate::record::Instance)| {
+        let is_frozen = |(id, its): (&InstanceId, &Instance)| {
             view.has_freeze(|| Scope::Instance(id.clone()))
                 || its.grant.iter().any(|grant| view.has_freeze(|| Scope::Host(grant.host.clone())))
         };

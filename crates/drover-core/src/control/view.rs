@@ -372,6 +372,9 @@ impl View {
                     let before = set(&mut self.intents, service.clone(), record!(Service))
                         .unwrap_or_default();
                     wanted_due |= before.stopped != self.intent(&service).stopped;
+                    if before.marks != self.intent(&service).marks {
+                        self.touch_with_followers(&service, touched);
+                    }
                     touched.all_hosts |= before.probe != self.intent(&service).probe;
                     self.touch_service(&service, touched);
                     noted.push(service.clone());

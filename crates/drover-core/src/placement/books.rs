@@ -55,6 +55,8 @@ pub struct Standing {
     pub commanded: bool,
     /// For each instance that has data of its own, the hosts that hold it.
     pub homes: BTreeMap<u32, BTreeSet<u32>>,
+    /// The host of its primary, and the other hosts whose replicas could be promoted.
+    pub succession: Option<(u32, Vec<u32>)>,
 }
 
 static ORDINARY: Standing = Standing {
@@ -64,6 +66,7 @@ static ORDINARY: Standing = Standing {
     leaving: None,
     commanded: false,
     homes: BTreeMap::new(),
+    succession: None,
 };
 
 impl Standing {
@@ -134,6 +137,7 @@ impl Books {
         match (Standing {
             frozen,
             homes: self.homes(service, intent),
+            succession: self.succession(service, intent),
             stopped,
             failed_on: failed_on.collect(),
             commanded: false,
@@ -142,6 +146,18 @@ impl Books {
             standing if standing == ORDINARY => self.standing.remove(&service),
             standing => self.standing.insert(service, standing),
         };
+    }
+
+    fn succession(&self, service: usize, intent: &Intent) -> Option<(u32, Vec<u32>)> {
+        let spec = self.fleet.spec(service);
+        let primary =
+            intent.lineage.primary.as_ref().filter(|_| spec.topology == Topology::Promotable)?;
+        let fit = intent.lineage.current.iter().filter(|host| {
+            *host != primary
+                && !intent.marks.contains_key(*host)
+                && !spec.placement.dr_hosts.contains(host)
+        });
+        Some((self.fleet.host(primary)?, fit.filter_map(|host| self.fleet.host(host)).collect()))
     }
 
     /// A failover instance goes only where all that it keeps on a host has been provisioned.

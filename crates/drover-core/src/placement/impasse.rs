@@ -25,6 +25,9 @@ impl Refusal {
     pub(super) fn remedy(&self, service: &ServiceName, host: &HostName) -> String {
         let run = |command: String| format!("run `drover {command}`");
         match self {
+            Refusal::RequirementFailed(required) => {
+                format!("mend {required} there, and run `drover clear {required}`")
+            }
             Self::Misfit(misfit) => misfit.remedy(host),
             Self::Witness => run(format!("host promote {host}")),
             Self::NoAgent => format!("remove `agentless` from {host}, and join it"),

@@ -2,7 +2,7 @@
 
 use derive_more::Display;
 use drover_model::{
-    Amount, Fault, HostName, HostState, Orchestrate, Policy, Program, listed, word,
+    Amount, Fault, HostName, HostState, Orchestrate, Policy, Program, ServiceName, listed, word,
 };
 use drover_place::{Member, RuleKind};
 
@@ -27,6 +27,8 @@ pub enum Refusal {
     Down,
     #[display("{_0} (`drover clear` forgets this)")]
     Failed(Fault),
+    #[display("it requires {_0}, which has failed there")]
+    RequirementFailed(ServiceName),
     #[display("a replan excluded it")]
     Excluded,
     #[display("it is frozen")]
@@ -122,6 +124,26 @@ impl<'a> Room<'a> {
     /// Whether an instance that has its room here may start now.
     pub fn can_start(self, host: &HostName) -> bool {
         self.by_name(host, |host| self.obstacles(host).next().is_none())
+    }
+
+    /// A service that it requires, and whose copy on the host has failed.
+    pub fn failed_requirement(self, host: &HostName) -> Option<&'a ServiceName> {
+        self.failed_requirement_on(self.books.fleet.host(host)?)
+    }
+
+    fn failed_requirement_on(self, host: u32) -> Option<&'a ServiceName> {
+        let books = self.books;
+        let failed = self.requirements().find(|required| {
+            books.standing(*required).failed_on.contains_key(&host)
+                && books.count_on(host, *required) > 0
+        });
+        failed.map(|required| &books.fleet.profiles[required].name)
+    }
+
+    fn requirements(self) -> impl Iterator<Item = usize> {
+        let ties = self.profile.ties.iter().map(move |tie| &self.books.fleet.ties[*tie]);
+        ties.filter(|tie| tie.is_hard() && tie.rule.kind == RuleKind::Requires)
+            .filter_map(Tie::leader)
     }
 
     /// The hosts that could take one more instance.
@@ -238,6 +260,7 @@ impl<'a> Room<'a> {
             && !self.world.is_some_and(|world| world.view.is_commanded(&self.profile.name));
         (self.obstacles(host))
             .chain(books.barred.get(&host).into_iter().flatten().cloned())
+            .chain(self.failed_requirement_on(host).cloned().map(Refusal::RequirementFailed))
             .chain(is_for_recovery.then_some(Refusal::ForRecovery))
             .chain(is_unpreferred.then_some(Refusal::NotPreferred))
             .chain(self.lacks_data(host).then_some(Refusal::Unprovisioned))
@@ -265,6 +288,7 @@ impl<'a> Room<'a> {
         let (standing, spec) =
             (self.books.standing(self.service), self.books.fleet.spec(self.service));
         standing.failed_on.is_empty()
+            && self.requirements().all(|other| self.books.standing(other).failed_on.is_empty())
             && standing.leaving.is_none()
             && standing.homes.is_empty()
             && !self.profile.needs_asking

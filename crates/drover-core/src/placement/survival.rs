@@ -131,19 +131,57 @@ impl Books {
         let undo = self.force(&moves);
         let left_out: BTreeMap<_, _> =
             wants.keys().filter(|it| !moves.contains_key(it)).map(|it| (it.service, *it)).collect();
-        let stranded =
-            left_out.into_values().filter(|slot| match self.fleet.spec(slot.service).replicas {
-                Some(Replicas::Range { min, .. }) => {
-                    self.instances(slot.service).filter(|(_, host)| !self.is_gone(*host)).count()
-                        < min as usize
-                }
-                _ => true,
-            });
+        let mut stranded: BTreeMap<_, _> = left_out
+            .into_values()
+            .filter(|slot| self.is_stranded(*slot))
+            .map(|slot| (slot.service, self.why_left_out(slot)))
+            .collect();
+        for slot in wants.keys().filter(|slot| self.loses_primary(slot.service, hosts)) {
+            stranded.insert(slot.service, "no other replica is fit for promotion".to_owned());
+        }
+        let name_of = |service: usize| self.fleet.profiles[service].name.clone();
         let (stranded, reasons) =
-            stranded.map(|slot| (self.fleet.id(slot).service, self.why_left_out(slot))).unzip();
+            stranded.into_iter().map(|(service, why)| (name_of(service), why)).unzip();
         self.force(&undo);
         self.closed = closed;
         Ok(Loss { lose: name.to_owned(), stranded, reasons })
+    }
+
+    /// Whether a service does not survive that this instance finds no host.
+    fn is_stranded(&self, slot: Slot) -> bool {
+        let spec = self.fleet.spec(slot.service);
+        let copies =
+            self.instances(slot.service).filter(|(_, host)| self.may_serve(slot.service, *host));
+        let left = copies.count();
+        match (spec.replicas, spec.topology) {
+            (Some(Replicas::Range { min, .. }), _) => left < min as usize,
+            (_, Topology::Promotable) => left == 0,
+            // With a copy on every host that could have one, no spare room would give it another.
+            (_, Topology::Flex) => left == 0 || self.lacks_only_room(slot),
+            _ => true,
+        }
+    }
+
+    fn may_serve(&self, service: usize, host: u32) -> bool {
+        let mut barriers = self.barred.get(&host).into_iter().flatten();
+        !self.is_gone(host)
+            && !self.standing(service).failed_on.contains_key(&host)
+            && !barriers.any(|barrier| matches!(barrier, Refusal::Aside(_) | Refusal::Leaving))
+    }
+
+    fn lacks_only_room(&self, slot: Slot) -> bool {
+        let room = self.room_to_move(slot);
+        let allowed = &self.fleet.pools[self.fleet.profiles[slot.service].pool].best_first;
+        allowed.iter().any(|host| {
+            room.refusals(*host).iter().all(|refusal| matches!(refusal, Refusal::Short { .. }))
+        })
+    }
+
+    /// Whether its primary is on one of the lost hosts, and no replica is left to succeed it.
+    fn loses_primary(&self, service: usize, lost: &[u32]) -> bool {
+        self.standing(service).succession.as_ref().is_some_and(|(primary, successors)| {
+            lost.contains(primary) && !successors.iter().any(|host| self.may_serve(service, *host))
+        })
     }
 
     /// How many more instances of the size would fit with nothing moved, for each kind of host that there is.

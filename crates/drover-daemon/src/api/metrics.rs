@@ -76,7 +76,7 @@ impl Text {
     }
 
     fn status(&mut self, Status { hosts, services, warnings, .. }: &Status) {
-        let states = "up stopped degraded starting stopping recovering failed blocked";
+        let states = "up stopped unknown degraded starting stopping recovering failed blocked";
         self.by_state(
             "hosts",
             "Hosts by state.",
@@ -107,9 +107,21 @@ impl Text {
         };
         self.family(
             "service_troubled",
-            "Up to 100 services that should be up and are not.",
+            "Up to 100 services that are down, degraded or unknown, and not by command.",
             "service",
             named(is_troubled),
+        );
+        self.family(
+            "service_down",
+            "Up to 100 troubled services that do not serve.",
+            "service",
+            named(|service| service.summary.trouble == Some(Trouble::Down)),
+        );
+        self.family(
+            "service_unknown",
+            "Up to 100 troubled services whose only trouble is that their state is unknown.",
+            "service",
+            named(|service| service.summary.trouble == Some(Trouble::Unknown)),
         );
         self.family(
             "service_exposed",

@@ -11,12 +11,12 @@ use crate::OrCannot;
 
 const SHOWN: Page = Page { search: None, offset: None, limit: Some(50) };
 
-pub fn is_troubled(it: &ServiceStatus) -> bool {
-    !matches!(it.state, State::Up | State::Stopped)
+pub fn is_troubled(service: &ServiceStatus) -> bool {
+    service.summary.trouble.is_some()
 }
 
-pub fn is_exposed(it: &ServiceStatus) -> bool {
-    it.state == State::Up && it.failover.as_ref().is_some_and(|it| !it.ready)
+pub fn is_exposed(service: &ServiceStatus) -> bool {
+    service.is_protected() == Some(false)
 }
 
 pub async fn services(asked: Asked) -> Reply {
@@ -71,9 +71,7 @@ pub async fn overview(asked: Asked) -> Reply {
             exposed: first(is_exposed),
             protected: services
                 .iter()
-                .filter(|it| {
-                    it.state == State::Up && it.failover.as_ref().is_some_and(|it| it.ready)
-                })
+                .filter(|service| service.is_protected() == Some(true))
                 .count(),
             services: counts,
             leader: cluster.leader,

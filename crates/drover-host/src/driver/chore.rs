@@ -37,20 +37,20 @@ impl Driver for Chore {
         if !self.is_scheduled() {
             context.collect_output();
         } else if context.task.action == Action::Check {
-            let name = self.command.first().cloned().unwrap_or_default();
             let every = self.every.unwrap_or(Span::seconds(0));
             let schedule =
                 Schedule { every, cron: self.cron.as_deref(), timeout: self.run_timeout };
-            Lane { context, key: "task".to_owned(), name, good_codes: &[0] }.advance(
-                &schedule,
-                |setup| {
-                    // What the last run left behind must not run beside this one.
-                    context.family.kill(context.deadline)?;
-                    Launch::program(context, &self.command, setup)
-                },
-            )?;
+            lane(self, context).advance(&schedule, |setup| {
+                // What the last run left behind must not run beside this one.
+                context.family.kill(context.deadline)?;
+                Launch::program(context, &self.command, setup)
+            })?;
         }
         self.probe(context)
+    }
+
+    fn last_run(&self, context: Context) -> Option<Result<(), Failure>> {
+        lane(self, context).verdict()
     }
 
     fn act(&self, context: Context) -> Result<(), Failure> {
@@ -59,4 +59,9 @@ impl Driver for Chore {
             _ => unsupported(context),
         }
     }
+}
+
+fn lane<'a>(spec: &Chore, context: Context<'a>) -> Lane<'a> {
+    let name = spec.command.first().cloned().unwrap_or_default();
+    Lane { context, key: "task".to_owned(), name, good_codes: &[0] }
 }

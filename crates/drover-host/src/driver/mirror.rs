@@ -3,6 +3,7 @@
 //! Invariant: only a resource that has been started here, and not stopped since, sends anything.
 //! Each peer has a lane of its own, so a dead one holds up no other.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::net::IpAddr;
 
@@ -41,18 +42,29 @@ impl Driver for Mirror {
         schedule::start(context)
     }
 
+    /// It counts as started until the stop is over, so a stop that is repeated copies again.
     fn stop(&self, context: Context) -> Result<(), Failure> {
-        if !schedule::stop(context) {
+        if !schedule::is_started(context) {
             return Ok(());
         }
+        lanes(self, context).for_each(|(lane, ..)| lane.forget_verdict());
         // The rest of the time is for ending the copies that hang.
         let patience = context.deadline.at_most(context.deadline.left() * 3 / 4);
-        let ready = lanes(self, context).filter(|(lane, _)| lane.kill().is_ok());
+        let ready = lanes(self, context).filter(|(lane, ..)| lane.kill().is_ok());
         let ready: Vec<_> = ready.collect();
-        for (lane, address) in &ready {
+        for (lane, _, address) in &ready {
             lane.begin(|setup| copy(self, context, *address, setup));
         }
-        ready.iter().try_for_each(|(lane, _)| lane.finish(patience))
+        ready.iter().map(|(lane, ..)| lane.finish(patience)).fold(Ok(()), Result::and)
+    }
+
+    fn uncopied(&self, context: Context) -> BTreeMap<HostName, Failure> {
+        let lanes = lanes(self, context).filter(|_| schedule::is_started(context));
+        let missed = lanes.filter_map(|(lane, host, _)| {
+            let unfinished = || Err(Failure::new(format!("{} did not finish", lane.name)));
+            Some((host.clone(), lane.verdict().unwrap_or_else(unfinished).err()?))
+        });
+        missed.collect()
     }
 
     fn confirm_stopped(&self, _: Context) -> Result<(), Failure> {
@@ -68,16 +80,23 @@ impl Driver for Mirror {
             let every = self.every.unwrap_or(USUAL_INTERVAL);
             let schedule =
                 Schedule { every, cron: self.cron.as_deref(), timeout: self.run_timeout };
-            let verdicts = lanes(self, context).map(|(lane, address)| {
+            let advanced = lanes(self, context).map(|(lane, _, address)| {
                 lane.advance(&schedule, |setup| copy(self, context, address, setup))
             });
             // The trouble of a peer must not restart the service, or move it there.
-            match verdicts.fold(Ok(()), Result::and) {
-                Err(failure) if context.task.resource.optional => return Err(failure),
-                _ => {}
-            }
+            let advanced = advanced.fold(Ok(()), Result::and);
+            advanced.map_err(|failure| Failure { inconclusive: true, ..failure })?;
         }
         self.probe(context)
+    }
+
+    fn last_run(&self, context: Context) -> Option<Result<(), Failure>> {
+        if !context.task.resource.optional {
+            return None;
+        }
+        let verdicts: Vec<_> = lanes(self, context).map(|(lane, ..)| lane.verdict()).collect();
+        let has_worked = || verdicts.iter().all(Option::is_some).then_some(Ok(()));
+        verdicts.iter().flatten().find(|verdict| verdict.is_err()).cloned().or_else(has_worked)
     }
 
     fn act(&self, context: Context) -> Result<(), Failure> {
@@ -85,11 +104,14 @@ impl Driver for Mirror {
     }
 }
 
-fn lanes<'a>(spec: &'a Mirror, context: Context<'a>) -> impl Iterator<Item = (Lane<'a>, IpAddr)> {
+fn lanes<'a>(
+    spec: &'a Mirror,
+    context: Context<'a>,
+) -> impl Iterator<Item = (Lane<'a>, &'a HostName, IpAddr)> {
     let others = spec.peers.iter().filter(move |(host, _)| *host != context.site.host);
     others.map(move |(host, address): &(HostName, _)| {
         let (key, name) = (host.to_string(), format!("the copy to {host}"));
-        (Lane { context, key, name, good_codes: &[0, VANISHED] }, *address)
+        (Lane { context, key, name, good_codes: &[0, VANISHED] }, host, *address)
     })
 }
 

@@ -16,7 +16,9 @@ mod script;
 mod systemd;
 pub mod volume;
 
-use drover_model::{Action, Failure};
+use std::collections::BTreeMap;
+
+use drover_model::{Action, Failure, HostName};
 
 use crate::failure::fatal;
 use crate::resource::Context;
@@ -56,6 +58,16 @@ pub trait Driver {
 
     /// Whether it is here. An error says that it is not sound.
     fn check(&self, context: Context) -> Result<Presence, Failure>;
+
+    /// How its last scheduled run ended, if one has since its start.
+    fn last_run(&self, _: Context) -> Option<Result<(), Failure>> {
+        None
+    }
+
+    /// After a stop, the hosts that its last copy did not reach.
+    fn uncopied(&self, _: Context) -> BTreeMap<HostName, Failure> {
+        BTreeMap::new()
+    }
 
     /// Any other action: promoting, demoting, following, notifying, reloading, provisioning or migrating.
     fn act(&self, context: Context) -> Result<(), Failure> {

@@ -71,11 +71,8 @@ pub fn is_started(context: Context) -> bool {
     context.state.has(STARTED)
 }
 
-/// Returns whether it was started.
-pub fn stop(context: Context) -> bool {
-    let was_started = is_started(context);
+pub fn stop(context: Context) {
     context.state.forget(STARTED);
-    was_started
 }
 
 /// A series of runs, of which no two overlap.
@@ -91,7 +88,6 @@ pub struct Lane<'a> {
 
 impl Lane<'_> {
     /// Settles a run that is over or overdue, and begins one that is due.
-    /// An error says that the last run to end failed.
     pub fn advance(
         &self,
         schedule: &Schedule,
@@ -109,7 +105,7 @@ impl Lane<'_> {
                 self.begin(prepare);
             }
         }
-        self.verdict()
+        Ok(())
     }
 
     /// A run that cannot begin is one that failed.
@@ -218,17 +214,34 @@ impl Lane<'_> {
         let state = self.context.state;
         match failure {
             Some(failure) => {
+                state.forget(&self.file("worked"));
                 self.context.log().note(&failure.summary);
                 let text = serde_json::to_string(&failure).unwrap_or_default();
-                let _ = state.write(&self.file("failure"), &text);
+                // A full disk takes no text, but still an empty file.
+                let name = self.file("failure");
+                let _ = state.write(&name, &text).or_else(|_| state.mark(&name));
             }
-            None => state.forget(&self.file("failure")),
+            None => {
+                let _ = state.mark(&self.file("worked"));
+                state.forget(&self.file("failure"));
+            }
         }
         state.forget(&self.file("code"));
     }
 
-    fn verdict(&self) -> Result<(), Failure> {
-        let text = self.context.state.read(&self.file("failure"));
-        text.and_then(|text| serde_json::from_str(&text).ok()).map_or(Ok(()), Err)
+    /// How the last run to end did so.
+    pub fn verdict(&self) -> Option<Result<(), Failure>> {
+        let state = self.context.state;
+        let Some(text) = state.read(&self.file("failure")) else {
+            return state.has(&self.file("worked")).then_some(Ok(()));
+        };
+        let unexplained = |_| Failure::new(format!("{} failed", self.name));
+        Some(Err(serde_json::from_str(&text).unwrap_or_else(unexplained)))
+    }
+
+    /// Keeps an earlier run that worked from passing for the next one.
+    pub fn forget_verdict(&self) {
+        self.context.state.forget(&self.file("worked"));
+        self.context.state.forget(&self.file("failure"));
     }
 }

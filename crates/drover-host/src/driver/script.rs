@@ -6,7 +6,7 @@
 use drover_model::{Failure, Script, Severity};
 
 use super::{Driver, Presence, container};
-use crate::failure::OrFail;
+use crate::failure::{OrFail, means_not_run};
 use crate::os::child::Ending;
 use crate::resource::{Context, Launch};
 
@@ -84,7 +84,8 @@ fn status(spec: &Script, context: Context) -> Result<Presence, Failure> {
     let Some(words) = words(spec, &spec.check, "status") else {
         return Ok(Presence::of(context.state.has(HAS_RUN)));
     };
-    let finished = Launch::program(context, &words, context.setup()?)?.run(context)?;
+    let launch = Launch::program(context, &words, context.setup()?);
+    let finished = launch.map_err(|why| Failure { inconclusive: true, ..why })?.run(context)?;
     let failure = finished.failure(&context.task.secrets);
     match finished.code() {
         Some(0) => {
@@ -96,7 +97,9 @@ fn status(spec: &Script, context: Context) -> Result<Presence, Failure> {
         // Dead with a pid file, dead with a lock file, not running.
         Some(1..=3) => Ok(Presence::Absent(Some(failure))),
         Some(..SHELL_CODES) if spec.lsb.is_none() => Ok(Presence::Absent(Some(failure))),
-        Some(126 | 127) => Err(Failure { severity: Severity::Hard, ..failure }),
+        code if means_not_run(code) => {
+            Err(Failure { severity: Severity::Hard, inconclusive: true, ..failure })
+        }
         _ => Err(failure),
     }
 }

@@ -152,6 +152,7 @@ impl Ending {
             Self::TimedOut(deadline) => format!("{name} {}", deadline.timed_out()),
             Self::Cancelled => format!("{name} was cancelled"),
         });
+        failure.inconclusive = matches!(self, Self::CouldNotRun(_) | Self::Cancelled);
         match self {
             Self::Exited(status) => failure.exit_code = status.code(),
             Self::CouldNotRun(error) if is_lasting(error) => failure.severity = Severity::Hard,

@@ -10,7 +10,7 @@ use super::family::{Family, MARKER};
 use super::turn::Turn;
 use super::{Log, Site, State};
 use crate::clock::Deadline;
-use crate::failure::{OrFail, fatal};
+use crate::failure::{OrFail, fatal, inconclusive};
 use crate::os::cgroup::Cgroup;
 use crate::os::child::{Finished, Run};
 use crate::os::launch::{Setup, clean_command};
@@ -148,5 +148,5 @@ impl Context<'_> {
 }
 
 pub fn cancelled() -> Failure {
-    Failure::new("a stop ended this action")
+    inconclusive("a stop ended this action")
 }

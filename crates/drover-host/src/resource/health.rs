@@ -1,33 +1,51 @@
 //! The `exec`, `tcp` and `http` tests that a resource of any kind may have.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
 use drover_model::Failure;
+use rustix::io::Errno;
 
 use super::{Context, Launch};
 use crate::clock::Deadline;
-use crate::failure::{OrFail, fatal};
+use crate::failure::{OrFail, fatal, means_not_run};
 
 const LONGEST_STATUS_LINE: usize = 1024;
 
 pub fn test(context: Context) -> Result<(), Failure> {
     let check = &context.task.resource.check;
     if let Some(address) = &check.tcp {
-        connect(address, context.deadline).or_cannot(format_args!("connect to {address}"))?;
+        connect(&resolve(address)?, context.deadline)
+            .map_err(|error| unanswered(&format!("connect to {address}"), &error))?;
     }
     if let Some(url) = &check.http {
         test_http(url, context.deadline)?;
     }
     if let Some(command) = &check.exec {
-        Launch::test(context, command)?.run(context)?.success(&context.task.secrets)?;
+        let finished = Launch::test(context, command)?.run(context)?;
+        finished.success(&context.task.secrets).map_err(|failure| Failure {
+            inconclusive: failure.inconclusive || means_not_run(failure.exit_code),
+            ..failure
+        })?;
     }
     Ok(())
 }
 
-fn connect(address: &str, deadline: Deadline) -> io::Result<TcpStream> {
-    let addresses: Vec<_> = address.to_socket_addrs()?.collect();
+fn resolve(address: &str) -> Result<Vec<SocketAddr>, Failure> {
+    Ok(address.to_socket_addrs().or_cannot(format_args!("resolve {address}"))?.collect())
+}
+
+/// A network error counts against the resource, unless the daemon lacked the means to ask.
+fn unanswered(what: &str, error: &io::Error) -> Failure {
+    let inconclusive = matches!(
+        Errno::from_io_error(error),
+        Some(Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM)
+    );
+    Failure { inconclusive, ..Failure::new(format!("cannot {what}: {error}")) }
+}
+
+fn connect(addresses: &[SocketAddr], deadline: Deadline) -> io::Result<TcpStream> {
     let mut last_error = ErrorKind::NotFound.into();
     for (tried, address) in addresses.iter().enumerate() {
         // One address that never answers must leave time for the rest.
@@ -47,7 +65,9 @@ fn time_left(deadline: Deadline) -> io::Result<Duration> {
 fn test_http(url: &str, deadline: Deadline) -> Result<(), Failure> {
     let target =
         Target::parse(url).ok_or_else(|| fatal(format!("{url:?} is not an http:// URL")))?;
-    let line = target.status_line(deadline).or_cannot(format_args!("get {url}"))?;
+    let line = target
+        .status_line(&resolve(&target.address())?, deadline)
+        .map_err(|error| unanswered(&format!("get {url}"), &error))?;
     let code = line.strip_prefix("HTTP/").and_then(|rest| rest.split_whitespace().nth(1));
     match code.and_then(|code| code.parse::<u16>().ok()) {
         Some(200..400) => Ok(()),
@@ -77,9 +97,9 @@ impl<'a> Target<'a> {
         format!("{}{}", self.authority, if has_port { "" } else { ":80" })
     }
 
-    fn status_line(&self, deadline: Deadline) -> io::Result<String> {
+    fn status_line(&self, addresses: &[SocketAddr], deadline: Deadline) -> io::Result<String> {
         let Self { authority, path } = self;
-        let mut stream = connect(&self.address(), deadline)?;
+        let mut stream = connect(addresses, deadline)?;
         let headers = format!("Host: {authority}\r\nUser-Agent: drover\r\nConnection: close\r\n");
         stream.set_write_timeout(Some(time_left(deadline)?))?;
         stream.write_all(format!("GET /{path} HTTP/1.1\r\n{headers}\r\n").as_bytes())?;

@@ -35,10 +35,7 @@ pub fn perform(site: &Site, task: &Task, deadline: Deadline) -> Result<Outcome, 
     let driver = driver::of(&task.resource.driver);
     let outcome = match task.action {
         Action::Start | Action::MigrateFrom => start(driver, context).map(|()| Outcome::Up),
-        Action::Stop => stop(driver, context).map(|()| {
-            files::remove(context);
-            Outcome::Down(None)
-        }),
+        Action::Stop => stop(driver, context).inspect(|_| files::remove(context)),
         Action::Check => check(driver, context),
         Action::Probe => probe(driver, context),
         Action::Demote => demote(driver, context).map(|()| Outcome::Down(None)),
@@ -121,7 +118,7 @@ fn await_health(driver: &dyn Driver, context: Context) -> Result<(), Failure> {
     }
 }
 
-fn stop(driver: &dyn Driver, context: Context) -> Result<(), Failure> {
+fn stop(driver: &dyn Driver, context: Context) -> Result<Outcome, Failure> {
     // Children are easier to recognise while their parents live.
     let _ = context.family.members();
     commands::before(context, Action::Stop)?;
@@ -139,13 +136,14 @@ fn stop(driver: &dyn Driver, context: Context) -> Result<(), Failure> {
     commands::after(context.until(context.deadline.extended(OVERTIME / 2)), Action::Stop);
     // Confirming ran programs of its own.
     context.family.kill(overtime.deadline)?;
+    let uncopied = driver.uncopied(context);
     context.state.forget_all();
-    Ok(())
+    Ok(if uncopied.is_empty() { Outcome::Down(None) } else { Outcome::Uncopied(uncopied) })
 }
 
 fn demote(driver: &dyn Driver, context: Context) -> Result<(), Failure> {
     // What cannot be demoted must not run at all.
-    commands::around(context, || driver.act(context).or_else(|_| stop(driver, context)))
+    commands::around(context, || driver.act(context).or_else(|_| stop(driver, context).map(drop)))
 }
 
 fn reload(driver: &dyn Driver, context: Context) -> Result<(), Failure> {
@@ -178,8 +176,16 @@ fn provide(driver: &dyn Driver, context: Context) -> Result<(), Failure> {
 }
 
 fn check(driver: &dyn Driver, context: Context) -> Result<Outcome, Failure> {
-    match driver.check(context)? {
-        Presence::Running => health::test(context).map(|()| Outcome::Up),
+    let presence = match driver.check(context) {
+        // The resource's other tests may still show that it has failed.
+        Err(doubt) if doubt.inconclusive => return health::test(context).and(Err(doubt)),
+        presence => presence?,
+    };
+    match presence {
+        Presence::Running => {
+            health::test(context)?;
+            Ok(driver.last_run(context).map_or(Outcome::Up, Outcome::Ran))
+        }
         Presence::Absent(why) if driver.knows_when_absent() || asks_about_promotion(context) => {
             let _ = context.family.members();
             Ok(Outcome::Down(why))

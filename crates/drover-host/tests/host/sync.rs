@@ -34,6 +34,14 @@ fn sandbox() -> Option<Sandbox> {
     isolated(&["rsync", "ssh", "/usr/sbin/sshd"])
 }
 
+/// Stops it, and gives the hosts that its last copy missed.
+fn uncopied(host: &Sandbox, resource: &Value) -> Vec<String> {
+    match host.perform(Stop, resource) {
+        Outcome::Uncopied(missed) => missed.keys().map(ToString::to_string).collect(),
+        other => panic!("a copy should have failed: {other:?}"),
+    }
+}
+
 fn put(name: &str, text: &str) {
     fs::write(format!("{FOLDER}/{name}"), text).unwrap();
 }
@@ -76,7 +84,7 @@ fn an_empty_folder_wipes_no_peer() {
     let resource = serve(&host);
     host.write("peer/rows", "kept");
     host.up(Start, &resource);
-    host.down(Stop, &resource);
+    assert_eq!(uncopied(&host, &resource), ["h2"]);
     assert_eq!(host.read("peer/rows"), "kept");
     assert_has(&host.log(&resource), "is empty");
 }
@@ -100,11 +108,11 @@ fn dead_peers_hold_up_neither_the_others_nor_a_stop() {
     }
     resource["optional"] = true.into();
     eventually(
-        || matches!(host.perform(Check, &resource), Outcome::Failed(why) if why.summary.contains("the copy to off")),
+        || matches!(host.perform(Check, &resource), Outcome::Ran(Err(why)) if why.summary.contains("the copy to off")),
     );
 
     put("rows", "last");
-    host.down(Stop, &resource);
+    assert_eq!(uncopied(&host, &resource), ["off", "silent"]);
     assert_eq!(host.read("peer/rows"), "last");
     assert_has(&host.log(&resource), "the copy to silent was cut short");
 }

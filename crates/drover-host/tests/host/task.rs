@@ -1,11 +1,18 @@
 use drover_model::Action::{Check, Probe, Start, Stop};
-use drover_model::Outcome;
+use drover_model::{Failure, Outcome};
 use serde_json::{Value, json};
 
 use crate::sandbox::*;
 
 fn check_until(host: &Sandbox, resource: &Value, holds: impl Fn(Outcome) -> bool) {
     eventually(|| holds(host.perform(Check, resource)));
+}
+
+fn failed_run(host: &Sandbox, resource: &Value) -> Failure {
+    match host.perform(Check, resource) {
+        Outcome::Ran(Err(failure)) => failure,
+        other => panic!("the last run should have failed: {other:?}"),
+    }
 }
 
 #[test]
@@ -25,7 +32,7 @@ fn without_a_schedule_it_runs_once_as_the_start() {
 }
 
 #[test]
-fn runs_never_overlap_and_the_last_one_decides_the_check() {
+fn runs_never_overlap_and_the_check_tells_of_the_last_one() {
     let Some(host) = anywhere() else { return };
     let run =
         "echo $$ >>pid; until test -e code; do sleep 0.01; done; echo trouble; exit $(cat code)";
@@ -38,11 +45,11 @@ fn runs_never_overlap_and_the_last_one_decides_the_check() {
 
     shell(&format!("cd {}; echo 5 >draft; mv draft code", host.folder.display()));
     check_until(&host, &resource, |outcome| outcome != Outcome::Up);
-    let failure = host.failed(Check, &resource);
+    let failure = failed_run(&host, &resource);
     assert_eq!(failure.exit_code, Some(5));
     assert_has(&failure.stderr, "trouble");
     host.write("code", "0");
-    check_until(&host, &resource, |outcome| outcome == Outcome::Up);
+    check_until(&host, &resource, |outcome| outcome == Outcome::Ran(Ok(())));
     host.down(Stop, &resource);
 }
 
@@ -57,7 +64,7 @@ fn a_run_is_ended_by_its_timeout_and_by_a_stop() {
     host.up(Start, &resource);
     check_until(&host, &resource, |_| runs() == [true]);
     resource["task"]["run_timeout"] = "1ms".into();
-    assert_has(&host.failed(Check, &resource).summary, "timed out after 1ms");
+    assert_has(&failed_run(&host, &resource).summary, "timed out after 1ms");
     eventually(|| runs() == [false, true]);
     host.down(Stop, &resource);
     assert_eq!(runs(), [false, false]);
@@ -75,7 +82,7 @@ fn the_exit_code_of_a_run_outlasts_the_daemon_that_began_it() {
     assert!(earlier.wait().unwrap().success());
     host.write("go", "");
     check_until(&host, &resource, |outcome| outcome != Outcome::Up);
-    assert_eq!(host.failed(Check, &resource).exit_code, Some(4));
+    assert_eq!(failed_run(&host, &resource).exit_code, Some(4));
     host.down(Stop, &resource);
 }
 
@@ -88,8 +95,8 @@ fn cron_runs_it_once_for_the_times_that_have_passed() {
     assert!(!host.path("run/resources/shop+my_db@2/main/run-task-began").exists());
     // As if it had been started in 1970.
     host.write("run/resources/shop+my_db@2/main/started", "0 0");
-    check_until(&host, &resource, |_| host.path("trail").exists());
-    (0..20).for_each(|_| host.up(Check, &resource));
+    check_until(&host, &resource, |outcome| outcome == Outcome::Ran(Ok(())));
+    (0..20).for_each(|_| assert_eq!(host.perform(Check, &resource), Outcome::Ran(Ok(()))));
     host.down(Stop, &resource);
     assert_eq!(host.trail(), "run");
 }

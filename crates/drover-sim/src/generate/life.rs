@@ -69,6 +69,9 @@ impl Dice {
             server["process"]["reload_signal"] = json!(self.chance(70).then_some("HUP"));
         }
         if topology == Topology::Promotable {
+            // An agent keeps its ways, whatever version of the spec it gets.
+            data["ocf"]["params"] =
+                json!({"demote": if number.is_multiple_of(2) { "stop" } else { "keep" }});
             (data["role"], server["role"], spec["replicas"]) =
                 (json!("promotable"), json!("primary"), json!(1 + self.below(3)));
         } else if nature.is_scaled {
@@ -78,6 +81,9 @@ impl Dice {
             spec["replicas"] = json!({"min": 1, "target": 1 + self.below(3), "max": 3});
         }
         let (mut link, mut extra) = (process("link", self.below(2)), process("extra", 0));
+        if self.chance(30) {
+            extra = resource("extra", "task", json!({"command": ["tidy"], "every": "4s"}));
+        }
         (link["standby"], extra["optional"], extra["disabled"]) =
             (json!(true), json!(true), json!(self.chance(20)));
         if self.chance(15) {

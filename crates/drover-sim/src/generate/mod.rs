@@ -329,6 +329,8 @@ impl Dice {
                 | Fault::Delay(_)
                 | Fault::Fence(_)
                 | Fault::Driver { .. }
+                | Fault::ChecksCannotRun
+                | Fault::RunsFail
                 | Fault::StoreDown
                 | Fault::StoreFull
                 | Fault::StoreSlow(_)
@@ -377,6 +379,7 @@ impl Dice {
             25 | 26 => Fault::Fence(Conduct::Late),
             27 => Fault::Driver { action: Action::Start, conduct: trouble },
             28 => Fault::Driver { action: Action::Stop, conduct: trouble },
+            29 if self.chance(40) => self.pick(&[Fault::ChecksCannotRun, Fault::RunsFail]),
             29 => Fault::Driver {
                 action: self.pick(&[Action::Check, Action::Probe]),
                 conduct: trouble,

@@ -3,6 +3,7 @@
 //! It shares no code with Drover's decisions, and never asks Drover what runs where.
 
 mod fencing;
+mod health;
 mod jobs;
 mod life;
 mod liveness;
@@ -66,6 +67,8 @@ pub struct Oracle {
     well_since: BTreeMap<Id, Duration>,
     /// The instances whose every resource runs, by host.
     whole: BTreeSet<(InstanceId, Id)>,
+    /// When a resource of each service last started or ended.
+    changed: BTreeMap<ServiceName, Duration>,
     /// When the first step came.
     began: Option<Duration>,
     down_since: BTreeMap<ServiceName, Duration>,

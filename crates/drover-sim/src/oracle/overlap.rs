@@ -153,6 +153,7 @@ impl Simulation<'_> {
 
     /// Call whenever a resource of the instance has started or ended on the host.
     pub fn observe(&mut self, host: Id, instance: &InstanceId) {
+        self.oracle.changed.insert(instance.service.clone(), self.now);
         let (service, machine) = (&instance.service, &self.machines[host]);
         let runs = |name: &drover_model::ResourceName| {
             machine.running.get(&(instance.clone(), name.clone())).is_some_and(|it| !it.hidden)

@@ -33,7 +33,9 @@ pub struct Examination {
 
 impl Examination {
     pub fn findings(&self) -> Vec<Finding> {
-        (self.quorum().into_iter())
+        let mut findings: Vec<_> = self
+            .services()
+            .chain(self.quorum())
             .chain(self.hosts_away())
             .chain(self.unfenced())
             .chain(self.fence_devices())
@@ -43,7 +45,43 @@ impl Examination {
             .chain(self.damage())
             .chain(self.clocks())
             .chain(self.versions())
-            .collect()
+            .collect();
+        findings.extend(self.failovers(&findings));
+        findings
+    }
+
+    fn services(&self) -> impl Iterator<Item = Finding> {
+        self.status.services.iter().filter_map(|ServiceStatus { name, reason, summary, .. }| {
+            let problem = format!("{name} is {}: {reason}", word(&summary.trouble?));
+            Some(finding("services", problem, format!("see `drover why {name}`")))
+        })
+    }
+
+    /// Whatever `status` has against a failover, unless a finding about the whole cluster says it.
+    fn failovers(&self, told: &[Finding]) -> Vec<Finding> {
+        let mut found = Vec::new();
+        for ServiceStatus { name, failover, .. } in &self.status.services {
+            let Some(Readiness { obstacles, causes, .. }) = failover else { continue };
+            for (cause, obstacle) in causes.iter().zip(obstacles) {
+                let (checks, remedy): (&[&str], _) = match cause {
+                    Obstacle::Frozen => (&["freezes"], format!("run `drover thaw {name}`")),
+                    Obstacle::Orchestrate => (&[], "give it `orchestrate: ha`".to_owned()),
+                    Obstacle::Successor | Obstacle::Standby => {
+                        (&[], format!("`drover why {name}` says what each host lacks"))
+                    }
+                    Obstacle::Room => (&["room"], "add a host or free some room".to_owned()),
+                    Obstacle::Fencing => {
+                        (&["fencing", "fence_devices"], "mend `fence` in the Host spec".to_owned())
+                    }
+                    Obstacle::Quorum => (&["quorum"], "add control hosts".to_owned()),
+                };
+                if !told.iter().any(|finding| checks.contains(&finding.check)) {
+                    let problem = format!("{name} would not fail over: {obstacle}");
+                    found.push(finding("failover", problem, remedy));
+                }
+            }
+        }
+        found
     }
 
     fn answers(&self) -> impl Iterator<Item = (&HostName, &Condition)> {
@@ -79,7 +117,8 @@ impl Examination {
     }
 
     fn hosts_away(&self) -> impl Iterator<Item = Finding> {
-        self.status.hosts.iter().filter_map(|HostStatus { name, state, .. }| {
+        let in_service = self.status.hosts.iter().filter(|host| host.aside.is_none());
+        in_service.filter_map(|HostStatus { name, state, .. }| {
             let problem = match &self.conditions.get(name)?.answer {
                 _ if *state != HostState::Up => format!("{name} is {}", word(state)),
                 Err(error) if !lacks_the_route(error) => {
@@ -132,12 +171,13 @@ impl Examination {
             Some(Err(error)) => return vec![unknown(error.to_string())],
             None => return Vec::new(),
         };
-        // The replicas of a promotable service need no spare host for one of them to take over.
-        let promotable =
-            self.status.services.iter().filter(|it| it.topology == Some(Topology::Promotable));
-        let promotable: BTreeSet<_> = promotable.map(|it| &it.name).collect();
+        // No room would help a primary without a successor, which has a finding of its own.
+        let heirless = self.status.services.iter().filter(|service| {
+            service.failover.iter().any(|check| check.causes.contains(&Obstacle::Successor))
+        });
+        let heirless: BTreeSet<_> = heirless.map(|service| &service.name).collect();
         let losses = survival.failures.iter().filter_map(|loss| {
-            let stranded = listed(loss.stranded.iter().filter(|it| !promotable.contains(it)));
+            let stranded = listed(loss.stranded.iter().filter(|it| !heirless.contains(it)));
             let problem = format!("if {} is lost, no host can take {stranded}", loss.lose);
             let remedy =
                 "add a host or free some room; `drover check --lose host` says what is short";

@@ -17,6 +17,7 @@ mod durability;
 mod fleet;
 mod guide;
 mod hazards;
+mod health;
 mod hooks;
 mod images;
 mod importing;

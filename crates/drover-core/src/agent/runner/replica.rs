@@ -108,6 +108,8 @@ impl Runner {
                 || slot.condition != Condition::Up
                 || slot.failed_checks >= order.resources[index].check.failures.max(1)
                 || following.reached == epoch
+                // A check must first show whether the demotion has left it running.
+                || self.kept.demoted.contains(&order.resources[index].name)
             {
                 continue;
             }

@@ -8,6 +8,8 @@ use super::leaving::end_hand_overs;
 use super::pending::may_be_passed;
 use super::runner::Work;
 use super::waiting::Progress;
+use crate::control::reason::Reason;
+use crate::control::situation::Situation;
 use crate::record::{Fence, Key, Member, OffProof, Record};
 
 /// For a member of the store to catch up, and for a removed host's instances to be released.
@@ -130,6 +132,26 @@ impl Work<'_, '_> {
         // Somebody may have started a service there by hand.
         self.draft.head.thawed = self.draft.next_epoch();
         self.amend(host, |it| (it.aside, it.leaving) = (None, None))
+    }
+
+    /// Fails a hand-over that would leave a service's last writes behind. A host that was set aside
+    /// goes back into service, so that the service can start there again.
+    pub(super) fn keep_for_last_copy(&mut self, host: &HostName) -> Option<Progress> {
+        let world = self.world;
+        let mut stopped = world.view.instances_on(host).filter(|(_, its)| its.grant.is_none());
+        let (id, why) = stopped.find_map(|(id, instance)| {
+            match Situation::of(world, &id.service).decide(id, instance).reason {
+                Reason::NoCopyThere(_, why) => Some((id, why)),
+                _ => None,
+            }
+        })?;
+        if world.view.aside(host).is_some() {
+            self.amend(host, |member| (member.aside, member.leaving) = (None, None));
+        }
+        Some(Progress::Failed(format!(
+            "{} stays on {host}, as its last copy failed: {why}",
+            id.service
+        )))
     }
 
     pub(super) fn nominate(&mut self, host: &HostName, role: Role) -> Progress {

@@ -53,7 +53,9 @@ impl<'a> Work<'a, '_> {
             Step::Abort { service } => abort(world, job, service, draft),
             Step::Remove { services } => remove(world, job, services, draft),
             Step::Fail { instance, epoch, fault } => fail(world, instance, *epoch, fault, draft),
-            Step::HandOver { host } => self.hand_over(host),
+            Step::HandOver { host } => {
+                self.keep_for_last_copy(host).unwrap_or_else(|| self.hand_over(host))
+            }
             Step::Choose { service, host, force } => choose(world, service, host, *force, draft),
             Step::Ask { service, instance, ask: what, through } => {
                 ask(world, job.id, service, *instance, what, *through, draft)
@@ -211,10 +213,9 @@ fn fail(
     let grant = world.view.instances.get(id).and_then(|its| its.grant.as_ref());
     if let Some(grant) = grant.filter(|grant| grant.epoch == epoch) {
         let mut intent = world.view.intent(&id.service).clone();
-        intent.marks.insert(
-            grant.host.clone(),
-            Mark { epoch: draft.next_epoch(), fault: fault.clone(), primary: false },
-        );
+        intent
+            .marks
+            .insert(grant.host.clone(), Mark::new(draft.next_epoch(), fault.clone(), false));
         draft.put(Key::Service(id.service.clone()), Record::Service(intent));
         let stop = world.view.may_act_on(id, Some(&grant.host)).then(|| fault.to_string());
         draft.amend(id, |its| {

@@ -183,6 +183,10 @@ pub fn await_arrival(world: World<'_>, id: &InstanceId, host: &HostName) -> Prog
         return Progress::Overtaken(format!("{id} no longer exists"));
     };
     match world.view.intent(service).marks.get(host) {
+        Some(mark) if mark.missed_copy_of.is_some() => Progress::Failed(format!(
+            "{service} is not moved to {host}, as its last copy failed: {}",
+            mark.fault.failure.with_last_line()
+        )),
         Some(mark) => {
             Progress::Failed(format!("{service} did not come up on {host}: {}", mark.fault))
         }

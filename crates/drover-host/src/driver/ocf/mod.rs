@@ -98,6 +98,10 @@ impl Driver for Ocf {
         let answer = monitor(self, context, interval)?;
         if answer.lacked_the_cluster {
             // An outage of the control hosts must not stop a service that may well be healthy.
+            if task.action == Action::Check {
+                let why = format!("{} got no answer from the cluster", self.agent);
+                return Err(crate::failure::inconclusive(why));
+            }
             Ok(Presence::Running)
         } else if is_promotable(context) {
             promotion::judge(self, context, answer)

@@ -162,7 +162,9 @@ fn draft_of(path: &Path) -> PathBuf {
 }
 
 fn exists(path: &Path) -> Result<bool, Failure> {
-    path.try_exists().or_cannot(format_args!("look for {}", path.display()))
+    // The error may be the storage's own, so it is conclusive.
+    let failure = |error| Failure::new(format!("cannot look for {}: {error}", path.display()));
+    path.try_exists().map_err(failure)
 }
 
 /// Renames a whole draft, so that the change outlasts a power cut.

@@ -1,5 +1,5 @@
 about: >-
-  A vital resource is out of restarts, but no other host can take the service. Nothing else of it
+  A vital resource is out of restarts, but no other host can take the service. It has failed, but nothing else of it
   stops, no host is reset, and `clear` tries again.
 hosts: {h1: control, h2: control, h3: control}
 fence: [{agent: fence_sim, timeout: 10s}]
