@@ -457,10 +457,7 @@ impl Change<'_, '_> {
                 let epoch = self.draft.next_epoch();
                 self.mark(&Grant { epoch, ..grant.clone() }, fault.clone());
             }
-            (Some(_), _)
-                if grant.up
-                    && matches!(reason, Reason::Failing(_) | Reason::FailedWhileFrozen(_)) =>
-            {
+            (Some(_), _) if grant.up && matches!(reason, Reason::Failing(_)) => {
                 self.event("service.failing", &host, format!("is failing on {host}: {reason}"));
             }
             _ => {}

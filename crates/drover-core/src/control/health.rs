@@ -42,9 +42,6 @@ impl<'a> Health<'a> {
                 Reason::Aside { host: host.clone(), departure: view.departure(host), is_last }
             }
             (Reason::HostAway(host), _) if is_last => Reason::NoCopyLeft(host),
-            (Reason::Failing(fault), _) if is_last && !view.may_act_on(id, host) => {
-                Reason::FailedWhileFrozen(fault)
-            }
             (Reason::Exhausted(host, fault), _) if self.runs(instance) => {
                 Reason::StandbyExhausted(host, fault)
             }
@@ -59,6 +56,32 @@ impl<'a> Health<'a> {
             }
             (reason, _) => reason,
         }
+    }
+
+    /// The reasons of the instances and the primary that a start waits for. It leaves out those that
+    /// wait for a host in maintenance, unless there are no others.
+    pub fn awaited(&self) -> Vec<Reason> {
+        let mut awaited = Vec::new();
+        let mut aside = Vec::new();
+        let mut has_others = false;
+        for (id, instance) in self.situation.instances() {
+            if id.part > Part::Primary {
+                continue;
+            }
+            let reason = self.situation.decide(&id, instance).reason;
+            match self.explain(&id, instance, reason.clone()) {
+                Reason::Dormant => {}
+                Reason::Aside { .. } => aside.push(reason),
+                _ => {
+                    has_others |= id.part == Part::Main;
+                    awaited.push(reason);
+                }
+            }
+        }
+        if !has_others {
+            awaited.extend(aside);
+        }
+        awaited
     }
 
     /// A host that handed its services over and then went is missed, unless a job is rebooting it.

@@ -75,8 +75,6 @@ pub enum Reason {
     Aside { host: HostName, departure: &'static str, is_last: bool },
     #[display("{_0} is away, and no other copy is up; this instance returns with its host")]
     NoCopyLeft(HostName),
-    #[display("{_0}; no other copy is up, and it is frozen, so it is not restarted")]
-    FailedWhileFrozen(Fault),
     #[display("these optional resources are down: {}", listed(_0))]
     Ailing(Vec<ResourceName>),
     #[display("a command stopped {}; `drover start` undoes that", listed(_0))]
@@ -242,7 +240,7 @@ impl Reason {
             AwaitsDependents(_) | Stopping(..) | Released(..) | Notifying(false)
             | AwaitsDemotion(_) | AwaitsReplicas => State::Stopping,
             Restarting(..) | GivingUp(..) | Fencing(_) | AwaitsLease(..) => State::Recovering,
-            FailedEverywhere(_) | Exhausted(..) | FailedWhileFrozen(_) => State::Failed,
+            FailedEverywhere(_) | Exhausted(..) => State::Failed,
             Stuck(..)
             | NoQuorum(_)
             | NoHost(_)

@@ -162,3 +162,52 @@ impl Simulation<'_> {
         ))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Scenario, genesis};
+
+    /// The invariants that are broken once `falsify` has changed the status or the truth.
+    fn caught(text: &str, falsify: fn(&mut Simulation<'_>, &mut Status)) -> Vec<&'static str> {
+        let scenario: Scenario =
+            serde_json::from_value(serde_saphyr::from_str(text).unwrap()).unwrap();
+        let mut world = Simulation::new(&scenario, genesis::records(&scenario));
+        world.play();
+        let mut status = world.inspect().unwrap().status();
+        world.audit_status(&status);
+        assert_eq!(world.report.violations, []);
+        falsify(&mut world, &mut status);
+        world.audit_status(&status);
+        world.report.violations.iter().map(|violation| violation.invariant).collect()
+    }
+
+    #[test]
+    fn an_outage_that_is_shown_as_available_is_caught() {
+        let text = include_str!("../../tests/scenarios/a_service_with_no_copy_left_is_down.yaml");
+        let found =
+            caught(text, |_, status| status.services[1].summary.availability = Some(Level::Warn));
+        assert_eq!(found, ["no outage is shown as available"]);
+    }
+
+    #[test]
+    fn a_restart_that_a_demotion_used_up_is_caught() {
+        let text = include_str!(
+            "../../tests/scenarios/a_demotion_that_stops_the_replica_is_no_failure.yaml"
+        );
+        let found = caught(text, |_, status| status.services[0].instances[0].restarts = 1);
+        assert_eq!(found, ["only what fails is blamed"]);
+    }
+
+    #[test]
+    fn a_service_that_stays_beside_a_failed_copy_is_caught() {
+        let text = include_str!("../../tests/scenarios/requires_means_a_healthy_copy.yaml");
+        let found = caught(&text.replace("until: 25s", "until: 19s"), |world, status| {
+            let address = status.services[0].name.instance(0);
+            let failed_host = world.ids[&"h1".parse::<drover_model::HostName>().unwrap()];
+            world.oracle.whole.retain(|(id, _)| *id != address);
+            world.oracle.whole.insert((address, failed_host));
+        });
+        assert_eq!(found, ["`requires` means a healthy copy"]);
+    }
+}

@@ -21,7 +21,8 @@ pub enum Question {
     },
     /// Check that there is room to lose any one host, rack or zone
     ///
-    /// Exits 3 if some loss would strand a service. `drover status` adds fencing and quorum.
+    /// Exits 3 if some loss would strand a service. On a cluster it also warns of what else
+    /// `drover status` has against a failover, such as fencing and quorum.
     Check {
         #[command(flatten)]
         asking: Asking,

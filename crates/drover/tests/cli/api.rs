@@ -348,6 +348,7 @@ fn promtool_accepts_the_metrics_and_the_rules() {
             "drover_quorum 1",
             r#"drover_services{state="up"} 2"#,
             r#"drover_service_troubled{service="bad"} 1"#,
+            r#"drover_service_down{service="bad"} 1"#,
         ],
     );
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/monitoring");

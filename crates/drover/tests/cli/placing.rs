@@ -230,7 +230,8 @@ fn the_example_fleet_is_checked_counted_and_rebalanced() {
     assert_eq!(host.json("check --lose host -f fleet.yaml")["survivable"], true);
     let failures = &host.json_exits(3, "check --lose rack -f fleet.yaml")["failures"];
     assert_eq!((failures.as_array().unwrap().len(), &failures[0]["lose"]), (1, &json!("a")));
-    assert_eq!(failures[0]["stranded"], json!(["backup", "db", "web"]));
+    // The one host that is left has a copy of web.
+    assert_eq!(failures[0]["stranded"], json!(["backup", "db"]));
     tells(&host.exits(2, "check --lose zone -f fleet.yaml"), &["one of host, rack"]);
 
     let fast = &host.json("capacity fast --survive host -f fleet.yaml")[0];

@@ -96,6 +96,7 @@ fn a_frozen_service_is_restarted_only_once_thawed() {
     signal(site.pid("db@h1").unwrap(), Signal::KILL);
     h1.ok("wait db --state degraded");
     tells(&h1.ok("status"), &["degraded (frozen)", "not restarted"]);
+    assert_eq!(h1.status()["services"][0]["availability"], "down");
     assert_eq!(site.journal(), [""; 0]);
 
     h1.ok("thaw db");

@@ -56,7 +56,9 @@ fn an_apply_waits_for_all_its_services_however_many() {
     let h1 = site.found("");
     // These names make the list of steps too long for the job's own record.
     let long = "n".repeat(90);
-    let bare = many(1500, |number| format!("{{kind: Service, name: {long}{number}, topology: flex, replicas: 0}}"));
+    let bare = many(1500, |number| {
+        format!("{{kind: Service, name: {long}{number}, topology: flex, replicas: 0}}")
+    });
     let broken = "{kind: Service, name: z, resources: [{name: main, process: {command: ['false']}, check: {exec: ['false']}, restarts: 0}]}";
     site.write("all.yaml", &format!("{bare}---\n{broken}"));
     tells(&h1.exits(1, "apply -f all.yaml"), &["z is not up"]);

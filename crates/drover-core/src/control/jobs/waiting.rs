@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use drover_model::{Action, HostName, InstanceId, Orchestrate, Part, ServiceName, State, Topology};
 
 use crate::control::errands::Errand;
+use crate::control::health::Health;
 use crate::control::reason::Reason;
 use crate::control::situation::Situation;
 use crate::control::targets::is_kept_running;
@@ -51,7 +52,8 @@ pub fn await_up(world: World<'_>, service: &ServiceName) -> Progress {
     if spec.topology == Topology::Span && world.room(spec).vacancies().next().is_some() {
         return Progress::Waiting;
     }
-    let each: Vec<_> = reasons(world, service)
+    let each: Vec<_> = Health::of(&Situation::of(world, service))
+        .awaited()
         .into_iter()
         .map(|reason| progress_up(world, service, reason))
         .collect();
