@@ -67,7 +67,6 @@ pub const RARE_STATES: &[&str] = &[
     "event service.blocked",
     "event service.failed",
     "event service.failing",
-    "event service.run_failed",
     "a check cannot run",
     "event service.adopted",
     "excused: a fence device lied",
