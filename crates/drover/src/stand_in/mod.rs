@@ -29,6 +29,11 @@ enum Tool {
     CrmMon(members::CrmMon),
     CrmNode(members::CrmNode),
     CrmResource(members::CrmResource),
+    /// The agents' libraries ask `crm_node` for the host's name only if this gives a version.
+    Pacemakerd {
+        #[arg(short = '$', long, required = true)]
+        version: bool,
+    },
 }
 
 /// Pacemaker's exit codes. The first two are no answers.
@@ -96,6 +101,7 @@ fn answer(name: &str) -> Answer {
         Tool::CrmMon(tool) => Ok(tool.run(&cluster)),
         Tool::CrmNode(tool) => tool.run(&cluster),
         Tool::CrmResource(tool) => tool.run(&cluster),
+        Tool::Pacemakerd { .. } => Ok("Pacemaker 2.1.5\n".into()),
     }
 }
 

@@ -54,6 +54,7 @@ fn the_stand_ins_answer_as_stock_agents_expect() {
         ("attrd_updater -p -N h2 -n gtid -Q", 0, "name=\"gtid\" host=\"h2\" value=\"\\$(id)\"\n"),
         ("attrd_updater -D -n gtid", 0, ""),
         ("attrd_updater --query -n gtid", 105, ""),
+        ("pacemakerd -$", 0, "Pacemaker 2.1.5\n"),
         ("crm_node -n", 0, "h2\n"),
         ("crm_node -l -p", 0, "h1 h2\n"),
         ("crm_node -q", 0, "1\n"),

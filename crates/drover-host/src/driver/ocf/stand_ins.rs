@@ -18,7 +18,7 @@ use crate::failure::OrFail;
 use crate::resource::Context;
 
 /// Those that no stand-in answers are here too, as an agent would take "not found" for an answer.
-pub const TOOLS: [&str; 23] = [
+pub const TOOLS: [&str; 24] = [
     "attrd_updater",
     "cibadmin",
     "cibsecret",
@@ -40,6 +40,7 @@ pub const TOOLS: [&str; 23] = [
     "crm_ticket",
     "crm_verify",
     "crmadmin",
+    "pacemakerd",
     "pcs",
     "stonith_admin",
 ];
