@@ -334,7 +334,7 @@ impl Service {
     }
 
     pub fn start_batch(&self) -> usize {
-        let starts_in_turn = |resource: &Resource| matches!(&resource.driver, crate::Driver::Ocf(ocf) if ocf.starts_in_turn());
+        let starts_in_turn = |resource: &Resource| matches!(&resource.driver, crate::Driver::Ocf(ocf) if ocf.joins_its_copies());
         let usual = match self.topology {
             _ if self.resources.iter().any(starts_in_turn) => 1,
             Topology::Failover => 3,

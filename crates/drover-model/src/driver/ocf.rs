@@ -33,9 +33,10 @@ pub struct Ocf {
 }
 
 impl Ocf {
-    /// Whether copies that start together would each take itself for the first, and run alone.
-    pub fn starts_in_turn(&self) -> bool {
-        self.agent == "heartbeat:rabbitmq-cluster"
+    /// Whether each copy looks for the others under its own name, and starts afresh if it finds none.
+    /// Such copies must share one name, and start in turn.
+    pub fn joins_its_copies(&self) -> bool {
+        self.agent.ends_with(":rabbitmq-cluster")
     }
 }
 

@@ -63,14 +63,16 @@ fn clones_are_told_their_count_and_find_each_other() {
     let site = Site::new();
     // This is how `rabbitmq-cluster` finds the nodes to join.
     let join = r#"[[ $1 != start ]] || {
-    peers=$(cibadmin -Q --xpath "//node_state[@crmd='online']//nvpair[@name='node']" | sed -n 's/^.*value=.\(.*\)".*$/\1/p')
+    peers=$(cibadmin -Q --xpath "//node_state[@crmd='online']//nvpair[@name='node-$OCF_RESOURCE_INSTANCE']" | sed -n 's/^.*value=.\(.*\)".*$/\1/p')
     echo $OCF_RESKEY_CRM_meta_clone_max: $(wc -w <<<$peers) >>joined
-    crm_attribute -N $here -l reboot --name node -v rabbit@$here
+    crm_attribute -N $here -l reboot --name node-$OCF_RESOURCE_INSTANCE -v rabbit@$here
 }"#;
     agent(&site, &format!("{join}\n{SWITCH}"));
+    let agents = site.path("ocf/resource.d/test");
+    fs::rename(agents.join("Agent"), agents.join("rabbitmq-cluster")).unwrap();
     let h1 = site.found("");
     let _others = [2, 3].map(|number| site.join(number, "agent"));
-    h1.apply(&service("topology: span, start_batch: 1", ""));
+    h1.apply(&service("topology: span", "").replace("Agent", "rabbitmq-cluster"));
     assert_eq!(site.take("joined"), ["3: 0", "3: 1", "3: 2"]);
 }
 
