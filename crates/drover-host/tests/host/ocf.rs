@@ -22,6 +22,9 @@ fn an_agent_is_called_as_the_standard_says() {
     host.up(Start, &db);
     host.down(Stop, &db);
     assert_eq!(host.read("calls"), "monitor 0\nstart 0\nmonitor 5000\nstop 0\nmonitor 0\n");
+    let log = host.log(&db);
+    let timeout = log.lines().find(|line| line.contains("CRM_meta_timeout="));
+    assert!(timeout.is_some_and(|line| line.ends_with("000")), "{timeout:?}");
     for line in
         ["RESOURCE_INSTANCE=shop_my__db_2_main", "RA_VERSION_MINOR=1", "RESKEY_password=***"]
     {

@@ -50,7 +50,7 @@ pub fn command(spec: &Ocf, context: Context, interval: Duration) -> Result<Comma
         .env("OCF_RESOURCE_TYPE", kind)
         .env("OCF_RESOURCE_INSTANCE", context.task.agent_name())
         .env("OCF_EXIT_REASON_PREFIX", REASON_PREFIX)
-        .env("OCF_RESKEY_CRM_meta_timeout", context.deadline.left().as_millis().to_string())
+        .env("OCF_RESKEY_CRM_meta_timeout", timeout(context).as_millis().to_string())
         .env("OCF_RESKEY_CRM_meta_interval", interval.as_millis().to_string())
         .env("OCF_RESKEY_CRM_meta_on_node", context.site.host.as_str())
         .env("OCF_RESKEY_crm_feature_set", FEATURE_SET)
@@ -77,6 +77,12 @@ pub fn command(spec: &Ocf, context: Context, interval: Duration) -> Result<Comma
         meta("notify", "false");
     }
     Ok(command)
+}
+
+/// PAF takes a timeout that is not in whole seconds for none at all.
+fn timeout(context: Context) -> Duration {
+    let left = context.deadline.left();
+    if left.as_secs() == 0 { left } else { Duration::from_secs(left.as_secs()) }
 }
 
 fn describe_clone(task: &Task, clones: Clones, meta: &mut impl FnMut(&str, &str)) {
