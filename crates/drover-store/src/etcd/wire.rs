@@ -153,6 +153,9 @@ pub struct Event {
 pub struct StatusResponse {
     #[prost(message, required, tag = "1")]
     pub header: Header,
+    /// Such as `3.5.16`.
+    #[prost(string, tag = "2")]
+    pub version: String,
     /// Alarms, such as a full database.
     #[prost(string, repeated, tag = "8")]
     pub errors: Vec<String>,

@@ -6,10 +6,34 @@
 use std::time::Duration;
 
 use super::MemberConfig;
+use super::program::{Program, Version, major_and_minor};
 use crate::etcd::endpoint::{CallError, Endpoint};
 use crate::etcd::wire::Member;
 
 pub const RETRY: Duration = Duration::from_millis(250);
+
+/// An etcd that is older than its cluster would be listed as a learner, die, and keep others out.
+pub async fn ensure_compatible(program: &Program, others: &[Endpoint]) -> Result<(), String> {
+    let mut versions = Vec::new();
+    let mut failure = "no member tells its version".to_owned();
+    for endpoint in others {
+        match endpoint.status().await {
+            Ok(status) => versions.extend(major_and_minor(&status.version)),
+            Err(error) => failure = error.to_string(),
+        }
+        // A cluster has the version of its oldest member.
+        if versions.iter().any(|version| *version <= program.version) {
+            return Ok(());
+        }
+    }
+    let oldest = versions.into_iter().min().ok_or(format!("waiting to join: {failure}"))?;
+    let [own, theirs] =
+        [program.version, oldest].map(|(major, minor): Version| format!("{major}.{minor}"));
+    Err(format!(
+        "{} is version {own}, and cannot join a cluster of version {theirs}; install etcd {theirs} here",
+        program.path.display()
+    ))
+}
 
 /// Makes sure that this member is listed, and returns every member's name and peer URLs.
 pub async fn enrol(
@@ -96,4 +120,42 @@ fn is_us(member: &Member, config: &MemberConfig) -> bool {
 fn named(member: Member, config: &MemberConfig) -> (String, Vec<String>) {
     let name = if is_us(&member, config) { config.name.clone() } else { member.id.to_string() };
     (name, member.peer_urls)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+    use std::process::Stdio;
+
+    use super::super::program::{clean_command, find};
+    use super::*;
+
+    #[tokio::test]
+    async fn an_etcd_older_than_the_cluster_may_not_join() {
+        let Ok(installed) = find() else {
+            assert!(std::env::var_os("DROVER_TEST_NO_SKIP").is_none(), "it needs etcd");
+            // The test runner would hide `eprintln!`.
+            let _ = std::io::Write::write_all(&mut std::io::stderr(), b"skipped: it needs etcd\n");
+            return;
+        };
+        let folder = tempfile::tempdir().unwrap();
+        let free = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let [client, peer] = free.map(|port| format!("http://{}", port.local_addr().unwrap()));
+        let mut command = tokio::process::Command::from(clean_command(&installed.path));
+        command.args(["--listen-client-urls", &client, "--advertise-client-urls", &client]);
+        command.args(["--listen-peer-urls", &peer]).current_dir(folder.path());
+        let _etcd = command.stderr(Stdio::null()).kill_on_drop(true).spawn().unwrap();
+
+        let others = Endpoint::each(&[client], None).unwrap();
+        let accepted = async {
+            while ensure_compatible(&installed, &others).await.is_err() {
+                tokio::time::sleep(RETRY).await;
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(60), accepted).await.unwrap();
+        let (major, minor) = installed.version;
+        let older = Program { version: (major, minor - 1), ..installed };
+        let refusal = ensure_compatible(&older, &others).await.unwrap_err();
+        assert!(refusal.contains(&format!("install etcd {major}.{minor} here")), "{refusal}");
+    }
 }

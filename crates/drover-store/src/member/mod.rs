@@ -146,6 +146,8 @@ impl Supervisor {
             Origin::Found
         } else {
             loop {
+                // A failure ends this try, so that the next finds an etcd that has been upgraded.
+                join::ensure_compatible(&program, others).await?;
                 match join::enrol(&self.config, others).await {
                     Ok(members) => break Origin::Join(members),
                     Err(reason) => self.report(MemberState::Starting(reason)),

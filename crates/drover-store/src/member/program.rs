@@ -54,7 +54,10 @@ fn is_executable(path: &Path) -> bool {
 }
 
 pub fn parse_version(output: &str) -> Option<Version> {
-    let version = output.lines().find_map(|line| line.strip_prefix("etcd Version: "))?;
+    major_and_minor(output.lines().find_map(|line| line.strip_prefix("etcd Version: "))?)
+}
+
+pub fn major_and_minor(version: &str) -> Option<Version> {
     let mut numbers = version.split('.').map(|number| number.parse().ok());
     Some((numbers.next()??, numbers.next()??))
 }
