@@ -53,9 +53,18 @@ impl Meter {
 
     /// `VmRSS` now, or `VmHWM` for its peak.
     pub fn mebibytes(&self, key: &str) -> f64 {
-        let status = fs::read_to_string(self.folder.join("status")).expect("it should run");
+        self.size_in("status", key)
+    }
+
+    /// In MiB. A page that several processes share counts for each in equal parts.
+    pub fn pss(&self) -> f64 {
+        self.size_in("smaps_rollup", "Pss:")
+    }
+
+    fn size_in(&self, file: &str, key: &str) -> f64 {
+        let status = fs::read_to_string(self.folder.join(file)).expect("it should run");
         let figure =
-            status.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().nth(1));
+            status.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().nth_back(1));
         figure.and_then(|it| it.parse::<f64>().ok()).expect("it should be in KiB") / 1024.0
     }
 }

@@ -79,7 +79,12 @@ def test_a_failover_arrives_and_a_move_is_previewed_and_run(cluster, page):
         os.kill(daemon_of(cluster, "witness"), signal.SIGCONT)
     expect(page.get_by_role("status")).to_be_empty()
 
+    token = page.evaluate("sessionStorage.token")
     page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_label("Token")).to_be_visible()
+    ask = """(token) => fetch("/v1/status", {headers: {Authorization: `Bearer ${token}`}})
+        .then((answer) => answer.status)"""
+    assert page.evaluate(ask, token) == 401
     page.goto(link)
     expect(page.get_by_text("that link has been used")).to_be_visible()
 

@@ -10,6 +10,8 @@ pub const REVOKE: &str = "/v1/access/revoke";
 pub const WHO_AM_I: &str = "/v1/access/self";
 pub const LINK: &str = "/v1/ui/link";
 pub const SESSION: &str = "/v1/ui/session";
+pub const SIGN_IN: &str = "/v1/ui/sign-in";
+pub const SIGN_OUT: &str = "/v1/ui/sign-out";
 pub const AUDIT: &str = "/v1/audit";
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -40,11 +42,13 @@ pub struct Issued {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Revocation {
     pub name: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct LinkRequest {
     /// The most that the session may do.
     pub role: Access,
@@ -59,9 +63,15 @@ pub struct Links {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct SignIn {
     pub code: String,
 }
+
+/// The body of a request that needs none.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Empty {}
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AuditQuery {

@@ -22,12 +22,14 @@ pub struct NeedsQuery {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Probing {
     pub host: HostName,
     pub services: Vec<Sought>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Sought {
     pub service: ServiceName,
     /// As they are on that host, with overrides and references filled in.

@@ -62,6 +62,12 @@ pub struct ServiceQuery {
     pub service: ServiceName,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LocalStop {
+    pub service: ServiceName,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct EventQuery {
     pub service: Option<ServiceName>,
@@ -109,6 +115,7 @@ pub struct Logs {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ImageQuery {
     pub host: HostName,
     pub engine: Option<Engine>,
@@ -152,6 +159,7 @@ pub struct Tags {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct TokenRequest {
     pub role: Role,
     pub valid_for: Span,

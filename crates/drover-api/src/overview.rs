@@ -127,6 +127,7 @@ pub struct Versioned {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Application {
     /// Specs in YAML or JSON, as in a file.
     pub text: String,

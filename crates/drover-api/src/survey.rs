@@ -13,6 +13,13 @@ pub const DISK_RULES: &str = "/v1/disks/rules";
 pub const MEMORY: &str = "/v1/memory";
 pub const CONDITION: &str = "/v1/condition";
 pub const EVIDENCE: &str = "/v1/evidence";
+pub const MASK: &str = "/v1/mask";
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Masking {
+    pub texts: Vec<String>,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct HostQuery {

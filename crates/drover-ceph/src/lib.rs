@@ -6,6 +6,7 @@
 //! do no I/O, so a preview is the real plan.
 
 mod admin;
+mod authority;
 mod drover;
 mod install;
 mod keeper;
@@ -24,6 +25,7 @@ mod work;
 use drover_import::{items, text};
 use drover_model::{Error, ErrorKind};
 
+pub use self::authority::{Asker, has_orchestrator};
 pub use self::drover::Drover;
 pub use self::node::Internal;
 pub use self::orch::{Answer, Request, apply, import, mon_hosts, portrait};

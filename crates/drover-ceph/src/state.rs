@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::install::Install;
-use crate::{Result, bad, cannot, refused};
+use crate::{Result, bad, cannot, not_yet, refused};
 
 pub const NAMESPACE: &str = "ceph";
 /// The key of a Config that holds one of the records below.
@@ -252,6 +252,10 @@ impl Estate {
         fn read<T: DeserializeOwned>(config: &Config) -> Result<T> {
             let text = config.data.get(RECORD).map_or("", String::as_str);
             serde_json::from_str(text).map_err(cannot(format!("read config/{}", config.name)))
+        }
+        // A stale status may list one host only, and the daemons of all others would look unwanted.
+        if status.stale {
+            return Err(not_yet("Drover has no quorum"));
         }
         let mut it = Self::default();
         let is_ours =

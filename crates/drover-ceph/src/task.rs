@@ -50,6 +50,8 @@ pub enum Task {
         force: bool,
     },
     Retire(String),
+    /// Retires a daemon that a plan has found unwanted, if it still is.
+    Shed(String),
     Scrap(Daemon),
     Forget(String),
     Gate(Daemon),
@@ -92,7 +94,7 @@ impl fmt::Display for Task {
             Self::Refresh => write!(out, "refresh config files, keyrings and addresses"),
             Self::Configure(name) => write!(out, "set the options of {name}"),
             Self::Act { daemon, act, .. } => write!(out, "{} {daemon}", word(act)),
-            Self::Retire(name) => write!(out, "remove {name}"),
+            Self::Retire(name) | Self::Shed(name) => write!(out, "remove {name}"),
             Self::Scrap(it) => write!(out, "{SCRAP} {}", it.name()),
             Self::Forget(name) => write!(out, "forget {name}"),
             Self::Gate(it) => write!(out, "wait until {} may stop", it.name()),
@@ -178,8 +180,12 @@ impl Task {
     }
 
     pub fn retirement(estate: &Estate, daemon: &Daemon) -> Vec<Self> {
+        Self::Retire(daemon.name()).then_scrap(estate, daemon)
+    }
+
+    pub fn then_scrap(self, estate: &Estate, daemon: &Daemon) -> Vec<Self> {
         let scrap = estate.hosts.contains_key(&daemon.host).then(|| Self::Scrap(daemon.clone()));
-        [Self::Retire(daemon.name())].into_iter().chain(scrap).collect()
+        [self].into_iter().chain(scrap).collect()
     }
 }
 

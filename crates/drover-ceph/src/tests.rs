@@ -11,7 +11,7 @@ use crate::render;
 use crate::state::{Daemon, Estate, Member, Osd, Stored};
 use crate::task::Task;
 use crate::version::{laggard, may_reach, parse, releases};
-use crate::work::{prepare_command, retire_unit};
+use crate::work::{osds_listed, prepare_command, retire_unit};
 
 fn disk(name: &str, gibibytes: u64, model: &str) -> Disk {
     let (path, id) = (format!("/dev/{name}").into(), Some(name.into()));
@@ -83,7 +83,7 @@ fn settle(estate: &mut Estate, text: &str) {
         for task in plan(estate).unwrap().groups.concat() {
             match task {
                 Task::Deploy(daemon) => deploy(estate, daemon),
-                Task::Retire(name) => _ = estate.daemons.remove(&name),
+                Task::Shed(name) => _ = estate.daemons.remove(&name),
                 Task::MakeOsd(it) => {
                     let id = (0..)
                         .map(|it| it.to_string())
@@ -146,8 +146,7 @@ fn mons_come_before_others_go_and_never_too_few() {
     apply(&mut it, "{service_type: mon, placement: {hosts: [h1, h2, h4]}}").unwrap();
     let tasks = plan(&it).unwrap().groups.concat();
     assert!(
-        matches!(tasks[0], Task::MakeMon(_))
-            && !tasks.iter().any(|it| matches!(it, Task::Retire(_)))
+        matches!(tasks[0], Task::MakeMon(_)) && !tasks.iter().any(|it| matches!(it, Task::Shed(_)))
     );
 
     host(&mut it, "h4").state = HostState::Fenced;
@@ -372,4 +371,78 @@ fn a_daemon_of_unknown_version_holds_an_upgrade_without_failing_it() {
 fn releases_are_listed_newest_first() {
     let tags = ["latest", "v16.2.10", "v16.2.9", "v18", "v18.2.4", "v18.2.4-20240724"];
     assert_eq!(releases(tags), ["18.2.4", "16.2.10", "16.2.9"]);
+}
+
+#[test]
+fn no_plan_is_made_from_a_stale_status() {
+    let status = |stale: bool| {
+        let status = json!({"cluster": {"leader": null, "quorum": !stale}, "stale": stale,
+            "hosts": [], "services": [], "warnings": [], "freezes": []});
+        Estate::of(Specs::default(), serde_json::from_value(status).unwrap())
+    };
+    assert_eq!(status(true).err().map(|error| error.kind), Some(ErrorKind::Unavailable));
+    assert!(status(false).is_ok());
+}
+
+#[test]
+fn a_daemon_is_shed_only_while_it_is_unwanted() {
+    let mut it = estate();
+    settle(&mut it, "{service_type: mgr, placement: {hosts: [h1, h2]}}");
+    apply(&mut it, "{service_type: mgr, placement: {hosts: [h1]}}").unwrap();
+    assert!(plan(&it).unwrap().sheds("mgr.h2") && !plan(&it).unwrap().sheds("mgr.h1"));
+    apply(&mut it, "{service_type: mgr, placement: {hosts: [h1, h2]}}").unwrap();
+    assert!(!plan(&it).unwrap().sheds("mgr.h2"));
+}
+
+#[test]
+fn a_listing_of_volumes_names_every_osd_or_fails() {
+    let volume = |uuid| json!([{"type": "db", "tags": {"ceph.osd_fsid": uuid}}]);
+    let listing = json!({"0": volume("a"), "7": volume("b")}).to_string();
+    assert_eq!(osds_listed(&listing).unwrap(), ["a", "b"]);
+    assert!(osds_listed("{}").unwrap().is_empty() && osds_listed("").is_err());
+}
+
+#[test]
+fn an_agent_may_ask_only_for_what_its_daemons_need() {
+    let mut it = estate();
+    it.controls = vec!["h4".parse().unwrap()];
+    settle(&mut it, "{service_type: mon, placement: {hosts: [h2]}}");
+    apply(
+        &mut it,
+        "{service_type: osd, service_id: a, placement: {hosts: [h1]}, data_devices: {all: true}}",
+    )
+    .unwrap();
+    let making = it.duties(&plan(&it).unwrap().groups.concat()[..1]).unwrap();
+    // h1 is making an OSD, h2 has the mon, and h3 runs the keeper.
+    let allowed = |operation: Operation| {
+        let may_ask = |name: &&str| {
+            let asker = crate::Asker {
+                host: &name.parse().unwrap(),
+                duties: making.iter().filter(|_| *name == "h1").collect(),
+                runs: &|service| *name == "h3" && service.as_str() == "ceph/keeper",
+                votes: &|host| it.controls.contains(host),
+                job: &|_| None,
+                specs: &it.specs,
+            };
+            asker.may_ask(&operation)
+        };
+        ["h1", "h2", "h3"].into_iter().filter(may_ask).collect::<Vec<_>>().join(" ")
+    };
+    let deploying = |host: &str, admin: &str| {
+        let osd = Daemon::new("osd", "0", "osd.a", &host.parse().unwrap(), &Install::default());
+        let duty = |task: &Task| task.duty(&it, &[admin.parse().unwrap()]).unwrap();
+        crate::task::procedure(
+            "deploy",
+            "ceph.h1",
+            Task::launch(&osd, true).iter().map(duty).collect(),
+        )
+    };
+    let stop = |service: &str| Operation::Stop { service: service.parse().unwrap() };
+    assert_eq!(allowed(deploying("h1", "h2")), "h1 h2");
+    assert_eq!(allowed(deploying("h3", "h2")), "h2");
+    assert_eq!(allowed(deploying("h1", "h1")), "h2");
+    assert_eq!(allowed(it.job("converge", &[Task::Converge]).unwrap()), "h2 h3");
+    assert_eq!(allowed(it.job("rm", &[Task::Retire("mon.h2".into())]).unwrap()), "h2");
+    assert_eq!(allowed(stop("ceph/mon.h2")), "h2");
+    assert_eq!(allowed(stop("db")), "");
 }

@@ -218,6 +218,13 @@ impl Node {
         self.control.as_ref()?.store_refusal()
     }
 
+    /// Hides the secrets that this host knows: on a control host all, and else those of its orders.
+    pub fn mask(&self, now: Moment) -> drover_model::Mask {
+        let stored =
+            self.inspect(now).into_iter().flat_map(|cluster| cluster.specs().secret_texts());
+        stored.chain(self.agent.secret_texts()).collect()
+    }
+
     /// For a host that a control host has turned away.
     pub fn dismissal(&self) -> Option<String> {
         let text = "this host was removed from its cluster, and runs nothing; stop its daemon, or use `drover host rejoin`";

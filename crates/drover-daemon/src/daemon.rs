@@ -122,6 +122,10 @@ async fn serve(home: Home, program: PathBuf, work: Handle) -> Result<Ending, Err
         .flatten()
         .map(|entry| entry.path());
     earlier_boots.filter(|dir| *dir != run_dir).for_each(|dir| drop(std::fs::remove_dir_all(dir)));
+    drivers.remove_secret_files_of_earlier_boots();
+    let keeper = drivers.clone();
+    let thread = std::thread::Builder::new().name("drover-logs".into());
+    thread.spawn(move || keeper.keep_logs()).or_cannot("start a thread")?;
 
     let records = {
         let _within = work.enter();
@@ -149,8 +153,6 @@ async fn serve(home: Home, program: PathBuf, work: Handle) -> Result<Ending, Err
         let listener = SocketPath::new(&home.dir, SOCKET).and_then(|path| path.listen());
         tokio::spawn(listen::local(listener.or_cannot("listen on the local socket")?, app.clone()));
         tokio::spawn(app.clone().keep_certificate_fresh());
-        tokio::spawn(drover_host::unmap_start_up_code());
-        tokio::spawn(effects::keep_sweeping(drivers.clone(), core.clone()));
         if host.role.votes() {
             tokio::spawn(app.clone().keep_probing_fences());
             tokio::spawn(app.clone().keep_beckoning(roster_writer.subscribe()));
@@ -213,6 +215,11 @@ async fn serve(home: Home, program: PathBuf, work: Handle) -> Result<Ending, Err
         uplinks,
         guard,
     };
+    effects.work.spawn(effects::keep_sweeping(
+        effects.drivers.clone(),
+        effects.core.clone(),
+        effects.memory.subscribe(),
+    ));
     effects.work.spawn(effects::examine(
         effects.roster.subscribe(),
         roster.clone(),

@@ -23,6 +23,7 @@ use crate::power::{self, Purpose};
 use crate::store::Records;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
+const BETWEEN_SWEEPS: Duration = Duration::from_millis(500);
 const EXAMINE_EVERY: Duration = Duration::from_secs(5);
 
 pub struct Effects {
@@ -175,11 +176,14 @@ pub async fn examine(mut roster: watch::Receiver<Option<Roster>>, first: Roster,
     }
 }
 
-pub async fn keep_sweeping(drivers: Drivers, core: Core) {
+/// Sweeps soon after each change to what the agent holds, and at intervals.
+pub async fn keep_sweeping<T>(drivers: Drivers, core: Core, mut changes: watch::Receiver<T>) {
     while let Ok(ordered) = core.look(|node, _| node.ordered()).await {
         let drivers = drivers.clone();
         _ = tokio::task::spawn_blocking(move || drivers.sweep(&ordered)).await;
-        tokio::time::sleep(SWEEP_EVERY).await;
+        _ = tokio::time::timeout(SWEEP_EVERY, changes.changed()).await;
+        tokio::time::sleep(BETWEEN_SWEEPS).await;
+        changes.mark_unchanged();
     }
 }
 

@@ -44,6 +44,7 @@ pub struct JoinToken {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Application {
     /// The token's secret. A renewal has none: its caller shows a certificate.
     pub secret: String,

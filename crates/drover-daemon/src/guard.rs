@@ -15,6 +15,7 @@ use tokio::sync::{mpsc, watch};
 use crate::frame::{self, Frame};
 use crate::home::{GUARD_SOCKET, Home, ROSTER, spawn_and_reap};
 use crate::links::Uplinks;
+use crate::listen::accept;
 use crate::tls::Tls;
 use crate::{OrCannot, receive_until, turn_now};
 
@@ -24,6 +25,7 @@ type Daemon = Option<(Option<Pid>, mpsc::Sender<Frame>)>;
 /// With `supervised`, a service manager restarts the daemon, and the guard does not.
 pub async fn run(home: Home, supervised: bool) -> Result<(), Error> {
     let _lock = home.lock("guard")?;
+    withstand_memory_pressure();
     let (me, program) =
         (home.host()?.peer, std::env::current_exe().or_cannot("find this program")?);
     let (drivers, tls) = (home.drivers(&me)?, Tls::load(&home)?);
@@ -36,7 +38,6 @@ pub async fn run(home: Home, supervised: bool) -> Result<(), Error> {
         .and_then(|path| path.listen())
         .or_cannot("listen for the daemon")?;
     tokio::spawn(attend(listener, connected, tell.clone()));
-    tokio::spawn(drover_host::unmap_start_up_code());
     let acked = tell.clone();
     let mut links = Uplinks::new(me, tls.clone(), move |from, message| {
         if let Down::Ack(ack) = message {
@@ -111,6 +112,17 @@ pub async fn run(home: Home, supervised: bool) -> Result<(), Error> {
     }
 }
 
+/// A guard that is killed, or that waits for a page, misses the watchdog or the end of a lease.
+fn withstand_memory_pressure() {
+    drover_host::share_one_heap();
+    if let Err(error) = drover_host::lock_memory() {
+        tracing::warn!("the guard cannot lock its memory, which takes CAP_IPC_LOCK: {error}");
+    }
+    if let Err(error) = drover_host::shield_from_oom_killer() {
+        tracing::warn!("the OOM killer may end the guard, which lacks CAP_SYS_RESOURCE: {error}");
+    }
+}
+
 /// Serves one daemon after another. The daemon's lock keeps there from being two.
 async fn attend(
     listener: UnixListener,
@@ -118,7 +130,8 @@ async fn attend(
     tell: Arc<impl Fn(Input)>,
 ) {
     let own = rustix::process::geteuid().as_raw();
-    while let Ok((stream, _)) = listener.accept().await {
+    loop {
+        let stream = accept(&listener).await;
         let Some(caller) = stream.peer_cred().ok().filter(|caller| caller.uid() == own) else {
             continue;
         };

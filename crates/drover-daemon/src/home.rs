@@ -30,7 +30,6 @@ const PENDING: &str = "pending";
 const DAMAGED: &str = "it is damaged";
 const NEWEST_FORMAT: u32 = 2;
 const RESERVE: usize = 32 << 10;
-const LONGEST_LOG: u64 = 10 << 20;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HostFile {
@@ -228,9 +227,6 @@ impl Home {
         let (mut command, log) = (Command::new(program), self.path(&format!("{kind}.log")));
         command.arg(kind).arg("--dir").arg(&self.dir).stdin(Stdio::null()).stdout(Stdio::null());
         command.args(self.boot.iter().flat_map(|boot| ["--boot", boot.as_str()]));
-        if fs::metadata(&log).is_ok_and(|file| file.len() > LONGEST_LOG) {
-            let _ = fs::rename(&log, log.with_extension("log.1"));
-        }
         command.stderr(
             OpenOptions::new()
                 .create(true)

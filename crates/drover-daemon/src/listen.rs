@@ -7,12 +7,12 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
-use drover_core::{Input, Node};
+use drover_core::{Input, Node, Up};
 use drover_model::Peer;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener};
+use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixStream};
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
@@ -43,13 +43,24 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(4096)
 }
 
+/// Waits out the errors, as a listener works again once their cause has passed.
+pub async fn accept(listener: &UnixListener) -> UnixStream {
+    let mut has_warned = false;
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => return stream,
+            Err(error) if !has_warned => tracing::warn!("cannot accept a connection: {error}"),
+            Err(_) => {}
+        }
+        has_warned = true;
+        sleep(BREATHER).await;
+    }
+}
+
 pub async fn local(listener: UnixListener, app: Arc<App>) {
     let own = rustix::process::geteuid().as_raw();
     loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            sleep(BREATHER).await;
-            continue;
-        };
+        let stream = accept(&listener).await;
         if let Some(uid) =
             stream.peer_cred().ok().map(|caller| caller.uid()).filter(|uid| [0, own].contains(uid))
         {
@@ -115,8 +126,12 @@ async fn greet(
     }
     let (queue, mut outgoing) = frame::queue();
     app.core.send(Message::Linked(peer.name.clone(), peer.id.clone(), queue));
-    let deliver =
-        |message| app.core.input(Input::Up { from: peer.name.clone(), link: Some(from), message });
+    let deliver = |message| {
+        // An agent has no say in who leads.
+        if is_control || !matches!(message, Up::Votes(_)) {
+            app.core.input(Input::Up { from: peer.name.clone(), link: Some(from), message });
+        }
+    };
     frame::pump(stream, &mut outgoing, deliver).await
 }
 

@@ -12,8 +12,8 @@ export class Refusal extends Error {
   }
 }
 
-async function call(path, options = {}) {
-  const headers = { "Content-Type": "application/json", Authorization: `Bearer ${session.token ?? ""}` };
+async function call(path, options = {}, token = session.token) {
+  const headers = { "Content-Type": "application/json", Authorization: `Bearer ${token ?? ""}` };
   const response = await fetch(`/v1/${path}`, { signal: AbortSignal.timeout(70_000), ...options, headers });
   if (response.ok) return response;
   const refusal = new Refusal(response.status, await response.json());
@@ -29,7 +29,7 @@ export async function get(path, query = {}) {
   return (await call(`${path}?${new URLSearchParams(given)}`)).json();
 }
 
-export const post = async (path, body) => (await call(path, { method: "POST", body: JSON.stringify(body) })).json();
+export const post = async (path, body, token) => (await call(path, { method: "POST", body: JSON.stringify(body) }, token)).json();
 
 /** Calls `hear` with each pulse of the event stream, until it ends or falls silent. */
 export async function listen(hear) {

@@ -50,9 +50,14 @@ function show(title, tools, nodes) {
 }
 
 function signIn(why) {
-  const onsubmit = (event) => {
+  const onsubmit = async (event) => {
     event.preventDefault();
-    session.token = new FormData(event.target).get("token").trim().replace(/[^!-~]/g, "?");
+    const pasted = new FormData(event.target).get("token").trim().replace(/[^!-~]/g, "?");
+    try {
+      session.token = (await post("ui/sign-in", {}, pasted)).token;
+    } catch (error) {
+      return signIn(error.message);
+    }
     navigate();
   };
   ["nav", "#account", "#stale"].forEach((it) => fill(it, []));
@@ -60,6 +65,13 @@ function signIn(why) {
     why && notice("bad", why),
     el("p", "Run ", el("code", "drover ui"), " for a link that signs you in, or paste a token."),
     el("form", { onsubmit }, input("Token", { name: "token", type: "password", required: "", autocomplete: "off" }), el("button.primary", "Sign in"))));
+}
+
+async function signOut() {
+  const token = session.token;
+  session.token = null;
+  const unended = (error) => error.status !== 401 && `This tab is signed out, but the daemon has not ended its session: ${error.message}`;
+  signIn(await post("ui/sign-out", {}, token).then(() => null, unended));
 }
 
 async function navigate() {
@@ -75,8 +87,7 @@ async function navigate() {
     if (!$("#account").firstChild) {
       const { name, rights } = await get("access/self");
       const roles = [rights.cluster, ...Object.entries(rights.namespaces).map(([namespace, role]) => `${role} of ${namespace}`)];
-      const leave = () => { session.token = null; signIn(); };
-      fill("#account", [faint(`${name}, ${roles.filter(Boolean).join(", ")}`), button("Sign out", leave)]);
+      fill("#account", [faint(`${name}, ${roles.filter(Boolean).join(", ")}`), button("Sign out", signOut)]);
     }
   } catch (error) {
     if (error instanceof Refusal || !session.token) return signIn(error.message);

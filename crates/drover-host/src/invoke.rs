@@ -7,13 +7,13 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Weak;
 
-use drover_model::{Answer, Failure, Invocation, Secrets};
+use drover_model::{Answer, CUT, Failure, Invocation, Secrets};
 
 use crate::clock::Deadline;
 use crate::failure::{OrFail, hard};
 use crate::os::child::Run;
 use crate::os::launch::{Setup, clean_command};
-use crate::os::output::{Capture, memory_file, tail};
+use crate::os::output::{Capture, memory_file, size, tail};
 use crate::os::worker;
 
 /// Of each of its two outputs.
@@ -38,7 +38,12 @@ pub async fn invoke(invocation: Invocation, state_dir: PathBuf, wanted: Weak<()>
         let output = finished
             .capture
             .files()
-            .map(|file| tail(file, KEPT_BYTES, &none))
+            .map(|file| {
+                // The leader masks secrets, and must know where one may have lost its start.
+                let cut = (size(file) > KEPT_BYTES as u64).then_some(CUT);
+                String::from_iter(cut)
+                    + tail(file, KEPT_BYTES, &none).trim_start_matches('\u{fffd}')
+            })
             .join("\n")
             .trim()
             .to_owned();

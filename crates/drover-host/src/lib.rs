@@ -37,8 +37,8 @@ pub use install::{INSTALLED_PROGRAM, Installation};
 pub use invoke::invoke;
 pub use os::kill::{kill_descendants, reap_inherited};
 pub use os::launch::{clean_command, detach, is_installed, tie};
-pub use os::memory::{share_one_heap, unmap_start_up_code};
-pub use resource::{Drivers, Site};
+pub use os::memory::{lock_memory, share_one_heap, shield_from_oom_killer};
+pub use resource::{Drivers, Log, Site};
 pub use watchdog::WatchdogDevice;
 
 /// What the fuzzer needs to reach the readers of the system's texts.

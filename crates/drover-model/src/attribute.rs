@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{HostName, ResourceName, ServiceName};
 
+/// Begins the name of an attribute of the whole cluster, which is kept on one of the hosts.
+pub const CLUSTER_WIDE: &str = "crm_config.";
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Lifetime {

@@ -30,6 +30,7 @@ pub struct HostFacts {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct HostNeeds {
     pub name: HostName,
     pub role: Role,
@@ -82,6 +83,7 @@ impl HostNeeds {
 
 /// A request to check a host, and first to install what it lacks under some topics.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Checkup {
     pub needs: HostNeeds,
     /// The asker's clock.

@@ -42,6 +42,7 @@ pub enum DiskHealth {
 
 /// The mark of a file system, a partition table or the like.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Signature {
     #[serde(rename = "type")]
     pub kind: String,
@@ -166,19 +167,23 @@ impl DiskMark {
 
     /// Each with its disk's id.
     pub fn all_in(attributes: &Attributes) -> impl Iterator<Item = (Self, &str)> {
-        attributes.forever.keys().filter_map(|name| {
-            match name.strip_prefix("disk-")?.split_once('-')? {
-                ("retired", id) => Some((Self::Retired, id)),
-                ("ident", id) => Some((Self::Lit(Light::Ident), id)),
-                ("fault", id) => Some((Self::Lit(Light::Fault), id)),
-                _ => None,
-            }
-        })
+        attributes.forever.keys().filter_map(|name| Self::parse(name))
+    }
+
+    /// The mark that an attribute's name stands for, with its disk's id.
+    pub fn parse(attribute: &str) -> Option<(Self, &str)> {
+        match attribute.strip_prefix("disk-")?.split_once('-')? {
+            ("retired", id) => Some((Self::Retired, id)),
+            ("ident", id) => Some((Self::Lit(Light::Ident), id)),
+            ("fault", id) => Some((Self::Lit(Light::Fault), id)),
+            _ => None,
+        }
     }
 }
 
 /// A disk as it was when somebody agreed to wipe it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct DiskIdentity {
     pub id: String,
     pub path: PathBuf,

@@ -40,6 +40,7 @@ pub struct Filing {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Prerequisite {
     pub job: JobId,
     /// The states in which it may end.

@@ -35,6 +35,7 @@ pub struct Lock {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Claim {
     pub lock: Lock,
     pub exclusive: bool,

@@ -196,6 +196,7 @@ pub enum Part {
 #[derive(
     Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
+#[serde(deny_unknown_fields)]
 pub struct InstanceId {
     pub service: ServiceName,
     #[serde(default, skip_serializing_if = "crate::is_default")]

@@ -77,6 +77,15 @@ impl Placement {
             list.retain(|other| !is_gone(other));
         }
     }
+
+    /// Whether the host's name and labels fit. Room, and the rules between services, are not asked.
+    pub fn allows(&self, host: &HostName, labels: Option<&Labels>) -> bool {
+        let has = |(key, value)| labels.and_then(|labels| labels.get(key)) == Some(value);
+        self.dr_hosts.contains(host)
+            || ((self.hosts.is_empty() || self.hosts.contains(host))
+                && self.labels.iter().all(has)
+                && matcher(self.pattern.as_deref())(host))
+    }
 }
 
 /// For `placement.pattern`. With none, every host matches.

@@ -9,7 +9,7 @@ use crate::{Amount, Driver, ResourceName, SecretRef, Span, Storage, Value, is_de
 
 /// One thing that a service needs running on its host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(deny_unknown_fields)]
+#[serde(deny_unknown_fields)]
 pub struct Resource {
     /// Unique within the service.
     pub name: ResourceName,

@@ -30,7 +30,7 @@ pub enum Spec {
 #[derive(
     Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
-#[serde(rename_all = "snake_case", tag = "kind", content = "name")]
+#[serde(rename_all = "snake_case", tag = "kind", content = "name", deny_unknown_fields)]
 pub enum SpecId {
     Cluster,
     Host(HostName),

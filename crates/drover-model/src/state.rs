@@ -28,6 +28,7 @@ impl Role {
 
 /// Who a host is and where to reach it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Peer {
     pub name: HostName,
     pub id: HostId,

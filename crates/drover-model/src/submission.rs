@@ -7,6 +7,7 @@ use crate::*;
 
 /// A request for a change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Submission {
     /// Sending the same key again gives the same job.
     pub key: String,

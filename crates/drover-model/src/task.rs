@@ -62,6 +62,7 @@ pub struct Peers {
 
 /// Tells the replicas of a start, stop, promotion or demotion.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Notice {
     /// False before it, and true after.
     pub done: bool,

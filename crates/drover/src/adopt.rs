@@ -22,7 +22,7 @@ impl Session {
     pub async fn adopt(&self, paths: &[PathBuf], how: How) -> Result<(), Failure> {
         let mut loaded = files::load(paths)?;
         let mut specs = std::mem::take(&mut loaded.specs);
-        let books = Books::of_cluster(self.fetch(&Call::get(SNAPSHOT, &())).await?);
+        let books = Books::of_cluster(self.current(&Call::get(SNAPSHOT, &())).await?);
         books.host_names().respell_specs(&mut specs)?;
         let mut after = books.specs().clone();
         specs.iter().for_each(|it| after.insert(it.clone()));
@@ -76,7 +76,7 @@ impl Session {
         specs: &Specs,
         allowed: &BTreeMap<ServiceName, Vec<HostName>>,
     ) -> Result<BTreeMap<ServiceName, Copies>, Error> {
-        let status: Status = self.client.call(&Call::get(drover_api::STATUS, &())).await?;
+        let status = self.current_status().await?;
         let mut asked = BTreeMap::<HostName, Vec<Sought>>::new();
         for member in status.hosts.iter().filter(|it| it.state != HostState::Fenced) {
             // A second copy of an exclusive service is as bad on any other host.

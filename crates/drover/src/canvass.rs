@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use drover_api::{Call, STATUS};
-use drover_model::{Error, HostName, HostNames, Status};
+use drover_api::{Call, STATUS, Seen};
+use drover_model::{Error, ErrorKind, HostName, HostNames, Status};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use tokio::task::JoinSet;
@@ -18,7 +18,25 @@ pub struct Heard<T> {
     pub between: [Timestamp; 2],
 }
 
+fn stale() -> Error {
+    ErrorKind::Unavailable
+        .because("the cluster has no quorum, or this host cannot reach it")
+        .help("nothing was changed, as what one host last knew is too little to decide from")
+}
+
 impl Session {
+    /// An answer to decide from, and so never a stale one.
+    pub async fn current<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Error> {
+        let seen: Seen<T> = self.client.call(call).await?;
+        if seen.stale { Err(stale()) } else { Ok(seen.value) }
+    }
+
+    /// A stale status may list only the host that was asked.
+    pub async fn current_status(&self) -> Result<Status, Error> {
+        let status: Status = self.client.call(&Call::get(STATUS, &())).await?;
+        if status.stale { Err(stale()) } else { Ok(status) }
+    }
+
     /// These hosts if they all exist, or with none named every host.
     pub async fn hosts_meant(&self, named: Vec<HostName>) -> Result<Vec<HostName>, Error> {
         let status: Status = self.client.call(&Call::get(STATUS, &())).await?;

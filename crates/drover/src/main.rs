@@ -18,6 +18,7 @@ mod history;
 mod import;
 mod jobs;
 mod lock;
+mod logging;
 mod look;
 mod onboarding;
 mod out;
@@ -131,14 +132,6 @@ fn client(
     Ok((Client { dir: home.dir, remote }, context))
 }
 
-fn start_logging(format: &str) {
-    let log = tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .log_internal_errors(false);
-    if format == "json" { log.json().flatten_event(true).init() } else { log.init() }
-}
-
 async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
     let (client, context) = client(cli.dir, cli.context)?;
     let home = Home { dir: client.dir.clone(), boot: cli.boot };
@@ -148,11 +141,12 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         Command::Run { files, hosts } => return sandbox::run(out, &home, &files, hosts).await,
         Command::Machine => return Ok(sandbox::machine(home).await?),
         Command::Daemon { log_format } => {
-            start_logging(&log_format);
+            logging::start(&log_format, home.path("daemon.log"));
             return Ok(drover_daemon::daemon(home).await?);
         }
         Command::Guard { supervised } => {
-            start_logging(&std::env::var(args::LOG_FORMAT).unwrap_or_default());
+            let format = std::env::var(args::LOG_FORMAT).unwrap_or_default();
+            logging::start(&format, home.path("guard.log"));
             return Ok(drover_daemon::guard(home, supervised).await?);
         }
         Command::Describing(command) => return Ok(describe::run(out, command)?),

@@ -61,7 +61,7 @@ lab_test!(ten_minutes_of_busy_cores_and_stalling_disks_move_nothing, 4, |lab| {
         // Each set of disks in turn, for 1 to 8 seconds, and with a write under way.
         let stalled = disks.iter().enumerate().filter(|(at, _)| (round % 15 + 1) >> at & 1 == 1);
         let stalled = stalled.map(|(_, pids)| pids.as_str()).collect::<Vec<_>>().join(" ");
-        lab.hosts[3].run("drover lock nightly -- true &>/dev/null &");
+        lab.hosts[3].run("drover lock host/h4 -- true &>/dev/null &");
         run(&format!("kill -STOP {stalled}; sleep {}; kill -CONT {stalled}", round % 8 + 1));
         sleep(Duration::from_secs(1));
         lab.assert_all_spared();

@@ -23,13 +23,14 @@ lab_test!(a_lost_control_host_is_replaced, 5, |lab| {
     lost.power_off();
     Cluster::wait_on(h5, "it is lost", |it| it.host_is(lost, "lost").then_some(()));
     let replace = format!("drover host replace {} h4 --yes", lost.name);
-    assert_tells(h5.try_run(&replace), 3, &["does not answer", "--offline"]);
-    h5.run(&format!("{replace} --offline"));
+    let control = lab.others(lost)[1];
+    assert_tells(control.try_run(&replace), 3, &["does not answer", "--offline"]);
+    control.run(&format!("{replace} --offline"));
     assert_eq!(members(h5).len(), 4);
 
     // The new one really votes, and the old one no longer counts.
     lab.others(lost)[0].power_off();
-    assert_takes_changes(h5);
+    assert_takes_changes(control);
     assert_eq!(Stamps::copies().len(), 1);
     overlap.assert_none(&[h5]);
 });

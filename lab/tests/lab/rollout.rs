@@ -120,7 +120,7 @@ lab_test!(a_bad_command_is_rolled_back, 9, |lab| {
 fn rollout_outlives(lab: &Lab, strike: impl FnOnce(&Host)) -> &Host {
     let site = Site::open(lab);
     let ((leader, _), observer) = (site.cluster.settle("balancer"), &site.servers[5]);
-    let receipt = Cluster::try_apply(observer, "--detach --json", &example(200, NEW)).output();
+    let receipt = Cluster::try_apply(leader, "--detach --json", &example(200, NEW)).output();
     let job = job_in(&receipt);
     let drained = |host: &Arc<Host>| !host.try_run("test -e /run/web/ready").succeeded();
     wait_until("a server after the canary is out of the balancer", || {
@@ -184,11 +184,12 @@ topology: flex
 replicas: {min: 2, target: 3, max: 3}
 resources: [{name: main, process: {command: [sleep, infinity]}}]",
     );
-    let (_, first) = cluster.settle("stamp");
+    let (leader, first) = cluster.settle("stamp");
 
     let reboot = PowerStrip::reboot_command();
-    let job =
-        job_in(&first.run(&format!("drover host reboot --batch 2 -y --detach --json -- {reboot}")));
+    let job = job_in(
+        &leader.run(&format!("drover host reboot --batch 2 -y --detach --json -- {reboot}")),
+    );
     let mut most_off = 0;
     let mut watch = || {
         most_off = most_off.max(lab.hosts.iter().filter(|host| !host.is_on()).count());

@@ -57,7 +57,7 @@ lab_test!(a_plain_agent_takes_over, 4, |lab| {
     assert!(texts.any(|text| text.contains("h2") && text.contains("fenc")), "{events:#?}");
 });
 
-lab_test!(a_plain_agent_runs_commands, 4, |lab| {
+lab_test!(a_plain_agent_looks_and_changes_nothing, 4, |lab| {
     let cluster = Cluster::form(lab);
     let agent = lab.host("h4");
     assert_eq!(agent.try_run("pgrep --exact etcd").code, Some(1));
@@ -66,12 +66,14 @@ name: greeter
 placement: {hosts: [h1, h4]}
 resources:
   - {name: main, process: {command: [sh, -c, 'echo hello from $DROVER_HOST; exec sleep 1000']}}";
-    Cluster::try_apply(agent, "", service).output();
+    assert_eq!(Cluster::try_apply(agent, "", service).code, Some(3));
+    cluster.apply(service);
     wait_until("it shows the log of another host", || {
         agent.run("drover logs greeter").contains("hello from h1")
     });
 
-    agent.run("drover move greeter --to h4 --yes; drover wait greeter --state up --timeout 30s");
+    lab.host("h1").run("drover move greeter --to h4 --yes");
+    agent.run("drover wait greeter --state up --timeout 30s");
     assert_eq!(cluster.settle("greeter").1.name, agent.name);
     wait_until("another host shows its log", || {
         lab.host("h2").run("drover logs greeter").contains("hello from h4")

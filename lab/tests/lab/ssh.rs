@@ -85,7 +85,7 @@ lab_test!(the_guide_makes_a_cluster_of_five, 5, |lab| {
     }
     // The new control hosts really vote.
     first.power_off();
-    wait_until("the others go on", || lab.host("h5").try_run("drover pause").succeeded());
+    wait_until("the others go on", || lab.host("h5").try_run("drover host freeze h5").succeeded());
 });
 
 lab_test!(each_bad_host_gets_its_own_message, 6, |lab| {

@@ -323,7 +323,9 @@ class Module(mgr_module.MgrModule, orch.Orchestrator):
     def daemon_action(
         self, action: str, daemon_name: str, image: str | None = None, force: bool = False
     ) -> str:
-        return say("daemon", action, name=daemon_name, image=image, force=force)
+        if action == "redeploy":
+            return say("daemon", action, name=daemon_name, image=image)
+        return say("daemon", action, name=daemon_name, force=force)
 
     @handle_orch_error
     def add_daemon(self, spec: ServiceSpec) -> list[str]:

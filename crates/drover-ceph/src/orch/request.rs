@@ -10,7 +10,7 @@ use serde::Deserialize;
 use crate::install::Install;
 
 #[derive(Subcommand, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Request {
     /// Found a cluster: its first mon and mgr, its keys, and /etc/ceph on this host
     #[serde(skip)]
@@ -86,6 +86,7 @@ pub enum Request {
 }
 
 #[derive(Args, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Target {
     /// Such as rgw.site for a service, or osd.3 for a daemon
     pub name: String,
@@ -137,7 +138,7 @@ pub struct Adoption {
 }
 
 #[derive(Subcommand, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum DaemonRequest {
     /// Add daemons to a service that is unmanaged, or OSDs on named disks
     Add {
@@ -174,7 +175,7 @@ pub enum DaemonRequest {
 }
 
 #[derive(Subcommand, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum OsdRequest {
     /// Move the data off OSDs, and destroy them once that is safe
     Rm {
@@ -202,7 +203,7 @@ pub enum OsdRequest {
 }
 
 #[derive(Subcommand, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum HostRequest {
     /// Label a host _no_schedule, move its daemons and remove its OSDs
     Drain {
@@ -226,7 +227,7 @@ pub enum HostRequest {
 }
 
 #[derive(Subcommand, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum DeviceRequest {
     /// Wipe a disk that holds no OSD any more, and make it available
     Zap {
@@ -242,7 +243,7 @@ pub enum DeviceRequest {
 }
 
 #[derive(Subcommand, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum UpgradeRequest {
     /// Check on every host that the target is there, and that Ceph can go to its version
     Check(Destination),
@@ -271,6 +272,7 @@ pub enum UpgradeRequest {
 
 #[derive(Args, Deserialize)]
 #[group(required = true, multiple = false)]
+#[serde(deny_unknown_fields)]
 pub struct Destination {
     /// A container image, or the prefix of installed packages
     #[arg(long)]
@@ -281,6 +283,7 @@ pub struct Destination {
 }
 
 #[derive(Args, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Stagger {
     /// Only daemons of these types
     #[arg(long, value_delimiter = ',', value_name = "TYPES")]

@@ -112,6 +112,10 @@ pub fn plan(estate: &Estate) -> Result<Plan> {
 }
 
 impl Plan {
+    pub fn sheds(&self, daemon: &str) -> bool {
+        self.groups.iter().flatten().any(|task| matches!(task, Task::Shed(name) if name == daemon))
+    }
+
     fn tend(
         &mut self,
         estate: &Estate,
@@ -163,8 +167,8 @@ impl Plan {
                     )
                 })
             };
-            self.groups
-                .extend(remove.iter().filter(is_gone).map(|it| Task::retirement(estate, it)));
+            let shed = |daemon: &Daemon| Task::Shed(daemon.name()).then_scrap(estate, daemon);
+            self.groups.extend(remove.iter().filter(is_gone).map(shed));
         }
         Ok(())
     }

@@ -15,7 +15,7 @@ use drover_model::{Config, Service, Spec};
 use serde_json::{Value as Json, json};
 
 pub use self::ceph::{caps, options};
-pub use self::shared::{ADMIN_LABEL, is_shared, shared};
+pub use self::shared::{ADMIN_LABEL, GATE_HOOK, is_shared, shared};
 use crate::install::Install;
 use crate::state::{Daemon, Estate, NAMESPACE, RECORD, Stored, own};
 use crate::{Result, bad, failed};

@@ -12,6 +12,7 @@ use crate::state::{Estate, NAMESPACE};
 
 /// Hosts with this label get the config and the admin keyring.
 pub const ADMIN_LABEL: &str = "_admin";
+pub const GATE_HOOK: &str = "ceph-ok-to-stop";
 
 pub fn is_shared(name: &ServiceName) -> bool {
     matches!(name.split(), (NAMESPACE, name) if name == "admin" || name.starts_with("address."))
@@ -29,7 +30,7 @@ pub fn shared(estate: &Estate) -> Result<Vec<Spec>> {
     );
     all.extend((!gated.is_empty()).then(|| {
         json!({
-            "kind": "Hook", "name": "ceph-ok-to-stop", "on": stops, "phase": "pre",
+            "kind": "Hook", "name": GATE_HOOK, "on": stops, "phase": "pre",
             "run_on": "hosts", "services": gated, "command": ["drover", "ceph", "gate"],
         })
     }));

@@ -6,6 +6,7 @@ use drover_model::*;
 
 use super::{Worker, again};
 use crate::admin::{Ceph, keyring};
+use crate::plan::plan;
 use crate::state::{Daemon, own, record, secret};
 use crate::task::Act;
 use crate::{Result, cannot, failed, items, not_yet, render, text};
@@ -116,6 +117,17 @@ impl Worker<'_> {
             }
         };
         self.drover.submit_past_gate(operation, force)
+    }
+
+    /// Time has passed since the plan. A removal that has deleted the service goes on regardless.
+    pub(super) fn shed(&mut self, name: &str) -> Result {
+        if self.estate.specs.services.contains_key(&own(name)?) {
+            self.drover.survey(&mut self.estate, false);
+            if !plan(&self.estate)?.sheds(name) {
+                return Ok(());
+            }
+        }
+        self.retire(name)
     }
 
     pub(super) fn retire(&self, name: &str) -> Result {

@@ -3,6 +3,7 @@
 //! Invariant: a device is never wiped while it bears the label of an OSD that is recorded and not
 //! being removed.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -17,7 +18,7 @@ use crate::node::{RUN, label, make_folder, partition, read, variable, write_priv
 use crate::plan::Layout;
 use crate::state::{Daemon, Osd, Part, short};
 use crate::task::{KEYRING, LOCK, Task, procedure};
-use crate::{Result, failed, items, refused};
+use crate::{Result, failed, items, refused, text};
 
 /// `devices` has one for each part of the layout.
 pub fn prepare_command(
@@ -40,7 +41,19 @@ pub fn prepare_command(
     words
 }
 
+/// The uuids of the OSDs in what `ceph-volume lvm list --format=json` has printed.
+pub fn osds_listed(listing: &str) -> Result<Vec<String>> {
+    let by_id: BTreeMap<String, Vec<Json>> = serde_json::from_str(listing).map_err(failed)?;
+    let uuid = |volume: &Json| text(&volume["tags"]["ceph.osd_fsid"]).to_owned();
+    Ok(by_id.values().flatten().map(uuid).collect())
+}
+
 impl Worker<'_> {
+    /// The uuids of the OSDs that have a logical volume on the device.
+    fn lvm_osds(&self, device: &str) -> Result<Vec<String>> {
+        osds_listed(&self.volume_tool(&["ceph-volume", "lvm", "list", "--format=json", device])?)
+    }
+
     fn find_disk(&self, host: &HostName, id: &str) -> Result<Option<Disk>> {
         Ok(self.drover.disks(host)?.into_iter().find(|it| it.id.as_deref() == Some(id)))
     }
@@ -167,18 +180,7 @@ impl Worker<'_> {
         let command = prepare_command(layout, lvm, &devices, kept);
         self.volume_tool(&command.iter().map(String::as_str).collect::<Vec<_>>())?;
         let uuid = match lvm {
-            true => {
-                let listing = self.volume_tool(&[
-                    "ceph-volume",
-                    "lvm",
-                    "list",
-                    "--format=json",
-                    &devices[0],
-                ])?;
-                let listing: Json = serde_json::from_str(&listing).map_err(failed)?;
-                let first = listing.as_object().and_then(|it| it.values().next());
-                first.and_then(|it| it[0]["tags"]["ceph.osd_fsid"].as_str()).map(str::to_owned)
-            }
+            true => self.lvm_osds(&devices[0])?.into_iter().next(),
             false => label(&PathBuf::from(&devices[0])),
         };
         let map = ceph.ask("osd dump", &[])?;
@@ -203,10 +205,12 @@ impl Worker<'_> {
         for part in osd.volumes.iter().filter(|it| removal.zap || it.role != "block") {
             let Some(disk) = self.find_disk(&daemon.host, &part.disk)? else { continue };
             let device = partition(&disk.path, part.partition);
-            if osd.lvm {
-                self.volume_tool(&["ceph-volume", "lvm", "zap", "--destroy", &shown(&device)])?;
-            } else if label(&device).is_some_and(|it| it != osd.uuid) {
+            // Another OSD may have been made there since.
+            let in_lvm = if osd.lvm { self.lvm_osds(&shown(&device))? } else { Vec::new() };
+            if in_lvm.iter().chain(&label(&device)).any(|uuid| *uuid != osd.uuid) {
                 continue;
+            } else if !in_lvm.is_empty() {
+                self.volume_tool(&["ceph-volume", "lvm", "zap", "--destroy", &shown(&device)])?;
             }
             match part.partition {
                 Some(number) if slots(&disk.path).contains(&number) => {
@@ -240,7 +244,14 @@ impl Worker<'_> {
             .map(Some)
             .chain([None])
             .map(|it| partition(&disk.path, it));
-        let labels: Vec<_> = devices.filter_map(|it| label(&it)).collect();
+        let has_lvm = disk.signatures.iter().any(|it| it.kind == "LVM2_member");
+        let mut labels = Vec::new();
+        for device in devices {
+            labels.extend(label(&device));
+            if has_lvm {
+                labels.extend(self.lvm_osds(&shown(&device))?);
+            }
+        }
         let known = items(&map["osds"]).find(|it| labels.iter().any(|uuid| it["uuid"] == **uuid));
         if let Some(id) = self
             .users(id)
@@ -252,7 +263,7 @@ impl Worker<'_> {
             return Err(refused(why)
                 .help(format!("`drover ceph osd rm {id} --zap` moves its data away first")));
         }
-        if disk.signatures.iter().any(|it| it.kind == "LVM2_member") {
+        if has_lvm {
             self.volume_tool(&["ceph-volume", "lvm", "zap", "--destroy", &shown(&disk.path)])?;
         }
         self.drop_stray_slots(&disk.path, id)?;

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use drover_model::*;
 
 #[cfg(test)]
-pub use self::{disks::prepare_command, founding::retire_unit};
+pub use self::{disks::osds_listed, disks::prepare_command, founding::retire_unit};
 use crate::admin::Ceph;
 use crate::drover::own_job;
 use crate::node::variable;
@@ -54,6 +54,7 @@ pub fn run(drover: &Drover, task: Task) -> Result<String> {
         Task::Configure(service) => it.configure(&service),
         Task::Act { daemon, act, force } => it.act(&daemon, act, force),
         Task::Retire(name) => it.retire(&name),
+        Task::Shed(name) => it.shed(&name),
         Task::Scrap(daemon) => it.scrap(&daemon),
         Task::Forget(service) => it.forget(&service),
         Task::Gate(daemon) => it.ceph()?.ok_to_stop(&daemon.kind, &[&daemon.id]),

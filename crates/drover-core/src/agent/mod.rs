@@ -99,6 +99,10 @@ impl Agent {
         self.runners.values().map(|runner| runner.kept.order.instance.clone()).collect()
     }
 
+    pub fn secret_texts(&self) -> impl Iterator<Item = &drover_model::SecretText> {
+        self.runners.values().flat_map(|runner| runner.kept.order.secrets.values())
+    }
+
     pub fn roster(&self) -> &Roster {
         &self.roster
     }

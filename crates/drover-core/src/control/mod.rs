@@ -6,6 +6,7 @@
 mod agenda;
 mod arriving;
 mod attributes;
+mod authority;
 mod booking;
 mod change;
 mod chunks;

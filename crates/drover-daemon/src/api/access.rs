@@ -25,6 +25,8 @@ pub struct Bearer {
     pub holder: Holder,
     /// The digest of the stored token that this rests on, if it does.
     pub digest: Option<String>,
+    /// The digest of the session by which it came, if it did.
+    pub session: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -71,6 +73,7 @@ impl App {
                     who: format!("token:{name}"),
                     holder: it.holder,
                     digest: Some(given),
+                    session: None,
                 })
             }
             None => match self.sessions.find(&given) {
@@ -81,14 +84,14 @@ impl App {
                 {
                     None
                 }
-                other => other,
+                other => other.map(|bearer| Bearer { session: Some(given), ..bearer }),
             },
         };
         let why = match found {
             Some(it) if it.holder.expires.is_none_or(|it| it > Timestamp::now()) => return Ok(it),
             Some(_) => "the token has expired",
             None if token.is_empty() => "that needs a token",
-            None => "the token is unknown, or was revoked",
+            None => "the token is unknown, or was revoked or signed out",
         };
         Err(Refusal(
             ErrorKind::Refused.because(why).help("an admin makes one with `drover access grant`"),

@@ -2,51 +2,39 @@
 
 use std::collections::BTreeMap;
 
+use axum::http::StatusCode;
 use drover_api::{Application, Titled};
 use drover_core::Inspector;
 use drover_model::*;
-use serde::de::IgnoredAny;
+use schemars::JsonSchema;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::gate::forbidden;
 use super::{Asked, Body, Refusal, Reply, no_store, parse, reply};
 use crate::OrCannot;
 use crate::crypto::digest;
 
-/// A misspelt `dry_run` must not make the real change. The socket has always let such keys pass.
-fn ensure_known_keys(asked: &Asked, body: &Body) -> Result<(), Error> {
-    let known = [
-        "key",
-        "who",
-        "dry_run",
-        "operation",
-        "text",
-        "why",
-        "priority",
-        "after",
-        "parent",
-        "versions",
-        "accept_risk",
-    ];
-    let bytes = body.as_ref().ok().filter(|_| asked.bearer.is_some());
-    let keys: BTreeMap<String, IgnoredAny> =
-        bytes.and_then(|it| serde_json::from_slice(it).ok()).unwrap_or_default();
-    match keys.keys().find(|it| !known.contains(&it.as_str())) {
-        Some(key) => Err(Error::unknown("key", key, known).or_see("drover schema api")),
-        None => Ok(()),
-    }
+/// A misspelt key, such as `dryrun`, gets a suggestion.
+fn parse_with_hints<T: DeserializeOwned + JsonSchema>(body: Body) -> Result<T, Error> {
+    let bytes = body.as_ref().ok().cloned().unwrap_or_default();
+    parse(body).map_err(|error| {
+        let given: BTreeMap<String, IgnoredAny> =
+            serde_json::from_slice(&bytes).unwrap_or_default();
+        let known = super::routes::keys_of(T::json_schema);
+        let unknown = |key| Error::unknown("key", key, known.iter().map(String::as_str));
+        let misspelt = given.keys().find(|key| !known.contains(key));
+        misspelt.map_or(error, |key| unknown(key.as_str()).or_see("drover schema api"))
+    })
 }
 
 pub async fn submit(asked: Asked, body: Body) -> Reply {
-    ensure_known_keys(&asked, &body)?;
-    asked
-        .file(tokio::task::spawn_blocking(|| parse(body)).await.or_cannot("read the request")??)
-        .await
+    let read = tokio::task::spawn_blocking(|| parse_with_hints(body));
+    asked.file(read.await.or_cannot("read the request")??).await
 }
 
 pub async fn apply(asked: Asked, body: Body) -> Reply {
-    ensure_known_keys(&asked, &body)?;
     let read = || {
-        let Application { text, key, dry_run, filing } = parse(body)?;
+        let Application { text, key, dry_run, filing } = parse_with_hints(body)?;
         let specs = load(&[Source { name: "text".into(), bytes: text.into() }])
             .map_err(|all| {
                 let each =
@@ -80,6 +68,14 @@ impl Asked {
             submission.operation,
             Operation::Attribute { .. } | Operation::Steer { steering: Steering::Renew(_), .. }
         );
+        if let Some(agent) = &self.agent {
+            let is_quiet = submission.dry_run || is_routine;
+            let answer = self.file_for_agent(agent, submission).await;
+            let is_denied =
+                answer.as_ref().is_err_and(|refusal| refusal.1 == StatusCode::FORBIDDEN);
+            self.tell(if is_quiet && !is_denied { String::new() } else { what });
+            return answer.and_then(titled);
+        }
         if let Some(bearer) = &self.bearer {
             // No token can come by the job of another's key.
             submission.key = digest(format!("{} {}", bearer.who, submission.key).as_bytes());
@@ -111,10 +107,10 @@ impl Asked {
             .map(|id| format!(" (job {id})"))
             .collect::<String>();
         self.tell(if is_quiet { String::new() } else { format!("{what}{steered}{job}") });
-        let receipt = receipt?;
-        reply(&Titled {
-            titles: receipt.steps.iter().map(Step::to_string).collect(),
-            value: receipt,
-        })
+        titled(receipt?)
     }
+}
+
+fn titled(receipt: Receipt) -> Reply {
+    reply(&Titled { titles: receipt.steps.iter().map(Step::to_string).collect(), value: receipt })
 }

@@ -4,17 +4,19 @@ use std::collections::BTreeMap;
 use std::process::Stdio;
 use std::time::Duration;
 
-use drover_api::{Condition, Evidence, HostQuery};
+use drover_api::{Condition, Evidence, HostQuery, Masking};
+use drover_host::Log;
 use drover_model::Error;
 use jiff::Timestamp;
 
 use super::relay::LOOKING;
-use super::{App, Asked, Reply, logs, reply};
+use super::{App, Asked, Body, Reply, parse, reply};
 use crate::{OrCannot, expiry, integrity};
 
 /// Only these: what services print may hold their secrets.
 const LOGS: [(&str, &str); 3] =
     [("daemon.log", "daemon.log"), ("guard.log", "guard.log"), ("etcd.log", "etcd/etcd.log")];
+const LONGEST_LOG: u64 = 1 << 20;
 const READING_THE_JOURNAL: Duration = Duration::from_secs(5);
 
 pub async fn condition(asked: Asked) -> Reply {
@@ -34,13 +36,22 @@ pub async fn evidence(asked: Asked) -> Reply {
     }
     let home = app.home.clone();
     let tail = move |(name, path): (&str, &str)| {
-        Some((name.to_owned(), logs::read_file(&home.path(path), None).ok()?.0))
+        let (_, bytes) = Log::at(home.path(path)).read(None, LONGEST_LOG).ok()?;
+        Some((name.to_owned(), String::from_utf8_lossy(&bytes).into_owned()))
     };
     let logs = tokio::task::spawn_blocking(|| LOGS.into_iter().filter_map(tail).collect());
     let mut logs: BTreeMap<_, _> = logs.await.or_cannot("read the logs")?;
     logs.extend(journal().await.map(|text| ("journal.log".to_owned(), text)));
     let status = app.core.look(|node, _| node.local_status()).await?;
     reply(&Evidence { condition: app.condition().await?, status, logs })
+}
+
+pub async fn mask(asked: Asked, body: Body) -> Reply {
+    let Masking { texts } = parse(body)?;
+    asked.tell(String::new());
+    let mask = asked.app.core.look(|node, now| node.mask(now)).await?;
+    let apply = move || texts.iter().map(|text| mask.apply(text)).collect::<Vec<_>>();
+    reply(&tokio::task::spawn_blocking(apply).await.or_cannot("mask the secrets")?)
 }
 
 /// Where a daemon under systemd has its log.

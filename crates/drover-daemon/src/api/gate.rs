@@ -1,7 +1,7 @@
 //! Lets a request through to its route, or refuses it.
 //!
 //! Invariant: a stranger's body is not read before its token has been checked, and its query names
-//! no namespace that the token may not see.
+//! no namespace that the token may not see. An agent reaches only the routes that admit agents.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
@@ -16,7 +16,8 @@ use drover_api::{ServiceQuery, Within};
 use drover_model::{Access, Error, ErrorKind, Rights, SpecId};
 
 use super::access::Bearer;
-use super::routes::Need;
+use super::agents::{self, Agent};
+use super::routes::{Need, Route, keys_of};
 use super::{App, Caller, Refusal, relay};
 
 /// Requests a second, for each token, and for each address without one. A burst may have five times as many.
@@ -67,19 +68,63 @@ pub fn forbidden(error: Error) -> Refusal {
     Refusal(error, StatusCode::FORBIDDEN)
 }
 
+/// What the gate knows of a route.
+pub struct Policy {
+    need: Need,
+    admits_agents: bool,
+    /// Absent for the dashboard's files, which are no part of the API.
+    query_keys: Option<Vec<String>>,
+}
+
+impl Policy {
+    pub fn of(route: &Route) -> Self {
+        let is_file = route.path == "/" || route.path.starts_with("/ui/");
+        let keys = route.queries.iter().copied().flat_map(keys_of);
+        Self {
+            need: route.need,
+            admits_agents: route.admits_agents,
+            query_keys: (!is_file).then(|| keys.collect()),
+        }
+    }
+
+    /// A misspelt filter would widen an answer, and `?dry_run=true` would make the real change.
+    fn check_query(&self, query: &str) -> Result<(), Error> {
+        let Some(known) = &self.query_keys else { return Ok(()) };
+        let pairs: Vec<(String, String)> = serde_urlencoded::from_str(query)
+            .map_err(|error| ErrorKind::BadInput.because(error))?;
+        match pairs.iter().find(|(key, _)| !known.contains(key)) {
+            Some((key, _)) => {
+                let unknown = Error::unknown("query key", key, known.iter().map(String::as_str));
+                Err(unknown.or_see("drover schema api"))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
 pub async fn gate(
-    State((app, need)): State<(Arc<App>, Need)>,
+    State((app, policy)): State<(Arc<App>, Arc<Policy>)>,
     mut request: Request,
     next: Next,
 ) -> Response {
     let (caller, account) = (request.extensions().get::<Caller>().cloned(), Account::default());
     let what = format!("{} {}", request.method(), request.uri().path());
+    let need = policy.need;
     let is_notable = request.method() == Method::POST && need != Need::Nothing;
     request.extensions_mut().insert(account.clone());
+    // The host that was asked first has checked a query that it passes on, and may have added to it.
+    let is_passed_on =
+        matches!(caller, Some(Caller::Member(_))) && request.headers().contains_key(relay::HOPS);
+    let query = request.uri().query().filter(|_| !is_passed_on).unwrap_or_default().to_owned();
     let admitted = match &caller {
-        Some(Caller::Local(_) | Caller::Member(_)) => Ok(()),
+        Some(Caller::Local(_)) => Ok(()),
+        Some(Caller::Member(certificate)) => {
+            agents::admit(&app, certificate, policy.admits_agents, &mut request).await
+        }
         _ => admit(&app, need, &mut request).await,
     };
+    let admitted = admitted.and_then(|()| Ok(policy.check_query(&query)?));
+    let agent = request.extensions().get::<Agent>().cloned();
     let bearer = request.extensions().get::<Bearer>().cloned();
     let mut response = match admitted {
         Ok(()) => next.run(request).await,
@@ -95,7 +140,7 @@ pub async fn gate(
         (Some(Caller::Stranger(visitor)), Some(bearer)) => {
             Some((bearer.who, visitor.address.to_string()))
         }
-        _ => None,
+        _ => agent.map(|Agent(host)| (format!("agent:{host}"), host.to_string())),
     };
     if let Some((who, from)) =
         asker.filter(|_| is_notable && !what.is_empty() && status != StatusCode::TOO_MANY_REQUESTS)

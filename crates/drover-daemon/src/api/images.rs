@@ -37,6 +37,7 @@ pub async fn running(asked: Asked) -> Reply {
 
 pub async fn tags(asked: Asked) -> Reply {
     let ImageQuery { host, engine, image } = asked.query()?;
+    asked.ensure_no_plain_agent().await?;
     if let Some(answer) = asked.elsewhere(&host, &asked.as_call(), SEARCHING + LOOKING).await {
         return Ok(answer?.into());
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use drover_api::ServiceQuery;
+use drover_api::LocalStop;
 use drover_core::Input;
 use drover_model::ErrorKind;
 
@@ -27,7 +27,7 @@ pub async fn restart(asked: Asked) -> Reply {
 }
 
 pub async fn stop(State(app): State<Arc<App>>, body: Body) -> Reply {
-    let ServiceQuery { service } = parse(body)?;
+    let LocalStop { service } = parse(body)?;
     if app
         .core
         .look(|node, _| node.local_status())

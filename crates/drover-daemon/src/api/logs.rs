@@ -1,11 +1,11 @@
 //! Reads an instance's logs, on whichever host holds them.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
+use std::{fs, io};
 
-use drover_api::{LogQuery, Logs};
+use drover_api::{LogQuery, Logs, decode};
+use drover_host::Log;
 use drover_model::ResourceName;
 
 use super::relay::LOOKING;
@@ -17,13 +17,21 @@ const WINDOW: u64 = 1 << 20;
 
 pub async fn read(asked: Asked) -> Reply {
     let (app, query): (_, LogQuery) = (&asked.app, asked.query()?);
-    if let Some(answer) = asked.elsewhere(&query.host, &asked.as_call(), LOOKING).await {
-        return Ok(answer?.into());
+    let mut logs: Logs = match asked.elsewhere(&query.host, &asked.as_call(), LOOKING).await {
+        Some(answer) => decode(&answer?)?,
+        None => {
+            let folder = app.drivers.log_dir(&query.service.instance(query.number));
+            let read = move || read_folder(&folder, &query.cursor, query.lines);
+            let logs = tokio::task::spawn_blocking(read).await;
+            logs.or_cannot("read the logs")?.or_cannot("read the logs")?
+        }
+    };
+    // What another host's services print may hold secrets that were never given to this agent.
+    if asked.agent.is_some() {
+        let mask = app.core.look(|node, now| node.mask(now)).await?;
+        logs.lines.iter_mut().for_each(|(_, line)| *line = mask.apply(line));
     }
-    let folder = app.drivers.log_dir(&query.service.instance(query.number));
-    let logs =
-        tokio::task::spawn_blocking(move || read_folder(&folder, &query.cursor, query.lines));
-    reply(&logs.await.or_cannot("read the logs")?.or_cannot("read the logs")?)
+    reply(&logs)
 }
 
 /// The cursor lists where each log was left, as `resource:offset,...`.
@@ -53,14 +61,8 @@ fn read_folder(folder: &Path, cursor: &str, lines: usize) -> io::Result<Logs> {
     Ok(logs)
 }
 
-pub fn read_file(path: &Path, place: Option<u64>) -> io::Result<(String, u64)> {
-    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
-    let length = file.metadata()?.len();
-    // A log that has shrunk was rotated.
-    let start =
-        place.map_or(length.saturating_sub(WINDOW), |place| if place > length { 0 } else { place });
-    file.seek(SeekFrom::Start(start))?;
-    file.take(WINDOW).read_to_end(&mut bytes)?;
+fn read_file(path: &Path, place: Option<u64>) -> io::Result<(String, u64)> {
+    let (start, mut bytes) = Log::at(path.into()).read(place, WINDOW)?;
     // A follower waits for the rest of a line, unless the line fills the window.
     let whole_lines = bytes.iter().rposition(|byte| *byte == b'\n').map(|last| last + 1);
     if place.is_some() && (whole_lines.is_some() || (bytes.len() as u64) < WINDOW) {

@@ -3,6 +3,7 @@
 
 mod access;
 mod adoption;
+mod agents;
 mod audit;
 mod backups;
 mod beckoning;
@@ -46,7 +47,7 @@ use axum::{Json, Router};
 use drover_api::{Call, Holder, Seen};
 use drover_core::Inspector;
 use drover_host::Drivers;
-use drover_model::{Error, ErrorKind, Rights};
+use drover_model::{Access, Error, ErrorKind, HostName, Rights};
 use rustls::pki_types::CertificateDer;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -87,6 +88,7 @@ pub struct App {
     /// Where the dashboard is served without TLS, once it has been asked for.
     loopback: tokio::sync::OnceCell<SocketAddr>,
     pondering: Arc<tokio::sync::Mutex<()>>,
+    adoptions: adoption::Searches,
     pub visitors: crate::listen::Visitors,
 }
 
@@ -135,6 +137,7 @@ impl App {
             sessions: Default::default(),
             loopback: Default::default(),
             pondering: Default::default(),
+            adoptions: Default::default(),
             visitors: Default::default(),
         }
     }
@@ -146,10 +149,8 @@ impl App {
     pub fn router(self: &Arc<Self>) -> Router {
         let build = || {
             let guarded = routes::all().into_iter().fold(Router::new(), |router, it| {
-                router.route(
-                    it.path,
-                    it.handler.route_layer(from_fn_with_state((self.clone(), it.need), gate::gate)),
-                )
+                let state = (self.clone(), Arc::new(gate::Policy::of(&it)));
+                router.route(it.path, it.handler.route_layer(from_fn_with_state(state, gate::gate)))
             });
             let wrong_method = || async {
                 Refusal(
@@ -185,6 +186,8 @@ struct Asked {
     /// How many hosts have passed it on.
     hops: u8,
     bearer: Option<access::Bearer>,
+    /// The agent that asks, itself or through another control host.
+    agent: Option<HostName>,
     account: gate::Account,
 }
 
@@ -201,7 +204,8 @@ impl FromRequestParts<Arc<App>> for Asked {
             .get(relay::HOPS)
             .and_then(|hops| hops.to_str().ok()?.parse().ok())
             .unwrap_or(0);
-        Ok(Self { app: app.clone(), caller, uri: parts.uri.clone(), hops, bearer, account })
+        let agent = parts.extensions.get::<agents::Agent>().map(|agent| agent.0.clone());
+        Ok(Self { app: app.clone(), caller, uri: parts.uri.clone(), hops, bearer, agent, account })
     }
 }
 
@@ -232,8 +236,11 @@ impl Asked {
     /// Past the gate, whoever has no token is the local socket or a member.
     fn as_bearer(&self) -> access::Bearer {
         let who = self.who("a member".into());
-        let holder = Holder { name: who.clone(), rights: Rights::everything(), expires: None };
-        self.bearer.clone().unwrap_or(access::Bearer { who, holder, digest: None })
+        let is_agent = self.agent.is_some() || !self.app.votes();
+        let rights =
+            Rights::everything().at_most(if is_agent { Access::Viewer } else { Access::Admin });
+        let holder = Holder { name: who.clone(), rights, expires: None };
+        self.bearer.clone().unwrap_or(access::Bearer { who, holder, digest: None, session: None })
     }
 
     /// Words for the audit trail.

@@ -16,7 +16,7 @@ pub const HOPS: &str = "drover-hops";
 /// An agent asks a control host, which asks the leader.
 pub const MOST_HOPS: u8 = 2;
 pub const LOOKING: Duration = Duration::from_secs(5);
-const CHANGING: Duration = Duration::from_secs(60);
+pub const CHANGING: Duration = Duration::from_secs(60);
 const PATIENCE: Duration = Duration::from_secs(2);
 
 impl Asked {
@@ -64,10 +64,8 @@ impl App {
         while let Some(dialled) = dials.join_next().await {
             match dialled? {
                 Ok(stream) => {
-                    let call = Call {
-                        headers: vec![(HOPS, hops.saturating_add(1).to_string())],
-                        ..call.clone()
-                    };
+                    let mut call = call.clone();
+                    call.headers.push((HOPS, hops.saturating_add(1).to_string()));
                     return timeout(limit, call.send(stream)).await?;
                 }
                 Err(error) => failure = error,
@@ -178,7 +176,7 @@ impl App {
     }
 }
 
-fn no_quorum(offered: bool) -> Error {
+pub fn no_quorum(offered: bool) -> Error {
     ErrorKind::Unavailable.because("the cluster has no quorum, or this host cannot reach it").help(match offered {
         true => "the change may or may not have been stored; once there is a quorum, `drover job ls` tells",
         false => "nothing was changed; `drover status` and `drover stop --local` work without one",

@@ -18,7 +18,7 @@ use serde_json::Value as Json;
 
 use super::*;
 
-/// Members and the local socket may use every route. This is what a token needs.
+/// What a token needs. Control hosts and the local socket may use every route.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Need {
     Nothing,
@@ -37,6 +37,8 @@ pub struct Route {
     pub method: &'static str,
     pub path: &'static str,
     pub need: Need,
+    /// Whether another host answers an agent here. By default an agent only looks, as a viewer does.
+    pub admits_agents: bool,
     pub handler: MethodRouter<Arc<App>>,
     /// A route without one is no part of the documented API.
     pub summary: &'static str,
@@ -52,6 +54,7 @@ fn get<T: 'static>(path: &'static str, need: Need, handler: impl Handler<T, Arc<
         method: "get",
         path,
         need,
+        admits_agents: !matches!(need, Need::Cluster(Admin | Access::Operator) | Need::Member),
         handler,
         summary: "",
         queries: Vec::new(),
@@ -62,10 +65,23 @@ fn get<T: 'static>(path: &'static str, need: Need, handler: impl Handler<T, Arc<
 }
 
 fn post<T: 'static>(path: &'static str, need: Need, handler: impl Handler<T, Arc<App>>) -> Route {
-    Route { method: "post", handler: routing::post(handler.clone()), ..get(path, need, handler) }
+    let posted = routing::post(handler.clone());
+    Route { method: "post", handler: posted, admits_agents: false, ..get(path, need, handler) }
+}
+
+/// The keys of the object that a schema describes.
+pub fn keys_of(describe: Describe) -> Vec<String> {
+    let schema = describe(&mut SchemaGenerator::default());
+    let keys = schema.get("properties").and_then(Json::as_object);
+    keys.into_iter().flat_map(|keys| keys.keys().cloned()).collect()
 }
 
 impl Route {
+    /// Its handler must see to it that an agent gets no more than is its due.
+    fn for_agents_too(self) -> Self {
+        Self { admits_agents: true, ..self }
+    }
+
     fn query<T: JsonSchema>(mut self) -> Self {
         self.queries.push(T::json_schema);
         self
@@ -128,13 +144,13 @@ pub fn all() -> Vec<Route> {
         get(STREAM, Token, stream::stream).query::<Cursor>().query::<Within>().writes("text/event-stream", "Events as they happen"),
         get(INCIDENTS, Token, looks::incidents).paged().gives::<Listed<Incident>>("Failovers, newest first, with where their time went"),
         get(JOBS, Token, looks::jobs).query::<JobQuery>().paged().gives::<Listed<Titled<Job>>>("Jobs, oldest first; or one, with its descendants"),
-        post(JOBS, Token, changes::submit).up_to(256).body::<Submission>().gives::<Titled<Receipt>>("Submits or previews a change. The role that it needs depends on the operation"),
-        post(APPLY, Token, changes::apply).up_to(64).body::<Application>().gives::<Titled<Receipt>>("Submits or previews specs in YAML"),
+        post(JOBS, Token, changes::submit).for_agents_too().up_to(256).body::<Submission>().gives::<Titled<Receipt>>("Submits or previews a change. The role that it needs depends on the operation"),
+        post(APPLY, Token, changes::apply).for_agents_too().up_to(64).body::<Application>().gives::<Titled<Receipt>>("Submits or previews specs in YAML"),
         get(LOCKS, viewer, looks::locks).gives::<Seen<Contention>>("The holders of locks, and their waiters"),
         get(MACHINES, viewer, looks::machines).query::<MachineQuery>().gives::<Seen<Vec<MachineStatus>>>("The machines of another system"),
         get(ATTRIBUTES, viewer, looks::attributes).gives::<Seen<Roll>>("The hosts' attributes, and where OCF resources run"),
         get(SNAPSHOT, viewer, looks::snapshot).gives::<Seen<Json>>("The stored records, without secrets. Their shape may change"),
-        post(WHAT_IF, viewer, questions::what_if).body::<Suppose>().gives::<Forecast>("Simulates a failure"),
+        post(WHAT_IF, viewer, questions::what_if).for_agents_too().body::<Suppose>().gives::<Forecast>("Simulates a failure"),
         get(CHECK, viewer, questions::check).query::<CheckQuery>().gives::<Survival>("Whether the loss of each host, rack or zone can be survived"),
         get(REBALANCE, viewer, questions::rebalance).query::<RebalanceQuery>().gives::<Rebalance>("The moves that would even out the load"),
         get(CEPH, viewer, questions::ceph_status).gives::<Json>("Ceph's services and daemons, and its own `ceph status`"),
@@ -150,9 +166,10 @@ pub fn all() -> Vec<Route> {
         get(DISK_RULES, viewer, disks::rules).query::<HostQuery>().gives::<Seen<DiskRules>>("What the specs and attributes say of a host's disks"),
         get(CONDITION, viewer, evidence::condition).query::<HostQuery>().gives::<Condition>("A host's time, version and certificate dates"),
         get(EVIDENCE, admin, evidence::evidence).query::<HostQuery>().gives::<Evidence>("Those, with its own status and logs"),
+        post(MASK, admin, evidence::mask).up_to(16).body::<Masking>().gives::<Vec<String>>("These texts, without the secrets that the answering host knows"),
         post(IMAGE_PULL, admin, images::pull).runs_programs().body::<ImageQuery>().gives::<Image>("Has a host fetch an image"),
         get(IMAGE_RUNNING, admin, images::running).runs_programs().query::<ContainerQuery>().gives::<ContainerImage>("The image of an instance's container"),
-        get(IMAGE_TAGS, admin, images::tags).runs_programs().query::<ImageQuery>().gives::<Tags>("A repository's tags, on a host and in its registry"),
+        get(IMAGE_TAGS, admin, images::tags).for_agents_too().runs_programs().query::<ImageQuery>().gives::<Tags>("A repository's tags, on a host and in its registry"),
         get(BACKUP, admin, backups::backup).gives::<String>("An encrypted backup"),
         post(TOKENS, admin, enrolment::token).body::<TokenRequest>().gives::<drover_api::Token>("Makes a token with which a host joins"),
 
@@ -163,17 +180,19 @@ pub fn all() -> Vec<Route> {
         get(AUDIT, admin, audit::read).query::<AuditQuery>().gives::<Vec<Deed>>("Who asked a host for what"),
         post(LINK, Token, ui::link).body::<LinkRequest>().gives::<Links>("Makes a link that signs in to the dashboard once"),
         post(SESSION, Nothing, ui::session).body::<SignIn>().gives::<drover_api::Token>("Trades the code of such a link for a session's token"),
+        post(SIGN_IN, Token, ui::sign_in).body::<Empty>().gives::<drover_api::Token>("Trades the caller's token for a session's"),
+        post(SIGN_OUT, Token, ui::sign_out).body::<Empty>().gives::<bool>("Ends the caller's session, and gives whether it had one"),
 
         get("/", Nothing, ui::file),
         get("/ui/{file}", Nothing, ui::file),
         post(crate::enrol::JOIN, Nothing, enrolment::join),
-        post(enrolment::RENEW, Member, enrolment::renew),
-        post(enrolment::CREDENTIALS, Member, enrolment::credentials),
-        get(rekeying::NEXT_KEYS, Member, rekeying::next_keys),
-        get(builds::BUILD, Member, builds::serve),
-        post(beckoning::BECKON, Member, beckoning::heed).up_to(1),
+        post(enrolment::RENEW, Member, enrolment::renew).for_agents_too(),
+        post(enrolment::CREDENTIALS, Member, enrolment::credentials).for_agents_too(),
+        get(rekeying::NEXT_KEYS, Member, rekeying::next_keys).for_agents_too(),
+        get(builds::BUILD, Member, builds::serve).for_agents_too(),
+        post(beckoning::BECKON, Member, beckoning::heed).for_agents_too().up_to(1),
         get(SSH_PRIVATE_KEY, Member, checkups::private_key),
-        get(LOCAL_STATUS, Member, local::status),
+        get(LOCAL_STATUS, Member, local::status).for_agents_too(),
         post(LOCAL_RESTART, Member, local::restart),
         post(LOCAL_STOP, Member, local::stop),
     ]

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use drover_api::{LinkRequest, Links, SignIn, Token};
+use drover_api::{Empty, LinkRequest, Links, SignIn, Token};
 use drover_model::{Error, ErrorKind};
 use jiff::Timestamp;
 use tokio::net::TcpListener;
@@ -82,6 +82,14 @@ pub async fn file(uri: Uri) -> Response {
     }
 }
 
+/// A session must not renew itself for ever.
+fn for_a_session(asked: &Asked) -> Bearer {
+    let mut bearer = asked.as_bearer();
+    let end = Timestamp::now() + SESSION_LIFE;
+    bearer.holder.expires = Some(bearer.holder.expires.map_or(end, |expires| expires.min(end)));
+    bearer
+}
+
 pub async fn link(asked: Asked, body: Body) -> Reply {
     let (app, LinkRequest { role }) = (&asked.app, parse(body)?);
     if !app.votes() {
@@ -90,11 +98,8 @@ pub async fn link(asked: Asked, body: Body) -> Reply {
             .help("`drover status` shows which they are")
             .into());
     }
-    let mut bearer = asked.as_bearer();
+    let mut bearer = for_a_session(&asked);
     bearer.holder.rights = bearer.holder.rights.at_most(role);
-    // A session must not renew itself for ever.
-    let end = Timestamp::now() + SESSION_LIFE;
-    bearer.holder.expires = Some(bearer.holder.expires.map_or(end, |it| it.min(end)));
     let open = || async {
         let listener =
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.or_cannot("listen on loopback")?;
@@ -122,4 +127,27 @@ pub async fn session(asked: Asked, body: Body) -> Reply {
         .with(|all| all.remove(&digest(code.as_bytes())))
         .ok_or(Refusal(used, StatusCode::UNAUTHORIZED))?;
     reply(&Token { token: asked.app.sessions.issue(bearer, SESSION_LIFE) })
+}
+
+/// With this, a browser never keeps a token that signing out could not end.
+pub async fn sign_in(asked: Asked, body: Body) -> Reply {
+    let Empty {} = parse(body)?;
+    reply(&Token { token: asked.app.sessions.issue(for_a_session(&asked), SESSION_LIFE) })
+}
+
+/// The links and sessions that a session has made end with it.
+pub async fn sign_out(asked: Asked, body: Body) -> Reply {
+    let Empty {} = parse(body)?;
+    let own = asked.bearer.and_then(|bearer| bearer.session);
+    let mut ending = Vec::from_iter(own.clone());
+    while let Some(session) = ending.pop() {
+        let came_by_it = |bearer: &Bearer| bearer.session.as_ref() == Some(&session);
+        asked.app.links.with(|all| all.retain(|_, (bearer, _)| !came_by_it(bearer)));
+        asked.app.sessions.with(|all| {
+            all.remove(&session);
+            let made = all.iter().filter(|(_, (bearer, _))| came_by_it(bearer));
+            ending.extend(made.map(|(digest, _)| digest.clone()));
+        });
+    }
+    reply(&own.is_some())
 }

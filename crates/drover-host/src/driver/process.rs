@@ -57,9 +57,7 @@ impl Driver for Process {
     }
 
     fn check(&self, context: Context) -> Result<Presence, Failure> {
-        let presence = self.probe(context);
-        context.log().limit(&self.log);
-        presence
+        self.probe(context)
     }
 
     fn act(&self, context: Context) -> Result<(), Failure> {

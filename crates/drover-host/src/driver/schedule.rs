@@ -7,7 +7,7 @@ use std::fs::File;
 use std::process::Command;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use drover_model::{Cron, Failure, LogLimits, Span};
+use drover_model::{Cron, Failure, Span};
 
 use crate::clock::{Deadline, uptime};
 use crate::failure::{OrFail, fatal};
@@ -93,7 +93,6 @@ impl Lane<'_> {
         schedule: &Schedule,
         prepare: impl FnOnce(Setup) -> Result<Launch, Failure>,
     ) -> Result<(), Failure> {
-        self.context.log().limit(&LogLimits::default());
         let timeout = schedule.timeout.unwrap_or(USUAL_TIMEOUT);
         let began = Moment::read(self.context, &self.file("began"));
         if self.is_running()? && began.is_some_and(|began| began.age() >= timeout.0) {

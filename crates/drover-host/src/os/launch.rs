@@ -19,6 +19,7 @@ use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 
 use super::account::Account;
 use super::cgroup::Cgroup;
+use super::memory::drop_oom_shield;
 use super::process::Process;
 
 const SYSTEM_PATH: [&str; 6] =
@@ -84,7 +85,8 @@ pub fn detached_cgroup() -> Option<File> {
     Cgroup::at("drover-detached")?.entrance()
 }
 
-/// Besides these, every child gets its own session and default handling of every signal.
+/// Besides these, every child gets its own session, default handling of every signal, and no
+/// shield from the OOM killer.
 #[derive(Default)]
 pub struct Setup {
     /// The entrance of a cgroup to join, if the kernel allows it.
@@ -113,6 +115,7 @@ impl Setup {
 
     fn enter(&self, parent: Pid) -> io::Result<()> {
         reset_signals();
+        drop_oom_shield();
         process::setsid()?;
         if let Some(cgroup) = &self.cgroup {
             let _ = rustix::io::write(cgroup, b"0");

@@ -1,8 +1,15 @@
-//! Keeps a long-lived process from holding what only its start needed.
+//! How a long-lived process holds its memory.
 
-use std::time::Duration;
+use std::sync::OnceLock;
+use std::{fs, io};
 
-const STARTING: Duration = Duration::from_secs(2);
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+const OOM_SCORE: &str = "/proc/self/oom_score_adj";
+
+/// The score that this process had before it was shielded.
+static USUAL_OOM_SCORE: OnceLock<Vec<u8>> = OnceLock::new();
 
 /// glibc gives each thread a heap of its own, so what one frees after a large apply is of no use to
 /// the others. Call before any thread starts.
@@ -15,40 +22,43 @@ pub fn share_one_heap() {
     };
 }
 
-/// The kernel maps code in large pieces, so parsing the command line alone maps most of the program.
-/// This unmaps all that is unchanged from its file; what is still used comes back from the page cache.
+/// Keeps all of this process in memory, so that it never waits for a page. Children do not inherit it.
+///
+/// It fails where the amount of locked memory is limited, as an allocation would fail at the limit.
+pub fn lock_memory() -> io::Result<()> {
+    // Under a limit of nothing, the call works only for a process to which no limit applies.
+    let limit = getrlimit(Resource::Memlock);
+    setrlimit(Resource::Memlock, Rlimit { current: limit.current.map(|_| 0), ..limit })?;
+    let locked = mlockall(libc::MCL_CURRENT);
+    setrlimit(Resource::Memlock, limit)?;
+    // The code is in by now. Later mappings are mostly stacks, of which little is ever touched.
+    locked.and_then(|()| mlockall(libc::MCL_FUTURE | libc::MCL_ONFAULT))
+}
+
 #[allow(unsafe_code)]
-pub async fn unmap_start_up_code() {
-    tokio::time::sleep(STARTING).await;
-    let maps = std::fs::read_to_string("/proc/self/smaps").unwrap_or_default();
-    for (start, end) in unchanged_mappings(&maps) {
-        // SAFETY: nothing can write to these pages or has done so, so they read the same afterwards.
-        unsafe { libc::madvise(start as *mut libc::c_void, end - start, libc::MADV_DONTNEED) };
-    }
+fn mlockall(flags: libc::c_int) -> io::Result<()> {
+    // SAFETY: this changes where pages are kept, and not what they hold.
+    if unsafe { libc::mlockall(flags) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
-/// The read-only mappings of files in which no page was ever copied, as it is for a relocation.
-fn unchanged_mappings(smaps: &str) -> Vec<(usize, usize)> {
-    let (mut found, mut current) = (Vec::new(), None);
-    for line in smaps.lines() {
-        match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [range, "r-xp" | "r--p", _, _, _, path, ..] if path.starts_with('/') => {
-                let address = |text| usize::from_str_radix(text, 16).ok();
-                current =
-                    range.split_once('-').and_then(|(from, to)| address(from).zip(address(to)));
-            }
-            ["Anonymous:", size, _] => found.extend(current.take().filter(|_| size == "0")),
-            _ => {}
+/// Has the OOM killer pass this process over. Each child that has a `Setup` gets the old score back.
+pub fn shield_from_oom_killer() -> io::Result<()> {
+    let usual = fs::read(OOM_SCORE)?;
+    let is_preferred = usual.first().is_some_and(|digit| (b'1'..=b'9').contains(digit));
+    USUAL_OOM_SCORE.get_or_init(|| usual);
+    fs::write(OOM_SCORE, "-1000").inspect_err(|_| {
+        // Without the privilege, it may still be able to stop being a preferred victim.
+        if is_preferred {
+            let _ = fs::write(OOM_SCORE, "0");
         }
-    }
-    found
+    })
 }
 
-#[test]
-fn only_what_can_be_read_again_is_unmapped() {
-    let smaps = "1000-2000 r-xp 0 fe:00 7 /bin/drover\nAnonymous: 0 kB
-2000-3000 r--p 0 fe:00 7 /bin/drover\nAnonymous: 4 kB
-3000-4000 rw-p 0 fe:00 7 /bin/drover\nAnonymous: 0 kB
-4000-5000 r-xp 0 00:00 0 [vdso]\nAnonymous: 0 kB";
-    assert_eq!(unchanged_mappings(smaps), [(0x1000, 0x2000)]);
+/// Undoes the shield in a child. It does not allocate, so it is safe after a fork.
+pub fn drop_oom_shield() {
+    let Some(usual) = USUAL_OOM_SCORE.get() else { return };
+    let flags = OFlags::WRONLY | OFlags::CLOEXEC;
+    if let Ok(file) = rustix::fs::open(c"/proc/self/oom_score_adj", flags, Mode::empty()) {
+        let _ = rustix::io::write(file, usual);
+    }
 }

@@ -10,4 +10,5 @@ pub mod memory;
 pub mod output;
 pub mod place;
 pub mod process;
+pub mod spool;
 pub mod worker;

@@ -5,18 +5,19 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use drover_model::{Failure, Secrets};
 use rustix::fs::{MemfdFlags, OFlags, fcntl_setfl, memfd_create};
 
+use super::spool;
 use crate::failure::OrFail;
 
 /// How much of a program's output a failure keeps.
 pub const QUOTED_BYTES: usize = 2048;
 /// Beyond this, a capture is emptied so that a runaway child cannot fill the memory.
-const CAPTURED_BYTES: u64 = 16 << 20;
+pub const CAPTURED_BYTES: u64 = 16 << 20;
 const BLANK: &[u8] = b"***";
 
 pub struct Capture {
@@ -33,6 +34,12 @@ impl Capture {
             io::Result::Ok(file)
         };
         open().and_then(|stdout| Ok(Self { stdout, stderr: open()? })).or_cannot("capture output")
+    }
+
+    /// Whether one in this folder has ever been written to. It is cheap to ask.
+    pub fn is_in(folder: &Path) -> bool {
+        let is_used = |name| folder.join(name).metadata().is_ok_and(|file| file.len() > 0);
+        is_used("stdout") || is_used("stderr")
     }
 
     /// Can be opened again, to collect what a child's daemons print later.
@@ -56,29 +63,38 @@ pub fn memory_file() -> io::Result<File> {
     Ok(memfd_create("drover", MemfdFlags::CLOEXEC)?.into())
 }
 
-/// Opens or makes a private file. With `O_APPEND` it can be truncated under its writers.
+/// Opens or makes a private file. With `O_APPEND` it can be shortened under its writers.
 pub fn open_for_append(path: &Path) -> io::Result<File> {
     File::options().read(true).append(true).create(true).mode(0o600).open(path)
 }
 
 pub fn size(file: &File) -> u64 {
-    file.metadata().map_or(0, |file| file.len())
+    let content = spool::content(file);
+    content.end - content.start
 }
 
 /// The last `limit` bytes of a file, at most, with secrets blanked.
 pub fn tail(file: &File, limit: usize, secrets: &Secrets) -> String {
+    // Read further back, to recognise a secret that the limit cuts in two.
+    let margin = secrets.values().map(|secret| secret.0.len()).max().unwrap_or(0);
+    let content = spool::content(file);
+    let start = content.end.saturating_sub(limit.saturating_add(margin) as u64).max(content.start);
+    let bytes = spool::read(file, start..content.end).unwrap_or_default();
+    let shown = blanked(&bytes, bytes.len().saturating_sub(limit), secrets);
+    let text = String::from_utf8_lossy(&shown);
+    text[text.ceil_char_boundary(text.len().saturating_sub(limit))..].to_owned()
+}
+
+/// The bytes from `first_shown` on, with secrets blanked.
+pub fn blanked(bytes: &[u8], first_shown: usize, secrets: &Secrets) -> Vec<u8> {
     let secrets = secrets.values().map(|secret| secret.0.trim().as_bytes());
     let secrets: Vec<_> = secrets.filter(|secret| !secret.is_empty()).collect();
-    // Read further back, to recognise a secret that the limit cuts in two.
-    let margin = secrets.iter().map(|secret| secret.len()).max().unwrap_or(0);
-    let end = size(file);
-    let start = end.saturating_sub(limit.saturating_add(margin) as u64);
-    let mut bytes = vec![0; (end - start) as usize];
-    let length = file.read_at(&mut bytes, start).unwrap_or(0);
-    bytes.truncate(length);
-
+    if secrets.is_empty() {
+        return bytes[first_shown..].to_vec();
+    }
     let mut shown = Vec::new();
-    let (first_shown, mut secret_ends, mut is_blanking) = (length.saturating_sub(limit), 0, false);
+    let mut secret_ends = 0;
+    let mut is_blanking = false;
     for (at, byte) in bytes.iter().enumerate() {
         let matching = secrets.iter().filter(|secret| bytes[at..].starts_with(secret));
         secret_ends = matching.map(|secret| at + secret.len()).fold(secret_ends, usize::max);
@@ -91,12 +107,13 @@ pub fn tail(file: &File, limit: usize, secrets: &Secrets) -> String {
             is_blanking = at < secret_ends;
         }
     }
-    let text = String::from_utf8_lossy(&shown);
-    text[text.ceil_char_boundary(text.len().saturating_sub(limit))..].to_owned()
+    shown
 }
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::fs::FileExt;
+
     use drover_model::SecretText;
 
     use super::*;

@@ -8,6 +8,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
@@ -44,8 +45,8 @@ impl Place {
 
     /// Readers see the old file or the new, never a part, and never with a wider mode.
     pub fn replace(&self, content: &[u8], mode: u32, owner: Option<&Account>) -> io::Result<()> {
-        let draft = format!(".drover-{:x}", drover_model::digest(self.name.as_bytes()));
-        let _ = fs::unlinkat(&self.folder, &draft, AtFlags::empty());
+        let draft = self.draft_name();
+        self.remove_draft();
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let mut file = File::from(fs::openat(&self.folder, &draft, flags, Mode::RUSR)?);
         let written = file.write_all(content).and_then(|()| {
@@ -54,7 +55,7 @@ impl Place {
             Ok(fs::renameat(&self.folder, &draft, &self.folder, &self.name)?)
         });
         if written.is_err() {
-            let _ = fs::unlinkat(&self.folder, &draft, AtFlags::empty());
+            self.remove_draft();
         }
         written
     }
@@ -62,6 +63,28 @@ impl Place {
     pub fn remove(&self) -> io::Result<()> {
         Ok(fs::unlinkat(&self.folder, &self.name, AtFlags::empty())?)
     }
+
+    fn draft_name(&self) -> String {
+        format!(".drover-{:x}", drover_model::digest(self.name.as_bytes()))
+    }
+
+    pub fn remove_draft(&self) {
+        let _ = fs::unlinkat(&self.folder, self.draft_name(), AtFlags::empty());
+    }
+
+    pub fn stamp(&self) -> io::Result<Stamp> {
+        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let file = File::from(fs::openat(&self.folder, &self.name, flags, Mode::empty())?);
+        let status = file.metadata()?;
+        Ok(Stamp { inode: status.ino(), modified: (status.mtime(), status.mtime_nsec()) })
+    }
+}
+
+/// Tells a file from another that has taken its name, even after a reboot.
+#[derive(PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Stamp {
+    inode: u64,
+    modified: (i64, i64),
 }
 
 fn descend(mut folder: OwnedFd, path: &Path, makes: bool, links: &mut u32) -> io::Result<OwnedFd> {

@@ -6,7 +6,7 @@ use super::{Context, Launch};
 use crate::failure::OrFail;
 
 /// Marks that the `boot` command is no longer due in this boot.
-const BOOTED: &str = "booted";
+pub const BOOTED: &str = "booted";
 
 /// Runs one to its end, with its output in the resource's log.
 pub fn run(context: Context, key: &str, words: &[String]) -> Result<(), Failure> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use drover_model::{Failure, File};
 
-use super::{Context, State};
+use super::{Context, State, secret_files};
 use crate::failure::{OrFail, fatal, reveal};
 use crate::os::account::Account;
 use crate::os::place::Place;
@@ -28,7 +28,8 @@ pub fn write(context: Context) -> Result<(), Failure> {
             written.push(file.path.clone());
             record(&state, &written).or_cannot("record its files")?;
         }
-        place.replace(content.as_bytes(), mode, owner.as_ref()).or_cannot(&write)?;
+        let replace = || place.replace(content.as_bytes(), mode, owner.as_ref());
+        secret_files::recording(context.site, file, &place, replace).or_cannot(&write)?;
     }
     Ok(())
 }
@@ -53,6 +54,8 @@ fn remove_unless(context: Context, state: &State, wanted: &[File]) -> Vec<PathBu
         let removed = Place::find(path).and_then(|place| place.remove());
         if let Some(error) = removed.err().filter(|error| error.kind() != ErrorKind::NotFound) {
             context.log().note(format_args!("cannot remove {}: {error}", path.display()));
+        } else {
+            secret_files::forget(context.site, path);
         }
     }
     if kept.is_empty() {

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use drover_model::InstanceId;
 
+use super::commands::BOOTED;
+use super::context::START_TRIED;
 use super::turn::LAST_STOP;
 use super::{Drivers, folder_name};
 
@@ -14,19 +16,26 @@ const KEPT: usize = 100;
 impl Drivers {
     /// Spares the instances that this host has orders for, and the last hundred others.
     pub fn sweep(&self, ordered: &[InstanceId]) {
-        let spared = ordered.iter().map(folder_name).collect();
+        let spared: BTreeSet<_> = ordered.iter().map(folder_name).collect();
+        self.logs.forget_unless(|instance| spared.contains(&folder_name(instance)));
         oldest(&self.site.log_dir, &spared).iter().for_each(|it| drop(fs::remove_dir_all(it)));
         for instance in oldest(&self.site.run_dir.join("resources"), &spared) {
-            // Only empty folders go: a ticket, or what must last until the next boot, keeps its own.
-            for resource in entries(&instance) {
-                _ = fs::remove_file(resource.join("queue").join(LAST_STOP));
-                if fs::remove_dir(resource.join("queue")).is_ok() {
-                    _ = fs::remove_dir(resource.join("lasting"));
-                    _ = fs::remove_dir(resource);
-                }
-            }
+            entries(&instance).for_each(|resource| clear(&resource));
             _ = fs::remove_dir(instance);
         }
+    }
+}
+
+/// A ticket, a start without its stop, or the record of something left on the host keeps the folder.
+fn clear(resource: &Path) {
+    let queue = resource.join("queue");
+    _ = fs::remove_file(queue.join(LAST_STOP));
+    _ = fs::remove_dir(&queue);
+    if !queue.exists() && !resource.join(START_TRIED).exists() {
+        _ = fs::remove_file(resource.join("lasting").join(BOOTED));
+        // No stop follows a probe, to remove the files that it has made.
+        entries(resource).for_each(|entry| _ = fs::remove_file(&entry).or(fs::remove_dir(&entry)));
+        _ = fs::remove_dir(resource);
     }
 }
 
@@ -39,10 +48,13 @@ fn oldest(root: &Path, spared: &BTreeSet<String>) -> Vec<PathBuf> {
     let idle =
         entries(root).filter(|it| it.file_name().and_then(|it| it.to_str()).is_some_and(is_idle));
     let mut idle: Vec<_> = idle.collect();
+    if idle.len() <= KEPT {
+        return Vec::new();
+    }
     idle.sort_by_cached_key(|it| {
         entries(it).filter_map(|it| it.metadata().ok()?.modified().ok()).max()
     });
-    idle.truncate(idle.len().saturating_sub(KEPT));
+    idle.truncate(idle.len() - KEPT);
     idle
 }
 
@@ -66,6 +78,7 @@ mod tests {
             }
             fs::write(main.join("queue").join(if number == 1 { "ticket" } else { LAST_STOP }), "")
                 .unwrap();
+            fs::write(main.join("stdout"), "").unwrap();
             for aged in [log, main] {
                 let time = UNIX_EPOCH + Duration::from_secs(number);
                 fs::File::open(aged).unwrap().set_modified(time).unwrap();

@@ -1,6 +1,6 @@
 //! Performs actions on resources, whatever their driver.
 //!
-//! Invariant: nothing about a resource lives in memory between actions. Any process that is given
+//! Invariant: no action depends on what lives in memory between actions. Any process that is given
 //! the same `Site` adopts what runs, and takes turns with the others.
 
 mod commands;
@@ -11,7 +11,9 @@ pub mod health;
 mod leftovers;
 mod lifecycle;
 mod log;
+mod log_keeper;
 mod program;
+mod secret_files;
 mod state;
 mod turn;
 
@@ -54,11 +56,12 @@ pub struct Site {
 #[derive(Clone, Debug)]
 pub struct Drivers {
     site: Arc<Site>,
+    logs: Arc<log_keeper::Logs>,
 }
 
 impl Drivers {
     pub fn new(site: Site) -> Self {
-        Self { site: Arc::new(site) }
+        Self { site: Arc::new(site), logs: Arc::default() }
     }
 
     pub fn site(&self) -> &Site {
@@ -71,7 +74,11 @@ impl Drivers {
     pub async fn perform(&self, task: &Task) -> Outcome {
         let deadline = lifecycle::deadline(task);
         let (site, owned) = (self.site.clone(), task.clone());
-        let work = move || lifecycle::perform(&site, &owned, deadline);
+        let under_way = self.logs.note_action(&site, task);
+        let work = move || {
+            let _under_way = under_way;
+            lifecycle::perform(&site, &owned, deadline)
+        };
         let outcome = worker::run(lifecycle::last_moment(task, deadline), work).await;
         outcome.unwrap_or_else(Outcome::Failed)
     }

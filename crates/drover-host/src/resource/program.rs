@@ -7,9 +7,10 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
 use std::{io, thread};
 
-use drover_model::{Failure, LogLimits, Surroundings};
+use drover_model::{Failure, Surroundings};
 
 use super::Context;
+use super::log_keeper::record_output;
 use crate::driver::container;
 use crate::failure::{OrFail, fatal, hard, reveal};
 use crate::os::account::Account;
@@ -123,6 +124,7 @@ impl Launch {
         match context.log().open() {
             Some(log) => {
                 self.hand_over(&log);
+                record_output(context.state, &log);
                 self.command.stdout(log.try_clone().or_cannot("open the log")?).stderr(log)
             }
             None => self.command.stdout(Stdio::null()).stderr(Stdio::null()),
@@ -157,7 +159,6 @@ impl Context<'_> {
     pub fn collect_output(&self) {
         if let Ok(capture) = Capture::in_folder(self.state.folder()) {
             self.log().absorb(&capture, &self.task.secrets);
-            self.log().limit(&LogLimits::default());
         }
     }
 }

@@ -148,15 +148,18 @@ fn it_runs_as_its_user() {
 }
 
 #[test]
-fn a_check_rotates_a_long_log() {
+fn a_long_log_is_rotated_without_a_check() {
     let Some(host) = anywhere() else { return };
-    let mut web = program(&host, "echo more than ten bytes; exec sleep 600");
-    web["process"]["log"] = json!({"size": "10", "keep": 1});
-    host.up(Start, &web);
+    let mut web = program(&host, "seq 20000; exec sleep 600");
+    web["process"]["log"] = json!({"size": "64KiB", "keep": 1});
+    let drivers = host.drivers();
+    block_on(drivers.perform(&task(Start, &web)));
+    let printed = shell("seq 20000");
     eventually(|| {
-        host.up(Check, &web);
-        host.read("log/shop+my_db@2/main.log.1") == "more than ten bytes\n"
-            && host.log(&web).is_empty()
+        drivers.tend_logs();
+        let older = host.read("log/shop+my_db@2/main.log.1");
+        !older.is_empty()
+            && (older + host.log(&web).trim_start_matches('\0')).trim() == printed.trim()
     });
     host.down(Stop, &web);
 }

@@ -15,6 +15,8 @@ const SUGGESTIONS: usize = 20;
 const MOST_CLAIMANTS: u32 = 1000;
 /// Each service counts once for every group that it is beneath.
 const MOST_MEMBERSHIPS: usize = 5_000_000;
+/// Planning takes memory for each instance, whether or not it finds room.
+const MOST_INSTANCES: u64 = 250_000;
 
 impl Specs {
     /// What is wrong between these specs. Each spec's own flaws are left to `Spec::flaws`.
@@ -35,6 +37,7 @@ impl Specs {
             });
         }
         audit.nesting();
+        audit.total();
         audit.claims();
         audit.flaws.extend(super::volume::check_claims(self));
         audit.flaws.extend(cycles(self.services.values(), self.groups.values()));
@@ -48,7 +51,7 @@ struct Audit<'a> {
     flaws: Vec<Flaw>,
 }
 
-impl Audit<'_> {
+impl<'s> Audit<'s> {
     fn add(&mut self, spec: &SpecId, at: At, message: String, help: String) {
         self.flaws.push(Flaw { spec: spec.clone(), path: at.path(), message, help });
     }
@@ -128,6 +131,34 @@ impl Audit<'_> {
                 );
             }
             sizes.insert(id, size.min(specs.services.len()));
+        }
+    }
+
+    fn total(&mut self) {
+        let specs = self.specs;
+        let mut spans = HashMap::new();
+        let mut count = |service: &'s Service| {
+            let placement = &service.placement;
+            if service.topology != Topology::Span {
+                return u64::from(service.target());
+            } else if !placement.hosts.is_empty() {
+                return placement.hosts.len() as u64;
+            }
+            *spans.entry((&placement.labels, &placement.pattern)).or_insert_with(|| {
+                let allowed = |host: &&Host| placement.allows(&host.name, Some(&host.labels));
+                specs.hosts.values().filter(allowed).count() as u64
+            })
+        };
+        let counts: Vec<_> =
+            specs.services.values().map(|spec| (count(spec), &spec.name)).collect();
+        let total: u64 = counts.iter().map(|(count, _)| count).sum();
+        if let Some((_, largest)) = counts.into_iter().max().filter(|_| total > MOST_INSTANCES) {
+            self.add(
+                &SpecId::Service(largest.clone()),
+                TOP.then(&"replicas"),
+                format!("the services have {total} instances in all, and this one has the most"),
+                format!("the limit is {MOST_INSTANCES}; ask for fewer, or use several clusters"),
+            );
         }
     }
 
@@ -274,15 +305,15 @@ impl Audit<'_> {
     }
 
     /// Looks up one value of a Secret or a Config, and notes what is missing.
-    fn key<'s, K: Ord + AsRef<str>, S, T>(
+    fn key<'k, K: Ord + AsRef<str>, S, T>(
         &mut self,
         id: &SpecId,
         at: At,
         what: &str,
         (name, key): (&K, &str),
-        known: &'s BTreeMap<K, S>,
-        data: impl Fn(&'s S) -> &'s BTreeMap<String, T>,
-    ) -> Option<&'s T> {
+        known: &'k BTreeMap<K, S>,
+        data: impl Fn(&'k S) -> &'k BTreeMap<String, T>,
+    ) -> Option<&'k T> {
         let (message, help) = match known.get(name).map(data) {
             Some(data) if data.contains_key(key) => return data.get(key),
             Some(data) => (

@@ -77,6 +77,7 @@ impl Default for Visit {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Relocation {
     #[serde(flatten)]
     pub instance: InstanceId,

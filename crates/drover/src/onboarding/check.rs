@@ -46,6 +46,9 @@ struct Checker {
 impl Session {
     async fn subjects(&self, home: &Home, given: &Subjects) -> Result<Vec<Subject>, Error> {
         let status = self.client.call::<Status>(&Call::get(STATUS, &())).await;
+        if given.all {
+            self.warn_if(status.as_ref().is_ok_and(|status| status.stale));
+        }
         let members = status.map(|it| Vec::from_iter(it.hosts.into_iter().map(|it| it.name)));
         if given.all {
             return Ok(members?.into_iter().map(Subject::Member).collect());

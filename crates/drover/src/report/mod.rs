@@ -1,7 +1,9 @@
 //! `drover report`: one archive of what the cluster and each host know, for somebody else to read.
 //!
-//! Invariant: it holds only what is named here, and so no key, no Secret and no service's log.
+//! Invariant: it holds only what is named here, and so no key, no Secret and no service's log. All of
+//! it has been through the daemon's mask, which hides the values of Secrets wherever they turn up.
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -17,6 +19,7 @@ use crate::canvass::AT_ONCE;
 use crate::{Session, render};
 
 const TOP: &str = "drover-report";
+const MASKED_AT_ONCE: usize = 1 << 20;
 const FROM_THE_CLUSTER: [(&str, &str); 5] = [
     ("events.json", EVENTS),
     ("jobs.json", JOBS),
@@ -53,23 +56,34 @@ impl Session {
         hosts: &[HostName],
         mut tar: tar::Builder<BufWriter<File>>,
     ) -> std::io::Result<Vec<String>> {
-        let mut add = |folder: &str, name: &str, content: &[u8]| {
+        let unmasked = RefCell::new(None);
+        let mut add = async |folder: &str, name: &str, content: &[u8]| {
+            let content = match self.masked(&String::from_utf8_lossy(content)).await {
+                Ok(text) => text.into_bytes(),
+                // Whoever may not ask that has been shown no more than a viewer sees.
+                Err(error) if error.kind == ErrorKind::Refused => {
+                    let why = format!("the values of Secrets were not looked for: {error}");
+                    unmasked.replace(Some(why));
+                    content.to_vec()
+                }
+                Err(error) => return Err(std::io::Error::other(error.message)),
+            };
             let mut header = tar::Header::new_ustar();
             header.set_mode(0o600);
             header.set_uid(0);
             header.set_gid(0);
             header.set_size(content.len() as u64);
             header.set_mtime(jiff::Timestamp::now().as_second().unsigned_abs());
-            tar.append_data(&mut header, format!("{folder}/{name}"), content)
+            tar.append_data(&mut header, format!("{folder}/{name}"), &*content)
         };
         let mut missing = Vec::from_iter(
             status.stale.then(|| "there is no quorum, so this is what one host knows".to_owned()),
         );
-        add(TOP, "status.json", &redacted(&status))?;
-        add(TOP, "doctor.json", &redacted(&self.diagnose(status).await))?;
+        add(TOP, "status.json", &redacted(&status)).await?;
+        add(TOP, "doctor.json", &redacted(&self.diagnose(status).await)).await?;
         for (name, route) in FROM_THE_CLUSTER {
             match self.client.call::<Seen<Value>>(&Call::get(route, &())).await {
-                Ok(seen) => add(TOP, name, &redacted(&seen.value))?,
+                Ok(seen) => add(TOP, name, &redacted(&seen.value)).await?,
                 Err(error) => missing.push(format!("{name} is missing: {error}")),
             }
         }
@@ -80,10 +94,10 @@ impl Session {
                 let folder = format!("{TOP}/hosts/{host}");
                 match heard.answer {
                     Ok(Evidence { condition, status, logs }) => {
-                        add(&folder, "condition.json", &redacted(&condition))?;
-                        add(&folder, "status.json", &redacted(&status))?;
+                        add(&folder, "condition.json", &redacted(&condition)).await?;
+                        add(&folder, "status.json", &redacted(&status)).await?;
                         for (name, text) in logs {
-                            add(&folder, &name.replace('/', "_"), text.as_bytes())?;
+                            add(&folder, &name.replace('/', "_"), text.as_bytes()).await?;
                         }
                     }
                     Err(error) => {
@@ -92,9 +106,24 @@ impl Session {
                 }
             }
         }
+        missing.extend(unmasked.take());
         let lines: String = missing.iter().map(|line| format!("{line}\n")).collect();
-        add(TOP, "missing.txt", lines.as_bytes())?;
+        add(TOP, "missing.txt", lines.as_bytes()).await?;
         tar.into_inner()?.flush().map(|()| missing)
+    }
+
+    async fn masked(&self, text: &str) -> Result<String, Error> {
+        let mut masked = String::new();
+        let mut rest = text;
+        while !rest.is_empty() {
+            // A piece ends with a line, so that it cuts no secret in two.
+            let start = rest.floor_char_boundary(MASKED_AT_ONCE);
+            let end = rest[start..].find('\n').map_or(rest.len(), |length| start + length + 1);
+            let call = Call::post(MASK, &Masking { texts: vec![rest[..end].to_owned()] });
+            masked.extend(self.client.call::<Vec<String>>(&call).await?);
+            rest = &rest[end..];
+        }
+        Ok(masked)
     }
 }
 

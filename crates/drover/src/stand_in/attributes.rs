@@ -1,13 +1,10 @@
 //! `crm_attribute`, `crm_master` and `attrd_updater`: three spellings of get, set and delete.
 
 use clap::Args;
-use drover_model::{Lifetime, Operation, Roll, RollHost};
+use drover_model::{CLUSTER_WIDE, Lifetime, Operation, Roll, RollHost};
 
 use super::{Answer, Cluster, Code, Refusal, this_host, variable};
 use crate::attributes::find_host;
-
-/// A value for the whole cluster is kept on one of the hosts, under this prefix.
-pub const CLUSTER_WIDE: &str = "crm_config.";
 
 /// One attribute, and the host that keeps it.
 struct Slot<'a> {

@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use clap::Args;
-use drover_model::{Roll, RollHost};
+use drover_model::{CLUSTER_WIDE, Roll, RollHost};
 
-use super::attributes::CLUSTER_WIDE;
 use super::members::id_of;
 use super::xpath::{Element, XPath};
 use super::{Answer, Cluster, Code};

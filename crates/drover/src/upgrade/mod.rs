@@ -5,7 +5,7 @@ mod progress;
 mod survey;
 mod versions;
 
-use drover_api::{Call, SPECS, STATUS};
+use drover_api::{Call, SPECS};
 use drover_model::*;
 use serde_json::json;
 
@@ -43,8 +43,8 @@ impl Session {
     }
 
     async fn cluster(&self) -> Result<(Specs, Status), Error> {
-        let specs: Vec<Spec> = self.fetch(&Call::get(SPECS, &())).await?;
-        Ok((specs.into_iter().collect(), self.client.call(&Call::get(STATUS, &())).await?))
+        let specs: Vec<Spec> = self.current(&Call::get(SPECS, &())).await?;
+        Ok((specs.into_iter().collect(), self.current_status().await?))
     }
 
     async fn check_images(&self, goal: &Goal) -> Result<(), Error> {

@@ -87,8 +87,13 @@ fn each_route_admits_only_its_roles_and_shows_no_secret() {
     assert!(paths.len() > 40);
     for (path, methods) in paths {
         for (method, it) in methods.as_object().unwrap() {
-            let query = "service=db&host=h1&number=0&lines=9&id=service/db&resource=main"
-                .replace("&id=service/db", if path == "/v1/spec" { "&id=service/db" } else { "" });
+            let id = if path == "/v1/spec" { "id=service/db" } else { "" };
+            let takes = |pair: &&str| {
+                let mut known = it["parameters"].as_array().unwrap().iter();
+                known.any(|key| key["name"].as_str() == pair.split('=').next())
+            };
+            let pairs = ["service=db", "host=h1", "number=0", "lines=9", "resource=main", id];
+            let query = pairs.into_iter().filter(takes).collect::<Vec<_>>().join("&");
             let line = format!("{} {path}?{query}", method.to_uppercase());
             let least = ["none", "any", "viewer", "operator", "admin"]
                 .iter()
@@ -121,6 +126,8 @@ fn each_route_admits_only_its_roles_and_shows_no_secret() {
             "/v1/openapi.json",
             "/v1/ui/link",
             "/v1/ui/session",
+            "/v1/ui/sign-in",
+            "/v1/ui/sign-out",
             "/v1/what-if"
         ]
     );
@@ -311,6 +318,101 @@ fn a_laptop_works_through_a_context_until_its_token_ends() {
     assert_eq!(web.send(session, "GET /v1/status", "", "").0, 401);
     let brief = grant(&h1, "brief viewer --valid-for 1s");
     until("it expires", || web.send(&brief, "GET /v1/access/self", "", "").1.contains("expired"));
+}
+
+#[test]
+fn signing_out_ends_the_session_and_what_it_has_made() {
+    let site = Site::new();
+    let h1 = site.found("");
+    let (token, web) = (grant(&h1, "ana admin"), Web::of(&h1));
+    let sign_in = |token: &str| {
+        let answer: Value =
+            serde_json::from_str(&web.send(token, "POST /v1/ui/sign-in", "", "{}").1).unwrap();
+        answer["token"].as_str().unwrap().to_owned()
+    };
+    let (session, other) = (sign_in(&token), sign_in(&token));
+    let made = sign_in(&session);
+    assert_eq!(web.send(&session, "POST /v1/ui/sign-out", "", "{}"), (200, "true".into()));
+    let answers = [session, made, other, token].map(|it| web.send(&it, "GET /v1/status", "", "").0);
+    assert_eq!(answers, [401, 401, 200, 200]);
+}
+
+/// The objects beneath a schema that would let an unknown key pass.
+fn open_objects(
+    schema: &Value,
+    all: &Value,
+    is_closed: bool,
+    seen: &mut Vec<String>,
+) -> Vec<String> {
+    let mut open = Vec::new();
+    if let Some(name) = schema["$ref"].as_str().and_then(|it| it.rsplit('/').next())
+        && !seen.iter().any(|known| known == name)
+    {
+        seen.push(name.into());
+        open.extend(open_objects(&all[name], all, false, seen));
+    }
+    let is_closed = is_closed
+        || schema["additionalProperties"] == false
+        || schema["unevaluatedProperties"] == false;
+    let keys = schema["properties"].as_object();
+    open.extend(
+        keys.filter(|_| !is_closed).map(|keys| format!("{:?}", Vec::from_iter(keys.keys()))),
+    );
+    for branch in
+        ["oneOf", "anyOf", "allOf"].iter().filter_map(|key| schema[key].as_array()).flatten()
+    {
+        open.extend(open_objects(branch, all, is_closed, seen));
+    }
+    let within = keys.into_iter().flat_map(|keys| keys.values());
+    let within = within.chain([&schema["items"], &schema["additionalProperties"]]);
+    for inner in within.filter(|inner| inner.is_object()) {
+        open.extend(open_objects(inner, all, false, seen));
+    }
+    open
+}
+
+#[test]
+fn an_unknown_key_is_refused_at_any_depth_and_in_any_query() {
+    let site = Site::new();
+    let h1 = site.found("");
+    let (token, web) = (grant(&h1, "ana admin"), Web::of(&h1));
+    let document = web.get("", "/v1/openapi.json");
+    for (path, methods) in document["paths"].as_object().unwrap() {
+        for (method, route) in methods.as_object().unwrap() {
+            let body = &route["requestBody"]["content"]["application/json"]["schema"];
+            let open =
+                open_objects(body, &document["components"]["schemas"], false, &mut Vec::new());
+            assert!(open.is_empty(), "{path} takes unknown keys beside {open:?}");
+            let line = format!("{} {path}?service=db&dry_run=true", method.to_uppercase());
+            let (status, text) = web.send(&token, &line, "", "{}");
+            assert!(status == 400 && text.contains("query key"), "{line}: {text}");
+        }
+    }
+    let resource = r#"{"name": "r", "process": {"command": ["true"]}, "optionl": true}"#;
+    let service = format!(r#"{{"kind": "Service", "name": "a", "resources": [{resource}]}}"#);
+    for (operation, key) in [
+        (&*format!(r#"{{"apply": {{"specs": [{service}]}}}}"#), "optionl"),
+        (
+            r#"{"delete": {"specs": [{"kind": "service", "name": "a", "namespace": "b"}]}}"#,
+            "namespace",
+        ),
+        (
+            r#"{"lock": {"ttl": "1s", "claims": [{"lock": "a", "exclusive": true, "wait": 1}]}}"#,
+            "wait",
+        ),
+    ] {
+        let (status, text) = web.submit(&token, operation);
+        assert!(status == 400 && text.contains(key), "{operation}: {text}");
+    }
+    let removal = r#"{"rm": {"name": "mon", "dry_run": true}}"#;
+    tells(&web.send(&token, "POST /v1/ceph", "", removal).1, &["unknown field `dry_run`"]);
+
+    let body = json!({"key": "k", "dryrun": true, "text": "{kind: Service, name: a}"});
+    let call = drover_api::Call::post(drover_api::APPLY, &body);
+    let client = drover_api::Client::local(h1.dir.clone());
+    let answer = drover_daemon::runtime().unwrap().block_on(client.call::<Value>(&call));
+    tells(&answer.unwrap_err().help, &["did you mean `dry_run`?"]);
+    assert_eq!(h1.status()["services"], json!([]));
 }
 
 #[test]

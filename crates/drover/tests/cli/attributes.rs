@@ -33,7 +33,9 @@ fn an_operator_sets_lists_and_unsets() {
 #[test]
 fn the_stand_ins_answer_as_stock_agents_expect() {
     let site = Site::new();
-    let (_h1, h2) = (site.found(""), site.join(2, "agent"));
+    let db = crate::agents::ocf_service(&site, "db", "h1, h2", "true");
+    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    h1.apply(&db);
     let dialogue = [
         ("crm_attribute -l forever -N h1 -n data -G -q", 105, ""),
         ("crm_attribute -l forever -N h1 -n data -v STREAMING|SYNC", 0, ""),

@@ -104,16 +104,17 @@ fn prepare_installs_what_the_specs_need() {
     assert_eq!(finding(&h1.json_exits(3, "host check"), "fence-agents")["preparable"], true);
 
     let prepare = "host prepare h1 --only fence-agents";
-    tells(&h2.ok(&format!("{prepare} --dry-run")), &["h1: would install fence-agents"]);
+    tells(&h1.ok(&format!("{prepare} --dry-run")), &["h1: would install fence-agents"]);
+    tells(&h2.exits(1, prepare), &["h2 is an agent"]);
     assert_eq!(site.take("calls"), [""; 0]);
-    tells(&h2.exits(1, prepare), &["apt-get exited with code 100: E: no network"]);
+    tells(&h1.exits(1, prepare), &["apt-get exited with code 100: E: no network"]);
     site.take("calls");
 
     package_manager(&site, "[ $1 = update ] || install /dev/null bin/fence_novel");
-    let prepared = h2.json(prepare);
+    let prepared = h1.json(prepare);
     assert_eq!(finding(&prepared, "fence-agents")["grade"], "ok");
     assert_eq!(site.take("calls"), ["update -q", "install -qy --no-remove fence-agents"]);
-    tells(&h2.ok(prepare), &["nothing to install"]);
+    tells(&h1.ok(prepare), &["nothing to install"]);
     assert_eq!(site.take("calls"), [""; 0]);
     tells(&h2.exits(2, "host prepare --only ports"), &["only for clock, etcd"]);
 }
@@ -156,10 +157,10 @@ fn the_clusters_key_is_made_once_and_kept_secret() {
     let site = Site::new();
     let (h1, h2) = (site.found(""), site.join(2, "agent"));
     h1.exits(3, "host key rotate --yes");
-    let key = h2.json("host key show")["public_key"].clone();
+    let key = h1.json("host key show")["public_key"].clone();
     assert!(key.as_str().unwrap().starts_with("ssh-ed25519 "));
     tells(&h1.feed(3, "host key rotate", "n\n"), &["you said no"]);
-    assert_eq!(h1.json("host key show")["public_key"], key);
+    assert_eq!(h2.json("host key show")["public_key"], key);
     tells(&h2.exits(3, "host key rotate --yes"), &["only on a control host"]);
 
     let new = h1.json("host key rotate --yes")["public_key"].clone();

@@ -36,10 +36,10 @@ fn a_service_keeps_its_pid_when_its_daemon_or_guard_ends() {
 fn an_agent_without_its_control_host_is_stale_and_can_stop_locally() {
     let site = Site::new();
     let (h1, h2) = (site.found(""), site.join(2, "agent"));
-    h2.apply(&site.service("db", "placement: {hosts: [h2]}"));
+    h1.apply(&site.service("db", "placement: {hosts: [h2]}"));
     h1.exits(3, "stop db --local");
     // So that a change gives up on an election sooner.
-    h2.apply("{kind: Cluster, fail_after: 3s}");
+    h1.apply("{kind: Cluster, fail_after: 3s}");
     h1.stop_daemon();
 
     let status = h2.json("status");
@@ -60,7 +60,7 @@ fn an_agent_without_its_control_host_is_stale_and_can_stop_locally() {
     h2.until_up("h2");
     until("the cluster learns of it", || h1.ok("why db").contains("stopped by command"));
     assert_eq!(site.journal(), [""; 0]);
-    h2.ok("start db");
+    h1.ok("start db");
     assert_eq!(site.journal(), ["start db@h2"]);
 }
 

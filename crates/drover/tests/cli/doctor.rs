@@ -166,8 +166,8 @@ fn a_report_has_the_evidence_of_each_host_and_no_secret() {
     let token = h1.ok("token");
     h3.power_off();
 
-    tells(&h2.ok("report r.tar"), &["Wrote r.tar", "warning: the evidence of h3 is missing"]);
-    tells(&h2.exits(2, "report r.tar"), &["File exists"]);
+    tells(&h1.ok("report r.tar"), &["Wrote r.tar", "warning: the evidence of h3 is missing"]);
+    tells(&h1.exits(2, "report r.tar"), &["File exists"]);
     assert_eq!(fs::metadata(site.path("r.tar")).unwrap().permissions().mode() & 0o777, 0o600);
     assert!(
         Command::new("tar")

@@ -171,7 +171,8 @@ fn keys_rotate_and_a_host_that_was_away_rejoins() {
     let files = ["ca.pem", "host.pem", "host.key"].map(|it| format!("h2/tls/{it}"));
     let old = files.each_ref().map(|it| site.read(it));
     h1.ok("cluster rotate ca");
-    h2.ok("freeze db");
+    h2.ok("attribute set h2 heard yes");
+    h1.ok("freeze db");
     tells(&h1.ok("restore early --dry-run --key early.key"), &["another CA", "host rejoin"]);
     // As if it had missed the rotation.
     h2.stop_daemon();
@@ -181,7 +182,8 @@ fn keys_rotate_and_a_host_that_was_away_rejoins() {
     assert!(is_shut_out(&h2));
     h2.feed(0, "host rejoin -", &h1.ok("token"));
     h2.until_up("h2");
-    h2.ok("thaw db");
+    h2.ok("attribute unset h2 heard");
+    h1.ok("thaw db");
     assert_eq!(site.journal(), [""; 0]);
 }
 

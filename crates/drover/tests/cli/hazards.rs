@@ -266,10 +266,16 @@ fn a_full_disk_refuses_a_change_at_once_on_any_host() {
     fs::write(format!("{disk}/ballast"), vec![1; 16 << 20]).unwrap_err();
     let big = format!("{{kind: Config, name: big, data: {{text: {}}}}}", "x".repeat(60_000));
     let bigs: Vec<_> = (0..40).map(|it| big.replace("big", &format!("big{it}"))).collect();
-    for host in [h1, h2] {
-        // The time runs out long before an election would.
-        tells(&host.feed(3, "apply -f - --timeout 15s", &bigs.join("\n---\n")), &["No space left"]);
-    }
+    // The time runs out long before an election would.
+    tells(&h1.feed(3, "apply -f - --timeout 15s", &bigs.join("\n---\n")), &["No space left"]);
+    // An agent may ask only for small changes, for which the store's file may have room at first.
+    let own =
+        format!("host run h2 --in-place --yes --detach --timeout 15s -- true {}", "x".repeat(9000));
+    until("the agent is told so too", || {
+        let answer = h2.command(&own).output().unwrap();
+        answer.status.code() == Some(3)
+            && String::from_utf8_lossy(&answer.stderr).contains("No space left")
+    });
 }
 
 #[test]

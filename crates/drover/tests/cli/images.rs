@@ -178,8 +178,8 @@ fn a_local_image_is_pinned_on_another_host_and_a_silent_host_is_unknown() {
         ));
         yard.started(&[&format!("{name} old")]);
     }
-    assert_eq!(column(&h2.json("upgrade ls --image localhost/box"), "tag"), ["2", "1"]);
-    h2.ok("upgrade start near far --version 2");
+    assert_eq!(column(&h1.json("upgrade ls --image localhost/box"), "tag"), ["2", "1"]);
+    h1.ok("upgrade start near far --version 2");
     yard.started(&["near new", "far new"]);
     h2.stop_daemon();
     assert_eq!(column(&h1.json("upgrade check"), "state"), ["unknown", "current"]);

@@ -157,10 +157,10 @@ fn a_lock_excludes_others_unless_shared() {
     site.script("seven.sh", "touch ran; exit 7");
     let (mut holder, held) = hold(&site, "a", "mine host/h1");
     tells(
-        &h2.exits(3, "lock mine --timeout 100ms -- sh seven.sh"),
+        &h1.exits(3, "lock mine --timeout 100ms -- sh seven.sh"),
         &["not free", &format!("job {held}"), "was not run"],
     );
-    let mut next = h2.spawn("lock mine --shared -- sh seven.sh");
+    let mut next = h1.spawn("lock mine --shared -- sh seven.sh");
     next.until_it_prints("holds name/mine");
     let (_some, _) = hold(&site, "b", "host/h1 host/h2 --at-least 1");
     assert!(site.read("b.held").ends_with(" host/h2\n") && !site.read("b.held").contains("h1"));
@@ -173,6 +173,7 @@ fn a_lock_excludes_others_unless_shared() {
     h1.exits(3, "lock mine --timeout 100ms -- true");
     tells(&h1.exits(2, "lock other -- /absent"), &["cannot run /absent"]);
     h1.ok("lock other -- true");
+    tells(&h2.exits(3, "lock other -- true"), &["h2 is an agent"]);
 }
 
 #[test]

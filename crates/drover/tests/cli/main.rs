@@ -3,6 +3,7 @@
 mod harness;
 
 mod adoption;
+mod agents;
 mod api;
 mod attributes;
 mod backups;
@@ -15,6 +16,7 @@ mod doctor;
 mod dry_runs;
 mod durability;
 mod fleet;
+mod guard;
 mod guide;
 mod hazards;
 mod health;
@@ -25,6 +27,7 @@ mod jobs;
 mod joining;
 mod life;
 mod limits;
+mod logs;
 mod placing;
 mod planning;
 mod recovery;

@@ -9,6 +9,7 @@ const SETTLING: Duration = Duration::from_secs(5);
 const SECONDS: u32 = 60;
 
 pub struct Cost {
+    /// The highest sum of their proportional set sizes.
     pub mebibytes: f64,
     pub percent_of_core: f64,
 }
@@ -27,7 +28,7 @@ resources: [{{name: main, process: {{command: [sleep, infinity]}}}}]",
     for _ in 0..SECONDS {
         sleep(Duration::from_secs(1));
         cost.percent_of_core = meters.iter_mut().map(Meter::percent_of_core).sum();
-        cost.mebibytes = cost.mebibytes.max(meters.iter().map(|it| it.mebibytes("VmRSS")).sum());
+        cost.mebibytes = cost.mebibytes.max(meters.iter().map(Meter::pss).sum());
     }
     cost
 }

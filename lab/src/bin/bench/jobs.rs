@@ -57,7 +57,6 @@ impl Job {
 struct Bench<'a> {
     cluster: &'a Cluster<'a>,
     /// It runs the jobs' services, and never loses power.
-    agent: &'a Host,
     submitted: usize,
 }
 
@@ -74,7 +73,7 @@ resources: [{{name: main, process: {{command: [sleep, infinity]}}}}]",
     };
     cluster.settle("stamp");
     cluster.apply(&(0..SERVICES).map(spec).collect::<Vec<_>>().join("\n---\n"));
-    let mut bench = Bench { cluster, agent, submitted: 0 };
+    let mut bench = Bench { cluster, submitted: 0 };
 
     let (walls, cpus) = (0..SHORT_RUNS).map(|_| bench.cost(count / 10)).unzip();
     let (wall, cpu) = bench.cost(count);
@@ -95,7 +94,7 @@ impl<'a> Bench<'a> {
     }
 
     fn queue(&self, verb: &str) {
-        self.agent.run(&format!("drover job {verb}"));
+        self.leader().run(&format!("drover job {verb}"));
     }
 
     /// The seconds, and the seconds of the leader's daemon on a CPU, to submit and run so many.

@@ -38,7 +38,7 @@ fn main() -> ExitCode {
             is_met &= report_figures(&[
                 ("takeover from a follower", follower, 1.15, "x fail_after"),
                 ("takeover from the leader", leader, 1.3, "x fail_after"),
-                ("idle agent's memory", cost.mebibytes, 25.0, "MiB"),
+                ("idle agent's PSS", cost.mebibytes, 25.0, "MiB"),
                 ("idle agent's CPU", cost.percent_of_core, 0.5, "% of a core"),
             ]);
         }

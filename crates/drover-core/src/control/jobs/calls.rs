@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::{Answer, Epoch, HostName, HostState, Invocation};
+use drover_model::{Answer, Epoch, HostName, HostState, Invocation, Mask};
 
 use crate::control::draft::Draft;
 use crate::control::world::World;
@@ -70,7 +70,7 @@ impl Calls {
         let deadline = *self.seen.entry(call.serial).or_insert(world.now) + with_drift(longest);
         let answer = match contact.and_then(|it| it.answers.get(&call.serial)) {
             _ if draft.is_full() => return Collected::Pending,
-            Some(answer) => answer.clone(),
+            Some(answer) => masked(answer.clone(), world),
             None if is_replaced
                 || world.state(&call.host) == HostState::Fenced
                 || turn.reached(deadline) =>
@@ -109,6 +109,19 @@ impl Calls {
         }
         are_over
     }
+}
+
+/// What a program has printed goes into jobs and events, which every viewer may read.
+fn masked(mut answer: Answer, world: World<'_>) -> Answer {
+    let output = match &mut answer {
+        Answer::Passed(output) => output,
+        Answer::Failed(failure) => &mut failure.stderr,
+        Answer::Missed | Answer::Unknown => return answer,
+    };
+    if !output.is_empty() {
+        *output = Mask::from_iter(world.view.specs.secret_texts()).apply(output);
+    }
+    answer
 }
 
 /// What came of it, with what it printed.

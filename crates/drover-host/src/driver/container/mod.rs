@@ -67,9 +67,7 @@ impl Driver for Container {
     }
 
     fn check(&self, context: Context) -> Result<Presence, Failure> {
-        let presence = client(context);
-        context.log().limit(&self.log);
-        presence
+        client(context)
     }
 
     fn act(&self, context: Context) -> Result<(), Failure> {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use drover_model::{Failure, LogLimits, Ocf, Secrets, Severity, printable};
+use drover_model::{Failure, Ocf, Secrets, Severity, printable};
 
 use super::environment::{REASON_PREFIX, command};
 use super::stand_ins::{Interruption, Lifeline};
@@ -93,7 +93,6 @@ pub fn call(
     let finished = context.finish_unless(run, || lifeline.interruption().is_some())?;
     let mut failure = finished.failure(secrets);
     log.absorb(&finished.capture, secrets);
-    log.limit(&LogLimits::default());
 
     // An agent that has exited all the same did so without its answer.
     if let Some((interruption, question)) = lifeline.interruption() {

@@ -1,0 +1,143 @@
+//! Says what Ceph's own programs may ask of the cluster when they run on an agent.
+//!
+//! A mon's or a mgr's host can use `ceph orch`, and so may ask for all that `ceph orch` does. The
+//! keeper's host may only have the specs carried out, and an OSD's host only have its new OSD deployed.
+
+use drover_model::*;
+
+use crate::render::GATE_HOOK;
+use crate::state::{Daemon, Estate, NAMESPACE, RECORD, own};
+use crate::task::{LOCK, Task};
+
+/// An agent, with what the cluster knows of it.
+pub struct Asker<'a> {
+    pub host: &'a HostName,
+    /// The duties that it is running.
+    pub duties: Vec<&'a Duty>,
+    /// Whether it runs that service.
+    pub runs: &'a dyn Fn(&ServiceName) -> bool,
+    /// Whether that host is a control host.
+    pub votes: &'a dyn Fn(&HostName) -> bool,
+    pub job: &'a dyn Fn(JobId) -> Option<&'a Job>,
+    pub specs: &'a Specs,
+}
+
+fn task_of(duty: &Duty) -> Option<Task> {
+    match &duty.command[..] {
+        [words @ .., task] if words == ["drover", "ceph", "task"] => {
+            serde_json::from_str(task).ok()
+        }
+        _ => None,
+    }
+}
+
+/// Whether the duty is just what Ceph makes of the task, but for its hosts.
+fn is_duty_of(duty: &Duty, task: &Task) -> bool {
+    let made = task.duty(&Estate::default(), &[]);
+    made.is_ok_and(|made| *duty == Duty { hosts: duty.hosts.clone(), ..made })
+}
+
+impl Asker<'_> {
+    pub fn may_ask(&self, operation: &Operation) -> bool {
+        let is_modest = match operation {
+            Operation::Procedure(procedure) => {
+                self.is_the_keepers(procedure) || self.deploys_own_osd(procedure)
+            }
+            _ => false,
+        };
+        is_modest || (self.is_cephs(operation) && self.orchestrates())
+    }
+
+    /// During a bootstrap or an adoption, a host is given the admin's key before it has a mon.
+    fn orchestrates(&self) -> bool {
+        let admin: Option<SecretRef> = own("cluster/admin").ok();
+        let mut secrets = self.duties.iter().flat_map(|duty| duty.secrets.values());
+        secrets.any(|secret| Some(secret) == admin.as_ref())
+            || has_orchestrator(self.specs, self.host)
+    }
+
+    fn is_cephs(&self, operation: &Operation) -> bool {
+        let is_ours = |id: &SpecId| match id {
+            SpecId::Hook(name) => name.as_str() == GATE_HOOK,
+            other => other.namespace() == Some(NAMESPACE),
+        };
+        match operation {
+            Operation::Apply { specs } => {
+                specs.iter().all(|spec| matches!(spec, Spec::Host(_)) || is_ours(&spec.id()))
+            }
+            Operation::Delete { .. }
+            | Operation::Start { .. }
+            | Operation::Stop { .. }
+            | Operation::Restart { .. }
+            | Operation::Clear { .. }
+            | Operation::Resource { .. } => operation.objects().iter().all(is_ours),
+            Operation::Procedure(procedure) => procedure.duties.iter().all(|duty| {
+                let mut secrets = duty.secrets.values().map(|secret| secret.split().0);
+                let adds_a_host = duty.command.iter().take(3).eq(["drover", "host", "add"]);
+                (task_of(duty).is_some() || adds_a_host)
+                    && secrets.all(|name| is_ours(&SpecId::Secret(name)))
+            }),
+            Operation::Steer { job, .. } => {
+                (self.job)(*job).is_some_and(|job| job.operation == "procedure")
+            }
+            Operation::Host { change, .. } => {
+                use HostChange::{Addresses, Label, OkToStop, Recall, Remove, SetAside};
+                matches!(
+                    change,
+                    Label(_)
+                        | Addresses(_)
+                        | OkToStop
+                        | SetAside { .. }
+                        | Recall(_)
+                        | Remove { .. }
+                )
+            }
+            Operation::Disk { task, .. } => matches!(task, DiskTask::Light { .. }),
+            _ => false,
+        }
+    }
+
+    fn is_the_keepers(&self, Procedure { lock, duties, .. }: &Procedure) -> bool {
+        let [duty] = &duties[..] else { return false };
+        lock == LOCK
+            && is_duty_of(duty, &Task::Converge)
+            && duty.hosts.iter().all(self.votes)
+            && own("keeper").is_ok_and(|keeper| (self.runs)(&keeper))
+    }
+
+    /// These duties are given the admin's key, so they must run where that is anyway.
+    fn deploys_own_osd(&self, Procedure { lock, duties, .. }: &Procedure) -> bool {
+        let Some(Task::Deploy(osd)) = duties.first().and_then(task_of) else { return false };
+        let is_being_made = self.duties.iter().any(|duty| {
+            matches!(task_of(duty), Some(Task::MakeOsd(layout)) if layout.service == osd.service)
+        });
+        let recorded =
+            own(&osd.name()).ok().and_then(|name: ConfigName| self.specs.configs.get(&name));
+        let tasks = Task::launch(&osd, true);
+        let mons = hosts_of(self.specs, "mon");
+        is_being_made
+            && (osd.kind == "osd" && osd.host == *self.host && osd.id.parse::<u32>().is_ok())
+            && recorded.and_then(daemon_in).is_none_or(|earlier| earlier.host == osd.host)
+            && *lock == format!("{LOCK}.{}", self.host)
+            && duties.len() == tasks.len()
+            && duties.iter().zip(&tasks).all(|(duty, task)| {
+                is_duty_of(duty, task) && duty.hosts.iter().all(|host| mons.contains(host))
+            })
+    }
+}
+
+/// Whether the host has a mon or a mgr.
+pub fn has_orchestrator(specs: &Specs, host: &HostName) -> bool {
+    ["mon", "mgr"].iter().any(|kind| hosts_of(specs, kind).contains(host))
+}
+
+/// The hosts of the recorded daemons of a kind.
+fn hosts_of(specs: &Specs, kind: &str) -> Vec<HostName> {
+    let prefix = format!("{NAMESPACE}/{kind}.");
+    let records = specs.configs.values().filter(|config| config.name.as_str().starts_with(&prefix));
+    records.filter_map(daemon_in).map(|daemon| daemon.host).collect()
+}
+
+fn daemon_in(config: &Config) -> Option<Daemon> {
+    serde_json::from_str(config.data.get(RECORD)?).ok()
+}

@@ -1,0 +1,96 @@
+//! Takes the values of secrets out of text that is about to be stored or shown.
+
+use std::collections::HashMap;
+
+use crate::{SecretText, Specs};
+
+/// Begins a text whose start was cut off, perhaps within a secret.
+pub const CUT: char = '…';
+const BLANK: &str = "***";
+/// A shorter value would be found everywhere, and its blanks would give it away.
+const SHORTEST: usize = 4;
+/// A line or a word of a longer secret, such as the key in a keyring, counts from this length.
+const SHORTEST_PART: usize = 16;
+
+/// The texts to hide, by their first bytes.
+#[derive(Default)]
+pub struct Mask(HashMap<[u8; SHORTEST], Vec<String>>);
+
+impl<'a> FromIterator<&'a SecretText> for Mask {
+    fn from_iter<All: IntoIterator<Item = &'a SecretText>>(secrets: All) -> Self {
+        let mut mask = Self::default();
+        for secret in secrets {
+            let whole = secret.0.trim();
+            let parts = whole.lines().map(str::trim).chain(whole.split_whitespace());
+            for text in parts.filter(|part| part.len() >= SHORTEST_PART).chain([whole]) {
+                let json = serde_json::json!(text).to_string();
+                mask.add(text);
+                mask.add(&json[1..json.len() - 1]);
+            }
+        }
+        mask
+    }
+}
+
+impl Mask {
+    fn add(&mut self, text: &str) {
+        let Some(start) = text.as_bytes().first_chunk() else { return };
+        let alike = self.0.entry(*start).or_default();
+        if alike.last().is_none_or(|last| last != text) {
+            alike.push(text.to_owned());
+        }
+    }
+
+    pub fn apply(&self, text: &str) -> String {
+        let mut shown = String::with_capacity(text.len());
+        let mut hidden_until = 0;
+        let mut is_blanking = false;
+        let mut follows_cut = false;
+        for (at, letter) in text.char_indices() {
+            let rest = &text[at..];
+            let alike = rest.as_bytes().first_chunk().and_then(|start| self.0.get(start));
+            let whole = alike.into_iter().flatten().filter(|secret| rest.starts_with(*secret));
+            let cut = if follows_cut { self.end_of_secret(rest) } else { 0 };
+            hidden_until = hidden_until.max(at + whole.map(String::len).fold(cut, usize::max));
+            if at >= hidden_until {
+                shown.push(letter);
+            } else if !is_blanking {
+                shown.push_str(BLANK);
+            }
+            is_blanking = at < hidden_until;
+            follows_cut = letter == CUT;
+        }
+        shown
+    }
+
+    /// The length of the longest end of a secret with which the text begins.
+    fn end_of_secret(&self, text: &str) -> usize {
+        let secrets = self.0.values().flatten();
+        let ends = secrets.flat_map(|secret| secret.char_indices().map(|(at, _)| &secret[at..]));
+        let found = ends.filter(|end| end.len() >= SHORTEST && text.starts_with(end));
+        found.map(str::len).max().unwrap_or(0)
+    }
+}
+
+impl Specs {
+    pub fn secret_texts(&self) -> impl Iterator<Item = &SecretText> {
+        self.secrets.values().flat_map(|secret| secret.data.values())
+    }
+}
+
+#[test]
+fn a_secret_is_hidden_whole_cut_quoted_or_in_its_long_parts() {
+    let keyring = "[client.a]\nkey = AQD0123456789abcdef==\n";
+    let secrets =
+        ["hunter2\n", "ter2 too", "a\"b\\c", "on", keyring].map(|text| SecretText(text.into()));
+    let mask: Mask = secrets.iter().collect();
+    for (text, shown) in [
+        ("is hunter2, or hunter2 too", "is ***, or ***"),
+        ("…nter2 and nter2", "…*** and nter2"),
+        (r#"{"password": "a\"b\\c"}"#, r#"{"password": "***"}"#),
+        ("[client.a] has AQD0123456789abcdef==", "[client.a] has ***"),
+        ("on ünd on", "on ünd on"),
+    ] {
+        assert_eq!(mask.apply(text), shown);
+    }
+}
