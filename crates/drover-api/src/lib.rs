@@ -47,8 +47,17 @@ pub const IMAGE_TAGS: &str = "/v1/images/tags";
 pub const TOKENS: &str = "/v1/tokens";
 pub const BACKUP: &str = "/v1/backup";
 pub const LOCAL_RESTART: &str = "/v1/local/restart";
+pub const LOCAL_HAND_OVER: &str = "/v1/local/hand-over";
 pub const LOCAL_STOP: &str = "/v1/local/stop";
 pub const LOCAL_STATUS: &str = "/v1/local/status";
+
+/// An instance that a host has yet to stop.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Leftover {
+    pub instance: drover_model::InstanceId,
+    /// It has survived a stop.
+    pub stuck: bool,
+}
 
 /// An answer, and whether it is only what one host last knew.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -14,7 +14,7 @@ mod terms;
 mod time;
 
 pub use agent::Memory;
-pub use control::{FailedProbes, Inspector, Outlook};
+pub use control::{Inspector, Outlook};
 pub use message::*;
 pub use node::*;
 pub use record::{Key, Record, Revision, Transaction};

@@ -35,6 +35,10 @@ pub enum Down {
     Resync,
     /// The roster as of a revision, for an agent that may not know the leader at all.
     Roster(Revision, Box<Roster>),
+    /// For the leader: what a host that it misses has said to the sender.
+    Relayed(HostName, Box<Up>),
+    /// From the leader: pass this on to a host that it cannot reach.
+    Forward(HostName, Box<Down>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -99,6 +103,9 @@ pub struct Vitals {
     /// Its kernel command line has `drover.freeze`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub booted_frozen: bool,
+    /// When, by its own clock, it last found that it is shutting down.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shutting_down: Option<Moment>,
 }
 
 /// What an agent sees of one order.
@@ -189,6 +196,9 @@ pub struct Votes {
     pub expired: BTreeMap<HostName, Epoch>,
     /// Whether the sender's share of the store works.
     pub store: bool,
+    /// Whether the sender takes `Down::Relayed` and `Down::Forward`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub relays: bool,
 }
 
 /// Renews, from the moment that its heartbeat was sent, the leases of epochs above `revoked`.
@@ -257,6 +267,9 @@ pub struct Order {
     pub lease: Option<Lease>,
     pub resources: Vec<Resource>,
     pub secrets: Secrets,
+    /// The services on this host that it comes after, for a shutdown without a leader.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub after: Vec<ServiceName>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub brief: Brief,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use drover_model::{
-    Action, Amounts, Answer, Boot, Epoch, Error, ErrorKind, Failure, HostName, InstanceId,
-    Invocation, Outcome, Peer, PowerTask, Program, Receipt, Role, ServiceName, Status, Submission,
-    Task,
+    Action, Amounts, Answer, Boot, Epoch, Error, ErrorKind, Failure, FenceKind, HostName,
+    InstanceId, Invocation, Outcome, Peer, PowerTask, ProbeAnswer, Program, Receipt, Role,
+    ServiceName, Status, Submission, Task,
 };
 
 use crate::agent::Agent;
@@ -77,8 +77,16 @@ pub enum Input {
     Switched {
         host: HostName,
         attempt: Option<Epoch>,
-        result: Result<(), Failure>,
+        result: Result<FenceKind, Failure>,
     },
+    Probed {
+        ticket: Ticket,
+        answer: ProbeAnswer,
+    },
+    /// The host's init system is taking it down.
+    ShuttingDown,
+    /// The host is shutting down and reaches no leader, so it is to stop all that it runs.
+    StopAll,
     Placed {
         ticket: Ticket,
         answer: Result<Found, Error>,
@@ -129,6 +137,13 @@ pub enum Effect {
         launch_by: Moment,
         task: PowerTask,
     },
+    /// Ask the task's one device how it stands.
+    Probe {
+        ticket: Ticket,
+        task: PowerTask,
+    },
+    /// Kill the probes that are under way. They need no answer.
+    EndProbes,
     /// Run this program, unless `launch_by` has passed, and never beyond the daemon's own end.
     Invoke {
         serial: Epoch,
@@ -223,6 +238,11 @@ impl Node {
         let stored =
             self.inspect(now).into_iter().flat_map(|cluster| cluster.specs().secret_texts());
         stored.chain(self.agent.secret_texts()).collect()
+    }
+
+    /// The instances that still run here, and for each whether it survives its stop.
+    pub fn left_running(&self) -> Vec<(InstanceId, bool)> {
+        self.agent.left_running()
     }
 
     /// For a host that a control host has turned away.

@@ -6,9 +6,9 @@ use std::fmt;
 use std::ops::Range;
 
 use drover_model::{
-    Action, Amounts, Aside, Attributes, Authorship, Boot, Epoch, Event, Failure, Fault, Freeze,
-    HookName, HostName, InstanceId, Job, JobId, Notice, Part, Peer, QueueState, ResourceName, Role,
-    Scope, ServiceName, Span, Spec, SpecId, is_default,
+    Action, Amounts, Aside, Attributes, Authorship, Boot, DeviceId, Epoch, Event, Failure, Fault,
+    Freeze, HookName, HostName, InstanceId, Job, JobId, Notice, Part, Peer, QueueState,
+    ResourceName, Role, Scope, ServiceName, Span, Spec, SpecId, is_default,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -153,6 +153,9 @@ pub struct Member {
     pub revocation: Option<Revocation>,
     /// A boot that was said to be off, and was then heard again.
     pub undead: Option<Boot>,
+    /// What is known to be wrong with its fence devices.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub device_faults: BTreeMap<DeviceId, DeviceFault>,
     #[serde(default, skip_serializing_if = "drover_model::is_default")]
     pub vitals: Vitals,
     /// The boot in which it last took part, by which a cold start is known.
@@ -177,6 +180,17 @@ pub struct Member {
     pub format: u32,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DeviceFault {
+    /// Its last probe failed so. Fencing tries it all the same.
+    Failing(String),
+    /// The leader lacks its agent.
+    NotInstalled,
+    /// It said "off" while this boot ran on, and proves nothing until a probe is good.
+    Lied { boot: Option<Boot> },
+}
+
 /// A host's attributes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Slate {
@@ -197,6 +211,7 @@ impl Member {
             facts: Amounts::new(),
             revocation: None,
             undead: None,
+            device_faults: BTreeMap::new(),
             vitals: Vitals::default(),
             boot: None,
             frozen_boot: None,
@@ -230,6 +245,9 @@ pub struct Fence {
     pub proof: Option<OffProof>,
     /// Whether Drover is yet to switch the host on again.
     pub switch_on: bool,
+    /// The agents that have cut its path to storage, which is no proof that it is off.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cut_by: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -345,6 +363,9 @@ pub struct Instance {
     /// The host where it has room and should run. A move or an eviction changes only this.
     pub booking: Option<HostName>,
     pub grant: Option<Grant>,
+    /// The grant that it lost as its host was said to be off, in case that turns out wrong.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub released: Option<Box<Grant>>,
     /// The hold-up that its latest event told of, while that lasts.
     pub told: Option<String>,
     /// Why the last search found it no host, while it still wants one.

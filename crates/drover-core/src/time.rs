@@ -28,7 +28,7 @@ impl Add<Duration> for Moment {
 
 /// How long to wait here to be sure that `duration` has passed on another host's clock.
 pub fn with_drift(duration: Duration) -> Duration {
-    duration + duration / 50
+    duration.saturating_add(duration / 50)
 }
 
 /// One turn of a state machine: the time, what it asks for, and when it next wants a turn.

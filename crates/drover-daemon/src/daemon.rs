@@ -154,7 +154,6 @@ async fn serve(home: Home, program: PathBuf, work: Handle) -> Result<Ending, Err
         tokio::spawn(listen::local(listener.or_cannot("listen on the local socket")?, app.clone()));
         tokio::spawn(app.clone().keep_certificate_fresh());
         if host.role.votes() {
-            tokio::spawn(app.clone().keep_probing_fences());
             tokio::spawn(app.clone().keep_beckoning(roster_writer.subscribe()));
             tokio::spawn(app.clone().keep_backups(roster_writer.subscribe()));
         }
@@ -205,6 +204,7 @@ async fn serve(home: Home, program: PathBuf, work: Handle) -> Result<Ending, Err
         waiting: Default::default(),
         tasks: Default::default(),
         calls: Default::default(),
+        probes: Default::default(),
         state_dir: home.dir.clone(),
         host,
         app,

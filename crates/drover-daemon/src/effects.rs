@@ -9,7 +9,8 @@ use std::time::Duration;
 use drover_core::{Effect, Input, Memory, Readings, Roster, Ticket};
 use drover_host::Drivers;
 use drover_model::{
-    Action, Answer, Epoch, Error, HostId, HostName, Outcome, Receipt, ResourceName, Task,
+    Action, Answer, Epoch, Error, HostId, HostName, Outcome, ProbeAnswer, Receipt, ResourceName,
+    Task,
 };
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -44,6 +45,8 @@ pub struct Effects {
     pub tasks: BTreeMap<(Epoch, ResourceName), tokio::task::AbortHandle>,
     /// Dropping one kills the program that was invoked under it.
     pub calls: BTreeMap<Epoch, Arc<()>>,
+    /// Aborting one kills its fence agent.
+    pub probes: tokio::task::JoinSet<()>,
     pub state_dir: PathBuf,
 }
 
@@ -95,6 +98,18 @@ impl Effects {
                 let result = power::run(Purpose::Switch { launch_by }, &task).await;
                 core.input(Input::Switched { host: task.host, attempt, result });
             })),
+            Effect::Probe { ticket, task } => {
+                while self.probes.try_join_next().is_some() {}
+                let probe = async move {
+                    let answer = power::run(Purpose::Probe, &task).await;
+                    core.input(Input::Probed {
+                        ticket,
+                        answer: answer.unwrap_or_else(ProbeAnswer::Failed),
+                    });
+                };
+                self.probes.spawn_on(probe, &self.work);
+            }
+            Effect::EndProbes => self.probes.abort_all(),
             Effect::Invoke { serial, launch_by, invocation } => {
                 self.calls.retain(|_, call| Arc::weak_count(call) > 0);
                 let (wanted, dir) =
@@ -139,8 +154,35 @@ async fn reset(command: Vec<String>) {
     }
 }
 
+/// systemd may take the host down before its hand-over begins, or without one. The agent learns
+/// of that before it learns of the failure that it causes.
+async fn perform_unless_shutting_down(drivers: &Drivers, task: &Task, core: &Core) -> Outcome {
+    if matches!(task.action, Action::Start | Action::Promote) && is_shutting_down().await {
+        core.input(Input::ShuttingDown);
+        return Outcome::Failed(drover_model::Failure::new("the host is shutting down"));
+    }
+    let outcome = drivers.perform(task).await;
+    let has_failed = matches!(task.action, Action::Start | Action::Promote | Action::Check)
+        && matches!(outcome, Outcome::Down(_) | Outcome::Failed(_));
+    if has_failed && is_shutting_down().await {
+        core.input(Input::ShuttingDown);
+    }
+    outcome
+}
+
+async fn is_shutting_down() -> bool {
+    if !drover_host::has_systemd() {
+        return false;
+    }
+    let mut command = tokio::process::Command::from(drover_host::clean_command("systemctl"));
+    let asking = command.arg("is-system-running").kill_on_drop(true).output();
+    let answer = tokio::time::timeout(Duration::from_secs(1), asking).await;
+    matches!(answer, Ok(Ok(output)) if output.stdout.trim_ascii() == b"stopping")
+}
+
 async fn act(drivers: Drivers, task: Task, core: Core) {
-    let (epoch, action, outcome) = (task.epoch, task.action, drivers.perform(&task).await);
+    let (epoch, action) = (task.epoch, task.action);
+    let outcome = perform_unless_shutting_down(&drivers, &task, &core).await;
     let (running, failure) = (
         outcome == Outcome::Up && action != Action::Probe,
         match &outcome {

@@ -11,6 +11,7 @@ use std::time::Duration;
 use drover_core::Moment;
 use drover_model::{Failure, FenceDevice, PowerTask};
 use rustix::process::{Signal, set_parent_process_death_signal};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 
@@ -25,8 +26,8 @@ pub enum Purpose {
     Probe,
 }
 
-/// Dropping this kills the agents.
-pub async fn run(purpose: Purpose, task: &PowerTask) -> Result<(), Failure> {
+/// A switch gives a `FenceKind`, and a probe a `ProbeAnswer`. Dropping this kills the agents.
+pub async fn run<T: DeserializeOwned>(purpose: Purpose, task: &PowerTask) -> Result<T, Failure> {
     let ask = async {
         // With nothing to do before the exec, this needs no fork. The path outlasts an upgrade.
         let mut command = tokio::process::Command::new("/proc/self/exe");
@@ -52,11 +53,16 @@ pub fn serve_power() -> Option<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().ok()?;
     let answer = match purpose {
         Purpose::Switch { launch_by } if drover_host::uptime() >= launch_by.0 => {
-            Err(Failure::new("the daemon stalled before it could run the agent"))
+            let failure = Failure::new("the daemon stalled before it could run the agent");
+            serde_json::to_string(&Err::<(), _>(failure))
         }
-        Purpose::Switch { .. } => runtime.block_on(drover_host::switch_power(&task)),
-        Purpose::Probe => runtime.block_on(drover_host::probe_power(&task)),
+        Purpose::Switch { .. } => {
+            serde_json::to_string(&runtime.block_on(drover_host::switch_power(&task)))
+        }
+        Purpose::Probe => serde_json::to_string(&Ok::<_, Failure>(
+            runtime.block_on(drover_host::probe_power(&task)),
+        )),
     };
-    println!("{}", serde_json::to_string(&answer).ok()?);
+    println!("{}", answer.ok()?);
     Some(())
 }

@@ -12,13 +12,14 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::thread;
+use std::time::Duration;
 
-use drover_model::{Failure, FenceDevice, Power, PowerTask};
+use drover_model::{Failure, FenceDevice, FenceKind, Power, PowerTask, ProbeAnswer};
 
 use crate::clock::Deadline;
 use crate::failure::{OrFail, hard, reveal};
 use crate::os::child::{Finished, Run};
-use crate::os::launch::{Setup, clean_command};
+use crate::os::launch::{Setup, clean_command, is_installed};
 use crate::os::output::{Capture, memory_file};
 use crate::os::worker;
 
@@ -28,24 +29,31 @@ const STATUS_OFF: i32 = 2;
 const OUTLET_PARAMETERS: [&str; 2] = ["plug", "port"];
 /// These misread `nodename`: one prefers it to `plug`, and one takes it for the hypervisor.
 const WITHOUT_NODENAME: [&str; 2] = ["fence_scsi", "fence_pve"];
+/// Limits that an agent sets itself, unless its options or its caller say otherwise.
+const OWN_LIMITS: [&str; 4] =
+    ["disable_timeout", "login_timeout", "power_timeout", "shell_timeout"];
+/// `metadata` touches no device, so an agent that hangs on it must leave time for the rest.
+const METADATA_TIME: Duration = Duration::from_secs(10);
 
-/// Switches all the devices at once. Success at `Off` means that all were off together.
-pub async fn switch_power(task: &PowerTask) -> Result<(), Failure> {
+/// Switches all the devices at once. Success at `Off` means that all were off together, and gives
+/// the most that any of them did to the host.
+pub async fn switch_power(task: &PowerTask) -> Result<FenceKind, Failure> {
     attempt(task, switch_all).await
 }
 
-/// Asks the devices of a host that is up how they stand. It switches none, whatever `task.power` is.
-pub async fn probe_power(task: &PowerTask) -> Result<(), Failure> {
-    attempt(task, |task, caller| {
-        task.devices.iter().try_for_each(|device| Outlet::new(task, device, caller)?.probe())
-    })
-    .await
+/// Asks the task's first device how it stands. It switches nothing, whatever `task.power` is.
+pub async fn probe_power(task: &PowerTask) -> ProbeAnswer {
+    if task.devices.iter().any(|device| !is_installed(&device.agent)) {
+        return ProbeAnswer::NotInstalled;
+    }
+    let answer = attempt(task, |task, caller| Outlet::new(task, &task.devices[0], caller)?.probe());
+    answer.await.unwrap_or_else(ProbeAnswer::Failed)
 }
 
-async fn attempt(
+async fn attempt<T: Send + 'static>(
     task: &PowerTask,
-    work: fn(&PowerTask, &Weak<()>) -> Result<(), Failure>,
-) -> Result<(), Failure> {
+    work: fn(&PowerTask, &Weak<()>) -> Result<T, Failure>,
+) -> Result<T, Failure> {
     let longest = task.devices.iter().map(FenceDevice::timeout).max();
     let longest = longest.ok_or_else(|| hard("no fence device is listed"))?;
     let waiting = Arc::new(());
@@ -53,14 +61,19 @@ async fn attempt(
     worker::run(Deadline::after(longest), move || work(&task, &caller)).await
 }
 
-fn switch_all(task: &PowerTask, caller: &Weak<()>) -> Result<(), Failure> {
+fn switch_all(task: &PowerTask, caller: &Weak<()>) -> Result<FenceKind, Failure> {
     let outlets = task.devices.iter().map(|device| Outlet::new(task, device, caller));
     let mut outlets = outlets.collect::<Result<Vec<_>, _>>()?;
-    at_once(&mut outlets, Outlet::switch)?;
-    match task.power {
+    if task.power == Power::On {
+        at_once(&mut outlets, Outlet::switch_on)?;
+    } else {
+        at_once(&mut outlets, Outlet::switch_off)?;
         // Only now, or one outlet could have come back on before the last went off.
-        Power::Off => at_once(&mut outlets, |outlet| outlet.verify_off()),
-        Power::On => Ok(()),
+        at_once(&mut outlets, |outlet| outlet.verify_off())?;
+    }
+    match outlets.iter().map(|outlet| outlet.kind).max() {
+        None | Some(FenceKind::Inert) => Err(hard("the agent switches nothing")),
+        Some(kind) => Ok(kind),
     }
 }
 
@@ -84,6 +97,9 @@ struct Outlet<'a> {
     device: &'a FenceDevice,
     options: BTreeMap<&'a str, &'a str>,
     deadline: Deadline,
+    /// What the agent does, by its name and then by its own account.
+    kind: FenceKind,
+    metadata: Option<String>,
     /// Dangles once nobody awaits the result.
     caller: &'a Weak<()>,
 }
@@ -113,43 +129,60 @@ impl<'a> Outlet<'a> {
                 options.insert(key, value);
             }
         }
-        Ok(Self { task, device, options, deadline: Deadline::after(device.timeout()), caller })
+        let deadline = Deadline::after(device.timeout());
+        Ok(Self { task, device, options, deadline, kind: device.kind(), metadata: None, caller })
     }
 
-    fn switch(&mut self) -> Result<(), Failure> {
+    fn switch_off(&mut self) -> Result<(), Failure> {
         self.name_outlet()?;
-        let action = match self.task.power {
-            Power::Off => "off",
-            Power::On if self.cuts_a_path()? => {
-                let agent = &self.device.agent;
-                return Err(hard(format!(
-                    "{agent} only cut the host off, so its services may still run; \
-                     reboot the host, then run the agent's `on` yourself"
-                )));
-            }
-            Power::On => "on",
-        };
-        self.call(action)?.success(&self.task.secrets).map(drop)
+        let action = self.kind.fencing_action();
+        // The agent describes itself meanwhile, so that a takeover does not wait for that.
+        let (switched, metadata) = thread::scope(|scope| {
+            let describing = thread::Builder::new().spawn_scoped(scope, || self.describe());
+            (self.call(action), describing.map(|thread| thread.join()))
+        });
+        switched?.success(&self.task.secrets)?;
+        let metadata = metadata.or_cannot("start a thread")?;
+        self.learn(metadata.unwrap_or_else(|_| Err(Failure::new("the fencing thread crashed")))?);
+        // Under another name, fence_sbd has just answered for a message that it may not have sent.
+        if self.kind.fencing_action() != action {
+            self.call(self.kind.fencing_action())?.success(&self.task.secrets)?;
+        }
+        Ok(())
+    }
+
+    fn switch_on(&mut self) -> Result<(), Failure> {
+        self.name_outlet()?;
+        self.learn(self.describe()?);
+        match self.kind {
+            FenceKind::Path => Err(hard(format!(
+                "{} only cut the host off, so its services may still run; \
+                 reboot the host, then run the agent's `on` yourself",
+                self.device.agent
+            ))),
+            // The host resets itself, and `on` would take the message away before it has.
+            FenceKind::PoisonPill | FenceKind::Inert => Ok(()),
+            FenceKind::Power => self.call("on")?.success(&self.task.secrets).map(drop),
+        }
     }
 
     /// `status` also shows that the outlet exists, so `monitor` is only for agents without it.
-    fn probe(&mut self) -> Result<(), Failure> {
+    fn probe(&mut self) -> Result<ProbeAnswer, Failure> {
         self.name_outlet()?;
-        let has_status = self.device.verify != Some(false);
-        let answer = self.call(if has_status { "status" } else { "monitor" })?;
-        answer.success(&self.task.secrets).map(drop).map_err(|mut failure| {
-            if has_status && failure.exit_code == Some(STATUS_OFF) {
-                failure.summary = format!(
-                    "{} says that the power is off, though the host is up",
-                    self.device.agent
-                );
-            }
-            failure
-        })
+        if self.device.verify == Some(false) || self.kind == FenceKind::Inert {
+            self.call("monitor")?.success(&self.task.secrets)?;
+            return Ok(ProbeAnswer::Reachable);
+        }
+        let status = self.call("status")?;
+        if status.code() == Some(STATUS_OFF) {
+            return Ok(ProbeAnswer::Off);
+        }
+        status.success(&self.task.secrets).map(|_| ProbeAnswer::On)
     }
 
     fn verify_off(&self) -> Result<(), Failure> {
-        if self.device.verify == Some(false) {
+        let has_status = matches!(self.kind, FenceKind::Power | FenceKind::Path);
+        if self.device.verify == Some(false) || !has_status {
             return Ok(());
         }
         let status = self.call("status")?;
@@ -169,21 +202,38 @@ impl<'a> Outlet<'a> {
         if OUTLET_PARAMETERS.iter().any(|name| self.options.contains_key(name)) {
             return Ok(());
         }
-        let metadata = self.call("metadata")?.stdout();
+        let metadata = self.describe()?;
         let takes = |name: &&str| declares(&metadata, "<parameter", &format!("name=\"{name}\""));
         if let Some(name) = OUTLET_PARAMETERS.into_iter().find(takes) {
             self.options.insert(name, self.task.host.as_str());
         }
+        self.learn(metadata);
         Ok(())
     }
 
-    /// An agent for a switch port or a disk reservation marks its `on` as due when a host starts.
-    fn cuts_a_path(&self) -> Result<bool, Failure> {
-        Ok(declares(&self.call("metadata")?.stdout(), "<action", "automatic=\"1\""))
+    fn describe(&self) -> Result<String, Failure> {
+        self.metadata.clone().map_or_else(|| Ok(self.call("metadata")?.stdout()), Ok)
+    }
+
+    /// An agent may be a link to a known one, or wrap it. One for a switch port or a disk
+    /// reservation marks its `on` as due when a host starts.
+    fn learn(&mut self, metadata: String) {
+        let own_name = attributes(&metadata, "<resource-agent").find_map(|attribute| {
+            Some(attribute.strip_prefix("name=")?.trim_matches('"').to_owned())
+        });
+        self.kind = self.kind.min(own_name.map_or(self.kind, |name| FenceKind::of(&name)));
+        if declares(&metadata, "<action", "automatic=\"1\"") {
+            self.kind = self.kind.min(FenceKind::Path);
+        }
+        self.metadata = Some(metadata);
     }
 
     fn call(&self, action: &str) -> Result<Finished, Failure> {
         let mut command = clean_command(&self.device.agent);
+        // The agents' library takes this as leave to wait for as long as its caller does.
+        if !self.options.keys().any(|key| OWN_LIMITS.contains(&&*key.replace('-', "_"))) {
+            command.env("PCMK_service", "pacemaker-fenced");
+        }
         command.stdin(self.input(action).or_cannot("pass options to the fence agent")?);
         let run = Run {
             name: format!("{} {action}", self.device.agent),
@@ -191,11 +241,14 @@ impl<'a> Outlet<'a> {
             setup: Setup { dies_with_us: true, ..Setup::default() },
             capture: Capture::in_memory()?,
         };
-        Ok(run.until(self.deadline, || self.caller.strong_count() == 0))
+        let limit = if action == "metadata" { METADATA_TIME } else { self.device.timeout() };
+        Ok(run.until(self.deadline.at_most(limit), || self.caller.strong_count() == 0))
     }
 
     fn input(&self, action: &str) -> std::io::Result<File> {
-        let options = self.options.iter().chain([(&"action", &action)]);
+        // With any other method, `reboot` is an `off` and an `on`.
+        let cycle = (action == "reboot").then_some((&"method", &"cycle"));
+        let options = self.options.iter().chain(cycle).chain([(&"action", &action)]);
         let text: String = options.map(|(key, value)| format!("{key}={value}\n")).collect();
         let mut file = memory_file()?;
         file.write_all_at(text.as_bytes(), 0)?;
@@ -206,7 +259,12 @@ impl<'a> Outlet<'a> {
 
 /// Whether a tag that begins with `opening` has the attribute.
 fn declares(metadata: &str, opening: &str, attribute: &str) -> bool {
+    attributes(metadata, opening).any(|found| found == attribute)
+}
+
+/// The attributes of the tags that begin with `opening`, each as `name="value"`.
+fn attributes(metadata: &str, opening: &str) -> impl Iterator<Item = String> {
     let tags = metadata.split(opening).skip(1);
-    let mut words = tags.flat_map(|tag| tag.split('>').take(1)).flat_map(str::split_whitespace);
-    words.any(|word| word.trim_end_matches('/').replace('\'', "\"") == attribute)
+    let words = tags.flat_map(|tag| tag.split('>').take(1)).flat_map(str::split_whitespace);
+    words.map(|word| word.trim_end_matches('/').replace('\'', "\""))
 }

@@ -215,7 +215,8 @@ pub struct FenceDevice {
     /// The agent's options.
     #[serde(default, skip_serializing_if = "is_default")]
     pub params: BTreeMap<String, Value>,
-    /// Time to switch and verify. The default is 1m.
+    /// Time to switch and verify. The default is 2m, or 5m for `fence_sbd` and 15m for a cloud,
+    /// and the waits that `params` ask for on top.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Span>,
     /// Whether `status` must confirm an `off`. Set it to false for an agent without `status`.
@@ -240,10 +241,6 @@ impl Watchdog {
 }
 
 impl FenceDevice {
-    pub fn timeout(&self) -> Duration {
-        self.timeout.unwrap_or(Span::seconds(60)).0
-    }
-
     pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
         self.params.values().filter_map(Value::secret)
     }

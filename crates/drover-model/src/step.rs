@@ -75,6 +75,9 @@ pub enum Step {
     },
     HandOver {
         host: HostName,
+        /// The boot that is about to end, if it is for a shutdown. A later one is left alone.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        boot: Option<Boot>,
     },
     /// Fails once the host's count of failed attempts reaches `give_up_at`.
     Fence {
@@ -246,7 +249,7 @@ impl fmt::Display for Step {
             Self::Abort { service } => write!(out, "drop what {service} has yet to reach"),
             Self::Freeze { scope, freeze: Some(_) } => write!(out, "mark {scope} as frozen"),
             Self::Freeze { scope, freeze: None } => write!(out, "mark {scope} as thawed"),
-            Self::HandOver { host } => write!(out, "move or stop all that runs on {host}"),
+            Self::HandOver { host, .. } => write!(out, "move or stop all that runs on {host}"),
             Self::AwaitArrival { instance, host } if instance.part == crate::Part::Primary => {
                 write!(out, "demote {} and promote it on {host}", instance.service)
             }

@@ -82,6 +82,7 @@ impl Simulation<'_> {
             Effect::Reset(_) => (Cue::Stop, None),
             Effect::Invoke { .. } | Effect::Revoke(_) => (Cue::Invoke, None),
             Effect::Switch { task, .. } => (Cue::Switch, Some(&task.host)),
+            Effect::Probe { .. } | Effect::EndProbes => return None,
             Effect::Place { .. } => (Cue::Place, None),
             Effect::Remember { .. } | Effect::Roster(_) => (Cue::Remember, None),
             Effect::Reply { .. } => (Cue::Reply, None),
@@ -216,6 +217,9 @@ impl Simulation<'_> {
                 );
             }
             (Fault::StartByHand | Fault::StopLocal, _) => {}
+            (Fault::HandOverAlone, _) => {
+                self.tell_daemon(host, std::time::Duration::ZERO, Input::StopAll)
+            }
             (Fault::MemoryShort, _) => {
                 self.after(std::time::Duration::ZERO, move |world| world.examine(host))
             }

@@ -362,6 +362,9 @@ impl Simulation<'_> {
             Effect::Switch { attempt, launch_by, task } => {
                 self.switch(host, attempt, launch_by, task)
             }
+            Effect::Probe { ticket, task } => self.probe_device(host, ticket, task),
+            // A made-up device takes any number of sessions.
+            Effect::EndProbes => {}
             Effect::Place { ticket, search } => {
                 let delay = self.millis(3);
                 self.tell_daemon(host, delay, Input::Placed { ticket, answer: search.run(1) });

@@ -28,7 +28,7 @@ impl Simulation<'_> {
                 let joins =
                     |host, peer| active.covers(host) && active.peer.is_none_or(|only| only == peer);
                 match active.fault {
-                    Fault::Cut => joins(from, to) || joins(to, from),
+                    Fault::Cut | Fault::Sever => joins(from, to) || joins(to, from),
                     Fault::Mute => joins(from, to),
                     Fault::Deafen => joins(to, from),
                     _ => false,

@@ -184,6 +184,8 @@ pub enum Fault {
     BootFrozen,
 
     Cut,
+    /// A cut between two hosts that outlasts `heal`: Drover must do without that link.
+    Sever,
     /// Only what the host sends is lost.
     Mute,
     /// Only what is sent to the host is lost.
@@ -213,6 +215,8 @@ pub enum Fault {
 
     /// How the host's fence devices behave.
     Fence(Conduct),
+    /// Its fence agents fail after their first step, from which on their `status` says "off".
+    FenceHalfDone,
     Driver {
         action: Action,
         conduct: Conduct,
@@ -244,6 +248,8 @@ pub enum Fault {
     /// `drover rebalance`, from the books as they then are.
     Rebalance,
     StopLocal,
+    /// `drover host hand-over`, on a host that reaches no leader.
+    HandOverAlone,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -9,6 +9,7 @@ use drover_core::{Effect, Input, Roster, guard};
 use drover_model::{HostName, Span};
 use oorandom::Rand32;
 
+use crate::devices::Devices;
 use crate::faults::Active;
 use crate::genesis::Records;
 use crate::machine::Machine;
@@ -47,6 +48,7 @@ pub struct Simulation<'a> {
     pub machines: Vec<Machine>,
     pub ids: BTreeMap<HostName, Id>,
     pub store: Store,
+    pub devices: Devices,
     pub active: Vec<Active>,
     /// Steps that wait for their cue.
     pub armed: Vec<Step>,
@@ -99,6 +101,7 @@ impl<'a> Simulation<'a> {
                 .collect(),
             machines,
             store: Store::new(records),
+            devices: Devices::default(),
             active: Vec::new(),
             armed: Vec::new(),
             operator: Operator::default(),

@@ -1,7 +1,7 @@
 //! Rehearses a fault or a change on a copy of a cluster.
 //!
-//! Starts and stops take a moment here, and fence devices work. So downtimes are Drover's own share,
-//! to which a service's start and a device's time must be added.
+//! Starts and stops take a moment here, and so do fence devices, unless they are known to be faulty.
+//! So downtimes are Drover's own share, to which a service's start and a device's time must be added.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -115,6 +115,7 @@ pub fn what_if(subject: Subject, suppositions: Vec<Supposition>) -> Result<Forec
                 member.boot = Some(boot_id(0));
                 member.leaving = member.leaving.as_ref().map(|_| boot_id(0));
                 member.vitals.booted_frozen = false;
+                member.undead = None;
                 _ = scenario.hosts.insert(member.peer.name.clone(), member.role)
             }
             _ => {}

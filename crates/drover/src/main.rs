@@ -14,6 +14,7 @@ mod doctor;
 mod files;
 mod fleet;
 mod follow;
+mod hand_over;
 mod history;
 mod import;
 mod jobs;
@@ -249,12 +250,9 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         Command::Host(HostCommand::Thaw { host, how }) => {
             (Operation::ThawScope { scope: Scope::Host(host) }, how)
         }
-        Command::Host(HostCommand::HandOver { host, how }) => (
-            Operation::HandOver {
-                host: host.map_or_else(|| home.host().map(|own| own.peer.name), Ok)?,
-            },
-            how,
-        ),
+        Command::Host(HostCommand::HandOver { host, how }) => {
+            return session.hand_over(&home, host, how).await;
+        }
         Command::Host(HostCommand::Fence { host, test: true, how, .. }) => {
             (Operation::Host { host, change: HostChange::TestFence }, how)
         }

@@ -6,6 +6,7 @@
 mod calls;
 mod findings;
 mod runner;
+mod shutdown;
 mod status;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,6 +18,7 @@ use crate::guard::{Cover, Covering, Duty, ToGuard, Ward};
 use crate::*;
 use calls::Calls;
 use runner::{Kept, Leeway, Runner};
+use shutdown::Shutdown;
 
 /// What a restarted daemon needs to adopt its services and to keep closed epochs closed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,6 +47,7 @@ pub struct Agent {
     reported: BTreeMap<Epoch, Observation>,
     readings: Readings,
     calls: Calls,
+    shutdown: Shutdown,
     /// As last reported.
     vitals: Vitals,
     answers: BTreeMap<Epoch, Answer>,
@@ -84,6 +87,7 @@ impl Agent {
             readings: Readings::default(),
             vitals: Vitals::default(),
             calls: Calls::default(),
+            shutdown: Shutdown::default(),
             answers: BTreeMap::new(),
             stamp: Stamp { started: now, count: 0 },
             resync: true,
@@ -151,6 +155,8 @@ impl Agent {
             }
             Input::Answered(serial, answer) => self.calls.answered(serial, answer),
             Input::Examined(readings) => self.readings = readings,
+            Input::ShuttingDown => self.shutdown.noticed = Some(turn.now),
+            Input::StopAll => self.shutdown.stop_all(turn.now, &self.runners),
             Input::Guard(cover) => self.covered(cover),
             Input::StopLocal(service) => {
                 let named = |runner: &&mut Runner| runner.kept.order.instance.service == service;
@@ -258,6 +264,7 @@ impl Agent {
 
     pub fn advance(&mut self, turn: &mut Turn<Effect>) {
         self.follow_role_changes();
+        self.continue_shutdown();
         self.runners.retain(|_, runner| !(runner.kept.orphan && runner.is_over()));
         // A successor waits for the copy that the controller gave up on, as they may share a port.
         let orphans =
@@ -291,6 +298,7 @@ impl Agent {
             let may_start = runner.remembered_in <= self.remembered
                 && (order.lease.is_none() || guarded.is_some())
                 && !leaving.contains(&order.instance.service)
+                && !self.shutdown.ends(order.epoch)
                 && settings.max_parallel.is_none_or(|most| starting < most as usize);
             let (was_starting, had_ended) = (runner.is_starting(), runner.kept.ending.is_some());
             if without_replica.contains(&runner.kept.order.instance) {
@@ -409,6 +417,7 @@ impl Agent {
             short_of: short.map(|(name, _)| name.to_owned()).collect(),
             lacks: self.readings.lacks.clone(),
             booted_frozen: self.me.frozen,
+            shutting_down: self.shutdown.noticed,
         }
     }
 }

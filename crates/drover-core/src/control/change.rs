@@ -79,6 +79,11 @@ impl Change<'_, '_> {
         }
         match (act, reason, next.grant.take()) {
             (Act::Remove, ..) => return None,
+            (Act::Reclaim, Reason::Stopping(host, why), _) => {
+                self.event("service.stopping", &host, format!("is stopping on {host}: {why}"));
+                next.grant = next.released.take().map(|grant| Grant { stop: Some(why), ..*grant });
+                next.resume = self.situation.wanted;
+            }
             (Act::Unbook, ..) => next.booking = None,
             (Act::Grant(host), ..) => {
                 next = Instance {
@@ -118,7 +123,10 @@ impl Change<'_, '_> {
                 next.retrying |= matches!(proof, Proof::GaveUp(_)) && grant.errand.is_none();
                 let is_planned =
                     matches!(proof, Proof::Reported | Proof::StoppedLocally) && next.fled.is_none();
+                let is_hearsay = matches!(proof, Proof::Power(_) | Proof::Operator(_));
                 next.grant = self.release(&grant, proof);
+                next.released = (is_hearsay && grant.is_exclusive() && next.grant.is_none())
+                    .then(|| Box::new(grant.clone()));
                 next.booking.take_if(|host| *host == grant.host && self.id.part == Part::Primary);
                 next.resume &= next.grant.is_none();
                 if is_planned && next.grant.is_none() {
@@ -144,6 +152,7 @@ impl Change<'_, '_> {
                 next.grant = grant;
             }
         }
+        next.released.take_if(|grant| !self.world.view.fences.contains_key(&grant.host));
         Some(next)
     }
 
@@ -373,6 +382,9 @@ impl Change<'_, '_> {
             }
             Proof::GaveUp(_)
                 if grant.epoch <= self.intent.cleared && !grant.up && failed_stop.is_none() => {}
+            // A host that is on its way down refuses starts, and will be another after its boot.
+            Proof::GaveUp(_)
+                if self.world.view.host(host).is_some_and(|it| it.leaving.is_some()) => {}
             Proof::GaveUp(fault) => self.mark(grant, fault),
             Proof::StoppedLocally => self.intent.stopped = true,
             _ => failed_stop.into_iter().for_each(|fault| self.mark(grant, fault)),

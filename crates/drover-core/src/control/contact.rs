@@ -6,13 +6,17 @@ use std::net::IpAddr;
 use drover_model::{Amounts, Answer, Boot, Epoch};
 
 use super::view::Touched;
+use crate::time::with_drift;
 use crate::{Account, Beat, Moment, Observation, Report, Revision, Stamp, Vitals};
 
 #[derive(Default)]
 pub struct Contact {
     pub boot: Option<Boot>,
-    /// When its last heartbeat came, on any link.
+    /// When its last heartbeat came, on any link or by way of another control host.
     pub heard: Option<Moment>,
+    pub heard_directly: Option<Moment>,
+    /// When its newest heartbeat was sent, by our clock. It errs late, by the quickest journey.
+    pub last_sent: Moment,
     /// When we began to expect heartbeats from it.
     pub expected: Moment,
     pub links: BTreeMap<IpAddr, Moment>,
@@ -51,6 +55,11 @@ impl Contact {
     /// Returns whether a report has been missed.
     pub fn beat(&mut self, now: Moment, link: Option<IpAddr>, beat: &Beat) -> bool {
         self.enter(&beat.boot);
+        if self.clock == Moment::default() {
+            self.last_sent = now;
+        }
+        // The host's own clock tells a heartbeat that was long under way from a fresh one.
+        self.last_sent = now.min(self.last_sent + with_drift(beat.sent.since(self.clock)));
         (self.heard, self.clock) = (Some(now), self.clock.max(beat.sent));
         self.links.extend(link.map(|link| (link, now)));
         self.standing_in = beat.daemon.is_none();
@@ -135,7 +144,7 @@ mod tests {
         let mut hearing = Hearing::new("h1".parse().unwrap(), Duration::from_secs(3), now);
         let mut is_news = |message| {
             let (mut turn, mut touched) = (Turn::new(now, Default::default()), Touched::default());
-            let heard = Heard { from: host.clone(), link: None, message };
+            let heard = Heard { from: host.clone(), link: None, relayed: false, message };
             hearing.take(&mut turn, Some(&View::default()), heard, &mut touched);
             touched.hosts.contains(&host)
         };
@@ -147,6 +156,22 @@ mod tests {
         let daemon = Some(Progress { reported, orders: 0, roster: None });
         is_news(Up::Beat(Beat { boot: "first".parse().unwrap(), sent: now, lease: false, daemon }));
         assert_eq!(["first", "first", "second"].map(report).map(is_news), [true, false, true]);
+    }
+
+    #[test]
+    fn a_heartbeat_that_comes_late_is_dated_by_its_hosts_clock() {
+        let at = |millis| Moment(Duration::from_millis(millis));
+        let mut contact = Contact::default();
+        let mut hear = |sent, came| {
+            let beat =
+                Beat { boot: "b".parse().unwrap(), sent: at(sent), lease: false, daemon: None };
+            contact.beat(at(came), None, &beat);
+            contact.last_sent
+        };
+        assert_eq!(hear(50_000, 1000), at(1000));
+        assert_eq!(hear(50_500, 9000), at(1510));
+        assert_eq!(hear(50_200, 9100), at(1510));
+        assert_eq!(hear(58_200, 9200), at(9200));
     }
 
     #[test]

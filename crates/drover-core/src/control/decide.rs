@@ -28,6 +28,8 @@ pub enum Act {
     /// Tell the replicas what is about to happen.
     Announce(Notice),
     Release,
+    /// Give it back the grant that was released on a false proof, so that the copy there is stopped.
+    Reclaim,
     /// Switch the grant's host off.
     Fence,
     Remove,
@@ -73,6 +75,9 @@ impl Situation<'_> {
     pub(super) fn decide_alone(&self, id: &InstanceId, instance: &Instance) -> Decision {
         let (world, spec) = (self.world, self.spec_for(id, instance));
         let Some(grant) = &instance.grant else {
+            if let Some(decision) = self.doubt_release(instance) {
+                return decision;
+            }
             return match (id.part, spec) {
                 // It goes back to its data when the service grows again.
                 (Part::Main, None)

@@ -2,20 +2,24 @@
 //!
 //! Invariant: no fence agent runs before its attempt is stored, and the host's record stays, which
 //! keeps work off the host, until every attempt has ended or run out of time.
+//!
+//! Invariant: an "off" is proof only once its host is silent, and only while that boot stays so.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use drover_model::{
-    AfterFence, Epoch, Failure, FenceDevice, HostName, HostState, InstanceId, Power, PowerTask,
-    Severity, Span, Step, listed,
+    AfterFence, Epoch, Failure, FenceDevice, FenceKind, FenceMethod, HostName, HostState,
+    InstanceId, Power, PowerTask, Severity, Span, Step, listed,
 };
 
 use super::decide::Act;
 use super::draft::Draft;
 use super::situation::Situation;
 use super::world::{World, describe};
-use crate::record::{Attempt, Fence, Key, Member, OffProof, Record, Revocation};
+use crate::record::{
+    Attempt, DeviceFault, Fence, Grant, Key, Member, OffProof, Record, Revocation,
+};
 use crate::time::with_drift;
 use crate::{Effect, Moment, Turn};
 
@@ -40,7 +44,11 @@ struct Case {
     /// When each attempt was first seen.
     attempts_seen: BTreeMap<Epoch, Moment>,
     /// The attempt that this leader runs, and its result once it has one.
-    running: Option<(Epoch, Option<Result<(), Failure>>)>,
+    running: Option<(Epoch, Option<Result<FenceKind, Failure>>)>,
+    /// The devices that the attempt switches. The spec may change under it.
+    devices: Vec<FenceDevice>,
+    /// When the host was said to be off, or when this leader first knew of that.
+    said_off: Option<Moment>,
     retry_at: Moment,
     proof_seen: Option<Moment>,
     switching_on: Option<Option<Result<(), Failure>>>,
@@ -50,19 +58,26 @@ struct Case {
 impl Fencer {
     pub fn switched(
         &mut self,
+        now: Moment,
         host: &HostName,
         attempt: Option<Epoch>,
-        result: Result<(), Failure>,
+        result: Result<FenceKind, Failure>,
     ) {
         match (self.cases.get_mut(host), attempt) {
-            (Some(Case { running: Some((serial, ended)), .. }), Some(attempt))
+            (Some(Case { running: Some((serial, ended)), said_off, .. }), Some(attempt))
                 if *serial == attempt =>
             {
+                *said_off = said_off.or(result.is_ok().then_some(now));
                 *ended = Some(result)
             }
-            (Some(Case { switching_on: Some(ended), .. }), None) => *ended = Some(result),
+            (Some(Case { switching_on: Some(ended), .. }), None) => *ended = Some(result.map(drop)),
             _ => {}
         }
+    }
+
+    /// Whether a heartbeat from the host may contradict an "off".
+    pub fn awaits(&self, host: &HostName) -> bool {
+        self.cases.get(host).is_some_and(|case| case.said_off.is_some())
     }
 
     pub fn advance(
@@ -147,8 +162,8 @@ impl Procedure<'_, '_> {
             Situation::of(world, &id.service).decide(id, &world.view.instances[id])
         };
         let granted = world.view.grants_on(host).map(|(id, _)| id);
-        let needing: Vec<_> =
-            granted.filter(|id| decide(id).act == Act::Fence).map(|id| &id.service).collect();
+        let unproved: Vec<_> = granted.filter(|id| decide(id).act == Act::Fence).collect();
+        let needing: Vec<_> = unproved.iter().map(|id| &id.service).collect();
         let wanted = !needing.is_empty() || (asker.is_some() && world.can_spare(host));
         let mut fence = match world.view.fences.get(host) {
             // The host may have come and gone since, unknown to this incarnation.
@@ -168,12 +183,25 @@ impl Procedure<'_, '_> {
             }
             None => return None,
         };
+        // A leader that never heard the host knows its boot from the store.
+        let granted_boot = world.view.grants_on(host).next().map(|(_, grant)| grant.boot.clone());
+        fence.boot = fence.boot.or(granted_boot);
+        if fence.proof.is_none() && self.case.proof_seen.take().is_some() {
+            (self.case.said_off, self.case.switching_on, self.case.failed_ons) = (None, None, 0);
+        }
         self.collect_attempts(&mut fence);
+        if fence.proof.is_none() && self.case.running.is_none() {
+            self.case.said_off = None;
+        }
         if fence.proof.is_some() {
             return self.after_proof(fence);
         } else if wanted {
-            self.attempt(&mut fence);
+            let is_address = |id: &&InstanceId| {
+                world.view.instances[*id].grant.as_ref().is_some_and(Grant::holds_address)
+            };
+            self.attempt(&mut fence, asker.is_none() && unproved.iter().all(is_address));
         } else if fence.attempts.is_empty()
+            && !world.view.grants_on(host).any(|(_, grant)| fence.has_cut_off(grant))
             && (world.hearing.hears(host, world.now) || world.view.grants_on(host).next().is_none())
         {
             self.event("host.unfenced", format!("{host} is no longer being fenced"));
@@ -196,19 +224,17 @@ impl Procedure<'_, '_> {
                     continue;
                 };
                 self.case.running = Some((attempt.serial, None));
+                self.case.devices = method.devices().to_vec();
+                self.case.said_off = None;
                 self.switch(Some(attempt.serial), decided, method.devices());
             }
-            let agents = method.map(describe).unwrap_or_default();
+            let agents = describe(&FenceMethod::All { all: self.case.devices.clone() });
             match self.case.running.clone().filter(|(serial, _)| *serial == attempt.serial) {
-                Some((_, Some(Ok(())))) if fence.proof.is_none() => {
-                    self.event("host.fenced", format!("{host} is off: {agents} confirmed it"));
-                    fence.proof = Some(OffProof::Power { method: attempt.method, agents });
-                    // It could wake up in an incarnation that is over.
-                    fence.switch_on = self.world.view.specs.cluster.after_fence
-                        == AfterFence::PowerOn
-                        && !self.world.view.unaccounted.contains(host);
+                Some((_, Some(Ok(kind)))) => {
+                    if fence.proof.is_none() && !self.weigh(fence, &attempt, kind) {
+                        fence.attempts.push(attempt);
+                    }
                 }
-                Some((_, Some(Ok(())))) => {}
                 Some((_, Some(Err(failure)))) => {
                     fence.failures += 1;
                     let methods = self.world.power_methods(host).len().max(1) as u32;
@@ -248,9 +274,90 @@ impl Procedure<'_, '_> {
         });
     }
 
-    fn attempt(&mut self, fence: &mut Fence) {
-        let methods = self.world.power_methods(self.host);
-        let busy = matches!(self.case.running, Some((_, None)));
+    /// Deals with this leader's attempt that has worked. Gives whether that attempt is over.
+    fn weigh(&mut self, fence: &mut Fence, attempt: &Attempt, kind: FenceKind) -> bool {
+        let (World { view, hearing, now, .. }, host) = (self.world, self.host);
+        let method = FenceMethod::All { all: self.case.devices.clone() };
+        let agents = describe(&method);
+        if kind == FenceKind::Path {
+            let text = format!(
+                "{host} is cut off from its storage by {agents}, and keeps its addresses; \
+                 reboot it, then run the agent's `on` yourself"
+            );
+            self.event("host.fenced", text);
+            fence.cut_by.push(agents);
+            return true;
+        } else if self.world.distrust(host, &method).is_some() {
+            return true;
+        } else if self.ran_on(fence) {
+            return self.record_lie(method.devices(), false);
+        }
+        // A lost host is silent already. Any other has yet to show that it has stopped.
+        if hearing.hears_boot(host, fence.boot.as_ref(), now) {
+            let heard = hearing.heard(host).unwrap_or(now);
+            self.turn.reached(heard + view.specs.cluster.fail_after() / 2);
+            return false;
+        }
+        self.event("host.fenced", format!("{host} is off: {agents} confirmed it"));
+        fence.proof = Some(OffProof::Power { method: attempt.method, agents });
+        // It could wake up in an incarnation that is over.
+        fence.switch_on = view.specs.cluster.after_fence == AfterFence::PowerOn
+            && !view.unaccounted.contains(host)
+            && kind == FenceKind::Power;
+        true
+    }
+
+    /// Whether the boot that was said to be off has run since.
+    fn ran_on(&self, fence: &Fence) -> bool {
+        let (World { view, hearing, .. }, host) = (self.world, self.host);
+        let boot = hearing.boot(host);
+        let is_covered = |grant: &Grant| grant.epoch <= fence.through && Some(&grant.boot) == boot;
+        self.case.said_off.is_some_and(|since| hearing.ran_after(host, boot, since))
+            && (boot == fence.boot.as_ref() || view.grants_on(host).any(|(_, it)| is_covered(it)))
+    }
+
+    /// Stores that the host is not off, whatever these devices said. Gives whether it could.
+    fn record_lie(&mut self, devices: &[FenceDevice], was_believed: bool) -> bool {
+        let (host, key) = (self.host, Key::Member(self.host.clone()));
+        let Some(member) = self.world.view.host(host).filter(|_| !self.draft.has(&key)) else {
+            return false;
+        };
+        let mut member = member.clone();
+        let boot = self.world.hearing.boot(host).cloned();
+        for device in devices.iter().filter(|device| device.kind() > FenceKind::Path) {
+            let lie = DeviceFault::Lied { boot: boot.clone() };
+            member.device_faults.insert(device.id(), lie);
+        }
+        if was_believed {
+            member.undead = boot;
+        }
+        self.draft.put(key, Record::Member(member));
+        self.event(
+            "host.not_off",
+            format!("{host} was said to be off, but never rebooted: check its fencing"),
+        );
+        true
+    }
+
+    /// Takes back a proof whose host has been heard since.
+    fn void(&mut self, fence: Fence) -> Fence {
+        let method = match &fence.proof {
+            Some(OffProof::Power { method, .. }) => {
+                self.world.fence_methods(self.host).get(*method)
+            }
+            _ => None,
+        };
+        if self.record_lie(method.map_or(&[], FenceMethod::devices), true) {
+            Fence { proof: None, switch_on: false, ..fence }
+        } else {
+            fence
+        }
+    }
+
+    fn attempt(&mut self, fence: &mut Fence, frees_address: bool) {
+        let methods = self.world.methods_for(self.host, frees_address);
+        // What an attempt that has worked leaves to do shows only once that is stored.
+        let busy = matches!(self.case.running, Some((_, None | Some(Ok(_)))));
         // A leader does not cut its own power: it resigns, and its successor does.
         if busy
             || methods.is_empty()
@@ -286,6 +393,10 @@ impl Procedure<'_, '_> {
             return Some(fence);
         }
         let proved = *self.case.proof_seen.get_or_insert(now);
+        self.case.said_off.get_or_insert(now);
+        if self.ran_on(&fence) {
+            return Some(self.void(fence));
+        }
         if !fence.attempts.is_empty()
             || view.grants_on(host).any(|(_, grant)| grant.epoch <= fence.through)
         {
@@ -298,24 +409,8 @@ impl Procedure<'_, '_> {
         // Heartbeats sent before the power went may still arrive for a moment.
         if hearing.heard(host) > Some(proved + view.specs.cluster.fail_after() / 2)
             && hearing.hears(host, now)
+            && hearing.boot(host) != fence.boot.as_ref()
         {
-            if fence.boot.is_some()
-                && hearing.contacts.get(host).is_some_and(|contact| contact.boot == fence.boot)
-            {
-                let Some(member) =
-                    view.host(host).filter(|_| !self.draft.has(&Key::Member(host.clone())))
-                else {
-                    return Some(fence);
-                };
-                self.draft.put(
-                    Key::Member(host.clone()),
-                    Record::Member(Member { undead: fence.boot, ..member.clone() }),
-                );
-                self.event(
-                    "host.not_off",
-                    format!("{host} was said to be off, but never rebooted: check its fencing"),
-                );
-            }
             return None;
         }
         let method = match &fence.proof {
@@ -366,6 +461,12 @@ impl Fence {
             last_failure: None,
             proof: None,
             switch_on: false,
+            cut_by: Vec::new(),
         }
+    }
+
+    /// Whether a cut path is all the proof that the grant needs.
+    pub fn has_cut_off(&self, grant: &Grant) -> bool {
+        !self.cut_by.is_empty() && grant.epoch <= self.through && !grant.holds_address()
     }
 }

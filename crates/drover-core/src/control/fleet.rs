@@ -114,7 +114,7 @@ impl<'a> Subject<'a> {
         }
         let mut steps = vec![Step::SetAside { host: host.clone(), aside, force }];
         if aside.is_some() && !world.hearing.lost.contains(&host) {
-            steps.push(Step::HandOver { host });
+            steps.push(Step::HandOver { host, boot: None });
             steps.extend(await_return(world, self.host));
         }
         Ok(steps)
@@ -156,7 +156,7 @@ impl<'a> Subject<'a> {
         let mut steps = Vec::new();
         steps.extend((!is_up && !is_off).then(|| Step::ConfirmOff { host: host.clone() }));
         steps.push(Step::SetAside { host: host.clone(), aside: Some(Aside::Drained), force: true });
-        steps.extend(is_up.then(|| Step::HandOver { host: host.clone() }));
+        steps.extend(is_up.then(|| Step::HandOver { host: host.clone(), boot: None }));
         if self.member.role.votes() || self.member.nominated.is_some() {
             steps.extend(self.unseat()?);
             steps.extend(

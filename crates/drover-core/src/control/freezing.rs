@@ -3,16 +3,39 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use drover_model::{Freeze, Scope};
+use drover_model::{Freeze, HostState, InstanceId, Scope};
 use jiff::Timestamp;
 
 use super::draft::Draft;
 use super::world::World;
-use crate::record::{Intent, Key, Probe, Record};
+use crate::record::{Grant, Intent, Key, Probe, Record};
 use crate::{Effect, Moment, Turn};
 
 pub fn freeze(scope: &Scope, freeze: Freeze, draft: &mut Draft<'_>) {
     draft.put(Key::Freeze(scope.clone()), Record::Freeze(freeze));
+}
+
+/// Whether a lease could still stop something that the freeze covers, on a host that is up.
+pub fn is_still_leased(world: World<'_>, scope: &Scope) -> bool {
+    let specs = &world.view.specs;
+    let is_covered = |id: &InstanceId| match scope {
+        Scope::Cluster => true,
+        Scope::Service(service) => id.service == *service,
+        Scope::Instance(instance) => id == instance,
+        Scope::Host(_) => false,
+    };
+    let is_leased = |id: &InstanceId, grant: &Grant| {
+        let seen = world.seen(&grant.host, grant.epoch).filter(|seen| seen.ending.is_none());
+        seen.is_some_and(|seen| seen.guarded.is_some() || grant.terms.lease.is_some())
+            && grant.stop.is_none()
+            && world.state(&grant.host) == HostState::Up
+            // A grant that no longer matches its spec keeps its terms until it stops.
+            && specs.services.get(&id.service).is_some_and(|spec| {
+                world.terms(specs, spec, &grant.actor(id), &grant.host).takeover.is_some()
+            })
+    };
+    let mut covered = world.view.instances.iter().filter(|(id, _)| is_covered(id));
+    covered.any(|(id, instance)| instance.grant.as_ref().is_some_and(|grant| is_leased(id, grant)))
 }
 
 /// Anything may have been started by hand meanwhile, so probes are due again.

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::IpAddr;
 use std::time::Duration;
 
-use drover_model::{Epoch, HostName, HostState};
+use drover_model::{Boot, Epoch, HostName, HostState};
 use rustc_hash::FxHashMap;
 
 use super::contact::Contact;
@@ -116,6 +116,25 @@ impl Hearing {
         self.contacts.get(host)?.heard
     }
 
+    pub fn boot(&self, host: &HostName) -> Option<&Boot> {
+        self.contacts.get(host)?.boot.as_ref()
+    }
+
+    /// Whether that boot of the host is still heard.
+    pub fn hears_boot(&self, host: &HostName, boot: Option<&Boot>, now: Moment) -> bool {
+        self.hears(host, now) && self.boot(host) == boot
+    }
+
+    /// Whether that boot has sent a heartbeat since the moment. One that was on its way by then
+    /// does not count.
+    pub fn ran_after(&self, host: &HostName, boot: Option<&Boot>, moment: Moment) -> bool {
+        self.contacts.get(host).is_some_and(|contact| {
+            contact.boot.as_ref() == boot
+                && contact.heard.is_some()
+                && contact.last_sent > moment + self.fail_after / 20
+        })
+    }
+
     /// Whether the host is not yet back from a cold start, and still has time.
     pub fn awaits(&self, host: &HostName) -> bool {
         self.rejoining && self.heard(host).is_none()
@@ -123,8 +142,10 @@ impl Hearing {
 
     /// When the silence that counts against the host began.
     pub fn silent_since(&self, host: &HostName) -> Moment {
-        let contact =
-            self.contacts.get(host).map(|contact| contact.heard.unwrap_or(contact.expected));
+        let contact = self
+            .contacts
+            .get(host)
+            .map(|contact| contact.heard_directly.unwrap_or(contact.expected));
         contact.unwrap_or(self.last_turn).max(self.listening_since)
     }
 
@@ -173,7 +194,7 @@ impl Hearing {
         heard: Heard,
         touched: &mut Touched,
     ) {
-        let (now, Heard { from, link, message }) = (turn.now, heard);
+        let (now, Heard { from, link, relayed, message }) = (turn.now, heard);
         // A quick reboot may change nothing but the boot.
         let standing = |it: &Self, view: &View| {
             (it.state(view, &from, now), it.contacts.get(&from).and_then(|it| it.boot.clone()))
@@ -202,10 +223,13 @@ impl Hearing {
                         Down::Roster(view.revision, roster.into()),
                     ));
                 }
-                if self.missing.remove(&from) {
-                    self.tally_due = now;
+                if !relayed {
+                    contact.heard_directly = Some(now);
+                    if self.missing.remove(&from) {
+                        self.tally_due = now;
+                    }
+                    self.acknowledge(turn, view, &from, beat);
                 }
-                self.acknowledge(turn, view, &from, beat);
             }
             Up::Report(report) => {
                 let is_news = (&report.vitals, &report.answers, &report.account)
@@ -221,7 +245,7 @@ impl Hearing {
                     false => self.stuck.remove(&from),
                 };
             }
-            Up::Votes(_) if from == self.me => {}
+            Up::Votes(_) if from == self.me || relayed => {}
             Up::Votes(votes) => {
                 if votes.leads == Some(self.leader_heard.0) {
                     self.leader_heard.1 = now;
@@ -376,6 +400,7 @@ impl Hearing {
             expired: expired.map(|(host, (through, _))| (host.clone(), *through)).collect(),
             missing: self.missing.clone(),
             store: standing.store,
+            relays: true,
         }
     }
 
@@ -404,8 +429,11 @@ impl Hearing {
         let lost: BTreeSet<_> = self.missing.iter().filter(missed).cloned().collect();
         // This looks at every host, which is too much for each write while one is lost.
         let is_due = beat || lost != self.lost || !self.held.is_empty();
-        let held =
-            if is_due && !lost.is_empty() { self.mass_loss(now, view) } else { BTreeSet::new() };
+        let held = if is_due && !lost.is_empty() {
+            self.mass_loss(now, view, &lost)
+        } else {
+            BTreeSet::new()
+        };
         for host in
             lost.symmetric_difference(&self.lost).chain(held.symmetric_difference(&self.held))
         {
@@ -425,9 +453,14 @@ impl Hearing {
     }
 
     /// The hosts that fell silent together, if they are so many that the fault is probably ours.
-    fn mass_loss(&self, now: Moment, view: &View) -> BTreeSet<HostName> {
+    fn mass_loss(&self, now: Moment, view: &View, lost: &BTreeSet<HostName>) -> BTreeSet<HostName> {
         let recent = self.fail_after / 2..self.fail_after + view.specs.cluster.hold_for();
-        let silences = view.hosts().map(|(host, _)| (self.silent_since(host), host));
+        let silences = view.hosts().map(|(host, _)| {
+            // A host that is heard by way of others has not vanished, unless a majority miss it.
+            let relayed =
+                self.heard(host).filter(|_| !lost.contains(host) || !self.hears(host, now));
+            (self.silent_since(host).max(relayed.unwrap_or_default()), host)
+        });
         let mut silent: Vec<_> = silences
             .filter(|(since, _)| *since > self.hold_ended && recent.contains(&now.since(*since)))
             .collect();
@@ -458,6 +491,8 @@ impl Hearing {
 pub struct Heard {
     pub from: HostName,
     pub link: Option<IpAddr>,
+    /// Another control host has passed it on.
+    pub relayed: bool,
     pub message: Up,
 }
 

@@ -15,7 +15,9 @@ use super::jobs::{Admission, Calls, Desk, Herald, Queue, Runner};
 use super::members;
 use super::orders::Dispatcher;
 use super::plan::Context;
+use super::probing::Prober;
 use super::reconcile::Reconciler;
+use super::relay::Router;
 use super::view::Touched;
 use super::world::World;
 use crate::{Effect, Key, Moment, Revision, Ticket, Turn};
@@ -26,6 +28,8 @@ pub struct Leader {
     pub admission: Admission,
     pub dispatcher: Dispatcher,
     pub fencer: Fencer,
+    pub prober: Prober,
+    pub router: Router,
     pub queue: Queue,
     pub runner: Runner,
     calls: Calls,
@@ -54,6 +58,7 @@ impl Leader {
 
     pub fn notice(&mut self, turn: &mut Turn<Effect>, world: World<'_>, touched: Touched) {
         if touched.all_hosts {
+            self.prober.hosts.extend(world.view.members.keys().cloned());
             self.hosts.extend(world.view.members.keys().cloned());
             self.dispatcher.hosts.sweep = world.view.members.keys().cloned().collect();
         }
@@ -69,7 +74,10 @@ impl Leader {
         }
         self.queue.notice(world.view, &touched);
         self.dispatcher.hosts.due.extend(touched.hosts.iter().cloned());
+        let first = turn.effects.len();
         self.dispatcher.advance(turn, world);
+        self.router.route(turn, world, first);
+        self.prober.hosts.extend(touched.hosts.iter().cloned());
         self.hosts.extend(touched.hosts);
         self.reconciler.services.due.extend(touched.services);
     }
@@ -131,6 +139,7 @@ impl Leader {
             }
             self.herald.advance(&mut pass, world, &mut draft, &mut self.calls);
         }
+        self.prober.advance(&mut pass, world, &mut draft, tickets);
         draft.tidy();
 
         turn.effects.append(&mut pass.effects);

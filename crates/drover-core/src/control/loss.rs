@@ -8,6 +8,7 @@ use drover_model::{Aside, FenceMethod, InstanceId, Part, Service, Takeover, Topo
 use super::decide::{Act, Decision, decided, wait};
 use super::reason::{Doubt, Proof, Reason};
 use super::situation::Situation;
+use super::world::World;
 use crate::record::{Grant, Instance, OffProof};
 use crate::{Ending, Observation, Phase};
 
@@ -25,13 +26,34 @@ impl Situation<'_> {
         }
         let fence =
             self.world.view.fences.get(&grant.host).filter(|fence| grant.epoch <= fence.through);
-        match fence.and_then(|fence| fence.proof.as_ref()) {
+        // Nothing says that a host is off while the boot that holds the grant is heard.
+        let is_heard =
+            || self.world.hearing.hears_boot(&grant.host, Some(&grant.boot), self.world.now);
+        match fence.and_then(|fence| fence.proof.as_ref()).filter(|_| !is_heard()) {
             Some(OffProof::Power { agents, .. }) => Some(Proof::Power(agents.clone())),
             Some(OffProof::Operator { who }) => Some(Proof::Operator(who.clone())),
+            None if let Some(fence) = fence.filter(|fence| fence.has_cut_off(grant)) => {
+                Some(Proof::Path(fence.cut_by.join(", ")))
+            }
             None if self.world.lease_proof_at(grant)? > self.world.now => None,
             None if grant.terms.takeover == Some(Takeover::Lease) => Some(Proof::Lease),
             None => Some(Proof::Watchdog),
         }
+    }
+
+    /// Keeps an instance from starting while the host that it was taken from turns out to run.
+    pub(super) fn doubt_release(&self, instance: &Instance) -> Option<Decision> {
+        let World { view, hearing, now, .. } = self.world;
+        let Grant { host, boot, .. } = instance.released.as_deref()?;
+        let fence = view.fences.get(host);
+        if fence.is_some_and(|fence| fence.proof.is_some()) {
+            let is_heard = hearing.hears_boot(host, Some(boot), now);
+            return is_heard.then(|| wait(Reason::Fencing(host.clone())));
+        }
+        let is_undead = view.host(host)?.undead.as_ref() == Some(boot)
+            && hearing.boot(host).is_none_or(|heard| heard == boot);
+        let why = "its host was said to be off, and is not".to_owned();
+        is_undead.then(|| decided(Act::Reclaim, Reason::Stopping(host.clone(), why)))
     }
 
     pub(super) fn lost_exclusive(&self, id: &InstanceId, grant: &Grant) -> Decision {
@@ -56,15 +78,19 @@ impl Situation<'_> {
     }
 
     pub(super) fn fence(&self, grant: &Grant) -> Decision {
-        let (host, methods) = (&grant.host, self.world.power_methods(&grant.host).len());
+        let host = &grant.host;
+        let methods = self.world.methods_for(host, grant.holds_address()).len();
+        let could_be_leased = grant.terms.takeover == Some(Takeover::Lease)
+            || self.world.view.specs.hosts.get(host).is_some_and(|spec| spec.watchdog().is_some());
         let no_proof = |doubt| Reason::NoProof { host: host.clone(), doubt };
         let all_failed =
             self.world.view.fences.get(host).filter(|fence| fence.failures as usize >= methods);
         match all_failed.and_then(|fence| fence.last_failure.as_ref()) {
-            _ if methods == 0 && self.world.view.head.leases_suspended => {
-                wait(no_proof(Doubt::Suspended))
-            }
-            _ if methods == 0 => wait(no_proof(Doubt::NoDevice)),
+            _ if methods == 0 => wait(no_proof(match self.world.lack_of_method(host) {
+                Doubt::NoDevice if self.world.view.head.leases_suspended => Doubt::Suspended,
+                Doubt::NoDevice if could_be_leased => Doubt::Unleased,
+                doubt => doubt,
+            })),
             _ if !self.world.can_spare(host) => wait(no_proof(Doubt::Quorum)),
             Some(failure) => {
                 decided(Act::Fence, no_proof(Doubt::FenceFailing(failure.summary.clone())))

@@ -30,6 +30,12 @@ pub fn reconcile(world: World<'_>, host: &HostName, draft: &mut Draft<'_>) {
             member.peer.addresses = contact.addresses.clone();
         }
         member.leaving.take_if(|boot| contact.boot.as_ref() != Some(boot));
+        let shutdown = member.vitals.shutting_down;
+        if shutdown.is_some() && shutdown != before.vitals.shutting_down && member.leaving.is_none()
+        {
+            member.leaving = contact.boot.clone();
+            draft.host_event("host.leaving", host, format!("{host} is shutting down"));
+        }
         if !world.hearing.rejoining {
             member.boot = contact.boot.clone();
         }

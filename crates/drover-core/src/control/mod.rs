@@ -14,6 +14,7 @@ mod commit;
 mod contact;
 mod decide;
 mod deletion;
+mod devices;
 mod disks;
 mod draft;
 mod errands;
@@ -35,10 +36,12 @@ mod moving;
 mod orders;
 mod plan;
 mod planner;
+mod probing;
 mod promotion;
 mod readiness;
 mod reason;
 mod reconcile;
+mod relay;
 mod revise;
 mod room;
 mod safeguards;
@@ -63,7 +66,7 @@ use hearing::{Heard, Hearing, Standing};
 pub use inspect::Inspector;
 use leader::Leader;
 use plan::Context;
-pub use readiness::{FailedProbes, Outlook};
+pub use readiness::Outlook;
 pub(crate) use reason::Reason;
 use view::Touched;
 pub(crate) use view::View;
@@ -184,21 +187,40 @@ impl Control {
         })
     }
 
+    fn hear(&mut self, turn: &mut Turn<Effect>, heard: Heard) {
+        let (now, from, first) = (turn.now, heard.from.clone(), turn.effects.len());
+        let from_daemon = matches!(&heard.message, Up::Beat(beat) if beat.daemon.is_some());
+        let view = self.view.as_ref().filter(|view| view.head.incarnation >= self.me.incarnation.0);
+        if let Some(view) = view.filter(|_| self.leader.is_none()) {
+            relay::pass_up(turn, World::new(view, &self.hearing, now), &from, &heard.message);
+        }
+        self.hearing.take(turn, view, heard, &mut self.touched);
+        let (Some(leader), Some(view)) = (&mut self.leader, &self.view) else { return };
+        let world = World::new(view, &self.hearing, now);
+        if from_daemon {
+            leader.dispatcher.repeat(turn, world, &from);
+        }
+        leader.router.route(turn, world, first);
+        if leader.fencer.awaits(&from) || leader.prober.awaits(&from) {
+            leader.due = now;
+        }
+    }
+
     pub fn take(&mut self, turn: &mut Turn<Effect>, input: Input) {
         let now = turn.now;
         self.hearing.notice_pause(now);
         match (input, &mut self.leader) {
-            (Input::Up { from, link, message }, leader) => {
-                let from_daemon = matches!(&message, Up::Beat(beat) if beat.daemon.is_some());
-                let incarnation = self.me.incarnation.0;
-                self.hearing.take(
-                    turn,
-                    self.view.as_ref().filter(|view| view.head.incarnation >= incarnation),
-                    Heard { from: from.clone(), link, message },
-                    &mut self.touched,
-                );
-                if let (Some(leader), Some(view), true) = (leader, &self.view, from_daemon) {
-                    leader.dispatcher.repeat(turn, World::new(view, &self.hearing, now), &from);
+            (Input::Up { from, link, message }, _) => {
+                return self.hear(turn, Heard { from, link, relayed: false, message });
+            }
+            (Input::Down { message: Down::Relayed(from, message), .. }, Some(_)) => {
+                return self
+                    .hear(turn, Heard { from, link: None, relayed: true, message: *message });
+            }
+            (Input::Down { message: Down::Forward(host, message), .. }, _) => {
+                // An acknowledgement counts for the host that it comes from.
+                if matches!(*message, Down::Orders(_) | Down::Resync) {
+                    turn.emit(Effect::ToAgent(host, *message));
                 }
                 return;
             }
@@ -241,7 +263,10 @@ impl Control {
             }
             (Input::Committed(Err(failure)), _) => self.notice_failure(turn, failure),
             (Input::Switched { host, attempt, result }, Some(leader)) => {
-                leader.fencer.switched(&host, attempt, result)
+                leader.fencer.switched(now, &host, attempt, result)
+            }
+            (Input::Probed { ticket, answer }, Some(leader)) => {
+                leader.prober.answered(now, ticket, answer)
             }
             (Input::Placed { ticket, answer }, Some(leader)) => match &mut leader.reconciler.booker
             {
@@ -315,6 +340,7 @@ impl Control {
             self.leader.take_if(|leader| !elected || leader.term != view.term)
         {
             deposed.give_up(turn, &no_leader());
+            deposed.prober.give_way(turn);
         }
         if elected && self.leader.is_none() {
             (self.leader, self.trying_since) = (Some(Leader::new(view.term)), None);

@@ -231,14 +231,17 @@ pub fn hand_over(world: World<'_>, host: &HostName) -> Result<Plan, Error> {
         let effect = if moves { format!("move from {host}") } else { format!("stop on {host}") };
         changes.entry(&id.service).or_insert_with(Vec::new).push(effect);
     }
+    let boot = world.hearing.boot(host).or(world.view.members[host].boot.as_ref()).cloned();
     let change = |(service, effects): (&ServiceName, _)| Change {
         spec: SpecId::Service(service.clone()),
         action: ChangeKind::Keep,
         keys: Vec::new(),
         effects,
     };
-    let (changes, steps) =
-        (changes.into_iter().map(change).collect(), vec![Step::HandOver { host: host.clone() }]);
+    let (changes, steps) = (
+        changes.into_iter().map(change).collect(),
+        vec![Step::HandOver { host: host.clone(), boot }],
+    );
     Ok(Plan { subject: host.to_string(), steps, changes, ..Plan::default() })
 }
 

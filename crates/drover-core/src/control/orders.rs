@@ -3,9 +3,11 @@
 //! Invariant: orders follow from stored records alone, so an agent never hears of a grant that the
 //! store does not hold, and orders of a higher revision are always the truer ones.
 
+use std::collections::BTreeSet;
+
 use drover_model::{
     Backing, Clones, Driver, Epoch, HostName, InstanceId, Medium, Part, Peers, Resource,
-    ResourceRole, Topology, Value,
+    ResourceRole, ServiceName, Topology, Value,
 };
 use rustc_hash::FxHashMap;
 
@@ -89,6 +91,7 @@ fn orders_for(world: World<'_>, host: &HostName) -> Option<Orders> {
             brief: grant.brief.clone(),
             peers: peers(world, id, grant),
             clones: clones(world, id, grant),
+            after: local_supports(world, grant),
             ..order(world, host, grant.actor(id), grant.epoch, want, as_granted(world, grant))
         }
     };
@@ -131,6 +134,23 @@ fn as_granted(world: World<'_>, grant: &Grant) -> Vec<Resource> {
         }
     }
     resources
+}
+
+/// The services on the grant's host that it comes after, also by way of services elsewhere.
+fn local_supports(world: World<'_>, grant: &Grant) -> Vec<ServiceName> {
+    let mut open: Vec<_> = grant.terms.after.iter().collect();
+    let mut seen = BTreeSet::new();
+    let mut local = Vec::new();
+    while let Some(name) = open.pop() {
+        if !seen.insert(name) {
+            continue;
+        } else if world.view.grant_at(name, Part::Main, &grant.host).is_some() {
+            local.push(name.clone());
+        } else if let Some(spec) = world.view.specs.services.get(name) {
+            open.extend(spec.supports());
+        }
+    }
+    local
 }
 
 /// Adds what a grant only names: configs, the host's disks, and where the service's other hosts are.
@@ -187,6 +207,7 @@ fn order(
         lease: None,
         resources,
         secrets,
+        after: Vec::new(),
         brief: Brief::default(),
         peers: None,
         clones: None,

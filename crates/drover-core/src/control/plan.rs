@@ -285,7 +285,7 @@ pub fn fence(world: World<'_>, host: &HostName, confirm: bool) -> Result<Plan, E
         _ if confirm => Step::ConfirmOff { host: host.clone() },
         HostState::Fenced => Step::Fence { host: host.clone(), give_up_at: 0 },
         _ if methods == 0 => {
-            return Err(refused(format!("{host} has no fence agent")).help(by_hand));
+            return Err(refused(world.why_unfenceable(host)).help(by_hand));
         }
         _ if !world.can_spare(host) => {
             return Err(refused(format!("without {host} the store would lose its quorum"))

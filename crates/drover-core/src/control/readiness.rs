@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::{
-    FenceDevice, HostName, HostState, Obstacle, Orchestrate, Readiness, ServiceName, ServiceStatus,
-    Specs, State, Status, Topology, word,
+    FenceDevice, HostName, Obstacle, Orchestrate, Readiness, ServiceName, ServiceStatus, State,
+    Status, Topology, word,
 };
 
+use super::devices::failed_probe;
 use super::inspect::Inspector;
+use super::reason::Doubt;
 use super::situation::Situation;
 use super::world::World;
 use crate::placement::Survival;
-
-/// By host, each fence device whose last probe failed, and how.
-pub type FailedProbes = BTreeMap<HostName, Vec<(FenceDevice, String)>>;
+use crate::record::Grant;
 
 /// What is worked out away from the controller.
 #[derive(Default)]
@@ -23,28 +23,18 @@ pub struct Outlook {
     pub survival: Option<(Arc<Survival>, bool)>,
     /// The fence agents that this host lacks.
     pub missing_agents: BTreeSet<String>,
-    pub failed_probes: FailedProbes,
-}
-
-impl Outlook {
-    fn failed_probe(&self, host: &HostName, device: &FenceDevice) -> Option<String> {
-        let (_, why) = self.failed_probes.get(host)?.iter().find(|(probed, _)| probed == device)?;
-        Some(format!("a fence device of {host} failed its probe: {why}"))
-    }
 }
 
 impl Inspector<'_> {
-    /// The specs, for work on another thread, and the hosts whose fence devices must say "on".
-    pub fn to_probe(&self) -> (Arc<Specs>, Vec<HostName>) {
-        let fenced = self.specs().hosts.values().filter(|it| !it.fence.is_empty());
-        let up = fenced.filter(|it| self.world.state(&it.name) == HostState::Up);
-        (self.world.view.specs.clone(), up.map(|it| it.name.clone()).collect())
-    }
-
-    pub fn needs_fence_devices(&self) -> bool {
-        let has_device = |host: &&HostName| !self.world.power_methods(host).is_empty();
-        let mut hosts = self.world.view.fences.keys().filter(has_device);
-        hosts.any(|host| self.world.state(host) == HostState::Fencing)
+    /// By host, what is known to be wrong with its fence devices.
+    pub fn failed_probes(&self) -> BTreeMap<HostName, Vec<String>> {
+        let faulty = self.world.view.hosts().filter(|(_, member)| !member.device_faults.is_empty());
+        let failures = faulty.map(|(host, _)| {
+            let devices = self.world.fence_methods(host).iter().flat_map(|method| method.devices());
+            let failures = devices.filter_map(|device| self.world.probe_failure(host, device));
+            (host.clone(), failures.collect::<Vec<_>>())
+        });
+        failures.filter(|(_, failures)| !failures.is_empty()).collect()
     }
 
     /// The status without the services.
@@ -54,10 +44,6 @@ impl Inspector<'_> {
         status.warnings.extend(
             missing.map(|agent| format!("the fence agent {agent} is not installed on {me}")),
         );
-        for host in outlook.failed_probes.keys() {
-            let devices = self.world.fence_methods(host).iter().flat_map(|it| it.devices());
-            status.warnings.extend(devices.filter_map(|it| outlook.failed_probe(host, it)));
-        }
         status
     }
 
@@ -118,7 +104,7 @@ impl Inspector<'_> {
             .chain(short_of)
             .chain(
                 unproved
-                    .filter_map(|grant| unfenceable(self.world, &grant.host, outlook))
+                    .filter_map(|grant| unfenceable(self.world, grant, outlook))
                     .map(|why| (Obstacle::Fencing, why)),
             )
             .chain(voter.map(|host| {
@@ -136,15 +122,20 @@ impl Inspector<'_> {
     }
 }
 
-fn unfenceable(world: World<'_>, host: &HostName, outlook: &Outlook) -> Option<String> {
+fn unfenceable(world: World<'_>, grant: &Grant, outlook: &Outlook) -> Option<String> {
+    let host = &grant.host;
     let fault = |device: &FenceDevice| match outlook.missing_agents.contains(&device.agent) {
         true => Some(format!(
             "the fence agent {} is not installed on {}",
             device.agent, world.hearing.me
         )),
-        false => outlook.failed_probe(host, device),
+        false => world.probe_failure(host, device).map(|why| failed_probe(host, &why)),
     };
-    let methods = world.fence_methods(host).iter().filter(|method| !method.devices().is_empty());
+    let usable = world.methods_for(host, grant.holds_address());
+    if usable.is_empty() && world.lack_of_method(host) != Doubt::NoDevice {
+        return Some(world.why_unfenceable(host));
+    }
+    let methods = usable.into_iter().map(|index| &world.fence_methods(host)[index]);
     let faults = methods.map(|method| method.devices().iter().find_map(fault));
     let first = faults.collect::<Option<Vec<_>>>()?.into_iter().next();
     first.or_else(|| Some(format!("nothing could prove {host} off, so it would wait for you")))

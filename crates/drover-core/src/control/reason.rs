@@ -20,6 +20,8 @@ pub enum Proof {
     Done,
     #[display("{_0} confirmed the power off")]
     Power(String),
+    #[display("{_0} cut the host off from its storage")]
+    Path(String),
     #[display("{_0} confirmed that the host is off")]
     Operator(String),
     #[display("its lease ran out, and the watchdog has had time to reset the host")]
@@ -179,6 +181,18 @@ pub enum Reason {
 pub enum Doubt {
     #[display("is lost and has no fence agent")]
     NoDevice,
+    #[display(
+        "cannot be fenced, as {_0} has said \"off\" while it ran, and has not said \"on\" since"
+    )]
+    Lied(String),
+    #[display("cannot be fenced, as its fence agent switches nothing")]
+    Inert,
+    #[display("can only be cut off from its storage, which frees no address")]
+    OnlyPath,
+    #[display(
+        "is lost and has no fence agent, and it held no lease that could run out, as under a freeze"
+    )]
+    Unleased,
     #[display("could not be fenced ({_0}); Drover keeps trying")]
     FenceFailing(String),
     #[display("cannot be fenced, as the store would lose its quorum")]

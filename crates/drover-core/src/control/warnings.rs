@@ -75,7 +75,7 @@ impl Inspector<'_> {
         let unprovable = grants().filter(|grant| {
             grant.is_exclusive()
                 && grant.lease().is_none()
-                && world.power_methods(&grant.host).is_empty()
+                && world.methods_for(&grant.host, grant.holds_address()).is_empty()
         });
         if view.hosts().filter(|(_, member)| member.role != Role::Witness).count() > 1 {
             let hosts: BTreeSet<_> = unprovable.map(|grant| &grant.host).collect();
@@ -118,6 +118,9 @@ impl Inspector<'_> {
         warnings.extend(
             broken.next().map(|_| "more soft rules are broken; `drover group ls` has them".into()),
         );
+        for (host, failures) in self.failed_probes() {
+            warnings.extend(failures.iter().map(|why| super::devices::failed_probe(&host, why)));
+        }
         warnings.extend(self.lit_disks());
         warnings.extend(self.dead_links());
         warnings

@@ -3,8 +3,8 @@
 use std::net::IpAddr;
 
 use drover_model::{
-    Epoch, FenceMethod, Host, HostName, HostState, InstanceId, JobId, Part, Resource, Service,
-    Span, Specs, Takeover,
+    Epoch, FenceMethod, Host, HostName, HostState, InstanceId, JobId, Part, Resource, Scope,
+    Service, Span, Specs, Takeover,
 };
 
 use super::hearing::Hearing;
@@ -57,12 +57,6 @@ impl<'a> World<'a> {
 
     pub fn fence_methods(&self, host: &HostName) -> &'a [FenceMethod] {
         self.view.specs.hosts.get(host).map_or(&[], |spec| &spec.fence)
-    }
-
-    /// The indices of the methods that cut the power.
-    pub fn power_methods(&self, host: &HostName) -> Vec<usize> {
-        let methods = self.fence_methods(host).iter().enumerate();
-        methods.filter(|(_, method)| !method.devices().is_empty()).map(|(index, _)| index).collect()
     }
 
     /// Whether the store keeps its quorum if this host is switched off.
@@ -119,6 +113,10 @@ impl<'a> World<'a> {
             }
             None => None,
         };
+        // What is frozen does not fail over, so the end of a lease would only stop it.
+        let is_frozen = self.view.is_frozen(&actor.service)
+            || self.view.has_freeze(|| Scope::Instance(actor.clone()));
+        let lease = lease.filter(|_| !is_frozen);
         let resources = self.resources(specs, service, actor, host);
         let inputs = resources
             .iter()

@@ -69,14 +69,16 @@ impl App {
         let read = move || (expiry::of_all(&home), integrity::survey(&home, &host));
         let (certificates, damage) =
             tokio::task::spawn_blocking(read).await.or_cannot("read the certificates")?;
-        let failed = self.failed_probes.borrow().clone().into_iter();
+        // Every control host knows them, and the leader alone tells, so that each is told once.
+        let me = self.host.peer.id.clone();
+        let failed = self.inspected(move |cluster| {
+            cluster.leader().filter(|leader| leader.id == me).map(|_| cluster.failed_probes())
+        });
         Ok(Condition {
             certificates,
             damage,
             missing_agents: self.missing_agents().await?,
-            failed_probes: failed
-                .map(|(host, all)| (host, all.into_iter().map(|(_, why)| why).collect()))
-                .collect(),
+            failed_probes: failed.await?.flatten().unwrap_or_default(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             time: Timestamp::now(),
         })

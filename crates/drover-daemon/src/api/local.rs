@@ -14,6 +14,15 @@ pub async fn status(State(app): State<Arc<App>>) -> Reply {
     reply(&app.core.look(|node, _| node.local_status()).await?)
 }
 
+pub async fn hand_over(asked: Asked) -> Reply {
+    if !matches!(asked.caller, Caller::Local(_)) {
+        return Err(ErrorKind::Refused.because("only this host may stop all that it runs").into());
+    }
+    asked.app.core.input(Input::StopAll);
+    let left = asked.app.core.look(|node, _| node.left_running()).await?.into_iter();
+    reply(&Vec::from_iter(left.map(|(instance, stuck)| drover_api::Leftover { instance, stuck })))
+}
+
 pub async fn restart(asked: Asked) -> Reply {
     if !matches!(asked.caller, Caller::Local(_)) {
         return Err(ErrorKind::Refused.because("only this host may restart its daemon").into());

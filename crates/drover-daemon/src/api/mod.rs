@@ -21,7 +21,6 @@ mod looks;
 mod metrics;
 mod openapi;
 mod overview;
-mod probes;
 mod questions;
 mod rekeying;
 mod relay;
@@ -78,7 +77,6 @@ pub struct App {
     reshaping: tokio::sync::Mutex<()>,
     backup_trouble: tokio::sync::watch::Sender<Option<String>>,
     disks: disks::LastScan,
-    failed_probes: tokio::sync::watch::Sender<drover_core::FailedProbes>,
     router: OnceLock<Router>,
     buckets: gate::Buckets,
     /// By the first digit of their status.
@@ -129,7 +127,6 @@ impl App {
             reshaping: Default::default(),
             backup_trouble: Default::default(),
             disks: Default::default(),
-            failed_probes: Default::default(),
             router: Default::default(),
             buckets: Default::default(),
             answers: Default::default(),

@@ -194,6 +194,7 @@ pub fn all() -> Vec<Route> {
         get(SSH_PRIVATE_KEY, Member, checkups::private_key),
         get(LOCAL_STATUS, Member, local::status).for_agents_too(),
         post(LOCAL_RESTART, Member, local::restart),
+        post(LOCAL_HAND_OVER, Member, local::hand_over),
         post(LOCAL_STOP, Member, local::stop),
     ]
 }

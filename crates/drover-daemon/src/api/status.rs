@@ -109,7 +109,7 @@ impl App {
             .borrow()
             .as_ref()
             .map(|(checked, last)| (last.clone(), is_current(checked)));
-        Ok(Outlook { survival, missing_agents, failed_probes: self.failed_probes.borrow().clone() })
+        Ok(Outlook { survival, missing_agents })
     }
 }
 

@@ -1,5 +1,6 @@
 //! A systemd unit. Its processes are systemd's, and so are its limits and its log.
 
+use std::fs;
 use std::path::Path;
 
 use drover_model::{Action, Failure, Limits, Systemd};
@@ -14,6 +15,8 @@ use crate::resource::Context;
 const BOOTED: &str = "/run/systemd/system";
 /// Lists the properties that we have set, which systemd would keep until the next boot.
 const LIMITED: &str = "limited";
+/// Units stop in reverse, so at a shutdown this one stays up until the hand-over has ended.
+const ORDERING: &str = "[Unit]\nBefore=drover-hand-over.service\n";
 
 impl Driver for Systemd {
     fn start(&self, context: Context) -> Result<(), Failure> {
@@ -25,7 +28,9 @@ impl Driver for Systemd {
             systemctl(self, context, &["reset-failed"], &[])?;
         }
         limit(self, context)?;
-        systemctl(self, context, &["start"], &[]).map(drop)
+        systemctl(self, context, &["start"], &[])?;
+        outlast_hand_over(self, context);
+        Ok(())
     }
 
     fn stop(&self, context: Context) -> Result<(), Failure> {
@@ -120,6 +125,24 @@ impl Status {
         let left =
             if self.has_ended() && self.has_processes { ", but still has processes" } else { "" };
         Failure::new(format!("the unit {} is {active}{result}{left}", spec.unit))
+    }
+}
+
+/// Orders the unit for the rest of this boot. The unit runs well without that, so a failure is
+/// passed over, and the next start tries again.
+fn outlast_hand_over(spec: &Systemd, context: Context) {
+    let Ok(name) = systemctl(spec, context, &["show", "--value", "--property=Id"], &[]) else {
+        return;
+    };
+    let folder = Path::new(BOOTED).join(format!("{}.d", name.trim()));
+    let file = folder.join("50-drover.conf");
+    if file.exists() {
+        return;
+    }
+    let written = fs::create_dir_all(&folder).and_then(|()| fs::write(&file, ORDERING));
+    let reload = ["systemctl", "--no-ask-password", "daemon-reload"];
+    if written.is_err() || context.run_ok(&reload).is_err() {
+        let _ = fs::remove_file(&file);
     }
 }
 

@@ -1,5 +1,5 @@
 use drover_host::{probe_power, switch_power};
-use drover_model::{Failure, Power, PowerTask};
+use drover_model::{Failure, FenceKind, Power, PowerTask, ProbeAnswer};
 use serde_json::{Value, json};
 
 use crate::sandbox::*;
@@ -9,7 +9,7 @@ fn task(power: Power, devices: Value) -> PowerTask {
     PowerTask { host: "h2".parse().unwrap(), power, devices, secrets: secrets() }
 }
 
-fn switch(power: Power, devices: Value) -> Result<(), Failure> {
+fn switch(power: Power, devices: Value) -> Result<FenceKind, Failure> {
     block_on(switch_power(&task(power, devices)))
 }
 
@@ -66,7 +66,7 @@ fn outlets_go_off_together_and_are_verified_afterwards() {
     let off = "touch $plug; until test -e a -a -e b; do sleep 0.01; done; touch $plug.off";
     agent(
         &host,
-        &format!("case $action in off) {off};; *) test -e a.off -a -e b.off && exit 2;; esac"),
+        &format!("case $action in off) {off};; status) test -e a.off -a -e b.off && exit 2;; esac"),
     );
     let device = |plug| json!({"agent": "fence_test", "params": {"plug": plug}});
     switch(Power::Off, json!([device("a"), device("b")])).unwrap();
@@ -87,7 +87,7 @@ fn bad_devices_are_refused_before_any_is_switched() {
     assert_eq!(host.read("calls"), "");
 }
 
-const HANG: &str = "sleep 600 & echo $! >child; wait";
+const HANG: &str = "test $action = off || exit; sleep 600 & echo $! >child; wait";
 
 fn hanging(timeout: &str) -> Value {
     json!([{"agent": "fence_test", "params": {"plug": "1"}, "timeout": timeout}])
@@ -130,13 +130,64 @@ fn nothing_outlives_the_daemon() {
 }
 
 #[test]
-fn the_real_dummy_agent_works() {
+fn an_agent_is_known_by_its_own_account_under_any_name() {
     let Some(host) = isolated(&["/usr/sbin/fence_dummy"]) else { return };
-    let devices = json!([{"agent": "fence_dummy", "params": {"status_file": host.path("power")}}]);
-    for (power, state) in [(Power::On, "on"), (Power::Off, "off"), (Power::Off, "off")] {
-        switch(power, devices.clone()).unwrap();
-        assert_eq!(host.read("power"), state);
+    host.script("bin/fence_test", "exec /usr/sbin/fence_dummy");
+    let devices = json!([{"agent": "fence_test", "params": {"status_file": host.path("power")}}]);
+    assert_has(&switch(Power::Off, devices).unwrap_err().summary, "switches nothing");
+
+    let metadata = r#"echo '<action name="on" automatic="1"/>'"#;
+    agent(&host, &format!("case $action in metadata) {metadata};; status) exit 2;; esac"));
+    let devices = json!([{"agent": "fence_test", "params": {"plug": "1"}}]);
+    assert_eq!(switch(Power::Off, devices), Ok(FenceKind::Path));
+}
+
+/// `sbd` keeps its slot in a file, and its wait lasts until the file `waited` exists.
+#[test]
+fn the_real_sbd_agent_proves_nothing_before_its_wait_is_over() {
+    let Some(host) = isolated(&["/usr/sbin/fence_sbd"]) else { return };
+    host.script(
+        "bin/sbd",
+        r#"case "$*" in
+*dump*) echo "Timeout (msgwait)  : 40";;
+*list*) printf '0\th2\t%s\n' "$(cat slot)";;
+*message*) for last; do :; done; echo $last >slot; until test -e waited; do sleep 0.05; done;;
+esac"#,
+    );
+    host.script("bin/fence_test", "exec /usr/sbin/fence_sbd");
+    let device = |agent, timeout| {
+        let params = json!({"devices": host.path("slot"), "sbd_path": host.path("bin/sbd"), "method": "onoff"});
+        json!([{"agent": agent, "params": params, "timeout": timeout}])
+    };
+    for agent in ["fence_sbd", "fence_test"] {
+        // An earlier attempt has left its message.
+        host.write("slot", "off");
+        assert_has(&switch(Power::Off, device(agent, "5s")).unwrap_err().summary, "timed out");
     }
+    host.write("waited", "");
+    assert_eq!(switch(Power::Off, device("fence_sbd", "1m")), Ok(FenceKind::PoisonPill));
+    switch(Power::On, device("fence_sbd", "1m")).unwrap();
+    assert_eq!(host.read("slot"), "reset\n");
+}
+
+/// The agent asks once a second, for `power_timeout` tries. This BMC obeys at the 25th.
+#[test]
+fn the_real_ipmi_agent_waits_for_a_slow_bmc() {
+    let Some(host) = isolated(&["/usr/sbin/fence_ipmilan"]) else { return };
+    host.script(
+        "bin/ipmitool",
+        r#"echo >>asked; test $(wc -l <asked) -gt 25 && state=off || state=on
+echo "Chassis Power is $state""#,
+    );
+    let mut params = json!({"ip": "localhost", "ipmitool_path": host.path("bin/ipmitool")});
+    (params["stonith_status_sleep"], params["power_wait"]) = ("0".into(), "0".into());
+    let off = |params: &Value| {
+        host.write("asked", "");
+        switch(Power::Off, json!([{"agent": "fence_ipmilan", "params": params}]))
+    };
+    assert_eq!(off(&params), Ok(FenceKind::Power));
+    params["power_timeout"] = "3".into();
+    assert_has(&off(&params).unwrap_err().stderr, "Timed out waiting to power OFF");
 }
 
 #[test]
@@ -150,6 +201,7 @@ fn the_real_scsi_agent_takes_the_plug_or_else_the_hosts_name() {
         params["devices"] = json!(host.path("absent"));
         let task = task(Power::Off, json!([{"agent": "fence_scsi", "params": params}]));
         // It looks at the device only once it has found the node.
-        assert_has(&block_on(probe_power(&task)).unwrap_err().stderr, "absent\" does not exist");
+        let ProbeAnswer::Failed(failure) = block_on(probe_power(&task)) else { panic!() };
+        assert_has(&failure.stderr, "absent\" does not exist");
     }
 }

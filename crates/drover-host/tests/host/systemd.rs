@@ -66,6 +66,18 @@ fn a_unit_is_adopted_watched_reloaded_and_started_past_its_limit() {
 }
 
 #[test]
+fn a_unit_that_was_started_stops_after_the_hand_over() {
+    let Some(host) = sandbox() else { return };
+    let web = manage(&host, "ExecStart=sleep 600");
+    // This manager reads a folder of its own.
+    shell("mkdir /run/systemd/system/web.service.d");
+    shell("ln -s /run/systemd/system/web.service.d /run/own/systemd/user/");
+    assert!(!show("Before").contains("drover-hand-over.service"));
+    host.up(Start, &web);
+    assert_has(&show("Before"), "drover-hand-over.service");
+}
+
+#[test]
 fn a_unit_that_will_not_stop_is_killed() {
     let Some(host) = sandbox() else { return };
     let mut web = manage(&host, "ExecStart=sleep 600\nKillSignal=SIGCONT\nTimeoutStopSec=600");

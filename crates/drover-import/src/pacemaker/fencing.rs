@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use drover_model::FenceKind;
 use serde_json::{Value as Json, json};
 
 use super::Cib;
@@ -116,9 +117,17 @@ impl<'a> Cib<'a> {
         };
         let each = levels.into_iter().filter_map(|devices| {
             let outlets: Vec<_> =
-                devices.into_iter().map(|it| self.outlets(it, uname, has_levels)).collect();
+                devices.iter().map(|it| self.outlets(*it, uname, has_levels)).collect();
             // Part of a level proves nothing.
             let mut all = outlets.iter().all(|it| !it.is_empty()).then(|| outlets.concat())?;
+            let is_inert = |device: &Json| {
+                FenceKind::of(device["agent"].as_str().unwrap_or_default()) == FenceKind::Inert
+            };
+            if all.iter().all(is_inert) {
+                let text = format!("{} is left out, as it switches nothing", id(*devices.first()?));
+                self.note(devices[0], text);
+                return None;
+            }
             if all.len() > 1 { Some(json!({"all": all})) } else { all.pop() }
         });
         each.collect()

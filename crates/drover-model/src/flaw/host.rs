@@ -3,7 +3,7 @@
 use super::within::check_labels;
 use super::{At, Report, TOP, is_word};
 use crate::name::is_name_part;
-use crate::{FenceDevice, FenceMethod, Host, Span, Value, Watchdog};
+use crate::{FenceDevice, FenceKind, FenceMethod, Host, Span, Value, Watchdog};
 
 pub(super) fn check(host: &Host, report: &mut Report) {
     check_labels(&host.labels, TOP.then(&"labels"), report);
@@ -27,6 +27,12 @@ pub(super) fn check(host: &Host, report: &mut Report) {
     let (fence, mut has_watchdog) = (TOP.then(&"fence"), false);
     for (index, method) in host.fence.iter().enumerate() {
         let at = fence.then(&index);
+        if method.kind() == Some(FenceKind::Inert) {
+            let agents = crate::listed(method.devices().iter().map(FenceDevice::name));
+            let help =
+                "use an agent that cuts the power, or list this one under `all` with such an agent";
+            report.add(at, format!("{agents} switches nothing, so it proves nothing"), help);
+        }
         match method {
             FenceMethod::Device(device) => check_device(device, at, report),
             FenceMethod::All { all } => {

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::{Conduct, Cue, Fault, Scenario, Step, StoreLimits, Target};
 
+mod fencing;
 mod fleet;
 mod jobs;
 mod life;
@@ -132,7 +133,7 @@ pub fn generate(seed: u64) -> Scenario {
         _ => {}
     }
     let tiny = StoreLimits { writes: dice.pick(&[5, 5, 6, 8]), kib: dice.pick(&[48, 1024]) };
-    Scenario {
+    let mut scenario = Scenario {
         about: String::new(),
         seed,
         hosts,
@@ -144,7 +145,9 @@ pub fn generate(seed: u64) -> Scenario {
         script,
         until,
         heal: true,
-    }
+    };
+    dice.trouble_fencing(&mut scenario);
+    scenario
 }
 
 fn parse<T: serde::de::DeserializeOwned>(value: serde_json::Value) -> T {
@@ -390,7 +393,7 @@ impl Dice {
                 Fault::Fence(Conduct::Lie),
                 Fault::Driver { action: Action::Stop, conduct: Conduct::Lie },
             ]),
-            33 => Fault::PowerOn,
+            33 => self.pick(&[Fault::PowerOn, Fault::HandOverAlone]),
             34 => Fault::MemoryShort,
             35 => Fault::Rebalance,
             _ => return None,

@@ -15,11 +15,11 @@ const RECOVERY: u32 = 30;
 const QUIET: u32 = 2;
 
 impl Simulation<'_> {
-    /// Ends every fault, and does what an operator would after an incident.
+    /// Ends every fault but a severed link, and does what an operator would after an incident.
     pub fn heal(&mut self) {
         self.armed.clear();
         self.oracle.commands = self.operator.sent.len();
-        self.lift(|_| true);
+        self.lift(|active| active.fault != crate::Fault::Sever);
         // A delay is not over until its last message or write has arrived.
         let since = self.now.max(self.last_arrival);
         self.after(since - self.now, move |world| world.await_recovery(since, 0));

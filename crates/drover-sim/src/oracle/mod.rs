@@ -63,6 +63,9 @@ pub struct Oracle {
     pub calm_since: Duration,
     /// Why a boot's copies, up to an epoch, may outlive their grants.
     excuses: BTreeMap<(Id, Life, Excuse), Epoch>,
+    /// What each grant has promised.
+    promises: BTreeMap<Epoch, overlap::Promise>,
+    lies: fencing::Lies,
     /// Since when each host has been able to send heartbeats to a majority.
     well_since: BTreeMap<Id, Duration>,
     /// The instances whose every resource runs, by host.

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use drover_model::{Epoch, InstanceId, Part, ServiceName, Takeover, Task};
+use drover_core::record::{Instance, Key, Record};
+use drover_model::{Driver, Epoch, InstanceId, Part, ServiceName, Takeover, Task};
 
 use super::allows;
 use crate::Fault;
@@ -12,7 +13,10 @@ use crate::simulation::{Id, Simulation};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Excuse {
     Device,
+    /// The host's path to storage was cut. This excuses only a grant without an address.
+    Path,
     Operator,
+    /// This excuses only a grant that relies on the watchdog.
     Watchdog,
     /// The guard could not run. This excuses only `takeover: lease`.
     Guard,
@@ -20,7 +24,58 @@ pub enum Excuse {
     Lease(ServiceName),
 }
 
+/// What a grant has promised, by the last record of it that the store was given.
+#[derive(Clone, Copy, Default)]
+pub struct Promise {
+    by_lease: bool,
+    by_watchdog: bool,
+    has_address: bool,
+    /// The number of the earliest specs by which its host may have been chosen.
+    placed_under: usize,
+}
+
 impl Simulation<'_> {
+    /// Call before an instance's record lands.
+    pub(super) fn note_grant(&mut self, id: &InstanceId, new: &Instance) {
+        let Some(grant) = &new.grant else { return };
+        let stored = || {
+            let instances = id.service.every_instance();
+            let keys =
+                Key::Instance(instances.start().clone())..=Key::Instance(instances.end().clone());
+            self.store.records.range(keys).filter_map(|(_, (record, _))| match record {
+                Record::Instance(instance) => instance.grant.as_ref(),
+                _ => None,
+            })
+        };
+        // A promotion or a standby follows what runs on its host, and a migration its source.
+        let followed = stored().filter(|other| {
+            let is_beside = id.part != Part::Main && other.host == grant.host;
+            is_beside || other.brief.migrate_to.as_ref() == Some(&grant.host)
+        });
+        let epochs = followed.map(|other| other.epoch).chain([grant.epoch]);
+        let earlier = epochs.filter_map(|epoch| self.oracle.promises.get(&epoch));
+        let latest = self.oracle.history.len() - 1;
+        let placed_under = earlier.map(|promise| promise.placed_under).fold(latest, usize::min);
+        let is_adopted = !self.oracle.promises.contains_key(&grant.epoch)
+            && self.machines[self.ids[&grant.host]]
+                .running
+                .keys()
+                .any(|(running, _)| running == id);
+        let lease = grant.terms.lease.as_ref();
+        let resources = &grant.terms.resources;
+        let promise = Promise {
+            by_lease: lease.is_some() && grant.terms.takeover == Some(Takeover::Lease),
+            by_watchdog: lease.is_some_and(|lease| lease.watchdog.is_some()),
+            has_address: resources.iter().any(|resource| matches!(resource.driver, Driver::Ip(_))),
+            placed_under: if is_adopted { 0 } else { placed_under },
+        };
+        self.oracle.promises.insert(grant.epoch, promise);
+    }
+
+    fn promise(&self, epoch: Epoch) -> Promise {
+        self.oracle.promises.get(&epoch).copied().unwrap_or_default()
+    }
+
     pub fn excuse(&mut self, host: Id, excuse: Excuse, through: Epoch) {
         let covered =
             self.oracle.excuses.entry((host, self.machines[host].boot, excuse)).or_default();
@@ -40,12 +95,7 @@ impl Simulation<'_> {
                 .get(&(host, self.machines[host].boot, excuse))
                 .is_some_and(|through| epoch <= *through)
         };
-        let leased = self
-            .oracle
-            .history
-            .iter()
-            .filter_map(|specs| specs.services.get(service))
-            .any(|spec| spec.takeover == Takeover::Lease);
+        let promise = self.promise(epoch);
         let impeded = || {
             covers(Excuse::Guard)
                 || self
@@ -59,10 +109,11 @@ impl Simulation<'_> {
                 "excused: it migrated from a host that was excused",
             ),
             (covers(Excuse::Device), "excused: a fence device lied"),
+            (!promise.has_address && covers(Excuse::Path), "excused: its path to storage is cut"),
             (covers(Excuse::Operator), "excused: the operator was wrong"),
-            (covers(Excuse::Watchdog), "excused: the watchdog was paused"),
+            (promise.by_watchdog && covers(Excuse::Watchdog), "excused: the watchdog was paused"),
             (
-                leased && (covers(Excuse::Lease(service.clone())) || impeded()),
+                promise.by_lease && (covers(Excuse::Lease(service.clone())) || impeded()),
                 "excused: a lease allows a short overlap",
             ),
         ];
@@ -72,15 +123,16 @@ impl Simulation<'_> {
     pub fn audit_start(&mut self, host: Id, task: &Task) {
         let (service, name) = (&task.instance.service, self.machines[host].name().clone());
         let member = &self.machines[host].member;
+        let since = self.promise(task.epoch).placed_under;
         if self.oracle.settled.is_some() {
             return self
                 .violate("nothing moves once all is well", format!("{service} starts on {name}"));
-        } else if !self.oracle.history.iter().any(|specs| {
+        } else if !self.oracle.history[since..].iter().any(|specs| {
             specs.services.get(service).is_some_and(|spec| allows(specs, spec, member))
         }) {
             return self.violate(
                 "hard placement rules hold",
-                format!("{service} starts on {name}, which none of its specs allowed"),
+                format!("{service} starts on {name}, which no spec since its grant allowed"),
             );
         }
         self.audit_life(host, task);

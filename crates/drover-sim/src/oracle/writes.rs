@@ -13,6 +13,9 @@ impl Simulation<'_> {
         self.audit_replicas(write);
         let issued = self.oracle.epoch;
         for (key, record) in write {
+            if let (Key::Instance(id), Some(Record::Instance(new))) = (key, record) {
+                self.note_grant(id, new);
+            }
             match (key, record, self.store.get(key).cloned()) {
                 (_, Some(Record::Head(head)), _) if head.epoch < issued => {
                     self.violate("epochs only grow", format!("the counter falls to {}", head.epoch))
@@ -80,7 +83,15 @@ impl Simulation<'_> {
     }
 
     fn is_an_account(&self, new: &Instance, old: Option<&Record>) -> bool {
-        let old = if let Some(Record::Instance(old)) = old { old.grant.as_ref() } else { None };
+        let old = if let Some(Record::Instance(old)) = old { Some(old) } else { None };
+        // A grant that was released on a false proof comes back, but only to be stopped.
+        if let Some((released, grant)) =
+            old.and_then(|it| it.released.as_ref()).zip(new.grant.as_ref())
+            && (released.epoch, &released.host) == (grant.epoch, &grant.host)
+        {
+            return grant.stop.is_some();
+        }
+        let old = old.and_then(|old| old.grant.as_ref());
         let is_earlier =
             |it: &Grant| it.epoch <= self.oracle.epoch && self.is_unaccounted(&it.host);
         new.grant.as_ref().or(old).is_some_and(is_earlier)

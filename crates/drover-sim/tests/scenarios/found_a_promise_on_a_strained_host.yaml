@@ -10,7 +10,7 @@ specs:
   - {"kind":"Service","name":"s3","needs":{"slots":"2"},"priority":2,"resources":[{"check":{"failures":2,"interval":"4s","timeout":"3s"},"name":"data","ocf":{"agent":"sim:disk"},"timeout":{"start":"6s","stop":"6s"}}]}
 script:
   - {"at":"8s","do":"memory_short","for":"14495ms","host":"addressee","when":"start"}
-  - {"at":"21s","do":{"command":{"fence":{"confirm":false,"host":"h1"}}}}
+  - {"at":"19500ms","do":{"command":{"fence":{"confirm":false,"host":"h1"}}}}
   - {"at":"30s","do":{"driver":{"action":"stop","conduct":"hang"}},"service":"s1","when":"commit"}
   - {"at":"35s","do":"memory_short","host":"actor","when":"commit"}
   - {"at":"35828ms","do":{"command":{"apply":{"specs":[{"kind":"Group","level":"host","members":["s1","s3"],"name":"g1","rule":"together"}]}}}}

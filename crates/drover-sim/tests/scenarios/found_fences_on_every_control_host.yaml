@@ -7,7 +7,8 @@ specs: [{kind: Cluster, fail_after: 10s, after_fence: stay_off}]
 script:
   - {at: 8s, do: {command: {fence: {host: h2, confirm: false}}}}
   - {at: 8500ms, do: power_on, host: h2}
-  - {at: 12s, do: {command: {fence: {host: h3, confirm: false}}}}
-  - {at: 12500ms, do: {command: {fence: {host: h1, confirm: false}}}}
+  - {at: 11s, do: {command: {fence: {host: h3, confirm: false}}}}
+  - {at: 11500ms, do: power_on, host: h3}
+  - {at: 15s, do: {command: {fence: {host: h1, confirm: false}}}}
 until: 20s
 heal: true

@@ -378,6 +378,8 @@ pub enum HostCommand {
         how: How,
     },
     /// Move or stop all that runs on a host that is about to shut down; it takes nothing until it reboots
+    ///
+    /// Without a quorum, this host stops its own services, dependents first.
     HandOver {
         /// The host's name [default: this host]
         host: Option<HostName>,

@@ -53,9 +53,12 @@ fn a_fence_device_that_fails_its_probe_is_told_of_until_it_answers() {
     until("it is an obstacle", || readiness()["obstacles"] == json!([failure]));
     tells(&h2.ok("status"), &[&format!("warning: {failure}")]);
     tells(&h2.exits(3, "doctor"), &[failure, "remedy: check the device"]);
+    let forecast = h2.json("what-if --lose host=h2");
+    assert_eq!(forecast["services"][0]["state"], "blocked", "{forecast}");
 
     site.write("answer", "2");
     until("the wiring is doubted", || h2.ok("status").contains("off, though the host is up"));
+    tells(&h1.exits(3, "host fence h2 --yes"), &["fence_test has said \"off\" while it ran"]);
     site.write("answer", "0");
     until("it is mended", || !h2.ok("status").contains("probe"));
     assert_eq!(readiness()["ready"], true);
@@ -81,7 +84,8 @@ esac";
     install(&site, "fence_test", body);
     h1.apply(&(secret() + &fenced("h2", "timeout: 10m")));
     until("a probe hangs", || site.read("probe").ends_with('\n'));
-    h1.ok("host fence h2 --yes");
+    h1.detach("host fence h2 --yes");
+    site.until_exists("off");
 }
 
 #[test]
@@ -91,7 +95,7 @@ fn a_fence_agent_and_its_children_die_with_the_daemon() {
     install(
         &site,
         "fence_test",
-        "test -e pids && exit 1; sleep 600 & sleep 1; echo $$ $! >pids; wait",
+        "grep -qx action=off || exit; test -e pids && exit 1; sleep 600 & sleep 1; echo $$ $! >pids; wait",
     );
     h1.apply(
         &("{kind: Cluster, fence_probe: 0s}\n".to_owned()

@@ -40,6 +40,7 @@ mod rooms;
 mod run;
 mod secrets;
 mod services;
+mod shutdown;
 mod specs;
 mod terminal;
 mod upgrade;

@@ -42,9 +42,13 @@ fn what_if_on_a_cluster_changes_nothing_and_fencing_mistakes_are_told() {
     let (h1, _h2) = (site.found(""), site.join(2, "agent"));
     let fence = "---\n{kind: Host, name: h2, fence: [{agent: fence_misspelt}]}\n";
     let specs = site.service("db", "placement: {hosts: [h2, h1]}") + "\n" + fence;
+    h1.apply("{kind: Cluster, fence_probe: 1s}");
     tells(&h1.apply(&specs), &["fence_misspelt is not installed"]);
     let (jobs, pid) = (h1.json("job ls"), site.pid("db@h2"));
-    assert_eq!(h1.json("what-if --lose host=h2")["services"][0]["hosts"], json!(["h1"]));
+    let forecast = || h1.json("what-if --lose host=h2")["services"][0].clone();
+    until("the rehearsal knows that too", || forecast()["state"] == "blocked");
+    crate::disks::install(&site, "fence_misspelt", "exit 0");
+    until("the agent is found", || forecast()["hosts"] == json!(["h1"]));
     assert_eq!((h1.json("job ls"), site.pid("db@h2")), (jobs, pid));
     assert_eq!(site.journal(), ["start db@h2"]);
 

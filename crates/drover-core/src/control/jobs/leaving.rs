@@ -30,7 +30,7 @@ pub fn mark_leaving(world: World<'_>, host: &HostName, draft: &mut Draft<'_>) {
 pub fn end_hand_overs(world: World<'_>, host: &HostName, how: &str, draft: &mut Draft<'_>) {
     let hands_over = |job: &&Job| {
         job.ending.is_none()
-            && matches!(job.step(), Some(Step::HandOver { host: its }) if its == host)
+            && matches!(job.step(), Some(Step::HandOver { host: its, .. }) if its == host)
     };
     for job in world.view.jobs.running().filter(hands_over) {
         draft.put(Key::Job(job.id), Record::Job(cancelled(job, format!("{host} was {how}"))));
@@ -38,14 +38,19 @@ pub fn end_hand_overs(world: World<'_>, host: &HostName, how: &str, draft: &mut 
 }
 
 impl Work<'_, '_> {
-    pub(super) fn hand_over(&mut self, host: &HostName) -> Progress {
+    /// `boot` is the one that is about to end, if the hand-over is for a shutdown.
+    pub(super) fn hand_over(&mut self, host: &HostName, boot: Option<&Boot>) -> Progress {
         let (world, view) = (self.world, self.world.view);
-        let boot = world.hearing.contacts.get(host).and_then(|contact| contact.boot.as_ref());
+        let heard = world.hearing.boot(host);
+        let is_later_boot = boot.is_some() && heard.is_some() && heard != boot;
+        if is_later_boot && world.state(host) == HostState::Up {
+            self.note(false, format!("{host} has rebooted, and has nothing left to hand over"));
+            return Progress::Done;
+        }
         self.tell_what_is_left(host);
-        if view.host(host).is_some()
-            && !view.is_leaving(host)
-            && view.grants_on(host).any(|(_, it)| Some(&it.boot) == boot)
-        {
+        let has_work = || view.grants_on(host).any(|(_, grant)| Some(&grant.boot) == heard);
+        let is_due = if boot.is_some() { heard == boot } else { has_work() };
+        if view.host(host).is_some() && !view.is_leaving(host) && is_due {
             mark_leaving(world, host, self.draft);
             return Progress::Waiting;
         }

@@ -51,7 +51,7 @@ fn awaited(world: World<'_>, step: &Step) -> Option<String> {
         Some(format!("{name} is {}: {reason}", word(&state)))
     };
     let detail = match step {
-        Step::HandOver { host } => world.view.grants_on(host).next().map(|(id, _)| {
+        Step::HandOver { host, .. } => world.view.grants_on(host).next().map(|(id, _)| {
             let reason =
                 Situation::of(world, &id.service).decide(id, &world.view.instances[id]).reason;
             format!("{id} has not left {host}: {reason}")

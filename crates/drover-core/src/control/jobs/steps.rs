@@ -53,8 +53,8 @@ impl<'a> Work<'a, '_> {
             Step::Abort { service } => abort(world, job, service, draft),
             Step::Remove { services } => remove(world, job, services, draft),
             Step::Fail { instance, epoch, fault } => fail(world, instance, *epoch, fault, draft),
-            Step::HandOver { host } => {
-                self.keep_for_last_copy(host).unwrap_or_else(|| self.hand_over(host))
+            Step::HandOver { host, boot } => {
+                self.keep_for_last_copy(host).unwrap_or_else(|| self.hand_over(host, boot.as_ref()))
             }
             Step::Choose { service, host, force } => choose(world, service, host, *force, draft),
             Step::Ask { service, instance, ask: what, through } => {
@@ -190,7 +190,15 @@ fn set_freeze(
     draft: &mut Draft<'_>,
 ) -> Progress {
     match (freeze, scope) {
-        (Some(freeze), _) => freezing::freeze(scope, freeze, draft),
+        (Some(freeze), _) => {
+            let lasts = freeze.until.is_none_or(|until| until > draft.wall);
+            if world.view.freezes.get(scope) != Some(&freeze) {
+                freezing::freeze(scope, freeze, draft);
+            }
+            if lasts && freezing::is_still_leased(world, scope) {
+                return Progress::Waiting;
+            }
+        }
         (None, Scope::Host(host))
             if world.view.is_leaving(host) && world.view.aside(host).is_none() =>
         {

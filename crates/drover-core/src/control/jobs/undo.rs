@@ -46,13 +46,13 @@ impl Work<'_, '_> {
                 job.work.renewals == 0 || !matches!(self.hold(*ttl), Progress::Waiting)
             }
             (Some(Step::HandOver { .. }), _) | (_, Some(_)) if !self.draft.is_empty() => false,
-            (Some(Step::HandOver { host }), _)
+            (Some(Step::HandOver { host, .. }), _)
                 if job.steps.iter().any(|it| matches!(it, Step::SetAside { .. })) =>
             {
                 self.recall(host);
                 true
             }
-            (Some(Step::HandOver { host }), _) => {
+            (Some(Step::HandOver { host, .. }), _) => {
                 matches!(readmit(world, host, self.draft), Progress::Done)
             }
             (Some(step), Some(service)) if holds(&job.locks, service) => {

@@ -95,7 +95,10 @@ pub fn plan_visit(
     if !visit.in_place {
         steps.splice(
             ..0,
-            [Step::Gate { host: host.clone(), visit }, Step::HandOver { host: host.clone() }],
+            [
+                Step::Gate { host: host.clone(), visit },
+                Step::HandOver { host: host.clone(), boot: None },
+            ],
         );
         steps.push(Step::Readmit { host: host.clone() });
         steps.extend(await_return(world, &host));

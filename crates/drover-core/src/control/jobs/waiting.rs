@@ -257,7 +257,13 @@ pub fn await_fence(world: World<'_>, host: &HostName, give_up_at: u32) -> Progre
         Some(Fence { failures, last_failure: Some(failure), .. }) if *failures >= give_up_at => {
             failed(format!("{}\n{}", failure.summary, failure.stderr).trim())
         }
-        _ if world.power_methods(host).is_empty() => failed("it has no fence agent"),
+        Some(fence) if !fence.cut_by.is_empty() && world.power_methods(host).is_empty() => {
+            if world.view.grants_on(host).any(|(_, grant)| grant.holds_address()) {
+                return failed("it is only cut off from its storage, which frees no address");
+            }
+            Progress::Done
+        }
+        _ if world.power_methods(host).is_empty() => Progress::Failed(world.why_unfenceable(host)),
         None if !world.can_spare(host) => failed("the store would lose its quorum"),
         _ => Progress::Waiting,
     }

@@ -1,0 +1,194 @@
+//! What each fence agent can prove, and how long it may take.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Driver, Failure, FenceDevice, FenceMethod, Resource, Value, digest};
+
+/// Agents that report success and leave the host as it was.
+const INERT: [&str; 6] = [
+    "fence_ack_manual",
+    "fence_compute",
+    "fence_dummy",
+    "fence_evacuate",
+    "fence_watchdog",
+    "true",
+];
+const PATH_CUTTERS: [&str; 6] = [
+    "fence_brocade",
+    "fence_cisco_mds",
+    "fence_ifmib",
+    "fence_mpath",
+    "fence_sanbox2",
+    "fence_scsi",
+];
+/// A cloud may take minutes to stop a machine.
+const CLOUDS: [&str; 10] = [
+    "fence_aliyun",
+    "fence_aws",
+    "fence_azure_arm",
+    "fence_gce",
+    "fence_ibm_powervs",
+    "fence_ibm_vpc",
+    "fence_ibmz",
+    "fence_ironic",
+    "fence_kubevirt",
+    "fence_openstack",
+];
+/// Options by which an agent is told to wait, in seconds.
+const WAITS: [&str; 5] = ["delay", "login_timeout", "power_timeout", "power_wait", "shell_timeout"];
+/// OCF agents that bring an address up and take it in no parameter named `ip`.
+const ADDRESS_AGENTS: [&str; 10] = [
+    "IPaddr",
+    "IPaddr2",
+    "IPv6addr",
+    "VirtualDomain",
+    "Xen",
+    "awseip",
+    "awsvip",
+    "azure-lb",
+    "gcp-ilb",
+    "gcp-vpc-move-vip",
+];
+
+/// What a fence agent does to a host, from the least to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FenceKind {
+    /// It switches nothing.
+    Inert,
+    /// It cuts a path to storage. The host runs on, with its addresses.
+    Path,
+    /// It leaves a message on a shared disk, on which the host resets itself. Its `status` says
+    /// "off" as soon as the message is written, so only a whole wait after that is proof.
+    PoisonPill,
+    Power,
+}
+
+impl FenceKind {
+    /// The agent is a program's name or its path.
+    pub fn of(agent: &str) -> Self {
+        match program_name(agent) {
+            "fence_sbd" => Self::PoisonPill,
+            name if INERT.contains(&name) || name.starts_with("fence_heuristics_") => Self::Inert,
+            name if PATH_CUTTERS.contains(&name) => Self::Path,
+            _ => Self::Power,
+        }
+    }
+
+    /// The agent's action that fences. An `off` returns at once if `status` says "off" already.
+    pub fn fencing_action(self) -> &'static str {
+        if self == Self::PoisonPill { "reboot" } else { "off" }
+    }
+}
+
+/// What a fence device says when it is asked how it stands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ProbeAnswer {
+    On,
+    Off,
+    /// It answers, but its agent has no `status`.
+    Reachable,
+    NotInstalled,
+    Failed(Failure),
+}
+
+/// Tells one outlet from another without showing its options.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct DeviceId(String);
+
+fn program_name(agent: &str) -> &str {
+    agent.rsplit('/').next().unwrap_or(agent)
+}
+
+impl FenceDevice {
+    /// A new `timeout` or `verify` does not make it another outlet.
+    pub fn id(&self) -> DeviceId {
+        let outlet = serde_json::to_vec(&(&self.agent, &self.params)).unwrap_or_default();
+        DeviceId(format!("{:016x}", digest(&outlet)))
+    }
+
+    pub fn name(&self) -> &str {
+        program_name(&self.agent)
+    }
+
+    pub fn kind(&self) -> FenceKind {
+        FenceKind::of(&self.agent)
+    }
+
+    pub fn timeout(&self) -> Duration {
+        if let Some(timeout) = self.timeout {
+            return timeout.0;
+        }
+        let minutes = match self.kind() {
+            FenceKind::PoisonPill => 5,
+            _ if CLOUDS.contains(&self.name()) => 15,
+            _ => 2,
+        };
+        let waits = self.params.iter().filter_map(|(key, value)| match value {
+            Value::Text(text) if WAITS.contains(&&*key.replace('-', "_")) => text.parse().ok(),
+            _ => None,
+        });
+        Duration::from_secs(minutes * 60 + waits.map(|wait: u16| u64::from(wait)).sum::<u64>())
+    }
+}
+
+impl FenceMethod {
+    /// The most that any of its devices does. A watchdog has no agent, and so no kind.
+    pub fn kind(&self) -> Option<FenceKind> {
+        self.devices().iter().map(FenceDevice::kind).max()
+    }
+}
+
+impl Resource {
+    /// Whether it answers on an address that moves with it, as far as its spec shows.
+    pub fn holds_address(&self) -> bool {
+        match &self.driver {
+            Driver::Ip(_) => true,
+            Driver::Ocf(ocf) => {
+                let name = ocf.agent.rsplit(':').next().unwrap_or_default();
+                ADDRESS_AGENTS.contains(&name)
+                    || ["ip", "address", "ip_id"].iter().any(|key| ocf.params.contains_key(*key))
+            }
+            _ => false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::Spec;
+
+    #[test]
+    fn the_default_timeout_covers_a_cloud_and_the_agents_own_waits() {
+        let seconds = |device| serde_json::from_value::<FenceDevice>(device).unwrap().timeout();
+        let waits = json!({"power_timeout": "240", "delay": "15", "plug": "7"});
+        let devices = [
+            json!({"agent": "fence_ipmilan"}),
+            json!({"agent": "/usr/sbin/fence_azure_arm"}),
+            json!({"agent": "fence_ipmilan", "params": waits}),
+            json!({"agent": "fence_aws", "params": waits, "timeout": "9s"}),
+        ];
+        assert_eq!(devices.map(seconds), [120, 900, 375, 9].map(Duration::from_secs));
+    }
+
+    #[test]
+    fn a_method_that_switches_nothing_is_refused() {
+        let flaws = |method| {
+            let host = json!({"kind": "Host", "name": "h1", "fence": [method]});
+            serde_json::from_value::<Spec>(host).unwrap().flaws().len()
+        };
+        let ping = json!({"agent": "/usr/sbin/fence_heuristics_ping", "verify": false});
+        let methods = [
+            ping.clone(),
+            json!({"all": [ping, {"agent": "fence_dummy"}]}),
+            json!({"all": [ping, {"agent": "fence_ipmilan"}]}),
+        ];
+        assert_eq!(methods.map(flaws), [1, 1, 0]);
+    }
+}
