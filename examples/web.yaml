@@ -39,7 +39,9 @@ resources:
       command: [nginx, -c, /run/web/nginx.conf]
       stop_signal: QUIT # It finishes the requests that it has.
     files:
-      - {path: /run/web/nginx.conf, content: {config: web/nginx.conf}}
+      - path: /run/web/nginx.conf
+        content: {config: web/nginx.conf}
+        validate: [nginx, -t, -c, "{file}"]
     check: {http: "http://127.0.0.1:8080/", interval: 1s}
     timeout: {start: 5s}
     commands:
@@ -81,7 +83,9 @@ resources:
   - name: haproxy
     process: {command: [haproxy, -W, -db, -f, /run/balancer/haproxy.cfg], reload_signal: USR2}
     files:
-      - {path: /run/balancer/haproxy.cfg, content: {config: balancer/haproxy.cfg}}
+      - path: /run/balancer/haproxy.cfg
+        content: {config: balancer/haproxy.cfg}
+        validate: [haproxy, -c, -f, "{file}"] # After a bad reload, haproxy would only log the error.
     check: {tcp: "127.0.0.1:80"}
   - name: address
     ip: {address: 192.0.2.80/24}

@@ -330,6 +330,7 @@ impl Order {
             clones: self.clones,
             notice,
             partner,
+            ..Around::default()
         };
         let (instance, secrets) = (self.instance.clone(), self.secrets.clone());
         Box::new(Task { action, instance, epoch: self.epoch, resource, secrets, around })

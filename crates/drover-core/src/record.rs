@@ -122,7 +122,7 @@ pub struct Chunk {
     pub past: Vec<Past>,
 }
 
-/// A service or a config as it was before a change.
+/// A service, a config or a secret as it was before a change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Past {
     pub spec: Spec,
@@ -306,6 +306,29 @@ pub struct Intent {
     /// The hosts where `apply --adopt` has found a copy of its own, until that has a grant.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopted: BTreeSet<HostName>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trial: Option<Trial>,
+}
+
+/// A revision that replaces one that worked, and has yet to prove itself or to reach every instance.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    pub revision: u32,
+    /// The revision to which an instance goes back if this one fails it.
+    pub fallback: u32,
+    /// Marks after this epoch may be the revision's fault.
+    pub began: Epoch,
+    /// The first grant that it failed, for which the host was blamed.
+    pub failed: Option<Epoch>,
+    pub proven: bool,
+}
+
+/// The revision with which an instance starts next.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pin {
+    pub revision: u32,
+    /// The pin holds only while this revision is the current one.
+    pub under: u32,
 }
 
 /// The resources that have been provisioned on a host, and whether each is shared.
@@ -386,6 +409,9 @@ pub struct Instance {
     /// The resources whose last scheduled run failed, with where and how. Only a run that works ends that.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failed_runs: BTreeMap<ResourceName, (HostName, Failure)>,
+    /// Beside a grant, it says that the instance is to go back to that revision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pin: Option<Pin>,
 }
 
 /// The right to run. It holds all that is needed to stop the instance, so it outlives the spec.

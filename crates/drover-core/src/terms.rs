@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::{Driver, Resource, ResourceName, ServiceName, Takeover, Value, is_default};
+use drover_model::{
+    Driver, Fault, Resource, ResourceName, Script, ServiceName, Severity, StopSignal, Takeover,
+    Value, is_default,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::Lease;
@@ -29,6 +32,48 @@ pub enum Disruption {
 impl Terms {
     pub fn restarts_for(&self, other: &Self) -> bool {
         self.disruption(other) == Disruption::Restart
+    }
+
+    /// Whether going to those terms takes neither a restart nor a reload.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.disruption(other) == Disruption::Reload(Vec::new())
+    }
+
+    /// Takes from `due` the ways to stop that cannot be aimed at something other than what runs, as
+    /// a stop is taken for proof. `stuck` is the fault of a stop that has failed.
+    pub fn take_stops(&mut self, due: &Self, stuck: Option<&Fault>) {
+        for old in &mut self.resources {
+            let Some(new) = due.resources.iter().find(|new| new.name == old.name) else { continue };
+            let stuck = stuck.filter(|fault| fault.resource == old.name);
+            old.timeout.stop = new.timeout.stop;
+            match (&mut old.driver, &new.driver) {
+                (Driver::Script(old), Driver::Script(new)) if old.lsb.is_none() => {
+                    let bare =
+                        |script: &Script| Script { stop: None, check: None, ..script.clone() };
+                    let is_same = bare(old) == bare(new);
+                    // The old check still has to confirm the stop of what the old start began.
+                    if new.stop.is_some() && (is_same || (stuck.is_some() && old.check.is_some())) {
+                        old.stop = new.stop.clone();
+                    }
+                    if new.check.is_some() && is_same && stuck.is_some() {
+                        old.check = new.check.clone();
+                    }
+                }
+                // The agent has said that it can do nothing at all with the old parameters.
+                (Driver::Ocf(old), Driver::Ocf(new))
+                    if old.agent == new.agent
+                        && stuck.is_some_and(|fault| fault.failure.severity != Severity::Soft) =>
+                {
+                    old.params = new.params.clone();
+                    for source in new.params.values().filter_map(Value::source) {
+                        self.inputs.remove(&source);
+                        self.inputs
+                            .extend(due.inputs.get(&source).map(|version| (source, *version)));
+                    }
+                }
+                _ => {}
+            }
+        }
     }
 
     /// What it takes to go from these terms to those.
@@ -72,9 +117,13 @@ impl Terms {
                 params.extend(next.reloadable.iter().map(|name| ocf.params.remove(name)));
                 (ocf.reloadable, ocf.migrate) = (Vec::new(), false);
             }
-            (Driver::Process(process), _) => process.reload_signal = None,
+            (Driver::Process(process), _) => {
+                (process.reload_signal, process.stop_signal) = (None, StopSignal::default())
+            }
+            (Driver::Script(script), _) => script.stop = None,
             _ => {}
         }
+        files.iter_mut().for_each(|file| file.validate = None);
         let reloaded = next.reloads().then(|| std::mem::take(&mut files));
         ((name, driver, files, limits, inside, role), (reloaded, params))
     }

@@ -145,9 +145,15 @@ pub struct File {
     /// The default is the `user` of a process, script or task on the host, and otherwise the daemon's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
+    /// A command that must exit 0 before the file replaces the old one. `{file}` stands for the new one's path.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub validate: Option<Vec<String>>,
 }
 
 impl File {
+    /// What stands for the new file in `validate`.
+    pub const DRAFT: &str = "{file}";
+
     /// Absent if `mode` is malformed.
     pub fn permissions(&self) -> Option<u32> {
         let Some(mode) = &self.mode else {
@@ -265,7 +271,10 @@ impl Resource {
         let Check { exec, tcp, http, .. } = &mut self.check;
         let commands = self.commands.all_mut().chain(exec).flatten();
         commands.chain(tcp).chain(http).for_each(change);
-        self.files.iter_mut().for_each(|file| rewrite_path(&mut file.path, change));
+        for file in &mut self.files {
+            rewrite_path(&mut file.path, change);
+            file.validate.iter_mut().flatten().for_each(change);
+        }
         for value in self.values_mut() {
             if let Value::Text(text) = value {
                 change(text);

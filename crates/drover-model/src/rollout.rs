@@ -1,5 +1,7 @@
 //! How a change reaches a service's instances, and the revisions that it leaves behind.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,7 +23,7 @@ pub struct Rollout {
     /// A key of the hosts' `location`, such as `rack`. A batch stays within one such domain.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
-    /// How long each batch must stay healthy before the next.
+    /// How long each batch must stay healthy. For a change, the default is 12s for the first and 3s for the others.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub healthy_for: Option<Span>,
     /// How long a gate may stay closed before the rollout halts. The default is 10m.
@@ -30,7 +32,7 @@ pub struct Rollout {
     /// What follows when a batch fails.
     #[serde(skip_serializing_if = "is_default")]
     pub on_failure: RolloutFailure,
-    /// This revision cannot be rolled back, as when it converts the data.
+    /// Neither a rollback nor an instance that fails goes back past this revision, as when it converts the data.
     #[serde(skip_serializing_if = "is_default")]
     pub irreversible: bool,
 }
@@ -44,6 +46,11 @@ pub enum RolloutFailure {
 }
 
 impl Rollout {
+    /// The first batch outlasts two failed checks at their default interval.
+    pub fn healthy_for(&self, is_first: bool) -> Span {
+        self.healthy_for.unwrap_or(Span::seconds(if is_first { 12 } else { 3 }))
+    }
+
     pub fn deadline(&self) -> Span {
         self.deadline.unwrap_or(Span::seconds(600))
     }
@@ -62,6 +69,11 @@ impl Service {
         }
     }
 
+    /// Whether it would run nothing in place of a spec that runs something.
+    pub fn empties(&self, old: &Self) -> bool {
+        self.resources.is_empty() && !old.resources.is_empty()
+    }
+
     /// The ports of its hosts that its containers publish.
     pub fn host_ports(&self) -> impl Iterator<Item = &str> {
         let ports = self.every_resource().flat_map(|(.., it)| match &it.driver {
@@ -69,11 +81,6 @@ impl Service {
             _ => &[],
         });
         ports.filter_map(|it| it.rsplit(':').nth(1))
-    }
-
-    /// The configs that its resources and overrides name.
-    pub fn configs(&self) -> impl Iterator<Item = ConfigName> {
-        self.inputs().filter_map(|id| if let SpecId::Config(name) = id { Some(name) } else { None })
     }
 
     /// The other specs that go into its resources, but for pools.
@@ -95,6 +102,9 @@ pub struct RollState {
     pub closed: bool,
     pub domain: Option<String>,
     pub passed: u32,
+    /// The revision that it rolls out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -115,4 +125,7 @@ pub struct ServiceRevision {
     pub sound: bool,
     pub service: Service,
     pub configs: Vec<Config>,
+    /// For each key of a secret that it uses, a number that stands for the value.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secrets: BTreeMap<String, u64>,
 }

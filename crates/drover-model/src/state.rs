@@ -150,6 +150,13 @@ pub struct Fault {
     pub failure: Failure,
 }
 
+impl Fault {
+    /// Whether a reload failed for what it was given, so that a restart would fail too.
+    pub fn is_rejected_reload(&self) -> bool {
+        self.action == Action::Reload && self.failure.severity == crate::Severity::Fatal
+    }
+}
+
 impl fmt::Display for Fault {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{} of {} failed: {}", self.action, self.resource, self.failure.summary)

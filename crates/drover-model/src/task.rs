@@ -33,6 +33,8 @@ pub struct Around {
     pub notice: Option<Notice>,
     /// The other host of a migration.
     pub partner: Option<HostName>,
+    /// For a stop that has been mended: it ends the one under way, rather than wait for it.
+    pub replaces_stop: bool,
 }
 
 /// How many copies of a resource there should be.

@@ -17,20 +17,29 @@ pub struct Secret {
     pub name: SecretName,
     /// Text, by key.
     pub data: BTreeMap<String, SecretText>,
-    /// How often each value has changed. Unlike a digest, that gives nothing away.
+    /// A number for each value that is not the first of its key. Unlike a digest, that gives nothing away.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(skip)]
     pub versions: BTreeMap<String, u64>,
 }
 
 impl Secret {
-    pub fn succeed(&mut self, before: Option<&Self>) {
+    /// Numbers its values, given what the secret has been. A value that returns has its old number,
+    /// so that an instance that has kept it is not restarted.
+    pub fn succeed(&mut self, earlier: &[&Self]) {
         let version = |(key, text): (&String, &SecretText)| {
-            let changed = before?.data.get(key)? != text;
-            let version = before?.versions.get(key).unwrap_or(&0) + u64::from(changed);
+            let holders = || earlier.iter().filter(|old| old.data.contains_key(key));
+            let version = match holders().rfind(|old| old.data[key] == *text) {
+                Some(same) => same.version_of(key),
+                None => holders().map(|old| old.version_of(key)).max()? + 1,
+            };
             (version > 0).then(|| (key.clone(), version))
         };
         self.versions = self.data.iter().filter_map(version).collect();
+    }
+
+    pub fn version_of(&self, key: &str) -> u64 {
+        self.versions.get(key).copied().unwrap_or(0)
     }
 }
 
@@ -82,7 +91,7 @@ impl Value {
     }
 
     /// The Secret or the Config that it comes from.
-    pub(crate) fn origin(&self) -> Option<SpecId> {
+    pub fn origin(&self) -> Option<SpecId> {
         match self {
             Self::Text(_) => None,
             Self::Secret { secret } => Some(SpecId::Secret(secret.split().0)),

@@ -10,7 +10,7 @@ use drover_model::{
 };
 
 use crate::machine::Machine;
-use crate::oracle::Excuse;
+use crate::oracle::{Excuse, revisions};
 use crate::simulation::{Id, Simulation};
 use crate::{Conduct, Fault};
 
@@ -63,6 +63,7 @@ impl Simulation<'_> {
     pub fn drive(&mut self, host: Id, task: Task, by_guard: bool) {
         let (key, serial) = (replica_key(&task), self.next_serial());
         let conduct = self.conduct(host, &task);
+        self.run_version(host, &task);
         let limit = task.timeout();
         let takes = match conduct {
             Some(Conduct::Hang) => limit,
@@ -74,7 +75,9 @@ impl Simulation<'_> {
             }),
         };
         if task.action.is_stop() {
-            let overtaken = |other: &mut Pending| other.key == key && !other.action.is_stop();
+            let overtaken = |other: &mut Pending| {
+                other.key == key && (task.around.replaces_stop || !other.action.is_stop())
+            };
             if self.machines[host]
                 .pending
                 .extract_if(.., overtaken)
@@ -140,8 +143,7 @@ impl Simulation<'_> {
     }
 
     fn conduct(&self, host: Id, task: &Task) -> Option<Conduct> {
-        if matches!(&task.resource.driver, Driver::Process(it) if task.action == Action::Start && it.command.iter().any(|it| it == "broken"))
-        {
+        if revisions::is_broken(task) {
             return Some(Conduct::Fail);
         }
         let here = self.active.iter().filter(|active| active.covers(host));
@@ -165,6 +167,10 @@ impl Simulation<'_> {
         self.score(host, task, conduct);
         match (task.action, conduct) {
             (Action::MigrateTo, _) => self.migrate(host, task, conduct),
+            _ if revisions::is_rejected(task) => Outcome::Failed(Failure {
+                severity: drover_model::Severity::Fatal,
+                ..Failure::new("its file is rejected")
+            }),
             (_, Some(Conduct::Hang)) => Outcome::Failed(Failure::new("it timed out")),
             (_, Some(Conduct::Fail)) => Outcome::Failed(Failure {
                 exit_code: Some(1),

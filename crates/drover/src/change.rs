@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use drover_api::{Call, JOBS, LOCAL_STATUS, LOCAL_STOP, STATUS, ServiceQuery};
+use drover_api::{Call, JOBS, LOCAL_STATUS, LOCAL_STOP, SPECS, STATUS, ServiceQuery};
 
 use drover_model::*;
 use serde_json::json;
@@ -105,6 +105,29 @@ impl Session {
         Ok(())
     }
 
+    /// The question for specs that take every resource from a stored service.
+    async fn question_of_apply(&self, specs: &[Spec]) -> Result<Option<String>, Error> {
+        let services = specs.iter().filter_map(|spec| match spec {
+            Spec::Service(service) if service.resources.is_empty() => Some(service),
+            _ => None,
+        });
+        let bare: Vec<_> = services.collect();
+        if bare.is_empty() {
+            return Ok(None);
+        }
+        let stored: Specs =
+            self.fetch::<Vec<Spec>>(&Call::get(SPECS, &())).await?.into_iter().collect();
+        let emptied = bare
+            .iter()
+            .filter(|new| stored.services.get(&new.name).is_some_and(|old| new.empties(old)));
+        let names = listed(emptied.map(|service| &service.name));
+        Ok((!names.is_empty()).then(|| {
+            format!(
+                "A spec replaces the stored one whole. Stop and drop every resource of {names}?"
+            )
+        }))
+    }
+
     pub async fn change(&self, operation: Operation, how: How) -> Result<(), Failure> {
         self.change_with(operation, how, json!({})).await
     }
@@ -116,7 +139,12 @@ impl Session {
         how: How,
         mut answer: serde_json::Value,
     ) -> Result<(), Failure> {
-        if let Some(question) = question(&operation).filter(|_| !how.yes && !how.dry_run) {
+        let question = match &operation {
+            _ if how.yes || how.dry_run => None,
+            Operation::Apply { specs } => self.question_of_apply(specs).await?,
+            other => question(other),
+        };
+        if let Some(question) = question {
             // Nobody should be asked about something that would then be refused.
             let preview = How { dry_run: true, key: None, ..how.clone() };
             if how.after.is_empty()

@@ -10,9 +10,11 @@ use crate::{Session, render};
 
 fn yaml(revision: &ServiceRevision) -> String {
     let configs = revision.configs.iter().cloned().map(Spec::Config);
-    to_yaml(
-        &[Spec::Service(revision.service.clone())].into_iter().chain(configs).collect::<Vec<_>>(),
-    )
+    let specs: Vec<_> =
+        [Spec::Service(revision.service.clone())].into_iter().chain(configs).collect();
+    let secrets =
+        revision.secrets.iter().map(|(key, number)| format!("# secret {key}: value {number}\n"));
+    to_yaml(&specs) + &secrets.collect::<String>()
 }
 
 impl Session {

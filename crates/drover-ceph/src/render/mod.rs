@@ -138,6 +138,8 @@ pub fn daemon(estate: &Estate, daemon: &Daemon) -> Result<Rendering> {
         "topology": "span",
         "placement": {"hosts": [daemon.host]},
         "redundant": !is_needed,
+        // Ceph's own health paces its changes, and it supports no downgrade.
+        "rollout": {"healthy_for": "0s", "irreversible": true},
         "ok_to_stop": daemon.is_gated().then_some(gate),
         "references": "none",
         "resources": draft.helpers,

@@ -220,7 +220,7 @@ impl Agent {
             runner.kept.orphan = false;
             // Resources change only with the epoch. Their checks and limits may change under it.
             if runner.kept.order.resources.len() == order.resources.len() {
-                runner.kept.order = order;
+                runner.follow(order);
             }
         }
         let orphans = self.runners.values_mut().filter(|runner| runner.kept.orphan);

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use drover_model::{
-    Action, Ask, Epoch, Failure, Fault, Outcome, ResourceName, ResourceRole, Severity,
+    Action, Ask, Driver, Epoch, Failure, Fault, Outcome, ResourceName, ResourceRole, Severity,
 };
 use serde::{Deserialize, Serialize};
 
@@ -134,6 +134,8 @@ pub struct Runner {
     /// No start, repeated stop or repeated probe before this.
     pause_until: Moment,
     stuck: bool,
+    /// The next stop takes the place of one that is under way.
+    replaces_stop: bool,
     probed: Option<Phase>,
     /// The request in hand, and how many resources it has been through.
     serving: (Epoch, usize),
@@ -152,6 +154,7 @@ impl Runner {
             busy: None,
             pause_until,
             stuck: false,
+            replaces_stop: false,
             probed: None,
             serving,
             checked_after: Epoch::default(),
@@ -191,6 +194,28 @@ impl Runner {
         if let Some((index, _)) = self.busy.take_if(|(_, action)| *action == Action::MigrateTo) {
             self.slots[index].condition = Condition::Dirty;
         }
+    }
+
+    /// Takes a later form of its order. A stop that has been mended is tried at once.
+    pub fn follow(&mut self, order: Order) {
+        let is_mended = |index: usize| {
+            let (old, new) = (&self.kept.order.resources[index], &order.resources[index]);
+            old.timeout.stop != new.timeout.stop
+                || old.commands != new.commands
+                || (matches!(old.driver, Driver::Script(_) | Driver::Process(_) | Driver::Ocf(_))
+                    && old.driver != new.driver)
+        };
+        if self.stuck && (0..self.slots.len()).any(is_mended) {
+            self.pause_until = Moment::default();
+        }
+        if self
+            .busy
+            .take_if(|(index, action)| *action == Action::Stop && is_mended(*index))
+            .is_some()
+        {
+            self.replaces_stop = true;
+        }
+        self.kept.order = order;
     }
 
     pub fn check_now(&mut self) {
@@ -235,6 +260,7 @@ impl Runner {
             && let Some((index, action)) = self.next_action(turn, leeway)
         {
             let mut task = self.kept.order.task(index, action);
+            task.around.replaces_stop = std::mem::take(&mut self.replaces_stop);
             match (action, self.request()) {
                 (Action::Check, _) => self.slots[index].next_check = Moment::NEVER,
                 (Action::Start | Action::Stop, _) => {
@@ -516,7 +542,10 @@ impl Runner {
             (Action::Provision | Action::Unprovision, Outcome::Up) => slot.provisioned = true,
             (Action::MigrateTo, Outcome::Up) => self.kept.migrated = true,
             (Action::Reload, Outcome::Up) => {
-                _ = self.kept.fault.take_if(|it| it.action == Action::Reload)
+                let name = &self.kept.order.resources[index].name;
+                self.kept
+                    .fault
+                    .take_if(|fault| fault.action == Action::Reload && fault.resource == *name);
             }
             (Action::Notify, _) => {}
             (Action::Follow, outcome) => self.followed(now, index, outcome),
@@ -559,6 +588,9 @@ impl Runner {
             Action::Stop | Action::Demote => {
                 self.end(Ending::Failed);
                 (self.stuck, self.pause_until) = (true, now + RETRY);
+            }
+            Action::Reload if self.kept.fault.as_ref().is_some_and(Fault::is_rejected_reload) => {
+                slot.condition = before
             }
             // A stop and a start do what these could not.
             Action::Reload | Action::MigrateTo => {}

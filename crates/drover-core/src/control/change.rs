@@ -153,6 +153,7 @@ impl Change<'_, '_> {
             }
         }
         next.released.take_if(|grant| !self.world.view.fences.contains_key(&grant.host));
+        self.keep_revision(instance, &mut next);
         Some(next)
     }
 
@@ -228,6 +229,7 @@ impl Change<'_, '_> {
         let (actor, epoch) = (grant.actor(self.id), grant.epoch);
         grant.terms = world.terms(&world.view.specs, situation.spec?, &actor, host);
         grant.brief.provision = situation.to_provision(&actor, host);
+        let earlier = situation.hold_back(self.id, &mut grant);
         let (kind, text) = match (self.id.part, situation.errand(), situation.survey(self.id)) {
             (Part::Errand, Errand::Due { action, resources, .. }, _) => {
                 // Nothing may start on what all hosts share while it is being destroyed.
@@ -277,7 +279,8 @@ impl Change<'_, '_> {
         if let (Part::Main, Probe::Watching(_)) = (self.id.part, self.intent.probe) {
             self.intent.probe = Probe::Done;
         }
-        self.event(kind, host, text);
+        let with = earlier.map(|number| format!(", with revision {number}"));
+        self.event(kind, host, text + &with.unwrap_or_default());
         Some(grant)
     }
 

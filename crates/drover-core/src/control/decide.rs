@@ -130,6 +130,7 @@ impl Situation<'_> {
         let change = match (id.part, &grant.stop, grant.errand) {
             (_, _, Some(action)) => Some(wait(Reason::Errand(action, host.clone()))),
             (_, Some(why), _) => Some(wait(Reason::Stopping(host.clone(), why.clone()))),
+            _ if let Some(decision) = self.going_back(id, instance, host) => Some(decision),
             (Part::Primary, ..) => self.end_primary(id, instance, grant, spec),
             _ if !self.world.view.may_act_on(id, Some(host)) => None,
             (Part::Standby, ..) => self.end_standby(id, grant, spec),

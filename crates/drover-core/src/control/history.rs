@@ -1,6 +1,9 @@
 //! The revisions of services: what a change of specs leaves behind, and the way back to it.
+//!
+//! Invariant: an earlier value of a secret leaves this module only for the orders of an instance
+//! that was granted it, or for a rollback.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::*;
 
@@ -8,22 +11,36 @@ use super::plan::{Plan, find_service, refused};
 use super::revise::{Edit, Revised};
 use super::situation::Situation;
 use super::world::World;
-use crate::record::Past;
+use crate::record::{Grant, Past};
 
 const KEPT_REVISIONS: usize = 10;
-/// A config outlasts the revisions that use it.
-const KEPT_CONFIGS: usize = 2 * KEPT_REVISIONS;
+/// A config or a secret outlasts the revisions that use it.
+const KEPT_INPUTS: usize = 2 * KEPT_REVISIONS;
 
 /// The specs that have been replaced, oldest first.
 #[derive(Default)]
 pub struct History(BTreeMap<SpecId, Vec<Past>>);
 
+/// One revision of a service.
+#[derive(Clone, Copy)]
+pub struct Version<'a> {
+    pub number: u32,
+    pub service: &'a Service,
+    pub sound: bool,
+    /// The change that replaced it.
+    change: u64,
+}
+
 impl History {
+    /// The latest sound entry is always kept, as instances may still run it or go back to it.
     pub fn add(&mut self, past: Past) {
-        let kept = if let Spec::Config(_) = past.spec { KEPT_CONFIGS } else { KEPT_REVISIONS };
+        let kept = if let Spec::Service(_) = past.spec { KEPT_REVISIONS } else { KEPT_INPUTS };
         let all = self.0.entry(past.spec.id()).or_default();
         all.push(past);
-        all.drain(..all.len().saturating_sub(kept));
+        if all.len() > kept {
+            let is_needed = all.iter().rposition(|past| past.sound) == Some(0);
+            all.remove(usize::from(is_needed));
+        }
     }
 
     pub fn forget(&mut self, id: &SpecId) {
@@ -37,10 +54,34 @@ impl History {
     /// The text that a config's value had when it had this digest.
     pub fn config(&self, reference: &ConfigRef, version: u64) -> Option<&String> {
         let (name, key) = reference.split();
-        let mut texts = self.of(&SpecId::Config(name)).iter().filter_map(|it| {
-            if let Spec::Config(config) = &it.spec { config.data.get(key) } else { None }
+        let mut texts = self.of(&SpecId::Config(name)).iter().filter_map(|past| {
+            if let Spec::Config(config) = &past.spec { config.data.get(key) } else { None }
         });
         texts.find(|text| digest(text.as_bytes()) == version)
+    }
+
+    /// What a secret has been, oldest first.
+    pub fn secrets(&self, name: &SecretName) -> Vec<&Secret> {
+        let pasts = self.of(&SpecId::Secret(name.clone())).iter();
+        pasts
+            .filter_map(|past| if let Spec::Secret(old) = &past.spec { Some(old) } else { None })
+            .collect()
+    }
+
+    /// The number of the service's current revision.
+    pub fn current(&self, name: &ServiceName) -> u32 {
+        self.next_number(&name.into())
+    }
+
+    /// The revisions before the current one, oldest first.
+    pub fn earlier(
+        &self,
+        name: &ServiceName,
+    ) -> impl DoubleEndedIterator<Item = Version<'_>> + use<'_> {
+        self.of(&name.into()).iter().filter_map(|past| {
+            let Spec::Service(service) = &past.spec else { return None };
+            Some(Version { number: past.number, service, sound: past.sound, change: past.change })
+        })
     }
 
     fn of(&self, id: &SpecId) -> &[Past] {
@@ -48,103 +89,194 @@ impl History {
     }
 
     fn next_number(&self, id: &SpecId) -> u32 {
-        self.of(id).last().map_or(1, |it| it.number + 1)
+        self.of(id).last().map_or(1, |past| past.number + 1)
     }
+}
+
+fn values_of(service: &Service) -> impl Iterator<Item = &Value> {
+    service.every_resource().flat_map(|(.., resource)| resource.values())
 }
 
 impl World<'_> {
     fn is_sound(self, name: &ServiceName) -> bool {
         let situation = Situation::of(self, name);
         let grants = || self.view.grants_of(name);
-        let has_failed = !situation.intent.marks.is_empty() && !grants().any(|(_, it)| it.up);
-        // One that is pending on some host is none the worse for that.
-        let is_untried =
-            grants().next().is_some() && grants().all(|(id, it)| situation.lag(id, it).is_some());
+        let has_failed = !situation.intent.marks.is_empty() && !grants().any(|(_, grant)| grant.up);
+        // A revision that is pending on some host is none the worse for that.
+        let has_run = |(id, grant): (&InstanceId, &Grant)| {
+            situation.lag(id, grant).is_none() && (grant.up || situation.trial().is_none())
+        };
+        let is_untried = grants().next().is_some() && !grants().any(has_run);
         situation.intent.halted.is_none() && !has_failed && !is_untried
     }
 
-    /// What going to these specs replaces. The number of replicas is no part of a revision.
+    /// What going to these specs replaces. The number of replicas is no part of a revision, nor is
+    /// a key of a config or a secret that the service does not use.
     pub fn superseded<'a>(
         self,
         after: &Specs,
         changed: impl Iterator<Item = &'a SpecId> + Clone,
         by: &Authorship,
     ) -> Vec<Past> {
-        let (before, history) = (&*self.view.specs, &self.view.history);
-        let configs = changed
-            .clone()
-            .filter_map(|id| if let SpecId::Config(name) = id { Some(name) } else { None });
-        let configs: BTreeMap<_, _> = configs
-            .filter(|it| after.configs.contains_key(*it))
-            .filter_map(|it| before.configs.get_key_value(it))
-            .collect();
-        let named = changed
-            .filter_map(SpecId::service)
-            .filter(|_| configs.is_empty())
-            .filter_map(|it| before.own_service(it));
-        let services =
-            named.chain(before.own_services().take_while(|_| !configs.is_empty())).filter(|old| {
-                after.services.get(&old.name).is_some_and(|new| {
-                    old.configs().any(|it| configs.contains_key(&it))
-                        || (*old != new
-                            && Service { replicas: new.replicas, ..(*old).clone() } != *new)
-                })
-            });
-        let services = services.map(|it| {
-            (
-                Spec::Service(it.clone()),
-                self.is_sound(&it.name) && by.operation != "service.rollback",
-            )
+        let before = &*self.view.specs;
+        let is_replaced_input = |id: &&SpecId| match id {
+            SpecId::Config(name) => {
+                before.configs.contains_key(name) && after.configs.contains_key(name)
+            }
+            SpecId::Secret(name) => {
+                before.secrets.contains_key(name) && after.secrets.contains_key(name)
+            }
+            _ => false,
+        };
+        let inputs: BTreeSet<_> = changed.clone().filter(is_replaced_input).collect();
+        let mut candidates: Vec<_> = if inputs.is_empty() {
+            changed.filter_map(|id| before.own_service(id.service()?)).collect()
+        } else {
+            before.own_services().collect()
+        };
+        let is_changed = |value: &Value| {
+            value.origin().is_some_and(|id| inputs.contains(&id))
+                && before.version(value) != after.version(value)
+        };
+        candidates.retain(|old| {
+            after.services.get(&old.name).is_some_and(|new| {
+                values_of(old).any(is_changed)
+                    || (*old != new && Service { replicas: new.replicas, ..(*old).clone() } != *new)
+            })
         });
-        let all = configs.values().map(|it| (Spec::Config((*it).clone()), true)).chain(services);
-        let change = self.view.head.chunks.end;
-        all.map(|(spec, sound)| Past {
-            number: history.next_number(&spec.id()),
+
+        let past = |spec: Spec, sound| Past {
+            number: self.view.history.next_number(&spec.id()),
             spec,
-            change,
+            change: self.view.head.chunks.end,
             sound,
             replaced: by.clone(),
+        };
+        let mut pasts = Vec::new();
+        let mut doubted = BTreeSet::new();
+        for old in candidates {
+            let sound = self.is_sound(&old.name) && by.operation != "service.rollback";
+            if !sound {
+                doubted.extend(old.inputs());
+            }
+            pasts.push(past(Spec::Service(old.clone()), sound));
+        }
+        // The old value of a secret that no service has used, such as a BMC's password, is dropped.
+        let kept = inputs.iter().filter(|id| matches!(id, SpecId::Config(_)) || self.is_used(id));
+        pasts.extend(kept.filter_map(|id| Some(past(before.get(id)?, !doubted.contains(*id)))));
+        pasts
+    }
+
+    fn is_used(self, input: &SpecId) -> bool {
+        self.view.specs.own_services().any(|current| {
+            let earlier = self.view.history.earlier(&current.name).map(|old| old.service);
+            earlier.chain([current]).any(|service| service.inputs().any(|id| id == *input))
         })
-        .collect()
+    }
+
+    /// The revision's configs and secrets as they then were, unless one is no longer kept.
+    pub fn inputs_of(self, version: Version<'_>) -> Option<Specs> {
+        let as_it_was = |id: SpecId| {
+            let pasts = self.view.history.of(&id);
+            let Some(at) = pasts.iter().position(|past| past.change >= version.change) else {
+                return self.view.specs.get(&id);
+            };
+            let previous = pasts[..at].last().map_or(0, |past| past.number);
+            let follows_gap = previous + 1 != pasts[at].number;
+            (!follows_gap || pasts[at].change == version.change).then(|| pasts[at].spec.clone())
+        };
+        let ids: BTreeSet<_> = values_of(version.service).filter_map(Value::origin).collect();
+        ids.into_iter().map(as_it_was).collect()
+    }
+
+    /// The values that the grant's secrets had when it got them, where they have changed since.
+    pub fn earlier_secrets(self, grant: &Grant) -> Secrets {
+        let values = grant.terms.resources.iter().flat_map(Resource::values);
+        let earlier = values.filter(|_| grant.errand.is_none()).filter_map(|value| {
+            let reference = value.secret()?;
+            let (name, key) = reference.split();
+            let granted = grant.terms.inputs.get(&value.source()?).copied().unwrap_or(0);
+            if self.view.specs.secrets.get(&name)?.version_of(key) == granted {
+                return None;
+            }
+            let mut olds = self.view.history.secrets(&name).into_iter();
+            let old =
+                olds.rfind(|old| old.data.contains_key(key) && old.version_of(key) == granted)?;
+            Some((reference.clone(), old.data[key].clone()))
+        });
+        earlier.collect()
+    }
+
+    /// Each revision that is still known whole, with its configs and secrets. Oldest first.
+    fn versions(self, name: &ServiceName) -> Result<Vec<(ServiceRevision, Specs)>, Error> {
+        let history = &self.view.history;
+        let current = Version {
+            number: history.current(name),
+            service: find_service(self, name)?,
+            sound: self.is_sound(name),
+            change: u64::MAX,
+        };
+        let versions = history.earlier(name).chain([current]).filter_map(|version| {
+            let Version { number, service, sound, .. } = version;
+            let inputs = self.inputs_of(version)?;
+            let replaced = history.of(&name.into()).iter().find(|past| past.number + 1 == number);
+            let secrets = values_of(service).filter_map(Value::secret).map(|reference| {
+                let (name, key) = reference.split();
+                (reference.to_string(), inputs.secrets[&name].version_of(key))
+            });
+            let revision = ServiceRevision {
+                number,
+                made: replaced.map(|past| past.replaced.clone()),
+                sound,
+                service: service.clone(),
+                configs: inputs.configs.values().cloned().collect(),
+                secrets: secrets.collect(),
+            };
+            Some((revision, inputs))
+        });
+        Ok(versions.collect())
     }
 
     /// Oldest first. The last is the current one.
     pub fn revisions(self, name: &ServiceName) -> Result<Vec<ServiceRevision>, Error> {
-        let (current, id, history) =
-            (find_service(self, name)?, SpecId::Service(name.clone()), &self.view.history);
-        let config_at = |name: ConfigName, change: u64| {
-            let id = SpecId::Config(name);
-            let pasts = history.of(&id);
-            match pasts.iter().position(|it| it.change >= change) {
-                // The text of that time may have been dropped.
-                Some(0) if pasts[0].number > 1 && pasts[0].change > change => None,
-                Some(at) => Some(pasts[at].spec.clone()),
-                None => self.view.specs.get(&id),
-            }
-        };
-        let pasts = history.of(&id).iter().filter_map(|it| match &it.spec {
-            Spec::Service(spec) => Some((spec, it.number, it.change, it.sound)),
-            _ => None,
-        });
-        let all = pasts.chain([(current, history.next_number(&id), u64::MAX, self.is_sound(name))]);
-        let revisions = all.filter_map(|(service, number, change, sound)| {
-            let configs: Specs =
-                service.configs().map(|it| config_at(it, change)).collect::<Option<_>>()?;
-            let made = history
-                .of(&id)
-                .iter()
-                .find(|it| it.number + 1 == number)
-                .map(|it| it.replaced.clone());
-            Some(ServiceRevision {
-                number,
-                made,
-                sound,
-                service: service.clone(),
-                configs: configs.configs.into_values().collect(),
-            })
-        });
-        Ok(revisions.collect())
+        Ok(self.versions(name)?.into_iter().map(|(revision, _)| revision).collect())
     }
+}
+
+/// The stored specs that must change for the service to be as `old` with these inputs. Of a config
+/// or a secret, only the keys that it uses go back.
+fn restoration(
+    stored: &Specs,
+    old: &Service,
+    inputs: &Specs,
+    restores: impl Fn(&SecretRef) -> bool,
+) -> Vec<Spec> {
+    let mut specs: Specs = inputs.iter().filter_map(|input| stored.get(&input.id())).collect();
+    for value in values_of(old) {
+        match value {
+            Value::Config { config } => {
+                let (name, key) = config.split();
+                if let Some((kept, text)) = specs.configs.get_mut(&name).zip(inputs.config(config))
+                {
+                    kept.data.insert(key.to_owned(), text.clone());
+                }
+            }
+            Value::Secret { secret } => {
+                let (name, key) = secret.split();
+                if let Some(kept) = specs.secrets.get_mut(&name)
+                    && let Some(text) = inputs.reveal([secret]).remove(secret)
+                    && (restores(secret) || !kept.data.contains_key(key))
+                {
+                    kept.data.insert(key.to_owned(), text);
+                }
+            }
+            Value::Text(_) => {}
+        }
+    }
+    let current = stored.services.get(&old.name).filter(|now| now.topology == old.topology);
+    let replicas = current.map_or(old.replicas, |now| now.replicas);
+    specs.insert(Spec::Service(Service { replicas, ..old.clone() }));
+    specs.iter().filter(|spec| stored.get(&spec.id()).as_ref() != Some(spec)).collect()
 }
 
 pub fn rollback(
@@ -153,43 +285,44 @@ pub fn rollback(
     to: Option<u32>,
     by: Authorship,
 ) -> Result<Plan, Error> {
-    let (revisions, current) = (world.revisions(name)?, find_service(world, name)?);
-    let restored = |it: &ServiceRevision| {
-        let is_alike = it.service.topology == current.topology;
-        let service = Service {
-            replicas: if is_alike { current.replicas } else { it.service.replicas },
-            ..it.service.clone()
-        };
-        it.configs
-            .iter()
-            .cloned()
-            .map(Spec::Config)
-            .chain([Spec::Service(service)])
-            .collect::<Vec<_>>()
-    };
-    let differs = |it: &ServiceRevision| {
-        restored(it).iter().any(|spec| world.view.specs.get(&spec.id()).as_ref() != Some(spec))
-    };
+    let stored = &*world.view.specs;
+    let (revisions, inputs): (Vec<_>, Vec<_>) = world.versions(name)?.into_iter().unzip();
+    let whole = |at: usize| restoration(stored, &revisions[at].service, &inputs[at], |_| true);
     let see = format!("`drover history {name}` lists its revisions");
-    let target = match to {
-        Some(number) => revisions.iter().find(|it| it.number == number).ok_or(
+    let at = match to {
+        Some(number) => revisions.iter().position(|revision| revision.number == number).ok_or(
             ErrorKind::BadInput.because(format!("{name} has no revision {number}")).help(&see),
         )?,
-        None => revisions.iter().rfind(|it| it.sound && differs(it)).ok_or(
-            refused(format!("{name} has no earlier revision that was sound"))
-                .help(see + "; choose one with --to"),
-        )?,
+        None => {
+            (0..revisions.len()).rfind(|at| revisions[*at].sound && !whole(*at).is_empty()).ok_or(
+                refused(format!("{name} has no earlier revision that was sound"))
+                    .help(see + "; choose one with --to"),
+            )?
+        }
     };
-    let mut since = revisions.iter().skip_while(|it| it.number < target.number);
-    let first = since.next();
-    let converts = |(before, it): &(&ServiceRevision, &ServiceRevision)| {
-        it.service.rollout.irreversible
-            && (before.service != it.service || before.configs != it.configs)
+    let converts = |[before, after]: &[ServiceRevision; 2]| {
+        after.service.rollout.irreversible
+            && (&before.service, &before.configs, &before.secrets)
+                != (&after.service, &after.configs, &after.secrets)
     };
-    if let Some((_, it)) = first.into_iter().chain(since.clone()).zip(since).find(converts) {
-        return Err(refused(format!("revision {} of {name} is marked irreversible", it.number))
+    let pairs = revisions[at..].windows(2).filter_map(|pair| pair.first_chunk());
+    if let Some([_, revision]) = pairs.into_iter().find(|pair| converts(pair)) {
+        let number = revision.number;
+        return Err(refused(format!("revision {number} of {name} is marked irreversible"))
             .help("nothing was changed; once the data is as it was, apply the older spec"));
     }
-    let plan = Revised::plan(world, Edit::new(restored(target), Vec::new()), by)?;
+    // A secret that was rotated after the trouble began is not its cause, and may have been revoked.
+    let changed_next = |secret: &SecretRef| {
+        let version = |revision: &ServiceRevision| revision.secrets.get(secret.as_str()).copied();
+        revisions
+            .get(at + 1)
+            .and_then(version)
+            .is_some_and(|next| Some(next) != version(&revisions[at]))
+    };
+    let mut put = restoration(stored, &revisions[at].service, &inputs[at], changed_next);
+    if to.is_some() || put.is_empty() {
+        put = whole(at);
+    }
+    let plan = Revised::plan(world, Edit::new(put, Vec::new()), by)?;
     Ok(Plan { subject: name.to_string(), ..plan })
 }

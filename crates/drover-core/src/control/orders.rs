@@ -85,6 +85,9 @@ fn orders_for(world: World<'_>, host: &HostName) -> Option<Orders> {
             (None, Some(_)) => Want::Stop,
             (None, None) => Want::Run(grant.boot.clone()),
         };
+        let resources = as_granted(world, grant);
+        let mut order = order(world, host, grant.actor(id), grant.epoch, want, resources);
+        order.secrets.extend(world.earlier_secrets(grant));
         Order {
             frozen: surveying || !view.may_act_on(id, Some(host)),
             lease: grant.terms.lease.clone(),
@@ -92,7 +95,7 @@ fn orders_for(world: World<'_>, host: &HostName) -> Option<Orders> {
             peers: peers(world, id, grant),
             clones: clones(world, id, grant),
             after: local_supports(world, grant),
-            ..order(world, host, grant.actor(id), grant.epoch, want, as_granted(world, grant))
+            ..order
         }
     };
     let probed = view.probing.iter().filter_map(|name| view.specs.services.get(name));

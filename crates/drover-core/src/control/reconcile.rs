@@ -19,6 +19,7 @@ use super::jobs::ask_for_rollout;
 use super::reason::Reason;
 use super::situation::Situation;
 use super::survey::{self, Survey};
+use super::trial::Trials;
 use super::world::World;
 use crate::placement::Books;
 use crate::record::{Instance, Intent, Key, Probe, Record};
@@ -37,6 +38,7 @@ pub struct Reconciler {
     giveback: Giveback,
     /// The services whose next records are too large for the store, and why.
     unstorable: BTreeMap<ServiceName, Unstorable>,
+    trials: Trials,
     pub booker: Booker,
 }
 
@@ -216,10 +218,15 @@ impl Reconciler {
                 }
             });
         }
+        let trial_ends = self.trials.advance(situation, &mut intent);
+        self.timers.extend(trial_ends.map(|at| (at, name.clone())));
         if lags {
             calm = false;
-            ask_for_rollout(situation, draft);
+            if intent.halted.is_none() {
+                ask_for_rollout(situation, draft);
+            }
         } else if intent.halted.is_some()
+            && intent.trial.is_none()
             && world.view.grants_of(name).all(|(id, it)| situation.lag(id, it).is_none())
         {
             intent.halted = None;

@@ -18,7 +18,7 @@ use super::safeguards::{
 use super::targets::in_start_order;
 use super::world::World;
 use crate::placement::{Aim, Bookings, Books, Fleet, Found, Search, Wants, unknown_hosts};
-use crate::record::{Chunk, Disruption, Instance, Key, Lineage, Past, Record, Revision};
+use crate::record::{Chunk, Disruption, Instance, Intent, Key, Lineage, Record, Revision};
 
 /// The services of one step are all looked at in each turn, and its progress is in one record.
 const MOST_IN_A_STEP: usize = 1000;
@@ -168,7 +168,11 @@ impl Revised {
                     ))
                     .help("nothing was changed"));
                 }
-                Spec::Secret(secret) => secret.succeed(before.secrets.get(&secret.name)),
+                Spec::Secret(secret) => {
+                    let mut earlier = world.view.history.secrets(&secret.name);
+                    earlier.extend(before.secrets.get(&secret.name));
+                    secret.succeed(&earlier)
+                }
                 _ => {}
             }
             if !named.insert(spec.id()) {
@@ -300,12 +304,14 @@ impl Revised {
             .try_for_each(|name| keep_last_copy(world, &books, name))?;
         self.bookings = found.bookings;
         self.book_machines(world);
-        let rolled = self.describe_effects(world, &books)?;
         let edited =
             self.changes.values().filter(|it| it.action != ChangeKind::Keep).map(|it| &it.spec);
         let past = world.superseded(&self.specs, edited, &self.by);
+        let revised: BTreeSet<_> =
+            past.iter().filter_map(|old| old.spec.id().service().cloned()).collect();
+        let rolled = self.describe_effects(world, &books, plan.commands.as_ref(), &revised)?;
         let then = std::mem::take(&mut plan.steps);
-        self.add_steps(world, plan, rolled, &past);
+        self.add_steps(world, plan, rolled, &revised);
         plan.steps.extend(then);
 
         self.rewrites = world.view.chunk_entries > 2 * self.specs.count() + 100;
@@ -357,7 +363,7 @@ impl Revised {
         world: World<'_>,
         plan: &mut Plan,
         rolled: Vec<ServiceName>,
-        past: &[Past],
+        revised: &BTreeSet<ServiceName>,
     ) {
         let (view, unwanted) = (world.view, world.view.unwanted_under(&self.specs));
         let is_own = |name: &&ServiceName| {
@@ -386,9 +392,12 @@ impl Revised {
             concerned.filter(is_own).chain(mended.map(|it| &it.name)).collect();
         let (kept, deleted): (Vec<_>, Vec<_>) =
             services.into_iter().cloned().partition(|name| self.specs.services.contains_key(name));
-        for name in kept.iter().filter(|name| {
-            !view.intent(name).marks.is_empty() || view.intent(name).halted.is_some()
-        }) {
+        // A change of `replicas` alone does not take a halted rollout any further.
+        let is_tried_again = |name: &&ServiceName| match view.intent(name) {
+            Intent { halted: Some(_), .. } => revised.contains(*name) || rolled.contains(name),
+            intent => !intent.marks.is_empty(),
+        };
+        for name in kept.iter().filter(is_tried_again) {
             let retry = Step::Ask {
                 service: name.clone(),
                 instance: None,
@@ -427,13 +436,12 @@ impl Revised {
         let stops = deleted.chunks(MOST_IN_A_STEP);
         plan.steps.extend(stops.map(|services| Step::AwaitStopped { services: services.to_vec() }));
         if !rolled.is_empty() {
-            let revised: BTreeSet<_> = past.iter().map(|it| it.spec.id()).collect();
             let goes_back = |name: &&ServiceName| {
                 let rollout = &self.specs.services[*name].rollout;
                 rollout.on_failure == RolloutFailure::Rollback
                     && !rollout.irreversible
                     && self.by.operation != "service.rollback"
-                    && revised.contains(&SpecId::Service((*name).clone()))
+                    && revised.contains(*name)
             };
             for services in in_steps(&self.specs, rolled).chunks(MOST_IN_A_STEP) {
                 let back = services.iter().filter(goes_back).cloned().collect();
@@ -450,9 +458,15 @@ impl Revised {
         &mut self,
         world: World<'_>,
         books: &Books,
+        commanded: Option<&ServiceName>,
+        revised: &BTreeSet<ServiceName>,
     ) -> Result<Vec<ServiceName>, Error> {
         let (view, unwanted) = (world.view, world.view.unwanted_under(&self.specs));
         let mut concerned: BTreeSet<_> = self.bookings.keys().collect();
+        // A service stops and starts with one that it comes after.
+        let switched: BTreeSet<_> = unwanted.symmetric_difference(&view.unwanted).collect();
+        concerned
+            .extend(switched.iter().flat_map(|name| view.instances_of(name)).map(|(id, _)| id));
         let mut is_everything = false;
         for id in self.changes.keys() {
             match id {
@@ -483,6 +497,9 @@ impl Revised {
                 .and_then(|slot| books.host_of(slot))
                 .map(|it| self.fleet.host_name(it));
             let grant = stored.and_then(|its| its.grant.as_ref());
+            // A job commands its service only while it waits for it to come up.
+            let is_commanded = commanded == Some(&id.service) && !unwanted.contains(&id.service);
+            let when = |host: &HostName| self.delay(world, id, host, is_commanded);
             let next = match (id.part, grant) {
                 (Part::Main, _) => next,
                 (Part::Primary, Some(grant))
@@ -493,7 +510,10 @@ impl Revised {
                         .flat_map(|it| books.instances(it))
                         .any(|(_, host)| *self.fleet.host_name(host) == grant.host) =>
                 {
-                    effects.push((&id.service, format!("demote on {}", grant.host)));
+                    effects.push((
+                        &id.service,
+                        format!("demote on {}{}", grant.host, when(&grant.host)),
+                    ));
                     continue;
                 }
                 (Part::Primary | Part::Standby, Some(grant))
@@ -508,22 +528,36 @@ impl Revised {
                 // Its own spec has not changed, and it keeps its room.
                 (None, Some((_, host)))
                     if stored.is_some_and(|its| its.booking.as_ref() == Some(host))
-                        && !is_named =>
+                        && !is_named
+                        && !switched.contains(&id.service) =>
                 {
                     continue;
                 }
                 (None, Some((_, host))) if self.adopted.contains_key(id) => {
                     format!("adopt on {host}")
                 }
-                (None, Some((spec, host))) if spec.orchestrate == Orchestrate::No => {
+                (None, Some((spec, host))) if !is_commanded && awaits_command(spec, host) => {
                     format!("hold room on {host}")
                 }
                 (None, Some((_, host))) if !unwanted.contains(&id.service) => {
-                    format!("start on {host}")
+                    format!("start on {host}{}", when(host))
                 }
                 (None, _) => continue,
-                (Some(grant), Some((_, host))) if grant.host != *host => {
-                    format!("move from {} to {host}", grant.host)
+                (Some(grant), Some((spec, host)))
+                    if grant.host != *host && !unwanted.contains(&id.service) =>
+                {
+                    let due = world.terms(&self.specs, spec, id, &grant.host);
+                    let changes = revised.contains(&id.service) && !grant.terms.is_like(&due);
+                    if changes && view.may_act(&id.service) {
+                        rolled.insert(&id.service);
+                    }
+                    let later = if self.is_frozen(world, id, &grant.host) {
+                        when(&grant.host)
+                    } else {
+                        String::new()
+                    };
+                    let also = if changes { " and take the new revision" } else { "" };
+                    format!("move from {} to {host}{also}{later}", grant.host)
                 }
                 (Some(grant), Some((spec, host))) if !unwanted.contains(&id.service) => {
                     let due = world.terms(&self.specs, spec, &grant.actor(id), host);
@@ -532,19 +566,41 @@ impl Revised {
                     } else {
                         format!(" the {}", word(&id.part))
                     };
-                    let disruption = grant.terms.disruption(&due);
-                    if disruption != Disruption::Reload(Vec::new()) && view.may_act(&id.service) {
+                    let is_revised = revised.contains(&id.service);
+                    let was_due = || {
+                        view.specs.services.get(&id.service).is_some_and(|old| {
+                            world.terms(&view.specs, old, &grant.actor(id), host).is_like(&due)
+                        })
+                    };
+                    let is_held_up =
+                        view.intent(&id.service).halted.is_some() || view.is_frozen(&id.service);
+                    let disruption = match grant.terms.disruption(&due) {
+                        none if none == Disruption::Reload(Vec::new()) => none,
+                        // It lags for an earlier change, whose rollout is none of this job's business.
+                        _ if !is_revised && (is_held_up || !is_named) && was_due() => {
+                            Disruption::Reload(Vec::new())
+                        }
+                        disruption => disruption,
+                    };
+                    let mends_stop = is_revised && grant.stop.is_some();
+                    if (mends_stop || disruption != Disruption::Reload(Vec::new()))
+                        && view.may_act(&id.service)
+                    {
                         rolled.insert(&id.service);
                     }
                     match disruption {
                         Disruption::Restart if self.current.contains(&grant.epoch) => {
                             format!("none on {host}")
                         }
+                        Disruption::Restart if spec.resources.is_empty() => {
+                            format!("stop{part} on {host}{}", when(host))
+                        }
                         Disruption::Restart => {
-                            ensure_rollable(spec).map(|()| format!("restart{part} on {host}"))?
+                            ensure_rollable(spec)?;
+                            format!("restart{part} on {host}{}", when(host))
                         }
                         Disruption::Reload(some) if !some.is_empty() => {
-                            format!("reload {} on {host}", listed(some))
+                            format!("reload {} on {host}{}", listed(some), when(host))
                         }
                         Disruption::Reload(_) if is_named && id.part == Part::Main => {
                             format!("none on {host}")
@@ -553,18 +609,14 @@ impl Revised {
                     }
                 }
                 (Some(grant), _) if self.bookings.get(id) == Some(&None) => {
-                    format!("evict from {}", grant.host)
+                    format!("evict from {}{}", grant.host, when(&grant.host))
                 }
-                (Some(grant), _) => format!("stop on {}", grant.host),
+                (Some(grant), _) => format!("stop on {}{}", grant.host, when(&grant.host)),
             };
             effects.push((&id.service, effect));
         }
         for (service, effect) in effects {
             let id = SpecId::Service(service.clone());
-            let deferred = !view.may_act(service)
-                && !effect.starts_with("none")
-                && self.specs.services.contains_key(service);
-            let effect = if deferred { format!("{effect}, once thawed") } else { effect };
             self.changes
                 .entry(id.clone())
                 .or_insert_with(|| change(id, ChangeKind::Keep))
@@ -572,6 +624,45 @@ impl Revised {
                 .push(effect);
         }
         Ok(rolled.into_iter().cloned().collect())
+    }
+
+    /// Whether a freeze holds the instance on the host once these specs are stored.
+    fn is_frozen(&self, world: World<'_>, id: &InstanceId, host: &HostName) -> bool {
+        let view = world.view;
+        // A new service does not inherit the freeze of a namesake, and a deletion overrides any.
+        let is_own = view.specs.services.contains_key(&id.service)
+            && (view.is_frozen(&id.service) || view.has_freeze(|| Scope::Instance(id.clone())));
+        let is_around =
+            view.has_freeze(|| Scope::Cluster) || view.has_freeze(|| Scope::Host(host.clone()));
+        (is_own || is_around)
+            && self.specs.services.contains_key(&id.service)
+            && !view.is_leaving(host)
+    }
+
+    /// What an effect on the host has to wait for, as words to follow it.
+    fn delay(
+        &self,
+        world: World<'_>,
+        id: &InstanceId,
+        host: &HostName,
+        is_commanded: bool,
+    ) -> String {
+        if !is_commanded && self.is_frozen(world, id, host) {
+            ", once thawed".into()
+        } else if world.hearing.lost.contains(host) || world.view.aside(host).is_some() {
+            format!(", once {host} is back")
+        } else {
+            String::new()
+        }
+    }
+}
+
+/// Whether an instance that has room on the host starts there only when it is told to.
+fn awaits_command(spec: &Service, host: &HostName) -> bool {
+    match spec.orchestrate {
+        Orchestrate::Ha => false,
+        Orchestrate::Start => !spec.prefers(host),
+        Orchestrate::No => true,
     }
 }
 
@@ -640,5 +731,13 @@ fn describe(before: Option<Spec>, after: &Spec) -> Change {
     let keys =
         [&old, &new].into_iter().filter_map(|spec| spec.as_object()).flat_map(|spec| spec.keys());
     let keys: BTreeSet<_> = keys.filter(|key| old.get(key) != new.get(key)).cloned().collect();
-    Change { keys: keys.into_iter().collect(), ..change(after.id(), ChangeKind::Update) }
+    let mut change =
+        Change { keys: keys.into_iter().collect(), ..change(after.id(), ChangeKind::Update) };
+    if let (Spec::Service(old), Spec::Service(new)) = (&before, after)
+        && new.empties(old)
+    {
+        let names = listed(old.resources.iter().map(|resource| &resource.name));
+        change.effects.push(format!("drop every resource ({names})"));
+    }
+    change
 }

@@ -43,29 +43,31 @@ impl Place {
         Ok(Self { folder: descend(root, parent, makes, &mut 0)?, name: name.to_owned() })
     }
 
-    /// Readers see the old file or the new, never a part, and never with a wider mode.
-    pub fn replace(&self, content: &[u8], mode: u32, owner: Option<&Account>) -> io::Result<()> {
-        let draft = self.draft_name();
+    /// Writes the new file beside the old, under a hidden name with the same extension.
+    pub fn stage(self, content: &[u8], mode: u32, owner: Option<&Account>) -> io::Result<Staged> {
+        let name = self.draft_name();
         self.remove_draft();
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mut file = File::from(fs::openat(&self.folder, &draft, flags, Mode::RUSR)?);
-        let written = file.write_all(content).and_then(|()| {
-            fs::fchown(&file, owner.map(|it| it.uid), owner.map(|it| it.gid))?;
-            fs::fchmod(&file, Mode::from_raw_mode(mode))?;
-            Ok(fs::renameat(&self.folder, &draft, &self.folder, &self.name)?)
-        });
-        if written.is_err() {
-            self.remove_draft();
-        }
-        written
-    }
-
-    pub fn remove(&self) -> io::Result<()> {
-        Ok(fs::unlinkat(&self.folder, &self.name, AtFlags::empty())?)
+        let mut file = File::from(fs::openat(&self.folder, &name, flags, Mode::RUSR)?);
+        let staged = Staged { place: self, name };
+        file.write_all(content)?;
+        fs::fchown(&file, owner.map(|account| account.uid), owner.map(|account| account.gid))?;
+        fs::fchmod(&file, Mode::from_raw_mode(mode))?;
+        Ok(staged)
     }
 
     fn draft_name(&self) -> String {
-        format!(".drover-{:x}", drover_model::digest(self.name.as_bytes()))
+        let extension = Path::new(&self.name).extension().and_then(OsStr::to_str);
+        let extension =
+            extension.filter(|text| text.len() < 20 && text.chars().all(char::is_alphanumeric));
+        let extension = extension.map(|text| format!(".{text}")).unwrap_or_default();
+        format!(".drover-{:x}{extension}", drover_model::digest(self.name.as_bytes()))
+    }
+
+    /// Also removes what a daemon that died has left staged.
+    pub fn remove(&self) -> io::Result<()> {
+        self.remove_draft();
+        Ok(fs::unlinkat(&self.folder, &self.name, AtFlags::empty())?)
     }
 
     pub fn remove_draft(&self) {
@@ -73,8 +75,12 @@ impl Place {
     }
 
     pub fn stamp(&self) -> io::Result<Stamp> {
+        self.stamp_of(&self.name)
+    }
+
+    fn stamp_of(&self, name: impl AsRef<Path>) -> io::Result<Stamp> {
         let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let file = File::from(fs::openat(&self.folder, &self.name, flags, Mode::empty())?);
+        let file = File::from(fs::openat(&self.folder, name.as_ref(), flags, Mode::empty())?);
         let status = file.metadata()?;
         Ok(Stamp { inode: status.ino(), modified: (status.mtime(), status.mtime_nsec()) })
     }
@@ -85,6 +91,31 @@ impl Place {
 pub struct Stamp {
     inode: u64,
     modified: (i64, i64),
+}
+
+/// A file that has yet to take its place. It is removed if it is dropped.
+pub struct Staged {
+    place: Place,
+    pub name: String,
+}
+
+impl Staged {
+    /// The file keeps this stamp when it takes its place.
+    pub fn stamp(&self) -> io::Result<Stamp> {
+        self.place.stamp_of(&self.name)
+    }
+
+    /// Readers see the old file or the new, never a part, and never with a wider mode.
+    pub fn commit(self) -> io::Result<()> {
+        let Place { folder, name } = &self.place;
+        Ok(fs::renameat(folder, &self.name, folder, name)?)
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        self.place.remove_draft();
+    }
 }
 
 fn descend(mut folder: OwnedFd, path: &Path, makes: bool, links: &mut u32) -> io::Result<OwnedFd> {

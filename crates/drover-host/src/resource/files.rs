@@ -3,35 +3,55 @@
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
-use drover_model::{Failure, File};
+use drover_model::{Failure, File, Severity};
 
-use super::{Context, State, secret_files};
+use super::{Context, State, commands, secret_files};
 use crate::failure::{OrFail, fatal, reveal};
 use crate::os::account::Account;
-use crate::os::place::Place;
+use crate::os::place::{Place, Staged};
 
 /// Lists their paths. It outlasts a stop that stood in for a demotion.
 const WRITTEN: &str = "files";
 
-/// Writes them all, and removes those that the resource no longer has.
+/// Writes them all, and removes those that the resource no longer has. Nothing is replaced or
+/// removed unless every one is valid.
 pub fn write(context: Context) -> Result<(), Failure> {
     let files = &context.task.resource.files;
     let state = context.state.lasting().or_cannot("record its files")?;
+    let staged: Vec<_> = files.iter().map(|file| stage(context, file)).collect::<Result<_, _>>()?;
+    files.iter().zip(&staged).try_for_each(|(file, staged)| validate(context, file, staged))?;
     let mut written = remove_unless(context, &state, files);
-    for file in files {
-        let write = format!("write {}", file.path.display());
-        let content = reveal(&file.content, &context.task.secrets)?;
-        let mode = file.permissions().ok_or_else(|| fatal(format!("cannot {write}: bad mode")))?;
-        let owner = owner(context, file)?;
-        let place = Place::make(&file.path).or_cannot(&write)?;
+    for (file, staged) in files.iter().zip(staged) {
         if !written.contains(&file.path) {
             written.push(file.path.clone());
             record(&state, &written).or_cannot("record its files")?;
         }
-        let replace = || place.replace(content.as_bytes(), mode, owner.as_ref());
-        secret_files::recording(context.site, file, &place, replace).or_cannot(&write)?;
+        secret_files::record(context.site, file, staged.stamp().ok());
+        staged.commit().or_cannot(format_args!("write {}", file.path.display()))?;
     }
     Ok(())
+}
+
+fn stage(context: Context, file: &File) -> Result<Staged, Failure> {
+    let write = format!("write {}", file.path.display());
+    let content = reveal(&file.content, &context.task.secrets)?;
+    let mode = file.permissions().ok_or_else(|| fatal(format!("cannot {write}: bad mode")))?;
+    let owner = owner(context, file)?;
+    let place = Place::make(&file.path).or_cannot(&write)?;
+    secret_files::record(context.site, file, None);
+    place.stage(content.as_bytes(), mode, owner.as_ref()).or_cannot(&write)
+}
+
+/// The failure is fatal, as a restart would meet the same file.
+fn validate(context: Context, file: &File, staged: &Staged) -> Result<(), Failure> {
+    let Some(command) = &file.validate else { return Ok(()) };
+    let draft = file.path.with_file_name(&staged.name).display().to_string();
+    let words: Vec<_> = command.iter().map(|word| word.replace(File::DRAFT, &draft)).collect();
+    commands::run(context, "validate", &words).map_err(|failure| Failure {
+        summary: format!("the new {} is rejected, as {}", file.path.display(), failure.summary),
+        severity: Severity::Fatal,
+        ..failure
+    })
 }
 
 pub fn any_written(context: Context) -> bool {

@@ -66,7 +66,13 @@ fn take_turn(state: &State, task: &Task, deadline: Deadline) -> Result<Option<Tu
         joined => joined.or_cannot(format_args!("write to {}", state.folder().display()))?,
     };
     // An earlier stop with the same timeout needs some of its overtime too.
-    let patience = if task.action.is_stop() { deadline.extended(OVERTIME / 2) } else { deadline };
+    let patience = if task.around.replaces_stop {
+        Deadline::after(Duration::ZERO)
+    } else if task.action.is_stop() {
+        deadline.extended(OVERTIME / 2)
+    } else {
+        deadline
+    };
     match turn.wait(patience).or_cannot("wait for earlier actions")? {
         true => Ok(Some(turn)),
         false if turn.is_revoked() => Err(cancelled()),
@@ -123,7 +129,11 @@ fn stop(driver: &dyn Driver, context: Context) -> Result<Outcome, Failure> {
     let _ = context.family.members();
     commands::before(context, Action::Stop)?;
     let asked = driver.stop(context);
+    // A later stop has taken over, and what this one would end may belong to the start after that.
+    let go_on = || if context.is_cancelled() { Err(cancelled()) } else { Ok(()) };
+    go_on()?;
     context.family.terminate(context.deadline)?;
+    go_on()?;
 
     let overtime = context.until(context.deadline.extended(OVERTIME));
     context.family.kill(overtime.deadline)?;

@@ -19,31 +19,23 @@ const FOLDER: &str = "secret-files";
 #[derive(Serialize, Deserialize)]
 struct Record {
     path: PathBuf,
-    /// Absent while the file is being written.
-    stamp: Option<Stamp>,
+    /// The files that were put there last. The older one stays until the newer has replaced it.
+    stamps: Vec<Stamp>,
 }
 
-/// Writes the file through `write`. A full disk must not keep a service from starting, so a record
-/// that cannot be kept is only warned of.
-pub fn recording<T>(
-    site: &Site,
-    file: &drover_model::File,
-    place: &Place,
-    write: impl FnOnce() -> T,
-) -> T {
-    if file.content.secret().is_none() {
-        return write();
-    }
+/// Call before the file is staged, and again with its stamp before it takes its place. A full disk
+/// must not keep a service from starting, so a record that cannot be kept is only warned of.
+pub fn record(site: &Site, file: &drover_model::File, stamp: Option<Stamp>) {
     let path = &file.path;
-    let keep = |stamp| {
-        if let Err(error) = save(site, &Record { path: path.to_owned(), stamp }) {
-            tracing::warn!(file = %path.display(), %error, "a power cut would leave a secret behind");
-        }
+    let Some(stored) = record_of(site, path).filter(|_| file.content.secret().is_some()) else {
+        return;
     };
-    keep(None);
-    let written = write();
-    keep(place.stamp().ok());
-    written
+    let mut stamps = load(&stored).map(|record| record.stamps).unwrap_or_default();
+    stamps.drain(..stamps.len().saturating_sub(1));
+    stamps.extend(stamp);
+    if let Err(error) = save(&stored, &Record { path: path.clone(), stamps }) {
+        tracing::warn!(file = %path.display(), %error, "a power cut would leave a secret behind");
+    }
 }
 
 /// Call once the file is gone.
@@ -60,14 +52,17 @@ fn record_of(site: &Site, path: &Path) -> Option<PathBuf> {
     Some(this_boot(site)?.join(name))
 }
 
-fn save(site: &Site, record: &Record) -> io::Result<()> {
-    let Some(path) = record_of(site, &record.path) else { return Ok(()) };
+fn load(path: &Path) -> Option<Record> {
+    serde_json::from_slice(&fs::read(path).ok()?).ok()
+}
+
+fn save(path: &Path, record: &Record) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     let draft = path.with_added_extension("new");
     let mut file = File::create(&draft)?;
     file.write_all(&serde_json::to_vec(record)?)?;
     file.sync_all()?;
-    fs::rename(draft, &path)?;
+    fs::rename(draft, path)?;
     path.ancestors().skip(1).take(3).try_for_each(|folder| File::open(folder)?.sync_all())
 }
 
@@ -79,8 +74,7 @@ impl Drivers {
         let boots = own.parent().into_iter().flat_map(entries).map(|entry| entry.path());
         for boot in boots.filter(|boot| *boot != own) {
             for entry in entries(&boot) {
-                let text = fs::read(entry.path()).unwrap_or_default();
-                if let Ok(record) = serde_json::from_slice::<Record>(&text)
+                if let Some(record) = load(&entry.path())
                     && let Err(error) = remove(&record)
                     && error.kind() != ErrorKind::NotFound
                 {
@@ -96,12 +90,6 @@ impl Drivers {
 
 fn remove(record: &Record) -> io::Result<()> {
     let place = Place::find(&record.path)?;
-    match &record.stamp {
-        Some(stamp) if *stamp != place.stamp()? => Ok(()),
-        Some(_) => place.remove(),
-        None => {
-            place.remove_draft();
-            place.remove()
-        }
-    }
+    place.remove_draft();
+    if record.stamps.contains(&place.stamp()?) { place.remove() } else { Ok(()) }
 }

@@ -40,6 +40,27 @@ fn they_are_written_for_a_start_and_a_reload_and_removed_by_a_stop() {
 }
 
 #[test]
+fn no_file_is_replaced_unless_all_are_valid() {
+    let Some(host) = anywhere() else { return };
+    let with = |first: &str, second: &str| {
+        let mut checked = file(&host, "etc/b.conf", second);
+        checked["validate"] = json!(["grep", "good", "{file}"]);
+        json!({"script": {"start": ["true"]}, "commands": {"reload": ["true"]}, "files": [file(&host, "etc/a", first), checked]})
+    };
+    let count = || fs::read_dir(host.path("etc")).unwrap().count();
+    assert_has(&host.failed(Start, &with("0", "bad")).summary, "b.conf is rejected");
+    assert_eq!(count(), 0);
+    host.up(Start, &with("1", "good"));
+    assert_eq!(host.failed(Reload, &with("2", "bad")).severity, drover_model::Severity::Fatal);
+    assert_eq!(
+        (host.read("etc/a"), host.read("etc/b.conf"), count()),
+        ("1".into(), "good".into(), 2)
+    );
+    host.up(Reload, &with("3", "good too"));
+    assert_eq!(host.read("etc/a") + &host.read("etc/b.conf"), "3good too");
+}
+
+#[test]
 fn a_reload_fails_unless_the_program_takes_it() {
     let Some(host) = anywhere() else { return };
     let mut web = json!({"process": {"command": ["sleep", "600"]}});

@@ -40,7 +40,7 @@ pub enum Locks<'a> {
     WithFamily,
     /// Its specs and services, and whatever these new specs bear on.
     Edit(&'a [Spec]),
-    /// Its specs and services, and the other users of their configs.
+    /// Its specs and services, and the other users of their configs and secrets.
     EditWithConfigs,
     /// Only its specs, as nothing runs for them.
     Books,

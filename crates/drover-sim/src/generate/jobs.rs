@@ -34,10 +34,10 @@ impl Dice {
     }
 
     pub(super) fn give_rollout(&mut self, spec: &mut Json) {
-        spec["rollout"] = json!({"deadline": "5s"});
+        spec["rollout"] = json!({"deadline": "5s", "healthy_for": "0s"});
         if self.has_jobs {
             spec["rollout"] = json!({"deadline": "5s", "canary": self.below(2), "batch": 1 + self.below(2),
-                "healthy_for": self.pick(&[None, Some("1s")]), "on_failure": self.pick(&["halt", "rollback"])});
+                "healthy_for": self.pick(&["0s", "1s"]), "on_failure": self.pick(&["halt", "rollback"])});
             spec["ok_to_stop"] = json!(self.chance(40).then_some(["flaky"]));
         }
     }

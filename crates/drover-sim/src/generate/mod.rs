@@ -11,6 +11,7 @@ mod fencing;
 mod fleet;
 mod jobs;
 mod life;
+mod rollouts;
 
 const FAULTS_END: u64 = 40_000;
 const FAULT_KINDS: u32 = 36;
@@ -40,6 +41,9 @@ pub fn generate(seed: u64) -> Scenario {
         has_jobs: false,
         natures: Vec::new(),
     };
+    if seed % 16 == 11 {
+        return dice.bad_rollout(seed);
+    }
     dice.has_rules = dice.chance(35);
     dice.has_life = dice.chance(60);
     dice.has_jobs = dice.chance(30);

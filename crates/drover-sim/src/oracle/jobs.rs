@@ -175,13 +175,15 @@ impl Simulation<'_> {
             if let Some(Record::Chunk(chunk)) = &it.1 { Some(chunk) } else { None }
         });
         for spec in chunks.flat_map(|it| &it.put).filter(|it| {
-            matches!(it, Spec::Config(_)) || matches!(it, Spec::Service(it) if it.machine.is_none())
+            matches!(it, Spec::Config(_) | Spec::Secret(_))
+                || matches!(it, Spec::Service(it) if it.machine.is_none())
         }) {
             let is_known =
                 self.oracle.history.iter().any(|specs| match (specs.get(&spec.id()), spec) {
                     (Some(Spec::Service(old)), Spec::Service(new)) => {
                         Service { replicas: new.replicas, ..old } == *new
                     }
+                    (Some(Spec::Secret(old)), Spec::Secret(new)) => old.data == new.data,
                     (old, new) => old.as_ref() == Some(new),
                 });
             if !is_known {

@@ -64,6 +64,9 @@ impl Simulation<'_> {
 
     /// Something that is not yet as it should be.
     fn unfinished(&mut self) -> Option<String> {
+        if let Some(what) = self.outlast_bad_version() {
+            return Some(what);
+        }
         let status =
             self.inspect().filter(|cluster| !cluster.is_stale()).map(|cluster| cluster.status());
         if let Some(command) = status

@@ -10,6 +10,7 @@ mod liveness;
 mod overlap;
 mod placement;
 mod replicas;
+pub mod revisions;
 mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -57,6 +58,7 @@ pub struct Oracle {
     replication: replicas::Replication,
     /// The epochs of copies that migrated although their grant had moved on.
     strays: BTreeSet<Epoch>,
+    revisions: revisions::Revisions,
     /// Some job has commanded a service.
     was_commanded: bool,
     /// No fault has begun or ended since then.

@@ -61,7 +61,7 @@ impl Simulation<'_> {
         }
     }
 
-    fn stored_grant(&self, id: &InstanceId) -> Option<&Grant> {
+    pub(super) fn stored_grant(&self, id: &InstanceId) -> Option<&Grant> {
         match self.store.get(&Key::Instance(id.clone()))? {
             Record::Instance(instance) => instance.grant.as_ref(),
             _ => None,

@@ -11,6 +11,7 @@ impl Simulation<'_> {
     /// Call just before the write lands.
     pub fn audit_write(&mut self, write: &[(Key, Option<Record>)]) {
         self.audit_replicas(write);
+        self.notice_reached(write);
         let issued = self.oracle.epoch;
         for (key, record) in write {
             if let (Key::Instance(id), Some(Record::Instance(new))) = (key, record) {
@@ -263,6 +264,13 @@ impl Simulation<'_> {
             .chain(shown.iter())
             .filter(|spec| !is_machine(spec))
             .map(|spec: Spec| spec.id());
-        ids.filter(|id| *id != SpecId::Cluster).find(|id| expected.get(id) != shown.get(id))
+        let differs = |id: &SpecId| match (expected.get(id), shown.get(id)) {
+            // How it numbers a secret's values is Drover's affair.
+            (Some(Spec::Secret(expected)), Some(Spec::Secret(shown))) => {
+                expected.data != shown.data
+            }
+            (expected, shown) => expected != shown,
+        };
+        ids.filter(|id| *id != SpecId::Cluster).find(differs)
     }
 }

@@ -7,6 +7,7 @@ specs:
   - {kind: Config, name: app, data: {a: one, b: one}}
   - {kind: Secret, name: key, data: {c: one}}
   - kind: Service
+    rollout: {healthy_for: 0s}
     name: web
     resources:
       - {name: server, files: [{path: /etc/a, content: {config: app/a}}], process: {command: [serve], reload_signal: HUP, env: {B: {config: app/b}, C: {secret: key/c}}}}

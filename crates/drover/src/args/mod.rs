@@ -308,7 +308,7 @@ pub enum Command {
         /// The newer revision [default: the current]
         to: Option<u32>,
     },
-    /// Roll a service and its configs back to an earlier revision
+    /// Roll a service, with the configs and secrets that it uses, back to an earlier revision
     Rollback {
         #[command(flatten)]
         on: OnService,

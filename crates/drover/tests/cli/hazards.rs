@@ -153,7 +153,7 @@ fn a_plan_tells_a_reload_from_a_restart_and_shows_removals() {
     let web = |replicas: u8, content: &str| {
         let keys = format!("topology: flex\nreplicas: {replicas}\nplacement: {{hosts: [h1, h2]}}");
         let file = format!("{{path: {:?}, content: {content}}}", site.path("on-{host}"));
-        let service = site.service("web", &keys);
+        let service = site.service("web", &(keys + "\nrollout: {healthy_for: 0s}"));
         format!("{service}  files: [{file}]\n  commands: {{reload: {reload}}}\n")
     };
     h1.apply(&web(2, "old"));
@@ -168,7 +168,7 @@ fn a_plan_tells_a_reload_from_a_restart_and_shows_removals() {
 fn a_rollout_lists_an_absent_host_as_pending() {
     let site = Site::new();
     let (h1, _h2, h3) = (site.found(""), site.join(2, "agent"), site.join(3, "agent"));
-    let web = site.service("web", "topology: span");
+    let web = site.service("web", "topology: span\nrollout: {healthy_for: 0s}");
     h1.apply(&web);
     h3.power_off();
     h1.apply("{kind: Cluster, fail_after: 2s}");

@@ -74,7 +74,7 @@ impl Yard {
     fn service(&self, name: &str, image: &str, keys: &str) -> String {
         let line = "trap exit TERM; echo $DROVER_SERVICE $VERSION >>/shared/journal; /busybox sleep 600 & wait";
         format!(
-            "---\nkind: Service\nname: {name}\n{keys}\nresources:
+            "---\nkind: Service\nname: {name}\nrollout: {{healthy_for: 0s}}\n{keys}\nresources:
 - name: main
   container:
     image: {image:?}

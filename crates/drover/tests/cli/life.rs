@@ -58,7 +58,7 @@ fn a_secret_restarts_its_user_and_the_plan_says_so_without_its_value() {
     let host = site.found("");
     let secret =
         |value| format!("{{kind: Secret, name: key, data: {{used: {value}, other: x}}}}\n");
-    let user = site.service("db", "")
+    let user = site.service("db", "rollout: {healthy_for: 0s}")
         + "  files: [{path: "
         + site.path("key").to_str().unwrap()
         + ", content: {secret: key/used}}]\n";

@@ -10,6 +10,10 @@ fn web(site: &Site, version: &str, keys: &str) -> String {
         "start.sh",
         "echo $V >>starts; [ $V != bad ] && await $V.ok && touch up$DROVER_INSTANCE",
     );
+    let keys = match keys.split_once("rollout: {") {
+        Some((before, after)) => format!("{before}rollout: {{healthy_for: 0s, {after}"),
+        None => format!("{keys}\nrollout: {{healthy_for: 0s}}"),
+    };
     let stop = site.script("stop.sh", "rm -f up$DROVER_INSTANCE");
     let check = site.script("check.sh", "test -e up$DROVER_INSTANCE");
     format!(
@@ -74,7 +78,7 @@ fn a_bad_version_halts_at_the_canary_until_it_is_rolled_back() {
     site.take("starts");
     let output = h1.feed(1, "apply -f - --why faster", &web(&site, "bad", "replicas: 2"));
     tells(&output, &["the rollout of web halts", "unhealthy"]);
-    assert_eq!(h1.hosts_of("web").len(), 1);
+    until("the canary has gone back", || h1.hosts_of("web").len() == 2);
     tells(&h1.ok("status"), &["halted"]);
     let again = h1.feed(1, "apply -f -", &web(&site, "bad", "replicas: 2"));
     tells(&again, &["the rollout of web is halted", "drover rollback"]);
@@ -119,6 +123,132 @@ fn a_config_rolls_and_by_policy_rolls_back() {
     assert_eq!(h1.hosts_of("web").len(), 2);
     assert_eq!(soundness(&h1), json!([true, true, false, true]));
     tells(&h1.ok("diff web 1"), &["\n-", "v1", "\n+", "v2"]);
+}
+
+#[test]
+fn a_version_that_dies_late_fails_the_apply_and_its_only_instance_goes_back() {
+    let site = Site::new();
+    let h1 = site.found("");
+    let spec = |name: &str, body: &str| {
+        let command = site.script(name, &format!("echo {name} >>starts; {body}"));
+        format!(
+            "{{kind: Service, name: web, resources: [{{name: main, process: {{command: {command}}}}}]}}"
+        )
+    };
+    h1.apply(&spec("good", "await never"));
+    tells(&h1.feed(1, "apply -f -", &spec("bad", "sleep 1; exit 1")), &["halts", "unhealthy"]);
+    until("the old version runs again", || site.read("starts").ends_with("bad\ngood\n"));
+    h1.ok("wait web --state up");
+    tells(&h1.ok("status"), &["the rollout of web is halted"]);
+}
+
+#[test]
+fn a_bad_secret_is_rolled_back_alone_and_never_shown() {
+    let site = Site::new();
+    let h1 = fleet(&site, 2);
+    site.write("first-value.ok", "");
+    let secret =
+        |v, other| format!("{{kind: Secret, name: key, data: {{v: {v}, other: {other}}}}}\n");
+    let spec =
+        |priority| web(&site, "{secret: key/v}", &format!("replicas: 2\npriority: {priority}"));
+    h1.apply(&(secret("first-value", "v1") + &spec(1)));
+    h1.apply(&spec(2));
+    h1.feed(1, "apply -f -", &secret("bad", "v2"));
+    until("the canary has gone back", || h1.hosts_of("web").len() == 2);
+    h1.restart_daemon();
+    tells(&h1.ok("diff web"), &["\n-", "secret key/v", "\n+", "secret key/v"]);
+    let looks = ["history web", "diff web", "export", "rollback web --dry-run", "rollback web"];
+    for line in looks {
+        assert!(!h1.ok(&format!("{line} --json")).contains("first-value"), "{line}");
+    }
+    assert_eq!(site.take("starts"), ["first-value", "first-value", "bad", "first-value"]);
+    assert_eq!(soundness(&h1), json!([true, true, false, true]));
+    tells(&h1.apply(&(secret("first-value", "v2") + &spec(2))), &["Nothing to change"]);
+}
+
+#[test]
+fn haproxy_with_a_syntax_error_halts_the_rollout_and_serves_on() {
+    if !has("haproxy", std::process::Command::new("haproxy").arg("-v").output().is_ok()) {
+        return;
+    }
+    let site = Site::new();
+    let h1 = site.found("");
+    let (path, address) = (site.path("haproxy.cfg"), format!("{}:{}", site.address(9), site.port));
+    let config = |mode: &str| {
+        let text = format!("global\n maxconn 10\nlisten web\n mode {mode}\n bind {address}\n");
+        json!({"kind": "Config", "name": "proxy", "data": {"cfg": text}}).to_string()
+    };
+    let service = json!({"kind": "Service", "name": "proxy", "rollout": {"healthy_for": "0s"}, "resources": [{
+        "name": "haproxy",
+        "process": {"command": ["haproxy", "-W", "-db", "-f", path], "reload_signal": "USR2"},
+        "files": [{"path": path, "content": {"config": "proxy/cfg"}, "validate": ["haproxy", "-c", "-f", "{file}"]}],
+        "check": {"tcp": address},
+    }]});
+    h1.apply(&format!("{}\n---\n{service}", config("http")));
+    tells(&h1.feed(1, "apply -f -", &config("nonsense")), &["halts", "haproxy.cfg is rejected"]);
+    tells(&site.read("haproxy.cfg"), &["mode http"]);
+    tells(&h1.ok("status"), &["the rollout of proxy is halted"]);
+    assert_eq!(h1.json("history proxy")[1]["sound"], false);
+    h1.apply(&config("tcp"));
+    tells(&site.read("haproxy.cfg"), &["mode tcp"]);
+    let events = h1.json("events");
+    let kinds = events.as_array().unwrap().iter().map(|event| &event["kind"]);
+    assert_eq!(kinds.filter(|kind| *kind == "service.up").count(), 1);
+}
+
+#[test]
+fn a_mended_stop_is_used_for_what_runs() {
+    let site = Site::new();
+    let h1 = site.found("");
+    let mark = site.path("running");
+    let spec = |stop: Value| {
+        let script = json!({"start": ["touch", mark], "stop": stop, "check": ["test", "-e", mark]});
+        json!({"kind": "Service", "name": "app", "resources": [{"name": "main", "script": script, "timeout": {"stop": "10m"}}]})
+            .to_string()
+    };
+    for (bad, flags) in
+        [(json!(["no-such-rm", mark]), ""), (json!(["sleep", "600"]), "--timeout 1s")]
+    {
+        h1.apply(&spec(bad));
+        h1.ok("start app");
+        h1.exits(1, &format!("stop app {flags}"));
+        h1.apply(&spec(json!(["rm", mark])));
+        h1.ok("wait app --state stopped");
+        assert!(!mark.exists());
+    }
+}
+
+#[test]
+fn a_spec_that_drops_every_resource_asks_first() {
+    let site = Site::new();
+    let h1 = site.found("");
+    h1.apply(&site.service("api", ""));
+    site.write("bare.yaml", "{kind: Service, name: api, rollout: {healthy_for: 0s}}");
+    tells(&h1.ok("plan -f bare.yaml"), &["drop every resource (main)", "stop on h1"]);
+    tells(&h1.feed(3, "apply -f bare.yaml", "n\n"), &["drop every resource of api?"]);
+    tells(&h1.exits(2, "apply -f bare.yaml"), &["--yes"]);
+    assert!(site.pid("api@h1").is_some());
+    h1.feed(0, "apply -f bare.yaml", "y\n");
+    assert!(site.pid("api@h1").is_none());
+    h1.ok("apply -f bare.yaml");
+}
+
+#[test]
+fn a_preview_tells_what_a_freeze_holds_back_and_what_it_does_not() {
+    let site = Site::new();
+    let h1 = fleet(&site, 2);
+    let effects = |line: &str| h1.json(line)["changes"][0]["effects"].clone();
+    let keys = "replicas: 2\nplacement: {hosts: [h1, h2]}";
+    h1.apply(&web(&site, "v1", keys));
+    site.write("v2.yaml", &web(&site, "v2", keys));
+    h1.ok("host freeze h2");
+    assert_eq!(effects("plan -f v2.yaml"), json!(["restart on h1", "restart on h2, once thawed"]));
+    h1.ok("host thaw h2");
+
+    h1.ok("freeze web");
+    assert_eq!(effects("scale web 1 --dry-run"), json!(["none on h1", "stop on h2"]));
+    h1.ok("scale web 1");
+    assert_eq!(h1.hosts_of("web"), ["h1"]);
 }
 
 #[test]

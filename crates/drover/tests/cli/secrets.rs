@@ -21,7 +21,7 @@ fn a_secret_reaches_its_process_and_no_output_or_store() {
     let (h1, h2) = (site.found(""), site.join(2, "agent"));
     let secret =
         |value: &str| format!("---\nkind: Secret\nname: db\ndata: {{password: {value}}}\n");
-    let service = site.service("db", "placement: {hosts: [h2]}");
+    let service = site.service("db", "placement: {hosts: [h2]}\nrollout: {healthy_for: 0s}");
     let service = service.replace("process: {", "process: {env: {KEY: {secret: db/password}}, ");
     site.write("specs.yaml", &(secret(SECRET) + &service));
     let received = || fs::read_to_string(format!("/proc/{}/environ", site.pid("db@h2").unwrap()));

@@ -53,7 +53,8 @@ fn apply_is_all_or_nothing_and_repeating_it_changes_nothing() {
     }
     assert_eq!(site.journal(), ["start db@h1"]);
 
-    let changed = site.service("db", "").replace("name: main", "name: renamed");
+    let changed =
+        site.service("db", "rollout: {healthy_for: 0s}").replace("name: main", "name: renamed");
     tells(&h1.apply(&changed), &["~ service/db", "restart on h1"]);
     assert_eq!(site.journal(), ["stop db@h1", "start db@h1"]);
 }

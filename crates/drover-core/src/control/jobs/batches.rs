@@ -14,7 +14,11 @@ use crate::Phase;
 use crate::control::lag::Lag;
 use crate::control::reason::Reason;
 use crate::control::situation::Situation;
+use crate::control::world::World;
 use crate::record::{Grant, Key};
+
+/// How long a stop that has failed gets to work under the new spec, before the job goes on.
+const TIME_TO_UNSTICK: Duration = Duration::from_secs(10);
 
 /// An instance whose turn is yet to come.
 struct Due<'a> {
@@ -35,6 +39,17 @@ impl<'a> Work<'a, '_> {
         roll: &mut RollState,
     ) -> Progress {
         let (world, view, name) = (self.world, self.world.view, situation.name);
+        let is_restart = aim.through > Epoch(0);
+        let is_stuck = |(_, grant): (_, &Grant)| {
+            world.seen(&grant.host, grant.epoch).is_some_and(|seen| seen.phase == Phase::Stuck)
+        };
+        if !is_restart
+            && (roll.passed, roll.batch.len()) == (0, 0)
+            && view.grants_of(name).any(is_stuck)
+            && !self.has_lasted(&format!("stuck {name}"), 0, TIME_TO_UNSTICK)
+        {
+            return Progress::Waiting;
+        }
         let (mut due, mut pending, mut expected) = (Vec::new(), Vec::new(), None);
         for (id, grant) in
             view.grants_of(name).filter(|(id, _)| roll.batch.iter().all(|it| it.0 != **id))
@@ -44,7 +59,8 @@ impl<'a> Work<'a, '_> {
             let Some(lag) = asked.or_else(|| situation.lag(id, grant)) else { continue };
             if self.is_out_of_reach(&grant.host) || !view.may_act_on(id, Some(&grant.host)) {
                 pending.push(&grant.host);
-            } else if world.state(&grant.host) != HostState::Up {
+            } else if world.state(&grant.host) != HostState::Up || is_returning(world, grant, roll)
+            {
                 expected = Some(&grant.host);
             } else {
                 let is_primary = view.primary_of(name).is_some_and(|it| it.host == grant.host);
@@ -62,11 +78,21 @@ impl<'a> Work<'a, '_> {
                 it.domain.clone(),
             )
         });
+        let healthy_for = match spec.rollout.healthy_for {
+            None if is_restart => Duration::ZERO,
+            _ => spec.rollout.healthy_for(roll.passed == 0).0,
+        };
         // With nothing left to protect, a start that fails may go on to the next host.
-        let is_careful =
-            !due.is_empty() || aim.back.contains(name) || spec.rollout.healthy_for.is_some();
+        let is_careful = !due.is_empty() || aim.back.contains(name) || !healthy_for.is_zero();
         if let Some(trouble) = trouble(situation, roll, is_careful) {
             return Progress::Failed(trouble);
+        }
+        if due.is_empty()
+            && roll.batch.is_empty()
+            && let Some(id) = straggler(situation)
+        {
+            roll.batch.push((id, Epoch(0), 0));
+            roll.closed = true;
         }
         if !roll.closed {
             match self.fill(situation, spec, &due, roll) {
@@ -108,14 +134,16 @@ impl<'a> Work<'a, '_> {
             return Progress::Done;
         }
         let topic = format!("healthy {name}");
+        // A straggler that has arrived with its old revision has shown nothing of the new one.
+        let has_changed = || {
+            let mut grants = roll
+                .batch
+                .iter()
+                .filter_map(|(id, ..)| Some((id, view.instances.get(id)?.grant.as_ref()?)));
+            grants.any(|(id, grant)| situation.is_current(id, grant))
+        };
         match self.await_batch(situation, spec, roll, due.is_empty()) {
-            Progress::Done
-                if !self.has_lasted(
-                    &topic,
-                    0,
-                    spec.rollout.healthy_for.map_or(Duration::ZERO, |it| it.0),
-                ) =>
-            {
+            Progress::Done if has_changed() && !self.has_lasted(&topic, 0, healthy_for) => {
                 return Progress::Waiting;
             }
             Progress::Done => {
@@ -126,10 +154,13 @@ impl<'a> Work<'a, '_> {
                 };
                 let well: Vec<_> = batch
                     .filter(|id| {
-                        view.instances
-                            .get(id)
-                            .and_then(|its| its.grant.as_ref())
-                            .is_some_and(|it| it.stop.is_none() && is_up(it))
+                        view.instances.get(id).and_then(|its| its.grant.as_ref()).is_some_and(
+                            |grant| {
+                                grant.stop.is_none()
+                                    && is_up(grant)
+                                    && !world.is_outdated(spec, id, grant)
+                            },
+                        )
                     })
                     .collect();
                 (roll.closed, roll.passed) = (false, roll.passed + well.len() as u32);
@@ -275,6 +306,27 @@ impl<'a> Work<'a, '_> {
     }
 }
 
+/// Whether an outdated instance has failed over during the rollout, and is not yet up. It must not
+/// pass for one that is down anyway.
+fn is_returning(world: World<'_>, grant: &Grant, roll: &RollState) -> bool {
+    let phase = world.seen(&grant.host, grant.epoch).map(|seen| seen.phase);
+    grant.epoch > roll.began
+        && !world.serves(grant)
+        && matches!(phase, None | Some(Phase::Starting | Phase::Restarting | Phase::Up))
+}
+
+/// An instance that is between two hosts with an earlier revision. The rollout waits for it.
+fn straggler(situation: &Situation<'_>) -> Option<InstanceId> {
+    situation.in_motion().map(|(id, _)| id).find(|id| {
+        let Some(instance) = situation.world.view.instances.get(id) else { return false };
+        let is_behind = match &instance.grant {
+            Some(grant) => !situation.stays(id, grant) && !situation.is_current(id, grant),
+            None => situation.pinned(instance).is_some(),
+        };
+        is_behind && instance.booking.is_some() && situation.spec_for(id, instance).is_some()
+    })
+}
+
 /// The first sign that what the rollout has started or reloaded is unhealthy.
 fn trouble(situation: &Situation<'_>, roll: &RollState, is_careful: bool) -> Option<String> {
     let (world, name) = (situation.world, situation.name);
@@ -298,6 +350,8 @@ fn trouble(situation: &Situation<'_>, roll: &RollState, is_careful: bool) -> Opt
             .fault
             .as_ref()
             .filter(|it| has_crashed || (reloaded.is_some() && it.action == Action::Reload))?;
-        Some(format!("{id} is unhealthy on {}: {fault}", grant.host))
+        situation
+            .is_current(id, grant)
+            .then(|| format!("{id} is unhealthy on {}: {fault}", grant.host))
     })
 }

@@ -181,21 +181,25 @@ impl Situation<'_> {
 
     /// An instance that is on its way up or down. A batch begins only when none is.
     pub(super) fn unsettled(&self) -> Option<String> {
-        self.instances().into_iter().filter(|(id, _)| id.part == Part::Main).find_map(
-            |(id, its)| {
-                let reason = self.decide(&id, its).reason;
-                let is_moving = matches!(
-                    reason,
-                    Reason::Placing
-                        | Reason::Probing(_)
-                        | Reason::AwaitsTurn
-                        | Reason::Starting(_)
-                        | Reason::Stopping(..)
-                        | Reason::Released(..)
-                        | Reason::Notifying(_)
-                );
-                is_moving.then(|| format!("{id} has not settled: {reason}"))
-            },
-        )
+        let (id, reason) = self.in_motion().next()?;
+        Some(format!("{id} has not settled: {reason}"))
+    }
+
+    pub(super) fn in_motion(&self) -> impl Iterator<Item = (InstanceId, Reason)> {
+        let instances = self.instances().into_iter().filter(|(id, _)| id.part == Part::Main);
+        instances.filter_map(|(id, its)| {
+            let reason = self.decide(&id, its).reason;
+            let is_moving = matches!(
+                reason,
+                Reason::Placing
+                    | Reason::Probing(_)
+                    | Reason::AwaitsTurn
+                    | Reason::Starting(_)
+                    | Reason::Stopping(..)
+                    | Reason::Released(..)
+                    | Reason::Notifying(_)
+            );
+            is_moving.then_some((id, reason))
+        })
     }
 }

@@ -183,7 +183,10 @@ pub fn wanted_by(view: &View, Charter { name, objects, locks, .. }: &Charter<'_>
         Locks::EditWithConfigs => {
             set.add_edit(view, &[], objects);
             let stored = services().filter_map(|it| specs.services.get(it));
-            set.add_users(specs, &stored.flat_map(|it| it.configs()).map(SpecId::Config).collect());
+            let earlier = services().flat_map(|name| view.history.earlier(name));
+            let inputs =
+                stored.chain(earlier.map(|old| old.service)).flat_map(|spec| spec.inputs());
+            set.add_users(specs, &inputs.filter(|id| !matches!(id, SpecId::Volume(_))).collect());
         }
         Locks::Books => set.add(LockLevel::Spec, objects, true),
         Locks::Fleet => {

@@ -31,6 +31,7 @@ mod steps;
 mod undo;
 mod visit;
 mod waiting;
+mod yielding;
 
 pub use admission::{Admission, Desk};
 pub use calls::Calls;

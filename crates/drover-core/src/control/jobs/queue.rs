@@ -94,6 +94,12 @@ impl Queue {
         held.iter().any(|it| self.pressing.against(it).next().is_some())
     }
 
+    /// The waiting jobs to which a holder of these locks may have to give way.
+    pub(super) fn pressing(&self, held: &[Claim]) -> BTreeSet<JobId> {
+        let waiters = held.iter().flat_map(|claim| self.pressing.against(claim));
+        waiters.flat_map(|(_, ids)| ids).copied().collect()
+    }
+
     /// Whether some job is about to change one of these specs.
     pub(super) fn is_editing(&self, view: &View, specs: &[SpecId]) -> bool {
         let mut claims =

@@ -8,6 +8,7 @@ use super::runner::Work;
 use super::waiting::Progress;
 use crate::control::draft::Draft;
 use crate::control::situation::Situation;
+use crate::control::trial;
 use crate::record::{Grant, Intent, Key, Record};
 
 #[derive(Clone, Copy)]
@@ -62,7 +63,9 @@ impl<'a> Work<'a, '_> {
                 Progress::Overtaken(why) if aim.through > Epoch(0) => {
                     return Progress::Overtaken(why);
                 }
-                Progress::Failed(why) if self.halt(name, &why) => self.give_up(name, why, aim),
+                Progress::Failed(why) if self.halt(name, &why, true) => {
+                    self.give_up(name, why, aim)
+                }
                 Progress::Done | Progress::Overtaken(_)
                     if self.withdraw(&format!("gate {name}")) => {}
                 _ => {
@@ -86,7 +89,11 @@ impl<'a> Work<'a, '_> {
         self.note(true, format!("the rollout of {service} halts: {why}"));
         if aim.back.contains(service) {
             self.note(false, format!("job {} rolls {service} back", self.draft.head.job + 1));
-            self.submit(Operation::Rollback { service: service.clone(), to: None });
+            // The rollback of another service may have restored a shared input already, and this
+            // one must then go no further back.
+            let sound = self.world.view.history.earlier(service).rfind(|old| old.sound);
+            let to = sound.map(|old| old.number);
+            self.submit(Operation::Rollback { service: service.clone(), to });
         }
         self.job.to_mut().error.get_or_insert(why);
     }
@@ -112,7 +119,8 @@ impl<'a> Work<'a, '_> {
     }
 
     /// Leaves the service's outdated instances as they are until a command. Gives whether it has.
-    pub(super) fn halt(&mut self, name: &ServiceName, why: &str) -> bool {
+    /// With `doubts`, a revision on trial counts as halted even if it has reached every instance.
+    pub(super) fn halt(&mut self, name: &ServiceName, why: &str, doubts: bool) -> bool {
         let (view, situation) = (self.world.view, Situation::of(self.world, name));
         if self.draft.services.contains(name) {
             return false;
@@ -130,20 +138,12 @@ impl<'a> Work<'a, '_> {
                 });
             }
         }
-        if situation.intent.halted.is_none()
-            && view.grants_of(name).any(|(id, it)| situation.lag(id, it).is_some())
-        {
-            let halted = Some(why[..why.floor_char_boundary(500)].to_owned());
-            self.draft.put(
-                Key::Service(name.clone()),
-                Record::Service(Intent { halted, ..situation.intent.clone() }),
-            );
-            self.draft.event(
-                "service.halted",
-                None,
-                vec![name.clone()],
-                format!("the rollout of {name} is halted: {why}"),
-            );
+        let is_unfinished = (doubts && situation.trial().is_some())
+            || view.grants_of(name).any(|(id, grant)| situation.lag(id, grant).is_some());
+        if situation.intent.halted.is_none() && is_unfinished {
+            let mut intent = situation.intent.clone();
+            trial::halt(name, why, &mut intent, self.draft);
+            self.draft.put(Key::Service(name.clone()), Record::Service(intent));
         }
         true
     }
@@ -153,7 +153,16 @@ impl<'a> Work<'a, '_> {
         let Some(spec) = situation.spec.filter(|_| situation.wanted) else {
             return Progress::Overtaken(format!("{name} is stopped"));
         };
-        if situation.intent.halted.is_some() {
+        let revision = Some(situation.revision());
+        let rolling = self.job.work.rolls.get(name).and_then(|roll| roll.revision);
+        if rolling.is_some() && rolling != revision {
+            // The rollback of a service that shares its config or secret has taken over.
+            return Progress::Done;
+        }
+        if let Some(why) = &situation.intent.halted {
+            if self.job.work.rolls.contains_key(name) {
+                return Progress::Failed(why.clone());
+            }
             self.draft.put(
                 Key::Service(name.clone()),
                 Record::Service(Intent { halted: None, ..situation.intent.clone() }),
@@ -164,8 +173,11 @@ impl<'a> Work<'a, '_> {
             return Progress::Waiting;
         }
         let before = self.job.work.rolls.get(name).cloned();
-        let mut roll =
-            before.clone().unwrap_or(RollState { began: view.head.epoch, ..RollState::default() });
+        let mut roll = before.clone().unwrap_or(RollState {
+            began: view.head.epoch,
+            revision,
+            ..RollState::default()
+        });
         let progress = self.advance_roll(situation, spec, aim, &mut roll);
         if before.as_ref() != Some(&roll) {
             self.job.to_mut().work.rolls.insert(name.clone(), roll);

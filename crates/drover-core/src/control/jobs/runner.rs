@@ -100,7 +100,13 @@ fn outgrown(job: &Job, error: Error) -> Job {
 impl<'a> Work<'a, '_> {
     fn proceed(&mut self, stored: &'a Job, queue: &Queue) {
         let step = stored.step();
-        let (ending, why) = match step.map_or(Progress::Done, |step| self.take(step)) {
+        let progress = step.map_or(Progress::Done, |step| match self.take(step) {
+            Progress::Waiting => {
+                self.give_way(step, queue).map_or(Progress::Waiting, Progress::Overtaken)
+            }
+            progress => progress,
+        });
+        let (ending, why) = match progress {
             Progress::Waiting => {
                 step.into_iter().for_each(|step| self.watch_for_stall(step, stored));
                 // A start may never end, and must not keep out the command that would end it.

@@ -21,7 +21,8 @@ impl Work<'_, '_> {
         if job.stage != Stage::Working {
             // Drover would otherwise ask for the same rollout again at once.
             let is_rollout = job.operation == "service.rollout" && !job.dry_run;
-            return !is_rollout || services_of(&job).iter().all(|it| self.halt(it, &why));
+            return !is_rollout
+                || services_of(&job).iter().all(|name| self.halt(name, &why, false));
         } else if let Some(Step::Tour { hosts, visit }) = job.steps.get(job.done) {
             return self.keep_rest_of_tour(hosts, visit);
         } else if ending != JobState::Cancelled {
@@ -33,10 +34,9 @@ impl Work<'_, '_> {
                 Step::Restart { service, .. } => std::slice::from_ref(service),
                 _ => continue,
             };
-            if !services
-                .iter()
-                .all(|it| job.work.settled.contains(it.as_str()) || self.halt(it, &why))
-            {
+            if !services.iter().all(|name| {
+                job.work.settled.contains(name.as_str()) || self.halt(name, &why, false)
+            }) {
                 return false;
             }
         }

@@ -66,6 +66,13 @@ fn check_files(files: &[File], list: At, report: &mut Report) {
             report.is_not(at.then(&"mode"), mode, "a mode", "write three octal digits, like 640");
         }
         check_user(file.owner.as_deref(), at.then(&"owner"), report);
+        if let Some(command) = &file.validate {
+            check_command(command, at.then(&"validate"), report);
+            if !command.is_empty() && !command.iter().any(|word| word.contains(File::DRAFT)) {
+                let help = "write \"{file}\" for its path, like [nginx, -t, -c, \"{file}\"]";
+                report.add(at.then(&"validate"), "the command does not name the new file", help);
+            }
+        }
     }
 }
 
