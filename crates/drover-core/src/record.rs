@@ -19,7 +19,7 @@ use crate::{Brief, Call, Lease, Vitals};
 pub type Revision = u64;
 
 /// Rises when records or messages gain something that an older daemon cannot read.
-pub const FORMAT: u32 = 3;
+pub const FORMAT: u32 = 4;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Transaction {

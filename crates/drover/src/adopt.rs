@@ -7,6 +7,7 @@ use drover_api::{Call, PROBE, Probed, Probing, SNAPSHOT, Sought};
 use drover_core::placement::Books;
 use drover_model::*;
 
+use crate::adopt_owners::Owned;
 use crate::args::How;
 use crate::out::Failure;
 use crate::{Session, files};
@@ -108,6 +109,7 @@ impl Session {
                     "bring it back, or fence it",
                 )
             };
+            let mut claimed = Vec::new();
             for found in heard.answer.map_err(unheard)? {
                 if !allowed[&found.service].contains(&host) {
                     // A part of it there, such as a mount point, may well be another service's.
@@ -129,12 +131,33 @@ impl Session {
                         "mend that resource there, or keep the service off that host",
                     ));
                 } else if !found.running.is_empty() {
+                    let sought = asked[&host].iter().find(|sought| sought.service == found.service);
+                    claimed.extend(sought.cloned().map(|mut sought| {
+                        sought.resources.retain(|resource| found.running.contains(&resource.name));
+                        sought
+                    }));
                     copies.entry(found.service.clone()).or_default().push((host.clone(), found));
                 }
             }
+            self.ensure_unowned(&host, &owned_on(specs, &status, &host), &claimed).await?;
         }
         Ok(copies)
     }
+}
+
+fn owned_on(specs: &Specs, status: &Status, host: &HostName) -> Owned {
+    let member = status.hosts.iter().find(|member| member.name == *host);
+    let address = member.and_then(|member| member.addresses.first().copied());
+    let mut owned = Owned::new();
+    for service in &status.services {
+        let Some(spec) = specs.services.get(&service.name) else { continue };
+        let here = service.instances.iter().filter(|its| its.host.as_ref() == Some(host));
+        for instance in here.filter(|its| its.epoch.is_some()) {
+            let resources = specs.tailor(spec, &spec.name.instance(instance.number), host, address);
+            owned.entry(service.name.clone()).or_default().extend(resources);
+        }
+    }
+    owned
 }
 
 /// Drover would start its own copy of such a resource beside the one that runs.

@@ -2,6 +2,7 @@
 
 mod access;
 mod adopt;
+mod adopt_owners;
 mod args;
 mod attributes;
 mod canvass;

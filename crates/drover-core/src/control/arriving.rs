@@ -7,6 +7,7 @@ use drover_model::{
 };
 
 use super::decide::{Act, Decision, decided, start, wait};
+use super::ownership;
 use super::reason::{Doubt, Reason};
 use super::situation::Situation;
 use super::survey::Survey;
@@ -46,6 +47,9 @@ impl Situation<'_> {
             (Survey::Found(hosts), _)
                 if may_act && world.state(&hosts[0]) == HostState::Up && is_meant(&hosts[0]) =>
             {
+                if let Some(objection) = ownership::objection(world, spec, id, &hosts[0]) {
+                    return wait(idle.unwrap_or(objection));
+                }
                 // Nor is it a reason to start what no host has room for.
                 let is_doubtful = idle.is_none()
                     && instance.booking.is_none()

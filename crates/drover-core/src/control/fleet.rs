@@ -311,25 +311,18 @@ pub fn move_store(world: World<'_>, context: Context) -> Result<Plan, Error> {
 
 /// While a host runs an older Drover, only what that one can read is stored.
 pub fn ensure_readable(world: World<'_>, operation: &Operation) -> Result<(), Error> {
-    use Operation::*;
-    let gives_back =
-        |it: &Spec| matches!(it, Spec::Service(it) if it.placement.giveback_after.is_some());
+    let validates = |spec: &Spec| {
+        let Spec::Service(service) = spec else { return false };
+        let mut files = service.every_resource().flat_map(|(.., resource)| &resource.files);
+        files.any(|file| file.validate.is_some())
+    };
     let needed = match operation {
-        Start { .. }
-        | Stop { .. }
-        | Freeze { .. }
-        | Thaw { .. }
-        | Fence { .. }
-        | EndHold
-        | SuspendLeases { .. }
-        | Invite { .. }
-        | Join { .. } => return Ok(()),
-        Apply { specs } | Planner(Bookkeeping::Reserve { specs, .. })
-            if specs.iter().any(gives_back) =>
+        Operation::Apply { specs } | Operation::Planner(Bookkeeping::Reserve { specs, .. })
+            if specs.iter().any(validates) =>
         {
-            3
+            4
         }
-        _ => 2,
+        _ => return Ok(()),
     };
     let is_older = |(host, member): &(&HostName, &Member)| {
         let heard = world.hearing.contacts.get(*host).filter(|it| it.has_reported());

@@ -138,7 +138,7 @@ impl<'a> Inspector<'a> {
                 secret.data.values_mut().for_each(|value| value.0.clear());
             }
         }
-        let head = Head { chunks: 0..1, promised: 0..0, ..view.head.clone() };
+        let head = Head { chunks: 0..1, promised: 0..0, journal: None, ..view.head.clone() };
         let mut records = vec![
             (Key::Head, Record::Head(head)),
             (Key::Chunk(0), Record::Chunk(Chunk { put, ..Chunk::default() })),

@@ -34,6 +34,7 @@ mod loss;
 mod members;
 mod moving;
 mod orders;
+mod ownership;
 mod pinning;
 mod plan;
 mod planner;

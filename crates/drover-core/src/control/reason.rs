@@ -171,6 +171,10 @@ pub enum Reason {
     #[display("it may be running on each of {}; stop all but one by hand", listed(_0))]
     Copies(Vec<HostName>),
     #[display(
+        "what it finds running on {_1} belongs to {_0}; delete one of the two, or keep this one off {_1}"
+    )]
+    OwnedBy(ServiceName, HostName),
+    #[display(
         "{host} {doubt}. If you have made sure that {host} is off, run `drover host fence {host} --confirm`"
     )]
     NoProof { host: HostName, doubt: Doubt },
@@ -266,6 +270,7 @@ impl Reason {
             | NoCopyThere(..)
             | Aside { is_last: true, .. }
             | Copies(_)
+            | OwnedBy(..)
             | NoSuccessor(_)
             | UnknownLineage
             | AbsentDependency(_)

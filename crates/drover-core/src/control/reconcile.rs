@@ -6,7 +6,9 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use drover_model::{Ask, Epoch, Orchestrate, Part, Scope, Service, ServiceName, State, Topology};
+use drover_model::{
+    Aside, Ask, Epoch, Orchestrate, Part, Scope, Service, ServiceName, State, Topology,
+};
 
 use super::agenda::Agenda;
 use super::booking::Booker;
@@ -277,6 +279,7 @@ impl Reconciler {
         let hosts = world.view.hosts().map(|(host, _)| host);
         let bare = hosts.filter(|host| {
             !covered.contains(host)
+                && world.view.aside(host) != Some(Aside::Drained)
                 && world.room(spec).allows(host)
                 && situation.has_standby_on(host)
         });
@@ -341,6 +344,9 @@ fn follow_probe(situation: &Situation<'_>, intent: &mut Intent, draft: &mut Draf
         }
         all @ [_, ..] if all.iter().all(|it| *it == Survey::Finished) => intent.probe = Probe::Done,
         _ => {}
+    }
+    if situation.surveys.is_empty() || intent.probe == Probe::Done {
+        intent.adopted.clear();
     }
 }
 

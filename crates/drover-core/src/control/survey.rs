@@ -33,6 +33,15 @@ pub fn covers(world: World<'_>, spec: &Service, host: &HostName) -> bool {
         && world.view.grants_of(&spec.name).all(|(_, grant)| grant.host != *host)
 }
 
+/// Whether its search has found a copy on the host, or has yet to hear from there.
+pub fn may_find(world: World<'_>, spec: &Service, host: &HostName) -> bool {
+    Survey::all(world, spec).iter().any(|survey| match survey {
+        Survey::Due(hosts) | Survey::Found(hosts) => hosts.contains(host),
+        Survey::Pending(_) => covers(world, spec, host),
+        Survey::Clear | Survey::Finished => false,
+    })
+}
+
 impl Survey {
     /// One for each instance, or none when there is nothing to look for.
     pub fn all(world: World<'_>, spec: &Service) -> Vec<Self> {

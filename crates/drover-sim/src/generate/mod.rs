@@ -231,7 +231,8 @@ impl Dice {
         let resource = |name: &str, driver: &str, how| json!({"name": name, driver: how, "timeout": limits, "check": {"interval": "4s", "timeout": "3s"}});
         let process =
             resource("server", "process", json!({"command": ["serve", self.below(3).to_string()]}));
-        let agent = resource("data", "ocf", json!({"agent": "sim:disk"}));
+        let agent =
+            resource("data", "ocf", json!({"agent": "sim:disk", "params": {"of": "{service}"}}));
         let mut spec = json!({"name": format!("s{number}"), "resources": self.pick(&[json!([agent]), json!([process]), json!([agent, process])])});
         let known = self.services.get(number as usize).map(|service| service.topology);
         let topology = known.unwrap_or_else(|| {

@@ -17,7 +17,13 @@ impl Simulation<'_> {
             if let (Key::Instance(id), Some(Record::Instance(new))) = (key, record) {
                 self.note_grant(id, new);
             }
+            if let (Key::Instance(id), None, Some(_)) = (key, record, self.oracle.settled) {
+                self.violate("nothing moves once all is well", format!("{id} is removed"));
+            }
             match (key, record, self.store.get(key).cloned()) {
+                // A restored counter is raised by the first change, which may be staged before.
+                (_, Some(Record::Head(new)), Some(Record::Head(old))) if new.epoch == old.epoch => {
+                }
                 (_, Some(Record::Head(head)), _) if head.epoch < issued => {
                     self.violate("epochs only grow", format!("the counter falls to {}", head.epoch))
                 }

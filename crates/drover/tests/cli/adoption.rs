@@ -93,3 +93,43 @@ fn a_service_runs_on_when_one_that_it_outlives_stops() {
     tells(&h1.exits(1, "start web"), &["db", "stopped"]);
     assert_eq!(site.pid("web@h1"), None);
 }
+
+#[test]
+fn a_copy_has_one_owner() {
+    let site = Site::new();
+    let h1 = with_copies(&site, "", "", &[("h2", "replica")]);
+    let db = site.read("db.yaml");
+    let twin = db.replace("name: db", "name: twin");
+    site.write("twin.yaml", &twin);
+    tells(&h1.exits(3, "apply --adopt -f db.yaml -f twin.yaml"), &["on h2 belongs to db"]);
+    h1.ok("apply --adopt -f db.yaml");
+    tells(&h1.exits(3, "apply --adopt -f twin.yaml"), &["on h2 belongs to db"]);
+
+    // Without --adopt the service is stored, and waits until the copy is free.
+    h1.ok("apply --detach -f twin.yaml");
+    until("twin is blocked", || h1.ok("why twin").contains("on h2 belongs to db"));
+    h1.ok("delete service twin --yes");
+    assert_eq!(site.journal(), [""; 0]);
+
+    // This agent goes by the name that it is given, so another name is another copy.
+    site.write("h2.other", "replica");
+    site.write("other.yaml", &twin.replace("instance: copy", "instance: other"));
+    h1.ok("apply --adopt -f other.yaml");
+    assert_eq!([h1.hosts_of("db"), h1.hosts_of("twin")], [["h2"], ["h2"]]);
+}
+
+#[test]
+fn a_script_that_ignores_the_name_finds_anothers_copy() {
+    let site = Site::new();
+    let h1 = site.found("");
+    let spec = |name: &str| {
+        let mark = site.path("mark");
+        let script = format!(
+            "{{start: [touch, {mark:?}], stop: [rm, {mark:?}], check: [test, -e, {mark:?}]}}"
+        );
+        format!("{{kind: Service, name: {name}, resources: [{{name: main, script: {script}}}]}}")
+    };
+    h1.apply(&spec("old"));
+    tells(&h1.feed(3, "apply --adopt -f -", &spec("new")), &["on h1 belongs to old"]);
+    assert_eq!(h1.hosts_of("old"), ["h1"]);
+}

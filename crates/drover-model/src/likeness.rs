@@ -1,0 +1,45 @@
+//! Whether the probes of two resources would find the same thing on one host.
+
+use crate::{Driver, Resource};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Likeness {
+    Distinct,
+    /// They ask the same, but an agent or a script may answer by the service's name.
+    Alike,
+    Same,
+}
+
+impl Resource {
+    pub fn likeness(&self, other: &Self) -> Likeness {
+        use Driver::*;
+        let is_findable = |resource: &Self| resource.exists_outside() && !resource.standby;
+        if !is_findable(self) || !is_findable(other) {
+            return Likeness::Distinct;
+        }
+        match (&self.driver, &other.driver) {
+            (Systemd(own), Systemd(its))
+                if own.unit.trim_end_matches(".service")
+                    == its.unit.trim_end_matches(".service") =>
+            {
+                Likeness::Same
+            }
+            (Filesystem(own), Filesystem(its)) if own.mount == its.mount => Likeness::Same,
+            (Ocf(own), Ocf(its)) if own.agent == its.agent && own.params == its.params => {
+                if own.instance.is_some() && own.instance == its.instance {
+                    Likeness::Same
+                } else {
+                    Likeness::Alike
+                }
+            }
+            (Script(own), Script(its))
+                if (&own.check, &own.lsb, &own.env, &own.dir)
+                    == (&its.check, &its.lsb, &its.env, &its.dir) =>
+            {
+                Likeness::Alike
+            }
+            // Validation already keeps an address or a volume to one service.
+            _ => Likeness::Distinct,
+        }
+    }
+}
