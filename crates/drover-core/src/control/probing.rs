@@ -52,6 +52,8 @@ struct Probe {
     /// The host's boot when the device was last asked.
     boot: Option<Boot>,
     answered: Option<Moment>,
+    /// When the device first gave its last answer. Frequent probes must not put a verdict off.
+    answering_since: Moment,
     /// The last answer, until it is stored or found to say nothing.
     answer: Option<ProbeAnswer>,
 }
@@ -79,7 +81,8 @@ impl Probe {
             ProbeAnswer::NotInstalled => Some(DeviceFault::NotInstalled),
             ProbeAnswer::Failed(failure) => Some(DeviceFault::Failing(failure.with_last_line())),
             ProbeAnswer::Off => {
-                world.hearing.ran_after(host, self.boot.as_ref(), self.answered?).then_some(())?;
+                let since = self.answering_since;
+                world.hearing.ran_after(host, self.boot.as_ref(), since).then_some(())?;
                 Some(DeviceFault::Lied { boot: self.boot.clone() })
             }
         })
@@ -90,6 +93,9 @@ impl Prober {
     pub fn answered(&mut self, now: Moment, ticket: Ticket, answer: ProbeAnswer) {
         let Some((host, id)) = self.running.remove(&ticket) else { return };
         if let Some(probe) = self.probes.get_mut(&host).and_then(|probes| probes.get_mut(&id)) {
+            if probe.answer.as_ref() != Some(&answer) {
+                probe.answering_since = now;
+            }
             (probe.answered, probe.answer) = (Some(now), Some(answer));
             self.unsettled.insert(host.clone());
         }
@@ -214,6 +220,7 @@ impl Prober {
                 due: None,
                 boot: None,
                 answered: None,
+                answering_since: Moment::default(),
                 answer: None,
             });
             let is_wanted = pause != Duration::MAX && (is_up || has_lied);

@@ -29,7 +29,9 @@ impl<'a> World<'a> {
     pub(super) fn unreached_primary(&self, grant: &Grant) -> Option<&'a HostName> {
         let seen = self.seen(&grant.host, grant.epoch)?;
         let follows = seen.follows?;
-        let primary = self.view.established_primary(&seen.service)?;
+        // One that has just come up is about to be established.
+        let serving = self.view.primary_of(&seen.service).filter(|primary| primary.serves());
+        let primary = serving.or_else(|| self.view.established_primary(&seen.service))?;
         (primary.epoch != follows && primary.host != grant.host).then_some(&primary.host)
     }
 }

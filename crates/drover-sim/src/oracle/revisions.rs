@@ -136,8 +136,13 @@ impl Simulation<'_> {
             Value::Config { config } => specs.config(config).cloned(),
             Value::Secret { secret } => specs.reveal([secret]).remove(secret).map(|text| text.0),
         };
+        let is_stopped = |name: &ServiceName| {
+            let record = self.store.get(&Key::Service(name.clone()));
+            matches!(record, Some(Record::Service(intent)) if intent.stopped)
+        };
         let spec = specs.own_services().find(|spec| {
-            spec.resources.iter().any(|resource| defect(resource, text_of).is_some())
+            !is_stopped(&spec.name)
+                && spec.resources.iter().any(|resource| defect(resource, text_of).is_some())
         })?;
         let service = spec.name.clone();
         let is_good = |host: &Id| {

@@ -108,7 +108,7 @@ fn a_copy_has_one_owner() {
     // Without --adopt the service is stored, and waits until the copy is free.
     h1.ok("apply --detach -f twin.yaml");
     until("twin is blocked", || h1.ok("why twin").contains("on h2 belongs to db"));
-    h1.ok("delete service twin --yes");
+    h1.ok("delete twin --yes");
     assert_eq!(site.journal(), [""; 0]);
 
     // This agent goes by the name that it is given, so another name is another copy.

@@ -79,7 +79,7 @@ fn an_agent_looks_and_acts_only_for_itself() {
     ] {
         h2.ok(line);
     }
-    assert_eq!(h2.hosts_of("web"), ["h1"]);
+    until("web has moved", || h2.hosts_of("web") == ["h1"]);
     tells(&h1.ok("job ls"), &["root@h2", "host.hand-over"]);
 }
 

@@ -43,7 +43,7 @@ fn restores(from: &str, to: &str) {
         .service("db", "placement: {hosts: [h1, h2]}")
         .replace("process: {", "process: {env: {KEY: {secret: db/password}}, ");
     h1.apply(&format!("kind: Secret\nname: db\ndata: {{password: {SECRET}}}\n{db}"));
-    h2.ok("backup saved");
+    h1.ok("backup saved");
     assert!(files_with_the_secret(&site.path("saved")).is_empty());
     let export = h1.ok("export");
     h1.ok("move db --to h2");
@@ -62,7 +62,7 @@ fn restores(from: &str, to: &str) {
         (h2.hosts_of("db"), site.journal()),
         (vec!["h2".into()], vec!["stop later@h2".into()])
     );
-    h2.ok("move db --to h1");
+    h1.ok("move db --to h1");
     assert_eq!(h1.ok("export"), export);
     let environment = fs::read_to_string(format!("/proc/{}/environ", site.pid("db@h1").unwrap()));
     assert!(environment.unwrap().contains(SECRET));
@@ -135,8 +135,11 @@ fn the_old_control_hosts_take_no_change_after_a_restore() {
     h1.ok("backup saved");
     site.write("late.yaml", "{kind: Config, name: late, data: {a: b}}");
     h1.ok("restore saved --yes");
-    until("h2 takes a change", || {
-        h2.command("apply -f late.yaml").output().unwrap().status.success()
+    until("h2 has become an agent", || {
+        let answer = h2.command("apply -f late.yaml").output().unwrap();
+        assert!(!answer.status.success(), "the old store has acknowledged a change");
+        String::from_utf8_lossy(&answer.stderr).contains("is an agent")
     });
+    h1.ok("apply -f late.yaml");
     tells(&h1.ok("export"), &["name: late"]);
 }

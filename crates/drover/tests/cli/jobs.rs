@@ -49,7 +49,7 @@ fn jobs_queue_behind_a_lock_and_go_by_priority() {
     let [low, plain, raised, dropped] =
         ["low --priority low", "plain --key k", "raised", "dropped"]
             .map(|it| h1.detach(&format!("restart db --why {it}")));
-    assert_eq!(h1.detach("restart db --key k"), plain);
+    assert_eq!(h1.detach("restart db --why plain --key k"), plain);
     tells(&h1.exits(3, "stop db --key k"), &["belongs to job", &plain]);
     let sequel = h1.detach(&format!("restart db --why sequel --priority 99 --after {low}"));
     let doomed = h1.detach(&format!("restart db --why doomed --after {dropped}"));

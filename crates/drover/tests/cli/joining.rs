@@ -67,9 +67,9 @@ fn a_token_admits_one_host_to_its_own_cluster() {
     assert!(!site.path("h2/tls/ca.key").exists() && !site.path("h2/tls/secrets.key").exists());
     tells(&h2.exits(3, "token"), &["only a control host"]);
 
-    h2.apply(&site.service("probe", "topology: span"));
+    h1.apply(&site.service("probe", "topology: span"));
     assert_eq!(h2.hosts_of("probe"), ["h2"], "a witness runs nothing");
-    tells(&h2.ok("job ls"), &["host.join", "@h2", "spec.apply"]);
+    tells(&h2.ok("job ls"), &["host.join", "@h1", "spec.apply"]);
     tells(&h2.exits(2, "why porbe"), &["did you mean `probe`?"]);
 }
 

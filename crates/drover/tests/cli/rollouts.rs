@@ -84,6 +84,7 @@ fn a_bad_version_halts_at_the_canary_until_it_is_rolled_back() {
     tells(&again, &["the rollout of web is halted", "drover rollback"]);
 
     h1.restart_daemon();
+    until("both are heard of again", || h1.hosts_of("web").len() == 2);
     tells(&h1.ok("history web"), &["1", "sound", "2", "current, not rolled out", "faster"]);
     tells(&h1.ok("diff web"), &["revision 1", "revision 2", "\n-", "v1", "\n+", "bad"]);
     h1.ok("rollback web");

@@ -82,7 +82,7 @@ fn a_service_that_outgrows_its_record_holds_up_no_other() {
     h1.detach("apply -f huge.yaml");
     until("it is told of", || h1.ok("status").contains("nothing can be done for huge"));
     h1.apply(&site.service("db", ""));
-    h1.apply("{kind: Service, name: huge}");
+    h1.feed(0, "apply -f - --yes", "{kind: Service, name: huge}");
     assert!(!h1.ok("status").contains("nothing can be done"));
 }
 
