@@ -7,7 +7,7 @@
 use std::error::Error;
 use std::time::Instant;
 
-use drover_core::placement::Books;
+use drover_core::schedule::Books;
 use drover_model::Source;
 use drover_place::Limit;
 

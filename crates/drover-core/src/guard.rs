@@ -9,47 +9,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use drover_model::{Action, Boot, Epoch, Failure, HostName, Task, Watchdog};
-use serde::{Deserialize, Serialize};
 
-use crate::{Ack, Beat, Lease, Moment, Order, Roster, Turn};
+use crate::protocol::{Ack, Beat, Cover, Covering, Duty, Moment, Roster, ToGuard, Turn, Ward};
 
 /// A service manager gets this long to restart a dead daemon first.
 const REVIVE_AFTER: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[expect(clippy::large_enum_variant, reason = "each is encoded as soon as it is made")]
-pub enum ToGuard {
-    Duty(Duty),
-    Ack(HostName, Ack),
-    Pulse,
-    /// The daemon was told to stop, and is not to be restarted.
-    Leaving,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Duty {
-    pub roster: Roster,
-    pub wards: Vec<Ward>,
-}
-
-/// A leased instance.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ward {
-    pub order: Order,
-    /// A guard has covered it, so it may be running.
-    pub covered: bool,
-}
-
-pub type Cover = Vec<(Epoch, Covering)>;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Covering {
-    Covered(Lease),
-    Lapsed,
-    Unarmed(Failure),
-}
 
 #[derive(Debug)]
 pub enum Input {

@@ -4,18 +4,27 @@
 //! or a clock, so the same code can run on real hosts and on made-up ones.
 
 mod agent;
+mod commit;
 mod control;
+mod effect;
 pub mod guard;
-mod message;
+mod jobs;
+mod liveness;
 mod node;
-pub mod placement;
-pub mod record;
-mod terms;
-mod time;
+mod ops;
+pub mod protocol;
+mod query;
+mod reconcile;
+pub mod schedule;
+mod snapshot;
+mod state;
 
-pub use agent::Memory;
-pub use control::{Inspector, Outlook};
-pub use message::*;
-pub use node::*;
-pub use record::{Key, Record, Revision, Transaction};
-pub use time::{Moment, Turn};
+pub use effect::{CommitFailure, Effect, Identity, Input, Readings, StoreTrouble, Ticket};
+pub use node::Node;
+pub use protocol::{
+    Account, Ack, Beat, Brief, Call, Down, Ending, Key, Lease, Memory, Moment, Observation, Order,
+    Orders, Phase, Progress, Record, Report, Revision, Roster, Stamp, Transaction, Turn, Up,
+    Vitals, Votes, Want,
+};
+pub use query::{Inspector, Outlook};
+pub use state::allocations_in;

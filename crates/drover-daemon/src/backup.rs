@@ -6,7 +6,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use drover_core::record::Head;
+use drover_core::protocol::Head;
 use drover_core::{Key, Record, Roster};
 use drover_model::{Error, ErrorKind, Peer, Role};
 use jiff::Timestamp;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_api::{SOCKET, SocketPath};
-use drover_core::guard::ToGuard;
+use drover_core::protocol::ToGuard;
 use drover_core::{Effect, Identity, Input, Key, Moment, Node, Roster};
 use drover_model::{Error, ErrorKind, HostId, HostName, Receipt, Submission};
 use futures_util::FutureExt;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use drover_core::record::DeviceFault;
+use drover_core::protocol::DeviceFault;
 use drover_core::{Input, Moment, Ticket};
 use drover_model::{
     DeviceId, Epoch, Failure, FenceDevice, FenceKind, Power, PowerTask, ProbeAnswer,

@@ -1,6 +1,6 @@
 //! Carries out a script's steps, and keeps the faults that last.
 
-use drover_core::record::{Key, Record};
+use drover_core::protocol::{Key, Record};
 use drover_core::{Down, Effect, Input, Up};
 use drover_model::{Action, Part, ResourceName, ServiceName, listed};
 use jiff::SignedDuration;

@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use drover_core::record::{Chunk, Head, Instance, Key, Member, Record};
+use drover_core::protocol::{Chunk, Head, Instance, Key, Member, Record};
 use drover_model::{Amount, Host, HostName, Peer, Role, Spec, SpecId};
 
 use crate::Scenario;

@@ -4,8 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use drover_core::guard::{self, Guard, ToGuard};
-use drover_core::record::Member;
+use drover_core::guard::{self, Guard};
+use drover_core::protocol::Member;
+use drover_core::protocol::ToGuard;
 use drover_core::{
     Down, Effect, Identity, Input, Memory, Moment, Node, Revision, Roster, Turn, Up,
 };

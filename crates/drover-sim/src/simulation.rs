@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::time::Duration;
 
-use drover_core::record::{Key, Record};
+use drover_core::protocol::{Key, Record};
 use drover_core::{Effect, Input, Roster, guard};
 use drover_model::{HostName, Span};
 use oorandom::Rand32;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use drover_core::record::{Key, Record, Revision, Transaction, Write};
+use drover_core::protocol::{Key, Record, Revision, Transaction, Write};
 use drover_core::{CommitFailure, Input, StoreTrouble};
 
 use drover_model::{Epoch, HostName};

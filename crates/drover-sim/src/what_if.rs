@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use drover_core::record::{Key, Record};
+use drover_core::protocol::{Key, Record};
 use drover_model::*;
 use schemars::JsonSchema;
 use serde::Serialize;

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use drover_api::{Call, PROBE, Probed, Probing, SNAPSHOT, Sought};
-use drover_core::placement::Books;
 use drover_model::*;
 
 use crate::adopt_owners::Owned;
@@ -23,7 +22,7 @@ impl Session {
     pub async fn adopt(&self, paths: &[PathBuf], how: How) -> Result<(), Failure> {
         let mut loaded = files::load(paths)?;
         let mut specs = std::mem::take(&mut loaded.specs);
-        let books = Books::of_cluster(self.current(&Call::get(SNAPSHOT, &())).await?);
+        let books = drover_core::allocations_in(self.current(&Call::get(SNAPSHOT, &())).await?);
         books.host_names().respell_specs(&mut specs)?;
         let mut after = books.specs().clone();
         specs.iter().for_each(|it| after.insert(it.clone()));

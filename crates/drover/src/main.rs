@@ -211,8 +211,8 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         Command::Backup { file, .. } => return session.backup(&file).await,
         Command::Restore(restoring) => return session.restore(&home, restoring).await,
         Command::Format => {
-            out.show(&drover_core::record::FORMAT, || {
-                format!("drover format {}\n", drover_core::record::FORMAT)
+            out.show(&drover_core::protocol::FORMAT, || {
+                format!("drover format {}\n", drover_core::protocol::FORMAT)
             });
             return Ok(());
         }

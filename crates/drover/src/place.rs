@@ -4,7 +4,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use drover_api::{Call, SNAPSHOT};
-use drover_core::placement::{Books, Capacity, GroupStatus, Placement, Rebalance, Survival};
+use drover_core::schedule::{Books, Capacity, GroupStatus, Placement, Rebalance, Survival};
 use drover_model::*;
 use drover_place::Limit;
 use serde::Serialize;
@@ -31,7 +31,7 @@ impl Session {
             TIME_IS_UP.store(true, Ordering::Relaxed);
         });
         if files.is_empty() {
-            return Ok(Books::of_cluster(self.fetch(&Call::get(SNAPSHOT, &())).await?));
+            return Ok(drover_core::allocations_in(self.fetch(&Call::get(SNAPSHOT, &())).await?));
         }
         let mut loaded = files::load(files)?;
         files::warn_of_strays(self.out, &loaded.specs, "gone");

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use drover_model::{Answer, Boot, Epoch};
 
-use crate::{Call, Effect, Moment, Turn};
+use crate::effect::Effect;
+use crate::protocol::{Call, Moment, Turn};
 
 /// Each has an answer once it has ended.
 #[derive(Default)]

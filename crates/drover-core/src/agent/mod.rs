@@ -4,29 +4,23 @@
 //! is leased, is covered by the guard. Orders older than those that it holds are ignored.
 
 mod calls;
-mod findings;
 mod runner;
 mod shutdown;
 mod status;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_model::{Action, Answer, Boot, Epoch, Fault, HostName, InstanceId, Part};
-use serde::{Deserialize, Serialize};
+use drover_model::{Action, Answer, Epoch, Fault, HostName, InstanceId, Part};
 
-use crate::guard::{Cover, Covering, Duty, ToGuard, Ward};
-use crate::*;
+use crate::effect::{Effect, Identity, Input, Readings, Ticket};
+use crate::protocol::{
+    Account, Ack, Beat, Cover, Covering, Down, Duty, Ending, Kept, Memory, Moment, Observation,
+    Order, Orders, Progress, Report, Revision, Roster, Stamp, ToGuard, Turn, Up, Vitals, Want,
+    Ward, record,
+};
 use calls::Calls;
-use runner::{Kept, Leeway, Runner};
+use runner::{Leeway, Runner};
 use shutdown::Shutdown;
-
-/// What a restarted daemon needs to adopt its services and to keep closed epochs closed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Memory {
-    boot: Boot,
-    revision: Revision,
-    runners: Vec<Kept>,
-}
 
 pub struct Agent {
     me: Identity,
@@ -389,7 +383,7 @@ impl Agent {
                 vitals,
                 answers,
                 account,
-                format: if whole { crate::record::FORMAT } else { 0 },
+                format: if whole { record::FORMAT } else { 0 },
                 addresses: if whole { self.me.peer.addresses.clone() } else { Vec::new() },
             };
             turn.emit(Effect::ToControls(Up::Report(report)));

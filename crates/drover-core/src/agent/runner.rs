@@ -5,74 +5,21 @@
 
 mod replica;
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use drover_model::{
     Action, Ask, Driver, Epoch, Failure, Fault, Outcome, ResourceName, ResourceRole, Severity,
 };
-use serde::{Deserialize, Serialize};
 
-use super::findings::Findings;
-use crate::{Effect, Ending, Lease, Moment, Observation, Order, Phase, Ticket, Turn, Want};
-use replica::Following;
-pub use replica::LocalPrimary;
+use crate::effect::{Effect, Ticket};
+use crate::protocol::{Ending, Kept, Moment, Observation, Order, Phase, Turn, Want};
+use replica::{Following, LocalPrimary};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// A resource that stays up this long has its restarts back.
 const STABLE: Duration = Duration::from_secs(300);
 const RETRY: Duration = Duration::from_secs(5);
-
-/// The part of a runner that must survive a restart of the daemon.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Kept {
-    pub order: Order,
-    pub ending: Option<Ending>,
-    pub guarded: Option<Lease>,
-    /// Every vital resource has been up at once.
-    pub was_up: bool,
-    pub restarts: u32,
-    pub fault: Option<Fault>,
-    /// The latest orders do not list it.
-    pub orphan: bool,
-    #[serde(default)]
-    pub served: Epoch,
-    /// The resources that a command stopped.
-    #[serde(default)]
-    pub held: BTreeSet<ResourceName>,
-    #[serde(default)]
-    pub migrated: bool,
-    /// The epoch of the primary that it follows.
-    #[serde(default, skip_serializing_if = "drover_model::is_default")]
-    pub follows: Epoch,
-    #[serde(default)]
-    pub findings: Findings,
-    /// The resources that were demoted by order since their last check. Some agents do that by
-    /// stopping them, which is no failure.
-    #[serde(default)]
-    pub demoted: BTreeSet<ResourceName>,
-}
-
-impl Kept {
-    pub fn new(order: Order) -> Self {
-        Self {
-            order,
-            ending: None,
-            guarded: None,
-            was_up: false,
-            restarts: 0,
-            fault: None,
-            orphan: false,
-            served: Epoch::default(),
-            held: BTreeSet::new(),
-            migrated: false,
-            follows: Epoch::default(),
-            findings: Findings::default(),
-            demoted: BTreeSet::new(),
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum Condition {

@@ -6,7 +6,7 @@ use drover_model::{Epoch, InstanceId, Part};
 
 use super::Agent;
 use super::runner::Runner;
-use crate::{Ending, Moment, Order, Phase};
+use crate::protocol::{Ending, Moment, Order, Phase};
 
 #[derive(Default)]
 pub struct Shutdown {

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::*;
+use drover_model::{
+    ClusterStatus, HostState, HostStatus, InstanceRole, InstanceStatus, Part, ServiceStatus, State,
+    Status, Summary,
+};
 
 use super::Agent;
-use crate::control::Reason;
-use crate::{Ending, Order, Phase};
+use crate::protocol::{Ending, Order, Phase, Reason};
 
 impl Agent {
     pub fn status(&self) -> Status {

@@ -6,21 +6,15 @@ use std::collections::BTreeSet;
 
 use drover_model::{Error, HostName, ServiceName};
 
-use super::attributes::Scribe;
-use super::commit::{Budget, Changeset};
-use super::draft::Draft;
-use super::fencing::Fencer;
-use super::freezing::Thawer;
-use super::jobs::{Admission, Calls, Desk, Herald, Queue, Runner};
-use super::members;
-use super::orders::Dispatcher;
-use super::plan::Context;
-use super::probing::Prober;
-use super::reconcile::Reconciler;
 use super::relay::Router;
-use super::view::Touched;
-use super::world::World;
-use crate::{Effect, Key, Moment, Revision, Ticket, Turn};
+use crate::commit::{Budget, Changeset, Draft};
+use crate::effect::{Effect, Ticket};
+use crate::jobs::{Admission, Calls, Desk, Herald, OwnJobs, Queue, Runner, Scribe};
+use crate::ops::Context;
+use crate::protocol::{Key, Moment, Revision, Turn};
+use crate::reconcile::{Dispatcher, Fencer, Prober, Reconciler, Thawer, members};
+use crate::snapshot::World;
+use crate::state::Touched;
 
 #[derive(Default)]
 pub struct Leader {
@@ -34,6 +28,7 @@ pub struct Leader {
     pub runner: Runner,
     calls: Calls,
     herald: Herald,
+    own_jobs: OwnJobs,
     pub reconciler: Reconciler,
     pub scribe: Scribe,
     thawer: Thawer,
@@ -131,7 +126,7 @@ impl Leader {
         }
         self.scribe.advance(&mut pass, world, &mut draft);
         if !draft.concerns_hosts() {
-            self.reconciler.advance(&mut pass, world, &mut draft, tickets);
+            self.reconciler.advance(&mut pass, world, &mut draft, &mut self.own_jobs, tickets);
             self.queue.advance(world.view, &mut draft);
             if self.reconciler.booker.is_settled() {
                 let (turn, draft, queue) = (&mut pass, &mut draft, &mut self.queue);

@@ -3,77 +3,23 @@
 //! Invariant: it stands only when a majority miss the leader, and it writes only by
 //! compare-and-swap on the election. So being wrong about who leads costs time, never safety.
 
-mod agenda;
-mod arriving;
-mod attributes;
-mod authority;
-mod booking;
-mod change;
-mod chunks;
-mod commit;
-mod contact;
-mod decide;
-mod deletion;
-mod devices;
-mod disks;
-mod draft;
-mod errands;
-mod fencing;
-mod fleet;
-mod freezing;
-mod giveback;
-mod health;
-mod hearing;
-mod history;
-mod incarnation;
-mod inspect;
-mod jobs;
-mod lag;
 mod leader;
-mod loss;
-mod members;
-mod moving;
-mod orders;
-mod ownership;
-mod pinning;
-mod plan;
-mod planner;
-mod probing;
-mod promotion;
-mod readiness;
-mod reason;
-mod reconcile;
 mod relay;
-mod revise;
-mod room;
-mod safeguards;
-mod situation;
-mod standby;
-mod status;
-mod survey;
-mod targets;
-mod trial;
-mod view;
-mod warnings;
-mod world;
 
 use std::time::Duration;
 
 use drover_model::{Cluster, Epoch, ErrorKind, HostName, Operation, Peer, Spec};
 
-use crate::record::{Chunk, Member};
-use crate::*;
-use commit::{Changeset, Committer};
-use draft::Draft;
-use hearing::{Heard, Hearing, Standing};
-pub use inspect::Inspector;
+use crate::commit::{Changeset, Committer, Draft};
+use crate::effect::{CommitFailure, Effect, Identity, Input, StoreTrouble, Ticket};
+use crate::liveness::{Heard, Hearing, Standing};
+use crate::ops::Context;
+use crate::protocol::{Chunk, Down, Key, Member, Moment, Record, Revision, Roster, Turn, Up};
+use crate::query::Inspector;
+use crate::reconcile::incarnation;
+use crate::snapshot::World;
+use crate::state::{Touched, View};
 use leader::Leader;
-use plan::Context;
-pub use readiness::Outlook;
-pub(crate) use reason::Reason;
-use view::Touched;
-pub(crate) use view::View;
-pub(crate) use world::World;
 
 /// The pause after a write that failed, so that a store which refuses at once is not hammered.
 const RETRY: Duration = Duration::from_millis(20);

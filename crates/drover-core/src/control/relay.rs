@@ -6,8 +6,9 @@
 use drover_model::HostName;
 use rustc_hash::FxHashMap;
 
-use super::world::World;
-use crate::{Down, Effect, Moment, Revision, Turn, Up};
+use crate::effect::Effect;
+use crate::protocol::{Down, Moment, Revision, Turn, Up};
+use crate::snapshot::World;
 
 /// On a control host that does not lead: tells the leader what a host that it misses has said.
 pub fn pass_up(turn: &mut Turn<Effect>, world: World<'_>, from: &HostName, message: &Up) {

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use drover_api::Call;
-use drover_core::record::FORMAT;
+use drover_core::protocol::FORMAT;
 use drover_model::{Error, ErrorKind, Peer};
 use rustix::process::{Pid, Signal, kill_process};
 

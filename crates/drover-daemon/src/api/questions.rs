@@ -7,7 +7,6 @@ use std::time::Duration;
 use drover_api::{CheckQuery, Client, RebalanceQuery, Suppose};
 use drover_ceph::{Drover, Request};
 use drover_core::Inspector;
-use drover_core::placement::Books;
 use drover_model::{Error, ErrorKind};
 use drover_place::Limit;
 use drover_sim::{Subject, Supposition};
@@ -66,7 +65,7 @@ pub async fn check(asked: Asked) -> Reply {
     let CheckQuery { lose } = asked.query()?;
     asked
         .ponder(move |records, limit| {
-            Books::of_cluster(records).survival(lose.as_deref().unwrap_or("host"), limit)
+            drover_core::allocations_in(records).survival(lose.as_deref().unwrap_or("host"), limit)
         })
         .await
 }
@@ -75,7 +74,7 @@ pub async fn rebalance(asked: Asked) -> Reply {
     let RebalanceQuery { max_moves } = asked.query()?;
     asked
         .ponder(move |records, limit| {
-            Books::of_cluster(records).rebalance(max_moves.unwrap_or(100), limit)
+            drover_core::allocations_in(records).rebalance(max_moves.unwrap_or(100), limit)
         })
         .await
 }

@@ -9,7 +9,7 @@ use axum::extract::DefaultBodyLimit;
 use axum::handler::Handler;
 use axum::routing::{self, MethodRouter};
 use drover_api::*;
-use drover_core::placement::{Rebalance, Survival};
+use drover_core::schedule::{Rebalance, Survival};
 use drover_model::Access::{Admin, Viewer};
 use drover_model::*;
 use drover_sim::Forecast;

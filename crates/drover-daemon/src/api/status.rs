@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use axum::extract::State;
 use drover_api::Within;
-use drover_core::placement::Survival;
+use drover_core::schedule::Survival;
 use drover_core::{Inspector, Outlook, Revision};
 use drover_model::{Error, HostName, HostState, Status};
 use drover_place::Limit;

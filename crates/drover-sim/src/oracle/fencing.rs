@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use drover_core::record::{DeviceFault, Key, Record};
+use drover_core::protocol::{DeviceFault, Key, Record};
 use drover_model::{
     DeviceId, Epoch, FenceDevice, FenceKind, FenceMethod, Operation, ProbeAnswer, StopFailure,
 };

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use drover_core::Key;
-use drover_core::record::{Grant, Record};
+use drover_core::protocol::{Grant, Record};
 use drover_model::{
     Level, Operation, Orchestrate, Part, Resource, Service, ServiceStatus, State, Status, Topology,
     Trouble,

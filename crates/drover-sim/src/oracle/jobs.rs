@@ -1,6 +1,6 @@
 //! Watches jobs: what they hold, that they end once, and that nothing is done for one that has ended.
 
-use drover_core::record::{Instance, Key, Record};
+use drover_core::protocol::{Instance, Key, Record};
 use drover_model::*;
 
 use crate::simulation::Simulation;

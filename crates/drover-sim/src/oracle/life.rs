@@ -1,6 +1,6 @@
 //! The promises about freezes, commands, provisioning and promotion.
 
-use drover_core::record::{Instance, Key, Record};
+use drover_core::protocol::{Instance, Key, Record};
 use drover_model::*;
 
 use super::{allows, resources};
@@ -90,7 +90,7 @@ impl Simulation<'_> {
         self.oracle.stale.retain(|(name, host)| name != service || !caught_up.contains(host));
     }
 
-    fn stored_primary(&self, service: &ServiceName) -> Option<&drover_core::record::Grant> {
+    fn stored_primary(&self, service: &ServiceName) -> Option<&drover_core::protocol::Grant> {
         match self.store.get(&Key::Instance(service.instance(0).with(Part::Primary, 0)))? {
             Record::Instance(primary) => primary.grant.as_ref(),
             _ => None,

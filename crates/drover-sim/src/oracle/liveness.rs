@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use drover_core::Inspector;
-use drover_core::record::{Key, Record};
+use drover_core::protocol::{Key, Record};
 use drover_model::{HostState, InstanceStatus, Part, Service, ServiceName, State, Topology};
 
 use super::allows;

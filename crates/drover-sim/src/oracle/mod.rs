@@ -16,7 +16,7 @@ mod writes;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use drover_core::record::Record;
+use drover_core::protocol::Record;
 use drover_model::{
     Epoch, InstanceId, JobId, Operation, ReservationKey, Resource, ResourceName, Service,
     ServiceName, Specs,
@@ -119,7 +119,7 @@ fn resources(service: &Service, part: drover_model::Part) -> impl Iterator<Item 
 }
 
 /// Whether the placement's own rules allow the host.
-fn allows(specs: &Specs, service: &Service, member: &drover_core::record::Member) -> bool {
+fn allows(specs: &Specs, service: &Service, member: &drover_core::protocol::Member) -> bool {
     let (name, placement) = (&member.peer.name, &service.placement);
     let has = |(key, value)| {
         specs.hosts.get(name).is_some_and(|host| host.labels.get::<String>(key) == Some(value))

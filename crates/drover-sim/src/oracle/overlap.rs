@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use drover_core::record::{Instance, Key, Record};
+use drover_core::protocol::{Instance, Key, Record};
 use drover_model::{Driver, Epoch, InstanceId, Part, ServiceName, Takeover, Task};
 
 use super::allows;

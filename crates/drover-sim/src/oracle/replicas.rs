@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_core::record::{Grant, Key, Record};
+use drover_core::protocol::{Grant, Key, Record};
 use drover_model::{
     Epoch, HostName, InstanceId, Operation, Part, ResourceRole, Service, ServiceName,
 };

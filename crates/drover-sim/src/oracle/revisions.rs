@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use drover_core::record::{Key, Record};
+use drover_core::protocol::{Key, Record};
 use drover_model::*;
 
 use crate::simulation::{Id, Simulation};

@@ -1,6 +1,6 @@
 //! Watches what the store is given: epochs grow, and no acknowledged change is lost.
 
-use drover_core::record::{Fence, Grant, Instance, Key, OffProof, Record};
+use drover_core::protocol::{Fence, Grant, Instance, Key, OffProof, Record};
 use drover_model::{
     Bookkeeping, Job, JobId, JobState, Operation, Replicas, Request, Spec, SpecId, Stage, Step,
 };

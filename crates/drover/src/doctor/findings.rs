@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_api::Condition;
-use drover_core::placement::Survival;
+use drover_core::schedule::Survival;
 use drover_model::*;
 use jiff::SignedDuration;
 use serde::Serialize;

@@ -1,6 +1,6 @@
 //! The readers, each followed by what the command line does with what it has read.
 
-use drover_core::placement::Books;
+use drover_core::schedule::Books;
 use drover_core::{Down, Key, Roster, Up};
 use drover_daemon::readers::*;
 use drover_daemon::{Backup, Home, HostFile};

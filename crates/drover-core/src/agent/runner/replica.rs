@@ -7,7 +7,8 @@
 use drover_model::{Action, Epoch, Failure, Fault, Outcome, Part, ResourceRole};
 
 use super::{Condition, Leeway, Runner, Slot, Work};
-use crate::{Effect, Ending, Moment, Turn};
+use crate::effect::Effect;
+use crate::protocol::{Ending, Moment, Turn};
 
 /// The runner that promotes a replica on this host.
 #[derive(Clone, Copy)]

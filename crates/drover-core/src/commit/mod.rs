@@ -1,0 +1,164 @@
+//! Turns a change of any width into transactions that the store takes.
+//!
+//! Invariant: a change takes effect whole or not at all. One that exceeds the budget is staged as
+//! the pages of a journal, and takes effect in the write that names them in the head. Its records
+//! are then copied to their own keys, by whichever host leads, before anything else is decided.
+
+pub mod budget;
+mod chunks;
+mod retention;
+mod txn;
+
+use crate::effect::CommitFailure;
+use crate::protocol::{Head, JournalCursor, Key, Record, Revision, Transaction, Write};
+use crate::state::View;
+use budget::stored_size;
+
+pub use budget::{Budget, size_of};
+pub use chunks::chunked;
+pub use txn::{Draft, FULL_BYTES};
+
+/// What has been decided: the next head, and the other writes with their stored sizes.
+pub struct Changeset {
+    pub head: Head,
+    pub writes: Vec<(Write, usize)>,
+}
+
+/// A wide change that has yet to take effect.
+struct Staged {
+    /// The state that it was decided from. Any other change voids it.
+    last_change: Revision,
+    pages: Vec<Vec<Write>>,
+    head: Head,
+    /// An election counts by the revision of its own key, so it cannot lie in a page.
+    election: Option<Write>,
+}
+
+#[derive(Default)]
+pub struct Committer {
+    budget: Budget,
+    staged: Option<Staged>,
+    /// The size of the last transaction.
+    sent: Option<Budget>,
+}
+
+impl Committer {
+    pub fn budget(&self) -> Budget {
+        self.budget
+    }
+
+    /// The first transaction of a change, which is nearly always its only one.
+    pub fn begin(&mut self, view: &View, Changeset { head, writes }: Changeset) -> Transaction {
+        let bytes: usize = writes.iter().map(|(_, size)| size).sum();
+        if writes.len() < self.budget.writes && bytes <= self.budget.largest_record() {
+            return self.send(view, head, writes);
+        }
+        let last_change = view.journal.last_change;
+        let mut staged = Staged { last_change, pages: Vec::new(), head, election: None };
+        let mut room = 0;
+        for (write, size) in writes {
+            match write.0 {
+                Key::Leader => staged.election = Some(write),
+                // The pages that were to be tidied away are about to be needed.
+                Key::Journal(_) => {}
+                _ => {
+                    if size > room {
+                        staged.pages.push(Vec::new());
+                        room = self.budget.largest_record();
+                    }
+                    room = room.saturating_sub(size);
+                    let last = staged.pages.len() - 1;
+                    staged.pages[last].push(write);
+                }
+            }
+        }
+        self.stage(view, staged)
+    }
+
+    /// The next transaction of a wide change. Nothing may be decided while there is one.
+    pub fn resume(&mut self, view: &View) -> Option<Transaction> {
+        let staged = self.staged.take();
+        if let Some(cursor) = view.head.journal {
+            return Some(self.flush(view, cursor));
+        }
+        let staged = staged.filter(|staged| staged.last_change == view.journal.last_change)?;
+        Some(self.stage(view, staged))
+    }
+
+    /// Forgets a change that has not taken effect, as what it was decided from is growing old.
+    pub fn abandon(&mut self) {
+        self.staged = None;
+    }
+
+    /// Lowers the budget for a store with lower limits. Gives why it cannot be written, if so.
+    pub fn adapt(&mut self, failure: CommitFailure) -> Option<String> {
+        let sent = self.sent.unwrap_or(self.budget);
+        let (limit, size, least, unit) = match failure {
+            CommitFailure::Conflict | CommitFailure::Unknown => return None,
+            CommitFailure::Unwritable(why) => return Some(why),
+            CommitFailure::TooManyWrites => {
+                (&mut self.budget.writes, sent.writes, Budget::LEAST.writes, "operations")
+            }
+            CommitFailure::TooManyBytes => {
+                (&mut self.budget.bytes, sent.bytes, Budget::LEAST.bytes, "bytes")
+            }
+        };
+        self.staged = None;
+        if size <= least || size > *limit {
+            return Some(format!("it takes no transaction of {size} {unit}"));
+        }
+        *limit = least.max(size * 3 / 4);
+        None
+    }
+
+    fn stage(&mut self, view: &View, staged: Staged) -> Transaction {
+        let is_stored = |number: &u64, page| view.journal.pages.get(number) == Some(page);
+        let mut pages = (0..).zip(&staged.pages);
+        let (head, write) = match pages.find(|(number, page)| !is_stored(number, *page)) {
+            // Writing the head again makes a page that timed out unable to land after this one.
+            Some((number, page)) => {
+                let write = (Key::Journal(number), Some(Record::Journal(page.clone())));
+                (view.head.clone(), Some(write))
+            }
+            None => {
+                let cursor = JournalCursor { pages: staged.pages.len() as u64, written: 0 };
+                (Head { journal: Some(cursor), ..staged.head.clone() }, staged.election.clone())
+            }
+        };
+        self.staged = Some(staged);
+        self.send(view, head, write.into_iter().map(sized).collect())
+    }
+
+    fn flush(&mut self, view: &View, mut cursor: JournalCursor) -> Transaction {
+        let mut unwritten = view.journal.unwritten(&view.head).cloned().map(sized).peekable();
+        let mut writes = Vec::new();
+        let mut room = self.budget.largest_record();
+        // The first always goes. The store has taken the page that holds it, and so takes it too.
+        while writes.len() + 1 < self.budget.writes
+            && let Some(write) = unwritten.next_if(|(_, size)| writes.is_empty() || *size <= room)
+        {
+            room = room.saturating_sub(write.1);
+            writes.push(write);
+        }
+        cursor.written += writes.len();
+        let journal = unwritten.peek().is_some().then_some(cursor);
+        self.send(view, Head { journal, ..view.head.clone() }, writes)
+    }
+
+    /// The transaction lands only if the leader is the same and nothing else has been written.
+    fn send(&mut self, view: &View, head: Head, mut writes: Vec<(Write, usize)>) -> Transaction {
+        writes.push(sized((Key::Head, Some(Record::Head(head)))));
+        writes.sort_by(|((one, _), _), ((other, _), _)| one.cmp(other));
+        let bytes: usize = writes.iter().map(|(_, size)| size).sum();
+        self.sent = Some(Budget { writes: writes.len(), bytes });
+        Transaction {
+            expect: vec![(Key::Leader, view.term), (Key::Head, view.head_revision)],
+            write: writes.into_iter().map(|(write, _)| write).collect(),
+        }
+    }
+}
+
+fn sized(write: Write) -> (Write, usize) {
+    let size = stored_size(write.1.as_ref());
+    (write, size)
+}

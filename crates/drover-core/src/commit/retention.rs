@@ -1,0 +1,52 @@
+//! Deletes old events, jobs and staged records with the operations that a transaction has to spare.
+
+use std::time::Duration;
+
+use super::budget::stored_size;
+use super::txn::Draft;
+use crate::protocol::Key;
+
+const KEPT_EVENTS: usize = 5000;
+const KEPT_JOBS: usize = 500;
+const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
+/// A wall clock that leaps ahead must not erase the keys that make retries harmless.
+const KEPT_AT_ANY_AGE: usize = 100;
+
+impl<'a> Draft<'a> {
+    /// Fills spare operations with the deletion of what is too old or too much.
+    pub fn tidy(&mut self) {
+        let (view, horizon) = (self.view, self.wall.saturating_sub(KEPT_FOR).unwrap_or(self.wall));
+        let excess = view.events.len().saturating_sub(KEPT_EVENTS);
+        // An idle cluster writes nothing, so tidying alone is worth a write only when far behind.
+        if self.is_empty() && excess < KEPT_EVENTS / 10 && view.journal.pages.is_empty() {
+            return;
+        }
+        let old = |time, from_the_end| time < horizon && from_the_end > KEPT_AT_ANY_AGE;
+        let events = view.events.values().enumerate().take_while(|(rank, event)| {
+            *rank < excess || old(event.time, view.events.len() - rank)
+        });
+        let ended = view.jobs.ended().len();
+        let jobs = view.jobs.ended().enumerate().take_while(|(rank, job)| {
+            *rank < ended.saturating_sub(KEPT_JOBS) || old(job.submitted, ended - rank)
+        });
+        let pieces = view.jobs.spent.range(..view.head.pieces).map(|number| Key::Request(*number));
+        let invitations =
+            view.invitations.iter().filter(|(_, invitation)| invitation.expires < self.wall);
+        let stale: Vec<Key> =
+            (view.chunks.range(..view.head.chunks.start).map(|(number, _)| Key::Chunk(*number)))
+                .chain(invitations.map(|(digest, _)| Key::Invitation(digest.clone())))
+                .chain(view.journal.pages.keys().map(|number| Key::Journal(*number)))
+                .chain(pieces)
+                .chain(jobs.map(|(_, job)| Key::Job(job.id)))
+                .chain(events.map(|(_, event)| Key::Event(event.id)))
+                .take(self.spare_writes())
+                .collect();
+        stale.into_iter().for_each(|key| self.write(key, None));
+    }
+
+    /// How many deletions fit beside the head and what is written already.
+    fn spare_writes(&self) -> usize {
+        let by_count = self.budget.writes.saturating_sub(self.writes.len() + 1);
+        by_count.min(self.budget.largest_record().saturating_sub(self.bytes) / stored_size(None))
+    }
+}

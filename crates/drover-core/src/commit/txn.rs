@@ -1,0 +1,245 @@
+//! The next change, as the leader puts it together.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_model::{
+    Epoch, Error, ErrorKind, Event, HostName, InstanceId, Job, Scope, ServiceName, SpecId, listed,
+};
+use jiff::Timestamp;
+
+use super::Changeset;
+use super::budget::{Budget, size_of, stored_size};
+use crate::protocol::{Head, Instance, Key, Record};
+use crate::state::View;
+
+/// A record of this size leaves room for others in a transaction.
+pub const FULL_BYTES: usize = 300 << 10;
+
+/// A record, or none for a deletion, and the bytes that the store takes for it.
+type Entry = (Option<Record>, usize);
+
+pub struct Draft<'a> {
+    pub(super) view: &'a View,
+    pub(super) budget: Budget,
+    pub head: Head,
+    pub wall: Timestamp,
+    pub(super) writes: BTreeMap<Key, Entry>,
+    pub(super) bytes: usize,
+    /// What each write has replaced, in order.
+    replaced: Vec<(Key, Option<Entry>)>,
+    /// The services that it changes. Nothing else is decided about them until it has landed.
+    pub services: BTreeSet<ServiceName>,
+}
+
+/// A point to which a draft can be taken back.
+pub struct Savepoint {
+    head: Head,
+    writes: usize,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(view: &'a View, wall: Timestamp, budget: Budget) -> Self {
+        Self {
+            view,
+            budget,
+            head: view.head.clone(),
+            wall,
+            writes: BTreeMap::new(),
+            bytes: 0,
+            replaced: Vec::new(),
+            services: BTreeSet::new(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.writes.is_empty()
+    }
+
+    /// Whether more should wait, so that what is added last still fits one transaction.
+    pub fn is_full(&self) -> bool {
+        self.writes.len() >= self.budget.writes * 2 / 3 || self.bytes >= self.budget.bytes * 2 / 5
+    }
+
+    pub fn is_half_full(&self) -> bool {
+        self.writes.len() >= self.budget.writes / 3 || self.bytes >= self.budget.bytes / 5
+    }
+
+    pub fn savepoint(&self) -> Savepoint {
+        Savepoint { head: self.head.clone(), writes: self.replaced.len() }
+    }
+
+    /// Takes back all since the savepoint, if that has a record which no transaction can hold.
+    pub fn keep_if_storable(&mut self, savepoint: Savepoint) -> Result<(), Error> {
+        let limit = self.budget.largest_record();
+        let sizes =
+            self.replaced[savepoint.writes..].iter().map(|(key, _)| (key, self.writes[key].1));
+        let Some((key, size)) = sizes.into_iter().find(|(_, size)| *size > limit) else {
+            return Ok(());
+        };
+        let why = format!(
+            "the record {key} would take {} KiB, and the store takes {} KiB",
+            size.div_ceil(1024),
+            limit >> 10
+        );
+        for (key, before) in self.replaced.split_off(savepoint.writes).into_iter().rev() {
+            self.set(key, before);
+        }
+        self.head = savepoint.head;
+        Err(ErrorKind::Refused.because(why).help("make the change, or its specs, smaller"))
+    }
+
+    pub fn has(&self, key: &Key) -> bool {
+        self.writes.contains_key(key)
+    }
+
+    pub fn places_call(&self, prefix: &str) -> bool {
+        self.writes
+            .iter()
+            .any(|it| matches!(it, (Key::Call(key), (Some(_), _)) if key.starts_with(prefix)))
+    }
+
+    pub fn concerns_hosts(&self) -> bool {
+        self.writes.keys().any(|key| {
+            matches!(
+                key,
+                Key::Member(_) | Key::Fence(_) | Key::Freeze(Scope::Cluster | Scope::Host(_))
+            )
+        })
+    }
+
+    /// Whether it gives some instance room.
+    pub fn rebooks(&self) -> bool {
+        self.writes.iter().any(|write| match write {
+            (Key::Instance(id), (Some(Record::Instance(instance)), _)) => {
+                self.view.rebooks(id, Some(instance))
+            }
+            _ => false,
+        })
+    }
+
+    pub fn put(&mut self, key: Key, record: Record) {
+        self.write(key, Some(record));
+    }
+
+    pub fn write(&mut self, key: Key, mut record: Option<Record>) {
+        if let Some(Record::Job(job)) = &mut record {
+            self.store_long_steps(job);
+        }
+        match &key {
+            Key::Service(service) => drop(self.services.insert(service.clone())),
+            Key::Instance(id) => drop(self.services.insert(id.service.clone())),
+            Key::Freeze(scope) => self.services.extend(scope.service().cloned()),
+            _ => {}
+        }
+        let size = stored_size(record.as_ref());
+        let before = self.set(key.clone(), Some((record, size)));
+        self.replaced.push((key, before));
+    }
+
+    /// Gives the entry that was there before.
+    fn set(&mut self, key: Key, entry: Option<Entry>) -> Option<Entry> {
+        let before = self.writes.remove(&key);
+        self.bytes -= before.as_ref().map_or(0, |(_, size)| *size);
+        self.bytes += entry.as_ref().map_or(0, |(_, size)| *size);
+        self.writes.extend(entry.map(|entry| (key, entry)));
+        before
+    }
+
+    /// A long list of steps is stored once, in pieces, so that the job's own record stays small.
+    fn store_long_steps(&mut self, job: &mut Job) {
+        let stored = self.view.jobs.get(job.id).filter(|stored| stored.steps == job.steps);
+        job.step_pieces = stored.map(|stored| stored.step_pieces.clone()).unwrap_or_default();
+        let piece_bytes = self.budget.bytes / 8;
+        if stored.is_none() && size_of(&job.steps) > piece_bytes {
+            let first = self.head.pieces;
+            for piece in pieces_of(&job.steps, piece_bytes) {
+                self.put(Key::Request(self.head.pieces), Record::Request(piece));
+                self.head.pieces += 1;
+            }
+            job.step_pieces = first..self.head.pieces;
+        }
+        if !job.step_pieces.is_empty() {
+            job.steps = Vec::new();
+        }
+    }
+
+    /// Cuts a request into pieces that each fit a transaction beside others.
+    pub fn pieces_of_request(&self, request: &impl serde::Serialize) -> Vec<String> {
+        pieces_of(request, self.budget.bytes / 5)
+    }
+
+    /// Changes an instance, on top of what this draft already does to it.
+    pub fn amend(&mut self, id: &InstanceId, change: impl FnOnce(&mut Instance)) {
+        let key = Key::Instance(id.clone());
+        let mut instance = match self.writes.get(&key) {
+            Some((Some(Record::Instance(instance)), _)) => instance.clone(),
+            Some(_) => return,
+            None => self.view.instances.get(id).cloned().unwrap_or_default(),
+        };
+        change(&mut instance);
+        self.put(key, Record::Instance(instance));
+    }
+
+    pub fn next_epoch(&mut self) -> Epoch {
+        self.head.epoch.0 += 1;
+        self.head.epoch
+    }
+
+    pub fn event(
+        &mut self,
+        kind: &str,
+        host: Option<&HostName>,
+        services: Vec<ServiceName>,
+        text: String,
+    ) {
+        debug_assert!(
+            kind == "hook.failed" || drover_model::HOOKED_EVENTS.split(' ').any(|it| it == kind)
+        );
+        self.head.event += 1;
+        let (id, time, kind, host) = (self.head.event, self.wall, kind.to_owned(), host.cloned());
+        self.put(Key::Event(id), Record::Event(Event { id, time, kind, host, services, text }));
+    }
+
+    /// An event about a host, which is part of the story of each service that it holds.
+    pub fn host_event(&mut self, kind: &str, host: &HostName, text: String) {
+        let services: BTreeSet<_> =
+            self.view.grants_on(host).map(|(id, _)| id.service.clone()).collect();
+        self.event(kind, Some(host), services.into_iter().take(200).collect(), text);
+    }
+
+    pub fn finish(mut self) -> Changeset {
+        // The head may have been put only to make the draft worth a write.
+        self.writes.remove(&Key::Head);
+        let writes = self.writes.into_iter().map(|(key, (record, size))| ((key, record), size));
+        Changeset { head: self.head, writes: writes.collect() }
+    }
+}
+
+fn pieces_of(value: &impl serde::Serialize, bytes: usize) -> Vec<String> {
+    let mut pieces = Vec::new();
+    let mut rest = &*serde_json::to_string(value).unwrap_or_default();
+    while !rest.is_empty() {
+        let (piece, after) = rest.split_at(rest.floor_char_boundary(bytes));
+        pieces.push(piece.to_owned());
+        rest = after;
+    }
+    pieces
+}
+
+impl Draft<'_> {
+    pub(crate) fn config_changed<'a>(
+        &mut self,
+        job: &Job,
+        specs: impl Iterator<Item = &'a SpecId> + Clone,
+    ) {
+        let services = specs.clone().filter_map(SpecId::service).take(200).cloned().collect();
+        if specs.clone().next().is_some() {
+            self.event(
+                "config.changed",
+                None,
+                services,
+                format!("{} changed {}", job.who, listed(specs)),
+            );
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! What goes into the state machine of a daemon, and what it asks the daemon to do.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use drover_model::{
+    Action, Amounts, Answer, Boot, Epoch, Error, Failure, FenceKind, HostName, Invocation, Outcome,
+    Peer, PowerTask, ProbeAnswer, Program, Receipt, Role, ServiceName, Submission, Task,
+};
+
+use crate::protocol::{
+    Cover, Down, Key, Memory, Moment, Record, Revision, Roster, ToGuard, Transaction, Up,
+};
+use crate::schedule::{Found, Search};
+
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub peer: Peer,
+    pub role: Role,
+    pub boot: Boot,
+    pub facts: Amounts,
+    /// Whether this host may write a new cluster into an empty store.
+    pub founder: bool,
+    /// Whether it was booted with `drover.freeze`.
+    pub frozen: bool,
+    /// Whether the store can be shared by several control hosts.
+    pub shared_store: bool,
+    /// The incarnation of its store, and why that began.
+    pub incarnation: (Epoch, String),
+}
+
+/// What a host measures of itself, from time to time.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Readings {
+    /// How much of its `memory`, and of its `swap` if it has any, is free, in percent.
+    pub free: BTreeMap<String, f64>,
+    /// Those of the roster's programs that it lacks.
+    pub lacks: BTreeSet<Program>,
+}
+
+/// Matches a reply to the request that it answers.
+pub type Ticket = u64;
+
+#[derive(Debug)]
+pub enum Input {
+    /// `link` is the sender's address, and is absent for this host's own messages.
+    Up {
+        from: HostName,
+        link: Option<IpAddr>,
+        message: Up,
+    },
+    Down {
+        from: HostName,
+        message: Down,
+    },
+    /// Records as of `revision`: those that changed, or all of them.
+    Stored {
+        revision: Revision,
+        whole: bool,
+        records: Vec<(Key, Option<Record>, Revision)>,
+    },
+    StoreHealth(Result<(), StoreTrouble>),
+    /// Whether the etcd member that this host runs, if it runs one, votes.
+    StoreMember(Result<(), String>),
+    Committed(Result<Revision, CommitFailure>),
+    Performed {
+        epoch: Epoch,
+        action: Action,
+        outcome: Outcome,
+    },
+    /// A process of this epoch has ended: check it now.
+    Exited(Epoch),
+    Switched {
+        host: HostName,
+        attempt: Option<Epoch>,
+        result: Result<FenceKind, Failure>,
+    },
+    Probed {
+        ticket: Ticket,
+        answer: ProbeAnswer,
+    },
+    /// The host's init system is taking it down.
+    ShuttingDown,
+    /// The host is shutting down and reaches no leader, so it is to stop all that it runs.
+    StopAll,
+    Placed {
+        ticket: Ticket,
+        answer: Result<Found, Error>,
+    },
+    Answered(Epoch, Answer),
+    Remembered(Result<Ticket, String>),
+    Examined(Readings),
+    GuardConnected,
+    Guard(Cover),
+    Submit {
+        ticket: Ticket,
+        submission: Submission,
+    },
+    StopLocal(ServiceName),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum CommitFailure {
+    Conflict,
+    /// The write may have landed, or may land later.
+    Unknown,
+    TooManyWrites,
+    TooManyBytes,
+    /// The store answers and takes no write, as when it is full. No election mends that.
+    Unwritable(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum StoreTrouble {
+    Unreachable(String),
+    Unwritable(String),
+}
+
+#[derive(Debug)]
+pub enum Effect {
+    /// To every control host in the roster, and to this host if it is one.
+    ToControls(Up),
+    ToAgent(HostName, Down),
+    ToGuard(ToGuard),
+    /// Keep links to these control hosts, now and after a reboot.
+    Roster(Roster),
+    Commit(Transaction),
+    /// It supersedes any earlier task of its epoch.
+    Perform(Box<Task>),
+    /// Fail it instead once `launch_by` has passed: others count on its being over by some time.
+    Switch {
+        attempt: Option<Epoch>,
+        launch_by: Moment,
+        task: PowerTask,
+    },
+    /// Ask the task's one device how it stands.
+    Probe {
+        ticket: Ticket,
+        task: PowerTask,
+    },
+    /// Kill the probes that are under way. They need no answer.
+    EndProbes,
+    /// Run this program, unless `launch_by` has passed, and never beyond the daemon's own end.
+    Invoke {
+        serial: Epoch,
+        launch_by: Moment,
+        invocation: Box<Invocation>,
+    },
+    /// Kill that program. It is answered all the same.
+    Revoke(Epoch),
+    /// Run this command, which reboots or crashes the host.
+    Reset(Vec<String>),
+    /// Run it on another thread.
+    Place {
+        ticket: Ticket,
+        search: Box<Search>,
+    },
+    /// Keep this for a daemon that restarts within this boot.
+    Remember {
+        ticket: Ticket,
+        memory: Memory,
+    },
+    Reply {
+        ticket: Ticket,
+        result: Result<Receipt, Error>,
+    },
+}

@@ -1,0 +1,67 @@
+//! Lets a job that goes from host to host pass one that is away.
+//!
+//! Invariant: a host is passed only before anything has run on it. One that vanishes later may be the
+//! job's victim, and ends it.
+
+use drover_model::{Filing, HostName, Job, JobState, Prerequisite, Stage, Step, Upkeep};
+
+use super::runner::Work;
+use super::steering::cancelled;
+use super::waiting::Progress;
+use crate::ops::CATCH_UP;
+use crate::protocol::{Key, Record};
+use crate::state::{OWN, latest_own};
+
+const STAYS_PENDING: &str = "is out of reach, and stays pending";
+
+/// Whether a visit has given its host back to its tour.
+pub fn was_put_off(visit: &Job) -> bool {
+    visit.state == JobState::Cancelled && visit.error.iter().any(|it| it.ends_with(STAYS_PENDING))
+}
+
+impl Work<'_, '_> {
+    /// Ends a tour's visit whose host has gone away, so that the next host gets its turn.
+    pub(super) fn put_off_visit(&mut self, host: &HostName) -> Option<Progress> {
+        (self.job.key.starts_with(OWN) && self.is_out_of_reach(host))
+            .then(|| Progress::Overtaken(format!("{host} {STAYS_PENDING}")))
+    }
+
+    /// Queues a job that does the task on the host once it is back, if this job has succeeded.
+    pub(super) fn catch_up_later(&mut self, host: &HostName, task: &Upkeep) {
+        let job = Job {
+            key: format!("{OWN}{}", self.catch_up_topic(host)),
+            operation: self.job.operation.clone(),
+            subject: host.to_string(),
+            who: self.job.who.clone(),
+            filing: Filing {
+                after: vec![Prerequisite { job: self.job.id, ends: vec![JobState::Done] }],
+                ..Filing::default()
+            },
+            submitted: self.draft.wall,
+            stage: Stage::Checking,
+            steps: vec![Step::Upkeep { host: host.clone(), task: task.clone() }],
+            request: self.job.request.clone(),
+            objects: vec![host.into()],
+            wants: self.job.wants.clone(),
+            ..Job::default()
+        };
+        let id = self.draft.enter(job);
+        self.note(
+            true,
+            format!("{host} is lost, and is pending: job {id} catches up when it is back"),
+        );
+    }
+
+    /// What an earlier job left for the host would undo this one's work.
+    pub(super) fn drop_catch_up(&mut self, host: &HostName) {
+        let earlier = latest_own(self.world.view, &self.catch_up_topic(host));
+        if let Some(job) = earlier.filter(|it| it.state == JobState::Queued) {
+            let why = format!("job {} takes its place", self.job.id);
+            self.draft.put(Key::Job(job.id), Record::Job(cancelled(job, why)));
+        }
+    }
+
+    fn catch_up_topic(&self, host: &HostName) -> String {
+        format!("{CATCH_UP}{}/{host}", self.job.operation)
+    }
+}

@@ -1,0 +1,62 @@
+//! Makes the writes that are no jobs: the attributes of hosts, and commands to jobs.
+//!
+//! Invariant: a write is answered only once it is seen in the store. It waits behind no job, as a
+//! promotion may depend on it.
+
+use drover_model::{Error, ErrorKind, Operation, Receipt, Submission};
+
+use super::steering::steered;
+use crate::commit::Draft;
+use crate::effect::{Effect, Ticket};
+use crate::ops::revised;
+use crate::protocol::{Key, Record, Turn};
+use crate::snapshot::World;
+
+const LONGEST_QUEUE: usize = 10_000;
+
+#[derive(Default)]
+pub struct Scribe {
+    queue: Vec<(Ticket, Submission)>,
+}
+
+impl Scribe {
+    pub fn submit(&mut self, turn: &mut Turn<Effect>, ticket: Ticket, submission: Submission) {
+        if self.queue.len() < LONGEST_QUEUE {
+            return self.queue.push((ticket, submission));
+        }
+        let result =
+            Err(ErrorKind::Unavailable.because("too many changes are waiting to be written"));
+        turn.emit(Effect::Reply { ticket, result });
+    }
+
+    pub fn give_up(&mut self, turn: &mut Turn<Effect>, error: &Error) {
+        for (ticket, _) in self.queue.drain(..) {
+            turn.emit(Effect::Reply { ticket, result: Err(error.clone()) });
+        }
+    }
+
+    pub fn advance(&mut self, turn: &mut Turn<Effect>, world: World<'_>, draft: &mut Draft<'_>) {
+        self.queue.retain(|(ticket, submission)| {
+            let due = match submission.operation {
+                Operation::Steer { job, steering } => {
+                    steered(world.view, job, steering, &submission.who)
+                        .map(|it| it.map(|it| (Key::Job(job), Record::Job(it))))
+                }
+                _ => revised(world, submission).map(|it| {
+                    it.map(|(host, it)| (Key::Attributes(host.clone()), Record::Attributes(it)))
+                }),
+            };
+            let result = match due {
+                Ok(Some((key, record))) if !submission.dry_run => {
+                    if !(draft.is_full() || draft.has(&key)) {
+                        draft.put(key, record);
+                    }
+                    return true;
+                }
+                outcome => outcome.map(|_| Receipt::default()),
+            };
+            turn.emit(Effect::Reply { ticket: *ticket, result });
+            false
+        });
+    }
+}

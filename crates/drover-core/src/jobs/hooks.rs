@@ -1,0 +1,266 @@
+//! The hooks around a job: which run, where, and what they are told.
+
+use std::collections::BTreeSet;
+
+use drover_model::{
+    Answer, Hook, HookName, HookPhase, HostName, HostState, Invocation, Job, RunOn, Span, Spec,
+    SpecId, Step, Value,
+};
+use serde_json::{Value as Json, json};
+
+use super::calls::{Collected, account};
+use super::runner::Work;
+use super::waiting::Progress;
+use crate::commit::size_of;
+use crate::ops::{Plan, refused};
+use crate::reconcile::service_status;
+use crate::snapshot::World;
+
+const HOSTS_AT_ONCE: usize = 16;
+/// A hook may itself be what ends the leader's daemon, so its runs are counted in the job.
+const RUNS_ON_THE_LEADER: u32 = 3;
+/// Each goes into an environment variable too.
+const LARGEST_VALUES: usize = 48 << 10;
+const LONGEST_REFUSAL: usize = 32 << 10;
+
+pub fn steps(world: World<'_>, job: &Job, plan: &Plan, phase: HookPhase) -> Vec<Step> {
+    let concerned = || job.objects.iter().chain(plan.changes.iter().map(|it| &it.spec));
+    // Or a hook that always fails could never be mended.
+    let mends_hooks = !plan.changes.is_empty()
+        && plan.changes.iter().all(|it| matches!(it.spec, SpecId::Hook(_)));
+    // A stop takes the service's dependents with it.
+    let stopped = || {
+        plan.steps.iter().flat_map(|it| {
+            if let Step::AwaitStopped { services } = it { &services[..] } else { &[] }
+        })
+    };
+    let hooks = world.view.specs.hooks.values().filter(|hook| {
+        hook.phase == phase
+            && !mends_hooks
+            && !plan.does_nothing()
+            && hook.is_for(&job.operation, concerned().filter_map(SpecId::service).chain(stopped()))
+    });
+    let hosts = || {
+        let bookings = plan.bookings();
+        let named = concerned().filter_map(|id| id.host());
+        let present =
+            concerned().filter_map(SpecId::service).flat_map(|it| world.view.hosts_of(it));
+        let all = named.chain(present).chain(bookings.values().flatten());
+        let all: BTreeSet<_> = all.filter(|it| world.view.host(it).is_some()).collect();
+        all.into_iter().cloned().collect()
+    };
+    hooks
+        .map(|it| Step::Hook {
+            hook: it.name.clone(),
+            phase,
+            hosts: (it.run_on == RunOn::Hosts).then(hosts),
+        })
+        .collect()
+}
+
+fn public(spec: Option<Spec>) -> Json {
+    match spec {
+        Some(Spec::Secret(secret)) => {
+            json!({"kind": "Secret", "name": secret.name, "keys": secret.data.keys().collect::<Vec<_>>()})
+        }
+        spec => json!(spec),
+    }
+}
+
+/// By object. One that would make it too large is null.
+fn by_object(objects: &[SpecId], value: impl Fn(&SpecId) -> Json) -> Json {
+    let mut size = 0;
+    let each = objects.iter().map(|id| {
+        let value =
+            Some(value(id)).filter(|it| size + size_of(it) <= LARGEST_VALUES).unwrap_or_default();
+        size += size_of(&value);
+        (id.to_string(), value)
+    });
+    each.collect()
+}
+
+/// How the objects stand now.
+pub fn values(world: World<'_>, objects: &[SpecId]) -> Json {
+    by_object(objects, |id| {
+        let mut value = json!({"spec": public(world.view.specs.get(id))});
+        match id {
+            SpecId::Service(name) if world.view.specs.own_service(name).is_some() => {
+                value["state"] = json!(service_status(world, name).state);
+                value["hosts"] = world.view.grants_of(name).map(|(_, it)| json!(it.host)).collect();
+            }
+            SpecId::Host(host) if world.view.host(host).is_some() => {
+                value["state"] = json!(world.state(host))
+            }
+            _ => {}
+        }
+        value
+    })
+}
+
+/// The specs as the plan would leave them.
+pub fn proposal(plan: &Plan, objects: &[SpecId]) -> Json {
+    let proposed = plan
+        .revised
+        .as_ref()
+        .map(|it| by_object(objects, |id| json!({"spec": public(it.specs.get(id))})));
+    proposed.unwrap_or_default()
+}
+
+/// The facts go to standard input as JSON, and each into a `DROVER_*` variable.
+pub fn invocation(
+    world: World<'_>,
+    command: &[String],
+    timeout: Span,
+    host: &HostName,
+    mut facts: Json,
+) -> Invocation {
+    (facts["cluster"], facts["leader"]) =
+        (json!(world.view.specs.cluster.name), json!(world.view.leader));
+    (facts["host"], facts["address"]) = (json!(host), json!(world.address(host)));
+    let variable = |(key, value): (&String, &Json)| {
+        let text = match value {
+            Json::Null => String::new(),
+            Json::String(text) => text.replace('\0', ""),
+            other => other.to_string(),
+        };
+        (format!("DROVER_{}", key.to_uppercase()), text)
+    };
+    let env = facts.as_object().into_iter().flatten().map(variable).collect();
+    Invocation {
+        command: command.to_vec(),
+        env,
+        input: format!("{facts}\n"),
+        timeout,
+        upkeep: None,
+    }
+}
+
+/// A webhook is `curl`, which reads the URL from its input, as that may be a secret.
+pub fn invocation_of(
+    world: World<'_>,
+    hook: &Hook,
+    host: &HostName,
+    mut facts: Json,
+) -> Invocation {
+    (facts["hook"], facts["phase"]) = (json!(hook.name), json!(hook.phase));
+    let (plain, specs) =
+        (invocation(world, &hook.command, hook.timeout, host, facts), &world.view.specs);
+    let url = match &hook.url {
+        None => return plain,
+        Some(Value::Text(url)) => Some(url.clone()),
+        Some(Value::Config { config }) => specs.config(config).cloned(),
+        Some(Value::Secret { secret }) => {
+            specs.reveal([secret]).into_values().next().map(|it| it.0)
+        }
+    };
+    let quoted =
+        |text: &str| text.trim().replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+    let curl = "curl --disable --silent --show-error --fail --globoff --proto =http,https --output /dev/null \
+                --header Content-Type:application/json --config -";
+    let input = format!(
+        "url = \"{}\"\ndata-raw = \"{}\"\n",
+        quoted(&url.unwrap_or_default()),
+        quoted(&plain.input)
+    );
+    Invocation { command: curl.split(' ').map(Into::into).collect(), input, ..plain }
+}
+
+impl Work<'_, '_> {
+    pub(super) fn facts(&self) -> Json {
+        let Job { id, operation, subject, who, filing, dry_run, .. } = &*self.job;
+        json!({"job": id, "operation": operation, "object": subject, "who": who, "why": filing.why, "dry_run": dry_run,
+            "accept_risk": filing.accept_risk})
+    }
+
+    pub(super) fn hook(
+        &mut self,
+        name: &HookName,
+        phase: HookPhase,
+        hosts: Option<&[HostName]>,
+    ) -> Progress {
+        let (world, mut open) = (self.world, 0);
+        let leader = std::slice::from_ref(&world.hearing.me);
+        let runs = match (hosts, phase) {
+            (None, _) => RUNS_ON_THE_LEADER,
+            (Some(_), HookPhase::Pre) => 2,
+            (Some(_), _) => 1,
+        };
+        for host in hosts.unwrap_or(leader) {
+            // A new leader must find the call of the last.
+            let topic = if hosts.is_some() { host.as_str() } else { "leader" };
+            if self.is_settled(topic) {
+                continue;
+            } else if open == HOSTS_AT_ONCE {
+                break;
+            }
+            let (warning, outcome, place) =
+                match (self.collect(topic), world.view.specs.hooks.get(name)) {
+                    // A daemon that restarted has not refused anything.
+                    (Collected::Over(_, Answer::Unknown), _) if self.count_rerun(topic, runs) => {
+                        open += 1;
+                        continue;
+                    }
+                    (Collected::Over(call, answer), _) if answer != Answer::Missed => {
+                        let has_failed = !matches!(answer, Answer::Passed(_));
+                        // A host that died a moment earlier would only have been warned of.
+                        let is_gone = answer == Answer::Unknown
+                            && hosts.is_some()
+                            && world.hearing.lost.contains(host);
+                        if has_failed && phase == HookPhase::Pre && !is_gone {
+                            self.object(format!("{name} on {}: {}", call.host, account(&answer)));
+                        }
+                        (has_failed, account(&answer), &call.host)
+                    }
+                    (Collected::Absent, None) => {
+                        (false, "skipped, as the hook was deleted".into(), host)
+                    }
+                    (Collected::Absent, _) if world.state(host) == HostState::Fenced => {
+                        (false, "skipped, as the host is off".into(), host)
+                    }
+                    (Collected::Absent, _) if self.is_out_of_reach(host) && hosts.is_some() => {
+                        (true, "not run, as the host cannot be reached".into(), host)
+                    }
+                    (collected, hook) => {
+                        if let (Collected::Absent, Some(hook)) = (collected, hook) {
+                            let mut facts = self.facts();
+                            facts["before"] = self.job.before.clone();
+                            match phase {
+                                HookPhase::Pre => facts["proposed"] = self.job.proposed.clone(),
+                                _ => facts["after"] = values(world, &self.job.objects),
+                            }
+                            self.call(topic, host, invocation_of(world, hook, host, facts));
+                        }
+                        open += 1;
+                        continue;
+                    }
+                };
+            self.note(warning, format!("{name} on {place}: {outcome}"));
+            self.settle(topic);
+        }
+        let is_last = !matches!(
+            self.job.steps.get(self.job.done + 1),
+            Some(Step::Hook { phase: HookPhase::Pre, .. })
+        );
+        match &self.job.refusal {
+            _ if open > 0 => Progress::Waiting,
+            Some(refusal) if is_last => Progress::Failed(refusal.message.clone()),
+            _ => Progress::Done,
+        }
+    }
+
+    /// Counts another run of a hook that was cut short, unless it has had that many.
+    fn count_rerun(&mut self, topic: &str, most: u32) -> bool {
+        let mut marks = (2..=most).map(|run| format!("run {run} {topic}"));
+        let next = marks.find(|mark| !self.is_settled(mark));
+        next.map(|mark| self.settle(mark)).is_some()
+    }
+
+    /// The other pre-hooks still run, so that one refusal names all that is wrong.
+    fn object(&mut self, objection: String) {
+        let first = || refused("a pre-hook refused it").help("nothing was changed").into();
+        let message = &mut self.job.to_mut().refusal.get_or_insert_with(first).message;
+        if message.len() < LONGEST_REFUSAL {
+            *message += &format!("\n{objection}");
+        }
+    }
+}

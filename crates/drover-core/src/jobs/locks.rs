@@ -1,0 +1,189 @@
+//! Which locks an operation takes, and which of them exclude each other.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_model::{
+    Charter, Claim, Cluster, Driver, Labels, Lock, LockLevel, LockSet, Locks, Service, Spec,
+    SpecId, Specs,
+};
+
+use crate::ops::parents_first;
+use crate::state::View;
+
+/// With more locks of one level, a job takes the whole level.
+const MOST_IN_A_LEVEL: usize = 100;
+
+/// Each lock once, in its stronger mode, in the order of the levels.
+#[derive(Default)]
+struct Gathering(BTreeMap<Lock, bool>);
+
+impl Gathering {
+    fn add<T: ToString>(
+        &mut self,
+        level: LockLevel,
+        names: impl IntoIterator<Item = T>,
+        exclusive: bool,
+    ) {
+        names
+            .into_iter()
+            .for_each(|name| *self.0.entry(level.lock(name)).or_default() |= exclusive);
+    }
+
+    fn take(&mut self, claims: &[Claim]) {
+        claims.iter().for_each(|it| self.add(it.lock.level, [&it.lock.name], it.exclusive));
+    }
+
+    /// What a service uses that another could claim.
+    fn add_belongings(&mut self, spec: &Service, exclusive: bool) {
+        for (.., resource) in spec.every_resource() {
+            match &resource.driver {
+                Driver::Volume(volume) => self.add(LockLevel::Volume, [&volume.name], exclusive),
+                Driver::Ip(ip) => self.add(LockLevel::Network, [ip.address.addr()], exclusive),
+                _ => {}
+            }
+        }
+    }
+
+    fn add_edit(&mut self, view: &View, put: &[Spec], named: &[SpecId]) {
+        let before = &*view.specs;
+        self.add(LockLevel::Spec, named, true);
+        self.add(LockLevel::Service, named.iter().filter_map(SpecId::service), true);
+        let mut inputs = BTreeSet::new();
+        for spec in put {
+            match spec {
+                Spec::Service(spec) => {
+                    self.add_belongings(spec, true);
+                    self.add(
+                        LockLevel::Network,
+                        spec.host_ports().map(|it| format!("port:{it}")),
+                        true,
+                    );
+                }
+                Spec::Cluster(new)
+                    if *new
+                        != (Cluster {
+                            fail_after: new.fail_after.and(before.cluster.fail_after),
+                            ..before.cluster.clone()
+                        }) =>
+                {
+                    self.add(LockLevel::Cluster, [""], true)
+                }
+                // Overrides and references follow labels. Its fencing must wait for no service's job.
+                Spec::Host(host)
+                    if before.hosts.get(&host.name).map_or(&Labels::new(), |it| &it.labels)
+                        != &host.labels =>
+                {
+                    self.add(
+                        LockLevel::Service,
+                        view.grants_on(&host.name).map(|(id, _)| &id.service),
+                        true,
+                    )
+                }
+                Spec::Secret(new)
+                    if before.secrets.get(&new.name).is_some_and(|old| old.data == new.data) => {}
+                Spec::Secret(_) | Spec::Config(_) | Spec::Volume(_)
+                    if before.get(&spec.id()).as_ref() != Some(spec) =>
+                {
+                    _ = inputs.insert(spec.id())
+                }
+                _ => {}
+            }
+        }
+        self.add_users(before, &inputs);
+    }
+
+    fn add_users(&mut self, specs: &Specs, inputs: &BTreeSet<SpecId>) {
+        if !inputs.is_empty() {
+            let users =
+                specs.own_services().filter(|it| it.inputs().any(|id| inputs.contains(&id)));
+            self.add(LockLevel::Service, users.map(|it| &it.name), true);
+        }
+    }
+
+    fn finish(self) -> Vec<Claim> {
+        let all: Vec<_> =
+            self.0.into_iter().map(|(lock, exclusive)| Claim { lock, exclusive }).collect();
+        let narrowed = |level: &[Claim]| match level.len() {
+            ..=MOST_IN_A_LEVEL => level.to_vec(),
+            _ => vec![Claim {
+                lock: level[0].lock.level.lock(""),
+                exclusive: level.iter().any(|it| it.exclusive),
+            }],
+        };
+        all.chunk_by(|a, b| a.lock.level == b.lock.level).flat_map(narrowed).collect()
+    }
+}
+
+/// The locks that an operation names. One that has none is urgent, and waits for nothing.
+pub fn wanted_by(view: &View, Charter { name, objects, locks, .. }: &Charter<'_>) -> LockSet {
+    use LockLevel::{Host, Name, Service};
+    let (mut set, specs, mut choice) = (Gathering::default(), &*view.specs, None);
+    let services = || objects.iter().filter_map(SpecId::service);
+    let hosts = || objects.iter().filter_map(SpecId::host);
+    match *locks {
+        Locks::Urgent => return LockSet::default(),
+        Locks::Objects => {
+            set.add(Service, services(), true);
+            set.add(Host, hosts(), true);
+        }
+        Locks::WithDependents => {
+            set.add(Service, View::with_dependents(specs, services().collect()), false);
+            set.add(Service, services(), true);
+        }
+        Locks::WithParents => {
+            let all = parents_first(specs, services(), |_| true).unwrap_or_default();
+            set.add(Service, all.iter().map(|it| &it.name).chain(services()), true);
+        }
+        Locks::WithFamily => {
+            set.add(Service, services().flat_map(|it| view.books.fleet.family_of(it)), true)
+        }
+        Locks::Edit(put) => set.add_edit(view, put, objects),
+        Locks::EditWithConfigs => {
+            set.add_edit(view, &[], objects);
+            let stored = services().filter_map(|it| specs.services.get(it));
+            let earlier = services().flat_map(|name| view.history.earlier(name));
+            let inputs =
+                stored.chain(earlier.map(|old| old.service)).flat_map(|spec| spec.inputs());
+            set.add_users(specs, &inputs.filter(|id| !matches!(id, SpecId::Volume(_))).collect());
+        }
+        Locks::Books => set.add(LockLevel::Spec, objects, true),
+        Locks::Fleet => {
+            set.add(Name, ["fleet"], true);
+            set.add(Host, hosts(), true);
+        }
+        Locks::OneHost => {
+            set.add(Host, hosts().take(MOST_IN_A_LEVEL), true);
+            choice = Some((1, 1));
+        }
+        Locks::OnDisk(id) => {
+            set.add(Name, [format!("disk:{id}")], true);
+            set.add(Host, hosts(), false);
+        }
+        Locks::Alone => set.add(Name, [name], true),
+        Locks::Shared => set.add(Name, [name], false),
+        Locks::Named(lock) => set.add(Name, [lock], true),
+        Locks::Claims(claims, least) => {
+            set.take(claims);
+            choice = least.map(|least| (least, claims.len()));
+        }
+    }
+    if set.0.is_empty() || set.0.keys().any(|lock| lock.level != LockLevel::Name) {
+        set.add(LockLevel::Cluster, [""], false);
+    }
+    LockSet { claims: set.finish(), hosts: choice }
+}
+
+/// Adds the later levels, from where the named services now are and what they use.
+pub fn worked_out(view: &View, named: &[Claim]) -> Vec<Claim> {
+    let mut set = Gathering::default();
+    set.take(named);
+    for claim in named.iter().filter(|it| it.lock.level == LockLevel::Service) {
+        let Some(spec) = claim.lock.name.parse().ok().and_then(|it| view.specs.own_service(&it))
+        else {
+            continue;
+        };
+        set.add(LockLevel::Host, view.hosts_of(&spec.name).take(2 * MOST_IN_A_LEVEL + 2), false);
+        set.add_belongings(spec, claim.exclusive);
+    }
+    set.finish()
+}

@@ -1,0 +1,44 @@
+//! The job processor. Every change takes one path: locks, checks, pre-hooks, steps, post-hooks.
+//!
+//! - `admission` turns a submission into a job, and plans it once it has its locks.
+//! - `queue` gives out the `locks`, and `docket` indexes the stored jobs.
+//! - `runner` takes running jobs through their `steps`, and ends them, with an `undo` if cancelled.
+//! - A `rollout` goes by `batches`, and a `visit` host by host. Both wait at the `gates`.
+//! - `calls` has hosts run programs, for `hooks`, the `herald` of events, and gates.
+//!
+//! Invariant: what a job holds is in its record, and is dropped by the write that ends it.
+
+mod admission;
+mod batches;
+mod calls;
+mod catch_up;
+mod direct_writes;
+mod event_hooks;
+mod filing;
+mod gates;
+mod giveback;
+mod hand_over;
+mod hooks;
+mod host_steps;
+mod locks;
+mod own_jobs;
+mod procedure;
+mod queue;
+mod replay;
+mod rolling;
+mod rollout;
+mod runner;
+mod stall;
+mod steering;
+mod steps;
+mod undo;
+mod waiting;
+mod yielding;
+
+pub use admission::{Admission, Desk};
+pub use calls::Calls;
+pub use direct_writes::Scribe;
+pub use event_hooks::Herald;
+pub use own_jobs::OwnJobs;
+pub use queue::Queue;
+pub use runner::Runner;

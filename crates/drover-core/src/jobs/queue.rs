@@ -1,0 +1,356 @@
+//! Decides which queued job starts next.
+//!
+//! Invariant: a job gets all its locks in one write, or none, so no waiter holds anything. Only a
+//! child waits while its ancestors hold locks, and it fails rather than close a circle.
+//!
+//! Each waiter is parked on one lock and woken when that changes, so a long queue costs nothing.
+//! All of this is rebuilt from the store by a new leader.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_model::{
+    Claim, Contention, HostName, Job, JobId, JobState, Lock, LockLevel, LockUse, QueueState,
+    SpecId, word,
+};
+
+use super::locks::worked_out;
+use crate::commit::Draft;
+use crate::ops::catches_up;
+use crate::protocol::{Key, Record};
+use crate::state::{Table, Touched, View};
+
+/// Urgent jobs and children start beyond this.
+const MOST_RUNNING: usize = 200;
+/// Once so many later jobs have gone ahead of one, no others do.
+const MOST_PASSES: u32 = 8;
+/// So that a turn stays short enough for heartbeats and recovery.
+const LOOKS_IN_A_TURN: usize = 200;
+
+/// The least goes first: those that have been passed too often, then by priority, then by age.
+type Rank = (bool, i64, JobId);
+
+pub enum Hindrance {
+    Prerequisite(JobId),
+    /// It has work on that host, which is lost.
+    Host(HostName),
+    /// The queue is paused, or too many jobs run.
+    Slot,
+    /// That job has the lock, or else is next in line for it.
+    Lock(Claim, JobId),
+    /// It can never start.
+    Doomed(String),
+}
+
+#[derive(Clone, Default, PartialEq)]
+struct Waiter {
+    rank: Rank,
+    spot: Option<Claim>,
+    /// What no job of a worse rank may take.
+    claims: Vec<Claim>,
+    /// A holder that only waits for a start gives way to it.
+    presses: bool,
+}
+
+#[derive(Default)]
+pub struct Queue {
+    waiters: BTreeMap<JobId, Waiter>,
+    passes: BTreeMap<JobId, u32>,
+    parked: Table<Rank>,
+    by_age: Table<JobId>,
+    claimed: Table<Rank>,
+    pressing: Table<JobId>,
+    dependents: BTreeMap<JobId, BTreeSet<JobId>>,
+    /// By the host that they wait for.
+    absent: BTreeMap<HostName, BTreeSet<JobId>>,
+    /// More than one lock can free these, so they are looked at in every turn.
+    restless: BTreeSet<JobId>,
+    ready: BTreeSet<Rank>,
+    /// What the last draft gave out, which may or may not have landed.
+    given: Table<JobId>,
+    written: Vec<JobId>,
+}
+
+/// Stands for a place among the running jobs. No lock has this name.
+fn slot() -> Claim {
+    Claim { lock: LockLevel::Cluster.lock("slot"), exclusive: true }
+}
+
+impl Queue {
+    pub fn notice(&mut self, view: &View, touched: &Touched) {
+        for id in &touched.jobs {
+            self.stir(view, *id);
+            if view.jobs.get(*id).is_none_or(|job| job.state.has_ended()) {
+                self.dependents.remove(id).into_iter().flatten().for_each(|it| self.stir(view, it));
+            }
+        }
+        for host in &touched.hosts {
+            self.absent.remove(host).into_iter().flatten().for_each(|it| self.stir(view, it));
+        }
+        touched.locks.iter().for_each(|lock| self.wake(lock));
+    }
+
+    pub fn is_calm(&self) -> bool {
+        self.ready.is_empty()
+    }
+
+    pub(super) fn is_pressed(&self, held: &[Claim]) -> bool {
+        held.iter().any(|it| self.pressing.against(it).next().is_some())
+    }
+
+    /// The waiting jobs to which a holder of these locks may have to give way.
+    pub(super) fn pressing(&self, held: &[Claim]) -> BTreeSet<JobId> {
+        let waiters = held.iter().flat_map(|claim| self.pressing.against(claim));
+        waiters.flat_map(|(_, ids)| ids).copied().collect()
+    }
+
+    /// Whether some job is about to change one of these specs.
+    pub(super) fn is_editing(&self, view: &View, specs: &[SpecId]) -> bool {
+        let mut claims =
+            specs.iter().map(|id| Claim { lock: LockLevel::Spec.lock(id), exclusive: false });
+        claims.any(|it| {
+            self.claimed.against(&it).next().is_some()
+                || view.jobs.holders.against(&it).next().is_some()
+        })
+    }
+
+    fn rank(&self, job: &Job) -> Rank {
+        match self.passes.get(&job.id) {
+            Some(MOST_PASSES..) => (false, 0, job.id),
+            _ => (true, -i64::from(job.filing.priority), job.id),
+        }
+    }
+
+    fn stir(&mut self, view: &View, id: JobId) {
+        match view.jobs.get(id).filter(|job| job.state == JobState::Queued) {
+            Some(job) => _ = self.ready.insert(self.rank(job)),
+            None => {
+                self.park(id, None);
+                self.passes.remove(&id);
+                self.restless.remove(&id);
+            }
+        }
+    }
+
+    /// Whoever leaves a lock wakes the next, so only the first of each mode is woken here.
+    fn wake(&mut self, lock: &Lock) {
+        self.ready.extend(self.parked.on(lock).filter_map(BTreeSet::first));
+    }
+
+    fn park(&mut self, id: JobId, waiter: Option<Waiter>) {
+        if self.waiters.get(&id) == waiter.as_ref() {
+            return;
+        }
+        let before = self.waiters.remove(&id);
+        for (it, present) in [(&before, false), (&waiter, true)] {
+            let Some(Waiter { rank, spot, claims, presses }) = it else { continue };
+            self.parked.set(spot, *rank, present);
+            self.by_age.set(spot, id, present && rank.0);
+            self.pressing.set(spot, id, present && *presses);
+            self.claimed.set(claims, *rank, present);
+        }
+        self.waiters.extend(waiter.map(|it| (id, it)));
+        let left = before.iter().flat_map(|it| it.spot.iter().chain(&it.claims));
+        left.for_each(|it| self.wake(&it.lock));
+    }
+
+    pub fn advance(&mut self, view: &View, draft: &mut Draft<'_>) {
+        self.given = Table::default();
+        let restless: Vec<_> = self.restless.iter().copied().collect();
+        let again = std::mem::take(&mut self.written).into_iter().chain(restless);
+        again.for_each(|id| self.stir(view, id));
+        self.wake(&slot().lock);
+        for _ in 0..LOOKS_IN_A_TURN + self.restless.len() {
+            let Some((.., id)) = (!draft.is_half_full()).then(|| self.ready.pop_first()).flatten()
+            else {
+                return;
+            };
+            match view.jobs.get(id).filter(|job| job.state == JobState::Queued) {
+                Some(_) if draft.has(&Key::Job(id)) => self.written.push(id),
+                Some(job) => self.examine(view, job, draft),
+                None => {}
+            }
+        }
+    }
+
+    fn examine(&mut self, view: &View, job: &Job, draft: &mut Draft<'_>) {
+        let spot = match self.judge(view, job) {
+            Err(Hindrance::Prerequisite(_)) => {
+                for it in &job.filing.after {
+                    if view.jobs.get(it.job).is_some_and(|it| !it.state.has_ended()) {
+                        self.dependents.entry(it.job).or_default().insert(job.id);
+                    }
+                }
+                return;
+            }
+            Err(Hindrance::Host(host)) => {
+                self.absent.entry(host).or_default().insert(job.id);
+                return self.park(job.id, None);
+            }
+            Err(Hindrance::Slot) => slot(),
+            Err(Hindrance::Lock(spot, holder)) => {
+                let before = self.waiters.get(&job.id).and_then(|it| it.spot.as_ref());
+                if holder > job.id && before.is_some_and(|it| *it != spot) {
+                    *self.passes.entry(job.id).or_default() += 1;
+                }
+                spot
+            }
+            verdict => {
+                let mut job = Job { state: JobState::Running, ..job.clone() };
+                match verdict {
+                    Err(Hindrance::Doomed(why)) => {
+                        (job.ending, job.error) = (Some(JobState::Failed), Some(why))
+                    }
+                    locks => job.locks = locks.unwrap_or_default(),
+                }
+                self.park(job.id, None);
+                self.note_start(view, &job);
+                return draft.put(Key::Job(job.id), Record::Job(job));
+            }
+        };
+        if job.filing.parent.is_some() || job.wants.hosts.is_some() {
+            self.restless.insert(job.id);
+        }
+        let rank = self.rank(job);
+        // Edits of one spec keep their order, or an older one would have the last word.
+        let edits = || {
+            job.wants.claims.iter().filter(|it| it.lock.level == LockLevel::Spec).cloned().collect()
+        };
+        let claims = if rank.0 { edits() } else { worked_out(view, &job.wants.claims) };
+        let ends_it = ["stop", "shutdown", "unprovision", "purge", "apply", "delete", "rollback"];
+        let presses = ends_it.iter().any(|it| job.operation.ends_with(it));
+        self.park(job.id, Some(Waiter { rank, spot: Some(spot), claims, presses }));
+    }
+
+    /// Call for each job that the draft starts.
+    pub(super) fn note_start(&mut self, view: &View, job: &Job) {
+        self.given.set(&job.locks, job.id, true);
+        self.written.push(job.id);
+        let slot = slot();
+        let locks = job.locks.iter().chain([&slot]).filter(|_| !job.locks.is_empty());
+        let eldest =
+            locks.filter_map(|it| self.by_age.on(&it.lock).filter_map(BTreeSet::first).min());
+        for elder in eldest.copied().filter(|it| *it < job.id).collect::<BTreeSet<_>>() {
+            *self.passes.entry(elder).or_default() += 1;
+            self.stir(view, elder);
+        }
+    }
+
+    /// The locks with which the job could start now.
+    pub fn judge(&self, view: &View, job: &Job) -> Result<Vec<Claim>, Hindrance> {
+        // One that has been forgotten ended as it should, or this job would have ended then.
+        let awaited =
+            || job.filing.after.iter().filter_map(|it| Some((view.jobs.get(it.job)?, &it.ends)));
+        if let Some((it, _)) =
+            awaited().find(|(it, ends)| it.state.has_ended() && !ends.contains(&it.state))
+        {
+            return Err(Hindrance::Doomed(format!(
+                "it comes after job {}, which is {}",
+                it.id,
+                word(&it.state)
+            )));
+        } else if let Some((it, _)) = awaited().find(|(it, _)| !it.state.has_ended()) {
+            return Err(Hindrance::Prerequisite(it.id));
+        }
+        if let Some(host) = catches_up(job) {
+            match view.members.get(&host) {
+                None => return Err(Hindrance::Doomed(format!("{host} was removed"))),
+                Some(member) if member.lost => return Err(Hindrance::Host(host)),
+                Some(_) => {}
+            }
+        }
+        let (mut locks, mut taken, mut busy) = (Vec::new(), 0, None);
+        let (least, most) = job.wants.hosts.unwrap_or_default();
+        for claim in worked_out(view, &job.wants.claims) {
+            let is_optional = most > 0
+                && claim.lock.level == LockLevel::Host
+                && job.wants.claims.contains(&claim);
+            match self.obstacle(view, job, &claim) {
+                Some(hindrance) if is_optional => busy = busy.or(Some(hindrance)),
+                Some(hindrance) => return Err(hindrance),
+                None if is_optional && taken == most => {}
+                None => {
+                    taken += usize::from(is_optional);
+                    locks.push(claim);
+                }
+            }
+        }
+        let is_crowded = view.head.queue == QueueState::Paused
+            || view.jobs.running().len() + self.written.len() >= MOST_RUNNING;
+        match busy.filter(|_| taken < least) {
+            Some(hindrance) => Err(hindrance),
+            None if is_crowded && !locks.is_empty() && job.filing.parent.is_none() => {
+                Err(Hindrance::Slot)
+            }
+            None => Ok(locks),
+        }
+    }
+
+    fn obstacle(&self, view: &View, job: &Job, claim: &Claim) -> Option<Hindrance> {
+        let ancestors = view.jobs.ancestors(job);
+        let spot = |lock: &Lock| Claim { lock: lock.clone(), exclusive: claim.exclusive };
+        let holders = view.jobs.holders.against(claim).chain(self.given.against(claim));
+        let holders = holders.flat_map(|(lock, ids)| ids.iter().map(move |id| (lock, *id)));
+        let mut holders =
+            holders.filter(|(_, id)| ancestors.clone().all(|it| it.id != *id)).peekable();
+        let Some(&(lock, holder)) = holders.peek() else {
+            // Whoever is next in line may be waiting for this job's parent.
+            let mut ahead = self.claimed.against(claim).filter(|_| job.filing.parent.is_none());
+            return ahead.find_map(|(lock, ranks)| {
+                let first = ranks.first().filter(|it| **it < self.rank(job))?;
+                Some(Hindrance::Lock(spot(lock), first.2))
+            });
+        };
+        let is_out_of_order = ancestors
+            .clone()
+            .flat_map(|it| &it.locks)
+            .any(|it| it.lock >= *lock || it.lock.covers(lock));
+        let waits_too = |(_, id): &(_, JobId)| {
+            view.jobs.live_children(*id).any(|it| it.state == JobState::Queued)
+        };
+        Some(match is_out_of_order.then(|| holders.find(waits_too)).flatten() {
+            Some((lock, other)) => Hindrance::Doomed(format!(
+                "job {other} holds {lock} and waits itself, so waiting for it under the locks of this job's parent could deadlock"
+            )),
+            None => Hindrance::Lock(spot(lock), holder),
+        })
+    }
+
+    pub fn contention(&self, view: &View) -> Contention {
+        let held = view.jobs.holders.iter().map(|(lock, _)| lock);
+        let locks: BTreeSet<_> = held.chain(self.parked.iter().map(|(lock, _)| lock)).collect();
+        let slot = slot().lock;
+        let each = locks.into_iter().filter(|lock| **lock != slot).map(|lock| {
+            let waiters: BTreeSet<_> = self.parked.on(lock).flatten().collect();
+            LockUse {
+                lock: lock.clone(),
+                exclusive: view.jobs.holders.on(lock).nth(1).is_some_and(|it| !it.is_empty()),
+                holders: view.jobs.holders.on(lock).flatten().copied().collect(),
+                waiters: waiters.into_iter().map(|rank| rank.2).collect(),
+            }
+        });
+        Contention { queue: view.head.queue, locks: each.collect() }
+    }
+}
+
+impl Hindrance {
+    pub fn is_by(&self, job: JobId) -> bool {
+        matches!(self, Self::Lock(_, holder) if *holder == job)
+    }
+
+    pub fn describe(&self, view: &View) -> String {
+        let title = |id: &JobId| view.jobs.get(*id).map_or(format!("job {id}"), Job::title);
+        match self {
+            Self::Prerequisite(id) => format!("it comes after {}", title(id)),
+            Self::Host(host) => format!("{host} is lost"),
+            Self::Slot if view.head.queue == QueueState::Paused => "the queue is paused".into(),
+            Self::Slot => "it waits for its turn".into(),
+            Self::Lock(it, id)
+                if view.jobs.get(*id).is_some_and(|it| it.state == JobState::Queued) =>
+            {
+                format!("{} is next in line for {}", title(id), it.lock)
+            }
+            Self::Lock(it, id) => format!("{} holds {}", title(id), it.lock),
+            Self::Doomed(why) => why.clone(),
+        }
+    }
+}

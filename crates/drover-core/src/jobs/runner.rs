@@ -1,0 +1,298 @@
+//! Takes running jobs through their steps, and ends them.
+//!
+//! Invariant: a step's change and the job's progress land in one transaction, so any leader can
+//! resume any job. A job ends only after its calls and its children have.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use drover_model::{
+    Blocker, Error, HostName, HostState, Invocation, Job, JobId, JobState, Operation, Span, Stage,
+    Step, StepWork,
+};
+
+use super::calls::{Calls, Collected};
+use super::filing::services_of;
+use super::queue::Queue;
+use super::steering::cancelled;
+use super::waiting::Progress;
+use crate::commit::Draft;
+use crate::effect::Effect;
+use crate::protocol::{Key, Moment, Record, Turn};
+use crate::snapshot::World;
+
+/// A shorter hold-up is not worth a write.
+const NOTICEABLE: Duration = Duration::from_millis(500);
+const UNDONE: &str = "undone";
+
+/// For a job's step, by topic: a version, and when this leader first saw it.
+type Timers = BTreeMap<(JobId, usize, String), (u64, Moment)>;
+
+#[derive(Default)]
+pub struct Runner {
+    timers: Timers,
+    /// A job has ended the hold on fencing.
+    pub ends_hold: bool,
+}
+
+/// One turn of one job.
+pub struct Work<'a, 'd> {
+    pub turn: &'a mut Turn<Effect>,
+    pub world: World<'a>,
+    pub draft: &'a mut Draft<'d>,
+    pub job: Cow<'a, Job>,
+    calls: &'a mut Calls,
+    pub(super) runner: &'a mut Runner,
+}
+
+impl Runner {
+    pub fn advance(
+        &mut self,
+        turn: &mut Turn<Effect>,
+        world: World<'_>,
+        draft: &mut Draft<'_>,
+        calls: &mut Calls,
+        queue: &Queue,
+    ) {
+        let jobs = &world.view.jobs;
+        self.timers.retain(|(id, done, _), _| {
+            jobs.get(*id).is_some_and(|it| it.done == *done && !it.state.has_ended())
+        });
+        for job in jobs.running() {
+            // The other half is kept for recovery.
+            if draft.is_half_full() {
+                return;
+            } else if draft.has(&Key::Job(job.id)) || job.awaits_plan() {
+                continue;
+            }
+            let world = World { planning: Some(job.id), ..world };
+            let savepoint = draft.savepoint();
+            let mut work =
+                Work { turn, world, draft, job: Cow::Borrowed(job), calls, runner: self };
+            if job.ending.is_none() {
+                work.proceed(job, queue);
+            }
+            work.conclude();
+            if let Cow::Owned(next) = work.job
+                && next != *job
+            {
+                draft.put(Key::Job(job.id), Record::Job(next));
+            }
+            if let Err(error) = draft.keep_if_storable(savepoint) {
+                draft.put(Key::Job(job.id), Record::Job(outgrown(job, error)));
+            }
+        }
+    }
+}
+
+/// Ends a job that has made a record too large for the store, and drops what may be to blame.
+fn outgrown(job: &Job, error: Error) -> Job {
+    Job {
+        ending: Some(JobState::Failed),
+        error: Some(error.message),
+        log: Vec::new(),
+        changes: Vec::new(),
+        before: serde_json::Value::Null,
+        proposed: serde_json::Value::Null,
+        work: StepWork { settled: [UNDONE.to_owned()].into(), ..StepWork::default() },
+        ..job.clone()
+    }
+}
+
+impl<'a> Work<'a, '_> {
+    fn proceed(&mut self, stored: &'a Job, queue: &Queue) {
+        let step = stored.step();
+        let progress = step.map_or(Progress::Done, |step| match self.take(step) {
+            Progress::Waiting => {
+                self.give_way(step, queue).map_or(Progress::Waiting, Progress::Overtaken)
+            }
+            progress => progress,
+        });
+        let (ending, why) = match progress {
+            Progress::Waiting => {
+                step.into_iter().for_each(|step| self.watch_for_stall(step, stored));
+                // A start may never end, and must not keep out the command that would end it.
+                let mut rest = self.job.steps[self.job.done..].iter();
+                if rest.all(|it| matches!(it, Step::AwaitUp { .. } | Step::Hook { .. }))
+                    && matches!(step, Some(Step::AwaitUp { .. }))
+                    && queue.is_pressed(&self.job.locks)
+                {
+                    self.job.to_mut().locks.clear();
+                }
+                return;
+            }
+            Progress::Done => {
+                let job = self.job.to_mut();
+                (job.done, job.work) = (job.steps.len().min(job.done + 1), StepWork::default());
+                if job.done == job.steps.len() && job.stage == Stage::Working {
+                    job.ending = Some(JobState::Done);
+                }
+                return;
+            }
+            Progress::Failed(why) => (JobState::Failed, why),
+            Progress::Overtaken(why) => {
+                self.settle(UNDONE);
+                (JobState::Cancelled, why)
+            }
+        };
+        let job = self.job.to_mut();
+        (job.ending, job.error) = (Some(ending), Some(why));
+    }
+
+    fn conclude(&mut self) {
+        let (Some(state), view, id) = (self.job.ending, self.world.view, self.job.id) else {
+            return;
+        };
+        let mut is_over = self.calls.withdraw(self.turn, self.world, self.draft, &format!("{id}/"));
+        for child in view.jobs.live_children(id) {
+            is_over = false;
+            if state == JobState::Cancelled
+                && child.ending != Some(state)
+                && !self.draft.is_half_full()
+                && !self.draft.has(&Key::Job(child.id))
+            {
+                self.draft.put(
+                    Key::Job(child.id),
+                    Record::Job(cancelled(child, format!("its parent, job {id}, was cancelled"))),
+                );
+            }
+        }
+        if state != JobState::Done && !self.is_settled(UNDONE) {
+            if !self.undo(state) {
+                return;
+            }
+            self.settle(UNDONE);
+        }
+        // A child in this very draft is not yet to be seen.
+        if !is_over || self.job.work.child.is_some_and(|child| child.0 > view.head.job) {
+            return;
+        }
+        self.tell_of_children();
+        let job = self.job.to_mut();
+        (job.state, job.ending, job.paused) = (state, None, false);
+        (job.locks, job.reserved, job.work, job.before, job.proposed) = Default::default();
+        job.request.take_if(|_| state == JobState::Done);
+        if let (JobState::Failed, Some(why), false) = (state, &job.error, job.dry_run) {
+            let text = format!("{} failed: {}", job.title(), &why[..why.floor_char_boundary(1000)]);
+            self.draft.event("job.failed", None, services_of(job), text);
+        }
+    }
+
+    pub(super) fn is_settled(&self, topic: &str) -> bool {
+        self.job.work.settled.contains(topic)
+    }
+
+    pub(super) fn settle(&mut self, topic: impl ToString) {
+        self.job.to_mut().work.settled.insert(topic.to_string());
+    }
+
+    pub(super) fn note(&mut self, warning: bool, text: String) {
+        self.job.to_mut().note(self.draft.wall, warning, text);
+    }
+
+    pub(super) fn is_paused(&self) -> bool {
+        self.job.paused || self.world.view.jobs.ancestors(&self.job).any(|it| it.paused)
+    }
+
+    /// When this leader first saw this version of the topic, in this step.
+    pub(super) fn since(&mut self, topic: &str, version: u64) -> Moment {
+        let fresh = (version, self.world.now);
+        let timer = self
+            .runner
+            .timers
+            .entry((self.job.id, self.job.done, topic.to_owned()))
+            .or_insert(fresh);
+        if timer.0 != version {
+            *timer = fresh;
+        }
+        timer.1
+    }
+
+    pub(super) fn has_lasted(&mut self, topic: &str, version: u64, time: Duration) -> bool {
+        let since = self.since(topic, version);
+        self.turn.reached(since + time)
+    }
+
+    pub(super) fn reset(&mut self, topic: &str) {
+        self.runner.timers.remove(&(self.job.id, self.job.done, topic.to_owned()));
+    }
+
+    /// Shows why the subject is held up, and at the deadline raises an alert and gives up.
+    pub(super) fn block(&mut self, subject: &str, why: String, deadline: Span) -> Progress {
+        let topic = format!("blocked {subject}");
+        if self.has_lasted(&topic, 0, deadline.0) {
+            let text = format!("{subject} was held up for {deadline}: {why}");
+            self.draft.event(
+                "job.blocked",
+                None,
+                services_of(&self.job),
+                format!("{} gives up, as {text}", self.job.title()),
+            );
+            return Progress::Failed(text);
+        } else if self.has_lasted(&topic, 0, NOTICEABLE) {
+            self.hold_up(subject, &why);
+        }
+        Progress::Waiting
+    }
+
+    pub(super) fn hold_up(&mut self, subject: &str, why: &str) {
+        let known = self.job.work.blocked.get(subject).cloned();
+        if known.as_ref().is_none_or(|it| it.why != why) {
+            self.note(true, format!("{subject} is held up: {why}"));
+            let blocker = Blocker {
+                why: why.to_owned(),
+                since: known.map_or(self.draft.wall, |it| it.since),
+            };
+            self.job.to_mut().work.blocked.insert(subject.to_owned(), blocker);
+        }
+    }
+
+    pub(super) fn unblock(&mut self, subject: &str) {
+        self.reset(&format!("blocked {subject}"));
+        if self.job.work.blocked.contains_key(subject) {
+            self.job.to_mut().work.blocked.remove(subject);
+        }
+    }
+
+    /// It is lost, or has not been up for longer than an election or a restart takes.
+    pub(super) fn is_out_of_reach(&mut self, host: &HostName) -> bool {
+        let (topic, patience) =
+            (format!("away {host}"), self.world.view.specs.cluster.fail_after() * 2);
+        match self.world.state(host) {
+            HostState::Up => {
+                self.reset(&topic);
+                false
+            }
+            HostState::Silent | HostState::Restarting => self.has_lasted(&topic, 0, patience),
+            HostState::Lost | HostState::Fencing | HostState::Fenced => true,
+        }
+    }
+
+    pub(super) fn call(&mut self, topic: &str, host: &HostName, invocation: Invocation) {
+        if !self.draft.is_half_full() {
+            Calls::place(
+                self.world,
+                self.draft,
+                format!("{}/{topic}/", self.job.id),
+                host,
+                invocation,
+            );
+        }
+    }
+
+    pub(super) fn collect(&mut self, topic: &str) -> Collected<'a> {
+        self.calls.collect(self.turn, self.world, self.draft, &format!("{}/{topic}/", self.job.id))
+    }
+
+    /// Gives whether the call on that topic is over.
+    pub(super) fn withdraw(&mut self, topic: &str) -> bool {
+        self.calls.withdraw(self.turn, self.world, self.draft, &format!("{}/{topic}/", self.job.id))
+    }
+
+    pub(super) fn submit(&mut self, operation: Operation) {
+        let topic = (self.draft.head.job + 1).to_string();
+        let child = self.draft.submit(self.world.view, &topic, Some(&self.job), operation);
+        self.job.to_mut().work.child = Some(child);
+    }
+}

@@ -1,0 +1,73 @@
+//! Tells of a step that has no deadline of its own, and has waited long without news.
+//!
+//! The job goes on: what it waits for may be slow rather than stuck, and only a person can tell.
+
+use drover_model::{Job, ServiceName, ServiceStatus, Span, State, Step, word};
+
+use super::filing::services_of;
+use super::runner::Work;
+use crate::reconcile::{Situation, service_status};
+use crate::snapshot::World;
+
+/// What is held up, when that is no one service or host.
+pub const THE_STEP: &str = "the step";
+const SHOWN_AFTER: Span = Span::seconds(60);
+const ALERT_AFTER: Span = Span::seconds(1800);
+
+impl Work<'_, '_> {
+    /// Call in each turn that leaves the step waiting, with the job as it is stored.
+    pub(super) fn watch_for_stall(&mut self, step: &Step, stored: &Job) {
+        let is_duty = matches!(step, Step::Duty(_));
+        let has_news = self.job.log.last() != stored.log.last()
+            || self.job.work.settled != stored.work.settled;
+        if has_news || self.is_paused() {
+            ["stall", "alert"].into_iter().for_each(|it| self.reset(it));
+            if !is_duty {
+                self.unblock(THE_STEP);
+            }
+            return;
+        }
+        let is_late = self.has_lasted("alert", 0, ALERT_AFTER.0);
+        if self.has_lasted("stall", 0, SHOWN_AFTER.0)
+            && let Some(why) = awaited(self.world, step)
+        {
+            self.hold_up(THE_STEP, &why);
+        }
+        if let Some(blocker) = self.job.work.blocked.get(THE_STEP).filter(|_| is_late) {
+            let text =
+                format!("{} has had no news for {ALERT_AFTER}: {}", self.job.title(), blocker.why);
+            self.draft.event("job.blocked", None, services_of(&self.job), text);
+            self.reset("alert");
+        }
+    }
+}
+
+/// What such a step is still waiting for.
+fn awaited(world: World<'_>, step: &Step) -> Option<String> {
+    let first_that_is_not = |wanted: State, services: &[ServiceName]| {
+        let mut all = services.iter().map(|it| service_status(world, it));
+        let ServiceStatus { name, state, reason, .. } = all.find(|it| it.state != wanted)?;
+        Some(format!("{name} is {}: {reason}", word(&state)))
+    };
+    let detail = match step {
+        Step::HandOver { host, .. } => world.view.grants_on(host).next().map(|(id, _)| {
+            let reason =
+                Situation::of(world, &id.service).decide(id, &world.view.instances[id]).reason;
+            format!("{id} has not left {host}: {reason}")
+        }),
+        Step::AwaitUp { services } | Step::AwaitReturn { services } => {
+            first_that_is_not(State::Up, services)
+        }
+        Step::AwaitStopped { services } => first_that_is_not(State::Stopped, services),
+        Step::AwaitArrival { instance, .. } => {
+            first_that_is_not(State::Up, std::slice::from_ref(&instance.service))
+        }
+        Step::Ask { .. }
+        | Step::AwaitLeases
+        | Step::Errands { .. }
+        | Step::Sweep { .. }
+        | Step::Upkeep { .. } => None,
+        _ => return None,
+    };
+    Some(detail.unwrap_or_else(|| format!("it has yet to {step}")))
+}

@@ -1,0 +1,64 @@
+//! Cancels, reorders, pauses and renews stored jobs. Each is safe to repeat.
+
+use drover_model::{Error, Job, JobId, JobState, Steering, Step, word};
+
+use crate::ops::refused;
+use crate::state::View;
+
+pub const RELEASED: &str = "released";
+
+/// It is reported as cancelled only once nothing of it is at work.
+pub fn cancelled(job: &Job, why: String) -> Job {
+    if job.state.has_ended() || job.ending == Some(JobState::Cancelled) {
+        return job.clone();
+    }
+    let error = Some(job.error.iter().chain([&why]).cloned().collect::<Vec<_>>().join("; "));
+    Job {
+        state: JobState::Running,
+        ending: Some(JobState::Cancelled),
+        refusal: None,
+        error,
+        ..job.clone()
+    }
+}
+
+/// The job as it is yet to be written, if it is.
+pub fn steered(
+    view: &View,
+    id: JobId,
+    steering: Steering,
+    who: &str,
+) -> Result<Option<Job>, Error> {
+    let before = view.jobs.find(id)?;
+    let (mut job, is_held) =
+        (before.clone(), matches!(before.steps.get(before.done), Some(Step::Hold { .. })));
+    let over =
+        || refused(format!("job {id} is {} already", word(&before.ending.unwrap_or(before.state))));
+    match steering {
+        Steering::Cancel if job.state.has_ended() && job.state != JobState::Cancelled => {
+            return Err(over());
+        }
+        Steering::Release
+            if job.state.has_ended()
+                || job.steps[..job.done].iter().any(|it| matches!(it, Step::Hold { .. })) => {}
+        Steering::Release if is_held => _ = job.work.settled.insert(RELEASED.into()),
+        Steering::Release if job.operation != "lock" => {
+            return Err(refused(format!("job {id} is not a lock")));
+        }
+        Steering::Cancel | Steering::Release => {
+            job = cancelled(before, format!("{who} cancelled it"))
+        }
+        Steering::Priority(priority) => job.filing.priority = priority,
+        Steering::Pause | Steering::Resume => job.paused = steering == Steering::Pause,
+        Steering::Renew(number) if matches!(job.step(), Some(Step::Hold { .. })) => {
+            job.work.renewals = job.work.renewals.max(number)
+        }
+        Steering::Renew(_) => {
+            return Err(refused(job.error.unwrap_or(format!("job {id} holds no lock"))));
+        }
+    }
+    match job != *before {
+        true if job.state.has_ended() => Err(over()),
+        is_changed => Ok(is_changed.then_some(job)),
+    }
+}

@@ -1,0 +1,304 @@
+//! The steps of a job that only wait for the loop, and when they give up.
+
+use std::collections::BTreeSet;
+
+use drover_model::{Action, HostName, InstanceId, Orchestrate, Part, ServiceName, State, Topology};
+
+use crate::ops::is_kept_running;
+use crate::protocol::{Fence, Instance, Reason};
+use crate::reconcile::{Errand, Health, Situation};
+use crate::snapshot::World;
+
+pub enum Progress {
+    Waiting,
+    Done,
+    Failed(String),
+    /// A later command wants something else.
+    Overtaken(String),
+}
+
+/// Done when all are, and over as soon as one is.
+pub fn all<T>(items: impl IntoIterator<Item = T>, progress: impl Fn(T) -> Progress) -> Progress {
+    let mut overall = Progress::Done;
+    for item in items {
+        match progress(item) {
+            Progress::Done => {}
+            Progress::Waiting => overall = Progress::Waiting,
+            over => return over,
+        }
+    }
+    overall
+}
+
+/// Those of its instances and of its primary.
+fn reasons(world: World<'_>, service: &ServiceName) -> Vec<Reason> {
+    let situation = Situation::of(world, service);
+    situation
+        .instances()
+        .iter()
+        .filter(|(id, _)| id.part <= Part::Primary)
+        .map(|(id, instance)| situation.decide(id, instance).reason)
+        .filter(|reason| *reason != Reason::Dormant)
+        .collect()
+}
+
+pub fn await_up(world: World<'_>, service: &ServiceName) -> Progress {
+    let Some(spec) = world.view.specs.services.get(service) else {
+        return Progress::Overtaken(format!("{service} was deleted"));
+    };
+    if spec.topology == Topology::Span && world.room(spec).vacancies().next().is_some() {
+        return Progress::Waiting;
+    }
+    let each: Vec<_> = Health::of(&Situation::of(world, service))
+        .awaited()
+        .into_iter()
+        .map(|reason| progress_up(world, service, reason))
+        .collect();
+    // Where only the job lets it start, one instance that cannot must not end the job for the others.
+    let needs_job = spec.orchestrate != Orchestrate::Ha || world.view.is_partly_frozen(service);
+    match needs_job && each.iter().any(|it| matches!(it, Progress::Waiting)) {
+        true => Progress::Waiting,
+        false => all(each, |progress| progress),
+    }
+}
+
+pub fn await_return(world: World<'_>, service: &ServiceName) -> Progress {
+    let situation = Situation::of(world, service);
+    let is_away =
+        |host: &HostName| world.view.is_leaving(host) || world.hearing.lost.contains(host);
+    let instances = situation
+        .instances()
+        .into_iter()
+        .filter(|(id, its)| id.part <= Part::Primary && !its.booking.as_ref().is_some_and(is_away));
+    all(instances, |(id, its)| {
+        match progress_up(world, service, situation.decide(&id, its).reason) {
+            // What somebody has stopped or frozen meanwhile is no fault of the host's.
+            Progress::Overtaken(_) => Progress::Done,
+            progress => progress,
+        }
+    })
+}
+
+pub fn progress_up(world: World<'_>, service: &ServiceName, reason: Reason) -> Progress {
+    match (reason.state(), &reason) {
+        (State::Up, _) | (_, Reason::HostAway(_) | Reason::Ailing(_) | Reason::Dormant) => {
+            Progress::Done
+        }
+        // An instance that is no longer needed is about to be removed.
+        (State::Stopped, Reason::Stopped) if !world.view.unwanted.contains(service) => {
+            Progress::Waiting
+        }
+        (State::Stopped, _) => Progress::Overtaken(format!("{service} is not started: {reason}")),
+        (State::Failed | State::Blocked | State::Degraded, _) => {
+            Progress::Failed(format!("{service} is not up: {reason}"))
+        }
+        (_, Reason::AwaitsDependencies(after)) => match hopeless(world, after.clone()) {
+            Some(why) => Progress::Failed(format!("{service} waits for {why}")),
+            None => Progress::Waiting,
+        },
+        _ => Progress::Waiting,
+    }
+}
+
+/// The first of these services, or of those that they wait for, that will not come up unaided.
+fn hopeless(world: World<'_>, mut open: Vec<ServiceName>) -> Option<String> {
+    let mut visited = BTreeSet::new();
+    while let Some(service) = open.pop() {
+        if !visited.insert(service.clone()) {
+            continue;
+        }
+        let reasons = reasons(world, &service);
+        let span = world
+            .view
+            .specs
+            .own_service(&service)
+            .filter(|it| it.topology == Topology::Span && reasons.is_empty());
+        if let Some(room) =
+            span.map(|spec| world.room(spec)).filter(|it| it.vacancies().next().is_none())
+        {
+            return Some(format!("{service}: {}", Reason::NoHost(room.explain())));
+        }
+        let coming = |reason: &Reason| {
+            matches!(reason.state(), State::Starting | State::Stopping | State::Recovering)
+        };
+        let stalled = reasons.iter().find(|reason| !reason.serves());
+        if let Some(reason) = stalled.filter(|_| !reasons.iter().any(coming)) {
+            return Some(format!("{service}: {reason}"));
+        }
+        for reason in reasons {
+            if let Reason::AwaitsDependencies(after) = reason {
+                open.extend(after);
+            }
+        }
+    }
+    None
+}
+
+pub fn await_stopped(world: World<'_>, service: &ServiceName) -> Progress {
+    let situation = Situation::of(world, service);
+    if situation.wanted {
+        return Progress::Overtaken(format!("{service} was started again"));
+    }
+    match obstacle_to_stop(world, service) {
+        Some(why) => Progress::Failed(why),
+        None if is_kept_running(world.view, service) => {
+            Progress::Failed(Reason::FrozenDependent(service.clone()).to_string())
+        }
+        None if yet_to_stop(&situation).next().is_some() => Progress::Waiting,
+        None => Progress::Done,
+    }
+}
+
+fn yet_to_stop<'a>(
+    situation: &Situation<'a>,
+) -> impl Iterator<Item = (&'a InstanceId, &'a Instance)> {
+    let last = if situation.wants_standby() { Part::Primary } else { Part::Standby };
+    let parts = situation.world.view.every_part_of(situation.name);
+    parts.filter(move |(id, its)| id.part <= last && its.grant.is_some())
+}
+
+fn obstacle_to_stop(world: World<'_>, service: &ServiceName) -> Option<String> {
+    let mut open = vec![service.clone()];
+    let mut visited = BTreeSet::new();
+    while let Some(next) = open.pop() {
+        let situation = Situation::of(world, &next);
+        for reason in yet_to_stop(&situation).map(|(id, its)| situation.decide(id, its).reason) {
+            match reason {
+                Reason::AwaitsDependents(those) => {
+                    open.extend(those.into_iter().filter(|one| visited.insert(one.clone())))
+                }
+                _ if reason.state() == State::Blocked => {
+                    return Some(format!("{next} has not stopped: {reason}"));
+                }
+                _ => {}
+            }
+        }
+    }
+    None
+}
+
+pub fn await_arrival(world: World<'_>, id: &InstanceId, host: &HostName) -> Progress {
+    let (service, Some(instance)) = (&id.service, world.view.instances.get(id)) else {
+        return Progress::Overtaken(format!("{id} no longer exists"));
+    };
+    match world.view.intent(service).marks.get(host) {
+        Some(mark) if mark.missed_copy_of.is_some() => Progress::Failed(format!(
+            "{service} is not moved to {host}, as its last copy failed: {}",
+            mark.fault.failure.with_last_line()
+        )),
+        Some(mark) => {
+            Progress::Failed(format!("{service} did not come up on {host}: {}", mark.fault))
+        }
+        None if instance.booking.as_ref() != Some(host) => {
+            Progress::Overtaken(format!("{service} is no longer bound for {host}"))
+        }
+        None => {
+            let situation = Situation::of(world, service);
+            let unfitness = situation
+                .spec
+                .filter(|_| id.part == Part::Primary)
+                .and_then(|spec| situation.unfitness(spec, host));
+            let is_following = |(id, replica)| {
+                matches!(situation.decide(id, replica).reason, Reason::Following(_))
+            };
+            match (situation.decide(id, instance).reason, unfitness) {
+                // A switchover is over when the replicas have come along.
+                (Reason::Healthy, _)
+                    if id.part == Part::Primary
+                        && world.view.instances_of(service).any(is_following) =>
+                {
+                    Progress::Waiting
+                }
+                (reason, _)
+                    if instance
+                        .grant
+                        .as_ref()
+                        .is_none_or(|it| it.host == *host || it.stop.is_some())
+                        || reason.state() == State::Stopping =>
+                {
+                    progress_up(world, service, reason)
+                }
+                (_, Some(why)) => {
+                    Progress::Failed(format!("{service} is not promoted on {host}: {why}"))
+                }
+                (reason, None) => progress_up(world, service, reason),
+            }
+        }
+    }
+}
+
+/// Waits until the guard of every host that is up enforces just the leases that are now due.
+pub fn await_leases(world: World<'_>) -> Progress {
+    let specs = &world.view.specs;
+    let grants =
+        world.view.instances.iter().filter_map(|(id, its)| {
+            Some((specs.services.get(&id.service)?, id, its.grant.as_ref()?))
+        });
+    all(grants, |(spec, id, grant)| {
+        let due = world.terms(specs, spec, &grant.actor(id), &grant.host).lease.is_some();
+        match world.seen(&grant.host, grant.epoch) {
+            _ if grant.stop.is_some() || world.hearing.lost.contains(&grant.host) => Progress::Done,
+            Some(seen) if seen.guarded == grant.terms.lease && seen.guarded.is_some() == due => {
+                Progress::Done
+            }
+            Some(seen) if seen.ending.is_some() => Progress::Done,
+            _ => Progress::Waiting,
+        }
+    })
+}
+
+pub fn await_fence(world: World<'_>, host: &HostName, give_up_at: u32) -> Progress {
+    let failed = |why: &str| Progress::Failed(format!("{host} is not fenced: {why}"));
+    match world.view.fences.get(host) {
+        Some(Fence { proof: Some(_), .. }) => Progress::Done,
+        Some(Fence { failures, last_failure: Some(failure), .. }) if *failures >= give_up_at => {
+            failed(format!("{}\n{}", failure.summary, failure.stderr).trim())
+        }
+        Some(fence) if !fence.cut_by.is_empty() && world.power_methods(host).is_empty() => {
+            if world.view.grants_on(host).any(|(_, grant)| grant.holds_address()) {
+                return failed("it is only cut off from its storage, which frees no address");
+            }
+            Progress::Done
+        }
+        _ if world.power_methods(host).is_empty() => Progress::Failed(world.why_unfenceable(host)),
+        None if !world.can_spare(host) => failed("the store would lose its quorum"),
+        _ => Progress::Waiting,
+    }
+}
+
+pub fn await_errands(world: World<'_>, service: &ServiceName, action: Action) -> Progress {
+    let (situation, view) = (Situation::of(world, service), world.view);
+    let errands = view.part_of(service, Part::Errand).filter(|(_, its)| its.grant.is_some());
+    let under_way = all(errands, |(id, its)| match situation.decide(id, its).reason {
+        reason if reason.state() == State::Blocked => {
+            Progress::Failed(format!("{service} is not {action}ed: {reason}"))
+        }
+        _ => Progress::Waiting,
+    });
+    match (under_way, situation.errand()) {
+        (Progress::Done, Errand::Impossible(why)) => {
+            Progress::Failed(format!("{service} is not {action}ed everywhere: {why}"))
+        }
+        // It may wait for a stop that does not come.
+        (Progress::Done, Errand::Due { .. }) => {
+            match obstacle_to_stop(world, service).filter(|_| action == Action::Unprovision) {
+                Some(why) => Progress::Failed(why),
+                None => Progress::Waiting,
+            }
+        }
+        (Progress::Done, Errand::None) if action == Action::Provision => await_up(world, service),
+        (progress, _) => progress,
+    }
+}
+
+pub fn await_hand_over(world: World<'_>, host: &HostName) -> Progress {
+    all(world.view.grants_on(host), |(id, _)| {
+        match Situation::of(world, &id.service).decide(id, &world.view.instances[id]).reason {
+            reason if reason.state() == State::Blocked => {
+                Progress::Failed(format!("{} has not left {host}: {reason}", id.service))
+            }
+            _ if world.hearing.lost.contains(host) => Progress::Failed(format!("{host} is lost")),
+            _ => Progress::Waiting,
+        }
+    })
+}

@@ -1,0 +1,102 @@
+//! Lets a job that is getting nowhere give way to a later one that would mend or end its service.
+//!
+//! A job that moves on briskly keeps its turn, so a series of changes is carried out in order.
+
+use std::time::Duration;
+
+use drover_model::{Operation, Service, ServiceName, Spec, Specs, Step, Value};
+
+use super::filing::services_of;
+use super::queue::Queue;
+use super::runner::Work;
+
+/// How long a job may stay where it is while such a later one waits.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// The waiting jobs whose requests are read in one turn.
+const MOST_EXAMINED: usize = 10;
+
+impl Work<'_, '_> {
+    /// Call in each turn that leaves the step waiting. Gives the reason if the job is to end.
+    pub(super) fn give_way(&mut self, step: &Step, queue: &Queue) -> Option<String> {
+        let (services, is_rollout) = match step {
+            Step::Roll { services, .. } => (&services[..], true),
+            Step::Restart { service, .. } => (std::slice::from_ref(service), true),
+            Step::AwaitStopped { services } => (&services[..], false),
+            Step::AwaitArrival { instance, .. } => (std::slice::from_ref(&instance.service), false),
+            _ => return None,
+        };
+        let jobs = &self.world.view.jobs;
+        let mut rivals = queue.pressing(&self.job.locks);
+        rivals.retain(|id| !self.is_settled(&format!("job {id}")));
+        let may_yield = if is_rollout {
+            jobs.live_children(self.job.id).next().is_none()
+        } else {
+            self.only_waits()
+        };
+        if rivals.is_empty() || !may_yield {
+            self.reset("rival");
+            return None;
+        }
+        let progress = self.job.log.last().map_or(0, |note| note.number);
+        if !self.has_lasted("rival", progress, PATIENCE) {
+            return None;
+        }
+        for rival in rivals.into_iter().filter_map(|id| jobs.get(id)).take(MOST_EXAMINED) {
+            let mut replaced = match jobs.request(rival) {
+                Some(Operation::Apply { specs }) => {
+                    changed_by(&self.world.view.specs, &specs, services)
+                }
+                _ if is_rollout => services_of(rival),
+                _ => Vec::new(),
+            };
+            replaced.retain(|name| services.contains(name) && !self.is_settled(name.as_str()));
+            if replaced.is_empty() {
+                self.settle(format!("job {}", rival.id));
+            } else if is_rollout {
+                let why = format!("{} takes over", rival.title());
+                return replaced.iter().all(|name| self.halt(name, &why, true)).then_some(why);
+            } else {
+                self.job.to_mut().locks.clear();
+                break;
+            }
+        }
+        None
+    }
+
+    /// Whether the job has nothing left to change, and so can do without its locks.
+    fn only_waits(&self) -> bool {
+        self.job.steps[self.job.done..].iter().all(|step| {
+            matches!(
+                step,
+                Step::AwaitUp { .. }
+                    | Step::AwaitStopped { .. }
+                    | Step::AwaitArrival { .. }
+                    | Step::Hook { .. }
+            )
+        })
+    }
+}
+
+/// Those of the services that applying `put` would give a new revision.
+fn changed_by(stored: &Specs, put: &[Spec], services: &[ServiceName]) -> Vec<ServiceName> {
+    let given: Specs = put.iter().cloned().collect();
+    let is_new_value = |value: &Value| match value {
+        Value::Text(_) => false,
+        Value::Config { config } => {
+            given.config(config).is_some_and(|text| Some(text) != stored.config(config))
+        }
+        Value::Secret { secret } => {
+            let text = given.reveal([secret]);
+            !text.is_empty() && text != stored.reveal([secret])
+        }
+    };
+    let is_changed = |old: &&Service| {
+        let differs = |new: &Service| {
+            Service { status: None, replicas: old.replicas, ..new.clone() } != **old
+        };
+        given.services.get(&old.name).is_some_and(differs)
+            || old.every_resource().any(|(.., resource)| resource.values().any(is_new_value))
+    };
+    let specs = services.iter().filter_map(|name| stored.own_service(name));
+    specs.filter(is_changed).map(|spec| spec.name.clone()).collect()
+}

@@ -1,0 +1,278 @@
+//! Who is alive, by the word of a majority of control hosts. Every control host runs this.
+//!
+//! Invariant: silence counts only while this host was itself running and in touch with a majority.
+//! A host that is lost is not thereby off: proof of that is the business of `fencing`.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::IpAddr;
+use std::time::Duration;
+
+use drover_model::{Boot, Epoch, HostName, HostState};
+use rustc_hash::FxHashMap;
+
+use super::session::Contact;
+use crate::effect::Effect;
+use crate::protocol::{Down, Moment, Phase, Revision, Turn, Up, Votes};
+use crate::state::{Touched, View};
+
+/// So many hosts that come back together show that the others may be on their way.
+const WAVE: usize = 20;
+/// In `fail_after`: links that never stop flapping must not put a takeover off for ever.
+const LONGEST_WAVE: u32 = 10;
+
+pub struct Hearing {
+    pub me: HostName,
+    pub contacts: FxHashMap<HostName, Contact>,
+    /// The latest votes of each control host, and when they came.
+    pub(super) votes: BTreeMap<HostName, (Votes, Moment)>,
+    pub(super) fail_after: Duration,
+    pub(super) started: Moment,
+    pub(super) listening_since: Moment,
+    last_turn: Moment,
+    /// A majority of control hosts, this one included, are in touch.
+    pub connected: bool,
+    /// The current term, and when its leader was last heard leading.
+    pub(super) leader_heard: (Revision, Moment),
+    /// A majority miss the leader.
+    pub leaderless: bool,
+    pub(super) missing: BTreeSet<HostName>,
+    /// When the last hosts that had been silent were heard again.
+    returns: VecDeque<Moment>,
+    pub(super) next_scan: Moment,
+    pub lost: BTreeSet<HostName>,
+    /// Lost hosts that vanished along with most others, and are left alone for now.
+    pub held: BTreeSet<HostName>,
+    pub hold_ended: Moment,
+    /// All hosts may have been off, and those that are not back yet get time to boot.
+    pub rejoining: bool,
+    /// Hosts where a resource survives its stop.
+    pub stuck: BTreeSet<HostName>,
+    /// For each revoked lease: when this host's last acknowledgement of it expires.
+    pub(super) ack_expiries: BTreeMap<HostName, (Epoch, Moment)>,
+    /// For each revoked lease: when a majority were first known to have let it expire.
+    pub leases_ended: BTreeMap<HostName, (Epoch, Moment)>,
+    pub(super) tally_due: Moment,
+    pub(super) next_vote: Moment,
+}
+
+impl Hearing {
+    pub fn new(me: HostName, fail_after: Duration, now: Moment) -> Self {
+        Self {
+            me,
+            contacts: FxHashMap::default(),
+            votes: BTreeMap::new(),
+            fail_after,
+            started: now,
+            listening_since: now,
+            last_turn: now,
+            connected: false,
+            leader_heard: (0, now),
+            leaderless: false,
+            missing: BTreeSet::new(),
+            returns: VecDeque::new(),
+            next_scan: now,
+            lost: BTreeSet::new(),
+            held: BTreeSet::new(),
+            hold_ended: Moment::default(),
+            rejoining: true,
+            stuck: BTreeSet::new(),
+            ack_expiries: BTreeMap::new(),
+            leases_ended: BTreeMap::new(),
+            tally_due: now,
+            next_vote: now,
+        }
+    }
+
+    pub fn state(&self, view: &View, host: &HostName, now: Moment) -> HostState {
+        match view.fences.get(host) {
+            Some(fence) if fence.proof.is_some() => HostState::Fenced,
+            Some(_) => HostState::Fencing,
+            None if self.lost.contains(host) => HostState::Lost,
+            None => match self.contacts.get(host).filter(|it| self.is_recent(it.heard, now)) {
+                Some(contact) if contact.has_reported() && !contact.standing_in => HostState::Up,
+                Some(_) => HostState::Restarting,
+                None => HostState::Silent,
+            },
+        }
+    }
+
+    pub fn hears(&self, host: &HostName, now: Moment) -> bool {
+        self.is_recent(self.heard(host), now)
+    }
+
+    fn is_recent(&self, heard: Option<Moment>, now: Moment) -> bool {
+        heard.is_some_and(|heard| now.since(heard) < self.fail_after / 2)
+    }
+
+    pub fn heard(&self, host: &HostName) -> Option<Moment> {
+        self.contacts.get(host)?.heard
+    }
+
+    pub fn boot(&self, host: &HostName) -> Option<&Boot> {
+        self.contacts.get(host)?.boot.as_ref()
+    }
+
+    /// Whether that boot of the host is still heard.
+    pub fn hears_boot(&self, host: &HostName, boot: Option<&Boot>, now: Moment) -> bool {
+        self.hears(host, now) && self.boot(host) == boot
+    }
+
+    /// Whether that boot has sent a heartbeat since the moment. One that was on its way by then
+    /// does not count.
+    pub fn ran_after(&self, host: &HostName, boot: Option<&Boot>, moment: Moment) -> bool {
+        self.contacts.get(host).is_some_and(|contact| {
+            contact.boot.as_ref() == boot
+                && contact.heard.is_some()
+                && contact.last_sent > moment + self.fail_after / 20
+        })
+    }
+
+    /// Whether the host is not yet back from a cold start, and still has time.
+    pub fn awaits(&self, host: &HostName) -> bool {
+        self.rejoining && self.heard(host).is_none()
+    }
+
+    /// When the silence that counts against the host began.
+    pub fn silent_since(&self, host: &HostName) -> Moment {
+        let contact = self
+            .contacts
+            .get(host)
+            .map(|contact| contact.heard_directly.unwrap_or(contact.expected));
+        contact.unwrap_or(self.last_turn).max(self.listening_since)
+    }
+
+    /// When a silence is too long. Thousands of hosts that lose their links at once take a while
+    /// to dial again, so a host gets longer while many others are coming back.
+    pub(super) fn deadline(&self, since: Moment) -> Moment {
+        let wave = self.returns.front().filter(|_| self.returns.len() == WAVE);
+        wave.map_or(since, |began| since.max(*began).min(since + self.fail_after * LONGEST_WAVE))
+            + self.fail_after
+    }
+
+    fn note_return(&mut self, host: &HostName, now: Moment) {
+        if !self.hears(host, now) {
+            self.returns.push_back(now);
+            self.returns.drain(..self.returns.len().saturating_sub(WAVE));
+        }
+    }
+
+    /// Call before anything else in a turn.
+    pub fn notice_pause(&mut self, now: Moment) {
+        if now.since(std::mem::replace(&mut self.last_turn, now)) > self.fail_after / 3 {
+            self.restart_timers(now);
+        }
+    }
+
+    pub(super) fn restart_timers(&mut self, now: Moment) {
+        (self.listening_since, self.tally_due) = (now, now);
+        self.missing.clear();
+    }
+
+    pub fn take(
+        &mut self,
+        turn: &mut Turn<Effect>,
+        view: Option<&View>,
+        heard: Heard,
+        touched: &mut Touched,
+    ) {
+        let (now, Heard { from, link, relayed, message }) = (turn.now, heard);
+        // A quick reboot may change nothing but the boot.
+        let standing = |it: &Self, view: &View| {
+            (it.state(view, &from, now), it.contacts.get(&from).and_then(|it| it.boot.clone()))
+        };
+        let before = view.map(|view| standing(self, view));
+        if let Up::Beat(_) = message {
+            self.note_return(&from, now);
+        }
+        let contact = self.contacts.entry(from.clone()).or_insert_with(|| Contact::new(now));
+        match message {
+            Up::Beat(beat) => {
+                if contact.beat(now, link, &beat) {
+                    turn.emit(Effect::ToAgent(from.clone(), Down::Resync));
+                }
+                let is_behind = |view: &&View| {
+                    beat.daemon.as_ref().is_some_and(|it| {
+                        it.roster.is_some_and(|known| known < view.roster_revision)
+                            || it.orders < view.head.incarnation.0
+                    })
+                };
+                if let Some(view) = view.filter(is_behind)
+                    && let Some(roster) = view.roster.clone()
+                {
+                    turn.emit(Effect::ToAgent(
+                        from.clone(),
+                        Down::Roster(view.revision, roster.into()),
+                    ));
+                }
+                if !relayed {
+                    contact.heard_directly = Some(now);
+                    if self.missing.remove(&from) {
+                        self.tally_due = now;
+                    }
+                    self.acknowledge(turn, view, &from, beat);
+                }
+            }
+            Up::Report(report) => {
+                let is_news = (&report.vitals, &report.answers, &report.account)
+                    != (&contact.vitals, &contact.answers, &contact.account)
+                    || (report.facts.is_some()
+                        && contact.has_reported()
+                        && (report.format, &report.addresses)
+                            != (contact.format, &contact.addresses));
+                touched.hosts.extend(is_news.then(|| from.clone()));
+                contact.report(report, touched);
+                match contact.observations.values().any(|seen| seen.phase == Phase::Stuck) {
+                    true => self.stuck.insert(from.clone()),
+                    false => self.stuck.remove(&from),
+                };
+            }
+            Up::Votes(_) if from == self.me || relayed => {}
+            Up::Votes(votes) => {
+                if votes.leads == Some(self.leader_heard.0) {
+                    self.leader_heard.1 = now;
+                }
+                self.votes.insert(from.clone(), (votes, now));
+                self.tally_due = now;
+            }
+        }
+        if let Some(view) = view.filter(|view| before != Some(standing(self, view))) {
+            view.touch_host(&from, touched);
+        }
+    }
+
+    pub(super) fn forget(&mut self, host: &HostName) {
+        self.contacts.remove(host);
+        self.votes.remove(host);
+        self.ack_expiries.remove(host);
+        self.leases_ended.remove(host);
+        for set in [&mut self.missing, &mut self.lost, &mut self.held, &mut self.stuck] {
+            set.remove(host);
+        }
+    }
+}
+
+pub struct Heard {
+    pub from: HostName,
+    pub link: Option<IpAddr>,
+    /// Another control host has passed it on.
+    pub relayed: bool,
+    pub message: Up,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wave_of_returning_hosts_puts_a_deadline_off_but_not_for_ever() {
+        let at = |seconds| Moment(Duration::from_secs(seconds));
+        let mut hearing = Hearing::new("me".parse().unwrap(), Duration::from_secs(10), at(0));
+        let mut deadline_after = |returns, now| {
+            (0..returns).for_each(|_| hearing.note_return(&"other".parse().unwrap(), at(now)));
+            hearing.deadline(at(100))
+        };
+        assert_eq!(deadline_after(WAVE - 1, 105), at(110));
+        assert_eq!(deadline_after(1, 106), at(115));
+        assert_eq!(deadline_after(WAVE, 999), at(210));
+    }
+}

@@ -1,0 +1,12 @@
+//! Decides which hosts are alive, which one leads, and which leases have ended.
+//!
+//! Every control host runs this. A lost host may still be running: `reconcile::fence` gets the proof.
+
+mod detector;
+mod leases;
+mod mass_loss;
+mod session;
+mod votes;
+
+pub use detector::{Heard, Hearing};
+pub use votes::Standing;

@@ -1,0 +1,229 @@
+//! Says what a change of specs will do to each instance.
+
+use std::collections::BTreeSet;
+
+use drover_model::{
+    ChangeKind, Error, HostName, InstanceId, Orchestrate, Part, Scope, Service, ServiceName,
+    SpecId, listed, word,
+};
+
+use super::apply::Revised;
+use super::disruption::ensure_rollable;
+use super::edit::change;
+use crate::protocol::Disruption;
+use crate::schedule::Books;
+use crate::snapshot::World;
+
+impl Revised {
+    /// `books` holds the new bookings. Gives the services that have a rollout to come.
+    pub(super) fn describe_effects(
+        &mut self,
+        world: World<'_>,
+        books: &Books,
+        commanded: Option<&ServiceName>,
+        revised: &BTreeSet<ServiceName>,
+    ) -> Result<Vec<ServiceName>, Error> {
+        let (view, unwanted) = (world.view, world.view.unwanted_under(&self.specs));
+        let mut concerned: BTreeSet<_> = self.bookings.keys().collect();
+        // A service stops and starts with one that it comes after.
+        let switched: BTreeSet<_> = unwanted.symmetric_difference(&view.unwanted).collect();
+        concerned
+            .extend(switched.iter().flat_map(|name| view.instances_of(name)).map(|(id, _)| id));
+        let mut is_everything = false;
+        for id in self.changes.keys() {
+            match id {
+                SpecId::Host(host) => concerned.extend(view.instances_on(host).map(|(id, _)| id)),
+                SpecId::Service(name) => {
+                    concerned.extend(view.every_part_of(name).map(|(id, _)| id))
+                }
+                SpecId::Secret(_) | SpecId::Config(_) | SpecId::Pool(_) | SpecId::Volume(_)
+                    if !is_everything =>
+                {
+                    is_everything = true;
+                    concerned.extend(
+                        view.instances
+                            .iter()
+                            .filter(|(_, its)| its.grant.is_some())
+                            .map(|(id, _)| id),
+                    )
+                }
+                _ => {}
+            }
+        }
+        let (mut effects, mut rolled) = (Vec::new(), BTreeSet::new());
+        for id in concerned {
+            let (stored, spec) = (view.instances.get(id), self.specs.services.get(&id.service));
+            let next = self
+                .fleet
+                .slot(id)
+                .and_then(|slot| books.host_of(slot))
+                .map(|it| self.fleet.host_name(it));
+            let grant = stored.and_then(|its| its.grant.as_ref());
+            // A job commands its service only while it waits for it to come up.
+            let is_commanded = commanded == Some(&id.service) && !unwanted.contains(&id.service);
+            let when = |host: &HostName| self.delay(world, id, host, is_commanded);
+            let next = match (id.part, grant) {
+                (Part::Main, _) => next,
+                (Part::Primary, Some(grant))
+                    if !self
+                        .fleet
+                        .service(&id.service)
+                        .into_iter()
+                        .flat_map(|it| books.instances(it))
+                        .any(|(_, host)| *self.fleet.host_name(host) == grant.host) =>
+                {
+                    effects.push((
+                        &id.service,
+                        format!("demote on {}{}", grant.host, when(&grant.host)),
+                    ));
+                    continue;
+                }
+                (Part::Primary | Part::Standby, Some(grant))
+                    if spec.is_some() && !unwanted.contains(&id.service) =>
+                {
+                    Some(&grant.host)
+                }
+                _ => continue,
+            };
+            let is_named = self.changes.contains_key(&SpecId::Service(id.service.clone()));
+            let effect = match (grant, spec.zip(next)) {
+                // Its own spec has not changed, and it keeps its room.
+                (None, Some((_, host)))
+                    if stored.is_some_and(|its| its.booking.as_ref() == Some(host))
+                        && !is_named
+                        && !switched.contains(&id.service) =>
+                {
+                    continue;
+                }
+                (None, Some((_, host))) if self.adopted.contains_key(id) => {
+                    format!("adopt on {host}")
+                }
+                (None, Some((spec, host))) if !is_commanded && awaits_command(spec, host) => {
+                    format!("hold room on {host}")
+                }
+                (None, Some((_, host))) if !unwanted.contains(&id.service) => {
+                    format!("start on {host}{}", when(host))
+                }
+                (None, _) => continue,
+                (Some(grant), Some((spec, host)))
+                    if grant.host != *host && !unwanted.contains(&id.service) =>
+                {
+                    let due = world.terms(&self.specs, spec, id, &grant.host);
+                    let changes = revised.contains(&id.service) && !grant.terms.is_like(&due);
+                    if changes && view.may_act(&id.service) {
+                        rolled.insert(&id.service);
+                    }
+                    let later = if self.is_frozen(world, id, &grant.host) {
+                        when(&grant.host)
+                    } else {
+                        String::new()
+                    };
+                    let also = if changes { " and take the new revision" } else { "" };
+                    format!("move from {} to {host}{also}{later}", grant.host)
+                }
+                (Some(grant), Some((spec, host))) if !unwanted.contains(&id.service) => {
+                    let due = world.terms(&self.specs, spec, &grant.actor(id), host);
+                    let part = if id.part == Part::Main {
+                        String::new()
+                    } else {
+                        format!(" the {}", word(&id.part))
+                    };
+                    let is_revised = revised.contains(&id.service);
+                    let was_due = || {
+                        view.specs.services.get(&id.service).is_some_and(|old| {
+                            world.terms(&view.specs, old, &grant.actor(id), host).is_like(&due)
+                        })
+                    };
+                    let is_held_up =
+                        view.intent(&id.service).halted.is_some() || view.is_frozen(&id.service);
+                    let disruption = match grant.terms.disruption(&due) {
+                        none if none == Disruption::Reload(Vec::new()) => none,
+                        // It lags for an earlier change, whose rollout is none of this job's business.
+                        _ if !is_revised && (is_held_up || !is_named) && was_due() => {
+                            Disruption::Reload(Vec::new())
+                        }
+                        disruption => disruption,
+                    };
+                    let mends_stop = is_revised && grant.stop.is_some();
+                    if (mends_stop || disruption != Disruption::Reload(Vec::new()))
+                        && view.may_act(&id.service)
+                    {
+                        rolled.insert(&id.service);
+                    }
+                    match disruption {
+                        Disruption::Restart if self.current.contains(&grant.epoch) => {
+                            format!("none on {host}")
+                        }
+                        Disruption::Restart if spec.resources.is_empty() => {
+                            format!("stop{part} on {host}{}", when(host))
+                        }
+                        Disruption::Restart => {
+                            ensure_rollable(spec)?;
+                            format!("restart{part} on {host}{}", when(host))
+                        }
+                        Disruption::Reload(some) if !some.is_empty() => {
+                            format!("reload {} on {host}{}", listed(some), when(host))
+                        }
+                        Disruption::Reload(_) if is_named && id.part == Part::Main => {
+                            format!("none on {host}")
+                        }
+                        Disruption::Reload(_) => continue,
+                    }
+                }
+                (Some(grant), _) if self.bookings.get(id) == Some(&None) => {
+                    format!("evict from {}{}", grant.host, when(&grant.host))
+                }
+                (Some(grant), _) => format!("stop on {}{}", grant.host, when(&grant.host)),
+            };
+            effects.push((&id.service, effect));
+        }
+        for (service, effect) in effects {
+            let id = SpecId::Service(service.clone());
+            self.changes
+                .entry(id.clone())
+                .or_insert_with(|| change(id, ChangeKind::Keep))
+                .effects
+                .push(effect);
+        }
+        Ok(rolled.into_iter().cloned().collect())
+    }
+
+    /// Whether a freeze holds the instance on the host once these specs are stored.
+    fn is_frozen(&self, world: World<'_>, id: &InstanceId, host: &HostName) -> bool {
+        let view = world.view;
+        // A new service does not inherit the freeze of a namesake, and a deletion overrides any.
+        let is_own = view.specs.services.contains_key(&id.service)
+            && (view.is_frozen(&id.service) || view.has_freeze(|| Scope::Instance(id.clone())));
+        let is_around =
+            view.has_freeze(|| Scope::Cluster) || view.has_freeze(|| Scope::Host(host.clone()));
+        (is_own || is_around)
+            && self.specs.services.contains_key(&id.service)
+            && !view.is_leaving(host)
+    }
+
+    /// What an effect on the host has to wait for, as words to follow it.
+    fn delay(
+        &self,
+        world: World<'_>,
+        id: &InstanceId,
+        host: &HostName,
+        is_commanded: bool,
+    ) -> String {
+        if !is_commanded && self.is_frozen(world, id, host) {
+            ", once thawed".into()
+        } else if world.hearing.lost.contains(host) || world.view.aside(host).is_some() {
+            format!(", once {host} is back")
+        } else {
+            String::new()
+        }
+    }
+}
+
+/// Whether an instance that has room on the host starts there only when it is told to.
+fn awaits_command(spec: &Service, host: &HostName) -> bool {
+    match spec.orchestrate {
+        Orchestrate::Ha => false,
+        Orchestrate::Start => !spec.prefers(host),
+        Orchestrate::No => true,
+    }
+}

@@ -1,0 +1,124 @@
+//! Lists the steps that carry out a change of specs.
+
+use std::collections::BTreeSet;
+
+use drover_model::{
+    Ask, Orchestrate, RolloutFailure, Scope, ServiceName, Setting, SpecId, Specs, Step, Value,
+};
+
+use super::apply::Revised;
+use super::plan::Plan;
+use super::services::in_start_order;
+use crate::protocol::Intent;
+use crate::snapshot::World;
+
+/// The services of one step are all looked at in each turn, and its progress is in one record.
+const MOST_IN_A_STEP: usize = 1000;
+
+impl Revised {
+    pub(super) fn add_steps(
+        &self,
+        world: World<'_>,
+        plan: &mut Plan,
+        rolled: Vec<ServiceName>,
+        revised: &BTreeSet<ServiceName>,
+    ) {
+        let (view, unwanted) = (world.view, world.view.unwanted_under(&self.specs));
+        let is_own = |name: &&ServiceName| {
+            self.specs.own_service(name).or(view.specs.own_service(name)).is_some()
+        };
+        let concerned = self
+            .changes
+            .keys()
+            .filter_map(|id| if let SpecId::Service(name) = id { Some(name) } else { None });
+        // What has failed may run nowhere, and so show no effect of a config or secret that mends it.
+        let is_changed = |value: &Value| match value {
+            Value::Config { config } => {
+                self.changes.contains_key(&SpecId::Config(config.split().0))
+            }
+            Value::Secret { secret } => {
+                self.changes.contains_key(&SpecId::Secret(secret.split().0))
+            }
+            Value::Text(_) => false,
+        };
+        let failed =
+            view.intents.iter().filter(|(_, it)| !it.marks.is_empty() || it.halted.is_some());
+        let mended = failed
+            .filter_map(|(name, _)| self.specs.own_service(name))
+            .filter(|spec| spec.every_resource().any(|(.., it)| it.values().any(is_changed)));
+        let services: BTreeSet<_> =
+            concerned.filter(is_own).chain(mended.map(|it| &it.name)).collect();
+        let (kept, deleted): (Vec<_>, Vec<_>) =
+            services.into_iter().cloned().partition(|name| self.specs.services.contains_key(name));
+        // A change of `replicas` alone does not take a halted rollout any further.
+        let is_tried_again = |name: &&ServiceName| match view.intent(name) {
+            Intent { halted: Some(_), .. } => revised.contains(*name) || rolled.contains(name),
+            intent => !intent.marks.is_empty(),
+        };
+        for name in kept.iter().filter(is_tried_again) {
+            let retry = Step::Ask {
+                service: name.clone(),
+                instance: None,
+                ask: Ask::Retry,
+                through: view.head.epoch,
+            };
+            let has_failed = !view.intent(name).marks.is_empty();
+            plan.steps.extend(view.grants_of(name).next().filter(|_| has_failed).map(|_| retry));
+            plan.steps.push(Step::Set { service: name.clone(), to: Setting::Cleared });
+        }
+        // A namesake that is still being deleted leaves its stop or freeze to nobody.
+        let reborn = |name: &&ServiceName| {
+            !view.specs.services.contains_key(*name)
+                && (view.intents.contains_key(*name)
+                    || view.has_freeze(|| Scope::Service((*name).clone())))
+        };
+        let reborn: Vec<_> = kept.iter().filter(reborn).cloned().collect();
+        for to in [Setting::Thawed, Setting::Provisioned] {
+            plan.steps.extend(reborn.iter().map(|name| Step::Set { service: name.clone(), to }));
+        }
+        let evicted: BTreeSet<_> = self
+            .bookings
+            .iter()
+            .filter(|(_, host)| host.is_none())
+            .map(|(id, _)| &id.service)
+            .collect();
+        let starts = |name: &ServiceName| {
+            let is_idle = view.is_partly_frozen(name)
+                || (self.specs.services[name].orchestrate == Orchestrate::No
+                    && view.grants_of(name).next().is_none());
+            !unwanted.contains(name)
+                && !evicted.contains(name)
+                && (!is_idle || plan.commands.is_some())
+        };
+        let starting: Vec<_> = kept.into_iter().filter(starts).collect();
+        let stops = deleted.chunks(MOST_IN_A_STEP);
+        plan.steps.extend(stops.map(|services| Step::AwaitStopped { services: services.to_vec() }));
+        if !rolled.is_empty() {
+            let goes_back = |name: &&ServiceName| {
+                let rollout = &self.specs.services[*name].rollout;
+                rollout.on_failure == RolloutFailure::Rollback
+                    && !rollout.irreversible
+                    && self.by.operation != "service.rollback"
+                    && revised.contains(*name)
+            };
+            for services in in_steps(&self.specs, rolled).chunks(MOST_IN_A_STEP) {
+                let back = services.iter().filter(goes_back).cloned().collect();
+                let current = self.current.clone();
+                plan.steps.push(Step::Roll { services: services.to_vec(), back, current });
+            }
+        }
+        let starts = starting.chunks(MOST_IN_A_STEP);
+        plan.steps.extend(starts.map(|services| Step::AwaitUp { services: services.to_vec() }));
+    }
+}
+
+/// Orders services that take several steps to roll, so that none goes before one that it comes after.
+fn in_steps(specs: &Specs, services: Vec<ServiceName>) -> Vec<ServiceName> {
+    if services.len() <= MOST_IN_A_STEP {
+        return services;
+    }
+    let rolled: BTreeSet<_> = services.iter().collect();
+    let ordered = in_start_order(specs, &services, |_| true);
+    let names = ordered.into_iter().map(|spec| &spec.name);
+    names.filter(|name| rolled.contains(name)).cloned().collect()
+}

@@ -1,0 +1,51 @@
+//! Plans a change of one attribute of a host.
+
+use std::collections::BTreeMap;
+
+use drover_model::{Error, ErrorKind, HostName, Lifetime, Operation, Submission};
+
+use super::plan::find_host;
+use crate::commit::{FULL_BYTES, size_of};
+use crate::protocol::Slate;
+use crate::snapshot::World;
+
+const LONGEST_NAME: usize = 512;
+const LONGEST_VALUE: usize = 4096;
+
+/// What the submission has yet to write, if anything.
+pub fn revised<'a>(
+    world: World<'_>,
+    submission: &'a Submission,
+) -> Result<Option<(&'a HostName, Slate)>, Error> {
+    let Operation::Attribute { host, lifetime, name, value } = &submission.operation else {
+        return Ok(None);
+    };
+    find_host(world, host)?;
+    let is_plain = |text: &str, most| text.len() <= most && !text.contains(char::is_control);
+    if name.is_empty()
+        || !is_plain(name, LONGEST_NAME)
+        || !value.iter().all(|it| is_plain(it, LONGEST_VALUE))
+    {
+        return Err(ErrorKind::BadInput.because("that is no usable attribute").help(format!(
+            "a name has 1 to {LONGEST_NAME} bytes and a value up to {LONGEST_VALUE}, without control characters"
+        )));
+    } else if world.view.slates.get(host).is_some_and(|slate| slate.written_by == submission.key) {
+        return Ok(None);
+    }
+    let mut slate = Slate { written_by: submission.key.clone(), ..world.slate(host) };
+    let values = match lifetime {
+        Lifetime::Forever => &mut slate.attributes.forever,
+        Lifetime::Reboot if world.hearing.lost.contains(host) => &mut BTreeMap::new(),
+        Lifetime::Reboot => &mut slate.attributes.reboot,
+    };
+    match value {
+        Some(value) => values.insert(name.clone(), value.clone()),
+        None => values.remove(name),
+    };
+    if size_of(&slate) > FULL_BYTES {
+        return Err(ErrorKind::Refused
+            .because(format!("the attributes of {host} would exceed {} KiB", FULL_BYTES >> 10))
+            .help("remove some with `drover attribute unset`"));
+    }
+    Ok(Some((host, slate)))
+}

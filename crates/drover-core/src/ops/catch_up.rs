@@ -1,0 +1,30 @@
+//! Plans the job that brings a host up to date after a cluster-wide job has passed it by.
+
+use drover_model::{HostName, Job, Step, Upkeep};
+
+use crate::protocol::Roster;
+use crate::snapshot::World;
+use crate::state::OWN;
+
+pub const CATCH_UP: &str = "catch-up/";
+
+/// Whether the others can restart their daemons in turn without this host, and keep a majority.
+pub fn may_be_passed(world: World<'_>, host: &HostName, task: &Upkeep) -> bool {
+    let has_spare_vote = |roster: &Roster| {
+        roster.controls.iter().filter(|it| world.holds_store(&it.name)).count() > roster.majority()
+    };
+    task.can_wait()
+        && world.view.host(host).is_some()
+        && (!world.view.is_control(host) || world.view.roster.iter().any(has_spare_vote))
+}
+
+/// The host that the job is to bring up to date, if it is such a job.
+pub fn catches_up(job: &Job) -> Option<HostName> {
+    job.key.strip_prefix(OWN)?.strip_prefix(CATCH_UP)?.split_once('/')?.1.parse().ok()
+}
+
+/// The steps of the job that is being planned, if it is one that catches up.
+pub fn plan_catch_up(world: World<'_>) -> Option<Vec<Step>> {
+    let job = world.view.jobs.get(world.planning?).filter(|it| catches_up(it).is_some())?;
+    Some(job.steps.iter().filter(|it| matches!(it, Step::Upkeep { .. })).cloned().collect())
+}

@@ -1,0 +1,188 @@
+//! Checks an edit of the specs, and says what it changes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_model::{
+    Change, ChangeKind, Epoch, Error, ErrorKind, Flaw, HostStanding, Service, ServiceName, Spec,
+    SpecId, Specs, Step, listed,
+};
+
+use super::apply::Revised;
+use super::plan::refused;
+use super::safeguards::{keep_inputs_in_use, keep_volumes_in_place, note_idle_hooks};
+use crate::schedule::unknown_hosts;
+use crate::snapshot::World;
+
+pub struct Edit {
+    pub put: Vec<Spec>,
+    pub remove: Vec<SpecId>,
+    pub commands: Option<ServiceName>,
+    /// Machines that may move to make way.
+    pub loose: Vec<ServiceName>,
+    /// It records what has happened, so it needs no room and moves nothing.
+    pub is_fact: bool,
+    /// Steps that follow those of the change itself.
+    pub then: Vec<Step>,
+    /// The grants that run their new images already.
+    pub current: Vec<Epoch>,
+}
+
+impl Edit {
+    /// The books on a machine are not for a file to change, however old an export it is.
+    pub fn apply(stored: &Specs, mut put: Vec<Spec>) -> Self {
+        for spec in &mut put {
+            if let Spec::Service(Service { name, machine: Some(machine), .. }) = spec
+                && let Some(kept) = stored.services.get(name).and_then(|it| it.machine.as_ref())
+            {
+                *machine = kept.clone();
+            }
+        }
+        Self::new(put, Vec::new())
+    }
+
+    pub fn new(put: Vec<Spec>, remove: Vec<SpecId>) -> Self {
+        Self {
+            put,
+            remove,
+            commands: None,
+            loose: Vec::new(),
+            is_fact: false,
+            then: Vec::new(),
+            current: Vec::new(),
+        }
+    }
+}
+
+impl Revised {
+    /// Whether the edit would leave the specs sound.
+    pub fn check(world: World<'_>, edit: Edit) -> Result<(), Error> {
+        Self::edited(world, edit.put, edit.remove).map(drop)
+    }
+
+    pub(super) fn edited(
+        world: World<'_>,
+        mut put: Vec<Spec>,
+        remove: Vec<SpecId>,
+    ) -> Result<(Specs, BTreeMap<SpecId, Change>), Error> {
+        let (before, mut changes) = (&*world.view.specs, BTreeMap::new());
+        let mut specs = before.clone();
+        let mut flaws: Vec<Flaw> = put.iter().flat_map(Spec::flaws).collect();
+        let mut named = BTreeSet::new();
+        for spec in &mut put {
+            if let Spec::Host(host) = spec {
+                host.status = HostStanding::default();
+            }
+            match spec {
+                Spec::Service(service) => {
+                    service.status = None;
+                    let stored = before.services.get(&service.name);
+                    if stored.is_some_and(|it| it.machine.is_some() != service.machine.is_some()) {
+                        return Err(refused(format!(
+                            "{} cannot be both a machine and a service that Drover runs",
+                            service.name
+                        ))
+                        .help("nothing was changed; choose another name"));
+                    }
+                }
+                Spec::Cluster(cluster) => {
+                    cluster.fail_after = cluster.fail_after.or(before.cluster.fail_after)
+                }
+                Spec::Host(host)
+                    if host.agentless && world.view.members.contains_key(&host.name) =>
+                {
+                    return Err(refused(format!(
+                        "{} has joined, so it is not agentless",
+                        host.name
+                    ))
+                    .help("nothing was changed"));
+                }
+                Spec::Secret(secret) => {
+                    let mut earlier = world.view.history.secrets(&secret.name);
+                    earlier.extend(before.secrets.get(&secret.name));
+                    secret.succeed(&earlier)
+                }
+                _ => {}
+            }
+            if !named.insert(spec.id()) {
+                return Err(ErrorKind::BadInput.because(format!("{} is given twice", spec.id())));
+            }
+        }
+        put.retain(|spec| before.get(&spec.id()).as_ref() != Some(spec));
+        for spec in &put {
+            changes.insert(spec.id(), describe(before.get(&spec.id()), spec));
+            specs.insert(spec.clone());
+        }
+        for id in &remove {
+            before.get(id).ok_or_else(|| missing(before, id))?;
+            changes.insert(id.clone(), change(id.clone(), ChangeKind::Delete));
+            specs.remove(id);
+        }
+        flaws.extend(specs.flaws());
+        let services = put
+            .iter()
+            .filter_map(|spec| if let Spec::Service(it) = spec { Some(it) } else { None });
+        flaws.extend(unknown_hosts(
+            services,
+            &world.view.members.keys().chain(specs.hosts.keys()).collect(),
+        ));
+        if !flaws.is_empty() && remove.is_empty() {
+            return Err(Error::flawed(flaws).help("nothing was changed"));
+        } else if !flaws.is_empty() {
+            let users: BTreeSet<_> = flaws.iter().map(|flaw| &flaw.spec).collect();
+            let why = format!("{} is still needed by {}", listed(&remove), listed(users));
+            return Err(refused(why).help("nothing was changed; change or delete those first"));
+        }
+        for (id, change) in &mut changes {
+            let SpecId::Host(host) = id else { continue };
+            let fenced =
+                |specs: &Specs| specs.hosts.get(host).is_some_and(|spec| !spec.fence.is_empty());
+            let notes = [
+                (fenced(before) && !fenced(&specs), "it loses its fencing"),
+                (
+                    change.action == ChangeKind::Delete && world.view.host(host).is_some(),
+                    "it stays a member",
+                ),
+                (
+                    specs.hosts.get(host).is_some_and(|it| !it.agentless)
+                        && world.view.host(host).is_none(),
+                    "no host of this name has joined",
+                ),
+            ];
+            change.effects.extend(
+                notes.into_iter().filter(|(holds, _)| *holds).map(|(_, note)| note.to_owned()),
+            );
+        }
+        note_idle_hooks(&specs, &mut changes);
+        keep_inputs_in_use(world, &specs, &changes)?;
+        keep_volumes_in_place(world, &specs)?;
+
+        Ok((specs, changes))
+    }
+}
+
+fn missing(specs: &Specs, id: &SpecId) -> Error {
+    let known: Vec<String> = specs.iter().map(|spec| spec.id().to_string()).collect();
+    Error::unknown("spec", &id.to_string(), known.iter().map(String::as_str))
+}
+
+pub fn change(spec: SpecId, action: ChangeKind) -> Change {
+    Change { spec, action, keys: Vec::new(), effects: Vec::new() }
+}
+
+/// Names the keys that differ, never their values, which may be secret.
+pub fn describe(before: Option<Spec>, after: &Spec) -> Change {
+    let Some(before) = before else { return change(after.id(), ChangeKind::Create) };
+    let [old, new] = [&before, after].map(|spec| serde_json::to_value(spec).unwrap_or_default());
+    let keys =
+        [&old, &new].into_iter().filter_map(|spec| spec.as_object()).flat_map(|spec| spec.keys());
+    let keys: BTreeSet<_> = keys.filter(|key| old.get(key) != new.get(key)).cloned().collect();
+    let mut change =
+        Change { keys: keys.into_iter().collect(), ..change(after.id(), ChangeKind::Update) };
+    if let (Spec::Service(old), Spec::Service(new)) = (&before, after)
+        && new.empties(old)
+    {
+        let names = listed(old.resources.iter().map(|resource| &resource.name));
+        change.effects.push(format!("drop every resource ({names})"));
+    }
+    change
+}

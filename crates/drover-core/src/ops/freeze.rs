@@ -1,0 +1,31 @@
+//! Plans a freeze or a thaw.
+
+use drover_model::{Error, ErrorKind, Freeze, InstanceId, Scope, Step};
+
+use super::plan::{LONGEST_REASON, Plan, find_host, find_instance, find_service};
+use crate::snapshot::World;
+
+pub fn freeze(world: World<'_>, scope: &Scope, freeze: Option<Freeze>) -> Result<Plan, Error> {
+    if freeze.as_ref().is_some_and(|it| it.why.len() > LONGEST_REASON) {
+        return Err(
+            ErrorKind::BadInput.because(format!("a reason has at most {LONGEST_REASON} bytes"))
+        );
+    }
+    let subject = match scope {
+        Scope::Cluster => String::new(),
+        Scope::Host(host) => find_host(world, host).map(|()| host.to_string())?,
+        Scope::Service(service) | Scope::Instance(InstanceId { service, .. }) => {
+            find_service(world, service).map(|_| scope.to_string())?
+        }
+    };
+    if let Scope::Instance(id) = scope
+        && !world.view.freezes.contains_key(scope)
+    {
+        find_instance(world, id)?;
+    }
+    Ok(Plan {
+        subject,
+        steps: vec![Step::Freeze { scope: scope.clone(), freeze }],
+        ..Plan::default()
+    })
+}

@@ -1,0 +1,37 @@
+//! Plans `drover lock`, which holds locks for another program.
+
+use drover_model::{
+    Change, ChangeKind, Claim, Error, ErrorKind, Lock, LockLevel, ServiceName, Span, SpecId, Step,
+};
+
+use crate::state::View;
+
+pub fn hold(claims: &[Claim], least: Option<usize>, ttl: Span) -> Result<Step, Error> {
+    let hosts = claims.iter().filter(|it| it.lock.level == LockLevel::Host).count();
+    let why = match least {
+        _ if !(1..=100).contains(&claims.len()) => "name 1 to 100 locks".into(),
+        _ if !(Span::seconds(1)..=Span::seconds(3600)).contains(&ttl) => {
+            "a lock's ttl is 1s to 1h".into()
+        }
+        Some(least) if !(1..=hosts).contains(&least) => {
+            format!("{least} hosts are asked for, and {hosts} are named")
+        }
+        _ => return Ok(Step::Hold { ttl }),
+    };
+    Err(ErrorKind::BadInput.because(why))
+}
+
+/// A lock may come before what it names, so a name that may be misspelt is only told of.
+pub fn doubt(view: &View, Lock { level, name }: &Lock) -> Option<Change> {
+    let known = view.specs.services.keys().map(ServiceName::as_str);
+    let (spec, error) = match level {
+        LockLevel::Host => (SpecId::Host(name.parse().ok()?), view.host_names().find(name).err()?),
+        LockLevel::Service => {
+            let unknown = name.parse().ok().filter(|it| !view.specs.services.contains_key(it))?;
+            (SpecId::Service(unknown), Error::unknown("service", name, known))
+        }
+        _ => return None,
+    };
+    let effects = [error.message, error.help].into_iter().filter(|it| !it.is_empty()).collect();
+    Some(Change { spec, action: ChangeKind::Keep, keys: Vec::new(), effects })
+}

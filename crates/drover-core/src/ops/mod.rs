@@ -1,0 +1,41 @@
+//! Plans what a person or a program asks for. A plan changes nothing: a job carries it out.
+//!
+//! `request::plan` is the way in. A dry run prints the same plan that the job would get.
+
+mod adopt;
+mod apply;
+mod apply_effects;
+mod apply_steps;
+mod attributes;
+mod catch_up;
+mod cluster;
+mod delete;
+mod disks;
+mod disruption;
+mod edit;
+mod fence;
+mod freeze;
+mod hosts;
+mod join;
+mod locks;
+mod machines;
+mod moves;
+mod plan;
+mod procedure;
+mod request;
+mod revisions;
+mod rollback;
+mod rolling;
+mod safeguards;
+mod services;
+
+pub use apply::Revised;
+pub use attributes::revised;
+pub use catch_up::{CATCH_UP, catches_up, may_be_passed};
+pub use disruption::{indispensable, refusal_to_spare};
+pub use edit::Edit;
+pub use plan::{Context, LONGEST_REASON, Plan, find_service, refused};
+pub use request::plan;
+pub use rolling::obstacle;
+pub use safeguards::unmet;
+pub use services::{is_aborted_with, is_asked, is_kept_running, parents_first};

@@ -1,0 +1,287 @@
+//! Plans `move`, `giveback` and `rebalance`. They change only bookings, so none leaves a rule behind.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_model::{
+    Change, ChangeKind, Error, ErrorKind, HostName, InstanceId, Part, Relocation, Service,
+    ServiceName, SpecId, Step, Topology, listed,
+};
+
+use super::plan::{Plan, find_host, find_service, refused};
+use super::safeguards::keep_last_copy;
+use super::services::Target;
+use crate::reconcile::Situation;
+use crate::schedule::{Aim, Bookings, Search};
+use crate::snapshot::World;
+
+/// The most moves that one job makes.
+const MOST_IN_A_JOB: usize = 1000;
+
+impl Target<'_> {
+    pub fn relocate(
+        self,
+        from: Option<&HostName>,
+        to: Option<&HostName>,
+        force: bool,
+    ) -> Result<Plan, Error> {
+        if self.spec.topology == Topology::Promotable && from.is_none() {
+            return Ok(self.plan(self.switch_over(to, force)?));
+        } else if force {
+            return Err(ErrorKind::BadInput
+                .because("--force is only for choosing the primary of a promotable service"));
+        }
+        Ok(Plan { question: ask_move(self.world, self.spec, from, to)?, ..self.plan([]) })
+    }
+
+    fn switch_over(self, to: Option<&HostName>, force: bool) -> Result<Vec<Step>, Error> {
+        self.ensure_wanted()?;
+        to.into_iter().try_for_each(|host| find_host(self.world, host))?;
+        let (service, mut situation) =
+            (&self.spec.name, Situation::of(self.world, &self.spec.name));
+        situation.commanded = true;
+        let primary = self.world.view.primary_of(service).map(|grant| &grant.host);
+        let host = match to.or_else(|| situation.successor(self.spec, primary)) {
+            host if host.is_some() && host == primary => return Ok(Vec::new()),
+            None if force => return Err(ErrorKind::BadInput.because("--force needs --to")),
+            None => {
+                return Err(refused(format!("no other replica of {service} is fit for promotion"))
+                    .help(format!("nothing was changed; see `drover why {service}`")));
+            }
+            Some(host) => host,
+        };
+        let has_replica = self
+            .world
+            .view
+            .grant_at(service, Part::Main, host)
+            .is_some_and(|(_, it)| self.world.serves(it));
+        if let Some(why) = situation.unfitness(self.spec, host).filter(|_| !(force && has_replica))
+        {
+            let help = if has_replica {
+                "; --force promotes it anyway, and loses what it lacks"
+            } else {
+                ""
+            };
+            return Err(refused(format!("{service} cannot be promoted on {host}: {why}"))
+                .help(format!("nothing was changed{help}")));
+        }
+        let instance = service.instance(0).with(Part::Primary, 0);
+        Ok(vec![
+            Step::Choose { service: service.clone(), host: host.clone(), force },
+            Step::AwaitArrival { instance, host: host.clone() },
+        ])
+    }
+
+    /// Moves instances to these hosts, or with none named to better ones than they have.
+    pub fn place(self, hosts: &[HostName]) -> Result<Plan, Error> {
+        let (world, spec) = (self.world, self.spec);
+        hosts.iter().try_for_each(|host| find_host(world, host))?;
+        let mut books = if hosts.is_empty() { world.books() } else { world.books().asked() };
+        let fleet = books.fleet.clone();
+        let service = fleet.service(&spec.name).filter(|_| spec.topology != Topology::Span);
+        let mut moves = Vec::new();
+        for (slot, current) in
+            service.into_iter().flat_map(|it| books.instances(it)).collect::<Vec<_>>()
+        {
+            let name = fleet.host_name(current);
+            let mut named = hosts.iter().filter_map(|host| fleet.host(host));
+            let next = match hosts {
+                // A replica that moves starts empty.
+                [] if spec.topology == Topology::Promotable => None,
+                [] => books.room_to_move(slot).better_than(current),
+                _ if hosts.contains(name) => None,
+                _ => Some(named.find(|host| books.room_to_move(slot).takes(*host)).ok_or_else(
+                    || {
+                        refused(format!("none of {} can take {}", listed(hosts), fleet.id(slot)))
+                            .help(format!(
+                                "nothing was moved; `drover why {}` has each host's refusals",
+                                spec.name
+                            ))
+                    },
+                )?),
+            };
+            if let Some(next) = next {
+                books.book(slot, Some(next));
+                moves.push((fleet.id(slot), name, fleet.host_name(next)));
+            }
+        }
+        keep_last_copy(world, &books, &spec.name)?;
+        // A search takes along whatever a rule keeps together with it.
+        if let Some((_, from, to)) =
+            moves.first().filter(|_| fleet.family_of(&spec.name).nth(1).is_some())
+        {
+            return self.relocate(Some(from), Some(to), false);
+        }
+        let mut steps = Vec::new();
+        for (id, _, to) in moves.into_iter().take(MOST_IN_A_JOB) {
+            steps.extend(steps_for(world, [(id, Some(to.clone()))].into())?);
+        }
+        if let Some(better) = Situation::of(world, &spec.name)
+            .better_primary()
+            .filter(|_| hosts.is_empty() && steps.is_empty())
+        {
+            steps = self.switch_over(Some(better), false)?;
+        }
+        let astray = service
+            .into_iter()
+            .flat_map(|it| books.instances(it))
+            .find(|(_, host)| !spec.prefers(fleet.host_name(*host)));
+        if let Some((slot, _)) = astray.filter(|_| {
+            hosts.is_empty() && steps.is_empty() && spec.topology != Topology::Promotable
+        }) {
+            let why = books.room_to_move(slot).explain();
+            return Err(refused(format!("no better host can take {}: {why}", spec.name))
+                .help("nothing was moved"));
+        }
+        Ok(self.plan(steps))
+    }
+
+    /// When a flex service shrinks, the instances that stay on overloaded hosts take over the hosts
+    /// of those that go. So it sheds those hosts, and keeps its lowest numbers.
+    pub fn shed(self, count: u32) -> Vec<Step> {
+        let (view, spec) = (self.world.view, self.spec);
+        let is_strained =
+            |host: &HostName| view.host(host).is_some_and(|it| !it.vitals.short_of.is_empty());
+        let booked = || {
+            view.instances_of(&spec.name).filter_map(|(id, its)| Some((id, its.booking.as_ref()?)))
+        };
+        let freed = booked().filter(|(id, host)| {
+            id.number >= count
+                && !is_strained(host)
+                && self.world.may_start_on(spec, host)
+                && !spec.placement.dr_hosts.contains(host)
+        });
+        let strained = booked().filter(|(id, host)| id.number < count && is_strained(host));
+        let is_free = spec.topology == Topology::Flex
+            && view.intent(&spec.name).footprint.is_empty()
+            && view.books.fleet.family_of(&spec.name).nth(1).is_none();
+        let swaps = strained.zip(freed).take(if is_free { MOST_IN_A_JOB } else { 0 });
+        swaps
+            .flat_map(|((id, _), (_, host))| {
+                steps_for(self.world, [(id.clone(), Some(host.clone()))].into()).unwrap_or_default()
+            })
+            .collect()
+    }
+}
+
+/// `None` when the instance is already where it is asked to be.
+fn ask_move(
+    world: World<'_>,
+    spec: &Service,
+    from: Option<&HostName>,
+    to: Option<&HostName>,
+) -> Result<Option<Search>, Error> {
+    let name = &spec.name;
+    from.into_iter().chain(to).try_for_each(|host| find_host(world, host))?;
+    if spec.topology == Topology::Span {
+        return Err(refused(format!(
+            "{name} runs on every eligible host, so it has nowhere to move"
+        )));
+    }
+    let mut books = world.books();
+    let fleet = books.fleet.clone();
+    let booked = fleet.service(name).into_iter().flat_map(|service| books.instances(service));
+    let booked: Vec<_> =
+        booked.filter(|(_, host)| from.is_none_or(|from| from == fleet.host_name(*host))).collect();
+    let hosts: BTreeSet<_> = booked.iter().map(|(_, host)| fleet.host_name(*host)).collect();
+    let (slot, current) = match booked.last() {
+        None => {
+            return Err(refused(format!("{name} has no instance there to move"))
+                .help("`drover ps` shows where it runs"));
+        }
+        Some(_) if hosts.len() > 1 => {
+            let why = format!("{name} has instances on {}", listed(hosts));
+            return Err(ErrorKind::BadInput
+                .because(why)
+                .help("say which one to move with `--from HOST`"));
+        }
+        Some((_, current)) if Some(fleet.host_name(*current)) == to => return Ok(None),
+        Some(last) => *last,
+    };
+    books.standing_mut(slot.service).leaving = Some((current, to.and_then(|to| fleet.host(to))));
+    let room = books.room_to_move(slot);
+    if room.vacancies().next().is_none() {
+        return Err(refused(format!("{name} cannot move: {}", room.explain()))
+            .help(format!("it stays on {}, untouched", fleet.host_name(current))));
+    }
+    Ok(Some(Search { books, wants: [(slot, None)].into(), aim: Aim::Move }))
+}
+
+/// The changes are a forecast: recovery decides each move when its turn comes.
+pub fn hand_over(world: World<'_>, host: &HostName) -> Result<Plan, Error> {
+    find_host(world, host)?;
+    let mut changes = BTreeMap::new();
+    for (id, _) in world.view.grants_on(host).filter(|(id, _)| id.part == Part::Main) {
+        let moves = Situation::of(world, &id.service).has_other_host(id, host);
+        let effect = if moves { format!("move from {host}") } else { format!("stop on {host}") };
+        changes.entry(&id.service).or_insert_with(Vec::new).push(effect);
+    }
+    let boot = world.hearing.boot(host).or(world.view.members[host].boot.as_ref()).cloned();
+    let change = |(service, effects): (&ServiceName, _)| Change {
+        spec: SpecId::Service(service.clone()),
+        action: ChangeKind::Keep,
+        keys: Vec::new(),
+        effects,
+    };
+    let (changes, steps) = (
+        changes.into_iter().map(change).collect(),
+        vec![Step::HandOver { host: host.clone(), boot }],
+    );
+    Ok(Plan { subject: host.to_string(), steps, changes, ..Plan::default() })
+}
+
+/// Whether a move loses data. Whether it fits is for its own step to say.
+pub fn check(world: World<'_>, bookings: &Bookings) -> Result<(), Error> {
+    let mut books = world.books();
+    bookings.iter().for_each(|(id, host)| books.record(id, host.as_ref()));
+    bookings.keys().try_for_each(|id| keep_last_copy(world, &books, &id.service))
+}
+
+/// Books these instances at once, and waits for those that are to run.
+pub fn steps_for(world: World<'_>, bookings: Bookings) -> Result<Vec<Step>, Error> {
+    let moves: Vec<(InstanceId, HostName)> =
+        bookings.into_iter().filter_map(|(id, host)| Some((id, host?))).collect();
+    let Some(((instance, host), with)) = moves.split_first() else { return Ok(Vec::new()) };
+    if moves.len() > MOST_IN_A_JOB {
+        return Err(refused(format!(
+            "{} instances would have to move at once, and the limit is {MOST_IN_A_JOB}",
+            moves.len()
+        ))
+        .help("change their `placement` with `drover apply` instead"));
+    }
+    let book = Step::Book { instance: instance.clone(), host: host.clone(), with: with.to_vec() };
+    let running = moves.into_iter().filter(|(id, _)| !world.view.unwanted.contains(&id.service));
+    Ok([book]
+        .into_iter()
+        .chain(running.map(|(instance, host)| Step::AwaitArrival { instance, host }))
+        .collect())
+}
+
+/// The steps of a rebalance that was worked out elsewhere, if each of them still holds in its turn.
+pub fn rebalance(world: World<'_>, plan: &[Vec<Relocation>]) -> Result<Vec<Step>, Error> {
+    if plan.iter().flatten().count() > MOST_IN_A_JOB {
+        return Err(
+            refused(format!("one job makes at most {MOST_IN_A_JOB} moves")).help("use --max-moves")
+        );
+    }
+    let outdated = |why: String| {
+        refused(format!("the plan no longer holds: {why}"))
+            .help("nothing was moved; run `drover rebalance` again")
+    };
+    let (mut books, mut steps) = (world.books(), Vec::new());
+    for together in plan {
+        for Relocation { instance, from, .. } in together {
+            let movable = find_service(world, &instance.service)?.topology != Topology::Span
+                && !world.view.is_partly_frozen(&instance.service);
+            let host = books.fleet.slot(instance).and_then(|slot| books.host_of(slot));
+            if !movable || host.map(|host| books.fleet.host_name(host)) != Some(from) {
+                return Err(outdated(format!("{instance} cannot move from {from}")));
+            }
+        }
+        let bookings: Bookings =
+            together.iter().map(|it| (it.instance.clone(), Some(it.to.clone()))).collect();
+        books.take(&bookings).map_err(outdated)?;
+        bookings.keys().try_for_each(|id| keep_last_copy(world, &books, &id.service))?;
+        steps.extend(steps_for(world, bookings)?);
+    }
+    Ok(steps)
+}

@@ -1,0 +1,113 @@
+//! The plan of a submission, and the checks that all kinds of plan share.
+
+use std::collections::BTreeMap;
+
+use drover_model::{
+    Amounts, Change, Error, ErrorKind, HostName, InstanceId, Part, Service, ServiceName, Step,
+};
+use jiff::Timestamp;
+
+use super::apply::Revised;
+use super::moves;
+use crate::protocol::{Key, Record};
+use crate::schedule::{Bookings, Found, Search};
+use crate::snapshot::World;
+
+#[derive(Default)]
+pub struct Plan {
+    pub subject: String,
+    pub commands: Option<ServiceName>,
+    pub steps: Vec<Step>,
+    pub changes: Vec<Change>,
+    /// Records to write along with the job.
+    pub writes: Vec<(Key, Option<Record>)>,
+    pub revised: Option<Revised>,
+    /// What the solver must answer before the plan is whole.
+    pub question: Option<Search>,
+}
+
+/// What `plan` needs to know beyond the world.
+#[derive(Clone, Copy)]
+pub struct Context {
+    pub wall: Timestamp,
+    pub shared_store: bool,
+}
+
+pub fn refused(why: impl ToString) -> Error {
+    ErrorKind::Refused.because(why)
+}
+
+pub fn find_service<'a>(world: World<'a>, name: &ServiceName) -> Result<&'a Service, Error> {
+    let services = &world.view.specs.services;
+    match services.get(name) {
+        Some(spec) if spec.machine.is_none() => Ok(spec),
+        Some(_) => Err(refused(format!("{name} is a machine that another system runs"))
+            .help("`drover reservation` and `drover observe` keep its books")),
+        None => {
+            Err(Error::unknown("service", name.as_str(), services.keys().map(ServiceName::as_str)))
+        }
+    }
+}
+
+pub fn find_host(world: World<'_>, name: &HostName) -> Result<(), Error> {
+    if world.view.specs.hosts.get(name).is_some_and(|spec| spec.agentless) {
+        return Err(refused(format!("{name} is agentless, so Drover only keeps its books"))
+            .help("see `drover observe host`"));
+    }
+    let known = world.view.hosts().map(|(host, _)| host.as_str());
+    world.view.host(name).map(drop).ok_or_else(|| Error::unknown("host", name.as_str(), known))
+}
+
+pub fn find_instance(world: World<'_>, id: &InstanceId) -> Result<(), Error> {
+    match id.part == Part::Main && world.view.instances.contains_key(id) {
+        true => Ok(()),
+        false => Err(ErrorKind::BadInput
+            .because(format!("there is no instance {id}"))
+            .help("`drover ps` lists what there is")),
+    }
+}
+
+impl Plan {
+    /// Completes the plan with the search's answer. `Ok(false)` means that it no longer holds.
+    pub fn complete(
+        &mut self,
+        world: World<'_>,
+        found: Found,
+        is_retry: bool,
+    ) -> Result<bool, Error> {
+        match self.revised.take() {
+            Some(revised) => revised.complete(world, self, found, is_retry),
+            None => {
+                moves::check(world, &found.bookings)?;
+                self.steps = moves::steps_for(world, found.bookings)?;
+                Ok(true)
+            }
+        }
+    }
+
+    /// Where it puts instances.
+    pub fn bookings(&self) -> Bookings {
+        let mut bookings = self.revised.as_ref().map(|it| it.bookings.clone()).unwrap_or_default();
+        for step in &self.steps {
+            if let Step::Book { instance, host, with } = step {
+                let moves =
+                    [(instance.clone(), host.clone())].into_iter().chain(with.iter().cloned());
+                bookings.extend(moves.map(|(id, host)| (id, Some(host))));
+            }
+        }
+        bookings
+    }
+
+    /// The room that it needs beyond what is booked now.
+    pub fn room(&self, world: World<'_>) -> BTreeMap<HostName, Amounts> {
+        let mut after = self.revised.as_ref().map_or_else(|| world.books(), |it| it.books(world));
+        self.bookings().iter().for_each(|(id, host)| after.record(id, host.as_ref()));
+        after.beyond(&world.books())
+    }
+
+    pub fn does_nothing(&self) -> bool {
+        self.steps.is_empty() && self.writes.is_empty() && self.changes.is_empty()
+    }
+}
+
+pub const LONGEST_REASON: usize = 1000;

@@ -1,0 +1,147 @@
+//! The changes that are refused or warned of, because of what runs, or of the data that there is.
+
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_model::{
+    Action, Backing, Change, Error, ErrorKind, HostName, Operation, Part, Resource, ServiceName,
+    Spec, SpecId, Specs, State, Topology, Value, listed, suggest,
+};
+
+use super::plan::refused;
+use crate::reconcile::service_status;
+use crate::schedule::Books;
+use crate::snapshot::World;
+
+/// A running instance may need a secret or a config in order to stop, even after its spec has dropped it.
+pub fn keep_inputs_in_use(
+    world: World<'_>,
+    specs: &Specs,
+    changes: &BTreeMap<SpecId, Change>,
+) -> Result<(), Error> {
+    if !changes.keys().any(|id| matches!(id, SpecId::Secret(_) | SpecId::Config(_))) {
+        return Ok(());
+    }
+    for (id, grant) in
+        world.view.instances.iter().filter_map(|(id, its)| Some((id, its.grant.as_ref()?)))
+    {
+        let is_gone = |value: &&Value| match value {
+            Value::Text(_) => false,
+            Value::Secret { secret } => specs.reveal([secret]).is_empty(),
+            Value::Config { config } => specs.config(config).is_none(),
+        };
+        if let Some(gone) = grant
+            .terms
+            .resources
+            .iter()
+            .flat_map(Resource::values)
+            .find(is_gone)
+            .and_then(Value::source)
+        {
+            let why = format!("{} still runs with the {gone}, and may need it to stop", id.service);
+            return Err(ErrorKind::Refused
+                .because(why)
+                .help("change or delete the service first, and this afterwards"));
+        }
+    }
+    Ok(())
+}
+
+/// The services that an apply concerns and leaves as they are, with a rollout halted or no start that
+/// works. It does not try again, as each repetition could take a bad version one batch further.
+pub fn unmet(world: World<'_>, operation: &Operation, changes: &[Change]) -> Vec<String> {
+    let (Operation::Apply { specs }, view) = (operation, world.view) else { return Vec::new() };
+    let given = LazyCell::new(|| specs.iter().map(Spec::id).collect::<BTreeSet<_>>());
+    let changed = LazyCell::new(|| changes.iter().map(|it| &it.spec).collect::<BTreeSet<_>>());
+    let troubled = view.intents.iter().filter(|(_, it)| {
+        it.halted.is_some() || it.marks.values().any(|it| it.fault.action == Action::Start)
+    });
+    let each = troubled.filter_map(|(name, intent)| {
+        let own: Vec<_> = view.specs.own_service(name)?.inputs().chain([name.into()]).collect();
+        if own.iter().any(|it| changed.contains(it)) || !own.iter().any(|it| given.contains(it)) {
+            return None;
+        }
+        match (&intent.halted, service_status(world, name)) {
+            (Some(why), _) => Some(format!("the rollout of {name} is halted: {why}")),
+            (None, it) => {
+                (it.state == State::Failed).then(|| format!("{name} has failed: {}", it.reason))
+            }
+        }
+    });
+    each.take(20).collect()
+}
+
+/// A hook may come before its service, so a name that may be misspelt is only told of.
+pub fn note_idle_hooks(specs: &Specs, changes: &mut BTreeMap<SpecId, Change>) {
+    for hook in specs.hooks.values() {
+        let Some(change) = changes.get_mut(&SpecId::Hook(hook.name.clone())) else { continue };
+        for name in hook.services.iter().filter(|it| !specs.services.contains_key(*it)).take(8) {
+            let near = suggest(name.as_str(), specs.services.keys().map(ServiceName::as_str));
+            let hint = near.map(|it| format!(" (did you mean `{it}`?)")).unwrap_or_default();
+            change.effects.push(format!("there is no service `{name}`{hint}"));
+        }
+    }
+}
+
+/// Otherwise a service would come up on a new, empty volume, and leave its data behind.
+pub fn keep_volumes_in_place(world: World<'_>, specs: &Specs) -> Result<(), Error> {
+    let before = &*world.view.specs;
+    let is_same_storage = (&before.volumes, &before.pools) == (&specs.volumes, &specs.pools);
+    for (name, intent) in world.view.intents.iter().filter(|(_, it)| !it.footprint.is_empty()) {
+        let both = before.services.get(name).zip(specs.services.get(name));
+        let Some((old, new)) = both.filter(|(old, new)| old != new || !is_same_storage) else {
+            continue;
+        };
+        for (number, (host, done)) in intent
+            .footprint
+            .iter()
+            .flat_map(|(number, hosts)| hosts.iter().map(move |it| (*number, it)))
+        {
+            let actor = name.instance(0).with(Part::Errand, number);
+            let [old, new] = [(before, old), (specs, new)]
+                .map(|(specs, spec)| world.resources(specs, spec, &actor, host));
+            let mut pairs = old
+                .iter()
+                .filter(|it| done.contains_key(&it.name))
+                .filter_map(|old| Some((old, new.iter().find(|it| it.name == old.name)?)));
+            if let Some((resource, _)) = pairs.find(|(old, new)| {
+                old.driver.backing().map(Backing::place) != new.driver.backing().map(Backing::place)
+            }) {
+                return Err(refused(format!("{} of {name} is provisioned on {host}, and Drover does not move or convert data", resource.name))
+                    .help(format!("nothing was changed; `drover unprovision {name}` destroys that data, and a resource of another name starts empty and leaves it")));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Refuses bookings that take a promotable service off every host where it is known to be current.
+pub fn keep_last_copy(world: World<'_>, after: &Books, name: &ServiceName) -> Result<(), Error> {
+    let current = &world.view.intent(name).lineage.current;
+    // A replica that takes another's host starts anew there, so only one that stays counts.
+    let copies = |books: &Books| {
+        let service = books
+            .fleet
+            .service(name)
+            .filter(|it| books.fleet.spec(*it).topology == Topology::Promotable)?;
+        let mut booked = books
+            .instances(service)
+            .map(|(slot, host)| (slot.number, books.fleet.host_name(host).clone()))
+            .peekable();
+        booked.peek()?;
+        let holds_one = |(_, host): &(u32, HostName)| {
+            current.contains(host) && !world.hearing.lost.contains(host)
+        };
+        Some(booked.filter(holds_one).collect::<BTreeSet<_>>())
+    };
+    match (copies(&world.view.books), copies(after)) {
+        (Some(before), Some(after)) if !before.is_empty() && before.is_disjoint(&after) => Err(refused(format!(
+            "{name} would lose its only current replicas, on {}",
+            listed(current)
+        ))
+        .help(format!(
+            "nothing was changed; first run `drover move {name} --to HOST` for a replica that stays"
+        ))),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,435 @@
+//! Plans the commands that give a service a target. Each is a job, which lasts until the target is
+//! reached, has failed, or is aborted.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_model::{
+    Action, Ask, Authorship, Driver, Error, ErrorKind, Failure, Fault, HostName, InstanceId, Job,
+    Operation, Orchestrate, Part, Reimaging, Replicas, Resource, ResourceRole, Service,
+    ServiceName, Setting, Spec, SpecId, Specs, State, Step, Topology, listed, printable,
+};
+
+use super::apply::Revised;
+use super::disruption::ensure_rollable;
+use super::edit::Edit;
+use super::plan::{Plan, find_host, find_instance, find_service, refused};
+use crate::commit::budget;
+use crate::protocol::{Grant, Reason};
+use crate::reconcile::service_status;
+use crate::snapshot::World;
+use crate::state::{View, holds};
+
+/// A job is one record.
+const MOST_SERVICES: usize = 200;
+
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub world: World<'a>,
+    pub spec: &'a Service,
+}
+
+impl<'a> Target<'a> {
+    pub fn of(world: World<'a>, service: &ServiceName) -> Result<Self, Error> {
+        Ok(Self { world, spec: find_service(world, service)? })
+    }
+
+    fn name(self) -> ServiceName {
+        self.spec.name.clone()
+    }
+
+    pub fn plan(self, steps: impl IntoIterator<Item = Step>) -> Plan {
+        let (subject, steps) = (self.name().to_string(), steps.into_iter().collect());
+        Plan { subject, commands: Some(self.name()), steps, ..Plan::default() }
+    }
+
+    /// A job that leaves a frozen service frozen even while it runs.
+    fn quietly(self, steps: impl IntoIterator<Item = Step>) -> Plan {
+        Plan { commands: None, ..self.plan(steps) }
+    }
+
+    fn set(self, to: Setting) -> Step {
+        Step::Set { service: self.name(), to }
+    }
+
+    fn request(self, instance: Option<u32>, ask: Ask) -> Step {
+        Step::Ask { service: self.name(), instance, ask, through: self.world.view.head.epoch }
+    }
+
+    pub fn only_set(self, to: Setting) -> Plan {
+        self.quietly([self.set(to)])
+    }
+
+    /// Whether an agent has given up on some resource, or was told to leave one down.
+    fn has_dropped_resources(self) -> bool {
+        let grants = self
+            .world
+            .view
+            .every_part_of(&self.spec.name)
+            .filter_map(|(_, its)| its.grant.as_ref());
+        let mut seen = grants.filter_map(|grant| self.world.seen(&grant.host, grant.epoch));
+        seen.any(|it| it.exhausted || !it.ailing.is_empty() || !it.held.is_empty())
+    }
+
+    pub fn clear(self) -> Plan {
+        let retry = self.has_dropped_resources().then(|| self.request(None, Ask::Retry));
+        self.quietly(retry.into_iter().chain([self.set(Setting::Cleared)]))
+    }
+
+    /// Asking for a service that has failed everywhere is asking for another try.
+    fn retry(self) -> Option<Step> {
+        let has_failed = || service_status(self.world, &self.spec.name).state != State::Up;
+        (!self.world.view.intent(&self.spec.name).marks.is_empty() && has_failed())
+            .then(|| self.set(Setting::Cleared))
+    }
+
+    fn bring_up(self, to: Setting) -> Result<Vec<Step>, Error> {
+        if self.spec.disabled {
+            return Err(refused(format!("{} is disabled", self.name())).help(self.remedy()));
+        }
+        let resume = self.has_dropped_resources().then(|| self.request(None, Ask::Resume));
+        let steps = [self.set(to), Step::AwaitUp { services: vec![self.name()] }];
+        Ok(resume.into_iter().chain(self.retry()).chain(steps).collect())
+    }
+
+    /// The first thing to do for a service that is not wanted, itself or through its dependencies.
+    fn remedy(self) -> String {
+        let view = self.world.view;
+        let mut spec = self.spec;
+        while let Some(parent) = spec
+            .supports()
+            .filter(|it| view.unwanted.contains(*it))
+            .find_map(|it| view.specs.own_service(it))
+        {
+            spec = parent;
+        }
+        match &spec.name {
+            name if spec.disabled => format!("remove `disabled: true` from the spec of {name}"),
+            name if view.intent(name).unprovisioned => format!("run `drover provision {name}`"),
+            name => format!("run `drover start {name}`"),
+        }
+    }
+
+    pub fn start(self) -> Result<Plan, Error> {
+        let (view, service) = (self.world.view, self.name());
+        if view.intent(&service).unprovisioned {
+            return Err(refused(format!("{service} is unprovisioned")).help(self.remedy()));
+        } else if let Some(after) =
+            self.spec.supports().find(|after| view.unwanted.contains(*after))
+        {
+            return Err(refused(format!("{service} comes after {after}, which is stopped"))
+                .help(self.remedy() + " first"));
+        }
+        Ok(self.plan(self.bring_up(Setting::Started)?))
+    }
+
+    pub fn stop(self, to: Setting) -> Result<Plan, Error> {
+        let (view, service) = (self.world.view, &self.spec.name);
+        let mut running = View::with_dependents(&view.specs, vec![service]);
+        running.retain(|other| other != service && view.grants_of(other).next().is_some());
+        // Or those after it would go down, and the service itself would not.
+        if let Some(frozen) = running.iter().find(|it| is_kept_running(view, it)) {
+            return Err(
+                refused(Reason::FrozenDependent(frozen.clone())).help("nothing was changed")
+            );
+        }
+        let services = running.into_iter().take(100).chain([self.name()]).collect();
+        Ok(self.plan([self.set(to), Step::AwaitStopped { services }]))
+    }
+
+    pub fn ensure_wanted(self) -> Result<(), Error> {
+        match self.world.view.unwanted.contains(&self.spec.name) {
+            true => {
+                Err(refused(format!("{} is stopped, and stays so", self.name()))
+                    .help(self.remedy()))
+            }
+            false => Ok(()),
+        }
+    }
+
+    pub fn restart(self) -> Result<Plan, Error> {
+        self.ensure_wanted()?;
+        if self.spec.orchestrate == Orchestrate::No
+            && self.world.view.grants_of(&self.spec.name).next().is_none()
+        {
+            return Err(refused(format!("{} is not running", self.name())).help(self.remedy()));
+        }
+        ensure_rollable(self.spec)?;
+        let restart = Step::Restart { service: self.name(), through: self.world.view.head.epoch };
+        Ok(self.plan(self.retry().into_iter().chain([restart])))
+    }
+
+    pub fn ask(self, instance: Option<u32>, ask: &Ask) -> Result<Plan, Error> {
+        let (view, service) = (self.world.view, self.name());
+        let name = ask.resource().ok_or(ErrorKind::BadInput.because("name a resource"))?;
+        let known = self.spec.resources.iter().map(|it| it.name.as_str());
+        let resource = self.spec.resources.iter().find(|it| it.name == *name);
+        let resource = resource.ok_or_else(|| {
+            Error::unknown("resource", name.as_str(), known).or_see("drover export")
+        })?;
+        instance
+            .iter()
+            .try_for_each(|number| find_instance(self.world, &service.instance(*number)))?;
+        let takes_down = matches!(ask, Ask::Stop(_) | Ask::Restart(_)) && !resource.optional;
+        let mut grants =
+            view.every_part_of(&service).filter_map(|(id, its)| Some((id, its.grant.as_ref()?)));
+        let is_primary = |number| view.primary_of(&service).is_some_and(|it| it.replica == number);
+        if takes_down
+            && self.spec.topology == Topology::Promotable
+            && resource.belongs_to(Part::Main)
+            && instance.is_none_or(is_primary)
+        {
+            return Err(refused(format!("that would stop {name} under the primary")).help(
+                format!("name another replica with --instance, or run `drover restart {service}`"),
+            ));
+        } else if !grants.any(|(id, grant)| is_asked(view, id, grant, instance, ask)) {
+            let help = "it must be part of a service that runs, and not disabled; a standby resource stops only where the service does not run";
+            return Err(refused(format!("{name} of {service} is nowhere within reach")).help(help));
+        } else if matches!(ask, Ask::Reload(_)) && !resource.reloads() {
+            return Err(refused(format!("{name} has no way to reload"))
+                .help("give it `commands.reload`, or restart it"));
+        }
+        Ok(self.quietly([self.request(instance, ask.clone())]))
+    }
+
+    pub fn scale(self, count: u32, purge: bool, by: Authorship) -> Result<Plan, Error> {
+        let name = &self.spec.name;
+        let replicas = match self.spec.replicas {
+            None if matches!(self.spec.topology, Topology::Span | Topology::Failover) => {
+                return Err(refused(format!(
+                    "{name} is not a flex service, and its spec has no `replicas`"
+                ))
+                .help("give its spec `replicas` first"));
+            }
+            Some(Replicas::Range { min, max, .. }) if !(min..=max).contains(&count) => {
+                return Err(refused(format!("{name} keeps between {min} and {max} replicas"))
+                    .help("change `replicas` in its spec"));
+            }
+            Some(Replicas::Range { min, max, .. }) => Replicas::Range { min, target: count, max },
+            _ => Replicas::Exactly(count),
+        };
+        let spec = Spec::Service(Service { replicas: Some(replicas), ..self.spec.clone() });
+        let edit = Edit { commands: Some(self.name()), ..Edit::new(vec![spec], Vec::new()) };
+        let purge = purge.then(|| Step::Errands {
+            service: self.name(),
+            action: Action::Unprovision,
+            from: count,
+        });
+        let then = self.shed(count).into_iter().chain(purge).collect();
+        let plan = Revised::plan(self.world, Edit { then, ..edit }, by)?;
+        Ok(Plan { subject: name.to_string(), ..plan })
+    }
+
+    fn with_images(self, images: &BTreeMap<String, String>) -> Spec {
+        let mut spec = self.spec.clone();
+        let overrides = spec.overrides.iter_mut().flat_map(|it| &mut it.resources);
+        for resource in spec.resources.iter_mut().chain(overrides) {
+            if let Driver::Container(container) = &mut resource.driver
+                && let Some(image) = images.get(&container.image)
+            {
+                container.image = image.clone();
+            }
+        }
+        Spec::Service(spec)
+    }
+
+    pub fn reimage(self, asked: &Reimaging, by: Authorship) -> Result<Plan, Error> {
+        let spec = self.with_images(&asked.images);
+        // An earlier try may have stored the images, and halted.
+        if spec == Spec::Service(self.spec.clone()) {
+            return Ok(self.quietly(roll(self.world, &[self.name()])?));
+        }
+        let edit = Edit { current: asked.current.clone(), ..Edit::new(vec![spec], Vec::new()) };
+        Ok(Plan { subject: self.name().to_string(), ..Revised::plan(self.world, edit, by)? })
+    }
+
+    pub fn provision(self) -> Result<Plan, Error> {
+        let mut steps = Vec::new();
+        for spec in parents_first(&self.world.view.specs, [&self.spec.name], |_| true)? {
+            let target = Self { spec, ..self };
+            let has_failed =
+                !self.world.view.intent(&spec.name).marks.is_empty() && target.retry().is_none();
+            steps.extend(has_failed.then(|| target.set(Setting::Cleared)));
+            steps.extend(target.bring_up(Setting::Provisioned)?);
+            steps.push(Step::Errands {
+                service: spec.name.clone(),
+                action: Action::Provision,
+                from: 0,
+            });
+        }
+        Ok(self.plan(steps))
+    }
+
+    pub fn abort(self) -> Plan {
+        let is_pending =
+            self.world.view.jobs.all().any(|job| is_aborted_with(job, &self.spec.name));
+        self.quietly(is_pending.then(|| Step::Abort { service: self.name() }))
+    }
+
+    pub fn disqualify(self, host: &HostName, why: &str) -> Result<Plan, Error> {
+        find_host(self.world, host)?;
+        let view = self.world.view;
+        let replica = view.grant_at(&self.spec.name, Part::Main, host);
+        let Some(((id, grant), resource)) =
+            replica.zip(self.spec.resources.iter().find(|it| it.role == ResourceRole::Promotable))
+        else {
+            return Err(refused(format!("{} has no replica on {host}", self.name())));
+        };
+        let failure = Failure::new(printable(why).chars().take(200).collect::<String>());
+        let fault = Fault { resource: resource.name.clone(), action: Action::Notify, failure };
+        Ok(self.quietly([Step::Fail { instance: id.clone(), epoch: grant.epoch, fault }]))
+    }
+}
+
+/// Whether a freeze keeps some instance of the service from being stopped.
+pub fn is_kept_running(view: &View, service: &ServiceName) -> bool {
+    view.grants_of(service)
+        .any(|(id, it)| it.stop.is_none() && !view.may_act_on(id, Some(&it.host)))
+}
+
+/// The services, and those that they come after as far as `follows` allows, in the order of a start.
+pub fn parents_first<'a>(
+    specs: &'a Specs,
+    services: impl IntoIterator<Item = &'a ServiceName>,
+    follows: impl Fn(&ServiceName) -> bool,
+) -> Result<Vec<&'a Service>, Error> {
+    let sorted = in_start_order(specs, services, follows);
+    match sorted.len() {
+        0..=MOST_SERVICES => Ok(sorted),
+        count => Err(refused(format!(
+            "that concerns {count} services, and the limit is {MOST_SERVICES}"
+        ))
+        .help("begin with some of them")),
+    }
+}
+
+/// The same as `parents_first`, for any number of services.
+pub fn in_start_order<'a>(
+    specs: &'a Specs,
+    services: impl IntoIterator<Item = &'a ServiceName>,
+    follows: impl Fn(&ServiceName) -> bool,
+) -> Vec<&'a Service> {
+    let (mut open, mut seen, mut sorted): (Vec<_>, _, Vec<&Service>) =
+        (services.into_iter().map(|it| (it, false)).collect(), BTreeSet::new(), Vec::new());
+    while let Some((name, is_ready)) = open.pop() {
+        let Some(spec) = specs.own_service(name) else { continue };
+        if is_ready {
+            sorted.push(spec);
+        } else if seen.insert(name) {
+            open.push((name, true));
+            open.extend(
+                spec.parents()
+                    .chain(&spec.placement.requires)
+                    .filter(|it| follows(it))
+                    .map(|it| (it, false)),
+            );
+        }
+    }
+    sorted
+}
+
+/// Goes on with the rollouts of specs that are stored already.
+pub fn roll(world: World<'_>, services: &[ServiceName]) -> Result<Vec<Step>, Error> {
+    let (view, mut steps, mut starting) = (world.view, Vec::new(), Vec::new());
+    services.iter().try_for_each(|service| find_service(world, service).map(drop))?;
+    for spec in parents_first(&view.specs, services, |_| false)? {
+        let is_idle = view.is_partly_frozen(&spec.name)
+            || view.unwanted.contains(&spec.name)
+            || spec.orchestrate != Orchestrate::Ha;
+        steps.extend(Target { world, spec }.retry());
+        starting.extend((!is_idle).then(|| spec.name.clone()));
+    }
+    steps.push(Step::Roll { services: services.to_vec(), back: Vec::new(), current: Vec::new() });
+    steps.extend((!starting.is_empty()).then_some(Step::AwaitUp { services: starting }));
+    Ok(steps)
+}
+
+/// Refuses at once what is known to fail at some later service.
+pub fn upgrade(world: World<'_>, services: &[Reimaging]) -> Result<Vec<Step>, Error> {
+    if services.len() > MOST_SERVICES || budget::size_of(&services) > 64 << 10 {
+        return Err(refused(format!(
+            "an upgrade takes at most {MOST_SERVICES} services and 64 KiB"
+        ))
+        .help("begin with some of them"));
+    }
+    let each = |asked: &Reimaging| {
+        let target = Target::of(world, &asked.service)?;
+        ensure_rollable(target.spec)?;
+        Revised::check(world, Edit::new(vec![target.with_images(&asked.images)], Vec::new()))?;
+        Ok(Step::Submit { operation: Operation::Reimage(asked.clone()).into() })
+    };
+    services.iter().map(each).collect()
+}
+
+/// Destroys only the data of the services that are named, so their dependents must be among them.
+pub fn unprovision(world: World<'_>, services: &[ServiceName], purge: bool) -> Result<Plan, Error> {
+    let view = world.view;
+    services.iter().try_for_each(|service| find_service(world, service).map(drop))?;
+    let dependents = View::with_dependents(&view.specs, services.iter().collect());
+    let left = listed(
+        dependents.iter().filter(|it| !services.contains(it) && !view.intent(it).unprovisioned),
+    );
+    if !left.is_empty() {
+        return Err(refused(format!("{} is still needed by {left}", listed(services)))
+            .help("nothing was changed; name those too"));
+    } else if purge {
+        Revised::check(
+            world,
+            Edit::new(Vec::new(), services.iter().cloned().map(SpecId::Service).collect()),
+        )?;
+    }
+    let (sorted, mut steps) =
+        (parents_first(&view.specs, services, |it| services.contains(it))?, Vec::new());
+    let dependents_first = || sorted.iter().rev().map(|spec| spec.name.clone());
+    for service in dependents_first() {
+        steps.extend(
+            (!view.intent(&service).marks.is_empty())
+                .then(|| Step::Set { service: service.clone(), to: Setting::Cleared }),
+        );
+        steps.push(Step::Set { service: service.clone(), to: Setting::Unprovisioned });
+        steps.push(Step::AwaitStopped { services: vec![service.clone()] });
+        steps.push(Step::Errands { service, action: Action::Unprovision, from: 0 });
+    }
+    steps.extend(purge.then(|| Step::Remove { services: dependents_first().collect() }));
+    Ok(Plan {
+        subject: listed(services),
+        commands: dependents_first().next(),
+        steps,
+        ..Plan::default()
+    })
+}
+
+/// Whether a command about a resource, or about all of them, is meant for this grant.
+pub fn is_asked(
+    view: &View,
+    id: &InstanceId,
+    grant: &Grant,
+    instance: Option<u32>,
+    ask: &Ask,
+) -> bool {
+    let is_named = |it: &&Resource| {
+        ask.resource().is_none_or(|name| {
+            it.name == *name && (id.part != Part::Primary || it.role == ResourceRole::Primary)
+        })
+    };
+    let bears_the_service = |it: &Resource| {
+        it.standby
+            && !it.optional
+            && matches!(ask, Ask::Stop(_) | Ask::Restart(_))
+            && view.grant_at(&id.service, Part::Main, &grant.host).is_some()
+    };
+    grant.stop.is_none()
+        && grant.errand.is_none()
+        && instance
+            .is_none_or(|number| id.part != Part::Standby && number == grant.actor(id).number)
+        && grant.terms.resources.iter().find(is_named).is_some_and(|it| !bears_the_service(it))
+}
+
+/// Whether `abort` of the service ends the job.
+pub fn is_aborted_with(job: &Job, service: &ServiceName) -> bool {
+    let is_its_own = job.operation.starts_with("service.") && holds(&job.wants.claims, service);
+    !job.state.has_ended()
+        && !job.dry_run
+        && (is_its_own
+            || job.work.rolls.contains_key(service)
+            || job.commanded().any(|it| it == service))
+}

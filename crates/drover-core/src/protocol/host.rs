@@ -1,0 +1,169 @@
+//! The records about a host: its membership, its attributes and its fencing.
+
+use std::collections::BTreeMap;
+
+use drover_model::{
+    Amounts, Aside, Attributes, Boot, DeviceId, Epoch, Failure, HostName, Peer, Resource,
+    ResourceRole, Role, Service, Span, is_default, parse_score, score_attribute,
+};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::instance::Grant;
+use super::message::Vitals;
+use super::record::{FORMAT, Revision};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Member {
+    pub peer: Peer,
+    pub role: Role,
+    /// False from `join` until its daemon is first heard. Until then it has no vote.
+    pub present: bool,
+    /// Whether the last event about it said that it is lost.
+    pub lost: bool,
+    pub facts: Amounts,
+    pub revocation: Option<Revocation>,
+    /// A boot that was said to be off, and was then heard again.
+    pub undead: Option<Boot>,
+    /// What is known to be wrong with its fence devices.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub device_faults: BTreeMap<DeviceId, DeviceFault>,
+    #[serde(default, skip_serializing_if = "drover_model::is_default")]
+    pub vitals: Vitals,
+    /// The boot in which it last took part, by which a cold start is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub boot: Option<Boot>,
+    /// The last boot for which `drover.freeze` was acted on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub frozen_boot: Option<Boot>,
+    /// A boot that hands its services over, as it is about to end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leaving: Option<Boot>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub aside: Option<Aside>,
+    /// The role that it is being set up for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nominated: Option<Role>,
+    /// The last incarnation in which it told what it runs, or was proved off.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub accounted: Epoch,
+    /// The newest format that its daemon reads.
+    #[serde(default)]
+    pub format: u32,
+}
+
+impl Member {
+    pub fn new(peer: Peer, role: Role) -> Self {
+        Self {
+            peer,
+            role,
+            present: false,
+            lost: false,
+            facts: Amounts::new(),
+            revocation: None,
+            undead: None,
+            device_faults: BTreeMap::new(),
+            vitals: Vitals::default(),
+            boot: None,
+            frozen_boot: None,
+            leaving: None,
+            aside: None,
+            nominated: None,
+            accounted: Epoch::default(),
+            format: FORMAT,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DeviceFault {
+    /// Its last probe failed so. Fencing tries it all the same.
+    Failing(String),
+    /// The leader lacks its agent.
+    NotInstalled,
+    /// It said "off" while this boot ran on, and proves nothing until a probe is good.
+    Lied { boot: Option<Boot> },
+}
+
+/// A host's attributes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Slate {
+    pub attributes: Attributes,
+    /// The boot to which the `reboot` ones belong.
+    pub boot: Option<Boot>,
+    /// The key of the submission that wrote it last.
+    pub written_by: String,
+}
+
+/// Ends, for ever, the leases of a host's epochs up to `through`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Revocation {
+    pub through: Epoch,
+    /// The longest of those leases.
+    pub length: Span,
+}
+
+/// While this exists, the host gets no grant and does not lead.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fence {
+    pub boot: Option<Boot>,
+    /// The proof covers the host's grants up to this epoch.
+    pub through: Epoch,
+    /// The attempts that may still switch the host off.
+    pub attempts: Vec<Attempt>,
+    pub failures: u32,
+    pub last_failure: Option<Failure>,
+    pub proof: Option<OffProof>,
+    /// Whether Drover is yet to switch the host on again.
+    pub switch_on: bool,
+    /// The agents that have cut its path to storage, which is no proof that it is off.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cut_by: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub serial: Epoch,
+    pub executor: HostName,
+    pub term: Revision,
+    /// An index into the host's fence methods.
+    pub method: usize,
+    /// It has ended, one way or another, this long after it was stored.
+    pub within: Span,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OffProof {
+    Power { method: usize, agents: String },
+    Operator { who: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Invitation {
+    pub role: Role,
+    pub expires: Timestamp,
+}
+
+impl Fence {
+    /// Whether a cut path is all the proof that the grant needs.
+    pub fn has_cut_off(&self, grant: &Grant) -> bool {
+        !self.cut_by.is_empty() && grant.epoch <= self.through && !grant.holds_address()
+    }
+}
+
+impl Slate {
+    /// The lowest score among the service's promotable resources, if each has one. As in Pacemaker, a
+    /// `reboot` score hides a `forever` one for as long as it lasts.
+    pub(crate) fn score(&self, spec: &Service, is_same_boot: bool) -> Option<i64> {
+        let promotable =
+            spec.resources.iter().filter(|it| it.role == ResourceRole::Promotable && !it.disabled);
+        let score = |resource: &Resource| {
+            let name = score_attribute(&spec.name, resource);
+            let transient = self.attributes.reboot.get(&name).filter(|_| is_same_boot);
+            parse_score(transient.or(self.attributes.forever.get(&name))?)
+        };
+        promotable.map(score).min().flatten()
+    }
+}

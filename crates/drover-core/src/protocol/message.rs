@@ -1,0 +1,359 @@
+//! What hosts say to each other. Any message may be lost, late, repeated or out of order:
+//! heartbeats carry enough for the other side to notice and mend that.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use drover_model::{
+    Action, Amounts, Answer, Around, Ask, Boot, Clones, Cluster, Epoch, Failure, Fault, HostName,
+    InstanceId, Invocation, Notice, Part, Peer, Peers, Program, Resource, ResourceName,
+    ResourceRole, Secrets, ServiceName, Span, Task, Watchdog, is_default,
+};
+use serde::{Deserialize, Serialize};
+
+use super::record::Revision;
+use super::time::Moment;
+
+/// From any host to every control host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Up {
+    Beat(Beat),
+    Report(Report),
+    Votes(Votes),
+}
+
+/// From a control host to one agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Down {
+    /// As of this revision the host is no member, and so has no orders.
+    Dismissed(Revision),
+    Ack(Ack),
+    Orders(Box<Orders>),
+    /// A report was missed: send a whole one.
+    Resync,
+    /// The roster as of a revision, for an agent that may not know the leader at all.
+    Roster(Revision, Box<Roster>),
+    /// For the leader: what a host that it misses has said to the sender.
+    Relayed(HostName, Box<Up>),
+    /// From the leader: pass this on to a host that it cannot reach.
+    Forward(HostName, Box<Down>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Beat {
+    pub boot: Boot,
+    pub sent: Moment,
+    /// Asks for an acknowledgement.
+    pub lease: bool,
+    /// Absent when the guard beats for a daemon that is away.
+    pub daemon: Option<Progress>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    pub reported: Stamp,
+    pub orders: Revision,
+    /// As of when it knows the roster. A control host reads that from the store itself.
+    pub roster: Option<Revision>,
+}
+
+/// Orders the reports of one boot: by when their daemon started, then by count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Stamp {
+    pub started: Moment,
+    pub count: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub boot: Boot,
+    pub stamp: Stamp,
+    /// Present in a whole report. Any other lists what changed since the one before it.
+    pub facts: Option<Amounts>,
+    pub instances: Vec<(Epoch, Option<Observation>)>,
+    #[serde(default, skip_serializing_if = "drover_model::is_default")]
+    pub vitals: Vitals,
+    /// For each of its calls that has ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub answers: BTreeMap<Epoch, Answer>,
+    /// In a whole report: the newest format that it reads, and where it listens.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub format: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub addresses: Vec<IpAddr>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account: Option<Account>,
+}
+
+/// What a host holds from earlier incarnations, whose orders it will never take again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Account {
+    pub incarnation: Epoch,
+    pub orders: Vec<Order>,
+}
+
+/// What makes a host a poor place for new work.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Vitals {
+    /// `memory` or `swap`.
+    pub short_of: BTreeSet<String>,
+    pub lacks: BTreeSet<Program>,
+    /// Its kernel command line has `drover.freeze`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub booted_frozen: bool,
+    /// When, by its own clock, it last found that it is shutting down.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shutting_down: Option<Moment>,
+}
+
+/// What an agent sees of one order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Observation {
+    pub service: ServiceName,
+    pub phase: Phase,
+    pub ending: Option<Ending>,
+    pub fault: Option<Fault>,
+    pub restarts: u32,
+    /// The lease that the guard enforces.
+    pub guarded: Option<Lease>,
+    /// The last request that it has taken up.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub served: Epoch,
+    /// A vital resource is out of restarts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub exhausted: bool,
+    /// The optional resources that have failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ailing: Vec<ResourceName>,
+    /// The resources that a command stopped.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held: BTreeSet<ResourceName>,
+    /// Its `migrate_to` worked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub migrated: bool,
+    /// For a replica, the epoch of the primary that it follows, or zero.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follows: Option<Epoch>,
+    /// The check that could not run, while the state of its resource is unknown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unchecked: Option<Fault>,
+    /// How the last scheduled run of each resource ended, once one has.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub runs: BTreeMap<ResourceName, Result<(), Failure>>,
+    /// Once it has stopped, the hosts that lack the last copy of one of its `sync` resources.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub uncopied: BTreeMap<HostName, Fault>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    Starting,
+    Up,
+    Restarting,
+    /// A vital resource is down or unsound, and the agent leaves it so.
+    Failing,
+    Stopping,
+    /// A resource survives its stop.
+    Stuck,
+    /// The agent cannot record its orders, so it may neither start nor report a stop.
+    Unrecorded,
+    /// Nothing is left, and the agent will never act on this epoch again.
+    Stopped,
+    /// A probe found some of the service here, or could not tell.
+    Found,
+    /// A probe found all of it running.
+    Running,
+    Absent,
+}
+
+/// Why an agent closed an epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Ordered,
+    Rebooted,
+    Failed,
+    LeaseLapsed,
+    /// Someone ran `stop --local`.
+    Operator,
+    /// Its errand is done.
+    Done,
+}
+
+/// One control host's opinion, sent to the others.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Votes {
+    /// The term in which the sender leads.
+    pub leads: Option<Revision>,
+    /// The term whose leader the sender misses.
+    pub misses_leader: Option<Revision>,
+    /// The hosts that it has not heard for `fail_after`.
+    pub missing: BTreeSet<HostName>,
+    /// Revoked leases, by their last epoch, whose last acknowledgement by the sender has expired.
+    pub expired: BTreeMap<HostName, Epoch>,
+    /// Whether the sender's share of the store works.
+    pub store: bool,
+    /// Whether the sender takes `Down::Relayed` and `Down::Forward`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub relays: bool,
+}
+
+/// Renews, from the moment that its heartbeat was sent, the leases of epochs above `revoked`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ack {
+    pub boot: Boot,
+    pub sent: Moment,
+    pub revoked: Epoch,
+}
+
+/// All that the store, at one revision, asks of one host. What is not listed must stop.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Orders {
+    pub term: Revision,
+    pub revision: Revision,
+    pub roster: Roster,
+    pub orders: Vec<Order>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub calls: Vec<Call>,
+}
+
+/// Asks one life of one daemon to run a program once.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub serial: Epoch,
+    pub host: HostName,
+    /// Its boot, and when in that boot it started.
+    pub daemon: (Boot, Moment),
+    /// By that host's clock.
+    pub launch_by: Moment,
+    /// It is not to begin, and is to be killed if it has.
+    pub withdrawn: bool,
+    pub invocation: Invocation,
+}
+
+/// What a host must know to find the control hosts and keep their time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Roster {
+    pub controls: Vec<Peer>,
+    pub settings: Cluster,
+    /// What the services need installed, for each host to look for.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub programs: Arc<BTreeSet<Program>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub incarnation: Epoch,
+}
+
+impl Roster {
+    pub fn majority(&self) -> usize {
+        self.controls.len() / 2 + 1
+    }
+
+    /// The time between heartbeats.
+    pub fn beat(&self) -> std::time::Duration {
+        self.settings.fail_after() / 5
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Order {
+    pub instance: InstanceId,
+    pub epoch: Epoch,
+    pub want: Want,
+    /// Check it, but restart nothing.
+    pub frozen: bool,
+    pub lease: Option<Lease>,
+    pub resources: Vec<Resource>,
+    pub secrets: Secrets,
+    /// The services on this host that it comes after, for a shutdown without a leader.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub after: Vec<ServiceName>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub brief: Brief,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peers: Option<Peers>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clones: Option<Clones>,
+}
+
+/// What a grant asks of its agent, besides keeping the resources up.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Brief {
+    /// Those that it is not yet known to have served, in the order of their serials.
+    pub requests: Vec<(Epoch, Ask)>,
+    /// The resources to provision before their first start.
+    pub provision: BTreeSet<ResourceName>,
+    /// It leaves by live migration to this host.
+    pub migrate_to: Option<HostName>,
+    pub migrated_from: Option<HostName>,
+    /// The command with which that boot of the host is to reboot or crash.
+    pub reset: Option<(Boot, Vec<String>)>,
+}
+
+impl Order {
+    /// Whether starting this resource means promoting it.
+    pub fn promotes(&self, index: usize) -> bool {
+        self.instance.part == Part::Primary
+            && self.resources[index].role == ResourceRole::Promotable
+    }
+
+    /// The epoch of the primary that the service's replicas are to follow.
+    pub fn primary_epoch(&self) -> Option<Epoch> {
+        self.peers.as_ref()?.epoch
+    }
+
+    pub fn task(&self, index: usize, action: Action) -> Box<Task> {
+        let resource = self.resources[index].clone();
+        let action = match action {
+            Action::Start if self.promotes(index) => Action::Promote,
+            Action::Stop if self.promotes(index) => Action::Demote,
+            action => action,
+        };
+        let container = self.resources.iter().find(|it| Some(&it.name) == resource.inside.as_ref());
+        let partner = match action {
+            Action::MigrateTo => self.brief.migrate_to.clone(),
+            Action::MigrateFrom => self.brief.migrated_from.clone(),
+            _ => None,
+        };
+        let primary = self.peers.as_ref().and_then(|peers| peers.primary.as_ref());
+        let notice = primary.filter(|_| action == Action::Follow).map(|host| Notice {
+            done: true,
+            action: Action::Promote,
+            host: host.clone(),
+        });
+        let around = Around {
+            container: container.cloned(),
+            peers: self.peers.clone(),
+            clones: self.clones,
+            notice,
+            partner,
+            ..Around::default()
+        };
+        let (instance, secrets) = (self.instance.clone(), self.secrets.clone());
+        Box::new(Task { action, instance, epoch: self.epoch, resource, secrets, around })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Want {
+    /// Run it, but only in this boot.
+    Run(Boot),
+    Stop,
+    Probe,
+    /// Do this to each resource and start none, but only in this boot.
+    Errand(Boot, Action),
+}
+
+/// The instance runs only while a majority of control hosts acknowledge its host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lease {
+    /// New with each change, so that an old report cannot confirm a new lease.
+    pub serial: Epoch,
+    pub length: Span,
+    pub watchdog: Option<Watchdog>,
+}

@@ -1,0 +1,120 @@
+//! What the store holds. Only the leader writes, and each of its transactions depends on `Leader`
+//! and `Head`, so a write lands only on exactly the state that it was decided from.
+
+use std::ops::Range;
+
+use drover_model::{
+    Authorship, Epoch, Event, Freeze, HostName, InstanceId, Job, QueueState, Spec, SpecId,
+    is_default,
+};
+use serde::{Deserialize, Serialize};
+
+use super::host::{Fence, Invitation, Member, Slate};
+use super::instance::Instance;
+use super::key::Key;
+use super::message::Call;
+use super::service::Intent;
+
+pub type Revision = u64;
+
+/// Rises when records or messages gain something that an older daemon cannot read.
+pub const FORMAT: u32 = 4;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Transaction {
+    pub expect: Vec<(Key, Revision)>,
+    pub write: Vec<Write>,
+}
+
+/// A write without a record deletes its key.
+pub type Write = (Key, Option<Record>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    /// Its term is the revision at which this was written.
+    Leader(HostName),
+    Head(Head),
+    Chunk(Chunk),
+    Member(Member),
+    Fence(Fence),
+    Attributes(Slate),
+    Freeze(Freeze),
+    Invitation(Invitation),
+    Service(Intent),
+    Instance(Instance),
+    Job(Job),
+    /// A piece of what a waiting job was asked.
+    Request(String),
+    Call(Call),
+    Told(Told),
+    Event(Event),
+    /// A page of a change that is too wide for one transaction.
+    Journal(Vec<Write>),
+}
+
+/// The cluster's counters, and the pointer to its specs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Head {
+    pub epoch: Epoch,
+    pub job: u64,
+    pub event: u64,
+    /// The specs are these chunks, applied in order. Chunks past the end are only staged.
+    pub chunks: Range<u64>,
+    /// Grants carry no lease, so they outlast the control hosts and no lease proves anything.
+    pub leases_suspended: bool,
+    /// The chunks whose bookings are yet to be stored.
+    #[serde(default, skip_serializing_if = "Range::is_empty")]
+    pub promised: Range<u64>,
+    /// When the cluster or a host was last thawed. Earlier probes no longer count.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub thawed: Epoch,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub queue: QueueState,
+    /// The pieces of requests from this number on are only staged.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pieces: u64,
+    /// The first epoch since the cluster last went back in time. Store revisions lie above it too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub incarnation: Epoch,
+    /// A wide change that is in effect, and is still being copied to its own keys.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub journal: Option<JournalCursor>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct JournalCursor {
+    pub pages: u64,
+    /// How many of the pages' writes have been copied.
+    pub written: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Chunk {
+    pub put: Vec<Spec>,
+    pub remove: Vec<SpecId>,
+    /// The room that was found for these specs. It lands with them, so a new leader keeps the promise.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub book: Vec<(InstanceId, Option<HostName>)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub past: Vec<Past>,
+}
+
+/// A service, a config or a secret as it was before a change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Past {
+    pub spec: Spec,
+    pub number: u32,
+    /// The same for all that one change replaced, and higher for a later one.
+    pub change: u64,
+    pub sound: bool,
+    pub replaced: Authorship,
+}
+
+/// How far an event hook has been told.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Told {
+    pub event: u64,
+    /// With the next event that is for it.
+    pub failures: u32,
+}

@@ -1,0 +1,85 @@
+//! The view of the cluster that a query gets.
+
+use drover_model::{
+    Error, Event, HostName, HostState, Peer, Role, ServiceName, ServiceRevision, Specs,
+};
+
+use crate::jobs::Queue;
+use crate::protocol::{Down, Revision};
+use crate::schedule::Books;
+use crate::snapshot::World;
+
+pub struct Inspector<'a> {
+    pub(crate) world: World<'a>,
+    pub(crate) leader: Option<&'a HostName>,
+    /// Absent unless this host leads.
+    pub(crate) queue: Option<&'a Queue>,
+    pub(crate) warning: Option<String>,
+}
+
+impl<'a> Inspector<'a> {
+    /// The host that leads, if one does and is heard doing so.
+    pub fn leader(&self) -> Option<&'a Peer> {
+        self.member(self.leader?).map(|(peer, _)| peer)
+    }
+
+    pub fn member(&self, host: &HostName) -> Option<(&'a Peer, Role)> {
+        self.world.view.members.get(host).map(|member| (&member.peer, member.role))
+    }
+
+    /// The role whose keys a member may have.
+    pub fn entitlement(&self, host: &HostName) -> Option<Role> {
+        self.world.view.members.get(host).map(|it| it.nominated.unwrap_or(it.role))
+    }
+
+    pub fn dismissal(&self) -> Down {
+        Down::Dismissed(self.world.view.revision)
+    }
+
+    /// The members that this host does not hear, and the revision as of which it has the roster.
+    pub fn unheard(&self) -> (Vec<Peer>, Revision) {
+        let World { view, hearing, now, .. } = self.world;
+        let silent = view.hosts().filter(|(host, _)| !hearing.hears(host, now));
+        (silent.map(|(_, it)| it.peer.clone()).collect(), view.revision)
+    }
+
+    pub fn specs(&self) -> &'a Specs {
+        &self.world.view.specs
+    }
+
+    pub fn books(&self) -> Books {
+        self.world.books()
+    }
+
+    /// Equal stamps mean equal books.
+    pub fn stamp(&self) -> (Revision, Vec<(HostName, HostState)>) {
+        (
+            self.world.view.revision,
+            self.world.absent_hosts().map(|(host, state)| (host.clone(), state)).collect(),
+        )
+    }
+
+    pub fn revisions(&self, service: &ServiceName) -> Result<Vec<ServiceRevision>, Error> {
+        self.world.revisions(service)
+    }
+
+    /// The events after the one numbered `after`, oldest first.
+    pub fn events(
+        &self,
+        after: u64,
+        service: Option<&ServiceName>,
+    ) -> impl DoubleEndedIterator<Item = &'a Event> {
+        let events =
+            self.world.view.events.range(after.saturating_add(1)..).map(|(_, event)| event);
+        events.filter(move |event| service.is_none_or(|service| event.services.contains(service)))
+    }
+
+    /// Whether fencing is on hold because most hosts vanished at once.
+    pub fn holds_fencing(&self) -> bool {
+        !self.world.hearing.held.is_empty()
+    }
+
+    pub fn is_stale(&self) -> bool {
+        self.leader.is_none()
+    }
+}

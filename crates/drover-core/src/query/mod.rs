@@ -1,0 +1,17 @@
+//! Answers questions about the cluster from the same decisions that the leader acts on.
+//!
+//! Nothing here writes.
+
+mod attributes;
+mod authority;
+mod disks;
+mod export;
+mod inspector;
+mod jobs;
+mod readiness;
+mod status;
+mod warnings;
+mod why;
+
+pub use inspector::Inspector;
+pub use readiness::Outlook;

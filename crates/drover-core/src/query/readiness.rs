@@ -1,0 +1,140 @@
+//! Would a failover work now? It takes room, an installed agent, a proof and a quorum.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use drover_model::{
+    FenceDevice, HostName, Obstacle, Orchestrate, Readiness, ServiceName, ServiceStatus, State,
+    Status, Topology, word,
+};
+
+use super::inspector::Inspector;
+use crate::protocol::{Doubt, Grant};
+use crate::reconcile::Situation;
+use crate::schedule::Survival;
+use crate::snapshot::{World, failed_probe};
+
+/// What is worked out away from the controller.
+#[derive(Default)]
+pub struct Outlook {
+    /// The last check of losing each host, and whether nothing has changed since.
+    pub survival: Option<(Arc<Survival>, bool)>,
+    /// The fence agents that this host lacks.
+    pub missing_agents: BTreeSet<String>,
+}
+
+impl Inspector<'_> {
+    /// By host, what is known to be wrong with its fence devices.
+    pub fn failed_probes(&self) -> BTreeMap<HostName, Vec<String>> {
+        let faulty = self.world.view.hosts().filter(|(_, member)| !member.device_faults.is_empty());
+        let failures = faulty.map(|(host, _)| {
+            let devices = self.world.fence_methods(host).iter().flat_map(|method| method.devices());
+            let failures = devices.filter_map(|device| self.world.probe_failure(host, device));
+            (host.clone(), failures.collect::<Vec<_>>())
+        });
+        failures.filter(|(_, failures)| !failures.is_empty()).collect()
+    }
+
+    /// The status without the services.
+    pub fn outline_with(&self, outlook: &Outlook) -> Status {
+        let (mut status, me) = (self.outline(), &self.world.hearing.me);
+        let missing = outlook.missing_agents.iter();
+        status.warnings.extend(
+            missing.map(|agent| format!("the fence agent {agent} is not installed on {me}")),
+        );
+        status
+    }
+
+    /// The names are in order. It leaves out the services that are gone.
+    pub fn services_with(&self, names: &[ServiceName], outlook: &Outlook) -> Vec<ServiceStatus> {
+        let mut services: Vec<_> = names.iter().filter_map(|it| self.service(it).ok()).collect();
+        let Some((survival, current)) = &outlook.survival else { return services };
+        let mut stranded = BTreeMap::new();
+        for loss in &survival.failures {
+            let all = loss.stranded.iter().zip(&loss.reasons);
+            for (service, why) in all.filter(|(it, _)| names.binary_search(it).is_ok()) {
+                stranded
+                    .entry(service)
+                    .or_insert_with(|| format!("no host could take it from {}: {why}", loss.lose));
+            }
+        }
+        let fails_over = |it: &&mut ServiceStatus| {
+            matches!(it.state, State::Up | State::Unknown | State::Degraded)
+                && it.topology.is_some_and(|it| it != Topology::Span)
+        };
+        for service in services.iter_mut().filter(fails_over) {
+            let (view, situation) = (self.world.view, Situation::of(self.world, &service.name));
+            let grants =
+                view.every_part_of(&service.name).filter_map(|(_, its)| its.grant.as_ref());
+            let unproved = grants.filter(|it| it.is_exclusive() && it.lease().is_none());
+            let primary = view.primary_of(&service.name).map(|grant| &grant.host);
+            let short_of = match situation.spec {
+                Some(spec) if spec.orchestrate != Orchestrate::Ha => Some((
+                    Obstacle::Orchestrate,
+                    format!("it has `orchestrate: {}`", word(&spec.orchestrate)),
+                )),
+                Some(spec)
+                    if situation.is_promotable()
+                        && situation.successor(spec, primary).is_none() =>
+                {
+                    Some((Obstacle::Successor, "no other replica is fit for promotion".to_owned()))
+                }
+                // Where other copies serve, none has to start.
+                Some(spec)
+                    if spec.is_exclusive()
+                        && situation.has_standby()
+                        && !situation.has_standby_elsewhere(spec) =>
+                {
+                    Some((
+                        Obstacle::Standby,
+                        "its standby resources are up on no other host".to_owned(),
+                    ))
+                }
+                _ => stranded.remove(&service.name).map(|why| (Obstacle::Room, why)),
+            };
+            let hosts: BTreeSet<_> =
+                service.instances.iter().filter_map(|it| it.host.as_ref()).collect();
+            let voter = hosts.into_iter().find(|host| !self.world.can_spare(host));
+            let (causes, obstacles): (Vec<_>, Vec<_>) = (view
+                .is_partly_frozen(&service.name)
+                .then(|| (Obstacle::Frozen, "it is frozen".to_owned()))
+                .into_iter())
+            .chain(short_of)
+            .chain(
+                unproved
+                    .filter_map(|grant| unfenceable(self.world, grant, outlook))
+                    .map(|why| (Obstacle::Fencing, why)),
+            )
+            .chain(voter.map(|host| {
+                (Obstacle::Quorum, format!("without {host} the cluster would have no quorum"))
+            }))
+            .unzip();
+            service.failover = Some(Readiness {
+                ready: obstacles.is_empty(),
+                obstacles,
+                causes,
+                current: *current,
+            });
+        }
+        services
+    }
+}
+
+fn unfenceable(world: World<'_>, grant: &Grant, outlook: &Outlook) -> Option<String> {
+    let host = &grant.host;
+    let fault = |device: &FenceDevice| match outlook.missing_agents.contains(&device.agent) {
+        true => Some(format!(
+            "the fence agent {} is not installed on {}",
+            device.agent, world.hearing.me
+        )),
+        false => world.probe_failure(host, device).map(|why| failed_probe(host, &why)),
+    };
+    let usable = world.methods_for(host, grant.holds_address());
+    if usable.is_empty() && world.lack_of_method(host) != Doubt::NoDevice {
+        return Some(world.why_unfenceable(host));
+    }
+    let methods = usable.into_iter().map(|index| &world.fence_methods(host)[index]);
+    let faults = methods.map(|method| method.devices().iter().find_map(fault));
+    let first = faults.collect::<Option<Vec<_>>>()?.into_iter().next();
+    first.or_else(|| Some(format!("nothing could prove {host} off, so it would wait for you")))
+}

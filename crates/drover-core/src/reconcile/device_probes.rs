@@ -1,0 +1,275 @@
+//! Asks each fence device now and then how it stands, and stores what is wrong with it.
+//!
+//! Many devices take one session at a time. So no two probes go to one address at once, and all
+//! give way to real fencing.
+//!
+//! Invariant: an "off" counts against a device only once its host is known to have run after the
+//! answer. The host may really have lost its power.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use drover_model::{
+    Boot, DeviceId, FenceDevice, FenceMethod, HostName, HostState, Power, PowerTask, ProbeAnswer,
+    Value,
+};
+
+use crate::commit::Draft;
+use crate::effect::{Effect, Ticket};
+use crate::protocol::{DeviceFault, Key, Member, Moment, Record, Turn};
+use crate::snapshot::World;
+
+/// A new leader may be about to fence the last one.
+const CALM_FIRST: Duration = Duration::from_secs(3);
+/// Not sooner, as a wrong password that is tried often gets its account locked.
+const RETRY: Duration = Duration::from_secs(300);
+/// For a device whose fault is not a refused login.
+const QUICK_RETRY: Duration = Duration::from_secs(30);
+const AT_ONCE: usize = 8;
+/// The hosts whose specs are read in one turn.
+const SLICE: usize = 256;
+
+type Outlet = (HostName, DeviceId);
+
+#[derive(Default)]
+pub struct Prober {
+    /// The hosts whose devices, state or record may have changed.
+    pub hosts: BTreeSet<HostName>,
+    probes: BTreeMap<HostName, BTreeMap<DeviceId, Probe>>,
+    queue: BTreeSet<(Moment, Outlet)>,
+    running: BTreeMap<Ticket, Outlet>,
+    /// The hosts with an answer that the store may not reflect yet.
+    unsettled: BTreeSet<HostName>,
+    calm_since: Option<Moment>,
+}
+
+struct Probe {
+    device: FenceDevice,
+    /// The versions of its secrets. A change to those or to the device makes a new probe.
+    inputs: Vec<(String, u64)>,
+    /// Its place in the queue.
+    due: Option<Moment>,
+    /// The host's boot when the device was last asked.
+    boot: Option<Boot>,
+    answered: Option<Moment>,
+    /// When the device first gave its last answer. Frequent probes must not put a verdict off.
+    answering_since: Moment,
+    /// The last answer, until it is stored or found to say nothing.
+    answer: Option<ProbeAnswer>,
+}
+
+impl Probe {
+    fn address(&self) -> Option<&Value> {
+        ["ip", "ipaddr"].into_iter().find_map(|key| self.device.params.get(key))
+    }
+
+    /// The device's fault in the light of the answer, or `None` while that is in doubt.
+    fn verdict(
+        &self,
+        world: World<'_>,
+        host: &HostName,
+        known: Option<&DeviceFault>,
+    ) -> Option<Option<DeviceFault>> {
+        let lie = known.filter(|fault| matches!(fault, DeviceFault::Lied { .. }));
+        Some(match self.answer.as_ref()? {
+            ProbeAnswer::On => None,
+            // Without `status`, only a reboot of the host ends the doubt.
+            ProbeAnswer::Reachable => lie
+                .filter(|lie| matches!(lie, DeviceFault::Lied { boot } if *boot == self.boot))
+                .cloned(),
+            _ if lie.is_some() => lie.cloned(),
+            ProbeAnswer::NotInstalled => Some(DeviceFault::NotInstalled),
+            ProbeAnswer::Failed(failure) => Some(DeviceFault::Failing(failure.with_last_line())),
+            ProbeAnswer::Off => {
+                let since = self.answering_since;
+                world.hearing.ran_after(host, self.boot.as_ref(), since).then_some(())?;
+                Some(DeviceFault::Lied { boot: self.boot.clone() })
+            }
+        })
+    }
+}
+
+impl Prober {
+    pub fn answered(&mut self, now: Moment, ticket: Ticket, answer: ProbeAnswer) {
+        let Some((host, id)) = self.running.remove(&ticket) else { return };
+        if let Some(probe) = self.probes.get_mut(&host).and_then(|probes| probes.get_mut(&id)) {
+            if probe.answer.as_ref() != Some(&answer) {
+                probe.answering_since = now;
+            }
+            (probe.answered, probe.answer) = (Some(now), Some(answer));
+            self.unsettled.insert(host.clone());
+        }
+        self.hosts.insert(host);
+    }
+
+    /// Whether the host's next heartbeat may settle an answer.
+    pub fn awaits(&self, host: &HostName) -> bool {
+        self.unsettled.contains(host)
+    }
+
+    /// Ends the probes that are under way.
+    pub fn give_way(&mut self, turn: &mut Turn<Effect>) {
+        if !self.running.is_empty() {
+            turn.emit(Effect::EndProbes);
+        }
+        self.hosts.extend(std::mem::take(&mut self.running).into_values().map(|(host, _)| host));
+    }
+
+    pub fn advance(
+        &mut self,
+        turn: &mut Turn<Effect>,
+        world: World<'_>,
+        draft: &mut Draft<'_>,
+        tickets: &mut Ticket,
+    ) {
+        for host in std::mem::take(&mut self.unsettled) {
+            if !self.store(world, &host, draft) {
+                self.unsettled.insert(host);
+            }
+        }
+        let is_fenced = |host: &HostName| {
+            world.state(host) == HostState::Fencing && !world.power_methods(host).is_empty()
+        };
+        if world.view.fences.keys().any(is_fenced) {
+            self.calm_since = None;
+            return self.give_way(turn);
+        }
+        if !turn.reached(*self.calm_since.get_or_insert(world.now) + CALM_FIRST) {
+            return;
+        }
+        for _ in 0..SLICE {
+            let Some(host) = self.hosts.pop_first() else { break };
+            self.follow(world, host);
+        }
+        if !self.hosts.is_empty() {
+            turn.wake = turn.now;
+        }
+        self.launch(turn, world, tickets);
+    }
+
+    /// Brings the host's record in line with the answers. Gives whether nothing is left to do.
+    fn store(&mut self, world: World<'_>, host: &HostName, draft: &mut Draft<'_>) -> bool {
+        let Some(member) = world.view.host(host) else { return true };
+        let devices = world.fence_methods(host).iter().flat_map(FenceMethod::devices);
+        let listed: BTreeSet<_> = devices.map(FenceDevice::id).collect();
+        let is_probing = !world.view.specs.cluster.fence_probe().is_zero();
+        let mut faults = member.device_faults.clone();
+        let mut is_settled = true;
+        for (id, probe) in self.probes.get_mut(host).into_iter().flatten() {
+            match probe.verdict(world, host, faults.get(id)) {
+                // An answer counts once, or a good one would undo a lie that fencing finds later.
+                Some(verdict) if verdict.as_ref() == faults.get(id) => probe.answer = None,
+                Some(Some(fault)) => _ = faults.insert(id.clone(), fault),
+                Some(None) => _ = faults.remove(id),
+                None if world.hearing.boot(host) != probe.boot.as_ref() => probe.answer = None,
+                None => is_settled &= probe.answer.is_none(),
+            }
+        }
+        faults.retain(|id, fault| {
+            listed.contains(id) && (is_probing || matches!(fault, DeviceFault::Lied { .. }))
+        });
+        if faults == member.device_faults {
+            return is_settled;
+        }
+        let key = Key::Member(host.clone());
+        if !draft.has(&key) && !draft.is_full() {
+            draft.put(key, Record::Member(Member { device_faults: faults, ..member.clone() }));
+        }
+        false
+    }
+
+    /// Queues a probe for each of the host's devices that is to be asked.
+    fn follow(&mut self, world: World<'_>, host: HostName) {
+        let specs = &world.view.specs;
+        let every = specs.cluster.fence_probe();
+        let is_up = world.state(&host) == HostState::Up;
+        let mut before = self.probes.remove(&host).unwrap_or_default();
+        for (id, probe) in &mut before {
+            if let Some(due) = probe.due.take() {
+                self.queue.remove(&(due, (host.clone(), id.clone())));
+            }
+        }
+        if world.view.host(&host).is_some_and(|member| !member.device_faults.is_empty()) {
+            self.unsettled.insert(host.clone());
+        }
+        let mut probes = BTreeMap::new();
+        for device in world.fence_methods(&host).iter().flat_map(FenceMethod::devices) {
+            let outlet = (host.clone(), device.id());
+            let pause = match world.device_fault(&host, device) {
+                _ if probes.contains_key(&outlet.1) => continue,
+                // Only a probe can make it count again, so it gets one whatever the host's state.
+                Some(DeviceFault::Lied { .. }) if every.is_zero() => QUICK_RETRY,
+                Some(DeviceFault::Lied { .. }) => every.min(QUICK_RETRY),
+                _ if every.is_zero() => Duration::MAX,
+                Some(DeviceFault::NotInstalled) => every.min(QUICK_RETRY),
+                Some(DeviceFault::Failing(_)) => every.min(RETRY),
+                None => every,
+            };
+            let has_lied =
+                matches!(world.device_fault(&host, device), Some(DeviceFault::Lied { .. }));
+            let inputs: Vec<_> =
+                device.params.values().filter_map(|value| specs.version(value)).collect();
+            let known = before.remove(&outlet.1);
+            let known = known.filter(|probe| probe.device == *device && probe.inputs == inputs);
+            // The answer of a device that has changed since is of no use.
+            self.running.retain(|_, asked| known.is_some() || *asked != outlet);
+            let is_running = self.running.values().any(|asked| *asked == outlet);
+            let mut probe = known.unwrap_or_else(|| Probe {
+                device: device.clone(),
+                inputs,
+                due: None,
+                boot: None,
+                answered: None,
+                answering_since: Moment::default(),
+                answer: None,
+            });
+            let is_wanted = pause != Duration::MAX && (is_up || has_lied);
+            if is_wanted && !is_running {
+                let due = probe.answered.map_or(Moment::default(), |last| last + pause);
+                probe.due = Some(due);
+                self.queue.insert((due, outlet.clone()));
+            }
+            // A host that returns is probed anew, but an answer in doubt is kept for its return.
+            if is_wanted || (probe.answer.is_some() && pause != Duration::MAX) {
+                probes.insert(outlet.1, probe);
+            }
+        }
+        if !probes.is_empty() {
+            self.probes.insert(host, probes);
+        }
+    }
+
+    /// The longest wait goes first, so that slow devices starve no others.
+    fn launch(&mut self, turn: &mut Turn<Effect>, world: World<'_>, tickets: &mut Ticket) {
+        while self.running.len() < AT_ONCE {
+            let probe_of = |(host, id): &Outlet| self.probes.get(host)?.get(id);
+            let busy: Vec<_> = self.running.values().filter_map(probe_of).collect();
+            let is_free = |probe: &Probe| {
+                probe.address().is_none() || busy.iter().all(|it| it.address() != probe.address())
+            };
+            let mut due = self.queue.iter().take_while(|(due, _)| turn.reached(*due));
+            let Some(entry) = due.find(|(_, outlet)| probe_of(outlet).is_none_or(is_free)).cloned()
+            else {
+                return;
+            };
+            self.queue.remove(&entry);
+            let (_, (host, id)) = entry;
+            let Some(probe) = self.probes.get_mut(&host).and_then(|probes| probes.get_mut(&id))
+            else {
+                continue;
+            };
+            let boot = world.hearing.boot(&host).cloned();
+            probe.answer.take_if(|_| probe.boot != boot);
+            (probe.due, probe.boot) = (None, boot);
+            let task = PowerTask {
+                host: host.clone(),
+                power: Power::On,
+                devices: vec![probe.device.clone()],
+                secrets: world.view.specs.reveal(probe.device.secrets()),
+            };
+            *tickets += 1;
+            turn.emit(Effect::Probe { ticket: *tickets, task });
+            self.running.insert(*tickets, (host, id));
+        }
+    }
+}

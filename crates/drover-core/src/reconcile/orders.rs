@@ -1,0 +1,259 @@
+//! Tells each agent what the store asks of it, and tells it again until its heartbeats agree.
+//!
+//! Invariant: orders follow from stored records alone, so an agent never hears of a grant that the
+//! store does not hold, and orders of a higher revision are always the truer ones.
+
+use std::collections::BTreeSet;
+
+use drover_model::{
+    Backing, Clones, Driver, Epoch, HostName, InstanceId, Medium, Part, Peers, Resource,
+    ResourceRole, ServiceName, Topology, Value,
+};
+use rustc_hash::FxHashMap;
+
+use super::probe;
+use crate::effect::Effect;
+use crate::protocol::{
+    Brief, Down, Grant, Intent, Lineage, Moment, Order, Orders, Probe, Revision, Turn, Want,
+};
+use crate::snapshot::World;
+use crate::state::Agenda;
+
+/// The hosts whose orders are worked out in one turn.
+const SLICE: usize = 32;
+
+#[derive(Default)]
+pub struct Dispatcher {
+    /// Those whose orders may have changed.
+    pub hosts: Agenda<HostName>,
+    sent: FxHashMap<HostName, Sent>,
+}
+
+/// A copy of every host's orders would take as much memory as all the grants.
+struct Sent {
+    digest: u64,
+    revision: Revision,
+    at: Moment,
+}
+
+impl Dispatcher {
+    pub fn advance(&mut self, turn: &mut Turn<Effect>, world: World<'_>) {
+        self.hosts.top_up(SLICE);
+        for _ in 0..SLICE {
+            let Some(host) = self.hosts.due.pop_first() else { break };
+            self.update(turn, world, &host);
+        }
+        if !self.hosts.is_empty() {
+            turn.wake = turn.now;
+        }
+    }
+
+    fn update(&mut self, turn: &mut Turn<Effect>, world: World<'_>, host: &HostName) {
+        let Some(orders) = orders_for(world, host) else { return };
+        let content = serde_json::to_vec(&(&orders.orders, &orders.calls, &orders.roster));
+        let digest = drover_model::digest(&content.unwrap_or_default());
+        if self.sent.get(host).is_none_or(|sent| sent.digest != digest) {
+            self.sent
+                .insert(host.clone(), Sent { digest, revision: orders.revision, at: world.now });
+            turn.emit(Effect::ToAgent(host.clone(), Down::Orders(Box::new(orders))));
+        }
+    }
+
+    /// Call at each heartbeat from the host's daemon.
+    pub fn repeat(&mut self, turn: &mut Turn<Effect>, world: World<'_>, host: &HostName) {
+        let (Some(sent), Some(contact), Some(roster)) =
+            (self.sent.get(host), world.hearing.contacts.get(host), &world.view.roster)
+        else {
+            return;
+        };
+        if contact.orders < sent.revision && world.now.since(sent.at) >= roster.beat() / 2 {
+            self.sent.remove(host);
+            self.update(turn, world, host);
+        }
+    }
+}
+
+fn orders_for(world: World<'_>, host: &HostName) -> Option<Orders> {
+    let view = world.view;
+    view.host(host).filter(|_| !view.unaccounted.contains(host))?;
+    let granted = |(id, grant): (&InstanceId, &Grant)| {
+        let spec = view.specs.services.get(&id.service);
+        // Until the search for other copies is over, a restart here could make a second one.
+        let surveying = id.part == Part::Main
+            && spec.is_some_and(probe::is_needed)
+            && view.probe(&id.service) != Probe::Done;
+        let want = match (grant.errand, &grant.stop) {
+            (Some(action), _) => Want::Errand(grant.boot.clone(), action),
+            (None, Some(_)) => Want::Stop,
+            (None, None) => Want::Run(grant.boot.clone()),
+        };
+        let resources = as_granted(world, grant);
+        let mut order = order(world, host, grant.actor(id), grant.epoch, want, resources);
+        order.secrets.extend(world.earlier_secrets(grant));
+        Order {
+            frozen: surveying || !view.may_act_on(id, Some(host)),
+            lease: grant.terms.lease.clone(),
+            brief: grant.brief.clone(),
+            peers: peers(world, id, grant),
+            clones: clones(world, id, grant),
+            after: local_supports(world, grant),
+            ..order
+        }
+    };
+    let probed = view.probing.iter().filter_map(|name| view.specs.services.get(name));
+    let probes = probed.filter(|spec| probe::covers(world, spec, host)).flat_map(|spec| {
+        let Intent { probe, probed, .. } = view.intent(&spec.name);
+        let rounds = match probe {
+            Probe::Running(first) => first.0..probed.end.max(first.0 + 1),
+            Probe::Watching(round) => round.0..round.0 + 1,
+            Probe::Due | Probe::Done => 0..0,
+        };
+        (0..).zip(rounds).map(move |(number, round)| {
+            let instance = spec.name.instance(number);
+            let mut resources = world.resources(&view.specs, spec, &instance, host);
+            resources.retain(Resource::exists_outside);
+            order(world, host, instance, Epoch(round), Want::Probe, resources)
+        })
+    });
+    let orders = view.grants_on(host).map(granted).chain(probes).collect();
+    let calls = view.calls.values().filter(|call| call.host == *host).cloned().collect();
+    Some(Orders {
+        term: view.term,
+        revision: view.revision,
+        roster: view.roster.clone()?,
+        orders,
+        calls,
+    })
+}
+
+/// An instance whose turn in a rollout has not come keeps the configs that it was granted.
+fn as_granted(world: World<'_>, grant: &Grant) -> Vec<Resource> {
+    let mut resources = grant.terms.resources.clone();
+    for value in resources.iter_mut().flat_map(Resource::values_mut) {
+        if let Value::Config { config } = &*value
+            && let Some((source, current)) = world.view.specs.version(value)
+            && let Some(granted) = grant.terms.inputs.get(&source).filter(|it| **it != current)
+            && let Some(text) = world.view.history.config(config, *granted)
+        {
+            *value = Value::Text(text.clone());
+        }
+    }
+    resources
+}
+
+/// The services on the grant's host that it comes after, also by way of services elsewhere.
+fn local_supports(world: World<'_>, grant: &Grant) -> Vec<ServiceName> {
+    let mut open: Vec<_> = grant.terms.after.iter().collect();
+    let mut seen = BTreeSet::new();
+    let mut local = Vec::new();
+    while let Some(name) = open.pop() {
+        if !seen.insert(name) {
+            continue;
+        } else if world.view.grant_at(name, Part::Main, &grant.host).is_some() {
+            local.push(name.clone());
+        } else if let Some(spec) = world.view.specs.services.get(name) {
+            open.extend(spec.supports());
+        }
+    }
+    local
+}
+
+/// Adds what a grant only names: configs, the host's disks, and where the service's other hosts are.
+pub fn filled_in(
+    world: World<'_>,
+    host: &HostName,
+    instance: &InstanceId,
+    mut resources: Vec<Resource>,
+) -> Vec<Resource> {
+    let specs = &world.view.specs;
+    let others = || {
+        let hosts = specs.own_service(&instance.service).into_iter().flat_map(|spec| {
+            world
+                .view
+                .hosts()
+                .map(|(other, _)| other)
+                .filter(move |it| *it != host && world.room(spec).allows(it))
+        });
+        hosts.filter_map(|other| Some((other.clone(), world.address(other)?))).collect()
+    };
+    for resource in &mut resources {
+        resource.driver.address_peers(others);
+        if let Driver::Volume(mount) = &mut resource.driver
+            && let Some(Backing { medium: Medium::Device(_), disks, .. }) = &mut mount.backing
+        {
+            *disks = specs.hosts.get(host).and_then(|it| it.disks.clone());
+        }
+        for value in resource.values_mut() {
+            if let Value::Config { config } = value
+                && let Some(text) = specs.config(config)
+            {
+                *value = Value::Text(text.clone());
+            }
+        }
+    }
+    resources
+}
+
+fn order(
+    world: World<'_>,
+    host: &HostName,
+    instance: InstanceId,
+    epoch: Epoch,
+    want: Want,
+    resources: Vec<Resource>,
+) -> Order {
+    let resources = filled_in(world, host, &instance, resources);
+    let secrets = world.view.specs.reveal(resources.iter().flat_map(Resource::secrets));
+    Order {
+        instance,
+        epoch,
+        want,
+        frozen: true,
+        lease: None,
+        resources,
+        secrets,
+        after: Vec::new(),
+        brief: Brief::default(),
+        peers: None,
+        clones: None,
+    }
+}
+
+/// Only OCF agents are told, so the orders of other services do not change with their size.
+fn clones(world: World<'_>, id: &InstanceId, grant: &Grant) -> Option<Clones> {
+    let has_agent =
+        grant.terms.resources.iter().any(|resource| matches!(resource.driver, Driver::Ocf(_)));
+    if id.part != Part::Main || grant.is_exclusive() || !has_agent {
+        return None;
+    }
+    let spec = world.view.specs.own_service(&id.service);
+    let count = spec.map_or(0, |spec| match spec.topology {
+        Topology::Span => {
+            let room = world.room(spec);
+            world.view.hosts().filter(|(host, _)| room.allows(host)).count() as u32
+        }
+        _ => spec.target(),
+    });
+    let per_host = spec.and_then(|spec| spec.placement.per_host).unwrap_or(1);
+    // Agents take the number of a clone to be below the count.
+    Some(Clones { count: count.max(id.number.saturating_add(1)), per_host })
+}
+
+fn peers(world: World<'_>, id: &InstanceId, grant: &Grant) -> Option<Peers> {
+    grant.terms.resources.iter().find(|it| it.role == ResourceRole::Promotable)?;
+    let (view, spec) = (world.view, world.view.specs.services.get(&id.service));
+    let primary = view.primary_of(&id.service).map(|it| it.host.clone());
+    let replicas =
+        view.grants_of(&id.service).filter(|(_, it)| it.up && Some(&it.host) != primary.as_ref());
+    let slate = view.slates.get(&grant.host);
+    let score = |spec| slate?.score(spec, slate?.boot.as_ref() == Some(&grant.boot));
+    let Lineage { primary: last, forced, .. } = &view.intent(&id.service).lineage;
+    Some(Peers {
+        adopted: forced == last && last.as_ref() == Some(&grant.host),
+        count: spec.map_or(1, |spec| spec.target()),
+        replicas: replicas.map(|(_, it)| it.host.clone()).collect(),
+        unscored: spec.is_some_and(|spec| score(spec).is_none()),
+        epoch: view.established_primary(&id.service).map(|grant| grant.epoch),
+        primary,
+    })
+}

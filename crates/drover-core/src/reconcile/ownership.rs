@@ -1,0 +1,44 @@
+//! Tells whether what a probe has found belongs to another service.
+//!
+//! Invariant: a copy has one owner. With two, either one's stop would end it behind the other's back.
+
+use drover_model::{HostName, InstanceId, Likeness, Resource, Service};
+
+use super::probe;
+use crate::protocol::Reason;
+use crate::snapshot::World;
+
+/// Why the instance may not adopt the copy on that host.
+pub fn objection(
+    world: World<'_>,
+    spec: &Service,
+    id: &InstanceId,
+    host: &HostName,
+) -> Option<Reason> {
+    let view = world.view;
+    if view.intent(&spec.name).adopted.contains(host) {
+        return None;
+    }
+    let own = world.resources(&view.specs, spec, id, host);
+    let overlaps = |others: &[Resource]| {
+        others.iter().any(|other| own.iter().any(|own| own.likeness(other) != Likeness::Distinct))
+    };
+    let holder = view
+        .grants_on(host)
+        .find(|(other, grant)| other.service != spec.name && overlaps(&grant.terms.resources));
+    if let Some((other, grant)) = holder {
+        return Some(match grant.stop {
+            Some(_) => Reason::AwaitsLeaver(other.service.clone()),
+            None => Reason::OwnedBy(other.service.clone(), host.clone()),
+        });
+    }
+    // Of several services that find one copy at once, the first by name takes it.
+    let earlier = view.probing.range(..spec.name.clone());
+    earlier
+        .filter_map(|name| view.specs.services.get(name))
+        .filter(|rival| {
+            overlaps(&world.resources(&view.specs, rival, &rival.name.instance(0), host))
+        })
+        .find(|rival| probe::may_find(world, rival, host))
+        .map(|rival| Reason::OwnedBy(rival.name.clone(), host.clone()))
+}

@@ -1,0 +1,238 @@
+//! Sums up a service from the decisions about its instances.
+
+use std::collections::BTreeSet;
+
+use drover_model::{
+    Extent, HostFault, InstanceId, InstanceRole, InstanceStatus, Level, Part, Replicas, Scope,
+    Service, ServiceName, ServiceStatus, State, Summary, Topology, Trouble, word,
+};
+
+use super::context::Situation;
+use super::decide::Act;
+use super::health::Health;
+use crate::protocol::{Instance, Reason};
+use crate::snapshot::World;
+
+pub fn service_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
+    let mut status = own_status(world, name);
+    let has_resources =
+        world.view.specs.services.get(name).is_none_or(|it| !it.resources.is_empty());
+    let (mut open, mut seen) = (vec![name], BTreeSet::from([name]));
+    let mut levels: Vec<_> = has_resources
+        .then_some((status.summary.availability, status.summary.health))
+        .into_iter()
+        .collect();
+    let mut worst_child = State::Up;
+    while let Some(spec) = open.pop().and_then(|name| world.view.specs.services.get(name)) {
+        for child in spec.children.iter().filter(|child| seen.insert(child)) {
+            let ServiceStatus { state, summary, .. } = own_status(world, child);
+            if status.state == State::Up && state != State::Up {
+                (status.state, status.reason) =
+                    (State::Degraded, format!("its child {child} is {}", word(&state)));
+            }
+            worst_child = worst_child.max(state);
+            let trouble = summary.trouble.map(|trouble| trouble.min(Trouble::Degraded));
+            status.summary.trouble = status.summary.trouble.max(trouble);
+            levels.push((summary.availability, summary.health));
+            open.push(child);
+        }
+    }
+    let agree = |a: Option<Level>, b| if a == b { a } else { Some(Level::Warn) };
+    if let Some(merged) = levels.into_iter().reduce(|a, b| (agree(a.0, b.0), agree(a.1, b.1))) {
+        (status.summary.availability, status.summary.health) = merged;
+    }
+    // A service that only gathers its children is down with the last of them.
+    if !has_resources && status.summary.availability == Some(Level::Down) {
+        status.summary.trouble = status.summary.trouble.map(|_| Trouble::Down);
+        if status.state == State::Degraded {
+            status.state = status.state.max(worst_child);
+        }
+    }
+    status
+}
+
+fn own_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
+    let (situation, view) = (Situation::of(world, name), world.view);
+    let primary = view.primary_of(name).filter(|grant| grant.up).map(|grant| &grant.host);
+    let (mut instances, mut standby, mut reasons) = (Vec::new(), Vec::new(), Vec::new());
+    let mut failures: Vec<_> = situation
+        .intent
+        .marks
+        .iter()
+        .map(|(host, it)| HostFault { host: host.clone(), fault: it.fault.clone() })
+        .collect();
+    let health = Health::of(&situation);
+    let mut service = Tally::default();
+    for (id, instance) in situation.instances() {
+        let (decision, grant) = (situation.decide(&id, instance), instance.grant.as_ref());
+        if decision.act == Act::Remove || decision.reason == Reason::Dormant {
+            continue;
+        } else if let Reason::Stuck(host, fault) = &decision.reason {
+            failures.push(HostFault { host: host.clone(), fault: fault.clone() });
+        }
+        let reason = health.explain(&id, instance, decision.reason);
+        service.add(&health, &id, instance, &reason);
+        let host = grant.map(|grant| &grant.host).or(instance.booking.as_ref());
+        let role = if host.is_some() && host == primary {
+            InstanceRole::Primary
+        } else {
+            InstanceRole::Replica
+        };
+        let status = InstanceStatus {
+            number: id.number,
+            host: host.cloned(),
+            state: reason.state(),
+            reason: reason.to_string(),
+            epoch: grant.map(|grant| grant.epoch),
+            restarts: grant.map_or(0, |grant| grant.restarts),
+            role: situation.is_promotable().then_some(role),
+        };
+        match id.part {
+            Part::Main => instances.push(status),
+            Part::Standby => standby.push(status),
+            // A replica that is well shows how its promotion fares.
+            Part::Primary if grant.is_some() => {
+                let replica = instances.iter_mut().find(|it: &&mut InstanceStatus| {
+                    it.host == status.host && it.reason.is_empty()
+                });
+                replica
+                    .into_iter()
+                    .for_each(|it| (it.state, it.reason) = (status.state, status.reason.clone()));
+            }
+            Part::Primary | Part::Errand => {}
+        }
+        reasons.push((id.part, reason));
+    }
+    let (state, reason) = situation.verdict(&reasons);
+    let availability = service.availability(situation.spec);
+    // A span service with no host to run on has no instance to tell of that.
+    let trouble = if reasons.is_empty() && state == State::Blocked {
+        Some(Trouble::Down)
+    } else {
+        service.trouble()
+    };
+    let is_sound =
+        state == State::Up && failures.is_empty() && standby.iter().all(|it| it.state == State::Up);
+    let commanding = view.jobs.running().filter(|job| job.commanded().any(|it| it == name));
+    let summary = Summary {
+        availability: Some(availability),
+        health: Some(if availability == Level::Up && !is_sound {
+            Level::Warn
+        } else {
+            availability
+        }),
+        trouble,
+        freeze: Some(situation.freeze()),
+        provisioned: situation.provisioned(),
+        optimal: situation.is_optimal(),
+        target: commanding.last().map(|job| job.operation.clone()),
+        failures,
+        standby,
+    };
+    let (topology, frozen) = (situation.spec.map(|spec| spec.topology), view.is_frozen(name));
+    ServiceStatus {
+        name: name.clone(),
+        state,
+        reason,
+        topology,
+        frozen,
+        instances,
+        failover: None,
+        summary,
+    }
+}
+
+/// Counts what the instances of one service do for its users.
+#[derive(Default)]
+struct Tally {
+    instances: usize,
+    serving: usize,
+    unknown: usize,
+    lacks_primary: bool,
+    is_primary_unknown: bool,
+    trouble: Option<Trouble>,
+}
+
+impl Tally {
+    fn add(&mut self, health: &Health<'_>, id: &InstanceId, instance: &Instance, reason: &Reason) {
+        let serves = health.runs(instance);
+        let is_unknown = reason.state() == State::Unknown || matches!(reason, Reason::NoQuorum(_));
+        match id.part {
+            Part::Main => {
+                self.instances += 1;
+                self.serving += usize::from(serves);
+                self.unknown += usize::from(is_unknown);
+            }
+            Part::Primary => {
+                self.lacks_primary = !serves && !is_unknown;
+                self.is_primary_unknown = is_unknown;
+            }
+            Part::Standby | Part::Errand => return,
+        }
+        self.trouble = self.trouble.max(health.trouble(id, instance, reason));
+    }
+
+    fn availability(&self, spec: Option<&Service>) -> Level {
+        let bounds = match spec.and_then(|spec| spec.replicas) {
+            Some(Replicas::Range { min, max, .. }) => min as usize..=max as usize,
+            Some(Replicas::Exactly(count)) => count as usize..=count as usize,
+            None => self.instances..=self.instances,
+        };
+        match self.serving {
+            0 if self.unknown > 0 => Level::Unknown,
+            0 => Level::Down,
+            _ if self.lacks_primary || self.is_primary_unknown => Level::Warn,
+            serving if bounds.contains(&serving) => Level::Up,
+            _ => Level::Warn,
+        }
+    }
+
+    fn trouble(&self) -> Option<Trouble> {
+        let is_down = self.serving + self.unknown == 0 || self.lacks_primary;
+        self.trouble.map(|trouble| if is_down { Trouble::Down } else { trouble })
+    }
+}
+
+impl Situation<'_> {
+    fn verdict(&self, reasons: &[(Part, Reason)]) -> (State, String) {
+        // Standby resources and errands count only where nothing else is left to tell of.
+        let counts = |part: Part| part <= Part::Primary || self.spec.is_none();
+        let counted = || reasons.iter().filter(|(part, _)| counts(*part)).map(|(_, reason)| reason);
+        let worst =
+            counted().rev().max_by_key(|reason| (reason.state(), **reason != Reason::Healthy));
+        let lacks_primary = reasons
+            .iter()
+            .find(|(part, it)| *part == Part::Primary && it.state() > State::Stopping);
+        let some_up = counted().any(Reason::serves);
+        match (worst, self.spec) {
+            _ if let Some((_, reason)) = lacks_primary => (reason.state(), reason.to_string()),
+            (Some(worst), _)
+                if some_up
+                    && !matches!(
+                        worst.state(),
+                        State::Up | State::Unknown | State::Starting | State::Stopping
+                    ) =>
+            {
+                (State::Degraded, worst.to_string())
+            }
+            (Some(worst), _) => (worst.state(), worst.to_string()),
+            (None, Some(spec)) if spec.topology == Topology::Span && self.wanted => (
+                State::Blocked,
+                format!("no host can take it: {}", self.world.room(spec).explain()),
+            ),
+            (None, _) => (State::Stopped, "it has no instances".to_owned()),
+        }
+    }
+
+    fn freeze(&self) -> Extent {
+        let view = self.world.view;
+        let is_frozen = |(id, its): (&InstanceId, &Instance)| {
+            view.has_freeze(|| Scope::Instance(id.clone()))
+                || its.grant.iter().any(|grant| view.has_freeze(|| Scope::Host(grant.host.clone())))
+        };
+        match view.is_frozen(self.name) {
+            true => Extent::Yes,
+            false => Extent::of(view.instances_of(self.name).map(is_frozen)).unwrap_or(Extent::No),
+        }
+    }
+}

@@ -1,0 +1,262 @@
+//! Keeps a new revision on trial, and sends an instance on which it fails back to the one before.
+//!
+//! A trial begins when an instance is found to run an earlier revision, and outlasts the job that
+//! rolls it out. Going back changes no spec: it pins the instance, and halts the rollout.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use drover_model::{Action, Ask, Epoch, HostName, InstanceId, Part, ServiceName, Step};
+
+use super::change::Change;
+use super::context::Situation;
+use super::decide::{Decision, stop};
+use crate::commit::Draft;
+use crate::protocol::{Disruption, Ending, Grant, Instance, Intent, Mark, Moment, Phase, Trial};
+
+/// A revision is proven once an instance has run it for so long without a restart. An agent gives a
+/// resource its restarts back in half of this time, so no later death leaves it down for good.
+const PROVEN_AFTER: Duration = Duration::from_secs(600);
+
+/// Times the trials. A new leader begins again, which only makes a trial longer.
+#[derive(Default)]
+pub struct Trials(BTreeMap<ServiceName, (Run, Moment)>);
+
+/// An unbroken run: a revision, a grant, and the restarts that it has had.
+type Run = (u32, Epoch, u32);
+
+impl Trials {
+    /// Ends the service's trial if it is over. Gives the time at which to look again.
+    pub fn advance(&mut self, situation: &Situation<'_>, intent: &mut Intent) -> Option<Moment> {
+        let (world, name) = (situation.world, situation.name);
+        let trial = intent.trial?;
+        let grants = || world.view.grants_of(name);
+        let is_over = trial.revision != situation.revision()
+            || !(situation.wanted || intent.halted.is_some())
+            || (trial.proven && grants().all(|(id, grant)| situation.is_current(id, grant)));
+        if is_over || trial.proven {
+            intent.trial.take_if(|_| is_over);
+            self.0.remove(name);
+            return None;
+        }
+        let (_, grant) =
+            grants().find(|(id, grant)| grant.serves() && situation.is_current(id, grant))?;
+        let run = (trial.revision, grant.epoch, grant.restarts);
+        let timed = self.0.entry(name.clone()).or_insert((run, world.now));
+        if timed.0 != run {
+            *timed = (run, world.now);
+        }
+        let end = timed.1 + PROVEN_AFTER;
+        intent.trial = Some(Trial { proven: end <= world.now, ..trial });
+        (end > world.now).then_some(end)
+    }
+}
+
+impl Situation<'_> {
+    /// The trial of the current revision, until that is proven.
+    pub(crate) fn trial(&self) -> Option<Trial> {
+        self.intent.trial.filter(|trial| trial.revision == self.revision() && !trial.proven)
+    }
+
+    /// The revision to which an instance goes back if the current one fails it.
+    pub(super) fn fallback(&self) -> Option<u32> {
+        let fallback = self.trial()?.fallback;
+        let since = self.world.view.history.earlier(self.name).filter(|old| old.number > fallback);
+        let mut specs = since.map(|old| old.service).chain(self.spec);
+        specs.all(|spec| !spec.rollout.irreversible).then_some(fallback)
+    }
+
+    /// Stops a grant whose instance has been pinned to an earlier revision.
+    pub(super) fn going_back(
+        &self,
+        id: &InstanceId,
+        instance: &Instance,
+        host: &HostName,
+    ) -> Option<Decision> {
+        let number = self.pinned(instance)?;
+        (self.wanted && self.world.view.may_act_on(id, Some(host)))
+            .then(|| stop(host, format!("it is going back to revision {number}")))
+    }
+
+    fn is_being_rolled_out(&self) -> bool {
+        self.world.view.jobs.running().any(|job| {
+            matches!(job.step(), Some(Step::Roll { .. })) && job.work.rolls.contains_key(self.name)
+        })
+    }
+}
+
+impl Change<'_, '_> {
+    /// Call with each instance as it is stored, and as it is about to be.
+    pub(super) fn keep_revision(&mut self, stored: &Instance, next: &mut Instance) {
+        let (situation, id) = (self.situation, self.id);
+        next.grant.iter_mut().for_each(|grant| self.mend_stop(grant));
+        let is_kept = situation.wanted || self.intent.halted.is_some();
+        if !is_kept || !matches!(id.part, Part::Main | Part::Primary) {
+            next.pin = None;
+            return;
+        }
+        next.pin.take_if(|pin| pin.under != situation.revision());
+        let Some(grant) = &stored.grant else {
+            // The spec has changed while the instance was between two grants.
+            if let Some(pin) = stored.pin.filter(|pin| pin.under != situation.revision()) {
+                self.open_trial(pin.revision);
+            }
+            return;
+        };
+        let is_ending = next.grant.as_ref().is_none_or(|grant| grant.stop.is_some());
+        let is_untried =
+            self.intent.trial.is_none_or(|trial| trial.revision != situation.revision());
+        if (*self.lags || is_ending || grant.reload)
+            && is_untried
+            && let Some((ran, _)) = self.outdated_revision(grant)
+        {
+            self.open_trial(ran);
+        }
+        if next.pin.is_none() {
+            self.judge(grant, next);
+        }
+        if next.grant.is_none() {
+            self.carry_over(grant, next);
+        }
+    }
+
+    /// The earlier revision that the grant runs, and whether that is sound.
+    fn outdated_revision(&self, grant: &Grant) -> Option<(u32, bool)> {
+        let situation = self.situation;
+        if situation.revision() == 1 || situation.is_current(self.id, grant) {
+            return None;
+        }
+        situation.revision_of(self.id, grant).map(|version| (version.number, version.sound))
+    }
+
+    /// Puts the current revision on trial, unless it is, against the latest sound one up to `ran`.
+    fn open_trial(&mut self, ran: u32) {
+        let revision = self.situation.revision();
+        let mut earlier = self.world.view.history.earlier(self.situation.name);
+        if self.intent.trial.is_none_or(|trial| trial.revision != revision)
+            && let Some(fallback) = earlier.rfind(|old| old.sound && old.number <= ran)
+        {
+            let (fallback, began) = (fallback.number, self.world.view.head.epoch);
+            self.intent.trial =
+                Some(Trial { revision, fallback, began, failed: None, proven: false });
+        }
+    }
+
+    /// Pins an instance whose grant has been released.
+    fn carry_over(&mut self, grant: &Grant, next: &mut Instance) {
+        let situation = self.situation;
+        if next.pin.is_some() {
+            // The hosts are not to blame for the revision that the instance leaves behind.
+            let began = self.intent.trial.map_or(grant.epoch, |trial| trial.began);
+            self.intent.marks.retain(|host, mark| {
+                outlasts_revision(mark) || (mark.epoch <= began && *host != grant.host)
+            });
+            next.resume = situation.wanted;
+            return;
+        }
+        let replica = self.world.view.grant_at(situation.name, Part::Main, &grant.host);
+        let is_reached = grant.restart
+            || (self.id.part == Part::Primary && replica.is_some_and(|(_, held)| held.restart));
+        let ran = self.outdated_revision(grant);
+        if let Some((_, false)) = ran {
+            // Nor are they to blame for a start of a bad revision that has been replaced meanwhile.
+            self.intent
+                .marks
+                .retain(|_, mark| mark.epoch != grant.epoch || outlasts_revision(mark));
+        }
+        let ran = ran.filter(|_| !is_reached);
+        let kept = ran.filter(|(_, sound)| *sound || grant.serves()).map(|(number, _)| number);
+        next.pin = Some(situation.pin_to(kept.unwrap_or(situation.revision())));
+    }
+
+    /// Sends the instance back if the revision on trial has failed it, and the host is not the
+    /// likelier cause.
+    fn judge(&mut self, grant: &Grant, next: &mut Instance) {
+        let (world, situation, id) = (self.world, self.situation, self.id);
+        let Some(trial) = situation.trial() else { return };
+        let Some(seen) = world.seen(&grant.host, grant.epoch) else { return };
+        let Some(fault) = world.exhaustion(id, grant).or(seen.fault.as_ref()) else { return };
+        if !situation.is_current(id, grant) || !world.view.may_act_on(id, Some(&grant.host)) {
+            return;
+        }
+        let terms = situation.earlier_terms(trial.fallback, &grant.actor(id), &grant.host);
+        let Some(terms) = terms.filter(|terms| !grant.terms.is_like(terms)) else { return };
+        let why = format!("{id} is unhealthy on {}: {fault}", grant.host);
+
+        // The files of a rejected reload never took effect, so the instance goes on as it runs.
+        if let Some(held) = next.grant.as_mut().filter(|held| held.serves())
+            && fault.is_rejected_reload()
+            && held.brief.requests.is_empty()
+            && let Disruption::Reload(resources) = held.terms.disruption(&terms)
+        {
+            (held.terms.resources, held.terms.inputs) = (terms.resources, terms.inputs);
+            for resource in resources {
+                held.ask(self.draft.next_epoch(), Ask::Reload(resource));
+            }
+            return self.halt(&why);
+        }
+
+        // A primary's replica answers for the checks of what it promotes.
+        let is_own =
+            !(fault.action.is_stop() || id.part == Part::Primary && fault.action == Action::Check);
+        let has_given_up = next.grant.is_none() && seen.ending == Some(Ending::Failed) && is_own;
+        let has_failed =
+            has_given_up || (grant.stop.is_none() && world.exhaustion(id, grant).is_some());
+        let has_crashed = next.grant.as_ref().is_some_and(|held| held.restarts > grant.restarts);
+        let is_watched = self.intent.halted.is_some() || situation.is_being_rolled_out();
+        if !(has_failed || (has_crashed && is_watched)) || situation.fallback().is_none() {
+            return;
+        }
+        let is_first = trial.failed.is_none_or(|epoch| epoch == grant.epoch);
+        let can_fail_over = match id.part {
+            Part::Primary => world.view.grants_of(situation.name).nth(1).is_some(),
+            _ => next.refused.is_none() && situation.has_other_host(id, &grant.host),
+        };
+        if !is_watched && is_first && can_fail_over {
+            self.intent.trial = Some(Trial { failed: Some(grant.epoch), ..trial });
+            return;
+        }
+        next.pin = Some(situation.pin_to(trial.fallback));
+        if let Some((replica, held)) = world.view.grant_at(situation.name, Part::Main, &grant.host)
+            && id.part == Part::Primary
+            && situation
+                .earlier_terms(trial.fallback, replica, &grant.host)
+                .is_some_and(|terms| held.terms.restarts_for(&terms))
+        {
+            self.draft.amend(replica, |its| its.pin = next.pin);
+        }
+        self.halt(&why);
+    }
+
+    fn halt(&mut self, why: &str) {
+        halt(self.situation.name, why, self.intent, self.draft);
+    }
+
+    /// Lets a grant that is ending stop in the way that the current spec has for it.
+    fn mend_stop(&self, grant: &mut Grant) {
+        let (world, situation) = (self.world, self.situation);
+        let seen = world.seen(&grant.host, grant.epoch);
+        let is_ending = grant.stop.is_some() || seen.is_some_and(|seen| seen.ending.is_some());
+        if let Some(spec) = situation.spec.filter(|_| is_ending && grant.errand.is_none())
+            && situation.revision() > 1
+        {
+            let due = world.terms(&world.view.specs, spec, &grant.actor(self.id), &grant.host);
+            let stuck = seen.filter(|seen| seen.phase == Phase::Stuck);
+            grant.terms.take_stops(&due, stuck.and_then(|seen| seen.fault.as_ref()));
+        }
+    }
+}
+
+/// Leaves the service's outdated instances as they are until a command.
+pub fn halt(name: &ServiceName, why: &str, intent: &mut Intent, draft: &mut Draft<'_>) {
+    if intent.halted.is_none() {
+        intent.halted = Some(why[..why.floor_char_boundary(500)].to_owned());
+        let text = format!("the rollout of {name} is halted: {why}");
+        draft.event("service.halted", None, vec![name.clone()], text);
+    }
+}
+
+/// Whether the mark tells of what was left on its host, which no other revision changes.
+fn outlasts_revision(mark: &Mark) -> bool {
+    mark.fault.action.is_stop() || mark.missed_copy_of.is_some()
+}

@@ -1,0 +1,133 @@
+//! Groups and one-way rules as rules over the indices of services.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_model::{GroupName, GroupRule, SpecId, Specs, word};
+use drover_place::{Member, Rule, RuleKind};
+
+use super::spec_index::Fleet;
+
+/// Services, each with the index of a member that holds it.
+pub type Seats = [(usize, usize)];
+
+/// A group or a one-way rule, over the indices of services.
+#[derive(Debug)]
+pub struct Tie {
+    pub group: Option<GroupName>,
+    pub title: String,
+    pub rule: Rule,
+    /// Each service in it with its member, sorted.
+    pub seats: Vec<(usize, usize)>,
+}
+
+impl Tie {
+    pub fn members_of(&self, service: usize) -> &Seats {
+        let from = self.seats.partition_point(|(other, _)| *other < service);
+        &self.seats[from..self.seats.partition_point(|(other, _)| *other <= service)]
+    }
+
+    pub fn services(&self) -> impl Iterator<Item = usize> {
+        self.seats.chunk_by(|a, b| a.0 == b.0).map(|seats| seats[0].0)
+    }
+
+    /// The service that a one-way rule names.
+    pub fn leader(&self) -> Option<usize> {
+        self.group.is_none().then(|| self.rule.members[1].demands()[0])
+    }
+
+    pub fn is_hard(&self) -> bool {
+        self.rule.weight.is_none()
+    }
+}
+
+impl Fleet {
+    /// Call once the profiles and the levels are made.
+    pub(super) fn add_ties(&mut self, specs: &Specs) {
+        self.tie_groups(specs);
+        self.tie_one_way(specs);
+        self.find_families();
+    }
+
+    fn tie_groups(&mut self, specs: &Specs) {
+        let mut rules = BTreeMap::<&GroupName, Vec<Member>>::new();
+        let inside_out = specs.groups_inside_out();
+        for (group, members) in &inside_out {
+            let members = members.iter().filter_map(|id| match id {
+                SpecId::Group(inner) => {
+                    let beneath: BTreeSet<_> =
+                        rules.get(inner)?.iter().flat_map(Member::demands).collect();
+                    Some(Member::All(beneath.into_iter().copied().collect()))
+                }
+                SpecId::Service(name) => self.service(name).map(Member::Each),
+                _ => None,
+            });
+            rules.insert(&group.name, members.collect());
+        }
+        for (name, members) in rules {
+            let group = &specs.groups[name];
+            let kind = match group.rule {
+                GroupRule::Together => RuleKind::Together,
+                GroupRule::Apart => RuleKind::Apart,
+                GroupRule::Exclusive => RuleKind::Exclusive,
+            };
+            let level = self.level(&group.level).unwrap_or(0);
+            let rule = Rule { kind, level, members, weight: group.weight };
+            let title = format!("group/{} ({} by {})", group.name, word(&group.rule), group.level);
+            self.tie(Some(group.name.clone()), title, rule);
+        }
+    }
+
+    fn tie_one_way(&mut self, specs: &Specs) {
+        let kinds = [RuleKind::Requires, RuleKind::Avoids].into_iter().cycle();
+        let kinds = kinds.zip([None, None, Some(1), Some(1)]);
+        for (follower, spec) in specs.services.values().enumerate() {
+            for ((key, names), (kind, weight)) in
+                spec.placement.one_way().into_iter().zip(kinds.clone())
+            {
+                for name in names {
+                    let Some(leader) = self.service(name) else { continue };
+                    self.profiles[leader].followers.extend(weight.is_none().then_some(follower));
+                    let members = vec![Member::Each(follower), Member::Each(leader)];
+                    self.tie(
+                        None,
+                        format!("{} {key} {name}", spec.name),
+                        Rule { kind, level: 0, members, weight },
+                    );
+                }
+            }
+        }
+    }
+
+    fn tie(&mut self, group: Option<GroupName>, title: String, rule: Rule) {
+        let members = rule.members.iter().enumerate();
+        let seats = members
+            .flat_map(|(index, it)| it.demands().iter().map(move |service| (*service, index)));
+        let mut seats: Vec<_> = seats.collect();
+        seats.sort_unstable();
+        let (index, tie) = (self.ties.len(), Tie { group, title, rule, seats });
+        for service in tie.services().filter(|service| Some(*service) != tie.leader()) {
+            self.profiles[service].ties.push(index);
+        }
+        self.exclusive.extend((tie.rule.kind == RuleKind::Exclusive).then_some(index));
+        self.ties.push(tie);
+    }
+
+    fn find_families(&mut self) {
+        let binds = |tie: &Tie| tie.rule.kind == RuleKind::Together && tie.is_hard();
+        let mut unseen: BTreeSet<_> =
+            (0..self.ties.len()).filter(|it| binds(&self.ties[*it])).collect();
+        while let Some(first) = unseen.pop_first() {
+            let (mut open, mut family) = (vec![first], Vec::new());
+            while let Some(tie) = open.pop() {
+                for service in self.ties[tie].services() {
+                    let profile = &mut self.profiles[service];
+                    if profile.family.replace(self.families.len()).is_none() {
+                        family.push(service);
+                        open.extend(profile.ties.iter().filter(|other| unseen.remove(other)));
+                    }
+                }
+            }
+            self.families.push(family);
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The rules that judge a host by the specs alone, whatever else runs on it.
+//!
+//! Services with equal `Rules` share one list of hosts. A rule can read nothing else of its service,
+//! so that list is right for each of them.
+
+use std::collections::BTreeSet;
+
+use derive_more::Display;
+use drover_model::{HostName, Labels, Service, Specs, matcher};
+
+use super::feasibility::Refusal;
+use super::spec_index::Site;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rules<'a> {
+    pub hosts: &'a [HostName],
+    pub dr_hosts: &'a [HostName],
+    pattern: Option<&'a str>,
+    /// Its own, and those of its size.
+    labels: [Option<&'a Labels>; 2],
+    is_machine: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Display)]
+pub enum Misfit {
+    #[display("not in placement.hosts")]
+    NotListed,
+    #[display("its name does not match {_0}")]
+    Pattern(String),
+    #[display("lacks the label {_0}={_1}")]
+    Label(String, String),
+}
+
+impl Misfit {
+    pub fn remedy(&self, host: &HostName) -> String {
+        match self {
+            Self::NotListed => format!("add {host} to placement.hosts"),
+            Self::Pattern(_) => "widen placement.pattern".into(),
+            Self::Label(key, value) => format!("run `drover host label add {host} {key}={value}`"),
+        }
+    }
+}
+
+impl<'a> Rules<'a> {
+    pub fn of(spec: &'a Service, specs: &'a Specs) -> Self {
+        let (placement, size) =
+            (&spec.placement, spec.size.as_ref().and_then(|it| specs.sizes.get(it)));
+        Self {
+            hosts: &placement.hosts,
+            dr_hosts: &placement.dr_hosts,
+            pattern: placement.pattern.as_deref(),
+            labels: [Some(&placement.labels), size.map(|it| &it.labels)],
+            is_machine: spec.machine.is_some(),
+        }
+    }
+
+    /// What they have against each host.
+    pub fn refusals(self, specs: &'a Specs) -> impl Fn(&Site) -> Vec<Refusal> {
+        let (listed, matches) = (BTreeSet::from_iter(self.hosts), matcher(self.pattern));
+        move |site| {
+            let (host, mut misfits) = (&site.name, Vec::new());
+            if !(listed.is_empty() || listed.contains(host)) {
+                misfits.push(Misfit::NotListed);
+            }
+            if let Some(pattern) = self.pattern.filter(|_| !matches(host)) {
+                misfits.push(Misfit::Pattern(pattern.into()));
+            }
+            for (key, value) in self.labels.into_iter().flatten().flatten() {
+                if specs.hosts.get(host).and_then(|it| it.labels.get(key)) != Some(value) {
+                    misfits.push(Misfit::Label(key.clone(), value.clone()));
+                }
+            }
+            if self.dr_hosts.contains(host) {
+                misfits.clear();
+            }
+            let kind = match self.is_machine {
+                true => (!site.agentless).then_some(Refusal::HasAgent),
+                false if site.runs_services => None,
+                false => Some(if site.agentless { Refusal::NoAgent } else { Refusal::Witness }),
+            };
+            kind.into_iter().chain(misfits.into_iter().map(Refusal::Misfit)).collect()
+        }
+    }
+}

@@ -1,0 +1,342 @@
+//! The specs and the members as numbers. It is built anew when either changes, and never edited.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use drover_model::{
+    Amount, Amounts, Error, Flaw, HostName, InstanceId, Orchestrate, Part, Policy, Role, Service,
+    ServiceName, SpecId, Specs, Topology,
+};
+use rustc_hash::FxHashMap;
+
+use super::constraints::Tie;
+use super::feasibility::Refusal;
+use super::rules::Rules;
+
+/// An instance, by the index of its service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Slot {
+    pub service: usize,
+    pub number: u32,
+}
+
+/// Amounts by the index of their capacity.
+pub type Shares = Vec<(usize, u64)>;
+
+/// The role and the facts of each host that has joined.
+pub type Joined = BTreeMap<HostName, (Role, Amounts)>;
+
+#[derive(Debug, Default)]
+pub struct Fleet {
+    pub specs: Arc<Specs>,
+    /// Absent for files, where every Host spec stands for a host.
+    joined: Option<Arc<Joined>>,
+    /// Sorted by name, as are `profiles` and `capacities`.
+    pub sites: Vec<Site>,
+    pub profiles: Vec<Profile>,
+    pub capacities: Vec<String>,
+    site_by_name: FxHashMap<HostName, u32>,
+    profile_by_name: FxHashMap<ServiceName, usize>,
+    /// The first is the hosts themselves.
+    pub levels: Vec<Level>,
+    pub ties: Vec<Tie>,
+    /// The ties that bear on services outside them.
+    pub exclusive: Vec<usize>,
+    pub pools: Vec<Pool>,
+    /// Sets of services that hard rules keep together, so that one moves only with the others.
+    pub families: Vec<Vec<usize>>,
+}
+
+#[derive(Debug)]
+pub struct Site {
+    pub name: HostName,
+    pub runs_services: bool,
+    pub agentless: bool,
+    /// What may be given out, after reservations and overcommit.
+    pub total: Shares,
+    /// How many such amounts the sites before it have.
+    pub offset: usize,
+}
+
+#[derive(Debug)]
+pub struct Profile {
+    pub name: ServiceName,
+    pub needs: Shares,
+    pub per_host: usize,
+    pub priority: u32,
+    pub evictable: bool,
+    pub is_span: bool,
+    pub is_machine: bool,
+    /// Some of its hosts take it only on command.
+    pub needs_asking: bool,
+    /// It is not orchestrated, or its replicas have data that no other has.
+    pub stays_put: bool,
+    pub pool: usize,
+    /// The rules that bind it. A one-way rule binds only the service that states it.
+    pub ties: Vec<usize>,
+    pub family: Option<usize>,
+    /// The services whose hard one-way rules name it.
+    pub followers: Vec<usize>,
+}
+
+#[derive(Debug)]
+pub struct Level {
+    pub name: String,
+    /// For each host. One that does not say where it is is a domain of its own.
+    pub domains: Vec<u32>,
+    pub names: Vec<String>,
+}
+
+/// The hosts that some specs allow.
+#[derive(Debug)]
+pub struct Pool {
+    pub best_first: Vec<u32>,
+    sorted: Vec<u32>,
+}
+
+impl Site {
+    /// Where this capacity of the host is in a list of all hosts' capacities, and its amount.
+    pub fn find(&self, capacity: usize) -> Option<(usize, u64)> {
+        let at = self.total.iter().position(|(which, _)| *which == capacity)?;
+        Some((self.offset + at, self.total[at].1))
+    }
+}
+
+pub fn share(shares: &Shares, capacity: usize) -> u64 {
+    shares.iter().find(|(which, _)| *which == capacity).map_or(0, |(_, amount)| *amount)
+}
+
+impl Fleet {
+    pub fn new(specs: Arc<Specs>, members: Option<Arc<Joined>>) -> Self {
+        let needs = specs.services.values().map(|it| &it.needs);
+        let needs = needs.chain(specs.sizes.values().map(|it| &it.needs));
+        let capacities: BTreeSet<&String> = needs.flat_map(Amounts::keys).collect();
+        let capacities = capacities.into_iter().cloned().collect();
+        let mut fleet =
+            Self { specs: specs.clone(), joined: members.clone(), capacities, ..Self::default() };
+
+        let joined = members.iter().flat_map(|members| members.iter());
+        let mut hosts: BTreeMap<_, _> = joined.map(|(name, it)| (name, Some(it))).collect();
+        for spec in specs.hosts.values().filter(|spec| spec.agentless || members.is_none()) {
+            hosts.entry(&spec.name).or_insert(None);
+        }
+        // Files that hold only such hosts ask what a reservation would get.
+        let all_agentless = members.is_none() && specs.hosts.values().all(|it| it.agentless);
+        fleet.sites = hosts.iter().map(|(name, it)| fleet.site(name, *it, all_agentless)).collect();
+        fleet.site_by_name = hosts.into_keys().cloned().zip(0..).collect();
+        fleet.profile_by_name = specs.services.keys().cloned().zip(0..).collect();
+        fleet.sites.iter_mut().fold(0, |offset, site| {
+            site.offset = offset;
+            offset + site.total.len()
+        });
+        let keys: BTreeSet<_> = specs.hosts.values().flat_map(|it| it.location.keys()).collect();
+        let levels = ["host"].into_iter().chain(keys.into_iter().map(String::as_str));
+        fleet.levels = levels.map(|level| fleet.level_named(level)).collect();
+
+        let mut pools = BTreeMap::new();
+        for spec in specs.services.values() {
+            let pool = *pools.entry(Rules::of(spec, &specs)).or_insert_with_key(|rules| {
+                fleet.pools.push(fleet.pool(*rules));
+                fleet.pools.len() - 1
+            });
+            fleet.profiles.push(fleet.profile(spec, pool));
+        }
+        fleet.add_ties(&specs);
+        fleet
+    }
+
+    /// The same hosts under other specs.
+    pub fn respecified(&self, specs: Specs) -> Self {
+        Self::new(specs.into(), self.joined.clone())
+    }
+
+    pub fn service(&self, name: &ServiceName) -> Option<usize> {
+        self.profile_by_name.get(name).copied()
+    }
+
+    pub fn host(&self, name: &HostName) -> Option<u32> {
+        self.site_by_name.get(name).copied()
+    }
+
+    pub fn hosts(&self) -> std::ops::Range<u32> {
+        0..self.sites.len() as u32
+    }
+
+    pub fn host_name(&self, host: u32) -> &HostName {
+        &self.sites[host as usize].name
+    }
+
+    pub fn level(&self, name: &str) -> Result<usize, Error> {
+        let names = || self.levels.iter().map(|level| level.name.as_str());
+        names().position(|known| known == name).ok_or_else(|| {
+            let help = format!("name only the level, one of {}", drover_model::listed(names()));
+            Error::unknown("level", name, names()).help(help)
+        })
+    }
+
+    pub fn spec(&self, service: usize) -> &Service {
+        &self.specs.services[&self.profiles[service].name]
+    }
+
+    pub fn slot(&self, id: &InstanceId) -> Option<Slot> {
+        let service = self.service(&id.service).filter(|_| id.part == Part::Main)?;
+        Some(Slot { service, number: id.number })
+    }
+
+    pub fn id(&self, slot: Slot) -> InstanceId {
+        self.profiles[slot.service].name.instance(slot.number)
+    }
+
+    /// The service, and all that hard rules keep together with it.
+    pub fn family_of<'a>(&'a self, name: &'a ServiceName) -> impl Iterator<Item = &'a ServiceName> {
+        let family = self.service(name).and_then(|service| self.profiles[service].family);
+        let others = family.into_iter().flat_map(|family| &self.families[family]);
+        [name].into_iter().chain(others.map(|service| &self.profiles[*service].name))
+    }
+
+    /// The services with a hard one-way rule about this one, or about one that it would take along.
+    pub fn followers_of_family(&self, service: usize) -> impl Iterator<Item = usize> {
+        let family = self.profiles[service].family.into_iter().flat_map(|it| &self.families[it]);
+        let (mut open, mut found): (Vec<_>, _) =
+            (family.copied().chain([service]).collect(), BTreeSet::new());
+        // Those that follow a follower count too.
+        while let Some(next) = open.pop() {
+            open.extend(self.profiles[next].followers.iter().filter(|it| found.insert(**it)));
+        }
+        found.into_iter()
+    }
+
+    pub fn allows(&self, service: usize, host: u32) -> bool {
+        self.pools[self.profiles[service].pool].sorted.binary_search(&host).is_ok()
+    }
+
+    /// The policy that some spec states for it, if one does.
+    pub fn policy(&self, service: usize) -> Option<Policy> {
+        let placement = &self.spec(service).placement;
+        let listed = (!placement.hosts.is_empty()).then_some(Policy::Order);
+        placement.policy.or(listed).or(self.specs.cluster.placement.policy)
+    }
+
+    /// What the specs themselves have against each host.
+    pub fn misfits<'a>(&'a self, spec: &'a Service) -> impl Fn(u32) -> Vec<Refusal> {
+        let refusals = Rules::of(spec, &self.specs).refusals(&self.specs);
+        move |host| refusals(&self.sites[host as usize])
+    }
+
+    fn shares<'a>(&self, amounts: impl Iterator<Item = (&'a String, u64)>) -> Shares {
+        let known =
+            amounts.filter_map(|(name, it)| Some((self.capacities.binary_search(name).ok()?, it)));
+        known.collect::<BTreeMap<_, _>>().into_iter().collect()
+    }
+
+    fn site(&self, name: &HostName, member: Option<&(Role, Amounts)>, lenient: bool) -> Site {
+        let (spec, settings) = (self.specs.hosts.get(name), &self.specs.cluster.placement);
+        let usable = |(name, amount): (_, &Amount)| {
+            let reserved =
+                spec.and_then(|it| it.reserved.get(name)).or(settings.reserved.get(name));
+            let ratio =
+                spec.and_then(|it| it.overcommit.get(name)).or(settings.overcommit.get(name));
+            let rest = u128::from(amount.0.saturating_sub(reserved.map_or(0, |it| it.0)));
+            let total = rest * u128::from(ratio.unwrap_or(&Amount::whole(1)).0) / 1000;
+            (name, total.try_into().unwrap_or(u64::MAX))
+        };
+        let facts = member.into_iter().flat_map(|(_, facts)| facts);
+        let total =
+            self.shares(facts.chain(spec.into_iter().flat_map(|it| &it.capacity)).map(usable));
+        let agentless = member.is_none() && spec.is_some_and(|spec| spec.agentless);
+        let runs_services =
+            member.map_or(lenient || !agentless, |(role, _)| *role != Role::Witness);
+        Site { name: name.clone(), runs_services, agentless, total, offset: 0 }
+    }
+
+    fn level_named(&self, level: &str) -> Level {
+        let (mut numbers, mut names) = (BTreeMap::new(), Vec::new());
+        let domains = self.sites.iter().map(|site| {
+            let domain = self.specs.hosts.get(&site.name).and_then(|it| it.location.get(level));
+            *numbers.entry(domain.ok_or(&site.name)).or_insert_with(|| {
+                names.push(domain.cloned().unwrap_or_else(|| site.name.to_string()));
+                names.len() as u32 - 1
+            })
+        });
+        Level { name: level.to_owned(), domains: domains.collect(), names }
+    }
+
+    fn pool(&self, rules: Rules<'_>) -> Pool {
+        let mut best_first: Vec<u32> = match rules.hosts {
+            [] => self.hosts().collect(),
+            listed => listed.iter().chain(rules.dr_hosts).filter_map(|it| self.host(it)).collect(),
+        };
+        let refusals = rules.refusals(&self.specs);
+        best_first.retain(|host| refusals(&self.sites[*host as usize]).is_empty());
+        let mut sorted = best_first.clone();
+        sorted.sort_unstable();
+        Pool { best_first, sorted }
+    }
+
+    fn profile(&self, spec: &Service, pool: usize) -> Profile {
+        let size = spec.size.iter().filter_map(|size| self.specs.sizes.get(size));
+        let needs = size.flat_map(|size| &size.needs).chain(&spec.needs);
+        Profile {
+            name: spec.name.clone(),
+            needs: self.shares(needs.map(|(name, amount)| (name, amount.0))),
+            per_host: spec.per_host(),
+            priority: spec.priority,
+            evictable: spec.evictable,
+            is_span: spec.topology == Topology::Span,
+            is_machine: spec.machine.is_some(),
+            stays_put: spec.orchestrate != Orchestrate::Ha || spec.topology == Topology::Promotable,
+            needs_asking: !spec.placement.dr_hosts.is_empty()
+                || spec.orchestrate == Orchestrate::Start,
+            pool,
+            ties: Vec::new(),
+            family: None,
+            followers: Vec::new(),
+        }
+    }
+}
+
+/// The entries of these specs that name none of the known hosts.
+pub fn unknown_hosts<'a>(
+    services: impl Iterator<Item = &'a Service>,
+    known: &BTreeSet<&HostName>,
+) -> Vec<Flaw> {
+    let entries = services.flat_map(|it| {
+        let path =
+            |keys: &[&str]| -> Vec<String> { keys.iter().map(|key| key.to_string()).collect() };
+        let overrides = it
+            .overrides
+            .iter()
+            .enumerate()
+            .map(move |(at, it)| (path(&["overrides", &at.to_string(), "hosts"]), &it.hosts));
+        let lists = [
+            (path(&["placement", "hosts"]), &it.placement.hosts),
+            (path(&["placement", "dr_hosts"]), &it.placement.dr_hosts),
+        ];
+        let listed = lists.into_iter().chain(overrides).flat_map(|(path, hosts)| {
+            hosts.iter().enumerate().map(move |entry| (path.clone(), entry))
+        });
+        let after = it.after.iter().enumerate().filter_map(move |(at, it)| {
+            Some((
+                path(&["after"]),
+                (at, it.host.as_ref().filter(|it| it.as_str() != "localhost")?),
+            ))
+        });
+        listed.chain(after).map(move |(path, entry)| ((it, path), entry))
+    });
+    let flaw = |((service, path), (index, host)): ((&Service, Vec<String>), (usize, &HostName))| {
+        let near = drover_model::suggest(host.as_str(), known.iter().map(|host| host.as_str()));
+        let help = near.map(|near| format!("did you mean `{near}`?")).unwrap_or_else(|| {
+            format!(
+                "join it, or give it a Host spec; the hosts are {}",
+                drover_model::listed(known)
+            )
+        });
+        Flaw {
+            spec: SpecId::Service(service.name.clone()),
+            path: [path, vec![index.to_string()]].concat(),
+            message: format!("there is no host `{host}`"),
+            help,
+        }
+    };
+    entries.filter(|(_, (_, host))| !known.contains(host)).take(100).map(flaw).collect()
+}

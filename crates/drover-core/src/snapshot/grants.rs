@@ -1,0 +1,96 @@
+//! What a snapshot says of grants: the terms that the specs give, and how the holder fares.
+
+use drover_model::{
+    Epoch, Host, HostName, InstanceId, Part, Resource, Scope, Service, Span, Specs, Takeover,
+};
+
+use super::World;
+use crate::protocol::{Grant, Lease, Moment, Observation, Phase, Terms, with_drift};
+
+impl<'a> World<'a> {
+    /// The terms on which these specs would grant the instance to the host, apart from the lease's serial.
+    pub fn terms(
+        &self,
+        specs: &Specs,
+        service: &Service,
+        actor: &InstanceId,
+        host: &HostName,
+    ) -> Terms {
+        let is_exclusive =
+            actor.part == Part::Primary || (actor.part == Part::Main && service.is_exclusive());
+        let takeover = is_exclusive.then_some(service.takeover);
+        let lease = |watchdog| Lease {
+            serial: Epoch::default(),
+            length: Span(specs.cluster.lease()),
+            watchdog,
+        };
+        let lease = match takeover.filter(|_| !self.view.head.leases_suspended) {
+            Some(Takeover::Lease) => Some(lease(None)),
+            Some(Takeover::Fence) => {
+                specs.hosts.get(host).and_then(Host::watchdog).cloned().map(Some).map(lease)
+            }
+            None => None,
+        };
+        // What is frozen does not fail over, so the end of a lease would only stop it.
+        let is_frozen = self.view.is_frozen(&actor.service)
+            || self.view.has_freeze(|| Scope::Instance(actor.clone()));
+        let lease = lease.filter(|_| !is_frozen);
+        let resources = self.resources(specs, service, actor, host);
+        let inputs = resources
+            .iter()
+            .flat_map(Resource::values)
+            .filter_map(|it| specs.version(it))
+            .collect();
+        let after = service.supports().filter(|_| actor.part == Part::Main).cloned().collect();
+        Terms { resources, after, takeover, lease, inputs }
+    }
+
+    pub fn resources(
+        &self,
+        specs: &Specs,
+        service: &Service,
+        actor: &InstanceId,
+        host: &HostName,
+    ) -> Vec<Resource> {
+        specs.tailor(service, actor, host, self.address(host))
+    }
+
+    /// Whether the stored specs have changed so that the grant cannot go on.
+    pub fn is_outdated(&self, spec: &Service, id: &InstanceId, grant: &Grant) -> bool {
+        grant.terms.restarts_for(&self.terms(&self.view.specs, spec, &grant.actor(id), &grant.host))
+    }
+
+    /// Whether the grant's resources are up, by the word of a host that is heard.
+    pub fn serves(&self, grant: &Grant) -> bool {
+        grant.serves()
+            && self.hearing.hears(&grant.host, self.now)
+            && self.seen(&grant.host, grant.epoch).is_some_and(|seen| seen.phase == Phase::Up)
+            && self.unreached_primary(grant).is_none()
+    }
+
+    pub fn seen(&self, host: &HostName, epoch: Epoch) -> Option<&'a Observation> {
+        self.hearing.contacts.get(host)?.observations.get(&epoch)
+    }
+
+    /// When the end of the grant's lease becomes proof, once a majority have let it expire.
+    pub fn lease_proof_at(&self, grant: &Grant) -> Option<Moment> {
+        let (through, ended) = self.hearing.leases_ended.get(&grant.host)?;
+        let lease = grant.lease().filter(|_| grant.epoch <= *through)?;
+        match (grant.terms.takeover?, &lease.watchdog) {
+            (Takeover::Lease, _) => Some(*ended),
+            // Some devices fire only on their second expiry.
+            (Takeover::Fence, Some(watchdog)) => Some(*ended + with_drift(watchdog.timeout.0 * 3)),
+            (Takeover::Fence, None) => None,
+        }
+    }
+
+    /// The host of the primary, if the grant is that of a replica which does not follow it yet.
+    pub(crate) fn unreached_primary(&self, grant: &Grant) -> Option<&'a HostName> {
+        let seen = self.seen(&grant.host, grant.epoch)?;
+        let follows = seen.follows?;
+        // One that has just come up is about to be established.
+        let serving = self.view.primary_of(&seen.service).filter(|primary| primary.serves());
+        let primary = serving.or_else(|| self.view.established_primary(&seen.service))?;
+        (primary.epoch != follows && primary.host != grant.host).then_some(&primary.host)
+    }
+}

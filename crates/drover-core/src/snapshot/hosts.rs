@@ -1,0 +1,68 @@
+//! What a snapshot says of hosts: their state, their addresses and their share of the quorum.
+
+use std::net::IpAddr;
+
+use drover_model::{HostName, HostState};
+
+use super::World;
+
+impl<'a> World<'a> {
+    /// A host that does not say where it is is a domain of its own.
+    pub fn domain(&self, host: &HostName, level: &str) -> String {
+        let location = self.view.specs.hosts.get(host).and_then(|it| it.location.get(level));
+        location.map_or_else(|| host.to_string(), String::clone)
+    }
+
+    pub fn state(&self, host: &HostName) -> HostState {
+        self.hearing.state(self.view, host, self.now)
+    }
+
+    /// It is silent but not yet for `fail_after`, or its daemon is heard and about to report.
+    pub fn is_expected(&self, host: &HostName) -> bool {
+        let silence = self.now.since(self.hearing.silent_since(host));
+        match self.state(host) {
+            HostState::Silent => {
+                silence < self.view.specs.cluster.fail_after() || self.hearing.awaits(host)
+            }
+            HostState::Restarting => {
+                self.hearing.contacts.get(host).is_some_and(|it| !it.standing_in)
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether the store keeps its quorum if this host is switched off.
+    pub fn can_spare(&self, host: &HostName) -> bool {
+        let Some(roster) = &self.view.roster else { return false };
+        let doomed = |name: &HostName| name == host || self.state(name) == HostState::Fencing;
+
+        let left = roster
+            .controls
+            .iter()
+            .filter(|peer| !doomed(&peer.name) && self.holds_store(&peer.name))
+            .count();
+        left >= roster.majority() || roster.controls.iter().all(|peer| peer.name != *host)
+    }
+
+    /// A sound control host other than this one, if those would have a quorum among themselves.
+    pub fn successors(&self, host: &HostName) -> Option<&'a HostName> {
+        let others = self
+            .view
+            .roster
+            .iter()
+            .flat_map(|it| &it.controls)
+            .map(|it| &it.name)
+            .filter(|it| *it != host);
+        let sound: Vec<_> = others.clone().filter(|it| self.holds_store(it)).collect();
+        sound.first().copied().filter(|_| sound.len() > others.count() / 2)
+    }
+
+    /// Whether the host says that its share of the store works.
+    pub fn holds_store(&self, host: &HostName) -> bool {
+        self.hearing.votes_of(host, self.now).is_some_and(|votes| votes.store)
+    }
+
+    pub fn address(&self, host: &HostName) -> Option<IpAddr> {
+        self.view.members.get(host)?.peer.addresses.first().copied()
+    }
+}

@@ -1,0 +1,234 @@
+//! The store's contents at one revision, indexed. Every control host keeps one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
+
+use drover_model::{
+    Aside, Epoch, Event, Freeze, HookName, HostName, HostNames, InstanceId, Part, Scope,
+    ServiceName, Specs,
+};
+use rustc_hash::FxHashMap;
+
+use super::history::History;
+use super::jobs::Docket;
+use super::journal::Journal;
+use crate::protocol::{
+    Call, Chunk, Fence, Grant, Head, Instance, Intent, Invitation, Member, Probe, Revision, Roster,
+    Slate, Told,
+};
+use crate::schedule::{Bookings, Books};
+
+#[derive(Default)]
+pub struct View {
+    pub revision: Revision,
+    pub leader: Option<HostName>,
+    pub term: Revision,
+    pub head: Head,
+    pub head_revision: Revision,
+    pub specs: Arc<Specs>,
+    pub members: BTreeMap<HostName, Member>,
+    pub fences: BTreeMap<HostName, Fence>,
+    pub slates: BTreeMap<HostName, Slate>,
+    pub freezes: BTreeMap<Scope, Freeze>,
+    pub invitations: BTreeMap<String, Invitation>,
+    pub intents: BTreeMap<ServiceName, Intent>,
+    pub instances: BTreeMap<InstanceId, Instance>,
+    pub jobs: Docket,
+    pub calls: BTreeMap<String, Call>,
+    pub told: BTreeMap<HookName, Told>,
+    pub history: History,
+    pub journal: Journal,
+    pub events: BTreeMap<u64, Event>,
+    /// Every chunk in the store, with the contents of those that are not yet part of `specs`.
+    pub chunks: BTreeMap<u64, Option<Chunk>>,
+    /// How many puts and removals it took to build `specs`.
+    pub chunk_entries: usize,
+    pub(super) folded: Range<u64>,
+    /// The bookings in the chunks that the head names as promised.
+    pub promised: Bookings,
+
+    pub books: Books,
+    /// The last revision at which an instance was given room.
+    pub rebooked: Revision,
+    /// The instances that run where they are no longer booked.
+    pub moving: BTreeSet<InstanceId>,
+    pub roster: Option<Roster>,
+    /// The roster has been as it is at least since this revision.
+    pub roster_revision: Revision,
+
+    /// The hosts that may run anything, for all that this incarnation knows.
+    pub unaccounted: BTreeSet<HostName>,
+    pub probing: BTreeSet<ServiceName>,
+    /// Services that are stopped or disabled, or that come after one that is.
+    pub unwanted: BTreeSet<ServiceName>,
+    /// Instances by the host of their booking and of their grant.
+    pub(super) by_host: FxHashMap<HostName, BTreeSet<InstanceId>>,
+    /// Granted instances by the services that they come after.
+    pub(super) by_dependency: FxHashMap<ServiceName, BTreeSet<InstanceId>>,
+}
+
+pub static NO_INTENT: LazyLock<Intent> = LazyLock::new(Intent::default);
+
+impl View {
+    pub fn intent(&self, service: &ServiceName) -> &Intent {
+        self.intents.get(service).unwrap_or(&NO_INTENT)
+    }
+
+    pub fn every_part_of(
+        &self,
+        service: &ServiceName,
+    ) -> impl Iterator<Item = (&InstanceId, &Instance)> + use<'_> {
+        self.instances.range(service.every_instance())
+    }
+
+    pub fn part_of(
+        &self,
+        service: &ServiceName,
+        part: Part,
+    ) -> impl Iterator<Item = (&InstanceId, &Instance)> + use<'_> {
+        let any = service.instance(0);
+        self.instances.range(any.with(part, 0)..=any.with(part, u32::MAX))
+    }
+
+    /// The instances proper.
+    pub fn instances_of(
+        &self,
+        service: &ServiceName,
+    ) -> impl Iterator<Item = (&InstanceId, &Instance)> + use<'_> {
+        self.part_of(service, Part::Main)
+    }
+
+    pub fn primary_of(&self, service: &ServiceName) -> Option<&Grant> {
+        self.part_of(service, Part::Primary).find_map(|(_, its)| its.grant.as_ref())
+    }
+
+    /// The service's grant of that part on the host.
+    pub fn grant_at<'a>(
+        &'a self,
+        service: &ServiceName,
+        part: Part,
+        host: &HostName,
+    ) -> Option<(&'a InstanceId, &'a Grant)> {
+        let any = service.instance(0);
+        let ids = self.by_host.get(host)?.range(any.with(part, 0)..=any.with(part, u32::MAX));
+        ids.filter_map(|id| Some((id, self.instances[id].grant.as_ref()?)))
+            .find(|(_, grant)| grant.host == *host)
+    }
+
+    pub fn grants_of(
+        &self,
+        service: &ServiceName,
+    ) -> impl Iterator<Item = (&InstanceId, &Grant)> + use<'_> {
+        self.instances_of(service).filter_map(|(id, instance)| Some((id, instance.grant.as_ref()?)))
+    }
+
+    /// The instances booked on the host or granted to it.
+    pub fn instances_on(
+        &self,
+        host: &HostName,
+    ) -> impl Iterator<Item = (&InstanceId, &Instance)> + use<'_> {
+        self.by_host
+            .get(host)
+            .into_iter()
+            .flatten()
+            .filter_map(|id| self.instances.get_key_value(id))
+    }
+
+    pub fn grants_on<'a>(
+        &'a self,
+        host: &'a HostName,
+    ) -> impl Iterator<Item = (&'a InstanceId, &'a Grant)> {
+        let granted = self
+            .instances_on(host)
+            .filter_map(|(id, instance)| Some((id, instance.grant.as_ref()?)));
+        granted.filter(move |(_, grant)| grant.host == *host)
+    }
+
+    /// The services that hold a grant and come after this one.
+    pub fn running_dependents(&self, service: &ServiceName) -> BTreeSet<&ServiceName> {
+        self.by_dependency.get(service).into_iter().flatten().map(|id| &id.service).collect()
+    }
+
+    /// The members whose daemons have been heard.
+    pub fn hosts(&self) -> impl Iterator<Item = (&HostName, &Member)> + Clone {
+        self.members.iter().filter(|(_, member)| member.present)
+    }
+
+    pub fn host(&self, name: &HostName) -> Option<&Member> {
+        self.members.get(name).filter(|member| member.present)
+    }
+
+    /// Whether a fence of the host is wanted or under way.
+    pub fn may_be_switched_off(&self, host: &HostName) -> bool {
+        self.fences
+            .get(host)
+            .is_some_and(|fence| fence.proof.is_none() || !fence.attempts.is_empty())
+    }
+
+    /// Where its instances run or have room, with repeats.
+    pub fn hosts_of(&self, service: &ServiceName) -> impl Iterator<Item = &HostName> + use<'_> {
+        self.instances_of(service)
+            .flat_map(|(_, its)| its.booking.iter().chain(its.grant.as_ref().map(|it| &it.host)))
+    }
+
+    pub fn calls_under<'a>(
+        &'a self,
+        prefix: &'a str,
+    ) -> impl Iterator<Item = (&'a String, &'a Call)> {
+        self.calls.range(prefix.to_owned()..).take_while(move |(key, _)| key.starts_with(prefix))
+    }
+
+    pub fn is_leaving(&self, host: &HostName) -> bool {
+        self.members.get(host).is_some_and(|it| it.leaving.is_some() || it.aside.is_some())
+    }
+
+    /// Why a host that is leaving gives up what it runs.
+    pub fn departure(&self, host: &HostName) -> &'static str {
+        match self.aside(host) {
+            Some(Aside::Drained) => "its host is drained",
+            Some(Aside::Maintenance) => "its host is in maintenance",
+            None => "its host is shutting down",
+        }
+    }
+
+    pub fn aside(&self, host: &HostName) -> Option<Aside> {
+        self.members.get(host)?.aside
+    }
+
+    pub fn is_control(&self, host: &HostName) -> bool {
+        self.host(host).is_some_and(|member| member.role.votes())
+    }
+
+    /// How the search for copies stands. A thaw, or a new instance, outdates the last one.
+    pub fn probe(&self, service: &ServiceName) -> Probe {
+        let Intent { probe, probed, .. } = self.intent(service);
+        let instances = self.specs.services.get(service).map_or(0, |spec| spec.target());
+        let outdated = Epoch(probed.start) < self.head.thawed
+            || u64::from(instances) > (probed.end - probed.start).max(1);
+        if *probe == Probe::Done && outdated { Probe::Due } else { *probe }
+    }
+
+    /// Those with a spec, and those of which something is left.
+    pub fn services(&self) -> impl Iterator<Item = &ServiceName> {
+        let placed = self.instances.keys().map(|id| &id.service);
+        self.specs.services.keys().chain(self.intents.keys()).chain(placed)
+    }
+
+    /// Whether storing this would give the instance room that it does not have.
+    pub fn rebooks(&self, id: &InstanceId, instance: Option<&Instance>) -> bool {
+        let booking = instance.and_then(|its| its.booking.as_ref());
+        id.part == Part::Main
+            && booking.is_some()
+            && booking != self.instances.get(id).and_then(|its| its.booking.as_ref())
+    }
+
+    pub fn host_names(&self) -> HostNames<'_> {
+        self.members.keys().chain(self.specs.hosts.keys()).collect()
+    }
+
+    /// The primary that the replicas are to follow: from when it is first up until its grant ends.
+    pub(crate) fn established_primary(&self, service: &ServiceName) -> Option<&Grant> {
+        self.primary_of(service).filter(|grant| grant.epoch == self.intent(service).lineage.epoch)
+    }
+}

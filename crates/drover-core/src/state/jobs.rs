@@ -1,0 +1,143 @@
+//! The stored jobs, indexed so that nothing has to read them all.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use drover_model::{Error, ErrorKind, Job, JobId, JobState, Operation, Request};
+use serde::de::DeserializeOwned;
+
+use super::cluster::View;
+use super::locks::Table;
+use crate::protocol::Revision;
+
+#[derive(Default)]
+pub struct Docket {
+    all: BTreeMap<JobId, (Job, Revision)>,
+    running: BTreeSet<JobId>,
+    /// In the order in which they ended.
+    ended: BTreeSet<(Revision, JobId)>,
+    by_key: BTreeMap<String, JobId>,
+    by_parent: BTreeSet<(JobId, JobId)>,
+    pub(crate) holders: Table<JobId>,
+    /// The pieces of sealed requests, and of long lists of steps.
+    pub(crate) pieces: BTreeMap<u64, String>,
+    needed: BTreeSet<u64>,
+    /// The pieces that no job needs.
+    pub spent: BTreeSet<u64>,
+}
+
+pub(super) fn toggle<T: Ord>(set: &mut BTreeSet<T>, item: T, present: bool) {
+    _ = if present { set.insert(item) } else { set.remove(&item) }
+}
+
+impl Docket {
+    /// Gives what was there before.
+    pub fn set(&mut self, id: JobId, job: Option<Job>, written: Revision) -> Option<Job> {
+        let before = self.all.remove(&id);
+        before.iter().for_each(|(job, written)| self.index(job, *written, false));
+        if let Some(mut job) = job {
+            if !job.step_pieces.is_empty() {
+                job.steps = match &before {
+                    Some((known, _)) if known.step_pieces == job.step_pieces => known.steps.clone(),
+                    _ => self.read(job.step_pieces.clone()).unwrap_or_default(),
+                };
+            }
+            self.index(&job, written, true);
+            self.all.insert(id, (job, written));
+        }
+        before.map(|(job, _)| job)
+    }
+
+    fn index(&mut self, job: &Job, written: Revision, present: bool) {
+        toggle(&mut self.running, job.id, present && job.state == JobState::Running);
+        toggle(&mut self.ended, (written, job.id), present && job.state.has_ended());
+        job.filing.parent.inspect(|parent| toggle(&mut self.by_parent, (*parent, job.id), present));
+        self.holders.set(&job.locks, job.id, present);
+        // The keys of Drover's own jobs come again, and stand for the latest.
+        match self.by_key.get(&job.key) {
+            latest if present && latest <= Some(&job.id) => {
+                _ = self.by_key.insert(job.key.clone(), job.id)
+            }
+            Some(latest) if *latest == job.id => _ = self.by_key.remove(&job.key),
+            _ => {}
+        }
+        let request = match &job.request {
+            Some(Request::Sealed(numbers)) => numbers.clone(),
+            _ => 0..0,
+        };
+        for number in request.chain(job.step_pieces.clone()) {
+            toggle(&mut self.needed, number, present);
+            toggle(&mut self.spent, number, !present && self.pieces.contains_key(&number));
+        }
+    }
+
+    pub fn set_piece(&mut self, number: u64, piece: Option<String>) {
+        toggle(&mut self.spent, number, piece.is_some() && !self.needed.contains(&number));
+        self.pieces.remove(&number);
+        self.pieces.extend(piece.map(|piece| (number, piece)));
+    }
+
+    pub fn get(&self, id: JobId) -> Option<&Job> {
+        self.all.get(&id).map(|(job, _)| job)
+    }
+
+    pub fn find(&self, id: JobId) -> Result<&Job, Error> {
+        self.get(id).ok_or_else(|| {
+            ErrorKind::BadInput.because(format!("there is no job {id}")).or_see("drover job ls")
+        })
+    }
+
+    pub fn with_key(&self, key: &str) -> Option<&Job> {
+        self.get(*self.by_key.get(key)?)
+    }
+
+    pub fn all(&self) -> impl DoubleEndedIterator<Item = &Job> {
+        self.all.values().map(|(job, _)| job)
+    }
+
+    pub fn running(&self) -> impl ExactSizeIterator<Item = &Job> {
+        self.running.iter().map(|id| &self.all[id].0)
+    }
+
+    pub fn ended(&self) -> impl ExactSizeIterator<Item = &Job> {
+        self.ended.iter().map(|(_, id)| &self.all[id].0)
+    }
+
+    pub fn queued(&self) -> usize {
+        self.all.len() - self.running.len() - self.ended.len()
+    }
+
+    pub fn children(&self, parent: JobId) -> impl Iterator<Item = &Job> {
+        let ids = self.by_parent.range((parent, JobId(0))..=(parent, JobId(u64::MAX)));
+        ids.map(|(_, id)| &self.all[id].0)
+    }
+
+    pub fn live_children(&self, parent: JobId) -> impl Iterator<Item = &Job> {
+        self.children(parent).filter(|child| !child.state.has_ended())
+    }
+
+    pub fn ancestors<'a>(&'a self, job: &Job) -> impl Iterator<Item = &'a Job> + Clone + use<'a> {
+        let parent = |job: &Job| self.get(job.filing.parent?);
+        std::iter::successors(parent(job), move |job| parent(job))
+    }
+
+    pub fn request(&self, job: &Job) -> Option<Operation> {
+        match job.request.as_ref()? {
+            Request::Plain(operation) => Some((**operation).clone()),
+            Request::Sealed(numbers) => self.read(numbers.clone()),
+        }
+    }
+
+    fn read<T: DeserializeOwned>(&self, numbers: Range<u64>) -> Option<T> {
+        let pieces = self.pieces.range(numbers).map(|(_, piece)| piece.as_str());
+        serde_json::from_str(&pieces.collect::<String>()).ok()
+    }
+}
+
+/// The keys of the jobs that Drover submits itself begin so.
+pub const OWN: &str = "drover/";
+
+/// The latest of Drover's own jobs on that topic.
+pub fn latest_own<'a>(view: &'a View, topic: &str) -> Option<&'a Job> {
+    view.jobs.with_key(&format!("{OWN}{topic}"))
+}

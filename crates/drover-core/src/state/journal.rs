@@ -1,0 +1,71 @@
+//! Reads the journal, which holds a change that is too wide for one transaction.
+//!
+//! Invariant: from the write that names a journal in the head, the view has all of its records,
+//! however few of them are yet stored under their own keys.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::protocol::{Head, Key, Record, Revision, Write};
+
+type Stored = Vec<(Key, Option<Record>, Revision)>;
+
+#[derive(Default)]
+pub struct Journal {
+    pub pages: BTreeMap<u64, Vec<Write>>,
+    /// The keys for which the view has the journal's record, and ignores the store's.
+    overlaid: BTreeSet<Key>,
+    /// The last revision that did more than stage a page.
+    pub last_change: Revision,
+}
+
+impl Journal {
+    /// Turns what the store has written into what the view is to take in. `head` is the view's.
+    pub fn overlay(
+        &mut self,
+        head: &Head,
+        revision: Revision,
+        records: Stored,
+    ) -> Result<Stored, String> {
+        let mut head = head.clone();
+        let mut taken = Vec::with_capacity(records.len());
+        for (key, record, written) in records {
+            match (key, record) {
+                (Key::Journal(number), Some(Record::Journal(page))) => {
+                    self.pages.insert(number, page);
+                }
+                (Key::Journal(number), _) => _ = self.pages.remove(&number),
+                (key, _) if self.overlaid.contains(&key) => {}
+                (key, record) => {
+                    let mut is_change = true;
+                    if let Some(Record::Head(next)) = &record {
+                        is_change = *next != head;
+                        head = next.clone();
+                        if head.journal.is_none() {
+                            self.overlaid.clear();
+                        }
+                    }
+                    if is_change {
+                        self.last_change = self.last_change.max(written);
+                    }
+                    taken.push((key, record, written));
+                }
+            }
+        }
+        if let Some(cursor) = head.journal.filter(|_| self.overlaid.is_empty()) {
+            for number in 0..cursor.pages {
+                let missing = || format!("the record {} is missing", Key::Journal(number));
+                for (key, record) in self.pages.get(&number).ok_or_else(missing)? {
+                    self.overlaid.insert(key.clone());
+                    taken.push((key.clone(), record.clone(), revision));
+                }
+            }
+        }
+        Ok(taken)
+    }
+
+    /// The writes of the head's journal that are not yet stored under their own keys.
+    pub fn unwritten(&self, head: &Head) -> impl Iterator<Item = &Write> + use<'_> {
+        let cursor = head.journal.unwrap_or_default();
+        self.pages.range(..cursor.pages).flat_map(|(_, page)| page).skip(cursor.written)
+    }
+}

@@ -1,0 +1,23 @@
+//! The contents of the store at one revision, with the indexes that keep each decision local.
+//!
+//! Every control host keeps a copy. Applying a write to it says which services and hosts are dirty.
+
+mod allocations;
+mod cluster;
+mod dependencies;
+mod dirty;
+mod freezes;
+mod history;
+mod jobs;
+mod journal;
+mod locks;
+mod update;
+mod work_queue;
+
+pub use allocations::allocations_in;
+pub use cluster::View;
+pub use dirty::Touched;
+pub use history::{Version, values_of};
+pub use jobs::{OWN, latest_own};
+pub use locks::{Table, holds};
+pub use work_queue::Agenda;

@@ -1,0 +1,312 @@
+//! Takes the writes of the store into the state and its indexes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hash;
+use std::sync::Arc;
+
+use drover_model::{InstanceId, Job, JobId, Program, SpecId, Specs};
+use rustc_hash::FxHashMap;
+
+use super::cluster::{NO_INTENT, View};
+use super::dirty::Touched;
+use crate::protocol::{Instance, Key, Probe, Record, Revision, Roster};
+use crate::schedule::{Books, Fleet};
+
+/// The most programs that hosts are asked to look for.
+const MOST_PROGRAMS: usize = 1000;
+
+impl View {
+    /// Takes in what the store has written. After an error the view is of no use.
+    pub fn apply(
+        &mut self,
+        revision: Revision,
+        records: Vec<(Key, Option<Record>, Revision)>,
+        touched: &mut Touched,
+    ) -> Result<(), String> {
+        let mut records = self.journal.overlay(&self.head, revision, records)?;
+        // A job is read with the pieces that hold its steps.
+        records.sort_by_key(|(key, ..)| !matches!(key, Key::Request(_)));
+        let (mut roster_due, mut wanted_due, mut fleet_due) = (false, false, false);
+        let mut noted = Vec::new();
+        for (key, record, written) in records {
+            // `None` both for a deletion and for a record that does not belong under its key.
+            macro_rules! record {
+                ($variant:ident) => {
+                    record.and_then(|record| {
+                        if let Record::$variant(inner) = record { Some(inner) } else { None }
+                    })
+                };
+            }
+            match key {
+                Key::Leader => (self.leader, self.term) = (record!(Leader), written),
+                Key::Head => {
+                    let before =
+                        std::mem::replace(&mut self.head, record!(Head).unwrap_or_default());
+                    self.head_revision = written;
+                    if before.promised != self.head.promised {
+                        self.promised.clear();
+                    }
+                    touched.surroundings |= before.queue != self.head.queue;
+                    roster_due |= before.incarnation != self.head.incarnation;
+                    if (before.leases_suspended, before.thawed)
+                        != (self.head.leases_suspended, self.head.thawed)
+                    {
+                        touched.everything();
+                    }
+                }
+                Key::Chunk(number) => drop(set(&mut self.chunks, number, record!(Chunk).map(Some))),
+                Key::Invitation(digest) => {
+                    _ = set(&mut self.invitations, digest, record!(Invitation))
+                }
+                Key::Event(number) => drop(set(&mut self.events, number, record!(Event))),
+                Key::Instance(id) => {
+                    let instance = record!(Instance);
+                    if self.rebooks(&id, instance.as_ref()) {
+                        self.rebooked = self.rebooked.max(written);
+                    }
+                    self.set_instance(id, instance, touched)
+                }
+                Key::Member(host) => {
+                    self.touch_host(&host, touched);
+                    let member = record!(Member);
+                    let both = [member.as_ref().filter(|it| it.present), self.host(&host)];
+                    fleet_due |=
+                        differs(both, |it| (it.role, &it.facts, it.leaving.is_some(), it.aside));
+                    roster_due |= differs(both, |it| (it.role, &it.peer, it.accounted));
+                    member.iter().for_each(|member| self.books.note_vitals(&host, &member.vitals));
+                    set(&mut self.members, host, member);
+                }
+                Key::Attributes(host) => {
+                    self.touch_host(&host, touched);
+                    set(&mut self.slates, host, record!(Attributes));
+                }
+                Key::Freeze(scope) => {
+                    match scope.service() {
+                        Some(service) => self.touch_service(service, touched),
+                        None => touched.everything(),
+                    }
+                    noted.extend(scope.service().cloned());
+                    fleet_due |= scope.service().is_none();
+                    set(&mut self.freezes, scope, record!(Freeze));
+                }
+                Key::Fence(host) => {
+                    self.touch_host(&host, touched);
+                    set(&mut self.fences, host, record!(Fence));
+                }
+                Key::Service(service) => {
+                    let before = set(&mut self.intents, service.clone(), record!(Service))
+                        .unwrap_or_default();
+                    wanted_due |= before.stopped != self.intent(&service).stopped;
+                    if before.marks != self.intent(&service).marks {
+                        self.touch_with_followers(&service, touched);
+                    }
+                    touched.all_hosts |= before.probe != self.intent(&service).probe;
+                    self.touch_service(&service, touched);
+                    noted.push(service.clone());
+                    match self.intent(&service).probe {
+                        Probe::Running(_) | Probe::Watching(_) => self.probing.insert(service),
+                        Probe::Due | Probe::Done => self.probing.remove(&service),
+                    };
+                }
+                Key::Job(id) => self.set_job(id, record!(Job), written, touched),
+                Key::Request(number) => self.jobs.set_piece(number, record!(Request)),
+                Key::Journal(_) => {}
+                Key::Told(hook) => _ = set(&mut self.told, hook, record!(Told)),
+                Key::Call(key) => {
+                    let call = record!(Call);
+                    touched
+                        .hosts
+                        .extend(call.iter().chain(self.calls.get(&key)).map(|it| it.host.clone()));
+                    set(&mut self.calls, key, call);
+                }
+            }
+        }
+        self.revision = revision;
+        let specs_changed = self.fold_chunks(touched)?;
+        if specs_changed || wanted_due {
+            let unwanted = self.unwanted_under(&self.specs);
+            for service in unwanted.symmetric_difference(&self.unwanted) {
+                self.touch_with_followers(service, touched);
+                noted.push(service.clone());
+            }
+            self.unwanted = unwanted;
+        }
+        if specs_changed || fleet_due {
+            let joined = self.hosts().map(|(host, it)| (host.clone(), (it.role, it.facts.clone())));
+            self.books = self
+                .books_of(Fleet::new(self.specs.clone(), Some(Arc::new(joined.collect()))).into());
+        }
+        for service in noted {
+            let (frozen, stopped) =
+                (self.is_partly_frozen(&service), self.unwanted.contains(&service));
+            self.books.note(
+                &service,
+                self.intents.get(&service).unwrap_or(&NO_INTENT),
+                frozen,
+                stopped,
+            );
+        }
+        if roster_due {
+            let behind = self.hosts().filter(|(_, it)| it.accounted < self.head.incarnation);
+            let behind: BTreeSet<_> = behind.map(|(host, _)| host.clone()).collect();
+            if behind != self.unaccounted {
+                self.unaccounted = behind;
+                touched.everything();
+            }
+        }
+        if specs_changed || roster_due {
+            let voters = self.hosts().filter(|(_, member)| member.role.votes());
+            let controls: Vec<_> = voters.map(|(_, member)| member.peer.clone()).collect();
+            let programs = match &self.roster {
+                Some(roster) if !specs_changed => roster.programs.clone(),
+                _ => Self::programs(&self.specs),
+            };
+            let roster = (!controls.is_empty()).then(|| Roster {
+                controls,
+                settings: self.specs.cluster.clone(),
+                programs,
+                incarnation: self.head.incarnation,
+            });
+            touched.all_hosts |= roster != self.roster;
+            if roster != self.roster {
+                (self.roster, self.roster_revision) = (roster, revision);
+            }
+        }
+        Ok(())
+    }
+
+    fn programs(specs: &Specs) -> Arc<BTreeSet<Program>> {
+        let all: BTreeSet<_> =
+            specs.own_services().flat_map(|it| Program::needed_by(&it.resources)).collect();
+        Arc::new(all.into_iter().take(MOST_PROGRAMS).collect())
+    }
+
+    fn set_job(&mut self, id: JobId, job: Option<Job>, written: Revision, touched: &mut Touched) {
+        let before = self.jobs.set(id, job, written);
+        let job = self.jobs.get(id);
+        for service in job.into_iter().chain(&before).flat_map(Job::commanded) {
+            self.touch_service(service, touched);
+        }
+        if let Some(before) =
+            before.filter(|it| job.is_none_or(|job| job.locks != it.locks || job.state != it.state))
+        {
+            touched.surroundings |= !before.state.has_ended();
+            touched.locks.extend(before.locks.into_iter().map(|it| it.lock));
+        }
+        touched.jobs.insert(id);
+    }
+
+    fn set_instance(&mut self, id: InstanceId, instance: Option<Instance>, touched: &mut Touched) {
+        let before = set(&mut self.instances, id.clone(), instance.clone());
+        let booking = instance.as_ref().and_then(|its| its.booking.as_ref());
+        self.books.record(&id, booking);
+        match instance.as_ref().and_then(|its| its.grant.as_ref()) {
+            Some(grant) if Some(&grant.host) != booking => self.moving.insert(id.clone()),
+            _ => self.moving.remove(&id),
+        };
+        for (instance, listed) in [(before, false), (instance, true)] {
+            let Some(Instance { booking, grant, .. }) = instance else { continue };
+            if let Some(grant) = grant {
+                grant
+                    .terms
+                    .after
+                    .into_iter()
+                    .for_each(|after| list(&mut self.by_dependency, after, &id, listed));
+                list(&mut self.by_host, grant.host.clone(), &id, listed);
+                touched.hosts.insert(grant.host);
+            }
+            booking.into_iter().for_each(|host| list(&mut self.by_host, host, &id, listed));
+        }
+        self.touch_with_followers(&id.service, touched);
+        // The orders of a promotable service tell each replica of the others.
+        if self
+            .specs
+            .services
+            .get(&id.service)
+            .is_some_and(|it| it.topology == drover_model::Topology::Promotable)
+        {
+            self.touch_service(&id.service, touched);
+        }
+        touched.surroundings = true;
+    }
+
+    /// Brings `specs` up to the head's pointer.
+    fn fold_chunks(&mut self, touched: &mut Touched) -> Result<bool, String> {
+        let wanted = self.head.chunks.clone();
+        if wanted == self.folded {
+            return Ok(false);
+        }
+        // The books are made anew after this, and would keep the specs from changing in place.
+        self.books = Books::default();
+        let mut everything = wanted.start != self.folded.start;
+        if everything {
+            (self.specs, self.chunk_entries, self.history) = Default::default();
+        }
+        for number in wanted.start.max(self.folded.end)..wanted.end {
+            let chunk = self.chunks.get_mut(&number).and_then(Option::take);
+            let chunk =
+                chunk.ok_or_else(|| format!("the record {} is missing", Key::Chunk(number)))?;
+            for id in chunk.put.iter().map(|spec| spec.id()).chain(chunk.remove.iter().cloned()) {
+                self.chunk_entries += 1;
+                match id {
+                    SpecId::Cluster
+                    | SpecId::Group(_)
+                    | SpecId::Size(_)
+                    | SpecId::Pool(_)
+                    | SpecId::Volume(_)
+                    | SpecId::Secret(_)
+                    | SpecId::Config(_) => everything = true,
+                    SpecId::Hook(_) => {}
+                    // Its labels decide whom the others copy to, and which probes it gets.
+                    SpecId::Host(host) => {
+                        touched.all_hosts = true;
+                        self.touch_host(&host, touched)
+                    }
+                    SpecId::Service(service) => {
+                        touched.all_hosts |= self.probing.contains(&service);
+                        self.touch_service(&service, touched)
+                    }
+                }
+            }
+            self.promised
+                .extend(chunk.book.into_iter().filter(|_| self.head.promised.contains(&number)));
+            let specs = Arc::make_mut(&mut self.specs);
+            chunk.remove.iter().for_each(|id| specs.remove(id));
+            chunk.remove.iter().for_each(|id| self.history.forget(id));
+            chunk.past.into_iter().for_each(|past| self.history.add(past));
+            // A copy has none of the spare room that parsing leaves in each list.
+            chunk.put.iter().for_each(|spec| specs.insert(spec.clone()));
+        }
+        self.folded = wanted;
+        if everything {
+            touched.everything();
+        }
+        Ok(true)
+    }
+}
+
+fn differs<'a, T, P: PartialEq>([one, other]: [Option<&'a T>; 2], part: fn(&'a T) -> P) -> bool {
+    one.map(part) != other.map(part)
+}
+
+fn set<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) -> Option<V> {
+    match value {
+        Some(value) => map.insert(key, value),
+        None => map.remove(&key),
+    }
+}
+
+fn list<K: Eq + Hash>(
+    index: &mut FxHashMap<K, BTreeSet<InstanceId>>,
+    key: K,
+    id: &InstanceId,
+    listed: bool,
+) {
+    let mut ids = index.remove(&key).unwrap_or_default();
+    if listed {
+        ids.insert(id.clone())
+    } else {
+        ids.remove(id)
+    };
+    index.extend((!ids.is_empty()).then_some((key, ids)));
+}
