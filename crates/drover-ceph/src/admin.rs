@@ -2,12 +2,13 @@
 
 use std::fs;
 
+use drover_import::{items, text};
 use serde_json::Value as Json;
 use tempfile::TempDir;
 
+use crate::errors::{Result, cannot, not_yet};
+use crate::host::RUN;
 use crate::install::Install;
-use crate::node::RUN;
-use crate::{Result, cannot, items, not_yet, text};
 
 /// The user as which Drover asks `ok-to-stop` and sets `noout` on a daemon's own host.
 pub const HELPER: &str = "client.drover";

@@ -3,7 +3,10 @@
 //! A mon's or a mgr's host can use `ceph orch`, and so may ask for all that `ceph orch` does. The
 //! keeper's host may only have the specs carried out, and an OSD's host only have its new OSD deployed.
 
-use drover_model::*;
+use drover_model::{
+    Config, ConfigName, DiskTask, Duty, HostChange, HostName, Job, JobId, Operation, Procedure,
+    SecretRef, ServiceName, Spec, SpecId, Specs,
+};
 
 use crate::render::GATE_HOOK;
 use crate::state::{Daemon, Estate, NAMESPACE, RECORD, own};

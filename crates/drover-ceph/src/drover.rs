@@ -3,15 +3,21 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use drover_api::*;
+use drover_api::{
+    Call, Client, DISKS, DiskQuery, HOST_FACTS, HostQuery, Inventory, JOBS, JobQuery, LOCKS, SPECS,
+    STATUS, Seen,
+};
 use drover_import::cephadm::Kind;
-use drover_model::*;
+use drover_model::{
+    Contention, Disk, ErrorKind, HostFacts, HostName, Job, JobId, LockLevel, Operation, Receipt,
+    Spec, Submission,
+};
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 
+use crate::errors::{Result, failed, not_yet};
 use crate::state::Estate;
-use crate::{Result, failed, not_yet};
 
 const AT_ONCE: usize = 32;
 /// For an election, or the restart of a daemon.

@@ -6,8 +6,9 @@ use std::process::Command;
 use drover_host::{clean_command, is_installed};
 use serde::{Deserialize, Serialize};
 
-use crate::version::{self, Version};
-use crate::{Result, cannot, failed, not_yet};
+use crate::errors::{Result, cannot, failed, not_yet};
+use crate::version::Version;
+use crate::{host, version};
 
 /// The prefix of installed packages, which is a path, or else a container image.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,7 +75,7 @@ impl Install {
             "run --rm --network=host --ipc=host --privileged --entrypoint=timeout".split(' '),
         );
         for folder in [
-            crate::node::RUN,
+            host::RUN,
             "/var/lib/ceph",
             "/var/log/ceph",
             "/run/ceph",

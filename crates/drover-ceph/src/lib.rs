@@ -8,11 +8,13 @@
 mod admin;
 mod authority;
 mod drover;
+mod errors;
+mod host;
 mod install;
-mod keeper;
 mod node;
 mod orch;
 mod plan;
+mod reconciler;
 mod render;
 mod serve;
 mod state;
@@ -22,34 +24,8 @@ mod tests;
 mod version;
 mod work;
 
-use drover_import::{items, text};
-use drover_model::{Error, ErrorKind};
-
-pub use self::authority::{Asker, has_orchestrator};
-pub use self::drover::Drover;
-pub use self::node::Internal;
-pub use self::orch::{Answer, Request, apply, import, mon_hosts, portrait};
-pub use self::version::parse as parse_version;
-
-type Result<T = ()> = std::result::Result<T, Error>;
-
-fn refused(why: impl ToString) -> Error {
-    ErrorKind::Refused.because(why)
-}
-
-fn failed(why: impl ToString) -> Error {
-    ErrorKind::Failed.because(why)
-}
-
-fn bad(why: impl ToString) -> Error {
-    ErrorKind::BadInput.because(why)
-}
-
-/// A task that gives this is run again.
-fn not_yet(why: impl ToString) -> Error {
-    ErrorKind::Unavailable.because(why)
-}
-
-fn cannot<E: std::fmt::Display>(what: impl std::fmt::Display) -> impl FnOnce(E) -> Error {
-    move |error| failed(format!("cannot {what}: {error}"))
-}
+pub use authority::{Asker, has_orchestrator};
+pub use drover::Drover;
+pub use node::Internal;
+pub use orch::{Answer, Request, apply, import, mon_hosts, portrait};
+pub use version::parse as parse_version;

@@ -11,8 +11,10 @@ use serde_json::{Value, json};
 use tokio::net::{TcpListener, UnixListener};
 use tokio::task::spawn_blocking;
 
-use crate::node::{RUN, make_folder, variable};
-use crate::{Drover, Request, Result, bad, cannot, refused};
+use crate::drover::Drover;
+use crate::errors::{Result, bad, cannot, refused};
+use crate::host::{RUN, make_folder, variable};
+use crate::orch::Request;
 
 /// The token lets its holder do what `ceph orch` does, and nothing else.
 pub fn gateway(drover: &Drover, mgr: &str) -> Result {

@@ -5,21 +5,24 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use drover_import::cephadm::{Kind, ServiceSpec};
-use drover_model::{self as model, *};
+use drover_model as model;
+use drover_model::{
+    Aside, Config, Disk, Error, Host, HostName, HostState, NO_SCHEDULE, Role, Scope, Secret,
+    SecretText, ServiceStatus, Spec, Specs, State,
+};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::errors::{Result, bad, cannot, not_yet, refused};
+use crate::host;
 use crate::install::Install;
-use crate::{Result, bad, cannot, not_yet, refused};
+use crate::version::CEPH_TYPES;
 
 pub const NAMESPACE: &str = "ceph";
 /// The key of a Config that holds one of the records below.
 pub const RECORD: &str = "record.json";
-/// Ceph's own daemons, in the order of an upgrade.
-pub const CEPH_TYPES: [&str; 10] =
-    ["mgr", "mon", "crash", "osd", "mds", "rgw", "rbd-mirror", "cephfs-mirror", "iscsi", "nfs"];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Settings {
@@ -220,7 +223,7 @@ impl Daemon {
 
     /// Holds its config and keys while it runs.
     pub fn folder(&self) -> String {
-        format!("{}/{}", crate::node::RUN, self.name())
+        format!("{}/{}", host::RUN, self.name())
     }
 
     pub fn socket(&self) -> String {

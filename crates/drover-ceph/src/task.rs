@@ -2,15 +2,16 @@
 
 use std::fmt;
 
-use drover_model::*;
+use drover_import::cephadm::Method;
+use drover_model::{Duty, HostName, Operation, Procedure, Span, listed, word};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::Result;
+use crate::errors::Result;
 use crate::install::Install;
-use crate::plan::Layout;
-use crate::state::{Daemon, Estate, own};
+use crate::state::{Daemon, Estate, Part, own};
 
+pub const MIB: u64 = 1 << 20;
 /// Whatever writes the records of daemons holds this lock.
 pub const LOCK: &str = "ceph";
 /// The variable in which a task gets the one keyring that it needs.
@@ -201,5 +202,32 @@ impl Estate {
 
     pub fn job(&self, title: &str, tasks: &[Task]) -> Result<Operation> {
         Ok(procedure(title, LOCK, self.duties(tasks)?))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Layout {
+    pub service: String,
+    pub host: HostName,
+    /// It tells apart the OSDs that share a disk.
+    pub number: usize,
+    /// The data comes first.
+    pub parts: Vec<Part>,
+    pub class: Option<String>,
+    pub encrypted: bool,
+    pub method: Option<Method>,
+}
+
+impl fmt::Display for Layout {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let each = self.parts.iter().map(|it| {
+            let size = it.size.map(|it| format!("{} MiB of ", it / MIB)).unwrap_or_default();
+            format!(
+                "{} on {size}{}",
+                it.role.strip_prefix("block.").unwrap_or("data"),
+                it.path.display()
+            )
+        });
+        out.write_str(&listed(each))
     }
 }

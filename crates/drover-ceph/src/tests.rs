@@ -1,17 +1,21 @@
 //! The planner, the renderer and the version gates, on made-up hosts.
 
 use drover_import::cephadm::Documents;
-use drover_model::*;
+use drover_model::{
+    Disk, ErrorKind, Host, HostState, Operation, Source, Specs, load, load_with, to_yaml,
+};
 use serde_json::json;
 
+use crate::authority::Asker;
+use crate::errors::failed;
 use crate::install::Install;
 use crate::orch::{admit, preview};
 use crate::plan::{Drift, drift, plan};
-use crate::render;
 use crate::state::{Daemon, Estate, Member, Osd, Stored};
 use crate::task::Task;
 use crate::version::{laggard, may_reach, parse, releases};
 use crate::work::{osds_listed, prepare_command, retire_unit};
+use crate::{render, task};
 
 fn disk(name: &str, gibibytes: u64, model: &str) -> Disk {
     let (path, id) = (format!("/dev/{name}").into(), Some(name.into()));
@@ -350,7 +354,7 @@ fn an_adopted_daemons_unit_is_stopped_before_it_is_masked() {
             if !verb.starts_with("is-") {
                 orders.push(verb.to_owned());
             } else if verb != holds {
-                return Err(crate::failed("no"));
+                return Err(failed("no"));
             }
             Ok(())
         });
@@ -416,7 +420,7 @@ fn an_agent_may_ask_only_for_what_its_daemons_need() {
     // h1 is making an OSD, h2 has the mon, and h3 runs the keeper.
     let allowed = |operation: Operation| {
         let may_ask = |name: &&str| {
-            let asker = crate::Asker {
+            let asker = Asker {
                 host: &name.parse().unwrap(),
                 duties: making.iter().filter(|_| *name == "h1").collect(),
                 runs: &|service| *name == "h3" && service.as_str() == "ceph/keeper",
@@ -431,11 +435,7 @@ fn an_agent_may_ask_only_for_what_its_daemons_need() {
     let deploying = |host: &str, admin: &str| {
         let osd = Daemon::new("osd", "0", "osd.a", &host.parse().unwrap(), &Install::default());
         let duty = |task: &Task| task.duty(&it, &[admin.parse().unwrap()]).unwrap();
-        crate::task::procedure(
-            "deploy",
-            "ceph.h1",
-            Task::launch(&osd, true).iter().map(duty).collect(),
-        )
+        task::procedure("deploy", "ceph.h1", Task::launch(&osd, true).iter().map(duty).collect())
     };
     let stop = |service: &str| Operation::Stop { service: service.parse().unwrap() };
     assert_eq!(allowed(deploying("h1", "h2")), "h1 h2");

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::fmt;
 
+use drover_import::text;
 use serde_json::Value as Json;
 
-use crate::state::CEPH_TYPES;
-use crate::{Result, failed, not_yet, refused, text};
+use crate::errors::{Result, failed, not_yet, refused};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(pub u32, u32, u32);
@@ -100,3 +100,7 @@ pub fn laggard<'a>(
         .into_iter()
         .find(|(kind, now)| *now != target && earlier().any(|it| it == kind)))
 }
+
+/// Ceph's own daemons, in the order of an upgrade.
+pub const CEPH_TYPES: [&str; 10] =
+    ["mgr", "mon", "crash", "osd", "mds", "rgw", "rbd-mirror", "cephfs-mirror", "iscsi", "nfs"];

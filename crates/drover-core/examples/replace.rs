@@ -7,9 +7,12 @@
 use std::error::Error;
 use std::time::Instant;
 
-use drover_core::schedule::Books;
 use drover_model::Source;
 use drover_place::Limit;
+
+use drover_core::schedule::placement;
+
+use drover_core::schedule::survival;
 
 const HOSTS_TRIED: usize = 101;
 
@@ -18,9 +21,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (began, limit) = (Instant::now(), Limit { work: u64::MAX, stop: None, threads: 1 });
     let loaded = drover_model::load(&[Source { bytes: std::fs::read(&name)?, name }]);
     let specs = loaded.map_err(|errors| errors[0].to_string())?.specs;
-    let mut books = Books::of_files(specs.into_iter().collect())?;
+    let mut books = placement::of_files(specs.into_iter().collect())?;
     let read = began.elapsed();
-    if !books.place(limit)?.placed {
+    if !placement::place(&mut books, limit)?.placed {
         return Err("the fleet cannot be placed".into());
     }
     println!("read in {read:.1?}, and placed in {:.1?}", began.elapsed() - read);
@@ -29,7 +32,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (mut times, mut stranded) = (Vec::new(), 0);
     for host in hosts.iter().step_by(hosts.len().div_ceil(HOSTS_TRIED).max(1)) {
         let began = Instant::now();
-        stranded += books.clone().lose_host(host, limit)?.stranded.len();
+        stranded += survival::lose_host(&mut books.clone(), host, limit)?.stranded.len();
         times.push(began.elapsed());
     }
     times.sort();

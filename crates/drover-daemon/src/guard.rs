@@ -12,12 +12,10 @@ use rustix::process::{Pid, Signal, kill_process};
 use tokio::net::UnixListener;
 use tokio::sync::{mpsc, watch};
 
-use crate::frame::{self, Frame};
-use crate::home::{GUARD_SOCKET, Home, ROSTER, spawn_and_reap};
-use crate::links::Uplinks;
-use crate::listen::accept;
-use crate::tls::Tls;
-use crate::{OrCannot, receive_until, turn_now};
+use crate::clock::{receive_until, turn_now};
+use crate::errors::OrCannot;
+use crate::links::{Frame, Uplinks, accept, frame};
+use crate::state_dir::{GUARD_SOCKET, Home, ROSTER, Tls, spawn_and_reap};
 
 /// The daemon that is connected now.
 type Daemon = Option<(Option<Pid>, mpsc::Sender<Frame>)>;

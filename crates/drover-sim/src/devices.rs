@@ -9,7 +9,11 @@ use drover_model::{
     DeviceId, Epoch, Failure, FenceDevice, FenceKind, Power, PowerTask, ProbeAnswer,
 };
 
+use crate::faults;
+use crate::machine;
 use crate::oracle::Excuse;
+use crate::oracle::fencing;
+use crate::oracle::overlap;
 use crate::simulation::{Id, Life, Simulation};
 use crate::{Conduct, Fault};
 
@@ -31,176 +35,172 @@ fn true_kind(device: &FenceDevice) -> FenceKind {
     }
 }
 
-impl Simulation<'_> {
-    /// A device that is faulty in the records from which the run began stays so.
-    fn conduct_of(&self, host: Id, devices: &[FenceDevice]) -> Option<Conduct> {
-        let faults = &self.machines[host].member.device_faults;
-        let known = devices.iter().find_map(|device| faults.get(&device.id()));
-        let known = known.map(|fault| match fault {
-            DeviceFault::Lied { .. } => Conduct::Lie,
-            DeviceFault::Failing(_) | DeviceFault::NotInstalled => Conduct::Fail,
-        });
-        self.find(
-            host,
-            |fault| if let Fault::Fence(conduct) = fault { Some(*conduct) } else { None },
-        )
-        .or(known)
-    }
+/// A device that is faulty in the records from which the run began stays so.
+fn conduct_of(sim: &Simulation<'_>, host: Id, devices: &[FenceDevice]) -> Option<Conduct> {
+    let faults = &sim.machines[host].member.device_faults;
+    let known = devices.iter().find_map(|device| faults.get(&device.id()));
+    let known = known.map(|fault| match fault {
+        DeviceFault::Lied { .. } => Conduct::Lie,
+        DeviceFault::Failing(_) | DeviceFault::NotInstalled => Conduct::Fail,
+    });
+    faults::find(
+        sim,
+        host,
+        |fault| if let Fault::Fence(conduct) = fault { Some(*conduct) } else { None },
+    )
+    .or(known)
+}
 
-    fn is_latched(&self, host: Id, device: &FenceDevice) -> bool {
-        self.devices.latched.contains(&(host, self.machines[host].boot, device.id()))
-    }
+fn is_latched(sim: &Simulation<'_>, host: Id, device: &FenceDevice) -> bool {
+    sim.devices.latched.contains(&(host, sim.machines[host].boot, device.id()))
+}
 
-    pub fn probe_device(&mut self, executor: Id, ticket: Ticket, task: PowerTask) {
-        let (target, life) = (self.ids[&task.host], self.daemon_life(executor));
-        let conduct = self.conduct_of(target, &task.devices);
-        let Some(device) = task.devices.into_iter().next() else { return };
-        let takes = if conduct == Some(Conduct::Hang) { device.timeout() } else { PROBE_TIME };
-        let asked = self.now;
-        self.after(takes, move |world| {
-            let answer = match conduct {
-                Some(Conduct::Hang) => {
-                    ProbeAnswer::Failed(Failure::new("the fence agent timed out"))
-                }
-                Some(Conduct::Fail) => {
-                    ProbeAnswer::Failed(Failure::new("the fence agent exited with code 1"))
-                }
-                _ if device.verify == Some(false) => ProbeAnswer::Reachable,
-                Some(Conduct::Lie) => ProbeAnswer::Off,
-                _ if world.is_latched(target, &device) => ProbeAnswer::Off,
-                _ if world.machines[target].powered => ProbeAnswer::On,
-                _ => ProbeAnswer::Off,
-            };
-            if world.daemon_life(executor) == life {
-                world.audit_probe(executor, target, device.id(), asked, &answer);
-                world.tell_daemon(executor, Duration::ZERO, Input::Probed { ticket, answer });
+pub fn probe_device(sim: &mut Simulation<'_>, executor: Id, ticket: Ticket, task: PowerTask) {
+    let (target, life) = (sim.ids[&task.host], machine::daemon_life(sim, executor));
+    let conduct = conduct_of(sim, target, &task.devices);
+    let Some(device) = task.devices.into_iter().next() else { return };
+    let takes = if conduct == Some(Conduct::Hang) { device.timeout() } else { PROBE_TIME };
+    let asked = sim.now;
+    sim.after(takes, move |world| {
+        let answer = match conduct {
+            Some(Conduct::Hang) => ProbeAnswer::Failed(Failure::new("the fence agent timed out")),
+            Some(Conduct::Fail) => {
+                ProbeAnswer::Failed(Failure::new("the fence agent exited with code 1"))
             }
-        });
-    }
-
-    pub fn switch(
-        &mut self,
-        executor: Id,
-        attempt: Option<Epoch>,
-        launch_by: Moment,
-        task: PowerTask,
-    ) {
-        let (target, life) = (self.ids[&task.host], self.daemon_life(executor));
-        let host = task.host.clone();
-        let answer = move |result| Input::Switched { host, attempt, result };
-        if self.machines[executor].clock(self.now) >= launch_by {
-            self.reach("a fence is not launched after a stall");
-            return self.tell_daemon(
-                executor,
-                Duration::ZERO,
-                answer(Err(Failure::new("the daemon stalled"))),
-            );
-        }
-        let limit = task.devices.iter().map(FenceDevice::timeout).max().unwrap_or_default();
-        let conduct = self.conduct_of(target, &task.devices);
-        let is_half_done = task.power == Power::Off && self.has(target, &Fault::FenceHalfDone);
-        let takes = match conduct {
-            Some(Conduct::Hang) => limit,
-            Some(Conduct::Late) => limit / 2 + self.up_to(limit / 2),
-            _ => self.millis(200),
+            _ if device.verify == Some(false) => ProbeAnswer::Reachable,
+            Some(Conduct::Lie) => ProbeAnswer::Off,
+            _ if is_latched(world, target, &device) => ProbeAnswer::Off,
+            _ if world.machines[target].powered => ProbeAnswer::On,
+            _ => ProbeAnswer::Off,
         };
-        let (boot, launched) = (self.machines[target].boot, self.oracle.epoch);
-        let began = self.now;
-        if task.power == Power::Off {
-            self.audit_fence(target);
+        if machine::daemon_life(world, executor) == life {
+            fencing::audit_probe(world, executor, target, device.id(), asked, &answer);
+            machine::tell_daemon(world, executor, Duration::ZERO, Input::Probed { ticket, answer });
         }
-        // The device has the command now, and carries it out whatever becomes of the executor.
-        self.after(takes, move |world| {
-            let kind = task.devices.iter().map(true_kind).max().unwrap_or(FenceKind::Inert);
-            let mut result = Ok(kind);
-            // Like a real agent, it does nothing for an `off` if its status is "off" already.
-            let is_off_already = |device: &FenceDevice| {
-                world.is_latched(target, device) && device.kind().fencing_action() == "off"
-            };
-            match (conduct, task.power) {
-                (Some(Conduct::Hang), _) => result = Err(Failure::new("the fence agent timed out")),
-                (Some(Conduct::Fail), _) => {
-                    result = Err(Failure::new("the fence agent exited with code 1"))
-                }
-                (Some(Conduct::Lie), Power::Off) => {
-                    world.audit_lie(target, &task.devices, kind, began, launched)
-                }
-                (Some(Conduct::Lie), Power::On) => {}
-                (_, Power::On) if world.has(target, &Fault::Destroy) => {
-                    result = Err(Failure::new("it is broken"))
-                }
-                (_, Power::On) => world.power_on(target),
-                (_, Power::Off) if kind == FenceKind::Inert => {}
-                (_, Power::Off) if kind == FenceKind::Path => {
-                    world.excuse(target, Excuse::Path, launched)
-                }
-                (_, Power::Off)
-                    if kind == FenceKind::PoisonPill && task.devices.iter().all(is_off_already) => {
-                }
-                (_, Power::Off) if is_half_done => {
-                    world.reach("a fence is left half done");
-                    result = Err(Failure::new("the fence agent was cut short"));
-                    // A message is written and not yet obeyed, or one outlet of several goes off.
-                    if kind == FenceKind::PoisonPill || task.devices.len() > 1 {
-                        let boot = world.machines[target].boot;
-                        world.devices.latched.insert((target, boot, task.devices[0].id()));
-                    } else {
-                        world.audit_off(target, launched);
-                        world.power_off(target);
-                    }
-                }
-                (_, Power::Off) => {
-                    if world.daemon_life(executor) != life {
-                        world.reach("an off lands after its executor is gone");
-                    }
-                    if world.machines[target].powered && world.machines[target].boot != boot {
-                        world.reach("an off lands on a host that has rebooted");
-                    }
-                    if task.devices.iter().any(|device| world.is_latched(target, device)) {
-                        world.reach("a half-done fence is completed");
-                    }
-                    if conduct == Some(Conduct::Late) {
-                        world.note(
-                            "truth",
-                            format!("a late off reaches {}", world.machines[target].name()),
-                        );
-                    }
-                    world.audit_off(target, launched);
-                    let was_on = world.machines[target].powered;
-                    world.power_off(target);
-                    if kind == FenceKind::PoisonPill && was_on {
-                        world.power_on(target);
-                    }
-                }
-            }
-            if world.daemon_life(executor) == life {
-                world.tell_daemon(executor, Duration::ZERO, answer(result));
-            }
-        });
-    }
+    });
+}
 
-    /// With a timeout, this arms it too.
-    pub fn feed_watchdog(&mut self, host: Id, timeout: Option<Duration>) {
-        let Some(timeout) = timeout.or(self.machines[host].watchdog.map(|(timeout, _)| timeout))
-        else {
-            return;
+pub fn switch(
+    sim: &mut Simulation<'_>,
+    executor: Id,
+    attempt: Option<Epoch>,
+    launch_by: Moment,
+    task: PowerTask,
+) {
+    let (target, life) = (sim.ids[&task.host], machine::daemon_life(sim, executor));
+    let host = task.host.clone();
+    let answer = move |result| Input::Switched { host, attempt, result };
+    if sim.machines[executor].clock(sim.now) >= launch_by {
+        sim.reach("a fence is not launched after a stall");
+        return machine::tell_daemon(
+            sim,
+            executor,
+            Duration::ZERO,
+            answer(Err(Failure::new("the daemon stalled"))),
+        );
+    }
+    let limit = task.devices.iter().map(FenceDevice::timeout).max().unwrap_or_default();
+    let conduct = conduct_of(sim, target, &task.devices);
+    let is_half_done = task.power == Power::Off && faults::has(sim, target, &Fault::FenceHalfDone);
+    let takes = match conduct {
+        Some(Conduct::Hang) => limit,
+        Some(Conduct::Late) => limit / 2 + sim.up_to(limit / 2),
+        _ => sim.millis(200),
+    };
+    let (boot, launched) = (sim.machines[target].boot, sim.oracle.epoch);
+    let began = sim.now;
+    if task.power == Power::Off {
+        fencing::audit_fence(sim, target);
+    }
+    // The device has the command now, and carries it out whatever becomes of the executor.
+    sim.after(takes, move |world| {
+        let kind = task.devices.iter().map(true_kind).max().unwrap_or(FenceKind::Inert);
+        let mut result = Ok(kind);
+        // Like a real agent, it does nothing for an `off` if its status is "off" already.
+        let is_off_already = |device: &FenceDevice| {
+            is_latched(world, target, device) && device.kind().fencing_action() == "off"
         };
-        let fed = self.next_serial();
-        self.machines[host].watchdog = Some((timeout, fed));
-        // Every other host has a device that fires only on its second expiry.
-        self.after(timeout * (1 + host as u32 % 2), move |world| world.expire_watchdog(host, fed));
-    }
-
-    fn expire_watchdog(&mut self, host: Id, fed: u64) {
-        if self.machines[host].watchdog.is_none_or(|(_, last)| last != fed) {
-            return;
-        } else if self.has(host, &Fault::PauseMachine) {
-            self.excuse(host, Excuse::Watchdog, self.oracle.epoch);
-            return self.feed_watchdog(host, None);
+        match (conduct, task.power) {
+            (Some(Conduct::Hang), _) => result = Err(Failure::new("the fence agent timed out")),
+            (Some(Conduct::Fail), _) => {
+                result = Err(Failure::new("the fence agent exited with code 1"))
+            }
+            (Some(Conduct::Lie), Power::Off) => {
+                fencing::audit_lie(world, target, &task.devices, kind, began, launched)
+            }
+            (Some(Conduct::Lie), Power::On) => {}
+            (_, Power::On) if faults::has(world, target, &Fault::Destroy) => {
+                result = Err(Failure::new("it is broken"))
+            }
+            (_, Power::On) => machine::power_on(world, target),
+            (_, Power::Off) if kind == FenceKind::Inert => {}
+            (_, Power::Off) if kind == FenceKind::Path => {
+                overlap::excuse(world, target, Excuse::Path, launched)
+            }
+            (_, Power::Off)
+                if kind == FenceKind::PoisonPill && task.devices.iter().all(is_off_already) => {}
+            (_, Power::Off) if is_half_done => {
+                world.reach("a fence is left half done");
+                result = Err(Failure::new("the fence agent was cut short"));
+                // A message is written and not yet obeyed, or one outlet of several goes off.
+                if kind == FenceKind::PoisonPill || task.devices.len() > 1 {
+                    let boot = world.machines[target].boot;
+                    world.devices.latched.insert((target, boot, task.devices[0].id()));
+                } else {
+                    fencing::audit_off(world, target, launched);
+                    machine::power_off(world, target);
+                }
+            }
+            (_, Power::Off) => {
+                if machine::daemon_life(world, executor) != life {
+                    world.reach("an off lands after its executor is gone");
+                }
+                if world.machines[target].powered && world.machines[target].boot != boot {
+                    world.reach("an off lands on a host that has rebooted");
+                }
+                if task.devices.iter().any(|device| is_latched(world, target, device)) {
+                    world.reach("a half-done fence is completed");
+                }
+                if conduct == Some(Conduct::Late) {
+                    world.note(
+                        "truth",
+                        format!("a late off reaches {}", world.machines[target].name()),
+                    );
+                }
+                fencing::audit_off(world, target, launched);
+                let was_on = world.machines[target].powered;
+                machine::power_off(world, target);
+                if kind == FenceKind::PoisonPill && was_on {
+                    machine::power_on(world, target);
+                }
+            }
         }
-        self.reach("a watchdog resets its host");
-        self.note("truth", format!("the watchdog resets {}", self.machines[host].name()));
-        self.power_off(host);
-        self.power_on(host);
+        if machine::daemon_life(world, executor) == life {
+            machine::tell_daemon(world, executor, Duration::ZERO, answer(result));
+        }
+    });
+}
+
+/// With a timeout, this arms it too.
+pub fn feed_watchdog(sim: &mut Simulation<'_>, host: Id, timeout: Option<Duration>) {
+    let Some(timeout) = timeout.or(sim.machines[host].watchdog.map(|(timeout, _)| timeout)) else {
+        return;
+    };
+    let fed = sim.next_serial();
+    sim.machines[host].watchdog = Some((timeout, fed));
+    // Every other host has a device that fires only on its second expiry.
+    sim.after(timeout * (1 + host as u32 % 2), move |world| expire_watchdog(world, host, fed));
+}
+
+fn expire_watchdog(sim: &mut Simulation<'_>, host: Id, fed: u64) {
+    if sim.machines[host].watchdog.is_none_or(|(_, last)| last != fed) {
+        return;
+    } else if faults::has(sim, host, &Fault::PauseMachine) {
+        overlap::excuse(sim, host, Excuse::Watchdog, sim.oracle.epoch);
+        return feed_watchdog(sim, host, None);
     }
+    sim.reach("a watchdog resets its host");
+    sim.note("truth", format!("the watchdog resets {}", sim.machines[host].name()));
+    machine::power_off(sim, host);
+    machine::power_on(sim, host);
 }

@@ -9,7 +9,15 @@ use drover_model::{
     ResourceRole, ServiceName, Task, Value, score_attribute,
 };
 
+use crate::faults;
+use crate::findings;
+use crate::machine;
 use crate::machine::Machine;
+use crate::network;
+use crate::operator;
+use crate::oracle::life;
+use crate::oracle::overlap;
+use crate::oracle::replicas;
 use crate::oracle::{Excuse, revisions};
 use crate::simulation::{Id, Simulation};
 use crate::{Conduct, Fault};
@@ -59,298 +67,294 @@ impl Machine {
     }
 }
 
-impl Simulation<'_> {
-    pub fn drive(&mut self, host: Id, task: Task, by_guard: bool) {
-        let (key, serial) = (replica_key(&task), self.next_serial());
-        let conduct = self.conduct(host, &task);
-        self.run_version(host, &task);
-        let limit = task.timeout();
-        let takes = match conduct {
-            Some(Conduct::Hang) => limit,
-            Some(Conduct::Late) => self.up_to(limit),
-            _ => self.millis(if matches!(task.action, Action::Check | Action::Probe) {
-                10
-            } else {
-                100
-            }),
-        };
-        if task.action.is_stop() {
-            let overtaken = |other: &mut Pending| {
-                other.key == key && (task.around.replaces_stop || !other.action.is_stop())
-            };
-            if self.machines[host]
-                .pending
-                .extract_if(.., overtaken)
-                .filter(|other| other.action == Action::Start)
-                .count()
-                > 0
-            {
-                self.reach("a stop overtakes a start");
-            }
-            self.excuse(host, Excuse::Lease(task.instance.service.clone()), task.epoch);
+pub fn drive(sim: &mut Simulation<'_>, host: Id, task: Task, by_guard: bool) {
+    let (key, serial) = (replica_key(&task), sim.next_serial());
+    let conduct = conduct(sim, host, &task);
+    revisions::run_version(sim, host, &task);
+    let limit = task.timeout();
+    let takes = match conduct {
+        Some(Conduct::Hang) => limit,
+        Some(Conduct::Late) => sim.up_to(limit),
+        _ => {
+            sim.millis(if matches!(task.action, Action::Check | Action::Probe) { 10 } else { 100 })
         }
-        let machine = &mut self.machines[host];
-        let turn = machine
+    };
+    if task.action.is_stop() {
+        let overtaken = |other: &mut Pending| {
+            other.key == key && (task.around.replaces_stop || !other.action.is_stop())
+        };
+        if sim.machines[host]
             .pending
-            .iter()
-            .filter(|other| other.key == key)
-            .map(|other| other.ends)
-            .fold(self.now, Duration::max);
-        machine.pending.push(Pending {
-            serial,
-            key: key.clone(),
-            action: task.action,
-            ends: turn + takes,
-        });
-        if !by_guard {
-            machine.tasks.insert((task.epoch, key.1), serial);
+            .extract_if(.., overtaken)
+            .filter(|other| other.action == Action::Start)
+            .count()
+            > 0
+        {
+            sim.reach("a stop overtakes a start");
         }
-        // A start takes hold at its beginning or at its end: each is the worse in some race.
-        let may_hold = conduct.is_none() || self.scenario.heal;
-        if task.action == Action::Start && turn == self.now && may_hold && self.chance(50) {
-            self.bring_up(host, &task);
-        }
-        let life = if by_guard {
-            self.machines[host].guard.as_ref().map(|guard| guard.life)
-        } else {
-            self.daemon_life(host)
-        };
-        self.on_host(host, turn + takes - self.now, move |world| {
-            let revoked = world.machines[host]
-                .pending
-                .extract_if(.., |pending| pending.serial == serial)
-                .count()
+        overlap::excuse(sim, host, Excuse::Lease(task.instance.service.clone()), task.epoch);
+    }
+    let machine = &mut sim.machines[host];
+    let turn = machine
+        .pending
+        .iter()
+        .filter(|other| other.key == key)
+        .map(|other| other.ends)
+        .fold(sim.now, Duration::max);
+    machine.pending.push(Pending {
+        serial,
+        key: key.clone(),
+        action: task.action,
+        ends: turn + takes,
+    });
+    if !by_guard {
+        machine.tasks.insert((task.epoch, key.1), serial);
+    }
+    // A start takes hold at its beginning or at its end: each is the worse in some race.
+    let may_hold = conduct.is_none() || sim.scenario.heal;
+    if task.action == Action::Start && turn == sim.now && may_hold && sim.chance(50) {
+        bring_up(sim, host, &task);
+    }
+    let life = if by_guard {
+        sim.machines[host].guard.as_ref().map(|guard| guard.life)
+    } else {
+        machine::daemon_life(sim, host)
+    };
+    sim.on_host(host, turn + takes - sim.now, move |world| {
+        let revoked =
+            world.machines[host].pending.extract_if(.., |pending| pending.serial == serial).count()
                 == 0;
-            let outcome = if revoked {
-                Outcome::Failed(Failure::new("a stop overtook it"))
-            } else {
-                let outcome = world.finish(host, &task, conduct);
-                world.with_findings(host, &task, outcome)
-            };
-            let (epoch, action, machine) = (task.epoch, task.action, &world.machines[host]);
-            if by_guard && machine.guard.as_ref().map(|guard| guard.life) == life {
-                world.tell_guard(host, guard::Input::Performed(epoch));
-            } else if !by_guard && world.daemon_life(host) != life {
-                world.reach("an action outlives its daemon");
-            } else if machine.tasks.get(&(epoch, task.resource.name)) == Some(&serial) {
-                world.tell_daemon(
-                    host,
-                    Duration::ZERO,
-                    Input::Performed { epoch, action, outcome },
-                );
-            }
-        });
-    }
-
-    fn conduct(&self, host: Id, task: &Task) -> Option<Conduct> {
-        if revisions::is_broken(task) {
-            return Some(Conduct::Fail);
-        }
-        let here = self.active.iter().filter(|active| active.covers(host));
-        here.filter(|active| {
-            active.service.as_ref().is_none_or(|service| *service == task.instance.service)
-        })
-        .find_map(|active| match active.fault {
-            Fault::Driver { action, conduct }
-                if action == task.action
-                    && active.resource.iter().all(|it| *it == task.resource.name) =>
-            {
-                Some(conduct)
-            }
-            _ => None,
-        })
-    }
-
-    fn finish(&mut self, host: Id, task: &Task, conduct: Option<Conduct>) -> Outcome {
-        let key = (task.instance.clone(), task.resource.name.clone());
-        let is_here = self.machines[host].running.get(&key).is_some_and(|it| !it.hidden);
-        self.score(host, task, conduct);
-        match (task.action, conduct) {
-            (Action::MigrateTo, _) => self.migrate(host, task, conduct),
-            _ if revisions::is_rejected(task) => Outcome::Failed(Failure {
-                severity: drover_model::Severity::Fatal,
-                ..Failure::new("its file is rejected")
-            }),
-            (_, Some(Conduct::Hang)) => Outcome::Failed(Failure::new("it timed out")),
-            (_, Some(Conduct::Fail)) => Outcome::Failed(Failure {
-                exit_code: Some(1),
-                ..Failure::new("it exited with code 1")
-            }),
-            (Action::Start, Some(Conduct::Lie)) => Outcome::Up,
-            (Action::Promote, _)
-                if !self.machines[host].running.contains_key(&replica_key(task)) =>
-            {
-                Outcome::Failed(Failure::new("no replica runs here"))
-            }
-            (Action::MigrateFrom | Action::Reload, _) if !is_here => {
-                Outcome::Failed(Failure::new("it is not here"))
-            }
-            (Action::Reload, _) => {
-                self.machines[host].running.entry(key).and_modify(|it| it.files = files_of(task));
-                Outcome::Up
-            }
-            (Action::Provision | Action::Unprovision, _) => {
-                self.provision(host, task);
-                Outcome::Up
-            }
-            (Action::Notify, _) => Outcome::Up,
-            (Action::Follow, _) if !is_here => Outcome::Down(None),
-            (Action::Follow, _) => self.follow(host, task),
-            (Action::Start | Action::Promote | Action::MigrateFrom, _) => {
-                self.bring_up(host, task);
-                Outcome::Up
-            }
-            (Action::Stop | Action::Demote, Some(Conduct::Lie)) => {
-                for key in with_promotion(key) {
-                    self.machines[host].running.entry(key).and_modify(|it| it.hidden = true);
-                }
-                Outcome::Down(None)
-            }
-            (Action::Stop | Action::Demote, _) => {
-                self.take_down(host, key);
-                Outcome::Down(None)
-            }
-            (Action::Check | Action::Probe, _) if is_here => Outcome::Up,
-            (Action::Check | Action::Probe, _) => Outcome::Down(None),
-        }
-    }
-
-    /// A replica follows only a primary that really runs, and learns of it in no other way but a start.
-    fn follow(&mut self, host: Id, task: &Task) -> Outcome {
-        let mut copies = self.machines.iter().flat_map(|machine| machine.running.values());
-        let Some(primary) =
-            primary_told(task).filter(|epoch| copies.any(|copy| copy.epoch == *epoch))
-        else {
-            self.reach("a replica cannot reach its primary");
-            return Outcome::Failed(Failure::new("the primary does not answer"));
-        };
-        let replica = self.machines[host].running.get_mut(&replica_key(task));
-        if replica
-            .and_then(|replica| replica.follows.replace(primary))
-            .is_some_and(|old| old != primary)
-        {
-            self.reach("a replica is brought to a new primary");
-        }
-        self.note_following(host, primary);
-        Outcome::Up
-    }
-
-    /// The made-up agent knows nothing of its data, and finds every replica fit.
-    fn score(&mut self, host: Id, task: &Task, conduct: Option<Conduct>) {
-        let is_unscored = task.around.peers.as_ref().is_some_and(|peers| peers.unscored);
-        let is_replica =
-            task.instance.part == Part::Main && task.resource.role == ResourceRole::Promotable;
-        if is_replica
-            && is_unscored
-            && conduct.is_none()
-            && matches!(task.action, Action::Start | Action::Check)
-        {
-            let (name, value) =
-                (score_attribute(&task.instance.service, &task.resource), Some("5".into()));
-            let host = self.machines[host].name().clone();
-            self.command(Operation::Attribute { host, lifetime: Lifetime::Reboot, name, value });
-        }
-    }
-
-    /// A migration that reports a failure may have worked all the same.
-    fn migrate(&mut self, host: Id, task: &Task, conduct: Option<Conduct>) -> Outcome {
-        let (key, is_sound) = (replica_key(task), matches!(conduct, None | Some(Conduct::Late)));
-        let target = task.around.partner.as_ref().map(|partner| self.ids[partner]);
-        let target = target.filter(|it| {
-            self.machines[*it].powered
-                && !self.is_paused(*it, Fault::PauseHost)
-                && !self.is_cut(host, *it)
-        });
-        let goes = (is_sound || self.chance(50))
-            && self.machines[host].running.get(&key).is_some_and(|it| !it.hidden);
-        let Some((target, running)) =
-            target.filter(|_| goes).and_then(|it| Some((it, self.take_down(host, key.clone())?)))
-        else {
-            return Outcome::Failed(Failure::new("the migration broke off"));
-        };
-        self.machines[target].running.insert(key, running);
-        self.audit_arrival(host, target, task);
-        self.observe(target, &task.instance);
-        self.reach(if is_sound {
-            "an instance migrates live"
+        let outcome = if revoked {
+            Outcome::Failed(Failure::new("a stop overtook it"))
         } else {
-            "a migration that failed has worked"
-        });
-        if is_sound { Outcome::Up } else { Outcome::Failed(Failure::new("its outcome is unknown")) }
-    }
-
-    fn bring_up(&mut self, host: Id, task: &Task) {
-        let (key, watched) = (
-            (task.instance.clone(), task.resource.name.clone()),
-            matches!(task.resource.driver, Driver::Process(_)),
-        );
-        let before = self.machines[host].running.remove(&key);
-        let files = before
-            .as_ref()
-            .filter(|it| !it.hidden && it.epoch.0 > 0)
-            .map_or_else(|| files_of(task), |it| it.files.clone());
-        let follows = before.as_ref().map_or(primary_told(task), |copy| copy.follows);
-        follows.into_iter().for_each(|primary| self.note_following(host, primary));
-        self.machines[host]
-            .running
-            .insert(key, Running { epoch: task.epoch, watched, hidden: false, files, follows });
-        if before.is_none() {
-            self.audit_start(host, task);
+            let outcome = finish(world, host, &task, conduct);
+            findings::with_findings(world, host, &task, outcome)
+        };
+        let (epoch, action, machine) = (task.epoch, task.action, &world.machines[host]);
+        if by_guard && machine.guard.as_ref().map(|guard| guard.life) == life {
+            machine::tell_guard(world, host, guard::Input::Performed(epoch));
+        } else if !by_guard && machine::daemon_life(world, host) != life {
+            world.reach("an action outlives its daemon");
+        } else if machine.tasks.get(&(epoch, task.resource.name)) == Some(&serial) {
+            machine::tell_daemon(
+                world,
+                host,
+                Duration::ZERO,
+                Input::Performed { epoch, action, outcome },
+            );
         }
-        self.observe(host, &task.instance);
-    }
+    });
+}
 
-    pub fn take_down(&mut self, host: Id, key: (InstanceId, ResourceName)) -> Option<Running> {
-        let [promotion, own] = with_promotion(key).map(|key| {
-            let running = self.machines[host].running.remove(&key);
-            self.observe(host, &key.0);
-            running
-        });
-        own.or(promotion)
+fn conduct(sim: &Simulation<'_>, host: Id, task: &Task) -> Option<Conduct> {
+    if revisions::is_broken(task) {
+        return Some(Conduct::Fail);
     }
-
-    /// Ends the service's last resource here, or all of them.
-    pub fn crash_service(
-        &mut self,
-        host: Id,
-        service: Option<&ServiceName>,
-        resource: Option<&ResourceName>,
-        all: bool,
-    ) {
-        let keys = self.machines[host].running.keys().filter(|(id, name)| {
-            service.is_none_or(|service| id.service == *service)
-                && resource.is_none_or(|resource| name == resource)
-        });
-        let keys = keys.rev().filter(|(id, _)| all || resource.is_some() || id.part == Part::Main);
-        for key in keys
-            .take(if all || resource.is_some() { usize::MAX } else { 1 })
-            .cloned()
-            .collect::<Vec<_>>()
+    let here = sim.active.iter().filter(|active| active.covers(host));
+    here.filter(|active| {
+        active.service.as_ref().is_none_or(|service| *service == task.instance.service)
+    })
+    .find_map(|active| match active.fault {
+        Fault::Driver { action, conduct }
+            if action == task.action
+                && active.resource.iter().all(|it| *it == task.resource.name) =>
         {
-            if let Some(Running { epoch, watched: true, .. }) = self.take_down(host, key) {
-                self.tell_daemon(host, Duration::ZERO, Input::Exited(epoch));
+            Some(conduct)
+        }
+        _ => None,
+    })
+}
+
+fn finish(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Conduct>) -> Outcome {
+    let key = (task.instance.clone(), task.resource.name.clone());
+    let is_here = sim.machines[host].running.get(&key).is_some_and(|it| !it.hidden);
+    score(sim, host, task, conduct);
+    match (task.action, conduct) {
+        (Action::MigrateTo, _) => migrate(sim, host, task, conduct),
+        _ if revisions::is_rejected(task) => Outcome::Failed(Failure {
+            severity: drover_model::Severity::Fatal,
+            ..Failure::new("its file is rejected")
+        }),
+        (_, Some(Conduct::Hang)) => Outcome::Failed(Failure::new("it timed out")),
+        (_, Some(Conduct::Fail)) => {
+            Outcome::Failed(Failure { exit_code: Some(1), ..Failure::new("it exited with code 1") })
+        }
+        (Action::Start, Some(Conduct::Lie)) => Outcome::Up,
+        (Action::Promote, _) if !sim.machines[host].running.contains_key(&replica_key(task)) => {
+            Outcome::Failed(Failure::new("no replica runs here"))
+        }
+        (Action::MigrateFrom | Action::Reload, _) if !is_here => {
+            Outcome::Failed(Failure::new("it is not here"))
+        }
+        (Action::Reload, _) => {
+            sim.machines[host].running.entry(key).and_modify(|it| it.files = files_of(task));
+            Outcome::Up
+        }
+        (Action::Provision | Action::Unprovision, _) => {
+            life::provision(sim, host, task);
+            Outcome::Up
+        }
+        (Action::Notify, _) => Outcome::Up,
+        (Action::Follow, _) if !is_here => Outcome::Down(None),
+        (Action::Follow, _) => follow(sim, host, task),
+        (Action::Start | Action::Promote | Action::MigrateFrom, _) => {
+            bring_up(sim, host, task);
+            Outcome::Up
+        }
+        (Action::Stop | Action::Demote, Some(Conduct::Lie)) => {
+            for key in with_promotion(key) {
+                sim.machines[host].running.entry(key).and_modify(|it| it.hidden = true);
             }
+            Outcome::Down(None)
         }
+        (Action::Stop | Action::Demote, _) => {
+            take_down(sim, host, key);
+            Outcome::Down(None)
+        }
+        (Action::Check | Action::Probe, _) if is_here => Outcome::Up,
+        (Action::Check | Action::Probe, _) => Outcome::Down(None),
     }
+}
 
-    /// Starts, under no grant, whatever of the service can exist outside Drover.
-    pub fn start_by_hand(&mut self, host: Id, service: &ServiceName) {
-        let (instance, resources) = (service.instance(0), self.oracle.resources_of(service));
-        for resource in
-            resources.iter().filter(|it| it.exists_outside() && it.belongs_to(Part::Main))
-        {
-            let running = Running {
-                epoch: Epoch::default(),
-                watched: false,
-                hidden: false,
-                files: Vec::new(),
-                follows: None,
-            };
-            self.machines[host]
-                .running
-                .entry((instance.clone(), resource.name.clone()))
-                .or_insert(running);
-        }
-        self.observe(host, &instance);
+/// A replica follows only a primary that really runs, and learns of it in no other way but a start.
+fn follow(sim: &mut Simulation<'_>, host: Id, task: &Task) -> Outcome {
+    let mut copies = sim.machines.iter().flat_map(|machine| machine.running.values());
+    let Some(primary) = primary_told(task).filter(|epoch| copies.any(|copy| copy.epoch == *epoch))
+    else {
+        sim.reach("a replica cannot reach its primary");
+        return Outcome::Failed(Failure::new("the primary does not answer"));
+    };
+    let replica = sim.machines[host].running.get_mut(&replica_key(task));
+    if replica
+        .and_then(|replica| replica.follows.replace(primary))
+        .is_some_and(|old| old != primary)
+    {
+        sim.reach("a replica is brought to a new primary");
     }
+    replicas::note_following(sim, host, primary);
+    Outcome::Up
+}
+
+/// The made-up agent knows nothing of its data, and finds every replica fit.
+fn score(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Conduct>) {
+    let is_unscored = task.around.peers.as_ref().is_some_and(|peers| peers.unscored);
+    let is_replica =
+        task.instance.part == Part::Main && task.resource.role == ResourceRole::Promotable;
+    if is_replica
+        && is_unscored
+        && conduct.is_none()
+        && matches!(task.action, Action::Start | Action::Check)
+    {
+        let (name, value) =
+            (score_attribute(&task.instance.service, &task.resource), Some("5".into()));
+        let host = sim.machines[host].name().clone();
+        operator::command(
+            sim,
+            Operation::Attribute { host, lifetime: Lifetime::Reboot, name, value },
+        );
+    }
+}
+
+/// A migration that reports a failure may have worked all the same.
+fn migrate(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Conduct>) -> Outcome {
+    let (key, is_sound) = (replica_key(task), matches!(conduct, None | Some(Conduct::Late)));
+    let target = task.around.partner.as_ref().map(|partner| sim.ids[partner]);
+    let target = target.filter(|it| {
+        sim.machines[*it].powered
+            && !faults::is_paused(sim, *it, Fault::PauseHost)
+            && !network::is_cut(sim, host, *it)
+    });
+    let goes = (is_sound || sim.chance(50))
+        && sim.machines[host].running.get(&key).is_some_and(|it| !it.hidden);
+    let Some((target, running)) =
+        target.filter(|_| goes).and_then(|it| Some((it, take_down(sim, host, key.clone())?)))
+    else {
+        return Outcome::Failed(Failure::new("the migration broke off"));
+    };
+    sim.machines[target].running.insert(key, running);
+    overlap::audit_arrival(sim, host, target, task);
+    overlap::observe(sim, target, &task.instance);
+    sim.reach(if is_sound {
+        "an instance migrates live"
+    } else {
+        "a migration that failed has worked"
+    });
+    if is_sound { Outcome::Up } else { Outcome::Failed(Failure::new("its outcome is unknown")) }
+}
+
+fn bring_up(sim: &mut Simulation<'_>, host: Id, task: &Task) {
+    let (key, watched) = (
+        (task.instance.clone(), task.resource.name.clone()),
+        matches!(task.resource.driver, Driver::Process(_)),
+    );
+    let before = sim.machines[host].running.remove(&key);
+    let files = before
+        .as_ref()
+        .filter(|it| !it.hidden && it.epoch.0 > 0)
+        .map_or_else(|| files_of(task), |it| it.files.clone());
+    let follows = before.as_ref().map_or(primary_told(task), |copy| copy.follows);
+    follows.into_iter().for_each(|primary| replicas::note_following(sim, host, primary));
+    sim.machines[host]
+        .running
+        .insert(key, Running { epoch: task.epoch, watched, hidden: false, files, follows });
+    if before.is_none() {
+        overlap::audit_start(sim, host, task);
+    }
+    overlap::observe(sim, host, &task.instance);
+}
+
+pub fn take_down(
+    sim: &mut Simulation<'_>,
+    host: Id,
+    key: (InstanceId, ResourceName),
+) -> Option<Running> {
+    let [promotion, own] = with_promotion(key).map(|key| {
+        let running = sim.machines[host].running.remove(&key);
+        overlap::observe(sim, host, &key.0);
+        running
+    });
+    own.or(promotion)
+}
+
+/// Ends the service's last resource here, or all of them.
+pub fn crash_service(
+    sim: &mut Simulation<'_>,
+    host: Id,
+    service: Option<&ServiceName>,
+    resource: Option<&ResourceName>,
+    all: bool,
+) {
+    let keys = sim.machines[host].running.keys().filter(|(id, name)| {
+        service.is_none_or(|service| id.service == *service)
+            && resource.is_none_or(|resource| name == resource)
+    });
+    let keys = keys.rev().filter(|(id, _)| all || resource.is_some() || id.part == Part::Main);
+    for key in keys
+        .take(if all || resource.is_some() { usize::MAX } else { 1 })
+        .cloned()
+        .collect::<Vec<_>>()
+    {
+        if let Some(Running { epoch, watched: true, .. }) = take_down(sim, host, key) {
+            machine::tell_daemon(sim, host, Duration::ZERO, Input::Exited(epoch));
+        }
+    }
+}
+
+/// Starts, under no grant, whatever of the service can exist outside Drover.
+pub fn start_by_hand(sim: &mut Simulation<'_>, host: Id, service: &ServiceName) {
+    let (instance, resources) = (service.instance(0), sim.oracle.resources_of(service));
+    for resource in resources.iter().filter(|it| it.exists_outside() && it.belongs_to(Part::Main)) {
+        let running = Running {
+            epoch: Epoch::default(),
+            watched: false,
+            hidden: false,
+            files: Vec::new(),
+            follows: None,
+        };
+        sim.machines[host]
+            .running
+            .entry((instance.clone(), resource.name.clone()))
+            .or_insert(running);
+    }
+    overlap::observe(sim, host, &instance);
 }

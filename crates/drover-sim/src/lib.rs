@@ -30,9 +30,11 @@ pub use scenario::*;
 pub use shrink::shrink;
 pub use what_if::{Forecast, Outlook, Subject, Supposition, what_if};
 
+use crate::oracle::health;
+
 pub fn run(scenario: &Scenario) -> Report {
     let mut simulation = simulation::Simulation::new(scenario, genesis::records(scenario));
-    simulation.watch_status();
+    health::watch_status(&mut simulation);
     simulation.run()
 }
 

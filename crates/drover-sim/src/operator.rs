@@ -7,8 +7,15 @@ use std::time::Duration;
 use drover_core::{Input, Ticket};
 use drover_model::{Error, ErrorKind, Filing, Operation, Receipt, Steering, Submission};
 
+use crate::faults;
+use crate::machine;
 use crate::oracle::Excuse;
+use crate::oracle::jobs;
+use crate::oracle::liveness;
+use crate::oracle::overlap;
+use crate::oracle::writes;
 use crate::simulation::Simulation;
+use drover_core::schedule::rebalance;
 
 const RETRY: Duration = Duration::from_millis(500);
 const TRIES: u32 = 12;
@@ -24,98 +31,96 @@ pub struct Operator {
     pub retrying: usize,
 }
 
-impl Simulation<'_> {
-    pub fn command(&mut self, operation: Operation) {
-        self.file(operation, false, Filing::default());
-    }
+pub fn command(sim: &mut Simulation<'_>, operation: Operation) {
+    file(sim, operation, false, Filing::default());
+}
 
-    pub fn steer(&mut self, steering: Steering) {
-        let open: Vec<_> =
-            self.stored_jobs().filter(|it| !it.state.has_ended()).map(|it| it.id).collect();
-        if let Some(&job) = open.get(self.next_serial() as usize % open.len().max(1)) {
-            self.command(Operation::Steer { job, steering });
+pub fn steer(sim: &mut Simulation<'_>, steering: Steering) {
+    let open: Vec<_> =
+        jobs::stored_jobs(sim).filter(|it| !it.state.has_ended()).map(|it| it.id).collect();
+    if let Some(&job) = open.get(sim.next_serial() as usize % open.len().max(1)) {
+        command(sim, Operation::Steer { job, steering });
+    }
+}
+
+pub fn file(sim: &mut Simulation<'_>, operation: Operation, dry_run: bool, filing: Filing) {
+    let key = format!("command {}", sim.operator.sent.len());
+    sim.operator.sent.insert(key.clone(), operation);
+    sim.operator.filings.insert(key.clone(), (dry_run, filing));
+    submit(sim, key, TRIES);
+}
+
+pub fn rebalance(sim: &mut Simulation<'_>) {
+    let limit = drover_place::Limit { work: 1_000_000, stop: None, threads: 1 };
+    match liveness::inspect(sim).map(|cluster| rebalance::plan(&mut cluster.books(), 10, limit)) {
+        Some(Ok(plan)) if plan.moves.is_empty() => {
+            sim.note("drover", "there is nothing to move".into())
         }
-    }
-
-    pub fn file(&mut self, operation: Operation, dry_run: bool, filing: Filing) {
-        let key = format!("command {}", self.operator.sent.len());
-        self.operator.sent.insert(key.clone(), operation);
-        self.operator.filings.insert(key.clone(), (dry_run, filing));
-        self.submit(key, TRIES);
-    }
-
-    pub fn rebalance(&mut self) {
-        let limit = drover_place::Limit { work: 1_000_000, stop: None, threads: 1 };
-        match self.inspect().map(|cluster| cluster.books().rebalance(10, limit)) {
-            Some(Ok(plan)) if plan.moves.is_empty() => {
-                self.note("drover", "there is nothing to move".into())
-            }
-            Some(Ok(plan)) => {
-                self.reach("a rebalance moves something");
-                self.command(Operation::Rebalance { steps: plan.steps() });
-            }
-            Some(Err(error)) => self.violate("hard placement rules hold", error.message),
-            None => {}
+        Some(Ok(plan)) => {
+            sim.reach("a rebalance moves something");
+            command(sim, Operation::Rebalance { steps: plan.steps() });
         }
+        Some(Err(error)) => sim.violate("hard placement rules hold", error.message),
+        None => {}
     }
+}
 
-    fn submit(&mut self, key: String, tries: u32) {
-        let Some(leader) =
-            self.stored_leader().filter(|&leader| self.machines[leader].daemon.is_some())
-        else {
-            return self.retry(key, tries);
-        };
-        let (ticket, operation) = (self.next_serial(), self.operator.sent[&key].clone());
-        self.operator.waiting.insert(ticket, (key.clone(), tries));
-        let (dry_run, filing) = self.operator.filings[&key].clone();
-        let submission = Submission { key, who: "the operator".into(), dry_run, operation, filing };
-        self.tell_daemon(leader, Duration::ZERO, Input::Submit { ticket, submission });
+fn submit(sim: &mut Simulation<'_>, key: String, tries: u32) {
+    let Some(leader) =
+        faults::stored_leader(sim).filter(|&leader| sim.machines[leader].daemon.is_some())
+    else {
+        return retry(sim, key, tries);
+    };
+    let (ticket, operation) = (sim.next_serial(), sim.operator.sent[&key].clone());
+    sim.operator.waiting.insert(ticket, (key.clone(), tries));
+    let (dry_run, filing) = sim.operator.filings[&key].clone();
+    let submission = Submission { key, who: "the operator".into(), dry_run, operation, filing };
+    machine::tell_daemon(sim, leader, Duration::ZERO, Input::Submit { ticket, submission });
+}
+
+fn retry(sim: &mut Simulation<'_>, key: String, tries: u32) {
+    if tries == 0 && matches!(sim.operator.sent[&key], Operation::Attribute { .. }) {
+        return;
+    } else if tries == 0 {
+        return sim.note("fault", "a command finds no leader".into());
     }
+    sim.operator.retrying += 1;
+    sim.after(RETRY, move |world| {
+        world.operator.retrying -= 1;
+        submit(world, key, tries - 1);
+    });
+}
 
-    fn retry(&mut self, key: String, tries: u32) {
-        if tries == 0 && matches!(self.operator.sent[&key], Operation::Attribute { .. }) {
-            return;
-        } else if tries == 0 {
-            return self.note("fault", "a command finds no leader".into());
+pub fn answered(sim: &mut Simulation<'_>, ticket: Ticket, result: Result<Receipt, Error>) {
+    let Some((key, tries)) = sim.operator.waiting.remove(&ticket) else { return };
+    match result {
+        Ok(Receipt { job: Some(job), .. }) => writes::audit_acknowledgement(sim, job, &key),
+        Ok(Receipt { steps, .. }) if sim.operator.filings[&key].0 => {
+            sim.note("drover", format!("it would: {}", drover_model::listed(steps)))
         }
-        self.operator.retrying += 1;
-        self.after(RETRY, move |world| {
-            world.operator.retrying -= 1;
-            world.submit(key, tries - 1);
-        });
-    }
-
-    pub fn answered(&mut self, ticket: Ticket, result: Result<Receipt, Error>) {
-        let Some((key, tries)) = self.operator.waiting.remove(&ticket) else { return };
-        match result {
-            Ok(Receipt { job: Some(job), .. }) => self.audit_acknowledgement(job, &key),
-            Ok(Receipt { steps, .. }) if self.operator.filings[&key].0 => {
-                self.note("drover", format!("it would: {}", drover_model::listed(steps)))
-            }
-            Ok(_) => {}
-            Err(error) if error.kind == ErrorKind::Unavailable => self.retry(key, tries),
-            Err(error) if error.kind == ErrorKind::Failed => {
-                self.violate("hard placement rules hold", error.message)
-            }
-            Err(_) if matches!(self.operator.sent[&key], Operation::Attribute { .. }) => {}
-            Err(error) => self.note(
-                "drover",
-                format!(
-                    "refused: {}",
-                    [error.message.replace('\n', "; ")]
-                        .into_iter()
-                        .chain(error.flaws.iter().map(|flaw| flaw.message.clone()))
-                        .collect::<Vec<_>>()
-                        .join("; ")
-                ),
+        Ok(_) => {}
+        Err(error) if error.kind == ErrorKind::Unavailable => retry(sim, key, tries),
+        Err(error) if error.kind == ErrorKind::Failed => {
+            sim.violate("hard placement rules hold", error.message)
+        }
+        Err(_) if matches!(sim.operator.sent[&key], Operation::Attribute { .. }) => {}
+        Err(error) => sim.note(
+            "drover",
+            format!(
+                "refused: {}",
+                [error.message.replace('\n', "; ")]
+                    .into_iter()
+                    .chain(error.flaws.iter().map(|flaw| flaw.message.clone()))
+                    .collect::<Vec<_>>()
+                    .join("; ")
             ),
-        }
+        ),
     }
+}
 
-    /// A confirmation vouches for whatever the host runs when it is recorded.
-    pub fn confirmed_off(&mut self, host: usize) {
-        if self.machines[host].powered {
-            self.excuse(host, Excuse::Operator, self.oracle.epoch);
-        }
+/// A confirmation vouches for whatever the host runs when it is recorded.
+pub fn confirmed_off(sim: &mut Simulation<'_>, host: usize) {
+    if sim.machines[host].powered {
+        overlap::excuse(sim, host, Excuse::Operator, sim.oracle.epoch);
     }
 }

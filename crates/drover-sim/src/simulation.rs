@@ -10,11 +10,14 @@ use drover_model::{HostName, Span};
 use oorandom::Rand32;
 
 use crate::devices::Devices;
+use crate::faults;
 use crate::faults::Active;
 use crate::genesis::Records;
+use crate::machine;
 use crate::machine::Machine;
 use crate::operator::Operator;
 use crate::oracle::Oracle;
+use crate::oracle::liveness;
 use crate::store::Store;
 use crate::{Entry, Report, Scenario, Step};
 
@@ -111,13 +114,16 @@ impl<'a> Simulation<'a> {
             garble: None,
             finished: false,
         };
-        simulation.hosts().filter(|&host| running[host]).for_each(|host| simulation.boot(host));
+        simulation
+            .hosts()
+            .filter(|&host| running[host])
+            .for_each(|host| machine::boot(&mut simulation, host));
         simulation
     }
 
     pub fn run(mut self) -> Report {
         self.play();
-        self.conclude()
+        liveness::conclude(self)
     }
 
     pub fn play(&mut self) {
@@ -126,16 +132,19 @@ impl<'a> Simulation<'a> {
         {
             self.after(step.at.0, |world| match step.when {
                 Some(_) => world.armed.push(step),
-                None => world.strike(&step, None),
+                None => faults::strike(world, &step, None),
             });
         }
         self.after(self.scenario.until.0, |world| {
-            if world.scenario.heal { world.heal() } else { world.finished = true }
+            if world.scenario.heal { liveness::heal(world) } else { world.finished = true }
         });
         while let Some(Reverse((time, _, slot))) = self.queue.pop().filter(|_| !self.finished) {
             self.now = time;
             self.free_slots.push(slot);
-            self.slots[slot].take().into_iter().for_each(|happening| self.happen(happening));
+            self.slots[slot]
+                .take()
+                .into_iter()
+                .for_each(|happening| machine::happen(self, happening));
         }
     }
 

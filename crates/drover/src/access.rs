@@ -7,6 +7,7 @@ use drover_api::*;
 use drover_model::*;
 
 use crate::args::{AccessCommand, Remoting};
+use crate::canvass;
 use crate::out::{BAD, cell, styled, table};
 use crate::{Session, contexts, render};
 
@@ -25,108 +26,102 @@ fn holders(all: &[Holder]) -> String {
     table(["NAME", "ROLES", "RUNS AS", "EXPIRES"], all.iter().map(row))
 }
 
-impl Session {
-    pub async fn remoting(&self, command: Remoting) -> Result<(), Error> {
-        match command {
-            Remoting::Context(command) => contexts::run(self.out, command).await?,
-            Remoting::Access(command) => self.access(command).await?,
-            Remoting::Ui { role } => {
-                let links = self.links(role).await?;
-                let mut both = links.local.iter().chain(&links.network);
-                let (first, second) = (both.next(), both.next());
-                self.out.show(&links, || listed(first) + "\n");
-                second.inspect(|it| self.out.note(format!("From another machine: {it}")));
-                self.out.note("It works once, within 15 minutes.");
-                if std::io::stdout().is_terminal()
-                    && ["DISPLAY", "WAYLAND_DISPLAY"]
-                        .iter()
-                        .any(|it| std::env::var_os(it).is_some())
-                {
-                    let _ = Command::new("xdg-open")
-                        .args(first)
-                        .stdout(Stdio::null())
-                        .stderr(Stdio::null())
-                        .spawn();
-                }
-            }
-            Remoting::Audit { hosts, lines } => {
-                let (hosts, mut deeds) = (self.hosts_meant(hosts).await?, Vec::new());
-                let question = |host| Call::get(AUDIT, &AuditQuery { host, limit: Some(lines) });
-                for (host, heard) in self.canvass::<Vec<Deed>>(&hosts, question).await {
-                    match heard.answer {
-                        Ok(its) => deeds.extend(its),
-                        Err(error) if error.kind == ErrorKind::Refused => return Err(error),
-                        Err(error) => self.out.note(render::warning(&format!(
-                            "the trail of {host} is missing: {error}"
-                        ))),
-                    }
-                }
-                deeds.sort_by_key(|it| it.time);
-                let deeds = &deeds[deeds.len().saturating_sub(lines)..];
-                let row = |it: &Deed| {
-                    let outcome = match it.status {
-                        200 => cell("taken"),
-                        403 => styled("denied", BAD),
-                        _ => cell("refused"),
-                    };
-                    [
-                        cell(render::time(it.time)),
-                        cell(&it.who),
-                        cell(&it.from),
-                        outcome,
-                        cell(&it.what),
-                    ]
-                };
-                self.out.show(&deeds, || {
-                    table(["TIME", "WHO", "FROM", "OUTCOME", "WHAT"], deeds.iter().map(row))
-                });
+pub async fn remoting(session: &Session, command: Remoting) -> Result<(), Error> {
+    match command {
+        Remoting::Context(command) => contexts::run(session.out, command).await?,
+        Remoting::Access(command) => access(session, command).await?,
+        Remoting::Ui { role } => {
+            let links = links(session, role).await?;
+            let mut both = links.local.iter().chain(&links.network);
+            let (first, second) = (both.next(), both.next());
+            session.out.show(&links, || listed(first) + "\n");
+            second.inspect(|it| session.out.note(format!("From another machine: {it}")));
+            session.out.note("It works once, within 15 minutes.");
+            if std::io::stdout().is_terminal()
+                && ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|it| std::env::var_os(it).is_some())
+            {
+                let _ = Command::new("xdg-open")
+                    .args(first)
+                    .stdout(Stdio::null())
+                    .stderr(Stdio::null())
+                    .spawn();
             }
         }
-        Ok(())
-    }
-
-    pub async fn links(&self, role: Access) -> Result<Links, Error> {
-        self.client.call(&Call::post(LINK, &LinkRequest { role })).await
-    }
-
-    async fn access(&self, command: AccessCommand) -> Result<(), Error> {
-        match command {
-            AccessCommand::Grant { name, roles, valid_for, user, root, .. } => {
-                let cluster = roles.iter().filter(|it| it.1.is_none()).map(|it| it.0).max();
-                let namespaces =
-                    roles.into_iter().filter_map(|(role, it)| Some((it?, role))).collect();
-                let request = AccessRequest {
-                    name,
-                    rights: Rights { cluster, namespaces, user, root },
-                    valid_for,
-                };
-                let it: Issued = self.client.call(&Call::post(ACCESS, &request)).await?;
-                self.out.show(&it, || format!("{}\n", it.token));
-                if !it.servers.is_empty() {
-                    let line = format!(
-                        "drover context add NAME --servers {} --pin {}",
-                        it.servers.join(","),
-                        it.pin
-                    );
-                    self.out.note(format!(
-                        "It is shown only now. Its holder runs this, and pastes it:\n  {line}"
-                    ));
+        Remoting::Audit { hosts, lines } => {
+            let (hosts, mut deeds) = (canvass::hosts_meant(session, hosts).await?, Vec::new());
+            let question = |host| Call::get(AUDIT, &AuditQuery { host, limit: Some(lines) });
+            for (host, heard) in canvass::canvass::<Vec<Deed>>(session, &hosts, question).await {
+                match heard.answer {
+                    Ok(its) => deeds.extend(its),
+                    Err(error) if error.kind == ErrorKind::Refused => return Err(error),
+                    Err(error) => session
+                        .out
+                        .note(render::warning(&format!("the trail of {host} is missing: {error}"))),
                 }
             }
-            AccessCommand::Ls => {
-                let all: Vec<Holder> = self.client.call(&Call::get(ACCESS, &())).await?;
-                self.out.show(&all, || holders(&all));
-            }
-            AccessCommand::Revoke { name, .. } => {
-                let it: Holder =
-                    self.client.call(&Call::post(REVOKE, &Revocation { name })).await?;
-                self.out.show(&it, || format!("{} is revoked.\n", it.name));
-            }
-            AccessCommand::Whoami => {
-                let it: Holder = self.client.call(&Call::get(WHO_AM_I, &())).await?;
-                self.out.show(&it, || holders(std::slice::from_ref(&it)));
+            deeds.sort_by_key(|it| it.time);
+            let deeds = &deeds[deeds.len().saturating_sub(lines)..];
+            let row = |it: &Deed| {
+                let outcome = match it.status {
+                    200 => cell("taken"),
+                    403 => styled("denied", BAD),
+                    _ => cell("refused"),
+                };
+                [
+                    cell(render::time(it.time)),
+                    cell(&it.who),
+                    cell(&it.from),
+                    outcome,
+                    cell(&it.what),
+                ]
+            };
+            session.out.show(&deeds, || {
+                table(["TIME", "WHO", "FROM", "OUTCOME", "WHAT"], deeds.iter().map(row))
+            });
+        }
+    }
+    Ok(())
+}
+
+pub async fn links(session: &Session, role: Access) -> Result<Links, Error> {
+    session.client.call(&Call::post(LINK, &LinkRequest { role })).await
+}
+
+async fn access(session: &Session, command: AccessCommand) -> Result<(), Error> {
+    match command {
+        AccessCommand::Grant { name, roles, valid_for, user, root, .. } => {
+            let cluster = roles.iter().filter(|it| it.1.is_none()).map(|it| it.0).max();
+            let namespaces = roles.into_iter().filter_map(|(role, it)| Some((it?, role))).collect();
+            let request = AccessRequest {
+                name,
+                rights: Rights { cluster, namespaces, user, root },
+                valid_for,
+            };
+            let it: Issued = session.client.call(&Call::post(ACCESS, &request)).await?;
+            session.out.show(&it, || format!("{}\n", it.token));
+            if !it.servers.is_empty() {
+                let line = format!(
+                    "drover context add NAME --servers {} --pin {}",
+                    it.servers.join(","),
+                    it.pin
+                );
+                session.out.note(format!(
+                    "It is shown only now. Its holder runs this, and pastes it:\n  {line}"
+                ));
             }
         }
-        Ok(())
+        AccessCommand::Ls => {
+            let all: Vec<Holder> = session.client.call(&Call::get(ACCESS, &())).await?;
+            session.out.show(&all, || holders(&all));
+        }
+        AccessCommand::Revoke { name, .. } => {
+            let it: Holder = session.client.call(&Call::post(REVOKE, &Revocation { name })).await?;
+            session.out.show(&it, || format!("{} is revoked.\n", it.name));
+        }
+        AccessCommand::Whoami => {
+            let it: Holder = session.client.call(&Call::get(WHO_AM_I, &())).await?;
+            session.out.show(&it, || holders(std::slice::from_ref(&it)));
+        }
     }
+    Ok(())
 }

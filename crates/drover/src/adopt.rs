@@ -6,10 +6,14 @@ use std::path::PathBuf;
 use drover_api::{Call, PROBE, Probed, Probing, SNAPSHOT, Sought};
 use drover_model::*;
 
+use crate::adopt_owners;
 use crate::adopt_owners::Owned;
 use crate::args::How;
+use crate::canvass;
+use crate::change;
 use crate::out::Failure;
 use crate::{Session, files};
+use drover_core::schedule::placement;
 
 /// By host, what was found of one service.
 type Copies = Vec<(HostName, Probed)>;
@@ -18,130 +22,122 @@ fn refusal(why: String, remedy: &str) -> Error {
     ErrorKind::Refused.because(why).help(format!("nothing was changed; {remedy}"))
 }
 
-impl Session {
-    pub async fn adopt(&self, paths: &[PathBuf], how: How) -> Result<(), Failure> {
-        let mut loaded = files::load(paths)?;
-        let mut specs = std::mem::take(&mut loaded.specs);
-        let books = drover_core::allocations_in(self.current(&Call::get(SNAPSHOT, &())).await?);
-        books.host_names().respell_specs(&mut specs)?;
-        let mut after = books.specs().clone();
-        specs.iter().for_each(|it| after.insert(it.clone()));
-        let flaws = after.flaws();
-        if !flaws.is_empty() {
-            return Err(files::locate(&loaded, Error::flawed(flaws).into()));
-        }
-        let mut allowed = books.allowed_under(after.clone());
-        allowed.retain(|name, _| {
-            !books.specs().services.contains_key(name) && after.own_service(name).is_some()
-        });
-        allowed.keys().try_for_each(|name| ensure_findable(&after.services[name]))?;
-        let (mut copies, mut idle) = (self.find_copies(&after, &allowed).await?, Vec::new());
-        for spec in &mut specs {
-            let Spec::Service(service) = spec else { continue };
-            service.status =
-                whereabouts(service, copies.remove(&service.name).unwrap_or_default())?;
-            match &service.status {
-                Some(it) => {
-                    self.out.note(format!("{} runs on {}.", service.name, listed(&it.hosts)))
-                }
-                None if allowed.contains_key(&service.name) => {
-                    self.out.note(format!("{} runs nowhere.", service.name))
-                }
-                None => {}
-            }
-            // Only an exclusive service is taken up without a command.
-            let is_whole = service
-                .status
-                .as_ref()
-                .is_some_and(|it| it.hosts.len() >= service.target() as usize);
-            if is_whole
-                && service.orchestrate != Orchestrate::Ha
-                && !service.is_exclusive()
-                && !how.dry_run
-            {
-                idle.push(service.name.clone());
-            }
-        }
-        self.change(Operation::Apply { specs }, how.clone())
-            .await
-            .map_err(|it| files::locate(&loaded, it))?;
-        for service in idle {
-            self.submit(Operation::Start { service }, &How { key: None, ..how.clone() }).await?;
-        }
-        Ok(())
+pub async fn adopt(session: &Session, paths: &[PathBuf], how: How) -> Result<(), Failure> {
+    let mut loaded = files::load(paths)?;
+    let mut specs = std::mem::take(&mut loaded.specs);
+    let books = drover_core::allocations_in(session.current(&Call::get(SNAPSHOT, &())).await?);
+    books.host_names().respell_specs(&mut specs)?;
+    let mut after = books.specs().clone();
+    specs.iter().for_each(|it| after.insert(it.clone()));
+    let flaws = after.flaws();
+    if !flaws.is_empty() {
+        return Err(files::locate(&loaded, Error::flawed(flaws).into()));
     }
+    let mut allowed = placement::allowed_under(&books, after.clone());
+    allowed.retain(|name, _| {
+        !books.specs().services.contains_key(name) && after.own_service(name).is_some()
+    });
+    allowed.keys().try_for_each(|name| ensure_findable(&after.services[name]))?;
+    let (mut copies, mut idle) = (find_copies(session, &after, &allowed).await?, Vec::new());
+    for spec in &mut specs {
+        let Spec::Service(service) = spec else { continue };
+        service.status = whereabouts(service, copies.remove(&service.name).unwrap_or_default())?;
+        match &service.status {
+            Some(it) => {
+                session.out.note(format!("{} runs on {}.", service.name, listed(&it.hosts)))
+            }
+            None if allowed.contains_key(&service.name) => {
+                session.out.note(format!("{} runs nowhere.", service.name))
+            }
+            None => {}
+        }
+        // Only an exclusive service is taken up without a command.
+        let is_whole =
+            service.status.as_ref().is_some_and(|it| it.hosts.len() >= service.target() as usize);
+        if is_whole
+            && service.orchestrate != Orchestrate::Ha
+            && !service.is_exclusive()
+            && !how.dry_run
+        {
+            idle.push(service.name.clone());
+        }
+    }
+    change::change(session, Operation::Apply { specs }, how.clone())
+        .await
+        .map_err(|it| files::locate(&loaded, it))?;
+    for service in idle {
+        change::submit(session, Operation::Start { service }, &How { key: None, ..how.clone() })
+            .await?;
+    }
+    Ok(())
+}
 
-    async fn find_copies(
-        &self,
-        specs: &Specs,
-        allowed: &BTreeMap<ServiceName, Vec<HostName>>,
-    ) -> Result<BTreeMap<ServiceName, Copies>, Error> {
-        let status = self.current_status().await?;
-        let mut asked = BTreeMap::<HostName, Vec<Sought>>::new();
-        for member in status.hosts.iter().filter(|it| it.state != HostState::Fenced) {
-            // A second copy of an exclusive service is as bad on any other host.
-            let is_asked = |name, hosts: &[HostName]| {
-                hosts.contains(&member.name)
-                    || (specs.services[name].is_exclusive() && member.role != Role::Witness)
-            };
-            for name in allowed.iter().filter(|(name, hosts)| is_asked(*name, hosts)).map(|it| it.0)
-            {
-                let address = member.addresses.first().copied();
-                let mut resources =
-                    specs.tailor(&specs.services[name], &name.instance(0), &member.name, address);
-                resources.retain(|it| it.exists_outside() && !it.standby);
-                let secrets = specs.reveal(resources.iter().flat_map(Resource::secrets));
-                asked.entry(member.name.clone()).or_default().push(Sought {
-                    service: name.clone(),
-                    resources,
-                    secrets,
-                });
-            }
+async fn find_copies(
+    session: &Session,
+    specs: &Specs,
+    allowed: &BTreeMap<ServiceName, Vec<HostName>>,
+) -> Result<BTreeMap<ServiceName, Copies>, Error> {
+    let status = session.current_status().await?;
+    let mut asked = BTreeMap::<HostName, Vec<Sought>>::new();
+    for member in status.hosts.iter().filter(|it| it.state != HostState::Fenced) {
+        // A second copy of an exclusive service is as bad on any other host.
+        let is_asked = |name, hosts: &[HostName]| {
+            hosts.contains(&member.name)
+                || (specs.services[name].is_exclusive() && member.role != Role::Witness)
+        };
+        for name in allowed.iter().filter(|(name, hosts)| is_asked(*name, hosts)).map(|it| it.0) {
+            let address = member.addresses.first().copied();
+            let mut resources =
+                specs.tailor(&specs.services[name], &name.instance(0), &member.name, address);
+            resources.retain(|it| it.exists_outside() && !it.standby);
+            let secrets = specs.reveal(resources.iter().flat_map(Resource::secrets));
+            asked.entry(member.name.clone()).or_default().push(Sought {
+                service: name.clone(),
+                resources,
+                secrets,
+            });
         }
-        let hosts: Vec<_> = asked.keys().cloned().collect();
-        let question = |host| Call::post(PROBE, &Probing { services: asked[&host].clone(), host });
-        let mut copies = BTreeMap::<_, Copies>::new();
-        for (host, heard) in self.canvass::<Vec<Probed>>(&hosts, question).await {
-            let unheard = |why: Error| {
-                refusal(
-                    format!("cannot tell what runs on {host}: {why}"),
-                    "bring it back, or fence it",
-                )
-            };
-            let mut claimed = Vec::new();
-            for found in heard.answer.map_err(unheard)? {
-                if !allowed[&found.service].contains(&host) {
-                    // A part of it there, such as a mount point, may well be another service's.
-                    let is_whole = |it: &Sought| {
-                        it.service == found.service && it.resources.len() == found.running.len()
-                    };
-                    if !found.running.is_empty() && asked[&host].iter().any(is_whole) {
-                        let why = format!(
-                            "{} runs on {host}, which its placement does not allow",
-                            found.service
-                        );
-                        return Err(refusal(why, "allow that host, or stop that copy"));
-                    }
-                } else if let Some(doubt) = &found.doubt {
-                    let why =
-                        format!("cannot tell whether {} runs on {host}; {doubt}", found.service);
-                    return Err(refusal(
-                        why,
-                        "mend that resource there, or keep the service off that host",
-                    ));
-                } else if !found.running.is_empty() {
-                    let sought = asked[&host].iter().find(|sought| sought.service == found.service);
-                    claimed.extend(sought.cloned().map(|mut sought| {
-                        sought.resources.retain(|resource| found.running.contains(&resource.name));
-                        sought
-                    }));
-                    copies.entry(found.service.clone()).or_default().push((host.clone(), found));
-                }
-            }
-            self.ensure_unowned(&host, &owned_on(specs, &status, &host), &claimed).await?;
-        }
-        Ok(copies)
     }
+    let hosts: Vec<_> = asked.keys().cloned().collect();
+    let question = |host| Call::post(PROBE, &Probing { services: asked[&host].clone(), host });
+    let mut copies = BTreeMap::<_, Copies>::new();
+    for (host, heard) in canvass::canvass::<Vec<Probed>>(session, &hosts, question).await {
+        let unheard = |why: Error| {
+            refusal(format!("cannot tell what runs on {host}: {why}"), "bring it back, or fence it")
+        };
+        let mut claimed = Vec::new();
+        for found in heard.answer.map_err(unheard)? {
+            if !allowed[&found.service].contains(&host) {
+                // A part of it there, such as a mount point, may well be another service's.
+                let is_whole = |it: &Sought| {
+                    it.service == found.service && it.resources.len() == found.running.len()
+                };
+                if !found.running.is_empty() && asked[&host].iter().any(is_whole) {
+                    let why = format!(
+                        "{} runs on {host}, which its placement does not allow",
+                        found.service
+                    );
+                    return Err(refusal(why, "allow that host, or stop that copy"));
+                }
+            } else if let Some(doubt) = &found.doubt {
+                let why = format!("cannot tell whether {} runs on {host}; {doubt}", found.service);
+                return Err(refusal(
+                    why,
+                    "mend that resource there, or keep the service off that host",
+                ));
+            } else if !found.running.is_empty() {
+                let sought = asked[&host].iter().find(|sought| sought.service == found.service);
+                claimed.extend(sought.cloned().map(|mut sought| {
+                    sought.resources.retain(|resource| found.running.contains(&resource.name));
+                    sought
+                }));
+                copies.entry(found.service.clone()).or_default().push((host.clone(), found));
+            }
+        }
+        adopt_owners::ensure_unowned(session, &host, &owned_on(specs, &status, &host), &claimed)
+            .await?;
+    }
+    Ok(copies)
 }
 
 fn owned_on(specs: &Specs, status: &Status, host: &HostName) -> Owned {

@@ -13,59 +13,56 @@ const STRANGER: &str = "drover-probe/stranger";
 /// By service, the resources that run on one host.
 pub type Owned = BTreeMap<ServiceName, Vec<Resource>>;
 
-impl Session {
-    /// `found` has what the new services' probes found on the host.
-    pub async fn ensure_unowned(
-        &self,
-        host: &HostName,
-        owned: &Owned,
-        found: &[Sought],
-    ) -> Result<(), Error> {
-        for (index, copy) in found.iter().enumerate() {
-            for resource in &copy.resources {
-                // A bare agent has only the name to go by in a file that lists it several times.
-                let is_bare = matches!(&resource.driver, Driver::Ocf(ocf) if ocf.params.is_empty());
-                let earlier =
-                    found[..index].iter().map(|new| (&new.service, &new.resources, is_bare));
-                let others = owned.iter().map(|(name, resources)| (name, resources, false));
-                let rivals = others.chain(earlier).flat_map(|(name, resources, goes_by_name)| {
-                    resources.iter().filter_map(move |other| match resource.likeness(other) {
-                        Likeness::Distinct => None,
-                        Likeness::Alike if goes_by_name => None,
-                        likeness => Some((name, likeness)),
-                    })
-                });
-                let closest = rivals.max_by_key(|(_, likeness)| *likeness == Likeness::Same);
-                let Some((owner, likeness)) = closest else { continue };
-                if likeness == Likeness::Same || self.stranger_finds(host, copy, resource).await? {
-                    let (service, resource) = (&copy.service, &resource.name);
-                    let why = format!(
-                        "{service} cannot be adopted, as what its resource {resource} finds on {host} belongs to {owner}"
-                    );
-                    let help = format!(
-                        "nothing was changed; keep only one of the two, or point {resource} at its own copy"
-                    );
-                    return Err(ErrorKind::Refused.because(why).help(help));
-                }
+/// `found` has what the new services' probes found on the host.
+pub async fn ensure_unowned(
+    session: &Session,
+    host: &HostName,
+    owned: &Owned,
+    found: &[Sought],
+) -> Result<(), Error> {
+    for (index, copy) in found.iter().enumerate() {
+        for resource in &copy.resources {
+            // A bare agent has only the name to go by in a file that lists it several times.
+            let is_bare = matches!(&resource.driver, Driver::Ocf(ocf) if ocf.params.is_empty());
+            let earlier = found[..index].iter().map(|new| (&new.service, &new.resources, is_bare));
+            let others = owned.iter().map(|(name, resources)| (name, resources, false));
+            let rivals = others.chain(earlier).flat_map(|(name, resources, goes_by_name)| {
+                resources.iter().filter_map(move |other| match resource.likeness(other) {
+                    Likeness::Distinct => None,
+                    Likeness::Alike if goes_by_name => None,
+                    likeness => Some((name, likeness)),
+                })
+            });
+            let closest = rivals.max_by_key(|(_, likeness)| *likeness == Likeness::Same);
+            let Some((owner, likeness)) = closest else { continue };
+            if likeness == Likeness::Same || stranger_finds(session, host, copy, resource).await? {
+                let (service, resource) = (&copy.service, &resource.name);
+                let why = format!(
+                    "{service} cannot be adopted, as what its resource {resource} finds on {host} belongs to {owner}"
+                );
+                let help = format!(
+                    "nothing was changed; keep only one of the two, or point {resource} at its own copy"
+                );
+                return Err(ErrorKind::Refused.because(why).help(help));
             }
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    async fn stranger_finds(
-        &self,
-        host: &HostName,
-        copy: &Sought,
-        resource: &Resource,
-    ) -> Result<bool, Error> {
-        let mut resource = resource.clone();
-        if let Driver::Ocf(ocf) = &mut resource.driver {
-            ocf.instance = None;
-        }
-        let service = STRANGER.parse().expect("the name is well-formed");
-        let sought = Sought { service, resources: vec![resource], secrets: copy.secrets.clone() };
-        let probing = Probing { services: vec![sought], host: host.clone() };
-        let answers: Vec<Probed> = self.client.call(&Call::post(PROBE, &probing)).await?;
-        Ok(answers.iter().any(|answer| !answer.running.is_empty()))
+async fn stranger_finds(
+    session: &Session,
+    host: &HostName,
+    copy: &Sought,
+    resource: &Resource,
+) -> Result<bool, Error> {
+    let mut resource = resource.clone();
+    if let Driver::Ocf(ocf) = &mut resource.driver {
+        ocf.instance = None;
     }
+    let service = STRANGER.parse().expect("the name is well-formed");
+    let sought = Sought { service, resources: vec![resource], secrets: copy.secrets.clone() };
+    let probing = Probing { services: vec![sought], host: host.clone() };
+    let answers: Vec<Probed> = session.client.call(&Call::post(PROBE, &probing)).await?;
+    Ok(answers.iter().any(|answer| !answer.running.is_empty()))
 }

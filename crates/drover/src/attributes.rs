@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::Session;
 use crate::args::{Attribute, AttributeCommand};
+use crate::change;
 use crate::out::{cell, table};
 
 #[derive(Serialize)]
@@ -39,37 +40,35 @@ fn rows(host: &RollHost) -> impl Iterator<Item = Row<'_>> {
     })
 }
 
-impl Session {
-    pub async fn attribute(&self, command: AttributeCommand) -> Result<(), Error> {
-        let roll: Roll = self.fetch(&Call::get(ATTRIBUTES, &())).await?;
-        let (Attribute { host, name, lifetime, .. }, value) = match command {
-            AttributeCommand::Ls { host } => return self.list_attributes(&roll, host),
-            AttributeCommand::Set { attribute, value } => (attribute, Some(value)),
-            AttributeCommand::Unset(attribute) => (attribute, None),
-        };
-        let host = find_host(&roll, host.as_str())?;
-        let present = rows(host).find(|row| row.name == name).map(|row| row.lifetime);
-        let (host, lifetime) = (&host.name, lifetime.or(present).unwrap_or(Lifetime::Forever));
-        let change = Operation::Attribute {
-            host: host.clone(),
-            lifetime,
-            name: name.clone(),
-            value: value.clone(),
-        };
-        self.submit(change, &Default::default()).await?;
-        let row = Row { host, name: &name, lifetime, value: value.as_deref() };
-        self.out.show(&row, || text(std::slice::from_ref(&row)));
-        Ok(())
-    }
+pub async fn attribute(session: &Session, command: AttributeCommand) -> Result<(), Error> {
+    let roll: Roll = session.fetch(&Call::get(ATTRIBUTES, &())).await?;
+    let (Attribute { host, name, lifetime, .. }, value) = match command {
+        AttributeCommand::Ls { host } => return list_attributes(session, &roll, host),
+        AttributeCommand::Set { attribute, value } => (attribute, Some(value)),
+        AttributeCommand::Unset(attribute) => (attribute, None),
+    };
+    let host = find_host(&roll, host.as_str())?;
+    let present = rows(host).find(|row| row.name == name).map(|row| row.lifetime);
+    let (host, lifetime) = (&host.name, lifetime.or(present).unwrap_or(Lifetime::Forever));
+    let change = Operation::Attribute {
+        host: host.clone(),
+        lifetime,
+        name: name.clone(),
+        value: value.clone(),
+    };
+    change::submit(session, change, &Default::default()).await?;
+    let row = Row { host, name: &name, lifetime, value: value.as_deref() };
+    session.out.show(&row, || text(std::slice::from_ref(&row)));
+    Ok(())
+}
 
-    fn list_attributes(&self, roll: &Roll, only: Option<HostName>) -> Result<(), Error> {
-        let all: Vec<_> = match only {
-            Some(name) => rows(find_host(roll, name.as_str())?).collect(),
-            None => roll.hosts.iter().flat_map(rows).collect(),
-        };
-        self.out.show(&all, || text(&all));
-        Ok(())
-    }
+fn list_attributes(session: &Session, roll: &Roll, only: Option<HostName>) -> Result<(), Error> {
+    let all: Vec<_> = match only {
+        Some(name) => rows(find_host(roll, name.as_str())?).collect(),
+        None => roll.hosts.iter().flat_map(rows).collect(),
+    };
+    session.out.show(&all, || text(&all));
+    Ok(())
 }
 
 fn text(rows: &[Row]) -> String {

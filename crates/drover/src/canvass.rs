@@ -36,36 +36,36 @@ impl Session {
         let status: Status = self.client.call(&Call::get(STATUS, &())).await?;
         if status.stale { Err(stale()) } else { Ok(status) }
     }
+}
 
-    /// These hosts if they all exist, or with none named every host.
-    pub async fn hosts_meant(&self, named: Vec<HostName>) -> Result<Vec<HostName>, Error> {
-        let status: Status = self.client.call(&Call::get(STATUS, &())).await?;
-        self.warn_if(status.stale);
-        let all = status.hosts.iter().map(|it| &it.name);
-        if named.is_empty() {
-            return Ok(all.cloned().collect());
-        }
-        let all = HostNames::from_iter(all);
-        named.iter().map(|it| all.find(it.as_str()).cloned()).collect()
+/// These hosts if they all exist, or with none named every host.
+pub async fn hosts_meant(session: &Session, named: Vec<HostName>) -> Result<Vec<HostName>, Error> {
+    let status: Status = session.client.call(&Call::get(STATUS, &())).await?;
+    session.warn_if(status.stale);
+    let all = status.hosts.iter().map(|it| &it.name);
+    if named.is_empty() {
+        return Ok(all.cloned().collect());
     }
+    let all = HostNames::from_iter(all);
+    named.iter().map(|it| all.find(it.as_str()).cloned()).collect()
+}
 
-    pub async fn canvass<T: DeserializeOwned + Send + 'static>(
-        &self,
-        hosts: &[HostName],
-        question: impl Fn(HostName) -> Call,
-    ) -> BTreeMap<HostName, Heard<T>> {
-        let (mut asking, mut heard) = (JoinSet::new(), BTreeMap::new());
-        for host in hosts.iter().cloned() {
-            if asking.len() == AT_ONCE {
-                heard.extend(asking.join_next().await.and_then(Result::ok));
-            }
-            let (client, call) = (self.client.clone(), question(host.clone()));
-            asking.spawn(async move {
-                let (asked, answer) = (Timestamp::now(), client.call(&call).await);
-                (host, Heard { answer, between: [asked, Timestamp::now()] })
-            });
+pub async fn canvass<T: DeserializeOwned + Send + 'static>(
+    session: &Session,
+    hosts: &[HostName],
+    question: impl Fn(HostName) -> Call,
+) -> BTreeMap<HostName, Heard<T>> {
+    let (mut asking, mut heard) = (JoinSet::new(), BTreeMap::new());
+    for host in hosts.iter().cloned() {
+        if asking.len() == AT_ONCE {
+            heard.extend(asking.join_next().await.and_then(Result::ok));
         }
-        heard.extend(asking.join_all().await);
-        heard
+        let (client, call) = (session.client.clone(), question(host.clone()));
+        asking.spawn(async move {
+            let (asked, answer) = (Timestamp::now(), client.call(&call).await);
+            (host, Heard { answer, between: [asked, Timestamp::now()] })
+        });
     }
+    heard.extend(asking.join_all().await);
+    heard
 }

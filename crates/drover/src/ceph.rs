@@ -6,7 +6,9 @@ use drover_model::*;
 use serde_json::{Value as Json, json};
 
 use crate::args::{CephCommand, How};
+use crate::change;
 use crate::change::ask;
+use crate::follow;
 use crate::out::{Failure, cell, table_of};
 use crate::{Session, disks, render};
 
@@ -22,85 +24,80 @@ fn text_of(column: &str, value: &Json) -> String {
     }
 }
 
-impl Session {
-    pub async fn with_ceph<T: Send + 'static>(
-        &self,
-        host: Option<HostName>,
-        work: impl FnOnce(&Drover) -> T + Send + 'static,
-    ) -> Result<T, Error> {
-        let drover = Drover {
-            client: self.client.clone(),
-            runtime: tokio::runtime::Handle::current(),
-            host,
-        };
-        tokio::task::spawn_blocking(move || work(&drover)).await.or_cannot("work it out")
-    }
+pub async fn with_ceph<T: Send + 'static>(
+    session: &Session,
+    host: Option<HostName>,
+    work: impl FnOnce(&Drover) -> T + Send + 'static,
+) -> Result<T, Error> {
+    let drover =
+        Drover { client: session.client.clone(), runtime: tokio::runtime::Handle::current(), host };
+    tokio::task::spawn_blocking(move || work(&drover)).await.or_cannot("work it out")
+}
 
-    pub async fn ceph(
-        &self,
-        host: Option<HostName>,
-        command: CephCommand,
-        how: How,
-    ) -> Result<(), Failure> {
-        match command {
-            CephCommand::Internal(it) => {
-                std::process::exit(self.with_ceph(host, |drover| it.run(drover)).await?.into())
-            }
-            CephCommand::Request(it) => {
-                let answer = self.with_ceph(host, |drover| it.answer(drover)).await??;
-                self.carry_out(answer, how).await
-            }
+pub async fn ceph(
+    session: &Session,
+    host: Option<HostName>,
+    command: CephCommand,
+    how: How,
+) -> Result<(), Failure> {
+    match command {
+        CephCommand::Internal(it) => {
+            std::process::exit(with_ceph(session, host, |drover| it.run(drover)).await?.into())
+        }
+        CephCommand::Request(it) => {
+            let answer = with_ceph(session, host, |drover| it.answer(drover)).await??;
+            carry_out(session, answer, how).await
         }
     }
+}
 
-    pub async fn carry_out(&self, answer: Answer, how: How) -> Result<(), Failure> {
-        let Answer { mut text, data, columns, question, first, then } = answer;
-        if first.is_empty() && then.is_empty() && !how.dry_run {
-            let row = |row: &Json| columns.iter().map(|it| cell(text_of(it, &row[it]))).collect();
-            let headings = columns.iter().map(|it| it.to_uppercase()).collect::<Vec<_>>();
-            self.out.show(&data, || match data.as_array().filter(|_| !columns.is_empty()) {
-                Some(rows) => table_of(&headings, rows.iter().map(row)),
-                None => lines(&text),
-            });
-            return Ok(());
-        }
-        if let Some(question) = question.filter(|_| !how.yes && !how.dry_run) {
-            ask(&printable(&question))?;
-        }
-        if !how.dry_run && !self.out.json {
-            self.out.show(&(), || lines(&std::mem::take(&mut text)));
-        }
-        let (mut jobs, mut steps, waited) = (Vec::new(), Vec::new(), first.len());
-        for (index, operation) in first.into_iter().chain(then).enumerate() {
-            // A record is stored only for the sake of the steps that follow.
-            if how.dry_run && !matches!(operation, Operation::Procedure(_)) {
-                continue;
-            }
-            let key = how.key.as_ref().map(|it| format!("{it}.{index}"));
-            let receipt = self.submit(operation, &How { key, ..how.clone() }).await?;
-            steps.extend(receipt.steps);
-            match receipt.job {
-                Some(id) if index < waited => _ = self.follow(id, how.timeout).await?,
-                job => jobs.extend(job),
-            }
-        }
-        for id in jobs.iter().filter(|_| !how.detach) {
-            self.follow(*id, how.timeout).await?;
-        }
-        self.out.show(&json!({"jobs": jobs, "steps": steps, "data": data}), || match how.dry_run {
-            true => {
-                let planned: String =
-                    (0..steps.len()).map(|index| render::step(&steps, index) + "\n").collect();
-                let plan = if planned.is_empty() { lines(&text) } else { planned };
-                plan + "This is a plan; nothing was changed.\n"
-            }
-            false if how.detach && !jobs.is_empty() => {
-                format!("`drover job wait` follows: {}.\n", listed(&jobs))
-            }
-            false => "Done.\n".into(),
+pub async fn carry_out(session: &Session, answer: Answer, how: How) -> Result<(), Failure> {
+    let Answer { mut text, data, columns, question, first, then } = answer;
+    if first.is_empty() && then.is_empty() && !how.dry_run {
+        let row = |row: &Json| columns.iter().map(|it| cell(text_of(it, &row[it]))).collect();
+        let headings = columns.iter().map(|it| it.to_uppercase()).collect::<Vec<_>>();
+        session.out.show(&data, || match data.as_array().filter(|_| !columns.is_empty()) {
+            Some(rows) => table_of(&headings, rows.iter().map(row)),
+            None => lines(&text),
         });
-        Ok(())
+        return Ok(());
     }
+    if let Some(question) = question.filter(|_| !how.yes && !how.dry_run) {
+        ask(&printable(&question))?;
+    }
+    if !how.dry_run && !session.out.json {
+        session.out.show(&(), || lines(&std::mem::take(&mut text)));
+    }
+    let (mut jobs, mut steps, waited) = (Vec::new(), Vec::new(), first.len());
+    for (index, operation) in first.into_iter().chain(then).enumerate() {
+        // A record is stored only for the sake of the steps that follow.
+        if how.dry_run && !matches!(operation, Operation::Procedure(_)) {
+            continue;
+        }
+        let key = how.key.as_ref().map(|it| format!("{it}.{index}"));
+        let receipt = change::submit(session, operation, &How { key, ..how.clone() }).await?;
+        steps.extend(receipt.steps);
+        match receipt.job {
+            Some(id) if index < waited => _ = follow::follow(session, id, how.timeout).await?,
+            job => jobs.extend(job),
+        }
+    }
+    for id in jobs.iter().filter(|_| !how.detach) {
+        follow::follow(session, *id, how.timeout).await?;
+    }
+    session.out.show(&json!({"jobs": jobs, "steps": steps, "data": data}), || match how.dry_run {
+        true => {
+            let planned: String =
+                (0..steps.len()).map(|index| render::step(&steps, index) + "\n").collect();
+            let plan = if planned.is_empty() { lines(&text) } else { planned };
+            plan + "This is a plan; nothing was changed.\n"
+        }
+        false if how.detach && !jobs.is_empty() => {
+            format!("`drover job wait` follows: {}.\n", listed(&jobs))
+        }
+        false => "Done.\n".into(),
+    });
+    Ok(())
 }
 
 fn lines(text: &str) -> String {

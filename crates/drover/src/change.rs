@@ -10,6 +10,8 @@ use drover_model::*;
 use serde_json::json;
 
 use crate::args::How;
+use crate::ceph;
+use crate::follow;
 use crate::follow::verdict;
 use crate::look::{POLL, within};
 use crate::out::Failure;
@@ -70,186 +72,183 @@ pub fn ask(question: &str) -> Result<(), Error> {
     }
 }
 
-impl Session {
-    pub async fn submit(&self, operation: Operation, how: &How) -> Result<Receipt, Error> {
-        self.client.call(&Call::post(JOBS, &how.submission(operation))).await
-    }
+pub async fn submit(session: &Session, operation: Operation, how: &How) -> Result<Receipt, Error> {
+    session.client.call(&Call::post(JOBS, &how.submission(operation))).await
+}
 
-    pub async fn apply(
-        &self,
-        paths: &[PathBuf],
-        no_overwrite: bool,
-        how: How,
-    ) -> Result<(), Failure> {
-        let (mut loaded, ceph) = files::load_all(paths)?;
-        if !ceph.is_empty() {
-            let dry_run = how.dry_run;
-            let answer =
-                self.with_ceph(None, move |it| drover_ceph::apply(it, ceph, no_overwrite, dry_run));
-            return self.carry_out(answer.await??, how).await;
-        } else if no_overwrite {
-            return Err(ErrorKind::BadInput
-                .because("--no-overwrite is only for cephadm's specs")
-                .into());
-        }
-        let operation = Operation::Apply { specs: std::mem::take(&mut loaded.specs) };
-        let changes = !how.dry_run;
-        self.change(operation, how).await.map_err(|failure| files::locate(&loaded, failure))?;
-        // Now is when a mistake in the fencing is cheapest to hear of.
-        if changes
-            && !self.out.json
-            && let Ok(status) = self.client.call::<Status>(&Call::get(STATUS, &())).await
+pub async fn apply(
+    session: &Session,
+    paths: &[PathBuf],
+    no_overwrite: bool,
+    how: How,
+) -> Result<(), Failure> {
+    let (mut loaded, ceph) = files::load_all(paths)?;
+    if !ceph.is_empty() {
+        let dry_run = how.dry_run;
+        let answer = ceph::with_ceph(session, None, move |it| {
+            drover_ceph::apply(it, ceph, no_overwrite, dry_run)
+        });
+        return ceph::carry_out(session, answer.await??, how).await;
+    } else if no_overwrite {
+        return Err(ErrorKind::BadInput
+            .because("--no-overwrite is only for cephadm's specs")
+            .into());
+    }
+    let operation = Operation::Apply { specs: std::mem::take(&mut loaded.specs) };
+    let changes = !how.dry_run;
+    change(session, operation, how).await.map_err(|failure| files::locate(&loaded, failure))?;
+    // Now is when a mistake in the fencing is cheapest to hear of.
+    if changes
+        && !session.out.json
+        && let Ok(status) = session.client.call::<Status>(&Call::get(STATUS, &())).await
+    {
+        status.warnings.iter().for_each(|warning| session.out.note(render::warning(warning)));
+    }
+    Ok(())
+}
+
+/// The question for specs that take every resource from a stored service.
+async fn question_of_apply(session: &Session, specs: &[Spec]) -> Result<Option<String>, Error> {
+    let services = specs.iter().filter_map(|spec| match spec {
+        Spec::Service(service) if service.resources.is_empty() => Some(service),
+        _ => None,
+    });
+    let bare: Vec<_> = services.collect();
+    if bare.is_empty() {
+        return Ok(None);
+    }
+    let stored: Specs =
+        session.fetch::<Vec<Spec>>(&Call::get(SPECS, &())).await?.into_iter().collect();
+    let emptied = bare
+        .iter()
+        .filter(|new| stored.services.get(&new.name).is_some_and(|old| new.empties(old)));
+    let names = listed(emptied.map(|service| &service.name));
+    Ok((!names.is_empty()).then(|| {
+        format!("A spec replaces the stored one whole. Stop and drop every resource of {names}?")
+    }))
+}
+
+pub async fn change(session: &Session, operation: Operation, how: How) -> Result<(), Failure> {
+    change_with(session, operation, how, json!({})).await
+}
+
+/// `answer` holds the JSON fields that the command has beyond those of every change.
+pub async fn change_with(
+    session: &Session,
+    operation: Operation,
+    how: How,
+    mut answer: serde_json::Value,
+) -> Result<(), Failure> {
+    let question = match &operation {
+        _ if how.yes || how.dry_run => None,
+        Operation::Apply { specs } => question_of_apply(session, specs).await?,
+        other => question(other),
+    };
+    if let Some(question) = question {
+        // Nobody should be asked about something that would then be refused.
+        let preview = How { dry_run: true, key: None, ..how.clone() };
+        if how.after.is_empty()
+            && let Some(job) = submit(session, operation.clone(), &preview).await?.job
         {
-            status.warnings.iter().for_each(|warning| self.out.note(render::warning(warning)));
+            follow::follow(session, job, how.timeout).await?;
         }
-        Ok(())
+        ask(&question)?;
     }
-
-    /// The question for specs that take every resource from a stored service.
-    async fn question_of_apply(&self, specs: &[Spec]) -> Result<Option<String>, Error> {
-        let services = specs.iter().filter_map(|spec| match spec {
-            Spec::Service(service) if service.resources.is_empty() => Some(service),
-            _ => None,
-        });
-        let bare: Vec<_> = services.collect();
-        if bare.is_empty() {
-            return Ok(None);
+    let began = Instant::now();
+    let unanswered = || {
+        ErrorKind::Unavailable
+            .because("the cluster did not answer in time")
+            .help("the change may yet be stored; see `drover job ls`")
+    };
+    let Receipt { job, mut changes, mut steps, machines, waits, unmet } =
+        within(how.timeout, submit(session, operation, &how)).await.ok_or_else(unanswered)??;
+    let tell = |changes: &[Change]| {
+        if !(session.out.json || how.dry_run) {
+            session.out.show(&(), || render::changes(changes));
         }
-        let stored: Specs =
-            self.fetch::<Vec<Spec>>(&Call::get(SPECS, &())).await?.into_iter().collect();
-        let emptied = bare
-            .iter()
-            .filter(|new| stored.services.get(&new.name).is_some_and(|old| new.empties(old)));
-        let names = listed(emptied.map(|service| &service.name));
-        Ok((!names.is_empty()).then(|| {
-            format!(
-                "A spec replaces the stored one whole. Stop and drop every resource of {names}?"
-            )
-        }))
+    };
+    tell(&changes);
+    let left = how.timeout.map(|timeout| Span(timeout.0.saturating_sub(began.elapsed())));
+    let job = match job {
+        Some(id) if how.detach && !how.dry_run => Some(verdict(
+            follow::until(session, id, left, |family| family.first().cloned()).await?,
+        )?),
+        Some(id) => Some(follow::follow(session, id, left).await?),
+        None => None,
+    };
+    if !(unmet.is_empty() || how.dry_run || how.detach) {
+        let help = "the specs are stored; mend them, go back with `drover rollback`, or go on with `drover clear`";
+        return Err(ErrorKind::Failed.because(unmet.join("\n")).help(help).into());
     }
-
-    pub async fn change(&self, operation: Operation, how: How) -> Result<(), Failure> {
-        self.change_with(operation, how, json!({})).await
+    // A job that had to wait was planned later.
+    if let Some(job) = &job {
+        steps = job.steps.clone();
+        if changes.is_empty() {
+            changes = job.changes.clone();
+            tell(&changes);
+        }
     }
-
-    /// `answer` holds the JSON fields that the command has beyond those of every change.
-    pub async fn change_with(
-        &self,
-        operation: Operation,
-        how: How,
-        mut answer: serde_json::Value,
-    ) -> Result<(), Failure> {
-        let question = match &operation {
-            _ if how.yes || how.dry_run => None,
-            Operation::Apply { specs } => self.question_of_apply(specs).await?,
-            other => question(other),
-        };
-        if let Some(question) = question {
-            // Nobody should be asked about something that would then be refused.
-            let preview = How { dry_run: true, key: None, ..how.clone() };
-            if how.after.is_empty()
-                && let Some(job) = self.submit(operation.clone(), &preview).await?.job
-            {
-                self.follow(job, how.timeout).await?;
-            }
-            ask(&question)?;
-        }
-        let began = Instant::now();
-        let unanswered = || {
-            ErrorKind::Unavailable
-                .because("the cluster did not answer in time")
-                .help("the change may yet be stored; see `drover job ls`")
-        };
-        let Receipt { job, mut changes, mut steps, machines, waits, unmet } =
-            within(how.timeout, self.submit(operation, &how)).await.ok_or_else(unanswered)??;
-        let tell = |changes: &[Change]| {
-            if !(self.out.json || how.dry_run) {
-                self.out.show(&(), || render::changes(changes));
-            }
-        };
-        tell(&changes);
-        let left = how.timeout.map(|timeout| Span(timeout.0.saturating_sub(began.elapsed())));
-        let job = match job {
-            Some(id) if how.detach && !how.dry_run => {
-                Some(verdict(self.until(id, left, |family| family.first().cloned()).await?)?)
-            }
-            Some(id) => Some(self.follow(id, left).await?),
-            None => None,
-        };
-        if !(unmet.is_empty() || how.dry_run || how.detach) {
-            let help = "the specs are stored; mend them, go back with `drover rollback`, or go on with `drover clear`";
-            return Err(ErrorKind::Failed.because(unmet.join("\n")).help(help).into());
-        }
-        // A job that had to wait was planned later.
-        if let Some(job) = &job {
-            steps = job.steps.clone();
-            if changes.is_empty() {
-                changes = job.changes.clone();
-                tell(&changes);
-            }
-        }
-        (answer["job"], answer["changes"], answer["steps"]) =
-            (json!(job), json!(changes), json!(steps));
-        let mut members = String::new();
-        if !machines.is_empty() {
-            (answer["machines"], members) = (json!(machines), planner::text(&machines));
-        }
-        if let Some(job) = job.filter(|_| !how.dry_run) {
-            let waits =
-                job.waits.iter().map(|why| format!(": {}", printable(why))).collect::<String>();
-            self.out.show(&answer, || {
-                format!("{members}Job {} is {}{waits}.\n", job.id, word(&job.state))
-            });
-            return Ok(());
-        }
-        let planned = (0..steps.len()).map(|index| render::step(&steps, index) + "\n");
-        let mut text = render::changes(&changes) + &planned.collect::<String>();
-        let ending = if text.is_empty() {
-            "Nothing to change.\n"
-        } else {
-            "This is a plan; nothing was changed.\n"
-        };
-        if let Some(why) = waits {
-            text += &format!("It would have to wait: {}.\n", printable(&why));
-            answer["waits"] = json!(why);
-        }
-        self.out.show(&answer, || text + &members + ending);
-        Ok(())
+    (answer["job"], answer["changes"], answer["steps"]) =
+        (json!(job), json!(changes), json!(steps));
+    let mut members = String::new();
+    if !machines.is_empty() {
+        (answer["machines"], members) = (json!(machines), planner::text(&machines));
     }
+    if let Some(job) = job.filter(|_| !how.dry_run) {
+        let waits = job.waits.iter().map(|why| format!(": {}", printable(why))).collect::<String>();
+        session
+            .out
+            .show(&answer, || format!("{members}Job {} is {}{waits}.\n", job.id, word(&job.state)));
+        return Ok(());
+    }
+    let planned = (0..steps.len()).map(|index| render::step(&steps, index) + "\n");
+    let mut text = render::changes(&changes) + &planned.collect::<String>();
+    let ending = if text.is_empty() {
+        "Nothing to change.\n"
+    } else {
+        "This is a plan; nothing was changed.\n"
+    };
+    if let Some(why) = waits {
+        text += &format!("It would have to wait: {}.\n", printable(&why));
+        answer["waits"] = json!(why);
+    }
+    session.out.show(&answer, || text + &members + ending);
+    Ok(())
+}
 
-    pub async fn stop_locally(&self, service: ServiceName, how: How) -> Result<(), Error> {
-        let look = Call::get(LOCAL_STATUS, &());
-        let mut call = if how.dry_run {
-            look.clone()
-        } else {
-            Call::post(LOCAL_STOP, &ServiceQuery { service: service.clone() })
-        };
-        let stopped = within(how.timeout, async {
-            loop {
-                let status: Status =
-                    self.client.call(&std::mem::replace(&mut call, look.clone())).await?;
-                match status.services.into_iter().find(|here| here.name == service) {
-                    None if how.dry_run => {
-                        return Err(ErrorKind::Refused
-                            .because(format!("{service} does not run on this host")));
-                    }
-                    Some(here) if how.dry_run || how.detach => return Ok(here.state),
-                    Some(here) if here.state == State::Blocked => {
-                        return Err(ErrorKind::Failed
-                            .because(format!("{service} has not stopped: {}", here.reason)));
-                    }
-                    Some(here) if here.state != State::Stopped => tokio::time::sleep(POLL).await,
-                    _ => return Ok(State::Stopped),
+pub async fn stop_locally(session: &Session, service: ServiceName, how: How) -> Result<(), Error> {
+    let look = Call::get(LOCAL_STATUS, &());
+    let mut call = if how.dry_run {
+        look.clone()
+    } else {
+        Call::post(LOCAL_STOP, &ServiceQuery { service: service.clone() })
+    };
+    let stopped = within(how.timeout, async {
+        loop {
+            let status: Status =
+                session.client.call(&std::mem::replace(&mut call, look.clone())).await?;
+            match status.services.into_iter().find(|here| here.name == service) {
+                None if how.dry_run => {
+                    return Err(
+                        ErrorKind::Refused.because(format!("{service} does not run on this host"))
+                    );
                 }
+                Some(here) if how.dry_run || how.detach => return Ok(here.state),
+                Some(here) if here.state == State::Blocked => {
+                    return Err(ErrorKind::Failed
+                        .because(format!("{service} has not stopped: {}", here.reason)));
+                }
+                Some(here) if here.state != State::Stopped => tokio::time::sleep(POLL).await,
+                _ => return Ok(State::Stopped),
             }
-        });
-        let state = stopped
-            .await
-            .ok_or(ErrorKind::Failed.because(format!("{service} is still stopping")))??;
-        self.out.show(&json!({"service": service, "state": state}), || match how.dry_run {
+        }
+    });
+    let state = stopped
+        .await
+        .ok_or(ErrorKind::Failed.because(format!("{service} is still stopping")))??;
+    session.out.show(&json!({"service": service, "state": state}), || match how.dry_run {
             true => format!("{service} would be stopped on this host.\n"),
             false => format!("{service} is {} on this host. Once the cluster learns of it, it stays stopped until started.\n", word(&state)),
         });
-        Ok(())
-    }
+    Ok(())
 }

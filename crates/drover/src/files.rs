@@ -9,6 +9,7 @@ use drover_import::cephadm::Documents;
 use drover_model::{Error, ErrorKind, Loaded, MAX_FILE_BYTES, Source, Spec, SpecId};
 
 use crate::Session;
+use crate::look;
 use crate::out::{Failure, Out};
 
 fn bad(why: impl ToString) -> Error {
@@ -144,7 +145,7 @@ pub async fn named(
         let id = match name.split_once('/') {
             // A service may have a namespace that is spelt like one of these kinds.
             Some(("group" | "size" | "config" | "volume" | "pool" | "hook", _))
-                if session.has_service(name).await =>
+                if look::has_service(session, name).await =>
             {
                 name.parse().map(SpecId::Service)
             }

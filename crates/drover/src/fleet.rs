@@ -8,6 +8,7 @@ use drover_model::*;
 use serde_json::json;
 
 use crate::args::*;
+use crate::change;
 use crate::change::ask;
 use crate::out::Failure;
 use crate::{Session, setup};
@@ -54,177 +55,180 @@ impl Consent {
     }
 }
 
-impl Session {
-    pub async fn host_life(&self, home: &Home, command: HostLife) -> Result<(), Failure> {
-        let set_aside = |Sparing { on, force }, aside| (on, HostChange::SetAside { aside, force });
-        let (OnHost { host, how }, change) = match command {
-            HostLife::Rejoin { token } => {
-                let name = drover_daemon::rejoin(home, &setup::read_token(token)?).await?.peer.name;
-                return self.conclude(false, format!("{name} is a member, with new certificates"));
-            }
-            HostLife::SetAddr { host, addresses, local: true, how } => {
-                if !home.host()?.peer.name.answers_to(host.as_str()) {
-                    return Err(ErrorKind::BadInput
-                        .because(format!("this is not {host}"))
-                        .help("run it there")
-                        .into());
-                }
-                drover_daemon::readdress(home, addresses.clone(), how.dry_run).await?;
-                return self
-                    .conclude(how.dry_run, format!("{host} listens on {}", listed(addresses)));
-            }
-            HostLife::SetAddr { host, addresses, how, .. } => {
-                (OnHost { host, how }, HostChange::Addresses(addresses))
-            }
-            HostLife::Label(LabelCommand::Add { on, labels }) => {
-                let pairs = labels.iter().map(|it| it.split_once('=').unwrap_or((it, "")));
-                (
-                    on,
-                    HostChange::Label(
-                        pairs.map(|(key, it)| (key.into(), Some(it.into()))).collect(),
-                    ),
-                )
-            }
-            HostLife::Label(LabelCommand::Rm { on, keys }) => {
-                (on, HostChange::Label(keys.into_iter().map(|it| (it, None)).collect()))
-            }
-            HostLife::OkToStop(on) => (on, HostChange::OkToStop),
-            HostLife::Maintenance(MaintenanceCommand::Enter(it)) => {
-                set_aside(it, Aside::Maintenance)
-            }
-            HostLife::Maintenance(MaintenanceCommand::Exit(on)) => {
-                (on, HostChange::Recall(Aside::Maintenance))
-            }
-            HostLife::Drain(it) => set_aside(it, Aside::Drained),
-            HostLife::Undrain(on) => (on, HostChange::Recall(Aside::Drained)),
-            HostLife::Rm { on, offline, force } => (on, HostChange::Remove { offline, force }),
-            HostLife::Promote { on, witness } => {
-                (on, HostChange::Role(if witness { Role::Witness } else { Role::Control }))
-            }
-            HostLife::Demote(on) => (on, HostChange::Role(Role::Agent)),
-            HostLife::Replace { on, with, offline } => (on, HostChange::Replace { with, offline }),
-        };
-        if matches!(change, HostChange::Remove { .. } | HostChange::Replace { .. })
-            && home.host().is_ok_and(|it| it.peer.name.answers_to(host.as_str()))
-        {
-            return Err(ErrorKind::Refused
-                .because(format!("{host} could not follow its own removal"))
-                .help("run this on another host")
-                .into());
+pub async fn host_life(session: &Session, home: &Home, command: HostLife) -> Result<(), Failure> {
+    let set_aside = |Sparing { on, force }, aside| (on, HostChange::SetAside { aside, force });
+    let (OnHost { host, how }, change) = match command {
+        HostLife::Rejoin { token } => {
+            let name = drover_daemon::rejoin(home, &setup::read_token(token)?).await?.peer.name;
+            return conclude(session, false, format!("{name} is a member, with new certificates"));
         }
-        let yes = (change == HostChange::OkToStop && !(how.detach || how.dry_run))
-            .then(|| format!("{host} may go down."));
-        self.change(Operation::Host { host, change }, how).await?;
-        yes.into_iter().for_each(|it| self.out.note(it));
-        Ok(())
+        HostLife::SetAddr { host, addresses, local: true, how } => {
+            if !home.host()?.peer.name.answers_to(host.as_str()) {
+                return Err(ErrorKind::BadInput
+                    .because(format!("this is not {host}"))
+                    .help("run it there")
+                    .into());
+            }
+            drover_daemon::readdress(home, addresses.clone(), how.dry_run).await?;
+            return conclude(
+                session,
+                how.dry_run,
+                format!("{host} listens on {}", listed(addresses)),
+            );
+        }
+        HostLife::SetAddr { host, addresses, how, .. } => {
+            (OnHost { host, how }, HostChange::Addresses(addresses))
+        }
+        HostLife::Label(LabelCommand::Add { on, labels }) => {
+            let pairs = labels.iter().map(|it| it.split_once('=').unwrap_or((it, "")));
+            (on, HostChange::Label(pairs.map(|(key, it)| (key.into(), Some(it.into()))).collect()))
+        }
+        HostLife::Label(LabelCommand::Rm { on, keys }) => {
+            (on, HostChange::Label(keys.into_iter().map(|it| (it, None)).collect()))
+        }
+        HostLife::OkToStop(on) => (on, HostChange::OkToStop),
+        HostLife::Maintenance(MaintenanceCommand::Enter(it)) => set_aside(it, Aside::Maintenance),
+        HostLife::Maintenance(MaintenanceCommand::Exit(on)) => {
+            (on, HostChange::Recall(Aside::Maintenance))
+        }
+        HostLife::Drain(it) => set_aside(it, Aside::Drained),
+        HostLife::Undrain(on) => (on, HostChange::Recall(Aside::Drained)),
+        HostLife::Rm { on, offline, force } => (on, HostChange::Remove { offline, force }),
+        HostLife::Promote { on, witness } => {
+            (on, HostChange::Role(if witness { Role::Witness } else { Role::Control }))
+        }
+        HostLife::Demote(on) => (on, HostChange::Role(Role::Agent)),
+        HostLife::Replace { on, with, offline } => (on, HostChange::Replace { with, offline }),
+    };
+    if matches!(change, HostChange::Remove { .. } | HostChange::Replace { .. })
+        && home.host().is_ok_and(|it| it.peer.name.answers_to(host.as_str()))
+    {
+        return Err(ErrorKind::Refused
+            .because(format!("{host} could not follow its own removal"))
+            .help("run this on another host")
+            .into());
     }
+    let yes = (change == HostChange::OkToStop && !(how.detach || how.dry_run))
+        .then(|| format!("{host} may go down."));
+    change::change(session, Operation::Host { host, change }, how).await?;
+    yes.into_iter().for_each(|it| session.out.note(it));
+    Ok(())
+}
 
-    pub async fn cluster_life(&self, home: &Home, command: ClusterLife) -> Result<(), Failure> {
-        let consent = match command {
-            ClusterLife::Rotate { keys, force, how } => {
-                return self.change(Operation::Rotate { keys, force }, how).await;
-            }
-            ClusterLife::MoveStore(how) => return self.change(Operation::MoveStore, how).await,
-            ClusterLife::GoAlone(consent) => consent,
-        };
-        let name = home.host()?.peer.name;
-        let status = self.client.call::<Status>(&Call::get(STATUS, &())).await.ok();
-        if let Some(why) = status
-            .iter()
-            .flat_map(|it| &it.warnings)
-            .find(|it| it.starts_with("this host was removed"))
-        {
-            return Err(ErrorKind::Refused.because(why).into());
-        } else if status.is_some_and(|it| it.cluster.quorum) {
-            return Err(ErrorKind::Refused
-                .because("the cluster has a quorum")
-                .help("`drover host rm` removes a lost host")
-                .into());
+pub async fn cluster_life(
+    session: &Session,
+    home: &Home,
+    command: ClusterLife,
+) -> Result<(), Failure> {
+    let consent = match command {
+        ClusterLife::Rotate { keys, force, how } => {
+            return change::change(session, Operation::Rotate { keys, force }, how).await;
         }
-        let why = format!("{} had the cluster go on alone", who(&name));
-        drover_daemon::go_alone(home, why.clone(), true).await?;
-        consent.ask("Are the other control hosts off? If they have a quorum without this one, there will be two clusters.")?;
-        drover_daemon::go_alone(home, why, consent.dry_run).await?;
-        self.conclude(
-            consent.dry_run,
-            format!(
-                "{name} is the only control host; `drover status` lists the hosts that it waits for"
-            ),
-        )
+        ClusterLife::MoveStore(how) => {
+            return change::change(session, Operation::MoveStore, how).await;
+        }
+        ClusterLife::GoAlone(consent) => consent,
+    };
+    let name = home.host()?.peer.name;
+    let status = session.client.call::<Status>(&Call::get(STATUS, &())).await.ok();
+    if let Some(why) =
+        status.iter().flat_map(|it| &it.warnings).find(|it| it.starts_with("this host was removed"))
+    {
+        return Err(ErrorKind::Refused.because(why).into());
+    } else if status.is_some_and(|it| it.cluster.quorum) {
+        return Err(ErrorKind::Refused
+            .because("the cluster has a quorum")
+            .help("`drover host rm` removes a lost host")
+            .into());
     }
+    let why = format!("{} had the cluster go on alone", who(&name));
+    drover_daemon::go_alone(home, why.clone(), true).await?;
+    consent.ask("Are the other control hosts off? If they have a quorum without this one, there will be two clusters.")?;
+    drover_daemon::go_alone(home, why, consent.dry_run).await?;
+    conclude(
+        session,
+        consent.dry_run,
+        format!(
+            "{name} is the only control host; `drover status` lists the hosts that it waits for"
+        ),
+    )
+}
 
-    pub async fn backup(&self, file: &Path) -> Result<(), Failure> {
-        let path = std::path::absolute(file).or_cannot("use that file")?;
-        let bad = |why| {
-            ErrorKind::BadInput
-                .because(format!("{} {why}", file.display()))
-                .help("name a new file, or an earlier backup to replace")
-        };
-        if !path.parent().is_some_and(Path::is_dir) {
-            return Err(bad("is in no folder that exists").into());
-        } else if path.exists() && !Backup::is_at(&path) {
-            return Err(bad("exists, and is not a backup").into());
-        }
-        let text: String = self.client.call(&Call::get(BACKUP, &())).await?;
-        drover_daemon::replace_file(&path, text.as_bytes(), true)
-            .or_cannot(format_args!("write {}", file.display()))?;
-        self.out.show(&json!({"file": file, "bytes": text.len()}), || {
+pub async fn backup(session: &Session, file: &Path) -> Result<(), Failure> {
+    let path = std::path::absolute(file).or_cannot("use that file")?;
+    let bad = |why| {
+        ErrorKind::BadInput
+            .because(format!("{} {why}", file.display()))
+            .help("name a new file, or an earlier backup to replace")
+    };
+    if !path.parent().is_some_and(Path::is_dir) {
+        return Err(bad("is in no folder that exists").into());
+    } else if path.exists() && !Backup::is_at(&path) {
+        return Err(bad("exists, and is not a backup").into());
+    }
+    let text: String = session.client.call(&Call::get(BACKUP, &())).await?;
+    drover_daemon::replace_file(&path, text.as_bytes(), true)
+        .or_cannot(format_args!("write {}", file.display()))?;
+    session.out.show(&json!({"file": file, "bytes": text.len()}), || {
             format!("Wrote {}. It opens only with a control host's tls/secrets.key, so keep a copy of that elsewhere.\n", file.display())
         });
-        Ok(())
-    }
+    Ok(())
+}
 
-    pub async fn restore(&self, home: &Home, restoring: Restoring) -> Result<(), Failure> {
-        let Restoring { file, key, store, name, addresses, port, consent } = restoring;
-        let backup = Backup::read(home, &file, key.as_deref())?;
-        let store = store.map(|it| setup::store_kind(&it, false)).transpose()?;
-        let host = backup.host(home, name.map(|name| Newcomer { name, addresses, port }), store)?;
-        let (name, made) = (host.peer.name.clone(), backup.made);
-        if backup.has_other_authority(home) {
-            self.out.note(crate::render::warning("the backup has another CA than this host, so each other host will need `drover host rejoin`; until then it shows as lost, and goes on running its services"));
-        }
-        consent.ask(&format!(
+pub async fn restore(session: &Session, home: &Home, restoring: Restoring) -> Result<(), Failure> {
+    let Restoring { file, key, store, name, addresses, port, consent } = restoring;
+    let backup = Backup::read(home, &file, key.as_deref())?;
+    let store = store.map(|it| setup::store_kind(&it, false)).transpose()?;
+    let host = backup.host(home, name.map(|name| Newcomer { name, addresses, port }), store)?;
+    let (name, made) = (host.peer.name.clone(), backup.made);
+    if backup.has_other_authority(home) {
+        session.out.note(crate::render::warning("the backup has another CA than this host, so each other host will need `drover host rejoin`; until then it shows as lost, and goes on running its services"));
+    }
+    consent.ask(&format!(
             "Go back to {made:.0}? Later changes are lost, later services stop, and any host but {} must be off.",
             listed(backup.hosts.iter().map(|it| &it.name))
         ))?;
-        if !consent.dry_run {
-            backup.restore(home, host, &who(&name)).await?;
-        }
-        self.conclude(consent.dry_run, format!("{name} holds the cluster as of {made:.0}; run `drover daemon` unless it runs, then `drover status`"))
+    if !consent.dry_run {
+        backup.restore(home, host, &who(&name)).await?;
     }
+    conclude(
+        session,
+        consent.dry_run,
+        format!(
+            "{name} holds the cluster as of {made:.0}; run `drover daemon` unless it runs, then `drover status`"
+        ),
+    )
+}
 
-    pub async fn upgrade_self(&self, upgrade: SelfUpgrade) -> Result<(), Failure> {
-        if self.context.is_some() {
-            return Err(ErrorKind::BadInput
-                .because("`upgrade self` runs on one of the cluster's hosts")
-                .into());
-        }
-        let (home, SelfUpgrade { program, back, force, how }) =
-            (Home { dir: self.client.dir.clone(), boot: None }, upgrade);
-        let own = std::env::current_exe().or_cannot("find this program")?;
-        let old = || {
-            let daemon =
-                std::fs::read_link(format!("/proc/{}/exe", home.read("daemon.pid").ok()?.trim()));
-            Some(daemon.ok()?.with_added_extension("old")).filter(|it| it.exists())
-        };
-        let none = || {
-            ErrorKind::BadInput
-                .because("this host's daemon has no earlier build")
-                .help("name the program to go back to")
-        };
-        let program = if back { old().ok_or_else(none)? } else { program.unwrap_or(own) };
-        let (from, digest) = (
-            home.host()?.peer.name,
-            drover_daemon::offer_build(&home, &program, how.dry_run).await?,
-        );
-        self.change(Operation::Install { digest, from, force }, how).await
+pub async fn upgrade_self(session: &Session, upgrade: SelfUpgrade) -> Result<(), Failure> {
+    if session.context.is_some() {
+        return Err(ErrorKind::BadInput
+            .because("`upgrade self` runs on one of the cluster's hosts")
+            .into());
     }
+    let (home, SelfUpgrade { program, back, force, how }) =
+        (Home { dir: session.client.dir.clone(), boot: None }, upgrade);
+    let own = std::env::current_exe().or_cannot("find this program")?;
+    let old = || {
+        let daemon =
+            std::fs::read_link(format!("/proc/{}/exe", home.read("daemon.pid").ok()?.trim()));
+        Some(daemon.ok()?.with_added_extension("old")).filter(|it| it.exists())
+    };
+    let none = || {
+        ErrorKind::BadInput
+            .because("this host's daemon has no earlier build")
+            .help("name the program to go back to")
+    };
+    let program = if back { old().ok_or_else(none)? } else { program.unwrap_or(own) };
+    let (from, digest) =
+        (home.host()?.peer.name, drover_daemon::offer_build(&home, &program, how.dry_run).await?);
+    change::change(session, Operation::Install { digest, from, force }, how).await
+}
 
-    fn conclude(&self, dry_run: bool, outcome: String) -> Result<(), Failure> {
-        self.out.show(&json!({"changed": !dry_run, "outcome": outcome}), || match dry_run {
-            true => "The checks have passed. This is a plan; nothing was changed.\n".into(),
-            false => format!("{outcome}.\n"),
-        });
-        Ok(())
-    }
+fn conclude(session: &Session, dry_run: bool, outcome: String) -> Result<(), Failure> {
+    session.out.show(&json!({"changed": !dry_run, "outcome": outcome}), || match dry_run {
+        true => "The checks have passed. This is a plan; nothing was changed.\n".into(),
+        false => format!("{outcome}.\n"),
+    });
+    Ok(())
 }

@@ -91,59 +91,57 @@ impl Ticker {
     }
 }
 
-impl Session {
-    /// Looks at the job and its descendants until `look` finds what it wants.
-    pub async fn until<T>(
-        &self,
-        id: JobId,
-        timeout: Option<Span>,
-        mut look: impl FnMut(&[Job]) -> Option<T>,
-    ) -> Result<T, Error> {
-        let call = Call::get(JOBS, &JobQuery { id: Some(id), family: true });
-        let (began, mut answered) = (Instant::now(), Instant::now());
-        let goes_on = format!("the job goes on; `drover job wait {id}` follows it");
-        let found = within(timeout, async {
-            loop {
-                match self.client.call::<Seen<Vec<Job>>>(&call).await {
-                    Ok(Seen { stale: false, value }) if value.is_empty() => {
-                        return Err(no_such_job(id));
-                    }
-                    Ok(Seen { stale: false, value }) => match look(&value) {
-                        Some(found) => return Ok(found),
-                        None => answered = Instant::now(),
-                    },
-                    Err(error) if error.kind != ErrorKind::Unavailable => return Err(error),
-                    _ if answered.elapsed() < PATIENCE => {}
-                    Err(error) => return Err(error.help(&goes_on)),
-                    Ok(_) => {
-                        return Err(ErrorKind::Unavailable
-                            .because("the cluster has lost its quorum")
-                            .help(&goes_on));
-                    }
+/// Looks at the job and its descendants until `look` finds what it wants.
+pub async fn until<T>(
+    session: &Session,
+    id: JobId,
+    timeout: Option<Span>,
+    mut look: impl FnMut(&[Job]) -> Option<T>,
+) -> Result<T, Error> {
+    let call = Call::get(JOBS, &JobQuery { id: Some(id), family: true });
+    let (began, mut answered) = (Instant::now(), Instant::now());
+    let goes_on = format!("the job goes on; `drover job wait {id}` follows it");
+    let found = within(timeout, async {
+        loop {
+            match session.client.call::<Seen<Vec<Job>>>(&call).await {
+                Ok(Seen { stale: false, value }) if value.is_empty() => {
+                    return Err(no_such_job(id));
                 }
-                tokio::time::sleep((began.elapsed() / 50).clamp(POLL, SLOWEST_POLL)).await;
+                Ok(Seen { stale: false, value }) => match look(&value) {
+                    Some(found) => return Ok(found),
+                    None => answered = Instant::now(),
+                },
+                Err(error) if error.kind != ErrorKind::Unavailable => return Err(error),
+                _ if answered.elapsed() < PATIENCE => {}
+                Err(error) => return Err(error.help(&goes_on)),
+                Ok(_) => {
+                    return Err(ErrorKind::Unavailable
+                        .because("the cluster has lost its quorum")
+                        .help(&goes_on));
+                }
             }
-        });
-        found.await.ok_or(
-            ErrorKind::Failed.because(format!("job {id} has not ended in time")).help(&goes_on),
-        )?
-    }
+            tokio::time::sleep((began.elapsed() / 50).clamp(POLL, SLOWEST_POLL)).await;
+        }
+    });
+    found.await.ok_or(
+        ErrorKind::Failed.because(format!("job {id} has not ended in time")).help(&goes_on),
+    )?
+}
 
-    /// Shows the job's steps and notes as they come, until it ends.
-    pub async fn follow(&self, id: JobId, timeout: Option<Span>) -> Result<Job, Failure> {
-        let (mut trail, mut ticker) = (Trail::default(), Ticker::new());
-        let ended = |family: &[Job]| {
-            trail.news(family).into_iter().for_each(|line| {
-                ticker.clear();
-                self.out.note(line)
-            });
-            ticker.tick(family);
-            family.first().filter(|it| it.state.has_ended()).cloned()
-        };
-        let job = self.until(id, timeout, ended).await;
-        ticker.clear();
-        verdict(job?)
-    }
+/// Shows the job's steps and notes as they come, until it ends.
+pub async fn follow(session: &Session, id: JobId, timeout: Option<Span>) -> Result<Job, Failure> {
+    let (mut trail, mut ticker) = (Trail::default(), Ticker::new());
+    let ended = |family: &[Job]| {
+        trail.news(family).into_iter().for_each(|line| {
+            ticker.clear();
+            session.out.note(line)
+        });
+        ticker.tick(family);
+        family.first().filter(|it| it.state.has_ended()).cloned()
+    };
+    let job = until(session, id, timeout, ended).await;
+    ticker.clear();
+    verdict(job?)
 }
 
 pub fn no_such_job(id: JobId) -> Error {

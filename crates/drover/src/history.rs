@@ -17,84 +17,76 @@ fn yaml(revision: &ServiceRevision) -> String {
     to_yaml(&specs) + &secrets.collect::<String>()
 }
 
-impl Session {
-    async fn revisions(&self, service: ServiceName) -> Result<Vec<ServiceRevision>, Error> {
-        self.fetch(&Call::get(HISTORY, &ServiceQuery { service })).await
-    }
+async fn revisions(session: &Session, service: ServiceName) -> Result<Vec<ServiceRevision>, Error> {
+    session.fetch(&Call::get(HISTORY, &ServiceQuery { service })).await
+}
 
-    pub async fn history(&self, service: ServiceName) -> Result<(), Error> {
-        let revisions = self.revisions(service).await?;
-        let row = |it: &ServiceRevision| {
-            let made = |show: fn(&Authorship) -> String| {
-                cell(it.made.as_ref().map(show).unwrap_or_default())
-            };
-            let state =
-                match (revisions.last().is_some_and(|last| last.number == it.number), it.sound) {
-                    (true, true) => styled("current", GOOD),
-                    (true, false) => styled("current, not rolled out", BAD),
-                    (false, true) => cell("sound"),
-                    (false, false) => styled("unsound", BAD),
-                };
-            let irreversible =
-                cell(if it.service.rollout.irreversible { "irreversible" } else { "" });
-            [
-                cell(it.number),
-                state,
-                made(|it| render::time(it.time)),
-                made(|it| it.who.clone()),
-                made(|it| it.operation.clone()),
-                made(|it| it.why.clone()),
-                irreversible,
-            ]
+pub async fn history(session: &Session, service: ServiceName) -> Result<(), Error> {
+    let revisions = revisions(session, service).await?;
+    let row = |it: &ServiceRevision| {
+        let made =
+            |show: fn(&Authorship) -> String| cell(it.made.as_ref().map(show).unwrap_or_default());
+        let state = match (revisions.last().is_some_and(|last| last.number == it.number), it.sound)
+        {
+            (true, true) => styled("current", GOOD),
+            (true, false) => styled("current, not rolled out", BAD),
+            (false, true) => cell("sound"),
+            (false, false) => styled("unsound", BAD),
         };
-        self.out.show(&revisions, || {
-            table(
-                ["REVISION", "STATE", "MADE", "BY", "OPERATION", "WHY", "NOTE"],
-                revisions.iter().map(row),
-            )
-        });
-        Ok(())
-    }
+        let irreversible = cell(if it.service.rollout.irreversible { "irreversible" } else { "" });
+        [
+            cell(it.number),
+            state,
+            made(|it| render::time(it.time)),
+            made(|it| it.who.clone()),
+            made(|it| it.operation.clone()),
+            made(|it| it.why.clone()),
+            irreversible,
+        ]
+    };
+    session.out.show(&revisions, || {
+        table(
+            ["REVISION", "STATE", "MADE", "BY", "OPERATION", "WHY", "NOTE"],
+            revisions.iter().map(row),
+        )
+    });
+    Ok(())
+}
 
-    pub async fn diff(
-        &self,
-        service: ServiceName,
-        from: Option<u32>,
-        to: Option<u32>,
-    ) -> Result<(), Error> {
-        let revisions = self.revisions(service.clone()).await?;
-        let find = |number: Option<u32>, back: usize| {
-            let found = match number {
-                Some(number) => revisions.iter().find(|it| it.number == number),
-                None => revisions.iter().rev().nth(back),
-            };
-            let which = number.map_or("earlier revision".into(), |it| format!("revision {it}"));
-            found.ok_or(
-                ErrorKind::BadInput
-                    .because(format!("{service} has no {which}"))
-                    .or_see(&format!("drover history {service}")),
-            )
+pub async fn diff(
+    session: &Session,
+    service: ServiceName,
+    from: Option<u32>,
+    to: Option<u32>,
+) -> Result<(), Error> {
+    let revisions = revisions(session, service.clone()).await?;
+    let find = |number: Option<u32>, back: usize| {
+        let found = match number {
+            Some(number) => revisions.iter().find(|it| it.number == number),
+            None => revisions.iter().rev().nth(back),
         };
-        let (from, to) = (find(from, 1)?, find(to, 0)?);
-        let ([old, new], [old_name, new_name]) = (
-            [from, to].map(yaml),
-            [from, to].map(|it| format!("{service}, revision {}", it.number)),
-        );
-        let diff = TextDiff::from_lines(&old, &new)
-            .unified_diff()
-            .header(&old_name, &new_name)
-            .to_string();
-        let line = |line: &str| {
-            let style = match line.chars().next() {
-                Some('+') => GOOD,
-                Some('-') => BAD,
-                _ => FAINT,
-            };
-            format!("{style}{}{style:#}\n", printable(line))
+        let which = number.map_or("earlier revision".into(), |it| format!("revision {it}"));
+        found.ok_or(
+            ErrorKind::BadInput
+                .because(format!("{service} has no {which}"))
+                .or_see(&format!("drover history {service}")),
+        )
+    };
+    let (from, to) = (find(from, 1)?, find(to, 0)?);
+    let ([old, new], [old_name, new_name]) =
+        ([from, to].map(yaml), [from, to].map(|it| format!("{service}, revision {}", it.number)));
+    let diff =
+        TextDiff::from_lines(&old, &new).unified_diff().header(&old_name, &new_name).to_string();
+    let line = |line: &str| {
+        let style = match line.chars().next() {
+            Some('+') => GOOD,
+            Some('-') => BAD,
+            _ => FAINT,
         };
-        self.out.show(&json!({"from": from, "to": to, "diff": diff}), || {
-            diff.lines().map(line).collect()
-        });
-        Ok(())
-    }
+        format!("{style}{}{style:#}\n", printable(line))
+    };
+    session
+        .out
+        .show(&json!({"from": from, "to": to, "diff": diff}), || diff.lines().map(line).collect());
+    Ok(())
 }

@@ -11,6 +11,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use crate::args::Within;
+use crate::canvass;
 use crate::out::FAINT;
 use crate::{Session, render};
 
@@ -45,263 +46,262 @@ impl Session {
         self.warn_if(stale);
         Ok(value)
     }
+}
 
-    pub async fn status(&self, watch: bool, within: Within) -> Result<(), Error> {
-        let (call, redraw) =
-            (Call::get(STATUS, &()), watch && !self.out.json && std::io::stdout().is_terminal());
-        let mut shown = None;
-        loop {
-            let mut answer = self.client.call::<Status>(&call).await;
-            answer
-                .iter_mut()
-                .for_each(|status| status.services.retain(|it| within.holds(&it.name)));
-            if shown.as_ref() != Some(&answer) {
-                if redraw {
-                    print!("\x1b[H\x1b[2J");
-                }
-                match &answer {
-                    Ok(status) => self
-                        .out
-                        .show(status, || render::status(status) + if watch { "\n" } else { "" }),
-                    Err(error) if shown.is_some() => self.out.note(error),
-                    Err(error) => return Err(error.clone()),
-                }
+pub async fn status(session: &Session, watch: bool, within: Within) -> Result<(), Error> {
+    let (call, redraw) =
+        (Call::get(STATUS, &()), watch && !session.out.json && std::io::stdout().is_terminal());
+    let mut shown = None;
+    loop {
+        let mut answer = session.client.call::<Status>(&call).await;
+        answer.iter_mut().for_each(|status| status.services.retain(|it| within.holds(&it.name)));
+        if shown.as_ref() != Some(&answer) {
+            if redraw {
+                print!("\x1b[H\x1b[2J");
             }
-            if !watch {
-                return Ok(());
+            match &answer {
+                Ok(status) => session
+                    .out
+                    .show(status, || render::status(status) + if watch { "\n" } else { "" }),
+                Err(error) if shown.is_some() => session.out.note(error),
+                Err(error) => return Err(error.clone()),
             }
-            shown = Some(answer);
-            sleep(WATCH).await;
         }
+        if !watch {
+            return Ok(());
+        }
+        shown = Some(answer);
+        sleep(WATCH).await;
     }
+}
 
-    pub async fn ps(
-        &self,
-        service: Option<ServiceName>,
-        host: Option<HostName>,
-        within: Within,
-    ) -> Result<(), Error> {
-        let status: Status = self.client.call(&Call::get(STATUS, &())).await?;
-        self.warn_if(status.stale);
-        if let Some(name) =
-            service.as_ref().filter(|name| status.services.iter().all(|known| known.name != **name))
+pub async fn ps(
+    session: &Session,
+    service: Option<ServiceName>,
+    host: Option<HostName>,
+    within: Within,
+) -> Result<(), Error> {
+    let status: Status = session.client.call(&Call::get(STATUS, &())).await?;
+    session.warn_if(status.stale);
+    if let Some(name) =
+        service.as_ref().filter(|name| status.services.iter().all(|known| known.name != **name))
+    {
+        return Err(Error::unknown(
+            "service",
+            name.as_str(),
+            status.services.iter().map(|known| known.name.as_str()),
+        ));
+    }
+    let known = HostNames::from_iter(status.hosts.iter().map(|it| &it.name));
+    let host = host.map(|it| known.find(it.as_str()).cloned()).transpose()?;
+    let services = status.services.iter().filter(|known| {
+        within.holds(&known.name) && service.as_ref().is_none_or(|name| known.name == *name)
+    });
+    let instances =
+        services.flat_map(|known| known.instances.iter().map(|instance| (&known.name, instance)));
+    let instances: Vec<_> =
+        instances.filter(|(_, instance)| host.is_none() || instance.host == host).collect();
+    let row = |(service, instance): &(_, _)| {
+        let mut row = json!(instance);
+        row["service"] = json!(service);
+        row
+    };
+    session.out.show(&instances.iter().map(row).collect::<Vec<_>>(), || {
+        render::instances(instances.iter().copied())
+    });
+    Ok(())
+}
+
+pub async fn events(
+    session: &Session,
+    service: Option<ServiceName>,
+    lines: usize,
+    follow: bool,
+) -> Result<(), Error> {
+    // One at least, to learn where to follow from.
+    let mut query = EventQuery { service, after: None, limit: Some(lines.max(1)) };
+    let mut events: Vec<Event> = session.fetch(&Call::get(EVENTS, &query)).await?;
+    (query.after, query.limit) = (events.last().map(|event| event.id), None);
+    events.truncate(lines);
+    if !follow {
+        session.out.show(&events, || events.iter().map(render::event).collect());
+        return Ok(());
+    }
+    loop {
+        events.iter().for_each(|event| session.out.show(event, || render::event(event)));
+        sleep(WATCH).await;
+        let more =
+            bearable(session.client.call::<Seen<_>>(&Call::get(EVENTS, &query)).await, true)?;
+        events = more.map(|seen| seen.value).unwrap_or_default();
+        query.after = events.last().map(|event| event.id).or(query.after);
+    }
+}
+
+pub async fn has_service(session: &Session, name: &str) -> bool {
+    let Ok(name) = name.parse() else { return false };
+    service_status(session, &name).await.is_ok()
+}
+
+/// The service as the cluster sees it, or failing that as this host does.
+async fn service_status(
+    session: &Session,
+    service: &ServiceName,
+) -> Result<Seen<ServiceStatus>, Error> {
+    match session.client.call(&Call::get(SERVICE, &ServiceQuery { service: service.clone() })).await
+    {
+        Err(error) if error.kind == ErrorKind::Unavailable && session.context.is_none() => {
+            let local: Status = session.client.call(&Call::get(LOCAL_STATUS, &())).await?;
+            local
+                .services
+                .into_iter()
+                .find(|here| here.name == *service)
+                .map(|value| Seen { stale: true, value })
+                .ok_or(error)
+        }
+        answer => answer,
+    }
+}
+
+pub async fn logs(
+    session: &Session,
+    service: ServiceName,
+    only: Option<HostName>,
+    lines: usize,
+    follow: bool,
+) -> Result<(), Error> {
+    let only = match only {
+        Some(host) => canvass::hosts_meant(session, vec![host]).await?.pop(),
+        None => None,
+    };
+    let (mut cursors, mut all, mut started) =
+        (BTreeMap::<(HostName, u32), String>::new(), Vec::new(), false);
+    loop {
+        let status =
+            bearable(service_status(session, &service).await, started)?.map(|seen| seen.value);
+        let instances = status.into_iter().flat_map(|it| {
+            // Standby resources log as instance 0 of their host.
+            it.instances
+                .into_iter()
+                .chain(it.summary.standby.into_iter().map(|it| InstanceStatus { number: 0, ..it }))
+        });
+        for (host, number) in instances
+            .filter_map(|instance| Some((only.clone().or(instance.host)?, instance.number)))
         {
-            return Err(Error::unknown(
-                "service",
-                name.as_str(),
-                status.services.iter().map(|known| known.name.as_str()),
-            ));
+            let cursor = cursors.entry((host.clone(), number)).or_default();
+            let query = LogQuery {
+                host: host.clone(),
+                service: service.clone(),
+                number,
+                lines,
+                cursor: cursor.clone(),
+            };
+            let logs: Logs = match session.client.call(&Call::get(LOGS, &query)).await {
+                Err(_) if follow => continue,
+                answer => answer?,
+            };
+            *cursor = logs.cursor;
+            for (resource, line) in logs.lines {
+                let value =
+                    json!({"host": host, "instance": number, "resource": resource, "line": line});
+                match session.out.json && !follow {
+                    true => all.push(value),
+                    false => session.out.show(&value, || {
+                        format!(
+                            "{FAINT}{host} {resource} |{FAINT:#} {}\n",
+                            printable(&line.replace('\t', "    "))
+                        )
+                    }),
+                }
+            }
         }
-        let known = HostNames::from_iter(status.hosts.iter().map(|it| &it.name));
-        let host = host.map(|it| known.find(it.as_str()).cloned()).transpose()?;
-        let services = status.services.iter().filter(|known| {
-            within.holds(&known.name) && service.as_ref().is_none_or(|name| known.name == *name)
-        });
-        let instances = services
-            .flat_map(|known| known.instances.iter().map(|instance| (&known.name, instance)));
-        let instances: Vec<_> =
-            instances.filter(|(_, instance)| host.is_none() || instance.host == host).collect();
-        let row = |(service, instance): &(_, _)| {
-            let mut row = json!(instance);
-            row["service"] = json!(service);
-            row
-        };
-        self.out.show(&instances.iter().map(row).collect::<Vec<_>>(), || {
-            render::instances(instances.iter().copied())
-        });
-        Ok(())
-    }
-
-    pub async fn events(
-        &self,
-        service: Option<ServiceName>,
-        lines: usize,
-        follow: bool,
-    ) -> Result<(), Error> {
-        // One at least, to learn where to follow from.
-        let mut query = EventQuery { service, after: None, limit: Some(lines.max(1)) };
-        let mut events: Vec<Event> = self.fetch(&Call::get(EVENTS, &query)).await?;
-        (query.after, query.limit) = (events.last().map(|event| event.id), None);
-        events.truncate(lines);
         if !follow {
-            self.out.show(&events, || events.iter().map(render::event).collect());
+            session.out.show(&all, String::new);
             return Ok(());
         }
+        started = true;
+        sleep(WATCH).await;
+    }
+}
+
+pub async fn why(session: &Session, service: ServiceName) -> Result<(), Error> {
+    let why = match session
+        .client
+        .call(&Call::get(WHY, &ServiceQuery { service: service.clone() }))
+        .await
+    {
+        Err(error) if error.kind == ErrorKind::Unavailable => {
+            let Seen { stale, value: service } = service_status(session, &service).await?;
+            Why { service, stale, hosts: Vec::new(), failures: Vec::new(), events: Vec::new() }
+        }
+        answer => answer?,
+    };
+    session.warn_if(why.stale);
+    session.out.show(&why, || render::why(&why));
+    Ok(())
+}
+
+pub async fn wait(
+    session: &Session,
+    service: ServiceName,
+    state: State,
+    timeout: Option<Span>,
+) -> Result<(), Error> {
+    session.client.call::<bool>(&Call::get(drover_api::ALIVE, &())).await?;
+    let mut verdict =
+        ErrorKind::Unavailable.because("the cluster has no quorum, or this host cannot reach it");
+    let reached = within(timeout.map(|timeout| timeout.max(Span(WATCH))), async {
         loop {
-            events.iter().for_each(|event| self.out.show(event, || render::event(event)));
-            sleep(WATCH).await;
-            let more =
-                bearable(self.client.call::<Seen<_>>(&Call::get(EVENTS, &query)).await, true)?;
-            events = more.map(|seen| seen.value).unwrap_or_default();
-            query.after = events.last().map(|event| event.id).or(query.after);
-        }
-    }
-
-    pub async fn has_service(&self, name: &str) -> bool {
-        let Ok(name) = name.parse() else { return false };
-        self.service(&name).await.is_ok()
-    }
-
-    /// The service as the cluster sees it, or failing that as this host does.
-    async fn service(&self, service: &ServiceName) -> Result<Seen<ServiceStatus>, Error> {
-        match self
-            .client
-            .call(&Call::get(SERVICE, &ServiceQuery { service: service.clone() }))
-            .await
-        {
-            Err(error) if error.kind == ErrorKind::Unavailable && self.context.is_none() => {
-                let local: Status = self.client.call(&Call::get(LOCAL_STATUS, &())).await?;
-                local
-                    .services
-                    .into_iter()
-                    .find(|here| here.name == *service)
-                    .map(|value| Seen { stale: true, value })
-                    .ok_or(error)
-            }
-            answer => answer,
-        }
-    }
-
-    pub async fn logs(
-        &self,
-        service: ServiceName,
-        only: Option<HostName>,
-        lines: usize,
-        follow: bool,
-    ) -> Result<(), Error> {
-        let only = match only {
-            Some(host) => self.hosts_meant(vec![host]).await?.pop(),
-            None => None,
-        };
-        let (mut cursors, mut all, mut started) =
-            (BTreeMap::<(HostName, u32), String>::new(), Vec::new(), false);
-        loop {
-            let status = bearable(self.service(&service).await, started)?.map(|seen| seen.value);
-            let instances = status.into_iter().flat_map(|it| {
-                // Standby resources log as instance 0 of their host.
-                it.instances.into_iter().chain(
-                    it.summary.standby.into_iter().map(|it| InstanceStatus { number: 0, ..it }),
-                )
-            });
-            for (host, number) in instances
-                .filter_map(|instance| Some((only.clone().or(instance.host)?, instance.number)))
-            {
-                let cursor = cursors.entry((host.clone(), number)).or_default();
-                let query = LogQuery {
-                    host: host.clone(),
-                    service: service.clone(),
-                    number,
-                    lines,
-                    cursor: cursor.clone(),
-                };
-                let logs: Logs = match self.client.call(&Call::get(LOGS, &query)).await {
-                    Err(_) if follow => continue,
-                    answer => answer?,
-                };
-                *cursor = logs.cursor;
-                for (resource, line) in logs.lines {
-                    let value = json!({"host": host, "instance": number, "resource": resource, "line": line});
-                    match self.out.json && !follow {
-                        true => all.push(value),
-                        false => self.out.show(&value, || {
-                            format!(
-                                "{FAINT}{host} {resource} |{FAINT:#} {}\n",
-                                printable(&line.replace('\t', "    "))
-                            )
-                        }),
-                    }
+            match service_status(session, &service).await {
+                Ok(Seen { stale: false, value }) if value.state == state => return Ok(value),
+                Ok(Seen { stale: false, value }) => {
+                    let why = if value.reason.is_empty() {
+                        String::new()
+                    } else {
+                        format!(": {}", value.reason)
+                    };
+                    verdict = ErrorKind::Failed.because(format!(
+                        "the time is up, and {service} is {}{why}",
+                        word(&value.state)
+                    ));
                 }
+                Err(error) if error.kind != ErrorKind::Unavailable => return Err(error),
+                _ => {}
             }
-            if !follow {
-                self.out.show(&all, String::new);
-                return Ok(());
-            }
-            started = true;
-            sleep(WATCH).await;
+            sleep(POLL * 2).await;
         }
-    }
+    });
+    let reached = reached.await.ok_or(verdict)??;
+    session.out.show(&reached, || format!("{service} is {}.\n", word(&state)));
+    Ok(())
+}
 
-    pub async fn why(&self, service: ServiceName) -> Result<(), Error> {
-        let why = match self
-            .client
-            .call(&Call::get(WHY, &ServiceQuery { service: service.clone() }))
-            .await
-        {
-            Err(error) if error.kind == ErrorKind::Unavailable => {
-                let Seen { stale, value: service } = self.service(&service).await?;
-                Why { service, stale, hosts: Vec::new(), failures: Vec::new(), events: Vec::new() }
-            }
-            answer => answer?,
-        };
-        self.warn_if(why.stale);
-        self.out.show(&why, || render::why(&why));
-        Ok(())
+pub async fn export(session: &Session, only: Option<String>) -> Result<(), Error> {
+    if let Some(id) = only {
+        let it: serde_json::Value =
+            session.fetch(&Call::get(SPEC, &SpecQuery { id, revision: None })).await?;
+        let [version, yaml] = ["version", "yaml"].map(|key| it[key].as_str().unwrap_or_default());
+        session.out.show(&it, || format!("# version {version}\n{yaml}"));
+        return Ok(());
     }
+    let specs: Vec<Spec> = session.fetch(&Call::get(SPECS, &())).await?;
+    session.out.show(&specs, || to_yaml(&specs));
+    Ok(())
+}
 
-    pub async fn wait(
-        &self,
-        service: ServiceName,
-        state: State,
-        timeout: Option<Span>,
-    ) -> Result<(), Error> {
-        self.client.call::<bool>(&Call::get(drover_api::ALIVE, &())).await?;
-        let mut verdict = ErrorKind::Unavailable
-            .because("the cluster has no quorum, or this host cannot reach it");
-        let reached = within(timeout.map(|timeout| timeout.max(Span(WATCH))), async {
-            loop {
-                match self.service(&service).await {
-                    Ok(Seen { stale: false, value }) if value.state == state => return Ok(value),
-                    Ok(Seen { stale: false, value }) => {
-                        let why = if value.reason.is_empty() {
-                            String::new()
-                        } else {
-                            format!(": {}", value.reason)
-                        };
-                        verdict = ErrorKind::Failed.because(format!(
-                            "the time is up, and {service} is {}{why}",
-                            word(&value.state)
-                        ));
-                    }
-                    Err(error) if error.kind != ErrorKind::Unavailable => return Err(error),
-                    _ => {}
-                }
-                sleep(POLL * 2).await;
-            }
-        });
-        let reached = reached.await.ok_or(verdict)??;
-        self.out.show(&reached, || format!("{service} is {}.\n", word(&state)));
-        Ok(())
-    }
-
-    pub async fn export(&self, only: Option<String>) -> Result<(), Error> {
-        if let Some(id) = only {
-            let it: serde_json::Value =
-                self.fetch(&Call::get(SPEC, &SpecQuery { id, revision: None })).await?;
-            let [version, yaml] =
-                ["version", "yaml"].map(|key| it[key].as_str().unwrap_or_default());
-            self.out.show(&it, || format!("# version {version}\n{yaml}"));
-            return Ok(());
-        }
-        let specs: Vec<Spec> = self.fetch(&Call::get(SPECS, &())).await?;
-        self.out.show(&specs, || to_yaml(&specs));
-        Ok(())
-    }
-
-    pub async fn volumes(&self) -> Result<(), Error> {
-        let specs: Specs =
-            self.fetch::<Vec<Spec>>(&Call::get(SPECS, &())).await?.into_iter().collect();
-        let claims = specs.volume_claims().into_iter().map(|claim| {
-            let status =
-                claim.service.as_ref().and_then(|name| specs.services.get(name)?.status.clone());
-            (claim, status.unwrap_or_default().hosts)
-        });
-        let claims: Vec<_> = claims.collect();
-        let row = |(claim, hosts): &(_, _)| {
-            let mut row = json!(claim);
-            row["hosts"] = json!(hosts);
-            row
-        };
-        self.out.show(&claims.iter().map(row).collect::<Vec<_>>(), || render::volumes(&claims));
-        Ok(())
-    }
+pub async fn volumes(session: &Session) -> Result<(), Error> {
+    let specs: Specs =
+        session.fetch::<Vec<Spec>>(&Call::get(SPECS, &())).await?.into_iter().collect();
+    let claims = specs.volume_claims().into_iter().map(|claim| {
+        let status =
+            claim.service.as_ref().and_then(|name| specs.services.get(name)?.status.clone());
+        (claim, status.unwrap_or_default().hosts)
+    });
+    let claims: Vec<_> = claims.collect();
+    let row = |(claim, hosts): &(_, _)| {
+        let mut row = json!(claim);
+        row["hosts"] = json!(hosts);
+        row
+    };
+    session.out.show(&claims.iter().map(row).collect::<Vec<_>>(), || render::volumes(&claims));
+    Ok(())
 }

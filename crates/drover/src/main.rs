@@ -152,7 +152,7 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
             return Ok(drover_daemon::guard(home, supervised).await?);
         }
         Command::Describing(command) => return Ok(describe::run(out, command)?),
-        Command::Remoting(command) => return Ok(session.remoting(command).await?),
+        Command::Remoting(command) => return Ok(access::remoting(&session, command).await?),
         Command::Init {
             host, store, store_ca, store_cert, store_key, fail_after, witness, ..
         } => {
@@ -162,77 +162,93 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         }
         Command::Join { token, host, .. } => return Ok(setup::join(out, &home, token, host).await?),
         Command::Token { role, valid_for, .. } => {
-            return Ok(session.token(role, valid_for).await?);
+            return Ok(setup::token(&session, role, valid_for).await?);
         }
 
-        Command::Status { watch, within } => return Ok(session.status(watch, within).await?),
+        Command::Status { watch, within } => {
+            return Ok(look::status(&session, watch, within).await?);
+        }
         Command::Ps { service, host, within } => {
-            return Ok(session.ps(service, host, within).await?);
+            return Ok(look::ps(&session, service, host, within).await?);
         }
         Command::Events { service, lines, follow } => {
-            return Ok(session.events(service, lines, follow).await?);
+            return Ok(look::events(&session, service, lines, follow).await?);
         }
         Command::Logs { service, host, lines, follow } => {
-            return Ok(session.logs(service, host, lines, follow).await?);
+            return Ok(look::logs(&session, service, host, lines, follow).await?);
         }
         Command::Why { service, asking } if asking.files.is_empty() => {
-            return Ok(session.why(service).await?);
+            return Ok(look::why(&session, service).await?);
         }
-        Command::Why { service, asking } => return session.why_in_files(&asking, &service).await,
+        Command::Why { service, asking } => {
+            return place::why_in_files(&session, &asking, &service).await;
+        }
         Command::Wait { service, state, timeout } => {
-            return Ok(session.wait(service, state, timeout).await?);
+            return Ok(look::wait(&session, service, state, timeout).await?);
         }
-        Command::WhatIf(question) => return session.what_if(question).await,
-        Command::Ask(question) => return session.ask(question).await,
-        Command::Reservation(command) => return session.reservation(command).await,
-        Command::Observe(command) => return session.observe(command).await,
-        Command::Attribute(command) => return Ok(session.attribute(command).await?),
-        Command::Volume(args::VolumeCommand::Ls) => return Ok(session.volumes().await?),
-        Command::Host(HostCommand::Onboarding(it)) => return session.onboard(&home, it).await,
-        Command::Disk(command) => return session.disk(command).await,
+        Command::WhatIf(question) => return what_if::run(&session, question).await,
+        Command::Ask(question) => return place::ask(&session, question).await,
+        Command::Reservation(command) => return planner::reservation(&session, command).await,
+        Command::Observe(command) => return planner::observe(&session, command).await,
+        Command::Attribute(command) => return Ok(attributes::attribute(&session, command).await?),
+        Command::Volume(args::VolumeCommand::Ls) => return Ok(look::volumes(&session).await?),
+        Command::Host(HostCommand::Onboarding(it)) => {
+            return onboarding::onboard(&session, &home, it).await;
+        }
+        Command::Disk(command) => return disks::disk(&session, command).await,
         Command::Ceph(it) => {
-            return session
-                .ceph(home.host().ok().map(|own| own.peer.name), it.command, it.how)
-                .await;
+            return ceph::ceph(
+                &session,
+                home.host().ok().map(|own| own.peer.name),
+                it.command,
+                it.how,
+            )
+            .await;
         }
         Command::Import(it) => return import::import(out, it),
         Command::Iallocator(it) => return Ok(import::allocate(it)?),
-        Command::Doctor => return session.doctor().await,
-        Command::Report { file } => return Ok(session.report(&file).await?),
-        Command::Export { spec } => return Ok(session.export(spec).await?),
-        Command::Job(command) => return session.job(command).await,
-        Command::Upgrade(command) => return session.upgrade(command).await,
+        Command::Doctor => return doctor::doctor(&session).await,
+        Command::Report { file } => return Ok(report::report(&session, &file).await?),
+        Command::Export { spec } => return Ok(look::export(&session, spec).await?),
+        Command::Job(command) => return jobs::job(&session, command).await,
+        Command::Upgrade(command) => return upgrade::upgrade(&session, command).await,
         Command::Host(HostCommand::Life(command)) => {
-            return session.host_life(&home, command).await;
+            return fleet::host_life(&session, &home, command).await;
         }
         Command::Cluster(ClusterCommand::Life(command)) => {
-            return session.cluster_life(&home, command).await;
+            return fleet::cluster_life(&session, &home, command).await;
         }
-        Command::Backup { file, .. } => return session.backup(&file).await,
-        Command::Restore(restoring) => return session.restore(&home, restoring).await,
+        Command::Backup { file, .. } => return fleet::backup(&session, &file).await,
+        Command::Restore(restoring) => return fleet::restore(&session, &home, restoring).await,
         Command::Format => {
             out.show(&drover_core::protocol::FORMAT, || {
                 format!("drover format {}\n", drover_core::protocol::FORMAT)
             });
             return Ok(());
         }
-        Command::Lock(locking) => return session.lock(locking).await,
-        Command::History { service } => return Ok(session.history(service).await?),
-        Command::Diff { service, from, to } => return Ok(session.diff(service, from, to).await?),
+        Command::Lock(locking) => return lock::lock(&session, locking).await,
+        Command::History { service } => return Ok(history::history(&session, service).await?),
+        Command::Diff { service, from, to } => {
+            return Ok(history::diff(&session, service, from, to).await?);
+        }
 
         Command::Plan(files) => {
-            return session
-                .apply(&files.files, false, How { dry_run: true, ..How::default() })
-                .await;
+            return change::apply(
+                &session,
+                &files.files,
+                false,
+                How { dry_run: true, ..How::default() },
+            )
+            .await;
         }
         Command::Apply { files, adopt: true, how, .. } => {
-            return session.adopt(&files.files, how).await;
+            return adopt::adopt(&session, &files.files, how).await;
         }
         Command::Apply { files, no_overwrite, how, .. } => {
-            return session.apply(&files.files, no_overwrite, how).await;
+            return change::apply(&session, &files.files, no_overwrite, how).await;
         }
         Command::Life(Life::Stop { on: OnResource { on, .. }, local: true }) => {
-            return Ok(session.stop_locally(on.service, on.how).await?);
+            return Ok(change::stop_locally(&session, on.service, on.how).await?);
         }
         Command::Delete { names, files, how } => {
             (Operation::Delete { specs: files::named(&session, &names, &files).await? }, how)
@@ -252,7 +268,7 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
             (Operation::ThawScope { scope: Scope::Host(host) }, how)
         }
         Command::Host(HostCommand::HandOver { host, how }) => {
-            return session.hand_over(&home, host, how).await;
+            return hand_over::hand_over(&session, &home, host, how).await;
         }
         Command::Host(HostCommand::Fence { host, test: true, how, .. }) => {
             (Operation::Host { host, change: HostChange::TestFence }, how)
@@ -271,5 +287,5 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         Command::Host(HostCommand::Run { touring, in_place }) => touring.of(false, in_place),
         Command::Host(HostCommand::EndHold(how)) => (Operation::EndHold, how),
     };
-    session.change(operation, how).await
+    change::change(&session, operation, how).await
 }

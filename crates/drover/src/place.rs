@@ -10,8 +10,13 @@ use drover_place::Limit;
 use serde::Serialize;
 
 use crate::args::{Asking, GroupCommand, How, Question};
+use crate::change;
 use crate::out::{BAD, BUSY, Failure, GOOD, cell, styled, table};
 use crate::{Session, files, render};
+use drover_core::schedule::groups;
+use drover_core::schedule::placement;
+use drover_core::schedule::rebalance;
+use drover_core::schedule::survival;
 
 /// The most moves that one job may make.
 const MOST_ON_A_CLUSTER: usize = 1000;
@@ -23,142 +28,156 @@ pub fn limit() -> Limit<'static> {
     Limit { work: u64::MAX, stop: Some(&TIME_IS_UP), threads }
 }
 
-impl Session {
-    pub async fn books(&self, Asking { files, time_limit }: &Asking) -> Result<Books, Failure> {
-        let time_limit = time_limit.0;
-        std::thread::spawn(move || {
-            std::thread::sleep(time_limit);
-            TIME_IS_UP.store(true, Ordering::Relaxed);
-        });
-        if files.is_empty() {
-            return Ok(drover_core::allocations_in(self.fetch(&Call::get(SNAPSHOT, &())).await?));
+pub async fn books(
+    session: &Session,
+    Asking { files, time_limit }: &Asking,
+) -> Result<Books, Failure> {
+    let time_limit = time_limit.0;
+    std::thread::spawn(move || {
+        std::thread::sleep(time_limit);
+        TIME_IS_UP.store(true, Ordering::Relaxed);
+    });
+    if files.is_empty() {
+        return Ok(drover_core::allocations_in(session.fetch(&Call::get(SNAPSHOT, &())).await?));
+    }
+    let mut loaded = files::load(files)?;
+    files::warn_of_strays(session.out, &loaded.specs, "gone");
+    let books = placement::of_files(loaded.specs.drain(..).collect());
+    let books = books.map_err(|error| files::locate(&loaded, error.into()));
+    // The process is about to end, and a fleet's worth of specs is slow to free one by one.
+    std::mem::forget(loaded);
+    books
+}
+
+/// In files, a service without a `status` is first given hosts. The list names those that got none.
+async fn settled_books(
+    session: &Session,
+    asking: &Asking,
+) -> Result<(Books, Vec<ServiceName>), Failure> {
+    let mut books = books(session, asking).await?;
+    let unplaced = match asking.files.is_empty() {
+        true => Vec::new(),
+        false => placement::fill(&mut books, limit())?,
+    };
+    Ok((books, unplaced))
+}
+
+/// `check` rehearses room and replicas, so it passes on whatever else `status` has against a failover.
+async fn warn_of_other_obstacles(session: &Session, survival: &Survival) -> Result<(), Failure> {
+    let status: Status = session.client.call(&Call::get(drover_api::STATUS, &())).await?;
+    let unready = status.services.iter().filter_map(|service| {
+        let obstacle = service.failover.as_ref()?.obstacles.first()?;
+        (!survival.strands(&service.name)).then(|| format!("{} ({obstacle})", service.name))
+    });
+    let unready = listed(unready);
+    if !unready.is_empty() {
+        let text = format!("these have room, but would not fail over: {unready}");
+        session.out.note(render::warning(&text));
+    }
+    Ok(())
+}
+
+pub fn answer(
+    session: &Session,
+    is_yes: bool,
+    value: &impl Serialize,
+    text: impl FnOnce() -> String,
+) -> ! {
+    session.out.show(value, text);
+    std::process::exit(if is_yes { 0 } else { ErrorKind::Refused as i32 })
+}
+
+pub async fn ask(session: &Session, question: Question) -> Result<(), Failure> {
+    match question {
+        Question::Place { asking, partial } => {
+            let mut books = books(session, &asking).await?;
+            let placement = if partial {
+                placement::place_partly(&mut books, limit())
+            } else {
+                placement::place(&mut books, limit())
+            }?;
+            answer(session, placement.placed, &placement, || placement_text(&placement))
         }
-        let mut loaded = files::load(files)?;
-        files::warn_of_strays(self.out, &loaded.specs, "gone");
-        let books = Books::of_files(loaded.specs.drain(..).collect());
-        let books = books.map_err(|error| files::locate(&loaded, error.into()));
-        // The process is about to end, and a fleet's worth of specs is slow to free one by one.
-        std::mem::forget(loaded);
-        books
-    }
-
-    /// In files, a service without a `status` is first given hosts. The list names those that got none.
-    async fn settled_books(&self, asking: &Asking) -> Result<(Books, Vec<ServiceName>), Failure> {
-        let mut books = self.books(asking).await?;
-        let unplaced = match asking.files.is_empty() {
-            true => Vec::new(),
-            false => books.fill(limit())?,
-        };
-        Ok((books, unplaced))
-    }
-
-    /// `check` rehearses room and replicas, so it passes on whatever else `status` has against a failover.
-    async fn warn_of_other_obstacles(&self, survival: &Survival) -> Result<(), Failure> {
-        let status: Status = self.client.call(&Call::get(drover_api::STATUS, &())).await?;
-        let unready = status.services.iter().filter_map(|service| {
-            let obstacle = service.failover.as_ref()?.obstacles.first()?;
-            (!survival.strands(&service.name)).then(|| format!("{} ({obstacle})", service.name))
-        });
-        let unready = listed(unready);
-        if !unready.is_empty() {
-            let text = format!("these have room, but would not fail over: {unready}");
-            self.out.note(render::warning(&text));
+        Question::Check { asking, lose } => {
+            let (books, unplaced) = settled_books(session, &asking).await?;
+            let found = survival::check(&books, &lose, limit())?;
+            let survival =
+                Survival { survivable: found.survivable && unplaced.is_empty(), unplaced, ..found };
+            if asking.files.is_empty() {
+                warn_of_other_obstacles(session, &survival).await?;
+            }
+            answer(session, survival.survivable, &survival, || survival_text(&lose, &survival))
         }
-        Ok(())
-    }
-
-    pub fn answer(&self, is_yes: bool, value: &impl Serialize, text: impl FnOnce() -> String) -> ! {
-        self.out.show(value, text);
-        std::process::exit(if is_yes { 0 } else { ErrorKind::Refused as i32 })
-    }
-
-    pub async fn ask(&self, question: Question) -> Result<(), Failure> {
-        match question {
-            Question::Place { asking, partial } => {
-                let mut books = self.books(&asking).await?;
-                let placement =
-                    if partial { books.place_partly(limit()) } else { books.place(limit()) }?;
-                self.answer(placement.placed, &placement, || placement_text(&placement))
-            }
-            Question::Check { asking, lose } => {
-                let (books, unplaced) = self.settled_books(&asking).await?;
-                let found = books.survival(&lose, limit())?;
-                let survival = Survival {
-                    survivable: found.survivable && unplaced.is_empty(),
-                    unplaced,
-                    ..found
-                };
-                if asking.files.is_empty() {
-                    self.warn_of_other_obstacles(&survival).await?;
-                }
-                self.answer(survival.survivable, &survival, || survival_text(&lose, &survival))
-            }
-            Question::Capacity { asking, sizes, needs, survive } => {
-                let (books, _) = self.settled_books(&asking).await?;
-                let survive = survive.or(books.specs().cluster.placement.survive.clone());
-                let sizes = sizes_meant(books.specs(), sizes, needs)?;
-                let answers =
-                    sizes.iter().map(|size| books.capacity(size, survive.as_deref(), limit()));
-                let answers: Vec<_> =
-                    answers.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
-                self.answer(true, &answers, || capacity_text(&answers))
-            }
-            Question::Rebalance { asking, max_moves, how } => {
-                self.rebalance(&asking, max_moves, how).await
-            }
-            Question::Group(GroupCommand::Ls(asking)) => {
-                let groups = self.settled_books(&asking).await?.0.groups();
-                self.answer(true, &groups, || groups_text(&groups))
-            }
-            Question::Group(GroupCommand::Show { name, asking }) => {
-                let (groups, name) = (
-                    self.settled_books(&asking).await?.0.groups(),
-                    name.trim_start_matches("group/"),
-                );
-                let group =
-                    groups.iter().find(|group| group.name.as_str() == name).ok_or_else(|| {
-                        Error::unknown("group", name, groups.iter().map(|it| it.name.as_str()))
-                            .or_see("drover group ls")
-                    })?;
-                self.answer(true, group, || group_text(group))
-            }
+        Question::Capacity { asking, sizes, needs, survive } => {
+            let (books, _) = settled_books(session, &asking).await?;
+            let survive = survive.or(books.specs().cluster.placement.survive.clone());
+            let sizes = sizes_meant(books.specs(), sizes, needs)?;
+            let answers = sizes
+                .iter()
+                .map(|size| survival::capacity(&books, size, survive.as_deref(), limit()));
+            let answers: Vec<_> =
+                answers.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
+            answer(session, true, &answers, || capacity_text(&answers))
+        }
+        Question::Rebalance { asking, max_moves, how } => {
+            rebalance(session, &asking, max_moves, how).await
+        }
+        Question::Group(GroupCommand::Ls(asking)) => {
+            let groups = groups::status(&settled_books(session, &asking).await?.0);
+            answer(session, true, &groups, || groups_text(&groups))
+        }
+        Question::Group(GroupCommand::Show { name, asking }) => {
+            let (groups, name) = (
+                groups::status(&settled_books(session, &asking).await?.0),
+                name.trim_start_matches("group/"),
+            );
+            let group =
+                groups.iter().find(|group| group.name.as_str() == name).ok_or_else(|| {
+                    Error::unknown("group", name, groups.iter().map(|it| it.name.as_str()))
+                        .or_see("drover group ls")
+                })?;
+            answer(session, true, group, || group_text(group))
         }
     }
+}
 
-    pub async fn why_in_files(
-        &self,
-        asking: &Asking,
-        service: &ServiceName,
-    ) -> Result<(), Failure> {
-        let (books, _) = self.settled_books(asking).await?;
-        let (on, hosts) =
-            (books.assignments().remove(service).unwrap_or_default(), books.fits(service)?);
-        let value = serde_json::json!({"service": service, "on": on, "hosts": hosts});
-        self.answer(true, &value, || render::fits(&hosts, &on.iter().collect()))
-    }
+pub async fn why_in_files(
+    session: &Session,
+    asking: &Asking,
+    service: &ServiceName,
+) -> Result<(), Failure> {
+    let (books, _) = settled_books(session, asking).await?;
+    let (on, hosts) = (
+        placement::assignments(&books).remove(service).unwrap_or_default(),
+        placement::fits(books, service)?,
+    );
+    let value = serde_json::json!({"service": service, "on": on, "hosts": hosts});
+    answer(session, true, &value, || render::fits(&hosts, &on.iter().collect()))
+}
 
-    async fn rebalance(
-        &self,
-        asking: &Asking,
-        max_moves: Option<usize>,
-        how: How,
-    ) -> Result<(), Failure> {
-        let is_live = asking.files.is_empty();
-        let most = max_moves.unwrap_or(usize::MAX).min(if is_live {
-            MOST_ON_A_CLUSTER
-        } else {
-            usize::MAX
-        });
-        let plan = self.books(asking).await?.rebalance(most, limit())?;
-        if !is_live || how.dry_run || plan.moves.is_empty() {
-            let idle =
-                if plan.moves.is_empty() { "" } else { "This is a plan; nothing was changed.\n" };
-            self.answer(true, &plan, || rebalance_text(&plan) + idle)
-        }
-        self.out.note(rebalance_text(&plan).trim_end());
-        self.change_with(Operation::Rebalance { steps: plan.steps() }, how, serde_json::json!(plan))
-            .await
+async fn rebalance(
+    session: &Session,
+    asking: &Asking,
+    max_moves: Option<usize>,
+    how: How,
+) -> Result<(), Failure> {
+    let is_live = asking.files.is_empty();
+    let most =
+        max_moves.unwrap_or(usize::MAX).min(if is_live { MOST_ON_A_CLUSTER } else { usize::MAX });
+    let plan = rebalance::plan(&mut books(session, asking).await?, most, limit())?;
+    if !is_live || how.dry_run || plan.moves.is_empty() {
+        let idle =
+            if plan.moves.is_empty() { "" } else { "This is a plan; nothing was changed.\n" };
+        answer(session, true, &plan, || rebalance_text(&plan) + idle)
     }
+    session.out.note(rebalance_text(&plan).trim_end());
+    change::change_with(
+        session,
+        Operation::Rebalance { steps: plan.steps() },
+        how,
+        serde_json::json!(plan),
+    )
+    .await
 }
 
 fn sizes_meant(

@@ -4,53 +4,51 @@ use drover_api::{Call, MACHINES, MachineQuery};
 use drover_model::{Bookkeeping, Error, MachineStatus, Operation, ReservationKey, listed};
 
 use crate::args::{ObserveCommand, ReservationCommand};
+use crate::change;
 use crate::out::{Failure, cell, table};
 use crate::{Session, files};
 
-impl Session {
-    pub async fn reservation(&self, command: ReservationCommand) -> Result<(), Failure> {
-        let (entry, how) = match command {
-            ReservationCommand::Ls => return Ok(self.machines(None).await?),
-            ReservationCommand::Show { key } => return Ok(self.machines(Some(key)).await?),
-            ReservationCommand::Create { key, files, how } => {
-                let mut loaded = files::load(&files.files)?;
-                let entry = Bookkeeping::Reserve { key, specs: std::mem::take(&mut loaded.specs) };
-                let done = self.change(Operation::Planner(entry), how).await;
-                return done.map_err(|failure| files::locate(&loaded, failure));
-            }
-            ReservationCommand::Replan { key, member, exclude, how } => {
-                (Bookkeeping::Replan { key, member, exclude }, how)
-            }
-            ReservationCommand::Confirm { key, members, how } => {
-                (Bookkeeping::Confirm { key, members }, how)
-            }
-            ReservationCommand::Release { key, how } => (Bookkeeping::Release { key }, how),
-        };
-        self.change(Operation::Planner(entry), how).await
-    }
+pub async fn reservation(session: &Session, command: ReservationCommand) -> Result<(), Failure> {
+    let (entry, how) = match command {
+        ReservationCommand::Ls => return Ok(machines(session, None).await?),
+        ReservationCommand::Show { key } => return Ok(machines(session, Some(key)).await?),
+        ReservationCommand::Create { key, files, how } => {
+            let mut loaded = files::load(&files.files)?;
+            let entry = Bookkeeping::Reserve { key, specs: std::mem::take(&mut loaded.specs) };
+            let done = change::change(session, Operation::Planner(entry), how).await;
+            return done.map_err(|failure| files::locate(&loaded, failure));
+        }
+        ReservationCommand::Replan { key, member, exclude, how } => {
+            (Bookkeeping::Replan { key, member, exclude }, how)
+        }
+        ReservationCommand::Confirm { key, members, how } => {
+            (Bookkeeping::Confirm { key, members }, how)
+        }
+        ReservationCommand::Release { key, how } => (Bookkeeping::Release { key }, how),
+    };
+    change::change(session, Operation::Planner(entry), how).await
+}
 
-    pub async fn observe(&self, command: ObserveCommand) -> Result<(), Failure> {
-        let (entry, how) = match command {
-            ObserveCommand::Host { name, capacity, state, how } => {
-                let (capacity, down) =
-                    (capacity.into_iter().collect(), state.map(|state| state == "down"));
-                (Bookkeeping::Host { name, capacity, down }, how)
-            }
-            ObserveCommand::Machine { name, on, size, needs, how } => (
-                Bookkeeping::Machine { name, host: on, size, needs: needs.into_iter().collect() },
-                how,
-            ),
-            ObserveCommand::Deleted { name, how } => (Bookkeeping::Deleted { name }, how),
-        };
-        self.change(Operation::Planner(entry), how).await
-    }
+pub async fn observe(session: &Session, command: ObserveCommand) -> Result<(), Failure> {
+    let (entry, how) = match command {
+        ObserveCommand::Host { name, capacity, state, how } => {
+            let (capacity, down) =
+                (capacity.into_iter().collect(), state.map(|state| state == "down"));
+            (Bookkeeping::Host { name, capacity, down }, how)
+        }
+        ObserveCommand::Machine { name, on, size, needs, how } => {
+            (Bookkeeping::Machine { name, host: on, size, needs: needs.into_iter().collect() }, how)
+        }
+        ObserveCommand::Deleted { name, how } => (Bookkeeping::Deleted { name }, how),
+    };
+    change::change(session, Operation::Planner(entry), how).await
+}
 
-    async fn machines(&self, reservation: Option<ReservationKey>) -> Result<(), Error> {
-        let machines: Vec<MachineStatus> =
-            self.fetch(&Call::get(MACHINES, &MachineQuery { reservation })).await?;
-        self.out.show(&machines, || text(&machines));
-        Ok(())
-    }
+async fn machines(session: &Session, reservation: Option<ReservationKey>) -> Result<(), Error> {
+    let machines: Vec<MachineStatus> =
+        session.fetch(&Call::get(MACHINES, &MachineQuery { reservation })).await?;
+    session.out.show(&machines, || text(&machines));
+    Ok(())
 }
 
 pub fn text(machines: &[MachineStatus]) -> String {

@@ -71,11 +71,9 @@ pub async fn join(out: Out, home: &Home, token: String, host: NewHost) -> Result
         .map(|host| announce(out, home, &host))
 }
 
-impl Session {
-    pub async fn token(&self, role: Role, valid_for: Span) -> Result<(), Error> {
-        let token: Token =
-            self.client.call(&Call::post(TOKENS, &TokenRequest { role, valid_for })).await?;
-        self.out.show(&token, || format!("{}\n", token.token));
-        Ok(())
-    }
+pub async fn token(session: &Session, role: Role, valid_for: Span) -> Result<(), Error> {
+    let token: Token =
+        session.client.call(&Call::post(TOKENS, &TokenRequest { role, valid_for })).await?;
+    session.out.show(&token, || format!("{}\n", token.token));
+    Ok(())
 }

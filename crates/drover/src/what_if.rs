@@ -8,23 +8,21 @@ use crate::args::WhatIf;
 use crate::out::{BAD, FAINT, Failure, cell, styled, table};
 use crate::{Session, files, render};
 
-impl Session {
-    pub async fn what_if(&self, question: WhatIf) -> Result<(), Failure> {
-        let mut suppositions = Supposition::all(&question.lose, &question.cut, question.fail)?;
-        if !question.apply.is_empty() {
-            suppositions.push(Supposition::Apply(files::load(&question.apply)?.specs));
-        }
-        let forecast = if question.files.is_empty() {
-            what_if(Subject::Cluster(self.fetch(&Call::get(SNAPSHOT, &())).await?), suppositions)?
-        } else {
-            let loaded = files::load(&question.files)?;
-            files::warn_of_strays(self.out, &loaded.specs, "hosts without limits or fencing");
-            what_if(Subject::Files(loaded.specs.clone()), suppositions)
-                .map_err(|error| files::locate(&loaded, error.into()))?
-        };
-        self.out.show(&forecast, || text(&forecast));
-        Ok(())
+pub async fn run(session: &Session, question: WhatIf) -> Result<(), Failure> {
+    let mut suppositions = Supposition::all(&question.lose, &question.cut, question.fail)?;
+    if !question.apply.is_empty() {
+        suppositions.push(Supposition::Apply(files::load(&question.apply)?.specs));
     }
+    let forecast = if question.files.is_empty() {
+        what_if(Subject::Cluster(session.fetch(&Call::get(SNAPSHOT, &())).await?), suppositions)?
+    } else {
+        let loaded = files::load(&question.files)?;
+        files::warn_of_strays(session.out, &loaded.specs, "hosts without limits or fencing");
+        what_if(Subject::Files(loaded.specs.clone()), suppositions)
+            .map_err(|error| files::locate(&loaded, error.into()))?
+    };
+    session.out.show(&forecast, || text(&forecast));
+    Ok(())
 }
 
 fn text(forecast: &Forecast) -> String {

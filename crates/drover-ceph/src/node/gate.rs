@@ -5,9 +5,9 @@ use std::fs;
 
 use serde::de::IgnoredAny;
 
-use super::{RUN, variable};
+use crate::errors::{Result, refused};
+use crate::host::{RUN, variable};
 use crate::state::{Daemon, NAMESPACE};
-use crate::{Result, refused};
 
 pub fn gate(is_alone: bool) -> Result {
     let operation = variable("DROVER_OPERATION");

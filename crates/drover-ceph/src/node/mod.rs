@@ -9,16 +9,16 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
+use drover_import::items;
 use drover_model::{ErrorKind, NOT_YET};
 use serde_json::{Value as Json, json};
 
-pub use self::prepare::{label, partition};
 use crate::admin::{Ceph, HELPER};
+use crate::drover::Drover;
+use crate::errors::{Result, bad, cannot};
+use crate::host::{RUN, read, write_private};
 use crate::state::{Daemon, RECORD};
-use crate::{Drover, Result, bad, cannot, items, keeper, serve, work};
-
-/// Holds a folder for each daemon that runs here.
-pub const RUN: &str = "/run/drover-ceph";
+use crate::{reconciler, serve, work};
 
 #[derive(clap::Subcommand)]
 pub enum Internal {
@@ -98,34 +98,11 @@ impl Internal {
                 Ok(())
             }
             Self::Gate { alone } => gate::gate(alone),
-            Self::Keeper => keeper::keep(drover),
+            Self::Keeper => reconciler::keep(drover),
             Self::Gateway(it) => serve::gateway(drover, &it.name),
             Self::Exporter { listen } => serve::exporter(drover, &listen),
         }
     }
-}
-
-pub fn variable(name: &str) -> String {
-    std::env::var(name).unwrap_or_default()
-}
-
-pub fn read(path: impl AsRef<Path>) -> Result<String> {
-    fs::read_to_string(&path).map_err(cannot(format!("read {}", path.as_ref().display())))
-}
-
-pub fn make_folder(path: impl AsRef<Path>) -> Result {
-    fs::create_dir_all(&path).map_err(cannot(format!("make {}", path.as_ref().display())))
-}
-
-/// Only its owner may read it.
-pub fn write_private(path: impl AsRef<Path>, text: &str) -> Result {
-    let (path, failure) =
-        (path.as_ref(), || cannot::<io::Error>(format!("write {}", path.as_ref().display())));
-    let folder = path.parent().unwrap_or(path);
-    make_folder(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(failure())?;
-    draft.write_all(text.as_bytes()).map_err(failure())?;
-    draft.persist(path).map(drop).map_err(|it| failure()(it.error))
 }
 
 /// Asks a daemon through its admin socket.

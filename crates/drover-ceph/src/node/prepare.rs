@@ -1,15 +1,15 @@
 //! Lays out a daemon's folders, and finds an OSD's disks. It runs before each start and reload.
 
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::{make_folder, read, write_private};
+use crate::drover::Drover;
+use crate::errors::{Result, cannot, failed};
+use crate::host::{label, make_folder, partition, read, write_private};
 use crate::install::Install;
 use crate::render::NOBODY;
 use crate::state::{Daemon, Osd};
-use crate::{Drover, Result, cannot, failed};
 
 pub fn prepare(drover: &Drover, daemon: &Daemon) -> Result {
     let (folder, data) = (daemon.folder(), daemon.data.display().to_string());
@@ -83,19 +83,6 @@ fn configure_iscsi(folder: &str) -> Result {
         "/etc/ceph/iscsi-gateway.cfg",
         &format!("{}api_password = {password}\n", file("iscsi.head")?),
     )
-}
-
-/// The uuid of the OSD that a device belongs to.
-pub fn label(device: &Path) -> Option<String> {
-    let mut head = [0; 59];
-    File::open(device).ok()?.read_exact(&mut head).ok()?;
-    Some(str::from_utf8(head.strip_prefix(b"bluestore block device\n")?).ok()?.into())
-}
-
-pub fn partition(disk: &Path, number: Option<u32>) -> PathBuf {
-    let disk = disk.display().to_string();
-    let between = if disk.ends_with(|it: char| it.is_ascii_digit()) { "p" } else { "" };
-    number.map_or(disk.clone(), |it| format!("{disk}{between}{it}")).into()
 }
 
 fn activate(drover: &Drover, daemon: &Daemon, osd: &Osd) -> Result {

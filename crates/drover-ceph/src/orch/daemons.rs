@@ -1,15 +1,17 @@
 //! Acts on daemons, adds them and removes them.
 
 use drover_import::cephadm::{Kind, ServiceSpec};
-use drover_model::*;
+use drover_model::{DiskTask, Error, Operation, Steering, listed, word};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Answer, DaemonRequest, Desk, OsdRequest, Target, documents, specs, storing};
+use super::request::{DaemonRequest, OsdRequest, Target};
+use super::{Answer, Desk, documents, specs, storing};
+use crate::errors::{Result, bad, refused};
 use crate::plan::{Drift, drift, layouts};
+use crate::render;
 use crate::state::{Daemon, Removal, Stored, own};
 use crate::task::{Act, Task, procedure};
-use crate::{Result, bad, refused, render};
 
 fn removal_lock(name: &str) -> String {
     format!("ceph.{name}")

@@ -5,18 +5,20 @@ use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use drover_import::cephadm::{HostEntry, ServiceSpec, vector_address};
-use drover_model::*;
+use drover_import::{items, text};
+use drover_model::{Error, HostName, Operation, Spec, listed};
 use serde_json::Value as Json;
 
 use super::hosts::labelling;
-use super::{Adoption, Answer, Desk, Founding};
+use super::request::{Adoption, Founding};
+use super::{Answer, Desk};
 use crate::admin::{Ceph, HELPER, keyring};
 use crate::drover::{random, random_hex};
-use crate::node::partition;
+use crate::errors::{Result, bad, refused};
+use crate::host::partition;
 use crate::render::ADMIN_LABEL;
 use crate::state::{Daemon, Osd, Part, Settings, own, record, secret, short};
 use crate::task::{LOCK, Task, procedure};
-use crate::{Result, bad, items, refused, text};
 
 const ADMIN: &str = "client.admin";
 const LARGEST_FILE: u64 = 32 << 10;

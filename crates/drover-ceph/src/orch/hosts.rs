@@ -2,15 +2,19 @@
 
 use std::path::Path;
 
-use drover_api::*;
-use drover_model::*;
+use drover_api::{Call, DISKS, DiskQuery, HOST_FACTS, HostQuery, Inventory};
+use drover_model::{
+    Aside, DiskTask, HostChange, HostFacts, HostName, HostState, NO_SCHEDULE, Operation, listed,
+};
 use serde_json::json;
 
-use super::{Answer, Desk, DeviceRequest, HostRequest};
+use super::request::{DeviceRequest, HostRequest};
+use super::{Answer, Desk};
+use crate::errors::{Result, bad, refused};
 use crate::render::ADMIN_LABEL;
 use crate::state::{Daemon, Removal};
+use crate::task;
 use crate::task::{Task, procedure};
-use crate::{Result, bad, refused};
 
 pub fn labelling(host: &HostName, label: &str, add: bool) -> Operation {
     Operation::Host {
@@ -129,7 +133,7 @@ impl Desk<'_> {
                     self.estate.duties(&[Task::Scrub { host: host.clone(), osd: None, zap }])?;
                 let answer = Answer::saying(format!("Wiping {what}."))
                     .asking(format!("Wipe {what} for good?"));
-                answer.after([procedure(&format!("device zap {what}"), crate::task::LOCK, duties)])
+                answer.after([procedure(&format!("device zap {what}"), task::LOCK, duties)])
             }
             DeviceRequest::Light { host, path, light, on } => {
                 let task = DiskTask::Light { id: self.disk_id(&host, &path)?, light, on };

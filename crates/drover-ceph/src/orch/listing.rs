@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_api::*;
+use drover_api::{Call, EVENTS, EventQuery, HostQuery, MEMORY};
 use drover_import::cephadm::{Kind, ServiceSpec};
-use drover_model::*;
+use drover_model::{Event, ServiceName, State, value_to_yaml};
 use serde_json::{Value as Json, json};
 
 use super::{Answer, Desk};
+use crate::errors::{Result, failed};
 use crate::state::{Daemon, own};
-use crate::{Result, failed};
 
 /// The keys that cephadm writes outside `spec`.
 const COMMON: &str = "service_type service_id placement unmanaged networks config extra_container_args \

@@ -9,17 +9,16 @@ mod specs;
 mod upgrade;
 
 use drover_import::cephadm::Documents;
-use drover_model::*;
+use drover_model::{HostName, Operation, Source, State, Steering, load_with};
 use serde_json::{Value as Json, json};
 
-pub use self::request::Request;
-use self::request::*;
-pub use self::specs::import;
-#[cfg(test)]
-pub use self::specs::{admit, preview};
+use crate::drover::Drover;
+use crate::errors::{Result, bad};
 use crate::state::{Estate, record};
 use crate::task::{Act, LOCK, Task};
-use crate::{Drover, Result, bad};
+
+pub use request::Request;
+pub use specs::import;
 
 #[derive(Default)]
 pub struct Answer {

@@ -4,14 +4,18 @@ use std::collections::BTreeMap;
 
 use drover_import::Imported;
 use drover_import::cephadm::{Documents, HIDDEN, HostSpec, Kind, ServiceSpec};
-use drover_model::*;
+use drover_model::{
+    Change, ChangeKind, Duty, Error, Host, HostState, Operation, Span, Spec, SpecId, listed,
+};
 use serde_json::{Value as Json, json};
 
-use super::{Answer, Desk, Target};
+use super::request::Target;
+use super::{Answer, Desk};
+use crate::errors::{Result, bad, refused};
 use crate::plan::{plan, schedule};
+use crate::render;
 use crate::state::{Estate, Member, Stored, secret};
 use crate::task::procedure;
-use crate::{Result, bad, refused, render};
 
 /// Refuses a spec that the cluster cannot follow, or could not survive.
 pub fn admit(estate: &Estate, spec: &ServiceSpec) -> Result {

@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 
 use drover_api::{IMAGE_TAGS, ImageQuery, Tags};
-use drover_model::*;
+use drover_model::{Job, Operation, SpecId, Steering, listed};
 use serde_json::json;
 
-use super::{Answer, Desk, Destination, Stagger, UpgradeRequest, storing};
+use super::request::{Destination, Stagger, UpgradeRequest};
+use super::{Answer, Desk, storing};
+use crate::errors::{Result, bad, refused};
 use crate::install::Install;
-use crate::state::{CEPH_TYPES, Daemon, Upgrade, own};
+use crate::state::{Daemon, Upgrade, own};
 use crate::task::{Task, procedure};
-use crate::version::releases;
-use crate::{Result, bad, refused};
+use crate::version::{CEPH_TYPES, releases};
 
 const LOCK: &str = "ceph.upgrade";
 

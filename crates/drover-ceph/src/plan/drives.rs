@@ -2,44 +2,14 @@
 //!
 //! Invariant: a disk is used only if it is available, or is shared by OSDs of the same service.
 
-use std::fmt;
-
-use drover_import::cephadm::{DriveGroup, Method, Selection, ServiceSpec, bytes};
-use drover_model::{Disk, DiskHealth, HostName, listed};
-use serde::{Deserialize, Serialize};
+use drover_import::cephadm::{DriveGroup, Selection, ServiceSpec, bytes};
+use drover_model::{Disk, DiskHealth};
 
 use crate::state::{Estate, Part};
+use crate::task::{Layout, MIB};
 
-const MIB: u64 = 1 << 20;
 /// For a partition table, or LVM's own records and rounding.
 const OVERHEAD: u64 = 8 * MIB;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Layout {
-    pub service: String,
-    pub host: HostName,
-    /// It tells apart the OSDs that share a disk.
-    pub number: usize,
-    /// The data comes first.
-    pub parts: Vec<Part>,
-    pub class: Option<String>,
-    pub encrypted: bool,
-    pub method: Option<Method>,
-}
-
-impl fmt::Display for Layout {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let each = self.parts.iter().map(|it| {
-            let size = it.size.map(|it| format!("{} MiB of ", it / MIB)).unwrap_or_default();
-            format!(
-                "{} on {size}{}",
-                it.role.strip_prefix("block.").unwrap_or("data"),
-                it.path.display()
-            )
-        });
-        out.write_str(&listed(each))
-    }
-}
 
 /// The slots that OSDs have or are about to get, each with its service.
 struct Ledger<'a>(Vec<(&'a str, Part)>);

@@ -6,12 +6,15 @@ mod schedule;
 use drover_import::cephadm::Kind;
 use drover_model::{Spec, SpecId, State};
 
-pub use self::drives::{Layout, layouts};
-pub use self::schedule::{Schedule, schedule};
-use crate::Result;
-use crate::render::{self, Rendering};
+use crate::errors::Result;
+use crate::render;
+use crate::render::{Rendering, ceph, shared};
 use crate::state::{Daemon, Estate};
-use crate::task::Task;
+use crate::task::{Layout, Task};
+use schedule::Schedule;
+
+pub use drives::layouts;
+pub use schedule::schedule;
 
 /// Each needs those before it.
 const ORDER: [&str; 9] = ["mon", "mgr", "crash", "osd", "mds", "rgw", "nfs", "iscsi", "ingress"];
@@ -57,9 +60,9 @@ fn is_stored(estate: &Estate, spec: &Spec) -> bool {
 
 /// The specs to store and to delete that restart no daemon.
 pub fn refreshment(estate: &Estate) -> Result<(Vec<Spec>, Vec<SpecId>)> {
-    let mut put = render::shared(estate)?;
+    let mut put = shared::shared(estate)?;
     let ids: Vec<_> = put.iter().map(Spec::id).collect();
-    let services = estate.specs.services.keys().filter(|it| render::is_shared(it));
+    let services = estate.specs.services.keys().filter(|it| shared::is_shared(it));
     let stale = services.cloned().map(SpecId::Service).filter(|it| !ids.contains(it)).collect();
     put.retain(|it| !is_stored(estate, it));
     for daemon in estate.daemons.values().filter(|it| estate.hosts.contains_key(&it.host)) {
@@ -80,7 +83,7 @@ pub fn plan(estate: &Estate) -> Result<Plan> {
     for name in names {
         let stored = estate.services.get(name);
         if let Some(stored) = stored
-            && estate.applied.get(name).cloned().unwrap_or_default() != render::options(stored)
+            && estate.applied.get(name).cloned().unwrap_or_default() != ceph::options(stored)
         {
             plan.groups.push(vec![Task::Configure(name.clone())]);
         }

@@ -2,10 +2,10 @@
 //!
 //! Invariant: a secret appears only as a reference.
 
-mod ceph;
+pub mod ceph;
 mod gateways;
 mod monitoring;
-mod shared;
+pub mod shared;
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -14,11 +14,11 @@ use drover_import::cephadm::{Container, Kind, words};
 use drover_model::{Config, Service, Spec};
 use serde_json::{Value as Json, json};
 
-pub use self::ceph::{caps, options};
-pub use self::shared::{ADMIN_LABEL, GATE_HOOK, is_shared, shared};
+use crate::errors::{Result, bad, failed};
 use crate::install::Install;
 use crate::state::{Daemon, Estate, NAMESPACE, RECORD, Stored, own};
-use crate::{Result, bad, failed};
+
+pub use shared::{ADMIN_LABEL, GATE_HOOK};
 
 /// The account of the daemons that are neither Ceph's nor in need of root.
 pub const NOBODY: u32 = 65534;

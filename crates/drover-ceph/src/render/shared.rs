@@ -7,7 +7,7 @@ use drover_model::{ServiceName, Spec};
 use serde_json::{Value as Json, json};
 
 use super::{secret, spec_of, split};
-use crate::Result;
+use crate::errors::Result;
 use crate::state::{Estate, NAMESPACE};
 
 /// Hosts with this label get the config and the admin keyring.

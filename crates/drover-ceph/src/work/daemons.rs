@@ -2,14 +2,17 @@
 
 use std::fs;
 
-use drover_model::*;
+use drover_import::{items, text};
+use drover_model::{Ask, Operation, SpecId, State};
 
 use super::{Worker, again};
 use crate::admin::{Ceph, keyring};
+use crate::errors::{Result, cannot, failed, not_yet};
 use crate::plan::plan;
+use crate::render;
+use crate::render::ceph;
 use crate::state::{Daemon, own, record, secret};
 use crate::task::Act;
-use crate::{Result, cannot, failed, items, not_yet, render, text};
 
 /// Moves a folder out of the way, unless it is empty. What it holds is the operator's to delete.
 pub fn set_aside(folder: &std::path::Path) -> Result {
@@ -23,7 +26,7 @@ pub fn set_aside(folder: &std::path::Path) -> Result {
 impl Worker<'_> {
     pub(super) fn deploy(&mut self, daemon: Daemon) -> Result {
         let (name, entity, caps) =
-            (daemon.name(), daemon.entity(), render::caps(&self.estate, &daemon));
+            (daemon.name(), daemon.entity(), ceph::caps(&self.estate, &daemon));
         let mut specs = Vec::new();
         if !caps.is_empty() {
             let ceph = self.ceph()?;
@@ -81,7 +84,7 @@ impl Worker<'_> {
     }
 
     pub(super) fn configure(&self, service: &str) -> Result {
-        let wanted = self.estate.services.get(service).map(render::options).unwrap_or_default();
+        let wanted = self.estate.services.get(service).map(ceph::options).unwrap_or_default();
         let (ceph, applied) =
             (self.ceph()?, self.estate.applied.get(service).cloned().unwrap_or_default());
         for option in applied.keys().filter(|it| !wanted.contains_key(*it)) {

@@ -8,17 +8,17 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use drover_import::cephadm::Method;
-use drover_model::*;
+use drover_import::{items, text};
+use drover_model::{Disk, DiskMark, DiskTask, HostName, Lifetime, Operation};
 use serde_json::{Value as Json, json};
 
 use super::Worker;
 use super::daemons::set_aside;
 use super::slots::{add_slot, drop_slot, shown, slots, wipe};
-use crate::node::{RUN, label, make_folder, partition, read, variable, write_private};
-use crate::plan::Layout;
+use crate::errors::{Result, failed, refused};
+use crate::host::{RUN, label, make_folder, partition, read, variable, write_private};
 use crate::state::{Daemon, Osd, Part, short};
-use crate::task::{KEYRING, LOCK, Task, procedure};
-use crate::{Result, failed, items, refused, text};
+use crate::task::{KEYRING, LOCK, Layout, Task, procedure};
 
 /// `devices` has one for each part of the layout.
 pub fn prepare_command(

@@ -3,15 +3,17 @@
 use std::os::unix::net::UnixStream;
 
 use drover_host::has_systemd;
+use drover_import::{items, text};
 use rustix::process::{Signal, kill_process};
 
 use super::Worker;
 use super::daemons::set_aside;
 use crate::admin::keyring;
+use crate::errors::{Result, cannot, not_yet, refused};
+use crate::host::{make_folder, variable, write_private};
 use crate::install::Install;
-use crate::node::{make_folder, variable, write_private};
 use crate::state::{Daemon, Settings, record, secret};
-use crate::{Result, cannot, items, not_yet, refused, text, version};
+use crate::version;
 
 /// `systemctl` applies a verb to the unit.
 pub fn retire_unit(mut systemctl: impl FnMut(&str) -> Result) -> Result {

@@ -12,17 +12,15 @@ mod upgrade;
 
 use std::collections::BTreeMap;
 
-use drover_model::*;
+use drover_model::{Job, Operation, PASSED_OVER, SpecId, Step};
 
-#[cfg(test)]
-pub use self::{disks::osds_listed, disks::prepare_command, founding::retire_unit};
 use crate::admin::Ceph;
-use crate::drover::own_job;
-use crate::node::variable;
+use crate::drover::{Drover, own_job};
+use crate::errors::{Result, failed, not_yet};
+use crate::host::variable;
 use crate::plan::{plan, refreshment};
 use crate::state::{Estate, own};
 use crate::task::{KEYRING, LOCK, SCRAP, Task, procedure};
-use crate::{Drover, Result, failed, not_yet};
 
 /// What fits into one job.
 const GROUPS_A_ROUND: usize = 30;

@@ -5,14 +5,15 @@
 
 use std::time::Duration;
 
-use drover_model::*;
+use drover_import::{items, text};
+use drover_model::{HostState, Operation, State};
 use serde_json::Value as Json;
 
 use super::{Worker, again};
 use crate::admin::Ceph;
+use crate::errors::{Result, failed, not_yet, refused};
 use crate::state::{Daemon, Removal, own, record};
 use crate::task::Task;
-use crate::{Result, failed, items, not_yet, refused, text};
 
 fn entry<'a>(list: &'a Json, key: &str, osd: &Daemon) -> Option<&'a Json> {
     items(list).find(|it| it[key].as_u64().is_some() && it[key].as_u64() == osd.id.parse().ok())

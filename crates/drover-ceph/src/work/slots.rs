@@ -6,12 +6,13 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use drover_import::{items, text};
 use rustix::fs::{FileType, FlockOperation, Mode, OFlags};
 use serde_json::Value as Json;
 
+use crate::errors::{Result, cannot, failed};
+use crate::host::{partition, read};
 use crate::install::Install;
-use crate::node::{partition, read};
-use crate::{Result, cannot, failed, items, text};
 
 const GIB: u64 = 1 << 30;
 /// Ceph 19 keeps copies of a label at all of these.

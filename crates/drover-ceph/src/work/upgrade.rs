@@ -2,17 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use drover_model::*;
+use drover_import::{items, text};
+use drover_model::{Operation, State, Steering, listed};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Worker, again};
 use crate::admin::Ceph;
 use crate::drover::own_job;
+use crate::errors::{Result, failed, not_yet};
 use crate::install::Install;
 use crate::state::{Daemon, Settings, Upgrade, record};
 use crate::task::{Act, Task};
 use crate::version::{laggard, may_reach, osd_release, running};
-use crate::{Result, failed, items, not_yet, text};
 
 /// The health checks that an upgrade raises itself.
 const EXPECTED: &str = "OSD_FLAGS PG_DEGRADED OBJECT_MISPLACED DAEMON_OLD_VERSION OSD_UPGRADE_FINISHED \

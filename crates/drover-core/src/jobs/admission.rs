@@ -247,7 +247,9 @@ impl Front {
                     .then(|| plan(desk.world, desk.context, submission, &[]));
                 match checked {
                     Some(Err(error)) if error.kind == ErrorKind::BadInput => return Err(error),
-                    _ => self.keep_request(desk, submission, job).map(|job| desk.draft.enter(job)),
+                    _ => self
+                        .keep_request(desk, submission, job)
+                        .map(|job| filing::enter(desk.draft, job)),
                 };
                 Ok(None)
             }
@@ -311,7 +313,7 @@ impl Front {
         match job {
             Some(job) if is_new => {
                 desk.queue.note_start(world.view, &job);
-                desk.draft.enter(job);
+                filing::enter(desk.draft, job);
             }
             Some(job) => desk.draft.put(Key::Job(job.id), Record::Job(job)),
             None => {}

@@ -7,10 +7,15 @@ use std::time::Duration;
 
 use drover_model::{Action, Epoch, HostState, InstanceId, Part, RollState, Service, State, listed};
 
+use super::gates;
 use super::rollout::Aim;
 use super::runner::Work;
 use super::waiting::{Progress, progress_up};
 use crate::protocol::{Grant, Key, Phase, Reason};
+use crate::reconcile::availability;
+use crate::reconcile::decide;
+use crate::reconcile::lag;
+use crate::reconcile::pinning;
 use crate::reconcile::{Lag, Situation};
 use crate::snapshot::World;
 
@@ -27,280 +32,273 @@ struct Due<'a> {
     domain: Option<String>,
 }
 
-impl<'a> Work<'a, '_> {
-    pub(super) fn advance_roll(
-        &mut self,
-        situation: &Situation<'a>,
-        spec: &Service,
-        aim: Aim<'_>,
-        roll: &mut RollState,
-    ) -> Progress {
-        let (world, view, name) = (self.world, self.world.view, situation.name);
-        let is_restart = aim.through > Epoch(0);
-        let is_stuck = |(_, grant): (_, &Grant)| {
-            world.seen(&grant.host, grant.epoch).is_some_and(|seen| seen.phase == Phase::Stuck)
-        };
-        if !is_restart
-            && (roll.passed, roll.batch.len()) == (0, 0)
-            && view.grants_of(name).any(is_stuck)
-            && !self.has_lasted(&format!("stuck {name}"), 0, TIME_TO_UNSTICK)
-        {
-            return Progress::Waiting;
+pub(super) fn advance_roll<'a>(
+    work: &mut Work<'a, '_>,
+    situation: &Situation<'a>,
+    spec: &Service,
+    aim: Aim<'_>,
+    roll: &mut RollState,
+) -> Progress {
+    let (world, view, name) = (work.world, work.world.view, situation.name);
+    let is_restart = aim.through > Epoch(0);
+    let is_stuck = |(_, grant): (_, &Grant)| {
+        world.seen(&grant.host, grant.epoch).is_some_and(|seen| seen.phase == Phase::Stuck)
+    };
+    if !is_restart
+        && (roll.passed, roll.batch.len()) == (0, 0)
+        && view.grants_of(name).any(is_stuck)
+        && !work.has_lasted(&format!("stuck {name}"), 0, TIME_TO_UNSTICK)
+    {
+        return Progress::Waiting;
+    }
+    let (mut due, mut pending, mut expected) = (Vec::new(), Vec::new(), None);
+    for (id, grant) in
+        view.grants_of(name).filter(|(id, _)| roll.batch.iter().all(|it| it.0 != **id))
+    {
+        let asked = (grant.epoch <= aim.through && lag::stays(situation, id, grant))
+            .then_some(Lag::Restart);
+        let Some(lag) = asked.or_else(|| lag::lag(situation, id, grant)) else { continue };
+        if work.is_out_of_reach(&grant.host) || !view.may_act_on(id, Some(&grant.host)) {
+            pending.push(&grant.host);
+        } else if world.state(&grant.host) != HostState::Up || is_returning(world, grant, roll) {
+            expected = Some(&grant.host);
+        } else {
+            let is_primary = view.primary_of(name).is_some_and(|it| it.host == grant.host);
+            let domain = spec.rollout.by.as_ref().map(|level| world.domain(&grant.host, level));
+            due.push(Due { id, grant, lag, serves: world.serves(grant), is_primary, domain });
         }
-        let (mut due, mut pending, mut expected) = (Vec::new(), Vec::new(), None);
-        for (id, grant) in
-            view.grants_of(name).filter(|(id, _)| roll.batch.iter().all(|it| it.0 != **id))
-        {
-            let asked =
-                (grant.epoch <= aim.through && situation.stays(id, grant)).then_some(Lag::Restart);
-            let Some(lag) = asked.or_else(|| situation.lag(id, grant)) else { continue };
-            if self.is_out_of_reach(&grant.host) || !view.may_act_on(id, Some(&grant.host)) {
-                pending.push(&grant.host);
-            } else if world.state(&grant.host) != HostState::Up || is_returning(world, grant, roll)
-            {
-                expected = Some(&grant.host);
-            } else {
-                let is_primary = view.primary_of(name).is_some_and(|it| it.host == grant.host);
-                let domain = spec.rollout.by.as_ref().map(|level| world.domain(&grant.host, level));
-                due.push(Due { id, grant, lag, serves: world.serves(grant), is_primary, domain });
+    }
+    // What is down goes first, as that costs nothing, and a domain is finished before the next.
+    due.sort_by_key(|it| {
+        (
+            it.serves,
+            it.is_primary,
+            it.grant.restarts == 0,
+            it.domain != roll.domain,
+            it.domain.clone(),
+        )
+    });
+    let healthy_for = match spec.rollout.healthy_for {
+        None if is_restart => Duration::ZERO,
+        _ => spec.rollout.healthy_for(roll.passed == 0).0,
+    };
+    // With nothing left to protect, a start that fails may go on to the next host.
+    let is_careful = !due.is_empty() || aim.back.contains(name) || !healthy_for.is_zero();
+    if let Some(trouble) = trouble(situation, roll, is_careful) {
+        return Progress::Failed(trouble);
+    }
+    if due.is_empty()
+        && roll.batch.is_empty()
+        && let Some(id) = straggler(situation)
+    {
+        roll.batch.push((id, Epoch(0), 0));
+        roll.closed = true;
+    }
+    if !roll.closed {
+        match fill(work, situation, spec, &due, roll) {
+            Some(why) if roll.batch.is_empty() => {
+                return work.block(name.as_str(), why, spec.rollout.deadline());
             }
-        }
-        // What is down goes first, as that costs nothing, and a domain is finished before the next.
-        due.sort_by_key(|it| {
-            (
-                it.serves,
-                it.is_primary,
-                it.grant.restarts == 0,
-                it.domain != roll.domain,
-                it.domain.clone(),
-            )
-        });
-        let healthy_for = match spec.rollout.healthy_for {
-            None if is_restart => Duration::ZERO,
-            _ => spec.rollout.healthy_for(roll.passed == 0).0,
-        };
-        // With nothing left to protect, a start that fails may go on to the next host.
-        let is_careful = !due.is_empty() || aim.back.contains(name) || !healthy_for.is_zero();
-        if let Some(trouble) = trouble(situation, roll, is_careful) {
-            return Progress::Failed(trouble);
-        }
-        if due.is_empty()
-            && roll.batch.is_empty()
-            && let Some(id) = straggler(situation)
-        {
-            roll.batch.push((id, Epoch(0), 0));
-            roll.closed = true;
-        }
-        if !roll.closed {
-            match self.fill(situation, spec, &due, roll) {
-                Some(why) if roll.batch.is_empty() => {
-                    return self.block(name.as_str(), why, spec.rollout.deadline());
-                }
-                _ if !(roll.batch.is_empty() && due.is_empty() && expected.is_none()) => {
-                    // An open batch may be waiting for a stop that does not come.
-                    let members =
-                        roll.batch.iter().filter_map(|it| view.instances.get_key_value(&it.0));
-                    let mut reasons = members.map(|(id, its)| situation.decide(id, its).reason);
-                    roll.closed |= reasons.any(|it| {
-                        it.state() == State::Blocked || matches!(it, Reason::HostAway(_))
-                    });
-                    return Progress::Waiting;
-                }
-                _ if roll.passed == 0 && aim.through > Epoch(0) && !pending.is_empty() => {
-                    return Progress::Failed(format!(
-                        "{name} has not restarted: {} cannot be reached",
-                        listed(pending)
-                    ));
-                }
-                _ if !pending.is_empty() => {
-                    let later = if aim.through > Epoch(0) {
-                        "was not restarted"
-                    } else {
-                        "is pending, and catches up later"
-                    };
-                    self.note(
-                        true,
-                        format!(
-                            "{name} on {} {later}: it is frozen or out of reach",
-                            listed(pending)
-                        ),
-                    );
-                }
-                _ => {}
-            }
-            return Progress::Done;
-        }
-        let topic = format!("healthy {name}");
-        // A straggler that has arrived with its old revision has shown nothing of the new one.
-        let has_changed = || {
-            let mut grants = roll
-                .batch
-                .iter()
-                .filter_map(|(id, ..)| Some((id, view.instances.get(id)?.grant.as_ref()?)));
-            grants.any(|(id, grant)| situation.is_current(id, grant))
-        };
-        match self.await_batch(situation, spec, roll, due.is_empty()) {
-            Progress::Done if has_changed() && !self.has_lasted(&topic, 0, healthy_for) => {
+            _ if !(roll.batch.is_empty() && due.is_empty() && expected.is_none()) => {
+                // An open batch may be waiting for a stop that does not come.
+                let members =
+                    roll.batch.iter().filter_map(|it| view.instances.get_key_value(&it.0));
+                let mut reasons =
+                    members.map(|(id, its)| decide::decide(situation, id, its).reason);
+                roll.closed |= reasons
+                    .any(|it| it.state() == State::Blocked || matches!(it, Reason::HostAway(_)));
                 return Progress::Waiting;
             }
-            Progress::Done => {
-                let batch = std::mem::take(&mut roll.batch).into_iter().map(|it| it.0);
-                // By the host's report, as the grant is marked as up only in this same write.
-                let is_up = |it: &Grant| {
-                    world.seen(&it.host, it.epoch).is_some_and(|seen| seen.phase == Phase::Up)
-                };
-                let well: Vec<_> = batch
-                    .filter(|id| {
-                        view.instances.get(id).and_then(|its| its.grant.as_ref()).is_some_and(
-                            |grant| {
-                                grant.stop.is_none()
-                                    && is_up(grant)
-                                    && !world.is_outdated(spec, id, grant)
-                            },
-                        )
-                    })
-                    .collect();
-                (roll.closed, roll.passed) = (false, roll.passed + well.len() as u32);
-                if !well.is_empty() {
-                    self.note(
-                        false,
-                        format!(
-                            "{} passed; {} done, {} to go",
-                            listed(well),
-                            roll.passed,
-                            due.len() + pending.len()
-                        ),
-                    );
-                }
+            _ if roll.passed == 0 && aim.through > Epoch(0) && !pending.is_empty() => {
+                return Progress::Failed(format!(
+                    "{name} has not restarted: {} cannot be reached",
+                    listed(pending)
+                ));
             }
-            Progress::Waiting => {}
-            over => return over,
-        }
-        self.reset(&topic);
-        Progress::Waiting
-    }
-
-    /// Marks instances until the batch is full or a gate is closed, and then gives the gate's reason.
-    fn fill(
-        &mut self,
-        situation: &Situation<'_>,
-        spec: &Service,
-        due: &[Due<'_>],
-        roll: &mut RollState,
-    ) -> Option<String> {
-        let (view, name, rollout) = (self.world.view, situation.name, &spec.rollout);
-        let usual = rollout.batch.unwrap_or(if rollout.by.is_some() { 1000 } else { 1 }).min(1000);
-        let size =
-            rollout.canary.or(Some(1)).filter(|it| *it > 0 && roll.passed == 0).unwrap_or(usual)
-                as usize;
-        let (mut spare, shortage) = situation.spare(spec);
-        let mut obstacle = situation.unsettled().filter(|_| roll.batch.is_empty());
-        let is_paused = self.is_paused();
-        if is_paused || due.is_empty() {
-            self.unblock(name.as_str());
-        }
-        for next in due.iter().filter(|_| !is_paused) {
-            let fits = roll.batch.is_empty()
-                || (roll.batch.len() < size && next.domain == roll.domain && !next.is_primary);
-            if roll.batch.iter().any(|it| it.0 == *next.id) {
-                continue;
-            } else if self.draft.is_half_full() {
-                return None;
-            } else if next.serves && (!fits || obstacle.is_some()) {
-                break;
-            } else if next.serves && next.lag != Lag::Reload {
-                let is_stopping = |it: &(InstanceId, Epoch, u32)| {
-                    self.draft.has(&Key::Instance(it.0.clone()))
-                        || view
-                            .instances
-                            .get(&it.0)
-                            .and_then(|its| its.grant.as_ref())
-                            .is_some_and(|its| its.epoch == it.1 && its.restart)
-                };
-                // The command must see the last stop, to judge the next.
-                if spare > 0 && spec.ok_to_stop.is_some() && roll.batch.iter().any(is_stopping) {
-                    return None;
-                }
-                match if spare == 0 {
-                    Some(Err(shortage.clone()))
+            _ if !pending.is_empty() => {
+                let later = if aim.through > Epoch(0) {
+                    "was not restarted"
                 } else {
-                    self.ok_to_stop(spec, next.id, next.grant)
-                } {
-                    None => {
-                        return self.job.work.blocked.get(name.as_str()).map(|it| it.why.clone());
-                    }
-                    Some(Ok(())) => spare -= 1,
-                    Some(Err(why)) => {
-                        obstacle = Some(why);
-                        break;
-                    }
-                }
+                    "is pending, and catches up later"
+                };
+                work.note(
+                    true,
+                    format!("{name} on {} {later}: it is frozen or out of reach", listed(pending)),
+                );
             }
-            self.unblock(name.as_str());
-            roll.domain = next.domain.clone();
-            // Standby resources restart only once nothing on their host uses them.
-            let together = due.iter().filter(|it| {
-                it.id == next.id || (next.lag == Lag::Standby && it.grant.host == next.grant.host)
-            });
-            together.for_each(|it| self.mark(it, roll));
+            _ => {}
         }
-        roll.closed = !roll.batch.is_empty();
-        obstacle.filter(|_| !is_paused && !due.is_empty())
+        return Progress::Done;
     }
-
-    fn mark(&mut self, Due { id, grant, lag, is_primary, .. }: &Due<'_>, roll: &mut RollState) {
-        let verb = if *lag == Lag::Reload { "reloading" } else { "restarting" };
-        self.note(false, format!("{verb} {id} on {}", grant.host));
-        roll.batch.push(((*id).clone(), grant.epoch, grant.restarts));
-        let primary = is_primary.then(|| (id.with(Part::Primary, 0), *lag == Lag::Primary));
-        for (id, restart) in
-            [((*id).clone(), matches!(lag, Lag::Restart | Lag::Standby))].into_iter().chain(primary)
-        {
-            self.draft.amend(&id, |its| {
-                its.grant.iter_mut().for_each(|it| (it.restart, it.reload) = (restart, !restart))
-            });
-        }
-    }
-
-    fn await_batch(
-        &mut self,
-        situation: &Situation<'_>,
-        spec: &Service,
-        roll: &RollState,
-        is_last: bool,
-    ) -> Progress {
-        let (world, view, name) = (self.world, self.world.view, situation.name);
-        let primary = view.part_of(name, Part::Primary).filter(|_| is_last);
-        for (id, its) in
-            roll.batch.iter().filter_map(|it| view.instances.get_key_value(&it.0)).chain(primary)
-        {
-            let reason = situation.decide(id, its).reason;
-            let is_busy = |it: &Grant| {
-                (it.restart || it.reload || !it.brief.requests.is_empty())
-                    && world.state(&it.host) == HostState::Up
-                    && view.may_act_on(id, Some(&it.host))
-            };
-            match (&its.grant, progress_up(world, name, reason.clone())) {
-                (Some(grant), _) if is_busy(grant) && reason.state() != State::Blocked => {}
-                (_, Progress::Done) => continue,
-                // What has a grant is bounded by its own timeouts.
-                (None, Progress::Waiting) => {
-                    return self.block(
-                        name.as_str(),
-                        format!("{id} is not up: {reason}"),
-                        spec.rollout.deadline(),
-                    );
-                }
-                (_, progress) => {
-                    self.unblock(name.as_str());
-                    return progress;
-                }
-            }
+    let topic = format!("healthy {name}");
+    // A straggler that has arrived with its old revision has shown nothing of the new one.
+    let has_changed = || {
+        let mut grants = roll
+            .batch
+            .iter()
+            .filter_map(|(id, ..)| Some((id, view.instances.get(id)?.grant.as_ref()?)));
+        grants.any(|(id, grant)| pinning::is_current(situation, id, grant))
+    };
+    match await_batch(work, situation, spec, roll, due.is_empty()) {
+        Progress::Done if has_changed() && !work.has_lasted(&topic, 0, healthy_for) => {
             return Progress::Waiting;
         }
-        self.unblock(name.as_str());
-        Progress::Done
+        Progress::Done => {
+            let batch = std::mem::take(&mut roll.batch).into_iter().map(|it| it.0);
+            // By the host's report, as the grant is marked as up only in this same write.
+            let is_up = |it: &Grant| {
+                world.seen(&it.host, it.epoch).is_some_and(|seen| seen.phase == Phase::Up)
+            };
+            let well: Vec<_> = batch
+                .filter(|id| {
+                    view.instances.get(id).and_then(|its| its.grant.as_ref()).is_some_and(|grant| {
+                        grant.stop.is_none() && is_up(grant) && !world.is_outdated(spec, id, grant)
+                    })
+                })
+                .collect();
+            (roll.closed, roll.passed) = (false, roll.passed + well.len() as u32);
+            if !well.is_empty() {
+                work.note(
+                    false,
+                    format!(
+                        "{} passed; {} done, {} to go",
+                        listed(well),
+                        roll.passed,
+                        due.len() + pending.len()
+                    ),
+                );
+            }
+        }
+        Progress::Waiting => {}
+        over => return over,
     }
+    work.reset(&topic);
+    Progress::Waiting
+}
+
+/// Marks instances until the batch is full or a gate is closed, and then gives the gate's reason.
+fn fill(
+    work: &mut Work<'_, '_>,
+    situation: &Situation<'_>,
+    spec: &Service,
+    due: &[Due<'_>],
+    roll: &mut RollState,
+) -> Option<String> {
+    let (view, name, rollout) = (work.world.view, situation.name, &spec.rollout);
+    let usual = rollout.batch.unwrap_or(if rollout.by.is_some() { 1000 } else { 1 }).min(1000);
+    let size = rollout.canary.or(Some(1)).filter(|it| *it > 0 && roll.passed == 0).unwrap_or(usual)
+        as usize;
+    let (mut spare, shortage) = availability::spare(situation, spec);
+    let mut obstacle = availability::unsettled(situation).filter(|_| roll.batch.is_empty());
+    let is_paused = work.is_paused();
+    if is_paused || due.is_empty() {
+        work.unblock(name.as_str());
+    }
+    for next in due.iter().filter(|_| !is_paused) {
+        let fits = roll.batch.is_empty()
+            || (roll.batch.len() < size && next.domain == roll.domain && !next.is_primary);
+        if roll.batch.iter().any(|it| it.0 == *next.id) {
+            continue;
+        } else if work.draft.is_half_full() {
+            return None;
+        } else if next.serves && (!fits || obstacle.is_some()) {
+            break;
+        } else if next.serves && next.lag != Lag::Reload {
+            let is_stopping = |it: &(InstanceId, Epoch, u32)| {
+                work.draft.has(&Key::Instance(it.0.clone()))
+                    || view
+                        .instances
+                        .get(&it.0)
+                        .and_then(|its| its.grant.as_ref())
+                        .is_some_and(|its| its.epoch == it.1 && its.restart)
+            };
+            // The command must see the last stop, to judge the next.
+            if spare > 0 && spec.ok_to_stop.is_some() && roll.batch.iter().any(is_stopping) {
+                return None;
+            }
+            match if spare == 0 {
+                Some(Err(shortage.clone()))
+            } else {
+                gates::ok_to_stop(work, spec, next.id, next.grant)
+            } {
+                None => {
+                    return work.job.work.blocked.get(name.as_str()).map(|it| it.why.clone());
+                }
+                Some(Ok(())) => spare -= 1,
+                Some(Err(why)) => {
+                    obstacle = Some(why);
+                    break;
+                }
+            }
+        }
+        work.unblock(name.as_str());
+        roll.domain = next.domain.clone();
+        // Standby resources restart only once nothing on their host uses them.
+        let together = due.iter().filter(|it| {
+            it.id == next.id || (next.lag == Lag::Standby && it.grant.host == next.grant.host)
+        });
+        together.for_each(|it| mark(work, it, roll));
+    }
+    roll.closed = !roll.batch.is_empty();
+    obstacle.filter(|_| !is_paused && !due.is_empty())
+}
+
+fn mark(
+    work: &mut Work<'_, '_>,
+    Due { id, grant, lag, is_primary, .. }: &Due<'_>,
+    roll: &mut RollState,
+) {
+    let verb = if *lag == Lag::Reload { "reloading" } else { "restarting" };
+    work.note(false, format!("{verb} {id} on {}", grant.host));
+    roll.batch.push(((*id).clone(), grant.epoch, grant.restarts));
+    let primary = is_primary.then(|| (id.with(Part::Primary, 0), *lag == Lag::Primary));
+    for (id, restart) in
+        [((*id).clone(), matches!(lag, Lag::Restart | Lag::Standby))].into_iter().chain(primary)
+    {
+        work.draft.amend(&id, |its| {
+            its.grant.iter_mut().for_each(|it| (it.restart, it.reload) = (restart, !restart))
+        });
+    }
+}
+
+fn await_batch(
+    work: &mut Work<'_, '_>,
+    situation: &Situation<'_>,
+    spec: &Service,
+    roll: &RollState,
+    is_last: bool,
+) -> Progress {
+    let (world, view, name) = (work.world, work.world.view, situation.name);
+    let primary = view.part_of(name, Part::Primary).filter(|_| is_last);
+    for (id, its) in
+        roll.batch.iter().filter_map(|it| view.instances.get_key_value(&it.0)).chain(primary)
+    {
+        let reason = decide::decide(situation, id, its).reason;
+        let is_busy = |it: &Grant| {
+            (it.restart || it.reload || !it.brief.requests.is_empty())
+                && world.state(&it.host) == HostState::Up
+                && view.may_act_on(id, Some(&it.host))
+        };
+        match (&its.grant, progress_up(world, name, reason.clone())) {
+            (Some(grant), _) if is_busy(grant) && reason.state() != State::Blocked => {}
+            (_, Progress::Done) => continue,
+            // What has a grant is bounded by its own timeouts.
+            (None, Progress::Waiting) => {
+                return work.block(
+                    name.as_str(),
+                    format!("{id} is not up: {reason}"),
+                    spec.rollout.deadline(),
+                );
+            }
+            (_, progress) => {
+                work.unblock(name.as_str());
+                return progress;
+            }
+        }
+        return Progress::Waiting;
+    }
+    work.unblock(name.as_str());
+    Progress::Done
 }
 
 /// Whether an outdated instance has failed over during the rollout, and is not yet up. It must not
@@ -314,11 +312,13 @@ fn is_returning(world: World<'_>, grant: &Grant, roll: &RollState) -> bool {
 
 /// An instance that is between two hosts with an earlier revision. The rollout waits for it.
 fn straggler(situation: &Situation<'_>) -> Option<InstanceId> {
-    situation.in_motion().map(|(id, _)| id).find(|id| {
+    availability::in_motion(situation).map(|(id, _)| id).find(|id| {
         let Some(instance) = situation.world.view.instances.get(id) else { return false };
         let is_behind = match &instance.grant {
-            Some(grant) => !situation.stays(id, grant) && !situation.is_current(id, grant),
-            None => situation.pinned(instance).is_some(),
+            Some(grant) => {
+                !lag::stays(situation, id, grant) && !pinning::is_current(situation, id, grant)
+            }
+            None => pinning::pinned(situation, instance).is_some(),
         };
         is_behind && instance.booking.is_some() && situation.spec_for(id, instance).is_some()
     })
@@ -347,8 +347,7 @@ fn trouble(situation: &Situation<'_>, roll: &RollState, is_careful: bool) -> Opt
             .fault
             .as_ref()
             .filter(|it| has_crashed || (reloaded.is_some() && it.action == Action::Reload))?;
-        situation
-            .is_current(id, grant)
+        pinning::is_current(situation, id, grant)
             .then(|| format!("{id} is unhealthy on {}: {fault}", grant.host))
     })
 }

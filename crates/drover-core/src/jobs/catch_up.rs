@@ -5,6 +5,7 @@
 
 use drover_model::{Filing, HostName, Job, JobState, Prerequisite, Stage, Step, Upkeep};
 
+use super::filing;
 use super::runner::Work;
 use super::steering::cancelled;
 use super::waiting::Progress;
@@ -19,49 +20,44 @@ pub fn was_put_off(visit: &Job) -> bool {
     visit.state == JobState::Cancelled && visit.error.iter().any(|it| it.ends_with(STAYS_PENDING))
 }
 
-impl Work<'_, '_> {
-    /// Ends a tour's visit whose host has gone away, so that the next host gets its turn.
-    pub(super) fn put_off_visit(&mut self, host: &HostName) -> Option<Progress> {
-        (self.job.key.starts_with(OWN) && self.is_out_of_reach(host))
-            .then(|| Progress::Overtaken(format!("{host} {STAYS_PENDING}")))
-    }
+/// Ends a tour's visit whose host has gone away, so that the next host gets its turn.
+pub(super) fn put_off_visit(work: &mut Work<'_, '_>, host: &HostName) -> Option<Progress> {
+    (work.job.key.starts_with(OWN) && work.is_out_of_reach(host))
+        .then(|| Progress::Overtaken(format!("{host} {STAYS_PENDING}")))
+}
 
-    /// Queues a job that does the task on the host once it is back, if this job has succeeded.
-    pub(super) fn catch_up_later(&mut self, host: &HostName, task: &Upkeep) {
-        let job = Job {
-            key: format!("{OWN}{}", self.catch_up_topic(host)),
-            operation: self.job.operation.clone(),
-            subject: host.to_string(),
-            who: self.job.who.clone(),
-            filing: Filing {
-                after: vec![Prerequisite { job: self.job.id, ends: vec![JobState::Done] }],
-                ..Filing::default()
-            },
-            submitted: self.draft.wall,
-            stage: Stage::Checking,
-            steps: vec![Step::Upkeep { host: host.clone(), task: task.clone() }],
-            request: self.job.request.clone(),
-            objects: vec![host.into()],
-            wants: self.job.wants.clone(),
-            ..Job::default()
-        };
-        let id = self.draft.enter(job);
-        self.note(
-            true,
-            format!("{host} is lost, and is pending: job {id} catches up when it is back"),
-        );
-    }
+/// Queues a job that does the task on the host once it is back, if this job has succeeded.
+pub(super) fn catch_up_later(work: &mut Work<'_, '_>, host: &HostName, task: &Upkeep) {
+    let job = Job {
+        key: format!("{OWN}{}", catch_up_topic(work, host)),
+        operation: work.job.operation.clone(),
+        subject: host.to_string(),
+        who: work.job.who.clone(),
+        filing: Filing {
+            after: vec![Prerequisite { job: work.job.id, ends: vec![JobState::Done] }],
+            ..Filing::default()
+        },
+        submitted: work.draft.wall,
+        stage: Stage::Checking,
+        steps: vec![Step::Upkeep { host: host.clone(), task: task.clone() }],
+        request: work.job.request.clone(),
+        objects: vec![host.into()],
+        wants: work.job.wants.clone(),
+        ..Job::default()
+    };
+    let id = filing::enter(work.draft, job);
+    work.note(true, format!("{host} is lost, and is pending: job {id} catches up when it is back"));
+}
 
-    /// What an earlier job left for the host would undo this one's work.
-    pub(super) fn drop_catch_up(&mut self, host: &HostName) {
-        let earlier = latest_own(self.world.view, &self.catch_up_topic(host));
-        if let Some(job) = earlier.filter(|it| it.state == JobState::Queued) {
-            let why = format!("job {} takes its place", self.job.id);
-            self.draft.put(Key::Job(job.id), Record::Job(cancelled(job, why)));
-        }
+/// What an earlier job left for the host would undo this one's work.
+pub(super) fn drop_catch_up(work: &mut Work<'_, '_>, host: &HostName) {
+    let earlier = latest_own(work.world.view, &catch_up_topic(work, host));
+    if let Some(job) = earlier.filter(|it| it.state == JobState::Queued) {
+        let why = format!("job {} takes its place", work.job.id);
+        work.draft.put(Key::Job(job.id), Record::Job(cancelled(job, why)));
     }
+}
 
-    fn catch_up_topic(&self, host: &HostName) -> String {
-        format!("{CATCH_UP}{}/{host}", self.job.operation)
-    }
+fn catch_up_topic(work: &Work<'_, '_>, host: &HostName) -> String {
+    format!("{CATCH_UP}{}/{host}", work.job.operation)
 }

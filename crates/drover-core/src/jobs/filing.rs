@@ -128,37 +128,35 @@ pub fn file(view: &View, submission: &mut Submission, wall: Timestamp) -> Result
     }
 }
 
-impl Draft<'_> {
-    /// Stores a new job under the next number.
-    pub(super) fn enter(&mut self, mut job: Job) -> JobId {
-        self.head.job += 1;
-        job.id = JobId(self.head.job);
-        let what = format!("{} {}", job.operation, job.subject);
-        let mut text = format!("{} asked for {} (job {})", job.who, what.trim_end(), job.id);
-        if !job.filing.why.is_empty() {
-            text += &format!(": {}", job.filing.why);
-        }
-        if !job.dry_run {
-            self.event("job.submitted", None, services_of(&job), text);
-        }
-        self.put(Key::Job(job.id), Record::Job(job));
-        JobId(self.head.job)
+/// Stores a new job under the next number.
+pub(super) fn enter(draft: &mut Draft<'_>, mut job: Job) -> JobId {
+    draft.head.job += 1;
+    job.id = JobId(draft.head.job);
+    let what = format!("{} {}", job.operation, job.subject);
+    let mut text = format!("{} asked for {} (job {})", job.who, what.trim_end(), job.id);
+    if !job.filing.why.is_empty() {
+        text += &format!(": {}", job.filing.why);
     }
+    if !job.dry_run {
+        draft.event("job.submitted", None, services_of(&job), text);
+    }
+    draft.put(Key::Job(job.id), Record::Job(job));
+    JobId(draft.head.job)
+}
 
-    /// Queues a job of Drover's own.
-    pub fn submit(
-        &mut self,
-        view: &View,
-        topic: &str,
-        parent: Option<&Job>,
-        operation: Operation,
-    ) -> JobId {
-        let who = parent.map_or("Drover".into(), |it| it.who.clone());
-        let mut submission = Submission::new(format!("{OWN}{topic}"), who, operation);
-        submission.filing.parent = parent.map(|it| it.id);
-        let request = Some(Request::Plain(submission.operation.clone().into()));
-        self.enter(Job { request, ..job_for(view, &submission, self.wall) })
-    }
+/// Queues a job of Drover's own.
+pub fn submit(
+    draft: &mut Draft<'_>,
+    view: &View,
+    topic: &str,
+    parent: Option<&Job>,
+    operation: Operation,
+) -> JobId {
+    let who = parent.map_or("Drover".into(), |it| it.who.clone());
+    let mut submission = Submission::new(format!("{OWN}{topic}"), who, operation);
+    submission.filing.parent = parent.map(|it| it.id);
+    let request = Some(Request::Plain(submission.operation.clone().into()));
+    enter(draft, Job { request, ..job_for(view, &submission, draft.wall) })
 }
 
 /// Whether no job sees to the service, so that one of Drover's own may.

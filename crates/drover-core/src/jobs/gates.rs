@@ -6,6 +6,7 @@ use drover_model::{Answer, HostName, InstanceId, Part, Service, ServiceName, Spa
 use serde_json::json;
 
 use super::calls::{Collected, account};
+use super::hooks;
 use super::hooks::invocation;
 use super::runner::Work;
 use crate::protocol::Grant;
@@ -13,67 +14,63 @@ use crate::protocol::Grant;
 const GATE_TIMEOUT: Span = Span::seconds(30);
 const GATE_PAUSE: Duration = Duration::from_secs(2);
 
-impl Work<'_, '_> {
-    /// The word of the service's own command, once there is one.
-    pub(super) fn ok_to_stop(
-        &mut self,
-        spec: &Service,
-        id: &InstanceId,
-        grant: &Grant,
-    ) -> Option<Result<(), String>> {
-        let (Some(command), topic) = (&spec.ok_to_stop, format!("gate {}", spec.name)) else {
-            return Some(Ok(()));
-        };
-        let pause = format!("pause {}", spec.name);
-        match self.collect(&topic) {
-            // An answer about another grant, or one that has lain here, says nothing of now.
-            Collected::Over(call, _)
-                if call.invocation.env.get("DROVER_EPOCH") != Some(&grant.epoch.to_string())
-                    || self.has_lasted(&topic, call.serial.0, GATE_TIMEOUT.0 + GATE_PAUSE) => {}
-            Collected::Over(_, Answer::Passed(_)) => return Some(Ok(())),
-            Collected::Over(_, failed @ Answer::Failed(_)) => {
-                let why =
-                    format!("ok_to_stop refuses {id} on {}: {}", grant.host, account(&failed));
-                self.reset(&pause);
-                self.hold_up(spec.name.as_str(), &why);
-                return Some(Err(why));
-            }
-            Collected::Absent
-                if !self.job.work.blocked.contains_key(spec.name.as_str())
-                    || self.has_lasted(&pause, 0, GATE_PAUSE) =>
-            {
-                let mut facts = self.facts();
-                (facts["service"], facts["instance"], facts["epoch"]) =
-                    (json!(spec.name), json!(id.number), json!(grant.epoch));
-                self.call(
-                    &topic,
-                    &grant.host,
-                    invocation(self.world, command, GATE_TIMEOUT, &grant.host, facts),
-                );
-                self.since(&topic, self.draft.head.epoch.0);
-            }
-            _ => {}
+/// The word of the service's own command, once there is one.
+pub(super) fn ok_to_stop(
+    work: &mut Work<'_, '_>,
+    spec: &Service,
+    id: &InstanceId,
+    grant: &Grant,
+) -> Option<Result<(), String>> {
+    let (Some(command), topic) = (&spec.ok_to_stop, format!("gate {}", spec.name)) else {
+        return Some(Ok(()));
+    };
+    let pause = format!("pause {}", spec.name);
+    match work.collect(&topic) {
+        // An answer about another grant, or one that has lain here, says nothing of now.
+        Collected::Over(call, _)
+            if call.invocation.env.get("DROVER_EPOCH") != Some(&grant.epoch.to_string())
+                || work.has_lasted(&topic, call.serial.0, GATE_TIMEOUT.0 + GATE_PAUSE) => {}
+        Collected::Over(_, Answer::Passed(_)) => return Some(Ok(())),
+        Collected::Over(_, failed @ Answer::Failed(_)) => {
+            let why = format!("ok_to_stop refuses {id} on {}: {}", grant.host, account(&failed));
+            work.reset(&pause);
+            work.hold_up(spec.name.as_str(), &why);
+            return Some(Err(why));
         }
-        None
-    }
-
-    /// The first service on the host whose `ok_to_stop` has not agreed, with its refusal if that is new.
-    pub(super) fn consult_services(
-        &mut self,
-        host: &HostName,
-    ) -> Option<(ServiceName, Option<String>)> {
-        let view = self.world.view;
-        for (id, grant) in
-            view.grants_on(host).filter(|(id, it)| id.part == Part::Main && it.serves())
+        Collected::Absent
+            if !work.job.work.blocked.contains_key(spec.name.as_str())
+                || work.has_lasted(&pause, 0, GATE_PAUSE) =>
         {
-            let spec = view.specs.own_service(&id.service).filter(|it| it.ok_to_stop.is_some());
-            let Some(spec) = spec.filter(|_| !self.is_settled(&id.to_string())) else { continue };
-            match self.ok_to_stop(spec, id, grant) {
-                Some(Ok(())) => self.settle(id),
-                other => return Some((spec.name.clone(), other.and_then(Result::err))),
-            }
-            self.unblock(spec.name.as_str());
+            let mut facts = hooks::facts(work);
+            (facts["service"], facts["instance"], facts["epoch"]) =
+                (json!(spec.name), json!(id.number), json!(grant.epoch));
+            work.call(
+                &topic,
+                &grant.host,
+                invocation(work.world, command, GATE_TIMEOUT, &grant.host, facts),
+            );
+            work.since(&topic, work.draft.head.epoch.0);
         }
-        None
+        _ => {}
     }
+    None
+}
+
+/// The first service on the host whose `ok_to_stop` has not agreed, with its refusal if that is new.
+pub(super) fn consult_services(
+    work: &mut Work<'_, '_>,
+    host: &HostName,
+) -> Option<(ServiceName, Option<String>)> {
+    let view = work.world.view;
+    for (id, grant) in view.grants_on(host).filter(|(id, it)| id.part == Part::Main && it.serves())
+    {
+        let spec = view.specs.own_service(&id.service).filter(|it| it.ok_to_stop.is_some());
+        let Some(spec) = spec.filter(|_| !work.is_settled(&id.to_string())) else { continue };
+        match ok_to_stop(work, spec, id, grant) {
+            Some(Ok(())) => work.settle(id),
+            other => return Some((spec.name.clone(), other.and_then(Result::err))),
+        }
+        work.unblock(spec.name.as_str());
+    }
+    None
 }

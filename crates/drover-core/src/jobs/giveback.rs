@@ -6,10 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::{HostName, JobId, Operation, QueueState, ServiceName};
 
+use super::filing;
 use super::filing::may_submit_for;
 use crate::commit::Draft;
 use crate::protocol::Moment;
 use crate::reconcile::Situation;
+use crate::reconcile::preference;
 use crate::state::latest_own;
 
 #[derive(Default)]
@@ -24,7 +26,8 @@ impl Giveback {
         let (world, view, name) = (situation.world, situation.world.view, situation.name);
         let before = self.0.remove(name);
         let spec = situation.spec.filter(|_| situation.wanted)?;
-        let period = spec.placement.giveback_after.filter(|_| situation.is_astray(spec))?;
+        let period =
+            spec.placement.giveback_after.filter(|_| preference::is_astray(situation, spec))?;
         let topic = format!("giveback/{name}");
         // The job would override a freeze, even one that came while it was queued.
         let is_free = view.head.queue == QueueState::Open
@@ -33,16 +36,18 @@ impl Giveback {
             && view
                 .grants_of(name)
                 .all(|(id, it)| it.serves() && view.may_act_on(id, Some(&it.host)));
-        if !is_free || situation.is_optimal() != Some(false) {
+        if !is_free || preference::is_optimal(situation) != Some(false) {
             return Some(Moment::NEVER);
         }
-        let prospect = (situation.better_hosts(spec), latest_own(view, &topic).map(|it| it.id));
+        let prospect =
+            (preference::better_hosts(situation, spec), latest_own(view, &topic).map(|it| it.id));
         let since = before.filter(|it| it.0 == prospect).map_or(world.now, |it| it.1);
         self.0.insert(name.clone(), (prospect, since));
         if world.now < since + period.0 {
             return Some(since + period.0);
         }
-        draft.submit(
+        filing::submit(
+            draft,
             view,
             &topic,
             None,

@@ -2,6 +2,7 @@
 
 use drover_model::{Boot, HostName, HostState, Job, Step, listed};
 
+use super::catch_up;
 use super::runner::Work;
 use super::steering::cancelled;
 use super::waiting::{Progress, await_hand_over};
@@ -37,33 +38,31 @@ pub fn end_hand_overs(world: World<'_>, host: &HostName, how: &str, draft: &mut 
     }
 }
 
-impl Work<'_, '_> {
-    /// `boot` is the one that is about to end, if the hand-over is for a shutdown.
-    pub(super) fn hand_over(&mut self, host: &HostName, boot: Option<&Boot>) -> Progress {
-        let (world, view) = (self.world, self.world.view);
-        let heard = world.hearing.boot(host);
-        let is_later_boot = boot.is_some() && heard.is_some() && heard != boot;
-        if is_later_boot && world.state(host) == HostState::Up {
-            self.note(false, format!("{host} has rebooted, and has nothing left to hand over"));
-            return Progress::Done;
-        }
-        self.tell_what_is_left(host);
-        let has_work = || view.grants_on(host).any(|(_, grant)| Some(&grant.boot) == heard);
-        let is_due = if boot.is_some() { heard == boot } else { has_work() };
-        if view.host(host).is_some() && !view.is_leaving(host) && is_due {
-            mark_leaving(world, host, self.draft);
-            return Progress::Waiting;
-        }
-        self.put_off_visit(host).unwrap_or_else(|| await_hand_over(world, host))
+/// `boot` is the one that is about to end, if the hand-over is for a shutdown.
+pub(super) fn hand_over(work: &mut Work<'_, '_>, host: &HostName, boot: Option<&Boot>) -> Progress {
+    let (world, view) = (work.world, work.world.view);
+    let heard = world.hearing.boot(host);
+    let is_later_boot = boot.is_some() && heard.is_some() && heard != boot;
+    if is_later_boot && world.state(host) == HostState::Up {
+        work.note(false, format!("{host} has rebooted, and has nothing left to hand over"));
+        return Progress::Done;
     }
+    tell_what_is_left(work, host);
+    let has_work = || view.grants_on(host).any(|(_, grant)| Some(&grant.boot) == heard);
+    let is_due = if boot.is_some() { heard == boot } else { has_work() };
+    if view.host(host).is_some() && !view.is_leaving(host) && is_due {
+        mark_leaving(world, host, work.draft);
+        return Progress::Waiting;
+    }
+    catch_up::put_off_visit(work, host).unwrap_or_else(|| await_hand_over(world, host))
+}
 
-    /// Notes what is left on a host that was set aside, whenever that has halved.
-    fn tell_what_is_left(&mut self, host: &HostName) {
-        let left: Vec<_> = self.world.view.grants_on(host).map(|(id, _)| id).collect();
-        let topic = format!("left {:?}", left.len().checked_ilog2());
-        if self.world.view.aside(host).is_some() && !left.is_empty() && !self.is_settled(&topic) {
-            self.settle(topic);
-            self.note(false, format!("{} left on {host}: {}", left.len(), listed(&left)));
-        }
+/// Notes what is left on a host that was set aside, whenever that has halved.
+fn tell_what_is_left(work: &mut Work<'_, '_>, host: &HostName) {
+    let left: Vec<_> = work.world.view.grants_on(host).map(|(id, _)| id).collect();
+    let topic = format!("left {:?}", left.len().checked_ilog2());
+    if work.world.view.aside(host).is_some() && !left.is_empty() && !work.is_settled(&topic) {
+        work.settle(topic);
+        work.note(false, format!("{} left on {host}: {}", left.len(), listed(&left)));
     }
 }

@@ -165,102 +165,100 @@ pub fn invocation_of(
     Invocation { command: curl.split(' ').map(Into::into).collect(), input, ..plain }
 }
 
-impl Work<'_, '_> {
-    pub(super) fn facts(&self) -> Json {
-        let Job { id, operation, subject, who, filing, dry_run, .. } = &*self.job;
-        json!({"job": id, "operation": operation, "object": subject, "who": who, "why": filing.why, "dry_run": dry_run,
+pub(super) fn facts(work: &Work<'_, '_>) -> Json {
+    let Job { id, operation, subject, who, filing, dry_run, .. } = &*work.job;
+    json!({"job": id, "operation": operation, "object": subject, "who": who, "why": filing.why, "dry_run": dry_run,
             "accept_risk": filing.accept_risk})
-    }
+}
 
-    pub(super) fn hook(
-        &mut self,
-        name: &HookName,
-        phase: HookPhase,
-        hosts: Option<&[HostName]>,
-    ) -> Progress {
-        let (world, mut open) = (self.world, 0);
-        let leader = std::slice::from_ref(&world.hearing.me);
-        let runs = match (hosts, phase) {
-            (None, _) => RUNS_ON_THE_LEADER,
-            (Some(_), HookPhase::Pre) => 2,
-            (Some(_), _) => 1,
-        };
-        for host in hosts.unwrap_or(leader) {
-            // A new leader must find the call of the last.
-            let topic = if hosts.is_some() { host.as_str() } else { "leader" };
-            if self.is_settled(topic) {
-                continue;
-            } else if open == HOSTS_AT_ONCE {
-                break;
-            }
-            let (warning, outcome, place) =
-                match (self.collect(topic), world.view.specs.hooks.get(name)) {
-                    // A daemon that restarted has not refused anything.
-                    (Collected::Over(_, Answer::Unknown), _) if self.count_rerun(topic, runs) => {
-                        open += 1;
-                        continue;
+pub(super) fn hook(
+    work: &mut Work<'_, '_>,
+    name: &HookName,
+    phase: HookPhase,
+    hosts: Option<&[HostName]>,
+) -> Progress {
+    let (world, mut open) = (work.world, 0);
+    let leader = std::slice::from_ref(&world.hearing.me);
+    let runs = match (hosts, phase) {
+        (None, _) => RUNS_ON_THE_LEADER,
+        (Some(_), HookPhase::Pre) => 2,
+        (Some(_), _) => 1,
+    };
+    for host in hosts.unwrap_or(leader) {
+        // A new leader must find the call of the last.
+        let topic = if hosts.is_some() { host.as_str() } else { "leader" };
+        if work.is_settled(topic) {
+            continue;
+        } else if open == HOSTS_AT_ONCE {
+            break;
+        }
+        let (warning, outcome, place) =
+            match (work.collect(topic), world.view.specs.hooks.get(name)) {
+                // A daemon that restarted has not refused anything.
+                (Collected::Over(_, Answer::Unknown), _) if count_rerun(work, topic, runs) => {
+                    open += 1;
+                    continue;
+                }
+                (Collected::Over(call, answer), _) if answer != Answer::Missed => {
+                    let has_failed = !matches!(answer, Answer::Passed(_));
+                    // A host that died a moment earlier would only have been warned of.
+                    let is_gone = answer == Answer::Unknown
+                        && hosts.is_some()
+                        && world.hearing.lost.contains(host);
+                    if has_failed && phase == HookPhase::Pre && !is_gone {
+                        object(work, format!("{name} on {}: {}", call.host, account(&answer)));
                     }
-                    (Collected::Over(call, answer), _) if answer != Answer::Missed => {
-                        let has_failed = !matches!(answer, Answer::Passed(_));
-                        // A host that died a moment earlier would only have been warned of.
-                        let is_gone = answer == Answer::Unknown
-                            && hosts.is_some()
-                            && world.hearing.lost.contains(host);
-                        if has_failed && phase == HookPhase::Pre && !is_gone {
-                            self.object(format!("{name} on {}: {}", call.host, account(&answer)));
+                    (has_failed, account(&answer), &call.host)
+                }
+                (Collected::Absent, None) => {
+                    (false, "skipped, as the hook was deleted".into(), host)
+                }
+                (Collected::Absent, _) if world.state(host) == HostState::Fenced => {
+                    (false, "skipped, as the host is off".into(), host)
+                }
+                (Collected::Absent, _) if work.is_out_of_reach(host) && hosts.is_some() => {
+                    (true, "not run, as the host cannot be reached".into(), host)
+                }
+                (collected, hook) => {
+                    if let (Collected::Absent, Some(hook)) = (collected, hook) {
+                        let mut facts = facts(work);
+                        facts["before"] = work.job.before.clone();
+                        match phase {
+                            HookPhase::Pre => facts["proposed"] = work.job.proposed.clone(),
+                            _ => facts["after"] = values(world, &work.job.objects),
                         }
-                        (has_failed, account(&answer), &call.host)
+                        work.call(topic, host, invocation_of(world, hook, host, facts));
                     }
-                    (Collected::Absent, None) => {
-                        (false, "skipped, as the hook was deleted".into(), host)
-                    }
-                    (Collected::Absent, _) if world.state(host) == HostState::Fenced => {
-                        (false, "skipped, as the host is off".into(), host)
-                    }
-                    (Collected::Absent, _) if self.is_out_of_reach(host) && hosts.is_some() => {
-                        (true, "not run, as the host cannot be reached".into(), host)
-                    }
-                    (collected, hook) => {
-                        if let (Collected::Absent, Some(hook)) = (collected, hook) {
-                            let mut facts = self.facts();
-                            facts["before"] = self.job.before.clone();
-                            match phase {
-                                HookPhase::Pre => facts["proposed"] = self.job.proposed.clone(),
-                                _ => facts["after"] = values(world, &self.job.objects),
-                            }
-                            self.call(topic, host, invocation_of(world, hook, host, facts));
-                        }
-                        open += 1;
-                        continue;
-                    }
-                };
-            self.note(warning, format!("{name} on {place}: {outcome}"));
-            self.settle(topic);
-        }
-        let is_last = !matches!(
-            self.job.steps.get(self.job.done + 1),
-            Some(Step::Hook { phase: HookPhase::Pre, .. })
-        );
-        match &self.job.refusal {
-            _ if open > 0 => Progress::Waiting,
-            Some(refusal) if is_last => Progress::Failed(refusal.message.clone()),
-            _ => Progress::Done,
-        }
+                    open += 1;
+                    continue;
+                }
+            };
+        work.note(warning, format!("{name} on {place}: {outcome}"));
+        work.settle(topic);
     }
-
-    /// Counts another run of a hook that was cut short, unless it has had that many.
-    fn count_rerun(&mut self, topic: &str, most: u32) -> bool {
-        let mut marks = (2..=most).map(|run| format!("run {run} {topic}"));
-        let next = marks.find(|mark| !self.is_settled(mark));
-        next.map(|mark| self.settle(mark)).is_some()
+    let is_last = !matches!(
+        work.job.steps.get(work.job.done + 1),
+        Some(Step::Hook { phase: HookPhase::Pre, .. })
+    );
+    match &work.job.refusal {
+        _ if open > 0 => Progress::Waiting,
+        Some(refusal) if is_last => Progress::Failed(refusal.message.clone()),
+        _ => Progress::Done,
     }
+}
 
-    /// The other pre-hooks still run, so that one refusal names all that is wrong.
-    fn object(&mut self, objection: String) {
-        let first = || refused("a pre-hook refused it").help("nothing was changed").into();
-        let message = &mut self.job.to_mut().refusal.get_or_insert_with(first).message;
-        if message.len() < LONGEST_REFUSAL {
-            *message += &format!("\n{objection}");
-        }
+/// Counts another run of a hook that was cut short, unless it has had that many.
+fn count_rerun(work: &mut Work<'_, '_>, topic: &str, most: u32) -> bool {
+    let mut marks = (2..=most).map(|run| format!("run {run} {topic}"));
+    let next = marks.find(|mark| !work.is_settled(mark));
+    next.map(|mark| work.settle(mark)).is_some()
+}
+
+/// The other pre-hooks still run, so that one refusal names all that is wrong.
+fn object(work: &mut Work<'_, '_>, objection: String) {
+    let first = || refused("a pre-hook refused it").help("nothing was changed").into();
+    let message = &mut work.job.to_mut().refusal.get_or_insert_with(first).message;
+    if message.len() < LONGEST_REFUSAL {
+        *message += &format!("\n{objection}");
     }
 }

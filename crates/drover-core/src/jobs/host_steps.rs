@@ -6,11 +6,14 @@ use drover_model::{
 };
 
 use super::calls::{Collected, account};
+use super::catch_up;
+use super::gates;
 use super::hand_over::end_hand_overs;
 use super::runner::Work;
 use super::waiting::Progress;
 use crate::ops::{indispensable, may_be_passed, refusal_to_spare};
 use crate::protocol::{Fence, Key, Member, OffProof, Reason, Record};
+use crate::reconcile::decide;
 use crate::reconcile::{Situation, fence};
 
 /// For a member of the store to catch up, and for a removed host's instances to be released.
@@ -21,231 +24,234 @@ const SWEPT: &str = "swept ";
 /// Settled once the host whose turn it is may have begun.
 const REACHED: &str = "reached";
 
-impl Work<'_, '_> {
-    pub(super) fn upkeep(&mut self, host: &HostName, task: &Upkeep) -> Progress {
-        match self.collect("upkeep") {
-            Collected::Over(_, Answer::Passed(said)) => {
-                if !said.is_empty() {
-                    self.note(false, format!("on {host}, {said}"));
-                }
-                return Progress::Done;
+pub(super) fn upkeep(work: &mut Work<'_, '_>, host: &HostName, task: &Upkeep) -> Progress {
+    match work.collect("upkeep") {
+        Collected::Over(_, Answer::Passed(said)) => {
+            if !said.is_empty() {
+                work.note(false, format!("on {host}, {said}"));
             }
-            Collected::Over(_, Answer::Failed(Failure { summary, exit_code, stderr, .. }))
-                if exit_code == Some(ErrorKind::Refused as i32) =>
-            {
-                let why = format!("on {host}, {summary}");
-                self.job.to_mut().refusal =
-                    Some(ErrorKind::Refused.because(&why).help(stderr).into());
-                return Progress::Failed(why);
-            }
-            Collected::Over(_, answer @ Answer::Failed(_)) => {
-                return Progress::Failed(format!("on {host}, {}", account(&answer)));
-            }
-            Collected::Over(..) | Collected::Pending => {}
-            Collected::Absent if self.world.hearing.lost.contains(host) => {
-                return Progress::Failed(format!("{host} is lost"));
-            }
-            Collected::Absent if self.is_paused() => {}
-            Collected::Absent => {
-                let (command, env, input) = Default::default();
-                let (timeout, upkeep) = (task.timeout(), Some(task.clone()));
-                self.call("upkeep", host, Invocation { command, env, input, timeout, upkeep });
-            }
+            return Progress::Done;
         }
-        Progress::Waiting
-    }
-
-    /// Goes by name, and remembers only the last host, so that the job stays small in any fleet.
-    pub(super) fn sweep(&mut self, controls: bool, task: &Upkeep, force: bool) -> Progress {
-        let (world, settled) = (self.world, &self.job.work.settled);
-        let last = settled.iter().find_map(|it| it.strip_prefix(SWEPT)).unwrap_or_default();
-        let mut left = world
-            .view
-            .hosts()
-            .filter(|(host, it)| it.role.votes() == controls && host.as_str() > last);
-        let Some((host, _)) = left.next() else { return Progress::Done };
-        let is_lost = world.hearing.lost.contains(host);
-        if world.state(host) == HostState::Up && !self.is_settled(REACHED) {
-            self.settle(REACHED);
+        Collected::Over(_, Answer::Failed(Failure { summary, exit_code, stderr, .. }))
+            if exit_code == Some(ErrorKind::Refused as i32) =>
+        {
+            let why = format!("on {host}, {summary}");
+            work.job.to_mut().refusal = Some(ErrorKind::Refused.because(&why).help(stderr).into());
+            return Progress::Failed(why);
         }
-        match self.upkeep(host, task) {
-            Progress::Done => {}
-            Progress::Failed(_) if is_lost && force => {
-                self.note(true, format!("{host} is lost, and is left out"))
-            }
-            Progress::Failed(_)
-                if is_lost && !self.is_settled(REACHED) && may_be_passed(world, host, task) =>
-            {
-                self.catch_up_later(host, task)
-            }
-            other => return other,
+        Collected::Over(_, answer @ Answer::Failed(_)) => {
+            return Progress::Failed(format!("on {host}, {}", account(&answer)));
         }
-        if task.can_wait() {
-            self.drop_catch_up(host);
+        Collected::Over(..) | Collected::Pending => {}
+        Collected::Absent if work.world.hearing.lost.contains(host) => {
+            return Progress::Failed(format!("{host} is lost"));
         }
-        self.job.to_mut().work.settled = [format!("{SWEPT}{host}")].into();
-        Progress::Waiting
-    }
-
-    fn amend(&mut self, host: &HostName, change: impl FnOnce(&mut Member)) -> Progress {
-        let Some(mut member) = self.world.view.members.get(host).cloned() else {
-            return Progress::Overtaken(format!("{host} was removed"));
-        };
-        change(&mut member);
-        self.draft.put(Key::Member(host.clone()), Record::Member(member));
-        Progress::Done
-    }
-
-    pub(super) fn set_aside(
-        &mut self,
-        host: &HostName,
-        aside: Option<Aside>,
-        force: bool,
-    ) -> Progress {
-        let verdict = match indispensable(self.world, host, aside) {
-            _ if force => Some(Ok(())),
-            Some(why) => Some(Err(why)),
-            None if self.world.hearing.lost.contains(host) => Some(Ok(())),
-            None => self.consult_services(host).map_or(Some(Ok(())), |(_, no)| no.map(Err)),
-        };
-        match verdict {
-            None => Progress::Waiting,
-            Some(Err(why)) => {
-                let refusal = refusal_to_spare(host, aside, &why);
-                let message = refusal.message.clone();
-                self.job.to_mut().refusal = Some(refusal.into());
-                Progress::Failed(message)
-            }
-            Some(Ok(())) if aside.is_none() => Progress::Done,
-            Some(Ok(())) => {
-                self.draft.host_event(
-                    "host.leaving",
-                    host,
-                    format!("{host} is set aside by {}", self.job.who),
-                );
-                self.amend(host, |it| it.aside = aside)
-            }
+        Collected::Absent if work.is_paused() => {}
+        Collected::Absent => {
+            let (command, env, input) = Default::default();
+            let (timeout, upkeep) = (task.timeout(), Some(task.clone()));
+            work.call("upkeep", host, Invocation { command, env, input, timeout, upkeep });
         }
     }
+    Progress::Waiting
+}
 
-    pub(super) fn recall(&mut self, host: &HostName) -> Progress {
-        end_hand_overs(self.world, host, "recalled", self.draft);
-        // Somebody may have started a service there by hand.
-        self.draft.head.thawed = self.draft.next_epoch();
-        self.amend(host, |it| (it.aside, it.leaving) = (None, None))
+/// Goes by name, and remembers only the last host, so that the job stays small in any fleet.
+pub(super) fn sweep(
+    work: &mut Work<'_, '_>,
+    controls: bool,
+    task: &Upkeep,
+    force: bool,
+) -> Progress {
+    let (world, settled) = (work.world, &work.job.work.settled);
+    let last = settled.iter().find_map(|it| it.strip_prefix(SWEPT)).unwrap_or_default();
+    let mut left =
+        world.view.hosts().filter(|(host, it)| it.role.votes() == controls && host.as_str() > last);
+    let Some((host, _)) = left.next() else { return Progress::Done };
+    let is_lost = world.hearing.lost.contains(host);
+    if world.state(host) == HostState::Up && !work.is_settled(REACHED) {
+        work.settle(REACHED);
     }
-
-    /// Fails a hand-over that would leave a service's last writes behind. A host that was set aside
-    /// goes back into service, so that the service can start there again.
-    pub(super) fn keep_for_last_copy(&mut self, host: &HostName) -> Option<Progress> {
-        let world = self.world;
-        let mut stopped = world.view.instances_on(host).filter(|(_, its)| its.grant.is_none());
-        let (id, why) = stopped.find_map(|(id, instance)| {
-            match Situation::of(world, &id.service).decide(id, instance).reason {
-                Reason::NoCopyThere(_, why) => Some((id, why)),
-                _ => None,
-            }
-        })?;
-        if world.view.aside(host).is_some() {
-            self.amend(host, |member| (member.aside, member.leaving) = (None, None));
+    match upkeep(work, host, task) {
+        Progress::Done => {}
+        Progress::Failed(_) if is_lost && force => {
+            work.note(true, format!("{host} is lost, and is left out"))
         }
-        Some(Progress::Failed(format!(
-            "{} stays on {host}, as its last copy failed: {why}",
-            id.service
-        )))
+        Progress::Failed(_)
+            if is_lost && !work.is_settled(REACHED) && may_be_passed(world, host, task) =>
+        {
+            catch_up::catch_up_later(work, host, task)
+        }
+        other => return other,
     }
-
-    pub(super) fn nominate(&mut self, host: &HostName, role: Role) -> Progress {
-        self.amend(host, |it| it.nominated = Some(role))
+    if task.can_wait() {
+        catch_up::drop_catch_up(work, host);
     }
+    work.job.to_mut().work.settled = [format!("{SWEPT}{host}")].into();
+    Progress::Waiting
+}
 
-    pub(super) fn seat(&mut self, host: &HostName, role: Role) -> Progress {
-        let why = match role.votes() {
-            true if !self.world.holds_store(host) => "its share of the store does not work yet",
-            false if self.world.successors(host).is_none() => "the others have no quorum",
-            _ => return self.amend(host, |it| (it.role, it.nominated) = (role, None)),
-        };
-        self.block(host.as_str(), why.into(), PATIENCE)
+fn amend(work: &mut Work<'_, '_>, host: &HostName, change: impl FnOnce(&mut Member)) -> Progress {
+    let Some(mut member) = work.world.view.members.get(host).cloned() else {
+        return Progress::Overtaken(format!("{host} was removed"));
+    };
+    change(&mut member);
+    work.draft.put(Key::Member(host.clone()), Record::Member(member));
+    Progress::Done
+}
+
+pub(super) fn set_aside(
+    work: &mut Work<'_, '_>,
+    host: &HostName,
+    aside: Option<Aside>,
+    force: bool,
+) -> Progress {
+    let verdict = match indispensable(work.world, host, aside) {
+        _ if force => Some(Ok(())),
+        Some(why) => Some(Err(why)),
+        None if work.world.hearing.lost.contains(host) => Some(Ok(())),
+        None => gates::consult_services(work, host).map_or(Some(Ok(())), |(_, no)| no.map(Err)),
+    };
+    match verdict {
+        None => Progress::Waiting,
+        Some(Err(why)) => {
+            let refusal = refusal_to_spare(host, aside, &why);
+            let message = refusal.message.clone();
+            work.job.to_mut().refusal = Some(refusal.into());
+            Progress::Failed(message)
+        }
+        Some(Ok(())) if aside.is_none() => Progress::Done,
+        Some(Ok(())) => {
+            work.draft.host_event(
+                "host.leaving",
+                host,
+                format!("{host} is set aside by {}", work.job.who),
+            );
+            amend(work, host, |it| it.aside = aside)
+        }
     }
+}
 
-    /// A later host of the same name inherits nothing but the spec.
-    pub(super) fn expel(&mut self, host: &HostName) -> Progress {
-        let view = self.world.view;
-        if let Some((id, _)) = view.grants_on(host).next() {
-            return self.block(host.as_str(), format!("it still holds {id}"), PATIENCE);
-        } else if view.may_be_switched_off(host) {
-            return self.block(host.as_str(), "it is being fenced".into(), PATIENCE);
+pub(super) fn recall(work: &mut Work<'_, '_>, host: &HostName) -> Progress {
+    end_hand_overs(work.world, host, "recalled", work.draft);
+    // Somebody may have started a service there by hand.
+    work.draft.head.thawed = work.draft.next_epoch();
+    amend(work, host, |it| (it.aside, it.leaving) = (None, None))
+}
+
+/// Fails a hand-over that would leave a service's last writes behind. A host that was set aside
+/// goes back into service, so that the service can start there again.
+pub(super) fn keep_for_last_copy(work: &mut Work<'_, '_>, host: &HostName) -> Option<Progress> {
+    let world = work.world;
+    let mut stopped = world.view.instances_on(host).filter(|(_, its)| its.grant.is_none());
+    let (id, why) = stopped.find_map(|(id, instance)| {
+        match decide::decide(&Situation::of(world, &id.service), id, instance).reason {
+            Reason::NoCopyThere(_, why) => Some((id, why)),
+            _ => None,
         }
-        for (name, before) in &view.intents {
-            let mut intent = before.clone();
-            intent.marks.remove(host);
-            intent.footprint.retain(|_, hosts| {
-                // What all hosts share is still there, and must not be made anew.
-                let shared =
-                    hosts.remove(host).filter(|it| hosts.is_empty() && it.values().any(|it| *it));
-                hosts.extend(shared.map(|mut it| {
-                    it.retain(|_, shared| *shared);
-                    (host.clone(), it)
-                }));
-                !hosts.is_empty()
-            });
-            // With none left, the others would all count as current.
-            if intent.lineage.current.len() > 1 {
-                intent.lineage.current.remove(host);
-            }
-            if intent != *before && !self.draft.is_half_full() {
-                self.draft.put(Key::Service(name.clone()), Record::Service(intent));
-            }
-        }
-        if !self.draft.is_empty() {
-            return Progress::Waiting;
-        }
-        let keys =
-            [Key::Member, Key::Fence, Key::Attributes, |host| Key::Freeze(Scope::Host(host))];
-        keys.into_iter().for_each(|key| self.draft.write(key(host.clone()), None));
-        self.draft.event(
-            "host.removed",
-            Some(host),
-            Vec::new(),
-            format!("{host} was removed by {}", self.job.who),
-        );
-        Progress::Done
+    })?;
+    if world.view.aside(host).is_some() {
+        amend(work, host, |member| (member.aside, member.leaving) = (None, None));
     }
+    Some(Progress::Failed(format!(
+        "{} stays on {host}, as its last copy failed: {why}",
+        id.service
+    )))
+}
 
-    pub(super) fn confirm_off(&mut self, host: &HostName) -> Progress {
-        let (world, since, who) = (self.world, self.since("", 0), self.job.who.clone());
-        let moment = world.view.specs.cluster.fail_after() / 2;
-        match world.hearing.heard(host) {
-            _ if world.state(host) == HostState::Fenced => return Progress::Done,
-            Some(heard) if heard > since + moment => {
-                return Progress::Failed(format!(
-                    "{host} still sends heartbeats, so it is not off; nothing was recorded"
-                ));
-            }
-            Some(heard) if !self.turn.reached(heard + moment) => return Progress::Waiting,
-            // A grant in this transaction would escape the proof.
-            _ if !self.draft.is_empty() => return Progress::Waiting,
-            _ => {}
-        }
-        let open = world.view.fences.get(host).cloned().unwrap_or_else(|| fence::open(world, host));
-        let text = format!("{host} is off: {who} confirmed it");
-        let proof = Some(OffProof::Operator { who });
-        self.draft.put(Key::Fence(host.clone()), Record::Fence(Fence { proof, ..open }));
-        self.draft.host_event("host.fenced", host, text);
-        Progress::Done
+pub(super) fn nominate(work: &mut Work<'_, '_>, host: &HostName, role: Role) -> Progress {
+    amend(work, host, |it| it.nominated = Some(role))
+}
+
+pub(super) fn seat(work: &mut Work<'_, '_>, host: &HostName, role: Role) -> Progress {
+    let why = match role.votes() {
+        true if !work.world.holds_store(host) => "its share of the store does not work yet",
+        false if work.world.successors(host).is_none() => "the others have no quorum",
+        _ => return amend(work, host, |it| (it.role, it.nominated) = (role, None)),
+    };
+    work.block(host.as_str(), why.into(), PATIENCE)
+}
+
+/// A later host of the same name inherits nothing but the spec.
+pub(super) fn expel(work: &mut Work<'_, '_>, host: &HostName) -> Progress {
+    let view = work.world.view;
+    if let Some((id, _)) = view.grants_on(host).next() {
+        return work.block(host.as_str(), format!("it still holds {id}"), PATIENCE);
+    } else if view.may_be_switched_off(host) {
+        return work.block(host.as_str(), "it is being fenced".into(), PATIENCE);
     }
-
-    pub(super) fn await_boot(&mut self, host: &HostName, boot: Option<&Boot>) -> Progress {
-        let heard = self.world.hearing.contacts.get(host).and_then(|it| it.boot.as_ref());
-        match self.world.state(host) {
-            HostState::Up if heard != boot => Progress::Done,
-            HostState::Up => Progress::Failed(format!(
-                "the device said that {host} was off, yet it never rebooted: it is wired to another host, or to none"
-            )),
-            _ if self.has_lasted("", 0, BOOT_TIME.0) => {
-                Progress::Failed(format!("{host} went off, and has not come back in {BOOT_TIME}"))
-            }
-            _ => Progress::Waiting,
+    for (name, before) in &view.intents {
+        let mut intent = before.clone();
+        intent.marks.remove(host);
+        intent.footprint.retain(|_, hosts| {
+            // What all hosts share is still there, and must not be made anew.
+            let shared =
+                hosts.remove(host).filter(|it| hosts.is_empty() && it.values().any(|it| *it));
+            hosts.extend(shared.map(|mut it| {
+                it.retain(|_, shared| *shared);
+                (host.clone(), it)
+            }));
+            !hosts.is_empty()
+        });
+        // With none left, the others would all count as current.
+        if intent.lineage.current.len() > 1 {
+            intent.lineage.current.remove(host);
         }
+        if intent != *before && !work.draft.is_half_full() {
+            work.draft.put(Key::Service(name.clone()), Record::Service(intent));
+        }
+    }
+    if !work.draft.is_empty() {
+        return Progress::Waiting;
+    }
+    let keys = [Key::Member, Key::Fence, Key::Attributes, |host| Key::Freeze(Scope::Host(host))];
+    keys.into_iter().for_each(|key| work.draft.write(key(host.clone()), None));
+    work.draft.event(
+        "host.removed",
+        Some(host),
+        Vec::new(),
+        format!("{host} was removed by {}", work.job.who),
+    );
+    Progress::Done
+}
+
+pub(super) fn confirm_off(work: &mut Work<'_, '_>, host: &HostName) -> Progress {
+    let (world, since, who) = (work.world, work.since("", 0), work.job.who.clone());
+    let moment = world.view.specs.cluster.fail_after() / 2;
+    match world.hearing.heard(host) {
+        _ if world.state(host) == HostState::Fenced => return Progress::Done,
+        Some(heard) if heard > since + moment => {
+            return Progress::Failed(format!(
+                "{host} still sends heartbeats, so it is not off; nothing was recorded"
+            ));
+        }
+        Some(heard) if !work.turn.reached(heard + moment) => return Progress::Waiting,
+        // A grant in this transaction would escape the proof.
+        _ if !work.draft.is_empty() => return Progress::Waiting,
+        _ => {}
+    }
+    let open = world.view.fences.get(host).cloned().unwrap_or_else(|| fence::open(world, host));
+    let text = format!("{host} is off: {who} confirmed it");
+    let proof = Some(OffProof::Operator { who });
+    work.draft.put(Key::Fence(host.clone()), Record::Fence(Fence { proof, ..open }));
+    work.draft.host_event("host.fenced", host, text);
+    Progress::Done
+}
+
+pub(super) fn await_boot(
+    work: &mut Work<'_, '_>,
+    host: &HostName,
+    boot: Option<&Boot>,
+) -> Progress {
+    let heard = work.world.hearing.contacts.get(host).and_then(|it| it.boot.as_ref());
+    match work.world.state(host) {
+        HostState::Up if heard != boot => Progress::Done,
+        HostState::Up => Progress::Failed(format!(
+            "the device said that {host} was off, yet it never rebooted: it is wired to another host, or to none"
+        )),
+        _ if work.has_lasted("", 0, BOOT_TIME.0) => {
+            Progress::Failed(format!("{host} went off, and has not come back in {BOOT_TIME}"))
+        }
+        _ => Progress::Waiting,
     }
 }

@@ -13,10 +13,16 @@ use drover_model::{
 };
 
 use super::calls::{Calls, Collected};
+use super::filing;
 use super::filing::services_of;
 use super::queue::Queue;
+use super::rollout;
+use super::stall;
 use super::steering::cancelled;
+use super::steps;
+use super::undo;
 use super::waiting::Progress;
+use super::yielding;
 use crate::commit::Draft;
 use crate::effect::Effect;
 use crate::protocol::{Key, Moment, Record, Turn};
@@ -103,15 +109,15 @@ fn outgrown(job: &Job, error: Error) -> Job {
 impl<'a> Work<'a, '_> {
     fn proceed(&mut self, stored: &'a Job, queue: &Queue) {
         let step = stored.step();
-        let progress = step.map_or(Progress::Done, |step| match self.take(step) {
+        let progress = step.map_or(Progress::Done, |step| match steps::take(self, step) {
             Progress::Waiting => {
-                self.give_way(step, queue).map_or(Progress::Waiting, Progress::Overtaken)
+                yielding::give_way(self, step, queue).map_or(Progress::Waiting, Progress::Overtaken)
             }
             progress => progress,
         });
         let (ending, why) = match progress {
             Progress::Waiting => {
-                step.into_iter().for_each(|step| self.watch_for_stall(step, stored));
+                step.into_iter().for_each(|step| stall::watch_for_stall(self, step, stored));
                 // A start may never end, and must not keep out the command that would end it.
                 let mut rest = self.job.steps[self.job.done..].iter();
                 if rest.all(|it| matches!(it, Step::AwaitUp { .. } | Step::Hook { .. }))
@@ -159,7 +165,7 @@ impl<'a> Work<'a, '_> {
             }
         }
         if state != JobState::Done && !self.is_settled(UNDONE) {
-            if !self.undo(state) {
+            if !undo::undo(self, state) {
                 return;
             }
             self.settle(UNDONE);
@@ -168,7 +174,7 @@ impl<'a> Work<'a, '_> {
         if !is_over || self.job.work.child.is_some_and(|child| child.0 > view.head.job) {
             return;
         }
-        self.tell_of_children();
+        rollout::tell_of_children(self);
         let job = self.job.to_mut();
         (job.state, job.ending, job.paused) = (state, None, false);
         (job.locks, job.reserved, job.work, job.before, job.proposed) = Default::default();
@@ -292,7 +298,7 @@ impl<'a> Work<'a, '_> {
 
     pub(super) fn submit(&mut self, operation: Operation) {
         let topic = (self.draft.head.job + 1).to_string();
-        let child = self.draft.submit(self.world.view, &topic, Some(&self.job), operation);
+        let child = filing::submit(self.draft, self.world.view, &topic, Some(&self.job), operation);
         self.job.to_mut().work.child = Some(child);
     }
 }

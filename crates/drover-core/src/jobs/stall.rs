@@ -6,6 +6,7 @@ use drover_model::{Job, ServiceName, ServiceStatus, Span, State, Step, word};
 
 use super::filing::services_of;
 use super::runner::Work;
+use crate::reconcile::decide;
 use crate::reconcile::{Situation, service_status};
 use crate::snapshot::World;
 
@@ -14,31 +15,29 @@ pub const THE_STEP: &str = "the step";
 const SHOWN_AFTER: Span = Span::seconds(60);
 const ALERT_AFTER: Span = Span::seconds(1800);
 
-impl Work<'_, '_> {
-    /// Call in each turn that leaves the step waiting, with the job as it is stored.
-    pub(super) fn watch_for_stall(&mut self, step: &Step, stored: &Job) {
-        let is_duty = matches!(step, Step::Duty(_));
-        let has_news = self.job.log.last() != stored.log.last()
-            || self.job.work.settled != stored.work.settled;
-        if has_news || self.is_paused() {
-            ["stall", "alert"].into_iter().for_each(|it| self.reset(it));
-            if !is_duty {
-                self.unblock(THE_STEP);
-            }
-            return;
+/// Call in each turn that leaves the step waiting, with the job as it is stored.
+pub(super) fn watch_for_stall(work: &mut Work<'_, '_>, step: &Step, stored: &Job) {
+    let is_duty = matches!(step, Step::Duty(_));
+    let has_news =
+        work.job.log.last() != stored.log.last() || work.job.work.settled != stored.work.settled;
+    if has_news || work.is_paused() {
+        ["stall", "alert"].into_iter().for_each(|it| work.reset(it));
+        if !is_duty {
+            work.unblock(THE_STEP);
         }
-        let is_late = self.has_lasted("alert", 0, ALERT_AFTER.0);
-        if self.has_lasted("stall", 0, SHOWN_AFTER.0)
-            && let Some(why) = awaited(self.world, step)
-        {
-            self.hold_up(THE_STEP, &why);
-        }
-        if let Some(blocker) = self.job.work.blocked.get(THE_STEP).filter(|_| is_late) {
-            let text =
-                format!("{} has had no news for {ALERT_AFTER}: {}", self.job.title(), blocker.why);
-            self.draft.event("job.blocked", None, services_of(&self.job), text);
-            self.reset("alert");
-        }
+        return;
+    }
+    let is_late = work.has_lasted("alert", 0, ALERT_AFTER.0);
+    if work.has_lasted("stall", 0, SHOWN_AFTER.0)
+        && let Some(why) = awaited(work.world, step)
+    {
+        work.hold_up(THE_STEP, &why);
+    }
+    if let Some(blocker) = work.job.work.blocked.get(THE_STEP).filter(|_| is_late) {
+        let text =
+            format!("{} has had no news for {ALERT_AFTER}: {}", work.job.title(), blocker.why);
+        work.draft.event("job.blocked", None, services_of(&work.job), text);
+        work.reset("alert");
     }
 }
 
@@ -52,7 +51,8 @@ fn awaited(world: World<'_>, step: &Step) -> Option<String> {
     let detail = match step {
         Step::HandOver { host, .. } => world.view.grants_on(host).next().map(|(id, _)| {
             let reason =
-                Situation::of(world, &id.service).decide(id, &world.view.instances[id]).reason;
+                decide::decide(&Situation::of(world, &id.service), id, &world.view.instances[id])
+                    .reason;
             format!("{id} has not left {host}: {reason}")
         }),
         Step::AwaitUp { services } | Step::AwaitReturn { services } => {

@@ -9,7 +9,13 @@ use drover_model::{
     ServiceName, Setting, Span, SpecId, Step, word,
 };
 
+use super::hand_over;
 use super::hand_over::{end_hand_overs, readmit};
+use super::hooks;
+use super::host_steps;
+use super::procedure;
+use super::rolling;
+use super::rollout;
 use super::rollout::Aim;
 use super::runner::Work;
 use super::steering::RELEASED;
@@ -25,114 +31,108 @@ use crate::reconcile::freeze;
 use crate::schedule::Bookings;
 use crate::snapshot::World;
 
-impl<'a> Work<'a, '_> {
-    pub(super) fn take(&mut self, step: &'a Step) -> Progress {
-        let (world, draft, job) = (self.world, &mut *self.draft, &*self.job);
-        match step {
-            Step::Set { service, .. }
-            | Step::Ask { service, .. }
-            | Step::Choose { service, .. }
-                if draft.services.contains(service) =>
-            {
-                Progress::Waiting
-            }
-            Step::Freeze { .. }
-            | Step::Abort { .. }
-            | Step::Remove { .. }
-            | Step::Fail { .. }
-            | Step::HandOver { .. }
-            | Step::Gate { .. }
-            | Step::Readmit { .. }
-            | Step::SetAside { .. }
-            | Step::Recall { .. }
-            | Step::Nominate { .. }
-            | Step::Seat { .. }
-            | Step::Expel { .. }
-                if !draft.is_empty() =>
-            {
-                Progress::Waiting
-            }
-            Step::Freeze { scope, freeze } => set_freeze(world, scope, freeze.clone(), draft),
-            Step::Abort { service } => abort(world, job, service, draft),
-            Step::Remove { services } => remove(world, job, services, draft),
-            Step::Fail { instance, epoch, fault } => fail(world, instance, *epoch, fault, draft),
-            Step::HandOver { host, boot } => {
-                self.keep_for_last_copy(host).unwrap_or_else(|| self.hand_over(host, boot.as_ref()))
-            }
-            Step::Choose { service, host, force } => choose(world, service, host, *force, draft),
-            Step::Ask { service, instance, ask: what, through } => {
-                ask(world, job.id, service, *instance, what, *through, draft)
-            }
-            Step::Errands { service, action, .. } => await_errands(world, service, *action),
-            Step::Set { service, to } => set(world, job, service, *to, draft),
-            Step::AwaitUp { services } => all(services, |service| await_up(world, service)),
-            Step::AwaitReturn { services } => all(services, |service| await_return(world, service)),
-            Step::AwaitStopped { services } => {
-                all(services, |service| await_stopped(world, service))
-            }
-            Step::Book { instance, host, with } => {
-                book(world, [(instance.clone(), host.clone())].iter().chain(with), draft)
-            }
-            Step::AwaitArrival { instance, host } => await_arrival(world, instance, host),
-            Step::Fence { host, give_up_at } => await_fence(world, host, *give_up_at),
-            Step::ConfirmOff { host } => self.confirm_off(host),
-            Step::EndHold => {
-                self.runner.ends_hold = true;
-                Progress::Done
-            }
-            Step::SuspendLeases { suspend } => {
-                draft.head.leases_suspended = *suspend;
-                Progress::Done
-            }
-            Step::Queue { state } => {
-                draft.head.queue = *state;
-                Progress::Done
-            }
-            Step::AwaitLeases => await_leases(world),
-            Step::Restart { service, through } => self.roll_out(
-                std::slice::from_ref(service),
-                Aim { through: *through, back: &[], current: &[] },
-            ),
-            Step::Roll { services, back, current } => {
-                self.roll_out(services, Aim { through: Epoch(0), back, current })
-            }
-            Step::Hook { hook, phase, hosts } => self.hook(hook, *phase, hosts.as_deref()),
-            Step::Submit { operation } => self.delegate(operation),
-            Step::Tour { hosts, visit } => self.tour(hosts, visit),
-            Step::Gate { host, visit } => self.gate(host, visit),
-            Step::Run { host, visit, boot } => self.run(host, visit, boot.as_ref()),
-            Step::Readmit { host } => readmit(world, host, draft),
-            Step::Duty(duty) => self.duty(duty),
-            Step::Hold { ttl } => self.hold(*ttl),
-            Step::Upkeep { host, task } => self.upkeep(host, task),
-            Step::Sweep { controls, task, force } => self.sweep(*controls, task, *force),
-            Step::SetAside { host, aside, force } => self.set_aside(host, *aside, *force),
-            Step::Recall { host } => self.recall(host),
-            Step::Nominate { host, role } => self.nominate(host, *role),
-            Step::Seat { host, role } => self.seat(host, *role),
-            Step::Expel { host } => self.expel(host),
-            Step::AwaitBoot { host, boot } => self.await_boot(host, boot.as_ref()),
+pub(super) fn take<'a>(work: &mut Work<'a, '_>, step: &'a Step) -> Progress {
+    let (world, draft, job) = (work.world, &mut *work.draft, &*work.job);
+    match step {
+        Step::Set { service, .. } | Step::Ask { service, .. } | Step::Choose { service, .. }
+            if draft.services.contains(service) =>
+        {
+            Progress::Waiting
         }
+        Step::Freeze { .. }
+        | Step::Abort { .. }
+        | Step::Remove { .. }
+        | Step::Fail { .. }
+        | Step::HandOver { .. }
+        | Step::Gate { .. }
+        | Step::Readmit { .. }
+        | Step::SetAside { .. }
+        | Step::Recall { .. }
+        | Step::Nominate { .. }
+        | Step::Seat { .. }
+        | Step::Expel { .. }
+            if !draft.is_empty() =>
+        {
+            Progress::Waiting
+        }
+        Step::Freeze { scope, freeze } => set_freeze(world, scope, freeze.clone(), draft),
+        Step::Abort { service } => abort(world, job, service, draft),
+        Step::Remove { services } => remove(world, job, services, draft),
+        Step::Fail { instance, epoch, fault } => fail(world, instance, *epoch, fault, draft),
+        Step::HandOver { host, boot } => host_steps::keep_for_last_copy(work, host)
+            .unwrap_or_else(|| hand_over::hand_over(work, host, boot.as_ref())),
+        Step::Choose { service, host, force } => choose(world, service, host, *force, draft),
+        Step::Ask { service, instance, ask: what, through } => {
+            ask(world, job.id, service, *instance, what, *through, draft)
+        }
+        Step::Errands { service, action, .. } => await_errands(world, service, *action),
+        Step::Set { service, to } => set(world, job, service, *to, draft),
+        Step::AwaitUp { services } => all(services, |service| await_up(world, service)),
+        Step::AwaitReturn { services } => all(services, |service| await_return(world, service)),
+        Step::AwaitStopped { services } => all(services, |service| await_stopped(world, service)),
+        Step::Book { instance, host, with } => {
+            book(world, [(instance.clone(), host.clone())].iter().chain(with), draft)
+        }
+        Step::AwaitArrival { instance, host } => await_arrival(world, instance, host),
+        Step::Fence { host, give_up_at } => await_fence(world, host, *give_up_at),
+        Step::ConfirmOff { host } => host_steps::confirm_off(work, host),
+        Step::EndHold => {
+            work.runner.ends_hold = true;
+            Progress::Done
+        }
+        Step::SuspendLeases { suspend } => {
+            draft.head.leases_suspended = *suspend;
+            Progress::Done
+        }
+        Step::Queue { state } => {
+            draft.head.queue = *state;
+            Progress::Done
+        }
+        Step::AwaitLeases => await_leases(world),
+        Step::Restart { service, through } => rollout::roll_out(
+            work,
+            std::slice::from_ref(service),
+            Aim { through: *through, back: &[], current: &[] },
+        ),
+        Step::Roll { services, back, current } => {
+            rollout::roll_out(work, services, Aim { through: Epoch(0), back, current })
+        }
+        Step::Hook { hook, phase, hosts } => hooks::hook(work, hook, *phase, hosts.as_deref()),
+        Step::Submit { operation } => delegate(work, operation),
+        Step::Tour { hosts, visit } => rolling::tour(work, hosts, visit),
+        Step::Gate { host, visit } => rolling::gate(work, host, visit),
+        Step::Run { host, visit, boot } => rolling::run(work, host, visit, boot.as_ref()),
+        Step::Readmit { host } => readmit(world, host, draft),
+        Step::Duty(duty) => procedure::duty(work, duty),
+        Step::Hold { ttl } => hold(work, *ttl),
+        Step::Upkeep { host, task } => host_steps::upkeep(work, host, task),
+        Step::Sweep { controls, task, force } => host_steps::sweep(work, *controls, task, *force),
+        Step::SetAside { host, aside, force } => host_steps::set_aside(work, host, *aside, *force),
+        Step::Recall { host } => host_steps::recall(work, host),
+        Step::Nominate { host, role } => host_steps::nominate(work, host, *role),
+        Step::Seat { host, role } => host_steps::seat(work, host, *role),
+        Step::Expel { host } => host_steps::expel(work, host),
+        Step::AwaitBoot { host, boot } => host_steps::await_boot(work, host, boot.as_ref()),
     }
+}
 
-    fn delegate(&mut self, operation: &Operation) -> Progress {
-        match self.job.work.child.map(|id| self.world.view.jobs.get(id)) {
-            None if !self.is_paused() => self.submit(operation.clone()),
-            Some(Some(child)) if child.state.has_ended() => return outcome_of(child),
-            Some(None) => return Progress::Failed("its child has been forgotten".into()),
-            _ => {}
-        }
-        Progress::Waiting
+fn delegate(work: &mut Work<'_, '_>, operation: &Operation) -> Progress {
+    match work.job.work.child.map(|id| work.world.view.jobs.get(id)) {
+        None if !work.is_paused() => work.submit(operation.clone()),
+        Some(Some(child)) if child.state.has_ended() => return outcome_of(child),
+        Some(None) => return Progress::Failed("its child has been forgotten".into()),
+        _ => {}
     }
+    Progress::Waiting
+}
 
-    pub(super) fn hold(&mut self, ttl: Span) -> Progress {
-        match self.is_settled(RELEASED) {
-            true => Progress::Done,
-            false if self.has_lasted("", self.job.work.renewals, with_drift(ttl.0)) => {
-                Progress::Failed(format!("its holder did not renew it for {ttl}"))
-            }
-            false => Progress::Waiting,
+pub(super) fn hold(work: &mut Work<'_, '_>, ttl: Span) -> Progress {
+    match work.is_settled(RELEASED) {
+        true => Progress::Done,
+        false if work.has_lasted("", work.job.work.renewals, with_drift(ttl.0)) => {
+            Progress::Failed(format!("its holder did not renew it for {ttl}"))
         }
+        false => Progress::Waiting,
     }
 }
 

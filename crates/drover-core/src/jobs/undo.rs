@@ -4,8 +4,12 @@ use drover_model::{Job, JobState, Part, ServiceName, Stage, Step};
 
 use super::filing::services_of;
 use super::hand_over::readmit;
+use super::host_steps;
+use super::rolling;
+use super::rollout;
 use super::runner::Work;
 use super::steering::cancelled;
+use super::steps;
 use super::steps::book;
 use super::waiting::Progress;
 use crate::commit::Draft;
@@ -14,54 +18,52 @@ use crate::protocol::{Key, Record};
 use crate::snapshot::World;
 use crate::state::holds;
 
-impl Work<'_, '_> {
-    /// Takes back what the job has asked for and has not begun. Gives whether that is complete.
-    pub(super) fn undo(&mut self, ending: JobState) -> bool {
-        let (world, job) = (self.world, self.job.clone().into_owned());
-        let why = job.error.clone().unwrap_or_default();
-        if job.stage != Stage::Working {
-            // Drover would otherwise ask for the same rollout again at once.
-            let is_rollout = job.operation == "service.rollout" && !job.dry_run;
-            return !is_rollout
-                || services_of(&job).iter().all(|name| self.halt(name, &why, false));
-        } else if let Some(Step::Tour { hosts, visit }) = job.steps.get(job.done) {
-            return self.keep_rest_of_tour(hosts, visit);
-        } else if ending != JobState::Cancelled {
-            return true;
+/// Takes back what the job has asked for and has not begun. Gives whether that is complete.
+pub(super) fn undo(work: &mut Work<'_, '_>, ending: JobState) -> bool {
+    let (world, job) = (work.world, work.job.clone().into_owned());
+    let why = job.error.clone().unwrap_or_default();
+    if job.stage != Stage::Working {
+        // Drover would otherwise ask for the same rollout again at once.
+        let is_rollout = job.operation == "service.rollout" && !job.dry_run;
+        return !is_rollout
+            || services_of(&job).iter().all(|name| rollout::halt(work, name, &why, false));
+    } else if let Some(Step::Tour { hosts, visit }) = job.steps.get(job.done) {
+        return rolling::keep_rest_of_tour(work, hosts, visit);
+    } else if ending != JobState::Cancelled {
+        return true;
+    }
+    for step in &job.steps[job.done..] {
+        let services = match step {
+            Step::Roll { services, .. } => services,
+            Step::Restart { service, .. } => std::slice::from_ref(service),
+            _ => continue,
+        };
+        if !services.iter().all(|name| {
+            job.work.settled.contains(name.as_str()) || rollout::halt(work, name, &why, false)
+        }) {
+            return false;
         }
-        for step in &job.steps[job.done..] {
-            let services = match step {
-                Step::Roll { services, .. } => services,
-                Step::Restart { service, .. } => std::slice::from_ref(service),
-                _ => continue,
-            };
-            if !services.iter().all(|name| {
-                job.work.settled.contains(name.as_str()) || self.halt(name, &why, false)
-            }) {
-                return false;
-            }
+    }
+    match (job.steps.get(job.done), &job.commands) {
+        // The script runs until it learns of this.
+        (Some(Step::Hold { ttl }), _) => {
+            job.work.renewals == 0 || !matches!(steps::hold(work, *ttl), Progress::Waiting)
         }
-        match (job.steps.get(job.done), &job.commands) {
-            // The script runs until it learns of this.
-            (Some(Step::Hold { ttl }), _) => {
-                job.work.renewals == 0 || !matches!(self.hold(*ttl), Progress::Waiting)
-            }
-            (Some(Step::HandOver { .. }), _) | (_, Some(_)) if !self.draft.is_empty() => false,
-            (Some(Step::HandOver { host, .. }), _)
-                if job.steps.iter().any(|it| matches!(it, Step::SetAside { .. })) =>
-            {
-                self.recall(host);
-                true
-            }
-            (Some(Step::HandOver { host, .. }), _) => {
-                matches!(readmit(world, host, self.draft), Progress::Done)
-            }
-            (Some(step), Some(service)) if holds(&job.locks, service) => {
-                take_back(world, step, service, self.draft);
-                true
-            }
-            _ => true,
+        (Some(Step::HandOver { .. }), _) | (_, Some(_)) if !work.draft.is_empty() => false,
+        (Some(Step::HandOver { host, .. }), _)
+            if job.steps.iter().any(|it| matches!(it, Step::SetAside { .. })) =>
+        {
+            host_steps::recall(work, host);
+            true
         }
+        (Some(Step::HandOver { host, .. }), _) => {
+            matches!(readmit(world, host, work.draft), Progress::Done)
+        }
+        (Some(step), Some(service)) if holds(&job.locks, service) => {
+            take_back(world, step, service, work.draft);
+            true
+        }
+        _ => true,
     }
 }
 

@@ -6,6 +6,10 @@ use drover_model::{Action, HostName, InstanceId, Orchestrate, Part, ServiceName,
 
 use crate::ops::is_kept_running;
 use crate::protocol::{Fence, Instance, Reason};
+use crate::reconcile::decide;
+use crate::reconcile::primary;
+use crate::reconcile::provision;
+use crate::reconcile::standby;
 use crate::reconcile::{Errand, Health, Situation};
 use crate::snapshot::World;
 
@@ -37,7 +41,7 @@ fn reasons(world: World<'_>, service: &ServiceName) -> Vec<Reason> {
         .instances()
         .iter()
         .filter(|(id, _)| id.part <= Part::Primary)
-        .map(|(id, instance)| situation.decide(id, instance).reason)
+        .map(|(id, instance)| decide::decide(&situation, id, instance).reason)
         .filter(|reason| *reason != Reason::Dormant)
         .collect()
 }
@@ -71,7 +75,7 @@ pub fn await_return(world: World<'_>, service: &ServiceName) -> Progress {
         .into_iter()
         .filter(|(id, its)| id.part <= Part::Primary && !its.booking.as_ref().is_some_and(is_away));
     all(instances, |(id, its)| {
-        match progress_up(world, service, situation.decide(&id, its).reason) {
+        match progress_up(world, service, decide::decide(&situation, &id, its).reason) {
             // What somebody has stopped or frozen meanwhile is no fault of the host's.
             Progress::Overtaken(_) => Progress::Done,
             progress => progress,
@@ -152,7 +156,7 @@ pub fn await_stopped(world: World<'_>, service: &ServiceName) -> Progress {
 fn yet_to_stop<'a>(
     situation: &Situation<'a>,
 ) -> impl Iterator<Item = (&'a InstanceId, &'a Instance)> {
-    let last = if situation.wants_standby() { Part::Primary } else { Part::Standby };
+    let last = if standby::wants_standby(situation) { Part::Primary } else { Part::Standby };
     let parts = situation.world.view.every_part_of(situation.name);
     parts.filter(move |(id, its)| id.part <= last && its.grant.is_some())
 }
@@ -162,7 +166,9 @@ fn obstacle_to_stop(world: World<'_>, service: &ServiceName) -> Option<String> {
     let mut visited = BTreeSet::new();
     while let Some(next) = open.pop() {
         let situation = Situation::of(world, &next);
-        for reason in yet_to_stop(&situation).map(|(id, its)| situation.decide(id, its).reason) {
+        for reason in
+            yet_to_stop(&situation).map(|(id, its)| decide::decide(&situation, id, its).reason)
+        {
             match reason {
                 Reason::AwaitsDependents(those) => {
                     open.extend(those.into_iter().filter(|one| visited.insert(one.clone())))
@@ -197,11 +203,11 @@ pub fn await_arrival(world: World<'_>, id: &InstanceId, host: &HostName) -> Prog
             let unfitness = situation
                 .spec
                 .filter(|_| id.part == Part::Primary)
-                .and_then(|spec| situation.unfitness(spec, host));
+                .and_then(|spec| primary::unfitness(&situation, spec, host));
             let is_following = |(id, replica)| {
-                matches!(situation.decide(id, replica).reason, Reason::Following(_))
+                matches!(decide::decide(&situation, id, replica).reason, Reason::Following(_))
             };
-            match (situation.decide(id, instance).reason, unfitness) {
+            match (decide::decide(&situation, id, instance).reason, unfitness) {
                 // A switchover is over when the replicas have come along.
                 (Reason::Healthy, _)
                     if id.part == Part::Primary
@@ -269,13 +275,13 @@ pub fn await_fence(world: World<'_>, host: &HostName, give_up_at: u32) -> Progre
 pub fn await_errands(world: World<'_>, service: &ServiceName, action: Action) -> Progress {
     let (situation, view) = (Situation::of(world, service), world.view);
     let errands = view.part_of(service, Part::Errand).filter(|(_, its)| its.grant.is_some());
-    let under_way = all(errands, |(id, its)| match situation.decide(id, its).reason {
+    let under_way = all(errands, |(id, its)| match decide::decide(&situation, id, its).reason {
         reason if reason.state() == State::Blocked => {
             Progress::Failed(format!("{service} is not {action}ed: {reason}"))
         }
         _ => Progress::Waiting,
     });
-    match (under_way, situation.errand()) {
+    match (under_way, provision::errand(&situation)) {
         (Progress::Done, Errand::Impossible(why)) => {
             Progress::Failed(format!("{service} is not {action}ed everywhere: {why}"))
         }
@@ -293,7 +299,9 @@ pub fn await_errands(world: World<'_>, service: &ServiceName, action: Action) ->
 
 pub fn await_hand_over(world: World<'_>, host: &HostName) -> Progress {
     all(world.view.grants_on(host), |(id, _)| {
-        match Situation::of(world, &id.service).decide(id, &world.view.instances[id]).reason {
+        match decide::decide(&Situation::of(world, &id.service), id, &world.view.instances[id])
+            .reason
+        {
             reason if reason.state() == State::Blocked => {
                 Progress::Failed(format!("{} has not left {host}: {reason}", id.service))
             }

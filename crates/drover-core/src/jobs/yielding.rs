@@ -8,6 +8,7 @@ use drover_model::{Operation, Service, ServiceName, Spec, Specs, Step, Value};
 
 use super::filing::services_of;
 use super::queue::Queue;
+use super::rollout;
 use super::runner::Work;
 
 /// How long a job may stay where it is while such a later one waits.
@@ -15,66 +16,67 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// The waiting jobs whose requests are read in one turn.
 const MOST_EXAMINED: usize = 10;
 
-impl Work<'_, '_> {
-    /// Call in each turn that leaves the step waiting. Gives the reason if the job is to end.
-    pub(super) fn give_way(&mut self, step: &Step, queue: &Queue) -> Option<String> {
-        let (services, is_rollout) = match step {
-            Step::Roll { services, .. } => (&services[..], true),
-            Step::Restart { service, .. } => (std::slice::from_ref(service), true),
-            Step::AwaitStopped { services } => (&services[..], false),
-            Step::AwaitArrival { instance, .. } => (std::slice::from_ref(&instance.service), false),
-            _ => return None,
-        };
-        let jobs = &self.world.view.jobs;
-        let mut rivals = queue.pressing(&self.job.locks);
-        rivals.retain(|id| !self.is_settled(&format!("job {id}")));
-        let may_yield = if is_rollout {
-            jobs.live_children(self.job.id).next().is_none()
-        } else {
-            self.only_waits()
-        };
-        if rivals.is_empty() || !may_yield {
-            self.reset("rival");
-            return None;
-        }
-        let progress = self.job.log.last().map_or(0, |note| note.number);
-        if !self.has_lasted("rival", progress, PATIENCE) {
-            return None;
-        }
-        for rival in rivals.into_iter().filter_map(|id| jobs.get(id)).take(MOST_EXAMINED) {
-            let mut replaced = match jobs.request(rival) {
-                Some(Operation::Apply { specs }) => {
-                    changed_by(&self.world.view.specs, &specs, services)
-                }
-                _ if is_rollout => services_of(rival),
-                _ => Vec::new(),
-            };
-            replaced.retain(|name| services.contains(name) && !self.is_settled(name.as_str()));
-            if replaced.is_empty() {
-                self.settle(format!("job {}", rival.id));
-            } else if is_rollout {
-                let why = format!("{} takes over", rival.title());
-                return replaced.iter().all(|name| self.halt(name, &why, true)).then_some(why);
-            } else {
-                self.job.to_mut().locks.clear();
-                break;
+/// Call in each turn that leaves the step waiting. Gives the reason if the job is to end.
+pub(super) fn give_way(work: &mut Work<'_, '_>, step: &Step, queue: &Queue) -> Option<String> {
+    let (services, is_rollout) = match step {
+        Step::Roll { services, .. } => (&services[..], true),
+        Step::Restart { service, .. } => (std::slice::from_ref(service), true),
+        Step::AwaitStopped { services } => (&services[..], false),
+        Step::AwaitArrival { instance, .. } => (std::slice::from_ref(&instance.service), false),
+        _ => return None,
+    };
+    let jobs = &work.world.view.jobs;
+    let mut rivals = queue.pressing(&work.job.locks);
+    rivals.retain(|id| !work.is_settled(&format!("job {id}")));
+    let may_yield = if is_rollout {
+        jobs.live_children(work.job.id).next().is_none()
+    } else {
+        only_waits(work)
+    };
+    if rivals.is_empty() || !may_yield {
+        work.reset("rival");
+        return None;
+    }
+    let progress = work.job.log.last().map_or(0, |note| note.number);
+    if !work.has_lasted("rival", progress, PATIENCE) {
+        return None;
+    }
+    for rival in rivals.into_iter().filter_map(|id| jobs.get(id)).take(MOST_EXAMINED) {
+        let mut replaced = match jobs.request(rival) {
+            Some(Operation::Apply { specs }) => {
+                changed_by(&work.world.view.specs, &specs, services)
             }
+            _ if is_rollout => services_of(rival),
+            _ => Vec::new(),
+        };
+        replaced.retain(|name| services.contains(name) && !work.is_settled(name.as_str()));
+        if replaced.is_empty() {
+            work.settle(format!("job {}", rival.id));
+        } else if is_rollout {
+            let why = format!("{} takes over", rival.title());
+            return replaced
+                .iter()
+                .all(|name| rollout::halt(work, name, &why, true))
+                .then_some(why);
+        } else {
+            work.job.to_mut().locks.clear();
+            break;
         }
-        None
     }
+    None
+}
 
-    /// Whether the job has nothing left to change, and so can do without its locks.
-    fn only_waits(&self) -> bool {
-        self.job.steps[self.job.done..].iter().all(|step| {
-            matches!(
-                step,
-                Step::AwaitUp { .. }
-                    | Step::AwaitStopped { .. }
-                    | Step::AwaitArrival { .. }
-                    | Step::Hook { .. }
-            )
-        })
-    }
+/// Whether the job has nothing left to change, and so can do without its locks.
+fn only_waits(work: &Work<'_, '_>) -> bool {
+    work.job.steps[work.job.done..].iter().all(|step| {
+        matches!(
+            step,
+            Step::AwaitUp { .. }
+                | Step::AwaitStopped { .. }
+                | Step::AwaitArrival { .. }
+                | Step::Hook { .. }
+        )
+    })
 }
 
 /// Those of the services that applying `put` would give a new revision.

@@ -15,6 +15,7 @@ use drover_model::{
 use super::adopt::adoptions;
 use super::edit::{Edit, describe};
 use super::plan::{Plan, refused};
+use super::revisions;
 use super::safeguards::keep_last_copy;
 use crate::commit::chunked;
 use crate::protocol::{Chunk, Instance, Revision};
@@ -159,7 +160,7 @@ impl Revised {
         self.book_machines(world);
         let edited =
             self.changes.values().filter(|it| it.action != ChangeKind::Keep).map(|it| &it.spec);
-        let past = world.superseded(&self.specs, edited, &self.by);
+        let past = revisions::superseded(world, &self.specs, edited, &self.by);
         let revised: BTreeSet<_> =
             past.iter().filter_map(|old| old.spec.id().service().cloned()).collect();
         let rolled = self.describe_effects(world, &books, plan.commands.as_ref(), &revised)?;

@@ -4,6 +4,8 @@ use drover_model::{Aside, Error, HostName, Part, Service, Topology};
 
 use super::plan::refused;
 use crate::reconcile::Situation;
+use crate::reconcile::availability;
+use crate::reconcile::primary;
 use crate::schedule::Lifted;
 use crate::snapshot::World;
 
@@ -58,11 +60,11 @@ pub fn service_obstacle(world: World<'_>, host: &HostName, for_good: bool) -> Op
         let needs_host =
             !spec.resources.is_empty() && (spec.topology == Topology::Failover || !elsewhere());
         let has_host = || {
-            situation.has_other_host(id, host)
+            availability::has_other_host(&situation, id, host)
                 || (for_good && world.absent_hosts().next().is_some())
         };
         let is_primary = view.primary_of(name).is_some_and(|it| it.host == *host);
-        let (spare, shortage) = situation.spare(spec);
+        let (spare, shortage) = availability::spare(&situation, spec);
         if view.is_partly_frozen(name) {
             Some(format!("{name} is frozen, and would stay down"))
         } else if needs_host && !has_host() {
@@ -70,7 +72,7 @@ pub fn service_obstacle(world: World<'_>, host: &HostName, for_good: bool) -> Op
             Some(format!("{name} has no other host to run on: {}", room.explain()))
         } else if for_good {
             ensure_rollable(spec).err().map(|it| it.message)
-        } else if is_primary && situation.successor(spec, Some(host)).is_none() {
+        } else if is_primary && primary::successor(&situation, spec, Some(host)).is_none() {
             Some(format!("no other replica of {name} is fit for promotion"))
         } else {
             (spare < here && elsewhere()).then_some(shortage)

@@ -23,7 +23,7 @@ mod moves;
 mod plan;
 mod procedure;
 mod request;
-mod revisions;
+pub(crate) mod revisions;
 mod rollback;
 mod rolling;
 mod safeguards;

@@ -11,6 +11,8 @@ use super::plan::{Plan, find_host, find_service, refused};
 use super::safeguards::keep_last_copy;
 use super::services::Target;
 use crate::reconcile::Situation;
+use crate::reconcile::availability;
+use crate::reconcile::primary;
 use crate::schedule::{Aim, Bookings, Search};
 use crate::snapshot::World;
 
@@ -40,7 +42,7 @@ impl Target<'_> {
             (&self.spec.name, Situation::of(self.world, &self.spec.name));
         situation.commanded = true;
         let primary = self.world.view.primary_of(service).map(|grant| &grant.host);
-        let host = match to.or_else(|| situation.successor(self.spec, primary)) {
+        let host = match to.or_else(|| primary::successor(&situation, self.spec, primary)) {
             host if host.is_some() && host == primary => return Ok(Vec::new()),
             None if force => return Err(ErrorKind::BadInput.because("--force needs --to")),
             None => {
@@ -54,7 +56,8 @@ impl Target<'_> {
             .view
             .grant_at(service, Part::Main, host)
             .is_some_and(|(_, it)| self.world.serves(it));
-        if let Some(why) = situation.unfitness(self.spec, host).filter(|_| !(force && has_replica))
+        if let Some(why) =
+            primary::unfitness(&situation, self.spec, host).filter(|_| !(force && has_replica))
         {
             let help = if has_replica {
                 "; --force promotes it anyway, and loses what it lacks"
@@ -115,8 +118,7 @@ impl Target<'_> {
         for (id, _, to) in moves.into_iter().take(MOST_IN_A_JOB) {
             steps.extend(steps_for(world, [(id, Some(to.clone()))].into())?);
         }
-        if let Some(better) = Situation::of(world, &spec.name)
-            .better_primary()
+        if let Some(better) = primary::better_primary(&Situation::of(world, &spec.name))
             .filter(|_| hosts.is_empty() && steps.is_empty())
         {
             steps = self.switch_over(Some(better), false)?;
@@ -211,7 +213,7 @@ pub fn hand_over(world: World<'_>, host: &HostName) -> Result<Plan, Error> {
     find_host(world, host)?;
     let mut changes = BTreeMap::new();
     for (id, _) in world.view.grants_on(host).filter(|(id, _)| id.part == Part::Main) {
-        let moves = Situation::of(world, &id.service).has_other_host(id, host);
+        let moves = availability::has_other_host(&Situation::of(world, &id.service), id, host);
         let effect = if moves { format!("move from {host}") } else { format!("stop on {host}") };
         changes.entry(&id.service).or_insert_with(Vec::new).push(effect);
     }

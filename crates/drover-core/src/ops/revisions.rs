@@ -10,121 +10,122 @@ use drover_model::{
 use super::plan::find_service;
 use crate::protocol::{Grant, Past};
 use crate::reconcile::Situation;
+use crate::reconcile::lag;
+use crate::reconcile::trial;
 use crate::snapshot::World;
 use crate::state::{Version, values_of};
 
-impl World<'_> {
-    fn is_sound(self, name: &ServiceName) -> bool {
-        let situation = Situation::of(self, name);
-        let grants = || self.view.grants_of(name);
-        let has_failed = !situation.intent.marks.is_empty() && !grants().any(|(_, grant)| grant.up);
-        // A revision that is pending on some host is none the worse for that.
-        let has_run = |(id, grant): (&InstanceId, &Grant)| {
-            situation.lag(id, grant).is_none() && (grant.up || situation.trial().is_none())
-        };
-        let is_untried = grants().next().is_some() && !grants().any(has_run);
-        situation.intent.halted.is_none() && !has_failed && !is_untried
-    }
+fn is_sound(world: World<'_>, name: &ServiceName) -> bool {
+    let situation = Situation::of(world, name);
+    let grants = || world.view.grants_of(name);
+    let has_failed = !situation.intent.marks.is_empty() && !grants().any(|(_, grant)| grant.up);
+    // A revision that is pending on some host is none the worse for that.
+    let has_run = |(id, grant): (&InstanceId, &Grant)| {
+        lag::lag(&situation, id, grant).is_none()
+            && (grant.up || trial::trial(&situation).is_none())
+    };
+    let is_untried = grants().next().is_some() && !grants().any(has_run);
+    situation.intent.halted.is_none() && !has_failed && !is_untried
+}
 
-    /// What going to these specs replaces. The number of replicas is no part of a revision, nor is
-    /// a key of a config or a secret that the service does not use.
-    pub fn superseded<'a>(
-        self,
-        after: &Specs,
-        changed: impl Iterator<Item = &'a SpecId> + Clone,
-        by: &Authorship,
-    ) -> Vec<Past> {
-        let before = &*self.view.specs;
-        let is_replaced_input = |id: &&SpecId| match id {
-            SpecId::Config(name) => {
-                before.configs.contains_key(name) && after.configs.contains_key(name)
-            }
-            SpecId::Secret(name) => {
-                before.secrets.contains_key(name) && after.secrets.contains_key(name)
-            }
-            _ => false,
-        };
-        let inputs: BTreeSet<_> = changed.clone().filter(is_replaced_input).collect();
-        let mut candidates: Vec<_> = if inputs.is_empty() {
-            changed.filter_map(|id| before.own_service(id.service()?)).collect()
-        } else {
-            before.own_services().collect()
-        };
-        let is_changed = |value: &Value| {
-            value.origin().is_some_and(|id| inputs.contains(&id))
-                && before.version(value) != after.version(value)
-        };
-        candidates.retain(|old| {
-            after.services.get(&old.name).is_some_and(|new| {
-                values_of(old).any(is_changed)
-                    || (*old != new && Service { replicas: new.replicas, ..(*old).clone() } != *new)
-            })
-        });
-
-        let past = |spec: Spec, sound| Past {
-            number: self.view.history.next_number(&spec.id()),
-            spec,
-            change: self.view.head.chunks.end,
-            sound,
-            replaced: by.clone(),
-        };
-        let mut pasts = Vec::new();
-        let mut doubted = BTreeSet::new();
-        for old in candidates {
-            let sound = self.is_sound(&old.name) && by.operation != "service.rollback";
-            if !sound {
-                doubted.extend(old.inputs());
-            }
-            pasts.push(past(Spec::Service(old.clone()), sound));
+/// What going to these specs replaces. The number of replicas is no part of a revision, nor is
+/// a key of a config or a secret that the service does not use.
+pub fn superseded<'a>(
+    world: World<'_>,
+    after: &Specs,
+    changed: impl Iterator<Item = &'a SpecId> + Clone,
+    by: &Authorship,
+) -> Vec<Past> {
+    let before = &*world.view.specs;
+    let is_replaced_input = |id: &&SpecId| match id {
+        SpecId::Config(name) => {
+            before.configs.contains_key(name) && after.configs.contains_key(name)
         }
-        // The old value of a secret that no service has used, such as a BMC's password, is dropped.
-        let kept = inputs.iter().filter(|id| matches!(id, SpecId::Config(_)) || self.is_used(id));
-        pasts.extend(kept.filter_map(|id| Some(past(before.get(id)?, !doubted.contains(*id)))));
-        pasts
-    }
-
-    fn is_used(self, input: &SpecId) -> bool {
-        self.view.specs.own_services().any(|current| {
-            let earlier = self.view.history.earlier(&current.name).map(|old| old.service);
-            earlier.chain([current]).any(|service| service.inputs().any(|id| id == *input))
+        SpecId::Secret(name) => {
+            before.secrets.contains_key(name) && after.secrets.contains_key(name)
+        }
+        _ => false,
+    };
+    let inputs: BTreeSet<_> = changed.clone().filter(is_replaced_input).collect();
+    let mut candidates: Vec<_> = if inputs.is_empty() {
+        changed.filter_map(|id| before.own_service(id.service()?)).collect()
+    } else {
+        before.own_services().collect()
+    };
+    let is_changed = |value: &Value| {
+        value.origin().is_some_and(|id| inputs.contains(&id))
+            && before.version(value) != after.version(value)
+    };
+    candidates.retain(|old| {
+        after.services.get(&old.name).is_some_and(|new| {
+            values_of(old).any(is_changed)
+                || (*old != new && Service { replicas: new.replicas, ..(*old).clone() } != *new)
         })
-    }
+    });
 
-    /// Each revision that is still known whole, with its configs and secrets. Oldest first.
-    pub(super) fn versions(
-        self,
-        name: &ServiceName,
-    ) -> Result<Vec<(ServiceRevision, Specs)>, Error> {
-        let history = &self.view.history;
-        let current = Version {
-            number: history.current(name),
-            service: find_service(self, name)?,
-            sound: self.is_sound(name),
-            change: u64::MAX,
-        };
-        let versions = history.earlier(name).chain([current]).filter_map(|version| {
-            let Version { number, service, sound, .. } = version;
-            let inputs = self.inputs_of(version)?;
-            let replaced = history.of(&name.into()).iter().find(|past| past.number + 1 == number);
-            let secrets = values_of(service).filter_map(Value::secret).map(|reference| {
-                let (name, key) = reference.split();
-                (reference.to_string(), inputs.secrets[&name].version_of(key))
-            });
-            let revision = ServiceRevision {
-                number,
-                made: replaced.map(|past| past.replaced.clone()),
-                sound,
-                service: service.clone(),
-                configs: inputs.configs.values().cloned().collect(),
-                secrets: secrets.collect(),
-            };
-            Some((revision, inputs))
+    let past = |spec: Spec, sound| Past {
+        number: world.view.history.next_number(&spec.id()),
+        spec,
+        change: world.view.head.chunks.end,
+        sound,
+        replaced: by.clone(),
+    };
+    let mut pasts = Vec::new();
+    let mut doubted = BTreeSet::new();
+    for old in candidates {
+        let sound = is_sound(world, &old.name) && by.operation != "service.rollback";
+        if !sound {
+            doubted.extend(old.inputs());
+        }
+        pasts.push(past(Spec::Service(old.clone()), sound));
+    }
+    // The old value of a secret that no service has used, such as a BMC's password, is dropped.
+    let kept = inputs.iter().filter(|id| matches!(id, SpecId::Config(_)) || is_used(world, id));
+    pasts.extend(kept.filter_map(|id| Some(past(before.get(id)?, !doubted.contains(*id)))));
+    pasts
+}
+
+fn is_used(world: World<'_>, input: &SpecId) -> bool {
+    world.view.specs.own_services().any(|current| {
+        let earlier = world.view.history.earlier(&current.name).map(|old| old.service);
+        earlier.chain([current]).any(|service| service.inputs().any(|id| id == *input))
+    })
+}
+
+/// Each revision that is still known whole, with its configs and secrets. Oldest first.
+pub(super) fn versions(
+    world: World<'_>,
+    name: &ServiceName,
+) -> Result<Vec<(ServiceRevision, Specs)>, Error> {
+    let history = &world.view.history;
+    let current = Version {
+        number: history.current(name),
+        service: find_service(world, name)?,
+        sound: is_sound(world, name),
+        change: u64::MAX,
+    };
+    let versions = history.earlier(name).chain([current]).filter_map(|version| {
+        let Version { number, service, sound, .. } = version;
+        let inputs = world.inputs_of(version)?;
+        let replaced = history.of(&name.into()).iter().find(|past| past.number + 1 == number);
+        let secrets = values_of(service).filter_map(Value::secret).map(|reference| {
+            let (name, key) = reference.split();
+            (reference.to_string(), inputs.secrets[&name].version_of(key))
         });
-        Ok(versions.collect())
-    }
+        let revision = ServiceRevision {
+            number,
+            made: replaced.map(|past| past.replaced.clone()),
+            sound,
+            service: service.clone(),
+            configs: inputs.configs.values().cloned().collect(),
+            secrets: secrets.collect(),
+        };
+        Some((revision, inputs))
+    });
+    Ok(versions.collect())
+}
 
-    /// Oldest first. The last is the current one.
-    pub fn revisions(self, name: &ServiceName) -> Result<Vec<ServiceRevision>, Error> {
-        Ok(self.versions(name)?.into_iter().map(|(revision, _)| revision).collect())
-    }
+/// Oldest first. The last is the current one.
+pub fn list(world: World<'_>, name: &ServiceName) -> Result<Vec<ServiceRevision>, Error> {
+    Ok(versions(world, name)?.into_iter().map(|(revision, _)| revision).collect())
 }

@@ -8,6 +8,7 @@ use drover_model::{
 use super::apply::Revised;
 use super::edit::Edit;
 use super::plan::{Plan, refused};
+use super::revisions;
 use crate::snapshot::World;
 use crate::state::values_of;
 
@@ -54,7 +55,8 @@ pub fn rollback(
     by: Authorship,
 ) -> Result<Plan, Error> {
     let stored = &*world.view.specs;
-    let (revisions, inputs): (Vec<_>, Vec<_>) = world.versions(name)?.into_iter().unzip();
+    let (revisions, inputs): (Vec<_>, Vec<_>) =
+        revisions::versions(world, name)?.into_iter().unzip();
     let whole = |at: usize| restoration(stored, &revisions[at].service, &inputs[at], |_| true);
     let see = format!("`drover history {name}` lists its revisions");
     let at = match to {

@@ -5,6 +5,7 @@ use drover_model::{
 };
 
 use crate::jobs::Queue;
+use crate::ops::revisions;
 use crate::protocol::{Down, Revision};
 use crate::schedule::Books;
 use crate::snapshot::World;
@@ -60,7 +61,7 @@ impl<'a> Inspector<'a> {
     }
 
     pub fn revisions(&self, service: &ServiceName) -> Result<Vec<ServiceRevision>, Error> {
-        self.world.revisions(service)
+        revisions::list(self.world, service)
     }
 
     /// The events after the one numbered `after`, oldest first.

@@ -11,6 +11,8 @@ use drover_model::{
 use super::inspector::Inspector;
 use crate::protocol::{Doubt, Grant};
 use crate::reconcile::Situation;
+use crate::reconcile::primary;
+use crate::reconcile::standby;
 use crate::schedule::Survival;
 use crate::snapshot::{World, failed_probe};
 
@@ -75,15 +77,15 @@ impl Inspector<'_> {
                 )),
                 Some(spec)
                     if situation.is_promotable()
-                        && situation.successor(spec, primary).is_none() =>
+                        && primary::successor(&situation, spec, primary).is_none() =>
                 {
                     Some((Obstacle::Successor, "no other replica is fit for promotion".to_owned()))
                 }
                 // Where other copies serve, none has to start.
                 Some(spec)
                     if spec.is_exclusive()
-                        && situation.has_standby()
-                        && !situation.has_standby_elsewhere(spec) =>
+                        && standby::has_standby(&situation)
+                        && !standby::has_standby_elsewhere(&situation, spec) =>
                 {
                     Some((
                         Obstacle::Standby,

@@ -6,6 +6,7 @@ use drover_model::{HostName, HostState, QueueState, Role, Span, listed, word};
 
 use super::inspector::Inspector;
 use crate::protocol::FORMAT;
+use crate::schedule::groups;
 use crate::snapshot::fence_devices;
 
 const BROKEN_RULES_SHOWN: usize = 100;
@@ -113,8 +114,8 @@ impl Inspector<'_> {
                 )
             }));
         }
-        let mut broken =
-            view.books.broken_soft_rules().map(|rule| format!("a soft rule is broken: {rule}"));
+        let mut broken = groups::broken_soft_rules(&view.books)
+            .map(|rule| format!("a soft rule is broken: {rule}"));
         warnings.extend(broken.by_ref().take(BROKEN_RULES_SHOWN));
         warnings.extend(
             broken.next().map(|_| "more soft rules are broken; `drover group ls` has them".into()),

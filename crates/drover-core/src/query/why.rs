@@ -7,6 +7,8 @@ use drover_model::{
 
 use super::inspector::Inspector;
 use crate::reconcile::Situation;
+use crate::reconcile::primary;
+use crate::schedule::placement;
 
 const EVENTS_IN_WHY: usize = 20;
 
@@ -17,12 +19,12 @@ impl<'a> Inspector<'a> {
             Some(machine) => machine_status(name, machine),
             None => self.service(name)?,
         };
-        let mut hosts = world.books().fits(name).unwrap_or_default();
+        let mut hosts = placement::fits(world.books(), name).unwrap_or_default();
         let situation = Situation::of(world, name);
         for fit in hosts.iter_mut().filter(|_| situation.is_promotable()) {
             let replica =
                 situation.spec.filter(|_| view.grant_at(name, Part::Main, &fit.host).is_some());
-            fit.unfit = replica.and_then(|spec| situation.unfitness(spec, &fit.host));
+            fit.unfit = replica.and_then(|spec| primary::unfitness(&situation, spec, &fit.host));
         }
         let granted = view.every_part_of(name).filter_map(|(_, its)| its.grant.as_ref());
         let recent = granted.filter_map(|grant| {

@@ -8,8 +8,12 @@ use drover_model::{
 use super::context::Situation;
 use super::decide::{Act, Decision};
 use super::freeze;
+use super::pinning;
+use super::primary;
 use super::probe::Survey;
+use super::provision;
 use super::provision::{Errand, footprint_of};
+use super::start;
 use crate::commit::Draft;
 use crate::protocol::{
     Brief, Disruption, Grant, Instance, Intent, Mark, Observation, Phase, Probe, Proof, Reason,
@@ -216,7 +220,7 @@ impl Change<'_, '_> {
     }
 
     fn tell_done(&mut self, host: &HostName, started: bool) {
-        if let Some(notice) = self.situation.notice(self.id, host, started, true) {
+        if let Some(notice) = primary::notice(self.situation, self.id, host, started, true) {
             self.tell(notice);
         }
     }
@@ -232,51 +236,54 @@ impl Change<'_, '_> {
         grant.replica = replica.map_or(0, |(id, _)| id.number);
         let (actor, epoch) = (grant.actor(self.id), grant.epoch);
         grant.terms = world.terms(&world.view.specs, situation.spec?, &actor, host);
-        grant.brief.provision = situation.to_provision(&actor, host);
-        let earlier = situation.hold_back(self.id, &mut grant);
-        let (kind, text) = match (self.id.part, situation.errand(), situation.survey(self.id)) {
-            (Part::Errand, Errand::Due { action, resources, .. }, _) => {
-                // Nothing may start on what all hosts share while it is being destroyed.
-                let is_exclusive = *action == Action::Unprovision
-                    && footprint_of(resources.iter()).values().any(|it| *it);
-                let (resources, takeover) =
-                    (resources.clone(), is_exclusive.then_some(Takeover::Fence));
-                (grant.errand, grant.brief) = (Some(*action), Brief::default());
-                grant.terms = Terms { resources, takeover, ..Terms::default() };
-                self.forget_provisions(*action, host);
-                ("service.errand", format!("is being {action}ed on {host}"))
-            }
-            (Part::Primary, ..) => {
-                self.intent.lineage.forced = None;
-                ("service.promoting", format!("is being promoted on {host} under epoch {epoch}"))
-            }
-            (_, _, Survey::Found(_)) => {
-                let is_watched = matches!(self.intent.probe, Probe::Watching(_));
-                self.intent.stopped &= !is_watched;
-                self.intent.shutdown &= !is_watched;
-                grant.stop =
-                    (!situation.wanted && !is_watched).then(|| Reason::Stopped.to_string());
-                // What is seen to run has what it needs. A probe that failed shows nothing.
-                let is_whole = situation.is_running_on(self.id, host);
-                let running =
-                    || {
+        grant.brief.provision = provision::to_provision(situation, &actor, host);
+        let earlier = pinning::hold_back(situation, self.id, &mut grant);
+        let (kind, text) =
+            match (self.id.part, provision::errand(situation), situation.survey(self.id)) {
+                (Part::Errand, Errand::Due { action, resources, .. }, _) => {
+                    // Nothing may start on what all hosts share while it is being destroyed.
+                    let is_exclusive = *action == Action::Unprovision
+                        && footprint_of(resources.iter()).values().any(|it| *it);
+                    let (resources, takeover) =
+                        (resources.clone(), is_exclusive.then_some(Takeover::Fence));
+                    (grant.errand, grant.brief) = (Some(*action), Brief::default());
+                    grant.terms = Terms { resources, takeover, ..Terms::default() };
+                    self.forget_provisions(*action, host);
+                    ("service.errand", format!("is being {action}ed on {host}"))
+                }
+                (Part::Primary, ..) => {
+                    self.intent.lineage.forced = None;
+                    (
+                        "service.promoting",
+                        format!("is being promoted on {host} under epoch {epoch}"),
+                    )
+                }
+                (_, _, Survey::Found(_)) => {
+                    let is_watched = matches!(self.intent.probe, Probe::Watching(_));
+                    self.intent.stopped &= !is_watched;
+                    self.intent.shutdown &= !is_watched;
+                    grant.stop =
+                        (!situation.wanted && !is_watched).then(|| Reason::Stopped.to_string());
+                    // What is seen to run has what it needs. A probe that failed shows nothing.
+                    let is_whole = start::is_running_on(situation, self.id, host);
+                    let running = || {
                         grant.terms.resources.iter().filter(|it| {
                             is_whole && it.exists_outside() && it.provisions().is_some()
                         })
                     };
-                running().for_each(|it| _ = grant.brief.provision.remove(&it.name));
-                self.note_provisions(actor.number, host, running());
-                if situation.surveys.len() == 1 {
-                    self.intent.probe = Probe::Done;
-                }
+                    running().for_each(|it| _ = grant.brief.provision.remove(&it.name));
+                    self.note_provisions(actor.number, host, running());
+                    if situation.surveys.len() == 1 {
+                        self.intent.probe = Probe::Done;
+                    }
 
-                (
-                    "service.adopted",
-                    format!("was found on {host}, and is adopted under epoch {epoch}"),
-                )
-            }
-            _ => ("service.granted", format!("is starting on {host} under epoch {epoch}")),
-        };
+                    (
+                        "service.adopted",
+                        format!("was found on {host}, and is adopted under epoch {epoch}"),
+                    )
+                }
+                _ => ("service.granted", format!("is starting on {host} under epoch {epoch}")),
+            };
         if !grant.brief.provision.is_empty() || grant.errand.is_some() {
             self.intent.footprint.entry(actor.number).or_default().entry(host.clone()).or_default();
         }
@@ -493,7 +500,7 @@ impl Change<'_, '_> {
                 !has_recovered && mark.missed_copy_of.as_ref() != Some(self.id)
             });
             if self.id.part == Part::Primary {
-                self.intent.lineage = self.situation.lineage_under(grant);
+                self.intent.lineage = primary::lineage_under(self.situation, grant);
             }
             let provision = std::mem::take(&mut grant.brief.provision);
             let done = grant.terms.resources.iter().filter(|it| provision.contains(&it.name));

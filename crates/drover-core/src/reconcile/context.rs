@@ -7,7 +7,9 @@ use std::sync::LazyLock;
 use drover_model::{Aside, InstanceId, Orchestrate, Part, Service, ServiceName, Topology};
 
 use super::probe::Survey;
+use super::provision;
 use super::provision::Errand;
+use super::standby;
 use crate::protocol::{Instance, Intent};
 use crate::snapshot::World;
 
@@ -68,7 +70,7 @@ impl<'a> Situation<'a> {
             self.spec.filter(|spec| spec.topology != Topology::Span).map_or(0, Service::target);
         let any = self.name.instance(0);
         let primary = (self.is_promotable() && count > 0).then(|| any.with(Part::Primary, 0));
-        let errand = self.errand().number().map(|number| any.with(Part::Errand, number));
+        let errand = provision::errand(self).number().map(|number| any.with(Part::Errand, number));
         let due =
             (0..count).map(|number| any.with(Part::Main, number)).chain(primary).chain(errand);
         let stored = self.world.view.every_part_of(self.name).map(|(id, its)| (id.clone(), its));
@@ -94,9 +96,9 @@ impl<'a> Situation<'a> {
             Part::Primary => self.is_promotable() && spec.target() > 0,
             Part::Standby => {
                 is_one_on_its_host(spec)
-                    && instance.booking.iter().all(|host| self.has_standby_on(host))
+                    && instance.booking.iter().all(|host| standby::has_standby_on(self, host))
             }
-            Part::Errand => self.errand().number() == Some(id.number),
+            Part::Errand => provision::errand(self).number() == Some(id.number),
         })
     }
 }

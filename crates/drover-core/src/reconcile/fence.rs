@@ -14,6 +14,7 @@ use drover_model::{
 };
 
 use super::context::Situation;
+use super::decide;
 use super::decide::Act;
 use crate::commit::Draft;
 use crate::effect::Effect;
@@ -159,7 +160,7 @@ impl Procedure<'_, '_> {
     fn fence(&mut self, asker: Option<&str>) -> Option<Fence> {
         let (world, host) = (self.world, self.host);
         let decide = |id: &InstanceId| {
-            Situation::of(world, &id.service).decide(id, &world.view.instances[id])
+            decide::decide(&Situation::of(world, &id.service), id, &world.view.instances[id])
         };
         let granted = world.view.grants_on(host).map(|(id, _)| id);
         let unproved: Vec<_> = granted.filter(|id| decide(id).act == Act::Fence).collect();

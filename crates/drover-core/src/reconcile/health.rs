@@ -6,6 +6,7 @@
 use drover_model::{HostName, HostState, InstanceId, Job, Part, SpecId, State, Step, Trouble};
 
 use super::context::Situation;
+use super::decide;
 use crate::protocol::{Ending, Grant, Instance, Phase, Proof, Reason};
 
 pub struct Health<'a> {
@@ -66,7 +67,7 @@ impl<'a> Health<'a> {
             if id.part > Part::Primary {
                 continue;
             }
-            let reason = self.situation.decide(&id, instance).reason;
+            let reason = decide::decide(self.situation, &id, instance).reason;
             match self.explain(&id, instance, reason.clone()) {
                 Reason::Dormant => {}
                 Reason::Aside { .. } => aside.push(reason),

@@ -123,37 +123,34 @@ fn grant_of(world: World<'_>, host: &HostName, order: &Order) -> Option<Grant> {
     })
 }
 
-impl Situation<'_> {
-    /// Holds back what the account of some host could still prove wrong.
-    pub(super) fn once_accounted(
-        &self,
-        id: &InstanceId,
-        instance: &Instance,
-        decision: Decision,
-    ) -> Decision {
-        let (view, lost) = (self.world.view, &self.world.hearing.lost);
-        let Some(first) = view.unaccounted.first() else { return decision };
-        let in_doubt = |host: &HostName| {
-            wait(Reason::NoProof { host: host.clone(), doubt: Doubt::Unaccounted })
-        };
-        let is_exclusive = match id.part {
-            Part::Main => self.spec.is_none_or(|it| it.is_exclusive()),
-            part => part != Part::Standby,
-        };
-        let holder = instance.grant.as_ref().map(|it| &it.host);
-        match (view.unaccounted.iter().find(|it| !lost.contains(*it)), holder) {
-            (_, Some(host)) if decision.act == Act::Wait && !view.unaccounted.contains(host) => {
-                decision
-            }
-            (Some(host), _) => wait(Reason::AwaitsAccount(host.clone())),
-            (None, Some(host)) if is_exclusive && view.unaccounted.contains(host) => in_doubt(host),
-            (None, None) if is_exclusive && self.wanted => in_doubt(first),
-            // What is stopped now could not start again.
-            (None, Some(_)) if is_exclusive && self.wanted && decision.act.stops() => {
-                in_doubt(first)
-            }
-            _ if is_exclusive && matches!(decision.act, Act::Grant(_)) => in_doubt(first),
-            _ => decision,
+/// Holds back what the account of some host could still prove wrong.
+pub(super) fn once_accounted(
+    situation: &Situation<'_>,
+    id: &InstanceId,
+    instance: &Instance,
+    decision: Decision,
+) -> Decision {
+    let (view, lost) = (situation.world.view, &situation.world.hearing.lost);
+    let Some(first) = view.unaccounted.first() else { return decision };
+    let in_doubt =
+        |host: &HostName| wait(Reason::NoProof { host: host.clone(), doubt: Doubt::Unaccounted });
+    let is_exclusive = match id.part {
+        Part::Main => situation.spec.is_none_or(|it| it.is_exclusive()),
+        part => part != Part::Standby,
+    };
+    let holder = instance.grant.as_ref().map(|it| &it.host);
+    match (view.unaccounted.iter().find(|it| !lost.contains(*it)), holder) {
+        (_, Some(host)) if decision.act == Act::Wait && !view.unaccounted.contains(host) => {
+            decision
         }
+        (Some(host), _) => wait(Reason::AwaitsAccount(host.clone())),
+        (None, Some(host)) if is_exclusive && view.unaccounted.contains(host) => in_doubt(host),
+        (None, None) if is_exclusive && situation.wanted => in_doubt(first),
+        // What is stopped now could not start again.
+        (None, Some(_)) if is_exclusive && situation.wanted && decision.act.stops() => {
+            in_doubt(first)
+        }
+        _ if is_exclusive && matches!(decision.act, Act::Grant(_)) => in_doubt(first),
+        _ => decision,
     }
 }

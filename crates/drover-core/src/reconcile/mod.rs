@@ -6,30 +6,30 @@
 //!
 //! Recovery happens here, and never waits for a job.
 
-mod availability;
-mod change;
-mod context;
-mod decide;
-mod device_probes;
+pub mod availability;
+pub mod change;
+pub mod context;
+pub mod decide;
+pub mod device_probes;
 pub mod fence;
 pub mod freeze;
-mod health;
+pub mod health;
 pub mod incarnation;
-mod lag;
-mod loss;
+pub mod lag;
+pub mod loss;
 pub mod members;
-mod orders;
-mod ownership;
-mod pinning;
-mod preference;
-mod primary;
-mod probe;
-mod provision;
-mod reconciler;
-mod scheduler;
-mod standby;
-mod start;
-mod status;
+pub mod orders;
+pub mod ownership;
+pub mod pinning;
+pub mod preference;
+pub mod primary;
+pub mod probe;
+pub mod provision;
+pub mod reconciler;
+pub mod scheduler;
+pub mod standby;
+pub mod start;
+pub mod status;
 pub mod trial;
 
 pub use context::Situation;

@@ -8,104 +8,113 @@ use std::collections::BTreeSet;
 use drover_model::{HostName, InstanceId, Part, Placement, Resource, Service, Specs, Value};
 
 use super::context::Situation;
+use super::provision;
+use super::trial;
 use crate::protocol::{Grant, Instance, Pin, Terms};
 use crate::state::Version;
 
-impl<'a> Situation<'a> {
-    pub(crate) fn revision(&self) -> u32 {
-        self.world.view.history.current(self.name)
-    }
+pub(crate) fn revision(situation: &Situation<'_>) -> u32 {
+    situation.world.view.history.current(situation.name)
+}
 
-    pub(super) fn pin_to(&self, revision: u32) -> Pin {
-        Pin { revision, under: self.revision() }
-    }
+pub(super) fn pin_to(situation: &Situation<'_>, revision: u32) -> Pin {
+    Pin { revision, under: self::revision(situation) }
+}
 
-    /// The earlier revision that the instance is to start with. A later change of the spec voids a pin.
-    pub(crate) fn pinned(&self, instance: &Instance) -> Option<u32> {
-        let pin = instance.pin.filter(|pin| pin.under == self.revision())?;
-        (pin.revision != pin.under).then_some(pin.revision)
-    }
+/// The earlier revision that the instance is to start with. A later change of the spec voids a pin.
+pub(crate) fn pinned(situation: &Situation<'_>, instance: &Instance) -> Option<u32> {
+    let pin = instance.pin.filter(|pin| pin.under == revision(situation))?;
+    (pin.revision != pin.under).then_some(pin.revision)
+}
 
-    /// Whether the grant has all that the current revision gives it.
-    pub(crate) fn is_current(&self, id: &InstanceId, grant: &Grant) -> bool {
-        let world = self.world;
-        self.spec.is_none_or(|spec| {
-            grant.terms.is_like(&world.terms(
-                &world.view.specs,
-                spec,
-                &grant.actor(id),
-                &grant.host,
-            ))
-        })
-    }
+/// Whether the grant has all that the current revision gives it.
+pub(crate) fn is_current(situation: &Situation<'_>, id: &InstanceId, grant: &Grant) -> bool {
+    let world = situation.world;
+    situation.spec.is_none_or(|spec| {
+        grant.terms.is_like(&world.terms(&world.view.specs, spec, &grant.actor(id), &grant.host))
+    })
+}
 
-    /// The earlier revision that an outdated grant runs: of several alike, the latest sound one.
-    pub(super) fn revision_of(&self, id: &InstanceId, grant: &Grant) -> Option<Version<'a>> {
-        let alike = self.world.view.history.earlier(self.name).filter(|version| {
-            self.earlier_terms(version.number, &grant.actor(id), &grant.host)
-                .is_some_and(|terms| grant.terms.is_like(&terms))
-        });
-        alike.max_by_key(|version| (version.sound, version.number))
-    }
+/// The earlier revision that an outdated grant runs: of several alike, the latest sound one.
+pub(super) fn revision_of<'a>(
+    situation: &Situation<'a>,
+    id: &InstanceId,
+    grant: &Grant,
+) -> Option<Version<'a>> {
+    let alike = situation.world.view.history.earlier(situation.name).filter(|version| {
+        earlier_terms(situation, version.number, &grant.actor(id), &grant.host)
+            .is_some_and(|terms| grant.terms.is_like(&terms))
+    });
+    alike.max_by_key(|version| (version.sound, version.number))
+}
 
-    fn earlier(&self, number: u32) -> Option<Version<'a>> {
-        self.world.view.history.earlier(self.name).find(|version| version.number == number)
-    }
+fn earlier<'a>(situation: &Situation<'a>, number: u32) -> Option<Version<'a>> {
+    situation.world.view.history.earlier(situation.name).find(|version| version.number == number)
+}
 
-    /// The terms with the resources of an earlier revision, if that can still run on the host.
-    pub(super) fn earlier_terms(
-        &self,
-        number: u32,
-        actor: &InstanceId,
-        host: &HostName,
-    ) -> Option<Terms> {
-        let (world, specs) = (self.world, &*self.world.view.specs);
-        let spec = self.spec?;
-        let version =
-            self.earlier(number).filter(|old| can_stand_in(specs, old.service, spec, host))?;
-        let inputs = world.inputs_of(version)?;
-        let resources = world.resources(specs, version.service, actor, host);
-        let values = resources.iter().flat_map(Resource::values);
-        let inputs = values.filter_map(|value| inputs.version(value)).collect();
-        Some(Terms { resources, inputs, ..world.terms(specs, spec, actor, host) })
-    }
+/// The terms with the resources of an earlier revision, if that can still run on the host.
+pub(super) fn earlier_terms(
+    situation: &Situation<'_>,
+    number: u32,
+    actor: &InstanceId,
+    host: &HostName,
+) -> Option<Terms> {
+    let (world, specs) = (situation.world, &*situation.world.view.specs);
+    let spec = situation.spec?;
+    let version =
+        earlier(situation, number).filter(|old| can_stand_in(specs, old.service, spec, host))?;
+    let inputs = world.inputs_of(version)?;
+    let resources = world.resources(specs, version.service, actor, host);
+    let values = resources.iter().flat_map(Resource::values);
+    let inputs = values.filter_map(|value| inputs.version(value)).collect();
+    Some(Terms { resources, inputs, ..world.terms(specs, spec, actor, host) })
+}
 
-    /// Gives a new grant an earlier revision, if that is its due. Says which.
-    pub(super) fn hold_back(&self, id: &InstanceId, grant: &mut Grant) -> Option<u32> {
-        let view = self.world.view;
-        let instance = view.instances.get(id);
-        let has_run =
-            instance.and_then(|its| its.pin).is_some_and(|pin| pin.under == self.revision());
-        let number = match id.part {
-            Part::Standby | Part::Errand => None,
-            _ if has_run => instance.and_then(|its| self.pinned(its)),
-            // A halted rollout reaches no further instance, not even a new one.
-            _ => self.fallback().filter(|_| self.intent.halted.is_some()),
-        };
-        let number = match view.grant_at(self.name, Part::Main, &grant.host) {
-            Some((replica, held)) if id.part == Part::Primary => {
-                self.fitting(number, replica, held)
-            }
-            _ => number,
-        }?;
-        let actor = grant.actor(id);
-        grant.terms = self.earlier_terms(number, &actor, &grant.host)?;
-        let spec = self.earlier(number).map(|version| version.service);
-        let as_it_was = Situation { spec, ..Situation::of(self.world, self.name) };
-        grant.brief.provision = as_it_was.to_provision(&actor, &grant.host);
-        Some(number)
-    }
+/// Gives a new grant an earlier revision, if that is its due. Says which.
+pub(super) fn hold_back(
+    situation: &Situation<'_>,
+    id: &InstanceId,
+    grant: &mut Grant,
+) -> Option<u32> {
+    let view = situation.world.view;
+    let instance = view.instances.get(id);
+    let has_run =
+        instance.and_then(|its| its.pin).is_some_and(|pin| pin.under == revision(situation));
+    let number = match id.part {
+        Part::Standby | Part::Errand => None,
+        _ if has_run => instance.and_then(|its| pinned(situation, its)),
+        // A halted rollout reaches no further instance, not even a new one.
+        _ => trial::fallback(situation).filter(|_| situation.intent.halted.is_some()),
+    };
+    let number = match view.grant_at(situation.name, Part::Main, &grant.host) {
+        Some((replica, held)) if id.part == Part::Primary => {
+            fitting(situation, number, replica, held)
+        }
+        _ => number,
+    }?;
+    let actor = grant.actor(id);
+    grant.terms = earlier_terms(situation, number, &actor, &grant.host)?;
+    let spec = earlier(situation, number).map(|version| version.service);
+    let as_it_was = Situation { spec, ..Situation::of(situation.world, situation.name) };
+    grant.brief.provision = provision::to_provision(&as_it_was, &actor, &grant.host);
+    Some(number)
+}
 
-    /// The earlier revision for a primary, which must agree with the replica that it promotes.
-    fn fitting(&self, wanted: Option<u32>, id: &InstanceId, replica: &Grant) -> Option<u32> {
-        let fits = |number: &u32| {
-            self.earlier_terms(*number, id, &replica.host)
-                .is_some_and(|terms| !replica.terms.restarts_for(&terms))
-        };
-        let is_outdated = self.spec.is_some_and(|spec| self.world.is_outdated(spec, id, replica));
-        let own = || self.revision_of(id, replica).map(|version| version.number);
-        wanted.filter(fits).or_else(|| is_outdated.then(own).flatten())
-    }
+/// The earlier revision for a primary, which must agree with the replica that it promotes.
+fn fitting(
+    situation: &Situation<'_>,
+    wanted: Option<u32>,
+    id: &InstanceId,
+    replica: &Grant,
+) -> Option<u32> {
+    let fits = |number: &u32| {
+        earlier_terms(situation, *number, id, &replica.host)
+            .is_some_and(|terms| !replica.terms.restarts_for(&terms))
+    };
+    let is_outdated =
+        situation.spec.is_some_and(|spec| situation.world.is_outdated(spec, id, replica));
+    let own = || revision_of(situation, id, replica).map(|version| version.number);
+    wanted.filter(fits).or_else(|| is_outdated.then(own).flatten())
 }
 
 /// Whether the resources of `old` may run on the host while `new` says how the service is run.

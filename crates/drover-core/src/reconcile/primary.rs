@@ -10,292 +10,304 @@ use drover_model::{
 };
 
 use super::context::Situation;
+use super::decide;
 use super::decide::{Act, Decision, decided, stop, wait};
 use crate::protocol::{Grant, Instance, Lineage, Reason};
 
-impl Situation<'_> {
-    /// Why the replica on this host cannot be promoted now.
-    pub(crate) fn unfitness(&self, spec: &Service, host: &HostName) -> Option<String> {
-        let (world, view, lineage) = (self.world, self.world.view, &self.intent.lineage);
-        let replica = view.grant_at(self.name, Part::Main, host);
-        let is_sound = replica.is_some_and(|(id, grant)| {
-            world.serves(grant) && !self.decide_alone(id, &view.instances[id]).act.stops()
-        });
-        Some(match (world.score(spec, host), self.intent.marks.get(host)) {
-            _ if replica.is_some_and(|(_, grant)| world.unreached_primary(grant).is_some()) => {
-                "it does not follow the primary yet".into()
-            }
-            _ if !is_sound || world.state(host) != HostState::Up || view.is_leaving(host) => {
-                "no replica is up there".into()
-            }
-            (_, Some(mark)) => mark.fault.to_string(),
-            _ if lineage.forced.as_ref() == Some(host) => return None,
-            _ if self.has_lost_its_lineage() => {
-                "it may be stale, as the cluster went back in time".into()
-            }
-            _ if !(lineage.current.is_empty() || lineage.current.contains(host)) => {
-                "it may be stale".into()
-            }
-            (Some(0..), _) => return None,
-            (Some(_), _) => "its agent says that it is not fit".into(),
-            (None, _) => "its agent has given it no score".into(),
-        })
-    }
-
-    fn has_lost_its_lineage(&self) -> bool {
-        let lineage = &self.intent.lineage;
-        lineage.primary.is_some() && lineage.incarnation < self.world.view.head.incarnation
-    }
-
-    /// Such a replica is not replaced by an empty one, as it may be the only one fit to be promoted.
-    pub(super) fn holds_current_copy(&self, id: &InstanceId) -> bool {
-        let (Some(spec), Some(instance)) =
-            (self.spec.filter(|_| self.is_promotable()), self.world.view.instances.get(id))
-        else {
-            return false;
-        };
-        let current =
-            instance.booking.as_ref().filter(|host| self.intent.lineage.current.contains(*host));
-        // Where it can never start again, it would only keep a command from choosing another.
-        current.is_some_and(|host| instance.grant.is_some() || self.world.keeps(id, spec, host))
-    }
-
-    /// The replica that would be promoted without a command.
-    pub(crate) fn successor(&self, spec: &Service, except: Option<&HostName>) -> Option<&HostName> {
-        let (world, view, last) =
-            (self.world, self.world.view, self.intent.lineage.primary.as_ref());
-        let replicas = view.grants_of(self.name).map(|(_, grant)| grant);
-        let open = replicas.filter(|Grant { host, .. }| {
-            Some(host) != except
-                && (self.may_fail_over() || last.is_none_or(|last| last == host))
-                && (Some(host) == last || !spec.placement.dr_hosts.contains(host))
-                && (self.commanded || !view.has_freeze(|| Scope::Host(host.clone())))
-                && self.unfitness(spec, host).is_none()
-        });
-        let rank = |host: &HostName| spec.placement.hosts.iter().position(|it| it == host);
-        let best = open.min_by_key(|Grant { host, epoch, .. }| {
-            // A copy that has restarted since the last primary may have lost what it held in memory.
-            let follows = world.seen(host, *epoch).and_then(|seen| seen.follows);
-            let has_restarted = follows.is_some_and(|epoch| epoch != self.intent.lineage.epoch);
-            let score = std::cmp::Reverse(world.score(spec, host));
-            (has_restarted, score, Some(host) != last, rank(host))
-        });
-        best.map(|grant| &grant.host)
-    }
-
-    /// A replica that is fit for promotion, and that the spec prefers to the primary.
-    pub(crate) fn better_primary(&self) -> Option<&HostName> {
-        let (spec, primary) = self.spec.zip(self.world.view.primary_of(self.name))?;
-        let mut better = spec.placement.hosts.iter().take_while(|host| **host != primary.host);
-        better.find(|host| self.unfitness(spec, host).is_none())
-    }
-
-    pub(super) fn promote(&self, id: &InstanceId, instance: &Instance, spec: &Service) -> Decision {
-        let (view, lineage) = (self.world.view, &self.intent.lineage);
-        let replicas: Vec<_> = view
-            .instances_of(self.name)
-            .map(|(id, its)| (its, self.decide_alone(id, its).reason))
-            .collect();
-        let is_coming = |reason: &Reason| {
-            matches!(reason.state(), State::Starting | State::Stopping | State::Recovering)
-        };
-        let coming = || replicas.iter().filter(|(_, reason)| is_coming(reason));
-        let asked = instance.booking.as_ref().filter(|host| self.unfitness(spec, host).is_none());
-        let chosen = asked.or_else(|| self.successor(spec, None));
-        let is_current =
-            |host: &&HostName| lineage.current.is_empty() || lineage.current.contains(*host);
-        let in_line = |(its, reason): &(&Instance, Reason)| {
-            let host = its.grant.as_ref().map(|grant| &grant.host).or(its.booking.as_ref());
-            let is_promising =
-                |host| self.may_fail_over() || lineage.primary.iter().all(|last| last == host);
-            let is_open = |host| {
-                is_promising(host)
-                    && !self.intent.marks.contains_key(host)
-                    && !spec.placement.dr_hosts.contains(host)
-            };
-            (is_coming(reason) || reason.serves()) && host.filter(is_current).is_some_and(is_open)
-        };
-        match chosen {
-            _ if !self.wanted => wait(self.stopped(spec)),
-            _ if !view.may_act_on(id, None) => wait(Reason::Frozen),
-            _ if spec.orchestrate == Orchestrate::No && !(self.commanded || instance.resume) => {
-                wait(Reason::Untold)
-            }
-            None if !replicas.iter().any(|(_, reason)| reason.serves())
-                && coming().all(|(_, reason)| matches!(reason, Reason::AwaitsDependencies(_)))
-                && let Some((_, reason)) = coming().next() =>
-            {
-                wait(reason.clone())
-            }
-            None if self.has_lost_its_lineage() && replicas.iter().any(|(_, it)| it.serves()) => {
-                wait(Reason::UnknownLineage)
-            }
-            // With no history to go by, every replica has its say first.
-            _ if lineage.current.is_empty()
-                && (coming().next().is_some() || replicas.len() < spec.target() as usize) =>
-            {
-                wait(Reason::AwaitsScore)
-            }
-            Some(host) => {
-                decided(Act::Grant(host.clone()), Reason::Errand(Action::Promote, host.clone()))
-            }
-            None if replicas.iter().any(in_line) => wait(Reason::AwaitsScore),
-            None if lineage.current.is_empty()
-                && !replicas.iter().any(|(_, reason)| reason.serves())
-                && let Some((_, reason)) = replicas.first() =>
-            {
-                wait(reason.clone())
-            }
-            None => wait(
-                match self
-                    .intent
-                    .marks
-                    .iter()
-                    .filter(|(host, _)| is_current(host))
-                    .max_by_key(|(_, it)| it.epoch)
-                {
-                    Some((host, mark)) => Reason::FailedEverywhere(format!(
-                        "on {host}, {}; no other replica is fit for promotion",
-                        mark.fault
-                    )),
-                    None => Reason::NoSuccessor(lineage.current.iter().cloned().collect()),
-                },
-            ),
+/// Why the replica on this host cannot be promoted now.
+pub(crate) fn unfitness(
+    situation: &Situation<'_>,
+    spec: &Service,
+    host: &HostName,
+) -> Option<String> {
+    let (world, view, lineage) = (situation.world, situation.world.view, &situation.intent.lineage);
+    let replica = view.grant_at(situation.name, Part::Main, host);
+    let is_sound = replica.is_some_and(|(id, grant)| {
+        world.serves(grant) && !decide::decide_alone(situation, id, &view.instances[id]).act.stops()
+    });
+    Some(match (world.score(spec, host), situation.intent.marks.get(host)) {
+        _ if replica.is_some_and(|(_, grant)| world.unreached_primary(grant).is_some()) => {
+            "it does not follow the primary yet".into()
         }
-    }
+        _ if !is_sound || world.state(host) != HostState::Up || view.is_leaving(host) => {
+            "no replica is up there".into()
+        }
+        (_, Some(mark)) => mark.fault.to_string(),
+        _ if lineage.forced.as_ref() == Some(host) => return None,
+        _ if has_lost_its_lineage(situation) => {
+            "it may be stale, as the cluster went back in time".into()
+        }
+        _ if !(lineage.current.is_empty() || lineage.current.contains(host)) => {
+            "it may be stale".into()
+        }
+        (Some(0..), _) => return None,
+        (Some(_), _) => "its agent says that it is not fit".into(),
+        (None, _) => "its agent has given it no score".into(),
+    })
+}
 
-    pub(super) fn end_primary(
-        &self,
-        id: &InstanceId,
-        instance: &Instance,
-        grant: &Grant,
-        spec: Option<&Service>,
-    ) -> Option<Decision> {
-        let (world, view, host) = (self.world, self.world.view, &grant.host);
-        let replica =
-            view.grant_at(self.name, Part::Main, host).filter(|(_, it)| it.stop.is_none());
-        let Some((replica, _)) = replica else {
-            return Some(stop(host, "its replica is stopping"));
+fn has_lost_its_lineage(situation: &Situation<'_>) -> bool {
+    let lineage = &situation.intent.lineage;
+    lineage.primary.is_some() && lineage.incarnation < situation.world.view.head.incarnation
+}
+
+/// Such a replica is not replaced by an empty one, as it may be the only one fit to be promoted.
+pub(super) fn holds_current_copy(situation: &Situation<'_>, id: &InstanceId) -> bool {
+    let (Some(spec), Some(instance)) = (
+        situation.spec.filter(|_| situation.is_promotable()),
+        situation.world.view.instances.get(id),
+    ) else {
+        return false;
+    };
+    let current =
+        instance.booking.as_ref().filter(|host| situation.intent.lineage.current.contains(*host));
+    // Where it can never start again, it would only keep a command from choosing another.
+    current.is_some_and(|host| instance.grant.is_some() || situation.world.keeps(id, spec, host))
+}
+
+/// The replica that would be promoted without a command.
+pub(crate) fn successor<'a>(
+    situation: &'a Situation<'_>,
+    spec: &Service,
+    except: Option<&HostName>,
+) -> Option<&'a HostName> {
+    let (world, view, last) =
+        (situation.world, situation.world.view, situation.intent.lineage.primary.as_ref());
+    let replicas = view.grants_of(situation.name).map(|(_, grant)| grant);
+    let open = replicas.filter(|Grant { host, .. }| {
+        Some(host) != except
+            && (situation.may_fail_over() || last.is_none_or(|last| last == host))
+            && (Some(host) == last || !spec.placement.dr_hosts.contains(host))
+            && (situation.commanded || !view.has_freeze(|| Scope::Host(host.clone())))
+            && unfitness(situation, spec, host).is_none()
+    });
+    let rank = |host: &HostName| spec.placement.hosts.iter().position(|it| it == host);
+    let best = open.min_by_key(|Grant { host, epoch, .. }| {
+        // A copy that has restarted since the last primary may have lost what it held in memory.
+        let follows = world.seen(host, *epoch).and_then(|seen| seen.follows);
+        let has_restarted = follows.is_some_and(|epoch| epoch != situation.intent.lineage.epoch);
+        let score = std::cmp::Reverse(world.score(spec, host));
+        (has_restarted, score, Some(host) != last, rank(host))
+    });
+    best.map(|grant| &grant.host)
+}
+
+/// A replica that is fit for promotion, and that the spec prefers to the primary.
+pub(crate) fn better_primary<'a>(situation: &'a Situation<'_>) -> Option<&'a HostName> {
+    let (spec, primary) = situation.spec.zip(situation.world.view.primary_of(situation.name))?;
+    let mut better = spec.placement.hosts.iter().take_while(|host| **host != primary.host);
+    better.find(|host| unfitness(situation, spec, host).is_none())
+}
+
+pub(super) fn promote(
+    situation: &Situation<'_>,
+    id: &InstanceId,
+    instance: &Instance,
+    spec: &Service,
+) -> Decision {
+    let (view, lineage) = (situation.world.view, &situation.intent.lineage);
+    let replicas: Vec<_> = view
+        .instances_of(situation.name)
+        .map(|(id, its)| (its, decide::decide_alone(situation, id, its).reason))
+        .collect();
+    let is_coming = |reason: &Reason| {
+        matches!(reason.state(), State::Starting | State::Stopping | State::Recovering)
+    };
+    let coming = || replicas.iter().filter(|(_, reason)| is_coming(reason));
+    let asked = instance.booking.as_ref().filter(|host| unfitness(situation, spec, host).is_none());
+    let chosen = asked.or_else(|| successor(situation, spec, None));
+    let is_current =
+        |host: &&HostName| lineage.current.is_empty() || lineage.current.contains(*host);
+    let in_line = |(its, reason): &(&Instance, Reason)| {
+        let host = its.grant.as_ref().map(|grant| &grant.host).or(its.booking.as_ref());
+        let is_promising =
+            |host| situation.may_fail_over() || lineage.primary.iter().all(|last| last == host);
+        let is_open = |host| {
+            is_promising(host)
+                && !situation.intent.marks.contains_key(host)
+                && !spec.placement.dr_hosts.contains(host)
         };
-        if let Decision { act, reason: Reason::Stopping(_, why) } =
-            self.decide_alone(replica, &view.instances[replica])
-            && act.stops()
+        (is_coming(reason) || reason.serves()) && host.filter(is_current).is_some_and(is_open)
+    };
+    match chosen {
+        _ if !situation.wanted => wait(decide::stopped(situation, spec)),
+        _ if !view.may_act_on(id, None) => wait(Reason::Frozen),
+        _ if spec.orchestrate == Orchestrate::No && !(situation.commanded || instance.resume) => {
+            wait(Reason::Untold)
+        }
+        None if !replicas.iter().any(|(_, reason)| reason.serves())
+            && coming().all(|(_, reason)| matches!(reason, Reason::AwaitsDependencies(_)))
+            && let Some((_, reason)) = coming().next() =>
         {
-            // Stopping last leaves it the one copy that is known to be whole.
-            let mut others = view.grants_of(self.name).filter(|(_, it)| it.host != *host);
-            let is_going = |(id, it): (_, &Grant)| {
-                world.state(&it.host) == HostState::Up
-                    && view.may_act_on(id, Some(&it.host))
-                    && self.decide_alone(id, &view.instances[id]).reason.state() == State::Stopping
-            };
-            return Some(if !self.wanted && others.any(is_going) {
-                wait(Reason::AwaitsReplicas)
-            } else {
-                stop(host, why)
-            });
+            wait(reason.clone())
         }
-        let spec = spec.filter(|_| view.may_act_on(id, Some(host)))?;
-        let is_exhausted =
-            world.exhaustion(id, grant).is_some() && self.intent.marks.contains_key(host);
-        match instance
-            .booking
-            .as_ref()
-            .filter(|next| *next != host && self.unfitness(spec, next).is_none())
+        None if has_lost_its_lineage(situation) && replicas.iter().any(|(_, it)| it.serves()) => {
+            wait(Reason::UnknownLineage)
+        }
+        // With no history to go by, every replica has its say first.
+        _ if lineage.current.is_empty()
+            && (coming().next().is_some() || replicas.len() < spec.target() as usize) =>
         {
-            Some(next) => Some(stop(host, format!("it is switching over to {next}"))),
-            None if grant.restart => Some(stop(host, "its resources have changed")),
-            None if is_exhausted && self.successor(spec, Some(host)).is_some() => {
-                Some(stop(host, "a resource is out of restarts"))
-            }
-            None => None,
+            wait(Reason::AwaitsScore)
         }
+        Some(host) => {
+            decided(Act::Grant(host.clone()), Reason::Errand(Action::Promote, host.clone()))
+        }
+        None if replicas.iter().any(in_line) => wait(Reason::AwaitsScore),
+        None if lineage.current.is_empty()
+            && !replicas.iter().any(|(_, reason)| reason.serves())
+            && let Some((_, reason)) = replicas.first() =>
+        {
+            wait(reason.clone())
+        }
+        None => wait(
+            match situation
+                .intent
+                .marks
+                .iter()
+                .filter(|(host, _)| is_current(host))
+                .max_by_key(|(_, it)| it.epoch)
+            {
+                Some((host, mark)) => Reason::FailedEverywhere(format!(
+                    "on {host}, {}; no other replica is fit for promotion",
+                    mark.fault
+                )),
+                None => Reason::NoSuccessor(lineage.current.iter().cloned().collect()),
+            },
+        ),
     }
+}
 
-    /// Holds a start or a stop back until the primary is out of its way and the replicas know of it.
-    pub(super) fn in_concert(
-        &self,
-        id: &InstanceId,
-        instance: &Instance,
-        decision: Decision,
-    ) -> Decision {
-        let view = self.world.view;
-        let (host, starts) = match (&decision.act, &instance.grant) {
-            (Act::Grant(host), _) => (host, true),
-            (act, Some(grant)) if act.stops() => (&grant.host, false),
-            _ => return decision,
+pub(super) fn end_primary(
+    situation: &Situation<'_>,
+    id: &InstanceId,
+    instance: &Instance,
+    grant: &Grant,
+    spec: Option<&Service>,
+) -> Option<Decision> {
+    let (world, view, host) = (situation.world, situation.world.view, &grant.host);
+    let replica =
+        view.grant_at(situation.name, Part::Main, host).filter(|(_, it)| it.stop.is_none());
+    let Some((replica, _)) = replica else {
+        return Some(stop(host, "its replica is stopping"));
+    };
+    if let Decision { act, reason: Reason::Stopping(_, why) } =
+        decide::decide_alone(situation, replica, &view.instances[replica])
+        && act.stops()
+    {
+        // Stopping last leaves it the one copy that is known to be whole.
+        let mut others = view.grants_of(situation.name).filter(|(_, it)| it.host != *host);
+        let is_going = |(id, it): (_, &Grant)| {
+            world.state(&it.host) == HostState::Up
+                && view.may_act_on(id, Some(&it.host))
+                && decide::decide_alone(situation, id, &view.instances[id]).reason.state()
+                    == State::Stopping
         };
-        // A primary that has lost its replica must not find a new one under it either.
-        if id.part == Part::Main && view.primary_of(self.name).is_some_and(|it| it.host == *host) {
-            return wait(Reason::AwaitsDemotion(host.clone()));
-        }
-        let Some(notice) = self.notice(id, host, starts, false) else { return decision };
-        let is_behind = |serial, grant: &Grant| {
-            let served = self
-                .world
-                .seen(&grant.host, grant.epoch)
-                .map(|seen| seen.served)
-                .unwrap_or_default();
-            let is_listening =
-                self.world.serves(grant) && self.world.state(&grant.host) == HostState::Up;
-            is_listening
-                && grant.brief.requests.iter().any(|(its, _)| served < *its && *its <= serial)
-        };
-        let mut replicas = view.grants_of(self.name).map(|(_, grant)| grant);
-        match instance.announced.as_ref().filter(|(_, announced)| *announced == notice) {
-            None if replicas.any(Grant::serves) => {
-                decided(Act::Announce(notice), Reason::Notifying(starts))
-            }
-            Some((serial, _)) if replicas.any(|grant| is_behind(*serial, grant)) => {
-                wait(Reason::Notifying(starts))
-            }
-            _ => decision,
-        }
+        return Some(if !situation.wanted && others.any(is_going) {
+            wait(Reason::AwaitsReplicas)
+        } else {
+            stop(host, why)
+        });
     }
-
-    pub(super) fn notice(
-        &self,
-        id: &InstanceId,
-        host: &HostName,
-        starts: bool,
-        done: bool,
-    ) -> Option<Notice> {
-        let action = match (id.part, starts) {
-            (Part::Main, true) => Action::Start,
-            (Part::Main, false) => Action::Stop,
-            (Part::Primary, true) => Action::Promote,
-            (Part::Primary, false) => Action::Demote,
-            _ => return None,
-        };
-        self.is_promotable().then(|| Notice { done, action, host: host.clone() })
-    }
-
-    /// The lineage that this primary, which is up and heard, bears witness to.
-    pub(super) fn lineage_under(&self, primary: &Grant) -> Lineage {
-        let (world, lineage) = (self.world, &self.intent.lineage);
-        let keeps_up = |grant: &&Grant| {
-            let was_current =
-                lineage.epoch == primary.epoch && lineage.current.contains(&grant.host);
-            // A replica that falls silent along with its primary has missed nothing.
-            let is_there = if was_current {
-                grant.serves() && !world.hearing.lost.contains(&grant.host)
-            } else {
-                world.serves(grant)
-            };
-            let follows = world.seen(&grant.host, grant.epoch).and_then(|seen| seen.follows);
-            is_there
-                && follows.is_none_or(|epoch| epoch == primary.epoch)
-                && self.spec.and_then(|spec| world.score(spec, &grant.host)) >= Some(0)
-        };
-        let replicas = world.view.grants_of(self.name).map(|(_, grant)| grant).filter(keeps_up);
-        let current: BTreeSet<_> =
-            replicas.map(|grant| &grant.host).chain([&primary.host]).cloned().collect();
-        let incarnation = world.view.head.incarnation;
-        Lineage {
-            primary: Some(primary.host.clone()),
-            epoch: primary.epoch,
-            current,
-            incarnation,
-            ..lineage.clone()
+    let spec = spec.filter(|_| view.may_act_on(id, Some(host)))?;
+    let is_exhausted =
+        world.exhaustion(id, grant).is_some() && situation.intent.marks.contains_key(host);
+    match instance
+        .booking
+        .as_ref()
+        .filter(|next| *next != host && unfitness(situation, spec, next).is_none())
+    {
+        Some(next) => Some(stop(host, format!("it is switching over to {next}"))),
+        None if grant.restart => Some(stop(host, "its resources have changed")),
+        None if is_exhausted && successor(situation, spec, Some(host)).is_some() => {
+            Some(stop(host, "a resource is out of restarts"))
         }
+        None => None,
+    }
+}
+
+/// Holds a start or a stop back until the primary is out of its way and the replicas know of it.
+pub(super) fn in_concert(
+    situation: &Situation<'_>,
+    id: &InstanceId,
+    instance: &Instance,
+    decision: Decision,
+) -> Decision {
+    let view = situation.world.view;
+    let (host, starts) = match (&decision.act, &instance.grant) {
+        (Act::Grant(host), _) => (host, true),
+        (act, Some(grant)) if act.stops() => (&grant.host, false),
+        _ => return decision,
+    };
+    // A primary that has lost its replica must not find a new one under it either.
+    if id.part == Part::Main && view.primary_of(situation.name).is_some_and(|it| it.host == *host) {
+        return wait(Reason::AwaitsDemotion(host.clone()));
+    }
+    let Some(notice) = notice(situation, id, host, starts, false) else { return decision };
+    let is_behind = |serial, grant: &Grant| {
+        let served = situation
+            .world
+            .seen(&grant.host, grant.epoch)
+            .map(|seen| seen.served)
+            .unwrap_or_default();
+        let is_listening =
+            situation.world.serves(grant) && situation.world.state(&grant.host) == HostState::Up;
+        is_listening && grant.brief.requests.iter().any(|(its, _)| served < *its && *its <= serial)
+    };
+    let mut replicas = view.grants_of(situation.name).map(|(_, grant)| grant);
+    match instance.announced.as_ref().filter(|(_, announced)| *announced == notice) {
+        None if replicas.any(Grant::serves) => {
+            decided(Act::Announce(notice), Reason::Notifying(starts))
+        }
+        Some((serial, _)) if replicas.any(|grant| is_behind(*serial, grant)) => {
+            wait(Reason::Notifying(starts))
+        }
+        _ => decision,
+    }
+}
+
+pub(super) fn notice(
+    situation: &Situation<'_>,
+    id: &InstanceId,
+    host: &HostName,
+    starts: bool,
+    done: bool,
+) -> Option<Notice> {
+    let action = match (id.part, starts) {
+        (Part::Main, true) => Action::Start,
+        (Part::Main, false) => Action::Stop,
+        (Part::Primary, true) => Action::Promote,
+        (Part::Primary, false) => Action::Demote,
+        _ => return None,
+    };
+    situation.is_promotable().then(|| Notice { done, action, host: host.clone() })
+}
+
+/// The lineage that this primary, which is up and heard, bears witness to.
+pub(super) fn lineage_under(situation: &Situation<'_>, primary: &Grant) -> Lineage {
+    let (world, lineage) = (situation.world, &situation.intent.lineage);
+    let keeps_up = |grant: &&Grant| {
+        let was_current = lineage.epoch == primary.epoch && lineage.current.contains(&grant.host);
+        // A replica that falls silent along with its primary has missed nothing.
+        let is_there = if was_current {
+            grant.serves() && !world.hearing.lost.contains(&grant.host)
+        } else {
+            world.serves(grant)
+        };
+        let follows = world.seen(&grant.host, grant.epoch).and_then(|seen| seen.follows);
+        is_there
+            && follows.is_none_or(|epoch| epoch == primary.epoch)
+            && situation.spec.and_then(|spec| world.score(spec, &grant.host)) >= Some(0)
+    };
+    let replicas = world.view.grants_of(situation.name).map(|(_, grant)| grant).filter(keeps_up);
+    let current: BTreeSet<_> =
+        replicas.map(|grant| &grant.host).chain([&primary.host]).cloned().collect();
+    let incarnation = world.view.head.incarnation;
+    Lineage {
+        primary: Some(primary.host.clone()),
+        epoch: primary.epoch,
+        current,
+        incarnation,
+        ..lineage.clone()
     }
 }

@@ -10,10 +10,15 @@ use drover_model::{Aside, Ask, Epoch, Part, Scope, Service, ServiceName, State, 
 
 use super::change::Change;
 use super::context::Situation;
+use super::decide;
 use super::decide::{Act, Decision};
 use super::health::Health;
+use super::lag;
+use super::primary;
 use super::probe::{Survey, follow_probe, watch};
 use super::scheduler::Booker;
+use super::standby;
+use super::start;
 use super::trial::Trials;
 use crate::commit::Draft;
 use crate::effect::{Effect, Ticket};
@@ -143,11 +148,12 @@ impl Reconciler {
         follow_probe(situation, &mut intent, draft);
         self.expire_marks(world, name, &mut intent);
         if let Some(primary) = world.view.primary_of(name).filter(|grant| world.serves(grant)) {
-            intent.lineage = situation.lineage_under(primary);
+            intent.lineage = primary::lineage_under(situation, primary);
         }
 
         let span = situation.spec.filter(|spec| spec.topology == Topology::Span);
-        let mut calm = span.is_none() && situation.surveys.is_empty() && !situation.has_standby();
+        let mut calm =
+            span.is_none() && situation.surveys.is_empty() && !standby::has_standby(situation);
         let (mut notices, mut starts, mut idle, mut lags) = (Vec::new(), 0, true, false);
         self.booker.unplaced.extract_if(name.every_instance(), |_| true).for_each(drop);
         let health = Health::of(situation);
@@ -157,7 +163,7 @@ impl Reconciler {
                 idle = false;
                 break;
             }
-            let decision = situation.decide(id, instance);
+            let decision = decide::decide(situation, id, instance);
             calm &= matches!(
                 decision.reason,
                 Reason::Healthy
@@ -179,7 +185,7 @@ impl Reconciler {
                     if id.part == Part::Main && *situation.survey(id) == Survey::Clear =>
                 {
                     starts += 1;
-                    if starts > situation.vacant_starts() {
+                    if starts > start::vacant_starts(situation) {
                         continue;
                     }
                 }
@@ -187,7 +193,7 @@ impl Reconciler {
             }
             let given_up = match &decision.reason {
                 Reason::AwaitsHost(host) => {
-                    Some(world.hearing.silent_since(host) + world.view.specs.cluster.fail_after())
+                    Some(world.hearing.silent_since(&host) + world.view.specs.cluster.fail_after())
                 }
                 _ => None,
             };
@@ -234,7 +240,7 @@ impl Reconciler {
             }
         } else if intent.halted.is_some()
             && intent.trial.is_none()
-            && world.view.grants_of(name).all(|(id, it)| situation.lag(id, it).is_none())
+            && world.view.grants_of(name).all(|(id, it)| lag::lag(situation, id, it).is_none())
         {
             intent.halted = None;
         }
@@ -275,7 +281,7 @@ impl Reconciler {
 
     fn spread_standby(&mut self, situation: &Situation<'_>, draft: &mut Draft<'_>) {
         let (world, name) = (situation.world, situation.name);
-        let Some(spec) = situation.spec.filter(|_| situation.has_standby()) else { return };
+        let Some(spec) = situation.spec.filter(|_| standby::has_standby(situation)) else { return };
         let covered: BTreeSet<_> = world
             .view
             .part_of(name, Part::Standby)
@@ -286,7 +292,7 @@ impl Reconciler {
             !covered.contains(host)
                 && world.view.aside(host) != Some(Aside::Drained)
                 && world.room(spec).allows(host)
-                && situation.has_standby_on(host)
+                && standby::has_standby_on(situation, host)
         });
         let ids = (0..).map(|number| name.instance(0).with(Part::Standby, number));
         for (host, id) in bare.zip(ids.filter(|id| !world.view.instances.contains_key(id))) {

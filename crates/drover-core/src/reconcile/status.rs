@@ -8,8 +8,11 @@ use drover_model::{
 };
 
 use super::context::Situation;
+use super::decide;
 use super::decide::Act;
 use super::health::Health;
+use super::preference;
+use super::provision;
 use crate::protocol::{Instance, Reason};
 use crate::snapshot::World;
 
@@ -64,7 +67,8 @@ fn own_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
     let health = Health::of(&situation);
     let mut service = Tally::default();
     for (id, instance) in situation.instances() {
-        let (decision, grant) = (situation.decide(&id, instance), instance.grant.as_ref());
+        let (decision, grant) =
+            (decide::decide(&situation, &id, instance), instance.grant.as_ref());
         if decision.act == Act::Remove || decision.reason == Reason::Dormant {
             continue;
         } else if let Reason::Stuck(host, fault) = &decision.reason {
@@ -103,7 +107,7 @@ fn own_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
         }
         reasons.push((id.part, reason));
     }
-    let (state, reason) = situation.verdict(&reasons);
+    let (state, reason) = verdict(&situation, &reasons);
     let availability = service.availability(situation.spec);
     // A span service with no host to run on has no instance to tell of that.
     let trouble = if reasons.is_empty() && state == State::Blocked {
@@ -122,9 +126,9 @@ fn own_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
             availability
         }),
         trouble,
-        freeze: Some(situation.freeze()),
-        provisioned: situation.provisioned(),
-        optimal: situation.is_optimal(),
+        freeze: Some(freeze(&situation)),
+        provisioned: provision::provisioned(&situation),
+        optimal: preference::is_optimal(&situation),
         target: commanding.last().map(|job| job.operation.clone()),
         failures,
         standby,
@@ -193,46 +197,42 @@ impl Tally {
     }
 }
 
-impl Situation<'_> {
-    fn verdict(&self, reasons: &[(Part, Reason)]) -> (State, String) {
-        // Standby resources and errands count only where nothing else is left to tell of.
-        let counts = |part: Part| part <= Part::Primary || self.spec.is_none();
-        let counted = || reasons.iter().filter(|(part, _)| counts(*part)).map(|(_, reason)| reason);
-        let worst =
-            counted().rev().max_by_key(|reason| (reason.state(), **reason != Reason::Healthy));
-        let lacks_primary = reasons
-            .iter()
-            .find(|(part, it)| *part == Part::Primary && it.state() > State::Stopping);
-        let some_up = counted().any(Reason::serves);
-        match (worst, self.spec) {
-            _ if let Some((_, reason)) = lacks_primary => (reason.state(), reason.to_string()),
-            (Some(worst), _)
-                if some_up
-                    && !matches!(
-                        worst.state(),
-                        State::Up | State::Unknown | State::Starting | State::Stopping
-                    ) =>
-            {
-                (State::Degraded, worst.to_string())
-            }
-            (Some(worst), _) => (worst.state(), worst.to_string()),
-            (None, Some(spec)) if spec.topology == Topology::Span && self.wanted => (
-                State::Blocked,
-                format!("no host can take it: {}", self.world.room(spec).explain()),
-            ),
-            (None, _) => (State::Stopped, "it has no instances".to_owned()),
+fn verdict(situation: &Situation<'_>, reasons: &[(Part, Reason)]) -> (State, String) {
+    // Standby resources and errands count only where nothing else is left to tell of.
+    let counts = |part: Part| part <= Part::Primary || situation.spec.is_none();
+    let counted = || reasons.iter().filter(|(part, _)| counts(*part)).map(|(_, reason)| reason);
+    let worst = counted().rev().max_by_key(|reason| (reason.state(), **reason != Reason::Healthy));
+    let lacks_primary =
+        reasons.iter().find(|(part, it)| *part == Part::Primary && it.state() > State::Stopping);
+    let some_up = counted().any(Reason::serves);
+    match (worst, situation.spec) {
+        _ if let Some((_, reason)) = lacks_primary => (reason.state(), reason.to_string()),
+        (Some(worst), _)
+            if some_up
+                && !matches!(
+                    worst.state(),
+                    State::Up | State::Unknown | State::Starting | State::Stopping
+                ) =>
+        {
+            (State::Degraded, worst.to_string())
         }
+        (Some(worst), _) => (worst.state(), worst.to_string()),
+        (None, Some(spec)) if spec.topology == Topology::Span && situation.wanted => (
+            State::Blocked,
+            format!("no host can take it: {}", situation.world.room(spec).explain()),
+        ),
+        (None, _) => (State::Stopped, "it has no instances".to_owned()),
     }
+}
 
-    fn freeze(&self) -> Extent {
-        let view = self.world.view;
-        let is_frozen = |(id, its): (&InstanceId, &Instance)| {
-            view.has_freeze(|| Scope::Instance(id.clone()))
-                || its.grant.iter().any(|grant| view.has_freeze(|| Scope::Host(grant.host.clone())))
-        };
-        match view.is_frozen(self.name) {
-            true => Extent::Yes,
-            false => Extent::of(view.instances_of(self.name).map(is_frozen)).unwrap_or(Extent::No),
-        }
+fn freeze(situation: &Situation<'_>) -> Extent {
+    let view = situation.world.view;
+    let is_frozen = |(id, its): (&InstanceId, &Instance)| {
+        view.has_freeze(|| Scope::Instance(id.clone()))
+            || its.grant.iter().any(|grant| view.has_freeze(|| Scope::Host(grant.host.clone())))
+    };
+    match view.is_frozen(situation.name) {
+        true => Extent::Yes,
+        false => Extent::of(view.instances_of(situation.name).map(is_frozen)).unwrap_or(Extent::No),
     }
 }

@@ -8,9 +8,11 @@ use std::time::Duration;
 
 use drover_model::{Action, Ask, Epoch, HostName, InstanceId, Part, ServiceName, Step};
 
+use super::availability;
 use super::change::Change;
 use super::context::Situation;
 use super::decide::{Decision, stop};
+use super::pinning;
 use crate::commit::Draft;
 use crate::protocol::{Disruption, Ending, Grant, Instance, Intent, Mark, Moment, Phase, Trial};
 
@@ -31,16 +33,17 @@ impl Trials {
         let (world, name) = (situation.world, situation.name);
         let trial = intent.trial?;
         let grants = || world.view.grants_of(name);
-        let is_over = trial.revision != situation.revision()
+        let is_over = trial.revision != pinning::revision(situation)
             || !(situation.wanted || intent.halted.is_some())
-            || (trial.proven && grants().all(|(id, grant)| situation.is_current(id, grant)));
+            || (trial.proven
+                && grants().all(|(id, grant)| pinning::is_current(situation, id, grant)));
         if is_over || trial.proven {
             intent.trial.take_if(|_| is_over);
             self.0.remove(name);
             return None;
         }
-        let (_, grant) =
-            grants().find(|(id, grant)| grant.serves() && situation.is_current(id, grant))?;
+        let (_, grant) = grants()
+            .find(|(id, grant)| grant.serves() && pinning::is_current(situation, id, grant))?;
         let run = (trial.revision, grant.epoch, grant.restarts);
         let timed = self.0.entry(name.clone()).or_insert((run, world.now));
         if timed.0 != run {
@@ -52,37 +55,39 @@ impl Trials {
     }
 }
 
-impl Situation<'_> {
-    /// The trial of the current revision, until that is proven.
-    pub(crate) fn trial(&self) -> Option<Trial> {
-        self.intent.trial.filter(|trial| trial.revision == self.revision() && !trial.proven)
-    }
+/// The trial of the current revision, until that is proven.
+pub(crate) fn trial(situation: &Situation<'_>) -> Option<Trial> {
+    situation
+        .intent
+        .trial
+        .filter(|trial| trial.revision == pinning::revision(situation) && !trial.proven)
+}
 
-    /// The revision to which an instance goes back if the current one fails it.
-    pub(super) fn fallback(&self) -> Option<u32> {
-        let fallback = self.trial()?.fallback;
-        let since = self.world.view.history.earlier(self.name).filter(|old| old.number > fallback);
-        let mut specs = since.map(|old| old.service).chain(self.spec);
-        specs.all(|spec| !spec.rollout.irreversible).then_some(fallback)
-    }
+/// The revision to which an instance goes back if the current one fails it.
+pub(super) fn fallback(situation: &Situation<'_>) -> Option<u32> {
+    let fallback = trial(situation)?.fallback;
+    let since =
+        situation.world.view.history.earlier(situation.name).filter(|old| old.number > fallback);
+    let mut specs = since.map(|old| old.service).chain(situation.spec);
+    specs.all(|spec| !spec.rollout.irreversible).then_some(fallback)
+}
 
-    /// Stops a grant whose instance has been pinned to an earlier revision.
-    pub(super) fn going_back(
-        &self,
-        id: &InstanceId,
-        instance: &Instance,
-        host: &HostName,
-    ) -> Option<Decision> {
-        let number = self.pinned(instance)?;
-        (self.wanted && self.world.view.may_act_on(id, Some(host)))
-            .then(|| stop(host, format!("it is going back to revision {number}")))
-    }
+/// Stops a grant whose instance has been pinned to an earlier revision.
+pub(super) fn going_back(
+    situation: &Situation<'_>,
+    id: &InstanceId,
+    instance: &Instance,
+    host: &HostName,
+) -> Option<Decision> {
+    let number = pinning::pinned(situation, instance)?;
+    (situation.wanted && situation.world.view.may_act_on(id, Some(host)))
+        .then(|| stop(host, format!("it is going back to revision {number}")))
+}
 
-    fn is_being_rolled_out(&self) -> bool {
-        self.world.view.jobs.running().any(|job| {
-            matches!(job.step(), Some(Step::Roll { .. })) && job.work.rolls.contains_key(self.name)
-        })
-    }
+fn is_being_rolled_out(situation: &Situation<'_>) -> bool {
+    situation.world.view.jobs.running().any(|job| {
+        matches!(job.step(), Some(Step::Roll { .. })) && job.work.rolls.contains_key(situation.name)
+    })
 }
 
 impl Change<'_, '_> {
@@ -95,17 +100,17 @@ impl Change<'_, '_> {
             next.pin = None;
             return;
         }
-        next.pin.take_if(|pin| pin.under != situation.revision());
+        next.pin.take_if(|pin| pin.under != pinning::revision(situation));
         let Some(grant) = &stored.grant else {
             // The spec has changed while the instance was between two grants.
-            if let Some(pin) = stored.pin.filter(|pin| pin.under != situation.revision()) {
+            if let Some(pin) = stored.pin.filter(|pin| pin.under != pinning::revision(situation)) {
                 self.open_trial(pin.revision);
             }
             return;
         };
         let is_ending = next.grant.as_ref().is_none_or(|grant| grant.stop.is_some());
         let is_untried =
-            self.intent.trial.is_none_or(|trial| trial.revision != situation.revision());
+            self.intent.trial.is_none_or(|trial| trial.revision != pinning::revision(situation));
         if (*self.lags || is_ending || grant.reload)
             && is_untried
             && let Some((ran, _)) = self.outdated_revision(grant)
@@ -123,15 +128,16 @@ impl Change<'_, '_> {
     /// The earlier revision that the grant runs, and whether that is sound.
     fn outdated_revision(&self, grant: &Grant) -> Option<(u32, bool)> {
         let situation = self.situation;
-        if situation.revision() == 1 || situation.is_current(self.id, grant) {
+        if pinning::revision(situation) == 1 || pinning::is_current(situation, self.id, grant) {
             return None;
         }
-        situation.revision_of(self.id, grant).map(|version| (version.number, version.sound))
+        pinning::revision_of(situation, self.id, grant)
+            .map(|version| (version.number, version.sound))
     }
 
     /// Puts the current revision on trial, unless it is, against the latest sound one up to `ran`.
     fn open_trial(&mut self, ran: u32) {
-        let revision = self.situation.revision();
+        let revision = pinning::revision(self.situation);
         let mut earlier = self.world.view.history.earlier(self.situation.name);
         if self.intent.trial.is_none_or(|trial| trial.revision != revision)
             && let Some(fallback) = earlier.rfind(|old| old.sound && old.number <= ran)
@@ -166,20 +172,23 @@ impl Change<'_, '_> {
         }
         let ran = ran.filter(|_| !is_reached);
         let kept = ran.filter(|(_, sound)| *sound || grant.serves()).map(|(number, _)| number);
-        next.pin = Some(situation.pin_to(kept.unwrap_or(situation.revision())));
+        next.pin = Some(pinning::pin_to(situation, kept.unwrap_or(pinning::revision(situation))));
     }
 
     /// Sends the instance back if the revision on trial has failed it, and the host is not the
     /// likelier cause.
     fn judge(&mut self, grant: &Grant, next: &mut Instance) {
         let (world, situation, id) = (self.world, self.situation, self.id);
-        let Some(trial) = situation.trial() else { return };
+        let Some(trial) = trial(situation) else { return };
         let Some(seen) = world.seen(&grant.host, grant.epoch) else { return };
         let Some(fault) = world.exhaustion(id, grant).or(seen.fault.as_ref()) else { return };
-        if !situation.is_current(id, grant) || !world.view.may_act_on(id, Some(&grant.host)) {
+        if !pinning::is_current(situation, id, grant)
+            || !world.view.may_act_on(id, Some(&grant.host))
+        {
             return;
         }
-        let terms = situation.earlier_terms(trial.fallback, &grant.actor(id), &grant.host);
+        let terms =
+            pinning::earlier_terms(situation, trial.fallback, &grant.actor(id), &grant.host);
         let Some(terms) = terms.filter(|terms| !grant.terms.is_like(terms)) else { return };
         let why = format!("{id} is unhealthy on {}: {fault}", grant.host);
 
@@ -203,24 +212,23 @@ impl Change<'_, '_> {
         let has_failed =
             has_given_up || (grant.stop.is_none() && world.exhaustion(id, grant).is_some());
         let has_crashed = next.grant.as_ref().is_some_and(|held| held.restarts > grant.restarts);
-        let is_watched = self.intent.halted.is_some() || situation.is_being_rolled_out();
-        if !(has_failed || (has_crashed && is_watched)) || situation.fallback().is_none() {
+        let is_watched = self.intent.halted.is_some() || is_being_rolled_out(situation);
+        if !(has_failed || (has_crashed && is_watched)) || fallback(situation).is_none() {
             return;
         }
         let is_first = trial.failed.is_none_or(|epoch| epoch == grant.epoch);
         let can_fail_over = match id.part {
             Part::Primary => world.view.grants_of(situation.name).nth(1).is_some(),
-            _ => next.refused.is_none() && situation.has_other_host(id, &grant.host),
+            _ => next.refused.is_none() && availability::has_other_host(situation, id, &grant.host),
         };
         if !is_watched && is_first && can_fail_over {
             self.intent.trial = Some(Trial { failed: Some(grant.epoch), ..trial });
             return;
         }
-        next.pin = Some(situation.pin_to(trial.fallback));
+        next.pin = Some(pinning::pin_to(situation, trial.fallback));
         if let Some((replica, held)) = world.view.grant_at(situation.name, Part::Main, &grant.host)
             && id.part == Part::Primary
-            && situation
-                .earlier_terms(trial.fallback, replica, &grant.host)
+            && pinning::earlier_terms(situation, trial.fallback, replica, &grant.host)
                 .is_some_and(|terms| held.terms.restarts_for(&terms))
         {
             self.draft.amend(replica, |its| its.pin = next.pin);
@@ -238,7 +246,7 @@ impl Change<'_, '_> {
         let seen = world.seen(&grant.host, grant.epoch);
         let is_ending = grant.stop.is_some() || seen.is_some_and(|seen| seen.ending.is_some());
         if let Some(spec) = situation.spec.filter(|_| is_ending && grant.errand.is_none())
-            && situation.revision() > 1
+            && pinning::revision(situation) > 1
         {
             let due = world.terms(&world.view.specs, spec, &grant.actor(self.id), &grant.host);
             let stuck = seen.filter(|seen| seen.phase == Phase::Stuck);

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::allocations::Books;
 use super::constraints::Tie;
 use super::feasibility::Lifted;
+use super::placement;
 use super::placement::Assignments;
 
 #[derive(Debug, PartialEq, Serialize)]
@@ -26,52 +27,49 @@ pub struct GroupStatus {
     pub broken: Vec<String>,
 }
 
-impl Books {
-    pub fn groups(&self) -> Vec<GroupStatus> {
-        let fleet = &self.fleet;
-        let status = |tie: &Tie| {
-            let group = fleet.specs.groups.get(tie.group.as_ref()?)?;
-            let listed = group.members.iter().map(|member| member.id());
-            let joined = tie
-                .services()
-                .map(|it| fleet.spec(it))
-                .filter(|it| it.groups.contains(&group.name));
-            let members: BTreeSet<_> =
-                listed.chain(joined.map(|it| SpecId::Service(it.name.clone()))).collect();
-            let name = |id: SpecId| {
-                if let SpecId::Service(name) = id { name.to_string() } else { id.to_string() }
-            };
-            let services: Assignments = tie.services().map(|it| self.assignment(it)).collect();
-            Some(GroupStatus {
-                name: group.name.clone(),
-                rule: group.rule,
-                level: group.level.clone(),
-                weight: group.weight,
-                members: members.into_iter().map(name).collect(),
-                hosts: services.values().flatten().cloned().collect(),
-                services,
-                broken: self.breaches_of(tie).take(100).collect(),
-            })
+pub fn status(books: &Books) -> Vec<GroupStatus> {
+    let fleet = &books.fleet;
+    let status = |tie: &Tie| {
+        let group = fleet.specs.groups.get(tie.group.as_ref()?)?;
+        let listed = group.members.iter().map(|member| member.id());
+        let joined =
+            tie.services().map(|it| fleet.spec(it)).filter(|it| it.groups.contains(&group.name));
+        let members: BTreeSet<_> =
+            listed.chain(joined.map(|it| SpecId::Service(it.name.clone()))).collect();
+        let name = |id: SpecId| {
+            if let SpecId::Service(name) = id { name.to_string() } else { id.to_string() }
         };
-        fleet.ties.iter().filter_map(status).collect()
-    }
-
-    /// One line for each soft rule that is broken.
-    pub fn broken_soft_rules(&self) -> impl Iterator<Item = String> {
-        let soft = self.fleet.ties.iter().filter(|tie| !tie.is_hard());
-        soft.filter_map(|tie| Some(format!("{}: {}", tie.title, self.breaches_of(tie).next()?)))
-    }
-
-    fn breaches_of(&self, tie: &Tie) -> impl Iterator<Item = String> {
-        let bound = tie.services().filter(|service| Some(*service) != tie.leader());
-        bound.flat_map(|service| self.instances(service)).filter_map(|(slot, host)| {
-            let fact =
-                self.room(slot.service).without(Lifted::Instance(slot.number)).breach(tie, host)?;
-            Some(format!(
-                "{} is on {}, and {fact}",
-                self.fleet.profiles[slot.service].name,
-                self.fleet.host_name(host)
-            ))
+        let services: Assignments =
+            tie.services().map(|it| placement::assignment(books, it)).collect();
+        Some(GroupStatus {
+            name: group.name.clone(),
+            rule: group.rule,
+            level: group.level.clone(),
+            weight: group.weight,
+            members: members.into_iter().map(name).collect(),
+            hosts: services.values().flatten().cloned().collect(),
+            services,
+            broken: breaches_of(books, tie).take(100).collect(),
         })
-    }
+    };
+    fleet.ties.iter().filter_map(status).collect()
+}
+
+/// One line for each soft rule that is broken.
+pub fn broken_soft_rules(books: &Books) -> impl Iterator<Item = String> {
+    let soft = books.fleet.ties.iter().filter(|tie| !tie.is_hard());
+    soft.filter_map(|tie| Some(format!("{}: {}", tie.title, breaches_of(books, tie).next()?)))
+}
+
+fn breaches_of(books: &Books, tie: &Tie) -> impl Iterator<Item = String> {
+    let bound = tie.services().filter(|service| Some(*service) != tie.leader());
+    bound.flat_map(|service| books.instances(service)).filter_map(|(slot, host)| {
+        let fact =
+            books.room(slot.service).without(Lifted::Instance(slot.number)).breach(tie, host)?;
+        Some(format!(
+            "{} is on {}, and {fact}",
+            books.fleet.profiles[slot.service].name,
+            books.fleet.host_name(host)
+        ))
+    })
 }

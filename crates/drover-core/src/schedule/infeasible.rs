@@ -11,6 +11,7 @@ use drover_place::{Conflict, Demand, Member, RuleKind, Verdict};
 use super::allocations::{Books, Moves};
 use super::feasibility::{Lifted, Refusal};
 use super::problem::Question;
+use super::recovery;
 
 pub fn out_of_time() -> Error {
     let reason = "the time ran out with neither a placement nor a proof that there is none";
@@ -53,186 +54,177 @@ impl Refusal {
     }
 }
 
-impl Books {
-    /// `partial` is what fits without moving anything.
-    pub(super) fn refusal(&self, question: &Question, verdict: &Verdict, partial: &Moves) -> Error {
-        let Verdict::Impossible(conflict) = verdict else { return out_of_time() };
-        let impasse = self.impasse(question, conflict);
-        let blamed: BTreeSet<_> =
-            conflict.demands.iter().map(|it| question.demands[*it].0).collect();
-        let left_out = partial.iter().filter(|(_, host)| host.is_none()).map(|(slot, _)| slot);
-        let mut books = self.clone();
-        books.force(partial);
-        let first = left_out.min_by_key(|slot| !blamed.contains(&slot.service)).map(|slot| {
-            let room = books.room(slot.service);
-            let why = if room.vacancies().next().is_none() {
-                room.explain()
-            } else {
-                books.why_left_out(*slot)
-            };
-            format!("{} cannot be placed: {why}\n", self.fleet.profiles[slot.service].name)
-        });
-        let error = ErrorKind::Refused
-            .because(format!("{}it is impossible: {}", first.unwrap_or_default(), impasse.reason))
-            .help(format!("nothing was changed; {}", impasse.remedies.join("; or ")));
-        Error { placement: Some(impasse.into()), ..error }
-    }
-
-    fn impasse(&self, question: &Question, conflict: &Conflict) -> Impasse {
-        let fleet = &self.fleet;
-        let services =
-            conflict.demands.iter().map(|it| &fleet.profiles[question.demands[*it].0].name);
-        let ties = conflict.rules.iter().map(|it| &fleet.ties[question.ties[*it]]);
-        let mut reason = format!("the hosts cannot take {}", listed(services.clone()));
-        if !conflict.rules.is_empty() {
-            reason += &format!(
-                " under {}",
-                listed(ties.clone().map(|tie| if tie.group.is_some() {
-                    tie.title.clone()
-                } else {
-                    format!("\"{}\"", tie.title)
-                }))
-            );
-        }
-        let alone =
-            question.problem.hosts.iter().all(|host| host.free == host.total && host.tenants == 0);
-        reason += match (conflict.minimal, conflict.demands.len() + conflict.rules.len()) {
-            (_, 1) if alone => ", even with nothing else on them",
-            (_, 1) => ", beside what cannot move",
-            (true, _) => "; without any one of these, the rest would fit",
-            (false, _) => "; fewer of these may already be in conflict",
+/// `partial` is what fits without moving anything.
+pub(super) fn refusal(
+    base: &Books,
+    question: &Question,
+    verdict: &Verdict,
+    partial: &Moves,
+) -> Error {
+    let Verdict::Impossible(conflict) = verdict else { return out_of_time() };
+    let impasse = impasse(base, question, conflict);
+    let blamed: BTreeSet<_> = conflict.demands.iter().map(|it| question.demands[*it].0).collect();
+    let left_out = partial.iter().filter(|(_, host)| host.is_none()).map(|(slot, _)| slot);
+    let mut books = base.clone();
+    books.force(partial);
+    let first = left_out.min_by_key(|slot| !blamed.contains(&slot.service)).map(|slot| {
+        let room = books.room(slot.service);
+        let why = if room.vacancies().next().is_none() {
+            room.explain()
+        } else {
+            recovery::why_left_out(&books, *slot)
         };
-        let groups = ties.clone().filter_map(|tie| tie.group.clone().map(SpecId::Group));
-        let ids = groups.clone().chain(services.clone().cloned().map(SpecId::Service));
+        format!("{} cannot be placed: {why}\n", base.fleet.profiles[slot.service].name)
+    });
+    let error = ErrorKind::Refused
+        .because(format!("{}it is impossible: {}", first.unwrap_or_default(), impasse.reason))
+        .help(format!("nothing was changed; {}", impasse.remedies.join("; or ")));
+    Error { placement: Some(impasse.into()), ..error }
+}
 
-        let mut remedies = self.shortfalls(question, conflict);
-        remedies.extend(self.immovable(question, conflict));
-        remedies.extend(
-            groups
-                .clone()
-                .next()
-                .map(|_| format!("give a `weight` to {}, which makes it soft", one_of(groups))),
+fn impasse(books: &Books, question: &Question, conflict: &Conflict) -> Impasse {
+    let fleet = &books.fleet;
+    let services = conflict.demands.iter().map(|it| &fleet.profiles[question.demands[*it].0].name);
+    let ties = conflict.rules.iter().map(|it| &fleet.ties[question.ties[*it]]);
+    let mut reason = format!("the hosts cannot take {}", listed(services.clone()));
+    if !conflict.rules.is_empty() {
+        reason += &format!(
+            " under {}",
+            listed(ties.clone().map(|tie| if tie.group.is_some() {
+                tie.title.clone()
+            } else {
+                format!("\"{}\"", tie.title)
+            }))
         );
-        let one_way = ties.filter(|tie| tie.group.is_none());
-        remedies.extend(
-            one_way
-                .map(|tie| format!("turn \"{}\" into `prefers` or `dislikes`", tie.title))
-                .take(3),
-        );
-        remedies.push(format!("leave out or shrink {}", one_of(services)));
-        Impasse { proved: true, conflict: ids.map(|id| id.to_string()).collect(), reason, remedies }
     }
+    let alone =
+        question.problem.hosts.iter().all(|host| host.free == host.total && host.tenants == 0);
+    reason += match (conflict.minimal, conflict.demands.len() + conflict.rules.len()) {
+        (_, 1) if alone => ", even with nothing else on them",
+        (_, 1) => ", beside what cannot move",
+        (true, _) => "; without any one of these, the rest would fit",
+        (false, _) => "; fewer of these may already be in conflict",
+    };
+    let groups = ties.clone().filter_map(|tie| tie.group.clone().map(SpecId::Group));
+    let ids = groups.clone().chain(services.clone().cloned().map(SpecId::Service));
 
-    /// What the search had to leave where it is, on the hosts that the conflict is about.
-    fn immovable(&self, question: &Question, conflict: &Conflict) -> Option<String> {
-        let (fleet, problem) = (&self.fleet, &question.problem);
-        let pools: BTreeSet<_> =
-            conflict.demands.iter().map(|it| problem.demands[*it].pool).collect();
-        let hosts: BTreeSet<_> = pools.iter().flat_map(|it| &problem.pools[*it].hosts).collect();
-        let asked: BTreeSet<_> =
-            question.demands.iter().filter(|(_, it)| !it.is_empty()).map(|it| it.0).collect();
-        let tenants =
-            hosts.into_iter().flat_map(|host| self.tenants(*host)).map(|slot| slot.service);
-        let fixed: BTreeSet<_> = tenants.filter(|service| !asked.contains(service)).collect();
-        let named = fixed.into_iter().filter_map(|service| {
-            let profile = &fleet.profiles[service];
-            let why = match profile.followers.iter().find(|it| asked.contains(it)) {
-                _ if self.standing(service).frozen => "frozen".to_owned(),
-                _ if profile.is_machine => "a machine".to_owned(),
-                Some(follower) => {
-                    format!("never moved for the sake of {}", fleet.profiles[*follower].name)
-                }
-                None => return None,
-            };
-            Some(format!("{} ({why})", profile.name))
-        });
-        Some(listed(named))
-            .filter(|names| !names.is_empty())
-            .map(|names| format!("move what must stay for now: {names}"))
-    }
+    let mut remedies = shortfalls(books, question, conflict);
+    remedies.extend(immovable(books, question, conflict));
+    remedies.extend(
+        groups
+            .clone()
+            .next()
+            .map(|_| format!("give a `weight` to {}, which makes it soft", one_of(groups))),
+    );
+    let one_way = ties.filter(|tie| tie.group.is_none());
+    remedies.extend(
+        one_way.map(|tie| format!("turn \"{}\" into `prefers` or `dislikes`", tie.title)).take(3),
+    );
+    remedies.push(format!("leave out or shrink {}", one_of(services)));
+    Impasse { proved: true, conflict: ids.map(|id| id.to_string()).collect(), reason, remedies }
+}
 
-    /// What the hosts lack by a plain count, and by how much.
-    fn shortfalls(&self, question: &Question, conflict: &Conflict) -> Vec<String> {
-        let (fleet, problem, mut found) = (&self.fleet, &question.problem, Vec::new());
-        let demands =
-            || conflict.demands.iter().map(|it| &problem.demands[*it]).filter(|it| it.count > 0);
-        let pools: BTreeSet<_> = demands().map(|demand| demand.pool).collect();
-        let hosts: BTreeSet<u32> =
-            pools.iter().flat_map(|it| &problem.pools[*it].hosts).copied().collect();
-        let rules = || conflict.rules.iter().map(|it| &problem.rules[*it]);
-        let on_one_host = demands().map(|it| it.count).sum::<usize>() == 1
-            || (conflict.rules.len() == 1
-                && rules().all(|it| it.kind == RuleKind::Together && it.level == 0));
-        for (at, capacity) in question.capacities.iter().enumerate().filter(|_| !hosts.is_empty()) {
-            let needed: u128 =
-                demands().map(|it| u128::from(it.needs[at]) * it.count as u128).sum();
-            let free = hosts
-                .iter()
-                .map(|host| (u128::from(problem.hosts[*host as usize].free[at]), *host));
-            let (free, place) = match free
-                .clone()
-                .max_by_key(|(free, host)| (*free, u32::MAX - host))
-            {
-                Some((most, host)) if on_one_host => (most, fleet.host_name(host).to_string()),
-                _ => (free.map(|(free, _)| free).sum(), "the hosts that they may use".to_owned()),
-            };
-            let name = &fleet.capacities[*capacity];
-            let known =
-                fleet.specs.hosts.values().flat_map(|it| it.capacity.keys()).map(String::as_str);
-            let is_unknown = problem.hosts.iter().all(|host| host.total[at] == 0);
-            let meant = is_unknown.then(|| suggest(name, known.chain(["cpu", "memory"]))).flatten();
-            found.extend(
-                match (u64::try_from(needed.saturating_sub(free)), meant.filter(|it| it != name)) {
-                    (Ok(0), _) => None,
-                    (_, Some(meant)) => Some(format!(
-                        "write `{meant}` if that is meant, as no host has any `{name}`"
-                    )),
-                    (Ok(short), None) => Some(format!("add {} {name} to {place}", Amount(short))),
-                    (Err(_), None) => Some(format!("add over 16PiB {name} to {place}")),
-                },
-            );
-        }
-        for rule in rules().filter(|rule| rule.kind == RuleKind::Apart) {
-            let size = |it: &usize| {
-                conflict
-                    .demands
-                    .contains(it)
-                    .then(|| &problem.demands[*it])
-                    .map_or(0, |it| it.count + it.fixed.len())
-            };
-            let claims = rule.members.iter().map(|member| match member {
-                Member::Each(demand) => size(demand),
-                Member::All(all) => all.iter().map(size).sum::<usize>().min(1),
-            });
-            let (needed, level) = (claims.sum::<usize>(), &fleet.levels[rule.level]);
-            let fixed = conflict.demands.iter().flat_map(|it| &problem.demands[*it].fixed);
-            let have = hosts
-                .iter()
-                .chain(fixed)
-                .map(|it| level.domains[*it as usize])
-                .collect::<BTreeSet<_>>()
-                .len();
-            found.extend(
-                (needed > have).then(|| {
-                    format!("provide {needed} {}s, where they may use {have}", level.name)
-                }),
-            );
-        }
-        if let [only] = conflict.demands[..] {
-            let (Demand { count, per_host, .. }, service) =
-                (&problem.demands[only], question.demands[only].0);
-            let room = self.room(service).without(Lifted::Service);
-            if hosts.is_empty() {
-                found.push(format!("open a host to it ({})", room.explain()));
-            } else if count.div_ceil(*per_host) > hosts.len() {
-                let (needed, have) = (count.div_ceil(*per_host), hosts.len());
-                found.push(format!(
-                    "provide {needed} hosts, where it may use {have}, or raise `per_host`"
-                ));
+/// What the search had to leave where it is, on the hosts that the conflict is about.
+fn immovable(books: &Books, question: &Question, conflict: &Conflict) -> Option<String> {
+    let (fleet, problem) = (&books.fleet, &question.problem);
+    let pools: BTreeSet<_> = conflict.demands.iter().map(|it| problem.demands[*it].pool).collect();
+    let hosts: BTreeSet<_> = pools.iter().flat_map(|it| &problem.pools[*it].hosts).collect();
+    let asked: BTreeSet<_> =
+        question.demands.iter().filter(|(_, it)| !it.is_empty()).map(|it| it.0).collect();
+    let tenants = hosts.into_iter().flat_map(|host| books.tenants(*host)).map(|slot| slot.service);
+    let fixed: BTreeSet<_> = tenants.filter(|service| !asked.contains(service)).collect();
+    let named = fixed.into_iter().filter_map(|service| {
+        let profile = &fleet.profiles[service];
+        let why = match profile.followers.iter().find(|it| asked.contains(it)) {
+            _ if books.standing(service).frozen => "frozen".to_owned(),
+            _ if profile.is_machine => "a machine".to_owned(),
+            Some(follower) => {
+                format!("never moved for the sake of {}", fleet.profiles[*follower].name)
             }
-        }
-        found
+            None => return None,
+        };
+        Some(format!("{} ({why})", profile.name))
+    });
+    Some(listed(named))
+        .filter(|names| !names.is_empty())
+        .map(|names| format!("move what must stay for now: {names}"))
+}
+
+/// What the hosts lack by a plain count, and by how much.
+fn shortfalls(books: &Books, question: &Question, conflict: &Conflict) -> Vec<String> {
+    let (fleet, problem, mut found) = (&books.fleet, &question.problem, Vec::new());
+    let demands =
+        || conflict.demands.iter().map(|it| &problem.demands[*it]).filter(|it| it.count > 0);
+    let pools: BTreeSet<_> = demands().map(|demand| demand.pool).collect();
+    let hosts: BTreeSet<u32> =
+        pools.iter().flat_map(|it| &problem.pools[*it].hosts).copied().collect();
+    let rules = || conflict.rules.iter().map(|it| &problem.rules[*it]);
+    let on_one_host = demands().map(|it| it.count).sum::<usize>() == 1
+        || (conflict.rules.len() == 1
+            && rules().all(|it| it.kind == RuleKind::Together && it.level == 0));
+    for (at, capacity) in question.capacities.iter().enumerate().filter(|_| !hosts.is_empty()) {
+        let needed: u128 = demands().map(|it| u128::from(it.needs[at]) * it.count as u128).sum();
+        let free =
+            hosts.iter().map(|host| (u128::from(problem.hosts[*host as usize].free[at]), *host));
+        let (free, place) = match free.clone().max_by_key(|(free, host)| (*free, u32::MAX - host)) {
+            Some((most, host)) if on_one_host => (most, fleet.host_name(host).to_string()),
+            _ => (free.map(|(free, _)| free).sum(), "the hosts that they may use".to_owned()),
+        };
+        let name = &fleet.capacities[*capacity];
+        let known =
+            fleet.specs.hosts.values().flat_map(|it| it.capacity.keys()).map(String::as_str);
+        let is_unknown = problem.hosts.iter().all(|host| host.total[at] == 0);
+        let meant = is_unknown.then(|| suggest(name, known.chain(["cpu", "memory"]))).flatten();
+        found.extend(
+            match (u64::try_from(needed.saturating_sub(free)), meant.filter(|it| it != name)) {
+                (Ok(0), _) => None,
+                (_, Some(meant)) => {
+                    Some(format!("write `{meant}` if that is meant, as no host has any `{name}`"))
+                }
+                (Ok(short), None) => Some(format!("add {} {name} to {place}", Amount(short))),
+                (Err(_), None) => Some(format!("add over 16PiB {name} to {place}")),
+            },
+        );
     }
+    for rule in rules().filter(|rule| rule.kind == RuleKind::Apart) {
+        let size = |it: &usize| {
+            conflict
+                .demands
+                .contains(it)
+                .then(|| &problem.demands[*it])
+                .map_or(0, |it| it.count + it.fixed.len())
+        };
+        let claims = rule.members.iter().map(|member| match member {
+            Member::Each(demand) => size(demand),
+            Member::All(all) => all.iter().map(size).sum::<usize>().min(1),
+        });
+        let (needed, level) = (claims.sum::<usize>(), &fleet.levels[rule.level]);
+        let fixed = conflict.demands.iter().flat_map(|it| &problem.demands[*it].fixed);
+        let have = hosts
+            .iter()
+            .chain(fixed)
+            .map(|it| level.domains[*it as usize])
+            .collect::<BTreeSet<_>>()
+            .len();
+        found.extend(
+            (needed > have)
+                .then(|| format!("provide {needed} {}s, where they may use {have}", level.name)),
+        );
+    }
+    if let [only] = conflict.demands[..] {
+        let (Demand { count, per_host, .. }, service) =
+            (&problem.demands[only], question.demands[only].0);
+        let room = books.room(service).without(Lifted::Service);
+        if hosts.is_empty() {
+            found.push(format!("open a host to it ({})", room.explain()));
+        } else if count.div_ceil(*per_host) > hosts.len() {
+            let (needed, have) = (count.div_ceil(*per_host), hosts.len());
+            found.push(format!(
+                "provide {needed} hosts, where it may use {have}, or raise `per_host`"
+            ));
+        }
+    }
+    found
 }
 
 fn one_of<T: std::fmt::Display>(items: impl Iterator<Item = T> + Clone) -> String {

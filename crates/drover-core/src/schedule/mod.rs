@@ -5,20 +5,20 @@
 //! solver. Apply, failover and the questions about files all search on a copy of the books, so
 //! none of them holds up the controller.
 
-mod allocations;
-mod constraints;
-mod feasibility;
-mod groups;
-mod infeasible;
-mod pages;
-mod placement;
-mod problem;
-mod rebalance;
-mod recovery;
-mod rules;
-mod search;
-mod spec_index;
-mod survival;
+pub mod allocations;
+pub mod constraints;
+pub mod feasibility;
+pub mod groups;
+pub mod infeasible;
+pub mod pages;
+pub mod placement;
+pub mod problem;
+pub mod rebalance;
+pub mod recovery;
+pub mod rules;
+pub mod search;
+pub mod spec_index;
+pub mod survival;
 
 pub use allocations::Books;
 pub(crate) use allocations::{Bookings, Wants};

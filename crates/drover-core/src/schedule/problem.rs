@@ -21,60 +21,54 @@ pub struct Question {
     pub capacities: Vec<usize>,
 }
 
-impl Books {
-    pub(super) fn pose(&self, wants: &Wants) -> Question {
-        let fleet = &self.fleet;
-        let mut demands = BTreeMap::<usize, Vec<_>>::new();
-        for (slot, stay) in wants {
-            let stay = stay.filter(|host| fleet.allows(slot.service, *host));
-            let sharing = fleet.profiles[slot.service].per_host > 1;
-            // A pool cannot tell those who are on a closed host from those who would join them.
-            if !(sharing && stay.is_some_and(|host| !self.room(slot.service).is_open(host)))
-                && self.pin(*slot).is_none()
-            {
-                demands.entry(slot.service).or_default().push((slot.number, stay));
-            }
+pub(super) fn build(books: &Books, wants: &Wants) -> Question {
+    let fleet = &books.fleet;
+    let mut demands = BTreeMap::<usize, Vec<_>>::new();
+    for (slot, stay) in wants {
+        let stay = stay.filter(|host| fleet.allows(slot.service, *host));
+        let sharing = fleet.profiles[slot.service].per_host > 1;
+        // A pool cannot tell those who are on a closed host from those who would join them.
+        if !(sharing && stay.is_some_and(|host| !books.room(slot.service).is_open(host)))
+            && books.pin(*slot).is_none()
+        {
+            demands.entry(slot.service).or_default().push((slot.number, stay));
         }
-        let profiles = || demands.keys().map(|service| &fleet.profiles[*service]);
-        let ties: BTreeSet<_> =
-            profiles().flat_map(|it| &it.ties).chain(&fleet.exclusive).collect();
-        let ties: Vec<_> =
-            ties.into_iter().copied().filter(|it| self.is_in_force(&fleet.ties[*it])).collect();
-        let mut capacities: BTreeSet<_> =
-            profiles().flat_map(|it| &it.needs).map(|it| it.0).collect();
-        let weights = &fleet.specs.cluster.placement.weights;
-        if demands.keys().any(|service| self.policy_of(*service) == Policy::LeastLoaded) {
-            let loads =
-                |name: &String| weights.contains_key(name) || name == "cpu" || name == "memory";
-            capacities
-                .extend((0..fleet.capacities.len()).filter(|it| loads(&fleet.capacities[*it])));
-        }
-        let capacities: Vec<_> = capacities.into_iter().collect();
-        for service in ties.iter().flat_map(|tie| fleet.ties[*tie].services()) {
-            demands.entry(service).or_default();
-        }
-        let demands: Vec<_> = demands.into_iter().collect();
-
-        let weight =
-            |it: &usize| weights.get(&fleet.capacities[*it]).map_or(1.0, |it| it.0 as f64 / 1000.0);
-        let mut spread_over: Vec<_> = (1..fleet.levels.len()).collect();
-        spread_over.sort_by_key(|level| fleet.levels[*level].names.len());
-        let problem = Problem {
-            weights: capacities.iter().map(weight).collect(),
-            levels: fleet.levels.iter().map(|level| level.domains.clone()).collect(),
-            spread_over,
-            ..Problem::default()
-        };
-        let mut question = Question { problem, demands, ties, capacities };
-        question.add_hosts(self);
-        question.add_demands(self);
-        question.add_rules(self);
-        question
     }
-
-    fn policy_of(&self, service: usize) -> Policy {
-        self.fleet.policy(service).or(self.policy).unwrap_or(Policy::Pack)
+    let profiles = || demands.keys().map(|service| &fleet.profiles[*service]);
+    let ties: BTreeSet<_> = profiles().flat_map(|it| &it.ties).chain(&fleet.exclusive).collect();
+    let ties: Vec<_> =
+        ties.into_iter().copied().filter(|it| books.is_in_force(&fleet.ties[*it])).collect();
+    let mut capacities: BTreeSet<_> = profiles().flat_map(|it| &it.needs).map(|it| it.0).collect();
+    let weights = &fleet.specs.cluster.placement.weights;
+    if demands.keys().any(|service| policy_of(books, *service) == Policy::LeastLoaded) {
+        let loads = |name: &String| weights.contains_key(name) || name == "cpu" || name == "memory";
+        capacities.extend((0..fleet.capacities.len()).filter(|it| loads(&fleet.capacities[*it])));
     }
+    let capacities: Vec<_> = capacities.into_iter().collect();
+    for service in ties.iter().flat_map(|tie| fleet.ties[*tie].services()) {
+        demands.entry(service).or_default();
+    }
+    let demands: Vec<_> = demands.into_iter().collect();
+
+    let weight =
+        |it: &usize| weights.get(&fleet.capacities[*it]).map_or(1.0, |it| it.0 as f64 / 1000.0);
+    let mut spread_over: Vec<_> = (1..fleet.levels.len()).collect();
+    spread_over.sort_by_key(|level| fleet.levels[*level].names.len());
+    let problem = Problem {
+        weights: capacities.iter().map(weight).collect(),
+        levels: fleet.levels.iter().map(|level| level.domains.clone()).collect(),
+        spread_over,
+        ..Problem::default()
+    };
+    let mut question = Question { problem, demands, ties, capacities };
+    question.add_hosts(books);
+    question.add_demands(books);
+    question.add_rules(books);
+    question
+}
+
+fn policy_of(books: &Books, service: usize) -> Policy {
+    books.fleet.policy(service).or(books.policy).unwrap_or(Policy::Pack)
 }
 
 impl Question {
@@ -106,7 +100,7 @@ impl Question {
         let (fleet, pools, mut shared) = (&books.fleet, &mut self.problem.pools, BTreeMap::new());
         for (service, wanted) in &self.demands {
             let (profile, room, policy) =
-                (&fleet.profiles[*service], books.room(*service), books.policy_of(*service));
+                (&fleet.profiles[*service], books.room(*service), policy_of(books, *service));
             let present: Vec<u32> = wanted.iter().filter_map(|(_, stay)| *stay).collect();
             let usable = |host: &u32| !profile.is_span && room.is_open(*host);
             let kept: BTreeSet<u32> =

@@ -9,6 +9,8 @@ use drover_model::{Error, Policy, listed};
 use drover_place::{Limit, RuleKind};
 
 use super::allocations::{Books, Moves, Wants};
+use super::problem;
+use super::search;
 use super::search::solver_fault;
 use super::spec_index::Slot;
 
@@ -21,220 +23,219 @@ pub enum Evict {
     WhereAllowed,
 }
 
-impl Books {
-    /// Keeps room for the instances of a higher priority whose lost hosts are yet to be fenced.
-    pub(super) fn recover(&mut self, wants: &Wants, limit: Limit<'_>) -> Result<Moves, Error> {
-        let profiles = &self.fleet.profiles;
-        let highest = wants.keys().map(|slot| profiles[slot.service].priority).max();
-        let gone = self.closed.keys().filter(|host| self.is_gone(**host));
-        let waiting = gone.flat_map(|host| self.tenants(*host)).filter(|slot| {
-            let profile = &profiles[slot.service];
-            Some(profile.priority) > highest
-                && self.is_movable(slot.service)
-                && !self.standing(slot.service).stopped
-                && profile.family.is_none()
-                && profile.followers.is_empty()
-        });
-        let waiting: Wants = waiting.map(|slot| (*slot, None)).collect();
-        let mut stand_ins = Moves::new();
-        if !waiting.is_empty() {
-            let kept = self.place_what_fits(&waiting, Evict::WhereAllowed, limit)?.into_iter();
-            let kept = kept.filter(|(slot, _)| waiting.contains_key(slot));
-            stand_ins.extend(
-                kept.map(|(slot, host)| (Slot { number: u32::MAX - slot.number, ..slot }, host)),
-            );
-        }
-        // Their own bookings stay as they are, in case their hosts return.
-        let undo = self.force(&stand_ins);
-        let pinned = stand_ins.keys().chain(waiting.keys()).copied().collect();
-        let moves = self.in_rounds(wants, pinned, Evict::WhereAllowed, limit)?;
-        self.force(&undo);
-
-        let places_one =
-            wants.iter().any(|(slot, stay)| stay.is_none() && moves.contains_key(slot));
-        let concerned: BTreeSet<_> =
-            moves.keys().flat_map(|it| self.with_followers(it.service)).collect();
-        let astray = |books: &Self| books.astray(concerned.iter().copied()).count();
-        let (before, undo) = (astray(self), self.force(&moves));
-        let mends = astray(self) < before || undo == moves;
-        self.force(&undo);
-        Ok(if places_one || mends { moves } else { Moves::new() })
+/// Keeps room for the instances of a higher priority whose lost hosts are yet to be fenced.
+pub(super) fn recover(base: &mut Books, wants: &Wants, limit: Limit<'_>) -> Result<Moves, Error> {
+    let profiles = &base.fleet.profiles;
+    let highest = wants.keys().map(|slot| profiles[slot.service].priority).max();
+    let gone = base.closed.keys().filter(|host| base.is_gone(**host));
+    let waiting = gone.flat_map(|host| base.tenants(*host)).filter(|slot| {
+        let profile = &profiles[slot.service];
+        Some(profile.priority) > highest
+            && base.is_movable(slot.service)
+            && !base.standing(slot.service).stopped
+            && profile.family.is_none()
+            && profile.followers.is_empty()
+    });
+    let waiting: Wants = waiting.map(|slot| (*slot, None)).collect();
+    let mut stand_ins = Moves::new();
+    if !waiting.is_empty() {
+        let kept = place_what_fits(base, &waiting, Evict::WhereAllowed, limit)?.into_iter();
+        let kept = kept.filter(|(slot, _)| waiting.contains_key(slot));
+        stand_ins.extend(
+            kept.map(|(slot, host)| (Slot { number: u32::MAX - slot.number, ..slot }, host)),
+        );
     }
+    // Their own bookings stay as they are, in case their hosts return.
+    let undo = base.force(&stand_ins);
+    let pinned = stand_ins.keys().chain(waiting.keys()).copied().collect();
+    let moves = in_rounds(base, wants, pinned, Evict::WhereAllowed, limit)?;
+    base.force(&undo);
 
-    fn with_followers(&self, service: usize) -> impl Iterator<Item = usize> {
-        self.fleet.profiles[service].followers.iter().copied().chain([service])
-    }
+    let places_one = wants.iter().any(|(slot, stay)| stay.is_none() && moves.contains_key(slot));
+    let concerned: BTreeSet<_> =
+        moves.keys().flat_map(|it| with_followers(base, it.service)).collect();
+    let astray = |books: &Books| astray(books, concerned.iter().copied()).count();
+    let (before, undo) = (astray(base), base.force(&moves));
+    let mends = astray(base) < before || undo == moves;
+    base.force(&undo);
+    Ok(if places_one || mends { moves } else { Moves::new() })
+}
 
-    /// The instances of these services that are booked where the specs no longer allow.
-    pub(super) fn astray(
-        &self,
-        services: impl Iterator<Item = usize>,
-    ) -> impl Iterator<Item = (Slot, u32)> {
-        services
-            .flat_map(|service| self.instances(service))
-            .filter(|(slot, host)| !self.is_in_place(*slot, *host))
-    }
+fn with_followers(books: &Books, service: usize) -> impl Iterator<Item = usize> {
+    books.fleet.profiles[service].followers.iter().copied().chain([service])
+}
 
-    /// Moves for as many of `wants` as fit. The others keep what bookings they have.
-    pub(super) fn place_what_fits(
-        &mut self,
-        wants: &Wants,
-        evict: Evict,
-        limit: Limit<'_>,
-    ) -> Result<Moves, Error> {
-        self.in_rounds(wants, BTreeSet::new(), evict, limit)
-    }
+/// The instances of these services that are booked where the specs no longer allow.
+pub(super) fn astray(
+    books: &Books,
+    services: impl Iterator<Item = usize>,
+) -> impl Iterator<Item = (Slot, u32)> {
+    services
+        .flat_map(|service| books.instances(service))
+        .filter(|(slot, host)| !books.is_in_place(*slot, *host))
+}
 
-    /// Each round places those that were waiting for the last, or that it left behind.
-    fn in_rounds(
-        &mut self,
-        wants: &Wants,
-        mut pinned: BTreeSet<Slot>,
-        evict: Evict,
-        limit: Limit<'_>,
-    ) -> Result<Moves, Error> {
-        let (mut all, mut undo, mut open) = (Moves::new(), Vec::new(), wants.clone());
-        for _ in 0..ROUNDS {
-            // A service with a stated order of hosts chooses before those that follow it.
-            let leaders = open.keys().map(|slot| slot.service).filter(|it| self.has_own_order(*it));
-            let later: BTreeSet<_> =
-                leaders.flat_map(|it| &self.fleet.profiles[it].followers).collect();
-            // And a family does not wait for those of its members that have never had room.
-            let family = |slot: &Slot| self.fleet.profiles[slot.service].family;
-            let moving: BTreeSet<_> =
-                open.keys().filter(|it| self.host_of(**it).is_some()).filter_map(family).collect();
-            let waits = |slot: &Slot| {
-                later.contains(&slot.service)
-                    || (family(slot).is_some_and(|it| moving.contains(&it))
-                        && self.host_of(*slot).is_none())
-            };
-            let first: Wants = open.clone().into_iter().filter(|(slot, _)| !waits(slot)).collect();
-            let first = if first.is_empty() { open.clone() } else { first };
+/// Moves for as many of `wants` as fit. The others keep what bookings they have.
+pub(super) fn place_what_fits(
+    books: &mut Books,
+    wants: &Wants,
+    evict: Evict,
+    limit: Limit<'_>,
+) -> Result<Moves, Error> {
+    in_rounds(books, wants, BTreeSet::new(), evict, limit)
+}
 
-            let moves = self.one_round(&first, &pinned, evict, limit)?;
-            let before = self.force(&moves);
-            if all
-                .iter()
-                .any(|(slot, host)| host.is_some_and(|host| !self.is_in_place(*slot, host)))
-            {
-                self.force(&before);
-                break;
-            }
-            let moved = moves.iter().zip(before.values()).filter(|((_, to), from)| to != from);
-            let followers: BTreeSet<_> = moved
-                .flat_map(|((it, _), _)| &self.fleet.profiles[it.service].followers)
-                .copied()
-                .collect();
-            let left_behind =
-                self.astray(followers.iter().copied().filter(|it| self.is_movable(*it)));
-            let left_behind: Wants = left_behind
-                .map(|(it, host)| (it, Some(host).filter(|it| !self.is_gone(*it))))
-                .collect();
-            let is_over = moves.is_empty() && first.len() == open.len();
-            pinned.extend(if moves.is_empty() { first.keys() } else { moves.keys() });
-            open = left_behind
-                .into_iter()
-                .chain(open)
-                .filter(|(slot, _)| !pinned.contains(slot))
-                .collect();
-            all.extend(moves);
-            undo.push(before);
-            if is_over || open.is_empty() {
-                break;
-            }
-        }
-        undo.iter().rev().for_each(|before| _ = self.force(before));
-        Ok(all)
-    }
-
-    fn has_own_order(&self, service: usize) -> bool {
-        !self.fleet.profiles[service].followers.is_empty()
-            && self.fleet.policy(service) == Some(Policy::Order)
-    }
-
-    fn one_round(
-        &mut self,
-        wants: &Wants,
-        pinned: &BTreeSet<Slot>,
-        evict: Evict,
-        limit: Limit<'_>,
-    ) -> Result<Moves, Error> {
-        let (mut wants, mut pinned) = (wants.clone(), pinned.clone());
-        loop {
-            let attempt = |mut asked: Wants| {
-                asked.retain(|slot, _| !pinned.contains(slot));
-                let question = self.pose(&asked);
-                let answer =
-                    drover_place::solve_partly(&question.problem, limit).map_err(solver_fault)?;
-                Ok::<_, Error>(question.read(&answer))
-            };
-            // Any other service goes where those that follow it can, if there is such a host.
-            let near = self.with_families(&wants);
-            let leaders =
-                near.keys().map(|slot| slot.service).filter(|it| !self.has_own_order(*it));
-            let followers: BTreeSet<_> =
-                leaders.flat_map(|it| &self.fleet.profiles[it].followers).copied().collect();
-            let near = self.with_families(&self.widened(&near, followers.into_iter()));
-
-            let placed = |moves: &Moves| {
-                wants.keys().filter(|it| moves.get(it).is_some_and(Option::is_some)).count()
-            };
-            let mut moves = attempt(near.clone())?;
-            if evict == Evict::WhereAllowed
-                && placed(&moves) < wants.len()
-                && let wider = self.with_evictable(&near)
-                && wider.len() > near.len()
-                && let evicting = attempt(wider)?
-                && placed(&evicting) > placed(&moves)
-            {
-                moves = evicting;
-            }
-            let left_out = self.take_left_out(&mut moves, &wants, &near);
-            left_out.iter().for_each(|slot| _ = wants.remove(slot));
-            match self.checked(moves, &wants) {
-                // The answer counted on room that one of those which were left out still holds.
-                Err(_) if !left_out.is_empty() => pinned.extend(left_out),
-                outcome => return outcome,
-            }
-        }
-    }
-
-    /// Removes from an answer those that found no valid place. Evictions stay in it.
-    fn take_left_out(&mut self, moves: &mut Moves, wants: &Wants, near: &Wants) -> Vec<Slot> {
-        let before = self.force(moves);
-        let is_stuck = |slot: &Slot, host: &mut Option<u32>| {
-            let stays = before[slot] == *host || wants.get(slot) == Some(host);
-            stays && host.is_some_and(|host| !self.is_in_place(*slot, host))
+/// Each round places those that were waiting for the last, or that it left behind.
+fn in_rounds(
+    books: &mut Books,
+    wants: &Wants,
+    mut pinned: BTreeSet<Slot>,
+    evict: Evict,
+    limit: Limit<'_>,
+) -> Result<Moves, Error> {
+    let (mut all, mut undo, mut open) = (Moves::new(), Vec::new(), wants.clone());
+    for _ in 0..ROUNDS {
+        // A service with a stated order of hosts chooses before those that follow it.
+        let leaders = open.keys().map(|slot| slot.service).filter(|it| has_own_order(books, *it));
+        let later: BTreeSet<_> =
+            leaders.flat_map(|it| &books.fleet.profiles[it].followers).collect();
+        // And a family does not wait for those of its members that have never had room.
+        let family = |slot: &Slot| books.fleet.profiles[slot.service].family;
+        let moving: BTreeSet<_> =
+            open.keys().filter(|it| books.host_of(**it).is_some()).filter_map(family).collect();
+        let waits = |slot: &Slot| {
+            later.contains(&slot.service)
+                || (family(slot).is_some_and(|it| moving.contains(&it))
+                    && books.host_of(*slot).is_none())
         };
-        let stuck: Vec<_> = moves.extract_if(.., is_stuck).collect();
-        self.force(&before);
+        let first: Wants = open.clone().into_iter().filter(|(slot, _)| !waits(slot)).collect();
+        let first = if first.is_empty() { open.clone() } else { first };
 
-        let profiles = &self.fleet.profiles;
-        let movers = moves.iter().filter(|(it, host)| host.is_some() && **host != before[it]);
-        let highest = movers.map(|(slot, _)| profiles[slot.service].priority).max();
-        let is_evicted = |slot: &Slot| {
-            let profile = &profiles[slot.service];
-            profile.evictable
-                && Some(profile.priority) < highest
-                && !wants.contains_key(slot)
-                && near.get(slot) != Some(&None)
-        };
-        let unplaced = moves.extract_if(.., |slot, host| host.is_none() && !is_evicted(slot));
-        stuck.into_iter().chain(unplaced).map(|(slot, _)| slot).collect()
+        let moves = one_round(books, &first, &pinned, evict, limit)?;
+        let before = books.force(&moves);
+        if all.iter().any(|(slot, host)| host.is_some_and(|host| !books.is_in_place(*slot, host))) {
+            books.force(&before);
+            break;
+        }
+        let moved = moves.iter().zip(before.values()).filter(|((_, to), from)| to != from);
+        let followers: BTreeSet<_> = moved
+            .flat_map(|((it, _), _)| &books.fleet.profiles[it.service].followers)
+            .copied()
+            .collect();
+        let left_behind =
+            astray(books, followers.iter().copied().filter(|it| books.is_movable(*it)));
+        let left_behind: Wants = left_behind
+            .map(|(it, host)| (it, Some(host).filter(|it| !books.is_gone(*it))))
+            .collect();
+        let is_over = moves.is_empty() && first.len() == open.len();
+        pinned.extend(if moves.is_empty() { first.keys() } else { moves.keys() });
+        open = left_behind
+            .into_iter()
+            .chain(open)
+            .filter(|(slot, _)| !pinned.contains(slot))
+            .collect();
+        all.extend(moves);
+        undo.push(before);
+        if is_over || open.is_empty() {
+            break;
+        }
     }
+    undo.iter().rev().for_each(|before| _ = books.force(before));
+    Ok(all)
+}
 
-    pub(super) fn why_left_out(&self, slot: Slot) -> String {
-        let (fleet, profile) = (&self.fleet, &self.fleet.profiles[slot.service]);
-        let room = self.room_to_move(slot);
-        match (room.vacancies().next(), profile.family) {
-            (None, _) => room.explain(),
-            (Some(_), None) => "the room that is left is needed by a higher priority, or by a rule of another service".to_owned(),
-            (Some(_), Some(family)) => {
-                let ties = profile.ties.iter().map(|tie| &fleet.ties[*tie]);
-                let groups = ties.filter(|it| it.is_hard() && it.rule.kind == RuleKind::Together).map(|it| &it.title);
-                let names = fleet.families[family].iter().map(|it| &fleet.profiles[*it].name);
-                format!("no place takes {} all at once, as {} demands", listed(names), listed(groups))
-            }
+fn has_own_order(books: &Books, service: usize) -> bool {
+    !books.fleet.profiles[service].followers.is_empty()
+        && books.fleet.policy(service) == Some(Policy::Order)
+}
+
+fn one_round(
+    books: &mut Books,
+    wants: &Wants,
+    pinned: &BTreeSet<Slot>,
+    evict: Evict,
+    limit: Limit<'_>,
+) -> Result<Moves, Error> {
+    let (mut wants, mut pinned) = (wants.clone(), pinned.clone());
+    loop {
+        let attempt = |mut asked: Wants| {
+            asked.retain(|slot, _| !pinned.contains(slot));
+            let question = problem::build(books, &asked);
+            let answer =
+                drover_place::solve_partly(&question.problem, limit).map_err(solver_fault)?;
+            Ok::<_, Error>(question.read(&answer))
+        };
+        // Any other service goes where those that follow it can, if there is such a host.
+        let near = search::with_families(books, &wants);
+        let leaders = near.keys().map(|slot| slot.service).filter(|it| !has_own_order(books, *it));
+        let followers: BTreeSet<_> =
+            leaders.flat_map(|it| &books.fleet.profiles[it].followers).copied().collect();
+        let near =
+            search::with_families(books, &search::widened(books, &near, followers.into_iter()));
+
+        let placed = |moves: &Moves| {
+            wants.keys().filter(|it| moves.get(it).is_some_and(Option::is_some)).count()
+        };
+        let mut moves = attempt(near.clone())?;
+        if evict == Evict::WhereAllowed
+            && placed(&moves) < wants.len()
+            && let wider = search::with_evictable(books, &near)
+            && wider.len() > near.len()
+            && let evicting = attempt(wider)?
+            && placed(&evicting) > placed(&moves)
+        {
+            moves = evicting;
+        }
+        let left_out = take_left_out(books, &mut moves, &wants, &near);
+        left_out.iter().for_each(|slot| _ = wants.remove(slot));
+        match search::checked(books, moves, &wants) {
+            // The answer counted on room that one of those which were left out still holds.
+            Err(_) if !left_out.is_empty() => pinned.extend(left_out),
+            outcome => return outcome,
+        }
+    }
+}
+
+/// Removes from an answer those that found no valid place. Evictions stay in it.
+fn take_left_out(books: &mut Books, moves: &mut Moves, wants: &Wants, near: &Wants) -> Vec<Slot> {
+    let before = books.force(moves);
+    let is_stuck = |slot: &Slot, host: &mut Option<u32>| {
+        let stays = before[slot] == *host || wants.get(slot) == Some(host);
+        stays && host.is_some_and(|host| !books.is_in_place(*slot, host))
+    };
+    let stuck: Vec<_> = moves.extract_if(.., is_stuck).collect();
+    books.force(&before);
+
+    let profiles = &books.fleet.profiles;
+    let movers = moves.iter().filter(|(it, host)| host.is_some() && **host != before[it]);
+    let highest = movers.map(|(slot, _)| profiles[slot.service].priority).max();
+    let is_evicted = |slot: &Slot| {
+        let profile = &profiles[slot.service];
+        profile.evictable
+            && Some(profile.priority) < highest
+            && !wants.contains_key(slot)
+            && near.get(slot) != Some(&None)
+    };
+    let unplaced = moves.extract_if(.., |slot, host| host.is_none() && !is_evicted(slot));
+    stuck.into_iter().chain(unplaced).map(|(slot, _)| slot).collect()
+}
+
+pub(super) fn why_left_out(books: &Books, slot: Slot) -> String {
+    let (fleet, profile) = (&books.fleet, &books.fleet.profiles[slot.service]);
+    let room = books.room_to_move(slot);
+    match (room.vacancies().next(), profile.family) {
+        (None, _) => room.explain(),
+        (Some(_), None) => {
+            "the room that is left is needed by a higher priority, or by a rule of another service"
+                .to_owned()
+        }
+        (Some(_), Some(family)) => {
+            let ties = profile.ties.iter().map(|tie| &fleet.ties[*tie]);
+            let groups = ties
+                .filter(|it| it.is_hard() && it.rule.kind == RuleKind::Together)
+                .map(|it| &it.title);
+            let names = fleet.families[family].iter().map(|it| &fleet.profiles[*it].name);
+            format!("no place takes {} all at once, as {} demands", listed(names), listed(groups))
         }
     }
 }

@@ -13,6 +13,7 @@ use serde::Serialize;
 
 use super::allocations::{Books, Wants};
 use super::feasibility::Refusal;
+use super::recovery;
 use super::recovery::Evict;
 use super::search::FOR_RECOVERY;
 use super::spec_index::Slot;
@@ -64,251 +65,246 @@ impl Survival {
     }
 }
 
-impl Books {
-    /// Loses each domain of the level in turn, and recovers from that as the controller would.
-    pub fn survival(&self, level: &str, limit: Limit<'_>) -> Result<Survival, Error> {
-        let level = &self.fleet.levels[self.fleet.level(level)?];
-        let mut domains = BTreeMap::<_, Vec<u32>>::new();
-        // Nothing takes machines off a host that is down, so their loss is still to be survived.
-        let counts = |host: u32, is_agentless| {
-            !self.is_gone(host) || (is_agentless && !self.tenants(host).is_empty())
+/// Loses each domain of the level in turn, and recovers from that as the controller would.
+pub fn check(base: &Books, level: &str, limit: Limit<'_>) -> Result<Survival, Error> {
+    let level = &base.fleet.levels[base.fleet.level(level)?];
+    let mut domains = BTreeMap::<_, Vec<u32>>::new();
+    // Nothing takes machines off a host that is down, so their loss is still to be survived.
+    let counts = |host: u32, is_agentless| {
+        !base.is_gone(host) || (is_agentless && !base.tenants(host).is_empty())
+    };
+    for host in base
+        .fleet
+        .hosts()
+        .zip(&base.fleet.sites)
+        .filter(|(host, it)| (it.runs_services || it.agentless) && counts(*host, it.agentless))
+        .map(|it| it.0)
+    {
+        let domain = level.domains[host as usize];
+        domains.entry((&level.names[domain as usize], domain)).or_default().push(host);
+    }
+    let domains: Vec<_> = domains.iter().collect();
+    let share = domains.len().div_ceil(limit.threads.max(1)).max(16);
+    let each = Limit { work: FOR_RECOVERY, threads: 1, ..limit };
+    let try_all = |domains: &[(&(&String, u32), &Vec<u32>)]| {
+        let mut books = base.clone();
+        books.wary = true;
+        let in_time = || !limit.stop.is_some_and(|stop| stop.load(Ordering::Relaxed));
+        let losses = domains.iter().map(|((name, _), hosts)| lose(&mut books, name, hosts, each));
+        losses.take_while(|_| in_time()).collect::<Vec<_>>()
+    };
+    let mut shares = domains.chunks(share);
+    let losses = std::thread::scope(|scope| {
+        let own = shares.next().unwrap_or_default();
+        let others: Vec<_> = shares.map(|share| scope.spawn(|| try_all(share))).collect();
+        let own = try_all(own).into_iter();
+        own.chain(others.into_iter().flat_map(|it| it.join().unwrap_or_default()))
+            .collect::<Result<Vec<_>, _>>()
+    })?;
+    let (checked, unchecked) = (losses.len(), domains.len() - losses.len());
+    let failures: Vec<_> = losses.into_iter().filter(|loss| !loss.stranded.is_empty()).collect();
+    Ok(Survival {
+        survivable: failures.is_empty() && unchecked == 0,
+        failures,
+        checked,
+        unchecked,
+        unplaced: Vec::new(),
+    })
+}
+
+pub fn lose_host(books: &mut Books, name: &HostName, limit: Limit<'_>) -> Result<Loss, Error> {
+    lose(books, name.as_str(), books.fleet.host(name).as_slice(), limit)
+}
+
+fn lose(books: &mut Books, name: &str, hosts: &[u32], limit: Limit<'_>) -> Result<Loss, Error> {
+    let closed = books.closed.clone();
+    books.closed.extend(hosts.iter().map(|host| (*host, HostState::Lost)));
+    let tenants = hosts.iter().flat_map(|host| books.tenants(*host));
+    let displaced = tenants.filter(|it| {
+        !books.fleet.profiles[it.service].is_span && !books.standing(it.service).stopped
+    });
+    let wants: Wants = displaced.map(|slot| (*slot, None)).collect();
+    let moves = if wants.is_empty() {
+        Wants::new()
+    } else {
+        recovery::place_what_fits(books, &wants, Evict::WhereAllowed, limit)?
+    };
+    let undo = books.force(&moves);
+    let left_out: BTreeMap<_, _> =
+        wants.keys().filter(|it| !moves.contains_key(it)).map(|it| (it.service, *it)).collect();
+    let mut stranded: BTreeMap<_, _> = left_out
+        .into_values()
+        .filter(|slot| is_stranded(books, *slot))
+        .map(|slot| (slot.service, recovery::why_left_out(books, slot)))
+        .collect();
+    for slot in wants.keys().filter(|slot| loses_primary(books, slot.service, hosts)) {
+        stranded.insert(slot.service, "no other replica is fit for promotion".to_owned());
+    }
+    let name_of = |service: usize| books.fleet.profiles[service].name.clone();
+    let (stranded, reasons) =
+        stranded.into_iter().map(|(service, why)| (name_of(service), why)).unzip();
+    books.force(&undo);
+    books.closed = closed;
+    Ok(Loss { lose: name.to_owned(), stranded, reasons })
+}
+
+/// Whether a service does not survive that this instance finds no host.
+fn is_stranded(books: &Books, slot: Slot) -> bool {
+    let spec = books.fleet.spec(slot.service);
+    let copies =
+        books.instances(slot.service).filter(|(_, host)| may_serve(books, slot.service, *host));
+    let left = copies.count();
+    match (spec.replicas, spec.topology) {
+        (Some(Replicas::Range { min, .. }), _) => left < min as usize,
+        (_, Topology::Promotable) => left == 0,
+        // With a copy on every host that could have one, no spare room would give it another.
+        (_, Topology::Flex) => left == 0 || lacks_only_room(books, slot),
+        _ => true,
+    }
+}
+
+fn may_serve(books: &Books, service: usize, host: u32) -> bool {
+    let mut barriers = books.barred.get(&host).into_iter().flatten();
+    !books.is_gone(host)
+        && !books.standing(service).failed_on.contains_key(&host)
+        && !barriers.any(|barrier| matches!(barrier, Refusal::Aside(_) | Refusal::Leaving))
+}
+
+fn lacks_only_room(books: &Books, slot: Slot) -> bool {
+    let room = books.room_to_move(slot);
+    let allowed = &books.fleet.pools[books.fleet.profiles[slot.service].pool].best_first;
+    allowed.iter().any(|host| {
+        room.refusals(*host).iter().all(|refusal| matches!(refusal, Refusal::Short { .. }))
+    })
+}
+
+/// Whether its primary is on one of the lost hosts, and no replica is left to succeed it.
+fn loses_primary(books: &Books, service: usize, lost: &[u32]) -> bool {
+    books.standing(service).succession.as_ref().is_some_and(|(primary, successors)| {
+        lost.contains(primary) && !successors.iter().any(|host| may_serve(books, service, *host))
+    })
+}
+
+/// How many more instances of the size would fit with nothing moved, for each kind of host that there is.
+pub fn capacity(
+    books: &Books,
+    size: &Size,
+    survive: Option<&str>,
+    limit: Limit<'_>,
+) -> Result<Vec<Capacity>, Error> {
+    if size.needs.values().all(|need| need.0 == 0) {
+        return Err(
+            ErrorKind::BadInput.because("any number would fit of a size that needs nothing")
+        );
+    }
+    let sites = books.fleet.sites.iter().filter(|site| site.runs_services || site.agentless);
+    let kinds: BTreeSet<bool> = sites.map(|site| site.agentless).collect();
+    let kinds = if kinds.is_empty() { [false].into() } else { kinds };
+    kinds.into_iter().map(|agentless| capacity_on(books, agentless, size, survive, limit)).collect()
+}
+
+fn capacity_on(
+    base: &Books,
+    agentless: bool,
+    size: &Size,
+    survive: Option<&str>,
+    limit: Limit<'_>,
+) -> Result<Capacity, Error> {
+    let (books, service) = with_probe(base, size, agentless)?;
+    let (fleet, room) = (books.fleet.clone(), books.room(service));
+    let (mut hosts, mut limited_by) = (BTreeMap::new(), BTreeMap::new());
+    for host in fleet.hosts() {
+        let needs = fleet.profiles[service].needs.iter().filter(|(_, need)| *need > 0);
+        let Some((count, scarcest)) =
+            needs.map(|(it, need)| (room.free(host, *it) / need, *it)).min()
+        else {
+            continue;
         };
-        for host in self
-            .fleet
-            .hosts()
-            .zip(&self.fleet.sites)
-            .filter(|(host, it)| (it.runs_services || it.agentless) && counts(*host, it.agentless))
-            .map(|it| it.0)
-        {
-            let domain = level.domains[host as usize];
-            domains.entry((&level.names[domain as usize], domain)).or_default().push(host);
-        }
-        let domains: Vec<_> = domains.iter().collect();
-        let share = domains.len().div_ceil(limit.threads.max(1)).max(16);
-        let each = Limit { work: FOR_RECOVERY, threads: 1, ..limit };
-        let try_all = |domains: &[(&(&String, u32), &Vec<u32>)]| {
-            let mut books = self.clone();
-            books.wary = true;
-            let in_time = || !limit.stop.is_some_and(|stop| stop.load(Ordering::Relaxed));
-            let losses = domains.iter().map(|((name, _), hosts)| books.lose(name, hosts, each));
-            losses.take_while(|_| in_time()).collect::<Vec<_>>()
-        };
-        let mut shares = domains.chunks(share);
-        let losses = std::thread::scope(|scope| {
-            let own = shares.next().unwrap_or_default();
-            let others: Vec<_> = shares.map(|share| scope.spawn(|| try_all(share))).collect();
-            let own = try_all(own).into_iter();
-            own.chain(others.into_iter().flat_map(|it| it.join().unwrap_or_default()))
-                .collect::<Result<Vec<_>, _>>()
-        })?;
-        let (checked, unchecked) = (losses.len(), domains.len() - losses.len());
-        let failures: Vec<_> =
-            losses.into_iter().filter(|loss| !loss.stranded.is_empty()).collect();
-        Ok(Survival {
-            survivable: failures.is_empty() && unchecked == 0,
-            failures,
-            checked,
-            unchecked,
-            unplaced: Vec::new(),
-        })
-    }
-
-    pub fn lose_host(&mut self, name: &HostName, limit: Limit<'_>) -> Result<Loss, Error> {
-        self.lose(name.as_str(), self.fleet.host(name).as_slice(), limit)
-    }
-
-    fn lose(&mut self, name: &str, hosts: &[u32], limit: Limit<'_>) -> Result<Loss, Error> {
-        let closed = self.closed.clone();
-        self.closed.extend(hosts.iter().map(|host| (*host, HostState::Lost)));
-        let tenants = hosts.iter().flat_map(|host| self.tenants(*host));
-        let displaced = tenants.filter(|it| {
-            !self.fleet.profiles[it.service].is_span && !self.standing(it.service).stopped
-        });
-        let wants: Wants = displaced.map(|slot| (*slot, None)).collect();
-        let moves = if wants.is_empty() {
-            Wants::new()
-        } else {
-            self.place_what_fits(&wants, Evict::WhereAllowed, limit)?
-        };
-        let undo = self.force(&moves);
-        let left_out: BTreeMap<_, _> =
-            wants.keys().filter(|it| !moves.contains_key(it)).map(|it| (it.service, *it)).collect();
-        let mut stranded: BTreeMap<_, _> = left_out
-            .into_values()
-            .filter(|slot| self.is_stranded(*slot))
-            .map(|slot| (slot.service, self.why_left_out(slot)))
-            .collect();
-        for slot in wants.keys().filter(|slot| self.loses_primary(slot.service, hosts)) {
-            stranded.insert(slot.service, "no other replica is fit for promotion".to_owned());
-        }
-        let name_of = |service: usize| self.fleet.profiles[service].name.clone();
-        let (stranded, reasons) =
-            stranded.into_iter().map(|(service, why)| (name_of(service), why)).unzip();
-        self.force(&undo);
-        self.closed = closed;
-        Ok(Loss { lose: name.to_owned(), stranded, reasons })
-    }
-
-    /// Whether a service does not survive that this instance finds no host.
-    fn is_stranded(&self, slot: Slot) -> bool {
-        let spec = self.fleet.spec(slot.service);
-        let copies =
-            self.instances(slot.service).filter(|(_, host)| self.may_serve(slot.service, *host));
-        let left = copies.count();
-        match (spec.replicas, spec.topology) {
-            (Some(Replicas::Range { min, .. }), _) => left < min as usize,
-            (_, Topology::Promotable) => left == 0,
-            // With a copy on every host that could have one, no spare room would give it another.
-            (_, Topology::Flex) => left == 0 || self.lacks_only_room(slot),
-            _ => true,
-        }
-    }
-
-    fn may_serve(&self, service: usize, host: u32) -> bool {
-        let mut barriers = self.barred.get(&host).into_iter().flatten();
-        !self.is_gone(host)
-            && !self.standing(service).failed_on.contains_key(&host)
-            && !barriers.any(|barrier| matches!(barrier, Refusal::Aside(_) | Refusal::Leaving))
-    }
-
-    fn lacks_only_room(&self, slot: Slot) -> bool {
-        let room = self.room_to_move(slot);
-        let allowed = &self.fleet.pools[self.fleet.profiles[slot.service].pool].best_first;
-        allowed.iter().any(|host| {
-            room.refusals(*host).iter().all(|refusal| matches!(refusal, Refusal::Short { .. }))
-        })
-    }
-
-    /// Whether its primary is on one of the lost hosts, and no replica is left to succeed it.
-    fn loses_primary(&self, service: usize, lost: &[u32]) -> bool {
-        self.standing(service).succession.as_ref().is_some_and(|(primary, successors)| {
-            lost.contains(primary) && !successors.iter().any(|host| self.may_serve(service, *host))
-        })
-    }
-
-    /// How many more instances of the size would fit with nothing moved, for each kind of host that there is.
-    pub fn capacity(
-        &self,
-        size: &Size,
-        survive: Option<&str>,
-        limit: Limit<'_>,
-    ) -> Result<Vec<Capacity>, Error> {
-        if size.needs.values().all(|need| need.0 == 0) {
-            return Err(
-                ErrorKind::BadInput.because("any number would fit of a size that needs nothing")
-            );
-        }
-        let sites = self.fleet.sites.iter().filter(|site| site.runs_services || site.agentless);
-        let kinds: BTreeSet<bool> = sites.map(|site| site.agentless).collect();
-        let kinds = if kinds.is_empty() { [false].into() } else { kinds };
-        kinds
-            .into_iter()
-            .map(|agentless| self.capacity_on(agentless, size, survive, limit))
-            .collect()
-    }
-
-    fn capacity_on(
-        &self,
-        agentless: bool,
-        size: &Size,
-        survive: Option<&str>,
-        limit: Limit<'_>,
-    ) -> Result<Capacity, Error> {
-        let (books, service) = self.with_probe(size, agentless)?;
-        let (fleet, room) = (books.fleet.clone(), books.room(service));
-        let (mut hosts, mut limited_by) = (BTreeMap::new(), BTreeMap::new());
-        for host in fleet.hosts() {
-            let needs = fleet.profiles[service].needs.iter().filter(|(_, need)| *need > 0);
-            let Some((count, scarcest)) =
-                needs.map(|(it, need)| (room.free(host, *it) / need, *it)).min()
-            else {
-                continue;
-            };
-            let limit = match room.refusals(host).first() {
-                Some(Refusal::Witness | Refusal::NoAgent | Refusal::HasAgent) => continue,
-                Some(Refusal::Short { .. }) => fleet.capacities[scarcest].clone(),
-                Some(Refusal::Breaks { rule, .. }) => rule.clone(),
-                Some(other) => other.to_string(),
-                None => {
-                    hosts.insert(fleet.host_name(host).clone(), count);
-                    fleet.capacities[scarcest].clone()
-                }
-            };
-            *limited_by.entry(limit).or_default() += 1;
-        }
-        let fits = hosts.values().copied().fold(0, u64::saturating_add);
-        let fits_surviving = survive
-            .map(|level| self.most_surviving(agentless, size, (fits, hosts.len()), level, limit));
-        let (fits_surviving, finished) = fits_surviving
-            .transpose()?
-            .map_or((None, true), |(most, finished)| (Some(most), finished));
-        Ok(Capacity {
-            size: size.name.to_string(),
-            needs: size.needs.clone(),
-            agentless,
-            fits,
-            hosts,
-            limited_by,
-            fits_surviving,
-            finished,
-        })
-    }
-
-    /// The books with one more service, of that size and as yet without instances.
-    fn with_probe(&self, size: &Size, agentless: bool) -> Result<(Self, usize), Error> {
-        let mut specs = (*self.fleet.specs).clone();
-        let names = (0..).filter_map(|number| format!("one-more-{number}").parse().ok());
-        let name = names.into_iter().find(|name| !specs.services.contains_key(name));
-        let mut probe = Service::named(name.ok_or(ErrorKind::Failed.because("no name is free"))?);
-        (probe.topology, probe.size) = (Topology::Flex, Some(size.name.clone()));
-        (probe.placement.per_host, probe.placement.policy) =
-            (Some(MOST_TRIED as u32), Some(Policy::LeastLoaded));
-        probe.machine = agentless.then(Machine::default);
-        let name = probe.name.clone();
-        specs.insert(Spec::Size(size.clone()));
-        specs.insert(Spec::Service(probe));
-        let books = self.under(self.fleet.respecified(specs));
-        let service = books.fleet.profiles.partition_point(|profile| profile.name < name);
-        Ok((books, service))
-    }
-
-    /// The most that were placed and then stranded nothing more, by bisection, and whether that ended
-    /// in time. Very small instances are placed in bundles.
-    fn most_surviving(
-        &self,
-        agentless: bool,
-        size: &Size,
-        (fits, hosts): (u64, usize),
-        level: &str,
-        limit: Limit<'_>,
-    ) -> Result<(u64, bool), Error> {
-        let bundle = fits.div_ceil((BUNDLES_PER_HOST * hosts as u64).clamp(1, MOST_TRIED)).max(1);
-        let needs = size
-            .needs
-            .iter()
-            .map(|(name, need)| (name.clone(), Amount(need.0.saturating_mul(bundle))));
-        let (mut books, service) =
-            self.with_probe(&Size { needs: needs.collect(), ..size.clone() }, agentless)?;
-        let stranded = |survival: Survival| {
-            survival.failures.into_iter().flat_map(|it| it.stranded).collect::<BTreeSet<_>>()
-        };
-        let (excused, mut good, mut bad) =
-            (stranded(books.survival(level, limit)?), 0, fits / bundle + 1);
-        while good + 1 < bad {
-            let count = good.midpoint(bad);
-            let wants: Wants =
-                (0..count as u32).map(|number| (Slot { service, number }, None)).collect();
-            let moves =
-                books.place_what_fits(&wants, Evict::No, Limit { work: FOR_RECOVERY, ..limit })?;
-            let undo = books.force(&moves);
-            let survival = books.survival(level, limit)?;
-            books.force(&undo);
-            if survival.unchecked > 0 {
-                return Ok((good * bundle, false));
+        let limit = match room.refusals(host).first() {
+            Some(Refusal::Witness | Refusal::NoAgent | Refusal::HasAgent) => continue,
+            Some(Refusal::Short { .. }) => fleet.capacities[scarcest].clone(),
+            Some(Refusal::Breaks { rule, .. }) => rule.clone(),
+            Some(other) => other.to_string(),
+            None => {
+                hosts.insert(fleet.host_name(host).clone(), count);
+                fleet.capacities[scarcest].clone()
             }
-            let holds = moves.len() == wants.len() && stranded(survival).is_subset(&excused);
-            *(if holds { &mut good } else { &mut bad }) = count;
-        }
-        Ok((good * bundle, true))
+        };
+        *limited_by.entry(limit).or_default() += 1;
     }
+    let fits = hosts.values().copied().fold(0, u64::saturating_add);
+    let fits_surviving = survive
+        .map(|level| most_surviving(base, agentless, size, (fits, hosts.len()), level, limit));
+    let (fits_surviving, finished) =
+        fits_surviving.transpose()?.map_or((None, true), |(most, finished)| (Some(most), finished));
+    Ok(Capacity {
+        size: size.name.to_string(),
+        needs: size.needs.clone(),
+        agentless,
+        fits,
+        hosts,
+        limited_by,
+        fits_surviving,
+        finished,
+    })
+}
+
+/// The books with one more service, of that size and as yet without instances.
+fn with_probe(base: &Books, size: &Size, agentless: bool) -> Result<(Books, usize), Error> {
+    let mut specs = (*base.fleet.specs).clone();
+    let names = (0..).filter_map(|number| format!("one-more-{number}").parse().ok());
+    let name = names.into_iter().find(|name| !specs.services.contains_key(name));
+    let mut probe = Service::named(name.ok_or(ErrorKind::Failed.because("no name is free"))?);
+    (probe.topology, probe.size) = (Topology::Flex, Some(size.name.clone()));
+    (probe.placement.per_host, probe.placement.policy) =
+        (Some(MOST_TRIED as u32), Some(Policy::LeastLoaded));
+    probe.machine = agentless.then(Machine::default);
+    let name = probe.name.clone();
+    specs.insert(Spec::Size(size.clone()));
+    specs.insert(Spec::Service(probe));
+    let books = base.under(base.fleet.respecified(specs));
+    let service = books.fleet.profiles.partition_point(|profile| profile.name < name);
+    Ok((books, service))
+}
+
+/// The most that were placed and then stranded nothing more, by bisection, and whether that ended
+/// in time. Very small instances are placed in bundles.
+fn most_surviving(
+    base: &Books,
+    agentless: bool,
+    size: &Size,
+    (fits, hosts): (u64, usize),
+    level: &str,
+    limit: Limit<'_>,
+) -> Result<(u64, bool), Error> {
+    let bundle = fits.div_ceil((BUNDLES_PER_HOST * hosts as u64).clamp(1, MOST_TRIED)).max(1);
+    let needs =
+        size.needs.iter().map(|(name, need)| (name.clone(), Amount(need.0.saturating_mul(bundle))));
+    let (mut books, service) =
+        with_probe(base, &Size { needs: needs.collect(), ..size.clone() }, agentless)?;
+    let stranded = |survival: Survival| {
+        survival.failures.into_iter().flat_map(|it| it.stranded).collect::<BTreeSet<_>>()
+    };
+    let (excused, mut good, mut bad) =
+        (stranded(check(&books, level, limit)?), 0, fits / bundle + 1);
+    while good + 1 < bad {
+        let count = good.midpoint(bad);
+        let wants: Wants =
+            (0..count as u32).map(|number| (Slot { service, number }, None)).collect();
+        let moves = recovery::place_what_fits(
+            &mut books,
+            &wants,
+            Evict::No,
+            Limit { work: FOR_RECOVERY, ..limit },
+        )?;
+        let undo = books.force(&moves);
+        let survival = check(&books, level, limit)?;
+        books.force(&undo);
+        if survival.unchecked > 0 {
+            return Ok((good * bundle, false));
+        }
+        let holds = moves.len() == wants.len() && stranded(survival).is_subset(&excused);
+        *(if holds { &mut good } else { &mut bad }) = count;
+    }
+    Ok((good * bundle, true))
 }

@@ -9,158 +9,154 @@ use drover_model::{
     Trouble,
 };
 
+use super::overlap;
+use super::placement;
+use crate::oracle::liveness;
 use crate::simulation::{Id, Simulation};
 use crate::{Conduct, Fault};
 
 const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 
-impl Simulation<'_> {
-    /// Compares the status with what really runs, from now until the run ends.
-    pub fn watch_status(&mut self) {
-        self.after(BETWEEN_LOOKS, |world| {
-            let cluster = world.inspect().filter(|cluster| !cluster.is_stale());
-            if let Some(status) =
-                cluster.filter(|_| world.news_travels()).map(|cluster| cluster.status())
-            {
-                world.audit_status(&status);
-            }
-            world.watch_status();
-        });
-    }
-
-    /// Whether no fault keeps what a check finds from reaching the leader.
-    fn news_travels(&self) -> bool {
-        self.now >= self.last_arrival.saturating_sub(BETWEEN_LOOKS)
-            && self.active.iter().all(|active| match active.fault {
-                Fault::Driver { conduct, .. } => conduct != Conduct::Lie,
-                Fault::PowerOff | Fault::Destroy | Fault::Fence(_) | Fault::MemoryShort => true,
-                Fault::ChecksCannotRun | Fault::RunsFail | Fault::CopiesFail => true,
-                _ => false,
-            })
-    }
-
-    fn audit_status(&mut self, status: &Status) {
-        for shown in &status.services {
-            let Some(spec) = self.oracle.specs.services.get(&shown.name) else { continue };
-            let findings = [
-                ("no outage is shown as available", self.hidden_outage(spec, shown)),
-                ("only what fails is blamed", self.false_blame(shown)),
-                ("`requires` means a healthy copy", self.left_with_failure(spec)),
-            ];
-            for (invariant, detail) in findings {
-                detail.into_iter().for_each(|detail| self.violate(invariant, detail));
-            }
+/// Compares the status with what really runs, from now until the run ends.
+pub fn watch_status(sim: &mut Simulation<'_>) {
+    sim.after(BETWEEN_LOOKS, |world| {
+        let cluster = liveness::inspect(world).filter(|cluster| !cluster.is_stale());
+        if let Some(status) =
+            cluster.filter(|_| news_travels(world)).map(|cluster| cluster.status())
+        {
+            audit_status(world, &status);
         }
-    }
+        watch_status(world);
+    });
+}
 
-    /// Whether the service and the faults have been as they are for as long as any check could take.
-    fn has_had_time(&self, spec: &Service) -> bool {
-        let is_slow = self.active.iter().any(|active| matches!(active.fault, Fault::Driver { .. }));
-        let checking = |resource: &Resource| {
-            let (check, limits) = (&resource.check, &resource.timeout);
-            let slowest = (check.interval.0 + check.timeout.0) * check.failures
-                + limits.start.0
-                + limits.stop.0;
-            if is_slow { slowest } else { check.interval.0 }
-        };
-        let changed = self.oracle.changed.get(&spec.name).copied().unwrap_or_default();
-        let time = spec.resources.iter().map(checking).sum::<Duration>()
-            + self.oracle.specs.cluster.fail_after() * 2;
-        self.now - changed.max(self.oracle.calm_since) > time
-    }
-
-    /// Whether some instance of this part runs every resource that it cannot do without.
-    fn really_serves(&self, spec: &Service, part: Part) -> bool {
-        let runs = |id, grant: &Grant| {
-            let (machine, actor) = (&self.machines[self.ids[&grant.host]], grant.actor(id));
-            let mut vital = grant
-                .terms
-                .resources
-                .iter()
-                .filter(|resource| !resource.optional && !resource.unmonitored);
-            vital.all(|resource| {
-                machine.running.contains_key(&(actor.clone(), resource.name.clone()))
-            })
-        };
-        self.store.records.iter().any(|(key, (record, _))| match (key, record) {
-            (Key::Instance(id), Record::Instance(instance))
-                if id.service == spec.name && id.part == part =>
-            {
-                instance.grant.as_ref().is_some_and(|grant| runs(id, grant))
-            }
+/// Whether no fault keeps what a check finds from reaching the leader.
+fn news_travels(sim: &Simulation<'_>) -> bool {
+    sim.now >= sim.last_arrival.saturating_sub(BETWEEN_LOOKS)
+        && sim.active.iter().all(|active| match active.fault {
+            Fault::Driver { conduct, .. } => conduct != Conduct::Lie,
+            Fault::PowerOff | Fault::Destroy | Fault::Fence(_) | Fault::MemoryShort => true,
+            Fault::ChecksCannotRun | Fault::RunsFail | Fault::CopiesFail => true,
             _ => false,
         })
-    }
+}
 
-    fn hidden_outage(&self, spec: &Service, shown: &ServiceStatus) -> Option<String> {
-        if !spec.children.is_empty() || !self.has_had_time(spec) {
-            return None;
+fn audit_status(sim: &mut Simulation<'_>, status: &Status) {
+    for shown in &status.services {
+        let Some(spec) = sim.oracle.specs.services.get(&shown.name) else { continue };
+        let findings = [
+            ("no outage is shown as available", hidden_outage(sim, spec, shown)),
+            ("only what fails is blamed", false_blame(sim, shown)),
+            ("`requires` means a healthy copy", left_with_failure(sim, spec)),
+        ];
+        for (invariant, detail) in findings {
+            detail.into_iter().for_each(|detail| sim.violate(invariant, detail));
         }
-        let (name, availability) = (&spec.name, shown.summary.availability?);
-        let has_copy = self.really_serves(spec, Part::Main);
-        let has_primary =
-            spec.topology != Topology::Promotable || self.really_serves(spec, Part::Primary);
-        let is_shown_to_serve = matches!(availability, Level::Up | Level::Warn);
-        if (!has_copy && is_shown_to_serve) || (!has_primary && availability == Level::Up) {
-            Some(format!("{name} is down, but its availability is {availability:?}"))
-        } else if !has_copy
-            && shown.state == State::Failed
-            && shown.summary.trouble != Some(Trouble::Down)
+    }
+}
+
+/// Whether the service and the faults have been as they are for as long as any check could take.
+fn has_had_time(sim: &Simulation<'_>, spec: &Service) -> bool {
+    let is_slow = sim.active.iter().any(|active| matches!(active.fault, Fault::Driver { .. }));
+    let checking = |resource: &Resource| {
+        let (check, limits) = (&resource.check, &resource.timeout);
+        let slowest =
+            (check.interval.0 + check.timeout.0) * check.failures + limits.start.0 + limits.stop.0;
+        if is_slow { slowest } else { check.interval.0 }
+    };
+    let changed = sim.oracle.changed.get(&spec.name).copied().unwrap_or_default();
+    let time = spec.resources.iter().map(checking).sum::<Duration>()
+        + sim.oracle.specs.cluster.fail_after() * 2;
+    sim.now - changed.max(sim.oracle.calm_since) > time
+}
+
+/// Whether some instance of this part runs every resource that it cannot do without.
+fn really_serves(sim: &Simulation<'_>, spec: &Service, part: Part) -> bool {
+    let runs = |id, grant: &Grant| {
+        let (machine, actor) = (&sim.machines[sim.ids[&grant.host]], grant.actor(id));
+        let mut vital = grant
+            .terms
+            .resources
+            .iter()
+            .filter(|resource| !resource.optional && !resource.unmonitored);
+        vital.all(|resource| machine.running.contains_key(&(actor.clone(), resource.name.clone())))
+    };
+    sim.store.records.iter().any(|(key, (record, _))| match (key, record) {
+        (Key::Instance(id), Record::Instance(instance))
+            if id.service == spec.name && id.part == part =>
         {
-            Some(format!("{name} has failed, but raises no alert"))
-        } else {
-            None
+            instance.grant.as_ref().is_some_and(|grant| runs(id, grant))
         }
-    }
+        _ => false,
+    })
+}
 
-    /// A script in which no resource fails may cost no restart, and fail no service.
-    fn false_blame(&self, shown: &ServiceStatus) -> Option<String> {
-        let is_harmless = |fault: &Fault| match fault {
-            Fault::Command(operation) => {
-                matches!(
-                    operation,
-                    Operation::Move { .. } | Operation::Restart { .. } | Operation::Host { .. }
-                )
-            }
-            fault => matches!(fault, Fault::ChecksCannotRun | Fault::RunsFail),
-        };
-        let is_blamed = shown.state == State::Failed
-            || shown.instances.iter().any(|instance| instance.restarts > 0);
-        (is_blamed && self.scenario.script.iter().all(|step| is_harmless(&step.fault))).then(|| {
-            format!("nothing of {} has failed, yet it is restarted or shown as failed", shown.name)
-        })
+fn hidden_outage(sim: &Simulation<'_>, spec: &Service, shown: &ServiceStatus) -> Option<String> {
+    if !spec.children.is_empty() || !has_had_time(sim, spec) {
+        return None;
     }
+    let (name, availability) = (&spec.name, shown.summary.availability?);
+    let has_copy = really_serves(sim, spec, Part::Main);
+    let has_primary =
+        spec.topology != Topology::Promotable || really_serves(sim, spec, Part::Primary);
+    let is_shown_to_serve = matches!(availability, Level::Up | Level::Warn);
+    if (!has_copy && is_shown_to_serve) || (!has_primary && availability == Level::Up) {
+        Some(format!("{name} is down, but its availability is {availability:?}"))
+    } else if !has_copy
+        && shown.state == State::Failed
+        && shown.summary.trouble != Some(Trouble::Down)
+    {
+        Some(format!("{name} has failed, but raises no alert"))
+    } else {
+        None
+    }
+}
 
-    /// Judged only where resources alone have gone wrong, so that nothing else can hold the service.
-    fn left_with_failure(&self, spec: &Service) -> Option<String> {
-        let [required] = &Vec::from_iter(&spec.placement.requires)[..] else { return None };
-        let required = self.oracle.specs.services.get(*required)?;
-        let only_it_fails = self.scenario.script.iter().all(|step| {
-            step.service.as_ref() == Some(&required.name)
-                && matches!(step.fault, Fault::CrashService | Fault::Driver { .. })
-        });
-        let is_free = spec.topology == Topology::Failover
-            && spec.target() == 1
-            && spec.orchestrate == Orchestrate::Ha
-            && spec.after.is_empty()
-            && spec.needs.is_empty()
-            && spec.resources.iter().all(|resource| resource.provisions().is_none());
-        if !(only_it_fails && is_free && self.has_had_time(required)) {
-            return None;
+/// A script in which no resource fails may cost no restart, and fail no service.
+fn false_blame(sim: &Simulation<'_>, shown: &ServiceStatus) -> Option<String> {
+    let is_harmless = |fault: &Fault| match fault {
+        Fault::Command(operation) => {
+            matches!(
+                operation,
+                Operation::Move { .. } | Operation::Restart { .. } | Operation::Host { .. }
+            )
         }
-        let here = self.really_on(&spec.name).find(|host| !self.follows(spec, *host))?;
-        let takes = |host: &Id| {
-            super::allows(&self.oracle.specs, spec, &self.machines[*host].member)
-                && self.rules_admit(spec, *host)
-                && !self.trades_breaches(spec, *host)
-        };
-        let there = self.hosts().find(takes)?;
-        let [here, there] = [here, there].map(|host| self.machines[host].name());
-        Some(format!(
-            "{} stays on {here}, though {} runs only on {there}",
-            spec.name, required.name
-        ))
+        fault => matches!(fault, Fault::ChecksCannotRun | Fault::RunsFail),
+    };
+    let is_blamed = shown.state == State::Failed
+        || shown.instances.iter().any(|instance| instance.restarts > 0);
+    (is_blamed && sim.scenario.script.iter().all(|step| is_harmless(&step.fault))).then(|| {
+        format!("nothing of {} has failed, yet it is restarted or shown as failed", shown.name)
+    })
+}
+
+/// Judged only where resources alone have gone wrong, so that nothing else can hold the service.
+fn left_with_failure(sim: &Simulation<'_>, spec: &Service) -> Option<String> {
+    let [required] = &Vec::from_iter(&spec.placement.requires)[..] else { return None };
+    let required = sim.oracle.specs.services.get(*required)?;
+    let only_it_fails = sim.scenario.script.iter().all(|step| {
+        step.service.as_ref() == Some(&required.name)
+            && matches!(step.fault, Fault::CrashService | Fault::Driver { .. })
+    });
+    let is_free = spec.topology == Topology::Failover
+        && spec.target() == 1
+        && spec.orchestrate == Orchestrate::Ha
+        && spec.after.is_empty()
+        && spec.needs.is_empty()
+        && spec.resources.iter().all(|resource| resource.provisions().is_none());
+    if !(only_it_fails && is_free && has_had_time(sim, required)) {
+        return None;
     }
+    let here =
+        overlap::really_on(sim, &spec.name).find(|host| !placement::follows(sim, spec, *host))?;
+    let takes = |host: &Id| {
+        super::allows(&sim.oracle.specs, spec, &sim.machines[*host].member)
+            && placement::rules_admit(sim, spec, *host)
+            && !placement::trades_breaches(sim, spec, *host)
+    };
+    let there = sim.hosts().find(takes)?;
+    let [here, there] = [here, there].map(|host| sim.machines[host].name());
+    Some(format!("{} stays on {here}, though {} runs only on {there}", spec.name, required.name))
 }
 
 #[cfg(test)]
@@ -174,11 +170,11 @@ mod tests {
             serde_json::from_value(serde_saphyr::from_str(text).unwrap()).unwrap();
         let mut world = Simulation::new(&scenario, genesis::records(&scenario));
         world.play();
-        let mut status = world.inspect().unwrap().status();
-        world.audit_status(&status);
+        let mut status = liveness::inspect(&world).unwrap().status();
+        audit_status(&mut world, &status);
         assert_eq!(world.report.violations, []);
         falsify(&mut world, &mut status);
-        world.audit_status(&status);
+        audit_status(&mut world, &status);
         world.report.violations.iter().map(|violation| violation.invariant).collect()
     }
 

@@ -14,233 +14,223 @@ fn clash(one: &Claim, other: &Claim) -> bool {
         && (a.name == b.name || a.name.is_empty() || b.name.is_empty())
 }
 
-impl Simulation<'_> {
-    pub fn stored_jobs(&self) -> impl Iterator<Item = &Job> {
-        let records = self.store.records.range(Key::Job(JobId(0))..=Key::Job(JobId(u64::MAX)));
-        records.filter_map(
-            |(_, (record, _))| if let Record::Job(job) = record { Some(job) } else { None },
-        )
-    }
+pub fn stored_jobs<'a>(sim: &'a Simulation<'_>) -> impl Iterator<Item = &'a Job> {
+    let records = sim.store.records.range(Key::Job(JobId(0))..=Key::Job(JobId(u64::MAX)));
+    records
+        .filter_map(|(_, (record, _))| if let Record::Job(job) = record { Some(job) } else { None })
+}
 
-    /// Call before the job's record lands.
-    pub(super) fn audit_holdings(&mut self, job: &Job, old: Option<&Job>, write: &Write) {
-        let number = job.key.rsplit_once("command ").and_then(|(_, it)| it.parse::<usize>().ok());
-        if job.state.has_ended()
-            && (job.filing.parent.is_some() || number.is_some_and(|it| it < self.oracle.commands))
-        {
-            self.oracle.backlog = self.now;
+/// Call before the job's record lands.
+pub(super) fn audit_holdings(
+    sim: &mut Simulation<'_>,
+    job: &Job,
+    old: Option<&Job>,
+    write: &Write,
+) {
+    let number = job.key.rsplit_once("command ").and_then(|(_, it)| it.parse::<usize>().ok());
+    if job.state.has_ended()
+        && (job.filing.parent.is_some() || number.is_some_and(|it| it < sim.oracle.commands))
+    {
+        sim.oracle.backlog = sim.now;
+    }
+    let written = write
+        .iter()
+        .filter_map(|it| if let Some(Record::Job(job)) = &it.1 { Some(job) } else { None });
+    let all: std::collections::BTreeMap<_, _> =
+        stored_jobs(sim).chain(written).map(|it| (it.id, it)).collect();
+    let descends = |one: &Job, other: &Job| {
+        std::iter::successors(one.filing.parent, |id| all.get(id)?.filing.parent)
+            .any(|id| id == other.id)
+    };
+    let mut others =
+        all.values().filter(|it| it.id != job.id && !descends(it, job) && !descends(job, it));
+    let rival = others.find(|other| {
+        other.locks.iter().any(|theirs| job.locks.iter().any(|ours| clash(ours, theirs)))
+    });
+    let needs_lock = |step: &Step| match step {
+        Step::Set { service, to: Setting::Started | Setting::Stopped | Setting::Unprovisioned }
+        | Step::Restart { service, .. } => Some(service.clone()),
+        Step::Book { instance, .. } if job.operation != "rebalance" => {
+            Some(instance.service.clone()).filter(|it| job.subject == it.as_str())
         }
-        let written = write
-            .iter()
-            .filter_map(|it| if let Some(Record::Job(job)) = &it.1 { Some(job) } else { None });
-        let all: std::collections::BTreeMap<_, _> =
-            self.stored_jobs().chain(written).map(|it| (it.id, it)).collect();
-        let descends = |one: &Job, other: &Job| {
-            std::iter::successors(one.filing.parent, |id| all.get(id)?.filing.parent)
-                .any(|id| id == other.id)
-        };
-        let mut others =
-            all.values().filter(|it| it.id != job.id && !descends(it, job) && !descends(job, it));
-        let rival = others.find(|other| {
-            other.locks.iter().any(|theirs| job.locks.iter().any(|ours| clash(ours, theirs)))
-        });
-        let needs_lock = |step: &Step| match step {
-            Step::Set {
-                service,
-                to: Setting::Started | Setting::Stopped | Setting::Unprovisioned,
+        _ => None,
+    };
+    let needed = job
+        .step()
+        .and_then(needs_lock)
+        .map(|it| Claim { lock: LockLevel::Service.lock(it), exclusive: false });
+    let was_early = |it: &Prerequisite| {
+        all.get(&it.job).is_some_and(|earlier| !it.ends.contains(&earlier.state))
+    };
+    let has_begun = !job.locks.is_empty() || job.stage == Stage::Working;
+    let id = job.id;
+    let (invariant, detail) = match old {
+        _ if let Some(rival) = rival => {
+            ("no two jobs hold conflicting locks", format!("jobs {} and {id} do", rival.id))
+        }
+        _ if let Some(needed) =
+            needed.filter(|it| !job.locks.iter().any(|held| clash(held, it))) =>
+        {
+            ("a job holds what it changes", format!("job {id} lacks {}", needed.lock))
+        }
+        Some(old) if old.state.has_ended() => {
+            ("a job ends once", format!("job {id} is written after it has ended"))
+        }
+        _ if job.state != JobState::Running
+            && !(job.locks.is_empty() && job.reserved.is_empty()) =>
+        {
+            ("only a running job holds anything", format!("job {id} is {}", word(&job.state)))
+        }
+        _ if has_begun && job.filing.after.iter().any(was_early) => {
+            ("a job waits for those that it comes after", format!("job {id} has begun"))
+        }
+        _ if job.state.has_ended()
+            && stored_jobs(sim)
+                .any(|it| it.filing.parent == Some(id) && !all[&it.id].state.has_ended()) =>
+        {
+            ("nothing is done for a job that has ended", format!("job {id} leaves a child"))
+        }
+        _ => {
+            let states = [
+                (job.state == JobState::Queued, "a job is queued"),
+                (!job.reserved.is_empty(), "a job reserves room"),
+                (job.filing.parent.is_some() && job.state == JobState::Done, "a child job is done"),
+                (
+                    job.operation == "service.rollback" && job.filing.parent.is_some(),
+                    "a rollout is rolled back by its policy",
+                ),
+                (
+                    job.operation == "host.reboot" && job.state == JobState::Done,
+                    "a job reboots a host",
+                ),
+                (job.who == "Drover", "a rollout catches up"),
+                (
+                    old.is_some_and(|it| !it.locks.is_empty())
+                        && job.locks.is_empty()
+                        && !job.state.has_ended(),
+                    "a waiting job gives way",
+                ),
+            ];
+            return states.into_iter().filter(|it| it.0).for_each(|(_, state)| sim.reach(state));
+        }
+    };
+    sim.violate(invariant, detail);
+}
+
+pub fn audit_call(sim: &mut Simulation<'_>, serial: Epoch, invocation: &Invocation) {
+    let id = invocation.env.get("DROVER_JOB").and_then(|it| it.parse().ok()).map(JobId);
+    let job = stored_jobs(sim).find(|it| Some(it.id) == id).cloned();
+    let is_pre_hook = invocation.env.get("DROVER_PHASE").is_some_and(|it| it == "pre");
+    match job {
+        _ if !sim.oracle.invoked.insert(serial) => {
+            sim.violate("a call runs once", format!("call {serial} runs again"))
+        }
+        Some(job) if job.state.has_ended() && !has_wrong_proof(sim) => sim.violate(
+            "nothing is done for a job that has ended",
+            format!("a program starts for job {}", job.id),
+        ),
+        Some(job) if job.dry_run && !is_pre_hook => {
+            sim.violate("a dry run changes nothing", format!("a program starts for job {}", job.id))
+        }
+        _ => {}
+    }
+}
+
+/// A host that is wrongly said to be off may go on with anything.
+fn has_wrong_proof(sim: &Simulation<'_>) -> bool {
+    sim.oracle.excuses.keys().any(|(.., it)| !matches!(it, super::Excuse::Lease(_)))
+}
+
+/// Only a job that is at work on the service has an instance restarted or reloaded.
+pub(super) fn audit_marking(
+    sim: &mut Simulation<'_>,
+    id: &InstanceId,
+    new: &Instance,
+    old: Option<&Record>,
+) {
+    let is_marked = |its: &Instance| its.grant.as_ref().is_some_and(|it| it.restart || it.reload);
+    let rolls = |job: &Job| match job.step() {
+        Some(Step::Roll { services, .. }) => services.contains(&id.service),
+        Some(Step::Restart { service, .. }) => *service == id.service,
+        _ => false,
+    };
+    if is_marked(new)
+        && !matches!(old, Some(Record::Instance(old)) if is_marked(old))
+        && !stored_jobs(sim).any(rolls)
+    {
+        sim.violate("nothing is done for a job that has ended", format!("{id} is told to restart"));
+    }
+}
+
+/// Which revision it picks is Drover's affair, but it must be one that there was.
+pub(super) fn audit_rollback(sim: &mut Simulation<'_>, write: &Write) {
+    let chunks = write
+        .iter()
+        .filter_map(|it| if let Some(Record::Chunk(chunk)) = &it.1 { Some(chunk) } else { None });
+    for spec in chunks.flat_map(|it| &it.put).filter(|it| {
+        matches!(it, Spec::Config(_) | Spec::Secret(_))
+            || matches!(it, Spec::Service(it) if it.machine.is_none())
+    }) {
+        let is_known = sim.oracle.history.iter().any(|specs| match (specs.get(&spec.id()), spec) {
+            (Some(Spec::Service(old)), Spec::Service(new)) => {
+                Service { replicas: new.replicas, ..old } == *new
             }
-            | Step::Restart { service, .. } => Some(service.clone()),
-            Step::Book { instance, .. } if job.operation != "rebalance" => {
-                Some(instance.service.clone()).filter(|it| job.subject == it.as_str())
+            (Some(Spec::Secret(old)), Spec::Secret(new)) => old.data == new.data,
+            (old, new) => old.as_ref() == Some(new),
+        });
+        if !is_known {
+            sim.violate("a rollback restores what there was", format!("{} is new", spec.id()));
+        }
+        sim.oracle.specs.insert(spec.clone());
+    }
+    sim.oracle.history.push(sim.oracle.specs.clone());
+}
+
+/// Its rollout has halted rather than stop the last instance, as another has room and cannot start.
+pub(super) fn is_held_at_its_minimum(sim: &Simulation<'_>, service: &ServiceName) -> bool {
+    let Some(Record::Service(intent)) = sim.store.get(&Key::Service(service.clone())) else {
+        return false;
+    };
+    let all = sim
+        .store
+        .records
+        .range(Key::Instance(service.instance(0))..=Key::Instance(service.instance(u32::MAX)));
+    let all = || {
+        all.clone().filter_map(
+            |(_, (it, _))| if let Record::Instance(its) = it { Some(its) } else { None },
+        )
+    };
+    intent.halted.is_some()
+        && all().filter(|its| its.grant.is_some()).count() == 1
+        && all().any(|its| its.grant.is_none() && its.booking.is_some())
+}
+
+/// A job or a call that is left.
+pub(super) fn leftover(sim: &Simulation<'_>) -> Option<String> {
+    let job = stored_jobs(sim).find(|job| !job.state.has_ended());
+    let call = sim.store.records.keys().find(|key| matches!(key, Key::Call(_)));
+    job.map(|job| format!("job {} ({}) has not ended", job.id, job.operation))
+        .or(call.map(|key| format!("{key} is left")))
+}
+
+/// The command with which an operator would let held-up jobs and rollouts go on.
+pub(super) fn awaited_steering(sim: &Simulation<'_>) -> Option<Operation> {
+    let paused = stored_jobs(sim)
+        .find(|job| job.paused)
+        .map(|it| Operation::Steer { job: it.id, steering: Steering::Resume });
+    paused.or_else(|| {
+        sim.store.records.iter().find_map(|(key, (record, _))| match (key, record) {
+            (_, Record::Head(head)) if head.queue != QueueState::Open => {
+                Some(Operation::Queue { state: QueueState::Open })
+            }
+            (Key::Service(service), Record::Service(intent))
+                if intent.halted.is_some()
+                    && !is_held_at_its_minimum(sim, service)
+                    && sim.oracle.specs.services.contains_key(service) =>
+            {
+                Some(Operation::Clear { service: service.clone() })
             }
             _ => None,
-        };
-        let needed = job
-            .step()
-            .and_then(needs_lock)
-            .map(|it| Claim { lock: LockLevel::Service.lock(it), exclusive: false });
-        let was_early = |it: &Prerequisite| {
-            all.get(&it.job).is_some_and(|earlier| !it.ends.contains(&earlier.state))
-        };
-        let has_begun = !job.locks.is_empty() || job.stage == Stage::Working;
-        let id = job.id;
-        let (invariant, detail) = match old {
-            _ if let Some(rival) = rival => {
-                ("no two jobs hold conflicting locks", format!("jobs {} and {id} do", rival.id))
-            }
-            _ if let Some(needed) =
-                needed.filter(|it| !job.locks.iter().any(|held| clash(held, it))) =>
-            {
-                ("a job holds what it changes", format!("job {id} lacks {}", needed.lock))
-            }
-            Some(old) if old.state.has_ended() => {
-                ("a job ends once", format!("job {id} is written after it has ended"))
-            }
-            _ if job.state != JobState::Running
-                && !(job.locks.is_empty() && job.reserved.is_empty()) =>
-            {
-                ("only a running job holds anything", format!("job {id} is {}", word(&job.state)))
-            }
-            _ if has_begun && job.filing.after.iter().any(was_early) => {
-                ("a job waits for those that it comes after", format!("job {id} has begun"))
-            }
-            _ if job.state.has_ended()
-                && self
-                    .stored_jobs()
-                    .any(|it| it.filing.parent == Some(id) && !all[&it.id].state.has_ended()) =>
-            {
-                ("nothing is done for a job that has ended", format!("job {id} leaves a child"))
-            }
-            _ => {
-                let states = [
-                    (job.state == JobState::Queued, "a job is queued"),
-                    (!job.reserved.is_empty(), "a job reserves room"),
-                    (
-                        job.filing.parent.is_some() && job.state == JobState::Done,
-                        "a child job is done",
-                    ),
-                    (
-                        job.operation == "service.rollback" && job.filing.parent.is_some(),
-                        "a rollout is rolled back by its policy",
-                    ),
-                    (
-                        job.operation == "host.reboot" && job.state == JobState::Done,
-                        "a job reboots a host",
-                    ),
-                    (job.who == "Drover", "a rollout catches up"),
-                    (
-                        old.is_some_and(|it| !it.locks.is_empty())
-                            && job.locks.is_empty()
-                            && !job.state.has_ended(),
-                        "a waiting job gives way",
-                    ),
-                ];
-                return states
-                    .into_iter()
-                    .filter(|it| it.0)
-                    .for_each(|(_, state)| self.reach(state));
-            }
-        };
-        self.violate(invariant, detail);
-    }
-
-    pub fn audit_call(&mut self, serial: Epoch, invocation: &Invocation) {
-        let id = invocation.env.get("DROVER_JOB").and_then(|it| it.parse().ok()).map(JobId);
-        let job = self.stored_jobs().find(|it| Some(it.id) == id).cloned();
-        let is_pre_hook = invocation.env.get("DROVER_PHASE").is_some_and(|it| it == "pre");
-        match job {
-            _ if !self.oracle.invoked.insert(serial) => {
-                self.violate("a call runs once", format!("call {serial} runs again"))
-            }
-            Some(job) if job.state.has_ended() && !self.has_wrong_proof() => self.violate(
-                "nothing is done for a job that has ended",
-                format!("a program starts for job {}", job.id),
-            ),
-            Some(job) if job.dry_run && !is_pre_hook => self.violate(
-                "a dry run changes nothing",
-                format!("a program starts for job {}", job.id),
-            ),
-            _ => {}
-        }
-    }
-
-    /// A host that is wrongly said to be off may go on with anything.
-    fn has_wrong_proof(&self) -> bool {
-        self.oracle.excuses.keys().any(|(.., it)| !matches!(it, super::Excuse::Lease(_)))
-    }
-
-    /// Only a job that is at work on the service has an instance restarted or reloaded.
-    pub(super) fn audit_marking(&mut self, id: &InstanceId, new: &Instance, old: Option<&Record>) {
-        let is_marked =
-            |its: &Instance| its.grant.as_ref().is_some_and(|it| it.restart || it.reload);
-        let rolls = |job: &Job| match job.step() {
-            Some(Step::Roll { services, .. }) => services.contains(&id.service),
-            Some(Step::Restart { service, .. }) => *service == id.service,
-            _ => false,
-        };
-        if is_marked(new)
-            && !matches!(old, Some(Record::Instance(old)) if is_marked(old))
-            && !self.stored_jobs().any(rolls)
-        {
-            self.violate(
-                "nothing is done for a job that has ended",
-                format!("{id} is told to restart"),
-            );
-        }
-    }
-
-    /// Which revision it picks is Drover's affair, but it must be one that there was.
-    pub(super) fn audit_rollback(&mut self, write: &Write) {
-        let chunks = write.iter().filter_map(|it| {
-            if let Some(Record::Chunk(chunk)) = &it.1 { Some(chunk) } else { None }
-        });
-        for spec in chunks.flat_map(|it| &it.put).filter(|it| {
-            matches!(it, Spec::Config(_) | Spec::Secret(_))
-                || matches!(it, Spec::Service(it) if it.machine.is_none())
-        }) {
-            let is_known =
-                self.oracle.history.iter().any(|specs| match (specs.get(&spec.id()), spec) {
-                    (Some(Spec::Service(old)), Spec::Service(new)) => {
-                        Service { replicas: new.replicas, ..old } == *new
-                    }
-                    (Some(Spec::Secret(old)), Spec::Secret(new)) => old.data == new.data,
-                    (old, new) => old.as_ref() == Some(new),
-                });
-            if !is_known {
-                self.violate("a rollback restores what there was", format!("{} is new", spec.id()));
-            }
-            self.oracle.specs.insert(spec.clone());
-        }
-        self.oracle.history.push(self.oracle.specs.clone());
-    }
-
-    /// Its rollout has halted rather than stop the last instance, as another has room and cannot start.
-    pub(super) fn is_held_at_its_minimum(&self, service: &ServiceName) -> bool {
-        let Some(Record::Service(intent)) = self.store.get(&Key::Service(service.clone())) else {
-            return false;
-        };
-        let all = self
-            .store
-            .records
-            .range(Key::Instance(service.instance(0))..=Key::Instance(service.instance(u32::MAX)));
-        let all = || {
-            all.clone().filter_map(
-                |(_, (it, _))| if let Record::Instance(its) = it { Some(its) } else { None },
-            )
-        };
-        intent.halted.is_some()
-            && all().filter(|its| its.grant.is_some()).count() == 1
-            && all().any(|its| its.grant.is_none() && its.booking.is_some())
-    }
-
-    /// A job or a call that is left.
-    pub(super) fn leftover(&self) -> Option<String> {
-        let job = self.stored_jobs().find(|job| !job.state.has_ended());
-        let call = self.store.records.keys().find(|key| matches!(key, Key::Call(_)));
-        job.map(|job| format!("job {} ({}) has not ended", job.id, job.operation))
-            .or(call.map(|key| format!("{key} is left")))
-    }
-
-    /// The command with which an operator would let held-up jobs and rollouts go on.
-    pub(super) fn awaited_steering(&self) -> Option<Operation> {
-        let paused = self
-            .stored_jobs()
-            .find(|job| job.paused)
-            .map(|it| Operation::Steer { job: it.id, steering: Steering::Resume });
-        paused.or_else(|| {
-            self.store.records.iter().find_map(|(key, (record, _))| match (key, record) {
-                (_, Record::Head(head)) if head.queue != QueueState::Open => {
-                    Some(Operation::Queue { state: QueueState::Open })
-                }
-                (Key::Service(service), Record::Service(intent))
-                    if intent.halted.is_some()
-                        && !self.is_held_at_its_minimum(service)
-                        && self.oracle.specs.services.contains_key(service) =>
-                {
-                    Some(Operation::Clear { service: service.clone() })
-                }
-                _ => None,
-            })
         })
-    }
+    })
 }

@@ -3,6 +3,9 @@
 use drover_core::protocol::{Instance, Key, Record};
 use drover_model::*;
 
+use super::liveness;
+use super::overlap;
+use super::replicas;
 use super::{allows, resources};
 use crate::Fault;
 use crate::simulation::{Id, Simulation};
@@ -16,355 +19,320 @@ fn place_of(host: Id, task: &Task) -> (InstanceId, ResourceName, Option<Id>) {
     )
 }
 
-impl Simulation<'_> {
-    fn was_sent(&self, which: impl Fn(&Operation) -> bool) -> bool {
-        self.operator.sent.values().any(which)
-    }
+fn was_sent(sim: &Simulation<'_>, which: impl Fn(&Operation) -> bool) -> bool {
+    sim.operator.sent.values().any(which)
+}
 
-    pub(super) fn was_started_by_hand(&self) -> bool {
-        self.scenario.script.iter().any(|step| step.fault == Fault::StartByHand)
-    }
+pub(super) fn was_started_by_hand(sim: &Simulation<'_>) -> bool {
+    sim.scenario.script.iter().any(|step| step.fault == Fault::StartByHand)
+}
 
-    /// Whether it holds for every spec that the service has had.
-    fn always(&self, service: &ServiceName, holds: impl Fn(&Service) -> bool) -> bool {
-        self.oracle.history.iter().filter_map(|specs| specs.services.get(service)).all(holds)
-    }
+/// Whether it holds for every spec that the service has had.
+fn always(sim: &Simulation<'_>, service: &ServiceName, holds: impl Fn(&Service) -> bool) -> bool {
+    sim.oracle.history.iter().filter_map(|specs| specs.services.get(service)).all(holds)
+}
 
-    /// Call when a resource starts that did not run.
-    pub(super) fn audit_life(&mut self, host: Id, task: &Task) {
-        let (service, name) = (&task.instance.service, self.machines[host].name().clone());
-        let is_excused =
-            self.was_started_by_hand() || self.excuse_for(host, service, task.epoch).is_some();
-        let is_named = self.was_sent(|it| match it {
-            Operation::Move { to, .. } => to.as_ref() == Some(&name),
-            Operation::Place { hosts, .. } => hosts.contains(&name),
-            _ => false,
-        });
-        let is_forced = self.was_sent(
-            |it| matches!(it, Operation::Move { force: true, to: Some(to), .. } if *to == name),
-        );
-        let place = place_of(host, task);
-        let is_common = |(id, resource, place): &(InstanceId, ResourceName, Option<Id>)| {
-            id.service == *service
-                && *resource == task.resource.name
-                && place.is_none()
-                && self.sole(id).is_none()
-        };
-        // A copy that needs no proof to be replaced may go on after its service was unprovisioned.
-        let is_current = self.store.records.values().any(|(record, _)| matches!(record, Record::Instance(Instance { grant: Some(it), .. }) if it.epoch == task.epoch));
-        let has_data = self.oracle.data.contains(&place) || self.oracle.data.iter().any(is_common);
-        let broken = match task.instance.part {
-            _ if is_excused => None,
-            Part::Main
-                if task.resource.provisions().is_some()
-                    && is_current
-                    && !has_data
-                    && self.scenario.heal =>
-            {
-                Some("nothing starts unprovisioned")
-            }
-            Part::Main
-                if !is_named
-                    && self.always(service, |it| it.placement.dr_hosts.contains(&name)) =>
-            {
-                Some("a recovery host takes nothing unasked")
-            }
-            Part::Primary if !is_forced && self.oracle.stale.contains(&(service.clone(), host)) => {
-                Some("no stale replica is promoted unasked")
-            }
-            _ => None,
-        };
-        if let Some(invariant) = broken {
-            self.violate(invariant, format!("{} starts on {name}", task.instance));
+/// Call when a resource starts that did not run.
+pub(super) fn audit_life(sim: &mut Simulation<'_>, host: Id, task: &Task) {
+    let (service, name) = (&task.instance.service, sim.machines[host].name().clone());
+    let is_excused =
+        was_started_by_hand(sim) || overlap::excuse_for(sim, host, service, task.epoch).is_some();
+    let is_named = was_sent(sim, |it| match it {
+        Operation::Move { to, .. } => to.as_ref() == Some(&name),
+        Operation::Place { hosts, .. } => hosts.contains(&name),
+        _ => false,
+    });
+    let is_forced = was_sent(
+        sim,
+        |it| matches!(it, Operation::Move { force: true, to: Some(to), .. } if *to == name),
+    );
+    let place = place_of(host, task);
+    let is_common = |(id, resource, place): &(InstanceId, ResourceName, Option<Id>)| {
+        id.service == *service
+            && *resource == task.resource.name
+            && place.is_none()
+            && overlap::sole(sim, id).is_none()
+    };
+    // A copy that needs no proof to be replaced may go on after its service was unprovisioned.
+    let is_current = sim.store.records.values().any(|(record, _)| matches!(record, Record::Instance(Instance { grant: Some(it), .. }) if it.epoch == task.epoch));
+    let has_data = sim.oracle.data.contains(&place) || sim.oracle.data.iter().any(is_common);
+    let broken = match task.instance.part {
+        _ if is_excused => None,
+        Part::Main
+            if task.resource.provisions().is_some()
+                && is_current
+                && !has_data
+                && sim.scenario.heal =>
+        {
+            Some("nothing starts unprovisioned")
         }
-        // A replica catches up whenever it and a primary are there at once.
-        let has_primary =
-            task.instance.part == Part::Primary || self.stored_primary(service).is_some();
-        let runs = |host: Id| {
-            self.machines[host]
-                .running
-                .keys()
-                .any(|(id, _)| id.service == *service && id.part == Part::Main)
-        };
-        let caught_up: Vec<_> = self.hosts().filter(|host| has_primary && runs(*host)).collect();
-        self.oracle.stale.retain(|(name, host)| name != service || !caught_up.contains(host));
-    }
-
-    fn stored_primary(&self, service: &ServiceName) -> Option<&drover_core::protocol::Grant> {
-        match self.store.get(&Key::Instance(service.instance(0).with(Part::Primary, 0)))? {
-            Record::Instance(primary) => primary.grant.as_ref(),
-            _ => None,
+        Part::Main
+            if !is_named && always(sim, service, |it| it.placement.dr_hosts.contains(&name)) =>
+        {
+            Some("a recovery host takes nothing unasked")
         }
+        Part::Primary if !is_forced && sim.oracle.stale.contains(&(service.clone(), host)) => {
+            Some("no stale replica is promoted unasked")
+        }
+        _ => None,
+    };
+    if let Some(invariant) = broken {
+        sim.violate(invariant, format!("{} starts on {name}", task.instance));
     }
+    // A replica catches up whenever it and a primary are there at once.
+    let has_primary = task.instance.part == Part::Primary || stored_primary(sim, service).is_some();
+    let runs = |host: Id| {
+        sim.machines[host]
+            .running
+            .keys()
+            .any(|(id, _)| id.service == *service && id.part == Part::Main)
+    };
+    let caught_up: Vec<_> = sim.hosts().filter(|host| has_primary && runs(*host)).collect();
+    sim.oracle.stale.retain(|(name, host)| name != service || !caught_up.contains(host));
+}
 
-    /// A host that has long been off, while all else was well, lacks what the primary did meanwhile.
-    pub fn notice_stale(&mut self) {
-        let is_plain = self.now - self.oracle.calm_since
-            > self.oracle.specs.cluster.fail_after() * 2
-            && self.active.iter().all(|it| it.fault == Fault::PowerOff);
-        let Some(status) =
-            self.inspect().filter(|it| is_plain && !it.is_stale()).map(|it| it.status())
-        else {
-            return;
-        };
-        let has_primary = |it: &&ServiceStatus| {
-            it.instances
-                .iter()
-                .any(|it| it.role == Some(InstanceRole::Primary) && it.reason.is_empty())
-                && self.part_on(&it.name, Part::Primary).next().is_some()
-        };
-        let is_lost = |host: &Id| {
-            status.hosts[..]
-                .iter()
-                .any(|it| it.name == *self.machines[*host].name() && it.state == HostState::Lost)
-        };
-        let off = || self.hosts().filter(|host| !self.machines[*host].powered).filter(is_lost);
-        let stale: Vec<_> = status
-            .services
+fn stored_primary<'a>(
+    sim: &'a Simulation<'_>,
+    service: &ServiceName,
+) -> Option<&'a drover_core::protocol::Grant> {
+    match sim.store.get(&Key::Instance(service.instance(0).with(Part::Primary, 0)))? {
+        Record::Instance(primary) => primary.grant.as_ref(),
+        _ => None,
+    }
+}
+
+/// A host that has long been off, while all else was well, lacks what the primary did meanwhile.
+pub fn notice_stale(sim: &mut Simulation<'_>) {
+    let is_plain = sim.now - sim.oracle.calm_since > sim.oracle.specs.cluster.fail_after() * 2
+        && sim.active.iter().all(|it| it.fault == Fault::PowerOff);
+    let Some(status) =
+        liveness::inspect(sim).filter(|it| is_plain && !it.is_stale()).map(|it| it.status())
+    else {
+        return;
+    };
+    let has_primary = |it: &&ServiceStatus| {
+        it.instances.iter().any(|it| it.role == Some(InstanceRole::Primary) && it.reason.is_empty())
+            && overlap::part_on(sim, &it.name, Part::Primary).next().is_some()
+    };
+    let is_lost = |host: &Id| {
+        status.hosts[..]
             .iter()
-            .filter(has_primary)
-            .flat_map(|it| off().map(|host| (it.name.clone(), host)))
-            .collect();
-        if !stale.is_empty() {
-            self.reach("a replica is stale");
-        }
-        self.oracle.stale.extend(stale);
+            .any(|it| it.name == *sim.machines[*host].name() && it.state == HostState::Lost)
+    };
+    let off = || sim.hosts().filter(|host| !sim.machines[*host].powered).filter(is_lost);
+    let stale: Vec<_> = status
+        .services
+        .iter()
+        .filter(has_primary)
+        .flat_map(|it| off().map(|host| (it.name.clone(), host)))
+        .collect();
+    if !stale.is_empty() {
+        sim.reach("a replica is stale");
     }
+    sim.oracle.stale.extend(stale);
+}
 
-    pub fn provision(&mut self, host: Id, task: &Task) {
-        let (place, service) = (place_of(host, task), &task.instance.service);
-        let verb = format!(
-            "{} of {} is {}ed on {}",
-            place.1,
-            place.0,
-            task.action,
-            self.machines[host].name()
+pub fn provision(sim: &mut Simulation<'_>, host: Id, task: &Task) {
+    let (place, service) = (place_of(host, task), &task.instance.service);
+    let verb =
+        format!("{} of {} is {}ed on {}", place.1, place.0, task.action, sim.machines[host].name());
+    sim.note("truth", verb.clone());
+    if task.action == Action::Provision {
+        sim.oracle.data.insert(place);
+        return;
+    }
+    sim.reach("something is unprovisioned");
+    let uses_it = |other: Id| {
+        let running = sim.machines[other].running.get(&(place.0.clone(), place.1.clone()));
+        running.is_some_and(|it| {
+            !it.hidden && overlap::excuse_for(sim, other, service, it.epoch).is_none()
+        })
+    };
+    let is_exclusive = overlap::sole(sim, &place.0).is_some();
+    let mut users = sim.hosts().filter(|other| place.2.map_or(is_exclusive, |only| only == *other));
+    if users.any(uses_it)
+        && !was_started_by_hand(sim)
+        && overlap::excuse_for(sim, host, service, task.epoch).is_none()
+    {
+        sim.violate("nothing is unprovisioned while it runs", verb);
+    }
+    let is_common = place.2.is_none() && !is_exclusive;
+    sim.oracle
+        .data
+        .retain(|it| *it != place && !(is_common && (&it.0.service, &it.1) == (service, &place.1)));
+}
+
+/// Call before the instance's record lands. A start or stop needs a command where it is frozen.
+pub(super) fn audit_grant(
+    sim: &mut Simulation<'_>,
+    id: &InstanceId,
+    new: &Instance,
+    old: Option<&Record>,
+    write: &[(Key, Option<Record>)],
+) {
+    let old = if let Some(Record::Instance(old)) = old { old.grant.as_ref() } else { None };
+    let Some(grant) = new.grant.as_ref().filter(|_| id.part == Part::Main) else { return };
+    let (starts, stops) =
+        (old.is_none(), old.is_some_and(|old| old.stop.is_none()) && grant.stop.is_some());
+    let is_frozen = [
+        Scope::Cluster,
+        Scope::Service(id.service.clone()),
+        Scope::Instance(id.clone()),
+        Scope::Host(grant.host.clone()),
+    ]
+    .into_iter()
+    .any(|scope| sim.store.get(&Key::Freeze(scope)).is_some());
+    let is_leaving = matches!(sim.store.get(&Key::Member(grant.host.clone())), Some(Record::Member(it)) if it.leaving.is_some() || it.aside.is_some());
+    let records = sim
+        .store
+        .records
+        .values()
+        .map(|(record, _)| record)
+        .chain(write.iter().filter_map(|it| it.1.as_ref()));
+    let is_commanded = records.into_iter().any(|it| matches!(it, Record::Job(job) if job.state == JobState::Running && job.commands.is_some()));
+    let is_deleted = !sim.oracle.specs.services.contains_key(&id.service);
+    if (starts || (stops && !is_leaving && !is_deleted))
+        && is_frozen
+        && !is_commanded
+        && !was_started_by_hand(sim)
+    {
+        sim.violate(
+            "what is frozen is left alone",
+            format!("{id} is started or stopped on {}", grant.host),
         );
-        self.note("truth", verb.clone());
-        if task.action == Action::Provision {
-            self.oracle.data.insert(place);
-            return;
-        }
-        self.reach("something is unprovisioned");
-        let uses_it = |other: Id| {
-            let running = self.machines[other].running.get(&(place.0.clone(), place.1.clone()));
-            running
-                .is_some_and(|it| !it.hidden && self.excuse_for(other, service, it.epoch).is_none())
-        };
-        let is_exclusive = self.sole(&place.0).is_some();
-        let mut users =
-            self.hosts().filter(|other| place.2.map_or(is_exclusive, |only| only == *other));
-        if users.any(uses_it)
-            && !self.was_started_by_hand()
-            && self.excuse_for(host, service, task.epoch).is_none()
-        {
-            self.violate("nothing is unprovisioned while it runs", verb);
-        }
-        let is_common = place.2.is_none() && !is_exclusive;
-        self.oracle.data.retain(|it| {
-            *it != place && !(is_common && (&it.0.service, &it.1) == (service, &place.1))
-        });
     }
-
-    /// Call before the instance's record lands. A start or stop needs a command where it is frozen.
-    pub(super) fn audit_grant(
-        &mut self,
-        id: &InstanceId,
-        new: &Instance,
-        old: Option<&Record>,
-        write: &[(Key, Option<Record>)],
-    ) {
-        let old = if let Some(Record::Instance(old)) = old { old.grant.as_ref() } else { None };
-        let Some(grant) = new.grant.as_ref().filter(|_| id.part == Part::Main) else { return };
-        let (starts, stops) =
-            (old.is_none(), old.is_some_and(|old| old.stop.is_none()) && grant.stop.is_some());
-        let is_frozen = [
-            Scope::Cluster,
-            Scope::Service(id.service.clone()),
-            Scope::Instance(id.clone()),
-            Scope::Host(grant.host.clone()),
-        ]
-        .into_iter()
-        .any(|scope| self.store.get(&Key::Freeze(scope)).is_some());
-        let is_leaving = matches!(self.store.get(&Key::Member(grant.host.clone())), Some(Record::Member(it)) if it.leaving.is_some() || it.aside.is_some());
-        let records = self
-            .store
-            .records
-            .values()
-            .map(|(record, _)| record)
-            .chain(write.iter().filter_map(|it| it.1.as_ref()));
-        let is_commanded = records.into_iter().any(|it| matches!(it, Record::Job(job) if job.state == JobState::Running && job.commands.is_some()));
-        let is_deleted = !self.oracle.specs.services.contains_key(&id.service);
-        if (starts || (stops && !is_leaving && !is_deleted))
-            && is_frozen
-            && !is_commanded
-            && !self.was_started_by_hand()
-        {
-            self.violate(
-                "what is frozen is left alone",
-                format!("{id} is started or stopped on {}", grant.host),
-            );
-        }
-        let was_told = self.was_started_by_hand() || self.oracle.was_commanded;
-        if starts && !was_told && self.always(&id.service, |it| it.orchestrate == Orchestrate::No) {
-            self.violate(
-                "`orchestrate: no` starts nothing unasked",
-                format!("{id} is granted to {}", grant.host),
-            );
-        }
+    let was_told = was_started_by_hand(sim) || sim.oracle.was_commanded;
+    if starts && !was_told && always(sim, &id.service, |it| it.orchestrate == Orchestrate::No) {
+        sim.violate(
+            "`orchestrate: no` starts nothing unasked",
+            format!("{id} is granted to {}", grant.host),
+        );
     }
+}
 
-    /// Whether Drover may choose this host for the service by itself.
-    pub(super) fn is_open(&self, spec: &Service, host: Id) -> bool {
-        let name = self.machines[host].name();
-        let has_local_data = spec.topology == Topology::Failover
-            && self
-                .oracle
-                .data
-                .iter()
-                .any(|(id, _, place)| id.service == spec.name && place.is_some());
-        let is_preferred = spec.placement.hosts.is_empty()
-            || spec.placement.hosts.iter().take(spec.target() as usize).any(|it| it == name);
-        let is_booked_here = self.store.records.iter().any(|(key, (record, _))| {
+/// Whether Drover may choose this host for the service by itself.
+pub(super) fn is_open(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
+    let name = sim.machines[host].name();
+    let has_local_data = spec.topology == Topology::Failover
+        && sim.oracle.data.iter().any(|(id, _, place)| id.service == spec.name && place.is_some());
+    let is_preferred = spec.placement.hosts.is_empty()
+        || spec.placement.hosts.iter().take(spec.target() as usize).any(|it| it == name);
+    let is_booked_here = sim.store.records.iter().any(|(key, (record, _))| {
             matches!((key, record), (Key::Instance(id), Record::Instance(its))
                 if id.service == spec.name && id.part == Part::Main && !spec.is_surplus(id.number) && its.grant.is_none() && its.booking.as_ref() == Some(name))
         });
-        is_booked_here
-            || (!spec.placement.dr_hosts.contains(name)
-                && !has_local_data
-                && (spec.orchestrate != Orchestrate::Start || is_preferred))
-    }
+    is_booked_here
+        || (!spec.placement.dr_hosts.contains(name)
+            && !has_local_data
+            && (spec.orchestrate != Orchestrate::Start || is_preferred))
+}
 
-    /// What is wrong with the service's primary, its standby resources or its files.
-    pub(super) fn amiss_in_parts(&self, spec: &Service, wanted: bool) -> Option<String> {
-        let (name, specs) = (&spec.name, &self.oracle.specs);
-        let intent = match self.store.get(&Key::Service(name.clone())) {
-            Some(Record::Service(intent)) => intent.clone(),
-            _ => Default::default(),
-        };
-        let primaries: Vec<_> = self.part_on(name, Part::Primary).collect();
-        let may_lead = |host: Id| {
-            let its = self.machines[host].name();
-            !spec.placement.dr_hosts.contains(its)
-                && (intent.lineage.current.is_empty() || intent.lineage.current.contains(its))
-        };
-        let needs_primary =
-            wanted && spec.topology == Topology::Promotable && self.really_on(name).any(may_lead);
-        let keeps_standby = !(spec.disabled || intent.shutdown || intent.unprovisioned)
-            && resources(spec, Part::Standby).next().is_some();
-        let standby: Vec<_> = self.part_on(name, Part::Standby).collect();
-        let needs_standby = |host: Id| {
-            keeps_standby
-                && (allows(specs, spec, &self.machines[host].member)
-                    || self.really_on(name).any(|it| it == host))
-        };
-        let running = self
-            .machines
-            .iter()
-            .flat_map(|it| &it.running)
-            .filter(|((id, _), _)| id.service == *name);
-        let is_outdated =
-            |((_, resource), running): (&(_, ResourceName), &crate::drivers::Running)| {
-                let files = spec
-                    .resources
-                    .iter()
-                    .filter(|it| it.name == *resource)
-                    .flat_map(|it| &it.files);
-                let texts = files.filter_map(|it| {
-                    if let Value::Config { config } = &it.content {
-                        specs.config(config)
-                    } else {
-                        None
-                    }
-                });
-                !texts.cloned().map(Value::Text).eq(running.files.iter().cloned())
-            };
-        let expected = [Part::Main, Part::Primary, Part::Standby]
-            .map(|part| self.part_on(name, part).count() * resources(spec, part).count());
-        if running.clone().count() != expected.iter().sum::<usize>() {
-            Some(format!("{name} is partly up"))
-        } else if primaries.len() < usize::from(needs_primary)
-            || primaries.len() > usize::from(wanted)
-        {
-            Some(format!("{name} has {} primaries", primaries.len()))
-        } else if let Some(stray) = self.stray_replica(spec) {
-            Some(stray)
-        } else if let Some(host) =
-            self.hosts().find(|host| needs_standby(*host) != standby.contains(host))
-        {
-            Some(format!("the standby of {name} is wrong on {}", self.machines[host].name()))
-        } else {
-            running.into_iter().any(is_outdated).then(|| format!("{name} runs with outdated files"))
-        }
-    }
-
-    /// The command that an operator would give because Drover, rightly, waits for one.
-    pub(super) fn awaited_command(&self, status: &Status) -> Option<Operation> {
-        // A witness of an earlier incarnation is meant to stay drained.
-        let is_witness = |host: &HostStatus| {
-            self.machines[self.ids[&host.name]].member.role == drover_model::Role::Witness
-                && !host.role.votes()
-        };
-        if let Some((host, aside)) = status
-            .hosts
-            .iter()
-            .filter(|it| !is_witness(it))
-            .find_map(|it| Some((it.name.clone(), it.aside?)))
-        {
-            return Some(Operation::Host { host, change: HostChange::Recall(aside) });
-        }
-        let doubted =
-            status.services.iter().find(|it| it.reason.contains("any replica may be stale"));
-        if let Some((service, to)) = doubted.and_then(|it| {
-            Some((
-                it.name.clone(),
-                it.instances.iter().find(|it| it.state == State::Up)?.host.clone(),
-            ))
-        }) {
-            return Some(Operation::Move { service, from: None, to, force: true });
-        }
-        let is_leaving = |it: &&crate::machine::Machine| matches!(self.store.get(&Key::Member(it.name().clone())), Some(Record::Member(it)) if it.leaving.is_some());
-        let leaving =
-            self.machines.iter().find(is_leaving).map(|it| Scope::Host(it.name().clone()));
-        let exists = |scope: &Scope| {
-            scope.service().is_none_or(|it| self.oracle.specs.services.contains_key(it))
-        };
-        if let Some(scope) =
-            status.freezes.iter().map(|it| it.scope.clone()).find(exists).or(leaving)
-        {
-            return Some(Operation::ThawScope { scope });
-        }
-        for service in &status.services {
-            if service.summary.standby.iter().any(|it| it.reason.contains("a command stopped")) {
-                let standby = self
-                    .oracle
-                    .specs
-                    .services
-                    .get(&service.name)
-                    .and_then(|it| it.resources.first());
-                let ask = Ask::Start(standby?.name.clone());
-                return Some(Operation::Resource {
-                    service: service.name.clone(),
-                    instance: None,
-                    ask,
-                });
-            }
-        }
-        let untold = status.services.iter().find(|service| {
-            let Some(spec) = self.oracle.specs.services.get(&service.name) else { return false };
-            let instances = service.instances.iter();
-            let mut reasons = instances.map(|it| &it.reason).chain([&service.reason]);
-            let is_idle = spec.orchestrate != Orchestrate::Ha
-                && self.amiss(spec).is_some()
-                && service.summary.target.is_none();
-            let needs_telling =
-                spec.orchestrate == Orchestrate::No || spec.topology == Topology::Promotable;
-            self.is_wanted(spec)
-                && reasons.any(|it| {
-                    it.contains("a command stopped")
-                        || (is_idle && (needs_telling || it.contains("not a preferred")))
-                })
+/// What is wrong with the service's primary, its standby resources or its files.
+pub(super) fn amiss_in_parts(sim: &Simulation<'_>, spec: &Service, wanted: bool) -> Option<String> {
+    let (name, specs) = (&spec.name, &sim.oracle.specs);
+    let intent = match sim.store.get(&Key::Service(name.clone())) {
+        Some(Record::Service(intent)) => intent.clone(),
+        _ => Default::default(),
+    };
+    let primaries: Vec<_> = overlap::part_on(sim, name, Part::Primary).collect();
+    let may_lead = |host: Id| {
+        let its = sim.machines[host].name();
+        !spec.placement.dr_hosts.contains(its)
+            && (intent.lineage.current.is_empty() || intent.lineage.current.contains(its))
+    };
+    let needs_primary = wanted
+        && spec.topology == Topology::Promotable
+        && overlap::really_on(sim, name).any(may_lead);
+    let keeps_standby = !(spec.disabled || intent.shutdown || intent.unprovisioned)
+        && resources(spec, Part::Standby).next().is_some();
+    let standby: Vec<_> = overlap::part_on(sim, name, Part::Standby).collect();
+    let needs_standby = |host: Id| {
+        keeps_standby
+            && (allows(specs, spec, &sim.machines[host].member)
+                || overlap::really_on(sim, name).any(|it| it == host))
+    };
+    let running =
+        sim.machines.iter().flat_map(|it| &it.running).filter(|((id, _), _)| id.service == *name);
+    let is_outdated = |((_, resource), running): (&(_, ResourceName), &crate::drivers::Running)| {
+        let files =
+            spec.resources.iter().filter(|it| it.name == *resource).flat_map(|it| &it.files);
+        let texts = files.filter_map(|it| {
+            if let Value::Config { config } = &it.content { specs.config(config) } else { None }
         });
-        untold.map(|it| Operation::Start { service: it.name.clone() })
+        !texts.cloned().map(Value::Text).eq(running.files.iter().cloned())
+    };
+    let expected = [Part::Main, Part::Primary, Part::Standby]
+        .map(|part| overlap::part_on(sim, name, part).count() * resources(spec, part).count());
+    if running.clone().count() != expected.iter().sum::<usize>() {
+        Some(format!("{name} is partly up"))
+    } else if primaries.len() < usize::from(needs_primary) || primaries.len() > usize::from(wanted)
+    {
+        Some(format!("{name} has {} primaries", primaries.len()))
+    } else if let Some(stray) = replicas::stray_replica(sim, spec) {
+        Some(stray)
+    } else if let Some(host) =
+        sim.hosts().find(|host| needs_standby(*host) != standby.contains(host))
+    {
+        Some(format!("the standby of {name} is wrong on {}", sim.machines[host].name()))
+    } else {
+        running.into_iter().any(is_outdated).then(|| format!("{name} runs with outdated files"))
     }
+}
+
+/// The command that an operator would give because Drover, rightly, waits for one.
+pub(super) fn awaited_command(sim: &Simulation<'_>, status: &Status) -> Option<Operation> {
+    // A witness of an earlier incarnation is meant to stay drained.
+    let is_witness = |host: &HostStatus| {
+        sim.machines[sim.ids[&host.name]].member.role == drover_model::Role::Witness
+            && !host.role.votes()
+    };
+    if let Some((host, aside)) = status
+        .hosts
+        .iter()
+        .filter(|it| !is_witness(it))
+        .find_map(|it| Some((it.name.clone(), it.aside?)))
+    {
+        return Some(Operation::Host { host, change: HostChange::Recall(aside) });
+    }
+    let doubted = status.services.iter().find(|it| it.reason.contains("any replica may be stale"));
+    if let Some((service, to)) = doubted.and_then(|it| {
+        Some((it.name.clone(), it.instances.iter().find(|it| it.state == State::Up)?.host.clone()))
+    }) {
+        return Some(Operation::Move { service, from: None, to, force: true });
+    }
+    let is_leaving = |it: &&crate::machine::Machine| matches!(sim.store.get(&Key::Member(it.name().clone())), Some(Record::Member(it)) if it.leaving.is_some());
+    let leaving = sim.machines.iter().find(is_leaving).map(|it| Scope::Host(it.name().clone()));
+    let exists =
+        |scope: &Scope| scope.service().is_none_or(|it| sim.oracle.specs.services.contains_key(it));
+    if let Some(scope) = status.freezes.iter().map(|it| it.scope.clone()).find(exists).or(leaving) {
+        return Some(Operation::ThawScope { scope });
+    }
+    for service in &status.services {
+        if service.summary.standby.iter().any(|it| it.reason.contains("a command stopped")) {
+            let standby =
+                sim.oracle.specs.services.get(&service.name).and_then(|it| it.resources.first());
+            let ask = Ask::Start(standby?.name.clone());
+            return Some(Operation::Resource {
+                service: service.name.clone(),
+                instance: None,
+                ask,
+            });
+        }
+    }
+    let untold = status.services.iter().find(|service| {
+        let Some(spec) = sim.oracle.specs.services.get(&service.name) else { return false };
+        let instances = service.instances.iter();
+        let mut reasons = instances.map(|it| &it.reason).chain([&service.reason]);
+        let is_idle = spec.orchestrate != Orchestrate::Ha
+            && liveness::amiss(sim, spec).is_some()
+            && service.summary.target.is_none();
+        let needs_telling =
+            spec.orchestrate == Orchestrate::No || spec.topology == Topology::Promotable;
+        liveness::is_wanted(sim, spec)
+            && reasons.any(|it| {
+                it.contains("a command stopped")
+                    || (is_idle && (needs_telling || it.contains("not a preferred")))
+            })
+    });
+    untold.map(|it| Operation::Start { service: it.name.clone() })
 }

@@ -2,16 +2,16 @@
 //!
 //! It shares no code with Drover's decisions, and never asks Drover what runs where.
 
-mod fencing;
-mod health;
-mod jobs;
-mod life;
-mod liveness;
-mod overlap;
-mod placement;
-mod replicas;
+pub mod fencing;
+pub mod health;
+pub mod jobs;
+pub mod life;
+pub mod liveness;
+pub mod overlap;
+pub mod placement;
+pub mod replicas;
 pub mod revisions;
-mod writes;
+pub mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

@@ -6,7 +6,10 @@ use drover_core::protocol::{Instance, Key, Record};
 use drover_model::{Driver, Epoch, InstanceId, Part, ServiceName, Takeover, Task};
 
 use super::allows;
+use super::life;
 use crate::Fault;
+use crate::faults;
+use crate::network;
 use crate::simulation::{Id, Simulation};
 
 /// The ways in which a proof can be wrong. Each is a stated assumption of the product.
@@ -34,245 +37,236 @@ pub struct Promise {
     placed_under: usize,
 }
 
-impl Simulation<'_> {
-    /// Call before an instance's record lands.
-    pub(super) fn note_grant(&mut self, id: &InstanceId, new: &Instance) {
-        let Some(grant) = &new.grant else { return };
-        let stored = || {
-            let instances = id.service.every_instance();
-            let keys =
-                Key::Instance(instances.start().clone())..=Key::Instance(instances.end().clone());
-            self.store.records.range(keys).filter_map(|(_, (record, _))| match record {
-                Record::Instance(instance) => instance.grant.as_ref(),
-                _ => None,
-            })
-        };
-        // A promotion or a standby follows what runs on its host, and a migration its source.
-        let followed = stored().filter(|other| {
-            let is_beside = id.part != Part::Main && other.host == grant.host;
-            is_beside || other.brief.migrate_to.as_ref() == Some(&grant.host)
-        });
-        let epochs = followed.map(|other| other.epoch).chain([grant.epoch]);
-        let earlier = epochs.filter_map(|epoch| self.oracle.promises.get(&epoch));
-        let latest = self.oracle.history.len() - 1;
-        let placed_under = earlier.map(|promise| promise.placed_under).fold(latest, usize::min);
-        let is_adopted = !self.oracle.promises.contains_key(&grant.epoch)
-            && self.machines[self.ids[&grant.host]]
-                .running
-                .keys()
-                .any(|(running, _)| running == id);
-        let lease = grant.terms.lease.as_ref();
-        let resources = &grant.terms.resources;
-        let promise = Promise {
-            by_lease: lease.is_some() && grant.terms.takeover == Some(Takeover::Lease),
-            by_watchdog: lease.is_some_and(|lease| lease.watchdog.is_some()),
-            has_address: resources.iter().any(|resource| matches!(resource.driver, Driver::Ip(_))),
-            placed_under: if is_adopted { 0 } else { placed_under },
-        };
-        self.oracle.promises.insert(grant.epoch, promise);
-    }
+/// Call before an instance's record lands.
+pub(super) fn note_grant(sim: &mut Simulation<'_>, id: &InstanceId, new: &Instance) {
+    let Some(grant) = &new.grant else { return };
+    let stored = || {
+        let instances = id.service.every_instance();
+        let keys =
+            Key::Instance(instances.start().clone())..=Key::Instance(instances.end().clone());
+        sim.store.records.range(keys).filter_map(|(_, (record, _))| match record {
+            Record::Instance(instance) => instance.grant.as_ref(),
+            _ => None,
+        })
+    };
+    // A promotion or a standby follows what runs on its host, and a migration its source.
+    let followed = stored().filter(|other| {
+        let is_beside = id.part != Part::Main && other.host == grant.host;
+        is_beside || other.brief.migrate_to.as_ref() == Some(&grant.host)
+    });
+    let epochs = followed.map(|other| other.epoch).chain([grant.epoch]);
+    let earlier = epochs.filter_map(|epoch| sim.oracle.promises.get(&epoch));
+    let latest = sim.oracle.history.len() - 1;
+    let placed_under = earlier.map(|promise| promise.placed_under).fold(latest, usize::min);
+    let is_adopted = !sim.oracle.promises.contains_key(&grant.epoch)
+        && sim.machines[sim.ids[&grant.host]].running.keys().any(|(running, _)| running == id);
+    let lease = grant.terms.lease.as_ref();
+    let resources = &grant.terms.resources;
+    let promise = Promise {
+        by_lease: lease.is_some() && grant.terms.takeover == Some(Takeover::Lease),
+        by_watchdog: lease.is_some_and(|lease| lease.watchdog.is_some()),
+        has_address: resources.iter().any(|resource| matches!(resource.driver, Driver::Ip(_))),
+        placed_under: if is_adopted { 0 } else { placed_under },
+    };
+    sim.oracle.promises.insert(grant.epoch, promise);
+}
 
-    fn promise(&self, epoch: Epoch) -> Promise {
-        self.oracle.promises.get(&epoch).copied().unwrap_or_default()
-    }
+fn promise(sim: &Simulation<'_>, epoch: Epoch) -> Promise {
+    sim.oracle.promises.get(&epoch).copied().unwrap_or_default()
+}
 
-    pub fn excuse(&mut self, host: Id, excuse: Excuse, through: Epoch) {
-        let covered =
-            self.oracle.excuses.entry((host, self.machines[host].boot, excuse)).or_default();
-        *covered = through.max(*covered);
-    }
+pub fn excuse(sim: &mut Simulation<'_>, host: Id, excuse: Excuse, through: Epoch) {
+    let covered = sim.oracle.excuses.entry((host, sim.machines[host].boot, excuse)).or_default();
+    *covered = through.max(*covered);
+}
 
-    /// Why a copy under this epoch may still be on the host after its grant has moved on.
-    pub(super) fn excuse_for(
-        &self,
-        host: Id,
-        service: &ServiceName,
-        epoch: Epoch,
-    ) -> Option<&'static str> {
-        let covers = |excuse| {
-            self.oracle
-                .excuses
-                .get(&(host, self.machines[host].boot, excuse))
-                .is_some_and(|through| epoch <= *through)
-        };
-        let promise = self.promise(epoch);
-        let impeded = || {
-            covers(Excuse::Guard)
-                || self
-                    .active
-                    .iter()
-                    .any(|active| active.host == Some(host) && active.fault.is_pause())
-        };
-        let excuses = [
-            (
-                self.oracle.strays.contains(&epoch),
-                "excused: it migrated from a host that was excused",
-            ),
-            (covers(Excuse::Device), "excused: a fence device lied"),
-            (!promise.has_address && covers(Excuse::Path), "excused: its path to storage is cut"),
-            (covers(Excuse::Operator), "excused: the operator was wrong"),
-            (promise.by_watchdog && covers(Excuse::Watchdog), "excused: the watchdog was paused"),
-            (
-                promise.by_lease && (covers(Excuse::Lease(service.clone())) || impeded()),
-                "excused: a lease allows a short overlap",
-            ),
-        ];
-        excuses.into_iter().find_map(|(holds, text)| holds.then_some(text))
-    }
+/// Why a copy under this epoch may still be on the host after its grant has moved on.
+pub(super) fn excuse_for(
+    sim: &Simulation<'_>,
+    host: Id,
+    service: &ServiceName,
+    epoch: Epoch,
+) -> Option<&'static str> {
+    let covers = |excuse| {
+        sim.oracle
+            .excuses
+            .get(&(host, sim.machines[host].boot, excuse))
+            .is_some_and(|through| epoch <= *through)
+    };
+    let promise = promise(sim, epoch);
+    let impeded = || {
+        covers(Excuse::Guard)
+            || sim.active.iter().any(|active| active.host == Some(host) && active.fault.is_pause())
+    };
+    let excuses = [
+        (sim.oracle.strays.contains(&epoch), "excused: it migrated from a host that was excused"),
+        (covers(Excuse::Device), "excused: a fence device lied"),
+        (!promise.has_address && covers(Excuse::Path), "excused: its path to storage is cut"),
+        (covers(Excuse::Operator), "excused: the operator was wrong"),
+        (promise.by_watchdog && covers(Excuse::Watchdog), "excused: the watchdog was paused"),
+        (
+            promise.by_lease && (covers(Excuse::Lease(service.clone())) || impeded()),
+            "excused: a lease allows a short overlap",
+        ),
+    ];
+    excuses.into_iter().find_map(|(holds, text)| holds.then_some(text))
+}
 
-    pub fn audit_start(&mut self, host: Id, task: &Task) {
-        let (service, name) = (&task.instance.service, self.machines[host].name().clone());
-        let member = &self.machines[host].member;
-        let since = self.promise(task.epoch).placed_under;
-        if self.oracle.settled.is_some() {
-            return self
-                .violate("nothing moves once all is well", format!("{service} starts on {name}"));
-        } else if !self.oracle.history[since..].iter().any(|specs| {
-            specs.services.get(service).is_some_and(|spec| allows(specs, spec, member))
-        }) {
-            return self.violate(
-                "hard placement rules hold",
-                format!("{service} starts on {name}, which no spec since its grant allowed"),
-            );
-        }
-        self.audit_life(host, task);
-        let Some(sole) = self.sole(&task.instance) else { return };
-        let own_excuse = self.excuse_for(host, service, task.epoch);
-        let highest = self.oracle.started.entry(sole).or_default();
-        if std::mem::replace(highest, task.epoch.max(*highest)) > task.epoch && own_excuse.is_none()
-        {
-            return self.violate(
-                "epochs only grow",
-                format!("{service} starts on {name} under the old epoch {}", task.epoch),
-            );
-        }
-        self.audit_copies(host, task, own_excuse, None);
-    }
-
-    /// The source of a migration may still hold the instance's other resources.
-    pub fn audit_arrival(&mut self, source: Id, target: Id, task: &Task) {
-        let excuse = self.excuse_for(source, &task.instance.service, task.epoch);
-        if excuse.is_some() {
-            self.oracle.strays.insert(task.epoch);
-        }
-        self.audit_copies(target, task, excuse, Some(source));
-    }
-
-    /// What there must be only one of, if the instance is exclusive.
-    pub(super) fn sole(&self, id: &InstanceId) -> Option<InstanceId> {
-        match id.part {
-            Part::Primary => Some(id.with(Part::Primary, 0)),
-            Part::Main => {
-                self.oracle.spec(&id.service).filter(|spec| spec.is_exclusive()).map(|_| id.clone())
-            }
-            Part::Standby | Part::Errand => None,
-        }
-    }
-
-    fn audit_copies(
-        &mut self,
-        host: Id,
-        task: &Task,
-        own_excuse: Option<&'static str>,
-        except: Option<Id>,
-    ) {
-        let (service, name, sole) =
-            (&task.instance.service, self.machines[host].name().clone(), self.sole(&task.instance));
-        for other in self.hosts().filter(|other| *other != host && Some(*other) != except) {
-            let mut copy = self.machines[other]
-                .running
-                .iter()
-                .filter(|((id, _), _)| id.service == *service && self.sole(id) == sole)
-                .map(|(_, running)| running);
-            let excuse = match copy.clone().find(|running| !running.hidden) {
-                Some(running) if running.epoch > task.epoch => own_excuse,
-                Some(running) => self.excuse_for(other, service, running.epoch),
-                None if copy.next().is_some() => Some("excused: a resource lied"),
-                None => continue,
-            };
-            match excuse {
-                Some(excuse) => self.reach(excuse),
-                None => self.violate(
-                    "never twice",
-                    format!(
-                        "{service} starts on {name} while it runs on {}",
-                        self.machines[other].name()
-                    ),
-                ),
-            }
-        }
-    }
-
-    /// Call whenever a resource of the instance has started or ended on the host.
-    pub fn observe(&mut self, host: Id, instance: &InstanceId) {
-        self.oracle.changed.insert(instance.service.clone(), self.now);
-        let (service, machine) = (&instance.service, &self.machines[host]);
-        let runs = |name: &drover_model::ResourceName| {
-            machine.running.get(&(instance.clone(), name.clone())).is_some_and(|it| !it.hidden)
-        };
-        let whole = self.oracle.spec(service).is_some_and(|spec| {
-            let mut vital =
-                super::resources(spec, instance.part).filter(|it| !it.optional).peekable();
-            vital.peek().is_some() && vital.all(|resource| runs(&resource.name))
-        });
-        let (key, name) = ((instance.clone(), host), machine.name().clone());
-        if !(if whole { self.oracle.whole.insert(key) } else { self.oracle.whole.remove(&key) }) {
-            return;
-        }
-        self.note(
-            "truth",
-            match (instance.part, if whole { "runs" } else { "is down" }) {
-                (Part::Main, state) => format!("{service} {state} on {name}"),
-                (part, state) => {
-                    format!("the {} of {service} {state} on {name}", drover_model::word(&part))
-                }
-            },
+pub fn audit_start(sim: &mut Simulation<'_>, host: Id, task: &Task) {
+    let (service, name) = (&task.instance.service, sim.machines[host].name().clone());
+    let member = &sim.machines[host].member;
+    let since = promise(sim, task.epoch).placed_under;
+    if sim.oracle.settled.is_some() {
+        return sim
+            .violate("nothing moves once all is well", format!("{service} starts on {name}"));
+    } else if !sim.oracle.history[since..]
+        .iter()
+        .any(|specs| specs.services.get(service).is_some_and(|spec| allows(specs, spec, member)))
+    {
+        return sim.violate(
+            "hard placement rules hold",
+            format!("{service} starts on {name}, which no spec since its grant allowed"),
         );
-        if self.oracle.settled.is_some() {
-            self.violate("nothing moves once all is well", format!("{service} changes on {name}"));
+    }
+    life::audit_life(sim, host, task);
+    let Some(sole) = sole(sim, &task.instance) else { return };
+    let own_excuse = excuse_for(sim, host, service, task.epoch);
+    let highest = sim.oracle.started.entry(sole).or_default();
+    if std::mem::replace(highest, task.epoch.max(*highest)) > task.epoch && own_excuse.is_none() {
+        return sim.violate(
+            "epochs only grow",
+            format!("{service} starts on {name} under the old epoch {}", task.epoch),
+        );
+    }
+    audit_copies(sim, host, task, own_excuse, None);
+}
+
+/// The source of a migration may still hold the instance's other resources.
+pub fn audit_arrival(sim: &mut Simulation<'_>, source: Id, target: Id, task: &Task) {
+    let excuse = excuse_for(sim, source, &task.instance.service, task.epoch);
+    if excuse.is_some() {
+        sim.oracle.strays.insert(task.epoch);
+    }
+    audit_copies(sim, target, task, excuse, Some(source));
+}
+
+/// What there must be only one of, if the instance is exclusive.
+pub(super) fn sole(sim: &Simulation<'_>, id: &InstanceId) -> Option<InstanceId> {
+    match id.part {
+        Part::Primary => Some(id.with(Part::Primary, 0)),
+        Part::Main => {
+            sim.oracle.spec(&id.service).filter(|spec| spec.is_exclusive()).map(|_| id.clone())
         }
-        self.account(service);
+        Part::Standby | Part::Errand => None,
     }
+}
 
-    /// Call whenever a fault begins or ends.
-    pub fn review_service(&mut self) {
-        let running: BTreeSet<_> =
-            self.oracle.whole.iter().map(|(id, _)| id.service.clone()).collect();
-        running.iter().for_each(|service| self.account(service));
-    }
-
-    /// A copy on a host that is paused, or cut off from all others, serves nobody.
-    fn account(&mut self, service: &ServiceName) {
-        let alone = |host| {
-            self.machines.len() > 1
-                && self.hosts().all(|other| other == host || self.is_cut(host, other))
+fn audit_copies(
+    sim: &mut Simulation<'_>,
+    host: Id,
+    task: &Task,
+    own_excuse: Option<&'static str>,
+    except: Option<Id>,
+) {
+    let (service, name, sole) =
+        (&task.instance.service, sim.machines[host].name().clone(), sole(sim, &task.instance));
+    for other in sim.hosts().filter(|other| *other != host && Some(*other) != except) {
+        let mut copy = sim.machines[other]
+            .running
+            .iter()
+            .filter(|((id, _), _)| id.service == *service && self::sole(sim, id) == sole)
+            .map(|(_, running)| running);
+        let excuse = match copy.clone().find(|running| !running.hidden) {
+            Some(running) if running.epoch > task.epoch => own_excuse,
+            Some(running) => excuse_for(sim, other, service, running.epoch),
+            None if copy.next().is_some() => Some("excused: a resource lied"),
+            None => continue,
         };
-        if self.serving(service).any(|host| !alone(host) && !self.is_paused(host, Fault::PauseHost))
-        {
-            if let Some(since) = self.oracle.down_since.remove(service) {
-                *self.report.downtime.entry(service.clone()).or_default() += self.now - since;
-            }
-        } else if self.oracle.began.is_some() {
-            self.oracle.down_since.entry(service.clone()).or_insert(self.now);
+        match excuse {
+            Some(excuse) => sim.reach(excuse),
+            None => sim.violate(
+                "never twice",
+                format!(
+                    "{service} starts on {name} while it runs on {}",
+                    sim.machines[other].name()
+                ),
+            ),
         }
     }
+}
 
-    /// A promotable service serves only where it is the primary.
-    fn serving(&self, service: &ServiceName) -> impl Iterator<Item = Id> {
-        let is_promotable = self
-            .oracle
-            .spec(service)
-            .is_some_and(|it| it.topology == drover_model::Topology::Promotable);
-        self.part_on(service, if is_promotable { Part::Primary } else { Part::Main })
+/// Call whenever a resource of the instance has started or ended on the host.
+pub fn observe(sim: &mut Simulation<'_>, host: Id, instance: &InstanceId) {
+    sim.oracle.changed.insert(instance.service.clone(), sim.now);
+    let (service, machine) = (&instance.service, &sim.machines[host]);
+    let runs = |name: &drover_model::ResourceName| {
+        machine.running.get(&(instance.clone(), name.clone())).is_some_and(|it| !it.hidden)
+    };
+    let whole = sim.oracle.spec(service).is_some_and(|spec| {
+        let mut vital = super::resources(spec, instance.part).filter(|it| !it.optional).peekable();
+        vital.peek().is_some() && vital.all(|resource| runs(&resource.name))
+    });
+    let (key, name) = ((instance.clone(), host), machine.name().clone());
+    if !(if whole { sim.oracle.whole.insert(key) } else { sim.oracle.whole.remove(&key) }) {
+        return;
     }
+    sim.note(
+        "truth",
+        match (instance.part, if whole { "runs" } else { "is down" }) {
+            (Part::Main, state) => format!("{service} {state} on {name}"),
+            (part, state) => {
+                format!("the {} of {service} {state} on {name}", drover_model::word(&part))
+            }
+        },
+    );
+    if sim.oracle.settled.is_some() {
+        sim.violate("nothing moves once all is well", format!("{service} changes on {name}"));
+    }
+    account(sim, service);
+}
 
-    /// A host for each whole instance of the service.
-    pub(super) fn really_on(&self, service: &ServiceName) -> impl Iterator<Item = Id> {
-        self.part_on(service, Part::Main)
-    }
+/// Call whenever a fault begins or ends.
+pub fn review_service(sim: &mut Simulation<'_>) {
+    let running: BTreeSet<_> = sim.oracle.whole.iter().map(|(id, _)| id.service.clone()).collect();
+    running.iter().for_each(|service| account(sim, service));
+}
 
-    pub(super) fn part_on(&self, service: &ServiceName, part: Part) -> impl Iterator<Item = Id> {
-        let [first, last] = [0, u32::MAX].map(|number| service.instance(0).with(part, number));
-        self.oracle.whole.range((first, 0)..=(last, Id::MAX)).map(|(_, host)| *host)
+/// A copy on a host that is paused, or cut off from all others, serves nobody.
+fn account(sim: &mut Simulation<'_>, service: &ServiceName) {
+    let alone = |host| {
+        sim.machines.len() > 1
+            && sim.hosts().all(|other| other == host || network::is_cut(sim, host, other))
+    };
+    if serving(sim, service)
+        .any(|host| !alone(host) && !faults::is_paused(sim, host, Fault::PauseHost))
+    {
+        if let Some(since) = sim.oracle.down_since.remove(service) {
+            *sim.report.downtime.entry(service.clone()).or_default() += sim.now - since;
+        }
+    } else if sim.oracle.began.is_some() {
+        sim.oracle.down_since.entry(service.clone()).or_insert(sim.now);
     }
+}
+
+/// A promotable service serves only where it is the primary.
+fn serving(sim: &Simulation<'_>, service: &ServiceName) -> impl Iterator<Item = Id> {
+    let is_promotable = sim
+        .oracle
+        .spec(service)
+        .is_some_and(|it| it.topology == drover_model::Topology::Promotable);
+    part_on(sim, service, if is_promotable { Part::Primary } else { Part::Main })
+}
+
+/// A host for each whole instance of the service.
+pub(super) fn really_on(sim: &Simulation<'_>, service: &ServiceName) -> impl Iterator<Item = Id> {
+    part_on(sim, service, Part::Main)
+}
+
+pub(super) fn part_on(
+    sim: &Simulation<'_>,
+    service: &ServiceName,
+    part: Part,
+) -> impl Iterator<Item = Id> {
+    let [first, last] = [0, u32::MAX].map(|number| service.instance(0).with(part, number));
+    sim.oracle.whole.range((first, 0)..=(last, Id::MAX)).map(|(_, host)| *host)
 }

@@ -7,6 +7,7 @@ use drover_model::{
     Epoch, HostName, InstanceId, Operation, Part, ResourceRole, Service, ServiceName,
 };
 
+use super::overlap;
 use crate::Fault;
 use crate::simulation::{Id, Simulation};
 
@@ -18,116 +19,110 @@ pub struct Replication {
     last_primary: BTreeMap<ServiceName, (HostName, Epoch)>,
 }
 
-impl Simulation<'_> {
-    pub fn note_following(&mut self, host: Id, primary: Epoch) {
-        self.oracle.replication.followed.insert((self.machines[host].name().clone(), primary));
-    }
+pub fn note_following(sim: &mut Simulation<'_>, host: Id, primary: Epoch) {
+    sim.oracle.replication.followed.insert((sim.machines[host].name().clone(), primary));
+}
 
-    fn has_followed(&self, replica: &HostName, primary: &HostName, epoch: Epoch) -> bool {
-        replica == primary || self.oracle.replication.followed.contains(&(replica.clone(), epoch))
-    }
+fn has_followed(
+    sim: &Simulation<'_>,
+    replica: &HostName,
+    primary: &HostName,
+    epoch: Epoch,
+) -> bool {
+    replica == primary || sim.oracle.replication.followed.contains(&(replica.clone(), epoch))
+}
 
-    /// Call just before the write lands.
-    pub(super) fn audit_replicas(&mut self, write: &[(Key, Option<Record>)]) {
-        // The grants of a new incarnation only record what the hosts had done.
-        if self.scenario.script.iter().any(|step| step.fault == Fault::Restore) {
-            return;
-        }
-        for (key, record) in write {
-            match (key, record) {
-                (Key::Service(service), None) => {
-                    _ = self.oracle.replication.last_primary.remove(service)
-                }
-                (Key::Service(service), Some(Record::Service(intent))) => {
-                    let lineage = &intent.lineage;
-                    let Some(primary) = &lineage.primary else { continue };
-                    let mut current = lineage.current.iter();
-                    if let Some(host) =
-                        current.find(|host| !self.has_followed(host, primary, lineage.epoch))
-                    {
-                        self.violate(
-                            "only a replica that follows the primary is promotable",
-                            format!(
-                                "{service} is current on {host}, which never followed {primary}"
-                            ),
-                        );
-                    }
-                }
-                (Key::Instance(id), Some(Record::Instance(instance))) => {
-                    instance.grant.iter().for_each(|grant| self.audit_replica_grant(id, grant));
-                }
-                _ => {}
+/// Call just before the write lands.
+pub(super) fn audit_replicas(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)]) {
+    // The grants of a new incarnation only record what the hosts had done.
+    if sim.scenario.script.iter().any(|step| step.fault == Fault::Restore) {
+        return;
+    }
+    for (key, record) in write {
+        match (key, record) {
+            (Key::Service(service), None) => {
+                _ = sim.oracle.replication.last_primary.remove(service)
             }
-        }
-    }
-
-    pub(super) fn stored_grant(&self, id: &InstanceId) -> Option<&Grant> {
-        match self.store.get(&Key::Instance(id.clone()))? {
-            Record::Instance(instance) => instance.grant.as_ref(),
-            _ => None,
-        }
-    }
-
-    fn audit_replica_grant(&mut self, id: &InstanceId, grant: &Grant) {
-        let (service, host) = (&id.service, &grant.host);
-        let before = self.stored_grant(id).filter(|old| old.epoch == grant.epoch);
-        let last = self.oracle.replication.last_primary.get(service).cloned();
-        let missed = last.filter(|(primary, epoch)| !self.has_followed(host, primary, *epoch));
-        let is_forced = || {
-            self.operator.sent.values().any(|operation| {
-                matches!(operation, Operation::Move { force: true, to: Some(to), .. } if to == host)
-            })
-        };
-        let comes_up = grant.up && before.is_none_or(|old| !old.up);
-        let is_replica =
-            grant.terms.resources.iter().any(|resource| resource.role == ResourceRole::Promotable);
-        let live = self.stored_grant(&id.with(Part::Primary, 0)).map(|primary| primary.epoch);
-        match (id.part, missed) {
-            (Part::Primary, _) if grant.up => {
-                self.oracle
-                    .replication
-                    .last_primary
-                    .insert(service.clone(), (host.clone(), grant.epoch));
+            (Key::Service(service), Some(Record::Service(intent))) => {
+                let lineage = &intent.lineage;
+                let Some(primary) = &lineage.primary else { continue };
+                let mut current = lineage.current.iter();
+                if let Some(host) =
+                    current.find(|host| !has_followed(sim, host, primary, lineage.epoch))
+                {
+                    sim.violate(
+                        "only a replica that follows the primary is promotable",
+                        format!("{service} is current on {host}, which never followed {primary}"),
+                    );
+                }
             }
-            (Part::Primary, Some((primary, _))) if before.is_none() && !is_forced() => self
-                .violate(
-                    "only a replica that follows the primary is promotable",
-                    format!("{service} is promoted on {host}, which never followed {primary}"),
-                ),
-            (Part::Main, Some((primary, epoch)))
-                if is_replica && comes_up && live == Some(epoch) =>
-            {
-                self.violate(
-                    "a replica is up only once it follows the primary",
-                    format!("{id} is up on {host}, but does not follow {primary}"),
-                )
+            (Key::Instance(id), Some(Record::Instance(instance))) => {
+                instance.grant.iter().for_each(|grant| audit_replica_grant(sim, id, grant));
             }
             _ => {}
         }
     }
+}
 
-    /// A replica that runs beside a primary and does not follow it.
-    pub(super) fn stray_replica(&self, spec: &Service) -> Option<String> {
-        let resource =
-            spec.resources.iter().find(|resource| resource.role == ResourceRole::Promotable)?;
-        let copy = |host: Id, part: Part| {
-            let mut running = self.machines[host].running.iter();
-            running
-                .find(|((id, name), _)| {
-                    id.service == spec.name && id.part == part && *name == resource.name
-                })
-                .map(|(_, copy)| copy)
-        };
-        let leader = self.part_on(&spec.name, Part::Primary).next()?;
-        let epoch = copy(leader, Part::Primary)?.epoch;
-        let stray = self.hosts().find(|host| {
-            *host != leader
-                && copy(*host, Part::Main).is_some_and(|replica| replica.follows != Some(epoch))
-        })?;
-        Some(format!(
-            "{} does not follow its primary on {}",
-            spec.name,
-            self.machines[stray].name()
-        ))
+pub(super) fn stored_grant<'a>(sim: &'a Simulation<'_>, id: &InstanceId) -> Option<&'a Grant> {
+    match sim.store.get(&Key::Instance(id.clone()))? {
+        Record::Instance(instance) => instance.grant.as_ref(),
+        _ => None,
     }
+}
+
+fn audit_replica_grant(sim: &mut Simulation<'_>, id: &InstanceId, grant: &Grant) {
+    let (service, host) = (&id.service, &grant.host);
+    let before = stored_grant(sim, id).filter(|old| old.epoch == grant.epoch);
+    let last = sim.oracle.replication.last_primary.get(service).cloned();
+    let missed = last.filter(|(primary, epoch)| !has_followed(sim, host, primary, *epoch));
+    let is_forced = || {
+        sim.operator.sent.values().any(|operation| {
+                matches!(operation, Operation::Move { force: true, to: Some(to), .. } if to == host)
+            })
+    };
+    let comes_up = grant.up && before.is_none_or(|old| !old.up);
+    let is_replica =
+        grant.terms.resources.iter().any(|resource| resource.role == ResourceRole::Promotable);
+    let live = stored_grant(sim, &id.with(Part::Primary, 0)).map(|primary| primary.epoch);
+    match (id.part, missed) {
+        (Part::Primary, _) if grant.up => {
+            sim.oracle
+                .replication
+                .last_primary
+                .insert(service.clone(), (host.clone(), grant.epoch));
+        }
+        (Part::Primary, Some((primary, _))) if before.is_none() && !is_forced() => sim.violate(
+            "only a replica that follows the primary is promotable",
+            format!("{service} is promoted on {host}, which never followed {primary}"),
+        ),
+        (Part::Main, Some((primary, epoch))) if is_replica && comes_up && live == Some(epoch) => {
+            sim.violate(
+                "a replica is up only once it follows the primary",
+                format!("{id} is up on {host}, but does not follow {primary}"),
+            )
+        }
+        _ => {}
+    }
+}
+
+/// A replica that runs beside a primary and does not follow it.
+pub(super) fn stray_replica(sim: &Simulation<'_>, spec: &Service) -> Option<String> {
+    let resource =
+        spec.resources.iter().find(|resource| resource.role == ResourceRole::Promotable)?;
+    let copy = |host: Id, part: Part| {
+        let mut running = sim.machines[host].running.iter();
+        running
+            .find(|((id, name), _)| {
+                id.service == spec.name && id.part == part && *name == resource.name
+            })
+            .map(|(_, copy)| copy)
+    };
+    let leader = overlap::part_on(sim, &spec.name, Part::Primary).next()?;
+    let epoch = copy(leader, Part::Primary)?.epoch;
+    let stray = sim.hosts().find(|host| {
+        *host != leader
+            && copy(*host, Part::Main).is_some_and(|replica| replica.follows != Some(epoch))
+    })?;
+    Some(format!("{} does not follow its primary on {}", spec.name, sim.machines[stray].name()))
 }

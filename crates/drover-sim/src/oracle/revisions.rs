@@ -9,6 +9,11 @@ use std::time::Duration;
 use drover_core::protocol::{Key, Record};
 use drover_model::*;
 
+use super::jobs;
+use super::overlap;
+use super::replicas;
+use crate::drivers;
+use crate::operator;
 use crate::simulation::{Id, Simulation};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -54,110 +59,105 @@ pub fn is_rejected(task: &Task) -> bool {
     is_broken(task) && task.resource.files.iter().any(|file| file.validate.is_some())
 }
 
-impl Simulation<'_> {
-    /// Call with each task that a driver is given.
-    pub fn run_version(&mut self, host: Id, task: &Task) {
-        let (id, defect) = (&task.instance, defect_of(task));
-        if !matches!(task.action, Action::Start | Action::Reload)
-            || !matches!(task.resource.driver, Driver::Process(_))
-        {
-            return;
-        }
-        let is_granted = self.stored_grant(id).is_some_and(|grant| grant.epoch == task.epoch);
-        let revisions = &mut self.oracle.revisions;
-        if is_granted && defect.is_some() && revisions.unreached.contains(id) {
-            let detail = format!("{id} gets a bad version on {}", self.machines[host].name());
-            return self
-                .violate("an instance keeps its revision until a rollout reaches it", detail);
-        } else if is_granted && defect.is_none() && !revisions.reached.contains(&task.epoch) {
-            revisions.unreached.insert(id.clone());
-        }
-        if is_rejected(task) {
-            return self.reach("a file is rejected");
-        }
-        let run = (id.service.clone(), host);
-        let runs = &mut self.oracle.revisions.runs;
-        let count = runs.get(&run).map_or(0, |(count, _)| count + 1);
-        runs.insert(run.clone(), (count, defect.is_some()));
-        if let Some(Defect::DiesAfter(time)) = defect {
-            let resource = task.resource.name.clone();
-            self.on_host(host, time, move |world| {
-                if world.oracle.revisions.runs[&run].0 == count {
-                    world.reach("a version dies late");
-                    world.crash_service(host, Some(&run.0), Some(&resource), false);
-                }
-            });
-        }
+/// Call with each task that a driver is given.
+pub fn run_version(sim: &mut Simulation<'_>, host: Id, task: &Task) {
+    let (id, defect) = (&task.instance, defect_of(task));
+    if !matches!(task.action, Action::Start | Action::Reload)
+        || !matches!(task.resource.driver, Driver::Process(_))
+    {
+        return;
     }
-
-    /// Call before the write lands.
-    pub(super) fn notice_reached(&mut self, write: &[(Key, Option<Record>)]) {
-        for (key, record) in write {
-            match (key, record, self.store.get(key)) {
-                (Key::Instance(id), Some(Record::Instance(new)), _) => {
-                    if let Some(grant) = new.grant.as_ref().filter(|new| new.restart || new.reload)
-                    {
-                        self.oracle.revisions.unreached.remove(id);
-                        self.oracle.revisions.reached.insert(grant.epoch);
-                    }
-                    match (new.pin.filter(|pin| pin.revision != pin.under), &new.grant) {
-                        (Some(_), Some(_)) => self.reach("an instance goes back a revision"),
-                        (Some(_), None) => self.reach("an instance keeps its revision"),
-                        (None, _) => {}
-                    }
-                }
-                // A change reaches at once whatever does not run.
-                (_, Some(Record::Head(new)), Some(Record::Head(old)))
-                    if new.chunks != old.chunks =>
-                {
-                    let mut unreached = std::mem::take(&mut self.oracle.revisions.unreached);
-                    unreached
-                        .retain(|id| self.stored_grant(id).is_some_and(|held| held.stop.is_none()));
-                    let is_released = |id: &InstanceId| {
-                        write.iter().any(|(key, record)| {
-                            *key == Key::Instance(id.clone())
-                                && matches!(record, Some(Record::Instance(its)) if its.grant.is_none())
-                        })
-                    };
-                    unreached.retain(|id| !is_released(id));
-                    self.oracle.revisions.unreached = unreached;
-                }
-                _ => {}
+    let is_granted = replicas::stored_grant(sim, id).is_some_and(|grant| grant.epoch == task.epoch);
+    let revisions = &mut sim.oracle.revisions;
+    if is_granted && defect.is_some() && revisions.unreached.contains(id) {
+        let detail = format!("{id} gets a bad version on {}", sim.machines[host].name());
+        return sim.violate("an instance keeps its revision until a rollout reaches it", detail);
+    } else if is_granted && defect.is_none() && !revisions.reached.contains(&task.epoch) {
+        revisions.unreached.insert(id.clone());
+    }
+    if is_rejected(task) {
+        return sim.reach("a file is rejected");
+    }
+    let run = (id.service.clone(), host);
+    let runs = &mut sim.oracle.revisions.runs;
+    let count = runs.get(&run).map_or(0, |(count, _)| count + 1);
+    runs.insert(run.clone(), (count, defect.is_some()));
+    if let Some(Defect::DiesAfter(time)) = defect {
+        let resource = task.resource.name.clone();
+        sim.on_host(host, time, move |world| {
+            if world.oracle.revisions.runs[&run].0 == count {
+                world.reach("a version dies late");
+                drivers::crash_service(world, host, Some(&run.0), Some(&resource), false);
             }
-        }
+        });
     }
+}
 
-    /// While a service's spec is bad, Drover must have it serve with a good version, unaided. Only
-    /// then does the operator roll it back.
-    pub(super) fn outlast_bad_version(&mut self) -> Option<String> {
-        let specs = &self.oracle.specs;
-        let text_of = |value: &Value| match value {
-            Value::Text(text) => Some(text.clone()),
-            Value::Config { config } => specs.config(config).cloned(),
-            Value::Secret { secret } => specs.reveal([secret]).remove(secret).map(|text| text.0),
-        };
-        let is_stopped = |name: &ServiceName| {
-            let record = self.store.get(&Key::Service(name.clone()));
-            matches!(record, Some(Record::Service(intent)) if intent.stopped)
-        };
-        let spec = specs.own_services().find(|spec| {
-            !is_stopped(&spec.name)
-                && spec.resources.iter().any(|resource| defect(resource, text_of).is_some())
-        })?;
-        let service = spec.name.clone();
-        let is_good = |host: &Id| {
-            self.oracle.revisions.runs.get(&(service.clone(), *host)).is_some_and(|(_, bad)| !bad)
-        };
-        let lacks_primary = spec.topology == Topology::Promotable
-            && self.part_on(&service, Part::Primary).next().is_none();
-        if lacks_primary
-            || self.really_on(&service).filter(is_good).count() < spec.minimum() as usize
-        {
-            return Some(format!("a bad version keeps {service} down"));
+/// Call before the write lands.
+pub(super) fn notice_reached(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)]) {
+    for (key, record) in write {
+        match (key, record, sim.store.get(key)) {
+            (Key::Instance(id), Some(Record::Instance(new)), _) => {
+                if let Some(grant) = new.grant.as_ref().filter(|new| new.restart || new.reload) {
+                    sim.oracle.revisions.unreached.remove(id);
+                    sim.oracle.revisions.reached.insert(grant.epoch);
+                }
+                match (new.pin.filter(|pin| pin.revision != pin.under), &new.grant) {
+                    (Some(_), Some(_)) => sim.reach("an instance goes back a revision"),
+                    (Some(_), None) => sim.reach("an instance keeps its revision"),
+                    (None, _) => {}
+                }
+            }
+            // A change reaches at once whatever does not run.
+            (_, Some(Record::Head(new)), Some(Record::Head(old))) if new.chunks != old.chunks => {
+                let mut unreached = std::mem::take(&mut sim.oracle.revisions.unreached);
+                unreached.retain(|id| {
+                    replicas::stored_grant(sim, id).is_some_and(|held| held.stop.is_none())
+                });
+                let is_released = |id: &InstanceId| {
+                    write.iter().any(|(key, record)| {
+                        *key == Key::Instance(id.clone())
+                            && matches!(record, Some(Record::Instance(its)) if its.grant.is_none())
+                    })
+                };
+                unreached.retain(|id| !is_released(id));
+                sim.oracle.revisions.unreached = unreached;
+            }
+            _ => {}
         }
-        if self.leftover().is_none() && self.operator.retrying == 0 {
-            self.command(Operation::Rollback { service: service.clone(), to: None });
-        }
-        Some(format!("{service} is not rolled back"))
     }
+}
+
+/// While a service's spec is bad, Drover must have it serve with a good version, unaided. Only
+/// then does the operator roll it back.
+pub(super) fn outlast_bad_version(sim: &mut Simulation<'_>) -> Option<String> {
+    let specs = &sim.oracle.specs;
+    let text_of = |value: &Value| match value {
+        Value::Text(text) => Some(text.clone()),
+        Value::Config { config } => specs.config(config).cloned(),
+        Value::Secret { secret } => specs.reveal([secret]).remove(secret).map(|text| text.0),
+    };
+    let is_stopped = |name: &ServiceName| {
+        let record = sim.store.get(&Key::Service(name.clone()));
+        matches!(record, Some(Record::Service(intent)) if intent.stopped)
+    };
+    let spec = specs.own_services().find(|spec| {
+        !is_stopped(&spec.name)
+            && spec.resources.iter().any(|resource| defect(resource, text_of).is_some())
+    })?;
+    let service = spec.name.clone();
+    let is_good = |host: &Id| {
+        sim.oracle.revisions.runs.get(&(service.clone(), *host)).is_some_and(|(_, bad)| !bad)
+    };
+    let lacks_primary = spec.topology == Topology::Promotable
+        && overlap::part_on(sim, &service, Part::Primary).next().is_none();
+    if lacks_primary
+        || overlap::really_on(sim, &service).filter(is_good).count() < spec.minimum() as usize
+    {
+        return Some(format!("a bad version keeps {service} down"));
+    }
+    if jobs::leftover(sim).is_none() && sim.operator.retrying == 0 {
+        operator::command(sim, Operation::Rollback { service: service.clone(), to: None });
+    }
+    Some(format!("{service} is not rolled back"))
 }

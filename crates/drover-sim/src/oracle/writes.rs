@@ -5,278 +5,267 @@ use drover_model::{
     Bookkeeping, Job, JobId, JobState, Operation, Replicas, Request, Spec, SpecId, Stage, Step,
 };
 
+use super::fencing;
+use super::jobs;
+use super::life;
+use super::overlap;
+use super::placement;
+use super::replicas;
+use super::revisions;
+use crate::operator;
 use crate::simulation::Simulation;
+use crate::store;
 
-impl Simulation<'_> {
-    /// Call just before the write lands.
-    pub fn audit_write(&mut self, write: &[(Key, Option<Record>)]) {
-        self.audit_replicas(write);
-        self.notice_reached(write);
-        let issued = self.oracle.epoch;
-        for (key, record) in write {
-            if let (Key::Instance(id), Some(Record::Instance(new))) = (key, record) {
-                self.note_grant(id, new);
-            }
-            if let (Key::Instance(id), None, Some(_)) = (key, record, self.oracle.settled) {
-                self.violate("nothing moves once all is well", format!("{id} is removed"));
-            }
-            match (key, record, self.store.get(key).cloned()) {
-                // A restored counter is raised by the first change, which may be staged before.
-                (_, Some(Record::Head(new)), Some(Record::Head(old))) if new.epoch == old.epoch => {
-                }
-                (_, Some(Record::Head(head)), _) if head.epoch < issued => {
-                    self.violate("epochs only grow", format!("the counter falls to {}", head.epoch))
-                }
-                (_, Some(Record::Head(head)), _) => self.oracle.epoch = head.epoch,
-                // It only records what a host runs already.
-                (_, Some(Record::Instance(new)), old) if self.is_an_account(new, old.as_ref()) => {}
-                (Key::Instance(id), Some(Record::Instance(new)), old) => {
-                    self.audit_grant(id, new, old.as_ref(), write);
-                    self.audit_marking(id, new, old.as_ref());
-                    if new.booking.is_none()
-                        && id.part == drover_model::Part::Main
-                        && new.grant.is_some()
-                        && matches!(&old, Some(Record::Instance(old)) if old.booking.is_some())
-                    {
-                        self.audit_eviction(&id.service);
-                    }
-                    let old = if let Some(Record::Instance(old)) = old {
-                        old.grant.map(|grant| grant.epoch)
-                    } else {
-                        None
-                    };
-                    if let Some(grant) = new
-                        .grant
-                        .as_ref()
-                        .filter(|grant| Some(grant.epoch) != old && grant.epoch <= issued)
-                    {
-                        self.violate(
-                            "epochs only grow",
-                            format!("{key} is granted under the used epoch {}", grant.epoch),
-                        );
-                    }
-                }
-                (Key::Fence(host), Some(Record::Fence(new)), old) => {
-                    if new.attempts.iter().any(|attempt| attempt.serial > issued) {
-                        self.audit_attempt(self.ids[host]);
-                    }
-                    if matches!(new.proof, Some(OffProof::Operator { .. }))
-                        && !matches!(old, Some(Record::Fence(Fence { proof: Some(_), .. })))
-                    {
-                        self.confirmed_off(self.ids[host]);
-                    }
-                }
-                (_, Some(Record::Leader(_)), _) => self.leader_changes(),
-                (_, Some(Record::Job(job)), old) => {
-                    let old = if let Some(Record::Job(old)) = old { Some(old) } else { None };
-                    self.audit_holdings(job, old.as_ref(), write);
-                    self.audit_job(job, old.as_ref(), write);
-                }
-                (_, Some(Record::Event(event)), _) => {
-                    self.reach(&format!("event {}", event.kind));
-                    if event.text.contains("the solver broke a rule") {
-                        self.violate("hard placement rules hold", event.text.clone());
-                    }
-                    // The script's own entry has told of the command.
-                    if !["job.submitted", "job.failed", "config.changed"]
-                        .contains(&event.kind.as_str())
-                    {
-                        self.note("drover", event.text.clone());
-                    }
-                }
-                _ => {}
-            }
+/// Call just before the write lands.
+pub fn audit_write(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)]) {
+    replicas::audit_replicas(sim, write);
+    revisions::notice_reached(sim, write);
+    let issued = sim.oracle.epoch;
+    for (key, record) in write {
+        if let (Key::Instance(id), Some(Record::Instance(new))) = (key, record) {
+            overlap::note_grant(sim, id, new);
         }
-    }
-
-    fn is_an_account(&self, new: &Instance, old: Option<&Record>) -> bool {
-        let old = if let Some(Record::Instance(old)) = old { Some(old) } else { None };
-        // A grant that was released on a false proof comes back, but only to be stopped.
-        if let Some((released, grant)) =
-            old.and_then(|it| it.released.as_ref()).zip(new.grant.as_ref())
-            && (released.epoch, &released.host) == (grant.epoch, &grant.host)
-        {
-            return grant.stop.is_some();
+        if let (Key::Instance(id), None, Some(_)) = (key, record, sim.oracle.settled) {
+            sim.violate("nothing moves once all is well", format!("{id} is removed"));
         }
-        let old = old.and_then(|old| old.grant.as_ref());
-        let is_earlier =
-            |it: &Grant| it.epoch <= self.oracle.epoch && self.is_unaccounted(&it.host);
-        new.grant.as_ref().or(old).is_some_and(is_earlier)
-    }
-
-    fn leader_changes(&mut self) {
-        let any = |which: fn(&Record) -> bool| {
-            self.store.records.values().any(|(record, _)| which(record))
-        };
-        let fencing =
-            any(|record| matches!(record, Record::Fence(fence) if !fence.attempts.is_empty()));
-        let job =
-            any(|record| matches!(record, Record::Job(job) if job.state == JobState::Running));
-        let promise =
-            any(|record| matches!(record, Record::Head(head) if !head.promised.is_empty()));
-        let states = [
-            (fencing, "a leader changes during a fence"),
-            (job, "a job passes to a new leader"),
-            (self.store.has_journal(), "a wide change passes to a new leader"),
-            (promise, "promised room passes to a new leader"),
-        ];
-        states.into_iter().filter(|(reached, _)| *reached).for_each(|(_, state)| self.reach(state));
-    }
-
-    fn audit_job(&mut self, job: &Job, old: Option<&Job>, write: &[(Key, Option<Record>)]) {
-        if let Some(error) = job.error.as_ref().filter(|_| job.state.has_ended()) {
-            let error = error.replace('\n', "; ");
-            self.note(
-                "drover",
-                format!(
-                    "job {} ({}) ends as {}: {error}",
-                    job.id,
-                    job.operation,
-                    drover_model::word(&job.state)
-                ),
-            );
-        }
-        let key = job.key.trim_start_matches("dry-run/");
-        match self.oracle.jobs.insert(job.id, key.to_owned()) {
-            Some(known) if known == key => {}
-            Some(key) => {
-                return self.violate(
-                    "no acknowledged change is lost",
-                    format!("job {} of {key} is overwritten", job.id),
-                );
+        match (key, record, sim.store.get(key).cloned()) {
+            // A restored counter is raised by the first change, which may be staged before.
+            (_, Some(Record::Head(new)), Some(Record::Head(old))) if new.epoch == old.epoch => {}
+            (_, Some(Record::Head(head)), _) if head.epoch < issued => {
+                sim.violate("epochs only grow", format!("the counter falls to {}", head.epoch))
             }
-            None if self.operator.sent.contains_key(key)
-                && self.oracle.jobs.values().filter(|it| *it == key).count() > 1 =>
-            {
-                return self.violate("a command runs once", format!("{} has two jobs", job.key));
-            }
-            None => {
-                let plain = || {
-                    if let Some(Request::Plain(it)) = &job.request {
-                        Some((**it).clone())
-                    } else {
-                        None
-                    }
+            (_, Some(Record::Head(head)), _) => sim.oracle.epoch = head.epoch,
+            // It only records what a host runs already.
+            (_, Some(Record::Instance(new)), old) if is_an_account(sim, new, old.as_ref()) => {}
+            (Key::Instance(id), Some(Record::Instance(new)), old) => {
+                life::audit_grant(sim, id, new, old.as_ref(), write);
+                jobs::audit_marking(sim, id, new, old.as_ref());
+                if new.booking.is_none()
+                    && id.part == drover_model::Part::Main
+                    && new.grant.is_some()
+                    && matches!(&old, Some(Record::Instance(old)) if old.booking.is_some())
+                {
+                    placement::audit_eviction(sim, &id.service);
+                }
+                let old = if let Some(Record::Instance(old)) = old {
+                    old.grant.map(|grant| grant.epoch)
+                } else {
+                    None
                 };
-                let asked = match self.operator.sent.get(key) {
-                    // Once its specs are stored, a job is retried by rolling them out.
-                    Some(Operation::Retry { .. }) if job.operation == "service.rollout" => plain(),
-                    Some(Operation::Retry { job }) => self.oracle.asked.get(job).cloned(),
-                    sent => sent.cloned().or_else(plain),
-                };
-                self.oracle.asked.extend(asked.map(|it| (job.id, it)));
-            }
-        }
-        self.audit_ending(job, old);
-        if job.stage != Stage::Working || old.is_some_and(|it| it.stage == Stage::Working) {
-            return;
-        } else if job.dry_run {
-            return self
-                .violate("a dry run changes nothing", format!("job {} is set to work", job.id));
-        } else if job.operation == "service.rollback" {
-            return self.audit_rollback(write);
-        }
-        let oracle = &mut self.oracle;
-        oracle.was_commanded |= job.commands.is_some();
-        match oracle.asked[&job.id].clone() {
-            Operation::Apply { specs } => {
-                specs.into_iter().for_each(|spec| oracle.specs.insert(spec))
-            }
-            Operation::Delete { specs } => specs.iter().for_each(|id| {
-                oracle.specs.remove(id);
-                oracle.stopped.retain(|name| SpecId::Service(name.clone()) != *id);
-                oracle.stale.retain(|(name, _)| SpecId::Service(name.clone()) != *id);
-            }),
-            Operation::Scale { service, replicas, .. } => {
-                let scaled = oracle.specs.services.get_mut(&service).map(|spec| &mut spec.replicas);
-                match scaled {
-                    Some(Some(Replicas::Range { target, .. })) => *target = replicas,
-                    Some(other) => *other = Some(Replicas::Exactly(replicas)),
-                    None => {}
+                if let Some(grant) = new
+                    .grant
+                    .as_ref()
+                    .filter(|grant| Some(grant.epoch) != old && grant.epoch <= issued)
+                {
+                    sim.violate(
+                        "epochs only grow",
+                        format!("{key} is granted under the used epoch {}", grant.epoch),
+                    );
                 }
             }
-            Operation::Planner(Bookkeeping::Reserve { key, .. }) => _ = oracle.reserved.insert(key),
-            Operation::Planner(Bookkeeping::Release { key }) => _ = oracle.reserved.remove(&key),
-            // What these leave depends on how far they, or the jobs that they end, have come.
-            Operation::Abort { service } => _ = oracle.stopped_in_doubt.insert(service),
-            Operation::Provision { .. }
-            | Operation::Unprovision { .. }
-            | Operation::Purge { .. } => {
-                oracle.stopped_in_doubt.extend(oracle.specs.services.keys().cloned())
+            (Key::Fence(host), Some(Record::Fence(new)), old) => {
+                if new.attempts.iter().any(|attempt| attempt.serial > issued) {
+                    fencing::audit_attempt(sim, sim.ids[host]);
+                }
+                if matches!(new.proof, Some(OffProof::Operator { .. }))
+                    && !matches!(old, Some(Record::Fence(Fence { proof: Some(_), .. })))
+                {
+                    operator::confirmed_off(sim, sim.ids[host]);
+                }
             }
-            Operation::Stop { service } | Operation::Shutdown { service } => {
-                _ = oracle.stopped.insert(service)
+            (_, Some(Record::Leader(_)), _) => leader_changes(sim),
+            (_, Some(Record::Job(job)), old) => {
+                let old = if let Some(Record::Job(old)) = old { Some(old) } else { None };
+                jobs::audit_holdings(sim, job, old.as_ref(), write);
+                audit_job(sim, job, old.as_ref(), write);
             }
-            Operation::Start { service } => _ = oracle.stopped.remove(&service),
+            (_, Some(Record::Event(event)), _) => {
+                sim.reach(&format!("event {}", event.kind));
+                if event.text.contains("the solver broke a rule") {
+                    sim.violate("hard placement rules hold", event.text.clone());
+                }
+                // The script's own entry has told of the command.
+                if !["job.submitted", "job.failed", "config.changed"].contains(&event.kind.as_str())
+                {
+                    sim.note("drover", event.text.clone());
+                }
+            }
             _ => {}
         }
-        if oracle.history.last() != Some(&oracle.specs) {
-            oracle.history.push(oracle.specs.clone());
-        }
     }
+}
 
-    pub fn audit_acknowledgement(&mut self, job: JobId, key: &str) {
-        if self.oracle.jobs.get(&job).is_none_or(|stored| stored != key) {
-            self.violate(
+fn is_an_account(sim: &Simulation<'_>, new: &Instance, old: Option<&Record>) -> bool {
+    let old = if let Some(Record::Instance(old)) = old { Some(old) } else { None };
+    // A grant that was released on a false proof comes back, but only to be stopped.
+    if let Some((released, grant)) = old.and_then(|it| it.released.as_ref()).zip(new.grant.as_ref())
+        && (released.epoch, &released.host) == (grant.epoch, &grant.host)
+    {
+        return grant.stop.is_some();
+    }
+    let old = old.and_then(|old| old.grant.as_ref());
+    let is_earlier =
+        |it: &Grant| it.epoch <= sim.oracle.epoch && store::is_unaccounted(sim, &it.host);
+    new.grant.as_ref().or(old).is_some_and(is_earlier)
+}
+
+fn leader_changes(sim: &mut Simulation<'_>) {
+    let any =
+        |which: fn(&Record) -> bool| sim.store.records.values().any(|(record, _)| which(record));
+    let fencing =
+        any(|record| matches!(record, Record::Fence(fence) if !fence.attempts.is_empty()));
+    let job = any(|record| matches!(record, Record::Job(job) if job.state == JobState::Running));
+    let promise = any(|record| matches!(record, Record::Head(head) if !head.promised.is_empty()));
+    let states = [
+        (fencing, "a leader changes during a fence"),
+        (job, "a job passes to a new leader"),
+        (sim.store.has_journal(), "a wide change passes to a new leader"),
+        (promise, "promised room passes to a new leader"),
+    ];
+    states.into_iter().filter(|(reached, _)| *reached).for_each(|(_, state)| sim.reach(state));
+}
+
+fn audit_job(
+    sim: &mut Simulation<'_>,
+    job: &Job,
+    old: Option<&Job>,
+    write: &[(Key, Option<Record>)],
+) {
+    if let Some(error) = job.error.as_ref().filter(|_| job.state.has_ended()) {
+        let error = error.replace('\n', "; ");
+        sim.note(
+            "drover",
+            format!(
+                "job {} ({}) ends as {}: {error}",
+                job.id,
+                job.operation,
+                drover_model::word(&job.state)
+            ),
+        );
+    }
+    let key = job.key.trim_start_matches("dry-run/");
+    match sim.oracle.jobs.insert(job.id, key.to_owned()) {
+        Some(known) if known == key => {}
+        Some(key) => {
+            return sim.violate(
                 "no acknowledged change is lost",
-                format!("{key} is acknowledged as job {job}, which is not stored"),
+                format!("job {} of {key} is overwritten", job.id),
             );
         }
-    }
-
-    /// A purge that is done has left nothing.
-    fn audit_ending(&mut self, job: &Job, old: Option<&Job>) {
-        // What a cancellation leaves depends on how far the job had come.
-        if job.ending.or(Some(job.state)) == Some(JobState::Cancelled)
-            && job.stage == Stage::Working
+        None if sim.operator.sent.contains_key(key)
+            && sim.oracle.jobs.values().filter(|it| *it == key).count() > 1 =>
         {
-            self.oracle.stopped_in_doubt.extend(job.commands.clone());
+            return sim.violate("a command runs once", format!("{} has two jobs", job.key));
         }
-        let is_removal = |it: &Job| {
-            matches!(it.steps.get(it.done), Some(Step::Remove { .. })) && it.done < job.done
-        };
-        let Some(Operation::Purge { services }) =
-            &self.oracle.asked.get(&job.id).filter(|_| old.is_some_and(is_removal)).cloned()
-        else {
-            return;
-        };
-        let oracle = &mut self.oracle;
-        let was_deleted =
-            self.operator.sent.values().any(|it| matches!(it, Operation::Delete { .. }));
-        let left = oracle
-            .data
-            .iter()
-            .find(|(id, ..)| services.contains(&id.service) && !was_deleted)
-            .cloned();
-        oracle.specs.services.retain(|name, _| !services.contains(name));
-        oracle.stale.retain(|(name, _)| !services.contains(name));
-        oracle.history.push(oracle.specs.clone());
-        if let Some((id, resource, _)) = left
-            .filter(|_| oracle.excuses.keys().all(|(.., it)| matches!(it, super::Excuse::Lease(_))))
-        {
-            self.violate(
-                "a purge leaves nothing",
-                format!("{resource} of {id} is still provisioned"),
-            );
+        None => {
+            let plain = || {
+                if let Some(Request::Plain(it)) = &job.request {
+                    Some((**it).clone())
+                } else {
+                    None
+                }
+            };
+            let asked = match sim.operator.sent.get(key) {
+                // Once its specs are stored, a job is retried by rolling them out.
+                Some(Operation::Retry { .. }) if job.operation == "service.rollout" => plain(),
+                Some(Operation::Retry { job }) => sim.oracle.asked.get(job).cloned(),
+                sent => sent.cloned().or_else(plain),
+            };
+            sim.oracle.asked.extend(asked.map(|it| (job.id, it)));
         }
     }
-
-    /// The first spec that Drover shows otherwise than the commands left it.
-    pub(super) fn lost_spec(&self, shown: &drover_model::Specs) -> Option<SpecId> {
-        let expected = &self.oracle.specs;
-        let is_machine = |spec: &Spec| matches!(spec, Spec::Service(it) if it.machine.is_some());
-        let ids = expected
-            .iter()
-            .chain(shown.iter())
-            .filter(|spec| !is_machine(spec))
-            .map(|spec: Spec| spec.id());
-        let differs = |id: &SpecId| match (expected.get(id), shown.get(id)) {
-            // How it numbers a secret's values is Drover's affair.
-            (Some(Spec::Secret(expected)), Some(Spec::Secret(shown))) => {
-                expected.data != shown.data
+    audit_ending(sim, job, old);
+    if job.stage != Stage::Working || old.is_some_and(|it| it.stage == Stage::Working) {
+        return;
+    } else if job.dry_run {
+        return sim.violate("a dry run changes nothing", format!("job {} is set to work", job.id));
+    } else if job.operation == "service.rollback" {
+        return jobs::audit_rollback(sim, write);
+    }
+    let oracle = &mut sim.oracle;
+    oracle.was_commanded |= job.commands.is_some();
+    match oracle.asked[&job.id].clone() {
+        Operation::Apply { specs } => specs.into_iter().for_each(|spec| oracle.specs.insert(spec)),
+        Operation::Delete { specs } => specs.iter().for_each(|id| {
+            oracle.specs.remove(id);
+            oracle.stopped.retain(|name| SpecId::Service(name.clone()) != *id);
+            oracle.stale.retain(|(name, _)| SpecId::Service(name.clone()) != *id);
+        }),
+        Operation::Scale { service, replicas, .. } => {
+            let scaled = oracle.specs.services.get_mut(&service).map(|spec| &mut spec.replicas);
+            match scaled {
+                Some(Some(Replicas::Range { target, .. })) => *target = replicas,
+                Some(other) => *other = Some(Replicas::Exactly(replicas)),
+                None => {}
             }
-            (expected, shown) => expected != shown,
-        };
-        ids.filter(|id| *id != SpecId::Cluster).find(differs)
+        }
+        Operation::Planner(Bookkeeping::Reserve { key, .. }) => _ = oracle.reserved.insert(key),
+        Operation::Planner(Bookkeeping::Release { key }) => _ = oracle.reserved.remove(&key),
+        // What these leave depends on how far they, or the jobs that they end, have come.
+        Operation::Abort { service } => _ = oracle.stopped_in_doubt.insert(service),
+        Operation::Provision { .. } | Operation::Unprovision { .. } | Operation::Purge { .. } => {
+            oracle.stopped_in_doubt.extend(oracle.specs.services.keys().cloned())
+        }
+        Operation::Stop { service } | Operation::Shutdown { service } => {
+            _ = oracle.stopped.insert(service)
+        }
+        Operation::Start { service } => _ = oracle.stopped.remove(&service),
+        _ => {}
     }
+    if oracle.history.last() != Some(&oracle.specs) {
+        oracle.history.push(oracle.specs.clone());
+    }
+}
+
+pub fn audit_acknowledgement(sim: &mut Simulation<'_>, job: JobId, key: &str) {
+    if sim.oracle.jobs.get(&job).is_none_or(|stored| stored != key) {
+        sim.violate(
+            "no acknowledged change is lost",
+            format!("{key} is acknowledged as job {job}, which is not stored"),
+        );
+    }
+}
+
+/// A purge that is done has left nothing.
+fn audit_ending(sim: &mut Simulation<'_>, job: &Job, old: Option<&Job>) {
+    // What a cancellation leaves depends on how far the job had come.
+    if job.ending.or(Some(job.state)) == Some(JobState::Cancelled) && job.stage == Stage::Working {
+        sim.oracle.stopped_in_doubt.extend(job.commands.clone());
+    }
+    let is_removal =
+        |it: &Job| matches!(it.steps.get(it.done), Some(Step::Remove { .. })) && it.done < job.done;
+    let Some(Operation::Purge { services }) =
+        &sim.oracle.asked.get(&job.id).filter(|_| old.is_some_and(is_removal)).cloned()
+    else {
+        return;
+    };
+    let oracle = &mut sim.oracle;
+    let was_deleted = sim.operator.sent.values().any(|it| matches!(it, Operation::Delete { .. }));
+    let left =
+        oracle.data.iter().find(|(id, ..)| services.contains(&id.service) && !was_deleted).cloned();
+    oracle.specs.services.retain(|name, _| !services.contains(name));
+    oracle.stale.retain(|(name, _)| !services.contains(name));
+    oracle.history.push(oracle.specs.clone());
+    if let Some((id, resource, _)) =
+        left.filter(|_| oracle.excuses.keys().all(|(.., it)| matches!(it, super::Excuse::Lease(_))))
+    {
+        sim.violate("a purge leaves nothing", format!("{resource} of {id} is still provisioned"));
+    }
+}
+
+/// The first spec that Drover shows otherwise than the commands left it.
+pub(super) fn lost_spec(sim: &Simulation<'_>, shown: &drover_model::Specs) -> Option<SpecId> {
+    let expected = &sim.oracle.specs;
+    let is_machine = |spec: &Spec| matches!(spec, Spec::Service(it) if it.machine.is_some());
+    let ids = expected
+        .iter()
+        .chain(shown.iter())
+        .filter(|spec| !is_machine(spec))
+        .map(|spec: Spec| spec.id());
+    let differs = |id: &SpecId| match (expected.get(id), shown.get(id)) {
+        // How it numbers a secret's values is Drover's affair.
+        (Some(Spec::Secret(expected)), Some(Spec::Secret(shown))) => expected.data != shown.data,
+        (expected, shown) => expected != shown,
+    };
+    ids.filter(|id| *id != SpecId::Cluster).find(differs)
 }

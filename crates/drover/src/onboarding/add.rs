@@ -21,6 +21,7 @@ use super::envoy::{Admission, Request, leftovers};
 use super::reach::{Reach, Visited, conclude, each, sockets};
 use crate::Session;
 use crate::args::{Adding, How};
+use crate::change;
 use crate::look::WATCH;
 
 struct Adder {
@@ -57,49 +58,47 @@ enum Progress {
     Started,
 }
 
-impl Session {
-    pub async fn add_hosts(&self, home: &Home, adding: Adding) -> Result<(), Error> {
-        let Adding { logins, role, names, addresses, port, going, access } = adding;
-        let bad = |why: &str, help: &str| Err(ErrorKind::BadInput.because(why).help(help));
-        if !names.is_empty() && names.len() != logins.len() {
-            return bad("the names and the hosts differ in number", "give each a --name, or none");
-        } else if !addresses.is_empty() && logins.len() > 1 {
-            return bad("--address is for a single host", "add these hosts one by one");
-        }
-        let status: Status = self.client.call(&Call::get(STATUS, &())).await?;
-        self.ensure_it_admits(home, role.unwrap_or(Role::Agent)).await?;
-        let adder = Rc::new(Adder {
-            reach: Reach::new(&self.client, self.out, access).await?,
-            role,
-            addresses,
-            port,
-            dry_run: going.dry_run,
-            names: RefCell::new(status.hosts.into_iter().map(|it| it.name).collect()),
-            voters_turn: Mutex::new(()),
-        });
-        let names = names.into_iter().map(Some).chain(std::iter::repeat(None));
-        let outcomes = each(&adder, logins.iter().cloned().zip(names), Adder::add).await;
-        let outcomes = logins.iter().map(Destination::to_string).zip(outcomes);
-        conclude(self.out, outcomes, |it| it.outcome != Progress::Unfit, describe);
-        Ok(())
+pub async fn add_hosts(session: &Session, home: &Home, adding: Adding) -> Result<(), Error> {
+    let Adding { logins, role, names, addresses, port, going, access } = adding;
+    let bad = |why: &str, help: &str| Err(ErrorKind::BadInput.because(why).help(help));
+    if !names.is_empty() && names.len() != logins.len() {
+        return bad("the names and the hosts differ in number", "give each a --name, or none");
+    } else if !addresses.is_empty() && logins.len() > 1 {
+        return bad("--address is for a single host", "add these hosts one by one");
     }
+    let status: Status = session.client.call(&Call::get(STATUS, &())).await?;
+    ensure_it_admits(session, home, role.unwrap_or(Role::Agent)).await?;
+    let adder = Rc::new(Adder {
+        reach: Reach::new(&session.client, session.out, access).await?,
+        role,
+        addresses,
+        port,
+        dry_run: going.dry_run,
+        names: RefCell::new(status.hosts.into_iter().map(|it| it.name).collect()),
+        voters_turn: Mutex::new(()),
+    });
+    let names = names.into_iter().map(Some).chain(std::iter::repeat(None));
+    let outcomes = each(&adder, logins.iter().cloned().zip(names), Adder::add).await;
+    let outcomes = logins.iter().map(Destination::to_string).zip(outcomes);
+    conclude(session.out, outcomes, |it| it.outcome != Progress::Unfit, describe);
+    Ok(())
+}
 
-    /// Fails as getting a token would, before any host is troubled.
-    async fn ensure_it_admits(&self, home: &Home, role: Role) -> Result<(), Error> {
-        let own = home.host()?;
-        if !own.role.votes() {
-            let error = ErrorKind::Refused.because("only a control host can add hosts");
-            return Err(error.help("`drover host ls` shows which they are"));
-        } else if own.peer.addresses.is_empty() {
-            let error = ErrorKind::Refused.because("this cluster has no address for hosts to join");
-            return Err(error.help("make it with `drover init --address IP`"));
-        }
-        let invite = Operation::Invite { digest: random_id(), role, expires: Timestamp::now() };
-        match self.submit(invite, &How { dry_run: true, ..How::default() }).await {
-            // Starting the daemons of members may be what brings the quorum back.
-            Err(error) if error.kind != ErrorKind::Unavailable => Err(error),
-            _ => Ok(()),
-        }
+/// Fails as getting a token would, before any host is troubled.
+async fn ensure_it_admits(session: &Session, home: &Home, role: Role) -> Result<(), Error> {
+    let own = home.host()?;
+    if !own.role.votes() {
+        let error = ErrorKind::Refused.because("only a control host can add hosts");
+        return Err(error.help("`drover host ls` shows which they are"));
+    } else if own.peer.addresses.is_empty() {
+        let error = ErrorKind::Refused.because("this cluster has no address for hosts to join");
+        return Err(error.help("make it with `drover init --address IP`"));
+    }
+    let invite = Operation::Invite { digest: random_id(), role, expires: Timestamp::now() };
+    match change::submit(session, invite, &How { dry_run: true, ..How::default() }).await {
+        // Starting the daemons of members may be what brings the quorum back.
+        Err(error) if error.kind != ErrorKind::Unavailable => Err(error),
+        _ => Ok(()),
     }
 }
 

@@ -43,70 +43,65 @@ struct Checker {
     dry_run: bool,
 }
 
-impl Session {
-    async fn subjects(&self, home: &Home, given: &Subjects) -> Result<Vec<Subject>, Error> {
-        let status = self.client.call::<Status>(&Call::get(STATUS, &())).await;
-        if given.all {
-            self.warn_if(status.as_ref().is_ok_and(|status| status.stale));
+async fn subjects(session: &Session, home: &Home, given: &Subjects) -> Result<Vec<Subject>, Error> {
+    let status = session.client.call::<Status>(&Call::get(STATUS, &())).await;
+    if given.all {
+        session.warn_if(status.as_ref().is_ok_and(|status| status.stale));
+    }
+    let members = status.map(|it| Vec::from_iter(it.hosts.into_iter().map(|it| it.name)));
+    if given.all {
+        return Ok(members?.into_iter().map(Subject::Member).collect());
+    } else if given.hosts.is_empty() {
+        let own = members.and_then(|_| home.host());
+        return Ok(vec![own.map_or(Subject::Here, |it| Subject::Member(it.peer.name))]);
+    }
+    let subject = |text: &String| {
+        if given.ssh || text.contains(['@', ':']) {
+            return text.parse().map(Subject::Login).map_err(|it| ErrorKind::BadInput.because(it));
         }
-        let members = status.map(|it| Vec::from_iter(it.hosts.into_iter().map(|it| it.name)));
-        if given.all {
-            return Ok(members?.into_iter().map(Subject::Member).collect());
-        } else if given.hosts.is_empty() {
-            let own = members.and_then(|_| home.host());
-            return Ok(vec![own.map_or(Subject::Here, |it| Subject::Member(it.peer.name))]);
-        }
-        let subject = |text: &String| {
-            if given.ssh || text.contains(['@', ':']) {
-                return text
-                    .parse()
-                    .map(Subject::Login)
-                    .map_err(|it| ErrorKind::BadInput.because(it));
-            }
-            let members = members.as_ref().map_err(Error::clone)?;
-            let member = HostNames::from_iter(members).find(text);
-            member.cloned().map(Subject::Member).map_err(|it| it.or_see("drover host ls"))
-        };
-        given.hosts.iter().map(subject).collect()
-    }
+        let members = members.as_ref().map_err(Error::clone)?;
+        let member = HostNames::from_iter(members).find(text);
+        member.cloned().map(Subject::Member).map_err(|it| it.or_see("drover host ls"))
+    };
+    given.hosts.iter().map(subject).collect()
+}
 
-    pub async fn check_hosts(
-        &self,
-        home: &Home,
-        Checking { role, port, subjects: given }: Checking,
-        prepare: Vec<CheckTopic>,
-        dry_run: bool,
-    ) -> Result<(), Error> {
-        let subjects = self.subjects(home, &given).await?;
-        let reach = Reach::new(&self.client, self.out, given.access).await?;
-        let checker = Rc::new(Checker { reach, home: home.clone(), role, port, prepare, dry_run });
-        let outcomes = each(&checker, subjects.clone(), Checker::check).await;
-        let describe = |host: &str, result: &CheckupResult| {
-            let packages = match (&result.packages[..], dry_run) {
-                _ if checker.prepare.is_empty() => String::new(),
-                ([], _) => " nothing to install".into(),
-                (packages, true) => format!(" would install {}", listed(packages)),
-                (packages, false) => format!(" installed {}", listed(packages)),
-            };
-            format!("{host}:{}\n{}", printable(&packages), findings(&result.findings))
+pub async fn check_hosts(
+    session: &Session,
+    home: &Home,
+    Checking { role, port, subjects: given }: Checking,
+    prepare: Vec<CheckTopic>,
+    dry_run: bool,
+) -> Result<(), Error> {
+    let subjects = subjects(session, home, &given).await?;
+    let reach = Reach::new(&session.client, session.out, given.access).await?;
+    let checker = Rc::new(Checker { reach, home: home.clone(), role, port, prepare, dry_run });
+    let outcomes = each(&checker, subjects.clone(), Checker::check).await;
+    let describe = |host: &str, result: &CheckupResult| {
+        let packages = match (&result.packages[..], dry_run) {
+            _ if checker.prepare.is_empty() => String::new(),
+            ([], _) => " nothing to install".into(),
+            (packages, true) => format!(" would install {}", listed(packages)),
+            (packages, false) => format!(" installed {}", listed(packages)),
         };
-        // A preview succeeds if the real thing would.
-        let is_to_be_mended =
-            |it: &HostFinding| dry_run && it.preparable && checker.prepare.contains(&it.topic);
-        let is_fit = |result: &CheckupResult| {
-            result.findings.iter().all(|it| it.grade != CheckGrade::Fail || is_to_be_mended(it))
-        };
-        conclude(self.out, subjects.iter().map(Subject::to_string).zip(outcomes), is_fit, describe);
-        Ok(())
-    }
+        format!("{host}:{}\n{}", printable(&packages), findings(&result.findings))
+    };
+    // A preview succeeds if the real thing would.
+    let is_to_be_mended =
+        |it: &HostFinding| dry_run && it.preparable && checker.prepare.contains(&it.topic);
+    let is_fit = |result: &CheckupResult| {
+        result.findings.iter().all(|it| it.grade != CheckGrade::Fail || is_to_be_mended(it))
+    };
+    conclude(session.out, subjects.iter().map(Subject::to_string).zip(outcomes), is_fit, describe);
+    Ok(())
+}
 
-    pub async fn host_facts(&self, home: &Home, given: Subjects) -> Result<(), Error> {
-        let subjects = self.subjects(home, &given).await?;
-        let reach = Rc::new(Reach::new(&self.client, self.out, given.access).await?);
-        let outcomes = each(&reach, subjects.clone(), facts_of).await;
-        conclude(self.out, subjects.iter().map(Subject::to_string).zip(outcomes), |_| true, facts);
-        Ok(())
-    }
+pub async fn host_facts(session: &Session, home: &Home, given: Subjects) -> Result<(), Error> {
+    let subjects = subjects(session, home, &given).await?;
+    let reach = Rc::new(Reach::new(&session.client, session.out, given.access).await?);
+    let outcomes = each(&reach, subjects.clone(), facts_of).await;
+    conclude(session.out, subjects.iter().map(Subject::to_string).zip(outcomes), |_| true, facts);
+    Ok(())
 }
 
 impl Checker {

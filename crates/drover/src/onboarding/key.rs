@@ -14,96 +14,93 @@ use serde_json::json;
 use super::reach::{Reach, each, no_cluster_key};
 use crate::Session;
 use crate::args::{Access, Going, How};
+use crate::change;
 use crate::change::ask;
+use crate::follow;
 
-impl Session {
-    async fn public_key(&self) -> Result<Option<String>, Error> {
-        self.fetch(&Call::get(SSH_PUBLIC_KEY, &())).await
+async fn public_key(session: &Session) -> Result<Option<String>, Error> {
+    session.fetch(&Call::get(SSH_PUBLIC_KEY, &())).await
+}
+
+async fn store_key(session: &Session, pair: &KeyPair) -> Result<(), Error> {
+    let halves = [("public", SecretText(pair.public.clone())), ("private", pair.private.clone())];
+    let secret = Secret {
+        name: SSH_KEY_SECRET.parse().or_cannot("name the key")?,
+        data: halves.map(|(half, text)| (half.to_owned(), text)).into(),
+        versions: Default::default(),
+    };
+    let apply = Operation::Apply { specs: vec![Spec::Secret(secret)] };
+    if let Some(job) = change::submit(session, apply, &How::default()).await?.job {
+        follow::follow(session, job, None).await.map_err(|failure| *failure.error)?;
+    }
+    Ok(())
+}
+
+pub async fn show_ssh_key(session: &Session, home: &Home) -> Result<(), Error> {
+    if public_key(session).await?.is_none() {
+        store_key(session, &KeyPair::generate(&home.run_root())?).await?;
+    }
+    let public = public_key(session).await?.ok_or_else(no_cluster_key)?;
+    session.out.show(&json!({"public_key": public}), || printable(public.trim()) + "\n");
+    Ok(())
+}
+
+pub async fn rotate_ssh_key(
+    session: &Session,
+    home: &Home,
+    mut logins: Vec<Destination>,
+    access: Access,
+    going: Going,
+) -> Result<(), Error> {
+    logins.sort();
+    logins.dedup();
+    let old = public_key(session).await?.ok_or_else(no_cluster_key)?;
+    let cluster_key = access.ssh_key.is_none();
+    let reach =
+        Rc::new(Reach::new(&session.client, session.out, Access { cluster_key, ..access }).await?);
+    let everywhere = async |ssh: &Ssh, edit| edit_all(&reach, ssh, &logins, edit).await;
+    let unchanged = |failed: Vec<String>| match failed.is_empty() {
+        true => Ok(()),
+        false => Err(ErrorKind::Failed
+            .because(format!("the key cannot be replaced for {}", listed(failed)))
+            .help("the old key stays; mend those logins, or leave them out")),
+    };
+    unchanged(everywhere(&reach.ssh, KeyEdit::Find(old.clone())).await)?;
+    let names: Vec<_> = logins.iter().map(Destination::to_string).collect();
+    if going.dry_run {
+        let text = format!("The key would be replaced, also for {} logins.\n", names.len());
+        session.out.show(&json!({"public_key": old, "logins": names}), || text);
+        return Ok(());
+    } else if !going.yes {
+        ask(
+            "Replace the cluster's SSH key? Logins that you did not name will not admit the new one.",
+        )?;
     }
 
-    async fn store_key(&self, pair: &KeyPair) -> Result<(), Error> {
-        let halves =
-            [("public", SecretText(pair.public.clone())), ("private", pair.private.clone())];
-        let secret = Secret {
-            name: SSH_KEY_SECRET.parse().or_cannot("name the key")?,
-            data: halves.map(|(half, text)| (half.to_owned(), text)).into(),
-            versions: Default::default(),
-        };
-        let apply = Operation::Apply { specs: vec![Spec::Secret(secret)] };
-        if let Some(job) = self.submit(apply, &How::default()).await?.job {
-            self.follow(job, None).await.map_err(|failure| *failure.error)?;
-        }
-        Ok(())
+    let new = KeyPair::generate(&home.run_root())?;
+    let failed =
+        everywhere(&reach.ssh, KeyEdit::Add { old: old.clone(), new: new.public.clone() }).await;
+    if !failed.is_empty() {
+        let added =
+            Vec::from_iter(logins.iter().filter(|it| !failed.contains(&it.to_string())).cloned());
+        edit_all(&reach, &reach.ssh, &added, KeyEdit::Remove(new.public)).await;
+        return unchanged(failed);
     }
+    store_key(session, &new).await?;
 
-    pub async fn show_ssh_key(&self, home: &Home) -> Result<(), Error> {
-        if self.public_key().await?.is_none() {
-            self.store_key(&KeyPair::generate(&home.run_root())?).await?;
-        }
-        let public = self.public_key().await?.ok_or_else(no_cluster_key)?;
-        self.out.show(&json!({"public_key": public}), || printable(public.trim()) + "\n");
-        Ok(())
+    // Logging in with the new key proves it, before the old one goes.
+    let held = KeyFile::holding(&new.private)?;
+    let ssh = Ssh { key: Some(held.path()), ..reach.ssh.clone() };
+    let failed = everywhere(&ssh, KeyEdit::Remove(old.clone())).await;
+    if !failed.is_empty() {
+        return Err(ErrorKind::Failed
+            .because(format!("the key is replaced, but {} still admit the old", listed(failed)))
+            .help(format!("remove this from their authorized_keys: {old}")));
     }
-
-    pub async fn rotate_ssh_key(
-        &self,
-        home: &Home,
-        mut logins: Vec<Destination>,
-        access: Access,
-        going: Going,
-    ) -> Result<(), Error> {
-        logins.sort();
-        logins.dedup();
-        let old = self.public_key().await?.ok_or_else(no_cluster_key)?;
-        let cluster_key = access.ssh_key.is_none();
-        let reach =
-            Rc::new(Reach::new(&self.client, self.out, Access { cluster_key, ..access }).await?);
-        let everywhere = async |ssh: &Ssh, edit| edit_all(&reach, ssh, &logins, edit).await;
-        let unchanged = |failed: Vec<String>| match failed.is_empty() {
-            true => Ok(()),
-            false => Err(ErrorKind::Failed
-                .because(format!("the key cannot be replaced for {}", listed(failed)))
-                .help("the old key stays; mend those logins, or leave them out")),
-        };
-        unchanged(everywhere(&reach.ssh, KeyEdit::Find(old.clone())).await)?;
-        let names: Vec<_> = logins.iter().map(Destination::to_string).collect();
-        if going.dry_run {
-            let text = format!("The key would be replaced, also for {} logins.\n", names.len());
-            self.out.show(&json!({"public_key": old, "logins": names}), || text);
-            return Ok(());
-        } else if !going.yes {
-            ask(
-                "Replace the cluster's SSH key? Logins that you did not name will not admit the new one.",
-            )?;
-        }
-
-        let new = KeyPair::generate(&home.run_root())?;
-        let failed =
-            everywhere(&reach.ssh, KeyEdit::Add { old: old.clone(), new: new.public.clone() })
-                .await;
-        if !failed.is_empty() {
-            let added = Vec::from_iter(
-                logins.iter().filter(|it| !failed.contains(&it.to_string())).cloned(),
-            );
-            edit_all(&reach, &reach.ssh, &added, KeyEdit::Remove(new.public)).await;
-            return unchanged(failed);
-        }
-        self.store_key(&new).await?;
-
-        // Logging in with the new key proves it, before the old one goes.
-        let held = KeyFile::holding(&new.private)?;
-        let ssh = Ssh { key: Some(held.path()), ..reach.ssh.clone() };
-        let failed = everywhere(&ssh, KeyEdit::Remove(old.clone())).await;
-        if !failed.is_empty() {
-            return Err(ErrorKind::Failed
-                .because(format!("the key is replaced, but {} still admit the old", listed(failed)))
-                .help(format!("remove this from their authorized_keys: {old}")));
-        }
-        self.out.show(&json!({"public_key": new.public, "logins": names}), || {
-            format!("{}\n", new.public)
-        });
-        Ok(())
-    }
+    session
+        .out
+        .show(&json!({"public_key": new.public, "logins": names}), || format!("{}\n", new.public));
+    Ok(())
 }
 
 /// Gives the logins for which it failed, having told why.

@@ -23,53 +23,51 @@ impl HostFilter {
     }
 }
 
-impl Session {
-    pub async fn list_hosts(&self, filter: HostFilter) -> Result<(), Error> {
-        let status: Status = self.client.call(&Call::get(STATUS, &())).await?;
-        if status.stale {
-            self.out.note(render::warning("there is no quorum, so this may be stale"));
-        }
-        let specs = match self.client.call::<Seen<Vec<Spec>>>(&Call::get(SPECS, &())).await {
-            // An agent that is cut off has no specs, but may know of hosts.
-            Err(_) if status.stale && filter.labels.is_empty() => Specs::default(),
-            answer => answer?.value.into_iter().collect(),
-        };
-        let mut instances = BTreeMap::<_, usize>::new();
-        let granted = status.services.iter().flat_map(|it| &it.instances);
-        for host in granted.filter(|it| it.epoch.is_some()).flat_map(|it| &it.host) {
-            *instances.entry(host).or_default() += 1;
-        }
-        let described = status.hosts.iter().map(|host| {
-            let spec = specs.hosts.get(&host.name).cloned();
-            let count = instances.get(&host.name).copied().unwrap_or(0);
-            (host, spec.unwrap_or_else(|| Host::named(host.name.clone())), count)
-        });
-        let hosts: Vec<_> = described.filter(|it| filter.admits(it.0, &it.1.labels)).collect();
-
-        let values = hosts.iter().map(|(host, spec, count)| {
-            let mut value = json!(host);
-            (value["labels"], value["location"]) = (json!(spec.labels), json!(spec.location));
-            value["instances"] = json!(count);
-            value
-        });
-        let rows = hosts.iter().map(|(host, spec, count)| {
-            [
-                cell(&host.name),
-                styled(
-                    crate::render::host_state(host),
-                    if host.state == HostState::Up { GOOD } else { BUSY },
-                ),
-                cell(word(&host.role)),
-                cell(listed(&host.addresses)),
-                cell(count),
-                cell(pairs(&spec.location)),
-                cell(pairs(&spec.labels)),
-            ]
-        });
-        let headings = ["HOST", "STATE", "ROLE", "ADDRESS", "INSTANCES", "LOCATION", "LABELS"];
-        self.out.show(&values.collect::<Vec<_>>(), || table(headings, rows));
-        Ok(())
+pub async fn list_hosts(session: &Session, filter: HostFilter) -> Result<(), Error> {
+    let status: Status = session.client.call(&Call::get(STATUS, &())).await?;
+    if status.stale {
+        session.out.note(render::warning("there is no quorum, so this may be stale"));
     }
+    let specs = match session.client.call::<Seen<Vec<Spec>>>(&Call::get(SPECS, &())).await {
+        // An agent that is cut off has no specs, but may know of hosts.
+        Err(_) if status.stale && filter.labels.is_empty() => Specs::default(),
+        answer => answer?.value.into_iter().collect(),
+    };
+    let mut instances = BTreeMap::<_, usize>::new();
+    let granted = status.services.iter().flat_map(|it| &it.instances);
+    for host in granted.filter(|it| it.epoch.is_some()).flat_map(|it| &it.host) {
+        *instances.entry(host).or_default() += 1;
+    }
+    let described = status.hosts.iter().map(|host| {
+        let spec = specs.hosts.get(&host.name).cloned();
+        let count = instances.get(&host.name).copied().unwrap_or(0);
+        (host, spec.unwrap_or_else(|| Host::named(host.name.clone())), count)
+    });
+    let hosts: Vec<_> = described.filter(|it| filter.admits(it.0, &it.1.labels)).collect();
+
+    let values = hosts.iter().map(|(host, spec, count)| {
+        let mut value = json!(host);
+        (value["labels"], value["location"]) = (json!(spec.labels), json!(spec.location));
+        value["instances"] = json!(count);
+        value
+    });
+    let rows = hosts.iter().map(|(host, spec, count)| {
+        [
+            cell(&host.name),
+            styled(
+                crate::render::host_state(host),
+                if host.state == HostState::Up { GOOD } else { BUSY },
+            ),
+            cell(word(&host.role)),
+            cell(listed(&host.addresses)),
+            cell(count),
+            cell(pairs(&spec.location)),
+            cell(pairs(&spec.labels)),
+        ]
+    });
+    let headings = ["HOST", "STATE", "ROLE", "ADDRESS", "INSTANCES", "LOCATION", "LABELS"];
+    session.out.show(&values.collect::<Vec<_>>(), || table(headings, rows));
+    Ok(())
 }
 
 fn pairs(labels: &Labels) -> String {

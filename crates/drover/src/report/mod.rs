@@ -15,7 +15,9 @@ use drover_model::{Error, ErrorKind, HostName, Status};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::canvass;
 use crate::canvass::AT_ONCE;
+use crate::doctor;
 use crate::{Session, render};
 
 const TOP: &str = "drover-report";
@@ -31,100 +33,96 @@ const FROM_THE_CLUSTER: [(&str, &str); 5] = [
 const TELLING: [&str; 8] =
     ["passw", "passphrase", "secret", "token", "_key", "apikey", "community", "url"];
 
-impl Session {
-    pub async fn report(&self, path: &Path) -> Result<(), Error> {
-        let status: Status = self.client.call(&Call::get(STATUS, &())).await?;
-        let file = File::options().write(true).create_new(true).mode(0o600).open(path);
-        let file = file.map_err(|error| {
-            let why = format!("cannot make {}: {error}", path.display());
-            ErrorKind::BadInput.because(why).help("name a new file in a folder that you may write")
-        })?;
-        let hosts: Vec<_> = status.hosts.iter().map(|it| it.name.clone()).collect();
-        let written = self.gather(status, &hosts, tar::Builder::new(BufWriter::new(file))).await;
-        let written = written.inspect_err(|_| drop(std::fs::remove_file(path)));
-        let missing = written.or_cannot(format_args!("write {}", path.display()))?;
-        missing.iter().for_each(|what| self.out.note(render::warning(what)));
-        let file = path.to_string_lossy();
-        self.out.show(&json!({"file": file, "missing": missing}), || format!("Wrote {file}.\n"));
-        Ok(())
-    }
+pub async fn report(session: &Session, path: &Path) -> Result<(), Error> {
+    let status: Status = session.client.call(&Call::get(STATUS, &())).await?;
+    let file = File::options().write(true).create_new(true).mode(0o600).open(path);
+    let file = file.map_err(|error| {
+        let why = format!("cannot make {}: {error}", path.display());
+        ErrorKind::BadInput.because(why).help("name a new file in a folder that you may write")
+    })?;
+    let hosts: Vec<_> = status.hosts.iter().map(|it| it.name.clone()).collect();
+    let written = gather(session, status, &hosts, tar::Builder::new(BufWriter::new(file))).await;
+    let written = written.inspect_err(|_| drop(std::fs::remove_file(path)));
+    let missing = written.or_cannot(format_args!("write {}", path.display()))?;
+    missing.iter().for_each(|what| session.out.note(render::warning(what)));
+    let file = path.to_string_lossy();
+    session.out.show(&json!({"file": file, "missing": missing}), || format!("Wrote {file}.\n"));
+    Ok(())
+}
 
-    /// Gives what could not be had.
-    async fn gather(
-        &self,
-        status: Status,
-        hosts: &[HostName],
-        mut tar: tar::Builder<BufWriter<File>>,
-    ) -> std::io::Result<Vec<String>> {
-        let unmasked = RefCell::new(None);
-        let mut add = async |folder: &str, name: &str, content: &[u8]| {
-            let content = match self.masked(&String::from_utf8_lossy(content)).await {
-                Ok(text) => text.into_bytes(),
-                // Whoever may not ask that has been shown no more than a viewer sees.
-                Err(error) if error.kind == ErrorKind::Refused => {
-                    let why = format!("the values of Secrets were not looked for: {error}");
-                    unmasked.replace(Some(why));
-                    content.to_vec()
-                }
-                Err(error) => return Err(std::io::Error::other(error.message)),
-            };
-            let mut header = tar::Header::new_ustar();
-            header.set_mode(0o600);
-            header.set_uid(0);
-            header.set_gid(0);
-            header.set_size(content.len() as u64);
-            header.set_mtime(jiff::Timestamp::now().as_second().unsigned_abs());
-            tar.append_data(&mut header, format!("{folder}/{name}"), &*content)
+/// Gives what could not be had.
+async fn gather(
+    session: &Session,
+    status: Status,
+    hosts: &[HostName],
+    mut tar: tar::Builder<BufWriter<File>>,
+) -> std::io::Result<Vec<String>> {
+    let unmasked = RefCell::new(None);
+    let mut add = async |folder: &str, name: &str, content: &[u8]| {
+        let content = match masked(session, &String::from_utf8_lossy(content)).await {
+            Ok(text) => text.into_bytes(),
+            // Whoever may not ask that has been shown no more than a viewer sees.
+            Err(error) if error.kind == ErrorKind::Refused => {
+                let why = format!("the values of Secrets were not looked for: {error}");
+                unmasked.replace(Some(why));
+                content.to_vec()
+            }
+            Err(error) => return Err(std::io::Error::other(error.message)),
         };
-        let mut missing = Vec::from_iter(
-            status.stale.then(|| "there is no quorum, so this is what one host knows".to_owned()),
-        );
-        add(TOP, "status.json", &redacted(&status)).await?;
-        add(TOP, "doctor.json", &redacted(&self.diagnose(status).await)).await?;
-        for (name, route) in FROM_THE_CLUSTER {
-            match self.client.call::<Seen<Value>>(&Call::get(route, &())).await {
-                Ok(seen) => add(TOP, name, &redacted(&seen.value)).await?,
-                Err(error) => missing.push(format!("{name} is missing: {error}")),
-            }
+        let mut header = tar::Header::new_ustar();
+        header.set_mode(0o600);
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_size(content.len() as u64);
+        header.set_mtime(jiff::Timestamp::now().as_second().unsigned_abs());
+        tar.append_data(&mut header, format!("{folder}/{name}"), &*content)
+    };
+    let mut missing = Vec::from_iter(
+        status.stale.then(|| "there is no quorum, so this is what one host knows".to_owned()),
+    );
+    add(TOP, "status.json", &redacted(&status)).await?;
+    add(TOP, "doctor.json", &redacted(&doctor::diagnose(session, status).await)).await?;
+    for (name, route) in FROM_THE_CLUSTER {
+        match session.client.call::<Seen<Value>>(&Call::get(route, &())).await {
+            Ok(seen) => add(TOP, name, &redacted(&seen.value)).await?,
+            Err(error) => missing.push(format!("{name} is missing: {error}")),
         }
-        // A few hosts at a time, so that the logs of a fleet need not fit in memory.
-        for some in hosts.chunks(AT_ONCE) {
-            let question = |host| Call::get(EVIDENCE, &HostQuery { host });
-            for (host, heard) in self.canvass(some, question).await {
-                let folder = format!("{TOP}/hosts/{host}");
-                match heard.answer {
-                    Ok(Evidence { condition, status, logs }) => {
-                        add(&folder, "condition.json", &redacted(&condition)).await?;
-                        add(&folder, "status.json", &redacted(&status)).await?;
-                        for (name, text) in logs {
-                            add(&folder, &name.replace('/', "_"), text.as_bytes()).await?;
-                        }
-                    }
-                    Err(error) => {
-                        missing.push(format!("the evidence of {host} is missing: {error}"))
+    }
+    // A few hosts at a time, so that the logs of a fleet need not fit in memory.
+    for some in hosts.chunks(AT_ONCE) {
+        let question = |host| Call::get(EVIDENCE, &HostQuery { host });
+        for (host, heard) in canvass::canvass(session, some, question).await {
+            let folder = format!("{TOP}/hosts/{host}");
+            match heard.answer {
+                Ok(Evidence { condition, status, logs }) => {
+                    add(&folder, "condition.json", &redacted(&condition)).await?;
+                    add(&folder, "status.json", &redacted(&status)).await?;
+                    for (name, text) in logs {
+                        add(&folder, &name.replace('/', "_"), text.as_bytes()).await?;
                     }
                 }
+                Err(error) => missing.push(format!("the evidence of {host} is missing: {error}")),
             }
         }
-        missing.extend(unmasked.take());
-        let lines: String = missing.iter().map(|line| format!("{line}\n")).collect();
-        add(TOP, "missing.txt", lines.as_bytes()).await?;
-        tar.into_inner()?.flush().map(|()| missing)
     }
+    missing.extend(unmasked.take());
+    let lines: String = missing.iter().map(|line| format!("{line}\n")).collect();
+    add(TOP, "missing.txt", lines.as_bytes()).await?;
+    tar.into_inner()?.flush().map(|()| missing)
+}
 
-    async fn masked(&self, text: &str) -> Result<String, Error> {
-        let mut masked = String::new();
-        let mut rest = text;
-        while !rest.is_empty() {
-            // A piece ends with a line, so that it cuts no secret in two.
-            let start = rest.floor_char_boundary(MASKED_AT_ONCE);
-            let end = rest[start..].find('\n').map_or(rest.len(), |length| start + length + 1);
-            let call = Call::post(MASK, &Masking { texts: vec![rest[..end].to_owned()] });
-            masked.extend(self.client.call::<Vec<String>>(&call).await?);
-            rest = &rest[end..];
-        }
-        Ok(masked)
+async fn masked(session: &Session, text: &str) -> Result<String, Error> {
+    let mut masked = String::new();
+    let mut rest = text;
+    while !rest.is_empty() {
+        // A piece ends with a line, so that it cuts no secret in two.
+        let start = rest.floor_char_boundary(MASKED_AT_ONCE);
+        let end = rest[start..].find('\n').map_or(rest.len(), |length| start + length + 1);
+        let call = Call::post(MASK, &Masking { texts: vec![rest[..end].to_owned()] });
+        masked.extend(session.client.call::<Vec<String>>(&call).await?);
+        rest = &rest[end..];
     }
+    Ok(masked)
 }
 
 fn redacted(value: &impl Serialize) -> Vec<u8> {

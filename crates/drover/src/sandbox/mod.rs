@@ -19,7 +19,12 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub use machine::{FENCE_AGENT, fence_agent, machine};
 
+use crate::access;
 use crate::args::How;
+use crate::change;
+use crate::follow;
+use crate::jobs;
+use crate::look;
 use crate::look::{POLL, within};
 use crate::out::{Failure, Out};
 use crate::{Session, files};
@@ -73,16 +78,15 @@ pub async fn run(
             .await
             .ok_or_else(|| sandbox.did_not_form())??;
         let specs = sandbox.adapt(loaded.specs.clone(), hosts.is_some());
-        session
-            .submit(Operation::Apply { specs }, &How::default())
+        change::submit(&session, Operation::Apply { specs }, &How::default())
             .await
             .map_err(|error| files::locate(&loaded, error.into()))?;
         out.note(sandbox.advice(&loaded.specs));
         out.note(format!(
             "Dashboard: {}\n",
-            listed(session.links(drover_model::Access::Admin).await?.local)
+            listed(access::links(&session, drover_model::Access::Admin).await?.local)
         ));
-        Ok(session.events(None, 1, true).await?)
+        Ok(look::events(&session, None, 1, true).await?)
     };
     let ended = tokio::select! { ended = serve => ended, () = any(&mut signals) => Ok(()) };
     if ended.is_ok() {
@@ -102,19 +106,24 @@ async fn stop_services(session: &Session) -> Result<(), Failure> {
     let specs = declared.map(|service| SpecId::Service(service.name)).collect();
     let how = How::default();
     // Nothing is to keep the deletion waiting.
-    for job in session.jobs().await?.iter().rev().filter(|job| !job.state.has_ended()) {
-        let _ = session
-            .submit(Operation::Steer { job: job.id, steering: Steering::Cancel }, &how)
-            .await;
+    for job in jobs::jobs(session).await?.iter().rev().filter(|job| !job.state.has_ended()) {
+        let _ = change::submit(
+            session,
+            Operation::Steer { job: job.id, steering: Steering::Cancel },
+            &how,
+        )
+        .await;
     }
-    if let Some(job) = session.submit(Operation::Queue { state: QueueState::Open }, &how).await?.job
+    if let Some(job) =
+        change::submit(session, Operation::Queue { state: QueueState::Open }, &how).await?.job
     {
-        session
-            .until(job, None, |family| family.first().filter(|it| it.state.has_ended()).map(drop))
-            .await?;
+        follow::until(session, job, None, |family| {
+            family.first().filter(|it| it.state.has_ended()).map(drop)
+        })
+        .await?;
     }
-    match session.submit(Operation::Delete { specs }, &how).await?.job {
-        Some(job) => session.follow(job, None).await.map(drop),
+    match change::submit(session, Operation::Delete { specs }, &how).await?.job {
+        Some(job) => follow::follow(session, job, None).await.map(drop),
         None => Ok(()),
     }
 }

@@ -6,7 +6,9 @@ use drover_model::*;
 use serde::Serialize;
 use serde_json::json;
 
+use crate::jobs;
 use crate::out::{cell, table};
+use crate::upgrade;
 use crate::{Session, render};
 
 #[derive(Serialize)]
@@ -69,31 +71,29 @@ fn shares<'a>(job: &'a Job, family: &[Job]) -> Vec<Share<'a>> {
     all.into_iter().map(share).collect()
 }
 
-impl Session {
-    pub(super) async fn upgrade_status(&self) -> Result<(), Error> {
-        let family: Vec<Job> = match self.latest_upgrade().await? {
-            Some(job) => self.family(job.id).await?,
-            None => Vec::new(),
-        };
-        let job = family.first();
-        let shares = job.map_or(Vec::new(), |job| shares(job, &family));
-        let row = |it: &Share| {
-            [
-                cell(it.service),
-                cell(word(&it.state).replace('_', " ")),
-                cell(listed(it.job)),
-                cell(listed(&it.images)),
-                cell(it.blockers.join("; ").replace('\n', "; ")),
-            ]
-        };
-        self.out.show(&json!({"job": job, "services": shares}), || {
-            let Some(job) = job else { return "No upgrade is on record.\n".into() };
-            let why = job.error.iter().chain(&job.waits).map(|it| format!(": {}", printable(it)));
-            let services =
-                table(["SERVICE", "STATE", "JOB", "IMAGE", "DETAIL"], shares.iter().map(row));
-            let (state, why) = (render::job_state(job), why.collect::<String>());
-            format!("The upgrade, job {}, is {state}{why}.\n{services}", job.id)
-        });
-        Ok(())
-    }
+pub(super) async fn upgrade_status(session: &Session) -> Result<(), Error> {
+    let family: Vec<Job> = match upgrade::latest_upgrade(session).await? {
+        Some(job) => jobs::family(session, job.id).await?,
+        None => Vec::new(),
+    };
+    let job = family.first();
+    let shares = job.map_or(Vec::new(), |job| shares(job, &family));
+    let row = |it: &Share| {
+        [
+            cell(it.service),
+            cell(word(&it.state).replace('_', " ")),
+            cell(listed(it.job)),
+            cell(listed(&it.images)),
+            cell(it.blockers.join("; ").replace('\n', "; ")),
+        ]
+    };
+    session.out.show(&json!({"job": job, "services": shares}), || {
+        let Some(job) = job else { return "No upgrade is on record.\n".into() };
+        let why = job.error.iter().chain(&job.waits).map(|it| format!(": {}", printable(it)));
+        let services =
+            table(["SERVICE", "STATE", "JOB", "IMAGE", "DETAIL"], shares.iter().map(row));
+        let (state, why) = (render::job_state(job), why.collect::<String>());
+        format!("The upgrade, job {}, is {state}{why}.\n{services}", job.id)
+    });
+    Ok(())
 }

@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::choose::{containers, named_or_all, origin};
 use super::survey::Survey;
 use crate::out::{cell, table};
+use crate::upgrade;
 use crate::{Session, render};
 
 #[derive(Serialize)]
@@ -23,54 +24,52 @@ struct Version<'a> {
     services: BTreeSet<&'a ServiceName>,
 }
 
-impl Session {
-    pub(super) async fn versions(
-        &self,
-        names: &[ServiceName],
-        image: Option<String>,
-    ) -> Result<(), Error> {
-        let (specs, status) = self.cluster().await?;
-        let (survey, services) = (Survey::new(self, &specs, &status), named_or_all(&specs, names)?);
-        let used: Vec<_> = services
-            .iter()
-            .flat_map(|service| containers(service).map(move |it| (*service, it)))
-            .collect();
-        let images: Vec<&String> = match &image {
-            Some(image) => vec![image],
-            None => used.iter().map(|it| &it.1.image).collect(),
-        };
-        let repositories: BTreeMap<_, _> =
-            images.iter().map(|it| (origin(it), Reference::of(it).repository)).collect();
-        let mut versions = Vec::new();
-        for (&key, &repository) in &repositories {
-            let users = || used.iter().filter(|it| origin(&it.1.image) == key);
-            let (hosts, engine) = match users().next() {
-                Some((service, container)) => (survey.hosts(service).await, container.engine),
-                None => {
-                    let up = status
-                        .hosts
-                        .iter()
-                        .filter(|it| it.state == HostState::Up && it.role != Role::Witness);
-                    (up.map(|it| it.name.clone()).collect(), None)
-                }
-            };
-            let call = |host| {
-                Call::get(IMAGE_TAGS, &ImageQuery { host, engine, image: repository.into() })
-            };
-            let Tags { local, registry, unlisted } =
-                match survey.ask_any(&hosts, &format!("list {repository}"), call).await {
-                    Err(error) if repositories.len() > 1 => {
-                        Tags { unlisted: Some(error.message), ..Tags::default() }
-                    }
-                    answer => answer?,
-                };
-            if let Some(why) = unlisted {
-                let text = format!("the registry's tags of {repository} are missing: {why}");
-                self.out.note(render::warning(&text));
+pub(super) async fn versions(
+    session: &Session,
+    names: &[ServiceName],
+    image: Option<String>,
+) -> Result<(), Error> {
+    let (specs, status) = upgrade::cluster(session).await?;
+    let (survey, services) = (Survey::new(session, &specs, &status), named_or_all(&specs, names)?);
+    let used: Vec<_> = services
+        .iter()
+        .flat_map(|service| containers(service).map(move |it| (*service, it)))
+        .collect();
+    let images: Vec<&String> = match &image {
+        Some(image) => vec![image],
+        None => used.iter().map(|it| &it.1.image).collect(),
+    };
+    let repositories: BTreeMap<_, _> =
+        images.iter().map(|it| (origin(it), Reference::of(it).repository)).collect();
+    let mut versions = Vec::new();
+    for (&key, &repository) in &repositories {
+        let users = || used.iter().filter(|it| origin(&it.1.image) == key);
+        let (hosts, engine) = match users().next() {
+            Some((service, container)) => (survey.hosts(service).await, container.engine),
+            None => {
+                let up = status
+                    .hosts
+                    .iter()
+                    .filter(|it| it.state == HostState::Up && it.role != Role::Witness);
+                (up.map(|it| it.name.clone()).collect(), None)
             }
-            let mut tags: Vec<_> = local.union(&registry).collect();
-            tags.sort_by_cached_key(|tag| Reverse(newness(tag)));
-            versions.extend(tags.into_iter().map(|tag| {
+        };
+        let call =
+            |host| Call::get(IMAGE_TAGS, &ImageQuery { host, engine, image: repository.into() });
+        let Tags { local, registry, unlisted } =
+            match survey.ask_any(&hosts, &format!("list {repository}"), call).await {
+                Err(error) if repositories.len() > 1 => {
+                    Tags { unlisted: Some(error.message), ..Tags::default() }
+                }
+                answer => answer?,
+            };
+        if let Some(why) = unlisted {
+            let text = format!("the registry's tags of {repository} are missing: {why}");
+            session.out.note(render::warning(&text));
+        }
+        let mut tags: Vec<_> = local.union(&registry).collect();
+        tags.sort_by_cached_key(|tag| Reverse(newness(tag)));
+        versions.extend(tags.into_iter().map(|tag| {
                 let has_tag = |image| matches!(Reference::of(image), Reference { tag: its, digest, .. } if its.or(digest).unwrap_or("latest") == tag);
                 Version {
                     repository,
@@ -80,21 +79,20 @@ impl Session {
                     services: users().filter(|it| has_tag(&it.1.image)).map(|it| &it.0.name).collect(),
                 }
             }));
-        }
-        let row = |it: &Version| {
-            let places = [it.registry.then_some("registry"), it.local.then_some("local")];
-            [
-                cell(it.repository),
-                cell(&it.tag),
-                cell(listed(places.iter().flatten())),
-                cell(listed(&it.services)),
-            ]
-        };
-        self.out.show(&versions, || {
-            table(["REPOSITORY", "TAG", "WHERE", "USED BY"], versions.iter().map(row))
-        });
-        Ok(())
     }
+    let row = |it: &Version| {
+        let places = [it.registry.then_some("registry"), it.local.then_some("local")];
+        [
+            cell(it.repository),
+            cell(&it.tag),
+            cell(listed(places.iter().flatten())),
+            cell(listed(&it.services)),
+        ]
+    };
+    session.out.show(&versions, || {
+        table(["REPOSITORY", "TAG", "WHERE", "USED BY"], versions.iter().map(row))
+    });
+    Ok(())
 }
 
 /// Numbers count by value, `2.0-rc1` is older than `2.0`, and words like `latest` are oldest.

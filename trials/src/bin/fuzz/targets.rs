@@ -1,6 +1,5 @@
 //! The readers, each followed by what the command line does with what it has read.
 
-use drover_core::schedule::Books;
 use drover_core::{Down, Key, Roster, Up};
 use drover_daemon::readers::*;
 use drover_daemon::{Backup, Home, HostFile};
@@ -10,6 +9,8 @@ use drover_host::ssh::Destination;
 use drover_import::{Imported, cephadm, ganeti, opensvc, pacemaker, valet};
 use drover_model::*;
 use drover_place::Limit;
+
+use drover_core::schedule::placement;
 
 /// The secrets key of the inputs.
 const KEY: &str = "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
@@ -66,9 +67,9 @@ fn specs(source: Source) -> bool {
 fn place(specs: Vec<Spec>) -> bool {
     let specs: Specs = specs.into_iter().collect();
     if specs.flaws().is_empty()
-        && let Ok(mut books) = Books::of_files(specs)
+        && let Ok(mut books) = placement::of_files(specs)
     {
-        _ = books.place_partly(Limit { work: 10_000, stop: None, threads: 1 });
+        _ = placement::place_partly(&mut books, Limit { work: 10_000, stop: None, threads: 1 });
     }
     true
 }

@@ -1,0 +1,46 @@
+//! Reads and writes the files, the variables and the disk labels of the host that this runs on.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use crate::errors::{Result, cannot};
+
+/// Holds a folder for each daemon that runs here.
+pub const RUN: &str = "/run/drover-ceph";
+
+pub fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_default()
+}
+
+pub fn read(path: impl AsRef<Path>) -> Result<String> {
+    fs::read_to_string(&path).map_err(cannot(format!("read {}", path.as_ref().display())))
+}
+
+pub fn make_folder(path: impl AsRef<Path>) -> Result {
+    fs::create_dir_all(&path).map_err(cannot(format!("make {}", path.as_ref().display())))
+}
+
+/// Only its owner may read it.
+pub fn write_private(path: impl AsRef<Path>, text: &str) -> Result {
+    let (path, failure) =
+        (path.as_ref(), || cannot::<io::Error>(format!("write {}", path.as_ref().display())));
+    let folder = path.parent().unwrap_or(path);
+    make_folder(folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(failure())?;
+    draft.write_all(text.as_bytes()).map_err(failure())?;
+    draft.persist(path).map(drop).map_err(|it| failure()(it.error))
+}
+
+/// The uuid of the OSD that a device belongs to.
+pub fn label(device: &Path) -> Option<String> {
+    let mut head = [0; 59];
+    File::open(device).ok()?.read_exact(&mut head).ok()?;
+    Some(str::from_utf8(head.strip_prefix(b"bluestore block device\n")?).ok()?.into())
+}
+
+pub fn partition(disk: &Path, number: Option<u32>) -> PathBuf {
+    let disk = disk.display().to_string();
+    let between = if disk.ends_with(|it: char| it.is_ascii_digit()) { "p" } else { "" };
+    number.map_or(disk.clone(), |it| format!("{disk}{between}{it}")).into()
+}

@@ -1,0 +1,54 @@
+//! Notices what no command caused, such as a new disk, host or label, and submits the job for it.
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use crate::drover::Drover;
+use crate::errors::Result;
+use crate::plan::plan;
+use crate::state::Estate;
+use crate::task::{LOCK, Task};
+
+const POLL: Duration = Duration::from_secs(10);
+const RESCAN: Duration = Duration::from_secs(60);
+const LONGEST_REST: Duration = Duration::from_secs(900);
+
+#[derive(Default)]
+struct Keeper {
+    scanned: Option<Instant>,
+    /// The last work that it submitted, when, and how long until it tries the same again.
+    tried: Option<(Vec<String>, Instant, Duration)>,
+}
+
+pub fn keep(drover: &Drover) -> ! {
+    let mut keeper = Keeper::default();
+    loop {
+        std::thread::sleep(POLL);
+        if let Err(error) = drover.estate().and_then(|it| keeper.look(drover, it)) {
+            let _ = writeln!(std::io::stderr(), "{error}");
+        }
+    }
+}
+
+impl Keeper {
+    fn look(&mut self, drover: &Drover, mut estate: Estate) -> Result {
+        if estate.is_paused || estate.is_frozen || !drover.jobs_with(|it| it == LOCK)?.is_empty() {
+            return Ok(());
+        }
+        let is_due = self.scanned.take_if(|it| it.elapsed() > RESCAN).is_some();
+        self.scanned.get_or_insert_with(Instant::now);
+        drover.survey(&mut estate, is_due);
+        let work: Vec<_> = plan(&estate)?.groups.iter().flatten().map(Task::to_string).collect();
+        let rest = match &self.tried {
+            _ if work.is_empty() => {
+                self.tried = None;
+                return Ok(());
+            }
+            Some((last, at, rest)) if *last == work && at.elapsed() < *rest => return Ok(()),
+            Some((last, _, rest)) if *last == work => LONGEST_REST.min(*rest * 2),
+            _ => RESCAN,
+        };
+        self.tried = Some((work, Instant::now(), rest));
+        drover.submit(estate.job("converge", &[Task::Converge])?)
+    }
+}

@@ -1,0 +1,8 @@
+//! The loop that feeds inputs to the core, and carries out its effects.
+
+mod effects;
+mod guard_link;
+mod start;
+mod turns;
+
+pub use start::{run, runtime};

@@ -1,0 +1,199 @@
+//! Sets a daemon up from its state folder, and starts all of its parts.
+
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_api::{SOCKET, SocketPath};
+use drover_core::{Identity, Input, Node, Roster};
+use drover_model::Error;
+use tokio::runtime::{Handle, Runtime};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{mpsc, watch};
+
+use super::effects::Effects;
+use super::turns::{Ending, drive};
+use super::{effects, guard_link};
+use crate::clock::turn_now;
+use crate::errors::OrCannot;
+use crate::http::{App, listen};
+use crate::inbox::{Core, Message};
+use crate::links::{Uplinks, frame, sockets};
+use crate::local::LocalHost;
+use crate::maintenance::LastScan;
+use crate::maintenance::announce;
+use crate::maintenance::backups;
+use crate::maintenance::certificates;
+use crate::maintenance::tasks;
+use crate::state_dir::{GUARD_SOCKET, Home, ROSTER, StoreKind, Tls, files};
+use crate::store::{Records, etcd};
+
+/// More links than a control host has.
+const LINKS: u32 = 16_384;
+
+/// The thread of the core and the links. Between two turns it serves every link that is ready, or
+/// a busy leader's votes would wait behind those of a whole fleet, and it would be deposed.
+pub fn runtime() -> Result<Runtime, Error> {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    builder.event_interval(LINKS).enable_all().build().or_cannot("start")
+}
+
+/// Call on the `runtime`.
+pub async fn run(home: Home) -> Result<(), Error> {
+    drover_host::share_one_heap();
+    let work = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()
+        .or_cannot("start threads")?;
+    let program = std::env::current_exe().or_cannot("find this program")?;
+    drover_host::reap_inherited();
+    let ended = serve(home, program.clone(), work.handle().clone()).await;
+    work.shutdown_background();
+    match ended? {
+        Ending::Stopped => Ok(()),
+        Ending::Restarting => Err(Command::new(&program).args(std::env::args_os().skip(1)).exec())
+            .or_cannot(format_args!("run {}", program.display())),
+    }
+}
+
+async fn serve(home: Home, program: PathBuf, work: Handle) -> Result<Ending, Error> {
+    home.host()?;
+    let lock = home.lock("daemon")?;
+    home.settle()?;
+    let (host, roster): (_, Roster) = (home.host()?, home.load(ROSTER)?);
+    etcd::end_member(&home, &host.peer, &roster).await?;
+    let (me, tls) = (&host.peer, Tls::load(&home)?);
+    let (sender, inbox) = mpsc::unbounded_channel();
+    let (core, run_dir, drivers) = (Core(sender), home.run_dir()?, home.drivers(me)?);
+    let earlier_boots = std::fs::read_dir(home.run_root())
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    earlier_boots.filter(|dir| *dir != run_dir).for_each(|dir| drop(std::fs::remove_dir_all(dir)));
+    drivers.remove_secret_files_of_earlier_boots();
+    let keeper = drivers.clone();
+    let thread = std::thread::Builder::new().name("drover-logs".into());
+    thread.spawn(move || keeper.keep_logs()).or_cannot("start a thread")?;
+
+    let records = {
+        let _within = work.enter();
+        host.store
+            .as_ref()
+            .map(|kind| Records::open(&home, kind, &host, &roster, &core))
+            .transpose()?
+    };
+    let local = Arc::new(LocalHost {
+        home: home.clone(),
+        host: host.clone(),
+        tls: tls.clone(),
+        drivers,
+        core: core.clone(),
+        records,
+        program: program.clone(),
+        reshaping: Default::default(),
+        preferred: Default::default(),
+    });
+    let disks = Arc::<LastScan>::default();
+    let backup_trouble = watch::Sender::new(None);
+    let app = Arc::new(App::new(local.clone(), disks.clone(), backup_trouble.subscribe()));
+    let roster_writer = effects::roster_writer(&work, home.clone());
+    for address in me.sockets() {
+        let listener = sockets::bind(address).or_cannot(format_args!("listen on {address}"))?;
+        tokio::spawn(listen::network(listener, app.clone(), work.clone()));
+    }
+    {
+        let _within = work.enter();
+        let listener = SocketPath::new(&home.dir, SOCKET).and_then(|path| path.listen());
+        tokio::spawn(listen::local(listener.or_cannot("listen on the local socket")?, app.clone()));
+        tokio::spawn(certificates::keep_fresh(local.clone()));
+        if host.role.votes() {
+            tokio::spawn(announce::keep_announcing(local.clone(), roster_writer.subscribe()));
+            tokio::spawn(backups::keep_up(
+                local.clone(),
+                backup_trouble,
+                roster_writer.subscribe(),
+            ));
+        }
+    }
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signal, core) = (signal(kind).or_cannot("handle signals")?, core.clone());
+        tokio::spawn(async move { signal.recv().await.map(|()| core.send(Message::Stop)) });
+    }
+    let (guard, to_guard) = frame::queue();
+    let socket = SocketPath::new(&home.dir, GUARD_SOCKET).or_cannot("open the state folder")?;
+    let guard_link = tokio::spawn(guard_link::keep(
+        home.clone(),
+        socket,
+        program,
+        to_guard,
+        core.clone(),
+        work.clone(),
+    ));
+
+    let memory_file = run_dir.join("agent.json");
+    let memory = files::recall(&memory_file);
+    let identity = Identity {
+        peer: me.clone(),
+        role: host.role,
+        boot: home.boot()?,
+        facts: drover_host::facts(),
+        founder: roster.controls.is_empty(),
+        frozen: std::fs::read_to_string("/proc/cmdline")
+            .is_ok_and(|line| line.split_whitespace().any(|word| word == "drover.freeze")),
+        shared_store: host.store != Some(StoreKind::Embedded),
+        incarnation: host.incarnation.clone(),
+    };
+    let delivering = core.clone();
+    let mut uplinks = Uplinks::new(me.clone(), tls, move |from, message| {
+        delivering.input(Input::Down { from, message })
+    });
+    uplinks.follow(Some(&roster));
+    tracing::info!(
+        "{} runs as {}, from {}",
+        me.name,
+        drover_model::word(&host.role),
+        home.dir.display()
+    );
+    let effects = Effects {
+        memory: effects::memory_writer(&work, memory_file, core.clone()),
+        roster: roster_writer,
+        downlinks: Default::default(),
+        waiting: Default::default(),
+        tasks: Default::default(),
+        calls: Default::default(),
+        probes: Default::default(),
+        local: local.clone(),
+        disks,
+        work,
+        uplinks,
+        guard,
+    };
+    effects.work.spawn(effects::keep_sweeping(
+        local.drivers.clone(),
+        local.core.clone(),
+        effects.memory.subscribe(),
+    ));
+    effects.work.spawn(effects::examine(
+        effects.roster.subscribe(),
+        roster.clone(),
+        local.core.clone(),
+    ));
+    let node = Node::new(identity, roster.clone(), memory, turn_now::<()>().now);
+    if local.host.role.votes() && roster.incarnation > local.host.incarnation.0 {
+        effects.work.spawn(tasks::stand_down(local.clone(), roster));
+    }
+    if let Ending::Restarting = drive(node, inbox, effects).await {
+        tracing::info!("the daemon restarts; its services go on running");
+        // It is released as the next program starts.
+        std::mem::forget(lock);
+        return Ok(Ending::Restarting);
+    }
+    let _ = tokio::time::timeout(Duration::from_secs(1), guard_link).await;
+    let _ = std::fs::remove_file(home.path(SOCKET));
+    tracing::info!("the daemon has stopped; its services go on running");
+    Ok(Ending::Stopped)
+}

@@ -1,0 +1,199 @@
+//! The API's tokens. Each is the Secret `drover/token.NAME`, which holds its digest and its rights.
+
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use drover_api::tls::digest;
+use drover_api::{AccessRequest, Holder, Issued, Revocation};
+use drover_model::{
+    Access, Error, ErrorKind, Namespace, Operation, Peer, Secret, SecretName, SecretText, Spec,
+    SpecId, Submission, listed,
+};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::App;
+use super::reply::{Body, Refusal, Reply, parse, reply};
+use super::request::Asked;
+use crate::errors::no_store;
+use crate::state_dir::{random_id, tls};
+
+const PREFIX: &str = "drover/token.";
+const KEY: &str = "grant";
+const LONGEST_LIFE: Duration = Duration::from_secs(5 * 366 * 86_400);
+/// Whoever writes specs there can run anything.
+const RESERVED: [&str; 2] = ["drover", "ceph"];
+
+#[derive(Clone)]
+pub struct Bearer {
+    /// As jobs record it.
+    pub who: String,
+    pub holder: Holder,
+    /// The digest of the stored token that this rests on, if it does.
+    pub digest: Option<String>,
+    /// The digest of the session by which it came, if it did.
+    pub session: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Grant {
+    holder: Holder,
+    digest: String,
+}
+
+fn grant_in(secret: &Secret) -> Option<Grant> {
+    secret.name.as_str().strip_prefix(PREFIX)?;
+    serde_json::from_str(&secret.data.get(KEY)?.0).ok()
+}
+
+fn secret_name(name: &str) -> Result<SecretName, Error> {
+    let secret =
+        format!("{PREFIX}{name}").parse().ok().filter(|_| !name.is_empty() && name.len() <= 50);
+    secret.ok_or_else(|| {
+        ErrorKind::BadInput
+            .because("that cannot name a token")
+            .help("use up to 50 letters, digits and `-_.`")
+    })
+}
+
+async fn stored_grant(app: &App, name: &str) -> Result<Option<Grant>, Error> {
+    if !app.local.votes() {
+        return Err(ErrorKind::Refused
+            .because("only control hosts know the tokens")
+            .help("`drover status` shows which they are"));
+    }
+    let Ok(name) = secret_name(name) else { return Ok(None) };
+    app.local
+        .inspected(move |cluster| grant_in(cluster.specs().secrets.get(&name)?))
+        .await?
+        .ok_or_else(no_store)
+}
+
+/// A token is `drv.NAME.RANDOM`. A session's rests on one, or on the local socket.
+pub(super) async fn bearer(app: &App, token: &str) -> Result<Bearer, Refusal> {
+    let given = digest(token.as_bytes());
+    let found = match token.strip_prefix("drv.").and_then(|it| it.rsplit_once('.')) {
+        Some((name, _)) => {
+            let grant = stored_grant(app, name).await?.filter(|it| it.digest == given);
+            grant.map(|it| Bearer {
+                who: format!("token:{name}"),
+                holder: it.holder,
+                digest: Some(given),
+                session: None,
+            })
+        }
+        None => match app.sessions.find(&given) {
+            Some(it)
+                if it.digest.is_some()
+                    && stored_grant(app, &it.holder.name).await?.map(|it| it.digest)
+                        != it.digest =>
+            {
+                None
+            }
+            other => other.map(|bearer| Bearer { session: Some(given), ..bearer }),
+        },
+    };
+    let why = match found {
+        Some(it) if it.holder.expires.is_none_or(|it| it > Timestamp::now()) => return Ok(it),
+        Some(_) => "the token has expired",
+        None if token.is_empty() => "that needs a token",
+        None => "the token is unknown, or was revoked or signed out",
+    };
+    Err(Refusal(
+        ErrorKind::Refused.because(why).help("an admin makes one with `drover access grant`"),
+        StatusCode::UNAUTHORIZED,
+    ))
+}
+
+/// Returns once this host knows of it.
+async fn change_token(
+    app: &App,
+    who: String,
+    name: &str,
+    operation: Operation,
+    digest: Option<&str>,
+) -> Result<(), Error> {
+    let mut submission = Submission::new(random_id(), who, operation);
+    submission.filing.priority = 100;
+    let job = app.local.submit(submission, 0).await?.job;
+    for _ in 0..500 {
+        if stored_grant(app, name).await?.as_ref().map(|it| &*it.digest) == digest {
+            return Ok(());
+        }
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    Err(ErrorKind::Refused
+        .because(format!("job {} has not stored it yet", listed(job)))
+        .help("`drover job show` says why"))
+}
+
+pub async fn list(asked: Asked) -> Reply {
+    asked
+        .inspect(|cluster| {
+            Ok(cluster
+                .specs()
+                .secrets
+                .values()
+                .filter_map(grant_in)
+                .map(|it| it.holder)
+                .collect::<Vec<_>>())
+        })
+        .await
+}
+
+pub async fn who_am_i(asked: Asked) -> Reply {
+    reply(&asked.as_bearer().holder)
+}
+
+pub async fn grant(asked: Asked, body: Body) -> Reply {
+    let (app, AccessRequest { name, rights, valid_for }) = (&asked.app, parse(body)?);
+    let (secret, bad) =
+        (secret_name(&name)?, |why: &str| Err(ErrorKind::BadInput.because(why).into()));
+    asked.tell(format!("grant {name} {}", serde_json::json!(rights)));
+    let is_reserved = |(namespace, role): (&Namespace, &Access)| {
+        *role == Access::Admin && RESERVED.contains(&namespace.as_str())
+    };
+    if rights.cluster.is_none() && rights.namespaces.is_empty() {
+        return bad("a token needs a role");
+    } else if valid_for.0 > LONGEST_LIFE {
+        return bad("a token lasts at most five years");
+    } else if !rights.root && rights.namespaces.iter().any(is_reserved) {
+        return bad("an admin of `drover` or `ceph` can become root, and so needs --root");
+    } else if rights.user.as_deref().is_some_and(|it| {
+        it == "root" || !it.starts_with(char::is_alphabetic) || it.contains([':', '{'])
+    }) {
+        return bad("name an account other than root, by its name alone");
+    } else if stored_grant(app, &name).await?.is_some() {
+        return Err(ErrorKind::Refused
+            .because(format!("there is a token {name}"))
+            .help("revoke it first")
+            .into());
+    }
+    let token = format!("drv.{name}.{}{}", random_id(), random_id());
+    let holder =
+        Holder { name: name.clone(), rights, expires: Some(Timestamp::now() + valid_for.0) };
+    let grant = Grant { holder, digest: digest(token.as_bytes()) };
+    let data = [(KEY.into(), SecretText(serde_json::json!(grant).to_string()))].into();
+    let specs = vec![Spec::Secret(Secret { name: secret, data, versions: Default::default() })];
+    change_token(
+        app,
+        asked.who("a member".into()),
+        &name,
+        Operation::Apply { specs },
+        Some(&grant.digest),
+    )
+    .await?;
+    let controls = app.local.core.look(|node, _| node.roster().controls.clone()).await?;
+    let servers = controls.iter().flat_map(Peer::sockets).map(|it| it.to_string());
+    reply(&Issued { token, servers: servers.collect(), pin: tls::pin(&app.local.home)? })
+}
+
+pub async fn revoke(asked: Asked, body: Body) -> Reply {
+    let Revocation { name } = parse(body)?;
+    let operation = Operation::Delete { specs: vec![SpecId::Secret(secret_name(&name)?)] };
+    asked.tell(format!("revoke {name}"));
+    let unknown = || Error::unknown("token", &name, []).or_see("drover access ls");
+    let holder = stored_grant(&asked.app, &name).await?.ok_or_else(unknown)?.holder;
+    change_token(&asked.app, asked.who("a member".into()), &name, operation, None).await?;
+    reply(&holder)
+}

@@ -1,0 +1,90 @@
+//! Looks on one host for services that Drover does not know yet, for `apply --adopt`.
+
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use drover_api::{Call, PROBE, Probed, Probing, Sought};
+use drover_host::Drivers;
+use drover_model::{
+    Action, Driver, Epoch, HostName, InstanceId, Outcome, Part, ResourceRole, Task,
+};
+
+use super::reply::{Body, Reply, parse, reply};
+use super::request::Asked;
+use crate::local::LOOKING;
+
+/// A host, and the names of the OCF resources that it is looking for.
+type Search = (HostName, Vec<String>);
+
+/// The searches that are under way. An OCF agent that finds a primary writes its replicas' attributes.
+#[derive(Default)]
+pub struct Searches(Mutex<Vec<Weak<Search>>>);
+
+impl Searches {
+    /// It is under way for as long as the result is held.
+    fn begin(&self, probing: &Probing) -> Arc<Search> {
+        let names = probing.services.iter().flat_map(|Sought { service, resources, .. }| {
+            let ocf = resources.iter().filter(|resource| matches!(resource.driver, Driver::Ocf(_)));
+            ocf.map(|resource| resource.agent_name(service, 0))
+        });
+        let search = Arc::new((probing.host.clone(), names.collect()));
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        all.retain(|search| search.strong_count() > 0);
+        all.push(Arc::downgrade(&search));
+        search
+    }
+
+    pub fn on(&self, host: &HostName) -> Vec<String> {
+        let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let searches = all.iter().filter_map(Weak::upgrade).filter(|search| search.0 == *host);
+        searches.flat_map(|search| search.1.clone()).collect()
+    }
+}
+
+pub async fn probe(asked: Asked, body: Body) -> Reply {
+    let probing: Probing = parse(body)?;
+    let resources = probing.services.iter().flat_map(|it| &it.resources);
+    let limit = resources.fold(LOOKING, |sum, it| sum.saturating_add(it.check.timeout.0 * 2));
+    let call = Call::post(PROBE, &probing);
+    // The leader must know of the search, as it judges what that host writes meanwhile.
+    if probing.host != asked.app.local.host.peer.name
+        && let Some(answer) = asked.app.local.ask_leader(&call, asked.hops, limit).await
+    {
+        return Ok(answer?.into());
+    }
+    let _search = asked.app.adoptions.begin(&probing);
+    if let Some(answer) = asked.elsewhere(&probing.host, &call, limit).await {
+        return Ok(answer?.into());
+    }
+    let mut found = Vec::new();
+    for sought in probing.services {
+        found.push(look_for(&asked.app.local.drivers, sought).await);
+    }
+    reply(&found)
+}
+
+async fn look_for(drivers: &Drivers, Sought { service, resources, secrets }: Sought) -> Probed {
+    let mut found = Probed { service, running: Vec::new(), promoted: false, doubt: None };
+    for resource in resources {
+        let task = |part| Task {
+            action: Action::Probe,
+            instance: InstanceId { part, ..found.service.instance(0) },
+            epoch: Epoch::default(),
+            resource: resource.clone(),
+            secrets: secrets.clone(),
+            around: Default::default(),
+        };
+        let is_promoted = resource.role == ResourceRole::Promotable
+            && drivers.perform(&task(Part::Primary)).await == Outcome::Up;
+        let outcome =
+            if is_promoted { Outcome::Up } else { drivers.perform(&task(Part::Main)).await };
+        found.promoted |= is_promoted;
+        match outcome {
+            Outcome::Up | Outcome::Ran(_) => found.running.push(resource.name),
+            Outcome::Down(_) | Outcome::Uncopied(_) => {}
+            Outcome::Failed(why) => {
+                found.doubt = Some(format!("{}: {}", resource.name, why.with_last_line()))
+            }
+        }
+    }
+    found
+}

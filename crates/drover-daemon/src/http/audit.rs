@@ -1,0 +1,60 @@
+//! The audit trail: each host notes who asked it for a change, or was refused.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+
+use drover_api::{AuditQuery, Deed};
+
+use super::App;
+use super::reply::{Reply, reply};
+use super::request::Asked;
+use crate::errors::OrCannot;
+use crate::local::LOOKING;
+
+const FILES: [&str; 2] = ["audit.log.1", "audit.log"];
+const LARGEST: u64 = 16 << 20;
+
+pub(super) async fn audit(app: &App, who: String, from: String, mut what: String, status: u16) {
+    what.truncate(what.floor_char_boundary(1000));
+    let line = format!(
+        "{}\n",
+        serde_json::json!(Deed { time: jiff::Timestamp::now(), who, from, what, status })
+    );
+    let [older, path] = FILES.map(|it| app.local.home.path(it));
+    let append = move || {
+        if fs::metadata(&path).is_ok_and(|it| it.len() > LARGEST) {
+            fs::rename(&path, older)?;
+        }
+        fs::OpenOptions::new()
+            .create(true)
+            .append(true)
+            .mode(0o600)
+            .open(path)?
+            .write_all(line.as_bytes())
+    };
+    if let Ok(Err(error)) = tokio::task::spawn_blocking(append).await {
+        tracing::warn!("cannot add to the audit trail: {error}");
+    }
+}
+
+pub async fn read(asked: Asked) -> Reply {
+    let AuditQuery { host, limit } = asked.query()?;
+    asked.tell(String::new());
+    if let Some(answer) = asked.elsewhere(&host, &asked.as_call(), LOOKING).await {
+        return Ok(answer?.into());
+    }
+    let paths = FILES.map(|it| asked.app.local.home.path(it));
+    let read = move || {
+        let text: String = paths.iter().filter_map(|it| fs::read_to_string(it).ok()).collect();
+        let mut latest: Vec<Deed> = text
+            .lines()
+            .rev()
+            .filter_map(|it| serde_json::from_str(it).ok())
+            .take(limit.unwrap_or(1000))
+            .collect();
+        latest.reverse();
+        latest
+    };
+    reply(&tokio::task::spawn_blocking(read).await.or_cannot("read the audit trail")?)
+}

@@ -1,0 +1,120 @@
+//! The routes that submit jobs.
+
+use std::collections::BTreeMap;
+
+use axum::http::StatusCode;
+use drover_api::tls::digest;
+use drover_api::{Application, Titled};
+use drover_core::Inspector;
+use drover_model::{
+    Access, Error, ErrorKind, Operation, Receipt, Source, Steering, Step, Submission, listed, load,
+};
+use schemars::JsonSchema;
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+use super::gate::forbidden;
+use super::reply::{Body, Refusal, Reply, parse, reply};
+use super::request::Asked;
+use super::routes;
+use crate::errors::{OrCannot, no_store};
+
+/// A misspelt key, such as `dryrun`, gets a suggestion.
+fn parse_with_hints<T: DeserializeOwned + JsonSchema>(body: Body) -> Result<T, Error> {
+    let bytes = body.as_ref().ok().cloned().unwrap_or_default();
+    parse(body).map_err(|error| {
+        let given: BTreeMap<String, IgnoredAny> =
+            serde_json::from_slice(&bytes).unwrap_or_default();
+        let known = routes::keys_of(T::json_schema);
+        let unknown = |key| Error::unknown("key", key, known.iter().map(String::as_str));
+        let misspelt = given.keys().find(|key| !known.contains(key));
+        misspelt.map_or(error, |key| unknown(key.as_str()).or_see("drover schema api"))
+    })
+}
+
+pub async fn submit(asked: Asked, body: Body) -> Reply {
+    let read = tokio::task::spawn_blocking(|| parse_with_hints(body));
+    asked.file(read.await.or_cannot("read the request")??).await
+}
+
+pub async fn apply(asked: Asked, body: Body) -> Reply {
+    let read = || {
+        let Application { text, key, dry_run, filing } = parse_with_hints(body)?;
+        let specs = load(&[Source { name: "text".into(), bytes: text.into() }])
+            .map_err(|all| {
+                let each =
+                    all.iter().map(|it| format!("line {}: {}; {}", it.line, it.message, it.help));
+                ErrorKind::BadInput
+                    .because(each.collect::<Vec<_>>().join("\n"))
+                    .help("nothing was changed")
+            })?
+            .specs;
+        Ok::<_, Refusal>(Submission {
+            dry_run,
+            filing,
+            ..Submission::new(key, String::new(), Operation::Apply { specs })
+        })
+    };
+    asked.file(tokio::task::spawn_blocking(read).await.or_cannot("read the request")??).await
+}
+
+impl Asked {
+    async fn file(&self, mut submission: Submission) -> Reply {
+        if !(1..=200).contains(&submission.key.len()) {
+            return Err(ErrorKind::BadInput
+                .because("a submission's key has 1 to 200 bytes")
+                .into());
+        }
+        submission.who = self.who(submission.who);
+        let what =
+            format!("{} {}", submission.operation.name(), listed(submission.operation.objects()));
+        // Resource agents and scripts send these all the time.
+        let is_routine = matches!(
+            submission.operation,
+            Operation::Attribute { .. } | Operation::Steer { steering: Steering::Renew(_), .. }
+        );
+        if let Some(agent) = &self.agent {
+            let is_quiet = submission.dry_run || is_routine;
+            let answer = self.file_for_agent(agent, submission).await;
+            let is_denied =
+                answer.as_ref().is_err_and(|refusal| refusal.1 == StatusCode::FORBIDDEN);
+            self.tell(if is_quiet && !is_denied { String::new() } else { what });
+            return answer.and_then(titled);
+        }
+        if let Some(bearer) = &self.bearer {
+            // No token can come by the job of another's key.
+            submission.key = digest(format!("{} {}", bearer.who, submission.key).as_bytes());
+            let rights = bearer.holder.rights.clone();
+            let judge = move |cluster: &Inspector<'_>| {
+                let job = |id| cluster.jobs().rfind(|it| it.id == id);
+                // A child may use its parent's locks.
+                let as_child = submission
+                    .filing
+                    .parent
+                    .map_or(Ok(()), |_| rights.need(Access::Operator, None));
+                as_child
+                    .and_then(|()| rights.permit(&submission.operation, cluster.specs(), &job))
+                    .map(|()| submission)
+            };
+            let verdict = self.app.local.inspected(judge).await?.ok_or_else(no_store)?;
+            submission = verdict.inspect_err(|_| self.tell(what.clone())).map_err(forbidden)?;
+        }
+        let is_quiet = submission.dry_run || (is_routine && self.bearer.is_none());
+        let steered = if let Operation::Steer { job, steering } = submission.operation {
+            format!("{job} {steering:?}")
+        } else {
+            String::new()
+        };
+        let receipt = self.app.local.submit(submission, self.hops).await;
+        let job = receipt
+            .iter()
+            .flat_map(|it| it.job)
+            .map(|id| format!(" (job {id})"))
+            .collect::<String>();
+        self.tell(if is_quiet { String::new() } else { format!("{what}{steered}{job}") });
+        titled(receipt?)
+    }
+}
+
+fn titled(receipt: Receipt) -> Reply {
+    reply(&Titled { titles: receipt.steps.iter().map(Step::to_string).collect(), value: receipt })
+}

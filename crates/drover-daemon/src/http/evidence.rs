@@ -1,0 +1,88 @@
+//! What one host tells `doctor` and `report` of itself.
+
+use std::collections::BTreeMap;
+use std::process::Stdio;
+use std::time::Duration;
+
+use drover_api::{Condition, Evidence, HostQuery, Masking};
+use drover_host::Log;
+use drover_model::Error;
+use jiff::Timestamp;
+
+use super::App;
+use super::reply::{Body, Reply, parse, reply};
+use super::request::Asked;
+use super::status;
+use crate::errors::OrCannot;
+use crate::local::LOOKING;
+use crate::state_dir::{expiry, integrity};
+
+/// Only these: what services print may hold their secrets.
+const LOGS: [(&str, &str); 3] =
+    [("daemon.log", "daemon.log"), ("guard.log", "guard.log"), ("etcd.log", "etcd/etcd.log")];
+const LONGEST_LOG: u64 = 1 << 20;
+const READING_THE_JOURNAL: Duration = Duration::from_secs(5);
+
+pub async fn condition(asked: Asked) -> Reply {
+    let HostQuery { host } = asked.query()?;
+    if let Some(answer) = asked.elsewhere(&host, &asked.as_call(), LOOKING).await {
+        return Ok(answer?.into());
+    }
+    reply(&own_condition(&asked.app).await?)
+}
+
+pub async fn evidence(asked: Asked) -> Reply {
+    let (app, HostQuery { host }) = (&asked.app, asked.query()?);
+    if let Some(answer) =
+        asked.elsewhere(&host, &asked.as_call(), READING_THE_JOURNAL + LOOKING * 2).await
+    {
+        return Ok(answer?.into());
+    }
+    let home = app.local.home.clone();
+    let tail = move |(name, path): (&str, &str)| {
+        let (_, bytes) = Log::at(home.path(path)).read(None, LONGEST_LOG).ok()?;
+        Some((name.to_owned(), String::from_utf8_lossy(&bytes).into_owned()))
+    };
+    let logs = tokio::task::spawn_blocking(|| LOGS.into_iter().filter_map(tail).collect());
+    let mut logs: BTreeMap<_, _> = logs.await.or_cannot("read the logs")?;
+    logs.extend(journal().await.map(|text| ("journal.log".to_owned(), text)));
+    let status = app.local.core.look(|node, _| node.local_status()).await?;
+    reply(&Evidence { condition: own_condition(app).await?, status, logs })
+}
+
+pub async fn mask(asked: Asked, body: Body) -> Reply {
+    let Masking { texts } = parse(body)?;
+    asked.tell(String::new());
+    let mask = asked.app.local.core.look(|node, now| node.mask(now)).await?;
+    let apply = move || texts.iter().map(|text| mask.apply(text)).collect::<Vec<_>>();
+    reply(&tokio::task::spawn_blocking(apply).await.or_cannot("mask the secrets")?)
+}
+
+/// Where a daemon under systemd has its log.
+async fn journal() -> Option<String> {
+    let mut command = tokio::process::Command::new("journalctl");
+    command.args(["--unit=drover", "--lines=5000", "--output=short-iso-precise", "--quiet"]);
+    let output = command.stdin(Stdio::null()).kill_on_drop(true).output();
+    let printed = tokio::time::timeout(READING_THE_JOURNAL, output).await.ok()?.ok()?.stdout;
+    (!printed.is_empty()).then(|| String::from_utf8_lossy(&printed).into_owned())
+}
+
+async fn own_condition(app: &App) -> Result<Condition, Error> {
+    let (home, host) = (app.local.home.clone(), app.local.host.clone());
+    let read = move || (expiry::of_all(&home), integrity::survey(&home, &host));
+    let (certificates, damage) =
+        tokio::task::spawn_blocking(read).await.or_cannot("read the certificates")?;
+    // Every control host knows them, and the leader alone tells, so that each is told once.
+    let me = app.local.host.peer.id.clone();
+    let failed = app.local.inspected(move |cluster| {
+        cluster.leader().filter(|leader| leader.id == me).map(|_| cluster.failed_probes())
+    });
+    Ok(Condition {
+        certificates,
+        damage,
+        missing_agents: status::missing_agents(app).await?,
+        failed_probes: failed.await?.flatten().unwrap_or_default(),
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        time: Timestamp::now(),
+    })
+}

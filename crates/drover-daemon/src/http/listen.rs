@@ -1,0 +1,166 @@
+//! Accepts connections, and gives each caller what its credentials allow: the local socket and
+//! members get the API, members may open a link, and a stranger needs a token.
+
+use std::io;
+use std::net::IpAddr;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
+
+use drover_core::{Input, Node, Up};
+use drover_model::Peer;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream, UnixListener};
+use tokio::runtime::Handle;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{sleep, timeout};
+use tower_layer::Layer;
+
+use super::App;
+use super::request::{Caller, Visitor};
+use crate::inbox::Message;
+use crate::links::{BREATHER, accept, frame};
+use crate::state_dir::tls;
+
+const MOST_HANDSHAKES: usize = 512;
+/// Connections without a certificate, in all and from one address.
+const MOST_VISITORS: [usize; 2] = [1024, 128];
+/// How long one may last without a valid token, and with one.
+const STRANGER_TIME: Duration = Duration::from_secs(30);
+const VISITOR_TIME: Duration = Duration::from_secs(3600);
+const PATIENCE: Duration = Duration::from_secs(15);
+
+pub async fn local(listener: UnixListener, app: Arc<App>) {
+    let own = rustix::process::geteuid().as_raw();
+    loop {
+        let stream = accept(&listener).await;
+        if let Some(uid) =
+            stream.peer_cred().ok().map(|caller| caller.uid()).filter(|uid| [0, own].contains(uid))
+        {
+            tokio::spawn(http(stream, app.clone(), Caller::Local(uid)));
+        }
+    }
+}
+
+pub async fn network(listener: TcpListener, app: Arc<App>, work: Handle) {
+    let strangers = Arc::new(Semaphore::new(MOST_HANDSHAKES));
+    loop {
+        let Ok((stream, from)) = listener.accept().await else {
+            sleep(BREATHER).await;
+            continue;
+        };
+        if let Ok(permit) = strangers.clone().try_acquire_owned() {
+            tokio::spawn(greet(stream, from.ip(), permit, app.clone(), work.clone()));
+        }
+    }
+}
+
+async fn greet(
+    stream: TcpStream,
+    from: IpAddr,
+    permit: OwnedSemaphorePermit,
+    app: Arc<App>,
+    work: Handle,
+) -> io::Result<()> {
+    drover_api::tls::tune(&stream, PATIENCE)?;
+    let mut stream =
+        timeout(drover_api::tls::HANDSHAKE, app.local.tls.acceptor().accept(stream)).await??;
+    let session = stream.get_ref().1;
+    let Some(certificate) = session.peer_certificates().and_then(<[_]>::first).cloned() else {
+        work.spawn(visit(stream, from, app));
+        return Ok(());
+    };
+    drop(permit);
+    let (id, is_control) = tls::holder(&certificate);
+    if session.alpn_protocol() != Some(tls::LINK) {
+        // An agent knows no members, and only control hosts have business with it.
+        let is_member = move |node: &Node, _| node.admits(|it| it.id.as_str() == id, None);
+        if !((is_control || app.local.votes()) && app.local.core.look(is_member).await == Ok(true))
+        {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        work.spawn(http(stream, app, Caller::Member(certificate)));
+        return Ok(());
+    }
+    let peer: Peer = timeout(drover_api::tls::HANDSHAKE, frame::read(&mut stream)).await??;
+    let name = peer.name.clone();
+    let verdict = move |node: &Node, now| {
+        let is_member = node.admits(|it| it.id.as_str() == id, Some(&name));
+        (!is_member).then(|| node.inspect(now).map(|it| it.dismissal()))
+    };
+    if !tls::belongs_to(&certificate, &peer) {
+        return Err(io::ErrorKind::PermissionDenied.into());
+    } else if let Some(dismissal) = app.local.core.look(verdict).await.map_err(io::Error::other)? {
+        stream
+            .write_all(&frame::encode(&dismissal.ok_or(io::ErrorKind::PermissionDenied)?))
+            .await?;
+        stream.flush().await?;
+        // Closing with its heartbeats unread could reset the connection before it has read this.
+        let _ = timeout(
+            drover_api::tls::HANDSHAKE,
+            tokio::io::copy(&mut stream, &mut tokio::io::sink()),
+        )
+        .await;
+        return Ok(());
+    }
+    let (queue, mut outgoing) = frame::queue();
+    app.local.core.send(Message::Linked(peer.name.clone(), peer.id.clone(), queue));
+    let deliver = |message| {
+        // An agent has no say in who leads.
+        if is_control || !matches!(message, Up::Votes(_)) {
+            app.local.core.input(Input::Up { from: peer.name.clone(), link: Some(from), message });
+        }
+    };
+    frame::pump(stream, &mut outgoing, deliver).await
+}
+
+/// Serves the dashboard to browsers on this host. They need a token like any stranger.
+pub async fn loopback(listener: TcpListener, app: Arc<App>) {
+    loop {
+        match listener.accept().await {
+            Ok((stream, from)) => drop(tokio::spawn(visit(stream, from.ip(), app.clone()))),
+            Err(_) => sleep(BREATHER).await,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Visitors(Mutex<Vec<Weak<Visitor>>>);
+
+impl Visitors {
+    fn admit(&self, address: IpAddr) -> Option<Arc<Visitor>> {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        all.retain(|it| it.strong_count() > 0);
+        let alike = all.iter().filter_map(Weak::upgrade).filter(|it| it.address == address).count();
+        let visitor = Arc::new(Visitor { address, is_known: false.into() });
+        (all.len() < MOST_VISITORS[0] && alike < MOST_VISITORS[1])
+            .then(|| all.push(Arc::downgrade(&visitor)))?;
+        Some(visitor)
+    }
+}
+
+async fn visit(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    from: IpAddr,
+    app: Arc<App>,
+) {
+    let Some(visitor) = app.visitors.admit(from) else { return };
+    let time_is_up = async {
+        sleep(STRANGER_TIME).await;
+        sleep(VISITOR_TIME * u32::from(visitor.is_known.load(Ordering::Relaxed))).await;
+    };
+    tokio::select! { () = http(stream, app, Caller::Stranger(visitor.clone())) => {}, () = time_is_up => {} }
+}
+
+async fn http(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    app: Arc<App>,
+    caller: Caller,
+) {
+    let service = TowerToHyperService::new(axum::Extension(caller).layer(app.router()));
+    let _ = hyper::server::conn::http1::Builder::new()
+        .serve_connection(TokioIo::new(stream), service)
+        .await;
+}

@@ -1,0 +1,123 @@
+//! The HTTP API. Any host answers: it passes a request on to the leader, and when there is none it
+//! says what it knows itself, marked as stale.
+
+mod access;
+mod adoption;
+mod agents;
+mod audit;
+mod changes;
+mod checkups;
+mod disks;
+mod enrolment;
+mod evidence;
+mod gate;
+mod images;
+pub mod listen;
+mod local;
+mod logs;
+mod maintenance;
+mod metrics;
+pub mod openapi;
+mod overview;
+mod questions;
+mod reads;
+mod reply;
+mod request;
+mod routes;
+mod status;
+mod stream;
+mod ui;
+
+use std::net::SocketAddr;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::http::StatusCode;
+use axum::middleware::from_fn_with_state;
+use drover_model::ErrorKind;
+
+use adoption::Searches;
+use tokio::sync::watch;
+
+use crate::local::LocalHost;
+use crate::maintenance::LastScan;
+use gate::{Buckets, Policy};
+use listen::Visitors;
+use reply::{Refusal, no_route};
+use status::Rehearsals;
+use ui::Passes;
+
+/// Unless a route says more.
+const LARGEST_BODY: usize = 64 << 10;
+
+/// What the handlers share.
+pub struct App {
+    pub local: Arc<LocalHost>,
+    rehearsals: Rehearsals,
+    backup_trouble: watch::Receiver<Option<String>>,
+    disks: Arc<LastScan>,
+    router: OnceLock<Router>,
+    buckets: Buckets,
+    /// By the first digit of their status.
+    answers: [AtomicU64; 6],
+    links: Passes,
+    sessions: Passes,
+    /// Where the dashboard is served without TLS, once it has been asked for.
+    loopback: tokio::sync::OnceCell<SocketAddr>,
+    pondering: Arc<tokio::sync::Mutex<()>>,
+    adoptions: Searches,
+    pub visitors: Visitors,
+}
+
+impl App {
+    pub fn new(
+        local: Arc<LocalHost>,
+        disks: Arc<LastScan>,
+        backup_trouble: watch::Receiver<Option<String>>,
+    ) -> Self {
+        Self {
+            local,
+            rehearsals: Default::default(),
+            backup_trouble,
+            disks,
+            router: Default::default(),
+            buckets: Default::default(),
+            answers: Default::default(),
+            links: Default::default(),
+            sessions: Default::default(),
+            loopback: Default::default(),
+            pondering: Default::default(),
+            adoptions: Default::default(),
+            visitors: Default::default(),
+        }
+    }
+
+    pub fn router(self: &Arc<Self>) -> Router {
+        let build = || {
+            let guarded = routes::all().into_iter().fold(Router::new(), |router, it| {
+                let state = (self.clone(), Arc::new(Policy::of(&it)));
+                router.route(it.path, it.handler.route_layer(from_fn_with_state(state, gate::gate)))
+            });
+            let wrong_method = || async {
+                Refusal(
+                    ErrorKind::BadInput.because("that route takes another method"),
+                    StatusCode::METHOD_NOT_ALLOWED,
+                )
+            };
+            guarded
+                .fallback(no_route)
+                .method_not_allowed_fallback(wrong_method)
+                .layer(DefaultBodyLimit::max(LARGEST_BODY))
+                .with_state(self.clone())
+        };
+        self.router.get_or_init(build).clone()
+    }
+
+    fn local_user(&self, uid: u32) -> String {
+        let user =
+            if uid == 0 { "root".into() } else { std::env::var("USER").unwrap_or(uid.to_string()) };
+        format!("{user}@{}", self.local.host.peer.name)
+    }
+}

@@ -1,0 +1,93 @@
+//! Views of the status that stay small in a large cluster.
+
+use std::collections::BTreeMap;
+
+use drover_api::{HostOverview, Overview, Page, Within};
+use drover_core::Inspector;
+use drover_model::{HostName, ServiceStatus, Status, word};
+
+use super::reply::{Reply, reply};
+use super::request::Asked;
+use super::status;
+use crate::errors::{OrCannot, no_store};
+use crate::local::relay;
+use drover_core::schedule::rebalance;
+
+const SHOWN: Page = Page { search: None, offset: None, limit: Some(50) };
+
+pub fn is_troubled(service: &ServiceStatus) -> bool {
+    service.summary.trouble.is_some()
+}
+
+pub fn is_exposed(service: &ServiceStatus) -> bool {
+    service.is_protected() == Some(false)
+}
+
+pub async fn services(asked: Asked) -> Reply {
+    let (within, page): (Within, Page) = (asked.query()?, asked.query()?);
+    if let Some(answer) =
+        asked.app.local.ask_leader(&asked.as_call(), asked.hops, relay::LOOKING).await
+    {
+        return Ok(answer?.into());
+    }
+    let status = status::own_status(&asked.app, &within).await?.ok_or_else(no_store)?;
+    let words = |it: &ServiceStatus| {
+        let hosts: String =
+            it.instances.iter().flat_map(|it| &it.host).map(|it| format!("@{it} ")).collect();
+        format!("{} {} {hosts}", it.name, word(&it.state))
+    };
+    reply(&page.of(status.stale, status.services, words))
+}
+
+pub async fn overview(asked: Asked) -> Reply {
+    let within: Within = asked.query()?;
+    if let Some(answer) =
+        asked.app.local.ask_leader(&asked.as_call(), asked.hops, relay::LOOKING).await
+    {
+        return Ok(answer?.into());
+    }
+    let Status { cluster, stale, hosts, services, warnings, freezes } =
+        status::own_status(&asked.app, &within).await?.ok_or_else(no_store)?;
+    let books =
+        asked.app.local.inspected(|it: &Inspector<'_>| it.books()).await?.ok_or_else(no_store)?;
+    let summarise = move || {
+        let mut members: BTreeMap<_, _> =
+            hosts.into_iter().map(|it| (it.name.clone(), it)).collect();
+        let host = |(name, instances, load): (&HostName, _, _)| {
+            let spec = books.specs().hosts.get(name);
+            let (location, labels) =
+                spec.map(|it| (it.location.clone(), it.labels.clone())).unwrap_or_default();
+            HostOverview {
+                name: name.clone(),
+                status: members.remove(name),
+                location,
+                labels,
+                instances,
+                load,
+            }
+        };
+        let mut counts = BTreeMap::new();
+        services.iter().for_each(|it| *counts.entry(it.state).or_default() += 1);
+        let first = |fits: fn(&ServiceStatus) -> bool| {
+            SHOWN.of(stale, services.iter().filter(|it| fits(it)).cloned().collect(), |_| {
+                String::new()
+            })
+        };
+        reply(&Overview {
+            name: books.specs().cluster.name.clone(),
+            hosts: rebalance::usage(&books).map(host).collect(),
+            troubled: first(is_troubled),
+            exposed: first(is_exposed),
+            protected: services
+                .iter()
+                .filter(|service| service.is_protected() == Some(true))
+                .count(),
+            services: counts,
+            leader: cluster.leader,
+            stale,
+            warnings,
+            freezes,
+        })
+    };
+    tokio::task::spawn_blocking(summarise).await.or_cannot("sum up the status")?
+}

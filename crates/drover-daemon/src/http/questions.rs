@@ -1,0 +1,122 @@
+//! Questions that take long to answer. One is worked on at a time, away from the core's thread.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use drover_api::{CheckQuery, Client, RebalanceQuery, Suppose};
+use drover_ceph::{Drover, Request};
+use drover_core::Inspector;
+use drover_model::{Error, ErrorKind};
+use drover_place::Limit;
+use drover_sim::{Subject, Supposition};
+use serde::Serialize;
+
+use super::reply::{Body, Reply, parse, reply};
+use super::request::Asked;
+use crate::errors::{OrCannot, no_store};
+use crate::local::relay;
+use drover_core::schedule::rebalance;
+use drover_core::schedule::survival;
+
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+
+impl Asked {
+    async fn ponder<T: Serialize>(
+        &self,
+        work: impl FnOnce(Vec<(drover_core::Key, drover_core::Record)>, Limit<'_>) -> Result<T, Error>
+        + Send
+        + 'static,
+    ) -> Reply {
+        if !self.app.local.votes() {
+            return Err(ErrorKind::Refused.because("only control hosts answer that").into());
+        }
+        let turn = self.app.pondering.clone().lock_owned().await;
+        let records = self
+            .app
+            .local
+            .inspected(|it: &Inspector<'_>| it.snapshot())
+            .await?
+            .ok_or_else(no_store)?;
+        let time_is_up = Arc::new(AtomicBool::new(false));
+        let alarm = time_is_up.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(TIME_LIMIT).await;
+            alarm.store(true, Ordering::Relaxed);
+        });
+        let answer = move || {
+            let _turn = turn;
+            reply(&work(records, Limit { work: u64::MAX, stop: Some(&time_is_up), threads: 1 })?)
+        };
+        tokio::task::spawn_blocking(answer).await.or_cannot("work it out")?
+    }
+
+    async fn with_ceph<T: Serialize>(
+        &self,
+        work: impl FnOnce(&Drover) -> Result<T, Error> + Send + 'static,
+    ) -> Reply {
+        let (client, host) = (
+            Client::local(self.app.local.home.dir.clone()),
+            Some(self.app.local.host.peer.name.clone()),
+        );
+        let drover = Drover { client, runtime: tokio::runtime::Handle::current(), host };
+        tokio::task::spawn_blocking(move || reply(&work(&drover)?)).await.or_cannot("ask Ceph")?
+    }
+}
+
+pub async fn what_if(asked: Asked, body: Body) -> Reply {
+    let Suppose { lose, cut, fail } = parse(body)?;
+    asked.tell(String::new());
+    let suppositions = Supposition::all(&lose, &cut, fail)?;
+    asked.ponder(|records, _| drover_sim::what_if(Subject::Cluster(records), suppositions)).await
+}
+
+pub async fn check(asked: Asked) -> Reply {
+    let CheckQuery { lose } = asked.query()?;
+    asked
+        .ponder(move |records, limit| {
+            survival::check(
+                &drover_core::allocations_in(records),
+                lose.as_deref().unwrap_or("host"),
+                limit,
+            )
+        })
+        .await
+}
+
+pub async fn rebalance(asked: Asked) -> Reply {
+    let RebalanceQuery { max_moves } = asked.query()?;
+    asked
+        .ponder(move |records, limit| {
+            rebalance::plan(
+                &mut drover_core::allocations_in(records),
+                max_moves.unwrap_or(100),
+                limit,
+            )
+        })
+        .await
+}
+
+pub async fn ceph(asked: Asked, body: Body) -> Reply {
+    let request: serde_json::Value = parse(body)?;
+    asked.tell(format!(
+        "ceph {}",
+        drover_model::listed(request.as_object().into_iter().flat_map(|it| it.keys()))
+    ));
+    let request: Request =
+        serde_json::from_value(request).map_err(|it| ErrorKind::BadInput.because(it))?;
+    asked.with_ceph(|drover| request.serve(drover)).await
+}
+
+/// Only a host with a mon has a key with which to ask Ceph.
+pub async fn ceph_status(asked: Asked) -> Reply {
+    let hosts: Vec<_> = drover_api::decode(&asked.with_ceph(drover_ceph::mon_hosts).await?.0)?;
+    for host in hosts.iter().filter(|_| asked.hops == 0) {
+        match asked.elsewhere(host, &asked.as_call(), relay::LOOKING * 6).await {
+            Some(Ok(answer)) => return Ok(answer.into()),
+            Some(Err(_)) => {}
+            None => break,
+        }
+    }
+    asked.with_ceph(drover_ceph::portrait).await
+}

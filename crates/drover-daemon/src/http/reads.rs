@@ -1,0 +1,151 @@
+//! The routes that read the cluster's state as it is stored.
+
+use drover_api::{
+    Earliest, EventQuery, JobQuery, Listed, MachineQuery, Page, ServiceQuery, SpecQuery, Titled,
+    Versioned, Within,
+};
+use drover_core::Inspector;
+use drover_model::{Error, ErrorKind, Incident, Job, Spec, SpecId, Step, listed, to_yaml, word};
+
+use super::reply::{Reply, seen};
+use super::request::Asked;
+
+pub async fn service(asked: Asked) -> Reply {
+    let ServiceQuery { service } = asked.query()?;
+    asked.inspect(move |cluster| seen(cluster, cluster.service(&service)?)).await
+}
+
+pub async fn why(asked: Asked) -> Reply {
+    let ServiceQuery { service } = asked.query()?;
+    asked.inspect(move |cluster| cluster.why(&service)).await
+}
+
+pub async fn snapshot(asked: Asked) -> Reply {
+    asked.inspect(|cluster| seen(cluster, cluster.snapshot())).await
+}
+
+pub async fn attributes(asked: Asked) -> Reply {
+    asked.inspect(|cluster| seen(cluster, cluster.roll())).await
+}
+
+pub async fn machines(asked: Asked) -> Reply {
+    let MachineQuery { reservation } = asked.query()?;
+    let chosen = move |cluster: &Inspector<'_>| {
+        let all = cluster.specs().machines();
+        let chosen: Vec<_> =
+            all.filter(|it| reservation.is_none() || it.reservation == reservation).collect();
+        match reservation.filter(|_| chosen.is_empty()) {
+            Some(key) => {
+                Err(Error::unknown("reservation", key.as_str(), []).or_see("drover reservation ls"))
+            }
+            None => seen(cluster, chosen),
+        }
+    };
+    asked.inspect(chosen).await
+}
+
+pub async fn locks(asked: Asked) -> Reply {
+    asked.inspect(|cluster| seen(cluster, cluster.contention())).await
+}
+
+pub async fn history(asked: Asked) -> Reply {
+    let ServiceQuery { service } = asked.query()?;
+    asked.inspect(move |cluster| seen(cluster, cluster.revisions(&service)?)).await
+}
+
+pub async fn specs(asked: Asked) -> Reply {
+    let (within, page): (Within, Page) = (asked.query()?, asked.query()?);
+    let look = move |cluster: &Inspector<'_>| {
+        let mut all = cluster.export();
+        all.retain(|it| within.has(&it.id()));
+        Ok(page.of(cluster.is_stale(), all, |it| it.id().to_string()))
+    };
+    asked.inspect(look).await
+}
+
+pub async fn spec(asked: Asked) -> Reply {
+    let (SpecQuery { id, revision }, within): (_, Within) = (asked.query()?, asked.query()?);
+    let id: SpecId = id.parse().map_err(|why| ErrorKind::BadInput.because(why))?;
+    let look = move |cluster: &Inspector<'_>| {
+        let unknown = || {
+            ErrorKind::BadInput
+                .because(format!("there is no such {id} to show"))
+                .or_see("drover export")
+        };
+        let spec = cluster
+            .specs()
+            .get(&id)
+            .filter(|it| within.has(&id) && !matches!(it, Spec::Secret(_)))
+            .ok_or_else(unknown)?;
+        let mut specs = vec![spec];
+        if let Some((number, service)) = revision.zip(id.service()) {
+            let old = cluster
+                .revisions(service)?
+                .into_iter()
+                .find(|it| it.number == number)
+                .ok_or_else(unknown)?;
+            let configs =
+                old.configs.into_iter().map(Spec::Config).filter(|it| within.has(&it.id()));
+            specs = [Spec::Service(old.service)].into_iter().chain(configs).collect();
+        }
+        seen(
+            cluster,
+            Versioned {
+                yaml: to_yaml(&specs),
+                version: specs[0].version(),
+                spec: specs.swap_remove(0),
+            },
+        )
+    };
+    asked.inspect(look).await
+}
+
+pub async fn events(asked: Asked) -> Reply {
+    let (EventQuery { service, after, limit }, within): (_, Within) =
+        (asked.query()?, asked.query()?);
+    let Earliest { first } = asked.query()?;
+    let latest = move |cluster: &Inspector<'_>| {
+        let newest_first = cluster
+            .events(after.unwrap_or(0), service.as_ref())
+            .rev()
+            .filter(|it| within.has_event(it));
+        let mut events: Vec<_> = newest_first.take(limit.unwrap_or(usize::MAX)).cloned().collect();
+        events.reverse();
+        events.truncate(first.unwrap_or(usize::MAX));
+        seen(cluster, events)
+    };
+    asked.inspect(latest).await
+}
+
+pub async fn incidents(asked: Asked) -> Reply {
+    let (within, page): (Within, Page) = (asked.query()?, asked.query()?);
+    let look = move |cluster: &Inspector<'_>| {
+        let all =
+            drover_model::incidents(cluster.events(0, None), cluster.specs().cluster.fail_after());
+        let all = all.into_iter().rev().filter(|it| within.has_service(&it.service)).collect();
+        Ok(page.of(cluster.is_stale(), all, |it: &Incident| {
+            format!("{} @{} ", it.service, listed(&it.host))
+        }))
+    };
+    asked.inspect(look).await
+}
+
+pub async fn jobs(asked: Asked) -> Reply {
+    let (JobQuery { id, family }, within, page): (_, Within, Page) =
+        (asked.query()?, asked.query()?, asked.query()?);
+    let look = move |cluster: &Inspector<'_>| {
+        let mut all = cluster.listed_jobs(id, family);
+        all.retain(|it| within.has_job(it));
+        let words =
+            |it: &Job| format!("{} {} {} {}", it.operation, it.subject, it.who, word(&it.state));
+        let Listed { stale, total, value } = page.of(cluster.is_stale(), all, words);
+        let titles =
+            |job: &Job| job.steps.iter().filter(|_| id.is_some()).map(Step::to_string).collect();
+        Ok(Listed {
+            stale,
+            total,
+            value: value.into_iter().map(|it| Titled { titles: titles(&it), value: it }).collect(),
+        })
+    };
+    asked.inspect(look).await
+}

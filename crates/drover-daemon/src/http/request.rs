@@ -1,0 +1,157 @@
+//! What every handler knows of a request: who asks, and by which way.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use axum::body::Bytes;
+use axum::extract::{FromRequestParts, Query};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use drover_api::{Call, Holder};
+use drover_core::Inspector;
+use drover_model::{Access, Error, ErrorKind, HostName, Rights};
+use rustls::pki_types::CertificateDer;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::App;
+use super::access::Bearer;
+use super::agents::Agent;
+use super::gate::Account;
+use super::reply::{Reply, reply};
+use crate::errors::no_store;
+use crate::local::{MOST_HOPS, relay};
+use crate::state_dir::tls;
+
+#[derive(Clone)]
+pub enum Caller {
+    Local(u32),
+    Member(CertificateDer<'static>),
+    Stranger(Arc<Visitor>),
+}
+
+/// A connection without a certificate.
+pub struct Visitor {
+    pub address: IpAddr,
+    /// It has shown a valid token.
+    pub is_known: AtomicBool,
+}
+
+/// What every handler needs to know of a request.
+pub struct Asked {
+    pub(super) app: Arc<App>,
+    pub(super) caller: Caller,
+    uri: axum::http::Uri,
+    /// How many hosts have passed it on.
+    pub(super) hops: u8,
+    pub(super) bearer: Option<Bearer>,
+    /// The agent that asks, itself or through another control host.
+    pub(super) agent: Option<HostName>,
+    account: Account,
+}
+
+impl FromRequestParts<Arc<App>> for Asked {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Response> {
+        let caller =
+            parts.extensions.get().cloned().ok_or(StatusCode::FORBIDDEN.into_response())?;
+        let (bearer, account) =
+            (parts.extensions.get().cloned(), parts.extensions.get().cloned().unwrap_or_default());
+        let hops = parts
+            .headers
+            .get(relay::HOPS)
+            .and_then(|hops| hops.to_str().ok()?.parse().ok())
+            .unwrap_or(0);
+        let agent = parts.extensions.get::<Agent>().map(|agent| agent.0.clone());
+        Ok(Self { app: app.clone(), caller, uri: parts.uri.clone(), hops, bearer, agent, account })
+    }
+}
+
+impl Asked {
+    pub(super) fn query<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        Query::try_from_uri(&self.uri)
+            .map(|query| query.0)
+            .map_err(|error| ErrorKind::BadInput.because(error))
+    }
+
+    pub(super) fn as_call(&self) -> Call {
+        Call { target: self.uri.to_string(), ..Call::get("", &()) }
+    }
+
+    pub(super) fn is_from_control(&self) -> bool {
+        matches!(&self.caller, Caller::Member(certificate) if tls::holder(certificate).1)
+    }
+
+    /// Who is asking, as jobs record it. A member that passes a request on has filled this in.
+    pub(super) fn who(&self, claimed: String) -> String {
+        match (&self.caller, &self.bearer) {
+            (Caller::Local(uid), _) => self.app.local_user(*uid),
+            (_, Some(bearer)) => bearer.who.clone(),
+            _ => claimed,
+        }
+    }
+
+    /// Past the gate, whoever has no token is the local socket or a member.
+    pub(super) fn as_bearer(&self) -> Bearer {
+        let who = self.who("a member".into());
+        let is_agent = self.agent.is_some() || !self.app.local.votes();
+        let rights =
+            Rights::everything().at_most(if is_agent { Access::Viewer } else { Access::Admin });
+        let holder = Holder { name: who.clone(), rights, expires: None };
+        self.bearer.clone().unwrap_or(Bearer { who, holder, digest: None, session: None })
+    }
+
+    /// Words for the audit trail.
+    pub(super) fn tell(&self, what: String) {
+        let _ = self.account.0.set(what);
+    }
+
+    /// Answers from the leader, or else from this host's own view of the cluster.
+    pub(super) async fn inspect<T: Serialize + Send + 'static>(
+        &self,
+        look: impl FnOnce(&Inspector<'_>) -> Result<T, Error> + Send + 'static,
+    ) -> Reply {
+        if let Some(answer) =
+            self.app.local.ask_leader(&self.as_call(), self.hops, relay::LOOKING).await
+        {
+            return Ok(answer?.into());
+        }
+        reply(
+            &self
+                .app
+                .local
+                .core
+                .look(move |node, now| look(&node.inspect(now).ok_or_else(no_store)?))
+                .await??,
+        )
+    }
+
+    /// The answer of the one host that has it. `None` when that is this host.
+    pub(super) async fn elsewhere(
+        &self,
+        host: &HostName,
+        call: &Call,
+        limit: Duration,
+    ) -> Option<Result<Bytes, Error>> {
+        let (app, name) = (&self.app, host.clone());
+        if *host == app.local.host.peer.name {
+            return None;
+        }
+        let member = app.local.inspected(move |cluster| Some(cluster.member(&name)?.0.clone()));
+        let answer = match member.await {
+            Ok(Some(None)) => Some(Err(Error::unknown("host", host.as_str(), []))),
+            Ok(Some(Some(peer))) if self.hops < MOST_HOPS => {
+                app.local.call(&peer, call, self.hops, limit).await.ok()
+            }
+            Ok(None) if !app.local.host.role.votes() => app.local.ask_controls(call, limit).await,
+            Ok(_) => None,
+            Err(error) => Some(Err(error)),
+        };
+        let unreachable = ErrorKind::Failed.because(format!("cannot reach {host}"));
+        Some(answer.unwrap_or(Err(unreachable.help("`drover status` shows how it stands"))))
+    }
+}

@@ -1,0 +1,223 @@
+//! Every route, with who may use it and what it takes and gives. The router and the OpenAPI
+//! document are both made from this table.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::Extension;
+use axum::extract::DefaultBodyLimit;
+use axum::handler::Handler;
+use axum::http::StatusCode;
+use axum::response::Response;
+use axum::routing::{self, MethodRouter};
+use drover_api::{
+    ACCESS, ALIVE, APPLY, ATTRIBUTES, AUDIT, AccessRequest, Application, AuditQuery, BACKUP, CEPH,
+    CHECK, CONDITION, CheckQuery, Condition, ContainerImage, ContainerQuery, Cursor, DISK_RULES,
+    DISKS, Deed, DiskQuery, EVENTS, EVIDENCE, Earliest, Empty, EventQuery, Evidence, HISTORY,
+    HOST_CHECKUP, HOST_FACTS, HOST_NEEDS, Holder, HostQuery, IMAGE_PULL, IMAGE_RUNNING, IMAGE_TAGS,
+    INCIDENTS, Image, ImageQuery, Inventory, Issued, JOBS, JobQuery, LINK, LOCAL_HAND_OVER,
+    LOCAL_RESTART, LOCAL_STATUS, LOCAL_STOP, LOCKS, LOGS, LinkRequest, Links, Listed, LogQuery,
+    Logs, MACHINES, MASK, MEMORY, MachineQuery, Masking, NeedsQuery, OPENAPI, OVERVIEW, Overview,
+    PROBE, Page, Probed, Probing, REBALANCE, REVOKE, RebalanceQuery, Revocation, SERVICE, SERVICES,
+    SESSION, SIGN_IN, SIGN_OUT, SNAPSHOT, SPEC, SPECS, SSH_PRIVATE_KEY, SSH_PUBLIC_KEY, STATUS,
+    STREAM, Seen, ServiceQuery, SignIn, SpecQuery, Suppose, TOKENS, Tags, Titled, TokenRequest,
+    Versioned, WHAT_IF, WHO_AM_I, WHY, Within,
+};
+use drover_core::schedule::{Rebalance, Survival};
+use drover_model::Access::{self, Admin, Viewer};
+use drover_model::{
+    Checkup, CheckupResult, Contention, DiskRules, Event, HostFacts, HostNeeds, Incident, Job,
+    MachineStatus, Receipt, Roll, ServiceRevision, ServiceStatus, Spec, Status, Submission, Why,
+};
+use drover_sim::Forecast;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde_json::Value as Json;
+
+use super::request::Caller;
+use super::{
+    App, access, adoption, audit, changes, checkups, disks, enrolment, evidence, images, local,
+    logs, maintenance, metrics, openapi, overview, questions, reads, status, stream, ui,
+};
+use crate::maintenance::{builds, certificates, rekeying};
+use crate::setup::{enrol, reconfigure};
+
+/// What a token needs. Control hosts and the local socket may use every route.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    Nothing,
+    /// Any token. The answer is cut down to its namespaces, or the handler checks what is asked.
+    Token,
+    /// A viewer of the namespace of the query's `service`.
+    Service,
+    Cluster(Access),
+    /// No token will do.
+    Member,
+}
+
+type Describe = fn(&mut SchemaGenerator) -> Schema;
+
+pub struct Route {
+    pub method: &'static str,
+    pub path: &'static str,
+    pub need: Need,
+    /// Whether another host answers an agent here. By default an agent only looks, as a viewer does.
+    pub admits_agents: bool,
+    pub handler: MethodRouter<Arc<App>>,
+    /// A route without one is no part of the documented API.
+    pub summary: &'static str,
+    pub queries: Vec<Describe>,
+    pub body: Option<Describe>,
+    pub media: &'static str,
+    pub reply: Describe,
+}
+
+fn get<T: 'static>(path: &'static str, need: Need, handler: impl Handler<T, Arc<App>>) -> Route {
+    let (handler, reply) = (routing::get(handler), SchemaGenerator::subschema_for::<String>);
+    Route {
+        method: "get",
+        path,
+        need,
+        admits_agents: !matches!(need, Need::Cluster(Admin | Access::Operator) | Need::Member),
+        handler,
+        summary: "",
+        queries: Vec::new(),
+        body: None,
+        media: "application/json",
+        reply,
+    }
+}
+
+fn post<T: 'static>(path: &'static str, need: Need, handler: impl Handler<T, Arc<App>>) -> Route {
+    let posted = routing::post(handler.clone());
+    Route { method: "post", handler: posted, admits_agents: false, ..get(path, need, handler) }
+}
+
+/// The keys of the object that a schema describes.
+pub fn keys_of(describe: Describe) -> Vec<String> {
+    let schema = describe(&mut SchemaGenerator::default());
+    let keys = schema.get("properties").and_then(Json::as_object);
+    keys.into_iter().flat_map(|keys| keys.keys().cloned()).collect()
+}
+
+impl Route {
+    /// Its handler must see to it that an agent gets no more than is its due.
+    fn for_agents_too(self) -> Self {
+        Self { admits_agents: true, ..self }
+    }
+
+    fn query<T: JsonSchema>(mut self) -> Self {
+        self.queries.push(T::json_schema);
+        self
+    }
+
+    fn paged(self) -> Self {
+        self.query::<Within>().query::<Page>()
+    }
+
+    fn body<T: JsonSchema>(self) -> Self {
+        Self { body: Some(SchemaGenerator::subschema_for::<T>), ..self }
+    }
+
+    fn up_to(self, mebibytes: usize) -> Self {
+        Self { handler: self.handler.layer(DefaultBodyLimit::max(mebibytes << 20)), ..self }
+    }
+
+    /// To a token's holder, the failure of a host's program is no fault of the server's.
+    fn runs_programs(self) -> Self {
+        let relabel = |Extension(caller): Extension<Caller>, mut response: Response| async move {
+            if matches!(caller, Caller::Stranger(_))
+                && response.status() == StatusCode::INTERNAL_SERVER_ERROR
+            {
+                *response.status_mut() = StatusCode::FAILED_DEPENDENCY;
+            }
+            response
+        };
+        Self { handler: self.handler.layer(axum::middleware::map_response(relabel)), ..self }
+    }
+
+    fn gives<T: JsonSchema>(self, summary: &'static str) -> Self {
+        Self { summary, reply: SchemaGenerator::subschema_for::<T>, ..self }
+    }
+
+    fn writes(self, media: &'static str, summary: &'static str) -> Self {
+        Self { media, summary, ..self }
+    }
+}
+
+#[rustfmt::skip]
+pub fn all() -> Vec<Route> {
+    use Need::*;
+    let (viewer, admin) = (Cluster(Viewer), Cluster(Admin));
+    vec![
+        get(ALIVE, Nothing, metrics::alive).gives::<bool>("Whether this daemon answers"),
+        get("/readyz", Nothing, metrics::ready).gives::<bool>("Whether this host reaches a leader; 503 if not"),
+        get("/metrics", viewer, metrics::metrics).writes("text/plain", "Metrics for Prometheus"),
+        get(OPENAPI, Nothing, openapi::serve).gives::<Json>("This API's OpenAPI document"),
+
+        get(STATUS, Token, status::status).query::<Within>().gives::<Status>("The hosts and the services"),
+        get(OVERVIEW, Token, overview::overview).query::<Within>().gives::<Overview>("What is wrong, whether failover would work, and each host's load"),
+        get(SERVICES, Token, overview::services).paged().gives::<Listed<ServiceStatus>>("The services"),
+        get(SERVICE, Service, reads::service).query::<ServiceQuery>().gives::<Seen<ServiceStatus>>("One service"),
+        get(WHY, Service, reads::why).query::<ServiceQuery>().gives::<Why>("Why a service stands as it does, and how each host fits it"),
+        get(LOGS, Service, logs::read).query::<LogQuery>().gives::<Logs>("An instance's logs"),
+        get(HISTORY, Service, reads::history).query::<ServiceQuery>().gives::<Seen<Vec<ServiceRevision>>>("A service's revisions"),
+        get(SPECS, Token, reads::specs).paged().gives::<Listed<Spec>>("The specs, without secrets"),
+        get(SPEC, Token, reads::spec).query::<SpecQuery>().query::<Within>().gives::<Seen<Versioned>>("One spec, with its version"),
+        get(EVENTS, Token, reads::events).query::<EventQuery>().query::<Earliest>().query::<Within>().gives::<Seen<Vec<Event>>>("Events, oldest first"),
+        get(STREAM, Token, stream::stream).query::<Cursor>().query::<Within>().writes("text/event-stream", "Events as they happen"),
+        get(INCIDENTS, Token, reads::incidents).paged().gives::<Listed<Incident>>("Failovers, newest first, with where their time went"),
+        get(JOBS, Token, reads::jobs).query::<JobQuery>().paged().gives::<Listed<Titled<Job>>>("Jobs, oldest first; or one, with its descendants"),
+        post(JOBS, Token, changes::submit).for_agents_too().up_to(256).body::<Submission>().gives::<Titled<Receipt>>("Submits or previews a change. The role that it needs depends on the operation"),
+        post(APPLY, Token, changes::apply).for_agents_too().up_to(64).body::<Application>().gives::<Titled<Receipt>>("Submits or previews specs in YAML"),
+        get(LOCKS, viewer, reads::locks).gives::<Seen<Contention>>("The holders of locks, and their waiters"),
+        get(MACHINES, viewer, reads::machines).query::<MachineQuery>().gives::<Seen<Vec<MachineStatus>>>("The machines of another system"),
+        get(ATTRIBUTES, viewer, reads::attributes).gives::<Seen<Roll>>("The hosts' attributes, and where OCF resources run"),
+        get(SNAPSHOT, viewer, reads::snapshot).gives::<Seen<Json>>("The stored records, without secrets. Their shape may change"),
+        post(WHAT_IF, viewer, questions::what_if).for_agents_too().body::<Suppose>().gives::<Forecast>("Simulates a failure"),
+        get(CHECK, viewer, questions::check).query::<CheckQuery>().gives::<Survival>("Whether the loss of each host, rack or zone can be survived"),
+        get(REBALANCE, viewer, questions::rebalance).query::<RebalanceQuery>().gives::<Rebalance>("The moves that would even out the load"),
+        get(CEPH, viewer, questions::ceph_status).gives::<Json>("Ceph's services and daemons, and its own `ceph status`"),
+        post(CEPH, admin, questions::ceph).up_to(1).body::<Json>().gives::<Json>("Does what a `drover ceph` command does"),
+
+        get(HOST_FACTS, viewer, checkups::facts).query::<HostQuery>().gives::<HostFacts>("A host's facts"),
+        get(MEMORY, viewer, checkups::memory).query::<HostQuery>().gives::<BTreeMap<String, u64>>("By service, the resident bytes of its processes on a host"),
+        get(HOST_NEEDS, viewer, checkups::needs).query::<NeedsQuery>().gives::<Seen<HostNeeds>>("What the cluster needs of a host, which need not have joined"),
+        post(HOST_CHECKUP, admin, checkups::check_up).runs_programs().up_to(16).body::<Checkup>().gives::<CheckupResult>("Has a member compare itself with such needs, and perhaps install packages"),
+        post(PROBE, admin, adoption::probe).up_to(16).body::<Probing>().gives::<Vec<Probed>>("Has a host look for services that run without Drover"),
+        get(SSH_PUBLIC_KEY, viewer, checkups::public_key).gives::<Seen<Option<String>>>("The cluster's public SSH key"),
+        get(DISKS, viewer, disks::list).query::<DiskQuery>().gives::<Inventory>("A host's disks"),
+        get(DISK_RULES, viewer, disks::rules).query::<HostQuery>().gives::<Seen<DiskRules>>("What the specs and attributes say of a host's disks"),
+        get(CONDITION, viewer, evidence::condition).query::<HostQuery>().gives::<Condition>("A host's time, version and certificate dates"),
+        get(EVIDENCE, admin, evidence::evidence).query::<HostQuery>().gives::<Evidence>("Those, with its own status and logs"),
+        post(MASK, admin, evidence::mask).up_to(16).body::<Masking>().gives::<Vec<String>>("These texts, without the secrets that the answering host knows"),
+        post(IMAGE_PULL, admin, images::pull).runs_programs().body::<ImageQuery>().gives::<Image>("Has a host fetch an image"),
+        get(IMAGE_RUNNING, admin, images::running).runs_programs().query::<ContainerQuery>().gives::<ContainerImage>("The image of an instance's container"),
+        get(IMAGE_TAGS, admin, images::tags).for_agents_too().runs_programs().query::<ImageQuery>().gives::<Tags>("A repository's tags, on a host and in its registry"),
+        get(BACKUP, admin, maintenance::backup).gives::<String>("An encrypted backup"),
+        post(TOKENS, admin, enrolment::token).body::<TokenRequest>().gives::<drover_api::Token>("Makes a token with which a host joins"),
+
+        get(ACCESS, admin, access::list).gives::<Vec<Holder>>("The API's tokens"),
+        post(ACCESS, admin, access::grant).body::<AccessRequest>().gives::<Issued>("Makes a token"),
+        post(REVOKE, admin, access::revoke).body::<Revocation>().gives::<Holder>("Ends a token, and its sessions"),
+        get(WHO_AM_I, Token, access::who_am_i).gives::<Holder>("The caller's name and roles"),
+        get(AUDIT, admin, audit::read).query::<AuditQuery>().gives::<Vec<Deed>>("Who asked a host for what"),
+        post(LINK, Token, ui::link).body::<LinkRequest>().gives::<Links>("Makes a link that signs in to the dashboard once"),
+        post(SESSION, Nothing, ui::session).body::<SignIn>().gives::<drover_api::Token>("Trades the code of such a link for a session's token"),
+        post(SIGN_IN, Token, ui::sign_in).body::<Empty>().gives::<drover_api::Token>("Trades the caller's token for a session's"),
+        post(SIGN_OUT, Token, ui::sign_out).body::<Empty>().gives::<bool>("Ends the caller's session, and gives whether it had one"),
+
+        get("/", Nothing, ui::file),
+        get("/ui/{file}", Nothing, ui::file),
+        post(enrol::JOIN, Nothing, enrolment::join),
+        post(certificates::RENEW, Member, enrolment::renew).for_agents_too(),
+        post(certificates::CREDENTIALS, Member, enrolment::credentials).for_agents_too(),
+        get(rekeying::NEXT_KEYS, Member, maintenance::next_keys).for_agents_too(),
+        get(builds::BUILD, Member, maintenance::serve).for_agents_too(),
+        post(reconfigure::BECKON, Member, maintenance::heed).for_agents_too().up_to(1),
+        get(SSH_PRIVATE_KEY, Member, checkups::private_key),
+        get(LOCAL_STATUS, Member, local::status).for_agents_too(),
+        post(LOCAL_RESTART, Member, local::restart),
+        post(LOCAL_HAND_OVER, Member, local::hand_over),
+        post(LOCAL_STOP, Member, local::stop),
+    ]
+}

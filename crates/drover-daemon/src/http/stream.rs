@@ -1,0 +1,98 @@
+//! Server-sent events, from this control host's own copy of the store.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::http::HeaderMap;
+use axum::response::{IntoResponse, Response};
+use drover_api::{Cursor, Within};
+use drover_core::Inspector;
+use drover_model::{ErrorKind, digest};
+use serde_json::json;
+
+use super::access;
+use super::reply::Refusal;
+use super::request::Asked;
+use crate::errors::no_store;
+
+const PAUSE: Duration = Duration::from_millis(250);
+const ROUNDS_A_PULSE: u64 = 4;
+const MOST_AT_ONCE: usize = 500;
+
+/// What follows `after`, and the new cursor.
+fn news(cluster: &Inspector<'_>, after: u64, within: &Within, with_pulse: bool) -> (String, u64) {
+    let (mut text, mut cursor) = (String::new(), after);
+    for event in cluster.events(after, None).take(MOST_AT_ONCE) {
+        if event.id > cursor.saturating_add(1) {
+            text +=
+                &format!("event: gap\ndata: {}\n\n", json!({"after": cursor, "before": event.id}));
+        }
+        text.extend(
+            within
+                .has_event(event)
+                .then(|| format!("id: {}\ndata: {}\n\n", event.id, json!(event))),
+        );
+        cursor = event.id;
+    }
+    if with_pulse {
+        let stamp = format!("{:x}", digest(format!("{:?}", cluster.stamp()).as_bytes()));
+        text += &format!(
+            "event: pulse\nid: {cursor}\ndata: {}\n\n",
+            json!({"stale": cluster.is_stale(), "stamp": stamp})
+        );
+    }
+    (text, cursor)
+}
+
+pub async fn stream(asked: Asked, headers: HeaderMap) -> Result<Response, Refusal> {
+    let (Cursor { after }, within): (_, Within) = (asked.query()?, asked.query()?);
+    if !asked.app.local.votes() {
+        return Err(ErrorKind::Refused.because("only control hosts stream events").into());
+    }
+    let header = |name: &str| headers.get(name).and_then(|it| it.to_str().ok());
+    let latest = asked
+        .app
+        .local
+        .inspected(|it| it.events(0, None).next_back().map_or(0, |it| it.id))
+        .await?
+        .ok_or_else(no_store)?;
+    let after = header("last-event-id")
+        .and_then(|it| it.parse().ok())
+        .or(after)
+        .unwrap_or(latest)
+        .min(latest);
+    let token = header("authorization")
+        .and_then(|it| it.strip_prefix("Bearer "))
+        .filter(|_| asked.bearer.is_some())
+        .map(str::to_owned);
+    let next = move |(mut after, mut round): (u64, u64)| {
+        let (app, within, token) = (asked.app.clone(), within.clone(), token.clone());
+        async move {
+            loop {
+                tokio::time::sleep(PAUSE * u32::from(round > 0)).await;
+                // A stream ends with its token.
+                if let Some(token) = &token {
+                    access::bearer(&app, token).await.ok()?;
+                }
+                let (within, text, with_pulse) =
+                    (within.clone(), String::new(), round % ROUNDS_A_PULSE == 0);
+                let (text, cursor) = app
+                    .local
+                    .inspected(move |it| news(it, after, &within, with_pulse))
+                    .await
+                    .ok()?
+                    .unwrap_or((text, after));
+                (after, round) = (cursor, round + 1);
+                if !text.is_empty() {
+                    return Some((Ok::<_, Infallible>(text), (after, round)));
+                }
+            }
+        }
+    };
+    Ok((
+        [("content-type", "text/event-stream")],
+        Body::from_stream(futures_util::stream::unfold((after, 0), next)),
+    )
+        .into_response())
+}

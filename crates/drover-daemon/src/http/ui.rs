@@ -1,0 +1,157 @@
+//! The dashboard's files, its one-time links and its sessions.
+//!
+//! A session's token travels in a header and never in a cookie, so no other site can use it.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use axum::http::{StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use drover_api::tls::digest;
+use drover_api::{Empty, LinkRequest, Links, SignIn, Token};
+use drover_model::{Error, ErrorKind};
+use jiff::Timestamp;
+use tokio::net::TcpListener;
+
+use super::access::Bearer;
+use super::listen;
+use super::reply::{Body, Refusal, Reply, no_route, parse, reply};
+use super::request::{Asked, Caller};
+use crate::errors::OrCannot;
+use crate::state_dir::random_id;
+
+const LINK_LIFE: Duration = Duration::from_secs(15 * 60);
+const SESSION_LIFE: Duration = Duration::from_secs(12 * 3600);
+const MOST_EACH: usize = 100;
+
+macro_rules! files {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../ui/", $name)))),*] };
+}
+
+const FILES: [(&str, &str); 9] = files!(
+    "index.html",
+    "style.css",
+    "icon.svg",
+    "main.js",
+    "api.js",
+    "dom.js",
+    "actions.js",
+    "fleet.js",
+    "work.js"
+);
+
+/// By the digest of their secret. They end with the daemon.
+#[derive(Default)]
+pub struct Passes(Mutex<BTreeMap<String, (Bearer, Timestamp)>>);
+
+impl Passes {
+    fn with<T>(&self, work: impl FnOnce(&mut BTreeMap<String, (Bearer, Timestamp)>) -> T) -> T {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        all.retain(|_, it| it.1 > Timestamp::now());
+        work(&mut all)
+    }
+
+    fn issue(&self, bearer: Bearer, life: Duration) -> String {
+        let secret = random_id() + &random_id();
+        self.with(|all| {
+            let own = || all.iter().filter(|it| it.1.0.who == bearer.who);
+            let oldest = own()
+                .min_by_key(|it| it.1.1)
+                .filter(|_| own().count() >= MOST_EACH)
+                .map(|it| it.0.clone());
+            oldest.and_then(|it| all.remove(&it));
+            all.insert(digest(secret.as_bytes()), (bearer, Timestamp::now() + life));
+        });
+        secret
+    }
+
+    pub fn find(&self, digest: &str) -> Option<Bearer> {
+        self.with(|all| Some(all.get(digest)?.0.clone()))
+    }
+}
+
+pub async fn file(uri: Uri) -> Response {
+    let name = uri.path().strip_prefix("/ui/").unwrap_or("index.html");
+    let media = match name.rsplit('.').next() {
+        Some("js") => "text/javascript",
+        Some("css") => "text/css",
+        Some("svg") => "image/svg+xml",
+        _ => "text/html; charset=utf-8",
+    };
+    match FILES.iter().find(|it| it.0 == name) {
+        Some((_, text)) => ([("content-type", media)], *text).into_response(),
+        None => no_route().await.into_response(),
+    }
+}
+
+/// A session must not renew itself for ever.
+fn for_a_session(asked: &Asked) -> Bearer {
+    let mut bearer = asked.as_bearer();
+    let end = Timestamp::now() + SESSION_LIFE;
+    bearer.holder.expires = Some(bearer.holder.expires.map_or(end, |expires| expires.min(end)));
+    bearer
+}
+
+pub async fn link(asked: Asked, body: Body) -> Reply {
+    let (app, LinkRequest { role }) = (&asked.app, parse(body)?);
+    if !app.local.votes() {
+        return Err(ErrorKind::Refused
+            .because("only control hosts serve the dashboard")
+            .help("`drover status` shows which they are")
+            .into());
+    }
+    let mut bearer = for_a_session(&asked);
+    bearer.holder.rights = bearer.holder.rights.at_most(role);
+    let open = || async {
+        let listener =
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.or_cannot("listen on loopback")?;
+        let address = listener.local_addr().or_cannot("listen on loopback")?;
+        tokio::spawn(listen::loopback(listener, app.clone()));
+        Ok::<_, Error>(address)
+    };
+    let local = match asked.caller {
+        Caller::Local(_) => Some(*app.loopback.get_or_try_init(open).await?),
+        _ => None,
+    };
+    let (code, peer) = (app.links.issue(bearer, LINK_LIFE), &app.local.host.peer);
+    let network = peer.sockets().next().map(|it| format!("https://{it}/#code={code}"));
+    reply(&Links { local: local.map(|it| format!("http://{it}/#code={code}")), network })
+}
+
+pub async fn session(asked: Asked, body: Body) -> Reply {
+    let SignIn { code } = parse(body)?;
+    let used = ErrorKind::Refused
+        .because("that link has been used, or has expired")
+        .help("`drover ui` makes another");
+    let (bearer, _) = asked
+        .app
+        .links
+        .with(|all| all.remove(&digest(code.as_bytes())))
+        .ok_or(Refusal(used, StatusCode::UNAUTHORIZED))?;
+    reply(&Token { token: asked.app.sessions.issue(bearer, SESSION_LIFE) })
+}
+
+/// With this, a browser never keeps a token that signing out could not end.
+pub async fn sign_in(asked: Asked, body: Body) -> Reply {
+    let Empty {} = parse(body)?;
+    reply(&Token { token: asked.app.sessions.issue(for_a_session(&asked), SESSION_LIFE) })
+}
+
+/// The links and sessions that a session has made end with it.
+pub async fn sign_out(asked: Asked, body: Body) -> Reply {
+    let Empty {} = parse(body)?;
+    let own = asked.bearer.and_then(|bearer| bearer.session);
+    let mut ending = Vec::from_iter(own.clone());
+    while let Some(session) = ending.pop() {
+        let came_by_it = |bearer: &Bearer| bearer.session.as_ref() == Some(&session);
+        asked.app.links.with(|all| all.retain(|_, (bearer, _)| !came_by_it(bearer)));
+        asked.app.sessions.with(|all| {
+            all.remove(&session);
+            let made = all.iter().filter(|(_, (bearer, _))| came_by_it(bearer));
+            ending.extend(made.map(|(digest, _)| digest.clone()));
+        });
+    }
+    reply(&own.is_some())
+}

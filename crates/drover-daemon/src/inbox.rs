@@ -1,0 +1,52 @@
+//! The way to reach the core from any thread.
+
+use drover_core::{Input, Moment, Node};
+use drover_model::{Error, ErrorKind, HostId, HostName, Receipt, Submission};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::links::Frame;
+
+type Look = Box<dyn FnOnce(&Node, Moment) + Send>;
+
+pub enum Message {
+    Input(Input),
+    Look(Look),
+    Submit(Submission, oneshot::Sender<Result<Receipt, Error>>),
+    Linked(HostName, HostId, mpsc::Sender<Frame>),
+    Stop,
+    /// Run the program anew in this process, which takes up what was staged.
+    Restart,
+}
+
+/// The way to reach the core from any thread.
+#[derive(Clone)]
+pub struct Core(pub mpsc::UnboundedSender<Message>);
+
+impl Core {
+    pub fn send(&self, message: Message) {
+        let _ = self.0.send(message);
+    }
+
+    pub fn input(&self, input: Input) {
+        self.send(Message::Input(input));
+    }
+
+    pub async fn look<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Node, Moment) -> T + Send + 'static,
+    ) -> Result<T, Error> {
+        let (reply, answer) = oneshot::channel();
+        self.send(Message::Look(Box::new(move |node, now| drop(reply.send(look(node, now))))));
+        answer.await.map_err(stopping)
+    }
+
+    pub async fn submit(&self, submission: Submission) -> Result<Receipt, Error> {
+        let (reply, answer) = oneshot::channel();
+        self.send(Message::Submit(submission, reply));
+        answer.await.map_err(stopping)?
+    }
+}
+
+fn stopping(_: oneshot::error::RecvError) -> Error {
+    ErrorKind::Unavailable.because("the daemon is stopping")
+}

@@ -1,0 +1,36 @@
+//! What every part of a running daemon shares: this host, and its ways to the core and to other hosts.
+
+pub mod relay;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+use drover_host::Drivers;
+
+use crate::inbox::Core;
+use crate::state_dir::{Home, HostFile, Tls};
+use crate::store::Records;
+pub use relay::{CHANGING, LOOKING, MOST_HOPS, no_quorum};
+
+pub struct LocalHost {
+    pub home: Home,
+    pub host: HostFile,
+    pub tls: Tls,
+    pub drivers: Drivers,
+    pub core: Core,
+    /// Only a control host has a store.
+    pub records: Option<Arc<Records>>,
+    /// Where the program is installed.
+    pub program: PathBuf,
+    /// Whatever changes the state folder holds this lock.
+    pub reshaping: tokio::sync::Mutex<()>,
+    /// The control host that an agent asks first, as an index into the roster.
+    pub preferred: AtomicUsize,
+}
+
+impl LocalHost {
+    pub fn votes(&self) -> bool {
+        self.host.role.votes()
+    }
+}

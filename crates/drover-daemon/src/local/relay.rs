@@ -1,0 +1,173 @@
+//! Passes requests from the host that was asked to the host that can answer.
+
+use std::io;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use axum::body::Bytes;
+use drover_api::{Call, JOBS, decode};
+use drover_core::Inspector;
+use drover_model::{Error, ErrorKind, Peer, Receipt, Submission};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use super::LocalHost;
+
+pub const HOPS: &str = "drover-hops";
+/// An agent asks a control host, which asks the leader.
+pub const MOST_HOPS: u8 = 2;
+pub const LOOKING: Duration = Duration::from_secs(5);
+pub const CHANGING: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(2);
+
+impl LocalHost {
+    /// Calls a host over whichever of its addresses connects first.
+    pub async fn call(
+        &self,
+        peer: &Peer,
+        call: &Call,
+        hops: u8,
+        limit: Duration,
+    ) -> io::Result<Result<Bytes, Error>> {
+        let mut dials = JoinSet::new();
+        for &address in &peer.addresses {
+            let (tls, peer) = (self.tls.clone(), peer.clone());
+            dials.spawn(async move { tls.dial(&peer, address, false, PATIENCE).await });
+        }
+        let mut failure = io::Error::other("it has no address");
+        while let Some(dialled) = dials.join_next().await {
+            match dialled? {
+                Ok(stream) => {
+                    let mut call = call.clone();
+                    call.headers.push((HOPS, hops.saturating_add(1).to_string()));
+                    return timeout(limit, call.send(stream)).await?;
+                }
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure)
+    }
+
+    /// For what only that host has. Being out of reach is an error worth another try.
+    pub async fn ask_peer(
+        &self,
+        peer: &Peer,
+        call: &Call,
+        limit: Duration,
+    ) -> Result<Bytes, Error> {
+        self.call(peer, call, 0, limit).await.map_err(|error| {
+            ErrorKind::Unavailable.because(format!("cannot reach {}: {error}", peer.name))
+        })?
+    }
+
+    /// An agent's way to the cluster: each control host in turn, until one has an answer.
+    pub async fn ask_controls(&self, call: &Call, limit: Duration) -> Option<Result<Bytes, Error>> {
+        let controls = self.core.look(|node, _| node.roster().controls.clone()).await.ok()?;
+        let (first, mut stale) = (self.preferred.load(Ordering::Relaxed), None);
+        for (index, control) in controls.iter().enumerate().cycle().skip(first).take(controls.len())
+        {
+            match self.call(control, call, 0, limit).await {
+                Ok(Ok(body)) if is_stale(&body) => stale = Some(Ok(body)),
+                Ok(Err(error)) if error.kind == ErrorKind::Unavailable => {
+                    stale = stale.or(Some(Err(error)))
+                }
+                Ok(answer) => {
+                    self.preferred.store(index, Ordering::Relaxed);
+                    return Some(answer);
+                }
+                Err(_) => {}
+            }
+        }
+        stale
+    }
+
+    async fn leader(&self) -> Option<Peer> {
+        self.core.look(|node, now| node.inspect(now)?.leader().cloned()).await.ok()?
+    }
+
+    /// `None` when this host must answer itself: it leads, or it reaches nobody who does.
+    pub async fn ask_leader(
+        &self,
+        call: &Call,
+        hops: u8,
+        limit: Duration,
+    ) -> Option<Result<Bytes, Error>> {
+        if !self.host.role.votes() {
+            return self.ask_controls(call, limit).await;
+        }
+        let leader = self
+            .leader()
+            .await
+            .filter(|leader| leader.id != self.host.peer.id && hops < MOST_HOPS)?;
+        let replaced = async {
+            while self.leader().await.as_ref() == Some(&leader) {
+                sleep(Duration::from_millis(100)).await;
+            }
+        };
+        tokio::select! {
+            answer = self.call(&leader, call, hops, limit) => answer.ok(),
+            () = replaced => None,
+        }
+    }
+
+    /// The first host to be asked rides out an election. The key makes its retries harmless.
+    pub async fn submit(&self, submission: Submission, hops: u8) -> Result<Receipt, Error> {
+        let election = self.core.look(|node, _| node.roster().settings.fail_after()).await? * 2;
+        let (call, mut offered) = (Call::post(JOBS, &submission), false);
+        // A copy of a large submission takes several times the room of its text.
+        let (is_dry, mut unsent) = (submission.dry_run, Some(submission));
+        let deadline = Instant::now() + election.clamp(Duration::from_secs(5), CHANGING);
+        loop {
+            let leader = self.leader().await;
+            let answer = match &leader {
+                Some(leader) if leader.id == self.host.peer.id => {
+                    let submission = unsent.take().map_or_else(|| decode(&call.body), Ok)?;
+                    Some(self.core.submit(submission).await)
+                }
+                _ => self.ask_leader(&call, hops, CHANGING).await.map(|answer| decode(&answer?)),
+            };
+            offered |= leader.is_some()
+                || (!self.host.role.votes()
+                    && answer.as_ref().is_none_or(|answer| *answer != Err(no_quorum(false))));
+            match answer {
+                Some(Err(error)) if error.kind == ErrorKind::Unavailable => {}
+                Some(answer) => return answer,
+                None => {}
+            }
+            // A store that takes no write cannot take an election either.
+            if let Some(refusal) = self.core.look(|node, _| node.store_refusal()).await? {
+                return Err(refusal);
+            } else if hops > 0 || Instant::now() > deadline {
+                let trouble = self.core.look(|node, _| node.local_status().warnings).await?;
+                let mut error = no_quorum(offered && !is_dry);
+                error
+                    .message
+                    .extend(trouble.iter().filter(|_| hops == 0).map(|it| format!("; {it}")));
+                return Err(error);
+            }
+            sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    pub async fn inspected<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Inspector<'_>) -> T + Send + 'static,
+    ) -> Result<Option<T>, Error> {
+        self.core.look(|node, now| node.inspect(now).as_ref().map(look)).await
+    }
+}
+
+pub fn no_quorum(offered: bool) -> Error {
+    ErrorKind::Unavailable.because("the cluster has no quorum, or this host cannot reach it").help(match offered {
+        true => "the change may or may not have been stored; once there is a quorum, `drover job ls` tells",
+        false => "nothing was changed; `drover status` and `drover stop --local` work without one",
+    })
+}
+
+fn is_stale(body: &[u8]) -> bool {
+    #[derive(serde::Deserialize)]
+    struct Marked {
+        stale: bool,
+    }
+    serde_json::from_slice(body).is_ok_and(|Marked { stale }| stale)
+}

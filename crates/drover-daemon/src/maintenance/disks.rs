@@ -1,0 +1,97 @@
+//! Does what jobs ask of this host's disks.
+
+use std::time::Instant;
+
+use drover_api::{Call, DISK_RULES, HostQuery, Inventory, Seen, decode};
+use drover_host::{light_disk, scan_disks, zap_disk};
+use drover_model::{
+    DiskMark, DiskRules, DiskTask, Error, ErrorKind, Lifetime, Operation, Submission, Upkeep,
+};
+use jiff::Timestamp;
+use tokio::sync::Mutex;
+
+use crate::errors::no_store;
+use crate::local::LOOKING;
+use crate::local::LocalHost;
+use crate::state_dir::random_id;
+
+/// The last scan, with the rules that it followed. Whoever holds the lock has the disks to itself.
+pub type LastScan = Mutex<Option<(DiskRules, Instant, Inventory)>>;
+
+pub async fn rules(local: &LocalHost) -> Result<Seen<DiskRules>, Error> {
+    let host = local.host.peer.name.clone();
+    let call = Call::get(DISK_RULES, &HostQuery { host: host.clone() });
+    match local.ask_leader(&call, 0, LOOKING).await {
+        Some(answer) => decode(&answer?),
+        None => {
+            let own = local.inspected(move |cluster| Seen {
+                stale: cluster.is_stale(),
+                value: cluster.disk_rules(&host),
+            });
+            own.await?.ok_or_else(no_store)
+        }
+    }
+}
+
+/// Rides out an election.
+async fn current_rules(local: &LocalHost) -> Result<DiskRules, Error> {
+    let began = Instant::now();
+    loop {
+        match rules(local).await {
+            Ok(Seen { stale: false, value }) => return Ok(value),
+            _ if began.elapsed() < LOOKING * 4 => tokio::time::sleep(LOOKING / 20).await,
+            stale => return stale.and(Err(no_store())),
+        }
+    }
+}
+
+pub async fn perform(
+    local: &LocalHost,
+    last_scan: &LastScan,
+    task: DiskTask,
+) -> Result<String, Error> {
+    let by = Instant::now() + Upkeep::Disk(task.clone()).timeout().0;
+    let mut last = last_scan.lock().await;
+    *last = None;
+    let (rules, mut said) = (current_rules(local).await?, String::new());
+    match task {
+        DiskTask::Release { id } => mark(local, DiskMark::Retired, &id, false).await?,
+        DiskTask::Zap(seen) => {
+            let disk = seen.find_in(&scan_disks(rules.clone()).await?)?.clone();
+            // First, so that it is at no moment both blank and there for the taking.
+            mark(local, DiskMark::Retired, &seen.id, true).await?;
+            let is_new = rules.retired.get(&seen.id) != Some(&local.host.peer.name);
+            let (id, left) = (seen.id.clone(), by.saturating_duration_since(Instant::now()));
+            let zapped = zap_disk(disk, seen, rules, left).await;
+            if is_new && zapped.as_ref().is_err_and(|it| it.kind == ErrorKind::Refused) {
+                mark(local, DiskMark::Retired, &id, false).await?;
+            }
+            zapped?
+        }
+        DiskTask::Light { id, light, on } => {
+            match scan_disks(rules).await?.into_iter().find(|it| it.id.as_ref() == Some(&id)) {
+                Some(disk) => {
+                    let others = disk.lights.iter().copied().filter(|it| *it != light);
+                    let lights = others.chain(on.then_some(light)).collect();
+                    light_disk(disk, lights).await?;
+                }
+                // It may have been pulled, which is what its light was for.
+                None if !on => {
+                    said = format!("there is no disk {id}, so its light is only forgotten")
+                }
+                None => return Err(Error::unknown("disk", &id, []).or_see("drover disk ls")),
+            }
+            mark(local, DiskMark::Lit(light), &id, on).await?
+        }
+    }
+    Ok(said)
+}
+
+/// The attribute's value tells since when.
+async fn mark(local: &LocalHost, mark: DiskMark, id: &str, is_set: bool) -> Result<(), Error> {
+    let host = local.host.peer.name.clone();
+    let (who, value) = (host.to_string(), is_set.then(|| format!("{:.0}", Timestamp::now())));
+    let write =
+        Operation::Attribute { host, lifetime: Lifetime::Forever, name: mark.attribute(id), value };
+    local.submit(Submission::new(random_id(), who, write), 0).await.map(drop)
+}

@@ -1,0 +1,13 @@
+//! What a daemon does to its own host: backups, keys, certificates, disks and self-upgrade.
+
+pub mod announce;
+pub mod backups;
+pub mod builds;
+pub mod certificates;
+pub mod disks;
+pub mod rekeying;
+pub mod tasks;
+
+pub use builds::{OFFERED, offer_build, read};
+pub use disks::LastScan;
+pub use rekeying::{NEXT, Next};

@@ -1,0 +1,149 @@
+//! Changes to a host's own set-up that an operator makes on that host, with or without a cluster.
+//!
+//! Each stages its files, and then has the daemon restart, which disturbs no service.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use drover_api::{Call, Client, LOCAL_RESTART, LOCAL_STATUS};
+use drover_core::Roster;
+use drover_model::{Epoch, Error, ErrorKind, Peer, Status};
+
+use super::enrol::check_addresses;
+use crate::state_dir::{Files, HOST, Home, HostFile, ROSTER, StoreKind, Tls, pki, to_json};
+use crate::store::END_ETCD;
+
+/// More epochs and revisions than a cluster uses between two looks at it.
+const LEAP: u64 = 1 << 32;
+const ANSWERING: Duration = Duration::from_secs(2);
+const RESTARTING: Duration = Duration::from_secs(60);
+
+pub async fn reshape(home: &Home, draft: Home, files: &Files) -> Result<(), Error> {
+    match home.lock("daemon") {
+        Ok(_lock) => {
+            home.settle().and_then(|()| home.stage(draft, files)).and_then(|()| home.settle())
+        }
+        Err(_) => {
+            home.stage(draft, files)?;
+            let client = Client::local(home.dir.clone());
+            let restarted: Result<(), Error> = client.call(&Call::post(LOCAL_RESTART, &())).await;
+            restarted.map_err(|error| error.help("restart the daemon to finish this"))?;
+            until_restarted(home, &client).await
+        }
+    }
+}
+
+/// Begins a new incarnation. `ousted` are the hosts that may still take changes for the last one.
+pub async fn take_over(
+    home: &Home,
+    draft: Home,
+    files: &Files,
+    ousted: Vec<Peer>,
+) -> Result<(), Error> {
+    reshape(home, draft, files).await?;
+    let (host, tls) = (home.host()?, Tls::load(home)?);
+    let roster: Roster = home.load(ROSTER)?;
+    let call = Call::post(BECKON, &(&host.peer.name, host.revisions, roster));
+    let others = ousted.iter().filter(|peer| peer.id != host.peer.id);
+    let addresses = others.flat_map(|peer| peer.addresses.iter().map(move |ip| (peer, *ip)));
+    let calls = addresses.map(|(peer, address)| {
+        let (tls, call) = (&tls, &call);
+        tokio::time::timeout(ANSWERING, async move {
+            call.send(tls.dial(peer, address, false, ANSWERING).await?).await
+        })
+    });
+    // A host that is out of reach is told by the daemon, as soon as it answers.
+    futures_util::future::join_all(calls).await;
+    Ok(())
+}
+
+/// Until the next daemon has taken the files up, the old one would accept changes and lose them.
+async fn until_restarted(home: &Home, client: &Client) -> Result<(), Error> {
+    let restarted = async {
+        while home.has_staged()
+            || client.call::<Status>(&Call::get(LOCAL_STATUS, &())).await.is_err()
+        {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    tokio::time::timeout(RESTARTING, restarted).await.map_err(|_| {
+        ErrorKind::Failed
+            .because("the daemon has not come back with its new files")
+            .help("its log says why; restart it to finish this, and change nothing until then")
+    })
+}
+
+/// A number above any that follows from `known`, and by the clock above those of earlier leaps.
+pub fn leap(known: u64) -> u64 {
+    let micros = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros();
+    (micros as u64).max(known.saturating_add(LEAP))
+}
+
+/// Adds the files that make this host the only control host of a new incarnation.
+pub fn reborn(
+    host: &mut HostFile,
+    mut roster: Roster,
+    known: Epoch,
+    why: String,
+    files: &mut Files,
+) {
+    host.revisions = leap(known.0.max(host.revisions).max(roster.incarnation.0));
+    host.incarnation = (Epoch(host.revisions), why);
+    (roster.controls, roster.incarnation) = (vec![host.peer.clone()], host.incarnation.0);
+    files.extend([(HOST.into(), host.to_json()), (ROSTER.into(), to_json(&roster))]);
+}
+
+/// With `dry_run` it only checks.
+pub async fn go_alone(home: &Home, why: String, dry_run: bool) -> Result<(), Error> {
+    let (mut host, mut files) = (home.host()?, Files::new());
+    match host.store {
+        None => {
+            return Err(ErrorKind::Refused
+                .because("only a control host has the cluster's state")
+                .help("run this on one, or run `drover restore` here"));
+        }
+        Some(StoreKind::Embedded) => {
+            return Err(ErrorKind::Refused.because("this is the only control host already"));
+        }
+        Some(StoreKind::Managed) if !home.path("etcd/data/member").exists() => {
+            return Err(ErrorKind::Refused
+                .because("this host's share of the store is missing")
+                .help("run `drover restore`"));
+        }
+        Some(StoreKind::Managed) => _ = files.insert(END_ETCD.into(), "alone".into()),
+        Some(StoreKind::External { .. }) => {}
+    }
+    let roster: Roster = home.load(ROSTER)?;
+    let ousted = roster.controls.clone();
+    reborn(&mut host, roster, Epoch::default(), why, &mut files);
+    if dry_run { Ok(()) } else { take_over(home, home.draft()?, &files, ousted).await }
+}
+
+/// The files with which the host listens on these addresses. None, if it does already.
+pub fn readdressed(home: &Home, mut addresses: Vec<IpAddr>) -> Result<Files, Error> {
+    let (mut host, mut files, mut seen) = (home.host()?, Files::new(), BTreeSet::new());
+    addresses.retain(|it| seen.insert(*it));
+    if addresses != host.peer.addresses {
+        let managed = host.store == Some(StoreKind::Managed);
+        let new: Vec<_> =
+            addresses.iter().filter(|it| !host.peer.addresses.contains(it)).copied().collect();
+        check_addresses(&new, host.peer.port, managed)?;
+        host.peer.addresses = addresses;
+        if managed {
+            pki::certify_self(home, &mut files, &host)?;
+            files.insert(END_ETCD.into(), "same".into());
+        }
+        files.insert(HOST.into(), host.to_json());
+    }
+    Ok(files)
+}
+
+pub async fn readdress(home: &Home, addresses: Vec<IpAddr>, dry_run: bool) -> Result<(), Error> {
+    match readdressed(home, addresses)? {
+        files if files.is_empty() || dry_run => Ok(()),
+        files => reshape(home, home.draft()?, &files).await,
+    }
+}
+
+pub const BECKON: &str = "/v1/beckon";

@@ -1,0 +1,103 @@
+//! Reads keys and certificates from the state folder, and names what is damaged there.
+//!
+//! Invariant: a damaged authority signs nothing, and goes to no other host and into no backup.
+
+use std::fmt::Display;
+
+use drover_api::tls::{provider, roots};
+use drover_model::{Error, ErrorKind};
+use rustls::CertificateError::{Expired, ExpiredContext, NotValidYet, NotValidYetContext};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
+use rustls::server::WebPkiClientVerifier;
+use rustls::sign::CertifiedKey;
+
+use super::crypto::Sealer;
+use super::files;
+use super::files::{Home, HostFile, ROSTER, StoreKind};
+use super::pki::{CLUSTER_CA, HOST, SECRETS_KEY, STORE, STORE_CA, WEB};
+
+/// What to do about a file that is damaged or missing.
+pub fn remedy(name: &str) -> &'static str {
+    match name.rsplit_once('.').unwrap_or_default() {
+        _ if name == files::HOST => {
+            "put it back, or remove it and run `drover join` or `drover restore`"
+        }
+        _ if name == SECRETS_KEY => "put back your copy of it, or another control host's",
+        (CLUSTER_CA | STORE_CA, "key") => {
+            "copy it from another control host, or run `drover cluster rotate ca`"
+        }
+        (CLUSTER_CA | STORE_CA, _) => "copy it from another control host, or run `drover restore`",
+        (WEB, _) => "replace tls/web.pem and tls/web.key, and restart the daemon",
+        (which, _) if name == ROSTER || [HOST, STORE].contains(&which) => {
+            "run `drover host rejoin` with a token from another control host, or `drover restore`"
+        }
+        _ => "",
+    }
+}
+
+pub fn damaged(home: &Home, name: &str, why: impl Display) -> Error {
+    let message = format!("{} is damaged: {why}", home.path(name).display());
+    ErrorKind::Failed.because(message).help(remedy(name))
+}
+
+/// At least one.
+pub fn certificates(home: &Home, which: &str) -> Result<Vec<CertificateDer<'static>>, Error> {
+    let name = format!("{which}.pem");
+    let all: Result<Vec<_>, _> =
+        CertificateDer::pem_slice_iter(home.read(&name)?.as_bytes()).collect();
+    all.ok()
+        .filter(|all| !all.is_empty() && roots(all.clone()).is_ok())
+        .ok_or_else(|| damaged(home, &name, "a certificate cannot be read"))
+}
+
+/// The certificates, with the key of the first.
+pub fn pair(home: &Home, which: &str) -> Result<CertifiedKey, Error> {
+    let (chain, name) = (certificates(home, which)?, format!("{which}.key"));
+    // The parser's own words could quote the key.
+    let key = PrivateKeyDer::from_pem_slice(home.read(&name)?.as_bytes())
+        .map_err(|_| damaged(home, &name, "it holds no key"))?;
+    CertifiedKey::from_der(chain, key, &provider())
+        .map_err(|_| damaged(home, &name, format_args!("it is not the key of {which}.pem")))
+}
+
+/// The key of an authority, as text.
+pub fn signer(home: &Home, which: &str) -> Result<String, Error> {
+    pair(home, which).and_then(|_| home.read(&format!("{which}.key")))
+}
+
+pub fn sealer(home: &Home) -> Result<Sealer, Error> {
+    Sealer::new(&home.read(SECRETS_KEY)?)
+        .ok_or_else(|| damaged(home, SECRETS_KEY, "the secrets key cannot be read"))
+}
+
+/// A certificate that is merely out of date passes.
+fn check_issued(home: &Home, which: &str, authority: &str) -> Result<(), Error> {
+    let (own, trusted) = (pair(home, which)?, certificates(home, authority)?);
+    let verifier = roots(trusted).ok().and_then(|roots| {
+        WebPkiClientVerifier::builder_with_provider(roots, provider()).build().ok()
+    });
+    match verifier.map(|it| it.verify_client_cert(&own.cert[0], &[], UnixTime::now())) {
+        Some(Ok(_))
+        | Some(Err(rustls::Error::InvalidCertificate(
+            Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. },
+        ))) => Ok(()),
+        _ => {
+            let why = format_args!("{authority}.pem does not vouch for it");
+            Err(damaged(home, &format!("{which}.pem"), why))
+        }
+    }
+}
+
+/// The damage that a daemon can run with, and would meet only when it next needs the file.
+pub fn survey(home: &Home, host: &HostFile) -> Vec<Error> {
+    let check_pair = |which| pair(home, which).map(drop);
+    let mut checks = vec![check_issued(home, HOST, CLUSTER_CA)];
+    checks.extend(host.store.is_some().then(|| check_pair(CLUSTER_CA)));
+    if host.store == Some(StoreKind::Managed) {
+        checks.extend([check_pair(STORE_CA), check_issued(home, STORE, STORE_CA)]);
+    }
+    checks.extend(home.path(&format!("{WEB}.pem")).exists().then(|| check_pair(WEB)));
+    checks.dedup();
+    checks.into_iter().filter_map(Result::err).collect()
+}
