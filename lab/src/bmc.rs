@@ -21,7 +21,8 @@ pub struct Bmc {
 impl Bmc {
     /// It runs outside the host, so it answers while that is off, until the lab ends.
     pub fn start(host: &Host) -> Self {
-        let (name, address) = (&host.name, Ipv4Addr::new(192, 0, 2, 10 + host.number));
+        let name = &host.name;
+        let address = Ipv4Addr::new(192, 0, 2, 10 + host.number);
         let settings = format!(
             r#"name "{name}"
 set_working_mc 0x20

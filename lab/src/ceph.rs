@@ -34,14 +34,15 @@ rgw_thread_pool_size = 16
     /// A Drover cluster whose hosts each have the disks `/dev/disk/by-id/HOST-NAME` of so many MiB.
     pub fn bare(lab: &'lab Lab, disks: &[(&str, u32)]) -> Self {
         let cluster = Cluster::form(lab);
-        let (mut all, mut specs) = (Vec::new(), vec!["kind: Cluster\nfail_after: 8s".to_owned()]);
+        let mut all = Vec::new();
+        let mut specs = vec!["kind: Cluster\nfail_after: 8s".to_owned()];
         for Host { name, .. } in lab.hosts.iter().map(|it| &**it) {
             let own: Vec<_> = disks
                 .iter()
                 .map(|(id, size)| SharedDisk::new(&format!("{name}-{id}"), *size))
                 .collect();
-            let (fence, paths) =
-                (PowerStrip::method(name), own.iter().map(|it| &it.path).collect::<Vec<_>>());
+            let fence = PowerStrip::method(name);
+            let paths = own.iter().map(|it| &it.path).collect::<Vec<_>>();
             specs.push(format!("kind: Host\nname: {name}\nfence: [{fence}]\ndisks: {paths:?}"));
             all.extend(own);
         }

@@ -86,9 +86,12 @@ pub(crate) fn build() {
 
 /// Gives a booting host, whose first process is `init`, its cards `eth0` and `eth1`.
 pub(crate) fn plug(host: &Host, init: u32) {
-    let (mut outside, mut inside) = (String::new(), "link set lo up\n".to_owned());
+    let mut outside = String::new();
+    let mut inside = "link set lo up\n".to_owned();
     for link in Link::BOTH {
-        let (port, switch, card) = (link.port(host), link.switch(), format!("eth{}", link as u8));
+        let port = link.port(host);
+        let switch = link.switch();
+        let card = format!("eth{}", link as u8);
         outside +=
             &format!("link add {port} up master {switch} type veth peer {card} netns {init}\n");
         inside += &link.configure(&card, host.last_byte());
@@ -106,7 +109,8 @@ pub(crate) fn cut(from: &[&Host], to: &[&Host], links: &[Link], only: &str) {
         let names = links.iter().flat_map(|link| hosts.iter().map(|host| link.port(host)));
         names.map(|name| format!("{name:?}")).collect::<Vec<_>>().join(", ")
     };
-    let (from, to) = (ports(from), ports(to));
+    let from = ports(from);
+    let to = ports(to);
     let rule = format!("iifname {{ {from} }} oifname {{ {to} }} {only} drop");
     run(&format!("nft 'add rule bridge lab cuts {rule}'"));
 }

@@ -56,7 +56,8 @@ impl Claim {
     /// holders. Paused, the first cannot give the claim up and take it back; so if it holds it
     /// both before and after the second is read, they held it together.
     fn is_held_by_both(self, first: &Host, second: &Host) -> bool {
-        let (first, second) = (first.boot.lock(), second.boot.lock());
+        let first = first.boot.lock();
+        let second = second.boot.lock();
         let (Some(first), Some(second)) = (&*first, &*second) else { return false };
         first.cgroup.set_frozen(true);
         let both = [first, second, first].into_iter().all(|boot| self.is_held_in(boot));
@@ -105,7 +106,8 @@ impl Watch {
 
 impl OverlapCheck {
     pub fn start(lab: &Lab, claims: &[Claim]) -> Self {
-        let (claims, hosts) = (claims.to_vec(), lab.hosts.clone());
+        let claims = claims.to_vec();
+        let hosts = lab.hosts.clone();
         let watch = Arc::new(Watch { claims, hosts, findings: Mutex::default() });
         watch.sample();
         let weak = Arc::downgrade(&watch);

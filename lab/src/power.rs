@@ -52,7 +52,8 @@ impl PowerStrip {
         let strip =
             Arc::new(Self { hosts, plugs: Mutex::default(), off_requests: Mutex::default() });
         let listener = TcpListener::bind((Link::First.lab_address(), PORT));
-        let (listener, shared) = (listener.expect("the port should be free"), strip.clone());
+        let listener = listener.expect("the port should be free");
+        let shared = strip.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let strip = shared.clone();

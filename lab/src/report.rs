@@ -9,7 +9,9 @@ pub(crate) fn print(lab: &Lab) {
             (true, false) => "frozen",
             (true, true) => "on",
         };
-        let (name, boots, requests) = (&host.name, host.boots(), lab.power.off_requests(host));
+        let name = &host.name;
+        let boots = host.boots();
+        let requests = lab.power.off_requests(host);
         eprintln!("\n===== {name}: {power}, boot {boots}, plugs asked to switch off {requests:?}");
         // Through the lab's view of its disk, which also works when it is off.
         let disk = host.disk();

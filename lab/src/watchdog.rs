@@ -82,7 +82,8 @@ impl Watchdog {
 
 impl Device {
     fn timer(&self) -> MutexGuard<'_, Timer> {
-        let (mut timer, boot) = (self.timer.lock(), self.host.boots());
+        let mut timer = self.timer.lock();
+        let boot = self.host.boots();
         if timer.boot != boot {
             *timer = Timer { boot, seconds: DEFAULT_SECONDS, ..Timer::default() };
         }
@@ -130,7 +131,8 @@ impl Filesystem for Device {
         if timer.open {
             return reply.error(Errno::EBUSY);
         }
-        (timer.open, timer.expects_close) = (true, false);
+        timer.open = true;
+        timer.expects_close = false;
         timer.feed();
         reply.opened(FileHandle(timer.boot.into()), FopenFlags::FOPEN_DIRECT_IO);
     }

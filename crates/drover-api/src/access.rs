@@ -81,7 +81,8 @@ pub struct AuditQuery {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Deed {
+#[schemars(rename = "Deed")]
+pub struct AuditEntry {
     #[schemars(with = "Time")]
     pub time: Timestamp,
     pub who: String,

@@ -93,8 +93,8 @@ pub struct Remote {
 impl Remote {
     /// Whichever server connects first.
     async fn send(&self, call: &Call) -> io::Result<Result<Bytes, Error>> {
-        let (mut dials, mut failure) =
-            (tokio::task::JoinSet::new(), io::Error::other("it has no server"));
+        let mut dials = tokio::task::JoinSet::new();
+        let mut failure = io::Error::other("it has no server");
         for (server, pin) in self.servers.iter().map(|it| (it.clone(), self.pin.clone())) {
             dials.spawn(async move {
                 let address =

@@ -61,7 +61,8 @@ pub struct Leftover {
 
 /// An answer, and whether it is only what one host last knew.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Seen<T> {
+#[schemars(rename = "Seen")]
+pub struct MaybeStale<T> {
     pub stale: bool,
     pub value: T,
 }

@@ -69,7 +69,8 @@ impl Page {
         if let Some(search) = self.search.as_ref().map(|it| it.to_lowercase()) {
             all.retain(|it| words(it).to_lowercase().contains(&search));
         }
-        let (total, offset) = (all.len(), self.offset.unwrap_or(0));
+        let total = all.len();
+        let offset = self.offset.unwrap_or(0);
         let skipped =
             usize::try_from(offset).unwrap_or(total.saturating_sub(offset.unsigned_abs() as usize));
         Listed {
@@ -136,7 +137,8 @@ pub struct Application {
     #[serde(default)]
     pub dry_run: bool,
     #[serde(flatten)]
-    pub filing: Filing,
+    #[serde(rename = "filing")]
+    pub options: JobOptions,
 }
 
 /// With each of its steps in words.

@@ -40,7 +40,8 @@ pub fn roots(authorities: Vec<CertificateDer<'_>>) -> Result<Arc<RootCertStore>,
 }
 
 pub fn tune(stream: &TcpStream, patience: Duration) -> io::Result<()> {
-    let (socket, probe) = (socket2::SockRef::from(stream), Duration::from_secs(5));
+    let socket = socket2::SockRef::from(stream);
+    let probe = Duration::from_secs(5);
     socket.set_tcp_nodelay(true)?;
     socket
         .set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(probe).with_interval(probe))?;

@@ -4,19 +4,19 @@
 //! keeper's host may only have the specs carried out, and an OSD's host only have its new OSD deployed.
 
 use drover_model::{
-    Config, ConfigName, DiskTask, Duty, HostChange, HostName, Job, JobId, Operation, Procedure,
-    SecretRef, ServiceName, Spec, SpecId, Specs,
+    Config, ConfigName, DiskTask, HostChange, HostName, Job, JobId, Operation, Procedure,
+    ProcedureStep, SecretRef, ServiceName, Spec, SpecId, Specs,
 };
 
 use crate::render::GATE_HOOK;
-use crate::state::{Daemon, Estate, NAMESPACE, RECORD, own};
+use crate::state::{CephState, Daemon, NAMESPACE, RECORD, own};
 use crate::task::{LOCK, Task};
 
 /// An agent, with what the cluster knows of it.
 pub struct Asker<'a> {
     pub host: &'a HostName,
     /// The duties that it is running.
-    pub duties: Vec<&'a Duty>,
+    pub steps: Vec<&'a ProcedureStep>,
     /// Whether it runs that service.
     pub runs: &'a dyn Fn(&ServiceName) -> bool,
     /// Whether that host is a control host.
@@ -25,8 +25,8 @@ pub struct Asker<'a> {
     pub specs: &'a Specs,
 }
 
-fn task_of(duty: &Duty) -> Option<Task> {
-    match &duty.command[..] {
+fn task_of(procedure_step: &ProcedureStep) -> Option<Task> {
+    match &procedure_step.command[..] {
         [words @ .., task] if words == ["drover", "ceph", "task"] => {
             serde_json::from_str(task).ok()
         }
@@ -35,16 +35,18 @@ fn task_of(duty: &Duty) -> Option<Task> {
 }
 
 /// Whether the duty is just what Ceph makes of the task, but for its hosts.
-fn is_duty_of(duty: &Duty, task: &Task) -> bool {
-    let made = task.duty(&Estate::default(), &[]);
-    made.is_ok_and(|made| *duty == Duty { hosts: duty.hosts.clone(), ..made })
+fn is_step_of(procedure_step: &ProcedureStep, task: &Task) -> bool {
+    let made = task.procedure_step(&CephState::default(), &[]);
+    made.is_ok_and(|made| {
+        *procedure_step == ProcedureStep { hosts: procedure_step.hosts.clone(), ..made }
+    })
 }
 
 impl Asker<'_> {
     pub fn may_ask(&self, operation: &Operation) -> bool {
         let is_modest = match operation {
             Operation::Procedure(procedure) => {
-                self.is_the_keepers(procedure) || self.deploys_own_osd(procedure)
+                self.is_the_reconcilers(procedure) || self.deploys_own_osd(procedure)
             }
             _ => false,
         };
@@ -54,7 +56,8 @@ impl Asker<'_> {
     /// During a bootstrap or an adoption, a host is given the admin's key before it has a mon.
     fn orchestrates(&self) -> bool {
         let admin: Option<SecretRef> = own("cluster/admin").ok();
-        let mut secrets = self.duties.iter().flat_map(|duty| duty.secrets.values());
+        let mut secrets =
+            self.steps.iter().flat_map(|procedure_step| procedure_step.secrets.values());
         secrets.any(|secret| Some(secret) == admin.as_ref())
             || has_orchestrator(self.specs, self.host)
     }
@@ -74,24 +77,25 @@ impl Asker<'_> {
             | Operation::Restart { .. }
             | Operation::Clear { .. }
             | Operation::Resource { .. } => operation.objects().iter().all(is_ours),
-            Operation::Procedure(procedure) => procedure.duties.iter().all(|duty| {
-                let mut secrets = duty.secrets.values().map(|secret| secret.split().0);
-                let adds_a_host = duty.command.iter().take(3).eq(["drover", "host", "add"]);
-                (task_of(duty).is_some() || adds_a_host)
+            Operation::Procedure(procedure) => procedure.steps.iter().all(|procedure_step| {
+                let mut secrets = procedure_step.secrets.values().map(|secret| secret.split().0);
+                let adds_a_host =
+                    procedure_step.command.iter().take(3).eq(["drover", "host", "add"]);
+                (task_of(procedure_step).is_some() || adds_a_host)
                     && secrets.all(|name| is_ours(&SpecId::Secret(name)))
             }),
             Operation::Steer { job, .. } => {
                 (self.job)(*job).is_some_and(|job| job.operation == "procedure")
             }
             Operation::Host { change, .. } => {
-                use HostChange::{Addresses, Label, OkToStop, Recall, Remove, SetAside};
+                use HostChange::{Addresses, Cordon, Label, OkToStop, Remove, Uncordon};
                 matches!(
                     change,
                     Label(_)
                         | Addresses(_)
                         | OkToStop
-                        | SetAside { .. }
-                        | Recall(_)
+                        | Cordon { .. }
+                        | Uncordon(_)
                         | Remove { .. }
                 )
             }
@@ -100,19 +104,19 @@ impl Asker<'_> {
         }
     }
 
-    fn is_the_keepers(&self, Procedure { lock, duties, .. }: &Procedure) -> bool {
-        let [duty] = &duties[..] else { return false };
+    fn is_the_reconcilers(&self, Procedure { lock, steps, .. }: &Procedure) -> bool {
+        let [procedure_step] = &steps[..] else { return false };
         lock == LOCK
-            && is_duty_of(duty, &Task::Converge)
-            && duty.hosts.iter().all(self.votes)
+            && is_step_of(procedure_step, &Task::Converge)
+            && procedure_step.hosts.iter().all(self.votes)
             && own("keeper").is_ok_and(|keeper| (self.runs)(&keeper))
     }
 
     /// These duties are given the admin's key, so they must run where that is anyway.
-    fn deploys_own_osd(&self, Procedure { lock, duties, .. }: &Procedure) -> bool {
-        let Some(Task::Deploy(osd)) = duties.first().and_then(task_of) else { return false };
-        let is_being_made = self.duties.iter().any(|duty| {
-            matches!(task_of(duty), Some(Task::MakeOsd(layout)) if layout.service == osd.service)
+    fn deploys_own_osd(&self, Procedure { lock, steps, .. }: &Procedure) -> bool {
+        let Some(Task::Deploy(osd)) = steps.first().and_then(task_of) else { return false };
+        let is_being_made = self.steps.iter().any(|procedure_step| {
+            matches!(task_of(procedure_step), Some(Task::MakeOsd(layout)) if layout.service == osd.service)
         });
         let recorded =
             own(&osd.name()).ok().and_then(|name: ConfigName| self.specs.configs.get(&name));
@@ -122,9 +126,10 @@ impl Asker<'_> {
             && (osd.kind == "osd" && osd.host == *self.host && osd.id.parse::<u32>().is_ok())
             && recorded.and_then(daemon_in).is_none_or(|earlier| earlier.host == osd.host)
             && *lock == format!("{LOCK}.{}", self.host)
-            && duties.len() == tasks.len()
-            && duties.iter().zip(&tasks).all(|(duty, task)| {
-                is_duty_of(duty, task) && duty.hosts.iter().all(|host| mons.contains(host))
+            && steps.len() == tasks.len()
+            && steps.iter().zip(&tasks).all(|(procedure_step, task)| {
+                is_step_of(procedure_step, task)
+                    && procedure_step.hosts.iter().all(|host| mons.contains(host))
             })
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use drover_api::{
-    Call, Client, DISKS, DiskQuery, HOST_FACTS, HostQuery, Inventory, JOBS, JobQuery, LOCKS, SPECS,
-    STATUS, Seen,
+    Call, Client, DISKS, DiskQuery, HOST_FACTS, HostQuery, Inventory, JOBS, JobQuery, LOCKS,
+    MaybeStale, SPECS, STATUS,
 };
 use drover_import::cephadm::Kind;
 use drover_model::{
@@ -17,7 +17,7 @@ use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 
 use crate::errors::{Result, failed, not_yet};
-use crate::state::Estate;
+use crate::state::CephState;
 
 const AT_ONCE: usize = 32;
 /// For an election, or the restart of a daemon.
@@ -60,7 +60,7 @@ impl Drover {
         path: &str,
         query: &impl serde::Serialize,
     ) -> Result<T> {
-        let Seen { stale, value } = self.get(path, query)?;
+        let MaybeStale { stale, value } = self.get(path, query)?;
         if stale { Err(not_yet("Drover has no quorum")) } else { Ok(value) }
     }
 
@@ -71,12 +71,14 @@ impl Drover {
         question: impl Fn(HostName) -> Call,
     ) -> Vec<(HostName, T)> {
         self.runtime.block_on(async {
-            let (mut asking, mut heard) = (JoinSet::new(), Vec::new());
+            let mut asking = JoinSet::new();
+            let mut heard = Vec::new();
             for host in hosts {
                 if asking.len() == AT_ONCE {
                     heard.extend(asking.join_next().await.and_then(|it| it.ok()?));
                 }
-                let (client, call) = (self.client.clone(), question(host.clone()));
+                let client = self.client.clone();
+                let call = question(host.clone());
                 asking.spawn(async move { Some((host, client.call(&call).await.ok()?)) });
             }
             heard.extend(asking.join_all().await.into_iter().flatten());
@@ -84,30 +86,30 @@ impl Drover {
         })
     }
 
-    pub(crate) fn estate(&self) -> Result<Estate> {
+    pub(crate) fn state(&self) -> Result<CephState> {
         let specs: Vec<Spec> = self.current(SPECS, &())?;
-        Estate::of(specs.into_iter().collect(), self.get(STATUS, &())?)
+        CephState::of(specs.into_iter().collect(), self.get(STATUS, &())?)
     }
 
     /// Fills in the disks and the addresses of the hosts whose specs need them.
-    pub(crate) fn survey(&self, estate: &mut Estate, refresh: bool) {
-        let (mut with_disks, mut with_networks) = (BTreeSet::new(), BTreeSet::new());
-        for spec in estate.services.values().map(|it| &it.spec).filter(|it| !it.unmanaged) {
+    pub(crate) fn survey(&self, state: &mut CephState, refresh: bool) {
+        let mut with_disks = BTreeSet::new();
+        let mut with_networks = BTreeSet::new();
+        for spec in state.services.values().map(|it| &it.spec).filter(|it| !it.unmanaged) {
             let is_bound = !spec.networks.is_empty() || spec.kind == Kind::Mon;
-            for seat in
-                estate.seats(spec).into_iter().filter(|it| estate.hosts[&it.host].is_ready())
+            for slot in state.slots(spec).into_iter().filter(|it| state.hosts[&it.host].is_ready())
             {
-                with_disks.extend(matches!(spec.kind, Kind::Osd(_)).then(|| seat.host.clone()));
-                with_networks.extend((is_bound || seat.network.is_some()).then_some(seat.host));
+                with_disks.extend(matches!(spec.kind, Kind::Osd(_)).then(|| slot.host.clone()));
+                with_networks.extend((is_bound || slot.network.is_some()).then_some(slot.host));
             }
         }
         let disks = |host| Call::get(DISKS, &DiskQuery { host, refresh });
         for (host, Inventory { disks, .. }) in self.canvass(with_disks, disks) {
-            estate.hosts.entry(host).and_modify(|it| it.disks = disks);
+            state.hosts.entry(host).and_modify(|it| it.disks = disks);
         }
         let facts = |host| Call::get(HOST_FACTS, &HostQuery { host });
         for (host, HostFacts { interfaces, .. }) in self.canvass(with_networks, facts) {
-            estate
+            state
                 .hosts
                 .entry(host)
                 .and_modify(|it| it.interfaces = interfaces.into_values().flatten().collect());
@@ -129,13 +131,14 @@ impl Drover {
     /// With `force` the job passes Ceph's gate.
     pub(crate) fn submit_past_gate(&self, operation: Operation, force: bool) -> Result {
         let mut submission = Submission::new(random_hex()?, String::new(), operation);
-        submission.filing.accept_risk = force;
+        submission.options.accept_risk = force;
         self.file(submission).map(drop)
     }
 
     fn file(&self, mut submission: Submission) -> Result<Receipt> {
-        submission.filing.parent = own_job();
-        let (call, began) = (Call::post(JOBS, &submission), Instant::now());
+        submission.options.parent = own_job();
+        let call = Call::post(JOBS, &submission);
+        let began = Instant::now();
         loop {
             match self.runtime.block_on(self.client.call(&call)) {
                 Err(it) if it.kind == ErrorKind::Unavailable && began.elapsed() < PATIENCE => {}

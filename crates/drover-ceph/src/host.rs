@@ -27,9 +27,9 @@ pub fn write_private(path: impl AsRef<Path>, text: &str) -> Result {
         (path.as_ref(), || cannot::<io::Error>(format!("write {}", path.as_ref().display())));
     let folder = path.parent().unwrap_or(path);
     make_folder(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(failure())?;
-    draft.write_all(text.as_bytes()).map_err(failure())?;
-    draft.persist(path).map(drop).map_err(|it| failure()(it.error))
+    let mut builder = tempfile::NamedTempFile::new_in(folder).map_err(failure())?;
+    builder.write_all(text.as_bytes()).map_err(failure())?;
+    builder.persist(path).map(drop).map_err(|it| failure()(it.error))
 }
 
 /// The uuid of the OSD that a device belongs to.

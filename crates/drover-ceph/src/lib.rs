@@ -27,5 +27,5 @@ mod work;
 pub use authority::{Asker, has_orchestrator};
 pub use drover::Drover;
 pub use node::Internal;
-pub use orch::{Answer, Request, apply, import, mon_hosts, portrait};
+pub use orch::{Answer, Request, apply, import, mon_hosts, summary};
 pub use version::parse as parse_version;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crate::drover::Drover;
 use crate::errors::Result;
 use crate::plan::plan;
-use crate::state::Estate;
+use crate::state::CephState;
 use crate::task::{LOCK, Task};
 
 const POLL: Duration = Duration::from_secs(10);
@@ -14,31 +14,31 @@ const RESCAN: Duration = Duration::from_secs(60);
 const LONGEST_REST: Duration = Duration::from_secs(900);
 
 #[derive(Default)]
-struct Keeper {
+struct Reconciler {
     scanned: Option<Instant>,
     /// The last work that it submitted, when, and how long until it tries the same again.
     tried: Option<(Vec<String>, Instant, Duration)>,
 }
 
 pub fn keep(drover: &Drover) -> ! {
-    let mut keeper = Keeper::default();
+    let mut keeper = Reconciler::default();
     loop {
         std::thread::sleep(POLL);
-        if let Err(error) = drover.estate().and_then(|it| keeper.look(drover, it)) {
+        if let Err(error) = drover.state().and_then(|it| keeper.look(drover, it)) {
             let _ = writeln!(std::io::stderr(), "{error}");
         }
     }
 }
 
-impl Keeper {
-    fn look(&mut self, drover: &Drover, mut estate: Estate) -> Result {
-        if estate.is_paused || estate.is_frozen || !drover.jobs_with(|it| it == LOCK)?.is_empty() {
+impl Reconciler {
+    fn look(&mut self, drover: &Drover, mut state: CephState) -> Result {
+        if state.is_paused || state.is_frozen || !drover.jobs_with(|it| it == LOCK)?.is_empty() {
             return Ok(());
         }
         let is_due = self.scanned.take_if(|it| it.elapsed() > RESCAN).is_some();
         self.scanned.get_or_insert_with(Instant::now);
-        drover.survey(&mut estate, is_due);
-        let work: Vec<_> = plan(&estate)?.groups.iter().flatten().map(Task::to_string).collect();
+        drover.survey(&mut state, is_due);
+        let work: Vec<_> = plan(&state)?.groups.iter().flatten().map(Task::to_string).collect();
         let rest = match &self.tried {
             _ if work.is_empty() => {
                 self.tried = None;
@@ -49,6 +49,6 @@ impl Keeper {
             _ => RESCAN,
         };
         self.tried = Some((work, Instant::now(), rest));
-        drover.submit(estate.job("converge", &[Task::Converge])?)
+        drover.submit(state.job("converge", &[Task::Converge])?)
     }
 }

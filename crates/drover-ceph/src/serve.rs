@@ -54,7 +54,7 @@ async fn orch(
 }
 
 pub fn exporter(drover: &Drover, listen: &str) -> Result {
-    let facts = || async { Json(spawn_blocking(drover_host::portrait).await.ok()) };
+    let facts = || async { Json(spawn_blocking(drover_host::summary).await.ok()) };
     let address = if listen.starts_with(':') { format!("0.0.0.0{listen}") } else { listen.into() };
     let routes = Router::new().route("/v1/metadata/host", get(facts));
     let serve = async { axum::serve(TcpListener::bind(&address).await?, routes).await };

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use drover_import::cephadm::{Kind, ServiceSpec};
 use drover_model as model;
 use drover_model::{
-    Aside, Config, Disk, Error, Host, HostName, HostState, NO_SCHEDULE, Role, Scope, Secret,
+    Config, Cordon, Disk, Error, Host, HostName, HostState, NO_SCHEDULE, Role, Scope, Secret,
     SecretText, ServiceStatus, Spec, Specs, State,
 };
 use jiff::Timestamp;
@@ -113,7 +113,7 @@ pub struct Upgrade {
 pub struct Member {
     pub spec: Host,
     pub state: HostState,
-    pub aside: Option<Aside>,
+    pub cordon: Option<Cordon>,
     pub address: Option<IpAddr>,
     /// These two are filled in only where a spec needs them.
     pub interfaces: Vec<IpAddr>,
@@ -121,7 +121,7 @@ pub struct Member {
 }
 
 #[derive(Clone, Default)]
-pub struct Estate {
+pub struct CephState {
     pub settings: Settings,
     pub is_paused: bool,
     pub is_frozen: bool,
@@ -165,7 +165,8 @@ pub fn mon_vector(address: IpAddr) -> String {
 
 impl Stored {
     pub fn new(spec: ServiceSpec) -> Self {
-        let (secrets, created) = (BTreeSet::new(), Timestamp::now());
+        let secrets = BTreeSet::new();
+        let created = Timestamp::now();
         Self { spec, secrets, secret_changes: 0, created, removed: false }
     }
 
@@ -176,8 +177,11 @@ impl Stored {
 
 impl Daemon {
     pub fn new(kind: &str, id: &str, service: &str, host: &HostName, install: &Install) -> Self {
-        let (kind, id, service, host, install) =
-            (kind.into(), id.into(), service.into(), host.clone(), install.clone());
+        let kind = kind.into();
+        let id = id.into();
+        let service = service.into();
+        let host = host.clone();
+        let install = install.clone();
         Self {
             kind,
             id,
@@ -237,20 +241,20 @@ impl Daemon {
 
 impl Member {
     pub fn new(spec: Host, state: HostState, address: Option<IpAddr>) -> Self {
-        Self { spec, state, aside: None, address, interfaces: Vec::new(), disks: Vec::new() }
+        Self { spec, state, cordon: None, address, interfaces: Vec::new(), disks: Vec::new() }
     }
 
     /// Whether daemons may stay on it.
     pub fn is_open(&self) -> bool {
-        !self.spec.labels.contains_key(NO_SCHEDULE) && self.aside != Some(Aside::Drained)
+        !self.spec.labels.contains_key(NO_SCHEDULE) && self.cordon != Some(Cordon::Drained)
     }
 
     pub fn is_ready(&self) -> bool {
-        self.state == HostState::Up && self.aside.is_none()
+        self.state == HostState::Up && self.cordon.is_none()
     }
 }
 
-impl Estate {
+impl CephState {
     pub fn of(specs: Specs, status: model::Status) -> Result<Self> {
         fn read<T: DeserializeOwned>(config: &Config) -> Result<T> {
             let text = config.data.get(RECORD).map_or("", String::as_str);
@@ -283,7 +287,7 @@ impl Estate {
                 let spec = specs.hosts.get(&host.name).cloned();
                 let spec = spec.unwrap_or(Host::named(host.name.clone()));
                 let member = Member::new(spec, host.state, host.addresses.first().copied());
-                it.hosts.insert(host.name, Member { aside: host.aside, ..member });
+                it.hosts.insert(host.name, Member { cordon: host.cordon, ..member });
             }
         }
         it.is_frozen = status.freezes.iter().any(|it| it.scope == Scope::Cluster);
@@ -295,9 +299,10 @@ impl Estate {
     pub fn ensure_founded(&self) -> Result {
         let help =
             "make one with `drover ceph bootstrap`, or take one over with `drover ceph adopt`";
-        match self.settings.fsid.is_empty() {
-            true => Err(refused("there is no Ceph cluster yet").help(help)),
-            false => Ok(()),
+        if self.settings.fsid.is_empty() {
+            Err(refused("there is no Ceph cluster yet").help(help))
+        } else {
+            Ok(())
         }
     }
 

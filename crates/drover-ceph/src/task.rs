@@ -3,13 +3,13 @@
 use std::fmt;
 
 use drover_import::cephadm::Method;
-use drover_model::{Duty, HostName, Operation, Procedure, Span, listed, word};
+use drover_model::{HostName, Operation, Procedure, ProcedureStep, Span, listed, word};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::errors::Result;
 use crate::install::Install;
-use crate::state::{Daemon, Estate, Part, own};
+use crate::state::{CephState, Daemon, Part, own};
 
 pub const MIB: u64 = 1 << 20;
 /// Whatever writes the records of daemons holds this lock.
@@ -119,7 +119,7 @@ impl fmt::Display for Task {
 
 impl Task {
     /// `admins` run whatever speaks to Ceph.
-    pub fn duty(&self, estate: &Estate, admins: &[HostName]) -> Result<Duty> {
+    pub fn procedure_step(&self, state: &CephState, admins: &[HostName]) -> Result<ProcedureStep> {
         let on = |host: &HostName| vec![host.clone()];
         let (hosts, keyring) = match self {
             Self::Converge
@@ -128,7 +128,7 @@ impl Task {
             | Self::Adopted
             | Self::Tick(_)
             | Self::Finish(_)
-            | Self::Act { .. } => (estate.controls.clone(), None),
+            | Self::Act { .. } => (state.controls.clone(), None),
             Self::MakeMon(it) => (on(&it.host), Some("cluster/founding")),
             Self::MakeOsd(Layout { host, .. }) | Self::Scrub { host, .. } => {
                 (on(host), Some("bootstrap-osd/keyring"))
@@ -149,7 +149,7 @@ impl Task {
             secrets
                 .extend([("CEPH_HELPER", "cluster/helper"), ("CEPH_OPTIONS", "cluster/options")]);
         }
-        Ok(Duty {
+        Ok(ProcedureStep {
             title: self.to_string(),
             hosts,
             command: ["drover", "ceph", "task", &json!(self).to_string()].map(Into::into).into(),
@@ -180,28 +180,28 @@ impl Task {
         daemon.is_gated().then(|| Self::Await(daemon.name()))
     }
 
-    pub fn retirement(estate: &Estate, daemon: &Daemon) -> Vec<Self> {
-        Self::Retire(daemon.name()).then_scrap(estate, daemon)
+    pub fn retirement(state: &CephState, daemon: &Daemon) -> Vec<Self> {
+        Self::Retire(daemon.name()).then_scrap(state, daemon)
     }
 
-    pub fn then_scrap(self, estate: &Estate, daemon: &Daemon) -> Vec<Self> {
-        let scrap = estate.hosts.contains_key(&daemon.host).then(|| Self::Scrap(daemon.clone()));
+    pub fn then_scrap(self, state: &CephState, daemon: &Daemon) -> Vec<Self> {
+        let scrap = state.hosts.contains_key(&daemon.host).then(|| Self::Scrap(daemon.clone()));
         [self].into_iter().chain(scrap).collect()
     }
 }
 
-pub fn procedure(title: &str, lock: &str, duties: Vec<Duty>) -> Operation {
-    Operation::Procedure(Procedure { title: format!("ceph {title}"), lock: lock.into(), duties })
+pub fn procedure(title: &str, lock: &str, steps: Vec<ProcedureStep>) -> Operation {
+    Operation::Procedure(Procedure { title: format!("ceph {title}"), lock: lock.into(), steps })
 }
 
-impl Estate {
-    pub fn duties(&self, tasks: &[Task]) -> Result<Vec<Duty>> {
+impl CephState {
+    pub fn steps(&self, tasks: &[Task]) -> Result<Vec<ProcedureStep>> {
         let admins = self.admin_hosts();
-        tasks.iter().map(|it| it.duty(self, &admins)).collect()
+        tasks.iter().map(|it| it.procedure_step(self, &admins)).collect()
     }
 
     pub fn job(&self, title: &str, tasks: &[Task]) -> Result<Operation> {
-        Ok(procedure(title, LOCK, self.duties(tasks)?))
+        Ok(procedure(title, LOCK, self.steps(tasks)?))
     }
 }
 

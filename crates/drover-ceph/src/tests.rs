@@ -11,14 +11,15 @@ use crate::errors::failed;
 use crate::install::Install;
 use crate::orch::{admit, preview};
 use crate::plan::{Drift, drift, plan};
-use crate::state::{Daemon, Estate, Member, Osd, Stored};
+use crate::state::{CephState, Daemon, Member, Osd, Stored};
 use crate::task::Task;
 use crate::version::{laggard, may_reach, parse, releases};
 use crate::work::{osds_listed, prepare_command, retire_unit};
 use crate::{render, task};
 
 fn disk(name: &str, gibibytes: u64, model: &str) -> Disk {
-    let (path, id) = (format!("/dev/{name}").into(), Some(name.into()));
+    let path = format!("/dev/{name}").into();
+    let id = Some(name.into());
     Disk {
         path,
         id,
@@ -30,8 +31,8 @@ fn disk(name: &str, gibibytes: u64, model: &str) -> Disk {
 }
 
 /// Four hosts, of which the first two have the label `edge`, and the first has disks.
-fn estate() -> Estate {
-    let mut it = Estate::default();
+fn state() -> CephState {
+    let mut it = CephState::default();
     it.settings.fsid = "f".into();
     for number in 1..=4 {
         let mut spec = Host::named(format!("h{number}").parse().unwrap());
@@ -50,8 +51,8 @@ fn estate() -> Estate {
     it
 }
 
-fn host<'a>(estate: &'a mut Estate, name: &str) -> &'a mut Member {
-    estate.hosts.get_mut(&name.parse().unwrap()).unwrap()
+fn host<'a>(state: &'a mut CephState, name: &str) -> &'a mut Member {
+    state.hosts.get_mut(&name.parse().unwrap()).unwrap()
 }
 
 fn read(text: &str) -> Result<Documents, String> {
@@ -61,40 +62,40 @@ fn read(text: &str) -> Result<Documents, String> {
 }
 
 /// Gives the preview.
-fn apply(estate: &mut Estate, text: &str) -> Result<Vec<String>, String> {
+fn apply(state: &mut CephState, text: &str) -> Result<Vec<String>, String> {
     let mut names = Vec::new();
     for (spec, _) in read(text)?.services {
-        admit(estate, &spec).map_err(|it| it.message)?;
+        admit(state, &spec).map_err(|it| it.message)?;
         names.push(spec.name());
-        estate.services.insert(spec.name(), Stored::new(spec));
+        state.services.insert(spec.name(), Stored::new(spec));
     }
-    Ok(preview(estate, &names).unwrap().0)
+    Ok(preview(state, &names).unwrap().0)
 }
 
-fn deploy(estate: &mut Estate, daemon: Daemon) {
-    estate.daemons.insert(daemon.name(), daemon.clone());
-    let it = render::daemon(estate, &daemon).unwrap();
+fn deploy(state: &mut CephState, daemon: Daemon) {
+    state.daemons.insert(daemon.name(), daemon.clone());
+    let it = render::daemon(state, &daemon).unwrap();
     let status = json!({"name": it.service.name, "state": "up", "reason": "", "frozen": false, "instances": []});
-    estate.statuses.insert(daemon.name(), serde_json::from_value(status).unwrap());
-    estate.specs.configs.insert(it.config.name.clone(), it.config);
-    estate.specs.services.insert(it.service.name.clone(), it.service);
+    state.statuses.insert(daemon.name(), serde_json::from_value(status).unwrap());
+    state.specs.configs.insert(it.config.name.clone(), it.config);
+    state.specs.services.insert(it.service.name.clone(), it.service);
 }
 
 /// Applies, and does what the tasks would.
-fn settle(estate: &mut Estate, text: &str) {
-    apply(estate, text).unwrap();
+fn settle(state: &mut CephState, text: &str) {
+    apply(state, text).unwrap();
     for _ in 0..8 {
-        for task in plan(estate).unwrap().groups.concat() {
+        for task in plan(state).unwrap().groups.concat() {
             match task {
-                Task::Deploy(daemon) => deploy(estate, daemon),
-                Task::Shed(name) => _ = estate.daemons.remove(&name),
+                Task::Deploy(daemon) => deploy(state, daemon),
+                Task::Shed(name) => _ = state.daemons.remove(&name),
                 Task::MakeOsd(it) => {
                     let id = (0..)
                         .map(|it| it.to_string())
-                        .find(|it| !estate.daemons.contains_key(&format!("osd.{it}")));
+                        .find(|it| !state.daemons.contains_key(&format!("osd.{it}")));
                     let osd = Some(Osd { uuid: String::new(), lvm: false, volumes: it.parts });
                     deploy(
-                        estate,
+                        state,
                         Daemon {
                             osd,
                             ..Daemon::new(
@@ -132,10 +133,10 @@ fn each_form_of_placement_gives_its_hosts() {
         ("mon, placement: {hosts: ['h3:198.51.100.0/24=c']}", "mon.c on h3"),
         ("mgr, unmanaged: true", ""),
     ] {
-        let lines = apply(&mut estate(), &format!("{{service_type: {spec}}}")).unwrap();
+        let lines = apply(&mut state(), &format!("{{service_type: {spec}}}")).unwrap();
         assert_eq!(lines.join(", ").replace("add ", ""), wanted, "{spec}");
     }
-    let mut it = estate();
+    let mut it = state();
     settle(
         &mut it,
         "{service_type: mon, placement: {hosts: ['h3:198.51.100.0/24', 'h2:[v2:192.0.2.2:3301]']}}",
@@ -145,7 +146,7 @@ fn each_form_of_placement_gives_its_hosts() {
 
 #[test]
 fn mons_come_before_others_go_and_never_too_few() {
-    let mut it = estate();
+    let mut it = state();
     settle(&mut it, "{service_type: mon, placement: {hosts: [h1, h2, h3]}}");
     apply(&mut it, "{service_type: mon, placement: {hosts: [h1, h2, h4]}}").unwrap();
     let tasks = plan(&it).unwrap().groups.concat();
@@ -169,7 +170,7 @@ fn mons_come_before_others_go_and_never_too_few() {
 
 #[test]
 fn a_new_disk_gets_the_freed_slot_of_a_shared_one() {
-    let mut it = estate();
+    let mut it = state();
     let third = "102396 MiB of /dev/nvme0n1";
     let line = |disk| format!("add an OSD of osd.d on h1: data on /dev/{disk}, db on {third}");
     assert_eq!(apply(&mut it, OSDS).unwrap(), ["sda", "sdb", "sdc"].map(line));
@@ -191,7 +192,7 @@ fn each_filter_picks_its_disks() {
         ("data_devices: {paths: [/dev/sdc]}, wal_devices: {rotational: 0}", "sdc+nvme0n1"),
         ("data_devices: {vendor: other}", ""),
     ] {
-        let mut it = estate();
+        let mut it = state();
         apply(
             &mut it,
             &format!("{{service_type: osd, service_id: d, placement: {{hosts: [h1]}}, {keys}}}"),
@@ -208,7 +209,7 @@ fn each_filter_picks_its_disks() {
 
 #[test]
 fn lvm_mode_is_asked_for_encryption_class_and_id() {
-    let mut it = estate();
+    let mut it = state();
     apply(
         &mut it,
         &OSDS.replace("data_devices", "encrypted: true, crush_device_class: slow, data_devices"),
@@ -233,7 +234,7 @@ fn a_proxy_follows_its_backends_without_a_restart() {
         )
     };
     let proxy = "{service_type: ingress, service_id: i, placement: {hosts: [h4]}, backend_service: rgw.s, virtual_ip: 192.0.2.80/24, frontend_port: 80, monitor_port: 81}";
-    let mut it = estate();
+    let mut it = state();
     settle(&mut it, &[OSDS, &gateways(1), proxy].join("\n---\n"));
     settle(&mut it, &gateways(2));
     let wanted = render::daemon(&it, &it.daemons["haproxy.i.h4"]).unwrap();
@@ -262,7 +263,7 @@ fn the_types_that_the_lab_cannot_run_get_valid_services() {
         ("alertmanager", "alertmanager.h1", &["http://192.0.2.1:9464/alerts"]),
     ];
     for install in ["/usr", "quay.io/ceph/ceph:v18"] {
-        let mut it = estate();
+        let mut it = state();
         it.settings.install = install.parse().unwrap();
         settle(
             &mut it,
@@ -382,7 +383,7 @@ fn no_plan_is_made_from_a_stale_status() {
     let status = |stale: bool| {
         let status = json!({"cluster": {"leader": null, "quorum": !stale}, "stale": stale,
             "hosts": [], "services": [], "warnings": [], "freezes": []});
-        Estate::of(Specs::default(), serde_json::from_value(status).unwrap())
+        CephState::of(Specs::default(), serde_json::from_value(status).unwrap())
     };
     assert_eq!(status(true).err().map(|error| error.kind), Some(ErrorKind::Unavailable));
     assert!(status(false).is_ok());
@@ -390,7 +391,7 @@ fn no_plan_is_made_from_a_stale_status() {
 
 #[test]
 fn a_daemon_is_shed_only_while_it_is_unwanted() {
-    let mut it = estate();
+    let mut it = state();
     settle(&mut it, "{service_type: mgr, placement: {hosts: [h1, h2]}}");
     apply(&mut it, "{service_type: mgr, placement: {hosts: [h1]}}").unwrap();
     assert!(plan(&it).unwrap().sheds("mgr.h2") && !plan(&it).unwrap().sheds("mgr.h1"));
@@ -408,7 +409,7 @@ fn a_listing_of_volumes_names_every_osd_or_fails() {
 
 #[test]
 fn an_agent_may_ask_only_for_what_its_daemons_need() {
-    let mut it = estate();
+    let mut it = state();
     it.controls = vec!["h4".parse().unwrap()];
     settle(&mut it, "{service_type: mon, placement: {hosts: [h2]}}");
     apply(
@@ -416,13 +417,13 @@ fn an_agent_may_ask_only_for_what_its_daemons_need() {
         "{service_type: osd, service_id: a, placement: {hosts: [h1]}, data_devices: {all: true}}",
     )
     .unwrap();
-    let making = it.duties(&plan(&it).unwrap().groups.concat()[..1]).unwrap();
+    let making = it.steps(&plan(&it).unwrap().groups.concat()[..1]).unwrap();
     // h1 is making an OSD, h2 has the mon, and h3 runs the keeper.
     let allowed = |operation: Operation| {
         let may_ask = |name: &&str| {
             let asker = Asker {
                 host: &name.parse().unwrap(),
-                duties: making.iter().filter(|_| *name == "h1").collect(),
+                steps: making.iter().filter(|_| *name == "h1").collect(),
                 runs: &|service| *name == "h3" && service.as_str() == "ceph/keeper",
                 votes: &|host| it.controls.contains(host),
                 job: &|_| None,
@@ -434,8 +435,13 @@ fn an_agent_may_ask_only_for_what_its_daemons_need() {
     };
     let deploying = |host: &str, admin: &str| {
         let osd = Daemon::new("osd", "0", "osd.a", &host.parse().unwrap(), &Install::default());
-        let duty = |task: &Task| task.duty(&it, &[admin.parse().unwrap()]).unwrap();
-        task::procedure("deploy", "ceph.h1", Task::launch(&osd, true).iter().map(duty).collect())
+        let procedure_step =
+            |task: &Task| task.procedure_step(&it, &[admin.parse().unwrap()]).unwrap();
+        task::procedure(
+            "deploy",
+            "ceph.h1",
+            Task::launch(&osd, true).iter().map(procedure_step).collect(),
+        )
     };
     let stop = |service: &str| Operation::Stop { service: service.parse().unwrap() };
     assert_eq!(allowed(deploying("h1", "h2")), "h1 h2");

@@ -9,7 +9,7 @@ use drover_model::{
 };
 
 use crate::protocol::{
-    Cover, Down, Key, Memory, Moment, Record, Revision, Roster, ToGuard, Transaction, Up,
+    Down, Key, LeaseStatuses, Memory, Moment, Record, Revision, Roster, ToGuard, Transaction, Up,
 };
 use crate::schedule::{Found, Search};
 
@@ -91,7 +91,7 @@ pub enum Input {
     Remembered(Result<Ticket, String>),
     Examined(Readings),
     GuardConnected,
-    Guard(Cover),
+    Guard(LeaseStatuses),
     Submit {
         ticket: Ticket,
         submission: Submission,

@@ -10,7 +10,9 @@ use std::time::Duration;
 
 use drover_model::{Action, Boot, Epoch, Failure, HostName, Task, Watchdog};
 
-use crate::protocol::{Ack, Beat, Cover, Covering, Duty, Moment, Roster, ToGuard, Turn, Ward};
+use crate::protocol::{
+    Ack, Beat, LeaseSet, LeaseStatus, LeaseStatuses, LeasedInstance, Moment, Roster, ToGuard, Turn,
+};
 
 /// A service manager gets this long to restart a dead daemon first.
 const REVIVE_AFTER: Duration = Duration::from_secs(1);
@@ -29,9 +31,9 @@ pub enum Input {
 
 #[derive(Debug, PartialEq)]
 pub enum Effect {
-    Tell(Cover),
+    Tell(LeaseStatuses),
     /// Keep links to these control hosts, or to none.
-    StandIn(Option<Roster>),
+    ProxyHeartbeats(Option<Roster>),
     Beat(Beat),
     Arm(Watchdog),
     Feed,
@@ -44,8 +46,8 @@ pub enum Effect {
     Exit,
 }
 
-struct Charge {
-    ward: Ward,
+struct LeaseState {
+    leased_instance: LeasedInstance,
     lapsed: bool,
     /// Resources that the guard has yet to stop, should the daemon be away.
     to_stop: usize,
@@ -63,12 +65,12 @@ pub struct Guard {
     boot: Boot,
     started: Moment,
     roster: Roster,
-    charges: BTreeMap<Epoch, Charge>,
+    lease_states: BTreeMap<Epoch, LeaseState>,
     acked: BTreeMap<HostName, Moment>,
     /// The last renewal by an earlier roster, which holds until the new one has answered.
     carried: Option<Moment>,
     revoked: Epoch,
-    told: Option<Cover>,
+    told: Option<LeaseStatuses>,
     armed: Option<Watchdog>,
     /// The last attempt to arm, with its failure once that is known.
     arming: Option<(Watchdog, Option<Failure>)>,
@@ -76,7 +78,7 @@ pub struct Guard {
     daemon_heard: Moment,
     last_turn: Moment,
     next_revival: Moment,
-    standing_in: bool,
+    is_proxied: bool,
     next_beat: Moment,
     next_feed: Moment,
 }
@@ -87,7 +89,7 @@ impl Guard {
             boot,
             started: now,
             roster,
-            charges: BTreeMap::new(),
+            lease_states: BTreeMap::new(),
             acked: BTreeMap::new(),
             carried: None,
             revoked: Epoch::default(),
@@ -98,7 +100,7 @@ impl Guard {
             daemon_heard: now,
             last_turn: now,
             next_revival: now,
-            standing_in: false,
+            is_proxied: false,
             next_beat: now,
             next_feed: now,
         }
@@ -111,7 +113,7 @@ impl Guard {
             self.daemon_heard = turn.now;
         }
         match input {
-            Input::Daemon(ToGuard::Duty(duty)) => self.accept(duty),
+            Input::Daemon(ToGuard::LeaseSet(lease_set)) => self.accept(lease_set),
             Input::Daemon(ToGuard::Ack(from, ack)) | Input::Ack(from, ack) => {
                 if ack.boot == self.boot {
                     self.revoked = self.revoked.max(ack.revoked);
@@ -121,34 +123,44 @@ impl Guard {
             }
             Input::Daemon(ToGuard::Pulse) => {}
             Input::Daemon(ToGuard::Leaving) => self.daemon = Daemon::Left,
-            Input::DaemonConnected => (self.daemon, self.told) = (Daemon::Connected, None),
+            Input::DaemonConnected => {
+                self.daemon = Daemon::Connected;
+                self.told = None;
+            }
             Input::DaemonGone if self.daemon == Daemon::Left => {}
             Input::DaemonGone => {
-                (self.daemon, self.next_revival) = (Daemon::Gone, turn.now + REVIVE_AFTER)
+                self.daemon = Daemon::Gone;
+                self.next_revival = turn.now + REVIVE_AFTER;
             }
-            Input::Armed(watchdog, Ok(())) => (self.armed, self.arming) = (Some(watchdog), None),
+            Input::Armed(watchdog, Ok(())) => {
+                self.armed = Some(watchdog);
+                self.arming = None;
+            }
             Input::Armed(watchdog, Err(failure)) => self.arming = Some((watchdog, Some(failure))),
             Input::Performed(epoch) => {
-                if let Some(charge) = self.charges.get_mut(&epoch) {
-                    (charge.stopping, charge.to_stop) = (false, charge.to_stop.saturating_sub(1));
+                if let Some(lease_state) = self.lease_states.get_mut(&epoch) {
+                    lease_state.stopping = false;
+                    lease_state.to_stop = lease_state.to_stop.saturating_sub(1);
                 }
             }
         }
     }
 
-    fn accept(&mut self, duty: Duty) {
-        (self.carried, self.roster) = (self.renewed(), duty.roster);
-        let mut before = std::mem::take(&mut self.charges);
-        for mut ward in duty.wards {
-            let (epoch, to_stop) = (ward.order.epoch, ward.order.resources.len());
-            let charge = match before.remove(&epoch) {
-                Some(charge) => {
-                    ward.covered |= charge.ward.covered;
-                    Charge { ward, ..charge }
+    fn accept(&mut self, lease_set: LeaseSet) {
+        self.carried = self.renewed();
+        self.roster = lease_set.roster;
+        let mut before = std::mem::take(&mut self.lease_states);
+        for mut leased_instance in lease_set.leased_instances {
+            let epoch = leased_instance.order.epoch;
+            let to_stop = leased_instance.order.resources.len();
+            let lease_state = match before.remove(&epoch) {
+                Some(lease_state) => {
+                    leased_instance.covered |= lease_state.leased_instance.covered;
+                    LeaseState { leased_instance, ..lease_state }
                 }
-                None => Charge { ward, lapsed: false, to_stop, stopping: false },
+                None => LeaseState { leased_instance, lapsed: false, to_stop, stopping: false },
             };
-            self.charges.insert(epoch, charge);
+            self.lease_states.insert(epoch, lease_state);
         }
     }
 
@@ -164,10 +176,10 @@ impl Guard {
     fn mark_lapses(&mut self, turn: &mut Turn<Effect>) {
         // A new guard that knows of no renewal yet gives one a chance, but feeds nothing meanwhile.
         let renewed = self.renewed().unwrap_or(self.started);
-        for (epoch, charge) in &mut self.charges {
-            let Some(lease) = &charge.ward.order.lease else { continue };
-            charge.lapsed |= *epoch <= self.revoked
-                || (charge.ward.covered && turn.reached(renewed + lease.length.0));
+        for (epoch, lease_state) in &mut self.lease_states {
+            let Some(lease) = &lease_state.leased_instance.order.lease else { continue };
+            lease_state.lapsed |= *epoch <= self.revoked
+                || (lease_state.leased_instance.covered && turn.reached(renewed + lease.length.0));
         }
     }
 
@@ -183,19 +195,20 @@ impl Guard {
         let away = self.daemon != Daemon::Connected || turn.reached(self.daemon_heard + patience);
         let grace = self.roster.settings.restart_grace();
         let stand_in = away && !turn.reached(self.daemon_heard + grace);
-        if std::mem::replace(&mut self.standing_in, stand_in) != stand_in {
-            turn.emit(Effect::StandIn(stand_in.then(|| self.roster.clone())));
+        if std::mem::replace(&mut self.is_proxied, stand_in) != stand_in {
+            turn.emit(Effect::ProxyHeartbeats(stand_in.then(|| self.roster.clone())));
         }
         if !away {
             return;
         }
         if turn.every(self.roster.beat() / 2, &mut self.next_beat) && stand_in {
-            let (boot, lease) = (self.boot.clone(), !self.charges.is_empty());
+            let boot = self.boot.clone();
+            let lease = !self.lease_states.is_empty();
             turn.emit(Effect::Beat(Beat { boot, sent: turn.now, lease, daemon: None }));
         }
         self.stop_lapsed(turn);
         let idle = self.armed.is_none()
-            && self.charges.values().all(|c| !c.ward.covered || c.to_stop == 0);
+            && self.lease_states.values().all(|c| !c.leased_instance.covered || c.to_stop == 0);
         match self.daemon {
             Daemon::Left if !stand_in && idle => turn.emit(Effect::Exit),
             Daemon::Left => {}
@@ -213,18 +226,23 @@ impl Guard {
         }
     }
 
-    fn is_current(&self, now: Moment, charge: &Charge) -> bool {
+    fn is_current(&self, now: Moment, lease_state: &LeaseState) -> bool {
         let end = self
             .renewed()
-            .zip(charge.ward.order.lease.as_ref())
+            .zip(lease_state.leased_instance.order.lease.as_ref())
             .map(|(at, lease)| at + lease.length.0);
-        !charge.lapsed && end.is_some_and(|end| now < end)
+        !lease_state.lapsed && end.is_some_and(|end| now < end)
     }
 
     fn keep_watchdog(&mut self, turn: &mut Turn<Effect>) {
-        let relying =
-            || self.charges.values().filter_map(|charge| Some((charge, watchdog_of(charge)?)));
-        if relying().any(|(charge, _)| charge.ward.covered && !self.is_current(turn.now, charge)) {
+        let relying = || {
+            self.lease_states
+                .values()
+                .filter_map(|lease_state| Some((lease_state, watchdog_of(lease_state)?)))
+        };
+        if relying().any(|(lease_state, _)| {
+            lease_state.leased_instance.covered && !self.is_current(turn.now, lease_state)
+        }) {
             return;
         }
         let Some(wanted) =
@@ -251,32 +269,34 @@ impl Guard {
     }
 
     fn cover(&mut self, turn: &mut Turn<Effect>) {
-        let covering = |charge: &Charge| {
+        let lease_status = |lease_state: &LeaseState| {
             let armed = |wanted: &Watchdog| {
                 self.armed.as_ref().is_some_and(|armed| armed.timeout <= wanted.timeout)
             };
-            if charge.lapsed {
-                Some(Covering::Lapsed)
-            } else if !watchdog_of(charge).is_none_or(armed) {
-                self.arming.as_ref()?.1.clone().map(Covering::Unarmed)
+            if lease_state.lapsed {
+                Some(LeaseStatus::Lapsed)
+            } else if !watchdog_of(lease_state).is_none_or(armed) {
+                self.arming.as_ref()?.1.clone().map(LeaseStatus::Unarmed)
             } else {
-                charge
-                    .ward
+                lease_state
+                    .leased_instance
                     .order
                     .lease
                     .clone()
-                    .filter(|_| self.is_current(turn.now, charge))
-                    .map(Covering::Covered)
+                    .filter(|_| self.is_current(turn.now, lease_state))
+                    .map(LeaseStatus::Covered)
             }
         };
-        let cover: Cover = self
-            .charges
+        let cover: LeaseStatuses = self
+            .lease_states
             .iter()
-            .filter_map(|(epoch, charge)| Some((*epoch, covering(charge)?)))
+            .filter_map(|(epoch, lease_state)| Some((*epoch, lease_status(lease_state)?)))
             .collect();
-        for (epoch, covering) in &cover {
-            if let (Some(charge), Covering::Covered(_)) = (self.charges.get_mut(epoch), covering) {
-                charge.ward.covered = true;
+        for (epoch, lease_status) in &cover {
+            if let (Some(lease_state), LeaseStatus::Covered(_)) =
+                (self.lease_states.get_mut(epoch), lease_status)
+            {
+                lease_state.leased_instance.covered = true;
             }
         }
         if self.told.as_ref() != Some(&cover) {
@@ -286,16 +306,20 @@ impl Guard {
     }
 
     fn stop_lapsed(&mut self, turn: &mut Turn<Effect>) {
-        for charge in self.charges.values_mut().filter(|charge| charge.lapsed && !charge.stopping) {
-            let order = &charge.ward.order;
-            if let Some(index) = charge.to_stop.min(order.resources.len()).checked_sub(1) {
+        for lease_state in self
+            .lease_states
+            .values_mut()
+            .filter(|lease_state| lease_state.lapsed && !lease_state.stopping)
+        {
+            let order = &lease_state.leased_instance.order;
+            if let Some(index) = lease_state.to_stop.min(order.resources.len()).checked_sub(1) {
                 turn.emit(Effect::Perform(order.task(index, Action::Stop)));
-                charge.stopping = true;
+                lease_state.stopping = true;
             }
         }
     }
 }
 
-fn watchdog_of(charge: &Charge) -> Option<&Watchdog> {
-    charge.ward.order.lease.as_ref()?.watchdog.as_ref()
+fn watchdog_of(lease_state: &LeaseState) -> Option<&Watchdog> {
+    lease_state.leased_instance.order.lease.as_ref()?.watchdog.as_ref()
 }

@@ -22,9 +22,9 @@ mod state;
 pub use effect::{CommitFailure, Effect, Identity, Input, Readings, StoreTrouble, Ticket};
 pub use node::Node;
 pub use protocol::{
-    Account, Ack, Beat, Brief, Call, Down, Ending, Key, Lease, Memory, Moment, Observation, Order,
-    Orders, Phase, Progress, Record, Report, Revision, Roster, Stamp, Transaction, Turn, Up,
-    Vitals, Votes, Want,
+    Ack, Beat, Call, Directives, Down, Ending, HostConditions, Key, Lease, Memory, Moment,
+    Observation, Order, Orders, Phase, Progress, Record, RecoveryReport, Report, Revision, Roster,
+    Stamp, Transaction, Turn, Up, Votes, Want,
 };
 pub use query::{Inspector, Outlook};
 pub use state::allocations_in;

@@ -15,24 +15,25 @@ use tokio::sync::{mpsc, watch};
 use crate::clock::{receive_until, turn_now};
 use crate::errors::OrCannot;
 use crate::links::{Frame, Uplinks, accept, frame};
-use crate::state_dir::{GUARD_SOCKET, Home, ROSTER, Tls, spawn_and_reap};
+use crate::state_dir::{GUARD_SOCKET, ROSTER, StateDir, Tls, spawn_and_reap};
 
 /// The daemon that is connected now.
 type Daemon = Option<(Option<Pid>, mpsc::Sender<Frame>)>;
 
 /// With `supervised`, a service manager restarts the daemon, and the guard does not.
-pub async fn run(home: Home, supervised: bool) -> Result<(), Error> {
-    let _lock = home.lock("guard")?;
+pub async fn run(state_dir: StateDir, supervised: bool) -> Result<(), Error> {
+    let _lock = state_dir.lock("guard")?;
     withstand_memory_pressure();
-    let (me, program) =
-        (home.host()?.peer, std::env::current_exe().or_cannot("find this program")?);
-    let (drivers, tls) = (home.drivers(&me)?, Tls::load(&home)?);
-    let mut guard = Guard::new(home.boot()?, home.load(ROSTER)?, turn_now::<()>().now);
+    let me = state_dir.host()?.peer;
+    let program = std::env::current_exe().or_cannot("find this program")?;
+    let drivers = state_dir.drivers(&me)?;
+    let tls = Tls::load(&state_dir)?;
+    let mut guard = Guard::new(state_dir.boot()?, state_dir.load(ROSTER)?, turn_now::<()>().now);
 
     let (sender, mut inbox) = mpsc::unbounded_channel();
     let tell = Arc::new(move |input| drop(sender.send(input)));
     let (connected, daemon) = watch::channel(Daemon::None);
-    let listener = SocketPath::new(&home.dir, GUARD_SOCKET)
+    let listener = SocketPath::new(&state_dir.dir, GUARD_SOCKET)
         .and_then(|path| path.listen())
         .or_cannot("listen for the daemon")?;
     tokio::spawn(attend(listener, connected, tell.clone()));
@@ -43,7 +44,9 @@ pub async fn run(home: Home, supervised: bool) -> Result<(), Error> {
         }
     });
 
-    let (mut device, mut armed, mut input) = (None::<WatchdogDevice>, None, None);
+    let mut device = None::<WatchdogDevice>;
+    let mut armed = None;
+    let mut input = None;
     loop {
         let mut turn = turn_now();
         input
@@ -57,10 +60,11 @@ pub async fn run(home: Home, supervised: bool) -> Result<(), Error> {
                     .borrow()
                     .iter()
                     .for_each(|(_, queue)| drop(queue.try_send(frame::encode(&cover)))),
-                Effect::StandIn(roster) => {
+                Effect::ProxyHeartbeats(roster) => {
                     // The daemon may have renewed the certificate. If it cannot be read, the old one serves.
-                    let (tls, home) = (tls.clone(), home.clone());
-                    std::thread::spawn(move || tls.reload(&home));
+                    let tls = tls.clone();
+                    let state_dir = state_dir.clone();
+                    std::thread::spawn(move || tls.reload(&state_dir));
                     links.follow(roster.as_ref());
                 }
                 Effect::Beat(beat) => links.send(&Up::Beat(beat)),
@@ -83,7 +87,8 @@ pub async fn run(home: Home, supervised: bool) -> Result<(), Error> {
                     armed = None;
                 }
                 Effect::Perform(task) => {
-                    let (drivers, tell) = (drivers.clone(), tell.clone());
+                    let drivers = drivers.clone();
+                    let tell = tell.clone();
                     tokio::spawn(async move {
                         let outcome = drivers.perform(&task).await;
                         tell(Input::Performed(task.epoch));
@@ -100,9 +105,9 @@ pub async fn run(home: Home, supervised: bool) -> Result<(), Error> {
                     .flat_map(|(pid, _)| *pid)
                     .for_each(|pid| _ = kill_process(pid, Signal::KILL)),
                 // Whoever removed the state folder wants neither of us back.
-                Effect::Revive if !home.holds_a_host() && device.is_none() => return Ok(()),
+                Effect::Revive if !state_dir.holds_a_host() && device.is_none() => return Ok(()),
                 Effect::Revive if supervised => {}
-                Effect::Revive => spawn_and_reap(home.detached(&program, "daemon")),
+                Effect::Revive => spawn_and_reap(state_dir.detached(&program, "daemon")),
                 Effect::Exit => return Ok(()),
             }
         }

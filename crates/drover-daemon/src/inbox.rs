@@ -6,11 +6,11 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::links::Frame;
 
-type Look = Box<dyn FnOnce(&Node, Moment) + Send>;
+type Query = Box<dyn FnOnce(&Node, Moment) + Send>;
 
 pub enum Message {
     Input(Input),
-    Look(Look),
+    Query(Query),
     Submit(Submission, oneshot::Sender<Result<Receipt, Error>>),
     Linked(HostName, HostId, mpsc::Sender<Frame>),
     Stop,
@@ -31,12 +31,12 @@ impl Core {
         self.send(Message::Input(input));
     }
 
-    pub async fn look<T: Send + 'static>(
+    pub async fn query<T: Send + 'static>(
         &self,
-        look: impl FnOnce(&Node, Moment) -> T + Send + 'static,
+        query: impl FnOnce(&Node, Moment) -> T + Send + 'static,
     ) -> Result<T, Error> {
         let (reply, answer) = oneshot::channel();
-        self.send(Message::Look(Box::new(move |node, now| drop(reply.send(look(node, now))))));
+        self.send(Message::Query(Box::new(move |node, now| drop(reply.send(query(node, now))))));
         answer.await.map_err(stopping)
     }
 

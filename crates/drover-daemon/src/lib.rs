@@ -27,7 +27,7 @@ pub use maintenance::offer_build;
 pub use setup::{Backup, Founding, Newcomer, go_alone, init, join, readdress, rejoin};
 pub use spawner::{POWER_PROGRAM, serve_power};
 pub use state_dir::{
-    DEFAULT_DIR, Home, HostFile, ROSTER, StoreKind, Tls, random_id, replace as replace_file,
+    DEFAULT_DIR, HostFile, ROSTER, StateDir, StoreKind, Tls, random_id, replace as replace_file,
 };
 
 /// What the fuzzer needs to reach the readers of files and messages.

@@ -57,7 +57,8 @@ async fn attempt<T: Send + 'static>(
     let longest = task.devices.iter().map(FenceDevice::timeout).max();
     let longest = longest.ok_or_else(|| hard("no fence device is listed"))?;
     let waiting = Arc::new(());
-    let (task, caller) = (task.clone(), Arc::downgrade(&waiting));
+    let task = task.clone();
+    let caller = Arc::downgrade(&waiting);
     worker::run(Deadline::after(longest), move || work(&task, &caller)).await
 }
 

@@ -117,8 +117,8 @@ fn cannot_write(path: &Path) -> impl Fn(io::Error) -> Error {
 }
 
 fn systemctl(words: &[&str]) -> Result<(), Error> {
-    let (name, mut command) =
-        (format!("systemctl {}", words.join(" ")), clean_command("systemctl"));
+    let name = format!("systemctl {}", words.join(" "));
+    let mut command = clean_command("systemctl");
     command.args(words);
     let capture = Capture::in_memory().map_err(explained)?;
     let run = Run { name, command, setup: Setup::default(), capture };

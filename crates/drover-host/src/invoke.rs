@@ -34,7 +34,8 @@ pub async fn invoke(invocation: Invocation, state_dir: PathBuf, wanted: Weak<()>
         command.args(arguments).envs(&invocation.env).env("DROVER_DIR", state_dir).stdin(input);
         let setup = Setup { dies_with_us: true, ..Setup::default() };
         let run = Run { name: program.clone(), command, setup, capture: Capture::in_memory()? };
-        let (finished, none) = (run.until(deadline, || wanted.strong_count() == 0), Secrets::new());
+        let finished = run.until(deadline, || wanted.strong_count() == 0);
+        let none = Secrets::new();
         let output = finished
             .capture
             .files()

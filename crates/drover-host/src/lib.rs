@@ -25,12 +25,12 @@ mod resource;
 pub mod ssh;
 mod watchdog;
 
-pub use checkup::{CHECKING, PREPARING, check_up, has_systemd, portrait};
+pub use checkup::{CHECKING, PREPARING, check_up, has_systemd, summary};
 pub use clock::uptime;
 pub use disk::{SCANNING_DISKS, light_disk, scan_disks, zap_disk};
 pub use driver::container::images::{Images, Pulled};
 pub use driver::container::reference::Reference;
-pub use driver::ocf::stand_ins;
+pub use driver::ocf::shims;
 pub use facts::{boot_id, facts, free_memory, has_program};
 pub use fence::{probe_power, switch_power};
 pub use install::{INSTALLED_PROGRAM, Installation};

@@ -161,7 +161,8 @@ fn is_true(word: &str) -> bool {
 /// A duration, as Drover writes it. A bare number is seconds, and zero is none.
 fn span(text: &str) -> Option<String> {
     let text = text.trim().to_lowercase();
-    let (mut rest, mut total) = (text.trim_start_matches("pt"), 0.0);
+    let mut rest = text.trim_start_matches("pt");
+    let mut total = 0.0;
     while !rest.is_empty() {
         let (number, after) =
             rest.split_at(rest.find(|it: char| it.is_alphabetic()).unwrap_or(rest.len()));
@@ -174,7 +175,8 @@ fn span(text: &str) -> Option<String> {
             "h" | "hr" => 36e5,
             _ => return None,
         };
-        (rest, total) = (after, total + number.trim().parse::<f64>().ok()? * milliseconds);
+        rest = after;
+        total = total + number.trim().parse::<f64>().ok()? * milliseconds;
     }
     (total >= 1.0).then(|| format!("{}ms", total as u64))
 }

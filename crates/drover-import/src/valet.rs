@@ -59,7 +59,8 @@ pub fn import(
     fetch: Fetch,
 ) -> Result<Imported, Error> {
     let mut heat = Heat { draft: Draft::default(), fetch, groups: BTreeMap::new(), resources: 0 };
-    let (mut parameters, mut templates) = (json!({}), Vec::new());
+    let mut parameters = json!({});
+    let mut templates = Vec::new();
     for source in sources {
         let (json, lines) = heat.read(source)?;
         if json["resources"].is_object() {
@@ -226,14 +227,13 @@ impl Heat<'_> {
             });
             let members: Vec<_> =
                 joined.filter_map(|it| servers.get(it.0.as_str())).flatten().collect();
-            let (rule, weight) = (
-                if policy.contains("anti") { "apart" } else { "together" },
-                policy.starts_with("soft").then_some(1),
-            );
+            let rule = if policy.contains("anti") { "apart" } else { "together" };
+            let weight = policy.starts_with("soft").then_some(1);
             self.draft.documents.push(json!({"kind": "Group", "name": stack.name_of(key), "rule": rule, "level": "host", "members": members, "weight": weight}));
         }
         for (key, it) in all().filter(|it| is_group(it.1)) {
-            let (properties, line) = (stack.resolve(&it["properties"]), line(key));
+            let properties = stack.resolve(&it["properties"]);
+            let line = line(key);
             let kind = properties["group_type"]
                 .as_str()
                 .or(properties["relationship"].as_str())
@@ -311,10 +311,8 @@ impl Heat<'_> {
         match kind {
             "OS::Nova::Server" => Ok(vec![self.server(line, name, properties)]),
             "OS::Heat::ResourceGroup" => {
-                let (each, count) = (
-                    &properties["resource_def"],
-                    text(&properties["count"]).parse().unwrap_or(1usize),
-                );
+                let each = &properties["resource_def"];
+                let count = text(&properties["count"]).parse().unwrap_or(1usize);
                 let all = (0..count).map(|index| {
                     self.resource(
                         line,

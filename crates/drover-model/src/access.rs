@@ -86,9 +86,10 @@ impl Rights {
             self.namespaces.iter().find(|it| Some(it.0.as_str()) == namespace).map(|it| *it.1);
         let place =
             namespace.map_or("the whole cluster".into(), |it| format!("the namespace {it}"));
-        match self.cluster.max(own) >= Some(role) {
-            true => Ok(()),
-            false => Err(denied(format!("that needs the role {} in {place}", word(&role)))),
+        if self.cluster.max(own) >= Some(role) {
+            Ok(())
+        } else {
+            Err(denied(format!("that needs the role {} in {place}", word(&role))))
         }
     }
 
@@ -106,8 +107,8 @@ impl Rights {
         specs: &Specs,
         job: &impl Fn(JobId) -> Option<&'a Job>,
     ) -> Result<(), Error> {
-        let Charter { objects, right, .. } = operation.charter();
-        let by_charter = || match right {
+        let OperationInfo { objects, right, .. } = operation.info();
+        let by_operation_info = || match right {
             Right::Admin => self.need(Access::Admin, None),
             Right::Operator => self.need(Access::Operator, None),
             Right::ItsAdmin => self.need_over(Access::Admin, &objects),
@@ -116,7 +117,7 @@ impl Rights {
         match operation {
             _ if self.need(Access::Admin, None).is_ok() => Ok(()),
             Operation::Apply { specs: written } => {
-                by_charter()?;
+                by_operation_info()?;
                 written.iter().try_for_each(|it| self.may_write(it, specs))
             }
             Operation::Steer { job: id, .. } if let Some(job) = job(*id) => {
@@ -129,7 +130,7 @@ impl Rights {
             {
                 self.permit(asked, specs, job)
             }
-            _ => by_charter(),
+            _ => by_operation_info(),
         }
     }
 

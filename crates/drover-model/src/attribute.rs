@@ -27,21 +27,24 @@ pub struct Attributes {
 
 /// What an agent may ask about the cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Roll {
-    pub hosts: Vec<RollHost>,
+#[schemars(rename = "Roll")]
+pub struct AttributeList {
+    pub hosts: Vec<HostEntry>,
     /// The OCF resources that hold a grant.
-    pub resources: Vec<RollResource>,
+    pub resources: Vec<ResourceEntry>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct RollHost {
+#[schemars(rename = "RollHost")]
+pub struct HostEntry {
     pub name: HostName,
     pub online: bool,
     pub attributes: Attributes,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct RollResource {
+#[schemars(rename = "RollResource")]
+pub struct ResourceEntry {
     /// As `agent_name` gives it.
     pub id: String,
     pub service: ServiceName,

@@ -274,7 +274,7 @@ impl Specs {
             }
             let allowed = &service.placement.hosts;
             let may_run_here = allowed.is_empty() || allowed.contains(host);
-            let tailored = self.tailor(service, &service.name.instance(0), host, None);
+            let tailored = self.render(service, &service.name.instance(0), host, None);
             for resource in service.every_resource().map(|(.., it)| it).chain(&tailored) {
                 // `/dev/sdb` is another disk on each host. Any other name may be of a shared one.
                 if let Driver::Filesystem(Filesystem { device, .. }) = &resource.driver

@@ -1,16 +1,16 @@
 //! The kinds of resource. Each has a file with its keys, its checks and its answers to `Kind`.
 
-mod chore;
 mod container;
 mod cron;
 mod filesystem;
 mod ip;
-mod mirror;
 mod ocf;
 mod process;
 mod program;
 mod script;
+mod sync;
 mod systemd;
+mod task;
 mod volume;
 
 use std::collections::BTreeMap;
@@ -20,19 +20,19 @@ use std::net::IpAddr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::chore::*;
 pub use self::container::*;
 pub use self::cron::*;
 pub use self::filesystem::*;
 pub use self::ip::*;
-pub use self::mirror::*;
 pub use self::ocf::*;
 pub use self::process::*;
 pub use self::program::*;
 pub use self::script::*;
+pub use self::sync::*;
 pub use self::systemd::*;
+pub use self::task::*;
 pub use self::volume::*;
-use crate::flaw::{At, Report};
+use crate::validate::{At, Report};
 use crate::{HostName, Resource, Service, Value};
 
 macro_rules! drivers {
@@ -75,9 +75,9 @@ drivers! {
     /// Commands that start, stop and check something.
     "script" => Script(Box<Script>),
     /// A program that runs to its end.
-    "task" => Task(Box<Chore>),
+    "task" => Task(Box<TaskDriver>),
     /// A folder that is copied to the service's other hosts.
-    "sync" => Sync(Box<Mirror>),
+    "sync" => Sync(Box<SyncDriver>),
     /// A Volume, mounted.
     "volume" => Volume(Box<VolumeMount>),
 }
@@ -195,7 +195,8 @@ pub enum Program {
 impl Program {
     /// What these resources need. A command may be one that they mount, write or install first.
     pub fn needed_by(resources: &[Resource]) -> impl Iterator<Item = Self> {
-        let (mut may_appear, mut may_be_installed) = (false, false);
+        let mut may_appear = false;
+        let mut may_be_installed = false;
         resources.iter().filter(|resource| !resource.disabled).filter_map(move |resource| {
             let Resource { driver, commands, files, inside, .. } = resource;
             may_be_installed |= commands.provision.is_some();

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::wording::{did_you_mean, suggest};
-use crate::{Flaw, Impasse};
+use crate::{Impasse, ValidationError};
 
 /// The one shape of every error that the API or the command line gives.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -14,7 +14,8 @@ pub struct Error {
     /// What to do next.
     pub help: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub flaws: Vec<Flaw>,
+    #[serde(rename = "flaws")]
+    pub validation_errors: Vec<ValidationError>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub placement: Option<Box<Impasse>>,
 }
@@ -35,7 +36,7 @@ impl ErrorKind {
             kind: self,
             message: message.to_string(),
             help: String::new(),
-            flaws: Vec::new(),
+            validation_errors: Vec::new(),
             placement: None,
         }
     }
@@ -50,14 +51,15 @@ impl Error {
 
     /// Names the command that lists what there is, unless a suggestion was found.
     pub fn or_see(self, command: &str) -> Self {
-        match self.help.starts_with("did you mean") {
-            true => self,
-            false => self.help(format!("`{command}` lists what there is")),
+        if self.help.starts_with("did you mean") {
+            self
+        } else {
+            self.help(format!("`{command}` lists what there is"))
         }
     }
 
-    pub fn flawed(flaws: Vec<Flaw>) -> Self {
-        Self { flaws, ..ErrorKind::BadInput.because("the specs have errors") }
+    pub fn invalid(validation_errors: Vec<ValidationError>) -> Self {
+        Self { validation_errors, ..ErrorKind::BadInput.because("the specs have errors") }
     }
 
     pub fn help(self, help: impl Into<String>) -> Self {

@@ -179,9 +179,9 @@ mod tests {
 
     #[test]
     fn a_method_that_switches_nothing_is_refused() {
-        let flaws = |method| {
+        let validation_errors = |method| {
             let host = json!({"kind": "Host", "name": "h1", "fence": [method]});
-            serde_json::from_value::<Spec>(host).unwrap().flaws().len()
+            serde_json::from_value::<Spec>(host).unwrap().validation_errors().len()
         };
         let ping = json!({"agent": "/usr/sbin/fence_heuristics_ping", "verify": false});
         let methods = [
@@ -189,6 +189,6 @@ mod tests {
             json!({"all": [ping, {"agent": "fence_dummy"}]}),
             json!({"all": [ping, {"agent": "fence_ipmilan"}]}),
         ];
-        assert_eq!(methods.map(flaws), [1, 1, 0]);
+        assert_eq!(methods.map(validation_errors), [1, 1, 0]);
     }
 }

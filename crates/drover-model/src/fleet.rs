@@ -19,11 +19,14 @@ pub enum HostChange {
     Addresses(Vec<IpAddr>),
     /// Only asks whether it could go down now.
     OkToStop,
-    SetAside {
-        aside: Aside,
+    #[serde(rename = "set_aside")]
+    Cordon {
+        #[serde(rename = "aside")]
+        cordon: Cordon,
         force: bool,
     },
-    Recall(Aside),
+    #[serde(rename = "recall")]
+    Uncordon(Cordon),
     Remove {
         offline: bool,
         force: bool,
@@ -40,7 +43,8 @@ pub enum HostChange {
 /// Why a host runs nothing, across reboots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Aside {
+#[schemars(rename = "Aside")]
+pub enum Cordon {
     /// It may go down, and keeps its claim on what could not move.
     Maintenance,
     Drained,

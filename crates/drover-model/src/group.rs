@@ -58,8 +58,9 @@ impl Specs {
                 joined.entry(group).or_default().push(SpecId::Service(service.name.clone()));
             }
         }
-        let (mut holders, mut waiting, mut ready) =
-            (BTreeMap::<_, Vec<&Group>>::new(), BTreeMap::new(), Vec::new());
+        let mut holders = BTreeMap::<_, Vec<&Group>>::new();
+        let mut waiting = BTreeMap::new();
+        let mut ready = Vec::new();
         for group in self.groups.values() {
             match group
                 .subgroups()

@@ -101,7 +101,8 @@ pub struct Invocation {
     pub timeout: Span,
     /// The daemon does this itself, instead of running a command.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub upkeep: Option<crate::Upkeep>,
+    #[serde(rename = "upkeep")]
+    pub host_task: Option<crate::HostTask>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

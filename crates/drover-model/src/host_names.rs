@@ -105,11 +105,11 @@ impl Operation {
                 known.respell([host])
             }
             Place { hosts, .. }
-            | Tour { hosts, .. }
-            | Visit { hosts, .. }
+            | RollingHostOp { hosts, .. }
+            | HostOp { hosts, .. }
             | Planner(Bookkeeping::Replan { exclude: hosts, .. }) => known.respell(hosts),
             Move { from, to, .. } => known.respell(from.iter_mut().chain(to)),
-            Procedure(it) => known.respell(it.duties.iter_mut().flat_map(|it| &mut it.hosts)),
+            Procedure(it) => known.respell(it.steps.iter_mut().flat_map(|it| &mut it.hosts)),
             Lock { claims, .. } => {
                 let mut locks = claims
                     .iter_mut()

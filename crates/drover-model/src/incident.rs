@@ -55,8 +55,9 @@ pub fn incidents<'a>(
             open.entry((service.clone(), event.host.clone())).or_insert_with(|| {
                 let began = event.time
                     - if event.kind == "host.lost" { fail_after } else { Duration::ZERO };
-                let (service, host, cause) =
-                    (service.clone(), event.host.clone(), event.text.clone());
+                let service = service.clone();
+                let host = event.host.clone();
+                let cause = event.text.clone();
                 all.push(Incident { service, host, began, cause, over: false, phases: Vec::new() });
                 (all.len() - 1, began)
             });
@@ -99,10 +100,8 @@ mod tests {
             let [second, kind, host] = line.split(' ').collect::<Vec<_>>()[..] else {
                 unreachable!()
             };
-            let (time, services) = (
-                Timestamp::from_second(second.parse().unwrap()).unwrap(),
-                vec!["db".parse().unwrap()],
-            );
+            let time = Timestamp::from_second(second.parse().unwrap()).unwrap();
+            let services = vec!["db".parse().unwrap()];
             Event {
                 id: 0,
                 time,

@@ -22,7 +22,8 @@ pub struct JobId(pub u64);
 /// Why a job was asked for, and its place among the others.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Filing {
+#[schemars(rename = "Filing")]
+pub struct JobOptions {
     pub why: String,
     /// The higher starts first.
     pub priority: i32,
@@ -60,7 +61,8 @@ pub struct Job {
     pub subject: String,
     pub who: String,
     #[serde(flatten)]
-    pub filing: Filing,
+    #[serde(rename = "filing")]
+    pub options: JobOptions,
     #[schemars(with = "Time")]
     pub submitted: Timestamp,
     pub state: JobState,
@@ -133,7 +135,8 @@ pub enum JobState {
 pub enum Stage {
     Checking,
     /// Its pre-hooks run, and then it is checked again.
-    Vetting,
+    #[serde(rename = "vetting")]
+    PreHooks,
     #[default]
     Working,
 }
@@ -229,7 +232,7 @@ impl Job {
             {
                 services.first()
             }
-            Some(Step::Errands { service, .. }) => Some(service),
+            Some(Step::AwaitProvisioning { service, .. }) => Some(service),
             _ => None,
         };
         own.into_iter().chain(current)

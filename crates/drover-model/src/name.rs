@@ -156,7 +156,7 @@ impl ServiceName {
 
     /// The ids of all parts of all its instances.
     pub fn every_instance(&self) -> RangeInclusive<InstanceId> {
-        self.instance(0)..=self.instance(0).with(Part::Errand, u32::MAX)
+        self.instance(0)..=self.instance(0).with(Part::Provisioning, u32::MAX)
     }
 
     pub fn instance(&self, number: u32) -> InstanceId {
@@ -189,7 +189,8 @@ pub enum Part {
     /// The standby resources on one host.
     Standby,
     /// Provisioning or unprovisioning on a host, without a start.
-    Errand,
+    #[serde(rename = "errand")]
+    Provisioning,
 }
 
 /// One copy of a service. The number stays with the instance wherever it runs.

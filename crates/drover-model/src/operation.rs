@@ -1,16 +1,16 @@
 //! The changes that can be asked for, and for each its name, its locks and who may ask.
 
-mod charter;
 mod details;
+mod info;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::*;
-pub use charter::{Charter, Locks, Right, hooked_operations};
-use charter::{NOTHING, charters};
 pub use details::*;
+pub use info::{Locks, OperationInfo, Right, hooked_operations};
+use info::{NOTHING, operations};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -154,15 +154,19 @@ pub enum Operation {
     },
     Reimage(Reimaging),
     /// Visits these hosts, or with none named all.
-    Tour {
+    #[serde(rename = "tour")]
+    RollingHostOp {
         #[serde(default)]
         hosts: Vec<HostName>,
-        visit: Visit,
+        #[serde(rename = "visit")]
+        host_op: HostOp,
     },
     /// Visits whichever one of these hosts is free.
-    Visit {
+    #[serde(rename = "visit")]
+    HostOp {
         hosts: Vec<HostName>,
-        visit: Visit,
+        #[serde(rename = "visit")]
+        host_op: HostOp,
     },
     Disk {
         host: HostName,
@@ -209,7 +213,7 @@ pub enum Operation {
     Procedure(Procedure),
 }
 
-charters! {
+operations! {
     // operation => name, the specs that it concerns, its locks, who may ask;
     Apply { specs } => "spec.apply", specs, Edit(specs), ItsAdmin;
     Delete { specs } => "spec.delete", specs, Edit(&[]), ItsAdmin;
@@ -228,13 +232,13 @@ charters! {
     Abort { service } => "service.abort", [service], Urgent, ItsOperator;
     Clear { service } => "service.clear", [service], Urgent, ItsOperator;
     Disqualify { service, .. } => "service.disqualify", [service], Urgent, Admin;
-    Move { service, force: true, .. } => "service.move", [service], WithFamily, ItsAdmin;
+    Move { service, force: true, .. } => "service.move", [service], WithColocated, ItsAdmin;
     Place { service, hosts } if hosts.is_empty()
-        => "service.giveback", [service], WithFamily, ItsOperator;
+        => "service.giveback", [service], WithColocated, ItsOperator;
     Move { service, .. } | Place { service, .. }
-        => "service.move", [service], WithFamily, ItsOperator;
+        => "service.move", [service], WithColocated, ItsOperator;
     Rebalance { steps }
-        => "rebalance", steps.iter().flatten().map(|it| &it.instance.service), WithFamily, Operator;
+        => "rebalance", steps.iter().flatten().map(|it| &it.instance.service), WithColocated, Operator;
     Roll { services } => "service.rollout", services, Objects, ItsOperator;
     Rollback { service, .. } => "service.rollback", [service], EditWithConfigs, ItsOperator;
     Reimage(it) => "service.upgrade", [&it.service], Edit(&[]), Admin;
@@ -257,13 +261,13 @@ charters! {
     Join { .. } => "host.join", NOTHING, Urgent, Admin;
     Host { host, change: Label(_) } => "host.label", [host], Edit(&[]), Admin;
     Host { host, change: TestFence } => "host.fence-test", [host], Objects, Admin;
-    Host { host, change: SetAside { aside: Drained, .. } }
+    Host { host, change: Cordon { cordon: Drained, .. } }
         => "host.drain", [host], Objects, Operator;
-    Host { host, change: SetAside { .. } } => "host.maintenance.enter", [host], Objects, Operator;
+    Host { host, change: Cordon { .. } } => "host.maintenance.enter", [host], Objects, Operator;
     // These three must work while a job holds the host.
     Host { host, change: OkToStop } => "host.ok-to-stop", [host], Urgent, Operator;
-    Host { host, change: Recall(Drained) } => "host.undrain", [host], Urgent, Operator;
-    Host { host, change: Recall(_) } => "host.maintenance.exit", [host], Urgent, Operator;
+    Host { host, change: Uncordon(Drained) } => "host.undrain", [host], Urgent, Operator;
+    Host { host, change: Uncordon(_) } => "host.maintenance.exit", [host], Urgent, Operator;
     Host { host, change: Addresses(_) } => "host.set-addr", [host], Fleet, Admin;
     Host { host, change: Remove { .. } } => "host.remove", [host], Fleet, Admin;
     Host { host, change: Role(crate::Role::Agent) } => "host.demote", [host], Fleet, Admin;
@@ -275,10 +279,10 @@ charters! {
     SuspendLeases { suspend: true } => "lease.suspend", NOTHING, Books, Operator;
     SuspendLeases { suspend: false } => "lease.resume", NOTHING, Books, Operator;
 
-    Tour { hosts, visit } if visit.reboot => "rolling.reboot", hosts, Shared, visit.right();
-    Tour { hosts, visit } => "rolling.run", hosts, Shared, visit.right();
-    Visit { hosts, visit } if visit.reboot => "host.reboot", hosts, OneHost, visit.right();
-    Visit { hosts, visit } => "host.run", hosts, OneHost, visit.right();
+    RollingHostOp { hosts, host_op } if host_op.reboot => "rolling.reboot", hosts, Shared, host_op.right();
+    RollingHostOp { hosts, host_op } => "rolling.run", hosts, Shared, host_op.right();
+    HostOp { hosts, host_op } if host_op.reboot => "host.reboot", hosts, OneHost, host_op.right();
+    HostOp { hosts, host_op } => "host.run", hosts, OneHost, host_op.right();
     Disk { host, task: task @ Zap(_) } => "disk.zap", [host], OnDisk(task.id()), Admin;
     Disk { host, task: DiskTask::Release { id } } => "disk.release", [host], OnDisk(id), Admin;
     Disk { host, task: Light { id, .. } } => "disk.light", [host], OnDisk(id), Operator;

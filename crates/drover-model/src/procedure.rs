@@ -18,14 +18,16 @@ pub struct Procedure {
     pub title: String,
     /// It takes the lock `name/LOCK` alone.
     pub lock: String,
-    pub duties: Vec<Duty>,
+    #[serde(rename = "duties")]
+    pub steps: Vec<ProcedureStep>,
 }
 
 /// A command that is safe to repeat. The jobs that it submits are its children, and it is over
 /// when they are.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Duty {
+#[schemars(rename = "Duty")]
+pub struct ProcedureStep {
     pub title: String,
     /// It runs on the first of these that is up.
     pub hosts: Vec<HostName>,

@@ -27,8 +27,8 @@ use self::file::File;
 pub use self::foreign::{Dialect, Foreign};
 use self::outline::Outline;
 use self::tree::{Budget, MAX_PROBLEMS, Node, Position, Problem};
-use crate::flaw::cycles;
-use crate::{Flaw, Spec, SpecId};
+use crate::validate::cycles;
+use crate::{Spec, SpecId, ValidationError};
 
 pub const MAX_FILE_BYTES: usize = 64 << 20;
 const MAX_DIAGNOSTICS: usize = 100;
@@ -74,9 +74,9 @@ fn read(sources: &[Source], dialect: Option<&mut dyn Dialect>) -> Result<Loaded,
 
 impl Loaded {
     /// Shows a flaw in its file, if its spec is one of these.
-    pub fn locate(&self, flaw: &Flaw) -> Option<Diagnostic> {
-        let origin = self.origins.get(&flaw.spec)?;
-        Some(self.files[origin.file].diagnose(&origin.outline.place(flaw)))
+    pub fn locate(&self, validation_error: &ValidationError) -> Option<Diagnostic> {
+        let origin = self.origins.get(&validation_error.spec)?;
+        Some(self.files[origin.file].diagnose(&origin.outline.place(validation_error)))
     }
 }
 
@@ -144,12 +144,16 @@ impl Reader<'_> {
         let (spec, mut findings) = kind::read(tree);
         std::mem::take(&mut findings.problems).into_iter().for_each(|it| self.report(file, it));
         let Some(spec) = spec else { return };
-        let flaws = spec.flaws();
-        for flaw in flaws.iter().filter(|flaw| !findings.made_up(&flaw.path)) {
-            self.report(file, findings.outline.place(flaw));
+        let validation_errors = spec.validation_errors();
+        for validation_error in validation_errors
+            .iter()
+            .filter(|validation_error| !findings.made_up(&validation_error.path))
+        {
+            self.report(file, findings.outline.place(validation_error));
         }
         // One that is refused as a whole may be huge.
-        let is_whole = flaws.iter().all(|flaw| !flaw.path.is_empty());
+        let is_whole =
+            validation_errors.iter().all(|validation_error| !validation_error.path.is_empty());
         if is_whole && !findings.made_up(&["name"]) && !findings.made_up(&["namespace"]) {
             self.keep(spec, Origin { file, outline: findings.outline });
         }
@@ -184,9 +188,9 @@ impl Reader<'_> {
             .specs
             .iter()
             .filter_map(|spec| if let Spec::Group(group) = spec { Some(group) } else { None });
-        for flaw in cycles(services, groups) {
-            if let Some(origin) = self.loaded.origins.get(&flaw.spec) {
-                self.report(origin.file, origin.outline.place(&flaw));
+        for validation_error in cycles(services, groups) {
+            if let Some(origin) = self.loaded.origins.get(&validation_error.spec) {
+                self.report(origin.file, origin.outline.place(&validation_error));
             }
         }
     }

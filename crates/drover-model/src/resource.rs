@@ -199,7 +199,8 @@ pub struct Check {
 
 impl Default for Check {
     fn default() -> Self {
-        let (interval, timeout) = (Span::seconds(5), Span::seconds(20));
+        let interval = Span::seconds(5);
+        let timeout = Span::seconds(20);
         Self { interval, timeout, failures: 2, exec: None, tcp: None, http: None }
     }
 }

@@ -59,7 +59,8 @@ impl Rollout {
 impl Service {
     /// How many instances must stay up through a stop, when there are so many that can run.
     pub fn floor(&self, count: usize) -> usize {
-        let (minimum, target) = (self.minimum() as usize, self.target() as usize);
+        let minimum = self.minimum() as usize;
+        let target = self.target() as usize;
         match self.rollout.max_unavailable {
             Some(most) if minimum >= target && minimum > 1 => target.saturating_sub(most as usize),
             _ if minimum > 1 => minimum,

@@ -326,8 +326,8 @@ impl Service {
 
     /// Whether the host is among as many of the first in `placement.hosts` as there are instances.
     pub fn prefers(&self, host: &HostName) -> bool {
-        let (hosts, count) =
-            (&self.placement.hosts, (self.target() as usize).div_ceil(self.per_host().max(1)));
+        let hosts = &self.placement.hosts;
+        let count = (self.target() as usize).div_ceil(self.per_host().max(1));
         hosts.is_empty()
             || self.topology == Topology::Span
             || hosts.iter().take(count).any(|it| it == host)

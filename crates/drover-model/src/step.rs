@@ -26,7 +26,8 @@ pub enum Step {
         service: ServiceName,
         through: Epoch,
     },
-    Book {
+    #[serde(rename = "book")]
+    Assign {
         instance: InstanceId,
         host: HostName,
         /// The instances that a rule takes along.
@@ -51,7 +52,8 @@ pub enum Step {
         through: Epoch,
     },
     /// Provisions or unprovisions, host by host, the instances from that number up.
-    Errands {
+    #[serde(rename = "errands")]
+    AwaitProvisioning {
         service: ServiceName,
         action: Action,
         from: u32,
@@ -114,19 +116,23 @@ pub enum Step {
         operation: Box<Operation>,
     },
     /// Submits a child for each host, as many at once as can be down together.
-    Tour {
+    #[serde(rename = "tour")]
+    RollingHostOp {
         hosts: Vec<HostName>,
-        visit: Visit,
+        #[serde(rename = "visit")]
+        host_op: HostOp,
     },
     /// Waits until the host may go down, and keeps new work off it.
     Gate {
         host: HostName,
-        visit: Visit,
+        #[serde(rename = "visit")]
+        host_op: HostOp,
     },
     /// For a reboot, it ends once the host is up in another boot than this.
     Run {
         host: HostName,
-        visit: Visit,
+        #[serde(rename = "visit")]
+        host_op: HostOp,
         boot: Option<Boot>,
     },
     /// Lets the host take work again.
@@ -143,24 +149,28 @@ pub enum Step {
     Queue {
         state: QueueState,
     },
-    Upkeep {
+    #[serde(rename = "upkeep")]
+    HostTask {
         host: HostName,
-        task: Upkeep,
+        task: HostTask,
     },
     /// The same on each control host, or on each other host, one after another.
     Sweep {
         controls: bool,
-        task: Upkeep,
+        task: HostTask,
         /// It leaves out the hosts that are lost.
         force: bool,
     },
     /// Fails unless the host can be done without. With no `aside`, that is all.
-    SetAside {
+    #[serde(rename = "set_aside")]
+    Cordon {
         host: HostName,
-        aside: Option<Aside>,
+        #[serde(rename = "aside")]
+        cordon: Option<Cordon>,
         force: bool,
     },
-    Recall {
+    #[serde(rename = "recall")]
+    Uncordon {
         host: HostName,
     },
     /// Lets the host fetch the keys of a control host.
@@ -169,11 +179,13 @@ pub enum Step {
         role: Role,
     },
     /// Gives it the role, once the store can bear that.
-    Seat {
+    #[serde(rename = "seat")]
+    SetRole {
         host: HostName,
         role: Role,
     },
-    Expel {
+    #[serde(rename = "expel")]
+    RemoveHost {
         host: HostName,
     },
     /// Ends once the host is up in another boot than this.
@@ -181,7 +193,8 @@ pub enum Step {
         host: HostName,
         boot: Option<Boot>,
     },
-    Duty(Duty),
+    #[serde(rename = "duty")]
+    ProcedureStep(ProcedureStep),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -217,7 +230,7 @@ impl fmt::Display for Step {
             Self::Restart { service, .. } => {
                 write!(out, "restart {service}, batch by batch")
             }
-            Self::Book { instance, host, with } => {
+            Self::Assign { instance, host, with } => {
                 let all =
                     [(instance, host)].into_iter().chain(with.iter().map(|(id, host)| (id, host)));
                 write!(
@@ -238,10 +251,10 @@ impl fmt::Display for Step {
                 Ask::Resume => write!(out, "start the resources of {service} that are down"),
                 Ask::Notify(_) => write!(out, "notify {service}"),
             },
-            Self::Errands { service, action, from: 0 } => {
+            Self::AwaitProvisioning { service, action, from: 0 } => {
                 write!(out, "{action} {service} on each of its hosts")
             }
-            Self::Errands { service, action, from } => {
+            Self::AwaitProvisioning { service, action, from } => {
                 write!(out, "{action} the instances of {service} from number {from} up")
             }
             Self::Remove { services } => write!(out, "delete {}", listed(services)),
@@ -273,33 +286,33 @@ impl fmt::Display for Step {
                 }
                 other => write!(out, "run {} {}", other.name(), listed(other.objects())),
             },
-            Self::Tour { hosts, visit } => {
-                let verb = if visit.reboot { "reboot" } else { "run the command on" };
-                write!(out, "{verb} {}, at most {} at a time", listed(hosts), visit.batch)
+            Self::RollingHostOp { hosts, host_op } => {
+                let verb = if host_op.reboot { "reboot" } else { "run the command on" };
+                write!(out, "{verb} {}, at most {} at a time", listed(hosts), host_op.batch)
             }
             Self::Gate { host, .. } => write!(out, "wait until {host} may go down"),
             Self::Run { host, boot: Some(_), .. } => write!(out, "reboot {host} and wait for it"),
             Self::Run { host, .. } => write!(out, "run the command on {host}"),
-            Self::Readmit { host } | Self::Recall { host } => {
+            Self::Readmit { host } | Self::Uncordon { host } => {
                 write!(out, "let {host} take work again")
             }
-            Self::Upkeep { host, task } => task.describe(host, out),
+            Self::HostTask { host, task } => task.describe(host, out),
             Self::Sweep { controls: true, task, .. } => task.describe(&"each control host", out),
             Self::Sweep { task, .. } => task.describe(&"each agent", out),
-            Self::SetAside { host, aside: None, .. } => {
+            Self::Cordon { host, cordon: None, .. } => {
                 write!(out, "check that {host} may go down")
             }
-            Self::SetAside { host, aside: Some(Aside::Drained), .. } => {
+            Self::Cordon { host, cordon: Some(Cordon::Drained), .. } => {
                 write!(out, "mark {host} as drained")
             }
-            Self::SetAside { host, .. } => write!(out, "put {host} in maintenance"),
+            Self::Cordon { host, .. } => write!(out, "put {host} in maintenance"),
             Self::Nominate { host, .. } => write!(out, "let {host} fetch the cluster's keys"),
-            Self::Seat { host, role } => write!(out, "give {host} the role {}", word(role)),
-            Self::Expel { host } => write!(out, "remove {host}, and refuse its certificate"),
+            Self::SetRole { host, role } => write!(out, "give {host} the role {}", word(role)),
+            Self::RemoveHost { host } => write!(out, "remove {host}, and refuse its certificate"),
             Self::AwaitBoot { host, .. } => {
                 write!(out, "wait for {host} to come back in a new boot")
             }
-            Self::Duty(duty) => out.write_str(&printable(&duty.title)),
+            Self::ProcedureStep(procedure_step) => out.write_str(&printable(&procedure_step.title)),
             Self::Hold { .. } => out.write_str("hold the locks until they are released"),
             Self::Queue { state } => write!(out, "mark the queue as {}", word(state)),
         }

@@ -18,12 +18,13 @@ pub struct Submission {
     pub dry_run: bool,
     pub operation: Operation,
     #[serde(flatten)]
-    pub filing: Filing,
+    #[serde(rename = "filing")]
+    pub options: JobOptions,
 }
 
 impl Submission {
     pub fn new(key: String, who: String, operation: Operation) -> Self {
-        Self { key, who, dry_run: false, operation, filing: Filing::default() }
+        Self { key, who, dry_run: false, operation, options: JobOptions::default() }
     }
 }
 

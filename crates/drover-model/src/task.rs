@@ -84,7 +84,8 @@ impl Task {
     }
 
     pub fn timeout(&self) -> Duration {
-        let (Resource { check, timeout, .. }, long) = (&self.resource, Span::seconds(600));
+        let Resource { check, timeout, .. } = &self.resource;
+        let long = Span::seconds(600);
         match self.action {
             Action::Start
             | Action::Promote

@@ -33,7 +33,8 @@ impl FromStr for Span {
     fn from_str(text: &str) -> Result<Self, String> {
         let wrong =
             || format!("{} is not a duration: write one like 500ms, 10s, 5m or 1h", quoted(text));
-        let (mut rest, mut total) = (text.trim(), 0u64);
+        let mut rest = text.trim();
+        let mut total = 0u64;
         loop {
             let (number, tail) = split_number(rest);
             let (unit, tail) =
@@ -113,7 +114,8 @@ impl FromStr for Amount {
 
 impl fmt::Display for Amount {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (count, thousandths) = (self.count(), self.0 % 1000);
+        let count = self.count();
+        let thousandths = self.0 % 1000;
         if thousandths > 0 {
             return out.write_str(format!("{count}.{thousandths:03}").trim_end_matches('0'));
         }

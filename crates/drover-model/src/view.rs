@@ -44,7 +44,8 @@ pub struct HostStatus {
     /// Its fence methods, in order.
     pub fence: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub aside: Option<crate::Aside>,
+    #[serde(rename = "aside")]
+    pub cordon: Option<crate::Cordon>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

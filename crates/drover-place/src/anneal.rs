@@ -75,7 +75,8 @@ fn run<C: Costs, const WIDTH: usize>(
     let Some(best) = lanes.into_iter().min_by(|a, b| cost(a).total_cmp(&cost(b))) else {
         return false;
     };
-    let (is_valid, positions) = (best.least_cost.is_some(), best.result());
+    let is_valid = best.least_cost.is_some();
+    let positions = best.result();
     board.restore(&positions);
     is_valid
 }

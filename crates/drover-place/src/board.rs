@@ -62,7 +62,8 @@ fn gcd(a: u64, b: u64) -> u64 {
 
 impl<'a> Board<'a> {
     pub fn new(problem: &'a Problem, aim: Aim) -> Self {
-        let (dimensions, pieces) = (problem.capacities(), pieces::cut(problem, aim));
+        let dimensions = problem.capacities();
+        let pieces = pieces::cut(problem, aim);
         let sorted = |pool: &Pool| {
             let mut hosts = pool.hosts.clone();
             hosts.sort_unstable();
@@ -98,9 +99,11 @@ impl<'a> Board<'a> {
     }
 
     fn measure(&mut self, dimension: usize) {
-        let (demands, hosts) = (&self.problem.demands, &self.problem.hosts);
+        let demands = &self.problem.demands;
+        let hosts = &self.problem.hosts;
         let unit = demands.iter().map(|demand| demand.needs[dimension]).fold(0, gcd).max(1);
-        let (mut needed, mut room) = (0, 0);
+        let mut needed = 0;
+        let mut room = 0;
         for (index, piece) in self.pieces.iter().enumerate() {
             let need = |part: &Part| i128::from(demands[part.demand].needs[dimension] / unit);
             let need = piece.parts.iter().map(need).sum();
@@ -253,7 +256,8 @@ impl<'a> Board<'a> {
 
     /// Moves the piece, perhaps to or from nowhere. Gives the change in hard breaches, by price.
     pub fn shift(&mut self, piece: u32, to: u32) -> f64 {
-        let ((from, slot), mut change) = (self.spots[piece as usize], 0.0);
+        let (from, slot) = self.spots[piece as usize];
+        let mut change = 0.0;
         if from == to {
             return change;
         }

@@ -40,7 +40,8 @@ impl Conflict {
         let rules = self.rules.iter().map(|index| &problem.rules[*index]);
         let mut pools = BTreeMap::new();
         let demand = |index: &usize| {
-            let (demand, fresh) = (problem.demands[*index].clone(), pools.len());
+            let demand = problem.demands[*index].clone();
+            let fresh = pools.len();
             Demand {
                 pool: *pools.entry(demand.pool).or_insert(fresh),
                 present: Vec::new(),
@@ -99,8 +100,8 @@ impl Conflict {
                         Some(true) => self = smaller,
                         None if effort.is_spent() => return Self { minimal: false, ..self },
                         verdict => {
-                            (start, self.minimal) =
-                                (start + step, self.minimal && (step > 1 || verdict.is_some()))
+                            start = start + step;
+                            self.minimal = self.minimal && (step > 1 || verdict.is_some());
                         }
                     }
                 }

@@ -18,7 +18,8 @@ pub fn hardest_first(board: &Board<'_>, pieces: &[u32]) -> Vec<u32> {
     let mut order = pieces.to_vec();
     order.sort_by_cached_key(|&piece| {
         let strictness = board.demands(piece).map(|it| board.ledger.strictness(it)).max();
-        let (choice, size) = (board.pool(piece).hosts.len(), board.size(piece).to_bits());
+        let choice = board.pool(piece).hosts.len();
+        let size = board.size(piece).to_bits();
         (board.depth(piece), Reverse(strictness), choice, Reverse(size), piece)
     });
     order
@@ -46,7 +47,8 @@ pub fn keep_present<K: Ord>(
 /// Places those of the pieces that are nowhere, if they fit. Says whether all is well then.
 pub fn place_greedily(board: &mut Board<'_>, pieces: &[u32], effort: &mut Effort<'_>) -> bool {
     let open: Vec<u32> = pieces.iter().copied().filter(|piece| !board.is_placed(*piece)).collect();
-    let (mut chooser, mut refused) = (Chooser::new(open.len()), None);
+    let mut chooser = Chooser::new(open.len());
+    let mut refused = None;
     for (index, piece) in hardest_first(board, &open).into_iter().enumerate() {
         if index % 16 == 15 && effort.is_stopped() {
             break;
@@ -69,7 +71,8 @@ pub fn reconsider(board: &mut Board<'_>, pieces: &[u32], effort: &mut Effort<'_>
         if effort.is_stopped() {
             return;
         }
-        let (before, was) = (board.ledger.score, board.lift(&[piece]));
+        let before = board.ledger.score;
+        let was = board.lift(&[piece]);
         let is_placed = Chooser::new(pieces.len()).place(board, piece, effort);
         if !is_placed
             || board.ledger.score.unmet > before.unmet
@@ -106,8 +109,10 @@ impl Chooser {
     }
 
     fn place(&mut self, board: &mut Board<'_>, piece: u32, effort: &mut Effort<'_>) -> bool {
-        let (pool, demand) = (board.pool(piece), board.lead(piece));
-        let (spec, count) = (&board.problem.demands[demand], pool.hosts.len());
+        let pool = board.pool(piece);
+        let demand = board.lead(piece);
+        let spec = &board.problem.demands[demand];
+        let count = pool.hosts.len();
         let is_swayed = board.demands(piece).any(|it| board.ledger.is_swayed(it));
         let needs_care =
             is_swayed || spec.policy != Policy::Pack || (pool.ranked && spec.per_host > 1);
@@ -189,7 +194,8 @@ fn harm(board: &mut Board<'_>, piece: u32, host: u32) -> Option<(i64, i128)> {
 
 /// The policy's measure. Lower is better.
 fn misfit(board: &Board<'_>, piece: u32, host: u32, sampled: bool) -> u128 {
-    let (demand, needs) = (board.lead(piece), board.needs(piece));
+    let demand = board.lead(piece);
+    let needs = board.needs(piece);
     let needed = needs.iter().zip(board.slack(host)).zip(&board.scales);
     let needed = needed.filter(|((need, _), _)| **need > 0);
     let left = needed.map(|((need, slack), scale)| float(slack - need) * scale);

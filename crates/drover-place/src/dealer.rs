@@ -30,7 +30,8 @@ impl Dealer {
         let mut free = free.to_vec();
         free.sort_by_cached_key(|piece| board.size(*piece).to_bits());
         let mean = free.iter().map(|piece| board.size(*piece)).sum::<f64>() / free.len() as f64;
-        let (mut by_size, mut ranks) = (Vec::new(), vec![NOWHERE; board.pieces.len()]);
+        let mut by_size = Vec::new();
+        let mut ranks = vec![NOWHERE; board.pieces.len()];
         for (rank, &piece) in (0..).zip(&free) {
             ranks[piece as usize] = rank;
             by_size
@@ -65,7 +66,8 @@ impl Dealer {
             _ => &self.free,
         };
         let piece = any(&mut self.random, pieces)?;
-        let (from, home) = (board.host(piece), gauge.home(piece));
+        let from = board.host(piece);
+        let home = gauge.home(piece);
         let partner = if target >= 75 { Some(self.alike(piece)?) } else { None };
         let to = match (target, partner) {
             (_, Some(partner)) => board.host(partner),
@@ -111,7 +113,8 @@ impl Dealer {
 
     /// A free piece of about the same size, which is the likeliest to fit in its place.
     fn alike(&mut self, piece: u32) -> Option<u32> {
-        let (rank, reach) = (self.ranks[piece as usize] as usize, self.free.len() / 16 + 4);
+        let rank = self.ranks[piece as usize] as usize;
+        let reach = self.free.len() / 16 + 4;
         any(
             &mut self.random,
             &self.free[rank.saturating_sub(reach)..self.free.len().min(rank + reach)],

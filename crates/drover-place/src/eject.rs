@@ -25,7 +25,8 @@ pub fn make_room(
     fate: Ejected,
     effort: &mut Effort<'_>,
 ) -> Option<Positions> {
-    let (unmet, mut options) = (board.ledger.score.unmet, Vec::new());
+    let unmet = board.ledger.score.unmet;
+    let mut options = Vec::new();
     for &host in &board.pool(piece).hosts {
         if options.len() == COMPARED || effort.is_spent() {
             break;

@@ -39,7 +39,8 @@ pub fn improve(board: &mut Board<'_>, pieces: &[u32], unmet: i64, effort: &mut E
             board.restore(&best);
             return found.is_some();
         }
-        (bound, best) = (cost(board), board.positions(pieces));
+        bound = cost(board);
+        best = board.positions(pieces);
     }
 }
 
@@ -102,7 +103,8 @@ impl Tree {
             };
             let taken = self.nodes[self.depth].next - 1;
             let Some(node) = self.nodes.get_mut(self.depth + 1) else { return Some(true) };
-            (node.next, node.least_moves) = (if node.follows { taken } else { 0 }, least_moves);
+            node.next = if node.follows { taken } else { 0 };
+            node.least_moves = least_moves;
             self.depth += 1;
         }
         None
@@ -116,7 +118,8 @@ impl Tree {
         effort: &mut Effort<'_>,
     ) -> Option<usize> {
         let node = &mut self.nodes[self.depth];
-        let (piece, is_final) = (node.piece, self.depth >= self.only_worse_from);
+        let piece = node.piece;
+        let is_final = self.depth >= self.only_worse_from;
         let others = node.least_moves - board.moves(piece, node.home);
         let is_empty = |board: &Board<'_>, host: u32| {
             board.on_host.get(host as usize).is_some_and(Vec::is_empty)

@@ -94,7 +94,9 @@ impl<const WIDTH: usize> Gauge<WIDTH> {
         let mut sum = f32x4::ZERO;
         for ((free, price), more) in free.iter().zip(&self.host(host).prices).zip(&self.surcharges)
         {
-            let (free, price, more) = (f32x4::from(*free), f32x4::from(*price), f32x4::from(*more));
+            let free = f32x4::from(*free);
+            let price = f32x4::from(*price);
+            let more = f32x4::from(*more);
             sum += free.simd_lt(f32x4::ZERO) & (price * (more - free));
         }
         sum.reduce_add() + costs.of_host(host, free)
@@ -115,12 +117,14 @@ impl<const WIDTH: usize> Gauge<WIDTH> {
 
     /// Brings the host up to date with the board.
     pub fn read(&mut self, board: &Board<'_>, host: u32, costs: &impl Costs) {
-        let (slack, held) = (board.slack(host), &self.held[host as usize * self.transient.len()..]);
+        let slack = board.slack(host);
+        let held = &self.held[host as usize * self.transient.len()..];
         let transient = self.transient.iter().zip(held).map(|(it, held)| (*it, slack[*it] - held));
         let exact = slack.iter().copied().enumerate().chain(transient);
         let is_overfull = exact.clone().any(|(_, slack)| slack < 0);
         let free = row(exact.map(|(it, slack)| float(slack) * board.units[it] as f64));
-        let (cost, energy) = (costs.of_host(host, &free), self.energy(host, &free, costs));
+        let cost = costs.of_host(host, &free);
+        let energy = self.energy(host, &free, costs);
         let reading = &mut self.hosts[host as usize];
         self.overfull = self.overfull + usize::from(is_overfull) - usize::from(reading.is_overfull);
         self.cost += f64::from(cost) - f64::from(reading.cost);

@@ -115,7 +115,8 @@ impl<'b, 'a, C: Costs, const WIDTH: usize> Lane<'b, 'a, C, WIDTH> {
 
     /// Toward the end, prices hardly fall and the least of them rises, so that nothing stays broken.
     fn reprice(&mut self, progress: f32) {
-        let (rise, fall) = (1.0 + RISE, 1.0 - FALL * (1.0 - progress / 0.9).max(0.02));
+        let rise = 1.0 + RISE;
+        let fall = 1.0 - FALL * (1.0 - progress / 0.9).max(0.02);
         let lift = LAST_LIFT.powf(progress * progress);
         let price = |old: f32, least: f32, is_broken: bool| {
             (old * if is_broken { rise } else { fall }).max(least * lift).min(least * DEAREST)
@@ -137,10 +138,12 @@ impl<'b, 'a, C: Costs, const WIDTH: usize> Lane<'b, 'a, C, WIDTH> {
             pieces.extend((!self.notes[piece as usize].is_troubled).then_some(piece));
         }
         effort.spend(pieces.len() + self.board.on_host.len());
-        let (score, board) = (self.board.ledger.score, &mut *self.board);
+        let score = self.board.ledger.score;
+        let board = &mut *self.board;
         let mut room = INSPECTED;
         pieces.retain(|&piece| {
-            let (host, mut blame) = (board.host(piece), 0.0);
+            let host = board.host(piece);
+            let mut blame = 0.0;
             if score != Score::default()
                 && board.demands(piece).any(|it| board.ledger.is_suspect(it))
             {
@@ -154,7 +157,8 @@ impl<'b, 'a, C: Costs, const WIDTH: usize> Lane<'b, 'a, C, WIDTH> {
             let is_troubled = room > 0 && (blame > 0.0 || self.gauge.host(host).is_overfull);
             room -= usize::from(is_troubled);
             let note = &mut self.notes[piece as usize];
-            (note.blame, note.is_troubled) = (blame as f32, is_troubled);
+            note.blame = blame as f32;
+            note.is_troubled = is_troubled;
             is_troubled
         });
         self.dealer.troubled = pieces;
@@ -208,7 +212,8 @@ impl<'b, 'a, C: Costs, const WIDTH: usize> Lane<'b, 'a, C, WIDTH> {
     fn shift(&mut self, across: usize) -> (f64, f64, i64) {
         let mut sums = (0.0, 0.0, 0);
         for &(piece, side) in &self.trade.pieces {
-            let (from, to) = (self.board.host(piece), self.trade.hosts[side ^ across]);
+            let from = self.board.host(piece);
+            let to = self.trade.hosts[side ^ across];
             sums.0 += self.board.shift(piece, to);
             for part in self.board.parts(piece) {
                 let (cost, breaches) = self.costs.shift(part.demand, part.home, from, to);

@@ -161,7 +161,8 @@ impl<'a> Ledger<'a> {
     }
 
     fn open(&mut self, test: Test, domains: &'a [u32], size: usize) -> u32 {
-        let (inside, weight) = (Tally::new(size), None);
+        let inside = Tally::new(size);
+        let weight = None;
         let counter =
             Counter { test, domains, weight, inside, placed: 0, other: 0, breaches: 0, price: 1.0 };
         self.counters.push(counter);
@@ -176,7 +177,8 @@ impl<'a> Ledger<'a> {
             RuleKind::Together | RuleKind::Apart => 0,
         };
         let opened = &mut self.counters[counter as usize];
-        (opened.weight, opened.other) = (weight, other);
+        opened.weight = weight;
+        opened.other = other;
         for (position, member) in rule.members.iter().enumerate() {
             let role = match (rule.kind, member) {
                 (RuleKind::Apart, Member::All(_)) => Role::Among(self.member(size) as u32),
@@ -184,7 +186,8 @@ impl<'a> Ledger<'a> {
                 _ => Role::Plain,
             };
             for &demand in member.demands() {
-                let (links, link) = (&mut self.links[demand], Link { counter, role });
+                let links = &mut self.links[demand];
+                let link = Link { counter, role };
                 if rule.kind == RuleKind::Apart || links.last() != Some(&link) {
                     links.push(link);
                 }
@@ -201,7 +204,8 @@ impl<'a> Ledger<'a> {
         let known =
             self.exclusions.iter().position(|it| (it.level, it.is_soft) == (level, is_soft));
         known.unwrap_or_else(|| {
-            let (mut all, claims) = (vec![0; size], vec![0; size]);
+            let mut all = vec![0; size];
+            let claims = vec![0; size];
             for (host, domain) in self.problem.hosts.iter().zip(&self.problem.levels[level]) {
                 all[*domain as usize] += host.tenants.min(1 << 12) as i64;
             }
@@ -231,8 +235,8 @@ impl<'a> Ledger<'a> {
                     _ => 0,
                 }
             } else if counter.binds(standing, self.aim) {
-                let (here, anywhere) =
-                    (counter.inside.step(domain, by), counter.placed + by.min(0));
+                let here = counter.inside.step(domain, by);
+                let anywhere = counter.placed + by.min(0);
                 counter.placed += by;
                 match (counter.test, link.role) {
                     (Test::PerHost(most), _) => (here >= most).into(),
@@ -274,15 +278,15 @@ impl<'a> Ledger<'a> {
     fn exclude(&mut self, index: usize, demand: usize, host: u32, by: i32) -> f64 {
         let exclusion = &mut self.exclusions[index];
         let domain = self.problem.levels[exclusion.level][host as usize];
-        let (all, claims) =
-            (&mut exclusion.all[domain as usize], &mut exclusion.claims[domain as usize]);
+        let all = &mut exclusion.all[domain as usize];
+        let claims = &mut exclusion.claims[domain as usize];
         *all += i64::from(by);
         let mut pairs = *claims;
         for link in &self.links[demand] {
             let own = &self.counters[link.counter as usize];
             if own.test == Test::Rule(RuleKind::Exclusive) && own.other == index {
-                let (weight, inside) =
-                    (i128::from(own.weight.unwrap_or(1)), own.inside.get(domain));
+                let weight = i128::from(own.weight.unwrap_or(1));
+                let inside = own.inside.get(domain);
                 pairs += weight * i128::from(*all - i64::from(inside) - i64::from(inside - by));
                 *claims += weight * i128::from(by);
             }

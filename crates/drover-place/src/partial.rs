@@ -102,8 +102,11 @@ struct Admission<'a> {
 
 impl<'a> Admission<'a> {
     fn new(problem: &'a Problem, sets: &[Option<usize>], reserve: u64) -> Self {
-        let (mut board, priorities) = (Board::new(problem, Aim::Partial), inherited(problem));
-        let (mut units, mut unit_of, mut unit_of_set) = (Vec::new(), Vec::new(), BTreeMap::new());
+        let mut board = Board::new(problem, Aim::Partial);
+        let priorities = inherited(problem);
+        let mut units = Vec::new();
+        let mut unit_of = Vec::new();
+        let mut unit_of_set = BTreeMap::new();
         for piece in board.pieces_where(|_| true) {
             let index = sets[board.lead(piece)]
                 .map_or(units.len(), |set| *unit_of_set.entry(set).or_insert(units.len()));
@@ -111,9 +114,10 @@ impl<'a> Admission<'a> {
             let unit = &mut units[index];
             unit.priority =
                 board.demands(piece).map(|it| priorities[it]).fold(unit.priority, u32::max);
-            match board.pieces[piece as usize].is_stand_in {
-                true => unit.stand_ins.push(piece),
-                false => unit.pieces.push(piece),
+            if board.pieces[piece as usize].is_stand_in {
+                unit.stand_ins.push(piece)
+            } else {
+                unit.pieces.push(piece)
             }
             unit_of.push(index);
         }
@@ -130,7 +134,8 @@ impl<'a> Admission<'a> {
 
     /// A tied unit that is all there, and valid, needs no stand-ins.
     fn keep_if_intact(&mut self, unit: usize) {
-        let (board, Unit { pieces, stand_ins, .. }) = (&mut self.board, &self.units[unit]);
+        let board = &mut self.board;
+        let Unit { pieces, stand_ins, .. } = &self.units[unit];
         let instances: usize = pieces.iter().map(|piece| board.parts(*piece).len()).sum();
         if stand_ins.iter().filter(|piece| board.is_placed(**piece)).count() == instances {
             let before = board.lift(stand_ins);
@@ -157,7 +162,8 @@ impl<'a> Admission<'a> {
             return;
         }
         waiting.sort_by_cached_key(|unit| {
-            let (board, pieces) = (&self.board, &self.units[*unit].pieces);
+            let board = &self.board;
+            let pieces = &self.units[*unit].pieces;
             let instances: usize = pieces.iter().map(|piece| board.parts(*piece).len()).sum();
             let size =
                 pieces.iter().fold(0.0, |sum, piece| sum + board.size(*piece)) / instances as f64;
@@ -194,7 +200,8 @@ impl<'a> Admission<'a> {
 
     fn admit(&mut self, unit: usize, effort: &mut Effort<'_>) -> bool {
         // Only an instance that needs a host may evict, and only by its own priority.
-        let (board, Unit { pieces, stand_ins, .. }) = (&self.board, &self.units[unit]);
+        let board = &self.board;
+        let Unit { pieces, stand_ins, .. } = &self.units[unit];
         let mut lacking = BTreeMap::<usize, usize>::new();
         pieces
             .iter()
@@ -221,7 +228,8 @@ impl<'a> Admission<'a> {
 
     /// What was admitted before may change hosts, and so may the `victims`.
     fn search(&mut self, pieces: &[u32], victims: &[u32], effort: &mut Effort<'_>) -> bool {
-        let (board, spare) = (&mut self.board, effort.left().saturating_sub(self.reserve));
+        let board = &mut self.board;
+        let spare = effort.left().saturating_sub(self.reserve);
         if spare == 0 {
             return false;
         }

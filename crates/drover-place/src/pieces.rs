@@ -27,7 +27,8 @@ pub fn cut(problem: &Problem, aim: Aim) -> Vec<Piece> {
     let glued =
         if aim == Aim::Rebalance { vec![None; problem.demands.len()] } else { glued(problem) };
     let together = tied(problem, |rule| aim == Aim::Partial && rule.is_hard(RuleKind::Together));
-    let (mut pieces, mut piece_of_set) = (Vec::new(), FxHashMap::default());
+    let mut pieces = Vec::new();
+    let mut piece_of_set = FxHashMap::default();
     for (index, demand) in problem.demands.iter().enumerate() {
         let homes = demand.present.iter().copied().chain(std::iter::repeat(NOWHERE));
         for home in homes.take(demand.count) {

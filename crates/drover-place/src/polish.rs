@@ -37,7 +37,8 @@ pub fn polish(board: &mut Board<'_>, movable: &[u32], effort: &mut Effort<'_>) {
 }
 
 fn soften(board: &mut Board<'_>, free: &[u32], effort: &mut Effort<'_>) {
-    let (soft, was) = (board.ledger.score.soft, board.lift(free));
+    let soft = board.ledger.score.soft;
+    let was = board.lift(free);
     let is_required =
         free.iter().flat_map(|it| board.demands(*it)).any(|it| board.ledger.is_required(it));
     // What is broken without them is not theirs to mend.

@@ -130,7 +130,8 @@ impl<'a> Descent<'a> {
 
     /// Keeps the steps up to the first that moves a piece again, and goes on without such moves.
     fn run_again(&mut self, effort: &mut Effort<'_>) -> bool {
-        (self.moved, self.may_move_again) = (0, false);
+        self.moved = 0;
+        self.may_move_again = false;
         for step in std::mem::take(&mut self.steps) {
             if !self.can_afford(&step) {
                 break;
@@ -183,7 +184,8 @@ impl<'a> Descent<'a> {
 
     /// Gives each piece a turn, the one with the most to gain first. Says whether any moved.
     fn sweep(&mut self, reach: usize, only_mending: bool, effort: &mut Effort<'_>) -> bool {
-        let (taken, mut queue) = (self.steps.len(), BinaryHeap::new());
+        let taken = self.steps.len();
+        let mut queue = BinaryHeap::new();
         // Among many pieces, keeping the exact order would cost more than it gains.
         let tolerance = if self.board.pieces.len() > 1000 { 2 } else { 1 };
         let half = effort.left() / 2;
@@ -231,7 +233,8 @@ impl<'a> Descent<'a> {
 
     /// What the party's leaving would mend of hard rules, and of soft ones that bind it.
     fn trouble(&mut self, party: &[u32]) -> Gain {
-        let (host, board) = (self.board.host(party[0]), &mut self.board);
+        let host = self.board.host(party[0]);
+        let board = &mut self.board;
         let overloads = board.slack(host).iter().enumerate().filter(|(_, slack)| **slack < 0);
         let eased = overloads.map(|(it, slack)| float(board.need_of(party, it)) / -float(*slack));
         let mut mends: f64 = eased.filter(|it| *it > 0.0).map(|it| it.clamp(1e-6, 1.0)).sum();
@@ -240,7 +243,8 @@ impl<'a> Descent<'a> {
             mends += 1000.0;
         }
         let own = |board: &Board<'_>| {
-            let (all, others) = (board.ledger.score, board.ledger.by_seconds);
+            let all = board.ledger.score;
+            let others = board.ledger.by_seconds;
             (all.breaches - others.breaches, all.soft - others.soft)
         };
         let before = own(board);
@@ -258,7 +262,8 @@ impl<'a> Descent<'a> {
         only_mending: bool,
         effort: &mut Effort<'_>,
     ) -> Option<(Gain, Positions)> {
-        let (party, from) = (self.party(piece), self.board.host(piece));
+        let party = self.party(piece);
+        let from = self.board.host(piece);
         let trouble = self.trouble(&party);
         let is_anchored =
             party.iter().any(|it| self.board.problem.demands[self.board.lead(*it)].anchored);
@@ -270,8 +275,10 @@ impl<'a> Descent<'a> {
         let negligible = self.estimate(&party, first..first + reach);
         effort.spend(reach / 4);
         let least = if is_anchored { i64::MAX } else { whole(negligible) };
-        let (mut best, mut gain) = (None, Gain { evens: least, ..Gain::default() });
-        let (soft, board) = (self.board.ledger.score.soft, &mut self.board);
+        let mut best = None;
+        let mut gain = Gain { evens: least, ..Gain::default() };
+        let soft = self.board.ledger.score.soft;
+        let board = &mut self.board;
         // Rules seldom refuse the host with the most to gain, and then no other need be tried.
         let most = self.gains.iter().fold(f64::MIN, |most, it| if *it > most { *it } else { most });
         let floor = if trouble == Gain::default() { negligible } else { f64::MIN };
@@ -287,7 +294,8 @@ impl<'a> Descent<'a> {
                     let real = Gain { soft: hope.soft.min(soft - board.ledger.score.soft), ..hope };
                     party.iter().for_each(|piece| _ = board.shift(*piece, from));
                     if real > gain {
-                        (best, gain) = (Some(step), real);
+                        best = Some(step);
+                        gain = real;
                     }
                 }
             }
@@ -308,7 +316,8 @@ impl<'a> Descent<'a> {
         let mut size = 0.0;
         for (dimension, (loads, worth)) in self.loads.iter().zip(&self.worth).enumerate() {
             let need = float(self.board.need_of(party, dimension));
-            let (half, stake) = (need / 2.0, need * worth);
+            let half = need / 2.0;
+            let stake = need * worth;
             let (load, unit) = loads[self.board.host(party[0]) as usize];
             let source = load - half * unit;
             for (gain, (load, unit)) in self.gains.iter_mut().zip(&loads[hosts.clone()]) {

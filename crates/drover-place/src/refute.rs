@@ -29,7 +29,8 @@ fn too_little_room(problem: &Problem) -> bool {
 }
 
 fn too_few_hosts(problem: &Problem, demand: &Demand) -> bool {
-    let (mut fixed, mut left) = (demand.fixed.clone(), demand.count as u64);
+    let mut fixed = demand.fixed.clone();
+    let mut left = demand.count as u64;
     fixed.sort_unstable();
     for &host in &problem.pools[demand.pool].hosts {
         if left == 0 {
@@ -45,7 +46,8 @@ fn too_few_hosts(problem: &Problem, demand: &Demand) -> bool {
 }
 
 fn too_few_domains(problem: &Problem, rule: &Rule) -> bool {
-    let (demands, domains) = (&problem.demands, &problem.levels[rule.level]);
+    let demands = &problem.demands;
+    let domains = &problem.levels[rule.level];
     let new_domains = |member: &Member| match member {
         Member::Each(demand) => demands[*demand].count,
         Member::All(all) if all.iter().any(|it| !demands[*it].fixed.is_empty()) => 0,

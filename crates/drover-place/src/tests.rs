@@ -74,7 +74,8 @@ fn dice(seed: u64) -> impl FnMut(usize) -> usize {
 
 fn small_problem(seed: u64) -> Problem {
     let mut below = dice(seed);
-    let (hosts, demands) = (2 + below(3), 1 + below(4));
+    let hosts = 2 + below(3);
+    let demands = 1 + below(4);
     let host = |_| {
         let free = vec![4 + 2 * below(2) as u64, 5];
         Host { free, total: vec![6, 5], tenants: below(6) / 5 }
@@ -89,7 +90,8 @@ fn small_problem(seed: u64) -> Problem {
         ..Problem::default()
     };
     for _ in 0..demands {
-        let (count, needs) = ([0, 1, 1, 1, 2][below(5)], vec![below(5) as u64, below(4) as u64]);
+        let count = [0, 1, 1, 1, 2][below(5)];
+        let needs = vec![below(5) as u64, below(4) as u64];
         let [present, fixed] = [below(count + 1), below(10).saturating_sub(7)]
             .map(|count| (0..count).map(|_| below(hosts) as u32).collect());
         problem.demands.push(Demand {

@@ -19,7 +19,8 @@ impl<const WIDTH: usize> Trade<WIDTH> {
     }
 
     pub fn open(&mut self, gauge: &Gauge<WIDTH>, from: u32, to: u32) {
-        (self.hosts, self.free) = ([from, to], [gauge.host(from).free, gauge.host(to).free]);
+        self.hosts = [from, to];
+        self.free = [gauge.host(from).free, gauge.host(to).free];
         self.pieces.clear();
     }
 
@@ -46,7 +47,8 @@ impl<const WIDTH: usize> Trade<WIDTH> {
             let energy = gauge.energy(self.hosts[0], &free[0], costs)
                 + gauge.energy(self.hosts[1], &free[1], costs);
             if energy < least && !self.includes(piece) {
-                (least, self.free) = (energy, free);
+                least = energy;
+                self.free = free;
                 self.pieces.push((piece, 1));
             }
         }

@@ -34,7 +34,8 @@ fn nobody_is_wronged(problem: &Problem, answer: &Answer) -> Result<(), String> {
         problem.rules.iter().filter(|it| it.kind == RuleKind::Together && it.weight.is_none());
     let tied: BTreeSet<usize> = together.flat_map(named).collect();
     let is_wronged = |index: &usize| {
-        let (demand, hosts) = (&demands[*index], &answer[*index]);
+        let demand = &demands[*index];
+        let hosts = &answer[*index];
         let must_yield = demand.evictable && demand.priority < highest;
         let may_move = tied.contains(index) && hosts.len() == demand.count;
         !must_yield && !may_move && !without(&demand.present, hosts).is_empty()
@@ -53,7 +54,8 @@ pub fn rebalancing(problem: &Problem, most_moves: usize, plan: &Rebalancing) -> 
     }
     let mut unmoved: Answer = problem.demands.iter().map(|it| it.present.clone()).collect();
     let mut layout = Layout::new(problem, &unmoved);
-    let (mut rules_of, mut exclusive) = (vec![Vec::new(); unmoved.len()], Vec::new());
+    let mut rules_of = vec![Vec::new(); unmoved.len()];
+    let mut exclusive = Vec::new();
     for (index, rule) in problem.rules.iter().enumerate().filter(|(_, it)| it.weight.is_none()) {
         named(rule).into_iter().for_each(|demand| rules_of[demand].push(index));
         exclusive.extend((rule.kind == RuleKind::Exclusive).then(|| (index, named(rule))));
@@ -233,23 +235,26 @@ impl<'a> Layout<'a> {
     }
 
     fn may_hold(&self, demand: usize, host: u32) -> Result<(), String> {
-        let (spec, hosts) = (&self.problem.demands[demand], &self.hosts[demand]);
+        let spec = &self.problem.demands[demand];
+        let hosts = &self.hosts[demand];
         let placed =
             hosts.partition_point(|it| *it <= host) - hosts.partition_point(|it| *it < host);
         let fixed = spec.fixed.iter().filter(|it| **it == host).count();
-        match self.is_in_pool(demand, host) && placed + fixed <= spec.per_host {
-            true => Ok(()),
-            false => Err(format!("host {host} may not take demand {demand}")),
+        if self.is_in_pool(demand, host) && placed + fixed <= spec.per_host {
+            Ok(())
+        } else {
+            Err(format!("host {host} may not take demand {demand}"))
         }
     }
 
     fn has_room(&self, demand: usize, host: u32) -> Result<(), String> {
-        let (needs, free) =
-            (&self.problem.demands[demand].needs, &self.problem.hosts[host as usize].free);
+        let needs = &self.problem.demands[demand].needs;
+        let free = &self.problem.hosts[host as usize].free;
         let mut amounts = self.used[host as usize * needs.len()..].iter().zip(free).zip(needs);
-        match amounts.any(|((used, free), need)| *need > 0 && *used > u128::from(*free)) {
-            true => Err(format!("host {host} is overfull")),
-            false => Ok(()),
+        if amounts.any(|((used, free), need)| *need > 0 && *used > u128::from(*free)) {
+            Err(format!("host {host} is overfull"))
+        } else {
+            Ok(())
         }
     }
 
@@ -287,7 +292,8 @@ impl<'a> Layout<'a> {
 
     /// How badly the rule is broken in each domain where it is.
     fn breaches(&self, rule: &Rule, excused: Excused) -> BTreeMap<u32, u128> {
-        let (level, mut breaches) = (rule.level, BTreeMap::new());
+        let level = rule.level;
+        let mut breaches = BTreeMap::new();
         let mut note = |domain: u32, count: u128| {
             if count > 0 {
                 *breaches.entry(domain).or_default() += count;

@@ -81,7 +81,8 @@ pub fn insist(board: &mut Board<'_>, movable: &[u32], effort: &mut Effort<'_>) -
 
 /// Makes room for each piece that is nowhere, or changes nothing.
 fn eject(board: &mut Board<'_>, movable: &[u32], effort: &mut Effort<'_>) -> bool {
-    let (before, mut can_yield) = (board.positions(movable), vec![false; board.pieces.len()]);
+    let before = board.positions(movable);
+    let mut can_yield = vec![false; board.pieces.len()];
     movable.iter().for_each(|piece| can_yield[*piece as usize] = true);
     let can_yield = |piece: u32| can_yield[piece as usize];
     let is_whole = movable.iter().all(|&piece| {

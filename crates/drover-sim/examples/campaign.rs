@@ -59,7 +59,8 @@ fn replay(scenario: &Scenario) -> Result<bool, Box<dyn Error>> {
 }
 
 fn campaign(seeds: Range<u64>) -> Result<bool, Box<dyn Error>> {
-    let (began, shared) = (Instant::now(), Mutex::new((seeds, Totals::default())));
+    let began = Instant::now();
+    let shared = Mutex::new((seeds, Totals::default()));
     let lock = || shared.lock().expect("no other thread has panicked");
     let next_seed =
         || Some(lock()).filter(|shared| shared.1.failures.len() < ENOUGH_FAILURES)?.0.next();
@@ -67,7 +68,8 @@ fn campaign(seeds: Range<u64>) -> Result<bool, Box<dyn Error>> {
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
             scope.spawn(|| {
                 while let Some(seed) = next_seed() {
-                    let (scenario, began) = (generate(seed), Instant::now());
+                    let scenario = generate(seed);
+                    let began = Instant::now();
                     let report = run(&scenario);
                     lock().1.add(&scenario, report, began.elapsed());
                 }
@@ -114,10 +116,8 @@ impl Totals {
         RARE_STATES
             .iter()
             .for_each(|state| println!("{:>10}  {state}", self.reached.get(*state).unwrap_or(&0)));
-        let (days, speed) = (
-            self.host_time.as_secs_f64() / 86_400.0,
-            self.five_hosts.0.div_duration_f64(self.five_hosts.1),
-        );
+        let days = self.host_time.as_secs_f64() / 86_400.0;
+        let speed = self.five_hosts.0.div_duration_f64(self.five_hosts.1);
         println!(
             "{} runs, {days:.1} simulated host-days, {} faults, in {took:.0?}",
             self.runs,

@@ -64,7 +64,8 @@ mod tests {
     #[test]
     #[ignore = "it needs the sim profile, in which .ci/long runs it"]
     fn twice_the_churn_leaves_no_more_behind() {
-        let (once, twice) = (residue(LIVES), residue(2 * LIVES));
+        let once = residue(LIVES);
+        let twice = residue(2 * LIVES);
         println!("records, then bytes of each daemon: {once:?}, and later {twice:?}");
         assert_eq!(once[0], twice[0]);
         // The numbers in the histories gain a digit now and then.

@@ -56,7 +56,8 @@ fn is_latched(sim: &Simulation<'_>, host: Id, device: &FenceDevice) -> bool {
 }
 
 pub fn probe_device(sim: &mut Simulation<'_>, executor: Id, ticket: Ticket, task: PowerTask) {
-    let (target, life) = (sim.ids[&task.host], machine::daemon_life(sim, executor));
+    let target = sim.ids[&task.host];
+    let life = machine::daemon_life(sim, executor);
     let conduct = conduct_of(sim, target, &task.devices);
     let Some(device) = task.devices.into_iter().next() else { return };
     let takes = if conduct == Some(Conduct::Hang) { device.timeout() } else { PROBE_TIME };
@@ -87,7 +88,8 @@ pub fn switch(
     launch_by: Moment,
     task: PowerTask,
 ) {
-    let (target, life) = (sim.ids[&task.host], machine::daemon_life(sim, executor));
+    let target = sim.ids[&task.host];
+    let life = machine::daemon_life(sim, executor);
     let host = task.host.clone();
     let answer = move |result| Input::Switched { host, attempt, result };
     if sim.machines[executor].clock(sim.now) >= launch_by {
@@ -107,7 +109,8 @@ pub fn switch(
         Some(Conduct::Late) => limit / 2 + sim.up_to(limit / 2),
         _ => sim.millis(200),
     };
-    let (boot, launched) = (sim.machines[target].boot, sim.oracle.epoch);
+    let boot = sim.machines[target].boot;
+    let launched = sim.oracle.epoch;
     let began = sim.now;
     if task.power == Power::Off {
         fencing::audit_fence(sim, target);

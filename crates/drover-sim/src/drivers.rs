@@ -68,7 +68,8 @@ impl Machine {
 }
 
 pub fn drive(sim: &mut Simulation<'_>, host: Id, task: Task, by_guard: bool) {
-    let (key, serial) = (replica_key(&task), sim.next_serial());
+    let key = replica_key(&task);
+    let serial = sim.next_serial();
     let conduct = conduct(sim, host, &task);
     revisions::run_version(sim, host, &task);
     let limit = task.timeout();
@@ -130,7 +131,9 @@ pub fn drive(sim: &mut Simulation<'_>, host: Id, task: Task, by_guard: bool) {
             let outcome = finish(world, host, &task, conduct);
             findings::with_findings(world, host, &task, outcome)
         };
-        let (epoch, action, machine) = (task.epoch, task.action, &world.machines[host]);
+        let epoch = task.epoch;
+        let action = task.action;
+        let machine = &world.machines[host];
         if by_guard && machine.guard.as_ref().map(|guard| guard.life) == life {
             machine::tell_guard(world, host, guard::Input::Performed(epoch));
         } else if !by_guard && machine::daemon_life(world, host) != life {
@@ -245,8 +248,8 @@ fn score(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Conduc
         && conduct.is_none()
         && matches!(task.action, Action::Start | Action::Check)
     {
-        let (name, value) =
-            (score_attribute(&task.instance.service, &task.resource), Some("5".into()));
+        let name = score_attribute(&task.instance.service, &task.resource);
+        let value = Some("5".into());
         let host = sim.machines[host].name().clone();
         operator::command(
             sim,
@@ -257,7 +260,8 @@ fn score(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Conduc
 
 /// A migration that reports a failure may have worked all the same.
 fn migrate(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Conduct>) -> Outcome {
-    let (key, is_sound) = (replica_key(task), matches!(conduct, None | Some(Conduct::Late)));
+    let key = replica_key(task);
+    let is_sound = matches!(conduct, None | Some(Conduct::Late));
     let target = task.around.partner.as_ref().map(|partner| sim.ids[partner]);
     let target = target.filter(|it| {
         sim.machines[*it].powered
@@ -283,10 +287,8 @@ fn migrate(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Cond
 }
 
 fn bring_up(sim: &mut Simulation<'_>, host: Id, task: &Task) {
-    let (key, watched) = (
-        (task.instance.clone(), task.resource.name.clone()),
-        matches!(task.resource.driver, Driver::Process(_)),
-    );
+    let key = (task.instance.clone(), task.resource.name.clone());
+    let watched = matches!(task.resource.driver, Driver::Process(_));
     let before = sim.machines[host].running.remove(&key);
     let files = before
         .as_ref()
@@ -342,7 +344,8 @@ pub fn crash_service(
 
 /// Starts, under no grant, whatever of the service can exist outside Drover.
 pub fn start_by_hand(sim: &mut Simulation<'_>, host: Id, service: &ServiceName) {
-    let (instance, resources) = (service.instance(0), sim.oracle.resources_of(service));
+    let instance = service.instance(0);
+    let resources = sim.oracle.resources_of(service);
     for resource in resources.iter().filter(|it| it.exists_outside() && it.belongs_to(Part::Main)) {
         let running = Running {
             epoch: Epoch::default(),

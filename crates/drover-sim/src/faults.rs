@@ -146,8 +146,8 @@ pub fn strike(sim: &mut Simulation<'_>, step: &Step, cast: Option<Cast>) {
     sim.note("fault", describe(sim, step, hosts.as_deref(), peers.as_deref()));
     if let Fault::Command(operation) = &step.fault {
         return operator::command(sim, operation.clone());
-    } else if let Fault::Submit { operation, dry_run, filing } = &step.fault {
-        return operator::file(sim, operation.clone(), *dry_run, filing.clone());
+    } else if let Fault::Submit { operation, dry_run, options } = &step.fault {
+        return operator::file(sim, operation.clone(), *dry_run, options.clone());
     } else if let Fault::Steer(steering) = step.fault {
         return operator::steer(sim, steering);
     } else if step.fault == Fault::Backup {
@@ -180,7 +180,8 @@ pub fn strike(sim: &mut Simulation<'_>, step: &Step, cast: Option<Cast>) {
 
 /// Does what happens at once, and says whether anything lasts.
 fn strike_host(sim: &mut Simulation<'_>, step: &Step, host: Id) -> bool {
-    let (powered, service) = (sim.machines[host].powered, step.service.as_ref());
+    let powered = sim.machines[host].powered;
+    let service = step.service.as_ref();
     // A guard that cannot run cannot end a lease.
     if step.fault.is_pause() || step.fault == Fault::KillGuard {
         overlap::excuse(sim, host, Excuse::Guard, sim.oracle.epoch);
@@ -276,13 +277,14 @@ fn describe(
         Fault::Command(drover_model::Operation::Apply { specs }) => {
             format!("apply {}", listed(specs.iter().map(|spec| spec.id())))
         }
-        Fault::Submit { operation, dry_run, filing } => {
+        Fault::Submit { operation, dry_run, options } => {
             let plain =
                 describe(sim, &Step::new(step.at, Fault::Command(operation.clone())), None, None);
-            let after = filing.after.iter().map(|it| format!(" after job {}", it.job));
-            let rest = after.chain(filing.parent.map(|it| format!(" under job {it}")));
-            let rest = rest
-                .chain((filing.priority != 0).then(|| format!(" at priority {}", filing.priority)));
+            let after = options.after.iter().map(|it| format!(" after job {}", it.job));
+            let rest = after.chain(options.parent.map(|it| format!(" under job {it}")));
+            let rest = rest.chain(
+                (options.priority != 0).then(|| format!(" at priority {}", options.priority)),
+            );
             plain + &rest.chain(dry_run.then(|| " as a dry run".into())).collect::<String>()
         }
         Fault::Destroy => "lasting loss of power".to_owned(),

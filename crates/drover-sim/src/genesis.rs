@@ -23,7 +23,8 @@ pub fn member(index: usize, name: &HostName, role: Role) -> Member {
 }
 
 pub fn records(scenario: &Scenario) -> Records {
-    let (mut records, mut specs) = (Records::new(), scenario.specs.clone());
+    let mut records = Records::new();
+    let mut specs = scenario.specs.clone();
     for (index, (name, role)) in scenario.hosts.iter().enumerate() {
         let member =
             Member { present: !scenario.joining.contains(name), ..member(index, name, *role) };
@@ -41,7 +42,7 @@ pub fn records(scenario: &Scenario) -> Records {
             let id = service.name.instance(number);
             records.push((
                 Key::Instance(id),
-                Record::Instance(Instance { booking: Some(host), ..Instance::default() }),
+                Record::Instance(Instance { assigned_host: Some(host), ..Instance::default() }),
             ));
         }
     }

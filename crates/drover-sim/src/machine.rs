@@ -145,15 +145,23 @@ pub fn boot(sim: &mut Simulation<'_>, host: Id) {
 
 fn switch_on(sim: &mut Simulation<'_>, host: Id) {
     sim.machines[host].booted_frozen = faults::has(sim, host, &Fault::BootFrozen);
-    let (boot, machine) = (sim.next_serial(), &mut sim.machines[host]);
-    (machine.powered, machine.boot, machine.booted, machine.newest_orders) =
-        (true, boot, sim.now, 0);
+    let boot = sim.next_serial();
+    let machine = &mut sim.machines[host];
+    machine.powered = true;
+    machine.boot = boot;
+    machine.booted = sim.now;
+    machine.newest_orders = 0;
 }
 
 pub fn power_off(sim: &mut Simulation<'_>, host: Id) {
-    let (never, machine) = (sim.next_serial(), &mut sim.machines[host]);
-    (machine.powered, machine.boot) = (false, never);
-    (machine.daemon, machine.guard, machine.stand_in, machine.watchdog) = (None, None, None, None);
+    let never = sim.next_serial();
+    let machine = &mut sim.machines[host];
+    machine.powered = false;
+    machine.boot = never;
+    machine.daemon = None;
+    machine.guard = None;
+    machine.stand_in = None;
+    machine.watchdog = None;
     machine.pending.clear();
     machine.programs.clear();
     machine.backlog.clear();
@@ -165,7 +173,8 @@ pub fn power_off(sim: &mut Simulation<'_>, host: Id) {
 }
 
 pub fn start_daemon(sim: &mut Simulation<'_>, host: Id) {
-    let (life, machine) = (sim.next_serial(), &sim.machines[host]);
+    let life = sim.next_serial();
+    let machine = &sim.machines[host];
     if !machine.powered || machine.daemon.is_some() {
         return;
     }
@@ -195,7 +204,7 @@ pub fn start_daemon(sim: &mut Simulation<'_>, host: Id) {
 /// A host that is short in the records from which the run began stays so.
 fn is_strained(sim: &Simulation<'_>, host: Id) -> bool {
     faults::has(sim, host, &Fault::MemoryShort)
-        || !sim.machines[host].member.vitals.short_of.is_empty()
+        || !sim.machines[host].member.conditions.short_of.is_empty()
 }
 
 pub fn examine(sim: &mut Simulation<'_>, host: Id) {
@@ -229,7 +238,8 @@ pub fn end_guard(sim: &mut Simulation<'_>, host: Id) {
 
 /// The daemon connects to its guard, and starts one if there is none.
 pub fn connect_guard(sim: &mut Simulation<'_>, host: Id) {
-    let (life, machine) = (sim.next_serial(), &sim.machines[host]);
+    let life = sim.next_serial();
+    let machine = &sim.machines[host];
     if machine.daemon.is_none() || faults::is_paused(sim, host, Fault::PauseDaemon) {
         return;
     }
@@ -288,14 +298,12 @@ pub fn happen(sim: &mut Simulation<'_>, happening: Happening) {
 
 /// Schedules the process's next turn, unless one that is no later is scheduled already.
 fn wake_by(sim: &mut Simulation<'_>, host: Id, moment: Moment, of_guard: bool) {
-    let (delay, machine) = (sim.machines[host].until(sim.now, moment), &mut sim.machines[host]);
-    let process = match of_guard {
-        true => {
-            machine.guard.as_mut().map(|it| (&mut it.wake, Happening::WakeGuard(host, it.life)))
-        }
-        false => {
-            machine.daemon.as_mut().map(|it| (&mut it.wake, Happening::WakeDaemon(host, it.life)))
-        }
+    let delay = sim.machines[host].until(sim.now, moment);
+    let machine = &mut sim.machines[host];
+    let process = if of_guard {
+        machine.guard.as_mut().map(|it| (&mut it.wake, Happening::WakeGuard(host, it.life)))
+    } else {
+        machine.daemon.as_mut().map(|it| (&mut it.wake, Happening::WakeDaemon(host, it.life)))
     };
     // Rounding must not make a second wake out of one deadline.
     let sooner =
@@ -310,7 +318,8 @@ fn run_daemon(sim: &mut Simulation<'_>, host: Id, life: Option<Life>, input: Opt
     if let Some(Input::Down { message: Down::Orders(orders), .. }) = &input {
         network::watch_orders(sim, host, orders);
     }
-    let (mut turn, machine) = (sim.machines[host].turn(sim.now), &mut sim.machines[host]);
+    let mut turn = sim.machines[host].turn(sim.now);
+    let machine = &mut sim.machines[host];
     let Some(daemon) =
         machine.daemon.as_mut().filter(|daemon| life.is_none_or(|life| life == daemon.life))
     else {
@@ -369,8 +378,8 @@ fn perform(sim: &mut Simulation<'_>, host: Id, effect: Effect) {
             let slow = faults::find(sim, host, |fault| {
                 if let Fault::DiskSlow(delay) = fault { Some(delay.0) } else { None }
             });
-            let (delay, life) =
-                (slow.unwrap_or(Duration::from_micros(200)), daemon_life(sim, host));
+            let delay = slow.unwrap_or(Duration::from_micros(200));
+            let life = daemon_life(sim, host);
             sim.on_host(host, delay, move |world| remember(world, host, life, ticket, memory));
         }
         Effect::Invoke { serial, launch_by, invocation } => {
@@ -404,7 +413,8 @@ fn remember(sim: &mut Simulation<'_>, host: Id, life: Option<Life>, ticket: u64,
 }
 
 fn run_guard(sim: &mut Simulation<'_>, host: Id, life: Option<Life>, input: Option<guard::Input>) {
-    let (mut turn, machine) = (sim.machines[host].turn(sim.now), &mut sim.machines[host]);
+    let mut turn = sim.machines[host].turn(sim.now);
+    let machine = &mut sim.machines[host];
     let Some(guard) =
         machine.guard.as_mut().filter(|guard| life.is_none_or(|life| life == guard.life))
     else {
@@ -422,7 +432,7 @@ fn run_guard(sim: &mut Simulation<'_>, host: Id, life: Option<Life>, input: Opti
             guard::Effect::Tell(cover) => {
                 tell_daemon(sim, host, Duration::ZERO, Input::Guard(cover))
             }
-            guard::Effect::StandIn(roster) => sim.machines[host].stand_in = roster,
+            guard::Effect::ProxyHeartbeats(roster) => sim.machines[host].stand_in = roster,
             guard::Effect::Beat(beat) => {
                 sim.reach("a guard beats for its daemon");
                 network::send_up(sim, host, Up::Beat(beat), true);

@@ -38,7 +38,9 @@ pub fn is_cut(sim: &Simulation<'_>, from: Id, to: Id) -> bool {
 
 /// When each copy of a message arrives.
 fn arrivals(sim: &mut Simulation<'_>, from: Id, to: Id) -> [Option<Duration>; 2] {
-    let (mut lose, mut duplicate, mut delay) = (0, 0, Duration::ZERO);
+    let mut lose = 0;
+    let mut duplicate = 0;
+    let mut delay = Duration::ZERO;
     for active in sim.active.iter().filter(|active| active.covers(from) || active.covers(to)) {
         match active.fault {
             Fault::Lose { percent } => lose = lose.max(percent),
@@ -67,7 +69,8 @@ fn arrivals(sim: &mut Simulation<'_>, from: Id, to: Id) -> [Option<Duration>; 2]
 
 pub fn send_up(sim: &mut Simulation<'_>, from: Id, message: Up, from_guard: bool) {
     let machine = &sim.machines[from];
-    let (name, link) = (machine.name().clone(), machine.member.peer.addresses.first().copied());
+    let name = machine.name().clone();
+    let link = machine.member.peer.addresses.first().copied();
     if machine.member.role.votes() && !from_guard {
         machine::tell_daemon(
             sim,
@@ -96,7 +99,8 @@ pub fn send_up(sim: &mut Simulation<'_>, from: Id, message: Up, from_guard: bool
 }
 
 pub fn send_down(sim: &mut Simulation<'_>, from: Id, agent: &HostName, message: Down) {
-    let (name, to) = (sim.machines[from].name().clone(), sim.ids[agent]);
+    let name = sim.machines[from].name().clone();
+    let to = sim.ids[agent];
     if to == from {
         return machine::tell_daemon(sim, to, Duration::ZERO, Input::Down { from: name, message });
     }
@@ -114,7 +118,8 @@ pub fn send_down(sim: &mut Simulation<'_>, from: Id, agent: &HostName, message: 
 }
 
 pub fn watch_orders(sim: &mut Simulation<'_>, host: Id, orders: &Orders) {
-    let (boot, newest) = (sim.machines[host].boot_id(), sim.machines[host].newest_orders);
+    let boot = sim.machines[host].boot_id();
+    let newest = sim.machines[host].newest_orders;
     sim.machines[host].newest_orders = newest.max(orders.revision);
     if orders.revision < newest {
         sim.reach("orders arrive after newer ones");

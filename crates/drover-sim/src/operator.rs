@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use drover_core::{Input, Ticket};
-use drover_model::{Error, ErrorKind, Filing, Operation, Receipt, Steering, Submission};
+use drover_model::{Error, ErrorKind, JobOptions, Operation, Receipt, Steering, Submission};
 
 use crate::faults;
 use crate::machine;
@@ -24,7 +24,7 @@ const TRIES: u32 = 12;
 pub struct Operator {
     /// Every command by its key, whether or not it was answered.
     pub sent: BTreeMap<String, Operation>,
-    filings: BTreeMap<String, (bool, Filing)>,
+    job_options: BTreeMap<String, (bool, JobOptions)>,
     /// The key of each submission that awaits its answer, and the tries left after it.
     waiting: BTreeMap<Ticket, (String, u32)>,
     /// Commands that will be sent again.
@@ -32,7 +32,7 @@ pub struct Operator {
 }
 
 pub fn command(sim: &mut Simulation<'_>, operation: Operation) {
-    file(sim, operation, false, Filing::default());
+    file(sim, operation, false, JobOptions::default());
 }
 
 pub fn steer(sim: &mut Simulation<'_>, steering: Steering) {
@@ -43,16 +43,18 @@ pub fn steer(sim: &mut Simulation<'_>, steering: Steering) {
     }
 }
 
-pub fn file(sim: &mut Simulation<'_>, operation: Operation, dry_run: bool, filing: Filing) {
+pub fn file(sim: &mut Simulation<'_>, operation: Operation, dry_run: bool, options: JobOptions) {
     let key = format!("command {}", sim.operator.sent.len());
     sim.operator.sent.insert(key.clone(), operation);
-    sim.operator.filings.insert(key.clone(), (dry_run, filing));
+    sim.operator.job_options.insert(key.clone(), (dry_run, options));
     submit(sim, key, TRIES);
 }
 
 pub fn rebalance(sim: &mut Simulation<'_>) {
     let limit = drover_place::Limit { work: 1_000_000, stop: None, threads: 1 };
-    match liveness::inspect(sim).map(|cluster| rebalance::plan(&mut cluster.books(), 10, limit)) {
+    match liveness::inspect(sim)
+        .map(|cluster| rebalance::plan(&mut cluster.allocations(), 10, limit))
+    {
         Some(Ok(plan)) if plan.moves.is_empty() => {
             sim.note("drover", "there is nothing to move".into())
         }
@@ -71,10 +73,11 @@ fn submit(sim: &mut Simulation<'_>, key: String, tries: u32) {
     else {
         return retry(sim, key, tries);
     };
-    let (ticket, operation) = (sim.next_serial(), sim.operator.sent[&key].clone());
+    let ticket = sim.next_serial();
+    let operation = sim.operator.sent[&key].clone();
     sim.operator.waiting.insert(ticket, (key.clone(), tries));
-    let (dry_run, filing) = sim.operator.filings[&key].clone();
-    let submission = Submission { key, who: "the operator".into(), dry_run, operation, filing };
+    let (dry_run, options) = sim.operator.job_options[&key].clone();
+    let submission = Submission { key, who: "the operator".into(), dry_run, operation, options };
     machine::tell_daemon(sim, leader, Duration::ZERO, Input::Submit { ticket, submission });
 }
 
@@ -95,7 +98,7 @@ pub fn answered(sim: &mut Simulation<'_>, ticket: Ticket, result: Result<Receipt
     let Some((key, tries)) = sim.operator.waiting.remove(&ticket) else { return };
     match result {
         Ok(Receipt { job: Some(job), .. }) => writes::audit_acknowledgement(sim, job, &key),
-        Ok(Receipt { steps, .. }) if sim.operator.filings[&key].0 => {
+        Ok(Receipt { steps, .. }) if sim.operator.job_options[&key].0 => {
             sim.note("drover", format!("it would: {}", drover_model::listed(steps)))
         }
         Ok(_) => {}
@@ -110,7 +113,12 @@ pub fn answered(sim: &mut Simulation<'_>, ticket: Ticket, result: Result<Receipt
                 "refused: {}",
                 [error.message.replace('\n', "; ")]
                     .into_iter()
-                    .chain(error.flaws.iter().map(|flaw| flaw.message.clone()))
+                    .chain(
+                        error
+                            .validation_errors
+                            .iter()
+                            .map(|validation_error| validation_error.message.clone())
+                    )
                     .collect::<Vec<_>>()
                     .join("; ")
             ),

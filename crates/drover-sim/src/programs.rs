@@ -25,8 +25,8 @@ pub fn invoke(
         return answer(sim, Answer::Missed);
     }
     jobs::audit_call(sim, serial, &invocation);
-    let (name, life) =
-        (invocation.command.first().cloned().unwrap_or_default(), machine::daemon_life(sim, host));
+    let name = invocation.command.first().cloned().unwrap_or_default();
+    let life = machine::daemon_life(sim, host);
     let about = ["PHASE", "OPERATION", "EVENT", "OBJECT"]
         .iter()
         .filter_map(|it| invocation.env.get(&format!("DROVER_{it}")));
@@ -36,9 +36,10 @@ pub fn invoke(
     } else {
         ""
     };
-    let (on, command) = (sim.machines[host].name().clone(), invocation.command.join(" "));
-    let text = match invocation.upkeep {
-        Some(task) => format!("upkeep: {}", Step::Upkeep { host: on, task }),
+    let on = sim.machines[host].name().clone();
+    let command = invocation.command.join(" ");
+    let text = match invocation.host_task {
+        Some(task) => format!("upkeep: {}", Step::HostTask { host: on, task }),
         None => format!("{on} runs `{command}` for {}{preview}", about.trim()),
     };
     sim.note("truth", text);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use drover_model::{
-    Action, Filing, HostName, Operation, ResourceName, Role, ServiceName, Span, Spec, Steering,
+    Action, HostName, JobOptions, Operation, ResourceName, Role, ServiceName, Span, Spec, Steering,
     is_default,
 };
 use serde::{Deserialize, Serialize};
@@ -77,7 +77,8 @@ pub struct Step {
 impl Scenario {
     /// A file with one line for each spec and step. JSON on a line is YAML.
     pub fn to_yaml(&self) -> String {
-        let (all, mut text) = (serde_json::json!(self), String::new());
+        let all = serde_json::json!(self);
+        let mut text = String::new();
         for key in [
             "about",
             "seed",
@@ -239,7 +240,8 @@ pub enum Fault {
         #[serde(default)]
         dry_run: bool,
         #[serde(default)]
-        filing: Filing,
+        #[serde(rename = "filing")]
+        options: JobOptions,
     },
     /// For one of the unfinished jobs.
     Steer(Steering),
@@ -267,7 +269,8 @@ pub enum Conduct {
 impl Fault {
     /// A name for counting, such as `fence.late` or `command.move`.
     pub fn kind(&self) -> String {
-        let (mut value, mut words) = (serde_json::json!(self), Vec::new());
+        let mut value = serde_json::json!(self);
+        let mut words = Vec::new();
         if let Self::Submit { operation, .. } = self {
             return Self::Command(operation.clone()).kind();
         }

@@ -61,15 +61,15 @@ fn is_sound(scenario: &Scenario) -> bool {
     let votes =
         scenario.hosts.iter().any(|(name, role)| role.votes() && !scenario.joining.contains(name));
     votes
-        && specs.flaws().is_empty()
+        && specs.validation_errors().is_empty()
         && specs.own_services().all(|it| {
             it.resources.iter().any(|it| it.belongs_to(drover_model::Part::Main) && !it.optional)
         })
         && specs.services.values().all(|it| {
             drover_model::Spec::Service(it.clone())
-                .flaws()
+                .validation_errors()
                 .iter()
-                .all(|flaw| flaw.path != ["topology"])
+                .all(|validation_error| validation_error.path != ["topology"])
         })
         && specs
             .hosts

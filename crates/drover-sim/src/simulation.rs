@@ -66,7 +66,8 @@ pub struct Simulation<'a> {
 
 impl<'a> Simulation<'a> {
     pub fn new(scenario: &'a Scenario, records: Records) -> Self {
-        let (mut random, oracle) = (Rand32::new(scenario.seed), Oracle::new(&records));
+        let mut random = Rand32::new(scenario.seed);
+        let oracle = Oracle::new(&records);
         let members = || {
             records.iter().filter_map(|(_, record)| {
                 if let Record::Member(member) = record { Some(member) } else { None }

@@ -128,8 +128,8 @@ pub fn restore(sim: &mut Simulation<'_>, host: Id) {
     machine::end_daemon(sim, host, false);
     let machine = &mut sim.machines[host];
     machine.incarnation = (Epoch(first), "the operator went back in time".into());
-    (machine.roster.controls, machine.roster.incarnation) =
-        (vec![machine.member.peer.clone()], Epoch(first));
+    machine.roster.controls = vec![machine.member.peer.clone()];
+    machine.roster.incarnation = Epoch(first);
     sim.on_host(host, Duration::ZERO, move |world| machine::start_daemon(world, host));
 }
 
@@ -292,7 +292,8 @@ pub fn refresh_watches(sim: &mut Simulation<'_>) {
 }
 
 fn deliver(sim: &mut Simulation<'_>, host: Id) {
-    let (healthy, revision) = (reaches_store(sim, host), sim.store.revision());
+    let healthy = reaches_store(sim, host);
+    let revision = sim.store.revision();
     let Watch { sent, healthy: told, .. } =
         sim.store.watches.get(&host).cloned().unwrap_or_default();
     sim.store.watches.insert(

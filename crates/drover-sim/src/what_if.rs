@@ -82,7 +82,8 @@ impl Supposition {
 }
 
 pub fn what_if(subject: Subject, suppositions: Vec<Supposition>) -> Result<Forecast, Error> {
-    let (until, hosts) = (Span::seconds(0), BTreeMap::new());
+    let until = Span::seconds(0);
+    let hosts = BTreeMap::new();
     let mut scenario = Scenario {
         about: String::new(),
         seed: 0,
@@ -110,23 +111,21 @@ pub fn what_if(subject: Subject, suppositions: Vec<Supposition>) -> Result<Forec
             Record::Instance(instance) => {
                 instance.grant.iter_mut().for_each(|grant| grant.boot = boot_id(0))
             }
-            Record::Attributes(slate) => slate.boot = Some(boot_id(0)),
+            Record::Attributes(host_attributes) => host_attributes.boot = Some(boot_id(0)),
             Record::Member(member) => {
                 member.boot = Some(boot_id(0));
                 member.leaving = member.leaving.as_ref().map(|_| boot_id(0));
-                member.vitals.booted_frozen = false;
-                member.undead = None;
+                member.conditions.booted_frozen = false;
+                member.survived_fence = None;
                 _ = scenario.hosts.insert(member.peer.name.clone(), member.role)
             }
             _ => {}
         }
     }
     // First the copy comes up as the original is. Then there is time for a lease and a watchdog.
-    let (cluster, chains) = (
-        &specs.cluster,
-        Duration::from_millis(300)
-            * specs.services.values().filter(|it| !it.after.is_empty()).count().min(100) as u32,
-    );
+    let cluster = &specs.cluster;
+    let chains = Duration::from_millis(300)
+        * specs.services.values().filter(|it| !it.after.is_empty()).count().min(100) as u32;
     let began = Span::seconds((cluster.fail_after() * 3 + chains).as_secs() + 3);
     let watchdog = specs
         .hosts
@@ -224,9 +223,9 @@ fn embody(spec: &mut Spec) {
 fn from_files(scenario: &mut Scenario, mut specs: Vec<Spec>) -> Result<Records, Error> {
     drover_model::HostNames::from_iter([]).respell_specs(&mut specs)?;
     let all: Specs = specs.iter().cloned().collect();
-    let flaws = all.flaws();
-    if !flaws.is_empty() {
-        return Err(Error::flawed(flaws));
+    let validation_errors = all.validation_errors();
+    if !validation_errors.is_empty() {
+        return Err(Error::invalid(validation_errors));
     }
     let mentioned = all.services.values().flat_map(|it| {
         it.placement.hosts.iter().chain(it.status.iter().flat_map(|status| &status.hosts))
@@ -278,9 +277,10 @@ fn steps(
             if lost.is_empty() {
                 let known: Vec<_> = scenario.hosts.keys().filter_map(domain).collect();
                 let unknown = Error::unknown(&level, &name, known.iter().map(String::as_str));
-                return Err(match unknown.help.starts_with("did you mean") {
-                    true => unknown,
-                    false => unknown.help("name one to lose, as in host=h1 or rack=r1"),
+                return Err(if unknown.help.starts_with("did you mean") {
+                    unknown
+                } else {
+                    unknown.help("name one to lose, as in host=h1 or rack=r1")
                 });
             }
             lost.into_iter().map(|host| on(host, Fault::Destroy)).collect()

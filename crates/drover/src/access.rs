@@ -7,7 +7,7 @@ use drover_api::*;
 use drover_model::*;
 
 use crate::args::{AccessCommand, Remoting};
-use crate::canvass;
+use crate::fan_out;
 use crate::out::{BAD, cell, styled, table};
 use crate::{Session, contexts, render};
 
@@ -33,7 +33,8 @@ pub async fn remoting(session: &Session, command: Remoting) -> Result<(), Error>
         Remoting::Ui { role } => {
             let links = links(session, role).await?;
             let mut both = links.local.iter().chain(&links.network);
-            let (first, second) = (both.next(), both.next());
+            let first = both.next();
+            let second = both.next();
             session.out.show(&links, || listed(first) + "\n");
             second.inspect(|it| session.out.note(format!("From another machine: {it}")));
             session.out.note("It works once, within 15 minutes.");
@@ -48,20 +49,23 @@ pub async fn remoting(session: &Session, command: Remoting) -> Result<(), Error>
             }
         }
         Remoting::Audit { hosts, lines } => {
-            let (hosts, mut deeds) = (canvass::hosts_meant(session, hosts).await?, Vec::new());
+            let hosts = fan_out::hosts_meant(session, hosts).await?;
+            let mut entries = Vec::new();
             let question = |host| Call::get(AUDIT, &AuditQuery { host, limit: Some(lines) });
-            for (host, heard) in canvass::canvass::<Vec<Deed>>(session, &hosts, question).await {
+            for (host, heard) in
+                fan_out::fan_out::<Vec<AuditEntry>>(session, &hosts, question).await
+            {
                 match heard.answer {
-                    Ok(its) => deeds.extend(its),
+                    Ok(its) => entries.extend(its),
                     Err(error) if error.kind == ErrorKind::Refused => return Err(error),
                     Err(error) => session
                         .out
                         .note(render::warning(&format!("the trail of {host} is missing: {error}"))),
                 }
             }
-            deeds.sort_by_key(|it| it.time);
-            let deeds = &deeds[deeds.len().saturating_sub(lines)..];
-            let row = |it: &Deed| {
+            entries.sort_by_key(|it| it.time);
+            let entries = &entries[entries.len().saturating_sub(lines)..];
+            let row = |it: &AuditEntry| {
                 let outcome = match it.status {
                     200 => cell("taken"),
                     403 => styled("denied", BAD),
@@ -75,8 +79,8 @@ pub async fn remoting(session: &Session, command: Remoting) -> Result<(), Error>
                     cell(&it.what),
                 ]
             };
-            session.out.show(&deeds, || {
-                table(["TIME", "WHO", "FROM", "OUTCOME", "WHAT"], deeds.iter().map(row))
+            session.out.show(&entries, || {
+                table(["TIME", "WHO", "FROM", "OUTCOME", "WHAT"], entries.iter().map(row))
             });
         }
     }

@@ -9,8 +9,8 @@ use drover_model::*;
 use crate::adopt_owners;
 use crate::adopt_owners::Owned;
 use crate::args::How;
-use crate::canvass;
 use crate::change;
+use crate::fan_out;
 use crate::out::Failure;
 use crate::{Session, files};
 use drover_core::schedule::placement;
@@ -25,20 +25,22 @@ fn refusal(why: String, remedy: &str) -> Error {
 pub async fn adopt(session: &Session, paths: &[PathBuf], how: How) -> Result<(), Failure> {
     let mut loaded = files::load(paths)?;
     let mut specs = std::mem::take(&mut loaded.specs);
-    let books = drover_core::allocations_in(session.current(&Call::get(SNAPSHOT, &())).await?);
-    books.host_names().respell_specs(&mut specs)?;
-    let mut after = books.specs().clone();
+    let allocations =
+        drover_core::allocations_in(session.current(&Call::get(SNAPSHOT, &())).await?);
+    allocations.host_names().respell_specs(&mut specs)?;
+    let mut after = allocations.specs().clone();
     specs.iter().for_each(|it| after.insert(it.clone()));
-    let flaws = after.flaws();
-    if !flaws.is_empty() {
-        return Err(files::locate(&loaded, Error::flawed(flaws).into()));
+    let validation_errors = after.validation_errors();
+    if !validation_errors.is_empty() {
+        return Err(files::locate(&loaded, Error::invalid(validation_errors).into()));
     }
-    let mut allowed = placement::allowed_under(&books, after.clone());
+    let mut allowed = placement::allowed_under(&allocations, after.clone());
     allowed.retain(|name, _| {
-        !books.specs().services.contains_key(name) && after.own_service(name).is_some()
+        !allocations.specs().services.contains_key(name) && after.own_service(name).is_some()
     });
     allowed.keys().try_for_each(|name| ensure_findable(&after.services[name]))?;
-    let (mut copies, mut idle) = (find_copies(session, &after, &allowed).await?, Vec::new());
+    let mut copies = find_copies(session, &after, &allowed).await?;
+    let mut idle = Vec::new();
     for spec in &mut specs {
         let Spec::Service(service) = spec else { continue };
         service.status = whereabouts(service, copies.remove(&service.name).unwrap_or_default())?;
@@ -88,7 +90,7 @@ async fn find_copies(
         for name in allowed.iter().filter(|(name, hosts)| is_asked(*name, hosts)).map(|it| it.0) {
             let address = member.addresses.first().copied();
             let mut resources =
-                specs.tailor(&specs.services[name], &name.instance(0), &member.name, address);
+                specs.render(&specs.services[name], &name.instance(0), &member.name, address);
             resources.retain(|it| it.exists_outside() && !it.standby);
             let secrets = specs.reveal(resources.iter().flat_map(Resource::secrets));
             asked.entry(member.name.clone()).or_default().push(Sought {
@@ -101,7 +103,7 @@ async fn find_copies(
     let hosts: Vec<_> = asked.keys().cloned().collect();
     let question = |host| Call::post(PROBE, &Probing { services: asked[&host].clone(), host });
     let mut copies = BTreeMap::<_, Copies>::new();
-    for (host, heard) in canvass::canvass::<Vec<Probed>>(session, &hosts, question).await {
+    for (host, heard) in fan_out::fan_out::<Vec<Probed>>(session, &hosts, question).await {
         let unheard = |why: Error| {
             refusal(format!("cannot tell what runs on {host}: {why}"), "bring it back, or fence it")
         };
@@ -148,7 +150,7 @@ fn owned_on(specs: &Specs, status: &Status, host: &HostName) -> Owned {
         let Some(spec) = specs.services.get(&service.name) else { continue };
         let here = service.instances.iter().filter(|its| its.host.as_ref() == Some(host));
         for instance in here.filter(|its| its.epoch.is_some()) {
-            let resources = specs.tailor(spec, &spec.name.instance(instance.number), host, address);
+            let resources = specs.render(spec, &spec.name.instance(instance.number), host, address);
             owned.entry(service.name.clone()).or_default().extend(resources);
         }
     }
@@ -175,7 +177,8 @@ fn ensure_findable(service: &Service) -> Result<(), Error> {
 
 fn whereabouts(service: &Service, mut copies: Copies) -> Result<Option<Whereabouts>, Error> {
     copies.sort_by_key(|(_, it)| !it.promoted);
-    let (name, promoted) = (&service.name, copies.iter().filter(|(_, it)| it.promoted).count());
+    let name = &service.name;
+    let promoted = copies.iter().filter(|(_, it)| it.promoted).count();
     let hosts: Vec<_> = copies.into_iter().map(|(host, _)| host).collect();
     if service.disabled && !hosts.is_empty() {
         let why =

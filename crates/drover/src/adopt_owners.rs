@@ -36,7 +36,8 @@ pub async fn ensure_unowned(
             let closest = rivals.max_by_key(|(_, likeness)| *likeness == Likeness::Same);
             let Some((owner, likeness)) = closest else { continue };
             if likeness == Likeness::Same || stranger_finds(session, host, copy, resource).await? {
-                let (service, resource) = (&copy.service, &resource.name);
+                let service = &copy.service;
+                let resource = &resource.name;
                 let why = format!(
                     "{service} cannot be adopted, as what its resource {resource} finds on {host} belongs to {owner}"
                 );

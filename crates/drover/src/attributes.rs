@@ -1,7 +1,9 @@
 //! `drover attribute`: the operator's way to what resource agents have noted on hosts.
 
 use drover_api::{ATTRIBUTES, Call};
-use drover_model::{Error, HostName, HostNames, Lifetime, Operation, Roll, RollHost, word};
+use drover_model::{
+    AttributeList, Error, HostEntry, HostName, HostNames, Lifetime, Operation, word,
+};
 use serde::Serialize;
 
 use crate::Session;
@@ -17,15 +19,15 @@ struct Row<'a> {
     value: Option<&'a str>,
 }
 
-pub fn find_host<'a>(roll: &'a Roll, name: &str) -> Result<&'a RollHost, Error> {
-    let found = roll.hosts.iter().find(|host| host.name.as_str().eq_ignore_ascii_case(name));
+pub fn find_host<'a>(list: &'a AttributeList, name: &str) -> Result<&'a HostEntry, Error> {
+    let found = list.hosts.iter().find(|host| host.name.as_str().eq_ignore_ascii_case(name));
     found.map(Ok).unwrap_or_else(|| {
-        let known = HostNames::from_iter(roll.hosts.iter().map(|it| &it.name));
-        find_host(roll, known.find(name)?.as_str())
+        let known = HostNames::from_iter(list.hosts.iter().map(|it| &it.name));
+        find_host(list, known.find(name)?.as_str())
     })
 }
 
-fn rows(host: &RollHost) -> impl Iterator<Item = Row<'_>> {
+fn rows(host: &HostEntry) -> impl Iterator<Item = Row<'_>> {
     let kinds = [
         (Lifetime::Forever, &host.attributes.forever),
         (Lifetime::Reboot, &host.attributes.reboot),
@@ -41,15 +43,16 @@ fn rows(host: &RollHost) -> impl Iterator<Item = Row<'_>> {
 }
 
 pub async fn attribute(session: &Session, command: AttributeCommand) -> Result<(), Error> {
-    let roll: Roll = session.fetch(&Call::get(ATTRIBUTES, &())).await?;
+    let list: AttributeList = session.fetch(&Call::get(ATTRIBUTES, &())).await?;
     let (Attribute { host, name, lifetime, .. }, value) = match command {
-        AttributeCommand::Ls { host } => return list_attributes(session, &roll, host),
+        AttributeCommand::Ls { host } => return list_attributes(session, &list, host),
         AttributeCommand::Set { attribute, value } => (attribute, Some(value)),
         AttributeCommand::Unset(attribute) => (attribute, None),
     };
-    let host = find_host(&roll, host.as_str())?;
+    let host = find_host(&list, host.as_str())?;
     let present = rows(host).find(|row| row.name == name).map(|row| row.lifetime);
-    let (host, lifetime) = (&host.name, lifetime.or(present).unwrap_or(Lifetime::Forever));
+    let host = &host.name;
+    let lifetime = lifetime.or(present).unwrap_or(Lifetime::Forever);
     let change = Operation::Attribute {
         host: host.clone(),
         lifetime,
@@ -62,10 +65,14 @@ pub async fn attribute(session: &Session, command: AttributeCommand) -> Result<(
     Ok(())
 }
 
-fn list_attributes(session: &Session, roll: &Roll, only: Option<HostName>) -> Result<(), Error> {
+fn list_attributes(
+    session: &Session,
+    list: &AttributeList,
+    only: Option<HostName>,
+) -> Result<(), Error> {
     let all: Vec<_> = match only {
-        Some(name) => rows(find_host(roll, name.as_str())?).collect(),
-        None => roll.hosts.iter().flat_map(rows).collect(),
+        Some(name) => rows(find_host(list, name.as_str())?).collect(),
+        None => list.hosts.iter().flat_map(rows).collect(),
     };
     session.out.show(&all, || text(&all));
     Ok(())

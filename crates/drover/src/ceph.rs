@@ -68,7 +68,9 @@ pub async fn carry_out(session: &Session, answer: Answer, how: How) -> Result<()
     if !how.dry_run && !session.out.json {
         session.out.show(&(), || lines(&std::mem::take(&mut text)));
     }
-    let (mut jobs, mut steps, waited) = (Vec::new(), Vec::new(), first.len());
+    let mut jobs = Vec::new();
+    let mut steps = Vec::new();
+    let waited = first.len();
     for (index, operation) in first.into_iter().chain(then).enumerate() {
         // A record is stored only for the sake of the steps that follow.
         if how.dry_run && !matches!(operation, Operation::Procedure(_)) {

@@ -37,11 +37,11 @@ fn question(operation: &Operation) -> Option<String> {
         Operation::Move { service, to: Some(host), force: true, .. } => {
             Some(format!("Promote {service} on {host}? Whatever that replica lacks is lost."))
         }
-        Operation::Tour { hosts, visit } if !visit.in_place => {
+        Operation::RollingHostOp { hosts, host_op } if !host_op.in_place => {
             let hosts = if hosts.is_empty() { "every host".into() } else { listed(hosts) };
             Some(format!(
                 "Take the services off {hosts} in turn, and {}?",
-                if visit.reboot { "reboot" } else { "run the command" }
+                if host_op.reboot { "reboot" } else { "run the command" }
             ))
         }
         Operation::Host { host, change } => crate::fleet::question(host, change),
@@ -192,7 +192,8 @@ pub async fn change_with(
         (json!(job), json!(changes), json!(steps));
     let mut members = String::new();
     if !machines.is_empty() {
-        (answer["machines"], members) = (json!(machines), planner::text(&machines));
+        answer["machines"] = json!(machines);
+        members = planner::text(&machines);
     }
     if let Some(job) = job.filter(|_| !how.dry_run) {
         let waits = job.waits.iter().map(|why| format!(": {}", printable(why))).collect::<String>();
@@ -246,9 +247,6 @@ pub async fn stop_locally(session: &Session, service: ServiceName, how: How) -> 
     let state = stopped
         .await
         .ok_or(ErrorKind::Failed.because(format!("{service} is still stopping")))??;
-    session.out.show(&json!({"service": service, "state": state}), || match how.dry_run {
-            true => format!("{service} would be stopped on this host.\n"),
-            false => format!("{service} is {} on this host. Once the cluster learns of it, it stays stopped until started.\n", word(&state)),
-        });
+    session.out.show(&json!({"service": service, "state": state}), || if how.dry_run {format!("{service} would be stopped on this host.\n")} else {format!("{service} is {} on this host. Once the cluster learns of it, it stays stopped until started.\n", word(&state))});
     Ok(())
 }

@@ -5,8 +5,8 @@ use drover_model::*;
 use serde_json::json;
 
 use crate::args::{DiskCommand, OnDisk};
-use crate::canvass;
 use crate::change;
+use crate::fan_out;
 use crate::out::{BAD, Failure, GOOD, cell, styled, table};
 use crate::{Session, render};
 
@@ -36,7 +36,7 @@ async fn find_disk(
     session: &Session,
     OnDisk { host, disk: name, .. }: &OnDisk,
 ) -> Result<Disk, Error> {
-    let host = canvass::hosts_meant(session, vec![host.clone()]).await?.remove(0);
+    let host = fan_out::hosts_meant(session, vec![host.clone()]).await?.remove(0);
     let call = Call::get(DISKS, &DiskQuery { host: host.clone(), refresh: true });
     let Inventory { mut disks, .. } = session.client.call(&call).await?;
     disks.retain(|it| it.id.as_ref() == Some(name) || it.has_path(name.as_ref()));
@@ -53,9 +53,10 @@ async fn find_disk(
 
 /// An id is taken as it is, since its disk may have been pulled.
 async fn disk_id(session: &Session, on: &OnDisk) -> Result<String, Error> {
-    match on.disk.starts_with('/') {
-        true => Ok(find_disk(session, on).await?.identity()?.id),
-        false => Ok(on.disk.clone()),
+    if on.disk.starts_with('/') {
+        Ok(find_disk(session, on).await?.identity()?.id)
+    } else {
+        Ok(on.disk.clone())
     }
 }
 
@@ -65,10 +66,12 @@ async fn list_disks(
     refresh: bool,
     filter: DiskFilter,
 ) -> Result<(), Error> {
-    let hosts = canvass::hosts_meant(session, named).await?;
+    let hosts = fan_out::hosts_meant(session, named).await?;
     let question = |host| Call::get(DISKS, &DiskQuery { host, refresh });
-    let (mut disks, mut rows, mut missing) = (Vec::new(), Vec::new(), serde_json::Map::new());
-    for (host, heard) in canvass::canvass::<Inventory>(session, &hosts, question).await {
+    let mut disks = Vec::new();
+    let mut rows = Vec::new();
+    let mut missing = serde_json::Map::new();
+    for (host, heard) in fan_out::fan_out::<Inventory>(session, &hosts, question).await {
         match heard.answer {
             Ok(Inventory { taken, disks: all }) => {
                 for disk in all.into_iter().filter(|it| filter.matches(it)) {
@@ -95,7 +98,8 @@ async fn list_disks(
 pub fn zap_question(host: &HostName, disk: &DiskIdentity) -> String {
     let DiskIdentity { id, path, signatures, .. } = disk;
     let content = if signatures.is_empty() { "nothing known".into() } else { listed(signatures) };
-    let (path, size) = (path.display(), size(disk.size));
+    let path = path.display();
+    let size = size(disk.size);
     printable(&format!("Wipe {path} on {host} ({id}, {size}) for good? It holds {content}."))
 }
 
@@ -123,9 +127,10 @@ fn text(disks: &[(HostName, Disk)]) -> String {
                 DiskHealth::Unknown => cell(""),
             },
             cell(listed(disk.lights.iter().map(word))),
-            match disk.is_available() {
-                true => styled("yes", GOOD),
-                false => cell(format!("no: {}", reasons.join("; "))),
+            if disk.is_available() {
+                styled("yes", GOOD)
+            } else {
+                cell(format!("no: {}", reasons.join("; ")))
             },
         ]
     };

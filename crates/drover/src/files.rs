@@ -98,16 +98,16 @@ pub fn load_all(paths: &[PathBuf]) -> Result<(Loaded, Documents), Failure> {
 /// Gives the flaws that the cluster found their places in the files.
 pub fn locate(loaded: &Loaded, mut failure: Failure) -> Failure {
     let diagnostics = &mut failure.diagnostics;
-    failure
-        .error
-        .flaws
-        .retain(|flaw| loaded.locate(flaw).map(|found| diagnostics.push(found)).is_none());
+    failure.error.validation_errors.retain(|validation_error| {
+        loaded.locate(validation_error).map(|found| diagnostics.push(found)).is_none()
+    });
     failure
 }
 
 /// A host in a `status` that no spec describes may be a misspelt one.
 pub fn warn_of_strays(out: Out, specs: &[Spec], taken_as: &str) {
-    let (mut known, mut named) = (BTreeSet::new(), BTreeSet::new());
+    let mut known = BTreeSet::new();
+    let mut named = BTreeSet::new();
     for spec in specs {
         match spec {
             Spec::Host(host) => _ = known.insert(&host.name),

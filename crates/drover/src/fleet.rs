@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use drover_api::{BACKUP, Call, STATUS};
-use drover_daemon::{Backup, Home, Newcomer, OrCannot};
+use drover_daemon::{Backup, Newcomer, OrCannot, StateDir};
 use drover_model::*;
 use serde_json::json;
 
@@ -31,7 +31,7 @@ pub fn question(host: &HostName, change: &HostChange) -> Option<String> {
         HostChange::Replace { with, .. } => {
             format!("Remove {host} from the cluster, and promote {with}?")
         }
-        HostChange::SetAside { force: true, .. } => {
+        HostChange::Cordon { force: true, .. } => {
             format!("Take all work off {host}, even if a service is then down?")
         }
         HostChange::TestFence => {
@@ -42,10 +42,8 @@ pub fn question(host: &HostName, change: &HostChange) -> Option<String> {
 }
 
 fn who(host: &HostName) -> String {
-    let (user, id) = (
-        ["SUDO_USER", "USER"].into_iter().find_map(|it| std::env::var(it).ok()),
-        rustix::process::geteuid(),
-    );
+    let user = ["SUDO_USER", "USER"].into_iter().find_map(|it| std::env::var(it).ok());
+    let id = rustix::process::geteuid();
     format!("{}@{host}", user.unwrap_or(if id.is_root() { "root".into() } else { id.to_string() }))
 }
 
@@ -55,8 +53,12 @@ impl Consent {
     }
 }
 
-pub async fn host_life(session: &Session, home: &Home, command: HostLife) -> Result<(), Failure> {
-    let set_aside = |Sparing { on, force }, aside| (on, HostChange::SetAside { aside, force });
+pub async fn host_life(
+    session: &Session,
+    home: &StateDir,
+    command: HostLife,
+) -> Result<(), Failure> {
+    let set_aside = |Sparing { on, force }, cordon| (on, HostChange::Cordon { cordon, force });
     let (OnHost { host, how }, change) = match command {
         HostLife::Rejoin { token } => {
             let name = drover_daemon::rejoin(home, &setup::read_token(token)?).await?.peer.name;
@@ -87,12 +89,12 @@ pub async fn host_life(session: &Session, home: &Home, command: HostLife) -> Res
             (on, HostChange::Label(keys.into_iter().map(|it| (it, None)).collect()))
         }
         HostLife::OkToStop(on) => (on, HostChange::OkToStop),
-        HostLife::Maintenance(MaintenanceCommand::Enter(it)) => set_aside(it, Aside::Maintenance),
+        HostLife::Maintenance(MaintenanceCommand::Enter(it)) => set_aside(it, Cordon::Maintenance),
         HostLife::Maintenance(MaintenanceCommand::Exit(on)) => {
-            (on, HostChange::Recall(Aside::Maintenance))
+            (on, HostChange::Uncordon(Cordon::Maintenance))
         }
-        HostLife::Drain(it) => set_aside(it, Aside::Drained),
-        HostLife::Undrain(on) => (on, HostChange::Recall(Aside::Drained)),
+        HostLife::Drain(it) => set_aside(it, Cordon::Drained),
+        HostLife::Undrain(on) => (on, HostChange::Uncordon(Cordon::Drained)),
         HostLife::Rm { on, offline, force } => (on, HostChange::Remove { offline, force }),
         HostLife::Promote { on, witness } => {
             (on, HostChange::Role(if witness { Role::Witness } else { Role::Control }))
@@ -117,7 +119,7 @@ pub async fn host_life(session: &Session, home: &Home, command: HostLife) -> Res
 
 pub async fn cluster_life(
     session: &Session,
-    home: &Home,
+    home: &StateDir,
     command: ClusterLife,
 ) -> Result<(), Failure> {
     let consent = match command {
@@ -175,12 +177,17 @@ pub async fn backup(session: &Session, file: &Path) -> Result<(), Failure> {
     Ok(())
 }
 
-pub async fn restore(session: &Session, home: &Home, restoring: Restoring) -> Result<(), Failure> {
+pub async fn restore(
+    session: &Session,
+    home: &StateDir,
+    restoring: Restoring,
+) -> Result<(), Failure> {
     let Restoring { file, key, store, name, addresses, port, consent } = restoring;
     let backup = Backup::read(home, &file, key.as_deref())?;
     let store = store.map(|it| setup::store_kind(&it, false)).transpose()?;
     let host = backup.host(home, name.map(|name| Newcomer { name, addresses, port }), store)?;
-    let (name, made) = (host.peer.name.clone(), backup.made);
+    let name = host.peer.name.clone();
+    let made = backup.made;
     if backup.has_other_authority(home) {
         session.out.note(crate::render::warning("the backup has another CA than this host, so each other host will need `drover host rejoin`; until then it shows as lost, and goes on running its services"));
     }
@@ -206,8 +213,8 @@ pub async fn upgrade_self(session: &Session, upgrade: SelfUpgrade) -> Result<(),
             .because("`upgrade self` runs on one of the cluster's hosts")
             .into());
     }
-    let (home, SelfUpgrade { program, back, force, how }) =
-        (Home { dir: session.client.dir.clone(), boot: None }, upgrade);
+    let home = StateDir { dir: session.client.dir.clone(), boot: None };
+    let SelfUpgrade { program, back, force, how } = upgrade;
     let own = std::env::current_exe().or_cannot("find this program")?;
     let old = || {
         let daemon =
@@ -220,15 +227,18 @@ pub async fn upgrade_self(session: &Session, upgrade: SelfUpgrade) -> Result<(),
             .help("name the program to go back to")
     };
     let program = if back { old().ok_or_else(none)? } else { program.unwrap_or(own) };
-    let (from, digest) =
-        (home.host()?.peer.name, drover_daemon::offer_build(&home, &program, how.dry_run).await?);
+    let from = home.host()?.peer.name;
+    let digest = drover_daemon::offer_build(&home, &program, how.dry_run).await?;
     change::change(session, Operation::Install { digest, from, force }, how).await
 }
 
 fn conclude(session: &Session, dry_run: bool, outcome: String) -> Result<(), Failure> {
-    session.out.show(&json!({"changed": !dry_run, "outcome": outcome}), || match dry_run {
-        true => "The checks have passed. This is a plan; nothing was changed.\n".into(),
-        false => format!("{outcome}.\n"),
+    session.out.show(&json!({"changed": !dry_run, "outcome": outcome}), || {
+        if dry_run {
+            "The checks have passed. This is a plan; nothing was changed.\n".into()
+        } else {
+            format!("{outcome}.\n")
+        }
     });
     Ok(())
 }

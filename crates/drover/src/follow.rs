@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant};
 
-use drover_api::{Call, JOBS, JobQuery, Seen};
+use drover_api::{Call, JOBS, JobQuery, MaybeStale};
 use drover_model::*;
 
 use crate::look::{POLL, within};
@@ -30,7 +30,8 @@ impl Trail {
     pub fn news(&mut self, family: &[Job]) -> Vec<String> {
         let mut all = Vec::new();
         for (index, job) in family.iter().enumerate() {
-            let (shown, mut lines) = (self.0.entry(job.id).or_default(), Vec::new());
+            let shown = self.0.entry(job.id).or_default();
+            let mut lines = Vec::new();
             if std::mem::replace(&mut shown.waits, job.waits.clone()) != job.waits {
                 let who = if index == 0 { format!("job {} is ", job.id) } else { String::new() };
                 lines
@@ -48,8 +49,8 @@ impl Trail {
                     (step < reached && !job.dry_run).then(|| render::step(&job.steps, step)),
                 );
             }
-            (shown.steps, shown.notes) =
-                (reached.max(shown.steps), job.log.last().map_or(0, |it| it.number));
+            shown.steps = reached.max(shown.steps);
+            shown.notes = job.log.last().map_or(0, |it| it.number);
             all.extend(lines.into_iter().map(|line| {
                 if index == 0 { line } else { format!("  job {}: {}", job.id, line.trim_start()) }
             }));
@@ -99,15 +100,16 @@ pub async fn until<T>(
     mut look: impl FnMut(&[Job]) -> Option<T>,
 ) -> Result<T, Error> {
     let call = Call::get(JOBS, &JobQuery { id: Some(id), family: true });
-    let (began, mut answered) = (Instant::now(), Instant::now());
+    let began = Instant::now();
+    let mut answered = Instant::now();
     let goes_on = format!("the job goes on; `drover job wait {id}` follows it");
     let found = within(timeout, async {
         loop {
-            match session.client.call::<Seen<Vec<Job>>>(&call).await {
-                Ok(Seen { stale: false, value }) if value.is_empty() => {
+            match session.client.call::<MaybeStale<Vec<Job>>>(&call).await {
+                Ok(MaybeStale { stale: false, value }) if value.is_empty() => {
                     return Err(no_such_job(id));
                 }
-                Ok(Seen { stale: false, value }) => match look(&value) {
+                Ok(MaybeStale { stale: false, value }) => match look(&value) {
                     Some(found) => return Ok(found),
                     None => answered = Instant::now(),
                 },
@@ -130,7 +132,8 @@ pub async fn until<T>(
 
 /// Shows the job's steps and notes as they come, until it ends.
 pub async fn follow(session: &Session, id: JobId, timeout: Option<Span>) -> Result<Job, Failure> {
-    let (mut trail, mut ticker) = (Trail::default(), Ticker::new());
+    let mut trail = Trail::default();
+    let mut ticker = Ticker::new();
     let ended = |family: &[Job]| {
         trail.news(family).into_iter().for_each(|line| {
             ticker.clear();
@@ -165,7 +168,7 @@ pub fn verdict(job: Job) -> Result<Job, Failure> {
         ),
     };
     let is_refused =
-        matches!(job.steps.get(job.done), Some(Step::ConfirmOff { .. } | Step::Book { .. }));
+        matches!(job.steps.get(job.done), Some(Step::ConfirmOff { .. } | Step::Assign { .. }));
     let kind = if is_refused && job.stage == Stage::Working {
         ErrorKind::Refused
     } else {

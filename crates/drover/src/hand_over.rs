@@ -1,7 +1,7 @@
 //! `host hand-over`: by the cluster if it has a quorum, and else by this host alone.
 
 use drover_api::{Call, LOCAL_HAND_OVER, Leftover};
-use drover_daemon::Home;
+use drover_daemon::StateDir;
 use drover_model::{Error, ErrorKind, HostName, Operation, listed};
 use serde_json::json;
 
@@ -13,7 +13,7 @@ use crate::{Session, render};
 
 pub async fn hand_over(
     session: &Session,
-    home: &Home,
+    home: &StateDir,
     host: Option<HostName>,
     how: How,
 ) -> Result<(), Failure> {

@@ -72,9 +72,10 @@ pub async fn diff(
                 .or_see(&format!("drover history {service}")),
         )
     };
-    let (from, to) = (find(from, 1)?, find(to, 0)?);
-    let ([old, new], [old_name, new_name]) =
-        ([from, to].map(yaml), [from, to].map(|it| format!("{service}, revision {}", it.number)));
+    let from = find(from, 1)?;
+    let to = find(to, 0)?;
+    let [old, new] = [from, to].map(yaml);
+    let [old_name, new_name] = [from, to].map(|it| format!("{service}, revision {}", it.number));
     let diff =
         TextDiff::from_lines(&old, &new).unified_diff().header(&old_name, &new_name).to_string();
     let line = |line: &str| {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_api::{ALIVE, Call, JOBS, JobQuery, LOCKS, Seen};
+use drover_api::{ALIVE, Call, JOBS, JobQuery, LOCKS, MaybeStale};
 use drover_model::*;
 use serde_json::json;
 
@@ -101,9 +101,11 @@ pub async fn steer(
 }
 
 async fn watch_job(session: &Session, id: JobId) -> Result<(), Failure> {
-    let (mut trail, mut last) = (Trail::default(), None);
+    let mut trail = Trail::default();
+    let mut last = None;
     let ended = |family: &[Job]| {
-        let (job, lines) = (family.first()?, trail.news(family));
+        let job = family.first()?;
+        let lines = trail.news(family);
         if last.replace(job.clone()).as_ref() != Some(job)
             || !(lines.is_empty() || session.out.json)
         {
@@ -123,7 +125,7 @@ async fn watch_jobs(session: &Session) -> Result<(), Error> {
     let mut shown: BTreeMap<_, _> =
         rows(jobs(session).await?).filter(|(_, it)| it.1.state.has_ended()).collect();
     loop {
-        if let Ok(Seen { value, .. }) =
+        if let Ok(MaybeStale { value, .. }) =
             session.client.call(&Call::get(JOBS, &JobQuery::default())).await
         {
             let before = std::mem::replace(&mut shown, rows(value).collect());

@@ -76,7 +76,8 @@ async fn tell(session: &Session, job: JobId, steering: Steering) -> Result<Recei
 }
 
 async fn acquire(session: &Session, id: JobId, timeout: Option<Span>) -> Result<Job, Failure> {
-    let (mut trail, began) = (Trail::default(), Instant::now());
+    let mut trail = Trail::default();
+    let began = Instant::now();
     let settled = |family: &[Job]| {
         let job = family.first()?;
         let is_held = matches!(job.step(), Some(Step::Hold { .. }));

@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use crate::args::Within;
-use crate::canvass;
+use crate::fan_out;
 use crate::out::FAINT;
 use crate::{Session, render};
 
@@ -42,15 +42,15 @@ impl Session {
     }
 
     pub async fn fetch<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Error> {
-        let Seen { stale, value } = self.client.call(call).await?;
+        let MaybeStale { stale, value } = self.client.call(call).await?;
         self.warn_if(stale);
         Ok(value)
     }
 }
 
 pub async fn status(session: &Session, watch: bool, within: Within) -> Result<(), Error> {
-    let (call, redraw) =
-        (Call::get(STATUS, &()), watch && !session.out.json && std::io::stdout().is_terminal());
+    let call = Call::get(STATUS, &());
+    let redraw = watch && !session.out.json && std::io::stdout().is_terminal();
     let mut shown = None;
     loop {
         let mut answer = session.client.call::<Status>(&call).await;
@@ -121,7 +121,8 @@ pub async fn events(
     // One at least, to learn where to follow from.
     let mut query = EventQuery { service, after: None, limit: Some(lines.max(1)) };
     let mut events: Vec<Event> = session.fetch(&Call::get(EVENTS, &query)).await?;
-    (query.after, query.limit) = (events.last().map(|event| event.id), None);
+    query.after = events.last().map(|event| event.id);
+    query.limit = None;
     events.truncate(lines);
     if !follow {
         session.out.show(&events, || events.iter().map(render::event).collect());
@@ -131,7 +132,7 @@ pub async fn events(
         events.iter().for_each(|event| session.out.show(event, || render::event(event)));
         sleep(WATCH).await;
         let more =
-            bearable(session.client.call::<Seen<_>>(&Call::get(EVENTS, &query)).await, true)?;
+            bearable(session.client.call::<MaybeStale<_>>(&Call::get(EVENTS, &query)).await, true)?;
         events = more.map(|seen| seen.value).unwrap_or_default();
         query.after = events.last().map(|event| event.id).or(query.after);
     }
@@ -146,7 +147,7 @@ pub async fn has_service(session: &Session, name: &str) -> bool {
 async fn service_status(
     session: &Session,
     service: &ServiceName,
-) -> Result<Seen<ServiceStatus>, Error> {
+) -> Result<MaybeStale<ServiceStatus>, Error> {
     match session.client.call(&Call::get(SERVICE, &ServiceQuery { service: service.clone() })).await
     {
         Err(error) if error.kind == ErrorKind::Unavailable && session.context.is_none() => {
@@ -155,7 +156,7 @@ async fn service_status(
                 .services
                 .into_iter()
                 .find(|here| here.name == *service)
-                .map(|value| Seen { stale: true, value })
+                .map(|value| MaybeStale { stale: true, value })
                 .ok_or(error)
         }
         answer => answer,
@@ -170,11 +171,12 @@ pub async fn logs(
     follow: bool,
 ) -> Result<(), Error> {
     let only = match only {
-        Some(host) => canvass::hosts_meant(session, vec![host]).await?.pop(),
+        Some(host) => fan_out::hosts_meant(session, vec![host]).await?.pop(),
         None => None,
     };
-    let (mut cursors, mut all, mut started) =
-        (BTreeMap::<(HostName, u32), String>::new(), Vec::new(), false);
+    let mut cursors = BTreeMap::<(HostName, u32), String>::new();
+    let mut all = Vec::new();
+    let mut started = false;
     loop {
         let status =
             bearable(service_status(session, &service).await, started)?.map(|seen| seen.value);
@@ -203,14 +205,15 @@ pub async fn logs(
             for (resource, line) in logs.lines {
                 let value =
                     json!({"host": host, "instance": number, "resource": resource, "line": line});
-                match session.out.json && !follow {
-                    true => all.push(value),
-                    false => session.out.show(&value, || {
+                if session.out.json && !follow {
+                    all.push(value)
+                } else {
+                    session.out.show(&value, || {
                         format!(
                             "{FAINT}{host} {resource} |{FAINT:#} {}\n",
                             printable(&line.replace('\t', "    "))
                         )
-                    }),
+                    })
                 }
             }
         }
@@ -230,7 +233,7 @@ pub async fn why(session: &Session, service: ServiceName) -> Result<(), Error> {
         .await
     {
         Err(error) if error.kind == ErrorKind::Unavailable => {
-            let Seen { stale, value: service } = service_status(session, &service).await?;
+            let MaybeStale { stale, value: service } = service_status(session, &service).await?;
             Why { service, stale, hosts: Vec::new(), failures: Vec::new(), events: Vec::new() }
         }
         answer => answer?,
@@ -252,8 +255,8 @@ pub async fn wait(
     let reached = within(timeout.map(|timeout| timeout.max(Span(WATCH))), async {
         loop {
             match service_status(session, &service).await {
-                Ok(Seen { stale: false, value }) if value.state == state => return Ok(value),
-                Ok(Seen { stale: false, value }) => {
+                Ok(MaybeStale { stale: false, value }) if value.state == state => return Ok(value),
+                Ok(MaybeStale { stale: false, value }) => {
                     let why = if value.reason.is_empty() {
                         String::new()
                     } else {

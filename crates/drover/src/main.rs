@@ -5,13 +5,13 @@ mod adopt;
 mod adopt_owners;
 mod args;
 mod attributes;
-mod canvass;
 mod ceph;
 mod change;
 mod contexts;
 mod describe;
 mod disks;
 mod doctor;
+mod fan_out;
 mod files;
 mod fleet;
 mod follow;
@@ -24,13 +24,13 @@ mod logging;
 mod look;
 mod onboarding;
 mod out;
+mod pacemaker_shims;
 mod place;
 mod planner;
 mod render;
 mod report;
 mod sandbox;
 mod setup;
-mod stand_in;
 mod upgrade;
 mod what_if;
 
@@ -41,7 +41,7 @@ use args::{Cli, ClusterCommand, Command, HostCommand, How, LeaseCommand, Life, O
 use clap::Parser;
 use contexts::Contexts;
 use drover_api::Client;
-use drover_daemon::Home;
+use drover_daemon::StateDir;
 use drover_model::{Error, ErrorKind, HostChange, Operation, Scope};
 use out::{Failure, Out};
 
@@ -60,7 +60,7 @@ fn main() -> ExitCode {
     } else if program == Path::new(drover_daemon::POWER_PROGRAM) {
         return drover_daemon::serve_power().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
-    if let Some(code) = stand_in::run_if_named() {
+    if let Some(code) = pacemaker_shims::run_if_named() {
         return code;
     }
     if let Some(request) = import::as_allocator() {
@@ -122,7 +122,8 @@ fn client(
     dir: Option<PathBuf>,
     mut context: Option<String>,
 ) -> Result<(Client, Option<String>), Error> {
-    let (is_named, home) = (dir.is_some(), Home { dir: state_folder(dir)?, boot: None });
+    let is_named = dir.is_some();
+    let home = StateDir { dir: state_folder(dir)?, boot: None };
     if context.is_none()
         && !is_named
         && !home.holds_a_host()
@@ -136,7 +137,7 @@ fn client(
 
 async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
     let (client, context) = client(cli.dir, cli.context)?;
-    let home = Home { dir: client.dir.clone(), boot: cli.boot };
+    let home = StateDir { dir: client.dir.clone(), boot: cli.boot };
     let session = Session { client, out, context };
     let (operation, how) = match cli.command {
         Command::Validate(files) => return files::validate(out, &files.files),

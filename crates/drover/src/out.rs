@@ -50,9 +50,10 @@ impl Out {
     /// Prints the value, or else its text, which must end each of its lines.
     pub fn show(self, value: &impl Serialize, text: impl FnOnce() -> String) {
         // JSON goes round the filter of colours, which would also drop a DEL from its strings.
-        let written = match self.json {
-            true => writeln!(io::stdout(), "{}", serde_json::to_string(value).unwrap_or_default()),
-            false => anstream::stdout().write_all(text().as_bytes()),
+        let written = if self.json {
+            writeln!(io::stdout(), "{}", serde_json::to_string(value).unwrap_or_default())
+        } else {
+            anstream::stdout().write_all(text().as_bytes())
         };
         match written {
             Ok(()) => {}
@@ -70,9 +71,11 @@ impl Out {
     }
 
     pub fn fail(self, failure: Failure) -> ExitCode {
-        let Error { kind, message, help, flaws, .. } = &*failure.error;
+        let Error { kind, message, help, validation_errors, .. } = &*failure.error;
         failure.diagnostics.iter().for_each(|diagnostic| self.note(format_args!("{diagnostic}\n")));
-        flaws.iter().for_each(|flaw| self.note(format_args!("{flaw}\n")));
+        validation_errors
+            .iter()
+            .for_each(|validation_error| self.note(format_args!("{validation_error}\n")));
         self.note(format_args!(
             "{BAD}error:{BAD:#} {}",
             message.lines().map(printable).collect::<Vec<_>>().join("\n  ")

@@ -4,7 +4,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use drover_api::{Call, SNAPSHOT};
-use drover_core::schedule::{Books, Capacity, GroupStatus, Placement, Rebalance, Survival};
+use drover_core::schedule::{Allocations, Capacity, GroupStatus, Placement, Rebalance, Survival};
 use drover_model::*;
 use drover_place::Limit;
 use serde::Serialize;
@@ -28,10 +28,10 @@ pub fn limit() -> Limit<'static> {
     Limit { work: u64::MAX, stop: Some(&TIME_IS_UP), threads }
 }
 
-pub async fn books(
+pub async fn allocations(
     session: &Session,
     Asking { files, time_limit }: &Asking,
-) -> Result<Books, Failure> {
+) -> Result<Allocations, Failure> {
     let time_limit = time_limit.0;
     std::thread::spawn(move || {
         std::thread::sleep(time_limit);
@@ -42,24 +42,25 @@ pub async fn books(
     }
     let mut loaded = files::load(files)?;
     files::warn_of_strays(session.out, &loaded.specs, "gone");
-    let books = placement::of_files(loaded.specs.drain(..).collect());
-    let books = books.map_err(|error| files::locate(&loaded, error.into()));
+    let allocations = placement::of_files(loaded.specs.drain(..).collect());
+    let allocations = allocations.map_err(|error| files::locate(&loaded, error.into()));
     // The process is about to end, and a fleet's worth of specs is slow to free one by one.
     std::mem::forget(loaded);
-    books
+    allocations
 }
 
 /// In files, a service without a `status` is first given hosts. The list names those that got none.
-async fn settled_books(
+async fn settled_allocations(
     session: &Session,
     asking: &Asking,
-) -> Result<(Books, Vec<ServiceName>), Failure> {
-    let mut books = books(session, asking).await?;
-    let unplaced = match asking.files.is_empty() {
-        true => Vec::new(),
-        false => placement::fill(&mut books, limit())?,
+) -> Result<(Allocations, Vec<ServiceName>), Failure> {
+    let mut allocations = allocations(session, asking).await?;
+    let unplaced = if asking.files.is_empty() {
+        Vec::new()
+    } else {
+        placement::fill(&mut allocations, limit())?
     };
-    Ok((books, unplaced))
+    Ok((allocations, unplaced))
 }
 
 /// `check` rehearses room and replicas, so it passes on whatever else `status` has against a failover.
@@ -90,17 +91,17 @@ pub fn answer(
 pub async fn ask(session: &Session, question: Question) -> Result<(), Failure> {
     match question {
         Question::Place { asking, partial } => {
-            let mut books = books(session, &asking).await?;
+            let mut allocations = allocations(session, &asking).await?;
             let placement = if partial {
-                placement::place_partly(&mut books, limit())
+                placement::place_partly(&mut allocations, limit())
             } else {
-                placement::place(&mut books, limit())
+                placement::place(&mut allocations, limit())
             }?;
             answer(session, placement.placed, &placement, || placement_text(&placement))
         }
         Question::Check { asking, lose } => {
-            let (books, unplaced) = settled_books(session, &asking).await?;
-            let found = survival::check(&books, &lose, limit())?;
+            let (allocations, unplaced) = settled_allocations(session, &asking).await?;
+            let found = survival::check(&allocations, &lose, limit())?;
             let survival =
                 Survival { survivable: found.survivable && unplaced.is_empty(), unplaced, ..found };
             if asking.files.is_empty() {
@@ -109,12 +110,12 @@ pub async fn ask(session: &Session, question: Question) -> Result<(), Failure> {
             answer(session, survival.survivable, &survival, || survival_text(&lose, &survival))
         }
         Question::Capacity { asking, sizes, needs, survive } => {
-            let (books, _) = settled_books(session, &asking).await?;
-            let survive = survive.or(books.specs().cluster.placement.survive.clone());
-            let sizes = sizes_meant(books.specs(), sizes, needs)?;
+            let (allocations, _) = settled_allocations(session, &asking).await?;
+            let survive = survive.or(allocations.specs().cluster.placement.survive.clone());
+            let sizes = sizes_meant(allocations.specs(), sizes, needs)?;
             let answers = sizes
                 .iter()
-                .map(|size| survival::capacity(&books, size, survive.as_deref(), limit()));
+                .map(|size| survival::capacity(&allocations, size, survive.as_deref(), limit()));
             let answers: Vec<_> =
                 answers.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
             answer(session, true, &answers, || capacity_text(&answers))
@@ -123,14 +124,12 @@ pub async fn ask(session: &Session, question: Question) -> Result<(), Failure> {
             rebalance(session, &asking, max_moves, how).await
         }
         Question::Group(GroupCommand::Ls(asking)) => {
-            let groups = groups::status(&settled_books(session, &asking).await?.0);
+            let groups = groups::status(&settled_allocations(session, &asking).await?.0);
             answer(session, true, &groups, || groups_text(&groups))
         }
         Question::Group(GroupCommand::Show { name, asking }) => {
-            let (groups, name) = (
-                groups::status(&settled_books(session, &asking).await?.0),
-                name.trim_start_matches("group/"),
-            );
+            let groups = groups::status(&settled_allocations(session, &asking).await?.0);
+            let name = name.trim_start_matches("group/");
             let group =
                 groups.iter().find(|group| group.name.as_str() == name).ok_or_else(|| {
                     Error::unknown("group", name, groups.iter().map(|it| it.name.as_str()))
@@ -146,11 +145,9 @@ pub async fn why_in_files(
     asking: &Asking,
     service: &ServiceName,
 ) -> Result<(), Failure> {
-    let (books, _) = settled_books(session, asking).await?;
-    let (on, hosts) = (
-        placement::assignments(&books).remove(service).unwrap_or_default(),
-        placement::fits(books, service)?,
-    );
+    let (allocations, _) = settled_allocations(session, asking).await?;
+    let on = placement::assignments(&allocations).remove(service).unwrap_or_default();
+    let hosts = placement::fits(allocations, service)?;
     let value = serde_json::json!({"service": service, "on": on, "hosts": hosts});
     answer(session, true, &value, || render::fits(&hosts, &on.iter().collect()))
 }
@@ -164,7 +161,7 @@ async fn rebalance(
     let is_live = asking.files.is_empty();
     let most =
         max_moves.unwrap_or(usize::MAX).min(if is_live { MOST_ON_A_CLUSTER } else { usize::MAX });
-    let plan = rebalance::plan(&mut books(session, asking).await?, most, limit())?;
+    let plan = rebalance::plan(&mut allocations(session, asking).await?, most, limit())?;
     if !is_live || how.dry_run || plan.moves.is_empty() {
         let idle =
             if plan.moves.is_empty() { "" } else { "This is a plan; nothing was changed.\n" };

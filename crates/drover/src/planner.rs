@@ -32,8 +32,8 @@ pub async fn reservation(session: &Session, command: ReservationCommand) -> Resu
 pub async fn observe(session: &Session, command: ObserveCommand) -> Result<(), Failure> {
     let (entry, how) = match command {
         ObserveCommand::Host { name, capacity, state, how } => {
-            let (capacity, down) =
-                (capacity.into_iter().collect(), state.map(|state| state == "down"));
+            let capacity = capacity.into_iter().collect();
+            let down = state.map(|state| state == "down");
             (Bookkeeping::Host { name, capacity, down }, how)
         }
         ObserveCommand::Machine { name, on, size, needs, how } => {

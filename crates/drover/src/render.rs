@@ -226,7 +226,8 @@ pub fn fits(hosts: &[HostFit], here: &BTreeSet<&HostName>) -> String {
 
 pub fn why(why: &Why) -> String {
     let Why { service, hosts, failures, events, .. } = why;
-    let (style, here) = (state_style(service.state), holders(service));
+    let style = state_style(service.state);
+    let here = holders(service);
     let mut text = format!("{} is {style}{}{style:#}", service.name, word(&service.state));
     text.extend(
         (service.state == State::Up && !here.is_empty())
@@ -291,12 +292,13 @@ pub fn changes(changes: &[Change]) -> String {
             [] => String::new(),
             items => format!("{before}{}{after}", listed(items)),
         };
-        let (keys, effects) = (list(" (", &change.keys, ")"), list(": ", &change.effects, ""));
+        let keys = list(" (", &change.keys, ")");
+        let effects = list(": ", &change.effects, "");
         format!("{style}{sign}{style:#} {}{keys}{effects}\n", change.spec)
     };
     changes.iter().map(line).collect()
 }
 
 pub fn host_state(host: &HostStatus) -> String {
-    word(&host.state) + &host.aside.map(|it| format!(" ({})", word(&it))).unwrap_or_default()
+    word(&host.state) + &host.cordon.map(|it| format!(" ({})", word(&it))).unwrap_or_default()
 }

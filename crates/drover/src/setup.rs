@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use drover_api::{Call, TOKENS, Token, TokenRequest};
-use drover_daemon::{Founding, Home, HostFile, Newcomer, OrCannot, StoreKind, random_id};
+use drover_daemon::{Founding, HostFile, Newcomer, OrCannot, StateDir, StoreKind, random_id};
 use drover_model::{Error, ErrorKind, Role, Span, word};
 
 use crate::Session;
@@ -16,8 +16,10 @@ impl From<NewHost> for Newcomer {
     }
 }
 
-fn announce(out: Out, home: &Home, host: &HostFile) {
-    let (name, role, dir) = (&host.peer.name, word(&host.role), home.dir.display());
+fn announce(out: Out, home: &StateDir, host: &HostFile) {
+    let name = &host.peer.name;
+    let role = word(&host.role);
+    let dir = home.dir.display();
     let value =
         serde_json::json!({"name": name, "id": host.peer.id, "role": role, "dir": dir.to_string()});
     out.show(&value, || {
@@ -52,7 +54,7 @@ pub fn read_token(token: String) -> Result<String, Error> {
 
 pub fn init(
     out: Out,
-    home: &Home,
+    home: &StateDir,
     host: NewHost,
     store: &str,
     store_tls: Option<[PathBuf; 3]>,
@@ -65,7 +67,7 @@ pub fn init(
         .map(|host| announce(out, home, &host))
 }
 
-pub async fn join(out: Out, home: &Home, token: String, host: NewHost) -> Result<(), Error> {
+pub async fn join(out: Out, home: &StateDir, token: String, host: NewHost) -> Result<(), Error> {
     drover_daemon::join(home, &read_token(token)?, host.into())
         .await
         .map(|host| announce(out, home, &host))

@@ -57,7 +57,8 @@ pub struct Fault<'lab> {
 
 impl<'lab> Fault<'lab> {
     pub fn draw(dice: &mut Dice, lab: &'lab Lab, holders: &Holders) -> Self {
-        let (kind, service) = (dice.pick(&KINDS), dice.pick(&SERVICES));
+        let kind = dice.pick(&KINDS);
+        let service = dice.pick(&SERVICES);
         let holder: &Host = lab.host(&holders[service]);
         let control: &Host = &lab.hosts[dice.below(crate::cluster::CONTROL_HOSTS.into())];
         // Only a host with a service is worth fencing, and only a control host can upset the rest.

@@ -45,7 +45,9 @@ pub fn run(lab: &Lab, seed: u64, span: Duration) -> Tally {
     let database = Database::start(lab, &cluster, &spec);
     cluster.apply(&SCRIBES.map(journal::spec).join("\n---\n"));
 
-    let (dice, stalls, began) = (Dice(seed), Stalls::watch(), Instant::now());
+    let dice = Dice(seed);
+    let stalls = Stalls::watch();
+    let began = Instant::now();
     let mut campaign = Campaign { lab, database, dice, stalls, began, tally: Tally::default() };
     let violation = campaign.run(span).err().map(|violation| {
         for host in &lab.hosts {
@@ -53,7 +55,8 @@ pub fn run(lab: &Lab, seed: u64, span: Duration) -> Tally {
         }
         format!("{violation}\nThe hosts' logs stay in {FOLDER} until the next lab.")
     });
-    let (writes, stalls) = (campaign.database.ledger.commits(), campaign.stalls.count());
+    let writes = campaign.database.ledger.commits();
+    let stalls = campaign.stalls.count();
     Tally { writes, stalls, violation, ..campaign.tally }
 }
 
@@ -83,7 +86,8 @@ impl<'lab> Campaign<'lab> {
     }
 
     fn episode(&mut self, number: usize, before: &Holders) -> Verdict<Holders> {
-        let (lab, stalls) = (self.lab, self.stalls.count());
+        let lab = self.lab;
+        let stalls = self.stalls.count();
         let marks = |host: &Host| (host.boots(), lab.power.off_requests(host).len());
         let marked: Vec<_> = lab.hosts.iter().map(|host| (host, marks(host))).collect();
 
@@ -107,7 +111,9 @@ impl<'lab> Campaign<'lab> {
     }
 
     fn strike_and_mend(&mut self, number: usize, holders: &Holders) -> Vec<Fault<'lab>> {
-        let (lab, began, dice) = (self.lab, self.began, &mut self.dice);
+        let lab = self.lab;
+        let began = self.began;
+        let dice = &mut self.dice;
         let [first, second] = [(); 2].map(|()| Fault::draw(dice, lab, holders));
         let overlaps = dice.pick(&[true, true, false]) && !second.orphans_with(&first);
         let faults: Vec<_> = [first].into_iter().chain(overlaps.then_some(second)).collect();
@@ -181,10 +187,12 @@ impl<'lab> Campaign<'lab> {
         let state = || {
             let fences: Vec<_> =
                 lab.hosts.iter().map(|it| lab.power.off_requests(it).len()).collect();
-            let (copies, server) = (SCRIBES.map(journal::copies), Postgres::identity());
+            let copies = SCRIBES.map(journal::copies);
+            let server = Postgres::identity();
             format!("fences {fences:?}, copies {copies:?}, server {server}")
         };
-        let (stalls, before) = (self.stalls.count(), state());
+        let stalls = self.stalls.count();
+        let before = state();
         sleep(QUIET);
         self.wait_until_whole()?;
         let after = state();

@@ -17,7 +17,9 @@ agent pgsql pgctl=/usr/lib/postgresql/15/bin/pg_ctl pgdata=/srv/db/data \\
 agent IPaddr2 ip=192.0.2.50 cidr_netmask=24";
 
 lab_test!(postgres_is_adopted_from_a_cib_and_then_fails_over, 3, |lab| {
-    let (cluster, h1, old) = (Cluster::form(lab), lab.host("h1"), lab.host("h2"));
+    let cluster = Cluster::form(lab);
+    let h1 = lab.host("h1");
+    let old = lab.host("h2");
     let database = Database::start_by(lab, || _ = old.run(BY_HAND));
     database.wait_for_commits();
     let server = Postgres::identity();

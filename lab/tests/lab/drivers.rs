@@ -46,7 +46,9 @@ fn containers(host: &Host) -> usize {
 }
 
 lab_test!(a_container_is_restarted_adopted_and_failed_over, 3, |lab| {
-    let (observer, old, new) = (lab.host("h1"), lab.host("h2"), lab.host("h3"));
+    let observer = lab.host("h1");
+    let old = lab.host("h2");
+    let new = lab.host("h3");
     for host in [old, new] {
         host.run("make-image");
     }

@@ -56,7 +56,8 @@ lab_test!(ten_minutes_of_busy_cores_and_stalling_disks_move_nothing, 4, |lab| {
     let (_, holder) = cluster.settle("stamp");
 
     run("for _ in $(seq $((2 * $(nproc)))); do while :; do :; done &>/dev/null & done");
-    let (began, mut round) = (Instant::now(), 0);
+    let began = Instant::now();
+    let mut round = 0;
     while began.elapsed() < Duration::from_secs(600) {
         // Each set of disks in turn, for 1 to 8 seconds, and with a write under way.
         let stalled = disks.iter().enumerate().filter(|(at, _)| (round % 15 + 1) >> at & 1 == 1);

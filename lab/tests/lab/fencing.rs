@@ -21,7 +21,8 @@ lab_test!(a_failing_agent_blocks_until_confirmed, 3, |lab| {
     cluster.fence_with_power_strip();
     let overlap = start_stamp(lab, &cluster, "");
     let old = cluster.put("stamp", Follower);
-    let (observer, copies) = (lab.others(old)[0], Stamps::copies());
+    let observer = lab.others(old)[0];
+    let copies = Stamps::copies();
 
     lab.power.set_conduct(&old.name, Conduct::Failing);
     old.power_off();
@@ -119,7 +120,8 @@ lab_test!(a_lease_needs_no_fence_device, 3, |lab| {
         !ADDRESS.is_held_by(old) && Stamps::by_hand(old, "monitor").code == Some(7)
     });
 
-    let (overlap, copies) = (OverlapCheck::start(lab, &[ADDRESS]), Stamps::copies());
+    let overlap = OverlapCheck::start(lab, &[ADDRESS]);
+    let copies = Stamps::copies();
     lab.heal();
     assert_eq!(cluster.settle("stamp").1.name, new.name);
     assert_eq!(Stamps::copies(), copies);

@@ -13,7 +13,8 @@ fn runs(host: &Host, program: &str) -> bool {
 }
 
 lab_test!(hosts_leave_and_return_without_failing_a_request, 9, |lab| {
-    let (site, h1) = (Site::on(lab, form(lab)), lab.host("h1"));
+    let site = Site::on(lab, form(lab));
+    let h1 = lab.host("h1");
     let [h7, h8, h9] = ["h7", "h8", "h9"].map(|it| lab.host(it));
 
     assert_tells(h1.try_run("drover host rm h9 --yes"), 3, &["h9 still runs web"]);
@@ -68,7 +69,8 @@ lab_test!(neither_the_last_copy_nor_the_quorum_is_given_up, 3, |lab| {
 });
 
 lab_test!(a_fence_test_tells_good_wiring_from_bad, 4, |lab| {
-    let (h1, h4) = (lab.host("h1"), lab.host("h4"));
+    let h1 = lab.host("h1");
+    let h4 = lab.host("h4");
     form(lab).fence_with_power_strip();
     let test = || h1.try_run("drover host fence h4 --test --yes");
     assert_tells(test(), 3, &["not drained"]);
@@ -82,7 +84,8 @@ lab_test!(a_fence_test_tells_good_wiring_from_bad, 4, |lab| {
 
 // `DROVER_NEXT` may name a second build. By default it is the same with another section.
 lab_test!(an_upgrade_and_new_keys_change_no_pid, 5, |lab| {
-    let ((cluster, database), h1) = (database(lab), lab.host("h1"));
+    let (cluster, database) = database(lab);
+    let h1 = lab.host("h1");
     cluster.apply(
         "- {kind: Secret, name: word, data: {is: horse}}
 - {kind: Service, name: all, topology: span, resources: [{name: main, process: {command: [sleep, '8888'], env: {A: {secret: word/is}}}}]}
@@ -90,7 +93,8 @@ lab_test!(an_upgrade_and_new_keys_change_no_pid, 5, |lab| {
     );
     let on_each = |line: &str| Vec::from_iter(lab.hosts.iter().map(|it| it.run(line)));
     let pids = || (Postgres::identity(), on_each("pgrep -fx 'sleep (8888|9999)'"));
-    let (before, (_, holder)) = (pids(), cluster.settle("db"));
+    let before = pids();
+    let (_, holder) = cluster.settle("db");
 
     run(
         r#"objcopy --add-section .note.next=$LAB/bare/operator.pub "${DROVER_NEXT:-$DROVER}" $LAB/bare/next"#,

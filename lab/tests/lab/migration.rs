@@ -46,7 +46,8 @@ fn runs_qemu(host: &Host) -> bool {
 lab_test!(a_moved_machine_keeps_its_memory, 3, |lab| {
     let cluster = start_guest(lab);
     let (_, first) = cluster.settle("guest");
-    let (mut here, mut output) = (first, String::new());
+    let mut here = first;
+    let mut output = String::new();
     for next in lab.others(first) {
         output_on(here);
         here.run(&format!("drover move guest --to {}", next.name));

@@ -11,7 +11,8 @@ lab_test!(one_dead_link_of_two_is_only_a_warning, 3, |lab| {
     let overlap = start_stamp(lab, &cluster, "");
     for link in Link::BOTH {
         let holder = cluster.put("stamp", Side::Follower);
-        let (observer, copies) = (lab.others(holder)[0], Stamps::copies());
+        let observer = lab.others(holder)[0];
+        let copies = Stamps::copies();
         let address = holder.address(link).to_string();
         let wait_for_warning = |expected: bool| {
             Cluster::wait_on(
@@ -46,7 +47,8 @@ fn a_neighbour_follows(lab: &Lab, address: &str, prefix: u8) {
     let (_, old) = cluster.settle("front");
     let new = lab.others(old)[0];
     // An entry that is stale, and that nothing uses, is never refreshed by the kernel itself.
-    let (switch, mac) = (Link::First.switch(), old.mac(Link::First));
+    let switch = Link::First.switch();
+    let mac = old.mac(Link::First);
     run(&format!("ip neighbour replace {address} dev {switch} lladdr {mac} nud stale"));
 
     old.run(&format!("drover move front --to {} --yes", new.name));

@@ -17,7 +17,8 @@ fn assert_takes_changes(host: &Host) {
 }
 
 lab_test!(a_lost_control_host_is_replaced, 5, |lab| {
-    let (cluster, h5) = (form(lab), lab.host("h5"));
+    let cluster = form(lab);
+    let h5 = lab.host("h5");
     let overlap = start_stamp(lab, &cluster, "placement: {hosts: [h5]}");
     let (lost, _) = cluster.settle("stamp");
     lost.power_off();

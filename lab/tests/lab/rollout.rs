@@ -88,7 +88,8 @@ lab_test!(a_new_version_fails_no_request, 9, |lab| {
 });
 
 fn stops_at_the_canary_and_rolls_back(lab: &Lab, specs: &str) {
-    let (site, host) = (Site::open(lab), lab.host("h1"));
+    let site = Site::open(lab);
+    let host = lab.host("h1");
     let outcome = Cluster::try_apply(host, "", specs);
     assert_eq!(outcome.code, Some(1), "{outcome}");
     assert!(outcome.stderr.contains("web was rolled back"), "{outcome}");
@@ -119,7 +120,8 @@ lab_test!(a_bad_command_is_rolled_back, 9, |lab| {
 /// Strikes the leader while the second of four batches changes. Returns that host.
 fn rollout_outlives(lab: &Lab, strike: impl FnOnce(&Host)) -> &Host {
     let site = Site::open(lab);
-    let ((leader, _), observer) = (site.cluster.settle("balancer"), &site.servers[5]);
+    let (leader, _) = site.cluster.settle("balancer");
+    let observer = &site.servers[5];
     let receipt = Cluster::try_apply(leader, "--detach --json", &example(200, NEW)).output();
     let job = job_in(&receipt);
     let drained = |host: &Arc<Host>| !host.try_run("test -e /run/web/ready").succeeded();

@@ -23,7 +23,8 @@ lab_test!(a_running_copy_is_adopted, 3, |lab| {
 lab_test!(two_running_copies_block_the_service, 3, |lab| {
     let cluster = Cluster::form(lab);
     cluster.fence_with_power_strip();
-    let (observer, holders) = (lab.host("h1"), [lab.host("h2"), lab.host("h3")]);
+    let observer = lab.host("h1");
+    let holders = [lab.host("h2"), lab.host("h3")];
     for host in holders {
         Stamps::by_hand(host, "start").output();
     }
@@ -40,7 +41,8 @@ lab_test!(two_running_copies_block_the_service, 3, |lab| {
 lab_test!(a_plain_agent_takes_over, 4, |lab| {
     let cluster = Cluster::form(lab);
     cluster.fence_with_power_strip();
-    let (old, agent) = (lab.host("h2"), lab.host("h4"));
+    let old = lab.host("h2");
+    let agent = lab.host("h4");
     let overlap = start_stamp(lab, &cluster, "placement: {hosts: [h2, h4]}");
     assert_eq!(cluster.settle("stamp").1.name, old.name);
 
@@ -83,7 +85,8 @@ resources:
 lab_test!(a_service_leaves_a_host_whose_run_folder_is_full, 3, |lab| {
     let cluster = Cluster::form(lab);
     let overlap = start_stamp(lab, &cluster, "placement: {hosts: [h2, h3]}");
-    let (full, next) = (lab.host("h2"), lab.host("h3"));
+    let full = lab.host("h2");
+    let next = lab.host("h3");
     full.run("mount -o remount,size=4m /run; ! cat /dev/zero >/run/ballast");
 
     full.run("drover move stamp --to h3 --timeout 60s");

@@ -121,7 +121,8 @@ lab_test!(each_bad_host_gets_its_own_message, 6, |lab| {
 });
 
 lab_test!(a_failure_leaves_the_host_as_it_was, 2, |lab| {
-    let (first, host) = (found(lab), lab.host("h2"));
+    let first = found(lab);
+    let host = lab.host("h2");
     let add = |flags: &str| first.try_run(&format!("{ADD} admin@h2 {flags}"));
     host.run("echo older >/usr/local/bin/drover; mkdir -p /run/systemd/system");
     let before = traces(host);
@@ -154,7 +155,8 @@ lab_test!(a_failure_leaves_the_host_as_it_was, 2, |lab| {
 });
 
 lab_test!(an_interrupted_add_leaves_nothing_half_done, 2, |lab| {
-    let (first, host) = (found(lab), lab.host("h2"));
+    let first = found(lab);
+    let host = lab.host("h2");
     let interrupt = || {
         first.run(&format!("setsid {ADD} admin@h2 &>/dev/null & echo $! >/run/add.pid"));
         wait_until("it starts the daemon", || host.try_run("rm /run/starting").succeeded());
@@ -192,7 +194,9 @@ lab_test!(adding_control_hosts_again_brings_back_the_quorum, 3, |lab| {
 });
 
 lab_test!(a_rerun_only_repairs, 3, |lab| {
-    let (first, host, foreign) = (found(lab), lab.host("h2"), lab.host("h3"));
+    let first = found(lab);
+    let host = lab.host("h2");
+    let foreign = lab.host("h3");
     let add = |words: &str| first.try_run(&format!("{ADD} {words}"));
     // Login scripts may print anything.
     host.run(r#"echo 'printf "\377\nhello"' >/home/admin/.bashrc; usermod -s /bin/bash admin"#);
@@ -216,7 +220,9 @@ lab_test!(a_rerun_only_repairs, 3, |lab| {
 });
 
 lab_test!(the_clusters_key_is_rotated_on_its_hosts, 3, |lab| {
-    let (first, h2, h3) = (found(lab), lab.host("h2"), lab.host("h3"));
+    let first = found(lab);
+    let h2 = lab.host("h2");
+    let h3 = lab.host("h3");
     let old = first.run("drover host key show");
     first.run("rm /root/.ssh/id_ed25519");
     h2.run(&format!("echo '{old}' >/root/.ssh/authorized_keys"));
@@ -249,7 +255,8 @@ lab_test!(the_clusters_key_is_rotated_on_its_hosts, 3, |lab| {
 });
 
 lab_test!(the_guide_to_two_hosts_and_a_witness_fails_over, 3, |lab| {
-    let (first, cluster) = (furnish(lab), Cluster::of(lab));
+    let first = furnish(lab);
+    let cluster = Cluster::of(lab);
     first.run("echo 'StrictHostKeyChecking accept-new' >/root/.ssh/config; ssh 192.0.2.102 true; ssh 192.0.2.103 true");
     for line in
         include_str!("../../../docs/clusters.md").lines().filter_map(|it| it.strip_prefix("h1$ "))

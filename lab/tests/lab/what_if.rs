@@ -27,7 +27,8 @@ struct ServiceForecast {
 
 fn specs(lab: &Lab) -> String {
     let hosts = lab.hosts.iter().zip(CAPACITIES).map(|(host, slots)| {
-        let (name, fence) = (&host.name, PowerStrip::method(&host.name));
+        let name = &host.name;
+        let fence = PowerStrip::method(&host.name);
         format!("kind: Host\nname: {name}\ncapacity: {{slots: {slots}}}\nfence: [{fence}]")
     });
     let services = NEEDS.map(|(name, slots)| {
@@ -61,7 +62,8 @@ fn busiest(lab: &Lab) -> &Host {
 
 /// Asks about a fault on `victim`, causes it, and compares.
 fn check(lab: &Lab, victim: &Host, question: &str, strike: impl FnOnce()) {
-    let (observer, before) = (lab.others(victim)[0], layout(lab));
+    let observer = lab.others(victim)[0];
+    let before = layout(lab);
     let answer = observer.run(&format!("drover what-if {question} --json"));
     let Forecast { services } = serde_json::from_str(&answer).unwrap();
     let forecast: Layout = services.into_iter().map(|it| (it.name, it.hosts)).collect();

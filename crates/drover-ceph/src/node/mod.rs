@@ -45,8 +45,8 @@ pub enum Internal {
         alone: bool,
     },
     /// Submit a job whenever the daemons differ from their specs
-    #[command(hide = true)]
-    Keeper,
+    #[command(hide = true, name = "keeper")]
+    Reconciler,
     /// Answer a mgr's `ceph orch` module
     #[command(hide = true)]
     Gateway(Named),
@@ -98,7 +98,7 @@ impl Internal {
                 Ok(())
             }
             Self::Gate { alone } => gate::gate(alone),
-            Self::Keeper => reconciler::keep(drover),
+            Self::Reconciler => reconciler::keep(drover),
             Self::Gateway(it) => serve::gateway(drover, &it.name),
             Self::Exporter { listen } => serve::exporter(drover, &listen),
         }
@@ -107,7 +107,8 @@ impl Internal {
 
 /// Asks a daemon through its admin socket.
 pub fn ask_socket(path: impl AsRef<Path>, command: &str) -> io::Result<Json> {
-    let (mut stream, mut length) = (UnixStream::connect(path)?, [0; 4]);
+    let mut stream = UnixStream::connect(path)?;
+    let mut length = [0; 4];
     stream.set_read_timeout(Some(Duration::from_secs(8)))?;
     write!(stream, "{}\0", json!({"prefix": command, "format": "json"}))?;
     stream.read_exact(&mut length)?;
@@ -156,7 +157,8 @@ impl Daemon {
 
     fn stopping(&self) -> Result {
         if self.is_active_osd() {
-            let (ceph, id) = (self.helper()?, self.id.parse::<u64>().ok());
+            let ceph = self.helper()?;
+            let id = self.id.parse::<u64>().ok();
             let map = ceph.ask("osd dump", &[])?;
             let own = items(&map["osds"]).find(|it| it["osd"].as_u64() == id);
             if own.is_some_and(|it| items(&it["state"]).all(|it| it != "noout")) {

@@ -12,7 +12,8 @@ use crate::render::NOBODY;
 use crate::state::{Daemon, Osd};
 
 pub fn prepare(drover: &Drover, daemon: &Daemon) -> Result {
-    let (folder, data) = (daemon.folder(), daemon.data.display().to_string());
+    let folder = daemon.folder();
+    let data = daemon.data.display().to_string();
     make_folder(&data)?;
     match &*daemon.kind {
         "container" | "haproxy" | "cephadm-exporter" => return Ok(()),
@@ -42,8 +43,8 @@ fn link(target: &Path, at: &Path) -> Result {
 }
 
 fn link_modules(daemon: &Daemon) -> Result {
-    let (theirs, ours) =
-        (format!("{}/share/ceph/mgr", daemon.install), Path::new(&daemon.folder()).join("modules"));
+    let theirs = format!("{}/share/ceph/mgr", daemon.install);
+    let ours = Path::new(&daemon.folder()).join("modules");
     for module in fs::read_dir(&theirs).map_err(cannot(format!("read {theirs}")))?.flatten() {
         let at = ours.join(module.file_name());
         if module.file_name() != "drover" && fs::read_link(&at).ok() != Some(module.path()) {
@@ -55,9 +56,10 @@ fn link_modules(daemon: &Daemon) -> Result {
 
 /// A server that the others do not know of refuses to start.
 fn join_grace(daemon: &Daemon) -> Result {
-    let (config, node) =
-        (format!("{}/ceph.conf", daemon.folder()), format!("{}.{}", daemon.service, daemon.rank));
-    let (user, namespace) = (daemon.name(), daemon.service.trim_start_matches("nfs."));
+    let config = format!("{}/ceph.conf", daemon.folder());
+    let node = format!("{}.{}", daemon.service, daemon.rank);
+    let user = daemon.name();
+    let namespace = daemon.service.trim_start_matches("nfs.");
     let tool = [
         "ganesha-rados-grace",
         "--cephconf",
@@ -115,8 +117,8 @@ fn activate(drover: &Drover, daemon: &Daemon, osd: &Osd) -> Result {
         install.tool(&["chown", "--dereference", "ceph:ceph", &at.display().to_string()])?;
     }
     if !daemon.data.join("fsid").exists() {
-        let (data, block) =
-            (daemon.data.display().to_string(), daemon.data.join("block").display().to_string());
+        let data = daemon.data.display().to_string();
+        let block = daemon.data.join("block").display().to_string();
         install.tool(&[
             "ceph-bluestore-tool",
             "prime-osd-dir",

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::request::{DaemonRequest, OsdRequest, Target};
-use super::{Answer, Desk, documents, specs, storing};
+use super::{Answer, Orchestrator, documents, specs, storing};
 use crate::errors::{Result, bad, refused};
 use crate::plan::{Drift, drift, layouts};
 use crate::render;
@@ -17,12 +17,12 @@ fn removal_lock(name: &str) -> String {
     format!("ceph.{name}")
 }
 
-impl Desk<'_> {
+impl Orchestrator<'_> {
     pub(super) fn act_on_service(&self, target: Target, act: Act) -> Result<Answer> {
-        let daemons: Vec<_> = self.estate.of_service(&target.name).cloned().collect();
+        let daemons: Vec<_> = self.state.of_service(&target.name).cloned().collect();
         match daemons.first().map(|it| &*it.kind) {
             None => {
-                let known = self.estate.daemons.values().map(|it| &*it.service);
+                let known = self.state.daemons.values().map(|it| &*it.service);
                 Err(Error::unknown("daemon of the service", &target.name, known)
                     .or_see("drover ceph ls"))
             }
@@ -45,7 +45,7 @@ impl Desk<'_> {
             let is_written = matches!(act, Act::Redeploy | Act::Reconfig);
             tasks.extend(is_written.then(|| Task::Deploy(daemon.clone())));
             if !is_written
-                || drift(&self.estate, &render::daemon(&self.estate, daemon)?) != Drift::Restart
+                || drift(&self.state, &render::daemon(&self.state, daemon)?) != Drift::Restart
             {
                 tasks.push(Task::Act { daemon: daemon.name(), act, force });
             }
@@ -54,7 +54,7 @@ impl Desk<'_> {
         let title = format!("{} {name}", word(&act));
         let jobs = tasks
             .chunks(150)
-            .map(|it| Ok(procedure(&title, &format!("ceph.act.{name}"), self.estate.duties(it)?)));
+            .map(|it| Ok(procedure(&title, &format!("ceph.act.{name}"), self.state.steps(it)?)));
         let text =
             format!("Scheduled to {} {}.", word(&act), listed(daemons.iter().map(Daemon::name)));
         Ok(Answer::saying(text).with(jobs.collect::<Result<Vec<_>>>()?))
@@ -76,7 +76,7 @@ impl Desk<'_> {
                     .split_once('.')
                     .map_or((&*service, None), |(kind, id)| (kind, Some(id)));
                 let mut spec = self
-                    .estate
+                    .state
                     .services
                     .get(&service)
                     .filter(|_| kind != "osd")
@@ -97,7 +97,7 @@ impl Desk<'_> {
                 return self.add(&spec.to_string());
             }
         };
-        let mut daemon = self.estate.daemon(&target.name)?.clone();
+        let mut daemon = self.state.daemon(&target.name)?.clone();
         daemon.install = image.unwrap_or(daemon.install);
         if act == Act::Stop && !target.force {
             // So that Ceph's refusal is the answer.
@@ -107,39 +107,41 @@ impl Desk<'_> {
     }
 
     fn remove_daemons(&self, names: &[String]) -> Result<Answer> {
-        let daemons = names.iter().map(|it| self.estate.daemon(it)).collect::<Result<Vec<_>>>()?;
+        let daemons = names.iter().map(|it| self.state.daemon(it)).collect::<Result<Vec<_>>>()?;
         for kind in ["mon", "mgr"] {
-            if self.estate.of_kind(kind).all(|it| daemons.contains(&it)) {
+            if self.state.of_kind(kind).all(|it| daemons.contains(&it)) {
                 return Err(refused(format!("no {kind} would be left")).help("add another first"));
             }
         }
         let tasks: Vec<_> =
-            daemons.iter().flat_map(|it| Task::retirement(&self.estate, it)).collect();
+            daemons.iter().flat_map(|it| Task::retirement(&self.state, it)).collect();
         let answer = Answer::saying(format!("Removing {}.", listed(names)))
             .asking(format!("Remove {}?", listed(names)));
-        Ok(answer.with([self.estate.job(&format!("daemon rm {}", listed(names)), &tasks)?]))
+        Ok(answer.with([self.state.job(&format!("daemon rm {}", listed(names)), &tasks)?]))
     }
 
     fn add(&mut self, text: &str) -> Result<Answer> {
         let (spec, _) =
             documents(text)?.services.pop().ok_or_else(|| bad("there is no service in that"))?;
-        let (name, mut answer) = (spec.name(), Answer::default());
-        let mut estate = self.estate.clone();
-        estate
+        let name = spec.name();
+        let mut answer = Answer::default();
+        let mut state = self.state.clone();
+        state
             .services
             .insert(name.clone(), Stored::new(ServiceSpec { unmanaged: false, ..spec.clone() }));
-        specs::admit(&estate, &ServiceSpec { unmanaged: true, ..spec.clone() })?;
-        self.drover.survey(&mut estate, true);
-        let (mut tasks, mut notes) = (Vec::new(), Vec::new());
+        specs::admit(&state, &ServiceSpec { unmanaged: true, ..spec.clone() })?;
+        self.drover.survey(&mut state, true);
+        let mut tasks = Vec::new();
+        let mut notes = Vec::new();
         if let Kind::Osd(group) = &spec.kind {
-            for (host, member) in &mut estate.hosts {
+            for (host, member) in &mut state.hosts {
                 // Whoever names a retired disk means to use it.
                 for disk in
                     member.disks.iter_mut().filter(|it| group.data_devices.matches(it, None))
                 {
                     let is_meant = spec
                         .placement
-                        .seats([(host, &member.spec.labels)].into_iter())
+                        .slots([(host, &member.spec.labels)].into_iter())
                         .iter()
                         .any(|it| it.host == *host);
                     if is_meant
@@ -151,10 +153,10 @@ impl Desk<'_> {
                 }
             }
             tasks.extend(
-                layouts(&estate, &spec, group, &[], &mut notes).into_iter().map(Task::MakeOsd),
+                layouts(&state, &spec, group, &[], &mut notes).into_iter().map(Task::MakeOsd),
             );
         } else {
-            match self.estate.services.get(&name) {
+            match self.state.services.get(&name) {
                 None => answer.first.push(Operation::Apply {
                     specs: self.store(ServiceSpec { unmanaged: true, ..spec.clone() })?,
                 }),
@@ -167,14 +169,14 @@ impl Desk<'_> {
                     .help(help));
                 }
             }
-            let mut seats = estate.seats(&spec);
-            seats.retain(|seat| {
-                spec.kind.colocates() || estate.of_service(&name).all(|it| it.host != seat.host)
+            let mut slots = state.slots(&spec);
+            slots.retain(|slot| {
+                spec.kind.colocates() || state.of_service(&name).all(|it| it.host != slot.host)
             });
-            for seat in seats.iter().take(estate.wanted(&spec)) {
-                let daemon = estate.new_daemon(&spec, seat).map_err(refused)?;
+            for slot in slots.iter().take(state.wanted(&spec)) {
+                let daemon = state.new_daemon(&spec, slot).map_err(refused)?;
                 tasks.extend(Task::launch(&daemon, true));
-                estate.daemons.insert(daemon.name(), daemon);
+                state.daemons.insert(daemon.name(), daemon);
             }
         }
         if tasks.is_empty() {
@@ -186,7 +188,7 @@ impl Desk<'_> {
             "Scheduled to {}.",
             listed(tasks.iter().filter(|it| matches!(it, Task::Deploy(_) | Task::MakeOsd(_))))
         );
-        Ok(answer.with([self.estate.job(&format!("daemon add {name}"), &tasks)?]))
+        Ok(answer.with([self.state.job(&format!("daemon add {name}"), &tasks)?]))
     }
 
     pub(super) fn osd(&self, request: OsdRequest) -> Result<Answer> {
@@ -199,27 +201,27 @@ impl Desk<'_> {
             OsdRequest::Stop { ids } => {
                 let mut answer = Answer::saying("Stopped the removal.");
                 for name in names(ids) {
-                    if !self.estate.removals.contains_key(&name) {
+                    if !self.state.removals.contains_key(&name) {
                         return Err(bad(format!("{name} is not being removed"))
                             .or_see("drover ceph osd status"));
                     }
                     answer
                         .first
                         .extend(self.steer(|it| it == removal_lock(&name), Steering::Cancel)?);
-                    let duties = self.estate.duties(&[Task::Undrain(name.clone())])?;
+                    let steps = self.state.steps(&[Task::Undrain(name.clone())])?;
                     answer.first.push(procedure(
                         &format!("osd stop {name}"),
                         &removal_lock(&name),
-                        duties,
+                        steps,
                     ));
                 }
                 Ok(answer)
             }
             OsdRequest::Status => {
                 let mut rows = Vec::new();
-                for (name, it) in &self.estate.removals {
-                    let (osd, job) =
-                        (self.estate.daemon(name)?, self.drover.job_with(&removal_lock(name))?);
+                for (name, it) in &self.state.removals {
+                    let osd = self.state.daemon(name)?;
+                    let job = self.drover.job_with(&removal_lock(name))?;
                     let state = match job.as_ref().map(|it| it.done) {
                         None => "halted; run `osd rm` again, or stop it",
                         Some(0) => "started",
@@ -242,21 +244,21 @@ impl Desk<'_> {
     pub(super) fn remove_osds(&self, names: &[String], removal: Removal) -> Result<Answer> {
         let mut answer = Answer::saying(format!("Scheduled {} for removal.", listed(names)));
         for name in names {
-            let osd = self.estate.daemon(name)?;
-            let weight = self.estate.removals.get(name).and_then(|it| it.weight);
+            let osd = self.state.daemon(name)?;
+            let weight = self.state.removals.get(name).and_then(|it| it.weight);
             answer.first.extend(self.steer(|it| it == removal_lock(name), Steering::Cancel)?);
             answer
                 .first
                 .push(storing(&format!("removal.{name}"), &Removal { weight, ..removal.clone() })?);
-            let duties = self.estate.duties(
+            let steps = self.state.steps(
                 &[Task::Drain, Task::AwaitEmpty, Task::Finish].map(|task| task(name.clone())),
             )?;
-            answer.then.push(procedure(&format!("osd rm {}", osd.id), &removal_lock(name), duties));
+            answer.then.push(procedure(&format!("osd rm {}", osd.id), &removal_lock(name), steps));
         }
         let stays = |it: &Daemon| {
-            !names.contains(&it.name()) && !self.estate.removals.contains_key(&it.name())
+            !names.contains(&it.name()) && !self.state.removals.contains_key(&it.name())
         };
-        if !names.is_empty() && !removal.force && !self.estate.of_kind("osd").any(stays) {
+        if !names.is_empty() && !removal.force && !self.state.of_kind("osd").any(stays) {
             return Err(refused("no OSD would be left to take the data").help("add one first"));
         }
         Ok(answer.asking(format!("Move the data off {}, and destroy each?", listed(names))))

@@ -11,7 +11,7 @@ use serde_json::Value as Json;
 
 use super::hosts::labelling;
 use super::request::{Adoption, Founding};
-use super::{Answer, Desk};
+use super::{Answer, Orchestrator};
 use crate::admin::{Ceph, HELPER, keyring};
 use crate::drover::{random, random_hex};
 use crate::errors::{Result, bad, refused};
@@ -69,12 +69,17 @@ fn spec_named(name: &str) -> Result<ServiceSpec> {
     ServiceSpec::named(name).ok_or_else(|| bad(format!("{name} cannot be a service")))
 }
 
-impl Desk<'_> {
-    fn duties_on(&self, title: &str, tasks: &[Task], admins: &[HostName]) -> Result<Operation> {
+impl Orchestrator<'_> {
+    fn procedure_steps_on(
+        &self,
+        title: &str,
+        tasks: &[Task],
+        admins: &[HostName],
+    ) -> Result<Operation> {
         Ok(procedure(
             title,
             LOCK,
-            tasks.iter().map(|it| it.duty(&self.estate, admins)).collect::<Result<_>>()?,
+            tasks.iter().map(|it| it.procedure_step(&self.state, admins)).collect::<Result<_>>()?,
         ))
     }
 
@@ -83,20 +88,21 @@ impl Desk<'_> {
             .host
             .or(self.drover.host.clone())
             .ok_or_else(|| bad("name the first host with --host"))?;
-        self.estate.host(&host)?;
-        let (on, mut answer) = ([host.clone()], Answer::default());
-        if self.estate.specs.services.contains_key(&own("keeper")?)
-            || !self.estate.settings.seeds.is_empty()
+        self.state.host(&host)?;
+        let on = [host.clone()];
+        let mut answer = Answer::default();
+        if self.state.specs.services.contains_key(&own("keeper")?)
+            || !self.state.settings.seeds.is_empty()
         {
             return Err(refused(format!(
                 "the cluster {} exists already",
-                self.estate.settings.fsid
+                self.state.settings.fsid
             ))
             .help("`drover ceph ps` shows it"));
         }
         let mut specs = Vec::new();
         // A bootstrap that failed after its first mon goes on with the same keys.
-        if self.estate.daemons.is_empty() {
+        if self.state.daemons.is_empty() {
             let hex = it.fsid.map_or_else(new_uuid, |it| Ok(it.replace('-', "").to_lowercase()))?;
             if hex.len() != 32 || !hex.bytes().all(|it| it.is_ascii_hexdigit()) {
                 return Err(bad("an fsid is a UUID").help("`uuidgen` makes one"));
@@ -108,19 +114,19 @@ impl Desk<'_> {
                 options.extend(network.map(|it| format!("{key}_network = {}\n", it.trunc())));
             }
             options.extend(it.config.as_deref().map(read_file).transpose()?);
-            answer.first.push(self.duties_on(
+            answer.first.push(self.procedure_steps_on(
                 "preflight",
                 &[Task::Preflight(host.clone(), it.image.clone())],
                 &on,
             )?);
-            self.estate.settings = Settings {
+            self.state.settings = Settings {
                 fsid,
                 install: it.image,
                 public_network: it.public_network,
                 seeds: Vec::new(),
             };
             specs.extend([
-                record("cluster", &self.estate.settings)?,
+                record("cluster", &self.state.settings)?,
                 keys(&new_key()?, &new_key()?, &options)?,
             ]);
         }
@@ -136,22 +142,22 @@ impl Desk<'_> {
                 name: String::new(),
             });
             specs.extend(self.store(spec.clone())?);
-            self.drover.survey(&mut self.estate, false);
-            let seat = spec.placement.hosts[0].seat().map_err(bad)?;
-            let made = self.estate.of_kind(kind).next().cloned();
+            self.drover.survey(&mut self.state, false);
+            let slot = spec.placement.hosts[0].slot().map_err(bad)?;
+            let made = self.state.of_kind(kind).next().cloned();
             let daemon =
-                made.map_or_else(|| self.estate.new_daemon(&spec, &seat).map_err(refused), Ok)?;
+                made.map_or_else(|| self.state.new_daemon(&spec, &slot).map_err(refused), Ok)?;
             tasks.extend(Task::launch(&daemon, true).into_iter().chain([next]));
         }
         tasks.push(Task::Converge);
         answer.text = format!(
             "The cluster is {}. {host} gets its config and admin keyring in /etc/ceph.",
-            self.estate.settings.fsid
+            self.state.settings.fsid
         );
-        answer.data = serde_json::json!({"fsid": self.estate.settings.fsid});
+        answer.data = serde_json::json!({"fsid": self.state.settings.fsid});
         Ok(answer
             .after([Operation::Apply { specs }, labelling(&host, ADMIN_LABEL, true)])
-            .with([self.duties_on("bootstrap", &tasks, &on)?]))
+            .with([self.procedure_steps_on("bootstrap", &tasks, &on)?]))
     }
 
     pub(super) fn adopt(&mut self, it: Adoption) -> Result<Answer> {
@@ -160,16 +166,17 @@ impl Desk<'_> {
         let mons = ceph
             .ask("mon dump", &[])
             .map_err(|it| refused(format!("the cluster does not answer: {it}")))?;
-        let (fsid, mut specs) = (text(&mons["fsid"]), Vec::new());
+        let fsid = text(&mons["fsid"]);
+        let mut specs = Vec::new();
         let vector = |mon: &Json| {
             let each = items(&mon["public_addrs"]["addrvec"])
                 .map(|it| format!("{}:{}", text(&it["type"]), text(&it["addr"])));
             (text(&mon["name"]).to_owned(), format!("[{}]", each.collect::<Vec<_>>().join(",")))
         };
         let vectors: BTreeMap<_, _> = items(&mons["mons"]).map(vector).collect();
-        if self.estate.settings.fsid.is_empty() {
+        if self.state.settings.fsid.is_empty() {
             let seeds = vectors.values().cloned().collect();
-            self.estate.settings = Settings {
+            self.state.settings = Settings {
                 fsid: fsid.into(),
                 install: it.image.clone(),
                 public_network: None,
@@ -179,13 +186,13 @@ impl Desk<'_> {
                 Ok::<_, Error>(text(&ceph.ask("auth get", &[entity])?[0]["key"]).to_owned())
             };
             specs.extend([
-                record("cluster", &self.estate.settings)?,
+                record("cluster", &self.state.settings)?,
                 keys(&key(ADMIN)?, &key("mon.")?, &config)?,
             ]);
-        } else if self.estate.settings.fsid != fsid {
+        } else if self.state.settings.fsid != fsid {
             return Err(refused(format!(
                 "Drover runs the cluster {}, and this is {fsid}",
-                self.estate.settings.fsid
+                self.state.settings.fsid
             )));
         }
         let mut found = Vec::new();
@@ -201,14 +208,14 @@ impl Desk<'_> {
         }
         let admins: Vec<_> =
             found.iter().filter(|it| it.kind == "mon").map(|it| it.host.clone()).collect();
-        let mut jobs = vec![self.duties_on("adopt", &[Task::Settle], &admins)?];
+        let mut jobs = vec![self.procedure_steps_on("adopt", &[Task::Settle], &admins)?];
         for daemon in &found {
-            if daemon.kind != "osd" && !self.estate.services.contains_key(&daemon.service) {
+            if daemon.kind != "osd" && !self.state.services.contains_key(&daemon.service) {
                 specs.extend(
                     self.store(ServiceSpec { unmanaged: true, ..spec_named(&daemon.service)? })?,
                 );
             }
-            if !self.estate.daemons.contains_key(&daemon.name()) {
+            if !self.state.daemons.contains_key(&daemon.name()) {
                 let is_alone =
                     daemon.is_alone(found.iter().filter(|it| it.kind == daemon.kind).count());
                 let gate = (!it.force && !is_alone).then(|| Task::Gate(daemon.clone()));
@@ -217,10 +224,14 @@ impl Desk<'_> {
                     .chain([Task::Release(daemon.clone())])
                     .chain(Task::launch(daemon, false))
                     .collect();
-                jobs.push(self.duties_on(&format!("adopt {}", daemon.name()), &tasks, &admins)?);
+                jobs.push(self.procedure_steps_on(
+                    &format!("adopt {}", daemon.name()),
+                    &tasks,
+                    &admins,
+                )?);
             }
         }
-        jobs.push(self.duties_on(
+        jobs.push(self.procedure_steps_on(
             "adopt",
             &[Task::Adopted, Task::Backend, Task::Converge],
             &admins,
@@ -233,13 +244,14 @@ impl Desk<'_> {
 
     fn recognise(&self, ceph: &Ceph, kind: &str, metadata: &Json) -> Result<Daemon> {
         let id = metadata["name"].as_str().map_or(metadata["id"].to_string(), str::to_owned);
-        let (name, theirs) = (format!("{kind}.{id}"), text(&metadata["hostname"]));
+        let name = format!("{kind}.{id}");
+        let theirs = text(&metadata["hostname"]);
         let stranger = || {
             refused(format!("{name} runs on {theirs}, which is no host of Drover's"))
                 .help("add it with `drover host add`")
         };
         let host = self
-            .estate
+            .state
             .hosts
             .keys()
             .find(|it| short(it.as_str()) == short(theirs))
@@ -248,9 +260,9 @@ impl Desk<'_> {
             "mds" => format!("mds.{}", id.split_once('.').map_or("adopted", |it| it.0)),
             _ => kind.into(),
         };
-        let mut daemon = Daemon::new(kind, &id, &service, host, &self.estate.settings.install);
+        let mut daemon = Daemon::new(kind, &id, &service, host, &self.state.settings.install);
         // This is where cephadm keeps it too.
-        daemon.data = format!("/var/lib/ceph/{}/{name}", self.estate.settings.fsid).into();
+        daemon.data = format!("/var/lib/ceph/{}/{name}", self.state.settings.fsid).into();
         let is_bare = !metadata["container_image"].is_string();
         if kind == "mon" && is_bare {
             let said =
@@ -270,7 +282,8 @@ impl Desk<'_> {
     }
 
     fn recognise_disks(&self, ceph: &Ceph, host: &HostName, metadata: &Json) -> Result<Osd> {
-        let (map, disks) = (ceph.ask("osd dump", &[])?, self.drover.disks(host)?);
+        let map = ceph.ask("osd dump", &[])?;
+        let disks = self.drover.disks(host)?;
         let uuid = items(&map["osds"])
             .find(|it| it["osd"] == metadata["id"])
             .map_or("", |it| text(&it["uuid"]));

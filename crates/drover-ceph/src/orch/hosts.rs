@@ -4,12 +4,12 @@ use std::path::Path;
 
 use drover_api::{Call, DISKS, DiskQuery, HOST_FACTS, HostQuery, Inventory};
 use drover_model::{
-    Aside, DiskTask, HostChange, HostFacts, HostName, HostState, NO_SCHEDULE, Operation, listed,
+    Cordon, DiskTask, HostChange, HostFacts, HostName, HostState, NO_SCHEDULE, Operation, listed,
 };
 use serde_json::json;
 
 use super::request::{DeviceRequest, HostRequest};
-use super::{Answer, Desk};
+use super::{Answer, Orchestrator};
 use crate::errors::{Result, bad, refused};
 use crate::render::ADMIN_LABEL;
 use crate::state::{Daemon, Removal};
@@ -23,29 +23,25 @@ pub fn labelling(host: &HostName, label: &str, add: bool) -> Operation {
     }
 }
 
-impl Desk<'_> {
+impl Orchestrator<'_> {
     /// These, or with none named all that are up.
     fn hosts(&self, named: Vec<HostName>) -> Result<Vec<HostName>> {
-        named.iter().try_for_each(|it| self.estate.host(it).map(drop))?;
-        let up = self
-            .estate
-            .hosts
-            .iter()
-            .filter(|it| it.1.state == HostState::Up)
-            .map(|it| it.0.clone());
+        named.iter().try_for_each(|it| self.state.host(it).map(drop))?;
+        let up =
+            self.state.hosts.iter().filter(|it| it.1.state == HostState::Up).map(|it| it.0.clone());
         Ok(if named.is_empty() { up.collect() } else { named })
     }
 
     pub(super) fn host(&self, request: HostRequest) -> Result<Answer> {
         let on = |host: &HostName| {
-            self.estate.daemons.values().filter(|it| it.host == *host).collect::<Vec<_>>()
+            self.state.daemons.values().filter(|it| it.host == *host).collect::<Vec<_>>()
         };
         let change = |host: &HostName, change| Operation::Host { host: host.clone(), change };
         let done = |text: String, operation| Answer::saying(text).after([operation]);
         Ok(match request {
-            HostRequest::Ls => Answer::rows(&[], self.estate.hosts.iter().map(|(name, it)| {
-                let status = match (it.aside, it.state) {
-                    (Some(Aside::Maintenance), _) => "maintenance",
+            HostRequest::Ls => Answer::rows(&[], self.state.hosts.iter().map(|(name, it)| {
+                let status = match (it.cordon, it.state) {
+                    (Some(Cordon::Maintenance), _) => "maintenance",
                     (_, HostState::Up | HostState::Restarting) => "",
                     _ => "offline",
                 };
@@ -58,7 +54,7 @@ impl Desk<'_> {
                 Answer::rows(&[], heard.iter().map(|it| json!(it.1)))
             }
             HostRequest::Drain { host } => {
-                self.estate.host(&host)?;
+                self.state.host(&host)?;
                 let osds: Vec<_> = on(&host).into_iter().filter(|it| it.kind == "osd").map(Daemon::name).collect();
                 let removal = Removal { replace: false, force: false, zap: false, since: jiff::Timestamp::now(), weight: None };
                 let mut answer = self.remove_osds(&osds, removal)?;
@@ -71,14 +67,14 @@ impl Desk<'_> {
                 return Err(refused(why).help(format!("run `ceph orch host drain {host}` first")));
             }
             HostRequest::Rm { host, offline, force } => {
-                let unlabel = self.estate.host(&host)?.spec.labels.contains_key(ADMIN_LABEL);
-                let unlabel = unlabel.then_some([labelling(&host, ADMIN_LABEL, false), self.estate.job("refresh", &[Task::Refresh])?]);
-                let drain = (!offline).then(|| change(&host, HostChange::SetAside { aside: Aside::Drained, force }));
+                let unlabel = self.state.host(&host)?.spec.labels.contains_key(ADMIN_LABEL);
+                let unlabel = unlabel.then_some([labelling(&host, ADMIN_LABEL, false), self.state.job("refresh", &[Task::Refresh])?]);
+                let drain = (!offline).then(|| change(&host, HostChange::Cordon { cordon: Cordon::Drained, force }));
                 let answer = Answer::saying(format!("Removed {host}.")).after(unlabel.into_iter().flatten());
                 answer.after(drain).after([change(&host, HostChange::Remove { offline, force })])
             }
             HostRequest::Label { host, label, add, force } => {
-                let mut admins = self.estate.hosts.iter().filter(|it| it.1.spec.labels.contains_key(ADMIN_LABEL));
+                let mut admins = self.state.hosts.iter().filter(|it| it.1.spec.labels.contains_key(ADMIN_LABEL));
                 if label == ADMIN_LABEL && !add && !force && admins.all(|it| *it.0 == host) {
                     return Err(refused("no other host has the admin keyring").help("label another, or add --force"));
                 }
@@ -90,16 +86,16 @@ impl Desk<'_> {
             }
             HostRequest::OkToStop { host } => done(format!("{host} can be stopped."), change(&host, HostChange::OkToStop)),
             HostRequest::Maintenance { host, enter: true, force } => {
-                done(format!("{host} is in maintenance."), change(&host, HostChange::SetAside { aside: Aside::Maintenance, force }))
+                done(format!("{host} is in maintenance."), change(&host, HostChange::Cordon { cordon: Cordon::Maintenance, force }))
             }
             HostRequest::Maintenance { host, .. } => {
-                done(format!("{host} has left maintenance."), change(&host, HostChange::Recall(Aside::Maintenance)))
+                done(format!("{host} has left maintenance."), change(&host, HostChange::Uncordon(Cordon::Maintenance)))
             }
         })
     }
 
     fn disk_id(&self, host: &HostName, path: &Path) -> Result<String> {
-        self.estate.host(host)?;
+        self.state.host(host)?;
         let unknown = || {
             bad(format!("{host} has no disk {} that Drover may touch", path.display()))
                 .or_see("drover disk ls")
@@ -127,13 +123,13 @@ impl Desk<'_> {
                 )
             }
             DeviceRequest::Zap { host, path } => {
-                let (what, zap) =
-                    (format!("{} on {host}", path.display()), Some(self.disk_id(&host, &path)?));
-                let duties =
-                    self.estate.duties(&[Task::Scrub { host: host.clone(), osd: None, zap }])?;
+                let what = format!("{} on {host}", path.display());
+                let zap = Some(self.disk_id(&host, &path)?);
+                let steps =
+                    self.state.steps(&[Task::Scrub { host: host.clone(), osd: None, zap }])?;
                 let answer = Answer::saying(format!("Wiping {what}."))
                     .asking(format!("Wipe {what} for good?"));
-                answer.after([procedure(&format!("device zap {what}"), task::LOCK, duties)])
+                answer.after([procedure(&format!("device zap {what}"), task::LOCK, steps)])
             }
             DeviceRequest::Light { host, path, light, on } => {
                 let task = DiskTask::Light { id: self.disk_id(&host, &path)?, light, on };

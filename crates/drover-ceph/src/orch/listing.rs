@@ -7,7 +7,7 @@ use drover_import::cephadm::{Kind, ServiceSpec};
 use drover_model::{Event, ServiceName, State, value_to_yaml};
 use serde_json::{Value as Json, json};
 
-use super::{Answer, Desk};
+use super::{Answer, Orchestrator};
 use crate::errors::{Result, failed};
 use crate::state::{Daemon, own};
 
@@ -37,7 +37,7 @@ fn events_of<'a>(events: &[Event], daemons: impl Iterator<Item = &'a Daemon>) ->
     Ok(json!(theirs[theirs.len().saturating_sub(EVENTS_EACH)..]))
 }
 
-impl Desk<'_> {
+impl Orchestrator<'_> {
     fn events(&self) -> Result<Vec<Event>> {
         self.drover.current(EVENTS, &EventQuery { service: None, after: None, limit: Some(2000) })
     }
@@ -48,13 +48,15 @@ impl Desk<'_> {
         only: Option<String>,
         export: bool,
     ) -> Result<Answer> {
-        let (estate, events, mut rows) = (&self.estate, self.events()?, Vec::new());
+        let state = &self.state;
+        let events = self.events()?;
+        let mut rows = Vec::new();
         let mut names: BTreeSet<_> =
-            estate.services.keys().chain(estate.daemons.values().map(|it| &it.service)).collect();
+            state.services.keys().chain(state.daemons.values().map(|it| &it.service)).collect();
         names.retain(|it| fits(&only, it) && fits(&kind, it.split('.').next().unwrap_or_default()));
         if export {
             let stored =
-                names.iter().filter_map(|it| estate.services.get(*it)).filter(|it| !it.removed);
+                names.iter().filter_map(|it| state.services.get(*it)).filter(|it| !it.removed);
             let specs: Vec<_> = stored.map(|it| exported(&it.spec)).collect();
             let texts = specs
                 .iter()
@@ -67,7 +69,8 @@ impl Desk<'_> {
             });
         }
         for name in names {
-            let (stored, daemons) = (estate.services.get(name), estate.of_service(name));
+            let stored = state.services.get(name);
+            let daemons = state.of_service(name);
             let spec = stored.map(|it| &it.spec);
             let bare = json!({"service_type": "osd", "service_id": name.strip_prefix("osd."), "unmanaged": true});
             let counted = spec.filter(|it| !it.unmanaged && !matches!(it.kind, Kind::Osd(_)));
@@ -77,8 +80,8 @@ impl Desk<'_> {
             rows.push(json!({
                 "name": name,
                 "spec": spec.map_or(bare, exported),
-                "running": daemons.clone().filter(|it| estate.state(it) == Some(State::Up)).count(),
-                "size": counted.map_or(daemons.clone().count(), |it| estate.wanted(it)),
+                "running": daemons.clone().filter(|it| state.state(it) == Some(State::Up)).count(),
+                "size": counted.map_or(daemons.clone().count(), |it| state.wanted(it)),
                 "hosts": daemons.clone().map(|it| &it.host).collect::<BTreeSet<_>>(),
                 "ports": spec.map(|it| it.kind.ports()),
                 "address": address,
@@ -96,28 +99,30 @@ impl Desk<'_> {
 
     /// `only` has a host, a service, a type and an id.
     pub(super) fn daemons(&self, only: [Option<String>; 4]) -> Result<Answer> {
-        let (estate, events, mut rows) = (&self.estate, self.events()?, Vec::new());
+        let state = &self.state;
+        let events = self.events()?;
+        let mut rows = Vec::new();
         let is_meant = |it: &&Daemon| {
             only.iter()
                 .zip([it.host.as_str(), &it.service, &it.kind, &it.id])
                 .all(|(wanted, it)| fits(wanted, it))
         };
-        let daemons: Vec<_> = estate.daemons.values().filter(is_meant).collect();
+        let daemons: Vec<_> = state.daemons.values().filter(is_meant).collect();
         let hosts: BTreeSet<_> =
-            daemons.iter().filter(|it| estate.is_reachable(it)).map(|it| it.host.clone()).collect();
+            daemons.iter().filter(|it| state.is_reachable(it)).map(|it| it.host.clone()).collect();
         let usage = self
             .drover
             .canvass::<BTreeMap<String, u64>>(hosts, |host| Call::get(MEMORY, &HostQuery { host }));
         let memory: BTreeMap<_, _> = usage.into_iter().flat_map(|it| it.1).collect();
         for it in daemons {
-            let (status, service) =
-                (estate.statuses.get(&it.name()), own::<ServiceName>(&it.name())?);
-            let is_away = estate.hosts.get(&it.host).is_some_and(|it| it.aside.is_some());
+            let status = state.statuses.get(&it.name());
+            let service = own::<ServiceName>(&it.name())?;
+            let is_away = state.hosts.get(&it.host).is_some_and(|it| it.cordon.is_some());
             rows.push(json!({
                 "name": it.name(), "type": it.kind, "id": it.id, "service": it.service, "host": it.host,
                 "state": status.map(|it| if is_away { State::Stopped } else { it.state }),
                 "reason": status.filter(|it| it.state != State::Up).map(|it| &it.reason),
-                "address": it.address, "ports": estate.ports(it), "image": it.install,
+                "address": it.address, "ports": state.ports(it), "image": it.install,
                 // A container's processes are its engine's.
                 "memory": memory.get(service.as_str()).filter(|_| it.install.image().is_none()),
                 "events": events_of(&events, [it].into_iter())?,

@@ -14,9 +14,11 @@ use serde_json::{Value as Json, json};
 
 use crate::drover::Drover;
 use crate::errors::{Result, bad};
-use crate::state::{Estate, record};
+use crate::state::{CephState, record};
 use crate::task::{Act, LOCK, Task};
 
+#[cfg(test)]
+pub use self::specs::{admit, preview};
 pub use request::Request;
 pub use specs::import;
 
@@ -58,9 +60,9 @@ impl Answer {
     }
 }
 
-struct Desk<'a> {
+struct Orchestrator<'a> {
     drover: &'a Drover,
-    estate: Estate,
+    state: CephState,
 }
 
 fn storing(name: &str, value: &impl serde::Serialize) -> Result<Operation> {
@@ -68,8 +70,8 @@ fn storing(name: &str, value: &impl serde::Serialize) -> Result<Operation> {
 }
 
 fn documents(text: &str) -> Result<Documents> {
-    let (mut documents, source) =
-        (Documents::default(), Source { name: "spec".into(), bytes: text.into() });
+    let mut documents = Documents::default();
+    let source = Source { name: "spec".into(), bytes: text.into() };
     let loaded = load_with(&[source], &mut documents);
     let loaded = loaded
         .map_err(|all| bad(all.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")))?;
@@ -87,20 +89,20 @@ pub fn apply(
     no_overwrite: bool,
     dry_run: bool,
 ) -> Result<Answer> {
-    Desk { drover, estate: drover.estate()? }.apply(documents, no_overwrite, dry_run)
+    Orchestrator { drover, state: drover.state()? }.apply(documents, no_overwrite, dry_run)
 }
 
 impl Request {
     pub fn answer(self, drover: &Drover) -> Result<Answer> {
-        let mut it = Desk { drover, estate: drover.estate()? };
+        let mut it = Orchestrator { drover, state: drover.state()? };
         if !matches!(self, Self::Bootstrap(_) | Self::Adopt(_) | Self::Status) {
-            it.estate.ensure_founded()?;
+            it.state.ensure_founded()?;
         }
         match self {
             Self::Bootstrap(founding) => it.bootstrap(founding),
             Self::Adopt(adoption) => it.adopt(adoption),
             Self::Backend => {
-                Ok(Answer::default().with([it.estate.job("backend", &[Task::Backend])?]))
+                Ok(Answer::default().with([it.state.job("backend", &[Task::Backend])?]))
             }
             Self::Status => Ok(it.status()),
             Self::Pause => Ok(Answer::saying("Paused.").after([storing("paused", &true)?])),
@@ -147,9 +149,9 @@ impl Request {
     }
 }
 
-impl Desk<'_> {
+impl Orchestrator<'_> {
     fn converge(&self) -> Result<Operation> {
-        self.estate.job("converge", &[Task::Converge])
+        self.state.job("converge", &[Task::Converge])
     }
 
     fn steer(&self, has_lock: impl Fn(&str) -> bool, steering: Steering) -> Result<Vec<Operation>> {
@@ -162,8 +164,8 @@ impl Desk<'_> {
     }
 
     fn status(&self) -> Answer {
-        let Estate { settings, is_paused, daemons, .. } = &self.estate;
-        let up = daemons.values().filter(|it| self.estate.state(it) == Some(State::Up)).count();
+        let CephState { settings, is_paused, daemons, .. } = &self.state;
+        let up = daemons.values().filter(|it| self.state.state(it) == Some(State::Up)).count();
         let text = match &*settings.fsid {
             "" => "There is no Ceph cluster yet; `drover ceph bootstrap` makes one.".into(),
             fsid => {
@@ -183,18 +185,18 @@ impl Desk<'_> {
 
 /// Those that are up.
 pub fn mon_hosts(drover: &Drover) -> Result<Vec<HostName>> {
-    let estate = drover.estate()?;
-    Ok(estate
+    let state = drover.state()?;
+    Ok(state
         .of_kind("mon")
-        .filter(|it| estate.state(it) == Some(State::Up))
+        .filter(|it| state.state(it) == Some(State::Up))
         .map(|it| it.host.clone())
         .collect())
 }
 
 /// All that a dashboard shows. `status` is Ceph's own, if a mon runs on this host.
-pub fn portrait(drover: &Drover) -> Result<Json> {
-    let it = Desk { drover, estate: drover.estate()? };
-    let own = it.estate.of_kind("mon").find(|it| Some(&it.host) == drover.host.as_ref());
+pub fn summary(drover: &Drover) -> Result<Json> {
+    let it = Orchestrator { drover, state: drover.state()? };
+    let own = it.state.of_kind("mon").find(|it| Some(&it.host) == drover.host.as_ref());
     let status = own.map(|it| it.helper()?.ask("status", &[]));
     let (status, error) = status.map_or((None, None), |it| (it.clone().ok(), it.err()));
     Ok(json!({

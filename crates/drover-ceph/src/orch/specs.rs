@@ -5,30 +5,31 @@ use std::collections::BTreeMap;
 use drover_import::Imported;
 use drover_import::cephadm::{Documents, HIDDEN, HostSpec, Kind, ServiceSpec};
 use drover_model::{
-    Change, ChangeKind, Duty, Error, Host, HostState, Operation, Span, Spec, SpecId, listed,
+    Change, ChangeKind, Error, Host, HostState, Operation, ProcedureStep, Span, Spec, SpecId,
+    listed,
 };
 use serde_json::{Value as Json, json};
 
 use super::request::Target;
-use super::{Answer, Desk};
+use super::{Answer, Orchestrator};
 use crate::errors::{Result, bad, refused};
 use crate::plan::{plan, schedule};
 use crate::render;
-use crate::state::{Estate, Member, Stored, secret};
+use crate::state::{CephState, Member, Stored, secret};
 use crate::task::procedure;
 
 /// Refuses a spec that the cluster cannot follow, or could not survive.
-pub fn admit(estate: &Estate, spec: &ServiceSpec) -> Result {
+pub fn admit(state: &CephState, spec: &ServiceSpec) -> Result {
     spec.placement
         .hosts
         .iter()
-        .filter_map(|it| it.seat().ok())
-        .try_for_each(|it| estate.host(&it.host).map(drop))?;
+        .filter_map(|it| it.slot().ok())
+        .try_for_each(|it| state.host(&it.host).map(drop))?;
     if spec.unmanaged || !matches!(spec.kind, Kind::Mon | Kind::Mgr) {
         return Ok(());
     }
     let mut notes = Vec::new();
-    if schedule(&mut estate.clone(), spec, &mut notes).is_short {
+    if schedule(&mut state.clone(), spec, &mut notes).is_short {
         let loss = if spec.kind == Kind::Mon {
             "the mons would lose their quorum"
         } else {
@@ -41,9 +42,11 @@ pub fn admit(estate: &Estate, spec: &ServiceSpec) -> Result {
 }
 
 /// What would become of these services: as lines, and as `ceph orch` takes it.
-pub fn preview(estate: &Estate, names: &[String]) -> Result<(Vec<String>, Vec<Json>)> {
-    let (plan, mut ahead) = (plan(estate)?, estate.clone());
-    let (mut lines, mut data) = (Vec::new(), Vec::new());
+pub fn preview(state: &CephState, names: &[String]) -> Result<(Vec<String>, Vec<Json>)> {
+    let plan = plan(state)?;
+    let mut ahead = state.clone();
+    let mut lines = Vec::new();
+    let mut data = Vec::new();
     let new = || plan.schedules.iter().flat_map(|it| &it.1.add);
     ahead.daemons.extend(new().map(|it| (it.name(), it.clone())));
     new().try_for_each(|it| render::daemon(&ahead, it).map(drop))?;
@@ -77,7 +80,8 @@ pub fn preview(estate: &Estate, names: &[String]) -> Result<(Vec<String>, Vec<Js
 
 /// Moves the spec's secrets out of it, into Secrets.
 fn hide_secrets(spec: &mut ServiceSpec, stored: &mut Stored) -> Result<Vec<Spec>> {
-    let (name, mut specs) = (spec.name(), Vec::new());
+    let name = spec.name();
+    let mut specs = Vec::new();
     for (key, value) in spec.secrets_mut() {
         match std::mem::replace(value, HIDDEN.into()) {
             text if text != HIDDEN => {
@@ -119,7 +123,7 @@ pub fn import(documents: Documents) -> Result<Imported> {
     Ok(all)
 }
 
-impl Desk<'_> {
+impl Orchestrator<'_> {
     pub(super) fn apply(
         &mut self,
         documents: Documents,
@@ -128,23 +132,25 @@ impl Desk<'_> {
     ) -> Result<Answer> {
         let dry_run = dry_run || documents.services.iter().any(|it| it.0.preview_only);
         if !dry_run {
-            self.estate.ensure_founded()?;
+            self.state.ensure_founded()?;
         }
         let at = |origin: &str| {
             let origin = origin.to_owned();
             move |error: Error| Error { message: format!("{origin}: {}", error.message), ..error }
         };
-        let (mut answer, mut specs, mut lines, mut taken) =
-            (Answer::default(), Vec::new(), Vec::new(), Vec::new());
+        let mut answer = Answer::default();
+        let mut specs = Vec::new();
+        let mut lines = Vec::new();
+        let mut taken = Vec::new();
         for (host, _) in documents.hosts {
-            let is_new = !self.estate.hosts.contains_key(&host.hostname);
+            let is_new = !self.state.hosts.contains_key(&host.hostname);
             if is_new {
                 lines.push(format!("add the host {} over SSH", host.hostname));
                 answer.first.push(self.enlist(&host));
             }
             let address = host.addr.as_ref().and_then(|it| it.parse().ok());
             let new = || Member::new(Host::named(host.hostname.clone()), HostState::Up, address);
-            let spec = &mut self.estate.hosts.entry(host.hostname.clone()).or_insert_with(new).spec;
+            let spec = &mut self.state.hosts.entry(host.hostname.clone()).or_insert_with(new).spec;
             if is_new || !no_overwrite {
                 host.labels.into_iter().for_each(|it| _ = spec.labels.entry(it).or_default());
                 spec.location.extend(host.location);
@@ -152,20 +158,19 @@ impl Desk<'_> {
             }
         }
         for (spec, origin) in documents.services {
-            if no_overwrite && self.estate.services.contains_key(&spec.name()) {
+            if no_overwrite && self.state.services.contains_key(&spec.name()) {
                 lines.push(format!("keep {} as it is", spec.name()));
             } else {
                 specs.extend(self.store(spec.clone()).map_err(at(&origin))?);
                 taken.push((spec, origin));
             }
         }
-        self.drover.survey(&mut self.estate, true);
-        taken
-            .iter()
-            .try_for_each(|(spec, origin)| admit(&self.estate, spec).map_err(at(origin)))?;
+        self.drover.survey(&mut self.state, true);
+        taken.iter().try_for_each(|(spec, origin)| admit(&self.state, spec).map_err(at(origin)))?;
         let names: Vec<_> = taken.iter().map(|it| it.0.name()).collect();
-        let (changes, data) = preview(&self.estate, &names)?;
-        (answer.text, answer.data) = ([lines, changes].concat().join("\n"), json!(data));
+        let (changes, data) = preview(&self.state, &names)?;
+        answer.text = [lines, changes].concat().join("\n");
+        answer.data = json!(data);
         if dry_run {
             return Ok(Answer { first: Vec::new(), ..answer });
         }
@@ -175,14 +180,16 @@ impl Desk<'_> {
     }
 
     fn enlist(&self, host: &HostSpec) -> Operation {
-        let (name, title) = (host.hostname.as_str(), format!("add the host {}", host.hostname));
+        let name = host.hostname.as_str();
+        let title = format!("add the host {}", host.hostname);
         let target = format!("root@{}", host.addr.as_deref().unwrap_or(name));
         // Any control host may run this, and only the cluster's key is on them all.
         let access = ["--cluster-key", "--accept-new-host-keys"];
         let add = ["drover", "host", "add", &target, "--name", name, "--yes"];
         let command = add.into_iter().chain(access).map(Into::into).collect();
-        let (hosts, timeout) = (self.estate.controls.clone(), Span::seconds(900));
-        let duty = Duty {
+        let hosts = self.state.controls.clone();
+        let timeout = Span::seconds(900);
+        let procedure_step = ProcedureStep {
             title,
             hosts,
             command,
@@ -191,14 +198,14 @@ impl Desk<'_> {
             deadline: Some(timeout),
             optional: false,
         };
-        procedure(&format!("host add {name}"), &format!("ceph.host.{name}"), vec![duty])
+        procedure(&format!("host add {name}"), &format!("ceph.host.{name}"), vec![procedure_step])
     }
 
     /// Puts the spec into the estate. Gives its record, and the Secrets that it had in it.
     pub(super) fn store(&mut self, mut spec: ServiceSpec) -> Result<Vec<Spec>> {
         let name = spec.name();
         let mut stored =
-            self.estate.services.get(&name).cloned().unwrap_or(Stored::new(spec.clone()));
+            self.state.services.get(&name).cloned().unwrap_or(Stored::new(spec.clone()));
         let mut specs = hide_secrets(&mut spec, &mut stored)?;
         if !specs.is_empty() {
             let changes =
@@ -210,15 +217,15 @@ impl Desk<'_> {
         }
         let stored = Stored { spec, removed: false, ..stored };
         specs.push(stored.as_spec()?);
-        self.estate.services.insert(name, stored);
+        self.state.services.insert(name, stored);
         Ok(specs)
     }
 
     pub(super) fn remove_service(&self, Target { name, force }: Target) -> Result<Answer> {
-        let known = self.estate.services.keys().map(String::as_str);
+        let known = self.state.services.keys().map(String::as_str);
         let unknown = || Error::unknown("service", &name, known).or_see("drover ceph ls");
-        let stored = self.estate.services.get(&name).ok_or_else(unknown)?;
-        let daemons = listed(self.estate.of_service(&name).map(|it| it.name()));
+        let stored = self.state.services.get(&name).ok_or_else(unknown)?;
+        let daemons = listed(self.state.of_service(&name).map(|it| it.name()));
         let question = match stored.spec.kind {
             Kind::Mon | Kind::Mgr => {
                 return Err(refused(format!("a cluster cannot do without its {name}s"))

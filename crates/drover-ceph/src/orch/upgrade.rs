@@ -7,7 +7,7 @@ use drover_model::{Job, Operation, SpecId, Steering, listed};
 use serde_json::json;
 
 use super::request::{Destination, Stagger, UpgradeRequest};
-use super::{Answer, Desk, storing};
+use super::{Answer, Orchestrator, storing};
 use crate::errors::{Result, bad, refused};
 use crate::install::Install;
 use crate::state::{Daemon, Upgrade, own};
@@ -16,16 +16,16 @@ use crate::version::{CEPH_TYPES, releases};
 
 const LOCK: &str = "ceph.upgrade";
 
-impl Desk<'_> {
+impl Orchestrator<'_> {
     fn repository(&self) -> String {
-        let image = self.estate.settings.install.image().unwrap_or("quay.io/ceph/ceph");
+        let image = self.state.settings.install.image().unwrap_or("quay.io/ceph/ceph");
         drover_host::Reference::of(image).repository.into()
     }
 
     fn target(&self, to: Destination) -> Result<Install> {
         match (to.image, to.ceph_version) {
             (Some(image), _) => Ok(image),
-            (_, Some(version)) if self.estate.settings.install.image().is_some() => {
+            (_, Some(version)) if self.state.settings.install.image().is_some() => {
                 format!("{}:v{}", self.repository(), version.trim_start_matches('v'))
                     .parse()
                     .map_err(bad)
@@ -37,26 +37,26 @@ impl Desk<'_> {
 
     fn checks(&self, target: &Install) -> Vec<Task> {
         let gated =
-            self.estate.daemons.values().filter(|it| it.is_ceph() && self.estate.is_reachable(it));
+            self.state.daemons.values().filter(|it| it.is_ceph() && self.state.is_reachable(it));
         let hosts: BTreeSet<_> = gated.map(|it| &it.host).collect();
         hosts.into_iter().map(|host| Task::Verify(host.clone(), target.clone())).collect()
     }
 
     fn running(&self, target: &Install) -> Result<Operation> {
         let tasks = [self.checks(target), vec![Task::Begin, Task::Advance]].concat();
-        Ok(procedure(&format!("upgrade to {target}"), LOCK, self.estate.duties(&tasks)?))
+        Ok(procedure(&format!("upgrade to {target}"), LOCK, self.state.steps(&tasks)?))
     }
 
     pub(super) fn upgrade(&self, request: UpgradeRequest) -> Result<Answer> {
         let job = self.drover.job_with(LOCK)?;
         let steer = |steering| job.iter().map(move |it| Operation::Steer { job: it.id, steering });
         let upgrade =
-            || self.estate.upgrade.as_ref().ok_or_else(|| refused("no upgrade is under way"));
+            || self.state.upgrade.as_ref().ok_or_else(|| refused("no upgrade is under way"));
         Ok(match request {
             UpgradeRequest::Check(to) => {
                 let target = self.target(to)?;
                 let (done, due): (Vec<_>, Vec<_>) = self
-                    .estate
+                    .state
                     .daemons
                     .values()
                     .filter(|it| it.is_ceph())
@@ -67,7 +67,7 @@ impl Desk<'_> {
                 let check = procedure(
                     &format!("upgrade check {target}"),
                     "ceph.check",
-                    self.estate.duties(&self.checks(&target))?,
+                    self.state.steps(&self.checks(&target))?,
                 );
                 Answer {
                     data,
@@ -75,11 +75,9 @@ impl Desk<'_> {
                 }
                 .after([check])
             }
-            UpgradeRequest::Ls { image: None }
-                if self.estate.settings.install.image().is_none() =>
-            {
+            UpgradeRequest::Ls { image: None } if self.state.settings.install.image().is_none() => {
                 let used =
-                    self.estate.daemons.values().filter(|it| it.is_ceph()).map(|it| &it.install.0);
+                    self.state.daemons.values().filter(|it| it.is_ceph()).map(|it| &it.install.0);
                 let used: BTreeSet<_> = used.collect();
                 Answer {
                     data: json!({"prefixes": used, "versions": []}),
@@ -87,10 +85,8 @@ impl Desk<'_> {
                 }
             }
             UpgradeRequest::Ls { image } => {
-                let (image, host) = (
-                    image.unwrap_or(self.repository()),
-                    self.estate.admin_hosts().into_iter().next(),
-                );
+                let image = image.unwrap_or(self.repository());
+                let host = self.state.admin_hosts().into_iter().next();
                 let query = ImageQuery {
                     host: host.ok_or_else(|| refused("there is no mon"))?,
                     engine: None,
@@ -124,7 +120,7 @@ impl Desk<'_> {
                     .with(anew)
             }
             UpgradeRequest::Stop => {
-                let widen = procedure("upgrade stop", LOCK, self.estate.duties(&[Task::Widen])?);
+                let widen = procedure("upgrade stop", LOCK, self.state.steps(&[Task::Widen])?);
                 let forget = Operation::Delete { specs: vec![SpecId::Config(own("upgrade")?)] };
                 Answer::saying(format!("Stopped the upgrade to {}.", upgrade()?.target))
                     .after(steer(Steering::Cancel))
@@ -135,7 +131,7 @@ impl Desk<'_> {
     }
 
     fn start(&self, target: Install, only: Stagger) -> Result<Answer> {
-        let mut due: Vec<_> = self.estate.daemons.values().filter(|it| it.is_ceph()).collect();
+        let mut due: Vec<_> = self.state.daemons.values().filter(|it| it.is_ceph()).collect();
         // If all run from there already, its packages have been upgraded in place.
         let is_in_place = due.iter().all(|it| it.install == target);
         due.retain(|it| is_in_place || it.install != target);
@@ -162,7 +158,7 @@ impl Desk<'_> {
             ))
             .help("widen the filters"));
         }
-        let narrowed = self.estate.upgrade.clone().unwrap_or_default().narrowed;
+        let narrowed = self.state.upgrade.clone().unwrap_or_default().narrowed;
         let daemons = chosen.iter().map(|it| it.name()).collect();
         let upgrade = Upgrade {
             target: target.clone(),
@@ -179,7 +175,7 @@ impl Desk<'_> {
     }
 
     fn progress(&self, job: Option<&Job>) -> Answer {
-        let Some(upgrade) = &self.estate.upgrade else {
+        let Some(upgrade) = &self.state.upgrade else {
             return Answer {
                 data: json!({"in_progress": false}),
                 ..Answer::saying("No upgrade is under way.")
@@ -191,7 +187,7 @@ impl Desk<'_> {
             Some(it) => listed(it.work.blocked.values().map(|it| &it.why)),
         };
         let is_complete = |kind: &&str| {
-            let mut all = self.estate.of_kind(kind).peekable();
+            let mut all = self.state.of_kind(kind).peekable();
             all.peek().is_some()
                 && all
                     .all(|it| it.install == upgrade.target && !upgrade.daemons.contains(&it.name()))

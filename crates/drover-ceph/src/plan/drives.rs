@@ -5,7 +5,7 @@
 use drover_import::cephadm::{DriveGroup, Selection, ServiceSpec, bytes};
 use drover_model::{Disk, DiskHealth};
 
-use crate::state::{Estate, Part};
+use crate::state::{CephState, Part};
 use crate::task::{Layout, MIB};
 
 /// For a partition table, or LVM's own records and rounding.
@@ -35,7 +35,8 @@ impl Ledger<'_> {
             size > 0 && sizes.iter().sum::<u64>() + size <= room && (sizes.len() as u64) < slots;
         let is_wanted = disk.health != DiskHealth::Failing
             && !disk.withheld.iter().any(|it| it.contains("retired"));
-        let (role, path) = (role.into(), disk.path.clone());
+        let role = role.into();
+        let path = disk.path.clone();
         (fits && is_wanted).then_some(Part {
             role,
             disk: disk.id.clone()?,
@@ -48,24 +49,27 @@ impl Ledger<'_> {
 
 /// `planned` has the new OSDs of other services.
 pub fn layouts(
-    estate: &Estate,
+    state: &CephState,
     spec: &ServiceSpec,
     group: &DriveGroup,
     planned: &[Layout],
     notes: &mut Vec<String>,
 ) -> Vec<Layout> {
-    let (service, logic, mut all) = (spec.name(), group.filter_logic.as_ref(), Vec::new());
+    let service = spec.name();
+    let logic = group.filter_logic.as_ref();
+    let mut all = Vec::new();
     let made =
-        estate.of_kind("osd").flat_map(|osd| osd.parts().map(|it| (&*osd.service, it.clone())));
+        state.of_kind("osd").flat_map(|osd| osd.parts().map(|it| (&*osd.service, it.clone())));
     let planned =
         planned.iter().flat_map(|osd| osd.parts.iter().map(|it| (&*osd.service, it.clone())));
     let mut ledger = Ledger(made.chain(planned).collect());
     let per_device = u64::from(group.osds_per_device.unwrap_or(1));
     let fraction = group.fraction().filter(|it| *it < 1.0);
-    for seat in estate.seats(spec).iter().filter(|it| estate.hosts[&it.host].is_ready()) {
-        let (host, mut taken) = (&seat.host, Vec::<&Disk>::new());
+    for slot in state.slots(spec).iter().filter(|it| state.hosts[&it.host].is_ready()) {
+        let host = &slot.host;
+        let mut taken = Vec::<&Disk>::new();
         let mut choose = |selection: &Selection, role: &str| {
-            let mut disks: Vec<_> = estate.hosts[host].disks.iter().collect();
+            let mut disks: Vec<_> = state.hosts[host].disks.iter().collect();
             disks.retain(|it| {
                 selection.matches(it, logic)
                     && ledger.is_open(it, &service, role)
@@ -127,7 +131,7 @@ pub fn layouts(
         }
     }
     notes.extend(
-        estate.seats(spec).is_empty().then(|| format!("no host fits the placement of {service}")),
+        state.slots(spec).is_empty().then(|| format!("no host fits the placement of {service}")),
     );
     notes.dedup();
     all

@@ -9,7 +9,7 @@ use drover_model::{Spec, SpecId, State};
 use crate::errors::Result;
 use crate::render;
 use crate::render::{Rendering, ceph, shared};
-use crate::state::{Daemon, Estate};
+use crate::state::{CephState, Daemon};
 use crate::task::{Layout, Task};
 use schedule::Schedule;
 
@@ -37,21 +37,21 @@ pub enum Drift {
     Restart,
 }
 
-pub fn drift(estate: &Estate, wanted: &Rendering) -> Drift {
-    let Some(service) = estate.specs.services.get(&wanted.service.name) else {
+pub fn drift(state: &CephState, wanted: &Rendering) -> Drift {
+    let Some(service) = state.specs.services.get(&wanted.service.name) else {
         return Drift::Restart;
     };
-    let has_files = estate.specs.configs.get(&wanted.config.name) == Some(&wanted.config);
+    let has_files = state.specs.configs.get(&wanted.config.name) == Some(&wanted.config);
     match () {
         _ if service.resources != wanted.service.resources => Drift::Restart,
         _ if !has_files && !wanted.reloads => Drift::Restart,
-        _ if has_files && is_stored(estate, &Spec::Service(wanted.service.clone())) => Drift::None,
+        _ if has_files && is_stored(state, &Spec::Service(wanted.service.clone())) => Drift::None,
         _ => Drift::Harmless,
     }
 }
 
-fn is_stored(estate: &Estate, spec: &Spec) -> bool {
-    let mut stored = estate.specs.get(&spec.id());
+fn is_stored(state: &CephState, spec: &Spec) -> bool {
+    let mut stored = state.specs.get(&spec.id());
     if let Some(Spec::Service(service)) = &mut stored {
         service.status = None;
     }
@@ -59,55 +59,56 @@ fn is_stored(estate: &Estate, spec: &Spec) -> bool {
 }
 
 /// The specs to store and to delete that restart no daemon.
-pub fn refreshment(estate: &Estate) -> Result<(Vec<Spec>, Vec<SpecId>)> {
-    let mut put = shared::shared(estate)?;
+pub fn refreshment(state: &CephState) -> Result<(Vec<Spec>, Vec<SpecId>)> {
+    let mut put = shared::shared(state)?;
     let ids: Vec<_> = put.iter().map(Spec::id).collect();
-    let services = estate.specs.services.keys().filter(|it| shared::is_shared(it));
+    let services = state.specs.services.keys().filter(|it| shared::is_shared(it));
     let stale = services.cloned().map(SpecId::Service).filter(|it| !ids.contains(it)).collect();
-    put.retain(|it| !is_stored(estate, it));
-    for daemon in estate.daemons.values().filter(|it| estate.hosts.contains_key(&it.host)) {
-        let wanted = render::daemon(estate, daemon)?;
-        if drift(estate, &wanted) == Drift::Harmless {
+    put.retain(|it| !is_stored(state, it));
+    for daemon in state.daemons.values().filter(|it| state.hosts.contains_key(&it.host)) {
+        let wanted = render::daemon(state, daemon)?;
+        if drift(state, &wanted) == Drift::Harmless {
             put.extend(wanted.specs());
         }
     }
     Ok((put, stale))
 }
 
-pub fn plan(estate: &Estate) -> Result<Plan> {
-    let (mut plan, mut ahead) = (Plan::default(), estate.clone());
-    let names = estate.services.keys().chain(estate.daemons.values().map(|it| &it.service));
+pub fn plan(state: &CephState) -> Result<Plan> {
+    let mut plan = Plan::default();
+    let mut ahead = state.clone();
+    let names = state.services.keys().chain(state.daemons.values().map(|it| &it.service));
     let mut names: Vec<_> = names.collect::<std::collections::BTreeSet<_>>().into_iter().collect();
     let rank = |name: &str| ORDER.iter().position(|it| name.split('.').next() == Some(it));
     names.sort_by_key(|it| rank(it).unwrap_or(ORDER.len()));
     for name in names {
-        let stored = estate.services.get(name);
+        let stored = state.services.get(name);
         if let Some(stored) = stored
-            && estate.applied.get(name).cloned().unwrap_or_default() != ceph::options(stored)
+            && state.applied.get(name).cloned().unwrap_or_default() != ceph::options(stored)
         {
             plan.groups.push(vec![Task::Configure(name.clone())]);
         }
         let mut schedule = Schedule::default();
         match stored.map(|it| (it, &it.spec.kind)) {
-            Some((it, _)) if estate.is_over(it) => {
+            Some((it, _)) if state.is_over(it) => {
                 plan.groups.push(vec![Task::Forget(name.clone())])
             }
             Some((it, _)) if it.removed => {
-                schedule.remove = estate.of_service(name).cloned().collect()
+                schedule.remove = state.of_service(name).cloned().collect()
             }
             Some((it, _)) if it.spec.unmanaged => {}
             Some((it, Kind::Osd(group))) => {
-                let new = layouts(estate, &it.spec, group, &plan.osds, &mut plan.notes);
+                let new = layouts(state, &it.spec, group, &plan.osds, &mut plan.notes);
                 plan.groups.extend(new.iter().map(|it| vec![Task::MakeOsd(it.clone())]));
                 plan.osds.extend(new);
             }
             Some((it, _)) => schedule = self::schedule(&mut ahead, &it.spec, &mut plan.notes),
             None => {}
         }
-        plan.tend(estate, name, &schedule)?;
+        plan.tend(state, name, &schedule)?;
         plan.schedules.push((name.clone(), schedule));
     }
-    let (put, stale) = refreshment(estate)?;
+    let (put, stale) = refreshment(state)?;
     if !(put.is_empty() && stale.is_empty()) {
         plan.groups.push(vec![Task::Refresh]);
     }
@@ -121,33 +122,34 @@ impl Plan {
 
     fn tend(
         &mut self,
-        estate: &Estate,
+        state: &CephState,
         name: &str,
         Schedule { add, remove, .. }: &Schedule,
     ) -> Result {
         // A gateway makes its pools as it starts, which it cannot without OSDs.
         let needs_osds = |it: &Daemon| matches!(&*it.kind, "rgw" | "nfs" | "iscsi" | "haproxy");
         if add.iter().any(needs_osds)
-            && estate.of_kind("osd").all(|it| estate.state(it) != Some(State::Up))
+            && state.of_kind("osd").all(|it| state.state(it) != Some(State::Up))
         {
             self.notes.push(format!("{name} starts once there are OSDs"));
         } else {
             self.groups.extend(add.iter().map(|it| Task::launch(it, true)));
         }
         let staying =
-            estate.of_service(name).filter(|it| !remove.contains(it) && estate.is_reachable(it));
+            state.of_service(name).filter(|it| !remove.contains(it) && state.is_reachable(it));
         let is_sound =
-            |it: &Daemon| matches!(estate.state(it), None | Some(State::Up | State::Stopped));
-        let (mut outdated, mut broken) = (Vec::new(), None);
-        for daemon in staying.filter(|it| !estate.removals.contains_key(&it.name())) {
-            match drift(estate, &render::daemon(estate, daemon)?) {
+            |it: &Daemon| matches!(state.state(it), None | Some(State::Up | State::Stopped));
+        let mut outdated = Vec::new();
+        let mut broken = None;
+        for daemon in staying.filter(|it| !state.removals.contains_key(&it.name())) {
+            match drift(state, &render::daemon(state, daemon)?) {
                 Drift::Restart => outdated.push(daemon),
                 _ if !is_sound(daemon) => broken = Some(daemon.name()),
                 _ => {}
             }
         }
         // What broke one daemon would break the next.
-        let is_harmless = |it: &Daemon| estate.state(it) != Some(State::Up);
+        let is_harmless = |it: &Daemon| state.state(it) != Some(State::Up);
         if let Some(broken) = &broken {
             if !(remove.is_empty() && outdated.iter().all(|it| is_harmless(it))) {
                 self.notes.push(format!(
@@ -163,14 +165,14 @@ impl Plan {
         }
         if add.is_empty() && broken.is_none() {
             let is_gone = |it: &&Daemon| {
-                estate.hosts.get(&it.host).is_none_or(|it| {
+                state.hosts.get(&it.host).is_none_or(|it| {
                     matches!(
                         it.state,
                         drover_model::HostState::Up | drover_model::HostState::Fenced
                     )
                 })
             };
-            let shed = |daemon: &Daemon| Task::Shed(daemon.name()).then_scrap(estate, daemon);
+            let shed = |daemon: &Daemon| Task::Shed(daemon.name()).then_scrap(state, daemon);
             self.groups.extend(remove.iter().filter(is_gone).map(shed));
         }
         Ok(())

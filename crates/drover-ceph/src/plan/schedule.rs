@@ -2,12 +2,12 @@
 
 use std::net::IpAddr;
 
-use drover_import::cephadm::{Kind, Seat, ServiceSpec, network};
+use drover_import::cephadm::{Kind, ServiceSpec, Slot, network};
 use drover_model::{HostState, State, is_default};
 use ipnet::IpNet;
 
 use crate::render;
-use crate::state::{Daemon, Estate, mon_vector, short};
+use crate::state::{CephState, Daemon, mon_vector, short};
 
 #[derive(Default)]
 pub struct Schedule {
@@ -18,26 +18,27 @@ pub struct Schedule {
     pub is_short: bool,
 }
 
-impl Estate {
+impl CephState {
     /// The places that a spec allows, on hosts that exist and are not being drained.
-    pub fn seats(&self, spec: &ServiceSpec) -> Vec<Seat> {
-        let mut seats =
-            spec.placement.seats(self.hosts.iter().map(|(name, it)| (name, &it.spec.labels)));
-        seats.retain(|seat| self.hosts.get(&seat.host).is_some_and(|it| it.is_open()));
-        seats
+    pub fn slots(&self, spec: &ServiceSpec) -> Vec<Slot> {
+        let mut slots =
+            spec.placement.slots(self.hosts.iter().map(|(name, it)| (name, &it.spec.labels)));
+        slots.retain(|slot| self.hosts.get(&slot.host).is_some_and(|it| it.is_open()));
+        slots
     }
 
     pub fn wanted(&self, spec: &ServiceSpec) -> usize {
-        let (placement, seats) = (&spec.placement, self.seats(spec).len());
+        let placement = &spec.placement;
+        let slots = self.slots(spec).len();
         match placement.count.or(spec.kind.usual_count().filter(|_| is_default(placement))) {
-            Some(count) if spec.kind.colocates() && seats > 0 => count as usize,
-            Some(count) => seats.min(count as usize),
-            None => seats * placement.count_per_host.unwrap_or(1) as usize,
+            Some(count) if spec.kind.colocates() && slots > 0 => count as usize,
+            Some(count) => slots.min(count as usize),
+            None => slots * placement.count_per_host.unwrap_or(1) as usize,
         }
     }
 
-    fn networks(&self, spec: &ServiceSpec, seat: &Seat) -> Vec<IpNet> {
-        match seat.network {
+    fn networks(&self, spec: &ServiceSpec, slot: &Slot) -> Vec<IpNet> {
+        match slot.network {
             Some(it) => vec![it],
             None if spec.networks.is_empty() && spec.kind == Kind::Mon => {
                 self.settings.public_network.into_iter().collect()
@@ -54,9 +55,10 @@ impl Estate {
     }
 
     /// A daemon of the spec for that place, or why there can be none.
-    pub fn new_daemon(&self, spec: &ServiceSpec, seat: &Seat) -> Result<Daemon, String> {
-        let (service, host) = (spec.name(), self.host(&seat.host).map_err(|it| it.message)?);
-        let networks = self.networks(spec, seat);
+    pub fn new_daemon(&self, spec: &ServiceSpec, slot: &Slot) -> Result<Daemon, String> {
+        let service = spec.name();
+        let host = self.host(&slot.host).map_err(|it| it.message)?;
+        let networks = self.networks(spec, slot);
         let is_floating =
             |it: &IpAddr| self.services.keys().any(|name| self.floating(name).contains(it));
         let mut own = host.address.into_iter().chain(host.interfaces.iter().copied());
@@ -64,41 +66,42 @@ impl Estate {
             [] => host.address.filter(|_| spec.kind == Kind::Mon),
             all => Some(
                 own.find(|it| all.iter().any(|net| net.contains(it)) && !is_floating(it)).ok_or(
-                    format!("{} has no address in {}", seat.host, drover_model::listed(all)),
+                    format!("{} has no address in {}", slot.host, drover_model::listed(all)),
                 )?,
             ),
         };
         let kind = if let Kind::Ingress(_) = spec.kind { "haproxy" } else { spec.kind.name() };
         let peers = self.of_service(&service);
-        let slot =
-            (0..).find(|slot| peers.clone().all(|it| (&it.host, it.slot) != (&seat.host, *slot)));
+        let offset = (0..)
+            .find(|offset| peers.clone().all(|it| (&it.host, it.slot) != (&slot.host, *offset)));
         let rank = (0..).find(|rank| peers.clone().all(|it| it.rank != *rank));
         let base = spec.service_id.iter().map(|it| format!("{it}.")).collect::<String>()
-            + short(seat.host.as_str());
+            + short(slot.host.as_str());
         let is_free = |id: &String| !self.daemons.contains_key(&format!("{kind}.{id}"));
-        let id = match &seat.name {
+        let id = match &slot.name {
             Some(name) => Some(name.clone()).filter(is_free),
             None => [base.clone()]
                 .into_iter()
                 .chain((1..).map(|it| format!("{base}.{it}")))
                 .find(is_free),
         };
-        let id = id.ok_or(format!("the name on {} is taken", seat.host))?;
+        let id = id.ok_or(format!("the name on {} is taken", slot.host))?;
         let daemon = Daemon {
             data: format!("/var/lib/ceph/{}/{kind}.{id}", self.settings.fsid).into(),
-            vector: seat.vector.clone().or(address.map(mon_vector)).filter(|_| kind == "mon"),
-            slot: slot.filter(|_| spec.kind.colocates()).unwrap_or(0),
+            vector: slot.vector.clone().or(address.map(mon_vector)).filter(|_| kind == "mon"),
+            slot: offset.filter(|_| spec.kind.colocates()).unwrap_or(0),
             rank: rank.unwrap_or(0),
             address,
             ..Daemon::new(
                 kind,
                 &id,
                 &service,
-                &seat.host,
+                &slot.host,
                 &render::install(&self.settings.install, &spec.kind),
             )
         };
-        let (ports, mine) = (spec.kind.ports(), self.bound(&daemon));
+        let ports = spec.kind.ports();
+        let mine = self.bound(&daemon);
         let clashes = |other: &&Daemon| {
             let theirs = self.bound(other);
             let shares_port = self
@@ -110,8 +113,8 @@ impl Estate {
                     || theirs.is_empty()
                     || mine.iter().any(|it| theirs.contains(it)))
         };
-        match self.daemons.values().filter(|it| it.host == seat.host).find(clashes) {
-            Some(other) => Err(format!("{} has its port on {}", other.name(), seat.host)),
+        match self.daemons.values().filter(|it| it.host == slot.host).find(clashes) {
+            Some(other) => Err(format!("{} has its port on {}", other.name(), slot.host)),
             None => Ok(daemon),
         }
     }
@@ -123,31 +126,32 @@ impl Estate {
 }
 
 /// Adds the new daemons to `estate`, so that later services see their ports and their load.
-pub fn schedule(estate: &mut Estate, spec: &ServiceSpec, notes: &mut Vec<String>) -> Schedule {
-    let (name, seats) = (spec.name(), estate.seats(spec));
+pub fn schedule(state: &mut CephState, spec: &ServiceSpec, notes: &mut Vec<String>) -> Schedule {
+    let name = spec.name();
+    let slots = state.slots(spec);
     let is_bare = matches!(&spec.kind, Kind::Ingress(it) if it.keepalive_only);
-    let wanted = if is_bare { 0 } else { estate.wanted(spec) };
-    let rounds = 0..wanted.div_ceil(seats.len().max(1));
+    let wanted = if is_bare { 0 } else { state.wanted(spec) };
+    let rounds = 0..wanted.div_ceil(slots.len().max(1));
     let mut free: Vec<_> =
-        rounds.flat_map(|round| seats.iter().map(move |it| (round, it))).collect();
-    let mut present: Vec<_> = estate.of_service(&name).cloned().collect();
-    present.sort_by_key(|it| (estate.state(it) != Some(State::Up), it.slot, it.rank));
+        rounds.flat_map(|round| slots.iter().map(move |it| (round, it))).collect();
+    let mut present: Vec<_> = state.of_service(&name).cloned().collect();
+    present.sort_by_key(|it| (state.state(it) != Some(State::Up), it.slot, it.rank));
     let mut it = Schedule::default();
     for daemon in present {
-        let fits = |seat: &Seat| {
-            let networks = estate.networks(spec, seat);
+        let fits = |slot: &Slot| {
+            let networks = state.networks(spec, slot);
             let is_inside = |it| networks.iter().any(|net| net.contains(&it));
-            seat.host == daemon.host
-                && seat.name.iter().all(|it| *it == daemon.id)
+            slot.host == daemon.host
+                && slot.name.iter().all(|it| *it == daemon.id)
                 && (networks.is_empty() || daemon.address.is_some_and(is_inside))
         };
         // Clients of an NFS server wait for that very server, so it goes elsewhere once it surely can.
         let is_dead = daemon.kind == "nfs"
-            && seats.len() > wanted
-            && estate.hosts.get(&daemon.host).is_some_and(|it| it.state == HostState::Fenced);
+            && slots.len() > wanted
+            && state.hosts.get(&daemon.host).is_some_and(|it| it.state == HostState::Fenced);
         match free
             .iter()
-            .position(|(_, seat)| fits(seat))
+            .position(|(_, slot)| fits(slot))
             .filter(|_| it.keep.len() < wanted && !is_dead)
         {
             Some(index) => {
@@ -157,19 +161,19 @@ pub fn schedule(estate: &mut Estate, spec: &ServiceSpec, notes: &mut Vec<String>
             None => it.remove.push(daemon),
         }
     }
-    let load = |seat: &Seat| estate.daemons.values().filter(|it| it.host == seat.host).count();
-    free.sort_by_cached_key(|(round, seat)| (*round, load(seat)));
+    let load = |slot: &Slot| state.daemons.values().filter(|it| it.host == slot.host).count();
+    free.sort_by_cached_key(|(round, slot)| (*round, load(slot)));
     let mut obstacles = Vec::new();
-    for (_, seat) in free {
+    for (_, slot) in free {
         if it.keep.len() + it.add.len() == wanted {
             break;
-        } else if !estate.hosts[&seat.host].is_ready() {
-            obstacles.push(format!("{} takes no work now", seat.host));
+        } else if !state.hosts[&slot.host].is_ready() {
+            obstacles.push(format!("{} takes no work now", slot.host));
             continue;
         }
-        match estate.new_daemon(spec, seat) {
+        match state.new_daemon(spec, slot) {
             Ok(daemon) => {
-                estate.daemons.insert(daemon.name(), daemon.clone());
+                state.daemons.insert(daemon.name(), daemon.clone());
                 it.add.push(daemon)
             }
             Err(why) => obstacles.push(why),
@@ -182,10 +186,10 @@ pub fn schedule(estate: &mut Estate, spec: &ServiceSpec, notes: &mut Vec<String>
             "{name} gets {count} of its {wanted} daemons: {}",
             drover_model::listed(obstacles)
         ));
-    } else if seats.is_empty() {
+    } else if slots.is_empty() {
         notes.push(format!("no host fits the placement of {name}"));
     }
-    let up = it.keep.iter().filter(|it| estate.is_reachable(it)).count() + it.add.len();
+    let up = it.keep.iter().filter(|it| state.is_reachable(it)).count() + it.add.len();
     it.is_short =
         (spec.kind == Kind::Mon && up <= wanted / 2) || (spec.kind == Kind::Mgr && up == 0);
     if it.is_short {

@@ -6,8 +6,8 @@ use std::net::SocketAddr;
 use drover_import::cephadm::{Kind, Rgw};
 use serde_json::json;
 
-use super::{Draft, Program, secret, split};
-use crate::state::{Daemon, Estate, Stored, short};
+use super::{Program, ServiceBuilder, secret, split};
+use crate::state::{CephState, Daemon, Stored, short};
 
 const MODULE: &str = include_str!("../../mgr/drover/module.py");
 const MODULE_INIT: &str = include_str!("../../mgr/drover/__init__.py");
@@ -15,9 +15,9 @@ const CRUSH_TYPES: [&str; 9] =
     ["chassis", "rack", "row", "pdu", "pod", "room", "datacenter", "zone", "region"];
 
 /// What its key may do. A mon has the mons' key, and an OSD one in its data.
-pub fn caps(estate: &Estate, daemon: &Daemon) -> Vec<(&'static str, String)> {
+pub fn caps(state: &CephState, daemon: &Daemon) -> Vec<(&'static str, String)> {
     let id = daemon.service.split_once('.').map_or("", |it| it.1);
-    let pool = if let Some(Kind::Iscsi(it)) = estate.kind_of(daemon) { &*it.pool } else { "" };
+    let pool = if let Some(Kind::Iscsi(it)) = state.kind_of(daemon) { &*it.pool } else { "" };
     let [nfs, iscsi] = [
         format!("allow rwx pool=.nfs namespace={id}"),
         format!("profile rbd, allow rwx pool={pool}"),
@@ -47,7 +47,8 @@ pub fn caps(estate: &Estate, daemon: &Daemon) -> Vec<(&'static str, String)> {
 
 /// What the service sets in the mons' database, by `WHO OPTION`.
 pub fn options(stored: &Stored) -> BTreeMap<String, String> {
-    let (spec, name) = (&stored.spec, stored.spec.name());
+    let spec = &stored.spec;
+    let name = stored.spec.name();
     let who = match spec.kind {
         _ if stored.removed => return BTreeMap::new(),
         Kind::Mon | Kind::Mgr | Kind::Mds => name,
@@ -60,10 +61,12 @@ pub fn options(stored: &Stored) -> BTreeMap<String, String> {
     all.map(|(key, it)| (format!("{who} {key}"), it.clone())).collect()
 }
 
-impl Draft<'_> {
+impl ServiceBuilder<'_> {
     pub(super) fn ceph(&mut self) -> Program {
-        let (daemon, data) = (self.daemon, self.data.clone());
-        let (kind, entity) = (&*daemon.kind, daemon.entity());
+        let daemon = self.daemon;
+        let data = self.data.clone();
+        let kind = &*daemon.kind;
+        let entity = daemon.entity();
         let mut own = match kind {
             "mon" => String::new(),
             "osd" => format!("crush_location = {}\n", self.crush_location()),
@@ -79,7 +82,7 @@ impl Draft<'_> {
                 .map(|it| format!("public_addr = {it}\n")),
         );
         let config =
-            self.file("ceph.conf", format!("{}\n[{entity}]\n{own}", self.estate.minimal_config()));
+            self.file("ceph.conf", format!("{}\n[{entity}]\n{own}", self.state.minimal_config()));
         self.keys["commands"]["reload"] = self.hook("prepare");
         let mut program = Program {
             env: [("CEPH_CONF".to_owned(), json!(config))].into(),
@@ -137,7 +140,7 @@ impl Draft<'_> {
 
     fn crush_location(&self) -> String {
         let host = short(self.daemon.host.as_str());
-        let location = self.estate.hosts.get(&self.daemon.host).map(|it| &it.spec.location);
+        let location = self.state.hosts.get(&self.daemon.host).map(|it| &it.spec.location);
         let is_plain =
             |it: &str| it.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
         let name = |key: &str| location?.get(key).filter(|it| is_plain(it));

@@ -5,11 +5,12 @@ use std::net::SocketAddr;
 use drover_import::cephadm::{Ingress, Iscsi, Kind};
 use serde_json::json;
 
-use super::{Draft, NOBODY, Program, split};
+use super::{NOBODY, Program, ServiceBuilder, split};
 
-impl Draft<'_> {
+impl ServiceBuilder<'_> {
     pub(super) fn ganesha(&mut self, program: Program, ceph_config: &str) -> Program {
-        let (service, user) = (&self.daemon.service, self.daemon.name());
+        let service = &self.daemon.service;
+        let user = self.daemon.name();
         let namespace = service.trim_start_matches("nfs.");
         let bind = self.daemon.address.map(|it| format!(" Bind_Addr = {it};")).unwrap_or_default();
         let login = format!(r#"ceph_conf = "{ceph_config}"; UserId = "{user}";"#);
@@ -36,8 +37,8 @@ impl Draft<'_> {
     }
 
     pub(super) fn iscsi(&mut self, mut program: Program, it: &Iscsi) -> Program {
-        let peers = self.estate.of_service(&self.daemon.service).chain(self.estate.of_kind("mgr"));
-        let peers = peers.filter_map(|it| self.estate.address(it)).map(|it| it.to_string());
+        let peers = self.state.of_service(&self.daemon.service).chain(self.state.of_kind("mgr"));
+        let peers = peers.filter_map(|it| self.state.address(it)).map(|it| it.to_string());
         let given =
             it.trusted_ip_list.iter().flat_map(|it| it.split(',')).map(|it| it.trim().to_owned());
         let trusted: std::collections::BTreeSet<_> = given.chain(peers).collect();
@@ -91,7 +92,7 @@ impl Draft<'_> {
 
     pub(super) fn haproxy(&mut self, it: &Ingress) -> Program {
         let mut program = Program { reload_signal: Some("USR2"), ..Program::default() };
-        let backend = self.estate.services.get(&it.backend_service).map(|it| &it.spec.kind);
+        let backend = self.state.services.get(&it.backend_service).map(|it| &it.spec.kind);
         let is_http = it.backend_service.starts_with("rgw.");
         let mut text = format!(
             "global\n  uid {NOBODY}\n  gid {NOBODY}\n  maxconn 8000\n  log stderr format short daemon notice\n"
@@ -138,15 +139,15 @@ impl Draft<'_> {
         }
         let tls = certificate.map(|path| format!(" ssl crt {path}")).unwrap_or_default();
         text += &format!("listen clients\n{}", binds(it.frontend_port.unwrap_or(0), &tls));
-        text += match is_http {
-            true => "  balance leastconn\n  option forwardfor\n  option httpchk HEAD /\n",
+        text += if is_http {
+            "  balance leastconn\n  option forwardfor\n  option httpchk HEAD /\n"
+        } else {
             // An NFS client has its state on one server.
-            false => "  balance source\n  hash-type consistent\n",
+            "  balance source\n  hash-type consistent\n"
         };
         let tls =
             if matches!(backend, Some(Kind::Rgw(it)) if it.ssl) { " ssl verify none" } else { "" };
-        for (daemon, endpoint) in self.endpoints(self.estate.of_service(&it.backend_service), None)
-        {
+        for (daemon, endpoint) in self.endpoints(self.state.of_service(&it.backend_service), None) {
             text += &format!("  server {} {endpoint} check inter 1s{tls}\n", daemon.name());
         }
         program.command =

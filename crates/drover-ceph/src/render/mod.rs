@@ -16,7 +16,7 @@ use serde_json::{Value as Json, json};
 
 use crate::errors::{Result, bad, failed};
 use crate::install::Install;
-use crate::state::{Daemon, Estate, NAMESPACE, RECORD, Stored, own};
+use crate::state::{CephState, Daemon, NAMESPACE, RECORD, Stored, own};
 
 pub use shared::{ADMIN_LABEL, GATE_HOOK};
 
@@ -49,8 +49,8 @@ struct Program {
 }
 
 /// One daemon's specs, as they are built up.
-struct Draft<'a> {
-    estate: &'a Estate,
+struct ServiceBuilder<'a> {
+    state: &'a CephState,
     daemon: &'a Daemon,
     stored: Option<&'a Stored>,
     folder: String,
@@ -87,10 +87,11 @@ fn spec_of<T: serde::de::DeserializeOwned>(json: Json) -> Result<T> {
     serde_json::from_value(json).map_err(bad)
 }
 
-pub fn daemon(estate: &Estate, daemon: &Daemon) -> Result<Rendering> {
-    let (name, stored) = (daemon.name(), estate.services.get(&daemon.service));
-    let mut draft = Draft {
-        estate,
+pub fn daemon(state: &CephState, daemon: &Daemon) -> Result<Rendering> {
+    let name = daemon.name();
+    let stored = state.services.get(&daemon.service);
+    let mut builder = ServiceBuilder {
+        state,
         daemon,
         stored,
         folder: daemon.folder(),
@@ -100,12 +101,12 @@ pub fn daemon(estate: &Estate, daemon: &Daemon) -> Result<Rendering> {
         helpers: Vec::new(),
         keys: json!({}),
     };
-    draft.file(RECORD, json!(daemon).to_string());
+    builder.file(RECORD, json!(daemon).to_string());
     let mut program = match stored.map(|it| &it.spec.kind) {
-        _ if daemon.is_ceph() => draft.ceph(),
-        Some(Kind::Ingress(it)) => draft.haproxy(it),
-        Some(Kind::Container(it)) => draft.custom(it),
-        Some(other) => draft.monitoring(other),
+        _ if daemon.is_ceph() => builder.ceph(),
+        Some(Kind::Ingress(it)) => builder.haproxy(it),
+        Some(Kind::Container(it)) => builder.custom(it),
+        Some(other) => builder.monitoring(other),
         None => return Err(failed(format!("{name} has no spec; apply {}", daemon.service))),
     };
     if let Some(Stored { spec, secret_changes, .. }) = stored {
@@ -117,22 +118,22 @@ pub fn daemon(estate: &Estate, daemon: &Daemon) -> Result<Rendering> {
                 .then(|| ("SECRET_CHANGES".into(), json!(secret_changes.to_string()))),
         );
         for (index, it) in spec.custom_configs.iter().enumerate() {
-            let path = draft.file(&format!("custom-{index}"), it.content.clone());
+            let path = builder.file(&format!("custom-{index}"), it.content.clone());
             program.engine.push(format!("--volume={path}:{}:ro", it.mount_path));
         }
     }
     let reloads = daemon.is_ceph() || program.reload_signal.is_some();
-    let resource = draft.resource(program);
+    let resource = builder.resource(program);
     let peers = match &*daemon.kind {
-        "mon" | "mgr" => estate.of_kind(&daemon.kind).count(),
-        _ => estate.of_service(&daemon.service).count(),
+        "mon" | "mgr" => state.of_kind(&daemon.kind).count(),
+        _ => state.of_service(&daemon.service).count(),
     };
     let is_alone = daemon.is_alone(peers);
     let gate =
         [&["drover", "ceph", "gate"][..], if is_alone { &["--alone"] } else { &[] }].concat();
     let is_needed = matches!(&*daemon.kind, "rgw" | "nfs" | "iscsi" | "haproxy")
-        && estate.of_service(&daemon.service).all(|it| it.host == daemon.host);
-    draft.helpers.push(resource);
+        && state.of_service(&daemon.service).all(|it| it.host == daemon.host);
+    builder.helpers.push(resource);
     let service = spec_of(json!({
         "name": format!("{NAMESPACE}/{name}"),
         "topology": "span",
@@ -142,9 +143,9 @@ pub fn daemon(estate: &Estate, daemon: &Daemon) -> Result<Rendering> {
         "rollout": {"healthy_for": "0s", "irreversible": true},
         "ok_to_stop": daemon.is_gated().then_some(gate),
         "references": "none",
-        "resources": draft.helpers,
+        "resources": builder.helpers,
     }))?;
-    Ok(Rendering { service, config: Config { name: own(&name)?, data: draft.texts }, reloads })
+    Ok(Rendering { service, config: Config { name: own(&name)?, data: builder.texts }, reloads })
 }
 
 /// Drover takes each option with its value as one word.
@@ -158,7 +159,7 @@ fn engine_options(words: Vec<String>) -> Vec<String> {
     })
 }
 
-impl Draft<'_> {
+impl ServiceBuilder<'_> {
     /// Gives its path.
     fn file(&mut self, path: &str, text: String) -> String {
         self.file_at(format!("{}/{path}", self.folder), &path.replace(['/', '_'], "-"), text)
@@ -183,7 +184,7 @@ impl Draft<'_> {
     }
 
     fn port(&self) -> u16 {
-        self.estate.ports(self.daemon).first().copied().unwrap_or(0)
+        self.state.ports(self.daemon).first().copied().unwrap_or(0)
     }
 
     /// As Go programs take it.
@@ -204,8 +205,8 @@ impl Draft<'_> {
         port: Option<u16>,
     ) -> Vec<(&'a Daemon, SocketAddr)> {
         let endpoint = |it: &'a Daemon| {
-            let port = port.or(self.estate.ports(it).first().copied())?;
-            Some((it, SocketAddr::new(self.estate.address(it)?, port)))
+            let port = port.or(self.state.ports(it).first().copied())?;
+            Some((it, SocketAddr::new(self.state.address(it)?, port)))
         };
         daemons.filter_map(endpoint).collect()
     }
@@ -231,7 +232,8 @@ impl Draft<'_> {
     }
 
     fn resource(&mut self, program: Program) -> Json {
-        let (mut resource, prepare) = (self.driver(program), self.hook("prepare"));
+        let mut resource = self.driver(program);
+        let prepare = self.hook("prepare");
         self.keys["commands"]["before"]["start"] = prepare;
         (resource["name"], resource["files"]) = (json!("daemon"), json!(self.files));
         // Ceph's daemons wait five minutes for the mons.
@@ -266,7 +268,8 @@ impl Draft<'_> {
         }
         let user = it.uid.map(|uid| format!("{uid}:{}", it.gid.unwrap_or(uid)));
         if !it.dirs.is_empty() {
-            let (uid, gid) = (it.uid.unwrap_or(0), it.gid.or(it.uid).unwrap_or(0));
+            let uid = it.uid.unwrap_or(0);
+            let gid = it.gid.or(it.uid).unwrap_or(0);
             let make = split(&format!("install --directory --owner={uid} --group={gid} --"));
             self.keys["commands"]["boot"] =
                 json!([make, it.dirs.iter().map(|it| source(it)).collect()].concat());

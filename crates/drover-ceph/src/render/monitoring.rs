@@ -3,12 +3,12 @@
 use drover_import::cephadm::{Alertmanager, Grafana, Kind, Prometheus, Snmp, SnmpVersion};
 use serde_json::{Value as Json, json};
 
-use super::{Draft, NOBODY, Program, split};
+use super::{NOBODY, Program, ServiceBuilder, split};
 
 const MGR_METRICS: u16 = 9283;
 const GOSSIP: u16 = 9094;
 
-impl Draft<'_> {
+impl ServiceBuilder<'_> {
     pub(super) fn monitoring(&mut self, kind: &Kind) -> Program {
         let listen = self.listen(self.port());
         let mut program = Program { user: Some(NOBODY.to_string()), ..Program::default() };
@@ -19,33 +19,36 @@ impl Draft<'_> {
             Kind::SnmpGateway(it) => self.snmp(it, &mut program),
             Kind::Grafana(it) => return self.grafana(it, program),
             Kind::NodeExporter(_) => {
-                (program.command, program.entrypoint) =
-                    (split("prometheus-node-exporter"), Some("node_exporter".into()));
+                program.command = split("prometheus-node-exporter");
+                program.entrypoint = Some("node_exporter".into());
                 program.engine = split("--pid=host --volume=/:/host:ro,rslave");
                 program
                     .command
                     .extend(self.daemon.install.image().map(|_| "--path.rootfs=/host".into()));
             }
-            _ => (program.command, program.user) = (split("drover ceph exporter"), None),
+            _ => {
+                program.command = split("drover ceph exporter");
+                program.user = None;
+            }
         }
         program.command.push(format!("--web.listen-address={listen}"));
         program
     }
 
     fn addresses(&self, kind: &str, port: Option<u16>) -> Vec<String> {
-        self.endpoints(self.estate.of_kind(kind), port).iter().map(|it| it.1.to_string()).collect()
+        self.endpoints(self.state.of_kind(kind), port).iter().map(|it| it.1.to_string()).collect()
     }
 
     fn prometheus(&mut self, it: &Prometheus, program: &mut Program) {
         let job = |name: &str, targets: Vec<Json>| json!({"job_name": name, "honor_labels": true, "static_configs": targets});
-        let nodes = self.endpoints(self.estate.of_kind("node-exporter"), None);
+        let nodes = self.endpoints(self.state.of_kind("node-exporter"), None);
         let nodes = nodes
             .iter()
             .map(|(it, address)| json!({"targets": [address], "labels": {"instance": it.host}}));
         // Only the active mgr gives figures, and they are the cluster's.
         let mgrs = json!({"targets": self.addresses("mgr", Some(MGR_METRICS)), "labels": {"instance": "ceph_cluster"}});
         let mut jobs = vec![job("ceph", vec![mgrs]), job("node", nodes.collect())];
-        for (name, stored) in &self.estate.services {
+        for (name, stored) in &self.state.services {
             let targets = match &stored.spec.kind {
                 Kind::Ingress(it) if !it.keepalive_only => {
                     let each = it.addresses().filter_map(|ip| {
@@ -55,7 +58,7 @@ impl Draft<'_> {
                 }
                 Kind::Container(it) if it.prometheus_sd => {
                     let each = self
-                        .endpoints(self.estate.of_service(name), None)
+                        .endpoints(self.state.of_service(name), None)
                         .into_iter()
                         .map(|it| it.1);
                     json!({"targets": each.collect::<Vec<_>>(), "labels": it.prometheus_sd_labels})
@@ -96,14 +99,15 @@ impl Draft<'_> {
             "route": {"receiver": "default", "group_by": ["alertname"], "group_wait": "10s", "repeat_interval": "1h"},
             "receivers": [{"name": "default", "webhook_configs": hooks.collect::<Vec<_>>()}],
         });
-        (program.reload_signal, program.entrypoint) = (Some("HUP"), Some("alertmanager".into()));
+        program.reload_signal = Some("HUP");
+        program.entrypoint = Some("alertmanager".into());
         program.command = vec![
             "prometheus-alertmanager".into(),
             format!("--config.file={}", self.file("alertmanager.yml", format!("{config:#}\n"))),
             format!("--storage.path={}", self.data),
             format!("--cluster.listen-address={}", self.listen(GOSSIP)),
         ];
-        for (peer, address) in self.endpoints(self.estate.of_kind("alertmanager"), Some(GOSSIP)) {
+        for (peer, address) in self.endpoints(self.state.of_kind("alertmanager"), Some(GOSSIP)) {
             let key = if peer.id == self.daemon.id { "advertise-address" } else { "peer" };
             program.command.push(format!("--cluster.{key}={address}"));
         }

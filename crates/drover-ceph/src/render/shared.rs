@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 
 use super::{secret, spec_of, split};
 use crate::errors::Result;
-use crate::state::{Estate, NAMESPACE};
+use crate::state::{CephState, NAMESPACE};
 
 /// Hosts with this label get the config and the admin keyring.
 pub const ADMIN_LABEL: &str = "_admin";
@@ -18,12 +18,12 @@ pub fn is_shared(name: &ServiceName) -> bool {
     matches!(name.split(), (NAMESPACE, name) if name == "admin" || name.starts_with("address."))
 }
 
-pub fn shared(estate: &Estate) -> Result<Vec<Spec>> {
+pub fn shared(state: &CephState) -> Result<Vec<Spec>> {
     let keeper = json!({"name": "keeper", "process": {"command": ["drover", "ceph", "keeper"]}, "restarts": 100});
     let mut all = vec![json!({
         "kind": "Service", "name": "ceph/keeper", "topology": "flex", "redundant": true, "resources": [keeper],
     })];
-    let gated = estate.daemons.values().filter(|it| it.is_gated());
+    let gated = state.daemons.values().filter(|it| it.is_gated());
     let gated: Vec<_> = gated.map(|it| format!("{NAMESPACE}/{}", it.name())).collect();
     let stops = split(
         "service.stop service.shutdown service.resource service.purge service.unprovision spec.delete",
@@ -34,32 +34,32 @@ pub fn shared(estate: &Estate) -> Result<Vec<Spec>> {
             "run_on": "hosts", "services": gated, "command": ["drover", "ceph", "gate"],
         })
     }));
-    let admins = estate.hosts.iter().filter(|(_, it)| it.spec.labels.contains_key(ADMIN_LABEL));
+    let admins = state.hosts.iter().filter(|(_, it)| it.spec.labels.contains_key(ADMIN_LABEL));
     let admins: Vec<_> = admins.map(|it| it.0).collect();
     let files = json!([
-        {"path": "/etc/ceph/ceph.conf", "content": estate.minimal_config()},
+        {"path": "/etc/ceph/ceph.conf", "content": state.minimal_config()},
         {"path": "/etc/ceph/ceph.client.admin.keyring", "content": secret("cluster/admin")},
     ]);
     let resource = json!({"name": "files", "script": {"start": ["true"]}, "files": files, "commands": {"reload": ["true"]}});
     all.extend((!admins.is_empty()).then(|| json!({
         "kind": "Service", "name": "ceph/admin", "topology": "span", "redundant": true, "placement": {"hosts": admins}, "resources": [resource],
     })));
-    for stored in estate.services.values().filter(|it| !it.removed) {
+    for stored in state.services.values().filter(|it| !it.removed) {
         if let Kind::Ingress(ingress) = &stored.spec.kind {
-            all.extend(addresses(estate, &stored.spec, ingress));
+            all.extend(addresses(state, &stored.spec, ingress));
         }
     }
     all.into_iter().map(spec_of).collect()
 }
 
 /// Each floats among the hosts on which something answers it.
-fn addresses(estate: &Estate, spec: &ServiceSpec, it: &Ingress) -> Vec<Json> {
+fn addresses(state: &CephState, spec: &ServiceSpec, it: &Ingress) -> Vec<Json> {
     let service = if it.keepalive_only { it.backend_service.clone() } else { spec.name() };
-    let daemons = estate.of_service(&service).filter(|it| estate.hosts.contains_key(&it.host));
+    let daemons = state.of_service(&service).filter(|it| state.hosts.contains_key(&it.host));
     let hosts: std::collections::BTreeSet<_> = daemons.clone().map(|it| &it.host).collect();
-    let Some(port) = daemons.flat_map(|it| estate.ports(it)).next() else { return Vec::new() };
+    let Some(port) = daemons.flat_map(|it| state.ports(it)).next() else { return Vec::new() };
     // Without fencing it could never move. Two holders for a moment do no harm to the data.
-    let is_fenced = hosts.iter().all(|it| !estate.hosts[*it].spec.fence.is_empty());
+    let is_fenced = hosts.iter().all(|it| !state.hosts[*it].spec.fence.is_empty());
     let id = spec.service_id.as_deref().unwrap_or_default();
     let each = it.addresses().enumerate().map(|(index, address)| {
         let check = json!({"tcp": SocketAddr::new(address.addr(), port), "interval": "1s", "failures": 5});

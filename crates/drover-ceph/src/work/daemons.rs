@@ -19,14 +19,16 @@ pub fn set_aside(folder: &std::path::Path) -> Result {
     if !folder.exists() || fs::remove_dir(folder).is_ok() {
         return Ok(());
     }
-    let aside = format!("{}.removed-{}", folder.display(), jiff::Timestamp::now().as_millisecond());
-    fs::rename(folder, &aside).map_err(cannot(format!("move {} aside", folder.display())))
+    let cordon =
+        format!("{}.removed-{}", folder.display(), jiff::Timestamp::now().as_millisecond());
+    fs::rename(folder, &cordon).map_err(cannot(format!("move {} aside", folder.display())))
 }
 
 impl Worker<'_> {
     pub(super) fn deploy(&mut self, daemon: Daemon) -> Result {
-        let (name, entity, caps) =
-            (daemon.name(), daemon.entity(), ceph::caps(&self.estate, &daemon));
+        let name = daemon.name();
+        let entity = daemon.entity();
+        let caps = ceph::caps(&self.state, &daemon);
         let mut specs = Vec::new();
         if !caps.is_empty() {
             let ceph = self.ceph()?;
@@ -49,19 +51,20 @@ impl Worker<'_> {
             "prometheus" => self.ceph()?.order("mgr module enable prometheus", &[])?,
             _ => {}
         }
-        self.estate.daemons.insert(name, daemon.clone());
-        specs.extend(render::daemon(&self.estate, &daemon)?.specs());
+        self.state.daemons.insert(name, daemon.clone());
+        specs.extend(render::daemon(&self.state, &daemon)?.specs());
         self.drover.store(specs)
     }
 
     pub(super) fn await_daemon(&self, name: &str) -> Result {
-        let daemon = self.estate.daemon(name)?;
-        match self.estate.statuses.get(name) {
+        let daemon = self.state.daemon(name)?;
+        match self.state.statuses.get(name) {
             Some(it) if it.state == State::Stopped => return Ok(()),
             Some(it) if it.state == State::Failed => return Err(failed(&it.reason)),
             _ => {}
         }
-        let (ceph, id) = (self.ceph()?, &*daemon.id);
+        let ceph = self.ceph()?;
+        let id = &*daemon.id;
         let ask = |command: &str| ceph.ask(command, &[]).map_err(not_yet);
         let has_joined = match &*daemon.kind {
             "mon" => items(&ask("quorum_status")?["quorum_names"]).any(|it| it == id),
@@ -84,9 +87,9 @@ impl Worker<'_> {
     }
 
     pub(super) fn configure(&self, service: &str) -> Result {
-        let wanted = self.estate.services.get(service).map(ceph::options).unwrap_or_default();
-        let (ceph, applied) =
-            (self.ceph()?, self.estate.applied.get(service).cloned().unwrap_or_default());
+        let wanted = self.state.services.get(service).map(ceph::options).unwrap_or_default();
+        let ceph = self.ceph()?;
+        let applied = self.state.applied.get(service).cloned().unwrap_or_default();
         for option in applied.keys().filter(|it| !wanted.contains_key(*it)) {
             ceph.order(&format!("config rm {option}"), &[])?;
         }
@@ -100,7 +103,8 @@ impl Worker<'_> {
     }
 
     pub(super) fn act(&self, name: &str, act: Act, force: bool) -> Result {
-        let (service, state) = (own(name)?, self.estate.state(self.estate.daemon(name)?));
+        let service = own(name)?;
+        let state = self.state.state(self.state.daemon(name)?);
         let operation = match act {
             Act::Start | Act::Restart | Act::Redeploy if state == Some(State::Failed) => {
                 Operation::Clear { service }
@@ -111,7 +115,7 @@ impl Worker<'_> {
             Act::Start | Act::Restart | Act::Redeploy => Operation::Start { service },
             Act::Stop => Operation::Stop { service },
             Act::Reconfig if state != Some(State::Up) => return Ok(()),
-            Act::Reconfig if !render::daemon(&self.estate, self.estate.daemon(name)?)?.reloads => {
+            Act::Reconfig if !render::daemon(&self.state, self.state.daemon(name)?)?.reloads => {
                 Operation::Restart { service }
             }
             Act::Reconfig => {
@@ -124,9 +128,9 @@ impl Worker<'_> {
 
     /// Time has passed since the plan. A removal that has deleted the service goes on regardless.
     pub(super) fn shed(&mut self, name: &str) -> Result {
-        if self.estate.specs.services.contains_key(&own(name)?) {
-            self.drover.survey(&mut self.estate, false);
-            if !plan(&self.estate)?.sheds(name) {
+        if self.state.specs.services.contains_key(&own(name)?) {
+            self.drover.survey(&mut self.state, false);
+            if !plan(&self.state)?.sheds(name) {
                 return Ok(());
             }
         }
@@ -135,7 +139,7 @@ impl Worker<'_> {
 
     pub(super) fn retire(&self, name: &str) -> Result {
         let ceph = self.ceph()?;
-        let Some(daemon) = self.estate.daemons.get(name) else {
+        let Some(daemon) = self.state.daemons.get(name) else {
             return match name.split('.').next().unwrap_or_default() {
                 "mon" | "osd" => Ok(()),
                 "mgr" | "mds" => ceph.order("auth rm", &[name]),
@@ -143,7 +147,7 @@ impl Worker<'_> {
             };
         };
         let is_unwanted = self
-            .estate
+            .state
             .services
             .get(&daemon.service)
             .is_none_or(|it| it.removed || it.spec.unmanaged);
@@ -157,13 +161,13 @@ impl Worker<'_> {
             }
             "mon" => {}
             "mds" if is_unwanted => {}
-            _ if self.estate.state(daemon) == Some(State::Up) => {
+            _ if self.state.state(daemon) == Some(State::Up) => {
                 ceph.ok_to_stop(&daemon.kind, &[&daemon.id])?
             }
             _ => {}
         }
         let service = SpecId::Service(own(name)?);
-        match self.estate.specs.get(&service) {
+        match self.state.specs.get(&service) {
             Some(_) => self.delete([service])?,
             // It needs these until it has stopped.
             None => {
@@ -176,7 +180,7 @@ impl Worker<'_> {
     }
 
     pub(super) fn scrap(&self, daemon: &Daemon) -> Result {
-        if self.estate.daemons.contains_key(&daemon.name()) {
+        if self.state.daemons.contains_key(&daemon.name()) {
             return Ok(());
         }
         let _ = fs::remove_dir_all(daemon.folder());
@@ -184,7 +188,7 @@ impl Worker<'_> {
     }
 
     pub(super) fn forget(&self, service: &str) -> Result {
-        let stored = self.estate.services.get(service).filter(|it| self.estate.is_over(it));
+        let stored = self.state.services.get(service).filter(|it| self.state.is_over(it));
         let Some(stored) = stored else { return Ok(()) };
         let secrets = stored
             .secrets
@@ -206,7 +210,8 @@ fn prepare_exports(ceph: &Ceph, service: &str) -> Result {
         ceph.order(create, &[]).or_else(|_| ceph.order_surely(create, &[]))?;
     }
     ceph.order("osd pool application enable .nfs nfs", &[])?;
-    let (namespace, object) = (service.trim_start_matches("nfs."), format!("conf-{service}"));
+    let namespace = service.trim_start_matches("nfs.");
+    let object = format!("conf-{service}");
     let rados =
         |verb| ceph.tool("rados", &["--pool=.nfs", "--namespace", namespace, verb, &object]);
     rados("stat").or_else(|_| rados("create")).map(drop)

@@ -59,7 +59,7 @@ impl Worker<'_> {
     }
 
     fn users<'a>(&'a self, disk: &'a str) -> impl Iterator<Item = (&'a Daemon, &'a Part)> {
-        self.estate.of_kind("osd").flat_map(move |osd| {
+        self.state.of_kind("osd").flat_map(move |osd| {
             osd.parts().filter(move |it| it.disk == disk).map(move |it| (osd, it))
         })
     }
@@ -79,7 +79,7 @@ impl Worker<'_> {
         let ceph = self.ceph()?;
         let env =
             [("CEPH_CONF", &*ceph.file("config")), ("CEPH_VOLUME_ALLOW_LOOP_DEVICES", "true")];
-        self.estate
+        self.state
             .settings
             .install
             .run(280, &env, words)
@@ -88,7 +88,8 @@ impl Worker<'_> {
 
     pub(super) fn make_osd(&mut self, layout: Layout) -> Result {
         // Its disks are no longer available once it is made, so a second run must know of the first.
-        let (marker, key) = (format!("{RUN}/made.json"), json!([variable("DROVER_JOB"), layout]));
+        let marker = format!("{RUN}/made.json");
+        let key = json!([variable("DROVER_JOB"), layout]);
         let made =
             read(&marker).ok().and_then(|it| serde_json::from_str::<(Json, Daemon)>(&it).ok());
         let daemon = match made.filter(|it| it.0 == key) {
@@ -96,11 +97,11 @@ impl Worker<'_> {
             None => self.prepare_osd(&layout)?,
         };
         write_private(marker, &json!([key, daemon]).to_string())?;
-        let duties = self.estate.duties(&Task::launch(&daemon, true))?;
+        let steps = self.state.steps(&Task::launch(&daemon, true))?;
         self.drover.submit(procedure(
             &format!("deploy {}", daemon.name()),
             &format!("{LOCK}.{}", daemon.host),
-            duties,
+            steps,
         ))
     }
 
@@ -114,7 +115,8 @@ impl Worker<'_> {
                 layout.service
             )));
         }
-        let (disks, mut parts) = (self.drover.disks(&layout.host)?, layout.parts.clone());
+        let disks = self.drover.disks(&layout.host)?;
+        let mut parts = layout.parts.clone();
         for part in &mut parts {
             let disk = disks.iter().find(|it| it.id.as_ref() == Some(&part.disk));
             let is_shared = part.size.is_some() && self.users(&part.disk).next().is_some();
@@ -135,7 +137,7 @@ impl Worker<'_> {
         Ok(Daemon {
             data: format!("/var/lib/ceph/osd/ceph-{id}").into(),
             osd: Some(Osd { uuid, lvm, volumes: parts }),
-            ..Daemon::new("osd", &id, &layout.service, &layout.host, &self.estate.settings.install)
+            ..Daemon::new("osd", &id, &layout.service, &layout.host, &self.state.settings.install)
         })
     }
 
@@ -169,7 +171,7 @@ impl Worker<'_> {
         {
             let uuid = read(folder.join("fsid")).unwrap_or_default();
             let is_ours = read(folder.join("ceph_fsid"))
-                .is_ok_and(|it| it.trim() == self.estate.settings.fsid);
+                .is_ok_and(|it| it.trim() == self.state.settings.fsid);
             if is_ours
                 && folder.extension().is_none()
                 && items(&map["osds"]).all(|it| it["uuid"] != uuid.trim())
@@ -179,9 +181,10 @@ impl Worker<'_> {
         }
         let command = prepare_command(layout, lvm, &devices, kept);
         self.volume_tool(&command.iter().map(String::as_str).collect::<Vec<_>>())?;
-        let uuid = match lvm {
-            true => self.lvm_osds(&devices[0])?.into_iter().next(),
-            false => label(&PathBuf::from(&devices[0])),
+        let uuid = if lvm {
+            self.lvm_osds(&devices[0])?.into_iter().next()
+        } else {
+            label(&PathBuf::from(&devices[0]))
         };
         let map = ceph.ask("osd dump", &[])?;
         let found =
@@ -194,7 +197,7 @@ impl Worker<'_> {
 
     /// Its slots on shared disks are always freed. Its data stays unless the removal says to zap.
     pub(super) fn free_osd(&self, daemon: &Daemon) -> Result {
-        let (Some(osd), Some(removal)) = (&daemon.osd, self.estate.removals.get(&daemon.name()))
+        let (Some(osd), Some(removal)) = (&daemon.osd, self.state.removals.get(&daemon.name()))
         else {
             return Ok(());
         };
@@ -221,7 +224,8 @@ impl Worker<'_> {
             }
             // Or its spec would at once make an OSD on the disk that is to be pulled.
             if part.role == "block" && self.users(&part.disk).count() == 1 {
-                let (host, name) = (daemon.host.clone(), DiskMark::Retired.attribute(&part.disk));
+                let host = daemon.host.clone();
+                let name = DiskMark::Retired.attribute(&part.disk);
                 self.drover.submit(Operation::Attribute {
                     host,
                     lifetime: Lifetime::Forever,

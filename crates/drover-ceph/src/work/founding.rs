@@ -41,18 +41,20 @@ impl Worker<'_> {
     }
 
     pub(super) fn make_mon(&mut self, daemon: &Daemon) -> Result {
-        if self.estate.daemons.contains_key(&daemon.name()) {
+        if self.state.daemons.contains_key(&daemon.name()) {
             return Ok(());
         }
         let vector = daemon.vector.clone().unwrap_or_default();
-        if self.estate.mon_host().is_empty() {
-            self.estate.settings.seeds.push(vector.clone());
+        if self.state.mon_host().is_empty() {
+            self.state.settings.seeds.push(vector.clone());
         }
         // The store of a former mon would make this one think that it had been removed.
         set_aside(&daemon.data)?;
         make_folder(&daemon.data)?;
-        let (ceph, data) = (self.ceph()?, daemon.data.display().to_string());
-        let (config, keyring) = (ceph.file("config"), ceph.file("keyring"));
+        let ceph = self.ceph()?;
+        let data = daemon.data.display().to_string();
+        let config = ceph.file("config");
+        let keyring = ceph.file("keyring");
         let words =
             ["ceph-mon", "--mkfs", "--id", &daemon.id, "--conf", &config, "--keyring", &keyring];
         let more = ["--mon-data", &data, "--public-addrv", &vector, "--default-log-to-file=false"];
@@ -103,10 +105,11 @@ impl Worker<'_> {
 
     /// Ends a daemon that something else has started.
     pub(super) fn release(&self, daemon: &Daemon) -> Result {
-        if self.estate.daemons.contains_key(&daemon.name()) {
+        if self.state.daemons.contains_key(&daemon.name()) {
             return Ok(());
         }
-        let (fsid, name) = (&self.estate.settings.fsid, daemon.name());
+        let fsid = &self.state.settings.fsid;
+        let name = daemon.name();
         let units = [
             format!("ceph-{}@{}.service", daemon.kind, daemon.id),
             format!("ceph-{fsid}@{name}.service"),
@@ -125,7 +128,7 @@ impl Worker<'_> {
     }
 
     pub(super) fn adopted(&self) -> Result {
-        let settings = Settings { seeds: Vec::new(), ..self.estate.settings.clone() };
+        let settings = Settings { seeds: Vec::new(), ..self.state.settings.clone() };
         self.drover.store(vec![record("cluster", &settings)?])
     }
 }

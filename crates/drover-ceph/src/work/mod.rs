@@ -14,12 +14,14 @@ use std::collections::BTreeMap;
 
 use drover_model::{Job, Operation, PASSED_OVER, SpecId, Step};
 
+#[cfg(test)]
+pub use self::{disks::osds_listed, disks::prepare_command, founding::retire_unit};
 use crate::admin::Ceph;
 use crate::drover::{Drover, own_job};
 use crate::errors::{Result, failed, not_yet};
 use crate::host::variable;
 use crate::plan::{plan, refreshment};
-use crate::state::{Estate, own};
+use crate::state::{CephState, own};
 use crate::task::{KEYRING, LOCK, SCRAP, Task, procedure};
 
 /// What fits into one job.
@@ -27,7 +29,7 @@ const GROUPS_A_ROUND: usize = 30;
 
 struct Worker<'a> {
     drover: &'a Drover,
-    estate: Estate,
+    state: CephState,
 }
 
 fn again<T>() -> Result<T> {
@@ -36,7 +38,7 @@ fn again<T>() -> Result<T> {
 
 /// Gives what is worth a note.
 pub fn run(drover: &Drover, task: Task) -> Result<String> {
-    let mut it = Worker { drover, estate: drover.estate()? };
+    let mut it = Worker { drover, state: drover.state()? };
     match task {
         Task::Converge => return it.converge(),
         Task::Verify(_, install) => return it.verify(&install),
@@ -77,7 +79,7 @@ impl Worker<'_> {
     fn ceph(&self) -> Result<Ceph> {
         let keyring = variable(KEYRING);
         let entity = keyring.split(['[', ']']).nth(1).unwrap_or_default();
-        Ceph::new(&self.estate.settings.install, &self.estate.minimal_config(), entity, &keyring)
+        Ceph::new(&self.state.settings.install, &self.state.minimal_config(), entity, &keyring)
     }
 
     /// Past the gate, as the caller has asked Ceph already.
@@ -88,7 +90,7 @@ impl Worker<'_> {
     /// Those of them that exist.
     fn delete(&self, ids: impl IntoIterator<Item = SpecId>) -> Result {
         let specs: Vec<_> =
-            ids.into_iter().filter(|it| self.estate.specs.get(it).is_some()).collect();
+            ids.into_iter().filter(|it| self.state.specs.get(it).is_some()).collect();
         if specs.is_empty() { Ok(()) } else { self.force(Operation::Delete { specs }) }
     }
 
@@ -97,7 +99,7 @@ impl Worker<'_> {
     }
 
     fn refresh(&self) -> Result {
-        let (put, stale) = refreshment(&self.estate)?;
+        let (put, stale) = refreshment(&self.state)?;
         if !put.is_empty() {
             self.drover.store(put)?;
         }
@@ -105,12 +107,13 @@ impl Worker<'_> {
     }
 
     fn converge(&mut self) -> Result<String> {
-        if self.estate.is_paused {
+        if self.state.is_paused {
             return Ok("nothing is done until `drover ceph resume`".into());
         }
         let family = own_job().map_or(Ok(Vec::new()), |it| self.drover.family(it))?;
-        let title =
-            |step: &Step| if let Step::Duty(it) = step { Some(it.title.clone()) } else { None };
+        let title = |step: &Step| {
+            if let Step::ProcedureStep(it) = step { Some(it.title.clone()) } else { None }
+        };
         let notes = family.iter().flat_map(|job| job.log.iter().map(move |it| (job, it)));
         let mut failures: BTreeMap<_, _> = notes
             .filter_map(|(job, it)| {
@@ -118,8 +121,8 @@ impl Worker<'_> {
             })
             .collect();
         failures.retain(|title, _| !title.starts_with(SCRAP));
-        self.drover.survey(&mut self.estate, true);
-        let mut plan = plan(&self.estate)?;
+        self.drover.survey(&mut self.state, true);
+        let mut plan = plan(&self.state)?;
         plan.groups.retain(|group| group.iter().all(|it| !failures.contains_key(&it.to_string())));
         // Hosts make their OSDs side by side.
         let lock = |group: &[Task]| match group {
@@ -143,7 +146,7 @@ impl Worker<'_> {
             rounds.entry(lock(group)).or_default().extend(group.iter().cloned());
         }
         for (lock, tasks) in rounds {
-            let mut duties = self.estate.duties(&tasks)?;
+            let mut steps = self.state.steps(&tasks)?;
             let is_same = |job: &&Job| {
                 job.steps.iter().filter_map(title).eq(tasks.iter().map(Task::to_string))
             };
@@ -151,11 +154,11 @@ impl Worker<'_> {
                 return Err(failed(format!("three tries have not been enough to {}", tasks[0])));
             }
             // One daemon's trouble must not hold up the others, but a mon is nothing without its store.
-            duties
+            steps
                 .iter_mut()
                 .zip(&tasks)
                 .for_each(|(it, task)| it.optional = !matches!(task, Task::MakeMon(_)));
-            self.drover.submit(procedure("round", &lock, duties))?;
+            self.drover.submit(procedure("round", &lock, steps))?;
         }
         again()
     }

@@ -21,14 +21,16 @@ fn entry<'a>(list: &'a Json, key: &str, osd: &Daemon) -> Option<&'a Json> {
 
 impl Worker<'_> {
     fn removal(&self, name: &str) -> Result<&Removal> {
-        self.estate
+        self.state
             .removals
             .get(name)
             .ok_or_else(|| failed(format!("the removal of {name} was stopped")))
     }
 
     pub(super) fn drain(&self, name: &str) -> Result {
-        let (ceph, osd, removal) = (self.ceph()?, self.estate.daemon(name)?, self.removal(name)?);
+        let ceph = self.ceph()?;
+        let osd = self.state.daemon(name)?;
+        let removal = self.removal(name)?;
         let tree = ceph.ask("osd tree", &[])?;
         let weight = entry(&tree["nodes"], "id", osd).and_then(|it| it["crush_weight"].as_f64());
         // It is stored first, so that a stop can give it back.
@@ -47,7 +49,7 @@ impl Worker<'_> {
     }
 
     pub(super) fn undrain(&self, name: &str) -> Result {
-        let Some(removal) = self.estate.removals.get(name) else { return Ok(()) };
+        let Some(removal) = self.state.removals.get(name) else { return Ok(()) };
         let ceph = self.ceph()?;
         if let Some(weight) = removal.weight {
             ceph.order("osd crush reweight", &[name, &weight.to_string()])?;
@@ -57,7 +59,8 @@ impl Worker<'_> {
     }
 
     pub(super) fn await_empty(&self, name: &str) -> Result {
-        let (ceph, osd) = (self.ceph()?, self.estate.daemon(name)?);
+        let ceph = self.ceph()?;
+        let osd = self.state.daemon(name)?;
         match self.removal(name)?.force {
             _ if !self.is_live(&ceph, osd)? => Ok(()),
             true => ceph.ok_to_stop("osd", &[&osd.id]),
@@ -67,30 +70,32 @@ impl Worker<'_> {
 
     /// Whether Ceph still has this very OSD.
     fn is_live(&self, ceph: &Ceph, osd: &Daemon) -> Result<bool> {
-        let (map, uuid) = (ceph.ask("osd dump", &[])?, osd.osd.as_ref().map(|it| &*it.uuid));
+        let map = ceph.ask("osd dump", &[])?;
+        let uuid = osd.osd.as_ref().map(|it| &*it.uuid);
         Ok(entry(&map["osds"], "osd", osd).is_some_and(|it| it["uuid"].as_str() == uuid))
     }
 
     pub(super) fn finish(&self, name: &str) -> Result {
-        let Some(osd) = self.estate.daemons.get(name) else { return Ok(()) };
+        let Some(osd) = self.state.daemons.get(name) else { return Ok(()) };
         let scrub =
             Task::Scrub { host: osd.host.clone(), osd: Some(osd.clone().into()), zap: None };
         let mut tasks = vec![Task::Purge(osd.clone())];
         tasks.extend(
-            self.estate.hosts.get(&osd.host).filter(|it| it.state == HostState::Up).map(|_| scrub),
+            self.state.hosts.get(&osd.host).filter(|it| it.state == HostState::Up).map(|_| scrub),
         );
-        tasks.extend(Task::retirement(&self.estate, osd));
-        self.drover.submit(self.estate.job(&format!("osd purge {}", osd.id), &tasks)?)
+        tasks.extend(Task::retirement(&self.state, osd));
+        self.drover.submit(self.state.job(&format!("osd purge {}", osd.id), &tasks)?)
     }
 
     pub(super) fn purge(&self, osd: &Daemon) -> Result {
-        let (ceph, name) = (self.ceph()?, osd.name());
+        let ceph = self.ceph()?;
+        let name = osd.name();
         let removal = self.removal(&name)?;
         if !self.is_live(&ceph, osd)? {
             return Ok(());
         }
-        let is_up = self.estate.hosts.get(&osd.host).is_some_and(|it| it.state == HostState::Up);
-        if is_up && self.estate.state(osd) != Some(State::Stopped) {
+        let is_up = self.state.hosts.get(&osd.host).is_some_and(|it| it.state == HostState::Up);
+        if is_up && self.state.state(osd) != Some(State::Stopped) {
             // Time has passed since the last look.
             self.await_empty(&name)?;
             self.force(Operation::Stop { service: own(&name)? })?;

@@ -47,7 +47,8 @@ pub fn slots(disk: &Path) -> Vec<u32> {
 }
 
 pub fn add_slot(disk: &Path, size: u64) -> Result<u32> {
-    let (before, device) = (slots(disk), shown(disk));
+    let before = slots(disk);
+    let device = shown(disk);
     // Its neighbours are in use, so the kernel is told of the new one alone.
     let how = if partitions(disk).is_empty() { "--label=gpt" } else { "--append" };
     let script =
@@ -91,8 +92,8 @@ pub fn wipe(device: &Path) -> Result {
         let mut file = File::from(rustix::fs::open(device, flags, Mode::empty())?);
         // A running OSD holds this lock.
         rustix::fs::flock(&file, FlockOperation::NonBlockingLockExclusive)?;
-        let (size, zeros) =
-            (std::io::Seek::seek(&mut file, std::io::SeekFrom::End(0))?, vec![0; 1 << 20]);
+        let size = std::io::Seek::seek(&mut file, std::io::SeekFrom::End(0))?;
+        let zeros = vec![0; 1 << 20];
         LABELS
             .iter()
             .filter(|it| *it + (1 << 20) <= size)
@@ -103,7 +104,8 @@ pub fn wipe(device: &Path) -> Result {
 }
 
 pub fn drop_slot(disk: &Path, number: u32) -> Result {
-    let (device, node) = (shown(disk), partition(disk, Some(number)));
+    let device = shown(disk);
+    let node = partition(disk, Some(number));
     if node.exists() {
         wipe(&node)?;
         local(&["partx", "--delete", "--nr", &number.to_string(), &device])?;

@@ -33,7 +33,7 @@ fn ailments(ceph: &Ceph) -> Result<BTreeSet<String>> {
 
 impl Worker<'_> {
     fn upgrade(&self) -> Result<Upgrade> {
-        self.estate.upgrade.clone().ok_or_else(|| failed("the upgrade was stopped"))
+        self.state.upgrade.clone().ok_or_else(|| failed("the upgrade was stopped"))
     }
 
     fn keep(&self, upgrade: &Upgrade) -> Result {
@@ -41,7 +41,8 @@ impl Worker<'_> {
     }
 
     pub(super) fn verify(&self, install: &Install) -> Result<String> {
-        let (ceph, (target, release)) = (self.ceph()?, install.version()?);
+        let ceph = self.ceph()?;
+        let (target, release) = install.version()?;
         may_reach(target, &ceph.ask("versions", &[])?, &ceph.ask("osd dump", &[])?)?;
         Ok(format!("{install} has Ceph {target} ({release}), which this cluster can reach"))
     }
@@ -57,25 +58,27 @@ impl Worker<'_> {
     }
 
     pub(super) fn advance(&mut self) -> Result {
-        let (ceph, upgrade) = (self.ceph()?, self.upgrade()?);
-        let ((target, release), versions) = (upgrade.target.version()?, ceph.ask("versions", &[])?);
-        let left = upgrade.daemons.iter().filter_map(|it| self.estate.daemons.get(it));
+        let ceph = self.ceph()?;
+        let upgrade = self.upgrade()?;
+        let (target, release) = upgrade.target.version()?;
+        let versions = ceph.ask("versions", &[])?;
+        let left = upgrade.daemons.iter().filter_map(|it| self.state.daemons.get(it));
         let next = left.min_by_key(|it| it.turn());
         if next.is_none_or(|it| it.kind != "mds") && !upgrade.narrowed.is_empty() {
             self.widen()?;
             return again();
         }
         // New daemons come from the target once the mons do.
-        let mut core = self.estate.of_kind("mon").chain(self.estate.of_kind("mgr"));
+        let mut core = self.state.of_kind("mon").chain(self.state.of_kind("mgr"));
         if core.all(|it| it.install == upgrade.target)
-            && self.estate.settings.install != upgrade.target
+            && self.state.settings.install != upgrade.target
         {
             let settings =
-                Settings { install: upgrade.target.clone(), ..self.estate.settings.clone() };
+                Settings { install: upgrade.target.clone(), ..self.state.settings.clone() };
             self.drover.store(vec![record("cluster", &settings)?])?;
             return again();
         }
-        let osds_are_done = self.estate.of_kind("osd").all(|it| it.install == upgrade.target)
+        let osds_are_done = self.state.of_kind("osd").all(|it| it.install == upgrade.target)
             && running(&versions)?.iter().all(|(kind, now)| *kind != "osd" || *now == target);
         if osds_are_done && osd_release(&ceph.ask("osd dump", &[])?) < target.0 {
             ceph.order("osd require-osd-release", &[&release])?;
@@ -87,21 +90,22 @@ impl Worker<'_> {
                 "{kind} still runs {now}, and comes before {}",
                 daemon.kind
             )));
-        } else if !self.estate.is_reachable(daemon) {
+        } else if !self.state.is_reachable(daemon) {
             return Err(not_yet(format!("{} takes no work now", daemon.host)));
         } else if daemon.kind == "mds" {
             self.narrow(&ceph, upgrade.clone())?;
         }
         let name = daemon.name();
         // Packages that were upgraded in place need only a restart.
-        let mut tasks = vec![match daemon.install == upgrade.target
-            && self.estate.state(daemon) != Some(State::Stopped)
+        let mut tasks = vec![if daemon.install == upgrade.target
+            && self.state.state(daemon) != Some(State::Stopped)
         {
-            true => Task::Act { daemon: name.clone(), act: Act::Restart, force: false },
-            false => Task::Deploy(Daemon { install: upgrade.target.clone(), ..daemon.clone() }),
+            Task::Act { daemon: name.clone(), act: Act::Restart, force: false }
+        } else {
+            Task::Deploy(Daemon { install: upgrade.target.clone(), ..daemon.clone() })
         }];
         tasks.extend(Task::joining(daemon).into_iter().chain([Task::Tick(name.clone())]));
-        self.drover.submit(self.estate.job(&format!("upgrade {name}"), &tasks)?)?;
+        self.drover.submit(self.state.job(&format!("upgrade {name}"), &tasks)?)?;
         again()
     }
 
@@ -164,7 +168,7 @@ impl Worker<'_> {
     }
 
     pub(super) fn widen(&self) -> Result {
-        let Some(mut upgrade) = self.estate.upgrade.clone() else { return Ok(()) };
+        let Some(mut upgrade) = self.state.upgrade.clone() else { return Ok(()) };
         let ceph = self.ceph()?;
         std::mem::take(&mut upgrade.narrowed)
             .iter()

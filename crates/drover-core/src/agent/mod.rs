@@ -14,12 +14,12 @@ use drover_model::{Action, Answer, Epoch, Fault, HostName, InstanceId, Part};
 
 use crate::effect::{Effect, Identity, Input, Readings, Ticket};
 use crate::protocol::{
-    Account, Ack, Beat, Cover, Covering, Down, Duty, Ending, Kept, Memory, Moment, Observation,
-    Order, Orders, Progress, Report, Revision, Roster, Stamp, ToGuard, Turn, Up, Vitals, Want,
-    Ward, record,
+    Ack, Beat, Down, Ending, HostConditions, LeaseSet, LeaseStatus, LeaseStatuses, LeasedInstance,
+    Memory, Moment, Observation, Order, Orders, Persisted, Progress, RecoveryReport, Report,
+    Revision, Roster, Stamp, ToGuard, Turn, Up, Want, record,
 };
 use calls::Calls;
-use runner::{Leeway, Runner};
+use runner::{Permissions, Runner};
 use shutdown::Shutdown;
 
 pub struct Agent {
@@ -31,21 +31,21 @@ pub struct Agent {
     revision: Revision,
     runners: BTreeMap<Epoch, Runner>,
     /// Something may have changed that the memory, the guard or the control hosts should learn.
-    stirred: bool,
+    has_news: bool,
     memory: Option<Memory>,
     remembering: Ticket,
     remembered: Ticket,
     memory_error: Option<String>,
-    duty: Option<Duty>,
+    lease_set: Option<LeaseSet>,
     acks: BTreeMap<HostName, Ack>,
     reported: BTreeMap<Epoch, Observation>,
     readings: Readings,
     calls: Calls,
     shutdown: Shutdown,
     /// As last reported.
-    vitals: Vitals,
+    conditions: HostConditions,
     answers: BTreeMap<Epoch, Answer>,
-    account: Option<Account>,
+    account: Option<RecoveryReport>,
     dismissed: bool,
     stamp: Stamp,
     resync: bool,
@@ -67,7 +67,7 @@ impl Agent {
             me,
             revision: memory.as_ref().map_or(0, |memory| memory.revision).max(roster.incarnation.0),
             runners: kept.map(|kept| (kept.order.epoch, Runner::new(kept))).collect(),
-            stirred: true,
+            has_news: true,
             roster,
             memory,
             account: None,
@@ -75,11 +75,11 @@ impl Agent {
             remembering: 0,
             remembered: 0,
             memory_error: None,
-            duty: None,
+            lease_set: None,
             acks: BTreeMap::new(),
             reported: BTreeMap::new(),
             readings: Readings::default(),
-            vitals: Vitals::default(),
+            conditions: HostConditions::default(),
             calls: Calls::default(),
             shutdown: Shutdown::default(),
             answers: BTreeMap::new(),
@@ -94,11 +94,11 @@ impl Agent {
     }
 
     pub fn ordered(&self) -> Vec<InstanceId> {
-        self.runners.values().map(|runner| runner.kept.order.instance.clone()).collect()
+        self.runners.values().map(|runner| runner.persisted.order.instance.clone()).collect()
     }
 
     pub fn secret_texts(&self) -> impl Iterator<Item = &drover_model::SecretText> {
-        self.runners.values().flat_map(|runner| runner.kept.order.secrets.values())
+        self.runners.values().flat_map(|runner| runner.persisted.order.secrets.values())
     }
 
     pub fn roster(&self) -> &Roster {
@@ -108,7 +108,8 @@ impl Agent {
     pub fn follow(&mut self, turn: &mut Turn<Effect>, roster: &Roster) {
         if self.roster != *roster && self.roster.incarnation <= roster.incarnation {
             self.revision = self.revision.max(roster.incarnation.0);
-            (self.roster, self.stirred) = (roster.clone(), true);
+            self.roster = roster.clone();
+            self.has_news = true;
             turn.emit(Effect::Roster(roster.clone()));
         }
     }
@@ -125,7 +126,8 @@ impl Agent {
                 self.learn_roster(turn, revision, &roster)
             }
             Input::Down { message: Down::Dismissed(revision), .. } if revision >= self.revision => {
-                let (roster, (term, orders, calls)) = (self.roster.clone(), Default::default());
+                let roster = self.roster.clone();
+                let (term, orders, calls) = Default::default();
                 self.obey(turn, Orders { term, revision, roster, orders, calls });
                 self.dismissed = true;
             }
@@ -142,7 +144,7 @@ impl Agent {
             }
             Input::Remembered(Err(error)) => self.memory_error = Some(error),
             Input::GuardConnected => {
-                self.duty = None;
+                self.lease_set = None;
                 for (from, ack) in &self.acks {
                     turn.emit(Effect::ToGuard(ToGuard::Ack(from.clone(), ack.clone())));
                 }
@@ -153,16 +155,17 @@ impl Agent {
             Input::StopAll => self.shutdown.stop_all(turn.now, &self.runners),
             Input::Guard(cover) => self.covered(cover),
             Input::StopLocal(service) => {
-                let named = |runner: &&mut Runner| runner.kept.order.instance.service == service;
+                let named =
+                    |runner: &&mut Runner| runner.persisted.order.instance.service == service;
                 let granted = self.runners.values_mut().filter(named).filter(|runner| {
-                    matches!(runner.kept.order.want, Want::Run(_))
-                        && runner.kept.order.instance.part != Part::Standby
+                    matches!(runner.persisted.order.want, Want::Run(_))
+                        && runner.persisted.order.instance.part != Part::Standby
                 });
                 granted.for_each(|runner| runner.end(Ending::Operator));
             }
             other => return Some(other),
         }
-        self.stirred = true;
+        self.has_news = true;
         None
     }
 
@@ -178,65 +181,66 @@ impl Agent {
         if orders.revision <= self.revision {
             return;
         }
-        (self.revision, self.dismissed) = (orders.revision, false);
+        self.revision = orders.revision;
+        self.dismissed = false;
         self.learn_roster(turn, orders.revision, &orders.roster);
         self.calls.obey(turn, (self.me.boot.clone(), self.stamp.started), orders.calls);
-        self.runners.values_mut().for_each(|runner| runner.kept.orphan = true);
+        self.runners.values_mut().for_each(|runner| runner.persisted.orphan = true);
         for order in orders.orders {
             let runner = self.runners.entry(order.epoch).or_insert_with(|| {
-                let mut runner = Runner::new(Kept::new(order.clone()));
+                let mut runner = Runner::new(Persisted::new(order.clone()));
                 runner.remembered_in = Ticket::MAX;
                 runner
             });
             match &order.want {
-                Want::Run(boot) | Want::Errand(boot, _) if *boot != self.me.boot => {
+                Want::Run(boot) | Want::Provisioning(boot, _) if *boot != self.me.boot => {
                     runner.end(Ending::Rebooted)
                 }
                 Want::Stop => runner.end(Ending::Ordered),
                 // A probe that was withdrawn may be ordered again under the same epoch.
-                Want::Probe => runner.kept.ending = None,
-                Want::Run(_) | Want::Errand(..) => {}
+                Want::Probe => runner.persisted.ending = None,
+                Want::Run(_) | Want::Provisioning(..) => {}
             }
-            if let Some((boot, command)) = &order.brief.reset
+            if let Some((boot, command)) = &order.directives.reset
                 && *boot == self.me.boot
-                && runner.kept.order.brief.reset.is_none()
+                && runner.persisted.order.directives.reset.is_none()
             {
                 turn.emit(Effect::Reset(command.clone()));
             }
-            if runner.kept.order.frozen && !order.frozen {
+            if runner.persisted.order.frozen && !order.frozen {
                 runner.check_now();
             }
             if order.lease.is_none() {
-                runner.kept.guarded = None;
-            } else if runner.kept.guarded != order.lease {
+                runner.persisted.guarded = None;
+            } else if runner.persisted.guarded != order.lease {
                 self.next_beat = turn.now;
             }
-            runner.kept.orphan = false;
+            runner.persisted.orphan = false;
             // Resources change only with the epoch. Their checks and limits may change under it.
-            if runner.kept.order.resources.len() == order.resources.len() {
+            if runner.persisted.order.resources.len() == order.resources.len() {
                 runner.follow(order);
             }
         }
-        let orphans = self.runners.values_mut().filter(|runner| runner.kept.orphan);
+        let orphans = self.runners.values_mut().filter(|runner| runner.persisted.orphan);
         orphans.for_each(|runner| runner.end(Ending::Ordered));
     }
 
-    fn covered(&mut self, cover: Cover) {
-        for (epoch, covering) in cover {
+    fn covered(&mut self, cover: LeaseStatuses) {
+        for (epoch, lease_status) in cover {
             let Some(runner) =
-                self.runners.get_mut(&epoch).filter(|r| r.kept.order.lease.is_some())
+                self.runners.get_mut(&epoch).filter(|r| r.persisted.order.lease.is_some())
             else {
                 continue;
             };
-            match covering {
-                Covering::Covered(lease) => runner.kept.guarded = Some(lease),
-                Covering::Lapsed => runner.lapse(),
+            match lease_status {
+                LeaseStatus::Covered(lease) => runner.persisted.guarded = Some(lease),
+                LeaseStatus::Lapsed => runner.lapse(),
                 // What already runs is not stopped because its host's spec gained a bad watchdog.
-                Covering::Unarmed(_) if runner.kept.was_up => {}
-                Covering::Unarmed(failure) => {
+                LeaseStatus::Unarmed(_) if runner.persisted.was_up => {}
+                LeaseStatus::Unarmed(failure) => {
                     let resource =
-                        runner.kept.order.resources.first().map(|first| first.name.clone());
-                    runner.kept.fault =
+                        runner.persisted.order.resources.first().map(|first| first.name.clone());
+                    runner.persisted.fault =
                         resource.map(|resource| Fault { resource, action: Action::Start, failure });
                     runner.end(Ending::Failed);
                 }
@@ -247,43 +251,45 @@ impl Agent {
     /// A primary and its replica have a runner each, but act on the same resource.
     fn follow_role_changes(&mut self) {
         let changes = self.runners.values().filter_map(|runner| {
-            let (change, id) = (runner.role_change()?, &runner.kept.order.instance);
+            let change = runner.role_change()?;
+            let id = &runner.persisted.order.instance;
             Some((id.with(Part::Main, id.number), change))
         });
         let changes: BTreeMap<_, _> = changes.collect();
         for runner in self.runners.values_mut().filter(|runner| !runner.is_probe()) {
-            runner.follow_role_change(changes.get(&runner.kept.order.instance));
+            runner.follow_role_change(changes.get(&runner.persisted.order.instance));
         }
     }
 
     pub fn advance(&mut self, turn: &mut Turn<Effect>) {
         self.follow_role_changes();
         self.continue_shutdown();
-        self.runners.retain(|_, runner| !(runner.kept.orphan && runner.is_over()));
+        self.runners.retain(|_, runner| !(runner.persisted.orphan && runner.is_over()));
         // A successor waits for the copy that the controller gave up on, as they may share a port.
         let orphans =
-            self.runners.values().filter(|runner| runner.kept.orphan && !runner.is_probe());
+            self.runners.values().filter(|runner| runner.persisted.orphan && !runner.is_probe());
         let leaving: BTreeSet<_> =
-            orphans.map(|runner| runner.kept.order.instance.service.clone()).collect();
+            orphans.map(|runner| runner.persisted.order.instance.service.clone()).collect();
         let settings = &self.roster.settings;
         if turn.now.since(std::mem::replace(&mut self.last_turn, turn.now)) > settings.fail_after()
         {
             self.catching_up = turn.now + settings.fail_after();
         }
-        let (checks_from, retry_after) = (self.catching_up, settings.retry_after());
+        let checks_from = self.catching_up;
+        let retry_after = settings.retry_after();
         let mut starting = self.runners.values().filter(|runner| runner.is_starting()).count();
         let local_primaries: BTreeMap<_, _> = self
             .runners
             .values()
             .filter_map(|runner| {
                 let primary = runner.as_local_primary()?;
-                Some((runner.kept.order.instance.clone(), primary))
+                Some((runner.persisted.order.instance.clone(), primary))
             })
             .collect();
         // A replica's grant is older than its primary's, so it takes its turn first.
         let mut without_replica = BTreeSet::new();
         for runner in self.runners.values_mut() {
-            let Kept { order, guarded, .. } = &runner.kept;
+            let Persisted { order, guarded, .. } = &runner.persisted;
             let primary = order
                 .peers
                 .as_ref()
@@ -294,27 +300,33 @@ impl Agent {
                 && !leaving.contains(&order.instance.service)
                 && !self.shutdown.ends(order.epoch)
                 && settings.max_parallel.is_none_or(|most| starting < most as usize);
-            let (was_starting, had_ended) = (runner.is_starting(), runner.kept.ending.is_some());
-            if without_replica.contains(&runner.kept.order.instance) {
+            let was_starting = runner.is_starting();
+            let had_ended = runner.persisted.ending.is_some();
+            if without_replica.contains(&runner.persisted.order.instance) {
                 runner.lose_replica();
             }
-            runner.advance(turn, Leeway { may_start, checks_from, retry_after, local_primary });
+            runner
+                .advance(turn, Permissions { may_start, checks_from, retry_after, local_primary });
             without_replica.extend(primary.filter(|_| runner.is_going_down()));
             starting = starting + usize::from(runner.is_starting()) - usize::from(was_starting);
-            self.stirred |= had_ended != runner.kept.ending.is_some();
+            self.has_news |= had_ended != runner.persisted.ending.is_some();
         }
         self.follow_role_changes();
         let beat = turn.every(self.roster.beat(), &mut self.next_beat);
         if beat && self.memory_error.is_some() {
-            (self.memory, self.stirred) = (None, true);
+            self.memory = None;
+            self.has_news = true;
         }
-        if std::mem::take(&mut self.stirred) {
+        if std::mem::take(&mut self.has_news) {
             self.remember(turn);
             self.tell_guard(turn);
             self.report(turn);
         }
         if beat {
-            let lease = self.duty.as_ref().is_some_and(|duty| !duty.wards.is_empty());
+            let lease = self
+                .lease_set
+                .as_ref()
+                .is_some_and(|lease_set| !lease_set.leased_instances.is_empty());
             let daemon = Some(Progress {
                 reported: self.stamp,
                 orders: self.revision,
@@ -327,7 +339,7 @@ impl Agent {
     }
 
     fn remember(&mut self, turn: &mut Turn<Effect>) {
-        let runners = self.runners.values().map(|runner| runner.kept.clone()).collect();
+        let runners = self.runners.values().map(|runner| runner.persisted.clone()).collect();
         let memory = Memory { boot: self.me.boot.clone(), revision: self.revision, runners };
         if self.memory.as_ref() != Some(&memory) {
             self.remembering += 1;
@@ -343,15 +355,18 @@ impl Agent {
         let leased = self
             .runners
             .values()
-            .filter(|runner| runner.kept.order.lease.is_some() && !runner.is_over());
-        let ward = |runner: &Runner| Ward {
-            order: runner.kept.order.clone(),
-            covered: runner.kept.guarded.is_some(),
+            .filter(|runner| runner.persisted.order.lease.is_some() && !runner.is_over());
+        let leased_instance = |runner: &Runner| LeasedInstance {
+            order: runner.persisted.order.clone(),
+            covered: runner.persisted.guarded.is_some(),
         };
-        let duty = Duty { roster: self.roster.clone(), wards: leased.map(ward).collect() };
-        if self.duty.as_ref() != Some(&duty) {
-            self.duty = Some(duty.clone());
-            turn.emit(Effect::ToGuard(ToGuard::Duty(duty)));
+        let lease_set = LeaseSet {
+            roster: self.roster.clone(),
+            leased_instances: leased.map(leased_instance).collect(),
+        };
+        if self.lease_set.as_ref() != Some(&lease_set) {
+            self.lease_set = Some(lease_set.clone());
+            turn.emit(Effect::ToGuard(ToGuard::LeaseSet(lease_set)));
         }
     }
 
@@ -368,11 +383,15 @@ impl Agent {
             .map(|(epoch, now)| (*epoch, Some(now.clone())))
             .chain(gone.map(|epoch| (*epoch, None)))
             .collect();
-        let (vitals, answers, account) = (self.vitals(), self.calls.answers(), self.account());
-        let is_news = (&vitals, &answers, &account) != (&self.vitals, &self.answers, &self.account);
+        let conditions = self.conditions();
+        let answers = self.calls.answers();
+        let account = self.account();
+        let is_news =
+            (&conditions, &answers, &account) != (&self.conditions, &self.answers, &self.account);
         if whole || is_news || !instances.is_empty() {
-            (self.vitals, self.answers, self.account) =
-                (vitals.clone(), answers.clone(), account.clone());
+            self.conditions = conditions.clone();
+            self.answers = answers.clone();
+            self.account = account.clone();
             self.stamp.count += 1;
             let facts = whole.then(|| self.me.facts.clone());
             let report = Report {
@@ -380,7 +399,7 @@ impl Agent {
                 stamp: self.stamp,
                 facts,
                 instances,
-                vitals,
+                conditions,
                 answers,
                 account,
                 format: if whole { record::FORMAT } else { 0 },
@@ -391,23 +410,24 @@ impl Agent {
     }
 
     /// Given until the first orders of a new incarnation, once a restarted daemon would know of that.
-    fn account(&self) -> Option<Account> {
+    fn account(&self) -> Option<RecoveryReport> {
         let incarnation = self.roster.incarnation;
         let is_due = incarnation.0 > 0 && self.revision == incarnation.0;
         let held = self.runners.values().filter(|it| !(it.is_probe() || it.is_over()));
-        let orders = held.map(|it| Order { secrets: Default::default(), ..it.kept.order.clone() });
+        let orders =
+            held.map(|it| Order { secrets: Default::default(), ..it.persisted.order.clone() });
         (is_due && self.remembered == self.remembering)
-            .then(|| Account { incarnation, orders: orders.collect() })
+            .then(|| RecoveryReport { incarnation, orders: orders.collect() })
     }
 
-    fn vitals(&self) -> Vitals {
+    fn conditions(&self) -> HostConditions {
         let short =
             self.roster.settings.placement.min_free().into_iter().filter(|(name, least)| {
                 // It must recover by a margin, or a host at the limit would write to the store for ever.
-                let margin = if self.vitals.short_of.contains(*name) { 1.25 } else { 1.0 };
+                let margin = if self.conditions.short_of.contains(*name) { 1.25 } else { 1.0 };
                 self.readings.free.get(*name).is_some_and(|free| *free < f64::from(*least) * margin)
             });
-        Vitals {
+        HostConditions {
             short_of: short.map(|(name, _)| name.to_owned()).collect(),
             lacks: self.readings.lacks.clone(),
             booted_frozen: self.me.frozen,

@@ -12,7 +12,7 @@ use drover_model::{
 };
 
 use crate::effect::{Effect, Ticket};
-use crate::protocol::{Ending, Kept, Moment, Observation, Order, Phase, Turn, Want};
+use crate::protocol::{Ending, Moment, Observation, Order, Persisted, Phase, Turn, Want};
 use replica::{Following, LocalPrimary};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
@@ -62,7 +62,7 @@ pub struct RoleChange {
 
 /// What the agent lets a runner do now.
 #[derive(Clone, Copy)]
-pub struct Leeway {
+pub struct Permissions {
     pub may_start: bool,
     /// No check before this, as a freeze may be on its way.
     pub checks_from: Moment,
@@ -70,14 +70,14 @@ pub struct Leeway {
     pub local_primary: Option<LocalPrimary>,
 }
 
-type Work = Option<(usize, Action)>;
+type NextAction = Option<(usize, Action)>;
 
 pub struct Runner {
-    pub kept: Kept,
+    pub persisted: Persisted,
     /// The memory that holds this runner's order and ending.
     pub remembered_in: Ticket,
     slots: Vec<Slot>,
-    busy: Work,
+    busy: NextAction,
     /// No start, repeated stop or repeated probe before this.
     pause_until: Moment,
     stuck: bool,
@@ -91,11 +91,11 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn new(kept: Kept) -> Self {
+    pub fn new(kept: Persisted) -> Self {
         let slots = vec![Slot::following(kept.follows); kept.order.resources.len()];
         let (pause_until, serving) = Default::default();
         Self {
-            kept,
+            persisted: kept,
             remembered_in: 0,
             slots,
             busy: None,
@@ -109,11 +109,11 @@ impl Runner {
     }
 
     pub fn is_probe(&self) -> bool {
-        self.kept.order.want == Want::Probe
+        self.persisted.order.want == Want::Probe
     }
 
-    fn is_errand(&self) -> bool {
-        matches!(self.kept.order.want, Want::Errand(..))
+    fn is_provisioning(&self) -> bool {
+        matches!(self.persisted.order.want, Want::Provisioning(..))
     }
 
     pub fn is_starting(&self) -> bool {
@@ -122,13 +122,13 @@ impl Runner {
 
     /// Nothing of it runs, and nothing is being done about it.
     pub fn is_over(&self) -> bool {
-        let down = self.is_probe() || self.is_errand() || self.all(Condition::Down);
-        self.kept.ending.is_some() && self.busy.is_none() && down
+        let down = self.is_probe() || self.is_provisioning() || self.all(Condition::Down);
+        self.persisted.ending.is_some() && self.busy.is_none() && down
     }
 
     pub fn end(&mut self, ending: Ending) {
-        if self.kept.ending.is_none() {
-            self.kept.ending = Some(ending);
+        if self.persisted.ending.is_none() {
+            self.persisted.ending = Some(ending);
             self.remembered_in = Ticket::MAX;
             self.pause_until = Moment::default();
         }
@@ -146,7 +146,8 @@ impl Runner {
     /// Takes a later form of its order. A stop that has been mended is tried at once.
     pub fn follow(&mut self, order: Order) {
         let is_mended = |index: usize| {
-            let (old, new) = (&self.kept.order.resources[index], &order.resources[index]);
+            let old = &self.persisted.order.resources[index];
+            let new = &order.resources[index];
             old.timeout.stop != new.timeout.stop
                 || old.commands != new.commands
                 || (matches!(old.driver, Driver::Script(_) | Driver::Process(_) | Driver::Ocf(_))
@@ -162,7 +163,7 @@ impl Runner {
         {
             self.replaces_stop = true;
         }
-        self.kept.order = order;
+        self.persisted.order = order;
     }
 
     pub fn check_now(&mut self) {
@@ -170,43 +171,46 @@ impl Runner {
     }
 
     pub fn role_change(&self) -> Option<RoleChange> {
-        let (index, action) = self.busy.filter(|(index, _)| self.kept.order.promotes(*index))?;
+        let (index, action) =
+            self.busy.filter(|(index, _)| self.persisted.order.promotes(*index))?;
         matches!(action, Action::Start | Action::Stop).then(|| RoleChange {
-            resource: self.kept.order.resources[index].name.clone(),
-            is_planned_demotion: action == Action::Stop && self.kept.ending != Some(Ending::Failed),
+            resource: self.persisted.order.resources[index].name.clone(),
+            is_planned_demotion: action == Action::Stop
+                && self.persisted.ending != Some(Ending::Failed),
         })
     }
 
     /// Tells a replica's runner what its primary's runner is doing to the resources that they share.
     pub fn follow_role_change(&mut self, change: Option<&RoleChange>) {
         for (index, slot) in self.slots.iter_mut().enumerate() {
-            let name = &self.kept.order.resources[index].name;
+            let name = &self.persisted.order.resources[index].name;
             let change = change.filter(|change| change.resource == *name);
             slot.changing_role = change.is_some();
             slot.overtaken |= slot.changing_role && self.busy.is_some_and(|(at, _)| at == index);
             if change.is_some_and(|change| change.is_planned_demotion) {
-                self.kept.demoted.insert(name.clone());
+                self.persisted.demoted.insert(name.clone());
                 slot.next_check = Moment::default();
             }
         }
     }
 
-    pub fn advance(&mut self, turn: &mut Turn<Effect>, leeway: Leeway) {
+    pub fn advance(&mut self, turn: &mut Turn<Effect>, permissions: Permissions) {
         // A stop does not wait for a start or a check: the driver ends those first.
         if let Some((index, action)) =
-            self.busy.filter(|_| self.kept.ending.is_some() && !self.is_errand())
+            self.busy.filter(|_| self.persisted.ending.is_some() && !self.is_provisioning())
         {
             let waits = matches!(action, Action::Stop | Action::Probe | Action::MigrateTo)
                 || (action == Action::Check && self.will_migrate(index));
             if !waits {
-                (self.busy, self.slots[index].condition) = (None, Condition::Dirty);
+                self.busy = None;
+                self.slots[index].condition = Condition::Dirty;
             }
         }
         self.abandon_lost_primary();
         if self.busy.is_none()
-            && let Some((index, action)) = self.next_action(turn, leeway)
+            && let Some((index, action)) = self.next_action(turn, permissions)
         {
-            let mut task = self.kept.order.task(index, action);
+            let mut task = self.persisted.order.task(index, action);
             task.around.replaces_stop = std::mem::take(&mut self.replaces_stop);
             match (action, self.request()) {
                 (Action::Check, _) => self.slots[index].next_check = Moment::NEVER,
@@ -222,29 +226,30 @@ impl Runner {
             self.busy = Some((index, action));
             self.slots[index].overtaken = false;
         }
-        self.kept.follows = self.follows().unwrap_or_default();
+        self.persisted.follows = self.follows().unwrap_or_default();
     }
 
-    fn next_action(&mut self, turn: &mut Turn<Effect>, leeway: Leeway) -> Work {
-        match self.kept.order.want {
+    fn next_action(&mut self, turn: &mut Turn<Effect>, permissions: Permissions) -> NextAction {
+        match self.persisted.order.want {
             Want::Probe => return self.next_probe(turn),
-            Want::Errand(_, action) => return self.next_errand(action, leeway),
-            _ if self.kept.ending.is_some() => return self.next_stop(turn),
+            Want::Provisioning(_, action) => return self.next_provisioning(action, permissions),
+            _ if self.persisted.ending.is_some() => return self.next_stop(turn),
             _ => {}
         }
         for index in 0..self.slots.len() {
-            let since = self.slots[index].given_up.filter(|_| !self.kept.order.frozen);
-            if since.is_some_and(|since| turn.reached(since + leeway.retry_after)) {
+            let since = self.slots[index].given_up.filter(|_| !self.persisted.order.frozen);
+            if since.is_some_and(|since| turn.reached(since + permissions.retry_after)) {
                 self.retry(index);
             }
         }
-        if let Some(work) = self.check_after_failed_primary(leeway).or_else(|| self.serve()) {
+        if let Some(work) = self.check_after_failed_primary(permissions).or_else(|| self.serve()) {
             return Some(work);
         }
-        if self.awaits_demotion(leeway) {
+        if self.awaits_demotion(permissions) {
             return None;
         }
-        if let Some(work) = self.next_stop(turn).or_else(|| self.next_to_follow(turn, leeway)) {
+        if let Some(work) = self.next_stop(turn).or_else(|| self.next_to_follow(turn, permissions))
+        {
             return Some(work);
         }
         match self.next_to_start() {
@@ -252,7 +257,7 @@ impl Runner {
                 return Some((index, Action::Probe));
             }
             Some(index) if self.slots[index].changing_role => {}
-            Some(index) if leeway.may_start && turn.reached(self.pause_until) => {
+            Some(index) if permissions.may_start && turn.reached(self.pause_until) => {
                 return Some((index, self.way_up(index)));
             }
             _ => {}
@@ -260,23 +265,23 @@ impl Runner {
         let up = self.slots.iter().enumerate().filter(|(_, slot)| slot.condition == Condition::Up);
         let up = up.filter(|(_, slot)| !slot.changing_role);
         let (due, index) = up.map(|(index, slot)| (slot.next_check, index)).min()?;
-        turn.reached(due.max(leeway.checks_from)).then_some((index, Action::Check))
+        turn.reached(due.max(permissions.checks_from)).then_some((index, Action::Check))
     }
 
     fn is_held(&self, index: usize) -> bool {
-        self.kept.held.contains(&self.kept.order.resources[index].name)
+        self.persisted.held.contains(&self.persisted.order.resources[index].name)
     }
 
     fn is_vital(&self, index: usize) -> bool {
-        let resource = &self.kept.order.resources[index];
-        !(resource.optional || (resource.unmonitored && self.kept.was_up))
+        let resource = &self.persisted.order.resources[index];
+        !(resource.optional || (resource.unmonitored && self.persisted.was_up))
     }
 
     /// The last resource that must go down. A vital one takes those after it along.
     fn next_to_stop(&self) -> Option<usize> {
         let goes =
             |index: usize| self.slots[index].condition == Condition::Dirty || self.is_held(index);
-        let first = match self.kept.ending {
+        let first = match self.persisted.ending {
             Some(_) => 0,
             None => (0..self.slots.len())
                 .find(|it| goes(*it) && self.is_vital(*it))
@@ -286,7 +291,7 @@ impl Runner {
             .rfind(|it| (*it >= first || goes(*it)) && self.slots[*it].condition != Condition::Down)
     }
 
-    fn next_stop(&self, turn: &mut Turn<Effect>) -> Work {
+    fn next_stop(&self, turn: &mut Turn<Effect>) -> NextAction {
         let index = self.next_to_stop()?;
         match self.slots[index].condition {
             Condition::Unknown => Some((index, Action::Probe)),
@@ -296,10 +301,11 @@ impl Runner {
     }
 
     fn will_migrate(&self, index: usize) -> bool {
-        let (order, slot) = (&self.kept.order, &self.slots[index]);
-        order.brief.migrate_to.is_some()
+        let order = &self.persisted.order;
+        let slot = &self.slots[index];
+        order.directives.migrate_to.is_some()
             && order.resources[index].migrates()
-            && self.kept.ending == Some(Ending::Ordered)
+            && self.persisted.ending == Some(Ending::Ordered)
             && slot.condition == Condition::Up
             && !slot.migration_tried
     }
@@ -313,11 +319,13 @@ impl Runner {
     }
 
     fn way_up(&self, index: usize) -> Action {
-        let (Order { brief, resources, .. }, slot) = (&self.kept.order, &self.slots[index]);
-        let arrives =
-            brief.migrated_from.is_some() && resources[index].migrates() && !slot.migration_tried;
-        match brief.provision.contains(&resources[index].name) {
-            _ if self.kept.was_up => Action::Start,
+        let Order { directives, resources, .. } = &self.persisted.order;
+        let slot = &self.slots[index];
+        let arrives = directives.migrated_from.is_some()
+            && resources[index].migrates()
+            && !slot.migration_tried;
+        match directives.provision.contains(&resources[index].name) {
+            _ if self.persisted.was_up => Action::Start,
             true if !slot.provisioned => Action::Provision,
             _ if arrives => Action::MigrateFrom,
             _ => Action::Start,
@@ -338,7 +346,7 @@ impl Runner {
             !self.is_failing(index) && self.slots[index].condition != Condition::Dirty
         };
         if (0..self.slots.len()).all(is_sound) {
-            self.kept.fault = None;
+            self.persisted.fault = None;
         }
     }
 
@@ -349,21 +357,27 @@ impl Runner {
     }
 
     fn request(&self) -> Option<&(Epoch, Ask)> {
-        self.kept.order.brief.requests.iter().find(|(serial, _)| *serial > self.kept.served)
+        self.persisted
+            .order
+            .directives
+            .requests
+            .iter()
+            .find(|(serial, _)| *serial > self.persisted.served)
     }
 
     /// Takes up requests until one needs an action.
-    fn serve(&mut self) -> Work {
+    fn serve(&mut self) -> NextAction {
         while let Some((serial, ask)) = self.request().cloned() {
             if self.serving.0 != serial {
                 self.serving = (serial, 0);
             }
             for index in self.serving.1..self.slots.len() {
-                let (resource, condition) =
-                    (&self.kept.order.resources[index], self.slots[index].condition);
-                let (name, is_up) = (resource.name.clone(), condition == Condition::Up);
+                let resource = &self.persisted.order.resources[index];
+                let condition = self.slots[index].condition;
+                let name = resource.name.clone();
+                let is_up = condition == Condition::Up;
                 if condition == Condition::Unknown
-                    && (self.kept.was_up || matches!(ask, Ask::Reload(_)))
+                    && (self.persisted.was_up || matches!(ask, Ask::Reload(_)))
                 {
                     return Some((index, Action::Probe));
                 }
@@ -372,7 +386,7 @@ impl Runner {
                     // Following the primary gives this notice, and sees that it works.
                     Ask::Notify(notice)
                         if notice.is_of_a_new_primary()
-                            && self.kept.order.primary_epoch().is_some() => {}
+                            && self.persisted.order.primary_epoch().is_some() => {}
                     Ask::Notify(_) if is_up && resource.role == ResourceRole::Promotable => {
                         return Some((index, Action::Notify));
                     }
@@ -381,11 +395,11 @@ impl Runner {
                     {
                         return Some((index, Action::Reload));
                     }
-                    Ask::Stop(which) if *which == name => _ = self.kept.held.insert(name),
+                    Ask::Stop(which) if *which == name => _ = self.persisted.held.insert(name),
                     Ask::Retry => self.retry(index),
                     Ask::Start(which) | Ask::Restart(which) if *which != name => {}
                     Ask::Start(_) | Ask::Restart(_) | Ask::Resume => {
-                        self.kept.held.remove(&name);
+                        self.persisted.held.remove(&name);
                         self.forget_past_fault();
                         self.retry(index);
                         if matches!(ask, Ask::Restart(_)) || self.is_failing(index) {
@@ -395,14 +409,14 @@ impl Runner {
                     Ask::Notify(_) | Ask::Reload(_) | Ask::Stop(_) => {}
                 }
             }
-            self.kept.served = serial;
+            self.persisted.served = serial;
         }
         None
     }
 
     /// Probes go round for as long as they are ordered, so a copy stopped by hand is noticed.
-    fn next_probe(&mut self, turn: &mut Turn<Effect>) -> Work {
-        if self.kept.ending.is_some() {
+    fn next_probe(&mut self, turn: &mut Turn<Effect>) -> NextAction {
+        if self.persisted.ending.is_some() {
             return None;
         }
         if self.position(|condition| condition == Condition::Unknown).is_none() {
@@ -419,13 +433,14 @@ impl Runner {
     }
 
     /// After a restart of the daemon it begins again, behind whatever the last one left running.
-    fn next_errand(&mut self, action: Action, leeway: Leeway) -> Work {
+    fn next_provisioning(&mut self, action: Action, permissions: Permissions) -> NextAction {
         let mut open = (0..self.slots.len()).filter(|index| !self.slots[*index].provisioned);
         let next = if action == Action::Unprovision { open.next_back() } else { open.next() };
         if next.is_none() {
             self.end(Ending::Done);
         }
-        next.filter(|_| leeway.may_start && self.kept.ending.is_none()).map(|index| (index, action))
+        next.filter(|_| permissions.may_start && self.persisted.ending.is_none())
+            .map(|index| (index, action))
     }
 
     pub fn performed(&mut self, now: Moment, done: Action, outcome: Outcome) {
@@ -435,23 +450,28 @@ impl Runner {
             action => action,
         };
         let Some((index, _)) = self.busy.take_if(|(_, busy)| *busy == action) else { return };
-        let adopting = self.kept.was_up && self.kept.ending.is_none();
-        let resource = &self.kept.order.resources[index];
+        let adopting = self.persisted.was_up && self.persisted.ending.is_none();
+        let resource = &self.persisted.order.resources[index];
         let interval = resource.check.interval.0;
-        let outcome = self.kept.findings.note(resource, action, outcome);
+        let outcome = self.persisted.findings.note(resource, action, outcome);
         let slot = &mut self.slots[index];
         slot.migration_tried |= action == Action::MigrateTo;
         let was_demoted = matches!(action, Action::Check | Action::Start)
             && !slot.overtaken
-            && self.kept.demoted.remove(&resource.name);
+            && self.persisted.demoted.remove(&resource.name);
         match (action, outcome) {
             // Whatever became of it while the daemon was away, the check deals with it.
             (Action::Probe, outcome) if adopting => {
-                (slot.condition, slot.up_since) = (Condition::Up, now);
+                slot.condition = Condition::Up;
+                slot.up_since = now;
                 if let Outcome::Down(Some(failure)) | Outcome::Failed(failure) = outcome {
-                    self.kept.findings.doubt(resource, action, failure);
+                    self.persisted.findings.doubt(resource, action, failure);
                 } else if outcome != Outcome::Up {
-                    self.kept.findings.doubt(resource, action, Failure::new("it is not running"));
+                    self.persisted.findings.doubt(
+                        resource,
+                        action,
+                        Failure::new("it is not running"),
+                    );
                 }
             }
             (Action::Check, Outcome::Down(_) | Outcome::Failed(_)) if slot.overtaken => {
@@ -462,10 +482,10 @@ impl Runner {
             }
             (Action::Check, Outcome::Failed(failure)) if failure.inconclusive => {
                 slot.next_check = slot.next_check.min(now + interval);
-                self.kept.findings.doubt(resource, action, failure);
+                self.persisted.findings.doubt(resource, action, failure);
             }
             (Action::Check, Outcome::Down(_) | Outcome::Failed(_))
-                if was_demoted && !self.kept.order.frozen =>
+                if was_demoted && !self.persisted.order.frozen =>
             {
                 self.forget_past_fault();
                 self.slots[index].condition = Condition::Dirty;
@@ -473,24 +493,28 @@ impl Runner {
             (Action::Probe, Outcome::Up) => slot.condition = Condition::Present,
             (Action::Probe, Outcome::Failed(_)) => slot.condition = Condition::Dirty,
             (Action::Probe | Action::Stop, Outcome::Down(_)) => {
-                (slot.condition, self.stuck) = (Condition::Down, false);
+                slot.condition = Condition::Down;
+                self.stuck = false;
             }
             (Action::Start | Action::MigrateFrom, Outcome::Up) => {
-                (slot.condition, slot.up_since, slot.failed_checks) = (Condition::Up, now, 0);
+                slot.condition = Condition::Up;
+                slot.up_since = now;
+                slot.failed_checks = 0;
                 slot.next_check = now + interval;
             }
             (Action::Check, Outcome::Up) => {
-                (slot.failed_checks, slot.given_up) = (0, None);
+                slot.failed_checks = 0;
+                slot.given_up = None;
                 slot.next_check = slot.next_check.min(now + interval);
                 if now.since(slot.up_since) >= STABLE {
                     slot.restarts_used = 0;
                 }
             }
             (Action::Provision | Action::Unprovision, Outcome::Up) => slot.provisioned = true,
-            (Action::MigrateTo, Outcome::Up) => self.kept.migrated = true,
+            (Action::MigrateTo, Outcome::Up) => self.persisted.migrated = true,
             (Action::Reload, Outcome::Up) => {
-                let name = &self.kept.order.resources[index].name;
-                self.kept
+                let name = &self.persisted.order.resources[index].name;
+                self.persisted
                     .fault
                     .take_if(|fault| fault.action == Action::Reload && fault.resource == *name);
             }
@@ -498,13 +522,15 @@ impl Runner {
             (Action::Follow, outcome) => self.followed(now, index, outcome),
             (_, outcome) => self.failed(now, index, done, outcome),
         }
-        let all_begun = !self.is_probe() && !self.is_errand() && self.kept.held.is_empty();
-        self.kept.was_up |=
-            all_begun && self.kept.ending.is_none() && self.next_to_start().is_none();
+        let all_begun =
+            !self.is_probe() && !self.is_provisioning() && self.persisted.held.is_empty();
+        self.persisted.was_up |=
+            all_begun && self.persisted.ending.is_none() && self.next_to_start().is_none();
     }
 
     fn failed(&mut self, now: Moment, index: usize, action: Action, outcome: Outcome) {
-        let (resource, slot) = (&self.kept.order.resources[index], &mut self.slots[index]);
+        let resource = &self.persisted.order.resources[index];
+        let slot = &mut self.slots[index];
         let (failure, gone) = match outcome {
             Outcome::Failed(failure) => (failure, false),
             Outcome::Down(failure) => {
@@ -526,17 +552,20 @@ impl Runner {
                 return;
             }
         }
-        self.kept.fault = Some(Fault { resource: resource.name.clone(), action, failure });
-        if matches!(action, Action::Check | Action::Follow) && self.kept.order.frozen {
+        self.persisted.fault = Some(Fault { resource: resource.name.clone(), action, failure });
+        if matches!(action, Action::Check | Action::Follow) && self.persisted.order.frozen {
             return;
         }
         let before = std::mem::replace(&mut slot.condition, Condition::Dirty);
         match action {
             Action::Stop | Action::Demote => {
                 self.end(Ending::Failed);
-                (self.stuck, self.pause_until) = (true, now + RETRY);
+                self.stuck = true;
+                self.pause_until = now + RETRY;
             }
-            Action::Reload if self.kept.fault.as_ref().is_some_and(Fault::is_rejected_reload) => {
+            Action::Reload
+                if self.persisted.fault.as_ref().is_some_and(Fault::is_rejected_reload) =>
+            {
                 slot.condition = before
             }
             // A stop and a start do what these could not.
@@ -544,22 +573,28 @@ impl Runner {
             Action::MigrateFrom => slot.migration_tried = true,
             Action::Provision | Action::Unprovision => self.end(Ending::Failed),
             // Who is promoted next is for the controller to say.
-            _ if self.kept.order.promotes(index) || !(self.kept.was_up || resource.optional) => {
+            _ if self.persisted.order.promotes(index)
+                || !(self.persisted.was_up || resource.optional) =>
+            {
                 self.end(Ending::Failed)
             }
-            _ if worth_retrying && self.kept.was_up => {
+            _ if worth_retrying && self.persisted.was_up => {
                 let backoff = FIRST_BACKOFF * 2u32.pow(slot.restarts_used.min(10));
                 self.pause_until = now + backoff.min(LONGEST_BACKOFF);
                 slot.restarts_used += 1;
-                self.kept.restarts = self.kept.restarts.saturating_add(1);
+                self.persisted.restarts = self.persisted.restarts.saturating_add(1);
             }
-            Action::Check => (slot.condition, slot.given_up) = (before, Some(now)),
+            Action::Check => {
+                slot.condition = before;
+                slot.given_up = Some(now);
+            }
             _ => slot.given_up = Some(now),
         }
     }
 
     fn is_failing(&self, index: usize) -> bool {
-        let (slot, check) = (&self.slots[index], &self.kept.order.resources[index].check);
+        let slot = &self.slots[index];
+        let check = &self.persisted.order.resources[index].check;
         slot.given_up.is_some()
             || self.cannot_follow(index)
             || (slot.condition == Condition::Up && slot.failed_checks >= check.failures)
@@ -567,9 +602,18 @@ impl Runner {
 
     /// `remembered` is the latest memory known to be kept, and `unwritable` why no later one is.
     pub fn observe(&self, remembered: Ticket, unwritable: Option<&String>) -> Observation {
-        let Kept {
-            order, ending, guarded, was_up, restarts, fault, served, held, migrated, ..
-        } = &self.kept;
+        let Persisted {
+            order,
+            ending,
+            guarded,
+            was_up,
+            restarts,
+            fault,
+            served,
+            held,
+            migrated,
+            ..
+        } = &self.persisted;
         let (vital, optional) =
             (0..self.slots.len()).partition::<Vec<_>, _>(|it| self.is_vital(*it));
         let is_known = |index: &usize| self.slots[*index].condition != Condition::Unknown;
@@ -603,7 +647,7 @@ impl Runner {
             }
         });
 
-        let ailing = optional
+        let degraded = optional
             .into_iter()
             .filter(|it| (self.is_failing(*it) || is_off(*it)) && !self.is_held(*it));
         Observation {
@@ -616,17 +660,17 @@ impl Runner {
             served: *served,
             exhausted: phase == Phase::Failing
                 && vital.iter().any(|it| self.slots[*it].given_up.is_some()),
-            ailing: ailing
+            degraded: degraded
                 .filter(|_| phase == Phase::Up)
                 .map(|it| order.resources[it].name.clone())
                 .collect(),
             held: held.clone(),
             migrated: *migrated,
             follows: self.follows(),
-            unchecked: self.kept.findings.unchecked(),
-            runs: self.kept.findings.runs.clone(),
+            unchecked: self.persisted.findings.unchecked(),
+            runs: self.persisted.findings.runs.clone(),
             uncopied: if phase == Phase::Stopped {
-                self.kept.findings.uncopied(&order.resources)
+                self.persisted.findings.uncopied(&order.resources)
             } else {
                 Default::default()
             },

@@ -40,7 +40,7 @@ fn is_at_work(runner: &Runner) -> bool {
 fn stops_before(first: &Order, second: &Order) -> bool {
     let rank = |order: &Order| match order.instance.part {
         Part::Primary => 0,
-        Part::Main | Part::Errand => 1,
+        Part::Main | Part::Provisioning => 1,
         Part::Standby => 2,
     };
     first.after.contains(&second.instance.service)
@@ -59,10 +59,12 @@ impl Agent {
         let left = self.shutdown.ending.iter().map(|epoch| &runners[epoch]);
         let left: Vec<_> = left.filter(|runner| !self.is_stuck(runner)).collect();
         let is_due = |runner: &&&Runner| {
-            runner.kept.ending.is_some()
-                || !left.iter().any(|other| stops_before(&other.kept.order, &runner.kept.order))
+            runner.persisted.ending.is_some()
+                || !left
+                    .iter()
+                    .any(|other| stops_before(&other.persisted.order, &runner.persisted.order))
         };
-        let epoch = |runner: &&Runner| runner.kept.order.epoch;
+        let epoch = |runner: &&Runner| runner.persisted.order.epoch;
         let mut due: Vec<_> = left.iter().filter(is_due).map(epoch).collect();
         // Grants under different revisions of the specs may name each other.
         if due.is_empty() {
@@ -70,7 +72,7 @@ impl Agent {
         }
         for epoch in due {
             if let Some(runner) = self.runners.get_mut(&epoch) {
-                self.stirred |= runner.kept.ending.is_none();
+                self.has_news |= runner.persisted.ending.is_none();
                 runner.end(Ending::Ordered);
             }
         }
@@ -79,6 +81,7 @@ impl Agent {
     /// The instances that still run here, and for each whether it survives its stop.
     pub fn left_running(&self) -> Vec<(InstanceId, bool)> {
         let left = self.runners.values().filter(|runner| is_at_work(runner));
-        left.map(|runner| (runner.kept.order.instance.clone(), self.is_stuck(runner))).collect()
+        left.map(|runner| (runner.persisted.order.instance.clone(), self.is_stuck(runner)))
+            .collect()
     }
 }

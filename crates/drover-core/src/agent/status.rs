@@ -12,14 +12,15 @@ use crate::protocol::{Ending, Order, Phase, Reason};
 
 impl Agent {
     pub fn status(&self) -> Status {
-        let (peer, mut services) = (&self.me.peer, BTreeMap::new());
+        let peer = &self.me.peer;
+        let mut services = BTreeMap::new();
         for (epoch, runner) in self.runners.iter().filter(|(_, runner)| {
-            !runner.is_probe() && runner.kept.order.instance.part <= Part::Primary
+            !runner.is_probe() && runner.persisted.order.instance.part <= Part::Primary
         }) {
             let seen = runner.observe(self.remembered, self.memory_error.as_ref());
             let is_behind = seen
                 .follows
-                .zip(runner.kept.order.primary_epoch())
+                .zip(runner.persisted.order.primary_epoch())
                 .is_some_and(|(follows, primary)| follows != primary);
             let state = match seen.phase {
                 Phase::Up if is_behind => State::Starting,
@@ -47,7 +48,7 @@ impl Agent {
                 }
                 _ => String::new(),
             };
-            let Order { instance, frozen, .. } = &runner.kept.order;
+            let Order { instance, frozen, .. } = &runner.persisted.order;
             let service = services.entry(&instance.service).or_insert_with(|| ServiceStatus {
                 name: instance.service.clone(),
                 state,
@@ -59,7 +60,9 @@ impl Agent {
                 summary: Summary::default(),
             });
             service.state = service.state.max(state);
-            let (number, host, epoch) = (instance.number, Some(peer.name.clone()), Some(*epoch));
+            let number = instance.number;
+            let host = Some(peer.name.clone());
+            let epoch = Some(*epoch);
             // A primary takes the row of its replica, whose grant is older.
             service.instances.retain(|it| instance.part == Part::Main || it.number != number);
             service.instances.push(InstanceStatus {
@@ -69,7 +72,7 @@ impl Agent {
                 reason,
                 epoch,
                 restarts: seen.restarts,
-                role: runner.kept.order.peers.as_ref().map(|_| {
+                role: runner.persisted.order.peers.as_ref().map(|_| {
                     if instance.part == Part::Primary {
                         InstanceRole::Primary
                     } else {
@@ -78,7 +81,8 @@ impl Agent {
                 }),
             });
         }
-        let (name, addresses) = (peer.name.clone(), peer.addresses.clone());
+        let name = peer.name.clone();
+        let addresses = peer.addresses.clone();
         let unwritable =
             |error| format!("{name} cannot keep its orders, so it starts nothing: {error}");
         Status {
@@ -87,7 +91,7 @@ impl Agent {
             freezes: Vec::new(),
             warnings: self.memory_error.iter().map(unwritable).collect(),
             hosts: vec![HostStatus {
-                aside: None,
+                cordon: None,
                 name,
                 state: HostState::Up,
                 role: self.me.role,

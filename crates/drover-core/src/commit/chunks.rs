@@ -9,14 +9,15 @@ use crate::protocol::{Chunk, Past};
 pub fn chunked(
     put: impl Iterator<Item = Spec>,
     remove: impl Iterator<Item = SpecId>,
-    book: impl Iterator<Item = (InstanceId, Option<HostName>)>,
+    assign: impl Iterator<Item = (InstanceId, Option<HostName>)>,
     past: impl Iterator<Item = Past>,
 ) -> Vec<Chunk> {
     let mut chunks = Chunks::default();
-    remove.for_each(|id| chunks.with_room_for(&id).remove.push(id));
-    put.for_each(|spec| chunks.with_room_for(&spec).put.push(spec));
-    book.for_each(|booking| chunks.with_room_for(&booking).book.push(booking));
-    past.for_each(|past| chunks.with_room_for(&past).past.push(past));
+    remove.for_each(|id| chunks.with_space_for(&id).remove.push(id));
+    put.for_each(|spec| chunks.with_space_for(&spec).put.push(spec));
+    assign
+        .for_each(|assigned_host| chunks.with_space_for(&assigned_host).assign.push(assigned_host));
+    past.for_each(|past| chunks.with_space_for(&past).past.push(past));
     chunks.all
 }
 
@@ -28,7 +29,7 @@ struct Chunks {
 }
 
 impl Chunks {
-    fn with_room_for(&mut self, entry: &impl serde::Serialize) -> &mut Chunk {
+    fn with_space_for(&mut self, entry: &impl serde::Serialize) -> &mut Chunk {
         let size = size_of(entry);
         if self.all.is_empty() || self.bytes + size > FULL_BYTES {
             self.all.push(Chunk::default());

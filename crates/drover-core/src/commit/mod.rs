@@ -11,12 +11,12 @@ mod txn;
 
 use crate::effect::CommitFailure;
 use crate::protocol::{Head, JournalCursor, Key, Record, Revision, Transaction, Write};
-use crate::state::View;
+use crate::state::ClusterState;
 use budget::stored_size;
 
 pub use budget::{Budget, size_of};
 pub use chunks::chunked;
-pub use txn::{Draft, FULL_BYTES};
+pub use txn::{FULL_BYTES, TxnBuilder};
 
 /// What has been decided: the next head, and the other writes with their stored sizes.
 pub struct Changeset {
@@ -48,41 +48,45 @@ impl Committer {
     }
 
     /// The first transaction of a change, which is nearly always its only one.
-    pub fn begin(&mut self, view: &View, Changeset { head, writes }: Changeset) -> Transaction {
+    pub fn begin(
+        &mut self,
+        state: &ClusterState,
+        Changeset { head, writes }: Changeset,
+    ) -> Transaction {
         let bytes: usize = writes.iter().map(|(_, size)| size).sum();
         if writes.len() < self.budget.writes && bytes <= self.budget.largest_record() {
-            return self.send(view, head, writes);
+            return self.send(state, head, writes);
         }
-        let last_change = view.journal.last_change;
+        let last_change = state.journal.last_change;
         let mut staged = Staged { last_change, pages: Vec::new(), head, election: None };
-        let mut room = 0;
+        let mut feasibility = 0;
         for (write, size) in writes {
             match write.0 {
                 Key::Leader => staged.election = Some(write),
                 // The pages that were to be tidied away are about to be needed.
                 Key::Journal(_) => {}
                 _ => {
-                    if size > room {
+                    if size > feasibility {
                         staged.pages.push(Vec::new());
-                        room = self.budget.largest_record();
+                        feasibility = self.budget.largest_record();
                     }
-                    room = room.saturating_sub(size);
+                    feasibility = feasibility.saturating_sub(size);
                     let last = staged.pages.len() - 1;
                     staged.pages[last].push(write);
                 }
             }
         }
-        self.stage(view, staged)
+        self.stage(state, staged)
     }
 
     /// The next transaction of a wide change. Nothing may be decided while there is one.
-    pub fn resume(&mut self, view: &View) -> Option<Transaction> {
+    pub fn resume(&mut self, state: &ClusterState) -> Option<Transaction> {
         let staged = self.staged.take();
-        if let Some(cursor) = view.head.journal {
-            return Some(self.flush(view, cursor));
+        if let Some(cursor) = state.head.journal {
+            return Some(self.flush(state, cursor));
         }
-        let staged = staged.filter(|staged| staged.last_change == view.journal.last_change)?;
-        Some(self.stage(view, staged))
+        let staged = staged.filter(|staged| staged.last_change == state.journal.last_change)?;
+        Some(self.stage(state, staged))
     }
 
     /// Forgets a change that has not taken effect, as what it was decided from is growing old.
@@ -111,14 +115,14 @@ impl Committer {
         None
     }
 
-    fn stage(&mut self, view: &View, staged: Staged) -> Transaction {
-        let is_stored = |number: &u64, page| view.journal.pages.get(number) == Some(page);
+    fn stage(&mut self, state: &ClusterState, staged: Staged) -> Transaction {
+        let is_stored = |number: &u64, page| state.journal.pages.get(number) == Some(page);
         let mut pages = (0..).zip(&staged.pages);
         let (head, write) = match pages.find(|(number, page)| !is_stored(number, *page)) {
             // Writing the head again makes a page that timed out unable to land after this one.
             Some((number, page)) => {
                 let write = (Key::Journal(number), Some(Record::Journal(page.clone())));
-                (view.head.clone(), Some(write))
+                (state.head.clone(), Some(write))
             }
             None => {
                 let cursor = JournalCursor { pages: staged.pages.len() as u64, written: 0 };
@@ -126,33 +130,39 @@ impl Committer {
             }
         };
         self.staged = Some(staged);
-        self.send(view, head, write.into_iter().map(sized).collect())
+        self.send(state, head, write.into_iter().map(sized).collect())
     }
 
-    fn flush(&mut self, view: &View, mut cursor: JournalCursor) -> Transaction {
-        let mut unwritten = view.journal.unwritten(&view.head).cloned().map(sized).peekable();
+    fn flush(&mut self, state: &ClusterState, mut cursor: JournalCursor) -> Transaction {
+        let mut unwritten = state.journal.unwritten(&state.head).cloned().map(sized).peekable();
         let mut writes = Vec::new();
-        let mut room = self.budget.largest_record();
+        let mut feasibility = self.budget.largest_record();
         // The first always goes. The store has taken the page that holds it, and so takes it too.
         while writes.len() + 1 < self.budget.writes
-            && let Some(write) = unwritten.next_if(|(_, size)| writes.is_empty() || *size <= room)
+            && let Some(write) =
+                unwritten.next_if(|(_, size)| writes.is_empty() || *size <= feasibility)
         {
-            room = room.saturating_sub(write.1);
+            feasibility = feasibility.saturating_sub(write.1);
             writes.push(write);
         }
         cursor.written += writes.len();
         let journal = unwritten.peek().is_some().then_some(cursor);
-        self.send(view, Head { journal, ..view.head.clone() }, writes)
+        self.send(state, Head { journal, ..state.head.clone() }, writes)
     }
 
     /// The transaction lands only if the leader is the same and nothing else has been written.
-    fn send(&mut self, view: &View, head: Head, mut writes: Vec<(Write, usize)>) -> Transaction {
+    fn send(
+        &mut self,
+        state: &ClusterState,
+        head: Head,
+        mut writes: Vec<(Write, usize)>,
+    ) -> Transaction {
         writes.push(sized((Key::Head, Some(Record::Head(head)))));
         writes.sort_by(|((one, _), _), ((other, _), _)| one.cmp(other));
         let bytes: usize = writes.iter().map(|(_, size)| size).sum();
         self.sent = Some(Budget { writes: writes.len(), bytes });
         Transaction {
-            expect: vec![(Key::Leader, view.term), (Key::Head, view.head_revision)],
+            expect: vec![(Key::Leader, state.term), (Key::Head, state.head_revision)],
             write: writes.into_iter().map(|(write, _)| write).collect(),
         }
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::budget::stored_size;
-use super::txn::Draft;
+use super::txn::TxnBuilder;
 use crate::protocol::Key;
 
 const KEPT_EVENTS: usize = 5000;
@@ -12,30 +12,32 @@ const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
 /// A wall clock that leaps ahead must not erase the keys that make retries harmless.
 const KEPT_AT_ANY_AGE: usize = 100;
 
-impl<'a> Draft<'a> {
+impl<'a> TxnBuilder<'a> {
     /// Fills spare operations with the deletion of what is too old or too much.
     pub fn tidy(&mut self) {
-        let (view, horizon) = (self.view, self.wall.saturating_sub(KEPT_FOR).unwrap_or(self.wall));
-        let excess = view.events.len().saturating_sub(KEPT_EVENTS);
+        let state = self.state;
+        let horizon = self.wall.saturating_sub(KEPT_FOR).unwrap_or(self.wall);
+        let excess = state.events.len().saturating_sub(KEPT_EVENTS);
         // An idle cluster writes nothing, so tidying alone is worth a write only when far behind.
-        if self.is_empty() && excess < KEPT_EVENTS / 10 && view.journal.pages.is_empty() {
+        if self.is_empty() && excess < KEPT_EVENTS / 10 && state.journal.pages.is_empty() {
             return;
         }
         let old = |time, from_the_end| time < horizon && from_the_end > KEPT_AT_ANY_AGE;
-        let events = view.events.values().enumerate().take_while(|(rank, event)| {
-            *rank < excess || old(event.time, view.events.len() - rank)
+        let events = state.events.values().enumerate().take_while(|(rank, event)| {
+            *rank < excess || old(event.time, state.events.len() - rank)
         });
-        let ended = view.jobs.ended().len();
-        let jobs = view.jobs.ended().enumerate().take_while(|(rank, job)| {
+        let ended = state.jobs.ended().len();
+        let jobs = state.jobs.ended().enumerate().take_while(|(rank, job)| {
             *rank < ended.saturating_sub(KEPT_JOBS) || old(job.submitted, ended - rank)
         });
-        let pieces = view.jobs.spent.range(..view.head.pieces).map(|number| Key::Request(*number));
+        let pieces =
+            state.jobs.spent.range(..state.head.pieces).map(|number| Key::Request(*number));
         let invitations =
-            view.invitations.iter().filter(|(_, invitation)| invitation.expires < self.wall);
+            state.invitations.iter().filter(|(_, invitation)| invitation.expires < self.wall);
         let stale: Vec<Key> =
-            (view.chunks.range(..view.head.chunks.start).map(|(number, _)| Key::Chunk(*number)))
+            (state.chunks.range(..state.head.chunks.start).map(|(number, _)| Key::Chunk(*number)))
                 .chain(invitations.map(|(digest, _)| Key::Invitation(digest.clone())))
-                .chain(view.journal.pages.keys().map(|number| Key::Journal(*number)))
+                .chain(state.journal.pages.keys().map(|number| Key::Journal(*number)))
                 .chain(pieces)
                 .chain(jobs.map(|(_, job)| Key::Job(job.id)))
                 .chain(events.map(|(_, event)| Key::Event(event.id)))

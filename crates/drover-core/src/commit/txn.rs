@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::Changeset;
 use super::budget::{Budget, size_of, stored_size};
 use crate::protocol::{Head, Instance, Key, Record};
-use crate::state::View;
+use crate::state::ClusterState;
 
 /// A record of this size leaves room for others in a transaction.
 pub const FULL_BYTES: usize = 300 << 10;
@@ -18,8 +18,8 @@ pub const FULL_BYTES: usize = 300 << 10;
 /// A record, or none for a deletion, and the bytes that the store takes for it.
 type Entry = (Option<Record>, usize);
 
-pub struct Draft<'a> {
-    pub(super) view: &'a View,
+pub struct TxnBuilder<'a> {
+    pub(super) state: &'a ClusterState,
     pub(super) budget: Budget,
     pub head: Head,
     pub wall: Timestamp,
@@ -37,12 +37,12 @@ pub struct Savepoint {
     writes: usize,
 }
 
-impl<'a> Draft<'a> {
-    pub fn new(view: &'a View, wall: Timestamp, budget: Budget) -> Self {
+impl<'a> TxnBuilder<'a> {
+    pub fn new(state: &'a ClusterState, wall: Timestamp, budget: Budget) -> Self {
         Self {
-            view,
+            state,
             budget,
-            head: view.head.clone(),
+            head: state.head.clone(),
             wall,
             writes: BTreeMap::new(),
             bytes: 0,
@@ -108,10 +108,10 @@ impl<'a> Draft<'a> {
     }
 
     /// Whether it gives some instance room.
-    pub fn rebooks(&self) -> bool {
+    pub fn reassigns(&self) -> bool {
         self.writes.iter().any(|write| match write {
             (Key::Instance(id), (Some(Record::Instance(instance)), _)) => {
-                self.view.rebooks(id, Some(instance))
+                self.state.reassigns(id, Some(instance))
             }
             _ => false,
         })
@@ -147,7 +147,7 @@ impl<'a> Draft<'a> {
 
     /// A long list of steps is stored once, in pieces, so that the job's own record stays small.
     fn store_long_steps(&mut self, job: &mut Job) {
-        let stored = self.view.jobs.get(job.id).filter(|stored| stored.steps == job.steps);
+        let stored = self.state.jobs.get(job.id).filter(|stored| stored.steps == job.steps);
         job.step_pieces = stored.map(|stored| stored.step_pieces.clone()).unwrap_or_default();
         let piece_bytes = self.budget.bytes / 8;
         if stored.is_none() && size_of(&job.steps) > piece_bytes {
@@ -174,7 +174,7 @@ impl<'a> Draft<'a> {
         let mut instance = match self.writes.get(&key) {
             Some((Some(Record::Instance(instance)), _)) => instance.clone(),
             Some(_) => return,
-            None => self.view.instances.get(id).cloned().unwrap_or_default(),
+            None => self.state.instances.get(id).cloned().unwrap_or_default(),
         };
         change(&mut instance);
         self.put(key, Record::Instance(instance));
@@ -196,14 +196,17 @@ impl<'a> Draft<'a> {
             kind == "hook.failed" || drover_model::HOOKED_EVENTS.split(' ').any(|it| it == kind)
         );
         self.head.event += 1;
-        let (id, time, kind, host) = (self.head.event, self.wall, kind.to_owned(), host.cloned());
+        let id = self.head.event;
+        let time = self.wall;
+        let kind = kind.to_owned();
+        let host = host.cloned();
         self.put(Key::Event(id), Record::Event(Event { id, time, kind, host, services, text }));
     }
 
     /// An event about a host, which is part of the story of each service that it holds.
     pub fn host_event(&mut self, kind: &str, host: &HostName, text: String) {
         let services: BTreeSet<_> =
-            self.view.grants_on(host).map(|(id, _)| id.service.clone()).collect();
+            self.state.grants_on(host).map(|(id, _)| id.service.clone()).collect();
         self.event(kind, Some(host), services.into_iter().take(200).collect(), text);
     }
 
@@ -226,7 +229,7 @@ fn pieces_of(value: &impl serde::Serialize, bytes: usize) -> Vec<String> {
     pieces
 }
 
-impl Draft<'_> {
+impl TxnBuilder<'_> {
     pub(crate) fn config_changed<'a>(
         &mut self,
         job: &Job,

@@ -7,14 +7,16 @@ use std::collections::BTreeSet;
 use drover_model::{Error, HostName, ServiceName};
 
 use super::relay::Router;
-use crate::commit::{Budget, Changeset, Draft};
+use crate::commit::{Budget, Changeset, TxnBuilder};
 use crate::effect::{Effect, Ticket};
-use crate::jobs::{Admission, Calls, Desk, Herald, OwnJobs, Queue, Runner, Scribe};
-use crate::ops::Context;
+use crate::jobs::{
+    Admission, AdmissionContext, Calls, DirectWriter, EventDispatcher, OwnJobs, Queue, Runner,
+};
+use crate::ops::PlanContext;
 use crate::protocol::{Key, Moment, Revision, Turn};
 use crate::reconcile::{Dispatcher, Fencer, Prober, Reconciler, Thawer, members};
-use crate::snapshot::World;
-use crate::state::Touched;
+use crate::snapshot::Snapshot;
+use crate::state::Dirty;
 
 #[derive(Default)]
 pub struct Leader {
@@ -27,10 +29,10 @@ pub struct Leader {
     pub queue: Queue,
     pub runner: Runner,
     calls: Calls,
-    herald: Herald,
+    event_dispatcher: EventDispatcher,
     own_jobs: OwnJobs,
     pub reconciler: Reconciler,
-    pub scribe: Scribe,
+    pub direct_writer: DirectWriter,
     thawer: Thawer,
     /// Hosts whose member records may be out of date.
     hosts: BTreeSet<HostName>,
@@ -48,41 +50,39 @@ impl Leader {
     /// Answers every submission that waits with this error.
     pub fn give_up(&mut self, turn: &mut Turn<Effect>, error: &Error) {
         self.admission.give_up(turn, error);
-        self.scribe.give_up(turn, error);
+        self.direct_writer.give_up(turn, error);
     }
 
-    pub fn notice(&mut self, turn: &mut Turn<Effect>, world: World<'_>, touched: Touched) {
-        if touched.all_hosts {
-            self.prober.hosts.extend(world.view.members.keys().cloned());
-            self.hosts.extend(world.view.members.keys().cloned());
-            self.dispatcher.hosts.sweep = world.view.members.keys().cloned().collect();
+    pub fn notice(&mut self, turn: &mut Turn<Effect>, snapshot: Snapshot<'_>, dirty: Dirty) {
+        if dirty.all_hosts {
+            self.prober.hosts.extend(snapshot.state.members.keys().cloned());
+            self.hosts.extend(snapshot.state.members.keys().cloned());
+            self.dispatcher.hosts.sweep = snapshot.state.members.keys().cloned().collect();
         }
-        if touched.all_services {
-            self.reconciler.services.sweep = world.view.services().cloned().collect();
+        if dirty.all_services {
+            self.reconciler.services.sweep = snapshot.state.services().cloned().collect();
         }
-        let is_stirred = touched.surroundings && self.reconciler.services.stir();
-        if is_stirred
-            || touched.all_hosts
-            || !(touched.hosts.is_empty() && touched.services.is_empty())
+        let is_requeued = dirty.waiting_services && self.reconciler.services.requeue_waiting();
+        if is_requeued || dirty.all_hosts || !(dirty.hosts.is_empty() && dirty.services.is_empty())
         {
             self.due = turn.now;
         }
-        self.queue.notice(world.view, &touched);
-        self.dispatcher.hosts.due.extend(touched.hosts.iter().cloned());
+        self.queue.notice(snapshot.state, &dirty);
+        self.dispatcher.hosts.due.extend(dirty.hosts.iter().cloned());
         let first = turn.effects.len();
-        self.dispatcher.advance(turn, world);
-        self.router.route(turn, world, first);
-        self.prober.hosts.extend(touched.hosts.iter().cloned());
-        self.hosts.extend(touched.hosts);
-        self.reconciler.services.due.extend(touched.services);
+        self.dispatcher.advance(turn, snapshot);
+        self.router.route(turn, snapshot, first);
+        self.prober.hosts.extend(dirty.hosts.iter().cloned());
+        self.hosts.extend(dirty.hosts);
+        self.reconciler.services.due.extend(dirty.services);
     }
 
     pub fn decide(
         &mut self,
         turn: &mut Turn<Effect>,
-        world: World<'_>,
+        snapshot: Snapshot<'_>,
         me: &HostName,
-        context: Context,
+        plan_context: PlanContext,
         budget: Budget,
         tickets: &mut Ticket,
     ) -> Option<Changeset> {
@@ -90,61 +90,70 @@ impl Leader {
             return None;
         }
         // Fences and jobs wait on heartbeats and votes, which touch nothing when they only repeat.
-        let watchful = !(world.view.fences.is_empty()
-            && world.view.jobs.running().len() == 0
-            && world.view.calls.is_empty()
+        let watchful = !(snapshot.state.fences.is_empty()
+            && snapshot.state.jobs.running().len() == 0
+            && snapshot.state.calls.is_empty()
             && self.hosts.is_empty()
-            && world.hearing.lost.is_empty()
-            && world.hearing.stuck.is_empty());
+            && snapshot.detector.lost.is_empty()
+            && snapshot.detector.stuck.is_empty());
         let mut pass = Turn::new(turn.now, turn.wall);
         if watchful {
-            pass.reached(turn.now + world.view.specs.cluster.fail_after() / 5);
+            pass.reached(turn.now + snapshot.state.specs.cluster.fail_after() / 5);
         }
-        let mut draft = Draft::new(world.view, turn.wall, budget);
+        let mut txn = TxnBuilder::new(snapshot.state, turn.wall, budget);
         self.reconciler.services.due.extend(std::mem::take(&mut self.written));
-        self.admission.notice_stored(&mut pass, world);
-        self.reconciler.booker.notice_promise(world);
+        self.admission.notice_stored(&mut pass, snapshot);
+        self.reconciler.scheduler.notice_promise(snapshot);
 
         self.hosts.retain(|host| {
-            if !draft.is_full() {
-                members::reconcile(world, host, &mut draft);
+            if !txn.is_full() {
+                members::reconcile(snapshot, host, &mut txn);
             }
-            let joining = world.view.members.get(host).is_some_and(|member| !member.present)
-                && world.hearing.hears(host, world.now);
+            let joining = snapshot.state.members.get(host).is_some_and(|member| !member.present)
+                && snapshot.detector.hears(host, snapshot.now);
             joining
-                || (world.view.unaccounted.contains(host) && !draft.is_empty())
-                || draft.is_full()
-                || draft.has(&Key::Member(host.clone()))
-                || draft.has(&Key::Attributes(host.clone()))
+                || (snapshot.state.unaccounted.contains(host) && !txn.is_empty())
+                || txn.is_full()
+                || txn.has(&Key::Member(host.clone()))
+                || txn.has(&Key::Attributes(host.clone()))
         });
-        self.fencer.advance(&mut pass, world, me, &mut draft);
+        self.fencer.advance(&mut pass, snapshot, me, &mut txn);
         // A change in a host's standing lands alone, so that nothing is granted past it.
-        let jobs_ran = draft.is_empty() && self.reconciler.booker.is_settled();
+        let jobs_ran = txn.is_empty() && self.reconciler.scheduler.is_settled();
         if jobs_ran {
-            self.runner.advance(&mut pass, world, &mut draft, &mut self.calls, &self.queue);
-            self.thawer.advance(&mut pass, world, &mut draft);
+            self.runner.advance(&mut pass, snapshot, &mut txn, &mut self.calls, &self.queue);
+            self.thawer.advance(&mut pass, snapshot, &mut txn);
         }
-        self.scribe.advance(&mut pass, world, &mut draft);
-        if !draft.concerns_hosts() {
-            self.reconciler.advance(&mut pass, world, &mut draft, &mut self.own_jobs, tickets);
-            self.queue.advance(world.view, &mut draft);
-            if self.reconciler.booker.is_settled() {
-                let (turn, draft, queue) = (&mut pass, &mut draft, &mut self.queue);
-                self.admission.advance(Desk { turn, world, context, draft, queue, tickets });
+        self.direct_writer.advance(&mut pass, snapshot, &mut txn);
+        if !txn.concerns_hosts() {
+            self.reconciler.advance(&mut pass, snapshot, &mut txn, &mut self.own_jobs, tickets);
+            self.queue.advance(snapshot.state, &mut txn);
+            if self.reconciler.scheduler.is_settled() {
+                let turn = &mut pass;
+                let txn = &mut txn;
+                let queue = &mut self.queue;
+                self.admission.advance(AdmissionContext {
+                    turn,
+                    snapshot,
+                    plan_context,
+                    txn,
+                    queue,
+                    tickets,
+                });
             }
-            self.herald.advance(&mut pass, world, &mut draft, &mut self.calls);
+            self.event_dispatcher.advance(&mut pass, snapshot, &mut txn, &mut self.calls);
         }
-        self.prober.advance(&mut pass, world, &mut draft, tickets);
-        draft.tidy();
+        self.prober.advance(&mut pass, snapshot, &mut txn, tickets);
+        txn.tidy();
 
         turn.effects.append(&mut pass.effects);
-        self.written = draft.services.clone();
+        self.written = txn.services.clone();
         let unfinished = !jobs_ran
-            || !draft.is_empty()
+            || !txn.is_empty()
             || !self.reconciler.services.is_empty()
             || !self.queue.is_calm();
         self.due = if unfinished { turn.now } else { pass.wake };
-        turn.wake = turn.wake.min(if draft.is_empty() { self.due } else { Moment::NEVER });
-        (!draft.is_empty()).then(|| draft.finish())
+        turn.wake = turn.wake.min(if txn.is_empty() { self.due } else { Moment::NEVER });
+        (!txn.is_empty()).then(|| txn.finish())
     }
 }

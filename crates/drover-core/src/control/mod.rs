@@ -10,15 +10,15 @@ use std::time::Duration;
 
 use drover_model::{Cluster, Epoch, ErrorKind, HostName, Operation, Peer, Spec};
 
-use crate::commit::{Changeset, Committer, Draft};
+use crate::commit::{Changeset, Committer, TxnBuilder};
 use crate::effect::{CommitFailure, Effect, Identity, Input, StoreTrouble, Ticket};
-use crate::liveness::{Heard, Hearing, Standing};
-use crate::ops::Context;
+use crate::liveness::{FailureDetector, Heard, Standing};
+use crate::ops::PlanContext;
 use crate::protocol::{Chunk, Down, Key, Member, Moment, Record, Revision, Roster, Turn, Up};
 use crate::query::Inspector;
 use crate::reconcile::incarnation;
-use crate::snapshot::World;
-use crate::state::{Touched, View};
+use crate::snapshot::Snapshot;
+use crate::state::{ClusterState, Dirty};
 use leader::Leader;
 
 /// The pause after a write that failed, so that a store which refuses at once is not hammered.
@@ -53,9 +53,9 @@ pub struct Control {
     me: Identity,
     /// The settings for a cluster that this host founds.
     founding: Cluster,
-    view: Option<View>,
-    hearing: Hearing,
-    touched: Touched,
+    state: Option<ClusterState>,
+    detector: FailureDetector,
+    dirty: Dirty,
     leader: Option<Leader>,
     writing: Writing,
     committer: Committer,
@@ -72,11 +72,11 @@ pub struct Control {
 impl Control {
     pub fn new(me: Identity, settings: Cluster, now: Moment) -> Self {
         Self {
-            hearing: Hearing::new(me.peer.name.clone(), settings.fail_after(), now),
+            detector: FailureDetector::new(me.peer.name.clone(), settings.fail_after(), now),
             me,
             founding: settings,
-            view: None,
-            touched: Touched::default(),
+            state: None,
+            dirty: Dirty::default(),
             leader: None,
             writing: Writing::Idle,
             committer: Committer::default(),
@@ -89,7 +89,7 @@ impl Control {
     }
 
     pub fn roster(&self) -> Option<&Roster> {
-        self.view.as_ref()?.roster.as_ref()
+        self.state.as_ref()?.roster.as_ref()
     }
 
     pub fn incarnation(&self) -> Epoch {
@@ -97,12 +97,12 @@ impl Control {
     }
 
     /// The view, unless it is of a time that this host is about to leave behind.
-    fn current_view(&self) -> Option<&View> {
-        self.view.as_ref().filter(|view| view.head.incarnation >= self.incarnation())
+    fn current_state(&self) -> Option<&ClusterState> {
+        self.state.as_ref().filter(|state| state.head.incarnation >= self.incarnation())
     }
 
     pub fn admits(&self, is_it: impl Fn(&Peer) -> bool, name: Option<&HostName>) -> bool {
-        let members = self.current_view().map(|view| &view.members).filter(|it| !it.is_empty());
+        let members = self.current_state().map(|state| &state.members).filter(|it| !it.is_empty());
         members.is_none_or(|members| match name {
             Some(name) => members.get(name).is_some_and(|it| is_it(&it.peer)),
             None => members.values().any(|it| is_it(&it.peer)),
@@ -123,13 +123,15 @@ impl Control {
     }
 
     pub fn inspect(&self, now: Moment) -> Option<Inspector<'_>> {
-        let view = self.current_view().filter(|view| view.host(&self.me.peer.name).is_some())?;
+        let state =
+            self.current_state().filter(|state| state.host(&self.me.peer.name).is_some())?;
         let claims = |leader| {
-            self.hearing.votes_of(leader, now).is_some_and(|votes| votes.leads == Some(view.term))
+            self.detector.votes_of(leader, now).is_some_and(|votes| votes.leads == Some(state.term))
         };
-        let leader = view.leader.as_ref().filter(|leader| self.hearing.connected && claims(leader));
+        let leader =
+            state.leader.as_ref().filter(|leader| self.detector.connected && claims(leader));
         Some(Inspector {
-            world: World::new(view, &self.hearing, now),
+            snapshot: Snapshot::new(state, &self.detector, now),
             leader,
             queue: self.leader.as_ref().map(|it| &it.queue),
             warning: self.store_warning().or_else(|| self.leader.as_ref()?.reconciler.warning()),
@@ -137,19 +139,22 @@ impl Control {
     }
 
     fn hear(&mut self, turn: &mut Turn<Effect>, heard: Heard) {
-        let (now, from, first) = (turn.now, heard.from.clone(), turn.effects.len());
+        let now = turn.now;
+        let from = heard.from.clone();
+        let first = turn.effects.len();
         let from_daemon = matches!(&heard.message, Up::Beat(beat) if beat.daemon.is_some());
-        let view = self.view.as_ref().filter(|view| view.head.incarnation >= self.me.incarnation.0);
-        if let Some(view) = view.filter(|_| self.leader.is_none()) {
-            relay::pass_up(turn, World::new(view, &self.hearing, now), &from, &heard.message);
+        let state =
+            self.state.as_ref().filter(|state| state.head.incarnation >= self.me.incarnation.0);
+        if let Some(state) = state.filter(|_| self.leader.is_none()) {
+            relay::pass_up(turn, Snapshot::new(state, &self.detector, now), &from, &heard.message);
         }
-        self.hearing.take(turn, view, heard, &mut self.touched);
-        let (Some(leader), Some(view)) = (&mut self.leader, &self.view) else { return };
-        let world = World::new(view, &self.hearing, now);
+        self.detector.take(turn, state, heard, &mut self.dirty);
+        let (Some(leader), Some(state)) = (&mut self.leader, &self.state) else { return };
+        let snapshot = Snapshot::new(state, &self.detector, now);
         if from_daemon {
-            leader.dispatcher.repeat(turn, world, &from);
+            leader.dispatcher.repeat(turn, snapshot, &from);
         }
-        leader.router.route(turn, world, first);
+        leader.router.route(turn, snapshot, first);
         if leader.fencer.awaits(&from) || leader.prober.awaits(&from) {
             leader.due = now;
         }
@@ -157,7 +162,7 @@ impl Control {
 
     pub fn take(&mut self, turn: &mut Turn<Effect>, input: Input) {
         let now = turn.now;
-        self.hearing.notice_pause(now);
+        self.detector.notice_pause(now);
         match (input, &mut self.leader) {
             (Input::Up { from, link, message }, _) => {
                 return self.hear(turn, Heard { from, link, relayed: false, message });
@@ -175,40 +180,46 @@ impl Control {
             }
             (Input::Stored { revision, whole, records }, _) => {
                 if whole {
-                    self.view = Some(View::default());
+                    self.state = Some(ClusterState::default());
                     self.leader.iter_mut().for_each(|leader| leader.queue = Default::default());
                 }
-                let Some(view) = &mut self.view else { return };
+                let Some(state) = &mut self.state else { return };
                 let members = records.iter().filter_map(|(key, ..)| {
                     if let Key::Member(host) = key { Some(host.clone()) } else { None }
                 });
                 let members: Vec<_> = members.collect();
-                if let Err(damage) = view.apply(revision, records, &mut self.touched) {
+                if let Err(damage) = state.apply(revision, records, &mut self.dirty) {
                     // Acting on a part of the state could stop services, or grant one twice.
-                    self.view = None;
+                    self.state = None;
                     self.store_member = Err(format!("{damage}; restore it from a backup"));
                     if let Some(mut leader) = self.leader.take() {
                         leader.give_up(turn, &no_leader());
                     }
                     return;
                 }
-                self.hearing.read_members(view, members.iter(), now);
+                self.detector.read_members(state, members.iter(), now);
                 if let Writing::Failed { .. } = self.writing {
                     self.writing = Writing::Idle;
                 }
             }
-            (Input::StoreHealth(Ok(())), _) => (self.store_down, self.refusal) = (None, None),
+            (Input::StoreHealth(Ok(())), _) => {
+                self.store_down = None;
+                self.refusal = None;
+            }
             (Input::StoreHealth(Err(StoreTrouble::Unreachable(why))), _) => {
                 let since = self.store_down.take().map_or(now, |(since, _)| since);
-                (self.store_down, self.refusal) = (Some((since, why)), None);
+                self.store_down = Some((since, why));
+                self.refusal = None;
             }
             (Input::StoreHealth(Err(StoreTrouble::Unwritable(why))), _) => {
-                (self.store_down, self.refusal) = (None, Some(why))
+                self.store_down = None;
+                self.refusal = Some(why);
             }
-            (Input::StoreMember(state), _) => self.store_member = state,
+            (Input::StoreMember(member), _) => self.store_member = member,
             (Input::Committed(Ok(revision)), _) => {
                 self.writing = Writing::Landed(revision);
-                (self.store_down, self.refusal) = (None, None);
+                self.store_down = None;
+                self.refusal = None;
             }
             (Input::Committed(Err(failure)), _) => self.notice_failure(turn, failure),
             (Input::Switched { host, attempt, result }, Some(leader)) => {
@@ -217,18 +228,19 @@ impl Control {
             (Input::Probed { ticket, answer }, Some(leader)) => {
                 leader.prober.answered(now, ticket, answer)
             }
-            (Input::Placed { ticket, answer }, Some(leader)) => match &mut leader.reconciler.booker
-            {
-                booker if booker.is_waiting_for(ticket) => booker.placed(answer),
-                _ => leader.admission.placed(ticket, answer),
-            },
+            (Input::Placed { ticket, answer }, Some(leader)) => {
+                match &mut leader.reconciler.scheduler {
+                    scheduler if scheduler.is_waiting_for(ticket) => scheduler.placed(answer),
+                    _ => leader.admission.placed(ticket, answer),
+                }
+            }
             (Input::Submit { ticket, submission }, Some(leader))
                 if matches!(
                     submission.operation,
                     Operation::Attribute { .. } | Operation::Steer { .. }
                 ) =>
             {
-                leader.scribe.submit(turn, ticket, submission)
+                leader.direct_writer.submit(turn, ticket, submission)
             }
             (Input::Submit { ticket, submission }, Some(leader)) => {
                 leader.admission.submit(turn, ticket, submission)
@@ -248,64 +260,69 @@ impl Control {
             return;
         };
         self.writing = Writing::Failed { retry_at: turn.now + RETRY_UNWRITABLE };
-        (self.trying_since, self.store_down) = (None, None);
+        self.trying_since = None;
+        self.store_down = None;
         self.committer.abandon();
-        if let (Some(leader), Some(view)) = (&mut self.leader, &self.view) {
-            leader.admission.notice_stored(turn, World::new(view, &self.hearing, turn.now));
+        if let (Some(leader), Some(state)) = (&mut self.leader, &self.state) {
+            leader.admission.notice_stored(turn, Snapshot::new(state, &self.detector, turn.now));
             leader.give_up(turn, &unwritable(&why));
         }
         self.refusal = Some(why);
     }
 
     pub fn advance(&mut self, turn: &mut Turn<Effect>) {
-        let (now, me) = (turn.now, &self.me.peer.name);
-        self.hearing.notice_pause(now);
-        let Some(view) = &self.view else { return };
+        let now = turn.now;
+        let me = &self.me.peer.name;
+        self.detector.notice_pause(now);
+        let Some(state) = &self.state else { return };
         match self.writing {
-            Writing::Landed(revision) if view.revision >= revision => {
-                (self.writing, self.trying_since) = (Writing::Idle, None)
+            Writing::Landed(revision) if state.revision >= revision => {
+                self.writing = Writing::Idle;
+                self.trying_since = None;
             }
             Writing::Failed { retry_at } if turn.reached(retry_at) => self.writing = Writing::Idle,
             _ => {}
         }
 
-        if view.head.incarnation < self.incarnation() {
+        if state.head.incarnation < self.incarnation() {
             if let Writing::Idle = self.writing {
                 self.writing = Writing::Sent;
-                let transaction = self.committer.resume(view).unwrap_or_else(|| {
+                let transaction = self.committer.resume(state).unwrap_or_else(|| {
                     let budget = self.committer.budget();
                     self.committer
-                        .begin(view, incarnation::begin(view, &self.me, turn.wall, budget))
+                        .begin(state, incarnation::begin(state, &self.me, turn.wall, budget))
                 });
                 turn.emit(Effect::Commit(transaction));
             }
             return;
         }
 
-        let elected = view.is_control(me)
-            && view.leader.as_ref() == Some(me)
-            && view.host(me).is_some_and(|member| member.peer.id == self.me.peer.id);
+        let elected = state.is_control(me)
+            && state.leader.as_ref() == Some(me)
+            && state.host(me).is_some_and(|member| member.peer.id == self.me.peer.id);
         if let Some(mut deposed) =
-            self.leader.take_if(|leader| !elected || leader.term != view.term)
+            self.leader.take_if(|leader| !elected || leader.term != state.term)
         {
             deposed.give_up(turn, &no_leader());
             deposed.prober.give_way(turn);
         }
         if elected && self.leader.is_none() {
-            (self.leader, self.trying_since) = (Some(Leader::new(view.term)), None);
-            self.touched.everything();
-            self.touched
+            self.leader = Some(Leader::new(state.term));
+            self.trying_since = None;
+            self.dirty.everything();
+            self.dirty
                 .jobs
-                .extend(view.jobs.all().filter(|it| !it.state.has_ended()).map(|it| it.id));
+                .extend(state.jobs.all().filter(|it| !it.state.has_ended()).map(|it| it.id));
         }
-        let fit = |hearing: &Hearing| {
+        let fit = |detector: &FailureDetector| {
             let successor = |peer: &Peer| {
-                !view.may_be_switched_off(&peer.name) && hearing.votes_of(&peer.name, now).is_some()
+                !state.may_be_switched_off(&peer.name)
+                    && detector.votes_of(&peer.name, now).is_some()
             };
             // If no other host could lead, none would ever close the fences that bar them all.
-            let barred = view.may_be_switched_off(me)
-                && view.roster.iter().flat_map(|roster| &roster.controls).any(successor);
-            hearing.connected && view.is_control(me) && !barred
+            let barred = state.may_be_switched_off(me)
+                && state.roster.iter().flat_map(|roster| &roster.controls).any(successor);
+            detector.connected && state.is_control(me) && !barred
         };
         // A leader that cannot write stops claiming to lead, but goes on trying until it is replaced.
         let trouble = self
@@ -314,53 +331,61 @@ impl Control {
             .chain(self.store_down.as_ref().map(|(since, _)| *since))
             .min();
         let stalled =
-            trouble.is_some_and(|since| turn.reached(since + view.specs.cluster.fail_after()));
+            trouble.is_some_and(|since| turn.reached(since + state.specs.cluster.fail_after()));
         for _ in 0..2 {
             // The first round may find the majority that makes this host fit to lead in the second.
             let standing = Standing {
-                leads: elected && fit(&self.hearing) && !stalled,
+                leads: elected && fit(&self.detector) && !stalled,
                 store: self.store_member.is_ok(),
             };
-            self.hearing.advance(turn, view, standing, &mut self.touched);
+            self.detector.advance(turn, state, standing, &mut self.dirty);
         }
 
-        let (fit, idle) = (fit(&self.hearing), matches!(self.writing, Writing::Idle));
-        let world = World::new(view, &self.hearing, now);
+        let fit = fit(&self.detector);
+        let idle = matches!(self.writing, Writing::Idle);
+        let snapshot = Snapshot::new(state, &self.detector, now);
         let transaction = match &mut self.leader {
             Some(leader) => {
-                leader.notice(turn, world, std::mem::take(&mut self.touched));
+                leader.notice(turn, snapshot, std::mem::take(&mut self.dirty));
                 // No other host can take over an embedded store, so nobody should wait for that.
                 if !fit || stalled || (self.store_down.is_some() && !self.me.shared_store) {
                     leader.give_up(turn, &no_leader());
                     self.committer.abandon();
                 }
-                let context = Context { wall: turn.wall, shared_store: self.me.shared_store };
+                let plan_context =
+                    PlanContext { wall: turn.wall, shared_store: self.me.shared_store };
                 let committer = &mut self.committer;
                 let write = || {
-                    committer.resume(view).or_else(|| {
+                    committer.resume(state).or_else(|| {
                         let budget = committer.budget();
-                        let decided =
-                            leader.decide(turn, world, me, context, budget, &mut self.tickets)?;
-                        Some(committer.begin(view, decided))
+                        let decided = leader.decide(
+                            turn,
+                            snapshot,
+                            me,
+                            plan_context,
+                            budget,
+                            &mut self.tickets,
+                        )?;
+                        Some(committer.begin(state, decided))
                     })
                 };
                 (fit && idle).then(write).flatten()
             }
             None => {
-                self.touched = Touched::default();
-                let founds = self.me.founder && view.head_revision == 0;
-                (idle && (founds || (fit && self.hearing.leaderless)))
-                    .then(|| self.stand(turn, view))
-                    .map(|election| self.committer.begin(view, election))
+                self.dirty = Dirty::default();
+                let founds = self.me.founder && state.head_revision == 0;
+                (idle && (founds || (fit && self.detector.leaderless)))
+                    .then(|| self.stand(turn, state))
+                    .map(|election| self.committer.begin(state, election))
             }
         };
         if self.leader.as_mut().is_some_and(|leader| std::mem::take(&mut leader.runner.ends_hold)) {
-            self.hearing.hold_ended = now;
+            self.detector.hold_ended = now;
         }
         match transaction {
             Some(transaction) => {
-                (self.writing, self.trying_since) =
-                    (Writing::Sent, self.trying_since.or(Some(now)));
+                self.writing = Writing::Sent;
+                self.trying_since = self.trying_since.or(Some(now));
                 turn.emit(Effect::Commit(transaction));
             }
             None if idle => self.trying_since = None,
@@ -369,24 +394,24 @@ impl Control {
     }
 
     /// The write that makes this host the leader, and in an empty store makes the cluster too.
-    fn stand(&self, turn: &Turn<Effect>, view: &View) -> Changeset {
+    fn stand(&self, turn: &Turn<Effect>, state: &ClusterState) -> Changeset {
         let me = &self.me.peer.name;
-        let mut draft = Draft::new(view, turn.wall, self.committer.budget());
-        if view.head_revision == 0 {
+        let mut txn = TxnBuilder::new(state, turn.wall, self.committer.budget());
+        if state.head_revision == 0 {
             let Identity { peer, role, facts, .. } = self.me.clone();
             let member = Member { present: true, facts, ..Member::new(peer, role) };
-            draft.put(Key::Member(me.clone()), Record::Member(member));
-            draft.put(
+            txn.put(Key::Member(me.clone()), Record::Member(member));
+            txn.put(
                 Key::Chunk(0),
                 Record::Chunk(Chunk {
                     put: vec![Spec::Cluster(self.founding.clone())],
                     ..Chunk::default()
                 }),
             );
-            draft.head.chunks = 0..1;
+            txn.head.chunks = 0..1;
         }
-        draft.put(Key::Leader, Record::Leader(me.clone()));
-        draft.event("cluster.leader", Some(me), Vec::new(), format!("{me} leads the cluster"));
-        draft.finish()
+        txn.put(Key::Leader, Record::Leader(me.clone()));
+        txn.event("cluster.leader", Some(me), Vec::new(), format!("{me} leads the cluster"));
+        txn.finish()
     }
 }

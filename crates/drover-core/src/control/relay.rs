@@ -8,16 +8,16 @@ use rustc_hash::FxHashMap;
 
 use crate::effect::Effect;
 use crate::protocol::{Down, Moment, Revision, Turn, Up};
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 
 /// On a control host that does not lead: tells the leader what a host that it misses has said.
-pub fn pass_up(turn: &mut Turn<Effect>, world: World<'_>, from: &HostName, message: &Up) {
-    let Some(leader) = &world.view.leader else { return };
-    let votes = world.hearing.votes_of(leader, world.now);
+pub fn pass_up(turn: &mut Turn<Effect>, snapshot: Snapshot<'_>, from: &HostName, message: &Up) {
+    let Some(leader) = &snapshot.state.leader else { return };
+    let votes = snapshot.detector.votes_of(leader, snapshot.now);
     let is_missed = votes.is_some_and(|votes| {
-        votes.relays && votes.leads == Some(world.view.term) && votes.missing.contains(from)
+        votes.relays && votes.leads == Some(snapshot.state.term) && votes.missing.contains(from)
     });
-    if is_missed && *leader != world.hearing.me && !matches!(message, Up::Votes(_)) {
+    if is_missed && *leader != snapshot.detector.me && !matches!(message, Up::Votes(_)) {
         let relayed = Down::Relayed(from.clone(), Box::new(message.clone()));
         turn.emit(Effect::ToAgent(leader.clone(), relayed));
     }
@@ -36,10 +36,10 @@ pub struct Router {
 
 impl Router {
     /// Looks at the turn's effects from the index `first` on.
-    pub fn route(&mut self, turn: &mut Turn<Effect>, world: World<'_>, first: usize) {
+    pub fn route(&mut self, turn: &mut Turn<Effect>, snapshot: Snapshot<'_>, first: usize) {
         for index in first..turn.effects.len() {
             if let Effect::ToAgent(host, message) = &turn.effects[index]
-                && let Some(relay) = self.detour(world, host, message)
+                && let Some(relay) = self.detour(snapshot, host, message)
             {
                 let forward = Down::Forward(host.clone(), Box::new(message.clone()));
                 turn.emit(Effect::ToAgent(relay, forward));
@@ -47,14 +47,19 @@ impl Router {
         }
     }
 
-    fn detour(&mut self, world: World<'_>, host: &HostName, message: &Down) -> Option<HostName> {
-        let World { view, hearing, now, .. } = world;
-        let contact = hearing.contacts.get(host)?;
-        let fail_after = view.specs.cluster.fail_after();
+    fn detour(
+        &mut self,
+        snapshot: Snapshot<'_>,
+        host: &HostName,
+        message: &Down,
+    ) -> Option<HostName> {
+        let Snapshot { state, detector, now, .. } = snapshot;
+        let session = detector.sessions.get(host)?;
+        let fail_after = state.specs.cluster.fail_after();
         let unanswered_since = match message {
             Down::Orders(orders) => {
                 let oldest = self.orders.entry(host.clone()).or_insert((orders.revision, now));
-                if contact.orders >= oldest.0 {
+                if session.orders >= oldest.0 {
                     *oldest = (orders.revision, now);
                 }
                 oldest.1
@@ -68,16 +73,17 @@ impl Router {
             }
             _ => return None,
         };
-        let is_relayed = contact.heard > contact.heard_directly;
-        if !hearing.hears(host, now) || !(is_relayed || now.since(unanswered_since) >= fail_after) {
+        let is_relayed = session.heard > session.heard_directly;
+        if !detector.hears(host, now) || !(is_relayed || now.since(unanswered_since) >= fail_after)
+        {
             return None;
         }
         let reaches = |name: &&HostName| {
-            let votes = hearing.votes_of(name, now);
-            ![host, &hearing.me].contains(name)
+            let votes = detector.votes_of(name, now);
+            ![host, &detector.me].contains(name)
                 && votes.is_some_and(|votes| votes.relays && !votes.missing.contains(host))
         };
-        let controls = view.roster.as_ref()?.controls.iter().map(|peer| &peer.name);
+        let controls = state.roster.as_ref()?.controls.iter().map(|peer| &peer.name);
         let relays: Vec<_> = controls.filter(reaches).collect();
         self.detours = self.detours.wrapping_add(1);
         Some(relays[self.detours.checked_rem(relays.len())?].clone())

@@ -10,15 +10,15 @@ use drover_model::{
     MachineStatus, Operation, Receipt, Request, Specs, Stage, Submission,
 };
 
-use super::filing::MOST_OBJECTS;
-use super::queue::{Hindrance, Queue};
-use super::{filing, hooks, replay};
-use crate::commit::Draft;
+use super::new_job::MOST_OBJECTS;
+use super::queue::{BlockedBy, Queue};
+use super::{hooks, new_job, replay};
+use crate::commit::TxnBuilder;
 use crate::effect::{Effect, Ticket};
-use crate::ops::{Context, Plan, plan, refused, unmet};
+use crate::ops::{Plan, PlanContext, plan, refused, unmet};
 use crate::protocol::{Key, Record, Turn};
 use crate::schedule::Found;
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 
 const LONGEST_LINE: usize = 1000;
 
@@ -51,11 +51,11 @@ pub struct Admission {
 }
 
 /// What admission works with in one turn.
-pub struct Desk<'a, 'd> {
+pub struct AdmissionContext<'a, 'd> {
     pub turn: &'a mut Turn<Effect>,
-    pub world: World<'a>,
-    pub context: Context,
-    pub draft: &'a mut Draft<'d>,
+    pub snapshot: Snapshot<'a>,
+    pub plan_context: PlanContext,
+    pub txn: &'a mut TxnBuilder<'d>,
     pub queue: &'a mut Queue,
     pub tickets: &'a mut Ticket,
 }
@@ -99,8 +99,8 @@ impl Admission {
     }
 
     /// Lets the entry at the front go if the store shows it as dealt with.
-    pub fn notice_stored(&mut self, turn: &mut Turn<Effect>, world: World<'_>) -> bool {
-        let (Some(entry), jobs) = (self.line.front(), &world.view.jobs) else { return false };
+    pub fn notice_stored(&mut self, turn: &mut Turn<Effect>, snapshot: Snapshot<'_>) -> bool {
+        let (Some(entry), jobs) = (self.line.front(), &snapshot.state.jobs) else { return false };
         let receipt = match (entry.ticket, &entry.job) {
             (None, Some(job))
                 if jobs.get(job.id).is_some_and(|it| it.awaits_plan() && it.stage == job.stage) =>
@@ -114,7 +114,12 @@ impl Admission {
                 let is_own =
                     entry.job.as_ref().is_some_and(|filed| filed.fingerprint == job.fingerprint);
                 if !is_own
-                    && !replay::is_repeated(world.view, job, &entry.submission, &entry.fingerprint)
+                    && !replay::is_repeated(
+                        snapshot.state,
+                        job,
+                        &entry.submission,
+                        &entry.fingerprint,
+                    )
                 {
                     let error = refused(format!(
                         "that key belongs to job {} ({}), which was asked for something else",
@@ -132,10 +137,10 @@ impl Admission {
                 let is_planned = job.stage != Stage::Checking;
                 Receipt {
                     job: Some(job.id),
-                    unmet: if is_planned { unmet(world, asked, &changes) } else { Vec::new() },
+                    unmet: if is_planned { unmet(snapshot, asked, &changes) } else { Vec::new() },
                     changes,
                     steps: job.steps.clone(),
-                    machines: machines(&world.view.specs, &entry.submission),
+                    machines: machines(&snapshot.state.specs, &entry.submission),
                     waits: self.front.waits.take(),
                 }
             }
@@ -144,14 +149,14 @@ impl Admission {
         true
     }
 
-    pub fn advance(&mut self, mut desk: Desk<'_, '_>) {
-        let jobs = &desk.world.view.jobs;
+    pub fn advance(&mut self, mut context: AdmissionContext<'_, '_>) {
+        let jobs = &context.snapshot.state.jobs;
         for job in jobs.running().filter(|job| job.awaits_plan()) {
             if self.enlisted.insert(job.id) {
                 // A retry of itself is refused, and so ends a job whose request is damaged.
                 let operation = jobs.request(job).unwrap_or(Operation::Retry { job: job.id });
                 let submission = Submission {
-                    filing: job.filing.clone(),
+                    options: job.options.clone(),
                     ..Submission::new(job.key.clone(), job.who.clone(), operation)
                 };
                 let fingerprint = job.fingerprint.clone();
@@ -164,10 +169,10 @@ impl Admission {
             }
         }
         loop {
-            if self.notice_stored(desk.turn, desk.world) {
+            if self.notice_stored(context.turn, context.snapshot) {
                 continue;
             }
-            let Some(entry) = self.line.front_mut().filter(|_| !desk.draft.is_full()) else {
+            let Some(entry) = self.line.front_mut().filter(|_| !context.txn.is_full()) else {
                 return;
             };
             let stored = entry
@@ -175,24 +180,25 @@ impl Admission {
                 .as_ref()
                 .filter(|_| entry.ticket.is_none())
                 .and_then(|it| jobs.get(it.id));
-            let savepoint = desk.draft.savepoint();
+            let savepoint = context.txn.savepoint();
             let served = match stored {
-                Some(job) if desk.draft.has(&Key::Job(job.id)) => return,
-                Some(job) => self.front.serve(&mut desk, &entry.submission, job.clone()),
-                None => self.front.admit(&mut desk, entry),
+                Some(job) if context.txn.has(&Key::Job(job.id)) => return,
+                Some(job) => self.front.serve(&mut context, &entry.submission, job.clone()),
+                None => self.front.admit(&mut context, entry),
             };
-            match (desk.draft.keep_if_storable(savepoint).and(served), stored) {
+            match (context.txn.keep_if_storable(savepoint).and(served), stored) {
                 (Ok(None), _) => return,
                 (Err(mut error), Some(job)) => {
                     self.front = Front::default();
-                    error.flaws.truncate(20);
+                    error.validation_errors.truncate(20);
                     error.placement = None;
-                    let (ending, why) = (Some(JobState::Failed), Some(error.message.clone()));
+                    let ending = Some(JobState::Failed);
+                    let why = Some(error.message.clone());
                     let job =
                         Job { ending, error: why, refusal: Some(error.into()), ..job.clone() };
-                    return desk.draft.put(Key::Job(job.id), Record::Job(job));
+                    return context.txn.put(Key::Job(job.id), Record::Job(job));
                 }
-                (served, _) => self.reply(desk.turn, served.map(Option::unwrap_or_default)),
+                (served, _) => self.reply(context.turn, served.map(Option::unwrap_or_default)),
             }
         }
     }
@@ -211,45 +217,46 @@ impl Front {
     /// Starts a new job at once if nothing is in its way, and otherwise queues it.
     fn admit(
         &mut self,
-        desk: &mut Desk<'_, '_>,
+        context: &mut AdmissionContext<'_, '_>,
         entry: &mut Entry,
     ) -> Result<Option<Receipt>, Error> {
-        let (view, submission) = (desk.world.view, &mut entry.submission);
+        let state = context.snapshot.state;
+        let submission = &mut entry.submission;
         let job = match &entry.job {
             Some(job) => job,
             None => entry.job.insert(Job {
                 fingerprint: entry.fingerprint.clone(),
-                ..filing::file(view, submission, desk.context.wall)?
+                ..new_job::file(state, submission, context.plan_context.wall)?
             }),
         };
-        let job = Job { id: JobId(desk.draft.head.job + 1), ..job.clone() };
-        let is_in_turn = desk.queue.is_calm() || job.wants.claims.is_empty();
-        let verdict = desk
+        let job = Job { id: JobId(context.txn.head.job + 1), ..job.clone() };
+        let is_in_turn = context.queue.is_calm() || job.wants.claims.is_empty();
+        let verdict = context
             .queue
-            .judge(view, &job)
-            .and_then(|locks| is_in_turn.then_some(locks).ok_or(Hindrance::Slot));
+            .judge(state, &job)
+            .and_then(|locks| is_in_turn.then_some(locks).ok_or(BlockedBy::Slot));
         let was_checked = self.waits.is_some();
-        self.waits = verdict.as_ref().err().map(|it| it.describe(view));
+        self.waits = verdict.as_ref().err().map(|it| it.describe(state));
         match verdict {
-            Err(Hindrance::Doomed(why)) => Err(refused(why).help("nothing was changed")),
+            Err(BlockedBy::Doomed(why)) => Err(refused(why).help("nothing was changed")),
             Ok(locks) => {
-                self.serve(desk, submission, Job { state: JobState::Running, locks, ..job })
+                self.serve(context, submission, Job { state: JobState::Running, locks, ..job })
             }
             // A preview waits for nothing.
             Err(_) if job.dry_run => {
-                self.serve(desk, submission, Job { state: JobState::Running, ..job })
+                self.serve(context, submission, Job { state: JobState::Running, ..job })
             }
             Err(_) => {
                 // What it names may be the work of a job before it.
                 let is_knowable =
-                    job.filing.after.is_empty() && !desk.queue.is_editing(view, &job.objects);
+                    job.options.after.is_empty() && !context.queue.is_editing(state, &job.objects);
                 let checked = (!was_checked && is_knowable)
-                    .then(|| plan(desk.world, desk.context, submission, &[]));
+                    .then(|| plan(context.snapshot, context.plan_context, submission, &[]));
                 match checked {
                     Some(Err(error)) if error.kind == ErrorKind::BadInput => return Err(error),
                     _ => self
-                        .keep_request(desk, submission, job)
-                        .map(|job| filing::enter(desk.draft, job)),
+                        .keep_request(context, submission, job)
+                        .map(|job| new_job::enter(context.txn, job)),
                 };
                 Ok(None)
             }
@@ -259,13 +266,15 @@ impl Front {
     /// Makes the next write for a job that has its locks, or answers at once if none is needed.
     fn serve(
         &mut self,
-        desk: &mut Desk<'_, '_>,
+        context: &mut AdmissionContext<'_, '_>,
         submission: &Submission,
         mut job: Job,
     ) -> Result<Option<Receipt>, Error> {
-        let world = World { planning: Some(job.id), ..desk.world };
-        let is_new = world.view.jobs.get(job.id).is_none();
-        let Some(plan) = self.prepare(desk, world, submission, &job)? else { return Ok(None) };
+        let snapshot = Snapshot { planning: Some(job.id), ..context.snapshot };
+        let is_new = snapshot.state.jobs.get(job.id).is_none();
+        let Some(plan) = self.prepare(context, snapshot, submission, &job)? else {
+            return Ok(None);
+        };
         if !plan.subject.is_empty() {
             job.subject = plan.subject.clone();
         }
@@ -273,19 +282,20 @@ impl Front {
             job.objects =
                 plan.changes.iter().take(MOST_OBJECTS).map(|it| it.spec.clone()).collect();
         }
-        let [pre, post] =
-            [HookPhase::Pre, HookPhase::Post].map(|phase| hooks::steps(world, &job, plan, phase));
-        let is_vetted = job.stage == Stage::Vetting || pre.is_empty();
+        let [pre, post] = [HookPhase::Pre, HookPhase::Post]
+            .map(|phase| hooks::steps(snapshot, &job, plan, phase));
+        let passed_pre_hooks = job.stage == Stage::PreHooks || pre.is_empty();
         let has_hooks = !(pre.is_empty() && post.is_empty());
         job.steps.truncate(job.done);
-        job.steps
-            .extend(pre.into_iter().filter(|_| !is_vetted).chain(plan.steps.clone()).chain(post));
-        if is_new && is_vetted && (job.dry_run || plan.does_nothing()) {
+        job.steps.extend(
+            pre.into_iter().filter(|_| !passed_pre_hooks).chain(plan.steps.clone()).chain(post),
+        );
+        if is_new && passed_pre_hooks && (job.dry_run || plan.does_nothing()) {
             let Plan { changes, revised, .. } = self.plan.take().unwrap_or_default();
             let machines = revised.map(|it| machines(&it.specs, submission)).unwrap_or_default();
             return Ok(Some(Receipt {
                 job: None,
-                unmet: unmet(world, &submission.operation, &changes),
+                unmet: unmet(snapshot, &submission.operation, &changes),
                 changes,
                 steps: job.steps,
                 machines,
@@ -293,29 +303,30 @@ impl Front {
             }));
         }
         if has_hooks {
-            job.before = hooks::values(world, &job.objects);
+            job.before = hooks::values(snapshot, &job.objects);
         }
-        if !(is_new && is_vetted) {
+        if !(is_new && passed_pre_hooks) {
             job.changes = plan.changes.iter().take(MOST_OBJECTS).map(abridged).collect();
         }
-        let job = match is_vetted {
+        let job = match passed_pre_hooks {
             true if job.dry_run => Some(Job { ending: Some(JobState::Done), ..job }),
-            true => commit(world, plan, job, desk.draft),
+            true => commit(snapshot, plan, job, context.txn),
             false => {
                 job.proposed = hooks::proposal(plan, &job.objects);
-                match job.dry_run {
-                    true => job.locks.clear(),
-                    false => job.reserved = plan.room(world),
+                if job.dry_run {
+                    job.locks.clear()
+                } else {
+                    job.reserved = plan.extra_capacity(snapshot)
                 }
-                self.keep_request(desk, submission, Job { stage: Stage::Vetting, ..job })
+                self.keep_request(context, submission, Job { stage: Stage::PreHooks, ..job })
             }
         };
         match job {
             Some(job) if is_new => {
-                desk.queue.note_start(world.view, &job);
-                filing::enter(desk.draft, job);
+                context.queue.note_start(snapshot.state, &job);
+                new_job::enter(context.txn, job);
             }
-            Some(job) => desk.draft.put(Key::Job(job.id), Record::Job(job)),
+            Some(job) => context.txn.put(Key::Job(job.id), Record::Job(job)),
             None => {}
         }
         Ok(None)
@@ -324,26 +335,30 @@ impl Front {
     /// The plan, once it is whole.
     fn prepare(
         &mut self,
-        desk: &mut Desk<'_, '_>,
-        world: World<'_>,
+        context: &mut AdmissionContext<'_, '_>,
+        snapshot: Snapshot<'_>,
         submission: &Submission,
         job: &Job,
     ) -> Result<Option<&Plan>, Error> {
         if let Some((_, Some(answer))) = self.asked.take_if(|(.., answer)| answer.is_some())
             && let Some(plan) = &mut self.plan
-            && !plan.complete(world, answer?, self.is_retry)?
+            && !plan.complete(snapshot, answer?, self.is_retry)?
         {
-            (self.plan, self.is_retry) = (None, true);
+            self.plan = None;
+            self.is_retry = true;
         }
         if self.asked.is_none() {
-            self.plan.take_if(|plan| plan.revised.as_ref().is_some_and(|it| !it.holds(world)));
+            self.plan.take_if(|plan| plan.revised.as_ref().is_some_and(|it| !it.holds(snapshot)));
         }
         if self.plan.is_none() {
-            let plan = self.plan.insert(plan(world, desk.context, submission, &job.locks)?);
+            let plan =
+                self.plan.insert(plan(snapshot, context.plan_context, submission, &job.locks)?);
             if let Some(search) = plan.question.take() {
-                *desk.tickets += 1;
-                self.asked = Some((*desk.tickets, None));
-                desk.turn.emit(Effect::Place { ticket: *desk.tickets, search: search.into() });
+                *context.tickets += 1;
+                self.asked = Some((*context.tickets, None));
+                context
+                    .turn
+                    .emit(Effect::Place { ticket: *context.tickets, search: search.into() });
             }
         }
         Ok(self.plan.as_ref().filter(|_| self.asked.is_none()))
@@ -352,26 +367,27 @@ impl Front {
     /// Stages the request for a later plan, a piece in each write. Gives the job with the last.
     fn keep_request(
         &mut self,
-        desk: &mut Desk<'_, '_>,
+        context: &mut AdmissionContext<'_, '_>,
         submission: &Submission,
         job: Job,
     ) -> Option<Job> {
         if job.request.is_some() {
             return Some(job);
         } else if self.pieces.is_empty() {
-            self.pieces = desk.draft.pieces_of_request(&submission.operation);
+            self.pieces = context.txn.pieces_of_request(&submission.operation);
         }
-        let (first, staged) = (desk.draft.head.pieces, &desk.world.view.jobs.pieces);
+        let first = context.txn.head.pieces;
+        let staged = &context.snapshot.state.jobs.pieces;
         let end = first + self.pieces.len() as u64;
         if let Some((number, piece)) =
             (first..).zip(&self.pieces).find(|(number, it)| staged.get(number) != Some(it))
         {
-            desk.draft.put(Key::Request(number), Record::Request(piece.clone()));
+            context.txn.put(Key::Request(number), Record::Request(piece.clone()));
             if number + 1 < end {
                 return None;
             }
         }
-        desk.draft.head.pieces = end;
+        context.txn.head.pieces = end;
         Some(Job { request: Some(Request::Sealed(first..end)), ..job })
     }
 }
@@ -392,45 +408,53 @@ fn machines(specs: &Specs, submission: &Submission) -> Vec<MachineStatus> {
 }
 
 /// Adds the plan's next write to the draft. Gives the job, set to work, with the last.
-fn commit(world: World<'_>, plan: &Plan, mut job: Job, draft: &mut Draft<'_>) -> Option<Job> {
+fn commit(
+    snapshot: Snapshot<'_>,
+    plan: &Plan,
+    mut job: Job,
+    txn: &mut TxnBuilder<'_>,
+) -> Option<Job> {
     if let Some(revised) = &plan.revised {
         // The plan knows nothing of room that this same draft gives out.
-        if draft.rebooks() || draft.head.chunks != world.view.head.chunks {
+        if txn.reassigns() || txn.head.chunks != snapshot.state.head.chunks {
             return None;
         }
-        let first = world.view.head.chunks.end;
+        let first = snapshot.state.head.chunks.end;
         let is_staged = |number: &u64, chunk| {
-            world.view.chunks.get(number).and_then(Option::as_ref) == Some(chunk)
+            snapshot.state.chunks.get(number).and_then(Option::as_ref) == Some(chunk)
         };
         let end = first + revised.chunks.len() as u64;
         if let Some((number, chunk)) =
             (first..).zip(&revised.chunks).find(|(number, chunk)| !is_staged(number, *chunk))
         {
-            draft.put(Key::Chunk(number), Record::Chunk(chunk.clone()));
-            if number + 1 < end || draft.is_full() {
+            txn.put(Key::Chunk(number), Record::Chunk(chunk.clone()));
+            if number + 1 < end || txn.is_full() {
                 return None;
             }
         }
-        if revised.chunks.iter().any(|chunk| !chunk.book.is_empty()) {
-            draft.head.promised = first..end;
+        if revised.chunks.iter().any(|chunk| !chunk.assign.is_empty()) {
+            txn.head.promised = first..end;
         }
-        draft.head.chunks = if revised.rewrites { first } else { draft.head.chunks.start }..end;
-        draft.config_changed(
+        txn.head.chunks = if revised.rewrites { first } else { txn.head.chunks.start }..end;
+        txn.config_changed(
             &job,
             plan.changes.iter().filter(|it| it.action != ChangeKind::Keep).map(|it| &it.spec),
         );
         // The specs are stored, so all that is left to try again is their rollout.
-        let mut services = filing::services_of(&job);
+        let mut services = new_job::services_of(&job);
         services.retain(|it| revised.specs.own_service(it).is_some());
         job.request =
             (!services.is_empty()).then(|| Request::Plain(Operation::Roll { services }.into()));
     }
-    plan.writes.iter().for_each(|(key, record)| draft.write(key.clone(), record.clone()));
-    (job.stage, job.commands, job.proposed) =
-        (Stage::Working, plan.commands.clone(), serde_json::Value::Null);
+    plan.writes.iter().for_each(|(key, record)| txn.write(key.clone(), record.clone()));
+    job.stage = Stage::Working;
+    job.commands = plan.commands.clone();
+    job.proposed = serde_json::Value::Null;
     job.reserved.clear();
     if job.steps.is_empty() {
-        (job.state, job.paused, job.locks) = (JobState::Done, false, Vec::new());
+        job.state = JobState::Done;
+        job.paused = false;
+        job.locks = Vec::new();
     }
     Some(job)
 }

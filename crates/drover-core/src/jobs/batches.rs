@@ -9,15 +9,15 @@ use drover_model::{Action, Epoch, HostState, InstanceId, Part, RollState, Servic
 
 use super::gates;
 use super::rollout::Aim;
-use super::runner::Work;
+use super::runner::JobContext;
 use super::waiting::{Progress, progress_up};
 use crate::protocol::{Grant, Key, Phase, Reason};
 use crate::reconcile::availability;
 use crate::reconcile::decide;
 use crate::reconcile::lag;
 use crate::reconcile::pinning;
-use crate::reconcile::{Lag, Situation};
-use crate::snapshot::World;
+use crate::reconcile::{Lag, ServiceContext};
+use crate::snapshot::Snapshot;
 
 /// How long a stop that has failed gets to work under the new spec, before the job goes on.
 const TIME_TO_UNSTICK: Duration = Duration::from_secs(10);
@@ -33,39 +33,45 @@ struct Due<'a> {
 }
 
 pub(super) fn advance_roll<'a>(
-    work: &mut Work<'a, '_>,
-    situation: &Situation<'a>,
+    work: &mut JobContext<'a, '_>,
+    context: &ServiceContext<'a>,
     spec: &Service,
     aim: Aim<'_>,
     roll: &mut RollState,
 ) -> Progress {
-    let (world, view, name) = (work.world, work.world.view, situation.name);
+    let snapshot = work.snapshot;
+    let state = work.snapshot.state;
+    let name = context.name;
     let is_restart = aim.through > Epoch(0);
     let is_stuck = |(_, grant): (_, &Grant)| {
-        world.seen(&grant.host, grant.epoch).is_some_and(|seen| seen.phase == Phase::Stuck)
+        snapshot.seen(&grant.host, grant.epoch).is_some_and(|seen| seen.phase == Phase::Stuck)
     };
     if !is_restart
         && (roll.passed, roll.batch.len()) == (0, 0)
-        && view.grants_of(name).any(is_stuck)
+        && state.grants_of(name).any(is_stuck)
         && !work.has_lasted(&format!("stuck {name}"), 0, TIME_TO_UNSTICK)
     {
         return Progress::Waiting;
     }
-    let (mut due, mut pending, mut expected) = (Vec::new(), Vec::new(), None);
+    let mut due = Vec::new();
+    let mut pending = Vec::new();
+    let mut expected = None;
     for (id, grant) in
-        view.grants_of(name).filter(|(id, _)| roll.batch.iter().all(|it| it.0 != **id))
+        state.grants_of(name).filter(|(id, _)| roll.batch.iter().all(|it| it.0 != **id))
     {
-        let asked = (grant.epoch <= aim.through && lag::stays(situation, id, grant))
-            .then_some(Lag::Restart);
-        let Some(lag) = asked.or_else(|| lag::lag(situation, id, grant)) else { continue };
-        if work.is_out_of_reach(&grant.host) || !view.may_act_on(id, Some(&grant.host)) {
+        let asked =
+            (grant.epoch <= aim.through && lag::stays(context, id, grant)).then_some(Lag::Restart);
+        let Some(lag) = asked.or_else(|| lag::lag(context, id, grant)) else { continue };
+        if work.is_out_of_reach(&grant.host) || !state.may_act_on(id, Some(&grant.host)) {
             pending.push(&grant.host);
-        } else if world.state(&grant.host) != HostState::Up || is_returning(world, grant, roll) {
+        } else if snapshot.host_state(&grant.host) != HostState::Up
+            || is_returning(snapshot, grant, roll)
+        {
             expected = Some(&grant.host);
         } else {
-            let is_primary = view.primary_of(name).is_some_and(|it| it.host == grant.host);
-            let domain = spec.rollout.by.as_ref().map(|level| world.domain(&grant.host, level));
-            due.push(Due { id, grant, lag, serves: world.serves(grant), is_primary, domain });
+            let is_primary = state.primary_of(name).is_some_and(|it| it.host == grant.host);
+            let domain = spec.rollout.by.as_ref().map(|level| snapshot.domain(&grant.host, level));
+            due.push(Due { id, grant, lag, serves: snapshot.serves(grant), is_primary, domain });
         }
     }
     // What is down goes first, as that costs nothing, and a domain is finished before the next.
@@ -84,27 +90,26 @@ pub(super) fn advance_roll<'a>(
     };
     // With nothing left to protect, a start that fails may go on to the next host.
     let is_careful = !due.is_empty() || aim.back.contains(name) || !healthy_for.is_zero();
-    if let Some(trouble) = trouble(situation, roll, is_careful) {
+    if let Some(trouble) = trouble(context, roll, is_careful) {
         return Progress::Failed(trouble);
     }
     if due.is_empty()
         && roll.batch.is_empty()
-        && let Some(id) = straggler(situation)
+        && let Some(id) = straggler(context)
     {
         roll.batch.push((id, Epoch(0), 0));
         roll.closed = true;
     }
     if !roll.closed {
-        match fill(work, situation, spec, &due, roll) {
+        match fill(work, context, spec, &due, roll) {
             Some(why) if roll.batch.is_empty() => {
                 return work.block(name.as_str(), why, spec.rollout.deadline());
             }
             _ if !(roll.batch.is_empty() && due.is_empty() && expected.is_none()) => {
                 // An open batch may be waiting for a stop that does not come.
                 let members =
-                    roll.batch.iter().filter_map(|it| view.instances.get_key_value(&it.0));
-                let mut reasons =
-                    members.map(|(id, its)| decide::decide(situation, id, its).reason);
+                    roll.batch.iter().filter_map(|it| state.instances.get_key_value(&it.0));
+                let mut reasons = members.map(|(id, its)| decide::decide(context, id, its).reason);
                 roll.closed |= reasons
                     .any(|it| it.state() == State::Blocked || matches!(it, Reason::HostAway(_)));
                 return Progress::Waiting;
@@ -136,10 +141,10 @@ pub(super) fn advance_roll<'a>(
         let mut grants = roll
             .batch
             .iter()
-            .filter_map(|(id, ..)| Some((id, view.instances.get(id)?.grant.as_ref()?)));
-        grants.any(|(id, grant)| pinning::is_current(situation, id, grant))
+            .filter_map(|(id, ..)| Some((id, state.instances.get(id)?.grant.as_ref()?)));
+        grants.any(|(id, grant)| pinning::is_current(context, id, grant))
     };
-    match await_batch(work, situation, spec, roll, due.is_empty()) {
+    match await_batch(work, context, spec, roll, due.is_empty()) {
         Progress::Done if has_changed() && !work.has_lasted(&topic, 0, healthy_for) => {
             return Progress::Waiting;
         }
@@ -147,16 +152,21 @@ pub(super) fn advance_roll<'a>(
             let batch = std::mem::take(&mut roll.batch).into_iter().map(|it| it.0);
             // By the host's report, as the grant is marked as up only in this same write.
             let is_up = |it: &Grant| {
-                world.seen(&it.host, it.epoch).is_some_and(|seen| seen.phase == Phase::Up)
+                snapshot.seen(&it.host, it.epoch).is_some_and(|seen| seen.phase == Phase::Up)
             };
             let well: Vec<_> = batch
                 .filter(|id| {
-                    view.instances.get(id).and_then(|its| its.grant.as_ref()).is_some_and(|grant| {
-                        grant.stop.is_none() && is_up(grant) && !world.is_outdated(spec, id, grant)
-                    })
+                    state.instances.get(id).and_then(|its| its.grant.as_ref()).is_some_and(
+                        |grant| {
+                            grant.stop.is_none()
+                                && is_up(grant)
+                                && !snapshot.is_outdated(spec, id, grant)
+                        },
+                    )
                 })
                 .collect();
-            (roll.closed, roll.passed) = (false, roll.passed + well.len() as u32);
+            roll.closed = false;
+            roll.passed = roll.passed + well.len() as u32;
             if !well.is_empty() {
                 work.note(
                     false,
@@ -178,18 +188,20 @@ pub(super) fn advance_roll<'a>(
 
 /// Marks instances until the batch is full or a gate is closed, and then gives the gate's reason.
 fn fill(
-    work: &mut Work<'_, '_>,
-    situation: &Situation<'_>,
+    work: &mut JobContext<'_, '_>,
+    context: &ServiceContext<'_>,
     spec: &Service,
     due: &[Due<'_>],
     roll: &mut RollState,
 ) -> Option<String> {
-    let (view, name, rollout) = (work.world.view, situation.name, &spec.rollout);
+    let state = work.snapshot.state;
+    let name = context.name;
+    let rollout = &spec.rollout;
     let usual = rollout.batch.unwrap_or(if rollout.by.is_some() { 1000 } else { 1 }).min(1000);
     let size = rollout.canary.or(Some(1)).filter(|it| *it > 0 && roll.passed == 0).unwrap_or(usual)
         as usize;
-    let (mut spare, shortage) = availability::spare(situation, spec);
-    let mut obstacle = availability::unsettled(situation).filter(|_| roll.batch.is_empty());
+    let (mut spare, shortage) = availability::spare(context, spec);
+    let mut obstacle = availability::unsettled(context).filter(|_| roll.batch.is_empty());
     let is_paused = work.is_paused();
     if is_paused || due.is_empty() {
         work.unblock(name.as_str());
@@ -199,14 +211,14 @@ fn fill(
             || (roll.batch.len() < size && next.domain == roll.domain && !next.is_primary);
         if roll.batch.iter().any(|it| it.0 == *next.id) {
             continue;
-        } else if work.draft.is_half_full() {
+        } else if work.txn.is_half_full() {
             return None;
         } else if next.serves && (!fits || obstacle.is_some()) {
             break;
         } else if next.serves && next.lag != Lag::Reload {
             let is_stopping = |it: &(InstanceId, Epoch, u32)| {
-                work.draft.has(&Key::Instance(it.0.clone()))
-                    || view
+                work.txn.has(&Key::Instance(it.0.clone()))
+                    || state
                         .instances
                         .get(&it.0)
                         .and_then(|its| its.grant.as_ref())
@@ -244,7 +256,7 @@ fn fill(
 }
 
 fn mark(
-    work: &mut Work<'_, '_>,
+    work: &mut JobContext<'_, '_>,
     Due { id, grant, lag, is_primary, .. }: &Due<'_>,
     roll: &mut RollState,
 ) {
@@ -255,31 +267,33 @@ fn mark(
     for (id, restart) in
         [((*id).clone(), matches!(lag, Lag::Restart | Lag::Standby))].into_iter().chain(primary)
     {
-        work.draft.amend(&id, |its| {
+        work.txn.amend(&id, |its| {
             its.grant.iter_mut().for_each(|it| (it.restart, it.reload) = (restart, !restart))
         });
     }
 }
 
 fn await_batch(
-    work: &mut Work<'_, '_>,
-    situation: &Situation<'_>,
+    work: &mut JobContext<'_, '_>,
+    context: &ServiceContext<'_>,
     spec: &Service,
     roll: &RollState,
     is_last: bool,
 ) -> Progress {
-    let (world, view, name) = (work.world, work.world.view, situation.name);
-    let primary = view.part_of(name, Part::Primary).filter(|_| is_last);
+    let snapshot = work.snapshot;
+    let state = work.snapshot.state;
+    let name = context.name;
+    let primary = state.part_of(name, Part::Primary).filter(|_| is_last);
     for (id, its) in
-        roll.batch.iter().filter_map(|it| view.instances.get_key_value(&it.0)).chain(primary)
+        roll.batch.iter().filter_map(|it| state.instances.get_key_value(&it.0)).chain(primary)
     {
-        let reason = decide::decide(situation, id, its).reason;
+        let reason = decide::decide(context, id, its).reason;
         let is_busy = |it: &Grant| {
-            (it.restart || it.reload || !it.brief.requests.is_empty())
-                && world.state(&it.host) == HostState::Up
-                && view.may_act_on(id, Some(&it.host))
+            (it.restart || it.reload || !it.directives.requests.is_empty())
+                && snapshot.host_state(&it.host) == HostState::Up
+                && state.may_act_on(id, Some(&it.host))
         };
-        match (&its.grant, progress_up(world, name, reason.clone())) {
+        match (&its.grant, progress_up(snapshot, name, reason.clone())) {
             (Some(grant), _) if is_busy(grant) && reason.state() != State::Blocked => {}
             (_, Progress::Done) => continue,
             // What has a grant is bounded by its own timeouts.
@@ -303,51 +317,52 @@ fn await_batch(
 
 /// Whether an outdated instance has failed over during the rollout, and is not yet up. It must not
 /// pass for one that is down anyway.
-fn is_returning(world: World<'_>, grant: &Grant, roll: &RollState) -> bool {
-    let phase = world.seen(&grant.host, grant.epoch).map(|seen| seen.phase);
+fn is_returning(snapshot: Snapshot<'_>, grant: &Grant, roll: &RollState) -> bool {
+    let phase = snapshot.seen(&grant.host, grant.epoch).map(|seen| seen.phase);
     grant.epoch > roll.began
-        && !world.serves(grant)
+        && !snapshot.serves(grant)
         && matches!(phase, None | Some(Phase::Starting | Phase::Restarting | Phase::Up))
 }
 
 /// An instance that is between two hosts with an earlier revision. The rollout waits for it.
-fn straggler(situation: &Situation<'_>) -> Option<InstanceId> {
-    availability::in_motion(situation).map(|(id, _)| id).find(|id| {
-        let Some(instance) = situation.world.view.instances.get(id) else { return false };
+fn straggler(context: &ServiceContext<'_>) -> Option<InstanceId> {
+    availability::in_motion(context).map(|(id, _)| id).find(|id| {
+        let Some(instance) = context.snapshot.state.instances.get(id) else { return false };
         let is_behind = match &instance.grant {
             Some(grant) => {
-                !lag::stays(situation, id, grant) && !pinning::is_current(situation, id, grant)
+                !lag::stays(context, id, grant) && !pinning::is_current(context, id, grant)
             }
-            None => pinning::pinned(situation, instance).is_some(),
+            None => pinning::pinned(context, instance).is_some(),
         };
-        is_behind && instance.booking.is_some() && situation.spec_for(id, instance).is_some()
+        is_behind && instance.assigned_host.is_some() && context.spec_for(id, instance).is_some()
     })
 }
 
 /// The first sign that what the rollout has started or reloaded is unhealthy.
-fn trouble(situation: &Situation<'_>, roll: &RollState, is_careful: bool) -> Option<String> {
-    let (world, name) = (situation.world, situation.name);
-    let mut marks = situation.intent.marks.iter().filter(|_| is_careful);
+fn trouble(context: &ServiceContext<'_>, roll: &RollState, is_careful: bool) -> Option<String> {
+    let snapshot = context.snapshot;
+    let name = context.name;
+    let mut host_failures = context.service_state.host_failures.iter().filter(|_| is_careful);
     if let Some((host, mark)) =
-        marks.find(|(_, it)| it.epoch > roll.began && it.fault.action != Action::Check)
+        host_failures.find(|(_, it)| it.epoch > roll.began && it.fault.action != Action::Check)
     {
         return Some(format!("{name} is unhealthy on {host}: {}", mark.fault));
     }
-    world.view.grants_of(name).find_map(|(id, grant)| {
+    snapshot.state.grants_of(name).find_map(|(id, grant)| {
         let reloaded = roll.batch.iter().find(|it| {
             it.1 == grant.epoch
                 && !grant.restart
                 && !grant.reload
-                && grant.brief.requests.is_empty()
+                && grant.directives.requests.is_empty()
         });
         let restarts = reloaded.map(|it| it.2).or((grant.epoch > roll.began).then_some(0))?;
-        let seen = world.seen(&grant.host, grant.epoch).filter(|_| grant.stop.is_none())?;
+        let seen = snapshot.seen(&grant.host, grant.epoch).filter(|_| grant.stop.is_none())?;
         let has_crashed = is_careful && (seen.restarts > restarts || seen.exhausted);
         let fault = seen
             .fault
             .as_ref()
             .filter(|it| has_crashed || (reloaded.is_some() && it.action == Action::Reload))?;
-        pinning::is_current(situation, id, grant)
+        pinning::is_current(context, id, grant)
             .then(|| format!("{id} is unhealthy on {}: {fault}", grant.host))
     })
 }

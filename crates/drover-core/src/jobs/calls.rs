@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 
 use drover_model::{Answer, Epoch, HostName, HostState, Invocation, Mask};
 
-use crate::commit::Draft;
+use crate::commit::TxnBuilder;
 use crate::effect::Effect;
 use crate::protocol::{Call, Key, Moment, Record, Turn, with_drift};
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 
 #[derive(Default)]
 pub struct Calls {
@@ -28,50 +28,53 @@ pub enum Collected<'a> {
 impl Calls {
     /// Does nothing unless the host is up.
     pub(super) fn place(
-        world: World<'_>,
-        draft: &mut Draft<'_>,
+        snapshot: Snapshot<'_>,
+        txn: &mut TxnBuilder<'_>,
         key: String,
         host: &HostName,
         invocation: Invocation,
     ) {
-        let Some(contact) =
-            world.hearing.contacts.get(host).filter(|_| world.state(host) == HostState::Up)
+        let Some(session) = snapshot
+            .detector
+            .sessions
+            .get(host)
+            .filter(|_| snapshot.host_state(host) == HostState::Up)
         else {
             return;
         };
-        let Some(daemon) = contact.daemon() else { return };
-        let launch_by = contact.clock + world.view.specs.cluster.fail_after() * 2;
+        let Some(daemon) = session.daemon() else { return };
+        let launch_by = session.clock + snapshot.state.specs.cluster.fail_after() * 2;
         let call = Call {
-            serial: draft.next_epoch(),
+            serial: txn.next_epoch(),
             host: host.clone(),
             daemon,
             launch_by,
             withdrawn: false,
             invocation,
         };
-        draft.put(Key::Call(key), Record::Call(call));
+        txn.put(Key::Call(key), Record::Call(call));
     }
 
     /// A call that is over is removed by the draft.
     pub(super) fn collect<'a>(
         &mut self,
         turn: &mut Turn<Effect>,
-        world: World<'a>,
-        draft: &mut Draft<'_>,
+        snapshot: Snapshot<'a>,
+        txn: &mut TxnBuilder<'_>,
         key: &str,
     ) -> Collected<'a> {
-        let Some(call) = world.view.calls.get(key) else { return Collected::Absent };
-        let contact = world.hearing.contacts.get(&call.host);
+        let Some(call) = snapshot.state.calls.get(key) else { return Collected::Absent };
+        let session = snapshot.detector.sessions.get(&call.host);
         let (boot, started) = &call.daemon;
         let is_replaced =
-            contact.and_then(|it| it.daemon()).is_some_and(|it| it.0 != *boot || it.1 > *started);
-        let longest = call.invocation.timeout.0 + world.view.specs.cluster.fail_after() * 3;
-        let deadline = *self.seen.entry(call.serial).or_insert(world.now) + with_drift(longest);
-        let answer = match contact.and_then(|it| it.answers.get(&call.serial)) {
-            _ if draft.is_full() => return Collected::Pending,
-            Some(answer) => masked(answer.clone(), world),
+            session.and_then(|it| it.daemon()).is_some_and(|it| it.0 != *boot || it.1 > *started);
+        let longest = call.invocation.timeout.0 + snapshot.state.specs.cluster.fail_after() * 3;
+        let deadline = *self.seen.entry(call.serial).or_insert(snapshot.now) + with_drift(longest);
+        let answer = match session.and_then(|it| it.answers.get(&call.serial)) {
+            _ if txn.is_full() => return Collected::Pending,
+            Some(answer) => masked(answer.clone(), snapshot),
             None if is_replaced
-                || world.state(&call.host) == HostState::Fenced
+                || snapshot.host_state(&call.host) == HostState::Fenced
                 || turn.reached(deadline) =>
             {
                 Answer::Unknown
@@ -79,7 +82,7 @@ impl Calls {
             None => return Collected::Pending,
         };
         self.seen.remove(&call.serial);
-        draft.write(Key::Call(key.to_owned()), None);
+        txn.write(Key::Call(key.to_owned()), None);
         Collected::Over(call, answer)
     }
 
@@ -87,19 +90,19 @@ impl Calls {
     pub(super) fn withdraw(
         &mut self,
         turn: &mut Turn<Effect>,
-        world: World<'_>,
-        draft: &mut Draft<'_>,
+        snapshot: Snapshot<'_>,
+        txn: &mut TxnBuilder<'_>,
         prefix: &str,
     ) -> bool {
         // One in this very draft is not yet to be seen.
-        let mut are_over = !draft.places_call(prefix);
-        for (key, call) in world.view.calls_under(prefix) {
-            if draft.has(&Key::Call(key.clone())) {
+        let mut are_over = !txn.places_call(prefix);
+        for (key, call) in snapshot.state.calls_under(prefix) {
+            if txn.has(&Key::Call(key.clone())) {
                 are_over = false;
-            } else if let Collected::Pending = self.collect(turn, world, draft, key) {
+            } else if let Collected::Pending = self.collect(turn, snapshot, txn, key) {
                 are_over = false;
-                if !(call.withdrawn || draft.is_full()) {
-                    draft.put(
+                if !(call.withdrawn || txn.is_full()) {
+                    txn.put(
                         Key::Call(key.clone()),
                         Record::Call(Call { withdrawn: true, ..call.clone() }),
                     );
@@ -111,14 +114,14 @@ impl Calls {
 }
 
 /// What a program has printed goes into jobs and events, which every viewer may read.
-fn masked(mut answer: Answer, world: World<'_>) -> Answer {
+fn masked(mut answer: Answer, snapshot: Snapshot<'_>) -> Answer {
     let output = match &mut answer {
         Answer::Passed(output) => output,
         Answer::Failed(failure) => &mut failure.stderr,
         Answer::Missed | Answer::Unknown => return answer,
     };
     if !output.is_empty() {
-        *output = Mask::from_iter(world.view.specs.secret_texts()).apply(output);
+        *output = Mask::from_iter(snapshot.state.specs.secret_texts()).apply(output);
     }
     answer
 }

@@ -3,10 +3,10 @@
 //! Invariant: a host is passed only before anything has run on it. One that vanishes later may be the
 //! job's victim, and ends it.
 
-use drover_model::{Filing, HostName, Job, JobState, Prerequisite, Stage, Step, Upkeep};
+use drover_model::{HostName, HostTask, Job, JobOptions, JobState, Prerequisite, Stage, Step};
 
-use super::filing;
-use super::runner::Work;
+use super::new_job;
+use super::runner::JobContext;
 use super::steering::cancelled;
 use super::waiting::Progress;
 use crate::ops::CATCH_UP;
@@ -16,48 +16,49 @@ use crate::state::{OWN, latest_own};
 const STAYS_PENDING: &str = "is out of reach, and stays pending";
 
 /// Whether a visit has given its host back to its tour.
-pub fn was_put_off(visit: &Job) -> bool {
-    visit.state == JobState::Cancelled && visit.error.iter().any(|it| it.ends_with(STAYS_PENDING))
+pub fn was_put_off(host_op: &Job) -> bool {
+    host_op.state == JobState::Cancelled
+        && host_op.error.iter().any(|it| it.ends_with(STAYS_PENDING))
 }
 
 /// Ends a tour's visit whose host has gone away, so that the next host gets its turn.
-pub(super) fn put_off_visit(work: &mut Work<'_, '_>, host: &HostName) -> Option<Progress> {
+pub(super) fn put_off_host_op(work: &mut JobContext<'_, '_>, host: &HostName) -> Option<Progress> {
     (work.job.key.starts_with(OWN) && work.is_out_of_reach(host))
         .then(|| Progress::Overtaken(format!("{host} {STAYS_PENDING}")))
 }
 
 /// Queues a job that does the task on the host once it is back, if this job has succeeded.
-pub(super) fn catch_up_later(work: &mut Work<'_, '_>, host: &HostName, task: &Upkeep) {
+pub(super) fn catch_up_later(work: &mut JobContext<'_, '_>, host: &HostName, task: &HostTask) {
     let job = Job {
         key: format!("{OWN}{}", catch_up_topic(work, host)),
         operation: work.job.operation.clone(),
         subject: host.to_string(),
         who: work.job.who.clone(),
-        filing: Filing {
+        options: JobOptions {
             after: vec![Prerequisite { job: work.job.id, ends: vec![JobState::Done] }],
-            ..Filing::default()
+            ..JobOptions::default()
         },
-        submitted: work.draft.wall,
+        submitted: work.txn.wall,
         stage: Stage::Checking,
-        steps: vec![Step::Upkeep { host: host.clone(), task: task.clone() }],
+        steps: vec![Step::HostTask { host: host.clone(), task: task.clone() }],
         request: work.job.request.clone(),
         objects: vec![host.into()],
         wants: work.job.wants.clone(),
         ..Job::default()
     };
-    let id = filing::enter(work.draft, job);
+    let id = new_job::enter(work.txn, job);
     work.note(true, format!("{host} is lost, and is pending: job {id} catches up when it is back"));
 }
 
 /// What an earlier job left for the host would undo this one's work.
-pub(super) fn drop_catch_up(work: &mut Work<'_, '_>, host: &HostName) {
-    let earlier = latest_own(work.world.view, &catch_up_topic(work, host));
+pub(super) fn drop_catch_up(work: &mut JobContext<'_, '_>, host: &HostName) {
+    let earlier = latest_own(work.snapshot.state, &catch_up_topic(work, host));
     if let Some(job) = earlier.filter(|it| it.state == JobState::Queued) {
         let why = format!("job {} takes its place", work.job.id);
-        work.draft.put(Key::Job(job.id), Record::Job(cancelled(job, why)));
+        work.txn.put(Key::Job(job.id), Record::Job(cancelled(job, why)));
     }
 }
 
-fn catch_up_topic(work: &Work<'_, '_>, host: &HostName) -> String {
+fn catch_up_topic(work: &JobContext<'_, '_>, host: &HostName) -> String {
     format!("{CATCH_UP}{}/{host}", work.job.operation)
 }

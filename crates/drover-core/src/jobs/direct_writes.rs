@@ -6,20 +6,20 @@
 use drover_model::{Error, ErrorKind, Operation, Receipt, Submission};
 
 use super::steering::steered;
-use crate::commit::Draft;
+use crate::commit::TxnBuilder;
 use crate::effect::{Effect, Ticket};
 use crate::ops::revised;
 use crate::protocol::{Key, Record, Turn};
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 
 const LONGEST_QUEUE: usize = 10_000;
 
 #[derive(Default)]
-pub struct Scribe {
+pub struct DirectWriter {
     queue: Vec<(Ticket, Submission)>,
 }
 
-impl Scribe {
+impl DirectWriter {
     pub fn submit(&mut self, turn: &mut Turn<Effect>, ticket: Ticket, submission: Submission) {
         if self.queue.len() < LONGEST_QUEUE {
             return self.queue.push((ticket, submission));
@@ -35,21 +35,26 @@ impl Scribe {
         }
     }
 
-    pub fn advance(&mut self, turn: &mut Turn<Effect>, world: World<'_>, draft: &mut Draft<'_>) {
+    pub fn advance(
+        &mut self,
+        turn: &mut Turn<Effect>,
+        snapshot: Snapshot<'_>,
+        txn: &mut TxnBuilder<'_>,
+    ) {
         self.queue.retain(|(ticket, submission)| {
             let due = match submission.operation {
                 Operation::Steer { job, steering } => {
-                    steered(world.view, job, steering, &submission.who)
+                    steered(snapshot.state, job, steering, &submission.who)
                         .map(|it| it.map(|it| (Key::Job(job), Record::Job(it))))
                 }
-                _ => revised(world, submission).map(|it| {
+                _ => revised(snapshot, submission).map(|it| {
                     it.map(|(host, it)| (Key::Attributes(host.clone()), Record::Attributes(it)))
                 }),
             };
             let result = match due {
                 Ok(Some((key, record))) if !submission.dry_run => {
-                    if !(draft.is_full() || draft.has(&key)) {
-                        draft.put(key, record);
+                    if !(txn.is_full() || txn.has(&key)) {
+                        txn.put(key, record);
                     }
                     return true;
                 }

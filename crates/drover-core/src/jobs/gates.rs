@@ -8,7 +8,7 @@ use serde_json::json;
 use super::calls::{Collected, account};
 use super::hooks;
 use super::hooks::invocation;
-use super::runner::Work;
+use super::runner::JobContext;
 use crate::protocol::Grant;
 
 const GATE_TIMEOUT: Span = Span::seconds(30);
@@ -16,7 +16,7 @@ const GATE_PAUSE: Duration = Duration::from_secs(2);
 
 /// The word of the service's own command, once there is one.
 pub(super) fn ok_to_stop(
-    work: &mut Work<'_, '_>,
+    work: &mut JobContext<'_, '_>,
     spec: &Service,
     id: &InstanceId,
     grant: &Grant,
@@ -47,9 +47,9 @@ pub(super) fn ok_to_stop(
             work.call(
                 &topic,
                 &grant.host,
-                invocation(work.world, command, GATE_TIMEOUT, &grant.host, facts),
+                invocation(work.snapshot, command, GATE_TIMEOUT, &grant.host, facts),
             );
-            work.since(&topic, work.draft.head.epoch.0);
+            work.since(&topic, work.txn.head.epoch.0);
         }
         _ => {}
     }
@@ -58,13 +58,13 @@ pub(super) fn ok_to_stop(
 
 /// The first service on the host whose `ok_to_stop` has not agreed, with its refusal if that is new.
 pub(super) fn consult_services(
-    work: &mut Work<'_, '_>,
+    work: &mut JobContext<'_, '_>,
     host: &HostName,
 ) -> Option<(ServiceName, Option<String>)> {
-    let view = work.world.view;
-    for (id, grant) in view.grants_on(host).filter(|(id, it)| id.part == Part::Main && it.serves())
+    let state = work.snapshot.state;
+    for (id, grant) in state.grants_on(host).filter(|(id, it)| id.part == Part::Main && it.serves())
     {
-        let spec = view.specs.own_service(&id.service).filter(|it| it.ok_to_stop.is_some());
+        let spec = state.specs.own_service(&id.service).filter(|it| it.ok_to_stop.is_some());
         let Some(spec) = spec.filter(|_| !work.is_settled(&id.to_string())) else { continue };
         match ok_to_stop(work, spec, id, grant) {
             Some(Ok(())) => work.settle(id),

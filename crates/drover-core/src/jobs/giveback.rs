@@ -6,11 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::{HostName, JobId, Operation, QueueState, ServiceName};
 
-use super::filing;
-use super::filing::may_submit_for;
-use crate::commit::Draft;
+use super::new_job;
+use super::new_job::may_submit_for;
+use crate::commit::TxnBuilder;
 use crate::protocol::Moment;
-use crate::reconcile::Situation;
+use crate::reconcile::ServiceContext;
 use crate::reconcile::preference;
 use crate::state::latest_own;
 
@@ -22,38 +22,44 @@ type Prospect = (BTreeSet<HostName>, Option<JobId>);
 
 impl Giveback {
     /// Gives when to look again, if the service is not where it should be.
-    pub fn advance(&mut self, situation: &Situation<'_>, draft: &mut Draft<'_>) -> Option<Moment> {
-        let (world, view, name) = (situation.world, situation.world.view, situation.name);
+    pub fn advance(
+        &mut self,
+        context: &ServiceContext<'_>,
+        txn: &mut TxnBuilder<'_>,
+    ) -> Option<Moment> {
+        let snapshot = context.snapshot;
+        let state = context.snapshot.state;
+        let name = context.name;
         let before = self.0.remove(name);
-        let spec = situation.spec.filter(|_| situation.wanted)?;
+        let spec = context.spec.filter(|_| context.wanted)?;
         let period =
-            spec.placement.giveback_after.filter(|_| preference::is_astray(situation, spec))?;
+            spec.placement.giveback_after.filter(|_| preference::is_misplaced(context, spec))?;
         let topic = format!("giveback/{name}");
         // The job would override a freeze, even one that came while it was queued.
-        let is_free = view.head.queue == QueueState::Open
-            && may_submit_for(view, name, &topic)
-            && situation.intent.halted.is_none()
-            && view
+        let is_free = state.head.queue == QueueState::Open
+            && may_submit_for(state, name, &topic)
+            && context.service_state.halted.is_none()
+            && state
                 .grants_of(name)
-                .all(|(id, it)| it.serves() && view.may_act_on(id, Some(&it.host)));
-        if !is_free || preference::is_optimal(situation) != Some(false) {
+                .all(|(id, it)| it.serves() && state.may_act_on(id, Some(&it.host)));
+        if !is_free || preference::is_optimal(context) != Some(false) {
             return Some(Moment::NEVER);
         }
         let prospect =
-            (preference::better_hosts(situation, spec), latest_own(view, &topic).map(|it| it.id));
-        let since = before.filter(|it| it.0 == prospect).map_or(world.now, |it| it.1);
+            (preference::better_hosts(context, spec), latest_own(state, &topic).map(|it| it.id));
+        let since = before.filter(|it| it.0 == prospect).map_or(snapshot.now, |it| it.1);
         self.0.insert(name.clone(), (prospect, since));
-        if world.now < since + period.0 {
+        if snapshot.now < since + period.0 {
             return Some(since + period.0);
         }
-        filing::submit(
-            draft,
-            view,
+        new_job::submit(
+            txn,
+            state,
             &topic,
             None,
             Operation::Place { service: name.clone(), hosts: Vec::new() },
         );
         // The write may be lost.
-        Some(world.now + view.specs.cluster.fail_after())
+        Some(snapshot.now + state.specs.cluster.fail_after())
     }
 }

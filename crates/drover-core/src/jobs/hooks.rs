@@ -9,12 +9,12 @@ use drover_model::{
 use serde_json::{Value as Json, json};
 
 use super::calls::{Collected, account};
-use super::runner::Work;
+use super::runner::JobContext;
 use super::waiting::Progress;
 use crate::commit::size_of;
 use crate::ops::{Plan, refused};
 use crate::reconcile::service_status;
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 
 const HOSTS_AT_ONCE: usize = 16;
 /// A hook may itself be what ends the leader's daemon, so its runs are counted in the job.
@@ -23,7 +23,7 @@ const RUNS_ON_THE_LEADER: u32 = 3;
 const LARGEST_VALUES: usize = 48 << 10;
 const LONGEST_REFUSAL: usize = 32 << 10;
 
-pub fn steps(world: World<'_>, job: &Job, plan: &Plan, phase: HookPhase) -> Vec<Step> {
+pub fn steps(snapshot: Snapshot<'_>, job: &Job, plan: &Plan, phase: HookPhase) -> Vec<Step> {
     let concerned = || job.objects.iter().chain(plan.changes.iter().map(|it| &it.spec));
     // Or a hook that always fails could never be mended.
     let mends_hooks = !plan.changes.is_empty()
@@ -34,19 +34,19 @@ pub fn steps(world: World<'_>, job: &Job, plan: &Plan, phase: HookPhase) -> Vec<
             if let Step::AwaitStopped { services } = it { &services[..] } else { &[] }
         })
     };
-    let hooks = world.view.specs.hooks.values().filter(|hook| {
+    let hooks = snapshot.state.specs.hooks.values().filter(|hook| {
         hook.phase == phase
             && !mends_hooks
             && !plan.does_nothing()
             && hook.is_for(&job.operation, concerned().filter_map(SpecId::service).chain(stopped()))
     });
     let hosts = || {
-        let bookings = plan.bookings();
+        let assignments = plan.assignments();
         let named = concerned().filter_map(|id| id.host());
         let present =
-            concerned().filter_map(SpecId::service).flat_map(|it| world.view.hosts_of(it));
-        let all = named.chain(present).chain(bookings.values().flatten());
-        let all: BTreeSet<_> = all.filter(|it| world.view.host(it).is_some()).collect();
+            concerned().filter_map(SpecId::service).flat_map(|it| snapshot.state.hosts_of(it));
+        let all = named.chain(present).chain(assignments.values().flatten());
+        let all: BTreeSet<_> = all.filter(|it| snapshot.state.host(it).is_some()).collect();
         all.into_iter().cloned().collect()
     };
     hooks
@@ -80,16 +80,17 @@ fn by_object(objects: &[SpecId], value: impl Fn(&SpecId) -> Json) -> Json {
 }
 
 /// How the objects stand now.
-pub fn values(world: World<'_>, objects: &[SpecId]) -> Json {
+pub fn values(snapshot: Snapshot<'_>, objects: &[SpecId]) -> Json {
     by_object(objects, |id| {
-        let mut value = json!({"spec": public(world.view.specs.get(id))});
+        let mut value = json!({"spec": public(snapshot.state.specs.get(id))});
         match id {
-            SpecId::Service(name) if world.view.specs.own_service(name).is_some() => {
-                value["state"] = json!(service_status(world, name).state);
-                value["hosts"] = world.view.grants_of(name).map(|(_, it)| json!(it.host)).collect();
+            SpecId::Service(name) if snapshot.state.specs.own_service(name).is_some() => {
+                value["state"] = json!(service_status(snapshot, name).state);
+                value["hosts"] =
+                    snapshot.state.grants_of(name).map(|(_, it)| json!(it.host)).collect();
             }
-            SpecId::Host(host) if world.view.host(host).is_some() => {
-                value["state"] = json!(world.state(host))
+            SpecId::Host(host) if snapshot.state.host(host).is_some() => {
+                value["state"] = json!(snapshot.host_state(host))
             }
             _ => {}
         }
@@ -108,15 +109,15 @@ pub fn proposal(plan: &Plan, objects: &[SpecId]) -> Json {
 
 /// The facts go to standard input as JSON, and each into a `DROVER_*` variable.
 pub fn invocation(
-    world: World<'_>,
+    snapshot: Snapshot<'_>,
     command: &[String],
     timeout: Span,
     host: &HostName,
     mut facts: Json,
 ) -> Invocation {
     (facts["cluster"], facts["leader"]) =
-        (json!(world.view.specs.cluster.name), json!(world.view.leader));
-    (facts["host"], facts["address"]) = (json!(host), json!(world.address(host)));
+        (json!(snapshot.state.specs.cluster.name), json!(snapshot.state.leader));
+    (facts["host"], facts["address"]) = (json!(host), json!(snapshot.address(host)));
     let variable = |(key, value): (&String, &Json)| {
         let text = match value {
             Json::Null => String::new(),
@@ -131,20 +132,20 @@ pub fn invocation(
         env,
         input: format!("{facts}\n"),
         timeout,
-        upkeep: None,
+        host_task: None,
     }
 }
 
 /// A webhook is `curl`, which reads the URL from its input, as that may be a secret.
 pub fn invocation_of(
-    world: World<'_>,
+    snapshot: Snapshot<'_>,
     hook: &Hook,
     host: &HostName,
     mut facts: Json,
 ) -> Invocation {
     (facts["hook"], facts["phase"]) = (json!(hook.name), json!(hook.phase));
-    let (plain, specs) =
-        (invocation(world, &hook.command, hook.timeout, host, facts), &world.view.specs);
+    let plain = invocation(snapshot, &hook.command, hook.timeout, host, facts);
+    let specs = &snapshot.state.specs;
     let url = match &hook.url {
         None => return plain,
         Some(Value::Text(url)) => Some(url.clone()),
@@ -165,20 +166,21 @@ pub fn invocation_of(
     Invocation { command: curl.split(' ').map(Into::into).collect(), input, ..plain }
 }
 
-pub(super) fn facts(work: &Work<'_, '_>) -> Json {
-    let Job { id, operation, subject, who, filing, dry_run, .. } = &*work.job;
-    json!({"job": id, "operation": operation, "object": subject, "who": who, "why": filing.why, "dry_run": dry_run,
-            "accept_risk": filing.accept_risk})
+pub(super) fn facts(work: &JobContext<'_, '_>) -> Json {
+    let Job { id, operation, subject, who, options, dry_run, .. } = &*work.job;
+    json!({"job": id, "operation": operation, "object": subject, "who": who, "why": options.why, "dry_run": dry_run,
+            "accept_risk": options.accept_risk})
 }
 
 pub(super) fn hook(
-    work: &mut Work<'_, '_>,
+    work: &mut JobContext<'_, '_>,
     name: &HookName,
     phase: HookPhase,
     hosts: Option<&[HostName]>,
 ) -> Progress {
-    let (world, mut open) = (work.world, 0);
-    let leader = std::slice::from_ref(&world.hearing.me);
+    let snapshot = work.snapshot;
+    let mut open = 0;
+    let leader = std::slice::from_ref(&snapshot.detector.me);
     let runs = match (hosts, phase) {
         (None, _) => RUNS_ON_THE_LEADER,
         (Some(_), HookPhase::Pre) => 2,
@@ -193,7 +195,7 @@ pub(super) fn hook(
             break;
         }
         let (warning, outcome, place) =
-            match (work.collect(topic), world.view.specs.hooks.get(name)) {
+            match (work.collect(topic), snapshot.state.specs.hooks.get(name)) {
                 // A daemon that restarted has not refused anything.
                 (Collected::Over(_, Answer::Unknown), _) if count_rerun(work, topic, runs) => {
                     open += 1;
@@ -204,7 +206,7 @@ pub(super) fn hook(
                     // A host that died a moment earlier would only have been warned of.
                     let is_gone = answer == Answer::Unknown
                         && hosts.is_some()
-                        && world.hearing.lost.contains(host);
+                        && snapshot.detector.lost.contains(host);
                     if has_failed && phase == HookPhase::Pre && !is_gone {
                         object(work, format!("{name} on {}: {}", call.host, account(&answer)));
                     }
@@ -213,7 +215,7 @@ pub(super) fn hook(
                 (Collected::Absent, None) => {
                     (false, "skipped, as the hook was deleted".into(), host)
                 }
-                (Collected::Absent, _) if world.state(host) == HostState::Fenced => {
+                (Collected::Absent, _) if snapshot.host_state(host) == HostState::Fenced => {
                     (false, "skipped, as the host is off".into(), host)
                 }
                 (Collected::Absent, _) if work.is_out_of_reach(host) && hosts.is_some() => {
@@ -225,9 +227,9 @@ pub(super) fn hook(
                         facts["before"] = work.job.before.clone();
                         match phase {
                             HookPhase::Pre => facts["proposed"] = work.job.proposed.clone(),
-                            _ => facts["after"] = values(world, &work.job.objects),
+                            _ => facts["after"] = values(snapshot, &work.job.objects),
                         }
-                        work.call(topic, host, invocation_of(world, hook, host, facts));
+                        work.call(topic, host, invocation_of(snapshot, hook, host, facts));
                     }
                     open += 1;
                     continue;
@@ -248,14 +250,14 @@ pub(super) fn hook(
 }
 
 /// Counts another run of a hook that was cut short, unless it has had that many.
-fn count_rerun(work: &mut Work<'_, '_>, topic: &str, most: u32) -> bool {
-    let mut marks = (2..=most).map(|run| format!("run {run} {topic}"));
-    let next = marks.find(|mark| !work.is_settled(mark));
+fn count_rerun(work: &mut JobContext<'_, '_>, topic: &str, most: u32) -> bool {
+    let mut host_failures = (2..=most).map(|run| format!("run {run} {topic}"));
+    let next = host_failures.find(|mark| !work.is_settled(mark));
     next.map(|mark| work.settle(mark)).is_some()
 }
 
 /// The other pre-hooks still run, so that one refusal names all that is wrong.
-fn object(work: &mut Work<'_, '_>, objection: String) {
+fn object(work: &mut JobContext<'_, '_>, objection: String) {
     let first = || refused("a pre-hook refused it").help("nothing was changed").into();
     let message = &mut work.job.to_mut().refusal.get_or_insert_with(first).message;
     if message.len() < LONGEST_REFUSAL {

@@ -1,20 +1,20 @@
 //! The steps that change the fleet itself.
 
 use drover_model::{
-    Answer, Aside, Boot, ErrorKind, Failure, HostName, HostState, Invocation, Role, Scope, Span,
-    Upkeep,
+    Answer, Boot, Cordon, ErrorKind, Failure, HostName, HostState, HostTask, Invocation, Role,
+    Scope, Span,
 };
 
 use super::calls::{Collected, account};
 use super::catch_up;
 use super::gates;
 use super::hand_over::end_hand_overs;
-use super::runner::Work;
+use super::runner::JobContext;
 use super::waiting::Progress;
 use crate::ops::{indispensable, may_be_passed, refusal_to_spare};
 use crate::protocol::{Fence, Key, Member, OffProof, Reason, Record};
 use crate::reconcile::decide;
-use crate::reconcile::{Situation, fence};
+use crate::reconcile::{ServiceContext, fence};
 
 /// For a member of the store to catch up, and for a removed host's instances to be released.
 const PATIENCE: Span = Span::seconds(120);
@@ -24,7 +24,11 @@ const SWEPT: &str = "swept ";
 /// Settled once the host whose turn it is may have begun.
 const REACHED: &str = "reached";
 
-pub(super) fn upkeep(work: &mut Work<'_, '_>, host: &HostName, task: &Upkeep) -> Progress {
+pub(super) fn host_task(
+    work: &mut JobContext<'_, '_>,
+    host: &HostName,
+    task: &HostTask,
+) -> Progress {
     match work.collect("upkeep") {
         Collected::Over(_, Answer::Passed(said)) => {
             if !said.is_empty() {
@@ -43,14 +47,15 @@ pub(super) fn upkeep(work: &mut Work<'_, '_>, host: &HostName, task: &Upkeep) ->
             return Progress::Failed(format!("on {host}, {}", account(&answer)));
         }
         Collected::Over(..) | Collected::Pending => {}
-        Collected::Absent if work.world.hearing.lost.contains(host) => {
+        Collected::Absent if work.snapshot.detector.lost.contains(host) => {
             return Progress::Failed(format!("{host} is lost"));
         }
         Collected::Absent if work.is_paused() => {}
         Collected::Absent => {
             let (command, env, input) = Default::default();
-            let (timeout, upkeep) = (task.timeout(), Some(task.clone()));
-            work.call("upkeep", host, Invocation { command, env, input, timeout, upkeep });
+            let timeout = task.timeout();
+            let host_task = Some(task.clone());
+            work.call("upkeep", host, Invocation { command, env, input, timeout, host_task });
         }
     }
     Progress::Waiting
@@ -58,27 +63,30 @@ pub(super) fn upkeep(work: &mut Work<'_, '_>, host: &HostName, task: &Upkeep) ->
 
 /// Goes by name, and remembers only the last host, so that the job stays small in any fleet.
 pub(super) fn sweep(
-    work: &mut Work<'_, '_>,
+    work: &mut JobContext<'_, '_>,
     controls: bool,
-    task: &Upkeep,
+    task: &HostTask,
     force: bool,
 ) -> Progress {
-    let (world, settled) = (work.world, &work.job.work.settled);
+    let snapshot = work.snapshot;
+    let settled = &work.job.work.settled;
     let last = settled.iter().find_map(|it| it.strip_prefix(SWEPT)).unwrap_or_default();
-    let mut left =
-        world.view.hosts().filter(|(host, it)| it.role.votes() == controls && host.as_str() > last);
+    let mut left = snapshot
+        .state
+        .hosts()
+        .filter(|(host, it)| it.role.votes() == controls && host.as_str() > last);
     let Some((host, _)) = left.next() else { return Progress::Done };
-    let is_lost = world.hearing.lost.contains(host);
-    if world.state(host) == HostState::Up && !work.is_settled(REACHED) {
+    let is_lost = snapshot.detector.lost.contains(host);
+    if snapshot.host_state(host) == HostState::Up && !work.is_settled(REACHED) {
         work.settle(REACHED);
     }
-    match upkeep(work, host, task) {
+    match host_task(work, host, task) {
         Progress::Done => {}
         Progress::Failed(_) if is_lost && force => {
             work.note(true, format!("{host} is lost, and is left out"))
         }
         Progress::Failed(_)
-            if is_lost && !work.is_settled(REACHED) && may_be_passed(world, host, task) =>
+            if is_lost && !work.is_settled(REACHED) && may_be_passed(snapshot, host, task) =>
         {
             catch_up::catch_up_later(work, host, task)
         }
@@ -91,67 +99,74 @@ pub(super) fn sweep(
     Progress::Waiting
 }
 
-fn amend(work: &mut Work<'_, '_>, host: &HostName, change: impl FnOnce(&mut Member)) -> Progress {
-    let Some(mut member) = work.world.view.members.get(host).cloned() else {
+fn amend(
+    work: &mut JobContext<'_, '_>,
+    host: &HostName,
+    change: impl FnOnce(&mut Member),
+) -> Progress {
+    let Some(mut member) = work.snapshot.state.members.get(host).cloned() else {
         return Progress::Overtaken(format!("{host} was removed"));
     };
     change(&mut member);
-    work.draft.put(Key::Member(host.clone()), Record::Member(member));
+    work.txn.put(Key::Member(host.clone()), Record::Member(member));
     Progress::Done
 }
 
-pub(super) fn set_aside(
-    work: &mut Work<'_, '_>,
+pub(super) fn cordon_host(
+    work: &mut JobContext<'_, '_>,
     host: &HostName,
-    aside: Option<Aside>,
+    cordon: Option<Cordon>,
     force: bool,
 ) -> Progress {
-    let verdict = match indispensable(work.world, host, aside) {
+    let verdict = match indispensable(work.snapshot, host, cordon) {
         _ if force => Some(Ok(())),
         Some(why) => Some(Err(why)),
-        None if work.world.hearing.lost.contains(host) => Some(Ok(())),
+        None if work.snapshot.detector.lost.contains(host) => Some(Ok(())),
         None => gates::consult_services(work, host).map_or(Some(Ok(())), |(_, no)| no.map(Err)),
     };
     match verdict {
         None => Progress::Waiting,
         Some(Err(why)) => {
-            let refusal = refusal_to_spare(host, aside, &why);
+            let refusal = refusal_to_spare(host, cordon, &why);
             let message = refusal.message.clone();
             work.job.to_mut().refusal = Some(refusal.into());
             Progress::Failed(message)
         }
-        Some(Ok(())) if aside.is_none() => Progress::Done,
+        Some(Ok(())) if cordon.is_none() => Progress::Done,
         Some(Ok(())) => {
-            work.draft.host_event(
+            work.txn.host_event(
                 "host.leaving",
                 host,
                 format!("{host} is set aside by {}", work.job.who),
             );
-            amend(work, host, |it| it.aside = aside)
+            amend(work, host, |it| it.cordon = cordon)
         }
     }
 }
 
-pub(super) fn recall(work: &mut Work<'_, '_>, host: &HostName) -> Progress {
-    end_hand_overs(work.world, host, "recalled", work.draft);
+pub(super) fn uncordon(work: &mut JobContext<'_, '_>, host: &HostName) -> Progress {
+    end_hand_overs(work.snapshot, host, "recalled", work.txn);
     // Somebody may have started a service there by hand.
-    work.draft.head.thawed = work.draft.next_epoch();
-    amend(work, host, |it| (it.aside, it.leaving) = (None, None))
+    work.txn.head.thawed = work.txn.next_epoch();
+    amend(work, host, |it| (it.cordon, it.leaving) = (None, None))
 }
 
 /// Fails a hand-over that would leave a service's last writes behind. A host that was set aside
 /// goes back into service, so that the service can start there again.
-pub(super) fn keep_for_last_copy(work: &mut Work<'_, '_>, host: &HostName) -> Option<Progress> {
-    let world = work.world;
-    let mut stopped = world.view.instances_on(host).filter(|(_, its)| its.grant.is_none());
+pub(super) fn keep_for_last_copy(
+    work: &mut JobContext<'_, '_>,
+    host: &HostName,
+) -> Option<Progress> {
+    let snapshot = work.snapshot;
+    let mut stopped = snapshot.state.instances_on(host).filter(|(_, its)| its.grant.is_none());
     let (id, why) = stopped.find_map(|(id, instance)| {
-        match decide::decide(&Situation::of(world, &id.service), id, instance).reason {
+        match decide::decide(&ServiceContext::of(snapshot, &id.service), id, instance).reason {
             Reason::NoCopyThere(_, why) => Some((id, why)),
             _ => None,
         }
     })?;
-    if world.view.aside(host).is_some() {
-        amend(work, host, |member| (member.aside, member.leaving) = (None, None));
+    if snapshot.state.cordon(host).is_some() {
+        amend(work, host, |member| (member.cordon, member.leaving) = (None, None));
     }
     Some(Progress::Failed(format!(
         "{} stays on {host}, as its last copy failed: {why}",
@@ -159,31 +174,31 @@ pub(super) fn keep_for_last_copy(work: &mut Work<'_, '_>, host: &HostName) -> Op
     )))
 }
 
-pub(super) fn nominate(work: &mut Work<'_, '_>, host: &HostName, role: Role) -> Progress {
+pub(super) fn nominate(work: &mut JobContext<'_, '_>, host: &HostName, role: Role) -> Progress {
     amend(work, host, |it| it.nominated = Some(role))
 }
 
-pub(super) fn seat(work: &mut Work<'_, '_>, host: &HostName, role: Role) -> Progress {
+pub(super) fn set_role(work: &mut JobContext<'_, '_>, host: &HostName, role: Role) -> Progress {
     let why = match role.votes() {
-        true if !work.world.holds_store(host) => "its share of the store does not work yet",
-        false if work.world.successors(host).is_none() => "the others have no quorum",
+        true if !work.snapshot.holds_store(host) => "its share of the store does not work yet",
+        false if work.snapshot.successors(host).is_none() => "the others have no quorum",
         _ => return amend(work, host, |it| (it.role, it.nominated) = (role, None)),
     };
     work.block(host.as_str(), why.into(), PATIENCE)
 }
 
 /// A later host of the same name inherits nothing but the spec.
-pub(super) fn expel(work: &mut Work<'_, '_>, host: &HostName) -> Progress {
-    let view = work.world.view;
-    if let Some((id, _)) = view.grants_on(host).next() {
+pub(super) fn remove_host(work: &mut JobContext<'_, '_>, host: &HostName) -> Progress {
+    let state = work.snapshot.state;
+    if let Some((id, _)) = state.grants_on(host).next() {
         return work.block(host.as_str(), format!("it still holds {id}"), PATIENCE);
-    } else if view.may_be_switched_off(host) {
+    } else if state.may_be_switched_off(host) {
         return work.block(host.as_str(), "it is being fenced".into(), PATIENCE);
     }
-    for (name, before) in &view.intents {
-        let mut intent = before.clone();
-        intent.marks.remove(host);
-        intent.footprint.retain(|_, hosts| {
+    for (name, before) in &state.service_states {
+        let mut service_state = before.clone();
+        service_state.host_failures.remove(host);
+        service_state.provisioned_on.retain(|_, hosts| {
             // What all hosts share is still there, and must not be made anew.
             let shared =
                 hosts.remove(host).filter(|it| hosts.is_empty() && it.values().any(|it| *it));
@@ -194,19 +209,19 @@ pub(super) fn expel(work: &mut Work<'_, '_>, host: &HostName) -> Progress {
             !hosts.is_empty()
         });
         // With none left, the others would all count as current.
-        if intent.lineage.current.len() > 1 {
-            intent.lineage.current.remove(host);
+        if service_state.replication.current.len() > 1 {
+            service_state.replication.current.remove(host);
         }
-        if intent != *before && !work.draft.is_half_full() {
-            work.draft.put(Key::Service(name.clone()), Record::Service(intent));
+        if service_state != *before && !work.txn.is_half_full() {
+            work.txn.put(Key::Service(name.clone()), Record::Service(service_state));
         }
     }
-    if !work.draft.is_empty() {
+    if !work.txn.is_empty() {
         return Progress::Waiting;
     }
     let keys = [Key::Member, Key::Fence, Key::Attributes, |host| Key::Freeze(Scope::Host(host))];
-    keys.into_iter().for_each(|key| work.draft.write(key(host.clone()), None));
-    work.draft.event(
+    keys.into_iter().for_each(|key| work.txn.write(key(host.clone()), None));
+    work.txn.event(
         "host.removed",
         Some(host),
         Vec::new(),
@@ -215,11 +230,13 @@ pub(super) fn expel(work: &mut Work<'_, '_>, host: &HostName) -> Progress {
     Progress::Done
 }
 
-pub(super) fn confirm_off(work: &mut Work<'_, '_>, host: &HostName) -> Progress {
-    let (world, since, who) = (work.world, work.since("", 0), work.job.who.clone());
-    let moment = world.view.specs.cluster.fail_after() / 2;
-    match world.hearing.heard(host) {
-        _ if world.state(host) == HostState::Fenced => return Progress::Done,
+pub(super) fn confirm_off(work: &mut JobContext<'_, '_>, host: &HostName) -> Progress {
+    let snapshot = work.snapshot;
+    let since = work.since("", 0);
+    let who = work.job.who.clone();
+    let moment = snapshot.state.specs.cluster.fail_after() / 2;
+    match snapshot.detector.heard(host) {
+        _ if snapshot.host_state(host) == HostState::Fenced => return Progress::Done,
         Some(heard) if heard > since + moment => {
             return Progress::Failed(format!(
                 "{host} still sends heartbeats, so it is not off; nothing was recorded"
@@ -227,24 +244,25 @@ pub(super) fn confirm_off(work: &mut Work<'_, '_>, host: &HostName) -> Progress 
         }
         Some(heard) if !work.turn.reached(heard + moment) => return Progress::Waiting,
         // A grant in this transaction would escape the proof.
-        _ if !work.draft.is_empty() => return Progress::Waiting,
+        _ if !work.txn.is_empty() => return Progress::Waiting,
         _ => {}
     }
-    let open = world.view.fences.get(host).cloned().unwrap_or_else(|| fence::open(world, host));
+    let open =
+        snapshot.state.fences.get(host).cloned().unwrap_or_else(|| fence::open(snapshot, host));
     let text = format!("{host} is off: {who} confirmed it");
     let proof = Some(OffProof::Operator { who });
-    work.draft.put(Key::Fence(host.clone()), Record::Fence(Fence { proof, ..open }));
-    work.draft.host_event("host.fenced", host, text);
+    work.txn.put(Key::Fence(host.clone()), Record::Fence(Fence { proof, ..open }));
+    work.txn.host_event("host.fenced", host, text);
     Progress::Done
 }
 
 pub(super) fn await_boot(
-    work: &mut Work<'_, '_>,
+    work: &mut JobContext<'_, '_>,
     host: &HostName,
     boot: Option<&Boot>,
 ) -> Progress {
-    let heard = work.world.hearing.contacts.get(host).and_then(|it| it.boot.as_ref());
-    match work.world.state(host) {
+    let heard = work.snapshot.detector.sessions.get(host).and_then(|it| it.boot.as_ref());
+    match work.snapshot.host_state(host) {
         HostState::Up if heard != boot => Progress::Done,
         HostState::Up => Progress::Failed(format!(
             "the device said that {host} was off, yet it never rebooted: it is wired to another host, or to none"

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::{
-    Charter, Claim, Cluster, Driver, Labels, Lock, LockLevel, LockSet, Locks, Service, Spec,
+    Claim, Cluster, Driver, Labels, Lock, LockLevel, LockSet, Locks, OperationInfo, Service, Spec,
     SpecId, Specs,
 };
 
 use crate::ops::parents_first;
-use crate::state::View;
+use crate::state::ClusterState;
 
 /// With more locks of one level, a job takes the whole level.
 const MOST_IN_A_LEVEL: usize = 100;
@@ -44,8 +44,8 @@ impl Gathering {
         }
     }
 
-    fn add_edit(&mut self, view: &View, put: &[Spec], named: &[SpecId]) {
-        let before = &*view.specs;
+    fn add_edit(&mut self, state: &ClusterState, put: &[Spec], named: &[SpecId]) {
+        let before = &*state.specs;
         self.add(LockLevel::Spec, named, true);
         self.add(LockLevel::Service, named.iter().filter_map(SpecId::service), true);
         let mut inputs = BTreeSet::new();
@@ -75,7 +75,7 @@ impl Gathering {
                 {
                     self.add(
                         LockLevel::Service,
-                        view.grants_on(&host.name).map(|(id, _)| &id.service),
+                        state.grants_on(&host.name).map(|(id, _)| &id.service),
                         true,
                     )
                 }
@@ -115,9 +115,14 @@ impl Gathering {
 }
 
 /// The locks that an operation names. One that has none is urgent, and waits for nothing.
-pub fn wanted_by(view: &View, Charter { name, objects, locks, .. }: &Charter<'_>) -> LockSet {
+pub fn wanted_by(
+    state: &ClusterState,
+    OperationInfo { name, objects, locks, .. }: &OperationInfo<'_>,
+) -> LockSet {
     use LockLevel::{Host, Name, Service};
-    let (mut set, specs, mut choice) = (Gathering::default(), &*view.specs, None);
+    let mut set = Gathering::default();
+    let specs = &*state.specs;
+    let mut choice = None;
     let services = || objects.iter().filter_map(SpecId::service);
     let hosts = || objects.iter().filter_map(SpecId::host);
     match *locks {
@@ -127,21 +132,23 @@ pub fn wanted_by(view: &View, Charter { name, objects, locks, .. }: &Charter<'_>
             set.add(Host, hosts(), true);
         }
         Locks::WithDependents => {
-            set.add(Service, View::with_dependents(specs, services().collect()), false);
+            set.add(Service, ClusterState::with_dependents(specs, services().collect()), false);
             set.add(Service, services(), true);
         }
         Locks::WithParents => {
             let all = parents_first(specs, services(), |_| true).unwrap_or_default();
             set.add(Service, all.iter().map(|it| &it.name).chain(services()), true);
         }
-        Locks::WithFamily => {
-            set.add(Service, services().flat_map(|it| view.books.fleet.family_of(it)), true)
-        }
-        Locks::Edit(put) => set.add_edit(view, put, objects),
+        Locks::WithColocated => set.add(
+            Service,
+            services().flat_map(|it| state.allocations.spec_index.colocated_with(it)),
+            true,
+        ),
+        Locks::Edit(put) => set.add_edit(state, put, objects),
         Locks::EditWithConfigs => {
-            set.add_edit(view, &[], objects);
+            set.add_edit(state, &[], objects);
             let stored = services().filter_map(|it| specs.services.get(it));
-            let earlier = services().flat_map(|name| view.history.earlier(name));
+            let earlier = services().flat_map(|name| state.history.earlier(name));
             let inputs =
                 stored.chain(earlier.map(|old| old.service)).flat_map(|spec| spec.inputs());
             set.add_users(specs, &inputs.filter(|id| !matches!(id, SpecId::Volume(_))).collect());
@@ -174,15 +181,15 @@ pub fn wanted_by(view: &View, Charter { name, objects, locks, .. }: &Charter<'_>
 }
 
 /// Adds the later levels, from where the named services now are and what they use.
-pub fn worked_out(view: &View, named: &[Claim]) -> Vec<Claim> {
+pub fn worked_out(state: &ClusterState, named: &[Claim]) -> Vec<Claim> {
     let mut set = Gathering::default();
     set.take(named);
     for claim in named.iter().filter(|it| it.lock.level == LockLevel::Service) {
-        let Some(spec) = claim.lock.name.parse().ok().and_then(|it| view.specs.own_service(&it))
+        let Some(spec) = claim.lock.name.parse().ok().and_then(|it| state.specs.own_service(&it))
         else {
             continue;
         };
-        set.add(LockLevel::Host, view.hosts_of(&spec.name).take(2 * MOST_IN_A_LEVEL + 2), false);
+        set.add(LockLevel::Host, state.hosts_of(&spec.name).take(2 * MOST_IN_A_LEVEL + 2), false);
         set.add_belongings(spec, claim.exclusive);
     }
     set.finish()

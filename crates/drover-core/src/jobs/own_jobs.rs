@@ -2,9 +2,9 @@
 
 use super::giveback::Giveback;
 use super::rollout::ask_for_rollout;
-use crate::commit::Draft;
+use crate::commit::TxnBuilder;
 use crate::protocol::Moment;
-use crate::reconcile::{PlannedWork, Situation};
+use crate::reconcile::{PlannedWork, ServiceContext};
 
 #[derive(Default)]
 pub struct OwnJobs {
@@ -12,11 +12,15 @@ pub struct OwnJobs {
 }
 
 impl PlannedWork for OwnJobs {
-    fn roll_out(&mut self, situation: &Situation<'_>, draft: &mut Draft<'_>) {
-        ask_for_rollout(situation, draft);
+    fn roll_out(&mut self, context: &ServiceContext<'_>, txn: &mut TxnBuilder<'_>) {
+        ask_for_rollout(context, txn);
     }
 
-    fn give_back(&mut self, situation: &Situation<'_>, draft: &mut Draft<'_>) -> Option<Moment> {
-        self.giveback.advance(situation, draft)
+    fn give_back(
+        &mut self,
+        context: &ServiceContext<'_>,
+        txn: &mut TxnBuilder<'_>,
+    ) -> Option<Moment> {
+        self.giveback.advance(context, txn)
     }
 }

@@ -5,12 +5,14 @@
 
 use std::time::Duration;
 
-use drover_model::{Answer, Duty, HostName, HostState, JobId, NOT_YET, PASSED_OVER, listed};
+use drover_model::{
+    Answer, HostName, HostState, JobId, NOT_YET, PASSED_OVER, ProcedureStep, listed,
+};
 
 use super::calls::{Collected, account};
 use super::hooks;
 use super::hooks::invocation;
-use super::runner::Work;
+use super::runner::JobContext;
 use super::stall::THE_STEP;
 use super::steps::outcome_of;
 use super::waiting::Progress;
@@ -19,19 +21,25 @@ const BETWEEN_RUNS: Duration = Duration::from_secs(2);
 const CALL: &str = "duty";
 const PASSED: &str = "passed";
 
-pub(super) fn duty(work: &mut Work<'_, '_>, duty: &Duty) -> Progress {
-    match attempt(work, duty) {
-        Progress::Failed(why) if duty.optional => {
+pub(super) fn procedure_step(
+    work: &mut JobContext<'_, '_>,
+    procedure_step: &ProcedureStep,
+) -> Progress {
+    match attempt(work, procedure_step) {
+        Progress::Failed(why) if procedure_step.optional => {
             work.note(true, format!("{PASSED_OVER}{why}"));
             Progress::Done
         }
-        Progress::Failed(why) => Progress::Failed(format!("cannot {}: {why}", duty.title)),
+        Progress::Failed(why) => {
+            Progress::Failed(format!("cannot {}: {why}", procedure_step.title))
+        }
         other => other,
     }
 }
 
-fn attempt(work: &mut Work<'_, '_>, duty: &Duty) -> Progress {
-    let (world, view) = (work.world, work.world.view);
+fn attempt(work: &mut JobContext<'_, '_>, procedure_step: &ProcedureStep) -> Progress {
+    let snapshot = work.snapshot;
+    let state = work.snapshot.state;
     let held_up = match work.collect(CALL) {
         Collected::Pending => return Progress::Waiting,
         Collected::Over(_, Answer::Passed(said)) => {
@@ -50,9 +58,9 @@ fn attempt(work: &mut Work<'_, '_>, duty: &Duty) -> Progress {
             // Children with higher numbers than this are the duty's.
             let before = work.job.work.child.unwrap_or(JobId(u64::MAX));
             let mut children =
-                view.jobs.children(work.job.id).filter(|it| it.id > before).peekable();
+                state.jobs.children(work.job.id).filter(|it| it.id > before).peekable();
             let is_pausing = work.job.work.child.is_some() && children.peek().is_none();
-            if view.jobs.live_children(work.job.id).next().is_some() {
+            if state.jobs.live_children(work.job.id).next().is_some() {
                 return Progress::Waiting;
             } else if let Some(failed) = children.find(|it| it.error.is_some()) {
                 return outcome_of(failed);
@@ -62,12 +70,12 @@ fn attempt(work: &mut Work<'_, '_>, duty: &Duty) -> Progress {
                 work.reset(&format!("blocked {THE_STEP}"));
                 return Progress::Waiting;
             }
-            match duty.hosts.iter().find(|it| world.state(it) == HostState::Up) {
+            match procedure_step.hosts.iter().find(|it| snapshot.host_state(it) == HostState::Up) {
                 Some(_) if is_pausing && !work.has_lasted(CALL, 0, BETWEEN_RUNS) => {
                     return Progress::Waiting;
                 }
-                Some(host) => return run_duty(work, duty, host),
-                None => format!("{} cannot be reached", listed(&duty.hosts)),
+                Some(host) => return run_step(work, procedure_step, host),
+                None => format!("{} cannot be reached", listed(&procedure_step.hosts)),
             }
         }
     };
@@ -76,20 +84,26 @@ fn attempt(work: &mut Work<'_, '_>, duty: &Duty) -> Progress {
         return Progress::Waiting;
     }
     work.hold_up(THE_STEP, &held_up);
-    duty.deadline.map_or(Progress::Waiting, |it| work.block(THE_STEP, held_up, it))
+    procedure_step.deadline.map_or(Progress::Waiting, |it| work.block(THE_STEP, held_up, it))
 }
 
-fn run_duty(work: &mut Work<'_, '_>, duty: &Duty, host: &HostName) -> Progress {
-    let (world, facts) = (work.world, hooks::facts(work));
-    let mut invocation = invocation(world, &duty.command, duty.timeout, host, facts);
-    for (variable, secret) in &duty.secrets {
-        let Some(text) = world.view.specs.reveal([secret]).into_values().next() else {
+fn run_step(
+    work: &mut JobContext<'_, '_>,
+    procedure_step: &ProcedureStep,
+    host: &HostName,
+) -> Progress {
+    let snapshot = work.snapshot;
+    let facts = hooks::facts(work);
+    let mut invocation =
+        invocation(snapshot, &procedure_step.command, procedure_step.timeout, host, facts);
+    for (variable, secret) in &procedure_step.secrets {
+        let Some(text) = snapshot.state.specs.reveal([secret]).into_values().next() else {
             return Progress::Failed(format!("there is no secret {secret}"));
         };
         invocation.env.insert(variable.clone(), text.0);
     }
     work.reset(CALL);
-    work.job.to_mut().work.child = Some(JobId(world.view.head.job));
+    work.job.to_mut().work.child = Some(JobId(snapshot.state.head.job));
     work.call(CALL, host, invocation);
     Progress::Waiting
 }

@@ -14,10 +14,10 @@ use drover_model::{
 };
 
 use super::locks::worked_out;
-use crate::commit::Draft;
+use crate::commit::TxnBuilder;
 use crate::ops::catches_up;
 use crate::protocol::{Key, Record};
-use crate::state::{Table, Touched, View};
+use crate::state::{ClusterState, Dirty, Table};
 
 /// Urgent jobs and children start beyond this.
 const MOST_RUNNING: usize = 200;
@@ -29,7 +29,7 @@ const LOOKS_IN_A_TURN: usize = 200;
 /// The least goes first: those that have been passed too often, then by priority, then by age.
 type Rank = (bool, i64, JobId);
 
-pub enum Hindrance {
+pub enum BlockedBy {
     Prerequisite(JobId),
     /// It has work on that host, which is lost.
     Host(HostName),
@@ -76,17 +76,25 @@ fn slot() -> Claim {
 }
 
 impl Queue {
-    pub fn notice(&mut self, view: &View, touched: &Touched) {
-        for id in &touched.jobs {
-            self.stir(view, *id);
-            if view.jobs.get(*id).is_none_or(|job| job.state.has_ended()) {
-                self.dependents.remove(id).into_iter().flatten().for_each(|it| self.stir(view, it));
+    pub fn notice(&mut self, state: &ClusterState, dirty: &Dirty) {
+        for id in &dirty.jobs {
+            self.requeue_waiting(state, *id);
+            if state.jobs.get(*id).is_none_or(|job| job.state.has_ended()) {
+                self.dependents
+                    .remove(id)
+                    .into_iter()
+                    .flatten()
+                    .for_each(|it| self.requeue_waiting(state, it));
             }
         }
-        for host in &touched.hosts {
-            self.absent.remove(host).into_iter().flatten().for_each(|it| self.stir(view, it));
+        for host in &dirty.hosts {
+            self.absent
+                .remove(host)
+                .into_iter()
+                .flatten()
+                .for_each(|it| self.requeue_waiting(state, it));
         }
-        touched.locks.iter().for_each(|lock| self.wake(lock));
+        dirty.locks.iter().for_each(|lock| self.wake(lock));
     }
 
     pub fn is_calm(&self) -> bool {
@@ -104,24 +112,24 @@ impl Queue {
     }
 
     /// Whether some job is about to change one of these specs.
-    pub(super) fn is_editing(&self, view: &View, specs: &[SpecId]) -> bool {
+    pub(super) fn is_editing(&self, state: &ClusterState, specs: &[SpecId]) -> bool {
         let mut claims =
             specs.iter().map(|id| Claim { lock: LockLevel::Spec.lock(id), exclusive: false });
         claims.any(|it| {
             self.claimed.against(&it).next().is_some()
-                || view.jobs.holders.against(&it).next().is_some()
+                || state.jobs.holders.against(&it).next().is_some()
         })
     }
 
     fn rank(&self, job: &Job) -> Rank {
         match self.passes.get(&job.id) {
             Some(MOST_PASSES..) => (false, 0, job.id),
-            _ => (true, -i64::from(job.filing.priority), job.id),
+            _ => (true, -i64::from(job.options.priority), job.id),
         }
     }
 
-    fn stir(&mut self, view: &View, id: JobId) {
-        match view.jobs.get(id).filter(|job| job.state == JobState::Queued) {
+    fn requeue_waiting(&mut self, state: &ClusterState, id: JobId) {
+        match state.jobs.get(id).filter(|job| job.state == JobState::Queued) {
             Some(job) => _ = self.ready.insert(self.rank(job)),
             None => {
                 self.park(id, None);
@@ -153,41 +161,41 @@ impl Queue {
         left.for_each(|it| self.wake(&it.lock));
     }
 
-    pub fn advance(&mut self, view: &View, draft: &mut Draft<'_>) {
+    pub fn advance(&mut self, state: &ClusterState, txn: &mut TxnBuilder<'_>) {
         self.given = Table::default();
         let restless: Vec<_> = self.restless.iter().copied().collect();
         let again = std::mem::take(&mut self.written).into_iter().chain(restless);
-        again.for_each(|id| self.stir(view, id));
+        again.for_each(|id| self.requeue_waiting(state, id));
         self.wake(&slot().lock);
         for _ in 0..LOOKS_IN_A_TURN + self.restless.len() {
-            let Some((.., id)) = (!draft.is_half_full()).then(|| self.ready.pop_first()).flatten()
+            let Some((.., id)) = (!txn.is_half_full()).then(|| self.ready.pop_first()).flatten()
             else {
                 return;
             };
-            match view.jobs.get(id).filter(|job| job.state == JobState::Queued) {
-                Some(_) if draft.has(&Key::Job(id)) => self.written.push(id),
-                Some(job) => self.examine(view, job, draft),
+            match state.jobs.get(id).filter(|job| job.state == JobState::Queued) {
+                Some(_) if txn.has(&Key::Job(id)) => self.written.push(id),
+                Some(job) => self.examine(state, job, txn),
                 None => {}
             }
         }
     }
 
-    fn examine(&mut self, view: &View, job: &Job, draft: &mut Draft<'_>) {
-        let spot = match self.judge(view, job) {
-            Err(Hindrance::Prerequisite(_)) => {
-                for it in &job.filing.after {
-                    if view.jobs.get(it.job).is_some_and(|it| !it.state.has_ended()) {
+    fn examine(&mut self, state: &ClusterState, job: &Job, txn: &mut TxnBuilder<'_>) {
+        let spot = match self.judge(state, job) {
+            Err(BlockedBy::Prerequisite(_)) => {
+                for it in &job.options.after {
+                    if state.jobs.get(it.job).is_some_and(|it| !it.state.has_ended()) {
                         self.dependents.entry(it.job).or_default().insert(job.id);
                     }
                 }
                 return;
             }
-            Err(Hindrance::Host(host)) => {
+            Err(BlockedBy::Host(host)) => {
                 self.absent.entry(host).or_default().insert(job.id);
                 return self.park(job.id, None);
             }
-            Err(Hindrance::Slot) => slot(),
-            Err(Hindrance::Lock(spot, holder)) => {
+            Err(BlockedBy::Slot) => slot(),
+            Err(BlockedBy::Lock(spot, holder)) => {
                 let before = self.waiters.get(&job.id).and_then(|it| it.spot.as_ref());
                 if holder > job.id && before.is_some_and(|it| *it != spot) {
                     *self.passes.entry(job.id).or_default() += 1;
@@ -197,17 +205,18 @@ impl Queue {
             verdict => {
                 let mut job = Job { state: JobState::Running, ..job.clone() };
                 match verdict {
-                    Err(Hindrance::Doomed(why)) => {
-                        (job.ending, job.error) = (Some(JobState::Failed), Some(why))
+                    Err(BlockedBy::Doomed(why)) => {
+                        job.ending = Some(JobState::Failed);
+                        job.error = Some(why);
                     }
                     locks => job.locks = locks.unwrap_or_default(),
                 }
                 self.park(job.id, None);
-                self.note_start(view, &job);
-                return draft.put(Key::Job(job.id), Record::Job(job));
+                self.note_start(state, &job);
+                return txn.put(Key::Job(job.id), Record::Job(job));
             }
         };
-        if job.filing.parent.is_some() || job.wants.hosts.is_some() {
+        if job.options.parent.is_some() || job.wants.hosts.is_some() {
             self.restless.insert(job.id);
         }
         let rank = self.rank(job);
@@ -215,14 +224,14 @@ impl Queue {
         let edits = || {
             job.wants.claims.iter().filter(|it| it.lock.level == LockLevel::Spec).cloned().collect()
         };
-        let claims = if rank.0 { edits() } else { worked_out(view, &job.wants.claims) };
+        let claims = if rank.0 { edits() } else { worked_out(state, &job.wants.claims) };
         let ends_it = ["stop", "shutdown", "unprovision", "purge", "apply", "delete", "rollback"];
         let presses = ends_it.iter().any(|it| job.operation.ends_with(it));
         self.park(job.id, Some(Waiter { rank, spot: Some(spot), claims, presses }));
     }
 
     /// Call for each job that the draft starts.
-    pub(super) fn note_start(&mut self, view: &View, job: &Job) {
+    pub(super) fn note_start(&mut self, state: &ClusterState, job: &Job) {
         self.given.set(&job.locks, job.id, true);
         self.written.push(job.id);
         let slot = slot();
@@ -231,42 +240,44 @@ impl Queue {
             locks.filter_map(|it| self.by_age.on(&it.lock).filter_map(BTreeSet::first).min());
         for elder in eldest.copied().filter(|it| *it < job.id).collect::<BTreeSet<_>>() {
             *self.passes.entry(elder).or_default() += 1;
-            self.stir(view, elder);
+            self.requeue_waiting(state, elder);
         }
     }
 
     /// The locks with which the job could start now.
-    pub fn judge(&self, view: &View, job: &Job) -> Result<Vec<Claim>, Hindrance> {
+    pub fn judge(&self, state: &ClusterState, job: &Job) -> Result<Vec<Claim>, BlockedBy> {
         // One that has been forgotten ended as it should, or this job would have ended then.
         let awaited =
-            || job.filing.after.iter().filter_map(|it| Some((view.jobs.get(it.job)?, &it.ends)));
+            || job.options.after.iter().filter_map(|it| Some((state.jobs.get(it.job)?, &it.ends)));
         if let Some((it, _)) =
             awaited().find(|(it, ends)| it.state.has_ended() && !ends.contains(&it.state))
         {
-            return Err(Hindrance::Doomed(format!(
+            return Err(BlockedBy::Doomed(format!(
                 "it comes after job {}, which is {}",
                 it.id,
                 word(&it.state)
             )));
         } else if let Some((it, _)) = awaited().find(|(it, _)| !it.state.has_ended()) {
-            return Err(Hindrance::Prerequisite(it.id));
+            return Err(BlockedBy::Prerequisite(it.id));
         }
         if let Some(host) = catches_up(job) {
-            match view.members.get(&host) {
-                None => return Err(Hindrance::Doomed(format!("{host} was removed"))),
-                Some(member) if member.lost => return Err(Hindrance::Host(host)),
+            match state.members.get(&host) {
+                None => return Err(BlockedBy::Doomed(format!("{host} was removed"))),
+                Some(member) if member.lost => return Err(BlockedBy::Host(host)),
                 Some(_) => {}
             }
         }
-        let (mut locks, mut taken, mut busy) = (Vec::new(), 0, None);
+        let mut locks = Vec::new();
+        let mut taken = 0;
+        let mut busy = None;
         let (least, most) = job.wants.hosts.unwrap_or_default();
-        for claim in worked_out(view, &job.wants.claims) {
+        for claim in worked_out(state, &job.wants.claims) {
             let is_optional = most > 0
                 && claim.lock.level == LockLevel::Host
                 && job.wants.claims.contains(&claim);
-            match self.obstacle(view, job, &claim) {
-                Some(hindrance) if is_optional => busy = busy.or(Some(hindrance)),
-                Some(hindrance) => return Err(hindrance),
+            match self.obstacle(state, job, &claim) {
+                Some(blocked_by) if is_optional => busy = busy.or(Some(blocked_by)),
+                Some(blocked_by) => return Err(blocked_by),
                 None if is_optional && taken == most => {}
                 None => {
                     taken += usize::from(is_optional);
@@ -274,30 +285,30 @@ impl Queue {
                 }
             }
         }
-        let is_crowded = view.head.queue == QueueState::Paused
-            || view.jobs.running().len() + self.written.len() >= MOST_RUNNING;
+        let is_crowded = state.head.queue == QueueState::Paused
+            || state.jobs.running().len() + self.written.len() >= MOST_RUNNING;
         match busy.filter(|_| taken < least) {
-            Some(hindrance) => Err(hindrance),
-            None if is_crowded && !locks.is_empty() && job.filing.parent.is_none() => {
-                Err(Hindrance::Slot)
+            Some(blocked_by) => Err(blocked_by),
+            None if is_crowded && !locks.is_empty() && job.options.parent.is_none() => {
+                Err(BlockedBy::Slot)
             }
             None => Ok(locks),
         }
     }
 
-    fn obstacle(&self, view: &View, job: &Job, claim: &Claim) -> Option<Hindrance> {
-        let ancestors = view.jobs.ancestors(job);
+    fn obstacle(&self, state: &ClusterState, job: &Job, claim: &Claim) -> Option<BlockedBy> {
+        let ancestors = state.jobs.ancestors(job);
         let spot = |lock: &Lock| Claim { lock: lock.clone(), exclusive: claim.exclusive };
-        let holders = view.jobs.holders.against(claim).chain(self.given.against(claim));
+        let holders = state.jobs.holders.against(claim).chain(self.given.against(claim));
         let holders = holders.flat_map(|(lock, ids)| ids.iter().map(move |id| (lock, *id)));
         let mut holders =
             holders.filter(|(_, id)| ancestors.clone().all(|it| it.id != *id)).peekable();
         let Some(&(lock, holder)) = holders.peek() else {
             // Whoever is next in line may be waiting for this job's parent.
-            let mut ahead = self.claimed.against(claim).filter(|_| job.filing.parent.is_none());
+            let mut ahead = self.claimed.against(claim).filter(|_| job.options.parent.is_none());
             return ahead.find_map(|(lock, ranks)| {
                 let first = ranks.first().filter(|it| **it < self.rank(job))?;
-                Some(Hindrance::Lock(spot(lock), first.2))
+                Some(BlockedBy::Lock(spot(lock), first.2))
             });
         };
         let is_out_of_order = ancestors
@@ -305,47 +316,47 @@ impl Queue {
             .flat_map(|it| &it.locks)
             .any(|it| it.lock >= *lock || it.lock.covers(lock));
         let waits_too = |(_, id): &(_, JobId)| {
-            view.jobs.live_children(*id).any(|it| it.state == JobState::Queued)
+            state.jobs.live_children(*id).any(|it| it.state == JobState::Queued)
         };
         Some(match is_out_of_order.then(|| holders.find(waits_too)).flatten() {
-            Some((lock, other)) => Hindrance::Doomed(format!(
+            Some((lock, other)) => BlockedBy::Doomed(format!(
                 "job {other} holds {lock} and waits itself, so waiting for it under the locks of this job's parent could deadlock"
             )),
-            None => Hindrance::Lock(spot(lock), holder),
+            None => BlockedBy::Lock(spot(lock), holder),
         })
     }
 
-    pub fn contention(&self, view: &View) -> Contention {
-        let held = view.jobs.holders.iter().map(|(lock, _)| lock);
+    pub fn contention(&self, state: &ClusterState) -> Contention {
+        let held = state.jobs.holders.iter().map(|(lock, _)| lock);
         let locks: BTreeSet<_> = held.chain(self.parked.iter().map(|(lock, _)| lock)).collect();
         let slot = slot().lock;
         let each = locks.into_iter().filter(|lock| **lock != slot).map(|lock| {
             let waiters: BTreeSet<_> = self.parked.on(lock).flatten().collect();
             LockUse {
                 lock: lock.clone(),
-                exclusive: view.jobs.holders.on(lock).nth(1).is_some_and(|it| !it.is_empty()),
-                holders: view.jobs.holders.on(lock).flatten().copied().collect(),
+                exclusive: state.jobs.holders.on(lock).nth(1).is_some_and(|it| !it.is_empty()),
+                holders: state.jobs.holders.on(lock).flatten().copied().collect(),
                 waiters: waiters.into_iter().map(|rank| rank.2).collect(),
             }
         });
-        Contention { queue: view.head.queue, locks: each.collect() }
+        Contention { queue: state.head.queue, locks: each.collect() }
     }
 }
 
-impl Hindrance {
+impl BlockedBy {
     pub fn is_by(&self, job: JobId) -> bool {
         matches!(self, Self::Lock(_, holder) if *holder == job)
     }
 
-    pub fn describe(&self, view: &View) -> String {
-        let title = |id: &JobId| view.jobs.get(*id).map_or(format!("job {id}"), Job::title);
+    pub fn describe(&self, state: &ClusterState) -> String {
+        let title = |id: &JobId| state.jobs.get(*id).map_or(format!("job {id}"), Job::title);
         match self {
             Self::Prerequisite(id) => format!("it comes after {}", title(id)),
             Self::Host(host) => format!("{host} is lost"),
-            Self::Slot if view.head.queue == QueueState::Paused => "the queue is paused".into(),
+            Self::Slot if state.head.queue == QueueState::Paused => "the queue is paused".into(),
             Self::Slot => "it waits for its turn".into(),
             Self::Lock(it, id)
-                if view.jobs.get(*id).is_some_and(|it| it.state == JobState::Queued) =>
+                if state.jobs.get(*id).is_some_and(|it| it.state == JobState::Queued) =>
             {
                 format!("{} is next in line for {}", title(id), it.lock)
             }

@@ -3,8 +3,8 @@
 //! A *tour* submits one *visit* for each host. A visit takes whichever of the fit hosts is free.
 
 use drover_model::{
-    Answer, Boot, Failure, HostName, HostState, Job, JobState, Operation, Request, Severity, Stage,
-    Step, Visit,
+    Answer, Boot, Failure, HostName, HostOp, HostState, Job, JobState, Operation, Request,
+    Severity, Stage, Step,
 };
 
 use super::calls::{Collected, account};
@@ -14,7 +14,7 @@ use super::gates;
 use super::hand_over::mark_leaving;
 use super::hooks;
 use super::hooks::invocation;
-use super::runner::Work;
+use super::runner::JobContext;
 use super::steps::outcome_of;
 use super::waiting::Progress;
 use crate::ops::obstacle;
@@ -22,22 +22,27 @@ use crate::state::OWN;
 
 const CHOICES: usize = 20;
 
-fn visits(work: &Work<'_, '_>) -> Vec<Job> {
-    let children = work.world.view.jobs.children(work.job.id);
-    let brief = |it: &Job| Job { log: Vec::new(), ..it.clone() };
+fn host_ops(work: &JobContext<'_, '_>) -> Vec<Job> {
+    let children = work.snapshot.state.jobs.children(work.job.id);
+    let directives = |it: &Job| Job { log: Vec::new(), ..it.clone() };
     children
         .filter(|it| {
             it.key.starts_with(OWN)
                 && !was_put_off(it)
                 && !(it.state == JobState::Done && work.is_settled(&it.subject))
         })
-        .map(brief)
+        .map(directives)
         .collect()
 }
 
-pub(super) fn tour(work: &mut Work<'_, '_>, hosts: &[HostName], visit: &Visit) -> Progress {
-    let (world, mut active) = (work.world, Vec::new());
-    for child in visits(work) {
+pub(super) fn roll_hosts(
+    work: &mut JobContext<'_, '_>,
+    hosts: &[HostName],
+    host_op: &HostOp,
+) -> Progress {
+    let snapshot = work.snapshot;
+    let mut active = Vec::new();
+    for child in host_ops(work) {
         match outcome_of(&child) {
             _ if !child.state.has_ended() => active.push(child),
             Progress::Done => {
@@ -61,38 +66,38 @@ pub(super) fn tour(work: &mut Work<'_, '_>, hosts: &[HostName], visit: &Visit) -
         it.stage != Stage::Working
             || matches!(it.step(), Some(Step::Gate { .. } | Step::HandOver { .. }))
     };
-    if active.len() >= visit.batch as usize || active.iter().any(is_leaving) || work.is_paused() {
+    if active.len() >= host_op.batch as usize || active.iter().any(is_leaving) || work.is_paused() {
         work.unblock("the next host");
         return Progress::Waiting;
     }
-    let domain = |host: &HostName| visit.by.as_ref().map(|level| world.domain(host, level));
+    let domain = |host: &HostName| host_op.by.as_ref().map(|level| snapshot.domain(host, level));
     let busy: Vec<HostName> = active.iter().filter_map(|it| it.subject.parse().ok()).collect();
     let mut left: Vec<_> =
         hosts.iter().filter(|it| !work.is_settled(it.as_str()) && !busy.contains(it)).collect();
     // So that the cluster has one election.
-    left.sort_by_key(|it| **it == world.hearing.me);
+    left.sort_by_key(|it| **it == snapshot.detector.me);
     let mut fit = left.iter().filter(|it| {
         busy.iter().all(|other| domain(other) == domain(it))
-            && obstacle(world, it, visit, false).is_none()
+            && obstacle(snapshot, it, host_op, false).is_none()
     });
     match (fit.next(), left.first()) {
         (Some(first), _) => {
             let others = fit
                 .take(CHOICES)
-                .filter(|it| ***it != world.hearing.me && domain(it) == domain(first));
+                .filter(|it| ***it != snapshot.detector.me && domain(it) == domain(first));
             let hosts = [first].into_iter().chain(others).map(|it| (*it).clone()).collect();
-            work.submit(Operation::Visit { hosts, visit: visit.clone() });
+            work.submit(Operation::HostOp { hosts, host_op: host_op.clone() });
         }
         _ if !active.is_empty() => {}
         (None, None) => return Progress::Done,
         (None, Some(_)) => {
             let each = left.iter().take(3).filter_map(|it| {
-                Some(format!("{it} cannot go down: {}", obstacle(world, it, visit, false)?))
+                Some(format!("{it} cannot go down: {}", obstacle(snapshot, it, host_op, false)?))
             });
             return work.block(
                 "the next host",
                 each.collect::<Vec<_>>().join("; "),
-                visit.deadline,
+                host_op.deadline,
             );
         }
     }
@@ -101,53 +106,56 @@ pub(super) fn tour(work: &mut Work<'_, '_>, hosts: &[HostName], visit: &Visit) -
 }
 
 /// So that a retry leaves out the hosts that are done. Gives whether those are known yet.
-pub(super) fn keep_rest_of_tour(
-    work: &mut Work<'_, '_>,
+pub(super) fn keep_remaining_hosts(
+    work: &mut JobContext<'_, '_>,
     hosts: &[HostName],
-    visit: &Visit,
+    host_op: &HostOp,
 ) -> bool {
-    let visits = visits(work);
+    let host_ops = host_ops(work);
     let is_done = |host: &HostName| {
         work.is_settled(host.as_str())
-            || visits.iter().any(|it| it.state == JobState::Done && it.subject == host.as_str())
+            || host_ops.iter().any(|it| it.state == JobState::Done && it.subject == host.as_str())
     };
     let hosts: Vec<_> = hosts.iter().filter(|it| !is_done(it)).cloned().collect();
-    let rest = (!hosts.is_empty())
-        .then(|| Request::Plain(Operation::Tour { hosts, visit: visit.clone() }.into()));
+    let rest = (!hosts.is_empty()).then(|| {
+        Request::Plain(Operation::RollingHostOp { hosts, host_op: host_op.clone() }.into())
+    });
     work.job.to_mut().request = rest;
-    visits.iter().all(|it| it.state.has_ended())
+    host_ops.iter().all(|it| it.state.has_ended())
 }
 
-pub(super) fn gate(work: &mut Work<'_, '_>, host: &HostName, visit: &Visit) -> Progress {
-    let world = work.world;
-    if let Some(over) = catch_up::put_off_visit(work, host) {
+pub(super) fn gate(work: &mut JobContext<'_, '_>, host: &HostName, host_op: &HostOp) -> Progress {
+    let snapshot = work.snapshot;
+    if let Some(over) = catch_up::put_off_host_op(work, host) {
         return over;
-    } else if let Some(why) = obstacle(world, host, visit, false) {
+    } else if let Some(why) = obstacle(snapshot, host, host_op, false) {
         work.job.to_mut().work.settled.clear();
-        return work.block(host.as_str(), why, visit.deadline);
+        return work.block(host.as_str(), why, host_op.deadline);
     }
-    if !visit.force
+    if !host_op.force
         && let Some((service, _)) = gates::consult_services(work, host)
     {
         return match work.job.work.blocked.get(service.as_str()).cloned() {
-            Some(blocker) => work.block(service.as_str(), blocker.why, visit.deadline),
+            Some(blocker) => work.block(service.as_str(), blocker.why, host_op.deadline),
             None => Progress::Waiting,
         };
     }
-    mark_leaving(world, host, work.draft);
+    mark_leaving(snapshot, host, work.txn);
     Progress::Done
 }
 
 /// The command runs once at most, whatever becomes of the leader.
 pub(super) fn run(
-    work: &mut Work<'_, '_>,
+    work: &mut JobContext<'_, '_>,
     host: &HostName,
-    visit: &Visit,
+    host_op: &HostOp,
     boot: Option<&Boot>,
 ) -> Progress {
-    let (world, member) = (work.world, &work.world.view.members[host]);
-    let has_rebooted =
-        boot.is_some() && member.boot.as_ref() != boot && world.state(host) == HostState::Up;
+    let snapshot = work.snapshot;
+    let member = &work.snapshot.state.members[host];
+    let has_rebooted = boot.is_some()
+        && member.boot.as_ref() != boot
+        && snapshot.host_state(host) == HostState::Up;
     match work.collect("run") {
         Collected::Over(_, Answer::Missed) | Collected::Pending => {}
         // A reboot may end the very program that asked for it.
@@ -155,12 +163,12 @@ pub(super) fn run(
             _,
             Answer::Unknown
             | Answer::Failed(Failure { exit_code: None, severity: Severity::Soft, .. }),
-        ) if visit.reboot => work.settle("run"),
+        ) if host_op.reboot => work.settle("run"),
         Collected::Over(_, answer @ Answer::Passed(_)) => {
             work.note(false, format!("on {host}, {}", account(&answer)));
             work.settle("run");
         }
-        Collected::Over(_, answer) if visit.in_place => {
+        Collected::Over(_, answer) if host_op.in_place => {
             return Progress::Failed(format!("on {host}, {}", account(&answer)));
         }
         Collected::Over(_, answer) => {
@@ -169,28 +177,28 @@ pub(super) fn run(
                 account(&answer)
             ));
         }
-        Collected::Absent if has_rebooted || (work.is_settled("run") && !visit.reboot) => {
+        Collected::Absent if has_rebooted || (work.is_settled("run") && !host_op.reboot) => {
             return Progress::Done;
         }
         Collected::Absent
-            if work.is_settled("run") && !work.has_lasted("return", 0, visit.deadline.0) => {}
+            if work.is_settled("run") && !work.has_lasted("return", 0, host_op.deadline.0) => {}
         Collected::Absent if work.is_settled("run") => {
             return Progress::Failed(format!(
                 "{host} has not come back from a reboot in {}",
-                visit.deadline
+                host_op.deadline
             ));
         }
-        Collected::Absent if !visit.in_place && member.leaving.is_none() => {
+        Collected::Absent if !host_op.in_place && member.leaving.is_none() => {
             return Progress::Overtaken(format!("{host} takes work again"));
         }
-        Collected::Absent if let Some(over) = catch_up::put_off_visit(work, host) => return over,
-        Collected::Absent if world.state(host) != HostState::Up => {
-            return work.block(host.as_str(), "it cannot be reached".into(), visit.deadline);
+        Collected::Absent if let Some(over) = catch_up::put_off_host_op(work, host) => return over,
+        Collected::Absent if snapshot.host_state(host) != HostState::Up => {
+            return work.block(host.as_str(), "it cannot be reached".into(), host_op.deadline);
         }
         Collected::Absent => work.call(
             "run",
             host,
-            invocation(world, &visit.command, visit.deadline, host, hooks::facts(work)),
+            invocation(snapshot, &host_op.command, host_op.deadline, host, hooks::facts(work)),
         ),
     }
     Progress::Waiting

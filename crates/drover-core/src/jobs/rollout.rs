@@ -5,15 +5,15 @@ use drover_model::{
 };
 
 use super::batches;
-use super::filing;
-use super::filing::may_submit_for;
-use super::runner::Work;
+use super::new_job;
+use super::new_job::may_submit_for;
+use super::runner::JobContext;
 use super::waiting::Progress;
-use crate::commit::Draft;
-use crate::protocol::{Grant, Intent, Key, Record};
+use crate::commit::TxnBuilder;
+use crate::protocol::{Grant, Key, Record, ServiceState};
 use crate::reconcile::lag;
 use crate::reconcile::pinning;
-use crate::reconcile::{Situation, trial};
+use crate::reconcile::{ServiceContext, trial};
 use crate::state::{OWN, holds};
 
 #[derive(Clone, Copy)]
@@ -25,45 +25,47 @@ pub struct Aim<'a> {
 }
 
 /// Queues a rollout for what no job sees to, as after a thaw or the return of a host.
-pub fn ask_for_rollout(situation: &Situation<'_>, draft: &mut Draft<'_>) {
-    let (world, view, name) = (situation.world, situation.world.view, situation.name);
+pub fn ask_for_rollout(context: &ServiceContext<'_>, txn: &mut TxnBuilder<'_>) {
+    let snapshot = context.snapshot;
+    let state = context.snapshot.state;
+    let name = context.name;
     let topic = format!("rollout/{name}");
     let is_due = |(id, grant): (&InstanceId, &Grant)| {
-        world.state(&grant.host) == HostState::Up
-            && view.may_act_on(id, Some(&grant.host))
-            && lag::lag(situation, id, grant).is_some()
+        snapshot.host_state(&grant.host) == HostState::Up
+            && state.may_act_on(id, Some(&grant.host))
+            && lag::lag(context, id, grant).is_some()
     };
-    if situation.intent.halted.is_none()
-        && situation.wanted
-        && may_submit_for(view, name, &topic)
-        && view.grants_of(name).any(is_due)
+    if context.service_state.halted.is_none()
+        && context.wanted
+        && may_submit_for(state, name, &topic)
+        && state.grants_of(name).any(is_due)
     {
-        filing::submit(draft, view, &topic, None, Operation::Roll { services: vec![name.clone()] });
+        new_job::submit(txn, state, &topic, None, Operation::Roll { services: vec![name.clone()] });
     }
 }
 
 /// Services roll side by side, each after those that it comes after.
 pub(super) fn roll_out<'a>(
-    work: &mut Work<'a, '_>,
+    work: &mut JobContext<'a, '_>,
     services: &'a [ServiceName],
     aim: Aim<'_>,
 ) -> Progress {
-    let (world, mut is_over) = (work.world, true);
+    let snapshot = work.snapshot;
+    let mut is_over = true;
     for name in services {
         if work.is_settled(name.as_str()) {
             continue;
         }
-        let parents = world.view.specs.services.get(name).into_iter().flat_map(Service::parents);
+        let parents =
+            snapshot.state.specs.services.get(name).into_iter().flat_map(Service::parents);
         let mut parents = parents.filter(|it| services.contains(it));
         let is_free = holds(&work.job.locks, name) || work.job.wants.claims.is_empty();
         let progress = match parents.clone().find(|it| work.is_settled(&format!("halted {it}"))) {
-            _ if work.draft.is_half_full() || work.draft.services.contains(name) => {
-                Progress::Waiting
-            }
+            _ if work.txn.is_half_full() || work.txn.services.contains(name) => Progress::Waiting,
             _ if !is_free => Progress::Done,
             Some(parent) => Progress::Failed(format!("{name} comes after {parent}")),
             None if parents.any(|it| !work.is_settled(it.as_str())) => Progress::Waiting,
-            None => roll(work, &Situation::of(world, name), aim),
+            None => roll(work, &ServiceContext::of(snapshot, name), aim),
         };
         match progress {
             Progress::Overtaken(why) if aim.through > Epoch(0) => {
@@ -87,14 +89,14 @@ pub(super) fn roll_out<'a>(
     }
 }
 
-fn give_up(work: &mut Work<'_, '_>, service: &ServiceName, why: String, aim: Aim<'_>) {
+fn give_up(work: &mut JobContext<'_, '_>, service: &ServiceName, why: String, aim: Aim<'_>) {
     work.settle(format!("halted {service}"));
     work.note(true, format!("the rollout of {service} halts: {why}"));
     if aim.back.contains(service) {
-        work.note(false, format!("job {} rolls {service} back", work.draft.head.job + 1));
+        work.note(false, format!("job {} rolls {service} back", work.txn.head.job + 1));
         // The rollback of another service may have restored a shared input already, and this
         // one must then go no further back.
-        let sound = work.world.view.history.earlier(service).rfind(|old| old.sound);
+        let sound = work.snapshot.state.history.earlier(service).rfind(|old| old.sound);
         let to = sound.map(|old| old.number);
         work.submit(Operation::Rollback { service: service.clone(), to });
     }
@@ -102,8 +104,8 @@ fn give_up(work: &mut Work<'_, '_>, service: &ServiceName, why: String, aim: Aim
 }
 
 /// Adds to a failure how its rollbacks went.
-pub(super) fn tell_of_children(work: &mut Work<'_, '_>) {
-    let children = work.world.view.jobs.children(work.job.id);
+pub(super) fn tell_of_children(work: &mut JobContext<'_, '_>) {
+    let children = work.snapshot.state.jobs.children(work.job.id);
     for child in
         children.filter(|it| it.key.starts_with(OWN) && it.operation == "service.rollback").take(10)
     {
@@ -122,65 +124,72 @@ pub(super) fn tell_of_children(work: &mut Work<'_, '_>) {
 
 /// Leaves the service's outdated instances as they are until a command. Gives whether it has.
 /// With `doubts`, a revision on trial counts as halted even if it has reached every instance.
-pub(super) fn halt(work: &mut Work<'_, '_>, name: &ServiceName, why: &str, doubts: bool) -> bool {
-    let (view, situation) = (work.world.view, Situation::of(work.world, name));
-    if work.draft.services.contains(name) {
+pub(super) fn halt(
+    work: &mut JobContext<'_, '_>,
+    name: &ServiceName,
+    why: &str,
+    doubts: bool,
+) -> bool {
+    let state = work.snapshot.state;
+    let context = ServiceContext::of(work.snapshot, name);
+    if work.txn.services.contains(name) {
         return false;
     }
-    for (id, its) in view.every_part_of(name) {
-        if work.draft.is_full() {
+    for (id, its) in state.every_part_of(name) {
+        if work.txn.is_full() {
             return false;
         } else if its
             .grant
             .as_ref()
             .is_some_and(|it| it.stop.is_none() && (it.restart || it.reload))
         {
-            work.draft.amend(id, |its| {
+            work.txn.amend(id, |its| {
                 its.grant.iter_mut().for_each(|it| (it.restart, it.reload) = (false, false))
             });
         }
     }
-    let is_unfinished = (doubts && trial::trial(&situation).is_some())
-        || view.grants_of(name).any(|(id, grant)| lag::lag(&situation, id, grant).is_some());
-    if situation.intent.halted.is_none() && is_unfinished {
-        let mut intent = situation.intent.clone();
-        trial::halt(name, why, &mut intent, work.draft);
-        work.draft.put(Key::Service(name.clone()), Record::Service(intent));
+    let is_unfinished = (doubts && trial::trial(&context).is_some())
+        || state.grants_of(name).any(|(id, grant)| lag::lag(&context, id, grant).is_some());
+    if context.service_state.halted.is_none() && is_unfinished {
+        let mut service_state = context.service_state.clone();
+        trial::halt(name, why, &mut service_state, work.txn);
+        work.txn.put(Key::Service(name.clone()), Record::Service(service_state));
     }
     true
 }
 
-fn roll<'a>(work: &mut Work<'a, '_>, situation: &Situation<'a>, aim: Aim<'_>) -> Progress {
-    let (view, name) = (work.world.view, situation.name);
-    let Some(spec) = situation.spec.filter(|_| situation.wanted) else {
+fn roll<'a>(work: &mut JobContext<'a, '_>, context: &ServiceContext<'a>, aim: Aim<'_>) -> Progress {
+    let state = work.snapshot.state;
+    let name = context.name;
+    let Some(spec) = context.spec.filter(|_| context.wanted) else {
         return Progress::Overtaken(format!("{name} is stopped"));
     };
-    let revision = Some(pinning::revision(situation));
+    let revision = Some(pinning::revision(context));
     let rolling = work.job.work.rolls.get(name).and_then(|roll| roll.revision);
     if rolling.is_some() && rolling != revision {
         // The rollback of a service that shares its config or secret has taken over.
         return Progress::Done;
     }
-    if let Some(why) = &situation.intent.halted {
+    if let Some(why) = &context.service_state.halted {
         if work.job.work.rolls.contains_key(name) {
             return Progress::Failed(why.clone());
         }
-        work.draft.put(
+        work.txn.put(
             Key::Service(name.clone()),
-            Record::Service(Intent { halted: None, ..situation.intent.clone() }),
+            Record::Service(ServiceState { halted: None, ..context.service_state.clone() }),
         );
     }
-    relabel(work, situation, spec, aim.current);
-    if work.draft.services.contains(name) {
+    relabel(work, context, spec, aim.current);
+    if work.txn.services.contains(name) {
         return Progress::Waiting;
     }
     let before = work.job.work.rolls.get(name).cloned();
     let mut roll = before.clone().unwrap_or(RollState {
-        began: view.head.epoch,
+        began: state.head.epoch,
         revision,
         ..RollState::default()
     });
-    let progress = batches::advance_roll(work, situation, spec, aim, &mut roll);
+    let progress = batches::advance_roll(work, context, spec, aim, &mut roll);
     if before.as_ref() != Some(&roll) {
         work.job.to_mut().work.rolls.insert(name.clone(), roll);
     }
@@ -188,27 +197,35 @@ fn roll<'a>(work: &mut Work<'a, '_>, situation: &Situation<'a>, aim: Aim<'_>) ->
 }
 
 /// Gives the instances that run the new images already their new names.
-fn relabel(work: &mut Work<'_, '_>, situation: &Situation<'_>, spec: &Service, current: &[Epoch]) {
-    let world = work.world;
+fn relabel(
+    work: &mut JobContext<'_, '_>,
+    context: &ServiceContext<'_>,
+    spec: &Service,
+    current: &[Epoch],
+) {
+    let snapshot = work.snapshot;
     for (id, grant) in
-        world.view.grants_of(situation.name).filter(|(_, it)| current.contains(&it.epoch))
+        snapshot.state.grants_of(context.name).filter(|(_, it)| current.contains(&it.epoch))
     {
-        let mut resources = grant.terms.resources.clone();
-        for (old, new) in
-            resources.iter_mut().zip(world.resources(&world.view.specs, spec, id, &grant.host))
-        {
+        let mut resources = grant.resolved.resources.clone();
+        for (old, new) in resources.iter_mut().zip(snapshot.resources(
+            &snapshot.state.specs,
+            spec,
+            id,
+            &grant.host,
+        )) {
             if let (Driver::Container(old), Driver::Container(new)) = (&mut old.driver, new.driver)
             {
                 old.image = new.image;
             }
         }
-        if resources != grant.terms.resources && !work.draft.is_half_full() {
+        if resources != grant.resolved.resources && !work.txn.is_half_full() {
             work.note(
                 false,
                 format!("{id} on {} is skipped, as it runs that image already", grant.host),
             );
-            work.draft.amend(id, |its| {
-                its.grant.iter_mut().for_each(|it| it.terms.resources = resources.clone())
+            work.txn.amend(id, |its| {
+                its.grant.iter_mut().for_each(|it| it.resolved.resources = resources.clone())
             });
         }
     }

@@ -13,8 +13,8 @@ use drover_model::{
 };
 
 use super::calls::{Calls, Collected};
-use super::filing;
-use super::filing::services_of;
+use super::new_job;
+use super::new_job::services_of;
 use super::queue::Queue;
 use super::rollout;
 use super::stall;
@@ -23,10 +23,10 @@ use super::steps;
 use super::undo;
 use super::waiting::Progress;
 use super::yielding;
-use crate::commit::Draft;
+use crate::commit::TxnBuilder;
 use crate::effect::Effect;
 use crate::protocol::{Key, Moment, Record, Turn};
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 
 /// A shorter hold-up is not worth a write.
 const NOTICEABLE: Duration = Duration::from_millis(500);
@@ -43,10 +43,10 @@ pub struct Runner {
 }
 
 /// One turn of one job.
-pub struct Work<'a, 'd> {
+pub struct JobContext<'a, 'd> {
     pub turn: &'a mut Turn<Effect>,
-    pub world: World<'a>,
-    pub draft: &'a mut Draft<'d>,
+    pub snapshot: Snapshot<'a>,
+    pub txn: &'a mut TxnBuilder<'d>,
     pub job: Cow<'a, Job>,
     calls: &'a mut Calls,
     pub(super) runner: &'a mut Runner,
@@ -56,26 +56,26 @@ impl Runner {
     pub fn advance(
         &mut self,
         turn: &mut Turn<Effect>,
-        world: World<'_>,
-        draft: &mut Draft<'_>,
+        snapshot: Snapshot<'_>,
+        txn: &mut TxnBuilder<'_>,
         calls: &mut Calls,
         queue: &Queue,
     ) {
-        let jobs = &world.view.jobs;
+        let jobs = &snapshot.state.jobs;
         self.timers.retain(|(id, done, _), _| {
             jobs.get(*id).is_some_and(|it| it.done == *done && !it.state.has_ended())
         });
         for job in jobs.running() {
             // The other half is kept for recovery.
-            if draft.is_half_full() {
+            if txn.is_half_full() {
                 return;
-            } else if draft.has(&Key::Job(job.id)) || job.awaits_plan() {
+            } else if txn.has(&Key::Job(job.id)) || job.awaits_plan() {
                 continue;
             }
-            let world = World { planning: Some(job.id), ..world };
-            let savepoint = draft.savepoint();
+            let snapshot = Snapshot { planning: Some(job.id), ..snapshot };
+            let savepoint = txn.savepoint();
             let mut work =
-                Work { turn, world, draft, job: Cow::Borrowed(job), calls, runner: self };
+                JobContext { turn, snapshot, txn, job: Cow::Borrowed(job), calls, runner: self };
             if job.ending.is_none() {
                 work.proceed(job, queue);
             }
@@ -83,10 +83,10 @@ impl Runner {
             if let Cow::Owned(next) = work.job
                 && next != *job
             {
-                draft.put(Key::Job(job.id), Record::Job(next));
+                txn.put(Key::Job(job.id), Record::Job(next));
             }
-            if let Err(error) = draft.keep_if_storable(savepoint) {
-                draft.put(Key::Job(job.id), Record::Job(outgrown(job, error)));
+            if let Err(error) = txn.keep_if_storable(savepoint) {
+                txn.put(Key::Job(job.id), Record::Job(outgrown(job, error)));
             }
         }
     }
@@ -106,7 +106,7 @@ fn outgrown(job: &Job, error: Error) -> Job {
     }
 }
 
-impl<'a> Work<'a, '_> {
+impl<'a> JobContext<'a, '_> {
     fn proceed(&mut self, stored: &'a Job, queue: &Queue) {
         let step = stored.step();
         let progress = step.map_or(Progress::Done, |step| match steps::take(self, step) {
@@ -130,7 +130,8 @@ impl<'a> Work<'a, '_> {
             }
             Progress::Done => {
                 let job = self.job.to_mut();
-                (job.done, job.work) = (job.steps.len().min(job.done + 1), StepWork::default());
+                job.done = job.steps.len().min(job.done + 1);
+                job.work = StepWork::default();
                 if job.done == job.steps.len() && job.stage == Stage::Working {
                     job.ending = Some(JobState::Done);
                 }
@@ -143,45 +144,49 @@ impl<'a> Work<'a, '_> {
             }
         };
         let job = self.job.to_mut();
-        (job.ending, job.error) = (Some(ending), Some(why));
+        job.ending = Some(ending);
+        job.error = Some(why);
     }
 
     fn conclude(&mut self) {
-        let (Some(state), view, id) = (self.job.ending, self.world.view, self.job.id) else {
+        let (Some(ending), state, id) = (self.job.ending, self.snapshot.state, self.job.id) else {
             return;
         };
-        let mut is_over = self.calls.withdraw(self.turn, self.world, self.draft, &format!("{id}/"));
-        for child in view.jobs.live_children(id) {
+        let mut is_over =
+            self.calls.withdraw(self.turn, self.snapshot, self.txn, &format!("{id}/"));
+        for child in state.jobs.live_children(id) {
             is_over = false;
-            if state == JobState::Cancelled
-                && child.ending != Some(state)
-                && !self.draft.is_half_full()
-                && !self.draft.has(&Key::Job(child.id))
+            if ending == JobState::Cancelled
+                && child.ending != Some(ending)
+                && !self.txn.is_half_full()
+                && !self.txn.has(&Key::Job(child.id))
             {
-                self.draft.put(
+                self.txn.put(
                     Key::Job(child.id),
                     Record::Job(cancelled(child, format!("its parent, job {id}, was cancelled"))),
                 );
             }
         }
-        if state != JobState::Done && !self.is_settled(UNDONE) {
-            if !undo::undo(self, state) {
+        if ending != JobState::Done && !self.is_settled(UNDONE) {
+            if !undo::undo(self, ending) {
                 return;
             }
             self.settle(UNDONE);
         }
         // A child in this very draft is not yet to be seen.
-        if !is_over || self.job.work.child.is_some_and(|child| child.0 > view.head.job) {
+        if !is_over || self.job.work.child.is_some_and(|child| child.0 > state.head.job) {
             return;
         }
         rollout::tell_of_children(self);
         let job = self.job.to_mut();
-        (job.state, job.ending, job.paused) = (state, None, false);
+        job.state = ending;
+        job.ending = None;
+        job.paused = false;
         (job.locks, job.reserved, job.work, job.before, job.proposed) = Default::default();
-        job.request.take_if(|_| state == JobState::Done);
-        if let (JobState::Failed, Some(why), false) = (state, &job.error, job.dry_run) {
+        job.request.take_if(|_| ending == JobState::Done);
+        if let (JobState::Failed, Some(why), false) = (ending, &job.error, job.dry_run) {
             let text = format!("{} failed: {}", job.title(), &why[..why.floor_char_boundary(1000)]);
-            self.draft.event("job.failed", None, services_of(job), text);
+            self.txn.event("job.failed", None, services_of(job), text);
         }
     }
 
@@ -194,16 +199,16 @@ impl<'a> Work<'a, '_> {
     }
 
     pub(super) fn note(&mut self, warning: bool, text: String) {
-        self.job.to_mut().note(self.draft.wall, warning, text);
+        self.job.to_mut().note(self.txn.wall, warning, text);
     }
 
     pub(super) fn is_paused(&self) -> bool {
-        self.job.paused || self.world.view.jobs.ancestors(&self.job).any(|it| it.paused)
+        self.job.paused || self.snapshot.state.jobs.ancestors(&self.job).any(|it| it.paused)
     }
 
     /// When this leader first saw this version of the topic, in this step.
     pub(super) fn since(&mut self, topic: &str, version: u64) -> Moment {
-        let fresh = (version, self.world.now);
+        let fresh = (version, self.snapshot.now);
         let timer = self
             .runner
             .timers
@@ -229,7 +234,7 @@ impl<'a> Work<'a, '_> {
         let topic = format!("blocked {subject}");
         if self.has_lasted(&topic, 0, deadline.0) {
             let text = format!("{subject} was held up for {deadline}: {why}");
-            self.draft.event(
+            self.txn.event(
                 "job.blocked",
                 None,
                 services_of(&self.job),
@@ -246,10 +251,8 @@ impl<'a> Work<'a, '_> {
         let known = self.job.work.blocked.get(subject).cloned();
         if known.as_ref().is_none_or(|it| it.why != why) {
             self.note(true, format!("{subject} is held up: {why}"));
-            let blocker = Blocker {
-                why: why.to_owned(),
-                since: known.map_or(self.draft.wall, |it| it.since),
-            };
+            let blocker =
+                Blocker { why: why.to_owned(), since: known.map_or(self.txn.wall, |it| it.since) };
             self.job.to_mut().work.blocked.insert(subject.to_owned(), blocker);
         }
     }
@@ -263,9 +266,9 @@ impl<'a> Work<'a, '_> {
 
     /// It is lost, or has not been up for longer than an election or a restart takes.
     pub(super) fn is_out_of_reach(&mut self, host: &HostName) -> bool {
-        let (topic, patience) =
-            (format!("away {host}"), self.world.view.specs.cluster.fail_after() * 2);
-        match self.world.state(host) {
+        let topic = format!("away {host}");
+        let patience = self.snapshot.state.specs.cluster.fail_after() * 2;
+        match self.snapshot.host_state(host) {
             HostState::Up => {
                 self.reset(&topic);
                 false
@@ -276,10 +279,10 @@ impl<'a> Work<'a, '_> {
     }
 
     pub(super) fn call(&mut self, topic: &str, host: &HostName, invocation: Invocation) {
-        if !self.draft.is_half_full() {
+        if !self.txn.is_half_full() {
             Calls::place(
-                self.world,
-                self.draft,
+                self.snapshot,
+                self.txn,
                 format!("{}/{topic}/", self.job.id),
                 host,
                 invocation,
@@ -288,17 +291,23 @@ impl<'a> Work<'a, '_> {
     }
 
     pub(super) fn collect(&mut self, topic: &str) -> Collected<'a> {
-        self.calls.collect(self.turn, self.world, self.draft, &format!("{}/{topic}/", self.job.id))
+        self.calls.collect(self.turn, self.snapshot, self.txn, &format!("{}/{topic}/", self.job.id))
     }
 
     /// Gives whether the call on that topic is over.
     pub(super) fn withdraw(&mut self, topic: &str) -> bool {
-        self.calls.withdraw(self.turn, self.world, self.draft, &format!("{}/{topic}/", self.job.id))
+        self.calls.withdraw(
+            self.turn,
+            self.snapshot,
+            self.txn,
+            &format!("{}/{topic}/", self.job.id),
+        )
     }
 
     pub(super) fn submit(&mut self, operation: Operation) {
-        let topic = (self.draft.head.job + 1).to_string();
-        let child = filing::submit(self.draft, self.world.view, &topic, Some(&self.job), operation);
+        let topic = (self.txn.head.job + 1).to_string();
+        let child =
+            new_job::submit(self.txn, self.snapshot.state, &topic, Some(&self.job), operation);
         self.job.to_mut().work.child = Some(child);
     }
 }

@@ -4,11 +4,11 @@
 
 use drover_model::{Job, ServiceName, ServiceStatus, Span, State, Step, word};
 
-use super::filing::services_of;
-use super::runner::Work;
+use super::new_job::services_of;
+use super::runner::JobContext;
 use crate::reconcile::decide;
-use crate::reconcile::{Situation, service_status};
-use crate::snapshot::World;
+use crate::reconcile::{ServiceContext, service_status};
+use crate::snapshot::Snapshot;
 
 /// What is held up, when that is no one service or host.
 pub const THE_STEP: &str = "the step";
@@ -16,43 +16,46 @@ const SHOWN_AFTER: Span = Span::seconds(60);
 const ALERT_AFTER: Span = Span::seconds(1800);
 
 /// Call in each turn that leaves the step waiting, with the job as it is stored.
-pub(super) fn watch_for_stall(work: &mut Work<'_, '_>, step: &Step, stored: &Job) {
-    let is_duty = matches!(step, Step::Duty(_));
+pub(super) fn watch_for_stall(work: &mut JobContext<'_, '_>, step: &Step, stored: &Job) {
+    let is_procedure_step = matches!(step, Step::ProcedureStep(_));
     let has_news =
         work.job.log.last() != stored.log.last() || work.job.work.settled != stored.work.settled;
     if has_news || work.is_paused() {
         ["stall", "alert"].into_iter().for_each(|it| work.reset(it));
-        if !is_duty {
+        if !is_procedure_step {
             work.unblock(THE_STEP);
         }
         return;
     }
     let is_late = work.has_lasted("alert", 0, ALERT_AFTER.0);
     if work.has_lasted("stall", 0, SHOWN_AFTER.0)
-        && let Some(why) = awaited(work.world, step)
+        && let Some(why) = awaited(work.snapshot, step)
     {
         work.hold_up(THE_STEP, &why);
     }
     if let Some(blocker) = work.job.work.blocked.get(THE_STEP).filter(|_| is_late) {
         let text =
             format!("{} has had no news for {ALERT_AFTER}: {}", work.job.title(), blocker.why);
-        work.draft.event("job.blocked", None, services_of(&work.job), text);
+        work.txn.event("job.blocked", None, services_of(&work.job), text);
         work.reset("alert");
     }
 }
 
 /// What such a step is still waiting for.
-fn awaited(world: World<'_>, step: &Step) -> Option<String> {
+fn awaited(snapshot: Snapshot<'_>, step: &Step) -> Option<String> {
     let first_that_is_not = |wanted: State, services: &[ServiceName]| {
-        let mut all = services.iter().map(|it| service_status(world, it));
+        let mut all = services.iter().map(|it| service_status(snapshot, it));
         let ServiceStatus { name, state, reason, .. } = all.find(|it| it.state != wanted)?;
         Some(format!("{name} is {}: {reason}", word(&state)))
     };
     let detail = match step {
-        Step::HandOver { host, .. } => world.view.grants_on(host).next().map(|(id, _)| {
-            let reason =
-                decide::decide(&Situation::of(world, &id.service), id, &world.view.instances[id])
-                    .reason;
+        Step::HandOver { host, .. } => snapshot.state.grants_on(host).next().map(|(id, _)| {
+            let reason = decide::decide(
+                &ServiceContext::of(snapshot, &id.service),
+                id,
+                &snapshot.state.instances[id],
+            )
+            .reason;
             format!("{id} has not left {host}: {reason}")
         }),
         Step::AwaitUp { services } | Step::AwaitReturn { services } => {
@@ -64,9 +67,9 @@ fn awaited(world: World<'_>, step: &Step) -> Option<String> {
         }
         Step::Ask { .. }
         | Step::AwaitLeases
-        | Step::Errands { .. }
+        | Step::AwaitProvisioning { .. }
         | Step::Sweep { .. }
-        | Step::Upkeep { .. } => None,
+        | Step::HostTask { .. } => None,
         _ => return None,
     };
     Some(detail.unwrap_or_else(|| format!("it has yet to {step}")))

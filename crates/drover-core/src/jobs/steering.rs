@@ -3,7 +3,7 @@
 use drover_model::{Error, Job, JobId, JobState, Steering, Step, word};
 
 use crate::ops::refused;
-use crate::state::View;
+use crate::state::ClusterState;
 
 pub const RELEASED: &str = "released";
 
@@ -24,14 +24,14 @@ pub fn cancelled(job: &Job, why: String) -> Job {
 
 /// The job as it is yet to be written, if it is.
 pub fn steered(
-    view: &View,
+    state: &ClusterState,
     id: JobId,
     steering: Steering,
     who: &str,
 ) -> Result<Option<Job>, Error> {
-    let before = view.jobs.find(id)?;
-    let (mut job, is_held) =
-        (before.clone(), matches!(before.steps.get(before.done), Some(Step::Hold { .. })));
+    let before = state.jobs.find(id)?;
+    let mut job = before.clone();
+    let is_held = matches!(before.steps.get(before.done), Some(Step::Hold { .. }));
     let over =
         || refused(format!("job {id} is {} already", word(&before.ending.unwrap_or(before.state))));
     match steering {
@@ -48,7 +48,7 @@ pub fn steered(
         Steering::Cancel | Steering::Release => {
             job = cancelled(before, format!("{who} cancelled it"))
         }
-        Steering::Priority(priority) => job.filing.priority = priority,
+        Steering::Priority(priority) => job.options.priority = priority,
         Steering::Pause | Steering::Resume => job.paused = steering == Steering::Pause,
         Steering::Renew(number) if matches!(job.step(), Some(Step::Hold { .. })) => {
             job.work.renewals = job.work.renewals.max(number)

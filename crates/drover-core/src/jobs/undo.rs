@@ -2,33 +2,34 @@
 
 use drover_model::{Job, JobState, Part, ServiceName, Stage, Step};
 
-use super::filing::services_of;
 use super::hand_over::readmit;
 use super::host_steps;
+use super::new_job::services_of;
 use super::rolling;
 use super::rollout;
-use super::runner::Work;
+use super::runner::JobContext;
 use super::steering::cancelled;
 use super::steps;
-use super::steps::book;
+use super::steps::assign;
 use super::waiting::Progress;
-use crate::commit::Draft;
+use crate::commit::TxnBuilder;
 use crate::ops::is_aborted_with;
 use crate::protocol::{Key, Record};
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 use crate::state::holds;
 
 /// Takes back what the job has asked for and has not begun. Gives whether that is complete.
-pub(super) fn undo(work: &mut Work<'_, '_>, ending: JobState) -> bool {
-    let (world, job) = (work.world, work.job.clone().into_owned());
+pub(super) fn undo(work: &mut JobContext<'_, '_>, ending: JobState) -> bool {
+    let snapshot = work.snapshot;
+    let job = work.job.clone().into_owned();
     let why = job.error.clone().unwrap_or_default();
     if job.stage != Stage::Working {
         // Drover would otherwise ask for the same rollout again at once.
         let is_rollout = job.operation == "service.rollout" && !job.dry_run;
         return !is_rollout
             || services_of(&job).iter().all(|name| rollout::halt(work, name, &why, false));
-    } else if let Some(Step::Tour { hosts, visit }) = job.steps.get(job.done) {
-        return rolling::keep_rest_of_tour(work, hosts, visit);
+    } else if let Some(Step::RollingHostOp { hosts, host_op }) = job.steps.get(job.done) {
+        return rolling::keep_remaining_hosts(work, hosts, host_op);
     } else if ending != JobState::Cancelled {
         return true;
     }
@@ -49,69 +50,76 @@ pub(super) fn undo(work: &mut Work<'_, '_>, ending: JobState) -> bool {
         (Some(Step::Hold { ttl }), _) => {
             job.work.renewals == 0 || !matches!(steps::hold(work, *ttl), Progress::Waiting)
         }
-        (Some(Step::HandOver { .. }), _) | (_, Some(_)) if !work.draft.is_empty() => false,
+        (Some(Step::HandOver { .. }), _) | (_, Some(_)) if !work.txn.is_empty() => false,
         (Some(Step::HandOver { host, .. }), _)
-            if job.steps.iter().any(|it| matches!(it, Step::SetAside { .. })) =>
+            if job.steps.iter().any(|it| matches!(it, Step::Cordon { .. })) =>
         {
-            host_steps::recall(work, host);
+            host_steps::uncordon(work, host);
             true
         }
         (Some(Step::HandOver { host, .. }), _) => {
-            matches!(readmit(world, host, work.draft), Progress::Done)
+            matches!(readmit(snapshot, host, work.txn), Progress::Done)
         }
         (Some(step), Some(service)) if holds(&job.locks, service) => {
-            take_back(world, step, service, work.draft);
+            take_back(snapshot, step, service, work.txn);
             true
         }
         _ => true,
     }
 }
 
-fn take_back(world: World<'_>, step: &Step, service: &ServiceName, draft: &mut Draft<'_>) {
-    let (view, mut intent) = (world.view, world.view.intent(service).clone());
-    let mut grants = view.grants_of(service).map(|(_, grant)| grant).peekable();
+fn take_back(snapshot: Snapshot<'_>, step: &Step, service: &ServiceName, txn: &mut TxnBuilder<'_>) {
+    let state = snapshot.state;
+    let mut service_state = snapshot.state.service_state(service).clone();
+    let mut grants = state.grants_of(service).map(|(_, grant)| grant).peekable();
     match step {
-        Step::AwaitUp { .. } if grants.peek().is_none() => intent.stopped = true,
+        Step::AwaitUp { .. } if grants.peek().is_none() => service_state.stopped = true,
         Step::AwaitStopped { .. }
             if grants.peek().is_some() && grants.all(|it| it.stop.is_none()) =>
         {
-            (intent.stopped, intent.shutdown, intent.unprovisioned) = (false, false, false)
+            service_state.stopped = false;
+            service_state.shutdown = false;
+            service_state.unprovisioned = false;
         }
         Step::AwaitArrival { instance, .. } => {
-            let grant = view
+            let grant = state
                 .instances
                 .get(instance)
                 .and_then(|its| its.grant.as_ref())
                 .filter(|it| it.stop.is_none());
             match grant.map(|grant| (instance.clone(), grant.host.clone())) {
                 Some((id, host)) if id.part == Part::Primary => {
-                    draft.amend(&id, |its| its.booking = Some(host))
+                    txn.amend(&id, |its| its.assigned_host = Some(host))
                 }
-                back => drop(book(world, back.iter(), draft)),
+                back => drop(assign(snapshot, back.iter(), txn)),
             }
-            intent.lineage.forced = None;
+            service_state.replication.forced = None;
         }
         _ => {}
     }
-    if intent != *view.intent(service) {
-        draft.put(Key::Service(service.clone()), Record::Service(intent));
+    if service_state != *state.service_state(service) {
+        txn.put(Key::Service(service.clone()), Record::Service(service_state));
     }
 }
 
 /// The latest go first, so that none starts when the one before it ends.
 pub fn abort(
-    world: World<'_>,
+    snapshot: Snapshot<'_>,
     own: &Job,
     service: &ServiceName,
-    draft: &mut Draft<'_>,
+    txn: &mut TxnBuilder<'_>,
 ) -> Progress {
     let mut progress = Progress::Done;
-    for job in
-        world.view.jobs.all().rev().filter(|job| job.id < own.id && is_aborted_with(job, service))
+    for job in snapshot
+        .state
+        .jobs
+        .all()
+        .rev()
+        .filter(|job| job.id < own.id && is_aborted_with(job, service))
     {
         progress = Progress::Waiting;
-        if job.ending != Some(JobState::Cancelled) && !draft.is_half_full() {
-            draft.put(
+        if job.ending != Some(JobState::Cancelled) && !txn.is_half_full() {
+            txn.put(
                 Key::Job(job.id),
                 Record::Job(cancelled(job, format!("{} aborted it", own.who))),
             );

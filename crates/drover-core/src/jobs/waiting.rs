@@ -10,8 +10,8 @@ use crate::reconcile::decide;
 use crate::reconcile::primary;
 use crate::reconcile::provision;
 use crate::reconcile::standby;
-use crate::reconcile::{Errand, Health, Situation};
-use crate::snapshot::World;
+use crate::reconcile::{Health, Provisioning, ServiceContext};
+use crate::snapshot::Snapshot;
 
 pub enum Progress {
     Waiting,
@@ -35,47 +35,47 @@ pub fn all<T>(items: impl IntoIterator<Item = T>, progress: impl Fn(T) -> Progre
 }
 
 /// Those of its instances and of its primary.
-fn reasons(world: World<'_>, service: &ServiceName) -> Vec<Reason> {
-    let situation = Situation::of(world, service);
-    situation
+fn reasons(snapshot: Snapshot<'_>, service: &ServiceName) -> Vec<Reason> {
+    let context = ServiceContext::of(snapshot, service);
+    context
         .instances()
         .iter()
         .filter(|(id, _)| id.part <= Part::Primary)
-        .map(|(id, instance)| decide::decide(&situation, id, instance).reason)
+        .map(|(id, instance)| decide::decide(&context, id, instance).reason)
         .filter(|reason| *reason != Reason::Dormant)
         .collect()
 }
 
-pub fn await_up(world: World<'_>, service: &ServiceName) -> Progress {
-    let Some(spec) = world.view.specs.services.get(service) else {
+pub fn await_up(snapshot: Snapshot<'_>, service: &ServiceName) -> Progress {
+    let Some(spec) = snapshot.state.specs.services.get(service) else {
         return Progress::Overtaken(format!("{service} was deleted"));
     };
-    if spec.topology == Topology::Span && world.room(spec).vacancies().next().is_some() {
+    if spec.topology == Topology::Span && snapshot.feasibility(spec).vacancies().next().is_some() {
         return Progress::Waiting;
     }
-    let each: Vec<_> = Health::of(&Situation::of(world, service))
+    let each: Vec<_> = Health::of(&ServiceContext::of(snapshot, service))
         .awaited()
         .into_iter()
-        .map(|reason| progress_up(world, service, reason))
+        .map(|reason| progress_up(snapshot, service, reason))
         .collect();
     // Where only the job lets it start, one instance that cannot must not end the job for the others.
-    let needs_job = spec.orchestrate != Orchestrate::Ha || world.view.is_partly_frozen(service);
-    match needs_job && each.iter().any(|it| matches!(it, Progress::Waiting)) {
-        true => Progress::Waiting,
-        false => all(each, |progress| progress),
+    let needs_job = spec.orchestrate != Orchestrate::Ha || snapshot.state.is_partly_frozen(service);
+    if needs_job && each.iter().any(|it| matches!(it, Progress::Waiting)) {
+        Progress::Waiting
+    } else {
+        all(each, |progress| progress)
     }
 }
 
-pub fn await_return(world: World<'_>, service: &ServiceName) -> Progress {
-    let situation = Situation::of(world, service);
+pub fn await_return(snapshot: Snapshot<'_>, service: &ServiceName) -> Progress {
+    let context = ServiceContext::of(snapshot, service);
     let is_away =
-        |host: &HostName| world.view.is_leaving(host) || world.hearing.lost.contains(host);
-    let instances = situation
-        .instances()
-        .into_iter()
-        .filter(|(id, its)| id.part <= Part::Primary && !its.booking.as_ref().is_some_and(is_away));
+        |host: &HostName| snapshot.state.is_leaving(host) || snapshot.detector.lost.contains(host);
+    let instances = context.instances().into_iter().filter(|(id, its)| {
+        id.part <= Part::Primary && !its.assigned_host.as_ref().is_some_and(is_away)
+    });
     all(instances, |(id, its)| {
-        match progress_up(world, service, decide::decide(&situation, &id, its).reason) {
+        match progress_up(snapshot, service, decide::decide(&context, &id, its).reason) {
             // What somebody has stopped or frozen meanwhile is no fault of the host's.
             Progress::Overtaken(_) => Progress::Done,
             progress => progress,
@@ -83,20 +83,20 @@ pub fn await_return(world: World<'_>, service: &ServiceName) -> Progress {
     })
 }
 
-pub fn progress_up(world: World<'_>, service: &ServiceName, reason: Reason) -> Progress {
+pub fn progress_up(snapshot: Snapshot<'_>, service: &ServiceName, reason: Reason) -> Progress {
     match (reason.state(), &reason) {
-        (State::Up, _) | (_, Reason::HostAway(_) | Reason::Ailing(_) | Reason::Dormant) => {
+        (State::Up, _) | (_, Reason::HostAway(_) | Reason::OptionalDown(_) | Reason::Dormant) => {
             Progress::Done
         }
         // An instance that is no longer needed is about to be removed.
-        (State::Stopped, Reason::Stopped) if !world.view.unwanted.contains(service) => {
+        (State::Stopped, Reason::Stopped) if !snapshot.state.unwanted.contains(service) => {
             Progress::Waiting
         }
         (State::Stopped, _) => Progress::Overtaken(format!("{service} is not started: {reason}")),
         (State::Failed | State::Blocked | State::Degraded, _) => {
             Progress::Failed(format!("{service} is not up: {reason}"))
         }
-        (_, Reason::AwaitsDependencies(after)) => match hopeless(world, after.clone()) {
+        (_, Reason::AwaitsDependencies(after)) => match hopeless(snapshot, after.clone()) {
             Some(why) => Progress::Failed(format!("{service} waits for {why}")),
             None => Progress::Waiting,
         },
@@ -105,22 +105,22 @@ pub fn progress_up(world: World<'_>, service: &ServiceName, reason: Reason) -> P
 }
 
 /// The first of these services, or of those that they wait for, that will not come up unaided.
-fn hopeless(world: World<'_>, mut open: Vec<ServiceName>) -> Option<String> {
+fn hopeless(snapshot: Snapshot<'_>, mut open: Vec<ServiceName>) -> Option<String> {
     let mut visited = BTreeSet::new();
     while let Some(service) = open.pop() {
         if !visited.insert(service.clone()) {
             continue;
         }
-        let reasons = reasons(world, &service);
-        let span = world
-            .view
+        let reasons = reasons(snapshot, &service);
+        let span = snapshot
+            .state
             .specs
             .own_service(&service)
             .filter(|it| it.topology == Topology::Span && reasons.is_empty());
-        if let Some(room) =
-            span.map(|spec| world.room(spec)).filter(|it| it.vacancies().next().is_none())
+        if let Some(feasibility) =
+            span.map(|spec| snapshot.feasibility(spec)).filter(|it| it.vacancies().next().is_none())
         {
-            return Some(format!("{service}: {}", Reason::NoHost(room.explain())));
+            return Some(format!("{service}: {}", Reason::NoHost(feasibility.explain())));
         }
         let coming = |reason: &Reason| {
             matches!(reason.state(), State::Starting | State::Stopping | State::Recovering)
@@ -138,36 +138,36 @@ fn hopeless(world: World<'_>, mut open: Vec<ServiceName>) -> Option<String> {
     None
 }
 
-pub fn await_stopped(world: World<'_>, service: &ServiceName) -> Progress {
-    let situation = Situation::of(world, service);
-    if situation.wanted {
+pub fn await_stopped(snapshot: Snapshot<'_>, service: &ServiceName) -> Progress {
+    let context = ServiceContext::of(snapshot, service);
+    if context.wanted {
         return Progress::Overtaken(format!("{service} was started again"));
     }
-    match obstacle_to_stop(world, service) {
+    match obstacle_to_stop(snapshot, service) {
         Some(why) => Progress::Failed(why),
-        None if is_kept_running(world.view, service) => {
+        None if is_kept_running(snapshot.state, service) => {
             Progress::Failed(Reason::FrozenDependent(service.clone()).to_string())
         }
-        None if yet_to_stop(&situation).next().is_some() => Progress::Waiting,
+        None if yet_to_stop(&context).next().is_some() => Progress::Waiting,
         None => Progress::Done,
     }
 }
 
 fn yet_to_stop<'a>(
-    situation: &Situation<'a>,
+    context: &ServiceContext<'a>,
 ) -> impl Iterator<Item = (&'a InstanceId, &'a Instance)> {
-    let last = if standby::wants_standby(situation) { Part::Primary } else { Part::Standby };
-    let parts = situation.world.view.every_part_of(situation.name);
+    let last = if standby::wants_standby(context) { Part::Primary } else { Part::Standby };
+    let parts = context.snapshot.state.every_part_of(context.name);
     parts.filter(move |(id, its)| id.part <= last && its.grant.is_some())
 }
 
-fn obstacle_to_stop(world: World<'_>, service: &ServiceName) -> Option<String> {
+fn obstacle_to_stop(snapshot: Snapshot<'_>, service: &ServiceName) -> Option<String> {
     let mut open = vec![service.clone()];
     let mut visited = BTreeSet::new();
     while let Some(next) = open.pop() {
-        let situation = Situation::of(world, &next);
+        let context = ServiceContext::of(snapshot, &next);
         for reason in
-            yet_to_stop(&situation).map(|(id, its)| decide::decide(&situation, id, its).reason)
+            yet_to_stop(&context).map(|(id, its)| decide::decide(&context, id, its).reason)
         {
             match reason {
                 Reason::AwaitsDependents(those) => {
@@ -183,11 +183,11 @@ fn obstacle_to_stop(world: World<'_>, service: &ServiceName) -> Option<String> {
     None
 }
 
-pub fn await_arrival(world: World<'_>, id: &InstanceId, host: &HostName) -> Progress {
-    let (service, Some(instance)) = (&id.service, world.view.instances.get(id)) else {
+pub fn await_arrival(snapshot: Snapshot<'_>, id: &InstanceId, host: &HostName) -> Progress {
+    let (service, Some(instance)) = (&id.service, snapshot.state.instances.get(id)) else {
         return Progress::Overtaken(format!("{id} no longer exists"));
     };
-    match world.view.intent(service).marks.get(host) {
+    match snapshot.state.service_state(service).host_failures.get(host) {
         Some(mark) if mark.missed_copy_of.is_some() => Progress::Failed(format!(
             "{service} is not moved to {host}, as its last copy failed: {}",
             mark.fault.failure.with_last_line()
@@ -195,23 +195,23 @@ pub fn await_arrival(world: World<'_>, id: &InstanceId, host: &HostName) -> Prog
         Some(mark) => {
             Progress::Failed(format!("{service} did not come up on {host}: {}", mark.fault))
         }
-        None if instance.booking.as_ref() != Some(host) => {
+        None if instance.assigned_host.as_ref() != Some(host) => {
             Progress::Overtaken(format!("{service} is no longer bound for {host}"))
         }
         None => {
-            let situation = Situation::of(world, service);
-            let unfitness = situation
+            let context = ServiceContext::of(snapshot, service);
+            let unfitness = context
                 .spec
                 .filter(|_| id.part == Part::Primary)
-                .and_then(|spec| primary::unfitness(&situation, spec, host));
+                .and_then(|spec| primary::unfitness(&context, spec, host));
             let is_following = |(id, replica)| {
-                matches!(decide::decide(&situation, id, replica).reason, Reason::Following(_))
+                matches!(decide::decide(&context, id, replica).reason, Reason::Following(_))
             };
-            match (decide::decide(&situation, id, instance).reason, unfitness) {
+            match (decide::decide(&context, id, instance).reason, unfitness) {
                 // A switchover is over when the replicas have come along.
                 (Reason::Healthy, _)
                     if id.part == Part::Primary
-                        && world.view.instances_of(service).any(is_following) =>
+                        && snapshot.state.instances_of(service).any(is_following) =>
                 {
                     Progress::Waiting
                 }
@@ -222,29 +222,31 @@ pub fn await_arrival(world: World<'_>, id: &InstanceId, host: &HostName) -> Prog
                         .is_none_or(|it| it.host == *host || it.stop.is_some())
                         || reason.state() == State::Stopping =>
                 {
-                    progress_up(world, service, reason)
+                    progress_up(snapshot, service, reason)
                 }
                 (_, Some(why)) => {
                     Progress::Failed(format!("{service} is not promoted on {host}: {why}"))
                 }
-                (reason, None) => progress_up(world, service, reason),
+                (reason, None) => progress_up(snapshot, service, reason),
             }
         }
     }
 }
 
 /// Waits until the guard of every host that is up enforces just the leases that are now due.
-pub fn await_leases(world: World<'_>) -> Progress {
-    let specs = &world.view.specs;
+pub fn await_leases(snapshot: Snapshot<'_>) -> Progress {
+    let specs = &snapshot.state.specs;
     let grants =
-        world.view.instances.iter().filter_map(|(id, its)| {
+        snapshot.state.instances.iter().filter_map(|(id, its)| {
             Some((specs.services.get(&id.service)?, id, its.grant.as_ref()?))
         });
     all(grants, |(spec, id, grant)| {
-        let due = world.terms(specs, spec, &grant.actor(id), &grant.host).lease.is_some();
-        match world.seen(&grant.host, grant.epoch) {
-            _ if grant.stop.is_some() || world.hearing.lost.contains(&grant.host) => Progress::Done,
-            Some(seen) if seen.guarded == grant.terms.lease && seen.guarded.is_some() == due => {
+        let due = snapshot.resolved(specs, spec, &grant.actor(id), &grant.host).lease.is_some();
+        match snapshot.seen(&grant.host, grant.epoch) {
+            _ if grant.stop.is_some() || snapshot.detector.lost.contains(&grant.host) => {
+                Progress::Done
+            }
+            Some(seen) if seen.guarded == grant.resolved.lease && seen.guarded.is_some() == due => {
                 Progress::Done
             }
             Some(seen) if seen.ending.is_some() => Progress::Done,
@@ -253,59 +255,76 @@ pub fn await_leases(world: World<'_>) -> Progress {
     })
 }
 
-pub fn await_fence(world: World<'_>, host: &HostName, give_up_at: u32) -> Progress {
+pub fn await_fence(snapshot: Snapshot<'_>, host: &HostName, give_up_at: u32) -> Progress {
     let failed = |why: &str| Progress::Failed(format!("{host} is not fenced: {why}"));
-    match world.view.fences.get(host) {
+    match snapshot.state.fences.get(host) {
         Some(Fence { proof: Some(_), .. }) => Progress::Done,
         Some(Fence { failures, last_failure: Some(failure), .. }) if *failures >= give_up_at => {
             failed(format!("{}\n{}", failure.summary, failure.stderr).trim())
         }
-        Some(fence) if !fence.cut_by.is_empty() && world.power_methods(host).is_empty() => {
-            if world.view.grants_on(host).any(|(_, grant)| grant.holds_address()) {
+        Some(fence) if !fence.cut_by.is_empty() && snapshot.power_methods(host).is_empty() => {
+            if snapshot.state.grants_on(host).any(|(_, grant)| grant.holds_address()) {
                 return failed("it is only cut off from its storage, which frees no address");
             }
             Progress::Done
         }
-        _ if world.power_methods(host).is_empty() => Progress::Failed(world.why_unfenceable(host)),
-        None if !world.can_spare(host) => failed("the store would lose its quorum"),
+        _ if snapshot.power_methods(host).is_empty() => {
+            Progress::Failed(snapshot.why_unfenceable(host))
+        }
+        None if !snapshot.can_spare(host) => failed("the store would lose its quorum"),
         _ => Progress::Waiting,
     }
 }
 
-pub fn await_errands(world: World<'_>, service: &ServiceName, action: Action) -> Progress {
-    let (situation, view) = (Situation::of(world, service), world.view);
-    let errands = view.part_of(service, Part::Errand).filter(|(_, its)| its.grant.is_some());
-    let under_way = all(errands, |(id, its)| match decide::decide(&situation, id, its).reason {
-        reason if reason.state() == State::Blocked => {
-            Progress::Failed(format!("{service} is not {action}ed: {reason}"))
-        }
-        _ => Progress::Waiting,
-    });
-    match (under_way, provision::errand(&situation)) {
-        (Progress::Done, Errand::Impossible(why)) => {
+pub fn await_provisioning(
+    snapshot: Snapshot<'_>,
+    service: &ServiceName,
+    action: Action,
+) -> Progress {
+    let context = ServiceContext::of(snapshot, service);
+    let state = snapshot.state;
+    let provisionings =
+        state.part_of(service, Part::Provisioning).filter(|(_, its)| its.grant.is_some());
+    let under_way =
+        all(provisionings, |(id, its)| match decide::decide(&context, id, its).reason {
+            reason if reason.state() == State::Blocked => {
+                Progress::Failed(format!("{service} is not {action}ed: {reason}"))
+            }
+            _ => Progress::Waiting,
+        });
+    match (under_way, provision::provisioning(&context)) {
+        (Progress::Done, Provisioning::Impossible(why)) => {
             Progress::Failed(format!("{service} is not {action}ed everywhere: {why}"))
         }
         // It may wait for a stop that does not come.
-        (Progress::Done, Errand::Due { .. }) => {
-            match obstacle_to_stop(world, service).filter(|_| action == Action::Unprovision) {
+        (Progress::Done, Provisioning::Due { .. }) => {
+            match obstacle_to_stop(snapshot, service).filter(|_| action == Action::Unprovision) {
                 Some(why) => Progress::Failed(why),
                 None => Progress::Waiting,
             }
         }
-        (Progress::Done, Errand::None) if action == Action::Provision => await_up(world, service),
+        (Progress::Done, Provisioning::None) if action == Action::Provision => {
+            await_up(snapshot, service)
+        }
         (progress, _) => progress,
     }
 }
 
-pub fn await_hand_over(world: World<'_>, host: &HostName) -> Progress {
-    all(world.view.grants_on(host), |(id, _)| {
-        match decide::decide(&Situation::of(world, &id.service), id, &world.view.instances[id])
-            .reason
+pub fn await_hand_over(snapshot: Snapshot<'_>, host: &HostName) -> Progress {
+    all(snapshot.state.grants_on(host), |(id, _)| {
+        match decide::decide(
+            &ServiceContext::of(snapshot, &id.service),
+            id,
+            &snapshot.state.instances[id],
+        )
+        .reason
         {
             reason if reason.state() == State::Blocked => {
                 Progress::Failed(format!("{} has not left {host}: {reason}", id.service))
             }
-            _ if world.hearing.lost.contains(host) => Progress::Failed(format!("{host} is lost")),
+            _ if snapshot.detector.lost.contains(host) => {
+                Progress::Failed(format!("{host} is lost"))
+            }
             _ => Progress::Waiting,
         }
     })

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use drover_model::{Operation, Service, ServiceName, Spec, Specs, Step, Value};
 
-use super::filing::services_of;
+use super::new_job::services_of;
 use super::queue::Queue;
 use super::rollout;
-use super::runner::Work;
+use super::runner::JobContext;
 
 /// How long a job may stay where it is while such a later one waits.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -17,7 +17,11 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const MOST_EXAMINED: usize = 10;
 
 /// Call in each turn that leaves the step waiting. Gives the reason if the job is to end.
-pub(super) fn give_way(work: &mut Work<'_, '_>, step: &Step, queue: &Queue) -> Option<String> {
+pub(super) fn give_way(
+    work: &mut JobContext<'_, '_>,
+    step: &Step,
+    queue: &Queue,
+) -> Option<String> {
     let (services, is_rollout) = match step {
         Step::Roll { services, .. } => (&services[..], true),
         Step::Restart { service, .. } => (std::slice::from_ref(service), true),
@@ -25,7 +29,7 @@ pub(super) fn give_way(work: &mut Work<'_, '_>, step: &Step, queue: &Queue) -> O
         Step::AwaitArrival { instance, .. } => (std::slice::from_ref(&instance.service), false),
         _ => return None,
     };
-    let jobs = &work.world.view.jobs;
+    let jobs = &work.snapshot.state.jobs;
     let mut rivals = queue.pressing(&work.job.locks);
     rivals.retain(|id| !work.is_settled(&format!("job {id}")));
     let may_yield = if is_rollout {
@@ -44,7 +48,7 @@ pub(super) fn give_way(work: &mut Work<'_, '_>, step: &Step, queue: &Queue) -> O
     for rival in rivals.into_iter().filter_map(|id| jobs.get(id)).take(MOST_EXAMINED) {
         let mut replaced = match jobs.request(rival) {
             Some(Operation::Apply { specs }) => {
-                changed_by(&work.world.view.specs, &specs, services)
+                changed_by(&work.snapshot.state.specs, &specs, services)
             }
             _ if is_rollout => services_of(rival),
             _ => Vec::new(),
@@ -67,7 +71,7 @@ pub(super) fn give_way(work: &mut Work<'_, '_>, step: &Step, queue: &Queue) -> O
 }
 
 /// Whether the job has nothing left to change, and so can do without its locks.
-fn only_waits(work: &Work<'_, '_>) -> bool {
+fn only_waits(work: &JobContext<'_, '_>) -> bool {
     work.job.steps[work.job.done..].iter().all(|step| {
         matches!(
             step,

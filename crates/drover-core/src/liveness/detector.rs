@@ -10,19 +10,19 @@ use std::time::Duration;
 use drover_model::{Boot, Epoch, HostName, HostState};
 use rustc_hash::FxHashMap;
 
-use super::session::Contact;
+use super::session::HostSession;
 use crate::effect::Effect;
 use crate::protocol::{Down, Moment, Phase, Revision, Turn, Up, Votes};
-use crate::state::{Touched, View};
+use crate::state::{ClusterState, Dirty};
 
 /// So many hosts that come back together show that the others may be on their way.
 const WAVE: usize = 20;
 /// In `fail_after`: links that never stop flapping must not put a takeover off for ever.
 const LONGEST_WAVE: u32 = 10;
 
-pub struct Hearing {
+pub struct FailureDetector {
     pub me: HostName,
-    pub contacts: FxHashMap<HostName, Contact>,
+    pub sessions: FxHashMap<HostName, HostSession>,
     /// The latest votes of each control host, and when they came.
     pub(super) votes: BTreeMap<HostName, (Votes, Moment)>,
     pub(super) fail_after: Duration,
@@ -55,11 +55,11 @@ pub struct Hearing {
     pub(super) next_vote: Moment,
 }
 
-impl Hearing {
+impl FailureDetector {
     pub fn new(me: HostName, fail_after: Duration, now: Moment) -> Self {
         Self {
             me,
-            contacts: FxHashMap::default(),
+            sessions: FxHashMap::default(),
             votes: BTreeMap::new(),
             fail_after,
             started: now,
@@ -83,13 +83,13 @@ impl Hearing {
         }
     }
 
-    pub fn state(&self, view: &View, host: &HostName, now: Moment) -> HostState {
-        match view.fences.get(host) {
+    pub fn host_state(&self, state: &ClusterState, host: &HostName, now: Moment) -> HostState {
+        match state.fences.get(host) {
             Some(fence) if fence.proof.is_some() => HostState::Fenced,
             Some(_) => HostState::Fencing,
             None if self.lost.contains(host) => HostState::Lost,
-            None => match self.contacts.get(host).filter(|it| self.is_recent(it.heard, now)) {
-                Some(contact) if contact.has_reported() && !contact.standing_in => HostState::Up,
+            None => match self.sessions.get(host).filter(|it| self.is_recent(it.heard, now)) {
+                Some(session) if session.has_reported() && !session.is_proxied => HostState::Up,
                 Some(_) => HostState::Restarting,
                 None => HostState::Silent,
             },
@@ -105,11 +105,11 @@ impl Hearing {
     }
 
     pub fn heard(&self, host: &HostName) -> Option<Moment> {
-        self.contacts.get(host)?.heard
+        self.sessions.get(host)?.heard
     }
 
     pub fn boot(&self, host: &HostName) -> Option<&Boot> {
-        self.contacts.get(host)?.boot.as_ref()
+        self.sessions.get(host)?.boot.as_ref()
     }
 
     /// Whether that boot of the host is still heard.
@@ -120,10 +120,10 @@ impl Hearing {
     /// Whether that boot has sent a heartbeat since the moment. One that was on its way by then
     /// does not count.
     pub fn ran_after(&self, host: &HostName, boot: Option<&Boot>, moment: Moment) -> bool {
-        self.contacts.get(host).is_some_and(|contact| {
-            contact.boot.as_ref() == boot
-                && contact.heard.is_some()
-                && contact.last_sent > moment + self.fail_after / 20
+        self.sessions.get(host).is_some_and(|session| {
+            session.boot.as_ref() == boot
+                && session.heard.is_some()
+                && session.last_sent > moment + self.fail_after / 20
         })
     }
 
@@ -134,11 +134,11 @@ impl Hearing {
 
     /// When the silence that counts against the host began.
     pub fn silent_since(&self, host: &HostName) -> Moment {
-        let contact = self
-            .contacts
+        let session = self
+            .sessions
             .get(host)
-            .map(|contact| contact.heard_directly.unwrap_or(contact.expected));
-        contact.unwrap_or(self.last_turn).max(self.listening_since)
+            .map(|session| session.heard_directly.unwrap_or(session.expected));
+        session.unwrap_or(self.last_turn).max(self.listening_since)
     }
 
     /// When a silence is too long. Thousands of hosts that lose their links at once take a while
@@ -164,66 +164,72 @@ impl Hearing {
     }
 
     pub(super) fn restart_timers(&mut self, now: Moment) {
-        (self.listening_since, self.tally_due) = (now, now);
+        self.listening_since = now;
+        self.tally_due = now;
         self.missing.clear();
     }
 
     pub fn take(
         &mut self,
         turn: &mut Turn<Effect>,
-        view: Option<&View>,
+        state: Option<&ClusterState>,
         heard: Heard,
-        touched: &mut Touched,
+        dirty: &mut Dirty,
     ) {
-        let (now, Heard { from, link, relayed, message }) = (turn.now, heard);
+        let now = turn.now;
+        let Heard { from, link, relayed, message } = heard;
         // A quick reboot may change nothing but the boot.
-        let standing = |it: &Self, view: &View| {
-            (it.state(view, &from, now), it.contacts.get(&from).and_then(|it| it.boot.clone()))
+        let standing = |it: &Self, state: &ClusterState| {
+            (
+                it.host_state(state, &from, now),
+                it.sessions.get(&from).and_then(|it| it.boot.clone()),
+            )
         };
-        let before = view.map(|view| standing(self, view));
+        let before = state.map(|state| standing(self, state));
         if let Up::Beat(_) = message {
             self.note_return(&from, now);
         }
-        let contact = self.contacts.entry(from.clone()).or_insert_with(|| Contact::new(now));
+        let session = self.sessions.entry(from.clone()).or_insert_with(|| HostSession::new(now));
         match message {
             Up::Beat(beat) => {
-                if contact.beat(now, link, &beat) {
+                if session.beat(now, link, &beat) {
                     turn.emit(Effect::ToAgent(from.clone(), Down::Resync));
                 }
-                let is_behind = |view: &&View| {
+                let is_behind = |state: &&ClusterState| {
                     beat.daemon.as_ref().is_some_and(|it| {
-                        it.roster.is_some_and(|known| known < view.roster_revision)
-                            || it.orders < view.head.incarnation.0
+                        it.roster.is_some_and(|known| known < state.roster_revision)
+                            || it.orders < state.head.incarnation.0
                     })
                 };
-                if let Some(view) = view.filter(is_behind)
-                    && let Some(roster) = view.roster.clone()
+                if let Some(state) = state.filter(is_behind)
+                    && let Some(roster) = state.roster.clone()
                 {
                     turn.emit(Effect::ToAgent(
                         from.clone(),
-                        Down::Roster(view.revision, roster.into()),
+                        Down::Roster(state.revision, roster.into()),
                     ));
                 }
                 if !relayed {
-                    contact.heard_directly = Some(now);
+                    session.heard_directly = Some(now);
                     if self.missing.remove(&from) {
                         self.tally_due = now;
                     }
-                    self.acknowledge(turn, view, &from, beat);
+                    self.acknowledge(turn, state, &from, beat);
                 }
             }
             Up::Report(report) => {
-                let is_news = (&report.vitals, &report.answers, &report.account)
-                    != (&contact.vitals, &contact.answers, &contact.account)
+                let is_news = (&report.conditions, &report.answers, &report.account)
+                    != (&session.conditions, &session.answers, &session.account)
                     || (report.facts.is_some()
-                        && contact.has_reported()
+                        && session.has_reported()
                         && (report.format, &report.addresses)
-                            != (contact.format, &contact.addresses));
-                touched.hosts.extend(is_news.then(|| from.clone()));
-                contact.report(report, touched);
-                match contact.observations.values().any(|seen| seen.phase == Phase::Stuck) {
-                    true => self.stuck.insert(from.clone()),
-                    false => self.stuck.remove(&from),
+                            != (session.format, &session.addresses));
+                dirty.hosts.extend(is_news.then(|| from.clone()));
+                session.report(report, dirty);
+                if session.observations.values().any(|seen| seen.phase == Phase::Stuck) {
+                    self.stuck.insert(from.clone())
+                } else {
+                    self.stuck.remove(&from)
                 };
             }
             Up::Votes(_) if from == self.me || relayed => {}
@@ -235,13 +241,13 @@ impl Hearing {
                 self.tally_due = now;
             }
         }
-        if let Some(view) = view.filter(|view| before != Some(standing(self, view))) {
-            view.touch_host(&from, touched);
+        if let Some(state) = state.filter(|state| before != Some(standing(self, state))) {
+            state.mark_host_dirty(&from, dirty);
         }
     }
 
     pub(super) fn forget(&mut self, host: &HostName) {
-        self.contacts.remove(host);
+        self.sessions.remove(host);
         self.votes.remove(host);
         self.ack_expiries.remove(host);
         self.leases_ended.remove(host);
@@ -266,10 +272,11 @@ mod tests {
     #[test]
     fn a_wave_of_returning_hosts_puts_a_deadline_off_but_not_for_ever() {
         let at = |seconds| Moment(Duration::from_secs(seconds));
-        let mut hearing = Hearing::new("me".parse().unwrap(), Duration::from_secs(10), at(0));
+        let mut detector =
+            FailureDetector::new("me".parse().unwrap(), Duration::from_secs(10), at(0));
         let mut deadline_after = |returns, now| {
-            (0..returns).for_each(|_| hearing.note_return(&"other".parse().unwrap(), at(now)));
-            hearing.deadline(at(100))
+            (0..returns).for_each(|_| detector.note_return(&"other".parse().unwrap(), at(now)));
+            detector.deadline(at(100))
         };
         assert_eq!(deadline_after(WAVE - 1, 105), at(110));
         assert_eq!(deadline_after(1, 106), at(115));

@@ -4,20 +4,20 @@ use std::collections::BTreeSet;
 
 use drover_model::HostName;
 
-use super::detector::Hearing;
+use super::detector::FailureDetector;
 use crate::protocol::Moment;
-use crate::state::View;
+use crate::state::ClusterState;
 
-impl Hearing {
+impl FailureDetector {
     /// The hosts that fell silent together, if they are so many that the fault is probably ours.
     pub(super) fn mass_loss(
         &self,
         now: Moment,
-        view: &View,
+        state: &ClusterState,
         lost: &BTreeSet<HostName>,
     ) -> BTreeSet<HostName> {
-        let recent = self.fail_after / 2..self.fail_after + view.specs.cluster.hold_for();
-        let silences = view.hosts().map(|(host, _)| {
+        let recent = self.fail_after / 2..self.fail_after + state.specs.cluster.hold_for();
+        let silences = state.hosts().map(|(host, _)| {
             // A host that is heard by way of others has not vanished, unless a majority miss it.
             let relayed =
                 self.heard(host).filter(|_| !lost.contains(host) || !self.hears(host, now));
@@ -27,7 +27,7 @@ impl Hearing {
             .filter(|(since, _)| *since > self.hold_ended && recent.contains(&now.since(*since)))
             .collect();
         silent.sort();
-        let many = (view.hosts().count() / 2 + 1).max(3);
+        let many = (state.hosts().count() / 2 + 1).max(3);
         let together =
             silent.windows(many).filter(|run| run[many - 1].0.since(run[0].0) <= self.fail_after);
         let Some((first, last)) =
@@ -38,12 +38,12 @@ impl Hearing {
         let vanished = silent.iter().filter(|(since, _)| (first..=last).contains(since));
         let vanished: BTreeSet<HostName> = vanished.map(|(_, host)| (*host).clone()).collect();
 
-        let location = |host: &HostName| view.specs.hosts.get(host).map(|spec| &spec.location);
+        let location = |host: &HostName| state.specs.hosts.get(host).map(|spec| &spec.location);
         let is_all_of = |(level, domain): (&String, &String)| {
             let inside =
                 |host: &HostName| location(host).and_then(|place| place.get(level)) == Some(domain);
             vanished.iter().all(inside)
-                && view.hosts().all(|(host, _)| !inside(host) || !self.hears(host, now))
+                && state.hosts().all(|(host, _)| !inside(host) || !self.hears(host, now))
         };
         let one_domain = vanished.first().and_then(location).into_iter().flatten().any(is_all_of);
         if one_domain { BTreeSet::new() } else { vanished }

@@ -8,5 +8,5 @@ mod mass_loss;
 mod session;
 mod votes;
 
-pub use detector::{Heard, Hearing};
+pub use detector::{FailureDetector, Heard};
 pub use votes::Standing;

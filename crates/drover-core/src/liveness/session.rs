@@ -6,12 +6,12 @@ use std::net::IpAddr;
 use drover_model::{Amounts, Answer, Boot, Epoch};
 
 use crate::protocol::{
-    Account, Beat, Moment, Observation, Report, Revision, Stamp, Vitals, with_drift,
+    Beat, HostConditions, Moment, Observation, RecoveryReport, Report, Revision, Stamp, with_drift,
 };
-use crate::state::Touched;
+use crate::state::Dirty;
 
 #[derive(Default)]
-pub struct Contact {
+pub struct HostSession {
     pub boot: Option<Boot>,
     /// When its last heartbeat came, on any link or by way of another control host.
     pub heard: Option<Moment>,
@@ -22,14 +22,14 @@ pub struct Contact {
     pub expected: Moment,
     pub links: BTreeMap<IpAddr, Moment>,
     /// Its guard, not its daemon, sent the last heartbeat.
-    pub standing_in: bool,
+    pub is_proxied: bool,
     pub last_ack: Moment,
     /// The revision of the orders that it holds.
     pub orders: Revision,
     pub facts: Amounts,
-    pub vitals: Vitals,
+    pub conditions: HostConditions,
     pub answers: BTreeMap<Epoch, Answer>,
-    pub account: Option<Account>,
+    pub account: Option<RecoveryReport>,
     pub format: u32,
     pub addresses: Vec<IpAddr>,
     /// Its own time, by its last heartbeat.
@@ -39,7 +39,7 @@ pub struct Contact {
     stamp: Option<Stamp>,
 }
 
-impl Contact {
+impl HostSession {
     pub fn new(expected: Moment) -> Self {
         Self { expected, ..Self::default() }
     }
@@ -61,15 +61,16 @@ impl Contact {
         }
         // The host's own clock tells a heartbeat that was long under way from a fresh one.
         self.last_sent = now.min(self.last_sent + with_drift(beat.sent.since(self.clock)));
-        (self.heard, self.clock) = (Some(now), self.clock.max(beat.sent));
+        self.heard = Some(now);
+        self.clock = self.clock.max(beat.sent);
         self.links.extend(link.map(|link| (link, now)));
-        self.standing_in = beat.daemon.is_none();
+        self.is_proxied = beat.daemon.is_none();
         let Some(progress) = &beat.daemon else { return false };
         self.orders = progress.orders;
         self.stamp < Some(progress.reported)
     }
 
-    pub fn report(&mut self, report: Report, touched: &mut Touched) {
+    pub fn report(&mut self, report: Report, dirty: &mut Dirty) {
         self.enter(&report.boot);
         let follows =
             |last: Stamp| Stamp { count: last.count.wrapping_add(1), ..last } == report.stamp;
@@ -77,30 +78,35 @@ impl Contact {
         match report.facts {
             Some(facts) if self.stamp < Some(report.stamp) => {
                 earlier = std::mem::take(&mut self.observations);
-                (self.facts, self.format, self.addresses) =
-                    (facts, report.format, report.addresses);
+                self.facts = facts;
+                self.format = report.format;
+                self.addresses = report.addresses;
             }
             None if self.stamp.is_some_and(follows) => {}
             _ => return,
         }
-        (self.stamp, self.vitals, self.answers, self.account) =
-            (Some(report.stamp), report.vitals, report.answers, report.account);
+        self.stamp = Some(report.stamp);
+        self.conditions = report.conditions;
+        self.answers = report.answers;
+        self.account = report.account;
         // News of a dependency may need no write, which would otherwise wake those who wait for it.
-        touched.surroundings = true;
+        dirty.waiting_services = true;
         for (epoch, seen) in report.instances {
             let before = self.observations.remove(&epoch).or_else(|| earlier.remove(&epoch));
             // When one control host restarts, every agent tells all of them everything again.
             if before != seen {
-                touched.services.extend(before.iter().chain(&seen).map(|it| it.service.clone()));
+                dirty.services.extend(before.iter().chain(&seen).map(|it| it.service.clone()));
             }
             self.observations.extend(seen.map(|seen| (epoch, seen)));
         }
-        touched.services.extend(earlier.into_values().map(|seen| seen.service));
+        dirty.services.extend(earlier.into_values().map(|seen| seen.service));
     }
 
     fn enter(&mut self, boot: &Boot) {
         if self.boot.as_ref() != Some(boot) {
-            (self.boot, self.stamp, self.clock) = (Some(boot.clone()), None, Moment::default());
+            self.boot = Some(boot.clone());
+            self.stamp = None;
+            self.clock = Moment::default();
             (self.observations, self.account) = Default::default();
         }
     }
@@ -114,26 +120,27 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::liveness::detector::FailureDetector;
     use crate::liveness::detector::Heard;
-    use crate::liveness::detector::Hearing;
     use crate::protocol::Progress;
     use crate::protocol::Turn;
     use crate::protocol::Up;
-    use crate::state::View;
+    use crate::state::ClusterState;
 
     #[test]
     fn a_whole_report_touches_only_what_differs() {
-        let mut contact = Contact::default();
+        let mut session = HostSession::default();
         let mut tell = |count: u64, seen: &[(u64, &str, &str)]| {
             let each = seen.iter().map(|(epoch, service, phase)| {
                 serde_json::json!([epoch, {"service": service, "phase": phase, "restarts": 0}])
             });
-            let (stamp, all) = (Stamp { started: Moment::default(), count }, Vec::from_iter(each));
+            let stamp = Stamp { started: Moment::default(), count };
+            let all = Vec::from_iter(each);
             let json =
                 serde_json::json!({"boot": "b", "stamp": stamp, "facts": {}, "instances": all});
-            let mut touched = Touched::default();
-            contact.report(serde_json::from_value(json).unwrap(), &mut touched);
-            drover_model::listed(&touched.services)
+            let mut dirty = Dirty::default();
+            session.report(serde_json::from_value(json).unwrap(), &mut dirty);
+            drover_model::listed(&dirty.services)
         };
         assert_eq!(
             tell(1, &[(1, "same", "up"), (2, "gone", "up"), (3, "ill", "up")]),
@@ -145,12 +152,13 @@ mod tests {
     #[test]
     fn a_reboot_is_news_even_if_the_host_never_seemed_down() {
         let (host, now): (HostName, _) = ("h2".parse().unwrap(), Moment::default());
-        let mut hearing = Hearing::new("h1".parse().unwrap(), Duration::from_secs(3), now);
+        let mut detector = FailureDetector::new("h1".parse().unwrap(), Duration::from_secs(3), now);
         let mut is_news = |message| {
-            let (mut turn, mut touched) = (Turn::new(now, Default::default()), Touched::default());
+            let mut turn = Turn::new(now, Default::default());
+            let mut dirty = Dirty::default();
             let heard = Heard { from: host.clone(), link: None, relayed: false, message };
-            hearing.take(&mut turn, Some(&View::default()), heard, &mut touched);
-            touched.hosts.contains(&host)
+            detector.take(&mut turn, Some(&ClusterState::default()), heard, &mut dirty);
+            dirty.hosts.contains(&host)
         };
         let reported = Stamp { started: now, count: 1 };
         let report = |boot| {
@@ -165,12 +173,12 @@ mod tests {
     #[test]
     fn a_heartbeat_that_comes_late_is_dated_by_its_hosts_clock() {
         let at = |millis| Moment(Duration::from_millis(millis));
-        let mut contact = Contact::default();
+        let mut session = HostSession::default();
         let mut hear = |sent, came| {
             let beat =
                 Beat { boot: "b".parse().unwrap(), sent: at(sent), lease: false, daemon: None };
-            contact.beat(at(came), None, &beat);
-            contact.last_sent
+            session.beat(at(came), None, &beat);
+            session.last_sent
         };
         assert_eq!(hear(50_000, 1000), at(1000));
         assert_eq!(hear(50_500, 9000), at(1510));
@@ -185,9 +193,9 @@ mod tests {
             let json = json!({"boot": "b", "stamp": stamp, "facts": facts, "instances": []});
             serde_json::from_value(json).unwrap()
         };
-        let mut contact = Contact::default();
-        contact.report(report(u64::MAX, Some(Amounts::new())), &mut Touched::default());
-        contact.report(report(1, None), &mut Touched::default());
-        assert_eq!(contact.stamp.map(|it| it.count), Some(u64::MAX));
+        let mut session = HostSession::default();
+        session.report(report(u64::MAX, Some(Amounts::new())), &mut Dirty::default());
+        session.report(report(1, None), &mut Dirty::default());
+        assert_eq!(session.stamp.map(|it| it.count), Some(u64::MAX));
     }
 }

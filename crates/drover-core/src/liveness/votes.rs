@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use drover_model::HostName;
 
-use super::detector::Hearing;
+use super::detector::FailureDetector;
 use crate::effect::Effect;
 use crate::protocol::{Member, Moment, Roster, Turn, Up, Votes};
-use crate::state::{Touched, View};
+use crate::state::{ClusterState, Dirty};
 
 /// What only the rest of the control host knows.
 #[derive(Clone, Copy, PartialEq)]
@@ -16,7 +16,7 @@ pub struct Standing {
     pub store: bool,
 }
 
-impl Hearing {
+impl FailureDetector {
     /// The votes of a host that are fresh enough to count.
     pub fn votes_of(&self, host: &HostName, now: Moment) -> Option<&Votes> {
         let (votes, came) = self.votes.get(host)?;
@@ -32,11 +32,11 @@ impl Hearing {
     pub fn advance(
         &mut self,
         turn: &mut Turn<Effect>,
-        view: &View,
+        state: &ClusterState,
         standing: Standing,
-        touched: &mut Touched,
+        dirty: &mut Dirty,
     ) {
-        let (now, Some(roster)) = (turn.now, &view.roster) else { return };
+        let (now, Some(roster)) = (turn.now, &state.roster) else { return };
         let beat = turn.every(self.fail_after / 10, &mut self.next_vote);
         let cast = self
             .votes
@@ -53,16 +53,17 @@ impl Hearing {
             roster.controls.iter().filter(|peer| in_touch(&peer.name)).count() >= roster.majority();
         let fail_after = roster.settings.fail_after();
         if !connected || !self.connected || fail_after != self.fail_after {
-            (self.fail_after, self.next_scan) = (fail_after, now);
+            self.fail_after = fail_after;
+            self.next_scan = now;
             self.restart_timers(now);
         }
         self.connected = connected;
 
         let mut deadlines = Turn::<()>::new(now, turn.wall);
         let was_rejoining = self.rejoining;
-        let votes = self.vote(&mut deadlines, view, standing);
+        let votes = self.vote(&mut deadlines, state, standing);
         if was_rejoining != self.rejoining {
-            touched.everything();
+            dirty.everything();
         }
         self.tally_due = deadlines.wake;
         turn.reached(self.tally_due);
@@ -70,17 +71,18 @@ impl Hearing {
         if beat || before.is_none_or(|(before, _)| before != votes) {
             turn.emit(Effect::ToControls(Up::Votes(votes)));
         }
-        self.tally(now, view, roster, beat, touched);
+        self.tally(now, state, roster, beat, dirty);
     }
 
-    fn vote(&mut self, clock: &mut Turn<()>, view: &View, standing: Standing) -> Votes {
+    fn vote(&mut self, clock: &mut Turn<()>, state: &ClusterState, standing: Standing) -> Votes {
         let now = clock.now;
-        if self.rejoining && !self.is_cold_start(clock, view) {
-            (self.rejoining, self.next_scan) = (false, now);
+        if self.rejoining && !self.is_cold_start(clock, state) {
+            self.rejoining = false;
+            self.next_scan = now;
         }
         if now >= self.next_scan {
             self.next_scan = now + self.fail_after;
-            for (host, _) in view.hosts() {
+            for (host, _) in state.hosts() {
                 match self.deadline(self.silent_since(host)) {
                     deadline if deadline > now => self.next_scan = self.next_scan.min(deadline),
                     _ if self.awaits(host) => {}
@@ -90,27 +92,28 @@ impl Hearing {
         }
         clock.reached(self.next_scan);
 
-        if self.leader_heard.0 != view.term {
-            self.leader_heard = (view.term, now);
+        if self.leader_heard.0 != state.term {
+            self.leader_heard = (state.term, now);
         }
         let resigned = |leader: &HostName| {
             *leader == self.me
                 || self
                     .votes_of(leader, now)
-                    .is_some_and(|its| its.misses_leader == Some(view.term))
+                    .is_some_and(|its| its.misses_leader == Some(state.term))
         };
         let silent =
             clock.reached(self.leader_heard.1.max(self.listening_since) + self.fail_after / 2);
         let misses_leader = !standing.leads
             && self.connected
-            && (silent || view.leader.as_ref().is_none_or(resigned));
+            && (silent || state.leader.as_ref().is_none_or(resigned));
 
         let expired = self.ack_expiries.iter().filter(|(host, (through, expiry))| {
-            view.grants_on(host).any(|(_, grant)| grant.epoch <= *through) && clock.reached(*expiry)
+            state.grants_on(host).any(|(_, grant)| grant.epoch <= *through)
+                && clock.reached(*expiry)
         });
         Votes {
-            leads: standing.leads.then_some(view.term),
-            misses_leader: misses_leader.then_some(view.term),
+            leads: standing.leads.then_some(state.term),
+            misses_leader: misses_leader.then_some(state.term),
             expired: expired.map(|(host, (through, _))| (host.clone(), *through)).collect(),
             missing: self.missing.clone(),
             store: standing.store,
@@ -118,42 +121,43 @@ impl Hearing {
         }
     }
 
-    fn is_cold_start(&self, clock: &mut Turn<()>, view: &View) -> bool {
+    fn is_cold_start(&self, clock: &mut Turn<()>, state: &ClusterState) -> bool {
         let stayed_on = |(host, member): (&HostName, &Member)| {
-            let boot = self.contacts.get(host).and_then(|contact| contact.boot.as_ref());
+            let boot = self.sessions.get(host).and_then(|session| session.boot.as_ref());
             boot.is_some() && member.boot.as_ref().is_none_or(|known| Some(known) == boot)
         };
-        !view.hosts().any(stayed_on)
-            && view.hosts().any(|(host, member)| !member.lost && self.heard(host).is_none())
-            && !clock.reached(self.started + view.specs.cluster.rejoin_grace())
+        !state.hosts().any(stayed_on)
+            && state.hosts().any(|(host, member)| !member.lost && self.heard(host).is_none())
+            && !clock.reached(self.started + state.specs.cluster.rejoin_grace())
     }
 
     fn tally(
         &mut self,
         now: Moment,
-        view: &View,
+        state: &ClusterState,
         roster: &Roster,
         beat: bool,
-        touched: &mut Touched,
+        dirty: &mut Dirty,
     ) {
         self.leaderless =
-            self.majority(roster, now, |votes| votes.misses_leader == Some(view.term));
+            self.majority(roster, now, |votes| votes.misses_leader == Some(state.term));
         let missed =
             |host: &&HostName| self.majority(roster, now, |votes| votes.missing.contains(*host));
         let lost: BTreeSet<_> = self.missing.iter().filter(missed).cloned().collect();
         // This looks at every host, which is too much for each write while one is lost.
         let is_due = beat || lost != self.lost || !self.held.is_empty();
         let held = if is_due && !lost.is_empty() {
-            self.mass_loss(now, view, &lost)
+            self.mass_loss(now, state, &lost)
         } else {
             BTreeSet::new()
         };
         for host in
             lost.symmetric_difference(&self.lost).chain(held.symmetric_difference(&self.held))
         {
-            view.touch_host(host, touched);
+            state.mark_host_dirty(host, dirty);
         }
-        (self.lost, self.held) = (lost, held);
+        self.lost = lost;
+        self.held = held;
 
         for (host, (through, _)) in &self.ack_expiries {
             let known = self.leases_ended.get(host).is_some_and(|(ended, _)| ended == through);
@@ -161,7 +165,7 @@ impl Hearing {
                 && self.majority(roster, now, |votes| votes.expired.get(host) >= Some(through))
             {
                 self.leases_ended.insert(host.clone(), (*through, now));
-                view.touch_host(host, touched);
+                state.mark_host_dirty(host, dirty);
             }
         }
     }

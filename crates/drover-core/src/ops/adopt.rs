@@ -2,44 +2,48 @@
 
 use drover_model::{Finding, Service, Spec, Topology};
 
-use crate::protocol::{Key, Lineage, Record};
-use crate::schedule::Bookings;
-use crate::snapshot::World;
+use crate::protocol::{Key, Record, Replication};
+use crate::schedule::Assignments;
+use crate::snapshot::Snapshot;
 
 /// The bookings of the new services that were found running, and the intents that record the find.
-pub fn adoptions(world: World<'_>, put: &[Spec]) -> (Bookings, Vec<(Key, Option<Record>)>) {
-    let (mut bookings, mut writes) = (Bookings::new(), Vec::new());
+pub fn adoptions(
+    snapshot: Snapshot<'_>,
+    put: &[Spec],
+) -> (Assignments, Vec<(Key, Option<Record>)>) {
+    let mut assignments = Assignments::new();
+    let mut writes = Vec::new();
     for spec in put {
         let Spec::Service(Service { name, topology, status: Some(status), .. }) = spec else {
             continue;
         };
         if status.found.is_none()
             || *topology == Topology::Span
-            || world.view.specs.services.contains_key(name)
+            || snapshot.state.specs.services.contains_key(name)
         {
             continue;
         }
-        bookings.extend(
+        assignments.extend(
             (0..)
                 .zip(&status.hosts)
                 .map(|(number, host)| (name.instance(number), Some(host.clone()))),
         );
-        let mut intent = world.view.intent(name).clone();
+        let mut service_state = snapshot.state.service_state(name).clone();
         if *topology == Topology::Failover {
-            intent.adopted = status.hosts.iter().cloned().collect();
+            service_state.adopted = status.hosts.iter().cloned().collect();
         }
         if let (Some(Finding::Promoted), Some(host)) = (status.found, status.hosts.first()) {
-            intent.lineage = Lineage {
+            service_state.replication = Replication {
                 forced: Some(host.clone()),
                 primary: Some(host.clone()),
                 current: [host.clone()].into(),
-                incarnation: world.view.head.incarnation,
-                ..Lineage::default()
+                incarnation: snapshot.state.head.incarnation,
+                ..Replication::default()
             };
         }
-        if intent != *world.view.intent(name) {
-            writes.push((Key::Service(name.clone()), Some(Record::Service(intent))));
+        if service_state != *snapshot.state.service_state(name) {
+            writes.push((Key::Service(name.clone()), Some(Record::Service(service_state))));
         }
     }
-    (bookings, writes)
+    (assignments, writes)
 }

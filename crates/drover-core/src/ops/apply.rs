@@ -19,16 +19,16 @@ use super::revisions;
 use super::safeguards::keep_last_copy;
 use crate::commit::chunked;
 use crate::protocol::{Chunk, Instance, Revision};
-use crate::schedule::{Aim, Bookings, Books, Fleet, Found, Search, Wants};
-use crate::snapshot::World;
+use crate::schedule::{Aim, Allocations, Assignments, Found, Search, SpecIndex, Wants};
+use crate::snapshot::Snapshot;
 
 pub struct Revised {
     pub specs: Arc<Specs>,
-    pub(super) fleet: Arc<Fleet>,
+    pub(super) spec_index: Arc<SpecIndex>,
     pub(super) changes: BTreeMap<SpecId, Change>,
-    pub bookings: Bookings,
+    pub assignments: Assignments,
     /// Where new services have been found running.
-    pub(super) adopted: Bookings,
+    pub(super) adopted: Assignments,
     pub(super) by: Authorship,
     pub(super) current: Vec<Epoch>,
     /// The revision of the books on which the search ran, if one did.
@@ -43,12 +43,13 @@ pub struct Revised {
 }
 
 impl Revised {
-    pub fn plan(world: World<'_>, edit: Edit, by: Authorship) -> Result<Plan, Error> {
+    pub fn plan(snapshot: Snapshot<'_>, edit: Edit, by: Authorship) -> Result<Plan, Error> {
         let Edit { put, remove, commands, loose, is_fact, then, current } = edit;
-        let (adopted, writes) = adoptions(world, &put);
-        let (specs, changes) = Self::edited(world, put, remove)?;
-        let fleet = Arc::new(world.view.books.fleet.respecified(specs));
-        let (specs, subject) = (fleet.specs.clone(), listed(changes.keys()));
+        let (adopted, writes) = adoptions(snapshot, &put);
+        let (specs, changes) = Self::edited(snapshot, put, remove)?;
+        let spec_index = Arc::new(snapshot.state.allocations.spec_index.respecified(specs));
+        let specs = spec_index.specs.clone();
+        let subject = listed(changes.keys());
         let unsettles = changes.keys().any(|id| match id {
             SpecId::Service(name) => specs
                 .services
@@ -63,9 +64,9 @@ impl Revised {
         });
         let revised = Self {
             specs,
-            fleet,
+            spec_index,
             changes,
-            bookings: Bookings::new(),
+            assignments: Assignments::new(),
             adopted,
             by,
             current,
@@ -73,14 +74,14 @@ impl Revised {
             unsettles,
             chunks: Vec::new(),
             rewrites: false,
-            base: world.view.head.chunks.clone(),
+            base: snapshot.state.head.chunks.clone(),
         };
         let mut plan = Plan { subject, commands, steps: then, writes, ..Plan::default() };
         if is_fact || revised.changes.is_empty() {
-            revised.complete(world, &mut plan, Found::default(), false)?;
+            revised.complete(snapshot, &mut plan, Found::default(), false)?;
         } else {
-            plan.question = Some(revised.search(world, &loose)?);
-            plan.revised = Some(Self { searched: Some(world.view.revision), ..revised });
+            plan.question = Some(revised.search(snapshot, &loose)?);
+            plan.revised = Some(Self { searched: Some(snapshot.state.revision), ..revised });
         }
         Ok(plan)
     }
@@ -92,103 +93,109 @@ impl Revised {
         )
     }
 
-    pub fn books(&self, world: World<'_>) -> Books {
-        let mut books = world.books_under(self.fleet.clone());
+    pub fn allocations(&self, snapshot: Snapshot<'_>) -> Allocations {
+        let mut allocations = snapshot.allocations_under(self.spec_index.clone());
         // Failures count against the spec that failed, not against one that is to replace it.
-        for service in self.changed_services().filter_map(|name| self.fleet.service(name)) {
-            books.forget_failures(service);
+        for service in self.changed_services().filter_map(|name| self.spec_index.service(name)) {
+            allocations.forget_failures(service);
         }
-        books
+        allocations
     }
 
     /// Calls into question the instances of the services that change.
-    fn search(&self, world: World<'_>, loose: &[ServiceName]) -> Result<Search, Error> {
-        let mut books = self.books(world);
-        books.take(&self.adopted).map_err(|why| {
+    fn search(&self, snapshot: Snapshot<'_>, loose: &[ServiceName]) -> Result<Search, Error> {
+        let mut allocations = self.allocations(snapshot);
+        allocations.take(&self.adopted).map_err(|why| {
             refused(format!("the specs do not allow a service where it runs; {why}"))
                 .help("nothing was changed")
         })?;
-        let wants_of =
-            |name| self.fleet.service(name).into_iter().flat_map(|service| books.wants_of(service));
+        let wants_of = |name| {
+            self.spec_index
+                .service(name)
+                .into_iter()
+                .flat_map(|service| allocations.wants_of(service))
+        };
         let changed = self.changed_services().flat_map(wants_of);
         let mut wants: Wants = changed
-            .filter(|(it, stay)| !self.fleet.profiles[it.service].is_machine || stay.is_none())
+            .filter(|(it, stay)| !self.spec_index.services[it.service].is_machine || stay.is_none())
             .filter(|(it, _)| {
-                self.adopted.is_empty() || !self.adopted.contains_key(&self.fleet.id(*it))
+                self.adopted.is_empty() || !self.adopted.contains_key(&self.spec_index.id(*it))
             })
             .collect();
         if !wants.is_empty() {
             wants.extend(loose.iter().flat_map(wants_of));
         }
-        let aim = Aim::Change { before: world.books().into(), unsettles: self.unsettles };
-        Ok(Search { wants, aim, books })
+        let aim = Aim::Change { before: snapshot.allocations().into(), unsettles: self.unsettles };
+        Ok(Search { wants, aim, allocations })
     }
 
     /// Whether the answer still holds, although recovery may have given out room since the search.
-    pub fn holds(&self, world: World<'_>) -> bool {
-        let has_room = || {
-            self.searched.is_none_or(|revision| world.view.rebooked <= revision)
-                || (!self.unsettles && self.books(world).take(&self.bookings).is_ok())
+    pub fn holds(&self, snapshot: Snapshot<'_>) -> bool {
+        let has_capacity = || {
+            self.searched.is_none_or(|revision| snapshot.state.reassigned <= revision)
+                || (!self.unsettles && self.allocations(snapshot).take(&self.assignments).is_ok())
         };
-        self.base == world.view.head.chunks && has_room()
+        self.base == snapshot.state.head.chunks && has_capacity()
     }
 
     /// Puts itself into the plan, unless the answer no longer holds.
     pub fn complete(
         mut self,
-        world: World<'_>,
+        snapshot: Snapshot<'_>,
         plan: &mut Plan,
         mut found: Found,
         is_retry: bool,
     ) -> Result<bool, Error> {
-        found.bookings.extend(self.adopted.clone());
-        let mut books = self.books(world);
-        if let Err(why) = books.take(&found.bookings) {
+        found.assignments.extend(self.adopted.clone());
+        let mut allocations = self.allocations(snapshot);
+        if let Err(why) = allocations.take(&found.assignments) {
             // The search leaves out instances that their data holds in place, and would do so again.
-            return match is_retry && self.searched.is_some_and(|it| world.view.rebooked <= it) {
-                true => Err(refused(format!("the instances cannot be placed so: {why}"))
-                    .help("nothing was changed")),
-                false => Ok(false),
+            return if is_retry && self.searched.is_some_and(|it| snapshot.state.reassigned <= it) {
+                Err(refused(format!("the instances cannot be placed so: {why}"))
+                    .help("nothing was changed"))
+            } else {
+                Ok(false)
             };
         }
         self.changed_services()
-            .chain(found.bookings.keys().map(|id| &id.service))
+            .chain(found.assignments.keys().map(|id| &id.service))
             .collect::<BTreeSet<_>>()
             .into_iter()
-            .try_for_each(|name| keep_last_copy(world, &books, name))?;
-        self.bookings = found.bookings;
-        self.book_machines(world);
+            .try_for_each(|name| keep_last_copy(snapshot, &allocations, name))?;
+        self.assignments = found.assignments;
+        self.assign_machines(snapshot);
         let edited =
             self.changes.values().filter(|it| it.action != ChangeKind::Keep).map(|it| &it.spec);
-        let past = revisions::superseded(world, &self.specs, edited, &self.by);
+        let past = revisions::superseded(snapshot, &self.specs, edited, &self.by);
         let revised: BTreeSet<_> =
             past.iter().filter_map(|old| old.spec.id().service().cloned()).collect();
-        let rolled = self.describe_effects(world, &books, plan.commands.as_ref(), &revised)?;
+        let rolled =
+            self.describe_effects(snapshot, &allocations, plan.commands.as_ref(), &revised)?;
         let then = std::mem::take(&mut plan.steps);
-        self.add_steps(world, plan, rolled, &revised);
+        self.add_steps(snapshot, plan, rolled, &revised);
         plan.steps.extend(then);
 
-        self.rewrites = world.view.chunk_entries > 2 * self.specs.count() + 100;
+        self.rewrites = snapshot.state.chunk_entries > 2 * self.specs.count() + 100;
         let edits =
             self.changes.values().filter(|it| it.action != ChangeKind::Keep).map(|it| &it.spec);
         let removed = edits.clone().filter(|id| self.changes[*id].action == ChangeKind::Delete);
         let put = edits.filter(|id| self.changes[*id].action != ChangeKind::Delete);
-        let stored =
-            |id| world.view.instances.get(id).and_then(|its: &Instance| its.booking.as_ref());
-        let book = self.bookings.iter().filter(|(id, host)| stored(*id) != host.as_ref());
-        let book = book.map(|(id, host)| (id.clone(), host.clone()));
-        self.chunks = match self.rewrites {
-            true => {
-                let kept =
-                    world.view.history.all().filter(|it| self.specs.get(&it.spec.id()).is_some());
-                chunked(self.specs.iter(), std::iter::empty(), book, kept.cloned().chain(past))
-            }
-            false => chunked(
+        let stored = |id| {
+            snapshot.state.instances.get(id).and_then(|its: &Instance| its.assigned_host.as_ref())
+        };
+        let assign = self.assignments.iter().filter(|(id, host)| stored(*id) != host.as_ref());
+        let assign = assign.map(|(id, host)| (id.clone(), host.clone()));
+        self.chunks = if self.rewrites {
+            let kept =
+                snapshot.state.history.all().filter(|it| self.specs.get(&it.spec.id()).is_some());
+            chunked(self.specs.iter(), std::iter::empty(), assign, kept.cloned().chain(past))
+        } else {
+            chunked(
                 put.filter_map(|id| self.specs.get(id)),
                 removed.cloned(),
-                book,
+                assign,
                 past.into_iter(),
-            ),
+            )
         };
         plan.changes = self.changes.values().cloned().collect();
         plan.revised = Some(self);
@@ -196,16 +203,18 @@ impl Revised {
     }
 
     /// A machine's booking is part of its spec, and so lands with it.
-    fn book_machines(&mut self, world: World<'_>) {
+    fn assign_machines(&mut self, snapshot: Snapshot<'_>) {
         let is_machine =
-            |id: &InstanceId, _: &mut _| self.fleet.specs.own_service(&id.service).is_none();
-        for (InstanceId { service, .. }, host) in self.bookings.extract_if(.., is_machine) {
+            |id: &InstanceId, _: &mut _| self.spec_index.specs.own_service(&id.service).is_none();
+        for (InstanceId { service, .. }, host) in self.assignments.extract_if(.., is_machine) {
             let Some(spec) = Arc::make_mut(&mut self.specs).services.get_mut(&service) else {
                 continue;
             };
-            let (id, machine) = (SpecId::Service(service), spec.machine.get_or_insert_default());
+            let id = SpecId::Service(service);
+            let machine = spec.machine.get_or_insert_default();
             if std::mem::replace(&mut machine.host, host.clone()) != host {
-                let mut change = describe(world.view.specs.get(&id), &Spec::Service(spec.clone()));
+                let mut change =
+                    describe(snapshot.state.specs.get(&id), &Spec::Service(spec.clone()));
                 change.effects.extend(host.map(|host| format!("hold room on {host}")));
                 self.changes.insert(id, change);
             }

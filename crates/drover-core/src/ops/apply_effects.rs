@@ -11,37 +11,39 @@ use super::apply::Revised;
 use super::disruption::ensure_rollable;
 use super::edit::change;
 use crate::protocol::Disruption;
-use crate::schedule::Books;
-use crate::snapshot::World;
+use crate::schedule::Allocations;
+use crate::snapshot::Snapshot;
 
 impl Revised {
     /// `books` holds the new bookings. Gives the services that have a rollout to come.
     pub(super) fn describe_effects(
         &mut self,
-        world: World<'_>,
-        books: &Books,
+        snapshot: Snapshot<'_>,
+        allocations: &Allocations,
         commanded: Option<&ServiceName>,
         revised: &BTreeSet<ServiceName>,
     ) -> Result<Vec<ServiceName>, Error> {
-        let (view, unwanted) = (world.view, world.view.unwanted_under(&self.specs));
-        let mut concerned: BTreeSet<_> = self.bookings.keys().collect();
+        let state = snapshot.state;
+        let unwanted = snapshot.state.unwanted_under(&self.specs);
+        let mut concerned: BTreeSet<_> = self.assignments.keys().collect();
         // A service stops and starts with one that it comes after.
-        let switched: BTreeSet<_> = unwanted.symmetric_difference(&view.unwanted).collect();
+        let switched: BTreeSet<_> = unwanted.symmetric_difference(&state.unwanted).collect();
         concerned
-            .extend(switched.iter().flat_map(|name| view.instances_of(name)).map(|(id, _)| id));
+            .extend(switched.iter().flat_map(|name| state.instances_of(name)).map(|(id, _)| id));
         let mut is_everything = false;
         for id in self.changes.keys() {
             match id {
-                SpecId::Host(host) => concerned.extend(view.instances_on(host).map(|(id, _)| id)),
+                SpecId::Host(host) => concerned.extend(state.instances_on(host).map(|(id, _)| id)),
                 SpecId::Service(name) => {
-                    concerned.extend(view.every_part_of(name).map(|(id, _)| id))
+                    concerned.extend(state.every_part_of(name).map(|(id, _)| id))
                 }
                 SpecId::Secret(_) | SpecId::Config(_) | SpecId::Pool(_) | SpecId::Volume(_)
                     if !is_everything =>
                 {
                     is_everything = true;
                     concerned.extend(
-                        view.instances
+                        state
+                            .instances
                             .iter()
                             .filter(|(_, its)| its.grant.is_some())
                             .map(|(id, _)| id),
@@ -50,27 +52,29 @@ impl Revised {
                 _ => {}
             }
         }
-        let (mut effects, mut rolled) = (Vec::new(), BTreeSet::new());
+        let mut effects = Vec::new();
+        let mut rolled = BTreeSet::new();
         for id in concerned {
-            let (stored, spec) = (view.instances.get(id), self.specs.services.get(&id.service));
+            let stored = state.instances.get(id);
+            let spec = self.specs.services.get(&id.service);
             let next = self
-                .fleet
+                .spec_index
                 .slot(id)
-                .and_then(|slot| books.host_of(slot))
-                .map(|it| self.fleet.host_name(it));
+                .and_then(|slot| allocations.host_of(slot))
+                .map(|it| self.spec_index.host_name(it));
             let grant = stored.and_then(|its| its.grant.as_ref());
             // A job commands its service only while it waits for it to come up.
             let is_commanded = commanded == Some(&id.service) && !unwanted.contains(&id.service);
-            let when = |host: &HostName| self.delay(world, id, host, is_commanded);
+            let when = |host: &HostName| self.delay(snapshot, id, host, is_commanded);
             let next = match (id.part, grant) {
                 (Part::Main, _) => next,
                 (Part::Primary, Some(grant))
                     if !self
-                        .fleet
+                        .spec_index
                         .service(&id.service)
                         .into_iter()
-                        .flat_map(|it| books.instances(it))
-                        .any(|(_, host)| *self.fleet.host_name(host) == grant.host) =>
+                        .flat_map(|it| allocations.instances(it))
+                        .any(|(_, host)| *self.spec_index.host_name(host) == grant.host) =>
                 {
                     effects.push((
                         &id.service,
@@ -89,7 +93,7 @@ impl Revised {
             let effect = match (grant, spec.zip(next)) {
                 // Its own spec has not changed, and it keeps its room.
                 (None, Some((_, host)))
-                    if stored.is_some_and(|its| its.booking.as_ref() == Some(host))
+                    if stored.is_some_and(|its| its.assigned_host.as_ref() == Some(host))
                         && !is_named
                         && !switched.contains(&id.service) =>
                 {
@@ -108,12 +112,12 @@ impl Revised {
                 (Some(grant), Some((spec, host)))
                     if grant.host != *host && !unwanted.contains(&id.service) =>
                 {
-                    let due = world.terms(&self.specs, spec, id, &grant.host);
-                    let changes = revised.contains(&id.service) && !grant.terms.is_like(&due);
-                    if changes && view.may_act(&id.service) {
+                    let due = snapshot.resolved(&self.specs, spec, id, &grant.host);
+                    let changes = revised.contains(&id.service) && !grant.resolved.is_like(&due);
+                    if changes && state.may_act(&id.service) {
                         rolled.insert(&id.service);
                     }
-                    let later = if self.is_frozen(world, id, &grant.host) {
+                    let later = if self.is_frozen(snapshot, id, &grant.host) {
                         when(&grant.host)
                     } else {
                         String::new()
@@ -122,7 +126,7 @@ impl Revised {
                     format!("move from {} to {host}{also}{later}", grant.host)
                 }
                 (Some(grant), Some((spec, host))) if !unwanted.contains(&id.service) => {
-                    let due = world.terms(&self.specs, spec, &grant.actor(id), host);
+                    let due = snapshot.resolved(&self.specs, spec, &grant.actor(id), host);
                     let part = if id.part == Part::Main {
                         String::new()
                     } else {
@@ -130,13 +134,15 @@ impl Revised {
                     };
                     let is_revised = revised.contains(&id.service);
                     let was_due = || {
-                        view.specs.services.get(&id.service).is_some_and(|old| {
-                            world.terms(&view.specs, old, &grant.actor(id), host).is_like(&due)
+                        state.specs.services.get(&id.service).is_some_and(|old| {
+                            snapshot
+                                .resolved(&state.specs, old, &grant.actor(id), host)
+                                .is_like(&due)
                         })
                     };
-                    let is_held_up =
-                        view.intent(&id.service).halted.is_some() || view.is_frozen(&id.service);
-                    let disruption = match grant.terms.disruption(&due) {
+                    let is_held_up = state.service_state(&id.service).halted.is_some()
+                        || state.is_frozen(&id.service);
+                    let disruption = match grant.resolved.disruption(&due) {
                         none if none == Disruption::Reload(Vec::new()) => none,
                         // It lags for an earlier change, whose rollout is none of this job's business.
                         _ if !is_revised && (is_held_up || !is_named) && was_due() => {
@@ -146,7 +152,7 @@ impl Revised {
                     };
                     let mends_stop = is_revised && grant.stop.is_some();
                     if (mends_stop || disruption != Disruption::Reload(Vec::new()))
-                        && view.may_act(&id.service)
+                        && state.may_act(&id.service)
                     {
                         rolled.insert(&id.service);
                     }
@@ -170,7 +176,7 @@ impl Revised {
                         Disruption::Reload(_) => continue,
                     }
                 }
-                (Some(grant), _) if self.bookings.get(id) == Some(&None) => {
+                (Some(grant), _) if self.assignments.get(id) == Some(&None) => {
                     format!("evict from {}{}", grant.host, when(&grant.host))
                 }
                 (Some(grant), _) => format!("stop on {}{}", grant.host, when(&grant.host)),
@@ -189,29 +195,29 @@ impl Revised {
     }
 
     /// Whether a freeze holds the instance on the host once these specs are stored.
-    fn is_frozen(&self, world: World<'_>, id: &InstanceId, host: &HostName) -> bool {
-        let view = world.view;
+    fn is_frozen(&self, snapshot: Snapshot<'_>, id: &InstanceId, host: &HostName) -> bool {
+        let state = snapshot.state;
         // A new service does not inherit the freeze of a namesake, and a deletion overrides any.
-        let is_own = view.specs.services.contains_key(&id.service)
-            && (view.is_frozen(&id.service) || view.has_freeze(|| Scope::Instance(id.clone())));
+        let is_own = state.specs.services.contains_key(&id.service)
+            && (state.is_frozen(&id.service) || state.has_freeze(|| Scope::Instance(id.clone())));
         let is_around =
-            view.has_freeze(|| Scope::Cluster) || view.has_freeze(|| Scope::Host(host.clone()));
+            state.has_freeze(|| Scope::Cluster) || state.has_freeze(|| Scope::Host(host.clone()));
         (is_own || is_around)
             && self.specs.services.contains_key(&id.service)
-            && !view.is_leaving(host)
+            && !state.is_leaving(host)
     }
 
     /// What an effect on the host has to wait for, as words to follow it.
     fn delay(
         &self,
-        world: World<'_>,
+        snapshot: Snapshot<'_>,
         id: &InstanceId,
         host: &HostName,
         is_commanded: bool,
     ) -> String {
-        if !is_commanded && self.is_frozen(world, id, host) {
+        if !is_commanded && self.is_frozen(snapshot, id, host) {
             ", once thawed".into()
-        } else if world.hearing.lost.contains(host) || world.view.aside(host).is_some() {
+        } else if snapshot.detector.lost.contains(host) || snapshot.state.cordon(host).is_some() {
             format!(", once {host} is back")
         } else {
             String::new()

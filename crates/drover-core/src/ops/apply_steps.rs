@@ -9,8 +9,8 @@ use drover_model::{
 use super::apply::Revised;
 use super::plan::Plan;
 use super::services::in_start_order;
-use crate::protocol::Intent;
-use crate::snapshot::World;
+use crate::protocol::ServiceState;
+use crate::snapshot::Snapshot;
 
 /// The services of one step are all looked at in each turn, and its progress is in one record.
 const MOST_IN_A_STEP: usize = 1000;
@@ -18,14 +18,15 @@ const MOST_IN_A_STEP: usize = 1000;
 impl Revised {
     pub(super) fn add_steps(
         &self,
-        world: World<'_>,
+        snapshot: Snapshot<'_>,
         plan: &mut Plan,
         rolled: Vec<ServiceName>,
         revised: &BTreeSet<ServiceName>,
     ) {
-        let (view, unwanted) = (world.view, world.view.unwanted_under(&self.specs));
+        let state = snapshot.state;
+        let unwanted = snapshot.state.unwanted_under(&self.specs);
         let is_own = |name: &&ServiceName| {
-            self.specs.own_service(name).or(view.specs.own_service(name)).is_some()
+            self.specs.own_service(name).or(state.specs.own_service(name)).is_some()
         };
         let concerned = self
             .changes
@@ -41,8 +42,10 @@ impl Revised {
             }
             Value::Text(_) => false,
         };
-        let failed =
-            view.intents.iter().filter(|(_, it)| !it.marks.is_empty() || it.halted.is_some());
+        let failed = state
+            .service_states
+            .iter()
+            .filter(|(_, it)| !it.host_failures.is_empty() || it.halted.is_some());
         let mended = failed
             .filter_map(|(name, _)| self.specs.own_service(name))
             .filter(|spec| spec.every_resource().any(|(.., it)| it.values().any(is_changed)));
@@ -51,41 +54,43 @@ impl Revised {
         let (kept, deleted): (Vec<_>, Vec<_>) =
             services.into_iter().cloned().partition(|name| self.specs.services.contains_key(name));
         // A change of `replicas` alone does not take a halted rollout any further.
-        let is_tried_again = |name: &&ServiceName| match view.intent(name) {
-            Intent { halted: Some(_), .. } => revised.contains(*name) || rolled.contains(name),
-            intent => !intent.marks.is_empty(),
+        let is_tried_again = |name: &&ServiceName| match state.service_state(name) {
+            ServiceState { halted: Some(_), .. } => {
+                revised.contains(*name) || rolled.contains(name)
+            }
+            service_state => !service_state.host_failures.is_empty(),
         };
         for name in kept.iter().filter(is_tried_again) {
             let retry = Step::Ask {
                 service: name.clone(),
                 instance: None,
                 ask: Ask::Retry,
-                through: view.head.epoch,
+                through: state.head.epoch,
             };
-            let has_failed = !view.intent(name).marks.is_empty();
-            plan.steps.extend(view.grants_of(name).next().filter(|_| has_failed).map(|_| retry));
+            let has_failed = !state.service_state(name).host_failures.is_empty();
+            plan.steps.extend(state.grants_of(name).next().filter(|_| has_failed).map(|_| retry));
             plan.steps.push(Step::Set { service: name.clone(), to: Setting::Cleared });
         }
         // A namesake that is still being deleted leaves its stop or freeze to nobody.
         let reborn = |name: &&ServiceName| {
-            !view.specs.services.contains_key(*name)
-                && (view.intents.contains_key(*name)
-                    || view.has_freeze(|| Scope::Service((*name).clone())))
+            !state.specs.services.contains_key(*name)
+                && (state.service_states.contains_key(*name)
+                    || state.has_freeze(|| Scope::Service((*name).clone())))
         };
         let reborn: Vec<_> = kept.iter().filter(reborn).cloned().collect();
         for to in [Setting::Thawed, Setting::Provisioned] {
             plan.steps.extend(reborn.iter().map(|name| Step::Set { service: name.clone(), to }));
         }
         let evicted: BTreeSet<_> = self
-            .bookings
+            .assignments
             .iter()
             .filter(|(_, host)| host.is_none())
             .map(|(id, _)| &id.service)
             .collect();
         let starts = |name: &ServiceName| {
-            let is_idle = view.is_partly_frozen(name)
+            let is_idle = state.is_partly_frozen(name)
                 || (self.specs.services[name].orchestrate == Orchestrate::No
-                    && view.grants_of(name).next().is_none());
+                    && state.grants_of(name).next().is_none());
             !unwanted.contains(name)
                 && !evicted.contains(name)
                 && (!is_idle || plan.commands.is_some())

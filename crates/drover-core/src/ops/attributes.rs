@@ -6,21 +6,21 @@ use drover_model::{Error, ErrorKind, HostName, Lifetime, Operation, Submission};
 
 use super::plan::find_host;
 use crate::commit::{FULL_BYTES, size_of};
-use crate::protocol::Slate;
-use crate::snapshot::World;
+use crate::protocol::HostAttributes;
+use crate::snapshot::Snapshot;
 
 const LONGEST_NAME: usize = 512;
 const LONGEST_VALUE: usize = 4096;
 
 /// What the submission has yet to write, if anything.
 pub fn revised<'a>(
-    world: World<'_>,
+    snapshot: Snapshot<'_>,
     submission: &'a Submission,
-) -> Result<Option<(&'a HostName, Slate)>, Error> {
+) -> Result<Option<(&'a HostName, HostAttributes)>, Error> {
     let Operation::Attribute { host, lifetime, name, value } = &submission.operation else {
         return Ok(None);
     };
-    find_host(world, host)?;
+    find_host(snapshot, host)?;
     let is_plain = |text: &str, most| text.len() <= most && !text.contains(char::is_control);
     if name.is_empty()
         || !is_plain(name, LONGEST_NAME)
@@ -29,23 +29,29 @@ pub fn revised<'a>(
         return Err(ErrorKind::BadInput.because("that is no usable attribute").help(format!(
             "a name has 1 to {LONGEST_NAME} bytes and a value up to {LONGEST_VALUE}, without control characters"
         )));
-    } else if world.view.slates.get(host).is_some_and(|slate| slate.written_by == submission.key) {
+    } else if snapshot
+        .state
+        .attributes
+        .get(host)
+        .is_some_and(|host_attributes| host_attributes.written_by == submission.key)
+    {
         return Ok(None);
     }
-    let mut slate = Slate { written_by: submission.key.clone(), ..world.slate(host) };
+    let mut host_attributes =
+        HostAttributes { written_by: submission.key.clone(), ..snapshot.host_attributes(host) };
     let values = match lifetime {
-        Lifetime::Forever => &mut slate.attributes.forever,
-        Lifetime::Reboot if world.hearing.lost.contains(host) => &mut BTreeMap::new(),
-        Lifetime::Reboot => &mut slate.attributes.reboot,
+        Lifetime::Forever => &mut host_attributes.attributes.forever,
+        Lifetime::Reboot if snapshot.detector.lost.contains(host) => &mut BTreeMap::new(),
+        Lifetime::Reboot => &mut host_attributes.attributes.reboot,
     };
     match value {
         Some(value) => values.insert(name.clone(), value.clone()),
         None => values.remove(name),
     };
-    if size_of(&slate) > FULL_BYTES {
+    if size_of(&host_attributes) > FULL_BYTES {
         return Err(ErrorKind::Refused
             .because(format!("the attributes of {host} would exceed {} KiB", FULL_BYTES >> 10))
             .help("remove some with `drover attribute unset`"));
     }
-    Ok(Some((host, slate)))
+    Ok(Some((host, host_attributes)))
 }

@@ -1,21 +1,22 @@
 //! Plans the job that brings a host up to date after a cluster-wide job has passed it by.
 
-use drover_model::{HostName, Job, Step, Upkeep};
+use drover_model::{HostName, HostTask, Job, Step};
 
 use crate::protocol::Roster;
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 use crate::state::OWN;
 
 pub const CATCH_UP: &str = "catch-up/";
 
 /// Whether the others can restart their daemons in turn without this host, and keep a majority.
-pub fn may_be_passed(world: World<'_>, host: &HostName, task: &Upkeep) -> bool {
+pub fn may_be_passed(snapshot: Snapshot<'_>, host: &HostName, task: &HostTask) -> bool {
     let has_spare_vote = |roster: &Roster| {
-        roster.controls.iter().filter(|it| world.holds_store(&it.name)).count() > roster.majority()
+        roster.controls.iter().filter(|it| snapshot.holds_store(&it.name)).count()
+            > roster.majority()
     };
     task.can_wait()
-        && world.view.host(host).is_some()
-        && (!world.view.is_control(host) || world.view.roster.iter().any(has_spare_vote))
+        && snapshot.state.host(host).is_some()
+        && (!snapshot.state.is_control(host) || snapshot.state.roster.iter().any(has_spare_vote))
 }
 
 /// The host that the job is to bring up to date, if it is such a job.
@@ -24,7 +25,7 @@ pub fn catches_up(job: &Job) -> Option<HostName> {
 }
 
 /// The steps of the job that is being planned, if it is one that catches up.
-pub fn plan_catch_up(world: World<'_>) -> Option<Vec<Step>> {
-    let job = world.view.jobs.get(world.planning?).filter(|it| catches_up(it).is_some())?;
-    Some(job.steps.iter().filter(|it| matches!(it, Step::Upkeep { .. })).cloned().collect())
+pub fn plan_catch_up(snapshot: Snapshot<'_>) -> Option<Vec<Step>> {
+    let job = snapshot.state.jobs.get(snapshot.planning?).filter(|it| catches_up(it).is_some())?;
+    Some(job.steps.iter().filter(|it| matches!(it, Step::HostTask { .. })).cloned().collect())
 }

@@ -1,26 +1,26 @@
 //! Plans the changes to the whole cluster: its keys, its program and its store.
 
 use drover_model::{
-    Bookkeeping, Error, ErrorKind, HostName, Keys, Operation, Rekeying, Spec, Step, Upkeep, listed,
-    word,
+    Bookkeeping, Error, ErrorKind, HostName, HostTask, Keys, Operation, Rekeying, Spec, Step,
+    listed, word,
 };
 
 use super::catch_up::may_be_passed;
 use super::hosts::Subject;
-use super::plan::{Context, Plan, refused};
+use super::plan::{Plan, PlanContext, refused};
 use crate::protocol::Member;
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 
 /// Refuses up front if a sweep would stop at a host that is away.
-fn ensure_whole(world: World<'_>, steps: &[Step], fate: &str) -> Result<(), Error> {
+fn ensure_whole(snapshot: Snapshot<'_>, steps: &[Step], fate: &str) -> Result<(), Error> {
     let stops_at = |(host, member): &(&HostName, &Member)| {
         steps.iter().any(|step| {
             matches!(step, Step::Sweep { controls, task, force: false }
-                if *controls == member.role.votes() && !may_be_passed(world, host, task))
+                if *controls == member.role.votes() && !may_be_passed(snapshot, host, task))
         })
     };
-    let members = world.view.members.iter();
-    let away = members.filter(|(host, it)| !it.present || world.hearing.lost.contains(*host));
+    let members = snapshot.state.members.iter();
+    let away = members.filter(|(host, it)| !it.present || snapshot.detector.lost.contains(*host));
     match listed(away.filter(stops_at).map(|(host, _)| host)) {
         away if away.is_empty() => Ok(()),
         away => Err(refused(format!("these hosts are away: {away}"))
@@ -28,10 +28,11 @@ fn ensure_whole(world: World<'_>, steps: &[Step], fate: &str) -> Result<(), Erro
     }
 }
 
-pub fn rotate(world: World<'_>, keys: Keys, force: bool) -> Result<Plan, Error> {
-    let (round, maker) = (world.view.head.epoch, &world.view.members[&world.hearing.me].peer);
-    let task = |stage| Upkeep::Rekey { keys, stage, round, maker: maker.clone() };
-    let once = |stage| vec![Step::Upkeep { host: maker.name.clone(), task: task(stage) }];
+pub fn rotate(snapshot: Snapshot<'_>, keys: Keys, force: bool) -> Result<Plan, Error> {
+    let round = snapshot.state.head.epoch;
+    let maker = &snapshot.state.members[&snapshot.detector.me].peer;
+    let task = |stage| HostTask::Rekey { keys, stage, round, maker: maker.clone() };
+    let once = |stage| vec![Step::HostTask { host: maker.name.clone(), task: task(stage) }];
     let sweep = |stage, controls| Step::Sweep { controls, task: task(stage), force };
     let all = |stage| vec![sweep(stage, true), sweep(stage, false)];
     let steps = match keys {
@@ -45,18 +46,18 @@ pub fn rotate(world: World<'_>, keys: Keys, force: bool) -> Result<Plan, Error> 
             [once(Rekeying::Make), switch, once(Rekeying::Retire)].concat()
         }
     };
-    ensure_whole(world, &steps, "they may need `drover host rejoin`")?;
+    ensure_whole(snapshot, &steps, "they may need `drover host rejoin`")?;
     Ok(Plan { subject: word(&keys), steps, ..Plan::default() })
 }
 
 pub fn install(
-    world: World<'_>,
+    snapshot: Snapshot<'_>,
     digest: &str,
     from: &HostName,
     force: bool,
 ) -> Result<Plan, Error> {
-    let from = Subject::of(world, from)?.member.peer.clone();
-    if !world.view.is_control(&from.name) {
+    let from = Subject::of(snapshot, from)?.member.peer.clone();
+    if !snapshot.state.is_control(&from.name) {
         return Err(refused(format!(
             "{} is no control host, and cannot hand a build out",
             from.name
@@ -66,22 +67,22 @@ pub fn install(
     if digest.len() != 32 || !digest.bytes().all(|it| it.is_ascii_hexdigit()) {
         return Err(ErrorKind::BadInput.because("a build is named by 32 hexadecimal digits"));
     }
-    let task = Upkeep::Install { digest: digest.to_owned(), from };
+    let task = HostTask::Install { digest: digest.to_owned(), from };
     let steps = [false, true].map(|controls| Step::Sweep { controls, task: task.clone(), force });
-    ensure_whole(world, &steps, "they keep their build")?;
+    ensure_whole(snapshot, &steps, "they keep their build")?;
     Ok(Plan { subject: digest.to_owned(), steps: steps.into(), ..Plan::default() })
 }
 
-pub fn move_store(world: World<'_>, context: Context) -> Result<Plan, Error> {
-    let step = Step::Upkeep { host: world.hearing.me.clone(), task: Upkeep::MoveStore };
+pub fn move_store(snapshot: Snapshot<'_>, plan_context: PlanContext) -> Result<Plan, Error> {
+    let step = Step::HostTask { host: snapshot.detector.me.clone(), task: HostTask::MoveStore };
     Ok(Plan {
-        steps: (!context.shared_store).then_some(step).into_iter().collect(),
+        steps: (!plan_context.shared_store).then_some(step).into_iter().collect(),
         ..Plan::default()
     })
 }
 
 /// While a host runs an older Drover, only what that one can read is stored.
-pub fn ensure_readable(world: World<'_>, operation: &Operation) -> Result<(), Error> {
+pub fn ensure_readable(snapshot: Snapshot<'_>, operation: &Operation) -> Result<(), Error> {
     let validates = |spec: &Spec| {
         let Spec::Service(service) = spec else { return false };
         let mut files = service.every_resource().flat_map(|(.., resource)| &resource.files);
@@ -96,12 +97,12 @@ pub fn ensure_readable(world: World<'_>, operation: &Operation) -> Result<(), Er
         _ => return Ok(()),
     };
     let is_older = |(host, member): &(&HostName, &Member)| {
-        let heard = world.hearing.contacts.get(*host).filter(|it| it.has_reported());
+        let heard = snapshot.detector.sessions.get(*host).filter(|it| it.has_reported());
         heard.map_or(member.format, |it| it.format) < needed
-            && **host != world.hearing.me
-            && !world.hearing.lost.contains(*host)
+            && **host != snapshot.detector.me
+            && !snapshot.detector.lost.contains(*host)
     };
-    match listed(world.view.hosts().filter(is_older).map(|(host, _)| host)) {
+    match listed(snapshot.state.hosts().filter(is_older).map(|(host, _)| host)) {
         older if older.is_empty() => Ok(()),
         older => Err(refused(format!(
             "these hosts run an older Drover, which could not read this change: {older}"

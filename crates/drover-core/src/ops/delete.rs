@@ -7,30 +7,30 @@ use drover_model::{Authorship, Error, Operation, Resource, SpecId, Step, Value};
 use super::apply::Revised;
 use super::edit::Edit;
 use super::plan::Plan;
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 
 /// A service may need its secrets and configs in order to stop, so those go after it has.
-pub fn plan(world: World<'_>, specs: &[SpecId], by: Authorship) -> Result<Plan, Error> {
-    let needed = needed_to_stop(world, specs);
+pub fn plan(snapshot: Snapshot<'_>, specs: &[SpecId], by: Authorship) -> Result<Plan, Error> {
+    let needed = needed_to_stop(snapshot, specs);
     let (later, first): (Vec<_>, Vec<_>) =
         specs.iter().cloned().partition(|id| needed.contains(id));
-    if later.is_empty() || !leaves_specs_sound(world, specs) {
-        return Revised::plan(world, Edit::new(Vec::new(), specs.to_vec()), by);
+    if later.is_empty() || !leaves_specs_sound(snapshot, specs) {
+        return Revised::plan(snapshot, Edit::new(Vec::new(), specs.to_vec()), by);
     }
     let then = vec![Step::Submit { operation: Operation::Delete { specs: later }.into() }];
-    Revised::plan(world, Edit { then, ..Edit::new(Vec::new(), first) }, by)
+    Revised::plan(snapshot, Edit { then, ..Edit::new(Vec::new(), first) }, by)
 }
 
 /// The secrets and configs that only the running instances of the deleted services use.
-fn needed_to_stop(world: World<'_>, deleted: &[SpecId]) -> BTreeSet<SpecId> {
+fn needed_to_stop(snapshot: Snapshot<'_>, deleted: &[SpecId]) -> BTreeSet<SpecId> {
     let mut needed = BTreeSet::new();
     if !deleted.iter().any(|id| matches!(id, SpecId::Secret(_) | SpecId::Config(_))) {
         return needed;
     }
     let services: BTreeSet<_> = deleted.iter().filter_map(SpecId::service).collect();
     let mut kept = BTreeSet::new();
-    for (id, instance) in &world.view.instances {
-        let resources = instance.grant.iter().flat_map(|grant| &grant.terms.resources);
+    for (id, instance) in &snapshot.state.instances {
+        let resources = instance.grant.iter().flat_map(|grant| &grant.resolved.resources);
         let inputs = resources.flat_map(Resource::values).filter_map(|value| match value {
             Value::Text(_) => None,
             Value::Secret { secret } => Some(SpecId::Secret(secret.split().0)),
@@ -42,8 +42,8 @@ fn needed_to_stop(world: World<'_>, deleted: &[SpecId]) -> BTreeSet<SpecId> {
 }
 
 /// Both halves are checked now, so that the first is not done for a second that must be refused.
-fn leaves_specs_sound(world: World<'_>, deleted: &[SpecId]) -> bool {
-    let mut specs = (*world.view.specs).clone();
+fn leaves_specs_sound(snapshot: Snapshot<'_>, deleted: &[SpecId]) -> bool {
+    let mut specs = (*snapshot.state.specs).clone();
     deleted.iter().for_each(|id| specs.remove(id));
-    specs.flaws().is_empty()
+    specs.validation_errors().is_empty()
 }

@@ -1,23 +1,23 @@
 //! Plans a task on one disk. Each host looks at its own disks, and has the last word on them.
 
-use drover_model::{DiskMark, DiskTask, Error, ErrorKind, HostName, Step, Upkeep};
+use drover_model::{DiskMark, DiskTask, Error, ErrorKind, HostName, HostTask, Step};
 
 use super::plan::{Plan, find_host};
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 
 const LONGEST_ID: usize = 400;
 
-pub fn plan(world: World<'_>, host: &HostName, task: &DiskTask) -> Result<Plan, Error> {
-    find_host(world, host)?;
+pub fn plan(snapshot: Snapshot<'_>, host: &HostName, task: &DiskTask) -> Result<Plan, Error> {
+    find_host(snapshot, host)?;
     let id = task.id();
-    let is_retired = || world.disk_marks().any(|marked| marked == (host, DiskMark::Retired, id));
+    let is_retired = || snapshot.disk_marks().any(|marked| marked == (host, DiskMark::Retired, id));
     let why = match task {
         _ if !(1..=LONGEST_ID).contains(&id.len()) || id.contains(char::is_control) => {
             "that is no disk's id".to_owned()
         }
         DiskTask::Release { .. } if !is_retired() => format!("{id} is not retired on {host}"),
         _ => {
-            let step = Step::Upkeep { host: host.clone(), task: Upkeep::Disk(task.clone()) };
+            let step = Step::HostTask { host: host.clone(), task: HostTask::Disk(task.clone()) };
             return Ok(Plan {
                 subject: format!("{host} {id}"),
                 steps: vec![step],

@@ -1,13 +1,13 @@
 //! Says whether the cluster can do without a host, or a service without one of its instances.
 
-use drover_model::{Aside, Error, HostName, Part, Service, Topology};
+use drover_model::{Cordon, Error, HostName, Part, Service, Topology};
 
 use super::plan::refused;
-use crate::reconcile::Situation;
+use crate::reconcile::ServiceContext;
 use crate::reconcile::availability;
 use crate::reconcile::primary;
-use crate::schedule::Lifted;
-use crate::snapshot::World;
+use crate::schedule::Excluding;
+use crate::snapshot::Snapshot;
 
 pub fn ensure_rollable(spec: &Service) -> Result<(), Error> {
     match spec.floor(spec.target() as usize) {
@@ -18,61 +18,67 @@ pub fn ensure_rollable(spec: &Service) -> Result<(), Error> {
 }
 
 /// Why the cluster cannot do without the host. A drained one stays up, and keeps its vote.
-pub fn indispensable(world: World<'_>, host: &HostName, aside: Option<Aside>) -> Option<String> {
-    let (view, goes_down) = (world.view, aside != Some(Aside::Drained));
-    let controls = view.roster.iter().flat_map(|it| &it.controls).map(|it| &it.name);
+pub fn indispensable(
+    snapshot: Snapshot<'_>,
+    host: &HostName,
+    cordon: Option<Cordon>,
+) -> Option<String> {
+    let state = snapshot.state;
+    let goes_down = cordon != Some(Cordon::Drained);
+    let controls = state.roster.iter().flat_map(|it| &it.controls).map(|it| &it.name);
     let stays = |it: &&HostName| {
         *it != host
-            && world.holds_store(it)
-            && view.aside(it) != Some(Aside::Maintenance)
-            && view.members[*it].leaving.is_none()
+            && snapshot.holds_store(it)
+            && state.cordon(it) != Some(Cordon::Maintenance)
+            && state.members[*it].leaving.is_none()
     };
     match goes_down
-        && view.is_control(host)
+        && state.is_control(host)
         && controls.clone().filter(stays).count() <= controls.count() / 2
     {
         true => Some("the store would lose its quorum".into()),
-        false if world.hearing.lost.contains(host) => None,
-        false => service_obstacle(world, host, false),
+        false if snapshot.detector.lost.contains(host) => None,
+        false => service_obstacle(snapshot, host, false),
     }
 }
 
-pub fn refusal_to_spare(host: &HostName, aside: Option<Aside>, why: &str) -> Error {
-    match aside {
+pub fn refusal_to_spare(host: &HostName, cordon: Option<Cordon>, why: &str) -> Error {
+    match cordon {
         None => refused(format!("{host} cannot go down: {why}")),
         Some(_) => refused(format!("{host} cannot be spared: {why}"))
             .help("nothing was changed; --force accepts the outage"),
     }
 }
 
-pub fn service_obstacle(world: World<'_>, host: &HostName, for_good: bool) -> Option<String> {
-    let view = world.view;
-    let serving = || view.grants_on(host).filter(|(id, it)| id.part == Part::Main && it.serves());
+pub fn service_obstacle(snapshot: Snapshot<'_>, host: &HostName, for_good: bool) -> Option<String> {
+    let state = snapshot.state;
+    let serving = || state.grants_on(host).filter(|(id, it)| id.part == Part::Main && it.serves());
     serving().find_map(|(id, _)| {
-        let (name, situation) = (&id.service, Situation::of(world, &id.service));
-        let spec = situation.spec.filter(|it| situation.wanted && !it.redundant)?;
+        let name = &id.service;
+        let context = ServiceContext::of(snapshot, &id.service);
+        let spec = context.spec.filter(|it| context.wanted && !it.redundant)?;
         let here = serving().filter(|(other, _)| other.service == *name).count();
         let elsewhere = || {
-            view.grants_of(name).any(|(_, it)| {
-                it.host != *host && (for_good || world.serves(it) && !view.is_leaving(&it.host))
+            state.grants_of(name).any(|(_, it)| {
+                it.host != *host && (for_good || snapshot.serves(it) && !state.is_leaving(&it.host))
             })
         };
         let needs_host =
             !spec.resources.is_empty() && (spec.topology == Topology::Failover || !elsewhere());
         let has_host = || {
-            availability::has_other_host(&situation, id, host)
-                || (for_good && world.absent_hosts().next().is_some())
+            availability::has_other_host(&context, id, host)
+                || (for_good && snapshot.absent_hosts().next().is_some())
         };
-        let is_primary = view.primary_of(name).is_some_and(|it| it.host == *host);
-        let (spare, shortage) = availability::spare(&situation, spec);
-        if view.is_partly_frozen(name) {
+        let is_primary = state.primary_of(name).is_some_and(|it| it.host == *host);
+        let (spare, shortage) = availability::spare(&context, spec);
+        if state.is_partly_frozen(name) {
             Some(format!("{name} is frozen, and would stay down"))
         } else if needs_host && !has_host() {
-            let room = world.room(spec).without(Lifted::Instance(id.number));
-            Some(format!("{name} has no other host to run on: {}", room.explain()))
+            let feasibility = snapshot.feasibility(spec).without(Excluding::Instance(id.number));
+            Some(format!("{name} has no other host to run on: {}", feasibility.explain()))
         } else if for_good {
             ensure_rollable(spec).err().map(|it| it.message)
-        } else if is_primary && primary::successor(&situation, spec, Some(host)).is_none() {
+        } else if is_primary && primary::successor(&context, spec, Some(host)).is_none() {
             Some(format!("no other replica of {name} is fit for promotion"))
         } else {
             (spare < here && elsewhere()).then_some(shortage)

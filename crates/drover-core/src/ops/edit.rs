@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::{
-    Change, ChangeKind, Epoch, Error, ErrorKind, Flaw, HostStanding, Service, ServiceName, Spec,
-    SpecId, Specs, Step, listed,
+    Change, ChangeKind, Epoch, Error, ErrorKind, HostStanding, Service, ServiceName, Spec, SpecId,
+    Specs, Step, ValidationError, listed,
 };
 
 use super::apply::Revised;
 use super::plan::refused;
 use super::safeguards::{keep_inputs_in_use, keep_volumes_in_place, note_idle_hooks};
 use crate::schedule::unknown_hosts;
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 
 pub struct Edit {
     pub put: Vec<Spec>,
@@ -55,18 +55,20 @@ impl Edit {
 
 impl Revised {
     /// Whether the edit would leave the specs sound.
-    pub fn check(world: World<'_>, edit: Edit) -> Result<(), Error> {
-        Self::edited(world, edit.put, edit.remove).map(drop)
+    pub fn check(snapshot: Snapshot<'_>, edit: Edit) -> Result<(), Error> {
+        Self::edited(snapshot, edit.put, edit.remove).map(drop)
     }
 
     pub(super) fn edited(
-        world: World<'_>,
+        snapshot: Snapshot<'_>,
         mut put: Vec<Spec>,
         remove: Vec<SpecId>,
     ) -> Result<(Specs, BTreeMap<SpecId, Change>), Error> {
-        let (before, mut changes) = (&*world.view.specs, BTreeMap::new());
+        let before = &*snapshot.state.specs;
+        let mut changes = BTreeMap::new();
         let mut specs = before.clone();
-        let mut flaws: Vec<Flaw> = put.iter().flat_map(Spec::flaws).collect();
+        let mut validation_errors: Vec<ValidationError> =
+            put.iter().flat_map(Spec::validation_errors).collect();
         let mut named = BTreeSet::new();
         for spec in &mut put {
             if let Spec::Host(host) = spec {
@@ -88,7 +90,7 @@ impl Revised {
                     cluster.fail_after = cluster.fail_after.or(before.cluster.fail_after)
                 }
                 Spec::Host(host)
-                    if host.agentless && world.view.members.contains_key(&host.name) =>
+                    if host.agentless && snapshot.state.members.contains_key(&host.name) =>
                 {
                     return Err(refused(format!(
                         "{} has joined, so it is not agentless",
@@ -97,7 +99,7 @@ impl Revised {
                     .help("nothing was changed"));
                 }
                 Spec::Secret(secret) => {
-                    let mut earlier = world.view.history.secrets(&secret.name);
+                    let mut earlier = snapshot.state.history.secrets(&secret.name);
                     earlier.extend(before.secrets.get(&secret.name));
                     secret.succeed(&earlier)
                 }
@@ -117,18 +119,19 @@ impl Revised {
             changes.insert(id.clone(), change(id.clone(), ChangeKind::Delete));
             specs.remove(id);
         }
-        flaws.extend(specs.flaws());
+        validation_errors.extend(specs.validation_errors());
         let services = put
             .iter()
             .filter_map(|spec| if let Spec::Service(it) = spec { Some(it) } else { None });
-        flaws.extend(unknown_hosts(
+        validation_errors.extend(unknown_hosts(
             services,
-            &world.view.members.keys().chain(specs.hosts.keys()).collect(),
+            &snapshot.state.members.keys().chain(specs.hosts.keys()).collect(),
         ));
-        if !flaws.is_empty() && remove.is_empty() {
-            return Err(Error::flawed(flaws).help("nothing was changed"));
-        } else if !flaws.is_empty() {
-            let users: BTreeSet<_> = flaws.iter().map(|flaw| &flaw.spec).collect();
+        if !validation_errors.is_empty() && remove.is_empty() {
+            return Err(Error::invalid(validation_errors).help("nothing was changed"));
+        } else if !validation_errors.is_empty() {
+            let users: BTreeSet<_> =
+                validation_errors.iter().map(|validation_error| &validation_error.spec).collect();
             let why = format!("{} is still needed by {}", listed(&remove), listed(users));
             return Err(refused(why).help("nothing was changed; change or delete those first"));
         }
@@ -139,12 +142,12 @@ impl Revised {
             let notes = [
                 (fenced(before) && !fenced(&specs), "it loses its fencing"),
                 (
-                    change.action == ChangeKind::Delete && world.view.host(host).is_some(),
+                    change.action == ChangeKind::Delete && snapshot.state.host(host).is_some(),
                     "it stays a member",
                 ),
                 (
                     specs.hosts.get(host).is_some_and(|it| !it.agentless)
-                        && world.view.host(host).is_none(),
+                        && snapshot.state.host(host).is_none(),
                     "no host of this name has joined",
                 ),
             ];
@@ -153,8 +156,8 @@ impl Revised {
             );
         }
         note_idle_hooks(&specs, &mut changes);
-        keep_inputs_in_use(world, &specs, &changes)?;
-        keep_volumes_in_place(world, &specs)?;
+        keep_inputs_in_use(snapshot, &specs, &changes)?;
+        keep_volumes_in_place(snapshot, &specs)?;
 
         Ok((specs, changes))
     }

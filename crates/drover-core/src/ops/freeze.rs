@@ -3,9 +3,13 @@
 use drover_model::{Error, ErrorKind, Freeze, InstanceId, Scope, Step};
 
 use super::plan::{LONGEST_REASON, Plan, find_host, find_instance, find_service};
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 
-pub fn freeze(world: World<'_>, scope: &Scope, freeze: Option<Freeze>) -> Result<Plan, Error> {
+pub fn freeze(
+    snapshot: Snapshot<'_>,
+    scope: &Scope,
+    freeze: Option<Freeze>,
+) -> Result<Plan, Error> {
     if freeze.as_ref().is_some_and(|it| it.why.len() > LONGEST_REASON) {
         return Err(
             ErrorKind::BadInput.because(format!("a reason has at most {LONGEST_REASON} bytes"))
@@ -13,15 +17,15 @@ pub fn freeze(world: World<'_>, scope: &Scope, freeze: Option<Freeze>) -> Result
     }
     let subject = match scope {
         Scope::Cluster => String::new(),
-        Scope::Host(host) => find_host(world, host).map(|()| host.to_string())?,
+        Scope::Host(host) => find_host(snapshot, host).map(|()| host.to_string())?,
         Scope::Service(service) | Scope::Instance(InstanceId { service, .. }) => {
-            find_service(world, service).map(|_| scope.to_string())?
+            find_service(snapshot, service).map(|_| scope.to_string())?
         }
     };
     if let Scope::Instance(id) = scope
-        && !world.view.freezes.contains_key(scope)
+        && !snapshot.state.freezes.contains_key(scope)
     {
-        find_instance(world, id)?;
+        find_instance(snapshot, id)?;
     }
     Ok(Plan {
         subject,

@@ -4,67 +4,67 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use drover_model::{
-    AfterFence, Aside, Authorship, Error, ErrorKind, Host, HostChange, HostName, HostState, Role,
-    ServiceName, Spec, State, Step, Upkeep, listed, word,
+    AfterFence, Authorship, Cordon, Error, ErrorKind, Host, HostChange, HostName, HostState,
+    HostTask, Role, ServiceName, Spec, State, Step, listed, word,
 };
 
 use super::apply::Revised;
 use super::edit::Edit;
-use super::plan::{Context, Plan, find_host, refused};
+use super::plan::{Plan, PlanContext, find_host, refused};
 use super::{disruption, fence, moves};
-use crate::protocol::{Intent, Member};
+use crate::protocol::{Member, ServiceState};
 use crate::reconcile::service_status;
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 
 const MOST_ADDRESSES: usize = 8;
 
 /// One member, about to be changed.
 pub struct Subject<'a> {
-    world: World<'a>,
+    snapshot: Snapshot<'a>,
     host: &'a HostName,
     pub(super) member: &'a Member,
 }
 
 pub fn change(
-    world: World<'_>,
-    context: Context,
+    snapshot: Snapshot<'_>,
+    plan_context: PlanContext,
     host: &HostName,
     change: &HostChange,
     by: Authorship,
 ) -> Result<Plan, Error> {
-    let it = match (change, world.view.members.get(host)) {
-        (HostChange::Label(labels), _) => return label(world, host, labels, by),
+    let it = match (change, snapshot.state.members.get(host)) {
+        (HostChange::Label(labels), _) => return label(snapshot, host, labels, by),
         // A host that joined and never ran can be removed too.
-        (HostChange::Remove { .. }, Some(member)) => Subject { world, host, member },
-        _ => Subject::of(world, host)?,
+        (HostChange::Remove { .. }, Some(member)) => Subject { snapshot, host, member },
+        _ => Subject::of(snapshot, host)?,
     };
     let steps = match change {
         HostChange::Label(_) => Vec::new(),
         HostChange::Addresses(addresses) => it.listen(addresses)?,
-        HostChange::OkToStop => it.set_aside(None, false)?,
-        HostChange::SetAside { aside, force } => it.set_aside(Some(*aside), *force)?,
-        HostChange::Recall(aside) => it.recall(*aside)?,
+        HostChange::OkToStop => it.cordon_host(None, false)?,
+        HostChange::Cordon { cordon, force } => it.cordon_host(Some(*cordon), *force)?,
+        HostChange::Uncordon(cordon) => it.uncordon(*cordon)?,
         HostChange::Remove { offline, force } => it.remove(*offline, *force)?,
-        HostChange::Role(role) => it.give(*role, context)?,
+        HostChange::Role(role) => it.give(*role, plan_context)?,
         HostChange::Replace { with, offline } => {
-            it.replace(&Subject::of(world, with)?, *offline, context)?
+            it.replace(&Subject::of(snapshot, with)?, *offline, plan_context)?
         }
         HostChange::TestFence => it.test_fence()?,
     };
     let hands_over = steps.iter().any(|it| matches!(it, Step::HandOver { .. }));
-    let changes = if hands_over { moves::hand_over(world, host)?.changes } else { Vec::new() };
+    let changes = if hands_over { moves::hand_over(snapshot, host)?.changes } else { Vec::new() };
     Ok(Plan { subject: host.to_string(), steps, changes, ..Plan::default() })
 }
 
 fn label(
-    world: World<'_>,
+    snapshot: Snapshot<'_>,
     host: &HostName,
     labels: &BTreeMap<String, Option<String>>,
     by: Authorship,
 ) -> Result<Plan, Error> {
-    let mut spec = match world.view.specs.hosts.get(host) {
+    let mut spec = match snapshot.state.specs.hosts.get(host) {
         Some(spec) => spec.clone(),
-        None => find_host(world, host).map(|()| Host::named(host.clone()))?,
+        None => find_host(snapshot, host).map(|()| Host::named(host.clone()))?,
     };
     for (key, value) in labels {
         match value {
@@ -72,20 +72,24 @@ fn label(
             None => spec.labels.remove(key),
         };
     }
-    Revised::plan(world, Edit::new(vec![Spec::Host(spec)], Vec::new()), by)
+    Revised::plan(snapshot, Edit::new(vec![Spec::Host(spec)], Vec::new()), by)
 }
 
 impl<'a> Subject<'a> {
-    pub(super) fn of(world: World<'a>, host: &'a HostName) -> Result<Self, Error> {
-        find_host(world, host).map(|()| Self { world, host, member: &world.view.members[host] })
+    pub(super) fn of(snapshot: Snapshot<'a>, host: &'a HostName) -> Result<Self, Error> {
+        find_host(snapshot, host).map(|()| Self {
+            snapshot,
+            host,
+            member: &snapshot.state.members[host],
+        })
     }
 
-    fn upkeep(&self, task: Upkeep) -> Step {
-        Step::Upkeep { host: self.host.clone(), task }
+    fn host_task(&self, task: HostTask) -> Step {
+        Step::HostTask { host: self.host.clone(), task }
     }
 
     fn ensure_up(&self) -> Result<(), Error> {
-        match self.world.state(self.host) {
+        match self.snapshot.host_state(self.host) {
             HostState::Up | HostState::Silent | HostState::Restarting => Ok(()),
             state => Err(refused(format!("{} is {}", self.host, word(&state)))
                 .help("nothing was changed; try again once it is up")),
@@ -102,33 +106,34 @@ impl<'a> Subject<'a> {
             return Err(
                 ErrorKind::BadInput.because(format!("a host has 1 to {MOST_ADDRESSES} addresses"))
             );
-        } else if let Some((other, _)) = self.world.view.members.iter().find(is_taken) {
+        } else if let Some((other, _)) = self.snapshot.state.members.iter().find(is_taken) {
             return Err(refused(format!("{other} has that address")));
         }
         let locally = "on a host that has lost its old address, add --local";
         self.ensure_up().map_err(|it| it.help(locally))?;
-        Ok(vec![self.upkeep(Upkeep::Listen(addresses.to_vec()))])
+        Ok(vec![self.host_task(HostTask::Listen(addresses.to_vec()))])
     }
 
-    fn set_aside(&self, aside: Option<Aside>, force: bool) -> Result<Vec<Step>, Error> {
-        let (world, host) = (self.world, self.host.clone());
-        if let Some(why) = disruption::indispensable(world, &host, aside).filter(|_| !force) {
-            return Err(disruption::refusal_to_spare(&host, aside, &why));
+    fn cordon_host(&self, cordon: Option<Cordon>, force: bool) -> Result<Vec<Step>, Error> {
+        let snapshot = self.snapshot;
+        let host = self.host.clone();
+        if let Some(why) = disruption::indispensable(snapshot, &host, cordon).filter(|_| !force) {
+            return Err(disruption::refusal_to_spare(&host, cordon, &why));
         }
-        let mut steps = vec![Step::SetAside { host: host.clone(), aside, force }];
-        if aside.is_some() && !world.hearing.lost.contains(&host) {
+        let mut steps = vec![Step::Cordon { host: host.clone(), cordon, force }];
+        if cordon.is_some() && !snapshot.detector.lost.contains(&host) {
             steps.push(Step::HandOver { host, boot: None });
-            steps.extend(await_return(world, self.host));
+            steps.extend(await_return(snapshot, self.host));
         }
         Ok(steps)
     }
 
-    fn recall(&self, aside: Aside) -> Result<Vec<Step>, Error> {
+    fn uncordon(&self, cordon: Cordon) -> Result<Vec<Step>, Error> {
         let host = self.host.clone();
-        match self.member.aside {
+        match self.member.cordon {
             None => Ok(Vec::new()),
-            Some(its) if its == aside => Ok(vec![Step::Recall { host }]),
-            Some(Aside::Drained) => Err(refused(format!("{host} is drained"))
+            Some(its) if its == cordon => Ok(vec![Step::Uncordon { host }]),
+            Some(Cordon::Drained) => Err(refused(format!("{host} is drained"))
                 .help(format!("run `drover host undrain {host}`"))),
             Some(_) => Err(refused(format!("{host} is in maintenance"))
                 .help(format!("run `drover host maintenance exit {host}`"))),
@@ -136,11 +141,13 @@ impl<'a> Subject<'a> {
     }
 
     fn remove(&self, offline: bool, force: bool) -> Result<Vec<Step>, Error> {
-        let (world, view, host) = (self.world, self.world.view, self.host.clone());
-        let is_up = world.hearing.hears(&host, world.now);
-        let is_off = world.state(&host) == HostState::Fenced || !self.member.present;
-        let running = listed(view.grants_on(&host).map(|(id, _)| id));
-        let data = listed(only_copies(world, &host));
+        let snapshot = self.snapshot;
+        let state = self.snapshot.state;
+        let host = self.host.clone();
+        let is_up = snapshot.detector.hears(&host, snapshot.now);
+        let is_off = snapshot.host_state(&host) == HostState::Fenced || !self.member.present;
+        let running = listed(state.grants_on(&host).map(|(id, _)| id));
+        let data = listed(only_copies(snapshot, &host));
         if offline && is_up {
             return Err(
                 refused(format!("{host} still sends heartbeats")).help("leave out --offline")
@@ -158,87 +165,104 @@ impl<'a> Subject<'a> {
         }
         let mut steps = Vec::new();
         steps.extend((!is_up && !is_off).then(|| Step::ConfirmOff { host: host.clone() }));
-        steps.push(Step::SetAside { host: host.clone(), aside: Some(Aside::Drained), force: true });
+        steps.push(Step::Cordon { host: host.clone(), cordon: Some(Cordon::Drained), force: true });
         steps.extend(is_up.then(|| Step::HandOver { host: host.clone(), boot: None }));
         if self.member.role.votes() || self.member.nominated.is_some() {
-            steps.extend(self.unseat()?);
+            steps.extend(self.remove_from_store()?);
             steps.extend(
-                (is_up && self.member.present).then(|| self.upkeep(Upkeep::Become(Role::Agent))),
+                (is_up && self.member.present)
+                    .then(|| self.host_task(HostTask::Become(Role::Agent))),
             );
         }
-        steps.push(Step::Expel { host });
+        steps.push(Step::RemoveHost { host });
         Ok(steps)
     }
 
-    fn unseat(&self) -> Result<[Step; 2], Error> {
+    fn remove_from_store(&self) -> Result<[Step; 2], Error> {
         let host = self.host.clone();
-        let stays = self.world.successors(&host).ok_or_else(|| {
+        let stays = self.snapshot.successors(&host).ok_or_else(|| {
             refused(format!("without {host} the store would have no quorum"))
                 .help("bring back or promote another control host first")
         })?;
-        let task = Upkeep::Unseat(self.member.peer.clone());
-        Ok([Step::Seat { host, role: Role::Agent }, Step::Upkeep { host: stays.clone(), task }])
+        let task = HostTask::RemoveFromStore(self.member.peer.clone());
+        Ok([
+            Step::SetRole { host, role: Role::Agent },
+            Step::HostTask { host: stays.clone(), task },
+        ])
     }
 
-    fn give(&self, role: Role, context: Context) -> Result<Vec<Step>, Error> {
-        let (host, set_up) = (self.host.clone(), self.upkeep(Upkeep::Become(role)));
+    fn give(&self, role: Role, plan_context: PlanContext) -> Result<Vec<Step>, Error> {
+        let host = self.host.clone();
+        let set_up = self.host_task(HostTask::Become(role));
         self.ensure_up()?;
         if role == Role::Agent {
-            return Ok(self.unseat()?.into_iter().chain([set_up]).collect());
-        } else if !(context.shared_store || self.member.role.votes()) {
+            return Ok(self.remove_from_store()?.into_iter().chain([set_up]).collect());
+        } else if !(plan_context.shared_store || self.member.role.votes()) {
             return Err(refused("one control host alone can hold the embedded store")
                 .help("run `drover cluster move-store` first"));
-        } else if role == Role::Witness && self.world.view.grants_on(&host).next().is_some() {
+        } else if role == Role::Witness && self.snapshot.state.grants_on(&host).next().is_some() {
             return Err(refused(format!("a witness runs no services, and {host} has some"))
                 .help(format!("run `drover host drain {host}` first")));
         }
-        Ok(vec![Step::Nominate { host: host.clone(), role }, set_up, Step::Seat { host, role }])
+        Ok(vec![Step::Nominate { host: host.clone(), role }, set_up, Step::SetRole { host, role }])
     }
 
     /// The old one goes first: etcd takes no new member while one is down.
-    fn replace(&self, next: &Self, offline: bool, context: Context) -> Result<Vec<Step>, Error> {
+    fn replace(
+        &self,
+        next: &Self,
+        offline: bool,
+        plan_context: PlanContext,
+    ) -> Result<Vec<Step>, Error> {
         if !self.member.role.votes() || next.member.role.votes() {
             return Err(ErrorKind::BadInput
                 .because("name a control host, and then an agent to take its place"));
         }
-        Ok([self.remove(offline, false)?, next.give(self.member.role, context)?].concat())
+        Ok([self.remove(offline, false)?, next.give(self.member.role, plan_context)?].concat())
     }
 
     fn test_fence(&self) -> Result<Vec<Step>, Error> {
-        let (view, host) = (self.world.view, self.host.clone());
+        let state = self.snapshot.state;
+        let host = self.host.clone();
         self.ensure_up()?;
-        if self.member.aside.is_none() || view.grants_on(&host).next().is_some() {
+        if self.member.cordon.is_none() || state.grants_on(&host).next().is_some() {
             return Err(refused(format!(
                 "the test cuts the power of {host}, which is not drained"
             ))
             .help(format!("run `drover host drain {host}` first")));
-        } else if view.specs.cluster.after_fence == AfterFence::StayOff {
+        } else if state.specs.cluster.after_fence == AfterFence::StayOff {
             return Err(refused("with `after_fence: stay_off` the host would not come back")
                 .help(format!("run `drover host fence {host}`, and see for yourself")));
         }
-        let mut steps = fence::fence(self.world, &host, false)?.steps;
+        let mut steps = fence::fence(self.snapshot, &host, false)?.steps;
         steps.push(Step::AwaitBoot { boot: self.member.boot.clone(), host });
         Ok(steps)
     }
 }
 
 /// Waits for the services that are up and have an instance on the host.
-pub fn await_return(world: World<'_>, host: &HostName) -> Option<Step> {
-    let services: BTreeSet<_> = world.view.grants_on(host).map(|(id, _)| &id.service).collect();
+pub fn await_return(snapshot: Snapshot<'_>, host: &HostName) -> Option<Step> {
+    let services: BTreeSet<_> = snapshot.state.grants_on(host).map(|(id, _)| &id.service).collect();
     let is_up = |it: &&ServiceName| {
-        !world.view.is_partly_frozen(it) && service_status(world, it).state == State::Up
+        !snapshot.state.is_partly_frozen(it) && service_status(snapshot, it).state == State::Up
     };
     let services: Vec<_> = services.into_iter().filter(is_up).take(1000).cloned().collect();
     (!services.is_empty()).then_some(Step::AwaitReturn { services })
 }
 
 /// The services with an instance whose data is on this host and on no other.
-fn only_copies<'a>(world: World<'a>, host: &'a HostName) -> impl Iterator<Item = &'a ServiceName> {
-    let has_one = move |(_, intent): &(&ServiceName, &Intent)| match &intent.lineage.current {
-        current if current.is_empty() => intent.footprint.values().any(|hosts| {
+fn only_copies<'a>(
+    snapshot: Snapshot<'a>,
+    host: &'a HostName,
+) -> impl Iterator<Item = &'a ServiceName> {
+    let has_one = move |(_, service_state): &(&ServiceName, &ServiceState)| match &service_state
+        .replication
+        .current
+    {
+        current if current.is_empty() => service_state.provisioned_on.values().any(|hosts| {
             hosts.len() == 1 && hosts.get(host).is_some_and(|it| it.values().any(|shared| !shared))
         }),
         current => current.iter().eq([host]),
     };
-    world.view.intents.iter().filter(has_one).map(|(name, _)| name)
+    snapshot.state.service_states.iter().filter(has_one).map(|(name, _)| name)
 }

@@ -2,28 +2,35 @@
 
 use drover_model::{Error, Peer, Role};
 
-use super::plan::{Context, Plan, refused};
+use super::plan::{Plan, PlanContext, refused};
 use crate::protocol::{Key, Member, Record};
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 
-pub fn join(world: World<'_>, context: Context, digest: &str, peer: &Peer) -> Result<Plan, Error> {
-    let (view, name) = (world.view, &peer.name);
-    let role: Role = match view.invitations.get(digest) {
-        Some(invitation) if invitation.expires > context.wall => invitation.role,
+pub fn join(
+    snapshot: Snapshot<'_>,
+    plan_context: PlanContext,
+    digest: &str,
+    peer: &Peer,
+) -> Result<Plan, Error> {
+    let state = snapshot.state;
+    let name = &peer.name;
+    let role: Role = match state.invitations.get(digest) {
+        Some(invitation) if invitation.expires > plan_context.wall => invitation.role,
         _ => {
             return Err(refused("the token has been used or has expired")
                 .help("run `drover token` for a new one"));
         }
     };
     let spent = (Key::Invitation(digest.to_owned()), None);
-    if view.jobs.running().any(|job| job.operation == "keys.rotate") {
+    if state.jobs.running().any(|job| job.operation == "keys.rotate") {
         return Err(refused("the cluster is rotating its keys").help("the token is still good"));
-    } else if let Some(member) = view.host(name).filter(|it| it.peer.id == peer.id) {
+    } else if let Some(member) = state.host(name).filter(|it| it.peer.id == peer.id) {
         // It has been away, and needs new certificates.
-        return match member.role.votes() && !role.votes() {
-            true => Err(refused(format!("{name} is a control host"))
-                .help("run `drover token --role control`")),
-            false => Ok(Plan { subject: name.to_string(), writes: vec![spent], ..Plan::default() }),
+        return if member.role.votes() && !role.votes() {
+            Err(refused(format!("{name} is a control host"))
+                .help("run `drover token --role control`"))
+        } else {
+            Ok(Plan { subject: name.to_string(), writes: vec![spent], ..Plan::default() })
         };
     }
     let shares_address = |other: &Peer| {
@@ -31,20 +38,21 @@ pub fn join(world: World<'_>, context: Context, digest: &str, peer: &Peer) -> Re
     };
     // A host whose daemon never ran holds nothing, and may be joined again.
     if let Some((other, _)) =
-        view.hosts().find(|(other, member)| *other == name || shares_address(&member.peer))
+        state.hosts().find(|(other, member)| *other == name || shares_address(&member.peer))
     {
         let what = if other == name { "name" } else { "address" };
         return Err(refused(format!("{other} is already a member with that {what}"))
             .help("the token is still good"));
     }
-    if view.specs.hosts.get(name).is_some_and(|spec| spec.agentless) {
+    if state.specs.hosts.get(name).is_some_and(|spec| spec.agentless) {
         return Err(refused(format!("{name} is an agentless host")).help("the token is still good"));
     }
-    if let Some(other) = view.host_names().candidates(name.as_str()).iter().find(|it| **it != name)
+    if let Some(other) = state.host_names().candidates(name.as_str()).iter().find(|it| **it != name)
     {
-        let help = match view.members.contains_key(other) {
-            true => "if it is another machine, give it a name that differs".to_owned(),
-            false => format!("join with `--name {other}`, as its Host spec has it"),
+        let help = if state.members.contains_key(other) {
+            "if it is another machine, give it a name that differs".to_owned()
+        } else {
+            format!("join with `--name {other}`, as its Host spec has it")
         };
         return Err(refused(format!("{name} and {other} would be two hosts of one name"))
             .help(help + "; the token is still good"));

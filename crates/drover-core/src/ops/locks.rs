@@ -4,7 +4,7 @@ use drover_model::{
     Change, ChangeKind, Claim, Error, ErrorKind, Lock, LockLevel, ServiceName, Span, SpecId, Step,
 };
 
-use crate::state::View;
+use crate::state::ClusterState;
 
 pub fn hold(claims: &[Claim], least: Option<usize>, ttl: Span) -> Result<Step, Error> {
     let hosts = claims.iter().filter(|it| it.lock.level == LockLevel::Host).count();
@@ -22,12 +22,12 @@ pub fn hold(claims: &[Claim], least: Option<usize>, ttl: Span) -> Result<Step, E
 }
 
 /// A lock may come before what it names, so a name that may be misspelt is only told of.
-pub fn doubt(view: &View, Lock { level, name }: &Lock) -> Option<Change> {
-    let known = view.specs.services.keys().map(ServiceName::as_str);
+pub fn doubt(state: &ClusterState, Lock { level, name }: &Lock) -> Option<Change> {
+    let known = state.specs.services.keys().map(ServiceName::as_str);
     let (spec, error) = match level {
-        LockLevel::Host => (SpecId::Host(name.parse().ok()?), view.host_names().find(name).err()?),
+        LockLevel::Host => (SpecId::Host(name.parse().ok()?), state.host_names().find(name).err()?),
         LockLevel::Service => {
-            let unknown = name.parse().ok().filter(|it| !view.specs.services.contains_key(it))?;
+            let unknown = name.parse().ok().filter(|it| !state.specs.services.contains_key(it))?;
             (SpecId::Service(unknown), Error::unknown("service", name, known))
         }
         _ => return None,

@@ -66,7 +66,8 @@ pub fn edit(specs: &Specs, entry: &Bookkeeping) -> Result<Edit, Error> {
                 .cloned()
                 .unwrap_or_else(|| Service::named(name.clone()));
             if size.is_some() {
-                (service.size, service.needs) = (size.clone(), Default::default());
+                service.size = size.clone();
+                service.needs = Default::default();
             }
             service.needs.extend(needs.clone());
             fact(vec![amended(&service, |it| (it.host, it.confirmed) = (Some(host.clone()), true))])
@@ -131,17 +132,19 @@ fn amended(service: &Service, change: impl FnOnce(&mut Machine)) -> Spec {
 fn reserve(specs: &Specs, key: &ReservationKey, request: &[Spec]) -> Result<Vec<Spec>, Error> {
     let digest = digest(request);
     if let Some(stored) = members(specs, key).find_map(|member| member.machine.as_ref()) {
-        return match stored.request == digest {
-            true => Ok(Vec::new()),
-            false => Err(refused(format!("the key {key} was used for another request"))
-                .help("nothing was changed; release that reservation, or use a new key")),
+        return if stored.request == digest {
+            Ok(Vec::new())
+        } else {
+            Err(refused(format!("the key {key} was used for another request"))
+                .help("nothing was changed; release that reservation, or use a new key"))
         };
     } else if !request.iter().any(|spec| matches!(spec, Spec::Service(_))) {
         return Err(ErrorKind::BadInput.because("a reservation needs at least one Service spec"));
     }
     let claim = |spec: &Spec| match (spec, specs.get(&spec.id())) {
         (Spec::Service(service), None) => {
-            let (reservation, request) = (Some(key.clone()), digest.clone());
+            let reservation = Some(key.clone());
+            let request = digest.clone();
             Ok(amended(service, |machine| {
                 *machine = Machine { reservation, request, ..Machine::default() }
             }))

@@ -34,7 +34,7 @@ pub use attributes::revised;
 pub use catch_up::{CATCH_UP, catches_up, may_be_passed};
 pub use disruption::{indispensable, refusal_to_spare};
 pub use edit::Edit;
-pub use plan::{Context, LONGEST_REASON, Plan, find_service, refused};
+pub use plan::{LONGEST_REASON, Plan, PlanContext, find_service, refused};
 pub use request::plan;
 pub use rolling::obstacle;
 pub use safeguards::unmet;

@@ -10,11 +10,11 @@ use drover_model::{
 use super::plan::{Plan, find_host, find_service, refused};
 use super::safeguards::keep_last_copy;
 use super::services::Target;
-use crate::reconcile::Situation;
+use crate::reconcile::ServiceContext;
 use crate::reconcile::availability;
 use crate::reconcile::primary;
-use crate::schedule::{Aim, Bookings, Search};
-use crate::snapshot::World;
+use crate::schedule::{Aim, Assignments, Search};
+use crate::snapshot::Snapshot;
 
 /// The most moves that one job makes.
 const MOST_IN_A_JOB: usize = 1000;
@@ -32,17 +32,17 @@ impl Target<'_> {
             return Err(ErrorKind::BadInput
                 .because("--force is only for choosing the primary of a promotable service"));
         }
-        Ok(Plan { question: ask_move(self.world, self.spec, from, to)?, ..self.plan([]) })
+        Ok(Plan { question: ask_move(self.snapshot, self.spec, from, to)?, ..self.plan([]) })
     }
 
     fn switch_over(self, to: Option<&HostName>, force: bool) -> Result<Vec<Step>, Error> {
         self.ensure_wanted()?;
-        to.into_iter().try_for_each(|host| find_host(self.world, host))?;
-        let (service, mut situation) =
-            (&self.spec.name, Situation::of(self.world, &self.spec.name));
-        situation.commanded = true;
-        let primary = self.world.view.primary_of(service).map(|grant| &grant.host);
-        let host = match to.or_else(|| primary::successor(&situation, self.spec, primary)) {
+        to.into_iter().try_for_each(|host| find_host(self.snapshot, host))?;
+        let service = &self.spec.name;
+        let mut context = ServiceContext::of(self.snapshot, &self.spec.name);
+        context.commanded = true;
+        let primary = self.snapshot.state.primary_of(service).map(|grant| &grant.host);
+        let host = match to.or_else(|| primary::successor(&context, self.spec, primary)) {
             host if host.is_some() && host == primary => return Ok(Vec::new()),
             None if force => return Err(ErrorKind::BadInput.because("--force needs --to")),
             None => {
@@ -52,12 +52,12 @@ impl Target<'_> {
             Some(host) => host,
         };
         let has_replica = self
-            .world
-            .view
+            .snapshot
+            .state
             .grant_at(service, Part::Main, host)
-            .is_some_and(|(_, it)| self.world.serves(it));
+            .is_some_and(|(_, it)| self.snapshot.serves(it));
         if let Some(why) =
-            primary::unfitness(&situation, self.spec, host).filter(|_| !(force && has_replica))
+            primary::unfitness(&context, self.spec, host).filter(|_| !(force && has_replica))
         {
             let help = if has_replica {
                 "; --force promotes it anyway, and loses what it lacks"
@@ -76,61 +76,69 @@ impl Target<'_> {
 
     /// Moves instances to these hosts, or with none named to better ones than they have.
     pub fn place(self, hosts: &[HostName]) -> Result<Plan, Error> {
-        let (world, spec) = (self.world, self.spec);
-        hosts.iter().try_for_each(|host| find_host(world, host))?;
-        let mut books = if hosts.is_empty() { world.books() } else { world.books().asked() };
-        let fleet = books.fleet.clone();
-        let service = fleet.service(&spec.name).filter(|_| spec.topology != Topology::Span);
+        let snapshot = self.snapshot;
+        let spec = self.spec;
+        hosts.iter().try_for_each(|host| find_host(snapshot, host))?;
+        let mut allocations =
+            if hosts.is_empty() { snapshot.allocations() } else { snapshot.allocations().asked() };
+        let spec_index = allocations.spec_index.clone();
+        let service = spec_index.service(&spec.name).filter(|_| spec.topology != Topology::Span);
         let mut moves = Vec::new();
         for (slot, current) in
-            service.into_iter().flat_map(|it| books.instances(it)).collect::<Vec<_>>()
+            service.into_iter().flat_map(|it| allocations.instances(it)).collect::<Vec<_>>()
         {
-            let name = fleet.host_name(current);
-            let mut named = hosts.iter().filter_map(|host| fleet.host(host));
+            let name = spec_index.host_name(current);
+            let mut named = hosts.iter().filter_map(|host| spec_index.host(host));
             let next = match hosts {
                 // A replica that moves starts empty.
                 [] if spec.topology == Topology::Promotable => None,
-                [] => books.room_to_move(slot).better_than(current),
+                [] => allocations.feasibility_of_move(slot).better_than(current),
                 _ if hosts.contains(name) => None,
-                _ => Some(named.find(|host| books.room_to_move(slot).takes(*host)).ok_or_else(
-                    || {
-                        refused(format!("none of {} can take {}", listed(hosts), fleet.id(slot)))
+                _ => Some(
+                    named
+                        .find(|host| allocations.feasibility_of_move(slot).takes(*host))
+                        .ok_or_else(|| {
+                            refused(format!(
+                                "none of {} can take {}",
+                                listed(hosts),
+                                spec_index.id(slot)
+                            ))
                             .help(format!(
                                 "nothing was moved; `drover why {}` has each host's refusals",
                                 spec.name
                             ))
-                    },
-                )?),
+                        })?,
+                ),
             };
             if let Some(next) = next {
-                books.book(slot, Some(next));
-                moves.push((fleet.id(slot), name, fleet.host_name(next)));
+                allocations.assign(slot, Some(next));
+                moves.push((spec_index.id(slot), name, spec_index.host_name(next)));
             }
         }
-        keep_last_copy(world, &books, &spec.name)?;
+        keep_last_copy(snapshot, &allocations, &spec.name)?;
         // A search takes along whatever a rule keeps together with it.
         if let Some((_, from, to)) =
-            moves.first().filter(|_| fleet.family_of(&spec.name).nth(1).is_some())
+            moves.first().filter(|_| spec_index.colocated_with(&spec.name).nth(1).is_some())
         {
             return self.relocate(Some(from), Some(to), false);
         }
         let mut steps = Vec::new();
         for (id, _, to) in moves.into_iter().take(MOST_IN_A_JOB) {
-            steps.extend(steps_for(world, [(id, Some(to.clone()))].into())?);
+            steps.extend(steps_for(snapshot, [(id, Some(to.clone()))].into())?);
         }
-        if let Some(better) = primary::better_primary(&Situation::of(world, &spec.name))
+        if let Some(better) = primary::better_primary(&ServiceContext::of(snapshot, &spec.name))
             .filter(|_| hosts.is_empty() && steps.is_empty())
         {
             steps = self.switch_over(Some(better), false)?;
         }
-        let astray = service
+        let misplaced = service
             .into_iter()
-            .flat_map(|it| books.instances(it))
-            .find(|(_, host)| !spec.prefers(fleet.host_name(*host)));
-        if let Some((slot, _)) = astray.filter(|_| {
+            .flat_map(|it| allocations.instances(it))
+            .find(|(_, host)| !spec.prefers(spec_index.host_name(*host)));
+        if let Some((slot, _)) = misplaced.filter(|_| {
             hosts.is_empty() && steps.is_empty() && spec.topology != Topology::Promotable
         }) {
-            let why = books.room_to_move(slot).explain();
+            let why = allocations.feasibility_of_move(slot).explain();
             return Err(refused(format!("no better host can take {}: {why}", spec.name))
                 .help("nothing was moved"));
         }
@@ -140,26 +148,30 @@ impl Target<'_> {
     /// When a flex service shrinks, the instances that stay on overloaded hosts take over the hosts
     /// of those that go. So it sheds those hosts, and keeps its lowest numbers.
     pub fn shed(self, count: u32) -> Vec<Step> {
-        let (view, spec) = (self.world.view, self.spec);
+        let state = self.snapshot.state;
+        let spec = self.spec;
         let is_strained =
-            |host: &HostName| view.host(host).is_some_and(|it| !it.vitals.short_of.is_empty());
-        let booked = || {
-            view.instances_of(&spec.name).filter_map(|(id, its)| Some((id, its.booking.as_ref()?)))
+            |host: &HostName| state.host(host).is_some_and(|it| !it.conditions.short_of.is_empty());
+        let assigned = || {
+            state
+                .instances_of(&spec.name)
+                .filter_map(|(id, its)| Some((id, its.assigned_host.as_ref()?)))
         };
-        let freed = booked().filter(|(id, host)| {
+        let freed = assigned().filter(|(id, host)| {
             id.number >= count
                 && !is_strained(host)
-                && self.world.may_start_on(spec, host)
+                && self.snapshot.may_start_on(spec, host)
                 && !spec.placement.dr_hosts.contains(host)
         });
-        let strained = booked().filter(|(id, host)| id.number < count && is_strained(host));
+        let strained = assigned().filter(|(id, host)| id.number < count && is_strained(host));
         let is_free = spec.topology == Topology::Flex
-            && view.intent(&spec.name).footprint.is_empty()
-            && view.books.fleet.family_of(&spec.name).nth(1).is_none();
+            && state.service_state(&spec.name).provisioned_on.is_empty()
+            && state.allocations.spec_index.colocated_with(&spec.name).nth(1).is_none();
         let swaps = strained.zip(freed).take(if is_free { MOST_IN_A_JOB } else { 0 });
         swaps
             .flat_map(|((id, _), (_, host))| {
-                steps_for(self.world, [(id.clone(), Some(host.clone()))].into()).unwrap_or_default()
+                steps_for(self.snapshot, [(id.clone(), Some(host.clone()))].into())
+                    .unwrap_or_default()
             })
             .collect()
     }
@@ -167,25 +179,27 @@ impl Target<'_> {
 
 /// `None` when the instance is already where it is asked to be.
 fn ask_move(
-    world: World<'_>,
+    snapshot: Snapshot<'_>,
     spec: &Service,
     from: Option<&HostName>,
     to: Option<&HostName>,
 ) -> Result<Option<Search>, Error> {
     let name = &spec.name;
-    from.into_iter().chain(to).try_for_each(|host| find_host(world, host))?;
+    from.into_iter().chain(to).try_for_each(|host| find_host(snapshot, host))?;
     if spec.topology == Topology::Span {
         return Err(refused(format!(
             "{name} runs on every eligible host, so it has nowhere to move"
         )));
     }
-    let mut books = world.books();
-    let fleet = books.fleet.clone();
-    let booked = fleet.service(name).into_iter().flat_map(|service| books.instances(service));
-    let booked: Vec<_> =
-        booked.filter(|(_, host)| from.is_none_or(|from| from == fleet.host_name(*host))).collect();
-    let hosts: BTreeSet<_> = booked.iter().map(|(_, host)| fleet.host_name(*host)).collect();
-    let (slot, current) = match booked.last() {
+    let mut allocations = snapshot.allocations();
+    let spec_index = allocations.spec_index.clone();
+    let assigned =
+        spec_index.service(name).into_iter().flat_map(|service| allocations.instances(service));
+    let assigned: Vec<_> = assigned
+        .filter(|(_, host)| from.is_none_or(|from| from == spec_index.host_name(*host)))
+        .collect();
+    let hosts: BTreeSet<_> = assigned.iter().map(|(_, host)| spec_index.host_name(*host)).collect();
+    let (slot, current) = match assigned.last() {
         None => {
             return Err(refused(format!("{name} has no instance there to move"))
                 .help("`drover ps` shows where it runs"));
@@ -196,52 +210,52 @@ fn ask_move(
                 .because(why)
                 .help("say which one to move with `--from HOST`"));
         }
-        Some((_, current)) if Some(fleet.host_name(*current)) == to => return Ok(None),
+        Some((_, current)) if Some(spec_index.host_name(*current)) == to => return Ok(None),
         Some(last) => *last,
     };
-    books.standing_mut(slot.service).leaving = Some((current, to.and_then(|to| fleet.host(to))));
-    let room = books.room_to_move(slot);
-    if room.vacancies().next().is_none() {
-        return Err(refused(format!("{name} cannot move: {}", room.explain()))
-            .help(format!("it stays on {}, untouched", fleet.host_name(current))));
+    allocations.standing_mut(slot.service).leaving =
+        Some((current, to.and_then(|to| spec_index.host(to))));
+    let feasibility = allocations.feasibility_of_move(slot);
+    if feasibility.vacancies().next().is_none() {
+        return Err(refused(format!("{name} cannot move: {}", feasibility.explain()))
+            .help(format!("it stays on {}, untouched", spec_index.host_name(current))));
     }
-    Ok(Some(Search { books, wants: [(slot, None)].into(), aim: Aim::Move }))
+    Ok(Some(Search { allocations, wants: [(slot, None)].into(), aim: Aim::Move }))
 }
 
 /// The changes are a forecast: recovery decides each move when its turn comes.
-pub fn hand_over(world: World<'_>, host: &HostName) -> Result<Plan, Error> {
-    find_host(world, host)?;
+pub fn hand_over(snapshot: Snapshot<'_>, host: &HostName) -> Result<Plan, Error> {
+    find_host(snapshot, host)?;
     let mut changes = BTreeMap::new();
-    for (id, _) in world.view.grants_on(host).filter(|(id, _)| id.part == Part::Main) {
-        let moves = availability::has_other_host(&Situation::of(world, &id.service), id, host);
+    for (id, _) in snapshot.state.grants_on(host).filter(|(id, _)| id.part == Part::Main) {
+        let moves =
+            availability::has_other_host(&ServiceContext::of(snapshot, &id.service), id, host);
         let effect = if moves { format!("move from {host}") } else { format!("stop on {host}") };
         changes.entry(&id.service).or_insert_with(Vec::new).push(effect);
     }
-    let boot = world.hearing.boot(host).or(world.view.members[host].boot.as_ref()).cloned();
+    let boot = snapshot.detector.boot(host).or(snapshot.state.members[host].boot.as_ref()).cloned();
     let change = |(service, effects): (&ServiceName, _)| Change {
         spec: SpecId::Service(service.clone()),
         action: ChangeKind::Keep,
         keys: Vec::new(),
         effects,
     };
-    let (changes, steps) = (
-        changes.into_iter().map(change).collect(),
-        vec![Step::HandOver { host: host.clone(), boot }],
-    );
+    let changes = changes.into_iter().map(change).collect();
+    let steps = vec![Step::HandOver { host: host.clone(), boot }];
     Ok(Plan { subject: host.to_string(), steps, changes, ..Plan::default() })
 }
 
 /// Whether a move loses data. Whether it fits is for its own step to say.
-pub fn check(world: World<'_>, bookings: &Bookings) -> Result<(), Error> {
-    let mut books = world.books();
-    bookings.iter().for_each(|(id, host)| books.record(id, host.as_ref()));
-    bookings.keys().try_for_each(|id| keep_last_copy(world, &books, &id.service))
+pub fn check(snapshot: Snapshot<'_>, assignments: &Assignments) -> Result<(), Error> {
+    let mut allocations = snapshot.allocations();
+    assignments.iter().for_each(|(id, host)| allocations.record(id, host.as_ref()));
+    assignments.keys().try_for_each(|id| keep_last_copy(snapshot, &allocations, &id.service))
 }
 
 /// Books these instances at once, and waits for those that are to run.
-pub fn steps_for(world: World<'_>, bookings: Bookings) -> Result<Vec<Step>, Error> {
+pub fn steps_for(snapshot: Snapshot<'_>, assignments: Assignments) -> Result<Vec<Step>, Error> {
     let moves: Vec<(InstanceId, HostName)> =
-        bookings.into_iter().filter_map(|(id, host)| Some((id, host?))).collect();
+        assignments.into_iter().filter_map(|(id, host)| Some((id, host?))).collect();
     let Some(((instance, host), with)) = moves.split_first() else { return Ok(Vec::new()) };
     if moves.len() > MOST_IN_A_JOB {
         return Err(refused(format!(
@@ -250,16 +264,18 @@ pub fn steps_for(world: World<'_>, bookings: Bookings) -> Result<Vec<Step>, Erro
         ))
         .help("change their `placement` with `drover apply` instead"));
     }
-    let book = Step::Book { instance: instance.clone(), host: host.clone(), with: with.to_vec() };
-    let running = moves.into_iter().filter(|(id, _)| !world.view.unwanted.contains(&id.service));
-    Ok([book]
+    let assign =
+        Step::Assign { instance: instance.clone(), host: host.clone(), with: with.to_vec() };
+    let running =
+        moves.into_iter().filter(|(id, _)| !snapshot.state.unwanted.contains(&id.service));
+    Ok([assign]
         .into_iter()
         .chain(running.map(|(instance, host)| Step::AwaitArrival { instance, host }))
         .collect())
 }
 
 /// The steps of a rebalance that was worked out elsewhere, if each of them still holds in its turn.
-pub fn rebalance(world: World<'_>, plan: &[Vec<Relocation>]) -> Result<Vec<Step>, Error> {
+pub fn rebalance(snapshot: Snapshot<'_>, plan: &[Vec<Relocation>]) -> Result<Vec<Step>, Error> {
     if plan.iter().flatten().count() > MOST_IN_A_JOB {
         return Err(
             refused(format!("one job makes at most {MOST_IN_A_JOB} moves")).help("use --max-moves")
@@ -269,21 +285,25 @@ pub fn rebalance(world: World<'_>, plan: &[Vec<Relocation>]) -> Result<Vec<Step>
         refused(format!("the plan no longer holds: {why}"))
             .help("nothing was moved; run `drover rebalance` again")
     };
-    let (mut books, mut steps) = (world.books(), Vec::new());
+    let mut allocations = snapshot.allocations();
+    let mut steps = Vec::new();
     for together in plan {
         for Relocation { instance, from, .. } in together {
-            let movable = find_service(world, &instance.service)?.topology != Topology::Span
-                && !world.view.is_partly_frozen(&instance.service);
-            let host = books.fleet.slot(instance).and_then(|slot| books.host_of(slot));
-            if !movable || host.map(|host| books.fleet.host_name(host)) != Some(from) {
+            let movable = find_service(snapshot, &instance.service)?.topology != Topology::Span
+                && !snapshot.state.is_partly_frozen(&instance.service);
+            let host =
+                allocations.spec_index.slot(instance).and_then(|slot| allocations.host_of(slot));
+            if !movable || host.map(|host| allocations.spec_index.host_name(host)) != Some(from) {
                 return Err(outdated(format!("{instance} cannot move from {from}")));
             }
         }
-        let bookings: Bookings =
+        let assignments: Assignments =
             together.iter().map(|it| (it.instance.clone(), Some(it.to.clone()))).collect();
-        books.take(&bookings).map_err(outdated)?;
-        bookings.keys().try_for_each(|id| keep_last_copy(world, &books, &id.service))?;
-        steps.extend(steps_for(world, bookings)?);
+        allocations.take(&assignments).map_err(outdated)?;
+        assignments
+            .keys()
+            .try_for_each(|id| keep_last_copy(snapshot, &allocations, &id.service))?;
+        steps.extend(steps_for(snapshot, assignments)?);
     }
     Ok(steps)
 }

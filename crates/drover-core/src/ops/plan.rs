@@ -10,8 +10,8 @@ use jiff::Timestamp;
 use super::apply::Revised;
 use super::moves;
 use crate::protocol::{Key, Record};
-use crate::schedule::{Bookings, Found, Search};
-use crate::snapshot::World;
+use crate::schedule::{Assignments, Found, Search};
+use crate::snapshot::Snapshot;
 
 #[derive(Default)]
 pub struct Plan {
@@ -28,7 +28,7 @@ pub struct Plan {
 
 /// What `plan` needs to know beyond the world.
 #[derive(Clone, Copy)]
-pub struct Context {
+pub struct PlanContext {
     pub wall: Timestamp,
     pub shared_store: bool,
 }
@@ -37,8 +37,8 @@ pub fn refused(why: impl ToString) -> Error {
     ErrorKind::Refused.because(why)
 }
 
-pub fn find_service<'a>(world: World<'a>, name: &ServiceName) -> Result<&'a Service, Error> {
-    let services = &world.view.specs.services;
+pub fn find_service<'a>(snapshot: Snapshot<'a>, name: &ServiceName) -> Result<&'a Service, Error> {
+    let services = &snapshot.state.specs.services;
     match services.get(name) {
         Some(spec) if spec.machine.is_none() => Ok(spec),
         Some(_) => Err(refused(format!("{name} is a machine that another system runs"))
@@ -49,21 +49,22 @@ pub fn find_service<'a>(world: World<'a>, name: &ServiceName) -> Result<&'a Serv
     }
 }
 
-pub fn find_host(world: World<'_>, name: &HostName) -> Result<(), Error> {
-    if world.view.specs.hosts.get(name).is_some_and(|spec| spec.agentless) {
+pub fn find_host(snapshot: Snapshot<'_>, name: &HostName) -> Result<(), Error> {
+    if snapshot.state.specs.hosts.get(name).is_some_and(|spec| spec.agentless) {
         return Err(refused(format!("{name} is agentless, so Drover only keeps its books"))
             .help("see `drover observe host`"));
     }
-    let known = world.view.hosts().map(|(host, _)| host.as_str());
-    world.view.host(name).map(drop).ok_or_else(|| Error::unknown("host", name.as_str(), known))
+    let known = snapshot.state.hosts().map(|(host, _)| host.as_str());
+    snapshot.state.host(name).map(drop).ok_or_else(|| Error::unknown("host", name.as_str(), known))
 }
 
-pub fn find_instance(world: World<'_>, id: &InstanceId) -> Result<(), Error> {
-    match id.part == Part::Main && world.view.instances.contains_key(id) {
-        true => Ok(()),
-        false => Err(ErrorKind::BadInput
+pub fn find_instance(snapshot: Snapshot<'_>, id: &InstanceId) -> Result<(), Error> {
+    if id.part == Part::Main && snapshot.state.instances.contains_key(id) {
+        Ok(())
+    } else {
+        Err(ErrorKind::BadInput
             .because(format!("there is no instance {id}"))
-            .help("`drover ps` lists what there is")),
+            .help("`drover ps` lists what there is"))
     }
 }
 
@@ -71,38 +72,42 @@ impl Plan {
     /// Completes the plan with the search's answer. `Ok(false)` means that it no longer holds.
     pub fn complete(
         &mut self,
-        world: World<'_>,
+        snapshot: Snapshot<'_>,
         found: Found,
         is_retry: bool,
     ) -> Result<bool, Error> {
         match self.revised.take() {
-            Some(revised) => revised.complete(world, self, found, is_retry),
+            Some(revised) => revised.complete(snapshot, self, found, is_retry),
             None => {
-                moves::check(world, &found.bookings)?;
-                self.steps = moves::steps_for(world, found.bookings)?;
+                moves::check(snapshot, &found.assignments)?;
+                self.steps = moves::steps_for(snapshot, found.assignments)?;
                 Ok(true)
             }
         }
     }
 
     /// Where it puts instances.
-    pub fn bookings(&self) -> Bookings {
-        let mut bookings = self.revised.as_ref().map(|it| it.bookings.clone()).unwrap_or_default();
+    pub fn assignments(&self) -> Assignments {
+        let mut assignments =
+            self.revised.as_ref().map(|it| it.assignments.clone()).unwrap_or_default();
         for step in &self.steps {
-            if let Step::Book { instance, host, with } = step {
+            if let Step::Assign { instance, host, with } = step {
                 let moves =
                     [(instance.clone(), host.clone())].into_iter().chain(with.iter().cloned());
-                bookings.extend(moves.map(|(id, host)| (id, Some(host))));
+                assignments.extend(moves.map(|(id, host)| (id, Some(host))));
             }
         }
-        bookings
+        assignments
     }
 
     /// The room that it needs beyond what is booked now.
-    pub fn room(&self, world: World<'_>) -> BTreeMap<HostName, Amounts> {
-        let mut after = self.revised.as_ref().map_or_else(|| world.books(), |it| it.books(world));
-        self.bookings().iter().for_each(|(id, host)| after.record(id, host.as_ref()));
-        after.beyond(&world.books())
+    pub fn extra_capacity(&self, snapshot: Snapshot<'_>) -> BTreeMap<HostName, Amounts> {
+        let mut after = self
+            .revised
+            .as_ref()
+            .map_or_else(|| snapshot.allocations(), |it| it.allocations(snapshot));
+        self.assignments().iter().for_each(|(id, host)| after.record(id, host.as_ref()));
+        after.beyond(&snapshot.allocations())
     }
 
     pub fn does_nothing(&self) -> bool {

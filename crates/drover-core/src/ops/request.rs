@@ -11,37 +11,38 @@ use super::fence::fence;
 use super::freeze::freeze;
 use super::join::join;
 use super::locks::{doubt, hold};
-use super::plan::{Context, Plan, refused};
+use super::plan::{Plan, PlanContext, refused};
 use super::services::Target;
 use super::{
     catch_up, cluster, delete, disks, hosts, machines, moves, procedure, rollback, rolling,
     services,
 };
 use crate::protocol::{Invitation, Key, Record};
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 
 /// `held` has the job's locks, if it has any yet.
 pub fn plan(
-    world: World<'_>,
-    context: Context,
+    snapshot: Snapshot<'_>,
+    plan_context: PlanContext,
     submission: &Submission,
     held: &[Claim],
 ) -> Result<Plan, Error> {
-    let (on, specs) = (|service| Target::of(world, service), &*world.view.specs);
+    let on = |service| Target::of(snapshot, service);
+    let specs = &*snapshot.state.specs;
     let by = Authorship {
         operation: submission.operation.name().into(),
         who: submission.who.clone(),
-        why: submission.filing.why.clone(),
-        time: context.wall,
+        why: submission.options.why.clone(),
+        time: plan_context.wall,
     };
     let only = |steps| Ok(Plan { steps, ..Plan::default() });
-    cluster::ensure_readable(world, &submission.operation)?;
-    for (id, wanted) in &submission.filing.versions {
+    cluster::ensure_readable(snapshot, &submission.operation)?;
+    for (id, wanted) in &submission.options.versions {
         let mut id: SpecId = id.parse().map_err(|why| ErrorKind::BadInput.because(why))?;
         if let SpecId::Host(host) = &mut id
             && !specs.hosts.contains_key(host)
         {
-            world.view.host_names().respell([host])?;
+            snapshot.state.host_names().respell([host])?;
         }
         if specs.get(&id).map(|it| it.version()).unwrap_or_default() != *wanted {
             let help = format!("nothing was changed; `drover export {id}` shows it as it is now");
@@ -49,25 +50,29 @@ pub fn plan(
         }
     }
     match &submission.operation {
-        _ if let Some(steps) = catch_up::plan_catch_up(world) => only(steps),
+        _ if let Some(steps) = catch_up::plan_catch_up(snapshot) => only(steps),
         Operation::Apply { specs: put } => {
-            Revised::plan(world, Edit::apply(specs, put.clone()), by)
+            Revised::plan(snapshot, Edit::apply(specs, put.clone()), by)
         }
-        Operation::Delete { specs } => delete::plan(world, specs, by),
+        Operation::Delete { specs } => delete::plan(snapshot, specs, by),
         Operation::Scale { service, replicas, purge } => on(service)?.scale(*replicas, *purge, by),
-        Operation::Planner(entry) => Revised::plan(world, machines::edit(specs, entry)?, by),
-        Operation::Rebalance { steps } => only(moves::rebalance(world, steps)?),
-        Operation::Roll { services } => only(services::roll(world, services)?),
-        Operation::Rollback { service, to } => rollback::rollback(world, service, *to, by),
+        Operation::Planner(entry) => Revised::plan(snapshot, machines::edit(specs, entry)?, by),
+        Operation::Rebalance { steps } => only(moves::rebalance(snapshot, steps)?),
+        Operation::Roll { services } => only(services::roll(snapshot, services)?),
+        Operation::Rollback { service, to } => rollback::rollback(snapshot, service, *to, by),
         Operation::Reimage(it) => on(&it.service)?.reimage(it, by),
-        Operation::Upgrade { services } => only(services::upgrade(world, services)?),
-        Operation::Tour { hosts, visit } => rolling::plan_tour(world, hosts, visit),
-        Operation::Visit { hosts, visit } => rolling::plan_visit(world, hosts, visit, held),
-        Operation::Procedure(it) => only(procedure::plan_procedure(world, it)?),
-        Operation::Disk { host, task } => disks::plan(world, host, task),
+        Operation::Upgrade { services } => only(services::upgrade(snapshot, services)?),
+        Operation::RollingHostOp { hosts, host_op } => {
+            rolling::plan_rolling_op(snapshot, hosts, host_op)
+        }
+        Operation::HostOp { hosts, host_op } => {
+            rolling::plan_host_op(snapshot, hosts, host_op, held)
+        }
+        Operation::Procedure(it) => only(procedure::plan_procedure(snapshot, it)?),
+        Operation::Disk { host, task } => disks::plan(snapshot, host, task),
         Operation::Lock { claims, least, ttl } => {
             let steps = vec![hold(claims, *least, *ttl)?];
-            let changes = claims.iter().filter_map(|it| doubt(world.view, &it.lock)).collect();
+            let changes = claims.iter().filter_map(|it| doubt(snapshot.state, &it.lock)).collect();
             Ok(Plan { changes, steps, ..Plan::default() })
         }
         Operation::Queue { state } => only(vec![Step::Queue { state: *state }]),
@@ -78,35 +83,35 @@ pub fn plan(
         Operation::Restart { service } => on(service)?.restart(),
         Operation::Resource { service, instance, ask } => on(service)?.ask(*instance, ask),
         Operation::Provision { service } => on(service)?.provision(),
-        Operation::Unprovision { services } => services::unprovision(world, services, false),
-        Operation::Purge { services } => services::unprovision(world, services, true),
+        Operation::Unprovision { services } => services::unprovision(snapshot, services, false),
+        Operation::Purge { services } => services::unprovision(snapshot, services, true),
         Operation::Abort { service } => Ok(on(service)?.abort()),
         Operation::Freeze { service } => Ok(on(service)?.only_set(Setting::Frozen)),
         Operation::Thaw { service } => Ok(on(service)?.only_set(Setting::Thawed)),
         Operation::Clear { service } => Ok(on(service)?.clear()),
         Operation::FreezeScope { scope, why, lasting } => {
             let until =
-                lasting.map(|it| context.wall.saturating_add(it.0).unwrap_or(Timestamp::MAX));
+                lasting.map(|it| plan_context.wall.saturating_add(it.0).unwrap_or(Timestamp::MAX));
             freeze(
-                world,
+                snapshot,
                 scope,
                 Some(Freeze { who: submission.who.clone(), why: why.clone(), until }),
             )
         }
-        Operation::ThawScope { scope } => freeze(world, scope, None),
+        Operation::ThawScope { scope } => freeze(snapshot, scope, None),
         Operation::Move { service, from, to, force } => {
             on(service)?.relocate(from.as_ref(), to.as_ref(), *force)
         }
         Operation::Place { service, hosts } => on(service)?.place(hosts),
         Operation::Disqualify { service, host, why } => on(service)?.disqualify(host, why),
-        Operation::HandOver { host } => moves::hand_over(world, host),
+        Operation::HandOver { host } => moves::hand_over(snapshot, host),
         Operation::Attribute { .. } => Err(refused("an attribute is written without a job")),
-        Operation::Fence { host, confirm } => fence(world, host, *confirm),
+        Operation::Fence { host, confirm } => fence(snapshot, host, *confirm),
         Operation::EndHold => only(vec![Step::EndHold]),
         Operation::SuspendLeases { suspend } => {
             only(vec![Step::SuspendLeases { suspend: *suspend }, Step::AwaitLeases])
         }
-        Operation::Invite { role, .. } if role.votes() && !context.shared_store => {
+        Operation::Invite { role, .. } if role.votes() && !plan_context.shared_store => {
             let why = "this cluster keeps its state in an embedded store, which one control host alone can hold";
             Err(refused(why).help("use `--role agent`, or run `drover cluster move-store` first"))
         }
@@ -115,10 +120,12 @@ pub fn plan(
             let writes = vec![(Key::Invitation(digest.clone()), Some(invitation))];
             Ok(Plan { subject: drover_model::word(role), writes, ..Plan::default() })
         }
-        Operation::Join { digest, peer } => join(world, context, digest, peer),
-        Operation::Host { host, change } => hosts::change(world, context, host, change, by),
-        Operation::Rotate { keys, force } => cluster::rotate(world, *keys, *force),
-        Operation::Install { digest, from, force } => cluster::install(world, digest, from, *force),
-        Operation::MoveStore => cluster::move_store(world, context),
+        Operation::Join { digest, peer } => join(snapshot, plan_context, digest, peer),
+        Operation::Host { host, change } => hosts::change(snapshot, plan_context, host, change, by),
+        Operation::Rotate { keys, force } => cluster::rotate(snapshot, *keys, *force),
+        Operation::Install { digest, from, force } => {
+            cluster::install(snapshot, digest, from, *force)
+        }
+        Operation::MoveStore => cluster::move_store(snapshot, plan_context),
     }
 }

@@ -9,34 +9,34 @@ use drover_model::{
 
 use super::plan::find_service;
 use crate::protocol::{Grant, Past};
-use crate::reconcile::Situation;
+use crate::reconcile::ServiceContext;
 use crate::reconcile::lag;
 use crate::reconcile::trial;
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 use crate::state::{Version, values_of};
 
-fn is_sound(world: World<'_>, name: &ServiceName) -> bool {
-    let situation = Situation::of(world, name);
-    let grants = || world.view.grants_of(name);
-    let has_failed = !situation.intent.marks.is_empty() && !grants().any(|(_, grant)| grant.up);
+fn is_sound(snapshot: Snapshot<'_>, name: &ServiceName) -> bool {
+    let context = ServiceContext::of(snapshot, name);
+    let grants = || snapshot.state.grants_of(name);
+    let has_failed =
+        !context.service_state.host_failures.is_empty() && !grants().any(|(_, grant)| grant.up);
     // A revision that is pending on some host is none the worse for that.
     let has_run = |(id, grant): (&InstanceId, &Grant)| {
-        lag::lag(&situation, id, grant).is_none()
-            && (grant.up || trial::trial(&situation).is_none())
+        lag::lag(&context, id, grant).is_none() && (grant.up || trial::trial(&context).is_none())
     };
     let is_untried = grants().next().is_some() && !grants().any(has_run);
-    situation.intent.halted.is_none() && !has_failed && !is_untried
+    context.service_state.halted.is_none() && !has_failed && !is_untried
 }
 
 /// What going to these specs replaces. The number of replicas is no part of a revision, nor is
 /// a key of a config or a secret that the service does not use.
 pub fn superseded<'a>(
-    world: World<'_>,
+    snapshot: Snapshot<'_>,
     after: &Specs,
     changed: impl Iterator<Item = &'a SpecId> + Clone,
     by: &Authorship,
 ) -> Vec<Past> {
-    let before = &*world.view.specs;
+    let before = &*snapshot.state.specs;
     let is_replaced_input = |id: &&SpecId| match id {
         SpecId::Config(name) => {
             before.configs.contains_key(name) && after.configs.contains_key(name)
@@ -64,49 +64,49 @@ pub fn superseded<'a>(
     });
 
     let past = |spec: Spec, sound| Past {
-        number: world.view.history.next_number(&spec.id()),
+        number: snapshot.state.history.next_number(&spec.id()),
         spec,
-        change: world.view.head.chunks.end,
+        change: snapshot.state.head.chunks.end,
         sound,
         replaced: by.clone(),
     };
     let mut pasts = Vec::new();
     let mut doubted = BTreeSet::new();
     for old in candidates {
-        let sound = is_sound(world, &old.name) && by.operation != "service.rollback";
+        let sound = is_sound(snapshot, &old.name) && by.operation != "service.rollback";
         if !sound {
             doubted.extend(old.inputs());
         }
         pasts.push(past(Spec::Service(old.clone()), sound));
     }
     // The old value of a secret that no service has used, such as a BMC's password, is dropped.
-    let kept = inputs.iter().filter(|id| matches!(id, SpecId::Config(_)) || is_used(world, id));
+    let kept = inputs.iter().filter(|id| matches!(id, SpecId::Config(_)) || is_used(snapshot, id));
     pasts.extend(kept.filter_map(|id| Some(past(before.get(id)?, !doubted.contains(*id)))));
     pasts
 }
 
-fn is_used(world: World<'_>, input: &SpecId) -> bool {
-    world.view.specs.own_services().any(|current| {
-        let earlier = world.view.history.earlier(&current.name).map(|old| old.service);
+fn is_used(snapshot: Snapshot<'_>, input: &SpecId) -> bool {
+    snapshot.state.specs.own_services().any(|current| {
+        let earlier = snapshot.state.history.earlier(&current.name).map(|old| old.service);
         earlier.chain([current]).any(|service| service.inputs().any(|id| id == *input))
     })
 }
 
 /// Each revision that is still known whole, with its configs and secrets. Oldest first.
 pub(super) fn versions(
-    world: World<'_>,
+    snapshot: Snapshot<'_>,
     name: &ServiceName,
 ) -> Result<Vec<(ServiceRevision, Specs)>, Error> {
-    let history = &world.view.history;
+    let history = &snapshot.state.history;
     let current = Version {
         number: history.current(name),
-        service: find_service(world, name)?,
-        sound: is_sound(world, name),
+        service: find_service(snapshot, name)?,
+        sound: is_sound(snapshot, name),
         change: u64::MAX,
     };
     let versions = history.earlier(name).chain([current]).filter_map(|version| {
         let Version { number, service, sound, .. } = version;
-        let inputs = world.inputs_of(version)?;
+        let inputs = snapshot.inputs_of(version)?;
         let replaced = history.of(&name.into()).iter().find(|past| past.number + 1 == number);
         let secrets = values_of(service).filter_map(Value::secret).map(|reference| {
             let (name, key) = reference.split();
@@ -126,6 +126,6 @@ pub(super) fn versions(
 }
 
 /// Oldest first. The last is the current one.
-pub fn list(world: World<'_>, name: &ServiceName) -> Result<Vec<ServiceRevision>, Error> {
-    Ok(versions(world, name)?.into_iter().map(|(revision, _)| revision).collect())
+pub fn list(snapshot: Snapshot<'_>, name: &ServiceName) -> Result<Vec<ServiceRevision>, Error> {
+    Ok(versions(snapshot, name)?.into_iter().map(|(revision, _)| revision).collect())
 }

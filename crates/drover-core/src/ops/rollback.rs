@@ -9,7 +9,7 @@ use super::apply::Revised;
 use super::edit::Edit;
 use super::plan::{Plan, refused};
 use super::revisions;
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 use crate::state::values_of;
 
 /// The stored specs that must change for the service to be as `old` with these inputs. Of a config
@@ -49,14 +49,14 @@ fn restoration(
 }
 
 pub fn rollback(
-    world: World<'_>,
+    snapshot: Snapshot<'_>,
     name: &ServiceName,
     to: Option<u32>,
     by: Authorship,
 ) -> Result<Plan, Error> {
-    let stored = &*world.view.specs;
+    let stored = &*snapshot.state.specs;
     let (revisions, inputs): (Vec<_>, Vec<_>) =
-        revisions::versions(world, name)?.into_iter().unzip();
+        revisions::versions(snapshot, name)?.into_iter().unzip();
     let whole = |at: usize| restoration(stored, &revisions[at].service, &inputs[at], |_| true);
     let see = format!("`drover history {name}` lists its revisions");
     let at = match to {
@@ -93,6 +93,6 @@ pub fn rollback(
     if to.is_some() || put.is_empty() {
         put = whole(at);
     }
-    let plan = Revised::plan(world, Edit::new(put, Vec::new()), by)?;
+    let plan = Revised::plan(snapshot, Edit::new(put, Vec::new()), by)?;
     Ok(Plan { subject: name.to_string(), ..plan })
 }

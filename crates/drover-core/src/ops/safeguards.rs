@@ -10,12 +10,12 @@ use drover_model::{
 
 use super::plan::refused;
 use crate::reconcile::service_status;
-use crate::schedule::Books;
-use crate::snapshot::World;
+use crate::schedule::Allocations;
+use crate::snapshot::Snapshot;
 
 /// A running instance may need a secret or a config in order to stop, even after its spec has dropped it.
 pub fn keep_inputs_in_use(
-    world: World<'_>,
+    snapshot: Snapshot<'_>,
     specs: &Specs,
     changes: &BTreeMap<SpecId, Change>,
 ) -> Result<(), Error> {
@@ -23,7 +23,7 @@ pub fn keep_inputs_in_use(
         return Ok(());
     }
     for (id, grant) in
-        world.view.instances.iter().filter_map(|(id, its)| Some((id, its.grant.as_ref()?)))
+        snapshot.state.instances.iter().filter_map(|(id, its)| Some((id, its.grant.as_ref()?)))
     {
         let is_gone = |value: &&Value| match value {
             Value::Text(_) => false,
@@ -31,7 +31,7 @@ pub fn keep_inputs_in_use(
             Value::Config { config } => specs.config(config).is_none(),
         };
         if let Some(gone) = grant
-            .terms
+            .resolved
             .resources
             .iter()
             .flat_map(Resource::values)
@@ -49,19 +49,21 @@ pub fn keep_inputs_in_use(
 
 /// The services that an apply concerns and leaves as they are, with a rollout halted or no start that
 /// works. It does not try again, as each repetition could take a bad version one batch further.
-pub fn unmet(world: World<'_>, operation: &Operation, changes: &[Change]) -> Vec<String> {
-    let (Operation::Apply { specs }, view) = (operation, world.view) else { return Vec::new() };
+pub fn unmet(snapshot: Snapshot<'_>, operation: &Operation, changes: &[Change]) -> Vec<String> {
+    let (Operation::Apply { specs }, state) = (operation, snapshot.state) else {
+        return Vec::new();
+    };
     let given = LazyCell::new(|| specs.iter().map(Spec::id).collect::<BTreeSet<_>>());
     let changed = LazyCell::new(|| changes.iter().map(|it| &it.spec).collect::<BTreeSet<_>>());
-    let troubled = view.intents.iter().filter(|(_, it)| {
-        it.halted.is_some() || it.marks.values().any(|it| it.fault.action == Action::Start)
+    let troubled = state.service_states.iter().filter(|(_, it)| {
+        it.halted.is_some() || it.host_failures.values().any(|it| it.fault.action == Action::Start)
     });
-    let each = troubled.filter_map(|(name, intent)| {
-        let own: Vec<_> = view.specs.own_service(name)?.inputs().chain([name.into()]).collect();
+    let each = troubled.filter_map(|(name, service_state)| {
+        let own: Vec<_> = state.specs.own_service(name)?.inputs().chain([name.into()]).collect();
         if own.iter().any(|it| changed.contains(it)) || !own.iter().any(|it| given.contains(it)) {
             return None;
         }
-        match (&intent.halted, service_status(world, name)) {
+        match (&service_state.halted, service_status(snapshot, name)) {
             (Some(why), _) => Some(format!("the rollout of {name} is halted: {why}")),
             (None, it) => {
                 (it.state == State::Failed).then(|| format!("{name} has failed: {}", it.reason))
@@ -84,22 +86,24 @@ pub fn note_idle_hooks(specs: &Specs, changes: &mut BTreeMap<SpecId, Change>) {
 }
 
 /// Otherwise a service would come up on a new, empty volume, and leave its data behind.
-pub fn keep_volumes_in_place(world: World<'_>, specs: &Specs) -> Result<(), Error> {
-    let before = &*world.view.specs;
+pub fn keep_volumes_in_place(snapshot: Snapshot<'_>, specs: &Specs) -> Result<(), Error> {
+    let before = &*snapshot.state.specs;
     let is_same_storage = (&before.volumes, &before.pools) == (&specs.volumes, &specs.pools);
-    for (name, intent) in world.view.intents.iter().filter(|(_, it)| !it.footprint.is_empty()) {
+    for (name, service_state) in
+        snapshot.state.service_states.iter().filter(|(_, it)| !it.provisioned_on.is_empty())
+    {
         let both = before.services.get(name).zip(specs.services.get(name));
         let Some((old, new)) = both.filter(|(old, new)| old != new || !is_same_storage) else {
             continue;
         };
-        for (number, (host, done)) in intent
-            .footprint
+        for (number, (host, done)) in service_state
+            .provisioned_on
             .iter()
             .flat_map(|(number, hosts)| hosts.iter().map(move |it| (*number, it)))
         {
-            let actor = name.instance(0).with(Part::Errand, number);
+            let actor = name.instance(0).with(Part::Provisioning, number);
             let [old, new] = [(before, old), (specs, new)]
-                .map(|(specs, spec)| world.resources(specs, spec, &actor, host));
+                .map(|(specs, spec)| snapshot.resources(specs, spec, &actor, host));
             let mut pairs = old
                 .iter()
                 .filter(|it| done.contains_key(&it.name))
@@ -116,25 +120,29 @@ pub fn keep_volumes_in_place(world: World<'_>, specs: &Specs) -> Result<(), Erro
 }
 
 /// Refuses bookings that take a promotable service off every host where it is known to be current.
-pub fn keep_last_copy(world: World<'_>, after: &Books, name: &ServiceName) -> Result<(), Error> {
-    let current = &world.view.intent(name).lineage.current;
+pub fn keep_last_copy(
+    snapshot: Snapshot<'_>,
+    after: &Allocations,
+    name: &ServiceName,
+) -> Result<(), Error> {
+    let current = &snapshot.state.service_state(name).replication.current;
     // A replica that takes another's host starts anew there, so only one that stays counts.
-    let copies = |books: &Books| {
-        let service = books
-            .fleet
+    let copies = |allocations: &Allocations| {
+        let service = allocations
+            .spec_index
             .service(name)
-            .filter(|it| books.fleet.spec(*it).topology == Topology::Promotable)?;
-        let mut booked = books
+            .filter(|it| allocations.spec_index.spec(*it).topology == Topology::Promotable)?;
+        let mut assigned = allocations
             .instances(service)
-            .map(|(slot, host)| (slot.number, books.fleet.host_name(host).clone()))
+            .map(|(slot, host)| (slot.number, allocations.spec_index.host_name(host).clone()))
             .peekable();
-        booked.peek()?;
+        assigned.peek()?;
         let holds_one = |(_, host): &(u32, HostName)| {
-            current.contains(host) && !world.hearing.lost.contains(host)
+            current.contains(host) && !snapshot.detector.lost.contains(host)
         };
-        Some(booked.filter(holds_one).collect::<BTreeSet<_>>())
+        Some(assigned.filter(holds_one).collect::<BTreeSet<_>>())
     };
-    match (copies(&world.view.books), copies(after)) {
+    match (copies(&snapshot.state.allocations), copies(after)) {
         (Some(before), Some(after)) if !before.is_empty() && before.is_disjoint(&after) => Err(refused(format!(
             "{name} would lose its only current replicas, on {}",
             listed(current)

@@ -16,21 +16,21 @@ use super::plan::{Plan, find_host, find_instance, find_service, refused};
 use crate::commit::budget;
 use crate::protocol::{Grant, Reason};
 use crate::reconcile::service_status;
-use crate::snapshot::World;
-use crate::state::{View, holds};
+use crate::snapshot::Snapshot;
+use crate::state::{ClusterState, holds};
 
 /// A job is one record.
 const MOST_SERVICES: usize = 200;
 
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
-    pub world: World<'a>,
+    pub snapshot: Snapshot<'a>,
     pub spec: &'a Service,
 }
 
 impl<'a> Target<'a> {
-    pub fn of(world: World<'a>, service: &ServiceName) -> Result<Self, Error> {
-        Ok(Self { world, spec: find_service(world, service)? })
+    pub fn of(snapshot: Snapshot<'a>, service: &ServiceName) -> Result<Self, Error> {
+        Ok(Self { snapshot, spec: find_service(snapshot, service)? })
     }
 
     fn name(self) -> ServiceName {
@@ -38,7 +38,8 @@ impl<'a> Target<'a> {
     }
 
     pub fn plan(self, steps: impl IntoIterator<Item = Step>) -> Plan {
-        let (subject, steps) = (self.name().to_string(), steps.into_iter().collect());
+        let subject = self.name().to_string();
+        let steps = steps.into_iter().collect();
         Plan { subject, commands: Some(self.name()), steps, ..Plan::default() }
     }
 
@@ -52,7 +53,7 @@ impl<'a> Target<'a> {
     }
 
     fn request(self, instance: Option<u32>, ask: Ask) -> Step {
-        Step::Ask { service: self.name(), instance, ask, through: self.world.view.head.epoch }
+        Step::Ask { service: self.name(), instance, ask, through: self.snapshot.state.head.epoch }
     }
 
     pub fn only_set(self, to: Setting) -> Plan {
@@ -62,12 +63,12 @@ impl<'a> Target<'a> {
     /// Whether an agent has given up on some resource, or was told to leave one down.
     fn has_dropped_resources(self) -> bool {
         let grants = self
-            .world
-            .view
+            .snapshot
+            .state
             .every_part_of(&self.spec.name)
             .filter_map(|(_, its)| its.grant.as_ref());
-        let mut seen = grants.filter_map(|grant| self.world.seen(&grant.host, grant.epoch));
-        seen.any(|it| it.exhausted || !it.ailing.is_empty() || !it.held.is_empty())
+        let mut seen = grants.filter_map(|grant| self.snapshot.seen(&grant.host, grant.epoch));
+        seen.any(|it| it.exhausted || !it.degraded.is_empty() || !it.held.is_empty())
     }
 
     pub fn clear(self) -> Plan {
@@ -77,9 +78,10 @@ impl<'a> Target<'a> {
 
     /// Asking for a service that has failed everywhere is asking for another try.
     fn retry(self) -> Option<Step> {
-        let has_failed = || service_status(self.world, &self.spec.name).state != State::Up;
-        (!self.world.view.intent(&self.spec.name).marks.is_empty() && has_failed())
-            .then(|| self.set(Setting::Cleared))
+        let has_failed = || service_status(self.snapshot, &self.spec.name).state != State::Up;
+        (!self.snapshot.state.service_state(&self.spec.name).host_failures.is_empty()
+            && has_failed())
+        .then(|| self.set(Setting::Cleared))
     }
 
     fn bring_up(self, to: Setting) -> Result<Vec<Step>, Error> {
@@ -93,28 +95,31 @@ impl<'a> Target<'a> {
 
     /// The first thing to do for a service that is not wanted, itself or through its dependencies.
     fn remedy(self) -> String {
-        let view = self.world.view;
+        let state = self.snapshot.state;
         let mut spec = self.spec;
         while let Some(parent) = spec
             .supports()
-            .filter(|it| view.unwanted.contains(*it))
-            .find_map(|it| view.specs.own_service(it))
+            .filter(|it| state.unwanted.contains(*it))
+            .find_map(|it| state.specs.own_service(it))
         {
             spec = parent;
         }
         match &spec.name {
             name if spec.disabled => format!("remove `disabled: true` from the spec of {name}"),
-            name if view.intent(name).unprovisioned => format!("run `drover provision {name}`"),
+            name if state.service_state(name).unprovisioned => {
+                format!("run `drover provision {name}`")
+            }
             name => format!("run `drover start {name}`"),
         }
     }
 
     pub fn start(self) -> Result<Plan, Error> {
-        let (view, service) = (self.world.view, self.name());
-        if view.intent(&service).unprovisioned {
+        let state = self.snapshot.state;
+        let service = self.name();
+        if state.service_state(&service).unprovisioned {
             return Err(refused(format!("{service} is unprovisioned")).help(self.remedy()));
         } else if let Some(after) =
-            self.spec.supports().find(|after| view.unwanted.contains(*after))
+            self.spec.supports().find(|after| state.unwanted.contains(*after))
         {
             return Err(refused(format!("{service} comes after {after}, which is stopped"))
                 .help(self.remedy() + " first"));
@@ -123,11 +128,12 @@ impl<'a> Target<'a> {
     }
 
     pub fn stop(self, to: Setting) -> Result<Plan, Error> {
-        let (view, service) = (self.world.view, &self.spec.name);
-        let mut running = View::with_dependents(&view.specs, vec![service]);
-        running.retain(|other| other != service && view.grants_of(other).next().is_some());
+        let state = self.snapshot.state;
+        let service = &self.spec.name;
+        let mut running = ClusterState::with_dependents(&state.specs, vec![service]);
+        running.retain(|other| other != service && state.grants_of(other).next().is_some());
         // Or those after it would go down, and the service itself would not.
-        if let Some(frozen) = running.iter().find(|it| is_kept_running(view, it)) {
+        if let Some(frozen) = running.iter().find(|it| is_kept_running(state, it)) {
             return Err(
                 refused(Reason::FrozenDependent(frozen.clone())).help("nothing was changed")
             );
@@ -137,29 +143,29 @@ impl<'a> Target<'a> {
     }
 
     pub fn ensure_wanted(self) -> Result<(), Error> {
-        match self.world.view.unwanted.contains(&self.spec.name) {
-            true => {
-                Err(refused(format!("{} is stopped, and stays so", self.name()))
-                    .help(self.remedy()))
-            }
-            false => Ok(()),
+        if self.snapshot.state.unwanted.contains(&self.spec.name) {
+            Err(refused(format!("{} is stopped, and stays so", self.name())).help(self.remedy()))
+        } else {
+            Ok(())
         }
     }
 
     pub fn restart(self) -> Result<Plan, Error> {
         self.ensure_wanted()?;
         if self.spec.orchestrate == Orchestrate::No
-            && self.world.view.grants_of(&self.spec.name).next().is_none()
+            && self.snapshot.state.grants_of(&self.spec.name).next().is_none()
         {
             return Err(refused(format!("{} is not running", self.name())).help(self.remedy()));
         }
         ensure_rollable(self.spec)?;
-        let restart = Step::Restart { service: self.name(), through: self.world.view.head.epoch };
+        let restart =
+            Step::Restart { service: self.name(), through: self.snapshot.state.head.epoch };
         Ok(self.plan(self.retry().into_iter().chain([restart])))
     }
 
     pub fn ask(self, instance: Option<u32>, ask: &Ask) -> Result<Plan, Error> {
-        let (view, service) = (self.world.view, self.name());
+        let state = self.snapshot.state;
+        let service = self.name();
         let name = ask.resource().ok_or(ErrorKind::BadInput.because("name a resource"))?;
         let known = self.spec.resources.iter().map(|it| it.name.as_str());
         let resource = self.spec.resources.iter().find(|it| it.name == *name);
@@ -168,11 +174,11 @@ impl<'a> Target<'a> {
         })?;
         instance
             .iter()
-            .try_for_each(|number| find_instance(self.world, &service.instance(*number)))?;
+            .try_for_each(|number| find_instance(self.snapshot, &service.instance(*number)))?;
         let takes_down = matches!(ask, Ask::Stop(_) | Ask::Restart(_)) && !resource.optional;
         let mut grants =
-            view.every_part_of(&service).filter_map(|(id, its)| Some((id, its.grant.as_ref()?)));
-        let is_primary = |number| view.primary_of(&service).is_some_and(|it| it.replica == number);
+            state.every_part_of(&service).filter_map(|(id, its)| Some((id, its.grant.as_ref()?)));
+        let is_primary = |number| state.primary_of(&service).is_some_and(|it| it.replica == number);
         if takes_down
             && self.spec.topology == Topology::Promotable
             && resource.belongs_to(Part::Main)
@@ -181,7 +187,7 @@ impl<'a> Target<'a> {
             return Err(refused(format!("that would stop {name} under the primary")).help(
                 format!("name another replica with --instance, or run `drover restart {service}`"),
             ));
-        } else if !grants.any(|(id, grant)| is_asked(view, id, grant, instance, ask)) {
+        } else if !grants.any(|(id, grant)| is_asked(state, id, grant, instance, ask)) {
             let help = "it must be part of a service that runs, and not disabled; a standby resource stops only where the service does not run";
             return Err(refused(format!("{name} of {service} is nowhere within reach")).help(help));
         } else if matches!(ask, Ask::Reload(_)) && !resource.reloads() {
@@ -209,13 +215,13 @@ impl<'a> Target<'a> {
         };
         let spec = Spec::Service(Service { replicas: Some(replicas), ..self.spec.clone() });
         let edit = Edit { commands: Some(self.name()), ..Edit::new(vec![spec], Vec::new()) };
-        let purge = purge.then(|| Step::Errands {
+        let purge = purge.then(|| Step::AwaitProvisioning {
             service: self.name(),
             action: Action::Unprovision,
             from: count,
         });
         let then = self.shed(count).into_iter().chain(purge).collect();
-        let plan = Revised::plan(self.world, Edit { then, ..edit }, by)?;
+        let plan = Revised::plan(self.snapshot, Edit { then, ..edit }, by)?;
         Ok(Plan { subject: name.to_string(), ..plan })
     }
 
@@ -236,21 +242,22 @@ impl<'a> Target<'a> {
         let spec = self.with_images(&asked.images);
         // An earlier try may have stored the images, and halted.
         if spec == Spec::Service(self.spec.clone()) {
-            return Ok(self.quietly(roll(self.world, &[self.name()])?));
+            return Ok(self.quietly(roll(self.snapshot, &[self.name()])?));
         }
         let edit = Edit { current: asked.current.clone(), ..Edit::new(vec![spec], Vec::new()) };
-        Ok(Plan { subject: self.name().to_string(), ..Revised::plan(self.world, edit, by)? })
+        Ok(Plan { subject: self.name().to_string(), ..Revised::plan(self.snapshot, edit, by)? })
     }
 
     pub fn provision(self) -> Result<Plan, Error> {
         let mut steps = Vec::new();
-        for spec in parents_first(&self.world.view.specs, [&self.spec.name], |_| true)? {
+        for spec in parents_first(&self.snapshot.state.specs, [&self.spec.name], |_| true)? {
             let target = Self { spec, ..self };
             let has_failed =
-                !self.world.view.intent(&spec.name).marks.is_empty() && target.retry().is_none();
+                !self.snapshot.state.service_state(&spec.name).host_failures.is_empty()
+                    && target.retry().is_none();
             steps.extend(has_failed.then(|| target.set(Setting::Cleared)));
             steps.extend(target.bring_up(Setting::Provisioned)?);
-            steps.push(Step::Errands {
+            steps.push(Step::AwaitProvisioning {
                 service: spec.name.clone(),
                 action: Action::Provision,
                 from: 0,
@@ -261,14 +268,14 @@ impl<'a> Target<'a> {
 
     pub fn abort(self) -> Plan {
         let is_pending =
-            self.world.view.jobs.all().any(|job| is_aborted_with(job, &self.spec.name));
+            self.snapshot.state.jobs.all().any(|job| is_aborted_with(job, &self.spec.name));
         self.quietly(is_pending.then(|| Step::Abort { service: self.name() }))
     }
 
     pub fn disqualify(self, host: &HostName, why: &str) -> Result<Plan, Error> {
-        find_host(self.world, host)?;
-        let view = self.world.view;
-        let replica = view.grant_at(&self.spec.name, Part::Main, host);
+        find_host(self.snapshot, host)?;
+        let state = self.snapshot.state;
+        let replica = state.grant_at(&self.spec.name, Part::Main, host);
         let Some(((id, grant), resource)) =
             replica.zip(self.spec.resources.iter().find(|it| it.role == ResourceRole::Promotable))
         else {
@@ -281,9 +288,10 @@ impl<'a> Target<'a> {
 }
 
 /// Whether a freeze keeps some instance of the service from being stopped.
-pub fn is_kept_running(view: &View, service: &ServiceName) -> bool {
-    view.grants_of(service)
-        .any(|(id, it)| it.stop.is_none() && !view.may_act_on(id, Some(&it.host)))
+pub fn is_kept_running(state: &ClusterState, service: &ServiceName) -> bool {
+    state
+        .grants_of(service)
+        .any(|(id, it)| it.stop.is_none() && !state.may_act_on(id, Some(&it.host)))
 }
 
 /// The services, and those that they come after as far as `follows` allows, in the order of a start.
@@ -328,14 +336,16 @@ pub fn in_start_order<'a>(
 }
 
 /// Goes on with the rollouts of specs that are stored already.
-pub fn roll(world: World<'_>, services: &[ServiceName]) -> Result<Vec<Step>, Error> {
-    let (view, mut steps, mut starting) = (world.view, Vec::new(), Vec::new());
-    services.iter().try_for_each(|service| find_service(world, service).map(drop))?;
-    for spec in parents_first(&view.specs, services, |_| false)? {
-        let is_idle = view.is_partly_frozen(&spec.name)
-            || view.unwanted.contains(&spec.name)
+pub fn roll(snapshot: Snapshot<'_>, services: &[ServiceName]) -> Result<Vec<Step>, Error> {
+    let state = snapshot.state;
+    let mut steps = Vec::new();
+    let mut starting = Vec::new();
+    services.iter().try_for_each(|service| find_service(snapshot, service).map(drop))?;
+    for spec in parents_first(&state.specs, services, |_| false)? {
+        let is_idle = state.is_partly_frozen(&spec.name)
+            || state.unwanted.contains(&spec.name)
             || spec.orchestrate != Orchestrate::Ha;
-        steps.extend(Target { world, spec }.retry());
+        steps.extend(Target { snapshot, spec }.retry());
         starting.extend((!is_idle).then(|| spec.name.clone()));
     }
     steps.push(Step::Roll { services: services.to_vec(), back: Vec::new(), current: Vec::new() });
@@ -344,7 +354,7 @@ pub fn roll(world: World<'_>, services: &[ServiceName]) -> Result<Vec<Step>, Err
 }
 
 /// Refuses at once what is known to fail at some later service.
-pub fn upgrade(world: World<'_>, services: &[Reimaging]) -> Result<Vec<Step>, Error> {
+pub fn upgrade(snapshot: Snapshot<'_>, services: &[Reimaging]) -> Result<Vec<Step>, Error> {
     if services.len() > MOST_SERVICES || budget::size_of(&services) > 64 << 10 {
         return Err(refused(format!(
             "an upgrade takes at most {MOST_SERVICES} services and 64 KiB"
@@ -352,42 +362,48 @@ pub fn upgrade(world: World<'_>, services: &[Reimaging]) -> Result<Vec<Step>, Er
         .help("begin with some of them"));
     }
     let each = |asked: &Reimaging| {
-        let target = Target::of(world, &asked.service)?;
+        let target = Target::of(snapshot, &asked.service)?;
         ensure_rollable(target.spec)?;
-        Revised::check(world, Edit::new(vec![target.with_images(&asked.images)], Vec::new()))?;
+        Revised::check(snapshot, Edit::new(vec![target.with_images(&asked.images)], Vec::new()))?;
         Ok(Step::Submit { operation: Operation::Reimage(asked.clone()).into() })
     };
     services.iter().map(each).collect()
 }
 
 /// Destroys only the data of the services that are named, so their dependents must be among them.
-pub fn unprovision(world: World<'_>, services: &[ServiceName], purge: bool) -> Result<Plan, Error> {
-    let view = world.view;
-    services.iter().try_for_each(|service| find_service(world, service).map(drop))?;
-    let dependents = View::with_dependents(&view.specs, services.iter().collect());
+pub fn unprovision(
+    snapshot: Snapshot<'_>,
+    services: &[ServiceName],
+    purge: bool,
+) -> Result<Plan, Error> {
+    let state = snapshot.state;
+    services.iter().try_for_each(|service| find_service(snapshot, service).map(drop))?;
+    let dependents = ClusterState::with_dependents(&state.specs, services.iter().collect());
     let left = listed(
-        dependents.iter().filter(|it| !services.contains(it) && !view.intent(it).unprovisioned),
+        dependents
+            .iter()
+            .filter(|it| !services.contains(it) && !state.service_state(it).unprovisioned),
     );
     if !left.is_empty() {
         return Err(refused(format!("{} is still needed by {left}", listed(services)))
             .help("nothing was changed; name those too"));
     } else if purge {
         Revised::check(
-            world,
+            snapshot,
             Edit::new(Vec::new(), services.iter().cloned().map(SpecId::Service).collect()),
         )?;
     }
-    let (sorted, mut steps) =
-        (parents_first(&view.specs, services, |it| services.contains(it))?, Vec::new());
+    let sorted = parents_first(&state.specs, services, |it| services.contains(it))?;
+    let mut steps = Vec::new();
     let dependents_first = || sorted.iter().rev().map(|spec| spec.name.clone());
     for service in dependents_first() {
         steps.extend(
-            (!view.intent(&service).marks.is_empty())
+            (!state.service_state(&service).host_failures.is_empty())
                 .then(|| Step::Set { service: service.clone(), to: Setting::Cleared }),
         );
         steps.push(Step::Set { service: service.clone(), to: Setting::Unprovisioned });
         steps.push(Step::AwaitStopped { services: vec![service.clone()] });
-        steps.push(Step::Errands { service, action: Action::Unprovision, from: 0 });
+        steps.push(Step::AwaitProvisioning { service, action: Action::Unprovision, from: 0 });
     }
     steps.extend(purge.then(|| Step::Remove { services: dependents_first().collect() }));
     Ok(Plan {
@@ -400,7 +416,7 @@ pub fn unprovision(world: World<'_>, services: &[ServiceName], purge: bool) -> R
 
 /// Whether a command about a resource, or about all of them, is meant for this grant.
 pub fn is_asked(
-    view: &View,
+    state: &ClusterState,
     id: &InstanceId,
     grant: &Grant,
     instance: Option<u32>,
@@ -415,13 +431,13 @@ pub fn is_asked(
         it.standby
             && !it.optional
             && matches!(ask, Ask::Stop(_) | Ask::Restart(_))
-            && view.grant_at(&id.service, Part::Main, &grant.host).is_some()
+            && state.grant_at(&id.service, Part::Main, &grant.host).is_some()
     };
     grant.stop.is_none()
-        && grant.errand.is_none()
+        && grant.provisioning.is_none()
         && instance
             .is_none_or(|number| id.part != Part::Standby && number == grant.actor(id).number)
-        && grant.terms.resources.iter().find(is_named).is_some_and(|it| !bears_the_service(it))
+        && grant.resolved.resources.iter().find(is_named).is_some_and(|it| !bears_the_service(it))
 }
 
 /// Whether `abort` of the service ends the job.

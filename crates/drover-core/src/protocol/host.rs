@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use drover_model::{
-    Amounts, Aside, Attributes, Boot, DeviceId, Epoch, Failure, HostName, Peer, Resource,
+    Amounts, Attributes, Boot, Cordon, DeviceId, Epoch, Failure, HostName, Peer, Resource,
     ResourceRole, Role, Service, Span, is_default, parse_score, score_attribute,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::instance::Grant;
-use super::message::Vitals;
+use super::message::HostConditions;
 use super::record::{FORMAT, Revision};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,12 +24,14 @@ pub struct Member {
     pub facts: Amounts,
     pub revocation: Option<Revocation>,
     /// A boot that was said to be off, and was then heard again.
-    pub undead: Option<Boot>,
+    #[serde(rename = "undead")]
+    pub survived_fence: Option<Boot>,
     /// What is known to be wrong with its fence devices.
     #[serde(default, skip_serializing_if = "is_default")]
     pub device_faults: BTreeMap<DeviceId, DeviceFault>,
     #[serde(default, skip_serializing_if = "drover_model::is_default")]
-    pub vitals: Vitals,
+    #[serde(rename = "vitals")]
+    pub conditions: HostConditions,
     /// The boot in which it last took part, by which a cold start is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub boot: Option<Boot>,
@@ -40,7 +42,8 @@ pub struct Member {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub leaving: Option<Boot>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub aside: Option<Aside>,
+    #[serde(rename = "aside")]
+    pub cordon: Option<Cordon>,
     /// The role that it is being set up for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nominated: Option<Role>,
@@ -61,13 +64,13 @@ impl Member {
             lost: false,
             facts: Amounts::new(),
             revocation: None,
-            undead: None,
+            survived_fence: None,
             device_faults: BTreeMap::new(),
-            vitals: Vitals::default(),
+            conditions: HostConditions::default(),
             boot: None,
             frozen_boot: None,
             leaving: None,
-            aside: None,
+            cordon: None,
             nominated: None,
             accounted: Epoch::default(),
             format: FORMAT,
@@ -88,7 +91,7 @@ pub enum DeviceFault {
 
 /// A host's attributes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Slate {
+pub struct HostAttributes {
     pub attributes: Attributes,
     /// The boot to which the `reboot` ones belong.
     pub boot: Option<Boot>,
@@ -153,7 +156,7 @@ impl Fence {
     }
 }
 
-impl Slate {
+impl HostAttributes {
     /// The lowest score among the service's promotable resources, if each has one. As in Pacemaker, a
     /// `reboot` score hides a `forever` one for as long as it lasts.
     pub(crate) fn score(&self, spec: &Service, is_same_boot: bool) -> Option<i64> {

@@ -8,13 +8,14 @@ use drover_model::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::message::{Brief, Lease};
-use super::terms::Terms;
+use super::message::{Directives, Lease};
+use super::resolved::ResolvedSpec;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Instance {
     /// The host where it has room and should run. A move or an eviction changes only this.
-    pub booking: Option<HostName>,
+    #[serde(rename = "booking")]
+    pub assigned_host: Option<HostName>,
     pub grant: Option<Grant>,
     /// The grant that it lost as its host was said to be off, in case that turns out wrong.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -32,7 +33,8 @@ pub struct Instance {
     pub announced: Option<(Epoch, Notice)>,
     /// The host that a failure took it from, until it is up again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub fled: Option<HostName>,
+    #[serde(rename = "fled")]
+    pub failed_from: Option<HostName>,
     /// Its last grant ended in a failure, and it has not been up since.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retrying: bool,
@@ -50,7 +52,8 @@ pub struct Grant {
     pub host: HostName,
     pub boot: Boot,
     pub epoch: Epoch,
-    pub terms: Terms,
+    #[serde(rename = "terms")]
+    pub resolved: ResolvedSpec,
     /// The lease was changed under a running instance, and its guard has not confirmed that yet.
     pub lease_unconfirmed: bool,
     /// Why it was told to stop. It never runs again under this epoch.
@@ -59,12 +62,14 @@ pub struct Grant {
     pub up: bool,
     pub restarts: u32,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub brief: Brief,
+    #[serde(rename = "brief")]
+    pub directives: Directives,
     /// For a primary, the number of the replica that it promotes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replica: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub errand: Option<Action>,
+    #[serde(rename = "errand")]
+    pub provisioning: Option<Action>,
     /// A job wants it restarted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub restart: bool,
@@ -78,19 +83,19 @@ pub struct Grant {
 
 impl Grant {
     pub fn new(host: HostName, boot: Boot, epoch: Epoch) -> Self {
-        let (terms, brief) = Default::default();
+        let (resolved, directives) = Default::default();
         Self {
             host,
             boot,
             epoch,
-            terms,
+            resolved,
             lease_unconfirmed: false,
             stop: None,
             up: false,
             restarts: 0,
-            brief,
+            directives,
             replica: 0,
-            errand: None,
+            provisioning: None,
             restart: false,
             reload: false,
             asked_by: None,
@@ -100,7 +105,7 @@ impl Grant {
     /// The instance as its resources know it.
     pub fn actor(&self, id: &InstanceId) -> InstanceId {
         match id.part {
-            Part::Main | Part::Errand => id.clone(),
+            Part::Main | Part::Provisioning => id.clone(),
             Part::Primary | Part::Standby => id.with(id.part, self.replica),
         }
     }
@@ -113,22 +118,24 @@ impl Grant {
     pub fn ask(&mut self, serial: Epoch, ask: drover_model::Ask) {
         // A host that stays silent must not make the record grow without end.
         const MOST_REQUESTS: usize = 64;
-        self.brief.requests.push((serial, ask));
-        self.brief.requests.drain(..self.brief.requests.len().saturating_sub(MOST_REQUESTS));
+        self.directives.requests.push((serial, ask));
+        self.directives
+            .requests
+            .drain(..self.directives.requests.len().saturating_sub(MOST_REQUESTS));
     }
 
     /// The lease whose end proves something.
     pub fn lease(&self) -> Option<&Lease> {
-        self.terms.lease.as_ref().filter(|_| !self.lease_unconfirmed)
+        self.resolved.lease.as_ref().filter(|_| !self.lease_unconfirmed)
     }
 
     pub fn is_exclusive(&self) -> bool {
-        self.terms.takeover.is_some()
+        self.resolved.takeover.is_some()
     }
 
     /// A host whose path to storage is cut goes on answering for such a grant.
     pub fn holds_address(&self) -> bool {
-        self.terms.resources.iter().any(Resource::holds_address)
+        self.resolved.resources.iter().any(Resource::holds_address)
     }
 }
 

@@ -21,7 +21,8 @@ pub enum Key {
     Job(JobId),
     Request(u64),
     Call(String),
-    Told(HookName),
+    #[serde(rename = "told")]
+    HookCursor(HookName),
     Event(u64),
     Journal(u64),
 }
@@ -45,7 +46,7 @@ impl fmt::Display for Key {
             Self::Job(job) => write!(out, "job/{job}"),
             Self::Request(number) => write!(out, "request/{number}"),
             Self::Call(topic) => write!(out, "call/{topic}"),
-            Self::Told(hook) => write!(out, "told/{hook}"),
+            Self::HookCursor(hook) => write!(out, "told/{hook}"),
             Self::Event(number) => write!(out, "event/{number}"),
             Self::Journal(number) => write!(out, "journal/{number}"),
         }
@@ -75,7 +76,7 @@ impl Key {
             "job" => Self::Job(JobId(rest.parse().ok()?)),
             "request" => Self::Request(rest.parse().ok()?),
             "call" => Self::Call(rest.to_owned()),
-            "told" => Self::Told(rest.parse().ok()?),
+            "told" => Self::HookCursor(rest.parse().ok()?),
             "event" => Self::Event(rest.parse().ok()?),
             "journal" => Self::Journal(rest.parse().ok()?),
             _ => return None,

@@ -9,7 +9,8 @@ use super::message::{Ack, Lease, Order, Roster};
 #[serde(rename_all = "snake_case")]
 #[expect(clippy::large_enum_variant, reason = "each is encoded as soon as it is made")]
 pub enum ToGuard {
-    Duty(Duty),
+    #[serde(rename = "duty")]
+    LeaseSet(LeaseSet),
     Ack(HostName, Ack),
     Pulse,
     /// The daemon was told to stop, and is not to be restarted.
@@ -17,24 +18,25 @@ pub enum ToGuard {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Duty {
+pub struct LeaseSet {
     pub roster: Roster,
-    pub wards: Vec<Ward>,
+    #[serde(rename = "wards")]
+    pub leased_instances: Vec<LeasedInstance>,
 }
 
 /// A leased instance.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ward {
+pub struct LeasedInstance {
     pub order: Order,
     /// A guard has covered it, so it may be running.
     pub covered: bool,
 }
 
-pub type Cover = Vec<(Epoch, Covering)>;
+pub type LeaseStatuses = Vec<(Epoch, LeaseStatus)>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Covering {
+pub enum LeaseStatus {
     Covered(Lease),
     Lapsed,
     Unarmed(Failure),

@@ -14,12 +14,12 @@ use super::record::Revision;
 pub struct Memory {
     pub(crate) boot: Boot,
     pub(crate) revision: Revision,
-    pub(crate) runners: Vec<Kept>,
+    pub(crate) runners: Vec<Persisted>,
 }
 
 /// The part of a runner that must survive a restart of the daemon.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Kept {
+pub struct Persisted {
     pub order: Order,
     pub ending: Option<Ending>,
     pub guarded: Option<Lease>,
@@ -47,7 +47,7 @@ pub struct Kept {
     pub demoted: BTreeSet<ResourceName>,
 }
 
-impl Kept {
+impl Persisted {
     pub fn new(order: Order) -> Self {
         Self {
             order,

@@ -75,7 +75,8 @@ pub struct Report {
     pub facts: Option<Amounts>,
     pub instances: Vec<(Epoch, Option<Observation>)>,
     #[serde(default, skip_serializing_if = "drover_model::is_default")]
-    pub vitals: Vitals,
+    #[serde(rename = "vitals")]
+    pub conditions: HostConditions,
     /// For each of its calls that has ended.
     #[serde(default, skip_serializing_if = "is_default")]
     pub answers: BTreeMap<Epoch, Answer>,
@@ -85,19 +86,19 @@ pub struct Report {
     #[serde(default, skip_serializing_if = "is_default")]
     pub addresses: Vec<IpAddr>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub account: Option<Account>,
+    pub account: Option<RecoveryReport>,
 }
 
 /// What a host holds from earlier incarnations, whose orders it will never take again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Account {
+pub struct RecoveryReport {
     pub incarnation: Epoch,
     pub orders: Vec<Order>,
 }
 
 /// What makes a host a poor place for new work.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Vitals {
+pub struct HostConditions {
     /// `memory` or `swap`.
     pub short_of: BTreeSet<String>,
     pub lacks: BTreeSet<Program>,
@@ -127,7 +128,8 @@ pub struct Observation {
     pub exhausted: bool,
     /// The optional resources that have failed.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub ailing: Vec<ResourceName>,
+    #[serde(rename = "ailing")]
+    pub degraded: Vec<ResourceName>,
     /// The resources that a command stopped.
     #[serde(default, skip_serializing_if = "is_default")]
     pub held: BTreeSet<ResourceName>,
@@ -272,7 +274,8 @@ pub struct Order {
     #[serde(default, skip_serializing_if = "is_default")]
     pub after: Vec<ServiceName>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub brief: Brief,
+    #[serde(rename = "brief")]
+    pub directives: Directives,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peers: Option<Peers>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -282,7 +285,7 @@ pub struct Order {
 /// What a grant asks of its agent, besides keeping the resources up.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Brief {
+pub struct Directives {
     /// Those that it is not yet known to have served, in the order of their serials.
     pub requests: Vec<(Epoch, Ask)>,
     /// The resources to provision before their first start.
@@ -315,8 +318,8 @@ impl Order {
         };
         let container = self.resources.iter().find(|it| Some(&it.name) == resource.inside.as_ref());
         let partner = match action {
-            Action::MigrateTo => self.brief.migrate_to.clone(),
-            Action::MigrateFrom => self.brief.migrated_from.clone(),
+            Action::MigrateTo => self.directives.migrate_to.clone(),
+            Action::MigrateFrom => self.directives.migrated_from.clone(),
             _ => None,
         };
         let primary = self.peers.as_ref().and_then(|peers| peers.primary.as_ref());
@@ -333,7 +336,8 @@ impl Order {
             partner,
             ..Around::default()
         };
-        let (instance, secrets) = (self.instance.clone(), self.secrets.clone());
+        let instance = self.instance.clone();
+        let secrets = self.secrets.clone();
         Box::new(Task { action, instance, epoch: self.epoch, resource, secrets, around })
     }
 }
@@ -346,7 +350,8 @@ pub enum Want {
     Stop,
     Probe,
     /// Do this to each resource and start none, but only in this boot.
-    Errand(Boot, Action),
+    #[serde(rename = "errand")]
+    Provisioning(Boot, Action),
 }
 
 /// The instance runs only while a majority of control hosts acknowledge its host.

@@ -12,24 +12,26 @@ mod memory;
 mod message;
 mod reason;
 pub(crate) mod record;
+mod resolved;
 mod service;
-mod terms;
 mod time;
 
 pub use findings::Findings;
-pub use host::{Attempt, DeviceFault, Fence, Invitation, Member, OffProof, Revocation, Slate};
+pub use host::{
+    Attempt, DeviceFault, Fence, HostAttributes, Invitation, Member, OffProof, Revocation,
+};
 pub use instance::{Grant, Instance, Pin};
 pub use key::Key;
-pub use leases::{Cover, Covering, Duty, ToGuard, Ward};
-pub use memory::{Kept, Memory};
+pub use leases::{LeaseSet, LeaseStatus, LeaseStatuses, LeasedInstance, ToGuard};
+pub use memory::{Memory, Persisted};
 pub use message::{
-    Account, Ack, Beat, Brief, Call, Down, Ending, Lease, Observation, Order, Orders, Phase,
-    Progress, Report, Roster, Stamp, Up, Vitals, Votes, Want,
+    Ack, Beat, Call, Directives, Down, Ending, HostConditions, Lease, Observation, Order, Orders,
+    Phase, Progress, RecoveryReport, Report, Roster, Stamp, Up, Votes, Want,
 };
 pub use reason::{Doubt, Proof, Reason};
 pub use record::{
-    Chunk, FORMAT, Head, JournalCursor, Past, Record, Revision, Told, Transaction, Write,
+    Chunk, FORMAT, Head, HookCursor, JournalCursor, Past, Record, Revision, Transaction, Write,
 };
-pub use service::{Intent, Lineage, Mark, Probe, Provisioned, Trial};
-pub use terms::{Disruption, Terms};
+pub use resolved::{Disruption, ResolvedSpec};
+pub use service::{HostFailure, Probe, Provisioned, Replication, ServiceState, Trial};
 pub use time::{Moment, Turn, with_drift};

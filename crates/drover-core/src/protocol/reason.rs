@@ -74,11 +74,11 @@ pub enum Reason {
     RequirementFailed(ServiceName, HostName),
     /// `is_last` when no other instance serves meanwhile.
     #[display("{departure} ({host}); this instance returns with it")]
-    Aside { host: HostName, departure: &'static str, is_last: bool },
+    Cordon { host: HostName, departure: &'static str, is_last: bool },
     #[display("{_0} is away, and no other copy is up; this instance returns with its host")]
     NoCopyLeft(HostName),
     #[display("these optional resources are down: {}", listed(_0))]
-    Ailing(Vec<ResourceName>),
+    OptionalDown(Vec<ResourceName>),
     #[display("a command stopped {}; `drover start` undoes that", listed(_0))]
     Held(Vec<ResourceName>),
     #[display("waiting for its standby resources on {_0}")]
@@ -86,7 +86,7 @@ pub enum Reason {
     #[display("waiting for its turn")]
     AwaitsTurn,
     #[display("{_0} is under way on {_1}")]
-    Errand(Action, HostName),
+    Provisioning(Action, HostName),
     #[display(
         "waiting for the agent to find a replica fit for promotion; `drover attribute ls` has the scores"
     )]
@@ -96,7 +96,7 @@ pub enum Reason {
     #[display(
         "the cluster went back in time, so any replica may be stale. To promote one, run `drover move --to HOST --force`"
     )]
-    UnknownLineage,
+    UnknownReplication,
     #[display("it does not follow the primary on {_0} yet")]
     Following(HostName),
     /// Of a start, or of a stop.
@@ -125,7 +125,7 @@ pub enum Reason {
     #[display("waiting to hear from {_0}, where it has its room")]
     AwaitsHost(HostName),
     #[display("waiting for {_0} to tell what it runs")]
-    AwaitsAccount(HostName),
+    AwaitsRecoveryReport(HostName),
     #[display("choosing a host")]
     Placing,
     #[display("waiting for {} to be up", listed(_0))]
@@ -224,7 +224,7 @@ impl Reason {
     pub fn serves(&self) -> bool {
         use Reason::*;
         matches!(self.state(), State::Up | State::Unknown)
-            || matches!(self, Ailing(_) | RunFailed(..) | RequirementFailed(..))
+            || matches!(self, OptionalDown(_) | RunFailed(..) | RequirementFailed(..))
     }
 
     pub fn state(&self) -> State {
@@ -233,25 +233,25 @@ impl Reason {
             Healthy | HostSilent(_) | Misplaced(_) => State::Up,
             Stopped | StoppedWith(_) | Frozen | Disabled | Unprovisioned | Dormant | Untold
             | NotPreferred(_) => State::Stopped,
-            Aside { is_last: false, .. } => State::Stopped,
+            Cordon { is_last: false, .. } => State::Stopped,
             Unchecked(_) | Unheard(_) => State::Unknown,
             Failing(_)
             | HostAway(_)
-            | Ailing(_)
+            | OptionalDown(_)
             | Held(_)
             | RunFailed(..)
             | RequirementFailed(..)
             | StandbyExhausted(..) => State::Degraded,
             Probing(_)
             | AwaitsHost(_)
-            | AwaitsAccount(_)
+            | AwaitsRecoveryReport(_)
             | Placing
             | AwaitsDependencies(_)
             | AwaitsLeaver(_)
             | Starting(_)
             | AwaitsStandby(_)
             | AwaitsTurn
-            | Errand(..)
+            | Provisioning(..)
             | AwaitsScore
             | Following(_)
             | Notifying(true) => State::Starting,
@@ -268,11 +268,11 @@ impl Reason {
             | LeftBehind(_)
             | NoCopyLeft(_)
             | NoCopyThere(..)
-            | Aside { is_last: true, .. }
+            | Cordon { is_last: true, .. }
             | Copies(_)
             | OwnedBy(..)
             | NoSuccessor(_)
-            | UnknownLineage
+            | UnknownReplication
             | AbsentDependency(_)
             | NoProof { .. } => State::Blocked,
         }

@@ -9,11 +9,11 @@ use drover_model::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::host::{Fence, Invitation, Member, Slate};
+use super::host::{Fence, HostAttributes, Invitation, Member};
 use super::instance::Instance;
 use super::key::Key;
 use super::message::Call;
-use super::service::Intent;
+use super::service::ServiceState;
 
 pub type Revision = u64;
 
@@ -38,16 +38,17 @@ pub enum Record {
     Chunk(Chunk),
     Member(Member),
     Fence(Fence),
-    Attributes(Slate),
+    Attributes(HostAttributes),
     Freeze(Freeze),
     Invitation(Invitation),
-    Service(Intent),
+    Service(ServiceState),
     Instance(Instance),
     Job(Job),
     /// A piece of what a waiting job was asked.
     Request(String),
     Call(Call),
-    Told(Told),
+    #[serde(rename = "told")]
+    HookCursor(HookCursor),
     Event(Event),
     /// A page of a change that is too wide for one transaction.
     Journal(Vec<Write>),
@@ -95,7 +96,8 @@ pub struct Chunk {
     pub remove: Vec<SpecId>,
     /// The room that was found for these specs. It lands with them, so a new leader keeps the promise.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub book: Vec<(InstanceId, Option<HostName>)>,
+    #[serde(rename = "book")]
+    pub assign: Vec<(InstanceId, Option<HostName>)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub past: Vec<Past>,
 }
@@ -113,7 +115,7 @@ pub struct Past {
 
 /// How far an event hook has been told.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Told {
+pub struct HookCursor {
     pub event: u64,
     /// With the next event that is for it.
     pub failures: u32,

@@ -8,13 +8,14 @@ use serde::{Deserialize, Serialize};
 
 /// What is wanted of a service beyond its spec, and what counts against it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Intent {
+pub struct ServiceState {
     pub stopped: bool,
     /// Who froze it, in records from before freezes had their own. Only a thaw writes it.
     pub frozen: Option<String>,
     pub probe: Probe,
     /// The hosts that it avoids for now.
-    pub marks: BTreeMap<HostName, Mark>,
+    #[serde(rename = "marks")]
+    pub host_failures: BTreeMap<HostName, HostFailure>,
     /// Its standby resources are stopped too.
     #[serde(default, skip_serializing_if = "is_default")]
     pub shutdown: bool,
@@ -26,9 +27,11 @@ pub struct Intent {
     pub probed: Range<u64>,
     /// By instance and host, wherever provisioning has been begun.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub footprint: BTreeMap<u32, BTreeMap<HostName, Provisioned>>,
+    #[serde(rename = "footprint")]
+    pub provisioned_on: BTreeMap<u32, BTreeMap<HostName, Provisioned>>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub lineage: Lineage,
+    #[serde(rename = "lineage")]
+    pub replication: Replication,
     /// Why its outdated instances are left as they are.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub halted: Option<String>,
@@ -60,7 +63,7 @@ pub type Provisioned = BTreeMap<ResourceName, bool>;
 
 /// Whose data a promotable service can trust.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Lineage {
+pub struct Replication {
     /// The host that last was the primary.
     pub primary: Option<HostName>,
     /// The epoch of its grant.
@@ -88,7 +91,7 @@ pub enum Probe {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Mark {
+pub struct HostFailure {
     pub epoch: Epoch,
     pub fault: Fault,
     /// It failed only as the primary, and may still be a replica there.
@@ -99,7 +102,7 @@ pub struct Mark {
     pub missed_copy_of: Option<InstanceId>,
 }
 
-impl Mark {
+impl HostFailure {
     pub fn new(epoch: Epoch, fault: Fault, primary: bool) -> Self {
         Self { epoch, fault, primary, missed_copy_of: None }
     }

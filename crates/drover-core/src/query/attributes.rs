@@ -1,33 +1,36 @@
 //! Lists the hosts' attributes and OCF resources, for the tools that resource agents call.
 
-use drover_model::{Driver, Part, ResourceRole, Roll, RollHost, RollResource};
+use drover_model::{AttributeList, Driver, HostEntry, Part, ResourceEntry, ResourceRole};
 
 use super::inspector::Inspector;
 
 impl Inspector<'_> {
-    pub fn roll(&self) -> Roll {
-        let (world, view) = (self.world, self.world.view);
-        let hosts = view.hosts().map(|(name, member)| RollHost {
+    pub fn attributes(&self) -> AttributeList {
+        let snapshot = self.snapshot;
+        let state = self.snapshot.state;
+        let hosts = state.hosts().map(|(name, member)| HostEntry {
             name: name.clone(),
             // Offline only once its attributes are gone from the store, or a new leader could revive them.
             online: !member.lost,
-            attributes: world.slate(name).attributes,
+            attributes: snapshot.host_attributes(name).attributes,
         });
         let mut resources = Vec::new();
         for (id, grant) in
-            view.instances.iter().filter_map(|(id, its)| Some((id, its.grant.as_ref()?)))
+            state.instances.iter().filter_map(|(id, its)| Some((id, its.grant.as_ref()?)))
         {
-            for resource in grant.terms.resources.iter().filter(|_| id.part != Part::Errand) {
+            for resource in
+                grant.resolved.resources.iter().filter(|_| id.part != Part::Provisioning)
+            {
                 let (Driver::Ocf(ocf), promotable) =
                     (&resource.driver, resource.role == ResourceRole::Promotable)
                 else {
                     continue;
                 };
                 let is_primary =
-                    view.primary_of(&id.service).is_some_and(|it| it.host == grant.host);
-                let is_established = is_primary && view.established_primary(&id.service).is_some();
+                    state.primary_of(&id.service).is_some_and(|it| it.host == grant.host);
+                let is_established = is_primary && state.established_primary(&id.service).is_some();
                 resources.extend((!promotable || is_primary == (id.part == Part::Primary)).then(
-                    || RollResource {
+                    || ResourceEntry {
                         id: resource.agent_name(&id.service, grant.actor(id).number),
                         service: id.service.clone(),
                         agent: ocf.agent.clone(),
@@ -38,6 +41,6 @@ impl Inspector<'_> {
                 ));
             }
         }
-        Roll { hosts: hosts.collect(), resources }
+        AttributeList { hosts: hosts.collect(), resources }
     }
 }

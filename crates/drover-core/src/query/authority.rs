@@ -4,8 +4,8 @@
 //! another host, or changes which services a host is eligible for, and so which secrets it gets.
 
 use drover_model::{
-    CLUSTER_WIDE, DiskMark, Driver, Duty, HostChange, HostName, JobId, LockLevel, Operation, Role,
-    Scope, ServiceName, Step,
+    CLUSTER_WIDE, DiskMark, Driver, HostChange, HostName, JobId, LockLevel, Operation,
+    ProcedureStep, Role, Scope, ServiceName, Step,
 };
 
 use super::inspector::Inspector;
@@ -14,38 +14,42 @@ use crate::protocol::Probe;
 impl<'a> Inspector<'a> {
     /// Its name, and whether it votes or has been asked to.
     pub fn member_with_id(&self, id: &str) -> Option<(&'a HostName, bool)> {
-        let mut members = self.world.view.members.iter();
+        let mut members = self.snapshot.state.members.iter();
         let (name, member) = members.find(|(_, member)| member.peer.id.as_str() == id)?;
         Some((name, member.role.votes() || member.nominated.is_some_and(Role::votes)))
     }
 
     pub fn runs(&self, host: &HostName, service: &ServiceName) -> bool {
-        self.world.view.grants_on(host).any(|(id, _)| id.service == *service)
+        self.snapshot.state.grants_on(host).any(|(id, _)| id.service == *service)
     }
 
     pub fn was_asked_on(&self, job: JobId, host: &HostName) -> bool {
-        let who = self.world.view.jobs.get(job).and_then(|job| job.who.split_once('@'));
+        let who = self.snapshot.state.jobs.get(job).and_then(|job| job.who.split_once('@'));
         who.is_some_and(|(_, place)| place == host.as_str())
     }
 
     /// The jobs for which the host is running a program.
     pub fn jobs_at_work_on(&self, host: &HostName) -> impl Iterator<Item = JobId> {
-        let calls = self.world.view.calls.iter();
+        let calls = self.snapshot.state.calls.iter();
         let own = calls.filter(move |(_, call)| call.host == *host && !call.withdrawn);
         own.filter_map(|(key, _)| key.split('/').next()?.parse().ok().map(JobId))
     }
 
     /// The duties of procedures that the host is running.
-    pub fn duties_on(&self, host: &HostName) -> impl Iterator<Item = &'a Duty> {
+    pub fn procedure_steps_on(&self, host: &HostName) -> impl Iterator<Item = &'a ProcedureStep> {
         self.jobs_at_work_on(host).filter_map(|id| {
-            let job = self.world.view.jobs.get(id)?;
-            if let Step::Duty(duty) = job.steps.get(job.done)? { Some(duty) } else { None }
+            let job = self.snapshot.state.jobs.get(id)?;
+            if let Step::ProcedureStep(procedure_step) = job.steps.get(job.done)? {
+                Some(procedure_step)
+            } else {
+                None
+            }
         })
     }
 
     /// `sought` names the OCF resources that an adoption is looking for on that host.
     pub fn lets_agent(&self, agent: &HostName, operation: &Operation, sought: &[String]) -> bool {
-        use HostChange::{Addresses, OkToStop, Recall, Remove, SetAside, TestFence};
+        use HostChange::{Addresses, Cordon, OkToStop, Remove, TestFence, Uncordon};
         match operation {
             Operation::HandOver { host }
             | Operation::Fence { host, confirm: false }
@@ -56,13 +60,13 @@ impl<'a> Inspector<'a> {
                 host,
                 change:
                     OkToStop
-                    | SetAside { .. }
-                    | Recall(_)
+                    | Cordon { .. }
+                    | Uncordon(_)
                     | Addresses(_)
                     | TestFence
                     | Remove { offline: false, .. },
             } => host == agent,
-            Operation::Tour { hosts, .. } | Operation::Visit { hosts, .. } => {
+            Operation::RollingHostOp { hosts, .. } | Operation::HostOp { hosts, .. } => {
                 hosts == std::slice::from_ref(agent)
             }
             Operation::Lock { claims, .. } => {
@@ -114,14 +118,14 @@ impl<'a> Inspector<'a> {
 
     /// By the names that their agents know. A grant may outlive its spec, and a spec may have none.
     fn ocf_resources(&self) -> Vec<(String, &'a ServiceName)> {
-        let view = self.world.view;
-        let specified = view.specs.services.values().flat_map(|service| {
+        let state = self.snapshot.state;
+        let specified = state.specs.services.values().flat_map(|service| {
             service.every_resource().map(move |(.., resource)| (resource, &service.name, 0))
         });
-        let granted = view.instances.iter().flat_map(|(id, instance)| {
+        let granted = state.instances.iter().flat_map(|(id, instance)| {
             instance.grant.iter().flat_map(move |grant| {
                 let number = grant.actor(id).number;
-                grant.terms.resources.iter().map(move |resource| (resource, &id.service, number))
+                grant.resolved.resources.iter().map(move |resource| (resource, &id.service, number))
             })
         });
         let all = specified.chain(granted);
@@ -132,10 +136,11 @@ impl<'a> Inspector<'a> {
 
     /// Whether the host runs the service's agents: under a grant, or to probe for a copy.
     fn tends(&self, host: &HostName, service: &ServiceName) -> bool {
-        let view = self.world.view;
+        let state = self.snapshot.state;
         let is_probed =
-            matches!(view.intent(service).probe, Probe::Running(_) | Probe::Watching(_));
-        view.every_part_of(service)
+            matches!(state.service_state(service).probe, Probe::Running(_) | Probe::Watching(_));
+        state
+            .every_part_of(service)
             .any(|(_, instance)| instance.grant.as_ref().is_some_and(|grant| grant.host == *host))
             || (is_probed && self.may_hold(host, service))
     }

@@ -7,7 +7,7 @@ use super::inspector::Inspector;
 impl Inspector<'_> {
     pub fn disk_rules(&self, host: &HostName) -> DiskRules {
         let mut rules = self.specs().disk_rules(host);
-        for (on, mark, id) in self.world.disk_marks() {
+        for (on, mark, id) in self.snapshot.disk_marks() {
             match mark {
                 // A WWN is the same disk anywhere. Virtual machines repeat their serial numbers.
                 DiskMark::Retired if on == host || id.starts_with("wwn-") => {
@@ -21,7 +21,7 @@ impl Inspector<'_> {
     }
 
     pub(super) fn lit_disks(&self) -> impl Iterator<Item = String> {
-        self.world.disk_marks().filter_map(|(host, mark, id)| {
+        self.snapshot.disk_marks().filter_map(|(host, mark, id)| {
             let DiskMark::Lit(light) = mark else { return None };
             let light = word(&light);
             Some(format!(

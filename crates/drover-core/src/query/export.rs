@@ -11,11 +11,11 @@ impl<'a> Inspector<'a> {
         let shown = self.specs().iter().filter_map(|spec| match spec {
             Spec::Secret(_) => None,
             Spec::Service(service) if service.machine.is_none() => {
-                let view = self.world.view;
+                let state = self.snapshot.state;
                 let mut hosts: Vec<_> =
-                    view.grants_of(&service.name).map(|(_, grant)| grant.host.clone()).collect();
+                    state.grants_of(&service.name).map(|(_, grant)| grant.host.clone()).collect();
                 hosts.sort_by_key(|host| {
-                    view.primary_of(&service.name).is_none_or(|it| it.host != *host)
+                    state.primary_of(&service.name).is_none_or(|it| it.host != *host)
                 });
                 Some(Spec::Service(Service {
                     status: Some(Whereabouts { hosts, ..Whereabouts::default() }),
@@ -29,25 +29,25 @@ impl<'a> Inspector<'a> {
 
     /// The cluster as it stands, without its history, its jobs or the values of its secrets.
     pub fn snapshot(&self) -> Vec<(Key, Record)> {
-        let view = self.world.view;
-        let mut put: Vec<_> = view.specs.iter().collect();
+        let state = self.snapshot.state;
+        let mut put: Vec<_> = state.specs.iter().collect();
         for spec in &mut put {
             if let Spec::Secret(secret) = spec {
                 secret.data.values_mut().for_each(|value| value.0.clear());
             }
         }
-        let head = Head { chunks: 0..1, promised: 0..0, journal: None, ..view.head.clone() };
+        let head = Head { chunks: 0..1, promised: 0..0, journal: None, ..state.head.clone() };
         let mut records = vec![
             (Key::Head, Record::Head(head)),
             (Key::Chunk(0), Record::Chunk(Chunk { put, ..Chunk::default() })),
         ];
-        records.extend(view.leader.clone().map(|it| (Key::Leader, Record::Leader(it))));
-        records.extend(copies(view.hosts(), Key::Member, Record::Member));
-        records.extend(copies(&view.fences, Key::Fence, Record::Fence));
-        records.extend(copies(&view.freezes, Key::Freeze, Record::Freeze));
-        records.extend(copies(&view.slates, Key::Attributes, Record::Attributes));
-        records.extend(copies(&view.intents, Key::Service, Record::Service));
-        records.extend(copies(&view.instances, Key::Instance, Record::Instance));
+        records.extend(state.leader.clone().map(|it| (Key::Leader, Record::Leader(it))));
+        records.extend(copies(state.hosts(), Key::Member, Record::Member));
+        records.extend(copies(&state.fences, Key::Fence, Record::Fence));
+        records.extend(copies(&state.freezes, Key::Freeze, Record::Freeze));
+        records.extend(copies(&state.attributes, Key::Attributes, Record::Attributes));
+        records.extend(copies(&state.service_states, Key::Service, Record::Service));
+        records.extend(copies(&state.instances, Key::Instance, Record::Instance));
         records
     }
 }

@@ -7,11 +7,11 @@ use drover_model::{
 use crate::jobs::Queue;
 use crate::ops::revisions;
 use crate::protocol::{Down, Revision};
-use crate::schedule::Books;
-use crate::snapshot::World;
+use crate::schedule::Allocations;
+use crate::snapshot::Snapshot;
 
 pub struct Inspector<'a> {
-    pub(crate) world: World<'a>,
+    pub(crate) snapshot: Snapshot<'a>,
     pub(crate) leader: Option<&'a HostName>,
     /// Absent unless this host leads.
     pub(crate) queue: Option<&'a Queue>,
@@ -25,43 +25,43 @@ impl<'a> Inspector<'a> {
     }
 
     pub fn member(&self, host: &HostName) -> Option<(&'a Peer, Role)> {
-        self.world.view.members.get(host).map(|member| (&member.peer, member.role))
+        self.snapshot.state.members.get(host).map(|member| (&member.peer, member.role))
     }
 
     /// The role whose keys a member may have.
     pub fn entitlement(&self, host: &HostName) -> Option<Role> {
-        self.world.view.members.get(host).map(|it| it.nominated.unwrap_or(it.role))
+        self.snapshot.state.members.get(host).map(|it| it.nominated.unwrap_or(it.role))
     }
 
     pub fn dismissal(&self) -> Down {
-        Down::Dismissed(self.world.view.revision)
+        Down::Dismissed(self.snapshot.state.revision)
     }
 
     /// The members that this host does not hear, and the revision as of which it has the roster.
     pub fn unheard(&self) -> (Vec<Peer>, Revision) {
-        let World { view, hearing, now, .. } = self.world;
-        let silent = view.hosts().filter(|(host, _)| !hearing.hears(host, now));
-        (silent.map(|(_, it)| it.peer.clone()).collect(), view.revision)
+        let Snapshot { state, detector, now, .. } = self.snapshot;
+        let silent = state.hosts().filter(|(host, _)| !detector.hears(host, now));
+        (silent.map(|(_, it)| it.peer.clone()).collect(), state.revision)
     }
 
     pub fn specs(&self) -> &'a Specs {
-        &self.world.view.specs
+        &self.snapshot.state.specs
     }
 
-    pub fn books(&self) -> Books {
-        self.world.books()
+    pub fn allocations(&self) -> Allocations {
+        self.snapshot.allocations()
     }
 
     /// Equal stamps mean equal books.
     pub fn stamp(&self) -> (Revision, Vec<(HostName, HostState)>) {
         (
-            self.world.view.revision,
-            self.world.absent_hosts().map(|(host, state)| (host.clone(), state)).collect(),
+            self.snapshot.state.revision,
+            self.snapshot.absent_hosts().map(|(host, state)| (host.clone(), state)).collect(),
         )
     }
 
     pub fn revisions(&self, service: &ServiceName) -> Result<Vec<ServiceRevision>, Error> {
-        revisions::list(self.world, service)
+        revisions::list(self.snapshot, service)
     }
 
     /// The events after the one numbered `after`, oldest first.
@@ -71,13 +71,13 @@ impl<'a> Inspector<'a> {
         service: Option<&ServiceName>,
     ) -> impl DoubleEndedIterator<Item = &'a Event> {
         let events =
-            self.world.view.events.range(after.saturating_add(1)..).map(|(_, event)| event);
+            self.snapshot.state.events.range(after.saturating_add(1)..).map(|(_, event)| event);
         events.filter(move |event| service.is_none_or(|service| event.services.contains(service)))
     }
 
     /// Whether fencing is on hold because most hosts vanished at once.
     pub fn holds_fencing(&self) -> bool {
-        !self.world.hearing.held.is_empty()
+        !self.snapshot.detector.held.is_empty()
     }
 
     pub fn is_stale(&self) -> bool {

@@ -10,11 +10,11 @@ use drover_model::{
 
 use super::inspector::Inspector;
 use crate::protocol::{Doubt, Grant};
-use crate::reconcile::Situation;
+use crate::reconcile::ServiceContext;
 use crate::reconcile::primary;
 use crate::reconcile::standby;
 use crate::schedule::Survival;
-use crate::snapshot::{World, failed_probe};
+use crate::snapshot::{Snapshot, failed_probe};
 
 /// What is worked out away from the controller.
 #[derive(Default)]
@@ -28,10 +28,12 @@ pub struct Outlook {
 impl Inspector<'_> {
     /// By host, what is known to be wrong with its fence devices.
     pub fn failed_probes(&self) -> BTreeMap<HostName, Vec<String>> {
-        let faulty = self.world.view.hosts().filter(|(_, member)| !member.device_faults.is_empty());
+        let faulty =
+            self.snapshot.state.hosts().filter(|(_, member)| !member.device_faults.is_empty());
         let failures = faulty.map(|(host, _)| {
-            let devices = self.world.fence_methods(host).iter().flat_map(|method| method.devices());
-            let failures = devices.filter_map(|device| self.world.probe_failure(host, device));
+            let devices =
+                self.snapshot.fence_methods(host).iter().flat_map(|method| method.devices());
+            let failures = devices.filter_map(|device| self.snapshot.probe_failure(host, device));
             (host.clone(), failures.collect::<Vec<_>>())
         });
         failures.filter(|(_, failures)| !failures.is_empty()).collect()
@@ -39,7 +41,8 @@ impl Inspector<'_> {
 
     /// The status without the services.
     pub fn outline_with(&self, outlook: &Outlook) -> Status {
-        let (mut status, me) = (self.outline(), &self.world.hearing.me);
+        let mut status = self.outline();
+        let me = &self.snapshot.detector.me;
         let missing = outlook.missing_agents.iter();
         status.warnings.extend(
             missing.map(|agent| format!("the fence agent {agent} is not installed on {me}")),
@@ -65,27 +68,28 @@ impl Inspector<'_> {
                 && it.topology.is_some_and(|it| it != Topology::Span)
         };
         for service in services.iter_mut().filter(fails_over) {
-            let (view, situation) = (self.world.view, Situation::of(self.world, &service.name));
+            let state = self.snapshot.state;
+            let context = ServiceContext::of(self.snapshot, &service.name);
             let grants =
-                view.every_part_of(&service.name).filter_map(|(_, its)| its.grant.as_ref());
+                state.every_part_of(&service.name).filter_map(|(_, its)| its.grant.as_ref());
             let unproved = grants.filter(|it| it.is_exclusive() && it.lease().is_none());
-            let primary = view.primary_of(&service.name).map(|grant| &grant.host);
-            let short_of = match situation.spec {
+            let primary = state.primary_of(&service.name).map(|grant| &grant.host);
+            let short_of = match context.spec {
                 Some(spec) if spec.orchestrate != Orchestrate::Ha => Some((
                     Obstacle::Orchestrate,
                     format!("it has `orchestrate: {}`", word(&spec.orchestrate)),
                 )),
                 Some(spec)
-                    if situation.is_promotable()
-                        && primary::successor(&situation, spec, primary).is_none() =>
+                    if context.is_promotable()
+                        && primary::successor(&context, spec, primary).is_none() =>
                 {
                     Some((Obstacle::Successor, "no other replica is fit for promotion".to_owned()))
                 }
                 // Where other copies serve, none has to start.
                 Some(spec)
                     if spec.is_exclusive()
-                        && standby::has_standby(&situation)
-                        && !standby::has_standby_elsewhere(&situation, spec) =>
+                        && standby::has_standby(&context)
+                        && !standby::has_standby_elsewhere(&context, spec) =>
                 {
                     Some((
                         Obstacle::Standby,
@@ -96,15 +100,15 @@ impl Inspector<'_> {
             };
             let hosts: BTreeSet<_> =
                 service.instances.iter().filter_map(|it| it.host.as_ref()).collect();
-            let voter = hosts.into_iter().find(|host| !self.world.can_spare(host));
-            let (causes, obstacles): (Vec<_>, Vec<_>) = (view
+            let voter = hosts.into_iter().find(|host| !self.snapshot.can_spare(host));
+            let (causes, obstacles): (Vec<_>, Vec<_>) = (state
                 .is_partly_frozen(&service.name)
                 .then(|| (Obstacle::Frozen, "it is frozen".to_owned()))
                 .into_iter())
             .chain(short_of)
             .chain(
                 unproved
-                    .filter_map(|grant| unfenceable(self.world, grant, outlook))
+                    .filter_map(|grant| unfenceable(self.snapshot, grant, outlook))
                     .map(|why| (Obstacle::Fencing, why)),
             )
             .chain(voter.map(|host| {
@@ -122,20 +126,23 @@ impl Inspector<'_> {
     }
 }
 
-fn unfenceable(world: World<'_>, grant: &Grant, outlook: &Outlook) -> Option<String> {
+fn unfenceable(snapshot: Snapshot<'_>, grant: &Grant, outlook: &Outlook) -> Option<String> {
     let host = &grant.host;
-    let fault = |device: &FenceDevice| match outlook.missing_agents.contains(&device.agent) {
-        true => Some(format!(
-            "the fence agent {} is not installed on {}",
-            device.agent, world.hearing.me
-        )),
-        false => world.probe_failure(host, device).map(|why| failed_probe(host, &why)),
+    let fault = |device: &FenceDevice| {
+        if outlook.missing_agents.contains(&device.agent) {
+            Some(format!(
+                "the fence agent {} is not installed on {}",
+                device.agent, snapshot.detector.me
+            ))
+        } else {
+            snapshot.probe_failure(host, device).map(|why| failed_probe(host, &why))
+        }
     };
-    let usable = world.methods_for(host, grant.holds_address());
-    if usable.is_empty() && world.lack_of_method(host) != Doubt::NoDevice {
-        return Some(world.why_unfenceable(host));
+    let usable = snapshot.methods_for(host, grant.holds_address());
+    if usable.is_empty() && snapshot.lack_of_method(host) != Doubt::NoDevice {
+        return Some(snapshot.why_unfenceable(host));
     }
-    let methods = usable.into_iter().map(|index| &world.fence_methods(host)[index]);
+    let methods = usable.into_iter().map(|index| &snapshot.fence_methods(host)[index]);
     let faults = methods.map(|method| method.devices().iter().find_map(fault));
     let first = faults.collect::<Option<Vec<_>>>()?.into_iter().next();
     first.or_else(|| Some(format!("nothing could prove {host} off, so it would wait for you")))

@@ -15,31 +15,34 @@ use crate::snapshot::describe;
 
 impl<'a> Inspector<'a> {
     pub fn status(&self) -> Status {
-        let services = self.service_names().into_iter().map(|it| service_status(self.world, &it));
+        let services =
+            self.service_names().into_iter().map(|it| service_status(self.snapshot, &it));
         Status { services: services.collect(), ..self.outline() }
     }
 
     /// The services that Drover runs, or has yet to stop.
     pub fn service_names(&self) -> BTreeSet<ServiceName> {
-        let (view, own) = (self.world.view, self.specs().own_services().map(|it| &it.name));
-        own.chain(view.instances.keys().map(|id| &id.service)).cloned().collect()
+        let state = self.snapshot.state;
+        let own = self.specs().own_services().map(|it| &it.name);
+        own.chain(state.instances.keys().map(|id| &id.service)).cloned().collect()
     }
 
     /// The status without the services.
     pub(super) fn outline(&self) -> Status {
-        let (world, view) = (self.world, self.world.view);
+        let snapshot = self.snapshot;
+        let state = self.snapshot.state;
         let host = |(name, member): (&HostName, &Member)| HostStatus {
             name: name.clone(),
-            state: world.state(name),
+            state: snapshot.host_state(name),
             role: member.role,
             addresses: member.peer.addresses.clone(),
-            fence: world.fence_methods(name).iter().map(describe).collect(),
-            aside: member.aside,
+            fence: snapshot.fence_methods(name).iter().map(describe).collect(),
+            cordon: member.cordon,
         };
         Status {
             cluster: ClusterStatus { leader: self.leader.cloned(), quorum: !self.is_stale() },
             stale: self.is_stale(),
-            hosts: view.hosts().map(host).collect(),
+            hosts: state.hosts().map(host).collect(),
             services: Vec::new(),
             warnings: self.warnings(),
             freezes: self.freezes(),
@@ -47,14 +50,15 @@ impl<'a> Inspector<'a> {
     }
 
     fn freezes(&self) -> Vec<Frozen> {
-        let view = self.world.view;
-        let older = view.intents.iter().filter_map(|(name, intent)| {
+        let state = self.snapshot.state;
+        let older = state.service_states.iter().filter_map(|(name, service_state)| {
             Some((
                 Scope::Service(name.clone()),
-                Freeze { who: intent.frozen.clone()?, ..Freeze::default() },
+                Freeze { who: service_state.frozen.clone()?, ..Freeze::default() },
             ))
         });
-        view.freezes
+        state
+            .freezes
             .clone()
             .into_iter()
             .chain(older)
@@ -63,9 +67,9 @@ impl<'a> Inspector<'a> {
     }
 
     pub fn service(&self, name: &ServiceName) -> Result<ServiceStatus, Error> {
-        if self.world.view.every_part_of(name).next().is_none() {
-            find_service(self.world, name)?;
+        if self.snapshot.state.every_part_of(name).next().is_none() {
+            find_service(self.snapshot, name)?;
         }
-        Ok(service_status(self.world, name))
+        Ok(service_status(self.snapshot, name))
     }
 }

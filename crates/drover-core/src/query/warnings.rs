@@ -13,99 +13,106 @@ const BROKEN_RULES_SHOWN: usize = 100;
 
 impl Inspector<'_> {
     pub(super) fn warnings(&self) -> Vec<String> {
-        let (world, view) = (self.world, self.world.view);
+        let snapshot = self.snapshot;
+        let state = self.snapshot.state;
         let mut warnings: Vec<String> = self.warning.iter().cloned().collect();
         let mut warn = |hosts: Vec<&HostName>, text: &str| {
             warnings.extend((!hosts.is_empty()).then(|| format!("{text}: {}", listed(hosts))))
         };
         warn(
-            world.hearing.held.iter().collect(),
+            snapshot.detector.held.iter().collect(),
             "most hosts vanished at once, so none is fenced until hold_for or `drover host end-hold`",
         );
         warn(
-            view.specs
+            state
+                .specs
                 .hosts
                 .values()
-                .filter(|it| !it.agentless && view.host(&it.name).is_none())
+                .filter(|it| !it.agentless && state.host(&it.name).is_none())
                 .map(|it| &it.name)
                 .collect(),
             "these hosts have a spec but have not joined",
         );
 
         warn(
-            view.hosts()
-                .filter(|(_, it)| !it.vitals.short_of.is_empty())
+            state
+                .hosts()
+                .filter(|(_, it)| !it.conditions.short_of.is_empty())
                 .map(|(host, _)| host)
                 .collect(),
             "these hosts are short of free memory or swap, and take nothing new",
         );
 
         warn(
-            view.hosts().filter(|(_, it)| it.leaving.is_some()).map(|(host, _)| host).collect(),
+            state.hosts().filter(|(_, it)| it.leaving.is_some()).map(|(host, _)| host).collect(),
             "these hosts have handed their services over, and take none until they reboot or `drover host thaw`",
         );
         warn(
-            view.hosts().map(|(host, _)| host).filter(|host| world.hearing.awaits(host)).collect(),
+            state
+                .hosts()
+                .map(|(host, _)| host)
+                .filter(|host| snapshot.detector.awaits(host))
+                .collect(),
             "after a cold start, these hosts have until rejoin_grace to come back",
         );
         warn(
-            view.unaccounted.iter().collect(),
+            state.unaccounted.iter().collect(),
             "the cluster went back in time, and starts nothing exclusive until these hosts are back or `drover host fence` has dealt with them",
         );
         warn(
-            view.hosts().filter(|(_, it)| it.format < FORMAT).map(|(host, _)| host).collect(),
+            state.hosts().filter(|(_, it)| it.format < FORMAT).map(|(host, _)| host).collect(),
             "these hosts run an older Drover, which holds back the changes that it could not read",
         );
         let controls =
-            view.roster.iter().flat_map(|roster| &roster.controls).map(|peer| &peer.name);
+            state.roster.iter().flat_map(|roster| &roster.controls).map(|peer| &peer.name);
         let absent = controls.filter(|host| {
-            !world.hearing.connected && world.hearing.votes_of(host, world.now).is_none()
+            !snapshot.detector.connected && snapshot.detector.votes_of(host, snapshot.now).is_none()
         });
         warn(absent.collect(), "for a quorum, bring back control hosts from among");
 
         let boot =
-            |host| world.hearing.contacts.get(host).and_then(|contact| contact.boot.as_ref());
-        let undead = view.hosts().filter(|(host, member)| {
-            member.undead.is_some() && member.undead.as_ref() == boot(*host)
+            |host| snapshot.detector.sessions.get(host).and_then(|session| session.boot.as_ref());
+        let survived_fence = state.hosts().filter(|(host, member)| {
+            member.survived_fence.is_some() && member.survived_fence.as_ref() == boot(*host)
         });
         warn(
-            undead.map(|(host, _)| host).collect(),
+            survived_fence.map(|(host, _)| host).collect(),
             "services may have run twice, as these hosts were said to be off but never rebooted",
         );
 
-        let grants = || view.instances.values().filter_map(|instance| instance.grant.as_ref());
+        let grants = || state.instances.values().filter_map(|instance| instance.grant.as_ref());
         let unprovable = grants().filter(|grant| {
             grant.is_exclusive()
                 && grant.lease().is_none()
-                && world.methods_for(&grant.host, grant.holds_address()).is_empty()
+                && snapshot.methods_for(&grant.host, grant.holds_address()).is_empty()
         });
-        if view.hosts().filter(|(_, member)| member.role != Role::Witness).count() > 1 {
+        if state.hosts().filter(|(_, member)| member.role != Role::Witness).count() > 1 {
             let hosts: BTreeSet<_> = unprovable.map(|grant| &grant.host).collect();
             warn(
                 hosts.into_iter().collect(),
                 "without fencing, a failover from these hosts would wait for you",
             );
         }
-        let controls = view.roster.as_ref().map_or(0, |roster| roster.controls.len());
-        if controls == 1 && grants().any(|grant| grant.terms.lease.is_some()) {
-            let lease = Span(view.specs.cluster.lease());
+        let controls = state.roster.as_ref().map_or(0, |roster| roster.controls.len());
+        if controls == 1 && grants().any(|grant| grant.resolved.lease.is_some()) {
+            let lease = Span(state.specs.cluster.lease());
             warnings.push(format!("there is one control host: leased services stop if its daemon is away for over {lease}"));
         }
-        if view.head.leases_suspended {
+        if state.head.leases_suspended {
             warnings.push("leases are suspended, so no service fails over by lease or watchdog until `drover lease resume`".into());
         }
-        if view.head.queue != QueueState::Open {
+        if state.head.queue != QueueState::Open {
             warnings.push(format!(
                 "the job queue is {} until `drover job resume`",
-                word(&view.head.queue)
+                word(&state.head.queue)
             ));
         }
         for (name, why) in
-            view.intents.iter().filter_map(|(name, it)| Some((name, it.halted.as_ref()?)))
+            state.service_states.iter().filter_map(|(name, it)| Some((name, it.halted.as_ref()?)))
         {
             warnings.push(format!("the rollout of {name} is halted: {why}. `drover rollback {name}` goes back, and `drover clear {name}` goes on"));
         }
-        for job in view.jobs.running() {
+        for job in state.jobs.running() {
             let blocked = job.work.blocked.iter();
             warnings.extend(blocked.map(|(what, it)| {
                 format!(
@@ -114,7 +121,7 @@ impl Inspector<'_> {
                 )
             }));
         }
-        let mut broken = groups::broken_soft_rules(&view.books)
+        let mut broken = groups::broken_soft_rules(&state.allocations)
             .map(|rule| format!("a soft rule is broken: {rule}"));
         warnings.extend(broken.by_ref().take(BROKEN_RULES_SHOWN));
         warnings.extend(
@@ -129,21 +136,22 @@ impl Inspector<'_> {
     }
 
     fn dead_links(&self) -> impl Iterator<Item = String> {
-        let (world, me) = (self.world, self.member(&self.world.hearing.me).map(|(peer, _)| peer));
-        let others = world.view.hosts().filter(move |(host, _)| {
-            **host != world.hearing.me && world.state(host) == HostState::Up
+        let snapshot = self.snapshot;
+        let me = self.member(&self.snapshot.detector.me).map(|(peer, _)| peer);
+        let others = snapshot.state.hosts().filter(move |(host, _)| {
+            **host != snapshot.detector.me && snapshot.host_state(host) == HostState::Up
         });
         let links = others.flat_map(move |(host, member)| {
             let ours = me.into_iter().flat_map(|me| &me.addresses);
             ours.filter_map(move |ours| Some((host, member.peer.address_facing(*ours)?, *ours)))
         });
         let dead = links.filter(move |(host, theirs, _)| {
-            let contact = &world.hearing.contacts[*host];
-            world.now.since(contact.links.get(theirs).copied().unwrap_or(contact.expected))
-                > world.view.specs.cluster.fail_after()
+            let session = &snapshot.detector.sessions[*host];
+            snapshot.now.since(session.links.get(theirs).copied().unwrap_or(session.expected))
+                > snapshot.state.specs.cluster.fail_after()
         });
         dead.take(20).map(move |(host, theirs, ours)| {
-            format!("the link from {host} ({theirs}) to {} ({ours}) is dead", world.hearing.me)
+            format!("the link from {host} ({theirs}) to {} ({ours}) is dead", snapshot.detector.me)
         })
     }
 }

@@ -6,7 +6,7 @@ use drover_model::{
 };
 
 use super::inspector::Inspector;
-use crate::reconcile::Situation;
+use crate::reconcile::ServiceContext;
 use crate::reconcile::primary;
 use crate::schedule::placement;
 
@@ -14,26 +14,27 @@ const EVENTS_IN_WHY: usize = 20;
 
 impl<'a> Inspector<'a> {
     pub fn why(&self, name: &ServiceName) -> Result<Why, Error> {
-        let (world, view) = (self.world, self.world.view);
-        let service = match view.specs.services.get(name).and_then(|spec| spec.machine.as_ref()) {
+        let snapshot = self.snapshot;
+        let state = self.snapshot.state;
+        let service = match state.specs.services.get(name).and_then(|spec| spec.machine.as_ref()) {
             Some(machine) => machine_status(name, machine),
             None => self.service(name)?,
         };
-        let mut hosts = placement::fits(world.books(), name).unwrap_or_default();
-        let situation = Situation::of(world, name);
-        for fit in hosts.iter_mut().filter(|_| situation.is_promotable()) {
+        let mut hosts = placement::fits(snapshot.allocations(), name).unwrap_or_default();
+        let context = ServiceContext::of(snapshot, name);
+        for fit in hosts.iter_mut().filter(|_| context.is_promotable()) {
             let replica =
-                situation.spec.filter(|_| view.grant_at(name, Part::Main, &fit.host).is_some());
-            fit.unfit = replica.and_then(|spec| primary::unfitness(&situation, spec, &fit.host));
+                context.spec.filter(|_| state.grant_at(name, Part::Main, &fit.host).is_some());
+            fit.unfit = replica.and_then(|spec| primary::unfitness(&context, spec, &fit.host));
         }
-        let granted = view.every_part_of(name).filter_map(|(_, its)| its.grant.as_ref());
+        let granted = state.every_part_of(name).filter_map(|(_, its)| its.grant.as_ref());
         let recent = granted.filter_map(|grant| {
-            let fault = world.seen(&grant.host, grant.epoch)?.fault.clone()?;
+            let fault = snapshot.seen(&grant.host, grant.epoch)?.fault.clone()?;
             Some(HostFault { host: grant.host.clone(), fault })
         });
         let mut failures = service.summary.failures.clone();
         failures.extend(recent.filter(|it| !service.summary.failures.contains(it)));
-        let runs = view.every_part_of(name).flat_map(|(_, instance)| &instance.failed_runs);
+        let runs = state.every_part_of(name).flat_map(|(_, instance)| &instance.failed_runs);
         failures.extend(runs.map(|(resource, (host, failure))| HostFault {
             host: host.clone(),
             fault: Fault {
@@ -50,12 +51,13 @@ impl<'a> Inspector<'a> {
 }
 
 fn machine_status(name: &ServiceName, machine: &Machine) -> ServiceStatus {
-    let (state, reason) = match machine.confirmed {
-        true => (State::Up, format!("another system runs it on {}", listed(&machine.host))),
-        false => (
+    let (state, reason) = if machine.confirmed {
+        (State::Up, format!("another system runs it on {}", listed(&machine.host)))
+    } else {
+        (
             State::Starting,
             format!("it has room on {}, and is not yet confirmed", listed(&machine.host)),
-        ),
+        )
     };
     ServiceStatus {
         name: name.clone(),

@@ -5,28 +5,28 @@ use drover_model::{
     Resource, ResourceRole, Scope, Service, State, Step, Takeover, Topology, word,
 };
 
-use super::context::Situation;
+use super::context::ServiceContext;
 use super::decide::{Act, Decision};
 use super::freeze;
 use super::pinning;
 use super::primary;
-use super::probe::Survey;
+use super::probe::ProbeResult;
 use super::provision;
-use super::provision::{Errand, footprint_of};
+use super::provision::{Provisioning, provisioned_by};
 use super::start;
-use crate::commit::Draft;
+use crate::commit::TxnBuilder;
 use crate::protocol::{
-    Brief, Disruption, Grant, Instance, Intent, Mark, Observation, Phase, Probe, Proof, Reason,
-    Terms,
+    Directives, Disruption, Grant, HostFailure, Instance, Observation, Phase, Probe, Proof, Reason,
+    ResolvedSpec, ServiceState,
 };
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 
 pub struct Change<'a, 'd> {
-    pub world: World<'a>,
-    pub situation: &'a Situation<'a>,
+    pub snapshot: Snapshot<'a>,
+    pub context: &'a ServiceContext<'a>,
     pub id: &'a InstanceId,
-    pub draft: &'a mut Draft<'d>,
-    pub intent: &'a mut Intent,
+    pub txn: &'a mut TxnBuilder<'d>,
+    pub service_state: &'a mut ServiceState,
     /// What the service's replicas are to be told.
     pub notices: &'a mut Vec<(Epoch, Notice)>,
     /// Set when a grant is found to be outdated.
@@ -46,12 +46,12 @@ impl Change<'_, '_> {
         let subject = match self.id.part {
             Part::Primary => format!("the primary of {service}"),
             Part::Standby => format!("the standby of {service}"),
-            _ if self.situation.spec.is_some_and(several) => {
+            _ if self.context.spec.is_some_and(several) => {
                 service.instance(self.id.number).to_string()
             }
             _ => service.to_string(),
         };
-        self.draft.event(kind, host.into(), vec![service.clone()], format!("{subject} {text}"));
+        self.txn.event(kind, host.into(), vec![service.clone()], format!("{subject} {text}"));
     }
 
     /// The instance as it should now be stored, if at all.
@@ -61,7 +61,7 @@ impl Change<'_, '_> {
         Decision { act, reason }: Decision,
     ) -> Option<Instance> {
         let held_up = match reason {
-            Reason::Aside { .. } => false,
+            Reason::Cordon { .. } => false,
             Reason::AwaitsLease(..) => true,
             _ => matches!(reason.state(), State::Blocked | State::Failed),
         };
@@ -71,9 +71,9 @@ impl Change<'_, '_> {
                 .refused
                 .clone()
                 .filter(|_| act == Act::Place || reason.state() == State::Stopping),
-            resume: instance.resume && self.situation.wanted,
-            fled: instance.fled.clone().filter(|_| self.situation.wanted),
-            retrying: instance.retrying && self.situation.wanted,
+            resume: instance.resume && self.context.wanted,
+            failed_from: instance.failed_from.clone().filter(|_| self.context.wanted),
+            retrying: instance.retrying && self.context.wanted,
             announced: instance
                 .announced
                 .clone()
@@ -81,8 +81,8 @@ impl Change<'_, '_> {
             ..instance.clone()
         };
         if held_up && next.told != instance.told {
-            let (state, host) =
-                (word(&reason.state()), instance.grant.as_ref().map(|grant| &grant.host));
+            let state = word(&reason.state());
+            let host = instance.grant.as_ref().map(|grant| &grant.host);
             self.event(&format!("service.{state}"), host, format!("is {state}: {reason}"));
         }
         match (act, reason, next.grant.take()) {
@@ -90,52 +90,55 @@ impl Change<'_, '_> {
             (Act::Reclaim, Reason::Stopping(host, why), _) => {
                 self.event("service.stopping", &host, format!("is stopping on {host}: {why}"));
                 next.grant = next.released.take().map(|grant| Grant { stop: Some(why), ..*grant });
-                next.resume = self.situation.wanted;
+                next.resume = self.context.wanted;
             }
-            (Act::Unbook, ..) => next.booking = None,
+            (Act::Unassign, ..) => next.assigned_host = None,
             (Act::Grant(host), ..) => {
                 next = Instance {
                     grant: self.grant(&host),
-                    booking: Some(host),
-                    fled: next.fled,
+                    assigned_host: Some(host),
+                    failed_from: next.failed_from,
                     retrying: next.retrying,
                     failed_runs: next.failed_runs,
                     ..Instance::default()
                 }
             }
             (act, Reason::Stopping(_, why), Some(grant)) if act.stops() => {
-                let view = self.world.view;
+                let state = self.snapshot.state;
                 let is_visited = || {
-                    view.jobs
+                    state
+                        .jobs
                         .running()
                         .flat_map(|job| &job.steps)
                         .any(|it| matches!(it, Step::Readmit { host } if *host == grant.host))
                 };
-                next.resume = self.situation.wanted
-                    && (!view.is_leaving(&grant.host)
-                        || view.aside(&grant.host).is_some()
+                next.resume = self.context.wanted
+                    && (!state.is_leaving(&grant.host)
+                        || state.cordon(&grant.host).is_some()
                         || is_visited());
-                if self.world.exhaustion(self.id, &grant).is_some() {
-                    next.fled.get_or_insert(grant.host.clone());
+                if self.snapshot.exhaustion(self.id, &grant).is_some() {
+                    next.failed_from.get_or_insert(grant.host.clone());
                 }
-                next.resume |= self.situation.wanted && next.booking.as_ref() != Some(&grant.host);
-                (next.grant, next.refused) =
-                    (Some(self.stop(act, why, grant, next.booking.as_ref())), None);
+                next.resume |=
+                    self.context.wanted && next.assigned_host.as_ref() != Some(&grant.host);
+                next.grant = Some(self.stop(act, why, grant, next.assigned_host.as_ref()));
+                next.refused = None;
             }
             (Act::Release, Reason::Released(_, proof), Some(grant)) => {
                 if grant.up
                     && !matches!(proof, Proof::Reported | Proof::StoppedLocally | Proof::Done)
                 {
-                    next.fled.get_or_insert(grant.host.clone());
+                    next.failed_from.get_or_insert(grant.host.clone());
                 }
-                next.retrying |= matches!(proof, Proof::GaveUp(_)) && grant.errand.is_none();
-                let is_planned =
-                    matches!(proof, Proof::Reported | Proof::StoppedLocally) && next.fled.is_none();
+                next.retrying |= matches!(proof, Proof::GaveUp(_)) && grant.provisioning.is_none();
+                let is_planned = matches!(proof, Proof::Reported | Proof::StoppedLocally)
+                    && next.failed_from.is_none();
                 let is_hearsay = matches!(proof, Proof::Power(_) | Proof::Operator(_));
                 next.grant = self.release(&grant, proof);
                 next.released = (is_hearsay && grant.is_exclusive() && next.grant.is_none())
                     .then(|| Box::new(grant.clone()));
-                next.booking.take_if(|host| *host == grant.host && self.id.part == Part::Primary);
+                next.assigned_host
+                    .take_if(|host| *host == grant.host && self.id.part == Part::Primary);
                 next.resume &= next.grant.is_none();
                 if is_planned && next.grant.is_none() {
                     self.stay_with_last_copy(&grant, &mut next);
@@ -149,7 +152,7 @@ impl Change<'_, '_> {
                 grant.iter().for_each(|grant| self.follow_runs(grant, &mut next));
                 next.retrying &= !grant.as_ref().is_some_and(Grant::serves);
                 if let Some(Grant { host, .. }) = grant.as_ref().filter(|it| it.serves())
-                    && let Some(from) = next.fled.take().filter(|from| from != host)
+                    && let Some(from) = next.failed_from.take().filter(|from| from != host)
                 {
                     self.event(
                         "service.failover",
@@ -160,7 +163,7 @@ impl Change<'_, '_> {
                 next.grant = grant;
             }
         }
-        next.released.take_if(|grant| !self.world.view.fences.contains_key(&grant.host));
+        next.released.take_if(|grant| !self.snapshot.state.fences.contains_key(&grant.host));
         self.keep_revision(instance, &mut next);
         Some(next)
     }
@@ -168,33 +171,40 @@ impl Change<'_, '_> {
     /// Keeps an instance that was stopped on purpose off the hosts that its last copy did not reach.
     fn stay_with_last_copy(&mut self, grant: &Grant, next: &mut Instance) {
         let (Some(seen), Some(spec)) =
-            (self.world.seen(&grant.host, grant.epoch), self.situation.spec_for(self.id, next))
+            (self.snapshot.seen(&grant.host, grant.epoch), self.context.spec_for(self.id, next))
         else {
             return;
         };
         let primary = self.id.part == Part::Primary;
         for (host, fault) in &seen.uncopied {
-            if self.intent.marks.get(host).is_none_or(|mark| mark.primary || !primary) {
-                let mark = Mark::new(grant.epoch, fault.clone(), primary);
-                let mark = Mark { missed_copy_of: Some(self.id.clone()), ..mark };
-                self.intent.marks.insert(host.clone(), mark);
+            if self
+                .service_state
+                .host_failures
+                .get(host)
+                .is_none_or(|mark| mark.primary || !primary)
+            {
+                let mark = HostFailure::new(grant.epoch, fault.clone(), primary);
+                let mark = HostFailure { missed_copy_of: Some(self.id.clone()), ..mark };
+                self.service_state.host_failures.insert(host.clone(), mark);
             }
         }
-        let is_cut_off = next.booking.as_ref().is_some_and(|host| seen.uncopied.contains_key(host));
-        if is_cut_off && (primary || self.world.keeps(self.id, spec, &grant.host)) {
-            next.booking = Some(grant.host.clone());
+        let is_cut_off =
+            next.assigned_host.as_ref().is_some_and(|host| seen.uncopied.contains_key(host));
+        if is_cut_off && (primary || self.snapshot.keeps(self.id, spec, &grant.host)) {
+            next.assigned_host = Some(grant.host.clone());
         }
     }
 
     /// Stores each scheduled run that fails, so that no restart or move hides it.
     fn follow_runs(&mut self, grant: &Grant, next: &mut Instance) {
-        let (host, resources) = (&grant.host, &grant.terms.resources);
+        let host = &grant.host;
+        let resources = &grant.resolved.resources;
         next.failed_runs.retain(|name, _| {
             resources
                 .iter()
                 .any(|resource| resource.name == *name && resource.driver.is_scheduled())
         });
-        let runs = self.world.seen(host, grant.epoch).into_iter().flat_map(|seen| &seen.runs);
+        let runs = self.snapshot.seen(host, grant.epoch).into_iter().flat_map(|seen| &seen.runs);
         for (name, verdict) in runs {
             match (verdict, next.failed_runs.contains_key(name)) {
                 (Ok(()), true) => {
@@ -214,67 +224,71 @@ impl Change<'_, '_> {
     }
 
     fn tell(&mut self, notice: Notice) -> Epoch {
-        let serial = self.draft.next_epoch();
+        let serial = self.txn.next_epoch();
         self.notices.push((serial, notice));
         serial
     }
 
     fn tell_done(&mut self, host: &HostName, started: bool) {
-        if let Some(notice) = primary::notice(self.situation, self.id, host, started, true) {
+        if let Some(notice) = primary::notice(self.context, self.id, host, started, true) {
             self.tell(notice);
         }
     }
 
     fn grant(&mut self, host: &HostName) -> Option<Grant> {
-        let (world, situation) = (self.world, self.situation);
-        let boot = world.hearing.contacts.get(host)?.boot.clone()?;
-        let replica = world
-            .view
-            .grant_at(situation.name, Part::Main, host)
+        let snapshot = self.snapshot;
+        let context = self.context;
+        let boot = snapshot.detector.sessions.get(host)?.boot.clone()?;
+        let replica = snapshot
+            .state
+            .grant_at(context.name, Part::Main, host)
             .filter(|_| self.id.part == Part::Primary);
-        let mut grant = Grant::new(host.clone(), boot, self.draft.next_epoch());
+        let mut grant = Grant::new(host.clone(), boot, self.txn.next_epoch());
         grant.replica = replica.map_or(0, |(id, _)| id.number);
-        let (actor, epoch) = (grant.actor(self.id), grant.epoch);
-        grant.terms = world.terms(&world.view.specs, situation.spec?, &actor, host);
-        grant.brief.provision = provision::to_provision(situation, &actor, host);
-        let earlier = pinning::hold_back(situation, self.id, &mut grant);
+        let actor = grant.actor(self.id);
+        let epoch = grant.epoch;
+        grant.resolved = snapshot.resolved(&snapshot.state.specs, context.spec?, &actor, host);
+        grant.directives.provision = provision::to_provision(context, &actor, host);
+        let earlier = pinning::hold_back(context, self.id, &mut grant);
         let (kind, text) =
-            match (self.id.part, provision::errand(situation), situation.survey(self.id)) {
-                (Part::Errand, Errand::Due { action, resources, .. }, _) => {
+            match (self.id.part, provision::provisioning(context), context.probe_result(self.id)) {
+                (Part::Provisioning, Provisioning::Due { action, resources, .. }, _) => {
                     // Nothing may start on what all hosts share while it is being destroyed.
                     let is_exclusive = *action == Action::Unprovision
-                        && footprint_of(resources.iter()).values().any(|it| *it);
-                    let (resources, takeover) =
-                        (resources.clone(), is_exclusive.then_some(Takeover::Fence));
-                    (grant.errand, grant.brief) = (Some(*action), Brief::default());
-                    grant.terms = Terms { resources, takeover, ..Terms::default() };
+                        && provisioned_by(resources.iter()).values().any(|it| *it);
+                    let resources = resources.clone();
+                    let takeover = is_exclusive.then_some(Takeover::Fence);
+                    grant.provisioning = Some(*action);
+                    grant.directives = Directives::default();
+                    grant.resolved =
+                        ResolvedSpec { resources, takeover, ..ResolvedSpec::default() };
                     self.forget_provisions(*action, host);
                     ("service.errand", format!("is being {action}ed on {host}"))
                 }
                 (Part::Primary, ..) => {
-                    self.intent.lineage.forced = None;
+                    self.service_state.replication.forced = None;
                     (
                         "service.promoting",
                         format!("is being promoted on {host} under epoch {epoch}"),
                     )
                 }
-                (_, _, Survey::Found(_)) => {
-                    let is_watched = matches!(self.intent.probe, Probe::Watching(_));
-                    self.intent.stopped &= !is_watched;
-                    self.intent.shutdown &= !is_watched;
+                (_, _, ProbeResult::Found(_)) => {
+                    let is_watched = matches!(self.service_state.probe, Probe::Watching(_));
+                    self.service_state.stopped &= !is_watched;
+                    self.service_state.shutdown &= !is_watched;
                     grant.stop =
-                        (!situation.wanted && !is_watched).then(|| Reason::Stopped.to_string());
+                        (!context.wanted && !is_watched).then(|| Reason::Stopped.to_string());
                     // What is seen to run has what it needs. A probe that failed shows nothing.
-                    let is_whole = start::is_running_on(situation, self.id, host);
+                    let is_whole = start::is_running_on(context, self.id, host);
                     let running = || {
-                        grant.terms.resources.iter().filter(|it| {
+                        grant.resolved.resources.iter().filter(|it| {
                             is_whole && it.exists_outside() && it.provisions().is_some()
                         })
                     };
-                    running().for_each(|it| _ = grant.brief.provision.remove(&it.name));
+                    running().for_each(|it| _ = grant.directives.provision.remove(&it.name));
                     self.note_provisions(actor.number, host, running());
-                    if situation.surveys.len() == 1 {
-                        self.intent.probe = Probe::Done;
+                    if context.probe_results.len() == 1 {
+                        self.service_state.probe = Probe::Done;
                     }
 
                     (
@@ -284,11 +298,16 @@ impl Change<'_, '_> {
                 }
                 _ => ("service.granted", format!("is starting on {host} under epoch {epoch}")),
             };
-        if !grant.brief.provision.is_empty() || grant.errand.is_some() {
-            self.intent.footprint.entry(actor.number).or_default().entry(host.clone()).or_default();
+        if !grant.directives.provision.is_empty() || grant.provisioning.is_some() {
+            self.service_state
+                .provisioned_on
+                .entry(actor.number)
+                .or_default()
+                .entry(host.clone())
+                .or_default();
         }
-        if let (Part::Main, Probe::Watching(_)) = (self.id.part, self.intent.probe) {
-            self.intent.probe = Probe::Done;
+        if let (Part::Main, Probe::Watching(_)) = (self.id.part, self.service_state.probe) {
+            self.service_state.probe = Probe::Done;
         }
         let with = earlier.map(|number| format!(", with revision {number}"));
         self.event(kind, host, text + &with.unwrap_or_default());
@@ -301,10 +320,10 @@ impl Change<'_, '_> {
         host: &HostName,
         resources: impl Iterator<Item = &'r Resource>,
     ) {
-        let done = footprint_of(resources);
+        let done = provisioned_by(resources);
         if !done.is_empty() {
-            self.intent
-                .footprint
+            self.service_state
+                .provisioned_on
                 .entry(number)
                 .or_default()
                 .entry(host.clone())
@@ -315,8 +334,11 @@ impl Change<'_, '_> {
 
     /// What has begun to be destroyed cannot be started on, even if the errand fails.
     fn forget_provisions(&mut self, action: Action, host: &HostName) {
-        let done =
-            self.intent.footprint.get_mut(&self.id.number).and_then(|hosts| hosts.get_mut(host));
+        let done = self
+            .service_state
+            .provisioned_on
+            .get_mut(&self.id.number)
+            .and_then(|hosts| hosts.get_mut(host));
         done.filter(|_| action == Action::Unprovision).into_iter().for_each(|done| done.clear());
     }
 
@@ -325,51 +347,54 @@ impl Change<'_, '_> {
         act: Act,
         why: String,
         mut grant: Grant,
-        booking: Option<&HostName>,
+        assigned_host: Option<&HostName>,
     ) -> Grant {
-        let (world, host) = (self.world, grant.host.clone());
+        let snapshot = self.snapshot;
+        let host = grant.host.clone();
         self.event("service.stopping", &host, format!("is stopping on {host}: {why}"));
-        if act == Act::Replace && self.intent.probe == Probe::Done {
-            self.intent.probe = Probe::Due;
+        if act == Act::Replace && self.service_state.probe == Probe::Done {
+            self.service_state.probe = Probe::Due;
         }
-        let is_leaving = self.id.part == Part::Primary || booking.is_some_and(|next| *next != host);
+        let is_leaving =
+            self.id.part == Part::Primary || assigned_host.is_some_and(|next| *next != host);
         let policy = self
-            .situation
+            .context
             .spec
-            .filter(|_| is_leaving && world.exhaustion(self.id, &grant).is_some());
+            .filter(|_| is_leaving && snapshot.exhaustion(self.id, &grant).is_some());
         match policy.map(|spec| spec.on_failure).unwrap_or_default() {
             OnFailure::Failover => {}
             OnFailure::Freeze => {
                 let why = format!("{} failed there", self.id.service);
                 let freeze = Freeze { who: "on_failure".into(), why, until: None };
-                self.draft.host_event("host.frozen", &host, format!("{host} is {freeze}"));
-                freeze::freeze(&Scope::Host(host.clone()), freeze, self.draft);
+                self.txn.host_event("host.frozen", &host, format!("{host} is {freeze}"));
+                freeze::freeze(&Scope::Host(host.clone()), freeze, self.txn);
             }
             // The service is not worth the cluster's quorum.
-            _ if !world.can_spare(&host) => {}
+            _ if !snapshot.can_spare(&host) => {}
             policy => {
                 let text = format!(
                     "{host} is told to {}, as {} failed there",
                     word(&policy),
                     self.id.service
                 );
-                self.draft.host_event("host.resetting", &host, text);
-                grant.brief.reset = world
-                    .view
+                self.txn.host_event("host.resetting", &host, text);
+                grant.directives.reset = snapshot
+                    .state
                     .specs
                     .cluster
                     .command_for(policy)
                     .map(|it| (grant.boot.clone(), it.clone()));
             }
         }
-        grant.brief.migrate_to = booking.filter(|_| act == Act::Migrate).cloned();
+        grant.directives.migrate_to = assigned_host.filter(|_| act == Act::Migrate).cloned();
         Grant { stop: Some(why), ..grant }
     }
 
     /// Gives the grant that follows, if one does.
     fn release(&mut self, grant: &Grant, proof: Proof) -> Option<Grant> {
-        let (host, seen) = (&grant.host, self.world.seen(&grant.host, grant.epoch));
-        match (grant.errand, &proof) {
+        let host = &grant.host;
+        let seen = self.snapshot.seen(&grant.host, grant.epoch);
+        match (grant.provisioning, &proof) {
             (Some(action), Proof::Done) => {
                 self.event("service.errand_done", host, format!("is {action}ed on {host}"))
             }
@@ -384,34 +409,43 @@ impl Change<'_, '_> {
         }
         let failed_stop = seen.and_then(|it| it.fault.clone()).filter(|it| it.action.is_stop());
         match proof {
-            Proof::Done if grant.errand == Some(Action::Provision) => {
-                self.note_provisions(self.id.number, host, grant.terms.resources.iter())
+            Proof::Done if grant.provisioning == Some(Action::Provision) => {
+                self.note_provisions(self.id.number, host, grant.resolved.resources.iter())
             }
             Proof::Done => {
-                self.intent.footprint.entry(self.id.number).or_default().remove(host);
-                self.intent.footprint.retain(|_, hosts| !hosts.is_empty());
+                self.service_state.provisioned_on.entry(self.id.number).or_default().remove(host);
+                self.service_state.provisioned_on.retain(|_, hosts| !hosts.is_empty());
             }
             // Its replica counts that against itself, and may be the only copy that is current.
             Proof::GaveUp(Fault { action: Action::Check, .. }) if self.id.part == Part::Primary => {
             }
             Proof::GaveUp(_)
-                if grant.epoch <= self.intent.cleared && !grant.up && failed_stop.is_none() => {}
+                if grant.epoch <= self.service_state.cleared
+                    && !grant.up
+                    && failed_stop.is_none() => {}
             // A host that is on its way down refuses starts, and will be another after its boot.
             Proof::GaveUp(_)
-                if self.world.view.host(host).is_some_and(|it| it.leaving.is_some()) => {}
+                if self.snapshot.state.host(host).is_some_and(|it| it.leaving.is_some()) => {}
             Proof::GaveUp(fault) => self.mark(grant, fault),
-            Proof::StoppedLocally => self.intent.stopped = true,
+            Proof::StoppedLocally => self.service_state.stopped = true,
             _ => failed_stop.into_iter().for_each(|fault| self.mark(grant, fault)),
         }
         self.tell_done(host, false);
-        let target = grant.brief.migrate_to.as_ref()?;
+        let target = grant.directives.migrate_to.as_ref()?;
         Some(self.hand_over(grant, target, seen))
     }
 
     fn mark(&mut self, grant: &Grant, fault: Fault) {
         let primary = self.id.part == Part::Primary;
-        if self.intent.marks.get(&grant.host).is_none_or(|mark| mark.primary || !primary) {
-            self.intent.marks.insert(grant.host.clone(), Mark::new(grant.epoch, fault, primary));
+        if self
+            .service_state
+            .host_failures
+            .get(&grant.host)
+            .is_none_or(|mark| mark.primary || !primary)
+        {
+            self.service_state
+                .host_failures
+                .insert(grant.host.clone(), HostFailure::new(grant.epoch, fault, primary));
         }
     }
 
@@ -423,24 +457,24 @@ impl Change<'_, '_> {
         target: &HostName,
         seen: Option<&Observation>,
     ) -> Grant {
-        let (world, situation) = (self.world, self.situation);
-        let boot = world.hearing.contacts.get(target).and_then(|contact| contact.boot.clone());
-        let mut grant = Grant::new(
-            target.clone(),
-            boot.unwrap_or(source.boot.clone()),
-            self.draft.next_epoch(),
-        );
-        let spec = situation.spec.filter(|spec| !world.is_outdated(spec, self.id, source));
-        let can_go_on = spec.is_some() && world.state(target) == HostState::Up;
-        grant.terms = match spec.map(|spec| world.terms(&world.view.specs, spec, self.id, target)) {
+        let snapshot = self.snapshot;
+        let context = self.context;
+        let boot = snapshot.detector.sessions.get(target).and_then(|session| session.boot.clone());
+        let mut grant =
+            Grant::new(target.clone(), boot.unwrap_or(source.boot.clone()), self.txn.next_epoch());
+        let spec = context.spec.filter(|spec| !snapshot.is_outdated(spec, self.id, source));
+        let can_go_on = spec.is_some() && snapshot.host_state(target) == HostState::Up;
+        grant.resolved = match spec
+            .map(|spec| snapshot.resolved(&snapshot.state.specs, spec, self.id, target))
+        {
             // It has read what the source gave it.
-            Some(terms) => Terms { inputs: source.terms.inputs.clone(), ..terms },
-            None => Terms { lease: None, ..source.terms.clone() },
+            Some(resolved) => ResolvedSpec { inputs: source.resolved.inputs.clone(), ..resolved },
+            None => ResolvedSpec { lease: None, ..source.resolved.clone() },
         };
-        grant.lease_unconfirmed = grant.terms.lease.is_some();
-        grant.brief.migrated_from = seen.filter(|it| it.migrated).map(|_| source.host.clone());
+        grant.lease_unconfirmed = grant.resolved.lease.is_some();
+        grant.directives.migrated_from = seen.filter(|it| it.migrated).map(|_| source.host.clone());
         grant.stop = (!can_go_on).then(|| "a migration may have left it there".into());
-        let how = if grant.brief.migrated_from.is_some() {
+        let how = if grant.directives.migrated_from.is_some() {
             "has migrated to"
         } else {
             "did not migrate live, and passes to"
@@ -455,16 +489,20 @@ impl Change<'_, '_> {
 
     /// Follows the specs where that needs no restart, and turns the agent's news into events.
     fn refresh(&mut self, grant: &mut Grant, reason: &Reason) {
-        let (world, host) = (self.world, grant.host.clone());
-        let seen = world.seen(&host, grant.epoch).filter(|_| world.state(&host) == HostState::Up);
-        let Some(seen) = seen.filter(|_| grant.errand.is_none()) else { return };
+        let snapshot = self.snapshot;
+        let host = grant.host.clone();
+        let seen = snapshot
+            .seen(&host, grant.epoch)
+            .filter(|_| snapshot.host_state(&host) == HostState::Up);
+        let Some(seen) = seen.filter(|_| grant.provisioning.is_none()) else { return };
         self.follow_specs(grant);
-        grant.lease_unconfirmed &= seen.guarded != grant.terms.lease;
-        grant.brief.requests.retain(|(serial, _)| *serial > seen.served);
+        grant.lease_unconfirmed &= seen.guarded != grant.resolved.lease;
+        grant.directives.requests.retain(|(serial, _)| *serial > seen.served);
 
-        let up = seen.phase == Phase::Up && (grant.up || world.unreached_primary(grant).is_none());
+        let up =
+            seen.phase == Phase::Up && (grant.up || snapshot.unreached_primary(grant).is_none());
         let exhaustion =
-            world.exhaustion(self.id, grant).filter(|_| seen.exhausted && grant.stop.is_none());
+            snapshot.exhaustion(self.id, grant).filter(|_| seen.exhausted && grant.stop.is_none());
         match (&seen.fault, exhaustion) {
             (Some(fault), _) if seen.restarts > grant.restarts => {
                 self.event(
@@ -474,13 +512,13 @@ impl Change<'_, '_> {
                 );
                 grant.up = false;
             }
-            (_, Some(fault)) if !self.intent.marks.contains_key(&host) => {
+            (_, Some(fault)) if !self.service_state.host_failures.contains_key(&host) => {
                 self.event(
                     "service.failing",
                     &host,
                     format!("is out of restarts on {host}: {fault}"),
                 );
-                let epoch = self.draft.next_epoch();
+                let epoch = self.txn.next_epoch();
                 self.mark(&Grant { epoch, ..grant.clone() }, fault.clone());
             }
             (Some(_), _) if grant.up && matches!(reason, Reason::Failing(_)) => {
@@ -492,7 +530,7 @@ impl Change<'_, '_> {
             self.event("service.up", &host, format!("is up on {host}"));
             self.tell_done(&host, true);
             // It copies to its peers again. And one that has recovered in place has not failed here.
-            self.intent.marks.retain(|marked, mark| {
+            self.service_state.host_failures.retain(|marked, mark| {
                 let has_recovered = *marked == host
                     && mark.epoch > grant.epoch
                     && self.id.part == Part::Main
@@ -500,15 +538,17 @@ impl Change<'_, '_> {
                 !has_recovered && mark.missed_copy_of.as_ref() != Some(self.id)
             });
             if self.id.part == Part::Primary {
-                self.intent.lineage = primary::lineage_under(self.situation, grant);
+                self.service_state.replication = primary::replication_under(self.context, grant);
             }
-            let provision = std::mem::take(&mut grant.brief.provision);
-            let done = grant.terms.resources.iter().filter(|it| provision.contains(&it.name));
+            let provision = std::mem::take(&mut grant.directives.provision);
+            let done = grant.resolved.resources.iter().filter(|it| provision.contains(&it.name));
             self.note_provisions(grant.actor(self.id).number, &host, done);
             if self.id.part == Part::Main
-                && self.situation.spec.is_some_and(|spec| spec.clear_when_up)
+                && self.context.spec.is_some_and(|spec| spec.clear_when_up)
             {
-                self.intent.marks.retain(|_, mark| mark.fault.action != Action::Start);
+                self.service_state
+                    .host_failures
+                    .retain(|_, mark| mark.fault.action != Action::Start);
             }
         }
         // A stop has its own events, and needs no write of its own here.
@@ -519,22 +559,23 @@ impl Change<'_, '_> {
     }
 
     fn follow_specs(&mut self, grant: &mut Grant) {
-        let (world, host) = (self.world, grant.host.clone());
-        let Some(spec) = self.situation.spec else { return };
-        let mut due = world.terms(&world.view.specs, spec, &grant.actor(self.id), &host);
+        let snapshot = self.snapshot;
+        let host = grant.host.clone();
+        let Some(spec) = self.context.spec else { return };
+        let mut due = snapshot.resolved(&snapshot.state.specs, spec, &grant.actor(self.id), &host);
         let is_its_turn = std::mem::take(&mut grant.reload) || self.id.part == Part::Standby;
-        let mut reloads = match grant.terms.disruption(&due) {
+        let mut reloads = match grant.resolved.disruption(&due) {
             _ if due.takeover.is_some() != grant.is_exclusive() => return,
             Disruption::Reload(some)
                 if some.is_empty()
-                    || (is_its_turn && world.view.may_act_on(self.id, Some(&host))) =>
+                    || (is_its_turn && snapshot.state.may_act_on(self.id, Some(&host))) =>
             {
                 some
             }
             _ => {
                 *self.lags = true;
-                (due.resources, due.inputs) =
-                    (grant.terms.resources.clone(), grant.terms.inputs.clone());
+                due.resources = grant.resolved.resources.clone();
+                due.inputs = grant.resolved.inputs.clone();
                 Vec::new()
             }
         };
@@ -548,19 +589,20 @@ impl Change<'_, '_> {
         });
         for resource in reloads.into_iter().filter(|_| grant.stop.is_none()).collect::<Vec<_>>() {
             self.event("service.reloading", &host, format!("is reloading {resource} on {host}"));
-            grant.ask(self.draft.next_epoch(), Ask::Reload(resource));
+            grant.ask(self.txn.next_epoch(), Ask::Reload(resource));
         }
-        match (&mut due.lease, &grant.terms.lease) {
+        match (&mut due.lease, &grant.resolved.lease) {
             (Some(due), Some(held))
                 if (due.length, &due.watchdog) == (held.length, &held.watchdog) =>
             {
                 due.serial = held.serial
             }
             (Some(due), _) => {
-                (due.serial, grant.lease_unconfirmed) = (self.draft.next_epoch(), true)
+                due.serial = self.txn.next_epoch();
+                grant.lease_unconfirmed = true;
             }
             (None, _) => {}
         }
-        grant.terms = due;
+        grant.resolved = due;
     }
 }

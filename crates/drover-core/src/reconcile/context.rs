@@ -4,52 +4,54 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use drover_model::{Aside, InstanceId, Orchestrate, Part, Service, ServiceName, Topology};
+use drover_model::{Cordon, InstanceId, Orchestrate, Part, Service, ServiceName, Topology};
 
-use super::probe::Survey;
+use super::probe::ProbeResult;
 use super::provision;
-use super::provision::Errand;
+use super::provision::Provisioning;
 use super::standby;
-use crate::protocol::{Instance, Intent};
-use crate::snapshot::World;
+use crate::protocol::{Instance, ServiceState};
+use crate::snapshot::Snapshot;
 
 static UNPLACED: LazyLock<Instance> = LazyLock::new(Instance::default);
 
-pub struct Situation<'a> {
-    pub world: World<'a>,
+pub struct ServiceContext<'a> {
+    pub snapshot: Snapshot<'a>,
     pub name: &'a ServiceName,
     pub spec: Option<&'a Service>,
-    pub intent: &'a Intent,
+    pub service_state: &'a ServiceState,
     pub wanted: bool,
     pub commanded: bool,
     /// One for each instance, while a probe is due or under way.
-    pub surveys: Vec<Survey>,
+    pub probe_results: Vec<ProbeResult>,
     /// What takes a look at every instance is worked out once, if at all.
     pub(super) clashes: OnceCell<bool>,
     pub(super) vacant_starts: OnceCell<usize>,
-    pub(super) errand: OnceCell<Errand>,
+    pub(super) provisioning: OnceCell<Provisioning>,
 }
 
-impl<'a> Situation<'a> {
-    pub fn of(world: World<'a>, name: &'a ServiceName) -> Self {
-        let (view, spec) = (world.view, world.view.specs.own_service(name));
+impl<'a> ServiceContext<'a> {
+    pub fn of(snapshot: Snapshot<'a>, name: &'a ServiceName) -> Self {
+        let state = snapshot.state;
+        let spec = snapshot.state.specs.own_service(name);
         Self {
-            world,
+            snapshot,
             name,
             spec,
-            intent: view.intent(name),
-            wanted: spec.is_some() && !view.unwanted.contains(name),
-            commanded: view.is_commanded(name),
-            surveys: spec.map(|spec| Survey::all(world, spec)).unwrap_or_default(),
+            service_state: state.service_state(name),
+            wanted: spec.is_some() && !state.unwanted.contains(name),
+            commanded: state.is_commanded(name),
+            probe_results: spec.map(|spec| ProbeResult::all(snapshot, spec)).unwrap_or_default(),
             clashes: OnceCell::new(),
             vacant_starts: OnceCell::new(),
-            errand: OnceCell::new(),
+            provisioning: OnceCell::new(),
         }
     }
 
-    pub fn survey(&self, id: &InstanceId) -> &Survey {
-        let survey = self.surveys.get(id.number as usize).filter(|_| id.part == Part::Main);
-        survey.unwrap_or(&Survey::Clear)
+    pub fn probe_result(&self, id: &InstanceId) -> &ProbeResult {
+        let probe_result =
+            self.probe_results.get(id.number as usize).filter(|_| id.part == Part::Main);
+        probe_result.unwrap_or(&ProbeResult::Clear)
     }
 
     pub fn is_promotable(&self) -> bool {
@@ -70,23 +72,28 @@ impl<'a> Situation<'a> {
             self.spec.filter(|spec| spec.topology != Topology::Span).map_or(0, Service::target);
         let any = self.name.instance(0);
         let primary = (self.is_promotable() && count > 0).then(|| any.with(Part::Primary, 0));
-        let errand = provision::errand(self).number().map(|number| any.with(Part::Errand, number));
-        let due =
-            (0..count).map(|number| any.with(Part::Main, number)).chain(primary).chain(errand);
-        let stored = self.world.view.every_part_of(self.name).map(|(id, its)| (id.clone(), its));
+        let provisioning = provision::provisioning(self)
+            .number()
+            .map(|number| any.with(Part::Provisioning, number));
+        let due = (0..count)
+            .map(|number| any.with(Part::Main, number))
+            .chain(primary)
+            .chain(provisioning);
+        let stored =
+            self.snapshot.state.every_part_of(self.name).map(|(id, its)| (id.clone(), its));
         due.map(|id| (id, &*UNPLACED)).chain(stored).collect()
     }
 
     /// The spec, unless it has no place for this instance any more.
     pub fn spec_for(&self, id: &InstanceId, instance: &Instance) -> Option<&'a Service> {
         let is_one_on_its_host = |spec| {
-            instance.booking.as_ref().is_some_and(|host| {
-                let first = self.world.view.instances_on(host).find(|(other, its)| {
+            instance.assigned_host.as_ref().is_some_and(|host| {
+                let first = self.snapshot.state.instances_on(host).find(|(other, its)| {
                     (&other.service, other.part) == (&id.service, id.part)
-                        && its.booking == instance.booking
+                        && its.assigned_host == instance.assigned_host
                 });
-                self.world.view.aside(host) != Some(Aside::Drained)
-                    && self.world.room(spec).allows(host)
+                self.snapshot.state.cordon(host) != Some(Cordon::Drained)
+                    && self.snapshot.feasibility(spec).allows(host)
                     && first.is_some_and(|(first, _)| first == id)
             })
         };
@@ -96,9 +103,9 @@ impl<'a> Situation<'a> {
             Part::Primary => self.is_promotable() && spec.target() > 0,
             Part::Standby => {
                 is_one_on_its_host(spec)
-                    && instance.booking.iter().all(|host| standby::has_standby_on(self, host))
+                    && instance.assigned_host.iter().all(|host| standby::has_standby_on(self, host))
             }
-            Part::Errand => provision::errand(self).number() == Some(id.number),
+            Part::Provisioning => provision::provisioning(self).number() == Some(id.number),
         })
     }
 }

@@ -7,11 +7,11 @@ use drover_model::{
     Takeover, Topology,
 };
 
-use super::context::Situation;
+use super::context::ServiceContext;
 use super::incarnation;
 use super::loss;
 use super::primary;
-use super::probe::Survey;
+use super::probe::ProbeResult;
 use super::provision;
 use super::standby;
 use super::start;
@@ -23,7 +23,7 @@ pub enum Act {
     Wait,
     Place,
     /// Give back room that it may not use, and has found no other for.
-    Unbook,
+    Unassign,
     Grant(HostName),
     Stop,
     /// Stop it because its resources have changed, and look for copies of the new ones.
@@ -67,152 +67,152 @@ pub fn start(host: &HostName) -> Decision {
     decided(Act::Grant(host.clone()), Reason::Starting(host.clone()))
 }
 
-pub fn decide(situation: &Situation<'_>, id: &InstanceId, instance: &Instance) -> Decision {
+pub fn decide(context: &ServiceContext<'_>, id: &InstanceId, instance: &Instance) -> Decision {
     incarnation::once_accounted(
-        situation,
+        context,
         id,
         instance,
-        primary::in_concert(situation, id, instance, decide_alone(situation, id, instance)),
+        primary::in_concert(context, id, instance, decide_alone(context, id, instance)),
     )
 }
 
 /// Without regard to what the service's primary and replicas must do first.
 pub(super) fn decide_alone(
-    situation: &Situation<'_>,
+    context: &ServiceContext<'_>,
     id: &InstanceId,
     instance: &Instance,
 ) -> Decision {
-    let (world, spec) = (situation.world, situation.spec_for(id, instance));
+    let snapshot = context.snapshot;
+    let spec = context.spec_for(id, instance);
     let Some(grant) = &instance.grant else {
-        if let Some(decision) = loss::doubt_release(situation, instance) {
+        if let Some(decision) = loss::doubt_release(context, instance) {
             return decision;
         }
         return match (id.part, spec) {
             // It goes back to its data when the service grows again.
             (Part::Main, None)
-                if situation.spec.is_some() && world.view.books.home_of(id).is_some() =>
+                if context.spec.is_some() && snapshot.state.allocations.home_of(id).is_some() =>
             {
                 wait(Reason::Dormant)
             }
             (_, None) => decided(Act::Remove, Reason::Stopped),
-            (Part::Main, Some(spec)) => start::ungranted(situation, id, instance, spec),
-            (Part::Primary, Some(spec)) => primary::promote(situation, id, instance, spec),
-            (Part::Standby, Some(spec)) => standby::start_standby(situation, id, instance, spec),
-            (Part::Errand, Some(_)) => provision::begin_errand(situation),
+            (Part::Main, Some(spec)) => start::ungranted(context, id, instance, spec),
+            (Part::Primary, Some(spec)) => primary::promote(context, id, instance, spec),
+            (Part::Standby, Some(spec)) => standby::start_standby(context, id, instance, spec),
+            (Part::Provisioning, Some(_)) => provision::begin_provisioning(context),
         };
     };
-    let (host, seen) = (&grant.host, world.seen(&grant.host, grant.epoch));
-    if let Some(proof) = loss::proof(situation, grant, seen) {
+    let host = &grant.host;
+    let seen = snapshot.seen(&grant.host, grant.epoch);
+    if let Some(proof) = loss::proof(context, grant, seen) {
         return decided(Act::Release, Reason::Released(host.clone(), proof));
     }
-    let lost = world.hearing.lost.contains(host);
+    let lost = snapshot.detector.lost.contains(host);
     match seen.and_then(|seen| Some((seen.phase, seen.fault.as_ref()?))) {
-        _ if lost && grant.is_exclusive() => loss::lost_exclusive(situation, id, grant),
-        _ if lost => loss::lost_replica(situation, id, instance, grant, spec),
+        _ if lost && grant.is_exclusive() => loss::lost_exclusive(context, id, grant),
+        _ if lost => loss::lost_replica(context, id, instance, grant, spec),
         Some((Phase::Stuck, fault)) => {
             let fences = grant.is_exclusive()
-                && world.view.may_act_on(id, Some(host))
-                && situation.spec.is_some_and(|spec| spec.stop_failure == StopFailure::Fence);
-            match fences && !world.power_methods(host).is_empty() {
-                true => loss::fence(situation, grant),
-                false => wait(Reason::Stuck(host.clone(), fault.clone())),
+                && snapshot.state.may_act_on(id, Some(host))
+                && context.spec.is_some_and(|spec| spec.stop_failure == StopFailure::Fence);
+            if fences && !snapshot.power_methods(host).is_empty() {
+                loss::fence(context, grant)
+            } else {
+                wait(Reason::Stuck(host.clone(), fault.clone()))
             }
         }
-        _ if !world.hearing.connected && world.state(host) == HostState::Silent => {
+        _ if !snapshot.detector.connected && snapshot.host_state(host) == HostState::Silent => {
             wait(Reason::NoQuorum(host.clone()))
         }
-        _ if world.hearing.awaits(host) => wait(Reason::AwaitsHost(host.clone())),
-        _ if world.state(host) == HostState::Fencing => wait(Reason::Fencing(host.clone())),
+        _ if snapshot.detector.awaits(host) => wait(Reason::AwaitsHost(host.clone())),
+        _ if snapshot.host_state(host) == HostState::Fencing => wait(Reason::Fencing(host.clone())),
         Some((Phase::Unrecorded, fault)) => wait(Reason::Stuck(host.clone(), fault.clone())),
-        _ => granted(situation, id, instance, grant, spec),
+        _ => granted(context, id, instance, grant, spec),
     }
 }
 
 fn granted(
-    situation: &Situation<'_>,
+    context: &ServiceContext<'_>,
     id: &InstanceId,
     instance: &Instance,
     grant: &Grant,
     spec: Option<&Service>,
 ) -> Decision {
     let host = &grant.host;
-    let change = match (id.part, &grant.stop, grant.errand) {
-        (_, _, Some(action)) => Some(wait(Reason::Errand(action, host.clone()))),
+    let change = match (id.part, &grant.stop, grant.provisioning) {
+        (_, _, Some(action)) => Some(wait(Reason::Provisioning(action, host.clone()))),
         (_, Some(why), _) => Some(wait(Reason::Stopping(host.clone(), why.clone()))),
-        _ if let Some(decision) = trial::going_back(situation, id, instance, host) => {
-            Some(decision)
-        }
-        (Part::Primary, ..) => primary::end_primary(situation, id, instance, grant, spec),
-        _ if !situation.world.view.may_act_on(id, Some(host)) => None,
-        (Part::Standby, ..) => standby::end_standby(situation, id, grant, spec),
-        _ => end_instance(situation, id, instance, grant, spec)
-            .map(|it| after_dependents(situation, grant, it)),
+        _ if let Some(decision) = trial::going_back(context, id, instance, host) => Some(decision),
+        (Part::Primary, ..) => primary::end_primary(context, id, instance, grant, spec),
+        _ if !context.snapshot.state.may_act_on(id, Some(host)) => None,
+        (Part::Standby, ..) => standby::end_standby(context, id, grant, spec),
+        _ => end_instance(context, id, instance, grant, spec)
+            .map(|it| after_dependents(context, grant, it)),
     };
-    change.unwrap_or_else(|| running(situation, id, grant))
+    change.unwrap_or_else(|| running(context, id, grant))
 }
 
 /// What takes an instance off its host, if anything does.
 fn end_instance(
-    situation: &Situation<'_>,
+    context: &ServiceContext<'_>,
     id: &InstanceId,
     instance: &Instance,
     grant: &Grant,
     spec: Option<&Service>,
 ) -> Option<Decision> {
-    let (world, host) = (situation.world, &grant.host);
-    let Some(spec) = spec.filter(|_| situation.wanted) else {
-        return Some(retire(situation, host));
+    let snapshot = context.snapshot;
+    let host = &grant.host;
+    let Some(spec) = spec.filter(|_| context.wanted) else {
+        return Some(retire(context, host));
     };
-    let can_move = can_move(situation, id, spec);
+    let can_move = can_move(context, id, spec);
     let is_outdated = || {
-        let standby = world.view.grant_at(situation.name, Part::Standby, host);
+        let standby = snapshot.state.grant_at(context.name, Part::Standby, host);
         [(id, grant)]
             .into_iter()
             .chain(standby)
-            .any(|(id, grant)| world.is_outdated(spec, id, grant))
+            .any(|(id, grant)| snapshot.is_outdated(spec, id, grant))
     };
-    Some(match &instance.booking {
-        Some(next) if next != host && can_migrate(situation, id, grant, spec, next) => {
+    Some(match &instance.assigned_host {
+        Some(next) if next != host && can_migrate(context, id, grant, spec, next) => {
             Decision { act: Act::Migrate, ..stop(host, format!("it is migrating to {next}")) }
         }
         Some(next) if next != host => stop(host, format!("it is moving to {next}")),
         None => stop(host, "it is evicted for a service of a higher priority"),
-        _ if world.view.is_leaving(host) => {
-            match can_move
-                && instance.refused.is_none()
-                && start::may_find_host(situation, id, spec)
-            {
-                true => decided(Act::Place, Reason::Placing),
-                false => stop(host, world.view.departure(host)),
+        _ if snapshot.state.is_leaving(host) => {
+            if can_move && instance.refused.is_none() && start::may_find_host(context, id, spec) {
+                decided(Act::Place, Reason::Placing)
+            } else {
+                stop(host, snapshot.state.departure(host))
             }
         }
         // A service that turns exclusive, or stops being so, cannot run in both forms.
-        _ if (grant.restart || start::clashes(situation, spec)) && is_outdated() => {
+        _ if (grant.restart || start::clashes(context, spec)) && is_outdated() => {
             Decision { act: Act::Replace, ..stop(host, "its resources have changed") }
         }
         _ if grant.restart => stop(host, "a restart was asked for"),
-        _ if let Some(fault) = world.exhaustion(id, grant) => {
-            match exhausted(situation, host, fault.clone()) {
+        _ if let Some(fault) = snapshot.exhaustion(id, grant) => {
+            match exhausted(context, host, fault.clone()) {
                 // The search must know of the failure, or it would choose this host again.
-                stays if can_move && situation.intent.marks.contains_key(host) => {
-                    start::replace(situation, id, instance, spec, stays)
+                stays if can_move && context.service_state.host_failures.contains_key(host) => {
+                    start::replace(context, id, instance, spec, stays)
                 }
                 stays => wait(stays),
             }
         }
-        _ if world.keeps(id, spec, host) => {
-            return leave_failed_requirement(situation, id, instance, spec, host);
+        _ if snapshot.keeps(id, spec, host) => {
+            return leave_failed_requirement(context, id, instance, spec, host);
         }
         _ if can_move => {
-            start::replace(situation, id, instance, spec, Reason::Misplaced(host.clone()))
+            start::replace(context, id, instance, spec, Reason::Misplaced(host.clone()))
         }
         _ => wait(Reason::Misplaced(host.clone())),
     })
 }
 
 /// Whether it stays is decided only once its failure is stored.
-fn exhausted(situation: &Situation<'_>, host: &HostName, fault: Fault) -> Reason {
-    if situation.intent.marks.contains_key(host) {
+fn exhausted(context: &ServiceContext<'_>, host: &HostName, fault: Fault) -> Reason {
+    if context.service_state.host_failures.contains_key(host) {
         Reason::Exhausted(host.clone(), fault)
     } else {
         Reason::GivingUp(host.clone(), fault)
@@ -221,20 +221,22 @@ fn exhausted(situation: &Situation<'_>, host: &HostName, fault: Fault) -> Reason
 
 /// Takes an instance to a healthy copy of what it requires, if the one beside it has failed.
 fn leave_failed_requirement(
-    situation: &Situation<'_>,
+    context: &ServiceContext<'_>,
     id: &InstanceId,
     instance: &Instance,
     spec: &Service,
     host: &HostName,
 ) -> Option<Decision> {
-    let world = situation.world;
-    let required = world.room(spec).failed_requirement(host)?;
-    let is_up_elsewhere =
-        world.view.grants_of(required).any(|(_, its)| its.host != *host && world.serves(its));
+    let snapshot = context.snapshot;
+    let required = snapshot.feasibility(spec).failed_requirement(host)?;
+    let is_up_elsewhere = snapshot
+        .state
+        .grants_of(required)
+        .any(|(_, its)| its.host != *host && snapshot.serves(its));
     let stays = Reason::RequirementFailed(required.clone(), host.clone());
-    let moves = is_up_elsewhere && can_move(situation, id, spec);
-    let next = moves.then(|| start::replace(situation, id, instance, spec, stays.clone()));
-    match (next, running(situation, id, instance.grant.as_ref()?)) {
+    let moves = is_up_elsewhere && can_move(context, id, spec);
+    let next = moves.then(|| start::replace(context, id, instance, spec, stays.clone()));
+    match (next, running(context, id, instance.grant.as_ref()?)) {
         (Some(next), _) if next.reason == Reason::Placing => Some(next),
         (next, running) => {
             let reason = if running.reason == Reason::Healthy { stays } else { running.reason };
@@ -244,41 +246,42 @@ fn leave_failed_requirement(
 }
 
 /// Whether it may be taken to another host unasked.
-pub(super) fn can_move(situation: &Situation<'_>, id: &InstanceId, spec: &Service) -> bool {
+pub(super) fn can_move(context: &ServiceContext<'_>, id: &InstanceId, spec: &Service) -> bool {
     spec.topology != Topology::Span
-        && situation.may_fail_over()
-        && situation.world.view.may_act_on(id, None)
+        && context.may_fail_over()
+        && context.snapshot.state.may_act_on(id, None)
 }
 
 fn can_migrate(
-    situation: &Situation<'_>,
+    context: &ServiceContext<'_>,
     id: &InstanceId,
     grant: &Grant,
     spec: &Service,
     to: &HostName,
 ) -> bool {
-    let world = situation.world;
+    let snapshot = context.snapshot;
     let migrates = |resources: &[Resource]| resources.first().is_some_and(Resource::migrates);
     // A lease does not show that the source is off, so it could deliver a copy that nobody awaits.
-    grant.terms.takeover != Some(Takeover::Lease)
-        && migrates(&grant.terms.resources)
-        && world.serves(grant)
-        && !world.is_outdated(spec, id, grant)
-        && migrates(&world.resources(&world.view.specs, spec, id, to))
-        && world.may_start_on(spec, to)
-        && provision::to_provision(situation, id, to).is_empty()
-        && start::hold_up(situation, id, spec, to).is_none()
+    grant.resolved.takeover != Some(Takeover::Lease)
+        && migrates(&grant.resolved.resources)
+        && snapshot.serves(grant)
+        && !snapshot.is_outdated(spec, id, grant)
+        && migrates(&snapshot.resources(&snapshot.state.specs, spec, id, to))
+        && snapshot.may_start_on(spec, to)
+        && provision::to_provision(context, id, to).is_empty()
+        && start::hold_up(context, id, spec, to).is_none()
 }
 
 /// What comes after it, and leaves the same host, stops first.
-fn after_dependents(situation: &Situation<'_>, grant: &Grant, decision: Decision) -> Decision {
-    let (view, host) = (situation.world.view, &grant.host);
+fn after_dependents(context: &ServiceContext<'_>, grant: &Grant, decision: Decision) -> Decision {
+    let state = context.snapshot.state;
+    let host = &grant.host;
     let dependents =
-        view.running_dependents(situation.name).into_iter().filter(|_| decision.act.stops());
+        state.running_dependents(context.name).into_iter().filter(|_| decision.act.stops());
     let leaving = dependents.filter(|name| {
-        view.grant_at(name, Part::Main, host).is_some_and(|(id, its)| {
-            let is_rebooked = view.moving.contains(id) && view.may_act_on(id, Some(host));
-            its.stop.is_some() || is_rebooked || view.is_leaving(host)
+        state.grant_at(name, Part::Main, host).is_some_and(|(id, its)| {
+            let is_reassigned = state.moving.contains(id) && state.may_act_on(id, Some(host));
+            its.stop.is_some() || is_reassigned || state.is_leaving(host)
         })
     });
     match leaving.cloned().collect::<Vec<_>>() {
@@ -288,40 +291,41 @@ fn after_dependents(situation: &Situation<'_>, grant: &Grant, decision: Decision
 }
 
 /// Stops an instance that is no longer wanted, after whatever depends on it.
-fn retire(situation: &Situation<'_>, host: &HostName) -> Decision {
-    let view = situation.world.view;
-    let ends = !situation.wanted && !view.is_leaving(host);
-    let dependents =
-        if ends { view.running_dependents(situation.name) } else { Default::default() };
+fn retire(context: &ServiceContext<'_>, host: &HostName) -> Decision {
+    let state = context.snapshot.state;
+    let ends = !context.wanted && !state.is_leaving(host);
+    let dependents = if ends { state.running_dependents(context.name) } else { Default::default() };
     let is_frozen =
-        |name| view.grants_of(name).any(|(id, grant)| !view.may_act_on(id, Some(&grant.host)));
+        |name| state.grants_of(name).any(|(id, grant)| !state.may_act_on(id, Some(&grant.host)));
     if let Some(frozen) = dependents.iter().find(|dependent| is_frozen(dependent)) {
         return wait(Reason::FrozenDependent((*frozen).clone()));
     } else if !dependents.is_empty() {
         return wait(Reason::AwaitsDependents(dependents.into_iter().cloned().collect()));
     }
-    match situation.spec {
+    match context.spec {
         None => stop(host, "its service was deleted"),
-        Some(_) if situation.wanted => stop(host, "its service no longer needs this instance"),
-        Some(spec) => stop(host, stopped(situation, spec)),
+        Some(_) if context.wanted => stop(host, "its service no longer needs this instance"),
+        Some(spec) => stop(host, stopped(context, spec)),
     }
 }
 
-pub(super) fn stopped(situation: &Situation<'_>, spec: &Service) -> Reason {
-    match spec.supports().find(|after| situation.world.view.unwanted.contains(*after)) {
+pub(super) fn stopped(context: &ServiceContext<'_>, spec: &Service) -> Reason {
+    match spec.supports().find(|after| context.snapshot.state.unwanted.contains(*after)) {
         _ if spec.disabled => Reason::Disabled,
-        _ if situation.intent.unprovisioned => Reason::Unprovisioned,
-        Some(after) if !situation.intent.stopped => Reason::StoppedWith(after.clone()),
+        _ if context.service_state.unprovisioned => Reason::Unprovisioned,
+        Some(after) if !context.service_state.stopped => Reason::StoppedWith(after.clone()),
         _ => Reason::Stopped,
     }
 }
 
 /// How an instance fares that is to stay where it is.
-fn running(situation: &Situation<'_>, id: &InstanceId, grant: &Grant) -> Decision {
-    let (host, seen) = (&grant.host, situation.world.seen(&grant.host, grant.epoch));
-    let (phase, fault) = (seen.map(|seen| seen.phase), seen.and_then(|seen| seen.fault.clone()));
-    let may_act = situation.world.view.may_act_on(id, Some(host));
-    if let Survey::Found(others) = situation.survey(id) {
+fn running(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant) -> Decision {
+    let host = &grant.host;
+    let seen = context.snapshot.seen(&grant.host, grant.epoch);
+    let phase = seen.map(|seen| seen.phase);
+    let fault = seen.and_then(|seen| seen.fault.clone());
+    let may_act = context.snapshot.state.may_act_on(id, Some(host));
+    if let ProbeResult::Found(others) = context.probe_result(id) {
         return match phase {
             Some(Phase::Failing) if may_act => {
                 stop(host, "a copy that was started by hand takes its place")
@@ -329,8 +333,8 @@ fn running(situation: &Situation<'_>, id: &InstanceId, grant: &Grant) -> Decisio
             _ => wait(Reason::Copies([host].into_iter().chain(others).cloned().collect())),
         };
     }
-    let (held, ailing) =
-        seen.map(|seen| (seen.held.clone(), seen.ailing.clone())).unwrap_or_default();
+    let (held, degraded) =
+        seen.map(|seen| (seen.held.clone(), seen.degraded.clone())).unwrap_or_default();
     wait(match (phase, fault) {
         (Some(Phase::Stopping), fault) => {
             let failed = seen.is_some_and(|seen| seen.ending == Some(Ending::Failed));
@@ -344,23 +348,23 @@ fn running(situation: &Situation<'_>, id: &InstanceId, grant: &Grant) -> Decisio
         }
         (Some(Phase::Restarting), Some(fault)) => Reason::Restarting(host.clone(), fault),
         (Some(Phase::Failing), Some(fault)) if may_act && seen.is_some_and(|it| it.exhausted) => {
-            exhausted(situation, host, fault)
+            exhausted(context, host, fault)
         }
         (Some(Phase::Failing), Some(fault)) => Reason::Failing(fault),
         (Some(Phase::Up), _) | (None, _)
-            if situation.world.state(host) == HostState::Silent && grant.up =>
+            if context.snapshot.host_state(host) == HostState::Silent && grant.up =>
         {
             Reason::HostSilent(host.clone())
         }
-        (Some(Phase::Up), _) if let Some(primary) = situation.world.unreached_primary(grant) => {
+        (Some(Phase::Up), _) if let Some(primary) = context.snapshot.unreached_primary(grant) => {
             Reason::Following(primary.clone())
         }
         (Some(Phase::Up), _) if let Some(doubt) = seen.and_then(|seen| seen.unchecked.clone()) => {
             Reason::Unchecked(doubt)
         }
-        (Some(Phase::Up), _) if !ailing.is_empty() => Reason::Ailing(ailing),
+        (Some(Phase::Up), _) if !degraded.is_empty() => Reason::OptionalDown(degraded),
         (Some(Phase::Up), _) => Reason::Healthy,
-        _ if id.part == Part::Primary => Reason::Errand(Action::Promote, host.clone()),
+        _ if id.part == Part::Primary => Reason::Provisioning(Action::Promote, host.clone()),
         _ => Reason::Starting(host.clone()),
     })
 }

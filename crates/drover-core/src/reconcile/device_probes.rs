@@ -14,10 +14,10 @@ use drover_model::{
     Value,
 };
 
-use crate::commit::Draft;
+use crate::commit::TxnBuilder;
 use crate::effect::{Effect, Ticket};
 use crate::protocol::{DeviceFault, Key, Member, Moment, Record, Turn};
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 
 /// A new leader may be about to fence the last one.
 const CALM_FIRST: Duration = Duration::from_secs(3);
@@ -66,7 +66,7 @@ impl Probe {
     /// The device's fault in the light of the answer, or `None` while that is in doubt.
     fn verdict(
         &self,
-        world: World<'_>,
+        snapshot: Snapshot<'_>,
         host: &HostName,
         known: Option<&DeviceFault>,
     ) -> Option<Option<DeviceFault>> {
@@ -82,7 +82,7 @@ impl Probe {
             ProbeAnswer::Failed(failure) => Some(DeviceFault::Failing(failure.with_last_line())),
             ProbeAnswer::Off => {
                 let since = self.answering_since;
-                world.hearing.ran_after(host, self.boot.as_ref(), since).then_some(())?;
+                snapshot.detector.ran_after(host, self.boot.as_ref(), since).then_some(())?;
                 Some(DeviceFault::Lied { boot: self.boot.clone() })
             }
         })
@@ -96,7 +96,8 @@ impl Prober {
             if probe.answer.as_ref() != Some(&answer) {
                 probe.answering_since = now;
             }
-            (probe.answered, probe.answer) = (Some(now), Some(answer));
+            probe.answered = Some(now);
+            probe.answer = Some(answer);
             self.unsettled.insert(host.clone());
         }
         self.hosts.insert(host);
@@ -118,50 +119,51 @@ impl Prober {
     pub fn advance(
         &mut self,
         turn: &mut Turn<Effect>,
-        world: World<'_>,
-        draft: &mut Draft<'_>,
+        snapshot: Snapshot<'_>,
+        txn: &mut TxnBuilder<'_>,
         tickets: &mut Ticket,
     ) {
         for host in std::mem::take(&mut self.unsettled) {
-            if !self.store(world, &host, draft) {
+            if !self.store(snapshot, &host, txn) {
                 self.unsettled.insert(host);
             }
         }
         let is_fenced = |host: &HostName| {
-            world.state(host) == HostState::Fencing && !world.power_methods(host).is_empty()
+            snapshot.host_state(host) == HostState::Fencing
+                && !snapshot.power_methods(host).is_empty()
         };
-        if world.view.fences.keys().any(is_fenced) {
+        if snapshot.state.fences.keys().any(is_fenced) {
             self.calm_since = None;
             return self.give_way(turn);
         }
-        if !turn.reached(*self.calm_since.get_or_insert(world.now) + CALM_FIRST) {
+        if !turn.reached(*self.calm_since.get_or_insert(snapshot.now) + CALM_FIRST) {
             return;
         }
         for _ in 0..SLICE {
             let Some(host) = self.hosts.pop_first() else { break };
-            self.follow(world, host);
+            self.follow(snapshot, host);
         }
         if !self.hosts.is_empty() {
             turn.wake = turn.now;
         }
-        self.launch(turn, world, tickets);
+        self.launch(turn, snapshot, tickets);
     }
 
     /// Brings the host's record in line with the answers. Gives whether nothing is left to do.
-    fn store(&mut self, world: World<'_>, host: &HostName, draft: &mut Draft<'_>) -> bool {
-        let Some(member) = world.view.host(host) else { return true };
-        let devices = world.fence_methods(host).iter().flat_map(FenceMethod::devices);
+    fn store(&mut self, snapshot: Snapshot<'_>, host: &HostName, txn: &mut TxnBuilder<'_>) -> bool {
+        let Some(member) = snapshot.state.host(host) else { return true };
+        let devices = snapshot.fence_methods(host).iter().flat_map(FenceMethod::devices);
         let listed: BTreeSet<_> = devices.map(FenceDevice::id).collect();
-        let is_probing = !world.view.specs.cluster.fence_probe().is_zero();
+        let is_probing = !snapshot.state.specs.cluster.fence_probe().is_zero();
         let mut faults = member.device_faults.clone();
         let mut is_settled = true;
         for (id, probe) in self.probes.get_mut(host).into_iter().flatten() {
-            match probe.verdict(world, host, faults.get(id)) {
+            match probe.verdict(snapshot, host, faults.get(id)) {
                 // An answer counts once, or a good one would undo a lie that fencing finds later.
                 Some(verdict) if verdict.as_ref() == faults.get(id) => probe.answer = None,
                 Some(Some(fault)) => _ = faults.insert(id.clone(), fault),
                 Some(None) => _ = faults.remove(id),
-                None if world.hearing.boot(host) != probe.boot.as_ref() => probe.answer = None,
+                None if snapshot.detector.boot(host) != probe.boot.as_ref() => probe.answer = None,
                 None => is_settled &= probe.answer.is_none(),
             }
         }
@@ -172,30 +174,30 @@ impl Prober {
             return is_settled;
         }
         let key = Key::Member(host.clone());
-        if !draft.has(&key) && !draft.is_full() {
-            draft.put(key, Record::Member(Member { device_faults: faults, ..member.clone() }));
+        if !txn.has(&key) && !txn.is_full() {
+            txn.put(key, Record::Member(Member { device_faults: faults, ..member.clone() }));
         }
         false
     }
 
     /// Queues a probe for each of the host's devices that is to be asked.
-    fn follow(&mut self, world: World<'_>, host: HostName) {
-        let specs = &world.view.specs;
+    fn follow(&mut self, snapshot: Snapshot<'_>, host: HostName) {
+        let specs = &snapshot.state.specs;
         let every = specs.cluster.fence_probe();
-        let is_up = world.state(&host) == HostState::Up;
+        let is_up = snapshot.host_state(&host) == HostState::Up;
         let mut before = self.probes.remove(&host).unwrap_or_default();
         for (id, probe) in &mut before {
             if let Some(due) = probe.due.take() {
                 self.queue.remove(&(due, (host.clone(), id.clone())));
             }
         }
-        if world.view.host(&host).is_some_and(|member| !member.device_faults.is_empty()) {
+        if snapshot.state.host(&host).is_some_and(|member| !member.device_faults.is_empty()) {
             self.unsettled.insert(host.clone());
         }
         let mut probes = BTreeMap::new();
-        for device in world.fence_methods(&host).iter().flat_map(FenceMethod::devices) {
+        for device in snapshot.fence_methods(&host).iter().flat_map(FenceMethod::devices) {
             let outlet = (host.clone(), device.id());
-            let pause = match world.device_fault(&host, device) {
+            let pause = match snapshot.device_fault(&host, device) {
                 _ if probes.contains_key(&outlet.1) => continue,
                 // Only a probe can make it count again, so it gets one whatever the host's state.
                 Some(DeviceFault::Lied { .. }) if every.is_zero() => QUICK_RETRY,
@@ -206,7 +208,7 @@ impl Prober {
                 None => every,
             };
             let has_lied =
-                matches!(world.device_fault(&host, device), Some(DeviceFault::Lied { .. }));
+                matches!(snapshot.device_fault(&host, device), Some(DeviceFault::Lied { .. }));
             let inputs: Vec<_> =
                 device.params.values().filter_map(|value| specs.version(value)).collect();
             let known = before.remove(&outlet.1);
@@ -240,7 +242,7 @@ impl Prober {
     }
 
     /// The longest wait goes first, so that slow devices starve no others.
-    fn launch(&mut self, turn: &mut Turn<Effect>, world: World<'_>, tickets: &mut Ticket) {
+    fn launch(&mut self, turn: &mut Turn<Effect>, snapshot: Snapshot<'_>, tickets: &mut Ticket) {
         while self.running.len() < AT_ONCE {
             let probe_of = |(host, id): &Outlet| self.probes.get(host)?.get(id);
             let busy: Vec<_> = self.running.values().filter_map(probe_of).collect();
@@ -258,14 +260,15 @@ impl Prober {
             else {
                 continue;
             };
-            let boot = world.hearing.boot(&host).cloned();
+            let boot = snapshot.detector.boot(&host).cloned();
             probe.answer.take_if(|_| probe.boot != boot);
-            (probe.due, probe.boot) = (None, boot);
+            probe.due = None;
+            probe.boot = boot;
             let task = PowerTask {
                 host: host.clone(),
                 power: Power::On,
                 devices: vec![probe.device.clone()],
-                secrets: world.view.specs.reveal(probe.device.secrets()),
+                secrets: snapshot.state.specs.reveal(probe.device.secrets()),
             };
             *tickets += 1;
             turn.emit(Effect::Probe { ticket: *tickets, task });

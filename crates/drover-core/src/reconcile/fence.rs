@@ -13,16 +13,16 @@ use drover_model::{
     InstanceId, Power, PowerTask, Severity, Span, Step, listed,
 };
 
-use super::context::Situation;
+use super::context::ServiceContext;
 use super::decide;
 use super::decide::Act;
-use crate::commit::Draft;
+use crate::commit::TxnBuilder;
 use crate::effect::Effect;
 use crate::protocol::{
     Attempt, DeviceFault, Fence, Grant, Key, Member, Moment, OffProof, Record, Revocation, Turn,
     with_drift,
 };
-use crate::snapshot::{World, describe};
+use crate::snapshot::{Snapshot, describe};
 
 /// An attempt that cannot be launched this soon after it was decided is dropped.
 const LAUNCH_WITHIN: Duration = Duration::from_secs(5);
@@ -84,31 +84,32 @@ impl Fencer {
     pub fn advance(
         &mut self,
         turn: &mut Turn<Effect>,
-        world: World<'_>,
+        snapshot: Snapshot<'_>,
         me: &HostName,
-        draft: &mut Draft<'_>,
+        txn: &mut TxnBuilder<'_>,
     ) {
-        let (view, hearing) = (world.view, world.hearing);
-        let asks = view.jobs.running().filter_map(|job| match job.step()? {
+        let state = snapshot.state;
+        let detector = snapshot.detector;
+        let asks = state.jobs.running().filter_map(|job| match job.step()? {
             Step::Fence { host, .. } => Some((host, job.who.as_str())),
             _ => None,
         });
         let asked: BTreeMap<&HostName, &str> = asks.collect();
-        let hosts = hearing.lost.iter().chain(&hearing.stuck).chain(view.fences.keys());
+        let hosts = detector.lost.iter().chain(&detector.stuck).chain(state.fences.keys());
         let hosts: BTreeSet<&HostName> = hosts.chain(asked.keys().copied()).collect();
         self.cases
             .retain(|host, case| hosts.contains(host) || matches!(case.running, Some((_, None))));
         for host in hosts {
-            if draft.is_full() {
+            if txn.is_full() {
                 return;
             }
             let case = self.cases.entry(host.clone()).or_default();
-            let mut procedure = Procedure { turn, world, me, host, draft, case };
+            let mut procedure = Procedure { turn, snapshot, me, host, txn, case };
             procedure.revoke_leases();
-            let (before, after) =
-                (view.fences.get(host), procedure.fence(asked.get(host).copied()));
+            let before = state.fences.get(host);
+            let after = procedure.fence(asked.get(host).copied());
             if before != after.as_ref() {
-                draft.write(Key::Fence(host.clone()), after.map(Record::Fence));
+                txn.write(Key::Fence(host.clone()), after.map(Record::Fence));
             }
         }
     }
@@ -116,36 +117,38 @@ impl Fencer {
 
 struct Procedure<'a, 'd> {
     turn: &'a mut Turn<Effect>,
-    world: World<'a>,
+    snapshot: Snapshot<'a>,
     me: &'a HostName,
     host: &'a HostName,
-    draft: &'a mut Draft<'d>,
+    txn: &'a mut TxnBuilder<'d>,
     case: &'a mut Case,
 }
 
 impl Procedure<'_, '_> {
     fn event(&mut self, kind: &str, text: String) {
-        self.draft.host_event(kind, self.host, text);
+        self.txn.host_event(kind, self.host, text);
     }
 
     /// Waits until the leases have run out anyway, so a host that returns sooner loses nothing.
     fn revoke_leases(&mut self) {
-        let (World { view, hearing, .. }, host) = (self.world, self.host);
-        let Some(member) = view.host(host) else { return };
+        let Snapshot { state, detector, .. } = self.snapshot;
+        let host = self.host;
+        let Some(member) = state.host(host) else { return };
         let revoked = member.revocation.map(|revocation| revocation.through).unwrap_or_default();
         let leases = || {
-            view.grants_on(host)
+            state
+                .grants_on(host)
                 .filter_map(|(id, grant)| Some((id, grant.epoch, grant.lease()?.length)))
         };
-        let needed = leases().any(|(id, epoch, _)| epoch > revoked && view.may_act_on(id, None));
+        let needed = leases().any(|(id, epoch, _)| epoch > revoked && state.may_act_on(id, None));
         let Some(length) = leases().map(|(.., length)| length).max() else { return };
-        let lost = hearing.lost.contains(host)
-            && !hearing.held.contains(host)
-            && !view.unaccounted.contains(host);
-        let free = !self.draft.has(&Key::Member(host.clone()));
-        if lost && needed && free && self.turn.reached(hearing.silent_since(host) + length.0) {
-            let revocation = Some(Revocation { through: self.draft.head.epoch, length });
-            self.draft.put(
+        let lost = detector.lost.contains(host)
+            && !detector.held.contains(host)
+            && !state.unaccounted.contains(host);
+        let free = !self.txn.has(&Key::Member(host.clone()));
+        if lost && needed && free && self.turn.reached(detector.silent_since(host) + length.0) {
+            let revocation = Some(Revocation { through: self.txn.head.epoch, length });
+            self.txn.put(
                 Key::Member(host.clone()),
                 Record::Member(Member { revocation, ..member.clone() }),
             );
@@ -158,37 +161,45 @@ impl Procedure<'_, '_> {
 
     /// The host's fence record as it should now be.
     fn fence(&mut self, asker: Option<&str>) -> Option<Fence> {
-        let (world, host) = (self.world, self.host);
+        let snapshot = self.snapshot;
+        let host = self.host;
         let decide = |id: &InstanceId| {
-            decide::decide(&Situation::of(world, &id.service), id, &world.view.instances[id])
+            decide::decide(
+                &ServiceContext::of(snapshot, &id.service),
+                id,
+                &snapshot.state.instances[id],
+            )
         };
-        let granted = world.view.grants_on(host).map(|(id, _)| id);
+        let granted = snapshot.state.grants_on(host).map(|(id, _)| id);
         let unproved: Vec<_> = granted.filter(|id| decide(id).act == Act::Fence).collect();
         let needing: Vec<_> = unproved.iter().map(|id| &id.service).collect();
-        let wanted = !needing.is_empty() || (asker.is_some() && world.can_spare(host));
-        let mut fence = match world.view.fences.get(host) {
+        let wanted = !needing.is_empty() || (asker.is_some() && snapshot.can_spare(host));
+        let mut fence = match snapshot.state.fences.get(host) {
             // The host may have come and gone since, unknown to this incarnation.
-            Some(fence) if fence.through < world.view.head.incarnation => return None,
+            Some(fence) if fence.through < snapshot.state.head.incarnation => return None,
             Some(fence) => fence.clone(),
             None if wanted => {
                 let why = match asker {
                     Some(who) => format!("as {who} asked"),
-                    None if world.hearing.hears(host, world.now) => {
+                    None if snapshot.detector.hears(host, snapshot.now) => {
                         format!("as it cannot stop {}", listed(&needing))
                     }
                     None => format!("as it may still run {}", listed(&needing)),
                 };
                 self.event("host.fencing", format!("{host} is being fenced, {why}"));
                 *self.case = Case { decided: self.case.decided, ..Case::default() };
-                open(world, host)
+                open(snapshot, host)
             }
             None => return None,
         };
         // A leader that never heard the host knows its boot from the store.
-        let granted_boot = world.view.grants_on(host).next().map(|(_, grant)| grant.boot.clone());
+        let granted_boot =
+            snapshot.state.grants_on(host).next().map(|(_, grant)| grant.boot.clone());
         fence.boot = fence.boot.or(granted_boot);
         if fence.proof.is_none() && self.case.proof_seen.take().is_some() {
-            (self.case.said_off, self.case.switching_on, self.case.failed_ons) = (None, None, 0);
+            self.case.said_off = None;
+            self.case.switching_on = None;
+            self.case.failed_ons = 0;
         }
         self.collect_attempts(&mut fence);
         if fence.proof.is_none() && self.case.running.is_none() {
@@ -198,12 +209,13 @@ impl Procedure<'_, '_> {
             return self.after_proof(fence);
         } else if wanted {
             let is_address = |id: &&InstanceId| {
-                world.view.instances[*id].grant.as_ref().is_some_and(Grant::holds_address)
+                snapshot.state.instances[*id].grant.as_ref().is_some_and(Grant::holds_address)
             };
             self.attempt(&mut fence, asker.is_none() && unproved.iter().all(is_address));
         } else if fence.attempts.is_empty()
-            && !world.view.grants_on(host).any(|(_, grant)| fence.has_cut_off(grant))
-            && (world.hearing.hears(host, world.now) || world.view.grants_on(host).next().is_none())
+            && !snapshot.state.grants_on(host).any(|(_, grant)| fence.has_cut_off(grant))
+            && (snapshot.detector.hears(host, snapshot.now)
+                || snapshot.state.grants_on(host).next().is_none())
         {
             self.event("host.unfenced", format!("{host} is no longer being fenced"));
             return None;
@@ -212,14 +224,15 @@ impl Procedure<'_, '_> {
     }
 
     fn collect_attempts(&mut self, fence: &mut Fence) {
-        let (now, host) = (self.world.now, self.host);
+        let now = self.snapshot.now;
+        let host = self.host;
         self.case.running.take_if(|(serial, ended)| {
             ended.is_some() && fence.attempts.iter().all(|a| a.serial != *serial)
         });
         for attempt in std::mem::take(&mut fence.attempts) {
             let first_seen = *self.case.attempts_seen.entry(attempt.serial).or_insert(now);
-            let method = self.world.fence_methods(host).get(attempt.method);
-            let mine = attempt.term == self.world.view.term && self.case.running.is_none();
+            let method = self.snapshot.fence_methods(host).get(attempt.method);
+            let mine = attempt.term == self.snapshot.state.term && self.case.running.is_none();
             if let Some(decided) = self.case.decided.take_if(|_| mine) {
                 let Some(method) = method.filter(|_| now.since(decided) < LAUNCH_WITHIN) else {
                     continue;
@@ -238,7 +251,7 @@ impl Procedure<'_, '_> {
                 }
                 Some((_, Some(Err(failure)))) => {
                     fence.failures += 1;
-                    let methods = self.world.power_methods(host).len().max(1) as u32;
+                    let methods = self.snapshot.power_methods(host).len().max(1) as u32;
                     if fence.failures.is_multiple_of(methods) {
                         self.case.retry_at = now + RETRY;
                     }
@@ -267,8 +280,8 @@ impl Procedure<'_, '_> {
             }
         }
         self.case.attempts_seen.retain(|serial, _| {
-            self.world
-                .view
+            self.snapshot
+                .state
                 .fences
                 .get(host)
                 .is_some_and(|stored| stored.attempts.iter().any(|a| a.serial == *serial))
@@ -277,7 +290,8 @@ impl Procedure<'_, '_> {
 
     /// Deals with this leader's attempt that has worked. Gives whether that attempt is over.
     fn weigh(&mut self, fence: &mut Fence, attempt: &Attempt, kind: FenceKind) -> bool {
-        let (World { view, hearing, now, .. }, host) = (self.world, self.host);
+        let Snapshot { state, detector, now, .. } = self.snapshot;
+        let host = self.host;
         let method = FenceMethod::All { all: self.case.devices.clone() };
         let agents = describe(&method);
         if kind == FenceKind::Path {
@@ -288,51 +302,53 @@ impl Procedure<'_, '_> {
             self.event("host.fenced", text);
             fence.cut_by.push(agents);
             return true;
-        } else if self.world.distrust(host, &method).is_some() {
+        } else if self.snapshot.distrust(host, &method).is_some() {
             return true;
         } else if self.ran_on(fence) {
             return self.record_lie(method.devices(), false);
         }
         // A lost host is silent already. Any other has yet to show that it has stopped.
-        if hearing.hears_boot(host, fence.boot.as_ref(), now) {
-            let heard = hearing.heard(host).unwrap_or(now);
-            self.turn.reached(heard + view.specs.cluster.fail_after() / 2);
+        if detector.hears_boot(host, fence.boot.as_ref(), now) {
+            let heard = detector.heard(host).unwrap_or(now);
+            self.turn.reached(heard + state.specs.cluster.fail_after() / 2);
             return false;
         }
         self.event("host.fenced", format!("{host} is off: {agents} confirmed it"));
         fence.proof = Some(OffProof::Power { method: attempt.method, agents });
         // It could wake up in an incarnation that is over.
-        fence.switch_on = view.specs.cluster.after_fence == AfterFence::PowerOn
-            && !view.unaccounted.contains(host)
+        fence.switch_on = state.specs.cluster.after_fence == AfterFence::PowerOn
+            && !state.unaccounted.contains(host)
             && kind == FenceKind::Power;
         true
     }
 
     /// Whether the boot that was said to be off has run since.
     fn ran_on(&self, fence: &Fence) -> bool {
-        let (World { view, hearing, .. }, host) = (self.world, self.host);
-        let boot = hearing.boot(host);
+        let Snapshot { state, detector, .. } = self.snapshot;
+        let host = self.host;
+        let boot = detector.boot(host);
         let is_covered = |grant: &Grant| grant.epoch <= fence.through && Some(&grant.boot) == boot;
-        self.case.said_off.is_some_and(|since| hearing.ran_after(host, boot, since))
-            && (boot == fence.boot.as_ref() || view.grants_on(host).any(|(_, it)| is_covered(it)))
+        self.case.said_off.is_some_and(|since| detector.ran_after(host, boot, since))
+            && (boot == fence.boot.as_ref() || state.grants_on(host).any(|(_, it)| is_covered(it)))
     }
 
     /// Stores that the host is not off, whatever these devices said. Gives whether it could.
     fn record_lie(&mut self, devices: &[FenceDevice], was_believed: bool) -> bool {
-        let (host, key) = (self.host, Key::Member(self.host.clone()));
-        let Some(member) = self.world.view.host(host).filter(|_| !self.draft.has(&key)) else {
+        let host = self.host;
+        let key = Key::Member(self.host.clone());
+        let Some(member) = self.snapshot.state.host(host).filter(|_| !self.txn.has(&key)) else {
             return false;
         };
         let mut member = member.clone();
-        let boot = self.world.hearing.boot(host).cloned();
+        let boot = self.snapshot.detector.boot(host).cloned();
         for device in devices.iter().filter(|device| device.kind() > FenceKind::Path) {
             let lie = DeviceFault::Lied { boot: boot.clone() };
             member.device_faults.insert(device.id(), lie);
         }
         if was_believed {
-            member.undead = boot;
+            member.survived_fence = boot;
         }
-        self.draft.put(key, Record::Member(member));
+        self.txn.put(key, Record::Member(member));
         self.event(
             "host.not_off",
             format!("{host} was said to be off, but never rebooted: check its fencing"),
@@ -344,7 +360,7 @@ impl Procedure<'_, '_> {
     fn void(&mut self, fence: Fence) -> Fence {
         let method = match &fence.proof {
             Some(OffProof::Power { method, .. }) => {
-                self.world.fence_methods(self.host).get(*method)
+                self.snapshot.fence_methods(self.host).get(*method)
             }
             _ => None,
         };
@@ -356,7 +372,7 @@ impl Procedure<'_, '_> {
     }
 
     fn attempt(&mut self, fence: &mut Fence, frees_address: bool) {
-        let methods = self.world.methods_for(self.host, frees_address);
+        let methods = self.snapshot.methods_for(self.host, frees_address);
         // What an attempt that has worked leaves to do shows only once that is stored.
         let busy = matches!(self.case.running, Some((_, None | Some(Ok(_)))));
         // A leader does not cut its own power: it resigns, and its successor does.
@@ -368,29 +384,32 @@ impl Procedure<'_, '_> {
             return;
         }
         let method = methods[fence.failures as usize % methods.len()];
-        let longest = self.world.fence_methods(self.host)[method]
+        let longest = self.snapshot.fence_methods(self.host)[method]
             .devices()
             .iter()
             .map(FenceDevice::timeout)
             .max();
         let within = Span(longest.unwrap_or_default() + LAUNCH_WITHIN);
-        let (serial, executor, term) =
-            (self.draft.next_epoch(), self.me.clone(), self.world.view.term);
+        let serial = self.txn.next_epoch();
+        let executor = self.me.clone();
+        let term = self.snapshot.state.term;
         fence.attempts.push(Attempt { serial, executor, term, method, within });
-        self.case.decided.get_or_insert(self.world.now);
+        self.case.decided.get_or_insert(self.snapshot.now);
     }
 
     /// Switches off for an attempt, and on without one.
     fn switch(&mut self, attempt: Option<Epoch>, decided: Moment, devices: &[FenceDevice]) {
-        let secrets = self.world.view.specs.reveal(devices.iter().flat_map(FenceDevice::secrets));
+        let secrets =
+            self.snapshot.state.specs.reveal(devices.iter().flat_map(FenceDevice::secrets));
         let power = if attempt.is_some() { Power::Off } else { Power::On };
         let task = PowerTask { host: self.host.clone(), power, devices: devices.to_vec(), secrets };
         self.turn.emit(Effect::Switch { attempt, launch_by: decided + LAUNCH_WITHIN, task });
     }
 
     fn after_proof(&mut self, mut fence: Fence) -> Option<Fence> {
-        let (World { view, hearing, now, .. }, host) = (self.world, self.host);
-        if self.world.state(host) != HostState::Fenced {
+        let Snapshot { state, detector, now, .. } = self.snapshot;
+        let host = self.host;
+        if self.snapshot.host_state(host) != HostState::Fenced {
             return Some(fence);
         }
         let proved = *self.case.proof_seen.get_or_insert(now);
@@ -399,24 +418,24 @@ impl Procedure<'_, '_> {
             return Some(self.void(fence));
         }
         if !fence.attempts.is_empty()
-            || view.grants_on(host).any(|(_, grant)| grant.epoch <= fence.through)
+            || state.grants_on(host).any(|(_, grant)| grant.epoch <= fence.through)
         {
             return Some(fence);
         }
         // A migration may have reached it since, which takes a proof of its own.
-        if view.grants_on(host).next().is_some() {
+        if state.grants_on(host).next().is_some() {
             return None;
         }
         // Heartbeats sent before the power went may still arrive for a moment.
-        if hearing.heard(host) > Some(proved + view.specs.cluster.fail_after() / 2)
-            && hearing.hears(host, now)
-            && hearing.boot(host) != fence.boot.as_ref()
+        if detector.heard(host) > Some(proved + state.specs.cluster.fail_after() / 2)
+            && detector.hears(host, now)
+            && detector.boot(host) != fence.boot.as_ref()
         {
             return None;
         }
         let method = match &fence.proof {
             Some(OffProof::Power { method, .. }) if fence.switch_on => {
-                self.world.fence_methods(host).get(*method)
+                self.snapshot.fence_methods(host).get(*method)
             }
             _ => None,
         };
@@ -430,7 +449,8 @@ impl Procedure<'_, '_> {
             (Some(_), Some(Some(Err(why))))
                 if why.severity == Severity::Soft && self.case.failed_ons + 1 < MOST_ONS =>
             {
-                (self.case.switching_on, self.case.failed_ons) = (None, self.case.failed_ons + 1);
+                self.case.switching_on = None;
+                self.case.failed_ons = self.case.failed_ons + 1;
             }
             (Some(_), Some(Some(result))) => {
                 fence.switch_on = false;
@@ -451,9 +471,9 @@ impl Procedure<'_, '_> {
 }
 
 /// The record that begins the fencing of the host's current boot.
-pub fn open(world: World<'_>, host: &HostName) -> Fence {
-    let boot = world.hearing.contacts.get(host).and_then(|contact| contact.boot.clone());
-    let through = world.view.head.epoch;
+pub fn open(snapshot: Snapshot<'_>, host: &HostName) -> Fence {
+    let boot = snapshot.detector.sessions.get(host).and_then(|session| session.boot.clone());
+    let through = snapshot.state.head.epoch;
     Fence {
         boot,
         through,

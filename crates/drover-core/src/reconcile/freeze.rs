@@ -6,18 +6,18 @@ use std::time::Duration;
 use drover_model::{Freeze, HostState, InstanceId, Scope};
 use jiff::Timestamp;
 
-use crate::commit::Draft;
+use crate::commit::TxnBuilder;
 use crate::effect::Effect;
-use crate::protocol::{Grant, Intent, Key, Moment, Probe, Record, Turn};
-use crate::snapshot::World;
+use crate::protocol::{Grant, Key, Moment, Probe, Record, ServiceState, Turn};
+use crate::snapshot::Snapshot;
 
-pub fn freeze(scope: &Scope, freeze: Freeze, draft: &mut Draft<'_>) {
-    draft.put(Key::Freeze(scope.clone()), Record::Freeze(freeze));
+pub fn freeze(scope: &Scope, freeze: Freeze, txn: &mut TxnBuilder<'_>) {
+    txn.put(Key::Freeze(scope.clone()), Record::Freeze(freeze));
 }
 
 /// Whether a lease could still stop something that the freeze covers, on a host that is up.
-pub fn is_still_leased(world: World<'_>, scope: &Scope) -> bool {
-    let specs = &world.view.specs;
+pub fn is_still_leased(snapshot: Snapshot<'_>, scope: &Scope) -> bool {
+    let specs = &snapshot.state.specs;
     let is_covered = |id: &InstanceId| match scope {
         Scope::Cluster => true,
         Scope::Service(service) => id.service == *service,
@@ -25,32 +25,34 @@ pub fn is_still_leased(world: World<'_>, scope: &Scope) -> bool {
         Scope::Host(_) => false,
     };
     let is_leased = |id: &InstanceId, grant: &Grant| {
-        let seen = world.seen(&grant.host, grant.epoch).filter(|seen| seen.ending.is_none());
-        seen.is_some_and(|seen| seen.guarded.is_some() || grant.terms.lease.is_some())
+        let seen = snapshot.seen(&grant.host, grant.epoch).filter(|seen| seen.ending.is_none());
+        seen.is_some_and(|seen| seen.guarded.is_some() || grant.resolved.lease.is_some())
             && grant.stop.is_none()
-            && world.state(&grant.host) == HostState::Up
+            && snapshot.host_state(&grant.host) == HostState::Up
             // A grant that no longer matches its spec keeps its terms until it stops.
             && specs.services.get(&id.service).is_some_and(|spec| {
-                world.terms(specs, spec, &grant.actor(id), &grant.host).takeover.is_some()
+                snapshot.resolved(specs, spec, &grant.actor(id), &grant.host).takeover.is_some()
             })
     };
-    let mut covered = world.view.instances.iter().filter(|(id, _)| is_covered(id));
+    let mut covered = snapshot.state.instances.iter().filter(|(id, _)| is_covered(id));
     covered.any(|(id, instance)| instance.grant.as_ref().is_some_and(|grant| is_leased(id, grant)))
 }
 
 /// Anything may have been started by hand meanwhile, so probes are due again.
-pub fn thaw(world: World<'_>, scope: &Scope, draft: &mut Draft<'_>) {
-    let is_older =
-        matches!(scope, Scope::Service(service) if world.view.intent(service).frozen.is_some());
-    if !(is_older || world.view.freezes.contains_key(scope)) {
+pub fn thaw(snapshot: Snapshot<'_>, scope: &Scope, txn: &mut TxnBuilder<'_>) {
+    let is_older = matches!(scope, Scope::Service(service) if snapshot.state.service_state(service).frozen.is_some());
+    if !(is_older || snapshot.state.freezes.contains_key(scope)) {
         return;
     }
-    draft.write(Key::Freeze(scope.clone()), None);
-    let Some(service) = scope.service() else { return draft.head.thawed = draft.next_epoch() };
-    let intent = world.view.intent(service).clone();
-    let intent =
-        Intent { frozen: intent.frozen.filter(|_| !is_older), probe: Probe::Due, ..intent };
-    draft.put(Key::Service(service.clone()), Record::Service(intent));
+    txn.write(Key::Freeze(scope.clone()), None);
+    let Some(service) = scope.service() else { return txn.head.thawed = txn.next_epoch() };
+    let service_state = snapshot.state.service_state(service).clone();
+    let service_state = ServiceState {
+        frozen: service_state.frozen.filter(|_| !is_older),
+        probe: Probe::Due,
+        ..service_state
+    };
+    txn.put(Key::Service(service.clone()), Record::Service(service_state));
 }
 
 #[derive(Default)]
@@ -60,18 +62,23 @@ pub struct Thawer {
 }
 
 impl Thawer {
-    pub fn advance(&mut self, turn: &mut Turn<Effect>, world: World<'_>, draft: &mut Draft<'_>) {
-        let freezes = &world.view.freezes;
+    pub fn advance(
+        &mut self,
+        turn: &mut Turn<Effect>,
+        snapshot: Snapshot<'_>,
+        txn: &mut TxnBuilder<'_>,
+    ) {
+        let freezes = &snapshot.state.freezes;
         self.deadlines.retain(|(scope, until), _| {
             freezes.get(scope).is_some_and(|it| it.until == Some(*until))
         });
         for (scope, until) in freezes.iter().filter_map(|(scope, it)| Some((scope, it.until?))) {
             let left = Duration::try_from(until.duration_since(turn.wall)).unwrap_or_default();
             let deadline = *self.deadlines.entry((scope.clone(), until)).or_insert(turn.now + left);
-            if turn.reached(deadline) && draft.is_empty() {
-                thaw(world, scope, draft);
+            if turn.reached(deadline) && txn.is_empty() {
+                thaw(snapshot, scope, txn);
                 let services = scope.service().into_iter().cloned().collect();
-                draft.event(
+                txn.event(
                     "freeze.expired",
                     None,
                     services,

@@ -2,7 +2,7 @@
 
 use drover_model::{InstanceId, Part};
 
-use super::context::Situation;
+use super::context::ServiceContext;
 use crate::protocol::{Disruption, Grant};
 
 /// What it takes to catch up.
@@ -17,23 +17,24 @@ pub enum Lag {
 }
 
 /// Whether nothing else is about to take it off its host.
-pub(crate) fn stays(situation: &Situation<'_>, id: &InstanceId, grant: &Grant) -> bool {
-    let view = situation.world.view;
+pub(crate) fn stays(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant) -> bool {
+    let state = context.snapshot.state;
     grant.stop.is_none()
-        && !view.moving.contains(id)
-        && !view.is_leaving(&grant.host)
-        && situation.spec_for(id, &view.instances[id]).is_some()
+        && !state.moving.contains(id)
+        && !state.is_leaving(&grant.host)
+        && context.spec_for(id, &state.instances[id]).is_some()
 }
 
 /// For an instance proper, with the other parts on its host.
-pub(crate) fn lag(situation: &Situation<'_>, id: &InstanceId, grant: &Grant) -> Option<Lag> {
-    let (world, spec) = (situation.world, situation.spec.filter(|_| stays(situation, id, grant))?);
+pub(crate) fn lag(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant) -> Option<Lag> {
+    let snapshot = context.snapshot;
+    let spec = context.spec.filter(|_| stays(context, id, grant))?;
     let of = |(id, it): (&InstanceId, &Grant)| {
-        let due = world.terms(&world.view.specs, spec, &it.actor(id), &it.host);
-        Some(it.terms.disruption(&due))
+        let due = snapshot.resolved(&snapshot.state.specs, spec, &it.actor(id), &it.host);
+        Some(it.resolved.disruption(&due))
             .filter(|its| it.stop.is_none() && *its != Disruption::Reload(Vec::new()))
     };
-    let beside = |part| world.view.grant_at(situation.name, part, &grant.host).and_then(of);
+    let beside = |part| snapshot.state.grant_at(context.name, part, &grant.host).and_then(of);
     match (beside(Part::Standby), of((id, grant)), beside(Part::Primary)) {
         (Some(Disruption::Restart), ..) => Some(Lag::Standby),
         (_, Some(Disruption::Restart), _) => Some(Lag::Restart),

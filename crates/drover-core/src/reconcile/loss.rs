@@ -3,19 +3,19 @@
 //! Invariant: an exclusive grant is released only on proof. Silence proves nothing: a cut-off host
 //! may still be writing.
 
-use drover_model::{Aside, FenceMethod, InstanceId, Part, Service, Takeover, Topology};
+use drover_model::{Cordon, FenceMethod, InstanceId, Part, Service, Takeover, Topology};
 
-use super::context::Situation;
+use super::context::ServiceContext;
 use super::decide::{Act, Decision, decided, wait};
 use super::standby;
 use super::start;
 use crate::protocol::{
     Doubt, Ending, Grant, Instance, Observation, OffProof, Phase, Proof, Reason,
 };
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 
 pub(super) fn proof(
-    situation: &Situation<'_>,
+    context: &ServiceContext<'_>,
     grant: &Grant,
     seen: Option<&Observation>,
 ) -> Option<Proof> {
@@ -30,77 +30,84 @@ pub(super) fn proof(
         });
     }
     let fence =
-        situation.world.view.fences.get(&grant.host).filter(|fence| grant.epoch <= fence.through);
+        context.snapshot.state.fences.get(&grant.host).filter(|fence| grant.epoch <= fence.through);
     // Nothing says that a host is off while the boot that holds the grant is heard.
-    let is_heard =
-        || situation.world.hearing.hears_boot(&grant.host, Some(&grant.boot), situation.world.now);
+    let is_heard = || {
+        context.snapshot.detector.hears_boot(&grant.host, Some(&grant.boot), context.snapshot.now)
+    };
     match fence.and_then(|fence| fence.proof.as_ref()).filter(|_| !is_heard()) {
         Some(OffProof::Power { agents, .. }) => Some(Proof::Power(agents.clone())),
         Some(OffProof::Operator { who }) => Some(Proof::Operator(who.clone())),
         None if let Some(fence) = fence.filter(|fence| fence.has_cut_off(grant)) => {
             Some(Proof::Path(fence.cut_by.join(", ")))
         }
-        None if situation.world.lease_proof_at(grant)? > situation.world.now => None,
-        None if grant.terms.takeover == Some(Takeover::Lease) => Some(Proof::Lease),
+        None if context.snapshot.lease_proof_at(grant)? > context.snapshot.now => None,
+        None if grant.resolved.takeover == Some(Takeover::Lease) => Some(Proof::Lease),
         None => Some(Proof::Watchdog),
     }
 }
 
 /// Keeps an instance from starting while the host that it was taken from turns out to run.
-pub(super) fn doubt_release(situation: &Situation<'_>, instance: &Instance) -> Option<Decision> {
-    let World { view, hearing, now, .. } = situation.world;
+pub(super) fn doubt_release(context: &ServiceContext<'_>, instance: &Instance) -> Option<Decision> {
+    let Snapshot { state, detector, now, .. } = context.snapshot;
     let Grant { host, boot, .. } = instance.released.as_deref()?;
-    let fence = view.fences.get(host);
+    let fence = state.fences.get(host);
     if fence.is_some_and(|fence| fence.proof.is_some()) {
-        let is_heard = hearing.hears_boot(host, Some(boot), now);
+        let is_heard = detector.hears_boot(host, Some(boot), now);
         return is_heard.then(|| wait(Reason::Fencing(host.clone())));
     }
-    let is_undead = view.host(host)?.undead.as_ref() == Some(boot)
-        && hearing.boot(host).is_none_or(|heard| heard == boot);
+    let has_survived_fence = state.host(host)?.survived_fence.as_ref() == Some(boot)
+        && detector.boot(host).is_none_or(|heard| heard == boot);
     let why = "its host was said to be off, and is not".to_owned();
-    is_undead.then(|| decided(Act::Reclaim, Reason::Stopping(host.clone(), why)))
+    has_survived_fence.then(|| decided(Act::Reclaim, Reason::Stopping(host.clone(), why)))
 }
 
 pub(super) fn lost_exclusive(
-    situation: &Situation<'_>,
+    context: &ServiceContext<'_>,
     id: &InstanceId,
     grant: &Grant,
 ) -> Decision {
     let host = &grant.host;
     let blocked = |doubt| wait(Reason::NoProof { host: host.clone(), doubt });
-    if !situation.world.view.may_act_on(id, None) {
+    if !context.snapshot.state.may_act_on(id, None) {
         return blocked(Doubt::Frozen);
-    } else if !situation.may_fail_over() {
+    } else if !context.may_fail_over() {
         return blocked(Doubt::Unorchestrated);
-    } else if situation.world.hearing.held.contains(host) {
+    } else if context.snapshot.detector.held.contains(host) {
         return blocked(Doubt::Held);
     }
-    let Some(lease) = grant.lease() else { return fence(situation, grant) };
+    let Some(lease) = grant.lease() else { return fence(context, grant) };
     let awaits_lease = Reason::AwaitsLease(host.clone(), lease.watchdog.is_some());
     let power_first =
-        !matches!(situation.world.fence_methods(host).first(), Some(FenceMethod::Watchdog { .. }));
-    match fence(situation, grant) {
+        !matches!(context.snapshot.fence_methods(host).first(), Some(FenceMethod::Watchdog { .. }));
+    match fence(context, grant) {
         _ if lease.watchdog.is_none() || !power_first => wait(awaits_lease),
         Decision { act, reason: Reason::NoProof { .. } } => decided(act, awaits_lease),
         fencing => fencing,
     }
 }
 
-pub(super) fn fence(situation: &Situation<'_>, grant: &Grant) -> Decision {
+pub(super) fn fence(context: &ServiceContext<'_>, grant: &Grant) -> Decision {
     let host = &grant.host;
-    let methods = situation.world.methods_for(host, grant.holds_address()).len();
-    let could_be_leased = grant.terms.takeover == Some(Takeover::Lease)
-        || situation.world.view.specs.hosts.get(host).is_some_and(|spec| spec.watchdog().is_some());
+    let methods = context.snapshot.methods_for(host, grant.holds_address()).len();
+    let could_be_leased = grant.resolved.takeover == Some(Takeover::Lease)
+        || context
+            .snapshot
+            .state
+            .specs
+            .hosts
+            .get(host)
+            .is_some_and(|spec| spec.watchdog().is_some());
     let no_proof = |doubt| Reason::NoProof { host: host.clone(), doubt };
     let all_failed =
-        situation.world.view.fences.get(host).filter(|fence| fence.failures as usize >= methods);
+        context.snapshot.state.fences.get(host).filter(|fence| fence.failures as usize >= methods);
     match all_failed.and_then(|fence| fence.last_failure.as_ref()) {
-        _ if methods == 0 => wait(no_proof(match situation.world.lack_of_method(host) {
-            Doubt::NoDevice if situation.world.view.head.leases_suspended => Doubt::Suspended,
+        _ if methods == 0 => wait(no_proof(match context.snapshot.lack_of_method(host) {
+            Doubt::NoDevice if context.snapshot.state.head.leases_suspended => Doubt::Suspended,
             Doubt::NoDevice if could_be_leased => Doubt::Unleased,
             doubt => doubt,
         })),
-        _ if !situation.world.can_spare(host) => wait(no_proof(Doubt::Quorum)),
+        _ if !context.snapshot.can_spare(host) => wait(no_proof(Doubt::Quorum)),
         Some(failure) => {
             decided(Act::Fence, no_proof(Doubt::FenceFailing(failure.summary.clone())))
         }
@@ -110,7 +117,7 @@ pub(super) fn fence(situation: &Situation<'_>, grant: &Grant) -> Decision {
 
 /// The grant stays until a replacement has room, so a host that returns sooner keeps its copy.
 pub(super) fn lost_replica(
-    situation: &Situation<'_>,
+    context: &ServiceContext<'_>,
     id: &InstanceId,
     instance: &Instance,
     grant: &Grant,
@@ -118,16 +125,16 @@ pub(super) fn lost_replica(
 ) -> Decision {
     let away = wait(Reason::HostAway(grant.host.clone()));
     let wanted = match id.part {
-        Part::Standby => standby::wants_standby(situation),
-        part => part == Part::Main && situation.wanted,
+        Part::Standby => standby::wants_standby(context),
+        part => part == Part::Main && context.wanted,
     };
     let staying = wanted
         && grant.stop.is_none()
-        && instance.booking.as_ref() == Some(&grant.host)
-        && situation.world.view.aside(&grant.host) != Some(Aside::Drained);
+        && instance.assigned_host.as_ref() == Some(&grant.host)
+        && context.snapshot.state.cordon(&grant.host) != Some(Cordon::Drained);
     match spec.filter(|_| staying) {
-        _ if !situation.world.view.may_act_on(id, None)
-            || situation.world.hearing.held.contains(&grant.host) =>
+        _ if !context.snapshot.state.may_act_on(id, None)
+            || context.snapshot.detector.held.contains(&grant.host) =>
         {
             away
         }
@@ -135,10 +142,10 @@ pub(super) fn lost_replica(
         Some(spec)
             if spec.topology == Topology::Span
                 || id.part != Part::Main
-                || !situation.may_fail_over() =>
+                || !context.may_fail_over() =>
         {
             away
         }
-        Some(spec) => start::replace(situation, id, instance, spec, away.reason),
+        Some(spec) => start::replace(context, id, instance, spec, away.reason),
     }
 }

@@ -3,54 +3,58 @@
 use drover_model::{Freeze, HostName, HostState, Scope, Span, listed};
 
 use super::{freeze, incarnation};
-use crate::commit::Draft;
+use crate::commit::TxnBuilder;
 use crate::protocol::{Key, Record};
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 
-pub fn reconcile(world: World<'_>, host: &HostName, draft: &mut Draft<'_>) {
-    let (Some(before), Some(contact)) =
-        (world.view.members.get(host), world.hearing.contacts.get(host))
+pub fn reconcile(snapshot: Snapshot<'_>, host: &HostName, txn: &mut TxnBuilder<'_>) {
+    let (Some(before), Some(session)) =
+        (snapshot.state.members.get(host), snapshot.detector.sessions.get(host))
     else {
         return;
     };
     let mut member = before.clone();
-    incarnation::account_for(world, host, &mut member, draft);
-    if world.state(host) == HostState::Up {
+    incarnation::take_recovery_report(snapshot, host, &mut member, txn);
+    if snapshot.host_state(host) == HostState::Up {
         // A control host gets its vote only once its share of the store works.
-        let ready = !member.role.votes() || world.holds_store(host);
+        let ready = !member.role.votes() || snapshot.holds_store(host);
         if !member.present && ready {
-            draft.host_event("host.joined", host, format!("{host} has joined"));
-            (member.present, member.accounted) = (true, world.view.head.incarnation);
+            txn.host_event("host.joined", host, format!("{host} has joined"));
+            member.present = true;
+            member.accounted = snapshot.state.head.incarnation;
         } else if std::mem::take(&mut member.lost) {
-            draft.host_event("host.up", host, format!("{host} is back"));
+            txn.host_event("host.up", host, format!("{host} is back"));
         }
-        (member.facts, member.vitals) = (contact.facts.clone(), contact.vitals.clone());
-        member.format = contact.format;
-        if !contact.addresses.is_empty() {
-            member.peer.addresses = contact.addresses.clone();
+        member.facts = session.facts.clone();
+        member.conditions = session.conditions.clone();
+        member.format = session.format;
+        if !session.addresses.is_empty() {
+            member.peer.addresses = session.addresses.clone();
         }
-        member.leaving.take_if(|boot| contact.boot.as_ref() != Some(boot));
-        let shutdown = member.vitals.shutting_down;
-        if shutdown.is_some() && shutdown != before.vitals.shutting_down && member.leaving.is_none()
+        member.leaving.take_if(|boot| session.boot.as_ref() != Some(boot));
+        let shutdown = member.conditions.shutting_down;
+        if shutdown.is_some()
+            && shutdown != before.conditions.shutting_down
+            && member.leaving.is_none()
         {
-            member.leaving = contact.boot.clone();
-            draft.host_event("host.leaving", host, format!("{host} is shutting down"));
+            member.leaving = session.boot.clone();
+            txn.host_event("host.leaving", host, format!("{host} is shutting down"));
         }
-        if !world.hearing.rejoining {
-            member.boot = contact.boot.clone();
+        if !snapshot.detector.rejoining {
+            member.boot = session.boot.clone();
         }
-        if member.vitals.booted_frozen && member.frozen_boot != contact.boot {
-            member.frozen_boot = contact.boot.clone();
+        if member.conditions.booted_frozen && member.frozen_boot != session.boot {
+            member.frozen_boot = session.boot.clone();
             let freeze = Freeze {
                 who: "drover.freeze".into(),
                 why: "it is on the kernel command line".into(),
                 until: None,
             };
-            draft.event("host.frozen", Some(host), Vec::new(), format!("{host} is {freeze}"));
-            freeze::freeze(&Scope::Host(host.clone()), freeze, draft);
+            txn.event("host.frozen", Some(host), Vec::new(), format!("{host} is {freeze}"));
+            freeze::freeze(&Scope::Host(host.clone()), freeze, txn);
         }
-        if member.vitals.short_of != before.vitals.short_of {
-            let (kind, text) = match listed(&member.vitals.short_of) {
+        if member.conditions.short_of != before.conditions.short_of {
+            let (kind, text) = match listed(&member.conditions.short_of) {
                 lacking if lacking.is_empty() => {
                     ("host.relieved", "takes new work again".to_owned())
                 }
@@ -58,13 +62,13 @@ pub fn reconcile(world: World<'_>, host: &HostName, draft: &mut Draft<'_>) {
                     ("host.strained", format!("is short of free {lacking}, and takes nothing new"))
                 }
             };
-            draft.event(kind, Some(host), Vec::new(), format!("{host} {text}"));
+            txn.event(kind, Some(host), Vec::new(), format!("{host} {text}"));
         }
-    } else if !member.lost && world.hearing.lost.contains(host) {
+    } else if !member.lost && snapshot.detector.lost.contains(host) {
         member.lost = true;
-        if world.state(host) != HostState::Fenced {
-            let silence = Span(world.view.specs.cluster.fail_after());
-            draft.host_event(
+        if snapshot.host_state(host) != HostState::Fenced {
+            let silence = Span(snapshot.state.specs.cluster.fail_after());
+            txn.host_event(
                 "host.lost",
                 host,
                 format!(
@@ -73,19 +77,19 @@ pub fn reconcile(world: World<'_>, host: &HostName, draft: &mut Draft<'_>) {
             );
         }
     }
-    forget_boot(world, host, draft);
+    forget_boot(snapshot, host, txn);
     if member != *before {
-        draft.put(Key::Member(host.clone()), Record::Member(member));
+        txn.put(Key::Member(host.clone()), Record::Member(member));
     }
 }
 
-pub fn forget_boot(world: World<'_>, host: &HostName, draft: &mut Draft<'_>) {
-    if world
-        .view
-        .slates
+pub fn forget_boot(snapshot: Snapshot<'_>, host: &HostName, txn: &mut TxnBuilder<'_>) {
+    if snapshot
+        .state
+        .attributes
         .get(host)
-        .is_some_and(|it| !it.attributes.reboot.is_empty() && !world.lasts(host, it))
+        .is_some_and(|it| !it.attributes.reboot.is_empty() && !snapshot.lasts(host, it))
     {
-        draft.put(Key::Attributes(host.clone()), Record::Attributes(world.slate(host)));
+        txn.put(Key::Attributes(host.clone()), Record::Attributes(snapshot.host_attributes(host)));
     }
 }

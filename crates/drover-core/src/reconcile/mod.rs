@@ -32,13 +32,13 @@ pub mod start;
 pub mod status;
 pub mod trial;
 
-pub use context::Situation;
+pub use context::ServiceContext;
 pub use device_probes::Prober;
 pub use fence::Fencer;
 pub use freeze::Thawer;
 pub use health::Health;
 pub use lag::Lag;
 pub use orders::Dispatcher;
-pub use provision::Errand;
+pub use provision::Provisioning;
 pub use reconciler::{PlannedWork, Reconciler};
 pub use status::service_status;

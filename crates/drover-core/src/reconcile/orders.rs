@@ -14,10 +14,11 @@ use rustc_hash::FxHashMap;
 use super::probe;
 use crate::effect::Effect;
 use crate::protocol::{
-    Brief, Down, Grant, Intent, Lineage, Moment, Order, Orders, Probe, Revision, Turn, Want,
+    Directives, Down, Grant, Moment, Order, Orders, Probe, Replication, Revision, ServiceState,
+    Turn, Want,
 };
-use crate::snapshot::World;
-use crate::state::Agenda;
+use crate::snapshot::Snapshot;
+use crate::state::WorkQueue;
 
 /// The hosts whose orders are worked out in one turn.
 const SLICE: usize = 32;
@@ -25,7 +26,7 @@ const SLICE: usize = 32;
 #[derive(Default)]
 pub struct Dispatcher {
     /// Those whose orders may have changed.
-    pub hosts: Agenda<HostName>,
+    pub hosts: WorkQueue<HostName>,
     sent: FxHashMap<HostName, Sent>,
 }
 
@@ -37,72 +38,72 @@ struct Sent {
 }
 
 impl Dispatcher {
-    pub fn advance(&mut self, turn: &mut Turn<Effect>, world: World<'_>) {
+    pub fn advance(&mut self, turn: &mut Turn<Effect>, snapshot: Snapshot<'_>) {
         self.hosts.top_up(SLICE);
         for _ in 0..SLICE {
             let Some(host) = self.hosts.due.pop_first() else { break };
-            self.update(turn, world, &host);
+            self.update(turn, snapshot, &host);
         }
         if !self.hosts.is_empty() {
             turn.wake = turn.now;
         }
     }
 
-    fn update(&mut self, turn: &mut Turn<Effect>, world: World<'_>, host: &HostName) {
-        let Some(orders) = orders_for(world, host) else { return };
+    fn update(&mut self, turn: &mut Turn<Effect>, snapshot: Snapshot<'_>, host: &HostName) {
+        let Some(orders) = orders_for(snapshot, host) else { return };
         let content = serde_json::to_vec(&(&orders.orders, &orders.calls, &orders.roster));
         let digest = drover_model::digest(&content.unwrap_or_default());
         if self.sent.get(host).is_none_or(|sent| sent.digest != digest) {
             self.sent
-                .insert(host.clone(), Sent { digest, revision: orders.revision, at: world.now });
+                .insert(host.clone(), Sent { digest, revision: orders.revision, at: snapshot.now });
             turn.emit(Effect::ToAgent(host.clone(), Down::Orders(Box::new(orders))));
         }
     }
 
     /// Call at each heartbeat from the host's daemon.
-    pub fn repeat(&mut self, turn: &mut Turn<Effect>, world: World<'_>, host: &HostName) {
-        let (Some(sent), Some(contact), Some(roster)) =
-            (self.sent.get(host), world.hearing.contacts.get(host), &world.view.roster)
+    pub fn repeat(&mut self, turn: &mut Turn<Effect>, snapshot: Snapshot<'_>, host: &HostName) {
+        let (Some(sent), Some(session), Some(roster)) =
+            (self.sent.get(host), snapshot.detector.sessions.get(host), &snapshot.state.roster)
         else {
             return;
         };
-        if contact.orders < sent.revision && world.now.since(sent.at) >= roster.beat() / 2 {
+        if session.orders < sent.revision && snapshot.now.since(sent.at) >= roster.beat() / 2 {
             self.sent.remove(host);
-            self.update(turn, world, host);
+            self.update(turn, snapshot, host);
         }
     }
 }
 
-fn orders_for(world: World<'_>, host: &HostName) -> Option<Orders> {
-    let view = world.view;
-    view.host(host).filter(|_| !view.unaccounted.contains(host))?;
+fn orders_for(snapshot: Snapshot<'_>, host: &HostName) -> Option<Orders> {
+    let state = snapshot.state;
+    state.host(host).filter(|_| !state.unaccounted.contains(host))?;
     let granted = |(id, grant): (&InstanceId, &Grant)| {
-        let spec = view.specs.services.get(&id.service);
+        let spec = state.specs.services.get(&id.service);
         // Until the search for other copies is over, a restart here could make a second one.
-        let surveying = id.part == Part::Main
+        let is_probing = id.part == Part::Main
             && spec.is_some_and(probe::is_needed)
-            && view.probe(&id.service) != Probe::Done;
-        let want = match (grant.errand, &grant.stop) {
-            (Some(action), _) => Want::Errand(grant.boot.clone(), action),
+            && state.probe(&id.service) != Probe::Done;
+        let want = match (grant.provisioning, &grant.stop) {
+            (Some(action), _) => Want::Provisioning(grant.boot.clone(), action),
             (None, Some(_)) => Want::Stop,
             (None, None) => Want::Run(grant.boot.clone()),
         };
-        let resources = as_granted(world, grant);
-        let mut order = order(world, host, grant.actor(id), grant.epoch, want, resources);
-        order.secrets.extend(world.earlier_secrets(grant));
+        let resources = as_granted(snapshot, grant);
+        let mut order = order(snapshot, host, grant.actor(id), grant.epoch, want, resources);
+        order.secrets.extend(snapshot.earlier_secrets(grant));
         Order {
-            frozen: surveying || !view.may_act_on(id, Some(host)),
-            lease: grant.terms.lease.clone(),
-            brief: grant.brief.clone(),
-            peers: peers(world, id, grant),
-            clones: clones(world, id, grant),
-            after: local_supports(world, grant),
+            frozen: is_probing || !state.may_act_on(id, Some(host)),
+            lease: grant.resolved.lease.clone(),
+            directives: grant.directives.clone(),
+            peers: peers(snapshot, id, grant),
+            clones: clones(snapshot, id, grant),
+            after: local_supports(snapshot, grant),
             ..order
         }
     };
-    let probed = view.probing.iter().filter_map(|name| view.specs.services.get(name));
-    let probes = probed.filter(|spec| probe::covers(world, spec, host)).flat_map(|spec| {
-        let Intent { probe, probed, .. } = view.intent(&spec.name);
+    let probed = state.probing.iter().filter_map(|name| state.specs.services.get(name));
+    let probes = probed.filter(|spec| probe::covers(snapshot, spec, host)).flat_map(|spec| {
+        let ServiceState { probe, probed, .. } = state.service_state(&spec.name);
         let rounds = match probe {
             Probe::Running(first) => first.0..probed.end.max(first.0 + 1),
             Probe::Watching(round) => round.0..round.0 + 1,
@@ -110,30 +111,30 @@ fn orders_for(world: World<'_>, host: &HostName) -> Option<Orders> {
         };
         (0..).zip(rounds).map(move |(number, round)| {
             let instance = spec.name.instance(number);
-            let mut resources = world.resources(&view.specs, spec, &instance, host);
+            let mut resources = snapshot.resources(&state.specs, spec, &instance, host);
             resources.retain(Resource::exists_outside);
-            order(world, host, instance, Epoch(round), Want::Probe, resources)
+            order(snapshot, host, instance, Epoch(round), Want::Probe, resources)
         })
     });
-    let orders = view.grants_on(host).map(granted).chain(probes).collect();
-    let calls = view.calls.values().filter(|call| call.host == *host).cloned().collect();
+    let orders = state.grants_on(host).map(granted).chain(probes).collect();
+    let calls = state.calls.values().filter(|call| call.host == *host).cloned().collect();
     Some(Orders {
-        term: view.term,
-        revision: view.revision,
-        roster: view.roster.clone()?,
+        term: state.term,
+        revision: state.revision,
+        roster: state.roster.clone()?,
         orders,
         calls,
     })
 }
 
 /// An instance whose turn in a rollout has not come keeps the configs that it was granted.
-fn as_granted(world: World<'_>, grant: &Grant) -> Vec<Resource> {
-    let mut resources = grant.terms.resources.clone();
+fn as_granted(snapshot: Snapshot<'_>, grant: &Grant) -> Vec<Resource> {
+    let mut resources = grant.resolved.resources.clone();
     for value in resources.iter_mut().flat_map(Resource::values_mut) {
         if let Value::Config { config } = &*value
-            && let Some((source, current)) = world.view.specs.version(value)
-            && let Some(granted) = grant.terms.inputs.get(&source).filter(|it| **it != current)
-            && let Some(text) = world.view.history.config(config, *granted)
+            && let Some((source, current)) = snapshot.state.specs.version(value)
+            && let Some(granted) = grant.resolved.inputs.get(&source).filter(|it| **it != current)
+            && let Some(text) = snapshot.state.history.config(config, *granted)
         {
             *value = Value::Text(text.clone());
         }
@@ -142,16 +143,16 @@ fn as_granted(world: World<'_>, grant: &Grant) -> Vec<Resource> {
 }
 
 /// The services on the grant's host that it comes after, also by way of services elsewhere.
-fn local_supports(world: World<'_>, grant: &Grant) -> Vec<ServiceName> {
-    let mut open: Vec<_> = grant.terms.after.iter().collect();
+fn local_supports(snapshot: Snapshot<'_>, grant: &Grant) -> Vec<ServiceName> {
+    let mut open: Vec<_> = grant.resolved.after.iter().collect();
     let mut seen = BTreeSet::new();
     let mut local = Vec::new();
     while let Some(name) = open.pop() {
         if !seen.insert(name) {
             continue;
-        } else if world.view.grant_at(name, Part::Main, &grant.host).is_some() {
+        } else if snapshot.state.grant_at(name, Part::Main, &grant.host).is_some() {
             local.push(name.clone());
-        } else if let Some(spec) = world.view.specs.services.get(name) {
+        } else if let Some(spec) = snapshot.state.specs.services.get(name) {
             open.extend(spec.supports());
         }
     }
@@ -160,21 +161,21 @@ fn local_supports(world: World<'_>, grant: &Grant) -> Vec<ServiceName> {
 
 /// Adds what a grant only names: configs, the host's disks, and where the service's other hosts are.
 pub fn filled_in(
-    world: World<'_>,
+    snapshot: Snapshot<'_>,
     host: &HostName,
     instance: &InstanceId,
     mut resources: Vec<Resource>,
 ) -> Vec<Resource> {
-    let specs = &world.view.specs;
+    let specs = &snapshot.state.specs;
     let others = || {
         let hosts = specs.own_service(&instance.service).into_iter().flat_map(|spec| {
-            world
-                .view
+            snapshot
+                .state
                 .hosts()
                 .map(|(other, _)| other)
-                .filter(move |it| *it != host && world.room(spec).allows(it))
+                .filter(move |it| *it != host && snapshot.feasibility(spec).allows(it))
         });
-        hosts.filter_map(|other| Some((other.clone(), world.address(other)?))).collect()
+        hosts.filter_map(|other| Some((other.clone(), snapshot.address(other)?))).collect()
     };
     for resource in &mut resources {
         resource.driver.address_peers(others);
@@ -195,15 +196,15 @@ pub fn filled_in(
 }
 
 fn order(
-    world: World<'_>,
+    snapshot: Snapshot<'_>,
     host: &HostName,
     instance: InstanceId,
     epoch: Epoch,
     want: Want,
     resources: Vec<Resource>,
 ) -> Order {
-    let resources = filled_in(world, host, &instance, resources);
-    let secrets = world.view.specs.reveal(resources.iter().flat_map(Resource::secrets));
+    let resources = filled_in(snapshot, host, &instance, resources);
+    let secrets = snapshot.state.specs.reveal(resources.iter().flat_map(Resource::secrets));
     Order {
         instance,
         epoch,
@@ -213,24 +214,24 @@ fn order(
         resources,
         secrets,
         after: Vec::new(),
-        brief: Brief::default(),
+        directives: Directives::default(),
         peers: None,
         clones: None,
     }
 }
 
 /// Only OCF agents are told, so the orders of other services do not change with their size.
-fn clones(world: World<'_>, id: &InstanceId, grant: &Grant) -> Option<Clones> {
+fn clones(snapshot: Snapshot<'_>, id: &InstanceId, grant: &Grant) -> Option<Clones> {
     let has_agent =
-        grant.terms.resources.iter().any(|resource| matches!(resource.driver, Driver::Ocf(_)));
+        grant.resolved.resources.iter().any(|resource| matches!(resource.driver, Driver::Ocf(_)));
     if id.part != Part::Main || grant.is_exclusive() || !has_agent {
         return None;
     }
-    let spec = world.view.specs.own_service(&id.service);
+    let spec = snapshot.state.specs.own_service(&id.service);
     let count = spec.map_or(0, |spec| match spec.topology {
         Topology::Span => {
-            let room = world.room(spec);
-            world.view.hosts().filter(|(host, _)| room.allows(host)).count() as u32
+            let feasibility = snapshot.feasibility(spec);
+            snapshot.state.hosts().filter(|(host, _)| feasibility.allows(host)).count() as u32
         }
         _ => spec.target(),
     });
@@ -239,21 +240,23 @@ fn clones(world: World<'_>, id: &InstanceId, grant: &Grant) -> Option<Clones> {
     Some(Clones { count: count.max(id.number.saturating_add(1)), per_host })
 }
 
-fn peers(world: World<'_>, id: &InstanceId, grant: &Grant) -> Option<Peers> {
-    grant.terms.resources.iter().find(|it| it.role == ResourceRole::Promotable)?;
-    let (view, spec) = (world.view, world.view.specs.services.get(&id.service));
-    let primary = view.primary_of(&id.service).map(|it| it.host.clone());
+fn peers(snapshot: Snapshot<'_>, id: &InstanceId, grant: &Grant) -> Option<Peers> {
+    grant.resolved.resources.iter().find(|it| it.role == ResourceRole::Promotable)?;
+    let state = snapshot.state;
+    let spec = snapshot.state.specs.services.get(&id.service);
+    let primary = state.primary_of(&id.service).map(|it| it.host.clone());
     let replicas =
-        view.grants_of(&id.service).filter(|(_, it)| it.up && Some(&it.host) != primary.as_ref());
-    let slate = view.slates.get(&grant.host);
-    let score = |spec| slate?.score(spec, slate?.boot.as_ref() == Some(&grant.boot));
-    let Lineage { primary: last, forced, .. } = &view.intent(&id.service).lineage;
+        state.grants_of(&id.service).filter(|(_, it)| it.up && Some(&it.host) != primary.as_ref());
+    let host_attributes = state.attributes.get(&grant.host);
+    let score =
+        |spec| host_attributes?.score(spec, host_attributes?.boot.as_ref() == Some(&grant.boot));
+    let Replication { primary: last, forced, .. } = &state.service_state(&id.service).replication;
     Some(Peers {
         adopted: forced == last && last.as_ref() == Some(&grant.host),
         count: spec.map_or(1, |spec| spec.target()),
         replicas: replicas.map(|(_, it)| it.host.clone()).collect(),
         unscored: spec.is_some_and(|spec| score(spec).is_none()),
-        epoch: view.established_primary(&id.service).map(|grant| grant.epoch),
+        epoch: state.established_primary(&id.service).map(|grant| grant.epoch),
         primary,
     })
 }

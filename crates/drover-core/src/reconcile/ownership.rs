@@ -6,26 +6,26 @@ use drover_model::{HostName, InstanceId, Likeness, Resource, Service};
 
 use super::probe;
 use crate::protocol::Reason;
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 
 /// Why the instance may not adopt the copy on that host.
 pub fn objection(
-    world: World<'_>,
+    snapshot: Snapshot<'_>,
     spec: &Service,
     id: &InstanceId,
     host: &HostName,
 ) -> Option<Reason> {
-    let view = world.view;
-    if view.intent(&spec.name).adopted.contains(host) {
+    let state = snapshot.state;
+    if state.service_state(&spec.name).adopted.contains(host) {
         return None;
     }
-    let own = world.resources(&view.specs, spec, id, host);
+    let own = snapshot.resources(&state.specs, spec, id, host);
     let overlaps = |others: &[Resource]| {
         others.iter().any(|other| own.iter().any(|own| own.likeness(other) != Likeness::Distinct))
     };
-    let holder = view
+    let holder = state
         .grants_on(host)
-        .find(|(other, grant)| other.service != spec.name && overlaps(&grant.terms.resources));
+        .find(|(other, grant)| other.service != spec.name && overlaps(&grant.resolved.resources));
     if let Some((other, grant)) = holder {
         return Some(match grant.stop {
             Some(_) => Reason::AwaitsLeaver(other.service.clone()),
@@ -33,12 +33,12 @@ pub fn objection(
         });
     }
     // Of several services that find one copy at once, the first by name takes it.
-    let earlier = view.probing.range(..spec.name.clone());
+    let earlier = state.probing.range(..spec.name.clone());
     earlier
-        .filter_map(|name| view.specs.services.get(name))
+        .filter_map(|name| state.specs.services.get(name))
         .filter(|rival| {
-            overlaps(&world.resources(&view.specs, rival, &rival.name.instance(0), host))
+            overlaps(&snapshot.resources(&state.specs, rival, &rival.name.instance(0), host))
         })
-        .find(|rival| probe::may_find(world, rival, host))
+        .find(|rival| probe::may_find(snapshot, rival, host))
         .map(|rival| Reason::OwnedBy(rival.name.clone(), host.clone()))
 }

@@ -7,113 +7,119 @@ use std::collections::BTreeSet;
 
 use drover_model::{HostName, InstanceId, Part, Placement, Resource, Service, Specs, Value};
 
-use super::context::Situation;
+use super::context::ServiceContext;
 use super::provision;
 use super::trial;
-use crate::protocol::{Grant, Instance, Pin, Terms};
+use crate::protocol::{Grant, Instance, Pin, ResolvedSpec};
 use crate::state::Version;
 
-pub(crate) fn revision(situation: &Situation<'_>) -> u32 {
-    situation.world.view.history.current(situation.name)
+pub(crate) fn revision(context: &ServiceContext<'_>) -> u32 {
+    context.snapshot.state.history.current(context.name)
 }
 
-pub(super) fn pin_to(situation: &Situation<'_>, revision: u32) -> Pin {
-    Pin { revision, under: self::revision(situation) }
+pub(super) fn pin_to(context: &ServiceContext<'_>, revision: u32) -> Pin {
+    Pin { revision, under: self::revision(context) }
 }
 
 /// The earlier revision that the instance is to start with. A later change of the spec voids a pin.
-pub(crate) fn pinned(situation: &Situation<'_>, instance: &Instance) -> Option<u32> {
-    let pin = instance.pin.filter(|pin| pin.under == revision(situation))?;
+pub(crate) fn pinned(context: &ServiceContext<'_>, instance: &Instance) -> Option<u32> {
+    let pin = instance.pin.filter(|pin| pin.under == revision(context))?;
     (pin.revision != pin.under).then_some(pin.revision)
 }
 
 /// Whether the grant has all that the current revision gives it.
-pub(crate) fn is_current(situation: &Situation<'_>, id: &InstanceId, grant: &Grant) -> bool {
-    let world = situation.world;
-    situation.spec.is_none_or(|spec| {
-        grant.terms.is_like(&world.terms(&world.view.specs, spec, &grant.actor(id), &grant.host))
+pub(crate) fn is_current(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant) -> bool {
+    let snapshot = context.snapshot;
+    context.spec.is_none_or(|spec| {
+        grant.resolved.is_like(&snapshot.resolved(
+            &snapshot.state.specs,
+            spec,
+            &grant.actor(id),
+            &grant.host,
+        ))
     })
 }
 
 /// The earlier revision that an outdated grant runs: of several alike, the latest sound one.
 pub(super) fn revision_of<'a>(
-    situation: &Situation<'a>,
+    context: &ServiceContext<'a>,
     id: &InstanceId,
     grant: &Grant,
 ) -> Option<Version<'a>> {
-    let alike = situation.world.view.history.earlier(situation.name).filter(|version| {
-        earlier_terms(situation, version.number, &grant.actor(id), &grant.host)
-            .is_some_and(|terms| grant.terms.is_like(&terms))
+    let alike = context.snapshot.state.history.earlier(context.name).filter(|version| {
+        resolved_earlier(context, version.number, &grant.actor(id), &grant.host)
+            .is_some_and(|resolved| grant.resolved.is_like(&resolved))
     });
     alike.max_by_key(|version| (version.sound, version.number))
 }
 
-fn earlier<'a>(situation: &Situation<'a>, number: u32) -> Option<Version<'a>> {
-    situation.world.view.history.earlier(situation.name).find(|version| version.number == number)
+fn earlier<'a>(context: &ServiceContext<'a>, number: u32) -> Option<Version<'a>> {
+    context.snapshot.state.history.earlier(context.name).find(|version| version.number == number)
 }
 
 /// The terms with the resources of an earlier revision, if that can still run on the host.
-pub(super) fn earlier_terms(
-    situation: &Situation<'_>,
+pub(super) fn resolved_earlier(
+    context: &ServiceContext<'_>,
     number: u32,
     actor: &InstanceId,
     host: &HostName,
-) -> Option<Terms> {
-    let (world, specs) = (situation.world, &*situation.world.view.specs);
-    let spec = situation.spec?;
+) -> Option<ResolvedSpec> {
+    let snapshot = context.snapshot;
+    let specs = &*context.snapshot.state.specs;
+    let spec = context.spec?;
     let version =
-        earlier(situation, number).filter(|old| can_stand_in(specs, old.service, spec, host))?;
-    let inputs = world.inputs_of(version)?;
-    let resources = world.resources(specs, version.service, actor, host);
+        earlier(context, number).filter(|old| can_stand_in(specs, old.service, spec, host))?;
+    let inputs = snapshot.inputs_of(version)?;
+    let resources = snapshot.resources(specs, version.service, actor, host);
     let values = resources.iter().flat_map(Resource::values);
     let inputs = values.filter_map(|value| inputs.version(value)).collect();
-    Some(Terms { resources, inputs, ..world.terms(specs, spec, actor, host) })
+    Some(ResolvedSpec { resources, inputs, ..snapshot.resolved(specs, spec, actor, host) })
 }
 
 /// Gives a new grant an earlier revision, if that is its due. Says which.
 pub(super) fn hold_back(
-    situation: &Situation<'_>,
+    context: &ServiceContext<'_>,
     id: &InstanceId,
     grant: &mut Grant,
 ) -> Option<u32> {
-    let view = situation.world.view;
-    let instance = view.instances.get(id);
+    let state = context.snapshot.state;
+    let instance = state.instances.get(id);
     let has_run =
-        instance.and_then(|its| its.pin).is_some_and(|pin| pin.under == revision(situation));
+        instance.and_then(|its| its.pin).is_some_and(|pin| pin.under == revision(context));
     let number = match id.part {
-        Part::Standby | Part::Errand => None,
-        _ if has_run => instance.and_then(|its| pinned(situation, its)),
+        Part::Standby | Part::Provisioning => None,
+        _ if has_run => instance.and_then(|its| pinned(context, its)),
         // A halted rollout reaches no further instance, not even a new one.
-        _ => trial::fallback(situation).filter(|_| situation.intent.halted.is_some()),
+        _ => trial::fallback(context).filter(|_| context.service_state.halted.is_some()),
     };
-    let number = match view.grant_at(situation.name, Part::Main, &grant.host) {
+    let number = match state.grant_at(context.name, Part::Main, &grant.host) {
         Some((replica, held)) if id.part == Part::Primary => {
-            fitting(situation, number, replica, held)
+            fitting(context, number, replica, held)
         }
         _ => number,
     }?;
     let actor = grant.actor(id);
-    grant.terms = earlier_terms(situation, number, &actor, &grant.host)?;
-    let spec = earlier(situation, number).map(|version| version.service);
-    let as_it_was = Situation { spec, ..Situation::of(situation.world, situation.name) };
-    grant.brief.provision = provision::to_provision(&as_it_was, &actor, &grant.host);
+    grant.resolved = resolved_earlier(context, number, &actor, &grant.host)?;
+    let spec = earlier(context, number).map(|version| version.service);
+    let as_it_was = ServiceContext { spec, ..ServiceContext::of(context.snapshot, context.name) };
+    grant.directives.provision = provision::to_provision(&as_it_was, &actor, &grant.host);
     Some(number)
 }
 
 /// The earlier revision for a primary, which must agree with the replica that it promotes.
 fn fitting(
-    situation: &Situation<'_>,
+    context: &ServiceContext<'_>,
     wanted: Option<u32>,
     id: &InstanceId,
     replica: &Grant,
 ) -> Option<u32> {
     let fits = |number: &u32| {
-        earlier_terms(situation, *number, id, &replica.host)
-            .is_some_and(|terms| !replica.terms.restarts_for(&terms))
+        resolved_earlier(context, *number, id, &replica.host)
+            .is_some_and(|resolved| !replica.resolved.restarts_for(&resolved))
     };
     let is_outdated =
-        situation.spec.is_some_and(|spec| situation.world.is_outdated(spec, id, replica));
-    let own = || revision_of(situation, id, replica).map(|version| version.number);
+        context.spec.is_some_and(|spec| context.snapshot.is_outdated(spec, id, replica));
+    let own = || revision_of(context, id, replica).map(|version| version.number);
     wanted.filter(fits).or_else(|| is_outdated.then(own).flatten())
 }
 

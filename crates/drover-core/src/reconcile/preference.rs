@@ -4,47 +4,53 @@ use std::collections::BTreeSet;
 
 use drover_model::{HostName, InstanceId, Service, Topology};
 
-use super::context::Situation;
+use super::context::ServiceContext;
 use super::primary;
 use crate::protocol::Grant;
 
-pub(crate) fn is_astray(situation: &Situation<'_>, spec: &Service) -> bool {
-    let view = situation.world.view;
-    match view.primary_of(situation.name) {
+pub(crate) fn is_misplaced(context: &ServiceContext<'_>, spec: &Service) -> bool {
+    let state = context.snapshot.state;
+    match state.primary_of(context.name) {
         Some(primary) => spec.placement.hosts.first() != Some(&primary.host),
-        None => view.grants_of(situation.name).any(|(_, it)| !spec.prefers(&it.host)),
+        None => state.grants_of(context.name).any(|(_, it)| !spec.prefers(&it.host)),
     }
 }
 
 /// Every host to which `giveback` might now take an instance, or the primary.
-pub(crate) fn better_hosts(situation: &Situation<'_>, spec: &Service) -> BTreeSet<HostName> {
-    let (world, books) = (situation.world, &situation.world.view.books);
-    if situation.is_promotable() {
-        return primary::better_primary(situation).into_iter().cloned().collect();
+pub(crate) fn better_hosts(context: &ServiceContext<'_>, spec: &Service) -> BTreeSet<HostName> {
+    let snapshot = context.snapshot;
+    let allocations = &context.snapshot.state.allocations;
+    if context.is_promotable() {
+        return primary::better_primary(context).into_iter().cloned().collect();
     }
-    let each = world.view.grants_of(situation.name).filter_map(|(id, grant)| {
-        let room = books.room_to_move(books.fleet.slot(id)?).live(world);
+    let each = snapshot.state.grants_of(context.name).filter_map(|(id, grant)| {
+        let feasibility =
+            allocations.feasibility_of_move(allocations.spec_index.slot(id)?).live(snapshot);
         let better = spec.placement.hosts.iter().take_while(|it| **it != grant.host);
-        Some(better.filter(move |it| books.fleet.host(it).is_some_and(|it| room.takes(it))))
+        Some(better.filter(move |it| {
+            allocations.spec_index.host(it).is_some_and(|it| feasibility.takes(it))
+        }))
     });
     each.flatten().cloned().collect()
 }
 
-pub(crate) fn is_optimal(situation: &Situation<'_>) -> Option<bool> {
-    let (world, spec, books) = (situation.world, situation.spec?, &situation.world.view.books);
-    world.view.grants_of(situation.name).next()?;
+pub(crate) fn is_optimal(context: &ServiceContext<'_>) -> Option<bool> {
+    let snapshot = context.snapshot;
+    let spec = context.spec?;
+    let allocations = &context.snapshot.state.allocations;
+    snapshot.state.grants_of(context.name).next()?;
     let is_well_placed = |(id, grant): (&InstanceId, &Grant)| {
-        let place = books
-            .fleet
+        let place = allocations
+            .spec_index
             .slot(id)
-            .zip(books.fleet.host(&grant.host))
+            .zip(allocations.spec_index.host(&grant.host))
             .filter(|_| matches!(spec.topology, Topology::Failover | Topology::Flex));
         place.is_none_or(|(slot, host)| {
-            books.room_to_move(slot).live(world).better_than(host).is_none()
+            allocations.feasibility_of_move(slot).live(snapshot).better_than(host).is_none()
         })
     };
     Some(
-        world.view.grants_of(situation.name).all(is_well_placed)
-            && primary::better_primary(situation).is_none(),
+        snapshot.state.grants_of(context.name).all(is_well_placed)
+            && primary::better_primary(context).is_none(),
     )
 }

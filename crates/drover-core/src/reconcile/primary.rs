@@ -9,35 +9,38 @@ use drover_model::{
     Action, HostName, HostState, InstanceId, Notice, Orchestrate, Part, Scope, Service, State,
 };
 
-use super::context::Situation;
+use super::context::ServiceContext;
 use super::decide;
 use super::decide::{Act, Decision, decided, stop, wait};
-use crate::protocol::{Grant, Instance, Lineage, Reason};
+use crate::protocol::{Grant, Instance, Reason, Replication};
 
 /// Why the replica on this host cannot be promoted now.
 pub(crate) fn unfitness(
-    situation: &Situation<'_>,
+    context: &ServiceContext<'_>,
     spec: &Service,
     host: &HostName,
 ) -> Option<String> {
-    let (world, view, lineage) = (situation.world, situation.world.view, &situation.intent.lineage);
-    let replica = view.grant_at(situation.name, Part::Main, host);
+    let snapshot = context.snapshot;
+    let state = context.snapshot.state;
+    let replication = &context.service_state.replication;
+    let replica = state.grant_at(context.name, Part::Main, host);
     let is_sound = replica.is_some_and(|(id, grant)| {
-        world.serves(grant) && !decide::decide_alone(situation, id, &view.instances[id]).act.stops()
+        snapshot.serves(grant)
+            && !decide::decide_alone(context, id, &state.instances[id]).act.stops()
     });
-    Some(match (world.score(spec, host), situation.intent.marks.get(host)) {
-        _ if replica.is_some_and(|(_, grant)| world.unreached_primary(grant).is_some()) => {
+    Some(match (snapshot.score(spec, host), context.service_state.host_failures.get(host)) {
+        _ if replica.is_some_and(|(_, grant)| snapshot.unreached_primary(grant).is_some()) => {
             "it does not follow the primary yet".into()
         }
-        _ if !is_sound || world.state(host) != HostState::Up || view.is_leaving(host) => {
+        _ if !is_sound || snapshot.host_state(host) != HostState::Up || state.is_leaving(host) => {
             "no replica is up there".into()
         }
         (_, Some(mark)) => mark.fault.to_string(),
-        _ if lineage.forced.as_ref() == Some(host) => return None,
-        _ if has_lost_its_lineage(situation) => {
+        _ if replication.forced.as_ref() == Some(host) => return None,
+        _ if has_lost_its_history(context) => {
             "it may be stale, as the cluster went back in time".into()
         }
-        _ if !(lineage.current.is_empty() || lineage.current.contains(host)) => {
+        _ if !(replication.current.is_empty() || replication.current.contains(host)) => {
             "it may be stale".into()
         }
         (Some(0..), _) => return None,
@@ -46,93 +49,100 @@ pub(crate) fn unfitness(
     })
 }
 
-fn has_lost_its_lineage(situation: &Situation<'_>) -> bool {
-    let lineage = &situation.intent.lineage;
-    lineage.primary.is_some() && lineage.incarnation < situation.world.view.head.incarnation
+fn has_lost_its_history(context: &ServiceContext<'_>) -> bool {
+    let replication = &context.service_state.replication;
+    replication.primary.is_some()
+        && replication.incarnation < context.snapshot.state.head.incarnation
 }
 
 /// Such a replica is not replaced by an empty one, as it may be the only one fit to be promoted.
-pub(super) fn holds_current_copy(situation: &Situation<'_>, id: &InstanceId) -> bool {
+pub(super) fn holds_current_copy(context: &ServiceContext<'_>, id: &InstanceId) -> bool {
     let (Some(spec), Some(instance)) = (
-        situation.spec.filter(|_| situation.is_promotable()),
-        situation.world.view.instances.get(id),
+        context.spec.filter(|_| context.is_promotable()),
+        context.snapshot.state.instances.get(id),
     ) else {
         return false;
     };
-    let current =
-        instance.booking.as_ref().filter(|host| situation.intent.lineage.current.contains(*host));
+    let current = instance
+        .assigned_host
+        .as_ref()
+        .filter(|host| context.service_state.replication.current.contains(*host));
     // Where it can never start again, it would only keep a command from choosing another.
-    current.is_some_and(|host| instance.grant.is_some() || situation.world.keeps(id, spec, host))
+    current.is_some_and(|host| instance.grant.is_some() || context.snapshot.keeps(id, spec, host))
 }
 
 /// The replica that would be promoted without a command.
 pub(crate) fn successor<'a>(
-    situation: &'a Situation<'_>,
+    context: &'a ServiceContext<'_>,
     spec: &Service,
     except: Option<&HostName>,
 ) -> Option<&'a HostName> {
-    let (world, view, last) =
-        (situation.world, situation.world.view, situation.intent.lineage.primary.as_ref());
-    let replicas = view.grants_of(situation.name).map(|(_, grant)| grant);
+    let snapshot = context.snapshot;
+    let state = context.snapshot.state;
+    let last = context.service_state.replication.primary.as_ref();
+    let replicas = state.grants_of(context.name).map(|(_, grant)| grant);
     let open = replicas.filter(|Grant { host, .. }| {
         Some(host) != except
-            && (situation.may_fail_over() || last.is_none_or(|last| last == host))
+            && (context.may_fail_over() || last.is_none_or(|last| last == host))
             && (Some(host) == last || !spec.placement.dr_hosts.contains(host))
-            && (situation.commanded || !view.has_freeze(|| Scope::Host(host.clone())))
-            && unfitness(situation, spec, host).is_none()
+            && (context.commanded || !state.has_freeze(|| Scope::Host(host.clone())))
+            && unfitness(context, spec, host).is_none()
     });
     let rank = |host: &HostName| spec.placement.hosts.iter().position(|it| it == host);
     let best = open.min_by_key(|Grant { host, epoch, .. }| {
         // A copy that has restarted since the last primary may have lost what it held in memory.
-        let follows = world.seen(host, *epoch).and_then(|seen| seen.follows);
-        let has_restarted = follows.is_some_and(|epoch| epoch != situation.intent.lineage.epoch);
-        let score = std::cmp::Reverse(world.score(spec, host));
+        let follows = snapshot.seen(host, *epoch).and_then(|seen| seen.follows);
+        let has_restarted =
+            follows.is_some_and(|epoch| epoch != context.service_state.replication.epoch);
+        let score = std::cmp::Reverse(snapshot.score(spec, host));
         (has_restarted, score, Some(host) != last, rank(host))
     });
     best.map(|grant| &grant.host)
 }
 
 /// A replica that is fit for promotion, and that the spec prefers to the primary.
-pub(crate) fn better_primary<'a>(situation: &'a Situation<'_>) -> Option<&'a HostName> {
-    let (spec, primary) = situation.spec.zip(situation.world.view.primary_of(situation.name))?;
+pub(crate) fn better_primary<'a>(context: &'a ServiceContext<'_>) -> Option<&'a HostName> {
+    let (spec, primary) = context.spec.zip(context.snapshot.state.primary_of(context.name))?;
     let mut better = spec.placement.hosts.iter().take_while(|host| **host != primary.host);
-    better.find(|host| unfitness(situation, spec, host).is_none())
+    better.find(|host| unfitness(context, spec, host).is_none())
 }
 
 pub(super) fn promote(
-    situation: &Situation<'_>,
+    context: &ServiceContext<'_>,
     id: &InstanceId,
     instance: &Instance,
     spec: &Service,
 ) -> Decision {
-    let (view, lineage) = (situation.world.view, &situation.intent.lineage);
-    let replicas: Vec<_> = view
-        .instances_of(situation.name)
-        .map(|(id, its)| (its, decide::decide_alone(situation, id, its).reason))
+    let state = context.snapshot.state;
+    let replication = &context.service_state.replication;
+    let replicas: Vec<_> = state
+        .instances_of(context.name)
+        .map(|(id, its)| (its, decide::decide_alone(context, id, its).reason))
         .collect();
     let is_coming = |reason: &Reason| {
         matches!(reason.state(), State::Starting | State::Stopping | State::Recovering)
     };
     let coming = || replicas.iter().filter(|(_, reason)| is_coming(reason));
-    let asked = instance.booking.as_ref().filter(|host| unfitness(situation, spec, host).is_none());
-    let chosen = asked.or_else(|| successor(situation, spec, None));
+    let asked =
+        instance.assigned_host.as_ref().filter(|host| unfitness(context, spec, host).is_none());
+    let chosen = asked.or_else(|| successor(context, spec, None));
     let is_current =
-        |host: &&HostName| lineage.current.is_empty() || lineage.current.contains(*host);
+        |host: &&HostName| replication.current.is_empty() || replication.current.contains(*host);
     let in_line = |(its, reason): &(&Instance, Reason)| {
-        let host = its.grant.as_ref().map(|grant| &grant.host).or(its.booking.as_ref());
+        let host = its.grant.as_ref().map(|grant| &grant.host).or(its.assigned_host.as_ref());
         let is_promising =
-            |host| situation.may_fail_over() || lineage.primary.iter().all(|last| last == host);
+            |host| context.may_fail_over() || replication.primary.iter().all(|last| last == host);
         let is_open = |host| {
             is_promising(host)
-                && !situation.intent.marks.contains_key(host)
+                && !context.service_state.host_failures.contains_key(host)
                 && !spec.placement.dr_hosts.contains(host)
         };
         (is_coming(reason) || reason.serves()) && host.filter(is_current).is_some_and(is_open)
     };
     match chosen {
-        _ if !situation.wanted => wait(decide::stopped(situation, spec)),
-        _ if !view.may_act_on(id, None) => wait(Reason::Frozen),
-        _ if spec.orchestrate == Orchestrate::No && !(situation.commanded || instance.resume) => {
+        _ if !context.wanted => wait(decide::stopped(context, spec)),
+        _ if !state.may_act_on(id, None) => wait(Reason::Frozen),
+        _ if spec.orchestrate == Orchestrate::No && !(context.commanded || instance.resume) => {
             wait(Reason::Untold)
         }
         None if !replicas.iter().any(|(_, reason)| reason.serves())
@@ -141,29 +151,29 @@ pub(super) fn promote(
         {
             wait(reason.clone())
         }
-        None if has_lost_its_lineage(situation) && replicas.iter().any(|(_, it)| it.serves()) => {
-            wait(Reason::UnknownLineage)
+        None if has_lost_its_history(context) && replicas.iter().any(|(_, it)| it.serves()) => {
+            wait(Reason::UnknownReplication)
         }
         // With no history to go by, every replica has its say first.
-        _ if lineage.current.is_empty()
+        _ if replication.current.is_empty()
             && (coming().next().is_some() || replicas.len() < spec.target() as usize) =>
         {
             wait(Reason::AwaitsScore)
         }
         Some(host) => {
-            decided(Act::Grant(host.clone()), Reason::Errand(Action::Promote, host.clone()))
+            decided(Act::Grant(host.clone()), Reason::Provisioning(Action::Promote, host.clone()))
         }
         None if replicas.iter().any(in_line) => wait(Reason::AwaitsScore),
-        None if lineage.current.is_empty()
+        None if replication.current.is_empty()
             && !replicas.iter().any(|(_, reason)| reason.serves())
             && let Some((_, reason)) = replicas.first() =>
         {
             wait(reason.clone())
         }
         None => wait(
-            match situation
-                .intent
-                .marks
+            match context
+                .service_state
+                .host_failures
                 .iter()
                 .filter(|(host, _)| is_current(host))
                 .max_by_key(|(_, it)| it.epoch)
@@ -172,54 +182,56 @@ pub(super) fn promote(
                     "on {host}, {}; no other replica is fit for promotion",
                     mark.fault
                 )),
-                None => Reason::NoSuccessor(lineage.current.iter().cloned().collect()),
+                None => Reason::NoSuccessor(replication.current.iter().cloned().collect()),
             },
         ),
     }
 }
 
 pub(super) fn end_primary(
-    situation: &Situation<'_>,
+    context: &ServiceContext<'_>,
     id: &InstanceId,
     instance: &Instance,
     grant: &Grant,
     spec: Option<&Service>,
 ) -> Option<Decision> {
-    let (world, view, host) = (situation.world, situation.world.view, &grant.host);
+    let snapshot = context.snapshot;
+    let state = context.snapshot.state;
+    let host = &grant.host;
     let replica =
-        view.grant_at(situation.name, Part::Main, host).filter(|(_, it)| it.stop.is_none());
+        state.grant_at(context.name, Part::Main, host).filter(|(_, it)| it.stop.is_none());
     let Some((replica, _)) = replica else {
         return Some(stop(host, "its replica is stopping"));
     };
     if let Decision { act, reason: Reason::Stopping(_, why) } =
-        decide::decide_alone(situation, replica, &view.instances[replica])
+        decide::decide_alone(context, replica, &state.instances[replica])
         && act.stops()
     {
         // Stopping last leaves it the one copy that is known to be whole.
-        let mut others = view.grants_of(situation.name).filter(|(_, it)| it.host != *host);
+        let mut others = state.grants_of(context.name).filter(|(_, it)| it.host != *host);
         let is_going = |(id, it): (_, &Grant)| {
-            world.state(&it.host) == HostState::Up
-                && view.may_act_on(id, Some(&it.host))
-                && decide::decide_alone(situation, id, &view.instances[id]).reason.state()
+            snapshot.host_state(&it.host) == HostState::Up
+                && state.may_act_on(id, Some(&it.host))
+                && decide::decide_alone(context, id, &state.instances[id]).reason.state()
                     == State::Stopping
         };
-        return Some(if !situation.wanted && others.any(is_going) {
+        return Some(if !context.wanted && others.any(is_going) {
             wait(Reason::AwaitsReplicas)
         } else {
             stop(host, why)
         });
     }
-    let spec = spec.filter(|_| view.may_act_on(id, Some(host)))?;
-    let is_exhausted =
-        world.exhaustion(id, grant).is_some() && situation.intent.marks.contains_key(host);
+    let spec = spec.filter(|_| state.may_act_on(id, Some(host)))?;
+    let is_exhausted = snapshot.exhaustion(id, grant).is_some()
+        && context.service_state.host_failures.contains_key(host);
     match instance
-        .booking
+        .assigned_host
         .as_ref()
-        .filter(|next| *next != host && unfitness(situation, spec, next).is_none())
+        .filter(|next| *next != host && unfitness(context, spec, next).is_none())
     {
         Some(next) => Some(stop(host, format!("it is switching over to {next}"))),
         None if grant.restart => Some(stop(host, "its resources have changed")),
-        None if is_exhausted && successor(situation, spec, Some(host)).is_some() => {
+        None if is_exhausted && successor(context, spec, Some(host)).is_some() => {
             Some(stop(host, "a resource is out of restarts"))
         }
         None => None,
@@ -228,33 +240,34 @@ pub(super) fn end_primary(
 
 /// Holds a start or a stop back until the primary is out of its way and the replicas know of it.
 pub(super) fn in_concert(
-    situation: &Situation<'_>,
+    context: &ServiceContext<'_>,
     id: &InstanceId,
     instance: &Instance,
     decision: Decision,
 ) -> Decision {
-    let view = situation.world.view;
+    let state = context.snapshot.state;
     let (host, starts) = match (&decision.act, &instance.grant) {
         (Act::Grant(host), _) => (host, true),
         (act, Some(grant)) if act.stops() => (&grant.host, false),
         _ => return decision,
     };
     // A primary that has lost its replica must not find a new one under it either.
-    if id.part == Part::Main && view.primary_of(situation.name).is_some_and(|it| it.host == *host) {
+    if id.part == Part::Main && state.primary_of(context.name).is_some_and(|it| it.host == *host) {
         return wait(Reason::AwaitsDemotion(host.clone()));
     }
-    let Some(notice) = notice(situation, id, host, starts, false) else { return decision };
+    let Some(notice) = notice(context, id, host, starts, false) else { return decision };
     let is_behind = |serial, grant: &Grant| {
-        let served = situation
-            .world
+        let served = context
+            .snapshot
             .seen(&grant.host, grant.epoch)
             .map(|seen| seen.served)
             .unwrap_or_default();
-        let is_listening =
-            situation.world.serves(grant) && situation.world.state(&grant.host) == HostState::Up;
-        is_listening && grant.brief.requests.iter().any(|(its, _)| served < *its && *its <= serial)
+        let is_listening = context.snapshot.serves(grant)
+            && context.snapshot.host_state(&grant.host) == HostState::Up;
+        is_listening
+            && grant.directives.requests.iter().any(|(its, _)| served < *its && *its <= serial)
     };
-    let mut replicas = view.grants_of(situation.name).map(|(_, grant)| grant);
+    let mut replicas = state.grants_of(context.name).map(|(_, grant)| grant);
     match instance.announced.as_ref().filter(|(_, announced)| *announced == notice) {
         None if replicas.any(Grant::serves) => {
             decided(Act::Announce(notice), Reason::Notifying(starts))
@@ -267,7 +280,7 @@ pub(super) fn in_concert(
 }
 
 pub(super) fn notice(
-    situation: &Situation<'_>,
+    context: &ServiceContext<'_>,
     id: &InstanceId,
     host: &HostName,
     starts: bool,
@@ -280,34 +293,36 @@ pub(super) fn notice(
         (Part::Primary, false) => Action::Demote,
         _ => return None,
     };
-    situation.is_promotable().then(|| Notice { done, action, host: host.clone() })
+    context.is_promotable().then(|| Notice { done, action, host: host.clone() })
 }
 
 /// The lineage that this primary, which is up and heard, bears witness to.
-pub(super) fn lineage_under(situation: &Situation<'_>, primary: &Grant) -> Lineage {
-    let (world, lineage) = (situation.world, &situation.intent.lineage);
+pub(super) fn replication_under(context: &ServiceContext<'_>, primary: &Grant) -> Replication {
+    let snapshot = context.snapshot;
+    let replication = &context.service_state.replication;
     let keeps_up = |grant: &&Grant| {
-        let was_current = lineage.epoch == primary.epoch && lineage.current.contains(&grant.host);
+        let was_current =
+            replication.epoch == primary.epoch && replication.current.contains(&grant.host);
         // A replica that falls silent along with its primary has missed nothing.
         let is_there = if was_current {
-            grant.serves() && !world.hearing.lost.contains(&grant.host)
+            grant.serves() && !snapshot.detector.lost.contains(&grant.host)
         } else {
-            world.serves(grant)
+            snapshot.serves(grant)
         };
-        let follows = world.seen(&grant.host, grant.epoch).and_then(|seen| seen.follows);
+        let follows = snapshot.seen(&grant.host, grant.epoch).and_then(|seen| seen.follows);
         is_there
             && follows.is_none_or(|epoch| epoch == primary.epoch)
-            && situation.spec.and_then(|spec| world.score(spec, &grant.host)) >= Some(0)
+            && context.spec.and_then(|spec| snapshot.score(spec, &grant.host)) >= Some(0)
     };
-    let replicas = world.view.grants_of(situation.name).map(|(_, grant)| grant).filter(keeps_up);
+    let replicas = snapshot.state.grants_of(context.name).map(|(_, grant)| grant).filter(keeps_up);
     let current: BTreeSet<_> =
         replicas.map(|grant| &grant.host).chain([&primary.host]).cloned().collect();
-    let incarnation = world.view.head.incarnation;
-    Lineage {
+    let incarnation = snapshot.state.head.incarnation;
+    Replication {
         primary: Some(primary.host.clone()),
         epoch: primary.epoch,
         current,
         incarnation,
-        ..lineage.clone()
+        ..replication.clone()
     }
 }

@@ -6,13 +6,13 @@
 
 use drover_model::{Epoch, HostName, HostState, Orchestrate, Service};
 
-use super::context::Situation;
-use crate::commit::Draft;
-use crate::protocol::{Intent, Phase, Probe};
-use crate::snapshot::World;
+use super::context::ServiceContext;
+use crate::commit::TxnBuilder;
+use crate::protocol::{Phase, Probe, ServiceState};
+use crate::snapshot::Snapshot;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Survey {
+pub enum ProbeResult {
     /// Nothing to look for.
     Clear,
     Due(Vec<HostName>),
@@ -29,70 +29,74 @@ pub fn is_needed(spec: &Service) -> bool {
 }
 
 /// Whether the host is asked. One that holds the grant already checks its copy.
-pub fn covers(world: World<'_>, spec: &Service, host: &HostName) -> bool {
-    world.room(spec).allows(host)
-        && world.view.grants_of(&spec.name).all(|(_, grant)| grant.host != *host)
+pub fn covers(snapshot: Snapshot<'_>, spec: &Service, host: &HostName) -> bool {
+    snapshot.feasibility(spec).allows(host)
+        && snapshot.state.grants_of(&spec.name).all(|(_, grant)| grant.host != *host)
 }
 
 /// Whether its search has found a copy on the host, or has yet to hear from there.
-pub fn may_find(world: World<'_>, spec: &Service, host: &HostName) -> bool {
-    Survey::all(world, spec).iter().any(|survey| match survey {
-        Survey::Due(hosts) | Survey::Found(hosts) => hosts.contains(host),
-        Survey::Pending(_) => covers(world, spec, host),
-        Survey::Clear | Survey::Finished => false,
+pub fn may_find(snapshot: Snapshot<'_>, spec: &Service, host: &HostName) -> bool {
+    ProbeResult::all(snapshot, spec).iter().any(|probe_result| match probe_result {
+        ProbeResult::Due(hosts) | ProbeResult::Found(hosts) => hosts.contains(host),
+        ProbeResult::Pending(_) => covers(snapshot, spec, host),
+        ProbeResult::Clear | ProbeResult::Finished => false,
     })
 }
 
-impl Survey {
+impl ProbeResult {
     /// One for each instance, or none when there is nothing to look for.
-    pub fn all(world: World<'_>, spec: &Service) -> Vec<Self> {
-        let (view, rounds) = (world.view, world.view.intent(&spec.name).probed.clone());
-        let hosts = view.hosts().map(|(host, _)| host);
+    pub fn all(snapshot: Snapshot<'_>, spec: &Service) -> Vec<Self> {
+        let state = snapshot.state;
+        let rounds = snapshot.state.service_state(&spec.name).probed.clone();
+        let hosts = state.hosts().map(|(host, _)| host);
         let asked = hosts
-            .filter(|host| covers(world, spec, host) && world.state(host) != HostState::Fenced)
+            .filter(|host| {
+                covers(snapshot, spec, host) && snapshot.host_state(host) != HostState::Fenced
+            })
             // A host that was set aside may be off for weeks. It is probed when it is recalled.
-            .filter(|host| view.aside(host).is_none() || !world.hearing.lost.contains(*host))
+            .filter(|host| state.cordon(host).is_none() || !snapshot.detector.lost.contains(*host))
             .cloned();
         let instances = spec.target().max(1) as usize;
-        match view.probe(&spec.name) {
+        match state.probe(&spec.name) {
             Probe::Running(_) | Probe::Watching(_) if !is_needed(spec) => vec![Self::Finished],
             Probe::Due if is_needed(spec) => vec![Self::Due(asked.collect()); instances],
             Probe::Due | Probe::Done => Vec::new(),
-            Probe::Watching(round) => match Self::of(world, asked, round, |_| true) {
+            Probe::Watching(round) => match Self::of(snapshot, asked, round, |_| true) {
                 found @ Self::Found(_) => vec![found],
                 _ => Vec::new(),
             },
             Probe::Running(first) => {
-                let survey = |number: u32| {
-                    let grant = view
+                let probe_result = |number: u32| {
+                    let grant = state
                         .instances
                         .get(&spec.name.instance(number))
                         .and_then(|its| its.grant.as_ref());
                     // With a copy serving, waiting for a lost host would only keep restarts from it.
                     let is_excused = |host: &HostName| {
-                        grant.is_some_and(|it| it.serves()) && world.hearing.lost.contains(host)
+                        grant.is_some_and(|it| it.serves()) && snapshot.detector.lost.contains(host)
                     };
                     match first.0 + u64::from(number) {
                         round if number == 0 || rounds.contains(&round) => {
-                            Self::of(world, asked.clone(), Epoch(round), is_excused)
+                            Self::of(snapshot, asked.clone(), Epoch(round), is_excused)
                         }
                         _ => Self::Finished,
                     }
                 };
-                (0..instances as u32).map(survey).collect()
+                (0..instances as u32).map(probe_result).collect()
             }
         }
     }
 
     fn of(
-        world: World<'_>,
+        snapshot: Snapshot<'_>,
         asked: impl Iterator<Item = HostName>,
         round: Epoch,
         is_excused: impl Fn(&HostName) -> bool,
     ) -> Self {
-        let (mut pending, mut found) = (Vec::new(), Vec::new());
+        let mut pending = Vec::new();
+        let mut found = Vec::new();
         for host in asked {
-            match world.seen(&host, round).map(|seen| seen.phase) {
+            match snapshot.seen(&host, round).map(|seen| seen.phase) {
                 Some(Phase::Found | Phase::Running) => found.push(host),
                 Some(Phase::Absent) => {}
                 _ if is_excused(&host) => {}
@@ -107,36 +111,49 @@ impl Survey {
     }
 }
 
-pub fn follow_probe(situation: &Situation<'_>, intent: &mut Intent, draft: &mut Draft<'_>) {
-    match &situation.surveys[..] {
-        all @ [Survey::Due(_), ..] if situation.world.view.may_act(situation.name) => {
-            let first = draft.next_epoch();
-            draft.head.epoch.0 += all.len() as u64 - 1;
-            (intent.probe, intent.probed) =
-                (Probe::Running(first), first.0..draft.head.epoch.0 + 1);
+pub fn follow_probe(
+    context: &ServiceContext<'_>,
+    service_state: &mut ServiceState,
+    txn: &mut TxnBuilder<'_>,
+) {
+    match &context.probe_results[..] {
+        all @ [ProbeResult::Due(_), ..] if context.snapshot.state.may_act(context.name) => {
+            let first = txn.next_epoch();
+            txn.head.epoch.0 += all.len() as u64 - 1;
+            service_state.probe = Probe::Running(first);
+            service_state.probed = first.0..txn.head.epoch.0 + 1;
         }
-        all @ [_, ..] if all.iter().all(|it| *it == Survey::Finished) => intent.probe = Probe::Done,
+        all @ [_, ..] if all.iter().all(|it| *it == ProbeResult::Finished) => {
+            service_state.probe = Probe::Done
+        }
         _ => {}
     }
-    if situation.surveys.is_empty() || intent.probe == Probe::Done {
-        intent.adopted.clear();
+    if context.probe_results.is_empty() || service_state.probe == Probe::Done {
+        service_state.adopted.clear();
     }
 }
 
 /// Looks out for a start by hand while a service that is not orchestrated waits for a command.
-pub fn watch(situation: &Situation<'_>, idle: bool, intent: &mut Intent, draft: &mut Draft<'_>) {
-    let (view, name) = (situation.world.view, situation.name);
+pub fn watch(
+    context: &ServiceContext<'_>,
+    idle: bool,
+    service_state: &mut ServiceState,
+    txn: &mut TxnBuilder<'_>,
+) {
+    let state = context.snapshot.state;
+    let name = context.name;
     let is_watched = |spec: &Service| {
         spec.orchestrate != Orchestrate::Ha && spec.target() == 1 && is_needed(spec)
     };
-    let is_watched =
-        situation.spec.is_some_and(is_watched) && view.grants_of(name).next().is_none();
-    match intent.probe {
-        Probe::Done if is_watched && idle && view.probe(name) == Probe::Done => {
-            intent.probe = Probe::Watching(draft.next_epoch())
+    let is_watched = context.spec.is_some_and(is_watched) && state.grants_of(name).next().is_none();
+    match service_state.probe {
+        Probe::Done if is_watched && idle && state.probe(name) == Probe::Done => {
+            service_state.probe = Probe::Watching(txn.next_epoch())
         }
-        Probe::Watching(_) if !is_watched || Epoch(intent.probed.start) < view.head.thawed => {
-            intent.probe = Probe::Done
+        Probe::Watching(_)
+            if !is_watched || Epoch(service_state.probed.start) < state.head.thawed =>
+        {
+            service_state.probe = Probe::Done
         }
         _ => {}
     }

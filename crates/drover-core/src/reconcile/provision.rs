@@ -10,11 +10,11 @@ use drover_model::{
     Service, Step, Storage, Topology, listed, word,
 };
 
-use super::context::Situation;
+use super::context::ServiceContext;
 use super::decide::{Act, Decision, decided, wait};
 use crate::protocol::{Provisioned, Reason};
 
-pub enum Errand {
+pub enum Provisioning {
     /// No job asks for one, or all are done.
     None,
     Due {
@@ -27,7 +27,7 @@ pub enum Errand {
     Impossible(String),
 }
 
-impl Errand {
+impl Provisioning {
     pub fn number(&self) -> Option<u32> {
         if let Self::Due { number, .. } = self { Some(*number) } else { None }
     }
@@ -37,32 +37,34 @@ fn is_shared(resource: &Resource) -> bool {
     resource.provisions() == Some(Storage::Shared)
 }
 
-pub fn footprint_of<'a>(resources: impl Iterator<Item = &'a Resource>) -> Provisioned {
+pub fn provisioned_by<'a>(resources: impl Iterator<Item = &'a Resource>) -> Provisioned {
     resources.map(|it| (it.name.clone(), is_shared(it))).collect()
 }
 
-fn provisionable(situation: &Situation<'_>, number: u32, host: &HostName) -> Vec<Resource> {
-    let (world, actor) = (situation.world, situation.name.instance(0).with(Part::Errand, number));
-    situation
+fn provisionable(context: &ServiceContext<'_>, number: u32, host: &HostName) -> Vec<Resource> {
+    let snapshot = context.snapshot;
+    let actor = context.name.instance(0).with(Part::Provisioning, number);
+    context
         .spec
-        .map(|spec| world.resources(&world.view.specs, spec, &actor, host))
+        .map(|spec| snapshot.resources(&snapshot.state.specs, spec, &actor, host))
         .unwrap_or_default()
 }
 
 /// Whether the instances of the service share it, and not only the hosts of one instance.
-fn is_common(situation: &Situation<'_>, resource: &Resource) -> bool {
+fn is_common(context: &ServiceContext<'_>, resource: &Resource) -> bool {
     is_shared(resource)
         && resource.driver.storage().is_none()
-        && situation.spec.is_some_and(|it| it.topology != Topology::Failover)
+        && context.spec.is_some_and(|it| it.topology != Topology::Failover)
 }
 
 /// What the instance has yet to provision on the host.
-fn lacking(situation: &Situation<'_>, number: u32, host: &HostName) -> Vec<Resource> {
-    let mut lacking = provisionable(situation, number, host);
+fn lacking(context: &ServiceContext<'_>, number: u32, host: &HostName) -> Vec<Resource> {
+    let mut lacking = provisionable(context, number, host);
     lacking.retain(|resource| {
         let number = if resource.standby { 0 } else { number };
-        let numbers = if is_common(situation, resource) { 0..=u32::MAX } else { number..=number };
-        let mut places = situation.intent.footprint.range(numbers).flat_map(|(_, hosts)| hosts);
+        let numbers = if is_common(context, resource) { 0..=u32::MAX } else { number..=number };
+        let mut places =
+            context.service_state.provisioned_on.range(numbers).flat_map(|(_, hosts)| hosts);
         !places.any(|(place, done)| {
             (place == host || is_shared(resource)) && done.contains_key(&resource.name)
         })
@@ -71,7 +73,7 @@ fn lacking(situation: &Situation<'_>, number: u32, host: &HostName) -> Vec<Resou
 }
 
 pub(super) fn to_provision(
-    situation: &Situation<'_>,
+    context: &ServiceContext<'_>,
     actor: &InstanceId,
     host: &HostName,
 ) -> BTreeSet<ResourceName> {
@@ -79,12 +81,12 @@ pub(super) fn to_provision(
         it.belongs_to(actor.part)
             && (actor.part != Part::Primary || it.role == ResourceRole::Primary)
     };
-    lacking(situation, actor.number, host).into_iter().filter(is_own).map(|it| it.name).collect()
+    lacking(context, actor.number, host).into_iter().filter(is_own).map(|it| it.name).collect()
 }
 
 /// Whether one instance must go ahead of the others.
-pub(super) fn awaits_first_provision(situation: &Situation<'_>, spec: &Service) -> bool {
-    let done = situation.intent.footprint.values().flat_map(|hosts| hosts.values());
+pub(super) fn awaits_first_provision(context: &ServiceContext<'_>, spec: &Service) -> bool {
+    let done = context.service_state.provisioned_on.values().flat_map(|hosts| hosts.values());
     let is_due = |it: &Resource| !done.clone().any(|done| done.contains_key(&it.name));
     let mut own = spec.resources.iter().filter(|it| it.belongs_to(Part::Main) && !it.disabled);
     spec.topology != Topology::Failover && own.any(|it| it.provisions().is_some() && is_due(it))
@@ -92,12 +94,12 @@ pub(super) fn awaits_first_provision(situation: &Situation<'_>, spec: &Service) 
 
 /// The hosts on which the instance should be provisioned. Data that nothing copies stays on one.
 fn sites(
-    situation: &Situation<'_>,
+    context: &ServiceContext<'_>,
     spec: &Service,
     id: &InstanceId,
     own: &HostName,
 ) -> Vec<HostName> {
-    let resources = situation.world.resources(&situation.world.view.specs, spec, id, own);
+    let resources = context.snapshot.resources(&context.snapshot.state.specs, spec, id, own);
     let is_copied =
         |volume: &Resource| resources.iter().any(|it| it.driver.replicates(&volume.driver));
     let is_rooted =
@@ -105,60 +107,62 @@ fn sites(
     let spreads = spec.topology == Topology::Failover
         && !is_rooted
         && resources.iter().any(|it| it.provisions().is_some());
-    let hosts = situation.world.view.hosts().map(|(host, _)| host).take_while(|_| spreads);
+    let hosts = context.snapshot.state.hosts().map(|(host, _)| host).take_while(|_| spreads);
     [own]
         .into_iter()
-        .chain(hosts.filter(|host| *host != own && situation.world.room(spec).allows(host)))
+        .chain(hosts.filter(|host| *host != own && context.snapshot.feasibility(spec).allows(host)))
         .cloned()
         .collect()
 }
 
 /// For each instance and site: whether anything is provisioned there, or has to be.
-pub(super) fn provisioned(situation: &Situation<'_>) -> Option<Extent> {
-    let (spec, view) = (situation.spec?, situation.world.view);
-    let placed = view.instances_of(situation.name).filter(|(id, _)| !spec.is_surplus(id.number));
-    let sites =
-        placed.filter_map(|(id, its)| Some((id, its.booking.as_ref()?))).flat_map(|(id, own)| {
-            sites(situation, spec, id, own)
+pub(super) fn provisioned(context: &ServiceContext<'_>) -> Option<Extent> {
+    let spec = context.spec?;
+    let state = context.snapshot.state;
+    let placed = state.instances_of(context.name).filter(|(id, _)| !spec.is_surplus(id.number));
+    let sites = placed.filter_map(|(id, its)| Some((id, its.assigned_host.as_ref()?))).flat_map(
+        |(id, own)| {
+            sites(context, spec, id, own)
                 .into_iter()
-                .filter(|host| !provisionable(situation, id.number, host).is_empty())
+                .filter(|host| !provisionable(context, id.number, host).is_empty())
                 .map(move |host| (id, host))
-        });
-    Extent::of(sites.map(|(id, host)| to_provision(situation, id, &host).is_empty()))
+        },
+    );
+    Extent::of(sites.map(|(id, host)| to_provision(context, id, &host).is_empty()))
 }
 
-pub(crate) fn errand<'a>(situation: &'a Situation<'_>) -> &'a Errand {
-    situation.errand.get_or_init(|| {
-        let asked = situation.world.view.jobs.running().find_map(|job| match job.step()? {
-            Step::Errands { service, action, from } if service == situation.name => {
+pub(crate) fn provisioning<'a>(context: &'a ServiceContext<'_>) -> &'a Provisioning {
+    context.provisioning.get_or_init(|| {
+        let asked = context.snapshot.state.jobs.running().find_map(|job| match job.step()? {
+            Step::AwaitProvisioning { service, action, from } if service == context.name => {
                 Some((*action, *from))
             }
             _ => None,
         });
-        match asked.zip(situation.spec) {
+        match asked.zip(context.spec) {
             Some(((Action::Provision, _), spec)) => {
-                first_possible(situation, Action::Provision, provisions(situation, spec))
+                first_possible(context, Action::Provision, provisions(context, spec))
             }
             Some(((_, from), spec)) => {
-                first_possible(situation, Action::Unprovision, unprovisions(situation, spec, from))
+                first_possible(context, Action::Unprovision, unprovisions(context, spec, from))
             }
-            None => Errand::None,
+            None => Provisioning::None,
         }
     })
 }
 
 fn provisions<'s>(
-    situation: &'s Situation<'_>,
+    context: &'s ServiceContext<'_>,
     spec: &'s Service,
-) -> impl Iterator<Item = Visit> + 's {
-    let leaders = situation
-        .world
-        .view
-        .grants_of(situation.name)
-        .filter(|(_, grant)| situation.wanted && grant.serves());
+) -> impl Iterator<Item = HostOp> + 's {
+    let leaders = context
+        .snapshot
+        .state
+        .grants_of(context.name)
+        .filter(|(_, grant)| context.wanted && grant.serves());
     leaders.flat_map(move |(id, grant)| {
-        sites(situation, spec, id, &grant.host).into_iter().filter_map(move |host| {
-            let mut lacking = lacking(situation, id.number, &host);
+        sites(context, spec, id, &grant.host).into_iter().filter_map(move |host| {
+            let mut lacking = lacking(context, id.number, &host);
             lacking
                 .retain(|it| it.belongs_to(Part::Main) && (host == grant.host || !is_shared(it)));
             (!lacking.is_empty()).then_some((id.number, host, lacking))
@@ -168,23 +172,23 @@ fn provisions<'s>(
 
 /// Only what no longer runs, and is not wanted again.
 fn unprovisions(
-    situation: &Situation<'_>,
+    context: &ServiceContext<'_>,
     spec: &Service,
     from: u32,
-) -> impl Iterator<Item = Visit> {
-    let footprint = &situation.intent.footprint;
-    let is_over = |number: &u32| situation.intent.unprovisioned || spec.is_surplus(*number);
-    let numbers = footprint.range(from..).rev().filter(move |(number, _)| is_over(number));
+) -> impl Iterator<Item = HostOp> {
+    let provisioned_on = &context.service_state.provisioned_on;
+    let is_over = |number: &u32| context.service_state.unprovisioned || spec.is_surplus(*number);
+    let numbers = provisioned_on.range(from..).rev().filter(move |(number, _)| is_over(number));
     numbers.flat_map(move |(number, hosts)| {
         let mut places: Vec<_> = hosts.iter().collect();
         places.sort_by_key(|(_, done)| done.values().any(|shared| *shared));
         // The leader waits for the others, even for those that cannot be reached.
         let others = places.iter().filter(|(_, done)| !done.values().any(|shared| *shared)).count();
         places.into_iter().take(others.max(1)).map(move |(host, _)| {
-            let mut resources = provisionable(situation, *number, host);
+            let mut resources = provisionable(context, *number, host);
             resources.retain(|it| match it {
-                it if it.standby => *number == 0 && situation.intent.unprovisioned,
-                it if is_common(situation, it) => hosts.len() == 1 && footprint.len() == 1,
+                it if it.standby => *number == 0 && context.service_state.unprovisioned,
+                it if is_common(context, it) => hosts.len() == 1 && provisioned_on.len() == 1,
                 it => hosts.len() == 1 || !is_shared(it),
             });
             (*number, host.clone(), resources)
@@ -193,46 +197,53 @@ fn unprovisions(
 }
 
 fn first_possible(
-    situation: &Situation<'_>,
+    context: &ServiceContext<'_>,
     action: Action,
-    visits: impl Iterator<Item = Visit>,
-) -> Errand {
-    let (world, mut obstacles) = (situation.world, BTreeSet::new());
-    for (number, host, resources) in visits {
-        obstacles.insert(match (situation.intent.marks.get(&host), world.state(&host)) {
-            (Some(mark), _) if mark.fault.action == action => {
-                format!("on {host}, {}", mark.fault)
-            }
-            (_, state) if state == HostState::Up || world.is_expected(&host) => {
-                return Errand::Due { action, number, host, resources };
-            }
-            (_, state) => format!("{host} is {}", word(&state)),
-        });
+    host_ops: impl Iterator<Item = HostOp>,
+) -> Provisioning {
+    let snapshot = context.snapshot;
+    let mut obstacles = BTreeSet::new();
+    for (number, host, resources) in host_ops {
+        obstacles.insert(
+            match (context.service_state.host_failures.get(&host), snapshot.host_state(&host)) {
+                (Some(mark), _) if mark.fault.action == action => {
+                    format!("on {host}, {}", mark.fault)
+                }
+                (_, state) if state == HostState::Up || snapshot.is_expected(&host) => {
+                    return Provisioning::Due { action, number, host, resources };
+                }
+                (_, state) => format!("{host} is {}", word(&state)),
+            },
+        );
     }
-    if obstacles.is_empty() { Errand::None } else { Errand::Impossible(listed(obstacles)) }
+    if obstacles.is_empty() {
+        Provisioning::None
+    } else {
+        Provisioning::Impossible(listed(obstacles))
+    }
 }
 
-pub(super) fn begin_errand(situation: &Situation<'_>) -> Decision {
-    let (Errand::Due { action, number, host, .. }, view) =
-        (errand(situation), situation.world.view)
+pub(super) fn begin_provisioning(context: &ServiceContext<'_>) -> Decision {
+    let (Provisioning::Due { action, number, host, .. }, state) =
+        (provisioning(context), context.snapshot.state)
     else {
         return wait(Reason::AwaitsTurn);
     };
     let is_in_the_way = |id: &InstanceId| match id.part {
-        Part::Errand => true,
+        Part::Provisioning => true,
         Part::Main => *action == Action::Unprovision && id.number == *number,
         Part::Primary | Part::Standby => {
-            *action == Action::Unprovision && situation.intent.unprovisioned
+            *action == Action::Unprovision && context.service_state.unprovisioned
         }
     };
-    let is_busy = view
-        .every_part_of(situation.name)
-        .any(|(id, its)| its.grant.is_some() && is_in_the_way(id));
-    match is_busy || situation.world.state(&host) != HostState::Up {
-        true => wait(Reason::AwaitsTurn),
-        false => decided(Act::Grant(host.clone()), Reason::Errand(*action, host.clone())),
+    let is_busy =
+        state.every_part_of(context.name).any(|(id, its)| its.grant.is_some() && is_in_the_way(id));
+    if is_busy || context.snapshot.host_state(&host) != HostState::Up {
+        wait(Reason::AwaitsTurn)
+    } else {
+        decided(Act::Grant(host.clone()), Reason::Provisioning(*action, host.clone()))
     }
 }
 
 /// An instance's number, a host, and the resources to deal with there.
-type Visit = (u32, HostName, Vec<Resource>);
+type HostOp = (u32, HostName, Vec<Resource>);

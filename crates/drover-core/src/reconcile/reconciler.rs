@@ -6,50 +6,54 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use drover_model::{Aside, Ask, Epoch, Part, Scope, Service, ServiceName, State, Topology};
+use drover_model::{Ask, Cordon, Epoch, Part, Scope, Service, ServiceName, State, Topology};
 
 use super::change::Change;
-use super::context::Situation;
+use super::context::ServiceContext;
 use super::decide;
 use super::decide::{Act, Decision};
 use super::health::Health;
 use super::lag;
 use super::primary;
-use super::probe::{Survey, follow_probe, watch};
-use super::scheduler::Booker;
+use super::probe::{ProbeResult, follow_probe, watch};
+use super::scheduler::Scheduler;
 use super::standby;
 use super::start;
 use super::trial::Trials;
-use crate::commit::Draft;
+use crate::commit::TxnBuilder;
 use crate::effect::{Effect, Ticket};
-use crate::protocol::{Instance, Intent, Key, Moment, Reason, Record, Turn};
-use crate::schedule::Books;
-use crate::snapshot::World;
-use crate::state::Agenda;
+use crate::protocol::{Instance, Key, Moment, Reason, Record, ServiceState, Turn};
+use crate::schedule::Allocations;
+use crate::snapshot::Snapshot;
+use crate::state::WorkQueue;
 
 /// The services that are decided in one turn.
 const SLICE: usize = 256;
 
 #[derive(Default)]
 pub struct Reconciler {
-    pub services: Agenda<ServiceName>,
+    pub services: WorkQueue<ServiceName>,
 
     timers: BTreeSet<(Moment, ServiceName)>,
     /// When this leader first saw each mark.
-    marks_seen: BTreeMap<Epoch, Moment>,
+    failures_seen: BTreeMap<Epoch, Moment>,
     /// The services whose next records are too large for the store, and why.
     unstorable: BTreeMap<ServiceName, Unstorable>,
     trials: Trials,
-    pub booker: Booker,
+    pub scheduler: Scheduler,
 }
 
 /// Sees to the changes that are no recovery, and so must take their turn with other planned work.
 pub trait PlannedWork {
     /// Some instance of the service lags behind its spec.
-    fn roll_out(&mut self, situation: &Situation<'_>, draft: &mut Draft<'_>);
+    fn roll_out(&mut self, context: &ServiceContext<'_>, txn: &mut TxnBuilder<'_>);
 
     /// Gives when to look again, if the service is to return to hosts that it prefers.
-    fn give_back(&mut self, situation: &Situation<'_>, draft: &mut Draft<'_>) -> Option<Moment>;
+    fn give_back(
+        &mut self,
+        context: &ServiceContext<'_>,
+        txn: &mut TxnBuilder<'_>,
+    ) -> Option<Moment>;
 }
 
 struct Unstorable {
@@ -63,30 +67,36 @@ impl Reconciler {
     pub fn advance(
         &mut self,
         turn: &mut Turn<Effect>,
-        world: World<'_>,
-        draft: &mut Draft<'_>,
+        snapshot: Snapshot<'_>,
+        txn: &mut TxnBuilder<'_>,
         planned: &mut impl PlannedWork,
         tickets: &mut Ticket,
     ) {
         while self.timers.first().is_some_and(|(due, _)| turn.reached(*due)) {
             self.services.due.extend(self.timers.pop_first().map(|(_, service)| service));
         }
-        self.booker.store(world, draft, &mut self.services.due);
-        let mut books = Cow::Borrowed(&world.view.books);
-        let (mut later, mut slice) = (Vec::new(), 0..SLICE);
+        self.scheduler.store(snapshot, txn, &mut self.services.due);
+        let mut allocations = Cow::Borrowed(&snapshot.state.allocations);
+        let mut later = Vec::new();
+        let mut slice = 0..SLICE;
         self.services.top_up(SLICE);
-        while self.booker.is_settled()
+        while self.scheduler.is_settled()
             && slice.next().is_some()
-            && !draft.is_full()
+            && !txn.is_full()
             && let Some(name) = self.services.due.pop_first()
         {
-            if draft.services.contains(&name) {
+            if txn.services.contains(&name) {
                 later.push(name);
-            } else if self.is_storable(world, &name) {
-                let savepoint = draft.savepoint();
-                self.reconcile(&Situation::of(world, &name), draft, &mut books, planned);
-                if let Err(error) = draft.keep_if_storable(savepoint) {
-                    self.set_aside(world, name, error.message, draft);
+            } else if self.is_storable(snapshot, &name) {
+                let savepoint = txn.savepoint();
+                self.reconcile(
+                    &ServiceContext::of(snapshot, &name),
+                    txn,
+                    &mut allocations,
+                    planned,
+                );
+                if let Err(error) = txn.keep_if_storable(savepoint) {
+                    self.set_aside(snapshot, name, error.message, txn);
                 }
             }
         }
@@ -94,7 +104,7 @@ impl Reconciler {
         if let Some((due, _)) = self.timers.first() {
             turn.reached(*due);
         }
-        self.booker.ask(turn, world, tickets);
+        self.scheduler.ask(turn, snapshot, tickets);
     }
 
     pub fn warning(&self) -> Option<String> {
@@ -104,9 +114,9 @@ impl Reconciler {
     }
 
     /// A service that was too large is tried again after `retry_after`, or under other specs.
-    fn is_storable(&mut self, world: World<'_>, name: &ServiceName) -> bool {
+    fn is_storable(&mut self, snapshot: Snapshot<'_>, name: &ServiceName) -> bool {
         let holds = |found: &Unstorable| {
-            found.chunks == world.view.head.chunks && found.retry_at > world.now
+            found.chunks == snapshot.state.head.chunks && found.retry_at > snapshot.now
         };
         if self.unstorable.get(name).is_some_and(holds) {
             return false;
@@ -118,52 +128,58 @@ impl Reconciler {
     /// Tells of a service whose records are too large, and keeps it from holding up the others.
     fn set_aside(
         &mut self,
-        world: World<'_>,
+        snapshot: Snapshot<'_>,
         name: ServiceName,
         why: String,
-        draft: &mut Draft<'_>,
+        txn: &mut TxnBuilder<'_>,
     ) {
         let text = format!("{name} is blocked: {why}");
-        draft.event("service.blocked", None, vec![name.clone()], text);
-        let retry_at = world.now + world.view.specs.cluster.retry_after();
+        txn.event("service.blocked", None, vec![name.clone()], text);
+        let retry_at = snapshot.now + snapshot.state.specs.cluster.retry_after();
         self.timers.insert((retry_at, name.clone()));
-        let chunks = world.view.head.chunks.clone();
+        let chunks = snapshot.state.head.chunks.clone();
         self.unstorable.insert(name, Unstorable { why, chunks, retry_at });
     }
 
     fn reconcile(
         &mut self,
-        situation: &Situation<'_>,
-        draft: &mut Draft<'_>,
-        books: &mut Cow<'_, Books>,
+        context: &ServiceContext<'_>,
+        txn: &mut TxnBuilder<'_>,
+        allocations: &mut Cow<'_, Allocations>,
         planned: &mut impl PlannedWork,
     ) {
-        let world = situation.world;
-        let (name, instances) = (situation.name, situation.instances());
-        let mut intent = situation.intent.clone();
-        if situation.spec.is_none() && instances.is_empty() {
+        let snapshot = context.snapshot;
+        let name = context.name;
+        let instances = context.instances();
+        let mut service_state = context.service_state.clone();
+        if context.spec.is_none() && instances.is_empty() {
             self.services.waiting.remove(name);
-            return forget(world, name, draft);
+            return forget(snapshot, name, txn);
         }
-        follow_probe(situation, &mut intent, draft);
-        self.expire_marks(world, name, &mut intent);
-        if let Some(primary) = world.view.primary_of(name).filter(|grant| world.serves(grant)) {
-            intent.lineage = primary::lineage_under(situation, primary);
+        follow_probe(context, &mut service_state, txn);
+        self.expire_host_failures(snapshot, name, &mut service_state);
+        if let Some(primary) =
+            snapshot.state.primary_of(name).filter(|grant| snapshot.serves(grant))
+        {
+            service_state.replication = primary::replication_under(context, primary);
         }
 
-        let span = situation.spec.filter(|spec| spec.topology == Topology::Span);
+        let span = context.spec.filter(|spec| spec.topology == Topology::Span);
         let mut calm =
-            span.is_none() && situation.surveys.is_empty() && !standby::has_standby(situation);
-        let (mut notices, mut starts, mut idle, mut lags) = (Vec::new(), 0, true, false);
-        self.booker.unplaced.extract_if(name.every_instance(), |_| true).for_each(drop);
-        let health = Health::of(situation);
+            span.is_none() && context.probe_results.is_empty() && !standby::has_standby(context);
+        let mut notices = Vec::new();
+        let mut starts = 0;
+        let mut idle = true;
+        let mut lags = false;
+        self.scheduler.unplaced.extract_if(name.every_instance(), |_| true).for_each(drop);
+        let health = Health::of(context);
         for (id, instance) in &instances {
-            if draft.is_full() {
+            if txn.is_full() {
                 self.services.due.insert(name.clone());
                 idle = false;
                 break;
             }
-            let decision = decide::decide(situation, id, instance);
+            let decision = decide::decide(context, id, instance);
             calm &= matches!(
                 decision.reason,
                 Reason::Healthy
@@ -179,50 +195,51 @@ impl Reconciler {
                     Reason::Stopped | Reason::Untold | Reason::NotPreferred(_)
                 );
             match &decision.act {
-                Act::Place => _ = self.booker.unplaced.insert(id.clone()),
+                Act::Place => _ = self.scheduler.unplaced.insert(id.clone()),
                 // Those granted in this same write are not yet counted as starting.
                 Act::Grant(_)
-                    if id.part == Part::Main && *situation.survey(id) == Survey::Clear =>
+                    if id.part == Part::Main && *context.probe_result(id) == ProbeResult::Clear =>
                 {
                     starts += 1;
-                    if starts > start::vacant_starts(situation) {
+                    if starts > start::vacant_starts(context) {
                         continue;
                     }
                 }
                 _ => {}
             }
             let given_up = match &decision.reason {
-                Reason::AwaitsHost(host) => {
-                    Some(world.hearing.silent_since(&host) + world.view.specs.cluster.fail_after())
-                }
+                Reason::AwaitsHost(host) => Some(
+                    snapshot.detector.silent_since(&host)
+                        + snapshot.state.specs.cluster.fail_after(),
+                ),
                 _ => None,
             };
-            let proof_at = instance.grant.as_ref().and_then(|grant| world.lease_proof_at(grant));
-            let timers = given_up.into_iter().chain(proof_at).filter(|at| *at > world.now);
+            let proof_at = instance.grant.as_ref().and_then(|grant| snapshot.lease_proof_at(grant));
+            let timers = given_up.into_iter().chain(proof_at).filter(|at| *at > snapshot.now);
             self.timers.extend(timers.map(|at| (at, name.clone())));
             let is_up = decision.reason.state() == State::Up;
             let reason = health.explain(id, instance, decision.reason);
             let decision = Decision { reason, ..decision };
             let mut change = Change {
-                world,
-                situation,
+                snapshot,
+                context,
                 id,
-                draft,
-                intent: &mut intent,
+                txn,
+                service_state: &mut service_state,
                 notices: &mut notices,
                 lags: &mut lags,
             };
             match change.carry_out(instance, decision) {
                 Some(next) if next == **instance => {}
-                Some(next) => draft.put(Key::Instance(id.clone()), Record::Instance(next)),
-                None => draft.write(Key::Instance(id.clone()), None),
+                Some(next) => txn.put(Key::Instance(id.clone()), Record::Instance(next)),
+                None => txn.write(Key::Instance(id.clone()), None),
             }
-            calm &= is_up || !situation.is_promotable();
+            calm &= is_up || !context.is_promotable();
         }
         for (id, _) in
-            world.view.grants_of(name).filter(|(_, it)| it.serves() && !notices.is_empty())
+            snapshot.state.grants_of(name).filter(|(_, it)| it.serves() && !notices.is_empty())
         {
-            draft.amend(id, |replica| {
+            txn.amend(id, |replica| {
                 for (serial, notice) in &notices {
                     replica
                         .grant
@@ -231,30 +248,30 @@ impl Reconciler {
                 }
             });
         }
-        let trial_ends = self.trials.advance(situation, &mut intent);
+        let trial_ends = self.trials.advance(context, &mut service_state);
         self.timers.extend(trial_ends.map(|at| (at, name.clone())));
         if lags {
             calm = false;
-            if intent.halted.is_none() {
-                planned.roll_out(situation, draft);
+            if service_state.halted.is_none() {
+                planned.roll_out(context, txn);
             }
-        } else if intent.halted.is_some()
-            && intent.trial.is_none()
-            && world.view.grants_of(name).all(|(id, it)| lag::lag(situation, id, it).is_none())
+        } else if service_state.halted.is_some()
+            && service_state.trial.is_none()
+            && snapshot.state.grants_of(name).all(|(id, it)| lag::lag(context, id, it).is_none())
         {
-            intent.halted = None;
+            service_state.halted = None;
         }
-        if let Some(at) = planned.give_back(situation, draft) {
+        if let Some(at) = planned.give_back(context, txn) {
             calm = false;
             self.timers.extend((at < Moment::NEVER).then(|| (at, name.clone())));
         }
         if let Some(spec) = span {
-            self.spread(world, spec, draft, books);
+            self.spread(snapshot, spec, txn, allocations);
         }
-        self.spread_standby(situation, draft);
-        watch(situation, idle, &mut intent, draft);
-        if intent != *situation.intent {
-            draft.put(Key::Service(name.clone()), Record::Service(intent));
+        self.spread_standby(context, txn);
+        watch(context, idle, &mut service_state, txn);
+        if service_state != *context.service_state {
+            txn.put(Key::Service(name.clone()), Record::Service(service_state));
         }
         if calm {
             self.services.waiting.remove(name)
@@ -263,70 +280,78 @@ impl Reconciler {
         };
     }
 
-    fn expire_marks(&mut self, world: World<'_>, service: &ServiceName, intent: &mut Intent) {
-        let retry_after = world.view.specs.cluster.retry_after();
-        if !intent.marks.is_empty() {
-            self.marks_seen.retain(|_, seen| world.now.since(*seen) < retry_after * 2);
+    fn expire_host_failures(
+        &mut self,
+        snapshot: Snapshot<'_>,
+        service: &ServiceName,
+        service_state: &mut ServiceState,
+    ) {
+        let retry_after = snapshot.state.specs.cluster.retry_after();
+        if !service_state.host_failures.is_empty() {
+            self.failures_seen.retain(|_, seen| snapshot.now.since(*seen) < retry_after * 2);
         }
-        intent.marks.retain(|_, mark| {
+        service_state.host_failures.retain(|_, mark| {
             // Time brings no host the copy that it missed.
             if let Some(source) = &mark.missed_copy_of {
-                return world.view.instances.contains_key(source);
+                return snapshot.state.instances.contains_key(source);
             }
-            let expiry = *self.marks_seen.entry(mark.epoch).or_insert(world.now) + retry_after;
-            self.timers.extend((expiry > world.now).then(|| (expiry, service.clone())));
-            expiry > world.now
+            let expiry =
+                *self.failures_seen.entry(mark.epoch).or_insert(snapshot.now) + retry_after;
+            self.timers.extend((expiry > snapshot.now).then(|| (expiry, service.clone())));
+            expiry > snapshot.now
         });
     }
 
-    fn spread_standby(&mut self, situation: &Situation<'_>, draft: &mut Draft<'_>) {
-        let (world, name) = (situation.world, situation.name);
-        let Some(spec) = situation.spec.filter(|_| standby::has_standby(situation)) else { return };
-        let covered: BTreeSet<_> = world
-            .view
+    fn spread_standby(&mut self, context: &ServiceContext<'_>, txn: &mut TxnBuilder<'_>) {
+        let snapshot = context.snapshot;
+        let name = context.name;
+        let Some(spec) = context.spec.filter(|_| standby::has_standby(context)) else { return };
+        let covered: BTreeSet<_> = snapshot
+            .state
             .part_of(name, Part::Standby)
-            .filter_map(|(_, its)| its.booking.as_ref())
+            .filter_map(|(_, its)| its.assigned_host.as_ref())
             .collect();
-        let hosts = world.view.hosts().map(|(host, _)| host);
+        let hosts = snapshot.state.hosts().map(|(host, _)| host);
         let bare = hosts.filter(|host| {
             !covered.contains(host)
-                && world.view.aside(host) != Some(Aside::Drained)
-                && world.room(spec).allows(host)
-                && standby::has_standby_on(situation, host)
+                && snapshot.state.cordon(host) != Some(Cordon::Drained)
+                && snapshot.feasibility(spec).allows(host)
+                && standby::has_standby_on(context, host)
         });
         let ids = (0..).map(|number| name.instance(0).with(Part::Standby, number));
-        for (host, id) in bare.zip(ids.filter(|id| !world.view.instances.contains_key(id))) {
-            if draft.is_full() {
+        for (host, id) in bare.zip(ids.filter(|id| !snapshot.state.instances.contains_key(id))) {
+            if txn.is_full() {
                 self.services.due.insert(name.clone());
                 break;
             }
-            draft.amend(&id, |standby| standby.booking = Some(host.clone()));
+            txn.amend(&id, |standby| standby.assigned_host = Some(host.clone()));
         }
     }
 
     /// Gives a span service an instance on each host that can take one and has none.
     fn spread(
         &mut self,
-        world: World<'_>,
+        snapshot: Snapshot<'_>,
         spec: &Service,
-        draft: &mut Draft<'_>,
-        books: &mut Cow<'_, Books>,
+        txn: &mut TxnBuilder<'_>,
+        allocations: &mut Cow<'_, Allocations>,
     ) {
         let ids = (0..).map(|number| spec.name.instance(number));
-        let unused = ids.filter(|id| !world.view.instances.contains_key(id));
-        let vacancies: BTreeSet<_> = world.room_in(books, spec).vacancies().collect();
+        let unused = ids.filter(|id| !snapshot.state.instances.contains_key(id));
+        let vacancies: BTreeSet<_> =
+            snapshot.feasibility_in(allocations, spec).vacancies().collect();
         for (host, id) in vacancies.into_iter().zip(unused) {
-            if draft.is_full() {
+            if txn.is_full() {
                 self.services.due.insert(spec.name.clone());
                 break;
             }
             // Unlike a search's answer, these are not rechecked, so each must allow for the last.
-            let name = books.fleet.host_name(host).clone();
-            if world.room_in(books, spec).takes(host) {
-                books.to_mut().record(&id, Some(&name));
-                draft.put(
+            let name = allocations.spec_index.host_name(host).clone();
+            if snapshot.feasibility_in(allocations, spec).takes(host) {
+                allocations.to_mut().record(&id, Some(&name));
+                txn.put(
                     Key::Instance(id),
-                    Record::Instance(Instance { booking: Some(name), ..Instance::default() }),
+                    Record::Instance(Instance { assigned_host: Some(name), ..Instance::default() }),
                 );
             }
         }
@@ -334,13 +359,13 @@ impl Reconciler {
 }
 
 /// Removes the last traces of a service that was deleted.
-fn forget(world: World<'_>, name: &ServiceName, draft: &mut Draft<'_>) {
-    if world.view.intents.contains_key(name) {
-        draft.write(Key::Service(name.clone()), None);
+fn forget(snapshot: Snapshot<'_>, name: &ServiceName, txn: &mut TxnBuilder<'_>) {
+    if snapshot.state.service_states.contains_key(name) {
+        txn.write(Key::Service(name.clone()), None);
     }
     let instances = Scope::Instance(name.instance(0))..=Scope::Instance(name.instance(u32::MAX));
-    let freezes = world.view.freezes.get_key_value(&Scope::Service(name.clone())).into_iter();
-    for (scope, _) in freezes.chain(world.view.freezes.range(instances)).take(10) {
-        draft.write(Key::Freeze(scope.clone()), None);
+    let freezes = snapshot.state.freezes.get_key_value(&Scope::Service(name.clone())).into_iter();
+    for (scope, _) in freezes.chain(snapshot.state.freezes.range(instances)).take(10) {
+        txn.write(Key::Freeze(scope.clone()), None);
     }
 }

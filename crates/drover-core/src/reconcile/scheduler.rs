@@ -7,14 +7,14 @@ use std::collections::{BTreeSet, VecDeque};
 
 use drover_model::{Error, InstanceId, ServiceName};
 
-use crate::commit::Draft;
+use crate::commit::TxnBuilder;
 use crate::effect::{Effect, Ticket};
 use crate::protocol::{Instance, Key, Record, Turn};
 use crate::schedule::{Aim, Found, Search, Wants};
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 
 #[derive(Default)]
-pub struct Booker {
+pub struct Scheduler {
     /// The instances that want another host, or a first one.
     pub unplaced: BTreeSet<InstanceId>,
     asked: Option<(Ticket, BTreeSet<InstanceId>)>,
@@ -26,25 +26,28 @@ pub struct Booker {
     keeps_promise: bool,
 }
 
-impl Booker {
+impl Scheduler {
     /// Whether the stored bookings are all there is to know.
     pub fn is_settled(&self) -> bool {
         self.proposed.is_empty()
     }
 
     /// Call before anything else is decided.
-    pub fn notice_promise(&mut self, world: World<'_>) {
-        if !(self.keeps_promise || world.view.head.promised.is_empty()) {
-            self.unplaced.retain(|id| !world.view.promised.contains_key(id));
-            self.proposed
-                .push_front(Found { bookings: world.view.promised.clone(), ..Found::default() });
-            (self.keeps_promise, self.checked) = (true, false);
+    pub fn notice_promise(&mut self, snapshot: Snapshot<'_>) {
+        if !(self.keeps_promise || snapshot.state.head.promised.is_empty()) {
+            self.unplaced.retain(|id| !snapshot.state.promised.contains_key(id));
+            self.proposed.push_front(Found {
+                assignments: snapshot.state.promised.clone(),
+                ..Found::default()
+            });
+            self.keeps_promise = true;
+            self.checked = false;
         }
     }
 
     fn propose(&mut self, found: Found) {
-        self.unplaced.retain(|id| !found.bookings.contains_key(id));
-        if !(found.bookings.is_empty() && found.refused.is_empty()) {
+        self.unplaced.retain(|id| !found.assignments.contains_key(id));
+        if !(found.assignments.is_empty() && found.refused.is_empty()) {
             self.proposed.push_back(found);
         }
     }
@@ -61,91 +64,104 @@ impl Booker {
         }));
     }
 
-    pub fn ask(&mut self, turn: &mut Turn<Effect>, world: World<'_>, tickets: &mut Ticket) {
+    pub fn ask(&mut self, turn: &mut Turn<Effect>, snapshot: Snapshot<'_>, tickets: &mut Ticket) {
         if self.asked.is_some() || !self.is_settled() || self.unplaced.is_empty() {
             return;
         }
-        let (unplaced, books) = (std::mem::take(&mut self.unplaced), world.books());
+        let unplaced = std::mem::take(&mut self.unplaced);
+        let allocations = snapshot.allocations();
         let want = |id: &InstanceId| {
-            let spec =
-                world.view.specs.own_service(&id.service).filter(|it| !it.is_surplus(id.number))?;
-            let stay = world.view.instances.get(id).and_then(|its| {
-                let (host, grant) = (its.booking.as_ref()?, its.grant.as_ref());
-                let may_stay = match grant.is_some_and(|grant| grant.host == *host) {
-                    true => {
-                        !world.hearing.lost.contains(host)
-                            && !world.view.is_leaving(host)
-                            && grant.is_some_and(|it| world.exhaustion(id, it).is_none())
-                    }
-                    false => world.may_start_on(spec, host),
+            let spec = snapshot
+                .state
+                .specs
+                .own_service(&id.service)
+                .filter(|it| !it.is_surplus(id.number))?;
+            let stay = snapshot.state.instances.get(id).and_then(|its| {
+                let host = its.assigned_host.as_ref()?;
+                let grant = its.grant.as_ref();
+                let may_stay = if grant.is_some_and(|grant| grant.host == *host) {
+                    !snapshot.detector.lost.contains(host)
+                        && !snapshot.state.is_leaving(host)
+                        && grant.is_some_and(|it| snapshot.exhaustion(id, it).is_none())
+                } else {
+                    snapshot.may_start_on(spec, host)
                 };
-                let is_supported = world.room(spec).failed_requirement(host).is_none();
-                books.fleet.host(host).filter(|_| may_stay && is_supported)
+                let is_supported = snapshot.feasibility(spec).failed_requirement(host).is_none();
+                allocations.spec_index.host(host).filter(|_| may_stay && is_supported)
             });
-            Some((books.fleet.slot(id)?, stay))
+            Some((allocations.spec_index.slot(id)?, stay))
         };
         let wants: Wants = unplaced.iter().filter_map(want).collect();
         *tickets += 1;
         self.asked = Some((*tickets, unplaced));
         turn.emit(Effect::Place {
             ticket: *tickets,
-            search: Search { books, wants, aim: Aim::Recover }.into(),
+            search: Search { allocations, wants, aim: Aim::Recover }.into(),
         });
     }
 
     /// Stores the proposals that still hold. The services of those that do not must be decided anew.
     pub fn store(
         &mut self,
-        world: World<'_>,
-        draft: &mut Draft<'_>,
+        snapshot: Snapshot<'_>,
+        txn: &mut TxnBuilder<'_>,
         dirty: &mut BTreeSet<ServiceName>,
     ) {
-        let stored = |id: &InstanceId| world.view.instances.get(id);
-        while let Some(Found { bookings, refused }) = self.proposed.front_mut() {
+        let stored = |id: &InstanceId| snapshot.state.instances.get(id);
+        while let Some(Found { assignments, refused }) = self.proposed.front_mut() {
             if !std::mem::replace(&mut self.checked, true) {
-                dirty.extend(bookings.keys().map(|id| id.service.clone()));
+                dirty.extend(assignments.keys().map(|id| id.service.clone()));
                 // A promise is kept even on a host that has since closed: recovery deals with that.
-                let mut books = if self.keeps_promise {
-                    world.view.books.without_barriers()
+                let mut allocations = if self.keeps_promise {
+                    snapshot.state.allocations.without_barriers()
                 } else {
-                    world.books()
+                    snapshot.allocations()
                 };
-                if books.take(bookings).is_err() {
+                if allocations.take(assignments).is_err() {
                     dirty.extend(std::mem::take(refused).into_keys().map(|id| id.service));
-                    bookings.clear();
+                    assignments.clear();
                 }
             }
-            let is_booked = |(id, host): &(&InstanceId, &Option<_>)| {
-                stored(id).and_then(|its| its.booking.as_ref()) == host.as_ref()
+            let is_assigned = |(id, host): &(&InstanceId, &Option<_>)| {
+                stored(id).and_then(|its| its.assigned_host.as_ref()) == host.as_ref()
             };
             // They are stored in order, so a long answer is not read whole for each write.
-            while bookings.first_key_value().as_ref().is_some_and(is_booked) {
-                bookings.pop_first();
+            while assignments.first_key_value().as_ref().is_some_and(is_assigned) {
+                assignments.pop_first();
             }
             refused
                 .retain(|id, why| stored(id).is_none_or(|its| its.refused.as_ref() != Some(why)));
             let before = |id| stored(id).cloned().unwrap_or_default();
-            let booked = bookings.iter().filter(|it| !is_booked(it)).map(|(id, host)| {
-                (id, Instance { booking: host.clone(), told: None, refused: None, ..before(id) })
+            let assigned = assignments.iter().filter(|it| !is_assigned(it)).map(|(id, host)| {
+                (
+                    id,
+                    Instance {
+                        assigned_host: host.clone(),
+                        told: None,
+                        refused: None,
+                        ..before(id)
+                    },
+                )
             });
             let told = refused
                 .iter()
                 .map(|(id, why)| (id, Instance { refused: Some(why.clone()), ..before(id) }));
-            for (id, instance) in booked.chain(told) {
-                if draft.is_full() {
+            for (id, instance) in assigned.chain(told) {
+                if txn.is_full() {
                     return;
                 }
-                draft.put(Key::Instance(id.clone()), Record::Instance(instance));
+                txn.put(Key::Instance(id.clone()), Record::Instance(instance));
             }
-            if self.keeps_promise && !world.view.head.promised.is_empty() {
-                draft.head.promised = 0..0;
-                return draft.put(Key::Head, Record::Head(draft.head.clone()));
+            if self.keeps_promise && !snapshot.state.head.promised.is_empty() {
+                txn.head.promised = 0..0;
+                return txn.put(Key::Head, Record::Head(txn.head.clone()));
             }
-            if !(bookings.is_empty() && refused.is_empty()) {
+            if !(assignments.is_empty() && refused.is_empty()) {
                 return;
             }
             self.proposed.pop_front();
-            (self.keeps_promise, self.checked) = (false, false);
+            self.keeps_promise = false;
+            self.checked = false;
         }
     }
 }

@@ -6,186 +6,195 @@ use drover_model::{
     Dependency, Epoch, HostName, HostState, InstanceId, Orchestrate, Part, Service, Topology,
 };
 
-use super::context::Situation;
+use super::context::ServiceContext;
 use super::decide;
 use super::decide::{Act, Decision, decided, start, wait};
 use super::ownership;
 use super::primary;
-use super::probe::Survey;
+use super::probe::ProbeResult;
 use super::provision;
 use super::standby;
 use crate::protocol::{Doubt, Grant, Instance, Phase, Probe, Reason};
-use crate::schedule::Lifted;
+use crate::schedule::Excluding;
 
 pub(super) fn ungranted(
-    situation: &Situation<'_>,
+    context: &ServiceContext<'_>,
     id: &InstanceId,
     instance: &Instance,
     spec: &Service,
 ) -> Decision {
-    let (world, view) = (situation.world, situation.world.view);
-    if clashes(situation, spec) {
-        return wait(Reason::AwaitsLeaver(situation.name.clone()));
+    let snapshot = context.snapshot;
+    let state = context.snapshot.state;
+    if clashes(context, spec) {
+        return wait(Reason::AwaitsLeaver(context.name.clone()));
     }
-    let (may_act, is_told) = (view.may_act_on(id, None), situation.commanded || instance.resume);
+    let may_act = state.may_act_on(id, None);
+    let is_told = context.commanded || instance.resume;
     let idle = match spec.orchestrate {
-        _ if !situation.wanted => Some(decide::stopped(situation, spec)),
+        _ if !context.wanted => Some(decide::stopped(context, spec)),
         _ if !may_act => Some(Reason::Frozen),
         Orchestrate::No if !is_told => Some(Reason::Untold),
         Orchestrate::Start if !is_told => {
-            instance.booking.as_ref().and_then(|host| stays_put(situation, spec, host))
+            instance.assigned_host.as_ref().and_then(|host| stays_put(context, spec, host))
         }
         _ => None,
     };
     // Part of a service, or a probe that failed, is no sign that anybody wants it running.
-    let is_watched = idle.is_some() && matches!(situation.intent.probe, Probe::Watching(_));
+    let is_watched = idle.is_some() && matches!(context.service_state.probe, Probe::Watching(_));
     let awaits_command = matches!(idle, Some(Reason::Untold | Reason::NotPreferred(_)));
-    let is_meant = |host| !(is_watched || awaits_command) || is_running_on(situation, id, host);
-    match (situation.survey(id), idle.clone()) {
-        (Survey::Found(hosts), _) if hosts.len() > 1 && hosts.iter().any(is_meant) => {
+    let is_meant = |host| !(is_watched || awaits_command) || is_running_on(context, id, host);
+    match (context.probe_result(id), idle.clone()) {
+        (ProbeResult::Found(hosts), _) if hosts.len() > 1 && hosts.iter().any(is_meant) => {
             return wait(Reason::Copies(hosts.clone()));
         }
-        (Survey::Found(hosts), _)
-            if may_act && world.state(&hosts[0]) == HostState::Up && is_meant(&hosts[0]) =>
+        (ProbeResult::Found(hosts), _)
+            if may_act
+                && snapshot.host_state(&hosts[0]) == HostState::Up
+                && is_meant(&hosts[0]) =>
         {
-            if let Some(objection) = ownership::objection(world, spec, id, &hosts[0]) {
+            if let Some(objection) = ownership::objection(snapshot, spec, id, &hosts[0]) {
                 return wait(idle.unwrap_or(objection));
             }
             // Nor is it a reason to start what no host has room for.
             let is_doubtful = idle.is_none()
-                && instance.booking.is_none()
-                && !is_running_on(situation, id, &hosts[0]);
+                && instance.assigned_host.is_none()
+                && !is_running_on(context, id, &hosts[0]);
             let refusal = is_doubtful
-                .then(|| place(situation, id, instance, spec))
+                .then(|| place(context, id, instance, spec))
                 .filter(|it| it.reason != Reason::Placing);
             return refusal.unwrap_or_else(|| start(&hosts[0]));
         }
         (_, Some(reason)) => return wait(reason),
-        (Survey::Found(hosts) | Survey::Due(hosts) | Survey::Pending(hosts), _) => {
-            return wait(match hosts.iter().find(|host| world.hearing.lost.contains(*host)) {
+        (ProbeResult::Found(hosts) | ProbeResult::Due(hosts) | ProbeResult::Pending(hosts), _) => {
+            return wait(match hosts.iter().find(|host| snapshot.detector.lost.contains(*host)) {
                 Some(host) => Reason::NoProof { host: host.clone(), doubt: Doubt::Unprobed },
                 None => Reason::Probing(hosts.clone()),
             });
         }
-        (Survey::Finished, _) => return wait(Reason::Placing),
-        (Survey::Clear, _) => {}
+        (ProbeResult::Finished, _) => return wait(Reason::Placing),
+        (ProbeResult::Clear, _) => {}
     }
-    match &instance.booking {
+    match &instance.assigned_host {
         Some(host)
-            if world.room(spec).failed_requirement(host).is_some()
-                && decide::can_move(situation, id, spec)
-                && !primary::holds_current_copy(situation, id) =>
+            if snapshot.feasibility(spec).failed_requirement(host).is_some()
+                && decide::can_move(context, id, spec)
+                && !primary::holds_current_copy(context, id) =>
         {
-            place(situation, id, instance, spec)
+            place(context, id, instance, spec)
         }
-        Some(host) if world.keeps(id, spec, host) && world.may_start_on(spec, host) => {
-            hold_up(situation, id, spec, host)
-                .or_else(|| (vacant_starts(situation) == 0).then_some(Reason::AwaitsTurn))
+        Some(host) if snapshot.keeps(id, spec, host) && snapshot.may_start_on(spec, host) => {
+            hold_up(context, id, spec, host)
+                .or_else(|| (vacant_starts(context) == 0).then_some(Reason::AwaitsTurn))
                 .map_or_else(|| start(host), wait)
         }
-        Some(host) if spec.topology == Topology::Span => wait(kept_off(situation, host)),
-        Some(host) if world.room(spec).allows(host) && world.is_expected(host) => {
+        Some(host) if spec.topology == Topology::Span => wait(kept_off(context, host)),
+        Some(host) if snapshot.feasibility(spec).allows(host) && snapshot.is_expected(host) => {
             wait(Reason::AwaitsHost(host.clone()))
         }
         Some(host)
-            if (!situation.may_fail_over() || primary::holds_current_copy(situation, id))
-                && world.keeps(id, spec, host) =>
+            if (!context.may_fail_over() || primary::holds_current_copy(context, id))
+                && snapshot.keeps(id, spec, host) =>
         {
-            wait(kept_off(situation, host))
+            wait(kept_off(context, host))
         }
-        booking => {
-            let next = place(situation, id, instance, spec);
-            let is_useless = |host| !world.keeps(id, spec, host);
-            let is_alone = view.books.fleet.family_of(situation.name).nth(1).is_none()
-                && view.books.home_of(id).is_none();
-            match next.reason != Reason::Placing
+        assigned_host => {
+            let next = place(context, id, instance, spec);
+            let is_useless = |host| !snapshot.keeps(id, spec, host);
+            let is_alone =
+                state.allocations.spec_index.colocated_with(context.name).nth(1).is_none()
+                    && state.allocations.home_of(id).is_none();
+            if next.reason != Reason::Placing
                 && is_alone
-                && booking.as_ref().is_some_and(is_useless)
+                && assigned_host.as_ref().is_some_and(is_useless)
             {
-                true => Decision { act: Act::Unbook, ..next },
-                false => next,
+                Decision { act: Act::Unassign, ..next }
+            } else {
+                next
             }
         }
     }
 }
 
 /// Whether a probe has found all of the instance there.
-pub(super) fn is_running_on(situation: &Situation<'_>, id: &InstanceId, host: &HostName) -> bool {
-    let (Probe::Running(first) | Probe::Watching(first)) = situation.intent.probe else {
+pub(super) fn is_running_on(
+    context: &ServiceContext<'_>,
+    id: &InstanceId,
+    host: &HostName,
+) -> bool {
+    let (Probe::Running(first) | Probe::Watching(first)) = context.service_state.probe else {
         return false;
     };
-    situation
-        .world
+    context
+        .snapshot
         .seen(host, Epoch(first.0 + u64::from(id.number)))
         .is_some_and(|it| it.phase == Phase::Running)
 }
 
 /// Why `orchestrate: start` does not start it there.
-fn stays_put(situation: &Situation<'_>, spec: &Service, host: &HostName) -> Option<Reason> {
-    (!spec.prefers(host) && situation.world.room(spec).allows(host))
+fn stays_put(context: &ServiceContext<'_>, spec: &Service, host: &HostName) -> Option<Reason> {
+    (!spec.prefers(host) && context.snapshot.feasibility(spec).allows(host))
         .then(|| Reason::NotPreferred(host.clone()))
 }
 
 /// Why an instance that goes nowhere else cannot start on its host.
-pub(super) fn kept_off(situation: &Situation<'_>, host: &HostName) -> Reason {
-    match situation.intent.marks.get(host) {
+pub(super) fn kept_off(context: &ServiceContext<'_>, host: &HostName) -> Reason {
+    match context.service_state.host_failures.get(host) {
         Some(mark) => Reason::FailedEverywhere(format!("on {host}, {}", mark.fault)),
-        None if situation.world.state(host) == HostState::Up
-            && !situation.world.view.is_leaving(host) =>
+        None if context.snapshot.host_state(host) == HostState::Up
+            && !context.snapshot.state.is_leaving(host) =>
         {
             Reason::Frozen
         }
-        None if situation.spec.is_some_and(Service::is_exclusive) => {
-            Reason::LeftBehind(host.clone())
-        }
+        None if context.spec.is_some_and(Service::is_exclusive) => Reason::LeftBehind(host.clone()),
         None => Reason::HostAway(host.clone()),
     }
 }
 
 /// A service that turns exclusive, or stops being so, never overlaps its former self.
-pub(super) fn clashes(situation: &Situation<'_>, spec: &Service) -> bool {
-    *situation.clashes.get_or_init(|| {
-        let mut parts = situation.world.view.every_part_of(situation.name);
+pub(super) fn clashes(context: &ServiceContext<'_>, spec: &Service) -> bool {
+    *context.clashes.get_or_init(|| {
+        let mut parts = context.snapshot.state.every_part_of(context.name);
         parts.any(|(id, its)| {
             its.grant.as_ref().is_some_and(|grant| match id.part {
                 Part::Main => grant.is_exclusive() != spec.is_exclusive(),
-                Part::Primary => !situation.is_promotable(),
+                Part::Primary => !context.is_promotable(),
                 Part::Standby => false,
-                Part::Errand => grant.is_exclusive(),
+                Part::Provisioning => grant.is_exclusive(),
             })
         })
     })
 }
 
 /// How many more instances may start now.
-pub(super) fn vacant_starts(situation: &Situation<'_>) -> usize {
-    *situation.vacant_starts.get_or_init(|| {
-        let Some(spec) = situation.spec else { return 0 };
+pub(super) fn vacant_starts(context: &ServiceContext<'_>) -> usize {
+    *context.vacant_starts.get_or_init(|| {
+        let Some(spec) = context.spec else { return 0 };
         let batch =
-            if provision::awaits_first_provision(situation, spec) { 1 } else { spec.start_batch() };
+            if provision::awaits_first_provision(context, spec) { 1 } else { spec.start_batch() };
         let is_starting = |(_, grant): &(_, &Grant)| {
-            let phase = situation.world.seen(&grant.host, grant.epoch).map(|seen| seen.phase);
-            let is_unrecorded = phase == Some(Phase::Up) && !grant.brief.provision.is_empty();
+            let phase = context.snapshot.seen(&grant.host, grant.epoch).map(|seen| seen.phase);
+            let is_unrecorded = phase == Some(Phase::Up) && !grant.directives.provision.is_empty();
             (is_unrecorded || phase.is_none_or(|it| it == Phase::Starting))
-                && !situation.world.hearing.lost.contains(&grant.host)
+                && !context.snapshot.detector.lost.contains(&grant.host)
         };
         batch.saturating_sub(
-            situation.world.view.grants_of(situation.name).filter(is_starting).count(),
+            context.snapshot.state.grants_of(context.name).filter(is_starting).count(),
         )
     })
 }
 
 /// What must happen before the instance can start on a host that takes it.
 pub(super) fn hold_up(
-    situation: &Situation<'_>,
+    context: &ServiceContext<'_>,
     id: &InstanceId,
     spec: &Service,
     host: &HostName,
 ) -> Option<Reason> {
-    let (world, view) = (situation.world, situation.world.view);
+    let snapshot = context.snapshot;
+    let state = context.snapshot.state;
     let required = spec.placement.requires.iter();
     if let Some(stopped) =
-        required.clone().chain(&spec.outlives).find(|other| view.unwanted.contains(*other))
+        required.clone().chain(&spec.outlives).find(|other| state.unwanted.contains(*other))
     {
         return Some(Reason::RequiresStopped(stopped.clone()));
     }
@@ -194,67 +203,67 @@ pub(super) fn hold_up(
         .iter()
         .map(|it| Dependency { service: it.service.clone(), host: it.host_for(host).cloned() });
     let required = required.map(|it| Dependency { service: it.clone(), host: Some(host.clone()) });
-    let down: Vec<_> = after.chain(required.clone()).filter(|it| !is_up(situation, it)).collect();
+    let down: Vec<_> = after.chain(required.clone()).filter(|it| !is_up(context, it)).collect();
     let is_empty = |it: &&Dependency| {
-        view.specs.services.get(&it.service).is_some_and(|its| its.target() == 0)
+        state.specs.services.get(&it.service).is_some_and(|its| its.target() == 0)
     };
     if let Some(empty) = down.iter().find(is_empty) {
         Some(Reason::EmptyDependency(empty.service.clone()))
-    } else if let Some(absent) = down
-        .iter()
-        .find(|it| !required.clone().any(|own| own == **it) && is_elsewhere(situation, it))
+    } else if let Some(absent) =
+        down.iter().find(|it| !required.clone().any(|own| own == **it) && is_elsewhere(context, it))
     {
         Some(Reason::AbsentDependency(absent.clone()))
     } else if !down.is_empty() {
         Some(Reason::AwaitsDependencies(down.into_iter().map(|it| it.service).collect()))
-    } else if !standby::is_standby_ready(situation, spec, host) {
+    } else if !standby::is_standby_ready(context, spec, host) {
         Some(Reason::AwaitsStandby(host.clone()))
-    } else if view.grant_at(situation.name, Part::Errand, host).is_some() {
+    } else if state.grant_at(context.name, Part::Provisioning, host).is_some() {
         Some(Reason::AwaitsTurn)
     } else {
-        world.leaver_in_the_way(id, spec, host).cloned().map(Reason::AwaitsLeaver)
+        snapshot.leaver_in_the_way(id, spec, host).cloned().map(Reason::AwaitsLeaver)
     }
 }
 
-fn is_up(situation: &Situation<'_>, Dependency { service, host }: &Dependency) -> bool {
-    let (world, view) = (situation.world, situation.world.view);
-    let spec = view.specs.services.get(service).filter(|_| host.is_none());
+fn is_up(context: &ServiceContext<'_>, Dependency { service, host }: &Dependency) -> bool {
+    let snapshot = context.snapshot;
+    let state = context.snapshot.state;
+    let spec = state.specs.services.get(service).filter(|_| host.is_none());
     let needed = spec.map_or(1, Service::minimum) as usize;
     let grants =
-        view.grants_of(service).filter(|(_, grant)| host.iter().all(|host| grant.host == *host));
+        state.grants_of(service).filter(|(_, grant)| host.iter().all(|host| grant.host == *host));
     // One that is about to move would be gone before its dependent is up.
     let stays =
-        |id, grant: &Grant| !(view.moving.contains(id) && view.may_act_on(id, Some(&grant.host)));
-    grants.filter(|(id, grant)| world.serves(grant) && stays(*id, grant)).take(needed).count()
+        |id, grant: &Grant| !(state.moving.contains(id) && state.may_act_on(id, Some(&grant.host)));
+    grants.filter(|(id, grant)| snapshot.serves(grant) && stays(*id, grant)).take(needed).count()
         == needed
         && (spec.is_none_or(|it| it.topology != Topology::Promotable)
-            || view.primary_of(service).is_some_and(|it| world.serves(it)))
+            || state.primary_of(service).is_some_and(|it| snapshot.serves(it)))
 }
 
 /// Whether it names a host that its service has no room on.
-fn is_elsewhere(situation: &Situation<'_>, Dependency { service, host }: &Dependency) -> bool {
-    let view = situation.world.view;
-    host.as_ref().zip(view.specs.own_service(service)).is_some_and(|(host, spec)| {
+fn is_elsewhere(context: &ServiceContext<'_>, Dependency { service, host }: &Dependency) -> bool {
+    let state = context.snapshot.state;
+    host.as_ref().zip(state.specs.own_service(service)).is_some_and(|(host, spec)| {
         match spec.topology {
-            Topology::Span => !situation.world.room(spec).allows(host),
+            Topology::Span => !context.snapshot.feasibility(spec).allows(host),
             _ => {
-                let booked: Vec<_> = view
+                let assigned: Vec<_> = state
                     .instances_of(service)
-                    .filter_map(|(_, its)| its.booking.as_ref())
+                    .filter_map(|(_, its)| its.assigned_host.as_ref())
                     .collect();
-                booked.len() >= spec.target() as usize && !booked.contains(&host)
+                assigned.len() >= spec.target() as usize && !assigned.contains(&host)
             }
         }
     })
 }
 
 /// Whether a search is worth asking for. Only the search can tell for certain.
-pub(super) fn may_find_host(situation: &Situation<'_>, id: &InstanceId, spec: &Service) -> bool {
-    !primary::holds_current_copy(situation, id)
-        && situation
-            .world
-            .room(spec)
-            .without(Lifted::Yielding(id.number))
+pub(super) fn may_find_host(context: &ServiceContext<'_>, id: &InstanceId, spec: &Service) -> bool {
+    !primary::holds_current_copy(context, id)
+        && context
+            .snapshot
+            .feasibility(spec)
+            .without(Excluding::Yielding(id.number))
             .vacancies()
             .next()
             .is_some()
@@ -262,13 +271,13 @@ pub(super) fn may_find_host(situation: &Situation<'_>, id: &InstanceId, spec: &S
 
 /// Seeks another host for an instance that stays as it is until one is found.
 pub(super) fn replace(
-    situation: &Situation<'_>,
+    context: &ServiceContext<'_>,
     id: &InstanceId,
     instance: &Instance,
     spec: &Service,
     meanwhile: Reason,
 ) -> Decision {
-    match may_find_host(situation, id, spec) {
+    match may_find_host(context, id, spec) {
         true if instance.refused.is_none() => decided(Act::Place, Reason::Placing),
         true => decided(Act::Place, meanwhile),
         false => wait(meanwhile),
@@ -276,22 +285,24 @@ pub(super) fn replace(
 }
 
 fn place(
-    situation: &Situation<'_>,
+    context: &ServiceContext<'_>,
     id: &InstanceId,
     instance: &Instance,
     spec: &Service,
 ) -> Decision {
-    if may_find_host(situation, id, spec) {
-        let (view, fleet) = (situation.world.view, &situation.world.view.books.fleet);
-        let has_failed =
-            fleet.family_of(situation.name).any(|name| !view.intent(name).marks.is_empty());
+    if may_find_host(context, id, spec) {
+        let state = context.snapshot.state;
+        let spec_index = &context.snapshot.state.allocations.spec_index;
+        let has_failed = spec_index
+            .colocated_with(context.name)
+            .any(|name| !state.service_state(name).host_failures.is_empty());
         let refusal = if has_failed { Reason::FailedEverywhere } else { Reason::NoHost };
         return decided(Act::Place, instance.refused.clone().map_or(Reason::Placing, refusal));
     }
     // A host that missed its last copy is why it cannot go on. Else its own failure is.
-    let marks = situation.intent.marks.iter();
-    let telling = marks.max_by_key(|(host, mark)| {
-        let is_own = instance.booking.as_ref() == Some(host);
+    let host_failures = context.service_state.host_failures.iter();
+    let telling = host_failures.max_by_key(|(host, mark)| {
+        let is_own = instance.assigned_host.as_ref() == Some(host);
         (mark.missed_copy_of.as_ref() == Some(id), is_own, mark.epoch)
     });
     wait(match telling {
@@ -303,7 +314,7 @@ fn place(
             mark.fault
         )),
         None => Reason::NoHost(
-            situation.world.room(spec).without(Lifted::Instance(id.number)).explain(),
+            context.snapshot.feasibility(spec).without(Excluding::Instance(id.number)).explain(),
         ),
     })
 }

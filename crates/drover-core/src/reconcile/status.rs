@@ -7,31 +7,32 @@ use drover_model::{
     Service, ServiceName, ServiceStatus, State, Summary, Topology, Trouble, word,
 };
 
-use super::context::Situation;
+use super::context::ServiceContext;
 use super::decide;
 use super::decide::Act;
 use super::health::Health;
 use super::preference;
 use super::provision;
 use crate::protocol::{Instance, Reason};
-use crate::snapshot::World;
+use crate::snapshot::Snapshot;
 
-pub fn service_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
-    let mut status = own_status(world, name);
+pub fn service_status(snapshot: Snapshot<'_>, name: &ServiceName) -> ServiceStatus {
+    let mut status = own_status(snapshot, name);
     let has_resources =
-        world.view.specs.services.get(name).is_none_or(|it| !it.resources.is_empty());
-    let (mut open, mut seen) = (vec![name], BTreeSet::from([name]));
+        snapshot.state.specs.services.get(name).is_none_or(|it| !it.resources.is_empty());
+    let mut open = vec![name];
+    let mut seen = BTreeSet::from([name]);
     let mut levels: Vec<_> = has_resources
         .then_some((status.summary.availability, status.summary.health))
         .into_iter()
         .collect();
     let mut worst_child = State::Up;
-    while let Some(spec) = open.pop().and_then(|name| world.view.specs.services.get(name)) {
+    while let Some(spec) = open.pop().and_then(|name| snapshot.state.specs.services.get(name)) {
         for child in spec.children.iter().filter(|child| seen.insert(child)) {
-            let ServiceStatus { state, summary, .. } = own_status(world, child);
+            let ServiceStatus { state, summary, .. } = own_status(snapshot, child);
             if status.state == State::Up && state != State::Up {
-                (status.state, status.reason) =
-                    (State::Degraded, format!("its child {child} is {}", word(&state)));
+                status.state = State::Degraded;
+                status.reason = format!("its child {child} is {}", word(&state));
             }
             worst_child = worst_child.max(state);
             let trouble = summary.trouble.map(|trouble| trouble.min(Trouble::Degraded));
@@ -54,21 +55,23 @@ pub fn service_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
     status
 }
 
-fn own_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
-    let (situation, view) = (Situation::of(world, name), world.view);
-    let primary = view.primary_of(name).filter(|grant| grant.up).map(|grant| &grant.host);
-    let (mut instances, mut standby, mut reasons) = (Vec::new(), Vec::new(), Vec::new());
-    let mut failures: Vec<_> = situation
-        .intent
-        .marks
+fn own_status(snapshot: Snapshot<'_>, name: &ServiceName) -> ServiceStatus {
+    let context = ServiceContext::of(snapshot, name);
+    let primary = snapshot.state.primary_of(name).filter(|grant| grant.up).map(|grant| &grant.host);
+    let mut instances = Vec::new();
+    let mut standby = Vec::new();
+    let mut reasons = Vec::new();
+    let mut failures: Vec<_> = context
+        .service_state
+        .host_failures
         .iter()
         .map(|(host, it)| HostFault { host: host.clone(), fault: it.fault.clone() })
         .collect();
-    let health = Health::of(&situation);
+    let health = Health::of(&context);
     let mut service = Tally::default();
-    for (id, instance) in situation.instances() {
-        let (decision, grant) =
-            (decide::decide(&situation, &id, instance), instance.grant.as_ref());
+    for (id, instance) in context.instances() {
+        let decision = decide::decide(&context, &id, instance);
+        let grant = instance.grant.as_ref();
         if decision.act == Act::Remove || decision.reason == Reason::Dormant {
             continue;
         } else if let Reason::Stuck(host, fault) = &decision.reason {
@@ -76,7 +79,7 @@ fn own_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
         }
         let reason = health.explain(&id, instance, decision.reason);
         service.add(&health, &id, instance, &reason);
-        let host = grant.map(|grant| &grant.host).or(instance.booking.as_ref());
+        let host = grant.map(|grant| &grant.host).or(instance.assigned_host.as_ref());
         let role = if host.is_some() && host == primary {
             InstanceRole::Primary
         } else {
@@ -89,7 +92,7 @@ fn own_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
             reason: reason.to_string(),
             epoch: grant.map(|grant| grant.epoch),
             restarts: grant.map_or(0, |grant| grant.restarts),
-            role: situation.is_promotable().then_some(role),
+            role: context.is_promotable().then_some(role),
         };
         match id.part {
             Part::Main => instances.push(status),
@@ -103,12 +106,12 @@ fn own_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
                     .into_iter()
                     .for_each(|it| (it.state, it.reason) = (status.state, status.reason.clone()));
             }
-            Part::Primary | Part::Errand => {}
+            Part::Primary | Part::Provisioning => {}
         }
         reasons.push((id.part, reason));
     }
-    let (state, reason) = verdict(&situation, &reasons);
-    let availability = service.availability(situation.spec);
+    let (state, reason) = verdict(&context, &reasons);
+    let availability = service.availability(context.spec);
     // A span service with no host to run on has no instance to tell of that.
     let trouble = if reasons.is_empty() && state == State::Blocked {
         Some(Trouble::Down)
@@ -117,7 +120,8 @@ fn own_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
     };
     let is_sound =
         state == State::Up && failures.is_empty() && standby.iter().all(|it| it.state == State::Up);
-    let commanding = view.jobs.running().filter(|job| job.commanded().any(|it| it == name));
+    let commanding =
+        snapshot.state.jobs.running().filter(|job| job.commanded().any(|it| it == name));
     let summary = Summary {
         availability: Some(availability),
         health: Some(if availability == Level::Up && !is_sound {
@@ -126,14 +130,15 @@ fn own_status(world: World<'_>, name: &ServiceName) -> ServiceStatus {
             availability
         }),
         trouble,
-        freeze: Some(freeze(&situation)),
-        provisioned: provision::provisioned(&situation),
-        optimal: preference::is_optimal(&situation),
+        freeze: Some(freeze(&context)),
+        provisioned: provision::provisioned(&context),
+        optimal: preference::is_optimal(&context),
         target: commanding.last().map(|job| job.operation.clone()),
         failures,
         standby,
     };
-    let (topology, frozen) = (situation.spec.map(|spec| spec.topology), view.is_frozen(name));
+    let topology = context.spec.map(|spec| spec.topology);
+    let frozen = snapshot.state.is_frozen(name);
     ServiceStatus {
         name: name.clone(),
         state,
@@ -171,7 +176,7 @@ impl Tally {
                 self.lacks_primary = !serves && !is_unknown;
                 self.is_primary_unknown = is_unknown;
             }
-            Part::Standby | Part::Errand => return,
+            Part::Standby | Part::Provisioning => return,
         }
         self.trouble = self.trouble.max(health.trouble(id, instance, reason));
     }
@@ -197,15 +202,15 @@ impl Tally {
     }
 }
 
-fn verdict(situation: &Situation<'_>, reasons: &[(Part, Reason)]) -> (State, String) {
+fn verdict(context: &ServiceContext<'_>, reasons: &[(Part, Reason)]) -> (State, String) {
     // Standby resources and errands count only where nothing else is left to tell of.
-    let counts = |part: Part| part <= Part::Primary || situation.spec.is_none();
+    let counts = |part: Part| part <= Part::Primary || context.spec.is_none();
     let counted = || reasons.iter().filter(|(part, _)| counts(*part)).map(|(_, reason)| reason);
     let worst = counted().rev().max_by_key(|reason| (reason.state(), **reason != Reason::Healthy));
     let lacks_primary =
         reasons.iter().find(|(part, it)| *part == Part::Primary && it.state() > State::Stopping);
     let some_up = counted().any(Reason::serves);
-    match (worst, situation.spec) {
+    match (worst, context.spec) {
         _ if let Some((_, reason)) = lacks_primary => (reason.state(), reason.to_string()),
         (Some(worst), _)
             if some_up
@@ -217,22 +222,23 @@ fn verdict(situation: &Situation<'_>, reasons: &[(Part, Reason)]) -> (State, Str
             (State::Degraded, worst.to_string())
         }
         (Some(worst), _) => (worst.state(), worst.to_string()),
-        (None, Some(spec)) if spec.topology == Topology::Span && situation.wanted => (
+        (None, Some(spec)) if spec.topology == Topology::Span && context.wanted => (
             State::Blocked,
-            format!("no host can take it: {}", situation.world.room(spec).explain()),
+            format!("no host can take it: {}", context.snapshot.feasibility(spec).explain()),
         ),
         (None, _) => (State::Stopped, "it has no instances".to_owned()),
     }
 }
 
-fn freeze(situation: &Situation<'_>) -> Extent {
-    let view = situation.world.view;
+fn freeze(context: &ServiceContext<'_>) -> Extent {
+    let state = context.snapshot.state;
     let is_frozen = |(id, its): (&InstanceId, &Instance)| {
-        view.has_freeze(|| Scope::Instance(id.clone()))
-            || its.grant.iter().any(|grant| view.has_freeze(|| Scope::Host(grant.host.clone())))
+        state.has_freeze(|| Scope::Instance(id.clone()))
+            || its.grant.iter().any(|grant| state.has_freeze(|| Scope::Host(grant.host.clone())))
     };
-    match view.is_frozen(situation.name) {
-        true => Extent::Yes,
-        false => Extent::of(view.instances_of(situation.name).map(is_frozen)).unwrap_or(Extent::No),
+    if state.is_frozen(context.name) {
+        Extent::Yes
+    } else {
+        Extent::of(state.instances_of(context.name).map(is_frozen)).unwrap_or(Extent::No)
     }
 }

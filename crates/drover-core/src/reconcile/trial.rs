@@ -10,11 +10,13 @@ use drover_model::{Action, Ask, Epoch, HostName, InstanceId, Part, ServiceName, 
 
 use super::availability;
 use super::change::Change;
-use super::context::Situation;
+use super::context::ServiceContext;
 use super::decide::{Decision, stop};
 use super::pinning;
-use crate::commit::Draft;
-use crate::protocol::{Disruption, Ending, Grant, Instance, Intent, Mark, Moment, Phase, Trial};
+use crate::commit::TxnBuilder;
+use crate::protocol::{
+    Disruption, Ending, Grant, HostFailure, Instance, Moment, Phase, ServiceState, Trial,
+};
 
 /// A revision is proven once an instance has run it for so long without a restart. An agent gives a
 /// resource its restarts back in half of this time, so no later death leaves it down for good.
@@ -29,88 +31,96 @@ type Run = (u32, Epoch, u32);
 
 impl Trials {
     /// Ends the service's trial if it is over. Gives the time at which to look again.
-    pub fn advance(&mut self, situation: &Situation<'_>, intent: &mut Intent) -> Option<Moment> {
-        let (world, name) = (situation.world, situation.name);
-        let trial = intent.trial?;
-        let grants = || world.view.grants_of(name);
-        let is_over = trial.revision != pinning::revision(situation)
-            || !(situation.wanted || intent.halted.is_some())
+    pub fn advance(
+        &mut self,
+        context: &ServiceContext<'_>,
+        service_state: &mut ServiceState,
+    ) -> Option<Moment> {
+        let snapshot = context.snapshot;
+        let name = context.name;
+        let trial = service_state.trial?;
+        let grants = || snapshot.state.grants_of(name);
+        let is_over = trial.revision != pinning::revision(context)
+            || !(context.wanted || service_state.halted.is_some())
             || (trial.proven
-                && grants().all(|(id, grant)| pinning::is_current(situation, id, grant)));
+                && grants().all(|(id, grant)| pinning::is_current(context, id, grant)));
         if is_over || trial.proven {
-            intent.trial.take_if(|_| is_over);
+            service_state.trial.take_if(|_| is_over);
             self.0.remove(name);
             return None;
         }
         let (_, grant) = grants()
-            .find(|(id, grant)| grant.serves() && pinning::is_current(situation, id, grant))?;
+            .find(|(id, grant)| grant.serves() && pinning::is_current(context, id, grant))?;
         let run = (trial.revision, grant.epoch, grant.restarts);
-        let timed = self.0.entry(name.clone()).or_insert((run, world.now));
+        let timed = self.0.entry(name.clone()).or_insert((run, snapshot.now));
         if timed.0 != run {
-            *timed = (run, world.now);
+            *timed = (run, snapshot.now);
         }
         let end = timed.1 + PROVEN_AFTER;
-        intent.trial = Some(Trial { proven: end <= world.now, ..trial });
-        (end > world.now).then_some(end)
+        service_state.trial = Some(Trial { proven: end <= snapshot.now, ..trial });
+        (end > snapshot.now).then_some(end)
     }
 }
 
 /// The trial of the current revision, until that is proven.
-pub(crate) fn trial(situation: &Situation<'_>) -> Option<Trial> {
-    situation
-        .intent
+pub(crate) fn trial(context: &ServiceContext<'_>) -> Option<Trial> {
+    context
+        .service_state
         .trial
-        .filter(|trial| trial.revision == pinning::revision(situation) && !trial.proven)
+        .filter(|trial| trial.revision == pinning::revision(context) && !trial.proven)
 }
 
 /// The revision to which an instance goes back if the current one fails it.
-pub(super) fn fallback(situation: &Situation<'_>) -> Option<u32> {
-    let fallback = trial(situation)?.fallback;
+pub(super) fn fallback(context: &ServiceContext<'_>) -> Option<u32> {
+    let fallback = trial(context)?.fallback;
     let since =
-        situation.world.view.history.earlier(situation.name).filter(|old| old.number > fallback);
-    let mut specs = since.map(|old| old.service).chain(situation.spec);
+        context.snapshot.state.history.earlier(context.name).filter(|old| old.number > fallback);
+    let mut specs = since.map(|old| old.service).chain(context.spec);
     specs.all(|spec| !spec.rollout.irreversible).then_some(fallback)
 }
 
 /// Stops a grant whose instance has been pinned to an earlier revision.
 pub(super) fn going_back(
-    situation: &Situation<'_>,
+    context: &ServiceContext<'_>,
     id: &InstanceId,
     instance: &Instance,
     host: &HostName,
 ) -> Option<Decision> {
-    let number = pinning::pinned(situation, instance)?;
-    (situation.wanted && situation.world.view.may_act_on(id, Some(host)))
+    let number = pinning::pinned(context, instance)?;
+    (context.wanted && context.snapshot.state.may_act_on(id, Some(host)))
         .then(|| stop(host, format!("it is going back to revision {number}")))
 }
 
-fn is_being_rolled_out(situation: &Situation<'_>) -> bool {
-    situation.world.view.jobs.running().any(|job| {
-        matches!(job.step(), Some(Step::Roll { .. })) && job.work.rolls.contains_key(situation.name)
+fn is_being_rolled_out(context: &ServiceContext<'_>) -> bool {
+    context.snapshot.state.jobs.running().any(|job| {
+        matches!(job.step(), Some(Step::Roll { .. })) && job.work.rolls.contains_key(context.name)
     })
 }
 
 impl Change<'_, '_> {
     /// Call with each instance as it is stored, and as it is about to be.
     pub(super) fn keep_revision(&mut self, stored: &Instance, next: &mut Instance) {
-        let (situation, id) = (self.situation, self.id);
+        let context = self.context;
+        let id = self.id;
         next.grant.iter_mut().for_each(|grant| self.mend_stop(grant));
-        let is_kept = situation.wanted || self.intent.halted.is_some();
+        let is_kept = context.wanted || self.service_state.halted.is_some();
         if !is_kept || !matches!(id.part, Part::Main | Part::Primary) {
             next.pin = None;
             return;
         }
-        next.pin.take_if(|pin| pin.under != pinning::revision(situation));
+        next.pin.take_if(|pin| pin.under != pinning::revision(context));
         let Some(grant) = &stored.grant else {
             // The spec has changed while the instance was between two grants.
-            if let Some(pin) = stored.pin.filter(|pin| pin.under != pinning::revision(situation)) {
+            if let Some(pin) = stored.pin.filter(|pin| pin.under != pinning::revision(context)) {
                 self.open_trial(pin.revision);
             }
             return;
         };
         let is_ending = next.grant.as_ref().is_none_or(|grant| grant.stop.is_some());
-        let is_untried =
-            self.intent.trial.is_none_or(|trial| trial.revision != pinning::revision(situation));
+        let is_untried = self
+            .service_state
+            .trial
+            .is_none_or(|trial| trial.revision != pinning::revision(context));
         if (*self.lags || is_ending || grant.reload)
             && is_untried
             && let Some((ran, _)) = self.outdated_revision(grant)
@@ -127,80 +137,85 @@ impl Change<'_, '_> {
 
     /// The earlier revision that the grant runs, and whether that is sound.
     fn outdated_revision(&self, grant: &Grant) -> Option<(u32, bool)> {
-        let situation = self.situation;
-        if pinning::revision(situation) == 1 || pinning::is_current(situation, self.id, grant) {
+        let context = self.context;
+        if pinning::revision(context) == 1 || pinning::is_current(context, self.id, grant) {
             return None;
         }
-        pinning::revision_of(situation, self.id, grant)
-            .map(|version| (version.number, version.sound))
+        pinning::revision_of(context, self.id, grant).map(|version| (version.number, version.sound))
     }
 
     /// Puts the current revision on trial, unless it is, against the latest sound one up to `ran`.
     fn open_trial(&mut self, ran: u32) {
-        let revision = pinning::revision(self.situation);
-        let mut earlier = self.world.view.history.earlier(self.situation.name);
-        if self.intent.trial.is_none_or(|trial| trial.revision != revision)
+        let revision = pinning::revision(self.context);
+        let mut earlier = self.snapshot.state.history.earlier(self.context.name);
+        if self.service_state.trial.is_none_or(|trial| trial.revision != revision)
             && let Some(fallback) = earlier.rfind(|old| old.sound && old.number <= ran)
         {
-            let (fallback, began) = (fallback.number, self.world.view.head.epoch);
-            self.intent.trial =
+            let fallback = fallback.number;
+            let began = self.snapshot.state.head.epoch;
+            self.service_state.trial =
                 Some(Trial { revision, fallback, began, failed: None, proven: false });
         }
     }
 
     /// Pins an instance whose grant has been released.
     fn carry_over(&mut self, grant: &Grant, next: &mut Instance) {
-        let situation = self.situation;
+        let context = self.context;
         if next.pin.is_some() {
             // The hosts are not to blame for the revision that the instance leaves behind.
-            let began = self.intent.trial.map_or(grant.epoch, |trial| trial.began);
-            self.intent.marks.retain(|host, mark| {
+            let began = self.service_state.trial.map_or(grant.epoch, |trial| trial.began);
+            self.service_state.host_failures.retain(|host, mark| {
                 outlasts_revision(mark) || (mark.epoch <= began && *host != grant.host)
             });
-            next.resume = situation.wanted;
+            next.resume = context.wanted;
             return;
         }
-        let replica = self.world.view.grant_at(situation.name, Part::Main, &grant.host);
+        let replica = self.snapshot.state.grant_at(context.name, Part::Main, &grant.host);
         let is_reached = grant.restart
             || (self.id.part == Part::Primary && replica.is_some_and(|(_, held)| held.restart));
         let ran = self.outdated_revision(grant);
         if let Some((_, false)) = ran {
             // Nor are they to blame for a start of a bad revision that has been replaced meanwhile.
-            self.intent
-                .marks
+            self.service_state
+                .host_failures
                 .retain(|_, mark| mark.epoch != grant.epoch || outlasts_revision(mark));
         }
         let ran = ran.filter(|_| !is_reached);
         let kept = ran.filter(|(_, sound)| *sound || grant.serves()).map(|(number, _)| number);
-        next.pin = Some(pinning::pin_to(situation, kept.unwrap_or(pinning::revision(situation))));
+        next.pin = Some(pinning::pin_to(context, kept.unwrap_or(pinning::revision(context))));
     }
 
     /// Sends the instance back if the revision on trial has failed it, and the host is not the
     /// likelier cause.
     fn judge(&mut self, grant: &Grant, next: &mut Instance) {
-        let (world, situation, id) = (self.world, self.situation, self.id);
-        let Some(trial) = trial(situation) else { return };
-        let Some(seen) = world.seen(&grant.host, grant.epoch) else { return };
-        let Some(fault) = world.exhaustion(id, grant).or(seen.fault.as_ref()) else { return };
-        if !pinning::is_current(situation, id, grant)
-            || !world.view.may_act_on(id, Some(&grant.host))
+        let snapshot = self.snapshot;
+        let context = self.context;
+        let id = self.id;
+        let Some(trial) = trial(context) else { return };
+        let Some(seen) = snapshot.seen(&grant.host, grant.epoch) else { return };
+        let Some(fault) = snapshot.exhaustion(id, grant).or(seen.fault.as_ref()) else { return };
+        if !pinning::is_current(context, id, grant)
+            || !snapshot.state.may_act_on(id, Some(&grant.host))
         {
             return;
         }
-        let terms =
-            pinning::earlier_terms(situation, trial.fallback, &grant.actor(id), &grant.host);
-        let Some(terms) = terms.filter(|terms| !grant.terms.is_like(terms)) else { return };
+        let resolved =
+            pinning::resolved_earlier(context, trial.fallback, &grant.actor(id), &grant.host);
+        let Some(resolved) = resolved.filter(|resolved| !grant.resolved.is_like(resolved)) else {
+            return;
+        };
         let why = format!("{id} is unhealthy on {}: {fault}", grant.host);
 
         // The files of a rejected reload never took effect, so the instance goes on as it runs.
         if let Some(held) = next.grant.as_mut().filter(|held| held.serves())
             && fault.is_rejected_reload()
-            && held.brief.requests.is_empty()
-            && let Disruption::Reload(resources) = held.terms.disruption(&terms)
+            && held.directives.requests.is_empty()
+            && let Disruption::Reload(resources) = held.resolved.disruption(&resolved)
         {
-            (held.terms.resources, held.terms.inputs) = (terms.resources, terms.inputs);
+            held.resolved.resources = resolved.resources;
+            held.resolved.inputs = resolved.inputs;
             for resource in resources {
-                held.ask(self.draft.next_epoch(), Ask::Reload(resource));
+                held.ask(self.txn.next_epoch(), Ask::Reload(resource));
             }
             return self.halt(&why);
         }
@@ -210,61 +225,69 @@ impl Change<'_, '_> {
             !(fault.action.is_stop() || id.part == Part::Primary && fault.action == Action::Check);
         let has_given_up = next.grant.is_none() && seen.ending == Some(Ending::Failed) && is_own;
         let has_failed =
-            has_given_up || (grant.stop.is_none() && world.exhaustion(id, grant).is_some());
+            has_given_up || (grant.stop.is_none() && snapshot.exhaustion(id, grant).is_some());
         let has_crashed = next.grant.as_ref().is_some_and(|held| held.restarts > grant.restarts);
-        let is_watched = self.intent.halted.is_some() || is_being_rolled_out(situation);
-        if !(has_failed || (has_crashed && is_watched)) || fallback(situation).is_none() {
+        let is_watched = self.service_state.halted.is_some() || is_being_rolled_out(context);
+        if !(has_failed || (has_crashed && is_watched)) || fallback(context).is_none() {
             return;
         }
         let is_first = trial.failed.is_none_or(|epoch| epoch == grant.epoch);
         let can_fail_over = match id.part {
-            Part::Primary => world.view.grants_of(situation.name).nth(1).is_some(),
-            _ => next.refused.is_none() && availability::has_other_host(situation, id, &grant.host),
+            Part::Primary => snapshot.state.grants_of(context.name).nth(1).is_some(),
+            _ => next.refused.is_none() && availability::has_other_host(context, id, &grant.host),
         };
         if !is_watched && is_first && can_fail_over {
-            self.intent.trial = Some(Trial { failed: Some(grant.epoch), ..trial });
+            self.service_state.trial = Some(Trial { failed: Some(grant.epoch), ..trial });
             return;
         }
-        next.pin = Some(pinning::pin_to(situation, trial.fallback));
-        if let Some((replica, held)) = world.view.grant_at(situation.name, Part::Main, &grant.host)
+        next.pin = Some(pinning::pin_to(context, trial.fallback));
+        if let Some((replica, held)) =
+            snapshot.state.grant_at(context.name, Part::Main, &grant.host)
             && id.part == Part::Primary
-            && pinning::earlier_terms(situation, trial.fallback, replica, &grant.host)
-                .is_some_and(|terms| held.terms.restarts_for(&terms))
+            && pinning::resolved_earlier(context, trial.fallback, replica, &grant.host)
+                .is_some_and(|resolved| held.resolved.restarts_for(&resolved))
         {
-            self.draft.amend(replica, |its| its.pin = next.pin);
+            self.txn.amend(replica, |its| its.pin = next.pin);
         }
         self.halt(&why);
     }
 
     fn halt(&mut self, why: &str) {
-        halt(self.situation.name, why, self.intent, self.draft);
+        halt(self.context.name, why, self.service_state, self.txn);
     }
 
     /// Lets a grant that is ending stop in the way that the current spec has for it.
     fn mend_stop(&self, grant: &mut Grant) {
-        let (world, situation) = (self.world, self.situation);
-        let seen = world.seen(&grant.host, grant.epoch);
+        let snapshot = self.snapshot;
+        let context = self.context;
+        let seen = snapshot.seen(&grant.host, grant.epoch);
         let is_ending = grant.stop.is_some() || seen.is_some_and(|seen| seen.ending.is_some());
-        if let Some(spec) = situation.spec.filter(|_| is_ending && grant.errand.is_none())
-            && pinning::revision(situation) > 1
+        if let Some(spec) = context.spec.filter(|_| is_ending && grant.provisioning.is_none())
+            && pinning::revision(context) > 1
         {
-            let due = world.terms(&world.view.specs, spec, &grant.actor(self.id), &grant.host);
+            let due =
+                snapshot.resolved(&snapshot.state.specs, spec, &grant.actor(self.id), &grant.host);
             let stuck = seen.filter(|seen| seen.phase == Phase::Stuck);
-            grant.terms.take_stops(&due, stuck.and_then(|seen| seen.fault.as_ref()));
+            grant.resolved.take_stops(&due, stuck.and_then(|seen| seen.fault.as_ref()));
         }
     }
 }
 
 /// Leaves the service's outdated instances as they are until a command.
-pub fn halt(name: &ServiceName, why: &str, intent: &mut Intent, draft: &mut Draft<'_>) {
-    if intent.halted.is_none() {
-        intent.halted = Some(why[..why.floor_char_boundary(500)].to_owned());
+pub fn halt(
+    name: &ServiceName,
+    why: &str,
+    service_state: &mut ServiceState,
+    txn: &mut TxnBuilder<'_>,
+) {
+    if service_state.halted.is_none() {
+        service_state.halted = Some(why[..why.floor_char_boundary(500)].to_owned());
         let text = format!("the rollout of {name} is halted: {why}");
-        draft.event("service.halted", None, vec![name.clone()], text);
+        txn.event("service.halted", None, vec![name.clone()], text);
     }
 }
 
 /// Whether the mark tells of what was left on its host, which no other revision changes.
-fn outlasts_revision(mark: &Mark) -> bool {
+fn outlasts_revision(mark: &HostFailure) -> bool {
     mark.fault.action.is_stop() || mark.missed_copy_of.is_some()
 }

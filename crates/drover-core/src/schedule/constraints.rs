@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use drover_model::{GroupName, GroupRule, SpecId, Specs, word};
 use drover_place::{Member, Rule, RuleKind};
 
-use super::spec_index::Fleet;
+use super::spec_index::SpecIndex;
 
 /// Services, each with the index of a member that holds it.
-pub type Seats = [(usize, usize)];
+pub type Occupancy = [(usize, usize)];
 
 /// A group or a one-way rule, over the indices of services.
 #[derive(Debug)]
-pub struct Tie {
+pub struct Constraint {
     pub group: Option<GroupName>,
     pub title: String,
     pub rule: Rule,
@@ -20,8 +20,8 @@ pub struct Tie {
     pub seats: Vec<(usize, usize)>,
 }
 
-impl Tie {
-    pub fn members_of(&self, service: usize) -> &Seats {
+impl Constraint {
+    pub fn members_of(&self, service: usize) -> &Occupancy {
         let from = self.seats.partition_point(|(other, _)| *other < service);
         &self.seats[from..self.seats.partition_point(|(other, _)| *other <= service)]
     }
@@ -40,15 +40,15 @@ impl Tie {
     }
 }
 
-impl Fleet {
+impl SpecIndex {
     /// Call once the profiles and the levels are made.
-    pub(super) fn add_ties(&mut self, specs: &Specs) {
-        self.tie_groups(specs);
-        self.tie_one_way(specs);
-        self.find_families();
+    pub(super) fn add_constraints(&mut self, specs: &Specs) {
+        self.constrain_groups(specs);
+        self.constrain_one_way(specs);
+        self.find_colocation_groups();
     }
 
-    fn tie_groups(&mut self, specs: &Specs) {
+    fn constrain_groups(&mut self, specs: &Specs) {
         let mut rules = BTreeMap::<&GroupName, Vec<Member>>::new();
         let inside_out = specs.groups_inside_out();
         for (group, members) in &inside_out {
@@ -73,11 +73,11 @@ impl Fleet {
             let level = self.level(&group.level).unwrap_or(0);
             let rule = Rule { kind, level, members, weight: group.weight };
             let title = format!("group/{} ({} by {})", group.name, word(&group.rule), group.level);
-            self.tie(Some(group.name.clone()), title, rule);
+            self.constraint(Some(group.name.clone()), title, rule);
         }
     }
 
-    fn tie_one_way(&mut self, specs: &Specs) {
+    fn constrain_one_way(&mut self, specs: &Specs) {
         let kinds = [RuleKind::Requires, RuleKind::Avoids].into_iter().cycle();
         let kinds = kinds.zip([None, None, Some(1), Some(1)]);
         for (follower, spec) in specs.services.values().enumerate() {
@@ -86,9 +86,9 @@ impl Fleet {
             {
                 for name in names {
                     let Some(leader) = self.service(name) else { continue };
-                    self.profiles[leader].followers.extend(weight.is_none().then_some(follower));
+                    self.services[leader].followers.extend(weight.is_none().then_some(follower));
                     let members = vec![Member::Each(follower), Member::Each(leader)];
-                    self.tie(
+                    self.constraint(
                         None,
                         format!("{} {key} {name}", spec.name),
                         Rule { kind, level: 0, members, weight },
@@ -98,36 +98,44 @@ impl Fleet {
         }
     }
 
-    fn tie(&mut self, group: Option<GroupName>, title: String, rule: Rule) {
+    fn constraint(&mut self, group: Option<GroupName>, title: String, rule: Rule) {
         let members = rule.members.iter().enumerate();
         let seats = members
             .flat_map(|(index, it)| it.demands().iter().map(move |service| (*service, index)));
         let mut seats: Vec<_> = seats.collect();
         seats.sort_unstable();
-        let (index, tie) = (self.ties.len(), Tie { group, title, rule, seats });
-        for service in tie.services().filter(|service| Some(*service) != tie.leader()) {
-            self.profiles[service].ties.push(index);
+        let index = self.constraints.len();
+        let constraint = Constraint { group, title, rule, seats };
+        for service in constraint.services().filter(|service| Some(*service) != constraint.leader())
+        {
+            self.services[service].constraints.push(index);
         }
-        self.exclusive.extend((tie.rule.kind == RuleKind::Exclusive).then_some(index));
-        self.ties.push(tie);
+        self.exclusive.extend((constraint.rule.kind == RuleKind::Exclusive).then_some(index));
+        self.constraints.push(constraint);
     }
 
-    fn find_families(&mut self) {
-        let binds = |tie: &Tie| tie.rule.kind == RuleKind::Together && tie.is_hard();
+    fn find_colocation_groups(&mut self) {
+        let binds = |constraint: &Constraint| {
+            constraint.rule.kind == RuleKind::Together && constraint.is_hard()
+        };
         let mut unseen: BTreeSet<_> =
-            (0..self.ties.len()).filter(|it| binds(&self.ties[*it])).collect();
+            (0..self.constraints.len()).filter(|it| binds(&self.constraints[*it])).collect();
         while let Some(first) = unseen.pop_first() {
-            let (mut open, mut family) = (vec![first], Vec::new());
-            while let Some(tie) = open.pop() {
-                for service in self.ties[tie].services() {
-                    let profile = &mut self.profiles[service];
-                    if profile.family.replace(self.families.len()).is_none() {
-                        family.push(service);
-                        open.extend(profile.ties.iter().filter(|other| unseen.remove(other)));
+            let mut open = vec![first];
+            let mut colocation_group = Vec::new();
+            while let Some(constraint) = open.pop() {
+                for service in self.constraints[constraint].services() {
+                    let service_info = &mut self.services[service];
+                    if service_info.colocation_group.replace(self.colocation_groups.len()).is_none()
+                    {
+                        colocation_group.push(service);
+                        open.extend(
+                            service_info.constraints.iter().filter(|other| unseen.remove(other)),
+                        );
                     }
                 }
             }
-            self.families.push(family);
+            self.colocation_groups.push(colocation_group);
         }
     }
 }

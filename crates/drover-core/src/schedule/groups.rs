@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use drover_model::{GroupName, GroupRule, HostName, SpecId};
 use serde::Serialize;
 
-use super::allocations::Books;
-use super::constraints::Tie;
-use super::feasibility::Lifted;
+use super::allocations::Allocations;
+use super::constraints::Constraint;
+use super::feasibility::Excluding;
 use super::placement;
-use super::placement::Assignments;
+use super::placement::HostsByService;
 
 #[derive(Debug, PartialEq, Serialize)]
 pub struct GroupStatus {
@@ -21,26 +21,28 @@ pub struct GroupStatus {
     /// Those that it lists, and the services that name it.
     pub members: Vec<String>,
     /// Every service beneath it, with its hosts.
-    pub services: Assignments,
+    pub services: HostsByService,
     pub hosts: BTreeSet<HostName>,
     /// How its rule is broken now, if it is.
     pub broken: Vec<String>,
 }
 
-pub fn status(books: &Books) -> Vec<GroupStatus> {
-    let fleet = &books.fleet;
-    let status = |tie: &Tie| {
-        let group = fleet.specs.groups.get(tie.group.as_ref()?)?;
+pub fn status(allocations: &Allocations) -> Vec<GroupStatus> {
+    let spec_index = &allocations.spec_index;
+    let status = |constraint: &Constraint| {
+        let group = spec_index.specs.groups.get(constraint.group.as_ref()?)?;
         let listed = group.members.iter().map(|member| member.id());
-        let joined =
-            tie.services().map(|it| fleet.spec(it)).filter(|it| it.groups.contains(&group.name));
+        let joined = constraint
+            .services()
+            .map(|it| spec_index.spec(it))
+            .filter(|it| it.groups.contains(&group.name));
         let members: BTreeSet<_> =
             listed.chain(joined.map(|it| SpecId::Service(it.name.clone()))).collect();
         let name = |id: SpecId| {
             if let SpecId::Service(name) = id { name.to_string() } else { id.to_string() }
         };
-        let services: Assignments =
-            tie.services().map(|it| placement::assignment(books, it)).collect();
+        let services: HostsByService =
+            constraint.services().map(|it| placement::assignment(allocations, it)).collect();
         Some(GroupStatus {
             name: group.name.clone(),
             rule: group.rule,
@@ -49,27 +51,31 @@ pub fn status(books: &Books) -> Vec<GroupStatus> {
             members: members.into_iter().map(name).collect(),
             hosts: services.values().flatten().cloned().collect(),
             services,
-            broken: breaches_of(books, tie).take(100).collect(),
+            broken: breaches_of(allocations, constraint).take(100).collect(),
         })
     };
-    fleet.ties.iter().filter_map(status).collect()
+    spec_index.constraints.iter().filter_map(status).collect()
 }
 
 /// One line for each soft rule that is broken.
-pub fn broken_soft_rules(books: &Books) -> impl Iterator<Item = String> {
-    let soft = books.fleet.ties.iter().filter(|tie| !tie.is_hard());
-    soft.filter_map(|tie| Some(format!("{}: {}", tie.title, breaches_of(books, tie).next()?)))
+pub fn broken_soft_rules(allocations: &Allocations) -> impl Iterator<Item = String> {
+    let soft = allocations.spec_index.constraints.iter().filter(|constraint| !constraint.is_hard());
+    soft.filter_map(|constraint| {
+        Some(format!("{}: {}", constraint.title, breaches_of(allocations, constraint).next()?))
+    })
 }
 
-fn breaches_of(books: &Books, tie: &Tie) -> impl Iterator<Item = String> {
-    let bound = tie.services().filter(|service| Some(*service) != tie.leader());
-    bound.flat_map(|service| books.instances(service)).filter_map(|(slot, host)| {
-        let fact =
-            books.room(slot.service).without(Lifted::Instance(slot.number)).breach(tie, host)?;
+fn breaches_of(allocations: &Allocations, constraint: &Constraint) -> impl Iterator<Item = String> {
+    let bound = constraint.services().filter(|service| Some(*service) != constraint.leader());
+    bound.flat_map(|service| allocations.instances(service)).filter_map(|(slot, host)| {
+        let fact = allocations
+            .feasibility(slot.service)
+            .without(Excluding::Instance(slot.number))
+            .breach(constraint, host)?;
         Some(format!(
             "{} is on {}, and {fact}",
-            books.fleet.profiles[slot.service].name,
-            books.fleet.host_name(host)
+            allocations.spec_index.services[slot.service].name,
+            allocations.spec_index.host_name(host)
         ))
     })
 }

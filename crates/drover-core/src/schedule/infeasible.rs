@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use drover_model::{
-    Amount, Aside, Error, ErrorKind, HostName, Impasse, NO_SCHEDULE, ServiceName, SpecId, listed,
+    Amount, Cordon, Error, ErrorKind, HostName, Impasse, NO_SCHEDULE, ServiceName, SpecId, listed,
     suggest,
 };
 use drover_place::{Conflict, Demand, Member, RuleKind, Verdict};
 
-use super::allocations::{Books, Moves};
-use super::feasibility::{Lifted, Refusal};
+use super::allocations::{Allocations, Moves};
+use super::feasibility::{Excluding, Refusal};
 use super::problem::Question;
 use super::recovery;
 
@@ -29,7 +29,7 @@ impl Refusal {
             Refusal::RequirementFailed(required) => {
                 format!("mend {required} there, and run `drover clear {required}`")
             }
-            Self::Misfit(misfit) => misfit.remedy(host),
+            Self::FilterReason(filter_reason) => filter_reason.remedy(host),
             Self::Witness => run(format!("host promote {host}")),
             Self::NoAgent => format!("remove `agentless` from {host}, and join it"),
             Self::HasAgent | Self::Unasked => "choose another host".into(),
@@ -38,8 +38,8 @@ impl Refusal {
             Self::Failed(_) => format!("mend the cause, and run `drover clear {service}`"),
             Self::Excluded => "release the reservation, and create it anew".into(),
             Self::Frozen | Self::Leaving => run(format!("host thaw {host}")),
-            Self::Aside(Aside::Drained) => run(format!("host undrain {host}")),
-            Self::Aside(Aside::Maintenance) => run(format!("host maintenance exit {host}")),
+            Self::Cordon(Cordon::Drained) => run(format!("host undrain {host}")),
+            Self::Cordon(Cordon::Maintenance) => run(format!("host maintenance exit {host}")),
             Self::Closed => run(format!("host label rm {host} {NO_SCHEDULE}")),
             Self::ForRecovery | Self::NotPreferred => run(format!("move {service} --to {host}")),
             Self::Unprovisioned => "make its data `shared`, or unprovision it".into(),
@@ -56,7 +56,7 @@ impl Refusal {
 
 /// `partial` is what fits without moving anything.
 pub(super) fn refusal(
-    base: &Books,
+    base: &Allocations,
     question: &Question,
     verdict: &Verdict,
     partial: &Moves,
@@ -65,16 +65,16 @@ pub(super) fn refusal(
     let impasse = impasse(base, question, conflict);
     let blamed: BTreeSet<_> = conflict.demands.iter().map(|it| question.demands[*it].0).collect();
     let left_out = partial.iter().filter(|(_, host)| host.is_none()).map(|(slot, _)| slot);
-    let mut books = base.clone();
-    books.force(partial);
+    let mut allocations = base.clone();
+    allocations.force(partial);
     let first = left_out.min_by_key(|slot| !blamed.contains(&slot.service)).map(|slot| {
-        let room = books.room(slot.service);
-        let why = if room.vacancies().next().is_none() {
-            room.explain()
+        let feasibility = allocations.feasibility(slot.service);
+        let why = if feasibility.vacancies().next().is_none() {
+            feasibility.explain()
         } else {
-            recovery::why_left_out(&books, *slot)
+            recovery::why_left_out(&allocations, *slot)
         };
-        format!("{} cannot be placed: {why}\n", base.fleet.profiles[slot.service].name)
+        format!("{} cannot be placed: {why}\n", base.spec_index.services[slot.service].name)
     });
     let error = ErrorKind::Refused
         .because(format!("{}it is impossible: {}", first.unwrap_or_default(), impasse.reason))
@@ -82,18 +82,20 @@ pub(super) fn refusal(
     Error { placement: Some(impasse.into()), ..error }
 }
 
-fn impasse(books: &Books, question: &Question, conflict: &Conflict) -> Impasse {
-    let fleet = &books.fleet;
-    let services = conflict.demands.iter().map(|it| &fleet.profiles[question.demands[*it].0].name);
-    let ties = conflict.rules.iter().map(|it| &fleet.ties[question.ties[*it]]);
+fn impasse(allocations: &Allocations, question: &Question, conflict: &Conflict) -> Impasse {
+    let spec_index = &allocations.spec_index;
+    let services =
+        conflict.demands.iter().map(|it| &spec_index.services[question.demands[*it].0].name);
+    let constraints =
+        conflict.rules.iter().map(|it| &spec_index.constraints[question.constraints[*it]]);
     let mut reason = format!("the hosts cannot take {}", listed(services.clone()));
     if !conflict.rules.is_empty() {
         reason += &format!(
             " under {}",
-            listed(ties.clone().map(|tie| if tie.group.is_some() {
-                tie.title.clone()
+            listed(constraints.clone().map(|constraint| if constraint.group.is_some() {
+                constraint.title.clone()
             } else {
-                format!("\"{}\"", tie.title)
+                format!("\"{}\"", constraint.title)
             }))
         );
     }
@@ -105,45 +107,54 @@ fn impasse(books: &Books, question: &Question, conflict: &Conflict) -> Impasse {
         (true, _) => "; without any one of these, the rest would fit",
         (false, _) => "; fewer of these may already be in conflict",
     };
-    let groups = ties.clone().filter_map(|tie| tie.group.clone().map(SpecId::Group));
+    let groups =
+        constraints.clone().filter_map(|constraint| constraint.group.clone().map(SpecId::Group));
     let ids = groups.clone().chain(services.clone().cloned().map(SpecId::Service));
 
-    let mut remedies = shortfalls(books, question, conflict);
-    remedies.extend(immovable(books, question, conflict));
+    let mut remedies = shortfalls(allocations, question, conflict);
+    remedies.extend(immovable(allocations, question, conflict));
     remedies.extend(
         groups
             .clone()
             .next()
             .map(|_| format!("give a `weight` to {}, which makes it soft", one_of(groups))),
     );
-    let one_way = ties.filter(|tie| tie.group.is_none());
+    let one_way = constraints.filter(|constraint| constraint.group.is_none());
     remedies.extend(
-        one_way.map(|tie| format!("turn \"{}\" into `prefers` or `dislikes`", tie.title)).take(3),
+        one_way
+            .map(|constraint| format!("turn \"{}\" into `prefers` or `dislikes`", constraint.title))
+            .take(3),
     );
     remedies.push(format!("leave out or shrink {}", one_of(services)));
     Impasse { proved: true, conflict: ids.map(|id| id.to_string()).collect(), reason, remedies }
 }
 
 /// What the search had to leave where it is, on the hosts that the conflict is about.
-fn immovable(books: &Books, question: &Question, conflict: &Conflict) -> Option<String> {
-    let (fleet, problem) = (&books.fleet, &question.problem);
+fn immovable(
+    allocations: &Allocations,
+    question: &Question,
+    conflict: &Conflict,
+) -> Option<String> {
+    let spec_index = &allocations.spec_index;
+    let problem = &question.problem;
     let pools: BTreeSet<_> = conflict.demands.iter().map(|it| problem.demands[*it].pool).collect();
     let hosts: BTreeSet<_> = pools.iter().flat_map(|it| &problem.pools[*it].hosts).collect();
     let asked: BTreeSet<_> =
         question.demands.iter().filter(|(_, it)| !it.is_empty()).map(|it| it.0).collect();
-    let tenants = hosts.into_iter().flat_map(|host| books.tenants(*host)).map(|slot| slot.service);
+    let tenants =
+        hosts.into_iter().flat_map(|host| allocations.tenants(*host)).map(|slot| slot.service);
     let fixed: BTreeSet<_> = tenants.filter(|service| !asked.contains(service)).collect();
     let named = fixed.into_iter().filter_map(|service| {
-        let profile = &fleet.profiles[service];
-        let why = match profile.followers.iter().find(|it| asked.contains(it)) {
-            _ if books.standing(service).frozen => "frozen".to_owned(),
-            _ if profile.is_machine => "a machine".to_owned(),
+        let service_info = &spec_index.services[service];
+        let why = match service_info.followers.iter().find(|it| asked.contains(it)) {
+            _ if allocations.standing(service).frozen => "frozen".to_owned(),
+            _ if service_info.is_machine => "a machine".to_owned(),
             Some(follower) => {
-                format!("never moved for the sake of {}", fleet.profiles[*follower].name)
+                format!("never moved for the sake of {}", spec_index.services[*follower].name)
             }
             None => return None,
         };
-        Some(format!("{} ({why})", profile.name))
+        Some(format!("{} ({why})", service_info.name))
     });
     Some(listed(named))
         .filter(|names| !names.is_empty())
@@ -151,8 +162,10 @@ fn immovable(books: &Books, question: &Question, conflict: &Conflict) -> Option<
 }
 
 /// What the hosts lack by a plain count, and by how much.
-fn shortfalls(books: &Books, question: &Question, conflict: &Conflict) -> Vec<String> {
-    let (fleet, problem, mut found) = (&books.fleet, &question.problem, Vec::new());
+fn shortfalls(allocations: &Allocations, question: &Question, conflict: &Conflict) -> Vec<String> {
+    let spec_index = &allocations.spec_index;
+    let problem = &question.problem;
+    let mut found = Vec::new();
     let demands =
         || conflict.demands.iter().map(|it| &problem.demands[*it]).filter(|it| it.count > 0);
     let pools: BTreeSet<_> = demands().map(|demand| demand.pool).collect();
@@ -167,12 +180,12 @@ fn shortfalls(books: &Books, question: &Question, conflict: &Conflict) -> Vec<St
         let free =
             hosts.iter().map(|host| (u128::from(problem.hosts[*host as usize].free[at]), *host));
         let (free, place) = match free.clone().max_by_key(|(free, host)| (*free, u32::MAX - host)) {
-            Some((most, host)) if on_one_host => (most, fleet.host_name(host).to_string()),
+            Some((most, host)) if on_one_host => (most, spec_index.host_name(host).to_string()),
             _ => (free.map(|(free, _)| free).sum(), "the hosts that they may use".to_owned()),
         };
-        let name = &fleet.capacities[*capacity];
+        let name = &spec_index.capacities[*capacity];
         let known =
-            fleet.specs.hosts.values().flat_map(|it| it.capacity.keys()).map(String::as_str);
+            spec_index.specs.hosts.values().flat_map(|it| it.capacity.keys()).map(String::as_str);
         let is_unknown = problem.hosts.iter().all(|host| host.total[at] == 0);
         let meant = is_unknown.then(|| suggest(name, known.chain(["cpu", "memory"]))).flatten();
         found.extend(
@@ -198,7 +211,8 @@ fn shortfalls(books: &Books, question: &Question, conflict: &Conflict) -> Vec<St
             Member::Each(demand) => size(demand),
             Member::All(all) => all.iter().map(size).sum::<usize>().min(1),
         });
-        let (needed, level) = (claims.sum::<usize>(), &fleet.levels[rule.level]);
+        let needed = claims.sum::<usize>();
+        let level = &spec_index.levels[rule.level];
         let fixed = conflict.demands.iter().flat_map(|it| &problem.demands[*it].fixed);
         let have = hosts
             .iter()
@@ -212,13 +226,14 @@ fn shortfalls(books: &Books, question: &Question, conflict: &Conflict) -> Vec<St
         );
     }
     if let [only] = conflict.demands[..] {
-        let (Demand { count, per_host, .. }, service) =
-            (&problem.demands[only], question.demands[only].0);
-        let room = books.room(service).without(Lifted::Service);
+        let Demand { count, per_host, .. } = &problem.demands[only];
+        let service = question.demands[only].0;
+        let feasibility = allocations.feasibility(service).without(Excluding::Service);
         if hosts.is_empty() {
-            found.push(format!("open a host to it ({})", room.explain()));
+            found.push(format!("open a host to it ({})", feasibility.explain()));
         } else if count.div_ceil(*per_host) > hosts.len() {
-            let (needed, have) = (count.div_ceil(*per_host), hosts.len());
+            let needed = count.div_ceil(*per_host);
+            let have = hosts.len();
             found.push(format!(
                 "provide {needed} hosts, where it may use {have}, or raise `per_host`"
             ));

@@ -20,13 +20,13 @@ pub mod search;
 pub mod spec_index;
 pub mod survival;
 
-pub use allocations::Books;
-pub(crate) use allocations::{Bookings, Wants};
-pub(crate) use feasibility::{Lifted, Live, Refusal, Room};
+pub use allocations::Allocations;
+pub(crate) use allocations::{Assignments, Wants};
+pub(crate) use feasibility::{Excluding, Feasibility, Live, Refusal};
 pub use groups::GroupStatus;
-pub use placement::{Assignments, Placement};
+pub use placement::{HostsByService, Placement};
 pub use rebalance::Rebalance;
 pub(crate) use search::Aim;
 pub use search::{Found, Search};
-pub(crate) use spec_index::{Fleet, unknown_hosts};
+pub(crate) use spec_index::{SpecIndex, unknown_hosts};
 pub use survival::{Capacity, Loss, Survival};

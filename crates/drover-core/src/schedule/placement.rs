@@ -10,20 +10,20 @@ use drover_model::{
 use drover_place::Limit;
 use serde::Serialize;
 
-use super::allocations::{Books, Moves, Wants};
-use super::feasibility::{Lifted, Refusal};
+use super::allocations::{Allocations, Moves, Wants};
+use super::feasibility::{Excluding, Refusal};
 use super::recovery;
 use super::recovery::Evict;
 use super::search;
-use super::spec_index::{Fleet, Slot, unknown_hosts};
+use super::spec_index::{Slot, SpecIndex, unknown_hosts};
 
-pub type Assignments = BTreeMap<ServiceName, Vec<HostName>>;
+pub type HostsByService = BTreeMap<ServiceName, Vec<HostName>>;
 
 #[derive(Debug, Default, PartialEq, Serialize)]
 pub struct Placement {
     pub placed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub assignments: Option<Assignments>,
+    pub assignments: Option<HostsByService>,
     /// For each promotable service, in the order of its hosts. With no scores to go by, the first is the primary.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub roles: BTreeMap<ServiceName, Vec<InstanceRole>>,
@@ -40,43 +40,44 @@ pub struct Placement {
     pub impasse: Option<Impasse>,
 }
 
-impl Books {
+impl Allocations {
     pub fn host_names(&self) -> HostNames<'_> {
-        self.fleet.sites.iter().map(|it| &it.name).chain(self.specs().hosts.keys()).collect()
+        self.spec_index.hosts.iter().map(|it| &it.name).chain(self.specs().hosts.keys()).collect()
     }
 
     pub fn specs(&self) -> &Specs {
-        &self.fleet.specs
+        &self.spec_index.specs
     }
 }
 
 /// A host has only the capacity that its spec declares, and a service is where its `status` says.
-pub fn of_files(mut specs: Specs) -> Result<Books, Error> {
+pub fn of_files(mut specs: Specs) -> Result<Allocations, Error> {
     let named = specs.services.values_mut().flat_map(Service::hosts_mut);
     HostNames::from_iter(specs.hosts.keys()).respell(named)?;
     let unknown = unknown_hosts(specs.services.values(), &specs.hosts.keys().collect());
-    let flaws = [specs.flaws(), unknown].concat();
-    if !flaws.is_empty() {
-        return Err(Error::flawed(flaws));
+    let validation_errors = [specs.validation_errors(), unknown].concat();
+    if !validation_errors.is_empty() {
+        return Err(Error::invalid(validation_errors));
     }
     let specs = Arc::new(specs);
-    let mut books = Books::new(Fleet::new(specs.clone(), None).into());
+    let mut allocations = Allocations::new(SpecIndex::new(specs.clone(), None).into());
     for service in specs.services.values() {
         // An instance on a host that the files leave out has lost that host.
         let hosts = service.status.iter().flat_map(|status| &status.hosts);
         for (number, host) in (0..).zip(hosts.filter(|host| specs.hosts.contains_key(*host))) {
-            books.record(&service.name.instance(number), Some(host));
+            allocations.record(&service.name.instance(number), Some(host));
         }
         for host in service.status.iter().flat_map(|it| &it.failed_on) {
             let (Some(index), Some(host), Some(first)) = (
-                books.fleet.service(&service.name),
-                books.fleet.host(host),
+                allocations.spec_index.service(&service.name),
+                allocations.spec_index.host(host),
                 service.resources.first(),
             ) else {
                 continue;
             };
-            let (resource, failure) = (first.name.clone(), Failure::new("its `status` says so"));
-            books
+            let resource = first.name.clone();
+            let failure = Failure::new("its `status` says so");
+            allocations
                 .standing_mut(index)
                 .failed_on
                 .insert(host, Fault { resource, action: Action::Start, failure });
@@ -84,28 +85,28 @@ pub fn of_files(mut specs: Specs) -> Result<Books, Error> {
     }
     for host in specs.hosts.values() {
         if host.status.lost {
-            books.close(&host.name, HostState::Lost);
+            allocations.close(&host.name, HostState::Lost);
         }
-        books.note_barrier(
+        allocations.note_barrier(
             &host.name,
             host.labels.contains_key(NO_SCHEDULE).then_some(Refusal::Closed),
         );
     }
-    Ok(books)
+    Ok(allocations)
 }
 
 /// By service, the hosts that its placement would allow under these specs.
-pub fn allowed_under(books: &Books, specs: Specs) -> Assignments {
-    let fleet = books.fleet.respecified(specs);
+pub fn allowed_under(allocations: &Allocations, specs: Specs) -> HostsByService {
+    let spec_index = allocations.spec_index.respecified(specs);
     let allowed = |service| {
-        fleet
+        spec_index
             .hosts()
-            .filter(|host| fleet.allows(service, *host))
-            .map(|host| fleet.host_name(host).clone())
+            .filter(|host| spec_index.allows(service, *host))
+            .map(|host| spec_index.host_name(host).clone())
             .collect()
     };
-    fleet
-        .profiles
+    spec_index
+        .services
         .iter()
         .enumerate()
         .map(|(service, it)| (it.name.clone(), allowed(service)))
@@ -113,30 +114,34 @@ pub fn allowed_under(books: &Books, specs: Specs) -> Assignments {
 }
 
 /// Every instance that there should be. A machine that has a host keeps it.
-fn all_wants(books: &Books) -> Wants {
-    let services = (0..books.fleet.profiles.len()).flat_map(|service| books.wants_of(service));
-    let open = services
-        .filter(|(slot, stay)| !books.fleet.profiles[slot.service].is_machine || stay.is_none());
-    let stays =
-        |service: usize, host| books.fleet.profiles[service].is_span || !books.is_gone(host);
+fn all_wants(allocations: &Allocations) -> Wants {
+    let services = (0..allocations.spec_index.services.len())
+        .flat_map(|service| allocations.wants_of(service));
+    let open = services.filter(|(slot, stay)| {
+        !allocations.spec_index.services[slot.service].is_machine || stay.is_none()
+    });
+    let stays = |service: usize, host| {
+        allocations.spec_index.services[service].is_span || !allocations.is_gone(host)
+    };
     open.map(|(slot, stay)| (slot, stay.filter(|host| stays(slot.service, *host)))).collect()
 }
 
 /// Gives every instance a host, or says why that cannot be.
-pub fn place(books: &mut Books, limit: Limit<'_>) -> Result<Placement, Error> {
-    let wants = all_wants(books);
-    let outcome = match books.fleet.specs.cluster.placement.survive {
-        Some(_) => search::place_with_spare(books, &wants, &books.clone(), limit),
-        None => search::place_whole(books, &wants, false, limit),
+pub fn place(allocations: &mut Allocations, limit: Limit<'_>) -> Result<Placement, Error> {
+    let wants = all_wants(allocations);
+    let outcome = match allocations.spec_index.specs.cluster.placement.survive {
+        Some(_) => search::place_with_spare(allocations, &wants, &allocations.clone(), limit),
+        None => search::place_whole(allocations, &wants, false, limit),
     };
     match outcome {
-        Ok(moves) => Ok(settle(books, &moves)),
+        Ok(moves) => Ok(settle(allocations, &moves)),
         Err(Error { placement: Some(mut impasse), .. }) => {
             let names =
                 impasse.conflict.iter().filter_map(|id| id.strip_prefix("service/")?.parse().ok());
-            let blamed =
-                names.filter_map(|name| Some(&books.fleet.profiles[books.fleet.service(&name)?]));
-            let highest = blamed.clone().map(|profile| profile.priority).max();
+            let blamed = names.filter_map(|name| {
+                Some(&allocations.spec_index.services[allocations.spec_index.service(&name)?])
+            });
+            let highest = blamed.clone().map(|service_info| service_info.priority).max();
             let lesser = listed(
                 blamed.filter(|it| it.evictable && Some(it.priority) < highest).map(|it| &it.name),
             );
@@ -151,35 +156,35 @@ pub fn place(books: &mut Books, limit: Limit<'_>) -> Result<Placement, Error> {
 }
 
 /// Places what fits, as recovery does: what is in its place stays, unless it is evicted.
-pub fn place_partly(books: &mut Books, limit: Limit<'_>) -> Result<Placement, Error> {
-    let all = all_wants(books);
+pub fn place_partly(allocations: &mut Allocations, limit: Limit<'_>) -> Result<Placement, Error> {
+    let all = all_wants(allocations);
     let mut wants = all.clone();
-    wants.retain(|slot, stay| !stay.is_some_and(|host| books.is_in_place(*slot, host)));
+    wants.retain(|slot, stay| !stay.is_some_and(|host| allocations.is_in_place(*slot, host)));
     // An arrival can break the one-way rule of one that stayed, so this takes rounds.
     for round in 0.. {
         // Unlike on a cluster, nothing here goes on running where it may not.
-        books.force(&wants.keys().map(|slot| (*slot, None)).collect());
-        if wants.is_empty() || round > books.fleet.profiles.len() {
+        allocations.force(&wants.keys().map(|slot| (*slot, None)).collect());
+        if wants.is_empty() || round > allocations.spec_index.services.len() {
             break;
         }
-        let moves = recovery::place_what_fits(books, &wants, Evict::WhereAllowed, limit)?;
-        books.force(&moves);
-        let strays = books
-            .all_instances()
-            .filter(|(slot, host)| all.contains_key(slot) && !books.is_in_place(*slot, *host));
+        let moves = recovery::place_what_fits(allocations, &wants, Evict::WhereAllowed, limit)?;
+        allocations.force(&moves);
+        let strays = allocations.all_instances().filter(|(slot, host)| {
+            all.contains_key(slot) && !allocations.is_in_place(*slot, *host)
+        });
         wants = strays.map(|(slot, _)| (slot, None)).collect();
     }
-    let waiting = unbook_the_waiting(books, &all);
-    let mut placement = Placement { reasons: waiting, ..settle(books, &Default::default()) };
+    let waiting = unassign_the_waiting(allocations, &all);
+    let mut placement = Placement { reasons: waiting, ..settle(allocations, &Default::default()) };
     let has_moved = |(slot, stay): &(_, &Option<u32>)| {
-        stay.zip(books.host_of(*slot)).is_some_and(|(from, to)| from != to)
+        stay.zip(allocations.host_of(*slot)).is_some_and(|(from, to)| from != to)
     };
     placement.moved = all.iter().map(|(slot, stay)| (*slot, stay)).filter(has_moved).count();
-    for slot in all.keys().filter(|slot| books.host_of(**slot).is_none()) {
+    for slot in all.keys().filter(|slot| allocations.host_of(**slot).is_none()) {
         placement
             .reasons
-            .entry(books.fleet.id(*slot).service)
-            .or_insert_with(|| recovery::why_left_out(books, *slot));
+            .entry(allocations.spec_index.id(*slot).service)
+            .or_insert_with(|| recovery::why_left_out(allocations, *slot));
     }
     let mut assignments = placement.assignments.unwrap_or_default();
     let stopped = assignments
@@ -194,62 +199,70 @@ pub fn place_partly(books: &mut Books, limit: Limit<'_>) -> Result<Placement, Er
 }
 
 /// Takes off the instances that could never start, as what they come after or require runs nowhere.
-fn unbook_the_waiting(books: &mut Books, before: &Wants) -> BTreeMap<ServiceName, String> {
-    let (fleet, mut reasons) = (books.fleet.clone(), BTreeMap::new());
+fn unassign_the_waiting(
+    allocations: &mut Allocations,
+    before: &Wants,
+) -> BTreeMap<ServiceName, String> {
+    let spec_index = allocations.spec_index.clone();
+    let mut reasons = BTreeMap::new();
     loop {
         let obstacle = |slot: Slot, host: u32| {
-            let (spec, own) = (fleet.spec(slot.service), fleet.host_name(host));
+            let spec = spec_index.spec(slot.service);
+            let own = spec_index.host_name(host);
             let runs = before.get(&slot) == Some(&Some(host));
             let after =
                 spec.after.iter().filter(|it| !(runs && spec.outlives.contains(&it.service)));
             let after = after.map(|it| (&it.service, it.host_for(own)));
             let mut needed = after.chain(spec.placement.requires.iter().map(|it| (it, Some(own))));
             let missing = needed.find(|(name, on)| {
-                let Some(other) = fleet.service(name) else { return false };
-                let up = books
+                let Some(other) = spec_index.service(name) else { return false };
+                let up = allocations
                     .instances(other)
-                    .filter(|it| on.is_none_or(|on| fleet.host_name(it.1) == on))
+                    .filter(|it| on.is_none_or(|on| spec_index.host_name(it.1) == on))
                     .count();
-                let least = if on.is_some() { 1 } else { fleet.spec(other).minimum().max(1) };
+                let least = if on.is_some() { 1 } else { spec_index.spec(other).minimum().max(1) };
                 let lacks_primary = on.is_none()
-                    && fleet.spec(other).topology == Topology::Promotable
-                    && primary(books, other).is_none();
-                fleet.spec(other).disabled || up < least as usize || lacks_primary
+                    && spec_index.spec(other).topology == Topology::Promotable
+                    && primary(allocations, other).is_none();
+                spec_index.spec(other).disabled || up < least as usize || lacks_primary
             });
             missing.map(|it| (slot, format!("it waits for {}", it.0)))
         };
         let waiting: Vec<_> =
-            books.all_instances().filter_map(|(slot, host)| obstacle(slot, host)).collect();
+            allocations.all_instances().filter_map(|(slot, host)| obstacle(slot, host)).collect();
         if waiting.is_empty() {
             return reasons;
         }
-        books.force(&waiting.iter().map(|it| (it.0, None)).collect());
-        reasons.extend(waiting.into_iter().map(|(slot, why)| (fleet.id(slot).service, why)));
+        allocations.force(&waiting.iter().map(|it| (it.0, None)).collect());
+        reasons.extend(waiting.into_iter().map(|(slot, why)| (spec_index.id(slot).service, why)));
     }
 }
 
 /// Gives hosts to the instances that have none, and names the services for which that fails.
-pub fn fill(books: &mut Books, limit: Limit<'_>) -> Result<Vec<ServiceName>, Error> {
-    let mut wants = all_wants(books);
-    wants.retain(|slot, _| books.host_of(*slot).is_none());
-    let moves = recovery::place_what_fits(books, &wants, Evict::No, limit)?;
-    books.force(&moves);
+pub fn fill(allocations: &mut Allocations, limit: Limit<'_>) -> Result<Vec<ServiceName>, Error> {
+    let mut wants = all_wants(allocations);
+    wants.retain(|slot, _| allocations.host_of(*slot).is_none());
+    let moves = recovery::place_what_fits(allocations, &wants, Evict::No, limit)?;
+    allocations.force(&moves);
     let lacking: BTreeSet<_> =
         wants.keys().filter(|it| !moves.contains_key(it)).map(|it| it.service).collect();
-    Ok(lacking.into_iter().map(|service| books.fleet.profiles[service].name.clone()).collect())
+    Ok(lacking
+        .into_iter()
+        .map(|service| allocations.spec_index.services[service].name.clone())
+        .collect())
 }
 
-fn settle(books: &mut Books, moves: &Moves) -> Placement {
-    let before = books.force(moves);
+fn settle(allocations: &mut Allocations, moves: &Moves) -> Placement {
+    let before = allocations.force(moves);
     let moved = before
         .values()
         .zip(moves.values())
         .filter(|(from, to)| from.is_some() && from != to)
         .count();
-    let promotable = (0..books.fleet.profiles.len())
-        .filter(|it| books.fleet.spec(*it).topology == Topology::Promotable);
+    let promotable = (0..allocations.spec_index.services.len())
+        .filter(|it| allocations.spec_index.spec(*it).topology == Topology::Promotable);
     let roles = promotable
-        .map(|it| (primary(books, it), assignment(books, it)))
+        .map(|it| (primary(allocations, it), assignment(allocations, it)))
         .filter(|(_, (_, hosts))| !hosts.is_empty());
     let roles = roles.map(|(primary, (name, hosts))| {
         let role = |index| {
@@ -260,51 +273,67 @@ fn settle(books: &mut Books, moves: &Moves) -> Placement {
     Placement {
         placed: true,
         roles: roles.collect(),
-        assignments: Some(assignments(books)),
+        assignments: Some(assignments(allocations)),
         moved,
         ..Placement::default()
     }
 }
 
 /// Which of its instances would be promoted, by the scores in its `status`.
-fn primary(books: &Books, service: usize) -> Option<usize> {
-    let spec = books.fleet.spec(service);
+fn primary(allocations: &Allocations, service: usize) -> Option<usize> {
+    let spec = allocations.spec_index.spec(service);
     let scores = spec.status.as_ref().and_then(|it| it.scores.as_ref());
     let score = |host| scores.map_or(Some(0), |it| it.get(host).copied()).filter(|it| *it >= 0);
-    let hosts = books.instances(service).map(|(_, host)| books.fleet.host_name(host)).enumerate();
+    let hosts = allocations
+        .instances(service)
+        .map(|(_, host)| allocations.spec_index.host_name(host))
+        .enumerate();
     let allowed = hosts.filter(|it| !spec.placement.never_primary.contains(it.1));
     allowed.filter_map(|(index, host)| Some((-score(host)?, index))).min().map(|it| it.1)
 }
 
-pub(super) fn assignment(books: &Books, service: usize) -> (ServiceName, Vec<HostName>) {
-    let hosts = books.instances(service).map(|(_, host)| books.fleet.host_name(host).clone());
-    (books.fleet.profiles[service].name.clone(), hosts.collect())
+pub(super) fn assignment(
+    allocations: &Allocations,
+    service: usize,
+) -> (ServiceName, Vec<HostName>) {
+    let hosts = allocations
+        .instances(service)
+        .map(|(_, host)| allocations.spec_index.host_name(host).clone());
+    (allocations.spec_index.services[service].name.clone(), hosts.collect())
 }
 
-pub fn assignments(books: &Books) -> Assignments {
-    (0..books.fleet.profiles.len()).map(|service| assignment(books, service)).collect()
+pub fn assignments(allocations: &Allocations) -> HostsByService {
+    (0..allocations.spec_index.services.len())
+        .map(|service| assignment(allocations, service))
+        .collect()
 }
 
 /// Every rule that keeps the service off each host, and what would fail its start there.
-pub fn fits(mut books: Books, name: &ServiceName) -> Result<Vec<HostFit>, Error> {
-    books.wary = true;
-    let known = books.fleet.profiles.iter().map(|profile| profile.name.as_str());
-    let service =
-        books.fleet.service(name).ok_or_else(|| Error::unknown("service", name.as_str(), known))?;
-    let room = books.room(service).without(Lifted::Service);
-    let is_machine = books.fleet.profiles[service].is_machine;
+pub fn fits(mut allocations: Allocations, name: &ServiceName) -> Result<Vec<HostFit>, Error> {
+    allocations.strict = true;
+    let known =
+        allocations.spec_index.services.iter().map(|service_info| service_info.name.as_str());
+    let service = allocations
+        .spec_index
+        .service(name)
+        .ok_or_else(|| Error::unknown("service", name.as_str(), known))?;
+    let feasibility = allocations.feasibility(service).without(Excluding::Service);
+    let is_machine = allocations.spec_index.services[service].is_machine;
     let fit = |index| {
-        let (host, refusals) = (books.fleet.host_name(index), room.refusals(index));
-        let costs = room.breaches(index, |tie| !tie.is_hard());
+        let host = allocations.spec_index.host_name(index);
+        let refusals = feasibility.refusals(index);
+        let costs = feasibility.breaches(index, |constraint| !constraint.is_hard());
         HostFit {
             host: host.clone(),
             refusals: refusals.iter().map(ToString::to_string).collect(),
             remedies: refusals.iter().map(|it| it.remedy(name, host)).collect(),
-            costs: costs.map(|(tie, fact)| format!("{}, and {fact}", tie.title)).collect(),
+            costs: costs
+                .map(|(constraint, fact)| format!("{}, and {fact}", constraint.title))
+                .collect(),
             unfit: None,
         }
     };
-    let sites = &books.fleet.sites;
+    let sites = &allocations.spec_index.hosts;
     let relevant = |host: &u32| {
         if is_machine {
             sites[*host as usize].agentless
@@ -312,5 +341,5 @@ pub fn fits(mut books: Books, name: &ServiceName) -> Result<Vec<HostFit>, Error>
             sites[*host as usize].runs_services || !sites[*host as usize].agentless
         }
     };
-    Ok(books.fleet.hosts().filter(relevant).map(fit).collect())
+    Ok(allocations.spec_index.hosts().filter(relevant).map(fit).collect())
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use drover_model::Policy;
 use drover_place::{Answer, Demand, Host, Member, Pool, Problem, Rule};
 
-use super::allocations::{Books, Moves, Wants};
+use super::allocations::{Allocations, Moves, Wants};
 use super::spec_index::{Slot, share};
 
 /// An instance's number, and the host where it may stay.
@@ -16,112 +16,132 @@ pub struct Question {
     /// For each demand: its service, and its instances in order.
     pub demands: Vec<(usize, Vec<Wanted>)>,
     /// For each rule, its tie.
-    pub ties: Vec<usize>,
+    pub constraints: Vec<usize>,
     /// For each of the problem's capacities, the fleet's.
     pub capacities: Vec<usize>,
 }
 
-pub(super) fn build(books: &Books, wants: &Wants) -> Question {
-    let fleet = &books.fleet;
+pub(super) fn build(allocations: &Allocations, wants: &Wants) -> Question {
+    let spec_index = &allocations.spec_index;
     let mut demands = BTreeMap::<usize, Vec<_>>::new();
     for (slot, stay) in wants {
-        let stay = stay.filter(|host| fleet.allows(slot.service, *host));
-        let sharing = fleet.profiles[slot.service].per_host > 1;
+        let stay = stay.filter(|host| spec_index.allows(slot.service, *host));
+        let sharing = spec_index.services[slot.service].per_host > 1;
         // A pool cannot tell those who are on a closed host from those who would join them.
-        if !(sharing && stay.is_some_and(|host| !books.room(slot.service).is_open(host)))
-            && books.pin(*slot).is_none()
+        if !(sharing
+            && stay.is_some_and(|host| !allocations.feasibility(slot.service).is_open(host)))
+            && allocations.pin(*slot).is_none()
         {
             demands.entry(slot.service).or_default().push((slot.number, stay));
         }
     }
-    let profiles = || demands.keys().map(|service| &fleet.profiles[*service]);
-    let ties: BTreeSet<_> = profiles().flat_map(|it| &it.ties).chain(&fleet.exclusive).collect();
-    let ties: Vec<_> =
-        ties.into_iter().copied().filter(|it| books.is_in_force(&fleet.ties[*it])).collect();
+    let profiles = || demands.keys().map(|service| &spec_index.services[*service]);
+    let constraints: BTreeSet<_> =
+        profiles().flat_map(|it| &it.constraints).chain(&spec_index.exclusive).collect();
+    let constraints: Vec<_> = constraints
+        .into_iter()
+        .copied()
+        .filter(|it| allocations.is_in_force(&spec_index.constraints[*it]))
+        .collect();
     let mut capacities: BTreeSet<_> = profiles().flat_map(|it| &it.needs).map(|it| it.0).collect();
-    let weights = &fleet.specs.cluster.placement.weights;
-    if demands.keys().any(|service| policy_of(books, *service) == Policy::LeastLoaded) {
+    let weights = &spec_index.specs.cluster.placement.weights;
+    if demands.keys().any(|service| policy_of(allocations, *service) == Policy::LeastLoaded) {
         let loads = |name: &String| weights.contains_key(name) || name == "cpu" || name == "memory";
-        capacities.extend((0..fleet.capacities.len()).filter(|it| loads(&fleet.capacities[*it])));
+        capacities.extend(
+            (0..spec_index.capacities.len()).filter(|it| loads(&spec_index.capacities[*it])),
+        );
     }
     let capacities: Vec<_> = capacities.into_iter().collect();
-    for service in ties.iter().flat_map(|tie| fleet.ties[*tie].services()) {
+    for service in
+        constraints.iter().flat_map(|constraint| spec_index.constraints[*constraint].services())
+    {
         demands.entry(service).or_default();
     }
     let demands: Vec<_> = demands.into_iter().collect();
 
-    let weight =
-        |it: &usize| weights.get(&fleet.capacities[*it]).map_or(1.0, |it| it.0 as f64 / 1000.0);
-    let mut spread_over: Vec<_> = (1..fleet.levels.len()).collect();
-    spread_over.sort_by_key(|level| fleet.levels[*level].names.len());
+    let weight = |it: &usize| {
+        weights.get(&spec_index.capacities[*it]).map_or(1.0, |it| it.0 as f64 / 1000.0)
+    };
+    let mut spread_over: Vec<_> = (1..spec_index.levels.len()).collect();
+    spread_over.sort_by_key(|level| spec_index.levels[*level].names.len());
     let problem = Problem {
         weights: capacities.iter().map(weight).collect(),
-        levels: fleet.levels.iter().map(|level| level.domains.clone()).collect(),
+        levels: spec_index.levels.iter().map(|level| level.domains.clone()).collect(),
         spread_over,
         ..Problem::default()
     };
-    let mut question = Question { problem, demands, ties, capacities };
-    question.add_hosts(books);
-    question.add_demands(books);
-    question.add_rules(books);
+    let mut question = Question { problem, demands, constraints, capacities };
+    question.add_hosts(allocations);
+    question.add_demands(allocations);
+    question.add_rules(allocations);
     question
 }
 
-fn policy_of(books: &Books, service: usize) -> Policy {
-    books.fleet.policy(service).or(books.policy).unwrap_or(Policy::Pack)
+fn policy_of(allocations: &Allocations, service: usize) -> Policy {
+    allocations.spec_index.policy(service).or(allocations.policy).unwrap_or(Policy::Pack)
 }
 
 impl Question {
-    fn add_hosts(&mut self, books: &Books) {
-        let (fleet, width) = (&books.fleet, self.capacities.len());
-        let mut lifted = vec![0u128; fleet.sites.len() * width];
-        let mut tenants: Vec<_> = fleet.hosts().map(|host| books.tenants(host).len()).collect();
+    fn add_hosts(&mut self, allocations: &Allocations) {
+        let spec_index = &allocations.spec_index;
+        let width = self.capacities.len();
+        let mut excluded = vec![0u128; spec_index.hosts.len() * width];
+        let mut tenants: Vec<_> =
+            spec_index.hosts().map(|host| allocations.tenants(host).len()).collect();
         for (service, wanted) in &self.demands {
-            for (slot, host) in books.instances(*service) {
+            for (slot, host) in allocations.instances(*service) {
                 tenants[host as usize] -= 1;
-                let given_back = lifted[host as usize * width..].iter_mut().zip(&self.capacities);
+                let given_back = excluded[host as usize * width..].iter_mut().zip(&self.capacities);
                 for (sum, capacity) in given_back.filter(|_| !is_fixed(wanted, slot)) {
-                    *sum += u128::from(share(&fleet.profiles[*service].needs, *capacity));
+                    *sum += u128::from(share(&spec_index.services[*service].needs, *capacity));
                 }
             }
         }
-        let hosts = fleet.hosts().zip(&fleet.sites).zip(tenants).map(|((host, site), tenants)| {
-            let free = self.capacities.iter().zip(&lifted[host as usize * width..]);
-            Host {
-                free: free.map(|(capacity, lifted)| books.free(host, *capacity, *lifted)).collect(),
-                total: self.capacities.iter().map(|it| share(&site.total, *it)).collect(),
-                tenants,
-            }
-        });
+        let hosts = spec_index.hosts().zip(&spec_index.hosts).zip(tenants).map(
+            |((host, host_info), tenants)| {
+                let free = self.capacities.iter().zip(&excluded[host as usize * width..]);
+                Host {
+                    free: free
+                        .map(|(capacity, excluded)| allocations.free(host, *capacity, *excluded))
+                        .collect(),
+                    total: self.capacities.iter().map(|it| share(&host_info.total, *it)).collect(),
+                    tenants,
+                }
+            },
+        );
         self.problem.hosts = hosts.collect();
     }
 
-    fn add_demands(&mut self, books: &Books) {
-        let (fleet, pools, mut shared) = (&books.fleet, &mut self.problem.pools, BTreeMap::new());
+    fn add_demands(&mut self, allocations: &Allocations) {
+        let spec_index = &allocations.spec_index;
+        let pools = &mut self.problem.pools;
+        let mut shared = BTreeMap::new();
         for (service, wanted) in &self.demands {
-            let (profile, room, policy) =
-                (&fleet.profiles[*service], books.room(*service), policy_of(books, *service));
+            let service_info = &spec_index.services[*service];
+            let feasibility = allocations.feasibility(*service);
+            let policy = policy_of(allocations, *service);
             let present: Vec<u32> = wanted.iter().filter_map(|(_, stay)| *stay).collect();
-            let usable = |host: &u32| !profile.is_span && room.is_open(*host);
+            let usable = |host: &u32| !service_info.is_span && feasibility.is_open(*host);
             let kept: BTreeSet<u32> =
                 present.iter().copied().filter(|host| !usable(host)).collect();
             let ranked = policy == Policy::Order;
             let mut add_pool = || {
-                let allowed = fleet.pools[profile.pool].best_first.iter().copied();
+                let allowed = spec_index.pools[service_info.pool].best_first.iter().copied();
                 let hosts = allowed.filter(|host| usable(host) || kept.contains(host)).collect();
                 pools.push(Pool { hosts, ranked });
                 pools.len() - 1
             };
-            let pool = match kept.is_empty() && !profile.is_span && room.is_ordinary() {
-                true => *shared.entry((profile.pool, ranked)).or_insert_with(add_pool),
-                false => add_pool(),
+            let pool = if kept.is_empty() && !service_info.is_span && feasibility.is_ordinary() {
+                *shared.entry((service_info.pool, ranked)).or_insert_with(add_pool)
+            } else {
+                add_pool()
             };
-            let fixed = books.instances(*service).filter(|(slot, _)| is_fixed(wanted, *slot));
+            let fixed = allocations.instances(*service).filter(|(slot, _)| is_fixed(wanted, *slot));
             self.problem.demands.push(Demand {
                 count: wanted.len(),
-                needs: self.capacities.iter().map(|it| share(&profile.needs, *it)).collect(),
+                needs: self.capacities.iter().map(|it| share(&service_info.needs, *it)).collect(),
                 pool,
-                per_host: profile.per_host,
+                per_host: service_info.per_host,
                 present,
                 fixed: fixed.map(|(_, host)| host).collect(),
                 policy: match policy {
@@ -129,20 +149,23 @@ impl Question {
                     Policy::Spread => drover_place::Policy::Spread,
                     Policy::LeastLoaded => drover_place::Policy::LeastLoaded,
                 },
-                priority: profile.priority,
-                evictable: profile.evictable && books.is_movable(*service),
-                anchored: matches!(fleet.policy(*service), Some(Policy::Order | Policy::Pack)),
+                priority: service_info.priority,
+                evictable: service_info.evictable && allocations.is_movable(*service),
+                anchored: matches!(spec_index.policy(*service), Some(Policy::Order | Policy::Pack)),
             });
         }
     }
 
-    fn add_rules(&mut self, books: &Books) {
+    fn add_rules(&mut self, allocations: &Allocations) {
         let demand = |service: &usize| self.demands.partition_point(|(other, _)| other < service);
         let member = |member: &Member| match member {
             Member::Each(service) => Member::Each(demand(service)),
             Member::All(services) => Member::All(services.iter().map(demand).collect()),
         };
-        let rules = self.ties.iter().map(|tie| &books.fleet.ties[*tie].rule);
+        let rules = self
+            .constraints
+            .iter()
+            .map(|constraint| &allocations.spec_index.constraints[*constraint].rule);
         self.problem.rules = rules
             .map(|rule| Rule { members: rule.members.iter().map(member).collect(), ..*rule })
             .collect();

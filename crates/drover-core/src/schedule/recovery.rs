@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use drover_model::{Error, Policy, listed};
 use drover_place::{Limit, RuleKind};
 
-use super::allocations::{Books, Moves, Wants};
+use super::allocations::{Allocations, Moves, Wants};
 use super::problem;
 use super::search;
 use super::search::solver_fault;
@@ -24,17 +24,21 @@ pub enum Evict {
 }
 
 /// Keeps room for the instances of a higher priority whose lost hosts are yet to be fenced.
-pub(super) fn recover(base: &mut Books, wants: &Wants, limit: Limit<'_>) -> Result<Moves, Error> {
-    let profiles = &base.fleet.profiles;
+pub(super) fn recover(
+    base: &mut Allocations,
+    wants: &Wants,
+    limit: Limit<'_>,
+) -> Result<Moves, Error> {
+    let profiles = &base.spec_index.services;
     let highest = wants.keys().map(|slot| profiles[slot.service].priority).max();
     let gone = base.closed.keys().filter(|host| base.is_gone(**host));
     let waiting = gone.flat_map(|host| base.tenants(*host)).filter(|slot| {
-        let profile = &profiles[slot.service];
-        Some(profile.priority) > highest
+        let service_info = &profiles[slot.service];
+        Some(service_info.priority) > highest
             && base.is_movable(slot.service)
             && !base.standing(slot.service).stopped
-            && profile.family.is_none()
-            && profile.followers.is_empty()
+            && service_info.colocation_group.is_none()
+            && service_info.followers.is_empty()
     });
     let waiting: Wants = waiting.map(|slot| (*slot, None)).collect();
     let mut stand_ins = Moves::new();
@@ -54,78 +58,92 @@ pub(super) fn recover(base: &mut Books, wants: &Wants, limit: Limit<'_>) -> Resu
     let places_one = wants.iter().any(|(slot, stay)| stay.is_none() && moves.contains_key(slot));
     let concerned: BTreeSet<_> =
         moves.keys().flat_map(|it| with_followers(base, it.service)).collect();
-    let astray = |books: &Books| astray(books, concerned.iter().copied()).count();
-    let (before, undo) = (astray(base), base.force(&moves));
-    let mends = astray(base) < before || undo == moves;
+    let misplaced =
+        |allocations: &Allocations| misplaced(allocations, concerned.iter().copied()).count();
+    let before = misplaced(base);
+    let undo = base.force(&moves);
+    let mends = misplaced(base) < before || undo == moves;
     base.force(&undo);
     Ok(if places_one || mends { moves } else { Moves::new() })
 }
 
-fn with_followers(books: &Books, service: usize) -> impl Iterator<Item = usize> {
-    books.fleet.profiles[service].followers.iter().copied().chain([service])
+fn with_followers(allocations: &Allocations, service: usize) -> impl Iterator<Item = usize> {
+    allocations.spec_index.services[service].followers.iter().copied().chain([service])
 }
 
 /// The instances of these services that are booked where the specs no longer allow.
-pub(super) fn astray(
-    books: &Books,
+pub(super) fn misplaced(
+    allocations: &Allocations,
     services: impl Iterator<Item = usize>,
 ) -> impl Iterator<Item = (Slot, u32)> {
     services
-        .flat_map(|service| books.instances(service))
-        .filter(|(slot, host)| !books.is_in_place(*slot, *host))
+        .flat_map(|service| allocations.instances(service))
+        .filter(|(slot, host)| !allocations.is_in_place(*slot, *host))
 }
 
 /// Moves for as many of `wants` as fit. The others keep what bookings they have.
 pub(super) fn place_what_fits(
-    books: &mut Books,
+    allocations: &mut Allocations,
     wants: &Wants,
     evict: Evict,
     limit: Limit<'_>,
 ) -> Result<Moves, Error> {
-    in_rounds(books, wants, BTreeSet::new(), evict, limit)
+    in_rounds(allocations, wants, BTreeSet::new(), evict, limit)
 }
 
 /// Each round places those that were waiting for the last, or that it left behind.
 fn in_rounds(
-    books: &mut Books,
+    allocations: &mut Allocations,
     wants: &Wants,
     mut pinned: BTreeSet<Slot>,
     evict: Evict,
     limit: Limit<'_>,
 ) -> Result<Moves, Error> {
-    let (mut all, mut undo, mut open) = (Moves::new(), Vec::new(), wants.clone());
+    let mut all = Moves::new();
+    let mut undo = Vec::new();
+    let mut open = wants.clone();
     for _ in 0..ROUNDS {
         // A service with a stated order of hosts chooses before those that follow it.
-        let leaders = open.keys().map(|slot| slot.service).filter(|it| has_own_order(books, *it));
+        let leaders =
+            open.keys().map(|slot| slot.service).filter(|it| has_own_order(allocations, *it));
         let later: BTreeSet<_> =
-            leaders.flat_map(|it| &books.fleet.profiles[it].followers).collect();
+            leaders.flat_map(|it| &allocations.spec_index.services[it].followers).collect();
         // And a family does not wait for those of its members that have never had room.
-        let family = |slot: &Slot| books.fleet.profiles[slot.service].family;
-        let moving: BTreeSet<_> =
-            open.keys().filter(|it| books.host_of(**it).is_some()).filter_map(family).collect();
+        let colocation_group =
+            |slot: &Slot| allocations.spec_index.services[slot.service].colocation_group;
+        let moving: BTreeSet<_> = open
+            .keys()
+            .filter(|it| allocations.host_of(**it).is_some())
+            .filter_map(colocation_group)
+            .collect();
         let waits = |slot: &Slot| {
             later.contains(&slot.service)
-                || (family(slot).is_some_and(|it| moving.contains(&it))
-                    && books.host_of(*slot).is_none())
+                || (colocation_group(slot).is_some_and(|it| moving.contains(&it))
+                    && allocations.host_of(*slot).is_none())
         };
         let first: Wants = open.clone().into_iter().filter(|(slot, _)| !waits(slot)).collect();
         let first = if first.is_empty() { open.clone() } else { first };
 
-        let moves = one_round(books, &first, &pinned, evict, limit)?;
-        let before = books.force(&moves);
-        if all.iter().any(|(slot, host)| host.is_some_and(|host| !books.is_in_place(*slot, host))) {
-            books.force(&before);
+        let moves = one_round(allocations, &first, &pinned, evict, limit)?;
+        let before = allocations.force(&moves);
+        if all
+            .iter()
+            .any(|(slot, host)| host.is_some_and(|host| !allocations.is_in_place(*slot, host)))
+        {
+            allocations.force(&before);
             break;
         }
         let moved = moves.iter().zip(before.values()).filter(|((_, to), from)| to != from);
         let followers: BTreeSet<_> = moved
-            .flat_map(|((it, _), _)| &books.fleet.profiles[it.service].followers)
+            .flat_map(|((it, _), _)| &allocations.spec_index.services[it.service].followers)
             .copied()
             .collect();
-        let left_behind =
-            astray(books, followers.iter().copied().filter(|it| books.is_movable(*it)));
+        let left_behind = misplaced(
+            allocations,
+            followers.iter().copied().filter(|it| allocations.is_movable(*it)),
+        );
         let left_behind: Wants = left_behind
-            .map(|(it, host)| (it, Some(host).filter(|it| !books.is_gone(*it))))
+            .map(|(it, host)| (it, Some(host).filter(|it| !allocations.is_gone(*it))))
             .collect();
         let is_over = moves.is_empty() && first.len() == open.len();
         pinned.extend(if moves.is_empty() { first.keys() } else { moves.keys() });
@@ -140,38 +158,44 @@ fn in_rounds(
             break;
         }
     }
-    undo.iter().rev().for_each(|before| _ = books.force(before));
+    undo.iter().rev().for_each(|before| _ = allocations.force(before));
     Ok(all)
 }
 
-fn has_own_order(books: &Books, service: usize) -> bool {
-    !books.fleet.profiles[service].followers.is_empty()
-        && books.fleet.policy(service) == Some(Policy::Order)
+fn has_own_order(allocations: &Allocations, service: usize) -> bool {
+    !allocations.spec_index.services[service].followers.is_empty()
+        && allocations.spec_index.policy(service) == Some(Policy::Order)
 }
 
 fn one_round(
-    books: &mut Books,
+    allocations: &mut Allocations,
     wants: &Wants,
     pinned: &BTreeSet<Slot>,
     evict: Evict,
     limit: Limit<'_>,
 ) -> Result<Moves, Error> {
-    let (mut wants, mut pinned) = (wants.clone(), pinned.clone());
+    let mut wants = wants.clone();
+    let mut pinned = pinned.clone();
     loop {
         let attempt = |mut asked: Wants| {
             asked.retain(|slot, _| !pinned.contains(slot));
-            let question = problem::build(books, &asked);
+            let question = problem::build(allocations, &asked);
             let answer =
                 drover_place::solve_partly(&question.problem, limit).map_err(solver_fault)?;
             Ok::<_, Error>(question.read(&answer))
         };
         // Any other service goes where those that follow it can, if there is such a host.
-        let near = search::with_families(books, &wants);
-        let leaders = near.keys().map(|slot| slot.service).filter(|it| !has_own_order(books, *it));
-        let followers: BTreeSet<_> =
-            leaders.flat_map(|it| &books.fleet.profiles[it].followers).copied().collect();
-        let near =
-            search::with_families(books, &search::widened(books, &near, followers.into_iter()));
+        let near = search::with_colocated(allocations, &wants);
+        let leaders =
+            near.keys().map(|slot| slot.service).filter(|it| !has_own_order(allocations, *it));
+        let followers: BTreeSet<_> = leaders
+            .flat_map(|it| &allocations.spec_index.services[it].followers)
+            .copied()
+            .collect();
+        let near = search::with_colocated(
+            allocations,
+            &search::widened(allocations, &near, followers.into_iter()),
+        );
 
         let placed = |moves: &Moves| {
             wants.keys().filter(|it| moves.get(it).is_some_and(Option::is_some)).count()
@@ -179,16 +203,16 @@ fn one_round(
         let mut moves = attempt(near.clone())?;
         if evict == Evict::WhereAllowed
             && placed(&moves) < wants.len()
-            && let wider = search::with_evictable(books, &near)
+            && let wider = search::with_evictable(allocations, &near)
             && wider.len() > near.len()
             && let evicting = attempt(wider)?
             && placed(&evicting) > placed(&moves)
         {
             moves = evicting;
         }
-        let left_out = take_left_out(books, &mut moves, &wants, &near);
+        let left_out = take_left_out(allocations, &mut moves, &wants, &near);
         left_out.iter().for_each(|slot| _ = wants.remove(slot));
-        match search::checked(books, moves, &wants) {
+        match search::checked(allocations, moves, &wants) {
             // The answer counted on room that one of those which were left out still holds.
             Err(_) if !left_out.is_empty() => pinned.extend(left_out),
             outcome => return outcome,
@@ -197,22 +221,27 @@ fn one_round(
 }
 
 /// Removes from an answer those that found no valid place. Evictions stay in it.
-fn take_left_out(books: &mut Books, moves: &mut Moves, wants: &Wants, near: &Wants) -> Vec<Slot> {
-    let before = books.force(moves);
+fn take_left_out(
+    allocations: &mut Allocations,
+    moves: &mut Moves,
+    wants: &Wants,
+    near: &Wants,
+) -> Vec<Slot> {
+    let before = allocations.force(moves);
     let is_stuck = |slot: &Slot, host: &mut Option<u32>| {
         let stays = before[slot] == *host || wants.get(slot) == Some(host);
-        stays && host.is_some_and(|host| !books.is_in_place(*slot, host))
+        stays && host.is_some_and(|host| !allocations.is_in_place(*slot, host))
     };
     let stuck: Vec<_> = moves.extract_if(.., is_stuck).collect();
-    books.force(&before);
+    allocations.force(&before);
 
-    let profiles = &books.fleet.profiles;
+    let profiles = &allocations.spec_index.services;
     let movers = moves.iter().filter(|(it, host)| host.is_some() && **host != before[it]);
     let highest = movers.map(|(slot, _)| profiles[slot.service].priority).max();
     let is_evicted = |slot: &Slot| {
-        let profile = &profiles[slot.service];
-        profile.evictable
-            && Some(profile.priority) < highest
+        let service_info = &profiles[slot.service];
+        service_info.evictable
+            && Some(service_info.priority) < highest
             && !wants.contains_key(slot)
             && near.get(slot) != Some(&None)
     };
@@ -220,21 +249,27 @@ fn take_left_out(books: &mut Books, moves: &mut Moves, wants: &Wants, near: &Wan
     stuck.into_iter().chain(unplaced).map(|(slot, _)| slot).collect()
 }
 
-pub(super) fn why_left_out(books: &Books, slot: Slot) -> String {
-    let (fleet, profile) = (&books.fleet, &books.fleet.profiles[slot.service]);
-    let room = books.room_to_move(slot);
-    match (room.vacancies().next(), profile.family) {
-        (None, _) => room.explain(),
+pub(super) fn why_left_out(allocations: &Allocations, slot: Slot) -> String {
+    let spec_index = &allocations.spec_index;
+    let service_info = &allocations.spec_index.services[slot.service];
+    let feasibility = allocations.feasibility_of_move(slot);
+    match (feasibility.vacancies().next(), service_info.colocation_group) {
+        (None, _) => feasibility.explain(),
         (Some(_), None) => {
             "the room that is left is needed by a higher priority, or by a rule of another service"
                 .to_owned()
         }
-        (Some(_), Some(family)) => {
-            let ties = profile.ties.iter().map(|tie| &fleet.ties[*tie]);
-            let groups = ties
+        (Some(_), Some(colocation_group)) => {
+            let constraints = service_info
+                .constraints
+                .iter()
+                .map(|constraint| &spec_index.constraints[*constraint]);
+            let groups = constraints
                 .filter(|it| it.is_hard() && it.rule.kind == RuleKind::Together)
                 .map(|it| &it.title);
-            let names = fleet.families[family].iter().map(|it| &fleet.profiles[*it].name);
+            let names = spec_index.colocation_groups[colocation_group]
+                .iter()
+                .map(|it| &spec_index.services[*it].name);
             format!("no place takes {} all at once, as {} demands", listed(names), listed(groups))
         }
     }

@@ -9,7 +9,7 @@ use derive_more::Display;
 use drover_model::{HostName, Labels, Service, Specs, matcher};
 
 use super::feasibility::Refusal;
-use super::spec_index::Site;
+use super::spec_index::HostInfo;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rules<'a> {
@@ -22,7 +22,7 @@ pub struct Rules<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq, Display)]
-pub enum Misfit {
+pub enum FilterReason {
     #[display("not in placement.hosts")]
     NotListed,
     #[display("its name does not match {_0}")]
@@ -31,7 +31,7 @@ pub enum Misfit {
     Label(String, String),
 }
 
-impl Misfit {
+impl FilterReason {
     pub fn remedy(&self, host: &HostName) -> String {
         match self {
             Self::NotListed => format!("add {host} to placement.hosts"),
@@ -43,8 +43,8 @@ impl Misfit {
 
 impl<'a> Rules<'a> {
     pub fn of(spec: &'a Service, specs: &'a Specs) -> Self {
-        let (placement, size) =
-            (&spec.placement, spec.size.as_ref().and_then(|it| specs.sizes.get(it)));
+        let placement = &spec.placement;
+        let size = spec.size.as_ref().and_then(|it| specs.sizes.get(it));
         Self {
             hosts: &placement.hosts,
             dr_hosts: &placement.dr_hosts,
@@ -55,30 +55,34 @@ impl<'a> Rules<'a> {
     }
 
     /// What they have against each host.
-    pub fn refusals(self, specs: &'a Specs) -> impl Fn(&Site) -> Vec<Refusal> {
-        let (listed, matches) = (BTreeSet::from_iter(self.hosts), matcher(self.pattern));
-        move |site| {
-            let (host, mut misfits) = (&site.name, Vec::new());
+    pub fn refusals(self, specs: &'a Specs) -> impl Fn(&HostInfo) -> Vec<Refusal> {
+        let listed = BTreeSet::from_iter(self.hosts);
+        let matches = matcher(self.pattern);
+        move |host_info| {
+            let host = &host_info.name;
+            let mut filter_reasons = Vec::new();
             if !(listed.is_empty() || listed.contains(host)) {
-                misfits.push(Misfit::NotListed);
+                filter_reasons.push(FilterReason::NotListed);
             }
             if let Some(pattern) = self.pattern.filter(|_| !matches(host)) {
-                misfits.push(Misfit::Pattern(pattern.into()));
+                filter_reasons.push(FilterReason::Pattern(pattern.into()));
             }
             for (key, value) in self.labels.into_iter().flatten().flatten() {
                 if specs.hosts.get(host).and_then(|it| it.labels.get(key)) != Some(value) {
-                    misfits.push(Misfit::Label(key.clone(), value.clone()));
+                    filter_reasons.push(FilterReason::Label(key.clone(), value.clone()));
                 }
             }
             if self.dr_hosts.contains(host) {
-                misfits.clear();
+                filter_reasons.clear();
             }
             let kind = match self.is_machine {
-                true => (!site.agentless).then_some(Refusal::HasAgent),
-                false if site.runs_services => None,
-                false => Some(if site.agentless { Refusal::NoAgent } else { Refusal::Witness }),
+                true => (!host_info.agentless).then_some(Refusal::HasAgent),
+                false if host_info.runs_services => None,
+                false => {
+                    Some(if host_info.agentless { Refusal::NoAgent } else { Refusal::Witness })
+                }
             };
-            kind.into_iter().chain(misfits.into_iter().map(Refusal::Misfit)).collect()
+            kind.into_iter().chain(filter_reasons.into_iter().map(Refusal::FilterReason)).collect()
         }
     }
 }

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::{
-    Amount, Amounts, Error, Flaw, HostName, InstanceId, Orchestrate, Part, Policy, Role, Service,
-    ServiceName, SpecId, Specs, Topology,
+    Amount, Amounts, Error, HostName, InstanceId, Orchestrate, Part, Policy, Role, Service,
+    ServiceName, SpecId, Specs, Topology, ValidationError,
 };
 use rustc_hash::FxHashMap;
 
-use super::constraints::Tie;
+use super::constraints::Constraint;
 use super::feasibility::Refusal;
 use super::rules::Rules;
 
@@ -27,28 +27,28 @@ pub type Shares = Vec<(usize, u64)>;
 pub type Joined = BTreeMap<HostName, (Role, Amounts)>;
 
 #[derive(Debug, Default)]
-pub struct Fleet {
+pub struct SpecIndex {
     pub specs: Arc<Specs>,
     /// Absent for files, where every Host spec stands for a host.
     joined: Option<Arc<Joined>>,
     /// Sorted by name, as are `profiles` and `capacities`.
-    pub sites: Vec<Site>,
-    pub profiles: Vec<Profile>,
+    pub hosts: Vec<HostInfo>,
+    pub services: Vec<ServiceInfo>,
     pub capacities: Vec<String>,
-    site_by_name: FxHashMap<HostName, u32>,
-    profile_by_name: FxHashMap<ServiceName, usize>,
+    host_by_name: FxHashMap<HostName, u32>,
+    service_by_name: FxHashMap<ServiceName, usize>,
     /// The first is the hosts themselves.
     pub levels: Vec<Level>,
-    pub ties: Vec<Tie>,
+    pub constraints: Vec<Constraint>,
     /// The ties that bear on services outside them.
     pub exclusive: Vec<usize>,
     pub pools: Vec<Pool>,
     /// Sets of services that hard rules keep together, so that one moves only with the others.
-    pub families: Vec<Vec<usize>>,
+    pub colocation_groups: Vec<Vec<usize>>,
 }
 
 #[derive(Debug)]
-pub struct Site {
+pub struct HostInfo {
     pub name: HostName,
     pub runs_services: bool,
     pub agentless: bool,
@@ -59,7 +59,7 @@ pub struct Site {
 }
 
 #[derive(Debug)]
-pub struct Profile {
+pub struct ServiceInfo {
     pub name: ServiceName,
     pub needs: Shares,
     pub per_host: usize,
@@ -73,8 +73,8 @@ pub struct Profile {
     pub stays_put: bool,
     pub pool: usize,
     /// The rules that bind it. A one-way rule binds only the service that states it.
-    pub ties: Vec<usize>,
-    pub family: Option<usize>,
+    pub constraints: Vec<usize>,
+    pub colocation_group: Option<usize>,
     /// The services whose hard one-way rules name it.
     pub followers: Vec<usize>,
 }
@@ -94,7 +94,7 @@ pub struct Pool {
     sorted: Vec<u32>,
 }
 
-impl Site {
+impl HostInfo {
     /// Where this capacity of the host is in a list of all hosts' capacities, and its amount.
     pub fn find(&self, capacity: usize) -> Option<(usize, u64)> {
         let at = self.total.iter().position(|(which, _)| *which == capacity)?;
@@ -106,13 +106,13 @@ pub fn share(shares: &Shares, capacity: usize) -> u64 {
     shares.iter().find(|(which, _)| *which == capacity).map_or(0, |(_, amount)| *amount)
 }
 
-impl Fleet {
+impl SpecIndex {
     pub fn new(specs: Arc<Specs>, members: Option<Arc<Joined>>) -> Self {
         let needs = specs.services.values().map(|it| &it.needs);
         let needs = needs.chain(specs.sizes.values().map(|it| &it.needs));
         let capacities: BTreeSet<&String> = needs.flat_map(Amounts::keys).collect();
         let capacities = capacities.into_iter().cloned().collect();
-        let mut fleet =
+        let mut spec_index =
             Self { specs: specs.clone(), joined: members.clone(), capacities, ..Self::default() };
 
         let joined = members.iter().flat_map(|members| members.iter());
@@ -122,27 +122,28 @@ impl Fleet {
         }
         // Files that hold only such hosts ask what a reservation would get.
         let all_agentless = members.is_none() && specs.hosts.values().all(|it| it.agentless);
-        fleet.sites = hosts.iter().map(|(name, it)| fleet.site(name, *it, all_agentless)).collect();
-        fleet.site_by_name = hosts.into_keys().cloned().zip(0..).collect();
-        fleet.profile_by_name = specs.services.keys().cloned().zip(0..).collect();
-        fleet.sites.iter_mut().fold(0, |offset, site| {
-            site.offset = offset;
-            offset + site.total.len()
+        spec_index.hosts =
+            hosts.iter().map(|(name, it)| spec_index.host_info(name, *it, all_agentless)).collect();
+        spec_index.host_by_name = hosts.into_keys().cloned().zip(0..).collect();
+        spec_index.service_by_name = specs.services.keys().cloned().zip(0..).collect();
+        spec_index.hosts.iter_mut().fold(0, |offset, host_info| {
+            host_info.offset = offset;
+            offset + host_info.total.len()
         });
         let keys: BTreeSet<_> = specs.hosts.values().flat_map(|it| it.location.keys()).collect();
         let levels = ["host"].into_iter().chain(keys.into_iter().map(String::as_str));
-        fleet.levels = levels.map(|level| fleet.level_named(level)).collect();
+        spec_index.levels = levels.map(|level| spec_index.level_named(level)).collect();
 
         let mut pools = BTreeMap::new();
         for spec in specs.services.values() {
             let pool = *pools.entry(Rules::of(spec, &specs)).or_insert_with_key(|rules| {
-                fleet.pools.push(fleet.pool(*rules));
-                fleet.pools.len() - 1
+                spec_index.pools.push(spec_index.pool(*rules));
+                spec_index.pools.len() - 1
             });
-            fleet.profiles.push(fleet.profile(spec, pool));
+            spec_index.services.push(spec_index.service_info(spec, pool));
         }
-        fleet.add_ties(&specs);
-        fleet
+        spec_index.add_constraints(&specs);
+        spec_index
     }
 
     /// The same hosts under other specs.
@@ -151,19 +152,19 @@ impl Fleet {
     }
 
     pub fn service(&self, name: &ServiceName) -> Option<usize> {
-        self.profile_by_name.get(name).copied()
+        self.service_by_name.get(name).copied()
     }
 
     pub fn host(&self, name: &HostName) -> Option<u32> {
-        self.site_by_name.get(name).copied()
+        self.host_by_name.get(name).copied()
     }
 
     pub fn hosts(&self) -> std::ops::Range<u32> {
-        0..self.sites.len() as u32
+        0..self.hosts.len() as u32
     }
 
     pub fn host_name(&self, host: u32) -> &HostName {
-        &self.sites[host as usize].name
+        &self.hosts[host as usize].name
     }
 
     pub fn level(&self, name: &str) -> Result<usize, Error> {
@@ -175,7 +176,7 @@ impl Fleet {
     }
 
     pub fn spec(&self, service: usize) -> &Service {
-        &self.specs.services[&self.profiles[service].name]
+        &self.specs.services[&self.services[service].name]
     }
 
     pub fn slot(&self, id: &InstanceId) -> Option<Slot> {
@@ -184,30 +185,39 @@ impl Fleet {
     }
 
     pub fn id(&self, slot: Slot) -> InstanceId {
-        self.profiles[slot.service].name.instance(slot.number)
+        self.services[slot.service].name.instance(slot.number)
     }
 
     /// The service, and all that hard rules keep together with it.
-    pub fn family_of<'a>(&'a self, name: &'a ServiceName) -> impl Iterator<Item = &'a ServiceName> {
-        let family = self.service(name).and_then(|service| self.profiles[service].family);
-        let others = family.into_iter().flat_map(|family| &self.families[family]);
-        [name].into_iter().chain(others.map(|service| &self.profiles[*service].name))
+    pub fn colocated_with<'a>(
+        &'a self,
+        name: &'a ServiceName,
+    ) -> impl Iterator<Item = &'a ServiceName> {
+        let colocation_group =
+            self.service(name).and_then(|service| self.services[service].colocation_group);
+        let others = colocation_group
+            .into_iter()
+            .flat_map(|colocation_group| &self.colocation_groups[colocation_group]);
+        [name].into_iter().chain(others.map(|service| &self.services[*service].name))
     }
 
     /// The services with a hard one-way rule about this one, or about one that it would take along.
-    pub fn followers_of_family(&self, service: usize) -> impl Iterator<Item = usize> {
-        let family = self.profiles[service].family.into_iter().flat_map(|it| &self.families[it]);
+    pub fn followers_of_colocated(&self, service: usize) -> impl Iterator<Item = usize> {
+        let colocation_group = self.services[service]
+            .colocation_group
+            .into_iter()
+            .flat_map(|it| &self.colocation_groups[it]);
         let (mut open, mut found): (Vec<_>, _) =
-            (family.copied().chain([service]).collect(), BTreeSet::new());
+            (colocation_group.copied().chain([service]).collect(), BTreeSet::new());
         // Those that follow a follower count too.
         while let Some(next) = open.pop() {
-            open.extend(self.profiles[next].followers.iter().filter(|it| found.insert(**it)));
+            open.extend(self.services[next].followers.iter().filter(|it| found.insert(**it)));
         }
         found.into_iter()
     }
 
     pub fn allows(&self, service: usize, host: u32) -> bool {
-        self.pools[self.profiles[service].pool].sorted.binary_search(&host).is_ok()
+        self.pools[self.services[service].pool].sorted.binary_search(&host).is_ok()
     }
 
     /// The policy that some spec states for it, if one does.
@@ -218,9 +228,9 @@ impl Fleet {
     }
 
     /// What the specs themselves have against each host.
-    pub fn misfits<'a>(&'a self, spec: &'a Service) -> impl Fn(u32) -> Vec<Refusal> {
+    pub fn filter_reasons<'a>(&'a self, spec: &'a Service) -> impl Fn(u32) -> Vec<Refusal> {
         let refusals = Rules::of(spec, &self.specs).refusals(&self.specs);
-        move |host| refusals(&self.sites[host as usize])
+        move |host| refusals(&self.hosts[host as usize])
     }
 
     fn shares<'a>(&self, amounts: impl Iterator<Item = (&'a String, u64)>) -> Shares {
@@ -229,8 +239,14 @@ impl Fleet {
         known.collect::<BTreeMap<_, _>>().into_iter().collect()
     }
 
-    fn site(&self, name: &HostName, member: Option<&(Role, Amounts)>, lenient: bool) -> Site {
-        let (spec, settings) = (self.specs.hosts.get(name), &self.specs.cluster.placement);
+    fn host_info(
+        &self,
+        name: &HostName,
+        member: Option<&(Role, Amounts)>,
+        lenient: bool,
+    ) -> HostInfo {
+        let spec = self.specs.hosts.get(name);
+        let settings = &self.specs.cluster.placement;
         let usable = |(name, amount): (_, &Amount)| {
             let reserved =
                 spec.and_then(|it| it.reserved.get(name)).or(settings.reserved.get(name));
@@ -246,15 +262,17 @@ impl Fleet {
         let agentless = member.is_none() && spec.is_some_and(|spec| spec.agentless);
         let runs_services =
             member.map_or(lenient || !agentless, |(role, _)| *role != Role::Witness);
-        Site { name: name.clone(), runs_services, agentless, total, offset: 0 }
+        HostInfo { name: name.clone(), runs_services, agentless, total, offset: 0 }
     }
 
     fn level_named(&self, level: &str) -> Level {
-        let (mut numbers, mut names) = (BTreeMap::new(), Vec::new());
-        let domains = self.sites.iter().map(|site| {
-            let domain = self.specs.hosts.get(&site.name).and_then(|it| it.location.get(level));
-            *numbers.entry(domain.ok_or(&site.name)).or_insert_with(|| {
-                names.push(domain.cloned().unwrap_or_else(|| site.name.to_string()));
+        let mut numbers = BTreeMap::new();
+        let mut names = Vec::new();
+        let domains = self.hosts.iter().map(|host_info| {
+            let domain =
+                self.specs.hosts.get(&host_info.name).and_then(|it| it.location.get(level));
+            *numbers.entry(domain.ok_or(&host_info.name)).or_insert_with(|| {
+                names.push(domain.cloned().unwrap_or_else(|| host_info.name.to_string()));
                 names.len() as u32 - 1
             })
         });
@@ -267,16 +285,16 @@ impl Fleet {
             listed => listed.iter().chain(rules.dr_hosts).filter_map(|it| self.host(it)).collect(),
         };
         let refusals = rules.refusals(&self.specs);
-        best_first.retain(|host| refusals(&self.sites[*host as usize]).is_empty());
+        best_first.retain(|host| refusals(&self.hosts[*host as usize]).is_empty());
         let mut sorted = best_first.clone();
         sorted.sort_unstable();
         Pool { best_first, sorted }
     }
 
-    fn profile(&self, spec: &Service, pool: usize) -> Profile {
+    fn service_info(&self, spec: &Service, pool: usize) -> ServiceInfo {
         let size = spec.size.iter().filter_map(|size| self.specs.sizes.get(size));
         let needs = size.flat_map(|size| &size.needs).chain(&spec.needs);
-        Profile {
+        ServiceInfo {
             name: spec.name.clone(),
             needs: self.shares(needs.map(|(name, amount)| (name, amount.0))),
             per_host: spec.per_host(),
@@ -288,8 +306,8 @@ impl Fleet {
             needs_asking: !spec.placement.dr_hosts.is_empty()
                 || spec.orchestrate == Orchestrate::Start,
             pool,
-            ties: Vec::new(),
-            family: None,
+            constraints: Vec::new(),
+            colocation_group: None,
             followers: Vec::new(),
         }
     }
@@ -299,7 +317,7 @@ impl Fleet {
 pub fn unknown_hosts<'a>(
     services: impl Iterator<Item = &'a Service>,
     known: &BTreeSet<&HostName>,
-) -> Vec<Flaw> {
+) -> Vec<ValidationError> {
     let entries = services.flat_map(|it| {
         let path =
             |keys: &[&str]| -> Vec<String> { keys.iter().map(|key| key.to_string()).collect() };
@@ -323,20 +341,21 @@ pub fn unknown_hosts<'a>(
         });
         listed.chain(after).map(move |(path, entry)| ((it, path), entry))
     });
-    let flaw = |((service, path), (index, host)): ((&Service, Vec<String>), (usize, &HostName))| {
-        let near = drover_model::suggest(host.as_str(), known.iter().map(|host| host.as_str()));
-        let help = near.map(|near| format!("did you mean `{near}`?")).unwrap_or_else(|| {
-            format!(
-                "join it, or give it a Host spec; the hosts are {}",
-                drover_model::listed(known)
-            )
-        });
-        Flaw {
-            spec: SpecId::Service(service.name.clone()),
-            path: [path, vec![index.to_string()]].concat(),
-            message: format!("there is no host `{host}`"),
-            help,
-        }
-    };
-    entries.filter(|(_, (_, host))| !known.contains(host)).take(100).map(flaw).collect()
+    let validation_error =
+        |((service, path), (index, host)): ((&Service, Vec<String>), (usize, &HostName))| {
+            let near = drover_model::suggest(host.as_str(), known.iter().map(|host| host.as_str()));
+            let help = near.map(|near| format!("did you mean `{near}`?")).unwrap_or_else(|| {
+                format!(
+                    "join it, or give it a Host spec; the hosts are {}",
+                    drover_model::listed(known)
+                )
+            });
+            ValidationError {
+                spec: SpecId::Service(service.name.clone()),
+                path: [path, vec![index.to_string()]].concat(),
+                message: format!("there is no host `{host}`"),
+                help,
+            }
+        };
+    entries.filter(|(_, (_, host))| !known.contains(host)).take(100).map(validation_error).collect()
 }

@@ -11,7 +11,7 @@ use drover_place::Limit;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::allocations::{Books, Wants};
+use super::allocations::{Allocations, Wants};
 use super::feasibility::Refusal;
 use super::recovery;
 use super::recovery::Evict;
@@ -66,17 +66,17 @@ impl Survival {
 }
 
 /// Loses each domain of the level in turn, and recovers from that as the controller would.
-pub fn check(base: &Books, level: &str, limit: Limit<'_>) -> Result<Survival, Error> {
-    let level = &base.fleet.levels[base.fleet.level(level)?];
+pub fn check(base: &Allocations, level: &str, limit: Limit<'_>) -> Result<Survival, Error> {
+    let level = &base.spec_index.levels[base.spec_index.level(level)?];
     let mut domains = BTreeMap::<_, Vec<u32>>::new();
     // Nothing takes machines off a host that is down, so their loss is still to be survived.
     let counts = |host: u32, is_agentless| {
         !base.is_gone(host) || (is_agentless && !base.tenants(host).is_empty())
     };
     for host in base
-        .fleet
+        .spec_index
         .hosts()
-        .zip(&base.fleet.sites)
+        .zip(&base.spec_index.hosts)
         .filter(|(host, it)| (it.runs_services || it.agentless) && counts(*host, it.agentless))
         .map(|it| it.0)
     {
@@ -87,10 +87,11 @@ pub fn check(base: &Books, level: &str, limit: Limit<'_>) -> Result<Survival, Er
     let share = domains.len().div_ceil(limit.threads.max(1)).max(16);
     let each = Limit { work: FOR_RECOVERY, threads: 1, ..limit };
     let try_all = |domains: &[(&(&String, u32), &Vec<u32>)]| {
-        let mut books = base.clone();
-        books.wary = true;
+        let mut allocations = base.clone();
+        allocations.strict = true;
         let in_time = || !limit.stop.is_some_and(|stop| stop.load(Ordering::Relaxed));
-        let losses = domains.iter().map(|((name, _), hosts)| lose(&mut books, name, hosts, each));
+        let losses =
+            domains.iter().map(|((name, _), hosts)| lose(&mut allocations, name, hosts, each));
         losses.take_while(|_| in_time()).collect::<Vec<_>>()
     };
     let mut shares = domains.chunks(share);
@@ -101,7 +102,8 @@ pub fn check(base: &Books, level: &str, limit: Limit<'_>) -> Result<Survival, Er
         own.chain(others.into_iter().flat_map(|it| it.join().unwrap_or_default()))
             .collect::<Result<Vec<_>, _>>()
     })?;
-    let (checked, unchecked) = (losses.len(), domains.len() - losses.len());
+    let checked = losses.len();
+    let unchecked = domains.len() - losses.len();
     let failures: Vec<_> = losses.into_iter().filter(|loss| !loss.stranded.is_empty()).collect();
     Ok(Survival {
         survivable: failures.is_empty() && unchecked == 0,
@@ -112,82 +114,95 @@ pub fn check(base: &Books, level: &str, limit: Limit<'_>) -> Result<Survival, Er
     })
 }
 
-pub fn lose_host(books: &mut Books, name: &HostName, limit: Limit<'_>) -> Result<Loss, Error> {
-    lose(books, name.as_str(), books.fleet.host(name).as_slice(), limit)
+pub fn lose_host(
+    allocations: &mut Allocations,
+    name: &HostName,
+    limit: Limit<'_>,
+) -> Result<Loss, Error> {
+    lose(allocations, name.as_str(), allocations.spec_index.host(name).as_slice(), limit)
 }
 
-fn lose(books: &mut Books, name: &str, hosts: &[u32], limit: Limit<'_>) -> Result<Loss, Error> {
-    let closed = books.closed.clone();
-    books.closed.extend(hosts.iter().map(|host| (*host, HostState::Lost)));
-    let tenants = hosts.iter().flat_map(|host| books.tenants(*host));
+fn lose(
+    allocations: &mut Allocations,
+    name: &str,
+    hosts: &[u32],
+    limit: Limit<'_>,
+) -> Result<Loss, Error> {
+    let closed = allocations.closed.clone();
+    allocations.closed.extend(hosts.iter().map(|host| (*host, HostState::Lost)));
+    let tenants = hosts.iter().flat_map(|host| allocations.tenants(*host));
     let displaced = tenants.filter(|it| {
-        !books.fleet.profiles[it.service].is_span && !books.standing(it.service).stopped
+        !allocations.spec_index.services[it.service].is_span
+            && !allocations.standing(it.service).stopped
     });
     let wants: Wants = displaced.map(|slot| (*slot, None)).collect();
     let moves = if wants.is_empty() {
         Wants::new()
     } else {
-        recovery::place_what_fits(books, &wants, Evict::WhereAllowed, limit)?
+        recovery::place_what_fits(allocations, &wants, Evict::WhereAllowed, limit)?
     };
-    let undo = books.force(&moves);
+    let undo = allocations.force(&moves);
     let left_out: BTreeMap<_, _> =
         wants.keys().filter(|it| !moves.contains_key(it)).map(|it| (it.service, *it)).collect();
     let mut stranded: BTreeMap<_, _> = left_out
         .into_values()
-        .filter(|slot| is_stranded(books, *slot))
-        .map(|slot| (slot.service, recovery::why_left_out(books, slot)))
+        .filter(|slot| is_stranded(allocations, *slot))
+        .map(|slot| (slot.service, recovery::why_left_out(allocations, slot)))
         .collect();
-    for slot in wants.keys().filter(|slot| loses_primary(books, slot.service, hosts)) {
+    for slot in wants.keys().filter(|slot| loses_primary(allocations, slot.service, hosts)) {
         stranded.insert(slot.service, "no other replica is fit for promotion".to_owned());
     }
-    let name_of = |service: usize| books.fleet.profiles[service].name.clone();
+    let name_of = |service: usize| allocations.spec_index.services[service].name.clone();
     let (stranded, reasons) =
         stranded.into_iter().map(|(service, why)| (name_of(service), why)).unzip();
-    books.force(&undo);
-    books.closed = closed;
+    allocations.force(&undo);
+    allocations.closed = closed;
     Ok(Loss { lose: name.to_owned(), stranded, reasons })
 }
 
 /// Whether a service does not survive that this instance finds no host.
-fn is_stranded(books: &Books, slot: Slot) -> bool {
-    let spec = books.fleet.spec(slot.service);
-    let copies =
-        books.instances(slot.service).filter(|(_, host)| may_serve(books, slot.service, *host));
+fn is_stranded(allocations: &Allocations, slot: Slot) -> bool {
+    let spec = allocations.spec_index.spec(slot.service);
+    let copies = allocations
+        .instances(slot.service)
+        .filter(|(_, host)| may_serve(allocations, slot.service, *host));
     let left = copies.count();
     match (spec.replicas, spec.topology) {
         (Some(Replicas::Range { min, .. }), _) => left < min as usize,
         (_, Topology::Promotable) => left == 0,
         // With a copy on every host that could have one, no spare room would give it another.
-        (_, Topology::Flex) => left == 0 || lacks_only_room(books, slot),
+        (_, Topology::Flex) => left == 0 || lacks_only_capacity(allocations, slot),
         _ => true,
     }
 }
 
-fn may_serve(books: &Books, service: usize, host: u32) -> bool {
-    let mut barriers = books.barred.get(&host).into_iter().flatten();
-    !books.is_gone(host)
-        && !books.standing(service).failed_on.contains_key(&host)
-        && !barriers.any(|barrier| matches!(barrier, Refusal::Aside(_) | Refusal::Leaving))
+fn may_serve(allocations: &Allocations, service: usize, host: u32) -> bool {
+    let mut barriers = allocations.barred.get(&host).into_iter().flatten();
+    !allocations.is_gone(host)
+        && !allocations.standing(service).failed_on.contains_key(&host)
+        && !barriers.any(|barrier| matches!(barrier, Refusal::Cordon(_) | Refusal::Leaving))
 }
 
-fn lacks_only_room(books: &Books, slot: Slot) -> bool {
-    let room = books.room_to_move(slot);
-    let allowed = &books.fleet.pools[books.fleet.profiles[slot.service].pool].best_first;
+fn lacks_only_capacity(allocations: &Allocations, slot: Slot) -> bool {
+    let feasibility = allocations.feasibility_of_move(slot);
+    let allowed = &allocations.spec_index.pools[allocations.spec_index.services[slot.service].pool]
+        .best_first;
     allowed.iter().any(|host| {
-        room.refusals(*host).iter().all(|refusal| matches!(refusal, Refusal::Short { .. }))
+        feasibility.refusals(*host).iter().all(|refusal| matches!(refusal, Refusal::Short { .. }))
     })
 }
 
 /// Whether its primary is on one of the lost hosts, and no replica is left to succeed it.
-fn loses_primary(books: &Books, service: usize, lost: &[u32]) -> bool {
-    books.standing(service).succession.as_ref().is_some_and(|(primary, successors)| {
-        lost.contains(primary) && !successors.iter().any(|host| may_serve(books, service, *host))
+fn loses_primary(allocations: &Allocations, service: usize, lost: &[u32]) -> bool {
+    allocations.standing(service).succession.as_ref().is_some_and(|(primary, successors)| {
+        lost.contains(primary)
+            && !successors.iter().any(|host| may_serve(allocations, service, *host))
     })
 }
 
 /// How many more instances of the size would fit with nothing moved, for each kind of host that there is.
 pub fn capacity(
-    books: &Books,
+    allocations: &Allocations,
     size: &Size,
     survive: Option<&str>,
     limit: Limit<'_>,
@@ -197,37 +212,46 @@ pub fn capacity(
             ErrorKind::BadInput.because("any number would fit of a size that needs nothing")
         );
     }
-    let sites = books.fleet.sites.iter().filter(|site| site.runs_services || site.agentless);
-    let kinds: BTreeSet<bool> = sites.map(|site| site.agentless).collect();
+    let sites = allocations
+        .spec_index
+        .hosts
+        .iter()
+        .filter(|host_info| host_info.runs_services || host_info.agentless);
+    let kinds: BTreeSet<bool> = sites.map(|host_info| host_info.agentless).collect();
     let kinds = if kinds.is_empty() { [false].into() } else { kinds };
-    kinds.into_iter().map(|agentless| capacity_on(books, agentless, size, survive, limit)).collect()
+    kinds
+        .into_iter()
+        .map(|agentless| capacity_on(allocations, agentless, size, survive, limit))
+        .collect()
 }
 
 fn capacity_on(
-    base: &Books,
+    base: &Allocations,
     agentless: bool,
     size: &Size,
     survive: Option<&str>,
     limit: Limit<'_>,
 ) -> Result<Capacity, Error> {
-    let (books, service) = with_probe(base, size, agentless)?;
-    let (fleet, room) = (books.fleet.clone(), books.room(service));
-    let (mut hosts, mut limited_by) = (BTreeMap::new(), BTreeMap::new());
-    for host in fleet.hosts() {
-        let needs = fleet.profiles[service].needs.iter().filter(|(_, need)| *need > 0);
+    let (allocations, service) = with_probe(base, size, agentless)?;
+    let spec_index = allocations.spec_index.clone();
+    let feasibility = allocations.feasibility(service);
+    let mut hosts = BTreeMap::new();
+    let mut limited_by = BTreeMap::new();
+    for host in spec_index.hosts() {
+        let needs = spec_index.services[service].needs.iter().filter(|(_, need)| *need > 0);
         let Some((count, scarcest)) =
-            needs.map(|(it, need)| (room.free(host, *it) / need, *it)).min()
+            needs.map(|(it, need)| (feasibility.free(host, *it) / need, *it)).min()
         else {
             continue;
         };
-        let limit = match room.refusals(host).first() {
+        let limit = match feasibility.refusals(host).first() {
             Some(Refusal::Witness | Refusal::NoAgent | Refusal::HasAgent) => continue,
-            Some(Refusal::Short { .. }) => fleet.capacities[scarcest].clone(),
+            Some(Refusal::Short { .. }) => spec_index.capacities[scarcest].clone(),
             Some(Refusal::Breaks { rule, .. }) => rule.clone(),
             Some(other) => other.to_string(),
             None => {
-                hosts.insert(fleet.host_name(host).clone(), count);
-                fleet.capacities[scarcest].clone()
+                hosts.insert(spec_index.host_name(host).clone(), count);
+                spec_index.capacities[scarcest].clone()
             }
         };
         *limited_by.entry(limit).or_default() += 1;
@@ -250,27 +274,33 @@ fn capacity_on(
 }
 
 /// The books with one more service, of that size and as yet without instances.
-fn with_probe(base: &Books, size: &Size, agentless: bool) -> Result<(Books, usize), Error> {
-    let mut specs = (*base.fleet.specs).clone();
+fn with_probe(
+    base: &Allocations,
+    size: &Size,
+    agentless: bool,
+) -> Result<(Allocations, usize), Error> {
+    let mut specs = (*base.spec_index.specs).clone();
     let names = (0..).filter_map(|number| format!("one-more-{number}").parse().ok());
     let name = names.into_iter().find(|name| !specs.services.contains_key(name));
     let mut probe = Service::named(name.ok_or(ErrorKind::Failed.because("no name is free"))?);
-    (probe.topology, probe.size) = (Topology::Flex, Some(size.name.clone()));
-    (probe.placement.per_host, probe.placement.policy) =
-        (Some(MOST_TRIED as u32), Some(Policy::LeastLoaded));
+    probe.topology = Topology::Flex;
+    probe.size = Some(size.name.clone());
+    probe.placement.per_host = Some(MOST_TRIED as u32);
+    probe.placement.policy = Some(Policy::LeastLoaded);
     probe.machine = agentless.then(Machine::default);
     let name = probe.name.clone();
     specs.insert(Spec::Size(size.clone()));
     specs.insert(Spec::Service(probe));
-    let books = base.under(base.fleet.respecified(specs));
-    let service = books.fleet.profiles.partition_point(|profile| profile.name < name);
-    Ok((books, service))
+    let allocations = base.under(base.spec_index.respecified(specs));
+    let service =
+        allocations.spec_index.services.partition_point(|service_info| service_info.name < name);
+    Ok((allocations, service))
 }
 
 /// The most that were placed and then stranded nothing more, by bisection, and whether that ended
 /// in time. Very small instances are placed in bundles.
 fn most_surviving(
-    base: &Books,
+    base: &Allocations,
     agentless: bool,
     size: &Size,
     (fits, hosts): (u64, usize),
@@ -280,26 +310,27 @@ fn most_surviving(
     let bundle = fits.div_ceil((BUNDLES_PER_HOST * hosts as u64).clamp(1, MOST_TRIED)).max(1);
     let needs =
         size.needs.iter().map(|(name, need)| (name.clone(), Amount(need.0.saturating_mul(bundle))));
-    let (mut books, service) =
+    let (mut allocations, service) =
         with_probe(base, &Size { needs: needs.collect(), ..size.clone() }, agentless)?;
     let stranded = |survival: Survival| {
         survival.failures.into_iter().flat_map(|it| it.stranded).collect::<BTreeSet<_>>()
     };
-    let (excused, mut good, mut bad) =
-        (stranded(check(&books, level, limit)?), 0, fits / bundle + 1);
+    let excused = stranded(check(&allocations, level, limit)?);
+    let mut good = 0;
+    let mut bad = fits / bundle + 1;
     while good + 1 < bad {
         let count = good.midpoint(bad);
         let wants: Wants =
             (0..count as u32).map(|number| (Slot { service, number }, None)).collect();
         let moves = recovery::place_what_fits(
-            &mut books,
+            &mut allocations,
             &wants,
             Evict::No,
             Limit { work: FOR_RECOVERY, ..limit },
         )?;
-        let undo = books.force(&moves);
-        let survival = check(&books, level, limit)?;
-        books.force(&undo);
+        let undo = allocations.force(&moves);
+        let survival = check(&allocations, level, limit)?;
+        allocations.force(&undo);
         if survival.unchecked > 0 {
             return Ok((good * bundle, false));
         }

@@ -4,41 +4,42 @@ use std::collections::BTreeMap;
 
 use drover_model::{Boot, DiskMark, HostName, Service};
 
-use super::World;
-use crate::protocol::Slate;
+use super::Snapshot;
+use crate::protocol::HostAttributes;
 
-impl World<'_> {
+impl Snapshot<'_> {
     fn boot(&self, host: &HostName) -> Option<&Boot> {
-        self.hearing.contacts.get(host)?.boot.as_ref()
+        self.detector.sessions.get(host)?.boot.as_ref()
     }
 
     /// Whether its `reboot` attributes still count.
-    pub(crate) fn lasts(&self, host: &HostName, slate: &Slate) -> bool {
-        !self.hearing.lost.contains(host)
-            && self.boot(host).is_none_or(|boot| slate.boot.as_ref() == Some(boot))
+    pub(crate) fn lasts(&self, host: &HostName, host_attributes: &HostAttributes) -> bool {
+        !self.detector.lost.contains(host)
+            && self.boot(host).is_none_or(|boot| host_attributes.boot.as_ref() == Some(boot))
     }
 
-    pub(crate) fn slate(&self, host: &HostName) -> Slate {
-        let mut slate = self.view.slates.get(host).cloned().unwrap_or_default();
-        if !self.lasts(host, &slate) {
-            (slate.attributes.reboot, slate.boot) = (BTreeMap::new(), self.boot(host).cloned());
+    pub(crate) fn host_attributes(&self, host: &HostName) -> HostAttributes {
+        let mut host_attributes = self.state.attributes.get(host).cloned().unwrap_or_default();
+        if !self.lasts(host, &host_attributes) {
+            host_attributes.attributes.reboot = BTreeMap::new();
+            host_attributes.boot = self.boot(host).cloned();
         }
-        slate
+        host_attributes
     }
 
     pub fn score(&self, spec: &Service, host: &HostName) -> Option<i64> {
         if spec.placement.never_primary.contains(host) {
             return None;
         }
-        let slate = self.view.slates.get(host)?;
-        slate.score(spec, self.lasts(host, slate))
+        let host_attributes = self.state.attributes.get(host)?;
+        host_attributes.score(spec, self.lasts(host, host_attributes))
     }
 }
 
-impl<'a> World<'a> {
+impl<'a> Snapshot<'a> {
     pub(crate) fn disk_marks(self) -> impl Iterator<Item = (&'a HostName, DiskMark, &'a str)> {
-        self.view.slates.iter().flat_map(|(host, slate)| {
-            DiskMark::all_in(&slate.attributes).map(move |(mark, id)| (host, mark, id))
+        self.state.attributes.iter().flat_map(|(host, host_attributes)| {
+            DiskMark::all_in(&host_attributes.attributes).map(move |(mark, id)| (host, mark, id))
         })
     }
 }

@@ -4,88 +4,95 @@ use std::sync::Arc;
 
 use drover_model::{Fault, HostName, HostState, InstanceId, Part, Scope, Service, ServiceName};
 
-use super::World;
+use super::Snapshot;
 use crate::protocol::Grant;
-use crate::schedule::{Books, Fleet, Lifted, Live, Room};
+use crate::schedule::{Allocations, Excluding, Feasibility, Live, SpecIndex};
 
-impl Live for World<'_> {
-    fn host_state(self, host: &HostName) -> Option<HostState> {
-        Some(self.state(host))
+impl Live for Snapshot<'_> {
+    fn current_state(self, host: &HostName) -> Option<HostState> {
+        Some(self.host_state(host))
     }
 
     fn is_commanded(self, service: &ServiceName) -> bool {
-        self.view.is_commanded(service)
+        self.state.is_commanded(service)
     }
 }
 
-impl<'a> World<'a> {
+impl<'a> Snapshot<'a> {
     /// The spec must be the stored one.
-    pub fn room(self, spec: &Service) -> Room<'a, Self> {
-        self.room_in(&self.view.books, spec)
+    pub fn feasibility(self, spec: &Service) -> Feasibility<'a, Self> {
+        self.feasibility_in(&self.state.allocations, spec)
     }
 
-    pub fn room_in<'b>(self, books: &'b Books, spec: &Service) -> Room<'b, Self>
+    pub fn feasibility_in<'b>(
+        self,
+        allocations: &'b Allocations,
+        spec: &Service,
+    ) -> Feasibility<'b, Self>
     where
         'a: 'b,
     {
-        let service = books.fleet.service(&spec.name).expect("the books follow the specs");
-        books.room(service).live(self)
+        let service =
+            allocations.spec_index.service(&spec.name).expect("the books follow the specs");
+        allocations.feasibility(service).live(self)
     }
 
     /// Whether the specs let the instance keep its booking here.
     pub fn keeps(self, id: &InstanceId, spec: &Service, host: &HostName) -> bool {
-        self.room(spec).without(Lifted::Instance(id.number)).keeps(host)
+        self.feasibility(spec).without(Excluding::Instance(id.number)).keeps(host)
     }
 
     /// Whether an instance that has its room here may start now.
     pub fn may_start_on(self, spec: &Service, host: &HostName) -> bool {
-        let view = self.view;
-        self.room(spec).can_start(host)
-            && !view.is_leaving(host)
-            && (!view.has_freeze(|| Scope::Host(host.clone())) || view.is_commanded(&spec.name))
+        let state = self.state;
+        self.feasibility(spec).can_start(host)
+            && !state.is_leaving(host)
+            && (!state.has_freeze(|| Scope::Host(host.clone())) || state.is_commanded(&spec.name))
     }
 
     /// The fault that has used up the restarts of a resource that the grant cannot do without.
     pub fn exhaustion(self, id: &InstanceId, grant: &'a Grant) -> Option<&'a Fault> {
         let standby = self
-            .view
+            .state
             .grant_at(&id.service, Part::Standby, &grant.host)
             .filter(|_| id.part == Part::Main);
         [grant].into_iter().chain(standby.map(|(_, it)| it)).find_map(|grant| {
             let seen = self.seen(&grant.host, grant.epoch)?;
             // A request that it has yet to serve may give it another try.
             let is_final = seen.exhausted
-                && grant.brief.requests.iter().all(|(serial, _)| *serial <= seen.served);
+                && grant.directives.requests.iter().all(|(serial, _)| *serial <= seen.served);
             seen.fault.as_ref().filter(|_| is_final)
         })
     }
 
     /// A copy to search on, or to try bookings in.
-    pub fn books(self) -> Books {
-        self.with_states(self.view.books.clone())
+    pub fn allocations(self) -> Allocations {
+        self.with_states(self.state.allocations.clone())
     }
 
-    pub fn books_under(self, fleet: Arc<Fleet>) -> Books {
-        self.with_states(self.view.books_of(fleet))
+    pub fn allocations_under(self, spec_index: Arc<SpecIndex>) -> Allocations {
+        self.with_states(self.state.allocations_of(spec_index))
     }
 
-    fn with_states(self, mut books: Books) -> Books {
-        self.absent_hosts().for_each(|(host, state)| books.close(host, state));
+    fn with_states(self, mut allocations: Allocations) -> Allocations {
+        self.absent_hosts().for_each(|(host, state)| allocations.close(host, state));
         // Recovery takes what it needs, whatever a job has reserved.
         let others =
-            self.view.jobs.running().filter(|job| self.planning.is_some_and(|own| own != job.id));
+            self.state.jobs.running().filter(|job| self.planning.is_some_and(|own| own != job.id));
         others
             .flat_map(|job| &job.reserved)
-            .for_each(|(host, amounts)| books.withhold(host, amounts));
-        let commanded = self.view.jobs.running().flat_map(|job| job.commanded());
-        for service in commanded.filter_map(|name| books.fleet.service(name)).collect::<Vec<_>>() {
-            books.standing_mut(service).commanded = true;
+            .for_each(|(host, amounts)| allocations.withhold(host, amounts));
+        let commanded = self.state.jobs.running().flat_map(|job| job.commanded());
+        for service in
+            commanded.filter_map(|name| allocations.spec_index.service(name)).collect::<Vec<_>>()
+        {
+            allocations.standing_mut(service).commanded = true;
         }
-        books
+        allocations
     }
 
     pub fn absent_hosts(self) -> impl Iterator<Item = (&'a HostName, HostState)> {
-        let states = self.view.hosts().map(move |(host, _)| (host, self.state(host)));
+        let states = self.state.hosts().map(move |(host, _)| (host, self.host_state(host)));
         states.filter(|(_, state)| *state != HostState::Up)
     }
 
@@ -97,27 +104,32 @@ impl<'a> World<'a> {
         spec: &Service,
         host: &'a HostName,
     ) -> Option<&'a ServiceName> {
-        let (view, fleet) = (self.view, &self.view.books.fleet);
-        let is_ruled = !fleet.exclusive.is_empty()
-            || !fleet.profiles[fleet.service(&spec.name)?].ties.is_empty();
-        let elsewhere = view.moving.iter().filter(|_| is_ruled);
-        let leavers = view.grants_on(host).map(|(id, _)| id).chain(elsewhere).filter_map(|id| {
-            let (slot, grant) = (fleet.slot(id)?, view.instances[id].grant.as_ref()?);
-            let place =
-                fleet.host(&grant.host).filter(|_| !self.hearing.lost.contains(&grant.host))?;
-            (view.books.host_of(slot) != Some(place)).then_some((id, slot, place))
+        let state = self.state;
+        let spec_index = &self.state.allocations.spec_index;
+        let is_ruled = !spec_index.exclusive.is_empty()
+            || !spec_index.services[spec_index.service(&spec.name)?].constraints.is_empty();
+        let elsewhere = state.moving.iter().filter(|_| is_ruled);
+        let leavers = state.grants_on(host).map(|(id, _)| id).chain(elsewhere).filter_map(|id| {
+            let slot = spec_index.slot(id)?;
+            let grant = state.instances[id].grant.as_ref()?;
+            let place = spec_index
+                .host(&grant.host)
+                .filter(|_| !self.detector.lost.contains(&grant.host))?;
+            (state.allocations.host_of(slot) != Some(place)).then_some((id, slot, place))
         });
         let mut leavers = leavers.peekable();
         leavers.peek()?;
-        let mut running = view.books.clone();
-        let idle = view
+        let mut running = state.allocations.clone();
+        let idle = state
             .instances_on(host)
             .filter(|(_, its)| its.grant.as_ref().is_none_or(|it| it.host != *host));
-        idle.filter_map(|(id, _)| fleet.slot(id)).for_each(|slot| _ = running.book(slot, None));
+        idle.filter_map(|(id, _)| spec_index.slot(id))
+            .for_each(|slot| _ = running.assign(slot, None));
         let in_the_way = leavers.find(|(_, slot, place)| {
-            running.book(*slot, Some(*place));
-            let room = self.room_in(&running, spec).without(Lifted::Instance(id.number));
-            room.is_crowded(host) || room.is_repelled(host)
+            running.assign(*slot, Some(*place));
+            let feasibility =
+                self.feasibility_in(&running, spec).without(Excluding::Instance(id.number));
+            feasibility.is_crowded(host) || feasibility.is_repelled(host)
         });
         in_the_way.map(|(id, ..)| &id.service)
     }

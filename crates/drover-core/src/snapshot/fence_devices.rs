@@ -4,12 +4,12 @@
 
 use drover_model::{FenceDevice, FenceKind, FenceMethod, HostName};
 
-use super::World;
+use super::Snapshot;
 use crate::protocol::{DeviceFault, Doubt};
 
-impl<'a> World<'a> {
+impl<'a> Snapshot<'a> {
     pub fn device_fault(&self, host: &HostName, device: &FenceDevice) -> Option<&'a DeviceFault> {
-        let faults = &self.view.members.get(host)?.device_faults;
+        let faults = &self.state.members.get(host)?.device_faults;
         if faults.is_empty() { None } else { faults.get(&device.id()) }
     }
 
@@ -32,7 +32,7 @@ impl<'a> World<'a> {
 
     /// The same, without those that are known only to cut a path if an address is to be freed.
     pub fn methods_for(&self, host: &HostName, frees_address: bool) -> Vec<usize> {
-        let cut_by = self.view.fences.get(host).map_or(&[][..], |fence| &fence.cut_by);
+        let cut_by = self.state.fences.get(host).map_or(&[][..], |fence| &fence.cut_by);
         let helps = |(_, method): &(usize, &FenceMethod)| {
             let is_spent = !cut_by.is_empty() && cut_by.contains(&describe(method));
             match method.kind() {
@@ -73,7 +73,7 @@ impl<'a> World<'a> {
     }
 
     pub fn fence_methods(&self, host: &HostName) -> &'a [FenceMethod] {
-        self.view.specs.hosts.get(host).map_or(&[], |spec| &spec.fence)
+        self.state.specs.hosts.get(host).map_or(&[], |spec| &spec.fence)
     }
 }
 

@@ -4,18 +4,18 @@ use drover_model::{
     Epoch, Host, HostName, InstanceId, Part, Resource, Scope, Service, Span, Specs, Takeover,
 };
 
-use super::World;
-use crate::protocol::{Grant, Lease, Moment, Observation, Phase, Terms, with_drift};
+use super::Snapshot;
+use crate::protocol::{Grant, Lease, Moment, Observation, Phase, ResolvedSpec, with_drift};
 
-impl<'a> World<'a> {
+impl<'a> Snapshot<'a> {
     /// The terms on which these specs would grant the instance to the host, apart from the lease's serial.
-    pub fn terms(
+    pub fn resolved(
         &self,
         specs: &Specs,
         service: &Service,
         actor: &InstanceId,
         host: &HostName,
-    ) -> Terms {
+    ) -> ResolvedSpec {
         let is_exclusive =
             actor.part == Part::Primary || (actor.part == Part::Main && service.is_exclusive());
         let takeover = is_exclusive.then_some(service.takeover);
@@ -24,7 +24,7 @@ impl<'a> World<'a> {
             length: Span(specs.cluster.lease()),
             watchdog,
         };
-        let lease = match takeover.filter(|_| !self.view.head.leases_suspended) {
+        let lease = match takeover.filter(|_| !self.state.head.leases_suspended) {
             Some(Takeover::Lease) => Some(lease(None)),
             Some(Takeover::Fence) => {
                 specs.hosts.get(host).and_then(Host::watchdog).cloned().map(Some).map(lease)
@@ -32,8 +32,8 @@ impl<'a> World<'a> {
             None => None,
         };
         // What is frozen does not fail over, so the end of a lease would only stop it.
-        let is_frozen = self.view.is_frozen(&actor.service)
-            || self.view.has_freeze(|| Scope::Instance(actor.clone()));
+        let is_frozen = self.state.is_frozen(&actor.service)
+            || self.state.has_freeze(|| Scope::Instance(actor.clone()));
         let lease = lease.filter(|_| !is_frozen);
         let resources = self.resources(specs, service, actor, host);
         let inputs = resources
@@ -42,7 +42,7 @@ impl<'a> World<'a> {
             .filter_map(|it| specs.version(it))
             .collect();
         let after = service.supports().filter(|_| actor.part == Part::Main).cloned().collect();
-        Terms { resources, after, takeover, lease, inputs }
+        ResolvedSpec { resources, after, takeover, lease, inputs }
     }
 
     pub fn resources(
@@ -52,31 +52,36 @@ impl<'a> World<'a> {
         actor: &InstanceId,
         host: &HostName,
     ) -> Vec<Resource> {
-        specs.tailor(service, actor, host, self.address(host))
+        specs.render(service, actor, host, self.address(host))
     }
 
     /// Whether the stored specs have changed so that the grant cannot go on.
     pub fn is_outdated(&self, spec: &Service, id: &InstanceId, grant: &Grant) -> bool {
-        grant.terms.restarts_for(&self.terms(&self.view.specs, spec, &grant.actor(id), &grant.host))
+        grant.resolved.restarts_for(&self.resolved(
+            &self.state.specs,
+            spec,
+            &grant.actor(id),
+            &grant.host,
+        ))
     }
 
     /// Whether the grant's resources are up, by the word of a host that is heard.
     pub fn serves(&self, grant: &Grant) -> bool {
         grant.serves()
-            && self.hearing.hears(&grant.host, self.now)
+            && self.detector.hears(&grant.host, self.now)
             && self.seen(&grant.host, grant.epoch).is_some_and(|seen| seen.phase == Phase::Up)
             && self.unreached_primary(grant).is_none()
     }
 
     pub fn seen(&self, host: &HostName, epoch: Epoch) -> Option<&'a Observation> {
-        self.hearing.contacts.get(host)?.observations.get(&epoch)
+        self.detector.sessions.get(host)?.observations.get(&epoch)
     }
 
     /// When the end of the grant's lease becomes proof, once a majority have let it expire.
     pub fn lease_proof_at(&self, grant: &Grant) -> Option<Moment> {
-        let (through, ended) = self.hearing.leases_ended.get(&grant.host)?;
+        let (through, ended) = self.detector.leases_ended.get(&grant.host)?;
         let lease = grant.lease().filter(|_| grant.epoch <= *through)?;
-        match (grant.terms.takeover?, &lease.watchdog) {
+        match (grant.resolved.takeover?, &lease.watchdog) {
             (Takeover::Lease, _) => Some(*ended),
             // Some devices fire only on their second expiry.
             (Takeover::Fence, Some(watchdog)) => Some(*ended + with_drift(watchdog.timeout.0 * 3)),
@@ -89,8 +94,8 @@ impl<'a> World<'a> {
         let seen = self.seen(&grant.host, grant.epoch)?;
         let follows = seen.follows?;
         // One that has just come up is about to be established.
-        let serving = self.view.primary_of(&seen.service).filter(|primary| primary.serves());
-        let primary = serving.or_else(|| self.view.established_primary(&seen.service))?;
+        let serving = self.state.primary_of(&seen.service).filter(|primary| primary.serves());
+        let primary = serving.or_else(|| self.state.established_primary(&seen.service))?;
         (primary.epoch != follows && primary.host != grant.host).then_some(&primary.host)
     }
 }

@@ -4,28 +4,28 @@ use std::net::IpAddr;
 
 use drover_model::{HostName, HostState};
 
-use super::World;
+use super::Snapshot;
 
-impl<'a> World<'a> {
+impl<'a> Snapshot<'a> {
     /// A host that does not say where it is is a domain of its own.
     pub fn domain(&self, host: &HostName, level: &str) -> String {
-        let location = self.view.specs.hosts.get(host).and_then(|it| it.location.get(level));
+        let location = self.state.specs.hosts.get(host).and_then(|it| it.location.get(level));
         location.map_or_else(|| host.to_string(), String::clone)
     }
 
-    pub fn state(&self, host: &HostName) -> HostState {
-        self.hearing.state(self.view, host, self.now)
+    pub fn host_state(&self, host: &HostName) -> HostState {
+        self.detector.host_state(self.state, host, self.now)
     }
 
     /// It is silent but not yet for `fail_after`, or its daemon is heard and about to report.
     pub fn is_expected(&self, host: &HostName) -> bool {
-        let silence = self.now.since(self.hearing.silent_since(host));
-        match self.state(host) {
+        let silence = self.now.since(self.detector.silent_since(host));
+        match self.host_state(host) {
             HostState::Silent => {
-                silence < self.view.specs.cluster.fail_after() || self.hearing.awaits(host)
+                silence < self.state.specs.cluster.fail_after() || self.detector.awaits(host)
             }
             HostState::Restarting => {
-                self.hearing.contacts.get(host).is_some_and(|it| !it.standing_in)
+                self.detector.sessions.get(host).is_some_and(|it| !it.is_proxied)
             }
             _ => false,
         }
@@ -33,8 +33,8 @@ impl<'a> World<'a> {
 
     /// Whether the store keeps its quorum if this host is switched off.
     pub fn can_spare(&self, host: &HostName) -> bool {
-        let Some(roster) = &self.view.roster else { return false };
-        let doomed = |name: &HostName| name == host || self.state(name) == HostState::Fencing;
+        let Some(roster) = &self.state.roster else { return false };
+        let doomed = |name: &HostName| name == host || self.host_state(name) == HostState::Fencing;
 
         let left = roster
             .controls
@@ -47,7 +47,7 @@ impl<'a> World<'a> {
     /// A sound control host other than this one, if those would have a quorum among themselves.
     pub fn successors(&self, host: &HostName) -> Option<&'a HostName> {
         let others = self
-            .view
+            .state
             .roster
             .iter()
             .flat_map(|it| &it.controls)
@@ -59,10 +59,10 @@ impl<'a> World<'a> {
 
     /// Whether the host says that its share of the store works.
     pub fn holds_store(&self, host: &HostName) -> bool {
-        self.hearing.votes_of(host, self.now).is_some_and(|votes| votes.store)
+        self.detector.votes_of(host, self.now).is_some_and(|votes| votes.store)
     }
 
     pub fn address(&self, host: &HostName) -> Option<IpAddr> {
-        self.view.members.get(host)?.peer.addresses.first().copied()
+        self.state.members.get(host)?.peer.addresses.first().copied()
     }
 }

@@ -9,23 +9,23 @@ mod inputs;
 
 use drover_model::JobId;
 
-use crate::liveness::Hearing;
+use crate::liveness::FailureDetector;
 use crate::protocol::Moment;
-use crate::state::View;
+use crate::state::ClusterState;
 
 pub use fence_devices::{describe, failed_probe};
 
 #[derive(Clone, Copy)]
-pub struct World<'a> {
-    pub view: &'a View,
-    pub hearing: &'a Hearing,
+pub struct Snapshot<'a> {
+    pub state: &'a ClusterState,
+    pub detector: &'a FailureDetector,
     pub now: Moment,
     /// The job that is being planned or run, which must leave other jobs their room.
     pub planning: Option<JobId>,
 }
 
-impl<'a> World<'a> {
-    pub fn new(view: &'a View, hearing: &'a Hearing, now: Moment) -> Self {
-        Self { view, hearing, now, planning: None }
+impl<'a> Snapshot<'a> {
+    pub fn new(state: &'a ClusterState, detector: &'a FailureDetector, now: Moment) -> Self {
+        Self { state, detector, now, planning: None }
     }
 }

@@ -5,22 +5,22 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use drover_model::{
-    Aside, Epoch, Event, Freeze, HookName, HostName, HostNames, InstanceId, Part, Scope,
+    Cordon, Epoch, Event, Freeze, HookName, HostName, HostNames, InstanceId, Part, Scope,
     ServiceName, Specs,
 };
 use rustc_hash::FxHashMap;
 
 use super::history::History;
-use super::jobs::Docket;
+use super::jobs::JobIndex;
 use super::journal::Journal;
 use crate::protocol::{
-    Call, Chunk, Fence, Grant, Head, Instance, Intent, Invitation, Member, Probe, Revision, Roster,
-    Slate, Told,
+    Call, Chunk, Fence, Grant, Head, HookCursor, HostAttributes, Instance, Invitation, Member,
+    Probe, Revision, Roster, ServiceState,
 };
-use crate::schedule::{Bookings, Books};
+use crate::schedule::{Allocations, Assignments};
 
 #[derive(Default)]
-pub struct View {
+pub struct ClusterState {
     pub revision: Revision,
     pub leader: Option<HostName>,
     pub term: Revision,
@@ -29,14 +29,14 @@ pub struct View {
     pub specs: Arc<Specs>,
     pub members: BTreeMap<HostName, Member>,
     pub fences: BTreeMap<HostName, Fence>,
-    pub slates: BTreeMap<HostName, Slate>,
+    pub attributes: BTreeMap<HostName, HostAttributes>,
     pub freezes: BTreeMap<Scope, Freeze>,
     pub invitations: BTreeMap<String, Invitation>,
-    pub intents: BTreeMap<ServiceName, Intent>,
+    pub service_states: BTreeMap<ServiceName, ServiceState>,
     pub instances: BTreeMap<InstanceId, Instance>,
-    pub jobs: Docket,
+    pub jobs: JobIndex,
     pub calls: BTreeMap<String, Call>,
-    pub told: BTreeMap<HookName, Told>,
+    pub told: BTreeMap<HookName, HookCursor>,
     pub history: History,
     pub journal: Journal,
     pub events: BTreeMap<u64, Event>,
@@ -46,11 +46,11 @@ pub struct View {
     pub chunk_entries: usize,
     pub(super) folded: Range<u64>,
     /// The bookings in the chunks that the head names as promised.
-    pub promised: Bookings,
+    pub promised: Assignments,
 
-    pub books: Books,
+    pub allocations: Allocations,
     /// The last revision at which an instance was given room.
-    pub rebooked: Revision,
+    pub reassigned: Revision,
     /// The instances that run where they are no longer booked.
     pub moving: BTreeSet<InstanceId>,
     pub roster: Option<Roster>,
@@ -68,11 +68,11 @@ pub struct View {
     pub(super) by_dependency: FxHashMap<ServiceName, BTreeSet<InstanceId>>,
 }
 
-pub static NO_INTENT: LazyLock<Intent> = LazyLock::new(Intent::default);
+pub static NO_SERVICE_STATE: LazyLock<ServiceState> = LazyLock::new(ServiceState::default);
 
-impl View {
-    pub fn intent(&self, service: &ServiceName) -> &Intent {
-        self.intents.get(service).unwrap_or(&NO_INTENT)
+impl ClusterState {
+    pub fn service_state(&self, service: &ServiceName) -> &ServiceState {
+        self.service_states.get(service).unwrap_or(&NO_SERVICE_STATE)
     }
 
     pub fn every_part_of(
@@ -168,8 +168,9 @@ impl View {
 
     /// Where its instances run or have room, with repeats.
     pub fn hosts_of(&self, service: &ServiceName) -> impl Iterator<Item = &HostName> + use<'_> {
-        self.instances_of(service)
-            .flat_map(|(_, its)| its.booking.iter().chain(its.grant.as_ref().map(|it| &it.host)))
+        self.instances_of(service).flat_map(|(_, its)| {
+            its.assigned_host.iter().chain(its.grant.as_ref().map(|it| &it.host))
+        })
     }
 
     pub fn calls_under<'a>(
@@ -180,20 +181,20 @@ impl View {
     }
 
     pub fn is_leaving(&self, host: &HostName) -> bool {
-        self.members.get(host).is_some_and(|it| it.leaving.is_some() || it.aside.is_some())
+        self.members.get(host).is_some_and(|it| it.leaving.is_some() || it.cordon.is_some())
     }
 
     /// Why a host that is leaving gives up what it runs.
     pub fn departure(&self, host: &HostName) -> &'static str {
-        match self.aside(host) {
-            Some(Aside::Drained) => "its host is drained",
-            Some(Aside::Maintenance) => "its host is in maintenance",
+        match self.cordon(host) {
+            Some(Cordon::Drained) => "its host is drained",
+            Some(Cordon::Maintenance) => "its host is in maintenance",
             None => "its host is shutting down",
         }
     }
 
-    pub fn aside(&self, host: &HostName) -> Option<Aside> {
-        self.members.get(host)?.aside
+    pub fn cordon(&self, host: &HostName) -> Option<Cordon> {
+        self.members.get(host)?.cordon
     }
 
     pub fn is_control(&self, host: &HostName) -> bool {
@@ -202,7 +203,7 @@ impl View {
 
     /// How the search for copies stands. A thaw, or a new instance, outdates the last one.
     pub fn probe(&self, service: &ServiceName) -> Probe {
-        let Intent { probe, probed, .. } = self.intent(service);
+        let ServiceState { probe, probed, .. } = self.service_state(service);
         let instances = self.specs.services.get(service).map_or(0, |spec| spec.target());
         let outdated = Epoch(probed.start) < self.head.thawed
             || u64::from(instances) > (probed.end - probed.start).max(1);
@@ -212,15 +213,15 @@ impl View {
     /// Those with a spec, and those of which something is left.
     pub fn services(&self) -> impl Iterator<Item = &ServiceName> {
         let placed = self.instances.keys().map(|id| &id.service);
-        self.specs.services.keys().chain(self.intents.keys()).chain(placed)
+        self.specs.services.keys().chain(self.service_states.keys()).chain(placed)
     }
 
     /// Whether storing this would give the instance room that it does not have.
-    pub fn rebooks(&self, id: &InstanceId, instance: Option<&Instance>) -> bool {
-        let booking = instance.and_then(|its| its.booking.as_ref());
+    pub fn reassigns(&self, id: &InstanceId, instance: Option<&Instance>) -> bool {
+        let assigned_host = instance.and_then(|its| its.assigned_host.as_ref());
         id.part == Part::Main
-            && booking.is_some()
-            && booking != self.instances.get(id).and_then(|its| its.booking.as_ref())
+            && assigned_host.is_some()
+            && assigned_host != self.instances.get(id).and_then(|its| its.assigned_host.as_ref())
     }
 
     pub fn host_names(&self) -> HostNames<'_> {
@@ -229,6 +230,7 @@ impl View {
 
     /// The primary that the replicas are to follow: from when it is first up until its grant ends.
     pub(crate) fn established_primary(&self, service: &ServiceName) -> Option<&Grant> {
-        self.primary_of(service).filter(|grant| grant.epoch == self.intent(service).lineage.epoch)
+        self.primary_of(service)
+            .filter(|grant| grant.epoch == self.service_state(service).replication.epoch)
     }
 }

@@ -4,12 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::{ServiceName, Specs};
 
-use super::cluster::View;
+use super::cluster::ClusterState;
 
-impl View {
+impl ClusterState {
     pub fn unwanted_under(&self, specs: &Specs) -> BTreeSet<ServiceName> {
-        let stopped =
-            self.intents.iter().filter(|(_, intent)| intent.stopped).map(|(name, _)| name);
+        let stopped = self
+            .service_states
+            .iter()
+            .filter(|(_, service_state)| service_state.stopped)
+            .map(|(name, _)| name);
         let disabled = specs.services.values().filter(|it| it.disabled).map(|it| &it.name);
         Self::with_dependents(specs, stopped.chain(disabled).collect())
     }

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use drover_model::{HostName, JobId, Lock, ServiceName};
 
-use super::cluster::View;
+use super::cluster::ClusterState;
 
 /// What a change may affect, so that work stays in proportion to it.
 #[derive(Default)]
-pub struct Touched {
+pub struct Dirty {
     pub services: BTreeSet<ServiceName>,
     /// Hosts whose orders may differ.
     pub hosts: BTreeSet<HostName>,
@@ -18,35 +18,38 @@ pub struct Touched {
     /// Locks that have been given back.
     pub locks: BTreeSet<Lock>,
     /// Something changed that a waiting service may be waiting for.
-    pub surroundings: bool,
+    pub waiting_services: bool,
 }
 
-impl Touched {
+impl Dirty {
     pub fn everything(&mut self) {
-        (self.all_hosts, self.all_services) = (true, true);
+        self.all_hosts = true;
+        self.all_services = true;
     }
 }
 
-impl View {
-    pub fn touch_host(&self, host: &HostName, touched: &mut Touched) {
-        touched.services.extend(self.instances_on(host).map(|(id, _)| id.service.clone()));
-        touched.hosts.insert(host.clone());
-        touched.surroundings = true;
+impl ClusterState {
+    pub fn mark_host_dirty(&self, host: &HostName, dirty: &mut Dirty) {
+        dirty.services.extend(self.instances_on(host).map(|(id, _)| id.service.clone()));
+        dirty.hosts.insert(host.clone());
+        dirty.waiting_services = true;
     }
 
-    pub(super) fn touch_service(&self, service: &ServiceName, touched: &mut Touched) {
+    pub(super) fn mark_service_dirty(&self, service: &ServiceName, dirty: &mut Dirty) {
         let grants = self.every_part_of(service).filter_map(|(_, its)| its.grant.as_ref());
-        touched.hosts.extend(grants.map(|grant| grant.host.clone()));
-        touched.services.insert(service.clone());
-        touched.surroundings = true;
+        dirty.hosts.extend(grants.map(|grant| grant.host.clone()));
+        dirty.services.insert(service.clone());
+        dirty.waiting_services = true;
     }
 
-    pub(super) fn touch_with_followers(&self, service: &ServiceName, touched: &mut Touched) {
-        let fleet = &self.books.fleet;
-        let followers =
-            fleet.service(service).into_iter().flat_map(|it| &fleet.profiles[it].followers);
-        touched
+    pub(super) fn mark_dirty_with_followers(&self, service: &ServiceName, dirty: &mut Dirty) {
+        let spec_index = &self.allocations.spec_index;
+        let followers = spec_index
+            .service(service)
+            .into_iter()
+            .flat_map(|it| &spec_index.services[it].followers);
+        dirty
             .services
-            .extend(followers.map(|it| &fleet.profiles[*it].name).chain([service]).cloned());
+            .extend(followers.map(|it| &spec_index.services[*it].name).chain([service]).cloned());
     }
 }

@@ -2,12 +2,12 @@
 
 use drover_model::{HostName, InstanceId, Scope, ServiceName};
 
-use super::cluster::View;
+use super::cluster::ClusterState;
 
-impl View {
+impl ClusterState {
     /// Whether the cluster is frozen, or the whole service.
     pub fn is_frozen(&self, service: &ServiceName) -> bool {
-        self.intent(service).frozen.is_some()
+        self.service_state(service).frozen.is_some()
             || self.has_freeze(|| Scope::Cluster)
             || self.has_freeze(|| Scope::Service(service.clone()))
     }

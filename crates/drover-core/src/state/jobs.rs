@@ -6,12 +6,12 @@ use std::ops::Range;
 use drover_model::{Error, ErrorKind, Job, JobId, JobState, Operation, Request};
 use serde::de::DeserializeOwned;
 
-use super::cluster::View;
+use super::cluster::ClusterState;
 use super::locks::Table;
 use crate::protocol::Revision;
 
 #[derive(Default)]
-pub struct Docket {
+pub struct JobIndex {
     all: BTreeMap<JobId, (Job, Revision)>,
     running: BTreeSet<JobId>,
     /// In the order in which they ended.
@@ -30,7 +30,7 @@ pub(super) fn toggle<T: Ord>(set: &mut BTreeSet<T>, item: T, present: bool) {
     _ = if present { set.insert(item) } else { set.remove(&item) }
 }
 
-impl Docket {
+impl JobIndex {
     /// Gives what was there before.
     pub fn set(&mut self, id: JobId, job: Option<Job>, written: Revision) -> Option<Job> {
         let before = self.all.remove(&id);
@@ -51,7 +51,9 @@ impl Docket {
     fn index(&mut self, job: &Job, written: Revision, present: bool) {
         toggle(&mut self.running, job.id, present && job.state == JobState::Running);
         toggle(&mut self.ended, (written, job.id), present && job.state.has_ended());
-        job.filing.parent.inspect(|parent| toggle(&mut self.by_parent, (*parent, job.id), present));
+        job.options
+            .parent
+            .inspect(|parent| toggle(&mut self.by_parent, (*parent, job.id), present));
         self.holders.set(&job.locks, job.id, present);
         // The keys of Drover's own jobs come again, and stand for the latest.
         match self.by_key.get(&job.key) {
@@ -117,7 +119,7 @@ impl Docket {
     }
 
     pub fn ancestors<'a>(&'a self, job: &Job) -> impl Iterator<Item = &'a Job> + Clone + use<'a> {
-        let parent = |job: &Job| self.get(job.filing.parent?);
+        let parent = |job: &Job| self.get(job.options.parent?);
         std::iter::successors(parent(job), move |job| parent(job))
     }
 
@@ -138,6 +140,6 @@ impl Docket {
 pub const OWN: &str = "drover/";
 
 /// The latest of Drover's own jobs on that topic.
-pub fn latest_own<'a>(view: &'a View, topic: &str) -> Option<&'a Job> {
-    view.jobs.with_key(&format!("{OWN}{topic}"))
+pub fn latest_own<'a>(state: &'a ClusterState, topic: &str) -> Option<&'a Job> {
+    state.jobs.with_key(&format!("{OWN}{topic}"))
 }

@@ -15,9 +15,9 @@ mod update;
 mod work_queue;
 
 pub use allocations::allocations_in;
-pub use cluster::View;
-pub use dirty::Touched;
+pub use cluster::ClusterState;
+pub use dirty::Dirty;
 pub use history::{Version, values_of};
 pub use jobs::{OWN, latest_own};
 pub use locks::{Table, holds};
-pub use work_queue::Agenda;
+pub use work_queue::WorkQueue;

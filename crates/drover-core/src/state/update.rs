@@ -7,26 +7,28 @@ use std::sync::Arc;
 use drover_model::{InstanceId, Job, JobId, Program, SpecId, Specs};
 use rustc_hash::FxHashMap;
 
-use super::cluster::{NO_INTENT, View};
-use super::dirty::Touched;
+use super::cluster::{ClusterState, NO_SERVICE_STATE};
+use super::dirty::Dirty;
 use crate::protocol::{Instance, Key, Probe, Record, Revision, Roster};
-use crate::schedule::{Books, Fleet};
+use crate::schedule::{Allocations, SpecIndex};
 
 /// The most programs that hosts are asked to look for.
 const MOST_PROGRAMS: usize = 1000;
 
-impl View {
+impl ClusterState {
     /// Takes in what the store has written. After an error the view is of no use.
     pub fn apply(
         &mut self,
         revision: Revision,
         records: Vec<(Key, Option<Record>, Revision)>,
-        touched: &mut Touched,
+        dirty: &mut Dirty,
     ) -> Result<(), String> {
         let mut records = self.journal.overlay(&self.head, revision, records)?;
         // A job is read with the pieces that hold its steps.
         records.sort_by_key(|(key, ..)| !matches!(key, Key::Request(_)));
-        let (mut roster_due, mut wanted_due, mut fleet_due) = (false, false, false);
+        let mut roster_due = false;
+        let mut wanted_due = false;
+        let mut index_due = false;
         let mut noted = Vec::new();
         for (key, record, written) in records {
             // `None` both for a deletion and for a record that does not belong under its key.
@@ -38,7 +40,10 @@ impl View {
                 };
             }
             match key {
-                Key::Leader => (self.leader, self.term) = (record!(Leader), written),
+                Key::Leader => {
+                    self.leader = record!(Leader);
+                    self.term = written;
+                }
                 Key::Head => {
                     let before =
                         std::mem::replace(&mut self.head, record!(Head).unwrap_or_default());
@@ -46,12 +51,12 @@ impl View {
                     if before.promised != self.head.promised {
                         self.promised.clear();
                     }
-                    touched.surroundings |= before.queue != self.head.queue;
+                    dirty.waiting_services |= before.queue != self.head.queue;
                     roster_due |= before.incarnation != self.head.incarnation;
                     if (before.leases_suspended, before.thawed)
                         != (self.head.leases_suspended, self.head.thawed)
                     {
-                        touched.everything();
+                        dirty.everything();
                     }
                 }
                 Key::Chunk(number) => drop(set(&mut self.chunks, number, record!(Chunk).map(Some))),
@@ -61,60 +66,62 @@ impl View {
                 Key::Event(number) => drop(set(&mut self.events, number, record!(Event))),
                 Key::Instance(id) => {
                     let instance = record!(Instance);
-                    if self.rebooks(&id, instance.as_ref()) {
-                        self.rebooked = self.rebooked.max(written);
+                    if self.reassigns(&id, instance.as_ref()) {
+                        self.reassigned = self.reassigned.max(written);
                     }
-                    self.set_instance(id, instance, touched)
+                    self.set_instance(id, instance, dirty)
                 }
                 Key::Member(host) => {
-                    self.touch_host(&host, touched);
+                    self.mark_host_dirty(&host, dirty);
                     let member = record!(Member);
                     let both = [member.as_ref().filter(|it| it.present), self.host(&host)];
-                    fleet_due |=
-                        differs(both, |it| (it.role, &it.facts, it.leaving.is_some(), it.aside));
+                    index_due |=
+                        differs(both, |it| (it.role, &it.facts, it.leaving.is_some(), it.cordon));
                     roster_due |= differs(both, |it| (it.role, &it.peer, it.accounted));
-                    member.iter().for_each(|member| self.books.note_vitals(&host, &member.vitals));
+                    member.iter().for_each(|member| {
+                        self.allocations.note_conditions(&host, &member.conditions)
+                    });
                     set(&mut self.members, host, member);
                 }
                 Key::Attributes(host) => {
-                    self.touch_host(&host, touched);
-                    set(&mut self.slates, host, record!(Attributes));
+                    self.mark_host_dirty(&host, dirty);
+                    set(&mut self.attributes, host, record!(Attributes));
                 }
                 Key::Freeze(scope) => {
                     match scope.service() {
-                        Some(service) => self.touch_service(service, touched),
-                        None => touched.everything(),
+                        Some(service) => self.mark_service_dirty(service, dirty),
+                        None => dirty.everything(),
                     }
                     noted.extend(scope.service().cloned());
-                    fleet_due |= scope.service().is_none();
+                    index_due |= scope.service().is_none();
                     set(&mut self.freezes, scope, record!(Freeze));
                 }
                 Key::Fence(host) => {
-                    self.touch_host(&host, touched);
+                    self.mark_host_dirty(&host, dirty);
                     set(&mut self.fences, host, record!(Fence));
                 }
                 Key::Service(service) => {
-                    let before = set(&mut self.intents, service.clone(), record!(Service))
+                    let before = set(&mut self.service_states, service.clone(), record!(Service))
                         .unwrap_or_default();
-                    wanted_due |= before.stopped != self.intent(&service).stopped;
-                    if before.marks != self.intent(&service).marks {
-                        self.touch_with_followers(&service, touched);
+                    wanted_due |= before.stopped != self.service_state(&service).stopped;
+                    if before.host_failures != self.service_state(&service).host_failures {
+                        self.mark_dirty_with_followers(&service, dirty);
                     }
-                    touched.all_hosts |= before.probe != self.intent(&service).probe;
-                    self.touch_service(&service, touched);
+                    dirty.all_hosts |= before.probe != self.service_state(&service).probe;
+                    self.mark_service_dirty(&service, dirty);
                     noted.push(service.clone());
-                    match self.intent(&service).probe {
+                    match self.service_state(&service).probe {
                         Probe::Running(_) | Probe::Watching(_) => self.probing.insert(service),
                         Probe::Due | Probe::Done => self.probing.remove(&service),
                     };
                 }
-                Key::Job(id) => self.set_job(id, record!(Job), written, touched),
+                Key::Job(id) => self.set_job(id, record!(Job), written, dirty),
                 Key::Request(number) => self.jobs.set_piece(number, record!(Request)),
                 Key::Journal(_) => {}
-                Key::Told(hook) => _ = set(&mut self.told, hook, record!(Told)),
+                Key::HookCursor(hook) => _ = set(&mut self.told, hook, record!(HookCursor)),
                 Key::Call(key) => {
                     let call = record!(Call);
-                    touched
+                    dirty
                         .hosts
                         .extend(call.iter().chain(self.calls.get(&key)).map(|it| it.host.clone()));
                     set(&mut self.calls, key, call);
@@ -122,26 +129,27 @@ impl View {
             }
         }
         self.revision = revision;
-        let specs_changed = self.fold_chunks(touched)?;
+        let specs_changed = self.fold_chunks(dirty)?;
         if specs_changed || wanted_due {
             let unwanted = self.unwanted_under(&self.specs);
             for service in unwanted.symmetric_difference(&self.unwanted) {
-                self.touch_with_followers(service, touched);
+                self.mark_dirty_with_followers(service, dirty);
                 noted.push(service.clone());
             }
             self.unwanted = unwanted;
         }
-        if specs_changed || fleet_due {
+        if specs_changed || index_due {
             let joined = self.hosts().map(|(host, it)| (host.clone(), (it.role, it.facts.clone())));
-            self.books = self
-                .books_of(Fleet::new(self.specs.clone(), Some(Arc::new(joined.collect()))).into());
+            self.allocations = self.allocations_of(
+                SpecIndex::new(self.specs.clone(), Some(Arc::new(joined.collect()))).into(),
+            );
         }
         for service in noted {
-            let (frozen, stopped) =
-                (self.is_partly_frozen(&service), self.unwanted.contains(&service));
-            self.books.note(
+            let frozen = self.is_partly_frozen(&service);
+            let stopped = self.unwanted.contains(&service);
+            self.allocations.note(
                 &service,
-                self.intents.get(&service).unwrap_or(&NO_INTENT),
+                self.service_states.get(&service).unwrap_or(&NO_SERVICE_STATE),
                 frozen,
                 stopped,
             );
@@ -151,7 +159,7 @@ impl View {
             let behind: BTreeSet<_> = behind.map(|(host, _)| host.clone()).collect();
             if behind != self.unaccounted {
                 self.unaccounted = behind;
-                touched.everything();
+                dirty.everything();
             }
         }
         if specs_changed || roster_due {
@@ -167,9 +175,10 @@ impl View {
                 programs,
                 incarnation: self.head.incarnation,
             });
-            touched.all_hosts |= roster != self.roster;
+            dirty.all_hosts |= roster != self.roster;
             if roster != self.roster {
-                (self.roster, self.roster_revision) = (roster, revision);
+                self.roster = roster;
+                self.roster_revision = revision;
             }
         }
         Ok(())
@@ -181,43 +190,43 @@ impl View {
         Arc::new(all.into_iter().take(MOST_PROGRAMS).collect())
     }
 
-    fn set_job(&mut self, id: JobId, job: Option<Job>, written: Revision, touched: &mut Touched) {
+    fn set_job(&mut self, id: JobId, job: Option<Job>, written: Revision, dirty: &mut Dirty) {
         let before = self.jobs.set(id, job, written);
         let job = self.jobs.get(id);
         for service in job.into_iter().chain(&before).flat_map(Job::commanded) {
-            self.touch_service(service, touched);
+            self.mark_service_dirty(service, dirty);
         }
         if let Some(before) =
             before.filter(|it| job.is_none_or(|job| job.locks != it.locks || job.state != it.state))
         {
-            touched.surroundings |= !before.state.has_ended();
-            touched.locks.extend(before.locks.into_iter().map(|it| it.lock));
+            dirty.waiting_services |= !before.state.has_ended();
+            dirty.locks.extend(before.locks.into_iter().map(|it| it.lock));
         }
-        touched.jobs.insert(id);
+        dirty.jobs.insert(id);
     }
 
-    fn set_instance(&mut self, id: InstanceId, instance: Option<Instance>, touched: &mut Touched) {
+    fn set_instance(&mut self, id: InstanceId, instance: Option<Instance>, dirty: &mut Dirty) {
         let before = set(&mut self.instances, id.clone(), instance.clone());
-        let booking = instance.as_ref().and_then(|its| its.booking.as_ref());
-        self.books.record(&id, booking);
+        let assigned_host = instance.as_ref().and_then(|its| its.assigned_host.as_ref());
+        self.allocations.record(&id, assigned_host);
         match instance.as_ref().and_then(|its| its.grant.as_ref()) {
-            Some(grant) if Some(&grant.host) != booking => self.moving.insert(id.clone()),
+            Some(grant) if Some(&grant.host) != assigned_host => self.moving.insert(id.clone()),
             _ => self.moving.remove(&id),
         };
         for (instance, listed) in [(before, false), (instance, true)] {
-            let Some(Instance { booking, grant, .. }) = instance else { continue };
+            let Some(Instance { assigned_host, grant, .. }) = instance else { continue };
             if let Some(grant) = grant {
                 grant
-                    .terms
+                    .resolved
                     .after
                     .into_iter()
                     .for_each(|after| list(&mut self.by_dependency, after, &id, listed));
                 list(&mut self.by_host, grant.host.clone(), &id, listed);
-                touched.hosts.insert(grant.host);
+                dirty.hosts.insert(grant.host);
             }
-            booking.into_iter().for_each(|host| list(&mut self.by_host, host, &id, listed));
+            assigned_host.into_iter().for_each(|host| list(&mut self.by_host, host, &id, listed));
         }
-        self.touch_with_followers(&id.service, touched);
+        self.mark_dirty_with_followers(&id.service, dirty);
         // The orders of a promotable service tell each replica of the others.
         if self
             .specs
@@ -225,19 +234,19 @@ impl View {
             .get(&id.service)
             .is_some_and(|it| it.topology == drover_model::Topology::Promotable)
         {
-            self.touch_service(&id.service, touched);
+            self.mark_service_dirty(&id.service, dirty);
         }
-        touched.surroundings = true;
+        dirty.waiting_services = true;
     }
 
     /// Brings `specs` up to the head's pointer.
-    fn fold_chunks(&mut self, touched: &mut Touched) -> Result<bool, String> {
+    fn fold_chunks(&mut self, dirty: &mut Dirty) -> Result<bool, String> {
         let wanted = self.head.chunks.clone();
         if wanted == self.folded {
             return Ok(false);
         }
         // The books are made anew after this, and would keep the specs from changing in place.
-        self.books = Books::default();
+        self.allocations = Allocations::default();
         let mut everything = wanted.start != self.folded.start;
         if everything {
             (self.specs, self.chunk_entries, self.history) = Default::default();
@@ -259,17 +268,17 @@ impl View {
                     SpecId::Hook(_) => {}
                     // Its labels decide whom the others copy to, and which probes it gets.
                     SpecId::Host(host) => {
-                        touched.all_hosts = true;
-                        self.touch_host(&host, touched)
+                        dirty.all_hosts = true;
+                        self.mark_host_dirty(&host, dirty)
                     }
                     SpecId::Service(service) => {
-                        touched.all_hosts |= self.probing.contains(&service);
-                        self.touch_service(&service, touched)
+                        dirty.all_hosts |= self.probing.contains(&service);
+                        self.mark_service_dirty(&service, dirty)
                     }
                 }
             }
             self.promised
-                .extend(chunk.book.into_iter().filter(|_| self.head.promised.contains(&number)));
+                .extend(chunk.assign.into_iter().filter(|_| self.head.promised.contains(&number)));
             let specs = Arc::make_mut(&mut self.specs);
             chunk.remove.iter().for_each(|id| specs.remove(id));
             chunk.remove.iter().for_each(|id| self.history.forget(id));
@@ -279,7 +288,7 @@ impl View {
         }
         self.folded = wanted;
         if everything {
-            touched.everything();
+            dirty.everything();
         }
         Ok(true)
     }

@@ -2,37 +2,37 @@
 
 use std::collections::BTreeSet;
 
-pub struct Agenda<T> {
+pub struct WorkQueue<T> {
     /// What a change has touched.
     pub due: BTreeSet<T>,
     /// A sweep over the whole fleet, which gives way to that.
     pub sweep: BTreeSet<T>,
     /// What is swept again whenever anything around it changes.
     pub waiting: BTreeSet<T>,
-    is_stirred: bool,
+    is_requeued: bool,
 }
 
-impl<T: Ord> Default for Agenda<T> {
+impl<T: Ord> Default for WorkQueue<T> {
     fn default() -> Self {
-        Self { due: [].into(), sweep: [].into(), waiting: [].into(), is_stirred: false }
+        Self { due: [].into(), sweep: [].into(), waiting: [].into(), is_requeued: false }
     }
 }
 
-impl<T: Ord + Clone> Agenda<T> {
+impl<T: Ord + Clone> WorkQueue<T> {
     pub fn is_empty(&self) -> bool {
-        self.due.is_empty() && self.sweep.is_empty() && !self.is_stirred
+        self.due.is_empty() && self.sweep.is_empty() && !self.is_requeued
     }
 
     /// Asks for a sweep of what is waiting, and gives whether anything is.
-    pub fn stir(&mut self) -> bool {
-        self.is_stirred = !self.waiting.is_empty();
-        self.is_stirred
+    pub fn requeue_waiting(&mut self) -> bool {
+        self.is_requeued = !self.waiting.is_empty();
+        self.is_requeued
     }
 
     /// Makes up to `size` of the sweep due, as far as what is due leaves room.
     pub fn top_up(&mut self, size: usize) {
         // One sweep ends before the next begins, or steady news would starve all but the first.
-        if self.sweep.is_empty() && std::mem::take(&mut self.is_stirred) {
+        if self.sweep.is_empty() && std::mem::take(&mut self.is_requeued) {
             self.sweep = self.waiting.clone();
         }
         let room = size.saturating_sub(self.due.len());
@@ -46,19 +46,19 @@ mod tests {
 
     #[test]
     fn a_sweep_takes_only_the_room_that_is_left() {
-        let mut agenda =
-            Agenda { due: [7, 8].into(), sweep: (0..5).collect(), ..Agenda::default() };
-        agenda.top_up(3);
-        assert_eq!((agenda.due, agenda.sweep), ([0, 7, 8].into(), (1..5).collect()));
+        let mut queue =
+            WorkQueue { due: [7, 8].into(), sweep: (0..5).collect(), ..WorkQueue::default() };
+        queue.top_up(3);
+        assert_eq!((queue.due, queue.sweep), ([0, 7, 8].into(), (1..5).collect()));
     }
 
     #[test]
     fn steady_news_reaches_all_that_wait_in_turn() {
-        let mut agenda = Agenda { waiting: (0..5).collect(), ..Agenda::default() };
+        let mut queue = WorkQueue { waiting: (0..5).collect(), ..WorkQueue::default() };
         let turn = |_| {
-            agenda.stir();
-            agenda.top_up(2);
-            std::mem::take(&mut agenda.due)
+            queue.requeue_waiting();
+            queue.top_up(2);
+            std::mem::take(&mut queue.due)
         };
         assert_eq!((0..4).flat_map(turn).collect::<Vec<_>>(), [0, 1, 2, 3, 4, 0, 1]);
     }

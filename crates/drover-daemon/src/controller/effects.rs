@@ -21,7 +21,7 @@ use crate::local::LocalHost;
 use crate::maintenance::LastScan;
 use crate::maintenance::tasks;
 use crate::spawner::{Purpose, power};
-use crate::state_dir::{Home, ROSTER, files};
+use crate::state_dir::{ROSTER, StateDir, files};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 const BETWEEN_SWEEPS: Duration = Duration::from_millis(500);
@@ -48,7 +48,8 @@ pub struct Effects {
 
 impl Effects {
     pub fn perform(&mut self, effect: Effect) {
-        let (core, me) = (self.local.core.clone(), &self.local.host.peer);
+        let core = self.local.core.clone();
+        let me = &self.local.host.peer;
         match effect {
             Effect::ToControls(message) => {
                 self.uplinks.send(&message);
@@ -60,8 +61,8 @@ impl Effects {
                 core.input(Input::Down { from: host, message })
             }
             Effect::ToAgent(host, message) => {
-                let (links, frame) =
-                    (self.downlinks.entry(host).or_default(), frame::encode(&message));
+                let links = self.downlinks.entry(host).or_default();
+                let frame = frame::encode(&message);
                 links.retain(|(_, link)| link.try_send(frame.clone()).is_ok() || !link.is_closed());
             }
             Effect::ToGuard(message) => drop(self.guard.try_send(frame::encode(&message))),
@@ -110,14 +111,12 @@ impl Effects {
             Effect::EndProbes => self.probes.abort_all(),
             Effect::Invoke { serial, launch_by, invocation } => {
                 self.calls.retain(|_, call| Arc::weak_count(call) > 0);
-                let (wanted, dir) = (
-                    Arc::downgrade(self.calls.entry(serial).or_default()),
-                    self.local.home.dir.clone(),
-                );
+                let wanted = Arc::downgrade(self.calls.entry(serial).or_default());
+                let dir = self.local.state_dir.dir.clone();
                 let local = self.local.clone();
                 let disks = self.disks.clone();
                 self.work.spawn(async move {
-                    let answer = match invocation.upkeep.clone() {
+                    let answer = match invocation.host_task.clone() {
                         _ if drover_host::uptime() >= launch_by.0 => Answer::Missed,
                         Some(task) => tasks::perform(&local, &disks, task).await,
                         None => drover_host::invoke(*invocation, dir, wanted).await,
@@ -182,15 +181,14 @@ async fn is_shutting_down() -> bool {
 }
 
 async fn act(drivers: Drivers, task: Task, core: Core) {
-    let (epoch, action) = (task.epoch, task.action);
+    let epoch = task.epoch;
+    let action = task.action;
     let outcome = perform_unless_shutting_down(&drivers, &task, &core).await;
-    let (running, failure) = (
-        outcome == Outcome::Up && action != Action::Probe,
-        match &outcome {
-            Outcome::Failed(failure) => Some(failure.summary.clone()),
-            _ => None,
-        },
-    );
+    let running = outcome == Outcome::Up && action != Action::Probe;
+    let failure = match &outcome {
+        Outcome::Failed(failure) => Some(failure.summary.clone()),
+        _ => None,
+    };
     core.input(Input::Performed { epoch, action, outcome });
     failure.inspect(|why| {
         tracing::warn!("{action} of {} in {} failed: {why}", task.resource.name, task.instance)
@@ -221,7 +219,7 @@ pub async fn examine(mut roster: watch::Receiver<Option<Roster>>, first: Roster,
 
 /// Sweeps soon after each change to what the agent holds, and at intervals.
 pub async fn keep_sweeping<T>(drivers: Drivers, core: Core, mut changes: watch::Receiver<T>) {
-    while let Ok(ordered) = core.look(|node, _| node.ordered()).await {
+    while let Ok(ordered) = core.query(|node, _| node.ordered()).await {
         let drivers = drivers.clone();
         _ = tokio::task::spawn_blocking(move || drivers.sweep(&ordered)).await;
         _ = tokio::time::timeout(SWEEP_EVERY, changes.changed()).await;
@@ -235,10 +233,12 @@ fn keep_written<T: Clone + Send + Sync + 'static>(
     work: &Handle,
     write: impl Fn(T) + Send + Sync + 'static,
 ) -> watch::Sender<Option<T>> {
-    let ((sender, mut latest), write) = (watch::channel(None::<T>), Arc::new(write));
+    let (sender, mut latest) = watch::channel(None::<T>);
+    let write = Arc::new(write);
     work.spawn(async move {
         while latest.changed().await.is_ok() {
-            let (value, write) = (latest.borrow_and_update().clone(), write.clone());
+            let value = latest.borrow_and_update().clone();
+            let write = write.clone();
             let _ = tokio::task::spawn_blocking(move || value.map(&*write)).await;
         }
     });
@@ -258,8 +258,8 @@ pub fn memory_writer(
     })
 }
 
-pub fn roster_writer(work: &Handle, home: Home) -> watch::Sender<Option<Roster>> {
+pub fn roster_writer(work: &Handle, state_dir: StateDir) -> watch::Sender<Option<Roster>> {
     keep_written(work, move |roster| {
-        drop(home.save(ROSTER, &roster).inspect_err(|error| tracing::error!("{error}")))
+        drop(state_dir.save(ROSTER, &roster).inspect_err(|error| tracing::error!("{error}")))
     })
 }

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 
 use crate::inbox::Core;
 use crate::links::{Frame, frame};
-use crate::state_dir::{Home, spawn_and_reap};
+use crate::state_dir::{StateDir, spawn_and_reap};
 
 const POLL: Duration = Duration::from_millis(10);
 /// A guard that does not come up is tried again after this many polls.
@@ -18,7 +18,7 @@ const POLLS_PER_START: u32 = 200;
 
 /// Returns once the queue has been closed and emptied, or closed while there is no guard.
 pub async fn keep(
-    home: Home,
+    state_dir: StateDir,
     socket: SocketPath,
     program: PathBuf,
     mut outgoing: mpsc::Receiver<Frame>,
@@ -37,9 +37,10 @@ pub async fn keep(
                 frame::pump(stream, &mut outgoing, |cover| core.input(Input::Guard(cover))).await;
         } else {
             if polls % POLLS_PER_START == 0 {
-                let (home, program) = (home.clone(), program.clone());
+                let state_dir = state_dir.clone();
+                let program = program.clone();
                 work.spawn_blocking(move || {
-                    let mut command = home.detached(&program, "guard");
+                    let mut command = state_dir.detached(&program, "guard");
                     command.args(supervised.then_some("--supervised"));
                     spawn_and_reap(command);
                 });

@@ -18,7 +18,7 @@ use super::turns::{Ending, drive};
 use super::{effects, guard_link};
 use crate::clock::turn_now;
 use crate::errors::OrCannot;
-use crate::http::{App, listen};
+use crate::http::{Api, listen};
 use crate::inbox::{Core, Message};
 use crate::links::{Uplinks, frame, sockets};
 use crate::local::LocalHost;
@@ -27,7 +27,7 @@ use crate::maintenance::announce;
 use crate::maintenance::backups;
 use crate::maintenance::certificates;
 use crate::maintenance::tasks;
-use crate::state_dir::{GUARD_SOCKET, Home, ROSTER, StoreKind, Tls, files};
+use crate::state_dir::{GUARD_SOCKET, ROSTER, StateDir, StoreKind, Tls, files};
 use crate::store::{Records, etcd};
 
 /// More links than a control host has.
@@ -41,7 +41,7 @@ pub fn runtime() -> Result<Runtime, Error> {
 }
 
 /// Call on the `runtime`.
-pub async fn run(home: Home) -> Result<(), Error> {
+pub async fn run(state_dir: StateDir) -> Result<(), Error> {
     drover_host::share_one_heap();
     let work = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
@@ -50,7 +50,7 @@ pub async fn run(home: Home) -> Result<(), Error> {
         .or_cannot("start threads")?;
     let program = std::env::current_exe().or_cannot("find this program")?;
     drover_host::reap_inherited();
-    let ended = serve(home, program.clone(), work.handle().clone()).await;
+    let ended = serve(state_dir, program.clone(), work.handle().clone()).await;
     work.shutdown_background();
     match ended? {
         Ending::Stopped => Ok(()),
@@ -59,16 +59,19 @@ pub async fn run(home: Home) -> Result<(), Error> {
     }
 }
 
-async fn serve(home: Home, program: PathBuf, work: Handle) -> Result<Ending, Error> {
-    home.host()?;
-    let lock = home.lock("daemon")?;
-    home.settle()?;
-    let (host, roster): (_, Roster) = (home.host()?, home.load(ROSTER)?);
-    etcd::end_member(&home, &host.peer, &roster).await?;
-    let (me, tls) = (&host.peer, Tls::load(&home)?);
+async fn serve(state_dir: StateDir, program: PathBuf, work: Handle) -> Result<Ending, Error> {
+    state_dir.host()?;
+    let lock = state_dir.lock("daemon")?;
+    state_dir.settle()?;
+    let (host, roster): (_, Roster) = (state_dir.host()?, state_dir.load(ROSTER)?);
+    etcd::end_member(&state_dir, &host.peer, &roster).await?;
+    let me = &host.peer;
+    let tls = Tls::load(&state_dir)?;
     let (sender, inbox) = mpsc::unbounded_channel();
-    let (core, run_dir, drivers) = (Core(sender), home.run_dir()?, home.drivers(me)?);
-    let earlier_boots = std::fs::read_dir(home.run_root())
+    let core = Core(sender);
+    let run_dir = state_dir.run_dir()?;
+    let drivers = state_dir.drivers(me)?;
+    let earlier_boots = std::fs::read_dir(state_dir.run_root())
         .into_iter()
         .flatten()
         .flatten()
@@ -83,32 +86,32 @@ async fn serve(home: Home, program: PathBuf, work: Handle) -> Result<Ending, Err
         let _within = work.enter();
         host.store
             .as_ref()
-            .map(|kind| Records::open(&home, kind, &host, &roster, &core))
+            .map(|kind| Records::open(&state_dir, kind, &host, &roster, &core))
             .transpose()?
     };
     let local = Arc::new(LocalHost {
-        home: home.clone(),
+        state_dir: state_dir.clone(),
         host: host.clone(),
         tls: tls.clone(),
         drivers,
         core: core.clone(),
         records,
         program: program.clone(),
-        reshaping: Default::default(),
+        reconfiguring: Default::default(),
         preferred: Default::default(),
     });
     let disks = Arc::<LastScan>::default();
     let backup_trouble = watch::Sender::new(None);
-    let app = Arc::new(App::new(local.clone(), disks.clone(), backup_trouble.subscribe()));
-    let roster_writer = effects::roster_writer(&work, home.clone());
+    let api = Arc::new(Api::new(local.clone(), disks.clone(), backup_trouble.subscribe()));
+    let roster_writer = effects::roster_writer(&work, state_dir.clone());
     for address in me.sockets() {
         let listener = sockets::bind(address).or_cannot(format_args!("listen on {address}"))?;
-        tokio::spawn(listen::network(listener, app.clone(), work.clone()));
+        tokio::spawn(listen::network(listener, api.clone(), work.clone()));
     }
     {
         let _within = work.enter();
-        let listener = SocketPath::new(&home.dir, SOCKET).and_then(|path| path.listen());
-        tokio::spawn(listen::local(listener.or_cannot("listen on the local socket")?, app.clone()));
+        let listener = SocketPath::new(&state_dir.dir, SOCKET).and_then(|path| path.listen());
+        tokio::spawn(listen::local(listener.or_cannot("listen on the local socket")?, api.clone()));
         tokio::spawn(certificates::keep_fresh(local.clone()));
         if host.role.votes() {
             tokio::spawn(announce::keep_announcing(local.clone(), roster_writer.subscribe()));
@@ -120,13 +123,15 @@ async fn serve(home: Home, program: PathBuf, work: Handle) -> Result<Ending, Err
         }
     }
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        let (mut signal, core) = (signal(kind).or_cannot("handle signals")?, core.clone());
+        let mut signal = signal(kind).or_cannot("handle signals")?;
+        let core = core.clone();
         tokio::spawn(async move { signal.recv().await.map(|()| core.send(Message::Stop)) });
     }
     let (guard, to_guard) = frame::queue();
-    let socket = SocketPath::new(&home.dir, GUARD_SOCKET).or_cannot("open the state folder")?;
+    let socket =
+        SocketPath::new(&state_dir.dir, GUARD_SOCKET).or_cannot("open the state folder")?;
     let guard_link = tokio::spawn(guard_link::keep(
-        home.clone(),
+        state_dir.clone(),
         socket,
         program,
         to_guard,
@@ -139,7 +144,7 @@ async fn serve(home: Home, program: PathBuf, work: Handle) -> Result<Ending, Err
     let identity = Identity {
         peer: me.clone(),
         role: host.role,
-        boot: home.boot()?,
+        boot: state_dir.boot()?,
         facts: drover_host::facts(),
         founder: roster.controls.is_empty(),
         frozen: std::fs::read_to_string("/proc/cmdline")
@@ -156,7 +161,7 @@ async fn serve(home: Home, program: PathBuf, work: Handle) -> Result<Ending, Err
         "{} runs as {}, from {}",
         me.name,
         drover_model::word(&host.role),
-        home.dir.display()
+        state_dir.dir.display()
     );
     let effects = Effects {
         memory: effects::memory_writer(&work, memory_file, core.clone()),
@@ -193,7 +198,7 @@ async fn serve(home: Home, program: PathBuf, work: Handle) -> Result<Ending, Err
         return Ok(Ending::Restarting);
     }
     let _ = tokio::time::timeout(Duration::from_secs(1), guard_link).await;
-    let _ = std::fs::remove_file(home.path(SOCKET));
+    let _ = std::fs::remove_file(state_dir.path(SOCKET));
     tracing::info!("the daemon has stopped; its services go on running");
     Ok(Ending::Stopped)
 }

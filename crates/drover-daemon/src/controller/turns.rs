@@ -40,9 +40,11 @@ pub async fn drive(
     mut inbox: mpsc::UnboundedReceiver<Message>,
     mut effects: Effects,
 ) -> Ending {
-    let (mut tickets, mut first) = (0, None);
+    let mut tickets = 0;
+    let mut first = None;
     loop {
-        let (mut turn, mut looks) = (turn_now(), Vec::new());
+        let mut turn = turn_now();
+        let mut looks = Vec::new();
         let began = turn.now;
         for message in
             first.into_iter().chain(std::iter::from_fn(|| inbox.try_recv().ok())).take(BATCH)
@@ -58,7 +60,7 @@ pub async fn drive(
                         links.retain(|(id, _)| node.admits(|it| it.id == *id, Some(&host)));
                     }
                 }
-                Message::Look(look) => looks.push(look),
+                Message::Query(query) => looks.push(query),
                 Message::Submit(submission, reply) => {
                     tickets += 1;
                     effects.waiting.insert(tickets, reply);
@@ -78,15 +80,16 @@ pub async fn drive(
         }
         node.advance(&mut turn);
         turn.effects.into_iter().for_each(|effect| effects.perform(effect));
-        looks.into_iter().for_each(|look| look(&node, turn.now));
+        looks.into_iter().for_each(|query| query(&node, turn.now));
         let now = Moment(drover_host::uptime());
         if now.since(began) > LONG_TURN {
             tracing::warn!("no heartbeat was heard or sent for {:.1?}", now.since(began));
         }
         // A timer would take a millisecond, and a message that waits would leave the links no turn.
-        first = match turn.wake <= now || !inbox.is_empty() {
-            true => tokio::task::yield_now().map(|()| None).await,
-            false => receive_until(&mut inbox, turn.wake).await,
+        first = if turn.wake <= now || !inbox.is_empty() {
+            tokio::task::yield_now().map(|()| None).await
+        } else {
+            receive_until(&mut inbox, turn.wake).await
         };
     }
 }

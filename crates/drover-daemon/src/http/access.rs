@@ -12,9 +12,9 @@ use drover_model::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::App;
+use super::Api;
 use super::reply::{Body, Refusal, Reply, parse, reply};
-use super::request::Asked;
+use super::request::RequestContext;
 use crate::errors::no_store;
 use crate::state_dir::{random_id, tls};
 
@@ -56,25 +56,25 @@ fn secret_name(name: &str) -> Result<SecretName, Error> {
     })
 }
 
-async fn stored_grant(app: &App, name: &str) -> Result<Option<Grant>, Error> {
-    if !app.local.votes() {
+async fn stored_grant(api: &Api, name: &str) -> Result<Option<Grant>, Error> {
+    if !api.local.votes() {
         return Err(ErrorKind::Refused
             .because("only control hosts know the tokens")
             .help("`drover status` shows which they are"));
     }
     let Ok(name) = secret_name(name) else { return Ok(None) };
-    app.local
+    api.local
         .inspected(move |cluster| grant_in(cluster.specs().secrets.get(&name)?))
         .await?
         .ok_or_else(no_store)
 }
 
 /// A token is `drv.NAME.RANDOM`. A session's rests on one, or on the local socket.
-pub(super) async fn bearer(app: &App, token: &str) -> Result<Bearer, Refusal> {
+pub(super) async fn bearer(api: &Api, token: &str) -> Result<Bearer, Refusal> {
     let given = digest(token.as_bytes());
     let found = match token.strip_prefix("drv.").and_then(|it| it.rsplit_once('.')) {
         Some((name, _)) => {
-            let grant = stored_grant(app, name).await?.filter(|it| it.digest == given);
+            let grant = stored_grant(api, name).await?.filter(|it| it.digest == given);
             grant.map(|it| Bearer {
                 who: format!("token:{name}"),
                 holder: it.holder,
@@ -82,10 +82,10 @@ pub(super) async fn bearer(app: &App, token: &str) -> Result<Bearer, Refusal> {
                 session: None,
             })
         }
-        None => match app.sessions.find(&given) {
+        None => match api.sessions.find(&given) {
             Some(it)
                 if it.digest.is_some()
-                    && stored_grant(app, &it.holder.name).await?.map(|it| it.digest)
+                    && stored_grant(api, &it.holder.name).await?.map(|it| it.digest)
                         != it.digest =>
             {
                 None
@@ -107,17 +107,17 @@ pub(super) async fn bearer(app: &App, token: &str) -> Result<Bearer, Refusal> {
 
 /// Returns once this host knows of it.
 async fn change_token(
-    app: &App,
+    api: &Api,
     who: String,
     name: &str,
     operation: Operation,
     digest: Option<&str>,
 ) -> Result<(), Error> {
     let mut submission = Submission::new(random_id(), who, operation);
-    submission.filing.priority = 100;
-    let job = app.local.submit(submission, 0).await?.job;
+    submission.options.priority = 100;
+    let job = api.local.submit(submission, 0).await?.job;
     for _ in 0..500 {
-        if stored_grant(app, name).await?.as_ref().map(|it| &*it.digest) == digest {
+        if stored_grant(api, name).await?.as_ref().map(|it| &*it.digest) == digest {
             return Ok(());
         }
         tokio::time::sleep(Duration::from_millis(20)).await;
@@ -127,8 +127,8 @@ async fn change_token(
         .help("`drover job show` says why"))
 }
 
-pub async fn list(asked: Asked) -> Reply {
-    asked
+pub async fn list(request: RequestContext) -> Reply {
+    request
         .inspect(|cluster| {
             Ok(cluster
                 .specs()
@@ -141,15 +141,16 @@ pub async fn list(asked: Asked) -> Reply {
         .await
 }
 
-pub async fn who_am_i(asked: Asked) -> Reply {
-    reply(&asked.as_bearer().holder)
+pub async fn who_am_i(request: RequestContext) -> Reply {
+    reply(&request.as_bearer().holder)
 }
 
-pub async fn grant(asked: Asked, body: Body) -> Reply {
-    let (app, AccessRequest { name, rights, valid_for }) = (&asked.app, parse(body)?);
-    let (secret, bad) =
-        (secret_name(&name)?, |why: &str| Err(ErrorKind::BadInput.because(why).into()));
-    asked.tell(format!("grant {name} {}", serde_json::json!(rights)));
+pub async fn grant(request: RequestContext, body: Body) -> Reply {
+    let api = &request.api;
+    let AccessRequest { name, rights, valid_for } = parse(body)?;
+    let secret = secret_name(&name)?;
+    let bad = |why: &str| Err(ErrorKind::BadInput.because(why).into());
+    request.tell(format!("grant {name} {}", serde_json::json!(rights)));
     let is_reserved = |(namespace, role): (&Namespace, &Access)| {
         *role == Access::Admin && RESERVED.contains(&namespace.as_str())
     };
@@ -163,7 +164,7 @@ pub async fn grant(asked: Asked, body: Body) -> Reply {
         it == "root" || !it.starts_with(char::is_alphabetic) || it.contains([':', '{'])
     }) {
         return bad("name an account other than root, by its name alone");
-    } else if stored_grant(app, &name).await?.is_some() {
+    } else if stored_grant(api, &name).await?.is_some() {
         return Err(ErrorKind::Refused
             .because(format!("there is a token {name}"))
             .help("revoke it first")
@@ -176,24 +177,24 @@ pub async fn grant(asked: Asked, body: Body) -> Reply {
     let data = [(KEY.into(), SecretText(serde_json::json!(grant).to_string()))].into();
     let specs = vec![Spec::Secret(Secret { name: secret, data, versions: Default::default() })];
     change_token(
-        app,
-        asked.who("a member".into()),
+        api,
+        request.who("a member".into()),
         &name,
         Operation::Apply { specs },
         Some(&grant.digest),
     )
     .await?;
-    let controls = app.local.core.look(|node, _| node.roster().controls.clone()).await?;
+    let controls = api.local.core.query(|node, _| node.roster().controls.clone()).await?;
     let servers = controls.iter().flat_map(Peer::sockets).map(|it| it.to_string());
-    reply(&Issued { token, servers: servers.collect(), pin: tls::pin(&app.local.home)? })
+    reply(&Issued { token, servers: servers.collect(), pin: tls::pin(&api.local.state_dir)? })
 }
 
-pub async fn revoke(asked: Asked, body: Body) -> Reply {
+pub async fn revoke(request: RequestContext, body: Body) -> Reply {
     let Revocation { name } = parse(body)?;
     let operation = Operation::Delete { specs: vec![SpecId::Secret(secret_name(&name)?)] };
-    asked.tell(format!("revoke {name}"));
+    request.tell(format!("revoke {name}"));
     let unknown = || Error::unknown("token", &name, []).or_see("drover access ls");
-    let holder = stored_grant(&asked.app, &name).await?.ok_or_else(unknown)?.holder;
-    change_token(&asked.app, asked.who("a member".into()), &name, operation, None).await?;
+    let holder = stored_grant(&request.api, &name).await?.ok_or_else(unknown)?.holder;
+    change_token(&request.api, request.who("a member".into()), &name, operation, None).await?;
     reply(&holder)
 }

@@ -9,7 +9,7 @@ use drover_model::{
 };
 
 use super::reply::{Body, Reply, parse, reply};
-use super::request::Asked;
+use super::request::RequestContext;
 use crate::local::LOOKING;
 
 /// A host, and the names of the OCF resources that it is looking for.
@@ -40,24 +40,24 @@ impl Searches {
     }
 }
 
-pub async fn probe(asked: Asked, body: Body) -> Reply {
+pub async fn probe(request: RequestContext, body: Body) -> Reply {
     let probing: Probing = parse(body)?;
     let resources = probing.services.iter().flat_map(|it| &it.resources);
     let limit = resources.fold(LOOKING, |sum, it| sum.saturating_add(it.check.timeout.0 * 2));
     let call = Call::post(PROBE, &probing);
     // The leader must know of the search, as it judges what that host writes meanwhile.
-    if probing.host != asked.app.local.host.peer.name
-        && let Some(answer) = asked.app.local.ask_leader(&call, asked.hops, limit).await
+    if probing.host != request.api.local.host.peer.name
+        && let Some(answer) = request.api.local.ask_leader(&call, request.hops, limit).await
     {
         return Ok(answer?.into());
     }
-    let _search = asked.app.adoptions.begin(&probing);
-    if let Some(answer) = asked.elsewhere(&probing.host, &call, limit).await {
+    let _search = request.api.adoptions.begin(&probing);
+    if let Some(answer) = request.elsewhere(&probing.host, &call, limit).await {
         return Ok(answer?.into());
     }
     let mut found = Vec::new();
     for sought in probing.services {
-        found.push(look_for(&asked.app.local.drivers, sought).await);
+        found.push(look_for(&request.api.local.drivers, sought).await);
     }
     reply(&found)
 }

@@ -12,10 +12,10 @@ use drover_core::{Inspector, Moment, Node};
 use drover_model::{Error, ErrorKind, HostName, Receipt, Submission};
 use rustls::pki_types::CertificateDer;
 
-use super::App;
+use super::Api;
 use super::gate::forbidden;
 use super::reply::Refusal;
-use super::request::Asked;
+use super::request::RequestContext;
 use crate::errors::no_store;
 use crate::local::{CHANGING, no_quorum};
 use crate::state_dir::tls;
@@ -28,12 +28,12 @@ pub struct Agent(pub HostName);
 
 /// Marks the request if it is an agent's, and then refuses it unless its route admits agents.
 pub async fn admit(
-    app: &Arc<App>,
+    api: &Arc<Api>,
     certificate: &CertificateDer<'static>,
     admits_agents: bool,
     request: &mut Request,
 ) -> Result<(), Refusal> {
-    let agent = match agent_with(app, certificate).await? {
+    let agent = match agent_with(api, certificate).await? {
         Some(agent) => {
             request.headers_mut().remove(FOR_AGENT);
             agent
@@ -51,11 +51,11 @@ pub async fn admit(
 
 /// `None` for a control host. One that has been demoted may still have such a certificate.
 async fn agent_with(
-    app: &App,
+    api: &Api,
     certificate: &CertificateDer<'static>,
 ) -> Result<Option<HostName>, Error> {
     let (id, is_certified_to_vote) = tls::holder(certificate);
-    let look = move |node: &Node, now: Moment| {
+    let query = move |node: &Node, now: Moment| {
         if is_certified_to_vote && node.roster().controls.iter().any(|peer| peer.id.as_str() == id)
         {
             return Ok(None);
@@ -67,7 +67,7 @@ async fn agent_with(
             None => Err(no_store()),
         }
     };
-    app.local.core.look(look).await?
+    api.local.core.query(query).await?
 }
 
 fn denial(agent: &HostName, what: impl std::fmt::Display) -> Error {
@@ -76,14 +76,14 @@ fn denial(agent: &HostName, what: impl std::fmt::Display) -> Error {
     )
 }
 
-impl Asked {
+impl RequestContext {
     /// For what `ceph orch` asks beyond looking, which an agent may only if it has a mon or a mgr.
     pub(super) async fn ensure_no_plain_agent(&self) -> Result<(), Refusal> {
         let Some(agent) = &self.agent else { return Ok(()) };
         let host = agent.clone();
-        let look =
+        let query =
             move |cluster: &Inspector<'_>| drover_ceph::has_orchestrator(cluster.specs(), &host);
-        if self.app.local.inspected(look).await?.ok_or_else(no_store)? {
+        if self.api.local.inspected(query).await?.ok_or_else(no_store)? {
             Ok(())
         } else {
             Err(forbidden(denial(agent, "may not ask that")))
@@ -96,31 +96,31 @@ impl Asked {
         agent: &HostName,
         mut submission: Submission,
     ) -> Result<Receipt, Refusal> {
-        let app = &self.app;
+        let api = &self.api;
         let mut call = Call::post(JOBS, &submission);
         call.headers.push((FOR_AGENT, agent.to_string()));
-        if let Some(answer) = app.local.ask_leader(&call, self.hops, CHANGING).await {
+        if let Some(answer) = api.local.ask_leader(&call, self.hops, CHANGING).await {
             return Ok(decode(&answer?)?);
         }
         // It can neither pose as another, nor come by the job of another's key.
         let user = submission.who.split_once('@').map_or("root", |(user, _)| user);
         submission.who = format!("{user}@{agent}");
         submission.key = digest(format!("agent:{agent} {}", submission.key).as_bytes());
-        let sought = app.adoptions.on(agent);
-        let me = app.local.host.peer.id.clone();
+        let sought = api.adoptions.on(agent);
+        let me = api.local.host.peer.id.clone();
         let host = agent.clone();
         let judge = move |cluster: &Inspector<'_>| {
             cluster.leader().filter(|leader| leader.id == me)?;
             let asker = drover_ceph::Asker {
                 host: &host,
-                duties: cluster.duties_on(&host).collect(),
+                steps: cluster.procedure_steps_on(&host).collect(),
                 runs: &|service| cluster.runs(&host, service),
                 votes: &|other| cluster.member(other).is_some_and(|(_, role)| role.votes()),
                 job: &|id| cluster.jobs().rfind(|job| job.id == id),
                 specs: cluster.specs(),
             };
             // A child may use its parent's locks.
-            let has_its_parent = submission.filing.parent.is_none_or(|parent| {
+            let has_its_parent = submission.options.parent.is_none_or(|parent| {
                 cluster.was_asked_on(parent, &host)
                     || cluster.jobs_at_work_on(&host).any(|job| job == parent)
             });
@@ -129,13 +129,13 @@ impl Asked {
                     || asker.may_ask(&submission.operation));
             Some((is_allowed, submission))
         };
-        let Some((is_allowed, submission)) = app.local.inspected(judge).await?.flatten() else {
-            if let Some(refusal) = app.local.core.look(|node, _| node.store_refusal()).await? {
+        let Some((is_allowed, submission)) = api.local.inspected(judge).await?.flatten() else {
+            if let Some(refusal) = api.local.core.query(|node, _| node.store_refusal()).await? {
                 return Err(refusal.into());
             }
             // A request that was passed on may have been stored although no answer came.
             let was_offered =
-                app.local.inspected(|cluster| !cluster.is_stale()).await? == Some(true);
+                api.local.inspected(|cluster| !cluster.is_stale()).await? == Some(true);
             return Err(no_quorum(was_offered).into());
         };
         if !is_allowed {
@@ -145,6 +145,6 @@ impl Asked {
             );
             return Err(forbidden(denial(agent, what)));
         }
-        Ok(app.local.submit(submission, self.hops.max(1)).await?)
+        Ok(api.local.submit(submission, self.hops.max(1)).await?)
     }
 }

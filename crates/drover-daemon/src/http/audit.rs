@@ -4,24 +4,24 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 
-use drover_api::{AuditQuery, Deed};
+use drover_api::{AuditEntry, AuditQuery};
 
-use super::App;
+use super::Api;
 use super::reply::{Reply, reply};
-use super::request::Asked;
+use super::request::RequestContext;
 use crate::errors::OrCannot;
 use crate::local::LOOKING;
 
 const FILES: [&str; 2] = ["audit.log.1", "audit.log"];
 const LARGEST: u64 = 16 << 20;
 
-pub(super) async fn audit(app: &App, who: String, from: String, mut what: String, status: u16) {
+pub(super) async fn audit(api: &Api, who: String, from: String, mut what: String, status: u16) {
     what.truncate(what.floor_char_boundary(1000));
     let line = format!(
         "{}\n",
-        serde_json::json!(Deed { time: jiff::Timestamp::now(), who, from, what, status })
+        serde_json::json!(AuditEntry { time: jiff::Timestamp::now(), who, from, what, status })
     );
-    let [older, path] = FILES.map(|it| app.local.home.path(it));
+    let [older, path] = FILES.map(|it| api.local.state_dir.path(it));
     let append = move || {
         if fs::metadata(&path).is_ok_and(|it| it.len() > LARGEST) {
             fs::rename(&path, older)?;
@@ -38,16 +38,16 @@ pub(super) async fn audit(app: &App, who: String, from: String, mut what: String
     }
 }
 
-pub async fn read(asked: Asked) -> Reply {
-    let AuditQuery { host, limit } = asked.query()?;
-    asked.tell(String::new());
-    if let Some(answer) = asked.elsewhere(&host, &asked.as_call(), LOOKING).await {
+pub async fn read(request: RequestContext) -> Reply {
+    let AuditQuery { host, limit } = request.query()?;
+    request.tell(String::new());
+    if let Some(answer) = request.elsewhere(&host, &request.as_call(), LOOKING).await {
         return Ok(answer?.into());
     }
-    let paths = FILES.map(|it| asked.app.local.home.path(it));
+    let paths = FILES.map(|it| request.api.local.state_dir.path(it));
     let read = move || {
         let text: String = paths.iter().filter_map(|it| fs::read_to_string(it).ok()).collect();
-        let mut latest: Vec<Deed> = text
+        let mut latest: Vec<AuditEntry> = text
             .lines()
             .rev()
             .filter_map(|it| serde_json::from_str(it).ok())

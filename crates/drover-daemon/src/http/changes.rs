@@ -14,7 +14,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::gate::forbidden;
 use super::reply::{Body, Refusal, Reply, parse, reply};
-use super::request::Asked;
+use super::request::RequestContext;
 use super::routes;
 use crate::errors::{OrCannot, no_store};
 
@@ -31,14 +31,14 @@ fn parse_with_hints<T: DeserializeOwned + JsonSchema>(body: Body) -> Result<T, E
     })
 }
 
-pub async fn submit(asked: Asked, body: Body) -> Reply {
+pub async fn submit(request: RequestContext, body: Body) -> Reply {
     let read = tokio::task::spawn_blocking(|| parse_with_hints(body));
-    asked.file(read.await.or_cannot("read the request")??).await
+    request.file(read.await.or_cannot("read the request")??).await
 }
 
-pub async fn apply(asked: Asked, body: Body) -> Reply {
+pub async fn apply(request: RequestContext, body: Body) -> Reply {
     let read = || {
-        let Application { text, key, dry_run, filing } = parse_with_hints(body)?;
+        let Application { text, key, dry_run, options } = parse_with_hints(body)?;
         let specs = load(&[Source { name: "text".into(), bytes: text.into() }])
             .map_err(|all| {
                 let each =
@@ -50,14 +50,14 @@ pub async fn apply(asked: Asked, body: Body) -> Reply {
             .specs;
         Ok::<_, Refusal>(Submission {
             dry_run,
-            filing,
+            options,
             ..Submission::new(key, String::new(), Operation::Apply { specs })
         })
     };
-    asked.file(tokio::task::spawn_blocking(read).await.or_cannot("read the request")??).await
+    request.file(tokio::task::spawn_blocking(read).await.or_cannot("read the request")??).await
 }
 
-impl Asked {
+impl RequestContext {
     async fn file(&self, mut submission: Submission) -> Reply {
         if !(1..=200).contains(&submission.key.len()) {
             return Err(ErrorKind::BadInput
@@ -88,14 +88,14 @@ impl Asked {
                 let job = |id| cluster.jobs().rfind(|it| it.id == id);
                 // A child may use its parent's locks.
                 let as_child = submission
-                    .filing
+                    .options
                     .parent
                     .map_or(Ok(()), |_| rights.need(Access::Operator, None));
                 as_child
                     .and_then(|()| rights.permit(&submission.operation, cluster.specs(), &job))
                     .map(|()| submission)
             };
-            let verdict = self.app.local.inspected(judge).await?.ok_or_else(no_store)?;
+            let verdict = self.api.local.inspected(judge).await?.ok_or_else(no_store)?;
             submission = verdict.inspect_err(|_| self.tell(what.clone())).map_err(forbidden)?;
         }
         let is_quiet = submission.dry_run || (is_routine && self.bearer.is_none());
@@ -104,7 +104,7 @@ impl Asked {
         } else {
             String::new()
         };
-        let receipt = self.app.local.submit(submission, self.hops).await;
+        let receipt = self.api.local.submit(submission, self.hops).await;
         let job = receipt
             .iter()
             .flat_map(|it| it.job)

@@ -9,9 +9,9 @@ use drover_host::Log;
 use drover_model::Error;
 use jiff::Timestamp;
 
-use super::App;
+use super::Api;
 use super::reply::{Body, Reply, parse, reply};
-use super::request::Asked;
+use super::request::RequestContext;
 use super::status;
 use crate::errors::OrCannot;
 use crate::local::LOOKING;
@@ -23,37 +23,38 @@ const LOGS: [(&str, &str); 3] =
 const LONGEST_LOG: u64 = 1 << 20;
 const READING_THE_JOURNAL: Duration = Duration::from_secs(5);
 
-pub async fn condition(asked: Asked) -> Reply {
-    let HostQuery { host } = asked.query()?;
-    if let Some(answer) = asked.elsewhere(&host, &asked.as_call(), LOOKING).await {
+pub async fn condition(request: RequestContext) -> Reply {
+    let HostQuery { host } = request.query()?;
+    if let Some(answer) = request.elsewhere(&host, &request.as_call(), LOOKING).await {
         return Ok(answer?.into());
     }
-    reply(&own_condition(&asked.app).await?)
+    reply(&own_condition(&request.api).await?)
 }
 
-pub async fn evidence(asked: Asked) -> Reply {
-    let (app, HostQuery { host }) = (&asked.app, asked.query()?);
+pub async fn evidence(request: RequestContext) -> Reply {
+    let api = &request.api;
+    let HostQuery { host } = request.query()?;
     if let Some(answer) =
-        asked.elsewhere(&host, &asked.as_call(), READING_THE_JOURNAL + LOOKING * 2).await
+        request.elsewhere(&host, &request.as_call(), READING_THE_JOURNAL + LOOKING * 2).await
     {
         return Ok(answer?.into());
     }
-    let home = app.local.home.clone();
+    let state_dir = api.local.state_dir.clone();
     let tail = move |(name, path): (&str, &str)| {
-        let (_, bytes) = Log::at(home.path(path)).read(None, LONGEST_LOG).ok()?;
+        let (_, bytes) = Log::at(state_dir.path(path)).read(None, LONGEST_LOG).ok()?;
         Some((name.to_owned(), String::from_utf8_lossy(&bytes).into_owned()))
     };
     let logs = tokio::task::spawn_blocking(|| LOGS.into_iter().filter_map(tail).collect());
     let mut logs: BTreeMap<_, _> = logs.await.or_cannot("read the logs")?;
     logs.extend(journal().await.map(|text| ("journal.log".to_owned(), text)));
-    let status = app.local.core.look(|node, _| node.local_status()).await?;
-    reply(&Evidence { condition: own_condition(app).await?, status, logs })
+    let status = api.local.core.query(|node, _| node.local_status()).await?;
+    reply(&Evidence { condition: own_condition(api).await?, status, logs })
 }
 
-pub async fn mask(asked: Asked, body: Body) -> Reply {
+pub async fn mask(request: RequestContext, body: Body) -> Reply {
     let Masking { texts } = parse(body)?;
-    asked.tell(String::new());
-    let mask = asked.app.local.core.look(|node, now| node.mask(now)).await?;
+    request.tell(String::new());
+    let mask = request.api.local.core.query(|node, now| node.mask(now)).await?;
     let apply = move || texts.iter().map(|text| mask.apply(text)).collect::<Vec<_>>();
     reply(&tokio::task::spawn_blocking(apply).await.or_cannot("mask the secrets")?)
 }
@@ -67,20 +68,21 @@ async fn journal() -> Option<String> {
     (!printed.is_empty()).then(|| String::from_utf8_lossy(&printed).into_owned())
 }
 
-async fn own_condition(app: &App) -> Result<Condition, Error> {
-    let (home, host) = (app.local.home.clone(), app.local.host.clone());
-    let read = move || (expiry::of_all(&home), integrity::survey(&home, &host));
+async fn own_condition(api: &Api) -> Result<Condition, Error> {
+    let state_dir = api.local.state_dir.clone();
+    let host = api.local.host.clone();
+    let read = move || (expiry::of_all(&state_dir), integrity::survey(&state_dir, &host));
     let (certificates, damage) =
         tokio::task::spawn_blocking(read).await.or_cannot("read the certificates")?;
     // Every control host knows them, and the leader alone tells, so that each is told once.
-    let me = app.local.host.peer.id.clone();
-    let failed = app.local.inspected(move |cluster| {
+    let me = api.local.host.peer.id.clone();
+    let failed = api.local.inspected(move |cluster| {
         cluster.leader().filter(|leader| leader.id == me).map(|_| cluster.failed_probes())
     });
     Ok(Condition {
         certificates,
         damage,
-        missing_agents: status::missing_agents(app).await?,
+        missing_agents: status::missing_agents(api).await?,
         failed_probes: failed.await?.flatten().unwrap_or_default(),
         version: env!("CARGO_PKG_VERSION").to_owned(),
         time: Timestamp::now(),

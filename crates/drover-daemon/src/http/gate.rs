@@ -22,7 +22,7 @@ use super::audit;
 use super::reply::Refusal;
 use super::request::Caller;
 use super::routes::{Need, Route, keys_of};
-use super::{App, agents};
+use super::{Api, agents};
 use crate::local::relay;
 
 /// Requests a second, for each token, and for each address without one. A burst may have five times as many.
@@ -108,11 +108,12 @@ impl Policy {
 }
 
 pub async fn gate(
-    State((app, policy)): State<(Arc<App>, Arc<Policy>)>,
+    State((api, policy)): State<(Arc<Api>, Arc<Policy>)>,
     mut request: Request,
     next: Next,
 ) -> Response {
-    let (caller, account) = (request.extensions().get::<Caller>().cloned(), Account::default());
+    let caller = request.extensions().get::<Caller>().cloned();
+    let account = Account::default();
     let what = format!("{} {}", request.method(), request.uri().path());
     let need = policy.need;
     let is_notable = request.method() == Method::POST && need != Need::Nothing;
@@ -124,9 +125,9 @@ pub async fn gate(
     let admitted = match &caller {
         Some(Caller::Local(_)) => Ok(()),
         Some(Caller::Member(certificate)) => {
-            agents::admit(&app, certificate, policy.admits_agents, &mut request).await
+            agents::admit(&api, certificate, policy.admits_agents, &mut request).await
         }
-        _ => admit(&app, need, &mut request).await,
+        _ => admit(&api, need, &mut request).await,
     };
     let admitted = admitted.and_then(|()| Ok(policy.check_query(&query)?));
     let agent = request.extensions().get::<Agent>().cloned();
@@ -136,13 +137,13 @@ pub async fn gate(
         Err(refusal) => refusal.into_response(),
     };
     let status = response.status();
-    app.answers[usize::from(status.as_u16() / 100).min(5)].fetch_add(1, Ordering::Relaxed);
+    api.answers[usize::from(status.as_u16() / 100).min(5)].fetch_add(1, Ordering::Relaxed);
     let is_notable =
         is_notable || status == StatusCode::FORBIDDEN || need == Need::Cluster(Access::Admin);
     let what = account.0.get().cloned().unwrap_or(what);
     let asker = match (&caller, bearer) {
-        (Some(Caller::Local(uid)), _) => Some((app.local_user(*uid), "socket".into())),
-        (Some(Caller::Stranger(visitor)), Some(bearer)) => {
+        (Some(Caller::Local(uid)), _) => Some((api.local_user(*uid), "socket".into())),
+        (Some(Caller::TokenClient(visitor)), Some(bearer)) => {
             Some((bearer.who, visitor.address.to_string()))
         }
         _ => agent.map(|Agent(host)| (format!("agent:{host}"), host.to_string())),
@@ -150,7 +151,7 @@ pub async fn gate(
     if let Some((who, from)) =
         asker.filter(|_| is_notable && !what.is_empty() && status != StatusCode::TOO_MANY_REQUESTS)
     {
-        audit::audit(&app, who, from, what, status.as_u16()).await;
+        audit::audit(&api, who, from, what, status.as_u16()).await;
     }
     response.headers_mut().extend(HEADERS.map(|(name, it)| {
         (axum::http::HeaderName::from_static(name), HeaderValue::from_static(it))
@@ -158,8 +159,8 @@ pub async fn gate(
     response
 }
 
-async fn admit(app: &Arc<App>, need: Need, request: &mut Request) -> Result<(), Refusal> {
-    let Some(Caller::Stranger(visitor)) = request.extensions().get().cloned() else {
+async fn admit(api: &Arc<Api>, need: Need, request: &mut Request) -> Result<(), Refusal> {
+    let Some(Caller::TokenClient(visitor)) = request.extensions().get().cloned() else {
         return Err(forbidden(ErrorKind::Refused.because("the caller is unknown")));
     };
     request.headers_mut().remove(relay::HOPS);
@@ -172,13 +173,14 @@ async fn admit(app: &Arc<App>, need: Need, request: &mut Request) -> Result<(), 
     {
         return Err(forbidden(ErrorKind::Refused.because("the request comes from another origin")));
     }
-    let as_address = || app.buckets.take(visitor.address.to_string(), ADDRESS_RATE);
+    let as_address = || api.buckets.take(visitor.address.to_string(), ADDRESS_RATE);
     if need == Need::Nothing {
         return as_address();
     }
-    let (token, length) = (header("authorization").unwrap_or_default(), header("content-length"));
+    let token = header("authorization").unwrap_or_default();
+    let length = header("content-length");
     let is_chunked = header("transfer-encoding").is_some();
-    let bearer = access::bearer(app, token.strip_prefix("Bearer ").unwrap_or_default())
+    let bearer = access::bearer(api, token.strip_prefix("Bearer ").unwrap_or_default())
         .await
         .or_else(|refusal| {
             as_address()?;
@@ -187,7 +189,7 @@ async fn admit(app: &Arc<App>, need: Need, request: &mut Request) -> Result<(), 
         })?;
     visitor.is_known.store(true, Ordering::Relaxed);
     request.extensions_mut().insert(bearer.clone());
-    app.buckets.take(bearer.who, TOKEN_RATE)?;
+    api.buckets.take(bearer.who, TOKEN_RATE)?;
     let rights = bearer.holder.rights;
     let query = request.uri().query().unwrap_or_default().to_owned();
     let bad = |error| ErrorKind::BadInput.because(error);
@@ -219,11 +221,11 @@ async fn admit(app: &Arc<App>, need: Need, request: &mut Request) -> Result<(), 
 
 /// The query, with only those of its namespaces that may be seen.
 fn confined(query: &str, rights: &Rights) -> Result<String, serde_urlencoded::de::Error> {
-    let (asked, mut pairs): (Within, Vec<(String, String)>) =
+    let (request, mut pairs): (Within, Vec<(String, String)>) =
         (serde_urlencoded::from_str(query)?, serde_urlencoded::from_str(query)?);
     let own = rights.namespaces.keys().map(|it| it.as_str());
     let seen =
-        own.filter(|own| asked.namespace.iter().all(|it| it.split(',').any(|it| it == *own)));
+        own.filter(|own| request.namespace.iter().all(|it| it.split(',').any(|it| it == *own)));
     pairs.retain(|it| it.0 != "namespace");
     // The comma keeps an empty list from reading as no filter.
     pairs.push(("namespace".into(), seen.collect::<Vec<_>>().join(",") + ","));

@@ -7,17 +7,17 @@ use drover_host::{Images, Pulled};
 use drover_model::{Error, ErrorKind, Failure};
 
 use super::reply::{Body, Reply, parse, reply};
-use super::request::Asked;
+use super::request::RequestContext;
 use crate::local::LOOKING;
 
 const INSPECTING: Duration = Duration::from_secs(10);
 const SEARCHING: Duration = Duration::from_secs(30);
 const PULLING: Duration = Duration::from_secs(600);
 
-pub async fn pull(asked: Asked, body: Body) -> Reply {
+pub async fn pull(request: RequestContext, body: Body) -> Reply {
     let query: ImageQuery = parse(body)?;
     let call = Call::post(IMAGE_PULL, &query);
-    if let Some(answer) = asked.elsewhere(&query.host, &call, PULLING + LOOKING).await {
+    if let Some(answer) = request.elsewhere(&query.host, &call, PULLING + LOOKING).await {
         return Ok(answer?.into());
     }
     let pulled = Images::new(query.engine, PULLING).pull(query.image).await;
@@ -25,21 +25,22 @@ pub async fn pull(asked: Asked, body: Body) -> Reply {
     reply(&Image { id, digest, local: is_local })
 }
 
-pub async fn running(asked: Asked) -> Reply {
-    let ContainerQuery { host, engine, service, number, resource, image } = asked.query()?;
-    if let Some(answer) = asked.elsewhere(&host, &asked.as_call(), INSPECTING + LOOKING).await {
+pub async fn running(request: RequestContext) -> Reply {
+    let ContainerQuery { host, engine, service, number, resource, image } = request.query()?;
+    if let Some(answer) = request.elsewhere(&host, &request.as_call(), INSPECTING + LOOKING).await {
         return Ok(answer?.into());
     }
-    let (site, instance) = (asked.app.local.drivers.site(), service.instance(number));
+    let site = request.api.local.drivers.site();
+    let instance = service.instance(number);
     let found = Images::new(engine, INSPECTING).running(site, &instance, &resource, image).await;
     let (running, named) = found.map_err(failed)?;
     reply(&ContainerImage { running, named })
 }
 
-pub async fn tags(asked: Asked) -> Reply {
-    let ImageQuery { host, engine, image } = asked.query()?;
-    asked.ensure_no_plain_agent().await?;
-    if let Some(answer) = asked.elsewhere(&host, &asked.as_call(), SEARCHING + LOOKING).await {
+pub async fn tags(request: RequestContext) -> Reply {
+    let ImageQuery { host, engine, image } = request.query()?;
+    request.ensure_no_plain_agent().await?;
+    if let Some(answer) = request.elsewhere(&host, &request.as_call(), SEARCHING + LOOKING).await {
         return Ok(answer?.into());
     }
     let images = Images::new(engine, SEARCHING);

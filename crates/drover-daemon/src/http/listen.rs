@@ -18,7 +18,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 use tower_layer::Layer;
 
-use super::App;
+use super::Api;
 use super::request::{Caller, Visitor};
 use crate::inbox::Message;
 use crate::links::{BREATHER, accept, frame};
@@ -28,23 +28,23 @@ const MOST_HANDSHAKES: usize = 512;
 /// Connections without a certificate, in all and from one address.
 const MOST_VISITORS: [usize; 2] = [1024, 128];
 /// How long one may last without a valid token, and with one.
-const STRANGER_TIME: Duration = Duration::from_secs(30);
+const ANONYMOUS_TIME: Duration = Duration::from_secs(30);
 const VISITOR_TIME: Duration = Duration::from_secs(3600);
 const PATIENCE: Duration = Duration::from_secs(15);
 
-pub async fn local(listener: UnixListener, app: Arc<App>) {
+pub async fn local(listener: UnixListener, api: Arc<Api>) {
     let own = rustix::process::geteuid().as_raw();
     loop {
         let stream = accept(&listener).await;
         if let Some(uid) =
             stream.peer_cred().ok().map(|caller| caller.uid()).filter(|uid| [0, own].contains(uid))
         {
-            tokio::spawn(http(stream, app.clone(), Caller::Local(uid)));
+            tokio::spawn(http(stream, api.clone(), Caller::Local(uid)));
         }
     }
 }
 
-pub async fn network(listener: TcpListener, app: Arc<App>, work: Handle) {
+pub async fn network(listener: TcpListener, api: Arc<Api>, work: Handle) {
     let strangers = Arc::new(Semaphore::new(MOST_HANDSHAKES));
     loop {
         let Ok((stream, from)) = listener.accept().await else {
@@ -52,7 +52,7 @@ pub async fn network(listener: TcpListener, app: Arc<App>, work: Handle) {
             continue;
         };
         if let Ok(permit) = strangers.clone().try_acquire_owned() {
-            tokio::spawn(greet(stream, from.ip(), permit, app.clone(), work.clone()));
+            tokio::spawn(greet(stream, from.ip(), permit, api.clone(), work.clone()));
         }
     }
 }
@@ -61,15 +61,15 @@ async fn greet(
     stream: TcpStream,
     from: IpAddr,
     permit: OwnedSemaphorePermit,
-    app: Arc<App>,
+    api: Arc<Api>,
     work: Handle,
 ) -> io::Result<()> {
     drover_api::tls::tune(&stream, PATIENCE)?;
     let mut stream =
-        timeout(drover_api::tls::HANDSHAKE, app.local.tls.acceptor().accept(stream)).await??;
+        timeout(drover_api::tls::HANDSHAKE, api.local.tls.acceptor().accept(stream)).await??;
     let session = stream.get_ref().1;
     let Some(certificate) = session.peer_certificates().and_then(<[_]>::first).cloned() else {
-        work.spawn(visit(stream, from, app));
+        work.spawn(visit(stream, from, api));
         return Ok(());
     };
     drop(permit);
@@ -77,11 +77,11 @@ async fn greet(
     if session.alpn_protocol() != Some(tls::LINK) {
         // An agent knows no members, and only control hosts have business with it.
         let is_member = move |node: &Node, _| node.admits(|it| it.id.as_str() == id, None);
-        if !((is_control || app.local.votes()) && app.local.core.look(is_member).await == Ok(true))
+        if !((is_control || api.local.votes()) && api.local.core.query(is_member).await == Ok(true))
         {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
-        work.spawn(http(stream, app, Caller::Member(certificate)));
+        work.spawn(http(stream, api, Caller::Member(certificate)));
         return Ok(());
     }
     let peer: Peer = timeout(drover_api::tls::HANDSHAKE, frame::read(&mut stream)).await??;
@@ -92,7 +92,7 @@ async fn greet(
     };
     if !tls::belongs_to(&certificate, &peer) {
         return Err(io::ErrorKind::PermissionDenied.into());
-    } else if let Some(dismissal) = app.local.core.look(verdict).await.map_err(io::Error::other)? {
+    } else if let Some(dismissal) = api.local.core.query(verdict).await.map_err(io::Error::other)? {
         stream
             .write_all(&frame::encode(&dismissal.ok_or(io::ErrorKind::PermissionDenied)?))
             .await?;
@@ -106,21 +106,21 @@ async fn greet(
         return Ok(());
     }
     let (queue, mut outgoing) = frame::queue();
-    app.local.core.send(Message::Linked(peer.name.clone(), peer.id.clone(), queue));
+    api.local.core.send(Message::Linked(peer.name.clone(), peer.id.clone(), queue));
     let deliver = |message| {
         // An agent has no say in who leads.
         if is_control || !matches!(message, Up::Votes(_)) {
-            app.local.core.input(Input::Up { from: peer.name.clone(), link: Some(from), message });
+            api.local.core.input(Input::Up { from: peer.name.clone(), link: Some(from), message });
         }
     };
     frame::pump(stream, &mut outgoing, deliver).await
 }
 
 /// Serves the dashboard to browsers on this host. They need a token like any stranger.
-pub async fn loopback(listener: TcpListener, app: Arc<App>) {
+pub async fn loopback(listener: TcpListener, api: Arc<Api>) {
     loop {
         match listener.accept().await {
-            Ok((stream, from)) => drop(tokio::spawn(visit(stream, from.ip(), app.clone()))),
+            Ok((stream, from)) => drop(tokio::spawn(visit(stream, from.ip(), api.clone()))),
             Err(_) => sleep(BREATHER).await,
         }
     }
@@ -144,22 +144,22 @@ impl Visitors {
 async fn visit(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     from: IpAddr,
-    app: Arc<App>,
+    api: Arc<Api>,
 ) {
-    let Some(visitor) = app.visitors.admit(from) else { return };
+    let Some(visitor) = api.visitors.admit(from) else { return };
     let time_is_up = async {
-        sleep(STRANGER_TIME).await;
+        sleep(ANONYMOUS_TIME).await;
         sleep(VISITOR_TIME * u32::from(visitor.is_known.load(Ordering::Relaxed))).await;
     };
-    tokio::select! { () = http(stream, app, Caller::Stranger(visitor.clone())) => {}, () = time_is_up => {} }
+    tokio::select! { () = http(stream, api, Caller::TokenClient(visitor.clone())) => {}, () = time_is_up => {} }
 }
 
 async fn http(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    app: Arc<App>,
+    api: Arc<Api>,
     caller: Caller,
 ) {
-    let service = TowerToHyperService::new(axum::Extension(caller).layer(app.router()));
+    let service = TowerToHyperService::new(axum::Extension(caller).layer(api.router()));
     let _ = hyper::server::conn::http1::Builder::new()
         .serve_connection(TokioIo::new(stream), service)
         .await;

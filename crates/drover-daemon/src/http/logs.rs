@@ -9,27 +9,27 @@ use drover_host::Log;
 use drover_model::ResourceName;
 
 use super::reply::{Reply, reply};
-use super::request::Asked;
+use super::request::RequestContext;
 use crate::errors::OrCannot;
 use crate::local::LOOKING;
 
 /// The most that one answer takes from one log.
 const WINDOW: u64 = 1 << 20;
 
-pub async fn read(asked: Asked) -> Reply {
-    let (app, query): (_, LogQuery) = (&asked.app, asked.query()?);
-    let mut logs: Logs = match asked.elsewhere(&query.host, &asked.as_call(), LOOKING).await {
+pub async fn read(request: RequestContext) -> Reply {
+    let (api, query): (_, LogQuery) = (&request.api, request.query()?);
+    let mut logs: Logs = match request.elsewhere(&query.host, &request.as_call(), LOOKING).await {
         Some(answer) => decode(&answer?)?,
         None => {
-            let folder = app.local.drivers.log_dir(&query.service.instance(query.number));
+            let folder = api.local.drivers.log_dir(&query.service.instance(query.number));
             let read = move || read_folder(&folder, &query.cursor, query.lines);
             let logs = tokio::task::spawn_blocking(read).await;
             logs.or_cannot("read the logs")?.or_cannot("read the logs")?
         }
     };
     // What another host's services print may hold secrets that were never given to this agent.
-    if asked.agent.is_some() {
-        let mask = app.local.core.look(|node, now| node.mask(now)).await?;
+    if request.agent.is_some() {
+        let mask = api.local.core.query(|node, now| node.mask(now)).await?;
         logs.lines.iter_mut().for_each(|(_, line)| *line = mask.apply(line));
     }
     reply(&logs)

@@ -6,7 +6,7 @@ use drover_core::{Down, Input, Revision, Roster};
 use drover_model::{ErrorKind, HostName};
 
 use super::reply::{Body, JsonBytes, Reply, parse, reply};
-use super::request::{Asked, Caller};
+use super::request::{Caller, RequestContext};
 use crate::errors::no_store;
 use crate::maintenance::backups;
 use crate::maintenance::{NEXT, Next, OFFERED, read};
@@ -14,37 +14,38 @@ use crate::state_dir::{CLUSTER_CA, tls};
 
 const MAKING: Duration = Duration::from_secs(120);
 
-pub async fn backup(asked: Asked) -> Reply {
-    match asked.app.local.votes() {
-        true => reply(&backups::back_up(&asked.app.local).await?),
-        false => Ok(asked
-            .app
+pub async fn backup(request: RequestContext) -> Reply {
+    if request.api.local.votes() {
+        reply(&backups::back_up(&request.api.local).await?)
+    } else {
+        Ok(request
+            .api
             .local
-            .ask_controls(&asked.as_call(), MAKING)
+            .ask_controls(&request.as_call(), MAKING)
             .await
             .ok_or_else(no_store)??
-            .into()),
+            .into())
     }
 }
 
-pub async fn heed(asked: Asked, body: Body) -> Reply {
-    if !asked.is_from_control() {
+pub async fn heed(request: RequestContext, body: Body) -> Reply {
+    if !request.is_from_control() {
         return Err(ErrorKind::Refused.because("only a control host names the others").into());
     }
     let (from, revision, roster): (HostName, Revision, Box<Roster>) = parse(body)?;
-    asked.app.local.core.input(Input::Down { from, message: Down::Roster(revision, roster) });
+    request.api.local.core.input(Input::Down { from, message: Down::Roster(revision, roster) });
     reply(&())
 }
 
-pub async fn serve(asked: Asked) -> Reply {
-    Ok(JsonBytes(read(&asked.app.local.home.path(OFFERED))?.into()))
+pub async fn serve(request: RequestContext) -> Reply {
+    Ok(JsonBytes(read(&request.api.local.state_dir.path(OFFERED))?.into()))
 }
 
-pub async fn next_keys(asked: Asked) -> Reply {
-    let Next { mut files } = asked.app.local.home.load(NEXT)?;
+pub async fn next_keys(request: RequestContext) -> Reply {
+    let Next { mut files } = request.api.local.state_dir.load(NEXT)?;
     // A host that was a control host may still have such a certificate.
-    let roster = asked.app.local.core.look(|node, _| node.roster().clone()).await?;
-    let votes = matches!(&asked.caller, Caller::Member(it) if roster.controls.iter().any(|peer| tls::belongs_to(&it, peer)));
+    let roster = request.api.local.core.query(|node, _| node.roster().clone()).await?;
+    let votes = matches!(&request.caller, Caller::Member(it) if roster.controls.iter().any(|peer| tls::belongs_to(&it, peer)));
     files.retain(|name, _| votes || *name == format!("{CLUSTER_CA}.pem"));
     reply(&files)
 }

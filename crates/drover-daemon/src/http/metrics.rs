@@ -5,7 +5,7 @@
 use std::sync::atomic::Ordering;
 
 use axum::response::{IntoResponse, Response};
-use drover_api::{Call, STATUS, Seen, Within, decode};
+use drover_api::{Call, MaybeStale, STATUS, Within, decode};
 use drover_core::Inspector;
 use drover_model::{
     Contention, ErrorKind, HostState, ServiceStatus, Status, Trouble, incidents, word,
@@ -14,28 +14,28 @@ use jiff::Timestamp;
 
 use super::overview::{is_exposed, is_troubled};
 use super::reply::{Refusal, Reply, reply};
-use super::request::Asked;
+use super::request::RequestContext;
 use super::status;
 use crate::errors::no_store;
 use crate::local::relay;
 
 const MOST_SERIES: usize = 100;
 
-pub async fn alive(asked: Asked) -> Reply {
-    reply(&asked.app.local.core.look(|_, _| true).await?)
+pub async fn alive(request: RequestContext) -> Reply {
+    reply(&request.api.local.core.query(|_, _| true).await?)
 }
 
-pub async fn ready(asked: Asked) -> Reply {
-    let is_ready = match asked.app.local.inspected(|it| !it.is_stale()).await? {
+pub async fn ready(request: RequestContext) -> Reply {
+    let is_ready = match request.api.local.inspected(|it| !it.is_stale()).await? {
         Some(known) => known,
         None => {
-            let answer = asked
-                .app
+            let answer = request
+                .api
                 .local
                 .ask_controls(&Call::get(drover_api::LOCKS, &()), relay::LOOKING)
                 .await;
             answer.is_some_and(|it| {
-                it.and_then(|it| decode::<Seen<Contention>>(&it)).is_ok_and(|it| !it.stale)
+                it.and_then(|it| decode::<MaybeStale<Contention>>(&it)).is_ok_and(|it| !it.stale)
             })
         }
     };
@@ -104,7 +104,7 @@ impl Text {
             states,
             services.iter().flat_map(|it| &it.instances).map(|it| word(&it.state)),
         );
-        let down = hosts.iter().filter(|it| it.state != HostState::Up && it.aside.is_none());
+        let down = hosts.iter().filter(|it| it.state != HostState::Up && it.cordon.is_none());
         self.family(
             "host_down",
             "Up to 100 hosts that are down unplanned.",
@@ -174,19 +174,19 @@ impl Text {
     }
 }
 
-pub async fn metrics(asked: Asked) -> Result<Response, Refusal> {
-    let app = &asked.app;
+pub async fn metrics(request: RequestContext) -> Result<Response, Refusal> {
+    let api = &request.api;
     let status: Status =
-        match app.local.ask_leader(&Call::get(STATUS, &()), 0, relay::LOOKING).await {
+        match api.local.ask_leader(&Call::get(STATUS, &()), 0, relay::LOOKING).await {
             Some(answer) => decode(&answer?)?,
-            None => status::own_status(app, &Within::default()).await?.ok_or_else(no_store)?,
+            None => status::own_status(api, &Within::default()).await?.ok_or_else(no_store)?,
         };
     let history = |cluster: &Inspector<'_>| {
         let mut text = Text::default();
         text.history(cluster);
         text
     };
-    let mut text = app.local.inspected(history).await?.unwrap_or_default();
+    let mut text = api.local.inspected(history).await?.unwrap_or_default();
     text.family(
         "build_info",
         "The version of this daemon.",
@@ -197,11 +197,11 @@ pub async fn metrics(asked: Asked) -> Result<Response, Refusal> {
     text.single(
         "leader",
         "Whether this host leads.",
-        f64::from(status.cluster.leader.as_ref() == Some(&app.local.host.peer.name)),
+        f64::from(status.cluster.leader.as_ref() == Some(&api.local.host.peer.name)),
     );
     text.status(&status);
     let answers = [2, 4, 5]
-        .map(|class| (format!("{class}xx"), app.answers[class].load(Ordering::Relaxed) as f64));
+        .map(|class| (format!("{class}xx"), api.answers[class].load(Ordering::Relaxed) as f64));
     text.family("api_requests_total", "Requests that this daemon has answered.", "code", answers);
     Ok(([("content-type", "text/plain; version=0.0.4")], text.0).into_response())
 }

@@ -46,16 +46,16 @@ use crate::maintenance::LastScan;
 use gate::{Buckets, Policy};
 use listen::Visitors;
 use reply::{Refusal, no_route};
-use status::Rehearsals;
+use status::SurvivalChecks;
 use ui::Passes;
 
 /// Unless a route says more.
 const LARGEST_BODY: usize = 64 << 10;
 
 /// What the handlers share.
-pub struct App {
+pub struct Api {
     pub local: Arc<LocalHost>,
-    rehearsals: Rehearsals,
+    survival_checks: SurvivalChecks,
     backup_trouble: watch::Receiver<Option<String>>,
     disks: Arc<LastScan>,
     router: OnceLock<Router>,
@@ -66,12 +66,12 @@ pub struct App {
     sessions: Passes,
     /// Where the dashboard is served without TLS, once it has been asked for.
     loopback: tokio::sync::OnceCell<SocketAddr>,
-    pondering: Arc<tokio::sync::Mutex<()>>,
+    slow_query: Arc<tokio::sync::Mutex<()>>,
     adoptions: Searches,
     pub visitors: Visitors,
 }
 
-impl App {
+impl Api {
     pub fn new(
         local: Arc<LocalHost>,
         disks: Arc<LastScan>,
@@ -79,7 +79,7 @@ impl App {
     ) -> Self {
         Self {
             local,
-            rehearsals: Default::default(),
+            survival_checks: Default::default(),
             backup_trouble,
             disks,
             router: Default::default(),
@@ -88,7 +88,7 @@ impl App {
             links: Default::default(),
             sessions: Default::default(),
             loopback: Default::default(),
-            pondering: Default::default(),
+            slow_query: Default::default(),
             adoptions: Default::default(),
             visitors: Default::default(),
         }

@@ -24,7 +24,8 @@ const ERRORS: [(u16, &str); 10] = [
 pub fn document() -> Json {
     let settings = SchemaSettings::draft2020_12()
         .with(|it| it.definitions_path = "/components/schemas".into());
-    let (mut schemas, mut paths) = (settings.into_generator(), json!({}));
+    let mut schemas = settings.into_generator();
+    let mut paths = json!({});
     let error = json!({"application/json": {"schema": schemas.subschema_for::<Error>()}});
     for route in routes::all().into_iter().filter(|it| !it.summary.is_empty()) {
         let mut parameters = Vec::new();

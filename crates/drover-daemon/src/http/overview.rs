@@ -7,7 +7,7 @@ use drover_core::Inspector;
 use drover_model::{HostName, ServiceStatus, Status, word};
 
 use super::reply::{Reply, reply};
-use super::request::Asked;
+use super::request::RequestContext;
 use super::status;
 use crate::errors::{OrCannot, no_store};
 use crate::local::relay;
@@ -23,14 +23,14 @@ pub fn is_exposed(service: &ServiceStatus) -> bool {
     service.is_protected() == Some(false)
 }
 
-pub async fn services(asked: Asked) -> Reply {
-    let (within, page): (Within, Page) = (asked.query()?, asked.query()?);
+pub async fn services(request: RequestContext) -> Reply {
+    let (within, page): (Within, Page) = (request.query()?, request.query()?);
     if let Some(answer) =
-        asked.app.local.ask_leader(&asked.as_call(), asked.hops, relay::LOOKING).await
+        request.api.local.ask_leader(&request.as_call(), request.hops, relay::LOOKING).await
     {
         return Ok(answer?.into());
     }
-    let status = status::own_status(&asked.app, &within).await?.ok_or_else(no_store)?;
+    let status = status::own_status(&request.api, &within).await?.ok_or_else(no_store)?;
     let words = |it: &ServiceStatus| {
         let hosts: String =
             it.instances.iter().flat_map(|it| &it.host).map(|it| format!("@{it} ")).collect();
@@ -39,22 +39,26 @@ pub async fn services(asked: Asked) -> Reply {
     reply(&page.of(status.stale, status.services, words))
 }
 
-pub async fn overview(asked: Asked) -> Reply {
-    let within: Within = asked.query()?;
+pub async fn overview(request: RequestContext) -> Reply {
+    let within: Within = request.query()?;
     if let Some(answer) =
-        asked.app.local.ask_leader(&asked.as_call(), asked.hops, relay::LOOKING).await
+        request.api.local.ask_leader(&request.as_call(), request.hops, relay::LOOKING).await
     {
         return Ok(answer?.into());
     }
     let Status { cluster, stale, hosts, services, warnings, freezes } =
-        status::own_status(&asked.app, &within).await?.ok_or_else(no_store)?;
-    let books =
-        asked.app.local.inspected(|it: &Inspector<'_>| it.books()).await?.ok_or_else(no_store)?;
+        status::own_status(&request.api, &within).await?.ok_or_else(no_store)?;
+    let allocations = request
+        .api
+        .local
+        .inspected(|it: &Inspector<'_>| it.allocations())
+        .await?
+        .ok_or_else(no_store)?;
     let summarise = move || {
         let mut members: BTreeMap<_, _> =
             hosts.into_iter().map(|it| (it.name.clone(), it)).collect();
         let host = |(name, instances, load): (&HostName, _, _)| {
-            let spec = books.specs().hosts.get(name);
+            let spec = allocations.specs().hosts.get(name);
             let (location, labels) =
                 spec.map(|it| (it.location.clone(), it.labels.clone())).unwrap_or_default();
             HostOverview {
@@ -74,8 +78,8 @@ pub async fn overview(asked: Asked) -> Reply {
             })
         };
         reply(&Overview {
-            name: books.specs().cluster.name.clone(),
-            hosts: rebalance::usage(&books).map(host).collect(),
+            name: allocations.specs().cluster.name.clone(),
+            hosts: rebalance::usage(&allocations).map(host).collect(),
             troubled: first(is_troubled),
             exposed: first(is_exposed),
             protected: services

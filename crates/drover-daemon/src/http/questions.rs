@@ -13,7 +13,7 @@ use drover_sim::{Subject, Supposition};
 use serde::Serialize;
 
 use super::reply::{Body, Reply, parse, reply};
-use super::request::Asked;
+use super::request::RequestContext;
 use crate::errors::{OrCannot, no_store};
 use crate::local::relay;
 use drover_core::schedule::rebalance;
@@ -21,19 +21,19 @@ use drover_core::schedule::survival;
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
-impl Asked {
-    async fn ponder<T: Serialize>(
+impl RequestContext {
+    async fn run_query<T: Serialize>(
         &self,
         work: impl FnOnce(Vec<(drover_core::Key, drover_core::Record)>, Limit<'_>) -> Result<T, Error>
         + Send
         + 'static,
     ) -> Reply {
-        if !self.app.local.votes() {
+        if !self.api.local.votes() {
             return Err(ErrorKind::Refused.because("only control hosts answer that").into());
         }
-        let turn = self.app.pondering.clone().lock_owned().await;
+        let turn = self.api.slow_query.clone().lock_owned().await;
         let records = self
-            .app
+            .api
             .local
             .inspected(|it: &Inspector<'_>| it.snapshot())
             .await?
@@ -55,26 +55,26 @@ impl Asked {
         &self,
         work: impl FnOnce(&Drover) -> Result<T, Error> + Send + 'static,
     ) -> Reply {
-        let (client, host) = (
-            Client::local(self.app.local.home.dir.clone()),
-            Some(self.app.local.host.peer.name.clone()),
-        );
+        let client = Client::local(self.api.local.state_dir.dir.clone());
+        let host = Some(self.api.local.host.peer.name.clone());
         let drover = Drover { client, runtime: tokio::runtime::Handle::current(), host };
         tokio::task::spawn_blocking(move || reply(&work(&drover)?)).await.or_cannot("ask Ceph")?
     }
 }
 
-pub async fn what_if(asked: Asked, body: Body) -> Reply {
+pub async fn what_if(request: RequestContext, body: Body) -> Reply {
     let Suppose { lose, cut, fail } = parse(body)?;
-    asked.tell(String::new());
+    request.tell(String::new());
     let suppositions = Supposition::all(&lose, &cut, fail)?;
-    asked.ponder(|records, _| drover_sim::what_if(Subject::Cluster(records), suppositions)).await
+    request
+        .run_query(|records, _| drover_sim::what_if(Subject::Cluster(records), suppositions))
+        .await
 }
 
-pub async fn check(asked: Asked) -> Reply {
-    let CheckQuery { lose } = asked.query()?;
-    asked
-        .ponder(move |records, limit| {
+pub async fn check(request: RequestContext) -> Reply {
+    let CheckQuery { lose } = request.query()?;
+    request
+        .run_query(move |records, limit| {
             survival::check(
                 &drover_core::allocations_in(records),
                 lose.as_deref().unwrap_or("host"),
@@ -84,10 +84,10 @@ pub async fn check(asked: Asked) -> Reply {
         .await
 }
 
-pub async fn rebalance(asked: Asked) -> Reply {
-    let RebalanceQuery { max_moves } = asked.query()?;
-    asked
-        .ponder(move |records, limit| {
+pub async fn rebalance(request: RequestContext) -> Reply {
+    let RebalanceQuery { max_moves } = request.query()?;
+    request
+        .run_query(move |records, limit| {
             rebalance::plan(
                 &mut drover_core::allocations_in(records),
                 max_moves.unwrap_or(100),
@@ -97,26 +97,26 @@ pub async fn rebalance(asked: Asked) -> Reply {
         .await
 }
 
-pub async fn ceph(asked: Asked, body: Body) -> Reply {
-    let request: serde_json::Value = parse(body)?;
-    asked.tell(format!(
+pub async fn ceph(request: RequestContext, body: Body) -> Reply {
+    let json: serde_json::Value = parse(body)?;
+    request.tell(format!(
         "ceph {}",
-        drover_model::listed(request.as_object().into_iter().flat_map(|it| it.keys()))
+        drover_model::listed(json.as_object().into_iter().flat_map(|it| it.keys()))
     ));
-    let request: Request =
-        serde_json::from_value(request).map_err(|it| ErrorKind::BadInput.because(it))?;
-    asked.with_ceph(|drover| request.serve(drover)).await
+    let command: Request =
+        serde_json::from_value(json).map_err(|it| ErrorKind::BadInput.because(it))?;
+    request.with_ceph(|drover| command.serve(drover)).await
 }
 
 /// Only a host with a mon has a key with which to ask Ceph.
-pub async fn ceph_status(asked: Asked) -> Reply {
-    let hosts: Vec<_> = drover_api::decode(&asked.with_ceph(drover_ceph::mon_hosts).await?.0)?;
-    for host in hosts.iter().filter(|_| asked.hops == 0) {
-        match asked.elsewhere(host, &asked.as_call(), relay::LOOKING * 6).await {
+pub async fn ceph_status(request: RequestContext) -> Reply {
+    let hosts: Vec<_> = drover_api::decode(&request.with_ceph(drover_ceph::mon_hosts).await?.0)?;
+    for host in hosts.iter().filter(|_| request.hops == 0) {
+        match request.elsewhere(host, &request.as_call(), relay::LOOKING * 6).await {
             Some(Ok(answer)) => return Ok(answer.into()),
             Some(Err(_)) => {}
             None => break,
         }
     }
-    asked.with_ceph(drover_ceph::portrait).await
+    request.with_ceph(drover_ceph::summary).await
 }

@@ -8,28 +8,28 @@ use drover_core::Inspector;
 use drover_model::{Error, ErrorKind, Incident, Job, Spec, SpecId, Step, listed, to_yaml, word};
 
 use super::reply::{Reply, seen};
-use super::request::Asked;
+use super::request::RequestContext;
 
-pub async fn service(asked: Asked) -> Reply {
-    let ServiceQuery { service } = asked.query()?;
-    asked.inspect(move |cluster| seen(cluster, cluster.service(&service)?)).await
+pub async fn service(request: RequestContext) -> Reply {
+    let ServiceQuery { service } = request.query()?;
+    request.inspect(move |cluster| seen(cluster, cluster.service(&service)?)).await
 }
 
-pub async fn why(asked: Asked) -> Reply {
-    let ServiceQuery { service } = asked.query()?;
-    asked.inspect(move |cluster| cluster.why(&service)).await
+pub async fn why(request: RequestContext) -> Reply {
+    let ServiceQuery { service } = request.query()?;
+    request.inspect(move |cluster| cluster.why(&service)).await
 }
 
-pub async fn snapshot(asked: Asked) -> Reply {
-    asked.inspect(|cluster| seen(cluster, cluster.snapshot())).await
+pub async fn snapshot(request: RequestContext) -> Reply {
+    request.inspect(|cluster| seen(cluster, cluster.snapshot())).await
 }
 
-pub async fn attributes(asked: Asked) -> Reply {
-    asked.inspect(|cluster| seen(cluster, cluster.roll())).await
+pub async fn attributes(request: RequestContext) -> Reply {
+    request.inspect(|cluster| seen(cluster, cluster.attributes())).await
 }
 
-pub async fn machines(asked: Asked) -> Reply {
-    let MachineQuery { reservation } = asked.query()?;
+pub async fn machines(request: RequestContext) -> Reply {
+    let MachineQuery { reservation } = request.query()?;
     let chosen = move |cluster: &Inspector<'_>| {
         let all = cluster.specs().machines();
         let chosen: Vec<_> =
@@ -41,32 +41,32 @@ pub async fn machines(asked: Asked) -> Reply {
             None => seen(cluster, chosen),
         }
     };
-    asked.inspect(chosen).await
+    request.inspect(chosen).await
 }
 
-pub async fn locks(asked: Asked) -> Reply {
-    asked.inspect(|cluster| seen(cluster, cluster.contention())).await
+pub async fn locks(request: RequestContext) -> Reply {
+    request.inspect(|cluster| seen(cluster, cluster.contention())).await
 }
 
-pub async fn history(asked: Asked) -> Reply {
-    let ServiceQuery { service } = asked.query()?;
-    asked.inspect(move |cluster| seen(cluster, cluster.revisions(&service)?)).await
+pub async fn history(request: RequestContext) -> Reply {
+    let ServiceQuery { service } = request.query()?;
+    request.inspect(move |cluster| seen(cluster, cluster.revisions(&service)?)).await
 }
 
-pub async fn specs(asked: Asked) -> Reply {
-    let (within, page): (Within, Page) = (asked.query()?, asked.query()?);
-    let look = move |cluster: &Inspector<'_>| {
+pub async fn specs(request: RequestContext) -> Reply {
+    let (within, page): (Within, Page) = (request.query()?, request.query()?);
+    let query = move |cluster: &Inspector<'_>| {
         let mut all = cluster.export();
         all.retain(|it| within.has(&it.id()));
         Ok(page.of(cluster.is_stale(), all, |it| it.id().to_string()))
     };
-    asked.inspect(look).await
+    request.inspect(query).await
 }
 
-pub async fn spec(asked: Asked) -> Reply {
-    let (SpecQuery { id, revision }, within): (_, Within) = (asked.query()?, asked.query()?);
+pub async fn spec(request: RequestContext) -> Reply {
+    let (SpecQuery { id, revision }, within): (_, Within) = (request.query()?, request.query()?);
     let id: SpecId = id.parse().map_err(|why| ErrorKind::BadInput.because(why))?;
-    let look = move |cluster: &Inspector<'_>| {
+    let query = move |cluster: &Inspector<'_>| {
         let unknown = || {
             ErrorKind::BadInput
                 .because(format!("there is no such {id} to show"))
@@ -97,13 +97,13 @@ pub async fn spec(asked: Asked) -> Reply {
             },
         )
     };
-    asked.inspect(look).await
+    request.inspect(query).await
 }
 
-pub async fn events(asked: Asked) -> Reply {
+pub async fn events(request: RequestContext) -> Reply {
     let (EventQuery { service, after, limit }, within): (_, Within) =
-        (asked.query()?, asked.query()?);
-    let Earliest { first } = asked.query()?;
+        (request.query()?, request.query()?);
+    let Earliest { first } = request.query()?;
     let latest = move |cluster: &Inspector<'_>| {
         let newest_first = cluster
             .events(after.unwrap_or(0), service.as_ref())
@@ -114,12 +114,12 @@ pub async fn events(asked: Asked) -> Reply {
         events.truncate(first.unwrap_or(usize::MAX));
         seen(cluster, events)
     };
-    asked.inspect(latest).await
+    request.inspect(latest).await
 }
 
-pub async fn incidents(asked: Asked) -> Reply {
-    let (within, page): (Within, Page) = (asked.query()?, asked.query()?);
-    let look = move |cluster: &Inspector<'_>| {
+pub async fn incidents(request: RequestContext) -> Reply {
+    let (within, page): (Within, Page) = (request.query()?, request.query()?);
+    let query = move |cluster: &Inspector<'_>| {
         let all =
             drover_model::incidents(cluster.events(0, None), cluster.specs().cluster.fail_after());
         let all = all.into_iter().rev().filter(|it| within.has_service(&it.service)).collect();
@@ -127,13 +127,13 @@ pub async fn incidents(asked: Asked) -> Reply {
             format!("{} @{} ", it.service, listed(&it.host))
         }))
     };
-    asked.inspect(look).await
+    request.inspect(query).await
 }
 
-pub async fn jobs(asked: Asked) -> Reply {
+pub async fn jobs(request: RequestContext) -> Reply {
     let (JobQuery { id, family }, within, page): (_, Within, Page) =
-        (asked.query()?, asked.query()?, asked.query()?);
-    let look = move |cluster: &Inspector<'_>| {
+        (request.query()?, request.query()?, request.query()?);
+    let query = move |cluster: &Inspector<'_>| {
         let mut all = cluster.listed_jobs(id, family);
         all.retain(|it| within.has_job(it));
         let words =
@@ -147,5 +147,5 @@ pub async fn jobs(asked: Asked) -> Reply {
             value: value.into_iter().map(|it| Titled { titles: titles(&it), value: it }).collect(),
         })
     };
-    asked.inspect(look).await
+    request.inspect(query).await
 }

@@ -4,7 +4,7 @@ use axum::Json;
 use axum::body::Bytes;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use drover_api::Seen;
+use drover_api::MaybeStale;
 use drover_core::Inspector;
 use drover_model::{Error, ErrorKind};
 use serde::Serialize;
@@ -62,8 +62,8 @@ pub fn parse<T: DeserializeOwned>(body: Body) -> Result<T, Error> {
         .map_err(|error| ErrorKind::BadInput.because(format!("cannot read the request: {error}")))
 }
 
-pub fn seen<T>(cluster: &Inspector<'_>, value: T) -> Result<Seen<T>, Error> {
-    Ok(Seen { stale: cluster.is_stale(), value })
+pub fn seen<T>(cluster: &Inspector<'_>, value: T) -> Result<MaybeStale<T>, Error> {
+    Ok(MaybeStale { stale: cluster.is_stale(), value })
 }
 
 pub async fn no_route() -> Refusal {

@@ -17,7 +17,7 @@ use rustls::pki_types::CertificateDer;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::App;
+use super::Api;
 use super::access::Bearer;
 use super::agents::Agent;
 use super::gate::Account;
@@ -30,7 +30,7 @@ use crate::state_dir::tls;
 pub enum Caller {
     Local(u32),
     Member(CertificateDer<'static>),
-    Stranger(Arc<Visitor>),
+    TokenClient(Arc<Visitor>),
 }
 
 /// A connection without a certificate.
@@ -41,8 +41,8 @@ pub struct Visitor {
 }
 
 /// What every handler needs to know of a request.
-pub struct Asked {
-    pub(super) app: Arc<App>,
+pub struct RequestContext {
+    pub(super) api: Arc<Api>,
     pub(super) caller: Caller,
     uri: axum::http::Uri,
     /// How many hosts have passed it on.
@@ -53,25 +53,25 @@ pub struct Asked {
     account: Account,
 }
 
-impl FromRequestParts<Arc<App>> for Asked {
+impl FromRequestParts<Arc<Api>> for RequestContext {
     type Rejection = Response;
 
-    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Response> {
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Response> {
         let caller =
             parts.extensions.get().cloned().ok_or(StatusCode::FORBIDDEN.into_response())?;
-        let (bearer, account) =
-            (parts.extensions.get().cloned(), parts.extensions.get().cloned().unwrap_or_default());
+        let bearer = parts.extensions.get().cloned();
+        let account = parts.extensions.get().cloned().unwrap_or_default();
         let hops = parts
             .headers
             .get(relay::HOPS)
             .and_then(|hops| hops.to_str().ok()?.parse().ok())
             .unwrap_or(0);
         let agent = parts.extensions.get::<Agent>().map(|agent| agent.0.clone());
-        Ok(Self { app: app.clone(), caller, uri: parts.uri.clone(), hops, bearer, agent, account })
+        Ok(Self { api: api.clone(), caller, uri: parts.uri.clone(), hops, bearer, agent, account })
     }
 }
 
-impl Asked {
+impl RequestContext {
     pub(super) fn query<T: DeserializeOwned>(&self) -> Result<T, Error> {
         Query::try_from_uri(&self.uri)
             .map(|query| query.0)
@@ -89,7 +89,7 @@ impl Asked {
     /// Who is asking, as jobs record it. A member that passes a request on has filled this in.
     pub(super) fn who(&self, claimed: String) -> String {
         match (&self.caller, &self.bearer) {
-            (Caller::Local(uid), _) => self.app.local_user(*uid),
+            (Caller::Local(uid), _) => self.api.local_user(*uid),
             (_, Some(bearer)) => bearer.who.clone(),
             _ => claimed,
         }
@@ -98,7 +98,7 @@ impl Asked {
     /// Past the gate, whoever has no token is the local socket or a member.
     pub(super) fn as_bearer(&self) -> Bearer {
         let who = self.who("a member".into());
-        let is_agent = self.agent.is_some() || !self.app.local.votes();
+        let is_agent = self.agent.is_some() || !self.api.local.votes();
         let rights =
             Rights::everything().at_most(if is_agent { Access::Viewer } else { Access::Admin });
         let holder = Holder { name: who.clone(), rights, expires: None };
@@ -113,19 +113,19 @@ impl Asked {
     /// Answers from the leader, or else from this host's own view of the cluster.
     pub(super) async fn inspect<T: Serialize + Send + 'static>(
         &self,
-        look: impl FnOnce(&Inspector<'_>) -> Result<T, Error> + Send + 'static,
+        query: impl FnOnce(&Inspector<'_>) -> Result<T, Error> + Send + 'static,
     ) -> Reply {
         if let Some(answer) =
-            self.app.local.ask_leader(&self.as_call(), self.hops, relay::LOOKING).await
+            self.api.local.ask_leader(&self.as_call(), self.hops, relay::LOOKING).await
         {
             return Ok(answer?.into());
         }
         reply(
             &self
-                .app
+                .api
                 .local
                 .core
-                .look(move |node, now| look(&node.inspect(now).ok_or_else(no_store)?))
+                .query(move |node, now| query(&node.inspect(now).ok_or_else(no_store)?))
                 .await??,
         )
     }
@@ -137,17 +137,18 @@ impl Asked {
         call: &Call,
         limit: Duration,
     ) -> Option<Result<Bytes, Error>> {
-        let (app, name) = (&self.app, host.clone());
-        if *host == app.local.host.peer.name {
+        let api = &self.api;
+        let name = host.clone();
+        if *host == api.local.host.peer.name {
             return None;
         }
-        let member = app.local.inspected(move |cluster| Some(cluster.member(&name)?.0.clone()));
+        let member = api.local.inspected(move |cluster| Some(cluster.member(&name)?.0.clone()));
         let answer = match member.await {
             Ok(Some(None)) => Some(Err(Error::unknown("host", host.as_str(), []))),
             Ok(Some(Some(peer))) if self.hops < MOST_HOPS => {
-                app.local.call(&peer, call, self.hops, limit).await.ok()
+                api.local.call(&peer, call, self.hops, limit).await.ok()
             }
-            Ok(None) if !app.local.host.role.votes() => app.local.ask_controls(call, limit).await,
+            Ok(None) if !api.local.host.role.votes() => api.local.ask_controls(call, limit).await,
             Ok(_) => None,
             Err(error) => Some(Err(error)),
         };

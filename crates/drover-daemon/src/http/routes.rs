@@ -11,23 +11,24 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use axum::routing::{self, MethodRouter};
 use drover_api::{
-    ACCESS, ALIVE, APPLY, ATTRIBUTES, AUDIT, AccessRequest, Application, AuditQuery, BACKUP, CEPH,
-    CHECK, CONDITION, CheckQuery, Condition, ContainerImage, ContainerQuery, Cursor, DISK_RULES,
-    DISKS, Deed, DiskQuery, EVENTS, EVIDENCE, Earliest, Empty, EventQuery, Evidence, HISTORY,
+    ACCESS, ALIVE, APPLY, ATTRIBUTES, AUDIT, AccessRequest, Application, AuditEntry, AuditQuery,
+    BACKUP, CEPH, CHECK, CONDITION, CheckQuery, Condition, ContainerImage, ContainerQuery, Cursor,
+    DISK_RULES, DISKS, DiskQuery, EVENTS, EVIDENCE, Earliest, Empty, EventQuery, Evidence, HISTORY,
     HOST_CHECKUP, HOST_FACTS, HOST_NEEDS, Holder, HostQuery, IMAGE_PULL, IMAGE_RUNNING, IMAGE_TAGS,
     INCIDENTS, Image, ImageQuery, Inventory, Issued, JOBS, JobQuery, LINK, LOCAL_HAND_OVER,
     LOCAL_RESTART, LOCAL_STATUS, LOCAL_STOP, LOCKS, LOGS, LinkRequest, Links, Listed, LogQuery,
-    Logs, MACHINES, MASK, MEMORY, MachineQuery, Masking, NeedsQuery, OPENAPI, OVERVIEW, Overview,
-    PROBE, Page, Probed, Probing, REBALANCE, REVOKE, RebalanceQuery, Revocation, SERVICE, SERVICES,
-    SESSION, SIGN_IN, SIGN_OUT, SNAPSHOT, SPEC, SPECS, SSH_PRIVATE_KEY, SSH_PUBLIC_KEY, STATUS,
-    STREAM, Seen, ServiceQuery, SignIn, SpecQuery, Suppose, TOKENS, Tags, Titled, TokenRequest,
+    Logs, MACHINES, MASK, MEMORY, MachineQuery, Masking, MaybeStale, NeedsQuery, OPENAPI, OVERVIEW,
+    Overview, PROBE, Page, Probed, Probing, REBALANCE, REVOKE, RebalanceQuery, Revocation, SERVICE,
+    SERVICES, SESSION, SIGN_IN, SIGN_OUT, SNAPSHOT, SPEC, SPECS, SSH_PRIVATE_KEY, SSH_PUBLIC_KEY,
+    STATUS, STREAM, ServiceQuery, SignIn, SpecQuery, Suppose, TOKENS, Tags, Titled, TokenRequest,
     Versioned, WHAT_IF, WHO_AM_I, WHY, Within,
 };
 use drover_core::schedule::{Rebalance, Survival};
 use drover_model::Access::{self, Admin, Viewer};
 use drover_model::{
-    Checkup, CheckupResult, Contention, DiskRules, Event, HostFacts, HostNeeds, Incident, Job,
-    MachineStatus, Receipt, Roll, ServiceRevision, ServiceStatus, Spec, Status, Submission, Why,
+    AttributeList, Checkup, CheckupResult, Contention, DiskRules, Event, HostFacts, HostNeeds,
+    Incident, Job, MachineStatus, Receipt, ServiceRevision, ServiceStatus, Spec, Status,
+    Submission, Why,
 };
 use drover_sim::Forecast;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -35,7 +36,7 @@ use serde_json::Value as Json;
 
 use super::request::Caller;
 use super::{
-    App, access, adoption, audit, changes, checkups, disks, enrolment, evidence, images, local,
+    Api, access, adoption, audit, changes, checkups, disks, enrolment, evidence, images, local,
     logs, maintenance, metrics, openapi, overview, questions, reads, status, stream, ui,
 };
 use crate::maintenance::{builds, certificates, rekeying};
@@ -62,7 +63,7 @@ pub struct Route {
     pub need: Need,
     /// Whether another host answers an agent here. By default an agent only looks, as a viewer does.
     pub admits_agents: bool,
-    pub handler: MethodRouter<Arc<App>>,
+    pub handler: MethodRouter<Arc<Api>>,
     /// A route without one is no part of the documented API.
     pub summary: &'static str,
     pub queries: Vec<Describe>,
@@ -71,8 +72,9 @@ pub struct Route {
     pub reply: Describe,
 }
 
-fn get<T: 'static>(path: &'static str, need: Need, handler: impl Handler<T, Arc<App>>) -> Route {
-    let (handler, reply) = (routing::get(handler), SchemaGenerator::subschema_for::<String>);
+fn get<T: 'static>(path: &'static str, need: Need, handler: impl Handler<T, Arc<Api>>) -> Route {
+    let handler = routing::get(handler);
+    let reply = SchemaGenerator::subschema_for::<String>;
     Route {
         method: "get",
         path,
@@ -87,7 +89,7 @@ fn get<T: 'static>(path: &'static str, need: Need, handler: impl Handler<T, Arc<
     }
 }
 
-fn post<T: 'static>(path: &'static str, need: Need, handler: impl Handler<T, Arc<App>>) -> Route {
+fn post<T: 'static>(path: &'static str, need: Need, handler: impl Handler<T, Arc<Api>>) -> Route {
     let posted = routing::post(handler.clone());
     Route { method: "post", handler: posted, admits_agents: false, ..get(path, need, handler) }
 }
@@ -125,7 +127,7 @@ impl Route {
     /// To a token's holder, the failure of a host's program is no fault of the server's.
     fn runs_programs(self) -> Self {
         let relabel = |Extension(caller): Extension<Caller>, mut response: Response| async move {
-            if matches!(caller, Caller::Stranger(_))
+            if matches!(caller, Caller::TokenClient(_))
                 && response.status() == StatusCode::INTERNAL_SERVER_ERROR
             {
                 *response.status_mut() = StatusCode::FAILED_DEPENDENCY;
@@ -147,7 +149,8 @@ impl Route {
 #[rustfmt::skip]
 pub fn all() -> Vec<Route> {
     use Need::*;
-    let (viewer, admin) = (Cluster(Viewer), Cluster(Admin));
+    let viewer = Cluster(Viewer);
+let admin = Cluster(Admin);
     vec![
         get(ALIVE, Nothing, metrics::alive).gives::<bool>("Whether this daemon answers"),
         get("/readyz", Nothing, metrics::ready).gives::<bool>("Whether this host reaches a leader; 503 if not"),
@@ -157,22 +160,22 @@ pub fn all() -> Vec<Route> {
         get(STATUS, Token, status::status).query::<Within>().gives::<Status>("The hosts and the services"),
         get(OVERVIEW, Token, overview::overview).query::<Within>().gives::<Overview>("What is wrong, whether failover would work, and each host's load"),
         get(SERVICES, Token, overview::services).paged().gives::<Listed<ServiceStatus>>("The services"),
-        get(SERVICE, Service, reads::service).query::<ServiceQuery>().gives::<Seen<ServiceStatus>>("One service"),
+        get(SERVICE, Service, reads::service).query::<ServiceQuery>().gives::<MaybeStale<ServiceStatus>>("One service"),
         get(WHY, Service, reads::why).query::<ServiceQuery>().gives::<Why>("Why a service stands as it does, and how each host fits it"),
         get(LOGS, Service, logs::read).query::<LogQuery>().gives::<Logs>("An instance's logs"),
-        get(HISTORY, Service, reads::history).query::<ServiceQuery>().gives::<Seen<Vec<ServiceRevision>>>("A service's revisions"),
+        get(HISTORY, Service, reads::history).query::<ServiceQuery>().gives::<MaybeStale<Vec<ServiceRevision>>>("A service's revisions"),
         get(SPECS, Token, reads::specs).paged().gives::<Listed<Spec>>("The specs, without secrets"),
-        get(SPEC, Token, reads::spec).query::<SpecQuery>().query::<Within>().gives::<Seen<Versioned>>("One spec, with its version"),
-        get(EVENTS, Token, reads::events).query::<EventQuery>().query::<Earliest>().query::<Within>().gives::<Seen<Vec<Event>>>("Events, oldest first"),
+        get(SPEC, Token, reads::spec).query::<SpecQuery>().query::<Within>().gives::<MaybeStale<Versioned>>("One spec, with its version"),
+        get(EVENTS, Token, reads::events).query::<EventQuery>().query::<Earliest>().query::<Within>().gives::<MaybeStale<Vec<Event>>>("Events, oldest first"),
         get(STREAM, Token, stream::stream).query::<Cursor>().query::<Within>().writes("text/event-stream", "Events as they happen"),
         get(INCIDENTS, Token, reads::incidents).paged().gives::<Listed<Incident>>("Failovers, newest first, with where their time went"),
         get(JOBS, Token, reads::jobs).query::<JobQuery>().paged().gives::<Listed<Titled<Job>>>("Jobs, oldest first; or one, with its descendants"),
         post(JOBS, Token, changes::submit).for_agents_too().up_to(256).body::<Submission>().gives::<Titled<Receipt>>("Submits or previews a change. The role that it needs depends on the operation"),
         post(APPLY, Token, changes::apply).for_agents_too().up_to(64).body::<Application>().gives::<Titled<Receipt>>("Submits or previews specs in YAML"),
-        get(LOCKS, viewer, reads::locks).gives::<Seen<Contention>>("The holders of locks, and their waiters"),
-        get(MACHINES, viewer, reads::machines).query::<MachineQuery>().gives::<Seen<Vec<MachineStatus>>>("The machines of another system"),
-        get(ATTRIBUTES, viewer, reads::attributes).gives::<Seen<Roll>>("The hosts' attributes, and where OCF resources run"),
-        get(SNAPSHOT, viewer, reads::snapshot).gives::<Seen<Json>>("The stored records, without secrets. Their shape may change"),
+        get(LOCKS, viewer, reads::locks).gives::<MaybeStale<Contention>>("The holders of locks, and their waiters"),
+        get(MACHINES, viewer, reads::machines).query::<MachineQuery>().gives::<MaybeStale<Vec<MachineStatus>>>("The machines of another system"),
+        get(ATTRIBUTES, viewer, reads::attributes).gives::<MaybeStale<AttributeList>>("The hosts' attributes, and where OCF resources run"),
+        get(SNAPSHOT, viewer, reads::snapshot).gives::<MaybeStale<Json>>("The stored records, without secrets. Their shape may change"),
         post(WHAT_IF, viewer, questions::what_if).for_agents_too().body::<Suppose>().gives::<Forecast>("Simulates a failure"),
         get(CHECK, viewer, questions::check).query::<CheckQuery>().gives::<Survival>("Whether the loss of each host, rack or zone can be survived"),
         get(REBALANCE, viewer, questions::rebalance).query::<RebalanceQuery>().gives::<Rebalance>("The moves that would even out the load"),
@@ -181,12 +184,12 @@ pub fn all() -> Vec<Route> {
 
         get(HOST_FACTS, viewer, checkups::facts).query::<HostQuery>().gives::<HostFacts>("A host's facts"),
         get(MEMORY, viewer, checkups::memory).query::<HostQuery>().gives::<BTreeMap<String, u64>>("By service, the resident bytes of its processes on a host"),
-        get(HOST_NEEDS, viewer, checkups::needs).query::<NeedsQuery>().gives::<Seen<HostNeeds>>("What the cluster needs of a host, which need not have joined"),
+        get(HOST_NEEDS, viewer, checkups::needs).query::<NeedsQuery>().gives::<MaybeStale<HostNeeds>>("What the cluster needs of a host, which need not have joined"),
         post(HOST_CHECKUP, admin, checkups::check_up).runs_programs().up_to(16).body::<Checkup>().gives::<CheckupResult>("Has a member compare itself with such needs, and perhaps install packages"),
         post(PROBE, admin, adoption::probe).up_to(16).body::<Probing>().gives::<Vec<Probed>>("Has a host look for services that run without Drover"),
-        get(SSH_PUBLIC_KEY, viewer, checkups::public_key).gives::<Seen<Option<String>>>("The cluster's public SSH key"),
+        get(SSH_PUBLIC_KEY, viewer, checkups::public_key).gives::<MaybeStale<Option<String>>>("The cluster's public SSH key"),
         get(DISKS, viewer, disks::list).query::<DiskQuery>().gives::<Inventory>("A host's disks"),
-        get(DISK_RULES, viewer, disks::rules).query::<HostQuery>().gives::<Seen<DiskRules>>("What the specs and attributes say of a host's disks"),
+        get(DISK_RULES, viewer, disks::rules).query::<HostQuery>().gives::<MaybeStale<DiskRules>>("What the specs and attributes say of a host's disks"),
         get(CONDITION, viewer, evidence::condition).query::<HostQuery>().gives::<Condition>("A host's time, version and certificate dates"),
         get(EVIDENCE, admin, evidence::evidence).query::<HostQuery>().gives::<Evidence>("Those, with its own status and logs"),
         post(MASK, admin, evidence::mask).up_to(16).body::<Masking>().gives::<Vec<String>>("These texts, without the secrets that the answering host knows"),
@@ -200,7 +203,7 @@ pub fn all() -> Vec<Route> {
         post(ACCESS, admin, access::grant).body::<AccessRequest>().gives::<Issued>("Makes a token"),
         post(REVOKE, admin, access::revoke).body::<Revocation>().gives::<Holder>("Ends a token, and its sessions"),
         get(WHO_AM_I, Token, access::who_am_i).gives::<Holder>("The caller's name and roles"),
-        get(AUDIT, admin, audit::read).query::<AuditQuery>().gives::<Vec<Deed>>("Who asked a host for what"),
+        get(AUDIT, admin, audit::read).query::<AuditQuery>().gives::<Vec<AuditEntry>>("Who asked a host for what"),
         post(LINK, Token, ui::link).body::<LinkRequest>().gives::<Links>("Makes a link that signs in to the dashboard once"),
         post(SESSION, Nothing, ui::session).body::<SignIn>().gives::<drover_api::Token>("Trades the code of such a link for a session's token"),
         post(SIGN_IN, Token, ui::sign_in).body::<Empty>().gives::<drover_api::Token>("Trades the caller's token for a session's"),
@@ -213,7 +216,7 @@ pub fn all() -> Vec<Route> {
         post(certificates::CREDENTIALS, Member, enrolment::credentials).for_agents_too(),
         get(rekeying::NEXT_KEYS, Member, maintenance::next_keys).for_agents_too(),
         get(builds::BUILD, Member, maintenance::serve).for_agents_too(),
-        post(reconfigure::BECKON, Member, maintenance::heed).for_agents_too().up_to(1),
+        post(reconfigure::ANNOUNCE, Member, maintenance::heed).for_agents_too().up_to(1),
         get(SSH_PRIVATE_KEY, Member, checkups::private_key),
         get(LOCAL_STATUS, Member, local::status).for_agents_too(),
         post(LOCAL_RESTART, Member, local::restart),

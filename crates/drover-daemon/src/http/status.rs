@@ -13,8 +13,8 @@ use drover_place::Limit;
 use tokio::sync::{Mutex, watch};
 
 use super::reply::{Reply, reply};
-use super::request::Asked;
-use super::{App, local};
+use super::request::RequestContext;
+use super::{Api, local};
 use crate::errors::no_store;
 use crate::local::relay;
 use drover_core::schedule::survival;
@@ -29,52 +29,52 @@ type Stamp = (Revision, Vec<(HostName, HostState)>);
 
 /// The last check of losing each host. It is repeated on demand, and only after a change.
 #[derive(Default)]
-pub struct Rehearsals {
+pub struct SurvivalChecks {
     running: Mutex<()>,
     last: watch::Sender<Option<(Stamp, Arc<Survival>)>>,
 }
 
-async fn rehearse(app: Arc<App>) -> Option<()> {
-    let _alone = app.rehearsals.running.lock().await;
-    let known = app.rehearsals.last.borrow().as_ref().map(|(stamp, _)| stamp.clone());
+async fn check_survival(api: Arc<Api>) -> Option<()> {
+    let _alone = api.survival_checks.running.lock().await;
+    let known = api.survival_checks.last.borrow().as_ref().map(|(stamp, _)| stamp.clone());
     let changed = move |cluster: &Inspector<'_>| {
         Some(cluster.stamp())
             .filter(|now| Some(now) != known.as_ref())
-            .map(|now| (now, cluster.books()))
+            .map(|now| (now, cluster.allocations()))
     };
-    if let Some((stamp, books)) = app.local.inspected(changed).await.ok()?? {
+    if let Some((stamp, allocations)) = api.local.inspected(changed).await.ok()?? {
         let check = move || {
-            survival::check(&books, "host", Limit { work: u64::MAX, stop: None, threads: 1 })
+            survival::check(&allocations, "host", Limit { work: u64::MAX, stop: None, threads: 1 })
         };
         let survival = tokio::task::spawn_blocking(check).await.ok()?.ok()?;
-        app.rehearsals.last.send_replace(Some((stamp, survival.into())));
+        api.survival_checks.last.send_replace(Some((stamp, survival.into())));
     }
     Some(())
 }
 
-pub(super) async fn missing_agents(app: &App) -> Result<BTreeSet<String>, Error> {
+pub(super) async fn missing_agents(api: &Api) -> Result<BTreeSet<String>, Error> {
     let agents = |cluster: &Inspector<'_>| -> BTreeSet<String> {
         cluster.specs().fence_devices().map(|device| device.agent.clone()).collect()
     };
-    let mut missing = app.local.inspected(agents).await?.unwrap_or_default();
+    let mut missing = api.local.inspected(agents).await?.unwrap_or_default();
     missing.retain(|agent| !drover_host::is_installed(agent));
     Ok(missing)
 }
 
 /// As this control host sees it.
-pub(super) async fn own_status(app: &Arc<App>, within: &Within) -> Result<Option<Status>, Error> {
-    let outlook = Arc::new(outlook(app).await?);
+pub(super) async fn own_status(api: &Arc<Api>, within: &Within) -> Result<Option<Status>, Error> {
+    let outlook = Arc::new(outlook(api).await?);
     let known = outlook.clone();
     let outline = move |it: &Inspector<'_>| (it.outline_with(&known), it.service_names());
-    let Some((mut status, names)) = app.local.inspected(outline).await? else { return Ok(None) };
+    let Some((mut status, names)) = api.local.inspected(outline).await? else { return Ok(None) };
     let names: Vec<_> = names.into_iter().filter(|it| within.has_service(it)).collect();
     for slice in names.chunks(SLICE).map(<[_]>::to_vec) {
         let outlook = outlook.clone();
-        let services = app.local.inspected(move |it| it.services_with(&slice, &outlook)).await?;
+        let services = api.local.inspected(move |it| it.services_with(&slice, &outlook)).await?;
         status.services.extend(services.ok_or_else(no_store)?);
     }
-    status.warnings.extend(app.backup_trouble.borrow().clone());
-    status.warnings.extend(app.local.core.look(|node, _| node.dismissal()).await?);
+    status.warnings.extend(api.backup_trouble.borrow().clone());
+    status.warnings.extend(api.local.core.query(|node, _| node.dismissal()).await?);
     if within.namespace.is_some() {
         status.warnings.clear();
 
@@ -83,21 +83,22 @@ pub(super) async fn own_status(app: &Arc<App>, within: &Within) -> Result<Option
     Ok(Some(status))
 }
 
-async fn outlook(app: &Arc<App>) -> Result<Outlook, Error> {
+async fn outlook(api: &Arc<Api>) -> Result<Outlook, Error> {
     // A check that takes long goes on without this request, and no second one queues behind it.
-    let is_idle = app.rehearsals.running.try_lock().is_ok();
-    let stamp = app.local.inspected(|cluster| cluster.stamp()).await?;
-    match is_idle {
-        true => drop(tokio::time::timeout(PATIENCE, tokio::spawn(rehearse(app.clone()))).await),
-        false => drop(tokio::time::timeout(PATIENCE, app.rehearsals.running.lock()).await),
+    let is_idle = api.survival_checks.running.try_lock().is_ok();
+    let stamp = api.local.inspected(|cluster| cluster.stamp()).await?;
+    if is_idle {
+        drop(tokio::time::timeout(PATIENCE, tokio::spawn(check_survival(api.clone()))).await)
+    } else {
+        drop(tokio::time::timeout(PATIENCE, api.survival_checks.running.lock()).await)
     }
-    let missing_agents = missing_agents(app).await?;
+    let missing_agents = missing_agents(api).await?;
     // A check of a later revision than the request met is as good.
     let is_current = |checked: &Stamp| {
-        stamp.as_ref().is_some_and(|asked| asked == checked || asked.0 < checked.0)
+        stamp.as_ref().is_some_and(|request| request == checked || request.0 < checked.0)
     };
-    let survival = app
-        .rehearsals
+    let survival = api
+        .survival_checks
         .last
         .borrow()
         .as_ref()
@@ -105,17 +106,17 @@ async fn outlook(app: &Arc<App>) -> Result<Outlook, Error> {
     Ok(Outlook { survival, missing_agents })
 }
 
-pub async fn status(asked: Asked) -> Reply {
-    let within: Within = asked.query()?;
-    let may_fall_back = asked.hops == 0 && within.namespace.is_none();
-    match asked.app.local.ask_leader(&asked.as_call(), asked.hops, relay::LOOKING).await {
-        Some(Err(_)) if may_fall_back => return local::status(State(asked.app)).await,
+pub async fn status(request: RequestContext) -> Reply {
+    let within: Within = request.query()?;
+    let may_fall_back = request.hops == 0 && within.namespace.is_none();
+    match request.api.local.ask_leader(&request.as_call(), request.hops, relay::LOOKING).await {
+        Some(Err(_)) if may_fall_back => return local::status(State(request.api)).await,
         Some(answer) => return Ok(answer?.into()),
         None => {}
     }
-    match own_status(&asked.app, &within).await? {
+    match own_status(&request.api, &within).await? {
         Some(status) => reply(&status),
-        None if may_fall_back => local::status(State(asked.app)).await,
+        None if may_fall_back => local::status(State(request.api)).await,
         None => Err(no_store().into()),
     }
 }

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::access;
 use super::reply::Refusal;
-use super::request::Asked;
+use super::request::RequestContext;
 use crate::errors::no_store;
 
 const PAUSE: Duration = Duration::from_millis(250);
@@ -22,7 +22,8 @@ const MOST_AT_ONCE: usize = 500;
 
 /// What follows `after`, and the new cursor.
 fn news(cluster: &Inspector<'_>, after: u64, within: &Within, with_pulse: bool) -> (String, u64) {
-    let (mut text, mut cursor) = (String::new(), after);
+    let mut text = String::new();
+    let mut cursor = after;
     for event in cluster.events(after, None).take(MOST_AT_ONCE) {
         if event.id > cursor.saturating_add(1) {
             text +=
@@ -45,14 +46,14 @@ fn news(cluster: &Inspector<'_>, after: u64, within: &Within, with_pulse: bool) 
     (text, cursor)
 }
 
-pub async fn stream(asked: Asked, headers: HeaderMap) -> Result<Response, Refusal> {
-    let (Cursor { after }, within): (_, Within) = (asked.query()?, asked.query()?);
-    if !asked.app.local.votes() {
+pub async fn stream(request: RequestContext, headers: HeaderMap) -> Result<Response, Refusal> {
+    let (Cursor { after }, within): (_, Within) = (request.query()?, request.query()?);
+    if !request.api.local.votes() {
         return Err(ErrorKind::Refused.because("only control hosts stream events").into());
     }
     let header = |name: &str| headers.get(name).and_then(|it| it.to_str().ok());
-    let latest = asked
-        .app
+    let latest = request
+        .api
         .local
         .inspected(|it| it.events(0, None).next_back().map_or(0, |it| it.id))
         .await?
@@ -64,26 +65,30 @@ pub async fn stream(asked: Asked, headers: HeaderMap) -> Result<Response, Refusa
         .min(latest);
     let token = header("authorization")
         .and_then(|it| it.strip_prefix("Bearer "))
-        .filter(|_| asked.bearer.is_some())
+        .filter(|_| request.bearer.is_some())
         .map(str::to_owned);
     let next = move |(mut after, mut round): (u64, u64)| {
-        let (app, within, token) = (asked.app.clone(), within.clone(), token.clone());
+        let api = request.api.clone();
+        let within = within.clone();
+        let token = token.clone();
         async move {
             loop {
                 tokio::time::sleep(PAUSE * u32::from(round > 0)).await;
                 // A stream ends with its token.
                 if let Some(token) = &token {
-                    access::bearer(&app, token).await.ok()?;
+                    access::bearer(&api, token).await.ok()?;
                 }
-                let (within, text, with_pulse) =
-                    (within.clone(), String::new(), round % ROUNDS_A_PULSE == 0);
-                let (text, cursor) = app
+                let within = within.clone();
+                let text = String::new();
+                let with_pulse = round % ROUNDS_A_PULSE == 0;
+                let (text, cursor) = api
                     .local
                     .inspected(move |it| news(it, after, &within, with_pulse))
                     .await
                     .ok()?
                     .unwrap_or((text, after));
-                (after, round) = (cursor, round + 1);
+                after = cursor;
+                round = round + 1;
                 if !text.is_empty() {
                     return Some((Ok::<_, Infallible>(text), (after, round)));
                 }

@@ -18,7 +18,7 @@ use tokio::net::TcpListener;
 use super::access::Bearer;
 use super::listen;
 use super::reply::{Body, Refusal, Reply, no_route, parse, reply};
-use super::request::{Asked, Caller};
+use super::request::{Caller, RequestContext};
 use crate::errors::OrCannot;
 use crate::state_dir::random_id;
 
@@ -87,67 +87,69 @@ pub async fn file(uri: Uri) -> Response {
 }
 
 /// A session must not renew itself for ever.
-fn for_a_session(asked: &Asked) -> Bearer {
-    let mut bearer = asked.as_bearer();
+fn for_a_session(request: &RequestContext) -> Bearer {
+    let mut bearer = request.as_bearer();
     let end = Timestamp::now() + SESSION_LIFE;
     bearer.holder.expires = Some(bearer.holder.expires.map_or(end, |expires| expires.min(end)));
     bearer
 }
 
-pub async fn link(asked: Asked, body: Body) -> Reply {
-    let (app, LinkRequest { role }) = (&asked.app, parse(body)?);
-    if !app.local.votes() {
+pub async fn link(request: RequestContext, body: Body) -> Reply {
+    let api = &request.api;
+    let LinkRequest { role } = parse(body)?;
+    if !api.local.votes() {
         return Err(ErrorKind::Refused
             .because("only control hosts serve the dashboard")
             .help("`drover status` shows which they are")
             .into());
     }
-    let mut bearer = for_a_session(&asked);
+    let mut bearer = for_a_session(&request);
     bearer.holder.rights = bearer.holder.rights.at_most(role);
     let open = || async {
         let listener =
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.or_cannot("listen on loopback")?;
         let address = listener.local_addr().or_cannot("listen on loopback")?;
-        tokio::spawn(listen::loopback(listener, app.clone()));
+        tokio::spawn(listen::loopback(listener, api.clone()));
         Ok::<_, Error>(address)
     };
-    let local = match asked.caller {
-        Caller::Local(_) => Some(*app.loopback.get_or_try_init(open).await?),
+    let local = match request.caller {
+        Caller::Local(_) => Some(*api.loopback.get_or_try_init(open).await?),
         _ => None,
     };
-    let (code, peer) = (app.links.issue(bearer, LINK_LIFE), &app.local.host.peer);
+    let code = api.links.issue(bearer, LINK_LIFE);
+    let peer = &api.local.host.peer;
     let network = peer.sockets().next().map(|it| format!("https://{it}/#code={code}"));
     reply(&Links { local: local.map(|it| format!("http://{it}/#code={code}")), network })
 }
 
-pub async fn session(asked: Asked, body: Body) -> Reply {
+pub async fn session(request: RequestContext, body: Body) -> Reply {
     let SignIn { code } = parse(body)?;
     let used = ErrorKind::Refused
         .because("that link has been used, or has expired")
         .help("`drover ui` makes another");
-    let (bearer, _) = asked
-        .app
+    let (bearer, _) = request
+        .api
         .links
         .with(|all| all.remove(&digest(code.as_bytes())))
         .ok_or(Refusal(used, StatusCode::UNAUTHORIZED))?;
-    reply(&Token { token: asked.app.sessions.issue(bearer, SESSION_LIFE) })
+    reply(&Token { token: request.api.sessions.issue(bearer, SESSION_LIFE) })
 }
 
 /// With this, a browser never keeps a token that signing out could not end.
-pub async fn sign_in(asked: Asked, body: Body) -> Reply {
+pub async fn sign_in(request: RequestContext, body: Body) -> Reply {
     let Empty {} = parse(body)?;
-    reply(&Token { token: asked.app.sessions.issue(for_a_session(&asked), SESSION_LIFE) })
+    reply(&Token { token: request.api.sessions.issue(for_a_session(&request), SESSION_LIFE) })
 }
 
 /// The links and sessions that a session has made end with it.
-pub async fn sign_out(asked: Asked, body: Body) -> Reply {
+pub async fn sign_out(request: RequestContext, body: Body) -> Reply {
     let Empty {} = parse(body)?;
-    let own = asked.bearer.and_then(|bearer| bearer.session);
+    let own = request.bearer.and_then(|bearer| bearer.session);
     let mut ending = Vec::from_iter(own.clone());
     while let Some(session) = ending.pop() {
         let came_by_it = |bearer: &Bearer| bearer.session.as_ref() == Some(&session);
-        asked.app.links.with(|all| all.retain(|_, (bearer, _)| !came_by_it(bearer)));
-        asked.app.sessions.with(|all| {
+        request.api.links.with(|all| all.retain(|_, (bearer, _)| !came_by_it(bearer)));
+        request.api.sessions.with(|all| {
             all.remove(&session);
             let made = all.iter().filter(|(_, (bearer, _))| came_by_it(bearer));
             ending.extend(made.map(|(digest, _)| digest.clone()));

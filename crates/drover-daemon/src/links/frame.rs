@@ -26,7 +26,8 @@ pub fn encode(message: &impl Serialize) -> Frame {
 }
 
 pub async fn read<T: DeserializeOwned>(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
-    let (format, length) = (stream.read_u8().await?, stream.read_u32().await?);
+    let format = stream.read_u8().await?;
+    let length = stream.read_u32().await?;
     if format != FORMAT || length > LONGEST {
         return Err(io::Error::other(format!(
             "cannot take a message of format {format} and {length} bytes"

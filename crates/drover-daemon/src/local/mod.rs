@@ -9,12 +9,12 @@ use std::sync::atomic::AtomicUsize;
 use drover_host::Drivers;
 
 use crate::inbox::Core;
-use crate::state_dir::{Home, HostFile, Tls};
+use crate::state_dir::{HostFile, StateDir, Tls};
 use crate::store::Records;
 pub use relay::{CHANGING, LOOKING, MOST_HOPS, no_quorum};
 
 pub struct LocalHost {
-    pub home: Home,
+    pub state_dir: StateDir,
     pub host: HostFile,
     pub tls: Tls,
     pub drivers: Drivers,
@@ -24,7 +24,7 @@ pub struct LocalHost {
     /// Where the program is installed.
     pub program: PathBuf,
     /// Whatever changes the state folder holds this lock.
-    pub reshaping: tokio::sync::Mutex<()>,
+    pub reconfiguring: tokio::sync::Mutex<()>,
     /// The control host that an agent asks first, as an index into the roster.
     pub preferred: AtomicUsize,
 }

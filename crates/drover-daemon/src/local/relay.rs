@@ -31,7 +31,8 @@ impl LocalHost {
     ) -> io::Result<Result<Bytes, Error>> {
         let mut dials = JoinSet::new();
         for &address in &peer.addresses {
-            let (tls, peer) = (self.tls.clone(), peer.clone());
+            let tls = self.tls.clone();
+            let peer = peer.clone();
             dials.spawn(async move { tls.dial(&peer, address, false, PATIENCE).await });
         }
         let mut failure = io::Error::other("it has no address");
@@ -62,8 +63,9 @@ impl LocalHost {
 
     /// An agent's way to the cluster: each control host in turn, until one has an answer.
     pub async fn ask_controls(&self, call: &Call, limit: Duration) -> Option<Result<Bytes, Error>> {
-        let controls = self.core.look(|node, _| node.roster().controls.clone()).await.ok()?;
-        let (first, mut stale) = (self.preferred.load(Ordering::Relaxed), None);
+        let controls = self.core.query(|node, _| node.roster().controls.clone()).await.ok()?;
+        let first = self.preferred.load(Ordering::Relaxed);
+        let mut stale = None;
         for (index, control) in controls.iter().enumerate().cycle().skip(first).take(controls.len())
         {
             match self.call(control, call, 0, limit).await {
@@ -82,7 +84,7 @@ impl LocalHost {
     }
 
     async fn leader(&self) -> Option<Peer> {
-        self.core.look(|node, now| node.inspect(now)?.leader().cloned()).await.ok()?
+        self.core.query(|node, now| node.inspect(now)?.leader().cloned()).await.ok()?
     }
 
     /// `None` when this host must answer itself: it leads, or it reaches nobody who does.
@@ -112,10 +114,12 @@ impl LocalHost {
 
     /// The first host to be asked rides out an election. The key makes its retries harmless.
     pub async fn submit(&self, submission: Submission, hops: u8) -> Result<Receipt, Error> {
-        let election = self.core.look(|node, _| node.roster().settings.fail_after()).await? * 2;
-        let (call, mut offered) = (Call::post(JOBS, &submission), false);
+        let election = self.core.query(|node, _| node.roster().settings.fail_after()).await? * 2;
+        let call = Call::post(JOBS, &submission);
+        let mut offered = false;
         // A copy of a large submission takes several times the room of its text.
-        let (is_dry, mut unsent) = (submission.dry_run, Some(submission));
+        let is_dry = submission.dry_run;
+        let mut unsent = Some(submission);
         let deadline = Instant::now() + election.clamp(Duration::from_secs(5), CHANGING);
         loop {
             let leader = self.leader().await;
@@ -135,10 +139,10 @@ impl LocalHost {
                 None => {}
             }
             // A store that takes no write cannot take an election either.
-            if let Some(refusal) = self.core.look(|node, _| node.store_refusal()).await? {
+            if let Some(refusal) = self.core.query(|node, _| node.store_refusal()).await? {
                 return Err(refusal);
             } else if hops > 0 || Instant::now() > deadline {
-                let trouble = self.core.look(|node, _| node.local_status().warnings).await?;
+                let trouble = self.core.query(|node, _| node.local_status().warnings).await?;
                 let mut error = no_quorum(offered && !is_dry);
                 error
                     .message
@@ -151,17 +155,14 @@ impl LocalHost {
 
     pub async fn inspected<T: Send + 'static>(
         &self,
-        look: impl FnOnce(&Inspector<'_>) -> T + Send + 'static,
+        query: impl FnOnce(&Inspector<'_>) -> T + Send + 'static,
     ) -> Result<Option<T>, Error> {
-        self.core.look(|node, now| node.inspect(now).as_ref().map(look)).await
+        self.core.query(|node, now| node.inspect(now).as_ref().map(query)).await
     }
 }
 
 pub fn no_quorum(offered: bool) -> Error {
-    ErrorKind::Unavailable.because("the cluster has no quorum, or this host cannot reach it").help(match offered {
-        true => "the change may or may not have been stored; once there is a quorum, `drover job ls` tells",
-        false => "nothing was changed; `drover status` and `drover stop --local` work without one",
-    })
+    ErrorKind::Unavailable.because("the cluster has no quorum, or this host cannot reach it").help(if offered {"the change may or may not have been stored; once there is a quorum, `drover job ls` tells"} else {"nothing was changed; `drover status` and `drover stop --local` work without one"})
 }
 
 fn is_stale(body: &[u8]) -> bool {

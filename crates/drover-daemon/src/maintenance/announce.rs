@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 
 use crate::local::LOOKING;
 use crate::local::LocalHost;
-use crate::setup::BECKON;
+use crate::setup::ANNOUNCE;
 
 /// The pause doubles from the first to the last, and begins anew when the roster changes.
 const PAUSES: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(10)];
@@ -24,21 +24,22 @@ pub async fn keep_announcing(local: Arc<LocalHost>, mut changes: watch::Receiver
             Ok(Ok(())) => PAUSES[0],
             Err(_) => PAUSES[1].min(pause * 2),
         };
-        let look = local
+        let query = local
             .core
-            .look(|node, now| Some((node.inspect(now)?.unheard(), node.roster().clone())));
-        let Ok(Some(((silent, revision), roster))) = look.await else {
+            .query(|node, now| Some((node.inspect(now)?.unheard(), node.roster().clone())));
+        let Ok(Some(((silent, revision), roster))) = query.await else {
             pause = pause.min(PAUSES[0] * 10);
             continue;
         };
-        let call = Call::post(BECKON, &(&local.host.peer.name, revision, roster));
+        let call = Call::post(ANNOUNCE, &(&local.host.peer.name, revision, roster));
         let mut calls = JoinSet::new();
         for peer in silent.into_iter().filter(|it| it.id != local.host.peer.id) {
             if calls.len() == AT_ONCE {
                 calls.join_next().await;
             }
-            let (app, call) = (local.clone(), call.clone());
-            calls.spawn(async move { app.call(&peer, &call, 0, LOOKING).await.is_ok() });
+            let api = local.clone();
+            let call = call.clone();
+            calls.spawn(async move { api.call(&peer, &call, 0, LOOKING).await.is_ok() });
         }
         calls.detach_all();
     }

@@ -19,7 +19,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 pub async fn back_up(local: &LocalHost) -> Result<String, Error> {
     let (kind, records) =
         local.host.store.clone().zip(local.records.as_ref()).ok_or_else(no_store)?;
-    backup::make(&local.home, kind, records).await
+    backup::make(&local.state_dir, kind, records).await
 }
 
 pub async fn keep_up(
@@ -27,7 +27,7 @@ pub async fn keep_up(
     backup_trouble: watch::Sender<Option<String>>,
     mut changes: watch::Receiver<Option<Roster>>,
 ) {
-    while let Ok(schedule) = local.core.look(|node, _| node.roster().settings.backup.clone()).await
+    while let Ok(schedule) = local.core.query(|node, _| node.roster().settings.backup.clone()).await
     {
         let outcome = match &schedule {
             Some(schedule) => back_up_if_due(&local, schedule).await,
@@ -49,7 +49,8 @@ async fn back_up_if_due(
     BackupSchedule { folder, every, keep }: &BackupSchedule,
 ) -> Result<(), Error> {
     const STAMP: &str = "%Y%m%dT%H%M%S%z";
-    let (prefix, now) = (format!("drover-{}-", local.host.peer.name), Timestamp::now());
+    let prefix = format!("drover-{}-", local.host.peer.name);
+    let now = Timestamp::now();
     let made = |path: PathBuf| {
         let stamp = path.file_name()?.to_str()?.strip_prefix(&prefix)?.strip_suffix(".backup")?;
         Some((Timestamp::strptime(STAMP, stamp).ok()?, path.clone()))
@@ -61,8 +62,8 @@ async fn back_up_if_due(
     if earlier.last().is_some_and(|(last, _)| now.duration_since(*last).unsigned_abs() < every.0) {
         return Ok(());
     }
-    let (path, text) =
-        (folder.join(format!("{prefix}{}.backup", now.strftime(STAMP))), back_up(local).await?);
+    let path = folder.join(format!("{prefix}{}.backup", now.strftime(STAMP)));
+    let text = back_up(local).await?;
     let surplus = (earlier.len() + 1).saturating_sub(keep.unwrap_or(7).max(1) as usize);
     let write = move || {
         replace(&path, text.as_bytes(), true)

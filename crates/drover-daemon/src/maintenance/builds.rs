@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::errors::OrCannot;
 use crate::local::LocalHost;
-use crate::state_dir::{Files, Home, replace};
+use crate::state_dir::{Files, StateDir, replace};
 
 pub const BUILD: &str = "/v1/build";
 /// The build that this host offers to the others.
@@ -42,7 +42,11 @@ async fn vet(program: &Path) -> Result<(), String> {
 }
 
 /// Gives the build's digest. With `dry_run` it only checks.
-pub async fn offer_build(home: &Home, program: &Path, dry_run: bool) -> Result<String, Error> {
+pub async fn offer_build(
+    state_dir: &StateDir,
+    program: &Path,
+    dry_run: bool,
+) -> Result<String, Error> {
     let bad = |why: String| {
         ErrorKind::BadInput
             .because(format!("cannot use {}: {why}", program.display()))
@@ -51,7 +55,7 @@ pub async fn offer_build(home: &Home, program: &Path, dry_run: bool) -> Result<S
     vet(&fs::canonicalize(program).map_err(|it| bad(it.to_string()))?).await.map_err(bad)?;
     let bytes = read(program)?;
     if !dry_run {
-        replace(&home.path(OFFERED), &bytes, true).or_cannot("keep the build")?;
+        replace(&state_dir.path(OFFERED), &bytes, true).or_cannot("keep the build")?;
     }
     Ok(digest(&bytes))
 }
@@ -88,7 +92,7 @@ pub async fn install(local: &LocalHost, wanted: &str, from: &Peer) -> Result<Fil
 
 async fn fetch_build(local: &LocalHost, from: &Peer) -> Result<Vec<u8>, Error> {
     if from.id == local.host.peer.id {
-        return read(&local.home.path(OFFERED));
+        return read(&local.state_dir.path(OFFERED));
     }
     Ok(local.ask_peer(from, &Call::get(BUILD, &()), FETCHING).await?.into())
 }
@@ -97,7 +101,7 @@ async fn fetch_build(local: &LocalHost, from: &Peer) -> Result<Vec<u8>, Error> {
 fn renew_guard(local: &LocalHost, own: &Path) -> Result<(), Error> {
     let waiting = || ErrorKind::Unavailable.because("its guard has not restarted");
     let pid = local
-        .home
+        .state_dir
         .read("guard.pid")?
         .trim()
         .parse()

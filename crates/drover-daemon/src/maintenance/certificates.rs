@@ -25,15 +25,16 @@ pub async fn fetch_credentials(local: &LocalHost) -> Result<(Welcome, Files), Er
     let answer = local.ask_controls(&Call::post(CREDENTIALS, &application), LOOKING).await;
     let welcome: Welcome =
         decode(&answer.ok_or(ErrorKind::Unavailable.because("no control host answers"))??)?;
-    welcome.unpack(&local.home, &mut files).map(|()| (welcome, files))
+    welcome.unpack(&local.state_dir, &mut files).map(|()| (welcome, files))
 }
 
 pub async fn keep_fresh(local: Arc<LocalHost>) {
     loop {
-        for damage in integrity::survey(&local.home, &local.host) {
+        for damage in integrity::survey(&local.state_dir, &local.host) {
             tracing::warn!("{damage}; {}", damage.help);
         }
-        let renewed = if pki::is_renewal_due(&local.home) { renew(&local).await } else { Ok(()) };
+        let renewed =
+            if pki::is_renewal_due(&local.state_dir) { renew(&local).await } else { Ok(()) };
         let pause = renewed.inspect_err(|error| {
             tracing::warn!("cannot renew this host's certificate yet: {error}")
         });
@@ -42,22 +43,23 @@ pub async fn keep_fresh(local: Arc<LocalHost>) {
 }
 
 async fn renew(local: &LocalHost) -> Result<(), Error> {
-    let _alone = local.reshaping.lock().await;
-    let (home, peer) = (&local.home, local.host.peer.clone());
+    let _alone = local.reconfiguring.lock().await;
+    let state_dir = &local.state_dir;
+    let peer = local.host.peer.clone();
     if local.host.role.votes() {
         let mut files = Files::new();
-        pki::certify_self(home, &mut files, &local.host)?;
-        home.stage(home.draft()?, &files).and_then(|()| home.settle())?;
+        pki::certify_self(state_dir, &mut files, &local.host)?;
+        state_dir.stage(state_dir.draft()?, &files).and_then(|()| state_dir.settle())?;
     } else {
         let application = Application {
             secret: String::new(),
             peer,
-            public_key: pki::public_key(home, pki::HOST)?,
+            public_key: pki::public_key(state_dir, pki::HOST)?,
         };
         let answer = local.ask_controls(&Call::post(RENEW, &application), LOOKING).await;
         let certificate: String =
             decode(&answer.ok_or("none answers").or_cannot("reach a control host")??)?;
-        home.write(&format!("{}.pem", pki::HOST), &certificate)?;
+        state_dir.write(&format!("{}.pem", pki::HOST), &certificate)?;
     }
-    local.tls.reload(home)
+    local.tls.reload(state_dir)
 }

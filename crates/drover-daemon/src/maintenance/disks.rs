@@ -2,10 +2,10 @@
 
 use std::time::Instant;
 
-use drover_api::{Call, DISK_RULES, HostQuery, Inventory, Seen, decode};
+use drover_api::{Call, DISK_RULES, HostQuery, Inventory, MaybeStale, decode};
 use drover_host::{light_disk, scan_disks, zap_disk};
 use drover_model::{
-    DiskMark, DiskRules, DiskTask, Error, ErrorKind, Lifetime, Operation, Submission, Upkeep,
+    DiskMark, DiskRules, DiskTask, Error, ErrorKind, HostTask, Lifetime, Operation, Submission,
 };
 use jiff::Timestamp;
 use tokio::sync::Mutex;
@@ -18,13 +18,13 @@ use crate::state_dir::random_id;
 /// The last scan, with the rules that it followed. Whoever holds the lock has the disks to itself.
 pub type LastScan = Mutex<Option<(DiskRules, Instant, Inventory)>>;
 
-pub async fn rules(local: &LocalHost) -> Result<Seen<DiskRules>, Error> {
+pub async fn rules(local: &LocalHost) -> Result<MaybeStale<DiskRules>, Error> {
     let host = local.host.peer.name.clone();
     let call = Call::get(DISK_RULES, &HostQuery { host: host.clone() });
     match local.ask_leader(&call, 0, LOOKING).await {
         Some(answer) => decode(&answer?),
         None => {
-            let own = local.inspected(move |cluster| Seen {
+            let own = local.inspected(move |cluster| MaybeStale {
                 stale: cluster.is_stale(),
                 value: cluster.disk_rules(&host),
             });
@@ -38,7 +38,7 @@ async fn current_rules(local: &LocalHost) -> Result<DiskRules, Error> {
     let began = Instant::now();
     loop {
         match rules(local).await {
-            Ok(Seen { stale: false, value }) => return Ok(value),
+            Ok(MaybeStale { stale: false, value }) => return Ok(value),
             _ if began.elapsed() < LOOKING * 4 => tokio::time::sleep(LOOKING / 20).await,
             stale => return stale.and(Err(no_store())),
         }
@@ -50,10 +50,11 @@ pub async fn perform(
     last_scan: &LastScan,
     task: DiskTask,
 ) -> Result<String, Error> {
-    let by = Instant::now() + Upkeep::Disk(task.clone()).timeout().0;
+    let by = Instant::now() + HostTask::Disk(task.clone()).timeout().0;
     let mut last = last_scan.lock().await;
     *last = None;
-    let (rules, mut said) = (current_rules(local).await?, String::new());
+    let rules = current_rules(local).await?;
+    let mut said = String::new();
     match task {
         DiskTask::Release { id } => mark(local, DiskMark::Retired, &id, false).await?,
         DiskTask::Zap(seen) => {
@@ -61,7 +62,8 @@ pub async fn perform(
             // First, so that it is at no moment both blank and there for the taking.
             mark(local, DiskMark::Retired, &seen.id, true).await?;
             let is_new = rules.retired.get(&seen.id) != Some(&local.host.peer.name);
-            let (id, left) = (seen.id.clone(), by.saturating_duration_since(Instant::now()));
+            let id = seen.id.clone();
+            let left = by.saturating_duration_since(Instant::now());
             let zapped = zap_disk(disk, seen, rules, left).await;
             if is_new && zapped.as_ref().is_err_and(|it| it.kind == ErrorKind::Refused) {
                 mark(local, DiskMark::Retired, &id, false).await?;
@@ -90,7 +92,8 @@ pub async fn perform(
 /// The attribute's value tells since when.
 async fn mark(local: &LocalHost, mark: DiskMark, id: &str, is_set: bool) -> Result<(), Error> {
     let host = local.host.peer.name.clone();
-    let (who, value) = (host.to_string(), is_set.then(|| format!("{:.0}", Timestamp::now())));
+    let who = host.to_string();
+    let value = is_set.then(|| format!("{:.0}", Timestamp::now()));
     let write =
         Operation::Attribute { host, lifetime: Lifetime::Forever, name: mark.attribute(id), value };
     local.submit(Submission::new(random_id(), who, write), 0).await.map(drop)

@@ -32,9 +32,10 @@ pub async fn rekey(
     round: Epoch,
     maker: &Peer,
 ) -> Result<Files, Error> {
-    let (home, done) = (&local.home, format!("{round} {}", word(&stage)));
+    let state_dir = &local.state_dir;
+    let done = format!("{round} {}", word(&stage));
     let mut files = Files::new();
-    if home.read(DONE).is_ok_and(|it| it == done) {
+    if state_dir.read(DONE).is_ok_and(|it| it == done) {
         return Ok(files);
     }
     let managed = local.host.store == Some(StoreKind::Managed);
@@ -47,20 +48,20 @@ pub async fn rekey(
                     .into_iter()
                     .try_for_each(|it| pki::create_authority(&mut files, it))?,
             }
-            return home.save(NEXT, &Next { files }).map(|()| Files::new());
+            return state_dir.save(NEXT, &Next { files }).map(|()| Files::new());
         }
         (Rekeying::Trust, _) => {
             let next = fetch_next(local, maker).await?;
             for (name, text) in next.iter().filter(|(name, _)| is_trusted(name)) {
-                files.insert(name.clone(), format!("{}\n{text}", home.read(name)?.trim()));
+                files.insert(name.clone(), format!("{}\n{text}", state_dir.read(name)?.trim()));
             }
             files.insert(NEXT.into(), files::to_json(&Next { files: next }));
         }
         (Rekeying::Use, _) => {
             if keys != Keys::Certificates {
-                for (name, text) in home.load::<Next>(NEXT)?.files {
+                for (name, text) in state_dir.load::<Next>(NEXT)?.files {
                     let rest = if is_trusted(&name) {
-                        home.read(&name)?.replace(text.trim(), "")
+                        state_dir.read(&name)?.replace(text.trim(), "")
                     } else {
                         String::new()
                     };
@@ -70,7 +71,7 @@ pub async fn rekey(
             }
             match keys {
                 Keys::Secrets => {}
-                _ if local.votes() => pki::certify_self(home, &mut files, &local.host)?,
+                _ if local.votes() => pki::certify_self(state_dir, &mut files, &local.host)?,
                 _ => files.extend(certificates::fetch_credentials(local).await?.1),
             }
         }
@@ -81,7 +82,7 @@ pub async fn rekey(
         }
         (Rekeying::Retire, _) => {
             for name in authorities.map(|it| format!("{it}.pem")) {
-                let trusted = home.read(&name)?;
+                let trusted = state_dir.read(&name)?;
                 let first = trusted.split_inclusive(END_OF_CERTIFICATE).next();
                 files.insert(name, format!("{}\n", first.unwrap_or_default()));
             }
@@ -97,7 +98,7 @@ pub async fn rekey(
 
 async fn fetch_next(local: &LocalHost, maker: &Peer) -> Result<Files, Error> {
     if maker.id == local.host.peer.id {
-        return Ok(local.home.load::<Next>(NEXT)?.files);
+        return Ok(local.state_dir.load::<Next>(NEXT)?.files);
     }
     let answer = local.ask_peer(maker, &Call::get(NEXT_KEYS, &()), LOOKING).await?;
     let mut files: Files = decode(&answer)?;

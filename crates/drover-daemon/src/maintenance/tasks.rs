@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_core::Roster;
-use drover_model::{Answer, Error, ErrorKind, Failure, Peer, Role, Upkeep};
+use drover_model::{Answer, Error, ErrorKind, Failure, HostTask, Peer, Role};
 
 use super::builds;
 use super::certificates;
@@ -22,7 +22,7 @@ use crate::store::{END_ETCD, member_config, records};
 
 const RETRY: Duration = Duration::from_millis(250);
 
-pub async fn perform(local: &LocalHost, last_scan: &LastScan, task: Upkeep) -> Answer {
+pub async fn perform(local: &LocalHost, last_scan: &LastScan, task: HostTask) -> Answer {
     let mut last = ErrorKind::Failed
         .because("its share of the store is not ready; `drover status` there says why");
     let tries = async {
@@ -46,18 +46,24 @@ pub async fn perform(local: &LocalHost, last_scan: &LastScan, task: Upkeep) -> A
 }
 
 /// Gives what is worth a line in the job's log, if anything is.
-async fn attend_to(local: &LocalHost, last_scan: &LastScan, task: Upkeep) -> Result<String, Error> {
-    let _alone = local.reshaping.lock().await;
+async fn attend_to(
+    local: &LocalHost,
+    last_scan: &LastScan,
+    task: HostTask,
+) -> Result<String, Error> {
+    let _alone = local.reconfiguring.lock().await;
     let (files, said) = match task {
-        Upkeep::Disk(task) => return disks::perform(local, last_scan, task).await,
-        Upkeep::Become(role) => (files_for(local, role).await?, ""),
-        Upkeep::Unseat(peer) => return unseat(local, &peer).await.map(|()| String::new()),
-        Upkeep::Listen(addresses) => (readdressed(&local.home, addresses)?, ""),
-        Upkeep::MoveStore => (files_for_etcd(local)?, ""),
-        Upkeep::Rekey { keys, stage, round, maker } => {
+        HostTask::Disk(task) => return disks::perform(local, last_scan, task).await,
+        HostTask::Become(role) => (files_for(local, role).await?, ""),
+        HostTask::RemoveFromStore(peer) => {
+            return remove_from_store(local, &peer).await.map(|()| String::new());
+        }
+        HostTask::Listen(addresses) => (readdressed(&local.state_dir, addresses)?, ""),
+        HostTask::MoveStore => (files_for_etcd(local)?, ""),
+        HostTask::Rekey { keys, stage, round, maker } => {
             (rekeying::rekey(local, keys, stage, round, &maker).await?, "")
         }
-        Upkeep::Install { digest, from } => {
+        HostTask::Install { digest, from } => {
             (builds::install(local, &digest, &from).await?, "the build runs")
         }
     };
@@ -72,12 +78,15 @@ async fn attend_to(local: &LocalHost, last_scan: &LastScan, task: Upkeep) -> Res
 }
 
 fn restart_with(local: &LocalHost, files: &Files) -> Result<(), Error> {
-    local.home.stage(local.home.draft()?, files).map(|()| local.core.send(Message::Restart))
+    local
+        .state_dir
+        .stage(local.state_dir.draft()?, files)
+        .map(|()| local.core.send(Message::Restart))
 }
 
 /// Makes this control host an agent, as the cluster has gone on without its store.
 pub async fn stand_down(local: Arc<LocalHost>, roster: Roster) {
-    let _alone = local.reshaping.lock().await;
+    let _alone = local.reconfiguring.lock().await;
     let mut files = files_of_an_agent(&local);
     files.insert(ROSTER.into(), to_json(&roster));
     tracing::warn!("the cluster has gone on without this host's store, so it becomes an agent");
@@ -111,7 +120,7 @@ async fn files_for(local: &LocalHost, role: Role) -> Result<Files, Error> {
         check_for_etcd(local)?;
     }
     // A store from an earlier time as a control host must not be taken for the cluster's.
-    let _ = std::fs::remove_file(local.home.path(records::EMBEDDED));
+    let _ = std::fs::remove_file(local.state_dir.path(records::EMBEDDED));
     files
         .extend([(HOST.into(), welcome.host.to_json()), (ROSTER.into(), to_json(&welcome.roster))]);
     Ok(files)
@@ -138,17 +147,18 @@ fn files_for_etcd(local: &LocalHost) -> Result<Files, Error> {
             ..local.host.clone()
         };
         pki::create_authority(&mut files, pki::STORE_CA)?;
-        pki::certify_self(&local.home, &mut files, &host)?;
+        pki::certify_self(&local.state_dir, &mut files, &host)?;
         files.extend([(HOST.into(), host.to_json()), (END_ETCD.into(), "afresh".into())]);
     }
     Ok(files)
 }
 
-async fn unseat(local: &LocalHost, peer: &Peer) -> Result<(), Error> {
+async fn remove_from_store(local: &LocalHost, peer: &Peer) -> Result<(), Error> {
     if local.host.store != Some(StoreKind::Managed) {
         return Ok(());
     }
-    let roster = local.home.load(ROSTER)?;
-    let [own, gone] = [&local.host.peer, peer].map(|it| member_config(&local.home, it, &roster));
+    let roster = local.state_dir.load(ROSTER)?;
+    let [own, gone] =
+        [&local.host.peer, peer].map(|it| member_config(&local.state_dir, it, &roster));
     drover_store::expel(&own, &gone).await.map_err(|why| ErrorKind::Unavailable.because(why))
 }

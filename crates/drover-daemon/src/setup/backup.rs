@@ -17,7 +17,8 @@ use super::enrol::{Newcomer, control_files, prepare, shared_files};
 use super::reconfigure::{reborn, take_over};
 use crate::errors::OrCannot;
 use crate::state_dir::{
-    Files, Home, HostFile, ROSTER, Sealer, StoreKind, from_json, integrity, pki, random_id, to_json,
+    Files, HostFile, ROSTER, Sealer, StateDir, StoreKind, from_json, integrity, pki, random_id,
+    to_json,
 };
 use crate::store::{Codec, EMBEDDED, END_ETCD, Records, fill};
 
@@ -48,7 +49,11 @@ pub struct Backup {
 }
 
 /// Jobs are left out, as a restore must not do again what they did.
-pub async fn make(home: &Home, store: StoreKind, records: &Records) -> Result<String, Error> {
+pub async fn make(
+    state_dir: &StateDir,
+    store: StoreKind,
+    records: &Records,
+) -> Result<String, Error> {
     let is_kept = |key: &str| {
         !matches!(
             Key::parse(key),
@@ -60,11 +65,12 @@ pub async fn make(home: &Home, store: StoreKind, records: &Records) -> Result<St
     let entries = records.read_settled().await?.into_iter().filter(|(key, ..)| is_kept(key));
     let entries = entries
         .map(|(key, value, _)| Ok((key, String::from_utf8(value).or_cannot("read the store")?)));
-    let (files, sealer) = (shared_files(home, Some(&store))?, integrity::sealer(home)?);
+    let files = shared_files(state_dir, Some(&store))?;
+    let sealer = integrity::sealer(state_dir)?;
     let contents = Contents {
         store,
         files,
-        roster: home.load(ROSTER)?,
+        roster: state_dir.load(ROSTER)?,
         entries: entries.collect::<Result<_, Error>>()?,
     };
     let sealed = sealer.seal(LABEL, to_json(&contents).into());
@@ -82,13 +88,13 @@ impl Backup {
         read && (start.is_empty() || String::from_utf8_lossy(&start).contains("drover_backup"))
     }
 
-    pub fn has_other_authority(&self, home: &Home) -> bool {
+    pub fn has_other_authority(&self, state_dir: &StateDir) -> bool {
         let name = format!("{}.pem", pki::CLUSTER_CA);
-        home.read(&name).is_ok_and(|own| self.contents.files.get(&name) != Some(&own))
+        state_dir.read(&name).is_ok_and(|own| self.contents.files.get(&name) != Some(&own))
     }
 
     /// The key is by default the state folder's own.
-    pub fn read(home: &Home, path: &Path, key: Option<&Path>) -> Result<Self, Error> {
+    pub fn read(state_dir: &StateDir, path: &Path, key: Option<&Path>) -> Result<Self, Error> {
         let bad = |why: &str| {
             ErrorKind::BadInput
                 .because(format!("cannot restore {}: {why}", path.display()))
@@ -105,7 +111,7 @@ impl Backup {
         if digest(sealed.trim().as_bytes()) != header.digest {
             return Err(bad("it is damaged or cut short"));
         }
-        let key = key.map_or(home.path(pki::SECRETS_KEY), Into::into);
+        let key = key.map_or(state_dir.path(pki::SECRETS_KEY), Into::into);
         let keys = read_at_most(&key, 1 << 20).ok().and_then(|it| {
             Sealer::new(String::from_utf8_lossy(&it).trim_start_matches('\u{feff}'))
         });
@@ -118,8 +124,9 @@ impl Backup {
         let contents: Contents =
             from_json(&String::from_utf8_lossy(&plain)).map_err(|why| bad(&why))?;
         let codec = contents.files.get(pki::SECRETS_KEY).and_then(|it| Sealer::new(it)).map(Codec);
-        let (codec, mut head, mut hosts) =
-            (codec.ok_or_else(|| bad("it lacks its key"))?, None, Vec::new());
+        let codec = codec.ok_or_else(|| bad("it lacks its key"))?;
+        let mut head = None;
+        let mut hosts = Vec::new();
         for (key, value) in
             contents.entries.iter().filter_map(|(key, it)| Some((Key::parse(key)?, it)))
         {
@@ -140,7 +147,7 @@ impl Backup {
     /// The host that this folder would become. Only a folder that holds none takes a `newcomer`.
     pub fn host(
         &self,
-        home: &Home,
+        state_dir: &StateDir,
         newcomer: Option<Newcomer>,
         store: Option<StoreKind>,
     ) -> Result<HostFile, Error> {
@@ -168,13 +175,14 @@ impl Backup {
         }
         let managed = store == StoreKind::Managed;
         let (peer, role) = match newcomer {
-            Some(newcomer) => (prepare(home, newcomer, managed)?, Role::Control),
+            Some(newcomer) => (prepare(state_dir, newcomer, managed)?, Role::Control),
             None => {
-                let help = match home.holds_a_host() {
-                    true => "remove that file, then give this host's --name and --address",
-                    false => "give the new host a --name and an --address",
+                let help = if state_dir.holds_a_host() {
+                    "remove that file, then give this host's --name and --address"
+                } else {
+                    "give the new host a --name and an --address"
                 };
-                let own = home.host().map_err(|it| it.help(help))?;
+                let own = state_dir.host().map_err(|it| it.help(help))?;
                 (own.peer, if own.role.votes() { own.role } else { Role::Control })
             }
         };
@@ -196,9 +204,14 @@ impl Backup {
         }
     }
 
-    pub async fn restore(self, home: &Home, mut host: HostFile, who: &str) -> Result<(), Error> {
-        let (Contents { store, mut files, mut roster, entries }, draft) =
-            (self.contents, home.draft()?);
+    pub async fn restore(
+        self,
+        state_dir: &StateDir,
+        mut host: HostFile,
+        who: &str,
+    ) -> Result<(), Error> {
+        let Contents { store, mut files, mut roster, entries } = self.contents;
+        let draft = state_dir.draft()?;
         fill(&draft, entries.into_iter().map(|(key, it)| (key, it.into())).collect()).await?;
         if host.store == Some(StoreKind::Managed) && store != StoreKind::Managed {
             pki::create_authority(&mut files, pki::STORE_CA)?;
@@ -206,22 +219,22 @@ impl Backup {
         {
             files.insert(format!("{}.pem", pki::STORE_CA), String::new());
         }
-        pki::certify_self(home, &mut files, &host)?;
+        pki::certify_self(state_dir, &mut files, &host)?;
         files.insert(END_ETCD.into(), "afresh".into());
         let mut ousted = roster.controls.clone();
-        if let (Ok(own), Ok(known)) = (home.host(), home.load::<Roster>(ROSTER)) {
-            (host.revisions, roster.incarnation) =
-                (own.revisions, known.incarnation.max(roster.incarnation));
+        if let (Ok(own), Ok(known)) = (state_dir.host(), state_dir.load::<Roster>(ROSTER)) {
+            host.revisions = own.revisions;
+            roster.incarnation = known.incarnation.max(roster.incarnation);
             ousted.extend(known.controls);
         }
         let why = format!("{who} restored the backup of {:.0}", self.made);
         reborn(&mut host, roster, self.head.epoch, why, &mut files);
         // The store that is replaced stays, under another name.
         let _ = std::fs::hard_link(
-            home.path(EMBEDDED),
+            state_dir.path(EMBEDDED),
             draft.path(EMBEDDED).with_added_extension("old"),
         );
-        take_over(home, draft, &files, ousted).await
+        take_over(state_dir, draft, &files, ousted).await
     }
 }
 

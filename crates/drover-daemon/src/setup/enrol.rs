@@ -11,11 +11,11 @@ use drover_core::Roster;
 use drover_model::{Cluster, Error, ErrorKind, HostName, Peer, Role, Span, Spec};
 use serde::{Deserialize, Serialize};
 
-use super::reconfigure::reshape;
+use super::reconfigure::reconfigure_offline;
 use crate::errors::OrCannot;
 use crate::state_dir::{
-    Files, HOST, Home, HostFile, ROSTER, Sealer, StoreKind, from_text, integrity, pki, random_id,
-    to_json, to_text,
+    Files, HOST, HostFile, ROSTER, Sealer, StateDir, StoreKind, from_text, integrity, pki,
+    random_id, to_json, to_text,
 };
 use crate::store::END_ETCD;
 
@@ -99,22 +99,22 @@ pub fn control_files(store: &StoreKind) -> Vec<String> {
 }
 
 /// What a host with that store gets of the cluster's files, and a backup too.
-pub fn shared_files(home: &Home, store: Option<&StoreKind>) -> Result<Files, Error> {
-    integrity::pair(home, pki::CLUSTER_CA)?;
+pub fn shared_files(state_dir: &StateDir, store: Option<&StoreKind>) -> Result<Files, Error> {
+    integrity::pair(state_dir, pki::CLUSTER_CA)?;
     if store == Some(&StoreKind::Managed) {
-        integrity::pair(home, pki::STORE_CA)?;
+        integrity::pair(state_dir, pki::STORE_CA)?;
     }
     let names = store.into_iter().flat_map(control_files);
     let names = names.chain([format!("{}.pem", pki::CLUSTER_CA)]);
-    names.map(|name| home.read(&name).map(|text| (name, text))).collect()
+    names.map(|name| state_dir.read(&name).map(|text| (name, text))).collect()
 }
 
-pub fn prepare(home: &Home, newcomer: Newcomer, etcd: bool) -> Result<Peer, Error> {
+pub fn prepare(state_dir: &StateDir, newcomer: Newcomer, etcd: bool) -> Result<Peer, Error> {
     let Newcomer { name, addresses, port } = newcomer;
     let bad = |why: String| ErrorKind::BadInput.because(why);
-    if home.holds_a_host() {
+    if state_dir.holds_a_host() {
         let error =
-            ErrorKind::Refused.because(format!("{} already holds a host", home.dir.display()));
+            ErrorKind::Refused.because(format!("{} already holds a host", state_dir.dir.display()));
         return Err(
             error.help("run `drover daemon` to start it, or name another folder with --dir")
         );
@@ -126,11 +126,11 @@ pub fn prepare(home: &Home, newcomer: Newcomer, etcd: bool) -> Result<Peer, Erro
         drover_store::find_etcd().map_err(|error| ErrorKind::Failed.because(error))?;
     }
     // A `run` in this folder would remove the daemon's socket when it ends.
-    if home.path("run.pid").exists() {
-        home.lock("run")?;
+    if state_dir.path("run.pid").exists() {
+        state_dir.lock("run")?;
     }
     check_addresses(&addresses, port, etcd)?;
-    home.create()?;
+    state_dir.create()?;
     Ok(Peer { name, id: random_id().parse().or_cannot("make a host id")?, addresses, port })
 }
 
@@ -154,28 +154,43 @@ pub fn check_addresses(addresses: &[IpAddr], port: u16, etcd: bool) -> Result<()
     Ok(())
 }
 
-fn finish(home: &Home, host: HostFile, roster: &Roster, files: Files) -> Result<HostFile, Error> {
-    files.iter().try_for_each(|(name, text)| home.write(name, text))?;
-    home.save(ROSTER, roster)?;
-    home.write(HOST, &host.to_json()).map(|()| host)
+fn finish(
+    state_dir: &StateDir,
+    host: HostFile,
+    roster: &Roster,
+    files: Files,
+) -> Result<HostFile, Error> {
+    files.iter().try_for_each(|(name, text)| state_dir.write(name, text))?;
+    state_dir.save(ROSTER, roster)?;
+    state_dir.write(HOST, &host.to_json()).map(|()| host)
 }
 
 impl Welcome {
     /// Adds to the files those of the welcome that its role goes with, and a control host's own.
-    pub fn unpack(&self, home: &Home, files: &mut Files) -> Result<(), Error> {
+    pub fn unpack(&self, state_dir: &StateDir, files: &mut Files) -> Result<(), Error> {
         let own = [pki::CLUSTER_CA, pki::HOST].map(|it| format!("{it}.pem"));
         for name in own.into_iter().chain(self.host.store.iter().flat_map(control_files)) {
             files.insert(name.clone(), self.files.get(&name).cloned().unwrap_or_default());
         }
-        if self.host.role.votes() { pki::certify_self(home, files, &self.host) } else { Ok(()) }
+        if self.host.role.votes() {
+            pki::certify_self(state_dir, files, &self.host)
+        } else {
+            Ok(())
+        }
     }
 }
 
-pub fn init(home: &Home, newcomer: Newcomer, founding: Founding) -> Result<HostFile, Error> {
+pub fn init(
+    state_dir: &StateDir,
+    newcomer: Newcomer,
+    founding: Founding,
+) -> Result<HostFile, Error> {
     let Founding { role, store, store_tls, fail_after } = founding;
     let settings = Cluster { fail_after, ..Cluster::default() };
-    if let Some(flaw) = Spec::Cluster(settings.clone()).flaws().pop() {
-        return Err(ErrorKind::BadInput.because(flaw.message).help(flaw.help));
+    if let Some(validation_error) = Spec::Cluster(settings.clone()).validation_errors().pop() {
+        return Err(ErrorKind::BadInput
+            .because(validation_error.message)
+            .help(validation_error.help));
     }
     let mut given = Vec::new();
     if let StoreKind::External { urls, prefix } = &store {
@@ -189,43 +204,52 @@ pub fn init(home: &Home, newcomer: Newcomer, founding: Founding) -> Result<HostF
             );
         }
     }
-    let peer = prepare(home, newcomer, store == StoreKind::Managed)?;
+    let peer = prepare(state_dir, newcomer, store == StoreKind::Managed)?;
     let mut files: Files = control_files(&store).into_iter().zip(given).collect();
     pki::create_authority(&mut files, pki::CLUSTER_CA)?;
     if store == StoreKind::Managed {
         pki::create_authority(&mut files, pki::STORE_CA)?;
     }
     files.insert(pki::SECRETS_KEY.into(), Sealer::new_key());
-    let (host, (controls, programs, incarnation)) =
-        (HostFile::new(peer, role, Some(store)), Default::default());
-    pki::certify_self(home, &mut files, &host)?;
-    finish(home, host, &Roster { controls, settings, programs, incarnation }, files)
+    let host = HostFile::new(peer, role, Some(store));
+    let (controls, programs, incarnation) = Default::default();
+    pki::certify_self(state_dir, &mut files, &host)?;
+    finish(state_dir, host, &Roster { controls, settings, programs, incarnation }, files)
 }
 
-pub async fn join(home: &Home, token: &str, newcomer: Newcomer) -> Result<HostFile, Error> {
+pub async fn join(
+    state_dir: &StateDir,
+    token: &str,
+    newcomer: Newcomer,
+) -> Result<HostFile, Error> {
     let token = JoinToken::decode(token)?;
-    let peer = prepare(home, newcomer, token.etcd)?;
-    let (Welcome { host, roster, .. }, files) = apply(home, token, peer).await?;
-    finish(home, host, &roster, files)
+    let peer = prepare(state_dir, newcomer, token.etcd)?;
+    let (Welcome { host, roster, .. }, files) = apply(state_dir, token, peer).await?;
+    finish(state_dir, host, &roster, files)
 }
 
 /// Gets a member that has been away new certificates, and the control hosts of today.
-pub async fn rejoin(home: &Home, token: &str) -> Result<HostFile, Error> {
-    let before = home.host()?;
+pub async fn rejoin(state_dir: &StateDir, token: &str) -> Result<HostFile, Error> {
+    let before = state_dir.host()?;
     let (Welcome { host, roster, .. }, mut files) =
-        apply(home, JoinToken::decode(token)?, before.peer.clone()).await?;
+        apply(state_dir, JoinToken::decode(token)?, before.peer.clone()).await?;
     let is_same = before.store.is_some()
         && (&host.store, host.revisions) == (&before.store, before.revisions);
     files.insert(END_ETCD.into(), if is_same { "same" } else { "afresh" }.into());
     files.extend([(HOST.into(), host.to_json()), (ROSTER.into(), to_json(&roster))]);
-    reshape(home, home.draft()?, &files).await.map(|()| host)
+    reconfigure_offline(state_dir, state_dir.draft()?, &files).await.map(|()| host)
 }
 
-async fn apply(home: &Home, token: JoinToken, peer: Peer) -> Result<(Welcome, Files), Error> {
+async fn apply(
+    state_dir: &StateDir,
+    token: JoinToken,
+    peer: Peer,
+) -> Result<(Welcome, Files), Error> {
     let mut files = Files::new();
     let public_key = pki::create_key(&mut files, pki::HOST)?;
     let call = Call::post(JOIN, &Application { secret: token.secret, peer, public_key });
-    let (mut failures, mut foreign) = (Vec::new(), 0);
+    let mut failures = Vec::new();
+    let mut foreign = 0;
     for &control in &token.controls {
         let exchange =
             async { call.send(drover_api::tls::dial_pinned(&token.pin, control).await?).await };
@@ -240,16 +264,14 @@ async fn apply(home: &Home, token: JoinToken, peer: Peer) -> Result<(Welcome, Fi
             Err(error) => failures.push(format!("{control}: {error}")),
             Ok(answer) => {
                 let welcome: Welcome = decode(&answer?)?;
-                return welcome.unpack(home, &mut files).map(|()| (welcome, files));
+                return welcome.unpack(state_dir, &mut files).map(|()| (welcome, files));
             }
         }
     }
-    let (kind, help) = match foreign == failures.len() {
-        true => (ErrorKind::Refused, "run `drover token` on the cluster that is there now"),
-        false => (
-            ErrorKind::Unavailable,
-            "check that their daemons run and that this host can reach them",
-        ),
+    let (kind, help) = if foreign == failures.len() {
+        (ErrorKind::Refused, "run `drover token` on the cluster that is there now")
+    } else {
+        (ErrorKind::Unavailable, "check that their daemons run and that this host can reach them")
     };
     Err(kind
         .because(format!("no control host let this one in: {}", failures.join("; ")))

@@ -9,4 +9,4 @@ pub use enrol::{
     Application, Founding, JoinToken, Newcomer, Welcome, check_addresses, control_files, init,
     join, rejoin, shared_files,
 };
-pub use reconfigure::{BECKON, go_alone, leap, readdress, readdressed};
+pub use reconfigure::{ANNOUNCE, go_alone, leap, readdress, readdressed};

@@ -11,7 +11,7 @@ use drover_core::Roster;
 use drover_model::{Epoch, Error, ErrorKind, Peer, Status};
 
 use super::enrol::check_addresses;
-use crate::state_dir::{Files, HOST, Home, HostFile, ROSTER, StoreKind, Tls, pki, to_json};
+use crate::state_dir::{Files, HOST, HostFile, ROSTER, StateDir, StoreKind, Tls, pki, to_json};
 use crate::store::END_ETCD;
 
 /// More epochs and revisions than a cluster uses between two looks at it.
@@ -19,36 +19,43 @@ const LEAP: u64 = 1 << 32;
 const ANSWERING: Duration = Duration::from_secs(2);
 const RESTARTING: Duration = Duration::from_secs(60);
 
-pub async fn reshape(home: &Home, draft: Home, files: &Files) -> Result<(), Error> {
-    match home.lock("daemon") {
-        Ok(_lock) => {
-            home.settle().and_then(|()| home.stage(draft, files)).and_then(|()| home.settle())
-        }
+pub async fn reconfigure_offline(
+    state_dir: &StateDir,
+    draft: StateDir,
+    files: &Files,
+) -> Result<(), Error> {
+    match state_dir.lock("daemon") {
+        Ok(_lock) => state_dir
+            .settle()
+            .and_then(|()| state_dir.stage(draft, files))
+            .and_then(|()| state_dir.settle()),
         Err(_) => {
-            home.stage(draft, files)?;
-            let client = Client::local(home.dir.clone());
+            state_dir.stage(draft, files)?;
+            let client = Client::local(state_dir.dir.clone());
             let restarted: Result<(), Error> = client.call(&Call::post(LOCAL_RESTART, &())).await;
             restarted.map_err(|error| error.help("restart the daemon to finish this"))?;
-            until_restarted(home, &client).await
+            until_restarted(state_dir, &client).await
         }
     }
 }
 
 /// Begins a new incarnation. `ousted` are the hosts that may still take changes for the last one.
 pub async fn take_over(
-    home: &Home,
-    draft: Home,
+    state_dir: &StateDir,
+    draft: StateDir,
     files: &Files,
     ousted: Vec<Peer>,
 ) -> Result<(), Error> {
-    reshape(home, draft, files).await?;
-    let (host, tls) = (home.host()?, Tls::load(home)?);
-    let roster: Roster = home.load(ROSTER)?;
-    let call = Call::post(BECKON, &(&host.peer.name, host.revisions, roster));
+    reconfigure_offline(state_dir, draft, files).await?;
+    let host = state_dir.host()?;
+    let tls = Tls::load(state_dir)?;
+    let roster: Roster = state_dir.load(ROSTER)?;
+    let call = Call::post(ANNOUNCE, &(&host.peer.name, host.revisions, roster));
     let others = ousted.iter().filter(|peer| peer.id != host.peer.id);
     let addresses = others.flat_map(|peer| peer.addresses.iter().map(move |ip| (peer, *ip)));
     let calls = addresses.map(|(peer, address)| {
-        let (tls, call) = (&tls, &call);
+        let tls = &tls;
+        let call = &call;
         tokio::time::timeout(ANSWERING, async move {
             call.send(tls.dial(peer, address, false, ANSWERING).await?).await
         })
@@ -59,9 +66,9 @@ pub async fn take_over(
 }
 
 /// Until the next daemon has taken the files up, the old one would accept changes and lose them.
-async fn until_restarted(home: &Home, client: &Client) -> Result<(), Error> {
+async fn until_restarted(state_dir: &StateDir, client: &Client) -> Result<(), Error> {
     let restarted = async {
-        while home.has_staged()
+        while state_dir.has_staged()
             || client.call::<Status>(&Call::get(LOCAL_STATUS, &())).await.is_err()
         {
             tokio::time::sleep(Duration::from_millis(20)).await;
@@ -90,13 +97,15 @@ pub fn reborn(
 ) {
     host.revisions = leap(known.0.max(host.revisions).max(roster.incarnation.0));
     host.incarnation = (Epoch(host.revisions), why);
-    (roster.controls, roster.incarnation) = (vec![host.peer.clone()], host.incarnation.0);
+    roster.controls = vec![host.peer.clone()];
+    roster.incarnation = host.incarnation.0;
     files.extend([(HOST.into(), host.to_json()), (ROSTER.into(), to_json(&roster))]);
 }
 
 /// With `dry_run` it only checks.
-pub async fn go_alone(home: &Home, why: String, dry_run: bool) -> Result<(), Error> {
-    let (mut host, mut files) = (home.host()?, Files::new());
+pub async fn go_alone(state_dir: &StateDir, why: String, dry_run: bool) -> Result<(), Error> {
+    let mut host = state_dir.host()?;
+    let mut files = Files::new();
     match host.store {
         None => {
             return Err(ErrorKind::Refused
@@ -106,7 +115,7 @@ pub async fn go_alone(home: &Home, why: String, dry_run: bool) -> Result<(), Err
         Some(StoreKind::Embedded) => {
             return Err(ErrorKind::Refused.because("this is the only control host already"));
         }
-        Some(StoreKind::Managed) if !home.path("etcd/data/member").exists() => {
+        Some(StoreKind::Managed) if !state_dir.path("etcd/data/member").exists() => {
             return Err(ErrorKind::Refused
                 .because("this host's share of the store is missing")
                 .help("run `drover restore`"));
@@ -114,15 +123,17 @@ pub async fn go_alone(home: &Home, why: String, dry_run: bool) -> Result<(), Err
         Some(StoreKind::Managed) => _ = files.insert(END_ETCD.into(), "alone".into()),
         Some(StoreKind::External { .. }) => {}
     }
-    let roster: Roster = home.load(ROSTER)?;
+    let roster: Roster = state_dir.load(ROSTER)?;
     let ousted = roster.controls.clone();
     reborn(&mut host, roster, Epoch::default(), why, &mut files);
-    if dry_run { Ok(()) } else { take_over(home, home.draft()?, &files, ousted).await }
+    if dry_run { Ok(()) } else { take_over(state_dir, state_dir.draft()?, &files, ousted).await }
 }
 
 /// The files with which the host listens on these addresses. None, if it does already.
-pub fn readdressed(home: &Home, mut addresses: Vec<IpAddr>) -> Result<Files, Error> {
-    let (mut host, mut files, mut seen) = (home.host()?, Files::new(), BTreeSet::new());
+pub fn readdressed(state_dir: &StateDir, mut addresses: Vec<IpAddr>) -> Result<Files, Error> {
+    let mut host = state_dir.host()?;
+    let mut files = Files::new();
+    let mut seen = BTreeSet::new();
     addresses.retain(|it| seen.insert(*it));
     if addresses != host.peer.addresses {
         let managed = host.store == Some(StoreKind::Managed);
@@ -131,7 +142,7 @@ pub fn readdressed(home: &Home, mut addresses: Vec<IpAddr>) -> Result<Files, Err
         check_addresses(&new, host.peer.port, managed)?;
         host.peer.addresses = addresses;
         if managed {
-            pki::certify_self(home, &mut files, &host)?;
+            pki::certify_self(state_dir, &mut files, &host)?;
             files.insert(END_ETCD.into(), "same".into());
         }
         files.insert(HOST.into(), host.to_json());
@@ -139,11 +150,15 @@ pub fn readdressed(home: &Home, mut addresses: Vec<IpAddr>) -> Result<Files, Err
     Ok(files)
 }
 
-pub async fn readdress(home: &Home, addresses: Vec<IpAddr>, dry_run: bool) -> Result<(), Error> {
-    match readdressed(home, addresses)? {
+pub async fn readdress(
+    state_dir: &StateDir,
+    addresses: Vec<IpAddr>,
+    dry_run: bool,
+) -> Result<(), Error> {
+    match readdressed(state_dir, addresses)? {
         files if files.is_empty() || dry_run => Ok(()),
-        files => reshape(home, home.draft()?, &files).await,
+        files => reconfigure_offline(state_dir, state_dir.draft()?, &files).await,
     }
 }
 
-pub const BECKON: &str = "/v1/beckon";
+pub const ANNOUNCE: &str = "/v1/beckon";

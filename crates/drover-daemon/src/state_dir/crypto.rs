@@ -63,7 +63,8 @@ impl Sealer {
         let bytes = from_text(text)?;
         let (nonce, sealed) = bytes.split_first_chunk::<NONCE_LEN>()?;
         self.0.iter().find_map(|key| {
-            let (nonce, mut copy) = (Nonce::assume_unique_for_key(*nonce), sealed.to_vec());
+            let nonce = Nonce::assume_unique_for_key(*nonce);
+            let mut copy = sealed.to_vec();
             Some(key.open_in_place(nonce, Aad::from(label), &mut copy).ok()?.to_vec())
         })
     }

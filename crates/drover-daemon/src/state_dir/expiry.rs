@@ -7,11 +7,11 @@ use jiff::tz::TimeZone;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use super::files::Home;
+use super::files::StateDir;
 
 /// By file, the earliest end among the certificates in it.
-pub fn of_all(home: &Home) -> BTreeMap<String, Timestamp> {
-    let files = std::fs::read_dir(home.path("tls")).into_iter().flatten().flatten();
+pub fn of_all(state_dir: &StateDir) -> BTreeMap<String, Timestamp> {
+    let files = std::fs::read_dir(state_dir.path("tls")).into_iter().flatten().flatten();
     let earliest = |file: std::fs::DirEntry| {
         let name = file.file_name().into_string().ok().filter(|it| it.ends_with(".pem"))?;
         let certificates = CertificateDer::pem_file_iter(file.path()).ok()?.flatten();

@@ -80,13 +80,13 @@ struct Versioned<T> {
 }
 
 #[derive(Clone, Debug)]
-pub struct Home {
+pub struct StateDir {
     pub dir: PathBuf,
     /// Stands in for the kernel's boot id, for hosts that are only simulated by `run`.
     pub boot: Option<Boot>,
 }
 
-impl Home {
+impl StateDir {
     pub fn path(&self, name: &str) -> PathBuf {
         self.dir.join(name)
     }
@@ -135,14 +135,14 @@ impl Home {
     }
 
     /// An empty folder, whose files `stage` will pass on too.
-    pub fn draft(&self) -> Result<Home, Error> {
-        let draft = Home { dir: self.path(PENDING).with_added_extension("new"), boot: None };
+    pub fn draft(&self) -> Result<StateDir, Error> {
+        let draft = StateDir { dir: self.path(PENDING).with_added_extension("new"), boot: None };
         let _ = fs::remove_dir_all(&draft.dir);
         draft.create().map(|()| draft)
     }
 
     /// Lays files ready, all or none, for the next `settle`.
-    pub fn stage(&self, draft: Home, files: &Files) -> Result<(), Error> {
+    pub fn stage(&self, draft: StateDir, files: &Files) -> Result<(), Error> {
         files.iter().try_for_each(|(name, text)| draft.write(name, text))?;
         let staged = fs::rename(&draft.dir, self.path(PENDING))
             .and_then(|()| File::open(&self.dir)?.sync_all());
@@ -159,7 +159,8 @@ impl Home {
             make_private_dir(to)?;
             for entry in fs::read_dir(from)? {
                 let entry = entry?;
-                let (kind, target) = (entry.metadata()?, to.join(entry.file_name()));
+                let kind = entry.metadata()?;
+                let target = to.join(entry.file_name());
                 if kind.is_dir() {
                     merge(&entry.path(), &target)?;
                     continue;
@@ -171,15 +172,17 @@ impl Home {
             }
             File::open(to)?.sync_all().and_then(|()| fs::remove_dir(from))
         }
-        match self.path(PENDING).exists() {
-            true => merge(&self.path(PENDING), &self.dir).or_cannot("change the state folder"),
-            false => Ok(()),
+        if self.path(PENDING).exists() {
+            merge(&self.path(PENDING), &self.dir).or_cannot("change the state folder")
+        } else {
+            Ok(())
         }
     }
 
     /// Makes this process the only one of its kind, for as long as the file stays open.
     pub fn lock(&self, kind: &str) -> Result<File, Error> {
-        let (name, mut options) = (format!("{kind}.pid"), OpenOptions::new());
+        let name = format!("{kind}.pid");
+        let mut options = OpenOptions::new();
         let opened = options.create(true).write(true).truncate(false).open(self.path(&name));
         let mut file = opened.or_cannot(format_args!("open {}", self.path(&name).display()))?;
         if let Err(TryLockError::WouldBlock) = file.try_lock() {
@@ -210,8 +213,9 @@ impl Home {
     }
 
     pub fn drivers(&self, peer: &Peer) -> Result<Drivers, Error> {
-        let (host, address, group) =
-            (peer.name.clone(), peer.addresses.first().copied(), peer.id.to_string());
+        let host = peer.name.clone();
+        let address = peer.addresses.first().copied();
+        let group = peer.id.to_string();
         Ok(Drivers::new(Site {
             host,
             address,
@@ -224,7 +228,8 @@ impl Home {
 
     /// A command that runs `drover KIND` for this folder, apart from the caller, with a log file.
     pub fn detached(&self, program: &Path, kind: &str) -> Command {
-        let (mut command, log) = (Command::new(program), self.path(&format!("{kind}.log")));
+        let mut command = Command::new(program);
+        let log = self.path(&format!("{kind}.log"));
         command.arg(kind).arg("--dir").arg(&self.dir).stdin(Stdio::null()).stdout(Stdio::null());
         command.args(self.boot.iter().flat_map(|boot| ["--boot", boot.as_str()]));
         command.stderr(
@@ -296,8 +301,8 @@ pub fn keep_in_reserve(path: &Path, json: &str) -> io::Result<()> {
 
 /// Replaces the file whole. Only a `durable` one is sure to survive a power cut.
 pub fn replace(path: &Path, bytes: &[u8], durable: bool) -> io::Result<()> {
-    let (folder, draft) =
-        (path.parent().unwrap_or(Path::new(".")), path.with_added_extension("new"));
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let draft = path.with_added_extension("new");
     make_private_dir(folder)?;
     let mut file =
         OpenOptions::new().create(true).write(true).truncate(true).mode(0o600).open(&draft)?;

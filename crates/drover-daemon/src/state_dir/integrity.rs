@@ -14,7 +14,7 @@ use rustls::sign::CertifiedKey;
 
 use super::crypto::Sealer;
 use super::files;
-use super::files::{Home, HostFile, ROSTER, StoreKind};
+use super::files::{HostFile, ROSTER, StateDir, StoreKind};
 use super::pki::{CLUSTER_CA, HOST, SECRETS_KEY, STORE, STORE_CA, WEB};
 
 /// What to do about a file that is damaged or missing.
@@ -36,44 +36,49 @@ pub fn remedy(name: &str) -> &'static str {
     }
 }
 
-pub fn damaged(home: &Home, name: &str, why: impl Display) -> Error {
-    let message = format!("{} is damaged: {why}", home.path(name).display());
+pub fn damaged(state_dir: &StateDir, name: &str, why: impl Display) -> Error {
+    let message = format!("{} is damaged: {why}", state_dir.path(name).display());
     ErrorKind::Failed.because(message).help(remedy(name))
 }
 
 /// At least one.
-pub fn certificates(home: &Home, which: &str) -> Result<Vec<CertificateDer<'static>>, Error> {
+pub fn certificates(
+    state_dir: &StateDir,
+    which: &str,
+) -> Result<Vec<CertificateDer<'static>>, Error> {
     let name = format!("{which}.pem");
     let all: Result<Vec<_>, _> =
-        CertificateDer::pem_slice_iter(home.read(&name)?.as_bytes()).collect();
+        CertificateDer::pem_slice_iter(state_dir.read(&name)?.as_bytes()).collect();
     all.ok()
         .filter(|all| !all.is_empty() && roots(all.clone()).is_ok())
-        .ok_or_else(|| damaged(home, &name, "a certificate cannot be read"))
+        .ok_or_else(|| damaged(state_dir, &name, "a certificate cannot be read"))
 }
 
 /// The certificates, with the key of the first.
-pub fn pair(home: &Home, which: &str) -> Result<CertifiedKey, Error> {
-    let (chain, name) = (certificates(home, which)?, format!("{which}.key"));
+pub fn pair(state_dir: &StateDir, which: &str) -> Result<CertifiedKey, Error> {
+    let chain = certificates(state_dir, which)?;
+    let name = format!("{which}.key");
     // The parser's own words could quote the key.
-    let key = PrivateKeyDer::from_pem_slice(home.read(&name)?.as_bytes())
-        .map_err(|_| damaged(home, &name, "it holds no key"))?;
+    let key = PrivateKeyDer::from_pem_slice(state_dir.read(&name)?.as_bytes())
+        .map_err(|_| damaged(state_dir, &name, "it holds no key"))?;
     CertifiedKey::from_der(chain, key, &provider())
-        .map_err(|_| damaged(home, &name, format_args!("it is not the key of {which}.pem")))
+        .map_err(|_| damaged(state_dir, &name, format_args!("it is not the key of {which}.pem")))
 }
 
 /// The key of an authority, as text.
-pub fn signer(home: &Home, which: &str) -> Result<String, Error> {
-    pair(home, which).and_then(|_| home.read(&format!("{which}.key")))
+pub fn signer(state_dir: &StateDir, which: &str) -> Result<String, Error> {
+    pair(state_dir, which).and_then(|_| state_dir.read(&format!("{which}.key")))
 }
 
-pub fn sealer(home: &Home) -> Result<Sealer, Error> {
-    Sealer::new(&home.read(SECRETS_KEY)?)
-        .ok_or_else(|| damaged(home, SECRETS_KEY, "the secrets key cannot be read"))
+pub fn sealer(state_dir: &StateDir) -> Result<Sealer, Error> {
+    Sealer::new(&state_dir.read(SECRETS_KEY)?)
+        .ok_or_else(|| damaged(state_dir, SECRETS_KEY, "the secrets key cannot be read"))
 }
 
 /// A certificate that is merely out of date passes.
-fn check_issued(home: &Home, which: &str, authority: &str) -> Result<(), Error> {
-    let (own, trusted) = (pair(home, which)?, certificates(home, authority)?);
+fn check_issued(state_dir: &StateDir, which: &str, authority: &str) -> Result<(), Error> {
+    let own = pair(state_dir, which)?;
+    let trusted = certificates(state_dir, authority)?;
     let verifier = roots(trusted).ok().and_then(|roots| {
         WebPkiClientVerifier::builder_with_provider(roots, provider()).build().ok()
     });
@@ -84,20 +89,20 @@ fn check_issued(home: &Home, which: &str, authority: &str) -> Result<(), Error> 
         ))) => Ok(()),
         _ => {
             let why = format_args!("{authority}.pem does not vouch for it");
-            Err(damaged(home, &format!("{which}.pem"), why))
+            Err(damaged(state_dir, &format!("{which}.pem"), why))
         }
     }
 }
 
 /// The damage that a daemon can run with, and would meet only when it next needs the file.
-pub fn survey(home: &Home, host: &HostFile) -> Vec<Error> {
-    let check_pair = |which| pair(home, which).map(drop);
-    let mut checks = vec![check_issued(home, HOST, CLUSTER_CA)];
+pub fn survey(state_dir: &StateDir, host: &HostFile) -> Vec<Error> {
+    let check_pair = |which| pair(state_dir, which).map(drop);
+    let mut checks = vec![check_issued(state_dir, HOST, CLUSTER_CA)];
     checks.extend(host.store.is_some().then(|| check_pair(CLUSTER_CA)));
     if host.store == Some(StoreKind::Managed) {
-        checks.extend([check_pair(STORE_CA), check_issued(home, STORE, STORE_CA)]);
+        checks.extend([check_pair(STORE_CA), check_issued(state_dir, STORE, STORE_CA)]);
     }
-    checks.extend(home.path(&format!("{WEB}.pem")).exists().then(|| check_pair(WEB)));
+    checks.extend(state_dir.path(&format!("{WEB}.pem")).exists().then(|| check_pair(WEB)));
     checks.dedup();
     checks.into_iter().filter_map(Result::err).collect()
 }

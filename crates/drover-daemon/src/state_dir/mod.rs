@@ -10,8 +10,8 @@ pub mod tls;
 pub use crypto::{Sealer, from_text, random_id, to_text};
 pub use expiry::not_after;
 pub use files::{
-    DEFAULT_DIR, Files, GUARD_SOCKET, HOST, Home, HostFile, ROSTER, StoreKind, from_json, replace,
-    spawn_and_reap, to_json,
+    DEFAULT_DIR, Files, GUARD_SOCKET, HOST, HostFile, ROSTER, StateDir, StoreKind, from_json,
+    replace, spawn_and_reap, to_json,
 };
 pub use pki::{CLUSTER_CA, SECRETS_KEY, STORE_CA};
 pub use tls::Tls;

@@ -16,7 +16,7 @@ use rcgen::{
 };
 
 use super::crypto::{from_text, to_text};
-use super::files::{Files, Home, HostFile, StoreKind};
+use super::files::{Files, HostFile, StateDir, StoreKind};
 use super::integrity;
 use crate::errors::OrCannot;
 
@@ -49,8 +49,8 @@ fn params(
     params.distinguished_name.push(DnType::CommonName, common_name);
     params.serial_number = Some(super::crypto::random::<15>().to_vec().into());
     // Backdated, for hosts whose clocks are behind.
-    (params.not_before, params.not_after) =
-        ((SystemTime::now() - DAY * 30).into(), (SystemTime::now() + DAY * days).into());
+    params.not_before = (SystemTime::now() - DAY * 30).into();
+    params.not_after = (SystemTime::now() + DAY * days).into();
     Ok(params)
 }
 
@@ -80,8 +80,8 @@ pub fn create_key(files: &mut Files, which: &str) -> Result<String, Error> {
     Ok(to_text(key.public_key_raw()))
 }
 
-pub fn public_key(home: &Home, which: &str) -> Result<String, Error> {
-    Ok(to_text(key(&home.read(&format!("{which}.key"))?)?.public_key_raw()))
+pub fn public_key(state_dir: &StateDir, which: &str) -> Result<String, Error> {
+    Ok(to_text(key(&state_dir.read(&format!("{which}.key"))?)?.public_key_raw()))
 }
 
 pub fn create_authority(files: &mut Files, which: &str) -> Result<(), Error> {
@@ -114,7 +114,8 @@ fn issue(
     names: Vec<String>,
     public_key: &str,
 ) -> Result<String, Error> {
-    let (signer, public_key) = (key(signer)?, PublicKey(from_text(public_key).unwrap_or_default()));
+    let signer = key(signer)?;
+    let public_key = PublicKey(from_text(public_key).unwrap_or_default());
     let certificate = params(peer.id.as_str(), names, 365).and_then(|mut params| {
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages =
@@ -145,16 +146,14 @@ pub fn certify_host(
 }
 
 /// Adds a control host's own keys and certificates, signed by the authorities in the files or at home.
-pub fn certify_self(home: &Home, files: &mut Files, host: &HostFile) -> Result<(), Error> {
+pub fn certify_self(state_dir: &StateDir, files: &mut Files, host: &HostFile) -> Result<(), Error> {
     let signer = |files: &Files, which| {
         let fresh = files.get(&format!("{which}.key")).cloned();
-        fresh.map_or_else(|| integrity::signer(home, which), Ok)
+        fresh.map_or_else(|| integrity::signer(state_dir, which), Ok)
     };
     if host.store == Some(StoreKind::Managed) {
-        let (addresses, key) = (
-            host.peer.addresses.iter().map(ToString::to_string).collect(),
-            create_key(files, STORE)?,
-        );
+        let addresses = host.peer.addresses.iter().map(ToString::to_string).collect();
+        let key = create_key(files, STORE)?;
         files.insert(
             format!("{STORE}.pem"),
             issue(&signer(files, STORE_CA)?, STORE_CA, &host.peer, addresses, &key)?,
@@ -168,8 +167,8 @@ pub fn certify_self(home: &Home, files: &mut Files, host: &HostFile) -> Result<(
     Ok(())
 }
 
-pub fn is_renewal_due(home: &Home) -> bool {
-    let text = home.read(&format!("{HOST}.pem")).unwrap_or_default();
+pub fn is_renewal_due(state_dir: &StateDir) -> bool {
+    let text = state_dir.read(&format!("{HOST}.pem")).unwrap_or_default();
     let issued = text.lines().find_map(|line| line.strip_prefix(ISSUED)?.parse::<Timestamp>().ok());
     issued.is_none_or(|issued| {
         Timestamp::now().duration_since(issued).unsigned_abs() > DAY * RENEW_AFTER_DAYS

@@ -17,7 +17,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::client::TlsStream;
 
-use super::files::{HOST, Home};
+use super::files::{HOST, StateDir};
 use super::integrity::{certificates, pair};
 use super::pki;
 use crate::errors::OrCannot;
@@ -40,12 +40,12 @@ pub struct Tls {
 }
 
 impl Tls {
-    pub fn load(home: &Home) -> Result<Self, Error> {
-        Ok(Self { configs: Arc::new(RwLock::new(configs(home)?)) })
+    pub fn load(state_dir: &StateDir) -> Result<Self, Error> {
+        Ok(Self { configs: Arc::new(RwLock::new(configs(state_dir)?)) })
     }
 
-    pub fn reload(&self, home: &Home) -> Result<(), Error> {
-        let fresh = configs(home)?;
+    pub fn reload(&self, state_dir: &StateDir) -> Result<(), Error> {
+        let fresh = configs(state_dir)?;
         *self.configs.write().unwrap_or_else(PoisonError::into_inner) = fresh;
         Ok(())
     }
@@ -67,8 +67,8 @@ impl Tls {
         patience: Duration,
     ) -> io::Result<TlsStream<TcpStream>> {
         let Configs { me, link: for_link, http, .. } = self.current();
-        let (config, name) =
-            (if link { for_link } else { http }, pki::certified_name(&peer.name, &peer.id));
+        let config = if link { for_link } else { http };
+        let name = pki::certified_name(&peer.name, &peer.id);
         dial(
             config,
             name,
@@ -81,24 +81,25 @@ impl Tls {
 }
 
 /// What a join token holds to recognise the cluster's CA.
-pub fn pin(home: &Home) -> Result<String, Error> {
-    Ok(digest(&certificates(home, pki::CLUSTER_CA)?[0]))
+pub fn pin(state_dir: &StateDir) -> Result<String, Error> {
+    Ok(digest(&certificates(state_dir, pki::CLUSTER_CA)?[0]))
 }
 
-fn configs(home: &Home) -> Result<Configs, Error> {
-    let (trusted, mut own) = (certificates(home, pki::CLUSTER_CA)?, pair(home, pki::HOST)?);
-    let me = home.host()?.peer;
+fn configs(state_dir: &StateDir) -> Result<Configs, Error> {
+    let trusted = certificates(state_dir, pki::CLUSTER_CA)?;
+    let mut own = pair(state_dir, pki::HOST)?;
+    let me = state_dir.host()?.peer;
     if !belongs_to(&own.cert[0], &me) {
         let error = ErrorKind::Failed.because(format!(
             "{} names another host than {}.pem does",
-            home.path(HOST).display(),
+            state_dir.path(HOST).display(),
             pki::HOST
         ));
         return Err(error.help("one of them is damaged; put it back, or join the host again"));
     }
     own.cert.push(trusted[0].clone());
     // A fault in the operator's certificate must not keep the daemon from its services.
-    let web = pair(home, pki::WEB).ok().map(Arc::new);
+    let web = pair(state_dir, pki::WEB).ok().map(Arc::new);
     let build = || -> Result<Configs, Box<dyn std::error::Error>> {
         let roots = roots(trusted)?;
         // A newcomer has no certificate yet. The listener gives it nothing but the join route.
@@ -157,7 +158,8 @@ mod tests {
     #[tokio::test]
     async fn a_handshake_takes_the_cheapest_key_exchange() {
         let made = rcgen::generate_simple_self_signed(["h1".to_owned()]).unwrap();
-        let (own, key) = (made.cert.der().clone(), made.signing_key.serialize_der());
+        let own = made.cert.der().clone();
+        let key = made.signing_key.serialize_der();
         let server = ServerConfig::builder_with_provider(provider())
             .with_protocol_versions(&[&TLS13])
             .unwrap()

@@ -73,7 +73,9 @@ mod tests {
     #[test]
     fn specs_are_sealed_to_their_key_and_their_cluster() {
         let chunk = r#"{"chunk": {"put": [{"kind": "Secret", "name": "s", "data": {"k": "hunter2"}}], "remove": []}}"#;
-        let (ours, key, record) = (codec(), Key::Chunk(1), serde_json::from_str(chunk).unwrap());
+        let ours = codec();
+        let key = Key::Chunk(1);
+        let record = serde_json::from_str(chunk).unwrap();
         let bytes = ours.encode(&key, &record).unwrap();
         assert!(!String::from_utf8_lossy(&bytes).contains("hunter2"));
         assert_eq!(ours.decode(&key, &bytes), Ok(record));

@@ -14,22 +14,22 @@ use tokio::sync::watch;
 use super::records::{Entries, PATIENCE, PREFIX, fill, pour};
 use crate::errors::OrCannot;
 use crate::inbox::Core;
-use crate::state_dir::{Home, pki};
+use crate::state_dir::{StateDir, pki};
 
-pub fn tls_files(home: &Home) -> TlsFiles {
+pub fn tls_files(state_dir: &StateDir) -> TlsFiles {
     let [ca, cert, key] = [(pki::STORE_CA, "pem"), (pki::STORE, "pem"), (pki::STORE, "key")]
-        .map(|(name, kind)| home.path(&format!("{name}.{kind}")));
+        .map(|(name, kind)| state_dir.path(&format!("{name}.{kind}")));
     TlsFiles { ca, cert, key }
 }
 
-pub fn member_config(home: &Home, me: &Peer, roster: &Roster) -> MemberConfig {
+pub fn member_config(state_dir: &StateDir, me: &Peer, roster: &Roster) -> MemberConfig {
     MemberConfig {
         name: format!("{}-{}", me.name, me.id),
-        dir: home.path("etcd"),
+        dir: state_dir.path("etcd"),
         addresses: me.addresses.clone(),
         client_port: client_port(me),
         peer_port: me.port.saturating_add(2),
-        tls: tls_files(home),
+        tls: tls_files(state_dir),
         join: client_urls(others(me, roster)),
         alone: false,
         fail_after: roster.settings.fail_after(),
@@ -37,20 +37,21 @@ pub fn member_config(home: &Home, me: &Peer, roster: &Roster) -> MemberConfig {
     }
 }
 
-pub async fn end_member(home: &Home, me: &Peer, roster: &Roster) -> Result<(), Error> {
-    let Ok(next) = home.read(END_ETCD) else { return Ok(()) };
-    let config = member_config(home, me, roster);
+pub async fn end_member(state_dir: &StateDir, me: &Peer, roster: &Roster) -> Result<(), Error> {
+    let Ok(next) = state_dir.read(END_ETCD) else { return Ok(()) };
+    let config = member_config(state_dir, me, roster);
     if next == "alone" {
-        salvage(home, config.clone()).await?;
+        salvage(state_dir, config.clone()).await?;
     }
     let ended = drover_store::end_member(&config, next != "same").await;
-    ended.and_then(|()| std::fs::remove_file(home.path(END_ETCD))).or_cannot("end etcd")
+    ended.and_then(|()| std::fs::remove_file(state_dir.path(END_ETCD))).or_cannot("end etcd")
 }
 
 /// Copies what a member without a quorum holds to the embedded store, for a new etcd to take in.
-async fn salvage(home: &Home, config: MemberConfig) -> Result<(), Error> {
+async fn salvage(state_dir: &StateDir, config: MemberConfig) -> Result<(), Error> {
     drover_store::end_member(&config, false).await.or_cannot("end etcd")?;
-    let (endpoints, tls) = (config.client_urls(), Some(config.tls.clone()));
+    let endpoints = config.client_urls();
+    let tls = Some(config.tls.clone());
     let etcd =
         Etcd::new(EtcdConfig { endpoints, prefix: PREFIX.into(), tls }).or_cannot("use etcd")?;
     let alone = drover_store::supervise(
@@ -64,9 +65,11 @@ async fn salvage(home: &Home, config: MemberConfig) -> Result<(), Error> {
     let entries = entries
         .ok_or("etcd does not start; `drover restore` replaces it")
         .or_cannot("read the store")?;
-    let draft = home.draft()?;
+    let draft = state_dir.draft()?;
     fill(&draft, entries.into_iter().map(|(key, value, _)| (key, value)).collect()).await?;
-    home.stage(draft, &[(END_ETCD.into(), "afresh".into())].into()).and_then(|()| home.settle())
+    state_dir
+        .stage(draft, &[(END_ETCD.into(), "afresh".into())].into())
+        .and_then(|()| state_dir.settle())
 }
 
 pub async fn move_in(path: &Path, store: &dyn Store) -> Result<(), String> {

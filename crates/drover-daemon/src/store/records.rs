@@ -15,7 +15,7 @@ use super::codec::{Codec, is_sealed};
 use super::etcd::{client_urls, member_config, move_in, others, supervise, tls_files};
 use crate::errors::OrCannot;
 use crate::inbox::Core;
-use crate::state_dir::{Home, HostFile, StoreKind, integrity};
+use crate::state_dir::{HostFile, StateDir, StoreKind, integrity};
 
 pub struct Records {
     store: Arc<dyn Store>,
@@ -35,7 +35,7 @@ pub const PATIENCE: Duration = Duration::from_secs(30);
 pub type Entries = Vec<(String, Vec<u8>)>;
 
 /// Makes an embedded store with these entries.
-pub async fn fill(draft: &Home, entries: Entries) -> Result<(), Error> {
+pub async fn fill(draft: &StateDir, entries: Entries) -> Result<(), Error> {
     let file = Embedded::open(&draft.path(EMBEDDED)).or_cannot("make a store")?;
     pour(&file, entries).await.or_cannot("fill the store")
 }
@@ -70,14 +70,16 @@ pub async fn pour(store: &dyn Store, mut entries: Entries) -> Result<(), CommitE
 impl Records {
     /// Call within a runtime that may block: the store's tasks, and its supervisor, run there.
     pub fn open(
-        home: &Home,
+        state_dir: &StateDir,
         kind: &StoreKind,
         host: &HostFile,
         roster: &Roster,
         core: &Core,
     ) -> Result<Arc<Self>, Error> {
-        let sealer = integrity::sealer(home)?;
-        let (me, tls, path) = (&host.peer, tls_files(home), home.path(EMBEDDED));
+        let sealer = integrity::sealer(state_dir)?;
+        let me = &host.peer;
+        let tls = tls_files(state_dir);
+        let path = state_dir.path(EMBEDDED);
         let ready = watch::Sender::new((*kind != StoreKind::Managed, false));
         let etcd = |endpoints, prefix: &str, tls| {
             Etcd::new(EtcdConfig { endpoints, prefix: prefix.to_owned(), tls })
@@ -102,7 +104,7 @@ impl Records {
                 (etcd(urls.clone(), prefix, tls.ca.exists().then_some(tls))?, None)
             }
             StoreKind::Managed => {
-                supervise(member_config(home, me, roster), core.clone(), ready.clone());
+                supervise(member_config(state_dir, me, roster), core.clone(), ready.clone());
                 let etcd = etcd(
                     client_urls([me].into_iter().chain(others(me, roster))),
                     PREFIX,
@@ -119,8 +121,9 @@ impl Records {
             ready,
             last_failure: watch::Sender::new(None),
         });
-        let (own, core, moves) =
-            (records.clone(), core.clone(), *kind != StoreKind::Embedded && path.exists());
+        let own = records.clone();
+        let core = core.clone();
+        let moves = *kind != StoreKind::Embedded && path.exists();
         tokio::spawn(async move {
             match if moves { move_in(&path, &*own.store).await } else { Ok(()) } {
                 Ok(()) => own.follow(core).await,
@@ -214,7 +217,8 @@ impl Records {
             let Some(key) = Key::parse(&name).filter(is_sealed) else { continue };
             let record = self.codec.decode(&key, &bytes).or_cannot("read the store")?;
             let value = self.codec.encode(&key, &record).or_cannot("encrypt a record")?;
-            let (expect, write) = (vec![(name.clone(), revision)], vec![(name, Some(value))]);
+            let expect = vec![(name.clone(), revision)];
+            let write = vec![(name, Some(value))];
             match self.store.commit(Transaction { expect, write }).await {
                 Ok(_) | Err(CommitError::Conflict) => {}
                 Err(CommitError::Unknown(why)) => return Err(ErrorKind::Unavailable.because(why)),

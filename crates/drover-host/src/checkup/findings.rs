@@ -36,7 +36,8 @@ fn uninstalled(grade: CheckGrade, text: impl Into<String>, what: &str) -> Look {
 
 /// This host's clock is `ahead` of the asker's by that many seconds.
 pub fn all(needs: &HostNeeds, ahead: i64) -> Vec<HostFinding> {
-    let (serves, votes) = (needs.role != Role::Witness, needs.role.votes());
+    let serves = needs.role != Role::Witness;
+    let votes = needs.role.votes();
     let has_time_service = TIME_SERVICES.into_iter().any(is_installed);
     let hostname = rustix::system::uname().nodename().to_string_lossy().into_owned();
     let looks = [
@@ -78,9 +79,10 @@ fn clock(ahead: i64, is_synchronised: bool, has_time_service: bool) -> Look {
         skew if ahead > 0 => format!("it is {skew}s ahead of the host that asked"),
         skew => format!("it is {skew}s behind the host that asked"),
     };
-    match has_time_service {
-        true => lack(Warn, text, "see that the time service runs and reaches its servers"),
-        false => uninstalled(Warn, text, "chrony"),
+    if has_time_service {
+        lack(Warn, text, "see that the time service runs and reaches its servers")
+    } else {
+        uninstalled(Warn, text, "chrony")
     }
 }
 
@@ -123,9 +125,10 @@ fn ports(needs: &HostNeeds) -> Look {
 }
 
 fn etcd() -> Look {
-    match is_installed("etcd") {
-        true => Ok("etcd is installed".into()),
-        false => uninstalled(Fail, "etcd is missing, and a control host runs it", "etcd"),
+    if is_installed("etcd") {
+        Ok("etcd is installed".into())
+    } else {
+        uninstalled(Fail, "etcd is missing, and a control host runs it", "etcd")
     }
 }
 
@@ -182,7 +185,8 @@ fn programs(needs: &HostNeeds) -> Look {
 
 fn watchdog(needs: &HostNeeds) -> Look {
     let device = needs.watchdog.as_deref().unwrap_or(Path::new("/dev/watchdog"));
-    let (shown, load) = (device.display(), "load the board's watchdog driver, or else softdog");
+    let shown = device.display();
+    let load = "load the board's watchdog driver, or else softdog";
     if device.exists() {
         Ok(format!("{shown} exists"))
     } else if needs.watchdog.is_some() {

@@ -4,7 +4,7 @@
 
 mod findings;
 mod packages;
-mod portrait;
+mod summary;
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use drover_model::{Checkup, CheckupResult, Error, ErrorKind, Failure};
 use jiff::Timestamp;
 
 use self::packages::Manager;
-pub use self::portrait::{has_systemd, portrait};
+pub use self::summary::{has_systemd, summary};
 use crate::clock::Deadline;
 use crate::os::worker;
 

@@ -4,16 +4,16 @@
 //! killing what is left are done for it. It may block, and must start children only through its
 //! `Context`.
 
-mod chore;
 pub mod container;
 pub mod filesystem;
 mod ip;
-mod mirror;
 pub mod ocf;
 mod process;
 mod schedule;
 mod script;
+mod sync;
 mod systemd;
+mod task;
 pub mod volume;
 
 use std::collections::BTreeMap;

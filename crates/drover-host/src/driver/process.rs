@@ -121,7 +121,8 @@ pub fn wait_for_main(context: Context, deadline: Deadline) -> Result<(), Failure
 
 /// Records the exit before the child is collected, so that whoever finds it gone finds the record.
 fn record_exit(child: &Child, state: &State) {
-    let (pid, peek) = (Pid::from_child(child), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+    let pid = Pid::from_child(child);
+    let peek = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
     if let Ok(Some(status)) = retry_on_intr(|| waitid(WaitId::Pid(pid), peek)) {
         let raw = status.exit_status().map(|code| code << 8).or(status.terminating_signal());
         let _ = state.write(EXIT, &format!("{} {}", child.id(), raw.unwrap_or(0)));

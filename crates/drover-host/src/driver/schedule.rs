@@ -165,7 +165,8 @@ impl Lane<'_> {
             return Ok(false);
         };
         let Some(cron) = schedule.cron else { return Ok(last.age() >= schedule.every.0) };
-        let (cron, now) = (cron.parse::<Cron>().map_err(fatal)?, Moment::now().minute);
+        let cron = cron.parse::<Cron>().map_err(fatal)?;
+        let now = Moment::now().minute;
         Ok((last.minute.max(now - MOST_MISSED) + 1..=now).any(|minute| cron.matches(minute)))
     }
 

@@ -83,14 +83,15 @@ struct Status {
 
 impl Status {
     fn of(spec: &Systemd, context: Context) -> Result<Self, Failure> {
-        let shown = match Path::new(BOOTED).exists() {
-            true => systemctl(
+        let shown = if Path::new(BOOTED).exists() {
+            systemctl(
                 spec,
                 context,
                 &["show", "--property=LoadState,ActiveState,Result,Job,KillMode,ControlGroup"],
                 &[],
-            )?,
-            false => "LoadState=on a host without systemd\nActiveState=inactive".to_owned(),
+            )?
+        } else {
+            "LoadState=on a host without systemd\nActiveState=inactive".to_owned()
         };
         let get = |key: &str| {
             let value = shown.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='));

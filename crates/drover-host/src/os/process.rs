@@ -40,7 +40,8 @@ impl Process {
         // The program's name comes before this, and may hold any bytes.
         let rest = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
         let field = |number: usize| rest.split_ascii_whitespace().nth(number - 3);
-        let (state, threads) = (field(3)?, field(20)?);
+        let state = field(3)?;
+        let threads = field(20)?;
         Some(Self {
             id: ProcessId { pid, started: field(22)?.parse().ok()? },
             parent: field(4)?.parse().ok()?,

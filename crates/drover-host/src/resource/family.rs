@@ -32,7 +32,8 @@ pub struct Family {
 
 impl Family {
     pub fn of(site: &Site, task: &Task) -> Self {
-        let (instance, resource) = (folder_name(&task.instance), &task.resource.name);
+        let instance = folder_name(&task.instance);
+        let resource = &task.resource.name;
         // The underscore keeps a resource's name apart from the kernel's own files.
         let path = format!("{}/{instance}/_{resource}", site.cgroup());
         Self { state: State::of(site, task), cgroup: Cgroup::at(&path), marker: path }

@@ -104,7 +104,8 @@ impl<'a> Target<'a> {
         stream.set_write_timeout(Some(time_left(deadline)?))?;
         stream.write_all(format!("GET /{path} HTTP/1.1\r\n{headers}\r\n").as_bytes())?;
 
-        let (mut answer, mut chunk) = (Vec::new(), [0; 4096]);
+        let mut answer = Vec::new();
+        let mut chunk = [0; 4096];
         while !answer.contains(&b'\n') && answer.len() < LONGEST_STATUS_LINE {
             stream.set_read_timeout(Some(time_left(deadline)?))?;
             match stream.read(&mut chunk) {

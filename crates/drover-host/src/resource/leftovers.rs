@@ -68,11 +68,12 @@ mod tests {
     #[test]
     fn only_the_oldest_of_what_is_neither_ordered_nor_busy_goes() {
         let folder = tempfile::tempdir().unwrap();
-        let (log_dir, run_dir) = (folder.path().join("log"), folder.path().join("run"));
+        let log_dir = folder.path().join("log");
+        let run_dir = folder.path().join("run");
         let state = run_dir.join("resources");
         for number in 0..KEPT as u64 + 3 {
-            let (log, main) =
-                (log_dir.join(format!("s@{number}/main")), state.join(format!("s@{number}/main")));
+            let log = log_dir.join(format!("s@{number}/main"));
+            let main = state.join(format!("s@{number}/main"));
             for made in [&log, &main.join("queue"), &main.join("lasting")] {
                 fs::create_dir_all(made).unwrap();
             }
@@ -84,7 +85,8 @@ mod tests {
                 fs::File::open(aged).unwrap().set_modified(time).unwrap();
             }
         }
-        let (host, group) = ("h1".parse().unwrap(), String::new());
+        let host = "h1".parse().unwrap();
+        let group = String::new();
         let site =
             Site { host, address: None, run_dir, log_dir: log_dir.clone(), state_dir: None, group };
         Drivers::new(site).sweep(&["s#0".parse().unwrap()]);

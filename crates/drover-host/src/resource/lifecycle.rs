@@ -28,7 +28,8 @@ pub fn last_moment(task: &Task, deadline: Deadline) -> Deadline {
 }
 
 pub fn perform(site: &Site, task: &Task, deadline: Deadline) -> Result<Outcome, Failure> {
-    let (state, family) = (State::of(site, task), Family::of(site, task));
+    let state = State::of(site, task);
+    let family = Family::of(site, task);
     let turn = take_turn(&state, task, deadline)?;
     let context =
         Context { site, task, state: &state, family: &family, deadline, turn: turn.as_ref() };

@@ -73,7 +73,8 @@ impl Drivers {
     /// Dropping the future does not end the action. A stop of the same resource does.
     pub async fn perform(&self, task: &Task) -> Outcome {
         let deadline = lifecycle::deadline(task);
-        let (site, owned) = (self.site.clone(), task.clone());
+        let site = self.site.clone();
+        let owned = task.clone();
         let under_way = self.logs.note_action(&site, task);
         let work = move || {
             let _under_way = under_way;
@@ -97,7 +98,8 @@ impl Drivers {
 
     /// By service, the resident bytes of its resources' main processes and their kin.
     pub fn memory(&self) -> BTreeMap<String, u64> {
-        let (table, mut all) = (Process::all().unwrap_or_default(), BTreeMap::new());
+        let table = Process::all().unwrap_or_default();
+        let mut all = BTreeMap::new();
         for (service, state) in State::all(&self.site) {
             let Ok(Some(leader)) = state.leader() else { continue };
             for process in kin(&table, |it| it.id == leader) {

@@ -87,8 +87,8 @@ impl Launch {
             }
             command.current_dir(dir);
         }
-        let (name, account) =
-            (command.get_program().display().to_string(), account.filter(|it| !it.is_ours()));
+        let name = command.get_program().display().to_string();
+        let account = account.filter(|it| !it.is_ours());
         Ok(Self { name, command, setup: Setup { account, ..setup } })
     }
 
@@ -99,7 +99,8 @@ impl Launch {
 
     /// Runs one that must exit 0. Its output goes to the log, as will that of any daemon it leaves.
     pub fn run_logged(self, context: Context) -> Result<(), Failure> {
-        let (log, secrets) = (context.log(), &context.task.secrets);
+        let log = context.log();
+        let secrets = &context.task.secrets;
         context.collect_output();
         let capture =
             Capture::in_folder(context.state.folder()).or_else(|_| Capture::in_memory())?;

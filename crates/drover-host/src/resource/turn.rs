@@ -206,11 +206,13 @@ mod tests {
     fn actions_go_in_order_and_a_stop_goes_past_them() {
         let queue = tempfile::tempdir().unwrap();
         let join = |action| Turn::join(queue.path().into(), action, distant()).unwrap();
-        let (start, check) = (join(Action::Start), join(Action::Check));
+        let start = join(Action::Start);
+        let check = join(Action::Check);
         assert!(start.wait(soon()).unwrap());
         assert!(!check.wait(soon()).unwrap());
 
-        let (stop, probe) = (join(Action::Stop), join(Action::Probe));
+        let stop = join(Action::Stop);
+        let probe = join(Action::Probe);
         assert!(stop.wait(distant()).unwrap());
         assert!(start.is_revoked() && check.is_revoked());
         assert!(!probe.wait(soon()).unwrap());

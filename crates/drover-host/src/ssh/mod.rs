@@ -42,12 +42,13 @@ impl FromStr for Destination {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-:%[]".contains(c);
         let is_sound =
             |part: &str| !part.is_empty() && !part.starts_with('-') && part.chars().all(is_plain);
-        match text.trim_start_matches("ssh://").split('@').all(is_sound) {
-            true => Ok(Self(text.to_owned())),
-            false => Err(format!(
+        if text.trim_start_matches("ssh://").split('@').all(is_sound) {
+            Ok(Self(text.to_owned()))
+        } else {
+            Err(format!(
                 "`{}` is no SSH destination: write USER@ADDRESS or ssh://USER@ADDRESS:PORT",
                 printable(text)
-            )),
+            ))
         }
     }
 }

@@ -69,7 +69,8 @@ impl Visit {
     pub async fn deliver(&mut self, parcel: &Parcel) -> Result<Option<IpAddr>, Error> {
         let greeting = self.hear().await?;
         let mut words = greeting.split(' ');
-        let (theirs, address) = (words.next().unwrap_or_default(), words.nth(2));
+        let theirs = words.next().unwrap_or_default();
+        let address = words.nth(2);
         let ours = rustix::system::uname().machine().to_string_lossy().into_owned();
         if theirs != ours {
             return Err(ErrorKind::Refused

@@ -88,7 +88,8 @@ fn podman_runs_it() {
 #[test]
 fn the_docker_client_runs_it() {
     let Some(host) = sandbox(&["docker"]) else { return };
-    let (docker, socket) = (shell("command -v docker"), "unix:///run/own.sock");
+    let docker = shell("command -v docker");
+    let socket = "unix:///run/own.sock";
     host.script(
         "bin/docker",
         &format!("echo \"$*\" >>calls; HOME=/run exec {docker} --host {socket} \"$@\""),
@@ -154,7 +155,8 @@ fn a_port_is_published_for_a_container_that_shares_the_network() {
 #[test]
 fn containers_that_share_a_network_start_again_after_both_have_died() {
     let Some(host) = sandbox(&[]) else { return };
-    let (pod, mut web) = (container(&host, "pod", IDLE), container(&host, "web", IDLE));
+    let pod = container(&host, "pod", IDLE);
+    let mut web = container(&host, "web", IDLE);
     web["container"]["network"] = Value::Null;
     web["container"]["network_of"] = "pod".into();
     host.up(Start, &pod);

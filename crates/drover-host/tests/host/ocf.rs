@@ -332,7 +332,8 @@ fn an_agent_hears_of_its_peers_and_its_partner() {
         lines.split(',').for_each(|line| assert_has(&meta, &format!("\n{line}\n")));
     };
     let with_peers = |primary, replicas| {
-        let (primary, replicas) = (hosts(&[primary]).pop(), hosts(replicas));
+        let primary = hosts(&[primary]).pop();
+        let replicas = hosts(replicas);
         let peers = Peers { count: 3, primary, replicas, ..Peers::default() };
         Around { peers: Some(peers), ..Around::default() }
     };

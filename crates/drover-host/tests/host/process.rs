@@ -24,7 +24,8 @@ fn it_is_started_once_with_a_clean_environment() {
     for action in [Start, Start, Check, Probe] {
         host.up(action, &web);
     }
-    let (pid, log) = (host.pid("pid"), host.log(&web));
+    let pid = host.pid("pid");
+    let log = host.log(&web);
     for line in ["SERVICE=shop/my_db", "INSTANCE=2", "EPOCH=7", "HOST=h1", "ADDRESS=192.0.2.1"] {
         assert_has(&log, &format!("DROVER_{line}\n"));
     }
@@ -62,7 +63,8 @@ fn a_later_exit_is_noticed_with_its_code() {
     let Some(host) = anywhere() else { return };
     let web = program(&host, "until test -e quit; do sleep 0.01; done; exit 4");
     host.up(Start, &web);
-    let (drivers, task) = (host.drivers(), task(Check, &web));
+    let drivers = host.drivers();
+    let task = task(Check, &web);
     block_on(async {
         let early = tokio::time::timeout(Duration::from_millis(50), drivers.exited(&task)).await;
         assert!(early.is_err());

@@ -19,10 +19,10 @@ fn attached(host: &Sandbox, pool: &str, volume: &str, instance: u32) -> Value {
     let bytes = text.replace("HERE", &host.folder.display().to_string()).into();
     let specs: Specs =
         load(&[Source { name: "specs".into(), bytes }]).unwrap().specs.into_iter().collect();
-    assert_eq!(specs.flaws(), []);
+    assert_eq!(specs.validation_errors(), []);
     let service = specs.services.values().next().unwrap();
     let tailored =
-        specs.tailor(service, &service.name.instance(instance), &"h1".parse().unwrap(), None);
+        specs.render(service, &service.name.instance(instance), &"h1".parse().unwrap(), None);
     serde_json::to_value(&tailored[0]).unwrap()
 }
 
@@ -123,9 +123,9 @@ fn a_folder_is_linked_by_a_daemon_that_may_not_mount() {
 fn a_folder_that_stands_by_for_a_copy_does_not_start_without_one() {
     let Some(host) = isolated(&[]) else { return };
     let volume = attached(&host, "folder: HERE/pool", "", 0);
-    let mut errand = task(Provision, &volume);
-    errand.instance.part = drover_model::Part::Errand;
-    assert_eq!(block_on(host.drivers().perform(&errand)), drover_model::Outcome::Up);
+    let mut provisioning = task(Provision, &volume);
+    provisioning.instance.part = drover_model::Part::Provisioning;
+    assert_eq!(block_on(host.drivers().perform(&provisioning)), drover_model::Outcome::Up);
     assert_has(&host.failed(Start, &volume).summary, "no copy of the volume yet");
     fs::remove_file(host.path("pool/shop+data+0/data/.drover-awaits-copy")).unwrap();
     host.up(Start, &volume);
@@ -145,8 +145,8 @@ fn a_loop_file_holds_each_type_of_file_system() {
     let Some(host) = isolated(&[&NEEDS[..], &["mkfs.xfs", "mkfs.btrfs"]].concat()) else { return };
     let folder = host.folder.display();
     // It would look for its UUID on every disk of the machine.
-    let (mkfs, hide) =
-        (shell("command -v mkfs.btrfs"), "mount -t tmpfs none /dev; mknod /dev/urandom c 1 9");
+    let mkfs = shell("command -v mkfs.btrfs");
+    let hide = "mount -t tmpfs none /dev; mknod /dev/urandom c 1 9";
     host.script(
         "bin/mkfs.btrfs",
         &format!(r#"exec unshare --mount sh -ec '{hide}; exec "$0" "$@"' {mkfs} "$@""#),
@@ -170,8 +170,8 @@ fn a_loop_file_holds_each_type_of_file_system() {
 #[test]
 fn a_loop_file_that_goes_away_in_use_is_still_unmounted() {
     let Some(host) = isolated(&NEEDS) else { return };
-    let (volume, folder) =
-        (attached(&host, "loop: HERE/pool", "size: 16MiB", 0), host.folder.display());
+    let volume = attached(&host, "loop: HERE/pool", "size: 16MiB", 0);
+    let folder = host.folder.display();
     for mishap in ["rm -r pool", "mv pool moved"] {
         host.up(Provision, &volume);
         host.up(Start, &volume);
@@ -186,7 +186,8 @@ fn a_loop_file_that_goes_away_in_use_is_still_unmounted() {
 #[test]
 fn a_device_is_formatted_only_if_it_is_blank() {
     let Some(host) = isolated(&NEEDS) else { return };
-    let ((one, _one), (two, _two)) = (blank_device(&host, "one"), blank_device(&host, "two"));
+    let (one, _one) = blank_device(&host, "one");
+    let (two, _two) = blank_device(&host, "two");
     let pool = format!("devices: [{one}, {two}], shared: true");
     let [first, second] = [0, 1].map(|number| attached(&host, &pool, "", number));
     live_and_die(&host, &first);

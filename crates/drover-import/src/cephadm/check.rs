@@ -57,14 +57,15 @@ impl Check<'_, '_> {
     fn pem(&mut self, path: &str, parts: &[Option<String>]) {
         let text: String = parts.iter().flatten().cloned().collect();
         let is_whole = text.contains("BEGIN CERTIFICATE") && text.contains("PRIVATE KEY");
-        let (message, help) = ("TLS needs a certificate and its key", "give both, in PEM");
+        let message = "TLS needs a certificate and its key";
+        let help = "give both, in PEM";
         self.that(is_whole || text.contains(HIDDEN), path, message, help);
     }
 
     fn placement(&mut self, spec: &ServiceSpec) {
         let Placement { hosts, label, host_pattern, count, count_per_host } = &spec.placement;
         for (index, entry) in hosts.iter().enumerate() {
-            if let Err(why) = entry.seat() {
+            if let Err(why) = entry.slot() {
                 let help = "write HOST[:ADDRESS or SUBNET][=NAME]";
                 self.that(false, &format!("placement.hosts.{index}"), &why, help);
             }
@@ -99,13 +100,11 @@ impl Check<'_, '_> {
             || it.size.is_some()
             || it.rotational.is_some();
         let ways = [it.all, !it.paths.is_empty(), is_filtered].iter().filter(|it| **it).count();
-        let (message, help) = (
-            "this does not say which disks",
-            "give `all`, `paths` or filters, but only one of those",
-        );
+        let message = "this does not say which disks";
+        let help = "give `all`, `paths` or filters, but only one of those";
         self.that(ways == 1, key, message, help);
-        let (is_size, help) =
-            (|it: &str| size_range(it).is_some(), "write 10G, 10G:40G, :10G or 40G:");
+        let is_size = |it: &str| size_range(it).is_some();
+        let help = "write 10G, 10G:40G, :10G or 40G:";
         self.each(&format!("{key}.size"), &it.size, is_size, help);
         let paths = it.paths.iter().map(|it| it.path().to_string_lossy());
         let help = "name a whole disk, like /dev/sdb";
@@ -134,7 +133,8 @@ impl Check<'_, '_> {
         }
         self.count("osds_per_device", it.osds_per_device, MOST_SLOTS);
         self.each("crush_device_class", &it.crush_device_class, is_id, AN_ID);
-        let (path, help) = ("data_allocate_fraction", "write a number above 0, up to 1");
+        let path = "data_allocate_fraction";
+        let help = "write a number above 0, up to 1";
         self.each(path, &it.data_allocate_fraction, |_| it.fraction().is_some(), help);
         let is_possible = !it.encrypted || it.method != Some(Method::Raw);
         self.that(is_possible, "encrypted", "raw OSDs cannot be encrypted", "remove `method`");
@@ -176,8 +176,8 @@ impl Check<'_, '_> {
             (SnmpVersion::V3, None) => "snmp_v3_auth_password snmp_v3_auth_username",
             _ => "snmp_v3_auth_password snmp_v3_auth_username snmp_v3_priv_password",
         };
-        let (is_whole, help) =
-            (it.credentials.keys().eq(needed.split(' ')), format!("give just {needed}"));
+        let is_whole = it.credentials.keys().eq(needed.split(' '));
+        let help = format!("give just {needed}");
         self.that(is_whole, "credentials", "these do not fit the version", &help);
         let has_port = |it: &str| it.rsplit_once(':').is_some_and(|it| it.1.parse::<u16>().is_ok());
         self.each("snmp_destination", [&it.snmp_destination], has_port, "write HOST:PORT");

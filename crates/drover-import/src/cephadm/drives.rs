@@ -128,7 +128,8 @@ pub fn size_range(text: &str) -> Option<RangeInclusive<u64>> {
 
 impl Selection {
     pub fn matches(&self, disk: &Disk, logic: Option<&Logic>) -> bool {
-        let (any, sizes) = (DiskFilter::default, self.size.as_deref().and_then(size_range));
+        let any = DiskFilter::default;
+        let sizes = self.size.as_deref().and_then(size_range);
         let paths = self.paths.iter().map(|it| it.path().clone()).collect();
         let filters = [
             DiskFilter { paths, ..any() },

@@ -145,7 +145,8 @@ fn schema_of<T: JsonSchema>() -> Json {
 static SCHEMAS: LazyLock<BTreeMap<String, Json>> = LazyLock::new(|| {
     let all = schema_of::<ServiceSpec>();
     let whole = |own: &Json| {
-        let (name, mut own) = (own["properties"]["service_type"]["const"].as_str()?, own.clone());
+        let name = own["properties"]["service_type"]["const"].as_str()?;
+        let mut own = own.clone();
         own["properties"].as_object_mut()?.extend(all["properties"].as_object()?.clone());
         Some((name.to_owned(), own))
     };

@@ -51,7 +51,7 @@ pub enum PatternType {
 
 /// A host entry, taken apart.
 #[derive(Clone, Debug)]
-pub struct Seat {
+pub struct Slot {
     pub host: HostName,
     /// An address counts as a network of one.
     pub network: Option<IpNet>,
@@ -76,7 +76,7 @@ pub fn vector_address(text: &str) -> Option<IpAddr> {
 }
 
 impl HostEntry {
-    pub fn seat(&self) -> Result<Seat, String> {
+    pub fn slot(&self) -> Result<Slot, String> {
         let (host, place, name) = match self {
             Self::Long { hostname, network, name } => (&**hostname, &**network, &**name),
             Self::Short(text) => {
@@ -93,7 +93,7 @@ impl HostEntry {
             return Err(format!("`{name}` cannot name a daemon"));
         }
         let name = Some(name.to_owned()).filter(|it| !it.is_empty());
-        Ok(Seat { host: host.parse()?, network, vector: by_vector.map(|_| place.into()), name })
+        Ok(Slot { host: host.parse()?, network, vector: by_vector.map(|_| place.into()), name })
     }
 }
 
@@ -117,16 +117,16 @@ impl Pattern {
 
 impl Placement {
     /// The places that it allows among these hosts.
-    pub fn seats<'a>(&self, hosts: impl Iterator<Item = (&'a HostName, &'a Labels)>) -> Vec<Seat> {
+    pub fn slots<'a>(&self, hosts: impl Iterator<Item = (&'a HostName, &'a Labels)>) -> Vec<Slot> {
         if !self.hosts.is_empty() {
-            return self.hosts.iter().filter_map(|it| it.seat().ok()).collect();
+            return self.hosts.iter().filter_map(|it| it.slot().ok()).collect();
         }
         let matcher = self.host_pattern.as_ref().and_then(|it| it.matcher().ok());
         let fits = hosts.filter(|(host, labels)| {
             self.label.iter().all(|it| labels.contains_key(it))
                 && matcher.iter().all(|it| it(host.as_str()))
         });
-        fits.map(|(host, _)| Seat { host: host.clone(), network: None, vector: None, name: None })
+        fits.map(|(host, _)| Slot { host: host.clone(), network: None, vector: None, name: None })
             .collect()
     }
 }

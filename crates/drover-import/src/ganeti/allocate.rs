@@ -32,7 +32,8 @@ impl Ledger<'_> {
                 && it.only_on.as_ref().is_none_or(|it| it.contains(&facts.name))
         };
         let cost = |node: &usize| {
-            let (facts, load) = (&cluster.nodes[*node], &self.loads[*node]);
+            let facts = &cluster.nodes[*node];
+            let load = &self.loads[*node];
             let used = |free: i64, total: i64| 1.0 - free as f64 / total.max(1) as f64;
             let cpu = load.cpus as f64
                 / (facts.cpus[0] as f64 * cluster.groups[group].policy.cpu_ratio).max(1.0);
@@ -54,9 +55,10 @@ impl Ledger<'_> {
     pub fn place(&mut self, index: usize, wish: &Wish) -> Result<Vec<usize>, String> {
         let before = self.put(index, Vec::new());
         self.vacated = before.clone();
-        let (it, cluster) = (self.instances[index].clone(), self.cluster);
-        let (mut reasons, mut tries) =
-            (BTreeMap::<&str, usize>::new(), WORK / (self.instances.len() + cluster.nodes.len()));
+        let it = self.instances[index].clone();
+        let cluster = self.cluster;
+        let mut reasons = BTreeMap::<&str, usize>::new();
+        let mut tries = WORK / (self.instances.len() + cluster.nodes.len());
         let mut passes =
             |verdict: Verdict| verdict.map_err(|why| *reasons.entry(why).or_default() += 1).is_ok();
         let mut choices = Vec::new();

@@ -63,7 +63,8 @@ impl Desk<'_> {
         match text(&request["type"]) {
             "allocate" => self.allocate(request),
             "multi-allocate" => {
-                let (mut placed, mut failed) = (Vec::new(), Vec::new());
+                let mut placed = Vec::new();
+                let mut failed = Vec::new();
                 for it in items(&request["instances"]) {
                     match self.allocate(it)? {
                         Ok(nodes) => placed.push(json!([it["name"], nodes])),
@@ -96,10 +97,8 @@ impl Desk<'_> {
                     .collect();
                 let it = &self.ledger.instances[index];
                 shunned.extend(&it.nodes);
-                let (mode, groups) = (
-                    if it.is_mirrored() { "secondary-only" } else { "primary-only" },
-                    vec![cluster.nodes[it.nodes[0]].group],
-                );
+                let mode = if it.is_mirrored() { "secondary-only" } else { "primary-only" };
+                let groups = vec![cluster.nodes[it.nodes[0]].group];
                 if number(request, "required_nodes", "the request")? != 1 {
                     return Ok(Err("only one node can be relocated".into()));
                 }
@@ -161,7 +160,9 @@ impl Desk<'_> {
                     && (wanted.is_empty() || wanted.contains(&cluster.groups[*it].uuid))
             })
             .collect();
-        let (mut moved, mut failed, mut jobs) = (Vec::new(), Vec::new(), Vec::new());
+        let mut moved = Vec::new();
+        let mut failed = Vec::new();
+        let mut jobs = Vec::new();
         for index in all {
             let name = self.ledger.instances[index].name.clone();
             let group = if changes_group {
@@ -186,7 +187,8 @@ impl Desk<'_> {
 
     /// The one of these groups that would take a new instance like it.
     fn group_for(&mut self, index: usize, groups: Vec<usize>) -> Result<usize, String> {
-        let (ledger, keeps_redundancy) = (&mut self.ledger, self.options.keeps_redundancy);
+        let ledger = &mut self.ledger;
+        let keeps_redundancy = self.options.keeps_redundancy;
         let wish = Wish { groups, is_new: true, keeps_redundancy, ..Wish::default() };
         let twin = ledger.instances.len();
         ledger.instances.push(Instance { nodes: Vec::new(), ..ledger.instances[index].clone() });
@@ -204,7 +206,8 @@ impl Desk<'_> {
         groups: Vec<usize>,
         shunned: &[usize],
     ) -> Result<(Vec<usize>, Vec<Json>), String> {
-        let (cluster, it) = (self.ledger.cluster, self.ledger.instances[index].clone());
+        let cluster = self.ledger.cluster;
+        let it = self.ledger.instances[index].clone();
         let migrate = |to: Option<usize>| {
             let mut opcode = json!({
                 "OP_ID": "OP_INSTANCE_MIGRATE", "instance_name": it.name, "allow_runtime_changes": false, "ignore_ipolicy": false,

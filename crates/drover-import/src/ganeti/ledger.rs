@@ -68,7 +68,8 @@ impl<'a> Ledger<'a> {
         for (load, node) in it.loads.iter_mut().zip(&cluster.nodes) {
             // Memory that is neither free nor accounted for counts as taken.
             load.free = (node.memory[0] - node.memory[1] - load.in_use).min(node.memory[2]);
-            (load.disk, load.free_spindles) = (node.disk[1], node.spindles[1]);
+            load.disk = node.disk[1];
+            load.free_spindles = node.spindles[1];
             load.cpus += node.cpus[1];
         }
         it
@@ -115,21 +116,24 @@ impl<'a> Ledger<'a> {
     }
 
     fn has_storage(&self, node: usize, it: &Instance, is_strict: bool) -> Verdict {
-        let (load, facts) = (&self.loads[node], &self.cluster.nodes[node]);
+        let load = &self.loads[node];
+        let facts = &self.cluster.nodes[node];
         let most = facts.spindles[0] as f64 * self.cluster.groups[facts.group].policy.spindle_ratio;
         unless(facts.is_offline, "it is offline or drained")?;
         unless(it.uses_disk() && load.disk <= it.disk, "too little disk")?;
-        let lacks_spindles = match facts.is_exclusive {
-            true => it.spindles.is_none_or(|it| it > load.free_spindles),
-            false => is_strict && (load.spindle_use + it.spindle_use) as f64 > most,
+        let lacks_spindles = if facts.is_exclusive {
+            it.spindles.is_none_or(|it| it > load.free_spindles)
+        } else {
+            is_strict && (load.spindle_use + it.spindle_use) as f64 > most
         };
         unless(it.uses_disk() && lacks_spindles, "too few spindles")
     }
 
     /// The instance must be on no node.
     pub fn takes_primary(&self, node: usize, it: &Instance, is_forced: bool) -> Verdict {
-        let (load, facts, is_strict) =
-            (&self.loads[node], &self.cluster.nodes[node], !is_forced && !self.is_lenient);
+        let load = &self.loads[node];
+        let facts = &self.cluster.nodes[node];
+        let is_strict = !is_forced && !self.is_lenient;
         let left = load.free - it.memory_in_use();
         self.has_storage(node, it, is_strict)?;
         unless(left <= 0, "too little memory")?;
@@ -157,7 +161,8 @@ impl<'a> Ledger<'a> {
         it: &Instance,
         is_forced: bool,
     ) -> Verdict {
-        let (load, is_strict) = (&self.loads[node], !is_forced && !self.is_lenient);
+        let load = &self.loads[node];
+        let is_strict = !is_forced && !self.is_lenient;
         let needed = it.memory * i64::from(it.is_covered);
         let reserve = load.reserve().max(load.peers.get(&primary).unwrap_or(&0) + needed);
         self.has_storage(node, it, is_strict)?;
@@ -187,8 +192,8 @@ impl<'a> Ledger<'a> {
         for it in all {
             let disk = if it.template == "plain" { it.disk } else { 0 };
             let left = |node: usize| {
-                let ([memory, taken], load) =
-                    (given.get(&node).copied().unwrap_or_default(), &self.loads[node]);
+                let [memory, taken] = given.get(&node).copied().unwrap_or_default();
+                let load = &self.loads[node];
                 let is_open = node != lost && !self.cluster.nodes[node].is_offline;
                 let may_go =
                     !(it.is_shared() || it.is_mirrored()) || self.cluster.may_migrate(lost, node);

@@ -166,7 +166,8 @@ pub fn import(source: &Source) -> Result<Imported, Error> {
         .filter(|it| it.template == "plain")
         .for_each(|it| plain[it.nodes[0]] += it.disk);
     for (index, node) in cluster.nodes.iter().enumerate() {
-        let (group, load) = (&cluster.groups[node.group], &ledger.loads[index]);
+        let group = &cluster.groups[node.group];
+        let load = &ledger.loads[index];
         let mut host = json!({
             "kind": "Host", "name": names[index], "agentless": true, "down": node.is_offline,
             "labels": {"group": plain_name(&group.name)}, "location": {"group": plain_name(&group.name)},
@@ -213,7 +214,8 @@ pub fn import(source: &Source) -> Result<Imported, Error> {
     let mut apart = BTreeMap::<_, (usize, Json)>::new();
     let mut taken = BTreeSet::new();
     for it in &cluster.instances {
-        let (mut name, primary) = (draft.name(it.line, &it.name), it.nodes[0]);
+        let mut name = draft.name(it.line, &it.name);
+        let primary = it.nodes[0];
         if !taken.insert(name.clone()) {
             name = format!("{name:.50}.{}", taken.len());
             draft.note(

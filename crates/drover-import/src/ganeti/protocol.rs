@@ -45,8 +45,8 @@ fn policy(json: &Json) -> Policy {
 }
 
 pub fn instance(name: &str, json: &Json) -> Result<Instance, String> {
-    let (of, state) =
-        (format!("the instance `{name}`"), json["admin_state"].as_str().unwrap_or("up"));
+    let of = format!("the instance `{name}`");
+    let state = json["admin_state"].as_str().unwrap_or("up");
     let template = json["disk_template"].as_str().ok_or(format!("{of} needs a `disk_template`"))?;
     Ok(Instance {
         line: 1,
@@ -79,7 +79,8 @@ pub fn cluster(json: &Json, draft: &Draft) -> Result<Cluster, Error> {
                 .iter()
                 .position(|word| it["alloc_policy"] == *word)
                 .map_or(0, |it| it + 1);
-            let (name, networks) = (text(&it["name"]).into(), texts(&it["networks"]));
+            let name = text(&it["name"]).into();
+            let networks = texts(&it["networks"]);
             cluster.groups.push(Group {
                 line: 1,
                 name,
@@ -90,8 +91,8 @@ pub fn cluster(json: &Json, draft: &Draft) -> Result<Cluster, Error> {
             });
         }
         for (name, it) in entries(&json["nodes"]) {
-            let (of, is_live) =
-                (format!("the node `{name}`"), it["offline"] != true && it["vm_capable"] != false);
+            let of = format!("the node `{name}`");
+            let is_live = it["offline"] != true && it["vm_capable"] != false;
             let figure = |key| if is_live { number(it, key, &of) } else { Ok(0) };
             let is_exclusive = it["ndparams"]["exclusive_storage"] == true;
             let spindles = if is_exclusive {

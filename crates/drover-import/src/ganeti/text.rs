@@ -79,8 +79,11 @@ impl Row<'_> {
 }
 
 pub fn read(text: &str, draft: &Draft) -> Result<Cluster, Error> {
-    let (mut cluster, mut section) = (Cluster::default(), 0);
-    let (mut nodes, mut usual, mut own) = (HashMap::new(), Policy::default(), Vec::new());
+    let mut cluster = Cluster::default();
+    let mut section = 0;
+    let mut nodes = HashMap::new();
+    let mut usual = Policy::default();
+    let mut own = Vec::new();
     for (line, text) in (1..).zip(text.lines()) {
         let row = Row { line, cells: text.split('|').collect(), draft };
         match section {
@@ -93,7 +96,8 @@ pub fn read(text: &str, draft: &Draft) -> Result<Cluster, Error> {
                 let reluctance = reluctance.ok_or_else(|| {
                     row.fault(format!("`{}` is no allocation policy", row.text(2)))
                 })?;
-                let (name, uuid) = (row.text(0).into(), row.text(1).into());
+                let name = row.text(0).into();
+                let uuid = row.text(1).into();
                 cluster.groups.push(Group {
                     line,
                     name,

@@ -75,20 +75,22 @@ impl<'a> Maker<'a, '_> {
         }
         for mount in words("volume_mounts") {
             let mut parts = mount.splitn(3, ':');
-            let (source, target, options) =
-                (parts.next()?, parts.next()?, parts.next().unwrap_or("rw"));
+            let source = parts.next()?;
+            let target = parts.next()?;
+            let options = parts.next().unwrap_or("rw");
             let source = match source.split_once('/').unwrap_or((source, "")) {
                 ("", _) => source.to_owned(),
                 (volume, below) => {
                     format!("{}/{below}", self.volume_folder(volume)).trim_end_matches('/').into()
                 }
             };
-            match ["rw", "ro"].contains(&options) && target.starts_with('/') {
-                true => add_to(
+            if ["rw", "ro"].contains(&options) && target.starts_with('/') {
+                add_to(
                     &mut it["mounts"],
                     json!({"source": source, "target": target, "read_only": options == "ro"}),
-                ),
-                false => args.push(format!("--volume={source}:{target}:{options}")),
+                )
+            } else {
+                args.push(format!("--volume={source}:{target}:{options}"))
             }
         }
         it["args"] = json!(args);
@@ -131,11 +133,9 @@ impl<'a> Maker<'a, '_> {
             it["container"]["network"] =
                 json!(view.take(ip, "network").filter(|it| it != "default"));
         } else {
-            let (address, mask, mode) = (
-                view.peek(ip, "ipname name"),
-                view.peek(ip, "netmask"),
-                view.peek(ip, "mode").unwrap_or("macvlan".into()),
-            );
+            let address = view.peek(ip, "ipname name");
+            let mask = view.peek(ip, "netmask");
+            let mode = view.peek(ip, "mode").unwrap_or("macvlan".into());
             let subnet = address.as_ref().zip(mask).and_then(|(address, mask)| {
                 ipnet::IpNet::with_netmask(address.parse().ok()?, mask.parse().ok()?)
                     .ok()

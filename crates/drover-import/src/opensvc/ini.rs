@@ -25,10 +25,12 @@ pub struct Section {
 }
 
 pub fn read(text: &str, draft: &Draft) -> Result<Vec<Section>, Error> {
-    let (mut all, mut indent) = (Vec::<Section>::new(), 0);
+    let mut all = Vec::<Section>::new();
+    let mut indent = 0;
     let help = "an OpenSVC file has [sections] of `key = value`; `om PATH print config` prints one";
     for (line, whole) in (1..).zip(text.lines()) {
-        let (text, depth) = (whole.trim(), whole.len() - whole.trim_start().len());
+        let text = whole.trim();
+        let depth = whole.len() - whole.trim_start().len();
         let last = all.last_mut().and_then(|it| it.keywords.last_mut());
         if text.is_empty() || text.starts_with(['#', ';']) {
             continue;
@@ -115,7 +117,8 @@ impl<'a> View<'a> {
 
     /// What is not known stays as it is written.
     fn expand(&self, section: &'a Section, text: &str, budget: &mut u32, depth: usize) -> String {
-        let (mut out, mut rest) = (String::new(), text);
+        let mut out = String::new();
+        let mut rest = text;
         while let Some((before, (name, after))) =
             rest.split_once('{').and_then(|it| Some((it.0, it.1.split_once('}')?)))
         {

@@ -100,10 +100,8 @@ fn group_of(section: &Section) -> &str {
 /// An object of this namespace or of another, as Drover names it.
 fn path(view: View, text: &str) -> String {
     let parts: Vec<_> = text.split('/').collect();
-    let (namespace, name) = (
-        if parts.len() == 3 { parts[0] } else { view.namespace },
-        plain_name(parts[parts.len() - 1]),
-    );
+    let namespace = if parts.len() == 3 { parts[0] } else { view.namespace };
+    let name = plain_name(parts[parts.len() - 1]);
     if namespace == "root" { name } else { format!("{}/{name}", plain_name(namespace)) }
 }
 
@@ -159,14 +157,12 @@ fn service(view: View, draft: &mut Draft) -> Json {
             if bounds[..2].iter().flatten().any(|it| it.starts_with("{#")) {
                 service["topology"] = json!("span");
             } else {
-                let (least, most) = (
-                    least.unwrap_or(1),
-                    most.filter(|it| *it > 0).unwrap_or(if hosts.is_empty() {
-                        1000
-                    } else {
-                        hosts.len()
-                    }),
-                );
+                let least = least.unwrap_or(1);
+                let most = most.filter(|it| *it > 0).unwrap_or(if hosts.is_empty() {
+                    1000
+                } else {
+                    hosts.len()
+                });
                 let target = target.unwrap_or(least).max(least);
                 (service["topology"], service["replicas"]) = (
                     json!("flex"),

@@ -107,7 +107,8 @@ impl<'a> Maker<'a, '_> {
     }
 
     fn with_flags(&mut self, section: &'a Section, mut it: Json) -> Json {
-        let (view, top) = (self.view, self.view.section("DEFAULT"));
+        let view = self.view;
+        let top = self.view.section("DEFAULT");
         view.honour(section, "type");
         it["name"] = json!(name_of(&section.name));
         it["disabled"] = json!(self.is(section, "disable") || it["disabled"] == true);
@@ -165,8 +166,8 @@ impl<'a> Maker<'a, '_> {
     }
 
     fn ip(&mut self, section: &'a Section) -> Option<Json> {
-        let (name, mask) =
-            (self.view.take(section, "ipname name")?, self.view.take(section, "netmask"));
+        let name = self.view.take(section, "ipname name")?;
+        let mask = self.view.take(section, "netmask");
         let interface = self.view.take(section, "ipdev dev");
         self.view.honour(section, "alias");
         let Ok(address) = name.parse::<std::net::IpAddr>() else {
@@ -221,7 +222,8 @@ impl<'a> Maker<'a, '_> {
     }
 
     fn app(&mut self, section: &'a Section, is_simple: bool) -> Option<Json> {
-        let (view, script) = (self.view, self.view.take(section, "script"));
+        let view = self.view;
+        let script = self.view.take(section, "script");
         let limits = LIMITS.iter().filter_map(|name| {
             let value = view.take(section, &format!("limit_{name}"))?;
             let number = if *name == "cpu" {

@@ -9,7 +9,8 @@ use crate::span;
 
 impl<'a> Maker<'a, '_> {
     pub(super) fn sync(&mut self, section: &'a Section) -> Option<Json> {
-        let (view, source) = (self.view, self.view.take(section, "src")?);
+        let view = self.view;
+        let source = self.view.take(section, "src")?;
         let folder = source.trim_end_matches('/');
         // Drover copies a folder to the same path, on every other host.
         let same = if source.ends_with('/') { folder } else { folder.rsplit_once('/')?.0 };
@@ -104,7 +105,8 @@ fn weekdays(text: &str) -> Option<String> {
     };
     let each = text.split(',').map(|range| {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let (first, last) = (number(first)?, number(last)?);
+        let first = number(first)?;
+        let last = number(last)?;
         Some(
             (first..=if last < first { last + 7 } else { last })
                 .map(|it| (it % 7).to_string())

@@ -47,7 +47,8 @@ impl<'a> Maker<'a, '_> {
                 )
             }
             "lv" => {
-                let (group, name) = (word(take("vg")?)?, word(take("name")?)?);
+                let group = word(take("vg")?)?;
+                let name = word(take("name")?)?;
                 let make = take("size").and_then(word).map(|it| {
                     format!("lvs {group}/{name} || lvcreate --size {it} --name {name} {group}")
                 });
@@ -114,7 +115,8 @@ impl<'a> Maker<'a, '_> {
             "directory" => (json!({"script": {"start": ["true"]}}), take("path")?),
             "" => return None,
             _ => {
-                let (mount, options) = (take("mnt")?, take("mnt_opt").unwrap_or_default());
+                let mount = take("mnt")?;
+                let options = take("mnt_opt").unwrap_or_default();
                 let options: Vec<_> = options.split(',').filter(|it| !it.is_empty()).collect();
                 (
                     json!({"filesystem": {"device": take("dev")?, "mount": mount, "type": kind, "options": options}}),
@@ -152,8 +154,8 @@ impl<'a> Maker<'a, '_> {
             view.name,
             section.name.split_once('#')?.1
         ));
-        let (folder, size) =
-            (self.volume_folder(&name), view.take(section, "size").as_deref().and_then(bytes));
+        let folder = self.volume_folder(&name);
+        let size = view.take(section, "size").as_deref().and_then(bytes);
         // Each instance has one of its own, or it moves with the service.
         view.honour(
             section,
@@ -198,11 +200,10 @@ impl<'a> Maker<'a, '_> {
                 ),
             );
         }
-        let (mode, owner) = (
-            view.take(section, "perm")
-                .map(|it| it[it.floor_char_boundary(it.len().saturating_sub(3))..].to_owned()),
-            view.take(section, "user"),
-        );
+        let mode = view
+            .take(section, "perm")
+            .map(|it| it[it.floor_char_boundary(it.len().saturating_sub(3))..].to_owned());
+        let owner = view.take(section, "user");
         for (key, source) in [("configs", "config"), ("secrets", "secret")] {
             for entry in view.take(section, key).unwrap_or_default().split_whitespace() {
                 let parts =

@@ -58,7 +58,8 @@ impl<'a> Cib<'a> {
 
     /// Each pair has the earlier first. `key` is `role` or `action`.
     fn pairs_in_sets(&mut self, at: Element<'a>, key: &str) -> Vec<[End<'a>; 2]> {
-        let (mut pairs, mut before) = (Vec::new(), Vec::<End>::new());
+        let mut pairs = Vec::new();
+        let mut before = Vec::<End>::new();
         for set in children(at, "resource_set").map(|it| self.xml.resolve(it)).collect::<Vec<_>>() {
             let members: Vec<_> = children(set, "resource_ref")
                 .flat_map(|it| self.ends(at, Some(id(it)), set.attribute(key)))
@@ -67,9 +68,8 @@ impl<'a> Cib<'a> {
                 self.note(set, "`require-all=false` is left out: all of the set must start");
             }
             let is_chain = set.attribute("sequential").is_none_or(is_true);
-            let (is_order, chained) = (key == "action", |it: Option<&End<'a>>| {
-                it.into_iter().copied().collect::<Vec<_>>()
-            });
+            let is_order = key == "action";
+            let chained = |it: Option<&End<'a>>| it.into_iter().copied().collect::<Vec<_>>();
             pairs.extend(members.windows(2).filter(|_| is_chain).map(|it| [it[0], it[1]]));
             // Between the sets of a colocation it is the earlier that depends on the later.
             let (entry, exit) = match (is_chain, is_order) {
@@ -96,7 +96,8 @@ impl<'a> Cib<'a> {
     ) -> Vec<Tie<'a>> {
         let [other, how_other, dependent, how] = keys.map(|it| at.attribute(it));
         let how = if in_sets == "action" { how.or(how_other) } else { how };
-        let (others, dependents) = (self.ends(at, other, how_other), self.ends(at, dependent, how));
+        let others = self.ends(at, other, how_other);
+        let dependents = self.ends(at, dependent, how);
         let mut pairs: Vec<_> =
             others.iter().flat_map(|other| dependents.iter().map(|it| [*other, *it])).collect();
         pairs.extend(self.pairs_in_sets(at, in_sets));
@@ -108,7 +109,8 @@ impl<'a> Cib<'a> {
     }
 
     pub(super) fn read_constraints(&mut self, configuration: Element<'a>) {
-        let (mut colocations, mut orders) = (Vec::new(), Vec::new());
+        let mut colocations = Vec::new();
+        let mut orders = Vec::new();
         for at in grandchildren(configuration, "constraints") {
             let given = at
                 .attribute("score")
@@ -269,7 +271,8 @@ impl<'a> Cib<'a> {
 
     /// Whether the service comes after the other, or requires it, however indirectly.
     fn depends(&self, unit: usize, on: usize) -> bool {
-        let (mut seen, mut next) = (BTreeSet::new(), vec![unit]);
+        let mut seen = BTreeSet::new();
+        let mut next = vec![unit];
         while let Some(it) = next.pop() {
             if !seen.insert(it) {
                 continue;
@@ -295,7 +298,8 @@ impl<'a> Cib<'a> {
             return self
                 .note(at, left_out("Drover orders only starts, and stops in their reverse"));
         }
-        let (then, first) = (self.home(dependent.0), self.home(other.0));
+        let then = self.home(dependent.0);
+        let first = self.home(other.0);
         if then == first {
             let name = self.units[other.0].name.clone();
             return self.units[dependent.0]
@@ -306,7 +310,8 @@ impl<'a> Cib<'a> {
         } else if self.depends(first, then) {
             return self.note(at, left_out("it would close a circle"));
         }
-        let (waiting, awaited) = (&self.units[then], &self.units[first]);
+        let waiting = &self.units[then];
+        let awaited = &self.units[first];
         let least = awaited
             .meta
             .number(&["clone-min"])
@@ -347,8 +352,10 @@ impl<'a> Cib<'a> {
     }
 
     fn colocate(&mut self, Tie { at, dependent, other, score }: &Tie<'a>) {
-        let (unit, with) = (self.home(dependent.0), self.home(other.0));
-        let (name, is_hard) = (self.units[with].name.clone(), score.abs() == INFINITY);
+        let unit = self.home(dependent.0);
+        let with = self.home(other.0);
+        let name = self.units[with].name.clone();
+        let is_hard = score.abs() == INFINITY;
         let has_role = |it: &End| {
             self.units[it.0].follows.is_some()
                 || (self.units[it.0].shape == Shape::Promotable && role(it.1) > Role::Started)
@@ -373,8 +380,8 @@ impl<'a> Cib<'a> {
             );
         }
         if let Some(level) = at.attribute("node-attribute").filter(|it| !it.starts_with('#')) {
-            let (rule, members) =
-                (if *score > 0 { "together" } else { "apart" }, [&self.units[unit].name, &name]);
+            let rule = if *score > 0 { "together" } else { "apart" };
+            let members = [&self.units[unit].name, &name];
             let weight = (!is_hard).then_some(score.abs());
             let group = json!({"kind": "Group", "name": crate::plain_name(id(*at)), "rule": rule, "level": level, "members": members, "weight": weight});
             self.draft.add_once(group);
@@ -415,7 +422,8 @@ impl<'a> Cib<'a> {
     /// Pacemaker places a resource with the preferences of those that must follow it.
     fn share_preferences(&mut self, colocations: &[Tie<'a>]) {
         for tie in colocations.iter().filter(|it| it.score == INFINITY) {
-            let (dependent, other) = (&self.units[tie.dependent.0], &self.units[tie.other.0]);
+            let dependent = &self.units[tie.dependent.0];
+            let other = &self.units[tie.other.0];
             if [dependent, other].iter().all(|it| it.shape == Shape::Single && it.follows.is_none())
             {
                 let liked: Vec<_> =

@@ -16,8 +16,8 @@ const SINGLE: [&str; 10] =
 impl<'a> Cib<'a> {
     /// The device once for each of the node's outlets, or not at all if it does not fence that node.
     fn outlets(&mut self, device: Element<'a>, uname: &str, is_named: bool) -> Vec<Json> {
-        let (agent, mut pairs) =
-            (self.attribute(device, "type"), self.values(device, "instance_attributes"));
+        let agent = self.attribute(device, "type");
+        let mut pairs = self.values(device, "instance_attributes");
         if !agent.starts_with("fence_") || agent == "fence_legacy" {
             self.note(
                 device,
@@ -90,7 +90,8 @@ impl<'a> Cib<'a> {
     }
 
     pub(super) fn fencing_of(&mut self, index: usize, configuration: Element<'a>) -> Json {
-        let (node, mut levels) = (&self.nodes[index], BTreeMap::new());
+        let node = &self.nodes[index];
+        let mut levels = BTreeMap::new();
         let uname = node.uname();
         for level in grandchildren(configuration, "fencing-topology") {
             let fits_pattern = level

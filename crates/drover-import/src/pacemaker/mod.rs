@@ -170,7 +170,9 @@ impl<'a> Cib<'a> {
             return;
         }
         let followers = || self.followers(index).into_iter().map(|it| &self.units[it]);
-        let (mut service, at, mut notes) = (unit.service.clone(), unit.element, Vec::new());
+        let mut service = unit.service.clone();
+        let at = unit.element;
+        let mut notes = Vec::new();
         let hosts = self.allowed(unit, false);
         let is_ranked = unit.scores.iter().any(|it| it.values().any(|it| *it > 0));
         if !hosts.is_empty() && (is_ranked || hosts.len() < self.nodes.len()) {

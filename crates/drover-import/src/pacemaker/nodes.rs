@@ -107,10 +107,8 @@ impl<'a> Cib<'a> {
             let passing = self
                 .xml
                 .pairs(state.into_iter().flat_map(|it| children(it, "transient_attributes")));
-            let (name, lasting) = (
-                self.draft.name(self.xml.line(element), uname),
-                self.values(element, "instance_attributes"),
-            );
+            let name = self.draft.name(self.xml.line(element), uname);
+            let lasting = self.values(element, "instance_attributes");
             if self.nodes.iter().all(|it| it.name != name) {
                 self.nodes.push(ClusterNode {
                     element,
@@ -143,9 +141,11 @@ impl<'a> Cib<'a> {
             .filter_map(|it| it["level"].as_str().map(str::to_owned))
             .collect();
         for index in 0..self.nodes.len() {
-            let (fence, node) = (self.fencing_of(index, configuration), &self.nodes[index]);
+            let fence = self.fencing_of(index, configuration);
+            let node = &self.nodes[index];
             let mut host = json!({"kind": "Host", "name": node.name, "fence": fence, "status": {"lost": has_status && node.is_lost()}});
-            let (mut notes, at) = (Vec::new(), node.element);
+            let mut notes = Vec::new();
+            let at = node.element;
             for (name, (value, pair)) in node.lasting.0.iter().filter(|it| it.0 != "standby") {
                 match () {
                     _ if name == "maintenance" => notes.extend(is_true(value).then(|| {

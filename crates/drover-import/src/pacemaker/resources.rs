@@ -24,8 +24,8 @@ impl<'a> Cib<'a> {
     }
 
     pub(super) fn read_unit(&mut self, element: Element<'a>) {
-        let (defaults, own) =
-            (self.defaults("rsc_defaults"), self.settings(element, "meta_attributes"));
+        let defaults = self.defaults("rsc_defaults");
+        let own = self.settings(element, "meta_attributes");
         let shape = match tag(element) {
             "template" => return,
             "primitive" | "group" => Shape::Single,
@@ -36,7 +36,8 @@ impl<'a> Cib<'a> {
                 return self.note(element, format!("the <{other}> `{}` is left out", id(element)));
             }
         };
-        let (mut members, mut is_stopped) = (Vec::new(), false);
+        let mut members = Vec::new();
+        let mut is_stopped = false;
         for primitive in element.descendants().filter(|it| tag(*it) == "primitive") {
             if self.attribute(primitive, "class") == "stonith" {
                 self.devices.push(primitive);
@@ -127,7 +128,8 @@ impl<'a> Cib<'a> {
 
     /// Passwords go into a Secret that has the primitive's name.
     pub(super) fn parameters(&mut self, primitive: Element<'a>, pairs: &Pairs<'a>) -> Json {
-        let (name, mut secrets) = (crate::plain_name(id(primitive)), serde_json::Map::new());
+        let name = crate::plain_name(id(primitive));
+        let mut secrets = serde_json::Map::new();
         let each = pairs.0.iter().map(|(key, (value, _))| {
             let lower = key.to_lowercase();
             let is_path = ["file", "script", "path"].iter().any(|it| lower.ends_with(it))
@@ -198,10 +200,8 @@ impl<'a> Cib<'a> {
     }
 
     fn operations(&mut self, primitive: Element<'a>, resource: &mut Json) {
-        let (defaults, template) = (
-            self.defaults("op_defaults"),
-            primitive.attribute("template").and_then(|it| self.xml.find(it)),
-        );
+        let defaults = self.defaults("op_defaults");
+        let template = primitive.attribute("template").and_then(|it| self.xml.find(it));
         let usual =
             defaults.get("timeout").or(self.options.get("default-action-timeout")).and_then(span);
         self.note_others(&defaults, "timeout record-pending", "default for operations");
@@ -217,8 +217,8 @@ impl<'a> Cib<'a> {
             let more =
                 self.settings(op, "meta_attributes").over(&self.values(op, "instance_attributes"));
             let value = |name: &str| op.attribute(name).or(more.get(name));
-            let (name, timeout) =
-                (value("name").unwrap_or_default(), value("timeout").and_then(span));
+            let name = value("name").unwrap_or_default();
+            let timeout = value("timeout").and_then(span);
             if value("enabled").is_some_and(|it| !is_true(it)) {
                 continue;
             }

@@ -31,8 +31,8 @@ fn compare(own: &str, given: &str, kind: &str) -> Option<Ordering> {
 }
 
 fn test(expression: Element, node: &ClusterNode) -> Option<bool> {
-    let (operation, given) =
-        (expression.attribute("operation")?, expression.attribute("value").unwrap_or_default());
+    let operation = expression.attribute("operation")?;
+    let given = expression.attribute("value").unwrap_or_default();
     expression.attribute("value-source").is_none_or(|it| it == "literal").then_some(())?;
     let Some(own) = node.value(expression.attribute("attribute")?) else {
         return Some(matches!(operation, "not_defined" | "ne"));
@@ -61,7 +61,8 @@ impl<'a> Cib<'a> {
         depth: usize,
         budget: &mut u32,
     ) -> Option<bool> {
-        let (rule, mut verdicts) = (self.xml.resolve(rule), Vec::new());
+        let rule = self.xml.resolve(rule);
+        let mut verdicts = Vec::new();
         for part in rule.children().filter(|it| it.is_element()) {
             *budget = budget.checked_sub(1)?;
             verdicts.push(match tag(part) {

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::program::{check_log, check_surroundings};
 use super::{Kind, Program, Surroundings};
-use crate::flaw::resource::{check_container, is_argument};
-use crate::flaw::{At, Report, is_word};
+use crate::validate::resource::{check_container, is_argument};
+use crate::validate::{At, Report, is_word};
 use crate::{
     LogLimits, Resource, ResourceName, Service, StopSignal, Value, is_default, rewrite_path,
 };

@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Kind;
-use crate::flaw::resource::{check_path, is_argument};
-use crate::flaw::{At, Report};
 use crate::name::is_name_part;
+use crate::validate::resource::{check_path, is_argument};
+use crate::validate::{At, Report};
 use crate::{is_default, rewrite_path};
 
 /// A mounted file system.

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Kind;
-use crate::flaw::resource::is_argument;
-use crate::flaw::{At, Report};
+use crate::validate::resource::is_argument;
+use crate::validate::{At, Report};
 
 /// A floating IPv4 or IPv6 address.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

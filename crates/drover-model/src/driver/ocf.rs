@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Kind, Program};
-use crate::flaw::resource::check_variables;
-use crate::flaw::{At, Report};
 use crate::name::is_name_part;
+use crate::validate::resource::check_variables;
+use crate::validate::{At, Report};
 use crate::{Value, is_default};
 
 /// An OCF resource agent.

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::program::check_log;
 use super::{Kind, Program, Surroundings};
-use crate::flaw::resource::check_command;
-use crate::flaw::{At, Report};
+use crate::validate::resource::check_command;
+use crate::validate::{At, Report};
 use crate::{LogLimits, StopSignal, Value, is_default, rewrite_path};
 
 /// A program that stays in the foreground.

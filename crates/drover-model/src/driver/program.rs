@@ -6,8 +6,8 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::flaw::resource::{check_user, check_variables};
-use crate::flaw::{At, Report};
+use crate::validate::resource::{check_user, check_variables};
+use crate::validate::{At, Report};
 use crate::{Amount, Cron, Span, Value};
 
 /// What the programs of a `process`, a `script` or a `task` run with.

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Kind, Program, Surroundings};
-use crate::flaw::resource::check_command;
-use crate::flaw::{At, Report};
+use crate::validate::resource::check_command;
+use crate::validate::{At, Report};
 use crate::{Value, is_default, rewrite_path};
 
 /// Something that commands start, stop and check. Give `start`, or else `lsb`.

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Kind, Program};
-use crate::flaw::{At, Report, is_word};
 use crate::is_default;
+use crate::validate::{At, Report, is_word};
 
 /// A unit that the hosts already have.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Kind;
 use super::filesystem::check_mount_options;
-use crate::flaw::resource::{check_path, check_user, refuse_own_key};
-use crate::flaw::{At, Report};
+use crate::validate::resource::{check_path, check_user, refuse_own_key};
+use crate::validate::{At, Report};
 use crate::{Backing, VolumeName, is_default, rewrite_path};
 
 /// The `volume` resource: the instance's own volume, mounted.

@@ -46,7 +46,8 @@ pub struct Reimaging {
 /// What is done on each host in turn.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Visit {
+#[schemars(rename = "Visit")]
+pub struct HostOp {
     /// For a reboot the default is the cluster's `reboot_command`.
     pub command: Vec<String>,
     pub reboot: bool,
@@ -62,7 +63,7 @@ pub struct Visit {
     pub deadline: Span,
 }
 
-impl Default for Visit {
+impl Default for HostOp {
     fn default() -> Self {
         Self {
             command: Vec::new(),

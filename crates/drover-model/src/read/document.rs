@@ -18,7 +18,8 @@ pub fn split(mut rest: &str) -> impl Iterator<Item = Document<'_>> {
     let mut next_line = 1;
     std::iter::from_fn(move || {
         let mut lines = rest.split_inclusive('\n');
-        let (first_line, mut length) = (next_line, lines.next()?.len());
+        let first_line = next_line;
+        let mut length = lines.next()?.len();
         next_line += 1;
         for line in lines.take_while(|line| after_marker(line).is_none()) {
             length += line.len();
@@ -42,7 +43,8 @@ fn after_marker(text: &str) -> Option<&str> {
 impl<'text> Document<'text> {
     /// Hands over each spec: a document is one, or a list of them.
     pub fn parse(&self, budget: &mut Budget, sink: &mut Sink<'_, 'text>) {
-        let (start, body) = (Position { line: self.lines.start, column: 1 }, self.body());
+        let start = Position { line: self.lines.start, column: 1 };
+        let body = self.body();
         if body.is_empty() {
             return;
         }

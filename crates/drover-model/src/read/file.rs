@@ -32,7 +32,8 @@ impl File {
     }
 
     pub fn diagnose(&self, problem: &Problem) -> Diagnostic {
-        let (line, column) = (problem.at.line as usize, problem.at.column as usize);
+        let line = problem.at.line as usize;
+        let column = problem.at.column as usize;
         Diagnostic {
             file: self.name.clone(),
             line,

@@ -29,7 +29,8 @@ pub struct Foreign<'a> {
 pub fn read(dialect: &mut dyn Dialect, file: &str, tree: &Node) -> Option<Vec<Problem>> {
     let entries = tree.entries()?;
     let marker = entries.iter().find(|it| it.key == dialect.marker())?;
-    let (kind, findings) = (marker.value.text().unwrap_or_default(), Findings::new(marker.at));
+    let kind = marker.value.text().unwrap_or_default();
+    let findings = Findings::new(marker.at);
     let mut document = Foreign { kind, marker, file, entries, findings };
     dialect.read(&mut document);
     Some(document.findings.problems)

@@ -17,7 +17,8 @@ pub fn resembles(text: &str) -> bool {
 /// The values in a text, one after another. A broken one comes with the text from its start on.
 fn values(mut rest: &str) -> impl Iterator<Item = Result<&str, (&str, serde_json::Error)>> {
     std::iter::from_fn(move || {
-        let (text, mut stream) = (rest, Deserializer::from_str(rest).into_iter::<&RawValue>());
+        let text = rest;
+        let mut stream = Deserializer::from_str(rest).into_iter::<&RawValue>();
         let value = stream.next()?;
         rest = match &value {
             Ok(_) => text[stream.byte_offset()..].trim_ascii_start(),
@@ -79,7 +80,8 @@ impl<'text> Builder<'_, 'text> {
     fn advance_to(&mut self, part: &str) -> Position {
         let distance = part.as_ptr().addr().saturating_sub(self.rest.as_ptr().addr());
         if let Some((passed, rest)) = self.rest.split_at_checked(distance) {
-            (self.at, self.rest) = (self.at.after(passed), rest);
+            self.at = self.at.after(passed);
+            self.rest = rest;
         }
         self.at
     }

@@ -103,7 +103,8 @@ fn deserialize(tree: &Node, kind: &Kind, findings: &mut Findings) -> Option<Spec
 
 fn fold_namespace(json: &mut Json, findings: &mut Findings) -> Option<()> {
     let namespace = json.as_object_mut()?.remove("namespace")?;
-    let (namespace, name) = (namespace.as_str()?, json.get_mut("name")?);
+    let namespace = namespace.as_str()?;
+    let name = json.get_mut("name")?;
     match name.as_str()?.split_once('/') {
         None => *name = format!("{namespace}/{}", name.as_str()?).into(),
         Some((written, _)) if written == namespace || findings.made_up(&["namespace"]) => {}

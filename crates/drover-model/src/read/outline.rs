@@ -4,7 +4,7 @@
 //! spec, and nothing worse.
 
 use super::tree::{Position, Problem};
-use crate::Flaw;
+use crate::ValidationError;
 
 pub struct Outline {
     start: Position,
@@ -28,7 +28,8 @@ impl Outline {
 
     /// The position of as much of `path` as was written.
     pub fn find(&self, path: &[impl AsRef<str>]) -> Position {
-        let (mut hash, mut at) = (Trail::TOP.hash, self.start);
+        let mut hash = Trail::TOP.hash;
+        let mut at = self.start;
         for step in path {
             hash = Step::Key(step.as_ref()).hash_onto(hash);
             match self.marks.binary_search_by_key(&hash, |(hash, _)| *hash) {
@@ -39,8 +40,12 @@ impl Outline {
         at
     }
 
-    pub fn place(&self, flaw: &Flaw) -> Problem {
-        Problem::new(self.find(&flaw.path), &flaw.message, &flaw.help)
+    pub fn place(&self, validation_error: &ValidationError) -> Problem {
+        Problem::new(
+            self.find(&validation_error.path),
+            &validation_error.message,
+            &validation_error.help,
+        )
     }
 }
 

@@ -34,10 +34,12 @@ pub fn parse<'text>(
         let message = format!("this YAML document is over {} MiB", MAX_DOCUMENT_BYTES >> 20);
         return Err(Problem::new(start, message, "put `---` between its specs, or write JSON"));
     }
-    let (parser, anchors) = (parser(text), BTreeMap::new());
+    let parser = parser(text);
+    let anchors = BTreeMap::new();
     let mut builder = Builder { parser, text, start, budget, anchors, anchored: 0, deepest: 0 };
     // A spec that a syntax error cuts short is held back: its missing keys would be false errors.
-    let (mut last, mut is_list) = (None, false);
+    let mut last = None;
+    let mut is_list = false;
     while let Some((event, at)) = builder.next()? {
         if matches!(event, Event::SequenceStart { .. }) && !is_list {
             is_list = true;
@@ -119,7 +121,8 @@ impl<'text> Builder<'_, 'text> {
         }
         let node = Node { at, content };
         if anchor != 0 {
-            let (weight, height) = (self.budget.since(weight_before), self.deepest - depth);
+            let weight = self.budget.since(weight_before);
+            let height = self.deepest - depth;
             self.anchored += weight.values;
             if self.anchored > MAX_VALUES {
                 let message = format!("anchors hold over {MAX_VALUES} keys and values");
@@ -152,7 +155,8 @@ impl<'text> Builder<'_, 'text> {
     }
 
     fn map(&mut self, depth: usize) -> Result<Content<'text>, Problem> {
-        let (mut entries, mut merged) = (Vec::new(), Vec::new());
+        let mut entries = Vec::new();
+        let mut merged = Vec::new();
         while let Some(Node { at, content: key }) = self.next_node(depth)?
             && let Some(value) = self.next_node(depth)?
         {

@@ -23,7 +23,7 @@ fn specs(text: &str) -> Specs {
 
 fn tailored(specs: &Specs, number: u32) -> Vec<Resource> {
     let service = specs.services.values().next().unwrap();
-    specs.tailor(service, &service.name.instance(number), &"h1".parse().unwrap(), None)
+    specs.render(service, &service.name.instance(number), &"h1".parse().unwrap(), None)
 }
 
 #[test]
@@ -34,7 +34,8 @@ fn each_instance_gets_storage_under_names_that_never_change() {
         panic!("both should be volumes")
     };
     assert_eq!(logs.mount.to_str(), Some("/logs/1"));
-    let (logs, data) = (logs.backing.as_ref().unwrap(), data.backing.as_ref().unwrap());
+    let logs = logs.backing.as_ref().unwrap();
+    let data = data.backing.as_ref().unwrap();
     assert_eq!(
         logs.medium,
         Medium::Image { path: "/srv/images/shop+logs+1.img".into(), bytes: 1 << 30 }
@@ -52,7 +53,8 @@ fn what_drover_fills_in_is_refused_from_the_api() {
     service.resources = tailored(&specs, 0);
     let copy = r#"{"name": "copy", "sync": {"path": "/a", "peers": [["h2", "192.0.2.2"]]}}"#;
     service.resources.push(serde_json::from_str(copy).unwrap());
-    let said: Vec<_> = Spec::Service(service).flaws().into_iter().map(|it| it.message).collect();
+    let said: Vec<_> =
+        Spec::Service(service).validation_errors().into_iter().map(|it| it.message).collect();
     let [backing, peers] = ["backing", "peers"].map(|key| format!("only Drover writes `{key}`"));
     assert_eq!(said, [&*backing, &backing, &peers]);
 }

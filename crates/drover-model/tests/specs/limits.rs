@@ -51,9 +51,11 @@ fn a_cycle_of_100_000_services_is_one_short_flaw() {
             },
         )
     };
-    let flaws = Specs { services: (0..100_000).map(link).collect(), ..Specs::default() }.flaws();
-    assert_eq!(flaws.len(), 1);
-    assert!(flaws[0].message.ends_with("s7 -> ... -> s99999 (100000 services)"));
+    let validation_errors =
+        Specs { services: (0..100_000).map(link).collect(), ..Specs::default() }
+            .validation_errors();
+    assert_eq!(validation_errors.len(), 1);
+    assert!(validation_errors[0].message.ends_with("s7 -> ... -> s99999 (100000 services)"));
 }
 
 #[rustfmt::skip]

@@ -20,7 +20,11 @@ fn check(bytes: impl Into<Vec<u8>>) -> String {
         Ok(loaded) => {
             let mut specs = Specs::default();
             loaded.specs.iter().for_each(|spec| specs.insert(spec.clone()));
-            specs.flaws().iter().map(|flaw| loaded.locate(flaw).expect("it was loaded")).collect()
+            specs
+                .validation_errors()
+                .iter()
+                .map(|validation_error| loaded.locate(validation_error).expect("it was loaded"))
+                .collect()
         }
     };
     diagnostics.iter().map(|diagnostic| format!("{diagnostic}\n")).collect()

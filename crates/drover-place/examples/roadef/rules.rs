@@ -195,7 +195,8 @@ impl Costs for Contest<'_> {
     }
 
     fn of_move(&self, demand: usize, home: u32, host: u32) -> f32 {
-        let (model, costs) = (self.model, &self.model.machines[home as usize].move_costs);
+        let model = self.model;
+        let costs = &self.model.machines[home as usize].move_costs;
         model.processes[demand].move_cost as f32 * model.process_move_weight as f32
             + (costs[host as usize] as f32 - costs[home as usize] as f32)
                 * model.machine_move_weight as f32
@@ -204,10 +205,12 @@ impl Costs for Contest<'_> {
     /// Follows each service's spread, and the most processes that any one service has moved.
     fn shift(&mut self, demand: usize, home: u32, from: u32, to: u32) -> (f64, i64) {
         let service = self.model.processes[demand].service;
-        let (was_cramped, most) = (self.is_cramped(service), self.services_by_moved.len());
+        let was_cramped = self.is_cramped(service);
+        let most = self.services_by_moved.len();
         self.count(service, from, -1);
         self.count(service, to, 1);
-        let (moved, tally) = (&mut self.moved[service], &mut self.services_by_moved);
+        let moved = &mut self.moved[service];
+        let tally = &mut self.services_by_moved;
         tally[*moved] -= 1;
         *moved = *moved + usize::from(from == home) - usize::from(to == home);
         tally.resize(most.max(*moved + 1), 0);

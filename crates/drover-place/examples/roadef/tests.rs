@@ -81,7 +81,8 @@ fn the_search_finds_the_cheapest_valid_assignment() {
     let mut improved = 0;
     for seed in 0..12 {
         let text = tiny(seed % 2, 1 + seed / 2 % 2, ["0", "1 0", "1 2"][seed as usize / 4]);
-        let (mut model, mut random) = (Model::parse(&text).unwrap(), Rand32::new(seed.into()));
+        let mut model = Model::parse(&text).unwrap();
+        let mut random = Rand32::new(seed.into());
         for safety in model.machines.iter_mut().flat_map(|machine| &mut machine.safety) {
             *safety = random.rand_range(0..12);
         }

@@ -26,7 +26,8 @@ impl Admission<'_> {
         if victims.is_empty() || self.search(pieces, &victims, effort) {
             return !victims.is_empty();
         }
-        let (before, partly) = (self.board.positions(&victims), self.board.positions(pieces));
+        let before = self.board.positions(&victims);
+        let partly = self.board.positions(pieces);
         if !self.eject(pieces, &victims, effort) {
             self.board.restore(&before);
             self.board.restore(&partly);
@@ -45,7 +46,8 @@ impl Admission<'_> {
 
     /// Admits the victims anew, the highest and smallest first, and keeps that if fewer are lost.
     fn drop_fewer(&mut self, mut victims: Vec<u32>, effort: &mut Effort<'_>) {
-        let (lost, before) = (loss(&self.board, &victims), self.board.all_positions());
+        let lost = loss(&self.board, &victims);
+        let before = self.board.all_positions();
         victims
             .sort_by_key(|it| (Reverse(self.board.priority(*it)), self.board.size(*it).to_bits()));
         self.withdraw(victims.clone());
@@ -63,7 +65,8 @@ impl Admission<'_> {
 
     /// Clears one host for each piece that is nowhere.
     fn eject(&mut self, pieces: &[u32], victims: &[u32], effort: &mut Effort<'_>) -> bool {
-        let (board, can_yield) = (&mut self.board, |piece| victims.binary_search(&piece).is_ok());
+        let board = &mut self.board;
+        let can_yield = |piece| victims.binary_search(&piece).is_ok();
         hardest_first(board, pieces).into_iter().all(|piece| {
             board.is_placed(piece)
                 || make_room(board, piece, &can_yield, Ejected::MayDrop, effort).is_some()
@@ -73,7 +76,8 @@ impl Admission<'_> {
     /// For rules that reach beyond one host: lifts all victims up to some priority, as low as will
     /// do, places the pieces, and puts back what still fits.
     fn sweep_aside(&mut self, pieces: &[u32], victims: &[u32], effort: &mut Effort<'_>) -> bool {
-        let (mut victims, mut lifted) = (victims.to_vec(), Vec::new());
+        let mut victims = victims.to_vec();
+        let mut lifted = Vec::new();
         victims.sort_by_cached_key(|it| {
             (self.board.priority(*it), Reverse(self.board.size(*it).to_bits()))
         });
@@ -138,7 +142,8 @@ impl Admission<'_> {
         if shy.is_empty() {
             return false;
         }
-        let (everything, before) = (board.all_positions(), board.lift(&shy));
+        let everything = board.all_positions();
+        let before = board.lift(&shy);
         let is_admitted = self.admit(unit, effort);
         // Where they compete for room as well, priority decides.
         self.board.restore(&before);

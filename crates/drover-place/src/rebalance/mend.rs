@@ -15,7 +15,8 @@ const PER_MENDING: u64 = 500_000;
 impl Descent<'_> {
     /// Says whether anything moved.
     pub(super) fn mend_jointly(&mut self, effort: &mut Effort<'_>) -> bool {
-        let (taken, mut sets) = (self.steps.len(), BTreeMap::<usize, Vec<u32>>::new());
+        let taken = self.steps.len();
+        let mut sets = BTreeMap::<usize, Vec<u32>>::new();
         let all = self.board.pieces_where(|_| true);
         for &piece in &all {
             self.sets[self.board.lead(piece)]
@@ -26,7 +27,8 @@ impl Descent<'_> {
                 continue;
             }
             let set = self.sets[self.board.lead(piece)].and_then(|set| sets.remove(&set));
-            let (unmet, board) = (self.board.ledger.score.unmet, &mut self.board);
+            let unmet = self.board.ledger.score.unmet;
+            let board = &mut self.board;
             let regroup = |board: &mut Board<'_>, effort: &mut Effort<'_>| {
                 let set = set.as_ref()?;
                 let before = board.lift(set);
@@ -37,7 +39,8 @@ impl Descent<'_> {
             if before.is_some_and(|before| self.follow(piece, &before, effort)) {
                 continue;
             }
-            let (was, board) = ((piece, self.board.host(piece)), &mut self.board);
+            let was = (piece, self.board.host(piece));
+            let board = &mut self.board;
             board.lift(&[piece]);
             let made = effort.within(PER_MENDING, |effort| {
                 make_room(board, piece, &|_| true, Ejected::MustFit, effort)

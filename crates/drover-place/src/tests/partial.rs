@@ -17,7 +17,8 @@ fn evictable(priority: u32, host: u32, need: u64) -> Demand {
 
 #[test]
 fn what_fits_without_a_move_is_placed_whole_and_the_rest_passes_the_verifier() {
-    let (mut whole, mut evicting) = (0, 0);
+    let mut whole = 0;
+    let mut evicting = 0;
     for seed in 0..SEEDS {
         let problem = small_problem(seed);
         let answer = solve_partly(&problem, AMPLE).unwrap_or_else(|it| panic!("seed {seed}: {it}"));

@@ -25,9 +25,11 @@ fn balanced(problem: &Problem) -> Answer {
 
 #[test]
 fn a_plan_keeps_what_held_and_a_second_run_moves_nothing() {
-    let (mut mended, mut evened) = (0, 0);
+    let mut mended = 0;
+    let mut evened = 0;
     for seed in 0..SEEDS {
-        let (mut problem, mut below) = (small_problem(seed), dice(!seed));
+        let mut problem = small_problem(seed);
+        let mut below = dice(!seed);
         for demand in &mut problem.demands {
             demand.present.resize_with(demand.count, || below(problem.hosts.len()) as u32);
         }
@@ -62,7 +64,8 @@ fn an_uneven_fleet_ends_even_and_stays_so() {
         let demands = (0..hosts * 8).map(|_| on(below(hosts * 3 / 4) as u32, 1 + below(8) as u64));
         let problem = fleet(&vec![100; hosts], demands.collect());
         let plan = rebalance(&problem, usize::MAX, AMPLE).unwrap();
-        let (end, mut used) = (after(&problem, &plan), vec![0u64; hosts]);
+        let end = after(&problem, &plan);
+        let mut used = vec![0u64; hosts];
         end.demands.iter().for_each(|it| used[it.present[0] as usize] += it.needs[0]);
         used.sort_unstable();
         assert!(plan.finished && used[hosts - 1] - used[0] <= 6, "seed {seed}: {used:?}");

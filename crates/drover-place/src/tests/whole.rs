@@ -31,7 +31,8 @@ fn is_minimal_conflict(problem: &Problem, Conflict { demands, rules, minimal }: 
 
 #[test]
 fn feasibility_conflicts_and_moves_agree_with_brute_force() {
-    let (mut moving, mut impossible) = (0, 0);
+    let mut moving = 0;
+    let mut impossible = 0;
     for seed in 0..SEEDS {
         let problem = small_problem(seed);
         let solution = solve(&problem, AMPLE).unwrap_or_else(|it| panic!("seed {seed}: {it}"));

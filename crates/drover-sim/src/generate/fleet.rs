@@ -11,10 +11,11 @@ impl Dice {
     }
 
     pub(super) fn set_aside(&mut self, until: Span) -> Step {
-        let (aside, force) = (self.pick(&[Aside::Maintenance, Aside::Drained]), self.chance(30));
+        let cordon = self.pick(&[Cordon::Maintenance, Cordon::Drained]);
+        let force = self.chance(30);
         let change = match self.below(4) {
-            0 => HostChange::Recall(aside),
-            _ => HostChange::SetAside { aside, force },
+            0 => HostChange::Uncordon(cordon),
+            _ => HostChange::Cordon { cordon, force },
         };
         Step::new(self.before(until), Fault::Command(Operation::Host { host: self.host(), change }))
     }
@@ -25,7 +26,8 @@ impl Dice {
         script.retain(|it| {
             !matches!(it.fault, Command(_) | Submit { .. } | Steer(_) | Rebalance | StopLocal)
         });
-        let (at, survivor) = (self.before(until), self.below(controls as u32) as usize);
+        let at = self.before(until);
+        let survivor = self.below(controls as u32) as usize;
         let on = |host: &HostName, fault| Step {
             host: Some(Target::Named(host.clone())),
             ..Step::new(at, fault)

@@ -53,8 +53,8 @@ impl Dice {
                 Span::millis(at),
                 self.pick(&[Fault::KillDaemon, Fault::KillDaemon, Fault::PowerOff]),
             );
-            let (when, skip) =
-                (Some(self.pick(&[Cue::Commit, Cue::Commit, Cue::Invoke])), self.below(12));
+            let when = Some(self.pick(&[Cue::Commit, Cue::Commit, Cue::Invoke]));
+            let skip = self.below(12);
             steps.push(Step {
                 when,
                 skip,
@@ -67,9 +67,10 @@ impl Dice {
     }
 
     fn job_fault(&mut self) -> Fault {
-        let (number, host) = (self.below(self.services.len() as u32), self.host());
-        let (service, earlier) =
-            (self.services[number as usize].name.clone(), JobId(1 + u64::from(self.below(8))));
+        let number = self.below(self.services.len() as u32);
+        let host = self.host();
+        let service = self.services[number as usize].name.clone();
+        let earlier = JobId(1 + u64::from(self.below(8)));
         let operation = match self.below(20) {
             0..3 => return Fault::Steer(Steering::Cancel),
             3 => {
@@ -105,18 +106,19 @@ impl Dice {
                 Operation::Lock { claims: claims.collect(), least: None, ttl: Span::seconds(2) }
             }
             8 => {
-                let (reboot, force) = (self.chance(60), self.chance(50));
-                let (command, batch) =
-                    (vec![if reboot { "reboot" } else { "flaky" }.into()], 1 + self.below(2));
-                let visit = Visit {
+                let reboot = self.chance(60);
+                let force = self.chance(50);
+                let command = vec![if reboot { "reboot" } else { "flaky" }.into()];
+                let batch = 1 + self.below(2);
+                let host_op = HostOp {
                     command,
                     reboot,
                     force,
                     batch,
                     deadline: Span::seconds(8),
-                    ..Visit::default()
+                    ..HostOp::default()
                 };
-                Operation::Tour { hosts: vec![host, self.host()], visit }
+                Operation::RollingHostOp { hosts: vec![host, self.host()], host_op }
             }
             9 => Operation::Rollback { service, to: None },
             10 => Operation::Apply { specs: vec![self.config()] },
@@ -133,8 +135,12 @@ impl Dice {
         let after =
             self.chance(15).then_some(Prerequisite { job: earlier, ends }).into_iter().collect();
         let parent = self.chance(15).then(|| JobId(1 + u64::from(self.below(8))));
-        let filing =
-            Filing { priority: self.pick(&[0, 0, 0, 1, -1]), after, parent, ..Filing::default() };
-        Fault::Submit { operation, dry_run: self.chance(8), filing }
+        let options = JobOptions {
+            priority: self.pick(&[0, 0, 0, 1, -1]),
+            after,
+            parent,
+            ..JobOptions::default()
+        };
+        Fault::Submit { operation, dry_run: self.chance(8), options }
     }
 }

@@ -28,7 +28,8 @@ impl Dice {
     fn nature(&mut self, number: u32, topology: Topology) -> Nature {
         if self.natures.len() <= number as usize {
             // The oracle cannot tell what groups and priorities owe a service that stays put.
-            let (stays_put, is_failover) = (!self.has_rules, topology == Topology::Failover);
+            let stays_put = !self.has_rules;
+            let is_failover = topology == Topology::Failover;
             let storage = self.pick(&[
                 None,
                 None,
@@ -40,8 +41,8 @@ impl Dice {
             } else {
                 Orchestrate::Ha
             };
-            let (is_scaled, migrates) =
-                (is_failover && self.chance(25), is_failover && self.chance(40));
+            let is_scaled = is_failover && self.chance(25);
+            let migrates = is_failover && self.chance(40);
             self.natures.push(Nature { storage, orchestrate, is_scaled, migrates });
         }
         self.natures[number as usize]
@@ -54,10 +55,9 @@ impl Dice {
         let process = |name: &str, word: u32| {
             resource(name, "process", json!({"command": ["serve", "{host}", word.to_string()]}))
         };
-        let (mut data, mut server) = (
-            resource("data", "ocf", json!({"agent": "sim:disk", "migrate": nature.migrates})),
-            process("server", self.below(2)),
-        );
+        let mut data =
+            resource("data", "ocf", json!({"agent": "sim:disk", "migrate": nature.migrates}));
+        let mut server = process("server", self.below(2));
         if let Some(storage) = nature.storage {
             (data["commands"], data["shared"]) =
                 (json!({"provision": ["make"]}), json!(storage == Storage::Shared));
@@ -72,15 +72,17 @@ impl Dice {
             // An agent keeps its ways, whatever version of the spec it gets.
             data["ocf"]["params"] =
                 json!({"demote": if number.is_multiple_of(2) { "stop" } else { "keep" }});
-            (data["role"], server["role"], spec["replicas"]) =
-                (json!("promotable"), json!("primary"), json!(1 + self.below(3)));
+            data["role"] = json!("promotable");
+            server["role"] = json!("primary");
+            spec["replicas"] = json!(1 + self.below(3));
         } else if nature.is_scaled {
             (spec["replicas"], spec["start_batch"]) =
                 (json!(1 + self.below(3)), json!(1 + self.below(2)));
         } else if topology == Topology::Flex && self.chance(30) {
             spec["replicas"] = json!({"min": 1, "target": 1 + self.below(3), "max": 3});
         }
-        let (mut link, mut extra) = (process("link", self.below(2)), process("extra", 0));
+        let mut link = process("link", self.below(2));
+        let mut extra = process("extra", 0);
         if self.chance(30) {
             extra = resource("extra", "task", json!({"command": ["tidy"], "every": "4s"}));
         }
@@ -125,7 +127,9 @@ impl Dice {
         kind: u32,
         service: ServiceName,
     ) -> (Fault, Option<ResourceName>) {
-        let (host, either, number) = (self.host(), self.chance(50), self.below(2));
+        let host = self.host();
+        let either = self.chance(50);
+        let number = self.below(2);
         let resource: ResourceName =
             parse(json!(self.pick(&["data", "server", "server", "extra", "link"])));
         let scope = self.pick(&[
@@ -134,9 +138,10 @@ impl Dice {
             Scope::Service(service.clone()),
             Scope::Instance(service.instance(number)),
         ]);
-        let services = match either {
-            true => vec![service.clone()],
-            false => self.services.iter().map(|it| it.name.clone()).collect(),
+        let services = if either {
+            vec![service.clone()]
+        } else {
+            self.services.iter().map(|it| it.name.clone()).collect()
         };
         let conduct = self.pick(&[Conduct::Fail, Conduct::Hang, Conduct::Late]);
         let operation = match kind {

@@ -94,13 +94,12 @@ pub fn generate(seed: u64) -> Scenario {
     if dice.has_life {
         kinds.extend(dice.life_kinds().into_iter().map(|kind| FAULT_KINDS + COMMAND_KINDS + kind));
     }
-    let (mut script, mut at) = (Vec::new(), 0);
+    let mut script = Vec::new();
+    let mut at = 0;
     // A copy that runs before Drover does, for it to adopt.
     if dice.chance(10) {
-        let (host, service) = (
-            Some(Target::Named(dice.hosts[count - 1].clone())),
-            Some(dice.services[0].name.clone()),
-        );
+        let host = Some(Target::Named(dice.hosts[count - 1].clone()));
+        let service = Some(dice.services[0].name.clone());
         at = 2000;
         let findable = dice.services[0].placement == Placement::default()
             && dice.services[0].needs.is_empty()
@@ -126,7 +125,8 @@ pub fn generate(seed: u64) -> Scenario {
         }
     }
     let mut joining: Vec<_> = dice.chance(8).then(|| dice.hosts[1].clone()).into_iter().collect();
-    let (until, external_store) = (Span::millis(at.min(FAULTS_END) + 2000), dice.chance(40));
+    let until = Span::millis(at.min(FAULTS_END) + 2000);
+    let external_store = dice.chance(40);
     match dice.below(12) {
         0 => {
             joining.clear();
@@ -182,10 +182,8 @@ impl Dice {
     }
 
     fn host_spec(&mut self, index: usize, fencing: u32) -> Spec {
-        let (agent, watchdog) = (
-            json!({"agent": "fence_sim", "timeout": "10s"}),
-            json!({"watchdog": {"device": "/dev/sim", "timeout": "2s"}}),
-        );
+        let agent = json!({"agent": "fence_sim", "timeout": "10s"});
+        let watchdog = json!({"watchdog": {"device": "/dev/sim", "timeout": "2s"}});
         let fence = match if fencing == 5 { self.below(5) } else { fencing } {
             0 | 1 => json!([agent]),
             2 => json!([watchdog]),
@@ -307,7 +305,8 @@ impl Dice {
                 self.pick(&[Cue::Commit, Cue::Orders, Cue::Start, Cue::Stop, Cue::Switch])
             }
         });
-        let (lasting, named) = (Some(self.span()), Target::Named(self.host()));
+        let lasting = Some(self.span());
+        let named = Target::Named(self.host());
         let host = match when {
             Some(_) => {
                 self.pick(&[Target::Actor, Target::Actor, Target::Addressee, Target::Leader])
@@ -406,7 +405,8 @@ impl Dice {
     }
 
     fn command(&mut self, kind: u32, service: ServiceName) -> Operation {
-        let (host, either) = (self.host(), self.chance(50));
+        let host = self.host();
+        let either = self.chance(50);
         match kind {
             0 | 1 => {
                 Operation::Move { service, from: None, to: either.then_some(host), force: false }
@@ -423,7 +423,8 @@ impl Dice {
             9 => Operation::EndHold,
             10 => Operation::SuspendLeases { suspend: either },
             11 => {
-                let (index, fencing) = (self.below(self.hosts.len() as u32), self.below(5));
+                let index = self.below(self.hosts.len() as u32);
+                let fencing = self.below(5);
                 Operation::Apply { specs: vec![self.host_spec(index as usize, fencing)] }
             }
             14 => {

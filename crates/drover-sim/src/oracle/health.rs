@@ -59,7 +59,8 @@ fn audit_status(sim: &mut Simulation<'_>, status: &Status) {
 fn has_had_time(sim: &Simulation<'_>, spec: &Service) -> bool {
     let is_slow = sim.active.iter().any(|active| matches!(active.fault, Fault::Driver { .. }));
     let checking = |resource: &Resource| {
-        let (check, limits) = (&resource.check, &resource.timeout);
+        let check = &resource.check;
+        let limits = &resource.timeout;
         let slowest =
             (check.interval.0 + check.timeout.0) * check.failures + limits.start.0 + limits.stop.0;
         if is_slow { slowest } else { check.interval.0 }
@@ -73,9 +74,10 @@ fn has_had_time(sim: &Simulation<'_>, spec: &Service) -> bool {
 /// Whether some instance of this part runs every resource that it cannot do without.
 fn really_serves(sim: &Simulation<'_>, spec: &Service, part: Part) -> bool {
     let runs = |id, grant: &Grant| {
-        let (machine, actor) = (&sim.machines[sim.ids[&grant.host]], grant.actor(id));
+        let machine = &sim.machines[sim.ids[&grant.host]];
+        let actor = grant.actor(id);
         let mut vital = grant
-            .terms
+            .resolved
             .resources
             .iter()
             .filter(|resource| !resource.optional && !resource.unmonitored);
@@ -95,7 +97,8 @@ fn hidden_outage(sim: &Simulation<'_>, spec: &Service, shown: &ServiceStatus) ->
     if !spec.children.is_empty() || !has_had_time(sim, spec) {
         return None;
     }
-    let (name, availability) = (&spec.name, shown.summary.availability?);
+    let name = &spec.name;
+    let availability = shown.summary.availability?;
     let has_copy = really_serves(sim, spec, Part::Main);
     let has_primary =
         spec.topology != Topology::Promotable || really_serves(sim, spec, Part::Primary);

@@ -8,7 +8,8 @@ use crate::simulation::Simulation;
 type Write = [(Key, Option<Record>)];
 
 fn clash(one: &Claim, other: &Claim) -> bool {
-    let (a, b) = (&one.lock, &other.lock);
+    let a = &one.lock;
+    let b = &other.lock;
     (one.exclusive || other.exclusive)
         && a.level == b.level
         && (a.name == b.name || a.name.is_empty() || b.name.is_empty())
@@ -29,7 +30,7 @@ pub(super) fn audit_holdings(
 ) {
     let number = job.key.rsplit_once("command ").and_then(|(_, it)| it.parse::<usize>().ok());
     if job.state.has_ended()
-        && (job.filing.parent.is_some() || number.is_some_and(|it| it < sim.oracle.commands))
+        && (job.options.parent.is_some() || number.is_some_and(|it| it < sim.oracle.commands))
     {
         sim.oracle.backlog = sim.now;
     }
@@ -39,7 +40,7 @@ pub(super) fn audit_holdings(
     let all: std::collections::BTreeMap<_, _> =
         stored_jobs(sim).chain(written).map(|it| (it.id, it)).collect();
     let descends = |one: &Job, other: &Job| {
-        std::iter::successors(one.filing.parent, |id| all.get(id)?.filing.parent)
+        std::iter::successors(one.options.parent, |id| all.get(id)?.options.parent)
             .any(|id| id == other.id)
     };
     let mut others =
@@ -50,7 +51,7 @@ pub(super) fn audit_holdings(
     let needs_lock = |step: &Step| match step {
         Step::Set { service, to: Setting::Started | Setting::Stopped | Setting::Unprovisioned }
         | Step::Restart { service, .. } => Some(service.clone()),
-        Step::Book { instance, .. } if job.operation != "rebalance" => {
+        Step::Assign { instance, .. } if job.operation != "rebalance" => {
             Some(instance.service.clone()).filter(|it| job.subject == it.as_str())
         }
         _ => None,
@@ -81,12 +82,12 @@ pub(super) fn audit_holdings(
         {
             ("only a running job holds anything", format!("job {id} is {}", word(&job.state)))
         }
-        _ if has_begun && job.filing.after.iter().any(was_early) => {
+        _ if has_begun && job.options.after.iter().any(was_early) => {
             ("a job waits for those that it comes after", format!("job {id} has begun"))
         }
         _ if job.state.has_ended()
             && stored_jobs(sim)
-                .any(|it| it.filing.parent == Some(id) && !all[&it.id].state.has_ended()) =>
+                .any(|it| it.options.parent == Some(id) && !all[&it.id].state.has_ended()) =>
         {
             ("nothing is done for a job that has ended", format!("job {id} leaves a child"))
         }
@@ -94,9 +95,12 @@ pub(super) fn audit_holdings(
             let states = [
                 (job.state == JobState::Queued, "a job is queued"),
                 (!job.reserved.is_empty(), "a job reserves room"),
-                (job.filing.parent.is_some() && job.state == JobState::Done, "a child job is done"),
                 (
-                    job.operation == "service.rollback" && job.filing.parent.is_some(),
+                    job.options.parent.is_some() && job.state == JobState::Done,
+                    "a child job is done",
+                ),
+                (
+                    job.operation == "service.rollback" && job.options.parent.is_some(),
                     "a rollout is rolled back by its policy",
                 ),
                 (
@@ -188,7 +192,7 @@ pub(super) fn audit_rollback(sim: &mut Simulation<'_>, write: &Write) {
 
 /// Its rollout has halted rather than stop the last instance, as another has room and cannot start.
 pub(super) fn is_held_at_its_minimum(sim: &Simulation<'_>, service: &ServiceName) -> bool {
-    let Some(Record::Service(intent)) = sim.store.get(&Key::Service(service.clone())) else {
+    let Some(Record::Service(service_state)) = sim.store.get(&Key::Service(service.clone())) else {
         return false;
     };
     let all = sim
@@ -200,9 +204,9 @@ pub(super) fn is_held_at_its_minimum(sim: &Simulation<'_>, service: &ServiceName
             |(_, (it, _))| if let Record::Instance(its) = it { Some(its) } else { None },
         )
     };
-    intent.halted.is_some()
+    service_state.halted.is_some()
         && all().filter(|its| its.grant.is_some()).count() == 1
-        && all().any(|its| its.grant.is_none() && its.booking.is_some())
+        && all().any(|its| its.grant.is_none() && its.assigned_host.is_some())
 }
 
 /// A job or a call that is left.
@@ -223,8 +227,8 @@ pub(super) fn awaited_steering(sim: &Simulation<'_>) -> Option<Operation> {
             (_, Record::Head(head)) if head.queue != QueueState::Open => {
                 Some(Operation::Queue { state: QueueState::Open })
             }
-            (Key::Service(service), Record::Service(intent))
-                if intent.halted.is_some()
+            (Key::Service(service), Record::Service(service_state))
+                if service_state.halted.is_some()
                     && !is_held_at_its_minimum(sim, service)
                     && sim.oracle.specs.services.contains_key(service) =>
             {

@@ -34,7 +34,8 @@ fn always(sim: &Simulation<'_>, service: &ServiceName, holds: impl Fn(&Service) 
 
 /// Call when a resource starts that did not run.
 pub(super) fn audit_life(sim: &mut Simulation<'_>, host: Id, task: &Task) {
-    let (service, name) = (&task.instance.service, sim.machines[host].name().clone());
+    let service = &task.instance.service;
+    let name = sim.machines[host].name().clone();
     let is_excused =
         was_started_by_hand(sim) || overlap::excuse_for(sim, host, service, task.epoch).is_some();
     let is_named = was_sent(sim, |it| match it {
@@ -133,7 +134,8 @@ pub fn notice_stale(sim: &mut Simulation<'_>) {
 }
 
 pub fn provision(sim: &mut Simulation<'_>, host: Id, task: &Task) {
-    let (place, service) = (place_of(host, task), &task.instance.service);
+    let place = place_of(host, task);
+    let service = &task.instance.service;
     let verb =
         format!("{} of {} is {}ed on {}", place.1, place.0, task.action, sim.machines[host].name());
     sim.note("truth", verb.clone());
@@ -172,8 +174,8 @@ pub(super) fn audit_grant(
 ) {
     let old = if let Some(Record::Instance(old)) = old { old.grant.as_ref() } else { None };
     let Some(grant) = new.grant.as_ref().filter(|_| id.part == Part::Main) else { return };
-    let (starts, stops) =
-        (old.is_none(), old.is_some_and(|old| old.stop.is_none()) && grant.stop.is_some());
+    let starts = old.is_none();
+    let stops = old.is_some_and(|old| old.stop.is_none()) && grant.stop.is_some();
     let is_frozen = [
         Scope::Cluster,
         Scope::Service(id.service.clone()),
@@ -182,7 +184,7 @@ pub(super) fn audit_grant(
     ]
     .into_iter()
     .any(|scope| sim.store.get(&Key::Freeze(scope)).is_some());
-    let is_leaving = matches!(sim.store.get(&Key::Member(grant.host.clone())), Some(Record::Member(it)) if it.leaving.is_some() || it.aside.is_some());
+    let is_leaving = matches!(sim.store.get(&Key::Member(grant.host.clone())), Some(Record::Member(it)) if it.leaving.is_some() || it.cordon.is_some());
     let records = sim
         .store
         .records
@@ -217,11 +219,11 @@ pub(super) fn is_open(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
         && sim.oracle.data.iter().any(|(id, _, place)| id.service == spec.name && place.is_some());
     let is_preferred = spec.placement.hosts.is_empty()
         || spec.placement.hosts.iter().take(spec.target() as usize).any(|it| it == name);
-    let is_booked_here = sim.store.records.iter().any(|(key, (record, _))| {
+    let is_assigned_here = sim.store.records.iter().any(|(key, (record, _))| {
             matches!((key, record), (Key::Instance(id), Record::Instance(its))
-                if id.service == spec.name && id.part == Part::Main && !spec.is_surplus(id.number) && its.grant.is_none() && its.booking.as_ref() == Some(name))
+                if id.service == spec.name && id.part == Part::Main && !spec.is_surplus(id.number) && its.grant.is_none() && its.assigned_host.as_ref() == Some(name))
         });
-    is_booked_here
+    is_assigned_here
         || (!spec.placement.dr_hosts.contains(name)
             && !has_local_data
             && (spec.orchestrate != Orchestrate::Start || is_preferred))
@@ -229,21 +231,23 @@ pub(super) fn is_open(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
 
 /// What is wrong with the service's primary, its standby resources or its files.
 pub(super) fn amiss_in_parts(sim: &Simulation<'_>, spec: &Service, wanted: bool) -> Option<String> {
-    let (name, specs) = (&spec.name, &sim.oracle.specs);
-    let intent = match sim.store.get(&Key::Service(name.clone())) {
-        Some(Record::Service(intent)) => intent.clone(),
+    let name = &spec.name;
+    let specs = &sim.oracle.specs;
+    let service_state = match sim.store.get(&Key::Service(name.clone())) {
+        Some(Record::Service(service_state)) => service_state.clone(),
         _ => Default::default(),
     };
     let primaries: Vec<_> = overlap::part_on(sim, name, Part::Primary).collect();
     let may_lead = |host: Id| {
         let its = sim.machines[host].name();
         !spec.placement.dr_hosts.contains(its)
-            && (intent.lineage.current.is_empty() || intent.lineage.current.contains(its))
+            && (service_state.replication.current.is_empty()
+                || service_state.replication.current.contains(its))
     };
     let needs_primary = wanted
         && spec.topology == Topology::Promotable
         && overlap::really_on(sim, name).any(may_lead);
-    let keeps_standby = !(spec.disabled || intent.shutdown || intent.unprovisioned)
+    let keeps_standby = !(spec.disabled || service_state.shutdown || service_state.unprovisioned)
         && resources(spec, Part::Standby).next().is_some();
     let standby: Vec<_> = overlap::part_on(sim, name, Part::Standby).collect();
     let needs_standby = |host: Id| {
@@ -286,13 +290,13 @@ pub(super) fn awaited_command(sim: &Simulation<'_>, status: &Status) -> Option<O
         sim.machines[sim.ids[&host.name]].member.role == drover_model::Role::Witness
             && !host.role.votes()
     };
-    if let Some((host, aside)) = status
+    if let Some((host, cordon)) = status
         .hosts
         .iter()
         .filter(|it| !is_witness(it))
-        .find_map(|it| Some((it.name.clone(), it.aside?)))
+        .find_map(|it| Some((it.name.clone(), it.cordon?)))
     {
-        return Some(Operation::Host { host, change: HostChange::Recall(aside) });
+        return Some(Operation::Host { host, change: HostChange::Uncordon(cordon) });
     }
     let doubted = status.services.iter().find(|it| it.reason.contains("any replica may be stale"));
     if let Some((service, to)) = doubted.and_then(|it| {

@@ -35,8 +35,8 @@ pub fn heal(sim: &mut Simulation<'_>) {
 
 /// `calm` counts the looks in a row that found nothing amiss. One could miss what is in flight.
 fn await_recovery(sim: &mut Simulation<'_>, since: Duration, calm: u32) {
-    let (fail_after, since) =
-        (sim.oracle.specs.cluster.fail_after(), since.max(sim.oracle.backlog));
+    let fail_after = sim.oracle.specs.cluster.fail_after();
+    let since = since.max(sim.oracle.backlog);
     for host in sim.hosts() {
         let lying: Vec<_> =
             sim.machines[host].running.extract_if(.., |_, running| running.hidden).collect();
@@ -49,8 +49,8 @@ fn await_recovery(sim: &mut Simulation<'_>, since: Duration, calm: u32) {
             sim.after(fail_after / 2, move |world| await_recovery(world, since, calm + 1))
         }
         None => {
-            (sim.oracle.settled, sim.report.recovery) =
-                (Some(sim.now), Some((sim.now - since).saturating_sub(fail_after)));
+            sim.oracle.settled = Some(sim.now);
+            sim.report.recovery = Some((sim.now - since).saturating_sub(fail_after));
             sim.after(fail_after * QUIET, |world| match unfinished(world) {
                 Some(what) => world.violate("nothing moves once all is well", what),
                 None => world.finished = true,
@@ -98,7 +98,8 @@ fn unfinished(sim: &mut Simulation<'_>) -> Option<String> {
     if let Some(id) = stopping {
         return Some(format!("{id} has not stopped"));
     }
-    let (status, specs) = (cluster.status(), &sim.oracle.specs);
+    let status = cluster.status();
+    let specs = &sim.oracle.specs;
     let host = sim.machines.iter().find(|it| {
         !status.hosts.iter().any(|host| host.name == *it.name() && host.state == HostState::Up)
     });
@@ -127,14 +128,14 @@ fn unfinished(sim: &mut Simulation<'_>) -> Option<String> {
         .or(busy.map(|host| format!("{} is still at work", sim.machines[host].name())))
         .or_else(|| specs.own_services().find_map(|spec| amiss(sim, spec)))
         .or_else(|| placement::broken_group(sim))
-        .or_else(|| placement::wrong_books(sim, cluster.specs()))
+        .or_else(|| placement::wrong_allocations(sim, cluster.specs()))
         .or(unsteady
             .map(|service| format!("{} is shown as not settled: {}", service.name, service.reason)))
 }
 
 /// Whether the commands want the service stopped. Some may or may not have taken.
 fn is_stopped(sim: &Simulation<'_>, service: &ServiceName) -> bool {
-    let stored = || matches!(sim.store.get(&Key::Service(service.clone())), Some(Record::Service(intent)) if intent.stopped);
+    let stored = || matches!(sim.store.get(&Key::Service(service.clone())), Some(Record::Service(service_state)) if service_state.stopped);
     if sim.oracle.stopped_in_doubt.contains(service) {
         stored()
     } else {
@@ -148,11 +149,13 @@ pub(super) fn is_wanted(sim: &Simulation<'_>, spec: &Service) -> bool {
 }
 
 pub(super) fn amiss(sim: &Simulation<'_>, spec: &Service) -> Option<String> {
-    let (specs, name, wanted) = (&sim.oracle.specs, &spec.name, is_wanted(sim, spec));
+    let specs = &sim.oracle.specs;
+    let name = &spec.name;
+    let wanted = is_wanted(sim, spec);
     let on: Vec<Id> = overlap::really_on(sim, name).collect();
     let fits = |host: Id, more: usize, evicting: bool| {
-        let (member, count) =
-            (&sim.machines[host].member, on.iter().filter(|on| **on == host).count() + more);
+        let member = &sim.machines[host].member;
+        let count = on.iter().filter(|on| **on == host).count() + more;
         let room = |(capacity, need): (&String, &drover_model::Amount)| {
             let tenants = sim
                 .oracle
@@ -164,8 +167,8 @@ pub(super) fn amiss(sim: &Simulation<'_>, spec: &Service) -> Option<String> {
             let resting =
                 specs.services.values().filter(|other| more > 0 && other.name != *name).flat_map(
                     |other| {
-                        let (up, target) =
-                            (overlap::really_on(sim, &other.name).count(), other.target() as usize);
+                        let up = overlap::really_on(sim, &other.name).count();
+                        let target = other.target() as usize;
                         let waits = up == 0 || (up < target && !other.after.is_empty());
                         std::iter::repeat_n(other, if waits { other.per_host() } else { 0 })
                     },
@@ -189,8 +192,8 @@ pub(super) fn amiss(sim: &Simulation<'_>, spec: &Service) -> Option<String> {
     };
     let target = if spec.topology == Topology::Span { usize::MAX } else { spec.target() as usize };
     let startable = spec.after.iter().all(|after| {
-        let (parent, mut hosts) =
-            (&specs.services[&after.service], overlap::really_on(sim, &after.service));
+        let parent = &specs.services[&after.service];
+        let mut hosts = overlap::really_on(sim, &after.service);
         match &after.host {
             Some(host) => hosts.any(|it| sim.machines[it].name() == host),
             None if parent.topology == Topology::Promotable => {

@@ -90,7 +90,9 @@ impl Oracle {
                     chunk.put.iter().cloned().for_each(|spec| oracle.specs.insert(spec))
                 }
                 (_, Record::Head(head)) => oracle.epoch = head.epoch,
-                (drover_core::Key::Service(name), Record::Service(intent)) if intent.stopped => {
+                (drover_core::Key::Service(name), Record::Service(service_state))
+                    if service_state.stopped =>
+                {
                     _ = oracle.stopped.insert(name.clone())
                 }
                 _ => {}
@@ -120,7 +122,8 @@ fn resources(service: &Service, part: drover_model::Part) -> impl Iterator<Item 
 
 /// Whether the placement's own rules allow the host.
 fn allows(specs: &Specs, service: &Service, member: &drover_core::protocol::Member) -> bool {
-    let (name, placement) = (&member.peer.name, &service.placement);
+    let name = &member.peer.name;
+    let placement = &service.placement;
     let has = |(key, value)| {
         specs.hosts.get(name).is_some_and(|host| host.labels.get::<String>(key) == Some(value))
     };

@@ -52,7 +52,7 @@ pub(super) fn note_grant(sim: &mut Simulation<'_>, id: &InstanceId, new: &Instan
     // A promotion or a standby follows what runs on its host, and a migration its source.
     let followed = stored().filter(|other| {
         let is_beside = id.part != Part::Main && other.host == grant.host;
-        is_beside || other.brief.migrate_to.as_ref() == Some(&grant.host)
+        is_beside || other.directives.migrate_to.as_ref() == Some(&grant.host)
     });
     let epochs = followed.map(|other| other.epoch).chain([grant.epoch]);
     let earlier = epochs.filter_map(|epoch| sim.oracle.promises.get(&epoch));
@@ -60,10 +60,10 @@ pub(super) fn note_grant(sim: &mut Simulation<'_>, id: &InstanceId, new: &Instan
     let placed_under = earlier.map(|promise| promise.placed_under).fold(latest, usize::min);
     let is_adopted = !sim.oracle.promises.contains_key(&grant.epoch)
         && sim.machines[sim.ids[&grant.host]].running.keys().any(|(running, _)| running == id);
-    let lease = grant.terms.lease.as_ref();
-    let resources = &grant.terms.resources;
+    let lease = grant.resolved.lease.as_ref();
+    let resources = &grant.resolved.resources;
     let promise = Promise {
-        by_lease: lease.is_some() && grant.terms.takeover == Some(Takeover::Lease),
+        by_lease: lease.is_some() && grant.resolved.takeover == Some(Takeover::Lease),
         by_watchdog: lease.is_some_and(|lease| lease.watchdog.is_some()),
         has_address: resources.iter().any(|resource| matches!(resource.driver, Driver::Ip(_))),
         placed_under: if is_adopted { 0 } else { placed_under },
@@ -113,7 +113,8 @@ pub(super) fn excuse_for(
 }
 
 pub fn audit_start(sim: &mut Simulation<'_>, host: Id, task: &Task) {
-    let (service, name) = (&task.instance.service, sim.machines[host].name().clone());
+    let service = &task.instance.service;
+    let name = sim.machines[host].name().clone();
     let member = &sim.machines[host].member;
     let since = promise(sim, task.epoch).placed_under;
     if sim.oracle.settled.is_some() {
@@ -157,7 +158,7 @@ pub(super) fn sole(sim: &Simulation<'_>, id: &InstanceId) -> Option<InstanceId> 
         Part::Main => {
             sim.oracle.spec(&id.service).filter(|spec| spec.is_exclusive()).map(|_| id.clone())
         }
-        Part::Standby | Part::Errand => None,
+        Part::Standby | Part::Provisioning => None,
     }
 }
 
@@ -168,8 +169,9 @@ fn audit_copies(
     own_excuse: Option<&'static str>,
     except: Option<Id>,
 ) {
-    let (service, name, sole) =
-        (&task.instance.service, sim.machines[host].name().clone(), sole(sim, &task.instance));
+    let service = &task.instance.service;
+    let name = sim.machines[host].name().clone();
+    let sole = sole(sim, &task.instance);
     for other in sim.hosts().filter(|other| *other != host && Some(*other) != except) {
         let mut copy = sim.machines[other]
             .running
@@ -198,7 +200,8 @@ fn audit_copies(
 /// Call whenever a resource of the instance has started or ended on the host.
 pub fn observe(sim: &mut Simulation<'_>, host: Id, instance: &InstanceId) {
     sim.oracle.changed.insert(instance.service.clone(), sim.now);
-    let (service, machine) = (&instance.service, &sim.machines[host]);
+    let service = &instance.service;
+    let machine = &sim.machines[host];
     let runs = |name: &drover_model::ResourceName| {
         machine.running.get(&(instance.clone(), name.clone())).is_some_and(|it| !it.hidden)
     };
@@ -206,7 +209,8 @@ pub fn observe(sim: &mut Simulation<'_>, host: Id, instance: &InstanceId) {
         let mut vital = super::resources(spec, instance.part).filter(|it| !it.optional).peekable();
         vital.peek().is_some() && vital.all(|resource| runs(&resource.name))
     });
-    let (key, name) = ((instance.clone(), host), machine.name().clone());
+    let key = (instance.clone(), host);
+    let name = machine.name().clone();
     if !(if whole { sim.oracle.whole.insert(key) } else { sim.oracle.whole.remove(&key) }) {
         return;
     }

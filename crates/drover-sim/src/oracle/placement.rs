@@ -40,7 +40,8 @@ fn hard_groups<'a>(sim: &'a Simulation<'_>) -> impl Iterator<Item = &'a Group> {
 }
 
 fn breaks(sim: &Simulation<'_>, group: &Group, layout: &Layout<'_>) -> bool {
-    let (specs, members) = (&sim.oracle.specs, members(&sim.oracle.specs, group));
+    let specs = &sim.oracle.specs;
+    let members = members(&sim.oracle.specs, group);
     let domain = |host: Id| {
         let location = specs.hosts.get(sim.machines[host].name()).map(|it| &it.location);
         location.and_then(|it| it.get(&group.level)).ok_or(host)
@@ -54,7 +55,9 @@ fn breaks(sim: &Simulation<'_>, group: &Group, layout: &Layout<'_>) -> bool {
     let rivals_itself = layout.iter().any(|(service, _)| seats(service).len() > 1);
     (group.rule == GroupRule::Apart && rivals_itself)
         || pairs.any(|((a, here), (b, there))| {
-            let (a, b, near) = (seats(a), seats(b), domain(*here) == domain(*there));
+            let a = seats(a);
+            let b = seats(b);
+            let near = domain(*here) == domain(*there);
             match group.rule {
                 GroupRule::Together => !near && !a.is_empty() && !b.is_empty(),
                 GroupRule::Exclusive => near && a.is_empty() != b.is_empty(),
@@ -132,17 +135,17 @@ pub(super) fn audit_eviction(sim: &mut Simulation<'_>, service: &ServiceName) {
 }
 
 /// The books must hold just the reservations that the commands left, on hosts with room for them.
-pub(super) fn wrong_books(sim: &Simulation<'_>, shown: &Specs) -> Option<String> {
+pub(super) fn wrong_allocations(sim: &Simulation<'_>, shown: &Specs) -> Option<String> {
     let keys: BTreeSet<_> = shown.machines().filter_map(|machine| machine.reservation).collect();
     let overfull = shown.hosts.values().find(|host| {
         let here = shown.machines().filter(|it| it.host.as_ref() == Some(&host.name));
         let needs = here.flat_map(|it| shown.services[&it.name].needs.values());
         needs.map(|need| need.0).sum::<u64>() > host.capacity.values().map(|it| it.0).sum()
     });
-    let astray =
+    let misplaced =
         shown.machines().find(|it| it.host.as_ref().is_none_or(|host| it.excluded.contains(host)));
     ((keys != sim.oracle.reserved)
         .then(|| "the reservations are not as the commands left them".into()))
     .or(overfull.map(|host| format!("{} is reserved twice over", host.name)))
-    .or(astray.map(|machine| format!("{} has no host that it may use", machine.name)))
+    .or(misplaced.map(|machine| format!("{} has no host that it may use", machine.name)))
 }

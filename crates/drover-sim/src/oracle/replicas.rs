@@ -43,12 +43,12 @@ pub(super) fn audit_replicas(sim: &mut Simulation<'_>, write: &[(Key, Option<Rec
             (Key::Service(service), None) => {
                 _ = sim.oracle.replication.last_primary.remove(service)
             }
-            (Key::Service(service), Some(Record::Service(intent))) => {
-                let lineage = &intent.lineage;
-                let Some(primary) = &lineage.primary else { continue };
-                let mut current = lineage.current.iter();
+            (Key::Service(service), Some(Record::Service(service_state))) => {
+                let replication = &service_state.replication;
+                let Some(primary) = &replication.primary else { continue };
+                let mut current = replication.current.iter();
                 if let Some(host) =
-                    current.find(|host| !has_followed(sim, host, primary, lineage.epoch))
+                    current.find(|host| !has_followed(sim, host, primary, replication.epoch))
                 {
                     sim.violate(
                         "only a replica that follows the primary is promotable",
@@ -72,7 +72,8 @@ pub(super) fn stored_grant<'a>(sim: &'a Simulation<'_>, id: &InstanceId) -> Opti
 }
 
 fn audit_replica_grant(sim: &mut Simulation<'_>, id: &InstanceId, grant: &Grant) {
-    let (service, host) = (&id.service, &grant.host);
+    let service = &id.service;
+    let host = &grant.host;
     let before = stored_grant(sim, id).filter(|old| old.epoch == grant.epoch);
     let last = sim.oracle.replication.last_primary.get(service).cloned();
     let missed = last.filter(|(primary, epoch)| !has_followed(sim, host, primary, *epoch));
@@ -83,7 +84,7 @@ fn audit_replica_grant(sim: &mut Simulation<'_>, id: &InstanceId, grant: &Grant)
     };
     let comes_up = grant.up && before.is_none_or(|old| !old.up);
     let is_replica =
-        grant.terms.resources.iter().any(|resource| resource.role == ResourceRole::Promotable);
+        grant.resolved.resources.iter().any(|resource| resource.role == ResourceRole::Promotable);
     let live = stored_grant(sim, &id.with(Part::Primary, 0)).map(|primary| primary.epoch);
     match (id.part, missed) {
         (Part::Primary, _) if grant.up => {

@@ -61,7 +61,8 @@ pub fn is_rejected(task: &Task) -> bool {
 
 /// Call with each task that a driver is given.
 pub fn run_version(sim: &mut Simulation<'_>, host: Id, task: &Task) {
-    let (id, defect) = (&task.instance, defect_of(task));
+    let id = &task.instance;
+    let defect = defect_of(task);
     if !matches!(task.action, Action::Start | Action::Reload)
         || !matches!(task.resource.driver, Driver::Process(_))
     {
@@ -139,7 +140,7 @@ pub(super) fn outlast_bad_version(sim: &mut Simulation<'_>) -> Option<String> {
     };
     let is_stopped = |name: &ServiceName| {
         let record = sim.store.get(&Key::Service(name.clone()));
-        matches!(record, Some(Record::Service(intent)) if intent.stopped)
+        matches!(record, Some(Record::Service(service_state)) if service_state.stopped)
     };
     let spec = specs.own_services().find(|spec| {
         !is_stopped(&spec.name)

@@ -40,10 +40,10 @@ pub fn audit_write(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)]) {
             (Key::Instance(id), Some(Record::Instance(new)), old) => {
                 life::audit_grant(sim, id, new, old.as_ref(), write);
                 jobs::audit_marking(sim, id, new, old.as_ref());
-                if new.booking.is_none()
+                if new.assigned_host.is_none()
                     && id.part == drover_model::Part::Main
                     && new.grant.is_some()
-                    && matches!(&old, Some(Record::Instance(old)) if old.booking.is_some())
+                    && matches!(&old, Some(Record::Instance(old)) if old.assigned_host.is_some())
                 {
                     placement::audit_eviction(sim, &id.service);
                 }

@@ -131,7 +131,8 @@ fn create(path: &Path) -> Result<(), redb::Error> {
 }
 
 fn explain(path: &Path, error: redb::Error) -> OpenError {
-    let (path, reason) = (path.to_owned(), error.to_string());
+    let path = path.to_owned();
+    let reason = error.to_string();
     match error {
         redb::Error::DatabaseAlreadyOpen => OpenError::InUse { path },
         redb::Error::Io(error)

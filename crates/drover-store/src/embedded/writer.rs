@@ -49,7 +49,8 @@ impl Failure {
 
 impl Writer {
     pub fn new(path: &Path, file: StoreFile, health: watch::Sender<Health>) -> Self {
-        let (announced, changes) = (file.revision(), broadcast::Sender::new(BACKLOG));
+        let announced = file.revision();
+        let changes = broadcast::Sender::new(BACKLOG);
         Self { path: path.into(), file: Ok(file), announced, changes, health }
     }
 

@@ -40,7 +40,8 @@ mod tests {
 
     #[test]
     fn grows_with_slow_commits_and_shrinks_with_time() {
-        let (deadline, now) = (Deadline::new(), Instant::now());
+        let deadline = Deadline::new();
+        let now = Instant::now();
         deadline.record(Duration::from_millis(5), now);
         assert_eq!(deadline.at(now), SHORTEST);
         for _ in 0..10 {

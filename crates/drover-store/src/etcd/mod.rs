@@ -112,7 +112,8 @@ impl Store for Etcd {
     }
 
     fn follow(&self) -> mpsc::Receiver<Update> {
-        let (router, checks) = (self.router.clone(), self.checks.clone());
+        let router = self.router.clone();
+        let checks = self.checks.clone();
         health::follow_with(router.health(), |updates| async move {
             let _keep_checking = checks;
             follow::feed(router, updates).await

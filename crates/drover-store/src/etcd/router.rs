@@ -101,7 +101,8 @@ impl Router {
     }
 
     pub async fn keep_checking(self: Arc<Self>) {
-        let (mut endpoints, mut route) = (self.endpoints(), self.route.subscribe());
+        let mut endpoints = self.endpoints();
+        let mut route = self.route.subscribe();
         loop {
             let candidates = endpoints.borrow_and_update().clone();
             let check = async {

@@ -41,7 +41,8 @@ pub fn data_dir_flag(config: &MemberConfig) -> OsString {
 /// Also makes the member's folder and opens its log.
 pub fn build(config: &MemberConfig, program: &Program, origin: &Origin) -> io::Result<Command> {
     DirBuilder::new().recursive(true).mode(0o700).create(config.data_dir())?;
-    let (clients, peers) = (config.client_urls().join(","), config.peer_urls().join(","));
+    let clients = config.client_urls().join(",");
+    let peers = config.peer_urls().join(",");
     let heartbeat = heartbeat_ms(config.fail_after);
     let mut command = program::clean_command(&program.path);
     command.arg(data_dir_flag(config)).args(origin_flags(config, origin)?).args([

@@ -87,7 +87,8 @@ pub async fn promote(id: u64, others: &[Endpoint]) -> Result<(), String> {
 
 /// Tells the cluster of this member's addresses, if they have changed.
 pub async fn advertise(config: &MemberConfig, endpoint: &Endpoint) -> Result<(), CallError> {
-    let (members, urls) = (endpoint.members().await?.members, config.peer_urls());
+    let members = endpoint.members().await?.members;
+    let urls = config.peer_urls();
     let is_moved = |it: &&Member| {
         it.name == config.name
             && (it.peer_urls.len() != urls.len()

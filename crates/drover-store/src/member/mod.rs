@@ -123,7 +123,8 @@ impl Supervisor {
         let endpoints = |urls: &[String]| {
             Endpoint::each(urls, Some(&self.config.tls)).map_err(|error| error.to_string())
         };
-        let (own, others) = (endpoints(&self.config.client_urls())?, endpoints(&self.config.join)?);
+        let own = endpoints(&self.config.client_urls())?;
+        let others = endpoints(&self.config.join)?;
         let own = own.first().ok_or("etcd needs an address to listen on")?;
         let process = match self.blocking(|config| Ok(Process::adopt(config))).await? {
             Some(process) => process,

@@ -113,7 +113,8 @@ async fn racing_writers(open: Open<'_>) {
         writers.spawn(async move {
             let mut view = View::of(&*store).await;
             while view.text("log").unwrap_or_default().matches(mark).count() < 10 {
-                let (text, seen) = (view.text("log").unwrap_or_default(), view.revision_of("log"));
+                let text = view.text("log").unwrap_or_default();
+                let seen = view.revision_of("log");
                 settle(&*store, swap("log", seen, format!("{text}{mark}"))).await;
                 view.reach(view.revision + 1).await;
             }

@@ -76,8 +76,8 @@ async fn health_follows_the_quorum() {
 async fn a_watch_resumes_unless_it_was_compacted() {
     let Some(cluster) = Cluster::running(1).await else { return };
     let nowhere = Cluster::planned(1).unwrap().urls();
-    let (reader, writer) =
-        (cluster.store("p/", cluster.urls()), cluster.store("p/", cluster.urls()));
+    let reader = cluster.store("p/", cluster.urls());
+    let writer = cluster.store("p/", cluster.urls());
     let mut view = View::of(&reader).await;
     for (key, compact, snapshots) in [("missed", false, 1), ("compacted", true, 2)] {
         reader.set_endpoints(nowhere.clone());
@@ -161,7 +161,8 @@ async fn an_etcd_with_lower_limits_says_which_is_exceeded() {
 #[tokio::test]
 async fn prefixes_keep_stores_apart() {
     let Some(cluster) = Cluster::running(1).await else { return };
-    let (ours, theirs) = (cluster.store("a/", cluster.urls()), cluster.store("b/", cluster.urls()));
+    let ours = cluster.store("a/", cluster.urls());
+    let theirs = cluster.store("b/", cluster.urls());
     let mut view = View::of(&ours).await;
     commit(&ours, put("key", "ours")).await;
     commit(&theirs, swap("key", 0, "theirs")).await;
@@ -173,7 +174,8 @@ async fn prefixes_keep_stores_apart() {
 #[tokio::test]
 async fn a_foreign_certificate_is_refused_until_it_is_replaced() {
     let Some(cluster) = Cluster::running(1).await else { return };
-    let (good, dir) = (&cluster.tls, tempfile::tempdir().unwrap());
+    let good = &cluster.tls;
+    let dir = tempfile::tempdir().unwrap();
     let file = |name| dir.path().join(name);
     let tls = TlsFiles { ca: file("ca"), cert: file("cert"), key: file("key") };
     issue_certificates(&tls);

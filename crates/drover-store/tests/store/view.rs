@@ -59,7 +59,8 @@ pub struct View {
 
 impl View {
     pub fn follow(store: &dyn Store) -> Self {
-        let (updates, keys) = (store.follow(), BTreeMap::new());
+        let updates = store.follow();
+        let keys = BTreeMap::new();
         Self { updates, revision: 0, keys, changes: vec![], snapshots: 0, health: None }
     }
 

@@ -49,9 +49,10 @@ impl How {
     pub fn submission(&self, operation: Operation) -> Submission {
         // Hooks and `drover lock` set it.
         let parent = std::env::var("DROVER_JOB").ok().and_then(|it| job(&it).ok());
-        let (why, priority) = (self.why.clone().unwrap_or_default(), self.priority.unwrap_or(0));
+        let why = self.why.clone().unwrap_or_default();
+        let priority = self.priority.unwrap_or(0);
         let key = self.key.clone().unwrap_or_else(drover_daemon::random_id);
-        let filing = Filing {
+        let options = JobOptions {
             why,
             priority,
             after: self.after.clone(),
@@ -61,7 +62,7 @@ impl How {
         };
         Submission {
             dry_run: self.dry_run,
-            filing,
+            options,
             ..Submission::new(key, String::new(), operation)
         }
     }
@@ -190,9 +191,9 @@ impl Touring {
         let Self { hosts, batch, by, force, deadline, command, how } = self;
         let batch = batch.unwrap_or(if by.is_some() { 100 } else { 1 });
         (
-            Operation::Tour {
+            Operation::RollingHostOp {
                 hosts,
-                visit: Visit { command, reboot, in_place, batch, by, force, deadline },
+                host_op: HostOp { command, reboot, in_place, batch, by, force, deadline },
             },
             how,
         )

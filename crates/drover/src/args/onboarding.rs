@@ -36,8 +36,8 @@ pub enum OnboardingCommand {
     #[command(subcommand)]
     Key(SshKeyCommand),
     /// The far end of an SSH session
-    #[command(hide = true)]
-    Envoy,
+    #[command(hide = true, name = "envoy")]
+    RemoteHelper,
 }
 
 #[derive(Subcommand)]

@@ -71,7 +71,8 @@ fn collect(schema: &Json, path: &str, is_choice: bool, all: &mut Vec<Key>) {
 }
 
 pub fn all() -> Vec<Key> {
-    let (schema, mut all) = (spec_schema(), Vec::new());
+    let schema = spec_schema();
+    let mut all = Vec::new();
     for kind in choices(&schema) {
         let path = kind["properties"]["kind"]["const"].as_str().unwrap_or_default().to_lowercase();
         all.push(Key { path: path.clone(), kind: "kind".into(), meaning: meaning_of(kind) });
@@ -85,7 +86,8 @@ pub fn paths() -> Vec<String> {
 }
 
 pub fn explain(out: Out, asked: &str) -> Result<(), Error> {
-    let (all, path) = (all(), asked.to_lowercase().replace("overrides.resources.", "resources."));
+    let all = all();
+    let path = asked.to_lowercase().replace("overrides.resources.", "resources.");
     let own = all.iter().find(|it| it.path == path);
     if own.is_none() && !path.is_empty() {
         return Err(

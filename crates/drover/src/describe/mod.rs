@@ -32,12 +32,13 @@ fn with_leaves(
     path: &str,
     change: &impl Fn(Command, &str) -> Command,
 ) -> Command {
-    match command.has_subcommands() {
-        true => command.mut_subcommands(|it| {
+    if command.has_subcommands() {
+        command.mut_subcommands(|it| {
             let path = format!("{path} {}", it.get_name());
             with_leaves(it, path.trim_start(), change)
-        }),
-        false => change(command, path),
+        })
+    } else {
+        change(command, path)
     }
 }
 
@@ -71,9 +72,10 @@ fn names(of_hosts: bool) -> Option<Vec<String>> {
         .block_on(async { tokio::time::timeout(Duration::from_secs(2), client.call(&call)).await })
         .ok()?
         .ok()?;
-    Some(match of_hosts {
-        true => status.hosts.iter().map(|it| it.name.to_string()).collect(),
-        false => status.services.iter().map(|it| it.name.to_string()).collect(),
+    Some(if of_hosts {
+        status.hosts.iter().map(|it| it.name.to_string()).collect()
+    } else {
+        status.services.iter().map(|it| it.name.to_string()).collect()
     })
 }
 
@@ -147,7 +149,8 @@ pub fn run(out: Out, command: Describing) -> Result<(), Error> {
             out.show(&schema, || format!("{schema:#}\n"));
         }
         Describing::Completions { shell } => {
-            let (shells, mut script) = (Shells::builtins(), Vec::new());
+            let shells = Shells::builtins();
+            let mut script = Vec::new();
             let shell = shells
                 .completer(&shell)
                 .ok_or("it is unknown")

@@ -8,7 +8,7 @@ use drover_model::*;
 use jiff::SignedDuration;
 use serde::Serialize;
 
-use crate::canvass::Heard;
+use crate::fan_out::Heard;
 
 const MOST_SKEW: SignedDuration = SignedDuration::from_secs(1);
 const EXPIRY_NOTICE_DAYS: i64 = 30;
@@ -90,7 +90,8 @@ impl Examination {
 
     fn quorum(&self) -> Option<Finding> {
         let voters = || self.status.hosts.iter().filter(|it| it.role.votes());
-        let (all, up) = (voters().count(), voters().filter(|it| it.state == HostState::Up).count());
+        let all = voters().count();
+        let up = voters().filter(|it| it.state == HostState::Up).count();
         let add = "a witness will do: `drover token --role witness`";
         let (problem, remedy) = match all {
             _ if self.status.stale => (
@@ -117,7 +118,7 @@ impl Examination {
     }
 
     fn hosts_away(&self) -> impl Iterator<Item = Finding> {
-        let in_service = self.status.hosts.iter().filter(|host| host.aside.is_none());
+        let in_service = self.status.hosts.iter().filter(|host| host.cordon.is_none());
         in_service.filter_map(|HostStatus { name, state, .. }| {
             let problem = match &self.conditions.get(name)?.answer {
                 _ if *state != HostState::Up => format!("{name} is {}", word(state)),

@@ -8,7 +8,7 @@ use findings::{Examination, Finding};
 use serde_json::json;
 
 use crate::args::Asking;
-use crate::canvass;
+use crate::fan_out;
 use crate::out::{BAD, Failure};
 use crate::{Session, place};
 use drover_core::schedule::survival;
@@ -16,14 +16,16 @@ use drover_core::schedule::survival;
 pub async fn doctor(session: &Session) -> Result<(), Failure> {
     let findings = diagnose(session, session.client.call(&Call::get(STATUS, &())).await?).await;
     let line = |Finding { check, problem, remedy }: &Finding| {
-        let (problem, remedy) = (printable(problem), printable(remedy));
+        let problem = printable(problem);
+        let remedy = printable(remedy);
         format!("{BAD}{check}:{BAD:#} {problem}\n  remedy: {remedy}\n")
     };
     let is_sound = findings.is_empty();
     place::answer(session, is_sound, &json!({"sound": is_sound, "findings": findings}), || {
-        match is_sound {
-            true => "Nothing was found that would hurt in a failure.\n".to_owned(),
-            false => findings.iter().map(line).collect(),
+        if is_sound {
+            "Nothing was found that would hurt in a failure.\n".to_owned()
+        } else {
+            findings.iter().map(line).collect()
         }
     })
 }
@@ -31,12 +33,14 @@ pub async fn doctor(session: &Session) -> Result<(), Failure> {
 pub async fn diagnose(session: &Session, status: Status) -> Vec<Finding> {
     let hosts: Vec<_> = status.hosts.iter().map(|it| it.name.clone()).collect();
     let conditions =
-        canvass::canvass(session, &hosts, |host| Call::get(CONDITION, &HostQuery { host })).await;
+        fan_out::fan_out(session, &hosts, |host| Call::get(CONDITION, &HostQuery { host })).await;
     let room = async {
-        let books =
-            place::books(session, &Asking { files: Vec::new(), time_limit: Span::seconds(10) })
-                .await;
-        survival::check(&books.map_err(|it| *it.error)?, "host", place::limit())
+        let allocations = place::allocations(
+            session,
+            &Asking { files: Vec::new(), time_limit: Span::seconds(10) },
+        )
+        .await;
+        survival::check(&allocations.map_err(|it| *it.error)?, "host", place::limit())
     };
     let survival = if status.stale { None } else { Some(room.await) };
     Examination { status, conditions, survival }.findings()

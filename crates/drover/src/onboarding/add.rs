@@ -9,7 +9,7 @@ use std::net::IpAddr;
 use std::rc::Rc;
 
 use drover_api::{Call, STATUS, TOKENS, Token, TokenRequest};
-use drover_daemon::{DEFAULT_DIR, Home, random_id};
+use drover_daemon::{DEFAULT_DIR, StateDir, random_id};
 use drover_host::ssh::Destination;
 use drover_model::*;
 use jiff::Timestamp;
@@ -17,8 +17,8 @@ use serde::Serialize;
 use tokio::sync::Mutex;
 
 use super::check::findings;
-use super::envoy::{Admission, Request, leftovers};
 use super::reach::{Reach, Visited, conclude, each, sockets};
+use super::remote_helper::{Admission, Request, leftovers};
 use crate::Session;
 use crate::args::{Adding, How};
 use crate::change;
@@ -58,7 +58,7 @@ enum Progress {
     Started,
 }
 
-pub async fn add_hosts(session: &Session, home: &Home, adding: Adding) -> Result<(), Error> {
+pub async fn add_hosts(session: &Session, home: &StateDir, adding: Adding) -> Result<(), Error> {
     let Adding { logins, role, names, addresses, port, going, access } = adding;
     let bad = |why: &str, help: &str| Err(ErrorKind::BadInput.because(why).help(help));
     if !names.is_empty() && names.len() != logins.len() {
@@ -85,7 +85,7 @@ pub async fn add_hosts(session: &Session, home: &Home, adding: Adding) -> Result
 }
 
 /// Fails as getting a token would, before any host is troubled.
-async fn ensure_it_admits(session: &Session, home: &Home, role: Role) -> Result<(), Error> {
+async fn ensure_it_admits(session: &Session, home: &StateDir, role: Role) -> Result<(), Error> {
     let own = home.host()?;
     if !own.role.votes() {
         let error = ErrorKind::Refused.because("only a control host can add hosts");
@@ -111,7 +111,8 @@ impl Adder {
             if self.dry_run || addition.outcome == Progress::Unfit {
                 return Ok(addition);
             }
-            let (mut _turn, mut admission) = (None, None);
+            let mut _turn = None;
+            let mut admission = None;
             if addition.outcome == Progress::WouldJoin {
                 if addition.role.votes() {
                     _turn = Some(self.voters_turn.lock().await);
@@ -130,11 +131,16 @@ impl Adder {
             self.reach.tell(&login, "up");
             Ok(addition)
         };
-        let outcome = self.reach.visiting(&login, work).await.map_err(|error| match runs.get() {
-            true => ErrorKind::Failed
-                .because(format!("it has joined and its daemon runs, but it is not up: {error}"))
-                .help("its daemon's log tells why; run this again to wait longer"),
-            false => error,
+        let outcome = self.reach.visiting(&login, work).await.map_err(|error| {
+            if runs.get() {
+                ErrorKind::Failed
+                    .because(format!(
+                        "it has joined and its daemon runs, but it is not up: {error}"
+                    ))
+                    .help("its daemon's log tells why; run this again to wait longer")
+            } else {
+                error
+            }
         });
         outcome.inspect_err(|error| self.reach.tell(&login, &error.message))
     }
@@ -145,11 +151,13 @@ impl Adder {
         name: Option<HostName>,
         host: &mut Visited<'_>,
     ) -> Result<Addition, Error> {
-        let (systemd, joined) = (host.introduction.facts.systemd, host.introduction.joined.clone());
+        let systemd = host.introduction.facts.systemd;
+        let joined = host.introduction.joined.clone();
         if let Some((peer, role)) = joined {
             self.recognise(&peer, role, name).await?;
             let Peer { name, addresses, .. } = peer;
-            let (outcome, findings) = (Progress::Member, Vec::new());
+            let outcome = Progress::Member;
+            let findings = Vec::new();
             return Ok(Addition { name, role, addresses, outcome, systemd, findings });
         } else if host.introduction.has_state {
             return Err(leftovers());
@@ -207,7 +215,8 @@ impl Adder {
         self.reach.tell(login, "installing and joining");
         let request = TokenRequest { role: host.role, valid_for: Span::seconds(600) };
         let Token { token } = self.reach.client.call(&Call::post(TOKENS, &request)).await?;
-        let (name, addresses) = (host.name.clone(), host.addresses.clone());
+        let name = host.name.clone();
+        let addresses = host.addresses.clone();
         Ok(Admission { token, name, addresses, port: self.port })
     }
 

@@ -5,13 +5,13 @@ use std::net::Ipv4Addr;
 use std::rc::Rc;
 
 use drover_api::{Call, HOST_CHECKUP, HOST_FACTS, HostQuery, STATUS};
-use drover_daemon::Home;
+use drover_daemon::StateDir;
 use drover_host::ssh::Destination;
 use drover_model::*;
 use jiff::Timestamp;
 
-use super::envoy::Introduction;
 use super::reach::{Reach, conclude, each, sockets};
+use super::remote_helper::Introduction;
 use crate::Session;
 use crate::args::{Checking, Subjects};
 use crate::out::{BAD, BUSY, FAINT, GOOD, cell, styled, table};
@@ -27,7 +27,7 @@ enum Subject {
 impl fmt::Display for Subject {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Here => out.write_str(&printable(&drover_host::portrait().hostname)),
+            Self::Here => out.write_str(&printable(&drover_host::summary().hostname)),
             Self::Member(name) => name.fmt(out),
             Self::Login(login) => login.fmt(out),
         }
@@ -36,14 +36,18 @@ impl fmt::Display for Subject {
 
 struct Checker {
     reach: Reach,
-    home: Home,
+    home: StateDir,
     role: Option<Role>,
     port: u16,
     prepare: Vec<CheckTopic>,
     dry_run: bool,
 }
 
-async fn subjects(session: &Session, home: &Home, given: &Subjects) -> Result<Vec<Subject>, Error> {
+async fn subjects(
+    session: &Session,
+    home: &StateDir,
+    given: &Subjects,
+) -> Result<Vec<Subject>, Error> {
     let status = session.client.call::<Status>(&Call::get(STATUS, &())).await;
     if given.all {
         session.warn_if(status.as_ref().is_ok_and(|status| status.stale));
@@ -68,7 +72,7 @@ async fn subjects(session: &Session, home: &Home, given: &Subjects) -> Result<Ve
 
 pub async fn check_hosts(
     session: &Session,
-    home: &Home,
+    home: &StateDir,
     Checking { role, port, subjects: given }: Checking,
     prepare: Vec<CheckTopic>,
     dry_run: bool,
@@ -96,7 +100,7 @@ pub async fn check_hosts(
     Ok(())
 }
 
-pub async fn host_facts(session: &Session, home: &Home, given: Subjects) -> Result<(), Error> {
+pub async fn host_facts(session: &Session, home: &StateDir, given: Subjects) -> Result<(), Error> {
     let subjects = subjects(session, home, &given).await?;
     let reach = Rc::new(Reach::new(&session.client, session.out, given.access).await?);
     let outcomes = each(&reach, subjects.clone(), facts_of).await;
@@ -138,7 +142,8 @@ impl Checker {
         host: &Introduction,
         address: Option<std::net::IpAddr>,
     ) -> Result<Checkup, Error> {
-        let (name, role) = (host.name()?, self.role.or(host.joined.as_ref().map(|it| it.1)));
+        let name = host.name()?;
+        let role = self.role.or(host.joined.as_ref().map(|it| it.1));
         let mut needs = match self.reach.needs(name.clone(), role).await {
             Err(error) if error.kind == ErrorKind::Unavailable => {
                 HostNeeds::new(name, role.unwrap_or(Role::Agent))
@@ -163,7 +168,7 @@ impl Checker {
 
 async fn facts_of(reach: &Reach, subject: Subject) -> Result<HostFacts, Error> {
     match subject {
-        Subject::Here => Ok(drover_host::portrait()),
+        Subject::Here => Ok(drover_host::summary()),
         Subject::Member(host) => {
             let call = Call::get(HOST_FACTS, &HostQuery { host });
             reach.in_time(reach.client.call(&call)).await
@@ -179,11 +184,13 @@ pub fn findings(findings: &[HostFinding]) -> String {
             CheckGrade::Warn => BUSY,
             CheckGrade::Fail => BAD,
         };
-        let (grade, topic) = (word(grade), word(topic));
+        let grade = word(grade);
+        let topic = word(topic);
         let line = format!("  {style}{grade:4}{style:#}  {topic:15}  {}\n", printable(text));
-        match remedy.is_empty() {
-            true => line,
-            false => format!("{line}{:25}{FAINT}remedy:{FAINT:#} {}\n", "", printable(remedy)),
+        if remedy.is_empty() {
+            line
+        } else {
+            format!("{line}{:25}{FAINT}remedy:{FAINT:#} {}\n", "", printable(remedy))
         }
     };
     findings.iter().map(lines).collect()

@@ -6,7 +6,7 @@
 use std::rc::Rc;
 
 use drover_api::{Call, SSH_KEY_SECRET, SSH_PUBLIC_KEY};
-use drover_daemon::{Home, OrCannot};
+use drover_daemon::{OrCannot, StateDir};
 use drover_host::ssh::{Destination, KeyEdit, KeyFile, KeyPair, Ssh};
 use drover_model::*;
 use serde_json::json;
@@ -36,7 +36,7 @@ async fn store_key(session: &Session, pair: &KeyPair) -> Result<(), Error> {
     Ok(())
 }
 
-pub async fn show_ssh_key(session: &Session, home: &Home) -> Result<(), Error> {
+pub async fn show_ssh_key(session: &Session, home: &StateDir) -> Result<(), Error> {
     if public_key(session).await?.is_none() {
         store_key(session, &KeyPair::generate(&home.run_root())?).await?;
     }
@@ -47,7 +47,7 @@ pub async fn show_ssh_key(session: &Session, home: &Home) -> Result<(), Error> {
 
 pub async fn rotate_ssh_key(
     session: &Session,
-    home: &Home,
+    home: &StateDir,
     mut logins: Vec<Destination>,
     access: Access,
     going: Going,
@@ -59,11 +59,14 @@ pub async fn rotate_ssh_key(
     let reach =
         Rc::new(Reach::new(&session.client, session.out, Access { cluster_key, ..access }).await?);
     let everywhere = async |ssh: &Ssh, edit| edit_all(&reach, ssh, &logins, edit).await;
-    let unchanged = |failed: Vec<String>| match failed.is_empty() {
-        true => Ok(()),
-        false => Err(ErrorKind::Failed
-            .because(format!("the key cannot be replaced for {}", listed(failed)))
-            .help("the old key stays; mend those logins, or leave them out")),
+    let unchanged = |failed: Vec<String>| {
+        if failed.is_empty() {
+            Ok(())
+        } else {
+            Err(ErrorKind::Failed
+                .because(format!("the key cannot be replaced for {}", listed(failed)))
+                .help("the old key stays; mend those logins, or leave them out"))
+        }
     };
     unchanged(everywhere(&reach.ssh, KeyEdit::Find(old.clone())).await)?;
     let names: Vec<_> = logins.iter().map(Destination::to_string).collect();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_api::{Call, SPECS, STATUS, Seen};
+use drover_api::{Call, MaybeStale, SPECS, STATUS};
 use drover_model::*;
 use serde_json::json;
 
@@ -28,7 +28,7 @@ pub async fn list_hosts(session: &Session, filter: HostFilter) -> Result<(), Err
     if status.stale {
         session.out.note(render::warning("there is no quorum, so this may be stale"));
     }
-    let specs = match session.client.call::<Seen<Vec<Spec>>>(&Call::get(SPECS, &())).await {
+    let specs = match session.client.call::<MaybeStale<Vec<Spec>>>(&Call::get(SPECS, &())).await {
         // An agent that is cut off has no specs, but may know of hosts.
         Err(_) if status.stale && filter.labels.is_empty() => Specs::default(),
         answer => answer?.value.into_iter().collect(),
@@ -71,9 +71,8 @@ pub async fn list_hosts(session: &Session, filter: HostFilter) -> Result<(), Err
 }
 
 fn pairs(labels: &Labels) -> String {
-    let pair = |(key, value): (&String, &String)| match value.is_empty() {
-        true => key.clone(),
-        false => format!("{key}={value}"),
+    let pair = |(key, value): (&String, &String)| {
+        if value.is_empty() { key.clone() } else { format!("{key}={value}") }
     };
     labels.iter().map(pair).collect::<Vec<_>>().join(", ")
 }

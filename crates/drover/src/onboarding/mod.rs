@@ -2,12 +2,12 @@
 
 mod add;
 mod check;
-mod envoy;
 mod key;
 mod list;
 mod reach;
+mod remote_helper;
 
-use drover_daemon::Home;
+use drover_daemon::StateDir;
 use drover_model::{CheckTopic, Error};
 
 use crate::Session;
@@ -16,7 +16,7 @@ use crate::out::Failure;
 
 pub async fn onboard(
     session: &Session,
-    home: &Home,
+    home: &StateDir,
     command: OnboardingCommand,
 ) -> Result<(), Failure> {
     let done: Result<(), Error> = match command {
@@ -34,7 +34,7 @@ pub async fn onboard(
         OnboardingCommand::Key(SshKeyCommand::Rotate { logins, access, going }) => {
             key::rotate_ssh_key(session, home, logins, access, going).await
         }
-        OnboardingCommand::Envoy => envoy::serve().await,
+        OnboardingCommand::RemoteHelper => remote_helper::serve().await,
     };
     Ok(done?)
 }

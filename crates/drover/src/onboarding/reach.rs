@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
 use std::time::Duration;
 
-use drover_api::{Call, Client, HOST_NEEDS, NeedsQuery, SSH_PRIVATE_KEY, Seen};
+use drover_api::{Call, Client, HOST_NEEDS, MaybeStale, NeedsQuery, SSH_PRIVATE_KEY};
 use drover_daemon::OrCannot;
 use drover_host::ssh::{Destination, KeyFile, Parcel, Ssh, Visit};
 use drover_model::*;
@@ -14,7 +14,7 @@ use tokio::sync::Semaphore;
 use tokio::task::LocalSet;
 use tokio::time::timeout;
 
-use super::envoy::{Introduction, Request};
+use super::remote_helper::{Introduction, Request};
 use crate::args::Access;
 use crate::out::{BAD, FAINT, Out};
 
@@ -88,7 +88,8 @@ impl Reach {
     ) -> Result<T, Error> {
         let parcel =
             self.parcel.get_or_init(Parcel::of_this_program).as_ref().map_err(Error::clone)?;
-        let (mut visit, mut arrived) = (Visit::begin(&self.ssh, login)?, false);
+        let mut visit = Visit::begin(&self.ssh, login)?;
+        let mut arrived = false;
         let whole = async {
             let address = visit.deliver(parcel).await?;
             arrived = true;
@@ -102,14 +103,14 @@ impl Reach {
 
     pub async fn needs(&self, host: HostName, role: Option<Role>) -> Result<HostNeeds, Error> {
         let call = Call::get(HOST_NEEDS, &NeedsQuery { host, role });
-        self.client.call::<Seen<_>>(&call).await.map(|seen| seen.value)
+        self.client.call::<MaybeStale<_>>(&call).await.map(|seen| seen.value)
     }
 }
 
 impl Visited<'_> {
     pub async fn check_up(&mut self, checkup: Checkup) -> Result<CheckupResult, Error> {
-        let (listen, is_in_cluster) =
-            (checkup.needs.listen.clone(), !checkup.needs.controls.is_empty());
+        let listen = checkup.needs.listen.clone();
+        let is_in_cluster = !checkup.needs.controls.is_empty();
         let mut result: CheckupResult = self.visit.ask(&Request::CheckUp(checkup)).await?;
         // A firewall on the way in shows only from outside.
         if let Some(ports) = result.findings.iter_mut().find(|it| it.topic == CheckTopic::Ports)
@@ -154,9 +155,11 @@ pub async fn each<C: 'static, H: 'static, T: 'static>(
     hosts: impl IntoIterator<Item = H>,
     work: impl AsyncFn(&C, H) -> Result<T, Error> + Copy + 'static,
 ) -> Vec<Result<T, Error>> {
-    let (tasks, seats) = (LocalSet::new(), Rc::new(Semaphore::new(AT_ONCE)));
+    let tasks = LocalSet::new();
+    let seats = Rc::new(Semaphore::new(AT_ONCE));
     let start = |host| {
-        let (context, seats) = (context.clone(), seats.clone());
+        let context = context.clone();
+        let seats = seats.clone();
         tasks.spawn_local(async move {
             let _seat = seats.acquire().await;
             work(&context, host).await
@@ -177,7 +180,10 @@ pub fn conclude<T: Serialize>(
     is_fit: impl Fn(&T) -> bool,
     describe: impl Fn(&str, &T) -> String,
 ) {
-    let (mut values, mut text, mut errors, mut unfit) = (Vec::new(), String::new(), 0, false);
+    let mut values = Vec::new();
+    let mut text = String::new();
+    let mut errors = 0;
+    let mut unfit = false;
     for (host, outcome) in outcomes {
         let mut value = match outcome {
             Ok(done) => {

@@ -62,12 +62,12 @@ pub fn jobs(jobs: &[Job]) -> String {
             JobState::Done => GOOD,
             JobState::Failed | JobState::Cancelled => BAD,
         };
-        let priority = Some(job.filing.priority).filter(|it| *it != 0);
+        let priority = Some(job.options.priority).filter(|it| *it != 0);
         let operation = format!("{}{}", job.operation, if job.dry_run { " (dry run)" } else { "" });
         let detail: String = detail(job).chars().take(200).collect();
         [
             cell(job.id),
-            cell(listed(job.filing.parent)),
+            cell(listed(job.options.parent)),
             cell(time(job.submitted)),
             cell(&job.who),
             cell(operation),
@@ -84,7 +84,7 @@ pub fn jobs(jobs: &[Job]) -> String {
 }
 
 pub fn job(job: &Job, children: &[Job]) -> String {
-    let Filing { why, priority, after, parent, .. } = &job.filing;
+    let JobOptions { why, priority, after, parent, .. } = &job.options;
     let mode = |it: &Claim| format!("{}{}", it.lock, if it.exclusive { "" } else { " (shared)" });
     let facts = [
         (

@@ -15,9 +15,9 @@ use drover_model::{Error, ErrorKind, HostName, Status};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::canvass;
-use crate::canvass::AT_ONCE;
 use crate::doctor;
+use crate::fan_out;
+use crate::fan_out::AT_ONCE;
 use crate::{Session, render};
 
 const TOP: &str = "drover-report";
@@ -83,7 +83,7 @@ async fn gather(
     add(TOP, "status.json", &redacted(&status)).await?;
     add(TOP, "doctor.json", &redacted(&doctor::diagnose(session, status).await)).await?;
     for (name, route) in FROM_THE_CLUSTER {
-        match session.client.call::<Seen<Value>>(&Call::get(route, &())).await {
+        match session.client.call::<MaybeStale<Value>>(&Call::get(route, &())).await {
             Ok(seen) => add(TOP, name, &redacted(&seen.value)).await?,
             Err(error) => missing.push(format!("{name} is missing: {error}")),
         }
@@ -91,7 +91,7 @@ async fn gather(
     // A few hosts at a time, so that the logs of a fleet need not fit in memory.
     for some in hosts.chunks(AT_ONCE) {
         let question = |host| Call::get(EVIDENCE, &HostQuery { host });
-        for (host, heard) in canvass::canvass(session, some, question).await {
+        for (host, heard) in fan_out::fan_out(session, some, question).await {
             let folder = format!("{TOP}/hosts/{host}");
             match heard.answer {
                 Ok(Evidence { condition, status, logs }) => {

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use drover_api::SocketPath;
-use drover_daemon::{Home, OrCannot, random_id};
+use drover_daemon::{OrCannot, StateDir, random_id};
 use drover_model::Error;
 use rustix::process::{WaitOptions, getpid, set_child_subreaper, wait};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -22,24 +22,23 @@ const SWITCH: &str = "power.sock";
 /// Runs until its stdin closes, which it does however `run` ends.
 ///
 /// Given a boot id, its first daemon carries on from that boot instead of beginning a new one.
-pub async fn machine(home: Home) -> Result<(), Error> {
+pub async fn machine(home: StateDir) -> Result<(), Error> {
     set_child_subreaper(Some(getpid())).or_cannot("adopt orphans")?;
     let switch = SocketPath::new(&home.dir, SWITCH)
         .and_then(|path| path.listen())
         .or_cannot("make the power switch")?;
-    let (program, mut orphans) = (
-        std::env::current_exe().or_cannot("find this program")?,
-        signal(SignalKind::child()).or_cannot("handle signals")?,
-    );
+    let program = std::env::current_exe().or_cannot("find this program")?;
+    let mut orphans = signal(SignalKind::child()).or_cannot("handle signals")?;
     let mut terminated = signal(SignalKind::terminate()).or_cannot("handle signals")?;
     let mut first_boot = home.boot.clone();
     let mut boot = || {
         let boot = first_boot.take().or_else(|| random_id().parse().ok());
-        let mut daemon = Home { boot, ..home.clone() }.detached(&program, "daemon");
+        let mut daemon = StateDir { boot, ..home.clone() }.detached(&program, "daemon");
         daemon.env("HA_RSCTMP", home.path("resource-agents")).spawn().is_ok()
     };
-    let (mut on, mut unplugged) =
-        (boot(), tokio::task::spawn_blocking(|| std::io::stdin().read_to_end(&mut Vec::new())));
+    let mut on = boot();
+    let mut unplugged =
+        tokio::task::spawn_blocking(|| std::io::stdin().read_to_end(&mut Vec::new()));
     loop {
         tokio::select! {
             _ = &mut unplugged => break,
@@ -64,7 +63,7 @@ pub async fn machine(home: Home) -> Result<(), Error> {
     Ok(())
 }
 
-fn power_off(home: &Home) {
+fn power_off(home: &StateDir) {
     drover_host::kill_descendants();
     home.host()
         .and_then(|host| home.drivers(&host.peer))

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::process::{Child, Stdio};
 
 use drover_api::{Call, Client, SOCKET, STATUS, TOKENS, Token, TokenRequest};
-use drover_daemon::{Founding, Home, Newcomer, OrCannot, StoreKind};
+use drover_daemon::{Founding, Newcomer, OrCannot, StateDir, StoreKind};
 use drover_model::*;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -34,7 +34,7 @@ const WITNESS: &str = "witness";
 const TIME_TO_FORM: Span = Span::seconds(60);
 
 struct Sandbox {
-    outer: Home,
+    outer: StateDir,
     machines: Vec<Child>,
     /// The hosts that run services.
     hosts: Vec<HostName>,
@@ -50,7 +50,7 @@ fn address(last: u8) -> IpAddr {
 
 pub async fn run(
     out: Out,
-    home: &Home,
+    home: &StateDir,
     paths: &[PathBuf],
     hosts: Option<u8>,
 ) -> Result<(), Failure> {
@@ -129,8 +129,8 @@ async fn stop_services(session: &Session) -> Result<(), Failure> {
 }
 
 impl Sandbox {
-    fn home(&self, host: &str) -> Home {
-        Home { dir: self.outer.path(FOLDER).join(host), boot: None }
+    fn home(&self, host: &str) -> StateDir {
+        StateDir { dir: self.outer.path(FOLDER).join(host), boot: None }
     }
 
     async fn form(&mut self, session: &Session, hosts: Option<u8>) -> Result<(), Error> {
@@ -161,8 +161,8 @@ impl Sandbox {
         self.switch_on(first)?;
         self.wait_for_hosts(session).await;
         for number in 1..=hosts.unwrap_or(0) {
-            let (host, request) =
-                (format!("h{number}"), TokenRequest { role: Role::Agent, valid_for: TIME_TO_FORM });
+            let host = format!("h{number}");
+            let request = TokenRequest { role: Role::Agent, valid_for: TIME_TO_FORM };
             let Token { token } = session.client.call(&Call::post(TOKENS, &request)).await?;
             drover_daemon::join(
                 &self.home(&host),

@@ -71,7 +71,8 @@ pub fn named_or_all<'a>(
 
 fn dependencies_first(specs: &Specs) -> Vec<&Service> {
     let mut open: Vec<_> = specs.services.values().rev().map(|it| (it, false)).collect();
-    let (mut seen, mut sorted) = (BTreeSet::new(), Vec::new());
+    let mut seen = BTreeSet::new();
+    let mut sorted = Vec::new();
     while let Some((service, is_ready)) = open.pop() {
         if is_ready {
             sorted.push(service);
@@ -97,7 +98,8 @@ fn ensure_one_repository(who_has: &str, services: &[&Service]) -> Result<(), Err
 }
 
 fn targets(service: &Service, goal: &Goal) -> Result<BTreeMap<String, String>, Error> {
-    let (name, images) = (&service.name, || containers(service).map(|it| &it.image));
+    let name = &service.name;
+    let images = || containers(service).map(|it| &it.image);
     if let Some(new) = &goal.image {
         let mut old: Vec<_> = images().filter(|it| origin(it) == origin(new)).collect();
         // An override of a container is not a second one.

@@ -51,7 +51,8 @@ async fn cluster(session: &Session) -> Result<(Specs, Status), Error> {
 
 async fn check_images(session: &Session, goal: &Goal) -> Result<(), Error> {
     let (specs, status) = cluster(session).await?;
-    let (mut survey, mut rows) = (Survey::new(session, &specs, &status), Vec::new());
+    let mut survey = Survey::new(session, &specs, &status);
+    let mut rows = Vec::new();
     for choice in choose::choose(&specs, goal)? {
         rows.extend(survey.compare(&choice).await?);
     }
@@ -96,7 +97,8 @@ async fn start_upgrade(session: &Session, goal: &Goal, mut how: How) -> Result<(
     let began = std::time::Instant::now();
     let pinned = within(how.timeout, async {
         let (specs, status) = cluster(session).await?;
-        let (mut survey, mut services) = (Survey::new(session, &specs, &status), Vec::new());
+        let mut survey = Survey::new(session, &specs, &status);
+        let mut services = Vec::new();
         for choice in choose::choose(&specs, goal)? {
             services.push(survey.pin(&choice).await?);
         }

@@ -92,7 +92,8 @@ pub(super) async fn upgrade_status(session: &Session) -> Result<(), Error> {
         let why = job.error.iter().chain(&job.waits).map(|it| format!(": {}", printable(it)));
         let services =
             table(["SERVICE", "STATE", "JOB", "IMAGE", "DETAIL"], shares.iter().map(row));
-        let (state, why) = (render::job_state(job), why.collect::<String>());
+        let state = render::job_state(job);
+        let why = why.collect::<String>();
         format!("The upgrade, job {}, is {state}{why}.\n{services}", job.id)
     });
     Ok(())

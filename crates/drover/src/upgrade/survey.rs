@@ -129,12 +129,12 @@ impl<'a> Survey<'a> {
         }
         let mut rows = Vec::new();
         for InstanceStatus { number, host, epoch, .. } in self.instances(service) {
-            let tailor = |host: &HostName| {
+            let render = |host: &HostName| {
                 let known = self.status.hosts.iter().find(|it| it.name == *host);
                 let address = known.and_then(|it| it.addresses.first().copied());
-                self.specs.tailor(&aimed, &service.name.instance(*number), host, address)
+                self.specs.render(&aimed, &service.name.instance(*number), host, address)
             };
-            for resource in host.as_ref().map_or_else(|| aimed.resources.clone(), tailor) {
+            for resource in host.as_ref().map_or_else(|| aimed.resources.clone(), render) {
                 let Some(Container { image, engine, .. }) = container(&resource) else { continue };
                 rows.push(Row {
                     service: service.name.clone(),
@@ -157,7 +157,8 @@ impl<'a> Survey<'a> {
             for (index, row) in rows.iter_mut().enumerate().filter(|it| it.1.epoch.is_some()) {
                 let Some(host) = row.host.clone() else { continue };
                 if !self.is_up(&host) {
-                    (row.state, row.reason) = (Standing::Unknown, format!("{host} is not up"));
+                    row.state = Standing::Unknown;
+                    row.reason = format!("{host} is not up");
                     continue;
                 }
                 let query = ContainerQuery {
@@ -168,17 +169,21 @@ impl<'a> Survey<'a> {
                     resource: row.resource.clone(),
                     image: row.image.clone(),
                 };
-                let (client, call) =
-                    (self.session.client.clone(), Call::get(IMAGE_RUNNING, &query));
+                let client = self.session.client.clone();
+                let call = Call::get(IMAGE_RUNNING, &query);
                 calls.spawn(async move { (index, client.call(&call).await) });
             }
             for (index, answer) in calls.join_all().await {
                 let row = &mut rows[index];
                 match answer {
                     Ok(ContainerImage { running, named }) => {
-                        (row.running, row.wanted) = (running, named)
+                        row.running = running;
+                        row.wanted = named;
                     }
-                    Err(error) => (row.state, row.reason) = (Standing::Unknown, error.message),
+                    Err(error) => {
+                        row.state = Standing::Unknown;
+                        row.reason = error.message;
+                    }
                 }
             }
         }
@@ -186,7 +191,8 @@ impl<'a> Survey<'a> {
     }
 
     pub async fn compare(&mut self, choice: &Choice<'_>) -> Result<Vec<Row>, Error> {
-        let (mut rows, mut failed) = (self.inspect(choice).await, BTreeMap::new());
+        let mut rows = self.inspect(choice).await;
+        let mut failed = BTreeMap::new();
         for row in rows.iter_mut().filter(|it| it.running.is_some()) {
             if row.is_concerned && !failed.contains_key(&row.image) {
                 match self.resolve(choice.service, row.engine, &row.image).await {
@@ -197,7 +203,8 @@ impl<'a> Survey<'a> {
             }
             row.state = match failed.get(&row.image) {
                 Some(why) => {
-                    (row.wanted, row.reason) = (None, why.clone());
+                    row.wanted = None;
+                    row.reason = why.clone();
                     Standing::Unknown
                 }
                 None if row.running == row.wanted => Standing::Current,
@@ -209,7 +216,8 @@ impl<'a> Survey<'a> {
 
     /// The service's share of the job.
     pub async fn pin(&mut self, choice: &Choice<'_>) -> Result<Reimaging, Error> {
-        let (service, mut images) = (choice.service, BTreeMap::new());
+        let service = choice.service;
+        let mut images = BTreeMap::new();
         for Container { image: old, engine, .. } in containers(service) {
             let Some(new) = choice.targets.get(old) else { continue };
             let Image { digest, local, .. } = self.resolve(service, *engine, new).await?;

@@ -30,7 +30,8 @@ pub(super) async fn versions(
     image: Option<String>,
 ) -> Result<(), Error> {
     let (specs, status) = upgrade::cluster(session).await?;
-    let (survey, services) = (Survey::new(session, &specs, &status), named_or_all(&specs, names)?);
+    let survey = Survey::new(session, &specs, &status);
+    let services = named_or_all(&specs, names)?;
     let used: Vec<_> = services
         .iter()
         .flat_map(|service| containers(service).map(move |it| (*service, it)))

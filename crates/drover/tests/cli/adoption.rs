@@ -70,7 +70,8 @@ fn replicas_stay_where_they_are() {
 #[test]
 fn a_primary_stays_one() {
     let site = Site::new();
-    let (keys, role) = ("topology: promotable\nreplicas: 3", "role: promotable,");
+    let keys = "topology: promotable\nreplicas: 3";
+    let role = "role: promotable,";
     let h1 =
         with_copies(&site, keys, role, &[("h1", "replica"), ("h2", "primary"), ("h3", "primary")]);
     tells(&h1.exits(3, "apply --adopt -f db.yaml"), &["promoted more than once: on h2, h3"]);

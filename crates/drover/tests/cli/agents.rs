@@ -28,7 +28,8 @@ esac\n"
 #[test]
 fn an_agent_looks_and_acts_only_for_itself() {
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     let talker = site.script("talk", "echo the key is $KEY; exec sleep 600");
     let specs = format!(
         "{{kind: Secret, name: db, data: {{password: {SECRET}}}}}\n---
@@ -90,7 +91,8 @@ fn a_control_host_knows_an_agent_by_its_certificate() {
         return;
     }
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     h1.apply(&site.service("db", "placement: {hosts: [h1]}"));
     let ask = |path: &str, body: &str| {
         let mut curl = std::process::Command::new("curl");
@@ -127,7 +129,8 @@ fn an_agent_writes_the_attributes_of_its_own_services_on_any_host() {
     let specs =
         ocf_service(&site, "db", "h2", "true") + &ocf_service(&site, "shop-db", "h1", "true");
     let found = ocf_service(&site, "old", "h2", "crm_attribute -N h1 -n old_0_pg-data -v SYNC");
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     h1.apply(&specs);
     for (attribute, code) in [
         ("h1 db_0_pg-data-status", 0),

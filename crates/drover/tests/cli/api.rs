@@ -29,8 +29,8 @@ impl Web {
     }
 
     fn send(&self, token: &str, line: &str, headers: &str, body: &str) -> (u16, String) {
-        let (mut reader, mut head) =
-            (BufReader::new(self.open(token, line, headers, body)), String::new());
+        let mut reader = BufReader::new(self.open(token, line, headers, body));
+        let mut head = String::new();
         while !head.ends_with("\r\n\r\n") {
             assert!(reader.read_line(&mut head).unwrap() > 0, "{line}: {head}");
         }
@@ -81,7 +81,9 @@ fn each_route_admits_only_its_roles_and_shows_no_secret() {
     h1.apply(&format!("{TWO_TEAMS}{{kind: Host, name: h1, disks: []}}\n---\n{{kind: Secret, name: db, data: {{password: {SECRET}}}}}\n{db}"));
     let roles = ["admin:shop", "viewer", "operator", "admin"]
         .map(|role| grant(&h1, &format!("{} {role}", role.replace(':', "-"))));
-    let (web, mut shown, mut open) = (Web::of(&h1), String::new(), Vec::new());
+    let web = Web::of(&h1);
+    let mut shown = String::new();
+    let mut open = Vec::new();
     let document = web.get("", "/v1/openapi.json");
     let paths = document["paths"].as_object().unwrap();
     assert!(paths.len() > 40);
@@ -163,7 +165,7 @@ fn a_role_reaches_only_its_namespace_and_its_operations() {
         ["v viewer", "o operator:shop", "a admin:shop", "c operator"].map(|it| grant(&h1, it));
     let web = Web::of(&h1);
     let visit = r#"{"tour": {"visit": {"command": ["id"]}}}"#;
-    let duty = r#"{"procedure": {"title": "t", "lock": "t", "duties": []}}"#;
+    let procedure_step = r#"{"procedure": {"title": "t", "lock": "t", "duties": []}}"#;
     for (operation, wanted) in [
         (r#"{"stop": {"service": "shop/web"}}"#, "-oac"),
         (r#"{"stop": {"service": "bank/vault"}}"#, "---c"),
@@ -177,7 +179,7 @@ fn a_role_reaches_only_its_namespace_and_its_operations() {
         (r#"{"freeze_scope": {"scope": "cluster"}}"#, "---c"),
         (r#"{"steer": {"job": "3", "steering": "cancel"}}"#, "---c"),
         (visit, "----"),
-        (duty, "----"),
+        (procedure_step, "----"),
     ] {
         let admitted = tokens
             .iter()
@@ -324,13 +326,15 @@ fn a_laptop_works_through_a_context_until_its_token_ends() {
 fn signing_out_ends_the_session_and_what_it_has_made() {
     let site = Site::new();
     let h1 = site.found("");
-    let (token, web) = (grant(&h1, "ana admin"), Web::of(&h1));
+    let token = grant(&h1, "ana admin");
+    let web = Web::of(&h1);
     let sign_in = |token: &str| {
         let answer: Value =
             serde_json::from_str(&web.send(token, "POST /v1/ui/sign-in", "", "{}").1).unwrap();
         answer["token"].as_str().unwrap().to_owned()
     };
-    let (session, other) = (sign_in(&token), sign_in(&token));
+    let session = sign_in(&token);
+    let other = sign_in(&token);
     let made = sign_in(&session);
     assert_eq!(web.send(&session, "POST /v1/ui/sign-out", "", "{}"), (200, "true".into()));
     let answers = [session, made, other, token].map(|it| web.send(&it, "GET /v1/status", "", "").0);
@@ -375,7 +379,8 @@ fn open_objects(
 fn an_unknown_key_is_refused_at_any_depth_and_in_any_query() {
     let site = Site::new();
     let h1 = site.found("");
-    let (token, web) = (grant(&h1, "ana admin"), Web::of(&h1));
+    let token = grant(&h1, "ana admin");
+    let web = Web::of(&h1);
     let document = web.get("", "/v1/openapi.json");
     for (path, methods) in document["paths"].as_object().unwrap() {
         for (method, route) in methods.as_object().unwrap() {
@@ -419,7 +424,8 @@ fn an_unknown_key_is_refused_at_any_depth_and_in_any_query() {
 fn the_stream_resumes_from_a_cursor_and_ends_with_its_token() {
     let site = Site::new();
     let h1 = site.found("");
-    let (token, web) = (grant(&h1, "v viewer"), Web::of(&h1));
+    let token = grant(&h1, "v viewer");
+    let web = Web::of(&h1);
     h1.apply(TWO_TEAMS);
     let lines =
         BufReader::new(web.open(&token, "GET /v1/events/stream", "Last-Event-ID: 2\r\n", ""))

@@ -34,7 +34,8 @@ fn an_operator_sets_lists_and_unsets() {
 fn the_stand_ins_answer_as_stock_agents_expect() {
     let site = Site::new();
     let db = crate::agents::ocf_service(&site, "db", "h1, h2", "true");
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     h1.apply(&db);
     let dialogue = [
         ("crm_attribute -l forever -N h1 -n data -G -q", 105, ""),
@@ -109,7 +110,8 @@ fn the_stand_ins_answer_as_stock_agents_expect() {
 #[test]
 fn a_stand_in_waits_for_the_cluster_rather_than_fail() {
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     h1.ok("attribute set h2 data DISCONNECT");
     for away in [&h1, &h2] {
         away.stop_daemon();

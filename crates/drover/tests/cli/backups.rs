@@ -8,7 +8,8 @@ use crate::secrets::{SECRET, files_with_the_secret};
 #[test]
 fn a_bad_backup_is_refused_before_anything_changes() {
     let site = Site::new();
-    let (h1, fresh) = (site.found(""), site.host("fresh"));
+    let h1 = site.found("");
+    let fresh = site.host("fresh");
     h1.ok("backup good");
     h1.ok("backup good");
     site.write("notes", "mine");
@@ -38,7 +39,8 @@ fn a_bad_backup_is_refused_before_anything_changes() {
 
 fn restores(from: &str, to: &str) {
     let site = Site::new();
-    let (h1, h2) = (site.found(&format!("--store {from}")), site.join(2, "agent"));
+    let h1 = site.found(&format!("--store {from}"));
+    let h2 = site.join(2, "agent");
     let db = site
         .service("db", "placement: {hosts: [h1, h2]}")
         .replace("process: {", "process: {env: {KEY: {secret: db/password}}, ");
@@ -131,7 +133,8 @@ fn the_old_control_hosts_take_no_change_after_a_restore() {
     }
     let site = Site::new();
     let h1 = site.found("--store etcd");
-    let (h2, _h3) = (site.join(2, "control"), site.join(3, "control"));
+    let h2 = site.join(2, "control");
+    let _h3 = site.join(3, "control");
     h1.ok("backup saved");
     site.write("late.yaml", "{kind: Config, name: late, data: {a: b}}");
     h1.ok("restore saved --yes");

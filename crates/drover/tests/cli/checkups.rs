@@ -24,7 +24,8 @@ fn package_manager(site: &Site, body: &str) {
 #[test]
 fn hosts_are_listed_through_every_filter() {
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     h1.apply("{kind: Host, name: h1, labels: {tier: db, ssd: 'yes'}, location: {rack: r1}}");
     h1.apply("{kind: Host, name: h2, labels: {tier: web}}");
     h1.apply(&site.service("web", "placement: {hosts: [h2]}"));
@@ -55,7 +56,8 @@ fn hosts_are_listed_through_every_filter() {
 #[test]
 fn members_answer_through_their_daemons() {
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     let facts = h2.json("host facts --all");
     assert_eq!(
         (&facts["hosts"][0]["host"], &facts["hosts"][1]["host"]),
@@ -76,7 +78,8 @@ fn members_answer_through_their_daemons() {
 #[test]
 fn an_agent_that_is_cut_off_still_checks_itself() {
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     h1.power_off();
     tells(&h2.exits(3, "host check"), &["fail", "it cannot reach h1", "firewall"]);
 }
@@ -84,7 +87,8 @@ fn an_agent_that_is_cut_off_still_checks_itself() {
 #[test]
 fn a_host_without_a_cluster_checks_itself() {
     let site = Site::new();
-    let (nobody, taken) = (site.host("none"), TcpListener::bind((site.address(1), 0)).unwrap());
+    let nobody = site.host("none");
+    let taken = TcpListener::bind((site.address(1), 0)).unwrap();
     let port = taken.local_addr().unwrap().port();
     let checked = nobody.json_exits(3, &format!("host check --port {port}"));
     assert_eq!(finding(&checked, "ports")["grade"], "fail");
@@ -99,7 +103,8 @@ fn a_host_without_a_cluster_checks_itself() {
 fn prepare_installs_what_the_specs_need() {
     let site = Site::new();
     package_manager(&site, "[ $1 = update ] || { echo 'E: no network' >&2; exit 100; }");
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     h1.apply("{kind: Host, name: h2, fence: [{agent: fence_novel}]}");
     assert_eq!(finding(&h1.json_exits(3, "host check"), "fence-agents")["preparable"], true);
 
@@ -122,7 +127,8 @@ fn prepare_installs_what_the_specs_need() {
 #[test]
 fn a_watchdog_that_a_spec_names_must_exist() {
     let site = Site::new();
-    let (h1, device) = (site.found(""), site.path("watchdog"));
+    let h1 = site.found("");
+    let device = site.path("watchdog");
     h1.apply(&format!("{{kind: Host, name: h1, fence: [{{watchdog: {{device: {device:?}}}}}]}}"));
     tells(&h1.exits(3, "host check"), &["fail", "watchdog", "does not exist", "softdog"]);
     site.write("watchdog", "");
@@ -132,7 +138,8 @@ fn a_watchdog_that_a_spec_names_must_exist() {
 #[test]
 fn add_refuses_bad_input_before_it_logs_in() {
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     let add = format!("host add root@{}", site.address(3));
     for (code, line, said) in [
         (2, "host add -- -v".to_owned(), "no SSH destination"),
@@ -155,7 +162,8 @@ fn the_clusters_key_is_made_once_and_kept_secret() {
         return;
     }
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     h1.exits(3, "host key rotate --yes");
     let key = h1.json("host key show")["public_key"].clone();
     assert!(key.as_str().unwrap().starts_with("ssh-ed25519 "));

@@ -4,7 +4,8 @@ use crate::harness::*;
 
 /// The entries of a help page's lists, each with its section's heading and all its lines.
 fn entries(help: &str) -> Vec<(&str, String)> {
-    let (mut heading, mut entries) = ("", Vec::<(_, String)>::new());
+    let mut heading = "";
+    let mut entries = Vec::<(_, String)>::new();
     for line in help.lines().filter(|line| !line.is_empty()) {
         match line.len() - line.trim_start().len() {
             0 => heading = line,
@@ -18,7 +19,8 @@ fn entries(help: &str) -> Vec<(&str, String)> {
 #[test]
 fn every_command_and_flag_has_help() {
     let site = Site::new();
-    let (mut commands, mut seen) = (vec![String::new()], 0);
+    let mut commands = vec![String::new()];
+    let mut seen = 0;
     while let Some(command) = commands.pop() {
         for (heading, entry) in entries(&site.host("none").ok(&format!("{command} -h"))) {
             if heading.starts_with("Example") {
@@ -38,7 +40,8 @@ fn every_command_and_flag_has_help() {
 #[test]
 fn every_command_prints_one_json_value_whatever_its_exit_code() {
     let site = Site::new();
-    let (h1, nobody) = (site.found(""), site.host("none"));
+    let h1 = site.found("");
+    let nobody = site.host("none");
     site.write("web.yaml", &site.service("web", "topology: flex"));
     site.write("bad.yaml", "{kind: Servise, name: typo}");
     assert_eq!(site.host("other").json("init --name h9")["name"], "h9");

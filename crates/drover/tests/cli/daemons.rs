@@ -9,7 +9,8 @@ use crate::harness::*;
 #[test]
 fn a_service_keeps_its_pid_when_its_daemon_or_guard_ends() {
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     h1.apply(&site.service("probe", "topology: span"));
     h1.apply(&site.service("db", "placement: {hosts: [h2, h1]}"));
     let pids = || ["probe@h1", "probe@h2", "db@h2"].map(|instance| site.pid(instance).unwrap());
@@ -35,7 +36,8 @@ fn a_service_keeps_its_pid_when_its_daemon_or_guard_ends() {
 #[test]
 fn an_agent_without_its_control_host_is_stale_and_can_stop_locally() {
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     h1.apply(&site.service("db", "placement: {hosts: [h2]}"));
     h1.exits(3, "stop db --local");
     // So that a change gives up on an election sooner.
@@ -116,7 +118,8 @@ fn an_existing_etcd_is_used_by_its_url() {
     etcd.args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &peer]);
     etcd.arg(format!("--initial-cluster=default={peer}"));
     let etcd = Running::new(etcd, "");
-    let (h1, h2) = (site.found(&format!("--store {url}")), site.join(2, "control"));
+    let h1 = site.found(&format!("--store {url}"));
+    let h2 = site.join(2, "control");
     h2.apply(&site.service("db", "placement: {hosts: [h1]}"));
     assert!(!site.path("h1/store.redb").exists() && !site.path("h1/etcd").exists());
 

@@ -48,7 +48,8 @@ pub fn ids(host: &Host, flags: &str) -> Vec<String> {
 #[test]
 fn the_inventory_is_cached_filtered_and_says_why_a_disk_is_unavailable() {
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     shelve(
         &site,
         &[
@@ -131,7 +132,8 @@ fn the_inventory_is_cached_filtered_and_says_why_a_disk_is_unavailable() {
 #[test]
 fn status_warns_for_as_long_as_a_light_is_on() {
     let site = Site::new();
-    let (h1, _h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let _h2 = site.join(2, "agent");
     shelve(&site, &[json!({"wwn": "0xa"})]);
     let light = |words: &str| {
         h1.ok(&format!("disk light {words} h2 wwn-0xa"));

@@ -38,7 +38,8 @@ fn checks(host: &Host) -> Vec<String> {
 #[test]
 fn a_fence_device_that_fails_its_probe_is_told_of_until_it_answers() {
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     install_agent(&site);
     let specs = [secret(), fenced("h1", "verify: false"), fenced("h2", ""), fenced("unjoined", "")];
     h1.apply(&(specs.concat() + &site.service("db", "placement: {hosts: [h2, h1]}")));
@@ -74,7 +75,8 @@ fn a_fence_device_that_fails_its_probe_is_told_of_until_it_answers() {
 #[test]
 fn a_probe_gives_way_to_fencing() {
     let site = Site::new();
-    let (h1, _h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let _h2 = site.join(2, "agent");
     // One session at a time, as with many power strips.
     let body = "export $(cat)
 case $action in
@@ -91,7 +93,8 @@ esac";
 #[test]
 fn a_fence_agent_and_its_children_die_with_the_daemon() {
     let site = Site::new();
-    let (h1, _h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let _h2 = site.join(2, "agent");
     install(
         &site,
         "fence_test",
@@ -153,7 +156,9 @@ fn a_report_has_the_evidence_of_each_host_and_no_secret() {
         return;
     }
     let site = Site::new();
-    let (h1, h2, h3) = (site.found("--store etcd"), site.join(2, "agent"), site.join(3, "agent"));
+    let h1 = site.found("--store etcd");
+    let h2 = site.join(2, "agent");
+    let h3 = site.join(3, "agent");
     install_agent(&site);
     install(&site, "journalctl", "echo from the journal");
     site.write("answer", "1");

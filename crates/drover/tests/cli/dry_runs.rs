@@ -129,7 +129,8 @@ fn so_does_one_of_a_change_to_the_fleet() {
 fn rehearse(table: &str) -> Site {
     let hooked = hooked_operations();
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     let note =
         site.script("note.sh", "echo $DROVER_PHASE $DROVER_OPERATION $DROVER_DRY_RUN >>hooks");
     let reboot = site.script("reboot.sh", "echo reboot >>ran; touch rebooting");
@@ -159,7 +160,8 @@ fn rehearse(table: &str) -> Site {
     let world = || {
         let instances: Vec<Value> = serde_json::from_value(h1.json("ps")).unwrap();
         let epochs: Vec<_> = instances.iter().map(|it| json!([it["host"], it["epoch"]])).collect();
-        let (queue, freezes) = (&h1.json("job locks")["queue"], &h1.status()["freezes"]);
+        let queue = &h1.json("job locks")["queue"];
+        let freezes = &h1.status()["freezes"];
         json!([
             h1.ok("export"),
             epochs,
@@ -213,9 +215,10 @@ off) echo off >>ran; touch rebooting; until test -e off || ! test -e serve.sh; d
         assert_eq!(site.take("hooks"), told);
 
         let earlier = jobs(&h1).len();
-        let command = match line.starts_with('{') {
-            true => post(&h1, &line, false)["job"].as_str().map(|it| format!("job wait {it}")),
-            false => Some(line),
+        let command = if line.starts_with('{') {
+            post(&h1, &line, false)["job"].as_str().map(|it| format!("job wait {it}"))
+        } else {
+            Some(line)
         };
         let mut real = h1.spawn(&command.unwrap());
         if name.ends_with("reboot") || name == "host.fence-test" {

@@ -43,7 +43,8 @@ fn version_of(host: &Host, name: &str) -> u64 {
 #[test]
 fn a_kill_loses_no_acknowledged_change_and_halves_none() {
     let site = Site::new();
-    let (h1, names) = (site.found(""), ["left", "right"]);
+    let h1 = site.found("");
+    let names = ["left", "right"];
     let apply = |name: &str, version: u64| {
         write_batch(&site, name, version);
         let mut command = h1.command(&format!("apply -f {name}"));
@@ -53,10 +54,12 @@ fn a_kill_loses_no_acknowledged_change_and_halves_none() {
     let began = Instant::now();
     assert_eq!(names.map(|name| apply(name, 0)).map(is_acknowledged), [true; 2]);
     // The kills are spread over the time that the applies take on this machine.
-    let (usual, mut stored) = (began.elapsed(), [0; 2]);
+    let usual = began.elapsed();
+    let mut stored = [0; 2];
 
     for seed in seeds(5) {
-        let (version, daemon) = (seed + 1, h1.pid("daemon").unwrap());
+        let version = seed + 1;
+        let daemon = h1.pid("daemon").unwrap();
         let applies = names.map(|name| apply(name, version));
         std::thread::sleep(usual.mul_f32(0.4 + Rand32::new(seed).rand_float()));
         signal(daemon, Signal::KILL);
@@ -85,7 +88,8 @@ impl Disk {
             r#"mount -t tmpfs -o size={} tmpfs "$0"; cd "$0"; echo; read never"#,
             Self::BYTES
         );
-        let (point, mut command) = (TempDir::new().unwrap(), Command::new("unshare"));
+        let point = TempDir::new().unwrap();
+        let mut command = Command::new("unshare");
         command.args(["--mount", "sh", "-ec", &script]).arg(point.path());
         let holder = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut disk = Self { holder, _point: point };
@@ -158,7 +162,8 @@ impl Damage {
 
     fn inflict(self, path: &Path, seed: u64) {
         const PAGE: usize = 4096;
-        let (mut bytes, mut random) = (fs::read(path).unwrap(), Rand32::new(seed));
+        let mut bytes = fs::read(path).unwrap();
+        let mut random = Rand32::new(seed);
         // Much of a store is zeros that nothing reads.
         let used = Vec::from_iter((0..bytes.len()).filter(|&at| bytes[at] != 0));
         let mut place = || used[random.rand_range(0..used.len() as u32) as usize];
@@ -193,7 +198,8 @@ fn damage_is_harmless_or_named_and_restored(files: &[&str], seeds: Range<u64>) {
         Running::new(copy, "").exits(0);
         damage.inflict(&h1.dir.join(file), seed);
         h1.start_daemon();
-        let (name, log) = (spoken_name(file), || site.read("h1/daemon.log"));
+        let name = spoken_name(file);
+        let log = || site.read("h1/daemon.log");
         let is_named = || {
             log().split_once("error: ").is_some_and(|it| it.1.contains(file) || it.1.contains(name))
         };

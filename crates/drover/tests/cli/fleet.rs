@@ -13,7 +13,8 @@ fn is_shut_out(host: &Host) -> bool {
 #[test]
 fn a_label_keeps_new_work_off_a_host() {
     let site = Site::new();
-    let (h1, _h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let _h2 = site.join(2, "agent");
     h1.apply(&site.service("old", "placement: {hosts: [h2, h1]}"));
     h1.ok("host label add h2 _no_schedule tier=db");
     h1.apply(&site.service("new", "placement: {hosts: [h2, h1]}"));
@@ -27,7 +28,8 @@ fn a_label_keeps_new_work_off_a_host() {
 #[test]
 fn maintenance_stops_in_place_what_cannot_move_and_outlasts_a_reboot() {
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     h1.apply(
         &(site.service("db", "placement: {hosts: [h2, h1]}")
             + &site.service("local", "placement: {hosts: [h2]}")),
@@ -53,7 +55,8 @@ fn maintenance_stops_in_place_what_cannot_move_and_outlasts_a_reboot() {
 #[test]
 fn a_drain_can_be_cancelled_and_a_removed_host_is_refused() {
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     let slow = site.script("slow.sh", "touch stopping; await go");
     h1.apply(&format!(
         "{}  commands: {{before: {{stop: {slow}}}}}",
@@ -88,7 +91,8 @@ fn a_drain_can_be_cancelled_and_a_removed_host_is_refused() {
 #[test]
 fn a_host_that_was_wrongly_removed_as_offline_stops_its_services_when_it_hears() {
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     h1.apply(&site.service("db", "placement: {hosts: [h2, h1]}"));
     tells(&h1.ok("host ok-to-stop h2"), &["h2 may go down."]);
     h1.apply("{kind: Cluster, fail_after: 2s}");
@@ -107,7 +111,8 @@ fn a_host_that_was_wrongly_removed_as_offline_stops_its_services_when_it_hears()
 #[test]
 fn a_host_changes_its_address_and_keeps_its_services() {
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     h1.apply(&site.service("db", "placement: {hosts: [h2]}"));
     site.journal();
     tells(&h1.exits(3, &format!("host set-addr h2 {}", site.address(1))), &["h1 has that address"]);
@@ -129,7 +134,9 @@ fn one_control_host_becomes_three_and_hands_on_its_role() {
         return;
     }
     let site = Site::new();
-    let (h1, h2, h3) = (site.found(""), site.join(2, "agent"), site.join(3, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
+    let h3 = site.join(3, "agent");
     h1.apply(
         &(site.service("db", "placement: {hosts: [h1]}")
             + &site.service("web", "placement: {hosts: [h2]}")),
@@ -152,7 +159,8 @@ fn one_control_host_becomes_three_and_hands_on_its_role() {
 #[test]
 fn keys_rotate_and_a_host_that_was_away_rejoins() {
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     h1.apply(&site.service("db", "placement: {hosts: [h2]}"));
     let (export, _) = (h1.ok("export"), site.journal());
     site.write("early.key", &site.read("h1/tls/secrets.key"));
@@ -190,7 +198,8 @@ fn keys_rotate_and_a_host_that_was_away_rejoins() {
 #[test]
 fn drover_upgrades_itself_and_goes_back() {
     let site = Site::new();
-    let (installed, next) = (site.path("drover"), site.path("next"));
+    let installed = site.path("drover");
+    let next = site.path("next");
     fs::copy(site.program.replace(installed.clone()), &installed).unwrap();
     let old = fs::read(&installed).unwrap();
     fs::copy(&installed, &next)
@@ -200,7 +209,8 @@ fn drover_upgrades_itself_and_goes_back() {
     let runs =
         |it: &std::path::PathBuf| std::process::Command::new(it).arg("format").output().is_ok();
     until("the copies run", || runs(&installed) && runs(&next));
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     h1.apply(&site.service("all", "topology: span"));
     site.journal();
 

@@ -55,7 +55,8 @@ fn the_guard_listens_again_after_a_failed_accept() {
     let site = Site::new();
     let h1 = site.found("");
     h1.apply(&site.service("db", ""));
-    let (guard, daemon) = (h1.pid("guard").unwrap(), h1.pid("daemon").unwrap());
+    let guard = h1.pid("guard").unwrap();
+    let daemon = h1.pid("daemon").unwrap();
     let connect = || UnixStream::connect(h1.dir.join("guard.sock"));
     let limit = |to| prlimit(Pid::from_raw(guard as i32), Resource::Nofile, to).unwrap();
 

@@ -14,7 +14,8 @@ fn squeezed(text: &str) -> String {
 #[test]
 fn the_three_tier_guide() {
     let site = Site::new();
-    let (host, shop) = (site.host("state"), site.path("shop"));
+    let host = site.host("state");
+    let shop = site.path("shop");
     let specs = include_str!("../../../../examples/shop.yaml");
     site.write("shop.yaml", &specs.replace("/tmp/shop", shop.to_str().unwrap()));
     fs::create_dir_all(shop.join("nas")).unwrap();

@@ -118,7 +118,8 @@ impl Site {
     ///
     /// In it, `drover` is the program, and `await FILE` waits until that file exists.
     pub fn script(&self, name: &str, body: &str) -> String {
-        let (folder, program) = (self.folder.path(), self.program.borrow());
+        let folder = self.folder.path();
+        let program = self.program.borrow();
         let text = format!(
             "cd {folder:?} || exit
 drover() {{ {program:?} \"$@\"; }}
@@ -165,8 +166,10 @@ await() {{ until [ -e \"$1\" ]; do [ -e serve.sh ] && sleep 0.02 || exit; done; 
     }
 
     pub fn join(&self, number: u8, role: &str) -> Host<'_> {
-        let (name, founder) = (format!("h{number}"), self.host("h1"));
-        let (host, token) = (self.host(&name), founder.ok(&format!("token --role {role}")));
+        let name = format!("h{number}");
+        let founder = self.host("h1");
+        let host = self.host(&name);
+        let token = founder.ok(&format!("token --role {role}"));
         host.ok(&format!("join {token} {}", self.identity(number)));
         host.start_daemon();
         host.until_up(&name);

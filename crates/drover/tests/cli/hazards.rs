@@ -48,7 +48,9 @@ fn status_says_who_froze_a_host_why_and_until_when() {
 #[test]
 fn a_standby_that_is_down_is_told_of_beforehand() {
     let site = Site::new();
-    let (h1, _h2, _h3) = (site.found(""), site.join(2, "agent"), site.join(3, "agent"));
+    let h1 = site.found("");
+    let _h2 = site.join(2, "agent");
+    let _h3 = site.join(3, "agent");
     let sync = site.script(
         "sync.sh",
         "[ ! -e broken-$DROVER_HOST ] && echo $$ >pid-$DROVER_HOST && exec sleep 600",
@@ -85,7 +87,9 @@ fn a_spare_host_that_is_lost_is_not_said_to_be_missing() {
 #[test]
 fn why_gives_every_reason_of_every_host() {
     let site = Site::new();
-    let (h1, _h2, _h3) = (site.found(""), site.join(2, "agent"), site.join(3, "agent"));
+    let h1 = site.found("");
+    let _h2 = site.join(2, "agent");
+    let _h3 = site.join(3, "agent");
     h1.apply(
         "- {kind: Host, name: h1, labels: {tier: db}, capacity: {slots: 2}}
 - {kind: Host, name: h2, capacity: {slots: 1}}
@@ -129,7 +133,9 @@ esac"#;
     fs::rename(site.path("bin/replica"), site.path("ocf/resource.d/test/replica")).unwrap();
     site.write("h2.score", "100");
     site.write("h3.score", "10");
-    let (h1, _h2, _h3) = (site.found(""), site.join(2, "agent"), site.join(3, "agent"));
+    let h1 = site.found("");
+    let _h2 = site.join(2, "agent");
+    let _h3 = site.join(3, "agent");
     h1.apply(
         "{kind: Service, name: db, topology: promotable, replicas: 2, takeover: lease,
   placement: {hosts: [h2, h3]},
@@ -148,7 +154,8 @@ esac"#;
 #[test]
 fn a_plan_tells_a_reload_from_a_restart_and_shows_removals() {
     let site = Site::new();
-    let (h1, _h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let _h2 = site.join(2, "agent");
     let reload = site.script("reload.sh", "echo reload >>journal");
     let web = |replicas: u8, content: &str| {
         let keys = format!("topology: flex\nreplicas: {replicas}\nplacement: {{hosts: [h1, h2]}}");
@@ -167,7 +174,9 @@ fn a_plan_tells_a_reload_from_a_restart_and_shows_removals() {
 #[test]
 fn a_rollout_lists_an_absent_host_as_pending() {
     let site = Site::new();
-    let (h1, _h2, h3) = (site.found(""), site.join(2, "agent"), site.join(3, "agent"));
+    let h1 = site.found("");
+    let _h2 = site.join(2, "agent");
+    let h3 = site.join(3, "agent");
     let web = site.service("web", "topology: span\nrollout: {healthy_for: 0s}");
     h1.apply(&web);
     h3.power_off();
@@ -199,7 +208,8 @@ fn a_host_answers_to_its_short_and_its_full_name() {
     let site = Site::new();
     let h1 = site.found("");
     let join = |code, number: u8, name: &str| {
-        let (host, token) = (site.host(&format!("h{number}")), h1.ok("token"));
+        let host = site.host(&format!("h{number}"));
+        let token = h1.ok("token");
         let identity = site.identity(number).replace(&format!("h{number}"), name);
         let said = host.exits(code, &format!("join {token} {identity}"));
         if code == 0 {
@@ -261,7 +271,8 @@ fn a_full_disk_refuses_a_change_at_once_on_any_host() {
     let disk = format!("/proc/{}/cwd", holder.stdout().trim());
     fs::create_dir(format!("{disk}/h1")).unwrap();
     std::os::unix::fs::symlink(format!("{disk}/h1"), site.path("h1")).unwrap();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
 
     fs::write(format!("{disk}/ballast"), vec![1; 16 << 20]).unwrap_err();
     let big = format!("{{kind: Config, name: big, data: {{text: {}}}}}", "x".repeat(60_000));

@@ -70,7 +70,8 @@ fn a_failed_run_degrades_until_one_works() {
 #[test]
 fn a_copy_on_each_host_survives_a_loss_and_a_maintenance() {
     let site = Site::new();
-    let (h1, _h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let _h2 = site.join(2, "agent");
     h1.apply(&site.service("web", "topology: flex\nreplicas: 2"));
     // Its one obstacle is that h1 is the only control host.
     until("the room is checked", || shown(&h1)["failover"]["current"] == true);

@@ -15,7 +15,8 @@ fn hook(site: &Site, name: &str, keys: &str, body: &str) -> String {
 #[test]
 fn a_refusal_names_each_failed_pre_hook_and_changes_nothing() {
     let site = Site::new();
-    let (h1, _h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let _h2 = site.join(2, "agent");
     h1.apply(&site.service("web", "topology: span"));
     let hooks = [
         ("d", "phase: post", "echo d >>order"),
@@ -83,7 +84,8 @@ fn hooks_are_told_the_facts_and_a_post_hook_only_warns() {
     tells(&h1.ok("scale web 0 --why quiet"), &["is done", "warning: b on h1", "oops"]);
     let facts =
         |phase| serde_json::from_str::<Value>(&site.read(&format!("{phase}.json"))).unwrap();
-    let (pre, post) = (facts("pre"), facts("post"));
+    let pre = facts("pre");
+    let post = facts("post");
     let hosts = |key: &str| &post[key]["service/web"]["hosts"];
     assert_eq!([hosts("before"), hosts("after")], [&json!(["h1"]), &json!([])]);
     assert_eq!(pre["before"], post["before"]);
@@ -105,7 +107,8 @@ fn hooks_are_told_the_facts_and_a_post_hook_only_warns() {
 #[test]
 fn a_host_that_is_lost_is_warned_of_and_one_that_is_off_is_skipped() {
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     let keys = "phase: pre, on: [host.freeze, host.thaw], run_on: hosts";
     h1.apply(&hook(&site, "a", keys, "echo $DROVER_HOST >>ran"));
     h1.ok("host freeze h2");
@@ -151,7 +154,8 @@ fn a_webhook_gets_the_event_as_json() {
         return;
     }
     let site = Site::new();
-    let (h1, server) = (site.found(""), TcpListener::bind((site.address(1), 0)).unwrap());
+    let h1 = site.found("");
+    let server = TcpListener::bind((site.address(1), 0)).unwrap();
     let url = format!("http://{}/hidden-token", server.local_addr().unwrap());
     h1.apply(&format!(
         "- {{kind: Secret, name: chat, data: {{url: {url:?}}}}}

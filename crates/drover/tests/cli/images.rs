@@ -103,10 +103,12 @@ fn column(rows: &Value, key: &str) -> Vec<String> {
 #[test]
 fn services_upgrade_in_order_to_the_image_that_was_pinned() {
     let Some(yard) = Yard::new() else { return };
-    let (h1, repository) = (yard.site.found(""), &yard.repository);
+    let h1 = yard.site.found("");
+    let repository = &yard.repository;
     yard.publish("1.9", "old");
     yard.publish("1.10", "new");
-    let (old, gate) = (format!("{repository}:1.9"), yard.site.path("gate"));
+    let old = format!("{repository}:1.9");
+    let gate = yard.site.path("gate");
     h1.apply(&yard.service("db", &old, &format!("ok_to_stop: [test, -e, {gate:?}]")));
     yard.started(&["db old"]);
     h1.apply(&yard.service("app", &old, "after: [db]"));
@@ -147,7 +149,8 @@ fn services_upgrade_in_order_to_the_image_that_was_pinned() {
 #[test]
 fn a_current_instance_is_kept_and_a_moving_tag_can_be_rolled_back() {
     let Some(yard) = Yard::new() else { return };
-    let (h1, latest) = (yard.site.found(""), format!("{}:latest", yard.repository));
+    let h1 = yard.site.found("");
+    let latest = format!("{}:latest", yard.repository);
     yard.publish("latest", "old");
     h1.apply(&yard.service("early", &latest, ""));
     yard.started(&["early old"]);
@@ -167,7 +170,8 @@ fn a_current_instance_is_kept_and_a_moving_tag_can_be_rolled_back() {
 #[test]
 fn a_local_image_is_pinned_on_another_host_and_a_silent_host_is_unknown() {
     let Some(yard) = Yard::new() else { return };
-    let (h1, h2) = (yard.site.found(""), yard.site.join(2, "agent"));
+    let h1 = yard.site.found("");
+    let h2 = yard.site.join(2, "agent");
     yard.build("localhost/box:1", "old");
     yard.build("localhost/box:2", "new");
     for (name, host) in [("far", "h2"), ("near", "h1")] {

@@ -46,7 +46,8 @@ fn noted(imported: &Value, line: usize, part: &str) {
 #[test]
 fn a_cib_is_placed_as_pacemaker_would() {
     let site = site();
-    let (cib, user) = (import(&site, "pacemaker replicated.xml"), site.host("none"));
+    let cib = import(&site, "pacemaker replicated.xml");
+    let user = site.host("none");
     let placed = user.json_exits(3, "place --partial -f out.yaml");
     let hosts = json!({"cache": ["ash", "elm"], "mail": ["elm"], "report": ["ash"], "store": ["elm", "ash"]});
     assert_eq!(placed["assignments"], hosts);
@@ -167,9 +168,10 @@ fn cephadm_specs_become_native_ones() {
 fn a_file_gives_the_same_specs_however_it_was_saved() {
     let site = site();
     for (peer, file) in FILES {
-        let (words, text) = (format!("{peer} {file}"), site.read(file));
-        let (specs, marked) =
-            (import(&site, &words), format!("\u{feff}{}", text.replace('\n', "\r\n")));
+        let words = format!("{peer} {file}");
+        let text = site.read(file);
+        let specs = import(&site, &words);
+        let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
         for bytes in
             [marked.encode_utf16().flat_map(u16::to_le_bytes).collect(), marked.into_bytes()]
         {
@@ -181,7 +183,8 @@ fn a_file_gives_the_same_specs_however_it_was_saved() {
 
 #[test]
 fn foreign_and_broken_files_are_refused() {
-    let (site, user) = (site(), "none");
+    let site = site();
+    let user = "none";
     for (peer, own) in FILES {
         for (_, file) in FILES.iter().filter(|it| it.1 != own) {
             tells(

@@ -77,7 +77,8 @@ fn jobs_queue_behind_a_lock_and_go_by_priority() {
     tells(&h1.ok("job ls --state queued"), &[&format!("comes after job {low}")]);
     tells(&h1.ok("stop db --dry-run"), &["mark db as stopped", "It would have to wait"]);
     tells(&h1.exits(1, &format!("job wait {low} --timeout 100ms")), &["the job goes on"]);
-    let (mut one, all) = (h1.spawn(&format!("job watch {sequel}")), h1.spawn("job watch"));
+    let mut one = h1.spawn(&format!("job watch {sequel}"));
+    let all = h1.spawn("job watch");
     one.until_it_prints("is queued");
     all.until_it_prints("is queued");
     assert_eq!(site.read("order"), "");
@@ -153,7 +154,8 @@ fn a_paused_queue_keeps_a_secret_through_a_restart_and_then_drains() {
 #[test]
 fn a_lock_excludes_others_unless_shared() {
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     site.script("seven.sh", "touch ran; exit 7");
     let (mut holder, held) = hold(&site, "a", "mine host/h1");
     tells(

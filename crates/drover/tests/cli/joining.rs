@@ -44,8 +44,11 @@ fn init_refuses_what_could_not_work_and_writes_no_host() {
 
 #[test]
 fn a_token_admits_one_host_to_its_own_cluster() {
-    let (site, elsewhere) = (Site::new(), Site::new());
-    let (h1, h2, h3) = (site.found("--witness"), site.host("h2"), site.host("h3"));
+    let site = Site::new();
+    let elsewhere = Site::new();
+    let h1 = site.found("--witness");
+    let h2 = site.host("h2");
+    let h3 = site.host("h3");
     let (token, brief) = (h1.ok("token"), h1.ok("token --valid-for 1ms"));
     assert_eq!(token.split_whitespace().count(), 1);
     let join = |token: &str, number| format!("join {token} {}", site.identity(number));
@@ -76,7 +79,8 @@ fn a_token_admits_one_host_to_its_own_cluster() {
 #[test]
 fn old_certificates_are_renewed() {
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     for (host, file) in [(&h1, "h1/tls/host.pem"), (&h2, "h2/tls/host.pem")] {
         let old = site.read(file).split_once('\n').unwrap().1.to_owned();
         site.write(file, &format!("Issued: 2001-01-01T00:00:00Z\n{old}"));
@@ -102,7 +106,8 @@ fn as_stranger(site: &Site, request: &str) -> String {
             .with_no_client_auth();
     let session = ClientConnection::new(config.into(), "control.drover".try_into().unwrap());
     let socket = TcpStream::connect((site.address(1), site.port)).unwrap();
-    let (mut stream, mut status) = (StreamOwned::new(session.unwrap(), socket), [0; 12]);
+    let mut stream = StreamOwned::new(session.unwrap(), socket);
+    let mut status = [0; 12];
     let request = format!("{request} HTTP/1.1\r\nhost: drover\r\ncontent-length: 2\r\n\r\n{{}}");
     stream.write_all(request.as_bytes()).and_then(|()| stream.read_exact(&mut status)).unwrap();
     String::from_utf8_lossy(&status).into_owned()

@@ -11,7 +11,8 @@ fn service<'a>(status: &'a serde_json::Value, name: &str) -> &'a serde_json::Val
 #[test]
 fn a_service_that_is_not_orchestrated_waits_for_a_command_or_a_hand() {
     let site = Site::new();
-    let (host, flag) = (site.found(""), site.path("up"));
+    let host = site.found("");
+    let flag = site.path("up");
     let script = format!(
         "{{start: [touch, {flag:?}], stop: [rm, -f, {flag:?}], check: [test, -e, {flag:?}]}}"
     );
@@ -34,7 +35,8 @@ fn a_service_that_is_not_orchestrated_waits_for_a_command_or_a_hand() {
 #[test]
 fn references_and_overrides_give_each_instance_its_own() {
     let site = Site::new();
-    let (host, _other) = (site.found(""), site.join(2, "agent"));
+    let host = site.found("");
+    let _other = site.join(2, "agent");
     let resource = |name: &str| {
         json!({"name": "main", "process": {"command": ["sleep", "1000"]},
             "files": [{"path": site.path(name), "content": "{namespace}/{service}#{instance}:${host}:{label.rack}"}]})
@@ -78,7 +80,8 @@ fn a_secret_restarts_its_user_and_the_plan_says_so_without_its_value() {
 #[test]
 fn a_failure_runs_the_reboot_command_only_if_the_service_can_leave() {
     let site = Site::new();
-    let (host, _other) = (site.found(""), site.join(2, "agent"));
+    let host = site.found("");
+    let _other = site.join(2, "agent");
     let spec = |hosts| {
         site.service("db", &format!("on_failure: reboot\nplacement: {{hosts: {hosts}}}"))
             .replace("restarts: 1", "restarts: 0")
@@ -107,7 +110,8 @@ fn a_failure_runs_the_reboot_command_only_if_the_service_can_leave() {
 #[test]
 fn a_host_is_frozen_and_hands_over() {
     let site = Site::new();
-    let (host, other) = (site.found(""), site.join(2, "agent"));
+    let host = site.found("");
+    let other = site.join(2, "agent");
     host.apply(
         &(site.service("db", "placement: {hosts: [h2, h1]}")
             + &site.service("web", "topology: span")),

@@ -73,7 +73,8 @@ fn a_flood_of_small_values_is_refused() {
     let resources = |each: &str, count: usize| {
         format!("{{kind: Service, name: a, resources: [{}]}}", each.repeat(count))
     };
-    let (key, wrong) = ("k".repeat(4 * MIB), "[],".repeat(9000));
+    let key = "k".repeat(4 * MIB);
+    let wrong = "[],".repeat(9000);
     let claims = format!("service_type: osd\nosd_id_claims:\n  ? {key}\n  : [{wrong}]");
     refuses(
         "validate -f",

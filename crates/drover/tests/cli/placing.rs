@@ -51,7 +51,8 @@ fn wrong_groups_get_their_line_and_a_suggestion() {
 #[test]
 fn a_cluster_packs_what_best_fit_would_not_and_refuses_what_cannot_be() {
     let site = Site::new();
-    let (h1, _h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let _h2 = site.join(2, "agent");
     let hosts =
         ["h1", "h2"].map(|name| json!({"kind": "Host", "name": name, "capacity": {"slots": 10}}));
     let service = |(number, slots)| json!({"kind": "Service", "name": format!("s{number}"), "needs": {"slots": slots}});
@@ -280,7 +281,9 @@ fn wrong_placement_keys_get_their_line_and_a_remedy() {
 #[test]
 fn status_says_whether_a_failover_would_work_and_apply_can_demand_it() {
     let site = Site::new();
-    let (h1, _h2, _h3) = (site.found("--witness"), site.join(2, "agent"), site.join(3, "agent"));
+    let h1 = site.found("--witness");
+    let _h2 = site.join(2, "agent");
+    let _h3 = site.join(3, "agent");
     let obstacles =
         |index: usize| h1.status()["services"][index]["failover"]["obstacles"].to_string();
     h1.apply("[{kind: Host, name: h2, capacity: {slots: 2}}, {kind: Host, name: h3, capacity: {slots: 1}}]");
@@ -305,7 +308,9 @@ fn status_says_whether_a_failover_would_work_and_apply_can_demand_it() {
 #[test]
 fn hosts_report_what_they_lack() {
     let site = Site::new();
-    let (h1, _h2, _h3) = (site.found("--witness"), site.join(2, "agent"), site.join(3, "agent"));
+    let h1 = site.found("--witness");
+    let _h2 = site.join(2, "agent");
+    let _h3 = site.join(3, "agent");
     let program = site.path("sleep");
     std::os::unix::fs::symlink("/bin/sleep", &program).unwrap();
     h1.apply(&format!("{{kind: Service, name: a, resources: [{{name: r, process: {{command: [{program:?}, 600]}}}}]}}"));

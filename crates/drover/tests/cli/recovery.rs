@@ -29,7 +29,8 @@ fn a_crash_is_restarted_in_place_and_the_next_fails_over() {
 fn a_failed_start_is_undone_and_its_stderr_is_shown_as_text() {
     let site = Site::new();
     let h1 = site.found("");
-    let (script, mended) = (site.path("broken.sh"), site.path("mended"));
+    let script = site.path("broken.sh");
+    let mended = site.path("mended");
     let complain = r"printf 'disk on fire \033[2J\033]0;title\007\177\n' >&2; exit 7";
     site.write("broken.sh", &format!("test -e {mended:?} && exec sleep 600\n{complain}"));
     let broken = format!(
@@ -63,7 +64,8 @@ fn a_failed_start_is_undone_and_its_stderr_is_shown_as_text() {
 #[test]
 fn a_lost_host_without_a_fence_agent_blocks_until_confirmed_off() {
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     h1.apply(&site.service("db", "placement: {hosts: [h2, h1]}"));
     h2.power_off();
     h1.apply("{kind: Cluster, fail_after: 2s}");

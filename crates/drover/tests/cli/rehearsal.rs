@@ -39,12 +39,14 @@ fn what_if_on_files_says_where_services_end_up_and_what_stays_down() {
 #[test]
 fn what_if_on_a_cluster_changes_nothing_and_fencing_mistakes_are_told() {
     let site = Site::new();
-    let (h1, _h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let _h2 = site.join(2, "agent");
     let fence = "---\n{kind: Host, name: h2, fence: [{agent: fence_misspelt}]}\n";
     let specs = site.service("db", "placement: {hosts: [h2, h1]}") + "\n" + fence;
     h1.apply("{kind: Cluster, fence_probe: 1s}");
     tells(&h1.apply(&specs), &["fence_misspelt is not installed"]);
-    let (jobs, pid) = (h1.json("job ls"), site.pid("db@h2"));
+    let jobs = h1.json("job ls");
+    let pid = site.pid("db@h2");
     let forecast = || h1.json("what-if --lose host=h2")["services"][0].clone();
     until("the rehearsal knows that too", || forecast()["state"] == "blocked");
     crate::disks::install(&site, "fence_misspelt", "exit 0");

@@ -22,7 +22,8 @@ fn for_each_release(test: impl Fn(&Site)) {
     assert!(!releases.is_empty());
     for release in releases {
         eprintln!("trying {}", release.display());
-        let (site, mut tar) = (Site::new(), Command::new("tar"));
+        let site = Site::new();
+        let mut tar = Command::new("tar");
         tar.arg("-xzf").arg(release.join("set.tar.gz")).current_dir(site.path(""));
         Running::new(tar, "").exits(0);
         test(&site);
@@ -32,7 +33,8 @@ fn for_each_release(test: impl Fn(&Site)) {
 #[track_caller]
 fn answers_as_it_did(site: &Site, host: &Host, line: &str) {
     let stored = site.read(&format!("answers/{}.json", line.replace([' ', '/'], "-")));
-    let (then, now) = (serde_json::from_str::<Value>(&stored).unwrap(), host.json(line));
+    let then = serde_json::from_str::<Value>(&stored).unwrap();
+    let now = host.json(line);
     assert!(covers(&now, &then), "`{line}` said {then:#}\nand now says {now:#}");
 }
 

@@ -99,7 +99,8 @@ fn a_bad_version_halts_at_the_canary_until_it_is_rolled_back() {
 #[test]
 fn a_spec_that_starts_nowhere_fails_each_apply_that_gives_it() {
     let site = Site::new();
-    let (h1, bad) = (fleet(&site, 1), web(&site, "bad", ""));
+    let h1 = fleet(&site, 1);
+    let bad = web(&site, "bad", "");
     h1.feed(1, "apply -f -", &bad);
     let other = "---\n{kind: Service, name: other}";
     for specs in [bad.clone(), bad + other] {
@@ -174,7 +175,8 @@ fn haproxy_with_a_syntax_error_halts_the_rollout_and_serves_on() {
     }
     let site = Site::new();
     let h1 = site.found("");
-    let (path, address) = (site.path("haproxy.cfg"), format!("{}:{}", site.address(9), site.port));
+    let path = site.path("haproxy.cfg");
+    let address = format!("{}:{}", site.address(9), site.port);
     let config = |mode: &str| {
         let text = format!("global\n maxconn 10\nlisten web\n mode {mode}\n bind {address}\n");
         json!({"kind": "Config", "name": "proxy", "data": {"cfg": text}}).to_string()

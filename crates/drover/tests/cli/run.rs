@@ -43,7 +43,8 @@ fn a_killed_run_leaves_no_process_and_can_be_run_again() {
 #[test]
 fn run_refuses_a_real_clusters_folder_and_specs_that_cannot_run() {
     let site = Site::new();
-    let (real, fresh) = (site.host("real"), site.host("fresh"));
+    let real = site.host("real");
+    let fresh = site.host("fresh");
     site.write("web.yaml", &site.service("web", "after: [absent]"));
     real.ok("init --name h1");
     let identity = site.read("real/host.json");

@@ -18,7 +18,8 @@ pub fn files_with_the_secret(path: &Path) -> Vec<PathBuf> {
 #[test]
 fn a_secret_reaches_its_process_and_no_output_or_store() {
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     let secret =
         |value: &str| format!("---\nkind: Secret\nname: db\ndata: {{password: {value}}}\n");
     let service = site.service("db", "placement: {hosts: [h2]}\nrollout: {healthy_for: 0s}");
@@ -74,7 +75,8 @@ fn a_secret_that_a_hook_prints_or_a_reason_holds_is_masked() {
 #[test]
 fn a_file_with_a_secret_does_not_outlive_a_power_cut() {
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     let file = |name| format!("{{path: {:?}, content: {{secret: db/password}}}}", site.path(name));
     let service = site.service("db", "topology: flex\nplacement: {hosts: [h2]}");
     h1.apply(&format!(

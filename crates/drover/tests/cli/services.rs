@@ -10,7 +10,8 @@ fn stop_start_and_restart_keep_the_order_and_a_stop_lasts() {
     let h1 = site.found("");
     h1.apply(&(site.service("web", "after: [db]") + &site.service("db", "")));
     assert_eq!(site.journal(), ["start db@h1", "start web@h1"]);
-    let (watch, events) = (h1.spawn("status --watch"), h1.spawn("events -f db"));
+    let watch = h1.spawn("status --watch");
+    let events = h1.spawn("events -f db");
     watch.until_it_prints("2 of 2 services up");
     events.until_it_prints("db is up on h1");
 

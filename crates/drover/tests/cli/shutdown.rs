@@ -5,7 +5,8 @@ use crate::harness::*;
 #[test]
 fn without_a_quorum_a_hand_over_stops_the_local_services_in_order() {
     let site = Site::new();
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     let here = "placement: {hosts: [h2]}";
     let specs = [("db", ""), ("app", "after: [db]"), ("web", "after: [app]")];
     h1.apply(&specs.map(|(name, after)| site.service(name, &format!("{here}\n{after}"))).concat());

@@ -22,7 +22,8 @@ pub fn covers(new: &Value, old: &Value) -> bool {
 fn a_released_cluster_carries_on() {
     let site = Site::new();
     let own = site.program.replace(std::env::var_os("DROVER_RELEASED").unwrap().into());
-    let (h1, h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
     let db = site.service("db", "placement: {hosts: [h2, h1]}");
     let specs = [
         "---\nkind: Secret\nname: db\ndata: {password: horse}\n".to_owned(),
@@ -35,7 +36,8 @@ fn a_released_cluster_carries_on() {
     h1.apply(&specs.concat());
     h1.ok("freeze held");
     h1.ok("stop idle");
-    let (export, looks) = (h1.ok("export"), ["ps", "events", "job ls"]);
+    let export = h1.ok("export");
+    let looks = ["ps", "events", "job ls"];
     let before = looks.map(|line| h1.json(line));
     site.journal();
 

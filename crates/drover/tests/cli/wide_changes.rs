@@ -22,7 +22,8 @@ fn heavy_group(count: usize, kib: usize) -> String {
 #[test]
 fn a_group_whose_grants_exceed_a_transaction_moves() {
     let site = Site::new();
-    let (h1, _h2) = (site.found(""), site.join(2, "agent"));
+    let h1 = site.found("");
+    let _h2 = site.join(2, "agent");
     h1.apply(&heavy_group(20, 60));
     assert_eq!(h1.hosts_of("g0"), ["h1"]);
     h1.ok("move g0 --to h2");
@@ -98,7 +99,8 @@ fn an_etcd_with_low_limits_takes_wide_changes_and_refuses_large_records() {
     etcd.args(["--listen-peer-urls", &peer, "--max-txn-ops=12", "--max-request-bytes=100000"]);
     etcd.arg("--data-dir").arg(site.path("etcd")).stderr(Stdio::null());
     let _etcd = Running::new(etcd, "");
-    let (h1, _h2) = (site.found(&format!("--store {client}")), site.join(2, "agent"));
+    let h1 = site.found(&format!("--store {client}"));
+    let _h2 = site.join(2, "agent");
     h1.apply(&heavy_group(30, 1));
     h1.ok("move g0 --to h2");
     assert_eq!(h1.hosts_of("g29"), ["h2"]);

@@ -70,7 +70,8 @@ fn site() -> Option<Site> {
 }
 
 fn host_with<'a>(site: &'a Site, disks: &[&str]) -> Host<'a> {
-    let (host, program) = (site.host("h1"), site.program.borrow().clone());
+    let host = site.host("h1");
+    let program = site.program.borrow().clone();
     host.ok(&format!("init {} --fail-after 30s", site.identity(1)));
     install(site, "apart", &format!("exec unshare --mount {program:?} \"$@\""));
     site.program.replace(site.path("bin/apart"));
@@ -89,7 +90,8 @@ fn on_host(host: &Host, line: &str) {
 fn a_free_disk_is_wiped_and_stays_retired_until_it_is_released() {
     let Some(site) = site() else { return };
     let [disk, unlisted] = ["old", "unlisted"].map(|name| Loop::with_ext4(&site, name));
-    let (h1, before) = (host_with(&site, &[&disk.path]), disk.content());
+    let h1 = host_with(&site, &[&disk.path]);
+    let before = disk.content();
     let [id] = &ids(&h1, "")[..] else { panic!("only the listed disk is shown") };
     tells(&h1.exits(2, &unlisted.zap()), &["that Drover may touch"]);
     tells(&h1.ok("disk ls"), &["16.0MiB", "no: it holds ext4"]);
@@ -122,7 +124,8 @@ fn a_disk_with_partitions_is_refused_while_one_is_mounted_and_then_loses_them_al
         return;
     }
     shell(&format!("mkfs.ext4 -q {part}"));
-    let (h1, point) = (host_with(&site, &[&disk.path]), site.path("point"));
+    let h1 = host_with(&site, &[&disk.path]);
+    let point = site.path("point");
     on_host(&h1, &format!("mount --mkdir {part} {point:?}"));
     disk.is_refused(&h1, &format!("{part} is mounted on {}", point.display()));
     on_host(&h1, &format!("umount {point:?}"));
@@ -136,8 +139,10 @@ fn a_disk_with_partitions_is_refused_while_one_is_mounted_and_then_loses_them_al
 #[test]
 fn a_disk_that_anything_uses_is_refused() {
     let Some(site) = site() else { return };
-    let (disk, twin) = (Loop::with_ext4(&site, "db"), Loop::over(&site, "db"));
-    let (h1, point) = (host_with(&site, &[&disk.path]), site.path("point"));
+    let disk = Loop::with_ext4(&site, "db");
+    let twin = Loop::over(&site, "db");
+    let h1 = host_with(&site, &[&disk.path]);
+    let point = site.path("point");
     for (device, why) in [(&disk, "is mounted on"), (&twin, "another path to")] {
         on_host(&h1, &format!("mount --mkdir {} {point:?}", device.path));
         disk.is_refused(&h1, why);
@@ -170,7 +175,8 @@ fn a_disk_that_anything_uses_is_refused() {
 fn a_disk_that_changed_after_the_preview_is_refused() {
     let Some(site) = site() else { return };
     let [disk, other] = ["seen", "other"].map(|name| Loop::with_ext4(&site, name));
-    let (slot, point) = (site.path("slot"), site.path("point"));
+    let slot = site.path("slot");
+    let point = site.path("point");
     let plug = |disk: &Loop| {
         let _ = fs::remove_file(&slot);
         symlink(&disk.path, &slot).unwrap();

@@ -30,7 +30,7 @@ pub struct Ratios {
 }
 
 #[derive(Deserialize)]
-struct Seen<T> {
+struct MaybeStale<T> {
     value: Vec<T>,
 }
 
@@ -101,7 +101,8 @@ impl<'a> Bench<'a> {
     fn cost(&mut self, count: usize) -> (f64, f64) {
         let leader = self.leader();
         self.queue("pause");
-        let (cpu_before, began) = (cpu_seconds(leader), Instant::now());
+        let cpu_before = cpu_seconds(leader);
+        let began = Instant::now();
         self.submit(leader, count - 1);
         // The youngest of the lowest priority ends among the last, and is cheap to ask about.
         let mut api = Api::connect(leader);
@@ -110,12 +111,13 @@ impl<'a> Bench<'a> {
         let submitting = began.elapsed();
         self.queue("resume");
         for path in [&format!("/v1/jobs?id={last}"), "/v1/jobs"] {
-            while api.get::<Seen<Job>>(path).value.iter().any(Job::is_unfinished) {
+            while api.get::<MaybeStale<Job>>(path).value.iter().any(Job::is_unfinished) {
                 assert!(began.elapsed() < DEADLINE, "{count} jobs took over {DEADLINE:?}");
                 sleep(BETWEEN_POLLS);
             }
         }
-        let (wall, cpu) = (began.elapsed().as_secs_f64(), cpu_seconds(leader) - cpu_before);
+        let wall = began.elapsed().as_secs_f64();
+        let cpu = cpu_seconds(leader) - cpu_before;
         println!("{count} jobs: {wall:.2} s, {submitting:.2?} to submit, {cpu:.2} s of CPU");
         assert_eq!(unfinished(leader), 0);
         assert_eq!(self.leader().name, leader.name, "the leader changed");
@@ -153,7 +155,8 @@ impl<'a> Bench<'a> {
             self.queue("resume");
             let host = self.cluster.put("stamp", side);
             self.queue("pause");
-            let (leader, quiet) = (self.leader(), Instant::now() + FAIL_AFTER);
+            let leader = self.leader();
+            let quiet = Instant::now() + FAIL_AFTER;
             self.submit(leader, depth.saturating_sub(unfinished(leader)));
             sleep(quiet.saturating_duration_since(Instant::now()));
             if (self.leader().name == host.name) == (side == Side::Leader) {
@@ -184,10 +187,10 @@ fn start(api: &mut Api, number: usize, priority: i32) -> String {
 fn unfinished(leader: &Host) -> usize {
     let mut api = Api::connect(leader);
     // Only the latest jobs are kept, but a failure also leaves an event.
-    for Event { kind, text } in api.get::<Seen<Event>>("/v1/events").value {
+    for Event { kind, text } in api.get::<MaybeStale<Event>>("/v1/events").value {
         assert_ne!(kind, "job.failed", "{text}");
     }
-    let jobs = api.get::<Seen<Job>>("/v1/jobs").value;
+    let jobs = api.get::<MaybeStale<Job>>("/v1/jobs").value;
     let starts = jobs.iter().filter(|job| job.operation == "service.start");
     let (unfinished, ended): (Vec<_>, Vec<_>) = starts.partition(|job| job.is_unfinished());
     for job in ended {

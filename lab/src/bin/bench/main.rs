@@ -27,7 +27,8 @@ fn main() -> ExitCode {
         return ExitCode::from(2);
     };
     drover_lab::program(4, |lab| {
-        let (cluster, agent) = (Cluster::form(lab), lab.host("h4"));
+        let cluster = Cluster::form(lab);
+        let agent = lab.host("h4");
         cluster.fence_with_power_strip();
         let cost = arguments.is_empty().then(|| idle::measure(&cluster, agent));
         takeover::start_service(&cluster);

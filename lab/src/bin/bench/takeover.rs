@@ -28,7 +28,8 @@ fn measure(cluster: &Cluster, side: Side, round: u32) -> f64 {
 
 /// Cuts the power of the service's host, and gives the takeover as a multiple of `fail_after`.
 pub fn cut(cluster: &Cluster, host: &Host) -> f64 {
-    let (copies, cut) = (Stamps::copies().len(), SystemTime::now());
+    let copies = Stamps::copies().len();
+    let cut = SystemTime::now();
     host.power_off();
     let copy = Stamps::copy_after(copies);
     assert_ne!(copy.host, host.name);

@@ -75,7 +75,8 @@ fn cluster(lab: &Lab) -> Orch<'_> {
 }
 
 lab_test!(services_daemons_and_upgrades_are_driven, 3, |lab| {
-    let (orch, h2) = (cluster(lab), lab.host("h2"));
+    let orch = cluster(lab);
+    let h2 = lab.host("h2");
     let ceph = &orch.0;
     assert_eq!(orch.run("status"), "Backend: drover\nAvailable: Yes\nPaused: No");
     let stranger = "curl -s -o /dev/null -w '%{http_code}' --unix-socket /run/drover-ceph/mgr.h2/gateway.sock -d '{\"pause\":null}' http://x/v1/orch";
@@ -178,7 +179,8 @@ lab_test!(services_daemons_and_upgrades_are_driven, 3, |lab| {
 });
 
 lab_test!(hosts_disks_and_osds_are_driven, 4, |lab| {
-    let (orch, h4) = (cluster(lab), lab.host("h4"));
+    let orch = cluster(lab);
+    let h4 = lab.host("h4");
     let ceph = &orch.0;
     let disk = |name: &str| h4.run(&format!("realpath /dev/disk/by-id/{name}"));
     let is_available = |path: &str| {
@@ -247,7 +249,8 @@ lab_test!(hosts_disks_and_osds_are_driven, 4, |lab| {
 });
 
 lab_test!(a_host_is_readdressed_removed_and_added, 4, |lab| {
-    let (orch, h4) = (Orch(Ceph::bare(lab, &[])), lab.host("h4"));
+    let orch = Orch(Ceph::bare(lab, &[]));
+    let h4 = lab.host("h4");
     orch.0.admin.run("drover host key show >$LAB/bare/operator.pub");
     lab.hosts.iter().for_each(|host| _ = host.run("$LAB/bare/furnish"));
     orch.0.bootstrap();

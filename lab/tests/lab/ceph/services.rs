@@ -53,8 +53,8 @@ fn wait_until_scraped(targets: &[&str]) {
 }
 
 lab_test!(monitoring_and_gateways_run_from_their_generated_configs, 3, |lab| {
-    let (ceph, [h1, h2, h3]) =
-        (Ceph::bare(lab, &DISKS[..1]), ["h1", "h2", "h3"].map(|it| lab.host(it)));
+    let ceph = Ceph::bare(lab, &DISKS[..1]);
+    let [h1, h2, h3] = ["h1", "h2", "h3"].map(|it| lab.host(it));
     h2.run("make-image");
     ceph.bootstrap();
     ceph.apply(&format!("{CORE}\n---\n{SPECS}"));

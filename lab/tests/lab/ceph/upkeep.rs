@@ -51,17 +51,17 @@ fn acknowledged() -> [usize; 2] {
 
 /// Checks that writes get through after it, and that no placement group is inactive for long.
 fn planned(ceph: &Ceph, what: &str, work: impl FnOnce()) {
-    let (mut active, mut longest, mut looks) = (BTreeMap::new(), Duration::ZERO, 0);
+    let mut active = BTreeMap::new();
+    let mut longest = Duration::ZERO;
+    let mut looks = 0;
     let look = || {
         let text = run(
             "timeout 20 ceph --conf $LAB/client.conf --keyring $LAB/client.keyring --format=json pg dump pgs_brief 2>/dev/null || true",
         );
         let dump: Json = serde_json::from_str(&text).unwrap_or_default();
         for group in items(&dump["pg_stats"]) {
-            let (since, state) = (
-                active.entry(group["pgid"].to_string()).or_insert(Instant::now()),
-                group["state"].to_string(),
-            );
+            let since = active.entry(group["pgid"].to_string()).or_insert(Instant::now());
+            let state = group["state"].to_string();
             longest = longest.max(since.elapsed());
             if state.contains("active") && !state.contains("stale") {
                 *since = Instant::now();
@@ -91,11 +91,13 @@ fn osds_on(ceph: &Ceph, host: &str) -> Vec<Json> {
 
 fn replace_an_osd(ceph: &Ceph, host: &Host) {
     let [old, neighbour] = &osds_on(ceph, &host.name)[..] else { panic!("two OSDs expected") };
-    let (id, path) = (&old["id"], old["bluestore_bdev_partition_path"].as_str().unwrap());
+    let id = &old["id"];
+    let path = old["bluestore_bdev_partition_path"].as_str().unwrap();
     let entry = |id: &Json| {
         items(&ceph.ask("osd dump")["osds"]).find(|it| it["osd"] == *id).unwrap().clone()
     };
-    let (before, beside) = (entry(id), entry(&neighbour["id"]));
+    let before = entry(id);
+    let beside = entry(&neighbour["id"]);
     assert_eq!(old["bluefs_db_devices"], neighbour["bluefs_db_devices"]);
 
     ceph.job(&format!("ceph osd rm {id} --replace --zap"));
@@ -169,7 +171,8 @@ lab_test!(every_object_outlasts_a_new_disk_maintenance_a_power_cut_and_an_upgrad
             ceph.admin.run("ceph orch host maintenance exit h3");
         });
 
-        let (cluster, address) = (Cluster::of(lab), "ceph/address.rgw.s3.0");
+        let cluster = Cluster::of(lab);
+        let address = "ceph/address.rgw.s3.0";
         let holder = cluster.settle(address).1;
         holder.power_off();
         cluster.wait_for_takeover(address, holder);

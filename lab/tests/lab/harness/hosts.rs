@@ -7,7 +7,8 @@ use drover_lab::{Host, Link, Stamps, stays, wait_until};
 const A_WHILE: Duration = Duration::from_secs(1);
 
 lab_test!(a_reboot_keeps_the_disk_and_nothing_else, 2, |lab| {
-    let (host, other) = (lab.host("h1"), lab.host("h2"));
+    let host = lab.host("h1");
+    let other = lab.host("h2");
     let boot_id = || host.run("cat /proc/sys/kernel/random/boot_id");
     let marks = |host: &Host| host.try_run("ls -d {/var/lib,/run,/tmp,/sys/fs/cgroup}/mark").stdout;
     let first_boot = boot_id();
@@ -35,7 +36,8 @@ lab_test!(orphans_are_reaped, 1, |lab| {
 });
 
 lab_test!(a_power_cut_closes_no_connection, 1, |lab| {
-    let (host, address) = (lab.host("h1"), Link::First.lab_address());
+    let host = lab.host("h1");
+    let address = Link::First.lab_address();
     let listener = TcpListener::bind((address, 80)).unwrap();
     host.run(&format!("exec 3<>/dev/tcp/{address}/80; setsid --fork sleep 600 >/dev/null 2>&1"));
     let (mut connection, _) = listener.accept().unwrap();

@@ -28,7 +28,8 @@ lab_test!(the_example_fails_over_by_hand, 2, |lab| {
     let postgres = Postgres::prepare(lab);
     let check = OverlapCheck::start(lab, &Postgres::CLAIMS);
     start(h1, &postgres);
-    let (ledger, first) = (Ledger::start(), Postgres::identity());
+    let ledger = Ledger::start();
+    let first = Postgres::identity();
     assert!(postgres.disk.is_mounted());
 
     h1.power_off();

@@ -68,8 +68,10 @@ fn feed(target: &Target, input: &str) -> bool {
 
 /// Inputs that were taken are changed further.
 fn fuzz(target: &Target, mut inputs: Vec<String>, seed: u64, count: u64) {
-    let (mut dice, seeds) = (Mutator(Rand32::new(seed)), inputs.len());
-    let (mut taken, mut slowest) = (0, Duration::ZERO);
+    let mut dice = Mutator(Rand32::new(seed));
+    let seeds = inputs.len();
+    let mut taken = 0;
+    let mut slowest = Duration::ZERO;
     for _ in 0..count {
         let mut input = dice.pick(&inputs).clone();
         for _ in 0..=dice.below(3) {
@@ -84,9 +86,10 @@ fn fuzz(target: &Target, mut inputs: Vec<String>, seed: u64, count: u64) {
         }
         taken += u64::from(is_taken);
         if is_taken && input.len() < 20_000 {
-            match inputs.len() < seeds + MOST_KEPT {
-                true => inputs.push(input),
-                false => inputs[seeds + dice.below(MOST_KEPT)] = input,
+            if inputs.len() < seeds + MOST_KEPT {
+                inputs.push(input)
+            } else {
+                inputs[seeds + dice.below(MOST_KEPT)] = input
             }
         }
     }
@@ -95,7 +98,8 @@ fn fuzz(target: &Target, mut inputs: Vec<String>, seed: u64, count: u64) {
 
 fn garble(seed: u64) {
     *CURRENT.lock() = format!("the wire, in run {seed}");
-    let (mut dice, mut scenario) = (Mutator(Rand32::new(seed)), drover_sim::generate(seed));
+    let mut dice = Mutator(Rand32::new(seed));
+    let mut scenario = drover_sim::generate(seed);
     scenario.heal = false;
     let garble = move |message: &mut serde_json::Value| {
         // Heartbeats and votes are many and plain.

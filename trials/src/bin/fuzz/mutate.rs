@@ -26,8 +26,10 @@ impl Mutator {
     /// `other` is another input of the same kind, which lends its words and lines.
     pub fn text(&mut self, text: &str, other: &str) -> String {
         let by_line = self.below(4) == 0;
-        let (mut own, theirs) = (pieces(text, by_line), pieces(other, by_line));
-        let (at, from) = (self.below(own.len()), self.below(own.len()));
+        let mut own = pieces(text, by_line);
+        let theirs = pieces(other, by_line);
+        let at = self.below(own.len());
+        let from = self.below(own.len());
         let is_number = |it: &String| it.starts_with(|c: char| c.is_ascii_digit());
         let number = (at..own.len()).find(|it| is_number(&own[*it]));
         match self.below(16) {
@@ -80,10 +82,7 @@ fn pieces(text: &str, by_line: bool) -> Vec<String> {
         let last = all.len() - 1;
         let ends =
             |before: char| if by_line { before == '\n' } else { !is_word(before) || !is_word(c) };
-        match all[last].ends_with(ends) {
-            true => all.push(c.into()),
-            false => all[last].push(c),
-        }
+        if all[last].ends_with(ends) { all.push(c.into()) } else { all[last].push(c) }
     }
     all
 }

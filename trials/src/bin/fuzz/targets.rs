@@ -2,7 +2,7 @@
 
 use drover_core::{Down, Key, Roster, Up};
 use drover_daemon::readers::*;
-use drover_daemon::{Backup, Home, HostFile};
+use drover_daemon::{Backup, HostFile, StateDir};
 use drover_host::Reference;
 use drover_host::readers::{CheckUrl, Mount, Process, ProcessId};
 use drover_host::ssh::Destination;
@@ -66,10 +66,13 @@ fn specs(source: Source) -> bool {
 
 fn place(specs: Vec<Spec>) -> bool {
     let specs: Specs = specs.into_iter().collect();
-    if specs.flaws().is_empty()
-        && let Ok(mut books) = placement::of_files(specs)
+    if specs.validation_errors().is_empty()
+        && let Ok(mut allocations) = placement::of_files(specs)
     {
-        _ = placement::place_partly(&mut books, Limit { work: 10_000, stop: None, threads: 1 });
+        _ = placement::place_partly(
+            &mut allocations,
+            Limit { work: 10_000, stop: None, threads: 1 },
+        );
     }
     true
 }
@@ -166,7 +169,7 @@ fn record(source: Source) -> bool {
 /// The input is a header, and then the contents before they are sealed.
 fn backup(source: Source) -> bool {
     let folder = tempfile::tempdir().unwrap();
-    let home = Home { dir: folder.path().into(), boot: None };
+    let home = StateDir { dir: folder.path().into(), boot: None };
     let text = String::from_utf8_lossy(&source.bytes);
     let (header, contents) = text.split_once('\n').unwrap_or((&text, ""));
     let sealed = Sealer::new(KEY).unwrap().seal("drover backup", contents.into());

@@ -29,11 +29,10 @@ impl Control {
     pub fn enter(&self, first: &Self, fail_after: Span) {
         let Self { name, address, .. } = self;
         let identity = format!("--name {name} --address {address} --port {PORT}");
-        self.drover(&match first.name == *name {
-            true => {
-                format!("init {identity} --witness --store etcd --fail-after {fail_after}")
-            }
-            false => format!("join {} {identity}", first.drover("token --role witness")),
+        self.drover(&if first.name == *name {
+            format!("init {identity} --witness --store etcd --fail-after {fail_after}")
+        } else {
+            format!("join {} {identity}", first.drover("token --role witness"))
         });
         self.start();
     }
@@ -78,7 +77,8 @@ impl Control {
 
     /// By etcd's own word: its revision, and its size in MiB.
     pub fn store(&self) -> (u64, f64) {
-        let (address, tls) = (&self.address, format!("{}/tls/store", self.dir));
+        let address = &self.address;
+        let tls = format!("{}/tls/store", self.dir);
         let status = run(&format!(
             "etcdctl --endpoints https://{address}:{} --cacert {tls}-ca.pem --cert {tls}.pem \
              --key {tls}.key endpoint status -w json",

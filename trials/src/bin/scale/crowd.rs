@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use drover_api::{Call, Client, TOKENS, Token, TokenRequest};
 use drover_core::{Down, Effect, Identity, Input, Node, Revision, Roster, Up};
-use drover_daemon::{Home, Newcomer, ROSTER, Tls, Uplinks, receive_until, turn_now};
+use drover_daemon::{Newcomer, ROSTER, StateDir, Tls, Uplinks, receive_until, turn_now};
 use drover_lab::FOLDER;
 use drover_model::{Action, Amount, Error, HostName, InstanceId, Outcome, Role, Span, Task};
 use parking_lot::Mutex;
@@ -82,10 +82,10 @@ pub fn name(number: usize) -> HostName {
     format!("n{number:04}").parse().expect("it is a name")
 }
 
-pub async fn join(number: usize, control: Client) -> Result<Home, Error> {
+pub async fn join(number: usize, control: Client) -> Result<StateDir, Error> {
     let request = TokenRequest { role: Role::Agent, valid_for: Span::seconds(600) };
     let Token { token } = control.call(&Call::post(TOKENS, &request)).await?;
-    let home = Home { dir: format!("{FOLDER}/crowd/{number}").into(), boot: None };
+    let home = StateDir { dir: format!("{FOLDER}/crowd/{number}").into(), boot: None };
     let address = Ipv4Addr::new(127, 1, (number / 250) as u8, (number % 250) as u8 + 1);
     let newcomer = || Newcomer { name: name(number), addresses: vec![address.into()], port: PORT };
     // All come from one address, and so meet its rate limit at each control host.
@@ -98,7 +98,7 @@ pub async fn join(number: usize, control: Client) -> Result<Home, Error> {
 }
 
 /// Starts the agent of a host that has joined.
-pub fn boot(home: &Home, ledger: Arc<Mutex<Ledger>>) -> Result<UnboundedSender<Blow>, Error> {
+pub fn boot(home: &StateDir, ledger: Arc<Mutex<Ledger>>) -> Result<UnboundedSender<Blow>, Error> {
     let peer = home.host()?.peer;
     let (sender, inbox) = unbounded_channel();
     let delivering = sender.clone();
@@ -126,7 +126,9 @@ async fn live(
     mut inbox: UnboundedReceiver<Blow>,
     ledger: Arc<Mutex<Ledger>>,
 ) {
-    let (name, mut last_beat, mut inputs) = (me.peer.name.clone(), Instant::now(), Vec::new());
+    let name = me.peer.name.clone();
+    let mut last_beat = Instant::now();
+    let mut inputs = Vec::new();
     uplinks.follow(Some(&roster));
     let mut node = Node::new(me, roster, None, turn_now::<()>().now);
     loop {

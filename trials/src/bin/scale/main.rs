@@ -31,7 +31,8 @@ fn main() -> ExitCode {
 
 /// Of the last of these.
 fn judge(all: &[(usize, Figures)]) -> bool {
-    let ((size, it), (_, smallest)) = (&all[all.len() - 1], &all[0]);
+    let (size, it) = &all[all.len() - 1];
+    let (_, smallest) = &all[0];
     println!("{size} hosts");
     let mut figures = vec![
         ("mishaps", it.mishaps as f64, 0.0, ""),

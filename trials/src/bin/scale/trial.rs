@@ -117,7 +117,8 @@ impl Trial {
                 homes.push(joined.expect("the host should join"));
             }
         }
-        let (began, _within) = (Instant::now(), self.runtime.enter());
+        let began = Instant::now();
+        let _within = self.runtime.enter();
         for (number, home) in homes.iter().enumerate() {
             // The heartbeats of real hosts are spread over time too.
             let due = began + self.fail_after.mul_f64(number as f64 / hosts as f64);
@@ -139,7 +140,8 @@ impl Trial {
         let rest = "needs: {cpu: 1}\n\
                     resources: [{name: main, process: {command: [serve]}, check: {interval: 1h}}]";
         for number in 0..self.hosts.len() {
-            let (name, rack) = (crowd::name(number), number / self.rack_size());
+            let name = crowd::name(number);
+            let rack = number / self.rack_size();
             let _ = writeln!(
                 text,
                 "---\nkind: Host\nname: {name}\nlocation: {{rack: r{rack}}}\n\
@@ -185,19 +187,21 @@ impl Trial {
     }
 
     fn measure(&self) -> Figures {
-        let (all, mut figures) = (self.hosts.len() * INSTANCES_PER_HOST, Figures::default());
+        let all = self.hosts.len() * INSTANCES_PER_HOST;
+        let mut figures = Figures::default();
         let specs = self.specs();
         figures.apply = timed("apply, until all runs", || self.apply(&specs, all));
         self.settle();
 
-        let (leader, (revision, size)) = (self.leader(), self.leader().store());
+        let leader = self.leader();
+        let (revision, size) = self.leader().store();
         let mut meter = leader.meter("daemon");
         for _ in 0..IDLE_SECONDS {
             sleep(Duration::from_secs(1));
             figures.idle_percent_of_core = meter.percent_of_core();
         }
-        (figures.memory, figures.idle_writes) =
-            (meter.mebibytes("VmRSS"), leader.store().0 - revision);
+        figures.memory = meter.mebibytes("VmRSS");
+        figures.idle_writes = leader.store().0 - revision;
         let etcd = leader.meter("etcd/etcd").mebibytes("VmRSS");
         println!("  etcd: {etcd:.0} MiB of memory, {size:.0} MiB of data");
 
@@ -244,9 +248,11 @@ impl Trial {
         figures.peak_memory =
             figures.peak_memory.max(self.leader().meter("daemon").mebibytes("VmHWM"));
 
-        let (fenced, ledger) = (self.fenced_in_error(), self.ledger.lock());
+        let fenced = self.fenced_in_error();
+        let ledger = self.ledger.lock();
         let moved: usize = ledger.off.values().map(|(_, ran)| ran.len()).sum();
-        let (restarted, overlaps) = (ledger.starts - (all + 1) - moved, ledger.overlaps);
+        let restarted = ledger.starts - (all + 1) - moved;
+        let overlaps = ledger.overlaps;
         println!(
             "  {fenced} healthy hosts fenced, {restarted} needless starts, {overlaps} overlaps, \
              {needless_elections} needless elections"

@@ -6,7 +6,7 @@
 
 use drover_model::{Action, Epoch, Failure, Fault, Outcome, Part, ResourceRole};
 
-use super::{Condition, Leeway, Runner, Slot, Work};
+use super::{Condition, NextAction, Permissions, Runner, Slot};
 use crate::effect::Effect;
 use crate::protocol::{Ending, Moment, Turn};
 
@@ -33,20 +33,20 @@ pub struct Following {
 
 impl Runner {
     pub fn as_local_primary(&self) -> Option<LocalPrimary> {
-        let order = &self.kept.order;
+        let order = &self.persisted.order;
         (order.instance.part == Part::Primary).then(|| LocalPrimary {
             epoch: order.epoch,
-            ending: self.kept.ending,
+            ending: self.persisted.ending,
             is_over: self.is_over(),
         })
     }
 
     /// Ends a primary whose replica is going down, so that another can be promoted meanwhile.
     pub fn lose_replica(&mut self) {
-        let order = &self.kept.order;
+        let order = &self.persisted.order;
         let promoted = (0..self.slots.len()).find(|index| order.promotes(*index));
-        if let Some(index) = promoted.filter(|_| self.kept.ending.is_none()) {
-            self.kept.fault = Some(Fault {
+        if let Some(index) = promoted.filter(|_| self.persisted.ending.is_none()) {
+            self.persisted.fault = Some(Fault {
                 resource: order.resources[index].name.clone(),
                 action: Action::Check,
                 failure: Failure::new("its replica is going down"),
@@ -57,7 +57,7 @@ impl Runner {
 
     /// The resources that must follow a primary for the replica to count.
     fn replicated(&self) -> impl Iterator<Item = usize> {
-        let order = &self.kept.order;
+        let order = &self.persisted.order;
         (0..self.slots.len()).filter(move |index| {
             let resource = &order.resources[*index];
             order.instance.part == Part::Main
@@ -74,20 +74,22 @@ impl Runner {
         };
         let takes_along =
             |last: usize| goes(last) || (0..last).any(|index| goes(index) && self.is_vital(index));
-        self.kept.was_up && self.kept.ending.is_none() && self.replicated().any(takes_along)
+        self.persisted.was_up
+            && self.persisted.ending.is_none()
+            && self.replicated().any(takes_along)
     }
 
     /// The primary is undone before its replica is restarted.
-    pub(super) fn awaits_demotion(&self, leeway: Leeway) -> bool {
-        leeway.local_primary.is_some_and(|primary| !primary.is_over) && self.is_going_down()
+    pub(super) fn awaits_demotion(&self, permissions: Permissions) -> bool {
+        permissions.local_primary.is_some_and(|primary| !primary.is_over) && self.is_going_down()
     }
 
     /// A replica whose primary has failed may have failed with it. It is checked before it answers
     /// the notice of a promotion, or it could be chosen again.
-    pub(super) fn check_after_failed_primary(&mut self, leeway: Leeway) -> Work {
-        let primary = leeway.local_primary?;
+    pub(super) fn check_after_failed_primary(&mut self, permissions: Permissions) -> NextAction {
+        let primary = permissions.local_primary?;
         let has_failed = primary.is_over && primary.ending == Some(Ending::Failed);
-        if !has_failed || self.checked_after == primary.epoch || self.kept.order.frozen {
+        if !has_failed || self.checked_after == primary.epoch || self.persisted.order.frozen {
             return None;
         }
         self.checked_after = primary.epoch;
@@ -96,10 +98,14 @@ impl Runner {
         Some((index, Action::Check))
     }
 
-    pub(super) fn next_to_follow(&mut self, turn: &mut Turn<Effect>, leeway: Leeway) -> Work {
-        let order = &self.kept.order;
+    pub(super) fn next_to_follow(
+        &mut self,
+        turn: &mut Turn<Effect>,
+        permissions: Permissions,
+    ) -> NextAction {
+        let order = &self.persisted.order;
         let epoch = order.primary_epoch().filter(|_| order.instance.part == Part::Main)?;
-        let own = leeway.local_primary.filter(|primary| primary.epoch == epoch);
+        let own = permissions.local_primary.filter(|primary| primary.epoch == epoch);
         if own.is_some_and(|primary| primary.ending.is_some()) {
             return None;
         }
@@ -110,7 +116,7 @@ impl Runner {
                 || slot.failed_checks >= order.resources[index].check.failures.max(1)
                 || following.reached == epoch
                 // A check must first show whether the demotion has left it running.
-                || self.kept.demoted.contains(&order.resources[index].name)
+                || self.persisted.demoted.contains(&order.resources[index].name)
             {
                 continue;
             }
@@ -128,13 +134,14 @@ impl Runner {
     /// An agent may wait for a primary that is gone until it times out, and only a stop ends that.
     pub(super) fn abandon_lost_primary(&mut self) {
         let Some((index, Action::Follow)) = self.busy else { return };
-        let (order, slot) = (&self.kept.order, &mut self.slots[index]);
+        let order = &self.persisted.order;
+        let slot = &mut self.slots[index];
         if !(slot.following.is_own || order.frozen)
             && order.primary_epoch() != Some(slot.following.target)
         {
             self.busy = None;
             slot.condition = Condition::Dirty;
-            self.kept.fault = Some(Fault {
+            self.persisted.fault = Some(Fault {
                 resource: order.resources[index].name.clone(),
                 action: Action::Follow,
                 failure: Failure::new("the primary went away before it was reached"),
@@ -148,18 +155,19 @@ impl Runner {
         if outcome == Outcome::Up || following.is_own {
             following.reached = following.target;
             following.failures = 0;
-            self.kept.fault.take_if(|fault| fault.action == Action::Follow);
+            self.persisted.fault.take_if(|fault| fault.action == Action::Follow);
             return;
         }
         following.failures = following.failures.saturating_add(1);
-        following.next_try = now + self.kept.order.resources[index].check.interval.0;
+        following.next_try = now + self.persisted.order.resources[index].check.interval.0;
         if self.cannot_follow(index) {
             self.failed(now, index, Action::Follow, outcome);
         }
     }
 
     pub(super) fn cannot_follow(&self, index: usize) -> bool {
-        let (order, following) = (&self.kept.order, &self.slots[index].following);
+        let order = &self.persisted.order;
+        let following = &self.slots[index].following;
         order.primary_epoch() == Some(following.target)
             && following.failures >= order.resources[index].check.failures.max(1)
     }

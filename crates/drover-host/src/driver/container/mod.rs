@@ -43,7 +43,8 @@ impl Driver for Container {
 
     fn stop(&self, context: Context) -> Result<(), Failure> {
         let Some(client) = main_process(context)? else { return Ok(()) };
-        let (handle, seconds) = (Handle::own(self, context), context.deadline.left().as_secs());
+        let handle = Handle::own(self, context);
+        let seconds = context.deadline.left().as_secs();
         if handle.init()?.is_none() {
             // It may still be fetching the image, and must not go on to run it.
             client.signal(rustix::process::Signal::TERM);
@@ -100,7 +101,8 @@ fn run(spec: &Container, handle: &Handle) -> Result<Launch, Failure> {
         single.into_iter().filter_map(|(option, value)| Some(format!("--{option}={}", value?)));
     let ports = spec.ports.iter().map(|ports| format!("--publish={ports}"));
     let mounts = spec.mounts.iter().map(|mount| {
-        let (source, target) = (mount.source.display(), mount.target.display());
+        let source = mount.source.display();
+        let target = mount.target.display();
         let access = if mount.read_only { ",readonly" } else { "" };
         format!("--mount=type=bind,source={source},target={target}{access}")
     });

@@ -111,7 +111,8 @@ fn is_the_hosts_own(spec: &Ip, context: Context) -> bool {
 
 fn refuse_the_hosts_own(spec: &Ip, context: Context) -> Result<(), Failure> {
     if is_the_hosts_own(spec, context) {
-        let (address, host) = (spec.address.addr(), &context.site.host);
+        let address = spec.address.addr();
+        let host = &context.site.host;
         return Err(fatal(format!("{address} is the address of {host} itself, and cannot float")));
     }
     Ok(())

@@ -7,7 +7,7 @@ use std::time::Duration;
 use drover_model::{Failure, Ocf, Secrets, Severity, printable};
 
 use super::environment::{REASON_PREFIX, command};
-use super::stand_ins::{Interruption, Lifeline};
+use super::shims::{Interruption, Lifeline};
 use crate::driver::Presence;
 use crate::os::child::{Ending, Run};
 use crate::os::output::{Capture, QUOTED_BYTES, tail};
@@ -72,7 +72,8 @@ pub fn call(
     action: &str,
     interval: Duration,
 ) -> Result<Answer, Failure> {
-    let (log, secrets) = (context.log(), &context.task.secrets);
+    let log = context.log();
+    let secrets = &context.task.secrets;
     let mut command = command(spec, context, interval)?;
     command.arg(action).env("OCF_RESKEY_CRM_meta_name", action);
     if action == "validate-all" {

@@ -57,7 +57,8 @@ pub fn command(spec: &Ocf, context: Context, interval: Duration) -> Result<Comma
         .env("HA_RSCTMP", scratch_folder(context))
         // A libvirtd that virsh started would count as this machine's, and end at its stop.
         .env("LIBVIRT_AUTOSTART", "0");
-    let (task, here) = (context.task, &context.site.host);
+    let task = context.task;
+    let here = &context.site.host;
     let mut meta = |name: &str, value: &str| {
         command.env(format!("OCF_RESKEY_CRM_meta_{name}"), value);
     };

@@ -8,7 +8,7 @@
 mod call;
 mod environment;
 mod promotion;
-pub mod stand_ins;
+pub mod shims;
 
 use std::time::Duration;
 
@@ -88,7 +88,7 @@ impl Driver for Ocf {
     }
 
     fn check(&self, context: Context) -> Result<Presence, Failure> {
-        if context.state.has(stand_ins::FAILED) {
+        if context.state.has(shims::FAILED) {
             return Err(Failure::new(format!("{} has reported it as failed", self.agent)));
         }
         let task = context.task;

@@ -88,9 +88,10 @@ pub fn judge(spec: &Ocf, context: Context, answer: Answer) -> Result<Presence, F
 
 /// "Not running" proves that it is not promoted only if none of its processes is left.
 pub fn ensure_gone(spec: &Ocf, context: Context) -> Result<(), Failure> {
-    match context.family.members()?.is_empty() {
-        true => ensure_credible(spec, context),
-        false => Err(says(spec, "it is not running, but its processes remain")),
+    if context.family.members()?.is_empty() {
+        ensure_credible(spec, context)
+    } else {
+        Err(says(spec, "it is not running, but its processes remain"))
     }
 }
 

@@ -60,9 +60,10 @@ fn ending_in<'a>(words: &[&'a str], path: &'a Path) -> Vec<&'a OsStr> {
 
 /// Fails if the kernel holds the device, for a mount in any namespace or for another device.
 pub fn ensure_free(path: &Path) -> Result<(), Failure> {
-    match Device::block(path.into()).map_or(Ok(false), |device| device.is_claimed())? {
-        true => Err(Failure::new(format!("{} is in use", path.display()))),
-        false => Ok(()),
+    if Device::block(path.into()).map_or(Ok(false), |device| device.is_claimed())? {
+        Err(Failure::new(format!("{} is in use", path.display())))
+    } else {
+        Ok(())
     }
 }
 
@@ -104,11 +105,10 @@ impl Disk<'_> {
             })
         };
         let path = self.path.display();
-        match read().or_cannot(format_args!("read {path}"))? {
-            true => Ok(()),
-            false => {
-                Err(hard(format!("{path} is not blank: its first and last MiB must be zeros")))
-            }
+        if read().or_cannot(format_args!("read {path}"))? {
+            Ok(())
+        } else {
+            Err(hard(format!("{path} is not blank: its first and last MiB must be zeros")))
         }
     }
 }

@@ -38,7 +38,8 @@ impl Store for Folder<'_> {
                 fs::create_dir(folder)?;
                 fs::set_permissions(folder, Permissions::from_mode(0o755))?;
             }
-            if self.volume.context.task.instance.part == Part::Errand && !self.volume.backing.shared
+            if self.volume.context.task.instance.part == Part::Provisioning
+                && !self.volume.backing.shared
             {
                 File::create(draft.join(DATA).join(AWAITS_COPY))?.sync_all()?;
             }
@@ -71,12 +72,13 @@ impl Store for Folder<'_> {
 
     fn ensure_filled(&self) -> Result<(), Failure> {
         let marker = self.path.join(DATA).join(AWAITS_COPY);
-        match exists(&marker)? {
-            true => Err(hard(format!(
+        if exists(&marker)? {
+            Err(hard(format!(
                 "this host has had no copy of the volume yet; to start it empty, remove {}",
                 marker.display()
-            ))),
-            false => Ok(()),
+            )))
+        } else {
+            Ok(())
         }
     }
 

@@ -66,7 +66,8 @@ impl Store for Logical<'_> {
         if self.has(self.name)? {
             return Ok(());
         }
-        let (draft, size) = (self.draft(), format!("{}b", self.bytes.next_multiple_of(512)));
+        let draft = self.draft();
+        let size = format!("{}b", self.bytes.next_multiple_of(512));
         self.remove(&draft)?;
         let what =
             ["lvcreate", "--yes", "--name", &draft, "--size", &size, "--addtag", &self.tag()];

@@ -78,8 +78,10 @@ impl<'a> Volume<'a> {
 
     /// The driver that shows it at its mount point.
     fn mount(self) -> Result<Box<dyn Driver>, Failure> {
-        let (source, mount) = (self.store().source()?, self.spec.mount.clone());
-        let (mut kind, mut options) = (self.backing.format.name(), self.spec.options.clone());
+        let source = self.store().source()?;
+        let mount = self.spec.mount.clone();
+        let mut kind = self.backing.format.name();
+        let mut options = self.spec.options.clone();
         if let Medium::Folder(_) = self.backing.medium {
             if !folder::may_mount() {
                 return Ok(Box::new(folder::Link { source, mount }));

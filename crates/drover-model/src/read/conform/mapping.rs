@@ -19,9 +19,12 @@ pub fn likeliest<'a>(options: &'a [Shape], node: &Node) -> Option<&'a Shape> {
     let fit = |option: &Shape| match (option, &node.content) {
         (Shape::Record(fields), Content::Map(entries)) => {
             let known = || fields.iter().map(|field| &*field.key);
-            let score = |entry: &Entry| match known().any(|key| key == entry.key) {
-                true => 2,
-                false => usize::from(suggest(&entry.key, known()).is_some()),
+            let score = |entry: &Entry| {
+                if known().any(|key| key == entry.key) {
+                    2
+                } else {
+                    usize::from(suggest(&entry.key, known()).is_some())
+                }
             };
             entries.iter().map(score).sum()
         }
@@ -35,7 +38,8 @@ pub fn likeliest<'a>(options: &'a [Shape], node: &Node) -> Option<&'a Shape> {
 
 impl Walk<'_> {
     pub(super) fn map(&mut self, entries: &[Entry], shape: &Shape, trail: &Trail) -> Json {
-        let (mut json, mut seen) = (Map::new(), BTreeMap::new());
+        let mut json = Map::new();
+        let mut seen = BTreeMap::new();
         for entry in entries {
             if self.has_given_up() {
                 break;
@@ -83,7 +87,8 @@ impl Walk<'_> {
             }
         }
 
-        let (mut json, mut choices) = (Map::new(), Vec::new());
+        let mut json = Map::new();
+        let mut choices = Vec::new();
         for (field, entry) in fields.iter().zip(given) {
             let value = match entry.filter(|entry| !entry.value.is_null()) {
                 Some(entry) => {
@@ -185,10 +190,13 @@ impl Walk<'_> {
                 .min_by_key(|home| (distance(home), home.contains(&"overrides")))?
             {
                 home if home == here => format!("`{key}` belongs in a list item of its own"),
-                home if home.is_empty() => match self.kind.is_foreign() {
-                    true => format!("`{key}` belongs at the top"),
-                    false => format!("`{key}` belongs at the top, beside `kind`"),
-                },
+                home if home.is_empty() => {
+                    if self.kind.is_foreign() {
+                        format!("`{key}` belongs at the top")
+                    } else {
+                        format!("`{key}` belongs at the top, beside `kind`")
+                    }
+                }
                 home => format!("`{key}` belongs under `{}`", home.join(".")),
             },
         )

@@ -1,0 +1,91 @@
+//! Checks of one Host spec.
+
+use super::within::check_labels;
+use super::{At, Report, TOP, is_word};
+use crate::name::is_name_part;
+use crate::{FenceDevice, FenceKind, FenceMethod, Host, Span, Value, Watchdog};
+
+pub(super) fn check(host: &Host, report: &mut Report) {
+    check_labels(&host.labels, TOP.then(&"labels"), report);
+    super::placement::check_host(host, report);
+    let location = TOP.then(&"location");
+    check_labels(&host.location, location, report);
+    for (level, domain) in &host.location {
+        if level == "host" {
+            let help = "remove it: each host is its own domain at that level";
+            report.add(location.then(level), "the level `host` is built in", help);
+        } else if domain.is_empty() {
+            report.add(location.then(level), "a domain needs a name", "name it, or remove the key");
+        }
+    }
+
+    let disks = TOP.then(&"disks");
+    for (index, disk) in host.disks.iter().flatten().enumerate() {
+        super::resource::check_path(disk, "a disk", disks.then(&index), report);
+    }
+
+    let fence = TOP.then(&"fence");
+    let mut has_watchdog = false;
+    for (index, method) in host.fence.iter().enumerate() {
+        let at = fence.then(&index);
+        if method.kind() == Some(FenceKind::Inert) {
+            let agents = crate::listed(method.devices().iter().map(FenceDevice::name));
+            let help =
+                "use an agent that cuts the power, or list this one under `all` with such an agent";
+            report.add(at, format!("{agents} switches nothing, so it proves nothing"), help);
+        }
+        match method {
+            FenceMethod::Device(device) => check_device(device, at, report),
+            FenceMethod::All { all } => {
+                let at = at.then(&"all");
+                if all.is_empty() {
+                    report.add(at, "`all` is empty", "list every outlet that powers the host");
+                }
+                for (index, device) in all.iter().enumerate() {
+                    check_device(device, at.then(&index), report);
+                }
+            }
+            FenceMethod::Watchdog { watchdog } => {
+                if std::mem::replace(&mut has_watchdog, true) {
+                    report.add(at, "a host has at most one watchdog", "remove one");
+                }
+                check_watchdog(watchdog, at.then(&"watchdog"), report);
+            }
+        }
+    }
+}
+
+fn check_device(device: &FenceDevice, at: At, report: &mut Report) {
+    if !is_name_part(&device.agent) && !device.agent.starts_with('/') {
+        let help = "write a program's name, such as fence_ipmilan, or its absolute path";
+        report.is_not(at.then(&"agent"), &device.agent, "a fence agent", help);
+    }
+    report.above_zero(at, "timeout", Span(device.timeout()));
+    let params = at.then(&"params");
+    // An agent reads its options as lines of NAME=VALUE, so a line break would add an option.
+    for (name, value) in &device.params {
+        let at = params.then(name);
+        if name.eq_ignore_ascii_case("action") {
+            report.add(at, "`action` cannot be set", "remove it: Drover chooses the action");
+        } else if !is_word(name, "-_") || name.starts_with('-') {
+            let help = "use letters, digits, `-` and `_`, with no dashes in front";
+            report.is_not(at, name, "a fence option", help);
+        }
+        if matches!(value, Value::Text(text) if text.contains(['\n', '\r'])) {
+            report.add(at, "a fence option cannot hold a line break", "write it on one line");
+        }
+    }
+}
+
+fn check_watchdog(watchdog: &Watchdog, at: At, report: &mut Report) {
+    if !watchdog.device.is_absolute() {
+        let device = watchdog.device.to_string_lossy();
+        let help = "write one like /dev/watchdog";
+        report.is_not(at.then(&"device"), &device, "an absolute path", help);
+    }
+    let timeout = watchdog.timeout;
+    if timeout.0.subsec_nanos() != 0 || !(1..=600).contains(&timeout.0.as_secs()) {
+        let message = format!("a watchdog's timeout cannot be {timeout}");
+        report.add(at.then(&"timeout"), message, "choose whole seconds from 1s to 10m");
+    }
+}

@@ -1,0 +1,74 @@
+//! Puts one question to many hosts.
+
+use std::collections::BTreeMap;
+
+use drover_api::{Call, MaybeStale, STATUS};
+use drover_model::{Error, ErrorKind, HostName, HostNames, Status};
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use tokio::task::JoinSet;
+
+use crate::Session;
+
+pub const AT_ONCE: usize = 32;
+
+pub struct Heard<T> {
+    pub answer: Result<T, Error>,
+    /// By our clock, when it was asked and when it had answered.
+    pub between: [Timestamp; 2],
+}
+
+fn stale() -> Error {
+    ErrorKind::Unavailable
+        .because("the cluster has no quorum, or this host cannot reach it")
+        .help("nothing was changed, as what one host last knew is too little to decide from")
+}
+
+impl Session {
+    /// An answer to decide from, and so never a stale one.
+    pub async fn current<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Error> {
+        let seen: MaybeStale<T> = self.client.call(call).await?;
+        if seen.stale { Err(stale()) } else { Ok(seen.value) }
+    }
+
+    /// A stale status may list only the host that was asked.
+    pub async fn current_status(&self) -> Result<Status, Error> {
+        let status: Status = self.client.call(&Call::get(STATUS, &())).await?;
+        if status.stale { Err(stale()) } else { Ok(status) }
+    }
+}
+
+/// These hosts if they all exist, or with none named every host.
+pub async fn hosts_meant(session: &Session, named: Vec<HostName>) -> Result<Vec<HostName>, Error> {
+    let status: Status = session.client.call(&Call::get(STATUS, &())).await?;
+    session.warn_if(status.stale);
+    let all = status.hosts.iter().map(|it| &it.name);
+    if named.is_empty() {
+        return Ok(all.cloned().collect());
+    }
+    let all = HostNames::from_iter(all);
+    named.iter().map(|it| all.find(it.as_str()).cloned()).collect()
+}
+
+pub async fn fan_out<T: DeserializeOwned + Send + 'static>(
+    session: &Session,
+    hosts: &[HostName],
+    question: impl Fn(HostName) -> Call,
+) -> BTreeMap<HostName, Heard<T>> {
+    let mut asking = JoinSet::new();
+    let mut heard = BTreeMap::new();
+    for host in hosts.iter().cloned() {
+        if asking.len() == AT_ONCE {
+            heard.extend(asking.join_next().await.and_then(Result::ok));
+        }
+        let client = session.client.clone();
+        let call = question(host.clone());
+        asking.spawn(async move {
+            let asked = Timestamp::now();
+            let answer = client.call(&call).await;
+            (host, Heard { answer, between: [asked, Timestamp::now()] })
+        });
+    }
+    heard.extend(asking.join_all().await);
+    heard
+}

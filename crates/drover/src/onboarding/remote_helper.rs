@@ -1,0 +1,171 @@
+//! The far end of an SSH session: a copy of this program that answers one request to a line.
+//!
+//! Only `Enlist` sets anything up, and it does so whole or not at all, even if the session breaks.
+
+use std::fs;
+use std::io::{self, Write};
+use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use drover_api::{Call, Client, LOCAL_STATUS};
+use drover_daemon::{DEFAULT_DIR, Newcomer, OrCannot, StateDir};
+use drover_host::ssh::MARK;
+use drover_host::{INSTALLED_PROGRAM, Installation};
+use drover_model::*;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+
+use crate::look::POLL;
+
+const JOINING: Duration = Duration::from_secs(90);
+const STARTING: Duration = Duration::from_secs(30);
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    Introduce,
+    CheckUp(Checkup),
+    /// Holds these sockets open until the next request.
+    Listen(Vec<SocketAddr>),
+    /// Installs the program and starts its daemon. A host that has joined needs no admission.
+    Enlist(Option<Admission>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Admission {
+    pub token: String,
+    pub name: HostName,
+    pub addresses: Vec<IpAddr>,
+    pub port: u16,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Introduction {
+    pub facts: HostFacts,
+    /// Who its state folder says that it is.
+    pub joined: Option<(Peer, Role)>,
+    /// Its state folder has files in it.
+    pub has_state: bool,
+}
+
+impl Introduction {
+    pub fn of(home: &StateDir) -> Result<Self, Error> {
+        let host = home.holds_a_host().then(|| home.host()).transpose()?;
+        let joined = host.map(|it| (it.peer, it.role));
+        let has_state = !contents(home).is_empty();
+        Ok(Self { facts: drover_host::summary(), joined, has_state })
+    }
+
+    pub fn name(&self) -> Result<HostName, Error> {
+        match &self.joined {
+            Some((peer, _)) => Ok(peer.name.clone()),
+            None => self.facts.hostname.parse().map_err(|why| {
+                ErrorKind::Refused.because(why).help("set its hostname, or add it with a --name")
+            }),
+        }
+    }
+}
+
+pub fn leftovers() -> Error {
+    ErrorKind::Refused
+        .because(format!("its {DEFAULT_DIR} is not empty"))
+        .help("look at what is there, and move it away")
+}
+
+/// The folder may be a file system of its own.
+fn contents(home: &StateDir) -> Vec<PathBuf> {
+    let entries = fs::read_dir(&home.dir).into_iter().flatten().flatten();
+    entries.map(|it| it.path()).filter(|it| !it.ends_with("lost+found")).collect()
+}
+
+pub async fn serve() -> Result<(), Error> {
+    let home = StateDir { dir: DEFAULT_DIR.into(), boot: None };
+    let mut held = Vec::new();
+    for line in io::stdin().lines() {
+        let request = serde_json::from_str(&line.or_cannot("read a request")?);
+        held.clear();
+        let answer: Result<Value, Error> = match request.or_cannot("read a request")? {
+            Request::Introduce => Introduction::of(&home).map(|it| json!(it)),
+            Request::CheckUp(checkup) => drover_host::check_up(checkup).await.map(|it| json!(it)),
+            Request::Listen(all) => {
+                held.extend(all.iter().flat_map(TcpListener::bind));
+                Ok(Value::Null)
+            }
+            Request::Enlist(admission) => enlist(&home, admission).await.map(|it| json!(it)),
+        };
+        writeln!(io::stdout(), "{MARK}{}", json!(answer)).or_cannot("answer")?;
+    }
+    Ok(())
+}
+
+/// Gives whether there was anything to do.
+async fn enlist(home: &StateDir, admission: Option<Admission>) -> Result<bool, Error> {
+    let mut installation = Installation::begin()?;
+    if admission.is_none() && daemon_answers(home).await {
+        return Ok(false);
+    } else if admission.is_some() && !contents(home).is_empty() {
+        return Err(leftovers());
+    }
+    // A member keeps its version: changing that is an upgrade.
+    if admission.is_some() || !Path::new(INSTALLED_PROGRAM).exists() {
+        installation.put_program()?;
+    }
+    if drover_host::has_systemd() {
+        installation.put_units()?;
+    }
+    if let Some(Admission { token, name, addresses, port }) = admission {
+        installation.on_failure(sweeper(home.clone()));
+        let joining = drover_daemon::join(home, &token, Newcomer { name, addresses, port });
+        timeout(JOINING, joining).await.or_cannot("join")??;
+    }
+    start_daemon(home, &mut installation).await?;
+    installation.keep();
+    Ok(true)
+}
+
+/// Empties the state folder again, and removes the folders that do not exist now.
+fn sweeper(home: StateDir) -> impl FnOnce() {
+    let mut new = vec![home.dir.clone(), home.run_root()];
+    new.retain(|it| !it.exists());
+    move || {
+        for path in contents(&home).into_iter().chain(new) {
+            let _ = fs::remove_dir_all(&path).or_else(|_| fs::remove_file(&path));
+        }
+    }
+}
+
+async fn start_daemon(home: &StateDir, installation: &mut Installation) -> Result<(), Error> {
+    let mut child = None;
+    if drover_host::has_systemd() {
+        installation.start_units()?;
+    } else {
+        let mut command = home.detached(Path::new(INSTALLED_PROGRAM), "daemon");
+        child = Some(command.current_dir("/").spawn().or_cannot("start the daemon")?);
+    }
+    let answered = timeout(STARTING, async {
+        while child.as_mut().is_none_or(|it| matches!(it.try_wait(), Ok(None))) {
+            if daemon_answers(home).await {
+                return true;
+            }
+            sleep(POLL).await;
+        }
+        false
+    });
+    if answered.await == Ok(true) {
+        return Ok(());
+    }
+    let error = |why: &str| ErrorKind::Failed.because(format!("its daemon did not start{why}"));
+    let Some(mut child) = child else {
+        return Err(error("").help("`journalctl -u drover` there tells why"));
+    };
+    let _ = child.kill().and_then(|()| child.wait());
+    let log = home.read("daemon.log").unwrap_or_default();
+    let said = log.lines().rev().find_map(|line| line.strip_prefix("error"));
+    Err(error(said.unwrap_or_default()))
+}
+
+async fn daemon_answers(home: &StateDir) -> bool {
+    let client = Client::local(home.dir.clone());
+    client.call::<Value>(&Call::get(LOCAL_STATUS, &())).await.is_ok()
+}
