@@ -43,7 +43,8 @@ impl Api {
         self.0.get_mut().write_all(request.as_bytes()).expect("the daemon should read");
         let lines = self.0.by_ref().lines().map(|line| line.expect("the daemon should answer"));
         let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-        let length = head.iter().find_map(|it| it.strip_prefix("content-length: ")?.parse().ok());
+        let length =
+            head.iter().find_map(|text| text.strip_prefix("content-length: ")?.parse().ok());
         let mut answer = vec![0; length.unwrap_or_else(|| panic!("no length in {head:?}"))];
         self.0.read_exact(&mut answer).expect("the answer should be whole");
         let text = String::from_utf8_lossy(&answer);

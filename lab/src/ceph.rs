@@ -36,13 +36,13 @@ rgw_thread_pool_size = 16
         let cluster = Cluster::form(lab);
         let mut all = Vec::new();
         let mut specs = vec!["kind: Cluster\nfail_after: 8s".to_owned()];
-        for Host { name, .. } in lab.hosts.iter().map(|it| &**it) {
+        for Host { name, .. } in lab.hosts.iter().map(|host| &**host) {
             let own: Vec<_> = disks
                 .iter()
                 .map(|(id, size)| SharedDisk::new(&format!("{name}-{id}"), *size))
                 .collect();
             let fence = PowerStrip::method(name);
-            let paths = own.iter().map(|it| &it.path).collect::<Vec<_>>();
+            let paths = own.iter().map(|shared_disk| &shared_disk.path).collect::<Vec<_>>();
             specs.push(format!("kind: Host\nname: {name}\nfence: [{fence}]\ndisks: {paths:?}"));
             all.extend(own);
         }
@@ -72,13 +72,13 @@ rgw_thread_pool_size = 16
             .into_iter()
             .flatten()
             .filter_map(Json::as_str)
-            .for_each(|it| self.finish(it));
+            .for_each(|text| self.finish(text));
     }
 
     #[track_caller]
     pub fn finish(&self, job: &str) {
         let wait = || self.admin.try_run(&format!("drover job wait {job} --timeout 30s"));
-        let is_over = |it: &Outcome| !it.stderr.contains("has not ended in time");
+        let is_over = |outcome: &Outcome| !outcome.stderr.contains("has not ended in time");
         wait_within(DEADLINE, &format!("job {job} ends"), || Some(wait()).filter(is_over)).output();
     }
 
@@ -95,7 +95,7 @@ rgw_thread_pool_size = 16
         wait_within(DEADLINE, &format!("the right answer to `ceph {command}`"), || {
             let now =
                 self.admin.try_run(&format!("timeout 20 ceph --format=json {command}")).stdout;
-            let found = Some(parse(&now)).filter(|it| !it.is_null() && is_right(it));
+            let found = Some(parse(&now)).filter(|value| !value.is_null() && is_right(value));
             if found.is_none() {
                 sleep(Duration::from_secs(2));
                 if told.elapsed() > DEADLINE / 10 {
@@ -109,10 +109,10 @@ rgw_thread_pool_size = 16
 
     #[track_caller]
     pub fn wait_until_healthy(&self) {
-        self.until("status", |it| {
-            let states = it["pgmap"]["pgs_by_state"].as_array().into_iter().flatten();
-            it["health"]["status"] == "HEALTH_OK"
-                && states.map(|it| &it["state_name"]).all(|it| it == "active+clean")
+        self.until("status", |other| {
+            let states = other["pgmap"]["pgs_by_state"].as_array().into_iter().flatten();
+            other["health"]["status"] == "HEALTH_OK"
+                && states.map(|value| &value["state_name"]).all(|value| value == "active+clean")
         });
     }
 }

@@ -56,7 +56,8 @@ impl<'lab> Cluster<'lab> {
             }
             host.start_daemon();
             wait_until(&format!("{} is up", host.name), || {
-                Status::on(first).is_some_and(|it| it.is_current() && it.host_is(host, "up"))
+                Status::on(first)
+                    .is_some_and(|status| status.is_current() && status.host_is(host, "up"))
             });
         }
         Self { lab }
@@ -99,7 +100,7 @@ impl<'lab> Cluster<'lab> {
     pub fn fence_with_watchdogs(&self) -> BTreeMap<String, Watchdog> {
         let hosts = self.lab.hosts.iter();
         let devices: BTreeMap<_, _> =
-            hosts.map(|it| (it.name.clone(), Watchdog::attach(it))).collect();
+            hosts.map(|host| (host.name.clone(), Watchdog::attach(host))).collect();
         self.fence_with(|host| devices[&host.name].method());
         devices
     }

@@ -65,6 +65,6 @@ impl Meter {
         let status = fs::read_to_string(self.folder.join(file)).expect("it should run");
         let figure =
             status.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().nth_back(1));
-        figure.and_then(|it| it.parse::<f64>().ok()).expect("it should be in KiB") / 1024.0
+        figure.and_then(|figure| figure.parse::<f64>().ok()).expect("it should be in KiB") / 1024.0
     }
 }

@@ -66,9 +66,10 @@ impl<'lab> Replicas<'lab> {
         let listed = self.any_host().map(|host| host.try_run("drover attribute ls --json").stdout);
         let all: Vec<Attribute> =
             listed.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
-        let chosen =
-            all.iter().filter(|it| it.name == "db_postgres-data-status" && it.value == status);
-        chosen.map(|it| self.lab.host(&it.host).as_ref()).collect()
+        let chosen = all.iter().filter(|attribute| {
+            attribute.name == "db_postgres-data-status" && attribute.value == status
+        });
+        chosen.map(|attribute| self.lab.host(&attribute.host).as_ref()).collect()
     }
 
     /// Waits until both replicas stream. Returns the primary, the synchronous one and the other.

@@ -71,7 +71,7 @@ fn run_inside(arguments: &[&str]) {
         // Cargo runs tests in the package's folder, but people name paths from the workspace's.
         .env("DROVER", Path::new(SOURCES).join("..").join(drover))
         .envs(env::vars_os().filter(|(key, _)| {
-            ["RUST_BACKTRACE", "DROVER_LOG", "DROVER_NEXT"].iter().any(|it| key == it)
+            ["RUST_BACKTRACE", "DROVER_LOG", "DROVER_NEXT"].iter().any(|text| key == text)
         }))
         .stdin(Stdio::null())
         .stdout(writer.try_clone().expect("a pipe should be clonable"))

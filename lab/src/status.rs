@@ -66,9 +66,9 @@ impl Status {
 
     /// The host of a promotable service's primary, if that is up.
     pub fn primary_of(&self, service: &str) -> Option<&str> {
-        let instances = &self.services.iter().find(|it| it.name == service)?.instances;
-        let is_primary = |it: &&InstanceStatus| it.role.as_deref() == Some("primary");
-        instances.iter().find(is_primary).filter(|it| it.state == "up")?.host.as_deref()
+        let instances = &self.services.iter().find(|other| other.name == service)?.instances;
+        let is_primary = |instance: &&InstanceStatus| instance.role.as_deref() == Some("primary");
+        instances.iter().find(is_primary).filter(|instance| instance.state == "up")?.host.as_deref()
     }
 
     /// The host of a service that is up with exactly one instance.

@@ -95,7 +95,7 @@ impl Remote {
     async fn send(&self, call: &Call) -> io::Result<Result<Bytes, Error>> {
         let mut dials = tokio::task::JoinSet::new();
         let mut failure = io::Error::other("it has no server");
-        for (server, pin) in self.servers.iter().map(|it| (it.clone(), self.pin.clone())) {
+        for (server, pin) in self.servers.iter().map(|server| (server.clone(), self.pin.clone())) {
             dials.spawn(async move {
                 let address =
                     tokio::net::lookup_host(server).await?.next().ok_or(io::ErrorKind::NotFound)?;

@@ -27,7 +27,7 @@ pub struct Within {
 impl Within {
     /// What belongs to no namespace is seen only without the filter.
     pub fn has(&self, id: &SpecId) -> bool {
-        self.namespace.iter().all(|all| all.split(',').any(|it| Some(it) == id.namespace()))
+        self.namespace.iter().all(|all| all.split(',').any(|part| Some(part) == id.namespace()))
     }
 
     pub fn has_service(&self, name: &ServiceName) -> bool {
@@ -37,12 +37,12 @@ impl Within {
     pub fn has_event(&self, event: &Event) -> bool {
         self.namespace.is_none()
             || event.kind.starts_with("host.")
-            || event.services.iter().any(|it| self.has_service(it))
+            || event.services.iter().any(|service| self.has_service(service))
     }
 
     pub fn has_job(&self, job: &Job) -> bool {
         self.namespace.is_none()
-            || (!job.objects.is_empty() && job.objects.iter().all(|it| self.has(it)))
+            || (!job.objects.is_empty() && job.objects.iter().all(|id| self.has(id)))
     }
 }
 
@@ -66,7 +66,7 @@ pub struct Listed<T> {
 
 impl Page {
     pub fn of<T>(&self, stale: bool, mut all: Vec<T>, words: impl Fn(&T) -> String) -> Listed<T> {
-        if let Some(search) = self.search.as_ref().map(|it| it.to_lowercase()) {
+        if let Some(search) = self.search.as_ref().map(|search| search.to_lowercase()) {
             all.retain(|it| words(it).to_lowercase().contains(&search));
         }
         let total = all.len();

@@ -36,7 +36,7 @@ pub fn client_builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, ru
 
 pub fn roots(authorities: Vec<CertificateDer<'_>>) -> Result<Arc<RootCertStore>, rustls::Error> {
     let mut roots = RootCertStore::empty();
-    authorities.into_iter().try_for_each(|it| roots.add(it)).map(|()| Arc::new(roots))
+    authorities.into_iter().try_for_each(|der| roots.add(der)).map(|()| Arc::new(roots))
 }
 
 pub fn tune(stream: &TcpStream, patience: Duration) -> io::Result<()> {

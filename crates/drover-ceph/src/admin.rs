@@ -75,8 +75,8 @@ impl Ceph {
                 // For some seconds Ceph still counts on an OSD that has just gone down.
                 let map = self.ask("osd dump", &[])?;
                 let down = items(&map["osds"])
-                    .filter(|it| it["up"] == 0 && it["in"] == 1)
-                    .map(|it| it["osd"].to_string());
+                    .filter(|value| value["up"] == 0 && value["in"] == 1)
+                    .map(|value| value["osd"].to_string());
                 let down: Vec<_> = down.collect();
                 self.order(
                     "osd ok-to-stop",
@@ -84,7 +84,7 @@ impl Ceph {
                 )
             }
             "mon" | "mds" => self.order(&format!("{kind} ok-to-stop"), ids),
-            "mgr" if self.mgrs()?.iter().all(|it| ids.contains(&&**it)) => {
+            "mgr" if self.mgrs()?.iter().all(|text| ids.contains(&&**text)) => {
                 Err(not_yet("no other mgr could take over"))
             }
             _ => Ok(()),
@@ -94,9 +94,9 @@ impl Ceph {
     /// The active one comes first.
     pub fn mgrs(&self) -> Result<Vec<String>> {
         let map = self.ask("mgr dump", &[])?;
-        let standbys = items(&map["standbys"]).map(|it| &it["name"]);
+        let standbys = items(&map["standbys"]).map(|value| &value["name"]);
         let all = [&map["active_name"]].into_iter().chain(standbys).map(text);
-        Ok(all.filter(|it| !it.is_empty()).map(str::to_owned).collect())
+        Ok(all.filter(|text| !text.is_empty()).map(str::to_owned).collect())
     }
 }
 

@@ -34,7 +34,7 @@ pub struct Drover {
 
 pub fn random<const N: usize>() -> Result<[u8; N]> {
     let random = ring::rand::generate(&ring::rand::SystemRandom::new());
-    random.map(|it| it.expose()).map_err(|_| failed("the system gives no random numbers"))
+    random.map(|random| random.expose()).map_err(|_| failed("the system gives no random numbers"))
 }
 
 pub fn random_hex() -> Result<String> {
@@ -75,7 +75,7 @@ impl Drover {
             let mut heard = Vec::new();
             for host in hosts {
                 if asking.len() == AT_ONCE {
-                    heard.extend(asking.join_next().await.and_then(|it| it.ok()?));
+                    heard.extend(asking.join_next().await.and_then(|entry| entry.ok()?));
                 }
                 let client = self.client.clone();
                 let call = question(host.clone());
@@ -95,9 +95,12 @@ impl Drover {
     pub(crate) fn survey(&self, state: &mut CephState, refresh: bool) {
         let mut with_disks = BTreeSet::new();
         let mut with_networks = BTreeSet::new();
-        for spec in state.services.values().map(|it| &it.spec).filter(|it| !it.unmanaged) {
+        for spec in
+            state.services.values().map(|stored| &stored.spec).filter(|spec| !spec.unmanaged)
+        {
             let is_bound = !spec.networks.is_empty() || spec.kind == Kind::Mon;
-            for slot in state.slots(spec).into_iter().filter(|it| state.hosts[&it.host].is_ready())
+            for slot in
+                state.slots(spec).into_iter().filter(|slot| state.hosts[&slot.host].is_ready())
             {
                 with_disks.extend(matches!(spec.kind, Kind::Osd(_)).then(|| slot.host.clone()));
                 with_networks.extend((is_bound || slot.network.is_some()).then_some(slot.host));
@@ -105,14 +108,13 @@ impl Drover {
         }
         let disks = |host| Call::get(DISKS, &DiskQuery { host, refresh });
         for (host, Inventory { disks, .. }) in self.canvass(with_disks, disks) {
-            state.hosts.entry(host).and_modify(|it| it.disks = disks);
+            state.hosts.entry(host).and_modify(|member| member.disks = disks);
         }
         let facts = |host| Call::get(HOST_FACTS, &HostQuery { host });
         for (host, HostFacts { interfaces, .. }) in self.canvass(with_networks, facts) {
-            state
-                .hosts
-                .entry(host)
-                .and_modify(|it| it.interfaces = interfaces.into_values().flatten().collect());
+            state.hosts.entry(host).and_modify(|member| {
+                member.interfaces = interfaces.into_values().flatten().collect()
+            });
         }
     }
 
@@ -184,8 +186,8 @@ impl Drover {
         let began = Instant::now();
         while began.elapsed() < patience {
             let jobs = self.current::<Vec<Job>>(JOBS, &JobQuery { id: Some(id), family: false });
-            if let Some(job) = jobs.into_iter().flatten().find(|it| it.state.has_ended()) {
-                let error = job.refusal.map(|it| *it).or(job.error.map(failed));
+            if let Some(job) = jobs.into_iter().flatten().find(|job| job.state.has_ended()) {
+                let error = job.refusal.map(|error| *error).or(job.error.map(failed));
                 return error.map_or(Ok(true), Err);
             }
             std::thread::sleep((began.elapsed() / 10).clamp(PATIENCE / 600, PATIENCE / 30));
@@ -194,14 +196,15 @@ impl Drover {
     }
 
     pub(crate) fn job_with(&self, lock: &str) -> Result<Option<Job>> {
-        let first = self.jobs_with(|it| it == lock)?.into_iter().min();
+        let first = self.jobs_with(|text| text == lock)?.into_iter().min();
         Ok(first.map(|id| self.family(id)).transpose()?.and_then(|it| it.into_iter().next()))
     }
 
     /// The jobs that hold, or wait for, a lock of ours whose name fits.
     pub(crate) fn jobs_with(&self, fits: impl Fn(&str) -> bool) -> Result<Vec<JobId>> {
         let locks = self.current::<Contention>(LOCKS, &())?.locks.into_iter();
-        let ours = locks.filter(|it| it.lock.level == LockLevel::Name && fits(&it.lock.name));
-        Ok(ours.flat_map(|it| [it.holders, it.waiters].concat()).collect())
+        let ours = locks
+            .filter(|lock_use| lock_use.lock.level == LockLevel::Name && fits(&lock_use.lock.name));
+        Ok(ours.flat_map(|lock_use| [lock_use.holders, lock_use.waiters].concat()).collect())
     }
 }

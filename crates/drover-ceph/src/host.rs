@@ -29,7 +29,7 @@ pub fn write_private(path: impl AsRef<Path>, text: &str) -> Result {
     make_folder(folder)?;
     let mut builder = tempfile::NamedTempFile::new_in(folder).map_err(failure())?;
     builder.write_all(text.as_bytes()).map_err(failure())?;
-    builder.persist(path).map(drop).map_err(|it| failure()(it.error))
+    builder.persist(path).map(drop).map_err(|error| failure()(error.error))
 }
 
 /// The uuid of the OSD that a device belongs to.
@@ -41,6 +41,7 @@ pub fn label(device: &Path) -> Option<String> {
 
 pub fn partition(disk: &Path, number: Option<u32>) -> PathBuf {
     let disk = disk.display().to_string();
-    let between = if disk.ends_with(|it: char| it.is_ascii_digit()) { "p" } else { "" };
+    let between =
+        if disk.ends_with(|character: char| character.is_ascii_digit()) { "p" } else { "" };
     number.map_or(disk.clone(), |it| format!("{disk}{between}{it}")).into()
 }

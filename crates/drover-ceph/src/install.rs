@@ -25,7 +25,8 @@ impl std::str::FromStr for Install {
     type Err = String;
 
     fn from_str(text: &str) -> std::result::Result<Self, String> {
-        let is_plain = |it: char| it.is_ascii_alphanumeric() || "/.-_:@+".contains(it);
+        let is_plain =
+            |character: char| character.is_ascii_alphanumeric() || "/.-_:@+".contains(character);
         match text.trim_end_matches('/') {
             it if it.is_empty() || it.starts_with('-') || !it.chars().all(is_plain) => {
                 Err("name an image like quay.io/ceph/ceph:v18, or a prefix like /opt/ceph".into())
@@ -54,7 +55,7 @@ const PASSING: [i32; 4] = [124, 110, 11, 16];
 
 impl Install {
     pub fn image(&self) -> Option<&str> {
-        Some(&*self.0).filter(|it| !it.starts_with('/'))
+        Some(&*self.0).filter(|text| !text.starts_with('/'))
     }
 
     pub fn search_path(&self) -> String {
@@ -98,12 +99,13 @@ impl Install {
             command.output().map_err(cannot(format!("run {}", command.get_program().display())))?;
         let [stdout, stderr] =
             [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
-        let last = stderr.lines().rfind(|it| !it.trim().is_empty()).unwrap_or("no answer in time");
+        let last =
+            stderr.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("no answer in time");
         let why = format!("{}: {}", words.first().unwrap_or(&""), last.trim());
         match output.status.code() {
             Some(0) => Ok(stdout.into()),
             Some(127) => Err(failed(format!("{} is not installed in {self}", words[0]))),
-            code if code.is_none_or(|it| PASSING.contains(&it)) => Err(not_yet(why)),
+            code if code.is_none_or(|code| PASSING.contains(&code)) => Err(not_yet(why)),
             _ if stderr.contains("error connecting") && stderr.contains("timed out") => {
                 Err(not_yet(why))
             }

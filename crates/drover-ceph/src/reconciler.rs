@@ -24,7 +24,7 @@ pub fn keep(drover: &Drover) -> ! {
     let mut keeper = Reconciler::default();
     loop {
         std::thread::sleep(POLL);
-        if let Err(error) = drover.state().and_then(|it| keeper.look(drover, it)) {
+        if let Err(error) = drover.state().and_then(|ceph_state| keeper.look(drover, ceph_state)) {
             let _ = writeln!(std::io::stderr(), "{error}");
         }
     }
@@ -32,10 +32,11 @@ pub fn keep(drover: &Drover) -> ! {
 
 impl Reconciler {
     fn look(&mut self, drover: &Drover, mut state: CephState) -> Result {
-        if state.is_paused || state.is_frozen || !drover.jobs_with(|it| it == LOCK)?.is_empty() {
+        if state.is_paused || state.is_frozen || !drover.jobs_with(|text| text == LOCK)?.is_empty()
+        {
             return Ok(());
         }
-        let is_due = self.scanned.take_if(|it| it.elapsed() > RESCAN).is_some();
+        let is_due = self.scanned.take_if(|instant| instant.elapsed() > RESCAN).is_some();
         self.scanned.get_or_insert_with(Instant::now);
         drover.survey(&mut state, is_due);
         let work: Vec<_> = plan(&state)?.groups.iter().flatten().map(Task::to_string).collect();

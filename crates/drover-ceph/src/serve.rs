@@ -39,7 +39,9 @@ async fn orch(
     body: String,
 ) -> (StatusCode, Json<Value>) {
     let token = variable("DROVER_TOKEN");
-    let given = headers.get("authorization").and_then(|it| it.as_bytes().strip_prefix(b"Bearer "));
+    let given = headers
+        .get("authorization")
+        .and_then(|header_value| header_value.as_bytes().strip_prefix(b"Bearer "));
     // Comparing digests takes the same time wherever the tokens differ.
     let [given, right] =
         [given.unwrap_or_default(), token.as_bytes()].map(|it| digest(&SHA256, it));

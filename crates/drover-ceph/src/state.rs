@@ -149,13 +149,14 @@ pub fn record(name: &str, value: &impl Serialize) -> Result<Spec> {
 }
 
 pub fn secret(name: &str, data: &[(&str, &str)]) -> Result<Spec> {
-    let data = data.iter().map(|(key, it)| (key.to_string(), SecretText(it.to_string()))).collect();
+    let data =
+        data.iter().map(|(key, text)| (key.to_string(), SecretText(text.to_string()))).collect();
     Ok(Spec::Secret(Secret { name: own(name)?, data, versions: BTreeMap::new() }))
 }
 
 /// Ceph knows a host without its domain.
 pub fn short(host: &str) -> &str {
-    host.split_once('.').map_or(host, |it| it.0)
+    host.split_once('.').map_or(host, |entry| entry.0)
 }
 
 pub fn mon_vector(address: IpAddr) -> String {
@@ -213,7 +214,7 @@ impl Daemon {
 
     /// Its place in an upgrade.
     pub fn turn(&self) -> Option<usize> {
-        CEPH_TYPES.iter().position(|it| *it == self.kind)
+        CEPH_TYPES.iter().position(|ceph_type| *ceph_type == self.kind)
     }
 
     pub fn is_ceph(&self) -> bool {
@@ -235,7 +236,7 @@ impl Daemon {
     }
 
     pub fn parts(&self) -> impl Iterator<Item = &Part> {
-        self.osd.iter().flat_map(|it| &it.volumes)
+        self.osd.iter().flat_map(|osd| &osd.volumes)
     }
 }
 
@@ -267,7 +268,7 @@ impl CephState {
         let mut it = Self::default();
         let is_ours =
             |name: &str| Some(name.strip_prefix(NAMESPACE)?.strip_prefix('/')?.to_owned());
-        for config in specs.configs.values().filter(|it| it.data.contains_key(RECORD)) {
+        for config in specs.configs.values().filter(|config| config.data.contains_key(RECORD)) {
             let Some(name) = is_ours(config.name.as_str()) else { continue };
             match name.split_once('.').unwrap_or((&name, "")) {
                 ("cluster", "") => it.settings = read(config)?,
@@ -290,9 +291,11 @@ impl CephState {
                 it.hosts.insert(host.name, Member { cordon: host.cordon, ..member });
             }
         }
-        it.is_frozen = status.freezes.iter().any(|it| it.scope == Scope::Cluster);
+        it.is_frozen = status.freezes.iter().any(|frozen| frozen.scope == Scope::Cluster);
         let statuses = status.services.into_iter();
-        it.statuses = statuses.filter_map(|it| Some((is_ours(it.name.as_str())?, it))).collect();
+        it.statuses = statuses
+            .filter_map(|service| Some((is_ours(service.name.as_str())?, service)))
+            .collect();
         Ok(Self { specs, ..it })
     }
 
@@ -319,11 +322,11 @@ impl CephState {
     }
 
     pub fn of_kind<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Daemon> + Clone {
-        self.daemons.values().filter(move |it| it.kind == kind)
+        self.daemons.values().filter(move |daemon| daemon.kind == kind)
     }
 
     pub fn of_service<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Daemon> + Clone {
-        self.daemons.values().filter(move |it| it.service == name)
+        self.daemons.values().filter(move |daemon| daemon.service == name)
     }
 
     /// Whether a removed spec has no daemon left to wait for. OSDs outlive theirs.
@@ -334,7 +337,7 @@ impl CephState {
     }
 
     pub fn kind_of(&self, daemon: &Daemon) -> Option<&Kind> {
-        self.services.get(&daemon.service).map(|it| &it.spec.kind)
+        self.services.get(&daemon.service).map(|stored| &stored.spec.kind)
     }
 
     pub fn ports(&self, daemon: &Daemon) -> Vec<u16> {
@@ -358,7 +361,7 @@ impl CephState {
     }
 
     pub fn mon_host(&self) -> String {
-        let recorded = self.of_kind("mon").filter_map(|it| it.vector.clone());
+        let recorded = self.of_kind("mon").filter_map(|daemon| daemon.vector.clone());
         let all: BTreeSet<_> = recorded.chain(self.settings.seeds.clone()).collect();
         all.into_iter().collect::<Vec<_>>().join(" ")
     }
@@ -370,7 +373,10 @@ impl CephState {
 
     /// The hosts that surely have Ceph's programs.
     pub fn admin_hosts(&self) -> Vec<HostName> {
-        let hosts = self.of_kind("mon").map(|it| &it.host).filter(|it| self.hosts.contains_key(it));
+        let hosts = self
+            .of_kind("mon")
+            .map(|daemon| &daemon.host)
+            .filter(|host| self.hosts.contains_key(host));
         hosts.take(5).cloned().collect()
     }
 }

@@ -144,7 +144,7 @@ impl Task {
             Self::Scrap(_) => Some(Span::seconds(5)),
             _ => Some(Span::seconds(600)),
         };
-        let mut secrets: Vec<_> = keyring.map(|it| (KEYRING, it)).into_iter().collect();
+        let mut secrets: Vec<_> = keyring.map(|text| (KEYRING, text)).into_iter().collect();
         if let Self::Settle = self {
             secrets
                 .extend([("CEPH_HELPER", "cluster/helper"), ("CEPH_OPTIONS", "cluster/options")]);
@@ -155,7 +155,7 @@ impl Task {
             command: ["drover", "ceph", "task", &json!(self).to_string()].map(Into::into).into(),
             secrets: secrets
                 .into_iter()
-                .map(|(name, it)| Ok((name.into(), own(it)?)))
+                .map(|(name, text)| Ok((name.into(), own(text)?)))
                 .collect::<Result<_>>()?,
             timeout: Span::seconds(if matches!(self, Self::Verify(..) | Self::Preflight(..)) {
                 900
@@ -197,7 +197,7 @@ pub fn procedure(title: &str, lock: &str, steps: Vec<ProcedureStep>) -> Operatio
 impl CephState {
     pub fn steps(&self, tasks: &[Task]) -> Result<Vec<ProcedureStep>> {
         let admins = self.admin_hosts();
-        tasks.iter().map(|it| it.procedure_step(self, &admins)).collect()
+        tasks.iter().map(|task| task.procedure_step(self, &admins)).collect()
     }
 
     pub fn job(&self, title: &str, tasks: &[Task]) -> Result<Operation> {
@@ -220,12 +220,12 @@ pub struct Layout {
 
 impl fmt::Display for Layout {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let each = self.parts.iter().map(|it| {
-            let size = it.size.map(|it| format!("{} MiB of ", it / MIB)).unwrap_or_default();
+        let each = self.parts.iter().map(|part| {
+            let size = part.size.map(|size| format!("{} MiB of ", size / MIB)).unwrap_or_default();
             format!(
                 "{} on {size}{}",
-                it.role.strip_prefix("block.").unwrap_or("data"),
-                it.path.display()
+                part.role.strip_prefix("block.").unwrap_or("data"),
+                part.path.display()
             )
         });
         out.write_str(&listed(each))

@@ -65,7 +65,7 @@ fn read(text: &str) -> Result<Documents, String> {
 fn apply(state: &mut CephState, text: &str) -> Result<Vec<String>, String> {
     let mut names = Vec::new();
     for (spec, _) in read(text)?.services {
-        admit(state, &spec).map_err(|it| it.message)?;
+        admit(state, &spec).map_err(|error| error.message)?;
         names.push(spec.name());
         state.services.insert(spec.name(), Stored::new(spec));
     }
@@ -92,7 +92,7 @@ fn settle(state: &mut CephState, text: &str) {
                 Task::MakeOsd(it) => {
                     let id = (0..)
                         .map(|it| it.to_string())
-                        .find(|it| !state.daemons.contains_key(&format!("osd.{it}")));
+                        .find(|text| !state.daemons.contains_key(&format!("osd.{text}")));
                     let osd = Some(Osd { uuid: String::new(), lvm: false, volumes: it.parts });
                     deploy(
                         state,
@@ -151,7 +151,8 @@ fn mons_come_before_others_go_and_never_too_few() {
     apply(&mut it, "{service_type: mon, placement: {hosts: [h1, h2, h4]}}").unwrap();
     let tasks = plan(&it).unwrap().groups.concat();
     assert!(
-        matches!(tasks[0], Task::MakeMon(_)) && !tasks.iter().any(|it| matches!(it, Task::Shed(_)))
+        matches!(tasks[0], Task::MakeMon(_))
+            && !tasks.iter().any(|task| matches!(task, Task::Shed(_)))
     );
 
     host(&mut it, "h4").state = HostState::Fenced;
@@ -175,7 +176,7 @@ fn a_new_disk_gets_the_freed_slot_of_a_shared_one() {
     let line = |disk| format!("add an OSD of osd.d on h1: data on /dev/{disk}, db on {third}");
     assert_eq!(apply(&mut it, OSDS).unwrap(), ["sda", "sdb", "sdc"].map(line));
     settle(&mut it, OSDS);
-    host(&mut it, "h1").disks.iter_mut().for_each(|it| it.in_use.push("an OSD".into()));
+    host(&mut it, "h1").disks.iter_mut().for_each(|disk| disk.in_use.push("an OSD".into()));
     host(&mut it, "h1").disks.push(disk("sdd", 4000, "hdd"));
     assert!(apply(&mut it, OSDS).unwrap()[0].starts_with("note: /dev/sdd on h1 gets no OSD"));
     it.daemons.remove("osd.1");
@@ -198,11 +199,9 @@ fn each_filter_picks_its_disks() {
             &format!("{{service_type: osd, service_id: d, placement: {{hosts: [h1]}}, {keys}}}"),
         )
         .unwrap();
-        let each = plan(&it)
-            .unwrap()
-            .osds
-            .into_iter()
-            .map(|it| it.parts.iter().map(|it| &*it.disk).collect::<Vec<_>>().join("+"));
+        let each = plan(&it).unwrap().osds.into_iter().map(|layout| {
+            layout.parts.iter().map(|part| &*part.disk).collect::<Vec<_>>().join("+")
+        });
         assert_eq!(each.collect::<Vec<_>>().join(" "), wanted, "{keys}");
     }
 }
@@ -274,7 +273,7 @@ fn the_types_that_the_lab_cannot_run_get_valid_services() {
             let made = render::daemon(&it, &it.daemons[name]).unwrap().specs();
             load(&[Source { name: name.into(), bytes: to_yaml(&made).into() }]).map(drop).unwrap();
             let text = json!(made).to_string();
-            assert!(parts.iter().all(|it| text.contains(it)), "{text}");
+            assert!(parts.iter().all(|part| text.contains(part)), "{text}");
             assert_eq!(text.contains(r#""container":"#), install != "/usr");
             assert_eq!(
                 text.contains("--pids-limit=-1"),
@@ -320,13 +319,16 @@ fn the_version_gates_hold_on_recorded_output() {
         "overall": {v17_2_7: 12, v18_2_4: 6},
     });
     let waits_for = |kind, target, versions| {
-        laggard(kind, parse(target).unwrap().0, versions).unwrap().map(|it| it.0)
+        laggard(kind, parse(target).unwrap().0, versions).unwrap().map(|entry| entry.0)
     };
     assert_eq!(
-        ["mgr", "mon"].map(|it| waits_for(it, v17_2_2, &one_mgr_ahead)),
+        ["mgr", "mon"].map(|text| waits_for(text, v17_2_2, &one_mgr_ahead)),
         [None, Some("mgr")]
     );
-    assert_eq!(["osd", "rgw"].map(|it| waits_for(it, v18_2_4, &osds_behind)), [None, Some("osd")]);
+    assert_eq!(
+        ["osd", "rgw"].map(|text| waits_for(text, v18_2_4, &osds_behind)),
+        [None, Some("osd")]
+    );
 
     for (target, oldest, refusal) in [
         ("18.2.4", "quincy", ""),
@@ -339,7 +341,7 @@ fn the_version_gates_hold_on_recorded_output() {
     ] {
         let target = parse(&format!("ceph version {target} (0) name (stable)")).unwrap().0;
         let verdict = may_reach(target, &osds_behind, &json!({"require_osd_release": oldest}));
-        let said = verdict.err().map(|it| it.message).unwrap_or_default();
+        let said = verdict.err().map(|error| error.message).unwrap_or_default();
         assert!(
             said.contains(refusal) && said.is_empty() == refusal.is_empty(),
             "{target}: {said}"

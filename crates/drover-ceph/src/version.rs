@@ -21,7 +21,7 @@ impl fmt::Display for Version {
 pub fn parse(line: &str) -> Result<(Version, String)> {
     let read = || {
         let mut words = line.trim().strip_prefix("ceph version ")?.split(' ');
-        let mut numbers = words.next()?.split(['.', '-', '+']).map(|it| it.parse().ok());
+        let mut numbers = words.next()?.split(['.', '-', '+']).map(|part| part.parse().ok());
         let version = Version(numbers.next()??, numbers.next()??, numbers.next()??);
         Some((version, words.nth(1)?.to_owned()))
     };
@@ -31,8 +31,9 @@ pub fn parse(line: &str) -> Result<(Version, String)> {
 /// What `ceph versions` prints: each type of daemon with each of its versions.
 pub fn running(versions: &Json) -> Result<Vec<(&str, Version)>> {
     let types = versions.as_object().into_iter().flatten().filter(|(kind, _)| *kind != "overall");
-    let each = types
-        .flat_map(|(kind, it)| it.as_object().into_iter().flatten().map(move |it| (kind, it.0)));
+    let each = types.flat_map(|(kind, value)| {
+        value.as_object().into_iter().flatten().map(move |entry| (kind, entry.0))
+    });
     each.map(|(kind, line)| match line.as_str() {
         // The mons have no metadata of it.
         "unknown" => {
@@ -46,12 +47,12 @@ pub fn running(versions: &Json) -> Result<Vec<(&str, Version)>> {
 /// The versions among an image's tags, newest first.
 pub fn releases<'a>(tags: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
     let numbers = |text: &str| {
-        let all: Option<Vec<u32>> = text.split('.').map(|it| it.parse().ok()).collect();
+        let all: Option<Vec<u32>> = text.split('.').map(|part| part.parse().ok()).collect();
         all.filter(|it| it.len() == 3)
     };
-    let mut all: Vec<_> = tags.into_iter().filter_map(|it| it.strip_prefix('v')).collect();
-    all.retain(|it| numbers(it).is_some());
-    all.sort_by_cached_key(|it| Reverse(numbers(it)));
+    let mut all: Vec<_> = tags.into_iter().filter_map(|tag| tag.strip_prefix('v')).collect();
+    all.retain(|text| numbers(text).is_some());
+    all.sort_by_cached_key(|text| Reverse(numbers(text)));
     all
 }
 
@@ -60,7 +61,7 @@ pub fn osd_release(osd_map: &Json) -> u32 {
     text(&osd_map["require_osd_release"])
         .bytes()
         .next()
-        .map_or(0, |it| it.saturating_sub(b'a' - 1).into())
+        .map_or(0, |byte| byte.saturating_sub(b'a' - 1).into())
 }
 
 pub fn ensure_supported(version: Version) -> Result {
@@ -95,10 +96,10 @@ pub fn laggard<'a>(
     target: Version,
     versions: &'a Json,
 ) -> Result<Option<(&'a str, Version)>> {
-    let earlier = || CEPH_TYPES.iter().take_while(|it| **it != kind);
+    let earlier = || CEPH_TYPES.iter().take_while(|ceph_type| **ceph_type != kind);
     Ok(running(versions)?
         .into_iter()
-        .find(|(kind, now)| *now != target && earlier().any(|it| it == kind)))
+        .find(|(kind, now)| *now != target && earlier().any(|text| text == kind)))
 }
 
 /// Ceph's own daemons, in the order of an upgrade.

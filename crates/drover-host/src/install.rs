@@ -75,7 +75,9 @@ impl Installation {
             }
         }
         systemctl(&["daemon-reload"])?;
-        for (name, _) in UNITS.into_iter().filter(|it| systemctl(&["is-enabled", it.0]).is_err()) {
+        for (name, _) in
+            UNITS.into_iter().filter(|entry| systemctl(&["is-enabled", entry.0]).is_err())
+        {
             self.on_failure(move || drop(systemctl(&["disable", name])));
             systemctl(&["enable", name])?;
         }

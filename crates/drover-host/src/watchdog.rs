@@ -40,9 +40,11 @@ impl WatchdogDevice {
         if wanted == 0 {
             return Err(refuse("the timeout must be at least 1s".into()));
         }
-        let node = fs::metadata(&spec.device).ok().filter(|it| it.file_type().is_char_device());
+        let node = fs::metadata(&spec.device)
+            .ok()
+            .filter(|metadata| metadata.file_type().is_char_device());
         let numbers = node.map(|node| (major(node.rdev()), minor(node.rdev())));
-        if let Some(flaw) = numbers.and_then(|it| flaw_in_settings(Path::new("/sys"), it)) {
+        if let Some(flaw) = numbers.and_then(|entry| flaw_in_settings(Path::new("/sys"), entry)) {
             return Err(refuse(flaw.into()));
         }
         // Opening is what starts it. Rust opens every file with O_CLOEXEC.

@@ -73,7 +73,7 @@ impl Draft {
         if !self
             .documents
             .iter()
-            .any(|it| it["kind"] == document["kind"] && it["name"] == document["name"])
+            .any(|value| value["kind"] == document["kind"] && value["name"] == document["name"])
         {
             self.documents.push(document);
         }
@@ -85,26 +85,26 @@ impl Draft {
         let lines: Vec<_> = self.documents.iter().map(Json::to_string).collect();
         let loaded = load(&[Source { name: self.file.clone(), bytes: lines.join("\n").into() }])
             .map_err(|all| {
-                let each = all.iter().take(5).map(|it| {
-                    let document = self.documents.get(it.line - 1).unwrap_or(&Json::Null);
+                let each = all.iter().take(5).map(|diagnostic| {
+                    let document = self.documents.get(diagnostic.line - 1).unwrap_or(&Json::Null);
                     format!(
                         "{} {}: {}",
                         text(&document["kind"]),
                         text(&document["name"]),
-                        it.message
+                        diagnostic.message
                     )
                 });
                 let why = format!(
                     "{} gives specs that Drover cannot take:\n{}",
                     self.opened
                         .iter()
-                        .rfind(|it| all.first().is_some_and(|first| it.0 < first.line))
-                        .map_or(&self.file, |it| &it.1),
+                        .rfind(|entry| all.first().is_some_and(|first| entry.0 < first.line))
+                        .map_or(&self.file, |entry| &entry.1),
                     each.collect::<Vec<_>>().join("\n")
                 );
                 ErrorKind::BadInput
                     .because(why)
-                    .help(all.first().map(|it| it.help.clone()).unwrap_or_default())
+                    .help(all.first().map(|diagnostic| diagnostic.help.clone()).unwrap_or_default())
             })?;
         self.notes.sort();
         self.notes.dedup();
@@ -113,17 +113,18 @@ impl Draft {
 }
 
 fn plain_name(text: &str) -> String {
-    let each = text
-        .chars()
-        .map(|it| if it.is_ascii_alphanumeric() || "-_.".contains(it) { it } else { '-' });
-    let name: String = each.skip_while(|it| !it.is_ascii_alphanumeric()).take(63).collect();
+    let each = text.chars().map(|character| {
+        if character.is_ascii_alphanumeric() || "-_.".contains(character) { character } else { '-' }
+    });
+    let name: String =
+        each.skip_while(|character| !character.is_ascii_alphanumeric()).take(63).collect();
     if name.is_empty() { "unnamed".into() } else { name }
 }
 
 fn drop_nulls(json: &mut Json) {
     match json {
         Json::Object(keys) => {
-            keys.retain(|_, it| !it.is_null());
+            keys.retain(|_, value| !value.is_null());
             keys.values_mut().for_each(drop_nulls)
         }
         Json::Array(all) => all.iter_mut().for_each(drop_nulls),
@@ -164,10 +165,11 @@ fn span(text: &str) -> Option<String> {
     let mut rest = text.trim_start_matches("pt");
     let mut total = 0.0;
     while !rest.is_empty() {
-        let (number, after) =
-            rest.split_at(rest.find(|it: char| it.is_alphabetic()).unwrap_or(rest.len()));
-        let (unit, after) =
-            after.split_at(after.find(|it: char| !it.is_alphabetic()).unwrap_or(after.len()));
+        let (number, after) = rest
+            .split_at(rest.find(|character: char| character.is_alphabetic()).unwrap_or(rest.len()));
+        let (unit, after) = after.split_at(
+            after.find(|character: char| !character.is_alphabetic()).unwrap_or(after.len()),
+        );
         let milliseconds = match unit {
             "ms" | "msec" => 1.0,
             "" | "s" | "sec" => 1e3,

@@ -66,11 +66,11 @@ pub fn import(
         if json["resources"].is_object() {
             templates.push((source, json, lines));
         } else if json["name"].is_string() {
-            let rule = RULES.iter().find(|it| json["type"] == it.0).map(|it| it.1);
+            let rule = RULES.iter().find(|entry| json["type"] == entry.0).map(|entry| entry.1);
             heat.groups
                 .insert(text(&json["name"]).into(), (rule, json["level"].as_str().map(Into::into)));
         } else {
-            entries(&json["parameters"]).for_each(|(key, it)| parameters[key] = it.clone());
+            entries(&json["parameters"]).for_each(|(key, value)| parameters[key] = value.clone());
         }
     }
     for (key, value) in given {
@@ -81,18 +81,22 @@ pub fn import(
     }
     let prefixed = templates.len() > 1;
     if templates.is_empty() {
-        heat.groups.clone().keys().for_each(|it| _ = heat.named_group(1, it));
+        heat.groups.clone().keys().for_each(|key| _ = heat.named_group(1, key));
     }
     for (source, template, lines) in templates {
         heat.draft.file = source.name.clone();
-        let stem =
-            source.name.rsplit('/').next().and_then(|it| it.split('.').next()).filter(|_| prefixed);
+        let stem = source
+            .name
+            .rsplit('/')
+            .next()
+            .and_then(|text| text.split('.').next())
+            .filter(|_| prefixed);
         heat.stack(
             Stack {
                 template,
                 lines,
                 parameters: parameters.clone(),
-                prefix: stem.map(|it| format!("{it}.")).unwrap_or_default(),
+                prefix: stem.map(|stem| format!("{stem}.")).unwrap_or_default(),
             },
             0,
         )?;
@@ -114,7 +118,7 @@ impl Stack {
                 let whole = self
                     .parameters
                     .get(name)
-                    .filter(|it| !it.is_null())
+                    .filter(|value| !value.is_null())
                     .unwrap_or(&self.template["parameters"][name]["default"]);
                 let whole = match whole
                     .as_str()
@@ -124,11 +128,11 @@ impl Stack {
                     None => whole.clone(),
                 };
                 rest.iter()
-                    .fold(&whole, |it, key| {
+                    .fold(&whole, |value, key| {
                         key.parse::<usize>()
                             .ok()
-                            .filter(|_| it.is_array())
-                            .map_or(&it[key], |index| &it[index])
+                            .filter(|_| value.is_array())
+                            .map_or(&value[key], |index| &value[index])
                     })
                     .clone()
             }
@@ -140,9 +144,9 @@ impl Stack {
                 Json::Null
             }
             (Json::Object(all), _) => {
-                all.iter().map(|(key, it)| (key.clone(), self.resolve(it))).collect()
+                all.iter().map(|(key, value)| (key.clone(), self.resolve(value))).collect()
             }
-            (Json::Array(all), _) => all.iter().map(|it| self.resolve(it)).collect(),
+            (Json::Array(all), _) => all.iter().map(|value| self.resolve(value)).collect(),
             _ => value.clone(),
         }
     }
@@ -179,7 +183,11 @@ impl Heat<'_> {
                 {
                     return Ok(it);
                 }
-                _ => fault = fault.or(problems.into_iter().find(|it| !it.message.contains("kind"))),
+                _ => {
+                    fault = fault.or(problems
+                        .into_iter()
+                        .find(|diagnostic| !diagnostic.message.contains("kind")))
+                }
             }
         }
         Err(match fault {
@@ -195,13 +203,15 @@ impl Heat<'_> {
     /// Gives the services of its servers.
     fn stack(&mut self, stack: Stack, depth: usize) -> Result<Vec<String>, Error> {
         let line = |key: &str| stack.lines.get(key).copied().unwrap_or(1);
-        let is_group = |it: &Json| {
-            ["GroupAssignment", "ResourceGroup"].iter().any(|end| text(&it["type"]).ends_with(end))
-                && it["type"] != "OS::Heat::ResourceGroup"
+        let is_group = |value: &Json| {
+            ["GroupAssignment", "ResourceGroup"]
+                .iter()
+                .any(|end| text(&value["type"]).ends_with(end))
+                && value["type"] != "OS::Heat::ResourceGroup"
         };
         let mut servers = BTreeMap::new();
         let all = || entries(&stack.template["resources"]);
-        for (key, it) in all().filter(|it| !is_group(it.1) && it.1["type"] != NOVA_GROUP) {
+        for (key, it) in all().filter(|entry| !is_group(entry.1) && entry.1["type"] != NOVA_GROUP) {
             if !it["condition"].is_null() {
                 self.draft.note(line(key), format!("the condition on {key} is taken to hold"));
             }
@@ -216,22 +226,22 @@ impl Heat<'_> {
                 )?,
             );
         }
-        for (key, it) in all().filter(|it| it.1["type"] == NOVA_GROUP) {
+        for (key, it) in all().filter(|entry| entry.1["type"] == NOVA_GROUP) {
             let properties = stack.resolve(&it["properties"]);
             let policy = properties["policy"]
                 .as_str()
                 .or(properties["policies"][0].as_str())
                 .unwrap_or("anti-affinity");
-            let joined = all().filter(|it| {
-                stack.resolve(&it.1["properties"]["scheduler_hints"]["group"]) == **key
+            let joined = all().filter(|entry| {
+                stack.resolve(&entry.1["properties"]["scheduler_hints"]["group"]) == **key
             });
             let members: Vec<_> =
-                joined.filter_map(|it| servers.get(it.0.as_str())).flatten().collect();
+                joined.filter_map(|entry| servers.get(entry.0.as_str())).flatten().collect();
             let rule = if policy.contains("anti") { "apart" } else { "together" };
             let weight = policy.starts_with("soft").then_some(1);
             self.draft.documents.push(json!({"kind": "Group", "name": stack.name_of(key), "rule": rule, "level": "host", "members": members, "weight": weight}));
         }
-        for (key, it) in all().filter(|it| is_group(it.1)) {
+        for (key, it) in all().filter(|entry| is_group(entry.1)) {
             let properties = stack.resolve(&it["properties"]);
             let line = line(key);
             let kind = properties["group_type"]
@@ -247,7 +257,7 @@ impl Heat<'_> {
                     "write affinity, diversity or exclusivity",
                 )
             };
-            let rule = RULES.iter().find(|it| it.0 == kind).ok_or_else(unknown)?.1;
+            let rule = RULES.iter().find(|entry| entry.0 == kind).ok_or_else(unknown)?.1;
             let mut members = Vec::new();
             for member in items(&properties["resources"]).map(text) {
                 match servers.get(member) {
@@ -271,14 +281,16 @@ impl Heat<'_> {
                 // Stacks that name the same one may share its hosts, so its members join it by name.
                 self.groups.insert(shared.into(), (Some(rule), Some(level)));
                 let shared = self.named_group(line, shared);
-                let is_nested = entries(&stack.template["resources"]).any(|it| {
-                    items(&stack.resolve(&it.1["properties"]["resources"])).any(|it| it == key)
+                let is_nested = entries(&stack.template["resources"]).any(|entry| {
+                    items(&stack.resolve(&entry.1["properties"]["resources"]))
+                        .any(|value| value == key)
                 });
-                if !is_nested && members.iter().all(|it| !it.starts_with("group/")) {
-                    let joining = self.draft.documents.iter_mut().filter(|it| {
-                        it["kind"] == "Service" && members.iter().any(|name| it["name"] == **name)
+                if !is_nested && members.iter().all(|member| !member.starts_with("group/")) {
+                    let joining = self.draft.documents.iter_mut().filter(|value| {
+                        value["kind"] == "Service"
+                            && members.iter().any(|name| value["name"] == **name)
                     });
-                    joining.for_each(|it| add_to(&mut it["groups"], &shared));
+                    joining.for_each(|value| add_to(&mut value["groups"], &shared));
                     continue;
                 }
                 self.draft.note(
@@ -324,11 +336,14 @@ impl Heat<'_> {
                 });
                 Ok(all.collect::<Result<Vec<_>, _>>()?.concat())
             }
-            _ if [".yaml", ".yml", ".json", ".template"].iter().any(|it| kind.ends_with(it)) => {
+            _ if [".yaml", ".yml", ".json", ".template"]
+                .iter()
+                .any(|text| kind.ends_with(text)) =>
+            {
                 let outer = self.draft.file.clone();
-                let at = |it: Error| {
+                let at = |error: Error| {
                     ErrorKind::BadInput
-                        .because(format!("{outer}:{line}: {it}"))
+                        .because(format!("{outer}:{line}: {error}"))
                         .help("nested templates must lie beside it")
                 };
                 let (template, lines) = self.read(&(self.fetch)(&outer, kind).map_err(at)?)?;
@@ -354,7 +369,7 @@ impl Heat<'_> {
 
     fn server(&mut self, line: usize, name: &str, properties: &Json) -> String {
         let size = properties["flavor"].as_str().map(plain_name);
-        match (&size, FLAVOURS.iter().find(|it| Some(it.0) == size.as_deref())) {
+        match (&size, FLAVOURS.iter().find(|entry| Some(entry.0) == size.as_deref())) {
             (_, Some((name, [cpu, memory, disk]))) => {
                 let needs = json!({"cpu": cpu, "memory": format!("{memory}MiB"), "disk": format!("{disk}GiB")});
                 self.draft.add_once(json!({"kind": "Size", "name": name, "needs": needs}))
@@ -364,8 +379,9 @@ impl Heat<'_> {
         }
         let mut service = json!({"kind": "Service", "name": name, "size": size});
         if let Some(zone) = properties["availability_zone"].as_str() {
-            let (zone, host) =
-                zone.split_once(':').map_or((zone, None), |it| (it.0, Some([plain_name(it.1)])));
+            let (zone, host) = zone
+                .split_once(':')
+                .map_or((zone, None), |entry| (entry.0, Some([plain_name(entry.1)])));
             service["placement"] = json!({"labels": {"zone": zone}, "hosts": host});
             self.draft.note(line, format!("{name} goes only to hosts with the label zone={zone}"));
         }
@@ -378,14 +394,16 @@ impl Heat<'_> {
             );
         }
         let given = &properties["metadata"]["valet"];
-        let given =
-            given.as_str().and_then(|it| serde_json::from_str(it).ok()).unwrap_or(given.clone());
+        let given = given
+            .as_str()
+            .and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or(given.clone());
         for group in items(&given["groups"]) {
             match group.as_str() {
                 Some(group) => self
                     .named_group(line, group)
                     .into_iter()
-                    .for_each(|it| add_to(&mut service["groups"], it)),
+                    .for_each(|text| add_to(&mut service["groups"], text)),
                 None => self.draft.note(
                     line,
                     format!("a group of {name} is left out; give its parameter with --param"),
@@ -399,8 +417,10 @@ impl Heat<'_> {
     /// One that is made beforehand, outside any template.
     fn named_group(&mut self, line: usize, name: &str) -> Option<String> {
         let (rule, level) = self.groups.get(name).cloned().unwrap_or_default();
-        let Some(rule) =
-            rule.or(RULES.iter().find(|it| name.to_lowercase().contains(it.0)).map(|it| it.1))
+        let Some(rule) = rule.or(RULES
+            .iter()
+            .find(|entry| name.to_lowercase().contains(entry.0))
+            .map(|entry| entry.1))
         else {
             self.draft.note(line, format!("the group {name} is left out, as its type is unknown; add the request that made it"));
             return None;

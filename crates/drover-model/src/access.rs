@@ -50,18 +50,21 @@ fn denied(why: String) -> Error {
 
 /// The first key that is not among the patterns.
 fn stray_key(value: &Json, path: &str) -> Option<String> {
-    let patterns = HARMLESS.split(' ').flat_map(|it| {
-        let (start, ends) = it.trim_end_matches('}').split_once('{').unwrap_or(("", it));
+    let patterns = HARMLESS.split(' ').flat_map(|part| {
+        let (start, ends) = part.trim_end_matches('}').split_once('{').unwrap_or(("", part));
         ends.split(',').map(move |end| format!(".{start}{end}."))
     });
     let prefix = format!("{path}.");
-    match (patterns.filter(|it| it.starts_with(&prefix)).map(|it| it == prefix).max(), value) {
+    match (
+        patterns.filter(|text| text.starts_with(&prefix)).map(|text| text == prefix).max(),
+        value,
+    ) {
         (Some(true), _) | (_, Json::Null) => None,
         (Some(false), Json::Array(all)) => {
-            all.iter().find_map(|it| stray_key(it, &format!("{path}.*")))
+            all.iter().find_map(|value| stray_key(value, &format!("{path}.*")))
         }
         (Some(false), Json::Object(all)) => {
-            all.iter().find_map(|(key, it)| stray_key(it, &format!("{path}.{key}")))
+            all.iter().find_map(|(key, value)| stray_key(value, &format!("{path}.{key}")))
         }
         _ => Some(path.trim_start_matches('.').replace(".*", "")),
     }
@@ -76,16 +79,19 @@ impl Rights {
         self.cluster
             .iter_mut()
             .chain(self.namespaces.values_mut())
-            .for_each(|it| *it = role.min(*it));
+            .for_each(|access| *access = role.min(*access));
         self
     }
 
     /// Without a namespace, in the whole cluster.
     pub fn need(&self, role: Access, namespace: Option<&str>) -> Result<(), Error> {
-        let own =
-            self.namespaces.iter().find(|it| Some(it.0.as_str()) == namespace).map(|it| *it.1);
+        let own = self
+            .namespaces
+            .iter()
+            .find(|entry| Some(entry.0.as_str()) == namespace)
+            .map(|entry| *entry.1);
         let place =
-            namespace.map_or("the whole cluster".into(), |it| format!("the namespace {it}"));
+            namespace.map_or("the whole cluster".into(), |text| format!("the namespace {text}"));
         if self.cluster.max(own) >= Some(role) {
             Ok(())
         } else {
@@ -96,7 +102,7 @@ impl Rights {
     fn need_over(&self, role: Access, objects: &[SpecId]) -> Result<(), Error> {
         match objects {
             [] => self.need(role, None),
-            all => all.iter().try_for_each(|it| self.need(role, it.namespace())),
+            all => all.iter().try_for_each(|id| self.need(role, id.namespace())),
         }
     }
 
@@ -118,14 +124,14 @@ impl Rights {
             _ if self.need(Access::Admin, None).is_ok() => Ok(()),
             Operation::Apply { specs: written } => {
                 by_operation_info()?;
-                written.iter().try_for_each(|it| self.may_write(it, specs))
+                written.iter().try_for_each(|spec| self.may_write(spec, specs))
             }
             Operation::Steer { job: id, .. } if let Some(job) = job(*id) => {
                 self.need_over(Access::Operator, &job.objects)
             }
             Operation::Retry { job: id }
                 if let Some(Request::Plain(asked)) =
-                    job(*id).and_then(|it| it.request.as_ref())
+                    job(*id).and_then(|job| job.request.as_ref())
                     && !matches!(**asked, Operation::Retry { .. }) =>
             {
                 self.permit(asked, specs, job)
@@ -141,22 +147,28 @@ impl Rights {
             Spec::Service(service) => self.overreach(service),
             // What a program that runs as root reads can make it do anything.
             Spec::Config(_) | Spec::Secret(_) => {
-                let is_user = |it: &&Service| {
-                    it.every_resource()
-                        .flat_map(|it| it.2.values())
-                        .any(|it| it.origin().as_ref() == Some(&id))
+                let is_user = |service: &&Service| {
+                    service
+                        .every_resource()
+                        .flat_map(|entry| entry.2.values())
+                        .any(|value| value.origin().as_ref() == Some(&id))
                 };
-                let service =
-                    specs.services.values().filter(is_user).find(|it| self.overreach(it).is_some());
+                let service = specs
+                    .services
+                    .values()
+                    .filter(is_user)
+                    .find(|service| self.overreach(service).is_some());
                 let mut values = specs
                     .fence_devices()
-                    .flat_map(|it| it.params.values())
-                    .chain(specs.hooks.values().flat_map(|it| &it.url));
+                    .flat_map(|device| device.params.values())
+                    .chain(specs.hooks.values().flat_map(|hook| &hook.url));
                 let other = values
-                    .any(|it| it.origin().as_ref() == Some(&id))
+                    .any(|value| value.origin().as_ref() == Some(&id))
                     .then(|| "a host or a hook uses it".into());
                 service
-                    .map(|it| format!("{}, which this token could not write, uses it", it.name))
+                    .map(|service| {
+                        format!("{}, which this token could not write, uses it", service.name)
+                    })
                     .or(other)
             }
             _ => Some("only the cluster's admin writes that kind".into()),
@@ -184,7 +196,7 @@ impl Rights {
             .flat_map(Resource::values)
             .filter_map(Value::origin)
             .chain(named);
-        if let Some(foreign) = used.find(|it| self.need(Access::Admin, it.namespace()).is_err()) {
+        if let Some(foreign) = used.find(|id| self.need(Access::Admin, id.namespace()).is_err()) {
             return Some(format!("{foreign} is in another namespace"));
         }
         service.resources.iter().find_map(|resource| match &resource.driver {
@@ -195,8 +207,11 @@ impl Rights {
                 })
             }
             Driver::Container(it) => {
-                let mut secret = it.env.iter().filter(|it| it.1.secret().is_some()).map(|it| it.0);
-                let odd = secret.find(|name| !SECRET_ENDINGS.iter().any(|it| name.ends_with(it)));
+                let mut secret =
+                    it.env.iter().filter(|entry| entry.1.secret().is_some()).map(|entry| entry.0);
+                let odd = secret.find(|name| {
+                    !SECRET_ENDINGS.iter().any(|secret_ending| name.ends_with(secret_ending))
+                });
                 odd.map(|name| {
                     format!(
                         "the name of the secret variable {name} must end in one of {}",
@@ -229,7 +244,7 @@ mod tests {
         let refusal = |rights: &Rights, text: &str| {
             let verdict =
                 rights.permit(&Operation::Apply { specs: specs(text) }, &stored, &|_| None);
-            verdict.err().map(|it| it.message).unwrap_or_default()
+            verdict.err().map(|error| error.message).unwrap_or_default()
         };
         let service = |keys: &str| format!("{{kind: Service, name: shop/web, {keys}}}");
         let resource = |keys: &str| service(&format!("resources: [{{name: r, {keys}}}]"));

@@ -68,14 +68,15 @@ impl HostNeeds {
 
     pub fn under(mut self, specs: &Specs) -> Self {
         let own = specs.hosts.get(&self.name);
-        self.watchdog = own.and_then(Host::watchdog).map(|it| it.device.clone());
-        self.fenced = own.is_some_and(|it| !it.fence.is_empty());
+        self.watchdog = own.and_then(Host::watchdog).map(|watchdog| watchdog.device.clone());
+        self.fenced = own.is_some_and(|host| !host.fence.is_empty());
         if self.role != Role::Witness {
-            let needed = specs.own_services().flat_map(|it| Program::needed_by(&it.resources));
+            let needed =
+                specs.own_services().flat_map(|service| Program::needed_by(&service.resources));
             self.programs = needed.collect();
         }
         if self.role.votes() {
-            self.fence_agents = specs.fence_devices().map(|it| it.agent.clone()).collect();
+            self.fence_agents = specs.fence_devices().map(|device| device.agent.clone()).collect();
         }
         self
     }

@@ -130,9 +130,9 @@ impl DiskFilter {
             && self.max_size.is_none_or(|most| disk.size <= most.count())
             && has(&disk.model, &self.model)
             && has(&disk.vendor, &self.vendor)
-            && self.rotational.is_none_or(|it| it == disk.rotational)
-            && self.health.is_none_or(|it| it == disk.health)
-            && self.available.is_none_or(|it| it == disk.is_available())
+            && self.rotational.is_none_or(|rotational| rotational == disk.rotational)
+            && self.health.is_none_or(|disk_health| disk_health == disk.health)
+            && self.available.is_none_or(|available| available == disk.is_available())
     }
 }
 
@@ -200,12 +200,14 @@ impl DiskIdentity {
                 .because(why)
                 .help("nothing was written; look again with `drover disk ls --refresh`"))
         };
-        let alike: Vec<_> = disks.iter().filter(|it| it.id.as_ref() == Some(&self.id)).collect();
+        let alike: Vec<_> =
+            disks.iter().filter(|disk| disk.id.as_ref() == Some(&self.id)).collect();
         // Cheap enclosures give one serial number to all their disks.
-        let Some(disk) = alike.iter().find(|it| alike.len() == 1 || it.path == self.path) else {
+        let Some(disk) = alike.iter().find(|disk| alike.len() == 1 || disk.path == self.path)
+        else {
             return changed(format!("it is no longer at {}", self.path.display()));
         };
-        alike.iter().try_for_each(|it| it.ensure_unused())?;
+        alike.iter().try_for_each(|disk| disk.ensure_unused())?;
         // A wipe that was cut short leaves fewer signatures, and may go on.
         match disk.signatures.difference(&self.signatures).next() {
             Some(new) => changed(format!("it now holds {new}")),
@@ -255,27 +257,30 @@ impl fmt::Display for DiskTask {
 impl Specs {
     /// The rules that come from the specs alone.
     pub fn disk_rules(&self, host: &HostName) -> DiskRules {
-        let listed = self.hosts.get(host).and_then(|it| it.disks.clone());
+        let listed = self.hosts.get(host).and_then(|host| host.disks.clone());
         let mut rules = DiskRules { listed, ..DiskRules::default() };
         for pool in self.pools.values() {
-            rules.pooled.extend(pool.devices.iter().map(|it| (it.clone(), pool.name.clone())));
+            rules.pooled.extend(pool.devices.iter().map(|path| (path.clone(), pool.name.clone())));
         }
         for volume in self.volumes.values() {
             let Some(pool) = self.pools.get(&volume.pool) else { continue };
             let numbers = 0..volume.devices_in(pool).len() as u32;
             let owner = SpecId::Volume(volume.name.clone());
             let backings = numbers.filter_map(|number| volume.backing(pool, number));
-            rules.used.extend(backings.map(|it| (format!("UUID={}", it.uuid), owner.clone())));
+            rules
+                .used
+                .extend(backings.map(|backing| (format!("UUID={}", backing.uuid), owner.clone())));
         }
-        let is_mount = |it: &Resource| matches!(it.driver, Driver::Filesystem(_));
+        let is_mount = |resource: &Resource| matches!(resource.driver, Driver::Filesystem(_));
         for service in self.own_services() {
-            if !service.every_resource().any(|(.., it)| is_mount(it)) {
+            if !service.every_resource().any(|(.., resource)| is_mount(resource)) {
                 continue;
             }
             let allowed = &service.placement.hosts;
             let may_run_here = allowed.is_empty() || allowed.contains(host);
             let tailored = self.render(service, &service.name.instance(0), host, None);
-            for resource in service.every_resource().map(|(.., it)| it).chain(&tailored) {
+            for resource in service.every_resource().map(|(.., resource)| resource).chain(&tailored)
+            {
                 // `/dev/sdb` is another disk on each host. Any other name may be of a shared one.
                 if let Driver::Filesystem(Filesystem { device, .. }) = &resource.driver
                     && (may_run_here || Path::new(device).parent() != Some("/dev".as_ref()))
@@ -301,7 +306,7 @@ mod tests {
     #[test]
     fn a_zap_follows_its_disk_and_stops_at_anything_new() {
         let seen = disk("/dev/sdb", "a", &["gpt", "xfs"]).identity().unwrap();
-        let found = |disks: &[Disk]| seen.find_in(disks).ok().map(|it| it.path.clone());
+        let found = |disks: &[Disk]| seen.find_in(disks).ok().map(|disk| disk.path.clone());
         let renamed = [disk("/dev/sdb", "b", &[]), disk("/dev/sdc", "a", &["gpt"])];
         assert_eq!(found(&renamed), Some("/dev/sdc".into()));
         assert_eq!(found(&renamed[..1]), None);

@@ -201,7 +201,9 @@ impl Program {
             let Resource { driver, commands, files, inside, .. } = resource;
             may_be_installed |= commands.provision.is_some();
             may_appear |= !files.is_empty() || commands.before.start.is_some();
-            let has_own_path = driver.surroundings().is_some_and(|it| it.env.contains_key("PATH"));
+            let has_own_path = driver
+                .surroundings()
+                .is_some_and(|surroundings| surroundings.env.contains_key("PATH"));
             let program = driver.kind().program().filter(|program| match program {
                 Self::Ocf(_) => true,
                 Self::Command(path) if inside.is_some() || path.contains('{') => false,

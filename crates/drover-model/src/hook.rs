@@ -75,8 +75,8 @@ impl Hook {
         what: &str,
         mut services: impl Iterator<Item = &'a ServiceName>,
     ) -> bool {
-        self.on.iter().any(|pattern| self.phase.matching(pattern).any(|it| it == what))
-            && (self.services.is_empty() || services.any(|it| self.services.contains(it)))
+        self.on.iter().any(|pattern| self.phase.matching(pattern).any(|text| text == what))
+            && (self.services.is_empty() || services.any(|service| self.services.contains(service)))
     }
 }
 
@@ -86,8 +86,8 @@ impl HookPhase {
             Self::Event => HOOKED_EVENTS.split(' ').collect(),
             Self::Pre | Self::Post => crate::hooked_operations().iter().copied().collect(),
         };
-        all.into_iter().filter(move |it| {
-            pattern.strip_suffix('*').map_or(*it == pattern, |start| it.starts_with(start))
+        all.into_iter().filter(move |text| {
+            pattern.strip_suffix('*').map_or(*text == pattern, |start| text.starts_with(start))
         })
     }
 }

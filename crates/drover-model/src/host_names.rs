@@ -10,7 +10,7 @@ pub struct HostNames<'a>(BTreeMap<&'a str, &'a HostName>);
 
 impl<'a> FromIterator<&'a HostName> for HostNames<'a> {
     fn from_iter<I: IntoIterator<Item = &'a HostName>>(known: I) -> Self {
-        Self(known.into_iter().map(|it| (it.as_str(), it)).collect())
+        Self(known.into_iter().map(|host| (host.as_str(), host)).collect())
     }
 }
 
@@ -25,8 +25,8 @@ impl<'a> HostNames<'a> {
         let longer = self
             .0
             .range::<str, _>((Included(&*start), Unbounded))
-            .take_while(|it| it.0.starts_with(&start));
-        shorter.chain(longer.map(|it| it.1)).copied().collect()
+            .take_while(|entry| entry.0.starts_with(&start));
+        shorter.chain(longer.map(|entry| entry.1)).copied().collect()
     }
 
     fn meant(&self, name: &str) -> Result<Option<&'a HostName>, Error> {
@@ -109,14 +109,17 @@ impl Operation {
             | HostOp { hosts, .. }
             | Planner(Bookkeeping::Replan { exclude: hosts, .. }) => known.respell(hosts),
             Move { from, to, .. } => known.respell(from.iter_mut().chain(to)),
-            Procedure(it) => known.respell(it.steps.iter_mut().flat_map(|it| &mut it.hosts)),
+            Procedure(it) => known.respell(it.steps.iter_mut().flat_map(|step| &mut step.hosts)),
             Lock { claims, .. } => {
                 let mut locks = claims
                     .iter_mut()
-                    .map(|it| &mut it.lock)
-                    .filter(|it| it.level == LockLevel::Host);
+                    .map(|claim| &mut claim.lock)
+                    .filter(|lock| lock.level == LockLevel::Host);
                 locks.try_for_each(|lock| {
-                    known.meant(&lock.name)?.into_iter().for_each(|it| lock.name = it.to_string());
+                    known
+                        .meant(&lock.name)?
+                        .into_iter()
+                        .for_each(|host| lock.name = host.to_string());
                     Ok(())
                 })
             }
@@ -129,11 +132,11 @@ impl Service {
     /// The hosts that it names.
     pub fn hosts_mut(&mut self) -> impl Iterator<Item = &mut HostName> {
         let Placement { hosts, dr_hosts, never_primary, .. } = &mut self.placement;
-        let after = self.after.iter_mut().flat_map(|it| &mut it.host);
+        let after = self.after.iter_mut().flat_map(|dependency| &mut dependency.host);
         let lists = [hosts, dr_hosts, never_primary]
             .into_iter()
-            .chain(self.overrides.iter_mut().map(|it| &mut it.hosts))
-            .chain(self.status.iter_mut().map(|it| &mut it.hosts));
-        lists.flatten().chain(after.filter(|it| it.as_str() != "localhost"))
+            .chain(self.overrides.iter_mut().map(|entry| &mut entry.hosts))
+            .chain(self.status.iter_mut().map(|whereabouts| &mut whereabouts.hosts));
+        lists.flatten().chain(after.filter(|host| host.as_str() != "localhost"))
     }
 }

@@ -66,7 +66,7 @@ pub fn incidents<'a>(
             let it = &mut all[*index];
             let is_back = event.kind == "host.up"
                 && event.host == *host
-                && it.phases.iter().all(|it| it.name == "detecting");
+                && it.phases.iter().all(|phase| phase.name == "detecting");
             let is_about_others = event.kind.starts_with("host.") && event.host != *host;
             if is_back || (event.services.contains(service) && !is_about_others) {
                 let seconds = event
@@ -74,7 +74,8 @@ pub fn incidents<'a>(
                     .duration_since(std::mem::replace(last, event.time))
                     .as_secs_f64()
                     .max(0.0);
-                let earlier = it.phases.pop_if(|it| it.name == name).map_or(0.0, |it| it.seconds);
+                let earlier =
+                    it.phases.pop_if(|phase| phase.name == name).map_or(0.0, |phase| phase.seconds);
                 it.phases.push(Phase {
                     name: name.into(),
                     seconds: earlier + seconds,
@@ -112,13 +113,13 @@ mod tests {
             }
         };
         let events: Vec<_> = script.split(", ").map(event).collect();
-        let told = incidents(events.iter(), Duration::from_secs(3)).into_iter().map(|it| {
-            let phases = it
+        let told = incidents(events.iter(), Duration::from_secs(3)).into_iter().map(|incident| {
+            let phases = incident
                 .phases
                 .iter()
-                .filter(|it| it.seconds > 0.0)
-                .map(|it| format!("{} {}", it.name, it.seconds));
-            (phases.collect::<Vec<_>>().join(", "), it.over)
+                .filter(|phase| phase.seconds > 0.0)
+                .map(|phase| format!("{} {}", phase.name, phase.seconds));
+            (phases.collect::<Vec<_>>().join(", "), incident.over)
         });
         let wanted = [
             ("detecting 3, fencing 4, placing 1, starting 7", true),

@@ -238,11 +238,11 @@ operations! {
     Move { service, .. } | Place { service, .. }
         => "service.move", [service], WithColocated, ItsOperator;
     Rebalance { steps }
-        => "rebalance", steps.iter().flatten().map(|it| &it.instance.service), WithColocated, Operator;
+        => "rebalance", steps.iter().flatten().map(|relocation| &relocation.instance.service), WithColocated, Operator;
     Roll { services } => "service.rollout", services, Objects, ItsOperator;
     Rollback { service, .. } => "service.rollback", [service], EditWithConfigs, ItsOperator;
     Reimage(it) => "service.upgrade", [&it.service], Edit(&[]), Admin;
-    Upgrade { services } => "upgrade", services.iter().map(|it| &it.service), Alone, Admin;
+    Upgrade { services } => "upgrade", services.iter().map(|reimaging| &reimaging.service), Alone, Admin;
 
     FreezeScope { scope: Scope::Cluster, .. } => "cluster.freeze", NOTHING, Urgent, Operator;
     FreezeScope { scope: Scope::Host(host), .. } => "host.freeze", [host], Urgent, Operator;

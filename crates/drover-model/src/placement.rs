@@ -91,7 +91,11 @@ impl Placement {
 /// For `placement.pattern`. With none, every host matches.
 pub fn matcher(pattern: Option<&str>) -> impl Fn(&HostName) -> bool + use<> {
     let pattern = pattern.map(glob::Pattern::new);
-    move |host| pattern.iter().all(|it| it.as_ref().is_ok_and(|it| it.matches(host.as_str())))
+    move |host| {
+        pattern
+            .iter()
+            .all(|entry| entry.as_ref().is_ok_and(|pattern| pattern.matches(host.as_str())))
+    }
 }
 
 /// Settings for all placement in a cluster.

@@ -137,12 +137,15 @@ impl Reader<'_> {
 
     fn read_spec(&mut self, file: usize, tree: &Node) {
         let name = &self.loaded.files[file].name;
-        if let Some(problems) = self.dialect.as_mut().and_then(|it| foreign::read(*it, name, tree))
+        if let Some(problems) =
+            self.dialect.as_mut().and_then(|dialect| foreign::read(*dialect, name, tree))
         {
-            return problems.into_iter().for_each(|it| self.report(file, it));
+            return problems.into_iter().for_each(|problem| self.report(file, problem));
         }
         let (spec, mut findings) = kind::read(tree);
-        std::mem::take(&mut findings.problems).into_iter().for_each(|it| self.report(file, it));
+        std::mem::take(&mut findings.problems)
+            .into_iter()
+            .for_each(|problem| self.report(file, problem));
         let Some(spec) = spec else { return };
         let validation_errors = spec.validation_errors();
         for validation_error in validation_errors
@@ -215,6 +218,7 @@ impl Reader<'_> {
 impl Source {
     /// With `\n` for each line end. An error has its line, its cause and its remedy.
     pub fn text(&self) -> Result<String, (usize, String, String)> {
-        decode::decode(&self.bytes).map_err(|it| (it.at.line as usize, it.message, it.help))
+        decode::decode(&self.bytes)
+            .map_err(|problem| (problem.at.line as usize, problem.message, problem.help))
     }
 }

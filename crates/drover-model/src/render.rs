@@ -26,15 +26,17 @@ impl Specs {
         address: Option<IpAddr>,
     ) -> Vec<Resource> {
         let label = |key: &str| self.hosts.get(host)?.labels.get(key);
-        let applies = |it: &&Override| {
-            (it.hosts.is_empty() || it.hosts.contains(host))
-                && it.instance.is_none_or(|number| number == instance.number)
-                && it.labels.iter().all(|(key, value)| label(key) == Some(value))
+        let applies = |entry: &&Override| {
+            (entry.hosts.is_empty() || entry.hosts.contains(host))
+                && entry.instance.is_none_or(|number| number == instance.number)
+                && entry.labels.iter().all(|(key, value)| label(key) == Some(value))
         };
         let value = |name: &str| -> Option<Cow<'_, str>> {
             Some(match name {
                 "host" => host.as_str().into(),
-                "address" => address.map_or("127.0.0.1".into(), |it| it.to_string().into()),
+                "address" => {
+                    address.map_or("127.0.0.1".into(), |address| address.to_string().into())
+                }
                 "service" => service.name.split().1.into(),
                 "namespace" => service.name.split().0.into(),
                 "instance" => instance.number.to_string().into(),
@@ -42,12 +44,14 @@ impl Specs {
             })
         };
         let tailored = service.resources.iter().filter_map(|usual| {
-            let others = service.overrides.iter().filter(applies).flat_map(|it| &it.resources);
-            let chosen = others.into_iter().rfind(|it| it.name == usual.name).unwrap_or(usual);
-            let mut resource = Some(chosen).filter(|it| !it.disabled)?.clone();
+            let others =
+                service.overrides.iter().filter(applies).flat_map(|entry| &entry.resources);
+            let chosen =
+                others.into_iter().rfind(|resource| resource.name == usual.name).unwrap_or(usual);
+            let mut resource = Some(chosen).filter(|resource| !resource.disabled)?.clone();
             resource.rewrite(&|text| fill_in(text, service.references, value));
             self.attach_volume(&mut resource, instance);
-            Some(resource).filter(|it| it.belongs_to(instance.part))
+            Some(resource).filter(|resource| resource.belongs_to(instance.part))
         });
         tailored.collect()
     }

@@ -125,8 +125,8 @@ impl Triggers {
 impl Commands {
     fn all_mut(&mut self) -> impl Iterator<Item = &mut Vec<String>> {
         let Self { provision, unprovision, boot, reload, before, after } = self;
-        let triggers = [before, after].into_iter().flat_map(|it| {
-            let Triggers { start, stop, promote, demote, provision, unprovision } = it;
+        let triggers = [before, after].into_iter().flat_map(|triggers| {
+            let Triggers { start, stop, promote, demote, provision, unprovision } = triggers;
             [start, stop, promote, demote, provision, unprovision]
         });
         [provision, unprovision, boot, reload].into_iter().chain(triggers).flatten()

@@ -77,16 +77,16 @@ impl Service {
 
     /// The ports of its hosts that its containers publish.
     pub fn host_ports(&self) -> impl Iterator<Item = &str> {
-        let ports = self.every_resource().flat_map(|(.., it)| match &it.driver {
+        let ports = self.every_resource().flat_map(|(.., resource)| match &resource.driver {
             Driver::Container(container) => &container.ports[..],
             _ => &[],
         });
-        ports.filter_map(|it| it.rsplit(':').nth(1))
+        ports.filter_map(|port| port.rsplit(':').nth(1))
     }
 
     /// The other specs that go into its resources, but for pools.
     pub fn inputs(&self) -> impl Iterator<Item = SpecId> {
-        let values = self.every_resource().flat_map(|(.., it)| it.values());
+        let values = self.every_resource().flat_map(|(.., resource)| resource.values());
         values.filter_map(Value::origin).chain(self.volumes().cloned().map(SpecId::Volume))
     }
 }

@@ -92,8 +92,8 @@ texts! {
 
 /// Of a file's documents, with every subschema written out in its place.
 pub fn spec_schema() -> serde_json::Value {
-    let settings =
-        schemars::generate::SchemaSettings::draft07().with(|it| it.inline_subschemas = true);
+    let settings = schemars::generate::SchemaSettings::draft07()
+        .with(|settings| settings.inline_subschemas = true);
     settings.into_generator().into_root_schema_for::<crate::Spec>().to_value()
 }
 

@@ -321,7 +321,7 @@ impl Service {
 
     /// Those of them that it stops with.
     pub fn supports(&self) -> impl Iterator<Item = &ServiceName> + Clone {
-        self.parents().filter(|it| !self.outlives.contains(it))
+        self.parents().filter(|service| !self.outlives.contains(service))
     }
 
     /// Whether the host is among as many of the first in `placement.hosts` as there are instances.
@@ -330,7 +330,7 @@ impl Service {
         let count = (self.target() as usize).div_ceil(self.per_host().max(1));
         hosts.is_empty()
             || self.topology == Topology::Span
-            || hosts.iter().take(count).any(|it| it == host)
+            || hosts.iter().take(count).any(|other| other == host)
     }
 
     pub fn start_batch(&self) -> usize {
@@ -345,9 +345,12 @@ impl Service {
 
     /// Its resources and those of its overrides, each with its keys in the spec.
     pub fn every_resource(&self) -> impl Iterator<Item = (Option<usize>, usize, &Resource)> {
-        let overrides = self.overrides.iter().enumerate().map(|(at, it)| (Some(at), &it.resources));
+        let overrides =
+            self.overrides.iter().enumerate().map(|(at, entry)| (Some(at), &entry.resources));
         let lists = [(None, &self.resources)].into_iter().chain(overrides);
-        lists.flat_map(|(at, list)| list.iter().enumerate().map(move |(index, it)| (at, index, it)))
+        lists.flat_map(|(at, list)| {
+            list.iter().enumerate().map(move |(index, resource)| (at, index, resource))
+        })
     }
 
     /// Whether each of its instances must be on one host at most.

@@ -352,7 +352,7 @@ impl SpecId {
             Self::Volume(name) => name.as_str(),
             _ => return None,
         };
-        Some(name.split_once('/').map_or("default", |it| it.0))
+        Some(name.split_once('/').map_or("default", |entry| entry.0))
     }
 
     pub fn service(&self) -> Option<&ServiceName> {

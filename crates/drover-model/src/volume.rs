@@ -131,7 +131,8 @@ impl Volume {
             }
             _ => Medium::Device(self.devices_in(pool).get(number as usize)?.clone()),
         };
-        let [high, low] = ["drover", "volume"].map(|it| digest(format!("{name} {it}").as_bytes()));
+        let [high, low] =
+            ["drover", "volume"].map(|text| digest(format!("{name} {text}").as_bytes()));
         let mut uuid = format!("{high:016x}{low:016x}");
         [20, 16, 12, 8].into_iter().for_each(|at| uuid.insert(at, '-'));
         Some(Backing {
@@ -176,7 +177,8 @@ impl Specs {
     /// Every Volume, by name.
     pub fn volume_claims(&self) -> Vec<VolumeClaim> {
         let services = self.services.values();
-        let claims = services.flat_map(|it| it.volumes().map(|volume| (volume, &it.name)));
+        let claims =
+            services.flat_map(|service| service.volumes().map(|volume| (volume, &service.name)));
         let claims: BTreeMap<_, _> = claims.collect();
         let claim = |volume: &Volume| VolumeClaim {
             volume: volume.name.clone(),

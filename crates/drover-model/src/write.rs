@@ -76,8 +76,9 @@ fn inline(node: &Node) -> Option<String> {
     let (open, parts, close): (_, Option<Vec<String>>, _) = match &node.content {
         Content::List(items) => ('[', items.iter().map(scalar).collect(), ']'),
         Content::Map(entries) => {
-            let pairs =
-                entries.iter().map(|it| Some(format!("{}: {}", text(&it.key), scalar(&it.value)?)));
+            let pairs = entries
+                .iter()
+                .map(|entry| Some(format!("{}: {}", text(&entry.key), scalar(&entry.value)?)));
             ('{', pairs.collect(), '}')
         }
         _ => return scalar(node),

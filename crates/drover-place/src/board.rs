@@ -151,7 +151,7 @@ impl<'a> Board<'a> {
     }
 
     pub fn priority(&self, piece: u32) -> u32 {
-        self.demands(piece).map(|it| self.problem.demands[it].priority).max().unwrap_or(0)
+        self.demands(piece).map(|demand| self.problem.demands[demand].priority).max().unwrap_or(0)
     }
 
     pub fn depth(&self, piece: u32) -> u8 {
@@ -243,7 +243,7 @@ impl<'a> Board<'a> {
 
     pub fn is_astray(&self, piece: u32) -> bool {
         self.is_placed(piece)
-            && self.demands(piece).any(|it| self.ledger.is_astray(it, self.host(piece)))
+            && self.demands(piece).any(|demand| self.ledger.is_astray(demand, self.host(piece)))
     }
 
     fn standing(&self, piece: u32, part: Part, host: u32) -> Standing {

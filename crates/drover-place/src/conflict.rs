@@ -35,8 +35,9 @@ impl Conflict {
             members: rule.members.iter().filter_map(member).collect(),
             ..*rule
         };
-        let is_void =
-            |rule: &Rule| rule.is_one_way() && rule.demands().any(|it| place(&it).is_none());
+        let is_void = |rule: &Rule| {
+            rule.is_one_way() && rule.demands().any(|demand| place(&demand).is_none())
+        };
         let rules = self.rules.iter().map(|index| &problem.rules[*index]);
         let mut pools = BTreeMap::new();
         let demand = |index: &usize| {
@@ -55,7 +56,7 @@ impl Conflict {
             hosts: problem.hosts.clone(),
             levels: problem.levels.clone(),
             pools: pools.values().map(|old| problem.pools[*old].clone()).collect(),
-            rules: rules.filter(|it| !is_void(it)).map(rule).collect(),
+            rules: rules.filter(|rule| !is_void(rule)).map(rule).collect(),
             demands,
             weights: problem.weights.clone(),
             spread_over: Vec::new(),
@@ -86,7 +87,7 @@ impl Conflict {
     /// Drops whatever the conflict can do without: by halves at first, and at last one by one.
     pub(crate) fn narrow(mut self, problem: &Problem, effort: &mut Effort<'_>) -> Self {
         let sides: [fn(&mut Self) -> &mut Vec<usize>; 2] =
-            [|it| &mut it.rules, |it| &mut it.demands];
+            [|conflict| &mut conflict.rules, |conflict| &mut conflict.demands];
         self.minimal = true;
         for side in sides {
             let mut step = side(&mut self).len();

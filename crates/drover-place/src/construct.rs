@@ -17,7 +17,7 @@ const CAREFUL_LOOKS: usize = 1_000_000;
 pub fn hardest_first(board: &Board<'_>, pieces: &[u32]) -> Vec<u32> {
     let mut order = pieces.to_vec();
     order.sort_by_cached_key(|&piece| {
-        let strictness = board.demands(piece).map(|it| board.ledger.strictness(it)).max();
+        let strictness = board.demands(piece).map(|demand| board.ledger.strictness(demand)).max();
         let choice = board.pool(piece).hosts.len();
         let size = board.size(piece).to_bits();
         (board.depth(piece), Reverse(strictness), choice, Reverse(size), piece)
@@ -33,7 +33,7 @@ pub fn keep_present<K: Ord>(
     claim: impl Fn(&Board<'_>, u32) -> K,
 ) {
     let mut present: Vec<u32> =
-        pieces.iter().copied().filter(|it| board.moves(*it, NOWHERE) > 0).collect();
+        pieces.iter().copied().filter(|piece| board.moves(*piece, NOWHERE) > 0).collect();
     present.sort_by_cached_key(|&piece| {
         let grows = board.parts(piece).iter().any(|part| part.home != board.parts(piece)[0].home);
         // On an overfull host, keeping the small ones moves the fewest.
@@ -113,7 +113,7 @@ impl Chooser {
         let demand = board.lead(piece);
         let spec = &board.problem.demands[demand];
         let count = pool.hosts.len();
-        let is_swayed = board.demands(piece).any(|it| board.ledger.is_swayed(it));
+        let is_swayed = board.demands(piece).any(|demand| board.ledger.is_swayed(demand));
         let needs_care =
             is_swayed || spec.policy != Policy::Pack || (pool.ranked && spec.per_host > 1);
         let sampled = count > ALL_UP_TO && !pool.ranked;

@@ -97,7 +97,7 @@ impl Dealer {
                 for &side in &[1, 1, 0][usize::from(partner.is_some())..=extent % 3] {
                     let other = any(&mut self.random, &board.on_host[trade.hosts[side] as usize]);
                     if let Some(other) =
-                        other.filter(|it| self.is_free(*it) && !trade.includes(*it))
+                        other.filter(|other| self.is_free(*other) && !trade.includes(*other))
                     {
                         trade.add(gauge, other, side);
                     }

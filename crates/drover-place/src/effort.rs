@@ -71,8 +71,9 @@ impl<'a> Effort<'a> {
         let done = std::thread::scope(|scope| {
             let own = batches.next().unwrap_or_default();
             let others: Vec<_> = batches.map(|jobs| scope.spawn(|| run_all(jobs))).collect();
-            let joined =
-                others.into_iter().map(|it| it.join().unwrap_or_else(|it| resume_unwind(it)));
+            let joined = others
+                .into_iter()
+                .map(|handle| handle.join().unwrap_or_else(|handle| resume_unwind(handle)));
             run_all(own) + joined.sum::<u64>()
         });
         self.done = self.done.saturating_add(done);

@@ -75,7 +75,8 @@ impl Tree {
             let follows = depth > 0 && board.parts(order[depth - 1]) == board.parts(piece);
             Node { piece, home: board.home(piece), follows, next: 0, least_moves }
         };
-        let is_required = |it: &u32| board.demands(*it).any(|it| board.ledger.is_required(it));
+        let is_required =
+            |it: &u32| board.demands(*it).any(|demand| board.ledger.is_required(demand));
         Self {
             nodes: order.iter().enumerate().map(node).collect(),
             depth: 0,

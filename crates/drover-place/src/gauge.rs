@@ -50,7 +50,7 @@ impl<const WIDTH: usize> Gauge<WIDTH> {
         let plain = || 0..board.dimensions;
         let transient: Vec<usize> = plain().filter(|it| costs.is_transient(*it)).collect();
         let columns = || plain().chain(transient.iter().copied());
-        let typical = || columns().map(|it| board.units[it] as f64 / board.scales[it]);
+        let typical = || columns().map(|column| board.units[column] as f64 / board.scales[column]);
         let mut needs = vec![[[[0.0; 4]; WIDTH]; 2]; board.pieces.len()];
         let mut homes = vec![NOWHERE; board.pieces.len()];
         for &piece in pieces {

@@ -145,9 +145,9 @@ impl<'b, 'a, C: Costs, const WIDTH: usize> Lane<'b, 'a, C, WIDTH> {
             let host = board.host(piece);
             let mut blame = 0.0;
             if score != Score::default()
-                && board.demands(piece).any(|it| board.ledger.is_suspect(it))
+                && board.demands(piece).any(|demand| board.ledger.is_suspect(demand))
             {
-                let wanted = board.demands(piece).map(|it| board.ledger.wanted(it));
+                let wanted = board.demands(piece).map(|demand| board.ledger.wanted(demand));
                 blame = wanted.map(|(hard, soft)| hard + soft * self.tuning.soft).sum();
                 blame -= board.shift(piece, NOWHERE).min(0.0);
                 blame += float(score.soft - board.ledger.score.soft).max(0.0) * self.tuning.soft;
@@ -166,7 +166,7 @@ impl<'b, 'a, C: Costs, const WIDTH: usize> Lane<'b, 'a, C, WIDTH> {
 
     fn cost_of_move(&self, piece: u32, host: u32) -> f64 {
         let moved =
-            self.board.parts(piece).iter().filter(|it| it.home != host && it.home != NOWHERE);
+            self.board.parts(piece).iter().filter(|part| part.home != host && part.home != NOWHERE);
         moved.map(|part| f64::from(self.costs.of_move(part.demand, part.home, host))).sum()
     }
 

@@ -130,7 +130,7 @@ impl<'a> Ledger<'a> {
             by_seconds: Score::default(),
         };
         let size = |domains: &Vec<u32>| domains.iter().copied().max().map_or(0, |last| last + 1);
-        let sizes: Vec<usize> = problem.levels.iter().map(|it| size(it) as usize).collect();
+        let sizes: Vec<usize> = problem.levels.iter().map(|level| size(level) as usize).collect();
         for (index, demand) in problem.demands.iter().enumerate() {
             if demand.count > 0 && demand.count + demand.fixed.len() > demand.per_host.min(1) {
                 let most = demand.per_host.try_into().unwrap_or(i32::MAX);
@@ -201,8 +201,10 @@ impl<'a> Ledger<'a> {
     }
 
     fn exclusion(&mut self, level: usize, is_soft: bool, size: usize) -> usize {
-        let known =
-            self.exclusions.iter().position(|it| (it.level, it.is_soft) == (level, is_soft));
+        let known = self
+            .exclusions
+            .iter()
+            .position(|exclusion| (exclusion.level, exclusion.is_soft) == (level, is_soft));
         known.unwrap_or_else(|| {
             let mut all = vec![0; size];
             let claims = vec![0; size];
@@ -308,10 +310,10 @@ impl<'a> Ledger<'a> {
     /// The hard one-way rules that an instance here breaks as their first member.
     fn disobeyed(&self, demand: usize, host: u32) -> impl Iterator<Item = &Counter<'a>> {
         let as_first = self.counters(demand).filter(|(_, role)| *role == Role::Plain);
-        as_first.map(|(counter, _)| counter).filter(move |it| {
-            let seconds = || self.members[it.other].get(it.domain(host));
-            (it.is_hard(RuleKind::Requires) && seconds() == 0)
-                || (it.is_hard(RuleKind::Avoids) && seconds() > 0)
+        as_first.map(|(counter, _)| counter).filter(move |counter| {
+            let seconds = || self.members[counter.other].get(counter.domain(host));
+            (counter.is_hard(RuleKind::Requires) && seconds() == 0)
+                || (counter.is_hard(RuleKind::Avoids) && seconds() > 0)
         })
     }
 
@@ -323,52 +325,54 @@ impl<'a> Ledger<'a> {
     /// Whether an instance here counts in `Score::unmet`.
     pub fn lacks(&self, demand: usize, host: u32, standing: Standing) -> bool {
         self.disobeyed(demand, host)
-            .any(|it| it.is_hard(RuleKind::Requires) && it.binds(standing, self.aim))
+            .any(|counter| counter.is_hard(RuleKind::Requires) && counter.binds(standing, self.aim))
     }
 
     /// Whether some instance near this host requires the demand, and has none of it.
     pub fn is_missed(&self, demand: usize, host: u32) -> bool {
-        self.counters(demand).any(|(it, role)| {
+        self.counters(demand).any(|(counter, role)| {
             role == Role::Second
-                && it.is_hard(RuleKind::Requires)
-                && it.inside.get(it.domain(host)) > 0
-                && self.members[it.other].get(it.domain(host)) == 0
+                && counter.is_hard(RuleKind::Requires)
+                && counter.inside.get(counter.domain(host)) > 0
+                && self.members[counter.other].get(counter.domain(host)) == 0
         })
     }
 
     /// Whether placing it may lower the score.
     pub fn is_required(&self, demand: usize) -> bool {
-        self.counters(demand)
-            .any(|(it, role)| role == Role::Second && it.test == Test::Rule(RuleKind::Requires))
+        self.counters(demand).any(|(counter, role)| {
+            role == Role::Second && counter.test == Test::Rule(RuleKind::Requires)
+        })
     }
 
     pub fn is_avoided(&self, demand: usize) -> bool {
-        self.counters(demand).any(|(it, role)| role == Role::Second && it.is_hard(RuleKind::Avoids))
+        self.counters(demand)
+            .any(|(counter, role)| role == Role::Second && counter.is_hard(RuleKind::Avoids))
     }
 
     /// Whether the rules may like one of the hosts that they allow better than another.
     pub fn is_swayed(&self, demand: usize) -> bool {
         self.is_required(demand)
-            || self.counters(demand).any(|(it, _)| it.weight.is_some())
-            || self.exclusions.iter().any(|it| it.is_soft)
+            || self.counters(demand).any(|(counter, _)| counter.weight.is_some())
+            || self.exclusions.iter().any(|exclusion| exclusion.is_soft)
     }
 
     /// Whether it may have a part in some breach.
     pub fn is_suspect(&self, demand: usize) -> bool {
-        self.counters(demand).any(|(it, _)| it.breaches > 0)
-            || self.exclusions.iter().any(|it| it.breaches > 0 || it.is_soft)
+        self.counters(demand).any(|(counter, _)| counter.breaches > 0)
+            || self.exclusions.iter().any(|exclusion| exclusion.breaches > 0 || exclusion.is_soft)
     }
 
     /// The most that one of its instances could mend by going where it is required: of hard rules by
     /// price, and of soft ones by weight.
     pub fn wanted(&self, demand: usize) -> (f64, f64) {
-        let required = |(it, role): &(&Counter<'_>, Role)| {
-            *role == Role::Second && it.test == Test::Rule(RuleKind::Requires)
+        let required = |(counter, role): &(&Counter<'_>, Role)| {
+            *role == Role::Second && counter.test == Test::Rule(RuleKind::Requires)
         };
-        self.counters(demand).filter(required).fold((0.0, 0.0), |(hard, soft), (it, _)| {
-            let unmet = it.breaches.max(0) as f64;
-            match it.weight {
-                None => (hard + unmet * it.price, soft),
+        self.counters(demand).filter(required).fold((0.0, 0.0), |(hard, soft), (counter, _)| {
+            let unmet = counter.breaches.max(0) as f64;
+            match counter.weight {
+                None => (hard + unmet * counter.price, soft),
                 Some(weight) => (hard, soft + unmet * f64::from(weight)),
             }
         })
@@ -376,30 +380,40 @@ impl<'a> Ledger<'a> {
 
     /// How much the rules hem it in: the more, the earlier it should be placed.
     pub fn strictness(&self, demand: usize) -> u8 {
-        let strictness = |(it, _): (&Counter<'_>, Role)| {
-            2 * u8::from(it.is_hard(RuleKind::Exclusive)) + u8::from(it.is_hard(RuleKind::Together))
+        let strictness = |(counter, _): (&Counter<'_>, Role)| {
+            2 * u8::from(counter.is_hard(RuleKind::Exclusive))
+                + u8::from(counter.is_hard(RuleKind::Together))
         };
         self.counters(demand).map(strictness).max().unwrap_or(0)
     }
 
     /// How many of the demand's instances are on this host.
     pub fn siblings(&self, demand: usize, host: u32) -> i32 {
-        let own =
-            self.counters(demand).next().filter(|(it, _)| matches!(it.test, Test::PerHost(_)));
-        own.map_or(0, |(it, _)| it.inside.get(host))
+        let own = self
+            .counters(demand)
+            .next()
+            .filter(|(counter, _)| matches!(counter.test, Test::PerHost(_)));
+        own.map_or(0, |(counter, _)| counter.inside.get(host))
     }
 
     /// Orders hosts by how many of the demand's instances share their domains, the widest first.
     pub fn crowding(&self, demand: usize, host: u32) -> u128 {
-        self.counters(demand).filter(|(it, _)| it.test == Test::Spread).fold(0, |wider, (it, _)| {
-            let here = it.inside.get(it.domain(host)) as u128;
-            wider.saturating_mul(it.placed as u128 + 1).saturating_add(here)
-        })
+        self.counters(demand).filter(|(counter, _)| counter.test == Test::Spread).fold(
+            0,
+            |wider, (counter, _)| {
+                let here = counter.inside.get(counter.domain(host)) as u128;
+                wider.saturating_mul(counter.placed as u128 + 1).saturating_add(here)
+            },
+        )
     }
 
     /// Sets the price of each hard rule from its present one, and from whether it is broken.
     pub fn reprice(&mut self, price: impl Fn(f64, bool) -> f64) {
-        self.counters.iter_mut().for_each(|it| it.price = price(it.price, it.breaches > 0));
-        self.exclusions.iter_mut().for_each(|it| it.price = price(it.price, it.breaches > 0));
+        self.counters
+            .iter_mut()
+            .for_each(|counter| counter.price = price(counter.price, counter.breaches > 0));
+        self.exclusions
+            .iter_mut()
+            .for_each(|exclusion| exclusion.price = price(exclusion.price, exclusion.breaches > 0));
     }
 }

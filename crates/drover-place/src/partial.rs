@@ -65,7 +65,9 @@ fn place_all(problem: &Problem, sets: &[Option<usize>], effort: &mut Effort<'_>)
     let set = |piece| sets[board.lead(piece)];
     let is_unsettled = |piece| {
         let host = board.host(piece);
-        host == NOWHERE || board.lacks(piece) || board.parts(piece).iter().any(|it| it.home != host)
+        host == NOWHERE
+            || board.lacks(piece)
+            || board.parts(piece).iter().any(|part| part.home != host)
     };
     let mut is_open = vec![false; sets.len()];
     board.pieces_where(is_unsettled).into_iter().filter_map(set).for_each(|it| is_open[it] = true);
@@ -113,7 +115,7 @@ impl<'a> Admission<'a> {
             units.resize_with(units.len().max(index + 1), Unit::default);
             let unit = &mut units[index];
             unit.priority =
-                board.demands(piece).map(|it| priorities[it]).fold(unit.priority, u32::max);
+                board.demands(piece).map(|demand| priorities[demand]).fold(unit.priority, u32::max);
             if board.pieces[piece as usize].is_stand_in {
                 unit.stand_ins.push(piece)
             } else {
@@ -155,9 +157,10 @@ impl<'a> Admission<'a> {
     /// Admits units of one priority: all at once if they fit, and else the smallest first.
     fn admit_peers(&mut self, peers: &[usize], effort: &mut Effort<'_>) {
         let mut waiting: Vec<usize> =
-            peers.iter().copied().filter(|it| self.is_waiting(*it)).collect();
+            peers.iter().copied().filter(|peer| self.is_waiting(*peer)).collect();
         if effort.is_stopped()
-            || (waiting.len() > 1 && self.attempt(&waiting, |it, pieces| it.fit(pieces, effort)))
+            || (waiting.len() > 1
+                && self.attempt(&waiting, |admission, pieces| admission.fit(pieces, effort)))
         {
             return;
         }
@@ -205,15 +208,15 @@ impl<'a> Admission<'a> {
         let mut lacking = BTreeMap::<usize, usize>::new();
         pieces
             .iter()
-            .flat_map(|it| board.demands(*it))
+            .flat_map(|piece| board.demands(*piece))
             .for_each(|it| *lacking.entry(it).or_default() += 1);
         for &piece in stand_ins.iter().filter(|piece| board.is_placed(**piece)) {
             lacking.entry(board.lead(piece)).and_modify(|count| *count -= 1);
         }
         let lacking = lacking.into_iter().filter(|(_, count)| *count > 0);
         let power = lacking.map(|(it, _)| board.problem.demands[it].priority).max().unwrap_or(0);
-        self.attempt(&[unit], |it, pieces| {
-            it.fit(pieces, effort) || it.evict(pieces, power, effort)
+        self.attempt(&[unit], |admission, pieces| {
+            admission.fit(pieces, effort) || admission.evict(pieces, power, effort)
         })
     }
 
@@ -236,7 +239,8 @@ impl<'a> Admission<'a> {
         effort.spend(board.pieces.len());
         let mut movable = board.pieces_where(|it| board.is_placed(it) && !board.stays(it));
         movable.extend(pieces);
-        movable.extend(victims.iter().filter(|it| !board.pieces[**it as usize].is_stand_in));
+        movable
+            .extend(victims.iter().filter(|victim| !board.pieces[**victim as usize].is_stand_in));
         movable.sort_unstable();
         movable.dedup();
         let work = (PER_PIECE * pieces.len() as u64).min(PER_SEARCH).min(spare / 2 + 1);
@@ -247,9 +251,11 @@ impl<'a> Admission<'a> {
 /// For each demand, the highest priority among itself and all that cannot run without it.
 fn inherited(problem: &Problem) -> Vec<u32> {
     let mut priorities: Vec<u32> = problem.demands.iter().map(|demand| demand.priority).collect();
-    let rules: Vec<_> = problem.rules.iter().filter(|it| it.is_hard(RuleKind::Requires)).collect();
+    let rules: Vec<_> =
+        problem.rules.iter().filter(|rule| rule.is_hard(RuleKind::Requires)).collect();
     for rule in rules.iter().cycle().take(rules.len() * LONGEST_CHAIN) {
-        let firsts = rule.members[0].demands().iter().filter(|it| problem.demands[**it].count > 0);
+        let firsts =
+            rule.members[0].demands().iter().filter(|demand| problem.demands[**demand].count > 0);
         let highest = firsts.map(|first| priorities[*first]).max().unwrap_or(0);
         for &second in rule.members[1].demands() {
             priorities[second] = priorities[second].max(highest);

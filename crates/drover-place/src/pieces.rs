@@ -93,7 +93,8 @@ pub fn depths(problem: &Problem) -> Vec<u8> {
     let mut depths = vec![0; problem.demands.len()];
     let one_way: Vec<&Rule> = problem.rules.iter().filter(|rule| rule.is_one_way()).collect();
     for rule in one_way.iter().cycle().take(one_way.len() * LONGEST_CHAIN) {
-        let ahead = rule.members[1].demands().iter().map(|it| depths[*it]).max().unwrap_or(0u8);
+        let ahead =
+            rule.members[1].demands().iter().map(|demand| depths[*demand]).max().unwrap_or(0u8);
         for &first in rule.members[0].demands() {
             depths[first] = depths[first].max(ahead.saturating_add(1));
         }

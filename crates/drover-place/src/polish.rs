@@ -45,7 +45,8 @@ fn soften(board: &mut Board<'_>, free: &[u32], effort: &mut Effort<'_>) {
     let least = if is_required { 0 } else { board.ledger.score.soft };
     board.restore(&was);
     if soft > least {
-        let weights = || board.problem.rules.iter().filter_map(|it| it.weight).map(|it| it.max(1));
+        let weights =
+            || board.problem.rules.iter().filter_map(|rule| rule.weight).map(|it| it.max(1));
         let [light, heavy] =
             [weights().min(), weights().max()].map(|it| f64::from(it.unwrap_or(1)));
         let heat = (heavy * 0.15, light * 0.08);

@@ -93,8 +93,8 @@ impl<'a> Descent<'a> {
                 / total.max(1.0)
         };
         Self {
-            sets: tied(problem, |it| {
-                it.is_hard(RuleKind::Together) || it.is_hard(RuleKind::Requires)
+            sets: tied(problem, |rule| {
+                rule.is_hard(RuleKind::Together) || rule.is_hard(RuleKind::Requires)
             }),
             origins: board.pieces.iter().map(|piece| piece.parts[0].home).collect(),
             glued: glued(problem),

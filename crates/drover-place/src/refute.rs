@@ -12,7 +12,7 @@ pub fn by_counting(problem: &Problem) -> bool {
         || problem
             .rules
             .iter()
-            .any(|it| it.is_hard(RuleKind::Apart) && too_few_domains(problem, it))
+            .any(|rule| rule.is_hard(RuleKind::Apart) && too_few_domains(problem, rule))
 }
 
 fn too_little_room(problem: &Problem) -> bool {
@@ -24,7 +24,10 @@ fn too_little_room(problem: &Problem) -> bool {
     (0..problem.capacities()).any(|dimension| {
         let usable = problem.hosts.iter().zip(&is_usable).filter(|(_, is_usable)| **is_usable);
         let room: u128 = usable.map(|(host, _)| u128::from(host.free[dimension])).sum();
-        wanted().map(|it| u128::from(it.needs[dimension]) * it.count as u128).sum::<u128>() > room
+        wanted()
+            .map(|demand| u128::from(demand.needs[dimension]) * demand.count as u128)
+            .sum::<u128>()
+            > room
     })
 }
 
@@ -59,7 +62,7 @@ fn too_few_domains(problem: &Problem, rule: &Rule) -> bool {
     let pools: BTreeSet<usize> = rule.demands().map(|demand| demands[demand].pool).collect();
     let mut hosts = pools.into_iter().flat_map(|pool| &problem.pools[pool].hosts);
     seen.len() < needed
-        && !hosts.any(|it| seen.insert(domains[*it as usize]) && seen.len() == needed)
+        && !hosts.any(|host| seen.insert(domains[*host as usize]) && seen.len() == needed)
 }
 
 /// Whether the pieces, which are nowhere, cannot all join what is on the board: they need more than

@@ -26,7 +26,8 @@ pub fn check(problem: &Problem) -> Result<(), String> {
             && (!rule.is_one_way() || rule.members.len() == 2)
             && rule.members.iter().flat_map(Member::demands).all(|it| *it < demands.len())
     })?;
-    let instances: u128 = demands.iter().map(|it| it.count as u128 + it.fixed.len() as u128).sum();
+    let instances: u128 =
+        demands.iter().map(|demand| demand.count as u128 + demand.fixed.len() as u128).sum();
     if instances > MOST as u128 {
         return Err(format!("{instances} instances are more than the {MOST} that can be placed"));
     }

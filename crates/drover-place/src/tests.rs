@@ -128,7 +128,11 @@ fn brute_force(problem: &Problem) -> impl Iterator<Item = Answer> {
     let instances = problem.demands.iter().map(|demand| demand.count as u32).sum();
     let answer = move |mut digits: u32| {
         let mut digit = |_| (digits % hosts, digits /= hosts).0;
-        problem.demands.iter().map(|it| (0..it.count).map(&mut digit).collect()).collect::<Answer>()
+        problem
+            .demands
+            .iter()
+            .map(|demand| (0..demand.count).map(&mut digit).collect())
+            .collect::<Answer>()
     };
     let is_sorted = |answer: &Answer| answer.iter().all(|hosts| hosts.is_sorted());
     (0..hosts.pow(instances))

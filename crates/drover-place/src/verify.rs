@@ -30,8 +30,10 @@ fn nobody_is_wronged(problem: &Problem, answer: &Answer) -> Result<(), String> {
     let demands = &problem.demands;
     let needy = demands.iter().filter(|demand| demand.present.len() < demand.count);
     let highest = needy.map(|demand| demand.priority).max().unwrap_or(0);
-    let together =
-        problem.rules.iter().filter(|it| it.kind == RuleKind::Together && it.weight.is_none());
+    let together = problem
+        .rules
+        .iter()
+        .filter(|rule| rule.kind == RuleKind::Together && rule.weight.is_none());
     let tied: BTreeSet<usize> = together.flat_map(named).collect();
     let is_wronged = |index: &usize| {
         let demand = &demands[*index];
@@ -52,11 +54,12 @@ pub fn rebalancing(problem: &Problem, most_moves: usize, plan: &Rebalancing) -> 
     if plan.steps.iter().map(Vec::len).sum::<usize>() > most_moves {
         return Err(format!("there are more than {most_moves} moves"));
     }
-    let mut unmoved: Answer = problem.demands.iter().map(|it| it.present.clone()).collect();
+    let mut unmoved: Answer = problem.demands.iter().map(|demand| demand.present.clone()).collect();
     let mut layout = Layout::new(problem, &unmoved);
     let mut rules_of = vec![Vec::new(); unmoved.len()];
     let mut exclusive = Vec::new();
-    for (index, rule) in problem.rules.iter().enumerate().filter(|(_, it)| it.weight.is_none()) {
+    for (index, rule) in problem.rules.iter().enumerate().filter(|(_, rule)| rule.weight.is_none())
+    {
         named(rule).into_iter().for_each(|demand| rules_of[demand].push(index));
         exclusive.extend((rule.kind == RuleKind::Exclusive).then(|| (index, named(rule))));
     }
@@ -64,7 +67,8 @@ pub fn rebalancing(problem: &Problem, most_moves: usize, plan: &Rebalancing) -> 
         let fault = |fault: String| format!("at step {number}, {fault}");
         let mut touched = BTreeSet::new();
         for &Move { demand, from, to } in step {
-            let at = unmoved.get(demand).and_then(|hosts| hosts.iter().position(|it| *it == from));
+            let at =
+                unmoved.get(demand).and_then(|hosts| hosts.iter().position(|host| *host == from));
             let Some(at) = at.filter(|_| from != to && layout.is_in_pool(demand, to)) else {
                 return Err(fault(format!("demand {demand} cannot move from {from} to {to}")));
             };
@@ -76,7 +80,9 @@ pub fn rebalancing(problem: &Problem, most_moves: usize, plan: &Rebalancing) -> 
                     .iter()
                     .flat_map(|it| layout.hosts[*it].iter().chain(&problem.demands[*it].fixed));
                 touched.extend(
-                    hosts.any(|it| domains[*it as usize] == domains[to as usize]).then_some(*index),
+                    hosts
+                        .any(|host| domains[*host as usize] == domains[to as usize])
+                        .then_some(*index),
                 );
             }
         }
@@ -84,10 +90,10 @@ pub fn rebalancing(problem: &Problem, most_moves: usize, plan: &Rebalancing) -> 
             layout.breaches(&problem.rules[index], Excused::Nobody)
         };
         let before: Vec<_> = touched.iter().map(|index| breaches(&layout, *index)).collect();
-        step.iter().for_each(|it| layout.add(it.demand, it.to));
-        step.iter().try_for_each(|it| layout.has_room(it.demand, it.to)).map_err(fault)?;
-        step.iter().for_each(|it| layout.remove(it.demand, it.from));
-        step.iter().try_for_each(|it| layout.may_hold(it.demand, it.to)).map_err(fault)?;
+        step.iter().for_each(|step| layout.add(step.demand, step.to));
+        step.iter().try_for_each(|step| layout.has_room(step.demand, step.to)).map_err(fault)?;
+        step.iter().for_each(|step| layout.remove(step.demand, step.from));
+        step.iter().try_for_each(|step| layout.may_hold(step.demand, step.to)).map_err(fault)?;
         for (index, before) in touched.into_iter().zip(before) {
             if breaches(&layout, index)
                 .iter()
@@ -111,8 +117,9 @@ fn without(hosts: &[u32], others: &[u32]) -> Vec<u32> {
     }
     let mut spare = BTreeMap::<u32, isize>::new();
     others.iter().for_each(|host| *spare.entry(*host).or_default() += 1);
-    let is_left =
-        |host: &u32| spare.get_mut(host).is_none_or(|it| std::mem::replace(it, *it - 1) <= 0);
+    let is_left = |host: &u32| {
+        spare.get_mut(host).is_none_or(|isize| std::mem::replace(isize, *isize - 1) <= 0)
+    };
     hosts.iter().copied().filter(is_left).collect()
 }
 
@@ -162,14 +169,18 @@ struct Layout<'a> {
 
 impl<'a> Layout<'a> {
     fn new(problem: &'a Problem, answer: &Answer) -> Self {
-        let mut pools: Vec<Vec<u32>> = problem.pools.iter().map(|it| it.hosts.clone()).collect();
+        let mut pools: Vec<Vec<u32>> =
+            problem.pools.iter().map(|pool| pool.hosts.clone()).collect();
         pools.iter_mut().for_each(|hosts| hosts.sort_unstable());
         let mut everything = BTreeMap::new();
         for rule in problem.rules.iter().filter(|rule| rule.kind == RuleKind::Exclusive) {
             everything.entry(rule.level).or_insert_with(|| {
                 let tenants = problem.hosts.iter().map(|host| host.tenants).enumerate();
-                let fixed =
-                    problem.demands.iter().flat_map(|it| &it.fixed).map(|it| (*it as usize, 1));
+                let fixed = problem
+                    .demands
+                    .iter()
+                    .flat_map(|demand| &demand.fixed)
+                    .map(|it| (*it as usize, 1));
                 let mut counts = BTreeMap::<u32, Count>::new();
                 for (host, count) in tenants.chain(fixed) {
                     counts.entry(problem.levels[rule.level][host]).or_default().add(count, true);
@@ -302,8 +313,8 @@ impl<'a> Layout<'a> {
         match rule.kind {
             RuleKind::Together => {
                 let counts = self.count(level, &named(rule));
-                let all = counts.values().map(|it| it.all).sum();
-                let all = Count { all, fixed: counts.values().map(|it| it.fixed).sum() };
+                let all = counts.values().map(|count| count.all).sum();
+                let all = Count { all, fixed: counts.values().map(|count| count.fixed).sum() };
                 counts.values().for_each(|here| note(0, here.pairs(all.less(*here))));
             }
             RuleKind::Exclusive => {
@@ -313,7 +324,9 @@ impl<'a> Layout<'a> {
             }
             RuleKind::Apart => {
                 let all = self.count(level, rule.members.iter().flat_map(Member::demands));
-                for member in rule.members.iter().filter(|_| all.values().any(|it| it.all > 1)) {
+                for member in
+                    rule.members.iter().filter(|_| all.values().any(|count| count.all > 1))
+                {
                     for (domain, own) in self.count(level, member.demands()) {
                         note(domain, own.pairs(all[&domain].less(own)));
                         if matches!(member, Member::Each(_)) {
@@ -327,7 +340,9 @@ impl<'a> Layout<'a> {
                     [0, 1].map(|it| self.count(level, rule.members[it].demands()));
                 if excused == Excused::Staying {
                     firsts.clear();
-                    for host in rule.members[0].demands().iter().flat_map(|it| self.arrivals(*it)) {
+                    for host in
+                        rule.members[0].demands().iter().flat_map(|demand| self.arrivals(*demand))
+                    {
                         firsts
                             .entry(self.problem.levels[level][host as usize])
                             .or_default()

@@ -101,10 +101,9 @@ impl Totals {
             .into_iter()
             .for_each(|(kind, count)| *self.faults.entry(kind).or_default() += count);
         report.reached.into_keys().for_each(|state| *self.reached.entry(state).or_default() += 1);
-        let failure = report
-            .violations
-            .first()
-            .map(|it| (scenario.seed, format!("{}: {}", it.invariant, it.detail)));
+        let failure = report.violations.first().map(|violation| {
+            (scenario.seed, format!("{}: {}", violation.invariant, violation.detail))
+        });
         self.failures
             .extend(failure.inspect(|(seed, what)| eprintln!("seed {seed} fails: {what}")));
     }

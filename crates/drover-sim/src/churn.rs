@@ -45,15 +45,18 @@ fn residue(lives: u64) -> Vec<i64> {
     let mut simulation = Simulation::new(&scenario, genesis::records(&scenario));
     simulation.play();
     assert_eq!(simulation.report.violations, []);
-    let told = |text| simulation.report.timeline.iter().filter(|it| it.text.contains(text)).count();
+    let told =
+        |text| simulation.report.timeline.iter().filter(|entry| entry.text.contains(text)).count();
     assert_eq!((told("refused"), told("its service was deleted") as u64), (0, lives));
 
     let records = simulation.store.records.len() as i64;
-    let daemons: Vec<_> = simulation.machines.iter_mut().map(|it| it.daemon.take()).collect();
+    let daemons: Vec<_> =
+        simulation.machines.iter_mut().map(|machine| machine.daemon.take()).collect();
     // What a daemon shares with the simulator is freed only by its last owner.
     drop(simulation);
-    let bytes =
-        daemons.into_iter().map(|it| -allocation_counter::measure(|| drop(it)).bytes_current);
+    let bytes = daemons
+        .into_iter()
+        .map(|daemon| -allocation_counter::measure(|| drop(daemon)).bytes_current);
     [records].into_iter().chain(bytes).collect()
 }
 

@@ -160,7 +160,7 @@ fn conduct(sim: &Simulation<'_>, host: Id, task: &Task) -> Option<Conduct> {
     .find_map(|active| match active.fault {
         Fault::Driver { action, conduct }
             if action == task.action
-                && active.resource.iter().all(|it| *it == task.resource.name) =>
+                && active.resource.iter().all(|name| *name == task.resource.name) =>
         {
             Some(conduct)
         }
@@ -170,7 +170,7 @@ fn conduct(sim: &Simulation<'_>, host: Id, task: &Task) -> Option<Conduct> {
 
 fn finish(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Conduct>) -> Outcome {
     let key = (task.instance.clone(), task.resource.name.clone());
-    let is_here = sim.machines[host].running.get(&key).is_some_and(|it| !it.hidden);
+    let is_here = sim.machines[host].running.get(&key).is_some_and(|running| !running.hidden);
     score(sim, host, task, conduct);
     match (task.action, conduct) {
         (Action::MigrateTo, _) => migrate(sim, host, task, conduct),
@@ -190,7 +190,10 @@ fn finish(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Condu
             Outcome::Failed(Failure::new("it is not here"))
         }
         (Action::Reload, _) => {
-            sim.machines[host].running.entry(key).and_modify(|it| it.files = files_of(task));
+            sim.machines[host]
+                .running
+                .entry(key)
+                .and_modify(|running| running.files = files_of(task));
             Outcome::Up
         }
         (Action::Provision | Action::Unprovision, _) => {
@@ -206,7 +209,7 @@ fn finish(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Condu
         }
         (Action::Stop | Action::Demote, Some(Conduct::Lie)) => {
             for key in with_promotion(key) {
-                sim.machines[host].running.entry(key).and_modify(|it| it.hidden = true);
+                sim.machines[host].running.entry(key).and_modify(|running| running.hidden = true);
             }
             Outcome::Down(None)
         }
@@ -263,15 +266,16 @@ fn migrate(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Cond
     let key = replica_key(task);
     let is_sound = matches!(conduct, None | Some(Conduct::Late));
     let target = task.around.partner.as_ref().map(|partner| sim.ids[partner]);
-    let target = target.filter(|it| {
-        sim.machines[*it].powered
-            && !faults::is_paused(sim, *it, Fault::PauseHost)
-            && !network::is_cut(sim, host, *it)
+    let target = target.filter(|target| {
+        sim.machines[*target].powered
+            && !faults::is_paused(sim, *target, Fault::PauseHost)
+            && !network::is_cut(sim, host, *target)
     });
     let goes = (is_sound || sim.chance(50))
-        && sim.machines[host].running.get(&key).is_some_and(|it| !it.hidden);
-    let Some((target, running)) =
-        target.filter(|_| goes).and_then(|it| Some((it, take_down(sim, host, key.clone())?)))
+        && sim.machines[host].running.get(&key).is_some_and(|running| !running.hidden);
+    let Some((target, running)) = target
+        .filter(|_| goes)
+        .and_then(|target| Some((target, take_down(sim, host, key.clone())?)))
     else {
         return Outcome::Failed(Failure::new("the migration broke off"));
     };
@@ -292,8 +296,8 @@ fn bring_up(sim: &mut Simulation<'_>, host: Id, task: &Task) {
     let before = sim.machines[host].running.remove(&key);
     let files = before
         .as_ref()
-        .filter(|it| !it.hidden && it.epoch.0 > 0)
-        .map_or_else(|| files_of(task), |it| it.files.clone());
+        .filter(|running| !running.hidden && running.epoch.0 > 0)
+        .map_or_else(|| files_of(task), |running| running.files.clone());
     let follows = before.as_ref().map_or(primary_told(task), |copy| copy.follows);
     follows.into_iter().for_each(|primary| replicas::note_following(sim, host, primary));
     sim.machines[host]
@@ -346,7 +350,10 @@ pub fn crash_service(
 pub fn start_by_hand(sim: &mut Simulation<'_>, host: Id, service: &ServiceName) {
     let instance = service.instance(0);
     let resources = sim.oracle.resources_of(service);
-    for resource in resources.iter().filter(|it| it.exists_outside() && it.belongs_to(Part::Main)) {
+    for resource in resources
+        .iter()
+        .filter(|resource| resource.exists_outside() && resource.belongs_to(Part::Main))
+    {
         let running = Running {
             epoch: Epoch::default(),
             watched: false,

@@ -280,8 +280,9 @@ fn describe(
         Fault::Submit { operation, dry_run, options } => {
             let plain =
                 describe(sim, &Step::new(step.at, Fault::Command(operation.clone())), None, None);
-            let after = options.after.iter().map(|it| format!(" after job {}", it.job));
-            let rest = after.chain(options.parent.map(|it| format!(" under job {it}")));
+            let after =
+                options.after.iter().map(|prerequisite| format!(" after job {}", prerequisite.job));
+            let rest = after.chain(options.parent.map(|id| format!(" under job {id}")));
             let rest = rest.chain(
                 (options.priority != 0).then(|| format!(" at priority {}", options.priority)),
             );

@@ -301,9 +301,15 @@ fn wake_by(sim: &mut Simulation<'_>, host: Id, moment: Moment, of_guard: bool) {
     let delay = sim.machines[host].until(sim.now, moment);
     let machine = &mut sim.machines[host];
     let process = if of_guard {
-        machine.guard.as_mut().map(|it| (&mut it.wake, Happening::WakeGuard(host, it.life)))
+        machine
+            .guard
+            .as_mut()
+            .map(|process| (&mut process.wake, Happening::WakeGuard(host, process.life)))
     } else {
-        machine.daemon.as_mut().map(|it| (&mut it.wake, Happening::WakeDaemon(host, it.life)))
+        machine
+            .daemon
+            .as_mut()
+            .map(|process| (&mut process.wake, Happening::WakeDaemon(host, process.life)))
     };
     // Rounding must not make a second wake out of one deadline.
     let sooner =

@@ -37,7 +37,7 @@ pub fn command(sim: &mut Simulation<'_>, operation: Operation) {
 
 pub fn steer(sim: &mut Simulation<'_>, steering: Steering) {
     let open: Vec<_> =
-        jobs::stored_jobs(sim).filter(|it| !it.state.has_ended()).map(|it| it.id).collect();
+        jobs::stored_jobs(sim).filter(|job| !job.state.has_ended()).map(|job| job.id).collect();
     if let Some(&job) = open.get(sim.next_serial() as usize % open.len().max(1)) {
         command(sim, Operation::Steer { job, steering });
     }

@@ -29,9 +29,9 @@ pub fn invoke(
     let life = machine::daemon_life(sim, host);
     let about = ["PHASE", "OPERATION", "EVENT", "OBJECT"]
         .iter()
-        .filter_map(|it| invocation.env.get(&format!("DROVER_{it}")));
+        .filter_map(|text| invocation.env.get(&format!("DROVER_{text}")));
     let about = about.map(String::as_str).collect::<Vec<_>>().join(" ");
-    let preview = if invocation.env.get("DROVER_DRY_RUN").is_some_and(|it| it == "true") {
+    let preview = if invocation.env.get("DROVER_DRY_RUN").is_some_and(|text| text == "true") {
         ", told of a dry run"
     } else {
         ""

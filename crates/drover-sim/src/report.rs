@@ -155,13 +155,17 @@ impl fmt::Display for Report {
             if let Some(trouble) = service.summary.trouble {
                 writeln!(out, "  alert: {}", word(&trouble))?;
             }
-            provisioned.iter().try_for_each(|it| writeln!(out, "  provisioned: {}", word(it)))?;
+            provisioned
+                .iter()
+                .try_for_each(|extent| writeln!(out, "  provisioned: {}", word(extent)))?;
             optimal
                 .iter()
                 .filter(|it| !**it)
                 .try_for_each(|_| writeln!(out, "  not on its preferred hosts"))?;
         }
-        freezes.iter().try_for_each(|it| writeln!(out, "{} is {}", it.scope, it.freeze))?;
+        freezes
+            .iter()
+            .try_for_each(|frozen| writeln!(out, "{} is {}", frozen.scope, frozen.freeze))?;
         warnings.iter().try_for_each(|warning| writeln!(out, "warning: {warning}"))
     }
 }

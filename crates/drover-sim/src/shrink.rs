@@ -31,27 +31,29 @@ fn smaller(scenario: &Scenario) -> Vec<Scenario> {
         candidates.extend((candidate != *scenario && is_sound(&candidate)).then_some(candidate));
     };
     let steps = scenario.script.len();
-    attempt(&|it| it.script.truncate(steps / 2));
-    attempt(&|it| drop(it.script.drain(..steps / 2)));
-    (0..steps).rev().for_each(|index| attempt(&|it| drop(it.script.remove(index))));
+    attempt(&|scenario| scenario.script.truncate(steps / 2));
+    attempt(&|scenario| drop(scenario.script.drain(..steps / 2)));
+    (0..steps).rev().for_each(|index| attempt(&|scenario| drop(scenario.script.remove(index))));
     // The oracle counts on the short timings of the Cluster spec.
     let is_spare = |index: &usize| !matches!(scenario.specs[*index], Spec::Cluster(_));
     (0..scenario.specs.len())
         .filter(is_spare)
-        .for_each(|index| attempt(&|it| drop(it.specs.remove(index))));
-    scenario.hosts.keys().for_each(|host| attempt(&|it| _ = it.hosts.remove(host)));
-    attempt(&|it| it.joining.clear());
-    attempt(&|it| it.external_store = false);
+        .for_each(|index| attempt(&|scenario| drop(scenario.specs.remove(index))));
+    scenario.hosts.keys().for_each(|host| attempt(&|scenario| _ = scenario.hosts.remove(host)));
+    attempt(&|scenario| scenario.joining.clear());
+    attempt(&|scenario| scenario.external_store = false);
     for index in 0..scenario.specs.len() {
-        attempt(&|it| {
-            if let Spec::Service(service) = &mut it.specs[index] {
+        attempt(&|scenario| {
+            if let Spec::Service(service) = &mut scenario.specs[index] {
                 service.resources.truncate(1);
             }
         });
     }
     for index in 0..steps {
-        attempt(&|it| it.script[index].lasting = None);
-        attempt(&|it| it.script[index].at = Span::seconds(it.script[index].at.0.as_secs()));
+        attempt(&|scenario| scenario.script[index].lasting = None);
+        attempt(&|scenario| {
+            scenario.script[index].at = Span::seconds(scenario.script[index].at.0.as_secs())
+        });
     }
     candidates
 }
@@ -62,11 +64,14 @@ fn is_sound(scenario: &Scenario) -> bool {
         scenario.hosts.iter().any(|(name, role)| role.votes() && !scenario.joining.contains(name));
     votes
         && specs.validation_errors().is_empty()
-        && specs.own_services().all(|it| {
-            it.resources.iter().any(|it| it.belongs_to(drover_model::Part::Main) && !it.optional)
+        && specs.own_services().all(|service| {
+            service
+                .resources
+                .iter()
+                .any(|resource| resource.belongs_to(drover_model::Part::Main) && !resource.optional)
         })
-        && specs.services.values().all(|it| {
-            drover_model::Spec::Service(it.clone())
+        && specs.services.values().all(|service| {
+            drover_model::Spec::Service(service.clone())
                 .validation_errors()
                 .iter()
                 .all(|validation_error| validation_error.path != ["topology"])

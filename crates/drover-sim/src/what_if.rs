@@ -125,7 +125,8 @@ pub fn what_if(subject: Subject, suppositions: Vec<Supposition>) -> Result<Forec
     // First the copy comes up as the original is. Then there is time for a lease and a watchdog.
     let cluster = &specs.cluster;
     let chains = Duration::from_millis(300)
-        * specs.services.values().filter(|it| !it.after.is_empty()).count().min(100) as u32;
+        * specs.services.values().filter(|service| !service.after.is_empty()).count().min(100)
+            as u32;
     let began = Span::seconds((cluster.fail_after() * 3 + chains).as_secs() + 3);
     let watchdog = specs
         .hosts
@@ -136,8 +137,8 @@ pub fn what_if(subject: Subject, suppositions: Vec<Supposition>) -> Result<Forec
     let checks = specs
         .services
         .values()
-        .flat_map(|it| &it.resources)
-        .map(|it| it.check.interval.0)
+        .flat_map(|service| &service.resources)
+        .map(|resource| resource.check.interval.0)
         .max()
         .unwrap_or_default();
     scenario.until = Span(
@@ -194,7 +195,7 @@ pub fn what_if(subject: Subject, suppositions: Vec<Supposition>) -> Result<Forec
         }
     };
     let names: std::collections::BTreeSet<_> =
-        specs.own_services().map(|it| &it.name).chain(shown.keys().copied()).collect();
+        specs.own_services().map(|service| &service.name).chain(shown.keys().copied()).collect();
     let since = |entry: &Entry| Entry {
         seconds: ((entry.seconds - began.0.as_secs_f64()) * 1000.0).round() / 1000.0,
         ..entry.clone()
@@ -227,14 +228,14 @@ fn from_files(scenario: &mut Scenario, mut specs: Vec<Spec>) -> Result<Records, 
     if !validation_errors.is_empty() {
         return Err(Error::invalid(validation_errors));
     }
-    let mentioned = all.services.values().flat_map(|it| {
-        it.placement.hosts.iter().chain(it.status.iter().flat_map(|status| &status.hosts))
+    let mentioned = all.services.values().flat_map(|service| {
+        service.placement.hosts.iter().chain(service.status.iter().flat_map(|status| &status.hosts))
     });
     scenario.hosts = all
         .hosts
         .keys()
         .chain(mentioned)
-        .filter(|host| all.hosts.get(*host).is_none_or(|it| !it.agentless))
+        .filter(|host| all.hosts.get(*host).is_none_or(|host| !host.agentless))
         .map(|host| (host.clone(), Role::Agent))
         .collect();
     scenario
@@ -258,7 +259,7 @@ fn steps(
     match supposition {
         Supposition::Lose { level, name } => {
             if level == "host"
-                && specs.hosts.values().any(|it| it.agentless && it.name.as_str() == name)
+                && specs.hosts.values().any(|host| host.agentless && host.name.as_str() == name)
             {
                 return Err(ErrorKind::BadInput
                     .because(format!("{name} is agentless, so nothing would be done for it"))

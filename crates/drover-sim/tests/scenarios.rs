@@ -55,7 +55,8 @@ fn a_failure_shrinks_to_the_steps_that_cause_it() {
 fn jobs_end_alike_whichever_write_their_leader_dies_at() {
     let calm = read(include_str!("scenarios/jobs_of_every_kind.yaml"));
     let endings = |report: &Report| {
-        let count = |text: &str| report.timeline.iter().filter(|it| it.text.contains(text)).count();
+        let count =
+            |text: &str| report.timeline.iter().filter(|entry| entry.text.contains(text)).count();
         [count("web was rolled back"), count("db is starting on"), count("h2 runs `reboot`")]
     };
     let expected = endings(&run(&calm));
@@ -73,7 +74,7 @@ fn jobs_end_alike_whichever_write_their_leader_dies_at() {
         let report = run(&scenario);
         assert_eq!(report.violations, [], "write {skip}\n{report}");
         // Commands that are sent during an election reach the queue in any order.
-        let at = |text: &str| report.timeline.iter().position(|it| it.text.starts_with(text));
+        let at = |text: &str| report.timeline.iter().position(|entry| entry.text.starts_with(text));
         if at("kill daemon") > at("steer") && at("job 4 (") < at("kill daemon") {
             assert_eq!(endings(&report), expected, "write {skip}\n{report}");
             compared += 1;

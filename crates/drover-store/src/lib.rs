@@ -74,7 +74,10 @@ pub async fn read_all(store: &dyn Store) -> Option<Vec<(String, Vec<u8>, Revisio
     let mut updates = store.follow();
     loop {
         if let Update::Snapshot { entries, .. } = updates.recv().await? {
-            return entries.into_iter().map(|it| Some((it.key, it.value?, it.revision))).collect();
+            return entries
+                .into_iter()
+                .map(|entry| Some((entry.key, entry.value?, entry.revision)))
+                .collect();
         }
     }
 }

@@ -19,7 +19,7 @@ fn holders(all: &[Holder]) -> String {
         let user = if rights.root { "any" } else { rights.user.as_deref().unwrap_or_default() };
         let expires = match expires {
             Some(it) if *it < jiff::Timestamp::now() => styled("expired", BAD),
-            it => cell(it.map(|it| format!("{it:.0}")).unwrap_or_default()),
+            it => cell(it.map(|time| format!("{time:.0}")).unwrap_or_default()),
         };
         [cell(name), cell(roles.join(" ")), cell(user), expires]
     };
@@ -36,10 +36,12 @@ pub async fn remoting(session: &Session, command: Remoting) -> Result<(), Error>
             let first = both.next();
             let second = both.next();
             session.out.show(&links, || listed(first) + "\n");
-            second.inspect(|it| session.out.note(format!("From another machine: {it}")));
+            second.inspect(|text| session.out.note(format!("From another machine: {text}")));
             session.out.note("It works once, within 15 minutes.");
             if std::io::stdout().is_terminal()
-                && ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|it| std::env::var_os(it).is_some())
+                && ["DISPLAY", "WAYLAND_DISPLAY"]
+                    .iter()
+                    .any(|text| std::env::var_os(text).is_some())
             {
                 let _ = Command::new("xdg-open")
                     .args(first)
@@ -63,20 +65,20 @@ pub async fn remoting(session: &Session, command: Remoting) -> Result<(), Error>
                         .note(render::warning(&format!("the trail of {host} is missing: {error}"))),
                 }
             }
-            entries.sort_by_key(|it| it.time);
+            entries.sort_by_key(|audit_entry| audit_entry.time);
             let entries = &entries[entries.len().saturating_sub(lines)..];
-            let row = |it: &AuditEntry| {
-                let outcome = match it.status {
+            let row = |audit_entry: &AuditEntry| {
+                let outcome = match audit_entry.status {
                     200 => cell("taken"),
                     403 => styled("denied", BAD),
                     _ => cell("refused"),
                 };
                 [
-                    cell(render::time(it.time)),
-                    cell(&it.who),
-                    cell(&it.from),
+                    cell(render::time(audit_entry.time)),
+                    cell(&audit_entry.who),
+                    cell(&audit_entry.from),
                     outcome,
-                    cell(&it.what),
+                    cell(&audit_entry.what),
                 ]
             };
             session.out.show(&entries, || {
@@ -94,7 +96,7 @@ pub async fn links(session: &Session, role: Access) -> Result<Links, Error> {
 async fn access(session: &Session, command: AccessCommand) -> Result<(), Error> {
     match command {
         AccessCommand::Grant { name, roles, valid_for, user, root, .. } => {
-            let cluster = roles.iter().filter(|it| it.1.is_none()).map(|it| it.0).max();
+            let cluster = roles.iter().filter(|entry| entry.1.is_none()).map(|entry| entry.0).max();
             let namespaces = roles.into_iter().filter_map(|(role, it)| Some((it?, role))).collect();
             let request = AccessRequest {
                 name,

@@ -29,7 +29,7 @@ pub async fn adopt(session: &Session, paths: &[PathBuf], how: How) -> Result<(),
         drover_core::allocations_in(session.current(&Call::get(SNAPSHOT, &())).await?);
     allocations.host_names().respell_specs(&mut specs)?;
     let mut after = allocations.specs().clone();
-    specs.iter().for_each(|it| after.insert(it.clone()));
+    specs.iter().for_each(|spec| after.insert(spec.clone()));
     let validation_errors = after.validation_errors();
     if !validation_errors.is_empty() {
         return Err(files::locate(&loaded, Error::invalid(validation_errors).into()));
@@ -54,8 +54,10 @@ pub async fn adopt(session: &Session, paths: &[PathBuf], how: How) -> Result<(),
             None => {}
         }
         // Only an exclusive service is taken up without a command.
-        let is_whole =
-            service.status.as_ref().is_some_and(|it| it.hosts.len() >= service.target() as usize);
+        let is_whole = service
+            .status
+            .as_ref()
+            .is_some_and(|whereabouts| whereabouts.hosts.len() >= service.target() as usize);
         if is_whole
             && service.orchestrate != Orchestrate::Ha
             && !service.is_exclusive()
@@ -66,7 +68,7 @@ pub async fn adopt(session: &Session, paths: &[PathBuf], how: How) -> Result<(),
     }
     change::change(session, Operation::Apply { specs }, how.clone())
         .await
-        .map_err(|it| files::locate(&loaded, it))?;
+        .map_err(|failure| files::locate(&loaded, failure))?;
     for service in idle {
         change::submit(session, Operation::Start { service }, &How { key: None, ..how.clone() })
             .await?;
@@ -81,17 +83,19 @@ async fn find_copies(
 ) -> Result<BTreeMap<ServiceName, Copies>, Error> {
     let status = session.current_status().await?;
     let mut asked = BTreeMap::<HostName, Vec<Sought>>::new();
-    for member in status.hosts.iter().filter(|it| it.state != HostState::Fenced) {
+    for member in status.hosts.iter().filter(|host| host.state != HostState::Fenced) {
         // A second copy of an exclusive service is as bad on any other host.
         let is_asked = |name, hosts: &[HostName]| {
             hosts.contains(&member.name)
                 || (specs.services[name].is_exclusive() && member.role != Role::Witness)
         };
-        for name in allowed.iter().filter(|(name, hosts)| is_asked(*name, hosts)).map(|it| it.0) {
+        for name in
+            allowed.iter().filter(|(name, hosts)| is_asked(*name, hosts)).map(|entry| entry.0)
+        {
             let address = member.addresses.first().copied();
             let mut resources =
                 specs.render(&specs.services[name], &name.instance(0), &member.name, address);
-            resources.retain(|it| it.exists_outside() && !it.standby);
+            resources.retain(|resource| resource.exists_outside() && !resource.standby);
             let secrets = specs.reveal(resources.iter().flat_map(Resource::secrets));
             asked.entry(member.name.clone()).or_default().push(Sought {
                 service: name.clone(),
@@ -111,8 +115,8 @@ async fn find_copies(
         for found in heard.answer.map_err(unheard)? {
             if !allowed[&found.service].contains(&host) {
                 // A part of it there, such as a mount point, may well be another service's.
-                let is_whole = |it: &Sought| {
-                    it.service == found.service && it.resources.len() == found.running.len()
+                let is_whole = |sought: &Sought| {
+                    sought.service == found.service && sought.resources.len() == found.running.len()
                 };
                 if !found.running.is_empty() && asked[&host].iter().any(is_whole) {
                     let why = format!(
@@ -148,8 +152,8 @@ fn owned_on(specs: &Specs, status: &Status, host: &HostName) -> Owned {
     let mut owned = Owned::new();
     for service in &status.services {
         let Some(spec) = specs.services.get(&service.name) else { continue };
-        let here = service.instances.iter().filter(|its| its.host.as_ref() == Some(host));
-        for instance in here.filter(|its| its.epoch.is_some()) {
+        let here = service.instances.iter().filter(|instance| instance.host.as_ref() == Some(host));
+        for instance in here.filter(|instance| instance.epoch.is_some()) {
             let resources = specs.render(spec, &spec.name.instance(instance.number), host, address);
             owned.entry(service.name.clone()).or_default().extend(resources);
         }
@@ -159,11 +163,11 @@ fn owned_on(specs: &Specs, status: &Status, host: &HostName) -> Owned {
 
 /// Drover would start its own copy of such a resource beside the one that runs.
 fn ensure_findable(service: &Service) -> Result<(), Error> {
-    let is_hidden = |it: &&Resource| {
-        let is_lasting = !matches!(it.driver, Driver::Task(_) | Driver::Sync(_));
-        is_lasting && !it.disabled && !it.exists_outside()
+    let is_hidden = |resource: &&Resource| {
+        let is_lasting = !matches!(resource.driver, Driver::Task(_) | Driver::Sync(_));
+        is_lasting && !resource.disabled && !resource.exists_outside()
     };
-    match service.every_resource().map(|(.., it)| it).find(is_hidden) {
+    match service.every_resource().map(|(.., resource)| resource).find(is_hidden) {
         None => Ok(()),
         Some(it) => Err(refusal(
             format!(
@@ -176,9 +180,9 @@ fn ensure_findable(service: &Service) -> Result<(), Error> {
 }
 
 fn whereabouts(service: &Service, mut copies: Copies) -> Result<Option<Whereabouts>, Error> {
-    copies.sort_by_key(|(_, it)| !it.promoted);
+    copies.sort_by_key(|(_, probed)| !probed.promoted);
     let name = &service.name;
-    let promoted = copies.iter().filter(|(_, it)| it.promoted).count();
+    let promoted = copies.iter().filter(|(_, probed)| probed.promoted).count();
     let hosts: Vec<_> = copies.into_iter().map(|(host, _)| host).collect();
     if service.disabled && !hosts.is_empty() {
         let why =

@@ -22,7 +22,7 @@ struct Row<'a> {
 pub fn find_host<'a>(list: &'a AttributeList, name: &str) -> Result<&'a HostEntry, Error> {
     let found = list.hosts.iter().find(|host| host.name.as_str().eq_ignore_ascii_case(name));
     found.map(Ok).unwrap_or_else(|| {
-        let known = HostNames::from_iter(list.hosts.iter().map(|it| &it.name));
+        let known = HostNames::from_iter(list.hosts.iter().map(|host| &host.name));
         find_host(list, known.find(name)?.as_str())
     })
 }

@@ -17,7 +17,9 @@ fn text_of(column: &str, value: &Json) -> String {
         Json::Null | Json::Bool(false) => String::new(),
         Json::Bool(true) => "yes".into(),
         Json::String(text) => text.clone(),
-        Json::Array(all) => all.iter().map(|it| text_of(column, it)).collect::<Vec<_>>().join(","),
+        Json::Array(all) => {
+            all.iter().map(|value| text_of(column, value)).collect::<Vec<_>>().join(",")
+        }
         other => {
             other.as_u64().filter(|_| column == "memory").map_or(other.to_string(), disks::size)
         }
@@ -54,8 +56,9 @@ pub async fn ceph(
 pub async fn carry_out(session: &Session, answer: Answer, how: How) -> Result<(), Failure> {
     let Answer { mut text, data, columns, question, first, then } = answer;
     if first.is_empty() && then.is_empty() && !how.dry_run {
-        let row = |row: &Json| columns.iter().map(|it| cell(text_of(it, &row[it]))).collect();
-        let headings = columns.iter().map(|it| it.to_uppercase()).collect::<Vec<_>>();
+        let row =
+            |row: &Json| columns.iter().map(|column| cell(text_of(column, &row[column]))).collect();
+        let headings = columns.iter().map(|column| column.to_uppercase()).collect::<Vec<_>>();
         session.out.show(&data, || match data.as_array().filter(|_| !columns.is_empty()) {
             Some(rows) => table_of(&headings, rows.iter().map(row)),
             None => lines(&text),
@@ -76,7 +79,7 @@ pub async fn carry_out(session: &Session, answer: Answer, how: How) -> Result<()
         if how.dry_run && !matches!(operation, Operation::Procedure(_)) {
             continue;
         }
-        let key = how.key.as_ref().map(|it| format!("{it}.{index}"));
+        let key = how.key.as_ref().map(|key| format!("{key}.{index}"));
         let receipt = change::submit(session, operation, &How { key, ..how.clone() }).await?;
         steps.extend(receipt.steps);
         match receipt.job {
@@ -103,5 +106,5 @@ pub async fn carry_out(session: &Session, answer: Answer, how: How) -> Result<()
 }
 
 fn lines(text: &str) -> String {
-    text.lines().map(|it| printable(it) + "\n").collect()
+    text.lines().map(|line| printable(line) + "\n").collect()
 }

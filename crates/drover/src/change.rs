@@ -85,8 +85,8 @@ pub async fn apply(
     let (mut loaded, ceph) = files::load_all(paths)?;
     if !ceph.is_empty() {
         let dry_run = how.dry_run;
-        let answer = ceph::with_ceph(session, None, move |it| {
-            drover_ceph::apply(it, ceph, no_overwrite, dry_run)
+        let answer = ceph::with_ceph(session, None, move |drover| {
+            drover_ceph::apply(drover, ceph, no_overwrite, dry_run)
         });
         return ceph::carry_out(session, answer.await??, how).await;
     } else if no_overwrite {

@@ -20,7 +20,7 @@ pub struct Contexts {
 }
 
 fn path() -> Option<PathBuf> {
-    crate::user_folder("XDG_CONFIG_HOME", ".config").map(|it| it.join("contexts.json"))
+    crate::user_folder("XDG_CONFIG_HOME", ".config").map(|path| path.join("contexts.json"))
 }
 
 impl Contexts {
@@ -33,7 +33,7 @@ impl Contexts {
         };
         match std::fs::read_to_string(&path) {
             Ok(text) => serde_json::from_str(text.trim_start_matches('\u{feff}'))
-                .map_err(|it| damaged(it.to_string())),
+                .map_err(|error| damaged(error.to_string())),
             Err(error) if error.kind() == NotFound => Ok(Self::default()),
             Err(error) => Err(damaged(error.to_string())),
         }
@@ -69,15 +69,17 @@ pub async fn run(out: Out, command: ContextCommand) -> Result<(), Error> {
                 .unwrap_or_default()
                 .trim()
                 .to_owned();
-            if token.is_empty() || !token.bytes().all(|it| it.is_ascii_graphic()) {
+            if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
                 return Err(ErrorKind::BadInput
                     .because("there is no token on stdin")
                     .help("an admin makes one with `drover access grant`"));
             }
             let servers = servers
                 .iter()
-                .map(|it| it.trim_start_matches("https://").trim_end_matches('/').to_owned())
-                .map(|it| with_port(&it));
+                .map(|server| {
+                    server.trim_start_matches("https://").trim_end_matches('/').to_owned()
+                })
+                .map(|text| with_port(&text));
             let remote = Remote { servers: servers.collect(), pin, token };
             Client { dir: PathBuf::new(), remote: Some(remote.clone()) }
                 .call::<Holder>(&Call::get(WHO_AM_I, &()))
@@ -91,7 +93,7 @@ pub async fn run(out: Out, command: ContextCommand) -> Result<(), Error> {
         ContextCommand::Rm { name } => {
             contexts.find(&name)?;
             contexts.all.remove(&name);
-            contexts.current.take_if(|it| *it == name);
+            contexts.current.take_if(|current| *current == name);
         }
         ContextCommand::Ls => {}
     }
@@ -102,14 +104,15 @@ pub async fn run(out: Out, command: ContextCommand) -> Result<(), Error> {
         contexts
             .all
             .iter()
-            .map(|(name, it)| (name, &it.servers, contexts.current.as_ref() == Some(name)))
+            .map(|(name, remote)| (name, &remote.servers, contexts.current.as_ref() == Some(name)))
     };
     let rows: Vec<_> = each().map(|(name, servers, is_default)| json!({"name": name, "servers": servers, "default": is_default})).collect();
     out.show(&rows, || {
         table(
             ["NAME", "DEFAULT", "SERVERS"],
-            each()
-                .map(|it| [cell(it.0), cell(if it.2 { "yes" } else { "" }), cell(it.1.join(","))]),
+            each().map(|entry| {
+                [cell(entry.0), cell(if entry.2 { "yes" } else { "" }), cell(entry.1.join(","))]
+            }),
         )
     });
     Ok(())

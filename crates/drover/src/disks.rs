@@ -39,7 +39,7 @@ async fn find_disk(
     let host = fan_out::hosts_meant(session, vec![host.clone()]).await?.remove(0);
     let call = Call::get(DISKS, &DiskQuery { host: host.clone(), refresh: true });
     let Inventory { mut disks, .. } = session.client.call(&call).await?;
-    disks.retain(|it| it.id.as_ref() == Some(name) || it.has_path(name.as_ref()));
+    disks.retain(|disk| disk.id.as_ref() == Some(name) || disk.has_path(name.as_ref()));
     let (why, help) = match disks.len() {
         1 => return Ok(disks.remove(0)),
         0 => (
@@ -74,7 +74,7 @@ async fn list_disks(
     for (host, heard) in fan_out::fan_out::<Inventory>(session, &hosts, question).await {
         match heard.answer {
             Ok(Inventory { taken, disks: all }) => {
-                for disk in all.into_iter().filter(|it| filter.matches(it)) {
+                for disk in all.into_iter().filter(|disk| filter.matches(disk)) {
                     let mut row = json!(disk);
                     (row["host"], row["taken"]) = (json!(host), json!(taken));
                     row["available"] = disk.is_available().into();

@@ -42,12 +42,12 @@ impl Session {
 pub async fn hosts_meant(session: &Session, named: Vec<HostName>) -> Result<Vec<HostName>, Error> {
     let status: Status = session.client.call(&Call::get(STATUS, &())).await?;
     session.warn_if(status.stale);
-    let all = status.hosts.iter().map(|it| &it.name);
+    let all = status.hosts.iter().map(|host| &host.name);
     if named.is_empty() {
         return Ok(all.cloned().collect());
     }
     let all = HostNames::from_iter(all);
-    named.iter().map(|it| all.find(it.as_str()).cloned()).collect()
+    named.iter().map(|host| all.find(host.as_str()).cloned()).collect()
 }
 
 pub async fn fan_out<T: DeserializeOwned + Send + 'static>(

@@ -111,7 +111,9 @@ pub fn warn_of_strays(out: Out, specs: &[Spec], taken_as: &str) {
     for spec in specs {
         match spec {
             Spec::Host(host) => _ = known.insert(&host.name),
-            Spec::Service(service) => named.extend(service.status.iter().flat_map(|it| &it.hosts)),
+            Spec::Service(service) => {
+                named.extend(service.status.iter().flat_map(|whereabouts| &whereabouts.hosts))
+            }
             _ => {}
         }
     }
@@ -126,8 +128,8 @@ pub fn warn_of_strays(out: Out, specs: &[Spec], taken_as: &str) {
 pub fn validate(out: Out, paths: &[PathBuf]) -> Result<(), Failure> {
     let (loaded, ceph) = load_all(paths)?;
     let mut ids: Vec<_> = loaded.specs.iter().map(|spec| spec.id().to_string()).collect();
-    ids.extend(ceph.hosts.iter().map(|it| format!("host/{}", it.0.hostname)));
-    ids.extend(ceph.services.iter().map(|it| it.0.name()));
+    ids.extend(ceph.hosts.iter().map(|entry| format!("host/{}", entry.0.hostname)));
+    ids.extend(ceph.services.iter().map(|entry| entry.0.name()));
     out.show(&serde_json::json!({"valid": true, "specs": ids}), || {
         format!("valid: {}\n", drover_model::listed(&ids))
     });

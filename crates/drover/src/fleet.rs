@@ -21,10 +21,10 @@ pub fn question(host: &HostName, change: &HostChange) -> Option<String> {
     let forced = "What cannot move is stopped, and data that only it has is given up.";
     Some(match change {
         HostChange::Remove { offline, force } => {
-            let risks = [(*offline, &*off), (*force, forced)].into_iter().filter(|it| it.0);
+            let risks = [(*offline, &*off), (*force, forced)].into_iter().filter(|entry| entry.0);
             format!(
                 "{}Remove {host} from the cluster?",
-                risks.map(|it| format!("{} ", it.1)).collect::<String>()
+                risks.map(|entry| format!("{} ", entry.1)).collect::<String>()
             )
         }
         HostChange::Replace { offline: true, .. } => off,
@@ -42,7 +42,7 @@ pub fn question(host: &HostName, change: &HostChange) -> Option<String> {
 }
 
 fn who(host: &HostName) -> String {
-    let user = ["SUDO_USER", "USER"].into_iter().find_map(|it| std::env::var(it).ok());
+    let user = ["SUDO_USER", "USER"].into_iter().find_map(|text| std::env::var(text).ok());
     let id = rustix::process::geteuid();
     format!("{}@{host}", user.unwrap_or(if id.is_root() { "root".into() } else { id.to_string() }))
 }
@@ -82,11 +82,16 @@ pub async fn host_life(
             (OnHost { host, how }, HostChange::Addresses(addresses))
         }
         HostLife::Label(LabelCommand::Add { on, labels }) => {
-            let pairs = labels.iter().map(|it| it.split_once('=').unwrap_or((it, "")));
-            (on, HostChange::Label(pairs.map(|(key, it)| (key.into(), Some(it.into()))).collect()))
+            let pairs = labels.iter().map(|label| label.split_once('=').unwrap_or((label, "")));
+            (
+                on,
+                HostChange::Label(
+                    pairs.map(|(key, text)| (key.into(), Some(text.into()))).collect(),
+                ),
+            )
         }
         HostLife::Label(LabelCommand::Rm { on, keys }) => {
-            (on, HostChange::Label(keys.into_iter().map(|it| (it, None)).collect()))
+            (on, HostChange::Label(keys.into_iter().map(|key| (key, None)).collect()))
         }
         HostLife::OkToStop(on) => (on, HostChange::OkToStop),
         HostLife::Maintenance(MaintenanceCommand::Enter(it)) => set_aside(it, Cordon::Maintenance),
@@ -103,7 +108,7 @@ pub async fn host_life(
         HostLife::Replace { on, with, offline } => (on, HostChange::Replace { with, offline }),
     };
     if matches!(change, HostChange::Remove { .. } | HostChange::Replace { .. })
-        && home.host().is_ok_and(|it| it.peer.name.answers_to(host.as_str()))
+        && home.host().is_ok_and(|host_file| host_file.peer.name.answers_to(host.as_str()))
     {
         return Err(ErrorKind::Refused
             .because(format!("{host} could not follow its own removal"))
@@ -113,7 +118,7 @@ pub async fn host_life(
     let yes = (change == HostChange::OkToStop && !(how.detach || how.dry_run))
         .then(|| format!("{host} may go down."));
     change::change(session, Operation::Host { host, change }, how).await?;
-    yes.into_iter().for_each(|it| session.out.note(it));
+    yes.into_iter().for_each(|text| session.out.note(text));
     Ok(())
 }
 
@@ -133,11 +138,13 @@ pub async fn cluster_life(
     };
     let name = home.host()?.peer.name;
     let status = session.client.call::<Status>(&Call::get(STATUS, &())).await.ok();
-    if let Some(why) =
-        status.iter().flat_map(|it| &it.warnings).find(|it| it.starts_with("this host was removed"))
+    if let Some(why) = status
+        .iter()
+        .flat_map(|status| &status.warnings)
+        .find(|text| text.starts_with("this host was removed"))
     {
         return Err(ErrorKind::Refused.because(why).into());
-    } else if status.is_some_and(|it| it.cluster.quorum) {
+    } else if status.is_some_and(|status| status.cluster.quorum) {
         return Err(ErrorKind::Refused
             .because("the cluster has a quorum")
             .help("`drover host rm` removes a lost host")
@@ -184,7 +191,7 @@ pub async fn restore(
 ) -> Result<(), Failure> {
     let Restoring { file, key, store, name, addresses, port, consent } = restoring;
     let backup = Backup::read(home, &file, key.as_deref())?;
-    let store = store.map(|it| setup::store_kind(&it, false)).transpose()?;
+    let store = store.map(|store| setup::store_kind(&store, false)).transpose()?;
     let host = backup.host(home, name.map(|name| Newcomer { name, addresses, port }), store)?;
     let name = host.peer.name.clone();
     let made = backup.made;
@@ -193,7 +200,7 @@ pub async fn restore(
     }
     consent.ask(&format!(
             "Go back to {made:.0}? Later changes are lost, later services stop, and any host but {} must be off.",
-            listed(backup.hosts.iter().map(|it| &it.name))
+            listed(backup.hosts.iter().map(|peer| &peer.name))
         ))?;
     if !consent.dry_run {
         backup.restore(home, host, &who(&name)).await?;
@@ -219,7 +226,7 @@ pub async fn upgrade_self(session: &Session, upgrade: SelfUpgrade) -> Result<(),
     let old = || {
         let daemon =
             std::fs::read_link(format!("/proc/{}/exe", home.read("daemon.pid").ok()?.trim()));
-        Some(daemon.ok()?.with_added_extension("old")).filter(|it| it.exists())
+        Some(daemon.ok()?.with_added_extension("old")).filter(|path| path.exists())
     };
     let none = || {
         ErrorKind::BadInput

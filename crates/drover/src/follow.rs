@@ -39,18 +39,20 @@ impl Trail {
             }
             let is_at_work = job.stage == Stage::Working || job.step().is_some();
             let reached = job.steps.len().min(job.done + usize::from(is_at_work));
-            let mut notes = job.log.iter().filter(|it| it.number > shown.notes).peekable();
+            let mut notes = job.log.iter().filter(|note| note.number > shown.notes).peekable();
             for step in shown.steps..=reached.max(shown.steps) {
                 lines.extend(
-                    std::iter::from_fn(|| notes.next_if(|it| it.step < step || step >= reached))
-                        .map(render::note),
+                    std::iter::from_fn(|| {
+                        notes.next_if(|note| note.step < step || step >= reached)
+                    })
+                    .map(render::note),
                 );
                 lines.extend(
                     (step < reached && !job.dry_run).then(|| render::step(&job.steps, step)),
                 );
             }
             shown.steps = reached.max(shown.steps);
-            shown.notes = job.log.last().map_or(0, |it| it.number);
+            shown.notes = job.log.last().map_or(0, |note| note.number);
             all.extend(lines.into_iter().map(|line| {
                 if index == 0 { line } else { format!("  job {}: {}", job.id, line.trim_start()) }
             }));
@@ -71,11 +73,12 @@ impl Ticker {
     }
 
     fn tick(&mut self, family: &[Job]) {
-        let Some(seconds) = self.began.map(|it| it.elapsed().as_secs()).filter(|it| *it >= 2)
+        let Some(seconds) =
+            self.began.map(|instant| instant.elapsed().as_secs()).filter(|it| *it >= 2)
         else {
             return;
         };
-        let [done, all] = [|it: &Job| it.done, |it: &Job| it.steps.len()]
+        let [done, all] = [|job: &Job| job.done, |job: &Job| job.steps.len()]
             .map(|count| family.iter().map(count).sum::<usize>());
         self.show(format!("{done} of {all} steps done after {}", Span::seconds(seconds)));
     }
@@ -140,7 +143,7 @@ pub async fn follow(session: &Session, id: JobId, timeout: Option<Span>) -> Resu
             session.out.note(line)
         });
         ticker.tick(family);
-        family.first().filter(|it| it.state.has_ended()).cloned()
+        family.first().filter(|job| job.state.has_ended()).cloned()
     };
     let job = until(session, id, timeout, ended).await;
     ticker.clear();

@@ -23,24 +23,28 @@ async fn revisions(session: &Session, service: ServiceName) -> Result<Vec<Servic
 
 pub async fn history(session: &Session, service: ServiceName) -> Result<(), Error> {
     let revisions = revisions(session, service).await?;
-    let row = |it: &ServiceRevision| {
-        let made =
-            |show: fn(&Authorship) -> String| cell(it.made.as_ref().map(show).unwrap_or_default());
-        let state = match (revisions.last().is_some_and(|last| last.number == it.number), it.sound)
-        {
+    let row = |revision: &ServiceRevision| {
+        let made = |show: fn(&Authorship) -> String| {
+            cell(revision.made.as_ref().map(show).unwrap_or_default())
+        };
+        let state = match (
+            revisions.last().is_some_and(|last| last.number == revision.number),
+            revision.sound,
+        ) {
             (true, true) => styled("current", GOOD),
             (true, false) => styled("current, not rolled out", BAD),
             (false, true) => cell("sound"),
             (false, false) => styled("unsound", BAD),
         };
-        let irreversible = cell(if it.service.rollout.irreversible { "irreversible" } else { "" });
+        let irreversible =
+            cell(if revision.service.rollout.irreversible { "irreversible" } else { "" });
         [
-            cell(it.number),
+            cell(revision.number),
             state,
-            made(|it| render::time(it.time)),
-            made(|it| it.who.clone()),
-            made(|it| it.operation.clone()),
-            made(|it| it.why.clone()),
+            made(|authorship| render::time(authorship.time)),
+            made(|authorship| authorship.who.clone()),
+            made(|authorship| authorship.operation.clone()),
+            made(|authorship| authorship.why.clone()),
             irreversible,
         ]
     };
@@ -62,7 +66,7 @@ pub async fn diff(
     let revisions = revisions(session, service.clone()).await?;
     let find = |number: Option<u32>, back: usize| {
         let found = match number {
-            Some(number) => revisions.iter().find(|it| it.number == number),
+            Some(number) => revisions.iter().find(|revision| revision.number == number),
             None => revisions.iter().rev().nth(back),
         };
         let which = number.map_or("earlier revision".into(), |it| format!("revision {it}"));
@@ -75,7 +79,8 @@ pub async fn diff(
     let from = find(from, 1)?;
     let to = find(to, 0)?;
     let [old, new] = [from, to].map(yaml);
-    let [old_name, new_name] = [from, to].map(|it| format!("{service}, revision {}", it.number));
+    let [old_name, new_name] =
+        [from, to].map(|revision| format!("{service}, revision {}", revision.number));
     let diff =
         TextDiff::from_lines(&old, &new).unified_diff().header(&old_name, &new_name).to_string();
     let line = |line: &str| {

@@ -14,7 +14,7 @@ pub fn import(
     out: Out,
     Import { from, files: paths, strict, parameters }: Import,
 ) -> Result<(), Failure> {
-    let sources = || paths.iter().map(|it| files::source(it)).collect::<Result<Vec<_>, _>>();
+    let sources = || paths.iter().map(|path| files::source(path)).collect::<Result<Vec<_>, _>>();
     let only = || match &paths[..] {
         [path] => files::source(path),
         _ => Err(ErrorKind::BadInput.because("one file holds a whole cluster; name just one")),
@@ -30,7 +30,7 @@ pub fn import(
             _ => return Err(ErrorKind::BadInput.because("those are Drover's own specs").into()),
         },
     };
-    imported.notes.iter().for_each(|it| out.note(render::warning(&it.to_string())));
+    imported.notes.iter().for_each(|note| out.note(render::warning(&note.to_string())));
     out.show(&imported, || to_yaml(&imported.specs));
     if strict && !imported.notes.is_empty() {
         std::process::exit(ErrorKind::Refused as i32);
@@ -53,10 +53,11 @@ pub fn allocate(it: Allocator) -> Result<(), Error> {
 pub fn as_allocator() -> Option<Allocator> {
     let words: Vec<_> = std::env::args_os().collect();
     let is_linked = Path::new(words.first()?).file_name()? != "drover";
-    let names_command = || words[1..].iter().any(|it| Cli::command().find_subcommand(it).is_some());
+    let names_command =
+        || words[1..].iter().any(|text| Cli::command().find_subcommand(text).is_some());
     let has_file = || {
-        words[1..].iter().any(|it| {
-            it == "-" || Path::new(it).is_file() || it.as_encoded_bytes().ends_with(b".json")
+        words[1..].iter().any(|text| {
+            text == "-" || Path::new(text).is_file() || text.as_encoded_bytes().ends_with(b".json")
         })
     };
     (is_linked && has_file() && !names_command()).then(Allocator::parse)

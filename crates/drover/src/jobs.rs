@@ -87,7 +87,7 @@ pub async fn steer(
     change::submit(session, Operation::Steer { job: id, steering }, how).await?;
     let is_awaited = steering == Steering::Cancel && !how.detach && !how.dry_run;
     let job = follow::until(session, id, how.timeout, |family| {
-        family.first().filter(|it| !is_awaited || it.state.has_ended()).cloned()
+        family.first().filter(|job| !is_awaited || job.state.has_ended()).cloned()
     })
     .await?;
     session.out.show(&job, || match steering {
@@ -121,16 +121,17 @@ async fn watch_job(session: &Session, id: JobId) -> Result<(), Failure> {
 }
 
 async fn watch_jobs(session: &Session) -> Result<(), Error> {
-    let rows = |jobs: Vec<Job>| jobs.into_iter().map(|it| (it.id, (render::job_line(&it), it)));
+    let rows = |jobs: Vec<Job>| jobs.into_iter().map(|job| (job.id, (render::job_line(&job), job)));
     let mut shown: BTreeMap<_, _> =
-        rows(jobs(session).await?).filter(|(_, it)| it.1.state.has_ended()).collect();
+        rows(jobs(session).await?).filter(|(_, entry)| entry.1.state.has_ended()).collect();
     loop {
         if let Ok(MaybeStale { value, .. }) =
             session.client.call(&Call::get(JOBS, &JobQuery::default())).await
         {
             let before = std::mem::replace(&mut shown, rows(value).collect());
-            let changed =
-                shown.iter().filter(|(id, it)| before.get(id).is_none_or(|old| old.0 != it.0));
+            let changed = shown
+                .iter()
+                .filter(|(id, entry)| before.get(id).is_none_or(|old| old.0 != entry.0));
             changed.for_each(|(_, (line, job))| session.out.show(job, || line.clone()));
         }
         tokio::time::sleep(WATCH).await;
@@ -141,12 +142,12 @@ async fn drain(session: &Session, how: How) -> Result<(), Failure> {
     let own =
         change::submit(session, Operation::Queue { state: QueueState::Draining }, &how).await?.job;
     let emptied = within(how.timeout, async {
-        while let Some(job) = jobs(session).await?.iter().find(|it| !it.state.has_ended()) {
+        while let Some(job) = jobs(session).await?.iter().find(|job| !job.state.has_ended()) {
             if Some(job.id) != own {
                 session.out.note(format_args!("waiting for {}", printable(&job.title())));
             }
             follow::until(session, job.id, None, |family| {
-                family.first().filter(|it| it.state.has_ended()).map(drop)
+                family.first().filter(|job| job.state.has_ended()).map(drop)
             })
             .await?;
         }

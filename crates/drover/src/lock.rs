@@ -28,7 +28,7 @@ async fn interrupted([first, second]: &mut Signals) {
 fn grants(held: &Lock, asked: &Lock) -> bool {
     held.covers(asked)
         || ([held.level, asked.level] == [LockLevel::Host; 2]
-            && held.name.parse().is_ok_and(|it: HostName| it.answers_to(&asked.name)))
+            && held.name.parse().is_ok_and(|host: HostName| host.answers_to(&asked.name)))
 }
 
 pub async fn lock(session: &Session, locking: Locking) -> Result<(), Failure> {
@@ -47,13 +47,16 @@ pub async fn lock(session: &Session, locking: Locking) -> Result<(), Failure> {
     let mut signals = [handle(SignalKind::interrupt())?, handle(SignalKind::terminate())?];
     let Receipt { job, changes, .. } = change::submit(session, operation, &how).await?;
     let id = job.ok_or(ErrorKind::Failed.because("no job was made"))?;
-    changes.iter().for_each(|it| session.out.note(format!("warning: {}", it.effects.join("; "))));
+    changes
+        .iter()
+        .for_each(|change| session.out.note(format!("warning: {}", change.effects.join("; "))));
     let ended = async {
         let job = tokio::select! {
             job = acquire(session, id, how.timeout) => job?,
             () = interrupted(&mut signals) => return Err(ErrorKind::Failed.because("interrupted; the command was not run").into()),
         };
-        let held = locks.iter().filter(|it| job.locks.iter().any(|claim| grants(&claim.lock, it)));
+        let held =
+            locks.iter().filter(|lock| job.locks.iter().any(|claim| grants(&claim.lock, lock)));
         let held = held.map(Lock::to_string).collect::<Vec<_>>().join(" ");
         let mut program = Command::new(&command[0]);
         program
@@ -61,7 +64,7 @@ pub async fn lock(session: &Session, locking: Locking) -> Result<(), Failure> {
             .env("DROVER_JOB", id.to_string())
             .env("DROVER_LOCKS", held)
             .env("DROVER_DIR", &session.client.dir)
-            .envs(session.context.iter().map(|it| ("DROVER_CONTEXT", it)));
+            .envs(session.context.iter().map(|text| ("DROVER_CONTEXT", text)));
         Ok::<_, Failure>(run_held(session, id, ttl, program, &mut signals).await?)
     };
     let ended = ended.await;
@@ -84,7 +87,7 @@ async fn acquire(session: &Session, id: JobId, timeout: Option<Span>) -> Result<
         if !is_held {
             trail.news(family).into_iter().for_each(|line| session.out.note(line));
         }
-        let is_late = job.waits.is_some() && timeout.is_some_and(|it| began.elapsed() >= it.0);
+        let is_late = job.waits.is_some() && timeout.is_some_and(|span| began.elapsed() >= span.0);
         (is_held || is_late || job.state.has_ended()).then(|| job.clone())
     };
     let job = verdict(follow::until(session, id, None, settled).await?)?;

@@ -54,7 +54,9 @@ pub async fn status(session: &Session, watch: bool, within: Within) -> Result<()
     let mut shown = None;
     loop {
         let mut answer = session.client.call::<Status>(&call).await;
-        answer.iter_mut().for_each(|status| status.services.retain(|it| within.holds(&it.name)));
+        answer
+            .iter_mut()
+            .for_each(|status| status.services.retain(|service| within.holds(&service.name)));
         if shown.as_ref() != Some(&answer) {
             if redraw {
                 print!("\x1b[H\x1b[2J");
@@ -92,8 +94,8 @@ pub async fn ps(
             status.services.iter().map(|known| known.name.as_str()),
         ));
     }
-    let known = HostNames::from_iter(status.hosts.iter().map(|it| &it.name));
-    let host = host.map(|it| known.find(it.as_str()).cloned()).transpose()?;
+    let known = HostNames::from_iter(status.hosts.iter().map(|host| &host.name));
+    let host = host.map(|host| known.find(host.as_str()).cloned()).transpose()?;
     let services = status.services.iter().filter(|known| {
         within.holds(&known.name) && service.as_ref().is_none_or(|name| known.name == *name)
     });
@@ -180,11 +182,15 @@ pub async fn logs(
     loop {
         let status =
             bearable(service_status(session, &service).await, started)?.map(|seen| seen.value);
-        let instances = status.into_iter().flat_map(|it| {
+        let instances = status.into_iter().flat_map(|service| {
             // Standby resources log as instance 0 of their host.
-            it.instances
-                .into_iter()
-                .chain(it.summary.standby.into_iter().map(|it| InstanceStatus { number: 0, ..it }))
+            service.instances.into_iter().chain(
+                service
+                    .summary
+                    .standby
+                    .into_iter()
+                    .map(|instance| InstanceStatus { number: 0, ..instance }),
+            )
         });
         for (host, number) in instances
             .filter_map(|instance| Some((only.clone().or(instance.host)?, instance.number)))

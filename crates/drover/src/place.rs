@@ -132,8 +132,12 @@ pub async fn ask(session: &Session, question: Question) -> Result<(), Failure> {
             let name = name.trim_start_matches("group/");
             let group =
                 groups.iter().find(|group| group.name.as_str() == name).ok_or_else(|| {
-                    Error::unknown("group", name, groups.iter().map(|it| it.name.as_str()))
-                        .or_see("drover group ls")
+                    Error::unknown(
+                        "group",
+                        name,
+                        groups.iter().map(|group_status| group_status.name.as_str()),
+                    )
+                    .or_see("drover group ls")
                 })?;
             answer(session, true, group, || group_text(group))
         }
@@ -268,16 +272,18 @@ fn survival_text(level: &str, survival: &Survival) -> String {
 }
 
 fn capacity_text(answers: &[Capacity]) -> String {
-    let row = |it: &Capacity| {
+    let row = |capacity: &Capacity| {
         [
-            cell(it.size.clone() + if it.agentless { " (agentless)" } else { "" }),
-            cell(listed(it.needs.iter().map(|(name, amount)| format!("{name} {amount}")))),
-            cell(it.fits),
+            cell(capacity.size.clone() + if capacity.agentless { " (agentless)" } else { "" }),
+            cell(listed(capacity.needs.iter().map(|(name, amount)| format!("{name} {amount}")))),
+            cell(capacity.fits),
             cell(
-                listed(it.fits_surviving)
-                    + if it.finished { "" } else { " or more; the time ran out" },
+                listed(capacity.fits_surviving)
+                    + if capacity.finished { "" } else { " or more; the time ran out" },
             ),
-            cell(listed(it.limited_by.iter().map(|(limit, hosts)| format!("{limit} ({hosts})")))),
+            cell(listed(
+                capacity.limited_by.iter().map(|(limit, hosts)| format!("{limit} ({hosts})")),
+            )),
         ]
     };
     table(
@@ -295,9 +301,9 @@ fn rebalance_text(plan: &Rebalance) -> String {
     if plan.moves.is_empty() {
         return lines([more.unwrap_or("Nothing to move.".to_owned())].into_iter().chain(unmended));
     }
-    let rows = plan.moves.iter().map(|it| {
-        let Relocation { instance, from, to } = &it.relocation;
-        [cell(it.step), cell(&instance.service), cell(from), cell(to), cell(&it.why)]
+    let rows = plan.moves.iter().map(|stepped| {
+        let Relocation { instance, from, to } = &stepped.relocation;
+        [cell(stepped.step), cell(&instance.service), cell(from), cell(to), cell(&stepped.why)]
     });
     let loads = plan.loads.iter().map(|(name, [before, after])| {
         format!(

@@ -52,13 +52,13 @@ async fn machines(session: &Session, reservation: Option<ReservationKey>) -> Res
 }
 
 pub fn text(machines: &[MachineStatus]) -> String {
-    let row = |it: &MachineStatus| {
+    let row = |status: &MachineStatus| {
         [
-            cell(it.reservation.as_ref().map_or("-", AsRef::as_ref)),
-            cell(&it.name),
-            cell(listed(&it.host)),
-            cell(if it.confirmed { "confirmed" } else { "planned" }),
-            cell(listed(&it.excluded)),
+            cell(status.reservation.as_ref().map_or("-", AsRef::as_ref)),
+            cell(&status.name),
+            cell(listed(&status.host)),
+            cell(if status.confirmed { "confirmed" } else { "planned" }),
+            cell(listed(&status.excluded)),
         ]
     };
     table(["RESERVATION", "MACHINE", "HOST", "STATE", "EXCLUDED"], machines.iter().map(row))

@@ -49,10 +49,9 @@ fn holders(service: &ServiceStatus) -> BTreeSet<&HostName> {
 
 fn whereabouts(service: &ServiceStatus) -> String {
     let is_primary = |host| {
-        service
-            .instances
-            .iter()
-            .any(|it| it.role == Some(InstanceRole::Primary) && it.host.as_ref() == Some(host))
+        service.instances.iter().any(|instance| {
+            instance.role == Some(InstanceRole::Primary) && instance.host.as_ref() == Some(host)
+        })
     };
     listed(
         holders(service).into_iter().map(|host| {
@@ -63,11 +62,15 @@ fn whereabouts(service: &ServiceStatus) -> String {
 
 /// What needs a look, although it does not show in the state.
 fn remarks(summary: &Summary) -> Vec<String> {
-    let failures =
-        summary.failures.iter().map(|it| format!("{} failed on {}", it.fault.action, it.host));
-    let standby =
-        summary.standby.iter().filter(|it| !matches!(it.state, State::Up | State::Stopped));
-    let standby = listed(standby.filter_map(|it| it.host.as_ref()));
+    let failures = summary
+        .failures
+        .iter()
+        .map(|host_fault| format!("{} failed on {}", host_fault.fault.action, host_fault.host));
+    let standby = summary
+        .standby
+        .iter()
+        .filter(|instance| !matches!(instance.state, State::Up | State::Stopped));
+    let standby = listed(standby.filter_map(|instance| instance.host.as_ref()));
     failures
         .chain((!standby.is_empty()).then(|| format!("standby is not up on {standby}")))
         .chain(
@@ -80,10 +83,10 @@ fn remarks(summary: &Summary) -> Vec<String> {
 fn summary(summary: &Summary) -> String {
     let answer = |yes| if yes { "yes" } else { "no" }.to_owned();
     let facts = [
-        ("availability", summary.availability.map(|it| word(&it))),
-        ("health", summary.health.map(|it| word(&it))),
-        ("frozen", summary.freeze.map(|it| word(&it))),
-        ("provisioned", summary.provisioned.map(|it| word(&it))),
+        ("availability", summary.availability.map(|level| word(&level))),
+        ("health", summary.health.map(|level| word(&level))),
+        ("frozen", summary.freeze.map(|extent| word(&extent))),
+        ("provisioned", summary.provisioned.map(|extent| word(&extent))),
         ("optimal", summary.optimal.map(answer)),
         ("target", summary.target.clone()),
     ];
@@ -138,12 +141,12 @@ pub fn status(status: &Status) -> String {
             None => cell(""),
         };
         let remarks = remarks(&service.summary);
-        let obstacles = service.failover.iter().flat_map(|it| &it.obstacles);
+        let obstacles = service.failover.iter().flat_map(|readiness| &readiness.obstacles);
         let why: Vec<_> = [&service.reason]
             .into_iter()
             .chain(&remarks)
             .chain(obstacles)
-            .filter(|it| !it.is_empty())
+            .filter(|text| !text.is_empty())
             .cloned()
             .collect();
         [
@@ -166,7 +169,9 @@ pub fn status(status: &Status) -> String {
     }
     text += if warnings.is_empty() && freezes.is_empty() { "" } else { "\n" };
     text.extend(
-        freezes.iter().map(|it| printable(&format!("{} is {}", it.scope, it.freeze)) + "\n"),
+        freezes
+            .iter()
+            .map(|frozen| printable(&format!("{} is {}", frozen.scope, frozen.freeze)) + "\n"),
     );
     text.extend(warnings.iter().map(|text| warning(text) + "\n"));
     text
@@ -179,19 +184,19 @@ pub fn warning(text: &str) -> String {
 pub fn instances<'a>(
     instances: impl IntoIterator<Item = (&'a ServiceName, &'a InstanceStatus)>,
 ) -> String {
-    let row = |(service, it): (_, &InstanceStatus)| {
+    let row = |(service, instance): (_, &InstanceStatus)| {
         [
             cell(service),
-            cell(it.number),
-            optional(it.host.as_ref()),
+            cell(instance.number),
+            optional(instance.host.as_ref()),
             styled(
-                word(&it.state)
-                    + &it.role.map(|role| format!(" ({})", word(&role))).unwrap_or_default(),
-                state_style(it.state),
+                word(&instance.state)
+                    + &instance.role.map(|role| format!(" ({})", word(&role))).unwrap_or_default(),
+                state_style(instance.state),
             ),
-            optional(it.epoch),
-            cell(it.restarts),
-            cell(&it.reason),
+            optional(instance.epoch),
+            cell(instance.restarts),
+            cell(&instance.reason),
         ]
     };
     table(
@@ -238,8 +243,9 @@ pub fn why(why: &Why) -> String {
     text += "\n";
     text += &summary(&service.summary);
     if !service.summary.standby.is_empty() {
-        let row =
-            |it: &InstanceStatus| [optional(it.host.as_ref()), state(it.state), cell(&it.reason)];
+        let row = |instance: &InstanceStatus| {
+            [optional(instance.host.as_ref()), state(instance.state), cell(&instance.reason)]
+        };
         text += &format!(
             "\n{}",
             table(["STANDBY", "STATE", "WHY"], service.summary.standby.iter().map(row))
@@ -268,12 +274,12 @@ pub fn why(why: &Why) -> String {
 }
 
 pub fn volumes(claims: &[(VolumeClaim, Vec<HostName>)]) -> String {
-    let row = |(it, hosts): &(VolumeClaim, Vec<_>)| {
+    let row = |(volume_claim, hosts): &(VolumeClaim, Vec<_>)| {
         [
-            cell(&it.volume),
-            cell(&it.pool),
-            optional(it.size),
-            optional(it.service.as_ref()),
+            cell(&volume_claim.volume),
+            cell(&volume_claim.pool),
+            optional(volume_claim.size),
+            optional(volume_claim.service.as_ref()),
             cell(listed(hosts)),
         ]
     };
@@ -300,5 +306,6 @@ pub fn changes(changes: &[Change]) -> String {
 }
 
 pub fn host_state(host: &HostStatus) -> String {
-    word(&host.state) + &host.cordon.map(|it| format!(" ({})", word(&it))).unwrap_or_default()
+    word(&host.state)
+        + &host.cordon.map(|cordon| format!(" ({})", word(&cordon))).unwrap_or_default()
 }

@@ -54,8 +54,10 @@ impl<'text> Line<'text> {
 
 fn judge(text: &str) -> Result<usize, String> {
     // The last line may be half written.
-    let texts: Vec<_> = text.split_inclusive('\n').filter_map(|it| it.strip_suffix('\n')).collect();
-    let parsed = texts.iter().map(|it| Line::parse(it).ok_or_else(|| format!("garbled: {it:?}")));
+    let texts: Vec<_> =
+        text.split_inclusive('\n').filter_map(|part| part.strip_suffix('\n')).collect();
+    let parsed =
+        texts.iter().map(|text| Line::parse(text).ok_or_else(|| format!("garbled: {text:?}")));
     let lines = parsed.collect::<Result<Vec<_>, _>>()?;
     for at in 1..lines.len() {
         if let Some(flaw) = lines[at].flaw_after(&lines[at - 1]) {

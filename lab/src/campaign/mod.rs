@@ -100,10 +100,10 @@ impl<'lab> Campaign<'lab> {
 
         for (host, (boots, off_requests)) in marked {
             if host.boots() > boots {
-                let left = |it: &&&str| before[*it] == host.name && after[*it] != host.name;
+                let left = |text: &&&str| before[*text] == host.name && after[*text] != host.name;
                 self.tally.takeovers += SERVICES.iter().filter(left).count();
             }
-            if marks(host).1 > off_requests && !faults.iter().any(|it| it.may_silence(host)) {
+            if marks(host).1 > off_requests && !faults.iter().any(|fault| fault.may_silence(host)) {
                 self.unless_stalled(stalls, format!("{} was fenced without cause", host.name))?;
             }
         }
@@ -171,7 +171,10 @@ impl<'lab> Campaign<'lab> {
         let mut views = hosts.iter().map(|host| -> Option<Holders> {
             let status = Status::on(host).filter(Status::is_current)?;
             hosts.iter().all(|host| status.host_is(host, "up")).then_some(())?;
-            SERVICES.iter().map(|it| Some((*it, status.host_of(it)?.to_owned()))).collect()
+            SERVICES
+                .iter()
+                .map(|service| Some((*service, status.host_of(service)?.to_owned())))
+                .collect()
         });
         let first = views.next()??;
         views.all(|view| view.as_ref() == Some(&first)).then_some(first)
@@ -186,7 +189,7 @@ impl<'lab> Campaign<'lab> {
         let lab = self.lab;
         let state = || {
             let fences: Vec<_> =
-                lab.hosts.iter().map(|it| lab.power.off_requests(it).len()).collect();
+                lab.hosts.iter().map(|host| lab.power.off_requests(host).len()).collect();
             let copies = SCRIBES.map(journal::copies);
             let server = Postgres::identity();
             format!("fences {fences:?}, copies {copies:?}, server {server}")

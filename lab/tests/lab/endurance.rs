@@ -19,16 +19,18 @@ lab_test!(a_hundred_hosts_survive_the_loss_of_ten, 100, |lab| {
         names.iter().map(|name| Some(status.host_of(name)?.to_owned())).collect()
     };
     let witness = &lab.hosts[50];
-    let (leader, before) =
-        Cluster::wait_on(witness, "all is up", |it| it.cluster.leader.clone().zip(hosts(it)));
+    let (leader, before) = Cluster::wait_on(witness, "all is up", |status| {
+        status.cluster.leader.clone().zip(hosts(status))
+    });
 
-    let is_lost = |host: &str| host == leader || lab.hosts[91..].iter().any(|it| it.name == host);
+    let is_lost =
+        |host: &str| host == leader || lab.hosts[91..].iter().any(|other| other.name == host);
     let (lost, others): (Vec<&Host>, Vec<&Host>) =
-        lab.hosts.iter().map(AsRef::as_ref).partition(|it: &&Host| is_lost(&it.name));
-    assert_eq!(before.iter().filter(|it| is_lost(it)).count(), 10);
+        lab.hosts.iter().map(AsRef::as_ref).partition(|host: &&Host| is_lost(&host.name));
+    assert_eq!(before.iter().filter(|text| is_lost(text)).count(), 10);
     lost.iter().for_each(|host| host.freeze());
-    let after = Cluster::wait_on(witness, "all is up elsewhere", |it| {
-        hosts(it).filter(|all| !all.iter().any(|it| is_lost(it)))
+    let after = Cluster::wait_on(witness, "all is up elsewhere", |status| {
+        hosts(status).filter(|all| !all.iter().any(|text| is_lost(text)))
     });
     assert!(before.iter().zip(&after).all(|(old, new)| is_lost(old) || old == new));
     assert!(lost.iter().all(|host| !host.is_on()));

@@ -7,8 +7,8 @@ use crate::fixtures::start_stamp;
 use crate::ssh::{assert_tells, form, members};
 
 fn await_warning(host: &Host, about: &str) {
-    Cluster::wait_on(host, about, |it| {
-        it.warnings.iter().any(|it| it.contains(about)).then_some(())
+    Cluster::wait_on(host, about, |status| {
+        status.warnings.iter().any(|warning| warning.contains(about)).then_some(())
     });
 }
 
@@ -22,7 +22,7 @@ lab_test!(a_lost_control_host_is_replaced, 5, |lab| {
     let overlap = start_stamp(lab, &cluster, "placement: {hosts: [h5]}");
     let (lost, _) = cluster.settle("stamp");
     lost.power_off();
-    Cluster::wait_on(h5, "it is lost", |it| it.host_is(lost, "lost").then_some(()));
+    Cluster::wait_on(h5, "it is lost", |status| status.host_is(lost, "lost").then_some(()));
     let replace = format!("drover host replace {} h4 --yes", lost.name);
     let control = lab.others(lost)[1];
     assert_tells(control.try_run(&replace), 3, &["does not answer", "--offline"]);
@@ -38,15 +38,15 @@ lab_test!(a_lost_control_host_is_replaced, 5, |lab| {
 
 lab_test!(a_backup_restores_a_cluster_without_control_hosts, 6, |lab| {
     let cluster = form(lab);
-    let [h1, h4, h5, h6] = ["h1", "h4", "h5", "h6"].map(|it| lab.host(it));
+    let [h1, h4, h5, h6] = ["h1", "h4", "h5", "h6"].map(|text| lab.host(text));
     let overlap = start_stamp(lab, &cluster, "placement: {hosts: [h4, h5]}");
     cluster.apply("{kind: Service, name: orphan, placement: {hosts: [h2, h4]}, resources: [{name: main, process: {command: [sleep, '8888']}}]}");
     h1.run("drover backup $LAB/bare/backup; cp /var/lib/drover/tls/secrets.key $LAB/bare");
     // The backup does not know where it runs now.
     h1.run("drover move stamp --to h5 --yes");
     let copies = [Stamps::copy_after(0), Stamps::copy_after(1)];
-    lab.hosts[..3].iter().for_each(|it| it.freeze());
-    lab.hosts[..3].iter().for_each(|it| it.power_off());
+    lab.hosts[..3].iter().for_each(|host| host.freeze());
+    lab.hosts[..3].iter().for_each(|host| host.power_off());
 
     run("head -c -9 $LAB/bare/backup >$LAB/bare/short");
     let restore = |file| {
@@ -55,8 +55,8 @@ lab_test!(a_backup_restores_a_cluster_without_control_hosts, 6, |lab| {
     assert_tells(restore("short"), 2, &["cut short"]);
     assert_tells(restore("backup"), 0, &[]);
     await_warning(h4, "h1, h2, h3");
-    Cluster::wait_on(h4, "stamp is adopted", |it| {
-        (it.host_of("stamp") == Some("h5")).then_some(())
+    Cluster::wait_on(h4, "stamp is adopted", |status| {
+        (status.host_of("stamp") == Some("h5")).then_some(())
     });
     stays("orphan waits for proof", QUIET / 2, || {
         !h4.try_run("pgrep -fx 'sleep 8888'").succeeded()
@@ -80,14 +80,16 @@ fn two_hosts_and_a_witness(lab: &Lab) -> Cluster<'_> {
 
 lab_test!(one_host_goes_on_alone, 3, |lab| {
     let cluster = two_hosts_and_a_witness(lab);
-    let [h1, h2, h3] = ["h1", "h2", "h3"].map(|it| lab.host(it));
+    let [h1, h2, h3] = ["h1", "h2", "h3"].map(|text| lab.host(text));
     let overlap = start_stamp(lab, &cluster, "placement: {hosts: [h2, h1]}");
     assert_tells(h1.try_run("drover cluster go-alone --yes"), 3, &["has a quorum"]);
 
     // The operator is wrong: h2 is only cut off, and still serves.
     h3.power_off();
     lab.isolate(h2, &Link::BOTH);
-    wait_until("the quorum is lost", || Status::on(h1).is_some_and(|it| !it.cluster.quorum));
+    wait_until("the quorum is lost", || {
+        Status::on(h1).is_some_and(|status| !status.cluster.quorum)
+    });
     h1.run("drover cluster go-alone --yes");
     await_warning(h1, "went back in time");
     assert_tells(h1.try_run("drover events"), 0, &["had the cluster go on alone"]);
@@ -96,7 +98,7 @@ lab_test!(one_host_goes_on_alone, 3, |lab| {
     h1.run("drover host fence h2 --yes");
     assert_eq!(Stamps::copy_after(1).host, "h1");
     lab.heal();
-    [h2, h3].iter().for_each(|it| it.power_on());
+    [h2, h3].iter().for_each(|host| host.power_on());
     cluster.settle("stamp");
     h1.run("drover host promote h2 --yes; drover host promote h3 --witness --yes");
     h1.power_off();

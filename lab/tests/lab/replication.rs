@@ -7,7 +7,7 @@ use crate::control_plane::signal_all_of_etcd;
 
 #[track_caller]
 fn wait_for_successor(replicas: &Replicas, old: &Host, expected: &Host) {
-    let new = wait_for("a new primary", || replicas.primary().filter(|it| it.name != old.name));
+    let new = wait_for("a new primary", || replicas.primary().filter(|host| host.name != old.name));
     assert_eq!(new.name, expected.name, "it was not the synchronous replica");
     replicas.assert_led_by(new, &[old]);
 }
@@ -89,7 +89,7 @@ lab_test!(another_replica_becomes_synchronous, 3, |lab| {
     let [primary, first, second] = replicas.settle();
     let wait_for_synchronous = |host: &Host| {
         wait_until("the other replica is synchronous", || {
-            replicas.with_data("STREAMING|SYNC").iter().any(|it| it.name == host.name)
+            replicas.with_data("STREAMING|SYNC").iter().any(|other| other.name == host.name)
         });
     };
     // As the agent does when it finds its own data unfit.

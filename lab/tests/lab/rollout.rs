@@ -102,7 +102,8 @@ fn stops_at_the_canary_and_rolls_back(lab: &Lab, specs: &str) {
 
     let history = json(host, "drover history web --json");
     let revisions = history.as_array().expect("it should be a list");
-    let summary = |it: &Value| (it["configs"].to_string().contains(NEW), it["sound"] == true);
+    let summary =
+        |value: &Value| (value["configs"].to_string().contains(NEW), value["sound"] == true);
     let summaries: Vec<_> = revisions.iter().map(summary).collect();
     assert_eq!(summaries, [(false, true), (true, false), (false, true)], "{history:#}");
     assert_eq!(revisions[2]["made"]["operation"], "service.rollback");
@@ -154,7 +155,7 @@ fn job_in(receipt: &str) -> String {
 fn state_of(host: &Host, job: &str) -> Option<String> {
     let jobs: Vec<Value> =
         serde_json::from_str(&host.try_run("drover job ls --json").stdout).ok()?;
-    Some(jobs.iter().find(|it| it["id"] == job)?["state"].as_str()?.to_owned())
+    Some(jobs.iter().find(|value| value["id"] == job)?["state"].as_str()?.to_owned())
 }
 
 lab_test!(killing_the_leaders_daemon_halfway_loses_nothing, 9, |lab| {
@@ -215,7 +216,7 @@ resources: [{name: main, process: {command: [sleep, infinity]}}]",
     let (_, last) = cluster.settle("stamp");
     let status = Status::on(last).expect("it should answer");
     let workers = status.service_in("workers", "up");
-    assert_eq!(workers.map(|it| it.instances.len()), Some(3), "{status:#?}");
+    assert_eq!(workers.map(|service| service.instances.len()), Some(3), "{status:#?}");
     overlap.assert_none(&[first, last]);
     for host in &lab.hosts {
         assert_eq!(host.boots(), 2, "the boots of {}", host.name);

@@ -22,7 +22,7 @@ fn found(lab: &Lab) -> &Host {
     let first = furnish(lab);
     first.run("drover init --name h1 --address 192.0.2.101 --store etcd --fail-after 1s");
     first.start_daemon();
-    Cluster::wait_on(first, "h1 is up", |it| it.host_is(first, "up").then_some(()));
+    Cluster::wait_on(first, "h1 is up", |status| status.host_is(first, "up").then_some(()));
     first
 }
 
@@ -46,7 +46,7 @@ fn traces(host: &Host) -> String {
 
 pub fn members(first: &Host) -> Vec<String> {
     let hosts = Status::on(first).unwrap().hosts.into_iter();
-    hosts.map(|it| format!("{} {}", it.name, it.state)).collect()
+    hosts.map(|host| format!("{} {}", host.name, host.state)).collect()
 }
 
 /// Whether the text has each part, in this order, however it is spaced.
@@ -71,12 +71,12 @@ lab_test!(the_guide_makes_a_cluster_of_five, 5, |lab| {
     for host in lab.others(first) {
         host.run("mount --bind /dev/null /usr/bin/etcd");
     }
-    let blocks = GUIDE.split("```console").skip(1).map(|it| it.split("```").next().unwrap());
+    let blocks = GUIDE.split("```console").skip(1).map(|part| part.split("```").next().unwrap());
     for example in blocks.flat_map(|block| block.split("\n$ ").skip(1)) {
         let (line, shown) = example.split_once('\n').unwrap_or((example, ""));
         assert_tells(first.try_run(line), 0, &Vec::from_iter(shown.lines()));
         if line.contains("drover daemon") {
-            Cluster::wait_on(first, "h1 is up", |it| it.host_is(first, "up").then_some(()));
+            Cluster::wait_on(first, "h1 is up", |status| status.host_is(first, "up").then_some(()));
         }
     }
     for host in lab.others(first) {
@@ -187,7 +187,7 @@ lab_test!(adding_control_hosts_again_brings_back_the_quorum, 3, |lab| {
     }
     wait_until("the daemon has stopped", || first.pid_of("daemon").is_none());
     first.start_daemon();
-    wait_until("it answers", || Status::on(first).is_some_and(|it| !it.is_current()));
+    wait_until("it answers", || Status::on(first).is_some_and(|status| !status.is_current()));
     let outcome = first.try_run(&format!("{ADD} root@h2 root@h3"));
     assert_tells(outcome, 0, &["h2 (control", "was started", "h3 (control", "was started"]);
     assert!(Status::on(first).unwrap().is_current());
@@ -242,7 +242,7 @@ lab_test!(the_clusters_key_is_rotated_on_its_hosts, 3, |lab| {
 
     let new = first.run(rotate);
     assert_ne!(new, old);
-    assert_eq!(keys(), before.map(|it| it.replace(&old, &new)));
+    assert_eq!(keys(), before.map(|before| before.replace(&old, &new)));
     // Another control host has the key too.
     wait_until("h2 logs in", || {
         h2.try_run("drover host facts admin@h3 --cluster-key --accept-new-host-keys").succeeded()
@@ -258,16 +258,17 @@ lab_test!(the_guide_to_two_hosts_and_a_witness_fails_over, 3, |lab| {
     let first = furnish(lab);
     let cluster = Cluster::of(lab);
     first.run("echo 'StrictHostKeyChecking accept-new' >/root/.ssh/config; ssh 192.0.2.102 true; ssh 192.0.2.103 true");
-    for line in
-        include_str!("../../../docs/clusters.md").lines().filter_map(|it| it.strip_prefix("h1$ "))
+    for line in include_str!("../../../docs/clusters.md")
+        .lines()
+        .filter_map(|line| line.strip_prefix("h1$ "))
     {
         if line.starts_with("systemctl") {
             first.start_daemon();
-            Cluster::wait_on(first, "h1 is up", |it| it.host_is(first, "up").then_some(()));
+            Cluster::wait_on(first, "h1 is up", |status| status.host_is(first, "up").then_some(()));
         } else if line == "drover doctor" {
             cluster.fence_with_power_strip();
             cluster.apply("{kind: Service, name: db, placement: {hosts: [h1, h2]}, resources: [{name: r, process: {command: [sleep, '9999']}}]}");
-            assert!(first.try_run(line).code.is_some_and(|it| [0, 3].contains(&it)));
+            assert!(first.try_run(line).code.is_some_and(|code| [0, 3].contains(&code)));
         } else {
             first.run(line);
         }
@@ -275,7 +276,7 @@ lab_test!(the_guide_to_two_hosts_and_a_witness_fails_over, 3, |lab| {
     lab.cut(&[first], &[lab.host("h2")], &drover_lab::Link::BOTH);
     lab.cut(&[lab.host("h2")], &[first], &drover_lab::Link::BOTH);
     drover_lab::stays("nobody is fenced", crate::QUIET, || {
-        lab.hosts.iter().all(|it| it.boots() == 1 && it.is_on())
+        lab.hosts.iter().all(|host| host.boots() == 1 && host.is_on())
     });
     lab.heal();
     first.power_off();

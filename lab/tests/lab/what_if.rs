@@ -66,7 +66,8 @@ fn check(lab: &Lab, victim: &Host, question: &str, strike: impl FnOnce()) {
     let before = layout(lab);
     let answer = observer.run(&format!("drover what-if {question} --json"));
     let Forecast { services } = serde_json::from_str(&answer).unwrap();
-    let forecast: Layout = services.into_iter().map(|it| (it.name, it.hosts)).collect();
+    let forecast: Layout =
+        services.into_iter().map(|forecast| (forecast.name, forecast.hosts)).collect();
     println!("{question}: from {before:?} to {forecast:?}");
     assert_ne!(forecast, before, "the fault is said to move nothing");
     assert_eq!(layout(lab), before, "asking changed something");
@@ -78,7 +79,7 @@ fn check(lab: &Lab, victim: &Host, question: &str, strike: impl FnOnce()) {
         let mut movers = forecast.iter().filter(|(name, hosts)| before[*name] != **hosts);
         movers.all(|(name, _)| moved(status, name)).then_some(())
     });
-    wait_until("each runs once", || layout(lab).values().all(|it| it.len() == 1));
+    wait_until("each runs once", || layout(lab).values().all(|value| value.len() == 1));
     assert_eq!(layout(lab), forecast, "{answer}");
     stays("they stay there", QUIET / 4, || layout(lab) == forecast);
 }

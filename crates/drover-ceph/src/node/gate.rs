@@ -20,18 +20,20 @@ pub fn gate(is_alone: bool) -> Result {
     let services = objects.into_keys().chain([variable("DROVER_SERVICE")]);
     let ours = format!("{NAMESPACE}/");
     let named: Vec<_> =
-        services.filter_map(|it| Some(it.rsplit_once(&ours)?.1.to_owned())).collect();
+        services.filter_map(|service| Some(service.rsplit_once(&ours)?.1.to_owned())).collect();
     let folders = fs::read_dir(RUN).into_iter().flatten().flatten();
-    let local = folders.filter_map(|it| Daemon::here(it.file_name().to_str()?).ok());
+    let local = folders.filter_map(|entry| Daemon::here(entry.file_name().to_str()?).ok());
     let alive: Vec<_> = local.filter(Daemon::is_alive).collect();
     let together =
         if is_host_wide { alive.iter().map(Daemon::name).collect() } else { named.clone() };
-    for daemon in alive.iter().filter(|it| it.is_gated() && named.contains(&it.name())) {
+    for daemon in alive.iter().filter(|daemon| daemon.is_gated() && named.contains(&daemon.name()))
+    {
         if (&*operation, &*daemon.kind) == ("host.drain", "osd") {
             let help = format!("run `drover ceph host drain {}` first", daemon.host);
             return Err(refused(format!("{} still holds data", daemon.name())).help(help));
         }
-        let ids = together.iter().filter_map(|it| it.strip_prefix(&daemon.kind)?.strip_prefix('.'));
+        let ids =
+            together.iter().filter_map(|text| text.strip_prefix(&daemon.kind)?.strip_prefix('.'));
         daemon.helper()?.ok_to_stop(&daemon.kind, &ids.collect::<Vec<_>>())?;
     }
     Ok(())

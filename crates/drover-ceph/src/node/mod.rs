@@ -70,7 +70,7 @@ impl Internal {
     pub fn run(self, drover: &Drover) -> u8 {
         let said = match self {
             Self::Task { task } => {
-                serde_json::from_str(&task).map_err(bad).and_then(|it| work::run(drover, it))
+                serde_json::from_str(&task).map_err(bad).and_then(|task| work::run(drover, task))
             }
             other => other.act(drover).map(|()| String::new()),
         };
@@ -92,7 +92,7 @@ impl Internal {
             Self::Check(it) => Daemon::here(&it.name)?.check(),
             Self::Stopping(it) => {
                 // A stop that failed would have its host fenced.
-                if let Err(error) = Daemon::here(&it.name).and_then(|it| it.stopping()) {
+                if let Err(error) = Daemon::here(&it.name).and_then(|daemon| daemon.stopping()) {
                     let _ = writeln!(io::stderr(), "{error}");
                 }
                 Ok(())
@@ -136,7 +136,7 @@ impl Daemon {
 
     fn is_active_osd(&self) -> bool {
         self.kind == "osd"
-            && ask_socket(self.socket(), "status").is_ok_and(|it| it["state"] == "active")
+            && ask_socket(self.socket(), "status").is_ok_and(|value| value["state"] == "active")
     }
 
     /// It is there while the OSD's `noout` is ours to clear. It outlasts a reboot.
@@ -160,8 +160,8 @@ impl Daemon {
             let ceph = self.helper()?;
             let id = self.id.parse::<u64>().ok();
             let map = ceph.ask("osd dump", &[])?;
-            let own = items(&map["osds"]).find(|it| it["osd"].as_u64() == id);
-            if own.is_some_and(|it| items(&it["state"]).all(|it| it != "noout")) {
+            let own = items(&map["osds"]).find(|value| value["osd"].as_u64() == id);
+            if own.is_some_and(|other| items(&other["state"]).all(|value| value != "noout")) {
                 write_private(self.noout_marker(), "")?;
                 ceph.order("osd set-group noout", &[&self.name()])?;
             }

@@ -101,7 +101,7 @@ fn activate(drover: &Drover, daemon: &Daemon, osd: &Osd) -> Result {
         // Disks change their names between boots.
         if !is_ours(&at) {
             let disks = drover.disks(&daemon.host)?.into_iter();
-            let mut devices = disks.map(|it| (partition(&it.path, part.partition), it.id));
+            let mut devices = disks.map(|disk| (partition(&disk.path, part.partition), disk.id));
             let found =
                 devices.find(|(device, id)| id.as_ref() == Some(&part.disk) && is_ours(device));
             let missing = || {

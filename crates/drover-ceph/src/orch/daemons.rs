@@ -20,9 +20,9 @@ fn removal_lock(name: &str) -> String {
 impl Orchestrator<'_> {
     pub(super) fn act_on_service(&self, target: Target, act: Act) -> Result<Answer> {
         let daemons: Vec<_> = self.state.of_service(&target.name).cloned().collect();
-        match daemons.first().map(|it| &*it.kind) {
+        match daemons.first().map(|daemon| &*daemon.kind) {
             None => {
-                let known = self.state.daemons.values().map(|it| &*it.service);
+                let known = self.state.daemons.values().map(|daemon| &*daemon.service);
                 Err(Error::unknown("daemon of the service", &target.name, known)
                     .or_see("drover ceph ls"))
             }
@@ -52,9 +52,9 @@ impl Orchestrator<'_> {
             tasks.extend(Task::joining(daemon).filter(|_| !matches!(act, Act::Stop | Act::Start)));
         }
         let title = format!("{} {name}", word(&act));
-        let jobs = tasks
-            .chunks(150)
-            .map(|it| Ok(procedure(&title, &format!("ceph.act.{name}"), self.state.steps(it)?)));
+        let jobs = tasks.chunks(150).map(|chunk| {
+            Ok(procedure(&title, &format!("ceph.act.{name}"), self.state.steps(chunk)?))
+        });
         let text =
             format!("Scheduled to {} {}.", word(&act), listed(daemons.iter().map(Daemon::name)));
         Ok(Answer::saying(text).with(jobs.collect::<Result<Vec<_>>>()?))
@@ -80,14 +80,14 @@ impl Orchestrator<'_> {
                     .services
                     .get(&service)
                     .filter(|_| kind != "osd")
-                    .map_or(json!({}), |it| json!(it.spec));
+                    .map_or(json!({}), |stored| json!(stored.spec));
                 (spec["service_type"], spec["service_id"], spec["placement"]) =
                     (json!(kind), json!(id), json!({"hosts": places}));
                 if kind == "osd" {
                     let only = places
                         .first()
                         .filter(|_| places.len() == 1)
-                        .and_then(|it| it.split_once(':'));
+                        .and_then(|text| text.split_once(':'));
                     let (host, paths) =
                         only.ok_or_else(|| bad("name the disks like h1:/dev/sdb,/dev/sdc"))?;
                     (spec["service_id"], spec["placement"]) =
@@ -107,14 +107,15 @@ impl Orchestrator<'_> {
     }
 
     fn remove_daemons(&self, names: &[String]) -> Result<Answer> {
-        let daemons = names.iter().map(|it| self.state.daemon(it)).collect::<Result<Vec<_>>>()?;
+        let daemons =
+            names.iter().map(|name| self.state.daemon(name)).collect::<Result<Vec<_>>>()?;
         for kind in ["mon", "mgr"] {
-            if self.state.of_kind(kind).all(|it| daemons.contains(&it)) {
+            if self.state.of_kind(kind).all(|daemon| daemons.contains(&daemon)) {
                 return Err(refused(format!("no {kind} would be left")).help("add another first"));
             }
         }
         let tasks: Vec<_> =
-            daemons.iter().flat_map(|it| Task::retirement(&self.state, it)).collect();
+            daemons.iter().flat_map(|daemon| Task::retirement(&self.state, daemon)).collect();
         let answer = Answer::saying(format!("Removing {}.", listed(names)))
             .asking(format!("Remove {}?", listed(names)));
         Ok(answer.with([self.state.job(&format!("daemon rm {}", listed(names)), &tasks)?]))
@@ -137,15 +138,15 @@ impl Orchestrator<'_> {
             for (host, member) in &mut state.hosts {
                 // Whoever names a retired disk means to use it.
                 for disk in
-                    member.disks.iter_mut().filter(|it| group.data_devices.matches(it, None))
+                    member.disks.iter_mut().filter(|disk| group.data_devices.matches(disk, None))
                 {
                     let is_meant = spec
                         .placement
                         .slots([(host, &member.spec.labels)].into_iter())
                         .iter()
-                        .any(|it| it.host == *host);
+                        .any(|slot| slot.host == *host);
                     if is_meant
-                        && disk.withheld.extract_if(.., |it| it.contains("retired")).count() > 0
+                        && disk.withheld.extract_if(.., |text| text.contains("retired")).count() > 0
                     {
                         let task = DiskTask::Release { id: disk.identity()?.id };
                         answer.first.push(Operation::Disk { host: host.clone(), task });
@@ -171,7 +172,8 @@ impl Orchestrator<'_> {
             }
             let mut slots = state.slots(&spec);
             slots.retain(|slot| {
-                spec.kind.colocates() || state.of_service(&name).all(|it| it.host != slot.host)
+                spec.kind.colocates()
+                    || state.of_service(&name).all(|daemon| daemon.host != slot.host)
             });
             for slot in slots.iter().take(state.wanted(&spec)) {
                 let daemon = state.new_daemon(&spec, slot).map_err(refused)?;
@@ -186,7 +188,7 @@ impl Orchestrator<'_> {
         }
         answer.text = format!(
             "Scheduled to {}.",
-            listed(tasks.iter().filter(|it| matches!(it, Task::Deploy(_) | Task::MakeOsd(_))))
+            listed(tasks.iter().filter(|task| matches!(task, Task::Deploy(_) | Task::MakeOsd(_))))
         );
         Ok(answer.with([self.state.job(&format!("daemon add {name}"), &tasks)?]))
     }
@@ -207,7 +209,7 @@ impl Orchestrator<'_> {
                     }
                     answer
                         .first
-                        .extend(self.steer(|it| it == removal_lock(&name), Steering::Cancel)?);
+                        .extend(self.steer(|text| text == removal_lock(&name), Steering::Cancel)?);
                     let steps = self.state.steps(&[Task::Undrain(name.clone())])?;
                     answer.first.push(procedure(
                         &format!("osd stop {name}"),
@@ -222,7 +224,7 @@ impl Orchestrator<'_> {
                 for (name, it) in &self.state.removals {
                     let osd = self.state.daemon(name)?;
                     let job = self.drover.job_with(&removal_lock(name))?;
-                    let state = match job.as_ref().map(|it| it.done) {
+                    let state = match job.as_ref().map(|job| job.done) {
                         None => "halted; run `osd rm` again, or stop it",
                         Some(0) => "started",
                         Some(1) => "draining",
@@ -230,7 +232,7 @@ impl Orchestrator<'_> {
                     };
                     rows.push(json!({
                         "osd": osd.id, "host": osd.host, "state": state, "replace": it.replace, "force": it.force,
-                        "zap": it.zap, "since": it.since, "job": job.map(|it| it.id),
+                        "zap": it.zap, "since": it.since, "job": job.map(|job| job.id),
                     }));
                 }
                 Ok(Answer::rows(
@@ -245,8 +247,8 @@ impl Orchestrator<'_> {
         let mut answer = Answer::saying(format!("Scheduled {} for removal.", listed(names)));
         for name in names {
             let osd = self.state.daemon(name)?;
-            let weight = self.state.removals.get(name).and_then(|it| it.weight);
-            answer.first.extend(self.steer(|it| it == removal_lock(name), Steering::Cancel)?);
+            let weight = self.state.removals.get(name).and_then(|removal| removal.weight);
+            answer.first.extend(self.steer(|text| text == removal_lock(name), Steering::Cancel)?);
             answer
                 .first
                 .push(storing(&format!("removal.{name}"), &Removal { weight, ..removal.clone() })?);
@@ -255,8 +257,8 @@ impl Orchestrator<'_> {
             )?;
             answer.then.push(procedure(&format!("osd rm {}", osd.id), &removal_lock(name), steps));
         }
-        let stays = |it: &Daemon| {
-            !names.contains(&it.name()) && !self.state.removals.contains_key(&it.name())
+        let stays = |daemon: &Daemon| {
+            !names.contains(&daemon.name()) && !self.state.removals.contains_key(&daemon.name())
         };
         if !names.is_empty() && !removal.force && !self.state.of_kind("osd").any(stays) {
             return Err(refused("no OSD would be left to take the data").help("add one first"));

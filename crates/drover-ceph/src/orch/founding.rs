@@ -32,13 +32,13 @@ fn new_key() -> Result<String> {
 
 /// Of version 4, in hex.
 fn new_uuid() -> Result<String> {
-    random_hex().map(|it| format!("{}4{}8{}", &it[..12], &it[13..16], &it[17..]))
+    random_hex().map(|text| format!("{}4{}8{}", &text[..12], &text[13..16], &text[17..]))
 }
 
 fn read_file(path: &Path) -> Result<String> {
     let mut text = String::new();
-    let read = std::fs::File::open(path).and_then(|it| {
-        std::io::Read::read_to_string(&mut std::io::Read::take(it, LARGEST_FILE + 1), &mut text)
+    let read = std::fs::File::open(path).and_then(|file| {
+        std::io::Read::read_to_string(&mut std::io::Read::take(file, LARGEST_FILE + 1), &mut text)
     });
     match read.map_err(|error| bad(format!("cannot read {}: {error}", path.display())))? as u64 {
         ..=LARGEST_FILE => Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")),
@@ -47,10 +47,11 @@ fn read_file(path: &Path) -> Result<String> {
 }
 
 fn keys(admin_key: &str, mon_key: &str, options: &str) -> Result<Spec> {
-    let admin = keyring(ADMIN, admin_key, &["mon", "osd", "mds", "mgr"].map(|it| (it, "allow *")));
+    let admin =
+        keyring(ADMIN, admin_key, &["mon", "osd", "mds", "mgr"].map(|text| (text, "allow *")));
     let founding = keyring("mon.", mon_key, &[("mon", "allow *")]) + &admin;
     let flags = ["osd set-group", "osd unset-group"]
-        .map(|it| format!(r#", allow command "{it}" with flags=noout"#));
+        .map(|text| format!(r#", allow command "{text}" with flags=noout"#));
     let commands = format!(r#"allow r, allow command "mgr fail"{}"#, flags.concat());
     let helper = keyring(HELPER, &new_key()?, &[("mon", &commands), ("mgr", "allow r")]);
     secret(
@@ -79,7 +80,10 @@ impl Orchestrator<'_> {
         Ok(procedure(
             title,
             LOCK,
-            tasks.iter().map(|it| it.procedure_step(&self.state, admins)).collect::<Result<_>>()?,
+            tasks
+                .iter()
+                .map(|task| task.procedure_step(&self.state, admins))
+                .collect::<Result<_>>()?,
         ))
     }
 
@@ -103,15 +107,18 @@ impl Orchestrator<'_> {
         let mut specs = Vec::new();
         // A bootstrap that failed after its first mon goes on with the same keys.
         if self.state.daemons.is_empty() {
-            let hex = it.fsid.map_or_else(new_uuid, |it| Ok(it.replace('-', "").to_lowercase()))?;
-            if hex.len() != 32 || !hex.bytes().all(|it| it.is_ascii_hexdigit()) {
+            let hex =
+                it.fsid.map_or_else(new_uuid, |text| Ok(text.replace('-', "").to_lowercase()))?;
+            if hex.len() != 32 || !hex.bytes().all(|byte| byte.is_ascii_hexdigit()) {
                 return Err(bad("an fsid is a UUID").help("`uuidgen` makes one"));
             }
-            let fsid = [0..8, 8..12, 12..16, 16..20, 20..32].map(|it| &hex[it]).join("-");
+            let fsid = [0..8, 8..12, 12..16, 16..20, 20..32].map(|range| &hex[range]).join("-");
             let mut options =
                 "[global]\nauth_allow_insecure_global_id_reclaim = false\n".to_owned();
             for (key, network) in [("public", it.public_network), ("cluster", it.cluster_network)] {
-                options.extend(network.map(|it| format!("{key}_network = {}\n", it.trunc())));
+                options.extend(
+                    network.map(|network| format!("{key}_network = {}\n", network.trunc())),
+                );
             }
             options.extend(it.config.as_deref().map(read_file).transpose()?);
             answer.first.push(self.procedure_steps_on(
@@ -135,7 +142,7 @@ impl Orchestrator<'_> {
             [("mon", it.mon_ip, Task::Settle), ("mgr", None, Task::Backend)]
         {
             let mut spec = spec_named(kind)?;
-            let network = address.map(|it| it.to_string()).unwrap_or_default();
+            let network = address.map(|address| address.to_string()).unwrap_or_default();
             spec.placement.hosts.push(HostEntry::Long {
                 hostname: host.to_string(),
                 network,
@@ -165,12 +172,12 @@ impl Orchestrator<'_> {
         let ceph = Ceph::new(&it.image, &config, ADMIN, &read_file(&it.keyring)?)?;
         let mons = ceph
             .ask("mon dump", &[])
-            .map_err(|it| refused(format!("the cluster does not answer: {it}")))?;
+            .map_err(|error| refused(format!("the cluster does not answer: {error}")))?;
         let fsid = text(&mons["fsid"]);
         let mut specs = Vec::new();
         let vector = |mon: &Json| {
             let each = items(&mon["public_addrs"]["addrvec"])
-                .map(|it| format!("{}:{}", text(&it["type"]), text(&it["addr"])));
+                .map(|value| format!("{}:{}", text(&value["type"]), text(&value["addr"])));
             (text(&mon["name"]).to_owned(), format!("[{}]", each.collect::<Vec<_>>().join(",")))
         };
         let vectors: BTreeMap<_, _> = items(&mons["mons"]).map(vector).collect();
@@ -198,7 +205,7 @@ impl Orchestrator<'_> {
         let mut found = Vec::new();
         for kind in ["mon", "mgr", "osd", "mds"] {
             for metadata in items(&ceph.ask(&format!("{kind} metadata"), &[])?)
-                .filter(|it| it["hostname"].is_string())
+                .filter(|value| value["hostname"].is_string())
             {
                 let mut daemon = self.recognise(&ceph, kind, metadata)?;
                 daemon.vector = vectors.get(&daemon.id).filter(|_| kind == "mon").cloned();
@@ -206,8 +213,11 @@ impl Orchestrator<'_> {
                 found.push(daemon);
             }
         }
-        let admins: Vec<_> =
-            found.iter().filter(|it| it.kind == "mon").map(|it| it.host.clone()).collect();
+        let admins: Vec<_> = found
+            .iter()
+            .filter(|daemon| daemon.kind == "mon")
+            .map(|daemon| daemon.host.clone())
+            .collect();
         let mut jobs = vec![self.procedure_steps_on("adopt", &[Task::Settle], &admins)?];
         for daemon in &found {
             if daemon.kind != "osd" && !self.state.services.contains_key(&daemon.service) {
@@ -217,7 +227,7 @@ impl Orchestrator<'_> {
             }
             if !self.state.daemons.contains_key(&daemon.name()) {
                 let is_alone =
-                    daemon.is_alone(found.iter().filter(|it| it.kind == daemon.kind).count());
+                    daemon.is_alone(found.iter().filter(|other| other.kind == daemon.kind).count());
                 let gate = (!it.force && !is_alone).then(|| Task::Gate(daemon.clone()));
                 let tasks: Vec<_> = gate
                     .into_iter()
@@ -236,7 +246,8 @@ impl Orchestrator<'_> {
             &[Task::Adopted, Task::Backend, Task::Converge],
             &admins,
         )?);
-        let names = listed(found.iter().map(|it| format!("{} on {}", it.name(), it.host)));
+        let names =
+            listed(found.iter().map(|daemon| format!("{} on {}", daemon.name(), daemon.host)));
         let answer = Answer::saying(format!("Adopting {names}."))
             .asking(format!("Restart under Drover, one after another: {names}?"));
         Ok(answer.after((!specs.is_empty()).then_some(Operation::Apply { specs })).after(jobs))
@@ -254,10 +265,10 @@ impl Orchestrator<'_> {
             .state
             .hosts
             .keys()
-            .find(|it| short(it.as_str()) == short(theirs))
+            .find(|host| short(host.as_str()) == short(theirs))
             .ok_or_else(stranger)?;
         let service = match kind {
-            "mds" => format!("mds.{}", id.split_once('.').map_or("adopted", |it| it.0)),
+            "mds" => format!("mds.{}", id.split_once('.').map_or("adopted", |entry| entry.0)),
             _ => kind.into(),
         };
         let mut daemon = Daemon::new(kind, &id, &service, host, &self.state.settings.install);
@@ -285,15 +296,16 @@ impl Orchestrator<'_> {
         let map = ceph.ask("osd dump", &[])?;
         let disks = self.drover.disks(host)?;
         let uuid = items(&map["osds"])
-            .find(|it| it["osd"] == metadata["id"])
-            .map_or("", |it| text(&it["uuid"]));
+            .find(|value| value["osd"] == metadata["id"])
+            .map_or("", |value| text(&value["uuid"]));
         let devices =
             [("block", "bluestore_bdev"), ("block.db", "bluefs_db"), ("block.wal", "bluefs_wal")];
         let devices =
             devices.map(|(role, key)| (role, text(&metadata[format!("{key}_partition_path")])));
         let part = |(role, device): &(&str, &str)| {
             let numbers = || [None].into_iter().chain((1..=128).map(Some));
-            let mut places = disks.iter().flat_map(|disk| numbers().map(move |it| (disk, it)));
+            let mut places =
+                disks.iter().flat_map(|disk| numbers().map(move |number| (disk, number)));
             let (disk, partition) = places
                 .find(|(disk, number)| partition(&disk.path, *number) == Path::new(device))?;
             Some(Part {
@@ -304,7 +316,7 @@ impl Orchestrator<'_> {
                 partition,
             })
         };
-        let lvm = ["/dev/dm-", "/dev/mapper/"].iter().any(|it| devices[0].1.starts_with(it));
+        let lvm = ["/dev/dm-", "/dev/mapper/"].iter().any(|text| devices[0].1.starts_with(text));
         Ok(Osd {
             uuid: uuid.into(),
             lvm,

@@ -26,44 +26,48 @@ pub fn labelling(host: &HostName, label: &str, add: bool) -> Operation {
 impl Orchestrator<'_> {
     /// These, or with none named all that are up.
     fn hosts(&self, named: Vec<HostName>) -> Result<Vec<HostName>> {
-        named.iter().try_for_each(|it| self.state.host(it).map(drop))?;
-        let up =
-            self.state.hosts.iter().filter(|it| it.1.state == HostState::Up).map(|it| it.0.clone());
+        named.iter().try_for_each(|host| self.state.host(host).map(drop))?;
+        let up = self
+            .state
+            .hosts
+            .iter()
+            .filter(|entry| entry.1.state == HostState::Up)
+            .map(|entry| entry.0.clone());
         Ok(if named.is_empty() { up.collect() } else { named })
     }
 
     pub(super) fn host(&self, request: HostRequest) -> Result<Answer> {
         let on = |host: &HostName| {
-            self.state.daemons.values().filter(|it| it.host == *host).collect::<Vec<_>>()
+            self.state.daemons.values().filter(|daemon| daemon.host == *host).collect::<Vec<_>>()
         };
         let change = |host: &HostName, change| Operation::Host { host: host.clone(), change };
         let done = |text: String, operation| Answer::saying(text).after([operation]);
         Ok(match request {
-            HostRequest::Ls => Answer::rows(&[], self.state.hosts.iter().map(|(name, it)| {
-                let status = match (it.cordon, it.state) {
+            HostRequest::Ls => Answer::rows(&[], self.state.hosts.iter().map(|(name, member)| {
+                let status = match (member.cordon, member.state) {
                     (Some(Cordon::Maintenance), _) => "maintenance",
                     (_, HostState::Up | HostState::Restarting) => "",
                     _ => "offline",
                 };
-                let labels: Vec<_> = it.spec.labels.keys().collect();
-                json!({"hostname": name, "addr": it.address, "labels": labels, "status": status, "location": it.spec.location})
+                let labels: Vec<_> = member.spec.labels.keys().collect();
+                json!({"hostname": name, "addr": member.address, "labels": labels, "status": status, "location": member.spec.location})
             })),
             HostRequest::Facts { host } => {
                 let question = |host| Call::get(HOST_FACTS, &HostQuery { host });
                 let heard = self.drover.canvass::<HostFacts>(self.hosts(host.into_iter().collect())?, question);
-                Answer::rows(&[], heard.iter().map(|it| json!(it.1)))
+                Answer::rows(&[], heard.iter().map(|entry| json!(entry.1)))
             }
             HostRequest::Drain { host } => {
                 self.state.host(&host)?;
-                let osds: Vec<_> = on(&host).into_iter().filter(|it| it.kind == "osd").map(Daemon::name).collect();
+                let osds: Vec<_> = on(&host).into_iter().filter(|daemon| daemon.kind == "osd").map(Daemon::name).collect();
                 let removal = Removal { replace: false, force: false, zap: false, since: jiff::Timestamp::now(), weight: None };
                 let mut answer = self.remove_osds(&osds, removal)?;
                 answer.first.insert(0, labelling(&host, NO_SCHEDULE, true));
-                answer.text = format!("Scheduled to remove from {host}: {}.", listed(on(&host).iter().map(|it| it.name())));
+                answer.text = format!("Scheduled to remove from {host}: {}.", listed(on(&host).iter().map(|daemon| daemon.name())));
                 answer.asking(format!("Move all daemons and data off {host}?")).with([self.converge()?])
             }
             HostRequest::Rm { host, offline: false, .. } if !on(&host).is_empty() => {
-                let why = format!("{host} still has {}", listed(on(&host).iter().map(|it| it.name())));
+                let why = format!("{host} still has {}", listed(on(&host).iter().map(|daemon| daemon.name())));
                 return Err(refused(why).help(format!("run `ceph orch host drain {host}` first")));
             }
             HostRequest::Rm { host, offline, force } => {
@@ -74,8 +78,8 @@ impl Orchestrator<'_> {
                 answer.after(drain).after([change(&host, HostChange::Remove { offline, force })])
             }
             HostRequest::Label { host, label, add, force } => {
-                let mut admins = self.state.hosts.iter().filter(|it| it.1.spec.labels.contains_key(ADMIN_LABEL));
-                if label == ADMIN_LABEL && !add && !force && admins.all(|it| *it.0 == host) {
+                let mut admins = self.state.hosts.iter().filter(|entry| entry.1.spec.labels.contains_key(ADMIN_LABEL));
+                if label == ADMIN_LABEL && !add && !force && admins.all(|entry| *entry.0 == host) {
                     return Err(refused("no other host has the admin keyring").help("label another, or add --force"));
                 }
                 let text = if add { format!("Added {label} to {host}.") } else { format!("Removed {label} from {host}.") };
@@ -104,7 +108,7 @@ impl Orchestrator<'_> {
             .drover
             .disks(host)?
             .iter()
-            .find(|it| it.has_path(path))
+            .find(|disk| disk.has_path(path))
             .ok_or_else(unknown)?
             .identity()?
             .id)
@@ -118,7 +122,7 @@ impl Orchestrator<'_> {
                 Answer::rows(
                     &[],
                     heard.iter().map(
-                        |(host, it)| json!({"host": host, "taken": it.taken, "disks": it.disks}),
+                        |(host, inventory)| json!({"host": host, "taken": inventory.taken, "disks": inventory.disks}),
                     ),
                 )
             }

@@ -20,20 +20,22 @@ const EVENTS_EACH: usize = 5;
 pub fn exported(spec: &ServiceSpec) -> Json {
     let Json::Object(keys) = json!(spec) else { return Json::Null };
     let (mut common, own): (serde_json::Map<_, _>, _) =
-        keys.into_iter().partition(|it| COMMON.split(' ').any(|key| key == it.0));
+        keys.into_iter().partition(|entry| COMMON.split(' ').any(|key| key == entry.0));
     common.extend((!own.is_empty()).then(|| ("spec".into(), own.into())));
     common.into()
 }
 
 fn fits(wanted: &Option<String>, value: &str) -> bool {
-    wanted.iter().all(|it| it == value)
+    wanted.iter().all(|text| text == value)
 }
 
 /// The latest that concern these daemons.
 fn events_of<'a>(events: &[Event], daemons: impl Iterator<Item = &'a Daemon>) -> Result<Json> {
-    let names = daemons.map(|it| own(&it.name())).collect::<Result<Vec<ServiceName>>>()?;
-    let theirs: Vec<_> =
-        events.iter().filter(|it| it.services.iter().any(|it| names.contains(it))).collect();
+    let names = daemons.map(|daemon| own(&daemon.name())).collect::<Result<Vec<ServiceName>>>()?;
+    let theirs: Vec<_> = events
+        .iter()
+        .filter(|event| event.services.iter().any(|service| names.contains(service)))
+        .collect();
     Ok(json!(theirs[theirs.len().saturating_sub(EVENTS_EACH)..]))
 }
 
@@ -51,13 +53,20 @@ impl Orchestrator<'_> {
         let state = &self.state;
         let events = self.events()?;
         let mut rows = Vec::new();
-        let mut names: BTreeSet<_> =
-            state.services.keys().chain(state.daemons.values().map(|it| &it.service)).collect();
-        names.retain(|it| fits(&only, it) && fits(&kind, it.split('.').next().unwrap_or_default()));
+        let mut names: BTreeSet<_> = state
+            .services
+            .keys()
+            .chain(state.daemons.values().map(|daemon| &daemon.service))
+            .collect();
+        names.retain(|name| {
+            fits(&only, name) && fits(&kind, name.split('.').next().unwrap_or_default())
+        });
         if export {
-            let stored =
-                names.iter().filter_map(|it| state.services.get(*it)).filter(|it| !it.removed);
-            let specs: Vec<_> = stored.map(|it| exported(&it.spec)).collect();
+            let stored = names
+                .iter()
+                .filter_map(|name| state.services.get(*name))
+                .filter(|stored| !stored.removed);
+            let specs: Vec<_> = stored.map(|stored| exported(&stored.spec)).collect();
             let texts = specs
                 .iter()
                 .map(value_to_yaml)
@@ -71,26 +80,26 @@ impl Orchestrator<'_> {
         for name in names {
             let stored = state.services.get(name);
             let daemons = state.of_service(name);
-            let spec = stored.map(|it| &it.spec);
+            let spec = stored.map(|stored| &stored.spec);
             let bare = json!({"service_type": "osd", "service_id": name.strip_prefix("osd."), "unmanaged": true});
-            let counted = spec.filter(|it| !it.unmanaged && !matches!(it.kind, Kind::Osd(_)));
-            let address = spec.and_then(|it| {
-                if let Kind::Ingress(it) = &it.kind { it.addresses().next() } else { None }
+            let counted = spec.filter(|spec| !spec.unmanaged && !matches!(spec.kind, Kind::Osd(_)));
+            let address = spec.and_then(|spec| {
+                if let Kind::Ingress(spec) = &spec.kind { spec.addresses().next() } else { None }
             });
             rows.push(json!({
                 "name": name,
                 "spec": spec.map_or(bare, exported),
-                "running": daemons.clone().filter(|it| state.state(it) == Some(State::Up)).count(),
-                "size": counted.map_or(daemons.clone().count(), |it| state.wanted(it)),
-                "hosts": daemons.clone().map(|it| &it.host).collect::<BTreeSet<_>>(),
-                "ports": spec.map(|it| it.kind.ports()),
+                "running": daemons.clone().filter(|daemon| state.state(daemon) == Some(State::Up)).count(),
+                "size": counted.map_or(daemons.clone().count(), |spec| state.wanted(spec)),
+                "hosts": daemons.clone().map(|daemon| &daemon.host).collect::<BTreeSet<_>>(),
+                "ports": spec.map(|spec| spec.kind.ports()),
                 "address": address,
                 "state": match stored {
                     Some(it) if it.removed => "removing",
                     Some(it) if !it.spec.unmanaged => "managed",
                     _ => "unmanaged",
                 },
-                "created": stored.map(|it| it.created),
+                "created": stored.map(|stored| stored.created),
                 "events": events_of(&events, daemons)?,
             }));
         }
@@ -102,26 +111,29 @@ impl Orchestrator<'_> {
         let state = &self.state;
         let events = self.events()?;
         let mut rows = Vec::new();
-        let is_meant = |it: &&Daemon| {
+        let is_meant = |daemon: &&Daemon| {
             only.iter()
-                .zip([it.host.as_str(), &it.service, &it.kind, &it.id])
-                .all(|(wanted, it)| fits(wanted, it))
+                .zip([daemon.host.as_str(), &daemon.service, &daemon.kind, &daemon.id])
+                .all(|(wanted, text)| fits(wanted, text))
         };
         let daemons: Vec<_> = state.daemons.values().filter(is_meant).collect();
-        let hosts: BTreeSet<_> =
-            daemons.iter().filter(|it| state.is_reachable(it)).map(|it| it.host.clone()).collect();
+        let hosts: BTreeSet<_> = daemons
+            .iter()
+            .filter(|daemon| state.is_reachable(daemon))
+            .map(|daemon| daemon.host.clone())
+            .collect();
         let usage = self
             .drover
             .canvass::<BTreeMap<String, u64>>(hosts, |host| Call::get(MEMORY, &HostQuery { host }));
-        let memory: BTreeMap<_, _> = usage.into_iter().flat_map(|it| it.1).collect();
+        let memory: BTreeMap<_, _> = usage.into_iter().flat_map(|entry| entry.1).collect();
         for it in daemons {
             let status = state.statuses.get(&it.name());
             let service = own::<ServiceName>(&it.name())?;
-            let is_away = state.hosts.get(&it.host).is_some_and(|it| it.cordon.is_some());
+            let is_away = state.hosts.get(&it.host).is_some_and(|member| member.cordon.is_some());
             rows.push(json!({
                 "name": it.name(), "type": it.kind, "id": it.id, "service": it.service, "host": it.host,
-                "state": status.map(|it| if is_away { State::Stopped } else { it.state }),
-                "reason": status.filter(|it| it.state != State::Up).map(|it| &it.reason),
+                "state": status.map(|service| if is_away { State::Stopped } else { service.state }),
+                "reason": status.filter(|service| service.state != State::Up).map(|service| &service.reason),
                 "address": it.address, "ports": state.ports(it), "image": it.install,
                 // A container's processes are its engine's.
                 "memory": memory.get(service.as_str()).filter(|_| it.install.image().is_none()),

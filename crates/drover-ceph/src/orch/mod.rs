@@ -110,8 +110,10 @@ impl Request {
                 .after([storing("paused", &false)?])
                 .with([it.converge()?])),
             Self::Cancel => {
-                let jobs =
-                    it.steer(|it| it == LOCK || it.starts_with("ceph.act."), Steering::Cancel)?;
+                let jobs = it.steer(
+                    |text| text == LOCK || text.starts_with("ceph.act."),
+                    Steering::Cancel,
+                )?;
                 Ok(Answer::saying(format!("Cancelled {} of Ceph's jobs.", jobs.len())).after(jobs))
             }
             Self::Ls { service_type, service_name, export } => {
@@ -140,7 +142,7 @@ impl Request {
     /// For a mgr or the API, which do not wait for the last jobs.
     pub fn serve(self, drover: &Drover) -> Result<Json> {
         let Answer { mut text, data, first, then, .. } = self.answer(drover)?;
-        first.into_iter().try_for_each(|it| drover.wait_for(it))?;
+        first.into_iter().try_for_each(|operation| drover.wait_for(operation))?;
         for operation in then {
             let job = drover.send(operation, false)?.job;
             text.extend(job.map(|id| format!("\n`drover job wait {id}` follows it.")));
@@ -165,7 +167,8 @@ impl Orchestrator<'_> {
 
     fn status(&self) -> Answer {
         let CephState { settings, is_paused, daemons, .. } = &self.state;
-        let up = daemons.values().filter(|it| self.state.state(it) == Some(State::Up)).count();
+        let up =
+            daemons.values().filter(|daemon| self.state.state(daemon) == Some(State::Up)).count();
         let text = match &*settings.fsid {
             "" => "There is no Ceph cluster yet; `drover ceph bootstrap` makes one.".into(),
             fsid => {
@@ -177,7 +180,7 @@ impl Orchestrator<'_> {
                 )
             }
         };
-        let fsid = Some(&settings.fsid).filter(|it| !it.is_empty());
+        let fsid = Some(&settings.fsid).filter(|text| !text.is_empty());
         let data = json!({"fsid": fsid, "image": settings.install, "paused": is_paused, "daemons": daemons.len(), "up": up});
         Answer { data, ..Answer::saying(text) }
     }
@@ -188,17 +191,17 @@ pub fn mon_hosts(drover: &Drover) -> Result<Vec<HostName>> {
     let state = drover.state()?;
     Ok(state
         .of_kind("mon")
-        .filter(|it| state.state(it) == Some(State::Up))
-        .map(|it| it.host.clone())
+        .filter(|daemon| state.state(daemon) == Some(State::Up))
+        .map(|daemon| daemon.host.clone())
         .collect())
 }
 
 /// All that a dashboard shows. `status` is Ceph's own, if a mon runs on this host.
 pub fn summary(drover: &Drover) -> Result<Json> {
     let it = Orchestrator { drover, state: drover.state()? };
-    let own = it.state.of_kind("mon").find(|it| Some(&it.host) == drover.host.as_ref());
-    let status = own.map(|it| it.helper()?.ask("status", &[]));
-    let (status, error) = status.map_or((None, None), |it| (it.clone().ok(), it.err()));
+    let own = it.state.of_kind("mon").find(|daemon| Some(&daemon.host) == drover.host.as_ref());
+    let status = own.map(|daemon| daemon.helper()?.ask("status", &[]));
+    let (status, error) = status.map_or((None, None), |entry| (entry.clone().ok(), entry.err()));
     Ok(json!({
         "cluster": it.status().data, "status": status, "error": error,
         "services": it.services(None, None, false)?.data, "daemons": it.daemons(Default::default())?.data,

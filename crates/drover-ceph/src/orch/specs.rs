@@ -23,8 +23,8 @@ pub fn admit(state: &CephState, spec: &ServiceSpec) -> Result {
     spec.placement
         .hosts
         .iter()
-        .filter_map(|it| it.slot().ok())
-        .try_for_each(|it| state.host(&it.host).map(drop))?;
+        .filter_map(|host| host.slot().ok())
+        .try_for_each(|slot| state.host(&slot.host).map(drop))?;
     if spec.unmanaged || !matches!(spec.kind, Kind::Mon | Kind::Mgr) {
         return Ok(());
     }
@@ -47,24 +47,29 @@ pub fn preview(state: &CephState, names: &[String]) -> Result<(Vec<String>, Vec<
     let mut ahead = state.clone();
     let mut lines = Vec::new();
     let mut data = Vec::new();
-    let new = || plan.schedules.iter().flat_map(|it| &it.1.add);
-    ahead.daemons.extend(new().map(|it| (it.name(), it.clone())));
-    new().try_for_each(|it| render::daemon(&ahead, it).map(drop))?;
-    for (name, it) in plan.schedules.iter().filter(|it| names.contains(&it.0)) {
-        lines.extend(it.add.iter().map(|it| format!("add {} on {}", it.name(), it.host)));
-        lines.extend(it.remove.iter().map(|it| format!("remove {} from {}", it.name(), it.host)));
-        let [add, remove] =
-            [&it.add, &it.remove].map(|all| all.iter().map(|it| &it.host).collect::<Vec<_>>());
+    let new = || plan.schedules.iter().flat_map(|entry| &entry.1.add);
+    ahead.daemons.extend(new().map(|daemon| (daemon.name(), daemon.clone())));
+    new().try_for_each(|daemon| render::daemon(&ahead, daemon).map(drop))?;
+    for (name, it) in plan.schedules.iter().filter(|entry| names.contains(&entry.0)) {
+        lines.extend(
+            it.add.iter().map(|daemon| format!("add {} on {}", daemon.name(), daemon.host)),
+        );
+        lines.extend(
+            it.remove.iter().map(|daemon| format!("remove {} from {}", daemon.name(), daemon.host)),
+        );
+        let [add, remove] = [&it.add, &it.remove]
+            .map(|all| all.iter().map(|daemon| &daemon.host).collect::<Vec<_>>());
         let kind = name.split('.').next();
         data.extend((kind != Some("osd")).then(
             || json!({"service_type": kind, "service_name": name, "add": add, "remove": remove}),
         ));
     }
     let mut by_host = BTreeMap::<_, Vec<_>>::new();
-    for osd in plan.osds.iter().filter(|it| names.contains(&it.service)) {
+    for osd in plan.osds.iter().filter(|layout| names.contains(&layout.service)) {
         lines.push(format!("add an OSD of {} on {}: {osd}", osd.service, osd.host));
         let key = |role: &str| if role == "block" { "data".into() } else { role.replace('.', "_") };
-        let parts: Json = osd.parts.iter().map(|it| (key(&it.role), json!(it.path))).collect();
+        let parts: Json =
+            osd.parts.iter().map(|part| (key(&part.role), json!(part.path))).collect();
         by_host
             .entry(&osd.host)
             .or_default()
@@ -72,9 +77,11 @@ pub fn preview(state: &CephState, names: &[String]) -> Result<(Vec<String>, Vec<
     }
     data.push(json!({"service_type": "osd", "data": by_host}));
     data.extend(
-        plan.notes.iter().map(|it| json!({"service_type": "note", "warning": format!("{it}\n")})),
+        plan.notes
+            .iter()
+            .map(|note| json!({"service_type": "note", "warning": format!("{note}\n")})),
     );
-    lines.extend(plan.notes.iter().map(|it| format!("note: {it}")));
+    lines.extend(plan.notes.iter().map(|note| format!("note: {note}")));
     Ok((lines, data))
 }
 
@@ -108,7 +115,7 @@ pub fn import(documents: Documents) -> Result<Imported> {
                 text,
             });
         }
-        let labels = it.labels.into_iter().map(|it| (it, String::new())).collect();
+        let labels = it.labels.into_iter().map(|label| (label, String::new())).collect();
         all.specs.push(Spec::Host(Host {
             labels,
             location: it.location,
@@ -130,7 +137,7 @@ impl Orchestrator<'_> {
         no_overwrite: bool,
         dry_run: bool,
     ) -> Result<Answer> {
-        let dry_run = dry_run || documents.services.iter().any(|it| it.0.preview_only);
+        let dry_run = dry_run || documents.services.iter().any(|entry| entry.0.preview_only);
         if !dry_run {
             self.state.ensure_founded()?;
         }
@@ -148,11 +155,11 @@ impl Orchestrator<'_> {
                 lines.push(format!("add the host {} over SSH", host.hostname));
                 answer.first.push(self.enlist(&host));
             }
-            let address = host.addr.as_ref().and_then(|it| it.parse().ok());
+            let address = host.addr.as_ref().and_then(|addr| addr.parse().ok());
             let new = || Member::new(Host::named(host.hostname.clone()), HostState::Up, address);
             let spec = &mut self.state.hosts.entry(host.hostname.clone()).or_insert_with(new).spec;
             if is_new || !no_overwrite {
-                host.labels.into_iter().for_each(|it| _ = spec.labels.entry(it).or_default());
+                host.labels.into_iter().for_each(|label| _ = spec.labels.entry(label).or_default());
                 spec.location.extend(host.location);
                 specs.push(Spec::Host(spec.clone()));
             }
@@ -167,7 +174,7 @@ impl Orchestrator<'_> {
         }
         self.drover.survey(&mut self.state, true);
         taken.iter().try_for_each(|(spec, origin)| admit(&self.state, spec).map_err(at(origin)))?;
-        let names: Vec<_> = taken.iter().map(|it| it.0.name()).collect();
+        let names: Vec<_> = taken.iter().map(|entry| entry.0.name()).collect();
         let (changes, data) = preview(&self.state, &names)?;
         answer.text = [lines, changes].concat().join("\n");
         answer.data = json!(data);
@@ -210,8 +217,8 @@ impl Orchestrator<'_> {
         if !specs.is_empty() {
             let changes =
                 self.drover.send(Operation::Apply { specs: specs.clone() }, true)?.changes;
-            let is_changed = |it: &Change| {
-                it.action == ChangeKind::Update && matches!(it.spec, SpecId::Secret(_))
+            let is_changed = |change: &Change| {
+                change.action == ChangeKind::Update && matches!(change.spec, SpecId::Secret(_))
             };
             stored.secret_changes += u32::from(changes.iter().any(is_changed));
         }
@@ -225,7 +232,7 @@ impl Orchestrator<'_> {
         let known = self.state.services.keys().map(String::as_str);
         let unknown = || Error::unknown("service", &name, known).or_see("drover ceph ls");
         let stored = self.state.services.get(&name).ok_or_else(unknown)?;
-        let daemons = listed(self.state.of_service(&name).map(|it| it.name()));
+        let daemons = listed(self.state.of_service(&name).map(|daemon| daemon.name()));
         let question = match stored.spec.kind {
             Kind::Mon | Kind::Mgr => {
                 return Err(refused(format!("a cluster cannot do without its {name}s"))

@@ -36,9 +36,12 @@ impl Orchestrator<'_> {
     }
 
     fn checks(&self, target: &Install) -> Vec<Task> {
-        let gated =
-            self.state.daemons.values().filter(|it| it.is_ceph() && self.state.is_reachable(it));
-        let hosts: BTreeSet<_> = gated.map(|it| &it.host).collect();
+        let gated = self
+            .state
+            .daemons
+            .values()
+            .filter(|daemon| daemon.is_ceph() && self.state.is_reachable(daemon));
+        let hosts: BTreeSet<_> = gated.map(|daemon| &daemon.host).collect();
         hosts.into_iter().map(|host| Task::Verify(host.clone(), target.clone())).collect()
     }
 
@@ -49,7 +52,8 @@ impl Orchestrator<'_> {
 
     pub(super) fn upgrade(&self, request: UpgradeRequest) -> Result<Answer> {
         let job = self.drover.job_with(LOCK)?;
-        let steer = |steering| job.iter().map(move |it| Operation::Steer { job: it.id, steering });
+        let steer =
+            |steering| job.iter().map(move |job| Operation::Steer { job: job.id, steering });
         let upgrade =
             || self.state.upgrade.as_ref().ok_or_else(|| refused("no upgrade is under way"));
         Ok(match request {
@@ -59,10 +63,10 @@ impl Orchestrator<'_> {
                     .state
                     .daemons
                     .values()
-                    .filter(|it| it.is_ceph())
-                    .partition(|it| it.install == target);
-                let [done, due] =
-                    [done, due].map(|all| all.iter().map(|it| it.name()).collect::<Vec<_>>());
+                    .filter(|daemon| daemon.is_ceph())
+                    .partition(|daemon| daemon.install == target);
+                let [done, due] = [done, due]
+                    .map(|all| all.iter().map(|daemon| daemon.name()).collect::<Vec<_>>());
                 let data = json!({"target_name": target, "up_to_date": done, "needs_update": due});
                 let check = procedure(
                     &format!("upgrade check {target}"),
@@ -76,8 +80,12 @@ impl Orchestrator<'_> {
                 .after([check])
             }
             UpgradeRequest::Ls { image: None } if self.state.settings.install.image().is_none() => {
-                let used =
-                    self.state.daemons.values().filter(|it| it.is_ceph()).map(|it| &it.install.0);
+                let used = self
+                    .state
+                    .daemons
+                    .values()
+                    .filter(|daemon| daemon.is_ceph())
+                    .map(|daemon| &daemon.install.0);
                 let used: BTreeSet<_> = used.collect();
                 Answer {
                     data: json!({"prefixes": used, "versions": []}),
@@ -131,25 +139,27 @@ impl Orchestrator<'_> {
     }
 
     fn start(&self, target: Install, only: Stagger) -> Result<Answer> {
-        let mut due: Vec<_> = self.state.daemons.values().filter(|it| it.is_ceph()).collect();
+        let mut due: Vec<_> =
+            self.state.daemons.values().filter(|daemon| daemon.is_ceph()).collect();
         // If all run from there already, its packages have been upgraded in place.
-        let is_in_place = due.iter().all(|it| it.install == target);
-        due.retain(|it| is_in_place || it.install != target);
-        due.sort_by_key(|it| it.turn());
+        let is_in_place = due.iter().all(|daemon| daemon.install == target);
+        due.retain(|daemon| is_in_place || daemon.install != target);
+        due.sort_by_key(|daemon| daemon.turn());
         fn among<T: PartialEq>(wanted: &[T], it: &T) -> bool {
             wanted.is_empty() || wanted.contains(it)
         }
-        let fits = |it: &&Daemon| {
-            among(&only.daemon_types, &it.kind)
-                && among(&only.hosts, &it.host)
-                && among(&only.services, &it.service)
+        let fits = |daemon: &&Daemon| {
+            among(&only.daemon_types, &daemon.kind)
+                && among(&only.hosts, &daemon.host)
+                && among(&only.services, &daemon.service)
         };
         let chosen: Vec<_> =
             due.iter().copied().filter(fits).take(only.limit.unwrap_or(usize::MAX)).collect();
         let last =
             chosen.last().ok_or_else(|| bad("no daemon that needs it fits those filters"))?;
-        if let Some(skipped) =
-            due.iter().find(|it| !is_in_place && it.turn() < last.turn() && !chosen.contains(it))
+        if let Some(skipped) = due
+            .iter()
+            .find(|daemon| !is_in_place && daemon.turn() < last.turn() && !chosen.contains(daemon))
         {
             return Err(refused(format!(
                 "{} must be upgraded before {}",
@@ -159,7 +169,7 @@ impl Orchestrator<'_> {
             .help("widen the filters"));
         }
         let narrowed = self.state.upgrade.clone().unwrap_or_default().narrowed;
-        let daemons = chosen.iter().map(|it| it.name()).collect();
+        let daemons = chosen.iter().map(|daemon| daemon.name()).collect();
         let upgrade = Upgrade {
             target: target.clone(),
             daemons,
@@ -169,7 +179,7 @@ impl Orchestrator<'_> {
         };
         let answer = Answer::saying(format!(
             "Upgrading to {target}: {}.",
-            listed(chosen.iter().map(|it| it.name()))
+            listed(chosen.iter().map(|daemon| daemon.name()))
         ));
         Ok(answer.after([storing("upgrade", &upgrade)?]).with([self.running(&target)?]))
     }
@@ -184,13 +194,14 @@ impl Orchestrator<'_> {
         let message = match job {
             None => "it has failed, as `drover job ls` shows; resume or stop it".into(),
             Some(it) if it.paused => upgrade.alarm.clone().unwrap_or("it is paused".into()),
-            Some(it) => listed(it.work.blocked.values().map(|it| &it.why)),
+            Some(it) => listed(it.work.blocked.values().map(|blocker| &blocker.why)),
         };
         let is_complete = |kind: &&str| {
             let mut all = self.state.of_kind(kind).peekable();
             all.peek().is_some()
-                && all
-                    .all(|it| it.install == upgrade.target && !upgrade.daemons.contains(&it.name()))
+                && all.all(|daemon| {
+                    daemon.install == upgrade.target && !upgrade.daemons.contains(&daemon.name())
+                })
         };
         let progress = format!(
             "{}/{} daemons upgraded",
@@ -200,7 +211,7 @@ impl Orchestrator<'_> {
         let data = json!({
             "in_progress": true, "target_image": upgrade.target, "progress": progress, "message": message,
             "services_complete": CEPH_TYPES.into_iter().filter(is_complete).collect::<Vec<_>>(),
-            "is_paused": job.is_none_or(|it| it.paused), "job": job.map(|it| it.id),
+            "is_paused": job.is_none_or(|job| job.paused), "job": job.map(|job| job.id),
         });
         Answer {
             data,

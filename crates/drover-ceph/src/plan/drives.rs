@@ -16,7 +16,7 @@ struct Ledger<'a>(Vec<(&'a str, Part)>);
 
 impl Ledger<'_> {
     fn on<'a>(&'a self, disk: &'a Disk) -> impl Iterator<Item = &'a (&'a str, Part)> {
-        self.0.iter().filter(|(_, it)| disk.id.as_ref() == Some(&it.disk))
+        self.0.iter().filter(|(_, part)| disk.id.as_ref() == Some(&part.disk))
     }
 
     fn is_open(&self, disk: &Disk, service: &str, role: &str) -> bool {
@@ -28,13 +28,13 @@ impl Ledger<'_> {
 
     /// The next of so many slots, which is as large as its neighbours.
     fn slot(&self, disk: &Disk, role: &str, slots: u64, size: Option<u64>) -> Option<Part> {
-        let sizes: Vec<_> = self.on(disk).map(|(_, it)| it.size).collect::<Option<_>>()?;
+        let sizes: Vec<_> = self.on(disk).map(|(_, part)| part.size).collect::<Option<_>>()?;
         let room = disk.size.saturating_sub(OVERHEAD);
         let size = size.or(sizes.first().copied()).unwrap_or(room / slots) / (4 * MIB) * 4 * MIB;
         let fits =
             size > 0 && sizes.iter().sum::<u64>() + size <= room && (sizes.len() as u64) < slots;
         let is_wanted = disk.health != DiskHealth::Failing
-            && !disk.withheld.iter().any(|it| it.contains("retired"));
+            && !disk.withheld.iter().any(|text| text.contains("retired"));
         let role = role.into();
         let path = disk.path.clone();
         (fits && is_wanted).then_some(Part {
@@ -59,24 +59,24 @@ pub fn layouts(
     let logic = group.filter_logic.as_ref();
     let mut all = Vec::new();
     let made =
-        state.of_kind("osd").flat_map(|osd| osd.parts().map(|it| (&*osd.service, it.clone())));
+        state.of_kind("osd").flat_map(|osd| osd.parts().map(|part| (&*osd.service, part.clone())));
     let planned =
-        planned.iter().flat_map(|osd| osd.parts.iter().map(|it| (&*osd.service, it.clone())));
+        planned.iter().flat_map(|osd| osd.parts.iter().map(|part| (&*osd.service, part.clone())));
     let mut ledger = Ledger(made.chain(planned).collect());
     let per_device = u64::from(group.osds_per_device.unwrap_or(1));
     let fraction = group.fraction().filter(|it| *it < 1.0);
-    for slot in state.slots(spec).iter().filter(|it| state.hosts[&it.host].is_ready()) {
+    for slot in state.slots(spec).iter().filter(|slot| state.hosts[&slot.host].is_ready()) {
         let host = &slot.host;
         let mut taken = Vec::<&Disk>::new();
         let mut choose = |selection: &Selection, role: &str| {
             let mut disks: Vec<_> = state.hosts[host].disks.iter().collect();
-            disks.retain(|it| {
-                selection.matches(it, logic)
-                    && ledger.is_open(it, &service, role)
-                    && !taken.contains(it)
+            disks.retain(|disk| {
+                selection.matches(disk, logic)
+                    && ledger.is_open(disk, &service, role)
+                    && !taken.contains(disk)
             });
             // A limit counts the disks that the service has already.
-            disks.sort_by_key(|it| ledger.on(it).next().is_none());
+            disks.sort_by_key(|disk| ledger.on(disk).next().is_none());
             disks.truncate(selection.limit.map_or(usize::MAX, |it| it as usize));
             taken.extend(&disks);
             disks
@@ -100,16 +100,16 @@ pub fn layouts(
             .collect();
         let data = first.unwrap_or_else(|| choose(&group.data_devices, "block"));
         let osds = data.len() as u64 * per_device;
-        for disk in data.iter().flat_map(|it| std::iter::repeat_n(*it, per_device as usize)) {
-            let size = fraction.map(|it| (disk.size as f64 * it) as u64 / per_device);
+        for disk in data.iter().flat_map(|disk| std::iter::repeat_n(*disk, per_device as usize)) {
+            let size = fraction.map(|fraction| (disk.size as f64 * fraction) as u64 / per_device);
             let Some(mut block) = ledger.slot(disk, "block", per_device, size) else { continue };
             block.size.take_if(|_| per_device == 1 && fraction.is_none());
             let others = fast.iter().map(|(role, disks, slots, size)| {
                 let count = slots.map_or(osds.div_ceil(disks.len().max(1) as u64), u64::from);
-                let each = disks.iter().filter_map(|it| {
-                    Some((ledger.on(it).count(), ledger.slot(it, role, count, *size)?))
+                let each = disks.iter().filter_map(|disk| {
+                    Some((ledger.on(disk).count(), ledger.slot(disk, role, count, *size)?))
                 });
-                each.min_by_key(|it| it.0).map(|it| it.1).ok_or(role)
+                each.min_by_key(|entry| entry.0).map(|entry| entry.1).ok_or(role)
             });
             match [Ok(block)].into_iter().chain(others).collect::<Result<Vec<_>, _>>() {
                 Err(role) => notes.push(format!(
@@ -117,9 +117,9 @@ pub fn layouts(
                     disk.path.display()
                 )),
                 Ok(parts) => {
-                    ledger.0.extend(parts.iter().map(|it| (&*service, it.clone())));
-                    let named = group.data_devices.paths.iter().find(|it| disk.has_path(it.path()));
-                    let class = named.and_then(|it| it.class()).or(group.crush_device_class.as_ref()).cloned();
+                    ledger.0.extend(parts.iter().map(|part| (&*service, part.clone())));
+                    let named = group.data_devices.paths.iter().find(|device_path| disk.has_path(device_path.path()));
+                    let class = named.and_then(|device_path| device_path.class()).or(group.crush_device_class.as_ref()).cloned();
                     let number = ledger.on(disk).count();
                     let DriveGroup { encrypted, method, .. } = *group;
                     all.push(Layout { service: service.clone(), host: host.clone(), number, parts, class, encrypted, method });

@@ -62,10 +62,10 @@ fn is_stored(state: &CephState, spec: &Spec) -> bool {
 pub fn refreshment(state: &CephState) -> Result<(Vec<Spec>, Vec<SpecId>)> {
     let mut put = shared::shared(state)?;
     let ids: Vec<_> = put.iter().map(Spec::id).collect();
-    let services = state.specs.services.keys().filter(|it| shared::is_shared(it));
-    let stale = services.cloned().map(SpecId::Service).filter(|it| !ids.contains(it)).collect();
-    put.retain(|it| !is_stored(state, it));
-    for daemon in state.daemons.values().filter(|it| state.hosts.contains_key(&it.host)) {
+    let services = state.specs.services.keys().filter(|service| shared::is_shared(service));
+    let stale = services.cloned().map(SpecId::Service).filter(|id| !ids.contains(id)).collect();
+    put.retain(|spec| !is_stored(state, spec));
+    for daemon in state.daemons.values().filter(|daemon| state.hosts.contains_key(&daemon.host)) {
         let wanted = render::daemon(state, daemon)?;
         if drift(state, &wanted) == Drift::Harmless {
             put.extend(wanted.specs());
@@ -77,10 +77,10 @@ pub fn refreshment(state: &CephState) -> Result<(Vec<Spec>, Vec<SpecId>)> {
 pub fn plan(state: &CephState) -> Result<Plan> {
     let mut plan = Plan::default();
     let mut ahead = state.clone();
-    let names = state.services.keys().chain(state.daemons.values().map(|it| &it.service));
+    let names = state.services.keys().chain(state.daemons.values().map(|daemon| &daemon.service));
     let mut names: Vec<_> = names.collect::<std::collections::BTreeSet<_>>().into_iter().collect();
-    let rank = |name: &str| ORDER.iter().position(|it| name.split('.').next() == Some(it));
-    names.sort_by_key(|it| rank(it).unwrap_or(ORDER.len()));
+    let rank = |name: &str| ORDER.iter().position(|text| name.split('.').next() == Some(text));
+    names.sort_by_key(|name| rank(name).unwrap_or(ORDER.len()));
     for name in names {
         let stored = state.services.get(name);
         if let Some(stored) = stored
@@ -89,7 +89,7 @@ pub fn plan(state: &CephState) -> Result<Plan> {
             plan.groups.push(vec![Task::Configure(name.clone())]);
         }
         let mut schedule = Schedule::default();
-        match stored.map(|it| (it, &it.spec.kind)) {
+        match stored.map(|stored| (stored, &stored.spec.kind)) {
             Some((it, _)) if state.is_over(it) => {
                 plan.groups.push(vec![Task::Forget(name.clone())])
             }
@@ -99,7 +99,7 @@ pub fn plan(state: &CephState) -> Result<Plan> {
             Some((it, _)) if it.spec.unmanaged => {}
             Some((it, Kind::Osd(group))) => {
                 let new = layouts(state, &it.spec, group, &plan.osds, &mut plan.notes);
-                plan.groups.extend(new.iter().map(|it| vec![Task::MakeOsd(it.clone())]));
+                plan.groups.extend(new.iter().map(|layout| vec![Task::MakeOsd(layout.clone())]));
                 plan.osds.extend(new);
             }
             Some((it, _)) => schedule = self::schedule(&mut ahead, &it.spec, &mut plan.notes),
@@ -127,21 +127,24 @@ impl Plan {
         Schedule { add, remove, .. }: &Schedule,
     ) -> Result {
         // A gateway makes its pools as it starts, which it cannot without OSDs.
-        let needs_osds = |it: &Daemon| matches!(&*it.kind, "rgw" | "nfs" | "iscsi" | "haproxy");
+        let needs_osds =
+            |daemon: &Daemon| matches!(&*daemon.kind, "rgw" | "nfs" | "iscsi" | "haproxy");
         if add.iter().any(needs_osds)
-            && state.of_kind("osd").all(|it| state.state(it) != Some(State::Up))
+            && state.of_kind("osd").all(|daemon| state.state(daemon) != Some(State::Up))
         {
             self.notes.push(format!("{name} starts once there are OSDs"));
         } else {
-            self.groups.extend(add.iter().map(|it| Task::launch(it, true)));
+            self.groups.extend(add.iter().map(|daemon| Task::launch(daemon, true)));
         }
-        let staying =
-            state.of_service(name).filter(|it| !remove.contains(it) && state.is_reachable(it));
-        let is_sound =
-            |it: &Daemon| matches!(state.state(it), None | Some(State::Up | State::Stopped));
+        let staying = state
+            .of_service(name)
+            .filter(|daemon| !remove.contains(daemon) && state.is_reachable(daemon));
+        let is_sound = |daemon: &Daemon| {
+            matches!(state.state(daemon), None | Some(State::Up | State::Stopped))
+        };
         let mut outdated = Vec::new();
         let mut broken = None;
-        for daemon in staying.filter(|it| !state.removals.contains_key(&it.name())) {
+        for daemon in staying.filter(|daemon| !state.removals.contains_key(&daemon.name())) {
             match drift(state, &render::daemon(state, daemon)?) {
                 Drift::Restart => outdated.push(daemon),
                 _ if !is_sound(daemon) => broken = Some(daemon.name()),
@@ -149,25 +152,26 @@ impl Plan {
             }
         }
         // What broke one daemon would break the next.
-        let is_harmless = |it: &Daemon| state.state(it) != Some(State::Up);
+        let is_harmless = |daemon: &Daemon| state.state(daemon) != Some(State::Up);
         if let Some(broken) = &broken {
-            if !(remove.is_empty() && outdated.iter().all(|it| is_harmless(it))) {
+            if !(remove.is_empty() && outdated.iter().all(|daemon| is_harmless(daemon))) {
                 self.notes.push(format!(
                     "the other daemons of {name} stay as they are while {broken} is not up"
                 ));
             }
-            outdated.retain(|it| is_harmless(it));
+            outdated.retain(|daemon| is_harmless(daemon));
         }
-        let (harmless, running): (Vec<_>, _) = outdated.into_iter().partition(|it| is_harmless(it));
-        self.groups.extend(harmless.iter().map(|it| Task::launch(it, false)));
+        let (harmless, running): (Vec<_>, _) =
+            outdated.into_iter().partition(|daemon| is_harmless(daemon));
+        self.groups.extend(harmless.iter().map(|daemon| Task::launch(daemon, false)));
         if harmless.is_empty() {
-            self.groups.extend(running.first().map(|it| Task::launch(it, false)));
+            self.groups.extend(running.first().map(|daemon| Task::launch(daemon, false)));
         }
         if add.is_empty() && broken.is_none() {
-            let is_gone = |it: &&Daemon| {
-                state.hosts.get(&it.host).is_none_or(|it| {
+            let is_gone = |daemon: &&Daemon| {
+                state.hosts.get(&daemon.host).is_none_or(|member| {
                     matches!(
-                        it.state,
+                        member.state,
                         drover_model::HostState::Up | drover_model::HostState::Fenced
                     )
                 })

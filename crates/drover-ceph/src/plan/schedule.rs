@@ -21,9 +21,10 @@ pub struct Schedule {
 impl CephState {
     /// The places that a spec allows, on hosts that exist and are not being drained.
     pub fn slots(&self, spec: &ServiceSpec) -> Vec<Slot> {
-        let mut slots =
-            spec.placement.slots(self.hosts.iter().map(|(name, it)| (name, &it.spec.labels)));
-        slots.retain(|slot| self.hosts.get(&slot.host).is_some_and(|it| it.is_open()));
+        let mut slots = spec
+            .placement
+            .slots(self.hosts.iter().map(|(name, member)| (name, &member.spec.labels)));
+        slots.retain(|slot| self.hosts.get(&slot.host).is_some_and(|member| member.is_open()));
         slots
     }
 
@@ -43,13 +44,13 @@ impl CephState {
             None if spec.networks.is_empty() && spec.kind == Kind::Mon => {
                 self.settings.public_network.into_iter().collect()
             }
-            None => spec.networks.iter().filter_map(|it| network(it)).collect(),
+            None => spec.networks.iter().filter_map(|other| network(other)).collect(),
         }
     }
 
     fn floating(&self, service: &str) -> Vec<IpAddr> {
-        match self.services.get(service).map(|it| &it.spec.kind) {
-            Some(Kind::Ingress(it)) => it.addresses().map(|it| it.addr()).collect(),
+        match self.services.get(service).map(|stored| &stored.spec.kind) {
+            Some(Kind::Ingress(it)) => it.addresses().map(|network| network.addr()).collect(),
             _ => Vec::new(),
         }
     }
@@ -57,25 +58,32 @@ impl CephState {
     /// A daemon of the spec for that place, or why there can be none.
     pub fn new_daemon(&self, spec: &ServiceSpec, slot: &Slot) -> Result<Daemon, String> {
         let service = spec.name();
-        let host = self.host(&slot.host).map_err(|it| it.message)?;
+        let host = self.host(&slot.host).map_err(|error| error.message)?;
         let networks = self.networks(spec, slot);
-        let is_floating =
-            |it: &IpAddr| self.services.keys().any(|name| self.floating(name).contains(it));
+        let is_floating = |address: &IpAddr| {
+            self.services.keys().any(|name| self.floating(name).contains(address))
+        };
         let mut own = host.address.into_iter().chain(host.interfaces.iter().copied());
         let address = match &networks[..] {
             [] => host.address.filter(|_| spec.kind == Kind::Mon),
             all => Some(
-                own.find(|it| all.iter().any(|net| net.contains(it)) && !is_floating(it)).ok_or(
-                    format!("{} has no address in {}", slot.host, drover_model::listed(all)),
-                )?,
+                own.find(|address| {
+                    all.iter().any(|net| net.contains(address)) && !is_floating(address)
+                })
+                .ok_or(format!(
+                    "{} has no address in {}",
+                    slot.host,
+                    drover_model::listed(all)
+                ))?,
             ),
         };
         let kind = if let Kind::Ingress(_) = spec.kind { "haproxy" } else { spec.kind.name() };
         let peers = self.of_service(&service);
-        let offset = (0..)
-            .find(|offset| peers.clone().all(|it| (&it.host, it.slot) != (&slot.host, *offset)));
-        let rank = (0..).find(|rank| peers.clone().all(|it| it.rank != *rank));
-        let base = spec.service_id.iter().map(|it| format!("{it}.")).collect::<String>()
+        let offset = (0..).find(|offset| {
+            peers.clone().all(|daemon| (&daemon.host, daemon.slot) != (&slot.host, *offset))
+        });
+        let rank = (0..).find(|rank| peers.clone().all(|daemon| daemon.rank != *rank));
+        let base = spec.service_id.iter().map(|text| format!("{text}.")).collect::<String>()
             + short(slot.host.as_str());
         let is_free = |id: &String| !self.daemons.contains_key(&format!("{kind}.{id}"));
         let id = match &slot.name {
@@ -107,13 +115,13 @@ impl CephState {
             let shares_port = self
                 .ports(other)
                 .iter()
-                .any(|port| ports.iter().any(|it| it.saturating_add(daemon.slot) == *port));
+                .any(|port| ports.iter().any(|other| other.saturating_add(daemon.slot) == *port));
             (shares_port || (other.vector.is_some() && other.vector == daemon.vector))
                 && (mine.is_empty()
                     || theirs.is_empty()
-                    || mine.iter().any(|it| theirs.contains(it)))
+                    || mine.iter().any(|address| theirs.contains(address)))
         };
-        match self.daemons.values().filter(|it| it.host == slot.host).find(clashes) {
+        match self.daemons.values().filter(|daemon| daemon.host == slot.host).find(clashes) {
             Some(other) => Err(format!("{} has its port on {}", other.name(), slot.host)),
             None => Ok(daemon),
         }
@@ -133,22 +141,26 @@ pub fn schedule(state: &mut CephState, spec: &ServiceSpec, notes: &mut Vec<Strin
     let wanted = if is_bare { 0 } else { state.wanted(spec) };
     let rounds = 0..wanted.div_ceil(slots.len().max(1));
     let mut free: Vec<_> =
-        rounds.flat_map(|round| slots.iter().map(move |it| (round, it))).collect();
+        rounds.flat_map(|round| slots.iter().map(move |slot| (round, slot))).collect();
     let mut present: Vec<_> = state.of_service(&name).cloned().collect();
-    present.sort_by_key(|it| (state.state(it) != Some(State::Up), it.slot, it.rank));
+    present
+        .sort_by_key(|daemon| (state.state(daemon) != Some(State::Up), daemon.slot, daemon.rank));
     let mut it = Schedule::default();
     for daemon in present {
         let fits = |slot: &Slot| {
             let networks = state.networks(spec, slot);
-            let is_inside = |it| networks.iter().any(|net| net.contains(&it));
+            let is_inside = |address| networks.iter().any(|net| net.contains(&address));
             slot.host == daemon.host
-                && slot.name.iter().all(|it| *it == daemon.id)
+                && slot.name.iter().all(|text| *text == daemon.id)
                 && (networks.is_empty() || daemon.address.is_some_and(is_inside))
         };
         // Clients of an NFS server wait for that very server, so it goes elsewhere once it surely can.
         let is_dead = daemon.kind == "nfs"
             && slots.len() > wanted
-            && state.hosts.get(&daemon.host).is_some_and(|it| it.state == HostState::Fenced);
+            && state
+                .hosts
+                .get(&daemon.host)
+                .is_some_and(|member| member.state == HostState::Fenced);
         match free
             .iter()
             .position(|(_, slot)| fits(slot))
@@ -161,7 +173,8 @@ pub fn schedule(state: &mut CephState, spec: &ServiceSpec, notes: &mut Vec<Strin
             None => it.remove.push(daemon),
         }
     }
-    let load = |slot: &Slot| state.daemons.values().filter(|it| it.host == slot.host).count();
+    let load =
+        |slot: &Slot| state.daemons.values().filter(|daemon| daemon.host == slot.host).count();
     free.sort_by_cached_key(|(round, slot)| (*round, load(slot)));
     let mut obstacles = Vec::new();
     for (_, slot) in free {
@@ -189,7 +202,7 @@ pub fn schedule(state: &mut CephState, spec: &ServiceSpec, notes: &mut Vec<Strin
     } else if slots.is_empty() {
         notes.push(format!("no host fits the placement of {name}"));
     }
-    let up = it.keep.iter().filter(|it| state.is_reachable(it)).count() + it.add.len();
+    let up = it.keep.iter().filter(|daemon| state.is_reachable(daemon)).count() + it.add.len();
     it.is_short =
         (spec.kind == Kind::Mon && up <= wanted / 2) || (spec.kind == Kind::Mgr && up == 0);
     if it.is_short {

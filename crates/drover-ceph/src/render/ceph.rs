@@ -16,7 +16,7 @@ const CRUSH_TYPES: [&str; 9] =
 
 /// What its key may do. A mon has the mons' key, and an OSD one in its data.
 pub fn caps(state: &CephState, daemon: &Daemon) -> Vec<(&'static str, String)> {
-    let id = daemon.service.split_once('.').map_or("", |it| it.1);
+    let id = daemon.service.split_once('.').map_or("", |entry| entry.1);
     let pool = if let Some(Kind::Iscsi(it)) = state.kind_of(daemon) { &*it.pool } else { "" };
     let [nfs, iscsi] = [
         format!("allow rwx pool=.nfs namespace={id}"),
@@ -57,8 +57,8 @@ pub fn options(stored: &Stored) -> BTreeMap<String, String> {
     };
     let own =
         spec.service_id.iter().filter(|_| spec.kind == Kind::Mds).map(|id| ("mds_join_fs", id));
-    let all = own.chain(spec.config.iter().map(|(key, it)| (key.as_str(), it)));
-    all.map(|(key, it)| (format!("{who} {key}"), it.clone())).collect()
+    let all = own.chain(spec.config.iter().map(|(key, text)| (key.as_str(), text)));
+    all.map(|(key, text)| (format!("{who} {key}"), text.clone())).collect()
 }
 
 impl ServiceBuilder<'_> {
@@ -79,7 +79,7 @@ impl ServiceBuilder<'_> {
             daemon
                 .address
                 .filter(|_| matches!(kind, "mgr" | "mds"))
-                .map(|it| format!("public_addr = {it}\n")),
+                .map(|address| format!("public_addr = {address}\n")),
         );
         let config =
             self.file("ceph.conf", format!("{}\n[{entity}]\n{own}", self.state.minimal_config()));
@@ -105,7 +105,7 @@ impl ServiceBuilder<'_> {
             }
         };
         program.command = vec![name, "--name".into(), entity];
-        match self.stored.map(|it| &it.spec.kind) {
+        match self.stored.map(|stored| &stored.spec.kind) {
             Some(Kind::Crash) => return program,
             Some(Kind::Nfs(_)) => return self.ganesha(program, &config),
             Some(Kind::Iscsi(it)) => return self.iscsi(program, it),
@@ -129,7 +129,7 @@ impl ServiceBuilder<'_> {
                 program.command.push("--default-mon-cluster-log-to-file=false".into());
                 program
                     .command
-                    .extend(daemon.vector.iter().map(|it| format!("--public-addrv={it}")));
+                    .extend(daemon.vector.iter().map(|text| format!("--public-addrv={text}")));
             }
             "mgr" => self.mgr(&mut program),
             "osd" => program.engine.extend(split("--privileged --volume=/dev:/dev")),
@@ -140,15 +140,17 @@ impl ServiceBuilder<'_> {
 
     fn crush_location(&self) -> String {
         let host = short(self.daemon.host.as_str());
-        let location = self.state.hosts.get(&self.daemon.host).map(|it| &it.spec.location);
-        let is_plain =
-            |it: &str| it.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
-        let name = |key: &str| location?.get(key).filter(|it| is_plain(it));
+        let location = self.state.hosts.get(&self.daemon.host).map(|member| &member.spec.location);
+        let is_plain = |text: &str| {
+            text.chars()
+                .all(|character| character.is_ascii_alphanumeric() || "-_.".contains(character))
+        };
+        let name = |key: &str| location?.get(key).filter(|text| is_plain(text));
         let levels = CRUSH_TYPES.iter().filter_map(|key| Some(format!(" {key}={}", name(key)?)));
         format!(
             "host={host}{} root={}",
             levels.collect::<String>(),
-            name("root").map_or("default", |it| it)
+            name("root").map_or("default", |text| text)
         )
     }
 

@@ -12,7 +12,11 @@ impl ServiceBuilder<'_> {
         let service = &self.daemon.service;
         let user = self.daemon.name();
         let namespace = service.trim_start_matches("nfs.");
-        let bind = self.daemon.address.map(|it| format!(" Bind_Addr = {it};")).unwrap_or_default();
+        let bind = self
+            .daemon
+            .address
+            .map(|address| format!(" Bind_Addr = {address};"))
+            .unwrap_or_default();
         let login = format!(r#"ceph_conf = "{ceph_config}"; UserId = "{user}";"#);
         // `ceph nfs export` keeps its exports behind this object.
         let exports = format!("rados://.nfs/{namespace}/conf-{service}");
@@ -38,9 +42,14 @@ impl ServiceBuilder<'_> {
 
     pub(super) fn iscsi(&mut self, mut program: Program, it: &Iscsi) -> Program {
         let peers = self.state.of_service(&self.daemon.service).chain(self.state.of_kind("mgr"));
-        let peers = peers.filter_map(|it| self.state.address(it)).map(|it| it.to_string());
-        let given =
-            it.trusted_ip_list.iter().flat_map(|it| it.split(',')).map(|it| it.trim().to_owned());
+        let peers = peers
+            .filter_map(|daemon| self.state.address(daemon))
+            .map(|address| address.to_string());
+        let given = it
+            .trusted_ip_list
+            .iter()
+            .flat_map(|text| text.split(','))
+            .map(|text| text.trim().to_owned());
         let trusted: std::collections::BTreeSet<_> = given.chain(peers).collect();
         let text = format!(
             "[config]\ncluster_client_name = {}\nceph_config_dir = {}\npool = {}\nminimum_gateways = 1\n\
@@ -61,7 +70,7 @@ impl ServiceBuilder<'_> {
             ("iscsi-gateway.crt", "ssl_cert", &it.ssl_cert),
             ("iscsi-gateway.key", "ssl_key", &it.ssl_key),
         ];
-        for (name, key, _) in secrets.iter().filter(|it| it.2.is_some()) {
+        for (name, key, _) in secrets.iter().filter(|entry| entry.2.is_some()) {
             self.secret_file(name, self.secret(key));
         }
         program.engine.extend(split(
@@ -92,7 +101,7 @@ impl ServiceBuilder<'_> {
 
     pub(super) fn haproxy(&mut self, it: &Ingress) -> Program {
         let mut program = Program { reload_signal: Some("USR2"), ..Program::default() };
-        let backend = self.state.services.get(&it.backend_service).map(|it| &it.spec.kind);
+        let backend = self.state.services.get(&it.backend_service).map(|stored| &stored.spec.kind);
         let is_http = it.backend_service.starts_with("rgw.");
         let mut text = format!(
             "global\n  uid {NOBODY}\n  gid {NOBODY}\n  maxconn 8000\n  log stderr format short daemon notice\n"
@@ -113,8 +122,8 @@ impl ServiceBuilder<'_> {
         // `transparent` binds an address that another host holds.
         let binds = |port: u16, more: &str| -> String {
             it.addresses()
-                .map(|it| {
-                    format!("  bind {} transparent{more}\n", SocketAddr::new(it.addr(), port))
+                .map(|network| {
+                    format!("  bind {} transparent{more}\n", SocketAddr::new(network.addr(), port))
                 })
                 .collect()
         };

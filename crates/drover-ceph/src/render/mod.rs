@@ -102,7 +102,7 @@ pub fn daemon(state: &CephState, daemon: &Daemon) -> Result<Rendering> {
         keys: json!({}),
     };
     builder.file(RECORD, json!(daemon).to_string());
-    let mut program = match stored.map(|it| &it.spec.kind) {
+    let mut program = match stored.map(|stored| &stored.spec.kind) {
         _ if daemon.is_ceph() => builder.ceph(),
         Some(Kind::Ingress(it)) => builder.haproxy(it),
         Some(Kind::Container(it)) => builder.custom(it),
@@ -132,7 +132,7 @@ pub fn daemon(state: &CephState, daemon: &Daemon) -> Result<Rendering> {
     let gate =
         [&["drover", "ceph", "gate"][..], if is_alone { &["--alone"] } else { &[] }].concat();
     let is_needed = matches!(&*daemon.kind, "rgw" | "nfs" | "iscsi" | "haproxy")
-        && state.of_service(&daemon.service).all(|it| it.host == daemon.host);
+        && state.of_service(&daemon.service).all(|other| other.host == daemon.host);
     builder.helpers.push(resource);
     let service = spec_of(json!({
         "name": format!("{NAMESPACE}/{name}"),
@@ -189,7 +189,9 @@ impl ServiceBuilder<'_> {
 
     /// As Go programs take it.
     fn listen(&self, port: u16) -> String {
-        self.daemon.address.map_or(format!(":{port}"), |it| SocketAddr::new(it, port).to_string())
+        self.daemon
+            .address
+            .map_or(format!(":{port}"), |address| SocketAddr::new(address, port).to_string())
     }
 
     fn check_port(&mut self) {
@@ -204,9 +206,9 @@ impl ServiceBuilder<'_> {
         daemons: impl Iterator<Item = &'a Daemon>,
         port: Option<u16>,
     ) -> Vec<(&'a Daemon, SocketAddr)> {
-        let endpoint = |it: &'a Daemon| {
-            let port = port.or(self.state.ports(it).first().copied())?;
-            Some((it, SocketAddr::new(self.state.address(it)?, port)))
+        let endpoint = |daemon: &'a Daemon| {
+            let port = port.or(self.state.ports(daemon).first().copied())?;
+            Some((daemon, SocketAddr::new(self.state.address(daemon)?, port)))
         };
         daemons.filter_map(endpoint).collect()
     }
@@ -220,10 +222,10 @@ impl ServiceBuilder<'_> {
         };
         let is_custom = self.daemon.kind == "container";
         let first = (!is_custom).then(|| command.remove(0));
-        let entrypoint = entrypoint.or(first).map(|it| format!("--entrypoint={it}"));
+        let entrypoint = entrypoint.or(first).map(|text| format!("--entrypoint={text}"));
         let args: Vec<_> = entrypoint.into_iter().chain(engine_options(engine)).collect();
-        let mounts = [&self.folder, &self.data].map(|it| json!({"source": it, "target": it}));
-        if !args.iter().any(|it| it.starts_with("--net")) {
+        let mounts = [&self.folder, &self.data].map(|text| json!({"source": text, "target": text}));
+        if !args.iter().any(|arg| arg.starts_with("--net")) {
             keys["network"] = json!("host");
         }
         (keys["image"], keys["command"]) = (json!(image), json!(command));
@@ -260,9 +262,9 @@ impl ServiceBuilder<'_> {
             it.volume_mounts.iter().map(|(from, to)| format!("--volume={}:{to}", source(from))),
         );
         for options in &it.bind_mounts {
-            let each = options.iter().map(|it| match it.strip_prefix("source=") {
+            let each = options.iter().map(|option| match option.strip_prefix("source=") {
                 Some(path) => format!("source={}", source(path)),
-                None => it.clone(),
+                None => option.clone(),
             });
             engine.push(format!("--mount={}", each.collect::<Vec<_>>().join(",")));
         }
@@ -272,13 +274,13 @@ impl ServiceBuilder<'_> {
             let gid = it.gid.or(it.uid).unwrap_or(0);
             let make = split(&format!("install --directory --owner={uid} --group={gid} --"));
             self.keys["commands"]["boot"] =
-                json!([make, it.dirs.iter().map(|it| source(it)).collect()].concat());
+                json!([make, it.dirs.iter().map(|dir| source(dir)).collect()].concat());
         }
         let env = it
             .envs
             .iter()
-            .filter_map(|it| it.split_once('='))
-            .map(|(name, it)| (name.into(), json!(it)));
+            .filter_map(|env| env.split_once('='))
+            .map(|(name, text)| (name.into(), json!(text)));
         Program {
             entrypoint: it.entrypoint.clone(),
             env: env.collect(),

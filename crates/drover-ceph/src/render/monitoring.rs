@@ -36,15 +36,18 @@ impl ServiceBuilder<'_> {
     }
 
     fn addresses(&self, kind: &str, port: Option<u16>) -> Vec<String> {
-        self.endpoints(self.state.of_kind(kind), port).iter().map(|it| it.1.to_string()).collect()
+        self.endpoints(self.state.of_kind(kind), port)
+            .iter()
+            .map(|entry| entry.1.to_string())
+            .collect()
     }
 
     fn prometheus(&mut self, it: &Prometheus, program: &mut Program) {
         let job = |name: &str, targets: Vec<Json>| json!({"job_name": name, "honor_labels": true, "static_configs": targets});
         let nodes = self.endpoints(self.state.of_kind("node-exporter"), None);
-        let nodes = nodes
-            .iter()
-            .map(|(it, address)| json!({"targets": [address], "labels": {"instance": it.host}}));
+        let nodes = nodes.iter().map(
+            |(daemon, address)| json!({"targets": [address], "labels": {"instance": daemon.host}}),
+        );
         // Only the active mgr gives figures, and they are the cluster's.
         let mgrs = json!({"targets": self.addresses("mgr", Some(MGR_METRICS)), "labels": {"instance": "ceph_cluster"}});
         let mut jobs = vec![job("ceph", vec![mgrs]), job("node", nodes.collect())];
@@ -60,7 +63,7 @@ impl ServiceBuilder<'_> {
                     let each = self
                         .endpoints(self.state.of_service(name), None)
                         .into_iter()
-                        .map(|it| it.1);
+                        .map(|entry| entry.1);
                     json!({"targets": each.collect::<Vec<_>>(), "labels": it.prometheus_sd_labels})
                 }
                 _ => continue,
@@ -84,7 +87,7 @@ impl ServiceBuilder<'_> {
             ),
         ];
         program.command.extend(
-            it.retention_size.iter().map(|it| format!("--storage.tsdb.retention.size={it}")),
+            it.retention_size.iter().map(|text| format!("--storage.tsdb.retention.size={text}")),
         );
     }
 
@@ -92,7 +95,7 @@ impl ServiceBuilder<'_> {
         let traps = self
             .addresses("snmp-gateway", None)
             .into_iter()
-            .map(|it| format!("http://{it}/alerts"));
+            .map(|address| format!("http://{address}/alerts"));
         let urls = it.user_data.default_webhook_urls.iter().cloned().chain(traps);
         let hooks = urls.map(|url| json!({"url": url, "http_config": {"tls_config": {"insecure_skip_verify": !it.secure}}}));
         let config = json!({
@@ -124,7 +127,10 @@ impl ServiceBuilder<'_> {
         self.file("dashboards/ceph.yml", format!("{boards:#}\n"));
         let settings = [
             ("SERVER_HTTP_PORT", self.port().to_string()),
-            ("SERVER_HTTP_ADDR", self.daemon.address.map(|it| it.to_string()).unwrap_or_default()),
+            (
+                "SERVER_HTTP_ADDR",
+                self.daemon.address.map(|address| address.to_string()).unwrap_or_default(),
+            ),
             ("PATHS_DATA", self.data.clone()),
             ("PATHS_PLUGINS", format!("{}/plugins", self.data)),
             ("PATHS_PROVISIONING", self.folder.clone()),
@@ -135,7 +141,7 @@ impl ServiceBuilder<'_> {
                 it.initial_admin_password.is_none().to_string(),
             ),
         ];
-        program.env = settings.map(|(key, it)| (format!("GF_{key}"), json!(it))).into();
+        program.env = settings.map(|(key, text)| (format!("GF_{key}"), json!(text))).into();
         if it.initial_admin_password.is_some() {
             program
                 .env
@@ -153,17 +159,17 @@ impl ServiceBuilder<'_> {
                 "authentication-protocol={}",
                 it.auth_protocol.as_deref().unwrap_or("SHA")
             ));
-            options.extend(it.engine_id.iter().map(|it| format!("security-engine-id={it}")));
+            options.extend(it.engine_id.iter().map(|text| format!("security-engine-id={text}")));
             options.extend(
-                it.privacy_protocol
-                    .iter()
-                    .flat_map(|it| ["private-enabled".into(), format!("private-protocol={it}")]),
+                it.privacy_protocol.iter().flat_map(|text| {
+                    ["private-enabled".into(), format!("private-protocol={text}")]
+                }),
             );
         }
         options.extend(self.daemon.install.image().map(|_| {
             "trap-description-template=/etc/snmp_notifier/description-template.tpl".into()
         }));
-        program.command.extend(options.iter().map(|it| format!("--snmp.{it}")));
+        program.command.extend(options.iter().map(|option| format!("--snmp.{option}")));
         for key in it.credentials.keys() {
             let name = key.trim_start_matches("snmp_").trim_start_matches("v3_").to_uppercase();
             program.env.insert(format!("SNMP_NOTIFIER_{name}"), self.secret(key));

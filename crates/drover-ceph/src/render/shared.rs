@@ -23,8 +23,8 @@ pub fn shared(state: &CephState) -> Result<Vec<Spec>> {
     let mut all = vec![json!({
         "kind": "Service", "name": "ceph/keeper", "topology": "flex", "redundant": true, "resources": [keeper],
     })];
-    let gated = state.daemons.values().filter(|it| it.is_gated());
-    let gated: Vec<_> = gated.map(|it| format!("{NAMESPACE}/{}", it.name())).collect();
+    let gated = state.daemons.values().filter(|daemon| daemon.is_gated());
+    let gated: Vec<_> = gated.map(|daemon| format!("{NAMESPACE}/{}", daemon.name())).collect();
     let stops = split(
         "service.stop service.shutdown service.resource service.purge service.unprovision spec.delete",
     );
@@ -34,8 +34,9 @@ pub fn shared(state: &CephState) -> Result<Vec<Spec>> {
             "run_on": "hosts", "services": gated, "command": ["drover", "ceph", "gate"],
         })
     }));
-    let admins = state.hosts.iter().filter(|(_, it)| it.spec.labels.contains_key(ADMIN_LABEL));
-    let admins: Vec<_> = admins.map(|it| it.0).collect();
+    let admins =
+        state.hosts.iter().filter(|(_, member)| member.spec.labels.contains_key(ADMIN_LABEL));
+    let admins: Vec<_> = admins.map(|entry| entry.0).collect();
     let files = json!([
         {"path": "/etc/ceph/ceph.conf", "content": state.minimal_config()},
         {"path": "/etc/ceph/ceph.client.admin.keyring", "content": secret("cluster/admin")},
@@ -44,7 +45,7 @@ pub fn shared(state: &CephState) -> Result<Vec<Spec>> {
     all.extend((!admins.is_empty()).then(|| json!({
         "kind": "Service", "name": "ceph/admin", "topology": "span", "redundant": true, "placement": {"hosts": admins}, "resources": [resource],
     })));
-    for stored in state.services.values().filter(|it| !it.removed) {
+    for stored in state.services.values().filter(|stored| !stored.removed) {
         if let Kind::Ingress(ingress) = &stored.spec.kind {
             all.extend(addresses(state, &stored.spec, ingress));
         }
@@ -55,11 +56,14 @@ pub fn shared(state: &CephState) -> Result<Vec<Spec>> {
 /// Each floats among the hosts on which something answers it.
 fn addresses(state: &CephState, spec: &ServiceSpec, it: &Ingress) -> Vec<Json> {
     let service = if it.keepalive_only { it.backend_service.clone() } else { spec.name() };
-    let daemons = state.of_service(&service).filter(|it| state.hosts.contains_key(&it.host));
-    let hosts: std::collections::BTreeSet<_> = daemons.clone().map(|it| &it.host).collect();
-    let Some(port) = daemons.flat_map(|it| state.ports(it)).next() else { return Vec::new() };
+    let daemons =
+        state.of_service(&service).filter(|daemon| state.hosts.contains_key(&daemon.host));
+    let hosts: std::collections::BTreeSet<_> = daemons.clone().map(|daemon| &daemon.host).collect();
+    let Some(port) = daemons.flat_map(|daemon| state.ports(daemon)).next() else {
+        return Vec::new();
+    };
     // Without fencing it could never move. Two holders for a moment do no harm to the data.
-    let is_fenced = hosts.iter().all(|it| !state.hosts[*it].spec.fence.is_empty());
+    let is_fenced = hosts.iter().all(|host| !state.hosts[*host].spec.fence.is_empty());
     let id = spec.service_id.as_deref().unwrap_or_default();
     let each = it.addresses().enumerate().map(|(index, address)| {
         let check = json!({"tcp": SocketAddr::new(address.addr(), port), "interval": "1s", "failures": 5});

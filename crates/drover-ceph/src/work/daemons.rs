@@ -34,7 +34,7 @@ impl Worker<'_> {
             let ceph = self.ceph()?;
             let words: Vec<_> = [&*entity]
                 .into_iter()
-                .chain(caps.iter().flat_map(|(it, cap)| [*it, cap]))
+                .chain(caps.iter().flat_map(|(text, cap)| [*text, cap]))
                 .collect();
             // It refuses a key that has other caps.
             let found = ceph.ask("auth get-or-create", &words).or_else(|_| {
@@ -67,20 +67,23 @@ impl Worker<'_> {
         let id = &*daemon.id;
         let ask = |command: &str| ceph.ask(command, &[]).map_err(not_yet);
         let has_joined = match &*daemon.kind {
-            "mon" => items(&ask("quorum_status")?["quorum_names"]).any(|it| it == id),
-            "osd" => ask(&format!("tell {name} status")).is_ok_and(|it| it["state"] == "active"),
+            "mon" => items(&ask("quorum_status")?["quorum_names"]).any(|value| value == id),
+            "osd" => {
+                ask(&format!("tell {name} status")).is_ok_and(|value| value["state"] == "active")
+            }
             "mgr" => {
-                ask("mgr stat")?["available"] == true && ceph.mgrs()?.iter().any(|it| it == id)
+                ask("mgr stat")?["available"] == true && ceph.mgrs()?.iter().any(|text| text == id)
             }
             _ => {
                 let map = ask("fs dump")?;
-                let ranks =
-                    items(&map["filesystems"]).filter_map(|it| it["mdsmap"]["info"].as_object());
+                let ranks = items(&map["filesystems"])
+                    .filter_map(|value| value["mdsmap"]["info"].as_object());
                 let all =
-                    || ranks.clone().flat_map(|it| it.values()).chain(items(&map["standbys"]));
+                    || ranks.clone().flat_map(|map| map.values()).chain(items(&map["standbys"]));
                 let is_settled =
                     |state: &str| state == "up:active" || state.starts_with("up:standby");
-                all().any(|it| it["name"] == id) && all().all(|it| is_settled(text(&it["state"])))
+                all().any(|value| value["name"] == id)
+                    && all().all(|value| is_settled(text(&value["state"])))
             }
         };
         if has_joined { Ok(()) } else { Err(not_yet(format!("{name} has not joined yet"))) }
@@ -90,10 +93,10 @@ impl Worker<'_> {
         let wanted = self.state.services.get(service).map(ceph::options).unwrap_or_default();
         let ceph = self.ceph()?;
         let applied = self.state.applied.get(service).cloned().unwrap_or_default();
-        for option in applied.keys().filter(|it| !wanted.contains_key(*it)) {
+        for option in applied.keys().filter(|key| !wanted.contains_key(*key)) {
             ceph.order(&format!("config rm {option}"), &[])?;
         }
-        for (option, value) in wanted.iter().filter(|(key, it)| applied.get(*key) != Some(it)) {
+        for (option, value) in wanted.iter().filter(|(key, text)| applied.get(*key) != Some(text)) {
             ceph.order(&format!("config set {option}"), &[value])?;
         }
         match format!("applied.{service}") {
@@ -150,11 +153,11 @@ impl Worker<'_> {
             .state
             .services
             .get(&daemon.service)
-            .is_none_or(|it| it.removed || it.spec.unmanaged);
+            .is_none_or(|stored| stored.removed || stored.spec.unmanaged);
         match &*daemon.kind {
             "mon"
                 if items(&ceph.ask("mon dump", &[])?["mons"])
-                    .any(|it| it["name"] == *daemon.id) =>
+                    .any(|value| value["name"] == *daemon.id) =>
             {
                 ceph.order("mon ok-to-rm", &[&daemon.id])?;
                 ceph.order("mon rm", &[&daemon.id])?;
@@ -188,7 +191,7 @@ impl Worker<'_> {
     }
 
     pub(super) fn forget(&self, service: &str) -> Result {
-        let stored = self.state.services.get(service).filter(|it| self.state.is_over(it));
+        let stored = self.state.services.get(service).filter(|stored| self.state.is_over(stored));
         let Some(stored) = stored else { return Ok(()) };
         let secrets = stored
             .secrets
@@ -204,7 +207,7 @@ impl Worker<'_> {
 
 /// Makes the pool and the object in which `ceph nfs export` keeps a service's exports.
 fn prepare_exports(ceph: &Ceph, service: &str) -> Result {
-    if items(&ceph.ask("osd pool ls", &[])?).all(|it| it != ".nfs") {
+    if items(&ceph.ask("osd pool ls", &[])?).all(|value| value != ".nfs") {
         // Ceph 17 and later keep names with a dot for themselves.
         let create = "osd pool create .nfs 1";
         ceph.order(create, &[]).or_else(|_| ceph.order_surely(create, &[]))?;

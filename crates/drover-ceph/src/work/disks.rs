@@ -36,7 +36,7 @@ pub fn prepare_command(
             .push(format!("--{}={device}", if part.role == "block" { "data" } else { &part.role }));
     }
     words.extend(layout.encrypted.then(|| "--dmcrypt".into()));
-    words.extend(layout.class.iter().map(|it| format!("--crush-device-class={it}")));
+    words.extend(layout.class.iter().map(|text| format!("--crush-device-class={text}")));
     words.extend(id.map(|it| format!("--osd-id={it}")));
     words
 }
@@ -55,12 +55,12 @@ impl Worker<'_> {
     }
 
     fn find_disk(&self, host: &HostName, id: &str) -> Result<Option<Disk>> {
-        Ok(self.drover.disks(host)?.into_iter().find(|it| it.id.as_deref() == Some(id)))
+        Ok(self.drover.disks(host)?.into_iter().find(|disk| disk.id.as_deref() == Some(id)))
     }
 
     fn users<'a>(&'a self, disk: &'a str) -> impl Iterator<Item = (&'a Daemon, &'a Part)> {
         self.state.of_kind("osd").flat_map(move |osd| {
-            osd.parts().filter(move |it| it.disk == disk).map(move |it| (osd, it))
+            osd.parts().filter(move |part| part.disk == disk).map(move |part| (osd, part))
         })
     }
 
@@ -68,7 +68,7 @@ impl Worker<'_> {
     fn drop_stray_slots(&self, disk: &Path, id: &str) -> Result {
         let mut strays = slots(disk)
             .into_iter()
-            .filter(|it| self.users(id).all(|(_, part)| part.partition != Some(*it)));
+            .filter(|slot| self.users(id).all(|(_, part)| part.partition != Some(*slot)));
         strays.try_for_each(|it| drop_slot(disk, it))
     }
 
@@ -83,7 +83,7 @@ impl Worker<'_> {
             .settings
             .install
             .run(280, &env, words)
-            .map_err(|it| failed(it).help("/var/log/ceph/ceph-volume.log has more"))
+            .map_err(|error| failed(error).help("/var/log/ceph/ceph-volume.log has more"))
     }
 
     pub(super) fn make_osd(&mut self, layout: Layout) -> Result {
@@ -91,8 +91,8 @@ impl Worker<'_> {
         let marker = format!("{RUN}/made.json");
         let key = json!([variable("DROVER_JOB"), layout]);
         let made =
-            read(&marker).ok().and_then(|it| serde_json::from_str::<(Json, Daemon)>(&it).ok());
-        let daemon = match made.filter(|it| it.0 == key) {
+            read(&marker).ok().and_then(|text| serde_json::from_str::<(Json, Daemon)>(&text).ok());
+        let daemon = match made.filter(|entry| entry.0 == key) {
             Some((_, daemon)) => daemon,
             None => self.prepare_osd(&layout)?,
         };
@@ -108,7 +108,7 @@ impl Worker<'_> {
     fn prepare_osd(&self, layout: &Layout) -> Result<Daemon> {
         let has_mapper = Path::new("/sys/class/misc/device-mapper").exists()
             && Path::new("/dev/mapper/control").exists();
-        let lvm = layout.method.map_or(has_mapper, |it| it == Method::Lvm);
+        let lvm = layout.method.map_or(has_mapper, |method| method == Method::Lvm);
         if (lvm && !has_mapper) || (layout.encrypted && !lvm) {
             return Err(refused(format!(
                 "{} needs lvm mode, and so device-mapper",
@@ -118,9 +118,9 @@ impl Worker<'_> {
         let disks = self.drover.disks(&layout.host)?;
         let mut parts = layout.parts.clone();
         for part in &mut parts {
-            let disk = disks.iter().find(|it| it.id.as_ref() == Some(&part.disk));
+            let disk = disks.iter().find(|disk| disk.id.as_ref() == Some(&part.disk));
             let is_shared = part.size.is_some() && self.users(&part.disk).next().is_some();
-            let disk = disk.filter(|it| is_shared || it.is_available());
+            let disk = disk.filter(|disk| is_shared || disk.is_available());
             part.path = disk
                 .ok_or_else(|| refused(format!("{} is no longer available", part.path.display())))?
                 .path
@@ -129,7 +129,7 @@ impl Worker<'_> {
         let made = self.format(layout, lvm, &mut parts);
         if made.is_err() {
             // They were free a moment ago, and so they may be tried again.
-            for part in parts.iter().filter(|it| it.partition.is_some()) {
+            for part in parts.iter().filter(|part| part.partition.is_some()) {
                 let _ = self.drop_stray_slots(&part.path, &part.disk);
             }
         }
@@ -150,31 +150,34 @@ impl Worker<'_> {
             }
         }
         let devices: Vec<_> =
-            parts.iter().map(|it| shown(&partition(&it.path, it.partition))).collect();
+            parts.iter().map(|part| shown(&partition(&part.path, part.partition))).collect();
         let ceph = self.ceph()?;
         let tree = ceph.ask("osd tree", &[])?;
         let bucket = items(&tree["nodes"])
-            .find(|it| it["type"] == "host" && it["name"] == short(layout.host.as_str()));
+            .find(|value| value["type"] == "host" && value["name"] == short(layout.host.as_str()));
         let is_kept = |id: &u64| {
-            items(&tree["nodes"]).any(|it| it["id"] == *id && it["status"] == "destroyed")
+            items(&tree["nodes"]).any(|value| value["id"] == *id && value["status"] == "destroyed")
         };
         let kept = bucket
             .into_iter()
-            .flat_map(|it| items(&it["children"]))
+            .flat_map(|value| items(&value["children"]))
             .filter_map(Json::as_u64)
             .filter(is_kept)
             .min();
         // A folder that an earlier OSD has left would pass for the new one's.
         let map = ceph.ask("osd dump", &[])?;
-        for folder in
-            fs::read_dir("/var/lib/ceph/osd").into_iter().flatten().flatten().map(|it| it.path())
+        for folder in fs::read_dir("/var/lib/ceph/osd")
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
         {
             let uuid = read(folder.join("fsid")).unwrap_or_default();
             let is_ours = read(folder.join("ceph_fsid"))
-                .is_ok_and(|it| it.trim() == self.state.settings.fsid);
+                .is_ok_and(|text| text.trim() == self.state.settings.fsid);
             if is_ours
                 && folder.extension().is_none()
-                && items(&map["osds"]).all(|it| it["uuid"] != uuid.trim())
+                && items(&map["osds"]).all(|value| value["uuid"] != uuid.trim())
             {
                 set_aside(&folder)?;
             }
@@ -187,10 +190,10 @@ impl Worker<'_> {
             label(&PathBuf::from(&devices[0]))
         };
         let map = ceph.ask("osd dump", &[])?;
-        let found =
-            items(&map["osds"]).find(|it| uuid.is_some() && it["uuid"].as_str() == uuid.as_deref());
+        let found = items(&map["osds"])
+            .find(|value| uuid.is_some() && value["uuid"].as_str() == uuid.as_deref());
         found
-            .map(|it| it["osd"].to_string())
+            .map(|value| value["osd"].to_string())
             .zip(uuid)
             .ok_or_else(|| failed("Ceph does not know the new OSD"))
     }
@@ -205,7 +208,7 @@ impl Worker<'_> {
             // An adopted one, whose volumes only LVM knows.
             self.volume_tool(&["ceph-volume", "lvm", "zap", "--destroy", "--osd-fsid", &osd.uuid])?;
         }
-        for part in osd.volumes.iter().filter(|it| removal.zap || it.role != "block") {
+        for part in osd.volumes.iter().filter(|part| removal.zap || part.role != "block") {
             let Some(disk) = self.find_disk(&daemon.host, &part.disk)? else { continue };
             let device = partition(&disk.path, part.partition);
             // Another OSD may have been made there since.
@@ -248,7 +251,7 @@ impl Worker<'_> {
             .map(Some)
             .chain([None])
             .map(|it| partition(&disk.path, it));
-        let has_lvm = disk.signatures.iter().any(|it| it.kind == "LVM2_member");
+        let has_lvm = disk.signatures.iter().any(|signature| signature.kind == "LVM2_member");
         let mut labels = Vec::new();
         for device in devices {
             labels.extend(label(&device));
@@ -256,11 +259,12 @@ impl Worker<'_> {
                 labels.extend(self.lvm_osds(&shown(&device))?);
             }
         }
-        let known = items(&map["osds"]).find(|it| labels.iter().any(|uuid| it["uuid"] == **uuid));
+        let known =
+            items(&map["osds"]).find(|value| labels.iter().any(|uuid| value["uuid"] == **uuid));
         if let Some(id) = self
             .users(id)
-            .map(|it| it.0.id.clone())
-            .chain(known.map(|it| it["osd"].to_string()))
+            .map(|entry| entry.0.id.clone())
+            .chain(known.map(|value| value["osd"].to_string()))
             .next()
         {
             let why = format!("osd.{id} is on {}", disk.path.display());

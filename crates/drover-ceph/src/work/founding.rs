@@ -31,9 +31,9 @@ impl Worker<'_> {
         version::ensure_supported(install.version()?.0)?;
         ["ceph-mon", "ceph-mgr"]
             .iter()
-            .try_for_each(|it| install.tool(&[it, "--version"]).map(drop))?;
+            .try_for_each(|text| install.tool(&[text, "--version"]).map(drop))?;
         let taken = ["/etc/ceph/ceph.conf", "/etc/ceph/ceph.client.admin.keyring"];
-        match taken.iter().find(|it| std::path::Path::new(it).exists()) {
+        match taken.iter().find(|text| std::path::Path::new(text).exists()) {
             Some(path) => Err(refused(format!("{path} is another cluster's"))
                 .help("take that over with `drover ceph adopt`, or move the file away")),
             None => Ok(()),
@@ -72,7 +72,7 @@ impl Worker<'_> {
         };
         feed("CEPH_HELPER", "auth import")?;
         feed("CEPH_OPTIONS", "config assimilate-conf")?;
-        if items(&ceph.ask("mgr dump", &[])?["modules"]).any(|it| it == "cephadm") {
+        if items(&ceph.ask("mgr dump", &[])?["modules"]).any(|value| value == "cephadm") {
             ceph.order("mgr module disable cephadm", &[])?;
         }
         let entity = "client.bootstrap-osd";
@@ -90,7 +90,7 @@ impl Worker<'_> {
         // A mgr restarts for a new module, and then answers nothing for a while.
         if ceph
             .ask("orch status", &[])
-            .is_ok_and(|it| it["backend"] == "drover" && it["available"] == true)
+            .is_ok_and(|value| value["backend"] == "drover" && value["available"] == true)
         {
             return Ok(());
         }
@@ -118,7 +118,7 @@ impl Worker<'_> {
             retire_unit(|verb| Install::default().tool(&["systemctl", verb, unit]).map(drop))?;
         }
         let sockets = [daemon.socket(), format!("/run/ceph/{fsid}/ceph-{name}.asok")];
-        if let Some(stream) = sockets.iter().find_map(|it| UnixStream::connect(it).ok()) {
+        if let Some(stream) = sockets.iter().find_map(|socket| UnixStream::connect(socket).ok()) {
             let holder = rustix::net::sockopt::socket_peercred(&stream)
                 .map_err(cannot(format!("find {name}")))?;
             kill_process(holder.pid, Signal::TERM).map_err(cannot(format!("stop {name}")))?;

@@ -90,7 +90,7 @@ impl Worker<'_> {
     /// Those of them that exist.
     fn delete(&self, ids: impl IntoIterator<Item = SpecId>) -> Result {
         let specs: Vec<_> =
-            ids.into_iter().filter(|it| self.state.specs.get(it).is_some()).collect();
+            ids.into_iter().filter(|id| self.state.specs.get(id).is_some()).collect();
         if specs.is_empty() { Ok(()) } else { self.force(Operation::Delete { specs }) }
     }
 
@@ -110,20 +110,21 @@ impl Worker<'_> {
         if self.state.is_paused {
             return Ok("nothing is done until `drover ceph resume`".into());
         }
-        let family = own_job().map_or(Ok(Vec::new()), |it| self.drover.family(it))?;
+        let family = own_job().map_or(Ok(Vec::new()), |id| self.drover.family(id))?;
         let title = |step: &Step| {
             if let Step::ProcedureStep(it) = step { Some(it.title.clone()) } else { None }
         };
-        let notes = family.iter().flat_map(|job| job.log.iter().map(move |it| (job, it)));
+        let notes = family.iter().flat_map(|job| job.log.iter().map(move |note| (job, note)));
         let mut failures: BTreeMap<_, _> = notes
-            .filter_map(|(job, it)| {
-                Some((title(job.steps.get(it.step)?)?, it.text.strip_prefix(PASSED_OVER)?))
+            .filter_map(|(job, note)| {
+                Some((title(job.steps.get(note.step)?)?, note.text.strip_prefix(PASSED_OVER)?))
             })
             .collect();
         failures.retain(|title, _| !title.starts_with(SCRAP));
         self.drover.survey(&mut self.state, true);
         let mut plan = plan(&self.state)?;
-        plan.groups.retain(|group| group.iter().all(|it| !failures.contains_key(&it.to_string())));
+        plan.groups
+            .retain(|group| group.iter().all(|task| !failures.contains_key(&task.to_string())));
         // Hosts make their OSDs side by side.
         let lock = |group: &[Task]| match group {
             [Task::MakeOsd(it)] => format!("{LOCK}.{}", it.host),
@@ -140,8 +141,11 @@ impl Worker<'_> {
             };
         };
         let mut rounds = BTreeMap::<_, Vec<_>>::new();
-        for group in
-            plan.groups.iter().take(GROUPS_A_ROUND).take_while(|it| (lock(it) == LOCK) == is_serial)
+        for group in plan
+            .groups
+            .iter()
+            .take(GROUPS_A_ROUND)
+            .take_while(|group| (lock(group) == LOCK) == is_serial)
         {
             rounds.entry(lock(group)).or_default().extend(group.iter().cloned());
         }
@@ -157,7 +161,7 @@ impl Worker<'_> {
             steps
                 .iter_mut()
                 .zip(&tasks)
-                .for_each(|(it, task)| it.optional = !matches!(task, Task::MakeMon(_)));
+                .for_each(|(step, task)| step.optional = !matches!(task, Task::MakeMon(_)));
             self.drover.submit(procedure("round", &lock, steps))?;
         }
         again()

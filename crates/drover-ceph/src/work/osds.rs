@@ -16,7 +16,8 @@ use crate::state::{Daemon, Removal, own, record};
 use crate::task::Task;
 
 fn entry<'a>(list: &'a Json, key: &str, osd: &Daemon) -> Option<&'a Json> {
-    items(list).find(|it| it[key].as_u64().is_some() && it[key].as_u64() == osd.id.parse().ok())
+    items(list)
+        .find(|value| value[key].as_u64().is_some() && value[key].as_u64() == osd.id.parse().ok())
 }
 
 impl Worker<'_> {
@@ -32,7 +33,8 @@ impl Worker<'_> {
         let osd = self.state.daemon(name)?;
         let removal = self.removal(name)?;
         let tree = ceph.ask("osd tree", &[])?;
-        let weight = entry(&tree["nodes"], "id", osd).and_then(|it| it["crush_weight"].as_f64());
+        let weight =
+            entry(&tree["nodes"], "id", osd).and_then(|value| value["crush_weight"].as_f64());
         // It is stored first, so that a stop can give it back.
         if removal.weight.is_none() && weight.is_some() {
             self.drover.store(vec![record(
@@ -71,8 +73,8 @@ impl Worker<'_> {
     /// Whether Ceph still has this very OSD.
     fn is_live(&self, ceph: &Ceph, osd: &Daemon) -> Result<bool> {
         let map = ceph.ask("osd dump", &[])?;
-        let uuid = osd.osd.as_ref().map(|it| &*it.uuid);
-        Ok(entry(&map["osds"], "osd", osd).is_some_and(|it| it["uuid"].as_str() == uuid))
+        let uuid = osd.osd.as_ref().map(|osd| &*osd.uuid);
+        Ok(entry(&map["osds"], "osd", osd).is_some_and(|value| value["uuid"].as_str() == uuid))
     }
 
     pub(super) fn finish(&self, name: &str) -> Result {
@@ -81,7 +83,11 @@ impl Worker<'_> {
             Task::Scrub { host: osd.host.clone(), osd: Some(osd.clone().into()), zap: None };
         let mut tasks = vec![Task::Purge(osd.clone())];
         tasks.extend(
-            self.state.hosts.get(&osd.host).filter(|it| it.state == HostState::Up).map(|_| scrub),
+            self.state
+                .hosts
+                .get(&osd.host)
+                .filter(|member| member.state == HostState::Up)
+                .map(|_| scrub),
         );
         tasks.extend(Task::retirement(&self.state, osd));
         self.drover.submit(self.state.job(&format!("osd purge {}", osd.id), &tasks)?)
@@ -94,7 +100,8 @@ impl Worker<'_> {
         if !self.is_live(&ceph, osd)? {
             return Ok(());
         }
-        let is_up = self.state.hosts.get(&osd.host).is_some_and(|it| it.state == HostState::Up);
+        let is_up =
+            self.state.hosts.get(&osd.host).is_some_and(|member| member.state == HostState::Up);
         if is_up && self.state.state(osd) != Some(State::Stopped) {
             // Time has passed since the last look.
             self.await_empty(&name)?;
@@ -107,10 +114,10 @@ impl Worker<'_> {
             std::thread::sleep(Duration::from_secs(10));
             let status = ceph.ask("status", &[])?;
             let mut states =
-                items(&status["pgmap"]["pgs_by_state"]).map(|it| text(&it["state_name"]));
-            if let Some(state) = states
-                .find(|it| !it.contains("active") || it.contains("stale") || it.contains("unfound"))
-            {
+                items(&status["pgmap"]["pgs_by_state"]).map(|value| text(&value["state_name"]));
+            if let Some(state) = states.find(|state| {
+                !state.contains("active") || state.contains("stale") || state.contains("unfound")
+            }) {
                 let why = format!(
                     "without {name} a placement group is {state}, so it may hold the last copy"
                 );

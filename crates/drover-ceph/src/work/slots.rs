@@ -32,16 +32,20 @@ pub fn shown(path: &Path) -> String {
 fn partitions(disk: &Path) -> Vec<Json> {
     let table: Json = local(&["sfdisk", "--json", &shown(disk)])
         .ok()
-        .and_then(|it| serde_json::from_str(&it).ok())
+        .and_then(|text| serde_json::from_str(&text).ok())
         .unwrap_or_default();
     items(&table["partitiontable"]["partitions"]).cloned().collect()
 }
 
 /// The numbers of our partitions.
 pub fn slots(disk: &Path) -> Vec<u32> {
-    let ours = partitions(disk).into_iter().filter(|it| it["name"] == SLOT);
-    ours.filter_map(|it| {
-        text(&it["node"]).rsplit(|it: char| !it.is_ascii_digit()).next()?.parse().ok()
+    let ours = partitions(disk).into_iter().filter(|value| value["name"] == SLOT);
+    ours.filter_map(|value| {
+        text(&value["node"])
+            .rsplit(|character: char| !character.is_ascii_digit())
+            .next()?
+            .parse()
+            .ok()
     })
     .collect()
 }
@@ -62,7 +66,7 @@ pub fn add_slot(disk: &Path, size: u64) -> Result<u32> {
         how,
         &device,
     ])?;
-    let number = slots(disk).into_iter().find(|it| !before.contains(it));
+    let number = slots(disk).into_iter().find(|slot| !before.contains(slot));
     let number = number.ok_or_else(|| failed(format!("{device} has no room for another slot")))?;
     let node = partition(disk, Some(number));
     let numbers =
@@ -96,8 +100,8 @@ pub fn wipe(device: &Path) -> Result {
         let zeros = vec![0; 1 << 20];
         LABELS
             .iter()
-            .filter(|it| *it + (1 << 20) <= size)
-            .try_for_each(|it| file.write_all_at(&zeros, *it))?;
+            .filter(|label| *label + (1 << 20) <= size)
+            .try_for_each(|label| file.write_all_at(&zeros, *label))?;
         file.sync_all()
     };
     wipe().map_err(cannot(format!("wipe {}", device.display())))

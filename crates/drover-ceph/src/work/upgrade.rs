@@ -24,10 +24,10 @@ const GRACE: SignedDuration = SignedDuration::from_secs(60);
 fn ailments(ceph: &Ceph) -> Result<BTreeSet<String>> {
     let health = ceph.ask("health", &[])?;
     let checks =
-        health["checks"].as_object().into_iter().flatten().filter(|it| it.1["muted"] != true);
+        health["checks"].as_object().into_iter().flatten().filter(|entry| entry.1["muted"] != true);
     Ok(checks
-        .map(|it| it.0.clone())
-        .filter(|it| EXPECTED.split(' ').all(|known| known != it))
+        .map(|entry| entry.0.clone())
+        .filter(|text| EXPECTED.split(' ').all(|known| known != text))
         .collect())
 }
 
@@ -62,15 +62,15 @@ impl Worker<'_> {
         let upgrade = self.upgrade()?;
         let (target, release) = upgrade.target.version()?;
         let versions = ceph.ask("versions", &[])?;
-        let left = upgrade.daemons.iter().filter_map(|it| self.state.daemons.get(it));
-        let next = left.min_by_key(|it| it.turn());
-        if next.is_none_or(|it| it.kind != "mds") && !upgrade.narrowed.is_empty() {
+        let left = upgrade.daemons.iter().filter_map(|daemon| self.state.daemons.get(daemon));
+        let next = left.min_by_key(|daemon| daemon.turn());
+        if next.is_none_or(|daemon| daemon.kind != "mds") && !upgrade.narrowed.is_empty() {
             self.widen()?;
             return again();
         }
         // New daemons come from the target once the mons do.
         let mut core = self.state.of_kind("mon").chain(self.state.of_kind("mgr"));
-        if core.all(|it| it.install == upgrade.target)
+        if core.all(|daemon| daemon.install == upgrade.target)
             && self.state.settings.install != upgrade.target
         {
             let settings =
@@ -78,8 +78,9 @@ impl Worker<'_> {
             self.drover.store(vec![record("cluster", &settings)?])?;
             return again();
         }
-        let osds_are_done = self.state.of_kind("osd").all(|it| it.install == upgrade.target)
-            && running(&versions)?.iter().all(|(kind, now)| *kind != "osd" || *now == target);
+        let osds_are_done =
+            self.state.of_kind("osd").all(|daemon| daemon.install == upgrade.target)
+                && running(&versions)?.iter().all(|(kind, now)| *kind != "osd" || *now == target);
         if osds_are_done && osd_release(&ceph.ask("osd dump", &[])?) < target.0 {
             ceph.order("osd require-osd-release", &[&release])?;
         }
@@ -146,7 +147,7 @@ impl Worker<'_> {
     /// The ranks of one file system must not run different versions, so it gets one.
     fn narrow(&self, ceph: &Ceph, mut upgrade: Upgrade) -> Result {
         let map = ceph.ask("fs dump", &[])?;
-        for it in items(&map["filesystems"]).map(|it| &it["mdsmap"]) {
+        for it in items(&map["filesystems"]).map(|value| &value["mdsmap"]) {
             const STANDBY_REPLAY: u64 = 1 << 5;
             let name = text(&it["fs_name"]);
             let now = (
@@ -172,7 +173,7 @@ impl Worker<'_> {
         let ceph = self.ceph()?;
         std::mem::take(&mut upgrade.narrowed)
             .iter()
-            .try_for_each(|(name, it)| set_ranks(&ceph, name, *it))?;
+            .try_for_each(|(name, entry)| set_ranks(&ceph, name, *entry))?;
         self.keep(&upgrade)
     }
 }

@@ -15,7 +15,7 @@ impl Calls {
     pub fn obey(&mut self, turn: &mut Turn<Effect>, daemon: (Boot, Moment), calls: Vec<Call>) {
         let mut before = std::mem::take(&mut self.0);
         for Call { serial, launch_by, withdrawn, invocation, .. } in
-            calls.into_iter().filter(|it| it.daemon == daemon)
+            calls.into_iter().filter(|call| call.daemon == daemon)
         {
             let state = before.remove(&serial);
             match state {

@@ -413,9 +413,9 @@ impl Agent {
     fn account(&self) -> Option<RecoveryReport> {
         let incarnation = self.roster.incarnation;
         let is_due = incarnation.0 > 0 && self.revision == incarnation.0;
-        let held = self.runners.values().filter(|it| !(it.is_probe() || it.is_over()));
-        let orders =
-            held.map(|it| Order { secrets: Default::default(), ..it.persisted.order.clone() });
+        let held = self.runners.values().filter(|runner| !(runner.is_probe() || runner.is_over()));
+        let orders = held
+            .map(|runner| Order { secrets: Default::default(), ..runner.persisted.order.clone() });
         (is_due && self.remembered == self.remembering)
             .then(|| RecoveryReport { incarnation, orders: orders.collect() })
     }

@@ -64,7 +64,7 @@ impl Agent {
             let host = Some(peer.name.clone());
             let epoch = Some(*epoch);
             // A primary takes the row of its replica, whose grant is older.
-            service.instances.retain(|it| instance.part == Part::Main || it.number != number);
+            service.instances.retain(|other| instance.part == Part::Main || other.number != number);
             service.instances.push(InstanceStatus {
                 number,
                 host,

@@ -95,7 +95,7 @@ impl<'a> TxnBuilder<'a> {
     pub fn places_call(&self, prefix: &str) -> bool {
         self.writes
             .iter()
-            .any(|it| matches!(it, (Key::Call(key), (Some(_), _)) if key.starts_with(prefix)))
+            .any(|entry| matches!(entry, (Key::Call(key), (Some(_), _)) if key.starts_with(prefix)))
     }
 
     pub fn concerns_hosts(&self) -> bool {
@@ -193,7 +193,8 @@ impl<'a> TxnBuilder<'a> {
         text: String,
     ) {
         debug_assert!(
-            kind == "hook.failed" || drover_model::HOOKED_EVENTS.split(' ').any(|it| it == kind)
+            kind == "hook.failed"
+                || drover_model::HOOKED_EVENTS.split(' ').any(|part| part == kind)
         );
         self.head.event += 1;
         let id = self.head.event;

@@ -102,10 +102,11 @@ impl Control {
     }
 
     pub fn admits(&self, is_it: impl Fn(&Peer) -> bool, name: Option<&HostName>) -> bool {
-        let members = self.current_state().map(|state| &state.members).filter(|it| !it.is_empty());
+        let members =
+            self.current_state().map(|state| &state.members).filter(|map| !map.is_empty());
         members.is_none_or(|members| match name {
-            Some(name) => members.get(name).is_some_and(|it| is_it(&it.peer)),
-            None => members.values().any(|it| is_it(&it.peer)),
+            Some(name) => members.get(name).is_some_and(|member| is_it(&member.peer)),
+            None => members.values().any(|member| is_it(&member.peer)),
         })
     }
 
@@ -133,7 +134,7 @@ impl Control {
         Some(Inspector {
             snapshot: Snapshot::new(state, &self.detector, now),
             leader,
-            queue: self.leader.as_ref().map(|it| &it.queue),
+            queue: self.leader.as_ref().map(|leader| &leader.queue),
             warning: self.store_warning().or_else(|| self.leader.as_ref()?.reconciler.warning()),
         })
     }
@@ -312,7 +313,7 @@ impl Control {
             self.dirty.everything();
             self.dirty
                 .jobs
-                .extend(state.jobs.all().filter(|it| !it.state.has_ended()).map(|it| it.id));
+                .extend(state.jobs.all().filter(|job| !job.state.has_ended()).map(|job| job.id));
         }
         let fit = |detector: &FailureDetector| {
             let successor = |peer: &Peer| {

@@ -93,7 +93,7 @@ impl Admission {
 
     /// Turns everyone away. Whoever asks again is told by the key what has been stored.
     pub fn give_up(&mut self, turn: &mut Turn<Effect>, error: &Error) {
-        for ticket in std::mem::take(self).line.into_iter().filter_map(|it| it.ticket) {
+        for ticket in std::mem::take(self).line.into_iter().filter_map(|entry| entry.ticket) {
             turn.emit(Effect::Reply { ticket, result: Err(error.clone()) });
         }
     }
@@ -103,7 +103,9 @@ impl Admission {
         let (Some(entry), jobs) = (self.line.front(), &snapshot.state.jobs) else { return false };
         let receipt = match (entry.ticket, &entry.job) {
             (None, Some(job))
-                if jobs.get(job.id).is_some_and(|it| it.awaits_plan() && it.stage == job.stage) =>
+                if jobs
+                    .get(job.id)
+                    .is_some_and(|other| other.awaits_plan() && other.stage == job.stage) =>
             {
                 return false;
             }
@@ -132,7 +134,7 @@ impl Admission {
                     return true;
                 }
                 let changes =
-                    self.front.plan.take().map_or_else(|| job.changes.clone(), |it| it.changes);
+                    self.front.plan.take().map_or_else(|| job.changes.clone(), |plan| plan.changes);
                 // Until it is planned, it may yet mend them.
                 let is_planned = job.stage != Stage::Checking;
                 Receipt {
@@ -179,7 +181,7 @@ impl Admission {
                 .job
                 .as_ref()
                 .filter(|_| entry.ticket.is_none())
-                .and_then(|it| jobs.get(it.id));
+                .and_then(|job| jobs.get(job.id));
             let savepoint = context.txn.savepoint();
             let served = match stored {
                 Some(job) if context.txn.has(&Key::Job(job.id)) => return,
@@ -236,7 +238,7 @@ impl Front {
             .judge(state, &job)
             .and_then(|locks| is_in_turn.then_some(locks).ok_or(BlockedBy::Slot));
         let was_checked = self.waits.is_some();
-        self.waits = verdict.as_ref().err().map(|it| it.describe(state));
+        self.waits = verdict.as_ref().err().map(|blocked_by| blocked_by.describe(state));
         match verdict {
             Err(BlockedBy::Doomed(why)) => Err(refused(why).help("nothing was changed")),
             Ok(locks) => {
@@ -280,7 +282,7 @@ impl Front {
         }
         if plan.revised.is_some() && !plan.changes.is_empty() {
             job.objects =
-                plan.changes.iter().take(MOST_OBJECTS).map(|it| it.spec.clone()).collect();
+                plan.changes.iter().take(MOST_OBJECTS).map(|change| change.spec.clone()).collect();
         }
         let [pre, post] = [HookPhase::Pre, HookPhase::Post]
             .map(|phase| hooks::steps(snapshot, &job, plan, phase));
@@ -292,7 +294,8 @@ impl Front {
         );
         if is_new && passed_pre_hooks && (job.dry_run || plan.does_nothing()) {
             let Plan { changes, revised, .. } = self.plan.take().unwrap_or_default();
-            let machines = revised.map(|it| machines(&it.specs, submission)).unwrap_or_default();
+            let machines =
+                revised.map(|revised| machines(&revised.specs, submission)).unwrap_or_default();
             return Ok(Some(Receipt {
                 job: None,
                 unmet: unmet(snapshot, &submission.operation, &changes),
@@ -348,7 +351,9 @@ impl Front {
             self.is_retry = true;
         }
         if self.asked.is_none() {
-            self.plan.take_if(|plan| plan.revised.as_ref().is_some_and(|it| !it.holds(snapshot)));
+            self.plan.take_if(|plan| {
+                plan.revised.as_ref().is_some_and(|revised| !revised.holds(snapshot))
+            });
         }
         if self.plan.is_none() {
             let plan =
@@ -380,7 +385,7 @@ impl Front {
         let staged = &context.snapshot.state.jobs.pieces;
         let end = first + self.pieces.len() as u64;
         if let Some((number, piece)) =
-            (first..).zip(&self.pieces).find(|(number, it)| staged.get(number) != Some(it))
+            (first..).zip(&self.pieces).find(|(number, text)| staged.get(number) != Some(text))
         {
             context.txn.put(Key::Request(number), Record::Request(piece.clone()));
             if number + 1 < end {
@@ -438,11 +443,14 @@ fn commit(
         txn.head.chunks = if revised.rewrites { first } else { txn.head.chunks.start }..end;
         txn.config_changed(
             &job,
-            plan.changes.iter().filter(|it| it.action != ChangeKind::Keep).map(|it| &it.spec),
+            plan.changes
+                .iter()
+                .filter(|change| change.action != ChangeKind::Keep)
+                .map(|change| &change.spec),
         );
         // The specs are stored, so all that is left to try again is their rollout.
         let mut services = new_job::services_of(&job);
-        services.retain(|it| revised.specs.own_service(it).is_some());
+        services.retain(|service| revised.specs.own_service(service).is_some());
         job.request =
             (!services.is_empty()).then(|| Request::Plain(Operation::Roll { services }.into()));
     }

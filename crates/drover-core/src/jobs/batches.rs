@@ -57,7 +57,7 @@ pub(super) fn advance_roll<'a>(
     let mut pending = Vec::new();
     let mut expected = None;
     for (id, grant) in
-        state.grants_of(name).filter(|(id, _)| roll.batch.iter().all(|it| it.0 != **id))
+        state.grants_of(name).filter(|(id, _)| roll.batch.iter().all(|entry| entry.0 != **id))
     {
         let asked =
             (grant.epoch <= aim.through && lag::stays(context, id, grant)).then_some(Lag::Restart);
@@ -69,19 +69,19 @@ pub(super) fn advance_roll<'a>(
         {
             expected = Some(&grant.host);
         } else {
-            let is_primary = state.primary_of(name).is_some_and(|it| it.host == grant.host);
+            let is_primary = state.primary_of(name).is_some_and(|other| other.host == grant.host);
             let domain = spec.rollout.by.as_ref().map(|level| snapshot.domain(&grant.host, level));
             due.push(Due { id, grant, lag, serves: snapshot.serves(grant), is_primary, domain });
         }
     }
     // What is down goes first, as that costs nothing, and a domain is finished before the next.
-    due.sort_by_key(|it| {
+    due.sort_by_key(|due| {
         (
-            it.serves,
-            it.is_primary,
-            it.grant.restarts == 0,
-            it.domain != roll.domain,
-            it.domain.clone(),
+            due.serves,
+            due.is_primary,
+            due.grant.restarts == 0,
+            due.domain != roll.domain,
+            due.domain.clone(),
         )
     });
     let healthy_for = match spec.rollout.healthy_for {
@@ -108,10 +108,12 @@ pub(super) fn advance_roll<'a>(
             _ if !(roll.batch.is_empty() && due.is_empty() && expected.is_none()) => {
                 // An open batch may be waiting for a stop that does not come.
                 let members =
-                    roll.batch.iter().filter_map(|it| state.instances.get_key_value(&it.0));
-                let mut reasons = members.map(|(id, its)| decide::decide(context, id, its).reason);
-                roll.closed |= reasons
-                    .any(|it| it.state() == State::Blocked || matches!(it, Reason::HostAway(_)));
+                    roll.batch.iter().filter_map(|entry| state.instances.get_key_value(&entry.0));
+                let mut reasons =
+                    members.map(|(id, instance)| decide::decide(context, id, instance).reason);
+                roll.closed |= reasons.any(|reason| {
+                    reason.state() == State::Blocked || matches!(reason, Reason::HostAway(_))
+                });
                 return Progress::Waiting;
             }
             _ if roll.passed == 0 && aim.through > Epoch(0) && !pending.is_empty() => {
@@ -149,20 +151,22 @@ pub(super) fn advance_roll<'a>(
             return Progress::Waiting;
         }
         Progress::Done => {
-            let batch = std::mem::take(&mut roll.batch).into_iter().map(|it| it.0);
+            let batch = std::mem::take(&mut roll.batch).into_iter().map(|entry| entry.0);
             // By the host's report, as the grant is marked as up only in this same write.
-            let is_up = |it: &Grant| {
-                snapshot.seen(&it.host, it.epoch).is_some_and(|seen| seen.phase == Phase::Up)
+            let is_up = |grant: &Grant| {
+                snapshot.seen(&grant.host, grant.epoch).is_some_and(|seen| seen.phase == Phase::Up)
             };
             let well: Vec<_> = batch
                 .filter(|id| {
-                    state.instances.get(id).and_then(|its| its.grant.as_ref()).is_some_and(
-                        |grant| {
+                    state
+                        .instances
+                        .get(id)
+                        .and_then(|instance| instance.grant.as_ref())
+                        .is_some_and(|grant| {
                             grant.stop.is_none()
                                 && is_up(grant)
                                 && !snapshot.is_outdated(spec, id, grant)
-                        },
-                    )
+                        })
                 })
                 .collect();
             roll.closed = false;
@@ -209,20 +213,20 @@ fn fill(
     for next in due.iter().filter(|_| !is_paused) {
         let fits = roll.batch.is_empty()
             || (roll.batch.len() < size && next.domain == roll.domain && !next.is_primary);
-        if roll.batch.iter().any(|it| it.0 == *next.id) {
+        if roll.batch.iter().any(|entry| entry.0 == *next.id) {
             continue;
         } else if work.txn.is_half_full() {
             return None;
         } else if next.serves && (!fits || obstacle.is_some()) {
             break;
         } else if next.serves && next.lag != Lag::Reload {
-            let is_stopping = |it: &(InstanceId, Epoch, u32)| {
-                work.txn.has(&Key::Instance(it.0.clone()))
+            let is_stopping = |entry: &(InstanceId, Epoch, u32)| {
+                work.txn.has(&Key::Instance(entry.0.clone()))
                     || state
                         .instances
-                        .get(&it.0)
-                        .and_then(|its| its.grant.as_ref())
-                        .is_some_and(|its| its.epoch == it.1 && its.restart)
+                        .get(&entry.0)
+                        .and_then(|instance| instance.grant.as_ref())
+                        .is_some_and(|grant| grant.epoch == entry.1 && grant.restart)
             };
             // The command must see the last stop, to judge the next.
             if spare > 0 && spec.ok_to_stop.is_some() && roll.batch.iter().any(is_stopping) {
@@ -234,7 +238,12 @@ fn fill(
                 gates::ok_to_stop(work, spec, next.id, next.grant)
             } {
                 None => {
-                    return work.job.work.blocked.get(name.as_str()).map(|it| it.why.clone());
+                    return work
+                        .job
+                        .work
+                        .blocked
+                        .get(name.as_str())
+                        .map(|blocker| blocker.why.clone());
                 }
                 Some(Ok(())) => spare -= 1,
                 Some(Err(why)) => {
@@ -246,10 +255,10 @@ fn fill(
         work.unblock(name.as_str());
         roll.domain = next.domain.clone();
         // Standby resources restart only once nothing on their host uses them.
-        let together = due.iter().filter(|it| {
-            it.id == next.id || (next.lag == Lag::Standby && it.grant.host == next.grant.host)
+        let together = due.iter().filter(|due| {
+            due.id == next.id || (next.lag == Lag::Standby && due.grant.host == next.grant.host)
         });
-        together.for_each(|it| mark(work, it, roll));
+        together.for_each(|due| mark(work, due, roll));
     }
     roll.closed = !roll.batch.is_empty();
     obstacle.filter(|_| !is_paused && !due.is_empty())
@@ -267,8 +276,11 @@ fn mark(
     for (id, restart) in
         [((*id).clone(), matches!(lag, Lag::Restart | Lag::Standby))].into_iter().chain(primary)
     {
-        work.txn.amend(&id, |its| {
-            its.grant.iter_mut().for_each(|it| (it.restart, it.reload) = (restart, !restart))
+        work.txn.amend(&id, |instance| {
+            instance
+                .grant
+                .iter_mut()
+                .for_each(|grant| (grant.restart, grant.reload) = (restart, !restart))
         });
     }
 }
@@ -285,13 +297,13 @@ fn await_batch(
     let name = context.name;
     let primary = state.part_of(name, Part::Primary).filter(|_| is_last);
     for (id, its) in
-        roll.batch.iter().filter_map(|it| state.instances.get_key_value(&it.0)).chain(primary)
+        roll.batch.iter().filter_map(|entry| state.instances.get_key_value(&entry.0)).chain(primary)
     {
         let reason = decide::decide(context, id, its).reason;
-        let is_busy = |it: &Grant| {
-            (it.restart || it.reload || !it.directives.requests.is_empty())
-                && snapshot.host_state(&it.host) == HostState::Up
-                && state.may_act_on(id, Some(&it.host))
+        let is_busy = |grant: &Grant| {
+            (grant.restart || grant.reload || !grant.directives.requests.is_empty())
+                && snapshot.host_state(&grant.host) == HostState::Up
+                && state.may_act_on(id, Some(&grant.host))
         };
         match (&its.grant, progress_up(snapshot, name, reason.clone())) {
             (Some(grant), _) if is_busy(grant) && reason.state() != State::Blocked => {}
@@ -343,25 +355,24 @@ fn trouble(context: &ServiceContext<'_>, roll: &RollState, is_careful: bool) -> 
     let snapshot = context.snapshot;
     let name = context.name;
     let mut host_failures = context.service_state.host_failures.iter().filter(|_| is_careful);
-    if let Some((host, mark)) =
-        host_failures.find(|(_, it)| it.epoch > roll.began && it.fault.action != Action::Check)
+    if let Some((host, mark)) = host_failures
+        .find(|(_, failure)| failure.epoch > roll.began && failure.fault.action != Action::Check)
     {
         return Some(format!("{name} is unhealthy on {host}: {}", mark.fault));
     }
     snapshot.state.grants_of(name).find_map(|(id, grant)| {
-        let reloaded = roll.batch.iter().find(|it| {
-            it.1 == grant.epoch
+        let reloaded = roll.batch.iter().find(|entry| {
+            entry.1 == grant.epoch
                 && !grant.restart
                 && !grant.reload
                 && grant.directives.requests.is_empty()
         });
-        let restarts = reloaded.map(|it| it.2).or((grant.epoch > roll.began).then_some(0))?;
+        let restarts = reloaded.map(|entry| entry.2).or((grant.epoch > roll.began).then_some(0))?;
         let seen = snapshot.seen(&grant.host, grant.epoch).filter(|_| grant.stop.is_none())?;
         let has_crashed = is_careful && (seen.restarts > restarts || seen.exhausted);
-        let fault = seen
-            .fault
-            .as_ref()
-            .filter(|it| has_crashed || (reloaded.is_some() && it.action == Action::Reload))?;
+        let fault = seen.fault.as_ref().filter(|fault| {
+            has_crashed || (reloaded.is_some() && fault.action == Action::Reload)
+        })?;
         pinning::is_current(context, id, grant)
             .then(|| format!("{id} is unhealthy on {}: {fault}", grant.host))
     })

@@ -66,11 +66,12 @@ impl Calls {
         let Some(call) = snapshot.state.calls.get(key) else { return Collected::Absent };
         let session = snapshot.detector.sessions.get(&call.host);
         let (boot, started) = &call.daemon;
-        let is_replaced =
-            session.and_then(|it| it.daemon()).is_some_and(|it| it.0 != *boot || it.1 > *started);
+        let is_replaced = session
+            .and_then(|session| session.daemon())
+            .is_some_and(|entry| entry.0 != *boot || entry.1 > *started);
         let longest = call.invocation.timeout.0 + snapshot.state.specs.cluster.fail_after() * 3;
         let deadline = *self.seen.entry(call.serial).or_insert(snapshot.now) + with_drift(longest);
-        let answer = match session.and_then(|it| it.answers.get(&call.serial)) {
+        let answer = match session.and_then(|session| session.answers.get(&call.serial)) {
             _ if txn.is_full() => return Collected::Pending,
             Some(answer) => masked(answer.clone(), snapshot),
             None if is_replaced

@@ -18,7 +18,7 @@ const STAYS_PENDING: &str = "is out of reach, and stays pending";
 /// Whether a visit has given its host back to its tour.
 pub fn was_put_off(host_op: &Job) -> bool {
     host_op.state == JobState::Cancelled
-        && host_op.error.iter().any(|it| it.ends_with(STAYS_PENDING))
+        && host_op.error.iter().any(|text| text.ends_with(STAYS_PENDING))
 }
 
 /// Ends a tour's visit whose host has gone away, so that the next host gets its turn.
@@ -53,7 +53,7 @@ pub(super) fn catch_up_later(work: &mut JobContext<'_, '_>, host: &HostName, tas
 /// What an earlier job left for the host would undo this one's work.
 pub(super) fn drop_catch_up(work: &mut JobContext<'_, '_>, host: &HostName) {
     let earlier = latest_own(work.snapshot.state, &catch_up_topic(work, host));
-    if let Some(job) = earlier.filter(|it| it.state == JobState::Queued) {
+    if let Some(job) = earlier.filter(|job| job.state == JobState::Queued) {
         let why = format!("job {} takes its place", work.job.id);
         work.txn.put(Key::Job(job.id), Record::Job(cancelled(job, why)));
     }

@@ -45,10 +45,12 @@ impl DirectWriter {
             let due = match submission.operation {
                 Operation::Steer { job, steering } => {
                     steered(snapshot.state, job, steering, &submission.who)
-                        .map(|it| it.map(|it| (Key::Job(job), Record::Job(it))))
+                        .map(|it| it.map(|other| (Key::Job(job), Record::Job(other))))
                 }
                 _ => revised(snapshot, submission).map(|it| {
-                    it.map(|(host, it)| (Key::Attributes(host.clone()), Record::Attributes(it)))
+                    it.map(|(host, attributes)| {
+                        (Key::Attributes(host.clone()), Record::Attributes(attributes))
+                    })
                 }),
             };
             let result = match due {

@@ -35,7 +35,7 @@ impl EventDispatcher {
         for name in state
             .told
             .keys()
-            .filter(|it| state.specs.hooks.get(*it).filter(is_for_events).is_none())
+            .filter(|hook_name| state.specs.hooks.get(*hook_name).filter(is_for_events).is_none())
         {
             if !txn.is_full() && calls.withdraw(turn, snapshot, txn, &format!("hook/{name}/")) {
                 self.hints.remove(name);

@@ -62,9 +62,11 @@ pub(super) fn consult_services(
     host: &HostName,
 ) -> Option<(ServiceName, Option<String>)> {
     let state = work.snapshot.state;
-    for (id, grant) in state.grants_on(host).filter(|(id, it)| id.part == Part::Main && it.serves())
+    for (id, grant) in
+        state.grants_on(host).filter(|(id, grant)| id.part == Part::Main && grant.serves())
     {
-        let spec = state.specs.own_service(&id.service).filter(|it| it.ok_to_stop.is_some());
+        let spec =
+            state.specs.own_service(&id.service).filter(|service| service.ok_to_stop.is_some());
         let Some(spec) = spec.filter(|_| !work.is_settled(&id.to_string())) else { continue };
         match ok_to_stop(work, spec, id, grant) {
             Some(Ok(())) => work.settle(id),

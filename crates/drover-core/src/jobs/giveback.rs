@@ -41,13 +41,14 @@ impl Giveback {
             && context.service_state.halted.is_none()
             && state
                 .grants_of(name)
-                .all(|(id, it)| it.serves() && state.may_act_on(id, Some(&it.host)));
+                .all(|(id, grant)| grant.serves() && state.may_act_on(id, Some(&grant.host)));
         if !is_free || preference::is_optimal(context) != Some(false) {
             return Some(Moment::NEVER);
         }
         let prospect =
-            (preference::better_hosts(context, spec), latest_own(state, &topic).map(|it| it.id));
-        let since = before.filter(|it| it.0 == prospect).map_or(snapshot.now, |it| it.1);
+            (preference::better_hosts(context, spec), latest_own(state, &topic).map(|job| job.id));
+        let since =
+            before.filter(|entry| entry.0 == prospect).map_or(snapshot.now, |entry| entry.1);
         self.0.insert(name.clone(), (prospect, since));
         if snapshot.now < since + period.0 {
             return Some(since + period.0);

@@ -11,7 +11,7 @@ use crate::protocol::{Key, Member, Record};
 use crate::snapshot::Snapshot;
 
 pub fn readmit(snapshot: Snapshot<'_>, host: &HostName, txn: &mut TxnBuilder<'_>) -> Progress {
-    if snapshot.state.members.get(host).is_some_and(|it| it.leaving.is_some()) {
+    if snapshot.state.members.get(host).is_some_and(|member| member.leaving.is_some()) {
         let member = Member { leaving: None, ..snapshot.state.members[host].clone() };
         txn.put(Key::Member(host.clone()), Record::Member(member));
     }

@@ -24,14 +24,14 @@ const LARGEST_VALUES: usize = 48 << 10;
 const LONGEST_REFUSAL: usize = 32 << 10;
 
 pub fn steps(snapshot: Snapshot<'_>, job: &Job, plan: &Plan, phase: HookPhase) -> Vec<Step> {
-    let concerned = || job.objects.iter().chain(plan.changes.iter().map(|it| &it.spec));
+    let concerned = || job.objects.iter().chain(plan.changes.iter().map(|change| &change.spec));
     // Or a hook that always fails could never be mended.
     let mends_hooks = !plan.changes.is_empty()
-        && plan.changes.iter().all(|it| matches!(it.spec, SpecId::Hook(_)));
+        && plan.changes.iter().all(|change| matches!(change.spec, SpecId::Hook(_)));
     // A stop takes the service's dependents with it.
     let stopped = || {
-        plan.steps.iter().flat_map(|it| {
-            if let Step::AwaitStopped { services } = it { &services[..] } else { &[] }
+        plan.steps.iter().flat_map(|step| {
+            if let Step::AwaitStopped { services } = step { &services[..] } else { &[] }
         })
     };
     let hooks = snapshot.state.specs.hooks.values().filter(|hook| {
@@ -43,17 +43,18 @@ pub fn steps(snapshot: Snapshot<'_>, job: &Job, plan: &Plan, phase: HookPhase) -
     let hosts = || {
         let assignments = plan.assignments();
         let named = concerned().filter_map(|id| id.host());
-        let present =
-            concerned().filter_map(SpecId::service).flat_map(|it| snapshot.state.hosts_of(it));
+        let present = concerned()
+            .filter_map(SpecId::service)
+            .flat_map(|service| snapshot.state.hosts_of(service));
         let all = named.chain(present).chain(assignments.values().flatten());
-        let all: BTreeSet<_> = all.filter(|it| snapshot.state.host(it).is_some()).collect();
+        let all: BTreeSet<_> = all.filter(|host| snapshot.state.host(host).is_some()).collect();
         all.into_iter().cloned().collect()
     };
     hooks
-        .map(|it| Step::Hook {
-            hook: it.name.clone(),
+        .map(|hook| Step::Hook {
+            hook: hook.name.clone(),
             phase,
-            hosts: (it.run_on == RunOn::Hosts).then(hosts),
+            hosts: (hook.run_on == RunOn::Hosts).then(hosts),
         })
         .collect()
 }
@@ -71,8 +72,9 @@ fn public(spec: Option<Spec>) -> Json {
 fn by_object(objects: &[SpecId], value: impl Fn(&SpecId) -> Json) -> Json {
     let mut size = 0;
     let each = objects.iter().map(|id| {
-        let value =
-            Some(value(id)).filter(|it| size + size_of(it) <= LARGEST_VALUES).unwrap_or_default();
+        let value = Some(value(id))
+            .filter(|value| size + size_of(value) <= LARGEST_VALUES)
+            .unwrap_or_default();
         size += size_of(&value);
         (id.to_string(), value)
     });
@@ -87,7 +89,7 @@ pub fn values(snapshot: Snapshot<'_>, objects: &[SpecId]) -> Json {
             SpecId::Service(name) if snapshot.state.specs.own_service(name).is_some() => {
                 value["state"] = json!(service_status(snapshot, name).state);
                 value["hosts"] =
-                    snapshot.state.grants_of(name).map(|(_, it)| json!(it.host)).collect();
+                    snapshot.state.grants_of(name).map(|(_, grant)| json!(grant.host)).collect();
             }
             SpecId::Host(host) if snapshot.state.host(host).is_some() => {
                 value["state"] = json!(snapshot.host_state(host))
@@ -103,7 +105,7 @@ pub fn proposal(plan: &Plan, objects: &[SpecId]) -> Json {
     let proposed = plan
         .revised
         .as_ref()
-        .map(|it| by_object(objects, |id| json!({"spec": public(it.specs.get(id))})));
+        .map(|revised| by_object(objects, |id| json!({"spec": public(revised.specs.get(id))})));
     proposed.unwrap_or_default()
 }
 
@@ -151,7 +153,7 @@ pub fn invocation_of(
         Some(Value::Text(url)) => Some(url.clone()),
         Some(Value::Config { config }) => specs.config(config).cloned(),
         Some(Value::Secret { secret }) => {
-            specs.reveal([secret]).into_values().next().map(|it| it.0)
+            specs.reveal([secret]).into_values().next().map(|secret_text| secret_text.0)
         }
     };
     let quoted =

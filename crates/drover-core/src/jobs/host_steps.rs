@@ -70,11 +70,11 @@ pub(super) fn sweep(
 ) -> Progress {
     let snapshot = work.snapshot;
     let settled = &work.job.work.settled;
-    let last = settled.iter().find_map(|it| it.strip_prefix(SWEPT)).unwrap_or_default();
+    let last = settled.iter().find_map(|text| text.strip_prefix(SWEPT)).unwrap_or_default();
     let mut left = snapshot
         .state
         .hosts()
-        .filter(|(host, it)| it.role.votes() == controls && host.as_str() > last);
+        .filter(|(host, member)| member.role.votes() == controls && host.as_str() > last);
     let Some((host, _)) = left.next() else { return Progress::Done };
     let is_lost = snapshot.detector.lost.contains(host);
     if snapshot.host_state(host) == HostState::Up && !work.is_settled(REACHED) {
@@ -139,7 +139,7 @@ pub(super) fn cordon_host(
                 host,
                 format!("{host} is set aside by {}", work.job.who),
             );
-            amend(work, host, |it| it.cordon = cordon)
+            amend(work, host, |member| member.cordon = cordon)
         }
     }
 }
@@ -148,7 +148,7 @@ pub(super) fn uncordon(work: &mut JobContext<'_, '_>, host: &HostName) -> Progre
     end_hand_overs(work.snapshot, host, "recalled", work.txn);
     // Somebody may have started a service there by hand.
     work.txn.head.thawed = work.txn.next_epoch();
-    amend(work, host, |it| (it.cordon, it.leaving) = (None, None))
+    amend(work, host, |member| (member.cordon, member.leaving) = (None, None))
 }
 
 /// Fails a hand-over that would leave a service's last writes behind. A host that was set aside
@@ -158,7 +158,8 @@ pub(super) fn keep_for_last_copy(
     host: &HostName,
 ) -> Option<Progress> {
     let snapshot = work.snapshot;
-    let mut stopped = snapshot.state.instances_on(host).filter(|(_, its)| its.grant.is_none());
+    let mut stopped =
+        snapshot.state.instances_on(host).filter(|(_, instance)| instance.grant.is_none());
     let (id, why) = stopped.find_map(|(id, instance)| {
         match decide::decide(&ServiceContext::of(snapshot, &id.service), id, instance).reason {
             Reason::NoCopyThere(_, why) => Some((id, why)),
@@ -175,14 +176,14 @@ pub(super) fn keep_for_last_copy(
 }
 
 pub(super) fn nominate(work: &mut JobContext<'_, '_>, host: &HostName, role: Role) -> Progress {
-    amend(work, host, |it| it.nominated = Some(role))
+    amend(work, host, |member| member.nominated = Some(role))
 }
 
 pub(super) fn set_role(work: &mut JobContext<'_, '_>, host: &HostName, role: Role) -> Progress {
     let why = match role.votes() {
         true if !work.snapshot.holds_store(host) => "its share of the store does not work yet",
         false if work.snapshot.successors(host).is_none() => "the others have no quorum",
-        _ => return amend(work, host, |it| (it.role, it.nominated) = (role, None)),
+        _ => return amend(work, host, |member| (member.role, member.nominated) = (role, None)),
     };
     work.block(host.as_str(), why.into(), PATIENCE)
 }
@@ -200,11 +201,12 @@ pub(super) fn remove_host(work: &mut JobContext<'_, '_>, host: &HostName) -> Pro
         service_state.host_failures.remove(host);
         service_state.provisioned_on.retain(|_, hosts| {
             // What all hosts share is still there, and must not be made anew.
-            let shared =
-                hosts.remove(host).filter(|it| hosts.is_empty() && it.values().any(|it| *it));
-            hosts.extend(shared.map(|mut it| {
-                it.retain(|_, shared| *shared);
-                (host.clone(), it)
+            let shared = hosts
+                .remove(host)
+                .filter(|map| hosts.is_empty() && map.values().any(|value| *value));
+            hosts.extend(shared.map(|mut map| {
+                map.retain(|_, shared| *shared);
+                (host.clone(), map)
             }));
             !hosts.is_empty()
         });
@@ -261,7 +263,7 @@ pub(super) fn await_boot(
     host: &HostName,
     boot: Option<&Boot>,
 ) -> Progress {
-    let heard = work.snapshot.detector.sessions.get(host).and_then(|it| it.boot.as_ref());
+    let heard = work.snapshot.detector.sessions.get(host).and_then(|session| session.boot.as_ref());
     match work.snapshot.host_state(host) {
         HostState::Up if heard != boot => Progress::Done,
         HostState::Up => Progress::Failed(format!(

@@ -30,7 +30,9 @@ impl Gathering {
     }
 
     fn take(&mut self, claims: &[Claim]) {
-        claims.iter().for_each(|it| self.add(it.lock.level, [&it.lock.name], it.exclusive));
+        claims
+            .iter()
+            .for_each(|claim| self.add(claim.lock.level, [&claim.lock.name], claim.exclusive));
     }
 
     /// What a service uses that another could claim.
@@ -55,7 +57,7 @@ impl Gathering {
                     self.add_belongings(spec, true);
                     self.add(
                         LockLevel::Network,
-                        spec.host_ports().map(|it| format!("port:{it}")),
+                        spec.host_ports().map(|host_port| format!("port:{host_port}")),
                         true,
                     );
                 }
@@ -70,7 +72,7 @@ impl Gathering {
                 }
                 // Overrides and references follow labels. Its fencing must wait for no service's job.
                 Spec::Host(host)
-                    if before.hosts.get(&host.name).map_or(&Labels::new(), |it| &it.labels)
+                    if before.hosts.get(&host.name).map_or(&Labels::new(), |host| &host.labels)
                         != &host.labels =>
                 {
                     self.add(
@@ -94,9 +96,10 @@ impl Gathering {
 
     fn add_users(&mut self, specs: &Specs, inputs: &BTreeSet<SpecId>) {
         if !inputs.is_empty() {
-            let users =
-                specs.own_services().filter(|it| it.inputs().any(|id| inputs.contains(&id)));
-            self.add(LockLevel::Service, users.map(|it| &it.name), true);
+            let users = specs
+                .own_services()
+                .filter(|service| service.inputs().any(|id| inputs.contains(&id)));
+            self.add(LockLevel::Service, users.map(|service| &service.name), true);
         }
     }
 
@@ -107,7 +110,7 @@ impl Gathering {
             ..=MOST_IN_A_LEVEL => level.to_vec(),
             _ => vec![Claim {
                 lock: level[0].lock.level.lock(""),
-                exclusive: level.iter().any(|it| it.exclusive),
+                exclusive: level.iter().any(|claim| claim.exclusive),
             }],
         };
         all.chunk_by(|a, b| a.lock.level == b.lock.level).flat_map(narrowed).collect()
@@ -137,17 +140,17 @@ pub fn wanted_by(
         }
         Locks::WithParents => {
             let all = parents_first(specs, services(), |_| true).unwrap_or_default();
-            set.add(Service, all.iter().map(|it| &it.name).chain(services()), true);
+            set.add(Service, all.iter().map(|service| &service.name).chain(services()), true);
         }
         Locks::WithColocated => set.add(
             Service,
-            services().flat_map(|it| state.allocations.spec_index.colocated_with(it)),
+            services().flat_map(|service| state.allocations.spec_index.colocated_with(service)),
             true,
         ),
         Locks::Edit(put) => set.add_edit(state, put, objects),
         Locks::EditWithConfigs => {
             set.add_edit(state, &[], objects);
-            let stored = services().filter_map(|it| specs.services.get(it));
+            let stored = services().filter_map(|service| specs.services.get(service));
             let earlier = services().flat_map(|name| state.history.earlier(name));
             let inputs =
                 stored.chain(earlier.map(|old| old.service)).flat_map(|spec| spec.inputs());
@@ -184,8 +187,9 @@ pub fn wanted_by(
 pub fn worked_out(state: &ClusterState, named: &[Claim]) -> Vec<Claim> {
     let mut set = Gathering::default();
     set.take(named);
-    for claim in named.iter().filter(|it| it.lock.level == LockLevel::Service) {
-        let Some(spec) = claim.lock.name.parse().ok().and_then(|it| state.specs.own_service(&it))
+    for claim in named.iter().filter(|claim| claim.lock.level == LockLevel::Service) {
+        let Some(spec) =
+            claim.lock.name.parse().ok().and_then(|service| state.specs.own_service(&service))
         else {
             continue;
         };

@@ -22,9 +22,11 @@ const LARGEST_PLAIN: usize = 64 << 10;
 fn job_for(state: &ClusterState, submission: &Submission, wall: Timestamp) -> Job {
     let operation = &submission.operation;
     let mut options = submission.options.clone();
-    let parent =
-        options.parent.and_then(|id| state.jobs.get(id)).filter(|it| it.state == JobState::Running);
-    options.parent = parent.map(|it| it.id);
+    let parent = options
+        .parent
+        .and_then(|id| state.jobs.get(id))
+        .filter(|job| job.state == JobState::Running);
+    options.parent = parent.map(|job| job.id);
     if let Some(Job { options: inherited, .. }) = parent {
         options.priority =
             if options.priority == 0 { inherited.priority } else { options.priority };
@@ -37,7 +39,7 @@ fn job_for(state: &ClusterState, submission: &Submission, wall: Timestamp) -> Jo
     let bare = |id: &SpecId| id.to_string().split_once('/').map(|(_, name)| name.to_owned());
     let subject = match operation {
         Operation::Apply { .. } | Operation::Delete { .. } => listed(&objects),
-        Operation::Lock { claims, .. } => listed(claims.iter().map(|it| &it.lock)),
+        Operation::Lock { claims, .. } => listed(claims.iter().map(|claim| &claim.lock)),
         Operation::Procedure(it) => it.title.clone(),
         _ => listed(objects.iter().filter_map(bare)),
     };
@@ -113,7 +115,7 @@ pub fn file(
     }
     let is_ordinary = !job.dry_run && !job.wants.claims.is_empty();
     match parent {
-        Some(parent) if state.jobs.get(*parent).is_some_and(|it| it.ending.is_some()) => {
+        Some(parent) if state.jobs.get(*parent).is_some_and(|job| job.ending.is_some()) => {
             Err(refused(format!("its parent, job {parent}, is ending")))
         }
         Some(_) if state.jobs.ancestors(&job).count() >= DEEPEST => {
@@ -159,9 +161,9 @@ pub fn submit(
     parent: Option<&Job>,
     operation: Operation,
 ) -> JobId {
-    let who = parent.map_or("Drover".into(), |it| it.who.clone());
+    let who = parent.map_or("Drover".into(), |job| job.who.clone());
     let mut submission = Submission::new(format!("{OWN}{topic}"), who, operation);
-    submission.options.parent = parent.map(|it| it.id);
+    submission.options.parent = parent.map(|job| job.id);
     let request = Some(Request::Plain(submission.operation.clone().into()));
     enter(txn, Job { request, ..job_for(state, &submission, txn.wall) })
 }
@@ -171,7 +173,7 @@ pub fn may_submit_for(state: &ClusterState, service: &ServiceName, topic: &str) 
     let shared = Claim { lock: LockLevel::Service.lock(service), exclusive: false };
     state.head.queue != QueueState::Draining
         && state.jobs.holders.against(&shared).next().is_none()
-        && latest_own(state, topic).is_none_or(|it| it.state.has_ended())
+        && latest_own(state, topic).is_none_or(|job| job.state.has_ended())
 }
 
 pub fn services_of(job: &Job) -> Vec<ServiceName> {

@@ -58,11 +58,11 @@ fn attempt(work: &mut JobContext<'_, '_>, procedure_step: &ProcedureStep) -> Pro
             // Children with higher numbers than this are the duty's.
             let before = work.job.work.child.unwrap_or(JobId(u64::MAX));
             let mut children =
-                state.jobs.children(work.job.id).filter(|it| it.id > before).peekable();
+                state.jobs.children(work.job.id).filter(|job| job.id > before).peekable();
             let is_pausing = work.job.work.child.is_some() && children.peek().is_none();
             if state.jobs.live_children(work.job.id).next().is_some() {
                 return Progress::Waiting;
-            } else if let Some(failed) = children.find(|it| it.error.is_some()) {
+            } else if let Some(failed) = children.find(|job| job.error.is_some()) {
                 return outcome_of(failed);
             } else if work.is_settled(PASSED) {
                 return Progress::Done;
@@ -70,7 +70,11 @@ fn attempt(work: &mut JobContext<'_, '_>, procedure_step: &ProcedureStep) -> Pro
                 work.reset(&format!("blocked {THE_STEP}"));
                 return Progress::Waiting;
             }
-            match procedure_step.hosts.iter().find(|it| snapshot.host_state(it) == HostState::Up) {
+            match procedure_step
+                .hosts
+                .iter()
+                .find(|host| snapshot.host_state(host) == HostState::Up)
+            {
                 Some(_) if is_pausing && !work.has_lasted(CALL, 0, BETWEEN_RUNS) => {
                     return Progress::Waiting;
                 }
@@ -84,7 +88,7 @@ fn attempt(work: &mut JobContext<'_, '_>, procedure_step: &ProcedureStep) -> Pro
         return Progress::Waiting;
     }
     work.hold_up(THE_STEP, &held_up);
-    procedure_step.deadline.map_or(Progress::Waiting, |it| work.block(THE_STEP, held_up, it))
+    procedure_step.deadline.map_or(Progress::Waiting, |span| work.block(THE_STEP, held_up, span))
 }
 
 fn run_step(

@@ -84,7 +84,7 @@ impl Queue {
                     .remove(id)
                     .into_iter()
                     .flatten()
-                    .for_each(|it| self.requeue_waiting(state, it));
+                    .for_each(|id| self.requeue_waiting(state, id));
             }
         }
         for host in &dirty.hosts {
@@ -92,7 +92,7 @@ impl Queue {
                 .remove(host)
                 .into_iter()
                 .flatten()
-                .for_each(|it| self.requeue_waiting(state, it));
+                .for_each(|id| self.requeue_waiting(state, id));
         }
         dirty.locks.iter().for_each(|lock| self.wake(lock));
     }
@@ -102,7 +102,7 @@ impl Queue {
     }
 
     pub(super) fn is_pressed(&self, held: &[Claim]) -> bool {
-        held.iter().any(|it| self.pressing.against(it).next().is_some())
+        held.iter().any(|claim| self.pressing.against(claim).next().is_some())
     }
 
     /// The waiting jobs to which a holder of these locks may have to give way.
@@ -115,9 +115,9 @@ impl Queue {
     pub(super) fn is_editing(&self, state: &ClusterState, specs: &[SpecId]) -> bool {
         let mut claims =
             specs.iter().map(|id| Claim { lock: LockLevel::Spec.lock(id), exclusive: false });
-        claims.any(|it| {
-            self.claimed.against(&it).next().is_some()
-                || state.jobs.holders.against(&it).next().is_some()
+        claims.any(|claim| {
+            self.claimed.against(&claim).next().is_some()
+                || state.jobs.holders.against(&claim).next().is_some()
         })
     }
 
@@ -156,9 +156,9 @@ impl Queue {
             self.pressing.set(spot, id, present && *presses);
             self.claimed.set(claims, *rank, present);
         }
-        self.waiters.extend(waiter.map(|it| (id, it)));
-        let left = before.iter().flat_map(|it| it.spot.iter().chain(&it.claims));
-        left.for_each(|it| self.wake(&it.lock));
+        self.waiters.extend(waiter.map(|waiter| (id, waiter)));
+        let left = before.iter().flat_map(|waiter| waiter.spot.iter().chain(&waiter.claims));
+        left.for_each(|claim| self.wake(&claim.lock));
     }
 
     pub fn advance(&mut self, state: &ClusterState, txn: &mut TxnBuilder<'_>) {
@@ -184,7 +184,7 @@ impl Queue {
         let spot = match self.judge(state, job) {
             Err(BlockedBy::Prerequisite(_)) => {
                 for it in &job.options.after {
-                    if state.jobs.get(it.job).is_some_and(|it| !it.state.has_ended()) {
+                    if state.jobs.get(it.job).is_some_and(|job| !job.state.has_ended()) {
                         self.dependents.entry(it.job).or_default().insert(job.id);
                     }
                 }
@@ -196,8 +196,8 @@ impl Queue {
             }
             Err(BlockedBy::Slot) => slot(),
             Err(BlockedBy::Lock(spot, holder)) => {
-                let before = self.waiters.get(&job.id).and_then(|it| it.spot.as_ref());
-                if holder > job.id && before.is_some_and(|it| *it != spot) {
+                let before = self.waiters.get(&job.id).and_then(|waiter| waiter.spot.as_ref());
+                if holder > job.id && before.is_some_and(|claim| *claim != spot) {
                     *self.passes.entry(job.id).or_default() += 1;
                 }
                 spot
@@ -222,11 +222,16 @@ impl Queue {
         let rank = self.rank(job);
         // Edits of one spec keep their order, or an older one would have the last word.
         let edits = || {
-            job.wants.claims.iter().filter(|it| it.lock.level == LockLevel::Spec).cloned().collect()
+            job.wants
+                .claims
+                .iter()
+                .filter(|claim| claim.lock.level == LockLevel::Spec)
+                .cloned()
+                .collect()
         };
         let claims = if rank.0 { edits() } else { worked_out(state, &job.wants.claims) };
         let ends_it = ["stop", "shutdown", "unprovision", "purge", "apply", "delete", "rollback"];
-        let presses = ends_it.iter().any(|it| job.operation.ends_with(it));
+        let presses = ends_it.iter().any(|text| job.operation.ends_with(text));
         self.park(job.id, Some(Waiter { rank, spot: Some(spot), claims, presses }));
     }
 
@@ -237,8 +242,8 @@ impl Queue {
         let slot = slot();
         let locks = job.locks.iter().chain([&slot]).filter(|_| !job.locks.is_empty());
         let eldest =
-            locks.filter_map(|it| self.by_age.on(&it.lock).filter_map(BTreeSet::first).min());
-        for elder in eldest.copied().filter(|it| *it < job.id).collect::<BTreeSet<_>>() {
+            locks.filter_map(|claim| self.by_age.on(&claim.lock).filter_map(BTreeSet::first).min());
+        for elder in eldest.copied().filter(|id| *id < job.id).collect::<BTreeSet<_>>() {
             *self.passes.entry(elder).or_default() += 1;
             self.requeue_waiting(state, elder);
         }
@@ -247,17 +252,20 @@ impl Queue {
     /// The locks with which the job could start now.
     pub fn judge(&self, state: &ClusterState, job: &Job) -> Result<Vec<Claim>, BlockedBy> {
         // One that has been forgotten ended as it should, or this job would have ended then.
-        let awaited =
-            || job.options.after.iter().filter_map(|it| Some((state.jobs.get(it.job)?, &it.ends)));
+        let awaited = || {
+            job.options.after.iter().filter_map(|prerequisite| {
+                Some((state.jobs.get(prerequisite.job)?, &prerequisite.ends))
+            })
+        };
         if let Some((it, _)) =
-            awaited().find(|(it, ends)| it.state.has_ended() && !ends.contains(&it.state))
+            awaited().find(|(job, ends)| job.state.has_ended() && !ends.contains(&job.state))
         {
             return Err(BlockedBy::Doomed(format!(
                 "it comes after job {}, which is {}",
                 it.id,
                 word(&it.state)
             )));
-        } else if let Some((it, _)) = awaited().find(|(it, _)| !it.state.has_ended()) {
+        } else if let Some((it, _)) = awaited().find(|(job, _)| !job.state.has_ended()) {
             return Err(BlockedBy::Prerequisite(it.id));
         }
         if let Some(host) = catches_up(job) {
@@ -302,21 +310,21 @@ impl Queue {
         let holders = state.jobs.holders.against(claim).chain(self.given.against(claim));
         let holders = holders.flat_map(|(lock, ids)| ids.iter().map(move |id| (lock, *id)));
         let mut holders =
-            holders.filter(|(_, id)| ancestors.clone().all(|it| it.id != *id)).peekable();
+            holders.filter(|(_, id)| ancestors.clone().all(|job| job.id != *id)).peekable();
         let Some(&(lock, holder)) = holders.peek() else {
             // Whoever is next in line may be waiting for this job's parent.
             let mut ahead = self.claimed.against(claim).filter(|_| job.options.parent.is_none());
             return ahead.find_map(|(lock, ranks)| {
-                let first = ranks.first().filter(|it| **it < self.rank(job))?;
+                let first = ranks.first().filter(|entry| **entry < self.rank(job))?;
                 Some(BlockedBy::Lock(spot(lock), first.2))
             });
         };
         let is_out_of_order = ancestors
             .clone()
-            .flat_map(|it| &it.locks)
-            .any(|it| it.lock >= *lock || it.lock.covers(lock));
+            .flat_map(|job| &job.locks)
+            .any(|claim| claim.lock >= *lock || claim.lock.covers(lock));
         let waits_too = |(_, id): &(_, JobId)| {
-            state.jobs.live_children(*id).any(|it| it.state == JobState::Queued)
+            state.jobs.live_children(*id).any(|job| job.state == JobState::Queued)
         };
         Some(match is_out_of_order.then(|| holders.find(waits_too)).flatten() {
             Some((lock, other)) => BlockedBy::Doomed(format!(
@@ -334,7 +342,7 @@ impl Queue {
             let waiters: BTreeSet<_> = self.parked.on(lock).flatten().collect();
             LockUse {
                 lock: lock.clone(),
-                exclusive: state.jobs.holders.on(lock).nth(1).is_some_and(|it| !it.is_empty()),
+                exclusive: state.jobs.holders.on(lock).nth(1).is_some_and(|set| !set.is_empty()),
                 holders: state.jobs.holders.on(lock).flatten().copied().collect(),
                 waiters: waiters.into_iter().map(|rank| rank.2).collect(),
             }
@@ -356,7 +364,7 @@ impl BlockedBy {
             Self::Slot if state.head.queue == QueueState::Paused => "the queue is paused".into(),
             Self::Slot => "it waits for its turn".into(),
             Self::Lock(it, id)
-                if state.jobs.get(*id).is_some_and(|it| it.state == JobState::Queued) =>
+                if state.jobs.get(*id).is_some_and(|job| job.state == JobState::Queued) =>
             {
                 format!("{} is next in line for {}", title(id), it.lock)
             }

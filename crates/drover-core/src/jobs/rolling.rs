@@ -24,12 +24,12 @@ const CHOICES: usize = 20;
 
 fn host_ops(work: &JobContext<'_, '_>) -> Vec<Job> {
     let children = work.snapshot.state.jobs.children(work.job.id);
-    let directives = |it: &Job| Job { log: Vec::new(), ..it.clone() };
+    let directives = |job: &Job| Job { log: Vec::new(), ..job.clone() };
     children
-        .filter(|it| {
-            it.key.starts_with(OWN)
-                && !was_put_off(it)
-                && !(it.state == JobState::Done && work.is_settled(&it.subject))
+        .filter(|job| {
+            job.key.starts_with(OWN)
+                && !was_put_off(job)
+                && !(job.state == JobState::Done && work.is_settled(&job.subject))
         })
         .map(directives)
         .collect()
@@ -62,37 +62,42 @@ pub(super) fn roll_hosts(
         }
     }
     // The next host is judged by how things stand once the last has handed over.
-    let is_leaving = |it: &Job| {
-        it.stage != Stage::Working
-            || matches!(it.step(), Some(Step::Gate { .. } | Step::HandOver { .. }))
+    let is_leaving = |job: &Job| {
+        job.stage != Stage::Working
+            || matches!(job.step(), Some(Step::Gate { .. } | Step::HandOver { .. }))
     };
     if active.len() >= host_op.batch as usize || active.iter().any(is_leaving) || work.is_paused() {
         work.unblock("the next host");
         return Progress::Waiting;
     }
     let domain = |host: &HostName| host_op.by.as_ref().map(|level| snapshot.domain(host, level));
-    let busy: Vec<HostName> = active.iter().filter_map(|it| it.subject.parse().ok()).collect();
-    let mut left: Vec<_> =
-        hosts.iter().filter(|it| !work.is_settled(it.as_str()) && !busy.contains(it)).collect();
+    let busy: Vec<HostName> = active.iter().filter_map(|job| job.subject.parse().ok()).collect();
+    let mut left: Vec<_> = hosts
+        .iter()
+        .filter(|host| !work.is_settled(host.as_str()) && !busy.contains(host))
+        .collect();
     // So that the cluster has one election.
-    left.sort_by_key(|it| **it == snapshot.detector.me);
-    let mut fit = left.iter().filter(|it| {
-        busy.iter().all(|other| domain(other) == domain(it))
-            && obstacle(snapshot, it, host_op, false).is_none()
+    left.sort_by_key(|host| **host == snapshot.detector.me);
+    let mut fit = left.iter().filter(|host| {
+        busy.iter().all(|other| domain(other) == domain(host))
+            && obstacle(snapshot, host, host_op, false).is_none()
     });
     match (fit.next(), left.first()) {
         (Some(first), _) => {
             let others = fit
                 .take(CHOICES)
-                .filter(|it| ***it != snapshot.detector.me && domain(it) == domain(first));
-            let hosts = [first].into_iter().chain(others).map(|it| (*it).clone()).collect();
+                .filter(|host| ***host != snapshot.detector.me && domain(host) == domain(first));
+            let hosts = [first].into_iter().chain(others).map(|host| (*host).clone()).collect();
             work.submit(Operation::HostOp { hosts, host_op: host_op.clone() });
         }
         _ if !active.is_empty() => {}
         (None, None) => return Progress::Done,
         (None, Some(_)) => {
-            let each = left.iter().take(3).filter_map(|it| {
-                Some(format!("{it} cannot go down: {}", obstacle(snapshot, it, host_op, false)?))
+            let each = left.iter().take(3).filter_map(|host| {
+                Some(format!(
+                    "{host} cannot go down: {}",
+                    obstacle(snapshot, host, host_op, false)?
+                ))
             });
             return work.block(
                 "the next host",
@@ -114,14 +119,16 @@ pub(super) fn keep_remaining_hosts(
     let host_ops = host_ops(work);
     let is_done = |host: &HostName| {
         work.is_settled(host.as_str())
-            || host_ops.iter().any(|it| it.state == JobState::Done && it.subject == host.as_str())
+            || host_ops
+                .iter()
+                .any(|job| job.state == JobState::Done && job.subject == host.as_str())
     };
-    let hosts: Vec<_> = hosts.iter().filter(|it| !is_done(it)).cloned().collect();
+    let hosts: Vec<_> = hosts.iter().filter(|host| !is_done(host)).cloned().collect();
     let rest = (!hosts.is_empty()).then(|| {
         Request::Plain(Operation::RollingHostOp { hosts, host_op: host_op.clone() }.into())
     });
     work.job.to_mut().request = rest;
-    host_ops.iter().all(|it| it.state.has_ended())
+    host_ops.iter().all(|job| job.state.has_ended())
 }
 
 pub(super) fn gate(work: &mut JobContext<'_, '_>, host: &HostName, host_op: &HostOp) -> Progress {

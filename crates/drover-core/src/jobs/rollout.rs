@@ -58,13 +58,16 @@ pub(super) fn roll_out<'a>(
         }
         let parents =
             snapshot.state.specs.services.get(name).into_iter().flat_map(Service::parents);
-        let mut parents = parents.filter(|it| services.contains(it));
+        let mut parents = parents.filter(|service| services.contains(service));
         let is_free = holds(&work.job.locks, name) || work.job.wants.claims.is_empty();
-        let progress = match parents.clone().find(|it| work.is_settled(&format!("halted {it}"))) {
+        let progress = match parents
+            .clone()
+            .find(|service| work.is_settled(&format!("halted {service}")))
+        {
             _ if work.txn.is_half_full() || work.txn.services.contains(name) => Progress::Waiting,
             _ if !is_free => Progress::Done,
             Some(parent) => Progress::Failed(format!("{name} comes after {parent}")),
-            None if parents.any(|it| !work.is_settled(it.as_str())) => Progress::Waiting,
+            None if parents.any(|service| !work.is_settled(service.as_str())) => Progress::Waiting,
             None => roll(work, &ServiceContext::of(snapshot, name), aim),
         };
         match progress {
@@ -106,8 +109,9 @@ fn give_up(work: &mut JobContext<'_, '_>, service: &ServiceName, why: String, ai
 /// Adds to a failure how its rollbacks went.
 pub(super) fn tell_of_children(work: &mut JobContext<'_, '_>) {
     let children = work.snapshot.state.jobs.children(work.job.id);
-    for child in
-        children.filter(|it| it.key.starts_with(OWN) && it.operation == "service.rollback").take(10)
+    for child in children
+        .filter(|job| job.key.starts_with(OWN) && job.operation == "service.rollback")
+        .take(10)
     {
         let outcome = match &child.error {
             None => format!("; {} was rolled back", child.subject),
@@ -141,10 +145,13 @@ pub(super) fn halt(
         } else if its
             .grant
             .as_ref()
-            .is_some_and(|it| it.stop.is_none() && (it.restart || it.reload))
+            .is_some_and(|grant| grant.stop.is_none() && (grant.restart || grant.reload))
         {
-            work.txn.amend(id, |its| {
-                its.grant.iter_mut().for_each(|it| (it.restart, it.reload) = (false, false))
+            work.txn.amend(id, |instance| {
+                instance
+                    .grant
+                    .iter_mut()
+                    .for_each(|grant| (grant.restart, grant.reload) = (false, false))
             });
         }
     }
@@ -205,7 +212,7 @@ fn relabel(
 ) {
     let snapshot = work.snapshot;
     for (id, grant) in
-        snapshot.state.grants_of(context.name).filter(|(_, it)| current.contains(&it.epoch))
+        snapshot.state.grants_of(context.name).filter(|(_, grant)| current.contains(&grant.epoch))
     {
         let mut resources = grant.resolved.resources.clone();
         for (old, new) in resources.iter_mut().zip(snapshot.resources(
@@ -224,8 +231,11 @@ fn relabel(
                 false,
                 format!("{id} on {} is skipped, as it runs that image already", grant.host),
             );
-            work.txn.amend(id, |its| {
-                its.grant.iter_mut().for_each(|it| it.resolved.resources = resources.clone())
+            work.txn.amend(id, |instance| {
+                instance
+                    .grant
+                    .iter_mut()
+                    .for_each(|grant| grant.resolved.resources = resources.clone())
             });
         }
     }

@@ -63,7 +63,7 @@ impl Runner {
     ) {
         let jobs = &snapshot.state.jobs;
         self.timers.retain(|(id, done, _), _| {
-            jobs.get(*id).is_some_and(|it| it.done == *done && !it.state.has_ended())
+            jobs.get(*id).is_some_and(|job| job.done == *done && !job.state.has_ended())
         });
         for job in jobs.running() {
             // The other half is kept for recovery.
@@ -120,7 +120,7 @@ impl<'a> JobContext<'a, '_> {
                 step.into_iter().for_each(|step| stall::watch_for_stall(self, step, stored));
                 // A start may never end, and must not keep out the command that would end it.
                 let mut rest = self.job.steps[self.job.done..].iter();
-                if rest.all(|it| matches!(it, Step::AwaitUp { .. } | Step::Hook { .. }))
+                if rest.all(|step| matches!(step, Step::AwaitUp { .. } | Step::Hook { .. }))
                     && matches!(step, Some(Step::AwaitUp { .. }))
                     && queue.is_pressed(&self.job.locks)
                 {
@@ -203,7 +203,7 @@ impl<'a> JobContext<'a, '_> {
     }
 
     pub(super) fn is_paused(&self) -> bool {
-        self.job.paused || self.snapshot.state.jobs.ancestors(&self.job).any(|it| it.paused)
+        self.job.paused || self.snapshot.state.jobs.ancestors(&self.job).any(|job| job.paused)
     }
 
     /// When this leader first saw this version of the topic, in this step.
@@ -249,10 +249,12 @@ impl<'a> JobContext<'a, '_> {
 
     pub(super) fn hold_up(&mut self, subject: &str, why: &str) {
         let known = self.job.work.blocked.get(subject).cloned();
-        if known.as_ref().is_none_or(|it| it.why != why) {
+        if known.as_ref().is_none_or(|blocker| blocker.why != why) {
             self.note(true, format!("{subject} is held up: {why}"));
-            let blocker =
-                Blocker { why: why.to_owned(), since: known.map_or(self.txn.wall, |it| it.since) };
+            let blocker = Blocker {
+                why: why.to_owned(),
+                since: known.map_or(self.txn.wall, |blocker| blocker.since),
+            };
             self.job.to_mut().work.blocked.insert(subject.to_owned(), blocker);
         }
     }

@@ -21,7 +21,7 @@ pub(super) fn watch_for_stall(work: &mut JobContext<'_, '_>, step: &Step, stored
     let has_news =
         work.job.log.last() != stored.log.last() || work.job.work.settled != stored.work.settled;
     if has_news || work.is_paused() {
-        ["stall", "alert"].into_iter().for_each(|it| work.reset(it));
+        ["stall", "alert"].into_iter().for_each(|text| work.reset(text));
         if !is_procedure_step {
             work.unblock(THE_STEP);
         }
@@ -44,8 +44,9 @@ pub(super) fn watch_for_stall(work: &mut JobContext<'_, '_>, step: &Step, stored
 /// What such a step is still waiting for.
 fn awaited(snapshot: Snapshot<'_>, step: &Step) -> Option<String> {
     let first_that_is_not = |wanted: State, services: &[ServiceName]| {
-        let mut all = services.iter().map(|it| service_status(snapshot, it));
-        let ServiceStatus { name, state, reason, .. } = all.find(|it| it.state != wanted)?;
+        let mut all = services.iter().map(|service| service_status(snapshot, service));
+        let ServiceStatus { name, state, reason, .. } =
+            all.find(|service| service.state != wanted)?;
         Some(format!("{name} is {}: {reason}", word(&state)))
     };
     let detail = match step {

@@ -40,7 +40,7 @@ pub fn steered(
         }
         Steering::Release
             if job.state.has_ended()
-                || job.steps[..job.done].iter().any(|it| matches!(it, Step::Hold { .. })) => {}
+                || job.steps[..job.done].iter().any(|step| matches!(step, Step::Hold { .. })) => {}
         Steering::Release if is_held => _ = job.work.settled.insert(RELEASED.into()),
         Steering::Release if job.operation != "lock" => {
             return Err(refused(format!("job {id} is not a lock")));

@@ -238,7 +238,7 @@ fn fail(
     fault: &Fault,
     txn: &mut TxnBuilder<'_>,
 ) -> Progress {
-    let grant = snapshot.state.instances.get(id).and_then(|its| its.grant.as_ref());
+    let grant = snapshot.state.instances.get(id).and_then(|instance| instance.grant.as_ref());
     if let Some(grant) = grant.filter(|grant| grant.epoch == epoch) {
         let mut service_state = snapshot.state.service_state(&id.service).clone();
         service_state
@@ -246,8 +246,11 @@ fn fail(
             .insert(grant.host.clone(), HostFailure::new(txn.next_epoch(), fault.clone(), false));
         txn.put(Key::Service(id.service.clone()), Record::Service(service_state));
         let stop = snapshot.state.may_act_on(id, Some(&grant.host)).then(|| fault.to_string());
-        txn.amend(id, |its| {
-            its.grant.iter_mut().for_each(|it| it.stop = it.stop.take().or(stop.clone()))
+        txn.amend(id, |instance| {
+            instance
+                .grant
+                .iter_mut()
+                .for_each(|grant| grant.stop = grant.stop.take().or(stop.clone()))
         });
     }
     Progress::Done
@@ -259,9 +262,12 @@ fn remove(
     services: &[ServiceName],
     txn: &mut TxnBuilder<'_>,
 ) -> Progress {
-    let left = || services.iter().filter(|it| snapshot.state.specs.services.contains_key(*it));
+    let left =
+        || services.iter().filter(|service| snapshot.state.specs.services.contains_key(*service));
     let remove: Vec<_> = left().cloned().map(SpecId::Service).collect();
-    if let Some(service) = left().find(|it| !snapshot.state.service_state(it).unprovisioned) {
+    if let Some(service) =
+        left().find(|service| !snapshot.state.service_state(service).unprovisioned)
+    {
         return Progress::Overtaken(format!("{service} was provisioned again"));
     } else if let Err(error) = Revised::check(snapshot, Edit::new(Vec::new(), remove.clone())) {
         return Progress::Failed(format!("the data is gone, but the specs stay: {error}"));
@@ -303,7 +309,7 @@ fn ask(
     let grants = snapshot
         .state
         .every_part_of(service)
-        .filter_map(|(id, its)| Some((id, its.grant.as_ref()?)));
+        .filter_map(|(id, instance)| Some((id, instance.grant.as_ref()?)));
     let concerns = |id, grant: &Grant| {
         grant.epoch <= through
             && !snapshot.detector.lost.contains(&grant.host)
@@ -313,8 +319,8 @@ fn ask(
     for (id, grant) in grants.filter(|(id, grant)| concerns(*id, grant)) {
         if grant.asked_by < Some(job) && !txn.is_full() {
             let serial = txn.next_epoch();
-            txn.amend(id, |its| {
-                its.grant.iter_mut().for_each(|grant| {
+            txn.amend(id, |instance| {
+                instance.grant.iter_mut().for_each(|grant| {
                     grant.ask(serial, ask.clone());
                     grant.asked_by = Some(job);
                 })
@@ -323,12 +329,14 @@ fn ask(
         let is_served = grant.asked_by >= Some(job) && grant.directives.requests.is_empty();
         let seen = snapshot.seen(&grant.host, grant.epoch).filter(|_| is_served);
         match seen.map(|seen| (seen.phase, seen, seen.fault.as_ref())) {
-            _ if snapshot.seen(&grant.host, grant.epoch).is_some_and(|it| it.ending.is_some()) => {}
+            _ if snapshot
+                .seen(&grant.host, grant.epoch)
+                .is_some_and(|seen| seen.ending.is_some()) => {}
             None | Some((Phase::Restarting, ..)) => progress = Progress::Waiting,
             Some((_, seen, Some(fault)))
                 if matches!(ask, Ask::Start(_) | Ask::Restart(_))
                     && (seen.exhausted
-                        || seen.degraded.iter().any(|it| Some(it) == ask.resource())) =>
+                        || seen.degraded.iter().any(|name| Some(name) == ask.resource())) =>
             {
                 return Progress::Failed(format!("on {}, {fault}", grant.host));
             }

@@ -52,7 +52,7 @@ pub(super) fn undo(work: &mut JobContext<'_, '_>, ending: JobState) -> bool {
         }
         (Some(Step::HandOver { .. }), _) | (_, Some(_)) if !work.txn.is_empty() => false,
         (Some(Step::HandOver { host, .. }), _)
-            if job.steps.iter().any(|it| matches!(it, Step::Cordon { .. })) =>
+            if job.steps.iter().any(|step| matches!(step, Step::Cordon { .. })) =>
         {
             host_steps::uncordon(work, host);
             true
@@ -75,7 +75,7 @@ fn take_back(snapshot: Snapshot<'_>, step: &Step, service: &ServiceName, txn: &m
     match step {
         Step::AwaitUp { .. } if grants.peek().is_none() => service_state.stopped = true,
         Step::AwaitStopped { .. }
-            if grants.peek().is_some() && grants.all(|it| it.stop.is_none()) =>
+            if grants.peek().is_some() && grants.all(|grant| grant.stop.is_none()) =>
         {
             service_state.stopped = false;
             service_state.shutdown = false;
@@ -85,11 +85,11 @@ fn take_back(snapshot: Snapshot<'_>, step: &Step, service: &ServiceName, txn: &m
             let grant = state
                 .instances
                 .get(instance)
-                .and_then(|its| its.grant.as_ref())
-                .filter(|it| it.stop.is_none());
+                .and_then(|instance| instance.grant.as_ref())
+                .filter(|grant| grant.stop.is_none());
             match grant.map(|grant| (instance.clone(), grant.host.clone())) {
                 Some((id, host)) if id.part == Part::Primary => {
-                    txn.amend(&id, |its| its.assigned_host = Some(host))
+                    txn.amend(&id, |instance| instance.assigned_host = Some(host))
                 }
                 back => drop(assign(snapshot, back.iter(), txn)),
             }

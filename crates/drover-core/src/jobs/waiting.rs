@@ -60,7 +60,7 @@ pub fn await_up(snapshot: Snapshot<'_>, service: &ServiceName) -> Progress {
         .collect();
     // Where only the job lets it start, one instance that cannot must not end the job for the others.
     let needs_job = spec.orchestrate != Orchestrate::Ha || snapshot.state.is_partly_frozen(service);
-    if needs_job && each.iter().any(|it| matches!(it, Progress::Waiting)) {
+    if needs_job && each.iter().any(|progress| matches!(progress, Progress::Waiting)) {
         Progress::Waiting
     } else {
         all(each, |progress| progress)
@@ -71,11 +71,11 @@ pub fn await_return(snapshot: Snapshot<'_>, service: &ServiceName) -> Progress {
     let context = ServiceContext::of(snapshot, service);
     let is_away =
         |host: &HostName| snapshot.state.is_leaving(host) || snapshot.detector.lost.contains(host);
-    let instances = context.instances().into_iter().filter(|(id, its)| {
-        id.part <= Part::Primary && !its.assigned_host.as_ref().is_some_and(is_away)
+    let instances = context.instances().into_iter().filter(|(id, instance)| {
+        id.part <= Part::Primary && !instance.assigned_host.as_ref().is_some_and(is_away)
     });
-    all(instances, |(id, its)| {
-        match progress_up(snapshot, service, decide::decide(&context, &id, its).reason) {
+    all(instances, |(id, instance)| {
+        match progress_up(snapshot, service, decide::decide(&context, &id, instance).reason) {
             // What somebody has stopped or frozen meanwhile is no fault of the host's.
             Progress::Overtaken(_) => Progress::Done,
             progress => progress,
@@ -116,9 +116,10 @@ fn hopeless(snapshot: Snapshot<'_>, mut open: Vec<ServiceName>) -> Option<String
             .state
             .specs
             .own_service(&service)
-            .filter(|it| it.topology == Topology::Span && reasons.is_empty());
-        if let Some(feasibility) =
-            span.map(|spec| snapshot.feasibility(spec)).filter(|it| it.vacancies().next().is_none())
+            .filter(|service| service.topology == Topology::Span && reasons.is_empty());
+        if let Some(feasibility) = span
+            .map(|spec| snapshot.feasibility(spec))
+            .filter(|feasibility| feasibility.vacancies().next().is_none())
         {
             return Some(format!("{service}: {}", Reason::NoHost(feasibility.explain())));
         }
@@ -158,7 +159,7 @@ fn yet_to_stop<'a>(
 ) -> impl Iterator<Item = (&'a InstanceId, &'a Instance)> {
     let last = if standby::wants_standby(context) { Part::Primary } else { Part::Standby };
     let parts = context.snapshot.state.every_part_of(context.name);
-    parts.filter(move |(id, its)| id.part <= last && its.grant.is_some())
+    parts.filter(move |(id, instance)| id.part <= last && instance.grant.is_some())
 }
 
 fn obstacle_to_stop(snapshot: Snapshot<'_>, service: &ServiceName) -> Option<String> {
@@ -166,8 +167,8 @@ fn obstacle_to_stop(snapshot: Snapshot<'_>, service: &ServiceName) -> Option<Str
     let mut visited = BTreeSet::new();
     while let Some(next) = open.pop() {
         let context = ServiceContext::of(snapshot, &next);
-        for reason in
-            yet_to_stop(&context).map(|(id, its)| decide::decide(&context, id, its).reason)
+        for reason in yet_to_stop(&context)
+            .map(|(id, instance)| decide::decide(&context, id, instance).reason)
         {
             match reason {
                 Reason::AwaitsDependents(those) => {
@@ -219,7 +220,7 @@ pub fn await_arrival(snapshot: Snapshot<'_>, id: &InstanceId, host: &HostName) -
                     if instance
                         .grant
                         .as_ref()
-                        .is_none_or(|it| it.host == *host || it.stop.is_some())
+                        .is_none_or(|grant| grant.host == *host || grant.stop.is_some())
                         || reason.state() == State::Stopping =>
                 {
                     progress_up(snapshot, service, reason)
@@ -236,10 +237,9 @@ pub fn await_arrival(snapshot: Snapshot<'_>, id: &InstanceId, host: &HostName) -
 /// Waits until the guard of every host that is up enforces just the leases that are now due.
 pub fn await_leases(snapshot: Snapshot<'_>) -> Progress {
     let specs = &snapshot.state.specs;
-    let grants =
-        snapshot.state.instances.iter().filter_map(|(id, its)| {
-            Some((specs.services.get(&id.service)?, id, its.grant.as_ref()?))
-        });
+    let grants = snapshot.state.instances.iter().filter_map(|(id, instance)| {
+        Some((specs.services.get(&id.service)?, id, instance.grant.as_ref()?))
+    });
     all(grants, |(spec, id, grant)| {
         let due = snapshot.resolved(specs, spec, &grant.actor(id), &grant.host).lease.is_some();
         match snapshot.seen(&grant.host, grant.epoch) {
@@ -284,9 +284,9 @@ pub fn await_provisioning(
     let context = ServiceContext::of(snapshot, service);
     let state = snapshot.state;
     let provisionings =
-        state.part_of(service, Part::Provisioning).filter(|(_, its)| its.grant.is_some());
+        state.part_of(service, Part::Provisioning).filter(|(_, instance)| instance.grant.is_some());
     let under_way =
-        all(provisionings, |(id, its)| match decide::decide(&context, id, its).reason {
+        all(provisionings, |(id, instance)| match decide::decide(&context, id, instance).reason {
             reason if reason.state() == State::Blocked => {
                 Progress::Failed(format!("{service} is not {action}ed: {reason}"))
             }

@@ -88,11 +88,13 @@ impl FailureDetector {
             Some(fence) if fence.proof.is_some() => HostState::Fenced,
             Some(_) => HostState::Fencing,
             None if self.lost.contains(host) => HostState::Lost,
-            None => match self.sessions.get(host).filter(|it| self.is_recent(it.heard, now)) {
-                Some(session) if session.has_reported() && !session.is_proxied => HostState::Up,
-                Some(_) => HostState::Restarting,
-                None => HostState::Silent,
-            },
+            None => {
+                match self.sessions.get(host).filter(|session| self.is_recent(session.heard, now)) {
+                    Some(session) if session.has_reported() && !session.is_proxied => HostState::Up,
+                    Some(_) => HostState::Restarting,
+                    None => HostState::Silent,
+                }
+            }
         }
     }
 
@@ -179,10 +181,10 @@ impl FailureDetector {
         let now = turn.now;
         let Heard { from, link, relayed, message } = heard;
         // A quick reboot may change nothing but the boot.
-        let standing = |it: &Self, state: &ClusterState| {
+        let standing = |detector: &Self, state: &ClusterState| {
             (
-                it.host_state(state, &from, now),
-                it.sessions.get(&from).and_then(|it| it.boot.clone()),
+                detector.host_state(state, &from, now),
+                detector.sessions.get(&from).and_then(|session| session.boot.clone()),
             )
         };
         let before = state.map(|state| standing(self, state));
@@ -196,9 +198,9 @@ impl FailureDetector {
                     turn.emit(Effect::ToAgent(from.clone(), Down::Resync));
                 }
                 let is_behind = |state: &&ClusterState| {
-                    beat.daemon.as_ref().is_some_and(|it| {
-                        it.roster.is_some_and(|known| known < state.roster_revision)
-                            || it.orders < state.head.incarnation.0
+                    beat.daemon.as_ref().is_some_and(|progress| {
+                        progress.roster.is_some_and(|known| known < state.roster_revision)
+                            || progress.orders < state.head.incarnation.0
                     })
                 };
                 if let Some(state) = state.filter(is_behind)

@@ -50,7 +50,7 @@ impl HostSession {
 
     /// The life of its daemon that reported last.
     pub fn daemon(&self) -> Option<(Boot, Moment)> {
-        self.boot.clone().zip(self.stamp.map(|it| it.started))
+        self.boot.clone().zip(self.stamp.map(|stamp| stamp.started))
     }
 
     /// Returns whether a report has been missed.
@@ -95,7 +95,7 @@ impl HostSession {
             let before = self.observations.remove(&epoch).or_else(|| earlier.remove(&epoch));
             // When one control host restarts, every agent tells all of them everything again.
             if before != seen {
-                dirty.services.extend(before.iter().chain(&seen).map(|it| it.service.clone()));
+                dirty.services.extend(before.iter().chain(&seen).map(|seen| seen.service.clone()));
             }
             self.observations.extend(seen.map(|seen| (epoch, seen)));
         }
@@ -196,6 +196,6 @@ mod tests {
         let mut session = HostSession::default();
         session.report(report(u64::MAX, Some(Amounts::new())), &mut Dirty::default());
         session.report(report(1, None), &mut Dirty::default());
-        assert_eq!(session.stamp.map(|it| it.count), Some(u64::MAX));
+        assert_eq!(session.stamp.map(|stamp| stamp.count), Some(u64::MAX));
     }
 }

@@ -99,7 +99,7 @@ impl FailureDetector {
             *leader == self.me
                 || self
                     .votes_of(leader, now)
-                    .is_some_and(|its| its.misses_leader == Some(state.term))
+                    .is_some_and(|votes| votes.misses_leader == Some(state.term))
         };
         let silent =
             clock.reached(self.leader_heard.1.max(self.listening_since) + self.fail_after / 2);

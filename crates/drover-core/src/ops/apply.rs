@@ -51,10 +51,9 @@ impl Revised {
         let specs = spec_index.specs.clone();
         let subject = listed(changes.keys());
         let unsettles = changes.keys().any(|id| match id {
-            SpecId::Service(name) => specs
-                .services
-                .get(name)
-                .is_some_and(|it| it.machine.as_ref().is_some_and(|it| it.host.is_some())),
+            SpecId::Service(name) => specs.services.get(name).is_some_and(|service| {
+                service.machine.as_ref().is_some_and(|machine| machine.host.is_some())
+            }),
             SpecId::Secret(_)
             | SpecId::Config(_)
             | SpecId::Pool(_)
@@ -117,9 +116,11 @@ impl Revised {
         };
         let changed = self.changed_services().flat_map(wants_of);
         let mut wants: Wants = changed
-            .filter(|(it, stay)| !self.spec_index.services[it.service].is_machine || stay.is_none())
-            .filter(|(it, _)| {
-                self.adopted.is_empty() || !self.adopted.contains_key(&self.spec_index.id(*it))
+            .filter(|(slot, stay)| {
+                !self.spec_index.services[slot.service].is_machine || stay.is_none()
+            })
+            .filter(|(slot, _)| {
+                self.adopted.is_empty() || !self.adopted.contains_key(&self.spec_index.id(*slot))
             })
             .collect();
         if !wants.is_empty() {
@@ -164,8 +165,11 @@ impl Revised {
             .try_for_each(|name| keep_last_copy(snapshot, &allocations, name))?;
         self.assignments = found.assignments;
         self.assign_machines(snapshot);
-        let edited =
-            self.changes.values().filter(|it| it.action != ChangeKind::Keep).map(|it| &it.spec);
+        let edited = self
+            .changes
+            .values()
+            .filter(|change| change.action != ChangeKind::Keep)
+            .map(|change| &change.spec);
         let past = revisions::superseded(snapshot, &self.specs, edited, &self.by);
         let revised: BTreeSet<_> =
             past.iter().filter_map(|old| old.spec.id().service().cloned()).collect();
@@ -176,18 +180,28 @@ impl Revised {
         plan.steps.extend(then);
 
         self.rewrites = snapshot.state.chunk_entries > 2 * self.specs.count() + 100;
-        let edits =
-            self.changes.values().filter(|it| it.action != ChangeKind::Keep).map(|it| &it.spec);
+        let edits = self
+            .changes
+            .values()
+            .filter(|change| change.action != ChangeKind::Keep)
+            .map(|change| &change.spec);
         let removed = edits.clone().filter(|id| self.changes[*id].action == ChangeKind::Delete);
         let put = edits.filter(|id| self.changes[*id].action != ChangeKind::Delete);
         let stored = |id| {
-            snapshot.state.instances.get(id).and_then(|its: &Instance| its.assigned_host.as_ref())
+            snapshot
+                .state
+                .instances
+                .get(id)
+                .and_then(|instance: &Instance| instance.assigned_host.as_ref())
         };
         let assign = self.assignments.iter().filter(|(id, host)| stored(*id) != host.as_ref());
         let assign = assign.map(|(id, host)| (id.clone(), host.clone()));
         self.chunks = if self.rewrites {
-            let kept =
-                snapshot.state.history.all().filter(|it| self.specs.get(&it.spec.id()).is_some());
+            let kept = snapshot
+                .state
+                .history
+                .all()
+                .filter(|past| self.specs.get(&past.spec.id()).is_some());
             chunked(self.specs.iter(), std::iter::empty(), assign, kept.cloned().chain(past))
         } else {
             chunked(

@@ -45,7 +45,7 @@ impl Revised {
                         state
                             .instances
                             .iter()
-                            .filter(|(_, its)| its.grant.is_some())
+                            .filter(|(_, instance)| instance.grant.is_some())
                             .map(|(id, _)| id),
                     )
                 }
@@ -62,7 +62,7 @@ impl Revised {
                 .slot(id)
                 .and_then(|slot| allocations.host_of(slot))
                 .map(|it| self.spec_index.host_name(it));
-            let grant = stored.and_then(|its| its.grant.as_ref());
+            let grant = stored.and_then(|instance| instance.grant.as_ref());
             // A job commands its service only while it waits for it to come up.
             let is_commanded = commanded == Some(&id.service) && !unwanted.contains(&id.service);
             let when = |host: &HostName| self.delay(snapshot, id, host, is_commanded);
@@ -93,7 +93,8 @@ impl Revised {
             let effect = match (grant, spec.zip(next)) {
                 // Its own spec has not changed, and it keeps its room.
                 (None, Some((_, host)))
-                    if stored.is_some_and(|its| its.assigned_host.as_ref() == Some(host))
+                    if stored
+                        .is_some_and(|instance| instance.assigned_host.as_ref() == Some(host))
                         && !is_named
                         && !switched.contains(&id.service) =>
                 {

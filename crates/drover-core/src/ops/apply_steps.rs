@@ -42,15 +42,14 @@ impl Revised {
             }
             Value::Text(_) => false,
         };
-        let failed = state
-            .service_states
-            .iter()
-            .filter(|(_, it)| !it.host_failures.is_empty() || it.halted.is_some());
-        let mended = failed
-            .filter_map(|(name, _)| self.specs.own_service(name))
-            .filter(|spec| spec.every_resource().any(|(.., it)| it.values().any(is_changed)));
+        let failed = state.service_states.iter().filter(|(_, service_state)| {
+            !service_state.host_failures.is_empty() || service_state.halted.is_some()
+        });
+        let mended = failed.filter_map(|(name, _)| self.specs.own_service(name)).filter(|spec| {
+            spec.every_resource().any(|(.., resource)| resource.values().any(is_changed))
+        });
         let services: BTreeSet<_> =
-            concerned.filter(is_own).chain(mended.map(|it| &it.name)).collect();
+            concerned.filter(is_own).chain(mended.map(|service| &service.name)).collect();
         let (kept, deleted): (Vec<_>, Vec<_>) =
             services.into_iter().cloned().partition(|name| self.specs.services.contains_key(name));
         // A change of `replicas` alone does not take a halted rollout any further.

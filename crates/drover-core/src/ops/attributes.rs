@@ -24,7 +24,7 @@ pub fn revised<'a>(
     let is_plain = |text: &str, most| text.len() <= most && !text.contains(char::is_control);
     if name.is_empty()
         || !is_plain(name, LONGEST_NAME)
-        || !value.iter().all(|it| is_plain(it, LONGEST_VALUE))
+        || !value.iter().all(|text| is_plain(text, LONGEST_VALUE))
     {
         return Err(ErrorKind::BadInput.because("that is no usable attribute").help(format!(
             "a name has 1 to {LONGEST_NAME} bytes and a value up to {LONGEST_VALUE}, without control characters"

@@ -11,7 +11,7 @@ pub const CATCH_UP: &str = "catch-up/";
 /// Whether the others can restart their daemons in turn without this host, and keep a majority.
 pub fn may_be_passed(snapshot: Snapshot<'_>, host: &HostName, task: &HostTask) -> bool {
     let has_spare_vote = |roster: &Roster| {
-        roster.controls.iter().filter(|it| snapshot.holds_store(&it.name)).count()
+        roster.controls.iter().filter(|peer| snapshot.holds_store(&peer.name)).count()
             > roster.majority()
     };
     task.can_wait()
@@ -26,6 +26,7 @@ pub fn catches_up(job: &Job) -> Option<HostName> {
 
 /// The steps of the job that is being planned, if it is one that catches up.
 pub fn plan_catch_up(snapshot: Snapshot<'_>) -> Option<Vec<Step>> {
-    let job = snapshot.state.jobs.get(snapshot.planning?).filter(|it| catches_up(it).is_some())?;
-    Some(job.steps.iter().filter(|it| matches!(it, Step::HostTask { .. })).cloned().collect())
+    let job =
+        snapshot.state.jobs.get(snapshot.planning?).filter(|job| catches_up(job).is_some())?;
+    Some(job.steps.iter().filter(|step| matches!(step, Step::HostTask { .. })).cloned().collect())
 }

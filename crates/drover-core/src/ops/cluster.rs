@@ -20,7 +20,8 @@ fn ensure_whole(snapshot: Snapshot<'_>, steps: &[Step], fate: &str) -> Result<()
         })
     };
     let members = snapshot.state.members.iter();
-    let away = members.filter(|(host, it)| !it.present || snapshot.detector.lost.contains(*host));
+    let away =
+        members.filter(|(host, member)| !member.present || snapshot.detector.lost.contains(*host));
     match listed(away.filter(stops_at).map(|(host, _)| host)) {
         away if away.is_empty() => Ok(()),
         away => Err(refused(format!("these hosts are away: {away}"))
@@ -64,7 +65,7 @@ pub fn install(
         ))
         .help("run this on a control host"));
     }
-    if digest.len() != 32 || !digest.bytes().all(|it| it.is_ascii_hexdigit()) {
+    if digest.len() != 32 || !digest.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         return Err(ErrorKind::BadInput.because("a build is named by 32 hexadecimal digits"));
     }
     let task = HostTask::Install { digest: digest.to_owned(), from };
@@ -97,8 +98,8 @@ pub fn ensure_readable(snapshot: Snapshot<'_>, operation: &Operation) -> Result<
         _ => return Ok(()),
     };
     let is_older = |(host, member): &(&HostName, &Member)| {
-        let heard = snapshot.detector.sessions.get(*host).filter(|it| it.has_reported());
-        heard.map_or(member.format, |it| it.format) < needed
+        let heard = snapshot.detector.sessions.get(*host).filter(|session| session.has_reported());
+        heard.map_or(member.format, |session| session.format) < needed
             && **host != snapshot.detector.me
             && !snapshot.detector.lost.contains(*host)
     };

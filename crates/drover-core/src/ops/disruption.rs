@@ -25,12 +25,12 @@ pub fn indispensable(
 ) -> Option<String> {
     let state = snapshot.state;
     let goes_down = cordon != Some(Cordon::Drained);
-    let controls = state.roster.iter().flat_map(|it| &it.controls).map(|it| &it.name);
-    let stays = |it: &&HostName| {
-        *it != host
-            && snapshot.holds_store(it)
-            && state.cordon(it) != Some(Cordon::Maintenance)
-            && state.members[*it].leaving.is_none()
+    let controls = state.roster.iter().flat_map(|roster| &roster.controls).map(|peer| &peer.name);
+    let stays = |other: &&HostName| {
+        *other != host
+            && snapshot.holds_store(other)
+            && state.cordon(other) != Some(Cordon::Maintenance)
+            && state.members[*other].leaving.is_none()
     };
     match goes_down
         && state.is_control(host)
@@ -52,15 +52,17 @@ pub fn refusal_to_spare(host: &HostName, cordon: Option<Cordon>, why: &str) -> E
 
 pub fn service_obstacle(snapshot: Snapshot<'_>, host: &HostName, for_good: bool) -> Option<String> {
     let state = snapshot.state;
-    let serving = || state.grants_on(host).filter(|(id, it)| id.part == Part::Main && it.serves());
+    let serving =
+        || state.grants_on(host).filter(|(id, grant)| id.part == Part::Main && grant.serves());
     serving().find_map(|(id, _)| {
         let name = &id.service;
         let context = ServiceContext::of(snapshot, &id.service);
-        let spec = context.spec.filter(|it| context.wanted && !it.redundant)?;
+        let spec = context.spec.filter(|service| context.wanted && !service.redundant)?;
         let here = serving().filter(|(other, _)| other.service == *name).count();
         let elsewhere = || {
-            state.grants_of(name).any(|(_, it)| {
-                it.host != *host && (for_good || snapshot.serves(it) && !state.is_leaving(&it.host))
+            state.grants_of(name).any(|(_, grant)| {
+                grant.host != *host
+                    && (for_good || snapshot.serves(grant) && !state.is_leaving(&grant.host))
             })
         };
         let needs_host =
@@ -69,7 +71,7 @@ pub fn service_obstacle(snapshot: Snapshot<'_>, host: &HostName, for_good: bool)
             availability::has_other_host(&context, id, host)
                 || (for_good && snapshot.absent_hosts().next().is_some())
         };
-        let is_primary = state.primary_of(name).is_some_and(|it| it.host == *host);
+        let is_primary = state.primary_of(name).is_some_and(|grant| grant.host == *host);
         let (spare, shortage) = availability::spare(&context, spec);
         if state.is_partly_frozen(name) {
             Some(format!("{name} is frozen, and would stay down"))
@@ -77,7 +79,7 @@ pub fn service_obstacle(snapshot: Snapshot<'_>, host: &HostName, for_good: bool)
             let feasibility = snapshot.feasibility(spec).without(Excluding::Instance(id.number));
             Some(format!("{name} has no other host to run on: {}", feasibility.explain()))
         } else if for_good {
-            ensure_rollable(spec).err().map(|it| it.message)
+            ensure_rollable(spec).err().map(|error| error.message)
         } else if is_primary && primary::successor(&context, spec, Some(host)).is_none() {
             Some(format!("no other replica of {name} is fit for promotion"))
         } else {

@@ -32,7 +32,8 @@ impl Edit {
     pub fn apply(stored: &Specs, mut put: Vec<Spec>) -> Self {
         for spec in &mut put {
             if let Spec::Service(Service { name, machine: Some(machine), .. }) = spec
-                && let Some(kept) = stored.services.get(name).and_then(|it| it.machine.as_ref())
+                && let Some(kept) =
+                    stored.services.get(name).and_then(|service| service.machine.as_ref())
             {
                 *machine = kept.clone();
             }
@@ -78,7 +79,9 @@ impl Revised {
                 Spec::Service(service) => {
                     service.status = None;
                     let stored = before.services.get(&service.name);
-                    if stored.is_some_and(|it| it.machine.is_some() != service.machine.is_some()) {
+                    if stored
+                        .is_some_and(|spec| spec.machine.is_some() != service.machine.is_some())
+                    {
                         return Err(refused(format!(
                             "{} cannot be both a machine and a service that Drover runs",
                             service.name
@@ -146,7 +149,7 @@ impl Revised {
                     "it stays a member",
                 ),
                 (
-                    specs.hosts.get(host).is_some_and(|it| !it.agentless)
+                    specs.hosts.get(host).is_some_and(|host| !host.agentless)
                         && snapshot.state.host(host).is_none(),
                     "no host of this name has joined",
                 ),

@@ -10,7 +10,7 @@ pub fn freeze(
     scope: &Scope,
     freeze: Option<Freeze>,
 ) -> Result<Plan, Error> {
-    if freeze.as_ref().is_some_and(|it| it.why.len() > LONGEST_REASON) {
+    if freeze.as_ref().is_some_and(|freeze| freeze.why.len() > LONGEST_REASON) {
         return Err(
             ErrorKind::BadInput.because(format!("a reason has at most {LONGEST_REASON} bytes"))
         );

@@ -51,7 +51,7 @@ pub fn change(
         }
         HostChange::TestFence => it.test_fence()?,
     };
-    let hands_over = steps.iter().any(|it| matches!(it, Step::HandOver { .. }));
+    let hands_over = steps.iter().any(|step| matches!(step, Step::HandOver { .. }));
     let changes = if hands_over { moves::hand_over(snapshot, host)?.changes } else { Vec::new() };
     Ok(Plan { subject: host.to_string(), steps, changes, ..Plan::default() })
 }
@@ -97,10 +97,10 @@ impl<'a> Subject<'a> {
     }
 
     fn listen(&self, addresses: &[IpAddr]) -> Result<Vec<Step>, Error> {
-        let is_taken = |(other, it): &(&HostName, &Member)| {
+        let is_taken = |(other, member): &(&HostName, &Member)| {
             *other != self.host
-                && it.peer.port == self.member.peer.port
-                && it.peer.addresses.iter().any(|it| addresses.contains(it))
+                && member.peer.port == self.member.peer.port
+                && member.peer.addresses.iter().any(|address| addresses.contains(address))
         };
         if !(1..=MOST_ADDRESSES).contains(&addresses.len()) {
             return Err(
@@ -110,7 +110,7 @@ impl<'a> Subject<'a> {
             return Err(refused(format!("{other} has that address")));
         }
         let locally = "on a host that has lost its old address, add --local";
-        self.ensure_up().map_err(|it| it.help(locally))?;
+        self.ensure_up().map_err(|error| error.help(locally))?;
         Ok(vec![self.host_task(HostTask::Listen(addresses.to_vec()))])
     }
 
@@ -243,8 +243,9 @@ impl<'a> Subject<'a> {
 /// Waits for the services that are up and have an instance on the host.
 pub fn await_return(snapshot: Snapshot<'_>, host: &HostName) -> Option<Step> {
     let services: BTreeSet<_> = snapshot.state.grants_on(host).map(|(id, _)| &id.service).collect();
-    let is_up = |it: &&ServiceName| {
-        !snapshot.state.is_partly_frozen(it) && service_status(snapshot, it).state == State::Up
+    let is_up = |service: &&ServiceName| {
+        !snapshot.state.is_partly_frozen(service)
+            && service_status(snapshot, service).state == State::Up
     };
     let services: Vec<_> = services.into_iter().filter(is_up).take(1000).cloned().collect();
     (!services.is_empty()).then_some(Step::AwaitReturn { services })
@@ -260,7 +261,8 @@ fn only_copies<'a>(
         .current
     {
         current if current.is_empty() => service_state.provisioned_on.values().any(|hosts| {
-            hosts.len() == 1 && hosts.get(host).is_some_and(|it| it.values().any(|shared| !shared))
+            hosts.len() == 1
+                && hosts.get(host).is_some_and(|map| map.values().any(|shared| !shared))
         }),
         current => current.iter().eq([host]),
     };

@@ -24,7 +24,7 @@ pub fn join(
     let spent = (Key::Invitation(digest.to_owned()), None);
     if state.jobs.running().any(|job| job.operation == "keys.rotate") {
         return Err(refused("the cluster is rotating its keys").help("the token is still good"));
-    } else if let Some(member) = state.host(name).filter(|it| it.peer.id == peer.id) {
+    } else if let Some(member) = state.host(name).filter(|member| member.peer.id == peer.id) {
         // It has been away, and needs new certificates.
         return if member.role.votes() && !role.votes() {
             Err(refused(format!("{name} is a control host"))
@@ -47,7 +47,8 @@ pub fn join(
     if state.specs.hosts.get(name).is_some_and(|spec| spec.agentless) {
         return Err(refused(format!("{name} is an agentless host")).help("the token is still good"));
     }
-    if let Some(other) = state.host_names().candidates(name.as_str()).iter().find(|it| **it != name)
+    if let Some(other) =
+        state.host_names().candidates(name.as_str()).iter().find(|host| **host != name)
     {
         let help = if state.members.contains_key(other) {
             "if it is another machine, give it a name that differs".to_owned()

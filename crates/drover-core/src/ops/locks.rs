@@ -7,7 +7,7 @@ use drover_model::{
 use crate::state::ClusterState;
 
 pub fn hold(claims: &[Claim], least: Option<usize>, ttl: Span) -> Result<Step, Error> {
-    let hosts = claims.iter().filter(|it| it.lock.level == LockLevel::Host).count();
+    let hosts = claims.iter().filter(|claim| claim.lock.level == LockLevel::Host).count();
     let why = match least {
         _ if !(1..=100).contains(&claims.len()) => "name 1 to 100 locks".into(),
         _ if !(Span::seconds(1)..=Span::seconds(3600)).contains(&ttl) => {
@@ -27,11 +27,12 @@ pub fn doubt(state: &ClusterState, Lock { level, name }: &Lock) -> Option<Change
     let (spec, error) = match level {
         LockLevel::Host => (SpecId::Host(name.parse().ok()?), state.host_names().find(name).err()?),
         LockLevel::Service => {
-            let unknown = name.parse().ok().filter(|it| !state.specs.services.contains_key(it))?;
+            let unknown =
+                name.parse().ok().filter(|service| !state.specs.services.contains_key(service))?;
             (SpecId::Service(unknown), Error::unknown("service", name, known))
         }
         _ => return None,
     };
-    let effects = [error.message, error.help].into_iter().filter(|it| !it.is_empty()).collect();
+    let effects = [error.message, error.help].into_iter().filter(|text| !text.is_empty()).collect();
     Some(Change { spec, action: ChangeKind::Keep, keys: Vec::new(), effects })
 }

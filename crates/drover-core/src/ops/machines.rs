@@ -29,8 +29,9 @@ pub fn edit(specs: &Specs, entry: &Bookkeeping) -> Result<Edit, Error> {
                 }
                 machine.excluded = excluded.into_iter().collect();
             });
-            let unconfirmed = members(specs, key)
-                .filter(|it| it.machine.as_ref().is_some_and(|it| !it.confirmed));
+            let unconfirmed = members(specs, key).filter(|service| {
+                service.machine.as_ref().is_some_and(|machine| !machine.confirmed)
+            });
             let loose = unconfirmed.map(|service| service.name.clone()).collect();
             Edit { loose, ..Edit::new(vec![replanned], Vec::new()) }
         }
@@ -44,7 +45,9 @@ pub fn edit(specs: &Specs, entry: &Bookkeeping) -> Result<Edit, Error> {
             };
             let chosen: BTreeMap<_, _> = chosen
                 .into_iter()
-                .map(|it| (&it.name, amended(it, |it| it.confirmed = true)))
+                .map(|service| {
+                    (&service.name, amended(service, |machine| machine.confirmed = true))
+                })
                 .collect();
             fact(chosen.into_values().collect())
         }
@@ -70,7 +73,9 @@ pub fn edit(specs: &Specs, entry: &Bookkeeping) -> Result<Edit, Error> {
                 service.needs = Default::default();
             }
             service.needs.extend(needs.clone());
-            fact(vec![amended(&service, |it| (it.host, it.confirmed) = (Some(host.clone()), true))])
+            fact(vec![amended(&service, |machine| {
+                (machine.host, machine.confirmed) = (Some(host.clone()), true)
+            })])
         }
         Bookkeeping::Deleted { name } => {
             let gone = machine_named(specs, name)?.map(|_| SpecId::Service(name.clone()));
@@ -80,15 +85,17 @@ pub fn edit(specs: &Specs, entry: &Bookkeeping) -> Result<Edit, Error> {
 }
 
 fn members<'a>(specs: &'a Specs, key: &'a ReservationKey) -> impl Iterator<Item = &'a Service> {
-    specs.services.values().filter(move |it| {
-        it.machine.as_ref().is_some_and(|it| it.reservation.as_ref() == Some(key))
+    specs.services.values().filter(move |service| {
+        service.machine.as_ref().is_some_and(|machine| machine.reservation.as_ref() == Some(key))
     })
 }
 
 fn known<'a>(specs: &'a Specs, key: &'a ReservationKey) -> Result<Vec<&'a Service>, Error> {
     Some(members(specs, key).collect::<Vec<_>>()).filter(|all| !all.is_empty()).ok_or_else(|| {
-        let keys =
-            specs.services.values().filter_map(|it| it.machine.as_ref()?.reservation.as_ref());
+        let keys = specs
+            .services
+            .values()
+            .filter_map(|service| service.machine.as_ref()?.reservation.as_ref());
         Error::unknown("reservation", key.as_str(), keys.map(AsRef::as_ref))
             .or_see("drover reservation ls")
     })
@@ -101,7 +108,7 @@ fn member_of<'a>(
 ) -> Result<&'a Service, Error> {
     let all = known(specs, key)?;
     all.iter().copied().find(|member| member.name == *name).ok_or_else(|| {
-        Error::unknown("member", name.as_str(), all.iter().map(|it| it.name.as_str()))
+        Error::unknown("member", name.as_str(), all.iter().map(|service| service.name.as_str()))
             .or_see(&format!("drover reservation show {key}"))
     })
 }
@@ -151,7 +158,7 @@ fn reserve(specs: &Specs, key: &ReservationKey, request: &[Spec]) -> Result<Vec<
         }
         (Spec::Group(group), stored)
             if stored.as_ref().is_none_or(
-                |it| matches!(it, Spec::Group(it) if it.reservation.as_ref() == Some(key)),
+                |spec| matches!(spec, Spec::Group(spec) if spec.reservation.as_ref() == Some(key)),
             ) =>
         {
             Ok(Spec::Group(drover_model::Group { reservation: Some(key.clone()), ..group.clone() }))
@@ -178,11 +185,13 @@ fn digest(request: &[Spec]) -> String {
 /// A group that something else has come to rely on stays.
 fn release(specs: &Specs, key: &ReservationKey) -> Edit {
     let mut gone: BTreeSet<_> =
-        members(specs, key).map(|it| SpecId::Service(it.name.clone())).collect();
-    let others =
-        specs.services.values().filter(|it| !gone.contains(&SpecId::Service(it.name.clone())));
+        members(specs, key).map(|service| SpecId::Service(service.name.clone())).collect();
+    let others = specs
+        .services
+        .values()
+        .filter(|service| !gone.contains(&SpecId::Service(service.name.clone())));
     let mut needed: BTreeSet<_> =
-        others.flat_map(|it| &it.groups).cloned().map(SpecId::Group).collect();
+        others.flat_map(|service| &service.groups).cloned().map(SpecId::Group).collect();
     for (group, members) in specs.groups_inside_out().into_iter().rev() {
         let id = SpecId::Group(group.name.clone());
         if group.reservation.as_ref() == Some(key) && !needed.contains(&id) {
@@ -199,7 +208,7 @@ fn removal(specs: &Specs, gone: BTreeSet<SpecId>) -> Edit {
     let groups = specs
         .groups
         .values()
-        .filter(|it| it.members.iter().any(|member| gone.contains(&member.id())));
+        .filter(|group| group.members.iter().any(|member| gone.contains(&member.id())));
     let groups = groups.cloned().map(|mut group| {
         group.members.retain(|member| !gone.contains(&member.id()));
         Spec::Group(group)

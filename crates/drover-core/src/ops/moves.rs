@@ -55,7 +55,7 @@ impl Target<'_> {
             .snapshot
             .state
             .grant_at(service, Part::Main, host)
-            .is_some_and(|(_, it)| self.snapshot.serves(it));
+            .is_some_and(|(_, grant)| self.snapshot.serves(grant));
         if let Some(why) =
             primary::unfitness(&context, self.spec, host).filter(|_| !(force && has_replica))
         {
@@ -150,12 +150,13 @@ impl Target<'_> {
     pub fn shed(self, count: u32) -> Vec<Step> {
         let state = self.snapshot.state;
         let spec = self.spec;
-        let is_strained =
-            |host: &HostName| state.host(host).is_some_and(|it| !it.conditions.short_of.is_empty());
+        let is_strained = |host: &HostName| {
+            state.host(host).is_some_and(|member| !member.conditions.short_of.is_empty())
+        };
         let assigned = || {
             state
                 .instances_of(&spec.name)
-                .filter_map(|(id, its)| Some((id, its.assigned_host.as_ref()?)))
+                .filter_map(|(id, instance)| Some((id, instance.assigned_host.as_ref()?)))
         };
         let freed = assigned().filter(|(id, host)| {
             id.number >= count
@@ -297,8 +298,10 @@ pub fn rebalance(snapshot: Snapshot<'_>, plan: &[Vec<Relocation>]) -> Result<Vec
                 return Err(outdated(format!("{instance} cannot move from {from}")));
             }
         }
-        let assignments: Assignments =
-            together.iter().map(|it| (it.instance.clone(), Some(it.to.clone()))).collect();
+        let assignments: Assignments = together
+            .iter()
+            .map(|relocation| (relocation.instance.clone(), Some(relocation.to.clone())))
+            .collect();
         allocations.take(&assignments).map_err(outdated)?;
         assignments
             .keys()

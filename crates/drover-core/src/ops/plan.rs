@@ -89,7 +89,7 @@ impl Plan {
     /// Where it puts instances.
     pub fn assignments(&self) -> Assignments {
         let mut assignments =
-            self.revised.as_ref().map(|it| it.assignments.clone()).unwrap_or_default();
+            self.revised.as_ref().map(|revised| revised.assignments.clone()).unwrap_or_default();
         for step in &self.steps {
             if let Step::Assign { instance, host, with } = step {
                 let moves =
@@ -105,7 +105,7 @@ impl Plan {
         let mut after = self
             .revised
             .as_ref()
-            .map_or_else(|| snapshot.allocations(), |it| it.allocations(snapshot));
+            .map_or_else(|| snapshot.allocations(), |revised| revised.allocations(snapshot));
         self.assignments().iter().for_each(|(id, host)| after.record(id, host.as_ref()));
         after.beyond(&snapshot.allocations())
     }

@@ -10,8 +10,8 @@ const LARGEST: usize = 128 << 10;
 
 pub fn plan_procedure(snapshot: Snapshot<'_>, procedure: &Procedure) -> Result<Vec<Step>, Error> {
     let Procedure { lock, steps, .. } = procedure;
-    steps.iter().flat_map(|it| &it.hosts).try_for_each(|host| find_host(snapshot, host))?;
-    let is_whole = |it: &ProcedureStep| !it.hosts.is_empty() && !it.command.is_empty();
+    steps.iter().flat_map(|step| &step.hosts).try_for_each(|host| find_host(snapshot, host))?;
+    let is_whole = |step: &ProcedureStep| !step.hosts.is_empty() && !step.command.is_empty();
     let why = match () {
         _ if size_of(procedure) > LARGEST => {
             format!("a procedure has at most {} KiB", LARGEST >> 10)

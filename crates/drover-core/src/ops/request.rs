@@ -44,7 +44,7 @@ pub fn plan(
         {
             snapshot.state.host_names().respell([host])?;
         }
-        if specs.get(&id).map(|it| it.version()).unwrap_or_default() != *wanted {
+        if specs.get(&id).map(|spec| spec.version()).unwrap_or_default() != *wanted {
             let help = format!("nothing was changed; `drover export {id}` shows it as it is now");
             return Err(refused(format!("{id} has changed since it was read")).help(help));
         }
@@ -72,7 +72,8 @@ pub fn plan(
         Operation::Disk { host, task } => disks::plan(snapshot, host, task),
         Operation::Lock { claims, least, ttl } => {
             let steps = vec![hold(claims, *least, *ttl)?];
-            let changes = claims.iter().filter_map(|it| doubt(snapshot.state, &it.lock)).collect();
+            let changes =
+                claims.iter().filter_map(|claim| doubt(snapshot.state, &claim.lock)).collect();
             Ok(Plan { changes, steps, ..Plan::default() })
         }
         Operation::Queue { state } => only(vec![Step::Queue { state: *state }]),
@@ -90,8 +91,8 @@ pub fn plan(
         Operation::Thaw { service } => Ok(on(service)?.only_set(Setting::Thawed)),
         Operation::Clear { service } => Ok(on(service)?.clear()),
         Operation::FreezeScope { scope, why, lasting } => {
-            let until =
-                lasting.map(|it| plan_context.wall.saturating_add(it.0).unwrap_or(Timestamp::MAX));
+            let until = lasting
+                .map(|span| plan_context.wall.saturating_add(span.0).unwrap_or(Timestamp::MAX));
             freeze(
                 snapshot,
                 scope,

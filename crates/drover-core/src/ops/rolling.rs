@@ -23,7 +23,8 @@ fn checked(snapshot: Snapshot<'_>, hosts: &[HostName], host_op: &HostOp) -> Resu
     if host_op.command.is_empty() && host_op.reboot {
         host_op.command = snapshot.state.specs.cluster.reboot_command.clone();
     }
-    let levels = snapshot.state.allocations.spec_index.levels.iter().map(|it| it.name.as_str());
+    let levels =
+        snapshot.state.allocations.spec_index.levels.iter().map(|level| level.name.as_str());
     match &host_op.by {
         _ if host_op.command.is_empty() && host_op.reboot => {
             Err(refused("Drover does not know how to reboot a host")
@@ -39,7 +40,7 @@ fn checked(snapshot: Snapshot<'_>, hosts: &[HostName], host_op: &HostOp) -> Resu
             bad(format!("a batch has 1 to {MOST_AT_ONCE} hosts"))
         }
         _ if host_op.deadline.0.is_zero() => bad("the deadline must be above zero".into()),
-        Some(level) if levels.clone().all(|it| it != level) => {
+        Some(level) if levels.clone().all(|other| other != level) => {
             Err(Error::unknown("level", level, levels).or_see("drover export"))
         }
         _ => Ok(host_op),
@@ -77,7 +78,8 @@ pub fn plan_host_op(
 ) -> Result<Plan, Error> {
     let host_op = checked(snapshot, hosts, host_op)?;
     let state = snapshot.state;
-    let is_held = |host: &&HostName| held.iter().any(|it| it.lock == LockLevel::Host.lock(host));
+    let is_held =
+        |host: &&HostName| held.iter().any(|claim| claim.lock == LockLevel::Host.lock(host));
     let host = hosts
         .iter()
         .find(is_held)
@@ -116,20 +118,20 @@ pub fn obstacle(
     } else if host_op.in_place {
         return None;
     }
-    let controls = state.roster.iter().flat_map(|it| &it.controls).map(|it| &it.name);
-    if controls.clone().any(|it| it == host) {
-        let is_away = |it| state.is_leaving(it) && state.cordon(it) != Some(Cordon::Drained);
-        let mut others = controls.clone().filter(|it| *it != host && !for_good);
+    let controls = state.roster.iter().flat_map(|roster| &roster.controls).map(|peer| &peer.name);
+    if controls.clone().any(|other| other == host) {
+        let is_away = |host| state.is_leaving(host) && state.cordon(host) != Some(Cordon::Drained);
+        let mut others = controls.clone().filter(|other| *other != host && !for_good);
         let is_leased = || {
             state
                 .instances
                 .values()
-                .filter_map(|its| its.grant.as_ref())
-                .any(|it| it.resolved.lease.is_some())
+                .filter_map(|instance| instance.grant.as_ref())
+                .any(|grant| grant.resolved.lease.is_some())
         };
-        if let Some(other) =
-            others.find(|it| is_away(it) || !(snapshot.holds_store(it) || snapshot.can_spare(host)))
-        {
+        if let Some(other) = others.find(|other| {
+            is_away(other) || !(snapshot.holds_store(other) || snapshot.can_spare(host))
+        }) {
             return Some(format!("the control host {other} is away"));
         } else if host_op.reboot && !host_op.force && controls.count() < 3 && is_leased() {
             return Some(

@@ -22,8 +22,11 @@ pub fn keep_inputs_in_use(
     if !changes.keys().any(|id| matches!(id, SpecId::Secret(_) | SpecId::Config(_))) {
         return Ok(());
     }
-    for (id, grant) in
-        snapshot.state.instances.iter().filter_map(|(id, its)| Some((id, its.grant.as_ref()?)))
+    for (id, grant) in snapshot
+        .state
+        .instances
+        .iter()
+        .filter_map(|(id, instance)| Some((id, instance.grant.as_ref()?)))
     {
         let is_gone = |value: &&Value| match value {
             Value::Text(_) => false,
@@ -54,13 +57,18 @@ pub fn unmet(snapshot: Snapshot<'_>, operation: &Operation, changes: &[Change]) 
         return Vec::new();
     };
     let given = LazyCell::new(|| specs.iter().map(Spec::id).collect::<BTreeSet<_>>());
-    let changed = LazyCell::new(|| changes.iter().map(|it| &it.spec).collect::<BTreeSet<_>>());
-    let troubled = state.service_states.iter().filter(|(_, it)| {
-        it.halted.is_some() || it.host_failures.values().any(|it| it.fault.action == Action::Start)
+    let changed =
+        LazyCell::new(|| changes.iter().map(|change| &change.spec).collect::<BTreeSet<_>>());
+    let troubled = state.service_states.iter().filter(|(_, service_state)| {
+        service_state.halted.is_some()
+            || service_state
+                .host_failures
+                .values()
+                .any(|failure| failure.fault.action == Action::Start)
     });
     let each = troubled.filter_map(|(name, service_state)| {
         let own: Vec<_> = state.specs.own_service(name)?.inputs().chain([name.into()]).collect();
-        if own.iter().any(|it| changed.contains(it)) || !own.iter().any(|it| given.contains(it)) {
+        if own.iter().any(|id| changed.contains(id)) || !own.iter().any(|id| given.contains(id)) {
             return None;
         }
         match (&service_state.halted, service_status(snapshot, name)) {
@@ -77,9 +85,11 @@ pub fn unmet(snapshot: Snapshot<'_>, operation: &Operation, changes: &[Change]) 
 pub fn note_idle_hooks(specs: &Specs, changes: &mut BTreeMap<SpecId, Change>) {
     for hook in specs.hooks.values() {
         let Some(change) = changes.get_mut(&SpecId::Hook(hook.name.clone())) else { continue };
-        for name in hook.services.iter().filter(|it| !specs.services.contains_key(*it)).take(8) {
+        for name in
+            hook.services.iter().filter(|service| !specs.services.contains_key(*service)).take(8)
+        {
             let near = suggest(name.as_str(), specs.services.keys().map(ServiceName::as_str));
-            let hint = near.map(|it| format!(" (did you mean `{it}`?)")).unwrap_or_default();
+            let hint = near.map(|near| format!(" (did you mean `{near}`?)")).unwrap_or_default();
             change.effects.push(format!("there is no service `{name}`{hint}"));
         }
     }
@@ -89,8 +99,11 @@ pub fn note_idle_hooks(specs: &Specs, changes: &mut BTreeMap<SpecId, Change>) {
 pub fn keep_volumes_in_place(snapshot: Snapshot<'_>, specs: &Specs) -> Result<(), Error> {
     let before = &*snapshot.state.specs;
     let is_same_storage = (&before.volumes, &before.pools) == (&specs.volumes, &specs.pools);
-    for (name, service_state) in
-        snapshot.state.service_states.iter().filter(|(_, it)| !it.provisioned_on.is_empty())
+    for (name, service_state) in snapshot
+        .state
+        .service_states
+        .iter()
+        .filter(|(_, service_state)| !service_state.provisioned_on.is_empty())
     {
         let both = before.services.get(name).zip(specs.services.get(name));
         let Some((old, new)) = both.filter(|(old, new)| old != new || !is_same_storage) else {
@@ -99,15 +112,15 @@ pub fn keep_volumes_in_place(snapshot: Snapshot<'_>, specs: &Specs) -> Result<()
         for (number, (host, done)) in service_state
             .provisioned_on
             .iter()
-            .flat_map(|(number, hosts)| hosts.iter().map(move |it| (*number, it)))
+            .flat_map(|(number, hosts)| hosts.iter().map(move |entry| (*number, entry)))
         {
             let actor = name.instance(0).with(Part::Provisioning, number);
             let [old, new] = [(before, old), (specs, new)]
                 .map(|(specs, spec)| snapshot.resources(specs, spec, &actor, host));
-            let mut pairs = old
-                .iter()
-                .filter(|it| done.contains_key(&it.name))
-                .filter_map(|old| Some((old, new.iter().find(|it| it.name == old.name)?)));
+            let mut pairs =
+                old.iter().filter(|resource| done.contains_key(&resource.name)).filter_map(|old| {
+                    Some((old, new.iter().find(|resource| resource.name == old.name)?))
+                });
             if let Some((resource, _)) = pairs.find(|(old, new)| {
                 old.driver.backing().map(Backing::place) != new.driver.backing().map(Backing::place)
             }) {

@@ -66,9 +66,9 @@ impl<'a> Target<'a> {
             .snapshot
             .state
             .every_part_of(&self.spec.name)
-            .filter_map(|(_, its)| its.grant.as_ref());
+            .filter_map(|(_, instance)| instance.grant.as_ref());
         let mut seen = grants.filter_map(|grant| self.snapshot.seen(&grant.host, grant.epoch));
-        seen.any(|it| it.exhausted || !it.degraded.is_empty() || !it.held.is_empty())
+        seen.any(|seen| seen.exhausted || !seen.degraded.is_empty() || !seen.held.is_empty())
     }
 
     pub fn clear(self) -> Plan {
@@ -99,8 +99,8 @@ impl<'a> Target<'a> {
         let mut spec = self.spec;
         while let Some(parent) = spec
             .supports()
-            .filter(|it| state.unwanted.contains(*it))
-            .find_map(|it| state.specs.own_service(it))
+            .filter(|service| state.unwanted.contains(*service))
+            .find_map(|service| state.specs.own_service(service))
         {
             spec = parent;
         }
@@ -133,7 +133,7 @@ impl<'a> Target<'a> {
         let mut running = ClusterState::with_dependents(&state.specs, vec![service]);
         running.retain(|other| other != service && state.grants_of(other).next().is_some());
         // Or those after it would go down, and the service itself would not.
-        if let Some(frozen) = running.iter().find(|it| is_kept_running(state, it)) {
+        if let Some(frozen) = running.iter().find(|service| is_kept_running(state, service)) {
             return Err(
                 refused(Reason::FrozenDependent(frozen.clone())).help("nothing was changed")
             );
@@ -167,8 +167,8 @@ impl<'a> Target<'a> {
         let state = self.snapshot.state;
         let service = self.name();
         let name = ask.resource().ok_or(ErrorKind::BadInput.because("name a resource"))?;
-        let known = self.spec.resources.iter().map(|it| it.name.as_str());
-        let resource = self.spec.resources.iter().find(|it| it.name == *name);
+        let known = self.spec.resources.iter().map(|resource| resource.name.as_str());
+        let resource = self.spec.resources.iter().find(|resource| resource.name == *name);
         let resource = resource.ok_or_else(|| {
             Error::unknown("resource", name.as_str(), known).or_see("drover export")
         })?;
@@ -176,9 +176,11 @@ impl<'a> Target<'a> {
             .iter()
             .try_for_each(|number| find_instance(self.snapshot, &service.instance(*number)))?;
         let takes_down = matches!(ask, Ask::Stop(_) | Ask::Restart(_)) && !resource.optional;
-        let mut grants =
-            state.every_part_of(&service).filter_map(|(id, its)| Some((id, its.grant.as_ref()?)));
-        let is_primary = |number| state.primary_of(&service).is_some_and(|it| it.replica == number);
+        let mut grants = state
+            .every_part_of(&service)
+            .filter_map(|(id, instance)| Some((id, instance.grant.as_ref()?)));
+        let is_primary =
+            |number| state.primary_of(&service).is_some_and(|grant| grant.replica == number);
         if takes_down
             && self.spec.topology == Topology::Promotable
             && resource.belongs_to(Part::Main)
@@ -227,7 +229,7 @@ impl<'a> Target<'a> {
 
     fn with_images(self, images: &BTreeMap<String, String>) -> Spec {
         let mut spec = self.spec.clone();
-        let overrides = spec.overrides.iter_mut().flat_map(|it| &mut it.resources);
+        let overrides = spec.overrides.iter_mut().flat_map(|entry| &mut entry.resources);
         for resource in spec.resources.iter_mut().chain(overrides) {
             if let Driver::Container(container) = &mut resource.driver
                 && let Some(image) = images.get(&container.image)
@@ -276,9 +278,9 @@ impl<'a> Target<'a> {
         find_host(self.snapshot, host)?;
         let state = self.snapshot.state;
         let replica = state.grant_at(&self.spec.name, Part::Main, host);
-        let Some(((id, grant), resource)) =
-            replica.zip(self.spec.resources.iter().find(|it| it.role == ResourceRole::Promotable))
-        else {
+        let Some(((id, grant), resource)) = replica.zip(
+            self.spec.resources.iter().find(|resource| resource.role == ResourceRole::Promotable),
+        ) else {
             return Err(refused(format!("{} has no replica on {host}", self.name())));
         };
         let failure = Failure::new(printable(why).chars().take(200).collect::<String>());
@@ -291,7 +293,7 @@ impl<'a> Target<'a> {
 pub fn is_kept_running(state: &ClusterState, service: &ServiceName) -> bool {
     state
         .grants_of(service)
-        .any(|(id, it)| it.stop.is_none() && !state.may_act_on(id, Some(&it.host)))
+        .any(|(id, grant)| grant.stop.is_none() && !state.may_act_on(id, Some(&grant.host)))
 }
 
 /// The services, and those that they come after as far as `follows` allows, in the order of a start.
@@ -316,8 +318,11 @@ pub fn in_start_order<'a>(
     services: impl IntoIterator<Item = &'a ServiceName>,
     follows: impl Fn(&ServiceName) -> bool,
 ) -> Vec<&'a Service> {
-    let (mut open, mut seen, mut sorted): (Vec<_>, _, Vec<&Service>) =
-        (services.into_iter().map(|it| (it, false)).collect(), BTreeSet::new(), Vec::new());
+    let (mut open, mut seen, mut sorted): (Vec<_>, _, Vec<&Service>) = (
+        services.into_iter().map(|service| (service, false)).collect(),
+        BTreeSet::new(),
+        Vec::new(),
+    );
     while let Some((name, is_ready)) = open.pop() {
         let Some(spec) = specs.own_service(name) else { continue };
         if is_ready {
@@ -327,8 +332,8 @@ pub fn in_start_order<'a>(
             open.extend(
                 spec.parents()
                     .chain(&spec.placement.requires)
-                    .filter(|it| follows(it))
-                    .map(|it| (it, false)),
+                    .filter(|service| follows(service))
+                    .map(|service| (service, false)),
             );
         }
     }
@@ -379,11 +384,9 @@ pub fn unprovision(
     let state = snapshot.state;
     services.iter().try_for_each(|service| find_service(snapshot, service).map(drop))?;
     let dependents = ClusterState::with_dependents(&state.specs, services.iter().collect());
-    let left = listed(
-        dependents
-            .iter()
-            .filter(|it| !services.contains(it) && !state.service_state(it).unprovisioned),
-    );
+    let left = listed(dependents.iter().filter(|service| {
+        !services.contains(service) && !state.service_state(service).unprovisioned
+    }));
     if !left.is_empty() {
         return Err(refused(format!("{} is still needed by {left}", listed(services)))
             .help("nothing was changed; name those too"));
@@ -393,7 +396,7 @@ pub fn unprovision(
             Edit::new(Vec::new(), services.iter().cloned().map(SpecId::Service).collect()),
         )?;
     }
-    let sorted = parents_first(&state.specs, services, |it| services.contains(it))?;
+    let sorted = parents_first(&state.specs, services, |service| services.contains(service))?;
     let mut steps = Vec::new();
     let dependents_first = || sorted.iter().rev().map(|spec| spec.name.clone());
     for service in dependents_first() {
@@ -422,14 +425,15 @@ pub fn is_asked(
     instance: Option<u32>,
     ask: &Ask,
 ) -> bool {
-    let is_named = |it: &&Resource| {
+    let is_named = |resource: &&Resource| {
         ask.resource().is_none_or(|name| {
-            it.name == *name && (id.part != Part::Primary || it.role == ResourceRole::Primary)
+            resource.name == *name
+                && (id.part != Part::Primary || resource.role == ResourceRole::Primary)
         })
     };
-    let bears_the_service = |it: &Resource| {
-        it.standby
-            && !it.optional
+    let bears_the_service = |resource: &Resource| {
+        resource.standby
+            && !resource.optional
             && matches!(ask, Ask::Stop(_) | Ask::Restart(_))
             && state.grant_at(&id.service, Part::Main, &grant.host).is_some()
     };
@@ -437,7 +441,12 @@ pub fn is_asked(
         && grant.provisioning.is_none()
         && instance
             .is_none_or(|number| id.part != Part::Standby && number == grant.actor(id).number)
-        && grant.resolved.resources.iter().find(is_named).is_some_and(|it| !bears_the_service(it))
+        && grant
+            .resolved
+            .resources
+            .iter()
+            .find(is_named)
+            .is_some_and(|resource| !bears_the_service(resource))
 }
 
 /// Whether `abort` of the service ends the job.
@@ -447,5 +456,5 @@ pub fn is_aborted_with(job: &Job, service: &ServiceName) -> bool {
         && !job.dry_run
         && (is_its_own
             || job.work.rolls.contains_key(service)
-            || job.commanded().any(|it| it == service))
+            || job.commanded().any(|other| other == service))
 }

@@ -160,8 +160,10 @@ impl HostAttributes {
     /// The lowest score among the service's promotable resources, if each has one. As in Pacemaker, a
     /// `reboot` score hides a `forever` one for as long as it lasts.
     pub(crate) fn score(&self, spec: &Service, is_same_boot: bool) -> Option<i64> {
-        let promotable =
-            spec.resources.iter().filter(|it| it.role == ResourceRole::Promotable && !it.disabled);
+        let promotable = spec
+            .resources
+            .iter()
+            .filter(|resource| resource.role == ResourceRole::Promotable && !resource.disabled);
         let score = |resource: &Resource| {
             let name = score_attribute(&spec.name, resource);
             let transient = self.attributes.reboot.get(&name).filter(|_| is_same_boot);

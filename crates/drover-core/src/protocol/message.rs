@@ -316,7 +316,8 @@ impl Order {
             Action::Stop if self.promotes(index) => Action::Demote,
             action => action,
         };
-        let container = self.resources.iter().find(|it| Some(&it.name) == resource.inside.as_ref());
+        let container =
+            self.resources.iter().find(|other| Some(&other.name) == resource.inside.as_ref());
         let partner = match action {
             Action::MigrateTo => self.directives.migrate_to.clone(),
             Action::MigrateFrom => self.directives.migrated_from.clone(),

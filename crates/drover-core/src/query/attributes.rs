@@ -16,7 +16,7 @@ impl Inspector<'_> {
         });
         let mut resources = Vec::new();
         for (id, grant) in
-            state.instances.iter().filter_map(|(id, its)| Some((id, its.grant.as_ref()?)))
+            state.instances.iter().filter_map(|(id, instance)| Some((id, instance.grant.as_ref()?)))
         {
             for resource in
                 grant.resolved.resources.iter().filter(|_| id.part != Part::Provisioning)
@@ -27,7 +27,7 @@ impl Inspector<'_> {
                     continue;
                 };
                 let is_primary =
-                    state.primary_of(&id.service).is_some_and(|it| it.host == grant.host);
+                    state.primary_of(&id.service).is_some_and(|other| other.host == grant.host);
                 let is_established = is_primary && state.established_primary(&id.service).is_some();
                 resources.extend((!promotable || is_primary == (id.part == Part::Primary)).then(
                     || ResourceEntry {

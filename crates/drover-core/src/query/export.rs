@@ -15,7 +15,7 @@ impl<'a> Inspector<'a> {
                 let mut hosts: Vec<_> =
                     state.grants_of(&service.name).map(|(_, grant)| grant.host.clone()).collect();
                 hosts.sort_by_key(|host| {
-                    state.primary_of(&service.name).is_none_or(|it| it.host != *host)
+                    state.primary_of(&service.name).is_none_or(|grant| grant.host != *host)
                 });
                 Some(Spec::Service(Service {
                     status: Some(Whereabouts { hosts, ..Whereabouts::default() }),
@@ -41,7 +41,7 @@ impl<'a> Inspector<'a> {
             (Key::Head, Record::Head(head)),
             (Key::Chunk(0), Record::Chunk(Chunk { put, ..Chunk::default() })),
         ];
-        records.extend(state.leader.clone().map(|it| (Key::Leader, Record::Leader(it))));
+        records.extend(state.leader.clone().map(|host| (Key::Leader, Record::Leader(host))));
         records.extend(copies(state.hosts(), Key::Member, Record::Member));
         records.extend(copies(&state.fences, Key::Fence, Record::Fence));
         records.extend(copies(&state.freezes, Key::Freeze, Record::Freeze));

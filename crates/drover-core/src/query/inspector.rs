@@ -30,7 +30,7 @@ impl<'a> Inspector<'a> {
 
     /// The role whose keys a member may have.
     pub fn entitlement(&self, host: &HostName) -> Option<Role> {
-        self.snapshot.state.members.get(host).map(|it| it.nominated.unwrap_or(it.role))
+        self.snapshot.state.members.get(host).map(|member| member.nominated.unwrap_or(member.role))
     }
 
     pub fn dismissal(&self) -> Down {
@@ -41,7 +41,7 @@ impl<'a> Inspector<'a> {
     pub fn unheard(&self) -> (Vec<Peer>, Revision) {
         let Snapshot { state, detector, now, .. } = self.snapshot;
         let silent = state.hosts().filter(|(host, _)| !detector.hears(host, now));
-        (silent.map(|(_, it)| it.peer.clone()).collect(), state.revision)
+        (silent.map(|(_, member)| member.peer.clone()).collect(), state.revision)
     }
 
     pub fn specs(&self) -> &'a Specs {

@@ -23,10 +23,12 @@ impl<'a> Inspector<'a> {
             let Some(parent) = jobs.get(index).filter(|_| family && id.is_some()) else { break };
             jobs.extend(state.jobs.children(parent.id).cloned());
         }
-        for job in jobs.iter_mut().filter(|it| it.state == JobState::Queued).take(WAITS_SHOWN) {
-            let blocked_by = self.queue.and_then(|it| it.judge(state, job).err());
+        for job in jobs.iter_mut().filter(|job| job.state == JobState::Queued).take(WAITS_SHOWN) {
+            let blocked_by = self.queue.and_then(|queue| queue.judge(state, job).err());
             // The write that starts it may be on its way, with its locks.
-            job.waits = blocked_by.filter(|it| !it.is_by(job.id)).map(|it| it.describe(state));
+            job.waits = blocked_by
+                .filter(|blocked_by| !blocked_by.is_by(job.id))
+                .map(|blocked_by| blocked_by.describe(state));
         }
         jobs
     }

@@ -52,27 +52,29 @@ impl Inspector<'_> {
 
     /// The names are in order. It leaves out the services that are gone.
     pub fn services_with(&self, names: &[ServiceName], outlook: &Outlook) -> Vec<ServiceStatus> {
-        let mut services: Vec<_> = names.iter().filter_map(|it| self.service(it).ok()).collect();
+        let mut services: Vec<_> =
+            names.iter().filter_map(|service| self.service(service).ok()).collect();
         let Some((survival, current)) = &outlook.survival else { return services };
         let mut stranded = BTreeMap::new();
         for loss in &survival.failures {
             let all = loss.stranded.iter().zip(&loss.reasons);
-            for (service, why) in all.filter(|(it, _)| names.binary_search(it).is_ok()) {
+            for (service, why) in all.filter(|(service, _)| names.binary_search(service).is_ok()) {
                 stranded
                     .entry(service)
                     .or_insert_with(|| format!("no host could take it from {}: {why}", loss.lose));
             }
         }
-        let fails_over = |it: &&mut ServiceStatus| {
-            matches!(it.state, State::Up | State::Unknown | State::Degraded)
-                && it.topology.is_some_and(|it| it != Topology::Span)
+        let fails_over = |service: &&mut ServiceStatus| {
+            matches!(service.state, State::Up | State::Unknown | State::Degraded)
+                && service.topology.is_some_and(|topology| topology != Topology::Span)
         };
         for service in services.iter_mut().filter(fails_over) {
             let state = self.snapshot.state;
             let context = ServiceContext::of(self.snapshot, &service.name);
-            let grants =
-                state.every_part_of(&service.name).filter_map(|(_, its)| its.grant.as_ref());
-            let unproved = grants.filter(|it| it.is_exclusive() && it.lease().is_none());
+            let grants = state
+                .every_part_of(&service.name)
+                .filter_map(|(_, instance)| instance.grant.as_ref());
+            let unproved = grants.filter(|grant| grant.is_exclusive() && grant.lease().is_none());
             let primary = state.primary_of(&service.name).map(|grant| &grant.host);
             let short_of = match context.spec {
                 Some(spec) if spec.orchestrate != Orchestrate::Ha => Some((
@@ -99,7 +101,7 @@ impl Inspector<'_> {
                 _ => stranded.remove(&service.name).map(|why| (Obstacle::Room, why)),
             };
             let hosts: BTreeSet<_> =
-                service.instances.iter().filter_map(|it| it.host.as_ref()).collect();
+                service.instances.iter().filter_map(|instance| instance.host.as_ref()).collect();
             let voter = hosts.into_iter().find(|host| !self.snapshot.can_spare(host));
             let (causes, obstacles): (Vec<_>, Vec<_>) = (state
                 .is_partly_frozen(&service.name)

@@ -16,14 +16,14 @@ use crate::snapshot::describe;
 impl<'a> Inspector<'a> {
     pub fn status(&self) -> Status {
         let services =
-            self.service_names().into_iter().map(|it| service_status(self.snapshot, &it));
+            self.service_names().into_iter().map(|service| service_status(self.snapshot, &service));
         Status { services: services.collect(), ..self.outline() }
     }
 
     /// The services that Drover runs, or has yet to stop.
     pub fn service_names(&self) -> BTreeSet<ServiceName> {
         let state = self.snapshot.state;
-        let own = self.specs().own_services().map(|it| &it.name);
+        let own = self.specs().own_services().map(|service| &service.name);
         own.chain(state.instances.keys().map(|id| &id.service)).cloned().collect()
     }
 

@@ -28,8 +28,8 @@ impl Inspector<'_> {
                 .specs
                 .hosts
                 .values()
-                .filter(|it| !it.agentless && state.host(&it.name).is_none())
-                .map(|it| &it.name)
+                .filter(|host| !host.agentless && state.host(&host.name).is_none())
+                .map(|host| &host.name)
                 .collect(),
             "these hosts have a spec but have not joined",
         );
@@ -37,14 +37,18 @@ impl Inspector<'_> {
         warn(
             state
                 .hosts()
-                .filter(|(_, it)| !it.conditions.short_of.is_empty())
+                .filter(|(_, member)| !member.conditions.short_of.is_empty())
                 .map(|(host, _)| host)
                 .collect(),
             "these hosts are short of free memory or swap, and take nothing new",
         );
 
         warn(
-            state.hosts().filter(|(_, it)| it.leaving.is_some()).map(|(host, _)| host).collect(),
+            state
+                .hosts()
+                .filter(|(_, member)| member.leaving.is_some())
+                .map(|(host, _)| host)
+                .collect(),
             "these hosts have handed their services over, and take none until they reboot or `drover host thaw`",
         );
         warn(
@@ -60,7 +64,11 @@ impl Inspector<'_> {
             "the cluster went back in time, and starts nothing exclusive until these hosts are back or `drover host fence` has dealt with them",
         );
         warn(
-            state.hosts().filter(|(_, it)| it.format < FORMAT).map(|(host, _)| host).collect(),
+            state
+                .hosts()
+                .filter(|(_, member)| member.format < FORMAT)
+                .map(|(host, _)| host)
+                .collect(),
             "these hosts run an older Drover, which holds back the changes that it could not read",
         );
         let controls =
@@ -107,17 +115,19 @@ impl Inspector<'_> {
                 word(&state.head.queue)
             ));
         }
-        for (name, why) in
-            state.service_states.iter().filter_map(|(name, it)| Some((name, it.halted.as_ref()?)))
+        for (name, why) in state
+            .service_states
+            .iter()
+            .filter_map(|(name, service_state)| Some((name, service_state.halted.as_ref()?)))
         {
             warnings.push(format!("the rollout of {name} is halted: {why}. `drover rollback {name}` goes back, and `drover clear {name}` goes on"));
         }
         for job in state.jobs.running() {
             let blocked = job.work.blocked.iter();
-            warnings.extend(blocked.map(|(what, it)| {
+            warnings.extend(blocked.map(|(what, blocker)| {
                 format!(
                     "job {} has been held up at {what} since {:.0}: {}",
-                    job.id, it.since, it.why
+                    job.id, blocker.since, blocker.why
                 )
             }));
         }

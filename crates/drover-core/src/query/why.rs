@@ -27,13 +27,13 @@ impl<'a> Inspector<'a> {
                 context.spec.filter(|_| state.grant_at(name, Part::Main, &fit.host).is_some());
             fit.unfit = replica.and_then(|spec| primary::unfitness(&context, spec, &fit.host));
         }
-        let granted = state.every_part_of(name).filter_map(|(_, its)| its.grant.as_ref());
+        let granted = state.every_part_of(name).filter_map(|(_, instance)| instance.grant.as_ref());
         let recent = granted.filter_map(|grant| {
             let fault = snapshot.seen(&grant.host, grant.epoch)?.fault.clone()?;
             Some(HostFault { host: grant.host.clone(), fault })
         });
         let mut failures = service.summary.failures.clone();
-        failures.extend(recent.filter(|it| !service.summary.failures.contains(it)));
+        failures.extend(recent.filter(|host_fault| !service.summary.failures.contains(host_fault)));
         let runs = state.every_part_of(name).flat_map(|(_, instance)| &instance.failed_runs);
         failures.extend(runs.map(|(resource, (host, failure))| HostFault {
             host: host.clone(),

@@ -11,14 +11,18 @@ use crate::protocol::Reason;
 pub(crate) fn spare(context: &ServiceContext<'_>, spec: &Service) -> (usize, String) {
     let snapshot = context.snapshot;
     let state = context.snapshot.state;
-    let instances =
-        || state.instances_of(context.name).filter(|(id, its)| context.spec_for(id, its).is_some());
-    let grants = || instances().filter_map(|(_, its)| its.grant.as_ref());
+    let instances = || {
+        state
+            .instances_of(context.name)
+            .filter(|(id, instance)| context.spec_for(id, instance).is_some())
+    };
+    let grants = || instances().filter_map(|(_, instance)| instance.grant.as_ref());
     let up = grants()
-        .filter(|it| snapshot.serves(it) && !it.restart && !state.is_leaving(&it.host))
+        .filter(|grant| snapshot.serves(grant) && !grant.restart && !state.is_leaving(&grant.host))
         .count();
-    let count =
-        instances().filter(|(_, its)| its.grant.is_some() || its.assigned_host.is_some()).count();
+    let count = instances()
+        .filter(|(_, instance)| instance.grant.is_some() || instance.assigned_host.is_some())
+        .count();
     let floor = spec.floor(count);
     let down = instances().count() - up;
     match spec.rollout.max_unavailable.map(|most| (most as usize).saturating_sub(down)) {
@@ -43,8 +47,8 @@ pub(crate) fn in_motion(
     context: &ServiceContext<'_>,
 ) -> impl Iterator<Item = (InstanceId, Reason)> {
     let instances = context.instances().into_iter().filter(|(id, _)| id.part == Part::Main);
-    instances.filter_map(|(id, its)| {
-        let reason = decide::decide(context, &id, its).reason;
+    instances.filter_map(|(id, instance)| {
+        let reason = decide::decide(context, &id, instance).reason;
         let is_moving = matches!(
             reason,
             Reason::Placing

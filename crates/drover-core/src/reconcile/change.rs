@@ -105,13 +105,12 @@ impl Change<'_, '_> {
             }
             (act, Reason::Stopping(_, why), Some(grant)) if act.stops() => {
                 let state = self.snapshot.state;
-                let is_visited = || {
-                    state
-                        .jobs
-                        .running()
-                        .flat_map(|job| &job.steps)
-                        .any(|it| matches!(it, Step::Readmit { host } if *host == grant.host))
-                };
+                let is_visited =
+                    || {
+                        state.jobs.running().flat_map(|job| &job.steps).any(
+                            |step| matches!(step, Step::Readmit { host } if *host == grant.host),
+                        )
+                    };
                 next.resume = self.context.wanted
                     && (!state.is_leaving(&grant.host)
                         || state.cordon(&grant.host).is_some()
@@ -151,7 +150,7 @@ impl Change<'_, '_> {
                 grant.iter_mut().for_each(|grant| self.refresh(grant, &reason));
                 grant.iter().for_each(|grant| self.follow_runs(grant, &mut next));
                 next.retrying &= !grant.as_ref().is_some_and(Grant::serves);
-                if let Some(Grant { host, .. }) = grant.as_ref().filter(|it| it.serves())
+                if let Some(Grant { host, .. }) = grant.as_ref().filter(|grant| grant.serves())
                     && let Some(from) = next.failed_from.take().filter(|from| from != host)
                 {
                     self.event(
@@ -255,7 +254,7 @@ impl Change<'_, '_> {
                 (Part::Provisioning, Provisioning::Due { action, resources, .. }, _) => {
                     // Nothing may start on what all hosts share while it is being destroyed.
                     let is_exclusive = *action == Action::Unprovision
-                        && provisioned_by(resources.iter()).values().any(|it| *it);
+                        && provisioned_by(resources.iter()).values().any(|value| *value);
                     let resources = resources.clone();
                     let takeover = is_exclusive.then_some(Takeover::Fence);
                     grant.provisioning = Some(*action);
@@ -281,11 +280,12 @@ impl Change<'_, '_> {
                     // What is seen to run has what it needs. A probe that failed shows nothing.
                     let is_whole = start::is_running_on(context, self.id, host);
                     let running = || {
-                        grant.resolved.resources.iter().filter(|it| {
-                            is_whole && it.exists_outside() && it.provisions().is_some()
+                        grant.resolved.resources.iter().filter(|resource| {
+                            is_whole && resource.exists_outside() && resource.provisions().is_some()
                         })
                     };
-                    running().for_each(|it| _ = grant.directives.provision.remove(&it.name));
+                    running()
+                        .for_each(|resource| _ = grant.directives.provision.remove(&resource.name));
                     self.note_provisions(actor.number, host, running());
                     if context.probe_results.len() == 1 {
                         self.service_state.probe = Probe::Done;
@@ -407,7 +407,8 @@ impl Change<'_, '_> {
                 self.event("service.released", host, format!("is no longer on {host}: {proof}"))
             }
         }
-        let failed_stop = seen.and_then(|it| it.fault.clone()).filter(|it| it.action.is_stop());
+        let failed_stop =
+            seen.and_then(|seen| seen.fault.clone()).filter(|fault| fault.action.is_stop());
         match proof {
             Proof::Done if grant.provisioning == Some(Action::Provision) => {
                 self.note_provisions(self.id.number, host, grant.resolved.resources.iter())
@@ -425,7 +426,11 @@ impl Change<'_, '_> {
                     && failed_stop.is_none() => {}
             // A host that is on its way down refuses starts, and will be another after its boot.
             Proof::GaveUp(_)
-                if self.snapshot.state.host(host).is_some_and(|it| it.leaving.is_some()) => {}
+                if self
+                    .snapshot
+                    .state
+                    .host(host)
+                    .is_some_and(|member| member.leaving.is_some()) => {}
             Proof::GaveUp(fault) => self.mark(grant, fault),
             Proof::StoppedLocally => self.service_state.stopped = true,
             _ => failed_stop.into_iter().for_each(|fault| self.mark(grant, fault)),
@@ -472,7 +477,8 @@ impl Change<'_, '_> {
             None => ResolvedSpec { lease: None, ..source.resolved.clone() },
         };
         grant.lease_unconfirmed = grant.resolved.lease.is_some();
-        grant.directives.migrated_from = seen.filter(|it| it.migrated).map(|_| source.host.clone());
+        grant.directives.migrated_from =
+            seen.filter(|seen| seen.migrated).map(|_| source.host.clone());
         grant.stop = (!can_go_on).then(|| "a migration may have left it there".into());
         let how = if grant.directives.migrated_from.is_some() {
             "has migrated to"
@@ -541,7 +547,11 @@ impl Change<'_, '_> {
                 self.service_state.replication = primary::replication_under(self.context, grant);
             }
             let provision = std::mem::take(&mut grant.directives.provision);
-            let done = grant.resolved.resources.iter().filter(|it| provision.contains(&it.name));
+            let done = grant
+                .resolved
+                .resources
+                .iter()
+                .filter(|resource| provision.contains(&resource.name));
             self.note_provisions(grant.actor(self.id).number, &host, done);
             if self.id.part == Part::Main
                 && self.context.spec.is_some_and(|spec| spec.clear_when_up)
@@ -582,10 +592,9 @@ impl Change<'_, '_> {
         // The replica reloads what its primary promotes.
         reloads.retain(|name| {
             self.id.part != Part::Primary
-                || due
-                    .resources
-                    .iter()
-                    .any(|it| it.name == *name && it.role == ResourceRole::Primary)
+                || due.resources.iter().any(|resource| {
+                    resource.name == *name && resource.role == ResourceRole::Primary
+                })
         });
         for resource in reloads.into_iter().filter(|_| grant.stop.is_none()).collect::<Vec<_>>() {
             self.event("service.reloading", &host, format!("is reloading {resource} on {host}"));

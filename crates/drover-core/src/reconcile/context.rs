@@ -79,8 +79,11 @@ impl<'a> ServiceContext<'a> {
             .map(|number| any.with(Part::Main, number))
             .chain(primary)
             .chain(provisioning);
-        let stored =
-            self.snapshot.state.every_part_of(self.name).map(|(id, its)| (id.clone(), its));
+        let stored = self
+            .snapshot
+            .state
+            .every_part_of(self.name)
+            .map(|(id, instance)| (id.clone(), instance));
         due.map(|id| (id, &*UNPLACED)).chain(stored).collect()
     }
 
@@ -88,9 +91,9 @@ impl<'a> ServiceContext<'a> {
     pub fn spec_for(&self, id: &InstanceId, instance: &Instance) -> Option<&'a Service> {
         let is_one_on_its_host = |spec| {
             instance.assigned_host.as_ref().is_some_and(|host| {
-                let first = self.snapshot.state.instances_on(host).find(|(other, its)| {
+                let first = self.snapshot.state.instances_on(host).find(|(other, record)| {
                     (&other.service, other.part) == (&id.service, id.part)
-                        && its.assigned_host == instance.assigned_host
+                        && record.assigned_host == instance.assigned_host
                 });
                 self.snapshot.state.cordon(host) != Some(Cordon::Drained)
                     && self.snapshot.feasibility(spec).allows(host)

@@ -147,7 +147,7 @@ fn granted(
         _ if !context.snapshot.state.may_act_on(id, Some(host)) => None,
         (Part::Standby, ..) => standby::end_standby(context, id, grant, spec),
         _ => end_instance(context, id, instance, grant, spec)
-            .map(|it| after_dependents(context, grant, it)),
+            .map(|decision| after_dependents(context, grant, decision)),
     };
     change.unwrap_or_else(|| running(context, id, grant))
 }
@@ -232,7 +232,7 @@ fn leave_failed_requirement(
     let is_up_elsewhere = snapshot
         .state
         .grants_of(required)
-        .any(|(_, its)| its.host != *host && snapshot.serves(its));
+        .any(|(_, grant)| grant.host != *host && snapshot.serves(grant));
     let stays = Reason::RequirementFailed(required.clone(), host.clone());
     let moves = is_up_elsewhere && can_move(context, id, spec);
     let next = moves.then(|| start::replace(context, id, instance, spec, stays.clone()));
@@ -279,9 +279,9 @@ fn after_dependents(context: &ServiceContext<'_>, grant: &Grant, decision: Decis
     let dependents =
         state.running_dependents(context.name).into_iter().filter(|_| decision.act.stops());
     let leaving = dependents.filter(|name| {
-        state.grant_at(name, Part::Main, host).is_some_and(|(id, its)| {
+        state.grant_at(name, Part::Main, host).is_some_and(|(id, grant)| {
             let is_reassigned = state.moving.contains(id) && state.may_act_on(id, Some(host));
-            its.stop.is_some() || is_reassigned || state.is_leaving(host)
+            grant.stop.is_some() || is_reassigned || state.is_leaving(host)
         })
     });
     match leaving.cloned().collect::<Vec<_>>() {
@@ -347,7 +347,9 @@ fn running(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant) -> Deci
             Reason::Held(held.into_iter().collect())
         }
         (Some(Phase::Restarting), Some(fault)) => Reason::Restarting(host.clone(), fault),
-        (Some(Phase::Failing), Some(fault)) if may_act && seen.is_some_and(|it| it.exhausted) => {
+        (Some(Phase::Failing), Some(fault))
+            if may_act && seen.is_some_and(|seen| seen.exhausted) =>
+        {
             exhausted(context, host, fault)
         }
         (Some(Phase::Failing), Some(fault)) => Reason::Failing(fault),

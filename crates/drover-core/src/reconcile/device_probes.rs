@@ -247,7 +247,8 @@ impl Prober {
             let probe_of = |(host, id): &Outlet| self.probes.get(host)?.get(id);
             let busy: Vec<_> = self.running.values().filter_map(probe_of).collect();
             let is_free = |probe: &Probe| {
-                probe.address().is_none() || busy.iter().all(|it| it.address() != probe.address())
+                probe.address().is_none()
+                    || busy.iter().all(|other| other.address() != probe.address())
             };
             let mut due = self.queue.iter().take_while(|(due, _)| turn.reached(*due));
             let Some(entry) = due.find(|(_, outlet)| probe_of(outlet).is_none_or(is_free)).cloned()

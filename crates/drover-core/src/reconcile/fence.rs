@@ -329,7 +329,8 @@ impl Procedure<'_, '_> {
         let boot = detector.boot(host);
         let is_covered = |grant: &Grant| grant.epoch <= fence.through && Some(&grant.boot) == boot;
         self.case.said_off.is_some_and(|since| detector.ran_after(host, boot, since))
-            && (boot == fence.boot.as_ref() || state.grants_on(host).any(|(_, it)| is_covered(it)))
+            && (boot == fence.boot.as_ref()
+                || state.grants_on(host).any(|(_, grant)| is_covered(grant)))
     }
 
     /// Stores that the host is not off, whatever these devices said. Gives whether it could.

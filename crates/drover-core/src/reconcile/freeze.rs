@@ -70,9 +70,11 @@ impl Thawer {
     ) {
         let freezes = &snapshot.state.freezes;
         self.deadlines.retain(|(scope, until), _| {
-            freezes.get(scope).is_some_and(|it| it.until == Some(*until))
+            freezes.get(scope).is_some_and(|freeze| freeze.until == Some(*until))
         });
-        for (scope, until) in freezes.iter().filter_map(|(scope, it)| Some((scope, it.until?))) {
+        for (scope, until) in
+            freezes.iter().filter_map(|(scope, freeze)| Some((scope, freeze.until?)))
+        {
             let left = Duration::try_from(until.duration_since(turn.wall)).unwrap_or_default();
             let deadline = *self.deadlines.entry((scope.clone(), until)).or_insert(turn.now + left);
             if turn.reached(deadline) && txn.is_empty() {

@@ -26,7 +26,7 @@ pub fn begin(state: &ClusterState, me: &Identity, wall: Timestamp, budget: Budge
     head.incarnation = *first;
     head.epoch = *first.max(&head.epoch);
     head.thawed = *first;
-    for (host, member) in state.members.iter().filter(|(_, it)| it.role.votes()) {
+    for (host, member) in state.members.iter().filter(|(_, member)| member.role.votes()) {
         let mut agent = Member { role: Role::Agent, nominated: None, ..member.clone() };
         if member.role == Role::Witness {
             agent.cordon = Some(Cordon::Drained);
@@ -61,32 +61,33 @@ pub fn take_recovery_report(
     } else if state
         .fences
         .get(host)
-        .is_some_and(|it| it.proof.is_some() && it.through >= incarnation)
+        .is_some_and(|fence| fence.proof.is_some() && fence.through >= incarnation)
     {
         member.accounted = incarnation;
         return;
     }
-    let account = snapshot.detector.sessions.get(host).and_then(|it| it.account.as_ref());
+    let account = snapshot.detector.sessions.get(host).and_then(|session| session.account.as_ref());
     // Two hosts may name one instance, and the second must see what the first has left.
     let Some(account) =
-        account.filter(|it| it.incarnation == incarnation && txn.services.is_empty())
+        account.filter(|report| report.incarnation == incarnation && txn.services.is_empty())
     else {
         return;
     };
-    let is_held = |grant: &Grant| account.orders.iter().any(|it| it.epoch == grant.epoch);
-    for (id, _) in state.grants_on(host).filter(|(_, it)| !is_held(it)) {
+    let is_held = |grant: &Grant| account.orders.iter().any(|order| order.epoch == grant.epoch);
+    for (id, _) in state.grants_on(host).filter(|(_, grant)| !is_held(grant)) {
         if !txn.is_full() {
-            txn.amend(id, |its| (its.grant, its.resume) = (None, true));
+            txn.amend(id, |instance| (instance.grant, instance.resume) = (None, true));
         }
     }
     for order in &account.orders {
         let id = instance_of(state, host, order);
         // Of two grants the later counts. The other is in no orders, and so stops.
-        let stored = state.instances.get(&id).and_then(|its| its.grant.as_ref());
-        if stored.is_none_or(|it| it.epoch < order.epoch) && !txn.is_full() {
+        let stored = state.instances.get(&id).and_then(|instance| instance.grant.as_ref());
+        if stored.is_none_or(|grant| grant.epoch < order.epoch) && !txn.is_full() {
             let grant = grant_of(snapshot, host, order);
-            txn.amend(&id, |its| {
-                *its = Instance { assigned_host: Some(host.clone()), grant, ..Instance::default() }
+            txn.amend(&id, |instance| {
+                *instance =
+                    Instance { assigned_host: Some(host.clone()), grant, ..Instance::default() }
             });
         }
     }
@@ -99,7 +100,7 @@ pub fn take_recovery_report(
 fn instance_of(state: &ClusterState, host: &HostName, order: &Order) -> InstanceId {
     let actor = &order.instance;
     let is_its = |id: &InstanceId| {
-        state.instances.get(id).is_none_or(|its| its.assigned_host.as_ref() == Some(host))
+        state.instances.get(id).is_none_or(|instance| instance.assigned_host.as_ref() == Some(host))
     };
     match actor.part {
         Part::Main | Part::Provisioning => actor.clone(),
@@ -116,8 +117,9 @@ fn grant_of(snapshot: Snapshot<'_>, host: &HostName, order: &Order) -> Option<Gr
     let specs = &*snapshot.state.specs;
     let actor = &order.instance;
     let boot = snapshot.detector.sessions.get(host)?.boot.clone()?;
-    let specified =
-        specs.own_service(&actor.service).map(|it| snapshot.resolved(specs, it, actor, host));
+    let specified = specs
+        .own_service(&actor.service)
+        .map(|service| snapshot.resolved(specs, service, actor, host));
     let mut resolved = specified
         .unwrap_or(ResolvedSpec { takeover: Some(Takeover::Fence), ..ResolvedSpec::default() });
     if orders::filled_in(snapshot, host, actor, resolved.resources.clone()) != order.resources {
@@ -127,7 +129,7 @@ fn grant_of(snapshot: Snapshot<'_>, host: &HostName, order: &Order) -> Option<Gr
     Some(Grant {
         resolved,
         stop: (order.want == Want::Stop).then(|| "an earlier incarnation stopped it".to_owned()),
-        up: snapshot.seen(host, order.epoch).is_some_and(|it| it.phase != Phase::Starting),
+        up: snapshot.seen(host, order.epoch).is_some_and(|seen| seen.phase != Phase::Starting),
         directives: order.directives.clone(),
         replica: if actor.part == Part::Primary { actor.number } else { 0 },
         provisioning: if let Want::Provisioning(_, action) = order.want {
@@ -152,11 +154,11 @@ pub(super) fn once_accounted(
     let in_doubt =
         |host: &HostName| wait(Reason::NoProof { host: host.clone(), doubt: Doubt::Unaccounted });
     let is_exclusive = match id.part {
-        Part::Main => context.spec.is_none_or(|it| it.is_exclusive()),
+        Part::Main => context.spec.is_none_or(|service| service.is_exclusive()),
         part => part != Part::Standby,
     };
-    let holder = instance.grant.as_ref().map(|it| &it.host);
-    match (state.unaccounted.iter().find(|it| !lost.contains(*it)), holder) {
+    let holder = instance.grant.as_ref().map(|grant| &grant.host);
+    match (state.unaccounted.iter().find(|host| !lost.contains(*host)), holder) {
         (_, Some(host)) if decision.act == Act::Wait && !state.unaccounted.contains(host) => {
             decision
         }

@@ -29,10 +29,11 @@ pub(crate) fn stays(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant
 pub(crate) fn lag(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant) -> Option<Lag> {
     let snapshot = context.snapshot;
     let spec = context.spec.filter(|_| stays(context, id, grant))?;
-    let of = |(id, it): (&InstanceId, &Grant)| {
-        let due = snapshot.resolved(&snapshot.state.specs, spec, &it.actor(id), &it.host);
-        Some(it.resolved.disruption(&due))
-            .filter(|its| it.stop.is_none() && *its != Disruption::Reload(Vec::new()))
+    let of = |(id, grant): (&InstanceId, &Grant)| {
+        let due = snapshot.resolved(&snapshot.state.specs, spec, &grant.actor(id), &grant.host);
+        Some(grant.resolved.disruption(&due)).filter(|disruption| {
+            grant.stop.is_none() && *disruption != Disruption::Reload(Vec::new())
+        })
     };
     let beside = |part| snapshot.state.grant_at(context.name, part, &grant.host).and_then(of);
     match (beside(Part::Standby), of((id, grant)), beside(Part::Primary)) {

@@ -84,12 +84,9 @@ pub fn reconcile(snapshot: Snapshot<'_>, host: &HostName, txn: &mut TxnBuilder<'
 }
 
 pub fn forget_boot(snapshot: Snapshot<'_>, host: &HostName, txn: &mut TxnBuilder<'_>) {
-    if snapshot
-        .state
-        .attributes
-        .get(host)
-        .is_some_and(|it| !it.attributes.reboot.is_empty() && !snapshot.lasts(host, it))
-    {
+    if snapshot.state.attributes.get(host).is_some_and(|attributes| {
+        !attributes.attributes.reboot.is_empty() && !snapshot.lasts(host, attributes)
+    }) {
         txn.put(Key::Attributes(host.clone()), Record::Attributes(snapshot.host_attributes(host)));
     }
 }

@@ -173,7 +173,7 @@ pub fn filled_in(
                 .state
                 .hosts()
                 .map(|(other, _)| other)
-                .filter(move |it| *it != host && snapshot.feasibility(spec).allows(it))
+                .filter(move |other| *other != host && snapshot.feasibility(spec).allows(other))
         });
         hosts.filter_map(|other| Some((other.clone(), snapshot.address(other)?))).collect()
     };
@@ -182,7 +182,7 @@ pub fn filled_in(
         if let Driver::Volume(mount) = &mut resource.driver
             && let Some(Backing { medium: Medium::Device(_), disks, .. }) = &mut mount.backing
         {
-            *disks = specs.hosts.get(host).and_then(|it| it.disks.clone());
+            *disks = specs.hosts.get(host).and_then(|host| host.disks.clone());
         }
         for value in resource.values_mut() {
             if let Value::Config { config } = value
@@ -241,12 +241,13 @@ fn clones(snapshot: Snapshot<'_>, id: &InstanceId, grant: &Grant) -> Option<Clon
 }
 
 fn peers(snapshot: Snapshot<'_>, id: &InstanceId, grant: &Grant) -> Option<Peers> {
-    grant.resolved.resources.iter().find(|it| it.role == ResourceRole::Promotable)?;
+    grant.resolved.resources.iter().find(|resource| resource.role == ResourceRole::Promotable)?;
     let state = snapshot.state;
     let spec = snapshot.state.specs.services.get(&id.service);
-    let primary = state.primary_of(&id.service).map(|it| it.host.clone());
-    let replicas =
-        state.grants_of(&id.service).filter(|(_, it)| it.up && Some(&it.host) != primary.as_ref());
+    let primary = state.primary_of(&id.service).map(|grant| grant.host.clone());
+    let replicas = state
+        .grants_of(&id.service)
+        .filter(|(_, grant)| grant.up && Some(&grant.host) != primary.as_ref());
     let host_attributes = state.attributes.get(&grant.host);
     let score =
         |spec| host_attributes?.score(spec, host_attributes?.boot.as_ref() == Some(&grant.boot));
@@ -254,7 +255,7 @@ fn peers(snapshot: Snapshot<'_>, id: &InstanceId, grant: &Grant) -> Option<Peers
     Some(Peers {
         adopted: forced == last && last.as_ref() == Some(&grant.host),
         count: spec.map_or(1, |spec| spec.target()),
-        replicas: replicas.map(|(_, it)| it.host.clone()).collect(),
+        replicas: replicas.map(|(_, grant)| grant.host.clone()).collect(),
         unscored: spec.is_some_and(|spec| score(spec).is_none()),
         epoch: state.established_primary(&id.service).map(|grant| grant.epoch),
         primary,

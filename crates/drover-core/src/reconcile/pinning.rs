@@ -84,11 +84,12 @@ pub(super) fn hold_back(
 ) -> Option<u32> {
     let state = context.snapshot.state;
     let instance = state.instances.get(id);
-    let has_run =
-        instance.and_then(|its| its.pin).is_some_and(|pin| pin.under == revision(context));
+    let has_run = instance
+        .and_then(|instance| instance.pin)
+        .is_some_and(|pin| pin.under == revision(context));
     let number = match id.part {
         Part::Standby | Part::Provisioning => None,
-        _ if has_run => instance.and_then(|its| pinned(context, its)),
+        _ if has_run => instance.and_then(|instance| pinned(context, instance)),
         // A halted rollout reaches no further instance, not even a new one.
         _ => trial::fallback(context).filter(|_| context.service_state.halted.is_some()),
     };

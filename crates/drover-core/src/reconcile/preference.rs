@@ -12,7 +12,7 @@ pub(crate) fn is_misplaced(context: &ServiceContext<'_>, spec: &Service) -> bool
     let state = context.snapshot.state;
     match state.primary_of(context.name) {
         Some(primary) => spec.placement.hosts.first() != Some(&primary.host),
-        None => state.grants_of(context.name).any(|(_, it)| !spec.prefers(&it.host)),
+        None => state.grants_of(context.name).any(|(_, grant)| !spec.prefers(&grant.host)),
     }
 }
 
@@ -26,9 +26,9 @@ pub(crate) fn better_hosts(context: &ServiceContext<'_>, spec: &Service) -> BTre
     let each = snapshot.state.grants_of(context.name).filter_map(|(id, grant)| {
         let feasibility =
             allocations.feasibility_of_move(allocations.spec_index.slot(id)?).live(snapshot);
-        let better = spec.placement.hosts.iter().take_while(|it| **it != grant.host);
-        Some(better.filter(move |it| {
-            allocations.spec_index.host(it).is_some_and(|it| feasibility.takes(it))
+        let better = spec.placement.hosts.iter().take_while(|host| **host != grant.host);
+        Some(better.filter(move |host| {
+            allocations.spec_index.host(host).is_some_and(|host| feasibility.takes(host))
         }))
     });
     each.flatten().cloned().collect()

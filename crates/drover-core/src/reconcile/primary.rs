@@ -88,7 +88,7 @@ pub(crate) fn successor<'a>(
             && (context.commanded || !state.has_freeze(|| Scope::Host(host.clone())))
             && unfitness(context, spec, host).is_none()
     });
-    let rank = |host: &HostName| spec.placement.hosts.iter().position(|it| it == host);
+    let rank = |host: &HostName| spec.placement.hosts.iter().position(|other| other == host);
     let best = open.min_by_key(|Grant { host, epoch, .. }| {
         // A copy that has restarted since the last primary may have lost what it held in memory.
         let follows = snapshot.seen(host, *epoch).and_then(|seen| seen.follows);
@@ -117,7 +117,7 @@ pub(super) fn promote(
     let replication = &context.service_state.replication;
     let replicas: Vec<_> = state
         .instances_of(context.name)
-        .map(|(id, its)| (its, decide::decide_alone(context, id, its).reason))
+        .map(|(id, instance)| (instance, decide::decide_alone(context, id, instance).reason))
         .collect();
     let is_coming = |reason: &Reason| {
         matches!(reason.state(), State::Starting | State::Stopping | State::Recovering)
@@ -128,8 +128,9 @@ pub(super) fn promote(
     let chosen = asked.or_else(|| successor(context, spec, None));
     let is_current =
         |host: &&HostName| replication.current.is_empty() || replication.current.contains(*host);
-    let in_line = |(its, reason): &(&Instance, Reason)| {
-        let host = its.grant.as_ref().map(|grant| &grant.host).or(its.assigned_host.as_ref());
+    let in_line = |(instance, reason): &(&Instance, Reason)| {
+        let host =
+            instance.grant.as_ref().map(|grant| &grant.host).or(instance.assigned_host.as_ref());
         let is_promising =
             |host| context.may_fail_over() || replication.primary.iter().all(|last| last == host);
         let is_open = |host| {
@@ -151,7 +152,9 @@ pub(super) fn promote(
         {
             wait(reason.clone())
         }
-        None if has_lost_its_history(context) && replicas.iter().any(|(_, it)| it.serves()) => {
+        None if has_lost_its_history(context)
+            && replicas.iter().any(|(_, reason)| reason.serves()) =>
+        {
             wait(Reason::UnknownReplication)
         }
         // With no history to go by, every replica has its say first.
@@ -176,7 +179,7 @@ pub(super) fn promote(
                 .host_failures
                 .iter()
                 .filter(|(host, _)| is_current(host))
-                .max_by_key(|(_, it)| it.epoch)
+                .max_by_key(|(_, failure)| failure.epoch)
             {
                 Some((host, mark)) => Reason::FailedEverywhere(format!(
                     "on {host}, {}; no other replica is fit for promotion",
@@ -199,7 +202,7 @@ pub(super) fn end_primary(
     let state = context.snapshot.state;
     let host = &grant.host;
     let replica =
-        state.grant_at(context.name, Part::Main, host).filter(|(_, it)| it.stop.is_none());
+        state.grant_at(context.name, Part::Main, host).filter(|(_, grant)| grant.stop.is_none());
     let Some((replica, _)) = replica else {
         return Some(stop(host, "its replica is stopping"));
     };
@@ -208,10 +211,10 @@ pub(super) fn end_primary(
         && act.stops()
     {
         // Stopping last leaves it the one copy that is known to be whole.
-        let mut others = state.grants_of(context.name).filter(|(_, it)| it.host != *host);
-        let is_going = |(id, it): (_, &Grant)| {
-            snapshot.host_state(&it.host) == HostState::Up
-                && state.may_act_on(id, Some(&it.host))
+        let mut others = state.grants_of(context.name).filter(|(_, grant)| grant.host != *host);
+        let is_going = |(id, grant): (_, &Grant)| {
+            snapshot.host_state(&grant.host) == HostState::Up
+                && state.may_act_on(id, Some(&grant.host))
                 && decide::decide_alone(context, id, &state.instances[id]).reason.state()
                     == State::Stopping
         };
@@ -252,7 +255,9 @@ pub(super) fn in_concert(
         _ => return decision,
     };
     // A primary that has lost its replica must not find a new one under it either.
-    if id.part == Part::Main && state.primary_of(context.name).is_some_and(|it| it.host == *host) {
+    if id.part == Part::Main
+        && state.primary_of(context.name).is_some_and(|grant| grant.host == *host)
+    {
         return wait(Reason::AwaitsDemotion(host.clone()));
     }
     let Some(notice) = notice(context, id, host, starts, false) else { return decision };
@@ -265,7 +270,11 @@ pub(super) fn in_concert(
         let is_listening = context.snapshot.serves(grant)
             && context.snapshot.host_state(&grant.host) == HostState::Up;
         is_listening
-            && grant.directives.requests.iter().any(|(its, _)| served < *its && *its <= serial)
+            && grant
+                .directives
+                .requests
+                .iter()
+                .any(|(epoch, _)| served < *epoch && *epoch <= serial)
     };
     let mut replicas = state.grants_of(context.name).map(|(_, grant)| grant);
     match instance.announced.as_ref().filter(|(_, announced)| *announced == notice) {

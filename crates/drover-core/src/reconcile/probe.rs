@@ -25,7 +25,10 @@ pub enum ProbeResult {
 }
 
 pub fn is_needed(spec: &Service) -> bool {
-    spec.is_exclusive() && spec.every_resource().any(|(.., it)| it.exists_outside() && !it.standby)
+    spec.is_exclusive()
+        && spec
+            .every_resource()
+            .any(|(.., resource)| resource.exists_outside() && !resource.standby)
 }
 
 /// Whether the host is asked. One that holds the grant already checks its copy.
@@ -70,10 +73,11 @@ impl ProbeResult {
                     let grant = state
                         .instances
                         .get(&spec.name.instance(number))
-                        .and_then(|its| its.grant.as_ref());
+                        .and_then(|instance| instance.grant.as_ref());
                     // With a copy serving, waiting for a lost host would only keep restarts from it.
                     let is_excused = |host: &HostName| {
-                        grant.is_some_and(|it| it.serves()) && snapshot.detector.lost.contains(host)
+                        grant.is_some_and(|grant| grant.serves())
+                            && snapshot.detector.lost.contains(host)
                     };
                     match first.0 + u64::from(number) {
                         round if number == 0 || rounds.contains(&round) => {
@@ -123,7 +127,7 @@ pub fn follow_probe(
             service_state.probe = Probe::Running(first);
             service_state.probed = first.0..txn.head.epoch.0 + 1;
         }
-        all @ [_, ..] if all.iter().all(|it| *it == ProbeResult::Finished) => {
+        all @ [_, ..] if all.iter().all(|probe_result| *probe_result == ProbeResult::Finished) => {
             service_state.probe = Probe::Done
         }
         _ => {}

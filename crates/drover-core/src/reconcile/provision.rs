@@ -38,7 +38,7 @@ fn is_shared(resource: &Resource) -> bool {
 }
 
 pub fn provisioned_by<'a>(resources: impl Iterator<Item = &'a Resource>) -> Provisioned {
-    resources.map(|it| (it.name.clone(), is_shared(it))).collect()
+    resources.map(|resource| (resource.name.clone(), is_shared(resource))).collect()
 }
 
 fn provisionable(context: &ServiceContext<'_>, number: u32, host: &HostName) -> Vec<Resource> {
@@ -54,7 +54,7 @@ fn provisionable(context: &ServiceContext<'_>, number: u32, host: &HostName) -> 
 fn is_common(context: &ServiceContext<'_>, resource: &Resource) -> bool {
     is_shared(resource)
         && resource.driver.storage().is_none()
-        && context.spec.is_some_and(|it| it.topology != Topology::Failover)
+        && context.spec.is_some_and(|service| service.topology != Topology::Failover)
 }
 
 /// What the instance has yet to provision on the host.
@@ -77,19 +77,27 @@ pub(super) fn to_provision(
     actor: &InstanceId,
     host: &HostName,
 ) -> BTreeSet<ResourceName> {
-    let is_own = |it: &Resource| {
-        it.belongs_to(actor.part)
-            && (actor.part != Part::Primary || it.role == ResourceRole::Primary)
+    let is_own = |resource: &Resource| {
+        resource.belongs_to(actor.part)
+            && (actor.part != Part::Primary || resource.role == ResourceRole::Primary)
     };
-    lacking(context, actor.number, host).into_iter().filter(is_own).map(|it| it.name).collect()
+    lacking(context, actor.number, host)
+        .into_iter()
+        .filter(is_own)
+        .map(|resource| resource.name)
+        .collect()
 }
 
 /// Whether one instance must go ahead of the others.
 pub(super) fn awaits_first_provision(context: &ServiceContext<'_>, spec: &Service) -> bool {
     let done = context.service_state.provisioned_on.values().flat_map(|hosts| hosts.values());
-    let is_due = |it: &Resource| !done.clone().any(|done| done.contains_key(&it.name));
-    let mut own = spec.resources.iter().filter(|it| it.belongs_to(Part::Main) && !it.disabled);
-    spec.topology != Topology::Failover && own.any(|it| it.provisions().is_some() && is_due(it))
+    let is_due = |resource: &Resource| !done.clone().any(|done| done.contains_key(&resource.name));
+    let mut own = spec
+        .resources
+        .iter()
+        .filter(|resource| resource.belongs_to(Part::Main) && !resource.disabled);
+    spec.topology != Topology::Failover
+        && own.any(|resource| resource.provisions().is_some() && is_due(resource))
 }
 
 /// The hosts on which the instance should be provisioned. Data that nothing copies stays on one.
@@ -100,13 +108,15 @@ fn sites(
     own: &HostName,
 ) -> Vec<HostName> {
     let resources = context.snapshot.resources(&context.snapshot.state.specs, spec, id, own);
-    let is_copied =
-        |volume: &Resource| resources.iter().any(|it| it.driver.replicates(&volume.driver));
-    let is_rooted =
-        resources.iter().any(|it| it.driver.storage() == Some(Storage::Local) && !is_copied(it));
+    let is_copied = |volume: &Resource| {
+        resources.iter().any(|resource| resource.driver.replicates(&volume.driver))
+    };
+    let is_rooted = resources
+        .iter()
+        .any(|resource| resource.driver.storage() == Some(Storage::Local) && !is_copied(resource));
     let spreads = spec.topology == Topology::Failover
         && !is_rooted
-        && resources.iter().any(|it| it.provisions().is_some());
+        && resources.iter().any(|resource| resource.provisions().is_some());
     let hosts = context.snapshot.state.hosts().map(|(host, _)| host).take_while(|_| spreads);
     [own]
         .into_iter()
@@ -120,14 +130,14 @@ pub(super) fn provisioned(context: &ServiceContext<'_>) -> Option<Extent> {
     let spec = context.spec?;
     let state = context.snapshot.state;
     let placed = state.instances_of(context.name).filter(|(id, _)| !spec.is_surplus(id.number));
-    let sites = placed.filter_map(|(id, its)| Some((id, its.assigned_host.as_ref()?))).flat_map(
-        |(id, own)| {
+    let sites = placed
+        .filter_map(|(id, instance)| Some((id, instance.assigned_host.as_ref()?)))
+        .flat_map(|(id, own)| {
             sites(context, spec, id, own)
                 .into_iter()
                 .filter(|host| !provisionable(context, id.number, host).is_empty())
                 .map(move |host| (id, host))
-        },
-    );
+        });
     Extent::of(sites.map(|(id, host)| to_provision(context, id, &host).is_empty()))
 }
 
@@ -163,8 +173,9 @@ fn provisions<'s>(
     leaders.flat_map(move |(id, grant)| {
         sites(context, spec, id, &grant.host).into_iter().filter_map(move |host| {
             let mut lacking = lacking(context, id.number, &host);
-            lacking
-                .retain(|it| it.belongs_to(Part::Main) && (host == grant.host || !is_shared(it)));
+            lacking.retain(|resource| {
+                resource.belongs_to(Part::Main) && (host == grant.host || !is_shared(resource))
+            });
             (!lacking.is_empty()).then_some((id.number, host, lacking))
         })
     })
@@ -186,10 +197,12 @@ fn unprovisions(
         let others = places.iter().filter(|(_, done)| !done.values().any(|shared| *shared)).count();
         places.into_iter().take(others.max(1)).map(move |(host, _)| {
             let mut resources = provisionable(context, *number, host);
-            resources.retain(|it| match it {
-                it if it.standby => *number == 0 && context.service_state.unprovisioned,
-                it if is_common(context, it) => hosts.len() == 1 && provisioned_on.len() == 1,
-                it => hosts.len() == 1 || !is_shared(it),
+            resources.retain(|resource| match resource {
+                resource if resource.standby => *number == 0 && context.service_state.unprovisioned,
+                resource if is_common(context, resource) => {
+                    hosts.len() == 1 && provisioned_on.len() == 1
+                }
+                resource => hosts.len() == 1 || !is_shared(resource),
             });
             (*number, host.clone(), resources)
         })
@@ -236,8 +249,9 @@ pub(super) fn begin_provisioning(context: &ServiceContext<'_>) -> Decision {
             *action == Action::Unprovision && context.service_state.unprovisioned
         }
     };
-    let is_busy =
-        state.every_part_of(context.name).any(|(id, its)| its.grant.is_some() && is_in_the_way(id));
+    let is_busy = state
+        .every_part_of(context.name)
+        .any(|(id, instance)| instance.grant.is_some() && is_in_the_way(id));
     if is_busy || context.snapshot.host_state(&host) != HostState::Up {
         wait(Reason::AwaitsTurn)
     } else {

@@ -236,8 +236,10 @@ impl Reconciler {
             }
             calm &= is_up || !context.is_promotable();
         }
-        for (id, _) in
-            snapshot.state.grants_of(name).filter(|(_, it)| it.serves() && !notices.is_empty())
+        for (id, _) in snapshot
+            .state
+            .grants_of(name)
+            .filter(|(_, grant)| grant.serves() && !notices.is_empty())
         {
             txn.amend(id, |replica| {
                 for (serial, notice) in &notices {
@@ -257,7 +259,10 @@ impl Reconciler {
             }
         } else if service_state.halted.is_some()
             && service_state.trial.is_none()
-            && snapshot.state.grants_of(name).all(|(id, it)| lag::lag(context, id, it).is_none())
+            && snapshot
+                .state
+                .grants_of(name)
+                .all(|(id, grant)| lag::lag(context, id, grant).is_none())
         {
             service_state.halted = None;
         }
@@ -309,7 +314,7 @@ impl Reconciler {
         let covered: BTreeSet<_> = snapshot
             .state
             .part_of(name, Part::Standby)
-            .filter_map(|(_, its)| its.assigned_host.as_ref())
+            .filter_map(|(_, instance)| instance.assigned_host.as_ref())
             .collect();
         let hosts = snapshot.state.hosts().map(|(host, _)| host);
         let bare = hosts.filter(|host| {

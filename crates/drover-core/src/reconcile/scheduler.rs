@@ -75,14 +75,14 @@ impl Scheduler {
                 .state
                 .specs
                 .own_service(&id.service)
-                .filter(|it| !it.is_surplus(id.number))?;
-            let stay = snapshot.state.instances.get(id).and_then(|its| {
-                let host = its.assigned_host.as_ref()?;
-                let grant = its.grant.as_ref();
+                .filter(|service| !service.is_surplus(id.number))?;
+            let stay = snapshot.state.instances.get(id).and_then(|instance| {
+                let host = instance.assigned_host.as_ref()?;
+                let grant = instance.grant.as_ref();
                 let may_stay = if grant.is_some_and(|grant| grant.host == *host) {
                     !snapshot.detector.lost.contains(host)
                         && !snapshot.state.is_leaving(host)
-                        && grant.is_some_and(|it| snapshot.exhaustion(id, it).is_none())
+                        && grant.is_some_and(|grant| snapshot.exhaustion(id, grant).is_none())
                 } else {
                     snapshot.may_start_on(spec, host)
                 };
@@ -123,26 +123,28 @@ impl Scheduler {
                 }
             }
             let is_assigned = |(id, host): &(&InstanceId, &Option<_>)| {
-                stored(id).and_then(|its| its.assigned_host.as_ref()) == host.as_ref()
+                stored(id).and_then(|instance| instance.assigned_host.as_ref()) == host.as_ref()
             };
             // They are stored in order, so a long answer is not read whole for each write.
             while assignments.first_key_value().as_ref().is_some_and(is_assigned) {
                 assignments.pop_first();
             }
-            refused
-                .retain(|id, why| stored(id).is_none_or(|its| its.refused.as_ref() != Some(why)));
-            let before = |id| stored(id).cloned().unwrap_or_default();
-            let assigned = assignments.iter().filter(|it| !is_assigned(it)).map(|(id, host)| {
-                (
-                    id,
-                    Instance {
-                        assigned_host: host.clone(),
-                        told: None,
-                        refused: None,
-                        ..before(id)
-                    },
-                )
+            refused.retain(|id, why| {
+                stored(id).is_none_or(|instance| instance.refused.as_ref() != Some(why))
             });
+            let before = |id| stored(id).cloned().unwrap_or_default();
+            let assigned =
+                assignments.iter().filter(|entry| !is_assigned(entry)).map(|(id, host)| {
+                    (
+                        id,
+                        Instance {
+                            assigned_host: host.clone(),
+                            told: None,
+                            refused: None,
+                            ..before(id)
+                        },
+                    )
+                });
             let told = refused
                 .iter()
                 .map(|(id, why)| (id, Instance { refused: Some(why.clone()), ..before(id) }));

@@ -11,7 +11,7 @@ use super::start;
 use crate::protocol::{Grant, Instance, Reason};
 
 pub(crate) fn has_standby(context: &ServiceContext<'_>) -> bool {
-    context.spec.is_some_and(|spec| spec.every_resource().any(|(.., it)| it.standby))
+    context.spec.is_some_and(|spec| spec.every_resource().any(|(.., resource)| resource.standby))
 }
 
 pub(super) fn has_standby_on(context: &ServiceContext<'_>, host: &HostName) -> bool {
@@ -37,13 +37,12 @@ pub(super) fn is_standby_ready(
     match context.snapshot.state.grant_at(context.name, Part::Standby, host) {
         Some((id, grant)) => {
             // While another instance keeps them as they are, a failover must not wait for its turn.
-            let is_kept = || {
-                context
-                    .snapshot
-                    .state
-                    .grants_of(context.name)
-                    .any(|(_, it)| it.host == *host && it.stop.is_none() && !it.restart)
-            };
+            let is_kept =
+                || {
+                    context.snapshot.state.grants_of(context.name).any(|(_, grant)| {
+                        grant.host == *host && grant.stop.is_none() && !grant.restart
+                    })
+                };
             context.snapshot.serves(grant)
                 && (!context.snapshot.is_outdated(spec, id, grant) || is_kept())
         }
@@ -69,15 +68,16 @@ pub(super) fn start_standby(
     spec: &Service,
 ) -> Decision {
     let state = context.snapshot.state;
-    let is_standby =
-        |name: &_| spec.every_resource().any(|(.., it)| it.standby && it.name == *name);
+    let is_standby = |name: &_| {
+        spec.every_resource().any(|(.., resource)| resource.standby && resource.name == *name)
+    };
     match instance.assigned_host.as_ref().filter(|_| wants_standby(context)) {
         None => wait(Reason::Stopped),
         Some(_) if !state.may_act_on(id, None) => wait(Reason::Frozen),
         // Its former spec may have counted them among its other resources.
         Some(host)
-            if state.grant_at(context.name, Part::Main, host).is_some_and(|(_, it)| {
-                it.resolved.resources.iter().any(|its| is_standby(&its.name))
+            if state.grant_at(context.name, Part::Main, host).is_some_and(|(_, grant)| {
+                grant.resolved.resources.iter().any(|resource| is_standby(&resource.name))
             }) =>
         {
             wait(Reason::AwaitsLeaver(context.name.clone()))
@@ -99,10 +99,10 @@ fn is_held_in_the_way(context: &ServiceContext<'_>, grant: &Grant) -> bool {
         .snapshot
         .state
         .instances_of(context.name)
-        .filter(|(_, its)| its.assigned_host.as_ref() == Some(&grant.host));
+        .filter(|(_, instance)| instance.assigned_host.as_ref() == Some(&grant.host));
     context.snapshot.seen(&grant.host, grant.epoch).is_some_and(|seen| !seen.held.is_empty())
-        && assigned.any(|(id, its)| {
-            matches!(decide::decide_alone(context, id, its).reason, Reason::AwaitsStandby(_))
+        && assigned.any(|(id, instance)| {
+            matches!(decide::decide_alone(context, id, instance).reason, Reason::AwaitsStandby(_))
         })
 }
 

@@ -61,7 +61,7 @@ pub(super) fn ungranted(
                 && !is_running_on(context, id, &hosts[0]);
             let refusal = is_doubtful
                 .then(|| place(context, id, instance, spec))
-                .filter(|it| it.reason != Reason::Placing);
+                .filter(|decision| decision.reason != Reason::Placing);
             return refusal.unwrap_or_else(|| start(&hosts[0]));
         }
         (_, Some(reason)) => return wait(reason),
@@ -127,7 +127,7 @@ pub(super) fn is_running_on(
     context
         .snapshot
         .seen(host, Epoch(first.0 + u64::from(id.number)))
-        .is_some_and(|it| it.phase == Phase::Running)
+        .is_some_and(|seen| seen.phase == Phase::Running)
 }
 
 /// Why `orchestrate: start` does not start it there.
@@ -154,8 +154,8 @@ pub(super) fn kept_off(context: &ServiceContext<'_>, host: &HostName) -> Reason 
 pub(super) fn clashes(context: &ServiceContext<'_>, spec: &Service) -> bool {
     *context.clashes.get_or_init(|| {
         let mut parts = context.snapshot.state.every_part_of(context.name);
-        parts.any(|(id, its)| {
-            its.grant.as_ref().is_some_and(|grant| match id.part {
+        parts.any(|(id, instance)| {
+            instance.grant.as_ref().is_some_and(|grant| match id.part {
                 Part::Main => grant.is_exclusive() != spec.is_exclusive(),
                 Part::Primary => !context.is_promotable(),
                 Part::Standby => false,
@@ -174,7 +174,7 @@ pub(super) fn vacant_starts(context: &ServiceContext<'_>) -> usize {
         let is_starting = |(_, grant): &(_, &Grant)| {
             let phase = context.snapshot.seen(&grant.host, grant.epoch).map(|seen| seen.phase);
             let is_unrecorded = phase == Some(Phase::Up) && !grant.directives.provision.is_empty();
-            (is_unrecorded || phase.is_none_or(|it| it == Phase::Starting))
+            (is_unrecorded || phase.is_none_or(|phase| phase == Phase::Starting))
                 && !context.snapshot.detector.lost.contains(&grant.host)
         };
         batch.saturating_sub(
@@ -198,23 +198,27 @@ pub(super) fn hold_up(
     {
         return Some(Reason::RequiresStopped(stopped.clone()));
     }
-    let after = spec
-        .after
-        .iter()
-        .map(|it| Dependency { service: it.service.clone(), host: it.host_for(host).cloned() });
-    let required = required.map(|it| Dependency { service: it.clone(), host: Some(host.clone()) });
-    let down: Vec<_> = after.chain(required.clone()).filter(|it| !is_up(context, it)).collect();
-    let is_empty = |it: &&Dependency| {
-        state.specs.services.get(&it.service).is_some_and(|its| its.target() == 0)
+    let after = spec.after.iter().map(|dependency| Dependency {
+        service: dependency.service.clone(),
+        host: dependency.host_for(host).cloned(),
+    });
+    let required =
+        required.map(|service| Dependency { service: service.clone(), host: Some(host.clone()) });
+    let down: Vec<_> =
+        after.chain(required.clone()).filter(|dependency| !is_up(context, dependency)).collect();
+    let is_empty = |dependency: &&Dependency| {
+        state.specs.services.get(&dependency.service).is_some_and(|service| service.target() == 0)
     };
     if let Some(empty) = down.iter().find(is_empty) {
         Some(Reason::EmptyDependency(empty.service.clone()))
-    } else if let Some(absent) =
-        down.iter().find(|it| !required.clone().any(|own| own == **it) && is_elsewhere(context, it))
-    {
+    } else if let Some(absent) = down.iter().find(|dependency| {
+        !required.clone().any(|own| own == **dependency) && is_elsewhere(context, dependency)
+    }) {
         Some(Reason::AbsentDependency(absent.clone()))
     } else if !down.is_empty() {
-        Some(Reason::AwaitsDependencies(down.into_iter().map(|it| it.service).collect()))
+        Some(Reason::AwaitsDependencies(
+            down.into_iter().map(|dependency| dependency.service).collect(),
+        ))
     } else if !standby::is_standby_ready(context, spec, host) {
         Some(Reason::AwaitsStandby(host.clone()))
     } else if state.grant_at(context.name, Part::Provisioning, host).is_some() {
@@ -236,8 +240,8 @@ fn is_up(context: &ServiceContext<'_>, Dependency { service, host }: &Dependency
         |id, grant: &Grant| !(state.moving.contains(id) && state.may_act_on(id, Some(&grant.host)));
     grants.filter(|(id, grant)| snapshot.serves(grant) && stays(*id, grant)).take(needed).count()
         == needed
-        && (spec.is_none_or(|it| it.topology != Topology::Promotable)
-            || state.primary_of(service).is_some_and(|it| snapshot.serves(it)))
+        && (spec.is_none_or(|service| service.topology != Topology::Promotable)
+            || state.primary_of(service).is_some_and(|grant| snapshot.serves(grant)))
 }
 
 /// Whether it names a host that its service has no room on.
@@ -249,7 +253,7 @@ fn is_elsewhere(context: &ServiceContext<'_>, Dependency { service, host }: &Dep
             _ => {
                 let assigned: Vec<_> = state
                     .instances_of(service)
-                    .filter_map(|(_, its)| its.assigned_host.as_ref())
+                    .filter_map(|(_, instance)| instance.assigned_host.as_ref())
                     .collect();
                 assigned.len() >= spec.target() as usize && !assigned.contains(&host)
             }

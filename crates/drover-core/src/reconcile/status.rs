@@ -19,7 +19,7 @@ use crate::snapshot::Snapshot;
 pub fn service_status(snapshot: Snapshot<'_>, name: &ServiceName) -> ServiceStatus {
     let mut status = own_status(snapshot, name);
     let has_resources =
-        snapshot.state.specs.services.get(name).is_none_or(|it| !it.resources.is_empty());
+        snapshot.state.specs.services.get(name).is_none_or(|service| !service.resources.is_empty());
     let mut open = vec![name];
     let mut seen = BTreeSet::from([name]);
     let mut levels: Vec<_> = has_resources
@@ -65,7 +65,7 @@ fn own_status(snapshot: Snapshot<'_>, name: &ServiceName) -> ServiceStatus {
         .service_state
         .host_failures
         .iter()
-        .map(|(host, it)| HostFault { host: host.clone(), fault: it.fault.clone() })
+        .map(|(host, failure)| HostFault { host: host.clone(), fault: failure.fault.clone() })
         .collect();
     let health = Health::of(&context);
     let mut service = Tally::default();
@@ -99,12 +99,12 @@ fn own_status(snapshot: Snapshot<'_>, name: &ServiceName) -> ServiceStatus {
             Part::Standby => standby.push(status),
             // A replica that is well shows how its promotion fares.
             Part::Primary if grant.is_some() => {
-                let replica = instances.iter_mut().find(|it: &&mut InstanceStatus| {
-                    it.host == status.host && it.reason.is_empty()
+                let replica = instances.iter_mut().find(|instance: &&mut InstanceStatus| {
+                    instance.host == status.host && instance.reason.is_empty()
                 });
-                replica
-                    .into_iter()
-                    .for_each(|it| (it.state, it.reason) = (status.state, status.reason.clone()));
+                replica.into_iter().for_each(|instance| {
+                    (instance.state, instance.reason) = (status.state, status.reason.clone())
+                });
             }
             Part::Primary | Part::Provisioning => {}
         }
@@ -118,10 +118,11 @@ fn own_status(snapshot: Snapshot<'_>, name: &ServiceName) -> ServiceStatus {
     } else {
         service.trouble()
     };
-    let is_sound =
-        state == State::Up && failures.is_empty() && standby.iter().all(|it| it.state == State::Up);
+    let is_sound = state == State::Up
+        && failures.is_empty()
+        && standby.iter().all(|instance| instance.state == State::Up);
     let commanding =
-        snapshot.state.jobs.running().filter(|job| job.commanded().any(|it| it == name));
+        snapshot.state.jobs.running().filter(|job| job.commanded().any(|service| service == name));
     let summary = Summary {
         availability: Some(availability),
         health: Some(if availability == Level::Up && !is_sound {
@@ -207,8 +208,9 @@ fn verdict(context: &ServiceContext<'_>, reasons: &[(Part, Reason)]) -> (State, 
     let counts = |part: Part| part <= Part::Primary || context.spec.is_none();
     let counted = || reasons.iter().filter(|(part, _)| counts(*part)).map(|(_, reason)| reason);
     let worst = counted().rev().max_by_key(|reason| (reason.state(), **reason != Reason::Healthy));
-    let lacks_primary =
-        reasons.iter().find(|(part, it)| *part == Part::Primary && it.state() > State::Stopping);
+    let lacks_primary = reasons
+        .iter()
+        .find(|(part, reason)| *part == Part::Primary && reason.state() > State::Stopping);
     let some_up = counted().any(Reason::serves);
     match (worst, context.spec) {
         _ if let Some((_, reason)) = lacks_primary => (reason.state(), reason.to_string()),
@@ -232,9 +234,12 @@ fn verdict(context: &ServiceContext<'_>, reasons: &[(Part, Reason)]) -> (State, 
 
 fn freeze(context: &ServiceContext<'_>) -> Extent {
     let state = context.snapshot.state;
-    let is_frozen = |(id, its): (&InstanceId, &Instance)| {
+    let is_frozen = |(id, instance): (&InstanceId, &Instance)| {
         state.has_freeze(|| Scope::Instance(id.clone()))
-            || its.grant.iter().any(|grant| state.has_freeze(|| Scope::Host(grant.host.clone())))
+            || instance
+                .grant
+                .iter()
+                .any(|grant| state.has_freeze(|| Scope::Host(grant.host.clone())))
     };
     if state.is_frozen(context.name) {
         Extent::Yes

@@ -247,7 +247,7 @@ impl Change<'_, '_> {
             && pinning::resolved_earlier(context, trial.fallback, replica, &grant.host)
                 .is_some_and(|resolved| held.resolved.restarts_for(&resolved))
         {
-            self.txn.amend(replica, |its| its.pin = next.pin);
+            self.txn.amend(replica, |instance| instance.pin = next.pin);
         }
         self.halt(&why);
     }

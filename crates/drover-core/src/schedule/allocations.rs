@@ -107,7 +107,9 @@ impl Allocations {
             self.instances(service).for_each(|(slot, host)| {
                 _ = allocations.assign(Slot { service: index, ..slot }, Some(host))
             });
-            allocations.standing.extend(self.standing.get(&service).map(|it| (index, it.clone())));
+            allocations
+                .standing
+                .extend(self.standing.get(&service).map(|standing| (index, standing.clone())));
         }
         allocations
     }
@@ -172,8 +174,9 @@ impl Allocations {
     /// A failover instance goes only where all that it keeps on a host has been provisioned.
     fn homes(&self, service: usize, service_state: &ServiceState) -> BTreeMap<u32, BTreeSet<u32>> {
         let spec = self.spec_index.spec(service);
-        let is_its_own =
-            |name: &&_| spec.resources.iter().any(|it| it.name == **name && !it.standby);
+        let is_its_own = |name: &&_| {
+            spec.resources.iter().any(|resource| resource.name == **name && !resource.standby)
+        };
         let homes = service_state
             .provisioned_on
             .iter()
@@ -255,7 +258,8 @@ impl Allocations {
     pub(crate) fn assign(&mut self, slot: Slot, host: Option<u32>) -> Option<u32> {
         let assigned = &mut self.assigned[slot.service];
         let at = assigned.partition_point(|(number, _)| *number < slot.number);
-        let before = assigned.get(at).filter(|(number, _)| *number == slot.number).map(|it| it.1);
+        let before =
+            assigned.get(at).filter(|(number, _)| *number == slot.number).map(|entry| entry.1);
         if before != host {
             assigned.splice(
                 at..at + usize::from(before.is_some()),
@@ -345,7 +349,7 @@ impl Allocations {
 
     pub(crate) fn host_of(&self, slot: Slot) -> Option<u32> {
         let assigned = &self.assigned[slot.service];
-        Some(assigned[assigned.binary_search_by_key(&slot.number, |it| it.0).ok()?].1)
+        Some(assigned[assigned.binary_search_by_key(&slot.number, |entry| entry.0).ok()?].1)
     }
 
     pub(crate) fn instances(&self, service: usize) -> impl Iterator<Item = (Slot, u32)> {
@@ -430,7 +434,7 @@ impl Allocations {
             let slot = self
                 .spec_index
                 .slot(id)
-                .filter(|it| !self.spec_index.spec(it.service).is_surplus(it.number));
+                .filter(|slot| !self.spec_index.spec(slot.service).is_surplus(slot.number));
             let host = host
                 .as_ref()
                 .map(|host| self.spec_index.host(host).ok_or(format!("there is no host {host}")));

@@ -100,8 +100,9 @@ impl SpecIndex {
 
     fn constraint(&mut self, group: Option<GroupName>, title: String, rule: Rule) {
         let members = rule.members.iter().enumerate();
-        let seats = members
-            .flat_map(|(index, it)| it.demands().iter().map(move |service| (*service, index)));
+        let seats = members.flat_map(|(index, member)| {
+            member.demands().iter().map(move |service| (*service, index))
+        });
         let mut seats: Vec<_> = seats.collect();
         seats.sort_unstable();
         let index = self.constraints.len();

@@ -231,7 +231,10 @@ impl<'a, L: Live> Feasibility<'a, L> {
         match self.service_info.is_machine {
             _ if !lines.is_empty() => lines.join("; "),
             true => "there is no other agentless host".to_owned(),
-            false if spec_index.hosts().filter(|it| self.allocations.is_gone(*it)).count() > 1 => {
+            false
+                if spec_index.hosts().filter(|host| self.allocations.is_gone(*host)).count()
+                    > 1 =>
+            {
                 "no host that runs services would be left".to_owned()
             }
             false => "there is no other host that runs services".to_owned(),
@@ -251,7 +254,7 @@ impl<'a, L: Live> Feasibility<'a, L> {
         let live =
             (!host_info.agentless).then(|| self.live.current_state(&host_info.name)).flatten();
         live.or_else(|| self.allocations.closed.get(&host).copied())
-            .filter(|it| *it != HostState::Up)
+            .filter(|host_state| *host_state != HostState::Up)
     }
 
     /// What keeps a start off the host for now. An instance that runs there may stay.
@@ -273,12 +276,13 @@ impl<'a, L: Live> Feasibility<'a, L> {
         let unasked =
             leaving.is_some_and(|(from, to)| host == from || to.is_some_and(|to| to != host));
         let machine = self.service_info.is_machine.then(|| spec().machine.as_ref()).flatten();
-        let excluded =
-            machine.is_some_and(|it| it.excluded.contains(allocations.spec_index.host_name(host)));
+        let excluded = machine.is_some_and(|machine| {
+            machine.excluded.contains(allocations.spec_index.host_name(host))
+        });
         let conditions =
             allocations.conditions.get(&host).into_iter().flat_map(move |conditions| {
                 let lacks = Program::needed_by(&spec().resources)
-                    .filter(|it| allocations.strict && conditions.lacks.contains(it));
+                    .filter(|program| allocations.strict && conditions.lacks.contains(program));
                 conditions
                     .short_of
                     .iter()
@@ -314,7 +318,7 @@ impl<'a, L: Live> Feasibility<'a, L> {
         match self.excluded {
             _ if homes.is_empty() => false,
             _ if allocations.spec_index.spec(self.service).target() == 1 => {
-                homes.get(&0).is_some_and(|it| !it.contains(&host))
+                homes.get(&0).is_some_and(|set| !set.contains(&host))
             }
             Excluding::Instance(number) | Excluding::Yielding(number) => allocations
                 .pin(Slot { service: self.service, number })
@@ -371,7 +375,9 @@ impl<'a, L: Live> Feasibility<'a, L> {
     /// Whether the host lacks the room for it.
     pub fn is_crowded(self, host: &HostName) -> bool {
         self.by_name(host, |host| {
-            self.conflicts(host).next().is_some_and(|it| !matches!(it, Refusal::Breaks { .. }))
+            self.conflicts(host)
+                .next()
+                .is_some_and(|refusal| !matches!(refusal, Refusal::Breaks { .. }))
         })
     }
 
@@ -384,8 +390,8 @@ impl<'a, L: Live> Feasibility<'a, L> {
                 .allocations
                 .tenants(host)
                 .iter()
-                .filter(|it| !self.counts(**it))
-                .map(|it| need(it.service))
+                .filter(|slot| !self.counts(**slot))
+                .map(|slot| need(slot.service))
                 .sum(),
             _ => self.own_excluded(host) as u128 * need(self.service),
         };
@@ -471,7 +477,7 @@ impl<'a, L: Live> Feasibility<'a, L> {
         let members = || {
             constraint
                 .services()
-                .flat_map(|it| allocations.instances(it))
+                .flat_map(|service| allocations.instances(service))
                 .filter(|(slot, _)| self.counts(*slot))
         };
         // One host holds few instances, while a zone may hold far more than the group has.

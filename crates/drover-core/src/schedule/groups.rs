@@ -34,15 +34,17 @@ pub fn status(allocations: &Allocations) -> Vec<GroupStatus> {
         let listed = group.members.iter().map(|member| member.id());
         let joined = constraint
             .services()
-            .map(|it| spec_index.spec(it))
-            .filter(|it| it.groups.contains(&group.name));
+            .map(|service| spec_index.spec(service))
+            .filter(|service| service.groups.contains(&group.name));
         let members: BTreeSet<_> =
-            listed.chain(joined.map(|it| SpecId::Service(it.name.clone()))).collect();
+            listed.chain(joined.map(|service| SpecId::Service(service.name.clone()))).collect();
         let name = |id: SpecId| {
             if let SpecId::Service(name) = id { name.to_string() } else { id.to_string() }
         };
-        let services: HostsByService =
-            constraint.services().map(|it| placement::assignment(allocations, it)).collect();
+        let services: HostsByService = constraint
+            .services()
+            .map(|service| placement::assignment(allocations, service))
+            .collect();
         Some(GroupStatus {
             name: group.name.clone(),
             rule: group.rule,

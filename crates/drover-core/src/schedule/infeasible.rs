@@ -63,7 +63,8 @@ pub(super) fn refusal(
 ) -> Error {
     let Verdict::Impossible(conflict) = verdict else { return out_of_time() };
     let impasse = impasse(base, question, conflict);
-    let blamed: BTreeSet<_> = conflict.demands.iter().map(|it| question.demands[*it].0).collect();
+    let blamed: BTreeSet<_> =
+        conflict.demands.iter().map(|demand| question.demands[*demand].0).collect();
     let left_out = partial.iter().filter(|(_, host)| host.is_none()).map(|(slot, _)| slot);
     let mut allocations = base.clone();
     allocations.force(partial);
@@ -84,10 +85,12 @@ pub(super) fn refusal(
 
 fn impasse(allocations: &Allocations, question: &Question, conflict: &Conflict) -> Impasse {
     let spec_index = &allocations.spec_index;
-    let services =
-        conflict.demands.iter().map(|it| &spec_index.services[question.demands[*it].0].name);
+    let services = conflict
+        .demands
+        .iter()
+        .map(|demand| &spec_index.services[question.demands[*demand].0].name);
     let constraints =
-        conflict.rules.iter().map(|it| &spec_index.constraints[question.constraints[*it]]);
+        conflict.rules.iter().map(|rule| &spec_index.constraints[question.constraints[*rule]]);
     let mut reason = format!("the hosts cannot take {}", listed(services.clone()));
     if !conflict.rules.is_empty() {
         reason += &format!(
@@ -137,16 +140,17 @@ fn immovable(
 ) -> Option<String> {
     let spec_index = &allocations.spec_index;
     let problem = &question.problem;
-    let pools: BTreeSet<_> = conflict.demands.iter().map(|it| problem.demands[*it].pool).collect();
-    let hosts: BTreeSet<_> = pools.iter().flat_map(|it| &problem.pools[*it].hosts).collect();
+    let pools: BTreeSet<_> =
+        conflict.demands.iter().map(|demand| problem.demands[*demand].pool).collect();
+    let hosts: BTreeSet<_> = pools.iter().flat_map(|pool| &problem.pools[*pool].hosts).collect();
     let asked: BTreeSet<_> =
-        question.demands.iter().filter(|(_, it)| !it.is_empty()).map(|it| it.0).collect();
+        question.demands.iter().filter(|(_, it)| !it.is_empty()).map(|entry| entry.0).collect();
     let tenants =
         hosts.into_iter().flat_map(|host| allocations.tenants(*host)).map(|slot| slot.service);
     let fixed: BTreeSet<_> = tenants.filter(|service| !asked.contains(service)).collect();
     let named = fixed.into_iter().filter_map(|service| {
         let service_info = &spec_index.services[service];
-        let why = match service_info.followers.iter().find(|it| asked.contains(it)) {
+        let why = match service_info.followers.iter().find(|follower| asked.contains(follower)) {
             _ if allocations.standing(service).frozen => "frozen".to_owned(),
             _ if service_info.is_machine => "a machine".to_owned(),
             Some(follower) => {
@@ -166,17 +170,23 @@ fn shortfalls(allocations: &Allocations, question: &Question, conflict: &Conflic
     let spec_index = &allocations.spec_index;
     let problem = &question.problem;
     let mut found = Vec::new();
-    let demands =
-        || conflict.demands.iter().map(|it| &problem.demands[*it]).filter(|it| it.count > 0);
+    let demands = || {
+        conflict
+            .demands
+            .iter()
+            .map(|demand| &problem.demands[*demand])
+            .filter(|demand| demand.count > 0)
+    };
     let pools: BTreeSet<_> = demands().map(|demand| demand.pool).collect();
     let hosts: BTreeSet<u32> =
-        pools.iter().flat_map(|it| &problem.pools[*it].hosts).copied().collect();
-    let rules = || conflict.rules.iter().map(|it| &problem.rules[*it]);
-    let on_one_host = demands().map(|it| it.count).sum::<usize>() == 1
+        pools.iter().flat_map(|pool| &problem.pools[*pool].hosts).copied().collect();
+    let rules = || conflict.rules.iter().map(|rule| &problem.rules[*rule]);
+    let on_one_host = demands().map(|demand| demand.count).sum::<usize>() == 1
         || (conflict.rules.len() == 1
-            && rules().all(|it| it.kind == RuleKind::Together && it.level == 0));
+            && rules().all(|rule| rule.kind == RuleKind::Together && rule.level == 0));
     for (at, capacity) in question.capacities.iter().enumerate().filter(|_| !hosts.is_empty()) {
-        let needed: u128 = demands().map(|it| u128::from(it.needs[at]) * it.count as u128).sum();
+        let needed: u128 =
+            demands().map(|demand| u128::from(demand.needs[at]) * demand.count as u128).sum();
         let free =
             hosts.iter().map(|host| (u128::from(problem.hosts[*host as usize].free[at]), *host));
         let (free, place) = match free.clone().max_by_key(|(free, host)| (*free, u32::MAX - host)) {
@@ -184,12 +194,17 @@ fn shortfalls(allocations: &Allocations, question: &Question, conflict: &Conflic
             _ => (free.map(|(free, _)| free).sum(), "the hosts that they may use".to_owned()),
         };
         let name = &spec_index.capacities[*capacity];
-        let known =
-            spec_index.specs.hosts.values().flat_map(|it| it.capacity.keys()).map(String::as_str);
+        let known = spec_index
+            .specs
+            .hosts
+            .values()
+            .flat_map(|host| host.capacity.keys())
+            .map(String::as_str);
         let is_unknown = problem.hosts.iter().all(|host| host.total[at] == 0);
         let meant = is_unknown.then(|| suggest(name, known.chain(["cpu", "memory"]))).flatten();
         found.extend(
-            match (u64::try_from(needed.saturating_sub(free)), meant.filter(|it| it != name)) {
+            match (u64::try_from(needed.saturating_sub(free)), meant.filter(|meant| meant != name))
+            {
                 (Ok(0), _) => None,
                 (_, Some(meant)) => {
                     Some(format!("write `{meant}` if that is meant, as no host has any `{name}`"))
@@ -205,7 +220,7 @@ fn shortfalls(allocations: &Allocations, question: &Question, conflict: &Conflic
                 .demands
                 .contains(it)
                 .then(|| &problem.demands[*it])
-                .map_or(0, |it| it.count + it.fixed.len())
+                .map_or(0, |demand| demand.count + demand.fixed.len())
         };
         let claims = rule.members.iter().map(|member| match member {
             Member::Each(demand) => size(demand),
@@ -213,11 +228,11 @@ fn shortfalls(allocations: &Allocations, question: &Question, conflict: &Conflic
         });
         let needed = claims.sum::<usize>();
         let level = &spec_index.levels[rule.level];
-        let fixed = conflict.demands.iter().flat_map(|it| &problem.demands[*it].fixed);
+        let fixed = conflict.demands.iter().flat_map(|demand| &problem.demands[*demand].fixed);
         let have = hosts
             .iter()
             .chain(fixed)
-            .map(|it| level.domains[*it as usize])
+            .map(|host| level.domains[*host as usize])
             .collect::<BTreeSet<_>>()
             .len();
         found.extend(

@@ -42,7 +42,12 @@ pub struct Placement {
 
 impl Allocations {
     pub fn host_names(&self) -> HostNames<'_> {
-        self.spec_index.hosts.iter().map(|it| &it.name).chain(self.specs().hosts.keys()).collect()
+        self.spec_index
+            .hosts
+            .iter()
+            .map(|host| &host.name)
+            .chain(self.specs().hosts.keys())
+            .collect()
     }
 
     pub fn specs(&self) -> &Specs {
@@ -67,7 +72,7 @@ pub fn of_files(mut specs: Specs) -> Result<Allocations, Error> {
         for (number, host) in (0..).zip(hosts.filter(|host| specs.hosts.contains_key(*host))) {
             allocations.record(&service.name.instance(number), Some(host));
         }
-        for host in service.status.iter().flat_map(|it| &it.failed_on) {
+        for host in service.status.iter().flat_map(|whereabouts| &whereabouts.failed_on) {
             let (Some(index), Some(host), Some(first)) = (
                 allocations.spec_index.service(&service.name),
                 allocations.spec_index.host(host),
@@ -109,7 +114,7 @@ pub fn allowed_under(allocations: &Allocations, specs: Specs) -> HostsByService 
         .services
         .iter()
         .enumerate()
-        .map(|(service, it)| (it.name.clone(), allowed(service)))
+        .map(|(service, spec)| (spec.name.clone(), allowed(service)))
         .collect()
 }
 
@@ -143,7 +148,9 @@ pub fn place(allocations: &mut Allocations, limit: Limit<'_>) -> Result<Placemen
             });
             let highest = blamed.clone().map(|service_info| service_info.priority).max();
             let lesser = listed(
-                blamed.filter(|it| it.evictable && Some(it.priority) < highest).map(|it| &it.name),
+                blamed
+                    .filter(|service| service.evictable && Some(service.priority) < highest)
+                    .map(|service| &service.name),
             );
             impasse.remedies.extend(
                 (!lesser.is_empty())
@@ -210,15 +217,18 @@ fn unassign_the_waiting(
             let spec = spec_index.spec(slot.service);
             let own = spec_index.host_name(host);
             let runs = before.get(&slot) == Some(&Some(host));
-            let after =
-                spec.after.iter().filter(|it| !(runs && spec.outlives.contains(&it.service)));
-            let after = after.map(|it| (&it.service, it.host_for(own)));
-            let mut needed = after.chain(spec.placement.requires.iter().map(|it| (it, Some(own))));
+            let after = spec
+                .after
+                .iter()
+                .filter(|dependency| !(runs && spec.outlives.contains(&dependency.service)));
+            let after = after.map(|dependency| (&dependency.service, dependency.host_for(own)));
+            let mut needed =
+                after.chain(spec.placement.requires.iter().map(|service| (service, Some(own))));
             let missing = needed.find(|(name, on)| {
                 let Some(other) = spec_index.service(name) else { return false };
                 let up = allocations
                     .instances(other)
-                    .filter(|it| on.is_none_or(|on| spec_index.host_name(it.1) == on))
+                    .filter(|entry| on.is_none_or(|on| spec_index.host_name(entry.1) == on))
                     .count();
                 let least = if on.is_some() { 1 } else { spec_index.spec(other).minimum().max(1) };
                 let lacks_primary = on.is_none()
@@ -226,14 +236,14 @@ fn unassign_the_waiting(
                     && primary(allocations, other).is_none();
                 spec_index.spec(other).disabled || up < least as usize || lacks_primary
             });
-            missing.map(|it| (slot, format!("it waits for {}", it.0)))
+            missing.map(|entry| (slot, format!("it waits for {}", entry.0)))
         };
         let waiting: Vec<_> =
             allocations.all_instances().filter_map(|(slot, host)| obstacle(slot, host)).collect();
         if waiting.is_empty() {
             return reasons;
         }
-        allocations.force(&waiting.iter().map(|it| (it.0, None)).collect());
+        allocations.force(&waiting.iter().map(|entry| (entry.0, None)).collect());
         reasons.extend(waiting.into_iter().map(|(slot, why)| (spec_index.id(slot).service, why)));
     }
 }
@@ -245,7 +255,7 @@ pub fn fill(allocations: &mut Allocations, limit: Limit<'_>) -> Result<Vec<Servi
     let moves = recovery::place_what_fits(allocations, &wants, Evict::No, limit)?;
     allocations.force(&moves);
     let lacking: BTreeSet<_> =
-        wants.keys().filter(|it| !moves.contains_key(it)).map(|it| it.service).collect();
+        wants.keys().filter(|slot| !moves.contains_key(slot)).map(|slot| slot.service).collect();
     Ok(lacking
         .into_iter()
         .map(|service| allocations.spec_index.services[service].name.clone())
@@ -262,7 +272,7 @@ fn settle(allocations: &mut Allocations, moves: &Moves) -> Placement {
     let promotable = (0..allocations.spec_index.services.len())
         .filter(|it| allocations.spec_index.spec(*it).topology == Topology::Promotable);
     let roles = promotable
-        .map(|it| (primary(allocations, it), assignment(allocations, it)))
+        .map(|promotable| (primary(allocations, promotable), assignment(allocations, promotable)))
         .filter(|(_, (_, hosts))| !hosts.is_empty());
     let roles = roles.map(|(primary, (name, hosts))| {
         let role = |index| {
@@ -282,14 +292,14 @@ fn settle(allocations: &mut Allocations, moves: &Moves) -> Placement {
 /// Which of its instances would be promoted, by the scores in its `status`.
 fn primary(allocations: &Allocations, service: usize) -> Option<usize> {
     let spec = allocations.spec_index.spec(service);
-    let scores = spec.status.as_ref().and_then(|it| it.scores.as_ref());
-    let score = |host| scores.map_or(Some(0), |it| it.get(host).copied()).filter(|it| *it >= 0);
+    let scores = spec.status.as_ref().and_then(|whereabouts| whereabouts.scores.as_ref());
+    let score = |host| scores.map_or(Some(0), |map| map.get(host).copied()).filter(|it| *it >= 0);
     let hosts = allocations
         .instances(service)
         .map(|(_, host)| allocations.spec_index.host_name(host))
         .enumerate();
-    let allowed = hosts.filter(|it| !spec.placement.never_primary.contains(it.1));
-    allowed.filter_map(|(index, host)| Some((-score(host)?, index))).min().map(|it| it.1)
+    let allowed = hosts.filter(|entry| !spec.placement.never_primary.contains(entry.1));
+    allowed.filter_map(|(index, host)| Some((-score(host)?, index))).min().map(|entry| entry.1)
 }
 
 pub(super) fn assignment(
@@ -326,7 +336,7 @@ pub fn fits(mut allocations: Allocations, name: &ServiceName) -> Result<Vec<Host
         HostFit {
             host: host.clone(),
             refusals: refusals.iter().map(ToString::to_string).collect(),
-            remedies: refusals.iter().map(|it| it.remedy(name, host)).collect(),
+            remedies: refusals.iter().map(|refusal| refusal.remedy(name, host)).collect(),
             costs: costs
                 .map(|(constraint, fact)| format!("{}, and {fact}", constraint.title))
                 .collect(),

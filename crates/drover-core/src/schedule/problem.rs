@@ -37,13 +37,14 @@ pub(super) fn build(allocations: &Allocations, wants: &Wants) -> Question {
     }
     let profiles = || demands.keys().map(|service| &spec_index.services[*service]);
     let constraints: BTreeSet<_> =
-        profiles().flat_map(|it| &it.constraints).chain(&spec_index.exclusive).collect();
+        profiles().flat_map(|service| &service.constraints).chain(&spec_index.exclusive).collect();
     let constraints: Vec<_> = constraints
         .into_iter()
         .copied()
-        .filter(|it| allocations.is_in_force(&spec_index.constraints[*it]))
+        .filter(|constraint| allocations.is_in_force(&spec_index.constraints[*constraint]))
         .collect();
-    let mut capacities: BTreeSet<_> = profiles().flat_map(|it| &it.needs).map(|it| it.0).collect();
+    let mut capacities: BTreeSet<_> =
+        profiles().flat_map(|service| &service.needs).map(|entry| entry.0).collect();
     let weights = &spec_index.specs.cluster.placement.weights;
     if demands.keys().any(|service| policy_of(allocations, *service) == Policy::LeastLoaded) {
         let loads = |name: &String| weights.contains_key(name) || name == "cpu" || name == "memory";
@@ -60,7 +61,7 @@ pub(super) fn build(allocations: &Allocations, wants: &Wants) -> Question {
     let demands: Vec<_> = demands.into_iter().collect();
 
     let weight = |it: &usize| {
-        weights.get(&spec_index.capacities[*it]).map_or(1.0, |it| it.0 as f64 / 1000.0)
+        weights.get(&spec_index.capacities[*it]).map_or(1.0, |amount| amount.0 as f64 / 1000.0)
     };
     let mut spread_over: Vec<_> = (1..spec_index.levels.len()).collect();
     spread_over.sort_by_key(|level| spec_index.levels[*level].names.len());
@@ -104,7 +105,11 @@ impl Question {
                     free: free
                         .map(|(capacity, excluded)| allocations.free(host, *capacity, *excluded))
                         .collect(),
-                    total: self.capacities.iter().map(|it| share(&host_info.total, *it)).collect(),
+                    total: self
+                        .capacities
+                        .iter()
+                        .map(|capacity| share(&host_info.total, *capacity))
+                        .collect(),
                     tenants,
                 }
             },
@@ -139,7 +144,11 @@ impl Question {
             let fixed = allocations.instances(*service).filter(|(slot, _)| is_fixed(wanted, *slot));
             self.problem.demands.push(Demand {
                 count: wanted.len(),
-                needs: self.capacities.iter().map(|it| share(&service_info.needs, *it)).collect(),
+                needs: self
+                    .capacities
+                    .iter()
+                    .map(|capacity| share(&service_info.needs, *capacity))
+                    .collect(),
                 pool,
                 per_host: service_info.per_host,
                 present,

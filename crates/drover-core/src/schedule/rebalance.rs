@@ -48,7 +48,7 @@ pub struct Load {
 impl Rebalance {
     pub fn steps(&self) -> Vec<Vec<Relocation>> {
         let steps = self.moves.chunk_by(|a, b| a.step == b.step);
-        steps.map(|step| step.iter().map(|it| it.relocation.clone()).collect()).collect()
+        steps.map(|step| step.iter().map(|stepped| stepped.relocation.clone()).collect()).collect()
     }
 }
 
@@ -172,7 +172,7 @@ fn percent(allocations: &Allocations, host: u32, capacity: usize) -> Option<f64>
     let needs = allocations
         .tenants(host)
         .iter()
-        .map(|it| share(&allocations.spec_index.services[it.service].needs, capacity) as f64);
+        .map(|slot| share(&allocations.spec_index.services[slot.service].needs, capacity) as f64);
     let total = share(&allocations.spec_index.hosts[host as usize].total, capacity);
     (total > 0).then(|| needs.fold(0.0, |sum, need| sum + need) * 100.0 / total as f64)
 }
@@ -180,9 +180,9 @@ fn percent(allocations: &Allocations, host: u32, capacity: usize) -> Option<f64>
 fn loads(allocations: &Allocations) -> Vec<Load> {
     let spec_index = &allocations.spec_index;
     let load = |capacity: usize| {
-        let hosts = spec_index
-            .hosts()
-            .filter(|it| !allocations.is_gone(*it) && spec_index.hosts[*it as usize].runs_services);
+        let hosts = spec_index.hosts().filter(|host| {
+            !allocations.is_gone(*host) && spec_index.hosts[*host as usize].runs_services
+        });
         let percents: Vec<f64> =
             hosts.filter_map(|host| percent(allocations, host, capacity)).collect();
         let mean = |values: &mut dyn Iterator<Item = f64>| {

@@ -57,7 +57,7 @@ pub(super) fn recover(
 
     let places_one = wants.iter().any(|(slot, stay)| stay.is_none() && moves.contains_key(slot));
     let concerned: BTreeSet<_> =
-        moves.keys().flat_map(|it| with_followers(base, it.service)).collect();
+        moves.keys().flat_map(|slot| with_followers(base, slot.service)).collect();
     let misplaced =
         |allocations: &Allocations| misplaced(allocations, concerned.iter().copied()).count();
     let before = misplaced(base);
@@ -107,13 +107,13 @@ fn in_rounds(
         let leaders =
             open.keys().map(|slot| slot.service).filter(|it| has_own_order(allocations, *it));
         let later: BTreeSet<_> =
-            leaders.flat_map(|it| &allocations.spec_index.services[it].followers).collect();
+            leaders.flat_map(|leader| &allocations.spec_index.services[leader].followers).collect();
         // And a family does not wait for those of its members that have never had room.
         let colocation_group =
             |slot: &Slot| allocations.spec_index.services[slot.service].colocation_group;
         let moving: BTreeSet<_> = open
             .keys()
-            .filter(|it| allocations.host_of(**it).is_some())
+            .filter(|slot| allocations.host_of(**slot).is_some())
             .filter_map(colocation_group)
             .collect();
         let waits = |slot: &Slot| {
@@ -135,15 +135,15 @@ fn in_rounds(
         }
         let moved = moves.iter().zip(before.values()).filter(|((_, to), from)| to != from);
         let followers: BTreeSet<_> = moved
-            .flat_map(|((it, _), _)| &allocations.spec_index.services[it.service].followers)
+            .flat_map(|((slot, _), _)| &allocations.spec_index.services[slot.service].followers)
             .copied()
             .collect();
         let left_behind = misplaced(
             allocations,
-            followers.iter().copied().filter(|it| allocations.is_movable(*it)),
+            followers.iter().copied().filter(|follower| allocations.is_movable(*follower)),
         );
         let left_behind: Wants = left_behind
-            .map(|(it, host)| (it, Some(host).filter(|it| !allocations.is_gone(*it))))
+            .map(|(slot, host)| (slot, Some(host).filter(|slot| !allocations.is_gone(*slot))))
             .collect();
         let is_over = moves.is_empty() && first.len() == open.len();
         pinned.extend(if moves.is_empty() { first.keys() } else { moves.keys() });
@@ -189,7 +189,7 @@ fn one_round(
         let leaders =
             near.keys().map(|slot| slot.service).filter(|it| !has_own_order(allocations, *it));
         let followers: BTreeSet<_> = leaders
-            .flat_map(|it| &allocations.spec_index.services[it].followers)
+            .flat_map(|leader| &allocations.spec_index.services[leader].followers)
             .copied()
             .collect();
         let near = search::with_colocated(
@@ -198,7 +198,7 @@ fn one_round(
         );
 
         let placed = |moves: &Moves| {
-            wants.keys().filter(|it| moves.get(it).is_some_and(Option::is_some)).count()
+            wants.keys().filter(|slot| moves.get(slot).is_some_and(Option::is_some)).count()
         };
         let mut moves = attempt(near.clone())?;
         if evict == Evict::WhereAllowed
@@ -236,7 +236,7 @@ fn take_left_out(
     allocations.force(&before);
 
     let profiles = &allocations.spec_index.services;
-    let movers = moves.iter().filter(|(it, host)| host.is_some() && **host != before[it]);
+    let movers = moves.iter().filter(|(slot, host)| host.is_some() && **host != before[slot]);
     let highest = movers.map(|(slot, _)| profiles[slot.service].priority).max();
     let is_evicted = |slot: &Slot| {
         let service_info = &profiles[slot.service];
@@ -265,8 +265,10 @@ pub(super) fn why_left_out(allocations: &Allocations, slot: Slot) -> String {
                 .iter()
                 .map(|constraint| &spec_index.constraints[*constraint]);
             let groups = constraints
-                .filter(|it| it.is_hard() && it.rule.kind == RuleKind::Together)
-                .map(|it| &it.title);
+                .filter(|constraint| {
+                    constraint.is_hard() && constraint.rule.kind == RuleKind::Together
+                })
+                .map(|constraint| &constraint.title);
             let names = spec_index.colocation_groups[colocation_group]
                 .iter()
                 .map(|it| &spec_index.services[*it].name);

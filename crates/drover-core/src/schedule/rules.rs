@@ -44,12 +44,12 @@ impl FilterReason {
 impl<'a> Rules<'a> {
     pub fn of(spec: &'a Service, specs: &'a Specs) -> Self {
         let placement = &spec.placement;
-        let size = spec.size.as_ref().and_then(|it| specs.sizes.get(it));
+        let size = spec.size.as_ref().and_then(|size_name| specs.sizes.get(size_name));
         Self {
             hosts: &placement.hosts,
             dr_hosts: &placement.dr_hosts,
             pattern: placement.pattern.as_deref(),
-            labels: [Some(&placement.labels), size.map(|it| &it.labels)],
+            labels: [Some(&placement.labels), size.map(|size| &size.labels)],
             is_machine: spec.machine.is_some(),
         }
     }
@@ -68,7 +68,7 @@ impl<'a> Rules<'a> {
                 filter_reasons.push(FilterReason::Pattern(pattern.into()));
             }
             for (key, value) in self.labels.into_iter().flatten().flatten() {
-                if specs.hosts.get(host).and_then(|it| it.labels.get(key)) != Some(value) {
+                if specs.hosts.get(host).and_then(|host| host.labels.get(key)) != Some(value) {
                     filter_reasons.push(FilterReason::Label(key.clone(), value.clone()));
                 }
             }

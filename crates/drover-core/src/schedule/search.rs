@@ -145,11 +145,11 @@ pub(super) fn widened(
 pub(super) fn with_colocated(allocations: &Allocations, wants: &Wants) -> Wants {
     let kin = |slots: &mut dyn Iterator<Item = &Slot>| {
         let colocation_groups: BTreeSet<_> = slots
-            .filter_map(|it| allocations.spec_index.services[it.service].colocation_group)
+            .filter_map(|slot| allocations.spec_index.services[slot.service].colocation_group)
             .collect();
-        colocation_groups
-            .into_iter()
-            .flat_map(|it| allocations.spec_index.colocation_groups[it].iter().copied())
+        colocation_groups.into_iter().flat_map(|colocation_group| {
+            allocations.spec_index.colocation_groups[colocation_group].iter().copied()
+        })
     };
     let mut wider = widened(allocations, wants, kin(&mut wants.keys()));
     let newcomers = kin(&mut wants.keys().filter(|slot| allocations.host_of(**slot).is_none()));
@@ -183,8 +183,8 @@ pub(super) fn place_whole(
     limit: Limit<'_>,
 ) -> Result<Moves, Error> {
     let near = with_colocated(allocations, wants);
-    let may_widen =
-        may_widen && wants.keys().any(|it| !allocations.spec_index.services[it.service].is_machine);
+    let may_widen = may_widen
+        && wants.keys().any(|slot| !allocations.spec_index.services[slot.service].is_machine);
     let mut asked = near.clone();
     let mut first_try = None;
     let (question, verdict) = loop {
@@ -193,10 +193,11 @@ pub(super) fn place_whole(
             .iter()
             .filter(|(slot, stay)| {
                 let is_follower = || {
-                    allocations.spec_index.services[slot.service]
-                        .constraints
-                        .iter()
-                        .any(|it| allocations.spec_index.constraints[*it].group.is_none())
+                    allocations.spec_index.services[slot.service].constraints.iter().any(
+                        |constraint| {
+                            allocations.spec_index.constraints[*constraint].group.is_none()
+                        },
+                    )
                 };
                 is_follower() && !stay.is_some_and(|host| allocations.is_in_place(**slot, host))
             })
@@ -204,7 +205,7 @@ pub(super) fn place_whole(
             .collect();
         asked.retain(|slot, stay| {
             let service_info = &allocations.spec_index.services[slot.service];
-            !service_info.followers.iter().any(|it| needy.contains(it))
+            !service_info.followers.iter().any(|follower| needy.contains(follower))
                 || service_info.colocation_group.is_some()
                 || !stay.is_some_and(|host| allocations.is_in_place(*slot, host))
         });
@@ -282,8 +283,10 @@ pub(super) fn place_with_spare(
         if survival.unchecked > 0 {
             return Err(infeasible::out_of_time());
         }
-        let mut stranded =
-            survival.failures.iter().flat_map(|it| it.stranded.iter().map(move |name| (it, name)));
+        let mut stranded = survival
+            .failures
+            .iter()
+            .flat_map(|loss| loss.stranded.iter().map(move |name| (loss, name)));
         let fresh = stranded.find(|(_, name)| {
             let excused = excused
                 .get_or_insert_with(|| survival::check(before, &level, limit).unwrap_or_default());

@@ -108,20 +108,20 @@ pub fn share(shares: &Shares, capacity: usize) -> u64 {
 
 impl SpecIndex {
     pub fn new(specs: Arc<Specs>, members: Option<Arc<Joined>>) -> Self {
-        let needs = specs.services.values().map(|it| &it.needs);
-        let needs = needs.chain(specs.sizes.values().map(|it| &it.needs));
+        let needs = specs.services.values().map(|service| &service.needs);
+        let needs = needs.chain(specs.sizes.values().map(|size| &size.needs));
         let capacities: BTreeSet<&String> = needs.flat_map(Amounts::keys).collect();
         let capacities = capacities.into_iter().cloned().collect();
         let mut spec_index =
             Self { specs: specs.clone(), joined: members.clone(), capacities, ..Self::default() };
 
         let joined = members.iter().flat_map(|members| members.iter());
-        let mut hosts: BTreeMap<_, _> = joined.map(|(name, it)| (name, Some(it))).collect();
+        let mut hosts: BTreeMap<_, _> = joined.map(|(name, entry)| (name, Some(entry))).collect();
         for spec in specs.hosts.values().filter(|spec| spec.agentless || members.is_none()) {
             hosts.entry(&spec.name).or_insert(None);
         }
         // Files that hold only such hosts ask what a reservation would get.
-        let all_agentless = members.is_none() && specs.hosts.values().all(|it| it.agentless);
+        let all_agentless = members.is_none() && specs.hosts.values().all(|host| host.agentless);
         spec_index.hosts =
             hosts.iter().map(|(name, it)| spec_index.host_info(name, *it, all_agentless)).collect();
         spec_index.host_by_name = hosts.into_keys().cloned().zip(0..).collect();
@@ -130,7 +130,8 @@ impl SpecIndex {
             host_info.offset = offset;
             offset + host_info.total.len()
         });
-        let keys: BTreeSet<_> = specs.hosts.values().flat_map(|it| it.location.keys()).collect();
+        let keys: BTreeSet<_> =
+            specs.hosts.values().flat_map(|host| host.location.keys()).collect();
         let levels = ["host"].into_iter().chain(keys.into_iter().map(String::as_str));
         spec_index.levels = levels.map(|level| spec_index.level_named(level)).collect();
 
@@ -211,7 +212,9 @@ impl SpecIndex {
             (colocation_group.copied().chain([service]).collect(), BTreeSet::new());
         // Those that follow a follower count too.
         while let Some(next) = open.pop() {
-            open.extend(self.services[next].followers.iter().filter(|it| found.insert(**it)));
+            open.extend(
+                self.services[next].followers.iter().filter(|follower| found.insert(**follower)),
+            );
         }
         found.into_iter()
     }
@@ -249,16 +252,16 @@ impl SpecIndex {
         let settings = &self.specs.cluster.placement;
         let usable = |(name, amount): (_, &Amount)| {
             let reserved =
-                spec.and_then(|it| it.reserved.get(name)).or(settings.reserved.get(name));
+                spec.and_then(|host| host.reserved.get(name)).or(settings.reserved.get(name));
             let ratio =
-                spec.and_then(|it| it.overcommit.get(name)).or(settings.overcommit.get(name));
-            let rest = u128::from(amount.0.saturating_sub(reserved.map_or(0, |it| it.0)));
+                spec.and_then(|host| host.overcommit.get(name)).or(settings.overcommit.get(name));
+            let rest = u128::from(amount.0.saturating_sub(reserved.map_or(0, |amount| amount.0)));
             let total = rest * u128::from(ratio.unwrap_or(&Amount::whole(1)).0) / 1000;
             (name, total.try_into().unwrap_or(u64::MAX))
         };
         let facts = member.into_iter().flat_map(|(_, facts)| facts);
         let total =
-            self.shares(facts.chain(spec.into_iter().flat_map(|it| &it.capacity)).map(usable));
+            self.shares(facts.chain(spec.into_iter().flat_map(|host| &host.capacity)).map(usable));
         let agentless = member.is_none() && spec.is_some_and(|spec| spec.agentless);
         let runs_services =
             member.map_or(lenient || !agentless, |(role, _)| *role != Role::Witness);
@@ -270,7 +273,7 @@ impl SpecIndex {
         let mut names = Vec::new();
         let domains = self.hosts.iter().map(|host_info| {
             let domain =
-                self.specs.hosts.get(&host_info.name).and_then(|it| it.location.get(level));
+                self.specs.hosts.get(&host_info.name).and_then(|host| host.location.get(level));
             *numbers.entry(domain.ok_or(&host_info.name)).or_insert_with(|| {
                 names.push(domain.cloned().unwrap_or_else(|| host_info.name.to_string()));
                 names.len() as u32 - 1
@@ -282,7 +285,9 @@ impl SpecIndex {
     fn pool(&self, rules: Rules<'_>) -> Pool {
         let mut best_first: Vec<u32> = match rules.hosts {
             [] => self.hosts().collect(),
-            listed => listed.iter().chain(rules.dr_hosts).filter_map(|it| self.host(it)).collect(),
+            listed => {
+                listed.iter().chain(rules.dr_hosts).filter_map(|host| self.host(host)).collect()
+            }
         };
         let refusals = rules.refusals(&self.specs);
         best_first.retain(|host| refusals(&self.hosts[*host as usize]).is_empty());
@@ -318,28 +323,27 @@ pub fn unknown_hosts<'a>(
     services: impl Iterator<Item = &'a Service>,
     known: &BTreeSet<&HostName>,
 ) -> Vec<ValidationError> {
-    let entries = services.flat_map(|it| {
+    let entries = services.flat_map(|service| {
         let path =
             |keys: &[&str]| -> Vec<String> { keys.iter().map(|key| key.to_string()).collect() };
-        let overrides = it
-            .overrides
-            .iter()
-            .enumerate()
-            .map(move |(at, it)| (path(&["overrides", &at.to_string(), "hosts"]), &it.hosts));
+        let overrides =
+            service.overrides.iter().enumerate().map(move |(at, entry)| {
+                (path(&["overrides", &at.to_string(), "hosts"]), &entry.hosts)
+            });
         let lists = [
-            (path(&["placement", "hosts"]), &it.placement.hosts),
-            (path(&["placement", "dr_hosts"]), &it.placement.dr_hosts),
+            (path(&["placement", "hosts"]), &service.placement.hosts),
+            (path(&["placement", "dr_hosts"]), &service.placement.dr_hosts),
         ];
         let listed = lists.into_iter().chain(overrides).flat_map(|(path, hosts)| {
             hosts.iter().enumerate().map(move |entry| (path.clone(), entry))
         });
-        let after = it.after.iter().enumerate().filter_map(move |(at, it)| {
+        let after = service.after.iter().enumerate().filter_map(move |(at, dependency)| {
             Some((
                 path(&["after"]),
-                (at, it.host.as_ref().filter(|it| it.as_str() != "localhost")?),
+                (at, dependency.host.as_ref().filter(|host| host.as_str() != "localhost")?),
             ))
         });
-        listed.chain(after).map(move |(path, entry)| ((it, path), entry))
+        listed.chain(after).map(move |(path, entry)| ((service, path), entry))
     });
     let validation_error =
         |((service, path), (index, host)): ((&Service, Vec<String>), (usize, &HostName))| {

@@ -77,8 +77,10 @@ pub fn check(base: &Allocations, level: &str, limit: Limit<'_>) -> Result<Surviv
         .spec_index
         .hosts()
         .zip(&base.spec_index.hosts)
-        .filter(|(host, it)| (it.runs_services || it.agentless) && counts(*host, it.agentless))
-        .map(|it| it.0)
+        .filter(|(host, other)| {
+            (other.runs_services || other.agentless) && counts(*host, other.agentless)
+        })
+        .map(|entry| entry.0)
     {
         let domain = level.domains[host as usize];
         domains.entry((&level.names[domain as usize], domain)).or_default().push(host);
@@ -99,7 +101,7 @@ pub fn check(base: &Allocations, level: &str, limit: Limit<'_>) -> Result<Surviv
         let own = shares.next().unwrap_or_default();
         let others: Vec<_> = shares.map(|share| scope.spawn(|| try_all(share))).collect();
         let own = try_all(own).into_iter();
-        own.chain(others.into_iter().flat_map(|it| it.join().unwrap_or_default()))
+        own.chain(others.into_iter().flat_map(|handle| handle.join().unwrap_or_default()))
             .collect::<Result<Vec<_>, _>>()
     })?;
     let checked = losses.len();
@@ -131,9 +133,9 @@ fn lose(
     let closed = allocations.closed.clone();
     allocations.closed.extend(hosts.iter().map(|host| (*host, HostState::Lost)));
     let tenants = hosts.iter().flat_map(|host| allocations.tenants(*host));
-    let displaced = tenants.filter(|it| {
-        !allocations.spec_index.services[it.service].is_span
-            && !allocations.standing(it.service).stopped
+    let displaced = tenants.filter(|slot| {
+        !allocations.spec_index.services[slot.service].is_span
+            && !allocations.standing(slot.service).stopped
     });
     let wants: Wants = displaced.map(|slot| (*slot, None)).collect();
     let moves = if wants.is_empty() {
@@ -142,8 +144,11 @@ fn lose(
         recovery::place_what_fits(allocations, &wants, Evict::WhereAllowed, limit)?
     };
     let undo = allocations.force(&moves);
-    let left_out: BTreeMap<_, _> =
-        wants.keys().filter(|it| !moves.contains_key(it)).map(|it| (it.service, *it)).collect();
+    let left_out: BTreeMap<_, _> = wants
+        .keys()
+        .filter(|slot| !moves.contains_key(slot))
+        .map(|slot| (slot.service, *slot))
+        .collect();
     let mut stranded: BTreeMap<_, _> = left_out
         .into_values()
         .filter(|slot| is_stranded(allocations, *slot))
@@ -313,7 +318,7 @@ fn most_surviving(
     let (mut allocations, service) =
         with_probe(base, &Size { needs: needs.collect(), ..size.clone() }, agentless)?;
     let stranded = |survival: Survival| {
-        survival.failures.into_iter().flat_map(|it| it.stranded).collect::<BTreeSet<_>>()
+        survival.failures.into_iter().flat_map(|loss| loss.stranded).collect::<BTreeSet<_>>()
     };
     let excused = stranded(check(&allocations, level, limit)?);
     let mut good = 0;

@@ -56,7 +56,7 @@ impl<'a> Snapshot<'a> {
             .state
             .grant_at(&id.service, Part::Standby, &grant.host)
             .filter(|_| id.part == Part::Main);
-        [grant].into_iter().chain(standby.map(|(_, it)| it)).find_map(|grant| {
+        [grant].into_iter().chain(standby.map(|(_, grant)| grant)).find_map(|grant| {
             let seen = self.seen(&grant.host, grant.epoch)?;
             // A request that it has yet to serve may give it another try.
             let is_final = seen.exhausted
@@ -120,9 +120,9 @@ impl<'a> Snapshot<'a> {
         let mut leavers = leavers.peekable();
         leavers.peek()?;
         let mut running = state.allocations.clone();
-        let idle = state
-            .instances_on(host)
-            .filter(|(_, its)| its.grant.as_ref().is_none_or(|it| it.host != *host));
+        let idle = state.instances_on(host).filter(|(_, instance)| {
+            instance.grant.as_ref().is_none_or(|grant| grant.host != *host)
+        });
         idle.filter_map(|(id, _)| spec_index.slot(id))
             .for_each(|slot| _ = running.assign(slot, None));
         let in_the_way = leavers.find(|(_, slot, place)| {

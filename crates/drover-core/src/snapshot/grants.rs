@@ -39,7 +39,7 @@ impl<'a> Snapshot<'a> {
         let inputs = resources
             .iter()
             .flat_map(Resource::values)
-            .filter_map(|it| specs.version(it))
+            .filter_map(|value| specs.version(value))
             .collect();
         let after = service.supports().filter(|_| actor.part == Part::Main).cloned().collect();
         ResolvedSpec { resources, after, takeover, lease, inputs }

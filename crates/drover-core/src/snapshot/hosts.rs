@@ -9,7 +9,7 @@ use super::Snapshot;
 impl<'a> Snapshot<'a> {
     /// A host that does not say where it is is a domain of its own.
     pub fn domain(&self, host: &HostName, level: &str) -> String {
-        let location = self.state.specs.hosts.get(host).and_then(|it| it.location.get(level));
+        let location = self.state.specs.hosts.get(host).and_then(|host| host.location.get(level));
         location.map_or_else(|| host.to_string(), String::clone)
     }
 
@@ -25,7 +25,7 @@ impl<'a> Snapshot<'a> {
                 silence < self.state.specs.cluster.fail_after() || self.detector.awaits(host)
             }
             HostState::Restarting => {
-                self.detector.sessions.get(host).is_some_and(|it| !it.is_proxied)
+                self.detector.sessions.get(host).is_some_and(|session| !session.is_proxied)
             }
             _ => false,
         }
@@ -50,10 +50,10 @@ impl<'a> Snapshot<'a> {
             .state
             .roster
             .iter()
-            .flat_map(|it| &it.controls)
-            .map(|it| &it.name)
-            .filter(|it| *it != host);
-        let sound: Vec<_> = others.clone().filter(|it| self.holds_store(it)).collect();
+            .flat_map(|roster| &roster.controls)
+            .map(|peer| &peer.name)
+            .filter(|other| *other != host);
+        let sound: Vec<_> = others.clone().filter(|host| self.holds_store(host)).collect();
         sound.first().copied().filter(|_| sound.len() > others.count() / 2)
     }
 

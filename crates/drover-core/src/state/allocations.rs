@@ -15,7 +15,7 @@ impl ClusterState {
         let mut allocations = Allocations::new(spec_index);
         self.instances
             .iter()
-            .for_each(|(id, its)| allocations.record(id, its.assigned_host.as_ref()));
+            .for_each(|(id, instance)| allocations.record(id, instance.assigned_host.as_ref()));
         self.hosts()
             .for_each(|(host, member)| allocations.note_conditions(host, &member.conditions));
         let unwanted = self.unwanted_under(&specs);
@@ -31,14 +31,17 @@ impl ClusterState {
         }
         for (host, member) in self.hosts() {
             let is_closed =
-                specs.hosts.get(host).is_some_and(|it| it.labels.contains_key(NO_SCHEDULE));
+                specs.hosts.get(host).is_some_and(|host| host.labels.contains_key(NO_SCHEDULE));
             let barriers = [
                 (member.cordon.map(Refusal::Cordon))
                     .or(member.leaving.as_ref().map(|_| Refusal::Leaving)),
                 self.has_freeze(|| Scope::Host(host.clone())).then_some(Refusal::Frozen),
                 is_closed.then_some(Refusal::Closed),
             ];
-            barriers.into_iter().flatten().for_each(|it| allocations.note_barrier(host, Some(it)));
+            barriers
+                .into_iter()
+                .flatten()
+                .for_each(|refusal| allocations.note_barrier(host, Some(refusal)));
         }
         allocations
     }

@@ -100,7 +100,7 @@ impl ClusterState {
     }
 
     pub fn primary_of(&self, service: &ServiceName) -> Option<&Grant> {
-        self.part_of(service, Part::Primary).find_map(|(_, its)| its.grant.as_ref())
+        self.part_of(service, Part::Primary).find_map(|(_, instance)| instance.grant.as_ref())
     }
 
     /// The service's grant of that part on the host.
@@ -168,8 +168,8 @@ impl ClusterState {
 
     /// Where its instances run or have room, with repeats.
     pub fn hosts_of(&self, service: &ServiceName) -> impl Iterator<Item = &HostName> + use<'_> {
-        self.instances_of(service).flat_map(|(_, its)| {
-            its.assigned_host.iter().chain(its.grant.as_ref().map(|it| &it.host))
+        self.instances_of(service).flat_map(|(_, instance)| {
+            instance.assigned_host.iter().chain(instance.grant.as_ref().map(|grant| &grant.host))
         })
     }
 
@@ -181,7 +181,9 @@ impl ClusterState {
     }
 
     pub fn is_leaving(&self, host: &HostName) -> bool {
-        self.members.get(host).is_some_and(|it| it.leaving.is_some() || it.cordon.is_some())
+        self.members
+            .get(host)
+            .is_some_and(|member| member.leaving.is_some() || member.cordon.is_some())
     }
 
     /// Why a host that is leaving gives up what it runs.
@@ -218,10 +220,11 @@ impl ClusterState {
 
     /// Whether storing this would give the instance room that it does not have.
     pub fn reassigns(&self, id: &InstanceId, instance: Option<&Instance>) -> bool {
-        let assigned_host = instance.and_then(|its| its.assigned_host.as_ref());
+        let assigned_host = instance.and_then(|instance| instance.assigned_host.as_ref());
         id.part == Part::Main
             && assigned_host.is_some()
-            && assigned_host != self.instances.get(id).and_then(|its| its.assigned_host.as_ref())
+            && assigned_host
+                != self.instances.get(id).and_then(|instance| instance.assigned_host.as_ref())
     }
 
     pub fn host_names(&self) -> HostNames<'_> {

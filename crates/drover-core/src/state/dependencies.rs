@@ -13,7 +13,8 @@ impl ClusterState {
             .iter()
             .filter(|(_, service_state)| service_state.stopped)
             .map(|(name, _)| name);
-        let disabled = specs.services.values().filter(|it| it.disabled).map(|it| &it.name);
+        let disabled =
+            specs.services.values().filter(|service| service.disabled).map(|service| &service.name);
         Self::with_dependents(specs, stopped.chain(disabled).collect())
     }
 

@@ -36,7 +36,8 @@ impl ClusterState {
     }
 
     pub(super) fn mark_service_dirty(&self, service: &ServiceName, dirty: &mut Dirty) {
-        let grants = self.every_part_of(service).filter_map(|(_, its)| its.grant.as_ref());
+        let grants =
+            self.every_part_of(service).filter_map(|(_, instance)| instance.grant.as_ref());
         dirty.hosts.extend(grants.map(|grant| grant.host.clone()));
         dirty.services.insert(service.clone());
         dirty.waiting_services = true;

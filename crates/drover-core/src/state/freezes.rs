@@ -23,7 +23,7 @@ impl ClusterState {
     }
 
     pub fn is_commanded(&self, service: &ServiceName) -> bool {
-        self.jobs.running().any(|job| job.commanded().any(|it| it == service))
+        self.jobs.running().any(|job| job.commanded().any(|other| other == service))
     }
 
     /// False for a frozen service, except while a job commands it.

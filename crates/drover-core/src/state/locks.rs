@@ -44,7 +44,7 @@ impl<K: Ord + Copy> Table<K> {
         let overlapping =
             whole.and_then(|whole| self.0.get_key_value(&whole)).into_iter().chain(covered);
         let modes = overlapping.flat_map(|(lock, modes)| {
-            modes.iter().skip(usize::from(!claim.exclusive)).map(move |it| (lock, it))
+            modes.iter().skip(usize::from(!claim.exclusive)).map(move |set| (lock, set))
         });
         modes.filter(|(_, those)| !those.is_empty())
     }
@@ -52,5 +52,5 @@ impl<K: Ord + Copy> Table<K> {
 
 pub fn holds(claims: &[Claim], service: &ServiceName) -> bool {
     let lock = LockLevel::Service.lock(service);
-    claims.iter().any(|it| it.exclusive && it.lock.covers(&lock))
+    claims.iter().any(|claim| claim.exclusive && claim.lock.covers(&lock))
 }

@@ -74,10 +74,12 @@ impl ClusterState {
                 Key::Member(host) => {
                     self.mark_host_dirty(&host, dirty);
                     let member = record!(Member);
-                    let both = [member.as_ref().filter(|it| it.present), self.host(&host)];
-                    index_due |=
-                        differs(both, |it| (it.role, &it.facts, it.leaving.is_some(), it.cordon));
-                    roster_due |= differs(both, |it| (it.role, &it.peer, it.accounted));
+                    let both = [member.as_ref().filter(|member| member.present), self.host(&host)];
+                    index_due |= differs(both, |member| {
+                        (member.role, &member.facts, member.leaving.is_some(), member.cordon)
+                    });
+                    roster_due |=
+                        differs(both, |member| (member.role, &member.peer, member.accounted));
                     member.iter().for_each(|member| {
                         self.allocations.note_conditions(&host, &member.conditions)
                     });
@@ -121,9 +123,9 @@ impl ClusterState {
                 Key::HookCursor(hook) => _ = set(&mut self.told, hook, record!(HookCursor)),
                 Key::Call(key) => {
                     let call = record!(Call);
-                    dirty
-                        .hosts
-                        .extend(call.iter().chain(self.calls.get(&key)).map(|it| it.host.clone()));
+                    dirty.hosts.extend(
+                        call.iter().chain(self.calls.get(&key)).map(|call| call.host.clone()),
+                    );
                     set(&mut self.calls, key, call);
                 }
             }
@@ -139,7 +141,9 @@ impl ClusterState {
             self.unwanted = unwanted;
         }
         if specs_changed || index_due {
-            let joined = self.hosts().map(|(host, it)| (host.clone(), (it.role, it.facts.clone())));
+            let joined = self
+                .hosts()
+                .map(|(host, member)| (host.clone(), (member.role, member.facts.clone())));
             self.allocations = self.allocations_of(
                 SpecIndex::new(self.specs.clone(), Some(Arc::new(joined.collect()))).into(),
             );
@@ -155,7 +159,8 @@ impl ClusterState {
             );
         }
         if roster_due {
-            let behind = self.hosts().filter(|(_, it)| it.accounted < self.head.incarnation);
+            let behind =
+                self.hosts().filter(|(_, member)| member.accounted < self.head.incarnation);
             let behind: BTreeSet<_> = behind.map(|(host, _)| host.clone()).collect();
             if behind != self.unaccounted {
                 self.unaccounted = behind;
@@ -185,8 +190,10 @@ impl ClusterState {
     }
 
     fn programs(specs: &Specs) -> Arc<BTreeSet<Program>> {
-        let all: BTreeSet<_> =
-            specs.own_services().flat_map(|it| Program::needed_by(&it.resources)).collect();
+        let all: BTreeSet<_> = specs
+            .own_services()
+            .flat_map(|service| Program::needed_by(&service.resources))
+            .collect();
         Arc::new(all.into_iter().take(MOST_PROGRAMS).collect())
     }
 
@@ -196,20 +203,20 @@ impl ClusterState {
         for service in job.into_iter().chain(&before).flat_map(Job::commanded) {
             self.mark_service_dirty(service, dirty);
         }
-        if let Some(before) =
-            before.filter(|it| job.is_none_or(|job| job.locks != it.locks || job.state != it.state))
-        {
+        if let Some(before) = before.filter(|other| {
+            job.is_none_or(|job| job.locks != other.locks || job.state != other.state)
+        }) {
             dirty.waiting_services |= !before.state.has_ended();
-            dirty.locks.extend(before.locks.into_iter().map(|it| it.lock));
+            dirty.locks.extend(before.locks.into_iter().map(|claim| claim.lock));
         }
         dirty.jobs.insert(id);
     }
 
     fn set_instance(&mut self, id: InstanceId, instance: Option<Instance>, dirty: &mut Dirty) {
         let before = set(&mut self.instances, id.clone(), instance.clone());
-        let assigned_host = instance.as_ref().and_then(|its| its.assigned_host.as_ref());
+        let assigned_host = instance.as_ref().and_then(|instance| instance.assigned_host.as_ref());
         self.allocations.record(&id, assigned_host);
-        match instance.as_ref().and_then(|its| its.grant.as_ref()) {
+        match instance.as_ref().and_then(|instance| instance.grant.as_ref()) {
             Some(grant) if Some(&grant.host) != assigned_host => self.moving.insert(id.clone()),
             _ => self.moving.remove(&id),
         };
@@ -232,7 +239,7 @@ impl ClusterState {
             .specs
             .services
             .get(&id.service)
-            .is_some_and(|it| it.topology == drover_model::Topology::Promotable)
+            .is_some_and(|service| service.topology == drover_model::Topology::Promotable)
         {
             self.mark_service_dirty(&id.service, dirty);
         }

@@ -206,7 +206,11 @@ pub async fn examine(mut roster: watch::Receiver<Option<Roster>>, first: Roster,
         let programs = roster.borrow_and_update().as_ref().unwrap_or(&first).programs.clone();
         let read = move || Readings {
             free: drover_host::free_memory(),
-            lacks: programs.iter().filter(|it| !drover_host::has_program(it)).cloned().collect(),
+            lacks: programs
+                .iter()
+                .filter(|program| !drover_host::has_program(program))
+                .cloned()
+                .collect(),
         };
         if let Ok(readings) = tokio::task::spawn_blocking(read).await {
             core.input(Input::Examined(readings));

@@ -57,7 +57,7 @@ pub async fn drive(
                     node.take(&mut turn, input);
                     for host in members {
                         let links = effects.downlinks.entry(host.clone()).or_default();
-                        links.retain(|(id, _)| node.admits(|it| it.id == *id, Some(&host)));
+                        links.retain(|(id, _)| node.admits(|peer| peer.id == *id, Some(&host)));
                     }
                 }
                 Message::Query(query) => looks.push(query),

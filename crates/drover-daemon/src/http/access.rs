@@ -72,12 +72,12 @@ async fn stored_grant(api: &Api, name: &str) -> Result<Option<Grant>, Error> {
 /// A token is `drv.NAME.RANDOM`. A session's rests on one, or on the local socket.
 pub(super) async fn bearer(api: &Api, token: &str) -> Result<Bearer, Refusal> {
     let given = digest(token.as_bytes());
-    let found = match token.strip_prefix("drv.").and_then(|it| it.rsplit_once('.')) {
+    let found = match token.strip_prefix("drv.").and_then(|text| text.rsplit_once('.')) {
         Some((name, _)) => {
-            let grant = stored_grant(api, name).await?.filter(|it| it.digest == given);
-            grant.map(|it| Bearer {
+            let grant = stored_grant(api, name).await?.filter(|grant| grant.digest == given);
+            grant.map(|grant| Bearer {
                 who: format!("token:{name}"),
-                holder: it.holder,
+                holder: grant.holder,
                 digest: Some(given),
                 session: None,
             })
@@ -85,7 +85,7 @@ pub(super) async fn bearer(api: &Api, token: &str) -> Result<Bearer, Refusal> {
         None => match api.sessions.find(&given) {
             Some(it)
                 if it.digest.is_some()
-                    && stored_grant(api, &it.holder.name).await?.map(|it| it.digest)
+                    && stored_grant(api, &it.holder.name).await?.map(|grant| grant.digest)
                         != it.digest =>
             {
                 None
@@ -94,7 +94,7 @@ pub(super) async fn bearer(api: &Api, token: &str) -> Result<Bearer, Refusal> {
         },
     };
     let why = match found {
-        Some(it) if it.holder.expires.is_none_or(|it| it > Timestamp::now()) => return Ok(it),
+        Some(it) if it.holder.expires.is_none_or(|time| time > Timestamp::now()) => return Ok(it),
         Some(_) => "the token has expired",
         None if token.is_empty() => "that needs a token",
         None => "the token is unknown, or was revoked or signed out",
@@ -117,7 +117,7 @@ async fn change_token(
     submission.options.priority = 100;
     let job = api.local.submit(submission, 0).await?.job;
     for _ in 0..500 {
-        if stored_grant(api, name).await?.as_ref().map(|it| &*it.digest) == digest {
+        if stored_grant(api, name).await?.as_ref().map(|grant| &*grant.digest) == digest {
             return Ok(());
         }
         tokio::time::sleep(Duration::from_millis(20)).await;
@@ -135,7 +135,7 @@ pub async fn list(request: RequestContext) -> Reply {
                 .secrets
                 .values()
                 .filter_map(grant_in)
-                .map(|it| it.holder)
+                .map(|grant| grant.holder)
                 .collect::<Vec<_>>())
         })
         .await
@@ -160,8 +160,8 @@ pub async fn grant(request: RequestContext, body: Body) -> Reply {
         return bad("a token lasts at most five years");
     } else if !rights.root && rights.namespaces.iter().any(is_reserved) {
         return bad("an admin of `drover` or `ceph` can become root, and so needs --root");
-    } else if rights.user.as_deref().is_some_and(|it| {
-        it == "root" || !it.starts_with(char::is_alphabetic) || it.contains([':', '{'])
+    } else if rights.user.as_deref().is_some_and(|user| {
+        user == "root" || !user.starts_with(char::is_alphabetic) || user.contains([':', '{'])
     }) {
         return bad("name an account other than root, by its name alone");
     } else if stored_grant(api, &name).await?.is_some() {
@@ -185,7 +185,7 @@ pub async fn grant(request: RequestContext, body: Body) -> Reply {
     )
     .await?;
     let controls = api.local.core.query(|node, _| node.roster().controls.clone()).await?;
-    let servers = controls.iter().flat_map(Peer::sockets).map(|it| it.to_string());
+    let servers = controls.iter().flat_map(Peer::sockets).map(|address| address.to_string());
     reply(&Issued { token, servers: servers.collect(), pin: tls::pin(&api.local.state_dir)? })
 }
 

@@ -42,8 +42,9 @@ impl Searches {
 
 pub async fn probe(request: RequestContext, body: Body) -> Reply {
     let probing: Probing = parse(body)?;
-    let resources = probing.services.iter().flat_map(|it| &it.resources);
-    let limit = resources.fold(LOOKING, |sum, it| sum.saturating_add(it.check.timeout.0 * 2));
+    let resources = probing.services.iter().flat_map(|sought| &sought.resources);
+    let limit =
+        resources.fold(LOOKING, |sum, resource| sum.saturating_add(resource.check.timeout.0 * 2));
     let call = Call::post(PROBE, &probing);
     // The leader must know of the search, as it judges what that host writes meanwhile.
     if probing.host != request.api.local.host.peer.name

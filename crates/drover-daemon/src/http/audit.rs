@@ -21,9 +21,9 @@ pub(super) async fn audit(api: &Api, who: String, from: String, mut what: String
         "{}\n",
         serde_json::json!(AuditEntry { time: jiff::Timestamp::now(), who, from, what, status })
     );
-    let [older, path] = FILES.map(|it| api.local.state_dir.path(it));
+    let [older, path] = FILES.map(|text| api.local.state_dir.path(text));
     let append = move || {
-        if fs::metadata(&path).is_ok_and(|it| it.len() > LARGEST) {
+        if fs::metadata(&path).is_ok_and(|metadata| metadata.len() > LARGEST) {
             fs::rename(&path, older)?;
         }
         fs::OpenOptions::new()
@@ -44,13 +44,13 @@ pub async fn read(request: RequestContext) -> Reply {
     if let Some(answer) = request.elsewhere(&host, &request.as_call(), LOOKING).await {
         return Ok(answer?.into());
     }
-    let paths = FILES.map(|it| request.api.local.state_dir.path(it));
+    let paths = FILES.map(|text| request.api.local.state_dir.path(text));
     let read = move || {
-        let text: String = paths.iter().filter_map(|it| fs::read_to_string(it).ok()).collect();
+        let text: String = paths.iter().filter_map(|path| fs::read_to_string(path).ok()).collect();
         let mut latest: Vec<AuditEntry> = text
             .lines()
             .rev()
-            .filter_map(|it| serde_json::from_str(it).ok())
+            .filter_map(|line| serde_json::from_str(line).ok())
             .take(limit.unwrap_or(1000))
             .collect();
         latest.reverse();

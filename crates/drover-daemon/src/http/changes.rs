@@ -41,8 +41,9 @@ pub async fn apply(request: RequestContext, body: Body) -> Reply {
         let Application { text, key, dry_run, options } = parse_with_hints(body)?;
         let specs = load(&[Source { name: "text".into(), bytes: text.into() }])
             .map_err(|all| {
-                let each =
-                    all.iter().map(|it| format!("line {}: {}; {}", it.line, it.message, it.help));
+                let each = all.iter().map(|diagnostic| {
+                    format!("line {}: {}; {}", diagnostic.line, diagnostic.message, diagnostic.help)
+                });
                 ErrorKind::BadInput
                     .because(each.collect::<Vec<_>>().join("\n"))
                     .help("nothing was changed")
@@ -85,7 +86,7 @@ impl RequestContext {
             submission.key = digest(format!("{} {}", bearer.who, submission.key).as_bytes());
             let rights = bearer.holder.rights.clone();
             let judge = move |cluster: &Inspector<'_>| {
-                let job = |id| cluster.jobs().rfind(|it| it.id == id);
+                let job = |id| cluster.jobs().rfind(|job| job.id == id);
                 // A child may use its parent's locks.
                 let as_child = submission
                     .options
@@ -107,7 +108,7 @@ impl RequestContext {
         let receipt = self.api.local.submit(submission, self.hops).await;
         let job = receipt
             .iter()
-            .flat_map(|it| it.job)
+            .flat_map(|receipt| receipt.job)
             .map(|id| format!(" (job {id})"))
             .collect::<String>();
         self.tell(if is_quiet { String::new() } else { format!("{what}{steered}{job}") });

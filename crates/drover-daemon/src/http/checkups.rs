@@ -33,7 +33,8 @@ pub async fn needs(request: RequestContext) -> Reply {
     let own = &request.api.local.host;
     let managed = own.store == Some(StoreKind::Managed);
     let roster = request.api.local.core.query(|node, _| node.roster().controls.clone()).await?;
-    let (itself, controls): (Vec<_>, Vec<_>) = roster.into_iter().partition(|it| it.name == host);
+    let (itself, controls): (Vec<_>, Vec<_>) =
+        roster.into_iter().partition(|peer| peer.name == host);
     let known = if host == own.peer.name {
         Some((own.peer.clone(), own.role))
     } else {
@@ -41,8 +42,8 @@ pub async fn needs(request: RequestContext) -> Reply {
     };
     let name = host.clone();
     let outline = move |member: Option<(Peer, Role)>| {
-        let role = role.or(member.as_ref().map(|it| it.1)).unwrap_or(Role::Agent);
-        let member = member.map(|it| it.0);
+        let role = role.or(member.as_ref().map(|entry| entry.1)).unwrap_or(Role::Agent);
+        let member = member.map(|entry| entry.0);
         let etcd = managed && role.votes();
         HostNeeds { member, controls, etcd, ..HostNeeds::new(name, role) }
     };

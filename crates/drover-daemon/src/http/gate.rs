@@ -153,8 +153,8 @@ pub async fn gate(
     {
         audit::audit(&api, who, from, what, status.as_u16()).await;
     }
-    response.headers_mut().extend(HEADERS.map(|(name, it)| {
-        (axum::http::HeaderName::from_static(name), HeaderValue::from_static(it))
+    response.headers_mut().extend(HEADERS.map(|(name, text)| {
+        (axum::http::HeaderName::from_static(name), HeaderValue::from_static(text))
     }));
     response
 }
@@ -166,11 +166,13 @@ async fn admit(api: &Arc<Api>, need: Need, request: &mut Request) -> Result<(), 
     request.headers_mut().remove(relay::HOPS);
     let headers = request.headers().clone();
     let header = |name: &str| {
-        headers.get(name).map(|it| String::from_utf8_lossy(it.as_bytes()).into_owned())
+        headers
+            .get(name)
+            .map(|header_value| String::from_utf8_lossy(header_value.as_bytes()).into_owned())
     };
-    if header("origin")
-        .is_some_and(|it| it.split_once("://").map(|it| it.1) != header("host").as_deref())
-    {
+    if header("origin").is_some_and(|text| {
+        text.split_once("://").map(|entry| entry.1) != header("host").as_deref()
+    }) {
         return Err(forbidden(ErrorKind::Refused.because("the request comes from another origin")));
     }
     let as_address = || api.buckets.take(visitor.address.to_string(), ADDRESS_RATE);
@@ -206,7 +208,9 @@ async fn admit(api: &Arc<Api>, need: Need, request: &mut Request) -> Result<(), 
     }
     .map_err(forbidden)?;
     let is_large = is_chunked
-        || length.is_some_and(|it| it.parse::<usize>().ok().is_none_or(|it| it > LARGEST_BODY));
+        || length.is_some_and(|length| {
+            length.parse::<usize>().ok().is_none_or(|length| length > LARGEST_BODY)
+        });
     if is_large && rights.cluster != Some(Access::Admin) {
         let why = format!("a body needs a Content-Length of at most {} MiB", LARGEST_BODY >> 20);
         return Err(Refusal(ErrorKind::BadInput.because(why), StatusCode::PAYLOAD_TOO_LARGE));
@@ -223,10 +227,11 @@ async fn admit(api: &Arc<Api>, need: Need, request: &mut Request) -> Result<(), 
 fn confined(query: &str, rights: &Rights) -> Result<String, serde_urlencoded::de::Error> {
     let (request, mut pairs): (Within, Vec<(String, String)>) =
         (serde_urlencoded::from_str(query)?, serde_urlencoded::from_str(query)?);
-    let own = rights.namespaces.keys().map(|it| it.as_str());
-    let seen =
-        own.filter(|own| request.namespace.iter().all(|it| it.split(',').any(|it| it == *own)));
-    pairs.retain(|it| it.0 != "namespace");
+    let own = rights.namespaces.keys().map(|namespace| namespace.as_str());
+    let seen = own.filter(|own| {
+        request.namespace.iter().all(|text| text.split(',').any(|part| part == *own))
+    });
+    pairs.retain(|entry| entry.0 != "namespace");
     // The comma keeps an empty list from reading as no filter.
     pairs.push(("namespace".into(), seen.collect::<Vec<_>>().join(",") + ","));
     Ok(serde_urlencoded::to_string(pairs).unwrap_or("namespace=,".into()))

@@ -76,7 +76,7 @@ async fn greet(
     let (id, is_control) = tls::holder(&certificate);
     if session.alpn_protocol() != Some(tls::LINK) {
         // An agent knows no members, and only control hosts have business with it.
-        let is_member = move |node: &Node, _| node.admits(|it| it.id.as_str() == id, None);
+        let is_member = move |node: &Node, _| node.admits(|peer| peer.id.as_str() == id, None);
         if !((is_control || api.local.votes()) && api.local.core.query(is_member).await == Ok(true))
         {
             return Err(io::ErrorKind::PermissionDenied.into());
@@ -87,8 +87,8 @@ async fn greet(
     let peer: Peer = timeout(drover_api::tls::HANDSHAKE, frame::read(&mut stream)).await??;
     let name = peer.name.clone();
     let verdict = move |node: &Node, now| {
-        let is_member = node.admits(|it| it.id.as_str() == id, Some(&name));
-        (!is_member).then(|| node.inspect(now).map(|it| it.dismissal()))
+        let is_member = node.admits(|peer| peer.id.as_str() == id, Some(&name));
+        (!is_member).then(|| node.inspect(now).map(|cluster| cluster.dismissal()))
     };
     if !tls::belongs_to(&certificate, &peer) {
         return Err(io::ErrorKind::PermissionDenied.into());
@@ -132,8 +132,12 @@ pub struct Visitors(Mutex<Vec<Weak<Visitor>>>);
 impl Visitors {
     fn admit(&self, address: IpAddr) -> Option<Arc<Visitor>> {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        all.retain(|it| it.strong_count() > 0);
-        let alike = all.iter().filter_map(Weak::upgrade).filter(|it| it.address == address).count();
+        all.retain(|weak| weak.strong_count() > 0);
+        let alike = all
+            .iter()
+            .filter_map(Weak::upgrade)
+            .filter(|visitor| visitor.address == address)
+            .count();
         let visitor = Arc::new(Visitor { address, is_known: false.into() });
         (all.len() < MOST_VISITORS[0] && alike < MOST_VISITORS[1])
             .then(|| all.push(Arc::downgrade(&visitor)))?;

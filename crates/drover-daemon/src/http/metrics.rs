@@ -26,7 +26,7 @@ pub async fn alive(request: RequestContext) -> Reply {
 }
 
 pub async fn ready(request: RequestContext) -> Reply {
-    let is_ready = match request.api.local.inspected(|it| !it.is_stale()).await? {
+    let is_ready = match request.api.local.inspected(|cluster| !cluster.is_stale()).await? {
         Some(known) => known,
         None => {
             let answer = request
@@ -34,8 +34,10 @@ pub async fn ready(request: RequestContext) -> Reply {
                 .local
                 .ask_controls(&Call::get(drover_api::LOCKS, &()), relay::LOOKING)
                 .await;
-            answer.is_some_and(|it| {
-                it.and_then(|it| decode::<MaybeStale<Contention>>(&it)).is_ok_and(|it| !it.stale)
+            answer.is_some_and(|entry| {
+                entry
+                    .and_then(|bytes| decode::<MaybeStale<Contention>>(&bytes))
+                    .is_ok_and(|maybe_stale| !maybe_stale.stale)
             })
         }
     };
@@ -77,9 +79,9 @@ impl Text {
         states: &str,
         each: impl Iterator<Item = String>,
     ) {
-        let mut counts: Vec<_> = states.split(' ').map(|it| (it.to_owned(), 0.0)).collect();
+        let mut counts: Vec<_> = states.split(' ').map(|part| (part.to_owned(), 0.0)).collect();
         each.for_each(|state| {
-            counts.iter_mut().filter(|it| it.0 == state).for_each(|it| it.1 += 1.0)
+            counts.iter_mut().filter(|entry| entry.0 == state).for_each(|entry| entry.1 += 1.0)
         });
         self.family(name, help, "state", counts);
     }
@@ -90,29 +92,35 @@ impl Text {
             "hosts",
             "Hosts by state.",
             "up restarting silent lost fencing fenced",
-            hosts.iter().map(|it| word(&it.state)),
+            hosts.iter().map(|host| word(&host.state)),
         );
         self.by_state(
             "services",
             "Services by state.",
             states,
-            services.iter().map(|it| word(&it.state)),
+            services.iter().map(|service| word(&service.state)),
         );
         self.by_state(
             "instances",
             "Instances by state.",
             states,
-            services.iter().flat_map(|it| &it.instances).map(|it| word(&it.state)),
+            services
+                .iter()
+                .flat_map(|service| &service.instances)
+                .map(|instance| word(&instance.state)),
         );
-        let down = hosts.iter().filter(|it| it.state != HostState::Up && it.cordon.is_none());
+        let down = hosts.iter().filter(|host| host.state != HostState::Up && host.cordon.is_none());
         self.family(
             "host_down",
             "Up to 100 hosts that are down unplanned.",
             "host",
-            down.map(|it| (it.name.to_string(), 1.0)),
+            down.map(|host| (host.name.to_string(), 1.0)),
         );
         let named = |fits: fn(&ServiceStatus) -> bool| {
-            services.iter().filter(move |it| fits(it)).map(|it| (it.name.to_string(), 1.0))
+            services
+                .iter()
+                .filter(move |service| fits(service))
+                .map(|service| (service.name.to_string(), 1.0))
         };
         self.family(
             "service_troubled",
@@ -146,12 +154,12 @@ impl Text {
             "jobs",
             "Kept jobs by state.",
             "queued running done failed cancelled",
-            cluster.jobs().map(|it| word(&it.state)),
+            cluster.jobs().map(|job| word(&job.state)),
         );
         let oldest = cluster
             .jobs()
-            .find(|it| !it.state.has_ended())
-            .map(|it| Timestamp::now().duration_since(it.submitted));
+            .find(|job| !job.state.has_ended())
+            .map(|job| Timestamp::now().duration_since(job.submitted));
         self.single(
             "oldest_job_age_seconds",
             "The age of the oldest job that has not ended.",
@@ -160,12 +168,12 @@ impl Text {
         self.single(
             "events_total",
             "Events since the cluster was made.",
-            cluster.events(0, None).next_back().map(|it| it.id as f64),
+            cluster.events(0, None).next_back().map(|event| event.id as f64),
         );
         let last = incidents(cluster.events(0, None), cluster.specs().cluster.fail_after())
             .into_iter()
-            .rfind(|it| it.over);
-        let seconds = last.map(|it| it.phases.iter().map(|it| it.seconds).sum());
+            .rfind(|incident| incident.over);
+        let seconds = last.map(|incident| incident.phases.iter().map(|phase| phase.seconds).sum());
         self.single(
             "last_incident_seconds",
             "How long the last incident that is over took.",

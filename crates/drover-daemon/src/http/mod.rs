@@ -96,9 +96,12 @@ impl Api {
 
     pub fn router(self: &Arc<Self>) -> Router {
         let build = || {
-            let guarded = routes::all().into_iter().fold(Router::new(), |router, it| {
-                let state = (self.clone(), Arc::new(Policy::of(&it)));
-                router.route(it.path, it.handler.route_layer(from_fn_with_state(state, gate::gate)))
+            let guarded = routes::all().into_iter().fold(Router::new(), |router, route| {
+                let state = (self.clone(), Arc::new(Policy::of(&route)));
+                router.route(
+                    route.path,
+                    route.handler.route_layer(from_fn_with_state(state, gate::gate)),
+                )
             });
             let wrong_method = || async {
                 Refusal(

@@ -23,13 +23,13 @@ const ERRORS: [(u16, &str); 10] = [
 
 pub fn document() -> Json {
     let settings = SchemaSettings::draft2020_12()
-        .with(|it| it.definitions_path = "/components/schemas".into());
+        .with(|settings| settings.definitions_path = "/components/schemas".into());
     let mut schemas = settings.into_generator();
     let mut paths = json!({});
     let error = json!({"application/json": {"schema": schemas.subschema_for::<Error>()}});
-    for route in routes::all().into_iter().filter(|it| !it.summary.is_empty()) {
+    for route in routes::all().into_iter().filter(|route| !route.summary.is_empty()) {
         let mut parameters = Vec::new();
-        for query in route.queries.iter().map(|it| it(&mut schemas).to_value()) {
+        for query in route.queries.iter().map(|other| other(&mut schemas).to_value()) {
             for (name, schema) in query["properties"].as_object().into_iter().flatten() {
                 let required =
                     query["required"].as_array().is_some_and(|it| it.contains(&json!(name)));

@@ -31,10 +31,14 @@ pub async fn services(request: RequestContext) -> Reply {
         return Ok(answer?.into());
     }
     let status = status::own_status(&request.api, &within).await?.ok_or_else(no_store)?;
-    let words = |it: &ServiceStatus| {
-        let hosts: String =
-            it.instances.iter().flat_map(|it| &it.host).map(|it| format!("@{it} ")).collect();
-        format!("{} {} {hosts}", it.name, word(&it.state))
+    let words = |service: &ServiceStatus| {
+        let hosts: String = service
+            .instances
+            .iter()
+            .flat_map(|instance| &instance.host)
+            .map(|host| format!("@{host} "))
+            .collect();
+        format!("{} {} {hosts}", service.name, word(&service.state))
     };
     reply(&page.of(status.stale, status.services, words))
 }
@@ -51,16 +55,16 @@ pub async fn overview(request: RequestContext) -> Reply {
     let allocations = request
         .api
         .local
-        .inspected(|it: &Inspector<'_>| it.allocations())
+        .inspected(|cluster: &Inspector<'_>| cluster.allocations())
         .await?
         .ok_or_else(no_store)?;
     let summarise = move || {
         let mut members: BTreeMap<_, _> =
-            hosts.into_iter().map(|it| (it.name.clone(), it)).collect();
+            hosts.into_iter().map(|host| (host.name.clone(), host)).collect();
         let host = |(name, instances, load): (&HostName, _, _)| {
             let spec = allocations.specs().hosts.get(name);
             let (location, labels) =
-                spec.map(|it| (it.location.clone(), it.labels.clone())).unwrap_or_default();
+                spec.map(|host| (host.location.clone(), host.labels.clone())).unwrap_or_default();
             HostOverview {
                 name: name.clone(),
                 status: members.remove(name),
@@ -71,11 +75,13 @@ pub async fn overview(request: RequestContext) -> Reply {
             }
         };
         let mut counts = BTreeMap::new();
-        services.iter().for_each(|it| *counts.entry(it.state).or_default() += 1);
+        services.iter().for_each(|service| *counts.entry(service.state).or_default() += 1);
         let first = |fits: fn(&ServiceStatus) -> bool| {
-            SHOWN.of(stale, services.iter().filter(|it| fits(it)).cloned().collect(), |_| {
-                String::new()
-            })
+            SHOWN.of(
+                stale,
+                services.iter().filter(|service| fits(service)).cloned().collect(),
+                |_| String::new(),
+            )
         };
         reply(&Overview {
             name: allocations.specs().cluster.name.clone(),

@@ -35,7 +35,7 @@ impl RequestContext {
         let records = self
             .api
             .local
-            .inspected(|it: &Inspector<'_>| it.snapshot())
+            .inspected(|cluster: &Inspector<'_>| cluster.snapshot())
             .await?
             .ok_or_else(no_store)?;
         let time_is_up = Arc::new(AtomicBool::new(false));
@@ -101,10 +101,10 @@ pub async fn ceph(request: RequestContext, body: Body) -> Reply {
     let json: serde_json::Value = parse(body)?;
     request.tell(format!(
         "ceph {}",
-        drover_model::listed(json.as_object().into_iter().flat_map(|it| it.keys()))
+        drover_model::listed(json.as_object().into_iter().flat_map(|map| map.keys()))
     ));
     let command: Request =
-        serde_json::from_value(json).map_err(|it| ErrorKind::BadInput.because(it))?;
+        serde_json::from_value(json).map_err(|error| ErrorKind::BadInput.because(error))?;
     request.with_ceph(|drover| command.serve(drover)).await
 }
 

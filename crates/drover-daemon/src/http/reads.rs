@@ -32,8 +32,9 @@ pub async fn machines(request: RequestContext) -> Reply {
     let MachineQuery { reservation } = request.query()?;
     let chosen = move |cluster: &Inspector<'_>| {
         let all = cluster.specs().machines();
-        let chosen: Vec<_> =
-            all.filter(|it| reservation.is_none() || it.reservation == reservation).collect();
+        let chosen: Vec<_> = all
+            .filter(|status| reservation.is_none() || status.reservation == reservation)
+            .collect();
         match reservation.filter(|_| chosen.is_empty()) {
             Some(key) => {
                 Err(Error::unknown("reservation", key.as_str(), []).or_see("drover reservation ls"))
@@ -57,8 +58,8 @@ pub async fn specs(request: RequestContext) -> Reply {
     let (within, page): (Within, Page) = (request.query()?, request.query()?);
     let query = move |cluster: &Inspector<'_>| {
         let mut all = cluster.export();
-        all.retain(|it| within.has(&it.id()));
-        Ok(page.of(cluster.is_stale(), all, |it| it.id().to_string()))
+        all.retain(|spec| within.has(&spec.id()));
+        Ok(page.of(cluster.is_stale(), all, |spec| spec.id().to_string()))
     };
     request.inspect(query).await
 }
@@ -75,17 +76,17 @@ pub async fn spec(request: RequestContext) -> Reply {
         let spec = cluster
             .specs()
             .get(&id)
-            .filter(|it| within.has(&id) && !matches!(it, Spec::Secret(_)))
+            .filter(|spec| within.has(&id) && !matches!(spec, Spec::Secret(_)))
             .ok_or_else(unknown)?;
         let mut specs = vec![spec];
         if let Some((number, service)) = revision.zip(id.service()) {
             let old = cluster
                 .revisions(service)?
                 .into_iter()
-                .find(|it| it.number == number)
+                .find(|revision| revision.number == number)
                 .ok_or_else(unknown)?;
             let configs =
-                old.configs.into_iter().map(Spec::Config).filter(|it| within.has(&it.id()));
+                old.configs.into_iter().map(Spec::Config).filter(|spec| within.has(&spec.id()));
             specs = [Spec::Service(old.service)].into_iter().chain(configs).collect();
         }
         seen(
@@ -108,7 +109,7 @@ pub async fn events(request: RequestContext) -> Reply {
         let newest_first = cluster
             .events(after.unwrap_or(0), service.as_ref())
             .rev()
-            .filter(|it| within.has_event(it));
+            .filter(|event| within.has_event(event));
         let mut events: Vec<_> = newest_first.take(limit.unwrap_or(usize::MAX)).cloned().collect();
         events.reverse();
         events.truncate(first.unwrap_or(usize::MAX));
@@ -122,9 +123,13 @@ pub async fn incidents(request: RequestContext) -> Reply {
     let query = move |cluster: &Inspector<'_>| {
         let all =
             drover_model::incidents(cluster.events(0, None), cluster.specs().cluster.fail_after());
-        let all = all.into_iter().rev().filter(|it| within.has_service(&it.service)).collect();
-        Ok(page.of(cluster.is_stale(), all, |it: &Incident| {
-            format!("{} @{} ", it.service, listed(&it.host))
+        let all = all
+            .into_iter()
+            .rev()
+            .filter(|incident| within.has_service(&incident.service))
+            .collect();
+        Ok(page.of(cluster.is_stale(), all, |incident: &Incident| {
+            format!("{} @{} ", incident.service, listed(&incident.host))
         }))
     };
     request.inspect(query).await
@@ -135,16 +140,20 @@ pub async fn jobs(request: RequestContext) -> Reply {
         (request.query()?, request.query()?, request.query()?);
     let query = move |cluster: &Inspector<'_>| {
         let mut all = cluster.listed_jobs(id, family);
-        all.retain(|it| within.has_job(it));
-        let words =
-            |it: &Job| format!("{} {} {} {}", it.operation, it.subject, it.who, word(&it.state));
+        all.retain(|job| within.has_job(job));
+        let words = |job: &Job| {
+            format!("{} {} {} {}", job.operation, job.subject, job.who, word(&job.state))
+        };
         let Listed { stale, total, value } = page.of(cluster.is_stale(), all, words);
         let titles =
             |job: &Job| job.steps.iter().filter(|_| id.is_some()).map(Step::to_string).collect();
         Ok(Listed {
             stale,
             total,
-            value: value.into_iter().map(|it| Titled { titles: titles(&it), value: it }).collect(),
+            value: value
+                .into_iter()
+                .map(|job| Titled { titles: titles(&job), value: job })
+                .collect(),
         })
     };
     request.inspect(query).await

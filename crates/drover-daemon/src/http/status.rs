@@ -65,12 +65,14 @@ pub(super) async fn missing_agents(api: &Api) -> Result<BTreeSet<String>, Error>
 pub(super) async fn own_status(api: &Arc<Api>, within: &Within) -> Result<Option<Status>, Error> {
     let outlook = Arc::new(outlook(api).await?);
     let known = outlook.clone();
-    let outline = move |it: &Inspector<'_>| (it.outline_with(&known), it.service_names());
+    let outline =
+        move |cluster: &Inspector<'_>| (cluster.outline_with(&known), cluster.service_names());
     let Some((mut status, names)) = api.local.inspected(outline).await? else { return Ok(None) };
-    let names: Vec<_> = names.into_iter().filter(|it| within.has_service(it)).collect();
+    let names: Vec<_> = names.into_iter().filter(|service| within.has_service(service)).collect();
     for slice in names.chunks(SLICE).map(<[_]>::to_vec) {
         let outlook = outlook.clone();
-        let services = api.local.inspected(move |it| it.services_with(&slice, &outlook)).await?;
+        let services =
+            api.local.inspected(move |cluster| cluster.services_with(&slice, &outlook)).await?;
         status.services.extend(services.ok_or_else(no_store)?);
     }
     status.warnings.extend(api.backup_trouble.borrow().clone());
@@ -78,7 +80,9 @@ pub(super) async fn own_status(api: &Arc<Api>, within: &Within) -> Result<Option
     if within.namespace.is_some() {
         status.warnings.clear();
 
-        status.freezes.retain(|it| it.scope.service().is_none_or(|it| within.has_service(it)));
+        status.freezes.retain(|frozen| {
+            frozen.scope.service().is_none_or(|service| within.has_service(service))
+        });
     }
     Ok(Some(status))
 }

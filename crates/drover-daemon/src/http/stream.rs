@@ -51,20 +51,20 @@ pub async fn stream(request: RequestContext, headers: HeaderMap) -> Result<Respo
     if !request.api.local.votes() {
         return Err(ErrorKind::Refused.because("only control hosts stream events").into());
     }
-    let header = |name: &str| headers.get(name).and_then(|it| it.to_str().ok());
+    let header = |name: &str| headers.get(name).and_then(|header_value| header_value.to_str().ok());
     let latest = request
         .api
         .local
-        .inspected(|it| it.events(0, None).next_back().map_or(0, |it| it.id))
+        .inspected(|cluster| cluster.events(0, None).next_back().map_or(0, |event| event.id))
         .await?
         .ok_or_else(no_store)?;
     let after = header("last-event-id")
-        .and_then(|it| it.parse().ok())
+        .and_then(|text| text.parse().ok())
         .or(after)
         .unwrap_or(latest)
         .min(latest);
     let token = header("authorization")
-        .and_then(|it| it.strip_prefix("Bearer "))
+        .and_then(|text| text.strip_prefix("Bearer "))
         .filter(|_| request.bearer.is_some())
         .map(str::to_owned);
     let next = move |(mut after, mut round): (u64, u64)| {
@@ -83,7 +83,7 @@ pub async fn stream(request: RequestContext, headers: HeaderMap) -> Result<Respo
                 let with_pulse = round % ROUNDS_A_PULSE == 0;
                 let (text, cursor) = api
                     .local
-                    .inspected(move |it| news(it, after, &within, with_pulse))
+                    .inspected(move |cluster| news(cluster, after, &within, with_pulse))
                     .await
                     .ok()?
                     .unwrap_or((text, after));

@@ -49,19 +49,19 @@ pub struct Passes(Mutex<BTreeMap<String, (Bearer, Timestamp)>>);
 impl Passes {
     fn with<T>(&self, work: impl FnOnce(&mut BTreeMap<String, (Bearer, Timestamp)>) -> T) -> T {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        all.retain(|_, it| it.1 > Timestamp::now());
+        all.retain(|_, entry| entry.1 > Timestamp::now());
         work(&mut all)
     }
 
     fn issue(&self, bearer: Bearer, life: Duration) -> String {
         let secret = random_id() + &random_id();
         self.with(|all| {
-            let own = || all.iter().filter(|it| it.1.0.who == bearer.who);
+            let own = || all.iter().filter(|entry| entry.1.0.who == bearer.who);
             let oldest = own()
-                .min_by_key(|it| it.1.1)
+                .min_by_key(|entry| entry.1.1)
                 .filter(|_| own().count() >= MOST_EACH)
-                .map(|it| it.0.clone());
-            oldest.and_then(|it| all.remove(&it));
+                .map(|entry| entry.0.clone());
+            oldest.and_then(|oldest| all.remove(&oldest));
             all.insert(digest(secret.as_bytes()), (bearer, Timestamp::now() + life));
         });
         secret
@@ -80,7 +80,7 @@ pub async fn file(uri: Uri) -> Response {
         Some("svg") => "image/svg+xml",
         _ => "text/html; charset=utf-8",
     };
-    match FILES.iter().find(|it| it.0 == name) {
+    match FILES.iter().find(|entry| entry.0 == name) {
         Some((_, text)) => ([("content-type", media)], *text).into_response(),
         None => no_route().await.into_response(),
     }
@@ -118,8 +118,8 @@ pub async fn link(request: RequestContext, body: Body) -> Reply {
     };
     let code = api.links.issue(bearer, LINK_LIFE);
     let peer = &api.local.host.peer;
-    let network = peer.sockets().next().map(|it| format!("https://{it}/#code={code}"));
-    reply(&Links { local: local.map(|it| format!("http://{it}/#code={code}")), network })
+    let network = peer.sockets().next().map(|address| format!("https://{address}/#code={code}"));
+    reply(&Links { local: local.map(|address| format!("http://{address}/#code={code}")), network })
 }
 
 pub async fn session(request: RequestContext, body: Body) -> Reply {

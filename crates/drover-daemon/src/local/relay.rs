@@ -146,7 +146,7 @@ impl LocalHost {
                 let mut error = no_quorum(offered && !is_dry);
                 error
                     .message
-                    .extend(trouble.iter().filter(|_| hops == 0).map(|it| format!("; {it}")));
+                    .extend(trouble.iter().filter(|_| hops == 0).map(|text| format!("; {text}")));
                 return Err(error);
             }
             sleep(Duration::from_millis(50)).await;

@@ -33,7 +33,7 @@ pub async fn keep_announcing(local: Arc<LocalHost>, mut changes: watch::Receiver
         };
         let call = Call::post(ANNOUNCE, &(&local.host.peer.name, revision, roster));
         let mut calls = JoinSet::new();
-        for peer in silent.into_iter().filter(|it| it.id != local.host.peer.id) {
+        for peer in silent.into_iter().filter(|peer| peer.id != local.host.peer.id) {
             if calls.len() == AT_ONCE {
                 calls.join_next().await;
             }

@@ -36,9 +36,10 @@ pub async fn keep_up(
         let trouble = outcome.err().map(|error| {
             format!("the scheduled backup on {} failed: {error}", local.host.peer.name)
         });
-        trouble.iter().for_each(|it| tracing::warn!("{it}"));
+        trouble.iter().for_each(|text| tracing::warn!("{text}"));
         backup_trouble.send_replace(trouble);
-        let pause = schedule.map_or(Duration::MAX, |it| LONGEST_PAUSE.min(it.every.0 / 2));
+        let pause =
+            schedule.map_or(Duration::MAX, |schedule| LONGEST_PAUSE.min(schedule.every.0 / 2));
         let _ = tokio::time::timeout(pause, changes.changed()).await;
     }
 }
@@ -57,7 +58,7 @@ async fn back_up_if_due(
     };
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let mut earlier: Vec<_> =
-        entries.filter_map(|it| made(it.path())).filter(|it| it.0 <= now).collect();
+        entries.filter_map(|entry| made(entry.path())).filter(|entry| entry.0 <= now).collect();
     earlier.sort();
     if earlier.last().is_some_and(|(last, _)| now.duration_since(*last).unsigned_abs() < every.0) {
         return Ok(());
@@ -70,7 +71,7 @@ async fn back_up_if_due(
             .or_cannot(format_args!("write {}", path.display()))?;
         earlier[..surplus]
             .iter()
-            .try_for_each(|(_, it)| std::fs::remove_file(it))
+            .try_for_each(|(_, path)| std::fs::remove_file(path))
             .or_cannot("remove an old backup")
     };
     tokio::task::spawn_blocking(write).await.or_cannot("write a backup")?

@@ -29,8 +29,9 @@ async fn vet(program: &Path) -> Result<(), String> {
     let mut command = tokio::process::Command::new(program);
     command.arg("format").stdin(std::process::Stdio::null()).kill_on_drop(true);
     let output = tokio::time::timeout(Duration::from_secs(10), command.output()).await;
-    let output =
-        output.map_err(|_| "it does not answer")?.map_err(|it| format!("it does not run: {it}"))?;
+    let output = output
+        .map_err(|_| "it does not answer")?
+        .map_err(|error| format!("it does not run: {error}"))?;
     match String::from_utf8_lossy(&output.stdout)
         .trim()
         .strip_prefix("drover format ")
@@ -52,7 +53,7 @@ pub async fn offer_build(
             .because(format!("cannot use {}: {why}", program.display()))
             .help("nothing was changed")
     };
-    vet(&fs::canonicalize(program).map_err(|it| bad(it.to_string()))?).await.map_err(bad)?;
+    vet(&fs::canonicalize(program).map_err(|error| bad(error.to_string()))?).await.map_err(bad)?;
     let bytes = read(program)?;
     if !dry_run {
         replace(&state_dir.path(OFFERED), &bytes, true).or_cannot("keep the build")?;
@@ -74,7 +75,7 @@ pub async fn install(local: &LocalHost, wanted: &str, from: &Peer) -> Result<Fil
                 ErrorKind::Failed.because(format!("{} offers another build now", from.name))
             );
         }
-        let [next, old] = ["next", "old"].map(|it| local.program.with_added_extension(it));
+        let [next, old] = ["next", "old"].map(|text| local.program.with_added_extension(text));
         let written = replace(&next, &bytes, true)
             .and_then(|()| fs::set_permissions(&next, fs::Permissions::from_mode(0o755)));
         written.or_cannot(format_args!("write {}", next.display()))?;
@@ -109,8 +110,9 @@ fn renew_guard(local: &LocalHost, own: &Path) -> Result<(), Error> {
         .and_then(Pid::from_raw)
         .ok_or_else(waiting)?;
     let line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    let file = |path: &Path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
-    if line.split(|it| *it == 0).nth(1) != Some(b"guard") {
+    let file =
+        |path: &Path| fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()));
+    if line.split(|byte| *byte == 0).nth(1) != Some(b"guard") {
         return Err(waiting());
     } else if file(format!("/proc/{pid}/exe").as_ref()) == file(own) {
         return Ok(());

@@ -65,15 +65,15 @@ pub async fn perform(
             let id = seen.id.clone();
             let left = by.saturating_duration_since(Instant::now());
             let zapped = zap_disk(disk, seen, rules, left).await;
-            if is_new && zapped.as_ref().is_err_and(|it| it.kind == ErrorKind::Refused) {
+            if is_new && zapped.as_ref().is_err_and(|error| error.kind == ErrorKind::Refused) {
                 mark(local, DiskMark::Retired, &id, false).await?;
             }
             zapped?
         }
         DiskTask::Light { id, light, on } => {
-            match scan_disks(rules).await?.into_iter().find(|it| it.id.as_ref() == Some(&id)) {
+            match scan_disks(rules).await?.into_iter().find(|disk| disk.id.as_ref() == Some(&id)) {
                 Some(disk) => {
-                    let others = disk.lights.iter().copied().filter(|it| *it != light);
+                    let others = disk.lights.iter().copied().filter(|other| *other != light);
                     let lights = others.chain(on.then_some(light)).collect();
                     light_disk(disk, lights).await?;
                 }

@@ -35,7 +35,7 @@ pub async fn rekey(
     let state_dir = &local.state_dir;
     let done = format!("{round} {}", word(&stage));
     let mut files = Files::new();
-    if state_dir.read(DONE).is_ok_and(|it| it == done) {
+    if state_dir.read(DONE).is_ok_and(|text| text == done) {
         return Ok(files);
     }
     let managed = local.host.store == Some(StoreKind::Managed);
@@ -46,7 +46,7 @@ pub async fn rekey(
                 Keys::Secrets => _ = files.insert(SECRETS_KEY.into(), Sealer::new_key()),
                 _ => authorities
                     .into_iter()
-                    .try_for_each(|it| pki::create_authority(&mut files, it))?,
+                    .try_for_each(|authority| pki::create_authority(&mut files, authority))?,
             }
             return state_dir.save(NEXT, &Next { files }).map(|()| Files::new());
         }
@@ -81,7 +81,7 @@ pub async fn rekey(
             return records.reseal().await.map(|()| files);
         }
         (Rekeying::Retire, _) => {
-            for name in authorities.map(|it| format!("{it}.pem")) {
+            for name in authorities.map(|text| format!("{text}.pem")) {
                 let trusted = state_dir.read(&name)?;
                 let first = trusted.split_inclusive(END_OF_CERTIFICATE).next();
                 files.insert(name, format!("{}\n", first.unwrap_or_default()));
@@ -103,12 +103,12 @@ async fn fetch_next(local: &LocalHost, maker: &Peer) -> Result<Files, Error> {
     let answer = local.ask_peer(maker, &Call::get(NEXT_KEYS, &()), LOOKING).await?;
     let mut files: Files = decode(&answer)?;
     files.retain(|name, _| {
-        is_trusted(name) || [CLUSTER_CA, STORE_CA].iter().any(|it| *name == format!("{it}.key"))
+        is_trusted(name) || [CLUSTER_CA, STORE_CA].iter().any(|text| *name == format!("{text}.key"))
     });
     Ok(files)
 }
 
 /// Whether the file lists all that is trusted, with the one in use first.
 fn is_trusted(name: &str) -> bool {
-    name == SECRETS_KEY || [CLUSTER_CA, STORE_CA].iter().any(|it| name == format!("{it}.pem"))
+    name == SECRETS_KEY || [CLUSTER_CA, STORE_CA].iter().any(|text| name == format!("{text}.pem"))
 }

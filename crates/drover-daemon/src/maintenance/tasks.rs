@@ -159,6 +159,6 @@ async fn remove_from_store(local: &LocalHost, peer: &Peer) -> Result<(), Error> 
     }
     let roster = local.state_dir.load(ROSTER)?;
     let [own, gone] =
-        [&local.host.peer, peer].map(|it| member_config(&local.state_dir, it, &roster));
+        [&local.host.peer, peer].map(|peer| member_config(&local.state_dir, peer, &roster));
     drover_store::expel(&own, &gone).await.map_err(|why| ErrorKind::Unavailable.because(why))
 }

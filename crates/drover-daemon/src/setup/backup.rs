@@ -84,7 +84,9 @@ impl Backup {
     pub fn is_at(path: &Path) -> bool {
         let mut start = Vec::new();
         let read = path.is_file()
-            && std::fs::File::open(path).and_then(|it| it.take(64).read_to_end(&mut start)).is_ok();
+            && std::fs::File::open(path)
+                .and_then(|file| file.take(64).read_to_end(&mut start))
+                .is_ok();
         read && (start.is_empty() || String::from_utf8_lossy(&start).contains("drover_backup"))
     }
 
@@ -115,7 +117,7 @@ impl Backup {
         let keys = read_at_most(&key, 1 << 20).ok().and_then(|it| {
             Sealer::new(String::from_utf8_lossy(&it).trim_start_matches('\u{feff}'))
         });
-        let plain = keys.and_then(|it| it.open(LABEL, sealed)).ok_or_else(|| {
+        let plain = keys.and_then(|sealer| sealer.open(LABEL, sealed)).ok_or_else(|| {
             bad(&format!("no key that opens it was found at {}", key.display())).help(format!(
                 "nothing was changed; give --key a copy of a control host's {}",
                 pki::SECRETS_KEY
@@ -123,12 +125,13 @@ impl Backup {
         })?;
         let contents: Contents =
             from_json(&String::from_utf8_lossy(&plain)).map_err(|why| bad(&why))?;
-        let codec = contents.files.get(pki::SECRETS_KEY).and_then(|it| Sealer::new(it)).map(Codec);
+        let codec =
+            contents.files.get(pki::SECRETS_KEY).and_then(|text| Sealer::new(text)).map(Codec);
         let codec = codec.ok_or_else(|| bad("it lacks its key"))?;
         let mut head = None;
         let mut hosts = Vec::new();
         for (key, value) in
-            contents.entries.iter().filter_map(|(key, it)| Some((Key::parse(key)?, it)))
+            contents.entries.iter().filter_map(|(key, text)| Some((Key::parse(key)?, text)))
         {
             match codec.decode(&key, value.as_bytes()).map_err(|why| bad(&why))? {
                 Record::Head(it) => head = Some(it),
@@ -164,9 +167,10 @@ impl Backup {
             (&store, &self.contents.store),
             (StoreKind::External { .. }, StoreKind::External { .. })
         );
-        let needs =
-            control_files(&store).into_iter().any(|it| !self.contents.files.contains_key(&it));
-        if matches!(&store, StoreKind::External { urls, .. } if urls.iter().any(|it| it.starts_with("https:")))
+        let needs = control_files(&store)
+            .into_iter()
+            .any(|control_file| !self.contents.files.contains_key(&control_file));
+        if matches!(&store, StoreKind::External { urls, .. } if urls.iter().any(|url| url.starts_with("https:")))
             && (needs || !is_ours)
         {
             return Err(ErrorKind::BadInput
@@ -182,14 +186,15 @@ impl Backup {
                 } else {
                     "give the new host a --name and an --address"
                 };
-                let own = state_dir.host().map_err(|it| it.help(help))?;
+                let own = state_dir.host().map_err(|error| error.help(help))?;
                 (own.peer, if own.role.votes() { own.role } else { Role::Control })
             }
         };
-        let shares_address = |it: &Peer| {
-            it.addresses.iter().any(|it| peer.addresses.contains(it)) || it.addresses.is_empty()
+        let shares_address = |other: &Peer| {
+            other.addresses.iter().any(|address| peer.addresses.contains(address))
+                || other.addresses.is_empty()
         };
-        match self.hosts.iter().find(|it| it.name == peer.name) {
+        match self.hosts.iter().find(|other| other.name == peer.name) {
             // It would answer for a machine that may still run services.
             Some(it) if it.id != peer.id && !shares_address(it) => {
                 refused(format!("the backup has a {} at another address", peer.name))
@@ -212,10 +217,14 @@ impl Backup {
     ) -> Result<(), Error> {
         let Contents { store, mut files, mut roster, entries } = self.contents;
         let draft = state_dir.draft()?;
-        fill(&draft, entries.into_iter().map(|(key, it)| (key, it.into())).collect()).await?;
+        fill(&draft, entries.into_iter().map(|(key, text)| (key, text.into())).collect()).await?;
         if host.store == Some(StoreKind::Managed) && store != StoreKind::Managed {
             pki::create_authority(&mut files, pki::STORE_CA)?;
-        } else if !host.store.iter().flat_map(control_files).any(|it| it.starts_with(pki::STORE_CA))
+        } else if !host
+            .store
+            .iter()
+            .flat_map(control_files)
+            .any(|text| text.starts_with(pki::STORE_CA))
         {
             files.insert(format!("{}.pem", pki::STORE_CA), String::new());
         }

@@ -168,7 +168,7 @@ fn finish(
 impl Welcome {
     /// Adds to the files those of the welcome that its role goes with, and a control host's own.
     pub fn unpack(&self, state_dir: &StateDir, files: &mut Files) -> Result<(), Error> {
-        let own = [pki::CLUSTER_CA, pki::HOST].map(|it| format!("{it}.pem"));
+        let own = [pki::CLUSTER_CA, pki::HOST].map(|text| format!("{text}.pem"));
         for name in own.into_iter().chain(self.host.store.iter().flat_map(control_files)) {
             files.insert(name.clone(), self.files.get(&name).cloned().unwrap_or_default());
         }

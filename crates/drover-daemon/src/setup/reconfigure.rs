@@ -134,11 +134,14 @@ pub fn readdressed(state_dir: &StateDir, mut addresses: Vec<IpAddr>) -> Result<F
     let mut host = state_dir.host()?;
     let mut files = Files::new();
     let mut seen = BTreeSet::new();
-    addresses.retain(|it| seen.insert(*it));
+    addresses.retain(|address| seen.insert(*address));
     if addresses != host.peer.addresses {
         let managed = host.store == Some(StoreKind::Managed);
-        let new: Vec<_> =
-            addresses.iter().filter(|it| !host.peer.addresses.contains(it)).copied().collect();
+        let new: Vec<_> = addresses
+            .iter()
+            .filter(|address| !host.peer.addresses.contains(address))
+            .copied()
+            .collect();
         check_addresses(&new, host.peer.port, managed)?;
         host.peer.addresses = addresses;
         if managed {

@@ -13,9 +13,9 @@ use super::files::StateDir;
 pub fn of_all(state_dir: &StateDir) -> BTreeMap<String, Timestamp> {
     let files = std::fs::read_dir(state_dir.path("tls")).into_iter().flatten().flatten();
     let earliest = |file: std::fs::DirEntry| {
-        let name = file.file_name().into_string().ok().filter(|it| it.ends_with(".pem"))?;
+        let name = file.file_name().into_string().ok().filter(|text| text.ends_with(".pem"))?;
         let certificates = CertificateDer::pem_file_iter(file.path()).ok()?.flatten();
-        Some((format!("tls/{name}"), certificates.filter_map(|it| not_after(&it)).min()?))
+        Some((format!("tls/{name}"), certificates.filter_map(|der| not_after(&der)).min()?))
     };
     files.filter_map(earliest).collect()
 }

@@ -111,7 +111,8 @@ impl StateDir {
 
     pub fn read(&self, name: &str) -> Result<String, Error> {
         let text = fs::read_to_string(self.path(name));
-        let is_lost = text.as_ref().is_err_and(|it| matches!(it.kind(), NotFound | InvalidData));
+        let is_lost =
+            text.as_ref().is_err_and(|error| matches!(error.kind(), NotFound | InvalidData));
         text.map_err(|error| self.unreadable(name, error, is_lost))
     }
 

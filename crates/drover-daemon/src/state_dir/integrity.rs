@@ -82,7 +82,7 @@ fn check_issued(state_dir: &StateDir, which: &str, authority: &str) -> Result<()
     let verifier = roots(trusted).ok().and_then(|roots| {
         WebPkiClientVerifier::builder_with_provider(roots, provider()).build().ok()
     });
-    match verifier.map(|it| it.verify_client_cert(&own.cert[0], &[], UnixTime::now())) {
+    match verifier.map(|verifier| verifier.verify_client_cert(&own.cert[0], &[], UnixTime::now())) {
         Some(Ok(_))
         | Some(Err(rustls::Error::InvalidCertificate(
             Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. },

@@ -132,9 +132,9 @@ pub fn belongs_to(certificate: &CertificateDer<'_>, peer: &Peer) -> bool {
 /// The host id in a verified certificate, and whether it is that of a control host.
 pub fn holder(certificate: &CertificateDer<'_>) -> (String, bool) {
     let parsed = webpki::EndEntityCert::try_from(certificate);
-    let names = || parsed.iter().flat_map(|it| it.valid_dns_names());
-    let id = names().find_map(|it| Some(it.strip_suffix(".drover")?.split_once('.')?.1));
-    (id.unwrap_or_default().to_owned(), names().any(|it| it == drover_api::tls::ANY_CONTROL))
+    let names = || parsed.iter().flat_map(|cert| cert.valid_dns_names());
+    let id = names().find_map(|name| Some(name.strip_suffix(".drover")?.split_once('.')?.1));
+    (id.unwrap_or_default().to_owned(), names().any(|name| name == drover_api::tls::ANY_CONTROL))
 }
 
 /// Hosts and the command line ask for a name in `.drover`. Others get the operator's certificate.
@@ -146,7 +146,7 @@ struct ByName {
 
 impl ResolvesServerCert for ByName {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let is_ours = hello.server_name().is_some_and(|it| it.ends_with(".drover"));
+        let is_ours = hello.server_name().is_some_and(|text| text.ends_with(".drover"));
         Some(self.web.as_ref().filter(|_| !is_ours).unwrap_or(&self.own).clone())
     }
 }

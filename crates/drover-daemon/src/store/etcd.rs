@@ -73,7 +73,7 @@ async fn salvage(state_dir: &StateDir, config: MemberConfig) -> Result<(), Error
 }
 
 pub async fn move_in(path: &Path, store: &dyn Store) -> Result<(), String> {
-    let old = Embedded::open(path).map_err(|it| it.to_string())?;
+    let old = Embedded::open(path).map_err(|error| error.to_string())?;
     let entries = read_all(&old).await.ok_or("it cannot be read")?;
     let entries: Entries = entries.into_iter().map(|(key, value, _)| (key, value)).collect();
     while let Err(error) = pour(store, entries.clone()).await
@@ -81,7 +81,7 @@ pub async fn move_in(path: &Path, store: &dyn Store) -> Result<(), String> {
     {
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
-    std::fs::rename(path, path.with_added_extension("moved")).map_err(|it| it.to_string())
+    std::fs::rename(path, path.with_added_extension("moved")).map_err(|error| error.to_string())
 }
 
 /// A managed etcd member listens on the two ports after its host's own.
@@ -108,7 +108,7 @@ pub fn supervise(config: MemberConfig, core: Core, ready: watch::Sender<(bool, b
     tokio::spawn(drover_store::supervise(config, sender));
     tokio::spawn(async move {
         while state.changed().await.is_ok() {
-            ready.send_modify(|it| it.0 = *state.borrow() == MemberState::Voting);
+            ready.send_modify(|entry| entry.0 = *state.borrow() == MemberState::Voting);
             core.input(Input::StoreMember(match &*state.borrow_and_update() {
                 MemberState::Starting(why) => Err(why.clone()),
                 MemberState::Voting => Ok(()),

@@ -185,7 +185,7 @@ impl Records {
     }
 
     pub async fn until_ready(&self) {
-        let _ = self.ready.subscribe().wait_for(|it| *it == (true, true)).await;
+        let _ = self.ready.subscribe().wait_for(|entry| *entry == (true, true)).await;
     }
 
     /// Everything in the store, as it is kept there.
@@ -235,7 +235,7 @@ impl Records {
                 Update::Snapshot { revision, entries } => (revision, true, entries),
                 Update::Changes { revision, entries } => (revision, false, entries),
                 Update::Health(health) => {
-                    self.ready.send_modify(|it| it.1 = health.is_ok());
+                    self.ready.send_modify(|entry| entry.1 = health.is_ok());
                     core.input(Input::StoreHealth(health.map_err(logged)));
                     continue;
                 }

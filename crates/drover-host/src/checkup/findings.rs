@@ -104,16 +104,18 @@ fn ports(needs: &HostNeeds) -> Look {
             return lack(Fail, format!("it cannot listen on {address}: {error}"), remedy);
         }
     }
-    let answers =
-        |peer: &Peer| peer.sockets().any(|it| TcpStream::connect_timeout(&it, DIALLING).is_ok());
+    let answers = |peer: &Peer| {
+        peer.sockets().any(|address| TcpStream::connect_timeout(&address, DIALLING).is_ok())
+    };
     let silent: Vec<_> = thread::scope(|scope| {
         let dial = |peer| scope.spawn(move || (!answers(peer)).then_some(peer));
         let dials: Vec<_> = needs.controls.iter().map(dial).collect();
-        dials.into_iter().filter_map(|it| it.join().ok()?).collect()
+        dials.into_iter().filter_map(|handle| handle.join().ok()?).collect()
     });
     if !silent.is_empty() {
         let grade = if silent.len() == needs.controls.len() { Fail } else { Warn };
-        let silent = listed(silent.iter().map(|it| format!("{} on port {}", it.name, it.port)));
+        let silent =
+            listed(silent.iter().map(|peer| format!("{} on port {}", peer.name, peer.port)));
         let remedy = "see that the daemon runs there, and that no firewall is in the way";
         return lack(grade, format!("it cannot reach {silent}"), remedy);
     }
@@ -133,17 +135,20 @@ fn etcd() -> Look {
 }
 
 fn engine() -> Look {
-    match ["podman", "docker"].into_iter().find(|it| is_installed(it)) {
+    match ["podman", "docker"].into_iter().find(|text| is_installed(text)) {
         Some(engine) => Ok(format!("{engine} is installed")),
         None => uninstalled(Warn, "it has no container engine", "podman"),
     }
 }
 
 fn resource_agents(needs: &HostNeeds) -> Look {
-    let named = needs.programs.iter().filter(|it| !has_program(it)).filter_map(|it| match it {
-        Program::Ocf(agent) => Some(agent.as_str()),
-        Program::Command(_) => None,
-    });
+    let named =
+        needs.programs.iter().filter(|program| !has_program(program)).filter_map(|program| {
+            match program {
+                Program::Ocf(agent) => Some(agent.as_str()),
+                Program::Command(_) => None,
+            }
+        });
     let missing = listed(named);
     if !has_program(&Program::Ocf("heartbeat:Dummy".into())) {
         uninstalled(Warn, "it lacks the standard resource agents", "them")
@@ -156,9 +161,10 @@ fn resource_agents(needs: &HostNeeds) -> Look {
 }
 
 fn fence_agents(needs: &HostNeeds) -> Look {
-    let missing: Vec<_> = needs.fence_agents.iter().filter(|it| !is_installed(it)).collect();
+    let missing: Vec<_> =
+        needs.fence_agents.iter().filter(|fence_agent| !is_installed(fence_agent)).collect();
     let text = format!("it lacks {}, so some hosts cannot be fenced from here", listed(&missing));
-    if missing.iter().any(|it| !it.contains('/')) {
+    if missing.iter().any(|text| !text.contains('/')) {
         uninstalled(Fail, text, "the standard fence agents")
     } else if !missing.is_empty() {
         lack(Fail, text, "copy them here")
@@ -170,7 +176,7 @@ fn fence_agents(needs: &HostNeeds) -> Look {
 }
 
 fn programs(needs: &HostNeeds) -> Look {
-    let named = needs.programs.iter().filter_map(|it| match it {
+    let named = needs.programs.iter().filter_map(|program| match program {
         Program::Command(command) => (!is_installed(command)).then_some(command),
         Program::Ocf(_) => None,
     });
@@ -205,7 +211,7 @@ mod tests {
 
     #[test]
     fn a_clock_must_be_both_synchronised_and_close() {
-        let said = |look: Look| look.map_err(|it| (it.text, it.preparable));
+        let said = |look: Look| look.map_err(|lack| (lack.text, lack.preparable));
         assert!(clock(-5, true, false).is_ok());
         assert_eq!(said(clock(0, false, false)), Err(("it is not synchronised".into(), true)));
         let behind = "it is 90s behind the host that asked";

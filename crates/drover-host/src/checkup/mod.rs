@@ -29,7 +29,10 @@ pub async fn check_up(checkup: Checkup) -> Result<CheckupResult, Error> {
 
 fn carry_out(checkup: &Checkup, ahead: i64, deadline: Deadline) -> Result<CheckupResult, Error> {
     let findings = findings::all(&checkup.needs, ahead);
-    let lacking = findings.iter().filter(|it| it.preparable).map(|it| it.topic);
+    let lacking = findings
+        .iter()
+        .filter(|host_finding| host_finding.preparable)
+        .map(|host_finding| host_finding.topic);
     let lacking: Vec<_> = lacking.filter(|topic| checkup.prepare.contains(topic)).collect();
     if lacking.is_empty() {
         return Ok(CheckupResult { findings, packages: Vec::new() });

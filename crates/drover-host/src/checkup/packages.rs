@@ -43,8 +43,8 @@ const MANAGERS: [Manager; 3] = [
 
 impl Manager {
     pub fn find() -> Result<&'static Self, Error> {
-        MANAGERS.iter().find(|it| is_installed(it.program)).ok_or_else(|| {
-            let known = listed(MANAGERS.iter().map(|it| it.program));
+        MANAGERS.iter().find(|manager| is_installed(manager.program)).ok_or_else(|| {
+            let known = listed(MANAGERS.iter().map(|manager| manager.program));
             ErrorKind::Refused
                 .because(format!("it has none of the package managers {known}"))
                 .help("install by hand what `drover host check` names")

@@ -44,9 +44,9 @@ fn field(text: &str, name: &str, separator: char) -> String {
 fn interfaces() -> BTreeMap<String, Vec<IpAddr>> {
     let mut interfaces = BTreeMap::<_, Vec<_>>::new();
     for entry in getifaddrs().into_iter().flatten() {
-        let address = entry.address.and_then(|it| {
-            let ipv4 = it.as_sockaddr_in().map(|it| IpAddr::from(it.ip()));
-            ipv4.or(it.as_sockaddr_in6().map(|it| it.ip().into()))
+        let address = entry.address.and_then(|storage| {
+            let ipv4 = storage.as_sockaddr_in().map(|sockaddr_in| IpAddr::from(sockaddr_in.ip()));
+            ipv4.or(storage.as_sockaddr_in6().map(|sockaddr_in6| sockaddr_in6.ip().into()))
         });
         interfaces.entry(entry.interface_name).or_default().extend(address);
     }

@@ -53,15 +53,15 @@ pub fn scan(rules: &DiskRules) -> Result<Vec<Disk>, Failure> {
         Some(paths) if paths.is_empty() => Vec::new(),
         paths => list(paths.as_deref().unwrap_or_default())?,
     };
-    devices.retain(|it| match it.kind.as_str() {
-        _ if it.size.unwrap_or(0) == 0 => false,
-        "disk" => !it.name.to_string_lossy().starts_with("/dev/zram"),
+    devices.retain(|device| match device.kind.as_str() {
+        _ if device.size.unwrap_or(0) == 0 => false,
+        "disk" => !device.name.to_string_lossy().starts_with("/dev/zram"),
         kind => kind == "loop" && rules.listed.is_some(),
     });
     let is_meant =
         |device: &Device, path: &PathBuf| leads_to(path, std::slice::from_ref(&device.name));
-    devices.retain(|it| {
-        rules.listed.as_ref().is_none_or(|all| all.iter().any(|path| is_meant(it, path)))
+    devices.retain(|device| {
+        rules.listed.as_ref().is_none_or(|all| all.iter().any(|path| is_meant(device, path)))
     });
     devices.sort_by(|a, b| a.name.cmp(&b.name));
     devices.dedup_by(|a, b| a.name == b.name);
@@ -86,7 +86,7 @@ pub fn scan(rules: &DiskRules) -> Result<Vec<Disk>, Failure> {
 
 /// For a disk that we hold ourselves, so that nobody else can. Gives its partitions too.
 pub fn look_again(path: &Path, rules: &DiskRules) -> Result<(Disk, Vec<PathBuf>), Failure> {
-    let device = list(&[path.into()])?.into_iter().find(|it| it.name == path);
+    let device = list(&[path.into()])?.into_iter().find(|device| device.name == path);
     let device = device.ok_or_else(|| Failure::new(format!("{} is gone", path.display())))?;
     Ok((device.describe(rules, DiskHealth::Unknown), device.partitions()))
 }
@@ -136,7 +136,7 @@ fn health(device: &Device) -> DiskHealth {
 }
 
 fn trimmed(text: &Option<String>) -> Option<&str> {
-    text.as_deref().map(str::trim).filter(|it| !it.is_empty())
+    text.as_deref().map(str::trim).filter(|text| !text.is_empty())
 }
 
 fn leads_to(path: &Path, devices: &[PathBuf]) -> bool {
@@ -145,7 +145,11 @@ fn leads_to(path: &Path, devices: &[PathBuf]) -> bool {
 
 impl Device {
     fn partitions(&self) -> Vec<PathBuf> {
-        self.children.iter().filter(|it| it.kind == "part").map(|it| it.name.clone()).collect()
+        self.children
+            .iter()
+            .filter(|device| device.kind == "part")
+            .map(|device| device.name.clone())
+            .collect()
     }
 
     fn id(&self) -> Option<String> {
@@ -178,7 +182,9 @@ impl Device {
         let links = links.chain(rules.listed.iter().flatten().cloned());
         let mut disk = Disk {
             path: self.name.clone(),
-            links: links.filter(|it| *it != self.name && leads_to(it, &devices[..1])).collect(),
+            links: links
+                .filter(|path| *path != self.name && leads_to(path, &devices[..1]))
+                .collect(),
             id: self.id(),
             size: self.size.unwrap_or(0),
             model: trimmed(&self.model).unwrap_or_default().into(),
@@ -202,8 +208,12 @@ impl Device {
 fn apply(rules: &DiskRules, devices: &[PathBuf], disk: &mut Disk) {
     let signatures = || disk.signatures.iter();
     let is_meant = |name: &str| match name.split_once('=') {
-        Some(("UUID", uuid)) => signatures().any(|it| it.uuid.as_deref() == Some(uuid)),
-        Some(("LABEL", label)) => signatures().any(|it| it.label.as_deref() == Some(label)),
+        Some(("UUID", uuid)) => {
+            signatures().any(|signature| signature.uuid.as_deref() == Some(uuid))
+        }
+        Some(("LABEL", label)) => {
+            signatures().any(|signature| signature.label.as_deref() == Some(label))
+        }
         Some((tag @ ("PARTUUID" | "PARTLABEL"), value)) => {
             leads_to(format!("/dev/disk/by-{}/{value}", tag.to_lowercase()).as_ref(), devices)
         }
@@ -212,12 +222,13 @@ fn apply(rules: &DiskRules, devices: &[PathBuf], disk: &mut Disk) {
     let owners: BTreeSet<&SpecId> =
         rules.used.iter().filter(|(name, _)| is_meant(name)).map(|(_, owner)| owner).collect();
     disk.in_use.extend(owners.iter().map(|owner| format!("it holds the data of {owner}")));
-    let shared = SHARED.iter().filter(|(kind, _)| signatures().any(|it| it.kind == *kind));
+    let shared =
+        SHARED.iter().filter(|(kind, _)| signatures().any(|signature| signature.kind == *kind));
     disk.in_use.extend(shared.map(|(_, owner)| format!("it has the label of {owner}")));
 
     let retired = disk.id.as_ref().and_then(|id| rules.retired.get_key_value(id));
     let pool = rules.pooled.iter().find(|(path, _)| leads_to(path, devices));
-    let kinds: BTreeSet<_> = signatures().map(|it| &it.kind).collect();
+    let kinds: BTreeSet<_> = signatures().map(|signature| &signature.kind).collect();
     let reasons = [
         retired.map(|(id, host)| format!("it is retired until `drover disk release {host} {id}`")),
         (!kinds.is_empty()).then(|| format!("it holds {}", listed(&kinds))),

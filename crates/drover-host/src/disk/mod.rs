@@ -52,7 +52,7 @@ fn zap(path: &Path, seen: &DiskIdentity, rules: &DiskRules, by: Deadline) -> Res
     let claim = rustix::fs::open(path, flags, Mode::empty())
         .map_err(|error| refused(format!("cannot claim {}: {error}", path.display())))?;
     let (disk, parts) =
-        inventory::look_again(path, rules).map_err(|it| refused(it.with_last_line()))?;
+        inventory::look_again(path, rules).map_err(|failure| refused(failure.with_last_line()))?;
     seen.find_in(&[disk])?;
     // No write may come after the job has stopped waiting for it.
     if by.left() < ONE_PROGRAM * 2 {

@@ -26,7 +26,7 @@ fn entries(folder: impl AsRef<Path>) -> impl Iterator<Item = fs::DirEntry> {
 
 fn attribute(device: &Path, name: &str) -> Option<String> {
     let file = Path::new("/sys/block").join(device.file_name()?).join(name);
-    Some(fs::read_to_string(file).ok()?.trim().to_owned()).filter(|it| !it.is_empty())
+    Some(fs::read_to_string(file).ok()?.trim().to_owned()).filter(|text| !text.is_empty())
 }
 
 /// A loop device's file. The inode tells it from an earlier one of that name.
@@ -42,7 +42,7 @@ pub fn is_among(device: &Path, devices: &[PathBuf]) -> bool {
         fs::canonicalize(format!("/sys/dev/block/{}:{}", major(number), minor(number))).ok()
     };
     place(device).is_some_and(|ours| {
-        devices.iter().filter_map(|it| place(it)).any(|theirs| ours.starts_with(theirs))
+        devices.iter().filter_map(|path| place(path)).any(|theirs| ours.starts_with(theirs))
     })
 }
 
@@ -57,8 +57,8 @@ impl Users {
         for process in entries("/proc") {
             let Ok(pid) = process.file_name().to_string_lossy().parse::<u32>() else { continue };
             // The link's own mode tells how the file was opened.
-            let writes = |it: &fs::DirEntry| {
-                it.metadata().is_ok_and(|link| link.permissions().mode() & 0o200 != 0)
+            let writes = |entry: &fs::DirEntry| {
+                entry.metadata().is_ok_and(|link| link.permissions().mode() & 0o200 != 0)
             };
             for descriptor in entries(process.path().join("fd")) {
                 if let Ok(file) = fs::read_link(descriptor.path())
@@ -70,10 +70,11 @@ impl Users {
             }
         }
         let mut media = BTreeMap::new();
-        for device in entries("/sys/block").map(|it| Path::new("/dev").join(it.file_name())) {
+        for device in entries("/sys/block").map(|entry| Path::new("/dev").join(entry.file_name())) {
             let file = attribute(&device, "loop/backing_file");
             writers.extend(file.map(|file| (file.into(), device.display().to_string())));
-            let wwid = ["wwid", "device/wwid"].into_iter().find_map(|it| attribute(&device, it));
+            let wwid =
+                ["wwid", "device/wwid"].into_iter().find_map(|text| attribute(&device, text));
             media.extend(wwid.or_else(|| backing_file(&device)).map(|medium| (device, medium)));
         }
         Self { writers, media }
@@ -81,14 +82,15 @@ impl Users {
 
     pub fn of(&self, disk: &Path, partitions: &[PathBuf]) -> Option<String> {
         let mut ours = partitions.iter().map(PathBuf::as_path).chain([disk]);
-        if let Some((device, writer)) = ours.find_map(|it| self.writers.get_key_value(it)) {
+        if let Some((device, writer)) = ours.find_map(|path| self.writers.get_key_value(path)) {
             return Some(format!("{writer} has {} open", device.display()));
         } else if is_claimed(disk) {
             return Some("it is held by a mount or a program that cannot be seen from here".into());
         }
         let medium = self.media.get(disk)?;
-        let mut twins = self.media.iter().filter(|(path, its)| *its == medium && *path != disk);
-        let (twin, _) = twins.find(|(it, _)| self.writers.contains_key(*it) || is_claimed(it))?;
+        let mut twins = self.media.iter().filter(|(path, text)| *text == medium && *path != disk);
+        let (twin, _) =
+            twins.find(|(path, _)| self.writers.contains_key(*path) || is_claimed(path))?;
         Some(format!("it is another path to {}, which is in use", twin.display()))
     }
 }

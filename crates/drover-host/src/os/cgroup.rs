@@ -41,7 +41,7 @@ impl Cgroup {
 
     /// Hands a version 2 controller down to it from the root.
     pub fn enable(&self, controller: &str) -> io::Result<()> {
-        let parents = self.path.ancestors().skip(1).filter(|it| it.starts_with(&self.root));
+        let parents = self.path.ancestors().skip(1).filter(|path| path.starts_with(&self.root));
         parents.collect::<Vec<_>>().iter().rev().try_for_each(|parent| {
             fs::write(parent.join("cgroup.subtree_control"), format!("+{controller}"))
         })

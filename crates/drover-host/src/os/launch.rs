@@ -52,7 +52,7 @@ static OWN_PROGRAM: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
 /// A command that inherits neither our environment, nor our input, nor our working folder.
 pub fn clean_command(program: impl AsRef<OsStr>) -> Command {
     let own = OWN_PROGRAM.as_ref().filter(|_| program.as_ref() == "drover");
-    let mut command = Command::new(own.map_or(program.as_ref(), |it| it.as_os_str()));
+    let mut command = Command::new(own.map_or(program.as_ref(), |path| path.as_os_str()));
     command.env_clear().envs(CLEAN_ENVIRONMENT.clone()).current_dir("/").stdin(Stdio::null());
     command
 }

@@ -94,5 +94,5 @@ fn owner(context: Context, file: &File) -> Result<Option<Account>, Failure> {
     let resource = &context.task.resource;
     // A container's users mean nothing on the host.
     let user = resource.driver.surroundings().filter(|_| resource.inside.is_none());
-    Account::other(file.owner.as_deref().or(user.and_then(|it| it.user)))
+    Account::other(file.owner.as_deref().or(user.and_then(|surroundings| surroundings.user)))
 }

@@ -18,7 +18,7 @@ impl Drivers {
     pub fn sweep(&self, ordered: &[InstanceId]) {
         let spared: BTreeSet<_> = ordered.iter().map(folder_name).collect();
         self.logs.forget_unless(|instance| spared.contains(&folder_name(instance)));
-        oldest(&self.site.log_dir, &spared).iter().for_each(|it| drop(fs::remove_dir_all(it)));
+        oldest(&self.site.log_dir, &spared).iter().for_each(|path| drop(fs::remove_dir_all(path)));
         for instance in oldest(&self.site.run_dir.join("resources"), &spared) {
             entries(&instance).for_each(|resource| clear(&resource));
             _ = fs::remove_dir(instance);
@@ -45,14 +45,14 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 fn oldest(root: &Path, spared: &BTreeSet<String>) -> Vec<PathBuf> {
     let is_idle = |name: &str| name.contains('@') && !spared.contains(name);
-    let idle =
-        entries(root).filter(|it| it.file_name().and_then(|it| it.to_str()).is_some_and(is_idle));
+    let idle = entries(root)
+        .filter(|path| path.file_name().and_then(|text| text.to_str()).is_some_and(is_idle));
     let mut idle: Vec<_> = idle.collect();
     if idle.len() <= KEPT {
         return Vec::new();
     }
-    idle.sort_by_cached_key(|it| {
-        entries(it).filter_map(|it| it.metadata().ok()?.modified().ok()).max()
+    idle.sort_by_cached_key(|other| {
+        entries(other).filter_map(|path| path.metadata().ok()?.modified().ok()).max()
     });
     idle.truncate(idle.len() - KEPT);
     idle

@@ -102,7 +102,7 @@ impl Drivers {
         let mut all = BTreeMap::new();
         for (service, state) in State::all(&self.site) {
             let Ok(Some(leader)) = state.leader() else { continue };
-            for process in kin(&table, |it| it.id == leader) {
+            for process in kin(&table, |process| process.id == leader) {
                 *all.entry(service.clone()).or_default() += process.resident_bytes().unwrap_or(0);
             }
         }

@@ -88,7 +88,7 @@ impl Launch {
             command.current_dir(dir);
         }
         let name = command.get_program().display().to_string();
-        let account = account.filter(|it| !it.is_ours());
+        let account = account.filter(|account| !account.is_ours());
         Ok(Self { name, command, setup: Setup { account, ..setup } })
     }
 

@@ -29,7 +29,8 @@ impl State {
         entries(site.run_dir.join("resources")).flat_map(move |instance| {
             let name = instance.file_name().to_string_lossy().replace('+', "/");
             let service = name.split('@').next().unwrap_or_default().to_owned();
-            entries(instance.path()).map(move |it| (service.clone(), Self { folder: it.path() }))
+            entries(instance.path())
+                .map(move |entry| (service.clone(), Self { folder: entry.path() }))
         })
     }
 

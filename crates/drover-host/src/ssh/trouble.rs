@@ -6,7 +6,7 @@ use drover_model::{Error, ErrorKind};
 const SSH_FAILED: i32 = 255;
 
 pub fn explain(code: Option<i32>, stderr: &str) -> Error {
-    let says = |words: &[&str]| words.iter().any(|it| stderr.contains(it));
+    let says = |words: &[&str]| words.iter().any(|word| stderr.contains(word));
     let last = stderr.trim().lines().last().unwrap_or("no reason was given").trim();
     let (message, help) = match code {
         Some(SSH_FAILED) if says(&["IDENTIFICATION HAS CHANGED", "has changed and", "REVOKED"]) => {

@@ -38,7 +38,10 @@ impl Parcel {
         let bytes = std::fs::read("/proc/self/exe")
             .map_err(|error| ErrorKind::Failed.because(format!("cannot read myself: {error}")))?;
         let digest = ring::digest::digest(&ring::digest::SHA256, &bytes);
-        Ok(Self { bytes, digest: digest.as_ref().iter().map(|it| format!("{it:02x}")).collect() })
+        Ok(Self {
+            bytes,
+            digest: digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect(),
+        })
     }
 }
 
@@ -82,7 +85,7 @@ impl Visit {
         self.say(&parcel.bytes).await?;
         // `head` might swallow anything that was sent before this answer.
         self.hear().await?;
-        Ok(address.and_then(|it| it.parse().ok()).map(|it: IpAddr| it.to_canonical()))
+        Ok(address.and_then(|text| text.parse().ok()).map(|address: IpAddr| address.to_canonical()))
     }
 
     pub async fn ask<T: DeserializeOwned>(&mut self, request: &impl Serialize) -> Result<T, Error> {

@@ -22,11 +22,12 @@ impl Cgroups {
         let legacy = LEGACY.into_iter().filter_map(|controller| {
             let mut lines =
                 ours.lines().filter_map(|line| line.split_once(':')?.1.split_once(":/"));
-            let (_, own) = lines.find(|(names, _)| names.split(',').any(|it| it == controller))?;
+            let (_, own) =
+                lines.find(|(names, _)| names.split(',').any(|part| part == controller))?;
             Some(Path::new(TOP).join(controller).join(own))
         });
         let unified =
-            Some(Path::new(TOP).join("unified")).filter(|it| it.exists()).unwrap_or(TOP.into());
+            Some(Path::new(TOP).join("unified")).filter(|path| path.exists()).unwrap_or(TOP.into());
         let name = format!("drover-test{}", name.display());
         Self([unified].into_iter().chain(legacy).map(|parent| parent.join(&name)).collect())
     }

@@ -200,8 +200,8 @@ pub fn task(action: Action, resource: &Value) -> Task {
     let mut resource = resource.clone();
     resource.as_object_mut().unwrap().entry("name").or_insert("main".into());
     let container =
-        resource.get("inside").cloned().inspect(|it| resource["inside"] = it["name"].clone());
-    let container = container.map(|it| serde_json::from_value(it).unwrap());
+        resource.get("inside").cloned().inspect(|value| resource["inside"] = value["name"].clone());
+    let container = container.map(|value| serde_json::from_value(value).unwrap());
     Task {
         around: Around { container, ..Around::default() },
         action,

@@ -13,16 +13,21 @@ const MOST_SLOTS: u32 = 64;
 const AN_ID: &str = "use up to 50 letters, digits and `-_.`, and start with a letter or digit";
 
 pub fn is_id(text: &str) -> bool {
-    text.len() <= 50 && text.starts_with(|it: char| it.is_ascii_alphanumeric()) && is_word(text, "")
+    text.len() <= 50
+        && text.starts_with(|character: char| character.is_ascii_alphanumeric())
+        && is_word(text, "")
 }
 
 fn is_word(text: &str, marks: &str) -> bool {
-    let fits = |it: char| it.is_ascii_alphanumeric() || "-_.".contains(it) || marks.contains(it);
+    let fits = |character: char| {
+        character.is_ascii_alphanumeric() || "-_.".contains(character) || marks.contains(character)
+    };
     !text.is_empty() && text.chars().all(fits)
 }
 
 fn is_below(path: &str) -> bool {
-    !path.is_empty() && Path::new(path).components().all(|it| matches!(it, Component::Normal(_)))
+    !path.is_empty()
+        && Path::new(path).components().all(|component| matches!(component, Component::Normal(_)))
 }
 
 struct Check<'a, 'd>(&'a mut Foreign<'d>);
@@ -50,8 +55,13 @@ impl Check<'_, '_> {
     }
 
     fn count(&mut self, path: &str, count: Option<u32>, most: u32) {
-        let is_right = |_: &str| count.is_some_and(|it| (1..=most).contains(&it));
-        self.each(path, count.map(|it| it.to_string()), is_right, &format!("write 1 to {most}"));
+        let is_right = |_: &str| count.is_some_and(|count| (1..=most).contains(&count));
+        self.each(
+            path,
+            count.map(|count| count.to_string()),
+            is_right,
+            &format!("write 1 to {most}"),
+        );
     }
 
     fn pem(&mut self, path: &str, parts: &[Option<String>]) {
@@ -90,7 +100,8 @@ impl Check<'_, '_> {
             "it goes with no `count`",
             "remove one",
         );
-        let is_single = count_per_host.is_none_or(|it| it == 1) || spec.kind.colocates();
+        let is_single = count_per_host.is_none_or(|count_per_host| count_per_host == 1)
+            || spec.kind.colocates();
         self.that(is_single, path, "only mds and rgw can have several on a host", "remove it");
     }
 
@@ -103,12 +114,12 @@ impl Check<'_, '_> {
         let message = "this does not say which disks";
         let help = "give `all`, `paths` or filters, but only one of those";
         self.that(ways == 1, key, message, help);
-        let is_size = |it: &str| size_range(it).is_some();
+        let is_size = |text: &str| size_range(text).is_some();
         let help = "write 10G, 10G:40G, :10G or 40G:";
         self.each(&format!("{key}.size"), &it.size, is_size, help);
-        let paths = it.paths.iter().map(|it| it.path().to_string_lossy());
+        let paths = it.paths.iter().map(|device_path| device_path.path().to_string_lossy());
         let help = "name a whole disk, like /dev/sdb";
-        self.each(&format!("{key}.paths"), paths, |it| it.starts_with('/'), help);
+        self.each(&format!("{key}.paths"), paths, |text| text.starts_with('/'), help);
         self.each(
             &format!("{key}.paths"),
             it.paths.iter().filter_map(DevicePath::class),
@@ -124,11 +135,11 @@ impl Check<'_, '_> {
             ("wal", &it.wal_devices, it.wal_slots, &it.block_wal_size),
         ] {
             let key = format!("{role}_devices");
-            selection.iter().for_each(|it| self.selection(&key, it));
-            let is_some = selection.iter().all(|it| !it.all);
+            selection.iter().for_each(|selection| self.selection(&key, selection));
+            let is_some = selection.iter().all(|selection| !selection.all);
             self.that(is_some, &key, "`all` is only for data", "choose these by path or filter");
             self.count(&format!("{role}_slots"), slots, MOST_SLOTS);
-            let is_size = |it: &str| bytes(it).is_some_and(|it| it >= 1 << 20);
+            let is_size = |text: &str| bytes(text).is_some_and(|byte| byte >= 1 << 20);
             self.each(&format!("block_{role}_size"), size, is_size, "write a size like 60G");
         }
         self.count("osds_per_device", it.osds_per_device, MOST_SLOTS);
@@ -141,14 +152,14 @@ impl Check<'_, '_> {
     }
 
     fn ingress(&mut self, it: &Ingress) {
-        let is_backend = |it: &str| it.starts_with("rgw.") || it.starts_with("nfs.");
+        let is_backend = |text: &str| text.starts_with("rgw.") || text.starts_with("nfs.");
         self.each(
             "backend_service",
             [&it.backend_service],
             is_backend,
             "name an rgw or nfs service",
         );
-        let is_net = |it: &str| it.parse::<ipnet::IpNet>().is_ok();
+        let is_net = |text: &str| text.parse::<ipnet::IpNet>().is_ok();
         let help = "write an address with its prefix length, like 192.0.2.50/24";
         self.each("virtual_ip", &it.virtual_ip, is_net, help);
         self.each("virtual_ips_list", &it.virtual_ips_list, is_net, help);
@@ -163,8 +174,8 @@ impl Check<'_, '_> {
         let has_port = it.keepalive_only || it.frontend_port.is_some();
         self.that(has_port, "frontend_port", "`frontend_port` is missing", "add the clients' port");
         self.each("monitor_user", &it.monitor_user, is_id, AN_ID);
-        self.each("ssl_ciphers", &it.ssl_ciphers, |it| is_word(it, "!+@="), "name one cipher");
-        self.each("ssl_options", &it.ssl_options, |it| is_word(it, ""), "name one option");
+        self.each("ssl_ciphers", &it.ssl_ciphers, |text| is_word(text, "!+@="), "name one cipher");
+        self.each("ssl_options", &it.ssl_options, |text| is_word(text, ""), "name one option");
         if it.ssl || it.ssl_cert.is_some() || it.ssl_key.is_some() {
             self.pem("ssl_cert", &[it.ssl_cert.clone(), it.ssl_key.clone()]);
         }
@@ -179,20 +190,21 @@ impl Check<'_, '_> {
         let is_whole = it.credentials.keys().eq(needed.split(' '));
         let help = format!("give just {needed}");
         self.that(is_whole, "credentials", "these do not fit the version", &help);
-        let has_port = |it: &str| it.rsplit_once(':').is_some_and(|it| it.1.parse::<u16>().is_ok());
+        let has_port =
+            |text: &str| text.rsplit_once(':').is_some_and(|entry| entry.1.parse::<u16>().is_ok());
         self.each("snmp_destination", [&it.snmp_destination], has_port, "write HOST:PORT");
         let has_engine = it.snmp_version == SnmpVersion::V2c || it.engine_id.is_some();
         self.that(has_engine, "engine_id", "V3 needs an `engine_id`", "add it, in hex digits");
         self.each(
             "auth_protocol",
             &it.auth_protocol,
-            |it| matches!(it, "MD5" | "SHA"),
+            |text| matches!(text, "MD5" | "SHA"),
             "write MD5 or SHA",
         );
         self.each(
             "privacy_protocol",
             &it.privacy_protocol,
-            |it| matches!(it, "DES" | "AES"),
+            |text| matches!(text, "DES" | "AES"),
             "write DES or AES",
         );
     }
@@ -211,12 +223,13 @@ impl Check<'_, '_> {
                 }
             }
             Kind::Iscsi(it) => {
-                self.each("pool", [&it.pool], |it| is_word(it, ""), AN_ID);
+                self.each("pool", [&it.pool], |text| is_word(text, ""), AN_ID);
                 self.each("api_user", &it.api_user, is_id, AN_ID);
-                let are_addresses = |it: &str| it.split(',').all(|it| network(it.trim()).is_some());
+                let are_addresses =
+                    |text: &str| text.split(',').all(|part| network(part.trim()).is_some());
                 let help = "write addresses with commas between them";
                 self.each("trusted_ip_list", &it.trusted_ip_list, are_addresses, help);
-                let is_line = it.api_password.iter().all(|it| !it.contains(char::is_control));
+                let is_line = it.api_password.iter().all(|text| !text.contains(char::is_control));
                 self.that(is_line, "api_password", "a password is one line", "shorten it");
                 if it.api_secure {
                     self.pem("ssl_cert", &[it.ssl_cert.clone(), it.ssl_key.clone()]);
@@ -226,7 +239,7 @@ impl Check<'_, '_> {
                 let help = "write a path inside the daemon's folder";
                 self.each("dirs", &it.dirs, is_below, help);
                 self.each("files", it.files.keys(), is_below, help);
-                self.each("envs", &it.envs, |it| it.contains('='), "write NAME=VALUE");
+                self.each("envs", &it.envs, |text| text.contains('='), "write NAME=VALUE");
             }
             _ => {}
         }
@@ -235,7 +248,7 @@ impl Check<'_, '_> {
 
 pub fn host(host: &HostSpec, document: &mut Foreign<'_>) {
     let mut check = Check(document);
-    check.each("labels", &host.labels, |it| is_word(it, "/"), "use letters, digits and `-_./`");
+    check.each("labels", &host.labels, |text| is_word(text, "/"), "use letters, digits and `-_./`");
     check.each("location", host.location.values(), is_id, AN_ID);
 }
 
@@ -246,7 +259,8 @@ pub fn service(spec: &ServiceSpec, document: &mut Foreign<'_>) {
     check.that(is_named, "service_id", "`service_id` is missing", "name the service");
     check.each("service_id", &spec.service_id, is_id, AN_ID);
     let is_mds = spec.kind == Kind::Mds;
-    let is_right = |it: &str| !(is_mds && it.starts_with(|it: char| it.is_ascii_digit()));
+    let is_right =
+        |text: &str| !(is_mds && text.starts_with(|character: char| character.is_ascii_digit()));
     check.each("service_id", &spec.service_id, is_right, "an mds cannot start with a digit");
     let is_placed = spec.kind.name() != "osd" || spec.unmanaged || !is_default(&spec.placement);
     check.that(is_placed, "placement", "a drive group needs a placement", "say which hosts");
@@ -254,20 +268,20 @@ pub fn service(spec: &ServiceSpec, document: &mut Foreign<'_>) {
     check.each(
         "networks",
         &spec.networks,
-        |it| network(it).is_some(),
+        |text| network(text).is_some(),
         "write one like 192.0.2.0/24",
     );
     check.each(
         "config",
         spec.config.keys(),
-        |it| is_word(it, "/ ") && !it.starts_with('-'),
+        |text| is_word(text, "/ ") && !text.starts_with('-'),
         "name an option of Ceph's",
     );
-    let paths = spec.custom_configs.iter().map(|it| &it.mount_path);
+    let paths = spec.custom_configs.iter().map(|config| &config.mount_path);
     check.each(
         "custom_configs",
         paths,
-        |it| it.strip_prefix('/').is_some_and(is_below),
+        |text| text.strip_prefix('/').is_some_and(is_below),
         "write an absolute path",
     );
     let ports = spec.kind.ports();

@@ -107,7 +107,7 @@ fn measure(text: &str) -> Option<(f64, f64)> {
     let text = text.trim().to_ascii_uppercase();
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let unit = unit.trim_end_matches('B').trim_end_matches('I');
-    let power = ["", "K", "M", "G", "T", "P"].iter().position(|it| *it == unit)?;
+    let power = ["", "K", "M", "G", "T", "P"].iter().position(|text| *text == unit)?;
     let number = number.trim().parse().ok().filter(|it: &f64| *it > 0.0)?;
     Some((number, 1024f64.powi(power as i32)))
 }
@@ -123,22 +123,27 @@ pub fn size_range(text: &str) -> Option<RangeInclusive<u64>> {
         "" => Some(open),
         text => measure(text).map(|(number, unit)| ((number + slack) * unit) as u64),
     };
-    Some(end(low, -0.005, 0)?..=end(high, 0.005, u64::MAX)?).filter(|it| !it.is_empty())
+    Some(end(low, -0.005, 0)?..=end(high, 0.005, u64::MAX)?)
+        .filter(|inclusive| !inclusive.is_empty())
 }
 
 impl Selection {
     pub fn matches(&self, disk: &Disk, logic: Option<&Logic>) -> bool {
         let any = DiskFilter::default;
         let sizes = self.size.as_deref().and_then(size_range);
-        let paths = self.paths.iter().map(|it| it.path().clone()).collect();
+        let paths = self.paths.iter().map(|device_path| device_path.path().clone()).collect();
         let filters = [
             DiskFilter { paths, ..any() },
             DiskFilter { model: self.model.clone(), ..any() },
             DiskFilter { vendor: self.vendor.clone(), ..any() },
             DiskFilter { rotational: self.rotational, ..any() },
         ];
-        let given = filters.iter().filter(|it| **it != any()).map(|it| it.matches(disk));
-        let verdicts: Vec<_> = given.chain(sizes.map(|it| it.contains(&disk.size))).collect();
+        let given = filters
+            .iter()
+            .filter(|disk_filter| **disk_filter != any())
+            .map(|disk_filter| disk_filter.matches(disk));
+        let verdicts: Vec<_> =
+            given.chain(sizes.map(|inclusive| inclusive.contains(&disk.size))).collect();
         match logic {
             Some(Logic::Or) if !verdicts.is_empty() => verdicts.contains(&true),
             _ => !verdicts.contains(&false),
@@ -149,6 +154,6 @@ impl Selection {
 impl DriveGroup {
     pub fn fraction(&self) -> Option<f64> {
         let fraction = self.data_allocate_fraction.as_deref().unwrap_or("1").parse().ok();
-        fraction.filter(|it| *it > 0.0 && *it <= 1.0)
+        fraction.filter(|fraction| *fraction > 0.0 && *fraction <= 1.0)
     }
 }

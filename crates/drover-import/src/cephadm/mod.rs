@@ -61,7 +61,7 @@ pub enum Argument {
 }
 
 pub fn words(arguments: &[Argument]) -> Vec<String> {
-    let each = arguments.iter().flat_map(|it| match it {
+    let each = arguments.iter().flat_map(|other| match other {
         Argument::Whole { argument, split: false } => vec![argument.as_str()],
         Argument::Words(text) | Argument::Whole { argument: text, .. } => {
             text.split_whitespace().collect()
@@ -121,7 +121,7 @@ impl ServiceSpec {
                 vec![("initial_admin_password", it.initial_admin_password.as_mut())]
             }
             Kind::SnmpGateway(it) => {
-                it.credentials.iter_mut().map(|(key, it)| (key.as_str(), Some(it))).collect()
+                it.credentials.iter_mut().map(|(key, text)| (key.as_str(), Some(text))).collect()
             }
             _ => Vec::new(),
         };
@@ -137,7 +137,7 @@ pub struct Documents {
 }
 
 fn schema_of<T: JsonSchema>() -> Json {
-    let settings = SchemaSettings::default().with(|it| it.inline_subschemas = true);
+    let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
     settings.into_generator().into_root_schema_for::<T>().to_value()
 }
 
@@ -173,10 +173,10 @@ impl Dialect for Documents {
             return document.report(&[], format!("unknown service type `{word}`"), help);
         };
         // cephadm lists the OSDs that no spec has made under an entry that asks for nothing.
-        let is_bare = |it: serde_json::Value| {
-            it["unmanaged"] == "true"
-                && it["service_name"] == "osd"
-                && !it.to_string().contains("data_devices")
+        let is_bare = |value: serde_json::Value| {
+            value["unmanaged"] == "true"
+                && value["service_name"] == "osd"
+                && !value.to_string().contains("data_devices")
         };
         if document.kind == "osd" && is_bare(document.plain()) {
             return;
@@ -186,8 +186,10 @@ impl Dialect for Documents {
         let ignored = &ignored[..if document.kind == "host" { 4 } else { 3 }];
         let Some(json) = document.conform(schema, "spec", ignored) else { return };
         let kept = match document.kind {
-            "host" => HostSpec::deserialize(json).map(|it| self.keep_host(it, document)),
-            _ => ServiceSpec::deserialize(json).map(|it| self.keep_service(it, document)),
+            "host" => {
+                HostSpec::deserialize(json).map(|host_spec| self.keep_host(host_spec, document))
+            }
+            _ => ServiceSpec::deserialize(json).map(|spec| self.keep_service(spec, document)),
         };
         if let Err(error) = kept {
             document.report(&[], error.to_string(), "compare it with cephadm's manual");
@@ -202,7 +204,9 @@ impl Documents {
 
     fn keep_host(&mut self, host: HostSpec, document: &mut Foreign<'_>) {
         check::host(&host, document);
-        if let Some((_, first)) = self.hosts.iter().find(|(it, _)| it.hostname == host.hostname) {
+        if let Some((_, first)) =
+            self.hosts.iter().find(|(host_spec, _)| host_spec.hostname == host.hostname)
+        {
             twice(host.hostname.as_str(), first, document);
         }
         self.hosts.push((host, document.origin()));
@@ -213,7 +217,9 @@ impl Documents {
         spec.service_id.take_if(|id| id.is_empty() || !spec.kind.has_id());
         spec.placement.count = spec.placement.count.or(spec.count.take());
         check::service(&spec, document);
-        if let Some((_, first)) = self.services.iter().find(|(it, _)| it.name() == spec.name()) {
+        if let Some((_, first)) =
+            self.services.iter().find(|(other, _)| other.name() == spec.name())
+        {
             twice(&spec.name(), first, document);
         }
         self.services.push((spec, document.origin()));

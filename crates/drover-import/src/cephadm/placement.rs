@@ -67,10 +67,10 @@ pub fn network(text: &str) -> Option<IpNet> {
 
 /// The address of a vector such as `[v2:192.0.2.1:3300/0,v1:192.0.2.1:6789/0]`.
 pub fn vector_address(text: &str) -> Option<IpAddr> {
-    let inner = text.strip_prefix('[').and_then(|it| it.strip_suffix(']')).unwrap_or(text);
+    let inner = text.strip_prefix('[').and_then(|text| text.strip_suffix(']')).unwrap_or(text);
     let address = |one: &str| {
         let one = one.strip_prefix("v1:").or(one.strip_prefix("v2:"))?.trim_end_matches("/0");
-        one.parse::<std::net::SocketAddr>().ok().map(|it| it.ip())
+        one.parse::<std::net::SocketAddr>().ok().map(|address| address.ip())
     };
     inner.split(',').map(address).collect::<Option<Vec<_>>>()?.first().copied()
 }
@@ -92,7 +92,7 @@ impl HostEntry {
         } else if !name.is_empty() && !super::check::is_id(name) {
             return Err(format!("`{name}` cannot name a daemon"));
         }
-        let name = Some(name.to_owned()).filter(|it| !it.is_empty());
+        let name = Some(name.to_owned()).filter(|text| !text.is_empty());
         Ok(Slot { host: host.parse()?, network, vector: by_vector.map(|_| place.into()), name })
     }
 }
@@ -104,11 +104,11 @@ impl Pattern {
         match self {
             Self::Typed { pattern, pattern_type: Some(PatternType::Regex) } => {
                 // Python's `re.match` is anchored at the start alone.
-                let regex = regex_lite::Regex::new(pattern).map_err(|it| it.to_string())?;
-                Ok(Box::new(move |host| regex.find(host).is_some_and(|it| it.start() == 0)))
+                let regex = regex_lite::Regex::new(pattern).map_err(|error| error.to_string())?;
+                Ok(Box::new(move |host| regex.find(host).is_some_and(|found| found.start() == 0)))
             }
             Self::Glob(pattern) | Self::Typed { pattern, .. } => {
-                let glob = glob::Pattern::new(pattern).map_err(|it| it.msg.to_owned())?;
+                let glob = glob::Pattern::new(pattern).map_err(|error| error.msg.to_owned())?;
                 Ok(Box::new(move |host| glob.matches(host)))
             }
         }
@@ -119,11 +119,11 @@ impl Placement {
     /// The places that it allows among these hosts.
     pub fn slots<'a>(&self, hosts: impl Iterator<Item = (&'a HostName, &'a Labels)>) -> Vec<Slot> {
         if !self.hosts.is_empty() {
-            return self.hosts.iter().filter_map(|it| it.slot().ok()).collect();
+            return self.hosts.iter().filter_map(|host| host.slot().ok()).collect();
         }
-        let matcher = self.host_pattern.as_ref().and_then(|it| it.matcher().ok());
+        let matcher = self.host_pattern.as_ref().and_then(|pattern| pattern.matcher().ok());
         let fits = hosts.filter(|(host, labels)| {
-            self.label.iter().all(|it| labels.contains_key(it))
+            self.label.iter().all(|text| labels.contains_key(text))
                 && matcher.iter().all(|it| it(host.as_str()))
         });
         fits.map(|(host, _)| Slot { host: host.clone(), network: None, vector: None, name: None })

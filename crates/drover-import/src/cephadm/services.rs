@@ -219,7 +219,7 @@ pub struct Ingress {
 
 impl Ingress {
     pub fn addresses(&self) -> impl Iterator<Item = ipnet::IpNet> {
-        self.virtual_ip.iter().chain(&self.virtual_ips_list).filter_map(|it| it.parse().ok())
+        self.virtual_ip.iter().chain(&self.virtual_ips_list).filter_map(|text| text.parse().ok())
     }
 }
 

@@ -29,7 +29,7 @@ impl Ledger<'_> {
             let facts = &cluster.nodes[*node];
             facts.group == group
                 && !wish.shunned.contains(node)
-                && it.only_on.as_ref().is_none_or(|it| it.contains(&facts.name))
+                && it.only_on.as_ref().is_none_or(|only_on| only_on.contains(&facts.name))
         };
         let cost = |node: &usize| {
             let facts = &cluster.nodes[*node];
@@ -63,8 +63,11 @@ impl Ledger<'_> {
             |verdict: Verdict| verdict.map_err(|why| *reasons.entry(why).or_default() += 1).is_ok();
         let mut choices = Vec::new();
         for group in &wish.groups {
-            let has_networks =
-                it.networks.iter().flatten().all(|it| cluster.groups[*group].networks.contains(it));
+            let has_networks = it
+                .networks
+                .iter()
+                .flatten()
+                .all(|text| cluster.groups[*group].networks.contains(text));
             if passes(if has_networks { Ok(()) } else { Err("a group lacks its network") }) {
                 let ranked = self.ranked(&it, *group, wish);
                 let fullness = ranked
@@ -76,14 +79,15 @@ impl Ledger<'_> {
         choices.sort();
         // As hail has it, one weak group holds up all, and exclusive storage is exempt.
         let keeps_redundancy = wish.keeps_redundancy
-            && !cluster.nodes.iter().all(|it| it.is_exclusive || it.is_offline);
+            && !cluster.nodes.iter().all(|node| node.is_exclusive || node.is_offline);
         if keeps_redundancy && !(0..cluster.groups.len()).all(|it| self.is_redundant(it)) {
             passes(Err("a group could not survive the loss of a node even now"));
             choices.clear();
         }
         for (_, group, ranked) in choices {
             for primary in wish.primary.map_or(ranked.clone(), |it| vec![it]) {
-                let may_migrate = wish.source.is_none_or(|it| cluster.may_migrate(it, primary));
+                let may_migrate =
+                    wish.source.is_none_or(|source| cluster.may_migrate(source, primary));
                 let policy = || {
                     cluster.groups[group].policy.admits(&it, cluster.nodes[primary].is_exclusive)
                 };

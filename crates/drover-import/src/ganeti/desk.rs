@@ -27,7 +27,7 @@ type Answer = Result<Result<Json, String>, String>;
 /// With `dump`, the cluster is that one and not the request's.
 pub fn answer(request: &Source, dump: Option<&Source>, options: Options) -> Result<Json, Error> {
     let mut draft = Draft::default();
-    let dump = dump.map(|it| Cluster::read(&mut draft, it)).transpose()?;
+    let dump = dump.map(|source| Cluster::read(&mut draft, source)).transpose()?;
     let json = parse(&draft.open(request)?, &draft)?;
     let cluster = dump.map_or_else(|| cluster(&json, &draft), Ok)?;
     let mut desk =
@@ -42,14 +42,14 @@ pub fn answer(request: &Source, dump: Option<&Source>, options: Options) -> Resu
 
 impl Desk<'_> {
     fn names(&self, nodes: &[usize]) -> Json {
-        nodes.iter().map(|it| &*self.ledger.cluster.nodes[*it].name).collect()
+        nodes.iter().map(|node| &*self.ledger.cluster.nodes[*node].name).collect()
     }
 
     fn find(&self, name: &Json) -> Result<usize, String> {
         self.ledger
             .instances
             .iter()
-            .position(|it| *name == *it.name)
+            .position(|instance| *name == *instance.name)
             .ok_or_else(|| format!("there is no instance {name}"))
     }
 
@@ -118,7 +118,7 @@ impl Desk<'_> {
         let is_named = |group: &usize| {
             request["group_name"]
                 .as_str()
-                .is_none_or(|it| it == self.ledger.cluster.groups[*group].name)
+                .is_none_or(|text| text == self.ledger.cluster.groups[*group].name)
         };
         let groups = self.allocable().filter(is_named).collect();
         if number(request, "required_nodes", "the request")? != 1 + i64::from(it.is_mirrored()) {
@@ -143,8 +143,9 @@ impl Desk<'_> {
             "all" => 0..2,
             _ => return Err(format!("{} is no `evac_mode`", request["evac_mode"])),
         };
-        let all =
-            items(&request["instances"]).map(|it| self.find(it)).collect::<Result<Vec<_>, _>>()?;
+        let all = items(&request["instances"])
+            .map(|value| self.find(value))
+            .collect::<Result<Vec<_>, _>>()?;
         let nodes = |it: &usize| {
             self.ledger.instances[*it].nodes.iter().copied().skip(ranks.start).take(ranks.len())
         };
@@ -170,7 +171,7 @@ impl Desk<'_> {
             } else {
                 Ok(group_of(self, index))
             };
-            match group.and_then(|it| self.evacuate(index, mode, vec![it], &shunned)) {
+            match group.and_then(|group| self.evacuate(index, mode, vec![group], &shunned)) {
                 Ok((nodes, job)) => {
                     moved.push(json!([
                         name,

@@ -43,7 +43,7 @@ impl Policy {
     pub fn admits(&self, it: &Instance, is_exclusive: bool) -> Verdict {
         let spindles = if is_exclusive { it.spindles.unwrap_or(0) } else { it.spindle_use };
         let counts = [(0, it.memory), (1, it.cpus), (3, it.disks.len() as i64), (5, spindles)];
-        let figures = || counts.into_iter().chain(it.disks.iter().map(|it| (2, *it)));
+        let figures = || counts.into_iter().chain(it.disks.iter().map(|disk| (2, *disk)));
         let fits = self.bounds.iter().any(|[least, most]| {
             figures().all(|(index, it)| (least[index]..=most[index]).contains(&it))
         });
@@ -96,7 +96,7 @@ impl<'a> Ledger<'a> {
             if sign > 0 {
                 load.primaries.push(index)
             } else {
-                load.primaries.retain(|it| *it != index)
+                load.primaries.retain(|primary| *primary != index)
             }
         }
     }
@@ -146,8 +146,9 @@ impl<'a> Ledger<'a> {
         )?;
         let most = facts.cpus[0] as f64 * self.cluster.groups[facts.group].policy.cpu_ratio;
         unless((load.cpus + it.cpus * i64::from(!it.is_offline)) as f64 > most, "too few CPUs")?;
-        let is_taken =
-            |tag: &String| load.primaries.iter().any(|it| self.instances[*it].tags.contains(tag));
+        let is_taken = |tag: &String| {
+            load.primaries.iter().any(|primary| self.instances[*primary].tags.contains(tag))
+        };
         unless(
             self.cluster.marked("iextags", &it.tags).any(is_taken),
             "an instance there has the same exclusion tag",
@@ -177,16 +178,19 @@ impl<'a> Ledger<'a> {
     pub fn is_redundant(&self, group: usize) -> bool {
         let nodes: Vec<_> =
             (0..self.loads.len()).filter(|it| self.cluster.nodes[*it].group == group).collect();
-        let online = nodes.iter().filter(|it| !self.cluster.nodes[**it].is_offline);
-        let mut roomiest: Vec<_> = online.map(|it| (self.loads[*it].free, *it)).collect();
+        let online = nodes.iter().filter(|node| !self.cluster.nodes[**node].is_offline);
+        let mut roomiest: Vec<_> =
+            online.map(|online| (self.loads[*online].free, *online)).collect();
         roomiest.sort_unstable_by(|one, other| other.cmp(one));
-        nodes.iter().all(|it| self.may_fail(*it, &roomiest).is_some())
+        nodes.iter().all(|node| self.may_fail(*node, &roomiest).is_some())
     }
 
     fn may_fail(&self, lost: usize, roomiest: &[(i64, usize)]) -> Option<()> {
         let mut all: Vec<_> =
-            self.loads[lost].primaries.iter().map(|it| &self.instances[*it]).collect();
-        all.sort_by_key(|it| (it.nodes.len() == 1, !it.is_shared(), -it.memory));
+            self.loads[lost].primaries.iter().map(|primary| &self.instances[*primary]).collect();
+        all.sort_by_key(|instance| {
+            (instance.nodes.len() == 1, !instance.is_shared(), -instance.memory)
+        });
         // By node, the memory and the disk that it has been given.
         let mut given = BTreeMap::<usize, [i64; 2]>::new();
         for it in all {
@@ -200,16 +204,16 @@ impl<'a> Ledger<'a> {
                 let has_disk = disk == 0
                     || (load.disk - taken > disk && self.has_storage(node, it, false).is_ok());
                 Some((load.free - memory - it.memory_in_use(), node))
-                    .filter(|it| it.0 > 0 && is_open && may_go && has_disk)
+                    .filter(|entry| entry.0 > 0 && is_open && may_go && has_disk)
             };
             let (_, node) = match it.nodes.get(1) {
                 Some(secondary) => left(*secondary)?,
                 None => {
                     let fresh = roomiest
                         .iter()
-                        .filter(|it| !given.contains_key(&it.1))
-                        .find_map(|it| left(it.1));
-                    given.keys().filter_map(|it| left(*it)).chain(fresh).max()?
+                        .filter(|entry| !given.contains_key(&entry.1))
+                        .find_map(|entry| left(entry.1));
+                    given.keys().filter_map(|key| left(*key)).chain(fresh).max()?
                 }
             };
             let entry = given.entry(node).or_default();

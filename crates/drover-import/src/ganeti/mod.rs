@@ -128,22 +128,22 @@ impl Cluster {
 
     /// The values of the cluster's tags `htools:KIND:VALUE`.
     fn settings<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a str> {
-        self.tags
-            .iter()
-            .filter_map(move |it| it.strip_prefix("htools:")?.strip_prefix(kind)?.strip_prefix(':'))
+        self.tags.iter().filter_map(move |tag| {
+            tag.strip_prefix("htools:")?.strip_prefix(kind)?.strip_prefix(':')
+        })
     }
 
     /// Those of the tags that such a setting gives a meaning.
     fn marked<'a>(&'a self, kind: &'a str, tags: &'a [String]) -> impl Iterator<Item = &'a String> {
-        tags.iter().filter(move |tag| self.settings(kind).any(|it| tag.starts_with(it)))
+        tags.iter().filter(move |tag| self.settings(kind).any(|setting| tag.starts_with(setting)))
     }
 
     fn may_migrate(&self, from: usize, to: usize) -> bool {
         let theirs = &self.nodes[to].tags;
         let is_allowed = |tag: &str| {
             self.settings("allowmigration")
-                .filter_map(|it| it.split_once("::"))
-                .any(|(one, other)| one == tag && theirs.iter().any(|it| it == other))
+                .filter_map(|setting| setting.split_once("::"))
+                .any(|(one, other)| one == tag && theirs.iter().any(|text| text == other))
         };
         self.marked("migration", &self.nodes[from].tags)
             .all(|tag| theirs.contains(tag) || is_allowed(tag))
@@ -157,14 +157,15 @@ fn mebibytes(amount: i64) -> Json {
 pub fn import(source: &Source) -> Result<Imported, Error> {
     let mut draft = Draft::default();
     let cluster = Cluster::read(&mut draft, source)?;
-    let names: Vec<_> = cluster.nodes.iter().map(|it| draft.name(it.line, &it.name)).collect();
+    let names: Vec<_> =
+        cluster.nodes.iter().map(|node| draft.name(node.line, &node.name)).collect();
     let ledger = ledger::Ledger::of(&cluster);
     let mut plain = vec![0; names.len()];
     cluster
         .instances
         .iter()
-        .filter(|it| it.template == "plain")
-        .for_each(|it| plain[it.nodes[0]] += it.disk);
+        .filter(|instance| instance.template == "plain")
+        .for_each(|instance| plain[instance.nodes[0]] += instance.disk);
     for (index, node) in cluster.nodes.iter().enumerate() {
         let group = &cluster.groups[node.group];
         let load = &ledger.loads[index];
@@ -268,7 +269,7 @@ pub fn import(source: &Source) -> Result<Imported, Error> {
         );
         draft.documents.push(json!({"kind": "Group", "name": plain_name(tag), "rule": "apart", "level": "host", "weight": 1000, "members": members}));
     }
-    if cluster.instances.iter().any(|it| it.nodes.len() > 1 && it.is_covered) {
+    if cluster.instances.iter().any(|instance| instance.nodes.len() > 1 && instance.is_covered) {
         // This is what keeps memory free on the secondaries.
         draft.documents.insert(0, json!({"kind": "Cluster", "placement": {"survive": "host"}}));
     }

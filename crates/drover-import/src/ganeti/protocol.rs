@@ -14,12 +14,13 @@ pub const HELP: &str = "Ganeti writes a request of protocol version 2";
 const KVM_MEMORY: i64 = 4096;
 
 pub fn parse(text: &str, draft: &Draft) -> Result<Json, Error> {
-    serde_json::from_str(text)
-        .map_err(|it| draft.fault(it.line().max(1), format!("this is no JSON: {it}"), HELP))
+    serde_json::from_str(text).map_err(|error| {
+        draft.fault(error.line().max(1), format!("this is no JSON: {error}"), HELP)
+    })
 }
 
 pub fn texts(json: &Json) -> Vec<String> {
-    items(json).map(|it| text(it).to_owned()).collect()
+    items(json).map(|value| text(value).to_owned()).collect()
 }
 
 pub fn number(json: &Json, key: &str, of: &str) -> Result<i64, String> {
@@ -31,13 +32,15 @@ pub fn number(json: &Json, key: &str, of: &str) -> Result<i64, String> {
 }
 
 fn policy(json: &Json) -> Policy {
-    let shape = |it: &Json| {
+    let shape = |value: &Json| {
         ["memory-size", "cpu-count", "disk-size", "disk-count", "nic-count", "spindle-use"]
-            .map(|key| it[key].as_i64().unwrap_or(0))
+            .map(|key| value[key].as_i64().unwrap_or(0))
     };
     Policy {
         standard: json.get("std").map(shape),
-        bounds: items(&json["minmax"]).map(|it| [shape(&it["min"]), shape(&it["max"])]).collect(),
+        bounds: items(&json["minmax"])
+            .map(|value| [shape(&value["min"]), shape(&value["max"])])
+            .collect(),
         templates: json.get("disk-templates").map(texts),
         cpu_ratio: json["vcpu-ratio"].as_f64().unwrap_or(4.0),
         spindle_ratio: json["spindle-ratio"].as_f64().unwrap_or(32.0),
@@ -54,23 +57,27 @@ pub fn instance(name: &str, json: &Json) -> Result<Instance, String> {
         memory: number(json, "memory", &of)?,
         disk: number(json, "disk_space_total", &of)?,
         cpus: number(json, "vcpus", &of)?,
-        disks: items(&json["disks"]).map(|it| number(it, "size", &of)).collect::<Result<_, _>>()?,
+        disks: items(&json["disks"])
+            .map(|value| number(value, "size", &of))
+            .collect::<Result<_, _>>()?,
         spindle_use: number(json, "spindle_use", &of).unwrap_or(1),
-        spindles: items(&json["disks"]).map(|it| number(it, "spindles", &of).ok()).sum(),
+        spindles: items(&json["disks"]).map(|value| number(value, "spindles", &of).ok()).sum(),
         is_running: state == "up",
         is_offline: state == "offline",
         is_covered: state != "offline",
         nodes: Vec::new(),
         template: template.into(),
         tags: texts(&json["tags"]),
-        networks: items(&json["nics"]).map(|it| it["network"].as_str().map(Into::into)).collect(),
+        networks: items(&json["nics"])
+            .map(|value| value["network"].as_str().map(Into::into))
+            .collect(),
         only_on: json["restrict-to-nodes"].is_array().then(|| texts(&json["restrict-to-nodes"])),
     })
 }
 
 pub fn cluster(json: &Json, draft: &Draft) -> Result<Cluster, Error> {
     let read = || {
-        (json.get("version").is_none_or(|it| *it == 2) && json["nodes"].is_object())
+        (json.get("version").is_none_or(|value| *value == 2) && json["nodes"].is_object())
             .then_some(())
             .ok_or("this is no request of version 2")?;
         let mut cluster = Cluster { tags: texts(&json["cluster_tags"]), ..Cluster::default() };
@@ -122,11 +129,13 @@ pub fn cluster(json: &Json, draft: &Draft) -> Result<Cluster, Error> {
                 tags: texts(&it["tags"]),
             });
         }
-        let places: HashMap<_, _> =
-            entries(&json["nodes"]).enumerate().map(|(index, it)| (it.0.as_str(), index)).collect();
+        let places: HashMap<_, _> = entries(&json["nodes"])
+            .enumerate()
+            .map(|(index, entry)| (entry.0.as_str(), index))
+            .collect();
         for (name, it) in entries(&json["instances"]) {
             let nodes: Option<Vec<_>> =
-                items(&it["nodes"]).map(|it| places.get(text(it)).copied()).collect();
+                items(&it["nodes"]).map(|value| places.get(text(value)).copied()).collect();
             let nodes = nodes
                 .filter(|it| (1..=2).contains(&it.len()))
                 .ok_or(format!("the instance `{name}` needs one or two known nodes"))?;

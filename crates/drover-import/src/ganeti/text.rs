@@ -34,11 +34,11 @@ impl Row<'_> {
     }
 
     fn text(&self, column: usize) -> &str {
-        self.cells.get(column).map_or("", |it| it.trim())
+        self.cells.get(column).map_or("", |text| text.trim())
     }
 
     fn list(&self, column: usize) -> Vec<String> {
-        self.text(column).split(',').filter(|it| !it.is_empty()).map(Into::into).collect()
+        self.text(column).split(',').filter(|part| !part.is_empty()).map(Into::into).collect()
     }
 
     fn parse(&self, text: &str) -> Result<f64, Error> {
@@ -60,14 +60,14 @@ impl Row<'_> {
     fn shape(&self, text: &str) -> Result<Shape, Error> {
         let numbers = text
             .split(',')
-            .map(|it| Ok(self.parse(it)? as i64))
+            .map(|part| Ok(self.parse(part)? as i64))
             .collect::<Result<Vec<_>, Error>>()?;
         numbers.try_into().map_err(|_| self.fault(format!("`{text}` is not six numbers")))
     }
 
     fn policy(&self) -> Result<Policy, Error> {
         let shapes =
-            self.text(2).split(';').map(|it| self.shape(it)).collect::<Result<Vec<_>, _>>()?;
+            self.text(2).split(';').map(|part| self.shape(part)).collect::<Result<Vec<_>, _>>()?;
         Ok(Policy {
             standard: Some(self.shape(self.text(1))?),
             bounds: shapes.as_chunks().0.to_vec(),
@@ -92,7 +92,7 @@ pub fn read(text: &str, draft: &Draft) -> Result<Cluster, Error> {
                 let row = row.at_least(3, "a group")?;
                 let reluctance = ["preferred", "last_resort", "unallocable"]
                     .iter()
-                    .position(|it| *it == row.text(2));
+                    .position(|text| *text == row.text(2));
                 let reluctance = reluctance.ok_or_else(|| {
                     row.fault(format!("`{}` is no allocation policy", row.text(2)))
                 })?;
@@ -109,7 +109,7 @@ pub fn read(text: &str, draft: &Draft) -> Result<Cluster, Error> {
             }
             1 => {
                 let row = row.at_least(9, "a node")?;
-                let group = cluster.groups.iter().position(|it| it.uuid == row.text(8));
+                let group = cluster.groups.iter().position(|group| group.uuid == row.text(8));
                 nodes.insert(row.text(0).to_owned(), cluster.nodes.len());
                 cluster.nodes.push(Node {
                     line,
@@ -127,13 +127,14 @@ pub fn read(text: &str, draft: &Draft) -> Result<Cluster, Error> {
             }
             2 => {
                 let row = row.at_least(10, "an instance")?;
-                let named =
-                    [row.text(6)].into_iter().chain(Some(row.text(7)).filter(|it| !it.is_empty()));
-                let on = named.map(|it| {
+                let named = [row.text(6)]
+                    .into_iter()
+                    .chain(Some(row.text(7)).filter(|text| !text.is_empty()));
+                let on = named.map(|text| {
                     nodes
-                        .get(it)
+                        .get(text)
                         .copied()
-                        .ok_or_else(|| row.fault(format!("there is no node `{it}`")))
+                        .ok_or_else(|| row.fault(format!("there is no node `{text}`")))
                 });
                 let state = row.text(4).to_lowercase();
                 cluster.instances.push(Instance {
@@ -170,7 +171,8 @@ pub fn read(text: &str, draft: &Draft) -> Result<Cluster, Error> {
         ));
     }
     for group in &mut cluster.groups {
-        group.policy = own.iter().find(|it| it.0 == group.name).map_or(&usual, |it| &it.1).clone();
+        group.policy =
+            own.iter().find(|entry| entry.0 == group.name).map_or(&usual, |entry| &entry.1).clone();
     }
     Ok(cluster)
 }

@@ -9,7 +9,7 @@ use crate::{add_to, entries, items, text};
 
 impl<'a> Maker<'a, '_> {
     pub(super) fn container(&mut self, section: &'a Section, kind: &str) -> Option<Json> {
-        if self.view.take(section, "detach").is_some_and(|it| !crate::is_true(&it)) {
+        if self.view.take(section, "detach").is_some_and(|view| !crate::is_true(&view)) {
             return Some(json!({"task": self.one_off(section, kind)?}));
         }
         let mut it = json!({"container": self.keys(section, kind)?});
@@ -26,7 +26,7 @@ impl<'a> Maker<'a, '_> {
     fn keys(&mut self, section: &'a Section, kind: &str) -> Option<Json> {
         let view = self.view;
         let words = |names: &str| {
-            view.take(section, names).and_then(|it| shlex::split(&it)).unwrap_or_default()
+            view.take(section, names).and_then(|view| shlex::split(&view)).unwrap_or_default()
         };
         let mut it = json!({
             "image": view.take(section, "image run_image")?, "engine": (kind == "podman").then_some(kind), "env": self.environment(section),
@@ -35,7 +35,11 @@ impl<'a> Maker<'a, '_> {
         // Each start makes a new container, under a name of Drover's.
         view.honour(
             section,
-            if view.peek(section, "rm").is_some_and(|it| crate::is_true(&it)) { "rm" } else { "" },
+            if view.peek(section, "rm").is_some_and(|text| crate::is_true(&text)) {
+                "rm"
+            } else {
+                ""
+            },
         );
         let mut args = Vec::<String>::new();
         for word in words("run_args") {
@@ -47,8 +51,8 @@ impl<'a> Maker<'a, '_> {
         args.extend(
             ["privileged", "interactive", "tty"]
                 .iter()
-                .filter(|it| self.is(section, it))
-                .map(|it| format!("--{it}")),
+                .filter(|text| self.is(section, text))
+                .map(|text| format!("--{text}")),
         );
         for (theirs, ours) in [
             ("hostname", "hostname"),
@@ -58,18 +62,21 @@ impl<'a> Maker<'a, '_> {
             ("ipcns", "ipc"),
             ("utsns", "uts"),
         ] {
-            let value = view.peek(section, theirs).filter(|it| !it.contains('#'));
+            let value = view.peek(section, theirs).filter(|text| !text.contains('#'));
             args.extend(
-                value.inspect(|_| view.honour(section, theirs)).map(|it| format!("--{ours}={it}")),
+                value
+                    .inspect(|_| view.honour(section, theirs))
+                    .map(|value| format!("--{ours}={value}")),
             );
         }
-        args.extend(words("devices").iter().map(|it| format!("--device={it}")));
+        args.extend(words("devices").iter().map(|word| format!("--device={word}")));
         match view.take(section, "netns") {
             Some(other) if other.contains('#') => it["network_of"] = json!(name_of(&other)),
             // OpenSVC gives a container no network unless it is told to.
             other => {
-                it["network"] = json!(other.or(
-                        (!args.iter().any(|it| it.starts_with("--net"))).then(|| "none".into())
+                it["network"] =
+                    json!(other.or(
+                        (!args.iter().any(|arg| arg.starts_with("--net"))).then(|| "none".into())
                     ))
             }
         }
@@ -105,23 +112,28 @@ impl<'a> Maker<'a, '_> {
                 .map(Into::into)
                 .into();
         if it["network_of"].is_string() {
-            self.view.keyword(section, "netns").inspect(|it| it.is_honoured.set(false));
+            self.view.keyword(section, "netns").inspect(|keyword| keyword.is_honoured.set(false));
         }
         words.extend(
             ["network", "user"]
                 .iter()
                 .filter_map(|key| Some(format!("--{key}={}", it[key].as_str()?))),
         );
-        words.extend(entries(&it["env"]).map(|it| format!("--env={}", it.0)));
-        let mode = |it: &Json| if it["read_only"] == true { "ro" } else { "rw" };
-        words.extend(items(&it["mounts"]).map(|it| {
-            format!("--volume={}:{}:{}", text(&it["source"]), text(&it["target"]), mode(it))
+        words.extend(entries(&it["env"]).map(|entry| format!("--env={}", entry.0)));
+        let mode = |value: &Json| if value["read_only"] == true { "ro" } else { "rw" };
+        words.extend(items(&it["mounts"]).map(|value| {
+            format!(
+                "--volume={}:{}:{}",
+                text(&value["source"]),
+                text(&value["target"]),
+                mode(value)
+            )
         }));
         words.extend(
             items(&it["args"])
                 .chain([&it["image"]])
                 .chain(items(&it["command"]))
-                .map(|it| text(it).into()),
+                .map(|value| text(value).into()),
         );
         Some(json!({"command": words, "env": it["env"]}))
     }
@@ -131,7 +143,7 @@ impl<'a> Maker<'a, '_> {
         let view = self.view;
         if view.peek(ip, "type").as_deref() == Some("cni") {
             it["container"]["network"] =
-                json!(view.take(ip, "network").filter(|it| it != "default"));
+                json!(view.take(ip, "network").filter(|view| view != "default"));
         } else {
             let address = view.peek(ip, "ipname name");
             let mask = view.peek(ip, "netmask");
@@ -158,7 +170,7 @@ impl<'a> Maker<'a, '_> {
             words.extend((!layer.is_empty()).then(|| format!("--opt=mode={layer}")));
             words.extend(
                 view.take(ip, "gateway")
-                    .map(|it| format!("--gateway={it}"))
+                    .map(|view| format!("--gateway={view}"))
                     .into_iter()
                     .chain([name.clone()]),
             );

@@ -31,14 +31,15 @@ pub fn read(text: &str, draft: &Draft) -> Result<Vec<Section>, Error> {
     for (line, whole) in (1..).zip(text.lines()) {
         let text = whole.trim();
         let depth = whole.len() - whole.trim_start().len();
-        let last = all.last_mut().and_then(|it| it.keywords.last_mut());
+        let last = all.last_mut().and_then(|section| section.keywords.last_mut());
         if text.is_empty() || text.starts_with(['#', ';']) {
             continue;
         } else if let Some(last) = last.filter(|_| depth > indent) {
             last.value = format!("{} {text}", last.value).trim().into();
-        } else if let Some((name, _)) = text.strip_prefix('[').and_then(|it| it.split_once(']')) {
+        } else if let Some((name, _)) = text.strip_prefix('[').and_then(|text| text.split_once(']'))
+        {
             let name = if name.eq_ignore_ascii_case("default") { "DEFAULT" } else { name.trim() };
-            if all.iter().any(|it| it.name == name) {
+            if all.iter().any(|section| section.name == name) {
                 return Err(draft.fault(line, format!("[{name}] is there twice"), "merge the two"));
             }
             all.push(Section { line, name: name.into(), keywords: Vec::new() });
@@ -50,7 +51,7 @@ pub fn read(text: &str, draft: &Draft) -> Result<Vec<Section>, Error> {
             let (name, scope) = key
                 .trim()
                 .split_once('@')
-                .map_or((key.trim(), None), |it| (it.0, Some(it.1.to_lowercase())));
+                .map_or((key.trim(), None), |entry| (entry.0, Some(entry.1.to_lowercase())));
             section.keywords.push(Keyword {
                 line,
                 name: name.to_lowercase(),
@@ -69,8 +70,10 @@ fn without_comment(value: &str) -> &str {
     let is_bare = |before: &&str| {
         ['"', '\''].iter().all(|quote| before.matches(*quote).count().is_multiple_of(2))
     };
-    let mut starts =
-        value.match_indices('#').map(|it| &value[..it.0]).filter(|it| it.ends_with([' ', '\t']));
+    let mut starts = value
+        .match_indices('#')
+        .map(|entry| &value[..entry.0])
+        .filter(|text| text.ends_with([' ', '\t']));
     starts.find(is_bare).unwrap_or(value).trim()
 }
 
@@ -87,27 +90,30 @@ pub struct View<'a> {
 
 impl<'a> View<'a> {
     pub fn section(&self, name: &str) -> Option<&'a Section> {
-        self.sections.iter().find(|it| it.name == name)
+        self.sections.iter().find(|section| section.name == name)
     }
 
     pub fn keyword(&self, section: &'a Section, name: &str) -> Option<&'a Keyword> {
         let scopes = self.scopes.iter().map(Some).chain([None]);
         scopes.into_iter().find_map(|scope| {
-            section.keywords.iter().rfind(|it| it.name == name && it.scope.as_ref() == scope)
+            section
+                .keywords
+                .iter()
+                .rfind(|keyword| keyword.name == name && keyword.scope.as_ref() == scope)
         })
     }
 
     /// The value under the first of these names that it has, unless that is blank.
     pub fn peek(&self, section: &'a Section, names: &str) -> Option<String> {
-        let keyword = names.split(' ').find_map(|it| self.keyword(section, it))?;
-        Some(self.expand(section, &keyword.value, &mut 1000, 0)).filter(|it| !it.is_empty())
+        let keyword = names.split(' ').find_map(|part| self.keyword(section, part))?;
+        Some(self.expand(section, &keyword.value, &mut 1000, 0)).filter(|text| !text.is_empty())
     }
 
     pub fn honour(&self, section: &'a Section, names: &str) {
         names
             .split(' ')
-            .filter_map(|it| self.keyword(section, it))
-            .for_each(|it| it.is_honoured.set(true));
+            .filter_map(|part| self.keyword(section, part))
+            .for_each(|keyword| keyword.is_honoured.set(true));
     }
 
     pub fn take(&self, section: &'a Section, names: &str) -> Option<String> {
@@ -120,7 +126,7 @@ impl<'a> View<'a> {
         let mut out = String::new();
         let mut rest = text;
         while let Some((before, (name, after))) =
-            rest.split_once('{').and_then(|it| Some((it.0, it.1.split_once('}')?)))
+            rest.split_once('{').and_then(|entry| Some((entry.0, entry.1.split_once('}')?)))
         {
             *budget = budget.saturating_sub(1);
             let is_open =
@@ -145,28 +151,30 @@ impl<'a> View<'a> {
         let mut inner = |name: &str| {
             self.reference(section, name, budget, depth + 1).filter(|_| depth < DEEPEST)
         };
-        if let Some((_, value)) =
-            self.given.iter().find(|it| it.0 == name || name.strip_prefix("env.") == Some(&it.0))
+        if let Some((_, value)) = self
+            .given
+            .iter()
+            .find(|entry| entry.0 == name || name.strip_prefix("env.") == Some(&entry.0))
         {
             return Some(value.clone());
         } else if depth >= DEEPEST {
             return None;
         } else if let Some(list) = name.strip_prefix('#') {
             return inner(list)
-                .filter(|it| !it.contains(['{', '*']))
-                .map(|it| it.split_whitespace().count().to_string());
+                .filter(|text| !text.contains(['{', '*']))
+                .map(|text| text.split_whitespace().count().to_string());
         } else if let Some((list, index)) =
-            name.strip_suffix(']').and_then(|it| it.rsplit_once('['))
+            name.strip_suffix(']').and_then(|text| text.rsplit_once('['))
         {
             return inner(list)?.split_whitespace().nth(index.parse().ok()?).map(Into::into);
         } else if let Some((change, name)) = name.split_once(':') {
             return inner(name)
-                .and_then(|it| {
-                    [("upper", it.to_uppercase()), ("lower", it.to_lowercase())]
+                .and_then(|text| {
+                    [("upper", text.to_uppercase()), ("lower", text.to_lowercase())]
                         .into_iter()
-                        .find(|it| it.0 == change)
+                        .find(|entry| entry.0 == change)
                 })
-                .map(|it| it.1);
+                .map(|entry| entry.1);
         }
         Some(match name {
             "name" | "svcname" => self.name.into(),
@@ -190,7 +198,7 @@ impl<'a> View<'a> {
                 let (owner, key) = name.rsplit_once('.').unwrap_or(("DEFAULT", name));
                 let owner = self
                     .section(owner)
-                    .filter(|it| name.contains('.') || self.keyword(it, key).is_some())
+                    .filter(|section| name.contains('.') || self.keyword(section, key).is_some())
                     .or(Some(section).filter(|_| !name.contains('.')))?;
                 if key == "exposed_devs" {
                     return super::storage::device(self, owner);

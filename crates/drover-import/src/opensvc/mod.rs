@@ -28,7 +28,9 @@ pub fn import(sources: &[Source], given: &[(String, String)]) -> Result<Imported
     for source in sources {
         let sections = ini::read(&draft.open(source)?, &draft)?;
         let mut parts = source.name.rsplit('/');
-        if sections.iter().any(|it| ["cluster", "node"].contains(&&*it.name)) && sources.len() > 1 {
+        if sections.iter().any(|section| ["cluster", "node"].contains(&&*section.name))
+            && sources.len() > 1
+        {
             draft.note(1, "this configures the cluster or a node, and is left out");
             continue;
         }
@@ -38,13 +40,16 @@ pub fn import(sources: &[Source], given: &[(String, String)]) -> Result<Imported
         );
         let namespace = parts
             .next()
-            .filter(|it| *it == "svc")
+            .filter(|text| *text == "svc")
             .and(parts.next())
-            .filter(|it| *it != "opensvc")
+            .filter(|text| *text != "opensvc")
             .map_or("root".into(), plain_name);
         let view =
             View { sections: &sections, namespace: &namespace, name: &name, given, scopes: &[] };
-        if !sections.iter().any(|it| it.name == "DEFAULT" || GROUPS.contains(&group_of(it))) {
+        if !sections
+            .iter()
+            .any(|section| section.name == "DEFAULT" || GROUPS.contains(&group_of(section)))
+        {
             return Err(draft.fault(
                 1,
                 "this is no OpenSVC service, as it has no [DEFAULT] and no resource",
@@ -53,10 +58,11 @@ pub fn import(sources: &[Source], given: &[(String, String)]) -> Result<Imported
         }
         let service = service(view, &mut draft);
         draft.documents.push(service);
-        for section in sections.iter().filter(|it| !["env", "data"].contains(&&*it.name)) {
+        for section in sections.iter().filter(|section| !["env", "data"].contains(&&*section.name))
+        {
             for it in &section.keywords {
                 if !it.is_honoured.get() && it.name != "comment" && !it.value.is_empty() {
-                    let scope = it.scope.iter().map(|it| format!("@{it}")).collect::<String>();
+                    let scope = it.scope.iter().map(|text| format!("@{text}")).collect::<String>();
                     draft.note(
                         it.line,
                         format!("`{}{scope}` of [{}] is left out", it.name, section.name),
@@ -82,19 +88,21 @@ fn unknown_reference(view: View, section: &Section, key: &str) -> Option<String>
     let mut names = value
         .split('{')
         .zip(value.split('{').skip(1))
-        .filter(|it| !it.0.ends_with('$'))
-        .filter_map(|it| Some(it.1.split_once('}')?.0));
+        .filter(|entry| !entry.0.ends_with('$'))
+        .filter_map(|entry| Some(entry.1.split_once('}')?.0));
     names
-        .find(|it| {
-            *it != "host"
-                && !it.is_empty()
-                && it.chars().all(|it| it.is_ascii_alphanumeric() || "#._[]".contains(it))
+        .find(|name| {
+            *name != "host"
+                && !name.is_empty()
+                && name.chars().all(|character| {
+                    character.is_ascii_alphanumeric() || "#._[]".contains(character)
+                })
         })
         .map(Into::into)
 }
 
 fn group_of(section: &Section) -> &str {
-    section.name.split_once('#').map_or("", |it| it.0)
+    section.name.split_once('#').map_or("", |entry| entry.0)
 }
 
 /// An object of this namespace or of another, as Drover names it.
@@ -117,11 +125,11 @@ fn service(view: View, draft: &mut Draft) -> Json {
     };
     let mut service = json!({"kind": "Service", "name": path(view, view.name)});
     let nodes = words("nodes");
-    let is_all = nodes.iter().any(|it| it == "*" || it == "{clusternodes}");
+    let is_all = nodes.iter().any(|node| node == "*" || node == "{clusternodes}");
     let hosts: Vec<_> = nodes
         .iter()
-        .filter(|it| !it.contains(['*', '?', '=', '{']))
-        .map(|it| plain_name(&it.to_lowercase()))
+        .filter(|node| !node.contains(['*', '?', '=', '{']))
+        .map(|node| plain_name(&node.to_lowercase()))
         .collect();
     match &nodes[..] {
         _ if is_all => {}
@@ -131,17 +139,17 @@ fn service(view: View, draft: &mut Draft) -> Json {
             None => service["placement"]["pattern"] = json!(one),
         },
         _ => {
-            view.keyword(top, "nodes").inspect(|it| it.is_honoured.set(false));
+            view.keyword(top, "nodes").inspect(|keyword| keyword.is_honoured.set(false));
             draft.note(top.line, "its nodes are not known here, so it may run on any host");
         }
     }
     let distant: Vec<_> =
-        words("drpnodes drpnode").iter().map(|it| plain_name(&it.to_lowercase())).collect();
+        words("drpnodes drpnode").iter().map(|word| plain_name(&word.to_lowercase())).collect();
     // The first is the default. Any other word is left out.
     let choose = |key: &str, known: [&'static str; 3]| {
         let given = view
             .peek(top, key)
-            .and_then(|word| known.into_iter().find(|it| word.eq_ignore_ascii_case(it)));
+            .and_then(|word| known.into_iter().find(|text| word.eq_ignore_ascii_case(text)));
         given.inspect(|_| view.honour(top, key)).unwrap_or(known[0])
     };
     let topology = choose("topology cluster_type", ["failover", "flex", "span"]);
@@ -151,14 +159,14 @@ fn service(view: View, draft: &mut Draft) -> Json {
         "span" => service["topology"] = json!("span"),
         "flex" => {
             let bounds = ["flex_min flex_min_nodes", "flex_target", "flex_max flex_max_nodes"]
-                .map(|it| view.take(top, it));
+                .map(|text| view.take(top, text));
             let [least, target, most] =
-                bounds.each_ref().map(|it| it.as_ref().and_then(|it| it.parse::<usize>().ok()));
-            if bounds[..2].iter().flatten().any(|it| it.starts_with("{#")) {
+                bounds.each_ref().map(|it| it.as_ref().and_then(|text| text.parse::<usize>().ok()));
+            if bounds[..2].iter().flatten().any(|text| text.starts_with("{#")) {
                 service["topology"] = json!("span");
             } else {
                 let least = least.unwrap_or(1);
-                let most = most.filter(|it| *it > 0).unwrap_or(if hosts.is_empty() {
+                let most = most.filter(|most| *most > 0).unwrap_or(if hosts.is_empty() {
                     1000
                 } else {
                     hosts.len()
@@ -180,7 +188,8 @@ fn service(view: View, draft: &mut Draft) -> Json {
             ("soft_affinity", "prefers"),
             ("soft_anti_affinity", "dislikes"),
         ] {
-            service["placement"][ours] = words(theirs).iter().map(|it| path(view, it)).collect();
+            service["placement"][ours] =
+                words(theirs).iter().map(|word| path(view, word)).collect();
         }
         let actions = [
             ("switch", "failover"),
@@ -188,10 +197,11 @@ fn service(view: View, draft: &mut Draft) -> Json {
             ("crash", "crash"),
             ("freezestop", "freeze"),
         ];
-        let action =
-            actions.iter().find(|it| view.peek(top, "monitor_action").as_deref() == Some(it.0));
+        let action = actions
+            .iter()
+            .find(|entry| view.peek(top, "monitor_action").as_deref() == Some(entry.0));
         service["on_failure"] =
-            json!(action.inspect(|_| view.honour(top, "monitor_action")).map(|it| it.1));
+            json!(action.inspect(|_| view.honour(top, "monitor_action")).map(|entry| entry.1));
         let policies = [
             ("nodes order", None),
             ("load avg", Some("least_loaded")),
@@ -199,47 +209,56 @@ fn service(view: View, draft: &mut Draft) -> Json {
             ("spread", Some("spread")),
         ];
         let policy =
-            policies.iter().find(|it| view.peek(top, "placement").as_deref() == Some(it.0));
+            policies.iter().find(|entry| view.peek(top, "placement").as_deref() == Some(entry.0));
         service["placement"]["policy"] =
-            json!(policy.inspect(|_| view.honour(top, "placement")).and_then(|it| it.1));
+            json!(policy.inspect(|_| view.honour(top, "placement")).and_then(|entry| entry.1));
     }
     for parent in words("parents") {
-        let (name, host) = parent.split_once('@').map_or((&*parent, String::new()), |it| {
-            (it.0, format!("@{}", it.1.replace("{host}", "localhost")))
+        let (name, host) = parent.split_once('@').map_or((&*parent, String::new()), |entry| {
+            (entry.0, format!("@{}", entry.1.replace("{host}", "localhost")))
         });
         add_to(&mut service["after"], path(view, name) + &host);
     }
-    service["children"] = words("children slaves").iter().map(|it| path(view, it)).collect();
-    service["disabled"] = json!(view.take(top, "disable").is_some_and(|it| is_true(&it)));
+    service["children"] = words("children slaves").iter().map(|word| path(view, word)).collect();
+    service["disabled"] = json!(view.take(top, "disable").is_some_and(|view| is_true(&view)));
     // There the lower number wins, and 50 is usual.
     service["priority"] = json!(
         view.take(top, "priority")
-            .and_then(|it| it.parse::<i16>().ok())
-            .map(|it| 50 - i32::from(it))
+            .and_then(|view| view.parse::<i16>().ok())
+            .map(|i16| 50 - i32::from(i16))
     );
     // The id names only OpenSVC's own records, and a failed start is always undone.
     view.honour(
         top,
-        if view.peek(top, "rollback").is_none_or(|it| is_true(&it)) { "id rollback" } else { "id" },
+        if view.peek(top, "rollback").is_none_or(|text| is_true(&text)) {
+            "id rollback"
+        } else {
+            "id"
+        },
     );
 
     let make = |draft: &mut Draft, scopes: &[String]| {
         Maker { view: View { scopes, ..view }, draft, resources: Vec::new() }.all()
     };
     let usual = make(draft, &["nodes".into()]);
-    let scopes =
-        view.sections.iter().flat_map(|it| &it.keywords).filter_map(|it| it.scope.as_ref());
-    let named = scopes.filter(|it| {
+    let scopes = view
+        .sections
+        .iter()
+        .flat_map(|section| &section.keywords)
+        .filter_map(|keyword| keyword.scope.as_ref());
+    let named = scopes.filter(|text| {
         !["nodes", "drpnodes", "encapnodes", "flex_primary", "drp_flex_primary"]
-            .contains(&it.as_str())
+            .contains(&text.as_str())
     });
     for host in named.chain(&distant).collect::<std::collections::BTreeSet<_>>() {
         let mut own = make(
             draft,
             &[host.clone(), if distant.contains(host) { "drpnodes" } else { "nodes" }.into()],
         );
-        own.retain(|it| !usual.contains(it));
-        if own.extract_if(.., |it| usual.iter().all(|other| other["name"] != it["name"])).count()
+        own.retain(|value| !usual.contains(value));
+        if own
+            .extract_if(.., |value| usual.iter().all(|other| other["name"] != value["name"]))
+            .count()
             > 0
         {
             draft.note(top.line, format!("the resources that only {host} has are left out"));
@@ -252,8 +271,9 @@ fn service(view: View, draft: &mut Draft) -> Json {
         }
     }
     service["resources"] = json!(usual);
-    let has_host =
-        items(&service["overrides"]).chain(&usual).any(|it| it.to_string().contains("{host}"));
+    let has_host = items(&service["overrides"])
+        .chain(&usual)
+        .any(|value| value.to_string().contains("{host}"));
     service["references"] = json!(if has_host { "all" } else { "words" });
     service
 }

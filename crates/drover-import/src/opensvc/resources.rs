@@ -17,11 +17,11 @@ pub fn name_of(section: &str) -> String {
 
 /// Only a line with a shell's own marks is given to one.
 pub fn command(line: &str) -> Vec<String> {
-    let words = shlex::split(line).filter(|it| !it.is_empty());
-    let is_mark = |it: &String| {
-        ["|", "||", "&&", ";", "&"].contains(&it.as_str())
-            || it.starts_with(['>', '<'])
-            || it.starts_with("2>")
+    let words = shlex::split(line).filter(|part| !part.is_empty());
+    let is_mark = |text: &String| {
+        ["|", "||", "&&", ";", "&"].contains(&text.as_str())
+            || text.starts_with(['>', '<'])
+            || text.starts_with("2>")
     };
     let bare: String = line.split(['\'', '"']).step_by(2).collect();
     words.filter(|it| !it.iter().any(is_mark) && !bare.contains([';', '$', '`'])).unwrap_or(vec![
@@ -47,14 +47,14 @@ impl<'a> Maker<'a, '_> {
     pub(super) fn all(mut self) -> Vec<Json> {
         let view = self.view;
         let mut sections: Vec<_> =
-            view.sections.iter().filter(|it| GROUPS.contains(&group_of(it))).collect();
-        sections.sort_by_cached_key(|it| {
-            let index = it.name.split_once('#').unwrap_or_default().1;
-            let sequence = view.peek(it, "start").and_then(|it| it.parse::<u32>().ok());
-            let rank = GROUPS.iter().position(|group| *group == group_of(it));
+            view.sections.iter().filter(|section| GROUPS.contains(&group_of(section))).collect();
+        sections.sort_by_cached_key(|section| {
+            let index = section.name.split_once('#').unwrap_or_default().1;
+            let sequence = view.peek(section, "start").and_then(|text| text.parse::<u32>().ok());
+            let rank = GROUPS.iter().position(|group| *group == group_of(section));
             (
                 rank,
-                view.take(it, "subset"),
+                view.take(section, "subset"),
                 sequence,
                 index.parse::<u32>().unwrap_or(u32::MAX),
                 index.to_owned(),
@@ -91,19 +91,19 @@ impl<'a> Maker<'a, '_> {
                             section.name
                         ),
                     );
-                    section.keywords.iter().for_each(|it| it.is_honoured.set(false));
+                    section.keywords.iter().for_each(|keyword| keyword.is_honoured.set(false));
                 }
             }
         }
         self.give_files_to_their_readers();
         let (mut first, rest): (Vec<_>, _) =
-            self.resources.into_iter().partition(|it| it["standby"] == true);
+            self.resources.into_iter().partition(|value| value["standby"] == true);
         first.extend::<Vec<_>>(rest);
         first
     }
 
     pub(super) fn is(&self, section: &'a Section, names: &str) -> bool {
-        self.view.take(section, names).is_some_and(|it| is_true(&it))
+        self.view.take(section, names).is_some_and(|view| is_true(&view))
     }
 
     fn with_flags(&mut self, section: &'a Section, mut it: Json) -> Json {
@@ -115,7 +115,7 @@ impl<'a> Maker<'a, '_> {
         it["optional"] = json!(self.is(section, "optional") || it["optional"] == true);
         it["standby"] = json!(self.is(section, "standby always_on"));
         it["unmonitored"] = json!(!self.is(section, "monitor") && it["optional"] != true);
-        let restarts = view.take(section, "restart").and_then(|it| it.parse().ok());
+        let restarts = view.take(section, "restart").and_then(|view| view.parse().ok());
         it["restarts"] = json!(restarts.unwrap_or(if it["standby"] == true { 2u32 } else { 0 }));
         for action in ["start", "stop"] {
             let own = view
@@ -142,7 +142,7 @@ impl<'a> Maker<'a, '_> {
                     let is_binding = ours == "before" && action != "stop";
                     if blocks && !is_binding {
                         self.draft.note(
-                            view.keyword(section, &key).map_or(1, |it| it.line),
+                            view.keyword(section, &key).map_or(1, |keyword| keyword.line),
                             format!("a failure of `{key}` is only logged"),
                         );
                     } else if !blocks && is_binding {
@@ -178,10 +178,11 @@ impl<'a> Maker<'a, '_> {
             );
             return Some(json!({"ocf": {"agent": "heartbeat:IPaddr2", "params": params}}));
         };
-        let bits = |it: &str| {
-            it.parse()
+        let bits = |text: &str| {
+            text.parse().ok().or(text
+                .parse::<std::net::Ipv4Addr>()
                 .ok()
-                .or(it.parse::<std::net::Ipv4Addr>().ok().map(|it| it.to_bits().count_ones()))
+                .map(|address| address.to_bits().count_ones()))
         };
         Some(match mask.as_deref().and_then(bits) {
             Some(bits) => {
@@ -201,8 +202,11 @@ impl<'a> Maker<'a, '_> {
             ("configs_environment", "config"),
             ("secrets_environment", "secret"),
         ] {
-            for entry in
-                self.view.take(section, key).and_then(|it| shlex::split(&it)).unwrap_or_default()
+            for entry in self
+                .view
+                .take(section, key)
+                .and_then(|view| shlex::split(&view))
+                .unwrap_or_default()
             {
                 match entry
                     .split_once('=')
@@ -213,7 +217,10 @@ impl<'a> Maker<'a, '_> {
                         all[name] = json!({source: format!("{}/{}", path(self.view, object), plain_name(item))})
                     }
                     _ => {
-                        _ = self.view.keyword(section, key).inspect(|it| it.is_honoured.set(false))
+                        _ = self
+                            .view
+                            .keyword(section, key)
+                            .inspect(|keyword| keyword.is_honoured.set(false))
                     }
                 }
             }

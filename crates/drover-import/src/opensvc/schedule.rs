@@ -15,9 +15,9 @@ impl<'a> Maker<'a, '_> {
         // Drover copies a folder to the same path, on every other host.
         let same = if source.ends_with('/') { folder } else { folder.rsplit_once('/')?.0 };
         // A copy into a file system that the other hosts have not mounted would be lost.
-        let hides = |it: &Json| {
-            it["standby"] != true
-                && it["filesystem"]["mount"]
+        let hides = |value: &Json| {
+            value["standby"] != true
+                && value["filesystem"]["mount"]
                     .as_str()
                     .is_some_and(|mount| std::path::Path::new(folder).starts_with(mount))
         };
@@ -25,16 +25,19 @@ impl<'a> Maker<'a, '_> {
             return None;
         }
         view.take(section, "dst")
-            .filter(|it| it.trim_end_matches('/') == same && !folder.contains([' ', '*']))?;
+            .filter(|view| view.trim_end_matches('/') == same && !folder.contains([' ', '*']))?;
         view.honour(
             section,
-            if view.peek(section, "target").is_none_or(|it| it.split(' ').any(|it| it == "nodes")) {
+            if view
+                .peek(section, "target")
+                .is_none_or(|text| text.split(' ').any(|part| part == "nodes"))
+            {
                 "target"
             } else {
                 ""
             },
         );
-        let options = view.take(section, "options").and_then(|it| shlex::split(&it));
+        let options = view.take(section, "options").and_then(|view| shlex::split(&view));
         let mut it = json!({"sync": {"path": folder, "options": options}, "optional": true});
         self.schedule(section, &mut it["sync"]);
         Some(it)
@@ -44,14 +47,14 @@ impl<'a> Maker<'a, '_> {
     fn schedule(&mut self, section: &'a Section, keys: &mut Json) -> bool {
         let schedule = self.view.peek(section, "schedule").unwrap_or_default();
         let (times, days) =
-            schedule.split_once(' ').map_or((&*schedule, "*"), |it| (it.0, it.1.trim()));
+            schedule.split_once(' ').map_or((&*schedule, "*"), |entry| (entry.0, entry.1.trim()));
         let (window, every) = times.split_once('@').unwrap_or((times, "1d"));
         let Some(days) = weekdays(days).filter(|_| !times.contains(',')) else { return false };
         let start = window
             .split('-')
             .next()
-            .and_then(|it| it.split_once(':'))
-            .and_then(|it| Some((it.0.parse::<u8>().ok()?, it.1.parse::<u8>().ok()?)));
+            .and_then(|text| text.split_once(':'))
+            .and_then(|entry| Some((entry.0.parse::<u8>().ok()?, entry.1.parse::<u8>().ok()?)));
         match (start, period(every)) {
             (None, Some(every)) if window.is_empty() && !schedule.is_empty() && days == "*" => {
                 keys["every"] = json!(every)
@@ -101,7 +104,7 @@ fn weekdays(text: &str) -> Option<String> {
     let number = |name: &str| {
         let days = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
         let name = name.to_lowercase();
-        days.iter().position(|it| name.len() >= 3 && it.starts_with(&name)).map(|it| it + 1)
+        days.iter().position(|day| name.len() >= 3 && day.starts_with(&name)).map(|it| it + 1)
     };
     let each = text.split(',').map(|range| {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
@@ -124,7 +127,7 @@ fn weekdays(text: &str) -> Option<String> {
 pub fn period(text: &str) -> Option<String> {
     match text.strip_suffix('d').map(str::parse::<u32>) {
         Some(days) => span(&format!("{}h", u64::from(days.ok()?) * 24)),
-        None => span(&if text.ends_with(|it: char| it.is_ascii_digit()) {
+        None => span(&if text.ends_with(|character: char| character.is_ascii_digit()) {
             format!("{text}m")
         } else {
             text.into()

@@ -13,8 +13,8 @@ pub fn device<'a>(view: &View<'a>, disk: &'a Section) -> Option<String> {
     let raw = |names: &str| {
         names
             .split(' ')
-            .find_map(|it| view.keyword(disk, it))
-            .filter(|it| !it.value.contains("exposed_devs"))
+            .find_map(|part| view.keyword(disk, part))
+            .filter(|keyword| !keyword.value.contains("exposed_devs"))
             .and(view.peek(disk, names))
     };
     Some(match &*raw("type")? {
@@ -29,7 +29,7 @@ impl<'a> Maker<'a, '_> {
     pub(super) fn disk(&mut self, section: &'a Section, kind: &str) -> Option<Json> {
         let take = |names: &str| self.view.take(section, names);
         let script = |lines: [String; 3]| json!({"script": {"start": command(&lines[0]), "stop": command(&lines[1]), "check": command(&lines[2])}});
-        let word = |text: String| shlex::try_quote(&text).map(|it| it.into_owned()).ok();
+        let word = |text: String| shlex::try_quote(&text).map(|text| text.into_owned()).ok();
         let words = |names: &str| {
             Some(quoted(&take(names)?.split_whitespace().map(Into::into).collect::<Vec<_>>()))
         };
@@ -43,14 +43,14 @@ impl<'a> Maker<'a, '_> {
                         format!("vgchange -an {group}"),
                         check,
                     ]),
-                    words("pvs").map(|it| format!("vgs {group} || vgcreate {group} {it}")),
+                    words("pvs").map(|word| format!("vgs {group} || vgcreate {group} {word}")),
                 )
             }
             "lv" => {
                 let group = word(take("vg")?)?;
                 let name = word(take("name")?)?;
-                let make = take("size").and_then(word).map(|it| {
-                    format!("lvs {group}/{name} || lvcreate --size {it} --name {name} {group}")
+                let make = take("size").and_then(word).map(|text| {
+                    format!("lvs {group}/{name} || lvcreate --size {text} --name {name} {group}")
                 });
                 (
                     script([
@@ -65,7 +65,7 @@ impl<'a> Maker<'a, '_> {
                 let device = word(device(&self.view, section)?)?;
                 let which = take("uuid")
                     .and_then(word)
-                    .map(|it| format!("--scan --uuid {it}"))
+                    .map(|text| format!("--scan --uuid {text}"))
                     .or(words("devs"))?;
                 let make = words("devs").zip(take("level").and_then(word)).map(|(all, level)| {
                     format!("mdadm --examine {all} || mdadm --create {device} --run --level {level} --raid-devices {} {all}", all.split(' ').count())
@@ -117,7 +117,7 @@ impl<'a> Maker<'a, '_> {
             _ => {
                 let mount = take("mnt")?;
                 let options = take("mnt_opt").unwrap_or_default();
-                let options: Vec<_> = options.split(',').filter(|it| !it.is_empty()).collect();
+                let options: Vec<_> = options.split(',').filter(|part| !part.is_empty()).collect();
                 (
                     json!({"filesystem": {"device": take("dev")?, "mount": mount, "type": kind, "options": options}}),
                     mount,
@@ -159,7 +159,8 @@ impl<'a> Maker<'a, '_> {
         // Each instance has one of its own, or it moves with the service.
         view.honour(
             section,
-            if kind == "shm" || view.peek(section, "access").is_none_or(|it| it.ends_with('o')) {
+            if kind == "shm" || view.peek(section, "access").is_none_or(|text| text.ends_with('o'))
+            {
                 "access"
             } else {
                 ""
@@ -167,11 +168,11 @@ impl<'a> Maker<'a, '_> {
         );
         let mut it = match kind {
             "shm" => {
-                json!({"filesystem": {"device": "tmpfs", "type": "tmpfs", "mount": folder, "options": size.map(|it| [format!("size={it}")])}})
+                json!({"filesystem": {"device": "tmpfs", "type": "tmpfs", "mount": folder, "options": size.map(|size| [format!("size={size}")])}})
             }
             _ => {
                 let pool = plain_name(&view.take(section, "pool").unwrap_or("default".into()));
-                let (pool, keys) = match size.filter(|it| *it >= 4 << 20) {
+                let (pool, keys) = match size.filter(|size| *size >= 4 << 20) {
                     Some(_) => (
                         format!("{pool}-images"),
                         json!({"loop": format!("/var/lib/drover-pools/{pool}-images")}),
@@ -186,8 +187,8 @@ impl<'a> Maker<'a, '_> {
                 json!({"volume": {"name": path(view, &name), "mount": folder}})
             }
         };
-        let below = |it: &str| {
-            format!("{folder}/{}", it.trim_start_matches('/')).trim_end_matches('/').to_owned()
+        let below = |text: &str| {
+            format!("{folder}/{}", text.trim_start_matches('/')).trim_end_matches('/').to_owned()
         };
         let folders = view.take(section, "directories").unwrap_or_default();
         if !folders.is_empty() || view.peek(section, "user group dirperm").is_some() {
@@ -202,15 +203,16 @@ impl<'a> Maker<'a, '_> {
         }
         let mode = view
             .take(section, "perm")
-            .map(|it| it[it.floor_char_boundary(it.len().saturating_sub(3))..].to_owned());
+            .map(|view| view[view.floor_char_boundary(view.len().saturating_sub(3))..].to_owned());
         let owner = view.take(section, "user");
         for (key, source) in [("configs", "config"), ("secrets", "secret")] {
             for entry in view.take(section, key).unwrap_or_default().split_whitespace() {
                 let parts =
                     entry.split_once(':').and_then(|(from, to)| Some((from.split_once('/')?, to)));
-                let Some(((object, item), to)) = parts.filter(|it| !it.0.1.contains(['*', '?']))
+                let Some(((object, item), to)) =
+                    parts.filter(|entry| !entry.0.1.contains(['*', '?']))
                 else {
-                    view.keyword(section, key).inspect(|it| it.is_honoured.set(false));
+                    view.keyword(section, key).inspect(|keyword| keyword.is_honoured.set(false));
                     continue;
                 };
                 let to = if to.ends_with('/') { format!("{to}{item}") } else { to.into() };
@@ -224,7 +226,7 @@ impl<'a> Maker<'a, '_> {
         }
         it["signal"] = json!(
             view.peek(section, "signal")
-                .filter(|it| !it.contains([' ', ',']))
+                .filter(|text| !text.contains([' ', ',']))
                 .inspect(|_| view.honour(section, "signal"))
         );
         Some(it)
@@ -236,11 +238,11 @@ impl<'a> Maker<'a, '_> {
         let mut signalled = Vec::new();
         for mut it in std::mem::take(&mut self.resources) {
             let [files, signal, never] = ["later_files", "signal", "never_standby"]
-                .map(|key| it.as_object_mut().and_then(|it| it.remove(key)).unwrap_or_default());
+                .map(|key| it.as_object_mut().and_then(|map| map.remove(key)).unwrap_or_default());
             it["standby"] = json!(it["standby"] == true && never.is_null());
             let holder = json!({"name": format!("{}-files", crate::text(&it["name"])), "script": {"start": ["true"]}, "files": files, "commands": {"reload": ["true"]}, "unmonitored": true});
             all.push(it);
-            match signal.as_str().and_then(|it| it.split_once(':')) {
+            match signal.as_str().and_then(|text| text.split_once(':')) {
                 Some((signal, reader)) => signalled.push((
                     signal.to_uppercase().replace("SIG", ""),
                     name_of(reader),
@@ -250,11 +252,11 @@ impl<'a> Maker<'a, '_> {
             }
         }
         for (signal, reader, holder) in signalled {
-            let found = all.iter_mut().find_map(|it| {
+            let found = all.iter_mut().find_map(|value| {
                 ["container", "process"]
                     .into_iter()
-                    .find(|key| it["name"] == *reader && it[key].is_object())
-                    .map(|key| (it, key))
+                    .find(|key| value["name"] == *reader && value[key].is_object())
+                    .map(|key| (value, key))
             });
             match found {
                 Some((it, key)) => {

@@ -33,11 +33,11 @@ impl<'a> Cib<'a> {
             return Vec::new();
         };
         let mut meant: Vec<_> =
-            children(element, "obj_ref").filter_map(|it| self.xml.find(id(it))).collect();
+            children(element, "obj_ref").filter_map(|node| self.xml.find(id(node))).collect();
         meant.push(element);
-        let is_meant = |it: Element| {
-            meant.contains(&it)
-                || meant.iter().any(|one| it.attribute("template") == Some(id(*one)))
+        let is_meant = |node: Element| {
+            meant.contains(&node)
+                || meant.iter().any(|one| node.attribute("template") == Some(id(*one)))
         };
         let found: Vec<_> = (0..self.units.len())
             .filter(|it| self.units[*it].element.descendants().any(is_meant))
@@ -52,17 +52,19 @@ impl<'a> Cib<'a> {
     }
 
     fn ends(&mut self, at: Element<'a>, name: Option<&str>, how: Option<&'a str>) -> Vec<End<'a>> {
-        let units = name.map(|it| self.units_of(at, it)).unwrap_or_default();
-        units.into_iter().map(|it| (it, how.unwrap_or_default())).collect()
+        let units = name.map(|name| self.units_of(at, name)).unwrap_or_default();
+        units.into_iter().map(|unit| (unit, how.unwrap_or_default())).collect()
     }
 
     /// Each pair has the earlier first. `key` is `role` or `action`.
     fn pairs_in_sets(&mut self, at: Element<'a>, key: &str) -> Vec<[End<'a>; 2]> {
         let mut pairs = Vec::new();
         let mut before = Vec::<End>::new();
-        for set in children(at, "resource_set").map(|it| self.xml.resolve(it)).collect::<Vec<_>>() {
+        for set in
+            children(at, "resource_set").map(|node| self.xml.resolve(node)).collect::<Vec<_>>()
+        {
             let members: Vec<_> = children(set, "resource_ref")
-                .flat_map(|it| self.ends(at, Some(id(it)), set.attribute(key)))
+                .flat_map(|node| self.ends(at, Some(id(node)), set.attribute(key)))
                 .collect();
             if !set.attribute("require-all").is_none_or(is_true) {
                 self.note(set, "`require-all=false` is left out: all of the set must start");
@@ -70,7 +72,9 @@ impl<'a> Cib<'a> {
             let is_chain = set.attribute("sequential").is_none_or(is_true);
             let is_order = key == "action";
             let chained = |it: Option<&End<'a>>| it.into_iter().copied().collect::<Vec<_>>();
-            pairs.extend(members.windows(2).filter(|_| is_chain).map(|it| [it[0], it[1]]));
+            pairs.extend(
+                members.windows(2).filter(|_| is_chain).map(|window| [window[0], window[1]]),
+            );
             // Between the sets of a colocation it is the earlier that depends on the later.
             let (entry, exit) = match (is_chain, is_order) {
                 (false, _) => (members.clone(), members),
@@ -78,7 +82,9 @@ impl<'a> Cib<'a> {
                 (true, false) => (chained(members.last()), chained(members.first())),
             };
             let across = before.iter().flat_map(|earlier| {
-                entry.iter().map(move |it| if is_order { [*earlier, *it] } else { [*it, *earlier] })
+                entry.iter().map(
+                    move |entry| if is_order { [*earlier, *entry] } else { [*entry, *earlier] },
+                )
             });
             pairs.extend(across);
             before = exit;
@@ -94,16 +100,18 @@ impl<'a> Cib<'a> {
         in_sets: &str,
         score: i64,
     ) -> Vec<Tie<'a>> {
-        let [other, how_other, dependent, how] = keys.map(|it| at.attribute(it));
+        let [other, how_other, dependent, how] = keys.map(|key| at.attribute(key));
         let how = if in_sets == "action" { how.or(how_other) } else { how };
         let others = self.ends(at, other, how_other);
         let dependents = self.ends(at, dependent, how);
-        let mut pairs: Vec<_> =
-            others.iter().flat_map(|other| dependents.iter().map(|it| [*other, *it])).collect();
+        let mut pairs: Vec<_> = others
+            .iter()
+            .flat_map(|other| dependents.iter().map(|entry| [*other, *entry]))
+            .collect();
         pairs.extend(self.pairs_in_sets(at, in_sets));
         pairs
             .into_iter()
-            .filter(|it| it[0].0 != it[1].0)
+            .filter(|pair| pair[0].0 != pair[1].0)
             .map(|[other, dependent]| Tie { at, dependent, other, score })
             .collect()
     }
@@ -114,7 +122,7 @@ impl<'a> Cib<'a> {
         for at in grandchildren(configuration, "constraints") {
             let given = at
                 .attribute("score")
-                .or(children(at, "resource_set").find_map(|it| it.attribute("score")))
+                .or(children(at, "resource_set").find_map(|node| node.attribute("score")))
                 .map(score);
             match tag(at) {
                 "rsc_location" if id(at).starts_with("drbd-fence-by-handler") => {
@@ -130,7 +138,7 @@ impl<'a> Cib<'a> {
                 "rsc_order" => {
                     let is_binding = at
                         .attribute("kind")
-                        .map_or(given != Some(0), |it| it.eq_ignore_ascii_case("mandatory"));
+                        .map_or(given != Some(0), |text| text.eq_ignore_ascii_case("mandatory"));
                     orders.extend(self.ties(
                         at,
                         ["first", "first-action", "then", "then-action"],
@@ -142,8 +150,8 @@ impl<'a> Cib<'a> {
             }
         }
         self.join_primaries(&colocations, &orders);
-        orders.iter().for_each(|it| self.order(it, &colocations));
-        colocations.iter().for_each(|it| self.colocate(it));
+        orders.iter().for_each(|tie| self.order(tie, &colocations));
+        colocations.iter().for_each(|tie| self.colocate(tie));
         self.share_preferences(&colocations);
     }
 
@@ -152,7 +160,7 @@ impl<'a> Cib<'a> {
         for set in children(at, "resource_set") {
             ends.extend(
                 children(set, "resource_ref")
-                    .flat_map(|it| self.ends(at, Some(id(it)), set.attribute("role")))
+                    .flat_map(|node| self.ends(at, Some(id(node)), set.attribute("role")))
                     .collect::<Vec<_>>(),
             );
         }
@@ -168,7 +176,11 @@ impl<'a> Cib<'a> {
         }
         let mut scores = Vec::new();
         if let Some(uname) = at.attribute("node") {
-            match self.nodes.iter().find(|it| it.uname().eq_ignore_ascii_case(uname)) {
+            match self
+                .nodes
+                .iter()
+                .find(|cluster_node| cluster_node.uname().eq_ignore_ascii_case(uname))
+            {
                 Some(node) => {
                     scores.push((node.name.clone(), at.attribute("score").map_or(0, score), None))
                 }
@@ -177,12 +189,16 @@ impl<'a> Cib<'a> {
                 }
             }
         }
-        for rule in children(at, "rule").map(|it| self.xml.resolve(it)).collect::<Vec<_>>() {
-            let verdicts: Option<Vec<_>> =
-                self.nodes.iter().map(|it| self.holds(rule, it, 0, &mut 1000)).collect();
+        for rule in children(at, "rule").map(|node| self.xml.resolve(node)).collect::<Vec<_>>() {
+            let verdicts: Option<Vec<_>> = self
+                .nodes
+                .iter()
+                .map(|cluster_node| self.holds(rule, cluster_node, 0, &mut 1000))
+                .collect();
             let passing = self.passing_attribute(rule);
-            let is_unset =
-                passing.is_some_and(|name| self.nodes.iter().all(|it| it.value(name).is_none()));
+            let is_unset = passing.is_some_and(|name| {
+                self.nodes.iter().all(|cluster_node| cluster_node.value(name).is_none())
+            });
             let Some(verdicts) = verdicts.filter(|_| !is_unset) else {
                 self.note(rule, format!("the rule `{}` depends on more than the nodes' attributes in this file, and is left out", id(rule)));
                 continue;
@@ -196,7 +212,7 @@ impl<'a> Cib<'a> {
                     ),
                 )
             });
-            for (node, _) in self.nodes.iter().zip(verdicts).filter(|it| it.1) {
+            for (node, _) in self.nodes.iter().zip(verdicts).filter(|entry| entry.1) {
                 let given = rule
                     .attribute("score")
                     .or_else(|| node.value(rule.attribute("score-attribute")?));
@@ -208,7 +224,7 @@ impl<'a> Cib<'a> {
             }
         }
         for ((unit, how), (node, score, own_role)) in
-            ends.iter().flat_map(|end| scores.iter().map(move |it| (end, it)))
+            ends.iter().flat_map(|end| scores.iter().map(move |entry| (end, entry)))
         {
             let unit = &mut self.units[*unit];
             let is_promotion = role(own_role.unwrap_or(how)) == Role::Promoted;
@@ -230,19 +246,21 @@ impl<'a> Cib<'a> {
             let is_loose = |(unit, _): End| {
                 self.units[unit].shape == Shape::Single && self.units[unit].follows.is_none()
             };
-            let mut binding = colocations.iter().filter(|it| it.score == INFINITY);
+            let mut binding = colocations.iter().filter(|tie| tie.score == INFINITY);
             let next =
-                binding.find_map(|it| match (primary_of(it.other), primary_of(it.dependent)) {
-                    (Some(primary), _) if is_loose(it.dependent) => Some((it.dependent.0, primary)),
-                    (_, Some(primary)) if is_loose(it.other) => Some((it.other.0, primary)),
+                binding.find_map(|tie| match (primary_of(tie.other), primary_of(tie.dependent)) {
+                    (Some(primary), _) if is_loose(tie.dependent) => {
+                        Some((tie.dependent.0, primary))
+                    }
+                    (_, Some(primary)) if is_loose(tie.other) => Some((tie.other.0, primary)),
                     _ => None,
                 });
             let Some((unit, primary)) = next else { break };
             self.units[unit].leads =
-                orders.iter().any(|it| it.other.0 == unit && it.dependent.0 == primary);
+                orders.iter().any(|tie| tie.other.0 == unit && tie.dependent.0 == primary);
             self.units[unit].follows = Some(primary);
             for (node, score) in
-                self.units[unit].scores[0].clone().into_iter().filter(|it| it.1 > 0)
+                self.units[unit].scores[0].clone().into_iter().filter(|entry| entry.1 > 0)
             {
                 let total = self.units[primary].scores[1].entry(node).or_default();
                 *total = add(*total, score);
@@ -280,8 +298,9 @@ impl<'a> Cib<'a> {
             let service = &self.units[it].service;
             let names = items(&service["after"])
                 .chain(items(&service["placement"]["requires"]))
-                .filter_map(|it| text(it).split('@').next());
-            let units = names.filter_map(|name| self.units.iter().position(|it| it.name == name));
+                .filter_map(|value| text(value).split('@').next());
+            let units =
+                names.filter_map(|name| self.units.iter().position(|unit| unit.name == name));
             next.extend(units);
         }
         seen.contains(&on)
@@ -289,7 +308,7 @@ impl<'a> Cib<'a> {
 
     fn order(&mut self, tie: &Tie<'a>, colocations: &[Tie<'a>]) {
         let Tie { at, mut dependent, mut other, .. } = *tie;
-        let is_down = |it: End| ["stop", "demote"].contains(&it.1);
+        let is_down = |entry: End| ["stop", "demote"].contains(&entry.1);
         let is_symmetric = at.attribute("symmetrical").is_none_or(is_true);
         let left_out = |why: &str| format!("the order `{}` is left out: {why}", id(at));
         if is_down(dependent) && is_down(other) && is_symmetric {
@@ -316,18 +335,18 @@ impl<'a> Cib<'a> {
             .meta
             .number(&["clone-min"])
             .filter(|it| *it > 0)
-            .or(at.attribute("require-all").filter(|it| !is_true(it)).map(|_| 1));
+            .or(at.attribute("require-all").filter(|text| !is_true(text)).map(|_| 1));
         let are_clones = waiting.shape != Shape::Single && awaited.shape != Shape::Single;
-        let is_beside = colocations.iter().any(|it| {
-            it.score == INFINITY
-                && (self.home(it.dependent.0), self.home(it.other.0)) == (then, first)
+        let is_beside = colocations.iter().any(|tie| {
+            tie.score == INFINITY
+                && (self.home(tie.dependent.0), self.home(tie.other.0)) == (then, first)
         });
         let is_local = are_clones
             && waiting.meta.is("interleave", false)
             && least.is_none()
             && other.1 != "promote";
         let names = (waiting.name.clone(), awaited.name.clone());
-        if let Some(least) = least.filter(|it| *it > 1 && awaited.shape == Shape::Clone) {
+        if let Some(least) = least.filter(|least| *least > 1 && awaited.shape == Shape::Clone) {
             self.units[first].service["replicas"] = json!(least);
         }
         add_to(
@@ -356,9 +375,9 @@ impl<'a> Cib<'a> {
         let with = self.home(other.0);
         let name = self.units[with].name.clone();
         let is_hard = score.abs() == INFINITY;
-        let has_role = |it: &End| {
-            self.units[it.0].follows.is_some()
-                || (self.units[it.0].shape == Shape::Promotable && role(it.1) > Role::Started)
+        let has_role = |entry: &End| {
+            self.units[entry.0].follows.is_some()
+                || (self.units[entry.0].shape == Shape::Promotable && role(entry.1) > Role::Started)
         };
         let by_role = has_role(dependent) || has_role(other);
         if unit == with && *score > 0 || *score == 0 {
@@ -379,7 +398,7 @@ impl<'a> Cib<'a> {
                 format!("the colocation `{}` holds for every copy, whatever its role", id(*at)),
             );
         }
-        if let Some(level) = at.attribute("node-attribute").filter(|it| !it.starts_with('#')) {
+        if let Some(level) = at.attribute("node-attribute").filter(|text| !text.starts_with('#')) {
             let rule = if *score > 0 { "together" } else { "apart" };
             let members = [&self.units[unit].name, &name];
             let weight = (!is_hard).then_some(score.abs());
@@ -421,13 +440,15 @@ impl<'a> Cib<'a> {
 
     /// Pacemaker places a resource with the preferences of those that must follow it.
     fn share_preferences(&mut self, colocations: &[Tie<'a>]) {
-        for tie in colocations.iter().filter(|it| it.score == INFINITY) {
+        for tie in colocations.iter().filter(|tie| tie.score == INFINITY) {
             let dependent = &self.units[tie.dependent.0];
             let other = &self.units[tie.other.0];
-            if [dependent, other].iter().all(|it| it.shape == Shape::Single && it.follows.is_none())
+            if [dependent, other]
+                .iter()
+                .all(|unit| unit.shape == Shape::Single && unit.follows.is_none())
             {
                 let liked: Vec<_> =
-                    dependent.scores[0].clone().into_iter().filter(|it| it.1 > 0).collect();
+                    dependent.scores[0].clone().into_iter().filter(|entry| entry.1 > 0).collect();
                 let is_open = self.options.is("symmetric-cluster", true);
                 for (node, score) in liked {
                     let scores = &mut self.units[tie.other.0].scores[0];

@@ -53,15 +53,15 @@ impl<'a> Cib<'a> {
         let mut map = own
             .get("pcmk_host_map")
             .into_iter()
-            .flat_map(|it| it.split([';', ' ', '\t']))
-            .filter_map(|it| it.split_once([':', '=']));
-        let plugs = map.find(|it| it.0.eq_ignore_ascii_case(uname)).map(|it| it.1);
-        let is_listed = own
-            .get("pcmk_host_list")
-            .map(|it| it.split([' ', ',', ';', '\t']).any(|it| it.eq_ignore_ascii_case(uname)));
+            .flat_map(|text| text.split([';', ' ', '\t']))
+            .filter_map(|text| text.split_once([':', '=']));
+        let plugs = map.find(|entry| entry.0.eq_ignore_ascii_case(uname)).map(|entry| entry.1);
+        let is_listed = own.get("pcmk_host_list").map(|text| {
+            text.split([' ', ',', ';', '\t']).any(|part| part.eq_ignore_ascii_case(uname))
+        });
         let is_open = is_listed.is_none() && own.get("pcmk_host_map").is_none();
-        let is_single = SINGLE.iter().any(|it| agent.contains(it))
-            || ["port", "plug"].iter().any(|it| pairs.get(it).is_some());
+        let is_single = SINGLE.iter().any(|text| agent.contains(text))
+            || ["port", "plug"].iter().any(|text| pairs.get(text).is_some());
         if is_open && is_single && !is_named {
             self.note(
                 device,
@@ -96,15 +96,15 @@ impl<'a> Cib<'a> {
         for level in grandchildren(configuration, "fencing-topology") {
             let fits_pattern = level
                 .attribute("target-pattern")
-                .and_then(|it| regex_lite::Regex::new(it).ok())
-                .is_some_and(|it| it.is_match(uname));
+                .and_then(|text| regex_lite::Regex::new(text).ok())
+                .is_some_and(|regex| regex.is_match(uname));
             let has_value = level
                 .attribute("target-attribute")
-                .is_some_and(|it| node.value(it) == level.attribute("target-value"));
+                .is_some_and(|text| node.value(text) == level.attribute("target-value"));
             if level.attribute("target") == Some(uname) || fits_pattern || has_value {
                 let names = level.attribute("devices").unwrap_or_default().split(',');
                 let devices = names.filter_map(|name| {
-                    self.devices.iter().find(|it| id(**it) == name.trim()).copied()
+                    self.devices.iter().find(|node| id(**node) == name.trim()).copied()
                 });
                 levels
                     .insert(level.attribute("index").map_or(0, score), devices.collect::<Vec<_>>());
@@ -114,13 +114,14 @@ impl<'a> Cib<'a> {
         let levels: Vec<_> = if has_levels {
             levels.into_values().collect()
         } else {
-            self.devices.iter().map(|it| vec![*it]).collect()
+            self.devices.iter().map(|node| vec![*node]).collect()
         };
         let each = levels.into_iter().filter_map(|devices| {
             let outlets: Vec<_> =
-                devices.iter().map(|it| self.outlets(*it, uname, has_levels)).collect();
+                devices.iter().map(|node| self.outlets(*node, uname, has_levels)).collect();
             // Part of a level proves nothing.
-            let mut all = outlets.iter().all(|it| !it.is_empty()).then(|| outlets.concat())?;
+            let mut all =
+                outlets.iter().all(|outlet| !outlet.is_empty()).then(|| outlets.concat())?;
             let is_inert = |device: &Json| {
                 FenceKind::of(device["agent"].as_str().unwrap_or_default()) == FenceKind::Inert
             };

@@ -47,7 +47,12 @@ struct Unit<'a> {
 
 impl Unit<'_> {
     fn priority(&self) -> i64 {
-        self.members.iter().filter_map(|it| it.meta.get("priority")).map(score).max().unwrap_or(0)
+        self.members
+            .iter()
+            .filter_map(|member| member.meta.get("priority"))
+            .map(score)
+            .max()
+            .unwrap_or(0)
     }
 }
 
@@ -72,7 +77,7 @@ pub fn import(source: &Source) -> Result<Imported, Error> {
     let text = draft.open(source)?;
     let document = parse(&text, &draft)?;
     let xml = Xml::of(&document, &text);
-    let configuration = xml.first("configuration").filter(|it| it.has_children());
+    let configuration = xml.first("configuration").filter(|node| node.has_children());
     let foreign = || {
         draft.fault(
             1,
@@ -91,7 +96,7 @@ pub fn import(source: &Source) -> Result<Imported, Error> {
     };
     cib.read_options(configuration);
     cib.read_nodes(configuration);
-    grandchildren(configuration, "resources").for_each(|it| cib.read_unit(it));
+    grandchildren(configuration, "resources").for_each(|node| cib.read_unit(node));
     cib.read_constraints(configuration);
     cib.write_hosts(configuration);
     (0..cib.units.len()).for_each(|it| cib.write_service(it));
@@ -106,7 +111,7 @@ impl<'a> Cib<'a> {
     /// Notes each of these that is not among the known.
     fn note_others(&mut self, pairs: &Pairs<'a>, known: &str, what: &str) {
         for (name, (_, element)) in
-            pairs.0.iter().filter(|it| known.split(' ').all(|known| known != it.0))
+            pairs.0.iter().filter(|entry| known.split(' ').all(|known| known != entry.0))
         {
             self.note(*element, format!("the {what} `{name}` is left out"));
         }
@@ -116,25 +121,27 @@ impl<'a> Cib<'a> {
         let Some(section) = children(configuration, "crm_config").next() else { return };
         let options = self.settings(section, "cluster_property_set");
         self.note_others(&options, KNOWN_OPTIONS, "option");
-        if let Some((_, at)) = options.0.get("stonith-enabled").filter(|it| !is_true(it.0)) {
+        if let Some((_, at)) = options.0.get("stonith-enabled").filter(|entry| !is_true(entry.0)) {
             self.note(
                 *at,
                 "Drover moves no service off a lost host without proof; give each host a `fence`",
             );
         }
-        if let Some((_, at)) = options.0.get("maintenance-mode").filter(|it| is_true(it.0)) {
+        if let Some((_, at)) = options.0.get("maintenance-mode").filter(|entry| is_true(entry.0)) {
             self.note(*at, "maintenance mode is left out: Drover manages what it adopts");
         }
-        if let Some((policy, at)) =
-            options.0.get("no-quorum-policy").filter(|it| !it.0.eq_ignore_ascii_case("freeze"))
+        if let Some((policy, at)) = options
+            .0
+            .get("no-quorum-policy")
+            .filter(|entry| !entry.0.eq_ignore_ascii_case("freeze"))
         {
             self.note(*at, format!("`no-quorum-policy={policy}` is left out: without a quorum, Drover starts and stops nothing"));
         }
-        for other in ["alerts", "acls"].iter().flat_map(|it| grandchildren(configuration, it)) {
+        for other in ["alerts", "acls"].iter().flat_map(|text| grandchildren(configuration, text)) {
             self.note(other, format!("<{}> is left out; hooks and tokens do that", tag(other)));
         }
         let after_fence =
-            options.get("stonith-action").filter(|it| it.ends_with("off")).map(|_| "stay_off");
+            options.get("stonith-action").filter(|text| text.ends_with("off")).map(|_| "stay_off");
         if options.get("cluster-name").or(after_fence).is_some() {
             let name = options.get("cluster-name").map(crate::plain_name);
             self.draft
@@ -145,20 +152,26 @@ impl<'a> Cib<'a> {
     }
 
     fn uses_utilization(&self) -> bool {
-        self.options.get("placement-strategy").is_some_and(|it| !it.eq_ignore_ascii_case("default"))
+        self.options
+            .get("placement-strategy")
+            .is_some_and(|text| !text.eq_ignore_ascii_case("default"))
     }
 
     /// The nodes on which it may run or be promoted, the best first.
     fn allowed(&self, unit: &Unit, promoted: bool) -> Vec<&ClusterNode<'a>> {
         let usual = (promoted || self.options.is("symmetric-cluster", true)).then_some(0);
-        let score =
-            |it: &ClusterNode| unit.scores[usize::from(promoted)].get(&it.name).copied().or(usual);
+        let score = |cluster_node: &ClusterNode| {
+            unit.scores[usize::from(promoted)].get(&cluster_node.name).copied().or(usual)
+        };
         let least = if promoted { 1 - INFINITY } else { 0 };
-        let mut all: Vec<_> = self.nodes.iter().filter(|it| score(it) >= Some(least)).collect();
-        all.sort_by_key(|it| {
+        let mut all: Vec<_> =
+            self.nodes.iter().filter(|cluster_node| score(cluster_node) >= Some(least)).collect();
+        all.sort_by_key(|cluster_node| {
             std::cmp::Reverse(add(
-                score(it).unwrap_or(0),
-                unit.scores[1].get(&it.name).map_or(0, |it| *it.max(&0)),
+                score(cluster_node).unwrap_or(0),
+                unit.scores[1]
+                    .get(&cluster_node.name)
+                    .map_or(0, |cluster_node| *cluster_node.max(&0)),
             ))
         });
         all
@@ -169,22 +182,23 @@ impl<'a> Cib<'a> {
         if unit.follows.is_some() {
             return;
         }
-        let followers = || self.followers(index).into_iter().map(|it| &self.units[it]);
+        let followers = || self.followers(index).into_iter().map(|follower| &self.units[follower]);
         let mut service = unit.service.clone();
         let at = unit.element;
         let mut notes = Vec::new();
         let hosts = self.allowed(unit, false);
-        let is_ranked = unit.scores.iter().any(|it| it.values().any(|it| *it > 0));
+        let is_ranked = unit.scores.iter().any(|map| map.values().any(|value| *value > 0));
         if !hosts.is_empty() && (is_ranked || hosts.len() < self.nodes.len()) {
-            service["placement"]["hosts"] = hosts.iter().map(|it| &*it.name).collect();
+            service["placement"]["hosts"] =
+                hosts.iter().map(|cluster_node| &*cluster_node.name).collect();
         }
         let stickiness = unit
             .meta
             .get("resource-stickiness")
             .or(self.options.get("default-resource-stickiness"))
             .map_or(0, score);
-        let spread = |it: &BTreeMap<String, i64>| {
-            let each = || hosts.iter().map(|host| it.get(&host.name).copied().unwrap_or(0));
+        let spread = |map: &BTreeMap<String, i64>| {
+            let each = || hosts.iter().map(|host| map.get(&host.name).copied().unwrap_or(0));
             each().max().unwrap_or(0) - each().min().unwrap_or(0)
         };
         if unit.shape == Shape::Single
@@ -202,13 +216,16 @@ impl<'a> Cib<'a> {
         let copies = self.write_topology(unit, hosts.len(), &mut service, &mut notes);
 
         let in_order = followers()
-            .filter(|it| it.leads)
+            .filter(|unit| unit.leads)
             .chain([unit])
-            .chain(followers().filter(|it| !it.leads));
+            .chain(followers().filter(|unit| !unit.leads));
         let mut resources = Vec::new();
         for part in in_order {
-            for mut resource in
-                part.members.iter().map(|it| it.resource.clone()).filter(|it| !it.is_null())
+            for mut resource in part
+                .members
+                .iter()
+                .map(|member| member.resource.clone())
+                .filter(|value| !value.is_null())
             {
                 if part.follows.is_some() {
                     resource["role"] = json!("primary");
@@ -218,46 +235,51 @@ impl<'a> Cib<'a> {
         }
         let may_migrate = usize::from(unit.shape == Shape::Single);
         for resource in
-            resources.iter_mut().skip(may_migrate).filter(|it| it["ocf"]["migrate"] == true)
+            resources.iter_mut().skip(may_migrate).filter(|value| value["ocf"]["migrate"] == true)
         {
             resource["ocf"]["migrate"] = Json::Null;
             notes.push(format!("{} is stopped and started, as only the first resource of a failover service migrates live", crate::text(&resource["name"])));
         }
-        let is_off = |it: &Json| it["disabled"] == true;
-        let has_nothing = resources.iter().filter(|it| it["role"] != "primary").all(is_off);
+        let is_off = |value: &Json| value["disabled"] == true;
+        let has_nothing = resources.iter().filter(|value| value["role"] != "primary").all(is_off);
         if is_nowhere || copies == 0 || has_nothing || self.options.is("stop-all-resources", false)
         {
             service["disabled"] = json!(true);
             resources
                 .iter_mut()
-                .filter(|it| has_nothing && it["role"] != "primary")
-                .for_each(|it| it["disabled"] = Json::Null);
+                .filter(|value| has_nothing && value["role"] != "primary")
+                .for_each(|value| value["disabled"] = Json::Null);
         }
         if unit.shape == Shape::Promotable {
-            let is_held = unit
-                .members
-                .iter()
-                .any(|it| it.meta.get("target-role").map(role) == Some(Role::Unpromoted))
-                || followers()
-                    .any(|it| it.leads && it.members.iter().any(|it| is_off(&it.resource)));
+            let is_held =
+                unit.members.iter().any(|member| {
+                    member.meta.get("target-role").map(role) == Some(Role::Unpromoted)
+                }) || followers().any(|unit| {
+                    unit.leads && unit.members.iter().any(|member| is_off(&member.resource))
+                });
             let mut places = vec![self.allowed(unit, true)];
             places.extend(
                 followers()
-                    .filter(|it| !it.members.iter().all(|it| is_off(&it.resource)))
-                    .map(|it| self.allowed(it, false)),
+                    .filter(|unit| !unit.members.iter().all(|member| is_off(&member.resource)))
+                    .map(|unit| self.allowed(unit, false)),
             );
             let may_lead = |node: &&ClusterNode| {
-                places.iter().all(|it| it.iter().any(|it| it.name == node.name))
+                places
+                    .iter()
+                    .all(|place| place.iter().any(|cluster_node| cluster_node.name == node.name))
             };
-            let never = hosts.iter().filter(|it| {
+            let never = hosts.iter().filter(|cluster_node| {
                 is_held
                     || unit.meta.number(&["promoted-max", "master-max"]) == Some(0)
-                    || !may_lead(it)
+                    || !may_lead(cluster_node)
             });
-            never.for_each(|it| add_to(&mut service["placement"]["never_primary"], &it.name));
+            never.for_each(|cluster_node| {
+                add_to(&mut service["placement"]["never_primary"], &cluster_node.name)
+            });
         }
-        let is_unmanaged = |it: &Pairs| !it.is("is-managed", true) || it.is("maintenance", false);
-        if unit.members.iter().any(|it| is_unmanaged(&it.meta)) {
+        let is_unmanaged =
+            |pairs: &Pairs| !pairs.is("is-managed", true) || pairs.is("maintenance", false);
+        if unit.members.iter().any(|member| is_unmanaged(&member.meta)) {
             notes.push(format!(
                 "{} is unmanaged; `drover freeze` it, or Drover manages it",
                 unit.name
@@ -271,8 +293,8 @@ impl<'a> Cib<'a> {
             for member in [unit]
                 .into_iter()
                 .chain(followers())
-                .flat_map(|it| &it.members)
-                .filter(|it| !is_off(&it.resource))
+                .flat_map(|unit| &unit.members)
+                .filter(|member| !is_off(&member.resource))
             {
                 for (name, amount) in self.utilization(member.element) {
                     *needs.entry(name).or_default() += amount;
@@ -288,10 +310,10 @@ impl<'a> Cib<'a> {
         }
         service["status"] = self.status_of(
             unit,
-            &hosts.iter().map(|it| &*it.name).collect::<BTreeSet<_>>(),
+            &hosts.iter().map(|cluster_node| &*cluster_node.name).collect::<BTreeSet<_>>(),
             copies,
         );
-        notes.into_iter().for_each(|it| self.note(at, it));
+        notes.into_iter().for_each(|note| self.note(at, note));
         self.draft.documents.push(service);
     }
 
@@ -314,7 +336,7 @@ impl<'a> Cib<'a> {
         let least = service["replicas"].as_u64().map(|it| it as usize);
         let has_rules = ["requires", "avoids", "prefers", "dislikes"]
             .iter()
-            .any(|it| !service["placement"][it].is_null());
+            .any(|text| !service["placement"][text].is_null());
         let (topology, replicas) = match unit.shape {
             Shape::Single => return 1,
             Shape::Promotable => ("promotable", json!(copies.clamp(1, 16))),

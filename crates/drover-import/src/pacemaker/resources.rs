@@ -14,7 +14,10 @@ const SECRET_WORDS: [&str; 6] = ["passw", "secret", "token", "community", "_key"
 
 impl<'a> Cib<'a> {
     fn defaults(&mut self, section: &str) -> Pairs<'a> {
-        self.xml.first(section).map(|it| self.settings(it, "meta_attributes")).unwrap_or_default()
+        self.xml
+            .first(section)
+            .map(|node| self.settings(node, "meta_attributes"))
+            .unwrap_or_default()
     }
 
     /// A primitive's own, or its template's.
@@ -38,13 +41,13 @@ impl<'a> Cib<'a> {
         };
         let mut members = Vec::new();
         let mut is_stopped = false;
-        for primitive in element.descendants().filter(|it| tag(*it) == "primitive") {
+        for primitive in element.descendants().filter(|node| tag(*node) == "primitive") {
             if self.attribute(primitive, "class") == "stonith" {
                 self.devices.push(primitive);
                 continue;
             }
             let mut meta = Pairs::default();
-            for level in primitive.ancestors().take_while(|it| tag(*it) != "resources") {
+            for level in primitive.ancestors().take_while(|node| tag(*node) != "resources") {
                 let settings = self.settings(level, "meta_attributes");
                 if tag(level) == "group"
                     && !(settings.is("ordered", true) && settings.is("collocated", true))
@@ -72,15 +75,15 @@ impl<'a> Cib<'a> {
         let name = self.draft.name(self.xml.line(element), id(element));
         let has_braces = members
             .iter()
-            .flat_map(|it| crate::entries(&it.resource["ocf"]["params"]))
-            .any(|it| crate::text(it.1).contains('{'));
+            .flat_map(|member| crate::entries(&member.resource["ocf"]["params"]))
+            .any(|entry| crate::text(entry.1).contains('{'));
         let fences_stops = shape != Shape::Clone
             && self.options.is("stonith-enabled", true)
-            && self.xml.first("configuration").is_some_and(|it| {
-                it.descendants().any(|it| it.attribute("class") == Some("stonith"))
+            && self.xml.first("configuration").is_some_and(|other| {
+                other.descendants().any(|node| node.attribute("class") == Some("stonith"))
             });
-        let blocks = element.descendants().any(|it| {
-            it.attribute("name") == Some("stop") && it.attribute("on-fail") == Some("block")
+        let blocks = element.descendants().any(|node| {
+            node.attribute("name") == Some("stop") && node.attribute("on-fail") == Some("block")
         });
         let service = json!({"kind": "Service", "name": name, "references": has_braces.then_some("none"), "stop_failure": (fences_stops && !blocks).then_some("fence")});
         self.units.push(Unit {
@@ -103,18 +106,20 @@ impl<'a> Cib<'a> {
         shape: Shape,
         members: &mut [Member<'a>],
     ) -> Shape {
-        let has_roles = |it: &Member| {
-            it.element
+        let has_roles = |member: &Member| {
+            member
+                .element
                 .descendants()
-                .any(|it| it.has_attribute("role") || it.attribute("name") == Some("promote"))
+                .any(|node| node.has_attribute("role") || node.attribute("name") == Some("promote"))
         };
         let is_any = members.iter().any(has_roles);
         let able = members
             .iter_mut()
-            .filter(|it| it.resource["ocf"].is_object() && (!is_any || has_roles(it)));
+            .filter(|member| member.resource["ocf"].is_object() && (!is_any || has_roles(member)));
         match shape {
             Shape::Promotable
-                if able.map(|it| it.resource["role"] = json!("promotable")).count() == 0 =>
+                if able.map(|member| member.resource["role"] = json!("promotable")).count()
+                    == 0 =>
             {
                 self.note(
                     element,
@@ -132,11 +137,12 @@ impl<'a> Cib<'a> {
         let mut secrets = serde_json::Map::new();
         let each = pairs.0.iter().map(|(key, (value, _))| {
             let lower = key.to_lowercase();
-            let is_path = ["file", "script", "path"].iter().any(|it| lower.ends_with(it))
+            let is_path = ["file", "script", "path"].iter().any(|text| lower.ends_with(text))
                 || value.starts_with('/');
             if is_path
                 || value.is_empty()
-                || !(lower.ends_with("pass") || SECRET_WORDS.iter().any(|it| lower.contains(it)))
+                || !(lower.ends_with("pass")
+                    || SECRET_WORDS.iter().any(|secret_word| lower.contains(secret_word)))
             {
                 return (key.clone(), json!(value));
             }
@@ -152,13 +158,16 @@ impl<'a> Cib<'a> {
 
     fn resource(&mut self, primitive: Element<'a>, meta: &Pairs<'a>, shape: Shape) -> Json {
         let [class, provider, kind] =
-            ["class", "provider", "type"].map(|it| self.attribute(primitive, it));
+            ["class", "provider", "type"].map(|text| self.attribute(primitive, text));
         let mut pairs = self.values(primitive, "instance_attributes");
-        for parent in primitive.ancestors().skip(1).take_while(|it| tag(*it) != "resources") {
+        for parent in primitive.ancestors().skip(1).take_while(|node| tag(*node) != "resources") {
             pairs = pairs.over(&self.values(parent, "instance_attributes"));
         }
-        let is_variable = |it: &str| {
-            class == "ocf" && it.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
+        let is_variable = |text: &str| {
+            class == "ocf"
+                && text
+                    .chars()
+                    .all(|character| character.is_ascii_alphanumeric() || character == '_')
         };
         for (name, (_, at)) in
             pairs.0.extract_if(.., |name, _| !is_variable(name)).collect::<Vec<_>>()
@@ -180,7 +189,7 @@ impl<'a> Cib<'a> {
             "systemd" | "service" => {
                 let has_ending = [".service", ".socket", ".mount", ".target", ".timer", ".path"]
                     .iter()
-                    .any(|it| kind.ends_with(it));
+                    .any(|text| kind.ends_with(text));
                 json!({"systemd": {"unit": if has_ending { kind.into() } else { format!("{kind}.service") }}})
             }
             _ => {
@@ -201,7 +210,7 @@ impl<'a> Cib<'a> {
 
     fn operations(&mut self, primitive: Element<'a>, resource: &mut Json) {
         let defaults = self.defaults("op_defaults");
-        let template = primitive.attribute("template").and_then(|it| self.xml.find(it));
+        let template = primitive.attribute("template").and_then(|text| self.xml.find(text));
         let usual =
             defaults.get("timeout").or(self.options.get("default-action-timeout")).and_then(span);
         self.note_others(&defaults, "timeout record-pending", "default for operations");
@@ -210,8 +219,8 @@ impl<'a> Cib<'a> {
                 (json!({"start": usual, "stop": usual}), json!({"timeout": usual}));
         }
         let lists =
-            template.into_iter().chain([primitive]).flat_map(|it| children(it, "operations"));
-        let all: Vec<_> = lists.flat_map(|it| children(self.xml.resolve(it), "op")).collect();
+            template.into_iter().chain([primitive]).flat_map(|node| children(node, "operations"));
+        let all: Vec<_> = lists.flat_map(|node| children(self.xml.resolve(node), "op")).collect();
         let mut intervals = Vec::new();
         for op in all {
             let more =
@@ -219,7 +228,7 @@ impl<'a> Cib<'a> {
             let value = |name: &str| op.attribute(name).or(more.get(name));
             let name = value("name").unwrap_or_default();
             let timeout = value("timeout").and_then(span);
-            if value("enabled").is_some_and(|it| !is_true(it)) {
+            if value("enabled").is_some_and(|text| !is_true(text)) {
                 continue;
             }
             let place = match name {
@@ -227,7 +236,7 @@ impl<'a> Cib<'a> {
                     intervals.extend(
                         value("interval")
                             .and_then(span)
-                            .and_then(|it| it.trim_end_matches("ms").parse::<u64>().ok()),
+                            .and_then(|text| text.trim_end_matches("ms").parse::<u64>().ok()),
                     );
                     &mut resource["check"]["timeout"]
                 }
@@ -237,10 +246,10 @@ impl<'a> Cib<'a> {
                 "migrate_to" | "migrate_from" => &mut resource["timeout"]["migrate"],
                 _ => continue,
             };
-            let length = |it: &str| it.trim_end_matches("ms").parse::<u64>().ok();
-            if let Some(timeout) = timeout.filter(|it| {
-                length(it)
-                    > place.as_str().filter(|it| Some(*it) != usual.as_deref()).and_then(length)
+            let length = |text: &str| text.trim_end_matches("ms").parse::<u64>().ok();
+            if let Some(timeout) = timeout.filter(|timeout| {
+                length(timeout)
+                    > place.as_str().filter(|text| Some(*text) != usual.as_deref()).and_then(length)
             }) {
                 *place = json!(timeout);
             }
@@ -252,7 +261,7 @@ impl<'a> Cib<'a> {
             let ignored =
                 ["start-delay", "interval-origin", "OCF_CHECK_LEVEL", "requires"].into_iter();
             for key in ignored
-                .filter(|it| value(it).is_some_and(|it| it != "0" && it != "0s"))
+                .filter(|it| value(it).is_some_and(|text| text != "0" && text != "0s"))
                 .collect::<Vec<_>>()
             {
                 self.note(op, format!("`{key}` is left out"));

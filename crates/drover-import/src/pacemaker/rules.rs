@@ -21,8 +21,9 @@ impl ClusterNode<'_> {
 }
 
 fn compare(own: &str, given: &str, kind: &str) -> Option<Ordering> {
-    let parts =
-        |it: &str| it.split('.').map(|it| it.parse::<u64>().unwrap_or(0)).collect::<Vec<_>>();
+    let parts = |text: &str| {
+        text.split('.').map(|part| part.parse::<u64>().unwrap_or(0)).collect::<Vec<_>>()
+    };
     match (kind, own.parse::<f64>(), given.parse::<f64>()) {
         ("version", ..) => Some(parts(own).cmp(&parts(given))),
         ("number" | "integer", Ok(own), Ok(given)) => own.partial_cmp(&given),
@@ -33,7 +34,7 @@ fn compare(own: &str, given: &str, kind: &str) -> Option<Ordering> {
 fn test(expression: Element, node: &ClusterNode) -> Option<bool> {
     let operation = expression.attribute("operation")?;
     let given = expression.attribute("value").unwrap_or_default();
-    expression.attribute("value-source").is_none_or(|it| it == "literal").then_some(())?;
+    expression.attribute("value-source").is_none_or(|text| text == "literal").then_some(())?;
     let Some(own) = node.value(expression.attribute("attribute")?) else {
         return Some(matches!(operation, "not_defined" | "ne"));
     };
@@ -63,7 +64,7 @@ impl<'a> Cib<'a> {
     ) -> Option<bool> {
         let rule = self.xml.resolve(rule);
         let mut verdicts = Vec::new();
-        for part in rule.children().filter(|it| it.is_element()) {
+        for part in rule.children().filter(|node| node.is_element()) {
             *budget = budget.checked_sub(1)?;
             verdicts.push(match tag(part) {
                 "rule" if depth < DEEPEST => self.holds(part, node, depth + 1, budget)?,
@@ -79,9 +80,10 @@ impl<'a> Cib<'a> {
     pub(super) fn passing_attribute(&self, rule: Element<'a>) -> Option<&'a str> {
         let mut named = rule
             .descendants()
-            .filter_map(|it| it.attribute("attribute").or(it.attribute("score-attribute")));
+            .filter_map(|node| node.attribute("attribute").or(node.attribute("score-attribute")));
         named.find(|name| {
-            !name.starts_with('#') && self.nodes.iter().all(|it| it.lasting.get(name).is_none())
+            !name.starts_with('#')
+                && self.nodes.iter().all(|cluster_node| cluster_node.lasting.get(name).is_none())
         })
     }
 }

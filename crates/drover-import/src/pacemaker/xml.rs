@@ -15,7 +15,7 @@ const DEEPEST: usize = 64;
 pub fn parse<'a>(text: &'a str, draft: &Draft) -> Result<Document<'a>, Error> {
     // The parser recurses, so the depth is bounded first.
     let mut depth = 0usize;
-    for tag in text.split('<').skip(1).filter(|it| !it.starts_with(['!', '?'])) {
+    for tag in text.split('<').skip(1).filter(|part| !part.starts_with(['!', '?'])) {
         let closes =
             usize::from(tag.starts_with('/')) * 2 + usize::from(tag.trim_end().ends_with("/>"));
         depth = (depth + 1).saturating_sub(closes);
@@ -57,24 +57,24 @@ impl<'a> Xml<'a> {
     pub fn of(document: &'a Document<'a>, text: &str) -> Self {
         let mut it = Self {
             root: document.root(),
-            starts: text.match_indices('\n').map(|it| it.0).collect(),
+            starts: text.match_indices('\n').map(|entry| entry.0).collect(),
             by_id: BTreeMap::new(),
         };
         let configured = it
             .first("configuration")
             .into_iter()
-            .flat_map(|it| it.descendants())
-            .filter(|it| tag(*it) != "obj_ref");
-        let is_reference = |it: &Element| ["resource_ref", "node"].contains(&tag(*it));
+            .flat_map(|node| node.descendants())
+            .filter(|node| tag(*node) != "obj_ref");
+        let is_reference = |node: &Element| ["resource_ref", "node"].contains(&tag(*node));
         it.by_id = configured
-            .filter(|it| !is_reference(it))
-            .filter_map(|it| Some((it.attribute("id")?, it)))
+            .filter(|node| !is_reference(node))
+            .filter_map(|node| Some((node.attribute("id")?, node)))
             .collect();
         it
     }
 
     pub fn first(&self, name: &str) -> Option<Element<'a>> {
-        self.root.descendants().find(|it| tag(*it) == name)
+        self.root.descendants().find(|node| tag(*node) == name)
     }
 
     pub fn line(&self, element: Element) -> usize {
@@ -86,28 +86,30 @@ impl<'a> Xml<'a> {
     }
 
     pub fn resolve(&self, element: Element<'a>) -> Element<'a> {
-        element.attribute("id-ref").and_then(|it| self.find(it)).unwrap_or(element)
+        element.attribute("id-ref").and_then(|text| self.find(text)).unwrap_or(element)
     }
 
     /// Its sets of that kind, the one that wins first. They may be its template's.
     pub fn sets(&self, parent: Element<'a>, kind: &'a str) -> Vec<Element<'a>> {
-        let template = parent.attribute("template").and_then(|it| self.find(it));
+        let template = parent.attribute("template").and_then(|text| self.find(text));
         let mut all: Vec<_> = [parent]
             .into_iter()
             .chain(template)
-            .flat_map(|it| children(it, kind))
-            .map(|it| self.resolve(it))
+            .flat_map(|node| children(node, kind))
+            .map(|node| self.resolve(node))
             .collect();
-        all.sort_by_key(|it| {
-            (id(*it) != "cib-bootstrap-options", -it.attribute("score").map_or(0, score))
+        all.sort_by_key(|node| {
+            (id(*node) != "cib-bootstrap-options", -node.attribute("score").map_or(0, score))
         });
         all
     }
 
     pub fn pairs(&self, sets: impl IntoIterator<Item = Element<'a>>) -> Pairs<'a> {
         let mut all = Pairs::default();
-        for pair in
-            sets.into_iter().flat_map(|it| it.descendants()).filter(|it| tag(*it) == "nvpair")
+        for pair in sets
+            .into_iter()
+            .flat_map(|node| node.descendants())
+            .filter(|node| tag(*node) == "nvpair")
         {
             let target = self.resolve(pair);
             if let Some((name, value)) =
@@ -127,9 +129,9 @@ impl<'a> Cib<'a> {
             .xml
             .sets(parent, kind)
             .into_iter()
-            .partition(|it| children(*it, "rule").next().is_some());
-        ruled.into_iter().for_each(|it| {
-            self.note(it, format!("the <{kind}> `{}` has a rule, and is left out", id(it)))
+            .partition(|node| children(*node, "rule").next().is_some());
+        ruled.into_iter().for_each(|node| {
+            self.note(node, format!("the <{kind}> `{}` has a rule, and is left out", id(node)))
         });
         self.xml.pairs(plain)
     }
@@ -140,16 +142,16 @@ impl<'a> Cib<'a> {
             .values(parent, kind)
             .0
             .into_iter()
-            .filter(|it| it.1.0 != "#default")
-            .partition(|it| it.0.contains('_'));
+            .filter(|entry| entry.1.0 != "#default")
+            .partition(|entry| entry.0.contains('_'));
         let is_old = self
             .xml
             .first("cib")
-            .and_then(|it| it.attribute("validate-with"))
-            .is_none_or(|it| it.contains("-0.") || it.contains("-1."));
+            .and_then(|node| node.attribute("validate-with"))
+            .is_none_or(|text| text.contains("-0.") || text.contains("-1."));
         Pairs(
             old.into_iter()
-                .map(|(name, it)| (if is_old { name.replace('_', "-") } else { name }, it))
+                .map(|(name, entry)| (if is_old { name.replace('_', "-") } else { name }, entry))
                 .chain(new)
                 .collect(),
         )
@@ -162,7 +164,7 @@ pub struct Pairs<'a>(pub BTreeMap<String, (&'a str, Element<'a>)>);
 
 impl<'a> Pairs<'a> {
     pub fn get(&self, name: &str) -> Option<&'a str> {
-        self.0.get(name).map(|it| it.0)
+        self.0.get(name).map(|entry| entry.0)
     }
 
     pub fn is(&self, name: &str, usually: bool) -> bool {
@@ -171,11 +173,14 @@ impl<'a> Pairs<'a> {
 
     /// Under the first of these names that it has.
     pub fn number(&self, names: &[&str]) -> Option<usize> {
-        names.iter().find_map(|it| self.get(it)).map(|it| score(it).max(0) as usize)
+        names.iter().find_map(|name| self.get(name)).map(|text| score(text).max(0) as usize)
     }
 
     pub fn over(mut self, defaults: &Self) -> Self {
-        defaults.0.iter().for_each(|(name, it)| _ = self.0.entry(name.clone()).or_insert(*it));
+        defaults
+            .0
+            .iter()
+            .for_each(|(name, entry)| _ = self.0.entry(name.clone()).or_insert(*entry));
         self
     }
 }
@@ -189,12 +194,12 @@ pub fn id<'a>(element: Element<'a>) -> &'a str {
 }
 
 pub fn children<'a>(parent: Element<'a>, name: &'a str) -> impl Iterator<Item = Element<'a>> {
-    parent.children().filter(move |it| tag(*it) == name)
+    parent.children().filter(move |node| tag(*node) == name)
 }
 
 /// The elements in its children of that name.
 pub fn grandchildren<'a>(parent: Element<'a>, name: &'a str) -> impl Iterator<Item = Element<'a>> {
-    children(parent, name).flat_map(|it| it.children()).filter(Node::is_element)
+    children(parent, name).flat_map(|node| node.children()).filter(Node::is_element)
 }
 
 pub fn score(text: &str) -> i64 {

@@ -150,7 +150,7 @@ impl Kind for Container {
         let Self { image, command, ports, args, user, network, mounts, dir, .. } = self;
         let lists = [command, ports, args].into_iter().flatten();
         lists.chain([image]).chain(user).chain(network).for_each(change);
-        let mounts = mounts.iter_mut().flat_map(|it| [&mut it.source, &mut it.target]);
+        let mounts = mounts.iter_mut().flat_map(|mount| [&mut mount.source, &mut mount.target]);
         mounts.chain(dir).for_each(|path| rewrite_path(path, change));
     }
 

@@ -80,7 +80,7 @@ impl FromStr for Cron {
 fn set(field: &str, first: u32, last: u32, names: &str) -> Option<u64> {
     let value = |word: &str| {
         let mut named = (first..).zip(names.split_whitespace());
-        let named = named.find(|(_, name)| name.eq_ignore_ascii_case(word)).map(|it| it.0);
+        let named = named.find(|(_, name)| name.eq_ignore_ascii_case(word)).map(|entry| entry.0);
         named.or(word.parse().ok()).filter(|value| (first..=last).contains(value))
     };
     field.split(',').try_fold(0, |set, item| {

@@ -59,7 +59,9 @@ impl Kind for SyncDriver {
             check_command(&self.rsh, at.then(&"rsh"), report);
         }
         // Anything else would be one more folder to copy.
-        for (index, option) in self.options.iter().enumerate().filter(|it| !it.1.starts_with('-')) {
+        for (index, option) in
+            self.options.iter().enumerate().filter(|entry| !entry.1.starts_with('-'))
+        {
             let help = "join an option to its value, like --exclude=cache";
             report.is_not(at.then(&"options").then(&index), option, "an option", help);
         }
@@ -75,13 +77,13 @@ impl Kind for SyncDriver {
             report.add(at, "two hosts could copy this folder over each other", help);
         }
         // The primary's peers are replicas, which have their mounts.
-        let mut passing = service.resources.iter().filter(|it| {
-            !it.standby
-                && !it.disabled
-                && (it.role, resource.role) != (ResourceRole::Replica, ResourceRole::Primary)
+        let mut passing = service.resources.iter().filter(|other| {
+            !other.standby
+                && !other.disabled
+                && (other.role, resource.role) != (ResourceRole::Replica, ResourceRole::Primary)
         });
         let holds_it = |mount| self.path.as_ref().is_some_and(|path| path.starts_with(mount));
-        let holder = passing.find(|it| match &it.driver {
+        let holder = passing.find(|resource| match &resource.driver {
             Driver::Volume(volume) => holds_it(&volume.mount),
             Driver::Filesystem(filesystem) => holds_it(&filesystem.mount),
             _ => false,

@@ -112,7 +112,7 @@ impl HostOp {
 /// The names that hooks can be attached to.
 pub fn hooked_operations() -> &'static BTreeSet<&'static str> {
     static NAMES: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
-        let is_hooked = |name: &&str| !UNHOOKED.iter().any(|it| name.starts_with(it));
+        let is_hooked = |name: &&str| !UNHOOKED.iter().any(|text| name.starts_with(text));
         Operation::NAMES.iter().copied().filter(is_hooked).collect()
     });
     &NAMES

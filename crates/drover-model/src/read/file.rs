@@ -45,7 +45,7 @@ impl File {
     }
 
     fn line(&self, number: u32) -> Option<&str> {
-        let next_hidden = self.hidden.get(self.hidden.partition_point(|it| it.end <= number));
+        let next_hidden = self.hidden.get(self.hidden.partition_point(|range| range.end <= number));
         if next_hidden.is_some_and(|lines| lines.contains(&number)) {
             return None;
         }

@@ -28,7 +28,7 @@ pub struct Foreign<'a> {
 /// `None` if the tree is not of the dialect.
 pub fn read(dialect: &mut dyn Dialect, file: &str, tree: &Node) -> Option<Vec<Problem>> {
     let entries = tree.entries()?;
-    let marker = entries.iter().find(|it| it.key == dialect.marker())?;
+    let marker = entries.iter().find(|entry| entry.key == dialect.marker())?;
     let kind = marker.value.text().unwrap_or_default();
     let findings = Findings::new(marker.at);
     let mut document = Foreign { kind, marker, file, entries, findings };
@@ -45,7 +45,7 @@ impl Foreign<'_> {
     /// Gives the document as JSON, if it fits a schema whose subschemas are inlined. The keys
     /// under `hoisted` count as written at the top, and those in `ignored` as not written.
     pub fn conform(&mut self, schema: &Json, hoisted: &str, ignored: &[&str]) -> Option<Json> {
-        let entries = self.entries.iter().filter(|it| !ignored.contains(&&*it.key));
+        let entries = self.entries.iter().filter(|entry| !ignored.contains(&&*entry.key));
         let flat = entries.flat_map(|entry| match entry.value.entries() {
             inner if entry.key == hoisted && (inner.is_some() || entry.value.is_null()) => {
                 inner.unwrap_or_default()
@@ -63,7 +63,7 @@ impl Foreign<'_> {
     /// The document with each scalar as text.
     pub fn plain(&self) -> Json {
         fn of_entries(entries: &[Entry]) -> Json {
-            entries.iter().map(|it| (&*it.key, of(&it.value))).collect()
+            entries.iter().map(|entry| (&*entry.key, of(&entry.value))).collect()
         }
         fn of(node: &Node) -> Json {
             match &node.content {
@@ -77,9 +77,9 @@ impl Foreign<'_> {
 
     /// The line of each key under the key `section`.
     pub fn lines(&self, section: &str) -> BTreeMap<String, usize> {
-        let sections = self.entries.iter().filter(|it| it.key == section);
-        let keys = sections.filter_map(|it| it.value.entries()).flatten();
-        keys.map(|it| (it.key.to_string(), it.at.line as usize)).collect()
+        let sections = self.entries.iter().filter(|entry| entry.key == section);
+        let keys = sections.filter_map(|entry| entry.value.entries()).flatten();
+        keys.map(|entry| (entry.key.to_string(), entry.at.line as usize)).collect()
     }
 
     /// Puts an error at as much of the path as was written.

@@ -71,8 +71,9 @@ fn identify(tree: &Node) -> Result<&'static Kind, Problem> {
     };
     let is_close = |entry: &&Entry| suggest(&entry.key, ["kind"]).is_some();
     let entry =
-        entries.iter().find(|it| it.key == "kind").or_else(|| entries.iter().find(is_close));
-    let Some((at, text)) = entry.and_then(|it| Some((it.value.at, it.value.text()?))) else {
+        entries.iter().find(|entry| entry.key == "kind").or_else(|| entries.iter().find(is_close));
+    let Some((at, text)) = entry.and_then(|entry| Some((entry.value.at, entry.value.text()?)))
+    else {
         return Err(Problem::new(tree.at, "this spec names no `kind`", kinds()));
     };
     // A stray line runs on into the value above it, and may be part of a secret.

@@ -37,17 +37,20 @@ pub enum Need {
 impl Shape {
     /// `schema` must have its subschemas inlined.
     pub fn of(schema: &Json) -> Self {
-        let is = |name: &str| schema["type"] == name || items(&schema["type"]).any(|it| it == name);
+        let is = |name: &str| {
+            schema["type"] == name || items(&schema["type"]).any(|value| value == name)
+        };
         let options = || items(&schema["oneOf"]).chain(items(&schema["anyOf"]));
         let words = items(&schema["enum"]).chain([&schema["const"]]).filter_map(Json::as_str);
         let words: Vec<String> = words.map(str::to_owned).collect();
         if !words.is_empty() {
             Self::Word(words)
         } else if schema["properties"].is_object() {
-            let choices = options().flat_map(fields).map(|it| Field { need: Need::Choice, ..it });
+            let choices =
+                options().flat_map(fields).map(|field| Field { need: Need::Choice, ..field });
             Self::Record(fields(schema).chain(choices).collect())
         } else if options().next().is_some() {
-            Self::either(options().filter(|it| it["type"] != "null").map(Self::of).collect())
+            Self::either(options().filter(|value| value["type"] != "null").map(Self::of).collect())
         } else if is("object") {
             Self::Map(Self::of(&schema["additionalProperties"]).into())
         } else if is("array") {
@@ -109,7 +112,10 @@ impl Shape {
             Self::List(_) => "write `[a, b]`, or start each item's line with `- `".to_owned(),
             Self::Map(_) => "write `{key: value}`, with a space after the colon".to_owned(),
             Self::Record(fields) => {
-                format!("the keys here are {}", listed(fields.iter().map(|it| &*it.key), "and"))
+                format!(
+                    "the keys here are {}",
+                    listed(fields.iter().map(|field| &*field.key), "and")
+                )
             }
             Self::Either(options) => options.first().map(Self::advice).unwrap_or_default(),
         }
@@ -124,8 +130,8 @@ impl Shape {
             Self::Flag => false.into(),
             Self::List(_) => Json::Array(Vec::new()),
             Self::Map(_) => Json::Object(serde_json::Map::new()),
-            Self::Record(fields) => (fields.iter().filter(|it| it.need == Need::Required))
-                .chain(fields.iter().find(|it| it.need == Need::Choice))
+            Self::Record(fields) => (fields.iter().filter(|field| field.need == Need::Required))
+                .chain(fields.iter().find(|field| field.need == Need::Choice))
                 .map(|field| (&field.key, field.shape.stand_in()))
                 .collect(),
             Self::Either(options) => options.first().map(Self::stand_in).unwrap_or_default(),
@@ -136,9 +142,10 @@ impl Shape {
     pub fn homes(&self, key: &str) -> Vec<Vec<&str>> {
         match self {
             Self::List(inner) => inner.homes(key),
-            Self::Either(options) => options.iter().flat_map(|it| it.homes(key)).collect(),
+            Self::Either(options) => options.iter().flat_map(|shape| shape.homes(key)).collect(),
             _ => {
-                let here = self.fields().iter().filter(|it| it.key == key).map(|_| Vec::new());
+                let here =
+                    self.fields().iter().filter(|field| field.key == key).map(|_| Vec::new());
                 let below = self.fields().iter().flat_map(|field| {
                     let homes = field.shape.homes(key).into_iter();
                     homes.map(|path| [&[&*field.key], &*path].concat())

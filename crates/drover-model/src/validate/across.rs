@@ -94,7 +94,7 @@ impl<'s> Audit<'s> {
             let own = |other: &&str| id.to_string() == format!("{what}/{other}");
             let help = self.help(
                 name.as_ref(),
-                known.keys().map(K::as_ref).filter(|it| !own(it)),
+                known.keys().map(K::as_ref).filter(|text| !own(text)),
                 &otherwise,
             );
             self.add(id, at, format!("there is no {what} `{}`", name.as_ref()), help);
@@ -295,13 +295,14 @@ impl<'s> Audit<'s> {
             Value::Text(_) => {}
             Value::Config { config } => {
                 let (name, key) = config.split();
-                self.key(id, at, "config", (&name, key), &specs.configs, |it| &it.data);
+                self.key(id, at, "config", (&name, key), &specs.configs, |config| &config.data);
             }
             Value::Secret { secret } => {
                 let (name, key) = secret.split();
-                let text = self.key(id, at, "secret", (&name, key), &specs.secrets, |it| &it.data);
+                let text =
+                    self.key(id, at, "secret", (&name, key), &specs.secrets, |secret| &secret.data);
                 if matches!(id, SpecId::Host(_))
-                    && text.is_some_and(|it| it.0.contains(['\n', '\r']))
+                    && text.is_some_and(|secret_text| secret_text.0.contains(['\n', '\r']))
                 {
                     let help = "a fence option is one line; a `|` block ends with a break";
                     self.add(
@@ -352,9 +353,10 @@ impl<'s> Audit<'s> {
     fn claims(&mut self) {
         let specs = self.specs;
         let mut owners = HashMap::new();
-        let takes_any = |it: &&Service| {
-            it.every_resource()
-                .any(|(.., it)| matches!(it.driver, Driver::Ip(_) | Driver::Filesystem(_)))
+        let takes_any = |service: &&Service| {
+            service.every_resource().any(|(.., resource)| {
+                matches!(resource.driver, Driver::Ip(_) | Driver::Filesystem(_))
+            })
         };
         for service in specs.services.values().filter(takes_any) {
             let count = if service.topology == Topology::Failover {
@@ -362,7 +364,7 @@ impl<'s> Audit<'s> {
             } else {
                 1
             };
-            let named = service.overrides.iter().flat_map(|it| &it.hosts);
+            let named = service.overrides.iter().flat_map(|entry| &entry.hosts);
             let anywhere = "any".parse().ok();
             let hosts: BTreeSet<_> = named.chain(&anywhere).collect();
             let mut told = BTreeSet::new();
@@ -400,7 +402,7 @@ impl<'s> Audit<'s> {
                     let index = service
                         .resources
                         .iter()
-                        .position(|it| it.name == resource.name)
+                        .position(|other| other.name == resource.name)
                         .unwrap_or_default();
                     if told.insert(index) {
                         self.add(

@@ -24,19 +24,22 @@ pub(crate) fn cycles<'a>(
     services: impl Iterator<Item = &'a Service>,
     groups: impl Iterator<Item = &'a Group>,
 ) -> Vec<ValidationError> {
-    let services = services.map(|it| {
-        let after: Vec<_> = it.parents().collect();
+    let services = services.map(|service| {
+        let after: Vec<_> = service.parents().collect();
         let lists =
-            [("after", after), ("placement.requires", it.placement.requires.iter().collect())];
+            [("after", after), ("placement.requires", service.placement.requires.iter().collect())];
         let entries = lists.into_iter().flat_map(|(key, names)| {
             (0..).zip(names).map(move |(index, name)| ((key, index), SpecId::Service(name.clone())))
         });
-        (SpecId::Service(it.name.clone()), entries.collect())
+        (SpecId::Service(service.name.clone()), entries.collect())
     });
-    let groups = groups.map(|it| {
+    let groups = groups.map(|group| {
         (
-            SpecId::Group(it.name.clone()),
-            it.subgroups().map(|(index, name)| (("members", index), SpecId::Group(name))).collect(),
+            SpecId::Group(group.name.clone()),
+            group
+                .subgroups()
+                .map(|(index, name)| (("members", index), SpecId::Group(name)))
+                .collect(),
         )
     });
     let nodes: Vec<Node> =

@@ -12,7 +12,7 @@ pub(super) fn check(hook: &Hook, report: &mut Report) {
         report.add(on, "this hook is for nothing", "list operations, like [service.stop]");
     }
     let known = |phase: HookPhase, pattern| phase.matching(pattern).next().is_some();
-    for (index, wrong) in hook.on.iter().enumerate().filter(|(_, it)| !known(hook.phase, it)) {
+    for (index, wrong) in hook.on.iter().enumerate().filter(|(_, text)| !known(hook.phase, text)) {
         let help = match suggest(wrong, hook.phase.matching("*")) {
             _ if known(HookPhase::Event, wrong) => "that is an event, so set `phase: event`".into(),
             _ if known(HookPhase::Pre, wrong) => {

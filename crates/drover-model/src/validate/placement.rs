@@ -20,7 +20,7 @@ pub(super) fn check_service(service: &Service, report: &mut Report) {
     if let Some(period) = placement.giveback_after {
         report.above_zero(at, "giveback_after", period);
         if placement.hosts.is_empty()
-            || placement.policy.is_some_and(|it| it != Policy::Order)
+            || placement.policy.is_some_and(|policy| policy != Policy::Order)
             || service.topology == Topology::Span
         {
             let help = "it needs `hosts` with the policy `order`, in a service that is not `span`";
@@ -65,7 +65,9 @@ fn check_shares(reserved: &Amounts, overcommit: &Amounts, at: At, report: &mut R
     check_keys(reserved.keys(), at.then(&"reserved"), report);
     let at = at.then(&"overcommit");
     check_keys(overcommit.keys(), at, report);
-    for (name, ratio) in overcommit.iter().filter(|(_, it)| !(1..=1_000_000).contains(&it.0)) {
+    for (name, ratio) in
+        overcommit.iter().filter(|(_, amount)| !(1..=1_000_000).contains(&amount.0))
+    {
         let help = "write a ratio from 0.001 to 1000, such as 1.5";
         report.add(at.then(name), format!("`{name}` cannot be given out {ratio} times"), help);
     }

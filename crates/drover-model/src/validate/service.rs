@@ -25,7 +25,7 @@ pub(super) fn check(service: &Service, report: &mut Report) {
         .outlives
         .iter()
         .enumerate()
-        .filter(|(_, name)| service.parents().all(|it| it != *name))
+        .filter(|(_, name)| service.parents().all(|service| service != *name))
     {
         report.add(
             TOP.then(&"outlives").then(&index),
@@ -98,7 +98,7 @@ fn check_topology(service: &Service, report: &mut Report) {
         ),
     ];
     for (_, at, what, topologies) in
-        keys.into_iter().filter(|it| it.0 && !it.3.contains(&service.topology))
+        keys.into_iter().filter(|entry| entry.0 && !entry.3.contains(&service.topology))
     {
         let help = format!("set `topology: {}`, or remove the key", crate::word(&topologies[0]));
         report.add(
@@ -107,8 +107,10 @@ fn check_topology(service: &Service, report: &mut Report) {
             help,
         );
     }
-    let promotes =
-        service.resources.iter().any(|it| it.role == ResourceRole::Promotable && !it.disabled);
+    let promotes = service
+        .resources
+        .iter()
+        .any(|resource| resource.role == ResourceRole::Promotable && !resource.disabled);
     if service.topology == Promotable && !promotes {
         report.add(
             TOP.then(&"topology"),
@@ -121,7 +123,7 @@ fn check_topology(service: &Service, report: &mut Report) {
         .dr_hosts
         .iter()
         .enumerate()
-        .filter(|(_, it)| service.placement.hosts.contains(it))
+        .filter(|(_, host)| service.placement.hosts.contains(host))
     {
         report.add(
             placement.then(&"dr_hosts").then(&index),
@@ -145,7 +147,7 @@ fn check_counts(service: &Service, report: &mut Report) {
         let message = format!("min {min}, target {target} and max {max} are out of order");
         report.add(at, message, "keep min <= target <= max");
     }
-    let provisions = service.resources.iter().any(|it| it.provisions().is_some());
+    let provisions = service.resources.iter().any(|resource| resource.provisions().is_some());
     let limit = match service.topology {
         Topology::Promotable => MAX_PROMOTABLE_REPLICAS,
         topology if topology == Topology::Failover || provisions => MAX_FAILOVER_REPLICAS,
@@ -206,8 +208,8 @@ fn check_overrides(service: &Service, report: &mut Report) {
 
 /// How the resource fits among the others of its service.
 fn check_part(service: &Service, resource: &Resource, at: At, report: &mut Report) {
-    let mut earlier = service.resources.iter().take_while(|it| it.name != resource.name);
-    let is_first = earlier.clone().all(|it| it.standby || it.disabled);
+    let mut earlier = service.resources.iter().take_while(|other| other.name != resource.name);
+    let is_first = earlier.clone().all(|resource| resource.standby || resource.disabled);
     let (key, message, help) = match resource.role {
         ResourceRole::Promotable | ResourceRole::Primary
             if service.topology != Topology::Promotable =>
@@ -247,9 +249,9 @@ fn check_part(service: &Service, resource: &Resource, at: At, report: &mut Repor
             "the resources before this one cannot be on two hosts during a migration",
             "make them `standby`, or list them after it",
         ),
-        role if earlier.any(|it| {
-            Some(&it.name) == resource.inside.as_ref()
-                && (it.role, it.standby) != (role, resource.standby)
+        role if earlier.any(|other| {
+            Some(&other.name) == resource.inside.as_ref()
+                && (other.role, other.standby) != (role, resource.standby)
         }) =>
         {
             ("inside", "its container has another `role` or `standby`", "give both the same")

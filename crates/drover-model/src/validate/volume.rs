@@ -30,7 +30,7 @@ pub(super) fn check_pool(pool: &Pool, report: &mut Report) {
     }
     check_devices(devices, report);
     if let Some(group) =
-        lvm.as_deref().filter(|it| !is_word(it, "+_.-") || it.starts_with(['-', '.']))
+        lvm.as_deref().filter(|lvm| !is_word(lvm, "+_.-") || lvm.starts_with(['-', '.']))
     {
         report.is_not(TOP.then(&"lvm"), group, "a volume group", "write one like vg0");
     }
@@ -102,8 +102,11 @@ impl<'a> Claims<'a> {
             }
             Driver::Sync(mirror) => {
                 let Some(name) = &mirror.volume else { return };
-                let pool =
-                    self.specs.volumes.get(name).and_then(|it| self.specs.pools.get(&it.pool));
+                let pool = self
+                    .specs
+                    .volumes
+                    .get(name)
+                    .and_then(|volume| self.specs.pools.get(&volume.pool));
                 if !service.volumes().any(|own| own == name) {
                     let message = format!("this service has no volume `{name}`");
                     report.add(

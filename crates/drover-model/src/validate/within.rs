@@ -135,8 +135,8 @@ pub(super) fn check_keys<'a>(keys: impl Iterator<Item = &'a String>, at: At, rep
 
 pub(super) fn check_labels(labels: &Labels, at: At, report: &mut Report) {
     // A label such as `_no_schedule` may start with an underscore.
-    let is_marker = |it: &str| it.starts_with('_') && is_word(it, "-_./");
-    check_keys(labels.keys().filter(|it| !is_marker(it)), at, report);
+    let is_marker = |text: &str| text.starts_with('_') && is_word(text, "-_./");
+    check_keys(labels.keys().filter(|key| !is_marker(key)), at, report);
     for (key, value) in labels {
         if value.chars().count() > 255 || !value.chars().all(is_printable) {
             let help = "use up to 255 printable characters";

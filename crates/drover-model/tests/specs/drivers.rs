@@ -54,7 +54,7 @@ fn what_drover_fills_in_is_refused_from_the_api() {
     let copy = r#"{"name": "copy", "sync": {"path": "/a", "peers": [["h2", "192.0.2.2"]]}}"#;
     service.resources.push(serde_json::from_str(copy).unwrap());
     let said: Vec<_> =
-        Spec::Service(service).validation_errors().into_iter().map(|it| it.message).collect();
+        Spec::Service(service).validation_errors().into_iter().map(|error| error.message).collect();
     let [backing, peers] = ["backing", "peers"].map(|key| format!("only Drover writes `{key}`"));
     assert_eq!(said, [&*backing, &backing, &peers]);
 }
@@ -63,7 +63,13 @@ fn what_drover_fills_in_is_refused_from_the_api() {
 fn claims_list_every_volume() {
     let claims = specs(SPECS).volume_claims();
     let rows: Vec<_> = (claims.iter())
-        .map(|it| (it.volume.as_str(), it.pool.as_str(), it.service.as_ref().map(AsRef::as_ref)))
+        .map(|volume_claim| {
+            (
+                volume_claim.volume.as_str(),
+                volume_claim.pool.as_str(),
+                volume_claim.service.as_ref().map(AsRef::as_ref),
+            )
+        })
         .collect();
     let db = Some("db");
     assert_eq!(rows, [("data", "san", db), ("shop/logs", "local", db), ("spare", "san", None)]);
@@ -85,7 +91,7 @@ resources:
     );
     let needed: Vec<_> =
         Program::needed_by(&specs.services.values().next().unwrap().resources).collect();
-    assert_eq!(needed, ["/bin/first", "docker", "rsync"].map(|it| Program::Command(it.into())));
+    assert_eq!(needed, ["/bin/first", "docker", "rsync"].map(|text| Program::Command(text.into())));
 }
 
 #[test]

@@ -41,7 +41,10 @@ fn duplicates_and_cycles_are_found_across_files() {
         source("two", "- {kind: Service, name: b, after: [a]}\n- {kind: Service, name: default/a}"),
     ])
     .unwrap_err();
-    let said: Vec<_> = errors.iter().map(|it| (&*it.file, it.line, &*it.message)).collect();
+    let said: Vec<_> = errors
+        .iter()
+        .map(|diagnostic| (&*diagnostic.file, diagnostic.line, &*diagnostic.message))
+        .collect();
     let cycle = ("two", 1, "`after` forms a cycle: b -> a -> b");
     assert_eq!(said, [cycle, ("two", 2, "service/a is defined twice")]);
     assert_eq!(errors[1].help, "the first is at one:2; keep one");

@@ -24,7 +24,7 @@ const PROCESSES_A_SECOND: u64 = 55;
 fn main() -> ExitCode {
     let began = Instant::now();
     let arguments: Vec<String> =
-        std::env::args_os().skip(1).map(|it| it.to_string_lossy().into()).collect();
+        std::env::args_os().skip(1).map(|text| text.to_string_lossy().into()).collect();
     let printed = run(&arguments.iter().map(String::as_str).collect::<Vec<_>>(), began).and_then(
         |machines| {
             let line = machines.iter().map(u32::to_string).collect::<Vec<_>>().join(" ");

@@ -51,40 +51,40 @@ pub struct Balance {
 impl Model {
     pub fn parse(text: &str) -> Result<Self, String> {
         let mut numbers = Numbers(text.split_whitespace());
-        let resources = numbers.list("resources", |it, _| {
-            Ok(Resource { is_transient: it.below(2)? == 1, load_weight: it.next()? })
+        let resources = numbers.list("resources", |numbers, _| {
+            Ok(Resource { is_transient: numbers.below(2)? == 1, load_weight: numbers.next()? })
         })?;
         if resources.len() > MOST_RESOURCES {
             return Err(format!("there are more than {MOST_RESOURCES} resources"));
         }
-        let machines = numbers.list("machines", |it, count| {
+        let machines = numbers.list("machines", |numbers, count| {
             Ok(Machine {
-                neighbourhood: it.next()?,
-                location: it.next()?,
-                capacity: it.several(resources.len())?,
-                safety: it.several(resources.len())?,
-                move_costs: it.several(count)?,
+                neighbourhood: numbers.next()?,
+                location: numbers.next()?,
+                capacity: numbers.several(resources.len())?,
+                safety: numbers.several(resources.len())?,
+                move_costs: numbers.several(count)?,
             })
         })?;
-        let services = numbers.list("services", |it, count| {
+        let services = numbers.list("services", |other, count| {
             Ok(Service {
-                least_locations: it.next()?,
-                dependencies: it.list("dependencies", |it, _| it.below(count))?,
+                least_locations: other.next()?,
+                dependencies: other.list("dependencies", |numbers, _| numbers.below(count))?,
             })
         })?;
-        let processes = numbers.list("processes", |it, _| {
+        let processes = numbers.list("processes", |numbers, _| {
             Ok(Process {
-                service: it.below(services.len())?,
-                needs: it.several(resources.len())?,
-                move_cost: it.next()?,
+                service: numbers.below(services.len())?,
+                needs: numbers.several(resources.len())?,
+                move_cost: numbers.next()?,
             })
         })?;
-        let balances = numbers.list("balances", |it, _| {
+        let balances = numbers.list("balances", |numbers, _| {
             Ok(Balance {
-                first: it.below(resources.len())?,
-                second: it.below(resources.len())?,
-                target: it.next()?,
-                weight: it.next()?,
+                first: numbers.below(resources.len())?,
+                second: numbers.below(resources.len())?,
+                target: numbers.next()?,
+                weight: numbers.next()?,
             })
         })?;
         let model = Self {
@@ -105,7 +105,9 @@ impl Model {
         let mut numbers = Numbers(text.split_whitespace());
         let machine = |process| {
             let machine = numbers.below(self.machines.len());
-            machine.map(|it| it as u32).map_err(|fault| format!("process {process}: {fault}"))
+            machine
+                .map(|machine| machine as u32)
+                .map_err(|fault| format!("process {process}: {fault}"))
         };
         let machines = (0..self.processes.len()).map(machine).collect::<Result<_, _>>()?;
         numbers.end().map(|()| machines)

@@ -15,9 +15,9 @@ const NEIGHBOURHOOD: usize = 1;
 /// The processes of a service differ in their needs, so each is a demand, and a rule parts them.
 pub fn problem(model: &Model, initial: &[u32]) -> Problem {
     let amounts = |amounts: &[u32]| amounts.iter().copied().map(u64::from).collect::<Vec<_>>();
-    let hosts = model.machines.iter().map(|it| Host {
-        free: amounts(&it.capacity),
-        total: amounts(&it.capacity),
+    let hosts = model.machines.iter().map(|machine| Host {
+        free: amounts(&machine.capacity),
+        total: amounts(&machine.capacity),
         tenants: 0,
     });
     let demands = model.processes.iter().zip(initial).map(|(process, machine)| Demand {
@@ -28,7 +28,11 @@ pub fn problem(model: &Model, initial: &[u32]) -> Problem {
         ..Demand::default()
     });
     let mut processes = vec![Vec::new(); model.services.len()];
-    model.processes.iter().enumerate().for_each(|(index, it)| processes[it.service].push(index));
+    model
+        .processes
+        .iter()
+        .enumerate()
+        .for_each(|(index, process)| processes[process.service].push(index));
     let mut rules = Vec::new();
     for (service, own) in model.services.iter().zip(&processes) {
         if own.len() > 1 {
@@ -50,7 +54,7 @@ pub fn problem(model: &Model, initial: &[u32]) -> Problem {
         hosts: hosts.collect(),
         levels: vec![
             machines.clone(),
-            renumbered(model.machines.iter().map(|it| it.neighbourhood)),
+            renumbered(model.machines.iter().map(|machine| machine.neighbourhood)),
         ],
         pools: vec![Pool { hosts: machines, ranked: false }],
         demands: demands.collect(),
@@ -97,7 +101,7 @@ fn row(amounts: impl Iterator<Item = f32>) -> Row {
 
 impl<'a> Contest<'a> {
     pub fn new(model: &'a Model, initial: &[u32]) -> Result<Self, String> {
-        let locations = renumbered(model.machines.iter().map(|it| it.location));
+        let locations = renumbered(model.machines.iter().map(|machine| machine.location));
         let count = locations.iter().max().map_or(0, |last| *last as usize + 1);
         let margins = model.machines.iter().map(|machine| {
             row(machine
@@ -109,13 +113,13 @@ impl<'a> Contest<'a> {
         let mut contest = Self {
             model,
             clock: None,
-            load_weights: row(model.resources.iter().map(|it| it.load_weight as f32)),
+            load_weights: row(model.resources.iter().map(|resource| resource.load_weight as f32)),
             margins: margins.collect(),
             locations,
             presence: model
                 .services
                 .iter()
-                .map(|it| vec![0; if it.least_locations > 1 { count } else { 0 }])
+                .map(|service| vec![0; if service.least_locations > 1 { count } else { 0 }])
                 .collect(),
             spread: vec![0; model.services.len()],
             moved: vec![0; model.services.len()],
@@ -125,7 +129,7 @@ impl<'a> Contest<'a> {
             .processes
             .iter()
             .zip(initial)
-            .for_each(|(it, machine)| contest.count(it.service, *machine, 1));
+            .for_each(|(process, machine)| contest.count(process.service, *machine, 1));
         match (0..model.services.len())
             .find(|it| !contest.presence[*it].is_empty() && contest.is_cramped(*it))
         {
@@ -146,8 +150,10 @@ impl<'a> Contest<'a> {
         };
         let mean =
             |sum: f64, count: usize| (sum / (count * resources.len()).max(1) as f64).max(1.0);
-        let machine = mean(machines.iter().map(|it| worth(&it.capacity)).sum(), machines.len());
-        let process = mean(processes.iter().map(|it| worth(&it.needs)).sum(), processes.len());
+        let machine =
+            mean(machines.iter().map(|machine| worth(&machine.capacity)).sum(), machines.len());
+        let process =
+            mean(processes.iter().map(|process| worth(&process.needs)).sum(), processes.len());
         // A large instance has no time to recover from a wild start.
         let caution = (processes.len() as f64 / 1000.0).clamp(1.0, 8.0);
         Tuning {
@@ -189,8 +195,9 @@ impl Costs for Contest<'_> {
                 * (f32x4::from(*margin) - f32x4::from(*free)).fast_max(f32x4::ZERO);
         }
         let free = free.as_flattened();
-        self.model.balances.iter().fold(loads.reduce_add(), |sum, it| {
-            sum + it.weight as f32 * (it.target as f32 * free[it.first] - free[it.second]).max(0.0)
+        self.model.balances.iter().fold(loads.reduce_add(), |sum, balance| {
+            sum + balance.weight as f32
+                * (balance.target as f32 * free[balance.first] - free[balance.second]).max(0.0)
         })
     }
 

@@ -51,7 +51,7 @@ fn cost(model: &Model, machines: &[u32]) -> Option<i64> {
                 * (i64::from(it.target) * free[it.first] - free[it.second]).max(0);
         }
     }
-    let own = |service: usize| all().filter(move |((it, _), _)| it.service == service);
+    let own = |service: usize| all().filter(move |((process, _), _)| process.service == service);
     let distinct = |service, key: &dyn Fn(usize) -> u32| -> BTreeSet<u32> {
         own(service).map(|(_, host)| key(host as usize)).collect()
     };

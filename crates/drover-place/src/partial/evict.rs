@@ -20,8 +20,9 @@ impl Admission<'_> {
         }
         effort.spend(self.evictable.len() / 4);
         let mut victims = self.evictable.clone();
-        victims.retain(|it| {
-            self.board.is_placed(*it) && self.units[self.unit_of[*it as usize]].priority < power
+        victims.retain(|victim| {
+            self.board.is_placed(*victim)
+                && self.units[self.unit_of[*victim as usize]].priority < power
         });
         if victims.is_empty() || self.search(pieces, &victims, effort) {
             return !victims.is_empty();
@@ -37,8 +38,12 @@ impl Admission<'_> {
             }
         }
         victims.retain(|victim| !self.board.pieces[*victim as usize].is_stand_in);
-        self.withdraw(victims.iter().copied().filter(|it| !self.board.is_placed(*it)).collect());
-        if victims.len() <= FEW_VICTIMS && victims.iter().any(|it| !self.board.is_placed(*it)) {
+        self.withdraw(
+            victims.iter().copied().filter(|victim| !self.board.is_placed(*victim)).collect(),
+        );
+        if victims.len() <= FEW_VICTIMS
+            && victims.iter().any(|victim| !self.board.is_placed(*victim))
+        {
             self.drop_fewer(victims, effort);
         }
         true
@@ -48,15 +53,18 @@ impl Admission<'_> {
     fn drop_fewer(&mut self, mut victims: Vec<u32>, effort: &mut Effort<'_>) {
         let lost = loss(&self.board, &victims);
         let before = self.board.all_positions();
-        victims
-            .sort_by_key(|it| (Reverse(self.board.priority(*it)), self.board.size(*it).to_bits()));
+        victims.sort_by_key(|victim| {
+            (Reverse(self.board.priority(*victim)), self.board.size(*victim).to_bits())
+        });
         self.withdraw(victims.clone());
         for &piece in &victims {
             let others: Vec<u32> =
-                victims.iter().copied().filter(|it| self.board.is_placed(*it)).collect();
+                victims.iter().copied().filter(|victim| self.board.is_placed(*victim)).collect();
             let unit = self.unit_of[piece as usize];
             _ = self.is_waiting(unit)
-                && self.attempt(&[unit], |it, pieces| it.search(pieces, &others, effort));
+                && self.attempt(&[unit], |admission, pieces| {
+                    admission.search(pieces, &others, effort)
+                });
         }
         if loss(&self.board, &victims) >= lost {
             self.board.restore(&before);
@@ -104,7 +112,7 @@ impl Admission<'_> {
     fn withdraw(&mut self, mut pieces: Vec<u32>) {
         loop {
             let mut units: Vec<usize> =
-                pieces.iter().map(|it| self.unit_of[*it as usize]).collect();
+                pieces.iter().map(|piece| self.unit_of[*piece as usize]).collect();
             units.sort_unstable();
             units.dedup();
             for unit in units.into_iter().map(|unit| &self.units[unit]) {
@@ -121,13 +129,17 @@ impl Admission<'_> {
     /// Admits a unit that only those which avoid it keep out. They must then look again.
     pub(super) fn overrule(&mut self, unit: usize, effort: &mut Effort<'_>) -> bool {
         let board = &mut self.board;
-        let is_avoided = |piece: &u32| board.demands(*piece).any(|it| board.ledger.is_avoided(it));
+        let is_avoided =
+            |piece: &u32| board.demands(*piece).any(|demand| board.ledger.is_avoided(demand));
         if !self.units[unit].pieces.iter().any(is_avoided) {
             return false;
         }
         effort.spend(board.pieces.len() + board.problem.rules.len());
         let is_own = |demand: &usize| {
-            self.units[unit].pieces.iter().any(|it| board.demands(*it).any(|it| it == *demand))
+            self.units[unit]
+                .pieces
+                .iter()
+                .any(|piece| board.demands(*piece).any(|other| other == *demand))
         };
         let rules = board.problem.rules.iter().filter(|rule| {
             rule.is_hard(RuleKind::Avoids) && rule.members[1].demands().iter().any(is_own)

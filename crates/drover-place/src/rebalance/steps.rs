@@ -22,7 +22,7 @@ pub fn take(board: &mut Board<'_>, step: &[(u32, u32)]) -> bool {
     let is_valid = step.iter().all(|(piece, host)| board.try_place(*piece, *host))
         && before.iter().all(|&(piece, from)| {
             !board.is_astray(piece)
-                && !board.demands(piece).any(|it| board.ledger.is_missed(it, from))
+                && !board.demands(piece).any(|demand| board.ledger.is_missed(demand, from))
         });
     if !is_valid {
         board.restore(&before);
@@ -44,7 +44,7 @@ pub fn order(
         targets.retain(|(piece, host)| board.host(*piece) != *host);
         let taken = steps.len();
         effort.spend(targets.len() * 20);
-        steps.extend(targets.iter().map(|it| vec![*it]).filter(|step| take(board, step)));
+        steps.extend(targets.iter().map(|entry| vec![*entry]).filter(|step| take(board, step)));
         if steps.len() == taken {
             let mut by_set = BTreeMap::<usize, Positions>::new();
             for &(piece, host) in &targets {

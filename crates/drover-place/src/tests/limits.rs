@@ -71,13 +71,13 @@ fn no_hosts_no_room_and_no_capacities_are_answered() {
 #[test]
 fn a_malformed_problem_is_an_error() {
     let faults: [fn(&mut Problem); 7] = [
-        |it| it.hosts[1].total.clear(),
-        |it| it.weights.push(f64::NAN),
-        |it| it.levels[RACK].clear(),
-        |it| it.pools[0].hosts.push(2),
-        |it| it.demands[0].count = usize::MAX,
-        |it| it.demands[0].fixed.push(2),
-        |it| it.rules.push(hard(RuleKind::Requires, HOST, &[0])),
+        |problem| problem.hosts[1].total.clear(),
+        |problem| problem.weights.push(f64::NAN),
+        |problem| problem.levels[RACK].clear(),
+        |problem| problem.pools[0].hosts.push(2),
+        |problem| problem.demands[0].count = usize::MAX,
+        |problem| problem.demands[0].fixed.push(2),
+        |problem| problem.rules.push(hard(RuleKind::Requires, HOST, &[0])),
     ];
     for (index, fault) in faults.into_iter().enumerate() {
         let mut problem = needs_a_search();

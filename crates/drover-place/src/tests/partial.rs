@@ -21,7 +21,8 @@ fn what_fits_without_a_move_is_placed_whole_and_the_rest_passes_the_verifier() {
     let mut evicting = 0;
     for seed in 0..SEEDS {
         let problem = small_problem(seed);
-        let answer = solve_partly(&problem, AMPLE).unwrap_or_else(|it| panic!("seed {seed}: {it}"));
+        let answer =
+            solve_partly(&problem, AMPLE).unwrap_or_else(|text| panic!("seed {seed}: {text}"));
         if brute_force(&problem).any(|it| moves(&problem, &it) == 0) {
             assert_eq!(
                 (check_whole(&problem, &answer), moves(&problem, &answer)),
@@ -50,7 +51,8 @@ fn the_highest_priority_is_placed_if_it_can_be_and_drops_the_least() {
         // What is dropped, of priority 2, 1 and 0.
         let loss = |answer: &Answer| {
             let lost = || problem.demands.iter().zip(answer).filter(|(_, hosts)| hosts.is_empty());
-            [2, 1, 0].map(|priority| lost().filter(|(it, _)| it.priority == priority).count())
+            [2, 1, 0]
+                .map(|priority| lost().filter(|(demand, _)| demand.priority == priority).count())
         };
         let answers = (0..3usize.pow(6)).map(|digits| {
             let host = |it: u32| (digits / 3usize.pow(it) % 3).checked_sub(1).map(|it| it as u32);
@@ -61,10 +63,10 @@ fn the_highest_priority_is_placed_if_it_can_be_and_drops_the_least() {
                 .demands
                 .iter()
                 .zip(answer)
-                .all(|(it, hosts)| may_yield(it) || displaced(it, hosts) == 0)
+                .all(|(demand, hosts)| may_yield(demand) || displaced(demand, hosts) == 0)
         };
         let valid = answers.filter(|it| is_fair(it) && verify::partial(&problem, it).is_ok());
-        let least = valid.map(|it| loss(&it)).min().unwrap();
+        let least = valid.map(|valid| loss(&valid)).min().unwrap();
         assert_eq!(loss(&partly(&problem)), least, "seed {seed}");
         dropping += usize::from(least[1] + least[2] > 0);
     }

@@ -35,10 +35,10 @@ fn a_plan_keeps_what_held_and_a_second_run_moves_nothing() {
         }
         let most = if seed % 4 == 0 { 1 } else { usize::MAX };
         let plan =
-            rebalance(&problem, most, AMPLE).unwrap_or_else(|it| panic!("seed {seed}: {it}"));
+            rebalance(&problem, most, AMPLE).unwrap_or_else(|text| panic!("seed {seed}: {text}"));
         let end = after(&problem, &plan);
         let [was_valid, is_valid] =
-            [&problem, &end].map(|it| check_whole(it, &present(it)).is_ok());
+            [&problem, &end].map(|problem| check_whole(problem, &present(problem)).is_ok());
         assert!(is_valid || !was_valid, "seed {seed}");
         if plan.finished {
             let again = rebalance(&end, usize::MAX, AMPLE).unwrap();
@@ -66,7 +66,7 @@ fn an_uneven_fleet_ends_even_and_stays_so() {
         let plan = rebalance(&problem, usize::MAX, AMPLE).unwrap();
         let end = after(&problem, &plan);
         let mut used = vec![0u64; hosts];
-        end.demands.iter().for_each(|it| used[it.present[0] as usize] += it.needs[0]);
+        end.demands.iter().for_each(|demand| used[demand.present[0] as usize] += demand.needs[0]);
         used.sort_unstable();
         assert!(plan.finished && used[hosts - 1] - used[0] <= 6, "seed {seed}: {used:?}");
         assert!(rebalance(&end, usize::MAX, AMPLE).unwrap().steps.is_empty(), "seed {seed}");

@@ -35,7 +35,7 @@ fn feasibility_conflicts_and_moves_agree_with_brute_force() {
     let mut impossible = 0;
     for seed in 0..SEEDS {
         let problem = small_problem(seed);
-        let solution = solve(&problem, AMPLE).unwrap_or_else(|it| panic!("seed {seed}: {it}"));
+        let solution = solve(&problem, AMPLE).unwrap_or_else(|text| panic!("seed {seed}: {text}"));
         match (solution.verdict, brute_force(&problem).map(|it| moves(&problem, &it)).min()) {
             (Verdict::Whole, Some(fewest)) => {
                 assert_eq!(moves(&problem, &solution.hosts), fewest, "seed {seed}");

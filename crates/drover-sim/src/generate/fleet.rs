@@ -23,8 +23,8 @@ impl Dice {
     /// The commands go, as a restore loses acknowledged changes on purpose.
     pub(super) fn go_back_in_time(&mut self, script: &mut Vec<Step>, controls: usize, until: Span) {
         use Fault::*;
-        script.retain(|it| {
-            !matches!(it.fault, Command(_) | Submit { .. } | Steer(_) | Rebalance | StopLocal)
+        script.retain(|step| {
+            !matches!(step.fault, Command(_) | Submit { .. } | Steer(_) | Rebalance | StopLocal)
         });
         let at = self.before(until);
         let survivor = self.below(controls as u32) as usize;
@@ -33,11 +33,13 @@ impl Dice {
             ..Step::new(at, fault)
         };
         script.extend(self.chance(70).then(|| Step::new(self.before(at), Backup)));
-        for (_, host) in self.hosts.clone().into_iter().enumerate().filter(|it| it.0 != survivor) {
+        for (_, host) in
+            self.hosts.clone().into_iter().enumerate().filter(|entry| entry.0 != survivor)
+        {
             if self.chance(30) {
                 script.push(on(&host, self.pick(&[Destroy, Mute, Cut])));
                 let fence = Operation::Fence {
-                    confirm: script.last().is_some_and(|it| it.fault == Destroy),
+                    confirm: script.last().is_some_and(|step| step.fault == Destroy),
                     host,
                 };
                 script.push(Step::new(Span(at.0 + Span::seconds(8).0), Command(fence)));

@@ -117,7 +117,7 @@ impl Dice {
 
     /// A migration needs a move, and goes wrong only if something strikes during one.
     pub(super) fn life_kinds(&mut self) -> Vec<u32> {
-        let migrates = self.natures.iter().any(|it| it.migrates) && self.chance(50);
+        let migrates = self.natures.iter().any(|nature| nature.migrates) && self.chance(50);
         let drawn: Vec<_> = (0..2 + self.below(5)).map(|_| self.below(KINDS)).collect();
         [MOVE, MOVE, MIGRATION_FAILS].into_iter().filter(|_| migrates).chain(drawn).collect()
     }
@@ -141,7 +141,7 @@ impl Dice {
         let services = if either {
             vec![service.clone()]
         } else {
-            self.services.iter().map(|it| it.name.clone()).collect()
+            self.services.iter().map(|service| service.name.clone()).collect()
         };
         let conduct = self.pick(&[Conduct::Fail, Conduct::Hang, Conduct::Late]);
         let operation = match kind {

@@ -130,7 +130,7 @@ pub fn generate(seed: u64) -> Scenario {
     match dice.below(12) {
         0 => {
             joining.clear();
-            specs.retain(|it| !matches!(it, Spec::Hook(_)));
+            specs.retain(|spec| !matches!(spec, Spec::Hook(_)));
             dice.go_back_in_time(&mut script, controls, until);
         }
         1 => script.extend((0..4).map(|_| dice.set_aside(until))),

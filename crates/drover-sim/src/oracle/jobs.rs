@@ -28,23 +28,25 @@ pub(super) fn audit_holdings(
     old: Option<&Job>,
     write: &Write,
 ) {
-    let number = job.key.rsplit_once("command ").and_then(|(_, it)| it.parse::<usize>().ok());
+    let number = job.key.rsplit_once("command ").and_then(|(_, text)| text.parse::<usize>().ok());
     if job.state.has_ended()
-        && (job.options.parent.is_some() || number.is_some_and(|it| it < sim.oracle.commands))
+        && (job.options.parent.is_some()
+            || number.is_some_and(|number| number < sim.oracle.commands))
     {
         sim.oracle.backlog = sim.now;
     }
     let written = write
         .iter()
-        .filter_map(|it| if let Some(Record::Job(job)) = &it.1 { Some(job) } else { None });
+        .filter_map(|entry| if let Some(Record::Job(job)) = &entry.1 { Some(job) } else { None });
     let all: std::collections::BTreeMap<_, _> =
-        stored_jobs(sim).chain(written).map(|it| (it.id, it)).collect();
+        stored_jobs(sim).chain(written).map(|job| (job.id, job)).collect();
     let descends = |one: &Job, other: &Job| {
         std::iter::successors(one.options.parent, |id| all.get(id)?.options.parent)
             .any(|id| id == other.id)
     };
-    let mut others =
-        all.values().filter(|it| it.id != job.id && !descends(it, job) && !descends(job, it));
+    let mut others = all
+        .values()
+        .filter(|other| other.id != job.id && !descends(other, job) && !descends(job, other));
     let rival = others.find(|other| {
         other.locks.iter().any(|theirs| job.locks.iter().any(|ours| clash(ours, theirs)))
     });
@@ -52,16 +54,17 @@ pub(super) fn audit_holdings(
         Step::Set { service, to: Setting::Started | Setting::Stopped | Setting::Unprovisioned }
         | Step::Restart { service, .. } => Some(service.clone()),
         Step::Assign { instance, .. } if job.operation != "rebalance" => {
-            Some(instance.service.clone()).filter(|it| job.subject == it.as_str())
+            Some(instance.service.clone()).filter(|service| job.subject == service.as_str())
         }
         _ => None,
     };
     let needed = job
         .step()
         .and_then(needs_lock)
-        .map(|it| Claim { lock: LockLevel::Service.lock(it), exclusive: false });
-    let was_early = |it: &Prerequisite| {
-        all.get(&it.job).is_some_and(|earlier| !it.ends.contains(&earlier.state))
+        .map(|service| Claim { lock: LockLevel::Service.lock(service), exclusive: false });
+    let was_early = |prerequisite: &Prerequisite| {
+        all.get(&prerequisite.job)
+            .is_some_and(|earlier| !prerequisite.ends.contains(&earlier.state))
     };
     let has_begun = !job.locks.is_empty() || job.stage == Stage::Working;
     let id = job.id;
@@ -70,7 +73,7 @@ pub(super) fn audit_holdings(
             ("no two jobs hold conflicting locks", format!("jobs {} and {id} do", rival.id))
         }
         _ if let Some(needed) =
-            needed.filter(|it| !job.locks.iter().any(|held| clash(held, it))) =>
+            needed.filter(|claim| !job.locks.iter().any(|held| clash(held, claim))) =>
         {
             ("a job holds what it changes", format!("job {id} lacks {}", needed.lock))
         }
@@ -87,7 +90,7 @@ pub(super) fn audit_holdings(
         }
         _ if job.state.has_ended()
             && stored_jobs(sim)
-                .any(|it| it.options.parent == Some(id) && !all[&it.id].state.has_ended()) =>
+                .any(|job| job.options.parent == Some(id) && !all[&job.id].state.has_ended()) =>
         {
             ("nothing is done for a job that has ended", format!("job {id} leaves a child"))
         }
@@ -109,22 +112,25 @@ pub(super) fn audit_holdings(
                 ),
                 (job.who == "Drover", "a rollout catches up"),
                 (
-                    old.is_some_and(|it| !it.locks.is_empty())
+                    old.is_some_and(|job| !job.locks.is_empty())
                         && job.locks.is_empty()
                         && !job.state.has_ended(),
                     "a waiting job gives way",
                 ),
             ];
-            return states.into_iter().filter(|it| it.0).for_each(|(_, state)| sim.reach(state));
+            return states
+                .into_iter()
+                .filter(|entry| entry.0)
+                .for_each(|(_, state)| sim.reach(state));
         }
     };
     sim.violate(invariant, detail);
 }
 
 pub fn audit_call(sim: &mut Simulation<'_>, serial: Epoch, invocation: &Invocation) {
-    let id = invocation.env.get("DROVER_JOB").and_then(|it| it.parse().ok()).map(JobId);
-    let job = stored_jobs(sim).find(|it| Some(it.id) == id).cloned();
-    let is_pre_hook = invocation.env.get("DROVER_PHASE").is_some_and(|it| it == "pre");
+    let id = invocation.env.get("DROVER_JOB").and_then(|text| text.parse().ok()).map(JobId);
+    let job = stored_jobs(sim).find(|job| Some(job.id) == id).cloned();
+    let is_pre_hook = invocation.env.get("DROVER_PHASE").is_some_and(|text| text == "pre");
     match job {
         _ if !sim.oracle.invoked.insert(serial) => {
             sim.violate("a call runs once", format!("call {serial} runs again"))
@@ -142,7 +148,7 @@ pub fn audit_call(sim: &mut Simulation<'_>, serial: Epoch, invocation: &Invocati
 
 /// A host that is wrongly said to be off may go on with anything.
 fn has_wrong_proof(sim: &Simulation<'_>) -> bool {
-    sim.oracle.excuses.keys().any(|(.., it)| !matches!(it, super::Excuse::Lease(_)))
+    sim.oracle.excuses.keys().any(|(.., excuse)| !matches!(excuse, super::Excuse::Lease(_)))
 }
 
 /// Only a job that is at work on the service has an instance restarted or reloaded.
@@ -152,7 +158,9 @@ pub(super) fn audit_marking(
     new: &Instance,
     old: Option<&Record>,
 ) {
-    let is_marked = |its: &Instance| its.grant.as_ref().is_some_and(|it| it.restart || it.reload);
+    let is_marked = |instance: &Instance| {
+        instance.grant.as_ref().is_some_and(|grant| grant.restart || grant.reload)
+    };
     let rolls = |job: &Job| match job.step() {
         Some(Step::Roll { services, .. }) => services.contains(&id.service),
         Some(Step::Restart { service, .. }) => *service == id.service,
@@ -168,12 +176,12 @@ pub(super) fn audit_marking(
 
 /// Which revision it picks is Drover's affair, but it must be one that there was.
 pub(super) fn audit_rollback(sim: &mut Simulation<'_>, write: &Write) {
-    let chunks = write
-        .iter()
-        .filter_map(|it| if let Some(Record::Chunk(chunk)) = &it.1 { Some(chunk) } else { None });
-    for spec in chunks.flat_map(|it| &it.put).filter(|it| {
-        matches!(it, Spec::Config(_) | Spec::Secret(_))
-            || matches!(it, Spec::Service(it) if it.machine.is_none())
+    let chunks = write.iter().filter_map(|entry| {
+        if let Some(Record::Chunk(chunk)) = &entry.1 { Some(chunk) } else { None }
+    });
+    for spec in chunks.flat_map(|chunk| &chunk.put).filter(|spec| {
+        matches!(spec, Spec::Config(_) | Spec::Secret(_))
+            || matches!(spec, Spec::Service(spec) if spec.machine.is_none())
     }) {
         let is_known = sim.oracle.history.iter().any(|specs| match (specs.get(&spec.id()), spec) {
             (Some(Spec::Service(old)), Spec::Service(new)) => {
@@ -201,12 +209,12 @@ pub(super) fn is_held_at_its_minimum(sim: &Simulation<'_>, service: &ServiceName
         .range(Key::Instance(service.instance(0))..=Key::Instance(service.instance(u32::MAX)));
     let all = || {
         all.clone().filter_map(
-            |(_, (it, _))| if let Record::Instance(its) = it { Some(its) } else { None },
+            |(_, (record, _))| if let Record::Instance(its) = record { Some(its) } else { None },
         )
     };
     service_state.halted.is_some()
-        && all().filter(|its| its.grant.is_some()).count() == 1
-        && all().any(|its| its.grant.is_none() && its.assigned_host.is_some())
+        && all().filter(|instance| instance.grant.is_some()).count() == 1
+        && all().any(|instance| instance.grant.is_none() && instance.assigned_host.is_some())
 }
 
 /// A job or a call that is left.
@@ -221,7 +229,7 @@ pub(super) fn leftover(sim: &Simulation<'_>) -> Option<String> {
 pub(super) fn awaited_steering(sim: &Simulation<'_>) -> Option<Operation> {
     let paused = stored_jobs(sim)
         .find(|job| job.paused)
-        .map(|it| Operation::Steer { job: it.id, steering: Steering::Resume });
+        .map(|job| Operation::Steer { job: job.id, steering: Steering::Resume });
     paused.or_else(|| {
         sim.store.records.iter().find_map(|(key, (record, _))| match (key, record) {
             (_, Record::Head(head)) if head.queue != QueueState::Open => {

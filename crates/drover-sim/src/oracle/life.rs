@@ -38,14 +38,14 @@ pub(super) fn audit_life(sim: &mut Simulation<'_>, host: Id, task: &Task) {
     let name = sim.machines[host].name().clone();
     let is_excused =
         was_started_by_hand(sim) || overlap::excuse_for(sim, host, service, task.epoch).is_some();
-    let is_named = was_sent(sim, |it| match it {
+    let is_named = was_sent(sim, |operation| match operation {
         Operation::Move { to, .. } => to.as_ref() == Some(&name),
         Operation::Place { hosts, .. } => hosts.contains(&name),
         _ => false,
     });
     let is_forced = was_sent(
         sim,
-        |it| matches!(it, Operation::Move { force: true, to: Some(to), .. } if *to == name),
+        |operation| matches!(operation, Operation::Move { force: true, to: Some(to), .. } if *to == name),
     );
     let place = place_of(host, task);
     let is_common = |(id, resource, place): &(InstanceId, ResourceName, Option<Id>)| {
@@ -68,7 +68,8 @@ pub(super) fn audit_life(sim: &mut Simulation<'_>, host: Id, task: &Task) {
             Some("nothing starts unprovisioned")
         }
         Part::Main
-            if !is_named && always(sim, service, |it| it.placement.dr_hosts.contains(&name)) =>
+            if !is_named
+                && always(sim, service, |service| service.placement.dr_hosts.contains(&name)) =>
         {
             Some("a recovery host takes nothing unasked")
         }
@@ -105,27 +106,29 @@ fn stored_primary<'a>(
 /// A host that has long been off, while all else was well, lacks what the primary did meanwhile.
 pub fn notice_stale(sim: &mut Simulation<'_>) {
     let is_plain = sim.now - sim.oracle.calm_since > sim.oracle.specs.cluster.fail_after() * 2
-        && sim.active.iter().all(|it| it.fault == Fault::PowerOff);
-    let Some(status) =
-        liveness::inspect(sim).filter(|it| is_plain && !it.is_stale()).map(|it| it.status())
+        && sim.active.iter().all(|active| active.fault == Fault::PowerOff);
+    let Some(status) = liveness::inspect(sim)
+        .filter(|cluster| is_plain && !cluster.is_stale())
+        .map(|cluster| cluster.status())
     else {
         return;
     };
-    let has_primary = |it: &&ServiceStatus| {
-        it.instances.iter().any(|it| it.role == Some(InstanceRole::Primary) && it.reason.is_empty())
-            && overlap::part_on(sim, &it.name, Part::Primary).next().is_some()
+    let has_primary = |service: &&ServiceStatus| {
+        service.instances.iter().any(|instance| {
+            instance.role == Some(InstanceRole::Primary) && instance.reason.is_empty()
+        }) && overlap::part_on(sim, &service.name, Part::Primary).next().is_some()
     };
     let is_lost = |host: &Id| {
-        status.hosts[..]
-            .iter()
-            .any(|it| it.name == *sim.machines[*host].name() && it.state == HostState::Lost)
+        status.hosts[..].iter().any(|other| {
+            other.name == *sim.machines[*host].name() && other.state == HostState::Lost
+        })
     };
     let off = || sim.hosts().filter(|host| !sim.machines[*host].powered).filter(is_lost);
     let stale: Vec<_> = status
         .services
         .iter()
         .filter(has_primary)
-        .flat_map(|it| off().map(|host| (it.name.clone(), host)))
+        .flat_map(|service| off().map(|host| (service.name.clone(), host)))
         .collect();
     if !stale.is_empty() {
         sim.reach("a replica is stale");
@@ -146,8 +149,8 @@ pub fn provision(sim: &mut Simulation<'_>, host: Id, task: &Task) {
     sim.reach("something is unprovisioned");
     let uses_it = |other: Id| {
         let running = sim.machines[other].running.get(&(place.0.clone(), place.1.clone()));
-        running.is_some_and(|it| {
-            !it.hidden && overlap::excuse_for(sim, other, service, it.epoch).is_none()
+        running.is_some_and(|running| {
+            !running.hidden && overlap::excuse_for(sim, other, service, running.epoch).is_none()
         })
     };
     let is_exclusive = overlap::sole(sim, &place.0).is_some();
@@ -159,9 +162,9 @@ pub fn provision(sim: &mut Simulation<'_>, host: Id, task: &Task) {
         sim.violate("nothing is unprovisioned while it runs", verb);
     }
     let is_common = place.2.is_none() && !is_exclusive;
-    sim.oracle
-        .data
-        .retain(|it| *it != place && !(is_common && (&it.0.service, &it.1) == (service, &place.1)));
+    sim.oracle.data.retain(|entry| {
+        *entry != place && !(is_common && (&entry.0.service, &entry.1) == (service, &place.1))
+    });
 }
 
 /// Call before the instance's record lands. A start or stop needs a command where it is frozen.
@@ -190,8 +193,8 @@ pub(super) fn audit_grant(
         .records
         .values()
         .map(|(record, _)| record)
-        .chain(write.iter().filter_map(|it| it.1.as_ref()));
-    let is_commanded = records.into_iter().any(|it| matches!(it, Record::Job(job) if job.state == JobState::Running && job.commands.is_some()));
+        .chain(write.iter().filter_map(|entry| entry.1.as_ref()));
+    let is_commanded = records.into_iter().any(|record| matches!(record, Record::Job(job) if job.state == JobState::Running && job.commands.is_some()));
     let is_deleted = !sim.oracle.specs.services.contains_key(&id.service);
     if (starts || (stops && !is_leaving && !is_deleted))
         && is_frozen
@@ -204,7 +207,10 @@ pub(super) fn audit_grant(
         );
     }
     let was_told = was_started_by_hand(sim) || sim.oracle.was_commanded;
-    if starts && !was_told && always(sim, &id.service, |it| it.orchestrate == Orchestrate::No) {
+    if starts
+        && !was_told
+        && always(sim, &id.service, |service| service.orchestrate == Orchestrate::No)
+    {
         sim.violate(
             "`orchestrate: no` starts nothing unasked",
             format!("{id} is granted to {}", grant.host),
@@ -218,7 +224,7 @@ pub(super) fn is_open(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
     let has_local_data = spec.topology == Topology::Failover
         && sim.oracle.data.iter().any(|(id, _, place)| id.service == spec.name && place.is_some());
     let is_preferred = spec.placement.hosts.is_empty()
-        || spec.placement.hosts.iter().take(spec.target() as usize).any(|it| it == name);
+        || spec.placement.hosts.iter().take(spec.target() as usize).any(|host| host == name);
     let is_assigned_here = sim.store.records.iter().any(|(key, (record, _))| {
             matches!((key, record), (Key::Instance(id), Record::Instance(its))
                 if id.service == spec.name && id.part == Part::Main && !spec.is_surplus(id.number) && its.grant.is_none() && its.assigned_host.as_ref() == Some(name))
@@ -255,13 +261,19 @@ pub(super) fn amiss_in_parts(sim: &Simulation<'_>, spec: &Service, wanted: bool)
             && (allows(specs, spec, &sim.machines[host].member)
                 || overlap::really_on(sim, name).any(|it| it == host))
     };
-    let running =
-        sim.machines.iter().flat_map(|it| &it.running).filter(|((id, _), _)| id.service == *name);
+    let running = sim
+        .machines
+        .iter()
+        .flat_map(|machine| &machine.running)
+        .filter(|((id, _), _)| id.service == *name);
     let is_outdated = |((_, resource), running): (&(_, ResourceName), &crate::drivers::Running)| {
-        let files =
-            spec.resources.iter().filter(|it| it.name == *resource).flat_map(|it| &it.files);
-        let texts = files.filter_map(|it| {
-            if let Value::Config { config } = &it.content { specs.config(config) } else { None }
+        let files = spec
+            .resources
+            .iter()
+            .filter(|other| other.name == *resource)
+            .flat_map(|resource| &resource.files);
+        let texts = files.filter_map(|file| {
+            if let Value::Config { config } = &file.content { specs.config(config) } else { None }
         });
         !texts.cloned().map(Value::Text).eq(running.files.iter().cloned())
     };
@@ -293,28 +305,45 @@ pub(super) fn awaited_command(sim: &Simulation<'_>, status: &Status) -> Option<O
     if let Some((host, cordon)) = status
         .hosts
         .iter()
-        .filter(|it| !is_witness(it))
-        .find_map(|it| Some((it.name.clone(), it.cordon?)))
+        .filter(|host| !is_witness(host))
+        .find_map(|host| Some((host.name.clone(), host.cordon?)))
     {
         return Some(Operation::Host { host, change: HostChange::Uncordon(cordon) });
     }
-    let doubted = status.services.iter().find(|it| it.reason.contains("any replica may be stale"));
-    if let Some((service, to)) = doubted.and_then(|it| {
-        Some((it.name.clone(), it.instances.iter().find(|it| it.state == State::Up)?.host.clone()))
+    let doubted =
+        status.services.iter().find(|service| service.reason.contains("any replica may be stale"));
+    if let Some((service, to)) = doubted.and_then(|service| {
+        Some((
+            service.name.clone(),
+            service.instances.iter().find(|instance| instance.state == State::Up)?.host.clone(),
+        ))
     }) {
         return Some(Operation::Move { service, from: None, to, force: true });
     }
-    let is_leaving = |it: &&crate::machine::Machine| matches!(sim.store.get(&Key::Member(it.name().clone())), Some(Record::Member(it)) if it.leaving.is_some());
-    let leaving = sim.machines.iter().find(is_leaving).map(|it| Scope::Host(it.name().clone()));
-    let exists =
-        |scope: &Scope| scope.service().is_none_or(|it| sim.oracle.specs.services.contains_key(it));
-    if let Some(scope) = status.freezes.iter().map(|it| it.scope.clone()).find(exists).or(leaving) {
+    let is_leaving = |machine: &&crate::machine::Machine| matches!(sim.store.get(&Key::Member(machine.name().clone())), Some(Record::Member(machine)) if machine.leaving.is_some());
+    let leaving =
+        sim.machines.iter().find(is_leaving).map(|machine| Scope::Host(machine.name().clone()));
+    let exists = |scope: &Scope| {
+        scope.service().is_none_or(|service| sim.oracle.specs.services.contains_key(service))
+    };
+    if let Some(scope) =
+        status.freezes.iter().map(|frozen| frozen.scope.clone()).find(exists).or(leaving)
+    {
         return Some(Operation::ThawScope { scope });
     }
     for service in &status.services {
-        if service.summary.standby.iter().any(|it| it.reason.contains("a command stopped")) {
-            let standby =
-                sim.oracle.specs.services.get(&service.name).and_then(|it| it.resources.first());
+        if service
+            .summary
+            .standby
+            .iter()
+            .any(|instance| instance.reason.contains("a command stopped"))
+        {
+            let standby = sim
+                .oracle
+                .specs
+                .services
+                .get(&service.name)
+                .and_then(|service| service.resources.first());
             let ask = Ask::Start(standby?.name.clone());
             return Some(Operation::Resource {
                 service: service.name.clone(),
@@ -326,17 +355,17 @@ pub(super) fn awaited_command(sim: &Simulation<'_>, status: &Status) -> Option<O
     let untold = status.services.iter().find(|service| {
         let Some(spec) = sim.oracle.specs.services.get(&service.name) else { return false };
         let instances = service.instances.iter();
-        let mut reasons = instances.map(|it| &it.reason).chain([&service.reason]);
+        let mut reasons = instances.map(|instance| &instance.reason).chain([&service.reason]);
         let is_idle = spec.orchestrate != Orchestrate::Ha
             && liveness::amiss(sim, spec).is_some()
             && service.summary.target.is_none();
         let needs_telling =
             spec.orchestrate == Orchestrate::No || spec.topology == Topology::Promotable;
         liveness::is_wanted(sim, spec)
-            && reasons.any(|it| {
-                it.contains("a command stopped")
-                    || (is_idle && (needs_telling || it.contains("not a preferred")))
+            && reasons.any(|reason| {
+                reason.contains("a command stopped")
+                    || (is_idle && (needs_telling || reason.contains("not a preferred")))
             })
     });
-    untold.map(|it| Operation::Start { service: it.name.clone() })
+    untold.map(|service| Operation::Start { service: service.name.clone() })
 }

@@ -100,28 +100,29 @@ fn unfinished(sim: &mut Simulation<'_>) -> Option<String> {
     }
     let status = cluster.status();
     let specs = &sim.oracle.specs;
-    let host = sim.machines.iter().find(|it| {
-        !status.hosts.iter().any(|host| host.name == *it.name() && host.state == HostState::Up)
+    let host = sim.machines.iter().find(|machine| {
+        !status.hosts.iter().any(|host| host.name == *machine.name() && host.state == HostState::Up)
     });
 
     let stray = sim
         .machines
         .iter()
-        .flat_map(|it| it.running.keys())
+        .flat_map(|machine| machine.running.keys())
         .find(|(id, _)| !specs.services.contains_key(&id.service));
     let busy = sim.hosts().find(|&host| sim.machines[host].is_starting_or_stopping());
-    let steady = |service, it: &InstanceStatus| match (it.epoch, &it.host) {
+    let steady = |service, instance: &InstanceStatus| match (instance.epoch, &instance.host) {
         (Some(_), Some(host)) => {
-            it.state == State::Up && overlap::really_on(sim, service).any(|on| on == sim.ids[host])
+            instance.state == State::Up
+                && overlap::really_on(sim, service).any(|on| on == sim.ids[host])
         }
         // Probes that failed are yet to be repeated.
-        _ if it.reason.contains("may be running on each") => life::was_started_by_hand(sim),
-        _ => it.state != State::Failed,
+        _ if instance.reason.contains("may be running on each") => life::was_started_by_hand(sim),
+        _ => instance.state != State::Failed,
     };
     let unsteady = status
         .services
         .iter()
-        .find(|service| !service.instances.iter().all(|it| steady(&service.name, it)));
+        .find(|service| !service.instances.iter().all(|instance| steady(&service.name, instance)));
     (host.map(|host| format!("{} is not up", host.name())))
         .or_else(|| jobs::leftover(sim))
         .or(stray.map(|(id, _)| format!("{id} runs, but was deleted")))
@@ -195,7 +196,7 @@ pub(super) fn amiss(sim: &Simulation<'_>, spec: &Service) -> Option<String> {
         let parent = &specs.services[&after.service];
         let mut hosts = overlap::really_on(sim, &after.service);
         match &after.host {
-            Some(host) => hosts.any(|it| sim.machines[it].name() == host),
+            Some(host) => hosts.any(|other| sim.machines[other].name() == host),
             None if parent.topology == Topology::Promotable => {
                 overlap::part_on(sim, &parent.name, Part::Primary).next().is_some()
             }

@@ -117,7 +117,7 @@ impl Oracle {
 }
 
 fn resources(service: &Service, part: drover_model::Part) -> impl Iterator<Item = &Resource> {
-    service.resources.iter().filter(move |it| !it.disabled && it.belongs_to(part))
+    service.resources.iter().filter(move |resource| !resource.disabled && resource.belongs_to(part))
 }
 
 /// Whether the placement's own rules allow the host.

@@ -203,10 +203,14 @@ pub fn observe(sim: &mut Simulation<'_>, host: Id, instance: &InstanceId) {
     let service = &instance.service;
     let machine = &sim.machines[host];
     let runs = |name: &drover_model::ResourceName| {
-        machine.running.get(&(instance.clone(), name.clone())).is_some_and(|it| !it.hidden)
+        machine
+            .running
+            .get(&(instance.clone(), name.clone()))
+            .is_some_and(|running| !running.hidden)
     };
     let whole = sim.oracle.spec(service).is_some_and(|spec| {
-        let mut vital = super::resources(spec, instance.part).filter(|it| !it.optional).peekable();
+        let mut vital =
+            super::resources(spec, instance.part).filter(|resource| !resource.optional).peekable();
         vital.peek().is_some() && vital.all(|resource| runs(&resource.name))
     });
     let key = (instance.clone(), host);
@@ -257,7 +261,7 @@ fn serving(sim: &Simulation<'_>, service: &ServiceName) -> impl Iterator<Item = 
     let is_promotable = sim
         .oracle
         .spec(service)
-        .is_some_and(|it| it.topology == drover_model::Topology::Promotable);
+        .is_some_and(|service| service.topology == drover_model::Topology::Promotable);
     part_on(sim, service, if is_promotable { Part::Primary } else { Part::Main })
 }
 

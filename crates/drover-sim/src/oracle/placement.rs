@@ -12,15 +12,15 @@ use crate::simulation::{Id, Simulation};
 type Layout<'a> = Vec<(&'a ServiceName, Id)>;
 
 fn members(specs: &Specs, group: &Group) -> BTreeSet<SpecId> {
-    let joined = specs.services.values().filter(|it| it.groups.contains(&group.name));
-    let joined = joined.map(|it| SpecId::Service(it.name.clone()));
+    let joined = specs.services.values().filter(|service| service.groups.contains(&group.name));
+    let joined = joined.map(|service| SpecId::Service(service.name.clone()));
     group.members.iter().map(|member| member.id()).chain(joined).collect()
 }
 
 fn is_beneath(specs: &Specs, member: &SpecId, service: &ServiceName) -> bool {
     match member {
         SpecId::Group(name) => {
-            members(specs, &specs.groups[name]).iter().any(|it| is_beneath(specs, it, service))
+            members(specs, &specs.groups[name]).iter().any(|id| is_beneath(specs, id, service))
         }
         member => *member == SpecId::Service(service.clone()),
     }
@@ -43,11 +43,11 @@ fn breaks(sim: &Simulation<'_>, group: &Group, layout: &Layout<'_>) -> bool {
     let specs = &sim.oracle.specs;
     let members = members(&sim.oracle.specs, group);
     let domain = |host: Id| {
-        let location = specs.hosts.get(sim.machines[host].name()).map(|it| &it.location);
-        location.and_then(|it| it.get(&group.level)).ok_or(host)
+        let location = specs.hosts.get(sim.machines[host].name()).map(|host| &host.location);
+        location.and_then(|map| map.get(&group.level)).ok_or(host)
     };
     let seats =
-        |service| members.iter().filter(|it| is_beneath(specs, it, service)).collect::<Vec<_>>();
+        |service| members.iter().filter(|id| is_beneath(specs, id, service)).collect::<Vec<_>>();
     let mut pairs = layout
         .iter()
         .enumerate()
@@ -85,7 +85,8 @@ pub(super) fn follows(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
 /// Whether moving it to the host would break the hard rule of another service that runs.
 pub(super) fn trades_breaches(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
     layout(sim).into_iter().any(|(other, on)| {
-        let Some(rules) = sim.oracle.specs.services.get(other).map(|it| &it.placement) else {
+        let Some(rules) = sim.oracle.specs.services.get(other).map(|service| &service.placement)
+        else {
             return false;
         };
         let is_beside = || overlap::really_on(sim, &spec.name).any(|here| here == on);
@@ -108,7 +109,8 @@ pub(super) fn rules_admit(sim: &Simulation<'_>, spec: &Service, host: Id) -> boo
     // Instances that must be together come all or none.
     let lacking =
         (spec.target() as usize).saturating_sub(overlap::really_on(sim, &spec.name).count());
-    let all_or_none = lacking > 1 && hard_groups(sim).any(|it| it.rule == GroupRule::Together);
+    let all_or_none =
+        lacking > 1 && hard_groups(sim).any(|group| group.rule == GroupRule::Together);
     let layout = [layout(sim), vec![(&spec.name, host)]].concat();
     follows(sim, spec, host)
         && !(has_rules && (all_or_none || !specs.own_services().all(is_known)))
@@ -126,7 +128,13 @@ pub(super) fn yields_to(sim: &Simulation<'_>, other: &Service, spec: &Service) -
 
 pub(super) fn audit_eviction(sim: &mut Simulation<'_>, service: &ServiceName) {
     sim.reach("a service is evicted");
-    if !sim.oracle.history.iter().filter_map(|it| it.services.get(service)).any(|it| it.evictable) {
+    if !sim
+        .oracle
+        .history
+        .iter()
+        .filter_map(|specs| specs.services.get(service))
+        .any(|service| service.evictable)
+    {
         sim.violate(
             "hard placement rules hold",
             format!("{service} is evicted, which it never allowed"),
@@ -138,12 +146,13 @@ pub(super) fn audit_eviction(sim: &mut Simulation<'_>, service: &ServiceName) {
 pub(super) fn wrong_allocations(sim: &Simulation<'_>, shown: &Specs) -> Option<String> {
     let keys: BTreeSet<_> = shown.machines().filter_map(|machine| machine.reservation).collect();
     let overfull = shown.hosts.values().find(|host| {
-        let here = shown.machines().filter(|it| it.host.as_ref() == Some(&host.name));
-        let needs = here.flat_map(|it| shown.services[&it.name].needs.values());
-        needs.map(|need| need.0).sum::<u64>() > host.capacity.values().map(|it| it.0).sum()
+        let here = shown.machines().filter(|status| status.host.as_ref() == Some(&host.name));
+        let needs = here.flat_map(|status| shown.services[&status.name].needs.values());
+        needs.map(|need| need.0).sum::<u64>() > host.capacity.values().map(|amount| amount.0).sum()
     });
-    let misplaced =
-        shown.machines().find(|it| it.host.as_ref().is_none_or(|host| it.excluded.contains(host)));
+    let misplaced = shown
+        .machines()
+        .find(|status| status.host.as_ref().is_none_or(|host| status.excluded.contains(host)));
     ((keys != sim.oracle.reserved)
         .then(|| "the reservations are not as the commands left them".into()))
     .or(overfull.map(|host| format!("{} is reserved twice over", host.name)))

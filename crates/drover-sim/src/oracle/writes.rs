@@ -98,14 +98,15 @@ pub fn audit_write(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)]) {
 fn is_an_account(sim: &Simulation<'_>, new: &Instance, old: Option<&Record>) -> bool {
     let old = if let Some(Record::Instance(old)) = old { Some(old) } else { None };
     // A grant that was released on a false proof comes back, but only to be stopped.
-    if let Some((released, grant)) = old.and_then(|it| it.released.as_ref()).zip(new.grant.as_ref())
+    if let Some((released, grant)) =
+        old.and_then(|instance| instance.released.as_ref()).zip(new.grant.as_ref())
         && (released.epoch, &released.host) == (grant.epoch, &grant.host)
     {
         return grant.stop.is_some();
     }
     let old = old.and_then(|old| old.grant.as_ref());
     let is_earlier =
-        |it: &Grant| it.epoch <= sim.oracle.epoch && store::is_unaccounted(sim, &it.host);
+        |grant: &Grant| grant.epoch <= sim.oracle.epoch && store::is_unaccounted(sim, &grant.host);
     new.grant.as_ref().or(old).is_some_and(is_earlier)
 }
 
@@ -153,7 +154,7 @@ fn audit_job(
             );
         }
         None if sim.operator.sent.contains_key(key)
-            && sim.oracle.jobs.values().filter(|it| *it == key).count() > 1 =>
+            && sim.oracle.jobs.values().filter(|value| *value == key).count() > 1 =>
         {
             return sim.violate("a command runs once", format!("{} has two jobs", job.key));
         }
@@ -171,11 +172,11 @@ fn audit_job(
                 Some(Operation::Retry { job }) => sim.oracle.asked.get(job).cloned(),
                 sent => sent.cloned().or_else(plain),
             };
-            sim.oracle.asked.extend(asked.map(|it| (job.id, it)));
+            sim.oracle.asked.extend(asked.map(|operation| (job.id, operation)));
         }
     }
     audit_ending(sim, job, old);
-    if job.stage != Stage::Working || old.is_some_and(|it| it.stage == Stage::Working) {
+    if job.stage != Stage::Working || old.is_some_and(|job| job.stage == Stage::Working) {
         return;
     } else if job.dry_run {
         return sim.violate("a dry run changes nothing", format!("job {} is set to work", job.id));
@@ -232,23 +233,25 @@ fn audit_ending(sim: &mut Simulation<'_>, job: &Job, old: Option<&Job>) {
     if job.ending.or(Some(job.state)) == Some(JobState::Cancelled) && job.stage == Stage::Working {
         sim.oracle.stopped_in_doubt.extend(job.commands.clone());
     }
-    let is_removal =
-        |it: &Job| matches!(it.steps.get(it.done), Some(Step::Remove { .. })) && it.done < job.done;
+    let is_removal = |other: &Job| {
+        matches!(other.steps.get(other.done), Some(Step::Remove { .. })) && other.done < job.done
+    };
     let Some(Operation::Purge { services }) =
         &sim.oracle.asked.get(&job.id).filter(|_| old.is_some_and(is_removal)).cloned()
     else {
         return;
     };
     let oracle = &mut sim.oracle;
-    let was_deleted = sim.operator.sent.values().any(|it| matches!(it, Operation::Delete { .. }));
+    let was_deleted =
+        sim.operator.sent.values().any(|operation| matches!(operation, Operation::Delete { .. }));
     let left =
         oracle.data.iter().find(|(id, ..)| services.contains(&id.service) && !was_deleted).cloned();
     oracle.specs.services.retain(|name, _| !services.contains(name));
     oracle.stale.retain(|(name, _)| !services.contains(name));
     oracle.history.push(oracle.specs.clone());
-    if let Some((id, resource, _)) =
-        left.filter(|_| oracle.excuses.keys().all(|(.., it)| matches!(it, super::Excuse::Lease(_))))
-    {
+    if let Some((id, resource, _)) = left.filter(|_| {
+        oracle.excuses.keys().all(|(.., excuse)| matches!(excuse, super::Excuse::Lease(_)))
+    }) {
         sim.violate("a purge leaves nothing", format!("{resource} of {id} is still provisioned"));
     }
 }

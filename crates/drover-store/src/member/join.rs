@@ -89,10 +89,10 @@ pub async fn promote(id: u64, others: &[Endpoint]) -> Result<(), String> {
 pub async fn advertise(config: &MemberConfig, endpoint: &Endpoint) -> Result<(), CallError> {
     let members = endpoint.members().await?.members;
     let urls = config.peer_urls();
-    let is_moved = |it: &&Member| {
-        it.name == config.name
-            && (it.peer_urls.len() != urls.len()
-                || urls.iter().any(|url| !it.peer_urls.contains(url)))
+    let is_moved = |member: &&Member| {
+        member.name == config.name
+            && (member.peer_urls.len() != urls.len()
+                || urls.iter().any(|url| !member.peer_urls.contains(url)))
     };
     match members.iter().find(is_moved) {
         Some(us) => endpoint.update(us.id, urls).await,
@@ -103,12 +103,14 @@ pub async fn advertise(config: &MemberConfig, endpoint: &Endpoint) -> Result<(),
 /// Removes the member that `gone` describes, through the one that `own` does.
 pub async fn expel(own: &MemberConfig, gone: &MemberConfig) -> Result<(), String> {
     let endpoints =
-        Endpoint::each(&own.client_urls(), Some(&own.tls)).map_err(|it| it.to_string())?;
+        Endpoint::each(&own.client_urls(), Some(&own.tls)).map_err(|error| error.to_string())?;
     let endpoint = endpoints.first().ok_or("etcd has no address")?;
-    let members = endpoint.members().await.map_err(|it| it.to_string())?.members;
-    match members.iter().find(|it| it.name == gone.name || (it.name.is_empty() && is_us(it, gone)))
+    let members = endpoint.members().await.map_err(|error| error.to_string())?.members;
+    match members
+        .iter()
+        .find(|member| member.name == gone.name || (member.name.is_empty() && is_us(member, gone)))
     {
-        Some(member) => endpoint.remove(member.id).await.map_err(|it| it.to_string()),
+        Some(member) => endpoint.remove(member.id).await.map_err(|error| error.to_string()),
         None => Ok(()),
     }
 }

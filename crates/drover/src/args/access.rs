@@ -9,7 +9,7 @@ use super::word;
 
 fn role(text: &str) -> Result<(Access, Option<Namespace>), String> {
     let (role, namespace) =
-        text.split_once(':').map_or((text, None), |(role, it)| (role, Some(it)));
+        text.split_once(':').map_or((text, None), |(role, text)| (role, Some(text)));
     Ok((word(role)?, namespace.map(str::parse).transpose()?))
 }
 

@@ -5,7 +5,7 @@ use clap::{Args, Subcommand};
 use super::How;
 
 #[derive(Args)]
-#[command(mut_args(|it| it.global(true).help_heading("Job options")))]
+#[command(mut_args(|arg| arg.global(true).help_heading("Job options")))]
 pub struct Ceph {
     #[command(flatten)]
     pub how: How,

@@ -48,7 +48,7 @@ fn version(text: &str) -> Result<(String, String), String> {
 impl How {
     pub fn submission(&self, operation: Operation) -> Submission {
         // Hooks and `drover lock` set it.
-        let parent = std::env::var("DROVER_JOB").ok().and_then(|it| job(&it).ok());
+        let parent = std::env::var("DROVER_JOB").ok().and_then(|text| job(&text).ok());
         let why = self.why.clone().unwrap_or_default();
         let priority = self.priority.unwrap_or(0);
         let key = self.key.clone().unwrap_or_else(drover_daemon::random_id);
@@ -219,7 +219,7 @@ fn prerequisite(text: &str) -> Result<Prerequisite, String> {
     let end = |text| {
         word(text)
             .ok()
-            .filter(|it: &JobState| it.has_ended())
+            .filter(|job_state: &JobState| job_state.has_ended())
             .ok_or("a job ends as done, failed, cancelled or any")
     };
     let ends = if ends == "any" {

@@ -460,7 +460,7 @@ pub struct Within {
 
 impl Within {
     pub fn holds(&self, service: &ServiceName) -> bool {
-        self.namespace.iter().all(|it| it.as_str() == service.split().0)
+        self.namespace.iter().all(|namespace| namespace.as_str() == service.split().0)
     }
 }
 

@@ -154,6 +154,6 @@ pub struct Going {
 
 fn preparable(text: &str) -> Result<CheckTopic, String> {
     let known = || drover_model::listed(CheckTopic::PREPARED.iter().map(drover_model::word));
-    let topic = word(text).ok().filter(|it| CheckTopic::PREPARED.contains(it));
+    let topic = word(text).ok().filter(|check_topic| CheckTopic::PREPARED.contains(check_topic));
     topic.ok_or_else(|| format!("packages are installed only for {}", known()))
 }

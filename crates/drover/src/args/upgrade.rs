@@ -70,7 +70,7 @@ fn image(text: &str) -> Result<String, &'static str> {
     let parts = Reference::of(text);
     let is_image = is_made_of(parts.repository, "._-/:")
         && !parts.repository.contains("//")
-        && parts.tag.is_none_or(|it| tag(it).is_ok())
-        && parts.digest.is_none_or(|it| is_made_of(it, ":") && it.contains(':'));
+        && parts.tag.is_none_or(|other| tag(other).is_ok())
+        && parts.digest.is_none_or(|digest| is_made_of(digest, ":") && digest.contains(':'));
     is_image.then(|| text.into()).ok_or("write one like docker.io/library/nginx:1.27")
 }

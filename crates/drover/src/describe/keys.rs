@@ -19,15 +19,15 @@ fn items(json: &Json) -> impl Iterator<Item = &Json> {
 }
 
 fn choices(schema: &Json) -> impl Iterator<Item = &Json> {
-    ["oneOf", "anyOf", "allOf"].into_iter().flat_map(|it| items(&schema[it]))
+    ["oneOf", "anyOf", "allOf"].into_iter().flat_map(|text| items(&schema[text]))
 }
 
 fn kind_of(schema: &Json) -> String {
     let words = items(&schema["enum"]).chain([&schema["const"]]).filter_map(Json::as_str);
     let kinds = items(&schema["type"]).chain([&schema["type"]]).filter_map(Json::as_str);
-    let mut all: Vec<_> = words.map(|it| format!("`{it}`")).collect();
+    let mut all: Vec<_> = words.map(|text| format!("`{text}`")).collect();
     if all.is_empty() {
-        all.extend(kinds.filter(|it| *it != "null").map(|kind| {
+        all.extend(kinds.filter(|text| *text != "null").map(|kind| {
             match (kind, schema["format"].as_str()) {
                 ("array", _) => format!("list of {}", kind_of(&schema["items"])),
                 ("object", _) => "mapping".into(),
@@ -37,7 +37,7 @@ fn kind_of(schema: &Json) -> String {
             }
         }));
     }
-    all.extend(choices(schema).map(kind_of).filter(|it| !it.is_empty()));
+    all.extend(choices(schema).map(kind_of).filter(|text| !text.is_empty()));
     all.dedup();
     all.join(" or ")
 }
@@ -50,11 +50,11 @@ fn meaning_of(schema: &Json) -> String {
 fn collect(schema: &Json, path: &str, is_choice: bool, all: &mut Vec<Key>) {
     for (name, own) in schema["properties"].as_object().into_iter().flatten() {
         let path = format!("{path}.{name}");
-        if own.is_object() && own["const"].is_null() && all.iter().all(|it| it.path != path) {
+        if own.is_object() && own["const"].is_null() && all.iter().all(|key| key.path != path) {
             // A choice of one key has its words on the choice.
             let meaning =
                 meaning_of(if is_choice && own["description"].is_null() { schema } else { own });
-            let required = if items(&schema["required"]).any(|it| it == name) && !is_choice {
+            let required = if items(&schema["required"]).any(|value| value == name) && !is_choice {
                 ", required"
             } else {
                 ""
@@ -66,8 +66,8 @@ fn collect(schema: &Json, path: &str, is_choice: bool, all: &mut Vec<Key>) {
             }
         }
     }
-    choices(schema).for_each(|it| collect(it, path, true, all));
-    schema.get("items").into_iter().for_each(|it| collect(it, path, false, all));
+    choices(schema).for_each(|value| collect(value, path, true, all));
+    schema.get("items").into_iter().for_each(|value| collect(value, path, false, all));
 }
 
 pub fn all() -> Vec<Key> {
@@ -82,25 +82,27 @@ pub fn all() -> Vec<Key> {
 }
 
 pub fn paths() -> Vec<String> {
-    all().into_iter().map(|it| it.path).collect()
+    all().into_iter().map(|key| key.path).collect()
 }
 
 pub fn explain(out: Out, asked: &str) -> Result<(), Error> {
     let all = all();
     let path = asked.to_lowercase().replace("overrides.resources.", "resources.");
-    let own = all.iter().find(|it| it.path == path);
+    let own = all.iter().find(|key| key.path == path);
     if own.is_none() && !path.is_empty() {
         return Err(
-            Error::unknown("key", asked, all.iter().map(|it| &*it.path)).or_see("drover explain")
+            Error::unknown("key", asked, all.iter().map(|key| &*key.path)).or_see("drover explain")
         );
     }
-    let below: Vec<_> =
-        all.iter().filter(|it| it.path.rsplit_once('.').map_or("", |it| it.0) == path).collect();
+    let below: Vec<_> = all
+        .iter()
+        .filter(|key| key.path.rsplit_once('.').map_or("", |entry| entry.0) == path)
+        .collect();
     out.show(&serde_json::json!({"key": own, "keys": below}), || {
-        let row = |it: &&Key| {
-            [it.path.rsplit('.').next().unwrap_or_default(), &it.kind, &it.meaning].map(cell)
+        let row = |key: &&Key| {
+            [key.path.rsplit('.').next().unwrap_or_default(), &key.kind, &key.meaning].map(cell)
         };
-        let head = own.map(|it| format!("{}: {}\n{}\n", it.path, it.kind, it.meaning));
+        let head = own.map(|key| format!("{}: {}\n{}\n", key.path, key.kind, key.meaning));
         let keys =
             (!below.is_empty()).then(|| table(["KEY", "TYPE", "MEANING"], below.iter().map(row)));
         head.into_iter().chain(keys).collect::<Vec<_>>().join("\n")

@@ -21,8 +21,8 @@ const EXAMPLES: &str = include_str!("../args/examples.txt");
 pub const COMPLETE: &str = "DROVER_COMPLETE";
 
 fn examples_of(path: &str) -> impl Iterator<Item = &'static str> {
-    EXAMPLES.lines().filter(move |it| {
-        it.strip_prefix(path).is_some_and(|it| it.is_empty() || it.starts_with(' '))
+    EXAMPLES.lines().filter(move |line| {
+        line.strip_prefix(path).is_some_and(|text| text.is_empty() || text.starts_with(' '))
     })
 }
 
@@ -33,9 +33,9 @@ fn with_leaves(
     change: &impl Fn(Command, &str) -> Command,
 ) -> Command {
     if command.has_subcommands() {
-        command.mut_subcommands(|it| {
-            let path = format!("{path} {}", it.get_name());
-            with_leaves(it, path.trim_start(), change)
+        command.mut_subcommands(|command| {
+            let path = format!("{path} {}", command.get_name());
+            with_leaves(command, path.trim_start(), change)
         })
     } else {
         change(command, path)
@@ -44,8 +44,11 @@ fn with_leaves(
 
 pub fn with_examples() -> Command {
     with_leaves(Cli::command(), "", &|command, path| {
-        let lines: String = examples_of(path).map(|it| format!("\n  drover {it}")).collect();
-        let earlier = command.get_after_help().map(|it| format!("{it}\n\n")).unwrap_or_default();
+        let lines: String = examples_of(path).map(|text| format!("\n  drover {text}")).collect();
+        let earlier = command
+            .get_after_help()
+            .map(|styled_str| format!("{styled_str}\n\n"))
+            .unwrap_or_default();
         if lines.is_empty() {
             command
         } else {
@@ -56,9 +59,9 @@ pub fn with_examples() -> Command {
 
 /// Of the cluster that the line being completed means. A shell must not hang on a dead one.
 fn names(of_hosts: bool) -> Option<Vec<String>> {
-    let words: Vec<_> = std::env::args_os().filter_map(|it| it.into_string().ok()).collect();
+    let words: Vec<_> = std::env::args_os().filter_map(|text| text.into_string().ok()).collect();
     let given = |flag: &str, variable: &str| {
-        let typed = words.windows(2).find(|it| it[0] == flag).map(|it| it[1].clone());
+        let typed = words.windows(2).find(|window| window[0] == flag).map(|it| it[1].clone());
         typed.or(std::env::var(variable).ok())
     };
     let (client, _) = crate::client(
@@ -73,9 +76,9 @@ fn names(of_hosts: bool) -> Option<Vec<String>> {
         .ok()?
         .ok()?;
     Some(if of_hosts {
-        status.hosts.iter().map(|it| it.name.to_string()).collect()
+        status.hosts.iter().map(|host| host.name.to_string()).collect()
     } else {
-        status.services.iter().map(|it| it.name.to_string()).collect()
+        status.services.iter().map(|service| service.name.to_string()).collect()
     })
 }
 
@@ -100,7 +103,7 @@ pub fn with_completers() -> Command {
                 let fits = all()
                     .unwrap_or_default()
                     .into_iter()
-                    .filter(|it| it.starts_with(&*typed.to_string_lossy()));
+                    .filter(|text| text.starts_with(&*typed.to_string_lossy()));
                 fits.map(CompletionCandidate::new).collect::<Vec<_>>()
             }))
         })
@@ -108,8 +111,9 @@ pub fn with_completers() -> Command {
 }
 
 fn leaves<'a>(command: &'a Command, path: &str) -> Vec<(String, &'a Command)> {
-    let below = command.get_subcommands().filter(|it| !it.is_hide_set());
-    let below = below.flat_map(|it| leaves(it, format!("{path} {}", it.get_name()).trim_start()));
+    let below = command.get_subcommands().filter(|command| !command.is_hide_set());
+    let below = below
+        .flat_map(|command| leaves(command, format!("{path} {}", command.get_name()).trim_start()));
     if command.has_subcommands() { below.collect() } else { vec![(path.into(), command)] }
 }
 
@@ -181,19 +185,22 @@ mod tests {
             assert!(examples_of(&path).next().is_some(), "`{path}` has no example");
         }
         for line in EXAMPLES.lines() {
-            let words = line.split('"').enumerate().flat_map(|(index, it)| {
-                if index % 2 == 0 { it.split_whitespace().collect() } else { vec![it] }
+            let words = line.split('"').enumerate().flat_map(|(index, text)| {
+                if index % 2 == 0 { text.split_whitespace().collect() } else { vec![text] }
             });
             Cli::command()
                 .try_get_matches_from(["drover"].into_iter().chain(words))
-                .unwrap_or_else(|it| panic!("{line}: {it}"));
+                .unwrap_or_else(|error| panic!("{line}: {error}"));
         }
     }
 
     #[test]
     fn each_key_is_explained_and_the_reference_is_current() {
-        let bare: Vec<_> =
-            keys::all().into_iter().filter(|it| it.meaning.is_empty()).map(|it| it.path).collect();
+        let bare: Vec<_> = keys::all()
+            .into_iter()
+            .filter(|key| key.meaning.is_empty())
+            .map(|key| key.path)
+            .collect();
         assert_eq!(bare, [""; 0]);
         assert!(
             manual() == include_str!("../../../../docs/reference.md"),

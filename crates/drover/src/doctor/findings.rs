@@ -89,9 +89,9 @@ impl Examination {
     }
 
     fn quorum(&self) -> Option<Finding> {
-        let voters = || self.status.hosts.iter().filter(|it| it.role.votes());
+        let voters = || self.status.hosts.iter().filter(|host| host.role.votes());
         let all = voters().count();
-        let up = voters().filter(|it| it.state == HostState::Up).count();
+        let up = voters().filter(|host| host.state == HostState::Up).count();
         let add = "a witness will do: `drover token --role witness`";
         let (problem, remedy) = match all {
             _ if self.status.stale => (
@@ -132,8 +132,9 @@ impl Examination {
     }
 
     fn unfenced(&self) -> Option<Finding> {
-        let workers = || self.status.hosts.iter().filter(|it| it.role != Role::Witness);
-        let bare: Vec<_> = workers().filter(|it| it.fence.is_empty()).map(|it| &it.name).collect();
+        let workers = || self.status.hosts.iter().filter(|host| host.role != Role::Witness);
+        let bare: Vec<_> =
+            workers().filter(|host| host.fence.is_empty()).map(|host| &host.name).collect();
         (workers().count() > 1 && !bare.is_empty()).then(|| {
             finding(
                 "fencing",
@@ -178,7 +179,8 @@ impl Examination {
         });
         let heirless: BTreeSet<_> = heirless.map(|service| &service.name).collect();
         let losses = survival.failures.iter().filter_map(|loss| {
-            let stranded = listed(loss.stranded.iter().filter(|it| !heirless.contains(it)));
+            let stranded =
+                listed(loss.stranded.iter().filter(|service| !heirless.contains(service)));
             let problem = format!("if {} is lost, no host can take {stranded}", loss.lose);
             let remedy =
                 "add a host or free some room; `drover check --lose host` says what is short";
@@ -218,8 +220,9 @@ impl Examination {
 
     fn damage(&self) -> impl Iterator<Item = Finding> {
         self.answers().flat_map(|(host, condition)| {
-            let tell =
-                move |it: &Error| finding("certificates", format!("on {host}, {it}"), &it.help);
+            let tell = move |error: &Error| {
+                finding("certificates", format!("on {host}, {error}"), &error.help)
+            };
             condition.damage.iter().map(tell)
         })
     }
@@ -292,7 +295,7 @@ mod tests {
     }
 
     fn problems(examination: &Examination) -> Vec<String> {
-        examination.findings().into_iter().map(|it| it.problem).collect()
+        examination.findings().into_iter().map(|finding| finding.problem).collect()
     }
 
     fn with_h1(change: impl FnOnce(&mut Heard<Condition>)) -> Vec<String> {

@@ -31,7 +31,7 @@ pub async fn doctor(session: &Session) -> Result<(), Failure> {
 }
 
 pub async fn diagnose(session: &Session, status: Status) -> Vec<Finding> {
-    let hosts: Vec<_> = status.hosts.iter().map(|it| it.name.clone()).collect();
+    let hosts: Vec<_> = status.hosts.iter().map(|host| host.name.clone()).collect();
     let conditions =
         fan_out::fan_out(session, &hosts, |host| Call::get(CONDITION, &HostQuery { host })).await;
     let room = async {
@@ -40,7 +40,7 @@ pub async fn diagnose(session: &Session, status: Status) -> Vec<Finding> {
             &Asking { files: Vec::new(), time_limit: Span::seconds(10) },
         )
         .await;
-        survival::check(&allocations.map_err(|it| *it.error)?, "host", place::limit())
+        survival::check(&allocations.map_err(|failure| *failure.error)?, "host", place::limit())
     };
     let survival = if status.stale { None } else { Some(room.await) };
     Examination { status, conditions, survival }.findings()

@@ -74,13 +74,13 @@ pub async fn add_hosts(session: &Session, home: &StateDir, adding: Adding) -> Re
         addresses,
         port,
         dry_run: going.dry_run,
-        names: RefCell::new(status.hosts.into_iter().map(|it| it.name).collect()),
+        names: RefCell::new(status.hosts.into_iter().map(|host| host.name).collect()),
         voters_turn: Mutex::new(()),
     });
     let names = names.into_iter().map(Some).chain(std::iter::repeat(None));
     let outcomes = each(&adder, logins.iter().cloned().zip(names), Adder::add).await;
     let outcomes = logins.iter().map(Destination::to_string).zip(outcomes);
-    conclude(session.out, outcomes, |it| it.outcome != Progress::Unfit, describe);
+    conclude(session.out, outcomes, |addition| addition.outcome != Progress::Unfit, describe);
     Ok(())
 }
 
@@ -182,7 +182,7 @@ impl Adder {
         needs.listen = sockets(&needs, &addresses, self.port);
         let checkup = Checkup { needs, sent: Timestamp::now(), prepare: Vec::new(), dry_run: true };
         let findings = host.check_up(checkup).await?.findings;
-        let is_fit = findings.iter().all(|it| it.grade != CheckGrade::Fail);
+        let is_fit = findings.iter().all(|host_finding| host_finding.grade != CheckGrade::Fail);
         let outcome = if is_fit { Progress::WouldJoin } else { Progress::Unfit };
         Ok(Addition { name, role, addresses, outcome, systemd, findings })
     }
@@ -195,14 +195,16 @@ impl Adder {
         name: Option<HostName>,
     ) -> Result<(), Error> {
         let known = self.reach.needs(peer.name.clone(), None).await?.member;
-        if known.is_none_or(|it| it.id != peer.id) {
+        if known.is_none_or(|other| other.id != peer.id) {
             Err(ErrorKind::Refused
                 .because(format!(
                     "it is {} of another cluster, or was removed from this",
                     peer.name
                 ))
                 .help(format!("to use it anew, stop its daemon and move its {DEFAULT_DIR} away")))
-        } else if self.role.is_some_and(|it| it != role) || name.is_some_and(|it| it != peer.name) {
+        } else if self.role.is_some_and(|other| other != role)
+            || name.is_some_and(|host| host != peer.name)
+        {
             Err(ErrorKind::Refused
                 .because(format!("it is a member as {}, with the role {}", peer.name, word(&role)))
                 .help("adding it again changes neither: leave out --role and --name"))
@@ -223,7 +225,7 @@ impl Adder {
     async fn until_up(&self, name: &HostName) {
         let is_up = |status: Status| {
             !status.stale
-                && status.hosts.iter().any(|it| it.name == *name && it.state == HostState::Up)
+                && status.hosts.iter().any(|host| host.name == *name && host.state == HostState::Up)
         };
         while !self.reach.client.call(&Call::get(STATUS, &())).await.is_ok_and(is_up) {
             tokio::time::sleep(WATCH).await;
@@ -240,8 +242,12 @@ fn describe(login: &str, host: &Addition) -> String {
         Progress::Member => format!("is already {who}"),
         Progress::Started => format!("is already {who}, and its daemon was started"),
     };
-    let lacks: Vec<_> =
-        host.findings.iter().filter(|it| it.grade != CheckGrade::Ok).cloned().collect();
+    let lacks: Vec<_> = host
+        .findings
+        .iter()
+        .filter(|host_finding| host_finding.grade != CheckGrade::Ok)
+        .cloned()
+        .collect();
     let boot = match host.outcome {
         Progress::Unfit | Progress::Member => "",
         _ if host.systemd => "",

@@ -52,20 +52,26 @@ async fn subjects(
     if given.all {
         session.warn_if(status.as_ref().is_ok_and(|status| status.stale));
     }
-    let members = status.map(|it| Vec::from_iter(it.hosts.into_iter().map(|it| it.name)));
+    let members =
+        status.map(|status| Vec::from_iter(status.hosts.into_iter().map(|host| host.name)));
     if given.all {
         return Ok(members?.into_iter().map(Subject::Member).collect());
     } else if given.hosts.is_empty() {
         let own = members.and_then(|_| home.host());
-        return Ok(vec![own.map_or(Subject::Here, |it| Subject::Member(it.peer.name))]);
+        return Ok(vec![
+            own.map_or(Subject::Here, |host_file| Subject::Member(host_file.peer.name)),
+        ]);
     }
     let subject = |text: &String| {
         if given.ssh || text.contains(['@', ':']) {
-            return text.parse().map(Subject::Login).map_err(|it| ErrorKind::BadInput.because(it));
+            return text
+                .parse()
+                .map(Subject::Login)
+                .map_err(|text| ErrorKind::BadInput.because(text));
         }
         let members = members.as_ref().map_err(Error::clone)?;
         let member = HostNames::from_iter(members).find(text);
-        member.cloned().map(Subject::Member).map_err(|it| it.or_see("drover host ls"))
+        member.cloned().map(Subject::Member).map_err(|error| error.or_see("drover host ls"))
     };
     given.hosts.iter().map(subject).collect()
 }
@@ -91,10 +97,13 @@ pub async fn check_hosts(
         format!("{host}:{}\n{}", printable(&packages), findings(&result.findings))
     };
     // A preview succeeds if the real thing would.
-    let is_to_be_mended =
-        |it: &HostFinding| dry_run && it.preparable && checker.prepare.contains(&it.topic);
+    let is_to_be_mended = |host_finding: &HostFinding| {
+        dry_run && host_finding.preparable && checker.prepare.contains(&host_finding.topic)
+    };
     let is_fit = |result: &CheckupResult| {
-        result.findings.iter().all(|it| it.grade != CheckGrade::Fail || is_to_be_mended(it))
+        result.findings.iter().all(|host_finding| {
+            host_finding.grade != CheckGrade::Fail || is_to_be_mended(host_finding)
+        })
     };
     conclude(session.out, subjects.iter().map(Subject::to_string).zip(outcomes), is_fit, describe);
     Ok(())
@@ -143,7 +152,7 @@ impl Checker {
         address: Option<std::net::IpAddr>,
     ) -> Result<Checkup, Error> {
         let name = host.name()?;
-        let role = self.role.or(host.joined.as_ref().map(|it| it.1));
+        let role = self.role.or(host.joined.as_ref().map(|entry| entry.1));
         let mut needs = match self.reach.needs(name.clone(), role).await {
             Err(error) if error.kind == ErrorKind::Unavailable => {
                 HostNeeds::new(name, role.unwrap_or(Role::Agent))

@@ -84,8 +84,9 @@ pub async fn rotate_ssh_key(
     let failed =
         everywhere(&reach.ssh, KeyEdit::Add { old: old.clone(), new: new.public.clone() }).await;
     if !failed.is_empty() {
-        let added =
-            Vec::from_iter(logins.iter().filter(|it| !failed.contains(&it.to_string())).cloned());
+        let added = Vec::from_iter(
+            logins.iter().filter(|destination| !failed.contains(&destination.to_string())).cloned(),
+        );
         edit_all(&reach, &reach.ssh, &added, KeyEdit::Remove(new.public)).await;
         return unchanged(failed);
     }

@@ -13,10 +13,10 @@ use crate::{Session, render};
 impl HostFilter {
     fn admits(&self, host: &HostStatus, labels: &Labels) -> bool {
         let has = |label: &String| match label.split_once('=') {
-            Some((key, value)) => labels.get(key).is_some_and(|it| it == value),
+            Some((key, value)) => labels.get(key).is_some_and(|text| text == value),
             None => labels.contains_key(label),
         };
-        self.pattern.iter().all(|it| it.matches(host.name.as_str()))
+        self.pattern.iter().all(|pattern| pattern.matches(host.name.as_str()))
             && self.labels.iter().all(has)
             && (self.states.is_empty() || self.states.contains(&host.state))
             && (self.roles.is_empty() || self.roles.contains(&host.role))
@@ -34,8 +34,10 @@ pub async fn list_hosts(session: &Session, filter: HostFilter) -> Result<(), Err
         answer => answer?.value.into_iter().collect(),
     };
     let mut instances = BTreeMap::<_, usize>::new();
-    let granted = status.services.iter().flat_map(|it| &it.instances);
-    for host in granted.filter(|it| it.epoch.is_some()).flat_map(|it| &it.host) {
+    let granted = status.services.iter().flat_map(|service| &service.instances);
+    for host in
+        granted.filter(|instance| instance.epoch.is_some()).flat_map(|instance| &instance.host)
+    {
         *instances.entry(host).or_default() += 1;
     }
     let described = status.hosts.iter().map(|host| {
@@ -43,7 +45,7 @@ pub async fn list_hosts(session: &Session, filter: HostFilter) -> Result<(), Err
         let count = instances.get(&host.name).copied().unwrap_or(0);
         (host, spec.unwrap_or_else(|| Host::named(host.name.clone())), count)
     });
-    let hosts: Vec<_> = described.filter(|it| filter.admits(it.0, &it.1.labels)).collect();
+    let hosts: Vec<_> = described.filter(|entry| filter.admits(entry.0, &entry.1.labels)).collect();
 
     let values = hosts.iter().map(|(host, spec, count)| {
         let mut value = json!(host);

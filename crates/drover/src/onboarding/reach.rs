@@ -113,7 +113,8 @@ impl Visited<'_> {
         let is_in_cluster = !checkup.needs.controls.is_empty();
         let mut result: CheckupResult = self.visit.ask(&Request::CheckUp(checkup)).await?;
         // A firewall on the way in shows only from outside.
-        if let Some(ports) = result.findings.iter_mut().find(|it| it.topic == CheckTopic::Ports)
+        if let Some(ports) =
+            result.findings.iter_mut().find(|host_finding| host_finding.topic == CheckTopic::Ports)
             && ports.grade != CheckGrade::Fail
             && is_in_cluster
             && let Some(closed) = self.first_closed(listen).await?
@@ -168,7 +169,7 @@ pub async fn each<C: 'static, H: 'static, T: 'static>(
     let started: Vec<_> = hosts.into_iter().map(start).collect();
     let mut outcomes = Vec::new();
     for task in started {
-        outcomes.push(tasks.run_until(task).await.or_cannot("finish").and_then(|it| it));
+        outcomes.push(tasks.run_until(task).await.or_cannot("finish").and_then(|entry| entry));
     }
     outcomes
 }

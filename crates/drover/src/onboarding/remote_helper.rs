@@ -52,7 +52,7 @@ pub struct Introduction {
 impl Introduction {
     pub fn of(home: &StateDir) -> Result<Self, Error> {
         let host = home.holds_a_host().then(|| home.host()).transpose()?;
-        let joined = host.map(|it| (it.peer, it.role));
+        let joined = host.map(|host_file| (host_file.peer, host_file.role));
         let has_state = !contents(home).is_empty();
         Ok(Self { facts: drover_host::summary(), joined, has_state })
     }
@@ -76,7 +76,7 @@ pub fn leftovers() -> Error {
 /// The folder may be a file system of its own.
 fn contents(home: &StateDir) -> Vec<PathBuf> {
     let entries = fs::read_dir(&home.dir).into_iter().flatten().flatten();
-    entries.map(|it| it.path()).filter(|it| !it.ends_with("lost+found")).collect()
+    entries.map(|entry| entry.path()).filter(|path| !path.ends_with("lost+found")).collect()
 }
 
 pub async fn serve() -> Result<(), Error> {
@@ -86,13 +86,15 @@ pub async fn serve() -> Result<(), Error> {
         let request = serde_json::from_str(&line.or_cannot("read a request")?);
         held.clear();
         let answer: Result<Value, Error> = match request.or_cannot("read a request")? {
-            Request::Introduce => Introduction::of(&home).map(|it| json!(it)),
-            Request::CheckUp(checkup) => drover_host::check_up(checkup).await.map(|it| json!(it)),
+            Request::Introduce => Introduction::of(&home).map(|introduction| json!(introduction)),
+            Request::CheckUp(checkup) => {
+                drover_host::check_up(checkup).await.map(|result| json!(result))
+            }
             Request::Listen(all) => {
                 held.extend(all.iter().flat_map(TcpListener::bind));
                 Ok(Value::Null)
             }
-            Request::Enlist(admission) => enlist(&home, admission).await.map(|it| json!(it)),
+            Request::Enlist(admission) => enlist(&home, admission).await.map(|other| json!(other)),
         };
         writeln!(io::stdout(), "{MARK}{}", json!(answer)).or_cannot("answer")?;
     }
@@ -127,7 +129,7 @@ async fn enlist(home: &StateDir, admission: Option<Admission>) -> Result<bool, E
 /// Empties the state folder again, and removes the folders that do not exist now.
 fn sweeper(home: StateDir) -> impl FnOnce() {
     let mut new = vec![home.dir.clone(), home.run_root()];
-    new.retain(|it| !it.exists());
+    new.retain(|path| !path.exists());
     move || {
         for path in contents(&home).into_iter().chain(new) {
             let _ = fs::remove_dir_all(&path).or_else(|_| fs::remove_file(&path));
@@ -144,7 +146,7 @@ async fn start_daemon(home: &StateDir, installation: &mut Installation) -> Resul
         child = Some(command.current_dir("/").spawn().or_cannot("start the daemon")?);
     }
     let answered = timeout(STARTING, async {
-        while child.as_mut().is_none_or(|it| matches!(it.try_wait(), Ok(None))) {
+        while child.as_mut().is_none_or(|child| matches!(child.try_wait(), Ok(None))) {
             if daemon_answers(home).await {
                 return true;
             }

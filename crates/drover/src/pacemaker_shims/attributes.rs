@@ -181,7 +181,8 @@ impl AttrdUpdater {
             let value = quoted(host.attributes.reboot.get(name)?);
             Some(format!("name={} host=\"{}\" value={value}\n", quoted(name), host.name))
         };
-        let lines = Some(hosts.filter_map(line).collect::<String>()).filter(|it| !it.is_empty());
+        let lines =
+            Some(hosts.filter_map(line).collect::<String>()).filter(|text| !text.is_empty());
         lines.ok_or_else(|| Code::NoSuchObject.because(format!("{name} has no value")))
     }
 }

@@ -36,9 +36,9 @@ pub fn job_state(job: &Job) -> String {
 }
 
 pub fn blockers(job: &Job) -> impl Iterator<Item = String> {
-    job.work.blocked.values().map(|it| {
-        let age = Timestamp::now().duration_since(it.since).as_secs().max(0);
-        format!("held up for {}: {}", Span::seconds(age as u64), it.why)
+    job.work.blocked.values().map(|blocker| {
+        let age = Timestamp::now().duration_since(blocker.since).as_secs().max(0);
+        format!("held up for {}: {}", Span::seconds(age as u64), blocker.why)
     })
 }
 
@@ -85,7 +85,8 @@ pub fn jobs(jobs: &[Job]) -> String {
 
 pub fn job(job: &Job, children: &[Job]) -> String {
     let JobOptions { why, priority, after, parent, .. } = &job.options;
-    let mode = |it: &Claim| format!("{}{}", it.lock, if it.exclusive { "" } else { " (shared)" });
+    let mode =
+        |claim: &Claim| format!("{}{}", claim.lock, if claim.exclusive { "" } else { " (shared)" });
     let facts = [
         (
             "operation",
@@ -100,7 +101,7 @@ pub fn job(job: &Job, children: &[Job]) -> String {
         ("why", why.clone()),
         ("priority", priority.to_string()),
         ("parent", listed(parent)),
-        ("after", listed(after.iter().map(|it| it.job))),
+        ("after", listed(after.iter().map(|prerequisite| prerequisite.job))),
         ("waits", job.waits.clone().unwrap_or_default()),
         ("locks", listed(job.locks.iter().map(mode))),
         ("room on", listed(job.reserved.keys())),
@@ -111,8 +112,8 @@ pub fn job(job: &Job, children: &[Job]) -> String {
     text.extend(
         facts
             .iter()
-            .filter(|it| !it.1.is_empty())
-            .map(|(name, it)| format!("  {FAINT}{name:9}{FAINT:#}  {}\n", lines(it))),
+            .filter(|entry| !entry.1.is_empty())
+            .map(|(name, text)| format!("  {FAINT}{name:9}{FAINT:#}  {}\n", lines(text))),
     );
     text += &changes(&job.changes);
     for index in 0..job.steps.len() {
@@ -124,29 +125,31 @@ pub fn job(job: &Job, children: &[Job]) -> String {
             _ => (FAINT, if job.state.has_ended() { "not run" } else { "to come" }.into()),
         };
         text += &format!("{}  {style}({state}){style:#}\n", step(&job.steps, index));
-        text.extend(job.log.iter().filter(|it| it.step == index).map(|it| note(it) + "\n"));
+        text.extend(
+            job.log.iter().filter(|note| note.step == index).map(|other| note(other) + "\n"),
+        );
     }
     if children.is_empty() { text } else { format!("{text}\n{}", jobs(children)) }
 }
 
 pub fn locks(Contention { queue, locks }: &Contention, jobs: &[Job]) -> String {
-    let name = |id: &JobId| match jobs.binary_search_by_key(id, |it| it.id) {
+    let name = |id: &JobId| match jobs.binary_search_by_key(id, |job| job.id) {
         Ok(at) => format!("{id} ({})", jobs[at].operation),
         Err(_) => id.to_string(),
     };
-    let row = |it: &LockUse| {
-        let mode = if it.holders.is_empty() {
+    let row = |lock_use: &LockUse| {
+        let mode = if lock_use.holders.is_empty() {
             "free"
-        } else if it.exclusive {
+        } else if lock_use.exclusive {
             "exclusive"
         } else {
             "shared"
         };
         [
-            cell(&it.lock),
+            cell(&lock_use.lock),
             cell(mode),
-            cell(listed(it.holders.iter().map(name))),
-            cell(listed(it.waiters.iter().map(name))),
+            cell(listed(lock_use.holders.iter().map(name))),
+            cell(listed(lock_use.waiters.iter().map(name))),
         ]
     };
     let text = if locks.is_empty() {

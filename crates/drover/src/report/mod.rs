@@ -40,7 +40,7 @@ pub async fn report(session: &Session, path: &Path) -> Result<(), Error> {
         let why = format!("cannot make {}: {error}", path.display());
         ErrorKind::BadInput.because(why).help("name a new file in a folder that you may write")
     })?;
-    let hosts: Vec<_> = status.hosts.iter().map(|it| it.name.clone()).collect();
+    let hosts: Vec<_> = status.hosts.iter().map(|host| host.name.clone()).collect();
     let written = gather(session, status, &hosts, tar::Builder::new(BufWriter::new(file))).await;
     let written = written.inspect_err(|_| drop(std::fs::remove_file(path)));
     let missing = written.or_cannot(format_args!("write {}", path.display()))?;

@@ -118,7 +118,7 @@ async fn stop_services(session: &Session) -> Result<(), Failure> {
         change::submit(session, Operation::Queue { state: QueueState::Open }, &how).await?.job
     {
         follow::until(session, job, None, |family| {
-            family.first().filter(|it| it.state.has_ended()).map(drop)
+            family.first().filter(|job| job.state.has_ended()).map(drop)
         })
         .await?;
     }

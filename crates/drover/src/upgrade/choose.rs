@@ -18,7 +18,7 @@ pub fn container(resource: &Resource) -> Option<&Container> {
 }
 
 pub fn containers(service: &Service) -> impl Iterator<Item = &Container> {
-    service.every_resource().filter_map(|(.., it)| container(it))
+    service.every_resource().filter_map(|(.., resource)| container(resource))
 }
 
 pub fn origin(image: &str) -> &str {
@@ -30,13 +30,15 @@ pub fn choose<'a>(specs: &'a Specs, goal: &Goal) -> Result<Vec<Choice<'a>>, Erro
     match (&goal.image, &goal.tag) {
         _ if !goal.services.is_empty() => {}
         (Some(image), _) => {
-            services.retain(|it| containers(it).any(|it| origin(&it.image) == origin(image)));
+            services.retain(|service| {
+                containers(service).any(|container| origin(&container.image) == origin(image))
+            });
         }
         (_, Some(_)) => ensure_one_repository("the services have", &services)?,
         _ => {}
     }
     if services.is_empty() && (goal.image.is_some() || goal.tag.is_some()) {
-        let of = goal.image.iter().map(|it| format!(" of {}", Reference::of(it).repository));
+        let of = goal.image.iter().map(|text| format!(" of {}", Reference::of(text).repository));
         return Err(ErrorKind::BadInput
             .because(format!("no service has a container{}", of.collect::<String>()))
             .help("`drover upgrade check` lists the containers; name a service to change its repository"));
@@ -52,7 +54,10 @@ pub fn named_or_all<'a>(
 ) -> Result<Vec<&'a Service>, Error> {
     let has_container = |service: &Service| containers(service).next().is_some();
     if names.is_empty() {
-        return Ok(dependencies_first(specs).into_iter().filter(|it| has_container(it)).collect());
+        return Ok(dependencies_first(specs)
+            .into_iter()
+            .filter(|service| has_container(service))
+            .collect());
     }
     let find = |name: &ServiceName| match specs.services.get(name) {
         Some(service) if has_container(service) => Ok(service),
@@ -62,15 +67,15 @@ pub fn named_or_all<'a>(
         None => Err(Error::unknown(
             "service",
             name.as_str(),
-            specs.services.keys().map(|it| it.as_str()),
+            specs.services.keys().map(|service| service.as_str()),
         )),
     };
     let mut seen = BTreeSet::new();
-    names.iter().filter(|it| seen.insert(*it)).map(find).collect()
+    names.iter().filter(|service| seen.insert(*service)).map(find).collect()
 }
 
 fn dependencies_first(specs: &Specs) -> Vec<&Service> {
-    let mut open: Vec<_> = specs.services.values().rev().map(|it| (it, false)).collect();
+    let mut open: Vec<_> = specs.services.values().rev().map(|service| (service, false)).collect();
     let mut seen = BTreeSet::new();
     let mut sorted = Vec::new();
     while let Some((service, is_ready)) = open.pop() {
@@ -79,7 +84,7 @@ fn dependencies_first(specs: &Specs) -> Vec<&Service> {
         } else if seen.insert(&service.name) {
             open.push((service, true));
             let parents = service.parents().chain(&service.placement.requires);
-            open.extend(parents.filter_map(|it| Some((specs.services.get(it)?, false))));
+            open.extend(parents.filter_map(|service| Some((specs.services.get(service)?, false))));
         }
     }
     sorted
@@ -87,8 +92,8 @@ fn dependencies_first(specs: &Specs) -> Vec<&Service> {
 
 /// A tag means nothing across repositories.
 fn ensure_one_repository(who_has: &str, services: &[&Service]) -> Result<(), Error> {
-    let all = services.iter().flat_map(|it| containers(it));
-    let origins: BTreeSet<_> = all.map(|it| origin(&it.image)).collect();
+    let all = services.iter().flat_map(|service| containers(service));
+    let origins: BTreeSet<_> = all.map(|container| origin(&container.image)).collect();
     if origins.len() <= 1 {
         return Ok(());
     }
@@ -99,12 +104,14 @@ fn ensure_one_repository(who_has: &str, services: &[&Service]) -> Result<(), Err
 
 fn targets(service: &Service, goal: &Goal) -> Result<BTreeMap<String, String>, Error> {
     let name = &service.name;
-    let images = || containers(service).map(|it| &it.image);
+    let images = || containers(service).map(|container| &container.image);
     if let Some(new) = &goal.image {
-        let mut old: Vec<_> = images().filter(|it| origin(it) == origin(new)).collect();
+        let mut old: Vec<_> = images().filter(|image| origin(image) == origin(new)).collect();
         // An override of a container is not a second one.
-        let all = service.every_resource().filter(|(.., it)| container(it).is_some());
-        if all.map(|(.., it)| &it.name).collect::<BTreeSet<_>>().len() == 1 && old.is_empty() {
+        let all = service.every_resource().filter(|(.., resource)| container(resource).is_some());
+        if all.map(|(.., resource)| &resource.name).collect::<BTreeSet<_>>().len() == 1
+            && old.is_empty()
+        {
             old.extend(images());
         }
         if old.is_empty() {

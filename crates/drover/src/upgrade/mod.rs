@@ -34,14 +34,14 @@ pub async fn upgrade(session: &Session, command: UpgradeCommand) -> Result<(), F
     let idle = ErrorKind::Refused
         .because("no upgrade is under way")
         .help("`drover upgrade start` begins one, and skips the instances that are done");
-    let job = latest_upgrade(session).await?.filter(|it| !it.state.has_ended()).ok_or(idle)?;
+    let job = latest_upgrade(session).await?.filter(|job| !job.state.has_ended()).ok_or(idle)?;
     Ok(jobs::steer(session, job.id, steering, &how).await?)
 }
 
 async fn latest_upgrade(session: &Session) -> Result<Option<Job>, Error> {
     let jobs = jobs::jobs(session).await?.into_iter();
-    let upgrades = jobs.filter(|it| it.operation == "upgrade" && !it.dry_run);
-    Ok(upgrades.max_by_key(|it| (it.state == JobState::Running, it.id)))
+    let upgrades = jobs.filter(|job| job.operation == "upgrade" && !job.dry_run);
+    Ok(upgrades.max_by_key(|job| (job.state == JobState::Running, job.id)))
 }
 
 async fn cluster(session: &Session) -> Result<(Specs, Status), Error> {
@@ -56,27 +56,27 @@ async fn check_images(session: &Session, goal: &Goal) -> Result<(), Error> {
     for choice in choose::choose(&specs, goal)? {
         rows.extend(survey.compare(&choice).await?);
     }
-    rows.retain(|it| it.is_concerned);
+    rows.retain(|row| row.is_concerned);
     let short = |id: &Option<String>| {
-        cell(id.iter().flat_map(|it| it.chars().take(12)).collect::<String>())
+        cell(id.iter().flat_map(|text| text.chars().take(12)).collect::<String>())
     };
-    let lines = rows.iter().map(|it| {
-        let style = match it.state {
+    let lines = rows.iter().map(|row| {
+        let style = match row.state {
             Standing::Current => GOOD,
             Standing::Outdated => BUSY,
             Standing::Stopped => FAINT,
             Standing::Unknown => BAD,
         };
         [
-            cell(&it.service),
-            cell(it.instance),
-            cell(listed(&it.host)),
-            cell(&it.resource),
-            styled(word(&it.state), style),
-            short(&it.running),
-            short(&it.wanted),
-            cell(&it.image),
-            cell(&it.reason),
+            cell(&row.service),
+            cell(row.instance),
+            cell(listed(&row.host)),
+            cell(&row.resource),
+            styled(word(&row.state), style),
+            short(&row.running),
+            short(&row.wanted),
+            cell(&row.image),
+            cell(&row.reason),
         ]
     });
     let headings =
@@ -108,7 +108,7 @@ async fn start_upgrade(session: &Session, goal: &Goal, mut how: How) -> Result<(
         .because("the images were not pinned in time")
         .help("nothing was changed; give a longer --timeout");
     let services = pinned.await.ok_or(late)??;
-    how.timeout = how.timeout.map(|it| Span(it.0.saturating_sub(began.elapsed())));
+    how.timeout = how.timeout.map(|span| Span(span.0.saturating_sub(began.elapsed())));
     let answer = json!({"services": services});
     change::change_with(session, Operation::Upgrade { services }, how, answer).await
 }

@@ -43,13 +43,14 @@ fn shares<'a>(job: &'a Job, family: &[Job]) -> Vec<Share<'a>> {
     if let (true, Some(Request::Plain(operation))) = (all.is_empty(), &job.request)
         && let Operation::Upgrade { services } = &**operation
     {
-        all.extend(services.iter().map(|it| (false, it)));
+        all.extend(services.iter().map(|reimaging| (false, reimaging)));
     }
     let share = |(is_done, asked): (bool, &'a Reimaging)| {
         let id = SpecId::Service(asked.service.clone());
-        let child =
-            family.iter().rfind(|it| it.operation == "service.upgrade" && it.objects.contains(&id));
-        let state = match child.map(|it| it.state) {
+        let child = family
+            .iter()
+            .rfind(|job| job.operation == "service.upgrade" && job.objects.contains(&id));
+        let state = match child.map(|job| job.state) {
             _ if is_done => Turn::Done,
             Some(JobState::Done) => Turn::Done,
             Some(JobState::Queued | JobState::Running) => Turn::Rolling,
@@ -57,14 +58,14 @@ fn shares<'a>(job: &'a Job, family: &[Job]) -> Vec<Share<'a>> {
             None if job.state.has_ended() => Turn::NotBegun,
             None => Turn::ToCome,
         };
-        let blockers = child
-            .into_iter()
-            .flat_map(|it| render::blockers(it).chain(it.waits.clone()).chain(it.error.clone()));
+        let blockers = child.into_iter().flat_map(|job| {
+            render::blockers(job).chain(job.waits.clone()).chain(job.error.clone())
+        });
         Share {
             service: &asked.service,
             state,
             images: asked.images.values().collect(),
-            job: child.map(|it| it.id),
+            job: child.map(|job| job.id),
             blockers: blockers.collect(),
         }
     };
@@ -78,18 +79,18 @@ pub(super) async fn upgrade_status(session: &Session) -> Result<(), Error> {
     };
     let job = family.first();
     let shares = job.map_or(Vec::new(), |job| shares(job, &family));
-    let row = |it: &Share| {
+    let row = |share: &Share| {
         [
-            cell(it.service),
-            cell(word(&it.state).replace('_', " ")),
-            cell(listed(it.job)),
-            cell(listed(&it.images)),
-            cell(it.blockers.join("; ").replace('\n', "; ")),
+            cell(share.service),
+            cell(word(&share.state).replace('_', " ")),
+            cell(listed(share.job)),
+            cell(listed(&share.images)),
+            cell(share.blockers.join("; ").replace('\n', "; ")),
         ]
     };
     session.out.show(&json!({"job": job, "services": shares}), || {
         let Some(job) = job else { return "No upgrade is on record.\n".into() };
-        let why = job.error.iter().chain(&job.waits).map(|it| format!(": {}", printable(it)));
+        let why = job.error.iter().chain(&job.waits).map(|text| format!(": {}", printable(text)));
         let services =
             table(["SERVICE", "STATE", "JOB", "IMAGE", "DETAIL"], shares.iter().map(row));
         let state = render::job_state(job);

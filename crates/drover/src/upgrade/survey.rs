@@ -60,22 +60,25 @@ impl<'a> Survey<'a> {
     }
 
     fn instances(&self, service: &Service) -> &'a [InstanceStatus] {
-        let found = self.status.services.iter().find(|it| it.name == service.name);
-        found.map_or(&[], |it| &it.instances)
+        let found = self.status.services.iter().find(|other| other.name == service.name);
+        found.map_or(&[], |service| &service.instances)
     }
 
     fn is_up(&self, host: &HostName) -> bool {
-        self.status.hosts.iter().any(|it| it.name == *host && it.state == HostState::Up)
+        self.status.hosts.iter().any(|other| other.name == *host && other.state == HostState::Up)
     }
 
     /// The hosts that are up and run the service, and then those that may.
     pub async fn hosts(&self, service: &Service) -> Vec<HostName> {
         let call = Call::get(WHY, &ServiceQuery { service: service.name.clone() });
-        let fits = self.session.client.call::<Why>(&call).await.map_or(Vec::new(), |it| it.hosts);
-        let others = fits.into_iter().filter(|it| it.refusals.is_empty()).map(|it| it.host);
-        let own = self.instances(service).iter().filter_map(|it| it.host.clone());
+        let fits = self.session.client.call::<Why>(&call).await.map_or(Vec::new(), |why| why.hosts);
+        let others = fits
+            .into_iter()
+            .filter(|host_fit| host_fit.refusals.is_empty())
+            .map(|host_fit| host_fit.host);
+        let own = self.instances(service).iter().filter_map(|instance| instance.host.clone());
         let mut seen = BTreeSet::new();
-        own.chain(others).filter(|it| self.is_up(it) && seen.insert(it.clone())).collect()
+        own.chain(others).filter(|host| self.is_up(host) && seen.insert(host.clone())).collect()
     }
 
     /// The answer of the first host that has one, or else the first failure.
@@ -121,7 +124,7 @@ impl<'a> Survey<'a> {
     /// Its containers, each with what it runs, and with what its name stands for on its own host.
     async fn inspect(&self, Choice { service, targets }: &Choice<'_>) -> Vec<Row> {
         let mut aimed = (*service).clone();
-        let overrides = aimed.overrides.iter_mut().flat_map(|it| &mut it.resources);
+        let overrides = aimed.overrides.iter_mut().flat_map(|entry| &mut entry.resources);
         for resource in aimed.resources.iter_mut().chain(overrides) {
             if let Driver::Container(it) = &mut resource.driver {
                 it.image = targets.get(&it.image).unwrap_or(&it.image).clone();
@@ -130,8 +133,8 @@ impl<'a> Survey<'a> {
         let mut rows = Vec::new();
         for InstanceStatus { number, host, epoch, .. } in self.instances(service) {
             let render = |host: &HostName| {
-                let known = self.status.hosts.iter().find(|it| it.name == *host);
-                let address = known.and_then(|it| it.addresses.first().copied());
+                let known = self.status.hosts.iter().find(|other| other.name == *host);
+                let address = known.and_then(|host| host.addresses.first().copied());
                 self.specs.render(&aimed, &service.name.instance(*number), host, address)
             };
             for resource in host.as_ref().map_or_else(|| aimed.resources.clone(), render) {
@@ -146,7 +149,8 @@ impl<'a> Survey<'a> {
                     running: None,
                     wanted: None,
                     reason: String::new(),
-                    is_concerned: targets.is_empty() || targets.values().any(|it| it == image),
+                    is_concerned: targets.is_empty()
+                        || targets.values().any(|value| value == image),
                     epoch: *epoch,
                     engine: *engine,
                 });
@@ -154,7 +158,8 @@ impl<'a> Survey<'a> {
         }
         for rows in rows.chunks_mut(MOST_AT_ONCE) {
             let mut calls = JoinSet::new();
-            for (index, row) in rows.iter_mut().enumerate().filter(|it| it.1.epoch.is_some()) {
+            for (index, row) in rows.iter_mut().enumerate().filter(|entry| entry.1.epoch.is_some())
+            {
                 let Some(host) = row.host.clone() else { continue };
                 if !self.is_up(&host) {
                     row.state = Standing::Unknown;
@@ -193,7 +198,7 @@ impl<'a> Survey<'a> {
     pub async fn compare(&mut self, choice: &Choice<'_>) -> Result<Vec<Row>, Error> {
         let mut rows = self.inspect(choice).await;
         let mut failed = BTreeMap::new();
-        for row in rows.iter_mut().filter(|it| it.running.is_some()) {
+        for row in rows.iter_mut().filter(|row| row.running.is_some()) {
             if row.is_concerned && !failed.contains_key(&row.image) {
                 match self.resolve(choice.service, row.engine, &row.image).await {
                     Ok(image) => row.wanted = Some(image.id),
@@ -240,7 +245,7 @@ impl<'a> Survey<'a> {
         }
         let rows = self.compare(choice).await?;
         for Row { service, instance, reason, .. } in
-            rows.iter().filter(|it| it.state == Standing::Unknown)
+            rows.iter().filter(|row| row.state == Standing::Unknown)
         {
             self.session.out.note(render::warning(&format!(
                 "instance {instance} of {service} counts as outdated: {reason}"
@@ -248,7 +253,8 @@ impl<'a> Survey<'a> {
         }
         // The job renames all of an instance's images, so the containers beside it count too.
         let instances = rows.chunk_by(|one, next| one.instance == next.instance);
-        let current = instances.filter(|rows| rows.iter().all(|it| it.state == Standing::Current));
+        let current =
+            instances.filter(|rows| rows.iter().all(|row| row.state == Standing::Current));
         let current = current.filter_map(|rows| rows.first()?.epoch).collect();
         Ok(Reimaging { service: service.name.clone(), images, current })
     }
@@ -260,8 +266,8 @@ impl<'a> Survey<'a> {
         engine: Option<Engine>,
         image: &str,
     ) -> Result<(), Error> {
-        let hosts = self.instances(service).iter().filter_map(|it| it.host.clone());
-        for host in hosts.filter(|it| self.is_up(it)).collect::<BTreeSet<_>>() {
+        let hosts = self.instances(service).iter().filter_map(|instance| instance.host.clone());
+        for host in hosts.filter(|host| self.is_up(host)).collect::<BTreeSet<_>>() {
             let query = ImageQuery { host: host.clone(), engine, image: image.into() };
             self.session.client.call::<Image>(&Call::post(IMAGE_PULL, &query)).await.map_err(
                 |error| {

@@ -34,25 +34,25 @@ pub(super) async fn versions(
     let services = named_or_all(&specs, names)?;
     let used: Vec<_> = services
         .iter()
-        .flat_map(|service| containers(service).map(move |it| (*service, it)))
+        .flat_map(|service| containers(service).map(move |container| (*service, container)))
         .collect();
     let images: Vec<&String> = match &image {
         Some(image) => vec![image],
-        None => used.iter().map(|it| &it.1.image).collect(),
+        None => used.iter().map(|entry| &entry.1.image).collect(),
     };
     let repositories: BTreeMap<_, _> =
-        images.iter().map(|it| (origin(it), Reference::of(it).repository)).collect();
+        images.iter().map(|image| (origin(image), Reference::of(image).repository)).collect();
     let mut versions = Vec::new();
     for (&key, &repository) in &repositories {
-        let users = || used.iter().filter(|it| origin(&it.1.image) == key);
+        let users = || used.iter().filter(|entry| origin(&entry.1.image) == key);
         let (hosts, engine) = match users().next() {
             Some((service, container)) => (survey.hosts(service).await, container.engine),
             None => {
                 let up = status
                     .hosts
                     .iter()
-                    .filter(|it| it.state == HostState::Up && it.role != Role::Witness);
-                (up.map(|it| it.name.clone()).collect(), None)
+                    .filter(|host| host.state == HostState::Up && host.role != Role::Witness);
+                (up.map(|host| host.name.clone()).collect(), None)
             }
         };
         let call =
@@ -77,17 +77,17 @@ pub(super) async fn versions(
                     tag: tag.clone(),
                     registry: registry.contains(tag),
                     local: local.contains(tag),
-                    services: users().filter(|it| has_tag(&it.1.image)).map(|it| &it.0.name).collect(),
+                    services: users().filter(|entry| has_tag(&entry.1.image)).map(|entry| &entry.0.name).collect(),
                 }
             }));
     }
-    let row = |it: &Version| {
-        let places = [it.registry.then_some("registry"), it.local.then_some("local")];
+    let row = |version: &Version| {
+        let places = [version.registry.then_some("registry"), version.local.then_some("local")];
         [
-            cell(it.repository),
-            cell(&it.tag),
+            cell(version.repository),
+            cell(&version.tag),
             cell(listed(places.iter().flatten())),
-            cell(listed(&it.services)),
+            cell(listed(&version.services)),
         ]
     };
     session.out.show(&versions, || {

@@ -64,7 +64,7 @@ fn names(list: &Value, key: &str) -> String {
     list.as_array()
         .unwrap()
         .iter()
-        .map(|it| it[key].as_str().unwrap())
+        .map(|value| value[key].as_str().unwrap())
         .collect::<Vec<_>>()
         .join(" ")
 }
@@ -151,7 +151,7 @@ fn each_route_admits_only_its_roles_and_shows_no_secret() {
     assert!(
         shown.contains("db/password")
             && !shown.contains(SECRET)
-            && roles.iter().all(|it| !shown.contains(it))
+            && roles.iter().all(|role| !shown.contains(role))
     );
 }
 
@@ -162,7 +162,7 @@ fn a_role_reaches_only_its_namespace_and_its_operations() {
     h1.apply(TWO_TEAMS);
     h1.ok("restart bank/vault");
     let tokens =
-        ["v viewer", "o operator:shop", "a admin:shop", "c operator"].map(|it| grant(&h1, it));
+        ["v viewer", "o operator:shop", "a admin:shop", "c operator"].map(|text| grant(&h1, text));
     let web = Web::of(&h1);
     let visit = r#"{"tour": {"visit": {"command": ["id"]}}}"#;
     let procedure_step = r#"{"procedure": {"title": "t", "lock": "t", "duties": []}}"#;
@@ -183,7 +183,7 @@ fn a_role_reaches_only_its_namespace_and_its_operations() {
     ] {
         let admitted = tokens
             .iter()
-            .map(|it| if web.submit(it, operation).0 == 403 { "-" } else { &it[4..5] });
+            .map(|token| if web.submit(token, operation).0 == 403 { "-" } else { &token[4..5] });
         assert_eq!(admitted.collect::<String>(), wanted, "{operation}");
     }
     for list in [
@@ -257,8 +257,8 @@ fn a_laptop_works_through_a_context_until_its_token_ends() {
     let h1 = site.found("");
     h1.apply(&site.service("db", ""));
     let issued = h1.json("access grant ana admin");
-    let [token, pin, server] =
-        [&issued["token"], &issued["pin"], &issued["servers"][0]].map(|it| it.as_str().unwrap());
+    let [token, pin, server] = [&issued["token"], &issued["pin"], &issued["servers"][0]]
+        .map(|value| value.as_str().unwrap());
     let laptop = |code, line: &str, input: &str| {
         let mut command = site.host("laptop").command(line);
         command.env("XDG_CONFIG_HOME", site.path("config")).env("DROVER_CONTEXT", "prod");
@@ -337,7 +337,8 @@ fn signing_out_ends_the_session_and_what_it_has_made() {
     let other = sign_in(&token);
     let made = sign_in(&session);
     assert_eq!(web.send(&session, "POST /v1/ui/sign-out", "", "{}"), (200, "true".into()));
-    let answers = [session, made, other, token].map(|it| web.send(&it, "GET /v1/status", "", "").0);
+    let answers =
+        [session, made, other, token].map(|text| web.send(&text, "GET /v1/status", "", "").0);
     assert_eq!(answers, [401, 401, 200, 200]);
 }
 
@@ -349,7 +350,7 @@ fn open_objects(
     seen: &mut Vec<String>,
 ) -> Vec<String> {
     let mut open = Vec::new();
-    if let Some(name) = schema["$ref"].as_str().and_then(|it| it.rsplit('/').next())
+    if let Some(name) = schema["$ref"].as_str().and_then(|text| text.rsplit('/').next())
         && !seen.iter().any(|known| known == name)
     {
         seen.push(name.into());
@@ -431,7 +432,7 @@ fn the_stream_resumes_from_a_cursor_and_ends_with_its_token() {
         BufReader::new(web.open(&token, "GET /v1/events/stream", "Last-Event-ID: 2\r\n", ""))
             .lines();
     let mut ids = Vec::new();
-    for line in lines.map(Result::unwrap).filter(|it| it.starts_with("data: {\"host")) {
+    for line in lines.map(Result::unwrap).filter(|text| text.starts_with("data: {\"host")) {
         ids.push(serde_json::from_str::<Value>(&line[6..]).unwrap()["id"].as_u64().unwrap());
         if line.contains("shop/web#0 is up") {
             h1.ok("stop shop/web");
@@ -463,8 +464,8 @@ fn promtool_accepts_the_metrics_and_the_rules() {
     for file in ["alerts.yaml", "grafana.json"] {
         let text = std::fs::read_to_string(format!("{folder}/{file}")).unwrap();
         let used = text
-            .split(|it: char| !it.is_ascii_lowercase() && it != '_')
-            .filter(|it| it.starts_with("drover_"));
+            .split(|character: char| !character.is_ascii_lowercase() && character != '_')
+            .filter(|part| part.starts_with("drover_"));
         used.for_each(|name| {
             assert!(metrics.contains(&format!("# TYPE {name} ")), "{file} uses {name}")
         });

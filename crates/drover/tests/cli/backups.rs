@@ -18,7 +18,10 @@ fn a_bad_backup_is_refused_before_anything_changes() {
     }
     assert_eq!(site.read("notes"), "mine");
     let good = site.read("good");
-    let flipped = good.char_indices().map(|(at, it)| if at == 999 { '#' } else { it }).collect();
+    let flipped = good
+        .char_indices()
+        .map(|(at, character)| if at == 999 { '#' } else { character })
+        .collect();
     let daemon = (h1.pid("daemon"), site.read("h1/host.json"));
     for (text, why) in [
         (String::new(), "not a Drover backup"),
@@ -95,11 +98,16 @@ fn scheduled_backups_are_pruned_and_a_failure_is_told_of() {
     };
     site.write("saved/notes", "mine");
     schedule("saved");
-    let files =
-        || Vec::from_iter(fs::read_dir(site.path("saved")).unwrap().flatten().map(|it| it.path()));
+    let files = || {
+        Vec::from_iter(
+            fs::read_dir(site.path("saved")).unwrap().flatten().map(|entry| entry.path()),
+        )
+    };
     let backups = || {
         Vec::from_iter(
-            files().into_iter().filter(|it| it.extension().is_some_and(|it| it == "backup")),
+            files()
+                .into_iter()
+                .filter(|path| path.extension().is_some_and(|text| text == "backup")),
         )
     };
     until("there is a backup", || !backups().is_empty());

@@ -11,7 +11,7 @@ use crate::harness::*;
 #[track_caller]
 fn finding<'a>(answer: &'a Value, topic: &str) -> &'a Value {
     let findings = answer["hosts"][0]["findings"].as_array().unwrap();
-    findings.iter().find(|it| it["topic"] == topic).unwrap()
+    findings.iter().find(|value| value["topic"] == topic).unwrap()
 }
 
 /// It comes before the machine's own in the path of the site's daemons.
@@ -31,7 +31,7 @@ fn hosts_are_listed_through_every_filter() {
     h1.apply(&site.service("web", "placement: {hosts: [h2]}"));
     let names = |filter: &str| {
         let hosts = h2.json(&format!("host ls {filter}"));
-        let names = hosts.as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap());
+        let names = hosts.as_array().unwrap().iter().map(|value| value["name"].as_str().unwrap());
         names.collect::<Vec<_>>().join(" ")
     };
     for (filter, expected) in [

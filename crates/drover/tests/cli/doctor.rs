@@ -31,7 +31,7 @@ fn secret() -> String {
 
 fn checks(host: &Host) -> Vec<String> {
     let findings = host.json_exits(3, "doctor")["findings"].clone();
-    let check = |it: &serde_json::Value| it["check"].as_str().unwrap().to_owned();
+    let check = |value: &serde_json::Value| value["check"].as_str().unwrap().to_owned();
     findings.as_array().unwrap().iter().map(check).collect()
 }
 
@@ -108,7 +108,7 @@ fn a_fence_agent_and_its_children_die_with_the_daemon() {
     h1.detach("host fence h2 --yes");
     until("the agent hangs", || site.read("pids").ends_with('\n'));
     let pids: Vec<u32> =
-        site.read("pids").split_whitespace().map(|it| it.parse().unwrap()).collect();
+        site.read("pids").split_whitespace().map(|word| word.parse().unwrap()).collect();
     assert!(pids.iter().all(|pid| is_alive(*pid)));
     signal(h1.pid("daemon").unwrap(), rustix::process::Signal::KILL);
     until("both are gone", || !pids.iter().any(|pid| is_alive(*pid)));
@@ -206,8 +206,9 @@ fn a_report_has_the_evidence_of_each_host_and_no_secret() {
     let archive = String::from_utf8_lossy(&fs::read(site.path("r.tar")).unwrap()).into_owned();
     tells(&archive, &["blurted ***"]);
     let files = [&h1, &h2].into_iter().flat_map(|host| fs::read_dir(host.dir.join("tls")).unwrap());
-    let keys = files.map(|it| it.unwrap().path()).filter(|it| it.extension().unwrap() == "key");
-    let keys: Vec<_> = keys.map(|it| fs::read_to_string(it).unwrap()).collect();
+    let keys =
+        files.map(|entry| entry.unwrap().path()).filter(|path| path.extension().unwrap() == "key");
+    let keys: Vec<_> = keys.map(|path| fs::read_to_string(path).unwrap()).collect();
     assert!(keys.len() >= 5);
     let lines = keys.iter().flat_map(|key| key.lines()).filter(|line| line.len() > 16);
     for hidden in lines.chain([SECRET, token.trim()]) {

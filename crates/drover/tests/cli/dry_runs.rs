@@ -113,7 +113,7 @@ fn rows(table: &str) -> impl Iterator<Item = (&str, &str)> {
 #[test]
 fn a_dry_run_of_any_operation_changes_nothing_and_foretells_its_steps() {
     let lacks =
-        |name: &&str| rows(OPERATIONS).chain(rows(FLEET_OPERATIONS)).all(|it| it.0 != *name);
+        |name: &&str| rows(OPERATIONS).chain(rows(FLEET_OPERATIONS)).all(|entry| entry.0 != *name);
     assert_eq!(Vec::from_iter(hooked_operations().iter().copied().filter(lacks)), [""; 0]);
     let site = rehearse(OPERATIONS);
     assert_eq!(site.take("ran"), ["command", "command", "command", "reboot", "reboot"]);
@@ -159,7 +159,8 @@ fn rehearse(table: &str) -> Site {
     let moved = Relocation { instance, from: "h1".parse().unwrap(), to: "h2".parse().unwrap() };
     let world = || {
         let instances: Vec<Value> = serde_json::from_value(h1.json("ps")).unwrap();
-        let epochs: Vec<_> = instances.iter().map(|it| json!([it["host"], it["epoch"]])).collect();
+        let epochs: Vec<_> =
+            instances.iter().map(|value| json!([value["host"], value["epoch"]])).collect();
         let queue = &h1.json("job locks")["queue"];
         let freezes = &h1.status()["freezes"];
         json!([
@@ -216,7 +217,7 @@ off) echo off >>ran; touch rebooting; until test -e off || ! test -e serve.sh; d
 
         let earlier = jobs(&h1).len();
         let command = if line.starts_with('{') {
-            post(&h1, &line, false)["job"].as_str().map(|it| format!("job wait {it}"))
+            post(&h1, &line, false)["job"].as_str().map(|text| format!("job wait {text}"))
         } else {
             Some(line)
         };
@@ -238,7 +239,7 @@ off) echo off >>ran; touch rebooting; until test -e off || ! test -e serve.sh; d
         assert_ne!(job["steps"], json!([]), "{name}");
         assert_eq!(steps(&foretold), steps(&job), "{name}");
         let mut told = site.take("hooks");
-        told.retain(|it| it.contains(&format!(" {name} ")));
+        told.retain(|text| text.contains(&format!(" {name} ")));
         let phases = ["pre", "post"].iter().filter(|_| hooked.contains(name));
         assert_eq!(told, Vec::from_iter(phases.map(|phase| format!("{phase} {name} false"))));
     }

@@ -16,7 +16,7 @@ use tempfile::TempDir;
 use crate::harness::*;
 
 fn seeds(usual: u64) -> Range<u64> {
-    let asked = std::env::var("DROVER_TEST_ROUNDS").map_or(0, |it| it.parse::<u64>().unwrap());
+    let asked = std::env::var("DROVER_TEST_ROUNDS").map_or(0, |text| text.parse::<u64>().unwrap());
     0..usual.max(asked)
 }
 
@@ -33,7 +33,7 @@ fn version_of(host: &Host, name: &str) -> u64 {
     let export = host.json("export");
     let versions = [1, 2, 3].map(|n| {
         let part = format!("{name}-{n}");
-        let spec = export.as_array().unwrap().iter().find(|it| it["name"] == part)?;
+        let spec = export.as_array().unwrap().iter().find(|value| value["name"] == part)?;
         spec["data"]["version"].as_str()?.parse::<u64>().ok()
     });
     assert_eq!(versions, [versions[0]; 3], "{name} is half applied");
@@ -113,7 +113,7 @@ impl Drop for Disk {
 #[test]
 fn a_full_disk_refuses_changes_and_disturbs_no_service() {
     let unshared = Command::new("unshare").args(["--mount", "true"]).output();
-    if !has("root", unshared.is_ok_and(|it| it.status.success())) {
+    if !has("root", unshared.is_ok_and(|output| output.status.success())) {
         return;
     }
     let disk = Disk::new();
@@ -201,7 +201,9 @@ fn damage_is_harmless_or_named_and_restored(files: &[&str], seeds: Range<u64>) {
         let name = spoken_name(file);
         let log = || site.read("h1/daemon.log");
         let is_named = || {
-            log().split_once("error: ").is_some_and(|it| it.1.contains(file) || it.1.contains(name))
+            log()
+                .split_once("error: ")
+                .is_some_and(|entry| entry.1.contains(file) || entry.1.contains(name))
         };
         until("the daemon runs or names the damage", || {
             assert!(!log().contains("panicked"));

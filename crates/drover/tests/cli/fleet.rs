@@ -96,11 +96,11 @@ fn a_host_that_was_wrongly_removed_as_offline_stops_its_services_when_it_hears()
     h1.apply(&site.service("db", "placement: {hosts: [h2, h1]}"));
     tells(&h1.ok("host ok-to-stop h2"), &["h2 may go down."]);
     h1.apply("{kind: Cluster, fail_after: 2s}");
-    let pids = ["daemon", "guard"].map(|it| h2.pid(it).unwrap());
-    pids.iter().for_each(|it| signal(*it, Signal::STOP));
+    let pids = ["daemon", "guard"].map(|text| h2.pid(text).unwrap());
+    pids.iter().for_each(|pid| signal(*pid, Signal::STOP));
     until("h2 is lost", || h1.ok("host ls --state lost").contains("h2"));
     h1.ok("host rm h2 --offline --yes");
-    pids.iter().for_each(|it| signal(*it, Signal::CONT));
+    pids.iter().for_each(|pid| signal(*pid, Signal::CONT));
     until("it has stopped there", || site.pid("db@h2").is_none());
     until("it says why", || h2.ok("status").contains("this host was removed"));
     h2.feed(0, "host rejoin -", &h1.ok("token"));
@@ -122,7 +122,7 @@ fn a_host_changes_its_address_and_keeps_its_services() {
     until("both are known by their new addresses", || {
         let status = h2.status();
         status["stale"] == false
-            && [11, 12].iter().all(|it| status.to_string().contains(&site.address(*it)))
+            && [11, 12].iter().all(|byte| status.to_string().contains(&site.address(*byte)))
     });
     tells(&h1.ok("logs db"), &["serving on h2"]);
     assert_eq!(site.journal(), [""; 0]);
@@ -176,8 +176,8 @@ fn keys_rotate_and_a_host_that_was_away_rejoins() {
     h1.restart_daemon();
     assert_eq!(h1.ok("export"), export);
 
-    let files = ["ca.pem", "host.pem", "host.key"].map(|it| format!("h2/tls/{it}"));
-    let old = files.each_ref().map(|it| site.read(it));
+    let files = ["ca.pem", "host.pem", "host.key"].map(|text| format!("h2/tls/{text}"));
+    let old = files.each_ref().map(|text| site.read(text));
     h1.ok("cluster rotate ca");
     h2.ok("attribute set h2 heard yes");
     h1.ok("freeze db");
@@ -207,7 +207,7 @@ fn drover_upgrades_itself_and_goes_back() {
         .unwrap();
     // Another test's child may still hold the copies open for writing.
     let runs =
-        |it: &std::path::PathBuf| std::process::Command::new(it).arg("format").output().is_ok();
+        |path: &std::path::PathBuf| std::process::Command::new(path).arg("format").output().is_ok();
     until("the copies run", || runs(&installed) && runs(&next));
     let h1 = site.found("");
     let h2 = site.join(2, "agent");
@@ -218,7 +218,8 @@ fn drover_upgrades_itself_and_goes_back() {
     tells(&h1.exits(2, "upgrade self /bin/true --yes"), &["not a Drover", "nothing was changed"]);
     for (words, size) in [("next", old.len() + 4), ("--back", old.len())] {
         h1.ok(&format!("upgrade self {words} --yes"));
-        for pid in [&h1, &h2].iter().flat_map(|host| ["daemon", "guard"].map(|it| host.pid(it))) {
+        for pid in [&h1, &h2].iter().flat_map(|host| ["daemon", "guard"].map(|text| host.pid(text)))
+        {
             assert_eq!(
                 fs::metadata(format!("/proc/{}/exe", pid.unwrap())).unwrap().len(),
                 size as u64

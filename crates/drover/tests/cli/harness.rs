@@ -201,7 +201,8 @@ await() {{ until [ -e \"$1\" ]; do [ -e serve.sh ] && sleep 0.02 || exit; done; 
     /// The command lines that name this site's folder: daemons, guards, etcd and services.
     pub fn processes(&self) -> Vec<String> {
         let entries = fs::read_dir("/proc").unwrap().flatten();
-        let lines = entries.filter_map(|it| fs::read_to_string(it.path().join("cmdline")).ok());
+        let lines =
+            entries.filter_map(|entry| fs::read_to_string(entry.path().join("cmdline")).ok());
         lines.filter(|line| line.contains(self.folder.path().to_str().unwrap())).collect()
     }
 
@@ -221,7 +222,9 @@ impl Drop for Site {
         for host in ["h1", "h2", "h3"].iter().filter(|_| std::thread::panicking()) {
             let log = self.read(&format!("{host}/daemon.log"));
             let lines: Vec<_> = log.lines().collect();
-            lines[lines.len().saturating_sub(20)..].iter().for_each(|it| eprintln!("{host}: {it}"));
+            lines[lines.len().saturating_sub(20)..]
+                .iter()
+                .for_each(|text| eprintln!("{host}: {text}"));
         }
     }
 }
@@ -237,7 +240,7 @@ impl Host<'_> {
         let mut command = Command::new(&*self.site.program.borrow());
         command.args(line.split_whitespace()).current_dir(self.site.folder.path());
         command.env("DROVER_DIR", &self.dir).env_remove("CLICOLOR_FORCE");
-        command.envs(Some(("OCF_ROOT", self.site.path("ocf"))).filter(|it| it.1.exists()));
+        command.envs(Some(("OCF_ROOT", self.site.path("ocf"))).filter(|entry| entry.1.exists()));
         let path = std::env::var("PATH").unwrap_or_default();
         command.env("PATH", format!("{}:{path}", self.site.path("bin").display()));
         command
@@ -291,8 +294,9 @@ impl Host<'_> {
     /// The hosts on which the service is up, in order.
     pub fn hosts_of(&self, service: &str) -> Vec<String> {
         let instances = self.json(&format!("ps {service}"));
-        let up = instances.as_array().unwrap().iter().filter(|it| it["state"] == "up");
-        let mut hosts: Vec<_> = up.map(|it| it["host"].as_str().unwrap().to_owned()).collect();
+        let up = instances.as_array().unwrap().iter().filter(|value| value["state"] == "up");
+        let mut hosts: Vec<_> =
+            up.map(|value| value["host"].as_str().unwrap().to_owned()).collect();
         hosts.sort();
         hosts
     }

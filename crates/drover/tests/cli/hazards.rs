@@ -12,27 +12,30 @@ use crate::harness::*;
 /// The functions that follow a test attribute, the lab's tests, and the scenarios.
 fn tests_in(path: &Path) -> Vec<String> {
     if path.is_dir() {
-        return fs::read_dir(path).unwrap().flat_map(|it| tests_in(&it.unwrap().path())).collect();
-    } else if path.parent().is_some_and(|it| it.ends_with("scenarios")) {
+        return fs::read_dir(path)
+            .unwrap()
+            .flat_map(|entry| tests_in(&entry.unwrap().path()))
+            .collect();
+    } else if path.parent().is_some_and(|path| path.ends_with("scenarios")) {
         return vec![path.file_stem().unwrap().to_string_lossy().into_owned()];
-    } else if path.extension().is_none_or(|it| it != "rs") {
+    } else if path.extension().is_none_or(|text| text != "rs") {
         return Vec::new();
     }
     let text = fs::read_to_string(path).unwrap();
-    let plain = text.split("test]").skip(1).filter_map(|it| Some(it.split_once("fn ")?.1));
+    let plain = text.split("test]").skip(1).filter_map(|part| Some(part.split_once("fn ")?.1));
     let all = plain.chain(text.split("lab_test!(").skip(1));
-    all.filter_map(|it| Some(it.split_once(['(', ','])?.0.trim().to_owned())).collect()
+    all.filter_map(|text| Some(text.split_once(['(', ','])?.0.trim().to_owned())).collect()
 }
 
 #[test]
 fn each_test_that_the_manual_names_exists() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let tests = ["crates", "lab/tests"].map(|it| tests_in(&root.join(it))).concat();
+    let tests = ["crates", "lab/tests"].map(|text| tests_in(&root.join(text))).concat();
     let (_, rows) = include_str!("../../../../docs/failures.md").split_once("|---|\n").unwrap();
-    for row in rows.lines().take_while(|it| it.starts_with('|')) {
+    for row in rows.lines().take_while(|line| line.starts_with('|')) {
         for name in row.rsplit('|').nth(1).unwrap().split(',') {
             let name = name.trim_matches([' ', '`']);
-            assert!(tests.iter().any(|it| it == name), "there is no test `{name}`");
+            assert!(tests.iter().any(|test| test == name), "there is no test `{name}`");
         }
     }
 }
@@ -110,7 +113,7 @@ fn why_gives_every_reason_of_every_host() {
     );
     for remedy in h2()["remedies"].as_array().unwrap() {
         let command = remedy.as_str().unwrap().strip_prefix("run `drover ");
-        command.into_iter().for_each(|it| _ = h1.ok(it.trim_end_matches('`')));
+        command.into_iter().for_each(|text| _ = h1.ok(text.trim_end_matches('`')));
     }
     assert_eq!(h2()["remedies"], json!(["add or free 1 slots on h2"]));
 }
@@ -261,7 +264,10 @@ fn a_full_disk_refuses_a_change_at_once_on_any_host() {
     let mut unshare = Command::new("unshare");
     if !has(
         "root",
-        Command::new("unshare").args(["--mount", "true"]).status().is_ok_and(|it| it.success()),
+        Command::new("unshare")
+            .args(["--mount", "true"])
+            .status()
+            .is_ok_and(|exit_status| exit_status.success()),
     ) {
         return;
     }

@@ -97,9 +97,9 @@ fn hooks_are_told_the_facts_and_a_post_hook_only_warns() {
     {
         assert!(variables.contains(&format!("DROVER_{fact}")), "{fact}: {variables:?}");
     }
-    assert!(variables.iter().any(|it| it.starts_with("DROVER_CLUSTER=")));
-    let is_clean = |it: &String| {
-        ["DROVER_", "PATH=", "LANG=", "HOME=", "USER="].iter().any(|start| it.starts_with(start))
+    assert!(variables.iter().any(|variable| variable.starts_with("DROVER_CLUSTER=")));
+    let is_clean = |text: &String| {
+        ["DROVER_", "PATH=", "LANG=", "HOME=", "USER="].iter().any(|start| text.starts_with(start))
     };
     assert!(variables.iter().all(is_clean), "{variables:?}");
 }
@@ -168,12 +168,14 @@ fn a_webhook_gets_the_event_as_json() {
         let Ok((stream, _)) = server.accept() else { return false };
         let mut reader = BufReader::new(&stream);
         let lines = reader.by_ref().lines().map(Result::unwrap);
-        let head: Vec<_> = lines.take_while(|it| !it.is_empty()).collect();
+        let head: Vec<_> = lines.take_while(|text| !text.is_empty()).collect();
         tells(&head.join("\n"), &["POST /hidden-token ", "application/json"]);
         let event: Value =
             serde_json::Deserializer::from_reader(reader).into_iter().next().unwrap().unwrap();
         (&stream).write_all(b"HTTP/1.1 204 No Content\r\n\r\n").unwrap();
         event["event"] == "job.submitted" && event["text"].as_str().unwrap().ends_with(why)
     });
-    assert!(!["export", "events", "job ls"].map(|it| h1.ok(it)).concat().contains("hidden-token"));
+    assert!(
+        !["export", "events", "job ls"].map(|text| h1.ok(text)).concat().contains("hidden-token")
+    );
 }

@@ -21,8 +21,8 @@ impl Yard {
         let programs =
             ["/usr/bin/podman", "/usr/bin/crun", "/usr/bin/docker-registry", "/bin/busybox"];
         let unshared = Command::new("unshare").args(["--mount", "true"]).output();
-        if !has("root", unshared.is_ok_and(|it| it.status.success()))
-            || !programs.iter().all(|it| has(it, Path::new(it).exists()))
+        if !has("root", unshared.is_ok_and(|output| output.status.success()))
+            || !programs.iter().all(|program| has(program, Path::new(program).exists()))
         {
             return None;
         }
@@ -97,7 +97,7 @@ impl Yard {
 }
 
 fn column(rows: &Value, key: &str) -> Vec<String> {
-    rows.as_array().unwrap().iter().map(|it| it[key].as_str().unwrap().to_owned()).collect()
+    rows.as_array().unwrap().iter().map(|value| value[key].as_str().unwrap().to_owned()).collect()
 }
 
 #[test]

@@ -34,12 +34,13 @@ fn import(site: &Site, words: &str) -> Value {
 
 #[track_caller]
 fn spec<'a>(imported: &'a Value, name: &str) -> &'a Value {
-    imported["specs"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap()
+    imported["specs"].as_array().unwrap().iter().find(|value| value["name"] == name).unwrap()
 }
 
 #[track_caller]
 fn noted(imported: &Value, line: usize, part: &str) {
-    let is_it = |it: &Value| it["line"] == line && it["text"].as_str().unwrap().contains(part);
+    let is_it =
+        |value: &Value| value["line"] == line && value["text"].as_str().unwrap().contains(part);
     assert!(imported["notes"].as_array().unwrap().iter().any(is_it), "{}", imported["notes"]);
 }
 
@@ -186,7 +187,7 @@ fn foreign_and_broken_files_are_refused() {
     let site = site();
     let user = "none";
     for (peer, own) in FILES {
-        for (_, file) in FILES.iter().filter(|it| it.1 != own) {
+        for (_, file) in FILES.iter().filter(|entry| entry.1 != own) {
             tells(
                 &site.host(user).exits(2, &format!("import {peer} {file}")),
                 &[&format!("{file}:"), "help:"],

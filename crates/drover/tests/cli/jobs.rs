@@ -48,7 +48,7 @@ fn jobs_queue_behind_a_lock_and_go_by_priority() {
     let (mut holder, held) = hold(&site, "a", "service/db");
     let [low, plain, raised, dropped] =
         ["low --priority low", "plain --key k", "raised", "dropped"]
-            .map(|it| h1.detach(&format!("restart db --why {it}")));
+            .map(|text| h1.detach(&format!("restart db --why {text}")));
     assert_eq!(h1.detach("restart db --why plain --key k"), plain);
     tells(&h1.exits(3, "stop db --key k"), &["belongs to job", &plain]);
     let sequel = h1.detach(&format!("restart db --why sequel --priority 99 --after {low}"));
@@ -58,7 +58,7 @@ fn jobs_queue_behind_a_lock_and_go_by_priority() {
     tells(&h1.exits(1, &format!("job wait {dropped}")), &["cancelled it", "nothing was changed"]);
     tells(&h1.exits(1, &format!("job wait {doomed}")), &[&format!("job {dropped}"), "cancelled"]);
 
-    let waiters = [&raised, &plain, &low].map(|it| format!("{it} (service.restart)"));
+    let waiters = [&raised, &plain, &low].map(|text| format!("{text} (service.restart)"));
     tells(
         &h1.ok("job locks"),
         &[
@@ -103,7 +103,11 @@ fn a_child_uses_its_parents_locks_and_inherits_its_reason() {
     let parent = h1.json(&format!("job show {}", site.read("parent")));
     let children = parent["children"].as_array().unwrap().iter();
     assert_eq!(
-        Value::from_iter(children.map(|it| json!([it["operation"], it["why"], it["priority"]]))),
+        Value::from_iter(children.map(|value| json!([
+            value["operation"],
+            value["why"],
+            value["priority"]
+        ]))),
         json!([["service.stop", "backup", 3], ["service.start", "backup", 3]])
     );
     assert_eq!(site.journal(), ["start db@h1", "stop db@h1", "start db@h1"]);

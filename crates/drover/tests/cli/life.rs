@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::harness::*;
 
 fn service<'a>(status: &'a serde_json::Value, name: &str) -> &'a serde_json::Value {
-    status["services"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap()
+    status["services"].as_array().unwrap().iter().find(|value| value["name"] == name).unwrap()
 }
 
 #[test]

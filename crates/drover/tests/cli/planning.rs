@@ -14,8 +14,9 @@ const STACK: &str = "
 - {kind: Group, name: pair, rule: apart, level: host}";
 
 fn hosts(machines: &Value) -> Vec<String> {
-    let text =
-        |it: &Value| format!("{}@{}", it["name"].as_str().unwrap(), it["host"].as_str().unwrap());
+    let text = |value: &Value| {
+        format!("{}@{}", value["name"].as_str().unwrap(), value["host"].as_str().unwrap())
+    };
     machines.as_array().unwrap().iter().map(text).collect()
 }
 

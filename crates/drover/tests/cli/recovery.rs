@@ -54,7 +54,7 @@ fn a_failed_start_is_undone_and_its_stderr_is_shown_as_text() {
         shown += &Running::new(command, "").exits((line == wait).into());
     }
     assert!(shown.contains("\x1b[0m"), "colour should be on");
-    assert!(["\x1b[2J", "\x1b]", "\x07"].iter().all(|it| !shown.contains(it)), "{shown:?}");
+    assert!(["\x1b[2J", "\x1b]", "\x07"].iter().all(|text| !shown.contains(text)), "{shown:?}");
 
     site.write("mended", "");
     h1.ok("clear db");

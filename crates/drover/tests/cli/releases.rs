@@ -17,8 +17,8 @@ const LOOKS: [&str; 4] = ["export", "events", "history shop/web", "access ls"];
 
 fn for_each_release(test: impl Fn(&Site)) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
-    let paths = fs::read_dir(folder).unwrap().map(|it| it.unwrap().path());
-    let releases = Vec::from_iter(paths.filter(|it| it.is_dir()));
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let releases = Vec::from_iter(paths.filter(|path| path.is_dir()));
     assert!(!releases.is_empty());
     for release in releases {
         eprintln!("trying {}", release.display());

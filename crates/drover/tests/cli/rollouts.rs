@@ -30,7 +30,12 @@ fn fleet(site: &Site, hosts: u8) -> Host<'_> {
 }
 
 fn soundness(host: &Host) -> Value {
-    host.json("history web").as_array().unwrap().iter().map(|it| it["sound"].clone()).collect()
+    host.json("history web")
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|value| value["sound"].clone())
+        .collect()
 }
 
 #[test]

@@ -19,10 +19,10 @@ fn crates() -> Vec<String> {
 
 fn dependencies(name: &str) -> Vec<String> {
     let manifest = fs::read_to_string(format!("{ROOT}/crates/{name}/Cargo.toml")).unwrap();
-    let lines = manifest.lines().skip_while(|it| *it != "[dependencies]").skip(1);
-    let lines = lines.take_while(|it| !it.starts_with('['));
-    let names = lines.filter(|it| it.starts_with(char::is_alphabetic));
-    names.map(|it| it.split([' ', '.']).take(1).collect()).collect()
+    let lines = manifest.lines().skip_while(|line| *line != "[dependencies]").skip(1);
+    let lines = lines.take_while(|text| !text.starts_with('['));
+    let names = lines.filter(|text| text.starts_with(char::is_alphabetic));
+    names.map(|text| text.split([' ', '.']).take(1).collect()).collect()
 }
 
 #[test]
@@ -32,7 +32,7 @@ fn a_crate_uses_only_those_above_it() {
     for (rank, name) in crates.iter().enumerate() {
         for used in dependencies(name) {
             let is_library = !crates.contains(&used)
-                && (rank >= PURE || PURE_LIBRARIES.split(' ').any(|it| it == used));
+                && (rank >= PURE || PURE_LIBRARIES.split(' ').any(|part| part == used));
             assert!(is_library || crates[..rank].contains(&used), "{name} uses {used}");
         }
     }
@@ -45,15 +45,15 @@ fn the_pure_crates_do_no_input_or_output() {
         for path in glob::glob(&format!("{ROOT}/crates/{name}/src/**/*.rs")).unwrap().flatten() {
             let text = fs::read_to_string(&path).unwrap();
             let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
-            for line in code.lines().filter(|it| !it.trim().starts_with("//")) {
+            for line in code.lines().filter(|line| !line.trim().starts_with("//")) {
                 let is_at_word = |(at, word): (usize, &str)| {
                     !(word.starts_with(char::is_uppercase)
                         && line[..at].ends_with(char::is_alphabetic))
                 };
                 let found = IMPURE
                     .split(' ')
-                    .flat_map(|it| line.match_indices(it))
-                    .find(|it| is_at_word(*it));
+                    .flat_map(|part| line.match_indices(part))
+                    .find(|entry| is_at_word(*entry));
                 assert_eq!(found, None, "{}: {line}", path.display());
             }
             read += 1;

@@ -78,7 +78,7 @@ fn placement_follows_moves_scales_labels_and_capacity() {
     h1.exits(3, "scale web 4");
     h1.exits(3, "scale db 2");
     h1.ok("scale web 1");
-    let running = ["web@h1", "web@h2", "web@h3"].iter().filter_map(|it| site.pid(it)).count();
+    let running = ["web@h1", "web@h2", "web@h3"].iter().filter_map(|text| site.pid(text)).count();
     assert_eq!((h1.hosts_of("web").len(), running), (1, 1));
 
     site.join(4, "agent");

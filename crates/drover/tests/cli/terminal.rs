@@ -59,7 +59,7 @@ fn escapes_in_logs_and_reasons_stay_text() {
         command.env("CLICOLOR_FORCE", "1");
         let shown = Running::new(command, "").exits(0);
         assert!(
-            !["\u{1b}[2J", "\u{1b}]", "\u{7}", "\nforged"].iter().any(|it| shown.contains(it)),
+            !["\u{1b}[2J", "\u{1b}]", "\u{7}", "\nforged"].iter().any(|text| shown.contains(text)),
             "{line}: {shown:?}"
         );
     }
@@ -78,11 +78,12 @@ fn the_log_can_be_json() {
     machine.wait().unwrap();
     let log = site.read("h1/daemon.log");
     let lines: Vec<serde_json::Value> =
-        log.lines().map(|it| serde_json::from_str(it).unwrap()).collect();
+        log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(
         lines
             .iter()
-            .any(|it| it["level"] == "INFO" && it["message"].to_string().contains("h1 runs as")),
+            .any(|value| value["level"] == "INFO"
+                && value["message"].to_string().contains("h1 runs as")),
         "{log}"
     );
 }

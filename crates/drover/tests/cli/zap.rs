@@ -65,7 +65,7 @@ fn site() -> Option<Site> {
     let probe =
         "test -w /dev/loop-control && unshare --mount which losetup mkfs.ext4 nsenter partx";
     let is_able =
-        Command::new("sh").args(["-c", probe]).output().is_ok_and(|it| it.status.success());
+        Command::new("sh").args(["-c", probe]).output().is_ok_and(|output| output.status.success());
     has("root, loop devices and mkfs.ext4", is_able).then(Site::new)
 }
 

@@ -49,13 +49,16 @@ auth_allow_insecure_global_id_reclaim = false' >ceph.conf
         ));
     }
     make_pool(&ceph);
-    ceph.until("status", |it| it["mgrmap"]["num_standbys"] == 1 && it["fsmap"]["up:standby"] == 1);
+    ceph.until("status", |value| {
+        value["mgrmap"]["num_standbys"] == 1 && value["fsmap"]["up:standby"] == 1
+    });
     ceph.wait_until_healthy();
     run(&format!(
         "cd $LAB; for it in {{1..20}}; do head -c 1M /dev/urandom >object-$it; {RADOS} put object-$it object-$it; done"
     ));
-    let uuids =
-        || items(&ceph.ask("osd dump")["osds"]).map(|it| it["uuid"].clone()).collect::<Vec<_>>();
+    let uuids = || {
+        items(&ceph.ask("osd dump")["osds"]).map(|value| value["uuid"].clone()).collect::<Vec<_>>()
+    };
     let before = uuids();
 
     assert_tells(
@@ -68,7 +71,7 @@ auth_allow_insecure_global_id_reclaim = false' >ceph.conf
 
     let daemons = ceph.ask("orch ps");
     assert_eq!(count(&daemons), 9);
-    assert!(items(&daemons).all(|it| it["status_desc"] == "running"), "{daemons}");
+    assert!(items(&daemons).all(|value| value["status_desc"] == "running"), "{daemons}");
     assert_eq!(
         ceph.admin.run("pgrep -c '^ceph-'"),
         ceph.admin.run("pgrep -cf '^/usr/bin/ceph-.*--foreground'")
@@ -76,7 +79,7 @@ auth_allow_insecure_global_id_reclaim = false' >ceph.conf
     assert_eq!(ceph.ask("config get osd osd_op_num_shards"), 1);
     // Now they come back by themselves.
     lab.host("h3").power_off();
-    ceph.until("osd stat", |it| it["num_up_osds"] == 2);
+    ceph.until("osd stat", |value| value["num_up_osds"] == 2);
     lab.host("h3").power_on();
     ceph.wait_until_healthy();
     assert_eq!(uuids(), before);

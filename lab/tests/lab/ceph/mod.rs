@@ -72,8 +72,8 @@ lab_test!(one_spec_file_makes_a_healthy_cluster, 3, |lab| {
     // Each daemon has a key of its own, and only a labelled host has the admin's.
     let keys = ceph.ask("auth ls");
     let gateways = items(&keys["auth_dump"])
-        .filter(|it| it["entity"].as_str().unwrap().starts_with("client.rgw.s3."));
-    assert_eq!(gateways.map(|it| &it["caps"]["mon"]).collect::<Vec<_>>(), ["allow rw"; 2]);
+        .filter(|value| value["entity"].as_str().unwrap().starts_with("client.rgw.s3."));
+    assert_eq!(gateways.map(|value| &value["caps"]["mon"]).collect::<Vec<_>>(), ["allow rw"; 2]);
     assert_eq!(lab.host("h2").run("ls -A /etc/ceph"), "");
     assert_eq!(ceph.admin.run("grep -o v2: /etc/ceph/ceph.conf | wc -l"), "3");
     assert_eq!(ceph.ask("orch status")["backend"], "drover");

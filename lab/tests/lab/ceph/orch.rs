@@ -14,7 +14,8 @@ impl Orch<'_> {
     #[track_caller]
     fn run(&self, command: &str) -> String {
         let said = self.begin(command);
-        let jobs = said.split("`drover job wait ").skip(1).filter_map(|it| it.split('`').next());
+        let jobs =
+            said.split("`drover job wait ").skip(1).filter_map(|part| part.split('`').next());
         jobs.for_each(|job| self.0.finish(job));
         said
     }
@@ -38,21 +39,21 @@ impl Orch<'_> {
 
     fn daemon(&self, name: &str) -> Json {
         items(&self.0.ask("orch ps"))
-            .find(|it| it["daemon_name"] == name)
+            .find(|value| value["daemon_name"] == name)
             .cloned()
             .unwrap_or_default()
     }
 
     fn host(&self, name: &str) -> Json {
         items(&self.0.ask("orch host ls"))
-            .find(|it| it["hostname"] == name)
+            .find(|value| value["hostname"] == name)
             .cloned()
             .unwrap_or_default()
     }
 
     fn osd_on(&self, host: &str) -> Vec<String> {
         let all = self.0.ask(&format!("orch ps {host} --daemon-type osd"));
-        items(&all).map(|it| it["daemon_id"].as_str().unwrap().to_owned()).collect()
+        items(&all).map(|value| value["daemon_id"].as_str().unwrap().to_owned()).collect()
     }
 }
 
@@ -87,8 +88,8 @@ lab_test!(services_daemons_and_upgrades_are_driven, 3, |lab| {
     orch.run("apply mds home --placement h2");
     stays("nothing is deployed", QUIET, || !h2.try_run("pgrep ceph-mds").succeeded());
     orch.run("resume");
-    ceph.until("orch ps --daemon-type mds", |it| {
-        it[0]["status"] == 1 && it[0]["version"].is_string()
+    ceph.until("orch ps --daemon-type mds", |value| {
+        value[0]["status"] == 1 && value[0]["version"].is_string()
     });
     let mds = orch.daemon("mds.home.h2");
     assert!(
@@ -103,7 +104,7 @@ lab_test!(services_daemons_and_upgrades_are_driven, 3, |lab| {
     assert!(
         orch.run(&format!("apply -i - <<'END'\n{export}\nEND"))
             .lines()
-            .all(|it| !it.starts_with("add"))
+            .all(|line| !line.starts_with("add"))
     );
     assert_eq!(orch.run("ls --export"), export);
 
@@ -154,7 +155,7 @@ lab_test!(services_daemons_and_upgrades_are_driven, 3, |lab| {
     orch.refuses("daemon stop osd.1", "unsafe to stop");
     let held = orch.begin("daemon restart osd.1");
     orch.run("cancel");
-    let job = held.split("wait ").nth(1).and_then(|it| it.split('`').next()).unwrap();
+    let job = held.split("wait ").nth(1).and_then(|text| text.split('`').next()).unwrap();
     assert_tells(ceph.admin.try_run(&format!("drover job wait {job}")), 1, &["cancelled"]);
     orch.run("daemon start osd.0");
     ceph.wait_until_healthy();
@@ -170,10 +171,10 @@ lab_test!(services_daemons_and_upgrades_are_driven, 3, |lab| {
     orch.run("upgrade pause");
     assert_eq!(ceph.ask("orch upgrade status")["is_paused"], true);
     orch.run("upgrade resume");
-    ceph.until("orch upgrade status", |it| it["services_complete"][0] == "mgr");
+    ceph.until("orch upgrade status", |value| value["services_complete"][0] == "mgr");
     orch.run("upgrade stop");
     assert_eq!(ceph.ask("orch upgrade status")["in_progress"], false);
-    let images = ["mgr.h1", "osd.2"].map(|it| orch.daemon(it)["container_image_name"].clone());
+    let images = ["mgr.h1", "osd.2"].map(|text| orch.daemon(text)["container_image_name"].clone());
     assert_eq!(images, [&*prefix, "/usr"]);
     ceph.wait_until_healthy();
 });
@@ -185,12 +186,12 @@ lab_test!(hosts_disks_and_osds_are_driven, 4, |lab| {
     let disk = |name: &str| h4.run(&format!("realpath /dev/disk/by-id/{name}"));
     let is_available = |path: &str| {
         let hosts = ceph.ask("orch device ls h4 --refresh");
-        let device = items(&hosts[0]["devices"]).find(|it| it["path"] == path).unwrap();
+        let device = items(&hosts[0]["devices"]).find(|value| value["path"] == path).unwrap();
         println!("{path} is rejected for {}", device["rejected_reasons"]);
         device["available"] == true
     };
 
-    ceph.until("device ls", |it| it[0]["devid"] == "disk_a");
+    ceph.until("device ls", |value| value[0]["devid"] == "disk_a");
     for (light, pattern) in [("ident", "locate"), ("fault", "failure")] {
         for (state, pattern) in [("on", pattern), ("off", "normal")] {
             ceph.admin.run(&format!("ceph device light {state} disk_a {light}"));
@@ -239,8 +240,8 @@ lab_test!(hosts_disks_and_osds_are_driven, 4, |lab| {
     // Its data has nowhere to go.
     let last = &orch.osd_on("h3")[0];
     orch.begin(&format!("osd rm {last}"));
-    ceph.until("orch osd rm status", |it| {
-        it[0]["state"] == "draining" && it[0]["groups"].as_u64() > Some(0)
+    ceph.until("orch osd rm status", |value| {
+        value[0]["state"] == "draining" && value[0]["groups"].as_u64() > Some(0)
     });
     stays("it is kept", QUIET, || orch.run("osd rm status").contains("draining"));
     orch.run(&format!("osd rm stop {last}"));
@@ -261,8 +262,8 @@ lab_test!(a_host_is_readdressed_removed_and_added, 4, |lab| {
     assert_eq!(orch.host("h4")["addr"], address);
     orch.run("host rm h4");
     assert!(orch.host("h4").is_null());
-    let pids =
-        ["guard", "daemon"].map(|it| h4.pid_of(it).map(|it| it.to_string()).unwrap_or_default());
+    let pids = ["guard", "daemon"]
+        .map(|text| h4.pid_of(text).map(|text| text.to_string()).unwrap_or_default());
     h4.run(&format!("kill -KILL {} || true; rm -r /var/lib/drover", pids.join(" ")));
     orch.0.admin.run("echo '{kind: Host, name: h4, disks: []}' | drover apply --yes -f -");
     orch.run("host add h4 192.0.2.104 --labels new");

@@ -38,9 +38,9 @@ extra_entrypoint_args: [-f -p 8080 -h /www]";
 fn scraped() -> Vec<String> {
     let answer: Json = serde_json::from_str(&run("curl -s http://h3:9095/api/v1/targets || true"))
         .unwrap_or_default();
-    let up = items(&answer["data"]["activeTargets"]).filter(|it| it["health"] == "up");
-    up.map(|it| {
-        it["scrapeUrl"].as_str().unwrap().replace("http://192.0.2.", "").replace("/metrics", "")
+    let up = items(&answer["data"]["activeTargets"]).filter(|value| value["health"] == "up");
+    up.map(|value| {
+        value["scrapeUrl"].as_str().unwrap().replace("http://192.0.2.", "").replace("/metrics", "")
     })
     .collect()
 }
@@ -48,13 +48,13 @@ fn scraped() -> Vec<String> {
 fn wait_until_scraped(targets: &[&str]) {
     wait_until(&format!("{targets:?} are scraped"), || {
         let up = scraped();
-        targets.iter().all(|it| up.contains(&it.to_string()))
+        targets.iter().all(|target| up.contains(&target.to_string()))
     });
 }
 
 lab_test!(monitoring_and_gateways_run_from_their_generated_configs, 3, |lab| {
     let ceph = Ceph::bare(lab, &DISKS[..1]);
-    let [h1, h2, h3] = ["h1", "h2", "h3"].map(|it| lab.host(it));
+    let [h1, h2, h3] = ["h1", "h2", "h3"].map(|text| lab.host(text));
     h2.run("make-image");
     ceph.bootstrap();
     ceph.apply(&format!("{CORE}\n---\n{SPECS}"));
@@ -87,8 +87,8 @@ lab_test!(monitoring_and_gateways_run_from_their_generated_configs, 3, |lab| {
     assert_eq!(reply, "800000180000000100000001".to_owned() + &"0".repeat(32));
     assert!(run("curl -s http://h2:9443/v1/metadata/host").contains(r#""hostname":"h2""#));
     assert_eq!(run("curl -s http://h2:8080"), "hello");
-    ceph.until("service dump", |it| {
-        ["rbd-mirror", "cephfs-mirror"].iter().all(|kind| it["services"][kind].is_object())
+    ceph.until("service dump", |value| {
+        ["rbd-mirror", "cephfs-mirror"].iter().all(|kind| value["services"][kind].is_object())
     });
     assert_eq!(ceph.ask("config get client.rbd-mirror.h3 rbd_mirror_concurrent_image_syncs"), 3);
 
@@ -117,7 +117,8 @@ lab_test!(a_cluster_runs_from_a_container_image, 3, |lab| {
     lab.hosts.iter().for_each(|host| _ = host.run("make-ceph-image"));
     ceph.admin.run(&format!("echo '{}' >/tmp/options.conf", Ceph::OPTIONS));
     ceph.job("ceph bootstrap --image localhost/ceph --config /tmp/options.conf");
-    let gateway = EXAMPLE.split("---\n").find(|it| it.starts_with("service_type: rgw")).unwrap();
+    let gateway =
+        EXAMPLE.split("---\n").find(|part| part.starts_with("service_type: rgw")).unwrap();
     ceph.apply(&format!("{CORE}\n---\n{gateway}"));
     ceph.wait_until_healthy();
     assert_eq!(ceph.ask("orch ls rgw")[0]["status"]["running"], 2);

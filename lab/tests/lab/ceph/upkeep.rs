@@ -45,8 +45,9 @@ fn write(store: &str, put: &str) {
 }
 
 fn acknowledged() -> [usize; 2] {
-    ["rados", "s3"]
-        .map(|it| run(&format!("touch $LAB/{it}.sums; wc -l <$LAB/{it}.sums")).parse().unwrap())
+    ["rados", "s3"].map(|text| {
+        run(&format!("touch $LAB/{text}.sums; wc -l <$LAB/{text}.sums")).parse().unwrap()
+    })
 }
 
 /// Checks that writes get through after it, and that no placement group is inactive for long.
@@ -86,7 +87,7 @@ fn assert_writes_go_on() {
 }
 
 fn osds_on(ceph: &Ceph, host: &str) -> Vec<Json> {
-    items(&ceph.ask("osd metadata")).filter(|it| it["hostname"] == host).cloned().collect()
+    items(&ceph.ask("osd metadata")).filter(|value| value["hostname"] == host).cloned().collect()
 }
 
 fn replace_an_osd(ceph: &Ceph, host: &Host) {
@@ -94,7 +95,7 @@ fn replace_an_osd(ceph: &Ceph, host: &Host) {
     let id = &old["id"];
     let path = old["bluestore_bdev_partition_path"].as_str().unwrap();
     let entry = |id: &Json| {
-        items(&ceph.ask("osd dump")["osds"]).find(|it| it["osd"] == *id).unwrap().clone()
+        items(&ceph.ask("osd dump")["osds"]).find(|value| value["osd"] == *id).unwrap().clone()
     };
     let before = entry(id);
     let beside = entry(&neighbour["id"]);
@@ -104,8 +105,9 @@ fn replace_an_osd(ceph: &Ceph, host: &Host) {
     assert!(entry(id)["state"].to_string().contains("destroyed"));
     // This stands for a new disk in the slot. Nobody asks for the OSD.
     ceph.admin.run(&format!("drover disk release {} {path}", host.name));
-    ceph.until("osd dump", |it| {
-        items(&it["osds"]).any(|it| it["osd"] == *id && it["up"] == 1 && it["in"] == 1)
+    ceph.until("osd dump", |other| {
+        items(&other["osds"])
+            .any(|value| value["osd"] == *id && value["up"] == 1 && value["in"] == 1)
     });
 
     assert_ne!(entry(id)["uuid"], before["uuid"]);
@@ -120,25 +122,28 @@ fn upgrade(lab: &Lab, ceph: &Ceph) {
     );
     let prefix = run("echo $LAB/next");
     ceph.admin.run(&format!("ceph orch upgrade start --image {prefix}"));
-    ceph.until("orch upgrade status", |it| it["services_complete"].to_string().contains("mgr"));
+    ceph.until("orch upgrade status", |value| {
+        value["services_complete"].to_string().contains("mgr")
+    });
 
     ceph.admin.run("ceph osd set noscrub");
-    let paused = ceph.until("orch upgrade status", |it| it["is_paused"] == true);
+    let paused = ceph.until("orch upgrade status", |value| value["is_paused"] == true);
     assert!(paused["message"].to_string().contains("OSDMAP_FLAGS"), "{paused}");
     ceph.admin.run("ceph osd unset noscrub; ceph orch upgrade resume");
-    ceph.until("fs get home", |it| it["mdsmap"]["max_mds"] == 1);
-    ceph.until("orch upgrade status", |it| it["in_progress"] == false);
+    ceph.until("fs get home", |value| value["mdsmap"]["max_mds"] == 1);
+    ceph.until("orch upgrade status", |value| value["in_progress"] == false);
 
     let jobs: Json = serde_json::from_str(&ceph.admin.run("drover job ls --json")).unwrap();
-    let subjects = items(&jobs)
-        .filter_map(|it| it["subject"].as_str()?.strip_prefix("ceph upgrade ")?.split_once('.'));
-    let mut order: Vec<_> = subjects.map(|it| it.0).collect();
+    let subjects = items(&jobs).filter_map(|value| {
+        value["subject"].as_str()?.strip_prefix("ceph upgrade ")?.split_once('.')
+    });
+    let mut order: Vec<_> = subjects.map(|entry| entry.0).collect();
     order.dedup();
     assert_eq!(order, ["mgr", "mon", "crash", "osd", "mds", "rgw"]);
     for host in &lab.hosts {
         let programs = host.run("for pid in $(pgrep -x 'ceph-(mon|mgr|osd|mds)|radosgw'); do readlink /proc/$pid/exe; done");
         assert!(
-            programs.lines().count() >= 3 && programs.lines().all(|it| it.starts_with(&prefix)),
+            programs.lines().count() >= 3 && programs.lines().all(|line| line.starts_with(&prefix)),
             "{programs}"
         );
     }
@@ -151,7 +156,7 @@ lab_test!(every_object_outlasts_a_new_disk_maintenance_a_power_cut_and_an_upgrad
         .replace("count: 1", "count: 3");
     let ceph = with_s3(lab, &(specs + "---\nservice_type: crash"));
     ceph.admin.run("ceph fs volume create home --placement 3; ceph fs set home max_mds 2");
-    ceph.until("fs get home", |it| count(&it["mdsmap"]["in"]) == 2);
+    ceph.until("fs get home", |value| count(&value["mdsmap"]["in"]) == 2);
     ceph.wait_until_healthy();
     let work = || {
         assert_writes_go_on();
@@ -165,8 +170,8 @@ lab_test!(every_object_outlasts_a_new_disk_maintenance_a_power_cut_and_an_upgrad
             lab.host("h3").power_off();
             assert_writes_go_on();
             lab.host("h3").power_on();
-            Cluster::wait_on(ceph.admin, "h3 is back", |it| {
-                it.host_is(lab.host("h3"), "up").then_some(())
+            Cluster::wait_on(ceph.admin, "h3 is back", |status| {
+                status.host_is(lab.host("h3"), "up").then_some(())
             });
             ceph.admin.run("ceph orch host maintenance exit h3");
         });

@@ -40,7 +40,7 @@ fn main() -> ExitCode {
         report(panic);
     }));
     let is_wanted = |name: &str| only.as_deref().is_none_or(|only| only == name);
-    for target in targets::ALL.iter().filter(|it| is_wanted(it.name)) {
+    for target in targets::ALL.iter().filter(|target| is_wanted(target.name)) {
         let mut inputs = inputs_of(target, ".");
         inputs.extend(extra.iter().filter_map(|path| fs::read_to_string(path).ok()));
         fuzz(target, inputs, first, end - first);
@@ -55,7 +55,7 @@ fn main() -> ExitCode {
 
 fn inputs_of(target: &Target, root: &str) -> Vec<String> {
     let patterns = [target.seeds.to_owned(), format!("trials/inputs/{}/*", target.name)];
-    let paths = patterns.iter().flat_map(|it| glob::glob(&format!("{root}/{it}")));
+    let paths = patterns.iter().flat_map(|pattern| glob::glob(&format!("{root}/{pattern}")));
     let inputs: Vec<_> = paths.flatten().flatten().flat_map(fs::read_to_string).collect();
     assert!(!inputs.is_empty(), "there is no {}", target.seeds);
     inputs
@@ -119,7 +119,11 @@ mod tests {
     fn no_kept_input_makes_a_reader_panic_and_each_reader_takes_one() {
         for target in targets::ALL {
             let inputs = inputs_of(target, concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
-            assert!(inputs.iter().filter(|it| feed(target, it)).count() > 0, "{}", target.name);
+            assert!(
+                inputs.iter().filter(|input| feed(target, input)).count() > 0,
+                "{}",
+                target.name
+            );
         }
     }
 }

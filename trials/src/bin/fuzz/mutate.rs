@@ -30,7 +30,7 @@ impl Mutator {
         let theirs = pieces(other, by_line);
         let at = self.below(own.len());
         let from = self.below(own.len());
-        let is_number = |it: &String| it.starts_with(|c: char| c.is_ascii_digit());
+        let is_number = |text: &String| text.starts_with(|c: char| c.is_ascii_digit());
         let number = (at..own.len()).find(|it| is_number(&own[*it]));
         match self.below(16) {
             0 | 1 => own[at].clear(),
@@ -51,7 +51,7 @@ impl Mutator {
         match json {
             Value::Object(keys) if !keys.is_empty() => {
                 let at = self.below(keys.len());
-                keys.values_mut().nth(at).into_iter().for_each(|it| self.json(it));
+                keys.values_mut().nth(at).into_iter().for_each(|value| self.json(value));
             }
             Value::Array(all) if !all.is_empty() => match (self.below(8), self.below(all.len())) {
                 (0, at) => _ = all.remove(at),

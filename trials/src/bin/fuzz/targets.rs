@@ -31,17 +31,17 @@ pub const ALL: &[Target] = &[
     Target {
         name: "pacemaker",
         seeds: "examples/import/*.xml",
-        read: |it| imported(pacemaker::import(&it)),
+        read: |source| imported(pacemaker::import(&source)),
     },
     Target {
         name: "opensvc",
         seeds: "examples/import/*.conf",
-        read: |it| imported(opensvc::import(&[it], &[])),
+        read: |source| imported(opensvc::import(&[source], &[])),
     },
     Target {
         name: "ganeti",
         seeds: "examples/import/*.data",
-        read: |it| imported(ganeti::import(&it)),
+        read: |source| imported(ganeti::import(&source)),
     },
     Target { name: "iallocator", seeds: "trials/inputs/iallocator/*", read: allocate },
     Target { name: "valet", seeds: "examples/import/*.yaml", read: heat },
@@ -54,13 +54,13 @@ pub const ALL: &[Target] = &[
 ];
 
 fn specs(source: Source) -> bool {
-    let Ok(loaded) =
-        load(&[source]).inspect_err(|all| all.iter().for_each(|it| _ = it.to_string()))
+    let Ok(loaded) = load(&[source])
+        .inspect_err(|all| all.iter().for_each(|diagnostic| _ = diagnostic.to_string()))
     else {
         return false;
     };
     let written = Source { name: "written".into(), bytes: to_yaml(&loaded.specs).into() };
-    assert_eq!(load(&[written]).map(|it| it.specs).as_ref().ok(), Some(&loaded.specs));
+    assert_eq!(load(&[written]).map(|loaded| loaded.specs).as_ref().ok(), Some(&loaded.specs));
     place(loaded.specs)
 }
 
@@ -78,7 +78,7 @@ fn place(specs: Vec<Spec>) -> bool {
 }
 
 fn imported(result: Result<Imported, Error>) -> bool {
-    result.is_ok_and(|it| place(it.specs))
+    result.is_ok_and(|imported| place(imported.specs))
 }
 
 fn ceph(source: Source) -> bool {
@@ -117,9 +117,9 @@ fn words(source: Source) -> bool {
             line.parse::<Dependency>().is_ok(),
             line.parse::<InstanceId>().is_ok(),
             line.parse::<SpecId>().is_ok(),
-            line.parse::<Cron>().map(|it| it.matches(30_000_000)).is_ok(),
+            line.parse::<Cron>().map(|cron| cron.matches(30_000_000)).is_ok(),
             line.parse::<Destination>().is_ok(),
-            CheckUrl::parse(line).map(|it| it.address()).is_some(),
+            CheckUrl::parse(line).map(|check_url| check_url.address()).is_some(),
             Reference::of(line).digest.is_some(),
             parse_score(line).is_some(),
             Key::parse(line).is_some(),
@@ -131,7 +131,7 @@ fn words(source: Source) -> bool {
 fn system(source: Source) -> bool {
     by_line(&source, |line| {
         [
-            Mount::parse(line.as_bytes()).map(|it| it.to_string()).is_some(),
+            Mount::parse(line.as_bytes()).map(|mount| mount.to_string()).is_some(),
             Process::parse(line.as_bytes()).is_some(),
             ProcessId::parse(line).is_some(),
             etcd_version(line).is_some(),
@@ -144,13 +144,13 @@ fn system(source: Source) -> bool {
 fn token(source: Source) -> bool {
     _ = JoinToken::decode(&String::from_utf8_lossy(&source.bytes));
     let read = JoinToken::decode(&format!("drover1.{}", to_text(&source.bytes)));
-    read.map(|it| assert!(JoinToken::decode(&it.encode()).is_ok())).is_ok()
+    read.map(|join_token| assert!(JoinToken::decode(&join_token.encode()).is_ok())).is_ok()
 }
 
 fn state(source: Source) -> bool {
     let text = String::from_utf8_lossy(&source.bytes);
-    from_json::<HostFile>(&text).map(|it| it.peer.sockets().count()).is_ok()
-        | from_json::<Roster>(&text).map(|it| it.beat()).is_ok()
+    from_json::<HostFile>(&text).map(|host_file| host_file.peer.sockets().count()).is_ok()
+        | from_json::<Roster>(&text).map(|roster| roster.beat()).is_ok()
 }
 
 /// Each line is a key of the store, a space and its value.

@@ -85,7 +85,8 @@ impl Control {
             PORT + 1
         ));
         let status: serde_json::Value = serde_json::from_str(&status).expect("it should be JSON");
-        let figure = |path| status.pointer(path).and_then(|it| it.as_u64()).expect("it is there");
+        let figure =
+            |path| status.pointer(path).and_then(|value| value.as_u64()).expect("it is there");
         (
             figure("/0/Status/header/revision"),
             figure("/0/Status/dbSize") as f64 / f64::from(1 << 20),

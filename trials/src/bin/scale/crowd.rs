@@ -54,7 +54,7 @@ impl Ledger {
     }
 
     fn perform(&mut self, host: &HostName, Task { action, instance, .. }: Task) -> Outcome {
-        let is_here = self.running.get(&instance).is_some_and(|(its, _)| its == host);
+        let is_here = self.running.get(&instance).is_some_and(|(other, _)| other == host);
         match action {
             Action::Start => {
                 let other = self.running.insert(instance, (host.clone(), Instant::now()));
@@ -90,7 +90,7 @@ pub async fn join(number: usize, control: Client) -> Result<StateDir, Error> {
     let newcomer = || Newcomer { name: name(number), addresses: vec![address.into()], port: PORT };
     // All come from one address, and so meet its rate limit at each control host.
     let mut joined = drover_daemon::join(&home, &token, newcomer()).await;
-    while joined.as_ref().is_err_and(|it| it.message.contains("requests a second")) {
+    while joined.as_ref().is_err_and(|error| error.message.contains("requests a second")) {
         tokio::time::sleep(Duration::from_millis(100)).await;
         joined = drover_daemon::join(&home, &token, newcomer()).await;
     }

@@ -16,9 +16,9 @@ use trial::{Figures, Trial};
 
 fn main() -> ExitCode {
     let mut arguments = std::env::args().skip(1);
-    let fail_after: Option<Span> = arguments.next().and_then(|it| it.parse().ok());
+    let fail_after: Option<Span> = arguments.next().and_then(|text| text.parse().ok());
     let sizes: Option<Vec<usize>> =
-        arguments.map(|it| it.parse().ok().filter(|size| (50..=9999).contains(size))).collect();
+        arguments.map(|text| text.parse().ok().filter(|size| (50..=9999).contains(size))).collect();
     let Some((fail_after, sizes)) = fail_after.zip(sizes.filter(|it| !it.is_empty())) else {
         eprintln!("usage: scale FAIL_AFTER HOSTS..., such as `scale 10s 50 500 5000`");
         return ExitCode::from(2);

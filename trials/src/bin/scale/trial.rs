@@ -86,13 +86,16 @@ impl Trial {
 
     fn fenced_in_error(&self) -> usize {
         let marks = fs::read_dir(format!("{FOLDER}/crowd/off")).expect("it was made").flatten();
-        let fenced = marks.filter_map(|it| it.file_name().to_str()?.parse().ok());
+        let fenced = marks.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
         fenced.filter(|host| !self.ledger.lock().off.contains_key(host)).count()
     }
 
     fn leader(&self) -> &Control {
         let (_, name) = self.ledger.lock().leader.clone().expect("someone has given orders");
-        self.controls.iter().find(|it| it.name == name.as_str()).expect("a control host leads")
+        self.controls
+            .iter()
+            .find(|control| control.name == name.as_str())
+            .expect("a control host leads")
     }
 
     fn form(&mut self, hosts: usize) {
@@ -125,7 +128,7 @@ impl Trial {
             sleep(due.saturating_duration_since(Instant::now()));
             self.hosts.push(crowd::boot(home, self.ledger.clone()).expect("it should start"));
         }
-        self.until("every host has orders", |it| it.led.len() == hosts);
+        self.until("every host has orders", |ledger| ledger.led.len() == hosts);
     }
 
     fn rack_size(&self) -> usize {
@@ -158,7 +161,7 @@ impl Trial {
     fn apply(&self, text: &str, instances: usize) {
         fs::write(format!("{FOLDER}/crowd/specs.yaml"), text).expect("it should be writable");
         self.leader().drover(&format!("apply --yes --detach --json -f {FOLDER}/crowd/specs.yaml"));
-        self.until("all instances run", |it| it.running.len() == instances);
+        self.until("all instances run", |ledger| ledger.running.len() == instances);
     }
 
     /// Waits until the store has been left alone for a second.
@@ -173,10 +176,10 @@ impl Trial {
     /// From `fail_after` after their last heartbeat to the last start of what they ran.
     fn cut(&self, hosts: Range<usize>) -> f64 {
         let all = self.ledger.lock().running.len();
-        hosts.clone().for_each(|it| drop(self.hosts[it].send(Blow::PowerCut)));
+        hosts.clone().for_each(|host| drop(self.hosts[host].send(Blow::PowerCut)));
         let names: Vec<_> = hosts.map(crowd::name).collect();
-        self.until("all runs again", |it| {
-            names.iter().all(|host| it.off.contains_key(host)) && it.running.len() == all
+        self.until("all runs again", |ledger| {
+            names.iter().all(|host| ledger.off.contains_key(host)) && ledger.running.len() == all
         });
         let ledger = self.ledger.lock();
         let lost = || names.iter().map(|host| &ledger.off[host]);
@@ -217,14 +220,14 @@ impl Trial {
             "kind: Service\nname: late\nresources: [{name: main, process: {command: [serve]}}]";
         timed("apply of one more service", || self.apply(one, all + 1));
 
-        let follower = self.controls.iter().find(|it| it.name != self.leader().name);
+        let follower = self.controls.iter().find(|control| control.name != self.leader().name);
         let follower = follower.expect("there are three");
         figures.peak_memory = follower.meter("daemon").mebibytes("VmHWM");
         follower.stop_daemon();
         self.ledger.lock().asked.clear();
         figures.restart = timed("restart of a follower, until it knows all hosts", || {
             follower.start();
-            self.until("it hears every host", |it| it.asked.len() == living);
+            self.until("it hears every host", |ledger| ledger.asked.len() == living);
             wait_until("it is ready", || follower.is_ready(&self.runtime));
         });
         sleep(self.fail_after);
@@ -239,9 +242,9 @@ impl Trial {
             let before = self.ledger.lock().elections;
             self.leader().signal("STOP");
             timed("of that, the election", || {
-                self.until("another leads", |it| it.elections > before)
+                self.until("another leads", |ledger| ledger.elections > before)
             });
-            self.until("it leads all", |it| it.led.len() == living);
+            self.until("it leads all", |ledger| ledger.led.len() == living);
         });
         sleep(self.fail_after * 2);
         timed("status", || drop(self.leader().drover("status --json")));

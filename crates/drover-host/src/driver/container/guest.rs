@@ -77,5 +77,7 @@ fn newcomer(context: Context, init: i32, client: ProcessId) -> std::io::Result<O
             && namespace(process.parent) != inside
     });
     // A program that rewrites its environment loses the marker.
-    Ok(newcomers.min_by_key(|it| (!it.carries(&marker), it.id.started)).map(|it| it.id))
+    Ok(newcomers
+        .min_by_key(|process| (!process.carries(&marker), process.id.started))
+        .map(|process| process.id))
 }

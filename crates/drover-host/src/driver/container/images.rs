@@ -51,16 +51,16 @@ impl Stored {
     }
 
     fn digests(&self, asked: Reference) -> impl Iterator<Item = &String> {
-        self.repo_digests.iter().flatten().filter(move |it| Reference::of(it).completes(asked))
+        self.repo_digests.iter().flatten().filter(move |text| Reference::of(text).completes(asked))
     }
 
     /// Podman files such images under `localhost/`, and docker gives them no digest.
     fn is_local(&self, asked: Reference) -> bool {
-        self.digests(asked).all(|it| it.starts_with("localhost/"))
+        self.digests(asked).all(|digest| digest.starts_with("localhost/"))
     }
 
     fn pulled(&self, name: Option<&str>, is_local: bool) -> Pulled {
-        let digest = name.and_then(|it| Reference::of(it).digest).map(str::to_owned);
+        let digest = name.and_then(|name| Reference::of(name).digest).map(str::to_owned);
         Pulled { id: bare(&self.id), digest, is_local }
     }
 }
@@ -94,7 +94,7 @@ impl Images {
                 return Ok((None, None));
             }
             let id = self.ask(&["container", "inspect", "--format={{.Image}}", "--", &name])?;
-            Ok((Some(bare(&id)), self.stored(&image).ok().map(|it| bare(&it.id))))
+            Ok((Some(bare(&id)), self.stored(&image).ok().map(|stored| bare(&stored.id))))
         };
         worker::run(self.deadline, work).await
     }
@@ -103,8 +103,12 @@ impl Images {
         let work = move || {
             let all = self.ask(&["images", "--format={{.Repository}}:{{.Tag}}"])?;
             let ours = all.lines().map(Reference::of);
-            let ours = ours.filter(|it| it.completes(Reference::of(&repository)));
-            Ok(ours.filter_map(|it| it.tag).filter(|it| *it != "<none>").map(Into::into).collect())
+            let ours = ours.filter(|reference| reference.completes(Reference::of(&repository)));
+            Ok(ours
+                .filter_map(|reference| reference.tag)
+                .filter(|text| *text != "<none>")
+                .map(Into::into)
+                .collect())
         };
         worker::run(self.deadline, work).await
     }
@@ -124,7 +128,7 @@ impl Images {
             let search = ["search", "--list-tags", "--limit=100000", "--format=json", "--"];
             let found = self.ask(&[&search[..], &[&repository]].concat())?;
             let found: Vec<Found> = serde_json::from_str(&found).or_cannot("read the tags")?;
-            Ok(found.into_iter().flat_map(|it| it.tags).collect())
+            Ok(found.into_iter().flat_map(|found| found.tags).collect())
         };
         worker::run(self.deadline, work).await
     }
@@ -137,7 +141,8 @@ impl Images {
             let stored = self.stored(image).or_else(|_| self.fetch(image))?;
             return Ok(stored.pulled(Some(image), stored.is_local(asked)));
         }
-        let local = |it: &Stored| it.pulled(it.digests(asked).next().map(String::as_str), true);
+        let local =
+            |stored: &Stored| stored.pulled(stored.digests(asked).next().map(String::as_str), true);
         if image.starts_with("localhost/") {
             return Ok(local(&self.stored(image)?));
         }
@@ -148,14 +153,14 @@ impl Images {
             // A registry's image is not taken from here instead, as that could be an older one.
             (after, _) => after?,
         };
-        if let Some(before) = before.filter(|it| it.id != after.id) {
+        if let Some(before) = before.filter(|stored| stored.id != after.id) {
             let patient = Self { deadline: Deadline::after(TIME_TO_RESTORE), ..self };
-            for tag in before.tags().filter(|tag| after.tags().any(|it| it == *tag)) {
+            for tag in before.tags().filter(|tag| after.tags().any(|other| other == *tag)) {
                 patient.ask(&["tag", "--", &before.id, tag])?;
             }
         }
         // Podman also lists digests that the registry never had, as of an image that was built here.
-        let served = after.digests(asked).find(|it| self.fetch(it).is_ok());
+        let served = after.digests(asked).find(|digest| self.fetch(digest).is_ok());
         Ok(after.pulled(served.map(String::as_str), false))
     }
 

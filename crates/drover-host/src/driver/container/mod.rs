@@ -88,12 +88,15 @@ fn run(spec: &Container, handle: &Handle) -> Result<Launch, Failure> {
     let context = handle.context;
     let Limits { cpu, memory } = context.task.resource.limits;
     let neighbour =
-        spec.network_of.as_ref().map(|it| format!("container:{}", engine::name(context, it)));
+        spec.network_of.as_ref().map(|name| format!("container:{}", engine::name(context, name)));
     let single = [
         ("name", Some(handle.name.clone())),
         ("label", Some(handle.label())),
         ("network", neighbour.or(spec.network.clone())),
-        ("stop-signal", spec.stop_signal.map(|it| process::signal(it).as_raw().to_string())),
+        (
+            "stop-signal",
+            spec.stop_signal.map(|stop_signal| process::signal(stop_signal).as_raw().to_string()),
+        ),
         ("cpus", cpu.map(|cpu| (cpu.0 as f64 / 1000.0).to_string())),
         ("memory", memory.map(|memory| memory.count().to_string())),
     ];

@@ -60,7 +60,8 @@ impl Device {
             // Btrfs and FUSE make up a number of their own.
             Some(ours) => mount.device == ours || number(&mount.source) == Some(ours),
             None if self.is_bound => {
-                let identity = |path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+                let identity =
+                    |path| fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()));
                 identity(&self.source).is_some_and(|ours| identity(&mount.point) == Some(ours))
             }
             None => mount.source == self.source,

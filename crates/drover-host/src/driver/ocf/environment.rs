@@ -134,7 +134,10 @@ fn describe_replicas(task: &Task, here: &HostName, meta: &mut impl FnMut(&str, &
     let mut list = |name: &str, hosts: &BTreeSet<&HostName>| {
         // Agents know an empty list by its single space.
         let words = |words: Vec<&str>| if words.is_empty() { " ".into() } else { words.join(" ") };
-        meta(&format!("notify_{name}_uname"), &words(hosts.iter().map(|it| it.as_str()).collect()));
+        meta(
+            &format!("notify_{name}_uname"),
+            &words(hosts.iter().map(|host| host.as_str()).collect()),
+        );
         meta(&format!("notify_{name}_resource"), &words(vec![&task.agent_name(); hosts.len()]));
     };
     list("all", &all);

@@ -73,7 +73,7 @@ pub fn judge(spec: &Ocf, context: Context, answer: Answer) -> Result<Presence, F
         // A look from outside any grant gives no leave.
         (true, true) if context.task.epoch == Epoch::default() => Ok(Presence::Running),
         (asked, true)
-            if asked || context.task.around.peers.as_ref().is_some_and(|it| it.adopted) =>
+            if asked || context.task.around.peers.as_ref().is_some_and(|peers| peers.adopted) =>
         {
             // It may have been adopted as it was.
             let _ = context.state.mark(MAY_BE_PROMOTED);

@@ -45,7 +45,7 @@ impl Volume<'_> {
         }
         let ours = format!("UUID={}", self.backing.uuid);
         let is_ours =
-            found.success(&self.context.task.secrets)?.stdout().lines().any(|it| it == ours);
+            found.success(&self.context.task.secrets)?.stdout().lines().any(|line| line == ours);
         if is_ours { Ok(true) } else { Err(self.foreign(target)) }
     }
 

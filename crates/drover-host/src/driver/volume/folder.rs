@@ -99,7 +99,8 @@ fn remove(folder: &Path) -> Result<(), Failure> {
 fn ensure_not_mounted(folder: &Path) -> Result<(), Failure> {
     let folder = fs::canonicalize(folder).or_cannot(format_args!("find {}", folder.display()))?;
     let mounts = Mount::all()?;
-    let holders = mounts.iter().filter_map(|it| Some((it, folder.strip_prefix(&it.point).ok()?)));
+    let holders =
+        mounts.iter().filter_map(|mount| Some((mount, folder.strip_prefix(&mount.point).ok()?)));
     let holder = holders.max_by_key(|(mount, _)| mount.point.as_os_str().len());
     let shows_it = |mount: &Mount| {
         holder.is_some_and(|(holder, rest)| {

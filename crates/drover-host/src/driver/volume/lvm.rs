@@ -35,7 +35,8 @@ impl Logical<'_> {
     fn look_up(&self, name: &str) -> Result<Option<bool>, Failure> {
         // Asked for one name, it would answer absence with an error like any other.
         let list = self.lvm(&["lvs", "--noheadings", "--options=lv_name,lv_tags", self.group])?;
-        let mut rows = list.lines().map(|line| line.split([' ', ',']).filter(|it| !it.is_empty()));
+        let mut rows =
+            list.lines().map(|line| line.split([' ', ',']).filter(|part| !part.is_empty()));
         let row = rows.find(|row| row.clone().next() == Some(name));
         Ok(row.map(|mut row| row.any(|tag| tag == self.tag())))
     }

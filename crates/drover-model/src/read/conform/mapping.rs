@@ -203,7 +203,8 @@ impl Walk<'_> {
     }
 
     fn other_kind(&self, key: &str, trail: &Trail) -> Option<&'static str> {
-        let kind = KINDS.iter().find(|kind| kind.shape.fields().iter().any(|it| it.key == key))?;
+        let kind =
+            KINDS.iter().find(|kind| kind.shape.fields().iter().any(|field| field.key == key))?;
         (trail.keys().is_empty() && !self.kind.is_foreign()).then_some(&kind.name)
     }
 }

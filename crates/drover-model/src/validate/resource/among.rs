@@ -32,8 +32,9 @@ pub(crate) fn check_container(
     at: At,
     report: &mut Report,
 ) {
-    let mut earlier = service.resources.iter().take_while(|it| it.name != user.name);
-    let found = earlier.find(|it| it.name == *name && matches!(it.driver, Driver::Container(_)));
+    let mut earlier = service.resources.iter().take_while(|resource| resource.name != user.name);
+    let found = earlier
+        .find(|resource| resource.name == *name && matches!(resource.driver, Driver::Container(_)));
     let Some(container) = found else {
         let message = format!("no container resource `{name}` comes before this one");
         return report.add(at, message, "list the container first");
