@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::*;
+use drover_model::{
+    Event, Frozen, HostName, HostStatus, Job, JobOptions, Labels, ServiceName, ServiceStatus, Spec,
+    SpecId, State,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -36,7 +39,7 @@ impl Within {
 
     pub fn has_event(&self, event: &Event) -> bool {
         self.namespace.is_none()
-            || event.kind.starts_with("host.")
+            || event.kind.is_about_a_host()
             || event.services.iter().any(|service| self.has_service(service))
     }
 

@@ -25,7 +25,10 @@ pub const ANY_CONTROL: &str = "control.drover";
 
 #[expect(deprecated, reason = "ring lacks post-quantum algorithms, but builds without cmake")]
 pub fn provider() -> Arc<CryptoProvider> {
-    use rustls::crypto::ring::{default_provider, kx_group::*};
+    use rustls::crypto::ring::{
+        default_provider,
+        kx_group::{SECP256R1, X25519},
+    };
     // A server picks P-384 if it may, whatever the order, and that costs several times as much.
     CryptoProvider { kx_groups: vec![X25519, SECP256R1], ..default_provider() }.into()
 }

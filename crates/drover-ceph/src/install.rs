@@ -7,8 +7,8 @@ use drover_host::{clean_command, is_installed};
 use serde::{Deserialize, Serialize};
 
 use crate::errors::{Result, cannot, failed, not_yet};
-use crate::version::Version;
-use crate::{host, version};
+use crate::host;
+use crate::version::{self, Version};
 
 /// The prefix of installed packages, which is a path, or else a container image.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

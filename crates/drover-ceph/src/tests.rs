@@ -11,11 +11,11 @@ use crate::errors::failed;
 use crate::install::Install;
 use crate::orch::{admit, preview};
 use crate::plan::{Drift, drift, plan};
+use crate::render;
 use crate::state::{CephState, Daemon, Member, Osd, Stored};
-use crate::task::Task;
+use crate::task::{self, Task};
 use crate::version::{laggard, may_reach, parse, releases};
 use crate::work::{osds_listed, prepare_command, retire_unit};
-use crate::{render, task};
 
 fn disk(name: &str, gibibytes: u64, model: &str) -> Disk {
     let path = format!("/dev/{name}").into();

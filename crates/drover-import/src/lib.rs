@@ -178,7 +178,7 @@ fn span(text: &str) -> Option<String> {
             _ => return None,
         };
         rest = after;
-        total = total + number.trim().parse::<f64>().ok()? * milliseconds;
+        total += number.trim().parse::<f64>().ok()? * milliseconds;
     }
     (total >= 1.0).then(|| format!("{}ms", total as u64))
 }

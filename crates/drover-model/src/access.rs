@@ -9,7 +9,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use crate::*;
+use crate::{
+    Driver, Error, ErrorKind, Job, JobId, Namespace, Operation, OperationInfo, Request, Resource,
+    Right, Service, Spec, SpecId, Specs, Value, word,
+};
 
 /// The keys that give a service no hold on its host. `*` is any key or item.
 const HARMLESS: &str = "name topology replicas start_batch orchestrate disabled size needs placement \
@@ -227,6 +230,7 @@ impl Rights {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{Source, load};
 
     fn specs(text: &str) -> Vec<Spec> {
         load(&[Source { name: "t".into(), bytes: text.into() }]).unwrap().specs

@@ -7,7 +7,10 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::*;
+use crate::{
+    Amount, Attributes, Driver, Error, ErrorKind, Filesystem, HostName, PoolName, Resource, SpecId,
+    Specs, is_default, word,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Disk {
@@ -28,6 +31,9 @@ pub struct Disk {
     pub in_use: Vec<String>,
     /// Why nothing new may take it, although it may be zapped.
     pub withheld: Vec<String>,
+    /// It was zapped and has not been released. The first of `withheld` says so.
+    #[serde(default)]
+    pub retired: bool,
     pub lights: Vec<Light>,
 }
 

@@ -10,6 +10,9 @@ use crate::{Impasse, ValidationError};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Error {
     pub kind: ErrorKind,
+    /// Which error of its kind this is, where a program may need to know.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<ErrorCode>,
     pub message: String,
     /// What to do next.
     pub help: String,
@@ -30,10 +33,37 @@ pub enum ErrorKind {
     Unavailable = 4,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorCode {
+    /// There is no such service, host or other thing.
+    NotFound,
+    /// The specs have errors, which `flaws` lists.
+    InvalidSpecs,
+    /// A spec has changed since the version that the request names.
+    VersionChanged,
+    /// The key was used before, for another request.
+    KeyReused,
+    /// The change would make a record too large for the store.
+    TooLarge,
+    /// The store answers, and takes no write.
+    StoreUnwritable,
+    /// No leader was reached, and nothing was changed.
+    NoQuorum,
+    /// The leader was lost, and the change may or may not have been stored.
+    OutcomeUnknown,
+    /// A placement broke a hard rule, which is a fault in Drover.
+    SolverFault,
+    /// A newer Drover has given a code that this one does not know.
+    #[serde(other)]
+    Other,
+}
+
 impl ErrorKind {
     pub fn because(self, message: impl ToString) -> Error {
         Error {
             kind: self,
+            code: None,
             message: message.to_string(),
             help: String::new(),
             validation_errors: Vec::new(),
@@ -46,7 +76,10 @@ impl Error {
     pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         let near = suggest(name, known).map(did_you_mean);
         let help = near.unwrap_or("`drover status` lists what there is".into());
-        ErrorKind::BadInput.because(format!("there is no {what} `{name}`")).help(help)
+        ErrorKind::BadInput
+            .because(format!("there is no {what} `{name}`"))
+            .code(ErrorCode::NotFound)
+            .help(help)
     }
 
     /// Names the command that lists what there is, unless a suggestion was found.
@@ -59,7 +92,14 @@ impl Error {
     }
 
     pub fn invalid(validation_errors: Vec<ValidationError>) -> Self {
-        Self { validation_errors, ..ErrorKind::BadInput.because("the specs have errors") }
+        Self {
+            validation_errors,
+            ..ErrorKind::BadInput.because("the specs have errors").code(ErrorCode::InvalidSpecs)
+        }
+    }
+
+    pub fn code(self, code: ErrorCode) -> Self {
+        Self { code: Some(code), ..self }
     }
 
     pub fn help(self, help: impl Into<String>) -> Self {

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::*;
+use crate::{HostName, Role};
 
 /// A host with this label keeps what it has, and takes nothing new.
 pub const NO_SCHEDULE: &str = "_no_schedule";

@@ -5,18 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Failure, HookName, ServiceName, Span, Value, is_default};
-
-/// The events that hooks can be attached to.
-pub const HOOKED_EVENTS: &str = "cluster.leader cluster.reborn config.changed freeze.expired host.fence_failed \
-    host.accounted host.removed \
-    host.fenced host.fencing host.frozen host.joined host.leaving host.lost host.not_off host.relieved \
-    host.resetting host.revoked host.stays_off host.strained host.switched_on host.unfenced host.up \
-    job.blocked job.failed job.submitted service.adopted service.blocked service.errand \
-    service.errand_done service.errand_failed service.failed service.failing service.failover \
-    service.granted service.halted service.promoting service.recovering service.released \
-    service.reloading service.restarting service.run_failed service.run_worked \
-    service.stopping service.up";
+use crate::{EventKind, Failure, HookName, ServiceName, Span, Value, is_default};
 
 /// A program that runs around jobs, or after events. Hooks run in the order of their names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -83,7 +72,7 @@ impl Hook {
 impl HookPhase {
     pub(crate) fn matching(self, pattern: &str) -> impl Iterator<Item = &'static str> {
         let all: Vec<_> = match self {
-            Self::Event => HOOKED_EVENTS.split(' ').collect(),
+            Self::Event => EventKind::hooked().collect(),
             Self::Pre | Self::Post => crate::hooked_operations().iter().copied().collect(),
         };
         all.into_iter().filter(move |text| {

@@ -4,7 +4,10 @@ use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::ops::Bound::{Included, Unbounded};
 
-use crate::*;
+use crate::{
+    Bookkeeping, Error, ErrorKind, HostChange, HostName, LockLevel, Operation, Placement, Scope,
+    Service, Spec, SpecId, listed,
+};
 
 pub struct HostNames<'a>(BTreeMap<&'a str, &'a HostName>);
 

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::*;
+use crate::{DiskTask, Epoch, Peer, Role, Span, listed, word};
 
 /// Each is safe to repeat: it is asked for again until its outcome is known.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

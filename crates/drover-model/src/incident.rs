@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::*;
+use crate::{Event, EventKind, HostName, ServiceName, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Incident {
@@ -39,22 +39,27 @@ pub fn incidents<'a>(
     let mut all = Vec::<Incident>::new();
     let mut open = BTreeMap::<(ServiceName, Option<HostName>), (usize, Timestamp)>::new();
     for event in events {
-        let name = match &*event.kind {
-            "host.lost" | "service.failing" => "detecting",
-            "host.fencing" | "host.fenced" | "host.fence_failed" | "host.revoked"
-            | "host.not_off" => "fencing",
-            "service.stopping" | "service.released" => "stopping",
-            "service.granted" | "service.promoting" => "placing",
-            "service.up" => "starting",
-            "service.blocked" | "service.failed" | "host.up" => "waiting",
+        let name = match event.kind {
+            EventKind::HostLost | EventKind::ServiceFailing => "detecting",
+            EventKind::HostFencing
+            | EventKind::HostFenced
+            | EventKind::HostFenceFailed
+            | EventKind::HostRevoked
+            | EventKind::HostNotOff => "fencing",
+            EventKind::ServiceStopping | EventKind::ServiceReleased => "stopping",
+            EventKind::ServiceGranted | EventKind::ServicePromoting => "placing",
+            EventKind::ServiceUp => "starting",
+            EventKind::ServiceBlocked | EventKind::ServiceFailed | EventKind::HostUp => "waiting",
             _ => continue,
         };
-        for service in
-            event.services.iter().filter(|_| name == "detecting" || event.kind == "host.fencing")
+        for service in event
+            .services
+            .iter()
+            .filter(|_| name == "detecting" || event.kind == EventKind::HostFencing)
         {
             open.entry((service.clone(), event.host.clone())).or_insert_with(|| {
                 let began = event.time
-                    - if event.kind == "host.lost" { fail_after } else { Duration::ZERO };
+                    - if event.kind == EventKind::HostLost { fail_after } else { Duration::ZERO };
                 let service = service.clone();
                 let host = event.host.clone();
                 let cause = event.text.clone();
@@ -64,10 +69,10 @@ pub fn incidents<'a>(
         }
         open.retain(|(service, host), (index, last)| {
             let it = &mut all[*index];
-            let is_back = event.kind == "host.up"
+            let is_back = event.kind == EventKind::HostUp
                 && event.host == *host
                 && it.phases.iter().all(|phase| phase.name == "detecting");
-            let is_about_others = event.kind.starts_with("host.") && event.host != *host;
+            let is_about_others = event.kind.is_about_a_host() && event.host != *host;
             if is_back || (event.services.contains(service) && !is_about_others) {
                 let seconds = event
                     .time
@@ -106,7 +111,7 @@ mod tests {
             Event {
                 id: 0,
                 time,
-                kind: kind.into(),
+                kind: serde_json::from_value(kind.into()).unwrap(),
                 host: host.parse().ok(),
                 services,
                 text: String::new(),

@@ -8,7 +8,10 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::*;
+use crate::{
+    Amounts, Change, Claim, Error, HookPhase, HostName, Lock, LockSet, Operation, QueueState,
+    RollState, ServiceName, SpecId, Step, Time, is_default,
+};
 
 const KEPT_NOTES: usize = 100;
 const LONGEST_NOTE: usize = 1500;

@@ -7,7 +7,10 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::*;
+use crate::{
+    Ask, Claim, DiskTask, HostChange, HostName, JobId, Keys, Lifetime, Peer, Procedure, Role,
+    Scope, ServiceName, Span, Spec, SpecId, Time, is_default,
+};
 pub use details::*;
 pub use info::{Locks, OperationInfo, Right, hooked_operations};
 use info::{NOTHING, operations};

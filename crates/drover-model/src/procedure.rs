@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::*;
+use crate::{HostName, SecretRef, Span, is_default};
 
 /// The exit code by which a duty asks to be run again. What it printed says what it waits for.
 pub const NOT_YET: i32 = 75;

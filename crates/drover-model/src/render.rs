@@ -3,7 +3,10 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
-use crate::*;
+use crate::{
+    ConfigRef, HostName, InstanceId, Override, Part, References, Resource, ResourceRole, Service,
+    Specs, Value, digest,
+};
 
 impl Resource {
     pub fn belongs_to(&self, part: Part) -> bool {

@@ -8,7 +8,11 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::*;
+use crate::{
+    Amount, Config, ConfigName, Group, GroupName, Hook, HookName, HostName, OnFailure,
+    PlacementSettings, Pool, PoolName, Secret, SecretName, SecretRef, Secrets, Service,
+    ServiceName, Size, SizeName, Span, Value, Volume, VolumeName, is_default,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind")]

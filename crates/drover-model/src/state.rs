@@ -129,18 +129,6 @@ impl fmt::Display for Freeze {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Event {
-    pub id: u64,
-    #[schemars(with = "crate::Time")]
-    pub time: Timestamp,
-    /// Such as `host.fenced`.
-    pub kind: String,
-    pub host: Option<HostName>,
-    pub services: Vec<ServiceName>,
-    pub text: String,
-}
-
 /// An action that went wrong on a resource.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Fault {

@@ -5,7 +5,11 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::*;
+use crate::{
+    Action, Ask, Boot, Cordon, Epoch, Fault, Freeze, HookName, HookPhase, HostName, HostOp,
+    HostTask, InstanceId, Operation, ProcedureStep, QueueState, Role, Scope, ServiceName, Span,
+    is_default, listed, printable, word,
+};
 
 /// One idempotent part of a job. It changes the desired state, or awaits the loop.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::*;
+use crate::{JobId, JobOptions, MachineStatus, Operation, SpecId, Step};
 
 /// A request for a change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

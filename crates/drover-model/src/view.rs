@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Epoch, Event, Fault, Freeze, HostName, ReservationKey, Role, Scope, ServiceName, Specs,
-    Topology,
+    Epoch, Event, Fault, Freeze, HostName, ReasonCode, ReservationKey, Role, Scope, ServiceName,
+    Specs, Topology,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -33,6 +33,9 @@ pub struct Frozen {
 pub struct ClusterStatus {
     pub leader: Option<HostName>,
     pub quorum: bool,
+    /// The host that answers was removed from its cluster.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub removed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -67,6 +70,9 @@ pub struct ServiceStatus {
     pub state: State,
     /// Empty when all is well.
     pub reason: String,
+    /// Names the reason. It is absent when all is well, and in what an agent says by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason_code: Option<ReasonCode>,
     /// Absent when the spec is gone or out of reach.
     pub topology: Option<Topology>,
     pub frozen: bool,
@@ -228,6 +234,9 @@ pub struct InstanceStatus {
     pub host: Option<HostName>,
     pub state: State,
     pub reason: String,
+    /// Names the reason. It is absent when all is well, and in what an agent says by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason_code: Option<ReasonCode>,
     pub epoch: Option<Epoch>,
     pub restarts: u32,
     /// For a promotable service.

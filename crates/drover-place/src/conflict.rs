@@ -101,7 +101,7 @@ impl Conflict {
                         Some(true) => self = smaller,
                         None if effort.is_spent() => return Self { minimal: false, ..self },
                         verdict => {
-                            start = start + step;
+                            start += step;
                             self.minimal = self.minimal && (step > 1 || verdict.is_some());
                         }
                     }

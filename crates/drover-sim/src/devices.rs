@@ -9,13 +9,9 @@ use drover_model::{
     DeviceId, Epoch, Failure, FenceDevice, FenceKind, Power, PowerTask, ProbeAnswer,
 };
 
-use crate::faults;
-use crate::machine;
-use crate::oracle::Excuse;
-use crate::oracle::fencing;
-use crate::oracle::overlap;
+use crate::oracle::{Excuse, fencing, overlap};
 use crate::simulation::{Id, Life, Simulation};
-use crate::{Conduct, Fault};
+use crate::{Conduct, Fault, faults, machine};
 
 const PROBE_TIME: Duration = Duration::from_millis(50);
 

@@ -9,18 +9,10 @@ use drover_model::{
     ResourceRole, ServiceName, Task, Value, score_attribute,
 };
 
-use crate::faults;
-use crate::findings;
-use crate::machine;
-use crate::machine::Machine;
-use crate::network;
-use crate::operator;
-use crate::oracle::life;
-use crate::oracle::overlap;
-use crate::oracle::replicas;
-use crate::oracle::{Excuse, revisions};
+use crate::machine::{self, Machine};
+use crate::oracle::{Excuse, life, overlap, replicas, revisions};
 use crate::simulation::{Id, Simulation};
-use crate::{Conduct, Fault};
+use crate::{Conduct, Fault, faults, findings, network, operator};
 
 pub struct Running {
     pub epoch: Epoch,

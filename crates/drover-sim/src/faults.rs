@@ -5,17 +5,9 @@ use drover_core::{Down, Effect, Input, Up};
 use drover_model::{Action, Part, ResourceName, ServiceName, listed};
 use jiff::SignedDuration;
 
-use crate::drivers;
-use crate::machine;
-use crate::operator;
-use crate::oracle::Excuse;
-use crate::oracle::fencing;
-use crate::oracle::life;
-use crate::oracle::liveness;
-use crate::oracle::overlap;
+use crate::oracle::{Excuse, fencing, life, liveness, overlap};
 use crate::simulation::{Id, Simulation};
-use crate::store;
-use crate::{Cue, Fault, Step, Target};
+use crate::{Cue, Fault, Step, Target, drivers, machine, operator, store};
 
 pub struct Active {
     serial: u64,

@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 
 use drover_model::{Action, Driver, Failure, Outcome, Part, Task, Value};
 
-use crate::Fault;
-use crate::drivers;
-use crate::network;
 use crate::simulation::{Id, Simulation};
+use crate::{Fault, drivers, network};
 
 /// Amends the outcome of an action that has just ended.
 pub fn with_findings(sim: &mut Simulation<'_>, host: Id, task: &Task, outcome: Outcome) -> Outcome {

@@ -10,21 +10,14 @@ use drover_core::protocol::ToGuard;
 use drover_core::{
     Down, Effect, Identity, Input, Memory, Moment, Node, Revision, Roster, Turn, Up,
 };
-use drover_model::{Boot, Epoch, HostName, InstanceId, ResourceName};
+use drover_model::{Boot, Epoch, ErrorCode, HostName, InstanceId, ResourceName};
 use jiff::{SignedDuration, Timestamp};
 use oorandom::Rand32;
 
-use crate::Fault;
-use crate::devices;
-use crate::drivers;
-use crate::drivers::{Pending, Running};
-use crate::faults;
-use crate::network;
-use crate::operator;
+use crate::drivers::{self, Pending, Running};
 use crate::oracle::overlap;
-use crate::programs;
 use crate::simulation::{Happening, Id, Life, Simulation};
-use crate::store;
+use crate::{Fault, devices, faults, network, operator, programs, store};
 
 /// Clocks run up to this many millionths fast or slow: hundreds of times what quartz does.
 const DRIFT: u32 = 9000;
@@ -378,7 +371,13 @@ fn perform(sim: &mut Simulation<'_>, host: Id, effect: Effect) {
         Effect::EndProbes => {}
         Effect::Place { ticket, search } => {
             let delay = sim.millis(3);
-            tell_daemon(sim, host, delay, Input::Placed { ticket, answer: search.run(1) });
+            let answer = search.run(1);
+            if let Err(error) = &answer
+                && error.code == Some(ErrorCode::SolverFault)
+            {
+                sim.violate("hard placement rules hold", error.to_string());
+            }
+            tell_daemon(sim, host, delay, Input::Placed { ticket, answer });
         }
         Effect::Remember { ticket, memory } => {
             let slow = faults::find(sim, host, |fault| {

@@ -8,9 +8,8 @@ use drover_model::HostName;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::Fault;
-use crate::machine;
 use crate::simulation::{Happening, Id, Simulation};
+use crate::{Fault, machine};
 
 pub type Garble = Box<dyn FnMut(&mut serde_json::Value)>;
 

@@ -7,14 +7,9 @@ use std::time::Duration;
 use drover_core::{Input, Ticket};
 use drover_model::{Error, ErrorKind, JobOptions, Operation, Receipt, Steering, Submission};
 
-use crate::faults;
-use crate::machine;
-use crate::oracle::Excuse;
-use crate::oracle::jobs;
-use crate::oracle::liveness;
-use crate::oracle::overlap;
-use crate::oracle::writes;
+use crate::oracle::{Excuse, jobs, liveness, overlap, writes};
 use crate::simulation::Simulation;
+use crate::{faults, machine};
 use drover_core::schedule::rebalance;
 
 const RETRY: Duration = Duration::from_millis(500);

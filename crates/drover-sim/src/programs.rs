@@ -4,11 +4,9 @@
 use drover_core::{Input, Moment};
 use drover_model::{Answer, Epoch, Failure, Invocation, Step};
 
-use crate::Fault;
-use crate::faults;
-use crate::machine;
 use crate::oracle::jobs;
 use crate::simulation::{Id, Simulation};
+use crate::{Fault, faults, machine};
 
 pub fn invoke(
     sim: &mut Simulation<'_>,

@@ -10,14 +10,11 @@ use drover_model::{HostName, Span};
 use oorandom::Rand32;
 
 use crate::devices::Devices;
-use crate::faults;
-use crate::faults::Active;
+use crate::faults::{self, Active};
 use crate::genesis::Records;
-use crate::machine;
-use crate::machine::Machine;
+use crate::machine::{self, Machine};
 use crate::operator::Operator;
-use crate::oracle::Oracle;
-use crate::oracle::liveness;
+use crate::oracle::{Oracle, liveness};
 use crate::store::Store;
 use crate::{Entry, Report, Scenario, Step};
 

@@ -8,14 +8,10 @@ use drover_core::{CommitFailure, Input, StoreTrouble};
 
 use drover_model::{Epoch, HostName};
 
-use crate::Fault;
-use crate::faults;
 use crate::genesis::Records;
-use crate::machine;
-use crate::network;
-use crate::oracle::fencing;
-use crate::oracle::writes;
+use crate::oracle::{fencing, writes};
 use crate::simulation::{Id, Simulation};
+use crate::{Fault, faults, machine, network};
 
 /// A write that takes longer is reported as timed out.
 const DEADLINE: Duration = Duration::from_millis(250);

@@ -7,7 +7,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use drover_core::protocol::{Key, Record};
-use drover_model::*;
+use drover_model::{
+    Action, Error, ErrorKind, HostName, Operation, Resource, Role, Service, ServiceName, Span,
+    Spec, Specs, State, Topology,
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 

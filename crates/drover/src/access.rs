@@ -3,13 +3,15 @@
 use std::io::IsTerminal;
 use std::process::{Command, Stdio};
 
-use drover_api::*;
-use drover_model::*;
+use drover_api::{
+    ACCESS, AUDIT, AccessRequest, AuditEntry, AuditQuery, Call, Holder, Issued, LINK, LinkRequest,
+    Links, REVOKE, Revocation, WHO_AM_I,
+};
+use drover_model::{Access, Error, ErrorKind, Rights, listed, word};
 
 use crate::args::{AccessCommand, Remoting};
-use crate::fan_out;
 use crate::out::{BAD, cell, styled, table};
-use crate::{Session, contexts, render};
+use crate::{Session, contexts, fan_out, render};
 
 fn holders(all: &[Holder]) -> String {
     let row = |Holder { name, rights, expires }: &Holder| {

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use drover_api::{Call, PROBE, Probed, Probing, SNAPSHOT, Sought};
-use drover_model::*;
+use drover_model::{
+    Driver, Error, ErrorKind, Finding, HostName, HostState, Operation, Orchestrate, Resource, Role,
+    Service, ServiceName, Spec, Specs, Status, Topology, Whereabouts, listed,
+};
 
-use crate::adopt_owners;
-use crate::adopt_owners::Owned;
+use crate::adopt_owners::{self, Owned};
 use crate::args::How;
-use crate::change;
-use crate::fan_out;
 use crate::out::Failure;
-use crate::{Session, files};
+use crate::{Session, change, fan_out, files};
 use drover_core::schedule::placement;
 
 /// By host, what was found of one service.

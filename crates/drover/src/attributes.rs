@@ -6,10 +6,9 @@ use drover_model::{
 };
 use serde::Serialize;
 
-use crate::Session;
 use crate::args::{Attribute, AttributeCommand};
-use crate::change;
 use crate::out::{cell, table};
+use crate::{Session, change};
 
 #[derive(Serialize)]
 struct Row<'a> {

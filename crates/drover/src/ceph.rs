@@ -2,15 +2,13 @@
 
 use drover_ceph::{Answer, Drover};
 use drover_daemon::OrCannot;
-use drover_model::*;
+use drover_model::{Error, HostName, Operation, listed, printable};
 use serde_json::{Value as Json, json};
 
 use crate::args::{CephCommand, How};
-use crate::change;
-use crate::change::ask;
-use crate::follow;
+use crate::change::{self, ask};
 use crate::out::{Failure, cell, table_of};
-use crate::{Session, disks, render};
+use crate::{Session, disks, follow, render};
 
 fn text_of(column: &str, value: &Json) -> String {
     match value {

@@ -6,16 +6,17 @@ use std::time::Instant;
 
 use drover_api::{Call, JOBS, LOCAL_STATUS, LOCAL_STOP, SPECS, STATUS, ServiceQuery};
 
-use drover_model::*;
+use drover_model::{
+    Bookkeeping, Change, DiskTask, Error, ErrorKind, Operation, Receipt, ServiceName, Span, Spec,
+    Specs, State, Status, listed, printable, word,
+};
 use serde_json::json;
 
 use crate::args::How;
-use crate::ceph;
-use crate::follow;
-use crate::follow::verdict;
+use crate::follow::{self, verdict};
 use crate::look::{POLL, within};
 use crate::out::Failure;
-use crate::{Session, files, planner, render};
+use crate::{Session, ceph, files, planner, render};
 
 fn question(operation: &Operation) -> Option<String> {
     match operation {

@@ -1,14 +1,15 @@
 //! `drover disk`.
 
 use drover_api::{Call, DISKS, DiskQuery, Inventory};
-use drover_model::*;
+use drover_model::{
+    Disk, DiskFilter, DiskHealth, DiskIdentity, DiskTask, Error, ErrorKind, HostName, Operation,
+    listed, printable, word,
+};
 use serde_json::json;
 
 use crate::args::{DiskCommand, OnDisk};
-use crate::change;
-use crate::fan_out;
 use crate::out::{BAD, Failure, GOOD, cell, styled, table};
-use crate::{Session, render};
+use crate::{Session, change, fan_out, render};
 
 pub async fn disk(session: &Session, command: DiskCommand) -> Result<(), Failure> {
     let (task, on) = match command {

@@ -8,9 +8,8 @@ use std::path::{Path, PathBuf};
 use drover_import::cephadm::Documents;
 use drover_model::{Error, ErrorKind, Loaded, MAX_FILE_BYTES, Source, Spec, SpecId};
 
-use crate::Session;
-use crate::look;
 use crate::out::{Failure, Out};
+use crate::{Session, look};
 
 fn bad(why: impl ToString) -> Error {
     ErrorKind::BadInput.because(why)

@@ -4,12 +4,16 @@ use std::path::Path;
 
 use drover_api::{BACKUP, Call, STATUS};
 use drover_daemon::{Backup, Newcomer, OrCannot, StateDir};
-use drover_model::*;
+use drover_model::{
+    Cordon, Error, ErrorKind, HostChange, HostName, Operation, Role, Status, listed,
+};
 use serde_json::json;
 
-use crate::args::*;
-use crate::change;
-use crate::change::ask;
+use crate::args::{
+    ClusterLife, Consent, HostLife, LabelCommand, MaintenanceCommand, OnHost, Restoring,
+    SelfUpgrade, Sparing,
+};
+use crate::change::{self, ask};
 use crate::out::Failure;
 use crate::{Session, setup};
 
@@ -138,12 +142,10 @@ pub async fn cluster_life(
     };
     let name = home.host()?.peer.name;
     let status = session.client.call::<Status>(&Call::get(STATUS, &())).await.ok();
-    if let Some(why) = status
-        .iter()
-        .flat_map(|status| &status.warnings)
-        .find(|text| text.starts_with("this host was removed"))
-    {
-        return Err(ErrorKind::Refused.because(why).into());
+    if status.as_ref().is_some_and(|status| status.cluster.removed) {
+        let error =
+            ErrorKind::Refused.because("this host was removed from its cluster, and runs nothing");
+        return Err(error.help("stop its daemon, or use `drover host rejoin`").into());
     } else if status.is_some_and(|status| status.cluster.quorum) {
         return Err(ErrorKind::Refused
             .because("the cluster has a quorum")

@@ -5,7 +5,7 @@ use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use drover_api::{Call, JOBS, JobQuery, MaybeStale};
-use drover_model::*;
+use drover_model::{Error, ErrorKind, Job, JobId, Span, SpecId, Stage, Step, printable};
 
 use crate::look::{POLL, within};
 use crate::out::Failure;

@@ -6,10 +6,9 @@ use drover_model::{Error, ErrorKind, HostName, Operation, listed};
 use serde_json::json;
 
 use crate::args::How;
-use crate::change;
 use crate::look::{POLL, within};
 use crate::out::Failure;
-use crate::{Session, render};
+use crate::{Session, change, render};
 
 pub async fn hand_over(
     session: &Session,

@@ -1,7 +1,9 @@
 //! Lists a service's revisions, and shows how two differ.
 
 use drover_api::{Call, HISTORY, ServiceQuery};
-use drover_model::*;
+use drover_model::{
+    Authorship, Error, ErrorKind, ServiceName, ServiceRevision, Spec, printable, to_yaml,
+};
 use serde_json::json;
 use similar::TextDiff;
 

@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 
 use drover_api::{ALIVE, Call, JOBS, JobQuery, LOCKS, MaybeStale};
-use drover_model::*;
+use drover_model::{
+    Contention, Error, ErrorKind, Job, JobId, Operation, QueueState, Steering, printable, word,
+};
 use serde_json::json;
 
 use crate::args::{How, JobCommand, JobOrQueue};
-use crate::change;
-use crate::follow;
-use crate::follow::{Trail, no_such_job, verdict};
+use crate::follow::{self, Trail, no_such_job, verdict};
 use crate::look::{WATCH, within};
 use crate::out::Failure;
-use crate::{Session, render};
+use crate::{Session, change, render};
 
 pub async fn job(session: &Session, command: JobCommand) -> Result<(), Failure> {
     // Following would take a daemon that was never there for one that is restarting.

@@ -6,17 +6,18 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 
 use drover_daemon::OrCannot;
-use drover_model::*;
+use drover_model::{
+    Claim, Error, ErrorKind, HostName, Job, JobId, Lock, LockLevel, Operation, Receipt, Span,
+    Steering, Step,
+};
 use rustix::process::{Pid, Signal, getpid, kill_process, set_child_subreaper};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
-use crate::Session;
 use crate::args::{How, Locking};
-use crate::change;
-use crate::follow;
-use crate::follow::{Trail, verdict};
+use crate::follow::{self, Trail, verdict};
 use crate::out::Failure;
+use crate::{Session, change};
 
 type Signals = [tokio::signal::unix::Signal; 2];
 

@@ -4,16 +4,21 @@ use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use drover_api::*;
-use drover_model::*;
+use drover_api::{
+    Call, EVENTS, EventQuery, LOCAL_STATUS, LOGS, LogQuery, Logs, MaybeStale, SERVICE, SPEC, SPECS,
+    STATUS, ServiceQuery, SpecQuery, WHY,
+};
+use drover_model::{
+    Error, ErrorKind, Event, HostName, HostNames, InstanceStatus, ServiceName, ServiceStatus, Span,
+    Spec, Specs, State, Status, Why, printable, to_yaml, word,
+};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::time::sleep;
 
 use crate::args::Within;
-use crate::fan_out;
 use crate::out::FAINT;
-use crate::{Session, render};
+use crate::{Session, fan_out, render};
 
 /// Between looks at something that is about to change, and at something that may go on for hours.
 pub const POLL: Duration = Duration::from_millis(25);

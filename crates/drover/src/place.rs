@@ -5,14 +5,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use drover_api::{Call, SNAPSHOT};
 use drover_core::schedule::{Allocations, Capacity, GroupStatus, Placement, Rebalance, Survival};
-use drover_model::*;
+use drover_model::{
+    Amount, Error, ErrorKind, HostName, Labels, Operation, Relocation, ServiceName, Size, SizeName,
+    Specs, Status, listed, printable, word,
+};
 use drover_place::Limit;
 use serde::Serialize;
 
 use crate::args::{Asking, GroupCommand, How, Question};
-use crate::change;
 use crate::out::{BAD, BUSY, Failure, GOOD, cell, styled, table};
-use crate::{Session, files, render};
+use crate::{Session, change, files, render};
 use drover_core::schedule::groups;
 use drover_core::schedule::placement;
 use drover_core::schedule::rebalance;

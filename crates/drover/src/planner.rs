@@ -4,9 +4,8 @@ use drover_api::{Call, MACHINES, MachineQuery};
 use drover_model::{Bookkeeping, Error, MachineStatus, Operation, ReservationKey, listed};
 
 use crate::args::{ObserveCommand, ReservationCommand};
-use crate::change;
 use crate::out::{Failure, cell, table};
-use crate::{Session, files};
+use crate::{Session, change, files};
 
 pub async fn reservation(session: &Session, command: ReservationCommand) -> Result<(), Failure> {
     let (entry, how) = match command {

@@ -5,7 +5,11 @@ mod jobs;
 use std::collections::BTreeSet;
 
 use anstyle::Style;
-use drover_model::*;
+use drover_model::{
+    Change, ChangeKind, Event, Extent, HostFault, HostFit, HostName, HostState, HostStatus,
+    InstanceRole, InstanceStatus, Readiness, ServiceName, ServiceStatus, State, Status, Summary,
+    VolumeClaim, Why, listed, printable, word,
+};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 

@@ -145,9 +145,8 @@ impl Orchestrator<'_> {
                         .slots([(host, &member.spec.labels)].into_iter())
                         .iter()
                         .any(|slot| slot.host == *host);
-                    if is_meant
-                        && disk.withheld.extract_if(.., |text| text.contains("retired")).count() > 0
-                    {
+                    if is_meant && std::mem::take(&mut disk.retired) {
+                        disk.withheld.drain(..disk.withheld.len().min(1));
                         let task = DiskTask::Release { id: disk.identity()?.id };
                         answer.first.push(Operation::Disk { host: host.clone(), task });
                     }

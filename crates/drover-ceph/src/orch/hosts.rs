@@ -13,8 +13,7 @@ use super::{Answer, Orchestrator};
 use crate::errors::{Result, bad, refused};
 use crate::render::ADMIN_LABEL;
 use crate::state::{Daemon, Removal};
-use crate::task;
-use crate::task::{Task, procedure};
+use crate::task::{self, Task, procedure};
 
 pub fn labelling(host: &HostName, label: &str, add: bool) -> Operation {
     Operation::Host {

@@ -33,8 +33,7 @@ impl Ledger<'_> {
         let size = size.or(sizes.first().copied()).unwrap_or(room / slots) / (4 * MIB) * 4 * MIB;
         let fits =
             size > 0 && sizes.iter().sum::<u64>() + size <= room && (sizes.len() as u64) < slots;
-        let is_wanted = disk.health != DiskHealth::Failing
-            && !disk.withheld.iter().any(|text| text.contains("retired"));
+        let is_wanted = disk.health != DiskHealth::Failing && !disk.retired;
         let role = role.into();
         let path = disk.path.clone();
         (fits && is_wanted).then_some(Part {

@@ -7,8 +7,7 @@ use drover_import::cephadm::Kind;
 use drover_model::{Spec, SpecId, State};
 
 use crate::errors::Result;
-use crate::render;
-use crate::render::{Rendering, ceph, shared};
+use crate::render::{self, Rendering, ceph, shared};
 use crate::state::{CephState, Daemon};
 use crate::task::{Layout, Task};
 use schedule::Schedule;

@@ -9,8 +9,7 @@ use super::{Worker, again};
 use crate::admin::{Ceph, keyring};
 use crate::errors::{Result, cannot, failed, not_yet};
 use crate::plan::plan;
-use crate::render;
-use crate::render::ceph;
+use crate::render::{self, ceph};
 use crate::state::{Daemon, own, record, secret};
 use crate::task::Act;
 

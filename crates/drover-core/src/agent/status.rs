@@ -53,6 +53,7 @@ impl Agent {
                 name: instance.service.clone(),
                 state,
                 reason: reason.clone(),
+                reason_code: None,
                 topology: None,
                 frozen: *frozen,
                 instances: Vec::new(),
@@ -70,6 +71,7 @@ impl Agent {
                 host,
                 state,
                 reason,
+                reason_code: None,
                 epoch,
                 restarts: seen.restarts,
                 role: runner.persisted.order.peers.as_ref().map(|_| {
@@ -86,7 +88,7 @@ impl Agent {
         let unwritable =
             |error| format!("{name} cannot keep its orders, so it starts nothing: {error}");
         Status {
-            cluster: ClusterStatus { leader: None, quorum: false },
+            cluster: ClusterStatus { leader: None, quorum: false, removed: self.dismissed },
             stale: true,
             freezes: Vec::new(),
             warnings: self.memory_error.iter().map(unwritable).collect(),

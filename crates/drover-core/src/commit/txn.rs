@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::{
-    Epoch, Error, ErrorKind, Event, HostName, InstanceId, Job, Scope, ServiceName, SpecId, listed,
+    Epoch, Error, ErrorCode, ErrorKind, Event, EventKind, HostName, InstanceId, Job, Scope,
+    ServiceName, SpecId, listed,
 };
 use jiff::Timestamp;
 
@@ -85,7 +86,10 @@ impl<'a> TxnBuilder<'a> {
             self.set(key, before);
         }
         self.head = savepoint.head;
-        Err(ErrorKind::Refused.because(why).help("make the change, or its specs, smaller"))
+        Err(ErrorKind::Refused
+            .because(why)
+            .code(ErrorCode::TooLarge)
+            .help("make the change, or its specs, smaller"))
     }
 
     pub fn has(&self, key: &Key) -> bool {
@@ -187,25 +191,20 @@ impl<'a> TxnBuilder<'a> {
 
     pub fn event(
         &mut self,
-        kind: &str,
+        kind: EventKind,
         host: Option<&HostName>,
         services: Vec<ServiceName>,
         text: String,
     ) {
-        debug_assert!(
-            kind == "hook.failed"
-                || drover_model::HOOKED_EVENTS.split(' ').any(|part| part == kind)
-        );
         self.head.event += 1;
         let id = self.head.event;
         let time = self.wall;
-        let kind = kind.to_owned();
         let host = host.cloned();
         self.put(Key::Event(id), Record::Event(Event { id, time, kind, host, services, text }));
     }
 
     /// An event about a host, which is part of the story of each service that it holds.
-    pub fn host_event(&mut self, kind: &str, host: &HostName, text: String) {
+    pub fn host_event(&mut self, kind: EventKind, host: &HostName, text: String) {
         let services: BTreeSet<_> =
             self.state.grants_on(host).map(|(id, _)| id.service.clone()).collect();
         self.event(kind, Some(host), services.into_iter().take(200).collect(), text);
@@ -239,7 +238,7 @@ impl TxnBuilder<'_> {
         let services = specs.clone().filter_map(SpecId::service).take(200).cloned().collect();
         if specs.clone().next().is_some() {
             self.event(
-                "config.changed",
+                EventKind::ConfigChanged,
                 None,
                 services,
                 format!("{} changed {}", job.who, listed(specs)),

@@ -8,7 +8,9 @@ mod relay;
 
 use std::time::Duration;
 
-use drover_model::{Cluster, Epoch, ErrorKind, HostName, Operation, Peer, Spec};
+use drover_model::{
+    Cluster, Epoch, ErrorCode, ErrorKind, EventKind, HostName, Operation, Peer, Spec,
+};
 
 use crate::commit::{Changeset, Committer, TxnBuilder};
 use crate::effect::{CommitFailure, Effect, Identity, Input, StoreTrouble, Ticket};
@@ -30,6 +32,7 @@ const RETRY_UNWRITABLE: Duration = Duration::from_millis(250);
 fn unwritable(why: &str) -> drover_model::Error {
     ErrorKind::Refused
         .because(format!("the store takes no write: {why}"))
+        .code(ErrorCode::StoreUnwritable)
         .help("services run on, and none can fail over; mend the store, then see `drover job ls`")
 }
 
@@ -412,7 +415,12 @@ impl Control {
             txn.head.chunks = 0..1;
         }
         txn.put(Key::Leader, Record::Leader(me.clone()));
-        txn.event("cluster.leader", Some(me), Vec::new(), format!("{me} leads the cluster"));
+        txn.event(
+            EventKind::ClusterLeader,
+            Some(me),
+            Vec::new(),
+            format!("{me} leads the cluster"),
+        );
         txn.finish()
     }
 }

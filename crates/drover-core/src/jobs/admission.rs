@@ -6,13 +6,13 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use drover_model::{
-    Bookkeeping, Change, ChangeKind, Error, ErrorKind, HookPhase, Job, JobId, JobState,
+    Bookkeeping, Change, ChangeKind, Error, ErrorCode, ErrorKind, HookPhase, Job, JobId, JobState,
     MachineStatus, Operation, Receipt, Request, Specs, Stage, Submission,
 };
 
-use super::new_job::MOST_OBJECTS;
+use super::new_job::{self, MOST_OBJECTS};
 use super::queue::{BlockedBy, Queue};
-use super::{hooks, new_job, replay};
+use super::{hooks, replay};
 use crate::commit::TxnBuilder;
 use crate::effect::{Effect, Ticket};
 use crate::ops::{Plan, PlanContext, plan, refused, unmet};
@@ -129,7 +129,9 @@ impl Admission {
                     ));
                     self.reply(
                         turn,
-                        Err(error.help("nothing was changed; give each command a key of its own")),
+                        Err(error
+                            .code(ErrorCode::KeyReused)
+                            .help("nothing was changed; give each command a key of its own")),
                     );
                     return true;
                 }

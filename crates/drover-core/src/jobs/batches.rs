@@ -12,11 +12,7 @@ use super::rollout::Aim;
 use super::runner::JobContext;
 use super::waiting::{Progress, progress_up};
 use crate::protocol::{Grant, Key, Phase, Reason};
-use crate::reconcile::availability;
-use crate::reconcile::decide;
-use crate::reconcile::lag;
-use crate::reconcile::pinning;
-use crate::reconcile::{Lag, ServiceContext};
+use crate::reconcile::{Lag, ServiceContext, availability, decide, lag, pinning};
 use crate::snapshot::Snapshot;
 
 /// How long a stop that has failed gets to work under the new spec, before the job goes on.
@@ -32,7 +28,7 @@ struct Due<'a> {
     domain: Option<String>,
 }
 
-pub(super) fn advance_roll<'a>(
+pub fn advance_roll<'a>(
     work: &mut JobContext<'a, '_>,
     context: &ServiceContext<'a>,
     spec: &Service,
@@ -170,7 +166,7 @@ pub(super) fn advance_roll<'a>(
                 })
                 .collect();
             roll.closed = false;
-            roll.passed = roll.passed + well.len() as u32;
+            roll.passed += well.len() as u32;
             if !well.is_empty() {
                 work.note(
                     false,

@@ -22,13 +22,13 @@ pub fn was_put_off(host_op: &Job) -> bool {
 }
 
 /// Ends a tour's visit whose host has gone away, so that the next host gets its turn.
-pub(super) fn put_off_host_op(work: &mut JobContext<'_, '_>, host: &HostName) -> Option<Progress> {
+pub fn put_off_host_op(work: &mut JobContext<'_, '_>, host: &HostName) -> Option<Progress> {
     (work.job.key.starts_with(OWN) && work.is_out_of_reach(host))
         .then(|| Progress::Overtaken(format!("{host} {STAYS_PENDING}")))
 }
 
 /// Queues a job that does the task on the host once it is back, if this job has succeeded.
-pub(super) fn catch_up_later(work: &mut JobContext<'_, '_>, host: &HostName, task: &HostTask) {
+pub fn catch_up_later(work: &mut JobContext<'_, '_>, host: &HostName, task: &HostTask) {
     let job = Job {
         key: format!("{OWN}{}", catch_up_topic(work, host)),
         operation: work.job.operation.clone(),
@@ -51,7 +51,7 @@ pub(super) fn catch_up_later(work: &mut JobContext<'_, '_>, host: &HostName, tas
 }
 
 /// What an earlier job left for the host would undo this one's work.
-pub(super) fn drop_catch_up(work: &mut JobContext<'_, '_>, host: &HostName) {
+pub fn drop_catch_up(work: &mut JobContext<'_, '_>, host: &HostName) {
     let earlier = latest_own(work.snapshot.state, &catch_up_topic(work, host));
     if let Some(job) = earlier.filter(|job| job.state == JobState::Queued) {
         let why = format!("job {} takes its place", work.job.id);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use drover_model::{Answer, Hook, HookName, HookPhase, listed};
+use drover_model::{Answer, EventKind, Hook, HookName, HookPhase, listed};
 use serde_json::json;
 
 use super::calls::{Calls, Collected, account};
@@ -68,7 +68,7 @@ impl EventDispatcher {
         let key = format!("hook/{}/", hook.name);
         let (passed, retry_at) = self.hints.entry(hook.name.clone()).or_default();
         let mut untold = state.events.range(told.event.max(*passed) + 1..).map(|(_, event)| event);
-        let next = untold.find(|event| hook.is_for(&event.kind, event.services.iter()));
+        let next = untold.find(|event| hook.is_for(event.kind.code(), event.services.iter()));
         *passed = next.map_or(state.head.event, |event| event.id - 1);
         match (calls.collect(turn, snapshot, txn, &key), next) {
             (Collected::Absent, Some(event)) if turn.reached(*retry_at) => {
@@ -99,7 +99,7 @@ impl EventDispatcher {
                     event.id,
                     account(&failed)
                 );
-                txn.event("hook.failed", None, Vec::new(), text);
+                txn.event(EventKind::HookFailed, None, Vec::new(), text);
                 Some(HookCursor { event: event.id, failures: 0 })
             }
             _ => None,

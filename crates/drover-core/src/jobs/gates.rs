@@ -6,8 +6,7 @@ use drover_model::{Answer, HostName, InstanceId, Part, Service, ServiceName, Spa
 use serde_json::json;
 
 use super::calls::{Collected, account};
-use super::hooks;
-use super::hooks::invocation;
+use super::hooks::{self, invocation};
 use super::runner::JobContext;
 use crate::protocol::Grant;
 
@@ -15,7 +14,7 @@ const GATE_TIMEOUT: Span = Span::seconds(30);
 const GATE_PAUSE: Duration = Duration::from_secs(2);
 
 /// The word of the service's own command, once there is one.
-pub(super) fn ok_to_stop(
+pub fn ok_to_stop(
     work: &mut JobContext<'_, '_>,
     spec: &Service,
     id: &InstanceId,
@@ -57,7 +56,7 @@ pub(super) fn ok_to_stop(
 }
 
 /// The first service on the host whose `ok_to_stop` has not agreed, with its refusal if that is new.
-pub(super) fn consult_services(
+pub fn consult_services(
     work: &mut JobContext<'_, '_>,
     host: &HostName,
 ) -> Option<(ServiceName, Option<String>)> {

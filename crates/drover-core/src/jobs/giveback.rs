@@ -6,12 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::{HostName, JobId, Operation, QueueState, ServiceName};
 
-use super::new_job;
-use super::new_job::may_submit_for;
+use super::new_job::{self, may_submit_for};
 use crate::commit::TxnBuilder;
 use crate::protocol::Moment;
-use crate::reconcile::ServiceContext;
-use crate::reconcile::preference;
+use crate::reconcile::{ServiceContext, preference};
 use crate::state::latest_own;
 
 #[derive(Default)]

@@ -1,6 +1,6 @@
 //! The steps that take all work off a host, and that let it take work again.
 
-use drover_model::{Boot, HostName, HostState, Job, Step, listed};
+use drover_model::{Boot, EventKind, HostName, HostState, Job, Step, listed};
 
 use super::catch_up;
 use super::runner::JobContext;
@@ -24,7 +24,7 @@ pub fn mark_leaving(snapshot: Snapshot<'_>, host: &HostName, txn: &mut TxnBuilde
         Key::Member(host.clone()),
         Record::Member(Member { leaving, ..snapshot.state.members[host].clone() }),
     );
-    txn.host_event("host.leaving", host, format!("{host} hands its services over"));
+    txn.host_event(EventKind::HostLeaving, host, format!("{host} hands its services over"));
 }
 
 /// One that is still at work would only begin again.
@@ -44,11 +44,7 @@ pub fn end_hand_overs(
 }
 
 /// `boot` is the one that is about to end, if the hand-over is for a shutdown.
-pub(super) fn hand_over(
-    work: &mut JobContext<'_, '_>,
-    host: &HostName,
-    boot: Option<&Boot>,
-) -> Progress {
+pub fn hand_over(work: &mut JobContext<'_, '_>, host: &HostName, boot: Option<&Boot>) -> Progress {
     let snapshot = work.snapshot;
     let state = work.snapshot.state;
     let heard = snapshot.detector.boot(host);

@@ -168,13 +168,13 @@ pub fn invocation_of(
     Invocation { command: curl.split(' ').map(Into::into).collect(), input, ..plain }
 }
 
-pub(super) fn facts(work: &JobContext<'_, '_>) -> Json {
+pub fn facts(work: &JobContext<'_, '_>) -> Json {
     let Job { id, operation, subject, who, options, dry_run, .. } = &*work.job;
     json!({"job": id, "operation": operation, "object": subject, "who": who, "why": options.why, "dry_run": dry_run,
             "accept_risk": options.accept_risk})
 }
 
-pub(super) fn hook(
+pub fn hook(
     work: &mut JobContext<'_, '_>,
     name: &HookName,
     phase: HookPhase,

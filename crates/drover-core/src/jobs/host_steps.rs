@@ -1,20 +1,18 @@
 //! The steps that change the fleet itself.
 
 use drover_model::{
-    Answer, Boot, Cordon, ErrorKind, Failure, HostName, HostState, HostTask, Invocation, Role,
-    Scope, Span,
+    Answer, Boot, Cordon, ErrorKind, EventKind, Failure, HostName, HostState, HostTask, Invocation,
+    Role, Scope, Span,
 };
 
 use super::calls::{Collected, account};
-use super::catch_up;
-use super::gates;
 use super::hand_over::end_hand_overs;
 use super::runner::JobContext;
 use super::waiting::Progress;
+use super::{catch_up, gates};
 use crate::ops::{indispensable, may_be_passed, refusal_to_spare};
 use crate::protocol::{Fence, Key, Member, OffProof, Reason, Record};
-use crate::reconcile::decide;
-use crate::reconcile::{ServiceContext, fence};
+use crate::reconcile::{ServiceContext, decide, fence};
 
 /// For a member of the store to catch up, and for a removed host's instances to be released.
 const PATIENCE: Span = Span::seconds(120);
@@ -24,11 +22,7 @@ const SWEPT: &str = "swept ";
 /// Settled once the host whose turn it is may have begun.
 const REACHED: &str = "reached";
 
-pub(super) fn host_task(
-    work: &mut JobContext<'_, '_>,
-    host: &HostName,
-    task: &HostTask,
-) -> Progress {
+pub fn host_task(work: &mut JobContext<'_, '_>, host: &HostName, task: &HostTask) -> Progress {
     match work.collect("upkeep") {
         Collected::Over(_, Answer::Passed(said)) => {
             if !said.is_empty() {
@@ -62,7 +56,7 @@ pub(super) fn host_task(
 }
 
 /// Goes by name, and remembers only the last host, so that the job stays small in any fleet.
-pub(super) fn sweep(
+pub fn sweep(
     work: &mut JobContext<'_, '_>,
     controls: bool,
     task: &HostTask,
@@ -112,7 +106,7 @@ fn amend(
     Progress::Done
 }
 
-pub(super) fn cordon_host(
+pub fn cordon_host(
     work: &mut JobContext<'_, '_>,
     host: &HostName,
     cordon: Option<Cordon>,
@@ -135,7 +129,7 @@ pub(super) fn cordon_host(
         Some(Ok(())) if cordon.is_none() => Progress::Done,
         Some(Ok(())) => {
             work.txn.host_event(
-                "host.leaving",
+                EventKind::HostLeaving,
                 host,
                 format!("{host} is set aside by {}", work.job.who),
             );
@@ -144,7 +138,7 @@ pub(super) fn cordon_host(
     }
 }
 
-pub(super) fn uncordon(work: &mut JobContext<'_, '_>, host: &HostName) -> Progress {
+pub fn uncordon(work: &mut JobContext<'_, '_>, host: &HostName) -> Progress {
     end_hand_overs(work.snapshot, host, "recalled", work.txn);
     // Somebody may have started a service there by hand.
     work.txn.head.thawed = work.txn.next_epoch();
@@ -153,10 +147,7 @@ pub(super) fn uncordon(work: &mut JobContext<'_, '_>, host: &HostName) -> Progre
 
 /// Fails a hand-over that would leave a service's last writes behind. A host that was set aside
 /// goes back into service, so that the service can start there again.
-pub(super) fn keep_for_last_copy(
-    work: &mut JobContext<'_, '_>,
-    host: &HostName,
-) -> Option<Progress> {
+pub fn keep_for_last_copy(work: &mut JobContext<'_, '_>, host: &HostName) -> Option<Progress> {
     let snapshot = work.snapshot;
     let mut stopped =
         snapshot.state.instances_on(host).filter(|(_, instance)| instance.grant.is_none());
@@ -175,11 +166,11 @@ pub(super) fn keep_for_last_copy(
     )))
 }
 
-pub(super) fn nominate(work: &mut JobContext<'_, '_>, host: &HostName, role: Role) -> Progress {
+pub fn nominate(work: &mut JobContext<'_, '_>, host: &HostName, role: Role) -> Progress {
     amend(work, host, |member| member.nominated = Some(role))
 }
 
-pub(super) fn set_role(work: &mut JobContext<'_, '_>, host: &HostName, role: Role) -> Progress {
+pub fn set_role(work: &mut JobContext<'_, '_>, host: &HostName, role: Role) -> Progress {
     let why = match role.votes() {
         true if !work.snapshot.holds_store(host) => "its share of the store does not work yet",
         false if work.snapshot.successors(host).is_none() => "the others have no quorum",
@@ -189,7 +180,7 @@ pub(super) fn set_role(work: &mut JobContext<'_, '_>, host: &HostName, role: Rol
 }
 
 /// A later host of the same name inherits nothing but the spec.
-pub(super) fn remove_host(work: &mut JobContext<'_, '_>, host: &HostName) -> Progress {
+pub fn remove_host(work: &mut JobContext<'_, '_>, host: &HostName) -> Progress {
     let state = work.snapshot.state;
     if let Some((id, _)) = state.grants_on(host).next() {
         return work.block(host.as_str(), format!("it still holds {id}"), PATIENCE);
@@ -224,7 +215,7 @@ pub(super) fn remove_host(work: &mut JobContext<'_, '_>, host: &HostName) -> Pro
     let keys = [Key::Member, Key::Fence, Key::Attributes, |host| Key::Freeze(Scope::Host(host))];
     keys.into_iter().for_each(|key| work.txn.write(key(host.clone()), None));
     work.txn.event(
-        "host.removed",
+        EventKind::HostRemoved,
         Some(host),
         Vec::new(),
         format!("{host} was removed by {}", work.job.who),
@@ -232,7 +223,7 @@ pub(super) fn remove_host(work: &mut JobContext<'_, '_>, host: &HostName) -> Pro
     Progress::Done
 }
 
-pub(super) fn confirm_off(work: &mut JobContext<'_, '_>, host: &HostName) -> Progress {
+pub fn confirm_off(work: &mut JobContext<'_, '_>, host: &HostName) -> Progress {
     let snapshot = work.snapshot;
     let since = work.since("", 0);
     let who = work.job.who.clone();
@@ -254,15 +245,11 @@ pub(super) fn confirm_off(work: &mut JobContext<'_, '_>, host: &HostName) -> Pro
     let text = format!("{host} is off: {who} confirmed it");
     let proof = Some(OffProof::Operator { who });
     work.txn.put(Key::Fence(host.clone()), Record::Fence(Fence { proof, ..open }));
-    work.txn.host_event("host.fenced", host, text);
+    work.txn.host_event(EventKind::HostFenced, host, text);
     Progress::Done
 }
 
-pub(super) fn await_boot(
-    work: &mut JobContext<'_, '_>,
-    host: &HostName,
-    boot: Option<&Boot>,
-) -> Progress {
+pub fn await_boot(work: &mut JobContext<'_, '_>, host: &HostName, boot: Option<&Boot>) -> Progress {
     let heard = work.snapshot.detector.sessions.get(host).and_then(|session| session.boot.as_ref());
     match work.snapshot.host_state(host) {
         HostState::Up if heard != boot => Progress::Done,

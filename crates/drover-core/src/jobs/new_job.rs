@@ -1,8 +1,8 @@
 //! Makes the record of a new job.
 
 use drover_model::{
-    Claim, Error, ErrorKind, Job, JobId, JobOptions, JobState, LockLevel, Operation, OperationInfo,
-    QueueState, Request, ServiceName, SpecId, Stage, Submission, listed, word,
+    Claim, Error, ErrorKind, EventKind, Job, JobId, JobOptions, JobState, LockLevel, Operation,
+    OperationInfo, QueueState, Request, ServiceName, SpecId, Stage, Submission, listed, word,
 };
 use jiff::Timestamp;
 
@@ -138,7 +138,7 @@ pub fn file(
 }
 
 /// Stores a new job under the next number.
-pub(super) fn enter(txn: &mut TxnBuilder<'_>, mut job: Job) -> JobId {
+pub fn enter(txn: &mut TxnBuilder<'_>, mut job: Job) -> JobId {
     txn.head.job += 1;
     job.id = JobId(txn.head.job);
     let what = format!("{} {}", job.operation, job.subject);
@@ -147,7 +147,7 @@ pub(super) fn enter(txn: &mut TxnBuilder<'_>, mut job: Job) -> JobId {
         text += &format!(": {}", job.options.why);
     }
     if !job.dry_run {
-        txn.event("job.submitted", None, services_of(&job), text);
+        txn.event(EventKind::JobSubmitted, None, services_of(&job), text);
     }
     txn.put(Key::Job(job.id), Record::Job(job));
     JobId(txn.head.job)

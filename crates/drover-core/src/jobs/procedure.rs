@@ -10,8 +10,7 @@ use drover_model::{
 };
 
 use super::calls::{Collected, account};
-use super::hooks;
-use super::hooks::invocation;
+use super::hooks::{self, invocation};
 use super::runner::JobContext;
 use super::stall::THE_STEP;
 use super::steps::outcome_of;
@@ -21,10 +20,7 @@ const BETWEEN_RUNS: Duration = Duration::from_secs(2);
 const CALL: &str = "duty";
 const PASSED: &str = "passed";
 
-pub(super) fn procedure_step(
-    work: &mut JobContext<'_, '_>,
-    procedure_step: &ProcedureStep,
-) -> Progress {
+pub fn procedure_step(work: &mut JobContext<'_, '_>, procedure_step: &ProcedureStep) -> Progress {
     match attempt(work, procedure_step) {
         Progress::Failed(why) if procedure_step.optional => {
             work.note(true, format!("{PASSED_OVER}{why}"));

@@ -8,12 +8,10 @@ use drover_model::{
 };
 
 use super::calls::{Collected, account};
-use super::catch_up;
-use super::catch_up::was_put_off;
+use super::catch_up::{self, was_put_off};
 use super::gates;
 use super::hand_over::mark_leaving;
-use super::hooks;
-use super::hooks::invocation;
+use super::hooks::{self, invocation};
 use super::runner::JobContext;
 use super::steps::outcome_of;
 use super::waiting::Progress;
@@ -35,11 +33,7 @@ fn host_ops(work: &JobContext<'_, '_>) -> Vec<Job> {
         .collect()
 }
 
-pub(super) fn roll_hosts(
-    work: &mut JobContext<'_, '_>,
-    hosts: &[HostName],
-    host_op: &HostOp,
-) -> Progress {
+pub fn roll_hosts(work: &mut JobContext<'_, '_>, hosts: &[HostName], host_op: &HostOp) -> Progress {
     let snapshot = work.snapshot;
     let mut active = Vec::new();
     for child in host_ops(work) {
@@ -111,7 +105,7 @@ pub(super) fn roll_hosts(
 }
 
 /// So that a retry leaves out the hosts that are done. Gives whether those are known yet.
-pub(super) fn keep_remaining_hosts(
+pub fn keep_remaining_hosts(
     work: &mut JobContext<'_, '_>,
     hosts: &[HostName],
     host_op: &HostOp,
@@ -131,7 +125,7 @@ pub(super) fn keep_remaining_hosts(
     host_ops.iter().all(|job| job.state.has_ended())
 }
 
-pub(super) fn gate(work: &mut JobContext<'_, '_>, host: &HostName, host_op: &HostOp) -> Progress {
+pub fn gate(work: &mut JobContext<'_, '_>, host: &HostName, host_op: &HostOp) -> Progress {
     let snapshot = work.snapshot;
     if let Some(over) = catch_up::put_off_host_op(work, host) {
         return over;
@@ -152,7 +146,7 @@ pub(super) fn gate(work: &mut JobContext<'_, '_>, host: &HostName, host_op: &Hos
 }
 
 /// The command runs once at most, whatever becomes of the leader.
-pub(super) fn run(
+pub fn run(
     work: &mut JobContext<'_, '_>,
     host: &HostName,
     host_op: &HostOp,

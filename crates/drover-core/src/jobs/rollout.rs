@@ -5,15 +5,12 @@ use drover_model::{
 };
 
 use super::batches;
-use super::new_job;
-use super::new_job::may_submit_for;
+use super::new_job::{self, may_submit_for};
 use super::runner::JobContext;
 use super::waiting::Progress;
 use crate::commit::TxnBuilder;
 use crate::protocol::{Grant, Key, Record, ServiceState};
-use crate::reconcile::lag;
-use crate::reconcile::pinning;
-use crate::reconcile::{ServiceContext, trial};
+use crate::reconcile::{ServiceContext, lag, pinning, trial};
 use crate::state::{OWN, holds};
 
 #[derive(Clone, Copy)]
@@ -45,7 +42,7 @@ pub fn ask_for_rollout(context: &ServiceContext<'_>, txn: &mut TxnBuilder<'_>) {
 }
 
 /// Services roll side by side, each after those that it comes after.
-pub(super) fn roll_out<'a>(
+pub fn roll_out<'a>(
     work: &mut JobContext<'a, '_>,
     services: &'a [ServiceName],
     aim: Aim<'_>,
@@ -107,7 +104,7 @@ fn give_up(work: &mut JobContext<'_, '_>, service: &ServiceName, why: String, ai
 }
 
 /// Adds to a failure how its rollbacks went.
-pub(super) fn tell_of_children(work: &mut JobContext<'_, '_>) {
+pub fn tell_of_children(work: &mut JobContext<'_, '_>) {
     let children = work.snapshot.state.jobs.children(work.job.id);
     for child in children
         .filter(|job| job.key.starts_with(OWN) && job.operation == "service.rollback")
@@ -128,12 +125,7 @@ pub(super) fn tell_of_children(work: &mut JobContext<'_, '_>) {
 
 /// Leaves the service's outdated instances as they are until a command. Gives whether it has.
 /// With `doubts`, a revision on trial counts as halted even if it has reached every instance.
-pub(super) fn halt(
-    work: &mut JobContext<'_, '_>,
-    name: &ServiceName,
-    why: &str,
-    doubts: bool,
-) -> bool {
+pub fn halt(work: &mut JobContext<'_, '_>, name: &ServiceName, why: &str, doubts: bool) -> bool {
     let state = work.snapshot.state;
     let context = ServiceContext::of(work.snapshot, name);
     if work.txn.services.contains(name) {

@@ -8,21 +8,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use drover_model::{
-    Blocker, Error, HostName, HostState, Invocation, Job, JobId, JobState, Operation, Span, Stage,
-    Step, StepWork,
+    Blocker, Error, EventKind, HostName, HostState, Invocation, Job, JobId, JobState, Operation,
+    Span, Stage, Step, StepWork,
 };
 
 use super::calls::{Calls, Collected};
-use super::new_job;
-use super::new_job::services_of;
+use super::new_job::{self, services_of};
 use super::queue::Queue;
-use super::rollout;
-use super::stall;
 use super::steering::cancelled;
-use super::steps;
-use super::undo;
 use super::waiting::Progress;
-use super::yielding;
+use super::{rollout, stall, steps, undo, yielding};
 use crate::commit::TxnBuilder;
 use crate::effect::Effect;
 use crate::protocol::{Key, Moment, Record, Turn};
@@ -186,7 +181,7 @@ impl<'a> JobContext<'a, '_> {
         job.request.take_if(|_| ending == JobState::Done);
         if let (JobState::Failed, Some(why), false) = (ending, &job.error, job.dry_run) {
             let text = format!("{} failed: {}", job.title(), &why[..why.floor_char_boundary(1000)]);
-            self.txn.event("job.failed", None, services_of(job), text);
+            self.txn.event(EventKind::JobFailed, None, services_of(job), text);
         }
     }
 
@@ -235,7 +230,7 @@ impl<'a> JobContext<'a, '_> {
         if self.has_lasted(&topic, 0, deadline.0) {
             let text = format!("{subject} was held up for {deadline}: {why}");
             self.txn.event(
-                "job.blocked",
+                EventKind::JobBlocked,
                 None,
                 services_of(&self.job),
                 format!("{} gives up, as {text}", self.job.title()),

@@ -2,12 +2,11 @@
 //!
 //! The job goes on: what it waits for may be slow rather than stuck, and only a person can tell.
 
-use drover_model::{Job, ServiceName, ServiceStatus, Span, State, Step, word};
+use drover_model::{EventKind, Job, ServiceName, ServiceStatus, Span, State, Step, word};
 
 use super::new_job::services_of;
 use super::runner::JobContext;
-use crate::reconcile::decide;
-use crate::reconcile::{ServiceContext, service_status};
+use crate::reconcile::{ServiceContext, decide, service_status};
 use crate::snapshot::Snapshot;
 
 /// What is held up, when that is no one service or host.
@@ -16,7 +15,7 @@ const SHOWN_AFTER: Span = Span::seconds(60);
 const ALERT_AFTER: Span = Span::seconds(1800);
 
 /// Call in each turn that leaves the step waiting, with the job as it is stored.
-pub(super) fn watch_for_stall(work: &mut JobContext<'_, '_>, step: &Step, stored: &Job) {
+pub fn watch_for_stall(work: &mut JobContext<'_, '_>, step: &Step, stored: &Job) {
     let is_procedure_step = matches!(step, Step::ProcedureStep(_));
     let has_news =
         work.job.log.last() != stored.log.last() || work.job.work.settled != stored.work.settled;
@@ -36,7 +35,7 @@ pub(super) fn watch_for_stall(work: &mut JobContext<'_, '_>, step: &Step, stored
     if let Some(blocker) = work.job.work.blocked.get(THE_STEP).filter(|_| is_late) {
         let text =
             format!("{} has had no news for {ALERT_AFTER}: {}", work.job.title(), blocker.why);
-        work.txn.event("job.blocked", None, services_of(&work.job), text);
+        work.txn.event(EventKind::JobBlocked, None, services_of(&work.job), text);
         work.reset("alert");
     }
 }

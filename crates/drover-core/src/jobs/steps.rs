@@ -9,14 +9,8 @@ use drover_model::{
     ServiceName, Setting, Span, SpecId, Step, word,
 };
 
-use super::hand_over;
-use super::hand_over::{end_hand_overs, readmit};
-use super::hooks;
-use super::host_steps;
-use super::procedure;
-use super::rolling;
-use super::rollout;
-use super::rollout::Aim;
+use super::hand_over::{self, end_hand_overs, readmit};
+use super::rollout::{self, Aim};
 use super::runner::JobContext;
 use super::steering::RELEASED;
 use super::undo::abort;
@@ -24,6 +18,7 @@ use super::waiting::{
     Progress, all, await_arrival, await_fence, await_leases, await_provisioning, await_return,
     await_stopped, await_up,
 };
+use super::{hooks, host_steps, procedure, rolling};
 use crate::commit::TxnBuilder;
 use crate::ops::{Edit, Revised, is_asked};
 use crate::protocol::{Chunk, Grant, HostFailure, Instance, Key, Phase, Record, with_drift};
@@ -31,7 +26,7 @@ use crate::reconcile::freeze;
 use crate::schedule::Assignments;
 use crate::snapshot::Snapshot;
 
-pub(super) fn take<'a>(work: &mut JobContext<'a, '_>, step: &'a Step) -> Progress {
+pub fn take<'a>(work: &mut JobContext<'a, '_>, step: &'a Step) -> Progress {
     let snapshot = work.snapshot;
     let txn = &mut *work.txn;
     let job = &*work.job;
@@ -134,7 +129,7 @@ fn delegate(work: &mut JobContext<'_, '_>, operation: &Operation) -> Progress {
     Progress::Waiting
 }
 
-pub(super) fn hold(work: &mut JobContext<'_, '_>, ttl: Span) -> Progress {
+pub fn hold(work: &mut JobContext<'_, '_>, ttl: Span) -> Progress {
     match work.is_settled(RELEASED) {
         true => Progress::Done,
         false if work.has_lasted("", work.job.work.renewals, with_drift(ttl.0)) => {

@@ -3,15 +3,12 @@
 use drover_model::{Job, JobState, Part, ServiceName, Stage, Step};
 
 use super::hand_over::readmit;
-use super::host_steps;
 use super::new_job::services_of;
-use super::rolling;
-use super::rollout;
 use super::runner::JobContext;
 use super::steering::cancelled;
-use super::steps;
-use super::steps::assign;
+use super::steps::{self, assign};
 use super::waiting::Progress;
+use super::{host_steps, rolling, rollout};
 use crate::commit::TxnBuilder;
 use crate::ops::is_aborted_with;
 use crate::protocol::{Key, Record};
@@ -19,7 +16,7 @@ use crate::snapshot::Snapshot;
 use crate::state::holds;
 
 /// Takes back what the job has asked for and has not begun. Gives whether that is complete.
-pub(super) fn undo(work: &mut JobContext<'_, '_>, ending: JobState) -> bool {
+pub fn undo(work: &mut JobContext<'_, '_>, ending: JobState) -> bool {
     let snapshot = work.snapshot;
     let job = work.job.clone().into_owned();
     let why = job.error.clone().unwrap_or_default();

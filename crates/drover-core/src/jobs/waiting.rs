@@ -6,11 +6,7 @@ use drover_model::{Action, HostName, InstanceId, Orchestrate, Part, ServiceName,
 
 use crate::ops::is_kept_running;
 use crate::protocol::{Fence, Instance, Reason};
-use crate::reconcile::decide;
-use crate::reconcile::primary;
-use crate::reconcile::provision;
-use crate::reconcile::standby;
-use crate::reconcile::{Health, Provisioning, ServiceContext};
+use crate::reconcile::{Health, Provisioning, ServiceContext, decide, primary, provision, standby};
 use crate::snapshot::Snapshot;
 
 pub enum Progress {

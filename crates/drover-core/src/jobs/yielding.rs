@@ -17,11 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const MOST_EXAMINED: usize = 10;
 
 /// Call in each turn that leaves the step waiting. Gives the reason if the job is to end.
-pub(super) fn give_way(
-    work: &mut JobContext<'_, '_>,
-    step: &Step,
-    queue: &Queue,
-) -> Option<String> {
+pub fn give_way(work: &mut JobContext<'_, '_>, step: &Step, queue: &Queue) -> Option<String> {
     let (services, is_rollout) = match step {
         Step::Roll { services, .. } => (&services[..], true),
         Step::Restart { service, .. } => (std::slice::from_ref(service), true),

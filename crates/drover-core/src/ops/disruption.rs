@@ -3,9 +3,7 @@
 use drover_model::{Cordon, Error, HostName, Part, Service, Topology};
 
 use super::plan::refused;
-use crate::reconcile::ServiceContext;
-use crate::reconcile::availability;
-use crate::reconcile::primary;
+use crate::reconcile::{ServiceContext, availability, primary};
 use crate::schedule::Excluding;
 use crate::snapshot::Snapshot;
 

@@ -10,9 +10,7 @@ use drover_model::{
 use super::plan::{Plan, find_host, find_service, refused};
 use super::safeguards::keep_last_copy;
 use super::services::Target;
-use crate::reconcile::ServiceContext;
-use crate::reconcile::availability;
-use crate::reconcile::primary;
+use crate::reconcile::{ServiceContext, availability, primary};
 use crate::schedule::{Aim, Assignments, Search};
 use crate::snapshot::Snapshot;
 

@@ -1,7 +1,8 @@
 //! Turns each kind of submission into a plan, or says why it is refused.
 
 use drover_model::{
-    Authorship, Claim, Error, ErrorKind, Freeze, Operation, Setting, SpecId, Step, Submission,
+    Authorship, Claim, Error, ErrorCode, ErrorKind, Freeze, Operation, Setting, SpecId, Step,
+    Submission,
 };
 use jiff::Timestamp;
 
@@ -12,10 +13,9 @@ use super::freeze::freeze;
 use super::join::join;
 use super::locks::{doubt, hold};
 use super::plan::{Plan, PlanContext, refused};
-use super::services::Target;
+use super::services::{self, Target};
 use super::{
     catch_up, cluster, delete, disks, hosts, machines, moves, procedure, rollback, rolling,
-    services,
 };
 use crate::protocol::{Invitation, Key, Record};
 use crate::snapshot::Snapshot;
@@ -46,7 +46,9 @@ pub fn plan(
         }
         if specs.get(&id).map(|spec| spec.version()).unwrap_or_default() != *wanted {
             let help = format!("nothing was changed; `drover export {id}` shows it as it is now");
-            return Err(refused(format!("{id} has changed since it was read")).help(help));
+            return Err(refused(format!("{id} has changed since it was read"))
+                .code(ErrorCode::VersionChanged)
+                .help(help));
         }
     }
     match &submission.operation {

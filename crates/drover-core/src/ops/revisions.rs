@@ -9,9 +9,7 @@ use drover_model::{
 
 use super::plan::find_service;
 use crate::protocol::{Grant, Past};
-use crate::reconcile::ServiceContext;
-use crate::reconcile::lag;
-use crate::reconcile::trial;
+use crate::reconcile::{ServiceContext, lag, trial};
 use crate::snapshot::Snapshot;
 use crate::state::{Version, values_of};
 
@@ -93,7 +91,7 @@ fn is_used(snapshot: Snapshot<'_>, input: &SpecId) -> bool {
 }
 
 /// Each revision that is still known whole, with its configs and secrets. Oldest first.
-pub(super) fn versions(
+pub fn versions(
     snapshot: Snapshot<'_>,
     name: &ServiceName,
 ) -> Result<Vec<(ServiceRevision, Specs)>, Error> {

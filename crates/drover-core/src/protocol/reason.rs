@@ -1,7 +1,9 @@
 //! Why an instance is as it is, in the words that `status`, `why` and the events print.
 
 use derive_more::Display;
-use drover_model::{Action, Dependency, Fault, HostName, ResourceName, ServiceName, State, listed};
+use drover_model::{
+    Action, Dependency, Fault, HostName, ReasonCode, ResourceName, ServiceName, State, listed,
+};
 
 /// What shows that a grant's holder no longer runs it.
 #[derive(Clone, Debug, PartialEq, Display)]
@@ -225,6 +227,71 @@ impl Reason {
         use Reason::*;
         matches!(self.state(), State::Up | State::Unknown)
             || matches!(self, OptionalDown(_) | RunFailed(..) | RequirementFailed(..))
+    }
+
+    pub fn code(&self) -> Option<ReasonCode> {
+        Some(match self {
+            Self::Healthy => return None,
+            Self::HostSilent(..) => ReasonCode::HostSilent,
+            Self::Misplaced(..) => ReasonCode::Misplaced,
+            Self::Stopped => ReasonCode::Stopped,
+            Self::Disabled => ReasonCode::Disabled,
+            Self::Unprovisioned => ReasonCode::Unprovisioned,
+            Self::Dormant => ReasonCode::ScaledDown,
+            Self::Untold => ReasonCode::AwaitsCommand,
+            Self::NotPreferred(..) => ReasonCode::NotPreferred,
+            Self::Exhausted(..) => ReasonCode::OutOfRestarts,
+            Self::GivingUp(..) => ReasonCode::FailingOver,
+            Self::StandbyExhausted(..) => ReasonCode::StandbyOutOfRestarts,
+            Self::Unchecked(..) => ReasonCode::CheckInconclusive,
+            Self::Unheard(..) => ReasonCode::HostUnheard,
+            Self::RunFailed(..) => ReasonCode::RunFailed,
+            Self::RequirementFailed(..) => ReasonCode::RequirementFailed,
+            Self::Cordon { .. } => ReasonCode::HostCordoned,
+            Self::NoCopyLeft(..) => ReasonCode::NoCopyLeft,
+            Self::OptionalDown(..) => ReasonCode::OptionalDown,
+            Self::Held(..) => ReasonCode::ResourcesStopped,
+            Self::AwaitsStandby(..) => ReasonCode::AwaitsStandby,
+            Self::AwaitsTurn => ReasonCode::AwaitsTurn,
+            Self::Provisioning(..) => ReasonCode::ActionUnderWay,
+            Self::AwaitsScore => ReasonCode::AwaitsScore,
+            Self::NoSuccessor(..) => ReasonCode::NoSuccessor,
+            Self::UnknownReplication => ReasonCode::ReplicasMayBeStale,
+            Self::Following(..) => ReasonCode::NotFollowing,
+            Self::Notifying(..) => ReasonCode::Notifying,
+            Self::AwaitsDemotion(..) => ReasonCode::AwaitsDemotion,
+            Self::AwaitsReplicas => ReasonCode::AwaitsReplicas,
+            Self::AbsentDependency(..) => ReasonCode::AbsentDependency,
+            Self::StoppedWith(..) => ReasonCode::DependencyStopped,
+            Self::Frozen => ReasonCode::Frozen,
+            Self::Failing(..) => ReasonCode::FailingWhileFrozen,
+            Self::LeftBehind(..) => ReasonCode::HostAwayNoFailover,
+            Self::HostAway(..) => ReasonCode::HostAway,
+            Self::Probing(..) => ReasonCode::Probing,
+            Self::AwaitsHost(..) => ReasonCode::AwaitsHost,
+            Self::AwaitsRecoveryReport(..) => ReasonCode::AwaitsRecoveryReport,
+            Self::Placing => ReasonCode::Placing,
+            Self::AwaitsDependencies(..) => ReasonCode::AwaitsDependencies,
+            Self::AwaitsLeaver(..) => ReasonCode::AwaitsCapacity,
+            Self::Starting(..) => ReasonCode::Starting,
+            Self::AwaitsDependents(..) => ReasonCode::AwaitsDependents,
+            Self::Stopping(..) => ReasonCode::Stopping,
+            Self::Released(..) => ReasonCode::Released,
+            Self::Restarting(..) => ReasonCode::Restarting,
+            Self::Fencing(..) => ReasonCode::Fencing,
+            Self::AwaitsLease(..) => ReasonCode::AwaitsLease,
+            Self::FailedEverywhere(..) => ReasonCode::FailedEverywhere,
+            Self::NoCopyThere(..) => ReasonCode::LastCopyMissing,
+            Self::NoHost(..) => ReasonCode::NoHost,
+            Self::EmptyDependency(..) => ReasonCode::EmptyDependency,
+            Self::RequiresStopped(..) => ReasonCode::RequiresStopped,
+            Self::Stuck(..) => ReasonCode::StopFailed,
+            Self::NoQuorum(..) => ReasonCode::NoQuorum,
+            Self::FrozenDependent(..) => ReasonCode::FrozenDependent,
+            Self::Copies(..) => ReasonCode::SeveralCopies,
+            Self::OwnedBy(..) => ReasonCode::OwnedByAnother,
+            Self::NoProof { .. } => ReasonCode::NoProof,
+        })
     }
 
     pub fn state(&self) -> State {

@@ -10,8 +10,6 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ServiceState {
     pub stopped: bool,
-    /// Who froze it, in records from before freezes had their own. Only a thaw writes it.
-    pub frozen: Option<String>,
     pub probe: Probe,
     /// The hosts that it avoids for now.
     #[serde(rename = "marks")]

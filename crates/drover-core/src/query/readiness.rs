@@ -10,9 +10,7 @@ use drover_model::{
 
 use super::inspector::Inspector;
 use crate::protocol::{Doubt, Grant};
-use crate::reconcile::ServiceContext;
-use crate::reconcile::primary;
-use crate::reconcile::standby;
+use crate::reconcile::{ServiceContext, primary, standby};
 use crate::schedule::Survival;
 use crate::snapshot::{Snapshot, failed_probe};
 

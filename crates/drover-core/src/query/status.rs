@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use drover_model::{
-    ClusterStatus, Error, Freeze, Frozen, HostName, HostStatus, Scope, ServiceName, ServiceStatus,
-    Status,
+    ClusterStatus, Error, Frozen, HostName, HostStatus, ServiceName, ServiceStatus, Status,
 };
 
 use super::inspector::Inspector;
@@ -40,7 +39,11 @@ impl<'a> Inspector<'a> {
             cordon: member.cordon,
         };
         Status {
-            cluster: ClusterStatus { leader: self.leader.cloned(), quorum: !self.is_stale() },
+            cluster: ClusterStatus {
+                leader: self.leader.cloned(),
+                quorum: !self.is_stale(),
+                removed: false,
+            },
             stale: self.is_stale(),
             hosts: state.hosts().map(host).collect(),
             services: Vec::new(),
@@ -50,18 +53,11 @@ impl<'a> Inspector<'a> {
     }
 
     fn freezes(&self) -> Vec<Frozen> {
-        let state = self.snapshot.state;
-        let older = state.service_states.iter().filter_map(|(name, service_state)| {
-            Some((
-                Scope::Service(name.clone()),
-                Freeze { who: service_state.frozen.clone()?, ..Freeze::default() },
-            ))
-        });
-        state
+        self.snapshot
+            .state
             .freezes
             .clone()
             .into_iter()
-            .chain(older)
             .map(|(scope, freeze)| Frozen { scope, freeze })
             .collect()
     }

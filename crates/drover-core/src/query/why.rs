@@ -6,8 +6,7 @@ use drover_model::{
 };
 
 use super::inspector::Inspector;
-use crate::reconcile::ServiceContext;
-use crate::reconcile::primary;
+use crate::reconcile::{ServiceContext, primary};
 use crate::schedule::placement;
 
 const EVENTS_IN_WHY: usize = 20;
@@ -63,6 +62,7 @@ fn machine_status(name: &ServiceName, machine: &Machine) -> ServiceStatus {
         name: name.clone(),
         state,
         reason,
+        reason_code: None,
         topology: None,
         frozen: false,
         instances: Vec::new(),

@@ -3,12 +3,11 @@
 use drover_model::{HostName, InstanceId, Part, Service};
 
 use super::context::ServiceContext;
-use super::decide;
-use super::primary;
+use super::{decide, primary};
 use crate::protocol::Reason;
 
 /// How many more instances may stop now, and why no more may.
-pub(crate) fn spare(context: &ServiceContext<'_>, spec: &Service) -> (usize, String) {
+pub fn spare(context: &ServiceContext<'_>, spec: &Service) -> (usize, String) {
     let snapshot = context.snapshot;
     let state = context.snapshot.state;
     let instances = || {
@@ -38,14 +37,12 @@ pub(crate) fn spare(context: &ServiceContext<'_>, spec: &Service) -> (usize, Str
 }
 
 /// An instance that is on its way up or down. A batch begins only when none is.
-pub(crate) fn unsettled(context: &ServiceContext<'_>) -> Option<String> {
+pub fn unsettled(context: &ServiceContext<'_>) -> Option<String> {
     let (id, reason) = in_motion(context).next()?;
     Some(format!("{id} has not settled: {reason}"))
 }
 
-pub(crate) fn in_motion(
-    context: &ServiceContext<'_>,
-) -> impl Iterator<Item = (InstanceId, Reason)> {
+pub fn in_motion(context: &ServiceContext<'_>) -> impl Iterator<Item = (InstanceId, Reason)> {
     let instances = context.instances().into_iter().filter(|(id, _)| id.part == Part::Main);
     instances.filter_map(|(id, instance)| {
         let reason = decide::decide(context, &id, instance).reason;
@@ -64,11 +61,7 @@ pub(crate) fn in_motion(
 }
 
 /// Whether the instance would find another host if this one handed it over.
-pub(crate) fn has_other_host(
-    context: &ServiceContext<'_>,
-    id: &InstanceId,
-    host: &HostName,
-) -> bool {
+pub fn has_other_host(context: &ServiceContext<'_>, id: &InstanceId, host: &HostName) -> bool {
     let allocations = &context.snapshot.state.allocations;
     let is_free = context.spec.is_some_and(|spec| decide::can_move(context, id, spec))
         && !primary::holds_current_copy(context, id);

@@ -1,19 +1,15 @@
 //! The writes and events that one decision calls for.
 
 use drover_model::{
-    Action, Ask, Epoch, Fault, Freeze, HostName, HostState, InstanceId, Notice, OnFailure, Part,
-    Resource, ResourceRole, Scope, Service, State, Step, Takeover, Topology, word,
+    Action, Ask, Epoch, EventKind, Fault, Freeze, HostName, HostState, InstanceId, Notice,
+    OnFailure, Part, Resource, ResourceRole, Scope, Service, State, Step, Takeover, Topology, word,
 };
 
 use super::context::ServiceContext;
 use super::decide::{Act, Decision};
-use super::freeze;
-use super::pinning;
-use super::primary;
 use super::probe::ProbeResult;
-use super::provision;
-use super::provision::{Provisioning, provisioned_by};
-use super::start;
+use super::provision::{self, Provisioning, provisioned_by};
+use super::{freeze, pinning, primary, start};
 use crate::commit::TxnBuilder;
 use crate::protocol::{
     Directives, Disruption, Grant, HostFailure, Instance, Observation, Phase, Probe, Proof, Reason,
@@ -36,7 +32,7 @@ pub struct Change<'a, 'd> {
 impl Change<'_, '_> {
     fn event<'h>(
         &mut self,
-        kind: &str,
+        kind: EventKind,
         host: impl Into<Option<&'h HostName>>,
         text: impl std::fmt::Display,
     ) {
@@ -81,14 +77,23 @@ impl Change<'_, '_> {
             ..instance.clone()
         };
         if held_up && next.told != instance.told {
+            let kind = match reason.state() {
+                State::Blocked => EventKind::ServiceBlocked,
+                State::Failed => EventKind::ServiceFailed,
+                _ => EventKind::ServiceRecovering,
+            };
             let state = word(&reason.state());
             let host = instance.grant.as_ref().map(|grant| &grant.host);
-            self.event(&format!("service.{state}"), host, format!("is {state}: {reason}"));
+            self.event(kind, host, format!("is {state}: {reason}"));
         }
         match (act, reason, next.grant.take()) {
             (Act::Remove, ..) => return None,
             (Act::Reclaim, Reason::Stopping(host, why), _) => {
-                self.event("service.stopping", &host, format!("is stopping on {host}: {why}"));
+                self.event(
+                    EventKind::ServiceStopping,
+                    &host,
+                    format!("is stopping on {host}: {why}"),
+                );
                 next.grant = next.released.take().map(|grant| Grant { stop: Some(why), ..*grant });
                 next.resume = self.context.wanted;
             }
@@ -154,7 +159,7 @@ impl Change<'_, '_> {
                     && let Some(from) = next.failed_from.take().filter(|from| from != host)
                 {
                     self.event(
-                        "service.failover",
+                        EventKind::ServiceFailover,
                         host,
                         format!("has failed over from {from} to {host}"),
                     );
@@ -209,13 +214,13 @@ impl Change<'_, '_> {
                 (Ok(()), true) => {
                     next.failed_runs.remove(name);
                     let text = format!("has run {name} on {host}, and this time it worked");
-                    self.event("service.run_worked", host, text);
+                    self.event(EventKind::ServiceRunWorked, host, text);
                 }
                 (Err(failure), false) => {
                     next.failed_runs.insert(name.clone(), (host.clone(), failure.clone()));
                     let why =
                         Reason::RunFailed(name.clone(), host.clone(), failure.summary.clone());
-                    self.event("service.run_failed", host, format!("is degraded: {why}"));
+                    self.event(EventKind::ServiceRunFailed, host, format!("is degraded: {why}"));
                 }
                 (Ok(()), false) | (Err(_), true) => {}
             }
@@ -262,12 +267,12 @@ impl Change<'_, '_> {
                     grant.resolved =
                         ResolvedSpec { resources, takeover, ..ResolvedSpec::default() };
                     self.forget_provisions(*action, host);
-                    ("service.errand", format!("is being {action}ed on {host}"))
+                    (EventKind::ServiceProvisioning, format!("is being {action}ed on {host}"))
                 }
                 (Part::Primary, ..) => {
                     self.service_state.replication.forced = None;
                     (
-                        "service.promoting",
+                        EventKind::ServicePromoting,
                         format!("is being promoted on {host} under epoch {epoch}"),
                     )
                 }
@@ -292,11 +297,14 @@ impl Change<'_, '_> {
                     }
 
                     (
-                        "service.adopted",
+                        EventKind::ServiceAdopted,
                         format!("was found on {host}, and is adopted under epoch {epoch}"),
                     )
                 }
-                _ => ("service.granted", format!("is starting on {host} under epoch {epoch}")),
+                _ => (
+                    EventKind::ServiceGranted,
+                    format!("is starting on {host} under epoch {epoch}"),
+                ),
             };
         if !grant.directives.provision.is_empty() || grant.provisioning.is_some() {
             self.service_state
@@ -351,7 +359,7 @@ impl Change<'_, '_> {
     ) -> Grant {
         let snapshot = self.snapshot;
         let host = grant.host.clone();
-        self.event("service.stopping", &host, format!("is stopping on {host}: {why}"));
+        self.event(EventKind::ServiceStopping, &host, format!("is stopping on {host}: {why}"));
         if act == Act::Replace && self.service_state.probe == Probe::Done {
             self.service_state.probe = Probe::Due;
         }
@@ -366,7 +374,7 @@ impl Change<'_, '_> {
             OnFailure::Freeze => {
                 let why = format!("{} failed there", self.id.service);
                 let freeze = Freeze { who: "on_failure".into(), why, until: None };
-                self.txn.host_event("host.frozen", &host, format!("{host} is {freeze}"));
+                self.txn.host_event(EventKind::HostFrozen, &host, format!("{host} is {freeze}"));
                 freeze::freeze(&Scope::Host(host.clone()), freeze, self.txn);
             }
             // The service is not worth the cluster's quorum.
@@ -377,7 +385,7 @@ impl Change<'_, '_> {
                     word(&policy),
                     self.id.service
                 );
-                self.txn.host_event("host.resetting", &host, text);
+                self.txn.host_event(EventKind::HostResetting, &host, text);
                 grant.directives.reset = snapshot
                     .state
                     .specs
@@ -395,17 +403,21 @@ impl Change<'_, '_> {
         let host = &grant.host;
         let seen = self.snapshot.seen(&grant.host, grant.epoch);
         match (grant.provisioning, &proof) {
-            (Some(action), Proof::Done) => {
-                self.event("service.errand_done", host, format!("is {action}ed on {host}"))
-            }
+            (Some(action), Proof::Done) => self.event(
+                EventKind::ServiceProvisioningDone,
+                host,
+                format!("is {action}ed on {host}"),
+            ),
             (Some(action), _) => self.event(
-                "service.errand_failed",
+                EventKind::ServiceProvisioningFailed,
                 host,
                 format!("is not {action}ed on {host}: {proof}"),
             ),
-            (None, _) => {
-                self.event("service.released", host, format!("is no longer on {host}: {proof}"))
-            }
+            (None, _) => self.event(
+                EventKind::ServiceReleased,
+                host,
+                format!("is no longer on {host}: {proof}"),
+            ),
         }
         let failed_stop =
             seen.and_then(|seen| seen.fault.clone()).filter(|fault| fault.action.is_stop());
@@ -486,7 +498,7 @@ impl Change<'_, '_> {
             "did not migrate live, and passes to"
         };
         self.event(
-            "service.granted",
+            EventKind::ServiceGranted,
             target,
             format!("{how} {target} under epoch {}", grant.epoch),
         );
@@ -512,7 +524,7 @@ impl Change<'_, '_> {
         match (&seen.fault, exhaustion) {
             (Some(fault), _) if seen.restarts > grant.restarts => {
                 self.event(
-                    "service.restarting",
+                    EventKind::ServiceRestarting,
                     &host,
                     format!("is restarting on {host}: {fault}"),
                 );
@@ -520,7 +532,7 @@ impl Change<'_, '_> {
             }
             (_, Some(fault)) if !self.service_state.host_failures.contains_key(&host) => {
                 self.event(
-                    "service.failing",
+                    EventKind::ServiceFailing,
                     &host,
                     format!("is out of restarts on {host}: {fault}"),
                 );
@@ -528,12 +540,16 @@ impl Change<'_, '_> {
                 self.mark(&Grant { epoch, ..grant.clone() }, fault.clone());
             }
             (Some(_), _) if grant.up && matches!(reason, Reason::Failing(_)) => {
-                self.event("service.failing", &host, format!("is failing on {host}: {reason}"));
+                self.event(
+                    EventKind::ServiceFailing,
+                    &host,
+                    format!("is failing on {host}: {reason}"),
+                );
             }
             _ => {}
         }
         if up && !grant.up {
-            self.event("service.up", &host, format!("is up on {host}"));
+            self.event(EventKind::ServiceUp, &host, format!("is up on {host}"));
             self.tell_done(&host, true);
             // It copies to its peers again. And one that has recovered in place has not failed here.
             self.service_state.host_failures.retain(|marked, mark| {
@@ -597,7 +613,11 @@ impl Change<'_, '_> {
                 })
         });
         for resource in reloads.into_iter().filter(|_| grant.stop.is_none()).collect::<Vec<_>>() {
-            self.event("service.reloading", &host, format!("is reloading {resource} on {host}"));
+            self.event(
+                EventKind::ServiceReloading,
+                &host,
+                format!("is reloading {resource} on {host}"),
+            );
             grant.ask(self.txn.next_epoch(), Ask::Reload(resource));
         }
         match (&mut due.lease, &grant.resolved.lease) {

@@ -7,8 +7,7 @@ use std::sync::LazyLock;
 use drover_model::{Cordon, InstanceId, Orchestrate, Part, Service, ServiceName, Topology};
 
 use super::probe::ProbeResult;
-use super::provision;
-use super::provision::Provisioning;
+use super::provision::{self, Provisioning};
 use super::standby;
 use crate::protocol::{Instance, ServiceState};
 use crate::snapshot::Snapshot;

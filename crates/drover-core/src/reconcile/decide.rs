@@ -8,14 +8,8 @@ use drover_model::{
 };
 
 use super::context::ServiceContext;
-use super::incarnation;
-use super::loss;
-use super::primary;
 use super::probe::ProbeResult;
-use super::provision;
-use super::standby;
-use super::start;
-use super::trial;
+use super::{incarnation, loss, primary, provision, standby, start, trial};
 use crate::protocol::{Ending, Grant, Instance, Phase, Reason};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -77,7 +71,7 @@ pub fn decide(context: &ServiceContext<'_>, id: &InstanceId, instance: &Instance
 }
 
 /// Without regard to what the service's primary and replicas must do first.
-pub(super) fn decide_alone(
+pub fn decide_alone(
     context: &ServiceContext<'_>,
     id: &InstanceId,
     instance: &Instance,
@@ -246,7 +240,7 @@ fn leave_failed_requirement(
 }
 
 /// Whether it may be taken to another host unasked.
-pub(super) fn can_move(context: &ServiceContext<'_>, id: &InstanceId, spec: &Service) -> bool {
+pub fn can_move(context: &ServiceContext<'_>, id: &InstanceId, spec: &Service) -> bool {
     spec.topology != Topology::Span
         && context.may_fail_over()
         && context.snapshot.state.may_act_on(id, None)
@@ -309,7 +303,7 @@ fn retire(context: &ServiceContext<'_>, host: &HostName) -> Decision {
     }
 }
 
-pub(super) fn stopped(context: &ServiceContext<'_>, spec: &Service) -> Reason {
+pub fn stopped(context: &ServiceContext<'_>, spec: &Service) -> Reason {
     match spec.supports().find(|after| context.snapshot.state.unwanted.contains(*after)) {
         _ if spec.disabled => Reason::Disabled,
         _ if context.service_state.unprovisioned => Reason::Unprovisioned,

@@ -9,13 +9,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use drover_model::{
-    AfterFence, Epoch, Failure, FenceDevice, FenceKind, FenceMethod, HostName, HostState,
-    InstanceId, Power, PowerTask, Severity, Span, Step, listed,
+    AfterFence, Epoch, EventKind, Failure, FenceDevice, FenceKind, FenceMethod, HostName,
+    HostState, InstanceId, Power, PowerTask, Severity, Span, Step, listed,
 };
 
 use super::context::ServiceContext;
-use super::decide;
-use super::decide::Act;
+use super::decide::{self, Act};
 use crate::commit::TxnBuilder;
 use crate::effect::Effect;
 use crate::protocol::{
@@ -125,7 +124,7 @@ struct Procedure<'a, 'd> {
 }
 
 impl Procedure<'_, '_> {
-    fn event(&mut self, kind: &str, text: String) {
+    fn event(&mut self, kind: EventKind, text: String) {
         self.txn.host_event(kind, self.host, text);
     }
 
@@ -153,7 +152,7 @@ impl Procedure<'_, '_> {
                 Record::Member(Member { revocation, ..member.clone() }),
             );
             self.event(
-                "host.revoked",
+                EventKind::HostRevoked,
                 format!("{host} has not renewed its leases for {length}; they are revoked"),
             );
         }
@@ -186,7 +185,7 @@ impl Procedure<'_, '_> {
                     }
                     None => format!("as it may still run {}", listed(&needing)),
                 };
-                self.event("host.fencing", format!("{host} is being fenced, {why}"));
+                self.event(EventKind::HostFencing, format!("{host} is being fenced, {why}"));
                 *self.case = Case { decided: self.case.decided, ..Case::default() };
                 open(snapshot, host)
             }
@@ -217,7 +216,7 @@ impl Procedure<'_, '_> {
             && (snapshot.detector.hears(host, snapshot.now)
                 || snapshot.state.grants_on(host).next().is_none())
         {
-            self.event("host.unfenced", format!("{host} is no longer being fenced"));
+            self.event(EventKind::HostUnfenced, format!("{host} is no longer being fenced"));
             return None;
         }
         Some(fence)
@@ -265,7 +264,7 @@ impl Procedure<'_, '_> {
                             .map(|line| format!(": {line}"))
                             .unwrap_or_default();
                         self.event(
-                            "host.fence_failed",
+                            EventKind::HostFenceFailed,
                             format!(
                                 "{host} could not be fenced by {agents}: {}{said}",
                                 failure.summary
@@ -299,7 +298,7 @@ impl Procedure<'_, '_> {
                 "{host} is cut off from its storage by {agents}, and keeps its addresses; \
                  reboot it, then run the agent's `on` yourself"
             );
-            self.event("host.fenced", text);
+            self.event(EventKind::HostFenced, text);
             fence.cut_by.push(agents);
             return true;
         } else if self.snapshot.distrust(host, &method).is_some() {
@@ -313,7 +312,7 @@ impl Procedure<'_, '_> {
             self.turn.reached(heard + state.specs.cluster.fail_after() / 2);
             return false;
         }
-        self.event("host.fenced", format!("{host} is off: {agents} confirmed it"));
+        self.event(EventKind::HostFenced, format!("{host} is off: {agents} confirmed it"));
         fence.proof = Some(OffProof::Power { method: attempt.method, agents });
         // It could wake up in an incarnation that is over.
         fence.switch_on = state.specs.cluster.after_fence == AfterFence::PowerOn
@@ -351,7 +350,7 @@ impl Procedure<'_, '_> {
         }
         self.txn.put(key, Record::Member(member));
         self.event(
-            "host.not_off",
+            EventKind::HostNotOff,
             format!("{host} was said to be off, but never rebooted: check its fencing"),
         );
         true
@@ -451,16 +450,15 @@ impl Procedure<'_, '_> {
                 if why.severity == Severity::Soft && self.case.failed_ons + 1 < MOST_ONS =>
             {
                 self.case.switching_on = None;
-                self.case.failed_ons = self.case.failed_ons + 1;
+                self.case.failed_ons += 1;
             }
             (Some(_), Some(Some(result))) => {
                 fence.switch_on = false;
                 match result {
-                    Ok(()) => {
-                        self.event("host.switched_on", format!("{host} is switched on again"))
-                    }
+                    Ok(()) => self
+                        .event(EventKind::HostSwitchedOn, format!("{host} is switched on again")),
                     Err(why) => self.event(
-                        "host.stays_off",
+                        EventKind::HostStaysOff,
                         format!("{host} could not be switched on: {}", why.summary),
                     ),
                 }

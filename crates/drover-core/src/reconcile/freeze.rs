@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use drover_model::{Freeze, HostState, InstanceId, Scope};
+use drover_model::{EventKind, Freeze, HostState, InstanceId, Scope};
 use jiff::Timestamp;
 
 use crate::commit::TxnBuilder;
@@ -40,18 +40,13 @@ pub fn is_still_leased(snapshot: Snapshot<'_>, scope: &Scope) -> bool {
 
 /// Anything may have been started by hand meanwhile, so probes are due again.
 pub fn thaw(snapshot: Snapshot<'_>, scope: &Scope, txn: &mut TxnBuilder<'_>) {
-    let is_older = matches!(scope, Scope::Service(service) if snapshot.state.service_state(service).frozen.is_some());
-    if !(is_older || snapshot.state.freezes.contains_key(scope)) {
+    if !snapshot.state.freezes.contains_key(scope) {
         return;
     }
     txn.write(Key::Freeze(scope.clone()), None);
     let Some(service) = scope.service() else { return txn.head.thawed = txn.next_epoch() };
     let service_state = snapshot.state.service_state(service).clone();
-    let service_state = ServiceState {
-        frozen: service_state.frozen.filter(|_| !is_older),
-        probe: Probe::Due,
-        ..service_state
-    };
+    let service_state = ServiceState { probe: Probe::Due, ..service_state };
     txn.put(Key::Service(service.clone()), Record::Service(service_state));
 }
 
@@ -81,7 +76,7 @@ impl Thawer {
                 thaw(snapshot, scope, txn);
                 let services = scope.service().into_iter().cloned().collect();
                 txn.event(
-                    "freeze.expired",
+                    EventKind::FreezeExpired,
                     None,
                     services,
                     format!("the freeze of {scope} has run out"),

@@ -3,7 +3,7 @@
 //! Invariant: nothing exclusive starts until every host has told what it runs, or is proved off.
 //! The store's grants are then replaced by what the hosts said.
 
-use drover_model::{Cordon, HostName, InstanceId, Part, Role, Takeover};
+use drover_model::{Cordon, EventKind, HostName, InstanceId, Part, Role, Takeover};
 use jiff::Timestamp;
 
 use super::context::ServiceContext;
@@ -39,7 +39,7 @@ pub fn begin(state: &ClusterState, me: &Identity, wall: Timestamp, budget: Budge
     txn.put(Key::Member(name.clone()), Record::Member(own));
     txn.put(Key::Leader, Record::Leader(name.clone()));
     txn.event(
-        "cluster.reborn",
+        EventKind::ClusterRestored,
         Some(name),
         Vec::new(),
         format!("{why}; {name} is the only control host"),
@@ -93,7 +93,7 @@ pub fn take_recovery_report(
     }
     if txn.services.is_empty() {
         member.accounted = incarnation;
-        txn.host_event("host.accounted", host, format!("{host} has told what it runs"));
+        txn.host_event(EventKind::HostReported, host, format!("{host} has told what it runs"));
     }
 }
 
@@ -142,7 +142,7 @@ fn grant_of(snapshot: Snapshot<'_>, host: &HostName, order: &Order) -> Option<Gr
 }
 
 /// Holds back what the account of some host could still prove wrong.
-pub(super) fn once_accounted(
+pub fn once_accounted(
     context: &ServiceContext<'_>,
     id: &InstanceId,
     instance: &Instance,

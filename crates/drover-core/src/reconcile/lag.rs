@@ -17,7 +17,7 @@ pub enum Lag {
 }
 
 /// Whether nothing else is about to take it off its host.
-pub(crate) fn stays(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant) -> bool {
+pub fn stays(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant) -> bool {
     let state = context.snapshot.state;
     grant.stop.is_none()
         && !state.moving.contains(id)
@@ -26,7 +26,7 @@ pub(crate) fn stays(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant
 }
 
 /// For an instance proper, with the other parts on its host.
-pub(crate) fn lag(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant) -> Option<Lag> {
+pub fn lag(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant) -> Option<Lag> {
     let snapshot = context.snapshot;
     let spec = context.spec.filter(|_| stays(context, id, grant))?;
     let of = |(id, grant): (&InstanceId, &Grant)| {

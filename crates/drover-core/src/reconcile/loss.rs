@@ -7,14 +7,13 @@ use drover_model::{Cordon, FenceMethod, InstanceId, Part, Service, Takeover, Top
 
 use super::context::ServiceContext;
 use super::decide::{Act, Decision, decided, wait};
-use super::standby;
-use super::start;
+use super::{standby, start};
 use crate::protocol::{
     Doubt, Ending, Grant, Instance, Observation, OffProof, Phase, Proof, Reason,
 };
 use crate::snapshot::Snapshot;
 
-pub(super) fn proof(
+pub fn proof(
     context: &ServiceContext<'_>,
     grant: &Grant,
     seen: Option<&Observation>,
@@ -48,7 +47,7 @@ pub(super) fn proof(
 }
 
 /// Keeps an instance from starting while the host that it was taken from turns out to run.
-pub(super) fn doubt_release(context: &ServiceContext<'_>, instance: &Instance) -> Option<Decision> {
+pub fn doubt_release(context: &ServiceContext<'_>, instance: &Instance) -> Option<Decision> {
     let Snapshot { state, detector, now, .. } = context.snapshot;
     let Grant { host, boot, .. } = instance.released.as_deref()?;
     let fence = state.fences.get(host);
@@ -62,11 +61,7 @@ pub(super) fn doubt_release(context: &ServiceContext<'_>, instance: &Instance) -
     has_survived_fence.then(|| decided(Act::Reclaim, Reason::Stopping(host.clone(), why)))
 }
 
-pub(super) fn lost_exclusive(
-    context: &ServiceContext<'_>,
-    id: &InstanceId,
-    grant: &Grant,
-) -> Decision {
+pub fn lost_exclusive(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant) -> Decision {
     let host = &grant.host;
     let blocked = |doubt| wait(Reason::NoProof { host: host.clone(), doubt });
     if !context.snapshot.state.may_act_on(id, None) {
@@ -87,7 +82,7 @@ pub(super) fn lost_exclusive(
     }
 }
 
-pub(super) fn fence(context: &ServiceContext<'_>, grant: &Grant) -> Decision {
+pub fn fence(context: &ServiceContext<'_>, grant: &Grant) -> Decision {
     let host = &grant.host;
     let methods = context.snapshot.methods_for(host, grant.holds_address()).len();
     let could_be_leased = grant.resolved.takeover == Some(Takeover::Lease)
@@ -116,7 +111,7 @@ pub(super) fn fence(context: &ServiceContext<'_>, grant: &Grant) -> Decision {
 }
 
 /// The grant stays until a replacement has room, so a host that returns sooner keeps its copy.
-pub(super) fn lost_replica(
+pub fn lost_replica(
     context: &ServiceContext<'_>,
     id: &InstanceId,
     instance: &Instance,

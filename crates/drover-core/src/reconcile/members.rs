@@ -1,6 +1,6 @@
 //! Keeps the member records in step with what is heard, and tells of hosts that come and go.
 
-use drover_model::{Freeze, HostName, HostState, Scope, Span, listed};
+use drover_model::{EventKind, Freeze, HostName, HostState, Scope, Span, listed};
 
 use super::{freeze, incarnation};
 use crate::commit::TxnBuilder;
@@ -19,11 +19,11 @@ pub fn reconcile(snapshot: Snapshot<'_>, host: &HostName, txn: &mut TxnBuilder<'
         // A control host gets its vote only once its share of the store works.
         let ready = !member.role.votes() || snapshot.holds_store(host);
         if !member.present && ready {
-            txn.host_event("host.joined", host, format!("{host} has joined"));
+            txn.host_event(EventKind::HostJoined, host, format!("{host} has joined"));
             member.present = true;
             member.accounted = snapshot.state.head.incarnation;
         } else if std::mem::take(&mut member.lost) {
-            txn.host_event("host.up", host, format!("{host} is back"));
+            txn.host_event(EventKind::HostUp, host, format!("{host} is back"));
         }
         member.facts = session.facts.clone();
         member.conditions = session.conditions.clone();
@@ -38,7 +38,7 @@ pub fn reconcile(snapshot: Snapshot<'_>, host: &HostName, txn: &mut TxnBuilder<'
             && member.leaving.is_none()
         {
             member.leaving = session.boot.clone();
-            txn.host_event("host.leaving", host, format!("{host} is shutting down"));
+            txn.host_event(EventKind::HostLeaving, host, format!("{host} is shutting down"));
         }
         if !snapshot.detector.rejoining {
             member.boot = session.boot.clone();
@@ -50,17 +50,18 @@ pub fn reconcile(snapshot: Snapshot<'_>, host: &HostName, txn: &mut TxnBuilder<'
                 why: "it is on the kernel command line".into(),
                 until: None,
             };
-            txn.event("host.frozen", Some(host), Vec::new(), format!("{host} is {freeze}"));
+            txn.event(EventKind::HostFrozen, Some(host), Vec::new(), format!("{host} is {freeze}"));
             freeze::freeze(&Scope::Host(host.clone()), freeze, txn);
         }
         if member.conditions.short_of != before.conditions.short_of {
             let (kind, text) = match listed(&member.conditions.short_of) {
                 lacking if lacking.is_empty() => {
-                    ("host.relieved", "takes new work again".to_owned())
+                    (EventKind::HostRelieved, "takes new work again".to_owned())
                 }
-                lacking => {
-                    ("host.strained", format!("is short of free {lacking}, and takes nothing new"))
-                }
+                lacking => (
+                    EventKind::HostStrained,
+                    format!("is short of free {lacking}, and takes nothing new"),
+                ),
             };
             txn.event(kind, Some(host), Vec::new(), format!("{host} {text}"));
         }
@@ -69,7 +70,7 @@ pub fn reconcile(snapshot: Snapshot<'_>, host: &HostName, txn: &mut TxnBuilder<'
         if snapshot.host_state(host) != HostState::Fenced {
             let silence = Span(snapshot.state.specs.cluster.fail_after());
             txn.host_event(
-                "host.lost",
+                EventKind::HostLost,
                 host,
                 format!(
                     "{host} is lost: a majority of control hosts have not heard it for {silence}"

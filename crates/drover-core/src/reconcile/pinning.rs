@@ -8,27 +8,26 @@ use std::collections::BTreeSet;
 use drover_model::{HostName, InstanceId, Part, Placement, Resource, Service, Specs, Value};
 
 use super::context::ServiceContext;
-use super::provision;
-use super::trial;
+use super::{provision, trial};
 use crate::protocol::{Grant, Instance, Pin, ResolvedSpec};
 use crate::state::Version;
 
-pub(crate) fn revision(context: &ServiceContext<'_>) -> u32 {
+pub fn revision(context: &ServiceContext<'_>) -> u32 {
     context.snapshot.state.history.current(context.name)
 }
 
-pub(super) fn pin_to(context: &ServiceContext<'_>, revision: u32) -> Pin {
+pub fn pin_to(context: &ServiceContext<'_>, revision: u32) -> Pin {
     Pin { revision, under: self::revision(context) }
 }
 
 /// The earlier revision that the instance is to start with. A later change of the spec voids a pin.
-pub(crate) fn pinned(context: &ServiceContext<'_>, instance: &Instance) -> Option<u32> {
+pub fn pinned(context: &ServiceContext<'_>, instance: &Instance) -> Option<u32> {
     let pin = instance.pin.filter(|pin| pin.under == revision(context))?;
     (pin.revision != pin.under).then_some(pin.revision)
 }
 
 /// Whether the grant has all that the current revision gives it.
-pub(crate) fn is_current(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant) -> bool {
+pub fn is_current(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant) -> bool {
     let snapshot = context.snapshot;
     context.spec.is_none_or(|spec| {
         grant.resolved.is_like(&snapshot.resolved(
@@ -41,7 +40,7 @@ pub(crate) fn is_current(context: &ServiceContext<'_>, id: &InstanceId, grant: &
 }
 
 /// The earlier revision that an outdated grant runs: of several alike, the latest sound one.
-pub(super) fn revision_of<'a>(
+pub fn revision_of<'a>(
     context: &ServiceContext<'a>,
     id: &InstanceId,
     grant: &Grant,
@@ -58,7 +57,7 @@ fn earlier<'a>(context: &ServiceContext<'a>, number: u32) -> Option<Version<'a>>
 }
 
 /// The terms with the resources of an earlier revision, if that can still run on the host.
-pub(super) fn resolved_earlier(
+pub fn resolved_earlier(
     context: &ServiceContext<'_>,
     number: u32,
     actor: &InstanceId,
@@ -77,11 +76,7 @@ pub(super) fn resolved_earlier(
 }
 
 /// Gives a new grant an earlier revision, if that is its due. Says which.
-pub(super) fn hold_back(
-    context: &ServiceContext<'_>,
-    id: &InstanceId,
-    grant: &mut Grant,
-) -> Option<u32> {
+pub fn hold_back(context: &ServiceContext<'_>, id: &InstanceId, grant: &mut Grant) -> Option<u32> {
     let state = context.snapshot.state;
     let instance = state.instances.get(id);
     let has_run = instance

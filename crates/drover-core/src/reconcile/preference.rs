@@ -8,7 +8,7 @@ use super::context::ServiceContext;
 use super::primary;
 use crate::protocol::Grant;
 
-pub(crate) fn is_misplaced(context: &ServiceContext<'_>, spec: &Service) -> bool {
+pub fn is_misplaced(context: &ServiceContext<'_>, spec: &Service) -> bool {
     let state = context.snapshot.state;
     match state.primary_of(context.name) {
         Some(primary) => spec.placement.hosts.first() != Some(&primary.host),
@@ -17,7 +17,7 @@ pub(crate) fn is_misplaced(context: &ServiceContext<'_>, spec: &Service) -> bool
 }
 
 /// Every host to which `giveback` might now take an instance, or the primary.
-pub(crate) fn better_hosts(context: &ServiceContext<'_>, spec: &Service) -> BTreeSet<HostName> {
+pub fn better_hosts(context: &ServiceContext<'_>, spec: &Service) -> BTreeSet<HostName> {
     let snapshot = context.snapshot;
     let allocations = &context.snapshot.state.allocations;
     if context.is_promotable() {
@@ -34,7 +34,7 @@ pub(crate) fn better_hosts(context: &ServiceContext<'_>, spec: &Service) -> BTre
     each.flatten().cloned().collect()
 }
 
-pub(crate) fn is_optimal(context: &ServiceContext<'_>) -> Option<bool> {
+pub fn is_optimal(context: &ServiceContext<'_>) -> Option<bool> {
     let snapshot = context.snapshot;
     let spec = context.spec?;
     let allocations = &context.snapshot.state.allocations;

@@ -10,16 +10,11 @@ use drover_model::{
 };
 
 use super::context::ServiceContext;
-use super::decide;
-use super::decide::{Act, Decision, decided, stop, wait};
+use super::decide::{self, Act, Decision, decided, stop, wait};
 use crate::protocol::{Grant, Instance, Reason, Replication};
 
 /// Why the replica on this host cannot be promoted now.
-pub(crate) fn unfitness(
-    context: &ServiceContext<'_>,
-    spec: &Service,
-    host: &HostName,
-) -> Option<String> {
+pub fn unfitness(context: &ServiceContext<'_>, spec: &Service, host: &HostName) -> Option<String> {
     let snapshot = context.snapshot;
     let state = context.snapshot.state;
     let replication = &context.service_state.replication;
@@ -56,7 +51,7 @@ fn has_lost_its_history(context: &ServiceContext<'_>) -> bool {
 }
 
 /// Such a replica is not replaced by an empty one, as it may be the only one fit to be promoted.
-pub(super) fn holds_current_copy(context: &ServiceContext<'_>, id: &InstanceId) -> bool {
+pub fn holds_current_copy(context: &ServiceContext<'_>, id: &InstanceId) -> bool {
     let (Some(spec), Some(instance)) = (
         context.spec.filter(|_| context.is_promotable()),
         context.snapshot.state.instances.get(id),
@@ -72,7 +67,7 @@ pub(super) fn holds_current_copy(context: &ServiceContext<'_>, id: &InstanceId) 
 }
 
 /// The replica that would be promoted without a command.
-pub(crate) fn successor<'a>(
+pub fn successor<'a>(
     context: &'a ServiceContext<'_>,
     spec: &Service,
     except: Option<&HostName>,
@@ -101,13 +96,13 @@ pub(crate) fn successor<'a>(
 }
 
 /// A replica that is fit for promotion, and that the spec prefers to the primary.
-pub(crate) fn better_primary<'a>(context: &'a ServiceContext<'_>) -> Option<&'a HostName> {
+pub fn better_primary<'a>(context: &'a ServiceContext<'_>) -> Option<&'a HostName> {
     let (spec, primary) = context.spec.zip(context.snapshot.state.primary_of(context.name))?;
     let mut better = spec.placement.hosts.iter().take_while(|host| **host != primary.host);
     better.find(|host| unfitness(context, spec, host).is_none())
 }
 
-pub(super) fn promote(
+pub fn promote(
     context: &ServiceContext<'_>,
     id: &InstanceId,
     instance: &Instance,
@@ -191,7 +186,7 @@ pub(super) fn promote(
     }
 }
 
-pub(super) fn end_primary(
+pub fn end_primary(
     context: &ServiceContext<'_>,
     id: &InstanceId,
     instance: &Instance,
@@ -242,7 +237,7 @@ pub(super) fn end_primary(
 }
 
 /// Holds a start or a stop back until the primary is out of its way and the replicas know of it.
-pub(super) fn in_concert(
+pub fn in_concert(
     context: &ServiceContext<'_>,
     id: &InstanceId,
     instance: &Instance,
@@ -288,7 +283,7 @@ pub(super) fn in_concert(
     }
 }
 
-pub(super) fn notice(
+pub fn notice(
     context: &ServiceContext<'_>,
     id: &InstanceId,
     host: &HostName,
@@ -306,7 +301,7 @@ pub(super) fn notice(
 }
 
 /// The lineage that this primary, which is up and heard, bears witness to.
-pub(super) fn replication_under(context: &ServiceContext<'_>, primary: &Grant) -> Replication {
+pub fn replication_under(context: &ServiceContext<'_>, primary: &Grant) -> Replication {
     let snapshot = context.snapshot;
     let replication = &context.service_state.replication;
     let keeps_up = |grant: &&Grant| {

@@ -72,7 +72,7 @@ fn lacking(context: &ServiceContext<'_>, number: u32, host: &HostName) -> Vec<Re
     lacking
 }
 
-pub(super) fn to_provision(
+pub fn to_provision(
     context: &ServiceContext<'_>,
     actor: &InstanceId,
     host: &HostName,
@@ -89,7 +89,7 @@ pub(super) fn to_provision(
 }
 
 /// Whether one instance must go ahead of the others.
-pub(super) fn awaits_first_provision(context: &ServiceContext<'_>, spec: &Service) -> bool {
+pub fn awaits_first_provision(context: &ServiceContext<'_>, spec: &Service) -> bool {
     let done = context.service_state.provisioned_on.values().flat_map(|hosts| hosts.values());
     let is_due = |resource: &Resource| !done.clone().any(|done| done.contains_key(&resource.name));
     let mut own = spec
@@ -126,7 +126,7 @@ fn sites(
 }
 
 /// For each instance and site: whether anything is provisioned there, or has to be.
-pub(super) fn provisioned(context: &ServiceContext<'_>) -> Option<Extent> {
+pub fn provisioned(context: &ServiceContext<'_>) -> Option<Extent> {
     let spec = context.spec?;
     let state = context.snapshot.state;
     let placed = state.instances_of(context.name).filter(|(id, _)| !spec.is_surplus(id.number));
@@ -141,7 +141,7 @@ pub(super) fn provisioned(context: &ServiceContext<'_>) -> Option<Extent> {
     Extent::of(sites.map(|(id, host)| to_provision(context, id, &host).is_empty()))
 }
 
-pub(crate) fn provisioning<'a>(context: &'a ServiceContext<'_>) -> &'a Provisioning {
+pub fn provisioning<'a>(context: &'a ServiceContext<'_>) -> &'a Provisioning {
     context.provisioning.get_or_init(|| {
         let asked = context.snapshot.state.jobs.running().find_map(|job| match job.step()? {
             Step::AwaitProvisioning { service, action, from } if service == context.name => {
@@ -236,7 +236,7 @@ fn first_possible(
     }
 }
 
-pub(super) fn begin_provisioning(context: &ServiceContext<'_>) -> Decision {
+pub fn begin_provisioning(context: &ServiceContext<'_>) -> Decision {
     let (Provisioning::Due { action, number, host, .. }, state) =
         (provisioning(context), context.snapshot.state)
     else {
@@ -252,7 +252,7 @@ pub(super) fn begin_provisioning(context: &ServiceContext<'_>) -> Decision {
     let is_busy = state
         .every_part_of(context.name)
         .any(|(id, instance)| instance.grant.is_some() && is_in_the_way(id));
-    if is_busy || context.snapshot.host_state(&host) != HostState::Up {
+    if is_busy || context.snapshot.host_state(host) != HostState::Up {
         wait(Reason::AwaitsTurn)
     } else {
         decided(Act::Grant(host.clone()), Reason::Provisioning(*action, host.clone()))

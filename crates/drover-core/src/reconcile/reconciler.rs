@@ -6,20 +6,18 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use drover_model::{Ask, Cordon, Epoch, Part, Scope, Service, ServiceName, State, Topology};
+use drover_model::{
+    Ask, Cordon, Epoch, EventKind, Part, Scope, Service, ServiceName, State, Topology,
+};
 
 use super::change::Change;
 use super::context::ServiceContext;
-use super::decide;
-use super::decide::{Act, Decision};
+use super::decide::{self, Act, Decision};
 use super::health::Health;
-use super::lag;
-use super::primary;
 use super::probe::{ProbeResult, follow_probe, watch};
 use super::scheduler::Scheduler;
-use super::standby;
-use super::start;
 use super::trial::Trials;
+use super::{lag, primary, standby, start};
 use crate::commit::TxnBuilder;
 use crate::effect::{Effect, Ticket};
 use crate::protocol::{Instance, Key, Moment, Reason, Record, ServiceState, Turn};
@@ -134,7 +132,7 @@ impl Reconciler {
         txn: &mut TxnBuilder<'_>,
     ) {
         let text = format!("{name} is blocked: {why}");
-        txn.event("service.blocked", None, vec![name.clone()], text);
+        txn.event(EventKind::ServiceBlocked, None, vec![name.clone()], text);
         let retry_at = snapshot.now + snapshot.state.specs.cluster.retry_after();
         self.timers.insert((retry_at, name.clone()));
         let chunks = snapshot.state.head.chunks.clone();
@@ -209,7 +207,7 @@ impl Reconciler {
             }
             let given_up = match &decision.reason {
                 Reason::AwaitsHost(host) => Some(
-                    snapshot.detector.silent_since(&host)
+                    snapshot.detector.silent_since(host)
                         + snapshot.state.specs.cluster.fail_after(),
                 ),
                 _ => None,

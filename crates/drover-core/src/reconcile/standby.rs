@@ -5,16 +5,15 @@
 use drover_model::{HostName, InstanceId, Part, Service};
 
 use super::context::ServiceContext;
-use super::decide;
-use super::decide::{Decision, start, stop, wait};
+use super::decide::{self, Decision, start, stop, wait};
 use super::start;
 use crate::protocol::{Grant, Instance, Reason};
 
-pub(crate) fn has_standby(context: &ServiceContext<'_>) -> bool {
+pub fn has_standby(context: &ServiceContext<'_>) -> bool {
     context.spec.is_some_and(|spec| spec.every_resource().any(|(.., resource)| resource.standby))
 }
 
-pub(super) fn has_standby_on(context: &ServiceContext<'_>, host: &HostName) -> bool {
+pub fn has_standby_on(context: &ServiceContext<'_>, host: &HostName) -> bool {
     let snapshot = context.snapshot;
     let actor = context.name.instance(0).with(Part::Standby, 0);
     let spec = context.spec.filter(|_| has_standby(context));
@@ -23,17 +22,13 @@ pub(super) fn has_standby_on(context: &ServiceContext<'_>, host: &HostName) -> b
     })
 }
 
-pub(crate) fn wants_standby(context: &ServiceContext<'_>) -> bool {
+pub fn wants_standby(context: &ServiceContext<'_>) -> bool {
     context.spec.is_some_and(|spec| {
         !(spec.disabled || context.service_state.shutdown || context.service_state.unprovisioned)
     })
 }
 
-pub(super) fn is_standby_ready(
-    context: &ServiceContext<'_>,
-    spec: &Service,
-    host: &HostName,
-) -> bool {
+pub fn is_standby_ready(context: &ServiceContext<'_>, spec: &Service, host: &HostName) -> bool {
     match context.snapshot.state.grant_at(context.name, Part::Standby, host) {
         Some((id, grant)) => {
             // While another instance keeps them as they are, a failover must not wait for its turn.
@@ -51,7 +46,7 @@ pub(super) fn is_standby_ready(
 }
 
 /// Whether an instance could start at once on some host that has none.
-pub(crate) fn has_standby_elsewhere(context: &ServiceContext<'_>, spec: &Service) -> bool {
+pub fn has_standby_elsewhere(context: &ServiceContext<'_>, spec: &Service) -> bool {
     let snapshot = context.snapshot;
     let state = context.snapshot.state;
     state.hosts().any(|(host, _)| {
@@ -61,7 +56,7 @@ pub(crate) fn has_standby_elsewhere(context: &ServiceContext<'_>, spec: &Service
     })
 }
 
-pub(super) fn start_standby(
+pub fn start_standby(
     context: &ServiceContext<'_>,
     id: &InstanceId,
     instance: &Instance,
@@ -106,7 +101,7 @@ fn is_held_in_the_way(context: &ServiceContext<'_>, grant: &Grant) -> bool {
         })
 }
 
-pub(super) fn end_standby(
+pub fn end_standby(
     context: &ServiceContext<'_>,
     id: &InstanceId,
     grant: &Grant,

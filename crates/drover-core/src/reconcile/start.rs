@@ -7,17 +7,13 @@ use drover_model::{
 };
 
 use super::context::ServiceContext;
-use super::decide;
-use super::decide::{Act, Decision, decided, start, wait};
-use super::ownership;
-use super::primary;
+use super::decide::{self, Act, Decision, decided, start, wait};
 use super::probe::ProbeResult;
-use super::provision;
-use super::standby;
+use super::{ownership, primary, provision, standby};
 use crate::protocol::{Doubt, Grant, Instance, Phase, Probe, Reason};
 use crate::schedule::Excluding;
 
-pub(super) fn ungranted(
+pub fn ungranted(
     context: &ServiceContext<'_>,
     id: &InstanceId,
     instance: &Instance,
@@ -116,11 +112,7 @@ pub(super) fn ungranted(
 }
 
 /// Whether a probe has found all of the instance there.
-pub(super) fn is_running_on(
-    context: &ServiceContext<'_>,
-    id: &InstanceId,
-    host: &HostName,
-) -> bool {
+pub fn is_running_on(context: &ServiceContext<'_>, id: &InstanceId, host: &HostName) -> bool {
     let (Probe::Running(first) | Probe::Watching(first)) = context.service_state.probe else {
         return false;
     };
@@ -137,7 +129,7 @@ fn stays_put(context: &ServiceContext<'_>, spec: &Service, host: &HostName) -> O
 }
 
 /// Why an instance that goes nowhere else cannot start on its host.
-pub(super) fn kept_off(context: &ServiceContext<'_>, host: &HostName) -> Reason {
+pub fn kept_off(context: &ServiceContext<'_>, host: &HostName) -> Reason {
     match context.service_state.host_failures.get(host) {
         Some(mark) => Reason::FailedEverywhere(format!("on {host}, {}", mark.fault)),
         None if context.snapshot.host_state(host) == HostState::Up
@@ -151,7 +143,7 @@ pub(super) fn kept_off(context: &ServiceContext<'_>, host: &HostName) -> Reason 
 }
 
 /// A service that turns exclusive, or stops being so, never overlaps its former self.
-pub(super) fn clashes(context: &ServiceContext<'_>, spec: &Service) -> bool {
+pub fn clashes(context: &ServiceContext<'_>, spec: &Service) -> bool {
     *context.clashes.get_or_init(|| {
         let mut parts = context.snapshot.state.every_part_of(context.name);
         parts.any(|(id, instance)| {
@@ -166,7 +158,7 @@ pub(super) fn clashes(context: &ServiceContext<'_>, spec: &Service) -> bool {
 }
 
 /// How many more instances may start now.
-pub(super) fn vacant_starts(context: &ServiceContext<'_>) -> usize {
+pub fn vacant_starts(context: &ServiceContext<'_>) -> usize {
     *context.vacant_starts.get_or_init(|| {
         let Some(spec) = context.spec else { return 0 };
         let batch =
@@ -184,7 +176,7 @@ pub(super) fn vacant_starts(context: &ServiceContext<'_>) -> usize {
 }
 
 /// What must happen before the instance can start on a host that takes it.
-pub(super) fn hold_up(
+pub fn hold_up(
     context: &ServiceContext<'_>,
     id: &InstanceId,
     spec: &Service,
@@ -262,7 +254,7 @@ fn is_elsewhere(context: &ServiceContext<'_>, Dependency { service, host }: &Dep
 }
 
 /// Whether a search is worth asking for. Only the search can tell for certain.
-pub(super) fn may_find_host(context: &ServiceContext<'_>, id: &InstanceId, spec: &Service) -> bool {
+pub fn may_find_host(context: &ServiceContext<'_>, id: &InstanceId, spec: &Service) -> bool {
     !primary::holds_current_copy(context, id)
         && context
             .snapshot
@@ -274,7 +266,7 @@ pub(super) fn may_find_host(context: &ServiceContext<'_>, id: &InstanceId, spec:
 }
 
 /// Seeks another host for an instance that stays as it is until one is found.
-pub(super) fn replace(
+pub fn replace(
     context: &ServiceContext<'_>,
     id: &InstanceId,
     instance: &Instance,

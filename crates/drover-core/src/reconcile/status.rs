@@ -3,16 +3,14 @@
 use std::collections::BTreeSet;
 
 use drover_model::{
-    Extent, HostFault, InstanceId, InstanceRole, InstanceStatus, Level, Part, Replicas, Scope,
-    Service, ServiceName, ServiceStatus, State, Summary, Topology, Trouble, word,
+    Extent, HostFault, InstanceId, InstanceRole, InstanceStatus, Level, Part, ReasonCode, Replicas,
+    Scope, Service, ServiceName, ServiceStatus, State, Summary, Topology, Trouble, word,
 };
 
 use super::context::ServiceContext;
-use super::decide;
-use super::decide::Act;
+use super::decide::{self, Act};
 use super::health::Health;
-use super::preference;
-use super::provision;
+use super::{preference, provision};
 use crate::protocol::{Instance, Reason};
 use crate::snapshot::Snapshot;
 
@@ -33,6 +31,7 @@ pub fn service_status(snapshot: Snapshot<'_>, name: &ServiceName) -> ServiceStat
             if status.state == State::Up && state != State::Up {
                 status.state = State::Degraded;
                 status.reason = format!("its child {child} is {}", word(&state));
+                status.reason_code = Some(ReasonCode::ChildNotUp);
             }
             worst_child = worst_child.max(state);
             let trouble = summary.trouble.map(|trouble| trouble.min(Trouble::Degraded));
@@ -90,6 +89,7 @@ fn own_status(snapshot: Snapshot<'_>, name: &ServiceName) -> ServiceStatus {
             host: host.cloned(),
             state: reason.state(),
             reason: reason.to_string(),
+            reason_code: reason.code(),
             epoch: grant.map(|grant| grant.epoch),
             restarts: grant.map_or(0, |grant| grant.restarts),
             role: context.is_promotable().then_some(role),
@@ -100,17 +100,19 @@ fn own_status(snapshot: Snapshot<'_>, name: &ServiceName) -> ServiceStatus {
             // A replica that is well shows how its promotion fares.
             Part::Primary if grant.is_some() => {
                 let replica = instances.iter_mut().find(|instance: &&mut InstanceStatus| {
-                    instance.host == status.host && instance.reason.is_empty()
+                    instance.host == status.host && instance.reason_code.is_none()
                 });
                 replica.into_iter().for_each(|instance| {
-                    (instance.state, instance.reason) = (status.state, status.reason.clone())
+                    instance.state = status.state;
+                    instance.reason = status.reason.clone();
+                    instance.reason_code = status.reason_code;
                 });
             }
             Part::Primary | Part::Provisioning => {}
         }
         reasons.push((id.part, reason));
     }
-    let (state, reason) = verdict(&context, &reasons);
+    let (state, reason_code, reason) = verdict(&context, &reasons);
     let availability = service.availability(context.spec);
     // A span service with no host to run on has no instance to tell of that.
     let trouble = if reasons.is_empty() && state == State::Blocked {
@@ -144,6 +146,7 @@ fn own_status(snapshot: Snapshot<'_>, name: &ServiceName) -> ServiceStatus {
         name: name.clone(),
         state,
         reason,
+        reason_code,
         topology,
         frozen,
         instances,
@@ -203,7 +206,10 @@ impl Tally {
     }
 }
 
-fn verdict(context: &ServiceContext<'_>, reasons: &[(Part, Reason)]) -> (State, String) {
+fn verdict(
+    context: &ServiceContext<'_>,
+    reasons: &[(Part, Reason)],
+) -> (State, Option<ReasonCode>, String) {
     // Standby resources and errands count only where nothing else is left to tell of.
     let counts = |part: Part| part <= Part::Primary || context.spec.is_none();
     let counted = || reasons.iter().filter(|(part, _)| counts(*part)).map(|(_, reason)| reason);
@@ -213,7 +219,9 @@ fn verdict(context: &ServiceContext<'_>, reasons: &[(Part, Reason)]) -> (State, 
         .find(|(part, reason)| *part == Part::Primary && reason.state() > State::Stopping);
     let some_up = counted().any(Reason::serves);
     match (worst, context.spec) {
-        _ if let Some((_, reason)) = lacks_primary => (reason.state(), reason.to_string()),
+        _ if let Some((_, reason)) = lacks_primary => {
+            (reason.state(), reason.code(), reason.to_string())
+        }
         (Some(worst), _)
             if some_up
                 && !matches!(
@@ -221,14 +229,16 @@ fn verdict(context: &ServiceContext<'_>, reasons: &[(Part, Reason)]) -> (State, 
                     State::Up | State::Unknown | State::Starting | State::Stopping
                 ) =>
         {
-            (State::Degraded, worst.to_string())
+            (State::Degraded, worst.code(), worst.to_string())
         }
-        (Some(worst), _) => (worst.state(), worst.to_string()),
-        (None, Some(spec)) if spec.topology == Topology::Span && context.wanted => (
-            State::Blocked,
-            format!("no host can take it: {}", context.snapshot.feasibility(spec).explain()),
-        ),
-        (None, _) => (State::Stopped, "it has no instances".to_owned()),
+        (Some(worst), _) => (worst.state(), worst.code(), worst.to_string()),
+        (None, Some(spec)) if spec.topology == Topology::Span && context.wanted => {
+            let reason = Reason::NoHost(context.snapshot.feasibility(spec).explain());
+            (reason.state(), reason.code(), reason.to_string())
+        }
+        (None, _) => {
+            (State::Stopped, Some(ReasonCode::NoInstances), "it has no instances".to_owned())
+        }
     }
 }
 

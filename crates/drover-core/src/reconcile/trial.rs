@@ -6,13 +6,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use drover_model::{Action, Ask, Epoch, HostName, InstanceId, Part, ServiceName, Step};
+use drover_model::{Action, Ask, Epoch, EventKind, HostName, InstanceId, Part, ServiceName, Step};
 
-use super::availability;
 use super::change::Change;
 use super::context::ServiceContext;
 use super::decide::{Decision, stop};
-use super::pinning;
+use super::{availability, pinning};
 use crate::commit::TxnBuilder;
 use crate::protocol::{
     Disruption, Ending, Grant, HostFailure, Instance, Moment, Phase, ServiceState, Trial,
@@ -63,7 +62,7 @@ impl Trials {
 }
 
 /// The trial of the current revision, until that is proven.
-pub(crate) fn trial(context: &ServiceContext<'_>) -> Option<Trial> {
+pub fn trial(context: &ServiceContext<'_>) -> Option<Trial> {
     context
         .service_state
         .trial
@@ -71,7 +70,7 @@ pub(crate) fn trial(context: &ServiceContext<'_>) -> Option<Trial> {
 }
 
 /// The revision to which an instance goes back if the current one fails it.
-pub(super) fn fallback(context: &ServiceContext<'_>) -> Option<u32> {
+pub fn fallback(context: &ServiceContext<'_>) -> Option<u32> {
     let fallback = trial(context)?.fallback;
     let since =
         context.snapshot.state.history.earlier(context.name).filter(|old| old.number > fallback);
@@ -80,7 +79,7 @@ pub(super) fn fallback(context: &ServiceContext<'_>) -> Option<u32> {
 }
 
 /// Stops a grant whose instance has been pinned to an earlier revision.
-pub(super) fn going_back(
+pub fn going_back(
     context: &ServiceContext<'_>,
     id: &InstanceId,
     instance: &Instance,
@@ -283,7 +282,7 @@ pub fn halt(
     if service_state.halted.is_none() {
         service_state.halted = Some(why[..why.floor_char_boundary(500)].to_owned());
         let text = format!("the rollout of {name} is halted: {why}");
-        txn.event("service.halted", None, vec![name.clone()], text);
+        txn.event(EventKind::ServiceHalted, None, vec![name.clone()], text);
     }
 }
 

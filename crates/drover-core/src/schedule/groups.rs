@@ -8,8 +8,7 @@ use serde::Serialize;
 use super::allocations::Allocations;
 use super::constraints::Constraint;
 use super::feasibility::Excluding;
-use super::placement;
-use super::placement::HostsByService;
+use super::placement::{self, HostsByService};
 
 #[derive(Debug, PartialEq, Serialize)]
 pub struct GroupStatus {

@@ -12,8 +12,7 @@ use serde::Serialize;
 
 use super::allocations::{Allocations, Moves, Wants};
 use super::feasibility::{Excluding, Refusal};
-use super::recovery;
-use super::recovery::Evict;
+use super::recovery::{self, Evict};
 use super::search;
 use super::spec_index::{Slot, SpecIndex, unknown_hosts};
 

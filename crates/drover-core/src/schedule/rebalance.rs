@@ -9,12 +9,10 @@ use serde::Serialize;
 
 use super::allocations::{Allocations, Moves, Wants};
 use super::feasibility::Excluding;
-use super::placement;
-use super::placement::HostsByService;
-use super::problem;
-use super::recovery;
+use super::placement::{self, HostsByService};
 use super::search::solver_fault;
 use super::spec_index::{Slot, share};
+use super::{problem, recovery};
 
 #[derive(Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Rebalance {

@@ -10,8 +10,7 @@ use drover_place::{Limit, RuleKind};
 
 use super::allocations::{Allocations, Moves, Wants};
 use super::problem;
-use super::search;
-use super::search::solver_fault;
+use super::search::{self, solver_fault};
 use super::spec_index::Slot;
 
 /// How far a chain of one-way rules is followed at once. The rest is left to the next search.

@@ -4,17 +4,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_model::{Error, ErrorKind, Impasse, InstanceId, Policy, listed};
+use drover_model::{Error, ErrorCode, ErrorKind, Impasse, InstanceId, Policy, listed};
 use drover_place::{Limit, RuleKind, Verdict};
 
 use super::allocations::{Allocations, Assignments, Moves, Wants};
 use super::feasibility::Excluding;
-use super::infeasible;
-use super::problem;
-use super::recovery;
-use super::recovery::Evict;
+use super::recovery::{self, Evict};
 use super::spec_index::Slot;
-use super::survival;
+use super::{infeasible, problem, survival};
 
 /// Limits on a cluster count work, so that one state always gets one answer.
 const FOR_A_REQUEST: u64 = 300_000_000;
@@ -47,7 +44,9 @@ pub struct Found {
 }
 
 pub(super) fn solver_fault(fault: impl std::fmt::Display) -> Error {
-    ErrorKind::Failed.because(format!("the solver broke a rule: {fault}"))
+    ErrorKind::Failed
+        .because(format!("the solver broke a rule: {fault}"))
+        .code(ErrorCode::SolverFault)
 }
 
 impl Search {

@@ -13,8 +13,7 @@ use serde::Serialize;
 
 use super::allocations::{Allocations, Wants};
 use super::feasibility::Refusal;
-use super::recovery;
-use super::recovery::Evict;
+use super::recovery::{self, Evict};
 use super::search::FOR_RECOVERY;
 use super::spec_index::Slot;
 

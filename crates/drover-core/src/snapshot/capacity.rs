@@ -109,7 +109,10 @@ impl<'a> Snapshot<'a> {
         let is_ruled = !spec_index.exclusive.is_empty()
             || !spec_index.services[spec_index.service(&spec.name)?].constraints.is_empty();
         let elsewhere = state.moving.iter().filter(|_| is_ruled);
-        let leavers = state.grants_on(host).map(|(id, _)| id).chain(elsewhere).filter_map(|id| {
+        let here = state.uncounted.iter().filter(|id| {
+            state.instances[*id].grant.as_ref().is_some_and(|grant| grant.host == *host)
+        });
+        let leavers = here.chain(elsewhere).filter_map(|id| {
             let slot = spec_index.slot(id)?;
             let grant = state.instances[id].grant.as_ref()?;
             let place = spec_index

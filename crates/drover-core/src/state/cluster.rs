@@ -53,6 +53,8 @@ pub struct ClusterState {
     pub reassigned: Revision,
     /// The instances that run where they are no longer booked.
     pub moving: BTreeSet<InstanceId>,
+    /// The instances that run on a host where `allocations` no longer counts them.
+    pub uncounted: BTreeSet<InstanceId>,
     pub roster: Option<Roster>,
     /// The roster has been as it is at least since this revision.
     pub roster_revision: Revision,

@@ -7,9 +7,7 @@ use super::cluster::ClusterState;
 impl ClusterState {
     /// Whether the cluster is frozen, or the whole service.
     pub fn is_frozen(&self, service: &ServiceName) -> bool {
-        self.service_state(service).frozen.is_some()
-            || self.has_freeze(|| Scope::Cluster)
-            || self.has_freeze(|| Scope::Service(service.clone()))
+        self.has_freeze(|| Scope::Cluster) || self.has_freeze(|| Scope::Service(service.clone()))
     }
 
     pub fn has_freeze(&self, scope: impl FnOnce() -> Scope) -> bool {

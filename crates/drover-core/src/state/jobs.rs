@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use drover_model::{Error, ErrorKind, Job, JobId, JobState, Operation, Request};
+use drover_model::{Error, ErrorCode, ErrorKind, Job, JobId, JobState, Operation, Request};
 use serde::de::DeserializeOwned;
 
 use super::cluster::ClusterState;
@@ -26,7 +26,7 @@ pub struct JobIndex {
     pub spent: BTreeSet<u64>,
 }
 
-pub(super) fn toggle<T: Ord>(set: &mut BTreeSet<T>, item: T, present: bool) {
+pub fn toggle<T: Ord>(set: &mut BTreeSet<T>, item: T, present: bool) {
     _ = if present { set.insert(item) } else { set.remove(&item) }
 }
 
@@ -85,7 +85,10 @@ impl JobIndex {
 
     pub fn find(&self, id: JobId) -> Result<&Job, Error> {
         self.get(id).ok_or_else(|| {
-            ErrorKind::BadInput.because(format!("there is no job {id}")).or_see("drover job ls")
+            ErrorKind::BadInput
+                .because(format!("there is no job {id}"))
+                .code(ErrorCode::NotFound)
+                .or_see("drover job ls")
         })
     }
 

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::cluster::{ClusterState, NO_SERVICE_STATE};
 use super::dirty::Dirty;
+use super::jobs::toggle;
 use crate::protocol::{Instance, Key, Probe, Record, Revision, Roster};
 use crate::schedule::{Allocations, SpecIndex};
 
@@ -147,6 +148,8 @@ impl ClusterState {
             self.allocations = self.allocations_of(
                 SpecIndex::new(self.specs.clone(), Some(Arc::new(joined.collect()))).into(),
             );
+            self.uncounted =
+                self.instances.keys().filter(|id| self.is_uncounted(id)).cloned().collect();
         }
         for service in noted {
             let frozen = self.is_partly_frozen(&service);
@@ -212,10 +215,20 @@ impl ClusterState {
         dirty.jobs.insert(id);
     }
 
+    fn is_uncounted(&self, id: &InstanceId) -> bool {
+        let index = &self.allocations.spec_index;
+        let grant = self.instances.get(id).and_then(|instance| instance.grant.as_ref());
+        index
+            .slot(id)
+            .zip(grant)
+            .is_some_and(|(slot, grant)| self.allocations.host_of(slot) != index.host(&grant.host))
+    }
+
     fn set_instance(&mut self, id: InstanceId, instance: Option<Instance>, dirty: &mut Dirty) {
         let before = set(&mut self.instances, id.clone(), instance.clone());
         let assigned_host = instance.as_ref().and_then(|instance| instance.assigned_host.as_ref());
         self.allocations.record(&id, assigned_host);
+        let is_uncounted = self.is_uncounted(&id);
         match instance.as_ref().and_then(|instance| instance.grant.as_ref()) {
             Some(grant) if Some(&grant.host) != assigned_host => self.moving.insert(id.clone()),
             _ => self.moving.remove(&id),
@@ -233,6 +246,7 @@ impl ClusterState {
             }
             assigned_host.into_iter().for_each(|host| list(&mut self.by_host, host, &id, listed));
         }
+        toggle(&mut self.uncounted, id.clone(), is_uncounted);
         self.mark_dirty_with_followers(&id.service, dirty);
         // The orders of a promotable service tell each replica of the others.
         if self

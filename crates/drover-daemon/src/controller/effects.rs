@@ -18,8 +18,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use crate::inbox::Core;
 use crate::links::{Frame, Uplinks, frame};
 use crate::local::LocalHost;
-use crate::maintenance::LastScan;
-use crate::maintenance::tasks;
+use crate::maintenance::{LastScan, tasks};
 use crate::spawner::{Purpose, power};
 use crate::state_dir::{ROSTER, StateDir, files};
 

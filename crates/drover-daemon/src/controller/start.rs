@@ -13,20 +13,16 @@ use tokio::runtime::{Handle, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
 
-use super::effects::Effects;
+use super::effects::{self, Effects};
+use super::guard_link;
 use super::turns::{Ending, drive};
-use super::{effects, guard_link};
 use crate::clock::turn_now;
 use crate::errors::OrCannot;
 use crate::http::{Api, listen};
 use crate::inbox::{Core, Message};
 use crate::links::{Uplinks, frame, sockets};
 use crate::local::LocalHost;
-use crate::maintenance::LastScan;
-use crate::maintenance::announce;
-use crate::maintenance::backups;
-use crate::maintenance::certificates;
-use crate::maintenance::tasks;
+use crate::maintenance::{LastScan, announce, backups, certificates, tasks};
 use crate::state_dir::{GUARD_SOCKET, ROSTER, StateDir, StoreKind, Tls, files};
 use crate::store::{Records, etcd};
 

@@ -70,7 +70,7 @@ async fn stored_grant(api: &Api, name: &str) -> Result<Option<Grant>, Error> {
 }
 
 /// A token is `drv.NAME.RANDOM`. A session's rests on one, or on the local socket.
-pub(super) async fn bearer(api: &Api, token: &str) -> Result<Bearer, Refusal> {
+pub async fn bearer(api: &Api, token: &str) -> Result<Bearer, Refusal> {
     let given = digest(token.as_bytes());
     let found = match token.strip_prefix("drv.").and_then(|text| text.rsplit_once('.')) {
         Some((name, _)) => {

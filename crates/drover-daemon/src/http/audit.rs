@@ -15,7 +15,7 @@ use crate::local::LOOKING;
 const FILES: [&str; 2] = ["audit.log.1", "audit.log"];
 const LARGEST: u64 = 16 << 20;
 
-pub(super) async fn audit(api: &Api, who: String, from: String, mut what: String, status: u16) {
+pub async fn audit(api: &Api, who: String, from: String, mut what: String, status: u16) {
     what.truncate(what.floor_char_boundary(1000));
     let line = format!(
         "{}\n",

@@ -70,7 +70,7 @@ pub async fn join(request: RequestContext, body: Body) -> Reply {
 async fn welcome_back(request: RequestContext, body: Body) -> Result<Welcome, Error> {
     let Application { peer, public_key, .. } = parse(body)?;
     match &request.caller {
-        Caller::Member(certificate) if tls::belongs_to(&certificate, &peer) => {
+        Caller::Member(certificate) if tls::belongs_to(certificate, &peer) => {
             welcome(&request.api, peer, &public_key).await
         }
         _ => Err(ErrorKind::Refused.because("a host renews only its own certificate")),

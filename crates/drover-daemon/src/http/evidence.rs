@@ -9,10 +9,9 @@ use drover_host::Log;
 use drover_model::Error;
 use jiff::Timestamp;
 
-use super::Api;
 use super::reply::{Body, Reply, parse, reply};
 use super::request::RequestContext;
-use super::status;
+use super::{Api, status};
 use crate::errors::OrCannot;
 use crate::local::LOOKING;
 use crate::state_dir::{expiry, integrity};

@@ -15,14 +15,12 @@ use axum::response::{IntoResponse, Response};
 use drover_api::{ServiceQuery, Within};
 use drover_model::{Access, Error, ErrorKind, Rights, SpecId};
 
-use super::access;
-use super::access::Bearer;
-use super::agents::Agent;
-use super::audit;
+use super::access::{self, Bearer};
+use super::agents::{self, Agent};
 use super::reply::Refusal;
 use super::request::Caller;
 use super::routes::{Need, Route, keys_of};
-use super::{Api, agents};
+use super::{Api, audit};
 use crate::local::relay;
 
 /// Requests a second, for each token, and for each address without one. A burst may have five times as many.

@@ -8,8 +8,7 @@ use drover_model::{ErrorKind, HostName};
 use super::reply::{Body, JsonBytes, Reply, parse, reply};
 use super::request::{Caller, RequestContext};
 use crate::errors::no_store;
-use crate::maintenance::backups;
-use crate::maintenance::{NEXT, Next, OFFERED, read};
+use crate::maintenance::{NEXT, Next, OFFERED, backups, read};
 use crate::state_dir::{CLUSTER_CA, tls};
 
 const MAKING: Duration = Duration::from_secs(120);
@@ -45,7 +44,7 @@ pub async fn next_keys(request: RequestContext) -> Reply {
     let Next { mut files } = request.api.local.state_dir.load(NEXT)?;
     // A host that was a control host may still have such a certificate.
     let roster = request.api.local.core.query(|node, _| node.roster().clone()).await?;
-    let votes = matches!(&request.caller, Caller::Member(it) if roster.controls.iter().any(|peer| tls::belongs_to(&it, peer)));
+    let votes = matches!(&request.caller, Caller::Member(it) if roster.controls.iter().any(|peer| tls::belongs_to(it, peer)));
     files.retain(|name, _| votes || *name == format!("{CLUSTER_CA}.pem"));
     reply(&files)
 }

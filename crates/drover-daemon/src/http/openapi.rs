@@ -5,8 +5,7 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Value as Json, json};
 
 use super::reply::{Reply, reply};
-use super::routes;
-use super::routes::Need;
+use super::routes::{self, Need};
 
 const ERRORS: [(u16, &str); 10] = [
     (400, "Bad input"),

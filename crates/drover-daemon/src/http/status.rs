@@ -52,7 +52,7 @@ async fn check_survival(api: Arc<Api>) -> Option<()> {
     Some(())
 }
 
-pub(super) async fn missing_agents(api: &Api) -> Result<BTreeSet<String>, Error> {
+pub async fn missing_agents(api: &Api) -> Result<BTreeSet<String>, Error> {
     let agents = |cluster: &Inspector<'_>| -> BTreeSet<String> {
         cluster.specs().fence_devices().map(|device| device.agent.clone()).collect()
     };
@@ -62,7 +62,7 @@ pub(super) async fn missing_agents(api: &Api) -> Result<BTreeSet<String>, Error>
 }
 
 /// As this control host sees it.
-pub(super) async fn own_status(api: &Arc<Api>, within: &Within) -> Result<Option<Status>, Error> {
+pub async fn own_status(api: &Arc<Api>, within: &Within) -> Result<Option<Status>, Error> {
     let outlook = Arc::new(outlook(api).await?);
     let known = outlook.clone();
     let outline =
@@ -76,7 +76,9 @@ pub(super) async fn own_status(api: &Arc<Api>, within: &Within) -> Result<Option
         status.services.extend(services.ok_or_else(no_store)?);
     }
     status.warnings.extend(api.backup_trouble.borrow().clone());
-    status.warnings.extend(api.local.core.query(|node, _| node.dismissal()).await?);
+    let dismissal = api.local.core.query(|node, _| node.dismissal()).await?;
+    status.cluster.removed = dismissal.is_some();
+    status.warnings.extend(dismissal);
     if within.namespace.is_some() {
         status.warnings.clear();
 

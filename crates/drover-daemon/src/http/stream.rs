@@ -88,7 +88,7 @@ pub async fn stream(request: RequestContext, headers: HeaderMap) -> Result<Respo
                     .ok()?
                     .unwrap_or((text, after));
                 after = cursor;
-                round = round + 1;
+                round += 1;
                 if !text.is_empty() {
                     return Some((Ok::<_, Infallible>(text), (after, round)));
                 }

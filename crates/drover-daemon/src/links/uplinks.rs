@@ -12,8 +12,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
-use super::frame;
-use super::frame::Frame;
+use super::frame::{self, Frame};
 use crate::state_dir::Tls;
 
 type Deliver = Arc<dyn Fn(HostName, Down) + Send + Sync>;

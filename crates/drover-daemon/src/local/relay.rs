@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use axum::body::Bytes;
 use drover_api::{Call, JOBS, decode};
 use drover_core::Inspector;
-use drover_model::{Error, ErrorKind, Peer, Receipt, Submission};
+use drover_model::{Error, ErrorCode, ErrorKind, Peer, Receipt, Submission};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -132,7 +132,9 @@ impl LocalHost {
             };
             offered |= leader.is_some()
                 || (!self.host.role.votes()
-                    && answer.as_ref().is_none_or(|answer| *answer != Err(no_quorum(false))));
+                    && answer.as_ref().is_none_or(|answer| {
+                        !answer.as_ref().is_err_and(|error| error.code == Some(ErrorCode::NoQuorum))
+                    }));
             match answer {
                 Some(Err(error)) if error.kind == ErrorKind::Unavailable => {}
                 Some(answer) => return answer,
@@ -162,7 +164,7 @@ impl LocalHost {
 }
 
 pub fn no_quorum(offered: bool) -> Error {
-    ErrorKind::Unavailable.because("the cluster has no quorum, or this host cannot reach it").help(if offered {"the change may or may not have been stored; once there is a quorum, `drover job ls` tells"} else {"nothing was changed; `drover status` and `drover stop --local` work without one"})
+    ErrorKind::Unavailable.because("the cluster has no quorum, or this host cannot reach it").code(if offered { ErrorCode::OutcomeUnknown } else { ErrorCode::NoQuorum }).help(if offered {"the change may or may not have been stored; once there is a quorum, `drover job ls` tells"} else {"nothing was changed; `drover status` and `drover stop --local` work without one"})
 }
 
 fn is_stale(body: &[u8]) -> bool {

@@ -8,8 +8,7 @@ use drover_core::Roster;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::local::LOOKING;
-use crate::local::LocalHost;
+use crate::local::{LOOKING, LocalHost};
 use crate::setup::ANNOUNCE;
 
 /// The pause doubles from the first to the last, and begins anew when the roster changes.

@@ -8,8 +8,7 @@ use drover_model::{Error, ErrorKind};
 use tokio::time::sleep;
 
 use crate::errors::OrCannot;
-use crate::local::LOOKING;
-use crate::local::LocalHost;
+use crate::local::{LOOKING, LocalHost};
 use crate::setup::{Application, Welcome};
 use crate::state_dir::{Files, integrity, pki};
 

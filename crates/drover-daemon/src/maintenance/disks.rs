@@ -11,8 +11,7 @@ use jiff::Timestamp;
 use tokio::sync::Mutex;
 
 use crate::errors::no_store;
-use crate::local::LOOKING;
-use crate::local::LocalHost;
+use crate::local::{LOOKING, LocalHost};
 use crate::state_dir::random_id;
 
 /// The last scan, with the rules that it followed. Whoever holds the lock has the disks to itself.

@@ -8,8 +8,7 @@ use drover_model::{Epoch, Error, Keys, Peer, Rekeying, word};
 
 use super::certificates;
 use crate::errors::no_store;
-use crate::local::LOOKING;
-use crate::local::LocalHost;
+use crate::local::{LOOKING, LocalHost};
 use crate::state_dir::{CLUSTER_CA, Files, SECRETS_KEY, STORE_CA, Sealer, StoreKind, files, pki};
 use crate::store::END_ETCD;
 

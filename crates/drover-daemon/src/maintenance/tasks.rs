@@ -9,11 +9,8 @@ use std::time::Duration;
 use drover_core::Roster;
 use drover_model::{Answer, Error, ErrorKind, Failure, HostTask, Peer, Role};
 
-use super::builds;
-use super::certificates;
-use super::disks;
-use super::disks::LastScan;
-use super::rekeying;
+use super::disks::{self, LastScan};
+use super::{builds, certificates, rekeying};
 use crate::inbox::Message;
 use crate::local::LocalHost;
 use crate::setup::{check_addresses, control_files, leap, readdressed};

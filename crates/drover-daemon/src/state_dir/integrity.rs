@@ -13,8 +13,7 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::sign::CertifiedKey;
 
 use super::crypto::Sealer;
-use super::files;
-use super::files::{HostFile, ROSTER, StateDir, StoreKind};
+use super::files::{self, HostFile, ROSTER, StateDir, StoreKind};
 use super::pki::{CLUSTER_CA, HOST, SECRETS_KEY, STORE, STORE_CA, WEB};
 
 /// What to do about a file that is damaged or missing.

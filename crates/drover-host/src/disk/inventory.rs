@@ -236,6 +236,7 @@ fn apply(rules: &DiskRules, devices: &[PathBuf], disk: &mut Disk) {
         (disk.health == DiskHealth::Failing).then(|| "it is failing".to_owned()),
         disk.id.is_none().then(|| "it has neither a WWN nor a serial number".to_owned()),
     ];
+    disk.retired = retired.is_some();
     disk.withheld = reasons.into_iter().flatten().collect();
     let lights = rules.lights.iter().filter(|(id, _)| disk.id.as_ref() == Some(id));
     disk.lights = lights.map(|(_, light)| *light).collect();

@@ -6,7 +6,10 @@ use std::path::{Component, Path};
 
 use drover_model::Foreign;
 
-use super::*;
+use super::{
+    DevicePath, DriveGroup, HIDDEN, HostSpec, Ingress, Kind, Lines, Method, Pattern, Placement,
+    Selection, ServiceSpec, Snmp, SnmpVersion, bytes, is_default, network, size_range,
+};
 
 const MOST_DAEMONS: u32 = 10_000;
 const MOST_SLOTS: u32 = 64;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::xml::*;
+use super::xml::{Element, INFINITY, Role, add, children, grandchildren, id, role, score, tag};
 use super::{Cib, Shape};
 use crate::{add_to, is_true, items, text};
 

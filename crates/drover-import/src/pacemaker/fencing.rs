@@ -6,7 +6,7 @@ use drover_model::FenceKind;
 use serde_json::{Value as Json, json};
 
 use super::Cib;
-use super::xml::*;
+use super::xml::{Element, Pairs, Role, grandchildren, id, role, score};
 use crate::span;
 
 /// These agents speak to one host's own controller, and take no plug.

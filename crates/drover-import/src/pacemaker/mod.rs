@@ -13,7 +13,9 @@ use drover_model::{Error, Source};
 use serde_json::{Value as Json, json};
 
 use self::nodes::ClusterNode;
-use self::xml::*;
+use self::xml::{
+    Element, INFINITY, Pairs, Role, Xml, add, children, grandchildren, parse, role, score, tag,
+};
 use crate::{Draft, Imported, add_to, is_true};
 
 /// The options that are acted on, that only describe the cluster, or that tune what Drover lacks.

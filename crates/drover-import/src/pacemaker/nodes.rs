@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use drover_model::NO_SCHEDULE;
 use serde_json::{Value as Json, json};
 
-use super::xml::*;
+use super::xml::{Element, INFINITY, Pairs, Role, add, children, grandchildren, id, score, tag};
 use super::{Cib, Shape, Unit};
 use crate::{is_true, plain_name};
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::xml::*;
+use super::xml::{Element, INFINITY, Pairs, Role, children, id, role, tag};
 use super::{Cib, Member, Shape, Unit};
 use crate::{is_true, span};
 

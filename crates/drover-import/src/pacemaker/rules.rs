@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::Cib;
 use super::nodes::ClusterNode;
-use super::xml::*;
+use super::xml::{Element, id, tag};
 
 const DEEPEST: usize = 16;
 

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::*;
+use crate::{
+    Amounts, Epoch, HostName, InstanceId, ReservationKey, ServiceName, SizeName, Span, Spec,
+    is_default,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

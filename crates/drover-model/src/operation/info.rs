@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use crate::*;
+use crate::{Claim, HostName, HostOp, Operation, ServiceName, Spec, SpecId};
 
 /// The beginnings of the names that no hook may hold up.
 const UNHOOKED: [&str; 7] = [

@@ -1,6 +1,6 @@
 //! Fence devices that lie, stop halfway or cut only a path, and links that stay cut.
 
-use drover_model::*;
+use drover_model::{FenceMethod, Operation, Resource, Service, Span, Spec, Topology};
 use serde_json::json;
 
 use super::{Dice, parse};

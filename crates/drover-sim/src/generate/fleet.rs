@@ -1,6 +1,6 @@
 //! Draws maintenance, drains, restores, and control hosts that go on alone.
 
-use drover_model::*;
+use drover_model::{Cordon, HostChange, HostName, Operation, Span};
 
 use super::Dice;
 use crate::{Fault, Step, Target};

@@ -1,6 +1,9 @@
 //! Draws hooks, gates and rollout policies, and bursts of jobs that are steered while leaders crash.
 
-use drover_model::*;
+use drover_model::{
+    Claim, HostOp, JobId, JobOptions, JobState, Operation, Prerequisite, QueueState, Span, Spec,
+    Steering,
+};
 use serde_json::{Value as Json, json};
 
 use super::{Dice, parse};

@@ -1,6 +1,8 @@
 //! Draws the life cycle: parts, policies and provisioning in specs, and the commands for them.
 
-use drover_model::*;
+use drover_model::{
+    Action, Ask, Operation, Orchestrate, ResourceName, Scope, ServiceName, Spec, Storage, Topology,
+};
 use serde_json::{Value as Json, json};
 
 use super::{Dice, parse};

@@ -1,7 +1,10 @@
 //! Draws a scenario from a seed. Each one enables only some kinds of fault, since a few kinds struck
 //! often reach deeper states than all kinds struck seldom.
 
-use drover_model::*;
+use drover_model::{
+    Action, Bookkeeping, HostName, Operation, Placement, Role, Service, ServiceName, Span, Spec,
+    SpecId, Topology,
+};
 use oorandom::Rand32;
 use serde_json::json;
 

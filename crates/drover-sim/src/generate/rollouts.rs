@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::*;
+use drover_model::{Operation, Role, Span};
 use serde_json::json;
 
 use super::{Dice, parse};

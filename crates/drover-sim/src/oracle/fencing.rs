@@ -8,13 +8,9 @@ use drover_model::{
     DeviceId, Epoch, FenceDevice, FenceKind, FenceMethod, Operation, ProbeAnswer, StopFailure,
 };
 
-use super::Excuse;
-use super::overlap;
-use crate::Fault;
-use crate::faults;
-use crate::network;
+use super::{Excuse, overlap};
 use crate::simulation::{Id, Life, Simulation};
-use crate::store;
+use crate::{Fault, faults, network, store};
 
 /// An attempt may be launched this long after the silence that led to it.
 const DECISION_LASTS: Duration = Duration::from_secs(6);
@@ -170,7 +166,7 @@ pub fn audit_fence(sim: &mut Simulation<'_>, host: Id) {
 }
 
 /// Call when a new attempt is stored.
-pub(super) fn audit_attempt(sim: &mut Simulation<'_>, host: Id) {
+pub fn audit_attempt(sim: &mut Simulation<'_>, host: Id) {
     let name = sim.machines[host].name();
     let grants = sim.store.records.values().filter_map(|(record, _)| {
         if let Record::Instance(it) = record { it.grant.as_ref() } else { None }

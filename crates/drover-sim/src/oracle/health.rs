@@ -9,8 +9,7 @@ use drover_model::{
     Trouble,
 };
 
-use super::overlap;
-use super::placement;
+use super::{overlap, placement};
 use crate::oracle::liveness;
 use crate::simulation::{Id, Simulation};
 use crate::{Conduct, Fault};

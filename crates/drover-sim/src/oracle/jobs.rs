@@ -1,7 +1,10 @@
 //! Watches jobs: what they hold, that they end once, and that nothing is done for one that has ended.
 
 use drover_core::protocol::{Instance, Key, Record};
-use drover_model::*;
+use drover_model::{
+    Claim, Epoch, InstanceId, Invocation, Job, JobId, JobState, LockLevel, Operation, Prerequisite,
+    QueueState, Service, ServiceName, Setting, Spec, Stage, Steering, Step, word,
+};
 
 use crate::simulation::Simulation;
 
@@ -22,12 +25,7 @@ pub fn stored_jobs<'a>(sim: &'a Simulation<'_>) -> impl Iterator<Item = &'a Job>
 }
 
 /// Call before the job's record lands.
-pub(super) fn audit_holdings(
-    sim: &mut Simulation<'_>,
-    job: &Job,
-    old: Option<&Job>,
-    write: &Write,
-) {
+pub fn audit_holdings(sim: &mut Simulation<'_>, job: &Job, old: Option<&Job>, write: &Write) {
     let number = job.key.rsplit_once("command ").and_then(|(_, text)| text.parse::<usize>().ok());
     if job.state.has_ended()
         && (job.options.parent.is_some()
@@ -152,7 +150,7 @@ fn has_wrong_proof(sim: &Simulation<'_>) -> bool {
 }
 
 /// Only a job that is at work on the service has an instance restarted or reloaded.
-pub(super) fn audit_marking(
+pub fn audit_marking(
     sim: &mut Simulation<'_>,
     id: &InstanceId,
     new: &Instance,
@@ -175,7 +173,7 @@ pub(super) fn audit_marking(
 }
 
 /// Which revision it picks is Drover's affair, but it must be one that there was.
-pub(super) fn audit_rollback(sim: &mut Simulation<'_>, write: &Write) {
+pub fn audit_rollback(sim: &mut Simulation<'_>, write: &Write) {
     let chunks = write.iter().filter_map(|entry| {
         if let Some(Record::Chunk(chunk)) = &entry.1 { Some(chunk) } else { None }
     });
@@ -199,7 +197,7 @@ pub(super) fn audit_rollback(sim: &mut Simulation<'_>, write: &Write) {
 }
 
 /// Its rollout has halted rather than stop the last instance, as another has room and cannot start.
-pub(super) fn is_held_at_its_minimum(sim: &Simulation<'_>, service: &ServiceName) -> bool {
+pub fn is_held_at_its_minimum(sim: &Simulation<'_>, service: &ServiceName) -> bool {
     let Some(Record::Service(service_state)) = sim.store.get(&Key::Service(service.clone())) else {
         return false;
     };
@@ -218,7 +216,7 @@ pub(super) fn is_held_at_its_minimum(sim: &Simulation<'_>, service: &ServiceName
 }
 
 /// A job or a call that is left.
-pub(super) fn leftover(sim: &Simulation<'_>) -> Option<String> {
+pub fn leftover(sim: &Simulation<'_>) -> Option<String> {
     let job = stored_jobs(sim).find(|job| !job.state.has_ended());
     let call = sim.store.records.keys().find(|key| matches!(key, Key::Call(_)));
     job.map(|job| format!("job {} ({}) has not ended", job.id, job.operation))
@@ -226,7 +224,7 @@ pub(super) fn leftover(sim: &Simulation<'_>) -> Option<String> {
 }
 
 /// The command with which an operator would let held-up jobs and rollouts go on.
-pub(super) fn awaited_steering(sim: &Simulation<'_>) -> Option<Operation> {
+pub fn awaited_steering(sim: &Simulation<'_>) -> Option<Operation> {
     let paused = stored_jobs(sim)
         .find(|job| job.paused)
         .map(|job| Operation::Steer { job: job.id, steering: Steering::Resume });

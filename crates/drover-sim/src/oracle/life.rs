@@ -1,12 +1,13 @@
 //! The promises about freezes, commands, provisioning and promotion.
 
 use drover_core::protocol::{Instance, Key, Record};
-use drover_model::*;
+use drover_model::{
+    Action, Ask, HostChange, HostState, HostStatus, InstanceId, InstanceRole, JobState, Operation,
+    Orchestrate, Part, ReasonCode, ResourceName, Scope, Service, ServiceName, ServiceStatus, State,
+    Status, Storage, Task, Topology, Value,
+};
 
-use super::liveness;
-use super::overlap;
-use super::replicas;
-use super::{allows, resources};
+use super::{allows, liveness, overlap, replicas, resources};
 use crate::Fault;
 use crate::simulation::{Id, Simulation};
 
@@ -23,7 +24,7 @@ fn was_sent(sim: &Simulation<'_>, which: impl Fn(&Operation) -> bool) -> bool {
     sim.operator.sent.values().any(which)
 }
 
-pub(super) fn was_started_by_hand(sim: &Simulation<'_>) -> bool {
+pub fn was_started_by_hand(sim: &Simulation<'_>) -> bool {
     sim.scenario.script.iter().any(|step| step.fault == Fault::StartByHand)
 }
 
@@ -33,7 +34,7 @@ fn always(sim: &Simulation<'_>, service: &ServiceName, holds: impl Fn(&Service) 
 }
 
 /// Call when a resource starts that did not run.
-pub(super) fn audit_life(sim: &mut Simulation<'_>, host: Id, task: &Task) {
+pub fn audit_life(sim: &mut Simulation<'_>, host: Id, task: &Task) {
     let service = &task.instance.service;
     let name = sim.machines[host].name().clone();
     let is_excused =
@@ -168,7 +169,7 @@ pub fn provision(sim: &mut Simulation<'_>, host: Id, task: &Task) {
 }
 
 /// Call before the instance's record lands. A start or stop needs a command where it is frozen.
-pub(super) fn audit_grant(
+pub fn audit_grant(
     sim: &mut Simulation<'_>,
     id: &InstanceId,
     new: &Instance,
@@ -219,7 +220,7 @@ pub(super) fn audit_grant(
 }
 
 /// Whether Drover may choose this host for the service by itself.
-pub(super) fn is_open(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
+pub fn is_open(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
     let name = sim.machines[host].name();
     let has_local_data = spec.topology == Topology::Failover
         && sim.oracle.data.iter().any(|(id, _, place)| id.service == spec.name && place.is_some());
@@ -236,7 +237,7 @@ pub(super) fn is_open(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
 }
 
 /// What is wrong with the service's primary, its standby resources or its files.
-pub(super) fn amiss_in_parts(sim: &Simulation<'_>, spec: &Service, wanted: bool) -> Option<String> {
+pub fn amiss_in_parts(sim: &Simulation<'_>, spec: &Service, wanted: bool) -> Option<String> {
     let name = &spec.name;
     let specs = &sim.oracle.specs;
     let service_state = match sim.store.get(&Key::Service(name.clone())) {
@@ -296,7 +297,7 @@ pub(super) fn amiss_in_parts(sim: &Simulation<'_>, spec: &Service, wanted: bool)
 }
 
 /// The command that an operator would give because Drover, rightly, waits for one.
-pub(super) fn awaited_command(sim: &Simulation<'_>, status: &Status) -> Option<Operation> {
+pub fn awaited_command(sim: &Simulation<'_>, status: &Status) -> Option<Operation> {
     // A witness of an earlier incarnation is meant to stay drained.
     let is_witness = |host: &HostStatus| {
         sim.machines[sim.ids[&host.name]].member.role == drover_model::Role::Witness
@@ -310,8 +311,10 @@ pub(super) fn awaited_command(sim: &Simulation<'_>, status: &Status) -> Option<O
     {
         return Some(Operation::Host { host, change: HostChange::Uncordon(cordon) });
     }
-    let doubted =
-        status.services.iter().find(|service| service.reason.contains("any replica may be stale"));
+    let doubted = status
+        .services
+        .iter()
+        .find(|service| service.reason_code == Some(ReasonCode::ReplicasMayBeStale));
     if let Some((service, to)) = doubted.and_then(|service| {
         Some((
             service.name.clone(),
@@ -336,7 +339,7 @@ pub(super) fn awaited_command(sim: &Simulation<'_>, status: &Status) -> Option<O
             .summary
             .standby
             .iter()
-            .any(|instance| instance.reason.contains("a command stopped"))
+            .any(|instance| instance.reason_code == Some(ReasonCode::ResourcesStopped))
         {
             let standby = sim
                 .oracle
@@ -355,16 +358,17 @@ pub(super) fn awaited_command(sim: &Simulation<'_>, status: &Status) -> Option<O
     let untold = status.services.iter().find(|service| {
         let Some(spec) = sim.oracle.specs.services.get(&service.name) else { return false };
         let instances = service.instances.iter();
-        let mut reasons = instances.map(|instance| &instance.reason).chain([&service.reason]);
+        let mut reasons =
+            instances.map(|instance| instance.reason_code).chain([service.reason_code]);
         let is_idle = spec.orchestrate != Orchestrate::Ha
             && liveness::amiss(sim, spec).is_some()
             && service.summary.target.is_none();
         let needs_telling =
             spec.orchestrate == Orchestrate::No || spec.topology == Topology::Promotable;
         liveness::is_wanted(sim, spec)
-            && reasons.any(|reason| {
-                reason.contains("a command stopped")
-                    || (is_idle && (needs_telling || reason.contains("not a preferred")))
+            && reasons.any(|code| {
+                code == Some(ReasonCode::ResourcesStopped)
+                    || (is_idle && (needs_telling || code == Some(ReasonCode::NotPreferred)))
             })
     });
     untold.map(|service| Operation::Start { service: service.name.clone() })

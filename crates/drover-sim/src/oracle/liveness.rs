@@ -4,20 +4,13 @@ use std::time::Duration;
 
 use drover_core::Inspector;
 use drover_core::protocol::{Key, Record};
-use drover_model::{HostState, InstanceStatus, Part, Service, ServiceName, State, Topology};
+use drover_model::{
+    HostState, InstanceStatus, Part, ReasonCode, Service, ServiceName, State, Topology,
+};
 
-use super::allows;
-use super::jobs;
-use super::life;
-use super::overlap;
-use super::placement;
-use super::revisions;
-use super::writes;
-use crate::Report;
-use crate::faults;
-use crate::machine;
-use crate::operator;
+use super::{allows, jobs, life, overlap, placement, revisions, writes};
 use crate::simulation::{Id, Simulation};
+use crate::{Report, faults, machine, operator};
 
 /// The time allowed for recovery, and the time for which all must then stay put, in `fail_after`s.
 const RECOVERY: u32 = 30;
@@ -116,7 +109,9 @@ fn unfinished(sim: &mut Simulation<'_>) -> Option<String> {
                 && overlap::really_on(sim, service).any(|on| on == sim.ids[host])
         }
         // Probes that failed are yet to be repeated.
-        _ if instance.reason.contains("may be running on each") => life::was_started_by_hand(sim),
+        _ if instance.reason_code == Some(ReasonCode::SeveralCopies) => {
+            life::was_started_by_hand(sim)
+        }
         _ => instance.state != State::Failed,
     };
     let unsteady = status
@@ -144,12 +139,12 @@ fn is_stopped(sim: &Simulation<'_>, service: &ServiceName) -> bool {
     }
 }
 
-pub(super) fn is_wanted(sim: &Simulation<'_>, spec: &Service) -> bool {
+pub fn is_wanted(sim: &Simulation<'_>, spec: &Service) -> bool {
     let mut parents = spec.parents().filter_map(|after| sim.oracle.specs.services.get(after));
     !spec.disabled && !is_stopped(sim, &spec.name) && parents.all(|parent| is_wanted(sim, parent))
 }
 
-pub(super) fn amiss(sim: &Simulation<'_>, spec: &Service) -> Option<String> {
+pub fn amiss(sim: &Simulation<'_>, spec: &Service) -> Option<String> {
     let specs = &sim.oracle.specs;
     let name = &spec.name;
     let wanted = is_wanted(sim, spec);

@@ -5,12 +5,9 @@ use std::collections::BTreeSet;
 use drover_core::protocol::{Instance, Key, Record};
 use drover_model::{Driver, Epoch, InstanceId, Part, ServiceName, Takeover, Task};
 
-use super::allows;
-use super::life;
-use crate::Fault;
-use crate::faults;
-use crate::network;
+use super::{allows, life};
 use crate::simulation::{Id, Simulation};
+use crate::{Fault, faults, network};
 
 /// The ways in which a proof can be wrong. Each is a stated assumption of the product.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,7 +35,7 @@ pub struct Promise {
 }
 
 /// Call before an instance's record lands.
-pub(super) fn note_grant(sim: &mut Simulation<'_>, id: &InstanceId, new: &Instance) {
+pub fn note_grant(sim: &mut Simulation<'_>, id: &InstanceId, new: &Instance) {
     let Some(grant) = &new.grant else { return };
     let stored = || {
         let instances = id.service.every_instance();
@@ -81,7 +78,7 @@ pub fn excuse(sim: &mut Simulation<'_>, host: Id, excuse: Excuse, through: Epoch
 }
 
 /// Why a copy under this epoch may still be on the host after its grant has moved on.
-pub(super) fn excuse_for(
+pub fn excuse_for(
     sim: &Simulation<'_>,
     host: Id,
     service: &ServiceName,
@@ -152,7 +149,7 @@ pub fn audit_arrival(sim: &mut Simulation<'_>, source: Id, target: Id, task: &Ta
 }
 
 /// What there must be only one of, if the instance is exclusive.
-pub(super) fn sole(sim: &Simulation<'_>, id: &InstanceId) -> Option<InstanceId> {
+pub fn sole(sim: &Simulation<'_>, id: &InstanceId) -> Option<InstanceId> {
     match id.part {
         Part::Primary => Some(id.with(Part::Primary, 0)),
         Part::Main => {
@@ -266,11 +263,11 @@ fn serving(sim: &Simulation<'_>, service: &ServiceName) -> impl Iterator<Item = 
 }
 
 /// A host for each whole instance of the service.
-pub(super) fn really_on(sim: &Simulation<'_>, service: &ServiceName) -> impl Iterator<Item = Id> {
+pub fn really_on(sim: &Simulation<'_>, service: &ServiceName) -> impl Iterator<Item = Id> {
     part_on(sim, service, Part::Main)
 }
 
-pub(super) fn part_on(
+pub fn part_on(
     sim: &Simulation<'_>,
     service: &ServiceName,
     part: Part,

@@ -26,7 +26,7 @@ fn is_beneath(specs: &Specs, member: &SpecId, service: &ServiceName) -> bool {
     }
 }
 
-pub(super) fn layout<'a>(sim: &'a Simulation<'_>) -> Layout<'a> {
+pub fn layout<'a>(sim: &'a Simulation<'_>) -> Layout<'a> {
     sim.oracle
         .whole
         .iter()
@@ -71,19 +71,19 @@ fn breaks(sim: &Simulation<'_>, group: &Group, layout: &Layout<'_>) -> bool {
 }
 
 /// A copy that was started by hand is left where it is if nothing else can take it.
-pub(super) fn broken_group(sim: &Simulation<'_>) -> Option<String> {
+pub fn broken_group(sim: &Simulation<'_>) -> Option<String> {
     let by_hand = sim.scenario.script.iter().any(|step| step.fault == Fault::StartByHand);
     let broken = hard_groups(sim).find(|group| !by_hand && breaks(sim, group, &layout(sim)));
     broken.map(|group| format!("group/{} is broken", group.name))
 }
 
-pub(super) fn follows(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
+pub fn follows(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
     let is_here = |other| overlap::really_on(sim, other).any(|on| on == host);
     spec.placement.requires.iter().all(is_here) && !spec.placement.avoids.iter().any(is_here)
 }
 
 /// Whether moving it to the host would break the hard rule of another service that runs.
-pub(super) fn trades_breaches(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
+pub fn trades_breaches(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
     layout(sim).into_iter().any(|(other, on)| {
         let Some(rules) = sim.oracle.specs.services.get(other).map(|service| &service.placement)
         else {
@@ -97,7 +97,7 @@ pub(super) fn trades_breaches(sim: &Simulation<'_>, spec: &Service, host: Id) ->
 
 /// Whether the rules are sure to let one more instance onto the host. What does not run may
 /// hold room anywhere, so it leaves them in doubt.
-pub(super) fn rules_admit(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
+pub fn rules_admit(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
     let specs = &sim.oracle.specs;
     let is_known = |other: &Service| {
         let may_wait = other.topology == Topology::Span && !other.after.is_empty();
@@ -118,7 +118,7 @@ pub(super) fn rules_admit(sim: &Simulation<'_>, spec: &Service, host: Id) -> boo
 }
 
 /// Whether the other must give up its room for this service.
-pub(super) fn yields_to(sim: &Simulation<'_>, other: &Service, spec: &Service) -> bool {
+pub fn yields_to(sim: &Simulation<'_>, other: &Service, spec: &Service) -> bool {
     let unruled = hard_groups(sim).next().is_none() && spec.placement.requires.is_empty();
     unruled
         && other.evictable
@@ -126,7 +126,7 @@ pub(super) fn yields_to(sim: &Simulation<'_>, other: &Service, spec: &Service) -
         && matches!(other.topology, Topology::Failover | Topology::Flex)
 }
 
-pub(super) fn audit_eviction(sim: &mut Simulation<'_>, service: &ServiceName) {
+pub fn audit_eviction(sim: &mut Simulation<'_>, service: &ServiceName) {
     sim.reach("a service is evicted");
     if !sim
         .oracle
@@ -143,7 +143,7 @@ pub(super) fn audit_eviction(sim: &mut Simulation<'_>, service: &ServiceName) {
 }
 
 /// The books must hold just the reservations that the commands left, on hosts with room for them.
-pub(super) fn wrong_allocations(sim: &Simulation<'_>, shown: &Specs) -> Option<String> {
+pub fn wrong_allocations(sim: &Simulation<'_>, shown: &Specs) -> Option<String> {
     let keys: BTreeSet<_> = shown.machines().filter_map(|machine| machine.reservation).collect();
     let overfull = shown.hosts.values().find(|host| {
         let here = shown.machines().filter(|status| status.host.as_ref() == Some(&host.name));

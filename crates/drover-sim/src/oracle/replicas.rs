@@ -33,7 +33,7 @@ fn has_followed(
 }
 
 /// Call just before the write lands.
-pub(super) fn audit_replicas(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)]) {
+pub fn audit_replicas(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)]) {
     // The grants of a new incarnation only record what the hosts had done.
     if sim.scenario.script.iter().any(|step| step.fault == Fault::Restore) {
         return;
@@ -64,7 +64,7 @@ pub(super) fn audit_replicas(sim: &mut Simulation<'_>, write: &[(Key, Option<Rec
     }
 }
 
-pub(super) fn stored_grant<'a>(sim: &'a Simulation<'_>, id: &InstanceId) -> Option<&'a Grant> {
+pub fn stored_grant<'a>(sim: &'a Simulation<'_>, id: &InstanceId) -> Option<&'a Grant> {
     match sim.store.get(&Key::Instance(id.clone()))? {
         Record::Instance(instance) => instance.grant.as_ref(),
         _ => None,
@@ -108,7 +108,7 @@ fn audit_replica_grant(sim: &mut Simulation<'_>, id: &InstanceId, grant: &Grant)
 }
 
 /// A replica that runs beside a primary and does not follow it.
-pub(super) fn stray_replica(sim: &Simulation<'_>, spec: &Service) -> Option<String> {
+pub fn stray_replica(sim: &Simulation<'_>, spec: &Service) -> Option<String> {
     let resource =
         spec.resources.iter().find(|resource| resource.role == ResourceRole::Promotable)?;
     let copy = |host: Id, part: Part| {

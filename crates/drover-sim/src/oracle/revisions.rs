@@ -7,14 +7,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use drover_core::protocol::{Key, Record};
-use drover_model::*;
+use drover_model::{
+    Action, Driver, Epoch, InstanceId, Operation, Part, Resource, ServiceName, Span, Task,
+    Topology, Value,
+};
 
-use super::jobs;
-use super::overlap;
-use super::replicas;
-use crate::drivers;
-use crate::operator;
+use super::{jobs, overlap, replicas};
 use crate::simulation::{Id, Simulation};
+use crate::{drivers, operator};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Defect {
@@ -95,7 +95,7 @@ pub fn run_version(sim: &mut Simulation<'_>, host: Id, task: &Task) {
 }
 
 /// Call before the write lands.
-pub(super) fn notice_reached(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)]) {
+pub fn notice_reached(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)]) {
     for (key, record) in write {
         match (key, record, sim.store.get(key)) {
             (Key::Instance(id), Some(Record::Instance(new)), _) => {
@@ -131,7 +131,7 @@ pub(super) fn notice_reached(sim: &mut Simulation<'_>, write: &[(Key, Option<Rec
 
 /// While a service's spec is bad, Drover must have it serve with a good version, unaided. Only
 /// then does the operator roll it back.
-pub(super) fn outlast_bad_version(sim: &mut Simulation<'_>) -> Option<String> {
+pub fn outlast_bad_version(sim: &mut Simulation<'_>) -> Option<String> {
     let specs = &sim.oracle.specs;
     let text_of = |value: &Value| match value {
         Value::Text(text) => Some(text.clone()),

@@ -2,19 +2,13 @@
 
 use drover_core::protocol::{Fence, Grant, Instance, Key, OffProof, Record};
 use drover_model::{
-    Bookkeeping, Job, JobId, JobState, Operation, Replicas, Request, Spec, SpecId, Stage, Step,
+    Bookkeeping, EventKind, Job, JobId, JobState, Operation, Replicas, Request, Spec, SpecId,
+    Stage, Step,
 };
 
-use super::fencing;
-use super::jobs;
-use super::life;
-use super::overlap;
-use super::placement;
-use super::replicas;
-use super::revisions;
-use crate::operator;
+use super::{fencing, jobs, life, overlap, placement, replicas, revisions};
 use crate::simulation::Simulation;
-use crate::store;
+use crate::{operator, store};
 
 /// Call just before the write lands.
 pub fn audit_write(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)]) {
@@ -81,11 +75,9 @@ pub fn audit_write(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)]) {
             }
             (_, Some(Record::Event(event)), _) => {
                 sim.reach(&format!("event {}", event.kind));
-                if event.text.contains("the solver broke a rule") {
-                    sim.violate("hard placement rules hold", event.text.clone());
-                }
                 // The script's own entry has told of the command.
-                if !["job.submitted", "job.failed", "config.changed"].contains(&event.kind.as_str())
+                if ![EventKind::JobSubmitted, EventKind::JobFailed, EventKind::ConfigChanged]
+                    .contains(&event.kind)
                 {
                     sim.note("drover", event.text.clone());
                 }
@@ -257,7 +249,7 @@ fn audit_ending(sim: &mut Simulation<'_>, job: &Job, old: Option<&Job>) {
 }
 
 /// The first spec that Drover shows otherwise than the commands left it.
-pub(super) fn lost_spec(sim: &Simulation<'_>, shown: &drover_model::Specs) -> Option<SpecId> {
+pub fn lost_spec(sim: &Simulation<'_>, shown: &drover_model::Specs) -> Option<SpecId> {
     let expected = &sim.oracle.specs;
     let is_machine = |spec: &Spec| matches!(spec, Spec::Service(it) if it.machine.is_some());
     let ids = expected

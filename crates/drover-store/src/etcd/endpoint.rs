@@ -23,7 +23,11 @@ use tonic::{Code, Request, Response, Status, Streaming};
 use tonic_prost::ProstCodec;
 
 use super::TlsFiles;
-use super::wire::*;
+use super::wire::{
+    MemberAddRequest, MemberAddResponse, MemberListResponse, MemberRequest, RangeRequest,
+    RangeResponse, StatusResponse, TxnRequest, TxnResponse, WatchCreateRequest, WatchRequest,
+    WatchResponse,
+};
 use crate::{CommitError, OpenError};
 
 /// For calls that no takeover waits on.

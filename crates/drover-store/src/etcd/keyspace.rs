@@ -4,7 +4,10 @@
 //! other users' writes too, but the head's is exactly the last revision that our watch must reach.
 //! Its version counts our commits, which shows whether a watch has skipped any.
 
-use super::wire::*;
+use super::wire::{
+    COMPARE_MOD_REVISION, Compare, DeleteRequest, Event, KeyValue, PutRequest, RangeRequest,
+    RangeResponse, RequestOp, TxnRequest, TxnResponse, WatchCreateRequest,
+};
 use crate::{Entry, Revision, Transaction};
 
 /// No UTF-8 text holds this byte, so the head sorts after every key and collides with none.

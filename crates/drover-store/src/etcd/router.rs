@@ -14,9 +14,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::endpoint::Endpoint;
 use super::keyspace::{self, Keyspace};
-use crate::CommitError;
-use crate::Revision;
 use crate::health::{self, Health};
+use crate::{CommitError, Revision};
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const HEAD_START: Duration = Duration::from_millis(200);

@@ -1,7 +1,9 @@
 //! How any change is filed as a job, and the commands about jobs and locks.
 
 use clap::{Args, Subcommand};
-use drover_model::*;
+use drover_model::{
+    HostName, HostOp, JobId, JobOptions, JobState, Lock, Operation, Prerequisite, Span, Submission,
+};
 
 use super::word;
 

@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_api::Condition;
 use drover_core::schedule::Survival;
-use drover_model::*;
+use drover_model::{
+    Error, ErrorKind, Frozen, HostName, HostState, HostStatus, Obstacle, Readiness, Role, Scope,
+    ServiceStatus, Status, listed, word,
+};
 use jiff::SignedDuration;
 use serde::Serialize;
 

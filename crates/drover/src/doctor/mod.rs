@@ -8,9 +8,8 @@ use findings::{Examination, Finding};
 use serde_json::json;
 
 use crate::args::Asking;
-use crate::fan_out;
 use crate::out::{BAD, Failure};
-use crate::{Session, place};
+use crate::{Session, fan_out, place};
 use drover_core::schedule::survival;
 
 pub async fn doctor(session: &Session) -> Result<(), Failure> {

@@ -11,7 +11,10 @@ use std::rc::Rc;
 use drover_api::{Call, STATUS, TOKENS, Token, TokenRequest};
 use drover_daemon::{DEFAULT_DIR, StateDir, random_id};
 use drover_host::ssh::Destination;
-use drover_model::*;
+use drover_model::{
+    CheckGrade, Checkup, Error, ErrorKind, HostFinding, HostName, HostState, Operation, Peer, Role,
+    Span, Status, listed, word,
+};
 use jiff::Timestamp;
 use serde::Serialize;
 use tokio::sync::Mutex;
@@ -19,10 +22,9 @@ use tokio::sync::Mutex;
 use super::check::findings;
 use super::reach::{Reach, Visited, conclude, each, sockets};
 use super::remote_helper::{Admission, Request, leftovers};
-use crate::Session;
 use crate::args::{Adding, How};
-use crate::change;
 use crate::look::WATCH;
+use crate::{Session, change};
 
 struct Adder {
     reach: Reach,

@@ -7,7 +7,10 @@ use std::rc::Rc;
 use drover_api::{Call, HOST_CHECKUP, HOST_FACTS, HostQuery, STATUS};
 use drover_daemon::StateDir;
 use drover_host::ssh::Destination;
-use drover_model::*;
+use drover_model::{
+    CheckGrade, CheckTopic, Checkup, CheckupResult, Error, ErrorKind, HostFacts, HostFinding,
+    HostName, HostNames, HostNeeds, Role, Status, listed, printable, word,
+};
 use jiff::Timestamp;
 
 use super::reach::{Reach, conclude, each, sockets};

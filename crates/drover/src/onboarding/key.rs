@@ -8,15 +8,13 @@ use std::rc::Rc;
 use drover_api::{Call, SSH_KEY_SECRET, SSH_PUBLIC_KEY};
 use drover_daemon::{OrCannot, StateDir};
 use drover_host::ssh::{Destination, KeyEdit, KeyFile, KeyPair, Ssh};
-use drover_model::*;
+use drover_model::{Error, ErrorKind, Operation, Secret, SecretText, Spec, listed, printable};
 use serde_json::json;
 
 use super::reach::{Reach, each, no_cluster_key};
-use crate::Session;
 use crate::args::{Access, Going, How};
-use crate::change;
-use crate::change::ask;
-use crate::follow;
+use crate::change::{self, ask};
+use crate::{Session, follow};
 
 async fn public_key(session: &Session) -> Result<Option<String>, Error> {
     session.fetch(&Call::get(SSH_PUBLIC_KEY, &())).await

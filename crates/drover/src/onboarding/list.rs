@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use drover_api::{Call, MaybeStale, SPECS, STATUS};
-use drover_model::*;
+use drover_model::{Error, Host, HostState, HostStatus, Labels, Spec, Specs, Status, listed, word};
 use serde_json::json;
 
 use crate::args::HostFilter;

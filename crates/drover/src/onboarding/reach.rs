@@ -7,7 +7,10 @@ use std::time::Duration;
 use drover_api::{Call, Client, HOST_NEEDS, MaybeStale, NeedsQuery, SSH_PRIVATE_KEY};
 use drover_daemon::OrCannot;
 use drover_host::ssh::{Destination, KeyFile, Parcel, Ssh, Visit};
-use drover_model::*;
+use drover_model::{
+    CheckGrade, CheckTopic, Checkup, CheckupResult, Error, ErrorKind, HostName, HostNeeds, Role,
+    SecretText, Span, printable,
+};
 use serde::Serialize;
 use serde_json::json;
 use tokio::sync::Semaphore;

@@ -12,7 +12,7 @@ use drover_api::{Call, Client, LOCAL_STATUS};
 use drover_daemon::{DEFAULT_DIR, Newcomer, OrCannot, StateDir};
 use drover_host::ssh::MARK;
 use drover_host::{INSTALLED_PROGRAM, Installation};
-use drover_model::*;
+use drover_model::{Checkup, Error, ErrorKind, HostFacts, HostName, Peer, Role};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};

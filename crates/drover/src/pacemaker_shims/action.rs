@@ -36,7 +36,7 @@ fn question() -> String {
 }
 
 /// Makes the checks of the agent's own resource fail until it has been stopped.
-pub(super) fn report_failure() -> Result<(), Refusal> {
+pub fn report_failure() -> Result<(), Refusal> {
     let lifeline = PathBuf::from(variable(LIFELINE)?);
     let folder = lifeline.parent().ok_or(io::Error::from(io::ErrorKind::NotFound));
     let marked = folder.and_then(|folder| fs::File::create(folder.join(FAILED)));

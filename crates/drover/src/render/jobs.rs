@@ -1,6 +1,9 @@
 //! Jobs and locks as text for a person.
 
-use drover_model::*;
+use drover_model::{
+    Claim, Contention, Job, JobId, JobOptions, JobState, LockUse, Note, QueueState, Span, Step,
+    StepWork, listed, printable, word,
+};
 use jiff::Timestamp;
 
 use super::{changes, time};

@@ -9,16 +9,17 @@ use std::io::{BufWriter, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use drover_api::*;
+use drover_api::{
+    ATTRIBUTES, Call, EVENTS, EVIDENCE, Evidence, HostQuery, JOBS, LOCKS, MASK, Masking,
+    MaybeStale, SPECS, STATUS,
+};
 use drover_daemon::OrCannot;
 use drover_model::{Error, ErrorKind, HostName, Status};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::doctor;
-use crate::fan_out;
-use crate::fan_out::AT_ONCE;
-use crate::{Session, render};
+use crate::fan_out::{self, AT_ONCE};
+use crate::{Session, doctor, render};
 
 const TOP: &str = "drover-report";
 const MASKED_AT_ONCE: usize = 1 << 20;

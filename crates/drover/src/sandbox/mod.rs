@@ -14,20 +14,18 @@ use std::process::{Child, Stdio};
 
 use drover_api::{Call, Client, SOCKET, STATUS, TOKENS, Token, TokenRequest};
 use drover_daemon::{Founding, Newcomer, OrCannot, StateDir, StoreKind};
-use drover_model::*;
+use drover_model::{
+    Error, ErrorKind, FenceDevice, FenceMethod, Host, HostName, HostState, Operation, QueueState,
+    Role, Span, Spec, SpecId, Status, Steering, Value, listed,
+};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub use machine::{FENCE_AGENT, fence_agent, machine};
 
-use crate::access;
 use crate::args::How;
-use crate::change;
-use crate::follow;
-use crate::jobs;
-use crate::look;
-use crate::look::{POLL, within};
+use crate::look::{self, POLL, within};
 use crate::out::{Failure, Out};
-use crate::{Session, files};
+use crate::{Session, access, change, files, follow, jobs};
 
 const FOLDER: &str = "throwaway";
 const WITNESS: &str = "witness";

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_host::Reference;
-use drover_model::*;
+use drover_model::{
+    Container, Driver, Error, ErrorKind, Resource, Service, ServiceName, Specs, listed,
+};
 
 use crate::args::Goal;
 

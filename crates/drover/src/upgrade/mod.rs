@@ -6,17 +6,16 @@ mod survey;
 mod versions;
 
 use drover_api::{Call, SPECS};
-use drover_model::*;
+use drover_model::{
+    Error, ErrorKind, Job, JobState, Operation, Span, Spec, Specs, Status, Steering, listed, word,
+};
 use serde_json::json;
 
 use self::survey::{Standing, Survey};
-use crate::Session;
 use crate::args::{Goal, How, UpgradeCommand};
-use crate::change;
-use crate::fleet;
-use crate::jobs;
 use crate::look::within;
 use crate::out::{BAD, BUSY, FAINT, Failure, GOOD, cell, styled, table};
+use crate::{Session, change, fleet, jobs};
 
 pub async fn upgrade(session: &Session, command: UpgradeCommand) -> Result<(), Failure> {
     let (steering, how) = match command {

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use drover_model::*;
+use drover_model::{
+    Error, Job, JobId, JobState, Operation, Reimaging, Request, ServiceName, SpecId, Step, listed,
+    printable, word,
+};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::jobs;
 use crate::out::{cell, table};
-use crate::upgrade;
-use crate::{Session, render};
+use crate::{Session, jobs, render, upgrade};
 
 #[derive(Serialize)]
 struct Share<'a> {
@@ -72,7 +73,7 @@ fn shares<'a>(job: &'a Job, family: &[Job]) -> Vec<Share<'a>> {
     all.into_iter().map(share).collect()
 }
 
-pub(super) async fn upgrade_status(session: &Session) -> Result<(), Error> {
+pub async fn upgrade_status(session: &Session) -> Result<(), Error> {
     let family: Vec<Job> = match upgrade::latest_upgrade(session).await? {
         Some(job) => jobs::family(session, job.id).await?,
         None => Vec::new(),

@@ -4,9 +4,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_api::*;
+use drover_api::{
+    Call, ContainerImage, ContainerQuery, IMAGE_PULL, IMAGE_RUNNING, Image, ImageQuery,
+    ServiceQuery, WHY,
+};
 use drover_host::Reference;
-use drover_model::*;
+use drover_model::{
+    Container, Driver, Engine, Epoch, Error, ErrorKind, HostName, HostState, InstanceStatus,
+    Reimaging, ResourceName, Service, ServiceName, Specs, Status, Why,
+};
 use serde::Serialize;
 use tokio::task::JoinSet;
 

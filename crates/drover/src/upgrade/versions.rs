@@ -5,14 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_api::{Call, IMAGE_TAGS, ImageQuery, Tags};
 use drover_host::Reference;
-use drover_model::*;
+use drover_model::{Error, HostState, Role, ServiceName, listed};
 use serde::Serialize;
 
 use super::choose::{containers, named_or_all, origin};
 use super::survey::Survey;
 use crate::out::{cell, table};
-use crate::upgrade;
-use crate::{Session, render};
+use crate::{Session, render, upgrade};
 
 #[derive(Serialize)]
 struct Version<'a> {
@@ -24,7 +23,7 @@ struct Version<'a> {
     services: BTreeSet<&'a ServiceName>,
 }
 
-pub(super) async fn versions(
+pub async fn versions(
     session: &Session,
     names: &[ServiceName],
     image: Option<String>,

@@ -5,7 +5,7 @@ use std::fs;
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 const PURE: usize = 5;
 /// The libraries that those may use.
-const PURE_LIBRARIES: &str = "derive_more glob granit-parser ipnet jiff oorandom regex-lite \
+const PURE_LIBRARIES: &str = "derive_more encoding_rs glob granit-parser ipnet jiff oorandom regex-lite \
     roxmltree rustc-hash schemars serde serde_json shlex smol_str strsim wide";
 const IMPURE: &str = "fs:: File::open File::create std::io std::env std::process TcpStream \
     TcpListener UdpSocket ToSocketAddrs Instant:: SystemTime ::now() sleep( print! println! \

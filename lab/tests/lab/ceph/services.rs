@@ -108,7 +108,10 @@ lab_test!(monitoring_and_gateways_run_from_their_generated_configs, 3, |lab| {
         ));
         assert!(run("curl -sf --cacert $LAB/tls.crt https://h2").contains("ListAllMyBuckets"));
     }
-    assert!(ceph.ask("service dump").to_string().contains(r#""zone_name":"one""#));
+    // A gateway serves before it has told the mgr of itself.
+    wait_until("the gateway names its zone", || {
+        ceph.ask("service dump").to_string().contains(r#""zone_name":"one""#)
+    });
     lab.assert_all_spared();
 });
 

@@ -1,13 +1,18 @@
 //! The readers, each followed by what the command line does with what it has read.
 
 use drover_core::{Down, Key, Roster, Up};
-use drover_daemon::readers::*;
+use drover_daemon::readers::{
+    Codec, JoinToken, Sealer, etcd_version, from_json, not_after, read_frame, to_text,
+};
 use drover_daemon::{Backup, HostFile, StateDir};
 use drover_host::Reference;
 use drover_host::readers::{CheckUrl, Mount, Process, ProcessId};
 use drover_host::ssh::Destination;
 use drover_import::{Imported, cephadm, ganeti, opensvc, pacemaker, valet};
-use drover_model::*;
+use drover_model::{
+    Amount, Cron, Dependency, Error, InstanceId, Lock, Source, Span, Spec, SpecId, Specs, load,
+    load_with, parse_score, to_yaml,
+};
 use drover_place::Limit;
 
 use drover_core::schedule::placement;

@@ -12,7 +12,10 @@ pub mod shims;
 
 use std::time::Duration;
 
-use call::*;
+use call::{
+    Answer, BAD_ARGUMENTS, DEGRADED, FAILED_PROMOTED, NO_PERMISSION, NOT_CONFIGURED, NOT_INSTALLED,
+    NOT_RUNNING, PROMOTED, SUCCESS, UNIMPLEMENTED, call,
+};
 use drover_model::{Action, Failure, Ocf, ResourceRole, Severity};
 use environment::command;
 pub use environment::path;

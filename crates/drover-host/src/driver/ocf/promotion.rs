@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use drover_model::{Epoch, Failure, Ocf, Part};
 
-use super::call::*;
+use super::call::{Answer, DEGRADED, NOT_RUNNING, SUCCESS, call};
 use super::{ensure_credible, is_promotable, monitor, routine};
 use crate::driver::Presence;
 use crate::failure::OrFail;
