@@ -18,7 +18,9 @@ use crate::drover::Drover;
 use crate::errors::{Result, bad, cannot};
 use crate::host::{RUN, read, write_private};
 use crate::state::{Daemon, RECORD};
-use crate::{reconciler, serve, work};
+use crate::reconciler;
+use crate::serve;
+use crate::work;
 
 #[derive(clap::Subcommand)]
 pub enum Internal {

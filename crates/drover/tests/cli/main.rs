@@ -36,7 +36,7 @@ mod releases;
 mod replicas;
 mod requests;
 mod rollouts;
-mod rooms;
+mod layers;
 mod run;
 mod secrets;
 mod services;
