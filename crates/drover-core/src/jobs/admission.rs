@@ -1,7 +1,8 @@
-//! Takes submissions, and jobs that have got their locks, one at a time from a plan to the store.
+//! Plans and stores new submissions, and queued jobs that have got their locks, one at a time.
 //!
-//! Invariant: a submission is answered as accepted only once its job is seen in the store. Specs are
-//! staged in chunks that nothing reads, and take effect in the one write that sets the job to work.
+//! Invariant: a submission is answered as accepted only once its job is seen in the store. Specs
+//! are staged in chunks that nothing reads, and take effect in the one write that sets the job to
+//! work.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -26,7 +27,7 @@ struct Entry {
     /// Absent for a job that is stored already.
     ticket: Option<Ticket>,
     submission: Submission,
-    /// Taken as the submission came, before its hosts' names were spelt out.
+    /// The fingerprint of the submission as received, before its host names were resolved.
     fingerprint: String,
     job: Option<Job>,
 }
@@ -36,7 +37,7 @@ struct Entry {
 struct Front {
     plan: Option<Plan>,
     asked: Option<(Ticket, Option<Result<Found, Error>>)>,
-    /// An earlier answer did not hold.
+    /// Whether an earlier answer of the solver failed its recheck.
     is_retry: bool,
     waits: Option<String>,
     pieces: Vec<String>,
@@ -62,7 +63,7 @@ pub struct AdmissionContext<'a, 'd> {
 
 impl Admission {
     pub fn submit(&mut self, turn: &mut Turn<Effect>, ticket: Ticket, mut submission: Submission) {
-        // A dry run may leave a job, which the real run must not be taken for.
+        // A dry run may leave a job, whose key must not match that of the real run.
         if submission.dry_run {
             submission.key.insert_str(0, "dry-run/");
         }
@@ -91,14 +92,15 @@ impl Admission {
         }
     }
 
-    /// Turns everyone away. Whoever asks again is told by the key what has been stored.
+    /// Fails every waiting submission. A client that retries with its key learns what was stored.
     pub fn give_up(&mut self, turn: &mut Turn<Effect>, error: &Error) {
         for ticket in std::mem::take(self).line.into_iter().filter_map(|entry| entry.ticket) {
             turn.emit(Effect::Reply { ticket, result: Err(error.clone()) });
         }
     }
 
-    /// Lets the entry at the front go if the store shows it as dealt with.
+    /// Answers and removes the front entry if the store shows it as handled. Returns whether it
+    /// did.
     pub fn notice_stored(&mut self, turn: &mut Turn<Effect>, snapshot: Snapshot<'_>) -> bool {
         let (Some(entry), jobs) = (self.line.front(), &snapshot.state.jobs) else { return false };
         let receipt = match (entry.ticket, &entry.job) {
@@ -137,7 +139,7 @@ impl Admission {
                 }
                 let changes =
                     self.front.plan.take().map_or_else(|| job.changes.clone(), |plan| plan.changes);
-                // Until it is planned, it may yet mend them.
+                // A job that is not yet planned may still fix the halted or failed services.
                 let is_planned = job.stage != Stage::Checking;
                 Receipt {
                     job: Some(job.id),
@@ -157,7 +159,8 @@ impl Admission {
         let jobs = &context.snapshot.state.jobs;
         for job in jobs.running().filter(|job| job.awaits_plan()) {
             if self.enlisted.insert(job.id) {
-                // A retry of itself is refused, and so ends a job whose request is damaged.
+                // If the request is unreadable, plan a `Retry`, which is refused and so ends the
+                // job.
                 let operation = jobs.request(job).unwrap_or(Operation::Retry { job: job.id });
                 let submission = Submission {
                     options: job.options.clone(),
@@ -246,12 +249,12 @@ impl Front {
             Ok(locks) => {
                 self.serve(context, submission, Job { state: JobState::Running, locks, ..job })
             }
-            // A preview waits for nothing.
+            // A dry run does not wait for locks.
             Err(_) if job.dry_run => {
                 self.serve(context, submission, Job { state: JobState::Running, ..job })
             }
             Err(_) => {
-                // What it names may be the work of a job before it.
+                // Do not check the request yet if an earlier job may create what it names.
                 let is_knowable =
                     job.options.after.is_empty() && !context.queue.is_editing(state, &job.objects);
                 let checked = (!was_checked && is_knowable)
@@ -337,7 +340,7 @@ impl Front {
         Ok(None)
     }
 
-    /// The plan, once it is whole.
+    /// Works on the plan, and returns it once it is complete.
     fn prepare(
         &mut self,
         context: &mut AdmissionContext<'_, '_>,
@@ -371,7 +374,7 @@ impl Front {
         Ok(self.plan.as_ref().filter(|_| self.asked.is_none()))
     }
 
-    /// Stages the request for a later plan, a piece in each write. Gives the job with the last.
+    /// Stores the request for later planning, one piece per write. Returns the job with the last.
     fn keep_request(
         &mut self,
         context: &mut AdmissionContext<'_, '_>,
@@ -414,7 +417,7 @@ fn machines(specs: &Specs, submission: &Submission) -> Vec<MachineStatus> {
     specs.machines().filter(|machine| machine.reservation.as_ref() == Some(key)).collect()
 }
 
-/// Adds the plan's next write to the draft. Gives the job, set to work, with the last.
+/// Adds the plan's next write to the transaction. With the last, returns the job set to work.
 fn commit(
     snapshot: Snapshot<'_>,
     plan: &Plan,
@@ -422,7 +425,7 @@ fn commit(
     txn: &mut TxnBuilder<'_>,
 ) -> Option<Job> {
     if let Some(revised) = &plan.revised {
-        // The plan knows nothing of room that this same draft gives out.
+        // The plan does not account for assignments or specs changed in this same transaction.
         if txn.reassigns() || txn.head.chunks != snapshot.state.head.chunks {
             return None;
         }

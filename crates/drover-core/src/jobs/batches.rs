@@ -18,7 +18,7 @@ use crate::snapshot::Snapshot;
 /// How long a stop that has failed gets to work under the new spec, before the job goes on.
 const TIME_TO_UNSTICK: Duration = Duration::from_secs(10);
 
-/// An instance whose turn is yet to come.
+/// An outdated instance that is still waiting for its batch.
 struct Due<'a> {
     id: &'a InstanceId,
     grant: &'a Grant,
@@ -70,7 +70,8 @@ pub fn advance_roll<'a>(
             due.push(Due { id, grant, lag, serves: snapshot.serves(grant), is_primary, domain });
         }
     }
-    // What is down goes first, as that costs nothing, and a domain is finished before the next.
+    // Instances that are down go first, as that costs nothing. A domain is finished before the
+    // next.
     due.sort_by_key(|due| {
         (
             due.serves,
@@ -84,7 +85,7 @@ pub fn advance_roll<'a>(
         None if is_restart => Duration::ZERO,
         _ => spec.rollout.healthy_for(roll.passed == 0).0,
     };
-    // With nothing left to protect, a start that fails may go on to the next host.
+    // With nothing left to protect, a failed start may fail over rather than halt the rollout.
     let is_careful = !due.is_empty() || aim.back.contains(name) || !healthy_for.is_zero();
     if let Some(trouble) = trouble(context, roll, is_careful) {
         return Progress::Failed(trouble);
@@ -148,7 +149,7 @@ pub fn advance_roll<'a>(
         }
         Progress::Done => {
             let batch = std::mem::take(&mut roll.batch).into_iter().map(|entry| entry.0);
-            // By the host's report, as the grant is marked as up only in this same write.
+            // Go by the host's report, as the grant is marked as up only in this same write.
             let is_up = |grant: &Grant| {
                 snapshot.seen(&grant.host, grant.epoch).is_some_and(|seen| seen.phase == Phase::Up)
             };
@@ -186,7 +187,7 @@ pub fn advance_roll<'a>(
     Progress::Waiting
 }
 
-/// Marks instances until the batch is full or a gate is closed, and then gives the gate's reason.
+/// Marks instances until the batch is full or a gate is closed. Returns the gate's reason.
 fn fill(
     work: &mut JobContext<'_, '_>,
     context: &ServiceContext<'_>,
@@ -224,7 +225,7 @@ fn fill(
                         .and_then(|instance| instance.grant.as_ref())
                         .is_some_and(|grant| grant.epoch == entry.1 && grant.restart)
             };
-            // The command must see the last stop, to judge the next.
+            // `ok_to_stop` must see the effect of the previous stop before it judges the next.
             if spare > 0 && spec.ok_to_stop.is_some() && roll.batch.iter().any(is_stopping) {
                 return None;
             }
@@ -304,7 +305,7 @@ fn await_batch(
         match (&its.grant, progress_up(snapshot, name, reason.clone())) {
             (Some(grant), _) if is_busy(grant) && reason.state() != State::Blocked => {}
             (_, Progress::Done) => continue,
-            // What has a grant is bounded by its own timeouts.
+            // Only an instance without a grant needs the deadline. A grant has its own timeouts.
             (None, Progress::Waiting) => {
                 return work.block(
                     name.as_str(),
@@ -323,8 +324,8 @@ fn await_batch(
     Progress::Done
 }
 
-/// Whether an outdated instance has failed over during the rollout, and is not yet up. It must not
-/// pass for one that is down anyway.
+/// Whether an outdated instance has failed over during the rollout and is not yet up. It must not
+/// be mistaken for one that is down anyway, which would be restarted first.
 fn is_returning(snapshot: Snapshot<'_>, grant: &Grant, roll: &RollState) -> bool {
     let phase = snapshot.seen(&grant.host, grant.epoch).map(|seen| seen.phase);
     grant.epoch > roll.began
@@ -332,7 +333,7 @@ fn is_returning(snapshot: Snapshot<'_>, grant: &Grant, roll: &RollState) -> bool
         && matches!(phase, None | Some(Phase::Starting | Phase::Restarting | Phase::Up))
 }
 
-/// An instance that is between two hosts with an earlier revision. The rollout waits for it.
+/// Finds an instance that is moving between hosts on an earlier revision. The rollout waits for it.
 fn straggler(context: &ServiceContext<'_>) -> Option<InstanceId> {
     availability::in_motion(context).map(|(id, _)| id).find(|id| {
         let Some(instance) = context.snapshot.state.instances.get(id) else { return false };

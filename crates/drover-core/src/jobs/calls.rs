@@ -1,8 +1,8 @@
 //! Has a host run a program once, and waits for its answer.
 //!
-//! Invariant: a call is stored before its host hears of it, and names one life of that host's
-//! daemon and a time by which it must begin. So it runs once at most, and when it has been
-//! collected here it is over.
+//! Invariant: a call is stored before its host hears of it, and names one run of that host's daemon
+//! and a time by which it must begin. So it runs at most once, and is over once it is collected
+//! here.
 
 use std::collections::BTreeMap;
 
@@ -26,7 +26,7 @@ pub enum Collected<'a> {
 }
 
 impl Calls {
-    /// Does nothing unless the host is up.
+    /// Stores a call for the host to run. Does nothing unless the host is up.
     pub(super) fn place(
         snapshot: Snapshot<'_>,
         txn: &mut TxnBuilder<'_>,
@@ -55,7 +55,7 @@ impl Calls {
         txn.put(Key::Call(key), Record::Call(call));
     }
 
-    /// A call that is over is removed by the draft.
+    /// Checks on a call, and removes it in the transaction if it is over.
     pub(super) fn collect<'a>(
         &mut self,
         turn: &mut Turn<Effect>,
@@ -87,7 +87,7 @@ impl Calls {
         Collected::Over(call, answer)
     }
 
-    /// Ends the calls whose keys begin so. Gives whether all are over.
+    /// Withdraws the calls whose keys begin with `prefix`. Returns whether all are over.
     pub(super) fn withdraw(
         &mut self,
         turn: &mut Turn<Effect>,
@@ -95,7 +95,7 @@ impl Calls {
         txn: &mut TxnBuilder<'_>,
         prefix: &str,
     ) -> bool {
-        // One in this very draft is not yet to be seen.
+        // A call placed in this transaction is not in the snapshot yet.
         let mut are_over = !txn.places_call(prefix);
         for (key, call) in snapshot.state.calls_under(prefix) {
             if txn.has(&Key::Call(key.clone())) {
@@ -114,7 +114,7 @@ impl Calls {
     }
 }
 
-/// What a program has printed goes into jobs and events, which every viewer may read.
+/// Masks secrets in a program's output, which goes into jobs and events that any viewer may read.
 fn masked(mut answer: Answer, snapshot: Snapshot<'_>) -> Answer {
     let output = match &mut answer {
         Answer::Passed(output) => output,
@@ -127,7 +127,7 @@ fn masked(mut answer: Answer, snapshot: Snapshot<'_>) -> Answer {
     answer
 }
 
-/// What came of it, with what it printed.
+/// Describes the outcome of a call, with its output.
 pub fn account(answer: &Answer) -> String {
     let (what, output) = match answer {
         Answer::Passed(output) => ("it passed", &**output),

@@ -1,7 +1,7 @@
-//! Lets a job that goes from host to host pass one that is away.
+//! Lets a job that goes from host to host skip one that is away.
 //!
-//! Invariant: a host is passed only before anything has run on it. One that vanishes later may be the
-//! job's victim, and ends it.
+//! Invariant: a host is skipped only before anything has run on it. If it vanishes later, the job
+//! may be the cause, and so ends.
 
 use drover_model::{HostName, HostTask, Job, JobOptions, JobState, Prerequisite, Stage, Step};
 
@@ -15,13 +15,13 @@ use crate::state::{OWN, latest_own};
 
 const STAYS_PENDING: &str = "is out of reach, and stays pending";
 
-/// Whether a visit has given its host back to its tour.
+/// Whether a host operation was cancelled for an unreachable host, which then stays pending.
 pub fn was_put_off(host_op: &Job) -> bool {
     host_op.state == JobState::Cancelled
         && host_op.error.iter().any(|text| text.ends_with(STAYS_PENDING))
 }
 
-/// Ends a tour's visit whose host has gone away, so that the next host gets its turn.
+/// Ends a child of a rolling host operation if its host is away, so that the next host gets a turn.
 pub fn put_off_host_op(work: &mut JobContext<'_, '_>, host: &HostName) -> Option<Progress> {
     (work.job.key.starts_with(OWN) && work.is_out_of_reach(host))
         .then(|| Progress::Overtaken(format!("{host} {STAYS_PENDING}")))
@@ -50,7 +50,7 @@ pub fn catch_up_later(work: &mut JobContext<'_, '_>, host: &HostName, task: &Hos
     work.note(true, format!("{host} is lost, and is pending: job {id} catches up when it is back"));
 }
 
-/// What an earlier job left for the host would undo this one's work.
+/// Cancels a catch-up that an earlier job queued for the host, as it would undo this job's work.
 pub fn drop_catch_up(work: &mut JobContext<'_, '_>, host: &HostName) {
     let earlier = latest_own(work.snapshot.state, &catch_up_topic(work, host));
     if let Some(job) = earlier.filter(|job| job.state == JobState::Queued) {

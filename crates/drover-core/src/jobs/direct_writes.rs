@@ -1,4 +1,4 @@
-//! Makes the writes that are no jobs: the attributes of hosts, and commands to jobs.
+//! Makes the writes that need no job: host attributes, and commands to existing jobs.
 //!
 //! Invariant: a write is answered only once it is seen in the store. It waits behind no job, as a
 //! promotion may depend on it.

@@ -1,4 +1,4 @@
-//! Tells event hooks of events: each hook in order, at least once, and holding up nothing else.
+//! Delivers events to each event hook in order and at least once, without blocking anything else.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -18,7 +18,7 @@ const PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct EventDispatcher {
-    /// For each hook: no event up to this one is for it, and when it may next be tried.
+    /// For each hook: the event up to which none is left to deliver, and the time of the next try.
     hints: BTreeMap<HookName, (u64, Moment)>,
 }
 

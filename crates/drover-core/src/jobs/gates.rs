@@ -13,7 +13,7 @@ use crate::protocol::Grant;
 const GATE_TIMEOUT: Span = Span::seconds(30);
 const GATE_PAUSE: Duration = Duration::from_secs(2);
 
-/// The word of the service's own command, once there is one.
+/// Runs the service's `ok_to_stop` command, and returns its verdict once there is one.
 pub fn ok_to_stop(
     work: &mut JobContext<'_, '_>,
     spec: &Service,
@@ -25,7 +25,7 @@ pub fn ok_to_stop(
     };
     let pause = format!("pause {}", spec.name);
     match work.collect(&topic) {
-        // An answer about another grant, or one that has lain here, says nothing of now.
+        // Discard an answer that is about another grant, or is too old to trust.
         Collected::Over(call, _)
             if call.invocation.env.get("DROVER_EPOCH") != Some(&grant.epoch.to_string())
                 || work.has_lasted(&topic, call.serial.0, GATE_TIMEOUT.0 + GATE_PAUSE) => {}

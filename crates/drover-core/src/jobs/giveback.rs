@@ -1,6 +1,6 @@
-//! Gives a service back to better hosts, where `placement.giveback_after` asks for that.
+//! Moves a service back to better hosts, where `placement.giveback_after` asks for that.
 //!
-//! The period is counted in memory, so a new leader begins it anew.
+//! The period is counted in memory, so a new leader restarts it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,11 +15,12 @@ use crate::state::latest_own;
 #[derive(Default)]
 pub struct Giveback(BTreeMap<ServiceName, (Prospect, Moment)>);
 
-/// The better hosts, and the last try. A change of either begins the period anew.
+/// The better hosts, and the last giveback job. A change of either restarts the period.
 type Prospect = (BTreeSet<HostName>, Option<JobId>);
 
 impl Giveback {
-    /// Gives when to look again, if the service is not where it should be.
+    /// Submits a giveback when one is due. Returns when to check again, if the service is
+    /// misplaced.
     pub fn advance(
         &mut self,
         context: &ServiceContext<'_>,
@@ -33,7 +34,8 @@ impl Giveback {
         let period =
             spec.placement.giveback_after.filter(|_| preference::is_misplaced(context, spec))?;
         let topic = format!("giveback/{name}");
-        // The job would override a freeze, even one that came while it was queued.
+        // Submit only if the job can start at once: it would override a freeze set while it was
+        // queued.
         let is_free = state.head.queue == QueueState::Open
             && may_submit_for(state, name, &topic)
             && context.service_state.halted.is_none()
@@ -58,7 +60,7 @@ impl Giveback {
             None,
             Operation::Place { service: name.clone(), hosts: Vec::new() },
         );
-        // The write may be lost.
+        // Check again later, in case this write is lost.
         Some(snapshot.now + state.specs.cluster.fail_after())
     }
 }

@@ -27,7 +27,7 @@ pub fn mark_leaving(snapshot: Snapshot<'_>, host: &HostName, txn: &mut TxnBuilde
     txn.host_event(EventKind::HostLeaving, host, format!("{host} hands its services over"));
 }
 
-/// One that is still at work would only begin again.
+/// Cancels the host's running hand-overs, which would otherwise mark it as leaving again.
 pub fn end_hand_overs(
     snapshot: Snapshot<'_>,
     host: &HostName,
@@ -43,7 +43,7 @@ pub fn end_hand_overs(
     }
 }
 
-/// `boot` is the one that is about to end, if the hand-over is for a shutdown.
+/// Moves all work off the host. For a shutdown, `boot` is the boot that is about to end.
 pub fn hand_over(work: &mut JobContext<'_, '_>, host: &HostName, boot: Option<&Boot>) -> Progress {
     let snapshot = work.snapshot;
     let state = work.snapshot.state;
@@ -63,7 +63,7 @@ pub fn hand_over(work: &mut JobContext<'_, '_>, host: &HostName, boot: Option<&B
     catch_up::put_off_host_op(work, host).unwrap_or_else(|| await_hand_over(snapshot, host))
 }
 
-/// Notes what is left on a host that was set aside, whenever that has halved.
+/// Logs the instances left on a cordoned host, each time their number has halved.
 fn tell_what_is_left(work: &mut JobContext<'_, '_>, host: &HostName) {
     let left: Vec<_> = work.snapshot.state.grants_on(host).map(|(id, _)| id).collect();
     let topic = format!("left {:?}", left.len().checked_ilog2());

@@ -19,13 +19,13 @@ use crate::snapshot::Snapshot;
 const HOSTS_AT_ONCE: usize = 16;
 /// A hook may itself be what ends the leader's daemon, so its runs are counted in the job.
 const RUNS_ON_THE_LEADER: u32 = 3;
-/// Each goes into an environment variable too.
+/// The size limit for the values passed to a hook, as they also go into an environment variable.
 const LARGEST_VALUES: usize = 48 << 10;
 const LONGEST_REFUSAL: usize = 32 << 10;
 
 pub fn steps(snapshot: Snapshot<'_>, job: &Job, plan: &Plan, phase: HookPhase) -> Vec<Step> {
     let concerned = || job.objects.iter().chain(plan.changes.iter().map(|change| &change.spec));
-    // Or a hook that always fails could never be mended.
+    // A change to hooks alone runs no hooks, or one that always fails could never be fixed.
     let mends_hooks = !plan.changes.is_empty()
         && plan.changes.iter().all(|change| matches!(change.spec, SpecId::Hook(_)));
     // A stop takes the service's dependents with it.
@@ -68,7 +68,7 @@ fn public(spec: Option<Spec>) -> Json {
     }
 }
 
-/// By object. One that would make it too large is null.
+/// Maps each object to its value. A value that would exceed `LARGEST_VALUES` in total is null.
 fn by_object(objects: &[SpecId], value: impl Fn(&SpecId) -> Json) -> Json {
     let mut size = 0;
     let each = objects.iter().map(|id| {
@@ -81,7 +81,7 @@ fn by_object(objects: &[SpecId], value: impl Fn(&SpecId) -> Json) -> Json {
     each.collect()
 }
 
-/// How the objects stand now.
+/// The current spec and state of each object, as JSON for hooks.
 pub fn values(snapshot: Snapshot<'_>, objects: &[SpecId]) -> Json {
     by_object(objects, |id| {
         let mut value = json!({"spec": public(snapshot.state.specs.get(id))});
@@ -109,7 +109,7 @@ pub fn proposal(plan: &Plan, objects: &[SpecId]) -> Json {
     proposed.unwrap_or_default()
 }
 
-/// The facts go to standard input as JSON, and each into a `DROVER_*` variable.
+/// Builds a command's invocation. The facts go to its input as JSON, and into `DROVER_*` variables.
 pub fn invocation(
     snapshot: Snapshot<'_>,
     command: &[String],
@@ -138,7 +138,7 @@ pub fn invocation(
     }
 }
 
-/// A webhook is `curl`, which reads the URL from its input, as that may be a secret.
+/// Builds a hook's invocation. A webhook runs `curl`, with the URL on stdin as it may be a secret.
 pub fn invocation_of(
     snapshot: Snapshot<'_>,
     hook: &Hook,
@@ -189,7 +189,7 @@ pub fn hook(
         (Some(_), _) => 1,
     };
     for host in hosts.unwrap_or(leader) {
-        // A new leader must find the call of the last.
+        // The topic does not name the leader, so that a new leader finds its predecessor's call.
         let topic = if hosts.is_some() { host.as_str() } else { "leader" };
         if work.is_settled(topic) {
             continue;
@@ -198,14 +198,15 @@ pub fn hook(
         }
         let (warning, outcome, place) =
             match (work.collect(topic), snapshot.state.specs.hooks.get(name)) {
-                // A daemon that restarted has not refused anything.
+                // A hook cut short by a daemon restart has not refused anything, so it runs again.
                 (Collected::Over(_, Answer::Unknown), _) if count_rerun(work, topic, runs) => {
                     open += 1;
                     continue;
                 }
                 (Collected::Over(call, answer), _) if answer != Answer::Missed => {
                     let has_failed = !matches!(answer, Answer::Passed(_));
-                    // A host that died a moment earlier would only have been warned of.
+                    // A host lost during the call only causes a warning, as it would if lost
+                    // before.
                     let is_gone = answer == Answer::Unknown
                         && hosts.is_some()
                         && snapshot.detector.lost.contains(host);
@@ -251,14 +252,14 @@ pub fn hook(
     }
 }
 
-/// Counts another run of a hook that was cut short, unless it has had that many.
+/// Counts a rerun of a hook that was cut short. Returns false once it has had `most` runs.
 fn count_rerun(work: &mut JobContext<'_, '_>, topic: &str, most: u32) -> bool {
     let mut host_failures = (2..=most).map(|run| format!("run {run} {topic}"));
     let next = host_failures.find(|mark| !work.is_settled(mark));
     next.map(|mark| work.settle(mark)).is_some()
 }
 
-/// The other pre-hooks still run, so that one refusal names all that is wrong.
+/// Adds an objection to the job's refusal. Other pre-hooks still run, so the refusal lists all.
 fn object(work: &mut JobContext<'_, '_>, objection: String) {
     let first = || refused("a pre-hook refused it").help("nothing was changed").into();
     let message = &mut work.job.to_mut().refusal.get_or_insert_with(first).message;

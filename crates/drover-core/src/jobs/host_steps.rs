@@ -1,4 +1,4 @@
-//! The steps that change the fleet itself.
+//! The steps that act on hosts: host tasks, cordons, roles, removal and fence confirmation.
 
 use drover_model::{
     Answer, Boot, Cordon, ErrorKind, EventKind, Failure, HostName, HostState, HostTask, Invocation,
@@ -14,12 +14,12 @@ use crate::ops::{indispensable, may_be_passed, refusal_to_spare};
 use crate::protocol::{Fence, Key, Member, OffProof, Reason, Record};
 use crate::reconcile::{ServiceContext, decide, fence};
 
-/// For a member of the store to catch up, and for a removed host's instances to be released.
+/// How long to wait for a store member to catch up, or for a removed host's grants to be released.
 const PATIENCE: Span = Span::seconds(120);
 const BOOT_TIME: Span = Span::seconds(900);
-/// Before a host's name, among the topics that a sweep has settled.
+/// The prefix of the settled topic that names the last host that a sweep has finished.
 const SWEPT: &str = "swept ";
-/// Settled once the host whose turn it is may have begun.
+/// The topic that is settled once the sweep's current host may have begun its task.
 const REACHED: &str = "reached";
 
 pub fn host_task(work: &mut JobContext<'_, '_>, host: &HostName, task: &HostTask) -> Progress {
@@ -55,7 +55,8 @@ pub fn host_task(work: &mut JobContext<'_, '_>, host: &HostName, task: &HostTask
     Progress::Waiting
 }
 
-/// Goes by name, and remembers only the last host, so that the job stays small in any fleet.
+/// Runs a task on each control host, or on each of the others, in name order. Only the last host is
+/// remembered, so that the job stays small in a cluster of any size.
 pub fn sweep(
     work: &mut JobContext<'_, '_>,
     controls: bool,
@@ -145,8 +146,8 @@ pub fn uncordon(work: &mut JobContext<'_, '_>, host: &HostName) -> Progress {
     amend(work, host, |member| (member.cordon, member.leaving) = (None, None))
 }
 
-/// Fails a hand-over that would leave a service's last writes behind. A host that was set aside
-/// goes back into service, so that the service can start there again.
+/// Fails a hand-over that would leave a service's last writes behind. A cordoned host is
+/// uncordoned, so that the service can start there again.
 pub fn keep_for_last_copy(work: &mut JobContext<'_, '_>, host: &HostName) -> Option<Progress> {
     let snapshot = work.snapshot;
     let mut stopped =
@@ -179,7 +180,7 @@ pub fn set_role(work: &mut JobContext<'_, '_>, host: &HostName, role: Role) -> P
     work.block(host.as_str(), why.into(), PATIENCE)
 }
 
-/// A later host of the same name inherits nothing but the spec.
+/// Removes the host's records, so that a later host of the same name inherits only the spec.
 pub fn remove_host(work: &mut JobContext<'_, '_>, host: &HostName) -> Progress {
     let state = work.snapshot.state;
     if let Some((id, _)) = state.grants_on(host).next() {
@@ -191,7 +192,8 @@ pub fn remove_host(work: &mut JobContext<'_, '_>, host: &HostName) -> Progress {
         let mut service_state = before.clone();
         service_state.host_failures.remove(host);
         service_state.provisioned_on.retain(|_, hosts| {
-            // What all hosts share is still there, and must not be made anew.
+            // Shared storage outlives the host, so its record stays and it is not provisioned
+            // again.
             let shared = hosts
                 .remove(host)
                 .filter(|map| hosts.is_empty() && map.values().any(|value| *value));
@@ -201,7 +203,7 @@ pub fn remove_host(work: &mut JobContext<'_, '_>, host: &HostName) -> Progress {
             }));
             !hosts.is_empty()
         });
-        // With none left, the others would all count as current.
+        // Keep the last entry: an empty set would make every replica count as current.
         if service_state.replication.current.len() > 1 {
             service_state.replication.current.remove(host);
         }

@@ -13,7 +13,7 @@ use crate::state::ClusterState;
 /// With more locks of one level, a job takes the whole level.
 const MOST_IN_A_LEVEL: usize = 100;
 
-/// Each lock once, in its stronger mode, in the order of the levels.
+/// A set of locks in level order. Each appears once, and is exclusive if any claim on it is.
 #[derive(Default)]
 struct Gathering(BTreeMap<Lock, bool>);
 
@@ -35,7 +35,7 @@ impl Gathering {
             .for_each(|claim| self.add(claim.lock.level, [&claim.lock.name], claim.exclusive));
     }
 
-    /// What a service uses that another could claim.
+    /// Adds the service's volumes and IP addresses, which another service could claim.
     fn add_belongings(&mut self, spec: &Service, exclusive: bool) {
         for (.., resource) in spec.every_resource() {
             match &resource.driver {
@@ -70,7 +70,8 @@ impl Gathering {
                 {
                     self.add(LockLevel::Cluster, [""], true)
                 }
-                // Overrides and references follow labels. Its fencing must wait for no service's job.
+                // Only a change of labels locks the host's services, as overrides and references
+                // follow labels. A change to its fencing must not wait for any service's job.
                 Spec::Host(host)
                     if before.hosts.get(&host.name).map_or(&Labels::new(), |host| &host.labels)
                         != &host.labels =>
@@ -117,7 +118,7 @@ impl Gathering {
     }
 }
 
-/// The locks that an operation names. One that has none is urgent, and waits for nothing.
+/// The locks that an operation names. An urgent operation has none, and waits for nothing.
 pub fn wanted_by(
     state: &ClusterState,
     OperationInfo { name, objects, locks, .. }: &OperationInfo<'_>,
@@ -183,7 +184,7 @@ pub fn wanted_by(
     LockSet { claims: set.finish(), hosts: choice }
 }
 
-/// Adds the later levels, from where the named services now are and what they use.
+/// Adds the locks that follow from the named services: their current hosts, volumes and addresses.
 pub fn worked_out(state: &ClusterState, named: &[Claim]) -> Vec<Claim> {
     let mut set = Gathering::default();
     set.take(named);

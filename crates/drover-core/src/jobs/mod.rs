@@ -1,10 +1,10 @@
 //! The job processor. Every change takes one path: locks, checks, pre-hooks, steps, post-hooks.
 //!
-//! - `admission` turns a submission into a job, and plans it once it has its locks.
-//! - `queue` gives out the `locks`, and `docket` indexes the stored jobs.
+//! - `admission` turns a submission into a job, and has `crate::ops` plan it once it has its locks.
+//! - `queue` gives out the `locks`. The index of stored jobs is in `crate::state::jobs`.
 //! - `runner` takes running jobs through their `steps`, and ends them, with an `undo` if cancelled.
-//! - A `rollout` goes by `batches`, and a `visit` host by host. Both wait at the `gates`.
-//! - `calls` has hosts run programs, for `hooks`, the `herald` of events, and gates.
+//! - A `rollout` goes by `batches`, and `rolling` goes host by host. Both wait at the `gates`.
+//! - `calls` has hosts run programs, for `hooks`, `event_hooks`, `gates` and other steps.
 //!
 //! Invariant: what a job holds is in its record, and is dropped by the write that ends it.
 

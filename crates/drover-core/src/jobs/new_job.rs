@@ -18,7 +18,7 @@ const DEEPEST: usize = 5;
 pub const MOST_OBJECTS: usize = 100;
 const LARGEST_PLAIN: usize = 64 << 10;
 
-/// It is queued, and has yet to get its number.
+/// Builds a queued job that has no id yet.
 fn job_for(state: &ClusterState, submission: &Submission, wall: Timestamp) -> Job {
     let operation = &submission.operation;
     let mut options = submission.options.clone();
@@ -65,7 +65,7 @@ fn job_for(state: &ClusterState, submission: &Submission, wall: Timestamp) -> Jo
     }
 }
 
-/// The job for a submission from outside, if the queue takes it. A retry becomes what it repeats.
+/// Builds the job for a client's submission, or refuses it. A retry becomes the request it repeats.
 pub fn file(
     state: &ClusterState,
     submission: &mut Submission,
@@ -85,7 +85,8 @@ pub fn file(
         )?;
         let own = &mut submission.options;
         own.priority = if own.priority == 0 { job.options.priority } else { own.priority };
-        // A job that has stored its specs is retried by a rollout, and has changed their versions.
+        // Keep the version checks only for the same operation: a job that has stored its specs is
+        // retried as a rollout, and has changed their versions.
         if submission.operation.name() == job.operation {
             let given = std::mem::replace(&mut own.versions, job.options.versions.clone());
             own.versions.extend(given);
@@ -105,7 +106,7 @@ pub fn file(
     }
     for earlier in after {
         let earlier = state.jobs.find(earlier.job)?;
-        // Any other might be waiting for the parent, which waits for this.
+        // A job outside the parent's children might wait for the parent, which would deadlock.
         if parent.is_some() && earlier.options.parent != *parent && !earlier.state.has_ended() {
             return bad(format!(
                 "a child of job {} can only come after another of its children",
@@ -168,7 +169,8 @@ pub fn submit(
     enter(txn, Job { request, ..job_for(state, &submission, txn.wall) })
 }
 
-/// Whether no job sees to the service, so that one of Drover's own may.
+/// Whether Drover may submit its own job for the service: the queue is not draining, no job locks
+/// the service exclusively, and the last job on this topic has ended.
 pub fn may_submit_for(state: &ClusterState, service: &ServiceName, topic: &str) -> bool {
     let shared = Claim { lock: LockLevel::Service.lock(service), exclusive: false };
     state.head.queue != QueueState::Draining

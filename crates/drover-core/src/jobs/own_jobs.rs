@@ -1,4 +1,4 @@
-//! Submits the jobs that the reconciler finds due, and that nobody has asked for.
+//! Submits the rollouts and givebacks that the reconciler finds due.
 
 use super::giveback::Giveback;
 use super::rollout::ask_for_rollout;

@@ -1,7 +1,7 @@
-//! Runs the duties of a procedure.
+//! Runs the steps of a procedure.
 //!
-//! A duty's command runs again whenever its answer is lost, but never while an earlier run, or a
-//! job that one submitted, may still be at work.
+//! A step's command runs again whenever its answer is lost, but never while an earlier run, or a
+//! job that such a run submitted, may still be at work.
 
 use std::time::Duration;
 
@@ -51,7 +51,7 @@ fn attempt(work: &mut JobContext<'_, '_>, procedure_step: &ProcedureStep) -> Pro
         }
         Collected::Over(..) => return Progress::Waiting,
         Collected::Absent => {
-            // Children with higher numbers than this are the duty's.
+            // Children with higher ids than this were submitted by the step's latest run.
             let before = work.job.work.child.unwrap_or(JobId(u64::MAX));
             let mut children =
                 state.jobs.children(work.job.id).filter(|job| job.id > before).peekable();

@@ -1,7 +1,7 @@
 //! Decides which queued job starts next.
 //!
 //! Invariant: a job gets all its locks in one write, or none, so no waiter holds anything. Only a
-//! child waits while its ancestors hold locks, and it fails rather than close a circle.
+//! child waits while its ancestors hold locks, and it fails rather than risk a deadlock.
 //!
 //! Each waiter is parked on one lock and woken when that changes, so a long queue costs nothing.
 //! All of this is rebuilt from the store by a new leader.
@@ -19,25 +19,26 @@ use crate::ops::catches_up;
 use crate::protocol::{Key, Record};
 use crate::state::{ClusterState, Dirty, Table};
 
-/// Urgent jobs and children start beyond this.
+/// The most jobs that run at once. Urgent jobs and children may exceed it.
 const MOST_RUNNING: usize = 200;
-/// Once so many later jobs have gone ahead of one, no others do.
+/// Once this many later jobs have overtaken a job, no more may.
 const MOST_PASSES: u32 = 8;
-/// So that a turn stays short enough for heartbeats and recovery.
+/// Limits the jobs examined per turn, so that a turn stays short enough for heartbeats and
+/// recovery.
 const LOOKS_IN_A_TURN: usize = 200;
 
-/// The least goes first: those that have been passed too often, then by priority, then by age.
+/// The lowest rank goes first: jobs that were overtaken too often, then by priority, then by age.
 type Rank = (bool, i64, JobId);
 
 pub enum BlockedBy {
     Prerequisite(JobId),
-    /// It has work on that host, which is lost.
+    /// The job has work on this host, which is lost.
     Host(HostName),
     /// The queue is paused, or too many jobs run.
     Slot,
-    /// That job has the lock, or else is next in line for it.
+    /// The given job holds the lock, or is next in line for it.
     Lock(Claim, JobId),
-    /// It can never start.
+    /// The job can never start, for the reason given.
     Doomed(String),
 }
 
@@ -45,9 +46,9 @@ pub enum BlockedBy {
 struct Waiter {
     rank: Rank,
     spot: Option<Claim>,
-    /// What no job of a worse rank may take.
+    /// The locks that no job of a worse rank may take.
     claims: Vec<Claim>,
-    /// A holder that only waits for a start gives way to it.
+    /// Whether this job may stop or change a service, so that a holder that only waits gives way.
     presses: bool,
 }
 
@@ -60,17 +61,17 @@ pub struct Queue {
     claimed: Table<Rank>,
     pressing: Table<JobId>,
     dependents: BTreeMap<JobId, BTreeSet<JobId>>,
-    /// By the host that they wait for.
+    /// The jobs that wait for each lost host.
     absent: BTreeMap<HostName, BTreeSet<JobId>>,
-    /// More than one lock can free these, so they are looked at in every turn.
+    /// Jobs that any of several locks could unblock. They are examined in every turn.
     restless: BTreeSet<JobId>,
     ready: BTreeSet<Rank>,
-    /// What the last draft gave out, which may or may not have landed.
+    /// The locks given out in the last transaction, which may or may not have been committed.
     given: Table<JobId>,
     written: Vec<JobId>,
 }
 
-/// Stands for a place among the running jobs. No lock has this name.
+/// A pseudo-lock for a place among the running jobs. No real lock has this name.
 fn slot() -> Claim {
     Claim { lock: LockLevel::Cluster.lock("slot"), exclusive: true }
 }
@@ -139,7 +140,7 @@ impl Queue {
         }
     }
 
-    /// Whoever leaves a lock wakes the next, so only the first of each mode is woken here.
+    /// Wakes the first waiter of each mode. Each wakes the next when it stops waiting for the lock.
     fn wake(&mut self, lock: &Lock) {
         self.ready.extend(self.parked.on(lock).filter_map(BTreeSet::first));
     }
@@ -235,7 +236,7 @@ impl Queue {
         self.park(job.id, Some(Waiter { rank, spot: Some(spot), claims, presses }));
     }
 
-    /// Call for each job that the draft starts.
+    /// Records a job's locks, and whom it overtook. Call for each job that the transaction starts.
     pub(super) fn note_start(&mut self, state: &ClusterState, job: &Job) {
         self.given.set(&job.locks, job.id, true);
         self.written.push(job.id);
@@ -251,7 +252,8 @@ impl Queue {
 
     /// The locks with which the job could start now.
     pub fn judge(&self, state: &ClusterState, job: &Job) -> Result<Vec<Claim>, BlockedBy> {
-        // One that has been forgotten ended as it should, or this job would have ended then.
+        // A prerequisite that is no longer stored ended as required, or this job would have failed
+        // then.
         let awaited = || {
             job.options.after.iter().filter_map(|prerequisite| {
                 Some((state.jobs.get(prerequisite.job)?, &prerequisite.ends))
@@ -312,7 +314,7 @@ impl Queue {
         let mut holders =
             holders.filter(|(_, id)| ancestors.clone().all(|job| job.id != *id)).peekable();
         let Some(&(lock, holder)) = holders.peek() else {
-            // Whoever is next in line may be waiting for this job's parent.
+            // A child skips the line, as the job next in line may be waiting for its parent.
             let mut ahead = self.claimed.against(claim).filter(|_| job.options.parent.is_none());
             return ahead.find_map(|(lock, ranks)| {
                 let first = ranks.first().filter(|entry| **entry < self.rank(job))?;

@@ -4,7 +4,7 @@ use drover_model::{Job, Operation, Secret, Spec, Submission, digest};
 
 use crate::state::ClusterState;
 
-/// Stands for what was asked. Whoever may see the job sees this, so it leaves secrets' values out.
+/// A digest of the request. Anyone who can see the job sees it, so secret values are left out.
 pub fn fingerprint(submission: &Submission) -> String {
     let content = match &submission.operation {
         Operation::Apply { specs } => {
@@ -16,7 +16,7 @@ pub fn fingerprint(submission: &Submission) -> String {
     format!("{:016x}", digest(&content.unwrap_or_default()))
 }
 
-/// A status is not stored, and that of an adoption differs once the adoption is done.
+/// The spec's version without its status, which is not stored and changes after an adoption.
 fn version_as_stored(spec: &Spec) -> String {
     match spec {
         Spec::Service(service) if service.status.is_some() => {
@@ -38,13 +38,13 @@ pub fn is_repeated(
 ) -> bool {
     let asked = &submission.operation;
     if job.fingerprint.is_empty() {
-        // Jobs that an earlier release stored can be told apart only by their operation.
+        // A job without a fingerprint can be matched only by its operation.
         return job.operation == asked.name() || matches!(asked, Operation::Retry { .. });
     }
     job.fingerprint == fingerprint && (job.dry_run || has_same_secrets(state, job, asked))
 }
 
-/// The values are in the job's request until it has stored them, and in the specs from then on.
+/// Compares secret values with the job's request or, once the job has stored them, with the specs.
 fn has_same_secrets(state: &ClusterState, job: &Job, asked: &Operation) -> bool {
     let mut given = secrets_of(asked).peekable();
     if given.peek().is_none() {

@@ -1,6 +1,7 @@
 //! Reboots hosts or runs a command on them, as many at once as can be down together.
 //!
-//! A *tour* submits one *visit* for each host. A visit takes whichever of the fit hosts is free.
+//! A rolling host operation submits one child job, a host operation, per host. Each child takes
+//! whichever of the eligible hosts it can lock.
 
 use drover_model::{
     Answer, Boot, Failure, HostName, HostOp, HostState, Job, JobState, Operation, Request,
@@ -55,7 +56,7 @@ pub fn roll_hosts(work: &mut JobContext<'_, '_>, hosts: &[HostName], host_op: &H
             failed => return failed,
         }
     }
-    // The next host is judged by how things stand once the last has handed over.
+    // Choose the next host only after the previous one has handed over its services.
     let is_leaving = |job: &Job| {
         job.stage != Stage::Working
             || matches!(job.step(), Some(Step::Gate { .. } | Step::HandOver { .. }))
@@ -70,7 +71,7 @@ pub fn roll_hosts(work: &mut JobContext<'_, '_>, hosts: &[HostName], host_op: &H
         .iter()
         .filter(|host| !work.is_settled(host.as_str()) && !busy.contains(host))
         .collect();
-    // So that the cluster has one election.
+    // The leader goes last, so that the cluster needs only one election.
     left.sort_by_key(|host| **host == snapshot.detector.me);
     let mut fit = left.iter().filter(|host| {
         busy.iter().all(|other| domain(other) == domain(host))
@@ -104,7 +105,8 @@ pub fn roll_hosts(work: &mut JobContext<'_, '_>, hosts: &[HostName], host_op: &H
     Progress::Waiting
 }
 
-/// So that a retry leaves out the hosts that are done. Gives whether those are known yet.
+/// Narrows the job's request to the hosts not yet done, so that a retry skips the others. Returns
+/// whether all children have ended, which makes that list final.
 pub fn keep_remaining_hosts(
     work: &mut JobContext<'_, '_>,
     hosts: &[HostName],
@@ -145,7 +147,7 @@ pub fn gate(work: &mut JobContext<'_, '_>, host: &HostName, host_op: &HostOp) ->
     Progress::Done
 }
 
-/// The command runs once at most, whatever becomes of the leader.
+/// Runs the command on the host at most once, even if the leader changes.
 pub fn run(
     work: &mut JobContext<'_, '_>,
     host: &HostName,

@@ -21,7 +21,7 @@ pub struct Aim<'a> {
     pub current: &'a [Epoch],
 }
 
-/// Queues a rollout for what no job sees to, as after a thaw or the return of a host.
+/// Queues a rollout for outdated instances that no job handles, as after a thaw or a host's return.
 pub fn ask_for_rollout(context: &ServiceContext<'_>, txn: &mut TxnBuilder<'_>) {
     let snapshot = context.snapshot;
     let state = context.snapshot.state;
@@ -41,7 +41,7 @@ pub fn ask_for_rollout(context: &ServiceContext<'_>, txn: &mut TxnBuilder<'_>) {
     }
 }
 
-/// Services roll side by side, each after those that it comes after.
+/// Rolls services out in parallel, each after the services that it depends on.
 pub fn roll_out<'a>(
     work: &mut JobContext<'a, '_>,
     services: &'a [ServiceName],
@@ -94,8 +94,8 @@ fn give_up(work: &mut JobContext<'_, '_>, service: &ServiceName, why: String, ai
     work.note(true, format!("the rollout of {service} halts: {why}"));
     if aim.back.contains(service) {
         work.note(false, format!("job {} rolls {service} back", work.txn.head.job + 1));
-        // The rollback of another service may have restored a shared input already, and this
-        // one must then go no further back.
+        // Name the revision: another service's rollback may have restored a shared input already,
+        // and this one must then go no further back.
         let sound = work.snapshot.state.history.earlier(service).rfind(|old| old.sound);
         let to = sound.map(|old| old.number);
         work.submit(Operation::Rollback { service: service.clone(), to });
@@ -103,7 +103,7 @@ fn give_up(work: &mut JobContext<'_, '_>, service: &ServiceName, why: String, ai
     work.job.to_mut().error.get_or_insert(why);
 }
 
-/// Adds to a failure how its rollbacks went.
+/// Appends the outcome of the job's rollbacks to its error.
 pub fn tell_of_children(work: &mut JobContext<'_, '_>) {
     let children = work.snapshot.state.jobs.children(work.job.id);
     for child in children
@@ -118,13 +118,13 @@ pub fn tell_of_children(work: &mut JobContext<'_, '_>) {
         };
         let job = work.job.to_mut();
         *job.error.get_or_insert_default() += &outcome;
-        // The specs that it stored are gone.
+        // The rollback replaces the specs that the job stored, so there is nothing to retry.
         job.request = None;
     }
 }
 
-/// Leaves the service's outdated instances as they are until a command. Gives whether it has.
-/// With `doubts`, a revision on trial counts as halted even if it has reached every instance.
+/// Halts the rollout, leaving outdated instances as they are. Returns false if it must be called
+/// again. With `doubts`, a revision on trial is halted even if it has reached every instance.
 pub fn halt(work: &mut JobContext<'_, '_>, name: &ServiceName, why: &str, doubts: bool) -> bool {
     let state = work.snapshot.state;
     let context = ServiceContext::of(work.snapshot, name);
@@ -195,7 +195,7 @@ fn roll<'a>(work: &mut JobContext<'a, '_>, context: &ServiceContext<'a>, aim: Ai
     progress
 }
 
-/// Gives the instances that run the new images already their new names.
+/// Updates the image names in grants that already run the new images, so that they need no restart.
 fn relabel(
     work: &mut JobContext<'_, '_>,
     context: &ServiceContext<'_>,

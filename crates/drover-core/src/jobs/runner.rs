@@ -27,7 +27,7 @@ use crate::snapshot::Snapshot;
 const NOTICEABLE: Duration = Duration::from_millis(500);
 const UNDONE: &str = "undone";
 
-/// For a job's step, by topic: a version, and when this leader first saw it.
+/// Timers by job, step and topic. Each holds a version, and when this leader first saw it.
 type Timers = BTreeMap<(JobId, usize, String), (u64, Moment)>;
 
 #[derive(Default)]
@@ -37,7 +37,7 @@ pub struct Runner {
     pub ends_hold: bool,
 }
 
-/// One turn of one job.
+/// What one job works with in one turn.
 pub struct JobContext<'a, 'd> {
     pub turn: &'a mut Turn<Effect>,
     pub snapshot: Snapshot<'a>,
@@ -61,7 +61,7 @@ impl Runner {
             jobs.get(*id).is_some_and(|job| job.done == *done && !job.state.has_ended())
         });
         for job in jobs.running() {
-            // The other half is kept for recovery.
+            // The other half of the transaction is kept for recovery.
             if txn.is_half_full() {
                 return;
             } else if txn.has(&Key::Job(job.id)) || job.awaits_plan() {
@@ -168,7 +168,7 @@ impl<'a> JobContext<'a, '_> {
             }
             self.settle(UNDONE);
         }
-        // A child in this very draft is not yet to be seen.
+        // A child submitted in this transaction is not in the snapshot yet.
         if !is_over || self.job.work.child.is_some_and(|child| child.0 > state.head.job) {
             return;
         }
@@ -261,7 +261,7 @@ impl<'a> JobContext<'a, '_> {
         }
     }
 
-    /// It is lost, or has not been up for longer than an election or a restart takes.
+    /// Whether the host is lost, or has been away for longer than an election or a restart takes.
     pub(super) fn is_out_of_reach(&mut self, host: &HostName) -> bool {
         let topic = format!("away {host}");
         let patience = self.snapshot.state.specs.cluster.fail_after() * 2;
@@ -291,7 +291,7 @@ impl<'a> JobContext<'a, '_> {
         self.calls.collect(self.turn, self.snapshot, self.txn, &format!("{}/{topic}/", self.job.id))
     }
 
-    /// Gives whether the call on that topic is over.
+    /// Withdraws the call on this topic. Returns whether it is over.
     pub(super) fn withdraw(&mut self, topic: &str) -> bool {
         self.calls.withdraw(
             self.turn,

@@ -1,4 +1,4 @@
-//! Tells of a step that has no deadline of its own, and has waited long without news.
+//! Reports a step that has no deadline of its own and has long made no progress.
 //!
 //! The job goes on: what it waits for may be slow rather than stuck, and only a person can tell.
 
@@ -9,12 +9,12 @@ use super::runner::JobContext;
 use crate::reconcile::{ServiceContext, decide, service_status};
 use crate::snapshot::Snapshot;
 
-/// What is held up, when that is no one service or host.
+/// The subject of a hold-up that concerns no single service or host.
 pub const THE_STEP: &str = "the step";
 const SHOWN_AFTER: Span = Span::seconds(60);
 const ALERT_AFTER: Span = Span::seconds(1800);
 
-/// Call in each turn that leaves the step waiting, with the job as it is stored.
+/// Reports a stalled step. Call in each turn that leaves the step waiting, with the stored job.
 pub fn watch_for_stall(work: &mut JobContext<'_, '_>, step: &Step, stored: &Job) {
     let is_procedure_step = matches!(step, Step::ProcedureStep(_));
     let has_news =
@@ -40,7 +40,7 @@ pub fn watch_for_stall(work: &mut JobContext<'_, '_>, step: &Step, stored: &Job)
     }
 }
 
-/// What such a step is still waiting for.
+/// Describes what a step without a deadline is waiting for. Returns `None` for other steps.
 fn awaited(snapshot: Snapshot<'_>, step: &Step) -> Option<String> {
     let first_that_is_not = |wanted: State, services: &[ServiceName]| {
         let mut all = services.iter().map(|service| service_status(snapshot, service));

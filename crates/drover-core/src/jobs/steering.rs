@@ -7,7 +7,7 @@ use crate::state::ClusterState;
 
 pub const RELEASED: &str = "released";
 
-/// It is reported as cancelled only once nothing of it is at work.
+/// Marks the job as cancelling. Its state becomes `Cancelled` only once all its work has ended.
 pub fn cancelled(job: &Job, why: String) -> Job {
     if job.state.has_ended() || job.ending == Some(JobState::Cancelled) {
         return job.clone();
@@ -22,7 +22,7 @@ pub fn cancelled(job: &Job, why: String) -> Job {
     }
 }
 
-/// The job as it is yet to be written, if it is.
+/// Applies the command to the job. Returns the record to write, or `None` if nothing changes.
 pub fn steered(
     state: &ClusterState,
     id: JobId,

@@ -1,4 +1,4 @@
-//! Takes each step: here those about services, and the others in the modules beside this.
+//! Runs a job's step. Steps about services are here, and the others are in sibling modules.
 //!
 //! A job starts and stops nothing itself: it changes what is wanted, and waits.
 
@@ -355,7 +355,7 @@ pub fn assign<'a>(
     if let Some(id) = assignments.keys().find(|id| !exists(id)) {
         return Progress::Overtaken(format!("{id} no longer exists"));
     } else if !txn.services.is_empty() || (assignments.len() > 1 && !txn.is_empty()) {
-        // Another job in this transaction may have taken the room, or the space for the writes.
+        // Another job in this transaction may have taken the capacity, or the space for the writes.
         return Progress::Waiting;
     } else if let Err(why) = snapshot.allocations().asked().take(&assignments) {
         let services: BTreeSet<_> = assignments.keys().map(|id| &id.service).collect();

@@ -15,13 +15,13 @@ use crate::protocol::{Key, Record};
 use crate::snapshot::Snapshot;
 use crate::state::holds;
 
-/// Takes back what the job has asked for and has not begun. Gives whether that is complete.
+/// Takes back what the job has asked for and has not begun. Returns whether that is complete.
 pub fn undo(work: &mut JobContext<'_, '_>, ending: JobState) -> bool {
     let snapshot = work.snapshot;
     let job = work.job.clone().into_owned();
     let why = job.error.clone().unwrap_or_default();
     if job.stage != Stage::Working {
-        // Drover would otherwise ask for the same rollout again at once.
+        // Halt the services, or Drover would ask for the same rollout again at once.
         let is_rollout = job.operation == "service.rollout" && !job.dry_run;
         return !is_rollout
             || services_of(&job).iter().all(|name| rollout::halt(work, name, &why, false));
@@ -43,7 +43,8 @@ pub fn undo(work: &mut JobContext<'_, '_>, ending: JobState) -> bool {
         }
     }
     match (job.steps.get(job.done), &job.commands) {
-        // The script runs until it learns of this.
+        // The lock's holder runs on until it learns of the cancellation, so wait for release or
+        // expiry.
         (Some(Step::Hold { ttl }), _) => {
             job.work.renewals == 0 || !matches!(steps::hold(work, *ttl), Progress::Waiting)
         }
@@ -99,7 +100,7 @@ fn take_back(snapshot: Snapshot<'_>, step: &Step, service: &ServiceName, txn: &m
     }
 }
 
-/// The latest go first, so that none starts when the one before it ends.
+/// Cancels the service's earlier jobs, newest first, so that none starts when the one before ends.
 pub fn abort(
     snapshot: Snapshot<'_>,
     own: &Job,

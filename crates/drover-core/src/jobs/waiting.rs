@@ -1,4 +1,4 @@
-//! The steps of a job that only wait for the loop, and when they give up.
+//! The steps of a job that only wait for the reconciler, and when they give up.
 
 use std::collections::BTreeSet;
 
@@ -17,7 +17,7 @@ pub enum Progress {
     Overtaken(String),
 }
 
-/// Done when all are, and over as soon as one is.
+/// Combines progress: done when all items are, and failed or overtaken as soon as one is.
 pub fn all<T>(items: impl IntoIterator<Item = T>, progress: impl Fn(T) -> Progress) -> Progress {
     let mut overall = Progress::Done;
     for item in items {
@@ -30,7 +30,7 @@ pub fn all<T>(items: impl IntoIterator<Item = T>, progress: impl Fn(T) -> Progre
     overall
 }
 
-/// Those of its instances and of its primary.
+/// The reasons of the service's instances and of its primary.
 fn reasons(snapshot: Snapshot<'_>, service: &ServiceName) -> Vec<Reason> {
     let context = ServiceContext::of(snapshot, service);
     context
@@ -54,7 +54,7 @@ pub fn await_up(snapshot: Snapshot<'_>, service: &ServiceName) -> Progress {
         .into_iter()
         .map(|reason| progress_up(snapshot, service, reason))
         .collect();
-    // Where only the job lets it start, one instance that cannot must not end the job for the others.
+    // If instances can start only while this job runs, one failure must not end it for the others.
     let needs_job = spec.orchestrate != Orchestrate::Ha || snapshot.state.is_partly_frozen(service);
     if needs_job && each.iter().any(|progress| matches!(progress, Progress::Waiting)) {
         Progress::Waiting
@@ -72,7 +72,7 @@ pub fn await_return(snapshot: Snapshot<'_>, service: &ServiceName) -> Progress {
     });
     all(instances, |(id, instance)| {
         match progress_up(snapshot, service, decide::decide(&context, &id, instance).reason) {
-            // What somebody has stopped or frozen meanwhile is no fault of the host's.
+            // A service that was stopped or frozen meanwhile is not the host's fault.
             Progress::Overtaken(_) => Progress::Done,
             progress => progress,
         }
@@ -205,7 +205,7 @@ pub fn await_arrival(snapshot: Snapshot<'_>, id: &InstanceId, host: &HostName) -
                 matches!(decide::decide(&context, id, replica).reason, Reason::Following(_))
             };
             match (decide::decide(&context, id, instance).reason, unfitness) {
-                // A switchover is over when the replicas have come along.
+                // A switchover is over only when the replicas follow the new primary.
                 (Reason::Healthy, _)
                     if id.part == Part::Primary
                         && snapshot.state.instances_of(service).any(is_following) =>
@@ -292,7 +292,7 @@ pub fn await_provisioning(
         (Progress::Done, Provisioning::Impossible(why)) => {
             Progress::Failed(format!("{service} is not {action}ed everywhere: {why}"))
         }
-        // It may wait for a stop that does not come.
+        // Unprovisioning waits for a stop, so fail if that stop is blocked.
         (Progress::Done, Provisioning::Due { .. }) => {
             match obstacle_to_stop(snapshot, service).filter(|_| action == Action::Unprovision) {
                 Some(why) => Progress::Failed(why),

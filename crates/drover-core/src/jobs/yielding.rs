@@ -1,6 +1,6 @@
-//! Lets a job that is getting nowhere give way to a later one that would mend or end its service.
+//! Lets a stalled job give way to a later one that would fix or end its service.
 //!
-//! A job that moves on briskly keeps its turn, so a series of changes is carried out in order.
+//! A job that is making progress keeps its turn, so a series of changes is carried out in order.
 
 use std::time::Duration;
 
@@ -11,12 +11,12 @@ use super::queue::Queue;
 use super::rollout;
 use super::runner::JobContext;
 
-/// How long a job may stay where it is while such a later one waits.
+/// How long a job may make no progress while such a later job waits.
 const PATIENCE: Duration = Duration::from_secs(1);
-/// The waiting jobs whose requests are read in one turn.
+/// The most waiting jobs whose requests are read in one turn.
 const MOST_EXAMINED: usize = 10;
 
-/// Call in each turn that leaves the step waiting. Gives the reason if the job is to end.
+/// Returns why the job should end, if it should. Call in each turn that leaves the step waiting.
 pub fn give_way(work: &mut JobContext<'_, '_>, step: &Step, queue: &Queue) -> Option<String> {
     let (services, is_rollout) = match step {
         Step::Roll { services, .. } => (&services[..], true),
@@ -79,7 +79,7 @@ fn only_waits(work: &JobContext<'_, '_>) -> bool {
     })
 }
 
-/// Those of the services that applying `put` would give a new revision.
+/// The services, among those given, to which applying `put` would give a new revision.
 fn changed_by(stored: &Specs, put: &[Spec], services: &[ServiceName]) -> Vec<ServiceName> {
     let given: Specs = put.iter().cloned().collect();
     let is_new_value = |value: &Value| match value {

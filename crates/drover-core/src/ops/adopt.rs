@@ -6,7 +6,7 @@ use crate::protocol::{Key, Record, Replication};
 use crate::schedule::Assignments;
 use crate::snapshot::Snapshot;
 
-/// The bookings of the new services that were found running, and the intents that record the find.
+/// Returns the assignments of new services found running, and the service states that record that.
 pub fn adoptions(
     snapshot: Snapshot<'_>,
     put: &[Spec],

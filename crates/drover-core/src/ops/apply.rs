@@ -31,14 +31,14 @@ pub struct Revised {
     pub(super) adopted: Assignments,
     pub(super) by: Authorship,
     pub(super) current: Vec<Epoch>,
-    /// The revision of the books on which the search ran, if one did.
+    /// The store revision that the search ran on, if there was a search.
     searched: Option<Revision>,
-    /// It may displace instances that it does not itself call into question.
+    /// Whether the change may displace instances other than those that it places anew.
     unsettles: bool,
     pub chunks: Vec<Chunk>,
     /// The chunks hold every spec, and replace those before them.
     pub rewrites: bool,
-    /// The chunks that it builds on.
+    /// The stored chunks that the change was planned against.
     base: Range<u64>,
 }
 
@@ -101,7 +101,7 @@ impl Revised {
         allocations
     }
 
-    /// Calls into question the instances of the services that change.
+    /// Builds the search that places the instances of the changed services anew.
     fn search(&self, snapshot: Snapshot<'_>, loose: &[ServiceName]) -> Result<Search, Error> {
         let mut allocations = self.allocations(snapshot);
         allocations.take(&self.adopted).map_err(|why| {
@@ -130,7 +130,7 @@ impl Revised {
         Ok(Search { wants, aim, allocations })
     }
 
-    /// Whether the answer still holds, although recovery may have given out room since the search.
+    /// Whether the plan still holds, given that specs or assignments may have changed since.
     pub fn holds(&self, snapshot: Snapshot<'_>) -> bool {
         let has_capacity = || {
             self.searched.is_none_or(|revision| snapshot.state.reassigned <= revision)
@@ -139,7 +139,7 @@ impl Revised {
         self.base == snapshot.state.head.chunks && has_capacity()
     }
 
-    /// Puts itself into the plan, unless the answer no longer holds.
+    /// Completes the plan with the search's answer. Returns `Ok(false)` if that no longer holds.
     pub fn complete(
         mut self,
         snapshot: Snapshot<'_>,
@@ -150,7 +150,8 @@ impl Revised {
         found.assignments.extend(self.adopted.clone());
         let mut allocations = self.allocations(snapshot);
         if let Err(why) = allocations.take(&found.assignments) {
-            // The search leaves out instances that their data holds in place, and would do so again.
+            // Refuse rather than search again: the search would still skip instances tied to their
+            // data.
             return if is_retry && self.searched.is_some_and(|it| snapshot.state.reassigned <= it) {
                 Err(refused(format!("the instances cannot be placed so: {why}"))
                     .help("nothing was changed"))
@@ -216,7 +217,7 @@ impl Revised {
         Ok(true)
     }
 
-    /// A machine's booking is part of its spec, and so lands with it.
+    /// Moves each machine's assigned host into its spec, so that both are stored together.
     fn assign_machines(&mut self, snapshot: Snapshot<'_>) {
         let is_machine =
             |id: &InstanceId, _: &mut _| self.spec_index.specs.own_service(&id.service).is_none();

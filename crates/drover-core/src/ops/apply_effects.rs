@@ -15,7 +15,8 @@ use crate::schedule::Allocations;
 use crate::snapshot::Snapshot;
 
 impl Revised {
-    /// `books` holds the new bookings. Gives the services that have a rollout to come.
+    /// Adds the effect on each instance to the changes, and returns the services that need a
+    /// rollout. `allocations` must hold the new assignments.
     pub(super) fn describe_effects(
         &mut self,
         snapshot: Snapshot<'_>,
@@ -91,7 +92,7 @@ impl Revised {
             };
             let is_named = self.changes.contains_key(&SpecId::Service(id.service.clone()));
             let effect = match (grant, spec.zip(next)) {
-                // Its own spec has not changed, and it keeps its room.
+                // The instance's spec and assigned host are both unchanged.
                 (None, Some((_, host)))
                     if stored
                         .is_some_and(|instance| instance.assigned_host.as_ref() == Some(host))
@@ -145,7 +146,7 @@ impl Revised {
                         || state.is_frozen(&id.service);
                     let disruption = match grant.resolved.disruption(&due) {
                         none if none == Disruption::Reload(Vec::new()) => none,
-                        // It lags for an earlier change, whose rollout is none of this job's business.
+                        // The lag comes from an earlier change, which this job does not roll out.
                         _ if !is_revised && (is_held_up || !is_named) && was_due() => {
                             Disruption::Reload(Vec::new())
                         }
@@ -198,7 +199,8 @@ impl Revised {
     /// Whether a freeze holds the instance on the host once these specs are stored.
     fn is_frozen(&self, snapshot: Snapshot<'_>, id: &InstanceId, host: &HostName) -> bool {
         let state = snapshot.state;
-        // A new service does not inherit the freeze of a namesake, and a deletion overrides any.
+        // A new service inherits no freeze from a deleted one of its name. Deletion overrides
+        // freezes.
         let is_own = state.specs.services.contains_key(&id.service)
             && (state.is_frozen(&id.service) || state.has_freeze(|| Scope::Instance(id.clone())));
         let is_around =
@@ -208,7 +210,7 @@ impl Revised {
             && !state.is_leaving(host)
     }
 
-    /// What an effect on the host has to wait for, as words to follow it.
+    /// A suffix such as ", once thawed" that says what an effect on the host waits for.
     fn delay(
         &self,
         snapshot: Snapshot<'_>,
@@ -226,7 +228,7 @@ impl Revised {
     }
 }
 
-/// Whether an instance that has room on the host starts there only when it is told to.
+/// Whether an instance assigned to the host starts there only on a command.
 fn awaits_command(spec: &Service, host: &HostName) -> bool {
     match spec.orchestrate {
         Orchestrate::Ha => false,

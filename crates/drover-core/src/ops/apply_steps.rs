@@ -12,7 +12,7 @@ use super::services::in_start_order;
 use crate::protocol::ServiceState;
 use crate::snapshot::Snapshot;
 
-/// The services of one step are all looked at in each turn, and its progress is in one record.
+/// The most services in one step. Each turn checks them all, and one record holds their progress.
 const MOST_IN_A_STEP: usize = 1000;
 
 impl Revised {
@@ -32,7 +32,7 @@ impl Revised {
             .changes
             .keys()
             .filter_map(|id| if let SpecId::Service(name) = id { Some(name) } else { None });
-        // What has failed may run nowhere, and so show no effect of a config or secret that mends it.
+        // A failed service may run nowhere, so the effects miss a config or secret that fixes it.
         let is_changed = |value: &Value| match value {
             Value::Config { config } => {
                 self.changes.contains_key(&SpecId::Config(config.split().0))
@@ -70,7 +70,8 @@ impl Revised {
             plan.steps.extend(state.grants_of(name).next().filter(|_| has_failed).map(|_| retry));
             plan.steps.push(Step::Set { service: name.clone(), to: Setting::Cleared });
         }
-        // A namesake that is still being deleted leaves its stop or freeze to nobody.
+        // A new service must not inherit the stop or freeze of a same-named one still being
+        // deleted.
         let reborn = |name: &&ServiceName| {
             !state.specs.services.contains_key(*name)
                 && (state.service_states.contains_key(*name)
@@ -116,7 +117,7 @@ impl Revised {
     }
 }
 
-/// Orders services that take several steps to roll, so that none goes before one that it comes after.
+/// Sorts services that take several steps to roll, so that each follows its dependencies.
 fn in_steps(specs: &Specs, services: Vec<ServiceName>) -> Vec<ServiceName> {
     if services.len() <= MOST_IN_A_STEP {
         return services;

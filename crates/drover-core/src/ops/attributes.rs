@@ -12,7 +12,7 @@ use crate::snapshot::Snapshot;
 const LONGEST_NAME: usize = 512;
 const LONGEST_VALUE: usize = 4096;
 
-/// What the submission has yet to write, if anything.
+/// Returns the host attributes that the submission has yet to write, if any.
 pub fn revised<'a>(
     snapshot: Snapshot<'_>,
     submission: &'a Submission,

@@ -82,7 +82,7 @@ pub fn move_store(snapshot: Snapshot<'_>, plan_context: PlanContext) -> Result<P
     })
 }
 
-/// While a host runs an older Drover, only what that one can read is stored.
+/// Refuses a change that a host running an older Drover could not read.
 pub fn ensure_readable(snapshot: Snapshot<'_>, operation: &Operation) -> Result<(), Error> {
     let validates = |spec: &Spec| {
         let Spec::Service(service) = spec else { return false };

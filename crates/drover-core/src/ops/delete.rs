@@ -9,7 +9,7 @@ use super::edit::Edit;
 use super::plan::Plan;
 use crate::snapshot::Snapshot;
 
-/// A service may need its secrets and configs in order to stop, so those go after it has.
+/// Plans a deletion. A service may need its secrets and configs to stop, so those are deleted last.
 pub fn plan(snapshot: Snapshot<'_>, specs: &[SpecId], by: Authorship) -> Result<Plan, Error> {
     let needed = needed_to_stop(snapshot, specs);
     let (later, first): (Vec<_>, Vec<_>) =
@@ -41,7 +41,7 @@ fn needed_to_stop(snapshot: Snapshot<'_>, deleted: &[SpecId]) -> BTreeSet<SpecId
     &needed - &kept
 }
 
-/// Both halves are checked now, so that the first is not done for a second that must be refused.
+/// Checks the whole deletion up front, so that its second half is not refused after the first ran.
 fn leaves_specs_sound(snapshot: Snapshot<'_>, deleted: &[SpecId]) -> bool {
     let mut specs = (*snapshot.state.specs).clone();
     deleted.iter().for_each(|id| specs.remove(id));

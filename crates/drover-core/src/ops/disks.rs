@@ -1,4 +1,4 @@
-//! Plans a task on one disk. Each host looks at its own disks, and has the last word on them.
+//! Plans a task on one disk. The host checks the disk itself, and may still refuse.
 
 use drover_model::{DiskMark, DiskTask, Error, ErrorKind, HostName, HostTask, Step};
 

@@ -15,7 +15,7 @@ pub fn ensure_rollable(spec: &Service) -> Result<(), Error> {
     }
 }
 
-/// Why the cluster cannot do without the host. A drained one stays up, and keeps its vote.
+/// Why the cluster cannot do without the host, if so. A drained host stays up and keeps its vote.
 pub fn indispensable(
     snapshot: Snapshot<'_>,
     host: &HostName,

@@ -19,7 +19,7 @@ pub struct Edit {
     pub commands: Option<ServiceName>,
     /// Machines that may move to make way.
     pub loose: Vec<ServiceName>,
-    /// It records what has happened, so it needs no room and moves nothing.
+    /// The edit records what has already happened, so it needs no capacity and moves nothing.
     pub is_fact: bool,
     /// Steps that follow those of the change itself.
     pub then: Vec<Step>,
@@ -28,7 +28,8 @@ pub struct Edit {
 }
 
 impl Edit {
-    /// The books on a machine are not for a file to change, however old an export it is.
+    /// Builds the edit for `apply`. A stored `machine` section is kept, as the file may be an old
+    /// export.
     pub fn apply(stored: &Specs, mut put: Vec<Spec>) -> Self {
         for spec in &mut put {
             if let Spec::Service(Service { name, machine: Some(machine), .. }) = spec

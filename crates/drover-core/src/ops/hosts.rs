@@ -34,7 +34,7 @@ pub fn change(
 ) -> Result<Plan, Error> {
     let it = match (change, snapshot.state.members.get(host)) {
         (HostChange::Label(labels), _) => return label(snapshot, host, labels, by),
-        // A host that joined and never ran can be removed too.
+        // A host that joined but never ran its daemon can be removed too.
         (HostChange::Remove { .. }, Some(member)) => Subject { snapshot, host, member },
         _ => Subject::of(snapshot, host)?,
     };
@@ -207,7 +207,7 @@ impl<'a> Subject<'a> {
         Ok(vec![Step::Nominate { host: host.clone(), role }, set_up, Step::SetRole { host, role }])
     }
 
-    /// The old one goes first: etcd takes no new member while one is down.
+    /// Removes the old host first, because etcd takes no new member while one is down.
     fn replace(
         &self,
         next: &Self,
@@ -240,7 +240,7 @@ impl<'a> Subject<'a> {
     }
 }
 
-/// Waits for the services that are up and have an instance on the host.
+/// A step that waits for the services now up on the host to be up again.
 pub fn await_return(snapshot: Snapshot<'_>, host: &HostName) -> Option<Step> {
     let services: BTreeSet<_> = snapshot.state.grants_on(host).map(|(id, _)| &id.service).collect();
     let is_up = |service: &&ServiceName| {

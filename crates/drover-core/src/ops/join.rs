@@ -25,7 +25,7 @@ pub fn join(
     if state.jobs.running().any(|job| job.operation == "keys.rotate") {
         return Err(refused("the cluster is rotating its keys").help("the token is still good"));
     } else if let Some(member) = state.host(name).filter(|member| member.peer.id == peer.id) {
-        // It has been away, and needs new certificates.
+        // The host is a member that has been away and needs new certificates.
         return if member.role.votes() && !role.votes() {
             Err(refused(format!("{name} is a control host"))
                 .help("run `drover token --role control`"))

@@ -21,7 +21,7 @@ pub fn hold(claims: &[Claim], least: Option<usize>, ttl: Span) -> Result<Step, E
     Err(ErrorKind::BadInput.because(why))
 }
 
-/// A lock may come before what it names, so a name that may be misspelt is only told of.
+/// Warns of a lock on an unknown host or service. That is no error, as it may be created later.
 pub fn doubt(state: &ClusterState, Lock { level, name }: &Lock) -> Option<Change> {
     let known = state.specs.services.keys().map(ServiceName::as_str);
     let (spec, error) = match level {

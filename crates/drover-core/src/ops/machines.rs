@@ -1,4 +1,4 @@
-//! Keeps the books for another system, on hosts that run no agent.
+//! Tracks allocations for another system, on hosts that run no agent.
 //!
 //! A machine is a service without resources whose spec holds its host. So each entry here is an
 //! edit of the specs: stored whole or not at all, and placed by the same search as an `apply`.
@@ -135,7 +135,7 @@ fn amended(service: &Service, change: impl FnOnce(&mut Machine)) -> Spec {
     Spec::Service(service)
 }
 
-/// The specs to store, which for a retry are none.
+/// Returns the specs to store for a reservation. A retry stores none.
 fn reserve(specs: &Specs, key: &ReservationKey, request: &[Spec]) -> Result<Vec<Spec>, Error> {
     let digest = digest(request);
     if let Some(stored) = members(specs, key).find_map(|member| member.machine.as_ref()) {
@@ -175,14 +175,14 @@ fn reserve(specs: &Specs, key: &ReservationKey, request: &[Spec]) -> Result<Vec<
     request.iter().map(claim).collect()
 }
 
-/// It only has to tell an honest retry from an honest mistake.
+/// Hashes a request, to tell a retry from a key reused by mistake. It need not resist forgery.
 fn digest(request: &[Spec]) -> String {
     let sorted: BTreeMap<_, _> = request.iter().map(|spec| (spec.id(), spec)).collect();
     let bytes = serde_json::to_vec(&sorted.into_values().collect::<Vec<_>>()).unwrap_or_default();
     format!("{:016x}", drover_model::digest(&bytes))
 }
 
-/// A group that something else has come to rely on stays.
+/// Removes a reservation's services and groups, except groups that something else now uses.
 fn release(specs: &Specs, key: &ReservationKey) -> Edit {
     let mut gone: BTreeSet<_> =
         members(specs, key).map(|service| SpecId::Service(service.name.clone())).collect();

@@ -1,6 +1,6 @@
 //! Plans what a person or a program asks for. A plan changes nothing: a job carries it out.
 //!
-//! `request::plan` is the way in. A dry run prints the same plan that the job would get.
+//! `request::plan` is the entry point. A dry run prints the same plan that the job would get.
 
 mod adopt;
 mod apply;

@@ -1,4 +1,5 @@
-//! Plans `move`, `giveback` and `rebalance`. They change only bookings, so none leaves a rule behind.
+//! Plans `move`, `giveback`, `rebalance` and the hand-over of a host. None of them changes a spec,
+//! so none leaves a constraint behind.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -72,7 +73,7 @@ impl Target<'_> {
         ])
     }
 
-    /// Moves instances to these hosts, or with none named to better ones than they have.
+    /// Moves instances to these hosts or, if none is named, to better hosts than they have.
     pub fn place(self, hosts: &[HostName]) -> Result<Plan, Error> {
         let snapshot = self.snapshot;
         let spec = self.spec;
@@ -114,7 +115,7 @@ impl Target<'_> {
             }
         }
         keep_last_copy(snapshot, &allocations, &spec.name)?;
-        // A search takes along whatever a rule keeps together with it.
+        // Use a search, which moves the rest of the colocation group along.
         if let Some((_, from, to)) =
             moves.first().filter(|_| spec_index.colocated_with(&spec.name).nth(1).is_some())
         {
@@ -143,8 +144,9 @@ impl Target<'_> {
         Ok(self.plan(steps))
     }
 
-    /// When a flex service shrinks, the instances that stay on overloaded hosts take over the hosts
-    /// of those that go. So it sheds those hosts, and keeps its lowest numbers.
+    /// When a flex service shrinks, moves the remaining instances from overloaded hosts to the
+    /// hosts of the removed ones. The service thus leaves those hosts and keeps its lowest instance
+    /// numbers.
     pub fn shed(self, count: u32) -> Vec<Step> {
         let state = self.snapshot.state;
         let spec = self.spec;
@@ -176,7 +178,7 @@ impl Target<'_> {
     }
 }
 
-/// `None` when the instance is already where it is asked to be.
+/// Builds the search for a move. Returns `None` if the instance is already on the target host.
 fn ask_move(
     snapshot: Snapshot<'_>,
     spec: &Service,
@@ -222,7 +224,7 @@ fn ask_move(
     Ok(Some(Search { allocations, wants: [(slot, None)].into(), aim: Aim::Move }))
 }
 
-/// The changes are a forecast: recovery decides each move when its turn comes.
+/// Plans a host's hand-over. The changes are a forecast: the reconciler decides each move later.
 pub fn hand_over(snapshot: Snapshot<'_>, host: &HostName) -> Result<Plan, Error> {
     find_host(snapshot, host)?;
     let mut changes = BTreeMap::new();
@@ -244,14 +246,14 @@ pub fn hand_over(snapshot: Snapshot<'_>, host: &HostName) -> Result<Plan, Error>
     Ok(Plan { subject: host.to_string(), steps, changes, ..Plan::default() })
 }
 
-/// Whether a move loses data. Whether it fits is for its own step to say.
+/// Refuses a move that would lose data. The `Assign` step checks later whether it fits.
 pub fn check(snapshot: Snapshot<'_>, assignments: &Assignments) -> Result<(), Error> {
     let mut allocations = snapshot.allocations();
     assignments.iter().for_each(|(id, host)| allocations.record(id, host.as_ref()));
     assignments.keys().try_for_each(|id| keep_last_copy(snapshot, &allocations, &id.service))
 }
 
-/// Books these instances at once, and waits for those that are to run.
+/// The steps that assign these instances at once, and wait for those that are to run.
 pub fn steps_for(snapshot: Snapshot<'_>, assignments: Assignments) -> Result<Vec<Step>, Error> {
     let moves: Vec<(InstanceId, HostName)> =
         assignments.into_iter().filter_map(|(id, host)| Some((id, host?))).collect();
@@ -273,7 +275,7 @@ pub fn steps_for(snapshot: Snapshot<'_>, assignments: Assignments) -> Result<Vec
         .collect())
 }
 
-/// The steps of a rebalance that was worked out elsewhere, if each of them still holds in its turn.
+/// The steps of a rebalance that was computed elsewhere, if each move still holds in its turn.
 pub fn rebalance(snapshot: Snapshot<'_>, plan: &[Vec<Relocation>]) -> Result<Vec<Step>, Error> {
     if plan.iter().flatten().count() > MOST_IN_A_JOB {
         return Err(

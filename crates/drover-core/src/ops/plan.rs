@@ -22,11 +22,11 @@ pub struct Plan {
     /// Records to write along with the job.
     pub writes: Vec<(Key, Option<Record>)>,
     pub revised: Option<Revised>,
-    /// What the solver must answer before the plan is whole.
+    /// The search that the solver must run before the plan is complete.
     pub question: Option<Search>,
 }
 
-/// What `plan` needs to know beyond the world.
+/// What `plan` needs to know beyond the snapshot.
 #[derive(Clone, Copy)]
 pub struct PlanContext {
     pub wall: Timestamp,
@@ -86,7 +86,7 @@ impl Plan {
         }
     }
 
-    /// Where it puts instances.
+    /// The hosts to which the plan assigns instances.
     pub fn assignments(&self) -> Assignments {
         let mut assignments =
             self.revised.as_ref().map(|revised| revised.assignments.clone()).unwrap_or_default();
@@ -100,7 +100,7 @@ impl Plan {
         assignments
     }
 
-    /// The room that it needs beyond what is booked now.
+    /// The capacity that the plan needs on each host beyond what is allocated now.
     pub fn extra_capacity(&self, snapshot: Snapshot<'_>) -> BTreeMap<HostName, Amounts> {
         let mut after = self
             .revised

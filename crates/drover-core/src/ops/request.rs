@@ -20,7 +20,7 @@ use super::{
 use crate::protocol::{Invitation, Key, Record};
 use crate::snapshot::Snapshot;
 
-/// `held` has the job's locks, if it has any yet.
+/// Plans a submission. `held` lists the job's locks, if it has any yet.
 pub fn plan(
     snapshot: Snapshot<'_>,
     plan_context: PlanContext,

@@ -18,7 +18,7 @@ fn is_sound(snapshot: Snapshot<'_>, name: &ServiceName) -> bool {
     let grants = || snapshot.state.grants_of(name);
     let has_failed =
         !context.service_state.host_failures.is_empty() && !grants().any(|(_, grant)| grant.up);
-    // A revision that is pending on some host is none the worse for that.
+    // A revision can be sound even though some hosts have yet to get it.
     let has_run = |(id, grant): (&InstanceId, &Grant)| {
         lag::lag(&context, id, grant).is_none() && (grant.up || trial::trial(&context).is_none())
     };
@@ -26,8 +26,8 @@ fn is_sound(snapshot: Snapshot<'_>, name: &ServiceName) -> bool {
     context.service_state.halted.is_none() && !has_failed && !is_untried
 }
 
-/// What going to these specs replaces. The number of replicas is no part of a revision, nor is
-/// a key of a config or a secret that the service does not use.
+/// The revisions that a change to the specs `after` replaces. The number of replicas is not part of
+/// a revision, nor is a config or secret key that the service does not use.
 pub fn superseded<'a>(
     snapshot: Snapshot<'_>,
     after: &Specs,
@@ -123,7 +123,7 @@ pub fn versions(
     Ok(versions.collect())
 }
 
-/// Oldest first. The last is the current one.
+/// Lists the service's revisions, oldest first. The last is the current one.
 pub fn list(snapshot: Snapshot<'_>, name: &ServiceName) -> Result<Vec<ServiceRevision>, Error> {
     Ok(versions(snapshot, name)?.into_iter().map(|(revision, _)| revision).collect())
 }

@@ -12,8 +12,8 @@ use super::revisions;
 use crate::snapshot::Snapshot;
 use crate::state::values_of;
 
-/// The stored specs that must change for the service to be as `old` with these inputs. Of a config
-/// or a secret, only the keys that it uses go back.
+/// The specs to store so that the service is `old` again, with these inputs. Only the config and
+/// secret keys that the service uses are restored.
 fn restoration(
     stored: &Specs,
     old: &Service,

@@ -15,7 +15,7 @@ use crate::snapshot::Snapshot;
 const MOST_AT_ONCE: u32 = 100;
 const LONGEST_COMMAND: usize = 16 << 10;
 
-/// With its command filled in.
+/// Validates the host operation, and fills in the default reboot command.
 fn checked(snapshot: Snapshot<'_>, hosts: &[HostName], host_op: &HostOp) -> Result<HostOp, Error> {
     let mut host_op = host_op.clone();
     let bad = |why: String| Err(ErrorKind::BadInput.because(why));

@@ -1,4 +1,4 @@
-//! The changes that are refused or warned of, because of what runs, or of the data that there is.
+//! Refuses or warns of changes that would endanger running instances or their data.
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,7 +13,8 @@ use crate::reconcile::service_status;
 use crate::schedule::Allocations;
 use crate::snapshot::Snapshot;
 
-/// A running instance may need a secret or a config in order to stop, even after its spec has dropped it.
+/// Refuses to remove a secret or config that a running instance uses. The instance may need it to
+/// stop, even after its spec has dropped it.
 pub fn keep_inputs_in_use(
     snapshot: Snapshot<'_>,
     specs: &Specs,
@@ -50,8 +51,8 @@ pub fn keep_inputs_in_use(
     Ok(())
 }
 
-/// The services that an apply concerns and leaves as they are, with a rollout halted or no start that
-/// works. It does not try again, as each repetition could take a bad version one batch further.
+/// Describes the services that an apply leaves unchanged while they are halted or have failed to
+/// start. The apply does not retry them, as each retry could take a bad version one batch further.
 pub fn unmet(snapshot: Snapshot<'_>, operation: &Operation, changes: &[Change]) -> Vec<String> {
     let (Operation::Apply { specs }, state) = (operation, snapshot.state) else {
         return Vec::new();
@@ -81,7 +82,7 @@ pub fn unmet(snapshot: Snapshot<'_>, operation: &Operation, changes: &[Change]) 
     each.take(20).collect()
 }
 
-/// A hook may come before its service, so a name that may be misspelt is only told of.
+/// Warns of hooks that name an unknown service. That is no error, as it may be created later.
 pub fn note_idle_hooks(specs: &Specs, changes: &mut BTreeMap<SpecId, Change>) {
     for hook in specs.hooks.values() {
         let Some(change) = changes.get_mut(&SpecId::Hook(hook.name.clone())) else { continue };
@@ -95,7 +96,7 @@ pub fn note_idle_hooks(specs: &Specs, changes: &mut BTreeMap<SpecId, Change>) {
     }
 }
 
-/// Otherwise a service would come up on a new, empty volume, and leave its data behind.
+/// Refuses to relocate a provisioned volume, as the service would start empty and leave its data.
 pub fn keep_volumes_in_place(snapshot: Snapshot<'_>, specs: &Specs) -> Result<(), Error> {
     let before = &*snapshot.state.specs;
     let is_same_storage = (&before.volumes, &before.pools) == (&specs.volumes, &specs.pools);
@@ -132,7 +133,7 @@ pub fn keep_volumes_in_place(snapshot: Snapshot<'_>, specs: &Specs) -> Result<()
     Ok(())
 }
 
-/// Refuses bookings that take a promotable service off every host where it is known to be current.
+/// Refuses assignments that take a promotable service off every host known to hold current data.
 pub fn keep_last_copy(
     snapshot: Snapshot<'_>,
     after: &Allocations,

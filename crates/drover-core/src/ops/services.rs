@@ -19,7 +19,7 @@ use crate::reconcile::service_status;
 use crate::snapshot::Snapshot;
 use crate::state::{ClusterState, holds};
 
-/// A job is one record.
+/// The most services in one job, which must fit in one record.
 const MOST_SERVICES: usize = 200;
 
 #[derive(Clone, Copy)]
@@ -43,7 +43,7 @@ impl<'a> Target<'a> {
         Plan { subject, commands: Some(self.name()), steps, ..Plan::default() }
     }
 
-    /// A job that leaves a frozen service frozen even while it runs.
+    /// Plans a job that does not command the service, so a freeze stays in force while it runs.
     fn quietly(self, steps: impl IntoIterator<Item = Step>) -> Plan {
         Plan { commands: None, ..self.plan(steps) }
     }
@@ -76,7 +76,7 @@ impl<'a> Target<'a> {
         self.quietly(retry.into_iter().chain([self.set(Setting::Cleared)]))
     }
 
-    /// Asking for a service that has failed everywhere is asking for another try.
+    /// A step that clears the host failures of a service that is not up, so that it is tried again.
     fn retry(self) -> Option<Step> {
         let has_failed = || service_status(self.snapshot, &self.spec.name).state != State::Up;
         (!self.snapshot.state.service_state(&self.spec.name).host_failures.is_empty()
@@ -93,7 +93,7 @@ impl<'a> Target<'a> {
         Ok(resume.into_iter().chain(self.retry()).chain(steps).collect())
     }
 
-    /// The first thing to do for a service that is not wanted, itself or through its dependencies.
+    /// The first thing to do for a service that is stopped, directly or through a dependency.
     fn remedy(self) -> String {
         let state = self.snapshot.state;
         let mut spec = self.spec;
@@ -132,7 +132,7 @@ impl<'a> Target<'a> {
         let service = &self.spec.name;
         let mut running = ClusterState::with_dependents(&state.specs, vec![service]);
         running.retain(|other| other != service && state.grants_of(other).next().is_some());
-        // Or those after it would go down, and the service itself would not.
+        // A frozen dependent would keep the service up, after its other dependents had stopped.
         if let Some(frozen) = running.iter().find(|service| is_kept_running(state, service)) {
             return Err(
                 refused(Reason::FrozenDependent(frozen.clone())).help("nothing was changed")
@@ -296,7 +296,7 @@ pub fn is_kept_running(state: &ClusterState, service: &ServiceName) -> bool {
         .any(|(id, grant)| grant.stop.is_none() && !state.may_act_on(id, Some(&grant.host)))
 }
 
-/// The services, and those that they come after as far as `follows` allows, in the order of a start.
+/// The services and the dependencies that `follows` accepts, in start order.
 pub fn parents_first<'a>(
     specs: &'a Specs,
     services: impl IntoIterator<Item = &'a ServiceName>,
@@ -340,7 +340,7 @@ pub fn in_start_order<'a>(
     sorted
 }
 
-/// Goes on with the rollouts of specs that are stored already.
+/// Resumes the rollouts of specs that are already stored.
 pub fn roll(snapshot: Snapshot<'_>, services: &[ServiceName]) -> Result<Vec<Step>, Error> {
     let state = snapshot.state;
     let mut steps = Vec::new();
@@ -358,7 +358,7 @@ pub fn roll(snapshot: Snapshot<'_>, services: &[ServiceName]) -> Result<Vec<Step
     Ok(steps)
 }
 
-/// Refuses at once what is known to fail at some later service.
+/// Plans one child job per service. All are checked first, so a known failure is refused up front.
 pub fn upgrade(snapshot: Snapshot<'_>, services: &[Reimaging]) -> Result<Vec<Step>, Error> {
     if services.len() > MOST_SERVICES || budget::size_of(&services) > 64 << 10 {
         return Err(refused(format!(

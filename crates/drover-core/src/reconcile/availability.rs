@@ -6,7 +6,7 @@ use super::context::ServiceContext;
 use super::{decide, primary};
 use crate::protocol::Reason;
 
-/// How many more instances may stop now, and why no more may.
+/// Returns how many more instances may stop now, and a message that names the limit.
 pub fn spare(context: &ServiceContext<'_>, spec: &Service) -> (usize, String) {
     let snapshot = context.snapshot;
     let state = context.snapshot.state;
@@ -36,7 +36,7 @@ pub fn spare(context: &ServiceContext<'_>, spec: &Service) -> (usize, String) {
     }
 }
 
-/// An instance that is on its way up or down. A batch begins only when none is.
+/// Describes an instance that is still starting or stopping. A batch begins only when none is.
 pub fn unsettled(context: &ServiceContext<'_>) -> Option<String> {
     let (id, reason) = in_motion(context).next()?;
     Some(format!("{id} has not settled: {reason}"))

@@ -23,7 +23,7 @@ pub struct Change<'a, 'd> {
     pub id: &'a InstanceId,
     pub txn: &'a mut TxnBuilder<'d>,
     pub service_state: &'a mut ServiceState,
-    /// What the service's replicas are to be told.
+    /// The notices to send to the service's replicas.
     pub notices: &'a mut Vec<(Epoch, Notice)>,
     /// Set when a grant is found to be outdated.
     pub lags: &'a mut bool,
@@ -50,7 +50,7 @@ impl Change<'_, '_> {
         self.txn.event(kind, host.into(), vec![service.clone()], format!("{subject} {text}"));
     }
 
-    /// The instance as it should now be stored, if at all.
+    /// Applies the decision. Returns the instance record to store, or `None` to remove it.
     pub fn carry_out(
         &mut self,
         instance: &Instance,
@@ -257,7 +257,8 @@ impl Change<'_, '_> {
         let (kind, text) =
             match (self.id.part, provision::provisioning(context), context.probe_result(self.id)) {
                 (Part::Provisioning, Provisioning::Due { action, resources, .. }, _) => {
-                    // Nothing may start on what all hosts share while it is being destroyed.
+                    // An exclusive grant keeps instances from starting on shared storage while it
+                    // is destroyed.
                     let is_exclusive = *action == Action::Unprovision
                         && provisioned_by(resources.iter()).values().any(|value| *value);
                     let resources = resources.clone();
@@ -282,7 +283,7 @@ impl Change<'_, '_> {
                     self.service_state.shutdown &= !is_watched;
                     grant.stop =
                         (!context.wanted && !is_watched).then(|| Reason::Stopped.to_string());
-                    // What is seen to run has what it needs. A probe that failed shows nothing.
+                    // A copy found running is already provisioned. A failed probe proves nothing.
                     let is_whole = start::is_running_on(context, self.id, host);
                     let running = || {
                         grant.resolved.resources.iter().filter(|resource| {
@@ -340,7 +341,8 @@ impl Change<'_, '_> {
         }
     }
 
-    /// What has begun to be destroyed cannot be started on, even if the errand fails.
+    /// Forgets what was provisioned as soon as unprovisioning begins, because the data is unusable
+    /// even if that run fails.
     fn forget_provisions(&mut self, action: Action, host: &HostName) {
         let done = self
             .service_state
@@ -377,7 +379,7 @@ impl Change<'_, '_> {
                 self.txn.host_event(EventKind::HostFrozen, &host, format!("{host} is {freeze}"));
                 freeze::freeze(&Scope::Host(host.clone()), freeze, self.txn);
             }
-            // The service is not worth the cluster's quorum.
+            // A reset is skipped if it would cost the cluster its quorum.
             _ if !snapshot.can_spare(&host) => {}
             policy => {
                 let text = format!(
@@ -398,7 +400,7 @@ impl Change<'_, '_> {
         Grant { stop: Some(why), ..grant }
     }
 
-    /// Gives the grant that follows, if one does.
+    /// Records the release of a grant. After a migration, returns the grant for the target host.
     fn release(&mut self, grant: &Grant, proof: Proof) -> Option<Grant> {
         let host = &grant.host;
         let seen = self.snapshot.seen(&grant.host, grant.epoch);
@@ -429,14 +431,14 @@ impl Change<'_, '_> {
                 self.service_state.provisioned_on.entry(self.id.number).or_default().remove(host);
                 self.service_state.provisioned_on.retain(|_, hosts| !hosts.is_empty());
             }
-            // Its replica counts that against itself, and may be the only copy that is current.
+            // A failed check is charged to the replica, which may be the only current copy.
             Proof::GaveUp(Fault { action: Action::Check, .. }) if self.id.part == Part::Primary => {
             }
             Proof::GaveUp(_)
                 if grant.epoch <= self.service_state.cleared
                     && !grant.up
                     && failed_stop.is_none() => {}
-            // A host that is on its way down refuses starts, and will be another after its boot.
+            // A host that is shutting down refuses starts, which says nothing about its next boot.
             Proof::GaveUp(_)
                 if self
                     .snapshot
@@ -466,8 +468,8 @@ impl Change<'_, '_> {
         }
     }
 
-    /// Whatever became of a migration, its target may run the instance now. So the grant passes to
-    /// it, if only to be stopped there, and no proof or lease from before then counts.
+    /// Passes the grant to the target of a migration, which may run the instance whatever the
+    /// outcome. The new epoch lets the target stop that copy, and voids earlier proofs and leases.
     fn hand_over(
         &mut self,
         source: &Grant,
@@ -484,7 +486,7 @@ impl Change<'_, '_> {
         grant.resolved = match spec
             .map(|spec| snapshot.resolved(&snapshot.state.specs, spec, self.id, target))
         {
-            // It has read what the source gave it.
+            // The migrated instance still runs with the configs and secrets it had on the source.
             Some(resolved) => ResolvedSpec { inputs: source.resolved.inputs.clone(), ..resolved },
             None => ResolvedSpec { lease: None, ..source.resolved.clone() },
         };
@@ -505,7 +507,7 @@ impl Change<'_, '_> {
         grant
     }
 
-    /// Follows the specs where that needs no restart, and turns the agent's news into events.
+    /// Applies spec changes that need no restart, and turns the agent's report into events.
     fn refresh(&mut self, grant: &mut Grant, reason: &Reason) {
         let snapshot = self.snapshot;
         let host = grant.host.clone();
@@ -551,7 +553,8 @@ impl Change<'_, '_> {
         if up && !grant.up {
             self.event(EventKind::ServiceUp, &host, format!("is up on {host}"));
             self.tell_done(&host, true);
-            // It copies to its peers again. And one that has recovered in place has not failed here.
+            // Clear the failures that no longer hold: the instance copies to its peers again, and
+            // has recovered in place on this host.
             self.service_state.host_failures.retain(|marked, mark| {
                 let has_recovered = *marked == host
                     && mark.epoch > grant.epoch
@@ -605,7 +608,7 @@ impl Change<'_, '_> {
                 Vec::new()
             }
         };
-        // The replica reloads what its primary promotes.
+        // The replica's grant reloads the promotable resource, so the primary's must not.
         reloads.retain(|name| {
             self.id.part != Part::Primary
                 || due.resources.iter().any(|resource| {

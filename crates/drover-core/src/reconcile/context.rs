@@ -21,9 +21,9 @@ pub struct ServiceContext<'a> {
     pub service_state: &'a ServiceState,
     pub wanted: bool,
     pub commanded: bool,
-    /// One for each instance, while a probe is due or under way.
+    /// One result per instance, while a probe is due or under way.
     pub probe_results: Vec<ProbeResult>,
-    /// What takes a look at every instance is worked out once, if at all.
+    /// This and the next two fields cache results that need a scan of every instance.
     pub(super) clashes: OnceCell<bool>,
     pub(super) vacant_starts: OnceCell<usize>,
     pub(super) provisioning: OnceCell<Provisioning>,
@@ -86,7 +86,7 @@ impl<'a> ServiceContext<'a> {
         due.map(|id| (id, &*UNPLACED)).chain(stored).collect()
     }
 
-    /// The spec, unless it has no place for this instance any more.
+    /// Returns the service's spec, or `None` if the spec no longer calls for this instance.
     pub fn spec_for(&self, id: &InstanceId, instance: &Instance) -> Option<&'a Service> {
         let is_one_on_its_host = |spec| {
             instance.assigned_host.as_ref().is_some_and(|host| {

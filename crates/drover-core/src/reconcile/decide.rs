@@ -1,4 +1,4 @@
-//! Decides the next step for each instance of a service: here for those that hold a grant.
+//! Decides the next step for each instance. Instances that hold a grant are handled here.
 //!
 //! Nothing is changed here. The leader carries out the act; `status` and `why` print the reason.
 
@@ -16,18 +16,18 @@ use crate::protocol::{Ending, Grant, Instance, Phase, Reason};
 pub enum Act {
     Wait,
     Place,
-    /// Give back room that it may not use, and has found no other for.
+    /// Give up an assigned host that the instance may not use, although no other was found.
     Unassign,
     Grant(HostName),
     Stop,
-    /// Stop it because its resources have changed, and look for copies of the new ones.
+    /// Stop the instance because its resources have changed, and probe for copies of the new ones.
     Replace,
-    /// Stop it by handing it, as it runs, to the host that it is booked on.
+    /// Live-migrate the instance to its assigned host.
     Migrate,
     /// Tell the replicas what is about to happen.
     Announce(Notice),
     Release,
-    /// Give it back the grant that was released on a false proof, so that the copy there is stopped.
+    /// Restore a grant that was released on a false proof, so that the copy on its host is stopped.
     Reclaim,
     /// Switch the grant's host off.
     Fence,
@@ -70,7 +70,7 @@ pub fn decide(context: &ServiceContext<'_>, id: &InstanceId, instance: &Instance
     )
 }
 
-/// Without regard to what the service's primary and replicas must do first.
+/// Like `decide`, but ignores the ordering of primary and replicas, and pending recovery reports.
 pub fn decide_alone(
     context: &ServiceContext<'_>,
     id: &InstanceId,
@@ -83,7 +83,8 @@ pub fn decide_alone(
             return decision;
         }
         return match (id.part, spec) {
-            // It goes back to its data when the service grows again.
+            // The record stays, so that the instance returns to its data when the service grows
+            // again.
             (Part::Main, None)
                 if context.spec.is_some() && snapshot.state.allocations.home_of(id).is_some() =>
             {
@@ -146,7 +147,7 @@ fn granted(
     change.unwrap_or_else(|| running(context, id, grant))
 }
 
-/// What takes an instance off its host, if anything does.
+/// Checks whether the instance must stop or leave its host. `None` means that it runs on.
 fn end_instance(
     context: &ServiceContext<'_>,
     id: &InstanceId,
@@ -187,7 +188,7 @@ fn end_instance(
         _ if grant.restart => stop(host, "a restart was asked for"),
         _ if let Some(fault) = snapshot.exhaustion(id, grant) => {
             match exhausted(context, host, fault.clone()) {
-                // The search must know of the failure, or it would choose this host again.
+                // The failure must be stored first, or the search would choose this host again.
                 stays if can_move && context.service_state.host_failures.contains_key(host) => {
                     start::replace(context, id, instance, spec, stays)
                 }
@@ -204,7 +205,8 @@ fn end_instance(
     })
 }
 
-/// Whether it stays is decided only once its failure is stored.
+/// The reason for an instance that is out of restarts. It stays `GivingUp` until the host failure
+/// is stored.
 fn exhausted(context: &ServiceContext<'_>, host: &HostName, fault: Fault) -> Reason {
     if context.service_state.host_failures.contains_key(host) {
         Reason::Exhausted(host.clone(), fault)
@@ -213,7 +215,7 @@ fn exhausted(context: &ServiceContext<'_>, host: &HostName, fault: Fault) -> Rea
     }
 }
 
-/// Takes an instance to a healthy copy of what it requires, if the one beside it has failed.
+/// Moves an instance whose required service has failed on this host and is healthy on another.
 fn leave_failed_requirement(
     context: &ServiceContext<'_>,
     id: &InstanceId,
@@ -239,7 +241,7 @@ fn leave_failed_requirement(
     }
 }
 
-/// Whether it may be taken to another host unasked.
+/// Whether the reconciler may move the instance to another host by itself.
 pub fn can_move(context: &ServiceContext<'_>, id: &InstanceId, spec: &Service) -> bool {
     spec.topology != Topology::Span
         && context.may_fail_over()
@@ -255,7 +257,7 @@ fn can_migrate(
 ) -> bool {
     let snapshot = context.snapshot;
     let migrates = |resources: &[Resource]| resources.first().is_some_and(Resource::migrates);
-    // A lease does not show that the source is off, so it could deliver a copy that nobody awaits.
+    // An expired lease does not prove the source is off, so it could still deliver a stray copy.
     grant.resolved.takeover != Some(Takeover::Lease)
         && migrates(&grant.resolved.resources)
         && snapshot.serves(grant)
@@ -266,7 +268,7 @@ fn can_migrate(
         && start::hold_up(context, id, spec, to).is_none()
 }
 
-/// What comes after it, and leaves the same host, stops first.
+/// Delays a stop until the dependents that are leaving the same host have stopped.
 fn after_dependents(context: &ServiceContext<'_>, grant: &Grant, decision: Decision) -> Decision {
     let state = context.snapshot.state;
     let host = &grant.host;
@@ -312,7 +314,7 @@ pub fn stopped(context: &ServiceContext<'_>, spec: &Service) -> Reason {
     }
 }
 
-/// How an instance fares that is to stay where it is.
+/// Reports the state of an instance that stays on its host.
 fn running(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant) -> Decision {
     let host = &grant.host;
     let seen = context.snapshot.seen(&grant.host, grant.epoch);

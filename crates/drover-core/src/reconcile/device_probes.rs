@@ -1,4 +1,4 @@
-//! Asks each fence device now and then how it stands, and stores what is wrong with it.
+//! Probes each fence device periodically, and stores its faults.
 //!
 //! Many devices take one session at a time. So no two probes go to one address at once, and all
 //! give way to real fencing.
@@ -19,14 +19,14 @@ use crate::effect::{Effect, Ticket};
 use crate::protocol::{DeviceFault, Key, Member, Moment, Record, Turn};
 use crate::snapshot::Snapshot;
 
-/// A new leader may be about to fence the last one.
+/// The quiet time before probing begins, since a new leader may be about to fence the old one.
 const CALM_FIRST: Duration = Duration::from_secs(3);
-/// Not sooner, as a wrong password that is tried often gets its account locked.
+/// The pause after a failed probe. It is long because repeated bad logins can lock an account.
 const RETRY: Duration = Duration::from_secs(300);
-/// For a device whose fault is not a refused login.
+/// The pause for a device whose fault cannot be a refused login.
 const QUICK_RETRY: Duration = Duration::from_secs(30);
 const AT_ONCE: usize = 8;
-/// The hosts whose specs are read in one turn.
+/// The most hosts whose specs are read in one turn.
 const SLICE: usize = 256;
 
 type Outlet = (HostName, DeviceId);
@@ -45,16 +45,17 @@ pub struct Prober {
 
 struct Probe {
     device: FenceDevice,
-    /// The versions of its secrets. A change to those or to the device makes a new probe.
+    /// The versions of the device's secrets. A change to them or to the device resets the probe.
     inputs: Vec<(String, u64)>,
-    /// Its place in the queue.
+    /// When the probe is due, if it is queued.
     due: Option<Moment>,
     /// The host's boot when the device was last asked.
     boot: Option<Boot>,
     answered: Option<Moment>,
-    /// When the device first gave its last answer. Frequent probes must not put a verdict off.
+    /// When the device began to give its current answer. Repeats keep this time, so that frequent
+    /// probes do not delay a verdict.
     answering_since: Moment,
-    /// The last answer, until it is stored or found to say nothing.
+    /// The last answer, kept until it is stored or turns out to be inconclusive.
     answer: Option<ProbeAnswer>,
 }
 
@@ -73,7 +74,7 @@ impl Probe {
         let lie = known.filter(|fault| matches!(fault, DeviceFault::Lied { .. }));
         Some(match self.answer.as_ref()? {
             ProbeAnswer::On => None,
-            // Without `status`, only a reboot of the host ends the doubt.
+            // A device without `status` cannot disprove its false "off"; only a host reboot does.
             ProbeAnswer::Reachable => lie
                 .filter(|lie| matches!(lie, DeviceFault::Lied { boot } if *boot == self.boot))
                 .cloned(),
@@ -108,7 +109,7 @@ impl Prober {
         self.unsettled.contains(host)
     }
 
-    /// Ends the probes that are under way.
+    /// Cancels the running probes, and marks their hosts to be queued again.
     pub fn give_way(&mut self, turn: &mut Turn<Effect>) {
         if !self.running.is_empty() {
             turn.emit(Effect::EndProbes);
@@ -149,7 +150,7 @@ impl Prober {
         self.launch(turn, snapshot, tickets);
     }
 
-    /// Brings the host's record in line with the answers. Gives whether nothing is left to do.
+    /// Updates the host's device faults from the answers. Returns whether nothing is left to do.
     fn store(&mut self, snapshot: Snapshot<'_>, host: &HostName, txn: &mut TxnBuilder<'_>) -> bool {
         let Some(member) = snapshot.state.host(host) else { return true };
         let devices = snapshot.fence_methods(host).iter().flat_map(FenceMethod::devices);
@@ -159,7 +160,8 @@ impl Prober {
         let mut is_settled = true;
         for (id, probe) in self.probes.get_mut(host).into_iter().flatten() {
             match probe.verdict(snapshot, host, faults.get(id)) {
-                // An answer counts once, or a good one would undo a lie that fencing finds later.
+                // Use an answer only once, or an old good one would erase a false "off" found
+                // later.
                 Some(verdict) if verdict.as_ref() == faults.get(id) => probe.answer = None,
                 Some(Some(fault)) => _ = faults.insert(id.clone(), fault),
                 Some(None) => _ = faults.remove(id),
@@ -199,7 +201,8 @@ impl Prober {
             let outlet = (host.clone(), device.id());
             let pause = match snapshot.device_fault(&host, device) {
                 _ if probes.contains_key(&outlet.1) => continue,
-                // Only a probe can make it count again, so it gets one whatever the host's state.
+                // Only a probe restores trust in a device that lied, so it gets one in any host
+                // state.
                 Some(DeviceFault::Lied { .. }) if every.is_zero() => QUICK_RETRY,
                 Some(DeviceFault::Lied { .. }) => every.min(QUICK_RETRY),
                 _ if every.is_zero() => Duration::MAX,
@@ -213,7 +216,7 @@ impl Prober {
                 device.params.values().filter_map(|value| specs.version(value)).collect();
             let known = before.remove(&outlet.1);
             let known = known.filter(|probe| probe.device == *device && probe.inputs == inputs);
-            // The answer of a device that has changed since is of no use.
+            // Drop a running probe if the device has changed since it was sent.
             self.running.retain(|_, asked| known.is_some() || *asked != outlet);
             let is_running = self.running.values().any(|asked| *asked == outlet);
             let mut probe = known.unwrap_or_else(|| Probe {
@@ -241,7 +244,7 @@ impl Prober {
         }
     }
 
-    /// The longest wait goes first, so that slow devices starve no others.
+    /// Starts due probes, longest waiting first, so that slow devices do not starve the others.
     fn launch(&mut self, turn: &mut Turn<Effect>, snapshot: Snapshot<'_>, tickets: &mut Ticket) {
         while self.running.len() < AT_ONCE {
             let probe_of = |(host, id): &Outlet| self.probes.get(host)?.get(id);

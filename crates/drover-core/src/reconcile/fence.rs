@@ -29,7 +29,7 @@ const LAUNCH_WITHIN: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_secs(5);
 /// The time that a host stays off before it is switched on again.
 const REST: Duration = Duration::from_secs(2);
-/// Tries to switch a host on. Much later, someone may have their hands in it.
+/// The most attempts to switch a host back on. Much later, someone may be working inside it.
 const MOST_ONS: u32 = 12;
 
 #[derive(Default)]
@@ -37,7 +37,7 @@ pub struct Fencer {
     cases: BTreeMap<HostName, Case>,
 }
 
-/// This leader's own knowledge of one host's fence.
+/// What this leader remembers, in memory only, about fencing one host.
 #[derive(Default)]
 struct Case {
     decided: Option<Moment>,
@@ -45,9 +45,9 @@ struct Case {
     attempts_seen: BTreeMap<Epoch, Moment>,
     /// The attempt that this leader runs, and its result once it has one.
     running: Option<(Epoch, Option<Result<FenceKind, Failure>>)>,
-    /// The devices that the attempt switches. The spec may change under it.
+    /// The devices that the attempt switches, copied because the spec may change meanwhile.
     devices: Vec<FenceDevice>,
-    /// When the host was said to be off, or when this leader first knew of that.
+    /// When the host was reported off, or when this leader first learned of that.
     said_off: Option<Moment>,
     retry_at: Moment,
     proof_seen: Option<Moment>,
@@ -128,7 +128,7 @@ impl Procedure<'_, '_> {
         self.txn.host_event(kind, self.host, text);
     }
 
-    /// Waits until the leases have run out anyway, so a host that returns sooner loses nothing.
+    /// Revokes a lost host's leases only after they expire, so one that returns sooner keeps them.
     fn revoke_leases(&mut self) {
         let Snapshot { state, detector, .. } = self.snapshot;
         let host = self.host;
@@ -158,7 +158,7 @@ impl Procedure<'_, '_> {
         }
     }
 
-    /// The host's fence record as it should now be.
+    /// Advances the fencing. Returns the host's fence record to store, or `None` to remove it.
     fn fence(&mut self, asker: Option<&str>) -> Option<Fence> {
         let snapshot = self.snapshot;
         let host = self.host;
@@ -174,7 +174,7 @@ impl Procedure<'_, '_> {
         let needing: Vec<_> = unproved.iter().map(|id| &id.service).collect();
         let wanted = !needing.is_empty() || (asker.is_some() && snapshot.can_spare(host));
         let mut fence = match snapshot.state.fences.get(host) {
-            // The host may have come and gone since, unknown to this incarnation.
+            // The record predates a restore, and the host may have been switched on since.
             Some(fence) if fence.through < snapshot.state.head.incarnation => return None,
             Some(fence) => fence.clone(),
             None if wanted => {
@@ -254,7 +254,8 @@ impl Procedure<'_, '_> {
                     if fence.failures.is_multiple_of(methods) {
                         self.case.retry_at = now + RETRY;
                     }
-                    // The same failure, over and over, would push the story out of the events.
+                    // Report only the first round of failures, or repeats would flood the event
+                    // log.
                     if fence.failures <= methods {
                         let said = failure
                             .stderr
@@ -273,7 +274,7 @@ impl Procedure<'_, '_> {
                     }
                     fence.last_failure = Some(failure);
                 }
-                // Another leader's attempt, whose end only time can tell.
+                // Another leader runs this attempt, so it counts as over only when its time is up.
                 None if self.turn.reached(first_seen + with_drift(attempt.within.0)) => {}
                 Some((_, None)) | None => fence.attempts.push(attempt),
             }
@@ -287,7 +288,7 @@ impl Procedure<'_, '_> {
         });
     }
 
-    /// Deals with this leader's attempt that has worked. Gives whether that attempt is over.
+    /// Handles this leader's attempt whose agents reported success. Returns whether it is over.
     fn weigh(&mut self, fence: &mut Fence, attempt: &Attempt, kind: FenceKind) -> bool {
         let Snapshot { state, detector, now, .. } = self.snapshot;
         let host = self.host;
@@ -306,7 +307,7 @@ impl Procedure<'_, '_> {
         } else if self.ran_on(fence) {
             return self.record_lie(method.devices(), false);
         }
-        // A lost host is silent already. Any other has yet to show that it has stopped.
+        // A lost host is silent already. Any other must fall silent before the "off" is believed.
         if detector.hears_boot(host, fence.boot.as_ref(), now) {
             let heard = detector.heard(host).unwrap_or(now);
             self.turn.reached(heard + state.specs.cluster.fail_after() / 2);
@@ -314,7 +315,7 @@ impl Procedure<'_, '_> {
         }
         self.event(EventKind::HostFenced, format!("{host} is off: {agents} confirmed it"));
         fence.proof = Some(OffProof::Power { method: attempt.method, agents });
-        // It could wake up in an incarnation that is over.
+        // A host that owes a recovery report stays off: it could boot into the old incarnation.
         fence.switch_on = state.specs.cluster.after_fence == AfterFence::PowerOn
             && !state.unaccounted.contains(host)
             && kind == FenceKind::Power;
@@ -332,7 +333,7 @@ impl Procedure<'_, '_> {
                 || state.grants_on(host).any(|(_, grant)| is_covered(grant)))
     }
 
-    /// Stores that the host is not off, whatever these devices said. Gives whether it could.
+    /// Records that the host survived a reported "off". Returns false if it cannot be written now.
     fn record_lie(&mut self, devices: &[FenceDevice], was_believed: bool) -> bool {
         let host = self.host;
         let key = Key::Member(self.host.clone());
@@ -356,7 +357,7 @@ impl Procedure<'_, '_> {
         true
     }
 
-    /// Takes back a proof whose host has been heard since.
+    /// Withdraws a proof because its host has been heard since.
     fn void(&mut self, fence: Fence) -> Fence {
         let method = match &fence.proof {
             Some(OffProof::Power { method, .. }) => {
@@ -373,7 +374,7 @@ impl Procedure<'_, '_> {
 
     fn attempt(&mut self, fence: &mut Fence, frees_address: bool) {
         let methods = self.snapshot.methods_for(self.host, frees_address);
-        // What an attempt that has worked leaves to do shows only once that is stored.
+        // Whether another attempt is needed is known only once a successful one is stored.
         let busy = matches!(self.case.running, Some((_, None | Some(Ok(_)))));
         // A leader does not cut its own power: it resigns, and its successor does.
         if busy
@@ -397,7 +398,7 @@ impl Procedure<'_, '_> {
         self.case.decided.get_or_insert(self.snapshot.now);
     }
 
-    /// Switches off for an attempt, and on without one.
+    /// Switches the host off if `attempt` is given, and on otherwise.
     fn switch(&mut self, attempt: Option<Epoch>, decided: Moment, devices: &[FenceDevice]) {
         let secrets =
             self.snapshot.state.specs.reveal(devices.iter().flat_map(FenceDevice::secrets));
@@ -422,7 +423,7 @@ impl Procedure<'_, '_> {
         {
             return Some(fence);
         }
-        // A migration may have reached it since, which takes a proof of its own.
+        // A migration may have brought the host a newer grant, which needs a proof of its own.
         if state.grants_on(host).next().is_some() {
             return None;
         }

@@ -1,4 +1,4 @@
-//! Freezes and thaws, by command or when a freeze has run its time.
+//! Freezes and thaws, by command or when a freeze expires.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -29,7 +29,7 @@ pub fn is_still_leased(snapshot: Snapshot<'_>, scope: &Scope) -> bool {
         seen.is_some_and(|seen| seen.guarded.is_some() || grant.resolved.lease.is_some())
             && grant.stop.is_none()
             && snapshot.host_state(&grant.host) == HostState::Up
-            // A grant that no longer matches its spec keeps its terms until it stops.
+            // A grant that no longer matches its spec keeps its lease until it stops.
             && specs.services.get(&id.service).is_some_and(|spec| {
                 snapshot.resolved(specs, spec, &grant.actor(id), &grant.host).takeover.is_some()
             })
@@ -38,7 +38,7 @@ pub fn is_still_leased(snapshot: Snapshot<'_>, scope: &Scope) -> bool {
     covered.any(|(id, instance)| instance.grant.as_ref().is_some_and(|grant| is_leased(id, grant)))
 }
 
-/// Anything may have been started by hand meanwhile, so probes are due again.
+/// Ends a freeze and makes probes due again, as anything may have been started by hand meanwhile.
 pub fn thaw(snapshot: Snapshot<'_>, scope: &Scope, txn: &mut TxnBuilder<'_>) {
     if !snapshot.state.freezes.contains_key(scope) {
         return;

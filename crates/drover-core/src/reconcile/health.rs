@@ -28,7 +28,7 @@ impl<'a> Health<'a> {
         Self { context, has_copy }
     }
 
-    /// The reason that a person is told for a decision about this instance.
+    /// Turns the reason for a decision about this instance into the reason shown to the user.
     pub fn explain(&self, id: &InstanceId, instance: &Instance, reason: Reason) -> Reason {
         let state = self.context.snapshot.state;
         let is_last = id.part == Part::Main && !self.has_copy;
@@ -58,8 +58,8 @@ impl<'a> Health<'a> {
         }
     }
 
-    /// The reasons of the instances and the primary that a start waits for. It leaves out those that
-    /// wait for a host in maintenance, unless there are no others.
+    /// Returns the reasons of the instances and the primary that a start waits for. Instances that
+    /// wait for a cordoned host are left out, unless there are no others.
     pub fn awaited(&self) -> Vec<Reason> {
         let mut awaited = Vec::new();
         let mut cordon = Vec::new();
@@ -84,7 +84,8 @@ impl<'a> Health<'a> {
         awaited
     }
 
-    /// A host that handed its services over and then went is missed, unless a job is rebooting it.
+    /// Whether the host is cordoned or leaving. One that handed over its services and was then lost
+    /// counts only while a job is rebooting it.
     fn is_away_on_purpose(&self, host: &HostName) -> bool {
         let snapshot = self.context.snapshot;
         let is_visited = || {
@@ -96,8 +97,8 @@ impl<'a> Health<'a> {
                 && (!snapshot.detector.lost.contains(host) || is_visited()))
     }
 
-    /// Whether the instance is known to run all that it cannot do without. One that only waits for
-    /// its turn to stop, or for another host, does.
+    /// Whether the instance is known to run all of its required resources. That includes one that
+    /// is only waiting for its turn to stop, or for another host.
     pub fn runs(&self, instance: &Instance) -> bool {
         let snapshot = self.context.snapshot;
         instance.grant.as_ref().is_some_and(|grant| {
@@ -148,7 +149,7 @@ impl<'a> Health<'a> {
                 || instance.grant.as_ref().is_some_and(has_failed))
     }
 
-    /// Whether a job that is not held up is at work on the service, or on a host that it leaves.
+    /// Whether an unblocked job is working on the service, or is handing over any host.
     fn is_attended(&self) -> bool {
         let state = self.context.snapshot.state;
         let name = self.context.name;

@@ -1,7 +1,8 @@
-//! Going back in time: after a restore, or when one control host goes on alone.
+//! Starts a new incarnation of the cluster: after a restore, or when one control host goes on
+//! alone.
 //!
-//! Invariant: nothing exclusive starts until every host has told what it runs, or is proved off.
-//! The store's grants are then replaced by what the hosts said.
+//! Invariant: nothing exclusive starts until every host has reported what it runs, or is proved
+//! off. The store's grants are then replaced by those in the recovery reports.
 
 use drover_model::{Cordon, EventKind, HostName, InstanceId, Part, Role, Takeover};
 use jiff::Timestamp;
@@ -47,7 +48,7 @@ pub fn begin(state: &ClusterState, me: &Identity, wall: Timestamp, budget: Budge
     txn.finish()
 }
 
-/// Brings the host's grants in line with its account, over as many writes as that takes.
+/// Brings the host's grants in line with its recovery report, over as many writes as that takes.
 pub fn take_recovery_report(
     snapshot: Snapshot<'_>,
     host: &HostName,
@@ -67,7 +68,8 @@ pub fn take_recovery_report(
         return;
     }
     let account = snapshot.detector.sessions.get(host).and_then(|session| session.account.as_ref());
-    // Two hosts may name one instance, and the second must see what the first has left.
+    // Take one report per write: two hosts may name one instance, and the second report must see
+    // the result of the first.
     let Some(account) =
         account.filter(|report| report.incarnation == incarnation && txn.services.is_empty())
     else {
@@ -81,7 +83,7 @@ pub fn take_recovery_report(
     }
     for order in &account.orders {
         let id = instance_of(state, host, order);
-        // Of two grants the later counts. The other is in no orders, and so stops.
+        // Of two grants the later wins. The other drops out of its host's orders, and so stops.
         let stored = state.instances.get(&id).and_then(|instance| instance.grant.as_ref());
         if stored.is_none_or(|grant| grant.epoch < order.epoch) && !txn.is_full() {
             let grant = grant_of(snapshot, host, order);
@@ -141,7 +143,7 @@ fn grant_of(snapshot: Snapshot<'_>, host: &HostName, order: &Order) -> Option<Gr
     })
 }
 
-/// Holds back what the account of some host could still prove wrong.
+/// Holds back a decision that a missing recovery report could still prove wrong.
 pub fn once_accounted(
     context: &ServiceContext<'_>,
     id: &InstanceId,
@@ -165,7 +167,7 @@ pub fn once_accounted(
         (Some(host), _) => wait(Reason::AwaitsRecoveryReport(host.clone())),
         (None, Some(host)) if is_exclusive && state.unaccounted.contains(host) => in_doubt(host),
         (None, None) if is_exclusive && context.wanted => in_doubt(first),
-        // What is stopped now could not start again.
+        // An instance stopped now could not restart until every host has reported or is proved off.
         (None, Some(_)) if is_exclusive && context.wanted && decision.act.stops() => {
             in_doubt(first)
         }

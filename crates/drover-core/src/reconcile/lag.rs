@@ -5,18 +5,18 @@ use drover_model::{InstanceId, Part};
 use super::context::ServiceContext;
 use crate::protocol::{Disruption, Grant};
 
-/// What it takes to catch up.
+/// What an instance must do to catch up with its spec.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Lag {
     Reload,
-    /// What follows its promotion restarts, and its replica goes on.
+    /// The primary's resources restart, while the replica keeps running.
     Primary,
     Restart,
-    /// It restarts so that the standby resources beneath it can.
+    /// The instance restarts so that the standby resources beneath it can restart.
     Standby,
 }
 
-/// Whether nothing else is about to take it off its host.
+/// Whether the instance stays on its host: it is not stopping, moving or surplus.
 pub fn stays(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant) -> bool {
     let state = context.snapshot.state;
     grant.stop.is_none()
@@ -25,7 +25,7 @@ pub fn stays(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant) -> bo
         && context.spec_for(id, &state.instances[id]).is_some()
 }
 
-/// For an instance proper, with the other parts on its host.
+/// How a `Part::Main` instance lags, counting the primary and standby parts on its host.
 pub fn lag(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant) -> Option<Lag> {
     let snapshot = context.snapshot;
     let spec = context.spec.filter(|_| stays(context, id, grant))?;

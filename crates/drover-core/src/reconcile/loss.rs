@@ -30,7 +30,7 @@ pub fn proof(
     }
     let fence =
         context.snapshot.state.fences.get(&grant.host).filter(|fence| grant.epoch <= fence.through);
-    // Nothing says that a host is off while the boot that holds the grant is heard.
+    // A proof that the host is off is ignored while the boot that holds the grant is still heard.
     let is_heard = || {
         context.snapshot.detector.hears_boot(&grant.host, Some(&grant.boot), context.snapshot.now)
     };
@@ -46,7 +46,7 @@ pub fn proof(
     }
 }
 
-/// Keeps an instance from starting while the host that it was taken from turns out to run.
+/// Keeps an instance from starting elsewhere if its old host, reported off, turns out to run.
 pub fn doubt_release(context: &ServiceContext<'_>, instance: &Instance) -> Option<Decision> {
     let Snapshot { state, detector, now, .. } = context.snapshot;
     let Grant { host, boot, .. } = instance.released.as_deref()?;
@@ -110,7 +110,8 @@ pub fn fence(context: &ServiceContext<'_>, grant: &Grant) -> Decision {
     }
 }
 
-/// The grant stays until a replacement has room, so a host that returns sooner keeps its copy.
+/// Decides about a non-exclusive grant on a lost host. The grant stays until the instance is
+/// assigned another host, so a host that returns sooner keeps its copy.
 pub fn lost_replica(
     context: &ServiceContext<'_>,
     id: &InstanceId,

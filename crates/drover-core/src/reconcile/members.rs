@@ -1,4 +1,4 @@
-//! Keeps the member records in step with what is heard, and tells of hosts that come and go.
+//! Updates member records from heartbeats, and emits events for hosts that come and go.
 
 use drover_model::{EventKind, Freeze, HostName, HostState, Scope, Span, listed};
 

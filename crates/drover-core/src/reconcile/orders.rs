@@ -20,17 +20,17 @@ use crate::protocol::{
 use crate::snapshot::Snapshot;
 use crate::state::WorkQueue;
 
-/// The hosts whose orders are worked out in one turn.
+/// The most hosts whose orders are computed in one turn.
 const SLICE: usize = 32;
 
 #[derive(Default)]
 pub struct Dispatcher {
-    /// Those whose orders may have changed.
+    /// The hosts whose orders may have changed.
     pub hosts: WorkQueue<HostName>,
     sent: FxHashMap<HostName, Sent>,
 }
 
-/// A copy of every host's orders would take as much memory as all the grants.
+/// The orders last sent to a host, as a digest: copies would take as much memory as all the grants.
 struct Sent {
     digest: u64,
     revision: Revision,
@@ -60,7 +60,7 @@ impl Dispatcher {
         }
     }
 
-    /// Call at each heartbeat from the host's daemon.
+    /// Resends orders that the host has not acknowledged. Call at each heartbeat from its daemon.
     pub fn repeat(&mut self, turn: &mut Turn<Effect>, snapshot: Snapshot<'_>, host: &HostName) {
         let (Some(sent), Some(session), Some(roster)) =
             (self.sent.get(host), snapshot.detector.sessions.get(host), &snapshot.state.roster)
@@ -79,7 +79,7 @@ fn orders_for(snapshot: Snapshot<'_>, host: &HostName) -> Option<Orders> {
     state.host(host).filter(|_| !state.unaccounted.contains(host))?;
     let granted = |(id, grant): (&InstanceId, &Grant)| {
         let spec = state.specs.services.get(&id.service);
-        // Until the search for other copies is over, a restart here could make a second one.
+        // Until the probe for other copies is over, a restart here could make a second copy.
         let is_probing = id.part == Part::Main
             && spec.is_some_and(probe::is_needed)
             && state.probe(&id.service) != Probe::Done;
@@ -127,7 +127,7 @@ fn orders_for(snapshot: Snapshot<'_>, host: &HostName) -> Option<Orders> {
     })
 }
 
-/// An instance whose turn in a rollout has not come keeps the configs that it was granted.
+/// The grant's resources, with the config versions it was granted until a rollout reaches it.
 fn as_granted(snapshot: Snapshot<'_>, grant: &Grant) -> Vec<Resource> {
     let mut resources = grant.resolved.resources.clone();
     for value in resources.iter_mut().flat_map(Resource::values_mut) {
@@ -142,7 +142,7 @@ fn as_granted(snapshot: Snapshot<'_>, grant: &Grant) -> Vec<Resource> {
     resources
 }
 
-/// The services on the grant's host that it comes after, also by way of services elsewhere.
+/// The services on the grant's host that it depends on, directly or through services elsewhere.
 fn local_supports(snapshot: Snapshot<'_>, grant: &Grant) -> Vec<ServiceName> {
     let mut open: Vec<_> = grant.resolved.after.iter().collect();
     let mut seen = BTreeSet::new();
@@ -159,7 +159,7 @@ fn local_supports(snapshot: Snapshot<'_>, grant: &Grant) -> Vec<ServiceName> {
     local
 }
 
-/// Adds what a grant only names: configs, the host's disks, and where the service's other hosts are.
+/// Fills in what a grant only names: configs, the host's disks and the addresses of peer hosts.
 pub fn filled_in(
     snapshot: Snapshot<'_>,
     host: &HostName,
@@ -220,7 +220,7 @@ fn order(
     }
 }
 
-/// Only OCF agents are told, so the orders of other services do not change with their size.
+/// The clone counts for OCF agents. Other services get none, so scaling leaves their orders alone.
 fn clones(snapshot: Snapshot<'_>, id: &InstanceId, grant: &Grant) -> Option<Clones> {
     let has_agent =
         grant.resolved.resources.iter().any(|resource| matches!(resource.driver, Driver::Ocf(_)));
@@ -236,7 +236,7 @@ fn clones(snapshot: Snapshot<'_>, id: &InstanceId, grant: &Grant) -> Option<Clon
         _ => spec.target(),
     });
     let per_host = spec.and_then(|spec| spec.placement.per_host).unwrap_or(1);
-    // Agents take the number of a clone to be below the count.
+    // OCF agents assume that a clone's number is below the count.
     Some(Clones { count: count.max(id.number.saturating_add(1)), per_host })
 }
 

@@ -8,7 +8,7 @@ use super::probe;
 use crate::protocol::Reason;
 use crate::snapshot::Snapshot;
 
-/// Why the instance may not adopt the copy on that host.
+/// Why the instance may not adopt the copy on the host, or `None` if it may.
 pub fn objection(
     snapshot: Snapshot<'_>,
     spec: &Service,

@@ -39,7 +39,7 @@ pub fn is_current(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant) 
     })
 }
 
-/// The earlier revision that an outdated grant runs: of several alike, the latest sound one.
+/// The earlier revision that an outdated grant runs. If several match, the latest sound one wins.
 pub fn revision_of<'a>(
     context: &ServiceContext<'a>,
     id: &InstanceId,
@@ -56,7 +56,7 @@ fn earlier<'a>(context: &ServiceContext<'a>, number: u32) -> Option<Version<'a>>
     context.snapshot.state.history.earlier(context.name).find(|version| version.number == number)
 }
 
-/// The terms with the resources of an earlier revision, if that can still run on the host.
+/// Resolves the spec with the resources of an earlier revision, if that can still run on the host.
 pub fn resolved_earlier(
     context: &ServiceContext<'_>,
     number: u32,
@@ -75,7 +75,8 @@ pub fn resolved_earlier(
     Some(ResolvedSpec { resources, inputs, ..snapshot.resolved(specs, spec, actor, host) })
 }
 
-/// Gives a new grant an earlier revision, if that is its due. Says which.
+/// Gives a new grant an earlier revision if a pin or a halted rollout calls for it, and returns the
+/// revision's number.
 pub fn hold_back(context: &ServiceContext<'_>, id: &InstanceId, grant: &mut Grant) -> Option<u32> {
     let state = context.snapshot.state;
     let instance = state.instances.get(id);

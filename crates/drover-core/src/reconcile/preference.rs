@@ -16,7 +16,7 @@ pub fn is_misplaced(context: &ServiceContext<'_>, spec: &Service) -> bool {
     }
 }
 
-/// Every host to which `giveback` might now take an instance, or the primary.
+/// Every host to which `giveback` might now move an instance, or the primary.
 pub fn better_hosts(context: &ServiceContext<'_>, spec: &Service) -> BTreeSet<HostName> {
     let snapshot = context.snapshot;
     let allocations = &context.snapshot.state.allocations;

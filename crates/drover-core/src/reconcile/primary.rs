@@ -50,7 +50,8 @@ fn has_lost_its_history(context: &ServiceContext<'_>) -> bool {
         && replication.incarnation < context.snapshot.state.head.incarnation
 }
 
-/// Such a replica is not replaced by an empty one, as it may be the only one fit to be promoted.
+/// Whether the replica holds current data. Such a replica is not replaced by an empty one, as it
+/// may be the only one fit for promotion.
 pub fn holds_current_copy(context: &ServiceContext<'_>, id: &InstanceId) -> bool {
     let (Some(spec), Some(instance)) = (
         context.spec.filter(|_| context.is_promotable()),
@@ -62,7 +63,7 @@ pub fn holds_current_copy(context: &ServiceContext<'_>, id: &InstanceId) -> bool
         .assigned_host
         .as_ref()
         .filter(|host| context.service_state.replication.current.contains(*host));
-    // Where it can never start again, it would only keep a command from choosing another.
+    // A replica that can never start on its host again would only block a move by command.
     current.is_some_and(|host| instance.grant.is_some() || context.snapshot.keeps(id, spec, host))
 }
 
@@ -152,7 +153,7 @@ pub fn promote(
         {
             wait(Reason::UnknownReplication)
         }
-        // With no history to go by, every replica has its say first.
+        // With no replication state to go by, wait until every replica has started.
         _ if replication.current.is_empty()
             && (coming().next().is_some() || replicas.len() < spec.target() as usize) =>
         {
@@ -205,7 +206,7 @@ pub fn end_primary(
         decide::decide_alone(context, replica, &state.instances[replica])
         && act.stops()
     {
-        // Stopping last leaves it the one copy that is known to be whole.
+        // The primary stops last, so that it remains the one copy known to be complete.
         let mut others = state.grants_of(context.name).filter(|(_, grant)| grant.host != *host);
         let is_going = |(id, grant): (_, &Grant)| {
             snapshot.host_state(&grant.host) == HostState::Up
@@ -236,7 +237,7 @@ pub fn end_primary(
     }
 }
 
-/// Holds a start or a stop back until the primary is out of its way and the replicas know of it.
+/// Delays a start or stop until a primary on that host is demoted and the replicas are notified.
 pub fn in_concert(
     context: &ServiceContext<'_>,
     id: &InstanceId,
@@ -249,7 +250,7 @@ pub fn in_concert(
         (act, Some(grant)) if act.stops() => (&grant.host, false),
         _ => return decision,
     };
-    // A primary that has lost its replica must not find a new one under it either.
+    // Starts wait too: a primary that has lost its replica must not get a new one beneath it.
     if id.part == Part::Main
         && state.primary_of(context.name).is_some_and(|grant| grant.host == *host)
     {
@@ -300,7 +301,7 @@ pub fn notice(
     context.is_promotable().then(|| Notice { done, action, host: host.clone() })
 }
 
-/// The lineage that this primary, which is up and heard, bears witness to.
+/// Works out which replicas are in sync with this primary, which must be up and heard.
 pub fn replication_under(context: &ServiceContext<'_>, primary: &Grant) -> Replication {
     let snapshot = context.snapshot;
     let replication = &context.service_state.replication;

@@ -1,8 +1,8 @@
-//! The search for copies of an exclusive service that run outside Drover's control.
+//! Probes for copies of an exclusive service that run outside Drover's control.
 //!
-//! It precedes the first grant, follows a thaw or a change of resources, and goes on for as long as
-//! a service waits for a command. It covers the hosts
-//! that the placement allows: elsewhere, the same mount point or data folder may be another's.
+//! A probe precedes the first grant, follows a thaw or a change of resources, and goes on while a
+//! service waits for a command. It covers only the hosts that the placement allows: elsewhere, the
+//! same mount point or data folder may belong to another service.
 
 use drover_model::{Epoch, HostName, HostState, Orchestrate, Service};
 
@@ -20,7 +20,7 @@ pub enum ProbeResult {
     Pending(Vec<HostName>),
     /// These hosts hold a copy without a grant.
     Found(Vec<HostName>),
-    /// Nothing was found, which is yet to be stored.
+    /// Nothing was found, and that result has yet to be stored.
     Finished,
 }
 
@@ -31,13 +31,13 @@ pub fn is_needed(spec: &Service) -> bool {
             .any(|(.., resource)| resource.exists_outside() && !resource.standby)
 }
 
-/// Whether the host is asked. One that holds the grant already checks its copy.
+/// Whether the probe covers the host. A host that holds a grant already checks its own copy.
 pub fn covers(snapshot: Snapshot<'_>, spec: &Service, host: &HostName) -> bool {
     snapshot.feasibility(spec).allows(host)
         && snapshot.state.grants_of(&spec.name).all(|(_, grant)| grant.host != *host)
 }
 
-/// Whether its search has found a copy on the host, or has yet to hear from there.
+/// Whether the service's probe has found a copy on the host, or may still find one.
 pub fn may_find(snapshot: Snapshot<'_>, spec: &Service, host: &HostName) -> bool {
     ProbeResult::all(snapshot, spec).iter().any(|probe_result| match probe_result {
         ProbeResult::Due(hosts) | ProbeResult::Found(hosts) => hosts.contains(host),
@@ -47,7 +47,7 @@ pub fn may_find(snapshot: Snapshot<'_>, spec: &Service, host: &HostName) -> bool
 }
 
 impl ProbeResult {
-    /// One for each instance, or none when there is nothing to look for.
+    /// Returns one result per instance, or none when there is nothing to look for.
     pub fn all(snapshot: Snapshot<'_>, spec: &Service) -> Vec<Self> {
         let state = snapshot.state;
         let rounds = snapshot.state.service_state(&spec.name).probed.clone();
@@ -56,7 +56,7 @@ impl ProbeResult {
             .filter(|host| {
                 covers(snapshot, spec, host) && snapshot.host_state(host) != HostState::Fenced
             })
-            // A host that was set aside may be off for weeks. It is probed when it is recalled.
+            // A cordoned host may be off for weeks. It is probed when it is uncordoned.
             .filter(|host| state.cordon(host).is_none() || !snapshot.detector.lost.contains(*host))
             .cloned();
         let instances = spec.target().max(1) as usize;
@@ -74,7 +74,8 @@ impl ProbeResult {
                         .instances
                         .get(&spec.name.instance(number))
                         .and_then(|instance| instance.grant.as_ref());
-                    // With a copy serving, waiting for a lost host would only keep restarts from it.
+                    // While a copy serves, waiting for a lost host would only block that copy's
+                    // restarts.
                     let is_excused = |host: &HostName| {
                         grant.is_some_and(|grant| grant.serves())
                             && snapshot.detector.lost.contains(host)
@@ -137,7 +138,7 @@ pub fn follow_probe(
     }
 }
 
-/// Looks out for a start by hand while a service that is not orchestrated waits for a command.
+/// Watches for a start by hand while a service without `orchestrate: ha` waits for a command.
 pub fn watch(
     context: &ServiceContext<'_>,
     idle: bool,

@@ -1,7 +1,8 @@
-//! What is provisioned where, and the errands that change that.
+//! Tracks what is provisioned where, and decides the provisioning runs that change that.
 //!
-//! An instance provisions its own host as it starts, under its grant. Errands visit the other hosts,
-//! one at a time, for as long as a job asks for them. What is shared is made first and removed last.
+//! An instance provisions its own host as it starts, under its grant. Provisioning runs cover the
+//! other hosts, one at a time, while a job asks for them. Shared storage is made first and removed
+//! last.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +16,7 @@ use super::decide::{Act, Decision, decided, wait};
 use crate::protocol::{Provisioned, Reason};
 
 pub enum Provisioning {
-    /// No job asks for one, or all are done.
+    /// No job asks for a provisioning run, or all runs are done.
     None,
     Due {
         action: Action,
@@ -23,7 +24,7 @@ pub enum Provisioning {
         host: HostName,
         resources: Vec<Resource>,
     },
-    /// Why the hosts that are left cannot be visited.
+    /// No run is possible on any remaining host, for the reason given.
     Impossible(String),
 }
 
@@ -50,7 +51,7 @@ fn provisionable(context: &ServiceContext<'_>, number: u32, host: &HostName) -> 
         .unwrap_or_default()
 }
 
-/// Whether the instances of the service share it, and not only the hosts of one instance.
+/// Whether all instances of the service share the resource, not just the hosts of one instance.
 fn is_common(context: &ServiceContext<'_>, resource: &Resource) -> bool {
     is_shared(resource)
         && resource.driver.storage().is_none()
@@ -88,7 +89,7 @@ pub fn to_provision(
         .collect()
 }
 
-/// Whether one instance must go ahead of the others.
+/// Whether one instance must start alone, because some resource is not yet provisioned anywhere.
 pub fn awaits_first_provision(context: &ServiceContext<'_>, spec: &Service) -> bool {
     let done = context.service_state.provisioned_on.values().flat_map(|hosts| hosts.values());
     let is_due = |resource: &Resource| !done.clone().any(|done| done.contains_key(&resource.name));
@@ -125,7 +126,7 @@ fn sites(
         .collect()
 }
 
-/// For each instance and site: whether anything is provisioned there, or has to be.
+/// How many of the hosts that the service's instances need are provisioned: all, some or none.
 pub fn provisioned(context: &ServiceContext<'_>) -> Option<Extent> {
     let spec = context.spec?;
     let state = context.snapshot.state;
@@ -181,7 +182,7 @@ fn provisions<'s>(
     })
 }
 
-/// Only what no longer runs, and is not wanted again.
+/// The unprovisioning runs that are left, for surplus instances or a whole unprovisioned service.
 fn unprovisions(
     context: &ServiceContext<'_>,
     spec: &Service,
@@ -193,7 +194,7 @@ fn unprovisions(
     numbers.flat_map(move |(number, hosts)| {
         let mut places: Vec<_> = hosts.iter().collect();
         places.sort_by_key(|(_, done)| done.values().any(|shared| *shared));
-        // The leader waits for the others, even for those that cannot be reached.
+        // The host that removes shared storage waits for the others, even unreachable ones.
         let others = places.iter().filter(|(_, done)| !done.values().any(|shared| *shared)).count();
         places.into_iter().take(others.max(1)).map(move |(host, _)| {
             let mut resources = provisionable(context, *number, host);

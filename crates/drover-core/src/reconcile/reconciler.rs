@@ -1,6 +1,6 @@
 //! Turns the decisions about services into writes and into questions for the solver.
 //!
-//! All that it keeps in memory is a hint or a timer, which a new leader can do without.
+//! The reconciler keeps only hints and timers in memory, which a new leader can do without.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,7 +25,7 @@ use crate::schedule::Allocations;
 use crate::snapshot::Snapshot;
 use crate::state::WorkQueue;
 
-/// The services that are decided in one turn.
+/// The most services that are decided in one turn.
 const SLICE: usize = 256;
 
 #[derive(Default)]
@@ -33,7 +33,7 @@ pub struct Reconciler {
     pub services: WorkQueue<ServiceName>,
 
     timers: BTreeSet<(Moment, ServiceName)>,
-    /// When this leader first saw each mark.
+    /// When this leader first saw each host failure.
     failures_seen: BTreeMap<Epoch, Moment>,
     /// The services whose next records are too large for the store, and why.
     unstorable: BTreeMap<ServiceName, Unstorable>,
@@ -41,12 +41,12 @@ pub struct Reconciler {
     pub scheduler: Scheduler,
 }
 
-/// Sees to the changes that are no recovery, and so must take their turn with other planned work.
+/// Handles changes other than recovery, which must queue with other planned work.
 pub trait PlannedWork {
-    /// Some instance of the service lags behind its spec.
+    /// Called when some instance of the service lags behind its spec.
     fn roll_out(&mut self, context: &ServiceContext<'_>, txn: &mut TxnBuilder<'_>);
 
-    /// Gives when to look again, if the service is to return to hosts that it prefers.
+    /// Returns when to check again, if the service should move back to hosts that it prefers.
     fn give_back(
         &mut self,
         context: &ServiceContext<'_>,
@@ -56,7 +56,7 @@ pub trait PlannedWork {
 
 struct Unstorable {
     why: String,
-    /// The chunks of specs under which that was found.
+    /// The spec chunks that were current when the write failed.
     chunks: Range<u64>,
     retry_at: Moment,
 }
@@ -111,7 +111,8 @@ impl Reconciler {
         Some(format!("nothing can be done for {names}: {}", first.why))
     }
 
-    /// A service that was too large is tried again after `retry_after`, or under other specs.
+    /// Whether to reconcile the service. One that was too large is retried after `retry_after`, or
+    /// when the specs change.
     fn is_storable(&mut self, snapshot: Snapshot<'_>, name: &ServiceName) -> bool {
         let holds = |found: &Unstorable| {
             found.chunks == snapshot.state.head.chunks && found.retry_at > snapshot.now
@@ -123,7 +124,7 @@ impl Reconciler {
         true
     }
 
-    /// Tells of a service whose records are too large, and keeps it from holding up the others.
+    /// Reports a service whose records are too large, and skips it so that it blocks no others.
     fn set_aside(
         &mut self,
         snapshot: Snapshot<'_>,
@@ -194,7 +195,7 @@ impl Reconciler {
                 );
             match &decision.act {
                 Act::Place => _ = self.scheduler.unplaced.insert(id.clone()),
-                // Those granted in this same write are not yet counted as starting.
+                // `vacant_starts` does not count the instances granted in this same write.
                 Act::Grant(_)
                     if id.part == Part::Main && *context.probe_result(id) == ProbeResult::Clear =>
                 {
@@ -294,7 +295,7 @@ impl Reconciler {
             self.failures_seen.retain(|_, seen| snapshot.now.since(*seen) < retry_after * 2);
         }
         service_state.host_failures.retain(|_, mark| {
-            // Time brings no host the copy that it missed.
+            // A missed copy does not expire, since waiting does not bring the host the data.
             if let Some(source) = &mark.missed_copy_of {
                 return snapshot.state.instances.contains_key(source);
             }
@@ -348,7 +349,7 @@ impl Reconciler {
                 self.services.due.insert(spec.name.clone());
                 break;
             }
-            // Unlike a search's answer, these are not rechecked, so each must allow for the last.
+            // Nothing rechecks these assignments later, so each must count the earlier ones.
             let name = allocations.spec_index.host_name(host).clone();
             if snapshot.feasibility_in(allocations, spec).takes(host) {
                 allocations.to_mut().record(&id, Some(&name));

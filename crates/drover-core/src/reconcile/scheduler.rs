@@ -1,7 +1,7 @@
-//! Asks for searches, and stores what they find.
+//! Asks for placement searches, and stores the assignments that they find.
 //!
-//! Invariant: an answer is rechecked whole against the books as they then are, and nothing else is
-//! booked until all of it is stored. So two answers never take the same room.
+//! Invariant: an answer is rechecked whole against the current allocations, and nothing else is
+//! assigned until all of it is stored. So two answers never take the same capacity.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -20,19 +20,20 @@ pub struct Scheduler {
     asked: Option<(Ticket, BTreeSet<InstanceId>)>,
     /// The answers that are yet to be stored.
     proposed: VecDeque<Found>,
-    /// Whether the first of those has passed its recheck.
+    /// Whether the first proposal has passed its recheck.
     checked: bool,
-    /// Whether the first of those is what an accepted change was promised.
+    /// Whether the first proposal holds the assignments promised to an accepted change of specs.
     keeps_promise: bool,
 }
 
 impl Scheduler {
-    /// Whether the stored bookings are all there is to know.
+    /// Whether no proposal is pending, so that the stored assignments are complete.
     pub fn is_settled(&self) -> bool {
         self.proposed.is_empty()
     }
 
-    /// Call before anything else is decided.
+    /// Puts the assignments promised to an accepted change first. Call before deciding anything
+    /// else.
     pub fn notice_promise(&mut self, snapshot: Snapshot<'_>) {
         if !(self.keeps_promise || snapshot.state.head.promised.is_empty()) {
             self.unplaced.retain(|id| !snapshot.state.promised.contains_key(id));
@@ -100,7 +101,8 @@ impl Scheduler {
         });
     }
 
-    /// Stores the proposals that still hold. The services of those that do not must be decided anew.
+    /// Stores the proposals that still hold, and marks their services dirty whether they hold or
+    /// not.
     pub fn store(
         &mut self,
         snapshot: Snapshot<'_>,
@@ -111,7 +113,8 @@ impl Scheduler {
         while let Some(Found { assignments, refused }) = self.proposed.front_mut() {
             if !std::mem::replace(&mut self.checked, true) {
                 dirty.extend(assignments.keys().map(|id| id.service.clone()));
-                // A promise is kept even on a host that has since closed: recovery deals with that.
+                // A promise is kept even if its host has since become unusable: recovery handles
+                // that.
                 let mut allocations = if self.keeps_promise {
                     snapshot.state.allocations.without_barriers()
                 } else {
@@ -125,7 +128,7 @@ impl Scheduler {
             let is_assigned = |(id, host): &(&InstanceId, &Option<_>)| {
                 stored(id).and_then(|instance| instance.assigned_host.as_ref()) == host.as_ref()
             };
-            // They are stored in order, so a long answer is not read whole for each write.
+            // Assignments are stored in order, so dropping the stored ones avoids rescanning them.
             while assignments.first_key_value().as_ref().is_some_and(is_assigned) {
                 assignments.pop_first();
             }

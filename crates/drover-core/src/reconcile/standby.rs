@@ -31,7 +31,8 @@ pub fn wants_standby(context: &ServiceContext<'_>) -> bool {
 pub fn is_standby_ready(context: &ServiceContext<'_>, spec: &Service, host: &HostName) -> bool {
     match context.snapshot.state.grant_at(context.name, Part::Standby, host) {
         Some((id, grant)) => {
-            // While another instance keeps them as they are, a failover must not wait for its turn.
+            // Outdated standby resources count as ready while another instance uses them, so that a
+            // failover does not wait for the rollout.
             let is_kept =
                 || {
                     context.snapshot.state.grants_of(context.name).any(|(_, grant)| {
@@ -69,7 +70,7 @@ pub fn start_standby(
     match instance.assigned_host.as_ref().filter(|_| wants_standby(context)) {
         None => wait(Reason::Stopped),
         Some(_) if !state.may_act_on(id, None) => wait(Reason::Frozen),
-        // Its former spec may have counted them among its other resources.
+        // A grant from an earlier spec may still run these resources as ordinary ones.
         Some(host)
             if state.grant_at(context.name, Part::Main, host).is_some_and(|(_, grant)| {
                 grant.resolved.resources.iter().any(|resource| is_standby(&resource.name))
@@ -88,7 +89,7 @@ pub fn start_standby(
     }
 }
 
-/// Whether a command has stopped some of them on a host that the service has since been given.
+/// Whether a command has stopped standby resources that an instance assigned there now waits for.
 fn is_held_in_the_way(context: &ServiceContext<'_>, grant: &Grant) -> bool {
     let mut assigned = context
         .snapshot

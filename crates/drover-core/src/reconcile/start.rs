@@ -35,7 +35,7 @@ pub fn ungranted(
         }
         _ => None,
     };
-    // Part of a service, or a probe that failed, is no sign that anybody wants it running.
+    // A partial copy or a failed probe is no sign that anybody wants the service running.
     let is_watched = idle.is_some() && matches!(context.service_state.probe, Probe::Watching(_));
     let awaits_command = matches!(idle, Some(Reason::Untold | Reason::NotPreferred(_)));
     let is_meant = |host| !(is_watched || awaits_command) || is_running_on(context, id, host);
@@ -51,7 +51,7 @@ pub fn ungranted(
             if let Some(objection) = ownership::objection(snapshot, spec, id, &hosts[0]) {
                 return wait(idle.unwrap_or(objection));
             }
-            // Nor is it a reason to start what no host has room for.
+            // A partial copy or a failed probe does not justify a start if no host has capacity.
             let is_doubtful = idle.is_none()
                 && instance.assigned_host.is_none()
                 && !is_running_on(context, id, &hosts[0]);
@@ -111,7 +111,7 @@ pub fn ungranted(
     }
 }
 
-/// Whether a probe has found all of the instance there.
+/// Whether a probe has found the whole instance running on the host.
 pub fn is_running_on(context: &ServiceContext<'_>, id: &InstanceId, host: &HostName) -> bool {
     let (Probe::Running(first) | Probe::Watching(first)) = context.service_state.probe else {
         return false;
@@ -122,13 +122,13 @@ pub fn is_running_on(context: &ServiceContext<'_>, id: &InstanceId, host: &HostN
         .is_some_and(|seen| seen.phase == Phase::Running)
 }
 
-/// Why `orchestrate: start` does not start it there.
+/// Why `orchestrate: start` does not start the instance on this host.
 fn stays_put(context: &ServiceContext<'_>, spec: &Service, host: &HostName) -> Option<Reason> {
     (!spec.prefers(host) && context.snapshot.feasibility(spec).allows(host))
         .then(|| Reason::NotPreferred(host.clone()))
 }
 
-/// Why an instance that goes nowhere else cannot start on its host.
+/// Why an instance that cannot move is unable to start on its host.
 pub fn kept_off(context: &ServiceContext<'_>, host: &HostName) -> Reason {
     match context.service_state.host_failures.get(host) {
         Some(mark) => Reason::FailedEverywhere(format!("on {host}, {}", mark.fault)),
@@ -142,7 +142,8 @@ pub fn kept_off(context: &ServiceContext<'_>, host: &HostName) -> Reason {
     }
 }
 
-/// A service that turns exclusive, or stops being so, never overlaps its former self.
+/// Whether a grant conflicts with the spec: one from before a change of exclusivity or topology, or
+/// an exclusive provisioning run.
 pub fn clashes(context: &ServiceContext<'_>, spec: &Service) -> bool {
     *context.clashes.get_or_init(|| {
         let mut parts = context.snapshot.state.every_part_of(context.name);
@@ -227,7 +228,7 @@ fn is_up(context: &ServiceContext<'_>, Dependency { service, host }: &Dependency
     let needed = spec.map_or(1, Service::minimum) as usize;
     let grants =
         state.grants_of(service).filter(|(_, grant)| host.iter().all(|host| grant.host == *host));
-    // One that is about to move would be gone before its dependent is up.
+    // A dependency that is about to move would be gone before its dependent is up.
     let stays =
         |id, grant: &Grant| !(state.moving.contains(id) && state.may_act_on(id, Some(&grant.host)));
     grants.filter(|(id, grant)| snapshot.serves(grant) && stays(*id, grant)).take(needed).count()
@@ -236,7 +237,7 @@ fn is_up(context: &ServiceContext<'_>, Dependency { service, host }: &Dependency
             || state.primary_of(service).is_some_and(|grant| snapshot.serves(grant)))
 }
 
-/// Whether it names a host that its service has no room on.
+/// Whether the dependency names a host that its service will not run on.
 fn is_elsewhere(context: &ServiceContext<'_>, Dependency { service, host }: &Dependency) -> bool {
     let state = context.snapshot.state;
     host.as_ref().zip(state.specs.own_service(service)).is_some_and(|(host, spec)| {
@@ -265,7 +266,7 @@ pub fn may_find_host(context: &ServiceContext<'_>, id: &InstanceId, spec: &Servi
             .is_some()
 }
 
-/// Seeks another host for an instance that stays as it is until one is found.
+/// Seeks another host for an instance, which stays as it is until one is found.
 pub fn replace(
     context: &ServiceContext<'_>,
     id: &InstanceId,
@@ -295,7 +296,7 @@ fn place(
         let refusal = if has_failed { Reason::FailedEverywhere } else { Reason::NoHost };
         return decided(Act::Place, instance.refused.clone().map_or(Reason::Placing, refusal));
     }
-    // A host that missed its last copy is why it cannot go on. Else its own failure is.
+    // Report a host that missed the instance's last copy first, then a failure on its own host.
     let host_failures = context.service_state.host_failures.iter();
     let telling = host_failures.max_by_key(|(host, mark)| {
         let is_own = instance.assigned_host.as_ref() == Some(host);

@@ -44,7 +44,7 @@ pub fn service_status(snapshot: Snapshot<'_>, name: &ServiceName) -> ServiceStat
     if let Some(merged) = levels.into_iter().reduce(|a, b| (agree(a.0, b.0), agree(a.1, b.1))) {
         (status.summary.availability, status.summary.health) = merged;
     }
-    // A service that only gathers its children is down with the last of them.
+    // A service with no resources of its own is down when all of its children are.
     if !has_resources && status.summary.availability == Some(Level::Down) {
         status.summary.trouble = status.summary.trouble.map(|_| Trouble::Down);
         if status.state == State::Degraded {
@@ -97,7 +97,7 @@ fn own_status(snapshot: Snapshot<'_>, name: &ServiceName) -> ServiceStatus {
         match id.part {
             Part::Main => instances.push(status),
             Part::Standby => standby.push(status),
-            // A replica that is well shows how its promotion fares.
+            // A healthy replica shows the status of its promotion.
             Part::Primary if grant.is_some() => {
                 let replica = instances.iter_mut().find(|instance: &&mut InstanceStatus| {
                     instance.host == status.host && instance.reason_code.is_none()
@@ -114,7 +114,7 @@ fn own_status(snapshot: Snapshot<'_>, name: &ServiceName) -> ServiceStatus {
     }
     let (state, reason_code, reason) = verdict(&context, &reasons);
     let availability = service.availability(context.spec);
-    // A span service with no host to run on has no instance to tell of that.
+    // A span service with no eligible host has no instance to report the trouble.
     let trouble = if reasons.is_empty() && state == State::Blocked {
         Some(Trouble::Down)
     } else {
@@ -210,7 +210,7 @@ fn verdict(
     context: &ServiceContext<'_>,
     reasons: &[(Part, Reason)],
 ) -> (State, Option<ReasonCode>, String) {
-    // Standby resources and errands count only where nothing else is left to tell of.
+    // Standby resources and provisioning runs count only once the service is deleted.
     let counts = |part: Part| part <= Part::Primary || context.spec.is_none();
     let counted = || reasons.iter().filter(|(part, _)| counts(*part)).map(|(_, reason)| reason);
     let worst = counted().rev().max_by_key(|reason| (reason.state(), **reason != Reason::Healthy));

@@ -17,11 +17,11 @@ use crate::protocol::{
     Disruption, Ending, Grant, HostFailure, Instance, Moment, Phase, ServiceState, Trial,
 };
 
-/// A revision is proven once an instance has run it for so long without a restart. An agent gives a
-/// resource its restarts back in half of this time, so no later death leaves it down for good.
+/// A revision is proven once an instance has run it this long without a restart. An agent resets a
+/// resource's restart count in half this time, so a later crash does not leave it down for good.
 const PROVEN_AFTER: Duration = Duration::from_secs(600);
 
-/// Times the trials. A new leader begins again, which only makes a trial longer.
+/// Times the trials. A new leader restarts the timers, which only makes a trial longer.
 #[derive(Default)]
 pub struct Trials(BTreeMap<ServiceName, (Run, Moment)>);
 
@@ -29,7 +29,7 @@ pub struct Trials(BTreeMap<ServiceName, (Run, Moment)>);
 type Run = (u32, Epoch, u32);
 
 impl Trials {
-    /// Ends the service's trial if it is over. Gives the time at which to look again.
+    /// Ends the service's trial if it is over. Returns when to check again.
     pub fn advance(
         &mut self,
         context: &ServiceContext<'_>,
@@ -97,7 +97,8 @@ fn is_being_rolled_out(context: &ServiceContext<'_>) -> bool {
 }
 
 impl Change<'_, '_> {
-    /// Call with each instance as it is stored, and as it is about to be.
+    /// Updates the instance's pin and the service's trial. Call for each instance, with its stored
+    /// record and the one about to be written.
     pub(super) fn keep_revision(&mut self, stored: &Instance, next: &mut Instance) {
         let context = self.context;
         let id = self.id;
@@ -143,7 +144,8 @@ impl Change<'_, '_> {
         pinning::revision_of(context, self.id, grant).map(|version| (version.number, version.sound))
     }
 
-    /// Puts the current revision on trial, unless it is, against the latest sound one up to `ran`.
+    /// Opens a trial of the current revision, unless one is open. The fallback is the latest sound
+    /// revision up to `ran`.
     fn open_trial(&mut self, ran: u32) {
         let revision = pinning::revision(self.context);
         let mut earlier = self.snapshot.state.history.earlier(self.context.name);
@@ -174,7 +176,8 @@ impl Change<'_, '_> {
             || (self.id.part == Part::Primary && replica.is_some_and(|(_, held)| held.restart));
         let ran = self.outdated_revision(grant);
         if let Some((_, false)) = ran {
-            // Nor are they to blame for a start of a bad revision that has been replaced meanwhile.
+            // The host is not to blame for a failed start of a bad revision that was since
+            // replaced.
             self.service_state
                 .host_failures
                 .retain(|_, mark| mark.epoch != grant.epoch || outlasts_revision(mark));
@@ -184,8 +187,8 @@ impl Change<'_, '_> {
         next.pin = Some(pinning::pin_to(context, kept.unwrap_or(pinning::revision(context))));
     }
 
-    /// Sends the instance back if the revision on trial has failed it, and the host is not the
-    /// likelier cause.
+    /// Sends the instance back to the fallback revision if it fails on the one under trial, unless
+    /// the host is the likelier cause.
     fn judge(&mut self, grant: &Grant, next: &mut Instance) {
         let snapshot = self.snapshot;
         let context = self.context;
@@ -205,7 +208,7 @@ impl Change<'_, '_> {
         };
         let why = format!("{id} is unhealthy on {}: {fault}", grant.host);
 
-        // The files of a rejected reload never took effect, so the instance goes on as it runs.
+        // The files of a rejected reload never took effect, so the instance need not restart.
         if let Some(held) = next.grant.as_mut().filter(|held| held.serves())
             && fault.is_rejected_reload()
             && held.directives.requests.is_empty()
@@ -219,7 +222,7 @@ impl Change<'_, '_> {
             return self.halt(&why);
         }
 
-        // A primary's replica answers for the checks of what it promotes.
+        // A failed check of a primary is charged to its replica instead.
         let is_own =
             !(fault.action.is_stop() || id.part == Part::Primary && fault.action == Action::Check);
         let has_given_up = next.grant.is_none() && seen.ending == Some(Ending::Failed) && is_own;
@@ -255,7 +258,7 @@ impl Change<'_, '_> {
         halt(self.context.name, why, self.service_state, self.txn);
     }
 
-    /// Lets a grant that is ending stop in the way that the current spec has for it.
+    /// Gives a grant that is ending the stop settings of the current spec.
     fn mend_stop(&self, grant: &mut Grant) {
         let snapshot = self.snapshot;
         let context = self.context;
@@ -272,7 +275,7 @@ impl Change<'_, '_> {
     }
 }
 
-/// Leaves the service's outdated instances as they are until a command.
+/// Halts the rollout: outdated instances stay as they are until a command resumes it.
 pub fn halt(
     name: &ServiceName,
     why: &str,
@@ -286,7 +289,7 @@ pub fn halt(
     }
 }
 
-/// Whether the mark tells of what was left on its host, which no other revision changes.
+/// Whether the failure is a failed stop or a missed copy, which a change of revision does not fix.
 fn outlasts_revision(mark: &HostFailure) -> bool {
     mark.fault.action.is_stop() || mark.missed_copy_of.is_some()
 }
