@@ -1,4 +1,4 @@
-//! The routes that look at hosts, and those of the cluster's SSH key.
+//! The routes that check hosts, and those of the cluster's SSH key.
 
 use drover_model::{HostName, Resource, ResourceName, Role, Secrets, ServiceName};
 use schemars::JsonSchema;
@@ -11,7 +11,7 @@ pub const PROBE: &str = "/v1/hosts/probe";
 pub const SSH_PUBLIC_KEY: &str = "/v1/ssh-key";
 pub const SSH_PRIVATE_KEY: &str = "/v1/local/ssh-key";
 
-/// The Secret that holds that key, as `public` and `private`.
+/// The Secret that holds the cluster's SSH key, as `public` and `private`.
 pub const SSH_KEY_SECRET: &str = "drover/ssh";
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -76,22 +76,22 @@ pub fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
 pub struct Client {
     /// The state folder.
     pub dir: PathBuf,
-    /// With this, the state folder is not used.
+    /// If this is set, the client connects over the network and ignores the state folder.
     pub remote: Option<Remote>,
 }
 
 /// A cluster that is reached over the network.
 #[derive(Clone, Serialize, serde::Deserialize)]
 pub struct Remote {
-    /// Its control hosts, as `HOST:PORT`.
+    /// The cluster's control hosts, as `HOST:PORT`.
     pub servers: Vec<String>,
-    /// The digest of its CA.
+    /// The digest of the cluster's CA.
     pub pin: String,
     pub token: String,
 }
 
 impl Remote {
-    /// Whichever server connects first.
+    /// Sends the call to whichever server connects first.
     async fn send(&self, call: &Call) -> io::Result<Result<Bytes, Error>> {
         let mut dials = tokio::task::JoinSet::new();
         let mut failure = io::Error::other("it has no server");

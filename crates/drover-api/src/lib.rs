@@ -55,7 +55,7 @@ pub const LOCAL_STATUS: &str = "/v1/local/status";
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Leftover {
     pub instance: drover_model::InstanceId,
-    /// It has survived a stop.
+    /// The instance has survived a stop.
     pub stuck: bool,
 }
 

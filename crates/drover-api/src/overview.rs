@@ -28,7 +28,8 @@ pub struct Within {
 }
 
 impl Within {
-    /// What belongs to no namespace is seen only without the filter.
+    /// Whether the spec passes the filter. A spec outside any namespace passes only if there is
+    /// none.
     pub fn has(&self, id: &SpecId) -> bool {
         self.namespace.iter().all(|all| all.split(',').any(|part| Some(part) == id.namespace()))
     }

@@ -1,4 +1,4 @@
-//! The routes on which one host tells of itself: its disks, its memory, its health and its logs.
+//! The routes on which one host reports its own disks, memory, health and logs.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -63,7 +63,8 @@ impl Installation {
         File::open(path).and_then(|file| file.sync_all()).map_err(cannot_write(path))
     }
 
-    /// A unit that is already there may have been tailored, and stays as it is.
+    /// Installs the systemd units. An existing unit may have been customised, so it is left as it
+    /// is.
     pub fn put_units(&mut self) -> Result<(), Error> {
         self.on_failure(|| drop(systemctl(&["daemon-reload"])));
         for (name, text) in UNITS {

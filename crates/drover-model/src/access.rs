@@ -1,7 +1,7 @@
 //! What the holder of a token may do.
 //!
 //! Invariant: a spec key that is not named here needs the admin of the whole cluster. That holds
-//! for keys that are added later, too. What an operation needs is in its charter.
+//! for keys that are added later, too. `Operation::info` gives the role that an operation needs.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ use crate::{
     Right, Service, Spec, SpecId, Specs, Value, word,
 };
 
-/// The keys that give a service no hold on its host. `*` is any key or item.
+/// The spec keys that give a service no control over its host. `*` matches any key or item.
 const HARMLESS: &str = "name topology replicas start_batch orchestrate disabled size needs placement \
     evictable redundant rollout clear_when_up takeover references status after outlives children \
     resources.*.{name,restarts,optional,unmonitored,disabled,timeout,limits} \
@@ -51,7 +51,7 @@ fn denied(why: String) -> Error {
     ErrorKind::Refused.because(why).help("`drover access whoami` shows the token's roles")
 }
 
-/// The first key that is not among the patterns.
+/// Returns the first key in `value` that matches none of the `HARMLESS` patterns.
 fn stray_key(value: &Json, path: &str) -> Option<String> {
     let patterns = HARMLESS.split(' ').flat_map(|part| {
         let (start, ends) = part.trim_end_matches('}').split_once('{').unwrap_or(("", part));
@@ -86,7 +86,8 @@ impl Rights {
         self
     }
 
-    /// Without a namespace, in the whole cluster.
+    /// Fails unless the token has `role` in the namespace, or in the whole cluster if none is
+    /// given.
     pub fn need(&self, role: Access, namespace: Option<&str>) -> Result<(), Error> {
         let own = self
             .namespaces
@@ -109,7 +110,7 @@ impl Rights {
         }
     }
 
-    /// `job` finds a stored job.
+    /// Fails unless these rights allow the operation. `job` looks up a stored job by its id.
     pub fn permit<'a>(
         &self,
         operation: &Operation,
@@ -148,7 +149,7 @@ impl Rights {
         let obstacle = match spec {
             _ if self.root => None,
             Spec::Service(service) => self.overreach(service),
-            // What a program that runs as root reads can make it do anything.
+            // A program that runs as root can be made to do anything through the values it reads.
             Spec::Config(_) | Spec::Secret(_) => {
                 let is_user = |service: &&Service| {
                     service
@@ -182,7 +183,7 @@ impl Rights {
         })
     }
 
-    /// How the service reaches beyond what these rights allow.
+    /// Describes how the service exceeds these rights, if it does.
     fn overreach(&self, service: &Service) -> Option<String> {
         if let Some(key) = stray_key(&json!(service), "") {
             return Some(format!("`{key}` gives a hold on the host"));

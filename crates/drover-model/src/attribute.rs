@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{HostName, ResourceName, ServiceName};
 
-/// Begins the name of an attribute of the whole cluster, which is kept on one of the hosts.
+/// The prefix of a cluster-wide attribute's name. Such an attribute is stored on one of the hosts.
 pub const CLUSTER_WIDE: &str = "crm_config.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -54,9 +54,9 @@ pub struct ResourceEntry {
     pub promoted: Option<bool>,
 }
 
-/// Such as `db_0_pg`, or `db_pg` without a number. Agents put it in file names and patterns, so it
-/// holds only what a Pacemaker id may. An underscore within a name is doubled, which keeps different
-/// resources apart.
+/// The name by which OCF agents know a resource, such as `db_0_pg`, or `db_pg` without a number.
+/// Agents put it in file names and patterns, so it holds only what a Pacemaker id may. An
+/// underscore within a name is doubled, which keeps different resources apart.
 pub fn agent_name(service: &ServiceName, number: Option<u32>, resource: &ResourceName) -> String {
     let number = number.map(|number| number.to_string());
     let parts = service.as_str().split('/').chain(number.as_deref()).chain([resource.as_str()]);
@@ -64,7 +64,7 @@ pub fn agent_name(service: &ServiceName, number: Option<u32>, resource: &Resourc
 }
 
 impl crate::Resource {
-    /// Every copy of a promotable resource has the same one.
+    /// The name by which agents know this resource. All copies of a promotable resource share it.
     pub fn agent_name(&self, service: &ServiceName, number: u32) -> String {
         match &self.driver {
             crate::Driver::Ocf(crate::Ocf { instance: Some(name), .. }) => name.to_string(),
@@ -85,7 +85,7 @@ pub fn score_attribute(service: &ServiceName, resource: &crate::Resource) -> Str
     format!("master-{}", resource.agent_name(service, 0))
 }
 
-/// Pacemaker's spelling, in which infinity is a million.
+/// Parses a score as Pacemaker spells it, where infinity is a million.
 pub fn parse_score(text: &str) -> Option<i64> {
     const INFINITY: i64 = 1_000_000;
     match text.trim_start_matches('+') {

@@ -1,4 +1,4 @@
-//! What a host is, what its cluster needs of it, and how the two compare.
+//! A host's facts, what its cluster needs of it, and the result of comparing the two.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
@@ -50,7 +50,7 @@ pub struct HostNeeds {
 }
 
 impl HostNeeds {
-    /// What any cluster would need.
+    /// The needs that every cluster has of a host in this role.
     pub fn new(name: HostName, role: Role) -> Self {
         Self {
             name,
@@ -118,7 +118,7 @@ pub enum CheckTopic {
 }
 
 impl CheckTopic {
-    /// Those that a package can settle.
+    /// The topics that installing a package can fix.
     pub const PREPARED: [Self; 5] =
         [Self::Clock, Self::Etcd, Self::Engine, Self::ResourceAgents, Self::FenceAgents];
 }

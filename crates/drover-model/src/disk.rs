@@ -156,7 +156,7 @@ pub struct DiskRules {
     pub lights: Vec<(String, Light)>,
 }
 
-/// What is noted of a disk, in a lasting attribute of its host.
+/// A flag on a disk, stored in a permanent attribute of its host.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum DiskMark {
     Retired,
@@ -171,12 +171,12 @@ impl DiskMark {
         }
     }
 
-    /// Each with its disk's id.
+    /// Every disk flag in the attributes, each with its disk's id.
     pub fn all_in(attributes: &Attributes) -> impl Iterator<Item = (Self, &str)> {
         attributes.forever.keys().filter_map(|name| Self::parse(name))
     }
 
-    /// The mark that an attribute's name stands for, with its disk's id.
+    /// Parses an attribute's name into a disk flag and the disk's id.
     pub fn parse(attribute: &str) -> Option<(Self, &str)> {
         match attribute.strip_prefix("disk-")?.split_once('-')? {
             ("retired", id) => Some((Self::Retired, id)),
@@ -198,7 +198,7 @@ pub struct DiskIdentity {
 }
 
 impl DiskIdentity {
-    /// The disk, under whatever path it now has, if it may still be wiped.
+    /// Finds this disk, under whatever path it now has. Fails if it may no longer be wiped.
     pub fn find_in<'a>(&self, disks: &'a [Disk]) -> Result<&'a Disk, Error> {
         let changed = |how: String| {
             let why = format!("the disk {} has changed since the preview: {how}", self.id);

@@ -1,4 +1,4 @@
-//! The kinds of resource. Each has a file with its keys, its checks and its answers to `Kind`.
+//! The kinds of resource. Each has a file with its keys, its checks and its `Kind` implementation.
 
 mod container;
 mod cron;
@@ -43,7 +43,7 @@ macro_rules! drivers {
         }
 
         impl Driver {
-            /// Its key in a spec.
+            /// The driver's key in a spec.
             pub fn key(&self) -> &'static str {
                 match self { $(Self::$variant(_) => $key,)* }
             }
@@ -87,26 +87,26 @@ pub(crate) trait Kind {
     /// Reports whatever the driver would misread or refuse.
     fn check(&self, at: At, report: &mut Report);
 
-    /// Reports what does not suit its service, or the resources before it.
+    /// Reports settings that conflict with the service or with the resources before this one.
     fn check_among(&self, _service: &Service, _own: &Resource, _at: At, _report: &mut Report) {}
 
     /// Visits each text, other than its `values`, that may hold a reference such as `{host}`.
     fn rewrite(&mut self, _change: &dyn Fn(&mut String)) {}
 
-    /// Whether it can be running on a host without Drover having started it there.
+    /// Whether the resource can be running on a host without Drover having started it there.
     fn exists_outside(&self) -> bool;
 
-    /// Whether it can take in changed files without a restart.
+    /// Whether the resource can take in changed files without a restart.
     fn reloads(&self) -> bool {
         false
     }
 
-    /// Whether there is anything for `limits` to hold.
+    /// Whether the resource has processes for `limits` to apply to.
     fn has_processes(&self) -> bool {
         true
     }
 
-    /// What its start runs, if the spec says.
+    /// The program that a start runs, if the spec names one.
     fn program(&self) -> Option<Program> {
         None
     }
@@ -120,13 +120,15 @@ pub(crate) trait Kind {
         Some(("env", self.surroundings()?.env))
     }
 
-    /// The same values. A kind with `values` or `surroundings` must give them here too.
+    /// The mutable form of `values`. A kind with `values` or `surroundings` must implement this
+    /// too.
     fn values_mut(&mut self) -> Option<&mut BTreeMap<String, Value>> {
         None
     }
 }
 
-/// As methods, these reach through the box of a large variant.
+/// Converts a driver to `dyn Kind`. These are methods so that auto-deref sees through boxed
+/// variants.
 trait AsKind: Kind + Sized {
     fn as_kind(&self) -> &dyn Kind {
         self
@@ -148,27 +150,27 @@ impl Driver {
         if let Self::Volume(volume) = self { volume.backing.as_ref() } else { None }
     }
 
-    /// Where the data lies that it creates when it is provisioned, if it creates any.
-    /// For a volume that is known only once `Specs::tailor` has attached it.
+    /// Whether the data that provisioning creates is local or shared, if it creates any. For a
+    /// volume, that is known only after `Specs::render` has attached it.
     pub fn storage(&self) -> Option<Storage> {
         let Self::Volume(_) = self else { return None };
         let is_shared = self.backing().is_some_and(|backing| backing.shared);
         Some(if is_shared { Storage::Shared } else { Storage::Local })
     }
 
-    /// Whether it copies the data of that other resource to the service's other hosts.
+    /// Whether this resource copies the data of `other` to the service's other hosts.
     pub fn replicates(&self, other: &Self) -> bool {
         matches!((self, other), (Self::Sync(sync), Self::Volume(volume)) if sync.volume.as_ref() == Some(&volume.name))
     }
 
-    /// Tells one that replicates where those hosts are, just before it goes into an order.
+    /// Gives a sync driver the addresses of its peers, just before the resource goes into an order.
     pub fn address_peers(&mut self, peers: impl Fn() -> Vec<(HostName, IpAddr)>) {
         if let Self::Sync(mirror) = self {
             mirror.peers = peers();
         }
     }
 
-    /// Whether it runs programs in the background, on a schedule.
+    /// Whether the resource runs programs in the background, on a schedule.
     pub fn is_scheduled(&self) -> bool {
         match self {
             Self::Task(task) => task.is_scheduled(),
@@ -193,7 +195,8 @@ pub enum Program {
 }
 
 impl Program {
-    /// What these resources need. A command may be one that they mount, write or install first.
+    /// The programs that these resources need. A resource may mount, write or install a command
+    /// before it is run.
     pub fn needed_by(resources: &[Resource]) -> impl Iterator<Item = Self> {
         let mut may_appear = false;
         let mut may_be_installed = false;

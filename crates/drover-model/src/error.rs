@@ -1,4 +1,4 @@
-//! What went wrong, and what to do next.
+//! The error type, which says what went wrong and what to do next.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -82,7 +82,7 @@ impl Error {
             .help(help)
     }
 
-    /// Names the command that lists what there is, unless a suggestion was found.
+    /// Sets the help to a command that lists the valid names, unless it already suggests one.
     pub fn or_see(self, command: &str) -> Self {
         if self.help.starts_with("did you mean") {
             self

@@ -52,22 +52,23 @@ const ADDRESS_AGENTS: [&str; 10] = [
     "gcp-vpc-move-vip",
 ];
 
-/// What a fence agent does to a host, from the least to the most.
+/// What a fence agent does to a host, from the weakest effect to the strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FenceKind {
-    /// It switches nothing.
+    /// The agent switches nothing.
     Inert,
-    /// It cuts a path to storage. The host runs on, with its addresses.
+    /// The agent cuts a path to storage. The host keeps running and keeps its addresses.
     Path,
-    /// It leaves a message on a shared disk, on which the host resets itself. Its `status` says
-    /// "off" as soon as the message is written, so only a whole wait after that is proof.
+    /// The agent leaves a message on a shared disk, and the host resets itself on reading it.
+    /// `status` says "off" as soon as the message is written, so only a full wait after that is
+    /// proof.
     PoisonPill,
     Power,
 }
 
 impl FenceKind {
-    /// The agent is a program's name or its path.
+    /// Classifies an agent, given as a program's name or its path.
     pub fn of(agent: &str) -> Self {
         match program_name(agent) {
             "fence_sbd" => Self::PoisonPill,
@@ -83,13 +84,13 @@ impl FenceKind {
     }
 }
 
-/// What a fence device says when it is asked how it stands.
+/// A fence device's answer to a status probe.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ProbeAnswer {
     On,
     Off,
-    /// It answers, but its agent has no `status`.
+    /// The device answers, but its agent has no `status` action.
     Reachable,
     NotInstalled,
     Failed(Failure),
@@ -104,7 +105,7 @@ fn program_name(agent: &str) -> &str {
 }
 
 impl FenceDevice {
-    /// A new `timeout` or `verify` does not make it another outlet.
+    /// Identifies the outlet by agent and parameters, so a new `timeout` or `verify` keeps the id.
     pub fn id(&self) -> DeviceId {
         let outlet = serde_json::to_vec(&(&self.agent, &self.params)).unwrap_or_default();
         DeviceId(format!("{:016x}", digest(&outlet)))
@@ -136,14 +137,14 @@ impl FenceDevice {
 }
 
 impl FenceMethod {
-    /// The most that any of its devices does. A watchdog has no agent, and so no kind.
+    /// The strongest kind among the method's devices. A watchdog has no agent, and so no kind.
     pub fn kind(&self) -> Option<FenceKind> {
         self.devices().iter().map(FenceDevice::kind).max()
     }
 }
 
 impl Resource {
-    /// Whether it answers on an address that moves with it, as far as its spec shows.
+    /// Whether the resource has an address that moves with it, as far as its spec shows.
     pub fn holds_address(&self) -> bool {
         match &self.driver {
             Driver::Ip(_) => true,

@@ -1,4 +1,4 @@
-//! The changes to a host's place in the cluster.
+//! Changes to a host's membership, role, addresses and cordon.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{HostName, Role};
 
-/// A host with this label keeps what it has, and takes nothing new.
+/// A host with this label keeps its instances, but is assigned no new ones.
 pub const NO_SCHEDULE: &str = "_no_schedule";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

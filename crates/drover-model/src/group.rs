@@ -1,4 +1,4 @@
-//! Rules about where services stand to each other.
+//! The Group spec: rules that place services together or apart.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -49,8 +49,8 @@ impl Group {
 }
 
 impl Specs {
-    /// Each group after those that it holds, with its members: those that it lists, and the services
-    /// that name it. A group that is part of a cycle, or holds one that is missing, is left out.
+    /// Lists the groups, inner ones first, each with its members: those that it lists, and the
+    /// services that name it. A group that is part of a cycle, or holds a missing one, is left out.
     pub fn groups_inside_out(&self) -> Vec<(&Group, BTreeSet<SpecId>)> {
         let mut joined = BTreeMap::<&GroupName, Vec<SpecId>>::new();
         for service in self.services.values() {

@@ -58,7 +58,7 @@ impl Hook {
         Span::seconds(30)
     }
 
-    /// Whether it is attached to this operation or event, about these services.
+    /// Whether the hook applies to the operation or event `what` when it concerns these services.
     pub fn is_for<'a>(
         &self,
         what: &str,

@@ -1,4 +1,4 @@
-//! Takes a host's short name for its fully qualified one, and the other way round.
+//! Matches a host's short name to its fully qualified one, and the other way round.
 
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
@@ -18,7 +18,8 @@ impl<'a> FromIterator<&'a HostName> for HostNames<'a> {
 }
 
 impl<'a> HostNames<'a> {
-    /// The host of just that name, or else those that have it with more or less of a domain.
+    /// The host with exactly this name, or else the hosts whose names differ only by a domain
+    /// suffix.
     pub fn candidates(&self, name: &str) -> Vec<&'a HostName> {
         if let Some(host) = self.0.get(name) {
             return vec![host];
@@ -45,7 +46,8 @@ impl<'a> HostNames<'a> {
         self.meant(name)?.ok_or_else(|| Error::unknown("host", name, self.0.keys().copied()))
     }
 
-    /// Gives each name the spelling of its host. One that means none is left for others to refuse.
+    /// Rewrites each name to its host's spelling. An unknown name is left for later checks to
+    /// refuse.
     pub fn respell<'n>(
         &self,
         names: impl IntoIterator<Item = &'n mut HostName>,
@@ -56,7 +58,7 @@ impl<'a> HostNames<'a> {
         Ok(())
     }
 
-    /// The same for Host specs, and then for the services, which may name the hosts of those.
+    /// Respells the names in Host specs first, and then in services, which may name those hosts.
     pub fn respell_specs(&self, specs: &mut [Spec]) -> Result<(), Error> {
         let mut new = Vec::new();
         for spec in &mut *specs {
@@ -74,14 +76,15 @@ impl<'a> HostNames<'a> {
 }
 
 impl HostName {
-    /// Whether that is its name, with as much, more or less of a domain.
+    /// Whether `name` is this host's name, allowing for a longer or shorter domain suffix.
     pub fn answers_to(&self, name: &str) -> bool {
         !HostNames::from_iter([self]).candidates(name).is_empty()
     }
 }
 
 impl Operation {
-    /// Gives each host that it names that host's own spelling. One that joins is named anew.
+    /// Rewrites each host name in the operation to that host's own spelling. The name of a host
+    /// that is joining is left as given.
     pub fn respell_hosts<'a>(
         &mut self,
         known: impl FnOnce() -> HostNames<'a>,
@@ -132,7 +135,7 @@ impl Operation {
 }
 
 impl Service {
-    /// The hosts that it names.
+    /// The host names in the service's spec.
     pub fn hosts_mut(&mut self) -> impl Iterator<Item = &mut HostName> {
         let Placement { hosts, dr_hosts, never_primary, .. } = &mut self.placement;
         let after = self.after.iter_mut().flat_map(|dependency| &mut dependency.host);

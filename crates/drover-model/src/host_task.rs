@@ -60,7 +60,7 @@ impl HostTask {
         Span::seconds(120)
     }
 
-    /// Whether the other hosts can do it long before one that is away.
+    /// Whether the other hosts may do this task long before an absent host does.
     pub fn can_wait(&self) -> bool {
         matches!(self, Self::Install { .. } | Self::Rekey { keys: Keys::Certificates, .. })
     }

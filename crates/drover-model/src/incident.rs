@@ -1,4 +1,4 @@
-//! Reads from the events where the time of each failover went.
+//! Works out from the events how long each phase of a failover took.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -31,7 +31,7 @@ pub struct Phase {
     pub ended_by: String,
 }
 
-/// Oldest first. A lost host was silent for `fail_after` before its event.
+/// Lists the incidents, oldest first. A lost host was silent for `fail_after` before its event.
 pub fn incidents<'a>(
     events: impl Iterator<Item = &'a Event>,
     fail_after: Duration,

@@ -208,7 +208,7 @@ impl JobState {
 }
 
 impl Job {
-    /// The step that is at work.
+    /// The step that is running, if any.
     pub fn step(&self) -> Option<&Step> {
         let is_pre_hook = |step: &Step| matches!(step, Step::Hook { phase: HookPhase::Pre, .. });
         let step = self
@@ -218,14 +218,15 @@ impl Job {
         step.filter(|step| self.stage == Stage::Working || is_pre_hook(step))
     }
 
-    /// Whether it has its locks, and needs a plan to go on.
+    /// Whether the job has its locks, and needs a plan to go on.
     pub fn awaits_plan(&self) -> bool {
         (self.state, self.ending) == (JobState::Running, None)
             && self.stage != Stage::Working
             && self.step().is_none()
     }
 
-    /// The services that obey it now: its own, and a dependency or dependent whose turn it is.
+    /// The services that the job controls now: its own, and the dependency or dependent that its
+    /// current step waits for.
     pub fn commanded(&self) -> impl Iterator<Item = &ServiceName> {
         let step = self.step().filter(|step| !matches!(step, Step::Hook { .. }));
         let own = step.and(self.commands.as_ref());
@@ -248,7 +249,7 @@ impl Job {
         self.log.drain(..self.log.len().saturating_sub(KEPT_NOTES));
     }
 
-    /// Such as "job 7 (service.stop db, by root@h1)".
+    /// Describes the job for messages, such as "job 7 (service.stop db, by root@h1)".
     pub fn title(&self) -> String {
         let what = format!("{} {}", self.operation, self.subject);
         format!("job {} ({}, by {})", self.id, what.trim_end(), self.who)

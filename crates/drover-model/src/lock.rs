@@ -15,7 +15,7 @@ use crate::{is_default, word};
 )]
 #[serde(rename_all = "snake_case")]
 pub enum LockLevel {
-    /// It means whatever those who take it agree on.
+    /// A named lock, which means whatever the jobs that take it agree on.
     Name,
     Cluster,
     Spec,

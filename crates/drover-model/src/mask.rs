@@ -7,12 +7,12 @@ use crate::{SecretText, Specs};
 /// Begins a text whose start was cut off, perhaps within a secret.
 pub const CUT: char = '…';
 const BLANK: &str = "***";
-/// A shorter value would be found everywhere, and its blanks would give it away.
+/// Shorter secrets are not masked: they would match everywhere, and the blanks would reveal them.
 const SHORTEST: usize = 4;
-/// A line or a word of a longer secret, such as the key in a keyring, counts from this length.
+/// A line or word of a longer secret, such as the key in a keyring, is masked from this length on.
 const SHORTEST_PART: usize = 16;
 
-/// The texts to hide, by their first bytes.
+/// The texts to hide, indexed by their first bytes.
 #[derive(Default)]
 pub struct Mask(HashMap<[u8; SHORTEST], Vec<String>>);
 
@@ -63,7 +63,7 @@ impl Mask {
         shown
     }
 
-    /// The length of the longest end of a secret with which the text begins.
+    /// The length of the longest suffix of a secret that `text` begins with.
     fn end_of_secret(&self, text: &str) -> usize {
         let secrets = self.0.values().flatten();
         let ends = secrets.flat_map(|secret| secret.char_indices().map(|(at, _)| &secret[at..]));

@@ -11,8 +11,8 @@ use smol_str::SmolStr;
 
 use crate::wording::quoted;
 
-/// Defines a validated string that reads and writes as plain text. A short one needs no pointer,
-/// which in the maps of a large fleet would cost a cache miss for each comparison.
+/// Defines a validated string that reads and writes as plain text. Short names are stored inline,
+/// since in the maps of a large fleet a pointer would cost a cache miss for each comparison.
 macro_rules! name {
     ($(#[$doc:meta])* $type:ident, $what:literal, $parts:expr) => {
         $(#[$doc])*
@@ -149,12 +149,12 @@ impl ConfigRef {
 }
 
 impl ServiceName {
-    /// Its namespace, and its name within that.
+    /// The service's namespace, and its name within that namespace.
     pub fn split(&self) -> (&str, &str) {
         self.0.split_once('/').unwrap_or(("default", &self.0))
     }
 
-    /// The ids of all parts of all its instances.
+    /// The range of ids that covers every part of every instance of the service.
     pub fn every_instance(&self) -> RangeInclusive<InstanceId> {
         self.instance(0)..=self.instance(0).with(Part::Provisioning, u32::MAX)
     }

@@ -303,7 +303,7 @@ operations! {
     Queue { state: QueueState::Open } => "queue.resume", NOTHING, Urgent, Operator;
     Queue { state: QueueState::Paused } => "queue.pause", NOTHING, Urgent, Operator;
     Queue { state: QueueState::Draining } => "queue.drain", NOTHING, Urgent, Operator;
-    // `Rights::permit` judges these two by their job.
+    // `Rights::permit` judges these two by the job that they refer to.
     Steer { .. } => "job.steer", NOTHING, Urgent, Operator;
     Retry { .. } => "job.retry", NOTHING, Urgent, Admin;
 }

@@ -78,7 +78,7 @@ impl Placement {
         }
     }
 
-    /// Whether the host's name and labels fit. Room, and the rules between services, are not asked.
+    /// Whether the host's name and labels fit. Capacity and rules between services are not checked.
     pub fn allows(&self, host: &HostName, labels: Option<&Labels>) -> bool {
         let has = |(key, value)| labels.and_then(|labels| labels.get(key)) == Some(value);
         self.dr_hosts.contains(host)
@@ -88,7 +88,7 @@ impl Placement {
     }
 }
 
-/// For `placement.pattern`. With none, every host matches.
+/// Builds a matcher for `placement.pattern`. Without a pattern, every host matches.
 pub fn matcher(pattern: Option<&str>) -> impl Fn(&HostName) -> bool + use<> {
     let pattern = pattern.map(glob::Pattern::new);
     move |host| {

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{HostName, SecretRef, Span, is_default};
 
-/// The exit code by which a duty asks to be run again. What it printed says what it waits for.
+/// The exit code by which a procedure step asks to be run again. Its output says what it waits for.
 pub const NOT_YET: i32 = 75;
-/// How the note on an optional duty that failed begins.
+/// The prefix of the note that a job gets when an optional procedure step fails.
 pub const PASSED_OVER: &str = "this step is passed over: ";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

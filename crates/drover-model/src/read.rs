@@ -1,7 +1,7 @@
 //! Reads spec files: either every spec in them, or everything that is wrong with them.
 //!
 //! A file is decoded and split into documents. Each is parsed into a tree, conformed to its kind,
-//! deserialized, and checked for flaws.
+//! deserialized, and validated.
 //!
 //! Only one spec's tree exists at a time. `conform` follows the schema derived from the spec
 //! types, so a new key or kind needs no code here. No input causes a panic.
@@ -40,7 +40,7 @@ pub struct Source {
     pub bytes: Vec<u8>,
 }
 
-/// Specs without flaws of their own, and where they were written.
+/// Specs that are each valid on their own, and where they were written.
 #[derive(Default)]
 pub struct Loaded {
     /// In the order of the files.
@@ -54,13 +54,13 @@ struct Origin {
     outline: Outline,
 }
 
-/// Reads all the sources as one set. References to specs outside it are not errors: they are for
-/// [`crate::Specs::flaws`] to judge, together with the rest of the cluster.
+/// Reads all the sources as one set. References to specs outside it are not errors here:
+/// [`crate::Specs::validation_errors`] checks them, together with the rest of the cluster.
 pub fn load(sources: &[Source]) -> Result<Loaded, Vec<Diagnostic>> {
     read(sources, None)
 }
 
-/// The same, handing each document of another tool's dialect to that.
+/// Like [`load`], but hands each document in another tool's format to `dialect`.
 pub fn load_with(sources: &[Source], dialect: &mut dyn Dialect) -> Result<Loaded, Vec<Diagnostic>> {
     read(sources, Some(dialect))
 }
@@ -73,14 +73,14 @@ fn read(sources: &[Source], dialect: Option<&mut dyn Dialect>) -> Result<Loaded,
 }
 
 impl Loaded {
-    /// Shows a flaw in its file, if its spec is one of these.
+    /// Locates a validation error in its file, if its spec was loaded from these sources.
     pub fn locate(&self, validation_error: &ValidationError) -> Option<Diagnostic> {
         let origin = self.origins.get(&validation_error.spec)?;
         Some(self.files[origin.file].diagnose(&origin.outline.place(validation_error)))
     }
 }
 
-/// The files' text stays out: it may hold secrets.
+/// Leaves out the files' text, which may hold secrets.
 impl std::fmt::Debug for Loaded {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         out.debug_struct("Loaded").field("specs", &self.specs).finish_non_exhaustive()
@@ -93,7 +93,8 @@ struct Reader<'a> {
     loaded: Loaded,
     /// The first problems, each with the number of its file.
     problems: Vec<(usize, Problem)>,
-    /// The first of the others, and their count.
+    /// The file and position of the first problem that is not listed, and the count of such
+    /// problems.
     unlisted: Option<(usize, Position, usize)>,
 }
 
@@ -154,7 +155,7 @@ impl Reader<'_> {
         {
             self.report(file, findings.outline.place(validation_error));
         }
-        // One that is refused as a whole may be huge.
+        // A spec that is refused as a whole may be huge, so it is not kept.
         let is_whole =
             validation_errors.iter().all(|validation_error| !validation_error.path.is_empty());
         if is_whole && !findings.made_up(&["name"]) && !findings.made_up(&["namespace"]) {
@@ -216,7 +217,7 @@ impl Reader<'_> {
 }
 
 impl Source {
-    /// With `\n` for each line end. An error has its line, its cause and its remedy.
+    /// Decodes the file, with `\n` for each line end. An error gives its line, cause and remedy.
     pub fn text(&self) -> Result<String, (usize, String, String)> {
         decode::decode(&self.bytes)
             .map_err(|problem| (problem.at.line as usize, problem.message, problem.help))

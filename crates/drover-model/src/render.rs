@@ -1,4 +1,4 @@
-//! Makes a service's resources into those of one instance on one host.
+//! Renders a service's resources for one instance on one host.
 
 use std::borrow::Cow;
 use std::net::IpAddr;
@@ -20,7 +20,7 @@ impl Resource {
 }
 
 impl Specs {
-    /// The instance's resources there, with overrides, references and volumes filled in.
+    /// The instance's resources on `host`, with overrides, references and volumes filled in.
     pub fn render(
         &self,
         service: &Service,
@@ -88,7 +88,7 @@ impl Value {
     }
 }
 
-/// Leaves alone unknown names, a shell's `${host}` and a template's `{{host}}`.
+/// Fills in references, but not unknown names, a shell's `${host}` or a template's `{{host}}`.
 pub(crate) fn fill_in<'a>(
     text: &mut String,
     within: References,

@@ -113,7 +113,7 @@ pub struct Triggers {
 }
 
 impl Triggers {
-    /// Each that is given, with its key.
+    /// The commands that are set, each with its key.
     pub fn listed(&self) -> impl Iterator<Item = (&'static str, &Vec<String>)> {
         let Self { start, stop, promote, demote, provision, unprovision } = self;
         let keys = ["start", "stop", "promote", "demote", "provision", "unprovision"];
@@ -151,10 +151,10 @@ pub struct File {
 }
 
 impl File {
-    /// What stands for the new file in `validate`.
+    /// The placeholder for the new file's path in a `validate` command.
     pub const DRAFT: &str = "{file}";
 
-    /// Absent if `mode` is malformed.
+    /// The file's permission bits, or `None` if `mode` is malformed.
     pub fn permissions(&self) -> Option<u32> {
         let Some(mode) = &self.mode else {
             return Some(if self.content.secret().is_some() { 0o600 } else { 0o644 });
@@ -259,7 +259,8 @@ impl Resource {
         matches!(&self.driver, Driver::Ocf(ocf) if ocf.migrate)
     }
 
-    /// Where the things lie that provisioning it creates, if it has anything to provision.
+    /// Whether provisioning creates local or shared data, if the resource has anything to
+    /// provision.
     pub fn provisions(&self) -> Option<Storage> {
         let commanded = self.commands.provision.is_some() || self.commands.unprovision.is_some();
         let own = if self.shared { Storage::Shared } else { Storage::Local };

@@ -48,7 +48,8 @@ pub enum RolloutFailure {
 }
 
 impl Rollout {
-    /// The first batch outlasts two failed checks at their default interval.
+    /// How long a batch must stay healthy. By default the first batch waits long enough for two
+    /// checks to fail at their default interval.
     pub fn healthy_for(&self, is_first: bool) -> Span {
         self.healthy_for.unwrap_or(Span::seconds(if is_first { 12 } else { 3 }))
     }
@@ -59,25 +60,25 @@ impl Rollout {
 }
 
 impl Service {
-    /// How many instances must stay up through a stop, when there are so many that can run.
+    /// How many instances must stay up during a stop, given that `count` of them can run.
     pub fn floor(&self, count: usize) -> usize {
         let minimum = self.minimum() as usize;
         let target = self.target() as usize;
         match self.rollout.max_unavailable {
             Some(most) if minimum >= target && minimum > 1 => target.saturating_sub(most as usize),
             _ if minimum > 1 => minimum,
-            // Each of these has an identity of its own, and none stands in for another.
+            // Each failover instance has an identity of its own, so none can replace another.
             _ if self.topology == Topology::Failover => 0,
             _ => usize::from(count > 1),
         }
     }
 
-    /// Whether it would run nothing in place of a spec that runs something.
+    /// Whether this spec has no resources, where `old` had some.
     pub fn empties(&self, old: &Self) -> bool {
         self.resources.is_empty() && !old.resources.is_empty()
     }
 
-    /// The ports of its hosts that its containers publish.
+    /// The host ports that the service's containers publish.
     pub fn host_ports(&self) -> impl Iterator<Item = &str> {
         let ports = self.every_resource().flat_map(|(.., resource)| match &resource.driver {
             Driver::Container(container) => &container.ports[..],
@@ -86,7 +87,7 @@ impl Service {
         ports.filter_map(|port| port.rsplit(':').nth(1))
     }
 
-    /// The other specs that go into its resources, but for pools.
+    /// The Configs, Secrets and Volumes that the service's resources use.
     pub fn inputs(&self) -> impl Iterator<Item = SpecId> {
         let values = self.every_resource().flat_map(|(.., resource)| resource.values());
         values.filter_map(Value::origin).chain(self.volumes().cloned().map(SpecId::Volume))

@@ -90,7 +90,7 @@ texts! {
     Boot: {"type": "string"};
 }
 
-/// Of a file's documents, with every subschema written out in its place.
+/// The schema of a spec file's documents, with every subschema inlined.
 pub fn spec_schema() -> serde_json::Value {
     let settings = schemars::generate::SchemaSettings::draft07()
         .with(|settings| settings.inline_subschemas = true);

@@ -289,7 +289,8 @@ impl Service {
         }
     }
 
-    /// Whether the instance of this number is one too many. For a span service its host decides.
+    /// Whether this instance number is beyond the target. Never true of a span service, whose
+    /// instances follow its hosts.
     pub fn is_surplus(&self, number: u32) -> bool {
         self.topology != Topology::Span && number >= self.target()
     }
@@ -298,7 +299,8 @@ impl Service {
         self.placement.per_host.unwrap_or(1) as usize
     }
 
-    /// How many instances it aims at. A span service has as many as it has hosts.
+    /// The number of instances wanted. A span service ignores this and has one on each of its
+    /// hosts.
     pub fn target(&self) -> u32 {
         match self.replicas {
             Some(Replicas::Exactly(target) | Replicas::Range { target, .. }) => target,
@@ -314,17 +316,17 @@ impl Service {
         }
     }
 
-    /// The services that it comes after.
+    /// The services that this one starts after.
     pub fn parents(&self) -> impl Iterator<Item = &ServiceName> + Clone {
         self.after.iter().map(|after| &after.service)
     }
 
-    /// Those of them that it stops with.
+    /// The parents that this service stops with, which are those that it does not outlive.
     pub fn supports(&self) -> impl Iterator<Item = &ServiceName> + Clone {
         self.parents().filter(|service| !self.outlives.contains(service))
     }
 
-    /// Whether the host is among as many of the first in `placement.hosts` as there are instances.
+    /// Whether the host is among the first in `placement.hosts` that the instances would fill.
     pub fn prefers(&self, host: &HostName) -> bool {
         let hosts = &self.placement.hosts;
         let count = (self.target() as usize).div_ceil(self.per_host().max(1));
@@ -343,7 +345,7 @@ impl Service {
         self.start_batch.unwrap_or(usual) as usize
     }
 
-    /// Its resources and those of its overrides, each with its keys in the spec.
+    /// The resources of the service and its overrides, each with its override's index and its own.
     pub fn every_resource(&self) -> impl Iterator<Item = (Option<usize>, usize, &Resource)> {
         let overrides =
             self.overrides.iter().enumerate().map(|(at, entry)| (Some(at), &entry.resources));

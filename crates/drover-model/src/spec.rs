@@ -294,7 +294,7 @@ impl Host {
 }
 
 impl Spec {
-    /// It changes with the spec. A secret's tells nothing of its values.
+    /// A version that changes with the spec. A Secret's version reveals nothing of its values.
     pub fn version(&self) -> String {
         let content = match self {
             Self::Secret(it) => {
@@ -347,7 +347,7 @@ impl SpecId {
         if let Self::Host(name) = self { Some(name) } else { None }
     }
 
-    /// Absent for the kinds that belong to the whole cluster.
+    /// The spec's namespace, or `None` for the kinds that belong to the whole cluster.
     pub fn namespace(&self) -> Option<&str> {
         let name = match self {
             Self::Service(name) => name.as_str(),
@@ -488,7 +488,7 @@ impl Specs {
         self.hosts.values().flat_map(|host| &host.fence).flat_map(FenceMethod::devices)
     }
 
-    /// The values behind those references that exist.
+    /// Looks up the values of these references, and skips those that do not exist.
     pub fn reveal<'a>(&self, references: impl IntoIterator<Item = &'a SecretRef>) -> Secrets {
         let value = |reference: &SecretRef| {
             let (name, key) = reference.split();

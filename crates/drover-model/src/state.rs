@@ -1,4 +1,4 @@
-//! What the cluster keeps besides specs, where clients see it too: members, freezes and events.
+//! Cluster state other than specs that clients see too: members, freezes and faults.
 
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
@@ -37,13 +37,13 @@ pub struct Peer {
 }
 
 impl Peer {
-    /// Where its daemon listens.
+    /// The addresses on which the host's daemon listens.
     pub fn sockets(&self) -> impl Iterator<Item = SocketAddr> {
         let port = self.port;
         self.addresses.iter().map(move |&ip| SocketAddr::new(ip, port))
     }
 
-    /// Which of its addresses shares a link with `other`: the one with the longest common prefix.
+    /// The host's address that most likely shares a link with `other`, by longest common prefix.
     pub fn address_facing(&self, other: IpAddr) -> Option<IpAddr> {
         let distance = |own: &IpAddr| match (own, other) {
             (IpAddr::V4(own), IpAddr::V4(other)) => Some((own.to_bits() ^ other.to_bits()).into()),
@@ -139,7 +139,7 @@ pub struct Fault {
 }
 
 impl Fault {
-    /// Whether a reload failed for what it was given, so that a restart would fail too.
+    /// Whether a reload rejected its new configuration, so that a restart would fail too.
     pub fn is_rejected_reload(&self) -> bool {
         self.action == Action::Reload && self.failure.severity == crate::Severity::Fatal
     }
@@ -159,7 +159,7 @@ pub fn word(value: &impl Serialize) -> String {
     }
 }
 
-/// "a, b, c", cut short when there are many.
+/// Joins the items as "a, b, c", and cuts the list short after eight.
 pub fn listed<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter();
     let shown: Vec<String> = items.by_ref().take(8).map(|item| item.to_string()).collect();

@@ -23,7 +23,7 @@ pub struct Task {
 /// What some actions must know beyond their own resource.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Around {
-    /// The resource that its `inside` names.
+    /// The container that the resource's `inside` names.
     pub container: Option<Resource>,
     /// For a resource of a promotable service.
     pub peers: Option<Peers>,
@@ -33,7 +33,7 @@ pub struct Around {
     pub notice: Option<Notice>,
     /// The other host of a migration.
     pub partner: Option<HostName>,
-    /// For a stop that has been mended: it ends the one under way, rather than wait for it.
+    /// This stop ends the one under way instead of waiting for it, as its spec has been corrected.
     pub replaces_stop: bool,
 }
 
@@ -130,7 +130,7 @@ pub enum Action {
 }
 
 impl Action {
-    /// Whether it ends the actions that are under way on its resource.
+    /// Whether this action ends the actions that are under way on its resource.
     pub fn is_stop(self) -> bool {
         matches!(self, Self::Stop | Self::Demote)
     }
@@ -179,7 +179,8 @@ impl Failure {
         Self { summary: summary.into(), ..Self::default() }
     }
 
-    /// A program's last line has its verdict, and those before it tell of retries.
+    /// The summary and the last line of stderr, which has the verdict. Earlier lines tell of
+    /// retries.
     pub fn with_last_line(&self) -> String {
         match self.stderr.trim().lines().last() {
             Some(said) => format!("{}: {said}", self.summary),

@@ -47,7 +47,7 @@ impl Display for ValidationError {
     }
 }
 
-/// A path that costs nothing until a flaw is found on it.
+/// A path within a spec, which allocates nothing until a validation error is reported on it.
 #[derive(Clone, Copy)]
 pub(crate) struct At<'a>(Option<(&'a At<'a>, &'a dyn Display)>);
 
@@ -71,7 +71,7 @@ impl At<'_> {
     }
 }
 
-/// The flaws found in one spec so far.
+/// The validation errors found in one spec so far.
 pub(crate) struct Report {
     spec: SpecId,
     validation_errors: Vec<ValidationError>,

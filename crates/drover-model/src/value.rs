@@ -24,8 +24,8 @@ pub struct Secret {
 }
 
 impl Secret {
-    /// Numbers its values, given what the secret has been. A value that returns has its old number,
-    /// so that an instance that has kept it is not restarted.
+    /// Assigns a version to each value, given the secret's earlier revisions. A value that returns
+    /// gets its old version, so that an instance that still has it is not restarted.
     pub fn succeed(&mut self, earlier: &[&Self]) {
         let version = |(key, text): (&String, &SecretText)| {
             let holders = || earlier.iter().filter(|old| old.data.contains_key(key));
@@ -90,7 +90,7 @@ impl Value {
         }
     }
 
-    /// The Secret or the Config that it comes from.
+    /// The Secret or Config that the value comes from.
     pub fn origin(&self) -> Option<SpecId> {
         match self {
             Self::Text(_) => None,
@@ -111,7 +111,7 @@ impl Value {
     }
 }
 
-/// FNV-1a, which tells honest changes apart and hides nothing.
+/// FNV-1a, which detects accidental changes but is not cryptographic.
 pub fn digest(bytes: &[u8]) -> u64 {
     let mix = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
     bytes.iter().fold(0xcbf2_9ce4_8422_2325, mix)

@@ -1,4 +1,4 @@
-//! The cluster's answers: how things stand, why, and why not.
+//! The replies that describe the cluster: its status, the reasons for it, and which hosts fit.
 
 use std::net::IpAddr;
 

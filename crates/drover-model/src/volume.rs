@@ -83,7 +83,7 @@ pub struct Backing {
 }
 
 impl Backing {
-    /// All of it but its size, which counts only when it is made.
+    /// The backing without its size, which matters only when the volume is created.
     pub fn place(&self) -> Self {
         let mut place = self.clone();
         if let Medium::Image { bytes, .. } | Medium::Logical { bytes, .. } = &mut place.medium {
@@ -146,7 +146,7 @@ impl Volume {
 }
 
 impl Service {
-    /// The volumes that its resources and overrides name.
+    /// The volumes that the service's resources and overrides name.
     pub(crate) fn volumes(&self) -> impl Iterator<Item = &VolumeName> {
         self.every_resource().filter_map(|(.., resource)| match &resource.driver {
             Driver::Volume(volume) => Some(&volume.name),
@@ -156,7 +156,7 @@ impl Service {
 }
 
 impl Specs {
-    /// Writes into a resource that names a volume all that its driver must know of the instance's.
+    /// Fills in the instance's backing storage, if the resource names a volume.
     pub(crate) fn attach_volume(&self, resource: &mut Resource, instance: &InstanceId) {
         let backing = |name: &VolumeName| {
             let volume = self.volumes.get(name)?;

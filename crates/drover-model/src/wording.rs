@@ -26,7 +26,7 @@ pub fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
     known.into_iter().filter_map(closeness).min_by_key(|(edits, _)| *edits).map(|(_, word)| word)
 }
 
-/// Foreign text in backticks, short and safe to print.
+/// Quotes untrusted text in backticks, shortened and safe to print.
 pub(crate) fn quoted(text: &str) -> String {
     match text.char_indices().nth(60) {
         Some((end, _)) => format!("`{}...`", printable(&text[..end])),

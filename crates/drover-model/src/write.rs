@@ -19,7 +19,8 @@ pub fn to_yaml(specs: &[Spec]) -> String {
             out.push_str("---\n");
         }
         if let Err(reason) = document(spec, &mut out) {
-            // Only a spec with flaws comes here. Without its keys it cannot be applied by mistake.
+            // Only an invalid spec fails. Written without its keys, it cannot be applied by
+            // mistake.
             out += &format!("unwritable: {}\n", text(&format!("{}: {reason}", spec.id())));
         }
     }

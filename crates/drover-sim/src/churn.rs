@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::simulation::Simulation;
 use crate::{Scenario, genesis};
 
-/// Half an hour of them, in which the histories of events and jobs fill up.
+/// Half an hour of service lives, which is enough to fill the histories of events and jobs.
 const LIVES: u64 = 900;
 
 /// Each life is a start, a crash, a move, a rollout and a deletion, under a new name.

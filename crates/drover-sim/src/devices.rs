@@ -1,4 +1,4 @@
-//! Made-up fence devices and watchdogs.
+//! Simulated fence devices and watchdogs.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -21,7 +21,7 @@ pub struct Devices {
     latched: BTreeSet<(Id, Life, DeviceId)>,
 }
 
-/// What the real agents of these names do. The product has a table of its own.
+/// What the real agent of this name does. The product's own table is not used, as it is under test.
 fn true_kind(device: &FenceDevice) -> FenceKind {
     match device.name() {
         "fence_sbd" => FenceKind::PoisonPill,
@@ -31,7 +31,7 @@ fn true_kind(device: &FenceDevice) -> FenceKind {
     }
 }
 
-/// A device that is faulty in the records from which the run began stays so.
+/// How the devices misbehave. One that is faulty in the run's initial records stays faulty.
 fn conduct_of(sim: &Simulation<'_>, host: Id, devices: &[FenceDevice]) -> Option<Conduct> {
     let faults = &sim.machines[host].member.device_faults;
     let known = devices.iter().find_map(|device| faults.get(&device.id()));
@@ -180,7 +180,7 @@ pub fn switch(
     });
 }
 
-/// With a timeout, this arms it too.
+/// Feeds the host's watchdog. Passing a timeout also arms it.
 pub fn feed_watchdog(sim: &mut Simulation<'_>, host: Id, timeout: Option<Duration>) {
     let Some(timeout) = timeout.or(sim.machines[host].watchdog.map(|(timeout, _)| timeout)) else {
         return;

@@ -1,5 +1,5 @@
-//! Made-up resources, which keep the promises of the real drivers: actions on a resource take
-//! turns, go on when their daemon dies, and are ended by a stop.
+//! Simulated resources, which keep the promises of the real drivers: actions on a resource run one
+//! at a time, continue when their daemon dies, and are ended by a stop.
 
 use std::time::Duration;
 
@@ -16,11 +16,11 @@ use crate::{Conduct, Fault, faults, findings, network, operator};
 
 pub struct Running {
     pub epoch: Epoch,
-    /// Its exit is noticed at once, as a process's is.
+    /// The resource's exit is noticed at once, as a process's is.
     pub watched: bool,
-    /// It claims to be gone.
+    /// The resource still runs, but is reported as gone.
     pub hidden: bool,
-    /// What its files held when it last read them.
+    /// What the resource's files held when it last read them.
     pub files: Vec<Value>,
     /// The epoch of the primary that it replicates from.
     pub follows: Option<Epoch>,
@@ -34,12 +34,12 @@ pub struct Pending {
     ends: Duration,
 }
 
-/// A primary and its replica take turns on one resource.
+/// A primary and its replica share one resource, so their actions queue under the same key.
 fn replica_key(task: &Task) -> (InstanceId, ResourceName) {
     (task.instance.with(Part::Main, task.instance.number), task.resource.name.clone())
 }
 
-/// What ends a replica ends its promotion first.
+/// The keys that end together: ending a replica ends its promotion first.
 fn with_promotion((id, name): (InstanceId, ResourceName)) -> [(InstanceId, ResourceName); 2] {
     let part = if id.part == Part::Main { Part::Primary } else { id.part };
     [(id.with(part, id.number), name.clone()), (id, name)]
@@ -103,7 +103,7 @@ pub fn drive(sim: &mut Simulation<'_>, host: Id, task: Task, by_guard: bool) {
     if !by_guard {
         machine.tasks.insert((task.epoch, key.1), serial);
     }
-    // A start takes hold at its beginning or at its end: each is the worse in some race.
+    // A start takes effect at its beginning or at its end, since each is worse in some race.
     let may_hold = conduct.is_none() || sim.scenario.heal;
     if task.action == Action::Start && turn == sim.now && may_hold && sim.chance(50) {
         bring_up(sim, host, &task);
@@ -214,7 +214,7 @@ fn finish(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Condu
     }
 }
 
-/// A replica follows only a primary that really runs, and learns of it in no other way but a start.
+/// Points a replica at its primary, which fails unless that primary really runs.
 fn follow(sim: &mut Simulation<'_>, host: Id, task: &Task) -> Outcome {
     let mut copies = sim.machines.iter().flat_map(|machine| machine.running.values());
     let Some(primary) = primary_told(task).filter(|epoch| copies.any(|copy| copy.epoch == *epoch))
@@ -233,7 +233,7 @@ fn follow(sim: &mut Simulation<'_>, host: Id, task: &Task) -> Outcome {
     Outcome::Up
 }
 
-/// The made-up agent knows nothing of its data, and finds every replica fit.
+/// Scores a replica. The simulated agent knows nothing of its data, and finds every replica fit.
 fn score(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Conduct>) {
     let is_unscored = task.around.peers.as_ref().is_some_and(|peers| peers.unscored);
     let is_replica =

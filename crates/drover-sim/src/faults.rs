@@ -170,7 +170,7 @@ pub fn strike(sim: &mut Simulation<'_>, step: &Step, cast: Option<Cast>) {
     }
 }
 
-/// Does what happens at once, and says whether anything lasts.
+/// Applies a fault's immediate effect to the host, and returns whether the fault stays active.
 fn strike_host(sim: &mut Simulation<'_>, step: &Step, host: Id) -> bool {
     let powered = sim.machines[host].powered;
     let service = step.service.as_ref();
@@ -237,7 +237,7 @@ pub fn lift(sim: &mut Simulation<'_>, which: impl Fn(&Active) -> bool) {
             }),
             Fault::MemoryShort => machine::examine(sim, host),
             fault if fault.is_pause() => {
-                // What waited runs first, and in its old order.
+                // Whatever waited for the pause to end runs first, in its original order.
                 std::mem::take(&mut sim.machines[host].backlog)
                     .into_iter()
                     .for_each(|happening| machine::happen(sim, happening));

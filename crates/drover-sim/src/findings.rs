@@ -1,4 +1,4 @@
-//! What made-up drivers find out beyond whether their resource is up.
+//! What simulated drivers report beyond whether their resource is up.
 
 use std::collections::BTreeMap;
 

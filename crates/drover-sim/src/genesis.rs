@@ -9,7 +9,7 @@ use crate::Scenario;
 
 pub type Records = Vec<(Key, Record)>;
 
-/// A made-up host has all the CPU and memory that its spec does not limit.
+/// A simulated host's member record. Its CPU and memory are unlimited unless its spec limits them.
 pub fn member(index: usize, name: &HostName, role: Role) -> Member {
     let addresses = vec![Ipv4Addr::from_bits(0x0a00_0001 + index as u32).into()];
     let id = name.as_str().parse().expect("a host's name is a valid id");

@@ -1,4 +1,4 @@
-//! Runs Drover's own state machines, unchanged, on made-up hosts under a made-up clock.
+//! Runs Drover's own state machines, unchanged, on simulated hosts under a simulated clock.
 //!
 //! Invariant: a run is a function of its scenario alone. Nothing here reads a clock, a file or
 //! ambient randomness, and nothing here decides what Drover would do.

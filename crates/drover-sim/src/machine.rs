@@ -1,5 +1,5 @@
-//! A made-up host: its power, its clock, its daemon and its guard. It does for them what the real
-//! daemon's wiring does, and no more.
+//! A simulated host: its power, its clock, its daemon and its guard. This module does for them what
+//! the real daemon's wiring does, and no more.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -36,29 +36,29 @@ pub struct Machine {
     booted_frozen: bool,
     pub boot: Life,
     booted: Duration,
-    /// Its clock's ticks in a million true ones.
+    /// How many times the host's clock ticks in a million true ticks.
     rate: u64,
     pub clock_step: SignedDuration,
     pub daemon: Option<Process<Node>>,
     pub guard: Option<Process<Guard>>,
-    /// Whom the guard beats to while it stands in.
+    /// The roster that the guard sends proxy heartbeats to, while it sends any.
     pub stand_in: Option<Roster>,
     pub roster: Roster,
-    /// That of its store.
+    /// The incarnation of the host's store.
     pub incarnation: (Epoch, String),
     memory: Option<Memory>,
     /// Which daemon wrote the memory, and its ticket: one daemon's writes land in order.
     remembered: (Option<Life>, u64),
     pub running: BTreeMap<(InstanceId, ResourceName), Running>,
     pub pending: Vec<Pending>,
-    /// The calls that it is running.
+    /// The calls that the host is running.
     pub programs: BTreeSet<Epoch>,
     /// The armed watchdog's timeout, and the serial of its last feeding.
     pub watchdog: Option<(Duration, u64)>,
-    /// What waits for a pause to end.
+    /// The happenings that wait for a pause to end.
     pub backlog: Vec<Happening>,
     pub newest_orders: Revision,
-    /// The daemon's latest task for each epoch and resource. It never hears of an earlier one again.
+    /// The daemon's latest task for each epoch and resource. Results of earlier tasks are dropped.
     pub tasks: BTreeMap<(Epoch, ResourceName), u64>,
 }
 
@@ -109,7 +109,8 @@ impl Machine {
         Turn::new(self.clock(now), wall.unwrap_or_default())
     }
 
-    /// The true time until its clock shows `moment`. As in the daemon, nothing sleeps over a minute.
+    /// The true time until its clock shows `moment`. As in the daemon, nothing sleeps over a
+    /// minute.
     fn until(&self, now: Duration, moment: Moment) -> Duration {
         let micros = moment.since(self.clock(now)).min(Duration::from_secs(60)).as_micros() as u64;
         Duration::from_micros(micros * 1_000_000 / self.rate + 100)
@@ -128,7 +129,7 @@ pub fn power_on(sim: &mut Simulation<'_>, host: Id) {
     }
 }
 
-/// The hosts that are on from the start, all with the first boot id.
+/// Boots a host that is on from the start. All such hosts have the first boot id.
 pub fn boot(sim: &mut Simulation<'_>, host: Id) {
     switch_on(sim, host);
     sim.machines[host].boot = 0;
@@ -194,7 +195,7 @@ pub fn start_daemon(sim: &mut Simulation<'_>, host: Id) {
     faults::surroundings_changed(sim);
 }
 
-/// A host that is short in the records from which the run began stays so.
+/// Whether the host is short of resources. One that is short in the initial records stays so.
 fn is_strained(sim: &Simulation<'_>, host: Id) -> bool {
     faults::has(sim, host, &Fault::MemoryShort)
         || !sim.machines[host].member.conditions.short_of.is_empty()
@@ -245,7 +246,7 @@ pub fn connect_guard(sim: &mut Simulation<'_>, host: Id) {
     tell_daemon(sim, host, Duration::ZERO, Input::GuardConnected);
 }
 
-/// It reaches the daemon that runs now, or nobody.
+/// Sends the input to the daemon that runs now. No later daemon receives it.
 pub fn tell_daemon(sim: &mut Simulation<'_>, host: Id, delay: Duration, input: Input) {
     if let Some(life) = sim.machines[host].daemon.as_ref().map(|daemon| daemon.life) {
         sim.schedule(delay, Happening::Daemon(host, Some(life), Box::new(input)));
@@ -367,7 +368,7 @@ fn perform(sim: &mut Simulation<'_>, host: Id, effect: Effect) {
             devices::switch(sim, host, attempt, launch_by, task)
         }
         Effect::Probe { ticket, task } => devices::probe_device(sim, host, ticket, task),
-        // A made-up device takes any number of sessions.
+        // A simulated device accepts any number of sessions, so probes need not be ended.
         Effect::EndProbes => {}
         Effect::Place { ticket, search } => {
             let delay = sim.millis(3);

@@ -13,7 +13,7 @@ use crate::{Fault, machine};
 
 pub type Garble = Box<dyn FnMut(&mut serde_json::Value)>;
 
-/// A message that no longer parses is not garbled.
+/// Garbles a message if the run asks for that. If the result does not parse, the original is used.
 fn garbled<T: Serialize + DeserializeOwned>(sim: &mut Simulation<'_>, message: T) -> T {
     let Some(garble) = &mut sim.garble else { return message };
     let mut json = serde_json::to_value(&message).unwrap_or_default();

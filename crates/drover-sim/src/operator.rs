@@ -121,7 +121,7 @@ pub fn answered(sim: &mut Simulation<'_>, ticket: Ticket, result: Result<Receipt
     }
 }
 
-/// A confirmation vouches for whatever the host runs when it is recorded.
+/// Excuses the copies on a host that an operator wrongly confirms to be off.
 pub fn confirmed_off(sim: &mut Simulation<'_>, host: usize) {
     if sim.machines[host].powered {
         overlap::excuse(sim, host, Excuse::Operator, sim.oracle.epoch);

@@ -1,4 +1,4 @@
-//! Made-up hooks, gates and commands. Each does as its name says: `fail`, `hang`, `flaky`, `slow`
+//! Simulated hooks, gates and commands. Each does as its name says: `fail`, `hang`, `flaky`, `slow`
 //! or `reboot`. Any other passes.
 
 use drover_core::{Input, Moment};

@@ -1,4 +1,4 @@
-//! What came of a run.
+//! The result of a run: its timeline, violations and final status.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,7 +8,7 @@ use drover_model::{HostName, Level, ServiceName, State, Status, Summary};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-/// States that are hard to reach and worth reaching. A campaign that misses one has lost its teeth.
+/// States that are hard to reach and worth testing. A campaign that misses one is too weak.
 pub const RARE_STATES: &[&str] = &[
     "a leader changes during a fence",
     "an off lands after its executor is gone",

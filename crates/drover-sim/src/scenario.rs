@@ -69,7 +69,7 @@ pub struct Step {
     /// For a crash or a driver's conduct.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resource: Option<ResourceName>,
-    /// How long it lasts. The default is for ever.
+    /// How long the fault lasts. The default is for ever.
     #[serde(default, rename = "for", skip_serializing_if = "Option::is_none")]
     pub lasting: Option<Span>,
 }
@@ -160,17 +160,17 @@ pub enum Cue {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fault {
-    /// When it ends, the host is switched on.
+    /// The host loses power, and is switched on when the fault ends.
     PowerOff,
     PowerOn,
     /// The host loses power, and cannot be switched on while this lasts.
     Destroy,
     KillDaemon,
-    /// By SIGTERM. When it ends, the daemon is started.
+    /// The daemon gets SIGTERM, and is started again when the fault ends.
     StopDaemon,
     KillGuard,
     PauseHost,
-    /// The watchdog pauses too.
+    /// Like `PauseHost`, but the watchdog pauses too.
     PauseMachine,
     PauseDaemon,
     PauseGuard,
@@ -181,7 +181,7 @@ pub enum Fault {
     DiskFull,
     DiskSlow(Span),
     MemoryShort,
-    /// Its kernel command line has `drover.freeze`, if it boots while this lasts.
+    /// The host's kernel command line has `drover.freeze`, if it boots while this lasts.
     BootFrozen,
 
     Cut,
@@ -197,7 +197,7 @@ pub enum Fault {
     Duplicate {
         percent: u32,
     },
-    /// Each message by its own amount, up to this, which also reorders them.
+    /// Delays each message by a random time up to this, which also reorders messages.
     Delay(Span),
 
     StoreDown,
@@ -211,12 +211,12 @@ pub enum Fault {
     CompactWatch,
     /// Copies the store, as `drover backup` does.
     Backup,
-    /// The host goes back to that copy, or with none goes on alone, in a new incarnation.
+    /// The host restores the backup, or without one goes on alone, in a new incarnation.
     Restore,
 
     /// How the host's fence devices behave.
     Fence(Conduct),
-    /// Its fence agents fail after their first step, from which on their `status` says "off".
+    /// The host's fence agents fail after their first step, and their `status` then says "off".
     FenceHalfDone,
     Driver {
         action: Action,
@@ -243,11 +243,11 @@ pub enum Fault {
         #[serde(rename = "filing")]
         options: JobOptions,
     },
-    /// For one of the unfinished jobs.
+    /// Steers one of the unfinished jobs.
     Steer(Steering),
-    /// Every hook, gate and command on the host.
+    /// Every hook, gate and command on the host fails.
     ProgramsFail,
-    /// `drover rebalance`, from the books as they then are.
+    /// Runs `drover rebalance` on the allocations as they then are.
     Rebalance,
     StopLocal,
     /// `drover host hand-over`, on a host that reaches no leader.
@@ -258,11 +258,11 @@ pub enum Fault {
 #[serde(rename_all = "snake_case")]
 pub enum Conduct {
     Fail,
-    /// It times out, having done nothing.
+    /// The action times out, having done nothing.
     Hang,
-    /// It works, near the end of its time.
+    /// The action works, but only just before its timeout.
     Late,
-    /// It reports success, having done nothing.
+    /// The action reports success, having done nothing.
     Lie,
 }
 

@@ -22,7 +22,7 @@ pub fn shrink(mut scenario: Scenario) -> Scenario {
     scenario
 }
 
-/// Each candidate is strictly simpler, so the search ends.
+/// Lists simpler variants of the scenario. Each is strictly simpler, so the search ends.
 fn smaller(scenario: &Scenario) -> Vec<Scenario> {
     let mut candidates = Vec::new();
     let mut attempt = |change: &dyn Fn(&mut Scenario)| {

@@ -20,12 +20,13 @@ use crate::{Entry, Report, Scenario, Step};
 
 /// An index into the machines.
 pub type Id = usize;
-/// Numbers one life of one process, or one boot, so that what was meant for it dies with it.
+/// Numbers one run of a process, or one boot, so that input meant for it reaches no successor.
 pub type Life = u64;
 type Action = Box<dyn FnOnce(&mut Simulation<'_>)>;
 
 pub enum Happening {
-    /// Without a life it reaches whichever daemon runs by then, as a packet would.
+    /// Input for a daemon. Without a life it reaches whichever daemon runs by then, as a packet
+    /// would.
     Daemon(Id, Option<Life>, Box<Input>),
     Guard(Id, Option<Life>, Box<guard::Input>),
     WakeDaemon(Id, Life),
@@ -182,7 +183,7 @@ impl<'a> Simulation<'a> {
         self.random.rand_range(0..100) < percent
     }
 
-    /// Between a tenth of `most` and all of it.
+    /// A random time between a tenth of `most` and all of it.
     pub fn up_to(&mut self, most: Duration) -> Duration {
         Duration::from_nanos(
             most.as_nanos() as u64 / 1000 * u64::from(self.random.rand_range(100..1001)),

@@ -1,4 +1,4 @@
-//! A linearizable store, and each control host's unreliable way to it.
+//! A linearizable store, and each control host's unreliable connection to it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -16,7 +16,7 @@ use crate::{Fault, faults, machine, network};
 /// A write that takes longer is reported as timed out.
 const DEADLINE: Duration = Duration::from_millis(250);
 
-/// What the real store takes in one transaction.
+/// The most writes that the real store accepts in one transaction.
 const MOST_WRITES: usize = 120;
 
 #[derive(Default, Clone)]
@@ -60,7 +60,7 @@ impl Store {
     }
 
     pub fn back_up(&mut self) {
-        // The real one waits for a journal to be copied, and leaves it out.
+        // The real backup waits for a journal to be copied, and leaves the journal out.
         let mut records = self.records.clone();
         if let Some((Record::Head(head), _)) = records.get_mut(&Key::Head) {
             head.journal = None;

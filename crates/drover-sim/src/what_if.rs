@@ -1,7 +1,8 @@
 //! Rehearses a fault or a change on a copy of a cluster.
 //!
-//! Starts and stops take a moment here, and so do fence devices, unless they are known to be faulty.
-//! So downtimes are Drover's own share, to which a service's start and a device's time must be added.
+//! Starts and stops take a moment here, and so do fence devices, unless they are known to be
+//! faulty. So downtimes are Drover's own share, to which a service's start and a device's time must
+//! be added.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -19,7 +20,7 @@ use crate::machine::boot_id;
 use crate::simulation::Simulation;
 use crate::{Conduct, Entry, Fault, Scenario, Step, Target};
 
-/// On files, it stands for control hosts that are none of the hosts in the files.
+/// The name of the witness that is added when the subject is a set of files.
 const CONTROLLER: &str = "the-controller";
 
 pub enum Subject {
@@ -64,7 +65,7 @@ pub struct Outlook {
 }
 
 impl Supposition {
-    /// Each to lose is `HOST` or `LEVEL=NAME`, and each to cut is `HOST` or `HOST,PEER`.
+    /// Parses suppositions. `lose` has `HOST` or `LEVEL=NAME`, and `cut` has `HOST` or `HOST,PEER`.
     pub fn all(
         lose: &[String],
         cut: &[String],
@@ -209,8 +210,8 @@ pub fn what_if(subject: Subject, suppositions: Vec<Supposition>) -> Result<Forec
     Ok(Forecast { services: names.into_iter().map(outlook).collect(), timeline, refusals })
 }
 
-/// Gives a service that only holds room something to run, so that it can fail and be down. It
-/// becomes flex because, as before, it needs no proof to move.
+/// Gives a service that only reserves capacity a process to run, so that it can fail and be down.
+/// The service becomes flex, so that it still needs no proof to move.
 fn embody(spec: &mut Spec) {
     if let Spec::Service(service @ Service { machine: None, .. }) = spec
         && service.resources.is_empty()

@@ -90,7 +90,7 @@ pub struct ContainerMount {
     pub read_only: bool,
 }
 
-/// With these the container would outlive its client, or could not be found again.
+/// Options that would let the container outlive its client, or keep Drover from finding it again.
 const OUR_OPTIONS: [&str; 5] = ["--name", "--detach", "-d", "--restart", "--rm"];
 
 impl Kind for Container {

@@ -11,7 +11,7 @@ const MONTHS: &str = "jan feb mar apr may jun jul aug sep oct nov dec";
 const WEEKDAYS: &str = "sun mon tue wed thu fri sat";
 const LONGEST_MONTHS: [u32; 12] = [31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
 
-/// Each field is a set, with a bit for each value.
+/// A parsed cron schedule. Each field is a set, with a bit for each value.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cron {
     minutes: u64,
@@ -19,12 +19,12 @@ pub struct Cron {
     days: u64,
     months: u64,
     weekdays: u64,
-    /// Where both kinds of day are restricted, either is enough.
+    /// Both the day of the month and the weekday are restricted, so a match on either is enough.
     either_day: bool,
 }
 
 impl Cron {
-    /// Whether it names this minute, counted from the Unix epoch.
+    /// Whether the schedule includes this minute, counted from the Unix epoch.
     pub fn matches(&self, minute: i64) -> bool {
         let Ok(time) = Timestamp::from_second(minute.saturating_mul(60)) else { return false };
         let time = TimeZone::UTC.to_datetime(time);

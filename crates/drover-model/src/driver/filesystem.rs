@@ -31,12 +31,12 @@ pub struct Filesystem {
 }
 
 impl Filesystem {
-    /// Whether its `device` is a folder.
+    /// Whether this is a bind mount, whose `device` is a folder.
     pub fn is_bound(&self) -> bool {
         self.each_option().any(|option| ["bind", "rbind"].contains(&option))
     }
 
-    /// An item of `options` may hold several.
+    /// The mount options one by one. An item of `options` may hold several, separated by commas.
     pub fn each_option(&self) -> impl DoubleEndedIterator<Item = &str> {
         self.options.iter().flat_map(|option| option.split(','))
     }

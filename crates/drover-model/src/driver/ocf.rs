@@ -33,8 +33,8 @@ pub struct Ocf {
 }
 
 impl Ocf {
-    /// Whether each copy looks for the others under its own name, and starts afresh if it finds none.
-    /// Such copies must share one name, and start in turn.
+    /// Whether each copy looks for the others under its own name, and starts afresh if it finds
+    /// none. Such copies must share one name, and start in turn.
     pub fn joins_its_copies(&self) -> bool {
         self.agent.ends_with(":rabbitmq-cluster")
     }

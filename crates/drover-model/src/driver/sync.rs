@@ -58,7 +58,7 @@ impl Kind for SyncDriver {
         if !self.rsh.is_empty() {
             check_command(&self.rsh, at.then(&"rsh"), report);
         }
-        // Anything else would be one more folder to copy.
+        // An argument without a leading dash would be taken for one more folder to copy.
         for (index, option) in
             self.options.iter().enumerate().filter(|entry| !entry.1.starts_with('-'))
         {

@@ -21,7 +21,7 @@ pub struct Systemd {
 impl Kind for Systemd {
     fn check(&self, at: At, report: &mut Report) {
         let Self { unit, .. } = self;
-        // systemctl would take a pattern for all the units that it matches.
+        // Patterns are refused, since systemctl would act on every unit that matches.
         if !is_word(unit, ":-_.@\\{}") || unit.starts_with('-') {
             report.is_not(at.then(&"unit"), unit, "a unit", "write one like nginx.service");
         }

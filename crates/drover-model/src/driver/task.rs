@@ -64,7 +64,7 @@ impl Kind for TaskDriver {
         false
     }
 
-    /// Each scheduled run reads them anew.
+    /// A scheduled task needs no restart, since each run reads its files anew.
     fn reloads(&self) -> bool {
         self.is_scheduled()
     }

@@ -1,4 +1,4 @@
-//! What some operations are given.
+//! The argument types of some operations.
 
 use std::collections::BTreeMap;
 

@@ -1,11 +1,11 @@
-//! The columns of the table of operations.
+//! Each operation's name, objects, locks and required role, and the macro that tabulates them.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use crate::{Claim, HostName, HostOp, Operation, ServiceName, Spec, SpecId};
 
-/// The beginnings of the names that no hook may hold up.
+/// The name prefixes of the operations that no hook may hold up.
 const UNHOOKED: [&str; 7] = [
     "host.attribute",
     "host.join",
@@ -19,43 +19,43 @@ const UNHOOKED: [&str; 7] = [
 pub(super) const NOTHING: [SpecId; 0] = [];
 
 pub struct OperationInfo<'a> {
-    /// What jobs and hooks call it.
+    /// The operation's name in jobs and hooks.
     pub name: &'static str,
-    /// The specs that it concerns.
+    /// The specs that the operation concerns.
     pub objects: Vec<SpecId>,
     pub locks: Locks<'a>,
     pub right: Right,
 }
 
 pub enum Locks<'a> {
-    /// None, so it waits for nothing.
+    /// Takes no locks, so the operation never waits.
     Urgent,
-    /// Its services and hosts.
+    /// Locks the operation's services and hosts.
     Objects,
-    /// Those, and shared whatever stops with them.
+    /// Like `Objects`, plus shared locks on the services that stop with them.
     WithDependents,
-    /// Those, and whatever must start before them.
+    /// Like `Objects`, plus the services that must start before them.
     WithParents,
-    /// Those, and whatever a rule keeps together with them.
+    /// Like `Objects`, plus the services that a rule colocates with them.
     WithColocated,
-    /// Its specs and services, and whatever these new specs bear on.
+    /// Locks the operation's specs and services, and whatever these new specs affect.
     Edit(&'a [Spec]),
-    /// Its specs and services, and the other users of their configs and secrets.
+    /// Locks the operation's specs and services, and the other users of their configs and secrets.
     EditWithConfigs,
-    /// Only its specs, as nothing runs for them.
+    /// Locks only the specs, since the operation only keeps records and runs nothing.
     Books,
-    /// Its hosts, and the right to change members, keys or builds.
+    /// Locks the operation's hosts, and the right to change members, keys or builds.
     Fleet,
-    /// Whichever one of its hosts is free.
+    /// Locks whichever one of the operation's hosts is free.
     OneHost,
-    /// That disk, and shared its host.
+    /// Locks this disk, and takes a shared lock on its host.
     OnDisk(&'a str),
-    /// The operation's name, so that one runs at a time. Its children lock what they change.
+    /// Locks the operation's name, so that one runs at a time. Child jobs lock what they change.
     Alone,
-    /// The same, shared.
+    /// Takes a shared lock on the operation's name.
     Shared,
     Named(&'a str),
-    /// With a number, at least so many of the hosts among them.
+    /// Takes these claims. With a number, at least that many of the hosts among them are needed.
     Claims(&'a [Claim], Option<usize>),
 }
 
@@ -103,7 +103,7 @@ impl Operation {
 }
 
 impl HostOp {
-    /// A command of one's own is a hold on the host.
+    /// A custom command gives control of the host, so it needs an admin.
     pub(super) fn right(&self) -> Right {
         if self.command.is_empty() { Right::Operator } else { Right::Admin }
     }

@@ -1,7 +1,7 @@
 //! Walks a tree along its shape, and gives the JSON that serde expects.
 //!
 //! The walk does not stop at a mistake. It notes it and carries on with what was probably meant, or
-//! with a stand-in, so that later checks have a whole spec to look at.
+//! with a placeholder, so that later checks have a whole spec to look at.
 //!
 //! Invariant: a message about a Secret quotes nothing of the file.
 
@@ -29,7 +29,7 @@ impl Findings {
         Self { problems: Vec::new(), outline: Outline::new(start), stand_ins: BTreeSet::new() }
     }
 
-    /// Whether the value at `path` is a stand-in, is part of one, or holds one.
+    /// Whether the value at `path` is a placeholder, is part of one, or holds one.
     pub fn made_up(&self, path: &[impl AsRef<str>]) -> bool {
         if self.stand_ins.is_empty() {
             return false;
@@ -112,7 +112,7 @@ impl Walk<'_> {
                 (count <= *max).then(|| count.into())
             }
             Shape::Flag => match &*text.to_ascii_lowercase() {
-                // Those tools read YAML 1.1, and take numbers for truths.
+                // Other tools read YAML 1.1, and accept 1 and 0 as booleans.
                 "yes" | "on" | "1" if self.kind.is_foreign() => Some(true.into()),
                 "no" | "off" | "0" if self.kind.is_foreign() => Some(false.into()),
                 word => word.parse::<bool>().ok().map(Json::from),

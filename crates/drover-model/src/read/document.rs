@@ -7,7 +7,7 @@ use super::tree::{Budget, Position, Sink};
 use super::{json, kind, yaml};
 
 pub struct Document<'text> {
-    /// From its marker, if it has one.
+    /// The document's text, starting at its marker if it has one.
     text: &'text str,
     pub lines: Range<u32>,
     /// Judged from the text alone, since the document may not parse.
@@ -41,7 +41,7 @@ fn after_marker(text: &str) -> Option<&str> {
 }
 
 impl<'text> Document<'text> {
-    /// Hands over each spec: a document is one, or a list of them.
+    /// Passes each spec to `sink`. A document is one spec or a list of them.
     pub fn parse(&self, budget: &mut Budget, sink: &mut Sink<'_, 'text>) {
         let start = Position { line: self.lines.start, column: 1 };
         let body = self.body();

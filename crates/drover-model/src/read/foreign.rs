@@ -37,7 +37,7 @@ pub fn read(dialect: &mut dyn Dialect, file: &str, tree: &Node) -> Option<Vec<Pr
 }
 
 impl Foreign<'_> {
-    /// As `FILE:LINE`.
+    /// The document's location, as `FILE:LINE`.
     pub fn origin(&self) -> String {
         format!("{}:{}", self.file, self.marker.at.line)
     }
@@ -82,7 +82,7 @@ impl Foreign<'_> {
         keys.map(|entry| (entry.key.to_string(), entry.at.line as usize)).collect()
     }
 
-    /// Puts an error at as much of the path as was written.
+    /// Reports an error at the longest prefix of `path` that the document has.
     pub fn report(&mut self, path: &[&str], message: impl Into<String>, help: impl Into<String>) {
         self.findings.problems.push(Problem::new(self.findings.outline.find(path), message, help));
     }

@@ -54,8 +54,8 @@ fn before<'a>(text: &'a str, error: &serde_json::Error) -> &'a str {
     &text[..text.floor_char_boundary(offset.saturating_sub(1))]
 }
 
-/// Where the next object in a row starts: at a brace in the first column. The objects of an
-/// array may stand there too, so nothing follows a broken array.
+/// After an error, finds the next object of a sequence by its brace in the first column. The
+/// objects of an array may start there too, so parsing does not resume after a broken array.
 fn resume<'a>(text: &'a str, error: &serde_json::Error) -> &'a str {
     let tail = &text[text.floor_char_boundary(before(text, error).len().saturating_sub(1))..];
     tail.find("\n{").filter(|_| !text.starts_with('[')).map_or("", |end| &tail[end + 1..])

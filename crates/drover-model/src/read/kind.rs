@@ -18,7 +18,7 @@ pub struct Kind {
 }
 
 impl Kind {
-    /// Another tool's kinds have no name.
+    /// Whether the kind belongs to another tool. Such kinds have no name.
     pub fn is_foreign(&self) -> bool {
         self.name.is_empty()
     }
@@ -48,7 +48,7 @@ pub fn meant(word: &str) -> Option<&'static Kind> {
     named(word).or_else(|| named(suggest(word, names())?))
 }
 
-/// With problems, the spec is only a likeness of what was meant, good for finding more of them.
+/// Reads one spec. If there are problems, the spec is approximate and serves only to find more.
 pub fn read(tree: &Node) -> (Option<Spec>, Findings) {
     let mut findings = Findings::new(tree.at);
     let spec = match identify(tree) {
@@ -62,7 +62,7 @@ pub fn read(tree: &Node) -> (Option<Spec>, Findings) {
     (spec, findings)
 }
 
-/// A near miss passes here, so that the rest is checked too. The walk then reports it.
+/// Finds the tree's kind. A near miss passes, so that the rest is checked; the walk reports it.
 fn identify(tree: &Node) -> Result<&'static Kind, Problem> {
     let kinds = || format!("the kinds are {}", listed(names(), "and"));
     let Some(entries) = tree.entries() else {
@@ -81,7 +81,7 @@ fn identify(tree: &Node) -> Result<&'static Kind, Problem> {
     meant(word).ok_or_else(|| Problem::new(at, format!("unknown kind {}", quoted(word)), kinds()))
 }
 
-/// What to say of a kind that `identify` let pass.
+/// The help for a misspelt kind that `identify` accepted.
 pub fn misspelt(kind: &Kind) -> String {
     format!("{} The kinds are {}", did_you_mean(&kind.name), listed(names(), "and"))
 }

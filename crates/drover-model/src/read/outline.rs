@@ -20,13 +20,13 @@ impl Outline {
         self.marks.push((trail.hash, at));
     }
 
-    /// Readies it for `find`.
+    /// Sorts the entries, which `find` requires.
     pub fn finish(&mut self) {
         self.marks.sort_unstable_by_key(|(hash, _)| *hash);
         self.marks.shrink_to_fit();
     }
 
-    /// The position of as much of `path` as was written.
+    /// The position of the longest prefix of `path` that was written.
     pub fn find(&self, path: &[impl AsRef<str>]) -> Position {
         let mut hash = Trail::TOP.hash;
         let mut at = self.start;
@@ -62,7 +62,7 @@ pub enum Step<'a> {
 }
 
 impl Step<'_> {
-    /// FNV-1a. An index hashes as its digits do, which is how a flaw's path spells it.
+    /// FNV-1a. An index hashes as its digits do, which is how a validation error's path spells it.
     fn hash_onto(self, hash: u32) -> u32 {
         match self {
             Self::Key(key) => (key.bytes().chain([0xff]))

@@ -102,7 +102,7 @@ impl Shape {
         }
     }
 
-    /// Says how to write one.
+    /// Says how to write a value of this shape.
     pub fn advice(&self) -> String {
         match self {
             Self::Text(Some(format)) => format!("write one like {}", format.example),
@@ -121,7 +121,7 @@ impl Shape {
         }
     }
 
-    /// Some value of this shape, to put in the place of a wrong one.
+    /// A placeholder of this shape, to put in the place of a wrong value.
     pub fn stand_in(&self) -> Json {
         match self {
             Self::Text(format) => format.map_or("", |format| format.example).into(),

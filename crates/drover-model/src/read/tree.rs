@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-/// Both count from 1, and columns count characters.
+/// A place in a file. Both numbers count from 1, and columns count characters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
     pub line: u32,
@@ -86,7 +86,8 @@ impl<'text> Node<'text> {
 }
 
 const MAX_DEPTH: usize = 32;
-/// More than fit into a stored spec. Each costs hundreds of bytes while its spec is read.
+/// The limit on values in one spec, which is more than a stored spec can hold. Each value costs
+/// hundreds of bytes while its spec is read.
 pub const MAX_VALUES: usize = 250_000;
 const MAX_SPEC_BYTES: usize = 16 << 20;
 const MAX_ALIAS_BYTES: usize = 64 << 20;
@@ -103,7 +104,7 @@ pub struct Weight {
 /// Bounds the memory and work that one file can ask for.
 #[derive(Default)]
 pub struct Budget {
-    /// The current spec so far.
+    /// The weight of the current spec so far.
     pub spec: Weight,
     alias_bytes: usize,
 }

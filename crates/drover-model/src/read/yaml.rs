@@ -10,7 +10,7 @@ use super::tree::{
 
 const QUOTE_IT: &str = "if this is meant as text, put it in quotes";
 
-/// Anchors keep their text until the document ends.
+/// Documents are limited in size, because anchors keep their text until the document ends.
 const MAX_DOCUMENT_BYTES: usize = 16 << 20;
 
 fn parser(text: &str) -> Parser<'_, StrInput<'_>> {
@@ -18,7 +18,7 @@ fn parser(text: &str) -> Parser<'_, StrInput<'_>> {
     Parser::new_from_str_with_options(text, granit_parser::options! { emit_comments: false })
 }
 
-/// Judges by no more than the largest spec could take.
+/// Whether the text parses as YAML. Only as much is read as the largest spec could take.
 pub fn seems_valid(text: &str) -> bool {
     text.len() <= MAX_DOCUMENT_BYTES && parser(text).take(2 * MAX_VALUES).all(|event| event.is_ok())
 }
@@ -61,7 +61,7 @@ struct Builder<'a, 'text> {
     start: Position,
     budget: &'a mut Budget,
     anchors: BTreeMap<usize, Anchored<'text>>,
-    /// How many keys and values those hold.
+    /// How many keys and values the anchored nodes hold.
     anchored: usize,
     /// The greatest depth reached within the node being built.
     deepest: usize,

@@ -9,17 +9,17 @@ use crate::{
     Driver, FenceMethod, Filesystem, Group, Host, Part, Service, SpecId, Specs, Topology, Value,
 };
 
-/// A suggestion reads every name, so only the first flaws get one.
+/// A suggestion reads every name, so only this many validation errors get one.
 const SUGGESTIONS: usize = 20;
-/// A service with more instances has a flaw of its own.
+/// Claims are checked for this many instances. A service with more is invalid on its own.
 const MOST_CLAIMANTS: u32 = 1000;
 /// Each service counts once for every group that it is beneath.
 const MOST_MEMBERSHIPS: usize = 5_000_000;
-/// Planning takes memory for each instance, whether or not it finds room.
+/// Planning takes memory for each instance, whether or not a host has capacity for it.
 const MOST_INSTANCES: u64 = 250_000;
 
 impl Specs {
-    /// What is wrong between these specs. Each spec's own flaws are left to `Spec::flaws`.
+    /// Finds the errors between these specs. `Spec::validation_errors` checks each spec on its own.
     pub fn validation_errors(&self) -> Vec<ValidationError> {
         let keys = self.hosts.values().flat_map(|host| host.location.keys());
         let levels = keys.map(String::as_str).chain(["host"]).collect();
@@ -75,7 +75,7 @@ impl<'s> Audit<'s> {
         meant.map_or_else(|| otherwise.to_owned(), did_you_mean)
     }
 
-    /// Notes a name that none of the `known` specs has.
+    /// Reports `name` if none of the `known` specs has it.
     fn find<K: Ord + AsRef<str>, V>(
         &mut self,
         id: &SpecId,

@@ -19,7 +19,7 @@ type Place = (&'static str, usize);
 /// A spec, and its entries that name others.
 type Node = (SpecId, Vec<(Place, SpecId)>);
 
-/// One flaw for each entry that closes a cycle. Without those entries there is none.
+/// Gives one error for each entry that closes a cycle. Removing those entries leaves no cycle.
 pub(crate) fn cycles<'a>(
     services: impl Iterator<Item = &'a Service>,
     groups: impl Iterator<Item = &'a Group>,

@@ -49,7 +49,7 @@ pub(crate) fn check_user(user: Option<&str>, at: At, report: &mut Report) {
     }
 }
 
-/// For a path that Drover writes to, mounts on or removes.
+/// Checks a path that Drover writes to, mounts on or removes.
 pub(crate) fn check_path(path: &Path, what: &str, at: At, report: &mut Report) {
     let climbs = path.components().any(|part| part == Component::ParentDir);
     if !path.is_absolute() || climbs || path.file_name().is_none() {
@@ -58,7 +58,7 @@ pub(crate) fn check_path(path: &Path, what: &str, at: At, report: &mut Report) {
     }
 }
 
-/// For a key that the API would take, although no file may hold it.
+/// Refuses a key that only Drover may write, which the API would otherwise accept.
 pub(crate) fn refuse_own_key(at: At, report: &mut Report) {
     report.add(at, format!("only Drover writes `{}`", at.key()), "remove it");
 }

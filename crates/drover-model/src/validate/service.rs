@@ -9,9 +9,9 @@ use crate::{
 };
 
 const MAX_REPLICAS: u32 = 100_000;
-/// Each is probed and provisioned apart, and one record keeps track of them all.
+/// Each replica is probed and provisioned separately, and one record keeps track of them all.
 const MAX_FAILOVER_REPLICAS: u32 = 1000;
-/// A notice to all of them is part of one write.
+/// A notice to all replicas must fit in one write.
 const MAX_PROMOTABLE_REPLICAS: u32 = 16;
 
 pub(super) fn check(service: &Service, report: &mut Report) {
@@ -206,7 +206,7 @@ fn check_overrides(service: &Service, report: &mut Report) {
     }
 }
 
-/// How the resource fits among the others of its service.
+/// Checks how the resource fits among the others of its service.
 fn check_part(service: &Service, resource: &Resource, at: At, report: &mut Report) {
     let mut earlier = service.resources.iter().take_while(|other| other.name != resource.name);
     let is_first = earlier.clone().all(|resource| resource.standby || resource.disabled);

@@ -81,7 +81,7 @@ pub(super) fn check_claims(specs: &Specs) -> Vec<ValidationError> {
     report.validation_errors
 }
 
-/// Who has taken what so far.
+/// The devices and volumes that are claimed so far, with their owners.
 struct Claims<'a> {
     specs: &'a Specs,
     devices: BTreeMap<&'a Path, &'a Volume>,
@@ -165,7 +165,7 @@ fn unknown<'a>(
     at: At,
     report: &mut Report,
 ) {
-    // A suggestion reads every name, so only the first flaws get one.
+    // A suggestion reads every name, so only the first errors get one.
     let meant = (report.validation_errors.len() < 20).then(|| suggest(name, known)).flatten();
     let help = meant.map_or_else(|| "add its spec".to_owned(), did_you_mean);
     report.add(at, format!("there is no {what} `{name}`"), help);
@@ -238,7 +238,7 @@ fn check_use(
         let message = format!("{most} instances need a device each, and `{name}` has {devices}");
         report.add(at, message, "add devices, or run fewer replicas");
     }
-    // These start a copy without proof that the last one is off.
+    // These services start a copy without proof that the previous one is off.
     let may_overlap = resource.standby
         || service.takeover == Takeover::Lease
         || matches!(service.topology, Topology::Flex | Topology::Promotable);

@@ -57,7 +57,7 @@ fn check_stored_form(spec: &Spec, report: &mut Report) {
     }
 }
 
-/// Values alone: every key has a stricter check of its own.
+/// Reports NUL characters in values. Keys are skipped, as each has a stricter check of its own.
 fn find_nul(json: &Json, at: At, report: &mut Report) {
     match json {
         Json::String(text) if text.contains('\0') => {
@@ -122,7 +122,7 @@ fn check_data<'a>(keys: impl Iterator<Item = &'a String>, report: &mut Report) {
     }
 }
 
-/// The keys of labels, locations and capacities. They appear in `KEY=VALUE` arguments.
+/// Checks the keys of labels, locations and capacities, which appear in `KEY=VALUE` arguments.
 pub(super) fn check_keys<'a>(keys: impl Iterator<Item = &'a String>, at: At, report: &mut Report) {
     for key in keys {
         if !(is_word(key, "-_./") && key.starts_with(|c: char| c.is_ascii_alphanumeric())) {

@@ -7,7 +7,7 @@ use super::{Dice, parse};
 use crate::{Conduct, Fault, Scenario, Step, Target};
 
 impl Dice {
-    /// Adds to a scenario that is otherwise whole.
+    /// Adds fencing faults to a scenario that is otherwise complete.
     pub(super) fn trouble_fencing(&mut self, scenario: &mut Scenario) {
         let probe = self.pick(&[Span::seconds(1), Span::seconds(5), Span::seconds(3600)]);
         let agent = self.pick(&["fence_sbd", "fence_sbd", "fence_scsi"]);
@@ -41,7 +41,7 @@ impl Dice {
         }
     }
 
-    /// Every device goes wrong, and then a host that holds something needs its own.
+    /// Makes every fence device misbehave, and then cuts off or pauses a host so that it is fenced.
     fn mislead(&mut self, scenario: &mut Scenario) {
         let fault = self.pick(&[Fault::Fence(Conduct::Lie), Fault::FenceHalfDone]);
         let began = u64::from(self.below(4000));

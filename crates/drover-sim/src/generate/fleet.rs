@@ -20,7 +20,7 @@ impl Dice {
         Step::new(self.before(until), Fault::Command(Operation::Host { host: self.host(), change }))
     }
 
-    /// The commands go, as a restore loses acknowledged changes on purpose.
+    /// Adds a restore. Commands are removed, as a restore loses acknowledged changes on purpose.
     pub(super) fn go_back_in_time(&mut self, script: &mut Vec<Step>, controls: usize, until: Span) {
         use Fault::*;
         script.retain(|step| {

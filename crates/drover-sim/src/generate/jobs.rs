@@ -1,4 +1,5 @@
-//! Draws hooks, gates and rollout policies, and bursts of jobs that are steered while leaders crash.
+//! Draws hooks, gates and rollout policies, and bursts of jobs that are steered while leaders
+//! crash.
 
 use drover_model::{
     Claim, HostOp, JobId, JobOptions, JobState, Operation, Prerequisite, QueueState, Span, Spec,
@@ -10,7 +11,7 @@ use super::{Dice, parse};
 use crate::{Cue, Fault, Step, Target};
 
 impl Dice {
-    /// What the operator needs after an incident has no hook that always fails.
+    /// Draws a hook. Operations that are needed for recovery never get one that always fails.
     pub(super) fn hook(&mut self, number: u32) -> Spec {
         let (phase, on, command) = match self.below(6) {
             0 => (

@@ -71,7 +71,7 @@ impl Dice {
             server["process"]["reload_signal"] = json!(self.chance(70).then_some("HUP"));
         }
         if topology == Topology::Promotable {
-            // An agent keeps its ways, whatever version of the spec it gets.
+            // An agent demotes in the same way under every version of the spec.
             data["ocf"]["params"] =
                 json!({"demote": if number.is_multiple_of(2) { "stop" } else { "keep" }});
             data["role"] = json!("promotable");

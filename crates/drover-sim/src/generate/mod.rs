@@ -1,5 +1,5 @@
-//! Draws a scenario from a seed. Each one enables only some kinds of fault, since a few kinds struck
-//! often reach deeper states than all kinds struck seldom.
+//! Draws a scenario from a seed. Each one enables only some kinds of fault, since a few kinds
+//! struck often reach deeper states than all kinds struck seldom.
 
 use drover_model::{
     Action, Bookkeeping, HostName, Operation, Placement, Role, Service, ServiceName, Span, Spec,
@@ -24,7 +24,7 @@ struct Dice {
     random: Rand32,
     hosts: Vec<HostName>,
     services: Vec<Service>,
-    /// This run has groups, one-way rules and priorities, and little room.
+    /// This run has groups, one-way rules and priorities, and little spare capacity.
     has_rules: bool,
     /// This run has the whole life cycle.
     has_life: bool,

@@ -1,4 +1,4 @@
-//! Nobody is switched off without cause, and no device is believed that is known to lie.
+//! Checks that no host is switched off without cause, and that no known lying device is believed.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -18,15 +18,16 @@ const DECISION_LASTS: Duration = Duration::from_secs(6);
 /// What Drover has had every chance to learn about the fence devices.
 #[derive(Default)]
 pub struct Lies {
-    /// The devices that said "off" of a host that was heard, each with the number of the specs then.
+    /// The devices that said "off" of an audible host, each with the index in the spec history
+    /// then.
     exposed: BTreeMap<(Id, DeviceId), usize>,
     /// When each device last gave a good answer.
     mended: BTreeMap<(Id, DeviceId), Duration>,
-    /// Lies about a boot that is heard. One is excused only if a fault strikes before its deadline.
+    /// Lies about a host that is still heard. One is excused only if a fault precedes its deadline.
     audible: Vec<(Id, Life, Epoch, Duration)>,
 }
 
-/// Whether only fence devices have been at fault since then, and the host's daemon has run.
+/// Whether only fence devices have been at fault since `since`, and the host's daemon runs.
 fn has_been_plain(sim: &Simulation<'_>, host: Id, since: Duration) -> bool {
     let is_harmless = |fault: &Fault| matches!(fault, Fault::Fence(_) | Fault::FenceHalfDone);
     sim.oracle.calm_since <= since
@@ -94,7 +95,7 @@ pub fn audit_lie(
 ) {
     let fail_after = sim.oracle.specs.cluster.fail_after();
     if kind == FenceKind::Inert || devices.iter().any(|device| is_exposed(sim, host, device)) {
-        // Drover knows better than to believe it.
+        // Drover must not believe this report, so it excuses nothing.
     } else if kind == FenceKind::Path {
         overlap::excuse(sim, host, Excuse::Path, launched);
     } else if has_been_plain(sim, host, began.saturating_sub(fail_after)) {
@@ -123,7 +124,8 @@ pub fn review_health(sim: &mut Simulation<'_>) {
             > store::voters(sim).count() / 2;
         let daemon_runs =
             machine.daemon.is_some() && !faults::is_paused(sim, host, Fault::PauseDaemon);
-        // Its guard stands in for a while, and restarts it unless it was stopped on purpose.
+        // The guard sends proxy heartbeats for a while, and restarts the daemon unless that was
+        // stopped on purpose.
         let guard_runs = machine.guard.is_some()
             && !faults::is_paused(sim, host, Fault::PauseGuard)
             && !faults::has(sim, host, &Fault::StopDaemon);

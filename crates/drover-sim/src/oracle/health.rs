@@ -1,4 +1,4 @@
-//! Status tells the truth: no outage is shown as available, and nothing is blamed that has not failed.
+//! Checks that status shows no outage as available, and blames nothing that has not failed.
 
 use std::time::Duration;
 
@@ -114,7 +114,7 @@ fn hidden_outage(sim: &Simulation<'_>, spec: &Service, shown: &ServiceStatus) ->
     }
 }
 
-/// A script in which no resource fails may cost no restart, and fail no service.
+/// Finds a restart or a failure that status shows although the script fails no resource.
 fn false_blame(sim: &Simulation<'_>, shown: &ServiceStatus) -> Option<String> {
     let is_harmless = |fault: &Fault| match fault {
         Fault::Command(operation) => {

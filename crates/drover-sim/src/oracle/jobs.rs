@@ -1,4 +1,4 @@
-//! Watches jobs: what they hold, that they end once, and that nothing is done for one that has ended.
+//! Checks what jobs hold, that each ends once, and that nothing is done for one that has ended.
 
 use drover_core::protocol::{Instance, Key, Record};
 use drover_model::{
@@ -149,7 +149,7 @@ fn has_wrong_proof(sim: &Simulation<'_>) -> bool {
     sim.oracle.excuses.keys().any(|(.., excuse)| !matches!(excuse, super::Excuse::Lease(_)))
 }
 
-/// Only a job that is at work on the service has an instance restarted or reloaded.
+/// Checks that only a job that is working on the service has an instance restarted or reloaded.
 pub fn audit_marking(
     sim: &mut Simulation<'_>,
     id: &InstanceId,
@@ -172,7 +172,7 @@ pub fn audit_marking(
     }
 }
 
-/// Which revision it picks is Drover's affair, but it must be one that there was.
+/// Checks that a rollback stores a revision that once existed. Drover may pick which.
 pub fn audit_rollback(sim: &mut Simulation<'_>, write: &Write) {
     let chunks = write.iter().filter_map(|entry| {
         if let Some(Record::Chunk(chunk)) = &entry.1 { Some(chunk) } else { None }
@@ -196,7 +196,8 @@ pub fn audit_rollback(sim: &mut Simulation<'_>, write: &Write) {
     sim.oracle.history.push(sim.oracle.specs.clone());
 }
 
-/// Its rollout has halted rather than stop the last instance, as another has room and cannot start.
+/// Whether the service's rollout has halted rather than stop its last instance, while another
+/// instance has an assigned host but no grant.
 pub fn is_held_at_its_minimum(sim: &Simulation<'_>, service: &ServiceName) -> bool {
     let Some(Record::Service(service_state)) = sim.store.get(&Key::Service(service.clone())) else {
         return false;
@@ -215,7 +216,7 @@ pub fn is_held_at_its_minimum(sim: &Simulation<'_>, service: &ServiceName) -> bo
         && all().any(|instance| instance.grant.is_none() && instance.assigned_host.is_some())
 }
 
-/// A job or a call that is left.
+/// Describes an unfinished job or call, if one is left.
 pub fn leftover(sim: &Simulation<'_>) -> Option<String> {
     let job = stored_jobs(sim).find(|job| !job.state.has_ended());
     let call = sim.store.records.keys().find(|key| matches!(key, Key::Call(_)));

@@ -1,4 +1,4 @@
-//! The promises about freezes, commands, provisioning and promotion.
+//! Checks the promises about freezes, commands, provisioning and promotion.
 
 use drover_core::protocol::{Instance, Key, Record};
 use drover_model::{
@@ -28,7 +28,7 @@ pub fn was_started_by_hand(sim: &Simulation<'_>) -> bool {
     sim.scenario.script.iter().any(|step| step.fault == Fault::StartByHand)
 }
 
-/// Whether it holds for every spec that the service has had.
+/// Whether `holds` is true of every spec that the service has had.
 fn always(sim: &Simulation<'_>, service: &ServiceName, holds: impl Fn(&Service) -> bool) -> bool {
     sim.oracle.history.iter().filter_map(|specs| specs.services.get(service)).all(holds)
 }
@@ -104,7 +104,7 @@ fn stored_primary<'a>(
     }
 }
 
-/// A host that has long been off, while all else was well, lacks what the primary did meanwhile.
+/// Records as stale the replicas on hosts that have long been off while all else was well.
 pub fn notice_stale(sim: &mut Simulation<'_>) {
     let is_plain = sim.now - sim.oracle.calm_since > sim.oracle.specs.cluster.fail_after() * 2
         && sim.active.iter().all(|active| active.fault == Fault::PowerOff);

@@ -1,4 +1,4 @@
-//! Once the faults end, everything that can run does, in a stated time, and then nothing moves.
+//! Checks that after the faults everything that can run does so in time, and then nothing moves.
 
 use std::time::Duration;
 
@@ -26,7 +26,7 @@ pub fn heal(sim: &mut Simulation<'_>) {
     sim.after(since - sim.now, move |world| await_recovery(world, since, 0));
 }
 
-/// `calm` counts the looks in a row that found nothing amiss. One could miss what is in flight.
+/// Polls until recovery. `calm` counts the clean polls in a row, as one could miss work in flight.
 fn await_recovery(sim: &mut Simulation<'_>, since: Duration, calm: u32) {
     let fail_after = sim.oracle.specs.cluster.fail_after();
     let since = since.max(sim.oracle.backlog);
@@ -63,7 +63,7 @@ pub fn inspect<'a>(sim: &'a Simulation<'_>) -> Option<Inspector<'a>> {
     })
 }
 
-/// Something that is not yet as it should be.
+/// Describes something that has not yet recovered, if there is anything.
 fn unfinished(sim: &mut Simulation<'_>) -> Option<String> {
     if let Some(what) = revisions::outlast_bad_version(sim) {
         return Some(what);
@@ -129,7 +129,7 @@ fn unfinished(sim: &mut Simulation<'_>) -> Option<String> {
             .map(|service| format!("{} is shown as not settled: {}", service.name, service.reason)))
 }
 
-/// Whether the commands want the service stopped. Some may or may not have taken.
+/// Whether the commands want the service stopped. Where that is in doubt, the store decides.
 fn is_stopped(sim: &Simulation<'_>, service: &ServiceName) -> bool {
     let stored = || matches!(sim.store.get(&Key::Service(service.clone())), Some(Record::Service(service_state)) if service_state.stopped);
     if sim.oracle.stopped_in_doubt.contains(service) {
@@ -159,7 +159,7 @@ pub fn amiss(sim: &Simulation<'_>, spec: &Service) -> Option<String> {
                 .iter()
                 .filter(|(id, on)| *on == host && id.part == Part::Main)
                 .filter_map(|(id, _)| specs.services.get(&id.service));
-            // A stopped service keeps its room, wherever that is.
+            // A stopped service keeps its allocation, on whichever host that is.
             let resting =
                 specs.services.values().filter(|other| more > 0 && other.name != *name).flat_map(
                     |other| {

@@ -1,6 +1,6 @@
 //! Judges a run by what the hosts really do and by what the operator was told.
 //!
-//! It shares no code with Drover's decisions, and never asks Drover what runs where.
+//! The oracle shares no code with Drover's decisions, and never asks Drover what runs where.
 
 pub mod fencing;
 pub mod health;
@@ -32,18 +32,18 @@ use crate::simulation::{Id, Life, Simulation};
 pub struct Oracle {
     /// The specs that the stored commands amount to, worked out from the commands alone.
     pub specs: Specs,
-    /// Every version that they have had.
+    /// Every version that the specs have had.
     history: Vec<Specs>,
     stopped: BTreeSet<ServiceName>,
     reserved: BTreeSet<ReservationKey>,
     pub stopped_in_doubt: BTreeSet<ServiceName>,
     /// The key of each job that the store has held.
     jobs: BTreeMap<JobId, String>,
-    /// What each job was asked, once a retry is resolved.
+    /// The operation of each job, with a retry resolved to the operation that it repeats.
     asked: BTreeMap<JobId, Operation>,
-    /// The jobs from before the faults ended have had work to do until then.
+    /// The last time at which jobs from before the faults ended had work to do.
     backlog: Duration,
-    /// How many commands there were by then.
+    /// How many commands had been sent when the faults ended.
     pub commands: usize,
     /// The calls that have been run.
     invoked: BTreeSet<Epoch>,
@@ -61,7 +61,7 @@ pub struct Oracle {
     revisions: revisions::Revisions,
     /// Some job has commanded a service.
     was_commanded: bool,
-    /// No fault has begun or ended since then.
+    /// The last time at which a fault began or ended.
     pub calm_since: Duration,
     /// Why a boot's copies, up to an epoch, may outlive their grants.
     excuses: BTreeMap<(Id, Life, Excuse), Epoch>,
@@ -74,10 +74,10 @@ pub struct Oracle {
     whole: BTreeSet<(InstanceId, Id)>,
     /// When a resource of each service last started or ended.
     changed: BTreeMap<ServiceName, Duration>,
-    /// When the first step came.
+    /// When the script's first step came.
     began: Option<Duration>,
     down_since: BTreeMap<ServiceName, Duration>,
-    /// Everything has been as it should be since then, so nothing may move.
+    /// When recovery was complete. Nothing may move after that.
     settled: Option<Duration>,
 }
 

@@ -1,4 +1,4 @@
-//! Never twice: watches every start, and keeps the account of what runs.
+//! Checks at every start that no exclusive instance runs twice, and tracks what runs where.
 
 use std::collections::BTreeSet;
 
@@ -30,7 +30,7 @@ pub struct Promise {
     by_lease: bool,
     by_watchdog: bool,
     has_address: bool,
-    /// The number of the earliest specs by which its host may have been chosen.
+    /// The index in the spec history of the earliest specs by which the host may have been chosen.
     placed_under: usize,
 }
 
@@ -148,7 +148,7 @@ pub fn audit_arrival(sim: &mut Simulation<'_>, source: Id, target: Id, task: &Ta
     audit_copies(sim, target, task, excuse, Some(source));
 }
 
-/// What there must be only one of, if the instance is exclusive.
+/// The id of which only one copy may run, if the instance is exclusive.
 pub fn sole(sim: &Simulation<'_>, id: &InstanceId) -> Option<InstanceId> {
     match id.part {
         Part::Primary => Some(id.with(Part::Primary, 0)),
@@ -236,7 +236,7 @@ pub fn review_service(sim: &mut Simulation<'_>) {
     running.iter().for_each(|service| account(sim, service));
 }
 
-/// A copy on a host that is paused, or cut off from all others, serves nobody.
+/// Updates the service's downtime. A copy on a paused or isolated host counts as down.
 fn account(sim: &mut Simulation<'_>, service: &ServiceName) {
     let alone = |host| {
         sim.machines.len() > 1
@@ -253,7 +253,7 @@ fn account(sim: &mut Simulation<'_>, service: &ServiceName) {
     }
 }
 
-/// A promotable service serves only where it is the primary.
+/// The hosts on which the service serves. A promotable service serves only on its primary.
 fn serving(sim: &Simulation<'_>, service: &ServiceName) -> impl Iterator<Item = Id> {
     let is_promotable = sim
         .oracle
@@ -262,7 +262,7 @@ fn serving(sim: &Simulation<'_>, service: &ServiceName) -> impl Iterator<Item = 
     part_on(sim, service, if is_promotable { Part::Primary } else { Part::Main })
 }
 
-/// A host for each whole instance of the service.
+/// The host of each instance of the service whose every resource runs.
 pub fn really_on(sim: &Simulation<'_>, service: &ServiceName) -> impl Iterator<Item = Id> {
     part_on(sim, service, Part::Main)
 }

@@ -70,7 +70,8 @@ fn breaks(sim: &Simulation<'_>, group: &Group, layout: &Layout<'_>) -> bool {
         })
 }
 
-/// A copy that was started by hand is left where it is if nothing else can take it.
+/// Describes a broken hard group. Scripts with a start by hand are exempt, since such a copy stays
+/// where it is if no other host can take it.
 pub fn broken_group(sim: &Simulation<'_>) -> Option<String> {
     let by_hand = sim.scenario.script.iter().any(|step| step.fault == Fault::StartByHand);
     let broken = hard_groups(sim).find(|group| !by_hand && breaks(sim, group, &layout(sim)));
@@ -82,7 +83,7 @@ pub fn follows(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
     spec.placement.requires.iter().all(is_here) && !spec.placement.avoids.iter().any(is_here)
 }
 
-/// Whether moving it to the host would break the hard rule of another service that runs.
+/// Whether moving the service to the host would break a hard rule of another running service.
 pub fn trades_breaches(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
     layout(sim).into_iter().any(|(other, on)| {
         let Some(rules) = sim.oracle.specs.services.get(other).map(|service| &service.placement)
@@ -95,8 +96,8 @@ pub fn trades_breaches(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
     })
 }
 
-/// Whether the rules are sure to let one more instance onto the host. What does not run may
-/// hold room anywhere, so it leaves them in doubt.
+/// Whether the rules are sure to let one more instance onto the host. An instance that does not run
+/// may hold an allocation anywhere, which leaves the answer in doubt.
 pub fn rules_admit(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
     let specs = &sim.oracle.specs;
     let is_known = |other: &Service| {
@@ -117,7 +118,7 @@ pub fn rules_admit(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
         && !hard_groups(sim).any(|group| breaks(sim, group, &layout))
 }
 
-/// Whether the other must give up its room for this service.
+/// Whether `other` must give up its allocation for this service.
 pub fn yields_to(sim: &Simulation<'_>, other: &Service, spec: &Service) -> bool {
     let unruled = hard_groups(sim).next().is_none() && spec.placement.requires.is_empty();
     unruled
@@ -142,7 +143,8 @@ pub fn audit_eviction(sim: &mut Simulation<'_>, service: &ServiceName) {
     }
 }
 
-/// The books must hold just the reservations that the commands left, on hosts with room for them.
+/// Checks that the allocations hold just the reservations that the commands left, and that no host
+/// is over capacity.
 pub fn wrong_allocations(sim: &Simulation<'_>, shown: &Specs) -> Option<String> {
     let keys: BTreeSet<_> = shown.machines().filter_map(|machine| machine.reservation).collect();
     let overfull = shown.hosts.values().find(|host| {

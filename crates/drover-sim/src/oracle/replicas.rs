@@ -1,4 +1,4 @@
-//! The promises about replicas, judged by the primary that each made-up replica really follows.
+//! Checks the promises about replicas, by the primary that each simulated replica really follows.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -29,7 +29,7 @@ pub fn audit_write(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)]) {
                 sim.violate("epochs only grow", format!("the counter falls to {}", head.epoch))
             }
             (_, Some(Record::Head(head)), _) => sim.oracle.epoch = head.epoch,
-            // It only records what a host runs already.
+            // Such a write only records what a host already runs.
             (_, Some(Record::Instance(new)), old) if is_an_account(sim, new, old.as_ref()) => {}
             (Key::Instance(id), Some(Record::Instance(new)), old) => {
                 life::audit_grant(sim, id, new, old.as_ref(), write);
@@ -75,7 +75,7 @@ pub fn audit_write(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)]) {
             }
             (_, Some(Record::Event(event)), _) => {
                 sim.reach(&format!("event {}", event.kind));
-                // The script's own entry has told of the command.
+                // These events are skipped, as the timeline already has the script's command.
                 if ![EventKind::JobSubmitted, EventKind::JobFailed, EventKind::ConfigChanged]
                     .contains(&event.kind)
                 {
@@ -194,7 +194,7 @@ fn audit_job(
         }
         Operation::Planner(Bookkeeping::Reserve { key, .. }) => _ = oracle.reserved.insert(key),
         Operation::Planner(Bookkeeping::Release { key }) => _ = oracle.reserved.remove(&key),
-        // What these leave depends on how far they, or the jobs that they end, have come.
+        // The result depends on how far these jobs, or the jobs that they end, have come.
         Operation::Abort { service } => _ = oracle.stopped_in_doubt.insert(service),
         Operation::Provision { .. } | Operation::Unprovision { .. } | Operation::Purge { .. } => {
             oracle.stopped_in_doubt.extend(oracle.specs.services.keys().cloned())
@@ -219,7 +219,7 @@ pub fn audit_acknowledgement(sim: &mut Simulation<'_>, job: JobId, key: &str) {
     }
 }
 
-/// A purge that is done has left nothing.
+/// Checks a job's ending, such as that a finished purge has left nothing behind.
 fn audit_ending(sim: &mut Simulation<'_>, job: &Job, old: Option<&Job>) {
     // What a cancellation leaves depends on how far the job had come.
     if job.ending.or(Some(job.state)) == Some(JobState::Cancelled) && job.stage == Stage::Working {
@@ -248,7 +248,7 @@ fn audit_ending(sim: &mut Simulation<'_>, job: &Job, old: Option<&Job>) {
     }
 }
 
-/// The first spec that Drover shows otherwise than the commands left it.
+/// The first spec that Drover shows differently from how the commands left it.
 pub fn lost_spec(sim: &Simulation<'_>, shown: &drover_model::Specs) -> Option<SpecId> {
     let expected = &sim.oracle.specs;
     let is_machine = |spec: &Spec| matches!(spec, Spec::Service(it) if it.machine.is_some());
@@ -258,7 +258,7 @@ pub fn lost_spec(sim: &Simulation<'_>, shown: &drover_model::Specs) -> Option<Sp
         .filter(|spec| !is_machine(spec))
         .map(|spec: Spec| spec.id());
     let differs = |id: &SpecId| match (expected.get(id), shown.get(id)) {
-        // How it numbers a secret's values is Drover's affair.
+        // Only the data is compared, since Drover may number a secret's values as it likes.
         (Some(Spec::Secret(expected)), Some(Spec::Secret(shown))) => expected.data != shown.data,
         (expected, shown) => expected != shown,
     };

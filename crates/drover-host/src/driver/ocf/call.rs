@@ -32,7 +32,7 @@ pub struct Answer {
     pub failure: Failure,
     /// A check was cut short, since the agent had a question that the cluster did not answer.
     pub lacked_the_cluster: bool,
-    /// The agent was ended, since it had a question that no stand-in can answer.
+    /// The agent was killed, since it asked something that no Pacemaker shim can answer.
     pub was_unanswered: bool,
 }
 
@@ -131,7 +131,8 @@ pub fn call(
     Ok(Answer { code, failure, lacked_the_cluster: false, was_unanswered: false })
 }
 
-/// What a stand-in has written down, without secrets. A full disk may have kept it from that.
+/// Reads the question that a shim wrote down, with secrets masked. On a full disk there may be
+/// none.
 fn question_in(path: PathBuf, secrets: &Secrets) -> String {
     let written = File::open(path).map(|file| tail(&file, QUOTED_BYTES, secrets));
     let line = written.ok().filter(|text| !text.is_empty()).map(|text| printable(&text));

@@ -17,7 +17,8 @@ use drover_model::{Action, Failure};
 use crate::failure::OrFail;
 use crate::resource::Context;
 
-/// Those that no stand-in answers are here too, as an agent would take "not found" for an answer.
+/// The Pacemaker tools that get a shim. Unsupported ones are listed too, since an agent would take
+/// "not found" for an answer.
 pub const TOOLS: [&str; 24] = [
     "attrd_updater",
     "cibadmin",
@@ -49,10 +50,10 @@ const SYSTEM: &str = "/usr/sbin";
 pub const LIFELINE: &str = "DROVER_LIFELINE";
 /// This variable is set for a check, which does not wait long for the cluster.
 pub const MAY_GIVE_UP: &str = "DROVER_GIVE_UP";
-/// A stand-in makes this mark, beside the lifeline, when an agent reports its own resource as failed.
+/// A shim creates this file, beside the lifeline, when an agent reports its own resource as failed.
 pub const FAILED: &str = "reported-failed";
 
-/// Why a stand-in has its agent ended.
+/// Why a Pacemaker shim has its agent killed.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Interruption {
     Unanswered,
@@ -60,7 +61,7 @@ pub enum Interruption {
 }
 
 impl Interruption {
-    /// What the stand-in renames the lifeline to.
+    /// The path that the shim renames the lifeline to.
     pub fn path(self, lifeline: &Path) -> PathBuf {
         lifeline.with_extension(match self {
             Self::Unanswered => "unanswered",
@@ -69,12 +70,12 @@ impl Interruption {
     }
 }
 
-/// A file that lasts for one call of an agent. A stand-in that has no answer renames it, which works
-/// on a full disk too, and does not return until the agent has been killed.
+/// A file that lasts for one call of an agent. A shim that has no answer renames it, which works on
+/// a full disk too, and does not return until the agent has been killed.
 pub(super) struct Lifeline(PathBuf);
 
 impl Lifeline {
-    /// Also gives the agent the stand-ins.
+    /// Creates the lifeline for a call, and makes the Pacemaker shims available to the agent.
     pub fn attach(context: Context, command: &mut Command) -> Result<Self, Failure> {
         // What an earlier call left running must not be able to end this one.
         static CALLS: AtomicU64 = AtomicU64::new(0);

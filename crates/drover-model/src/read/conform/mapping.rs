@@ -11,7 +11,7 @@ use crate::read::shape::{Field, Need, Shape, keys};
 use crate::read::tree::{Content, Entry, MAX_PROBLEMS, Node, Position};
 use crate::wording::{did_you_mean, listed, suggest};
 
-/// Each mistake below a key keeps a copy of it.
+/// Keys are limited in length, because each error below a key keeps a copy of it.
 const MAX_KEY_BYTES: usize = 1024;
 
 /// The option that `node` is written as: by its form, and then by its keys.
@@ -130,7 +130,7 @@ impl Walk<'_> {
         self.stand_in(&field.shape, &trail.then(Step::Key(&field.key)))
     }
 
-    /// Reports no choice or several, where the record has any, and leaves one in `json`.
+    /// Reports a record that has none or several of its exclusive keys, and leaves one in `json`.
     fn wrong_choices(
         &mut self,
         at: Position,
@@ -154,7 +154,7 @@ impl Walk<'_> {
         }
     }
 
-    /// Reports the key, and gives the number of the field that it is a misspelling of.
+    /// Reports an unknown key, and returns the index of the field that it misspells, if any.
     fn unknown(&mut self, entry: &Entry, shape: &Shape, trail: &Trail) -> Option<usize> {
         let known = || shape.fields().iter().map(|field| &*field.key);
         let message = format!("unknown key{}", self.cite(&entry.key));
