@@ -55,7 +55,7 @@ pub fn ok_to_stop(
     None
 }
 
-/// The first service on the host whose `ok_to_stop` has not agreed, with its refusal if that is new.
+/// The first service on the host whose `ok_to_stop` has not agreed, with any new refusal.
 pub fn consult_services(
     work: &mut JobContext<'_, '_>,
     host: &HostName,

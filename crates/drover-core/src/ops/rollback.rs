@@ -81,7 +81,7 @@ pub fn rollback(
         return Err(refused(format!("revision {number} of {name} is marked irreversible"))
             .help("nothing was changed; once the data is as it was, apply the older spec"));
     }
-    // A secret that was rotated after the trouble began is not its cause, and may have been revoked.
+    // A secret rotated after the trouble began is not its cause, and its old value may be revoked.
     let changed_next = |secret: &SecretRef| {
         let version = |revision: &ServiceRevision| revision.secrets.get(secret.as_str()).copied();
         revisions

@@ -172,7 +172,7 @@ impl Change<'_, '_> {
         Some(next)
     }
 
-    /// Keeps an instance that was stopped on purpose off the hosts that its last copy did not reach.
+    /// After a planned stop, keeps the instance off the hosts that its last copy did not reach.
     fn stay_with_last_copy(&mut self, grant: &Grant, next: &mut Instance) {
         let (Some(seen), Some(spec)) =
             (self.snapshot.seen(&grant.host, grant.epoch), self.context.spec_for(self.id, next))

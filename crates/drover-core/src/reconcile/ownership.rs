@@ -1,6 +1,6 @@
 //! Tells whether what a probe has found belongs to another service.
 //!
-//! Invariant: a copy has one owner. With two, either one's stop would end it behind the other's back.
+//! Invariant: a copy has one owner. With two, either could stop it without the other knowing.
 
 use drover_model::{HostName, InstanceId, Likeness, Resource, Service};
 

@@ -1,7 +1,8 @@
 //! Chooses the primary of a promotable service, and keeps its replicas informed.
 //!
 //! Invariant: a replica is promoted unasked only if its agent gives it a score, and it was the last
-//! primary, or followed it and was fit to succeed it. A primary is demoted before its replica stops.
+//! primary, or followed it and was fit to succeed it. A primary is demoted before its replica
+//! stops.
 
 use std::collections::BTreeSet;
 
