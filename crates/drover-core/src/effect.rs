@@ -21,20 +21,20 @@ pub struct Identity {
     pub facts: Amounts,
     /// Whether this host may write a new cluster into an empty store.
     pub founder: bool,
-    /// Whether it was booted with `drover.freeze`.
+    /// Whether the host was booted with `drover.freeze`.
     pub frozen: bool,
     /// Whether the store can be shared by several control hosts.
     pub shared_store: bool,
-    /// The incarnation of its store, and why that began.
+    /// The incarnation of this host's store, and why that incarnation began.
     pub incarnation: (Epoch, String),
 }
 
 /// What a host measures of itself, from time to time.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Readings {
-    /// How much of its `memory`, and of its `swap` if it has any, is free, in percent.
+    /// The percentage of `memory` that is free, and of `swap` if the host has any.
     pub free: BTreeMap<String, f64>,
-    /// Those of the roster's programs that it lacks.
+    /// The programs in the roster that are not installed on the host.
     pub lacks: BTreeSet<Program>,
 }
 
@@ -106,7 +106,7 @@ pub enum CommitFailure {
     Unknown,
     TooManyWrites,
     TooManyBytes,
-    /// The store answers and takes no write, as when it is full. No election mends that.
+    /// The store answers but refuses writes, as when it is full. An election would not help.
     Unwritable(String),
 }
 
@@ -125,15 +125,16 @@ pub enum Effect {
     /// Keep links to these control hosts, now and after a reboot.
     Roster(Roster),
     Commit(Transaction),
-    /// It supersedes any earlier task of its epoch.
+    /// Run this task, which supersedes any earlier task of the same epoch.
     Perform(Box<Task>),
-    /// Fail it instead once `launch_by` has passed: others count on its being over by some time.
+    /// Run a fence agent, or fail if `launch_by` has passed: other hosts rely on the attempt ending
+    /// by a known time.
     Switch {
         attempt: Option<Epoch>,
         launch_by: Moment,
         task: PowerTask,
     },
-    /// Ask the task's one device how it stands.
+    /// Ask the task's single fence device for its status.
     Probe {
         ticket: Ticket,
         task: PowerTask,
@@ -146,16 +147,16 @@ pub enum Effect {
         launch_by: Moment,
         invocation: Box<Invocation>,
     },
-    /// Kill that program. It is answered all the same.
+    /// Kill the program with this serial. `Input::Answered` still follows.
     Revoke(Epoch),
     /// Run this command, which reboots or crashes the host.
     Reset(Vec<String>),
-    /// Run it on another thread.
+    /// Run this placement search on another thread.
     Place {
         ticket: Ticket,
         search: Box<Search>,
     },
-    /// Keep this for a daemon that restarts within this boot.
+    /// Persist this for a daemon that restarts within this boot.
     Remember {
         ticket: Ticket,
         memory: Memory,

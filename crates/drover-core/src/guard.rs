@@ -1,9 +1,10 @@
 //! The guard: a small process that outlives the daemon and owns this host's leases.
 //!
 //! Invariant: the watchdog is fed only while every instance that relies on it has a lease. An
-//! instance stops counting only when the daemon, having verified its stop, drops it from the duty.
+//! instance stops counting only when the daemon, having verified its stop, drops it from the lease
+//! set.
 //!
-//! While the daemon is away the guard beats for it, for `restart_grace` at most.
+//! While the daemon is away the guard sends heartbeats for it, for `restart_grace` at most.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -67,7 +68,7 @@ pub struct Guard {
     roster: Roster,
     lease_states: BTreeMap<Epoch, LeaseState>,
     acked: BTreeMap<HostName, Moment>,
-    /// The last renewal by an earlier roster, which holds until the new one has answered.
+    /// The last renewal under an earlier roster. It holds until the new control hosts answer.
     carried: Option<Moment>,
     revoked: Epoch,
     told: Option<LeaseStatuses>,
@@ -174,7 +175,8 @@ impl Guard {
     }
 
     fn mark_lapses(&mut self, turn: &mut Turn<Effect>) {
-        // A new guard that knows of no renewal yet gives one a chance, but feeds nothing meanwhile.
+        // A new guard counts from its own start until the first renewal, and feeds no watchdog for
+        // a covered instance meanwhile.
         let renewed = self.renewed().unwrap_or(self.started);
         for (epoch, lease_state) in &mut self.lease_states {
             let Some(lease) = &lease_state.leased_instance.order.lease else { continue };
@@ -189,7 +191,7 @@ impl Guard {
         self.cover(turn);
         let patience = self.roster.beat() * 2;
         if turn.now.since(std::mem::replace(&mut self.last_turn, turn.now)) > patience * 2 {
-            // The whole host was paused, which says nothing against the daemon.
+            // The whole host was paused, so the daemon's silence does not mean that it hangs.
             self.daemon_heard = turn.now;
         }
         let away = self.daemon != Daemon::Connected || turn.reached(self.daemon_heard + patience);

@@ -34,7 +34,7 @@ impl Node {
 
     /// Does whatever the inputs and the time call for.
     pub fn advance(&mut self, turn: &mut Turn<Effect>) {
-        // A store that the cluster has left behind must decide nothing more.
+        // A controller whose store is from an earlier incarnation must decide nothing more.
         let incarnation = self.agent.roster().incarnation;
         self.control.take_if(|control| control.incarnation() < incarnation);
         if let Some(control) = &mut self.control {
@@ -47,7 +47,7 @@ impl Node {
         self.agent.advance(turn);
     }
 
-    /// False for a host that the cluster is known not to have.
+    /// Returns false only if the cluster is known to have no member that matches the peer.
     pub fn admits(&self, is_it: impl Fn(&Peer) -> bool, name: Option<&HostName>) -> bool {
         self.control.as_ref().is_none_or(|control| control.admits(is_it, name))
     }
@@ -66,30 +66,31 @@ impl Node {
         self.agent.ordered()
     }
 
-    /// Why this host's store takes no write, if it has said so.
+    /// The error that this host's store gave, if it is refusing writes.
     pub fn store_refusal(&self) -> Option<Error> {
         self.control.as_ref()?.store_refusal()
     }
 
-    /// Hides the secrets that this host knows: on a control host all, and else those of its orders.
+    /// A mask for the secrets that this host knows: all on a control host, else those in its
+    /// orders.
     pub fn mask(&self, now: Moment) -> drover_model::Mask {
         let stored =
             self.inspect(now).into_iter().flat_map(|cluster| cluster.specs().secret_texts());
         stored.chain(self.agent.secret_texts()).collect()
     }
 
-    /// The instances that still run here, and for each whether it survives its stop.
+    /// The instances that still run here, each with whether its stop has failed.
     pub fn left_running(&self) -> Vec<(InstanceId, bool)> {
         self.agent.left_running()
     }
 
-    /// For a host that a control host has turned away.
+    /// The warning to show if a control host has said that this host is no longer a member.
     pub fn dismissal(&self) -> Option<String> {
         let text = "this host was removed from its cluster, and runs nothing; stop its daemon, or use `drover host rejoin`";
         self.agent.is_dismissed().then(|| text.into())
     }
 
-    /// What runs on this host, by its agent's word alone.
+    /// The status of this host as its agent sees it, without asking the cluster.
     pub fn local_status(&self) -> Status {
         let mut status = self.agent.status();
         status.warnings.extend(self.dismissal());

@@ -7,7 +7,7 @@ use drover_model::{Answer, Boot, Epoch};
 use crate::effect::Effect;
 use crate::protocol::{Call, Moment, Turn};
 
-/// Each has an answer once it has ended.
+/// The calls by serial. Each has an answer once it has ended.
 #[derive(Default)]
 pub struct Calls(BTreeMap<Epoch, Option<Answer>>);
 

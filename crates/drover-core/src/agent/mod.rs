@@ -1,6 +1,6 @@
-//! The agent: beats, keeps one runner for each order, and reports what changes.
+//! The agent: sends heartbeats, keeps one runner for each order, and reports what changes.
 //!
-//! Invariant: it starts nothing but an order that names this boot, has been remembered, and, if it
+//! Invariant: the agent starts only an order that names this boot, has been persisted, and, if it
 //! is leased, is covered by the guard. Orders older than those that it holds are ignored.
 
 mod calls;
@@ -42,7 +42,7 @@ pub struct Agent {
     readings: Readings,
     calls: Calls,
     shutdown: Shutdown,
-    /// As last reported.
+    /// The host conditions as last reported.
     conditions: HostConditions,
     answers: BTreeMap<Epoch, Answer>,
     account: Option<RecoveryReport>,
@@ -51,7 +51,7 @@ pub struct Agent {
     resync: bool,
     next_beat: Moment,
     last_turn: Moment,
-    /// It has been away, and orders that it missed may take until then to arrive.
+    /// After a restart or a pause, missed orders may take until this moment to arrive.
     catching_up: Moment,
 }
 
@@ -114,7 +114,7 @@ impl Agent {
         }
     }
 
-    /// Hands back an input that is not for the agent.
+    /// Takes one input, or hands it back if it is not for the agent.
     pub fn take(&mut self, turn: &mut Turn<Effect>, input: Input) -> Option<Input> {
         match input {
             Input::Down { from, message: Down::Ack(ack) } => {
@@ -265,7 +265,8 @@ impl Agent {
         self.follow_role_changes();
         self.continue_shutdown();
         self.runners.retain(|_, runner| !(runner.persisted.orphan && runner.is_over()));
-        // A successor waits for the copy that the controller gave up on, as they may share a port.
+        // A new instance waits for an orphaned copy of its service to stop, as they may share a
+        // port.
         let orphans =
             self.runners.values().filter(|runner| runner.persisted.orphan && !runner.is_probe());
         let leaving: BTreeSet<_> =
@@ -409,7 +410,8 @@ impl Agent {
         }
     }
 
-    /// Given until the first orders of a new incarnation, once a restarted daemon would know of that.
+    /// The recovery report. It is sent from when the agent's memory is persisted until the first
+    /// orders of the new incarnation arrive.
     fn account(&self) -> Option<RecoveryReport> {
         let incarnation = self.roster.incarnation;
         let is_due = incarnation.0 > 0 && self.revision == incarnation.0;
@@ -423,7 +425,8 @@ impl Agent {
     fn conditions(&self) -> HostConditions {
         let short =
             self.roster.settings.placement.min_free().into_iter().filter(|(name, least)| {
-                // It must recover by a margin, or a host at the limit would write to the store for ever.
+                // A host must recover by a margin, or one at the limit would cause endless store
+                // writes.
                 let margin = if self.conditions.short_of.contains(*name) { 1.25 } else { 1.0 };
                 self.readings.free.get(*name).is_some_and(|free| *free < f64::from(*least) * margin)
             });

@@ -26,10 +26,10 @@ enum Condition {
     #[default]
     Unknown,
     Down,
-    /// It runs, but has not passed a start.
+    /// The resource runs, but no start has succeeded for it.
     Present,
     Up,
-    /// It must be stopped before it is started again.
+    /// The resource must be stopped before it is started again.
     Dirty,
 }
 
@@ -40,13 +40,14 @@ struct Slot {
     up_since: Moment,
     failed_checks: u32,
     restarts_used: u32,
-    /// Since when it has been out of restarts.
+    /// When the resource ran out of restarts.
     given_up: Option<Moment>,
     provisioned: bool,
-    /// It has had its one try at migrating.
+    /// The resource has had its one try at migrating.
     migration_tried: bool,
     following: Following,
-    /// The primary's runner is promoting or demoting it, so this one neither starts nor checks it.
+    /// The primary's runner is changing the resource's role, so this one neither starts nor checks
+    /// it.
     changing_role: bool,
     /// A change of role began during the action under way, whose failure therefore means nothing.
     overtaken: bool,
@@ -56,7 +57,7 @@ struct Slot {
 #[derive(Clone)]
 pub struct RoleChange {
     resource: ResourceName,
-    /// It is a demotion, and no failure of the primary led to it.
+    /// The change is a demotion that no failure of the primary caused.
     is_planned_demotion: bool,
 }
 
@@ -74,7 +75,7 @@ type NextAction = Option<(usize, Action)>;
 
 pub struct Runner {
     pub persisted: Persisted,
-    /// The memory that holds this runner's order and ending.
+    /// The ticket of the memory write that holds this runner's order and ending.
     pub remembered_in: Ticket,
     slots: Vec<Slot>,
     busy: NextAction,
@@ -120,7 +121,7 @@ impl Runner {
         matches!(self.busy, Some((_, Action::Start | Action::Provision | Action::MigrateFrom)))
     }
 
-    /// Nothing of it runs, and nothing is being done about it.
+    /// Whether the runner has ended, with nothing left running and no action under way.
     pub fn is_over(&self) -> bool {
         let down = self.is_probe() || self.is_provisioning() || self.all(Condition::Down);
         self.persisted.ending.is_some() && self.busy.is_none() && down
@@ -134,7 +135,7 @@ impl Runner {
         }
     }
 
-    /// Without a lease there is no time left for a migration.
+    /// Ends the runner because its lease ran out, which leaves no time for a migration.
     pub fn lapse(&mut self) {
         self.end(Ending::LeaseLapsed);
         self.slots.iter_mut().for_each(|slot| slot.migration_tried = true);
@@ -143,7 +144,7 @@ impl Runner {
         }
     }
 
-    /// Takes a later form of its order. A stop that has been mended is tried at once.
+    /// Takes a newer form of the order. If it changes a stuck or running stop, that is retried now.
     pub fn follow(&mut self, order: Order) {
         let is_mended = |index: usize| {
             let old = &self.persisted.order.resources[index];
@@ -180,7 +181,8 @@ impl Runner {
         })
     }
 
-    /// Tells a replica's runner what its primary's runner is doing to the resources that they share.
+    /// Tells a replica's runner what its primary's runner is doing to the resources that they
+    /// share.
     pub fn follow_role_change(&mut self, change: Option<&RoleChange>) {
         for (index, slot) in self.slots.iter_mut().enumerate() {
             let name = &self.persisted.order.resources[index].name;
@@ -277,7 +279,7 @@ impl Runner {
         !(resource.optional || (resource.unmonitored && self.persisted.was_up))
     }
 
-    /// The last resource that must go down. A vital one takes those after it along.
+    /// The last resource that must stop. A vital resource takes those after it down too.
     fn next_to_stop(&self) -> Option<usize> {
         let goes =
             |index: usize| self.slots[index].condition == Condition::Dirty || self.is_held(index);
@@ -340,7 +342,7 @@ impl Runner {
         }
     }
 
-    /// Keeps a restart that nothing has failed for from being shown with an earlier fault.
+    /// Clears an old fault if nothing is failing, so that a planned restart is not shown with it.
     fn forget_past_fault(&mut self) {
         let is_sound = |index: usize| {
             !self.is_failing(index) && self.slots[index].condition != Condition::Dirty
@@ -365,7 +367,7 @@ impl Runner {
             .find(|(serial, _)| *serial > self.persisted.served)
     }
 
-    /// Takes up requests until one needs an action.
+    /// Serves requests in order until one needs an action.
     fn serve(&mut self) -> NextAction {
         while let Some((serial, ask)) = self.request().cloned() {
             if self.serving.0 != serial {
@@ -383,7 +385,7 @@ impl Runner {
                 }
                 self.serving.1 = index + 1;
                 match &ask {
-                    // Following the primary gives this notice, and sees that it works.
+                    // The follow action delivers this notice, and checks that it worked.
                     Ask::Notify(notice)
                         if notice.is_of_a_new_primary()
                             && self.persisted.order.primary_epoch().is_some() => {}
@@ -414,7 +416,7 @@ impl Runner {
         None
     }
 
-    /// Probes go round for as long as they are ordered, so a copy stopped by hand is noticed.
+    /// Probes repeat for as long as they are ordered, so a copy stopped by hand is noticed.
     fn next_probe(&mut self, turn: &mut Turn<Effect>) -> NextAction {
         if self.persisted.ending.is_some() {
             return None;
@@ -432,7 +434,7 @@ impl Runner {
         turn.reached(self.pause_until).then_some((index, Action::Probe))
     }
 
-    /// After a restart of the daemon it begins again, behind whatever the last one left running.
+    /// The next resource to provision or unprovision. A restarted daemon begins the run again.
     fn next_provisioning(&mut self, action: Action, permissions: Permissions) -> NextAction {
         let mut open = (0..self.slots.len()).filter(|index| !self.slots[*index].provisioned);
         let next = if action == Action::Unprovision { open.next_back() } else { open.next() };
@@ -460,7 +462,7 @@ impl Runner {
             && !slot.overtaken
             && self.persisted.demoted.remove(&resource.name);
         match (action, outcome) {
-            // Whatever became of it while the daemon was away, the check deals with it.
+            // An adopted resource counts as up. The next check finds any failure since the restart.
             (Action::Probe, outcome) if adopting => {
                 slot.condition = Condition::Up;
                 slot.up_since = now;
@@ -568,11 +570,12 @@ impl Runner {
             {
                 slot.condition = before
             }
-            // A stop and a start do what these could not.
+            // A failed reload or migration falls back to a stop and a start.
             Action::Reload | Action::MigrateTo => {}
             Action::MigrateFrom => slot.migration_tried = true,
             Action::Provision | Action::Unprovision => self.end(Ending::Failed),
-            // Who is promoted next is for the controller to say.
+            // A failed primary or first start ends the grant, and the controller decides what
+            // follows.
             _ if self.persisted.order.promotes(index)
                 || !(self.persisted.was_up || resource.optional) =>
             {
@@ -600,7 +603,8 @@ impl Runner {
             || (slot.condition == Condition::Up && slot.failed_checks >= check.failures)
     }
 
-    /// `remembered` is the latest memory known to be kept, and `unwritable` why no later one is.
+    /// Builds the report. `remembered` is the latest memory write known to be persisted, and
+    /// `unwritable` says why no later one is.
     pub fn observe(&self, remembered: Ticket, unwritable: Option<&String>) -> Observation {
         let Persisted {
             order,

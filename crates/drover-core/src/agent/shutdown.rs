@@ -78,7 +78,7 @@ impl Agent {
         }
     }
 
-    /// The instances that still run here, and for each whether it survives its stop.
+    /// The instances that still run here, each with whether its stop has failed.
     pub fn left_running(&self) -> Vec<(InstanceId, bool)> {
         let left = self.runners.values().filter(|runner| is_at_work(runner));
         left.map(|runner| (runner.persisted.order.instance.clone(), self.is_stuck(runner)))

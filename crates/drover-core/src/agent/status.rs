@@ -1,4 +1,4 @@
-//! What runs on this host, by its agent's word alone.
+//! The status of this host as its agent sees it, without asking the cluster.
 
 use std::collections::BTreeMap;
 

@@ -2,7 +2,7 @@
 
 use crate::protocol::Record;
 
-/// Room for a record's key and its envelope.
+/// The bytes allowed for a record's key and its envelope.
 const OVERHEAD: usize = 256;
 
 /// The limits of a transaction, or the size of one.

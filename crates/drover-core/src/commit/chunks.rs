@@ -24,7 +24,7 @@ pub fn chunked(
 #[derive(Default)]
 struct Chunks {
     all: Vec<Chunk>,
-    /// The size of the last.
+    /// The size of the last chunk.
     bytes: usize,
 }
 

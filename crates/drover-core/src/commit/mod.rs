@@ -26,11 +26,11 @@ pub struct Changeset {
 
 /// A wide change that has yet to take effect.
 struct Staged {
-    /// The state that it was decided from. Any other change voids it.
+    /// The revision that the change was decided from. Any other change voids it.
     last_change: Revision,
     pages: Vec<Vec<Write>>,
     head: Head,
-    /// An election counts by the revision of its own key, so it cannot lie in a page.
+    /// A leader's term is the revision of its own key, so an election cannot be put in a page.
     election: Option<Write>,
 }
 
@@ -63,7 +63,7 @@ impl Committer {
         for (write, size) in writes {
             match write.0 {
                 Key::Leader => staged.election = Some(write),
-                // The pages that were to be tidied away are about to be needed.
+                // Skip the deletion of old pages, as their keys are about to be reused.
                 Key::Journal(_) => {}
                 _ => {
                     if size > feasibility {
@@ -89,12 +89,13 @@ impl Committer {
         Some(self.stage(state, staged))
     }
 
-    /// Forgets a change that has not taken effect, as what it was decided from is growing old.
+    /// Drops a staged change that has not taken effect, as the facts behind it are going stale.
     pub fn abandon(&mut self) {
         self.staged = None;
     }
 
-    /// Lowers the budget for a store with lower limits. Gives why it cannot be written, if so.
+    /// Lowers the budget if the store has lower limits. Returns a reason if the store is
+    /// unwritable.
     pub fn adapt(&mut self, failure: CommitFailure) -> Option<String> {
         let sent = self.sent.unwrap_or(self.budget);
         let (limit, size, least, unit) = match failure {
@@ -137,7 +138,7 @@ impl Committer {
         let mut unwritten = state.journal.unwritten(&state.head).cloned().map(sized).peekable();
         let mut writes = Vec::new();
         let mut feasibility = self.budget.largest_record();
-        // The first always goes. The store has taken the page that holds it, and so takes it too.
+        // The first write always goes: the store took the page that holds it, so it fits.
         while writes.len() + 1 < self.budget.writes
             && let Some(write) =
                 unwritten.next_if(|(_, size)| writes.is_empty() || *size <= feasibility)

@@ -1,4 +1,4 @@
-//! The next change, as the leader puts it together.
+//! Builds the leader's next transaction.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,11 +28,12 @@ pub struct TxnBuilder<'a> {
     pub(super) bytes: usize,
     /// What each write has replaced, in order.
     replaced: Vec<(Key, Option<Entry>)>,
-    /// The services that it changes. Nothing else is decided about them until it has landed.
+    /// The services that this transaction changes. Nothing else is decided about them until it
+    /// lands.
     pub services: BTreeSet<ServiceName>,
 }
 
-/// A point to which a draft can be taken back.
+/// A point to which a transaction can be rolled back.
 pub struct Savepoint {
     head: Head,
     writes: usize,
@@ -56,7 +57,7 @@ impl<'a> TxnBuilder<'a> {
         self.writes.is_empty()
     }
 
-    /// Whether more should wait, so that what is added last still fits one transaction.
+    /// Whether further changes should wait, so that the last one added still fits the transaction.
     pub fn is_full(&self) -> bool {
         self.writes.len() >= self.budget.writes * 2 / 3 || self.bytes >= self.budget.bytes * 2 / 5
     }
@@ -69,7 +70,8 @@ impl<'a> TxnBuilder<'a> {
         Savepoint { head: self.head.clone(), writes: self.replaced.len() }
     }
 
-    /// Takes back all since the savepoint, if that has a record which no transaction can hold.
+    /// Rolls back to the savepoint, and fails, if a record written since is too large for the
+    /// store.
     pub fn keep_if_storable(&mut self, savepoint: Savepoint) -> Result<(), Error> {
         let limit = self.budget.largest_record();
         let sizes =
@@ -111,7 +113,7 @@ impl<'a> TxnBuilder<'a> {
         })
     }
 
-    /// Whether it gives some instance room.
+    /// Whether this transaction assigns some instance to a new host.
     pub fn reassigns(&self) -> bool {
         self.writes.iter().any(|write| match write {
             (Key::Instance(id), (Some(Record::Instance(instance)), _)) => {
@@ -140,7 +142,7 @@ impl<'a> TxnBuilder<'a> {
         self.replaced.push((key, before));
     }
 
-    /// Gives the entry that was there before.
+    /// Sets or removes an entry, and returns the previous one.
     fn set(&mut self, key: Key, entry: Option<Entry>) -> Option<Entry> {
         let before = self.writes.remove(&key);
         self.bytes -= before.as_ref().map_or(0, |(_, size)| *size);
@@ -172,7 +174,7 @@ impl<'a> TxnBuilder<'a> {
         pieces_of(request, self.budget.bytes / 5)
     }
 
-    /// Changes an instance, on top of what this draft already does to it.
+    /// Changes an instance, on top of what this transaction already does to it.
     pub fn amend(&mut self, id: &InstanceId, change: impl FnOnce(&mut Instance)) {
         let key = Key::Instance(id.clone());
         let mut instance = match self.writes.get(&key) {
@@ -203,7 +205,8 @@ impl<'a> TxnBuilder<'a> {
         self.put(Key::Event(id), Record::Event(Event { id, time, kind, host, services, text }));
     }
 
-    /// An event about a host, which is part of the story of each service that it holds.
+    /// Records an event about a host, which also appears in the events of the services granted to
+    /// it.
     pub fn host_event(&mut self, kind: EventKind, host: &HostName, text: String) {
         let services: BTreeSet<_> =
             self.state.grants_on(host).map(|(id, _)| id.service.clone()).collect();
@@ -211,7 +214,7 @@ impl<'a> TxnBuilder<'a> {
     }
 
     pub fn finish(mut self) -> Changeset {
-        // The head may have been put only to make the draft worth a write.
+        // The head may have been put only to make the transaction non-empty.
         self.writes.remove(&Key::Head);
         let writes = self.writes.into_iter().map(|(key, (record, size))| ((key, record), size));
         Changeset { head: self.head, writes: writes.collect() }

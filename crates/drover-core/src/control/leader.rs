@@ -1,4 +1,4 @@
-//! What the leader does in one term: decide from the view, write one transaction, wait to see it.
+//! The leader's loop: decide from the cluster state, write one transaction, and wait to see it.
 //!
 //! Nothing here assumes that a write landed. After any outcome it decides again from the store.
 
@@ -89,7 +89,7 @@ impl Leader {
         if !turn.reached(self.due) {
             return None;
         }
-        // Fences and jobs wait on heartbeats and votes, which touch nothing when they only repeat.
+        // Fences and jobs wait on heartbeats and votes. Repeats mark nothing dirty, so poll.
         let watchful = !(snapshot.state.fences.is_empty()
             && snapshot.state.jobs.running().len() == 0
             && snapshot.state.calls.is_empty()
@@ -118,7 +118,7 @@ impl Leader {
                 || txn.has(&Key::Attributes(host.clone()))
         });
         self.fencer.advance(&mut pass, snapshot, me, &mut txn);
-        // A change in a host's standing lands alone, so that nothing is granted past it.
+        // A change to a host's membership or fence lands first, so no grant ignores it.
         let jobs_ran = txn.is_empty() && self.reconciler.scheduler.is_settled();
         if jobs_ran {
             self.runner.advance(&mut pass, snapshot, &mut txn, &mut self.calls, &self.queue);

@@ -1,6 +1,6 @@
 //! A control host: mirrors the store, listens to every host, stands for election, and may lead.
 //!
-//! Invariant: it stands only when a majority miss the leader, and it writes only by
+//! Invariant: a host stands only when a majority miss the leader, and it writes only by
 //! compare-and-swap on the election. So being wrong about who leads costs time, never safety.
 
 mod leader;
@@ -45,7 +45,7 @@ fn no_leader() -> drover_model::Error {
 enum Writing {
     Idle,
     Sent,
-    /// It landed, and the view has yet to reach this revision.
+    /// The write landed, and the cluster state has yet to reach this revision.
     Landed(Revision),
     Failed {
         retry_at: Moment,
@@ -64,7 +64,7 @@ pub struct Control {
     committer: Committer,
     /// Why the store takes no write, although it answers.
     refusal: Option<String>,
-    /// Since when it has been trying to write, without success.
+    /// Since when this host has been trying to write, without success.
     trying_since: Option<Moment>,
     /// Since when the store has been out of reach, and why.
     store_down: Option<(Moment, String)>,
@@ -99,7 +99,7 @@ impl Control {
         self.me.incarnation.0
     }
 
-    /// The view, unless it is of a time that this host is about to leave behind.
+    /// The cluster state, unless it is from an earlier incarnation than this host's.
     fn current_state(&self) -> Option<&ClusterState> {
         self.state.as_ref().filter(|state| state.head.incarnation >= self.incarnation())
     }
@@ -176,7 +176,7 @@ impl Control {
                     .hear(turn, Heard { from, link: None, relayed: true, message: *message });
             }
             (Input::Down { message: Down::Forward(host, message), .. }, _) => {
-                // An acknowledgement counts for the host that it comes from.
+                // Acknowledgements are not forwarded, as they would count as this host's own.
                 if matches!(*message, Down::Orders(_) | Down::Resync) {
                     turn.emit(Effect::ToAgent(host, *message));
                 }
@@ -328,7 +328,8 @@ impl Control {
                 && state.roster.iter().flat_map(|roster| &roster.controls).any(successor);
             detector.connected && state.is_control(me) && !barred
         };
-        // A leader that cannot write stops claiming to lead, but goes on trying until it is replaced.
+        // A leader that cannot write stops claiming to lead, but goes on trying until it is
+        // replaced.
         let trouble = self
             .trying_since
             .into_iter()
@@ -351,7 +352,8 @@ impl Control {
         let transaction = match &mut self.leader {
             Some(leader) => {
                 leader.notice(turn, snapshot, std::mem::take(&mut self.dirty));
-                // No other host can take over an embedded store, so nobody should wait for that.
+                // No other host can take over an embedded store, so submissions fail at once if it
+                // is down.
                 if !fit || stalled || (self.store_down.is_some() && !self.me.shared_store) {
                     leader.give_up(turn, &no_leader());
                     self.committer.abandon();

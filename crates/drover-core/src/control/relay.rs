@@ -10,7 +10,7 @@ use crate::effect::Effect;
 use crate::protocol::{Down, Moment, Revision, Turn, Up};
 use crate::snapshot::Snapshot;
 
-/// On a control host that does not lead: tells the leader what a host that it misses has said.
+/// On a control host that does not lead: relays a message from a host that the leader cannot hear.
 pub fn pass_up(turn: &mut Turn<Effect>, snapshot: Snapshot<'_>, from: &HostName, message: &Up) {
     let Some(leader) = &snapshot.state.leader else { return };
     let votes = snapshot.detector.votes_of(leader, snapshot.now);
@@ -35,7 +35,8 @@ pub struct Router {
 }
 
 impl Router {
-    /// Looks at the turn's effects from the index `first` on.
+    /// Also sends through a relay those effects, from index `first` on, that may not arrive
+    /// directly.
     pub fn route(&mut self, turn: &mut Turn<Effect>, snapshot: Snapshot<'_>, first: usize) {
         for index in first..turn.effects.len() {
             if let Effect::ToAgent(host, message) = &turn.effects[index]

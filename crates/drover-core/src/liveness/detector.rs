@@ -1,7 +1,7 @@
-//! Who is alive, by the word of a majority of control hosts. Every control host runs this.
+//! Tracks which hosts are alive, by a majority of control hosts. Every control host runs this.
 //!
 //! Invariant: silence counts only while this host was itself running and in touch with a majority.
-//! A host that is lost is not thereby off: proof of that is the business of `fencing`.
+//! A lost host is not necessarily off: `reconcile::fence` gets the proof of that.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::IpAddr;
@@ -15,9 +15,10 @@ use crate::effect::Effect;
 use crate::protocol::{Down, Moment, Phase, Revision, Turn, Up, Votes};
 use crate::state::{ClusterState, Dirty};
 
-/// So many hosts that come back together show that the others may be on their way.
+/// When this many hosts come back together, the others may be on their way too.
 const WAVE: usize = 20;
-/// In `fail_after`: links that never stop flapping must not put a takeover off for ever.
+/// The longest extension, in multiples of `fail_after`. Flapping links must not put a takeover off
+/// for ever.
 const LONGEST_WAVE: u32 = 10;
 
 pub struct FailureDetector {
@@ -45,7 +46,7 @@ pub struct FailureDetector {
     pub hold_ended: Moment,
     /// All hosts may have been off, and those that are not back yet get time to boot.
     pub rejoining: bool,
-    /// Hosts where a resource survives its stop.
+    /// Hosts where a resource has failed to stop.
     pub stuck: BTreeSet<HostName>,
     /// For each revoked lease: when this host's last acknowledgement of it expires.
     pub(super) ack_expiries: BTreeMap<HostName, (Epoch, Moment)>,
@@ -119,8 +120,7 @@ impl FailureDetector {
         self.hears(host, now) && self.boot(host) == boot
     }
 
-    /// Whether that boot has sent a heartbeat since the moment. One that was on its way by then
-    /// does not count.
+    /// Whether that boot has sent a heartbeat since `moment`. One already in flight does not count.
     pub fn ran_after(&self, host: &HostName, boot: Option<&Boot>, moment: Moment) -> bool {
         self.sessions.get(host).is_some_and(|session| {
             session.boot.as_ref() == boot
@@ -143,8 +143,9 @@ impl FailureDetector {
         session.unwrap_or(self.last_turn).max(self.listening_since)
     }
 
-    /// When a silence is too long. Thousands of hosts that lose their links at once take a while
-    /// to dial again, so a host gets longer while many others are coming back.
+    /// When a silence that began at `since` becomes too long. Thousands of hosts that lose their
+    /// links at once take a while to reconnect, so a host gets longer while many others are coming
+    /// back.
     pub(super) fn deadline(&self, since: Moment) -> Moment {
         let wave = self.returns.front().filter(|_| self.returns.len() == WAVE);
         wave.map_or(since, |began| since.max(*began).min(since + self.fail_after * LONGEST_WAVE))
@@ -158,7 +159,8 @@ impl FailureDetector {
         }
     }
 
-    /// Call before anything else in a turn.
+    /// Restarts the timers if this host was itself paused. Call this before anything else in a
+    /// turn.
     pub fn notice_pause(&mut self, now: Moment) {
         if now.since(std::mem::replace(&mut self.last_turn, now)) > self.fail_after / 3 {
             self.restart_timers(now);
@@ -262,7 +264,7 @@ impl FailureDetector {
 pub struct Heard {
     pub from: HostName,
     pub link: Option<IpAddr>,
-    /// Another control host has passed it on.
+    /// Another control host has passed the message on.
     pub relayed: bool,
     pub message: Up,
 }

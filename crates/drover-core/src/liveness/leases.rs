@@ -9,7 +9,7 @@ use crate::protocol::{Ack, Beat, Down, Moment, Turn, with_drift};
 use crate::state::ClusterState;
 
 impl FailureDetector {
-    /// Without a view the revocations are unknown, and nothing is acknowledged.
+    /// Acknowledges a heartbeat, but not without the cluster state, which holds the revocations.
     pub(super) fn acknowledge(
         &mut self,
         turn: &mut Turn<Effect>,
@@ -29,7 +29,7 @@ impl FailureDetector {
         self.sessions.entry(host.clone()).and_modify(|session| session.last_ack = turn.now);
     }
 
-    /// Call as soon as the view has changed for these hosts, before any further acknowledgement.
+    /// Reads these hosts' member records. Call this when they change, before any acknowledgement.
     pub fn read_members<'a>(
         &mut self,
         state: &ClusterState,

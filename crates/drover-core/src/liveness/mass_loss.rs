@@ -18,7 +18,7 @@ impl FailureDetector {
     ) -> BTreeSet<HostName> {
         let recent = self.fail_after / 2..self.fail_after + state.specs.cluster.hold_for();
         let silences = state.hosts().map(|(host, _)| {
-            // A host that is heard by way of others has not vanished, unless a majority miss it.
+            // A host that is heard through a relay has not vanished, unless a majority miss it.
             let relayed =
                 self.heard(host).filter(|_| !lost.contains(host) || !self.hears(host, now));
             (self.silent_since(host).max(relayed.unwrap_or_default()), host)

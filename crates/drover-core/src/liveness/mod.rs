@@ -1,6 +1,7 @@
 //! Decides which hosts are alive, which one leads, and which leases have ended.
 //!
-//! Every control host runs this. A lost host may still be running: `reconcile::fence` gets the proof.
+//! Every control host runs this. A lost host may still be running: `reconcile::fence` gets the
+//! proof.
 
 mod detector;
 mod leases;

@@ -13,18 +13,18 @@ use crate::state::Dirty;
 #[derive(Default)]
 pub struct HostSession {
     pub boot: Option<Boot>,
-    /// When its last heartbeat came, on any link or by way of another control host.
+    /// When the host's last heartbeat came, on any link or by way of another control host.
     pub heard: Option<Moment>,
     pub heard_directly: Option<Moment>,
-    /// When its newest heartbeat was sent, by our clock. It errs late, by the quickest journey.
+    /// When the newest heartbeat was sent, by our clock. It is late by the shortest network delay.
     pub last_sent: Moment,
-    /// When we began to expect heartbeats from it.
+    /// When we began to expect heartbeats from the host.
     pub expected: Moment,
     pub links: BTreeMap<IpAddr, Moment>,
-    /// Its guard, not its daemon, sent the last heartbeat.
+    /// The host's guard, not its daemon, sent the last heartbeat.
     pub is_proxied: bool,
     pub last_ack: Moment,
-    /// The revision of the orders that it holds.
+    /// The revision of the orders that the host holds.
     pub orders: Revision,
     pub facts: Amounts,
     pub conditions: HostConditions,
@@ -32,7 +32,7 @@ pub struct HostSession {
     pub account: Option<RecoveryReport>,
     pub format: u32,
     pub addresses: Vec<IpAddr>,
-    /// Its own time, by its last heartbeat.
+    /// The host's own clock, as of its newest heartbeat.
     pub clock: Moment,
     pub observations: BTreeMap<Epoch, Observation>,
     /// The last report taken. Absent until a whole one has come from this boot.
@@ -48,18 +48,18 @@ impl HostSession {
         self.stamp.is_some()
     }
 
-    /// The life of its daemon that reported last.
+    /// The boot and the start time of the daemon that reported last.
     pub fn daemon(&self) -> Option<(Boot, Moment)> {
         self.boot.clone().zip(self.stamp.map(|stamp| stamp.started))
     }
 
-    /// Returns whether a report has been missed.
+    /// Records a heartbeat, and returns whether a report has been missed.
     pub fn beat(&mut self, now: Moment, link: Option<IpAddr>, beat: &Beat) -> bool {
         self.enter(&beat.boot);
         if self.clock == Moment::default() {
             self.last_sent = now;
         }
-        // The host's own clock tells a heartbeat that was long under way from a fresh one.
+        // The host's own clock tells a delayed heartbeat from a fresh one.
         self.last_sent = now.min(self.last_sent + with_drift(beat.sent.since(self.clock)));
         self.heard = Some(now);
         self.clock = self.clock.max(beat.sent);
@@ -89,11 +89,12 @@ impl HostSession {
         self.conditions = report.conditions;
         self.answers = report.answers;
         self.account = report.account;
-        // News of a dependency may need no write, which would otherwise wake those who wait for it.
+        // A change in a dependency may cause no write, so the report itself wakes waiting services.
         dirty.waiting_services = true;
         for (epoch, seen) in report.instances {
             let before = self.observations.remove(&epoch).or_else(|| earlier.remove(&epoch));
-            // When one control host restarts, every agent tells all of them everything again.
+            // Only differences count, as every agent resends everything when a control host
+            // restarts.
             if before != seen {
                 dirty.services.extend(before.iter().chain(&seen).map(|seen| seen.service.clone()));
             }

@@ -1,4 +1,5 @@
-//! Casts this host's votes on missing hosts and on the leader, and counts those of all control hosts.
+//! Casts this host's votes on missing hosts and on the leader, and counts those of all control
+//! hosts.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +10,7 @@ use crate::effect::Effect;
 use crate::protocol::{Member, Moment, Roster, Turn, Up, Votes};
 use crate::state::{ClusterState, Dirty};
 
-/// What only the rest of the control host knows.
+/// What the controller tells the failure detector: whether this host leads, and its store works.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Standing {
     pub leads: bool,
@@ -144,7 +145,7 @@ impl FailureDetector {
         let missed =
             |host: &&HostName| self.majority(roster, now, |votes| votes.missing.contains(*host));
         let lost: BTreeSet<_> = self.missing.iter().filter(missed).cloned().collect();
-        // This looks at every host, which is too much for each write while one is lost.
+        // `mass_loss` scans every host, which is too slow to do on each write while a host is lost.
         let is_due = beat || lost != self.lost || !self.held.is_empty();
         let held = if is_due && !lost.is_empty() {
             self.mass_loss(now, state, &lost)

@@ -1,15 +1,15 @@
-//! What an instance's actions have shown that calls for no restart, but that a person must learn.
+//! Results of an instance's actions that need no restart, but that the operator must see.
 
 use std::collections::BTreeMap;
 
 use drover_model::{Action, Driver, Failure, Fault, HostName, Outcome, Resource, ResourceName};
 use serde::{Deserialize, Serialize};
 
-/// It is kept across a restart of the daemon, so that no failure is hidden by one.
+/// These results are persisted, so that a restart of the daemon hides no failure.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Findings {
-    /// The resources whose state is unknown, each with the look at it that gave no answer.
+    /// The resources whose state is unknown, each with the check or probe that was inconclusive.
     unchecked: BTreeMap<ResourceName, Fault>,
     /// How the last scheduled run of each resource ended.
     pub runs: BTreeMap<ResourceName, Result<(), Failure>>,
@@ -20,14 +20,14 @@ pub struct Findings {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum LastCopy {
-    /// No stop has told of it. The daemon may have died before it heard.
+    /// No stop has reported the copy. The daemon may have died before it got the result.
     Unconfirmed,
-    /// It reached every peer but these.
+    /// The copy reached every peer except these.
     Missed(BTreeMap<HostName, Failure>),
 }
 
 impl Findings {
-    /// Takes its share of an outcome, and gives back what that means for the resource itself.
+    /// Records any run or copy result in the outcome, and returns the resource's own outcome.
     pub fn note(&mut self, resource: &Resource, action: Action, outcome: Outcome) -> Outcome {
         let name = &resource.name;
         if matches!(action, Action::Check | Action::Start | Action::Stop) {
@@ -52,7 +52,7 @@ impl Findings {
         }
     }
 
-    /// The resource's state is unknown until its next check, start or stop.
+    /// Marks the resource's state as unknown until its next check, start or stop.
     pub fn doubt(&mut self, resource: &Resource, action: Action, failure: Failure) {
         let fault = Fault { resource: resource.name.clone(), action, failure };
         self.unchecked.insert(resource.name.clone(), fault);

@@ -19,35 +19,35 @@ pub struct Member {
     pub role: Role,
     /// False from `join` until its daemon is first heard. Until then it has no vote.
     pub present: bool,
-    /// Whether the last event about it said that it is lost.
+    /// Whether the latest event about the host reported it as lost.
     pub lost: bool,
     pub facts: Amounts,
     pub revocation: Option<Revocation>,
     /// A boot that was said to be off, and was then heard again.
     #[serde(rename = "undead")]
     pub survived_fence: Option<Boot>,
-    /// What is known to be wrong with its fence devices.
+    /// The known faults of the host's fence devices.
     #[serde(default, skip_serializing_if = "is_default")]
     pub device_faults: BTreeMap<DeviceId, DeviceFault>,
     #[serde(default, skip_serializing_if = "drover_model::is_default")]
     #[serde(rename = "vitals")]
     pub conditions: HostConditions,
-    /// The boot in which it last took part, by which a cold start is known.
+    /// The host's last known boot, which is used to detect a cold start.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub boot: Option<Boot>,
     /// The last boot for which `drover.freeze` was acted on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub frozen_boot: Option<Boot>,
-    /// A boot that hands its services over, as it is about to end.
+    /// A boot that is shutting down, and is handing its services over.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub leaving: Option<Boot>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(rename = "aside")]
     pub cordon: Option<Cordon>,
-    /// The role that it is being set up for.
+    /// The role that the host is being set up for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nominated: Option<Role>,
-    /// The last incarnation in which it told what it runs, or was proved off.
+    /// The last incarnation in which the host reported what it runs, or was proved off.
     #[serde(default, skip_serializing_if = "is_default")]
     pub accounted: Epoch,
     /// The newest format that its daemon reads.
@@ -81,11 +81,11 @@ impl Member {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DeviceFault {
-    /// Its last probe failed so. Fencing tries it all the same.
+    /// The device's last probe failed with this message. Fencing still tries the device.
     Failing(String),
-    /// The leader lacks its agent.
+    /// The device's fence agent is not installed on the leader.
     NotInstalled,
-    /// It said "off" while this boot ran on, and proves nothing until a probe is good.
+    /// The device said "off" while this boot kept running. It proves nothing until a probe passes.
     Lied { boot: Option<Boot> },
 }
 
@@ -93,9 +93,9 @@ pub enum DeviceFault {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct HostAttributes {
     pub attributes: Attributes,
-    /// The boot to which the `reboot` ones belong.
+    /// The boot to which the `reboot` attributes belong.
     pub boot: Option<Boot>,
-    /// The key of the submission that wrote it last.
+    /// The key of the submission that last wrote this record.
     pub written_by: String,
 }
 
@@ -120,7 +120,7 @@ pub struct Fence {
     pub proof: Option<OffProof>,
     /// Whether Drover is yet to switch the host on again.
     pub switch_on: bool,
-    /// The agents that have cut its path to storage, which is no proof that it is off.
+    /// The fence agents that have cut the host off from storage. That does not prove it is off.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cut_by: Vec<String>,
 }
@@ -132,7 +132,7 @@ pub struct Attempt {
     pub term: Revision,
     /// An index into the host's fence methods.
     pub method: usize,
-    /// It has ended, one way or another, this long after it was stored.
+    /// The attempt is over, whatever its result, this long after it was stored.
     pub within: Span,
 }
 
@@ -150,15 +150,15 @@ pub struct Invitation {
 }
 
 impl Fence {
-    /// Whether a cut path is all the proof that the grant needs.
+    /// Whether cutting the host off from storage is enough proof to release this grant.
     pub fn has_cut_off(&self, grant: &Grant) -> bool {
         !self.cut_by.is_empty() && grant.epoch <= self.through && !grant.holds_address()
     }
 }
 
 impl HostAttributes {
-    /// The lowest score among the service's promotable resources, if each has one. As in Pacemaker, a
-    /// `reboot` score hides a `forever` one for as long as it lasts.
+    /// The lowest score among the service's promotable resources, if each has one. As in Pacemaker,
+    /// a `reboot` score hides a `forever` one for as long as it lasts.
     pub(crate) fn score(&self, spec: &Service, is_same_boot: bool) -> Option<i64> {
         let promotable = spec
             .resources

@@ -13,35 +13,37 @@ use super::resolved::ResolvedSpec;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Instance {
-    /// The host where it has room and should run. A move or an eviction changes only this.
+    /// The host where the instance holds capacity and should run. A move or an eviction changes
+    /// only this.
     #[serde(rename = "booking")]
     pub assigned_host: Option<HostName>,
     pub grant: Option<Grant>,
-    /// The grant that it lost as its host was said to be off, in case that turns out wrong.
+    /// The grant that was released when its host was declared off, kept in case that was wrong.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub released: Option<Box<Grant>>,
-    /// The hold-up that its latest event told of, while that lasts.
+    /// The reason for waiting that the latest event reported, while that reason lasts.
     pub told: Option<String>,
-    /// Why the last search found it no host, while it still wants one.
+    /// Why the last search found no host for the instance, while it still needs one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refused: Option<String>,
-    /// Drover stopped it in order to start it again, which needs no command.
+    /// Drover stopped the instance in order to start it again, so the start needs no command.
     #[serde(default, skip_serializing_if = "is_default")]
     pub resume: bool,
-    /// What the replicas were last told that it is about to do, and the serial of that request.
+    /// The serial and the notice with which the replicas were last told of a coming action.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub announced: Option<(Epoch, Notice)>,
-    /// The host that a failure took it from, until it is up again.
+    /// The host that the instance failed over from, until the instance is up again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(rename = "fled")]
     pub failed_from: Option<HostName>,
-    /// Its last grant ended in a failure, and it has not been up since.
+    /// The last grant ended in a failure, and the instance has not been up since.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retrying: bool,
-    /// The resources whose last scheduled run failed, with where and how. Only a run that works ends that.
+    /// The resources whose last scheduled run failed, each with the host and the failure. Only a
+    /// successful run clears an entry.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failed_runs: BTreeMap<ResourceName, (HostName, Failure)>,
-    /// Beside a grant, it says that the instance is to go back to that revision.
+    /// The revision to start with next. If there is also a grant, the instance is to go back to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pin: Option<Pin>,
 }
@@ -56,9 +58,10 @@ pub struct Grant {
     pub resolved: ResolvedSpec,
     /// The lease was changed under a running instance, and its guard has not confirmed that yet.
     pub lease_unconfirmed: bool,
-    /// Why it was told to stop. It never runs again under this epoch.
+    /// Why the instance was told to stop. It never runs again under this epoch.
     pub stop: Option<String>,
-    /// What the events have told of it so far.
+    /// Whether the instance has been recorded as up. This and `restarts` track what events
+    /// reported.
     pub up: bool,
     pub restarts: u32,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -70,13 +73,13 @@ pub struct Grant {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(rename = "errand")]
     pub provisioning: Option<Action>,
-    /// A job wants it restarted.
+    /// A job wants the instance restarted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub restart: bool,
-    /// A job lets it reload for its changed specs.
+    /// A job allows the instance to reload for its changed specs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reload: bool,
-    /// The last job that has asked something of it.
+    /// The last job that made a request of this grant.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub asked_by: Option<JobId>,
 }
@@ -102,7 +105,7 @@ impl Grant {
         }
     }
 
-    /// The instance as its resources know it.
+    /// The id that the resources run under. A primary or a standby uses the `replica` number.
     pub fn actor(&self, id: &InstanceId) -> InstanceId {
         match id.part {
             Part::Main | Part::Provisioning => id.clone(),
@@ -110,7 +113,7 @@ impl Grant {
         }
     }
 
-    /// It runs and is meant to, as far as the store knows.
+    /// Whether the store has the instance as up and not told to stop.
     pub fn serves(&self) -> bool {
         self.up && self.stop.is_none()
     }
@@ -124,7 +127,7 @@ impl Grant {
             .drain(..self.directives.requests.len().saturating_sub(MOST_REQUESTS));
     }
 
-    /// The lease whose end proves something.
+    /// The lease, if the guard has confirmed it. Only the expiry of a confirmed lease is proof.
     pub fn lease(&self) -> Option<&Lease> {
         self.resolved.lease.as_ref().filter(|_| !self.lease_unconfirmed)
     }
@@ -133,7 +136,7 @@ impl Grant {
         self.resolved.takeover.is_some()
     }
 
-    /// A host whose path to storage is cut goes on answering for such a grant.
+    /// Whether a resource holds an address, which a host cut off from storage still answers on.
     pub fn holds_address(&self) -> bool {
         self.resolved.resources.iter().any(Resource::holds_address)
     }

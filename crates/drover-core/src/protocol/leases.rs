@@ -24,11 +24,11 @@ pub struct LeaseSet {
     pub leased_instances: Vec<LeasedInstance>,
 }
 
-/// A leased instance.
+/// An instance that may run only while its lease is renewed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LeasedInstance {
     pub order: Order,
-    /// A guard has covered it, so it may be running.
+    /// A guard has confirmed the lease, so the instance may be running.
     pub covered: bool,
 }
 

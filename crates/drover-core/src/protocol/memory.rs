@@ -27,7 +27,7 @@ pub struct Persisted {
     pub was_up: bool,
     pub restarts: u32,
     pub fault: Option<Fault>,
-    /// The latest orders do not list it.
+    /// The latest orders do not list this epoch.
     pub orphan: bool,
     #[serde(default)]
     pub served: Epoch,
@@ -36,7 +36,7 @@ pub struct Persisted {
     pub held: BTreeSet<ResourceName>,
     #[serde(default)]
     pub migrated: bool,
-    /// The epoch of the primary that it follows.
+    /// The epoch of the primary that this replica follows.
     #[serde(default, skip_serializing_if = "drover_model::is_default")]
     pub follows: Epoch,
     #[serde(default)]

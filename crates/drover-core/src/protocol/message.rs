@@ -1,5 +1,5 @@
-//! What hosts say to each other. Any message may be lost, late, repeated or out of order:
-//! heartbeats carry enough for the other side to notice and mend that.
+//! The messages between hosts. Any message may be lost, late, repeated or out of order: heartbeats
+//! carry enough for the other side to notice and recover.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -36,7 +36,7 @@ pub enum Down {
     Resync,
     /// The roster as of a revision, for an agent that may not know the leader at all.
     Roster(Revision, Box<Roster>),
-    /// For the leader: what a host that it misses has said to the sender.
+    /// To the leader: a message from a host that the leader cannot hear directly.
     Relayed(HostName, Box<Up>),
     /// From the leader: pass this on to a host that it cannot reach.
     Forward(HostName, Box<Down>),
@@ -56,7 +56,7 @@ pub struct Beat {
 pub struct Progress {
     pub reported: Stamp,
     pub orders: Revision,
-    /// As of when it knows the roster. A control host reads that from the store itself.
+    /// The revision of the sender's roster. Absent on a control host, which reads the store.
     pub roster: Option<Revision>,
 }
 
@@ -77,10 +77,10 @@ pub struct Report {
     #[serde(default, skip_serializing_if = "drover_model::is_default")]
     #[serde(rename = "vitals")]
     pub conditions: HostConditions,
-    /// For each of its calls that has ended.
+    /// The answer to each of the host's calls that has ended.
     #[serde(default, skip_serializing_if = "is_default")]
     pub answers: BTreeMap<Epoch, Answer>,
-    /// In a whole report: the newest format that it reads, and where it listens.
+    /// The newest format that the host reads. This and `addresses` are set only in a whole report.
     #[serde(default, skip_serializing_if = "is_default")]
     pub format: u32,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -99,13 +99,13 @@ pub struct RecoveryReport {
 /// What makes a host a poor place for new work.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct HostConditions {
-    /// `memory` or `swap`.
+    /// The kinds of free memory that the host is short of: `memory` or `swap`.
     pub short_of: BTreeSet<String>,
     pub lacks: BTreeSet<Program>,
-    /// Its kernel command line has `drover.freeze`.
+    /// The host's kernel command line has `drover.freeze`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub booted_frozen: bool,
-    /// When, by its own clock, it last found that it is shutting down.
+    /// When the host last noticed that it is shutting down, by its own clock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shutting_down: Option<Moment>,
 }
@@ -120,7 +120,7 @@ pub struct Observation {
     pub restarts: u32,
     /// The lease that the guard enforces.
     pub guarded: Option<Lease>,
-    /// The last request that it has taken up.
+    /// The serial of the last request that the agent has served.
     #[serde(default, skip_serializing_if = "is_default")]
     pub served: Epoch,
     /// A vital resource is out of restarts.
@@ -133,7 +133,7 @@ pub struct Observation {
     /// The resources that a command stopped.
     #[serde(default, skip_serializing_if = "is_default")]
     pub held: BTreeSet<ResourceName>,
-    /// Its `migrate_to` worked.
+    /// The instance's `migrate_to` action succeeded.
     #[serde(default, skip_serializing_if = "is_default")]
     pub migrated: bool,
     /// For a replica, the epoch of the primary that it follows, or zero.
@@ -156,10 +156,10 @@ pub enum Phase {
     Starting,
     Up,
     Restarting,
-    /// A vital resource is down or unsound, and the agent leaves it so.
+    /// A vital resource is down or failing its checks, and the agent is not restarting it.
     Failing,
     Stopping,
-    /// A resource survives its stop.
+    /// A resource has failed to stop.
     Stuck,
     /// The agent cannot record its orders, so it may neither start nor report a stop.
     Unrecorded,
@@ -182,7 +182,7 @@ pub enum Ending {
     LeaseLapsed,
     /// Someone ran `stop --local`.
     Operator,
-    /// Its errand is done.
+    /// The provisioning run has finished.
     Done,
 }
 
@@ -193,11 +193,11 @@ pub struct Votes {
     pub leads: Option<Revision>,
     /// The term whose leader the sender misses.
     pub misses_leader: Option<Revision>,
-    /// The hosts that it has not heard for `fail_after`.
+    /// The hosts that the sender has not heard for `fail_after`.
     pub missing: BTreeSet<HostName>,
     /// Revoked leases, by their last epoch, whose last acknowledgement by the sender has expired.
     pub expired: BTreeMap<HostName, Epoch>,
-    /// Whether the sender's share of the store works.
+    /// Whether the sender's member of the store is healthy.
     pub store: bool,
     /// Whether the sender takes `Down::Relayed` and `Down::Forward`.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -223,21 +223,21 @@ pub struct Orders {
     pub calls: Vec<Call>,
 }
 
-/// Asks one life of one daemon to run a program once.
+/// Asks one daemon process to run a program once. A restarted daemon ignores the call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub serial: Epoch,
     pub host: HostName,
-    /// Its boot, and when in that boot it started.
+    /// The daemon's boot, and when in that boot the daemon started.
     pub daemon: (Boot, Moment),
-    /// By that host's clock.
+    /// The latest time to launch the program, by that host's clock.
     pub launch_by: Moment,
-    /// It is not to begin, and is to be killed if it has.
+    /// The program must not start, and must be killed if it has started.
     pub withdrawn: bool,
     pub invocation: Invocation,
 }
 
-/// What a host must know to find the control hosts and keep their time.
+/// What a host needs to reach the control hosts and to use the cluster's timeouts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Roster {
     pub controls: Vec<Peer>,
@@ -265,12 +265,12 @@ pub struct Order {
     pub instance: InstanceId,
     pub epoch: Epoch,
     pub want: Want,
-    /// Check it, but restart nothing.
+    /// The agent checks the resources, but restarts nothing.
     pub frozen: bool,
     pub lease: Option<Lease>,
     pub resources: Vec<Resource>,
     pub secrets: Secrets,
-    /// The services on this host that it comes after, for a shutdown without a leader.
+    /// The local services that this one comes after, to order a shutdown without a leader.
     #[serde(default, skip_serializing_if = "is_default")]
     pub after: Vec<ServiceName>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -286,14 +286,14 @@ pub struct Order {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Directives {
-    /// Those that it is not yet known to have served, in the order of their serials.
+    /// The requests that the agent is not yet known to have served, ordered by serial.
     pub requests: Vec<(Epoch, Ask)>,
     /// The resources to provision before their first start.
     pub provision: BTreeSet<ResourceName>,
-    /// It leaves by live migration to this host.
+    /// The instance leaves by live migration to this host.
     pub migrate_to: Option<HostName>,
     pub migrated_from: Option<HostName>,
-    /// The command with which that boot of the host is to reboot or crash.
+    /// A command that reboots or crashes the host, and the boot that is to run it.
     pub reset: Option<(Boot, Vec<String>)>,
 }
 
@@ -346,7 +346,7 @@ impl Order {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Want {
-    /// Run it, but only in this boot.
+    /// Run the instance, but only in this boot.
     Run(Boot),
     Stop,
     Probe,

@@ -1,7 +1,7 @@
-//! What hosts store and say: records, messages, and the time that the state machines are given.
+//! What hosts store and send: records, messages, and the time that the state machines are given.
 //!
-//! The stored and sent names of these types are a released format, so a renamed field keeps its old
-//! spelling with `serde(rename)`.
+//! The serialized names of these types are a released format, so `serde(rename)` pins those that
+//! differ from the Rust names.
 
 mod findings;
 mod host;

@@ -74,7 +74,7 @@ pub enum Reason {
     RunFailed(ResourceName, HostName, String),
     #[display("it requires {_0}, which has failed on {_1}, and no other host can take it")]
     RequirementFailed(ServiceName, HostName),
-    /// `is_last` when no other instance serves meanwhile.
+    /// `is_last` is true when no other instance serves meanwhile.
     #[display("{departure} ({host}); this instance returns with it")]
     Cordon { host: HostName, departure: &'static str, is_last: bool },
     #[display("{_0} is away, and no other copy is up; this instance returns with its host")]
@@ -101,7 +101,7 @@ pub enum Reason {
     UnknownReplication,
     #[display("it does not follow the primary on {_0} yet")]
     Following(HostName),
-    /// Of a start, or of a stop.
+    /// The flag is true for a start, and false for a stop.
     #[display("notifying the replicas")]
     Notifying(bool),
     #[display("waiting for the demotion on {_0}")]
@@ -222,7 +222,7 @@ pub enum Doubt {
 }
 
 impl Reason {
-    /// Whether those that depend on it can use it.
+    /// Whether dependent services can use an instance that has this reason.
     pub fn serves(&self) -> bool {
         use Reason::*;
         matches!(self.state(), State::Up | State::Unknown)

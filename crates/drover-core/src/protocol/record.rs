@@ -32,7 +32,7 @@ pub type Write = (Key, Option<Record>);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Record {
-    /// Its term is the revision at which this was written.
+    /// The leader's term is the revision at which this record was written.
     Leader(HostName),
     Head(Head),
     Chunk(Chunk),
@@ -44,7 +44,7 @@ pub enum Record {
     Service(ServiceState),
     Instance(Instance),
     Job(Job),
-    /// A piece of what a waiting job was asked.
+    /// A piece of a large job request, or of a long list of steps.
     Request(String),
     Call(Call),
     #[serde(rename = "told")]
@@ -64,7 +64,7 @@ pub struct Head {
     pub chunks: Range<u64>,
     /// Grants carry no lease, so they outlast the control hosts and no lease proves anything.
     pub leases_suspended: bool,
-    /// The chunks whose bookings are yet to be stored.
+    /// The chunks whose host assignments are not yet stored in the instance records.
     #[serde(default, skip_serializing_if = "Range::is_empty")]
     pub promised: Range<u64>,
     /// When the cluster or a host was last thawed. Earlier probes no longer count.
@@ -75,7 +75,7 @@ pub struct Head {
     /// The pieces of requests from this number on are only staged.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pieces: u64,
-    /// The first epoch since the cluster last went back in time. Store revisions lie above it too.
+    /// The first epoch since the cluster was last restored. Store revisions lie above it too.
     #[serde(default, skip_serializing_if = "is_default")]
     pub incarnation: Epoch,
     /// A wide change that is in effect, and is still being copied to its own keys.
@@ -94,7 +94,8 @@ pub struct JournalCursor {
 pub struct Chunk {
     pub put: Vec<Spec>,
     pub remove: Vec<SpecId>,
-    /// The room that was found for these specs. It lands with them, so a new leader keeps the promise.
+    /// The hosts that were found for these specs. They are stored with the specs, so that a new
+    /// leader makes the same assignments.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[serde(rename = "book")]
     pub assign: Vec<(InstanceId, Option<HostName>)>,
@@ -107,16 +108,16 @@ pub struct Chunk {
 pub struct Past {
     pub spec: Spec,
     pub number: u32,
-    /// The same for all that one change replaced, and higher for a later one.
+    /// Identifies the change that replaced the spec. A later change has a higher number.
     pub change: u64,
     pub sound: bool,
     pub replaced: Authorship,
 }
 
-/// How far an event hook has been told.
+/// How far an event hook has got through the events.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HookCursor {
     pub event: u64,
-    /// With the next event that is for it.
+    /// How often the hook has failed on the next event that it should get.
     pub failures: u32,
 }

@@ -14,7 +14,7 @@ use super::message::Lease;
 pub struct ResolvedSpec {
     pub resources: Vec<Resource>,
     pub after: Vec<ServiceName>,
-    /// The proof needed to move it. An instance that is not exclusive needs none.
+    /// The proof needed to move the instance. One that is not exclusive needs none.
     pub takeover: Option<Takeover>,
     pub lease: Option<Lease>,
     /// The versions of the secrets and configs that the resources name.
@@ -24,7 +24,7 @@ pub struct ResolvedSpec {
 
 #[derive(Debug, PartialEq)]
 pub enum Disruption {
-    /// Of these resources, which may be none.
+    /// These resources must reload. The list may be empty.
     Reload(Vec<ResourceName>),
     Restart,
 }
@@ -34,13 +34,13 @@ impl ResolvedSpec {
         self.disruption(other) == Disruption::Restart
     }
 
-    /// Whether going to those terms takes neither a restart nor a reload.
+    /// Whether changing to `other` needs neither a restart nor a reload.
     pub fn is_like(&self, other: &Self) -> bool {
         self.disruption(other) == Disruption::Reload(Vec::new())
     }
 
-    /// Takes from `due` the ways to stop that cannot be aimed at something other than what runs, as
-    /// a stop is taken for proof. `stuck` is the fault of a stop that has failed.
+    /// Copies from `due` only the stop settings that still act on what is running, because a
+    /// successful stop counts as proof. `stuck` is the fault of a stop that has failed.
     pub fn take_stops(&mut self, due: &Self, stuck: Option<&Fault>) {
         for old in &mut self.resources {
             let Some(new) = due.resources.iter().find(|new| new.name == old.name) else { continue };
@@ -76,7 +76,7 @@ impl ResolvedSpec {
         }
     }
 
-    /// What it takes to go from these terms to those.
+    /// What a running instance must do to change from this resolved spec to `other`.
     pub fn disruption(&self, other: &Self) -> Disruption {
         if self.takeover.is_some() != other.takeover.is_some()
             || self.resources.len() != other.resources.len()
@@ -98,7 +98,8 @@ impl ResolvedSpec {
         Disruption::Reload(reloads)
     }
 
-    /// What only a restart can change, and what a reload can, by the word of the `next` spec.
+    /// Splits a resource into what needs a restart and what a reload can change, according to
+    /// `next`.
     fn split(
         &self,
         resource: &Resource,

@@ -6,18 +6,18 @@ use std::ops::Range;
 use drover_model::{Epoch, Fault, HostName, InstanceId, ResourceName, is_default};
 use serde::{Deserialize, Serialize};
 
-/// What is wanted of a service beyond its spec, and what counts against it.
+/// A service's runtime state: what commands have asked of it, and where it has failed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ServiceState {
     pub stopped: bool,
     pub probe: Probe,
-    /// The hosts that it avoids for now.
+    /// The hosts that the service avoids for now, because it failed there.
     #[serde(rename = "marks")]
     pub host_failures: BTreeMap<HostName, HostFailure>,
-    /// Its standby resources are stopped too.
+    /// The service's standby resources are stopped too.
     #[serde(default, skip_serializing_if = "is_default")]
     pub shutdown: bool,
-    /// Nothing of it starts until it is provisioned again.
+    /// No part of the service starts until it is provisioned again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unprovisioned: bool,
     /// The epochs of the last probe, one for each instance.
@@ -30,28 +30,28 @@ pub struct ServiceState {
     #[serde(default, skip_serializing_if = "is_default")]
     #[serde(rename = "lineage")]
     pub replication: Replication,
-    /// Why its outdated instances are left as they are.
+    /// Why the rollout is halted, which leaves outdated instances as they are.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub halted: Option<String>,
-    /// When its failures were last forgotten. A start from before then leaves no mark.
+    /// When the failures were last cleared. A start from before then records no host failure.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cleared: Epoch,
-    /// The hosts where `apply --adopt` has found a copy of its own, until that has a grant.
+    /// The hosts where `apply --adopt` found a running copy that has no grant yet.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopted: BTreeSet<HostName>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trial: Option<Trial>,
 }
 
-/// A revision that replaces one that worked, and has yet to prove itself or to reach every instance.
+/// A revision that replaces a working one, and is not yet proven or not yet on every instance.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Trial {
     pub revision: u32,
-    /// The revision to which an instance goes back if this one fails it.
+    /// The revision to which an instance goes back if it fails on the new one.
     pub fallback: u32,
-    /// Marks after this epoch may be the revision's fault.
+    /// Host failures after this epoch may be the revision's fault.
     pub began: Epoch,
-    /// The first grant that it failed, for which the host was blamed.
+    /// The first grant that failed on this revision. That failure was blamed on the host.
     pub failed: Option<Epoch>,
     pub proven: bool,
 }
@@ -59,19 +59,20 @@ pub struct Trial {
 /// The resources that have been provisioned on a host, and whether each is shared.
 pub type Provisioned = BTreeMap<ResourceName, bool>;
 
-/// Whose data a promotable service can trust.
+/// Which replicas of a promotable service have current data.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Replication {
     /// The host that last was the primary.
     pub primary: Option<HostName>,
-    /// The epoch of its grant.
+    /// The epoch of that primary's grant.
     #[serde(default, skip_serializing_if = "is_default")]
     pub epoch: Epoch,
-    /// That host, and the replicas that followed it and were fit for promotion.
+    /// The primary's host, and the replicas that followed it and were fit for promotion.
     pub current: BTreeSet<HostName>,
     /// A replica that a command wants promoted, whatever it holds.
     pub forced: Option<HostName>,
-    /// In a later incarnation it may be out of date, and proves nothing.
+    /// The incarnation that recorded this. In a later one the record may be stale, and proves
+    /// nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub incarnation: Epoch,
 }
@@ -84,7 +85,7 @@ pub enum Probe {
     Due,
     Running(Epoch),
     Done,
-    /// It waits for a command, so someone may start it by hand.
+    /// The service waits for a command, so probing goes on in case someone starts it by hand.
     Watching(Epoch),
 }
 
@@ -92,10 +93,10 @@ pub enum Probe {
 pub struct HostFailure {
     pub epoch: Epoch,
     pub fault: Fault,
-    /// It failed only as the primary, and may still be a replica there.
+    /// The service failed only as the primary, and may still run a replica on the host.
     #[serde(default, skip_serializing_if = "is_default")]
     pub primary: bool,
-    /// The host lacks the last copy that this instance made. That lasts until the instance is up again.
+    /// The host lacks this instance's last `sync` copy. That lasts until the instance is up again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub missed_copy_of: Option<InstanceId>,
 }

@@ -10,7 +10,8 @@ impl Inspector<'_> {
         let state = self.snapshot.state;
         let hosts = state.hosts().map(|(name, member)| HostEntry {
             name: name.clone(),
-            // Offline only once its attributes are gone from the store, or a new leader could revive them.
+            // A host shows as offline only once its attributes are gone from the store, or a new
+            // leader could revive them.
             online: !member.lost,
             attributes: snapshot.host_attributes(name).attributes,
         });
@@ -35,7 +36,8 @@ impl Inspector<'_> {
                         service: id.service.clone(),
                         agent: ocf.agent.clone(),
                         host: grant.host.clone(),
-                        // Beside a primary, `pgsql` waits for values that only a promotion writes.
+                        // If `pgsql` sees a primary, it waits for values that only a promotion
+                        // writes.
                         promoted: promotable.then_some(is_established),
                     },
                 ));

@@ -12,7 +12,7 @@ use super::inspector::Inspector;
 use crate::protocol::Probe;
 
 impl<'a> Inspector<'a> {
-    /// Its name, and whether it votes or has been asked to.
+    /// The name of the member with this id, and whether it votes or is nominated to.
     pub fn member_with_id(&self, id: &str) -> Option<(&'a HostName, bool)> {
         let mut members = self.snapshot.state.members.iter();
         let (name, member) = members.find(|(_, member)| member.peer.id.as_str() == id)?;
@@ -35,7 +35,7 @@ impl<'a> Inspector<'a> {
         own.filter_map(|(key, _)| key.split('/').next()?.parse().ok().map(JobId))
     }
 
-    /// The duties of procedures that the host is running.
+    /// The procedure steps that the host is running.
     pub fn procedure_steps_on(&self, host: &HostName) -> impl Iterator<Item = &'a ProcedureStep> {
         self.jobs_at_work_on(host).filter_map(|id| {
             let job = self.snapshot.state.jobs.get(id)?;
@@ -47,7 +47,8 @@ impl<'a> Inspector<'a> {
         })
     }
 
-    /// `sought` names the OCF resources that an adoption is looking for on that host.
+    /// Whether the agent may ask for this operation. `sought` names the OCF resources that an
+    /// adoption is looking for on that host.
     pub fn lets_agent(&self, agent: &HostName, operation: &Operation, sought: &[String]) -> bool {
         use HostChange::{Addresses, Cordon, OkToStop, Remove, TestFence, Uncordon};
         match operation {
@@ -84,8 +85,8 @@ impl<'a> Inspector<'a> {
         }
     }
 
-    /// An attribute belongs to the OCF resource whose name is in its own, as that is how
-    /// stock agents name theirs. One with no such name is shared by the hosts of an OCF service.
+    /// An attribute belongs to the OCF resource whose name it contains, as that is how stock agents
+    /// name theirs. One that names no resource is shared by the hosts of an OCF service.
     fn shares_attribute(
         &self,
         agent: &HostName,
@@ -116,7 +117,8 @@ impl<'a> Inspector<'a> {
         })
     }
 
-    /// By the names that their agents know. A grant may outlive its spec, and a spec may have none.
+    /// Every OCF resource, by the name that its agent knows. Both specs and grants are read, as
+    /// either can exist without the other.
     fn ocf_resources(&self) -> Vec<(String, &'a ServiceName)> {
         let state = self.snapshot.state;
         let specified = state.specs.services.values().flat_map(|service| {

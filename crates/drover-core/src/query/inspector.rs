@@ -1,4 +1,4 @@
-//! The view of the cluster that a query gets.
+//! Read-only access to the cluster state, for queries.
 
 use drover_model::{
     Error, Event, HostName, HostState, Peer, Role, ServiceName, ServiceRevision, Specs,
@@ -52,7 +52,7 @@ impl<'a> Inspector<'a> {
         self.snapshot.allocations()
     }
 
-    /// Equal stamps mean equal books.
+    /// A cache key for `allocations`: equal stamps mean equal allocations.
     pub fn stamp(&self) -> (Revision, Vec<(HostName, HostState)>) {
         (
             self.snapshot.state.revision,

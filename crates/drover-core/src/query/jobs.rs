@@ -12,7 +12,8 @@ impl<'a> Inspector<'a> {
         self.snapshot.state.jobs.all()
     }
 
-    /// One job, perhaps with its descendants, or all. The first that are queued say what they wait for.
+    /// Lists all jobs, or one job and with `family` its descendants. The first `WAITS_SHOWN` queued
+    /// jobs say what they wait for.
     pub fn listed_jobs(&self, id: Option<JobId>, family: bool) -> Vec<Job> {
         let state = self.snapshot.state;
         let mut jobs: Vec<Job> = match id {
@@ -25,7 +26,7 @@ impl<'a> Inspector<'a> {
         }
         for job in jobs.iter_mut().filter(|job| job.state == JobState::Queued).take(WAITS_SHOWN) {
             let blocked_by = self.queue.and_then(|queue| queue.judge(state, job).err());
-            // The write that starts it may be on its way, with its locks.
+            // A job may seem blocked by its own locks while the write that starts it is in flight.
             job.waits = blocked_by
                 .filter(|blocked_by| !blocked_by.is_by(job.id))
                 .map(|blocked_by| blocked_by.describe(state));

@@ -1,4 +1,5 @@
-//! Would a failover work now? It takes room, an installed agent, a proof and a quorum.
+//! Says whether a failover would work now. That needs capacity, a fence agent, a proof and a
+//! quorum.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use crate::reconcile::{ServiceContext, primary, standby};
 use crate::schedule::Survival;
 use crate::snapshot::{Snapshot, failed_probe};
 
-/// What is worked out away from the controller.
+/// Results that are computed outside the controller.
 #[derive(Default)]
 pub struct Outlook {
     /// The last check of losing each host, and whether nothing has changed since.
@@ -48,7 +49,7 @@ impl Inspector<'_> {
         status
     }
 
-    /// The names are in order. It leaves out the services that are gone.
+    /// The status of these services, without those that are gone. `names` must be sorted.
     pub fn services_with(&self, names: &[ServiceName], outlook: &Outlook) -> Vec<ServiceStatus> {
         let mut services: Vec<_> =
             names.iter().filter_map(|service| self.service(service).ok()).collect();

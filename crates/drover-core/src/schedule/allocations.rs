@@ -1,4 +1,4 @@
-//! Which instance has room on which host, and what else a placement must know of the moment.
+//! Which instance holds capacity on which host, and the other runtime state that placement needs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,11 +13,11 @@ use super::pages::Pages;
 use super::spec_index::{Slot, SpecIndex};
 use crate::protocol::{HostConditions, ServiceState};
 
-/// Instances in question, each with the host where it may stay.
+/// The instances to place, each with the host where it may stay.
 pub type Wants = BTreeMap<Slot, Option<u32>>;
-/// Where instances are to be. One that is to be nowhere is evicted.
+/// The new host of each instance. `None` evicts the instance.
 pub type Moves = BTreeMap<Slot, Option<u32>>;
-/// The same by name, which outlasts a change of the specs.
+/// `Moves` by name instead of index, so that they stay valid when the specs change.
 pub type Assignments = BTreeMap<InstanceId, Option<HostName>>;
 
 #[derive(Clone, Debug, Default)]
@@ -25,21 +25,21 @@ pub struct Allocations {
     pub(crate) spec_index: Arc<SpecIndex>,
     /// For each service, its instances' numbers in order, with their hosts.
     assigned: Pages<Vec<(u32, u32)>>,
-    /// For each host, in order.
+    /// For each host, the instances assigned to it, sorted.
     tenants: Pages<Vec<Slot>>,
     /// What the tenants take of each capacity of each host.
     used: Vec<u128>,
     standing: BTreeMap<usize, Standing>,
     pub(super) conditions: BTreeMap<u32, HostConditions>,
-    /// The hosts that are not up. The controller's own books ask its hearing instead.
+    /// The hosts that are not up. The controller's own table asks the failure detector instead.
     pub(super) closed: BTreeMap<u32, HostState>,
     /// The hosts that take nothing new, by command.
     pub(super) barred: BTreeMap<u32, Vec<Refusal>>,
-    /// A command has named the hosts, so those that need asking are open.
+    /// A command has named the hosts, so hosts that take a service only on command are allowed.
     pub(super) asked: bool,
     /// Whether a host that lacks a service's programs is ruled out, and not left to fail.
     pub(super) strict: bool,
-    /// For the services whose specs state none.
+    /// The placement policy for services whose specs state none.
     pub(super) policy: Option<Policy>,
 }
 
@@ -49,9 +49,9 @@ pub struct Standing {
     pub frozen: bool,
     pub stopped: bool,
     pub failed_on: BTreeMap<u32, Fault>,
-    /// A command has ruled out the first, and perhaps all but the second.
+    /// A move command: the host to leave, and the only allowed target if one was named.
     pub leaving: Option<(u32, Option<u32>)>,
-    /// A job commands it, so it may start where it would not by itself.
+    /// A job commands the service, so it may start where it would not by itself.
     pub commanded: bool,
     /// For each instance that has data of its own, the hosts that hold it.
     pub homes: BTreeMap<u32, BTreeSet<u32>>,
@@ -77,7 +77,7 @@ impl Standing {
 }
 
 impl Allocations {
-    /// With the bookings that the specs themselves hold: those of machines.
+    /// Creates a table that has only the assignments in the specs, which are those of machines.
     pub(crate) fn new(spec_index: Arc<SpecIndex>) -> Self {
         let assigned = Pages::new(spec_index.services.len());
         let tenants = Pages::new(spec_index.hosts.len());
@@ -94,7 +94,7 @@ impl Allocations {
         allocations
     }
 
-    /// The same state of affairs under other specs.
+    /// Copies the assignments and the runtime state into a table for other specs.
     pub(super) fn under(&self, spec_index: SpecIndex) -> Self {
         let mut allocations = Self {
             conditions: self.conditions.clone(),
@@ -114,7 +114,8 @@ impl Allocations {
         allocations
     }
 
-    /// Takes in a stored booking. One that the specs have no place for is void, even before it is removed.
+    /// Records a stored assignment. One that the specs have no place for counts as unassigned, even
+    /// before it is removed from the store.
     pub(crate) fn record(&mut self, id: &InstanceId, host: Option<&HostName>) {
         let Some(slot) = self.spec_index.slot(id) else { return };
         let spec = self.spec_index.spec(slot.service);
@@ -171,7 +172,7 @@ impl Allocations {
         ))
     }
 
-    /// A failover instance goes only where all that it keeps on a host has been provisioned.
+    /// A failover instance may run only on hosts where all its unshared resources are provisioned.
     fn homes(&self, service: usize, service_state: &ServiceState) -> BTreeMap<u32, BTreeSet<u32>> {
         let spec = self.spec_index.spec(service);
         let is_its_own = |name: &&_| {
@@ -195,8 +196,9 @@ impl Allocations {
         homes.collect()
     }
 
-    /// The one host that holds the data of an instance which has siblings. The solver tells siblings
-    /// apart only by where they are, so such an instance is never called into question.
+    /// The one host that holds the data of an instance which has siblings. The solver tells
+    /// siblings apart only by their hosts, so such an instance is never given to the solver to
+    /// move.
     pub(super) fn pin(&self, slot: Slot) -> Option<u32> {
         let homes =
             self.standing(slot.service).homes.get(&slot.number).filter(|homes| homes.len() == 1)?;
@@ -254,7 +256,7 @@ impl Allocations {
         self.standing.entry(service).or_default()
     }
 
-    /// Gives the host where it was before.
+    /// Assigns the instance to the host, and returns its previous host.
     pub(crate) fn assign(&mut self, slot: Slot, host: Option<u32>) -> Option<u32> {
         let assigned = &mut self.assigned[slot.service];
         let at = assigned.partition_point(|(number, _)| *number < slot.number);
@@ -288,7 +290,7 @@ impl Allocations {
         }
     }
 
-    /// Keeps this much of the host from whatever is placed in these books.
+    /// Reserves these amounts on the host, so that no placement in this table can use them.
     pub(crate) fn withhold(&mut self, host: &HostName, amounts: &Amounts) {
         let Some(host_info) =
             self.spec_index.host(host).map(|it| &self.spec_index.hosts[it as usize])
@@ -306,7 +308,7 @@ impl Allocations {
         }
     }
 
-    /// What these books give out beyond those.
+    /// For each host, how much more capacity this table uses than `before` does.
     pub(crate) fn beyond(&self, before: &Self) -> BTreeMap<HostName, Amounts> {
         let used = |allocations: &Self, host: &HostName, name: &String| {
             let host_info =
@@ -333,7 +335,7 @@ impl Allocations {
         each.filter(|(_, more)| !more.is_empty()).collect()
     }
 
-    /// The host's room in a capacity, if `lifted` of what is booked there were given back.
+    /// The host's free amount of a capacity, if `excluded` of what is in use were given back.
     pub(super) fn free(&self, host: u32, capacity: usize, excluded: u128) -> u64 {
         let Some((at, total)) = self.spec_index.hosts[host as usize].find(capacity) else {
             return 0;
@@ -364,13 +366,13 @@ impl Allocations {
         &self.tenants[host as usize]
     }
 
-    /// Whether the specs still allow its booking, which is at this host.
+    /// Whether the instance is assigned to this host, and the specs still allow that.
     pub(super) fn is_in_place(&self, slot: Slot, host: u32) -> bool {
         let feasibility = self.feasibility(slot.service).without(Excluding::Instance(slot.number));
         self.host_of(slot) == Some(host) && feasibility.objections(host).next().is_none()
     }
 
-    /// Whether a search may move it for the sake of another service.
+    /// Whether a search may move this service for the sake of another.
     pub(super) fn is_movable(&self, service: usize) -> bool {
         let service_info = &self.spec_index.services[service];
         !(service_info.is_span
@@ -407,7 +409,7 @@ impl Allocations {
             .collect()
     }
 
-    /// Makes these moves and gives those that undo them. If one of them does not hold, it makes none.
+    /// Makes these moves and returns the moves that undo them. If one is refused, none is made.
     pub(crate) fn enter(&mut self, moves: &Moves) -> Result<Moves, (Slot, u32, Refusal)> {
         let undo = self.force(moves);
         let refused = moves.iter().zip(undo.values()).find_map(|((&slot, &host), before)| {
@@ -428,7 +430,7 @@ impl Allocations {
         moves.iter().map(|(slot, host)| (*slot, self.assign(*slot, *host))).collect()
     }
 
-    /// `enter`, by name. The error says why not.
+    /// Like `enter`, but by name. The error says why the assignments were refused.
     pub(crate) fn take(&mut self, assignments: &Assignments) -> Result<(), String> {
         let moves = assignments.iter().map(|(id, host)| {
             let slot = self

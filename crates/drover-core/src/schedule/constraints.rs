@@ -1,4 +1,4 @@
-//! Groups and one-way rules as rules over the indices of services.
+//! Turns groups and one-way rules into constraints over the indices of services.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +7,7 @@ use drover_place::{Member, Rule, RuleKind};
 
 use super::spec_index::SpecIndex;
 
-/// Services, each with the index of a member that holds it.
+/// Pairs of a service and the index of a rule member that contains it.
 pub type Occupancy = [(usize, usize)];
 
 /// A group or a one-way rule, over the indices of services.
@@ -16,7 +16,7 @@ pub struct Constraint {
     pub group: Option<GroupName>,
     pub title: String,
     pub rule: Rule,
-    /// Each service in it with its member, sorted.
+    /// Each service in the rule with the index of its member, sorted.
     pub seats: Vec<(usize, usize)>,
 }
 
@@ -41,7 +41,8 @@ impl Constraint {
 }
 
 impl SpecIndex {
-    /// Call once the profiles and the levels are made.
+    /// Builds the constraints and colocation groups. Call this after `services` and `levels` are
+    /// set.
     pub(super) fn add_constraints(&mut self, specs: &Specs) {
         self.constrain_groups(specs);
         self.constrain_one_way(specs);

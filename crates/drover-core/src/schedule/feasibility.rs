@@ -59,7 +59,7 @@ pub enum Refusal {
     Breaks { rule: String, fact: String },
 }
 
-/// The bookings that do not count.
+/// The assignments that a feasibility check ignores.
 #[derive(Clone, Copy)]
 pub enum Excluding {
     Nothing,
@@ -69,7 +69,7 @@ pub enum Excluding {
     Yielding(u32),
 }
 
-/// What the controller knows of the present, and a copy of the allocations has written into it.
+/// Supplies current host states and commands. A copy of the allocations has them built in.
 pub trait Live: Copy {
     fn current_state(self, host: &HostName) -> Option<HostState>;
     fn is_commanded(self, service: &ServiceName) -> bool;
@@ -95,7 +95,7 @@ pub struct Feasibility<'a, L = ()> {
 }
 
 impl Allocations {
-    /// As an instance that leaves its host sees it. Its family would leave with it.
+    /// The feasibility of moving an instance off its host. Its colocation group would move with it.
     pub(crate) fn feasibility_of_move(&self, slot: Slot) -> Feasibility<'_> {
         let is_colocated = self.spec_index.services[slot.service].colocation_group.is_some();
         self.feasibility(slot.service).without(if is_colocated {
@@ -118,7 +118,7 @@ impl Allocations {
 }
 
 impl<'a, L: Live> Feasibility<'a, L> {
-    /// With the hosts' states as they are heard now.
+    /// Uses the hosts' current states, as `live` reports them.
     pub(crate) fn live<M: Live>(self, live: M) -> Feasibility<'a, M> {
         let Self { allocations, service, service_info, excluded, .. } = self;
         Feasibility { allocations, live, service, service_info, excluded }
@@ -136,7 +136,7 @@ impl<'a, L: Live> Feasibility<'a, L> {
         self.by_name(host, |host| self.allocations.spec_index.allows(self.service, host))
     }
 
-    /// Whether the specs let a lifted instance keep its booking here.
+    /// Whether the specs let the excluded instance stay assigned to this host.
     pub fn keeps(self, host: &HostName) -> bool {
         self.by_name(host, |host| {
             self.allocations.spec_index.allows(self.service, host)
@@ -144,12 +144,12 @@ impl<'a, L: Live> Feasibility<'a, L> {
         })
     }
 
-    /// Whether an instance that has its room here may start now.
+    /// Whether an instance that is assigned to this host may start now.
     pub fn can_start(self, host: &HostName) -> bool {
         self.by_name(host, |host| self.obstacles(host).next().is_none())
     }
 
-    /// A service that it requires, and whose copy on the host has failed.
+    /// A required service whose copy on the host has failed.
     pub fn failed_requirement(self, host: &HostName) -> Option<&'a ServiceName> {
         self.failed_requirement_on(self.allocations.spec_index.host(host)?)
     }
@@ -181,7 +181,7 @@ impl<'a, L: Live> Feasibility<'a, L> {
         hosts.filter(move |host| self.takes(*host))
     }
 
-    /// A host that takes it, and that its spec prefers to this one.
+    /// A host that can take the service, and that its spec prefers to `current`.
     pub fn better_than(self, current: u32) -> Option<u32> {
         let spec_index = &self.allocations.spec_index;
         let placement = &self.allocations.spec_index.spec(self.service).placement;
@@ -208,7 +208,7 @@ impl<'a, L: Live> Feasibility<'a, L> {
     /// The first few hosts' refusals, in one line.
     pub fn explain(self) -> String {
         let spec_index = &self.allocations.spec_index;
-        // A rehearsal has no need to say that the hosts which it lost are lost.
+        // A survival check need not list the hosts that it treats as lost.
         let hosts = spec_index
             .hosts()
             .filter(|host| !(self.allocations.strict && self.allocations.is_gone(*host)));
@@ -268,7 +268,7 @@ impl<'a, L: Live> Feasibility<'a, L> {
         )
     }
 
-    /// What keeps a new booking off the host, whatever room it has.
+    /// What prevents a new assignment to the host, whatever capacity the host has.
     pub(super) fn barriers(self, host: u32) -> impl Iterator<Item = Refusal> {
         let allocations = self.allocations;
         let spec = move || self.allocations.spec_index.spec(self.service);
@@ -327,7 +327,7 @@ impl<'a, L: Live> Feasibility<'a, L> {
         }
     }
 
-    /// Whether its barriers are those that every service meets.
+    /// Whether the service has no barriers of its own, so that it can share a pool of hosts.
     pub(super) fn is_ordinary(self) -> bool {
         let standing = self.allocations.standing(self.service);
         let spec = self.allocations.spec_index.spec(self.service);
@@ -342,7 +342,7 @@ impl<'a, L: Live> Feasibility<'a, L> {
             && (!self.allocations.strict || self.allocations.conditions.is_empty())
     }
 
-    /// What the specs have against its being here, for as long as the books are as they are.
+    /// Why the specs forbid the service on this host, given the current assignments.
     pub(super) fn objections(self, host: u32) -> impl Iterator<Item = Refusal> {
         self.filter_reasons(host).chain(self.conflicts(host))
     }
@@ -363,7 +363,7 @@ impl<'a, L: Live> Feasibility<'a, L> {
         shortages.chain(full).chain(breaches)
     }
 
-    /// Whether a hard rule keeps it away from something that is here.
+    /// Whether a hard rule keeps the service away from something on this host.
     pub fn is_repelled(self, host: &HostName) -> bool {
         let repels = |constraint: &Constraint| {
             constraint.is_hard()
@@ -372,7 +372,7 @@ impl<'a, L: Live> Feasibility<'a, L> {
         self.by_name(host, |host| self.breaches(host, repels).next().is_some())
     }
 
-    /// Whether the host lacks the room for it.
+    /// Whether the host lacks capacity for the service, or has reached its `per_host` limit.
     pub fn is_crowded(self, host: &HostName) -> bool {
         self.by_name(host, |host| {
             self.conflicts(host)
@@ -398,7 +398,7 @@ impl<'a, L: Live> Feasibility<'a, L> {
         self.allocations.free(host, capacity, excluded)
     }
 
-    /// How many of its own instances on the host do not count.
+    /// How many of the service's own instances on the host are excluded.
     fn own_excluded(self, host: u32) -> usize {
         let is_here =
             |number| self.allocations.host_of(Slot { service: self.service, number }) == Some(host);
@@ -532,7 +532,8 @@ impl<'a, L: Live> Feasibility<'a, L> {
 }
 
 impl Allocations {
-    /// A stopped service is up nowhere. Only those that require it stay by its room, and wait.
+    /// A rule that names a stopped service is ignored, except a hard `requires`: that keeps the
+    /// follower on the stopped service's assigned host, where it waits.
     pub(super) fn is_in_force(&self, constraint: &Constraint) -> bool {
         let required = constraint.rule.kind == RuleKind::Requires && constraint.is_hard();
         required || constraint.leader().is_none_or(|leader| !self.standing(leader).stopped)

@@ -1,4 +1,4 @@
-//! How the groups and the soft rules stand.
+//! Reports whether the groups and the soft rules are satisfied.
 
 use std::collections::BTreeSet;
 
@@ -17,9 +17,9 @@ pub struct GroupStatus {
     pub level: String,
     /// Absent for a hard rule.
     pub weight: Option<u32>,
-    /// Those that it lists, and the services that name it.
+    /// The members that the group lists, and the services that name the group.
     pub members: Vec<String>,
-    /// Every service beneath it, with its hosts.
+    /// Every service in the group or its nested groups, with its hosts.
     pub services: HostsByService,
     pub hosts: BTreeSet<HostName>,
     /// How its rule is broken now, if it is.

@@ -1,4 +1,4 @@
-//! Puts a refused request into words: what is in conflict, and what would lift it.
+//! Explains a refused placement: what is in conflict, and what would resolve it.
 
 use std::collections::BTreeSet;
 
@@ -22,7 +22,7 @@ pub fn out_of_time() -> Error {
 }
 
 impl Refusal {
-    /// What would lift it.
+    /// What the operator could do to remove this refusal.
     pub(super) fn remedy(&self, service: &ServiceName, host: &HostName) -> String {
         let run = |command: String| format!("run `drover {command}`");
         match self {
@@ -54,7 +54,7 @@ impl Refusal {
     }
 }
 
-/// `partial` is what fits without moving anything.
+/// Builds the error for a failed search. `partial` is what fits without moving anything.
 pub(super) fn refusal(
     base: &Allocations,
     question: &Question,
@@ -132,7 +132,7 @@ fn impasse(allocations: &Allocations, question: &Question, conflict: &Conflict) 
     Impasse { proved: true, conflict: ids.map(|id| id.to_string()).collect(), reason, remedies }
 }
 
-/// What the search had to leave where it is, on the hosts that the conflict is about.
+/// Names the services that the search could not move off the hosts in the conflict.
 fn immovable(
     allocations: &Allocations,
     question: &Question,

@@ -1,9 +1,9 @@
 //! Everything between specs and the solver: who may go where, why not, and what would fit.
 //!
-//! `Fleet` is the specs as numbers, and `Books` adds who has room where. `Room` judges one service
-//! against the books. It gives the refusals that `why` prints, and it rechecks each answer of the
-//! solver. Apply, failover and the questions about files all search on a copy of the books, so
-//! none of them holds up the controller.
+//! `SpecIndex` indexes the specs by number, and `Allocations` adds which instance is assigned
+//! where. `Feasibility` checks one service against the allocations. It gives the refusals that
+//! `why` prints, and it rechecks each answer of the solver. Apply, failover and queries about files
+//! all search on a copy of the allocations, so none of them holds up the controller.
 
 pub mod allocations;
 pub mod constraints;

@@ -1,5 +1,5 @@
-//! A list whose copies share all pages that neither has changed. Each search gets a copy of the
-//! books, which would otherwise cost an allocation for every service.
+//! A copy-on-write list whose copies share every unchanged page. Each search gets a copy of
+//! `Allocations`, which would otherwise cost a heap allocation for every service.
 
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
@@ -10,7 +10,7 @@ const PAGE: usize = 64;
 pub struct Pages<T>(Vec<Arc<[T; PAGE]>>);
 
 impl<T: Default> Pages<T> {
-    /// With at least so many entries.
+    /// Creates a list of at least `length` default entries.
     pub fn new(length: usize) -> Self {
         let blank = Arc::new(std::array::from_fn(|_| T::default()));
         Self(vec![blank; length.div_ceil(PAGE)])

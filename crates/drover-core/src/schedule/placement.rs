@@ -1,4 +1,4 @@
-//! Opens the books on files or on a copy of a cluster, and answers `place` and `why` from them.
+//! Builds allocations from spec files, and answers `place` and `why` from any allocations.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -23,7 +23,8 @@ pub struct Placement {
     pub placed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub assignments: Option<HostsByService>,
-    /// For each promotable service, in the order of its hosts. With no scores to go by, the first is the primary.
+    /// The roles of each promotable service, in the order of its hosts. Without scores, the first
+    /// is the primary.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub roles: BTreeMap<ServiceName, Vec<InstanceRole>>,
     /// How many instances leave the hosts that they are on now.
@@ -32,7 +33,7 @@ pub struct Placement {
     /// In a partial placement, the services that get no instance at all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stopped: Option<Vec<ServiceName>>,
-    /// And for each service that lacks one, why.
+    /// For each service that lacks an instance, the reason.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub reasons: BTreeMap<ServiceName, String>,
     #[serde(flatten)]
@@ -54,7 +55,8 @@ impl Allocations {
     }
 }
 
-/// A host has only the capacity that its spec declares, and a service is where its `status` says.
+/// Builds allocations from spec files. A host has only the capacity that its spec declares, and a
+/// service is where its `status` says.
 pub fn of_files(mut specs: Specs) -> Result<Allocations, Error> {
     let named = specs.services.values_mut().flat_map(Service::hosts_mut);
     HostNames::from_iter(specs.hosts.keys()).respell(named)?;
@@ -161,12 +163,12 @@ pub fn place(allocations: &mut Allocations, limit: Limit<'_>) -> Result<Placemen
     }
 }
 
-/// Places what fits, as recovery does: what is in its place stays, unless it is evicted.
+/// Places what fits, as recovery does: a validly placed instance stays unless it is evicted.
 pub fn place_partly(allocations: &mut Allocations, limit: Limit<'_>) -> Result<Placement, Error> {
     let all = all_wants(allocations);
     let mut wants = all.clone();
     wants.retain(|slot, stay| !stay.is_some_and(|host| allocations.is_in_place(*slot, host)));
-    // An arrival can break the one-way rule of one that stayed, so this takes rounds.
+    // An arrival can break the one-way rule of an instance that stayed, so this takes rounds.
     for round in 0.. {
         // Unlike on a cluster, nothing here goes on running where it may not.
         allocations.force(&wants.keys().map(|slot| (*slot, None)).collect());
@@ -204,7 +206,7 @@ pub fn place_partly(allocations: &mut Allocations, limit: Limit<'_>) -> Result<P
     })
 }
 
-/// Takes off the instances that could never start, as what they come after or require runs nowhere.
+/// Unassigns the instances that could never start, because a dependency runs nowhere.
 fn unassign_the_waiting(
     allocations: &mut Allocations,
     before: &Wants,
@@ -288,7 +290,7 @@ fn settle(allocations: &mut Allocations, moves: &Moves) -> Placement {
     }
 }
 
-/// Which of its instances would be promoted, by the scores in its `status`.
+/// The index of the instance that would be promoted, by the scores in the service's `status`.
 fn primary(allocations: &Allocations, service: usize) -> Option<usize> {
     let spec = allocations.spec_index.spec(service);
     let scores = spec.status.as_ref().and_then(|whereabouts| whereabouts.scores.as_ref());

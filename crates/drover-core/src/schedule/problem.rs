@@ -1,4 +1,4 @@
-//! Turns the instances in question into a problem for the solver, and its answer into moves.
+//! Turns the instances to place into a problem for the solver, and its answer into moves.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,9 +15,9 @@ pub struct Question {
     pub problem: Problem,
     /// For each demand: its service, and its instances in order.
     pub demands: Vec<(usize, Vec<Wanted>)>,
-    /// For each rule, its tie.
+    /// For each of the problem's rules, the index of its constraint.
     pub constraints: Vec<usize>,
-    /// For each of the problem's capacities, the fleet's.
+    /// For each of the problem's capacities, its index in the `SpecIndex`.
     pub capacities: Vec<usize>,
 }
 
@@ -27,7 +27,8 @@ pub(super) fn build(allocations: &Allocations, wants: &Wants) -> Question {
     for (slot, stay) in wants {
         let stay = stay.filter(|host| spec_index.allows(slot.service, *host));
         let sharing = spec_index.services[slot.service].per_host > 1;
-        // A pool cannot tell those who are on a closed host from those who would join them.
+        // An instance on a closed host stays fixed: if the host were in the pool, siblings could be
+        // placed there too.
         if !(sharing
             && stay.is_some_and(|host| !allocations.feasibility(slot.service).is_open(host)))
             && allocations.pin(*slot).is_none()
@@ -180,7 +181,7 @@ impl Question {
             .collect();
     }
 
-    /// Gives each instance its own host where the answer has it, and the rest to the others.
+    /// Turns the answer into moves. An instance stays on its host if the answer uses that host.
     pub fn read(&self, answer: &Answer) -> Moves {
         let mut moves = Vec::new();
         for (&(service, ref wanted), chosen) in self.demands.iter().zip(answer) {

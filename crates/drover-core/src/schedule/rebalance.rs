@@ -1,4 +1,4 @@
-//! Plans a rebalance: moves that mend broken rules and then even out the load.
+//! Plans a rebalance: moves that fix broken rules and then even out the load.
 
 use std::collections::BTreeMap;
 
@@ -62,7 +62,7 @@ pub fn plan(
     let wants: Wants = movable.map(|(slot, host)| (slot, Some(host))).collect();
     let mut question = problem::build(allocations, &wants);
     for ((service, wanted), demand) in question.demands.iter().zip(&mut question.problem.demands) {
-        // Unlike a placement, it must know where those are that may not stay.
+        // Unlike a placement, a rebalance needs the hosts of instances that may not stay too.
         let slots = wanted.iter().map(|&(number, _)| Slot { service: *service, number });
         demand.present = slots.filter_map(|slot| allocations.host_of(slot)).collect();
     }
@@ -87,7 +87,7 @@ pub fn plan(
                 drift(allocations, slot, it.from, it.to),
             ));
         }
-        // A step that leaves its own instance in breach of a rule could not be booked.
+        // A step that leaves its own instance in breach of a rule is dropped.
         if allocations.enter(&together).is_ok() {
             let step = moves.last().map_or(1, |last| last.step + 1);
             moves.extend(told.into_iter().map(|(relocation, why)| Stepped {
@@ -132,7 +132,7 @@ fn unmended(allocations: &Allocations) -> Vec<String> {
         .collect()
 }
 
-/// What is wrong with the instance where it is.
+/// Why the instance should leave `from`: a broken rule, or else the load.
 fn drift(allocations: &Allocations, slot: Slot, from: u32, to: u32) -> String {
     let feasibility =
         allocations.feasibility(slot.service).without(Excluding::Instance(slot.number));

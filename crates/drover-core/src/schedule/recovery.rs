@@ -1,7 +1,7 @@
-//! The search for what fits, as after a failure.
+//! Places as many instances as fit, as after a failure.
 //!
-//! Invariant: it moves no healthy instance but those that a rule takes along or a priority evicts,
-//! and it mends a rule only if fewer are broken afterwards. So recovery comes to an end.
+//! Invariant: recovery moves no healthy instance but those that a rule takes along or a priority
+//! evicts, and it fixes a rule only if fewer are broken afterwards. So recovery comes to an end.
 
 use std::collections::BTreeSet;
 
@@ -22,7 +22,8 @@ pub enum Evict {
     WhereAllowed,
 }
 
-/// Keeps room for the instances of a higher priority whose lost hosts are yet to be fenced.
+/// Places what fits, but keeps capacity for higher-priority instances whose lost hosts are yet to
+/// be fenced.
 pub(super) fn recover(
     base: &mut Allocations,
     wants: &Wants,
@@ -48,7 +49,7 @@ pub(super) fn recover(
             kept.map(|(slot, host)| (Slot { number: u32::MAX - slot.number, ..slot }, host)),
         );
     }
-    // Their own bookings stay as they are, in case their hosts return.
+    // Placeholders hold that capacity. The real assignments stay, in case their hosts return.
     let undo = base.force(&stand_ins);
     let pinned = stand_ins.keys().chain(waiting.keys()).copied().collect();
     let moves = in_rounds(base, wants, pinned, Evict::WhereAllowed, limit)?;
@@ -70,7 +71,7 @@ fn with_followers(allocations: &Allocations, service: usize) -> impl Iterator<It
     allocations.spec_index.services[service].followers.iter().copied().chain([service])
 }
 
-/// The instances of these services that are booked where the specs no longer allow.
+/// The instances of these services that are assigned where the specs no longer allow.
 pub(super) fn misplaced(
     allocations: &Allocations,
     services: impl Iterator<Item = usize>,
@@ -80,7 +81,7 @@ pub(super) fn misplaced(
         .filter(|(slot, host)| !allocations.is_in_place(*slot, *host))
 }
 
-/// Moves for as many of `wants` as fit. The others keep what bookings they have.
+/// Finds moves for as many of `wants` as fit. The others keep their assignments.
 pub(super) fn place_what_fits(
     allocations: &mut Allocations,
     wants: &Wants,
@@ -90,7 +91,7 @@ pub(super) fn place_what_fits(
     in_rounds(allocations, wants, BTreeSet::new(), evict, limit)
 }
 
-/// Each round places those that were waiting for the last, or that it left behind.
+/// Each round places the instances that waited for the previous round, or that it left misplaced.
 fn in_rounds(
     allocations: &mut Allocations,
     wants: &Wants,
@@ -107,7 +108,7 @@ fn in_rounds(
             open.keys().map(|slot| slot.service).filter(|it| has_own_order(allocations, *it));
         let later: BTreeSet<_> =
             leaders.flat_map(|leader| &allocations.spec_index.services[leader].followers).collect();
-        // And a family does not wait for those of its members that have never had room.
+        // A colocation group that is moving does not wait for members that have no assigned host.
         let colocation_group =
             |slot: &Slot| allocations.spec_index.services[slot.service].colocation_group;
         let moving: BTreeSet<_> = open
@@ -183,7 +184,7 @@ fn one_round(
                 drover_place::solve_partly(&question.problem, limit).map_err(solver_fault)?;
             Ok::<_, Error>(question.read(&answer))
         };
-        // Any other service goes where those that follow it can, if there is such a host.
+        // A service with no order of hosts goes where its followers can go too, if possible.
         let near = search::with_colocated(allocations, &wants);
         let leaders =
             near.keys().map(|slot| slot.service).filter(|it| !has_own_order(allocations, *it));
@@ -212,14 +213,14 @@ fn one_round(
         let left_out = take_left_out(allocations, &mut moves, &wants, &near);
         left_out.iter().for_each(|slot| _ = wants.remove(slot));
         match search::checked(allocations, moves, &wants) {
-            // The answer counted on room that one of those which were left out still holds.
+            // The answer relied on capacity that an instance which was left out still holds.
             Err(_) if !left_out.is_empty() => pinned.extend(left_out),
             outcome => return outcome,
         }
     }
 }
 
-/// Removes from an answer those that found no valid place. Evictions stay in it.
+/// Removes from `moves`, and returns, the instances that found no valid host. Evictions stay.
 fn take_left_out(
     allocations: &mut Allocations,
     moves: &mut Moves,

@@ -1,7 +1,7 @@
 //! The rules that judge a host by the specs alone, whatever else runs on it.
 //!
-//! Services with equal `Rules` share one list of hosts. A rule can read nothing else of its service,
-//! so that list is right for each of them.
+//! Services with equal `Rules` share one list of hosts. A rule can read nothing else of its
+//! service, so that list is right for each of them.
 
 use std::collections::BTreeSet;
 
@@ -16,7 +16,7 @@ pub struct Rules<'a> {
     pub hosts: &'a [HostName],
     pub dr_hosts: &'a [HostName],
     pattern: Option<&'a str>,
-    /// Its own, and those of its size.
+    /// The labels that the service requires, and those that its size requires.
     labels: [Option<&'a Labels>; 2],
     is_machine: bool,
 }
@@ -54,7 +54,7 @@ impl<'a> Rules<'a> {
         }
     }
 
-    /// What they have against each host.
+    /// Returns a function that lists why these rules refuse a host.
     pub fn refusals(self, specs: &'a Specs) -> impl Fn(&HostInfo) -> Vec<Refusal> {
         let listed = BTreeSet::from_iter(self.hosts);
         let matches = matcher(self.pattern);

@@ -1,6 +1,6 @@
-//! What the controller hands out, and the search for a whole request.
+//! The searches that the controller runs on another thread, and placement of a whole request.
 //!
-//! It asks about few instances first, and calls more into question only when that fails.
+//! A search starts with few instances, and lets more of them move only when that fails.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,11 +13,11 @@ use super::recovery::{self, Evict};
 use super::spec_index::Slot;
 use super::{infeasible, problem, survival};
 
-/// Limits on a cluster count work, so that one state always gets one answer.
+/// Limits on a cluster count work instead of time, so that one state always gets one answer.
 const FOR_A_REQUEST: u64 = 300_000_000;
 pub(super) const FOR_RECOVERY: u64 = 20_000_000;
 
-/// A question that the controller hands out, with all that is needed to answer it.
+/// A placement request from the controller, with all that is needed to answer it.
 #[derive(Debug)]
 pub struct Search {
     pub(crate) allocations: Allocations,
@@ -27,19 +27,19 @@ pub struct Search {
 
 #[derive(Debug)]
 pub enum Aim {
-    /// What fits, by priority.
+    /// Place what fits, by priority.
     Recover,
-    /// All of it, and nothing else moves but what a rule takes along.
+    /// Place every instance, and move no others except those that a rule takes along.
     Move,
-    /// All of it, even if others must make way. `unsettles` says that the change from the earlier
-    /// books may have displaced instances of other services too.
+    /// Place every instance, even if others must make way. `unsettles` says that the change from
+    /// `before` may have displaced instances of other services too.
     Change { before: Box<Allocations>, unsettles: bool },
 }
 
 #[derive(Debug, Default)]
 pub struct Found {
     pub(crate) assignments: Assignments,
-    /// Why each of the others found no host.
+    /// Why each unplaced instance found no host.
     pub(crate) refused: BTreeMap<InstanceId, String>,
 }
 
@@ -87,7 +87,7 @@ impl Search {
     }
 }
 
-/// The instances that were in their place in the earlier books, and are not in these.
+/// The instances that were validly placed in `before`, and no longer are.
 fn displaced_since(allocations: &Allocations, before: &Allocations) -> Result<Wants, Error> {
     let was_in_place = |slot: Slot| {
         let slot = before.spec_index.slot(&allocations.spec_index.id(slot))?;
@@ -113,8 +113,8 @@ fn displaced_since(allocations: &Allocations, before: &Allocations) -> Result<Wa
     displaced.map(want).collect()
 }
 
-/// Adds the booked instances of these services, each free to stay unless it must go along with
-/// others and its host is gone.
+/// Adds the assigned instances of these services to `wants`. Each may stay, unless it must go along
+/// with others and its host is gone.
 pub(super) fn widened(
     allocations: &Allocations,
     wants: &Wants,
@@ -140,7 +140,7 @@ pub(super) fn widened(
     wider
 }
 
-/// Those of a family that have room move as one, and those that lack it get it as one.
+/// Adds the rest of each colocation group, so that its members move or are first placed together.
 pub(super) fn with_colocated(allocations: &Allocations, wants: &Wants) -> Wants {
     let kin = |slots: &mut dyn Iterator<Item = &Slot>| {
         let colocation_groups: BTreeSet<_> = slots
@@ -174,7 +174,7 @@ pub(super) fn with_evictable(allocations: &Allocations, wants: &Wants) -> Wants 
     with_colocated(allocations, &widened(allocations, wants, (0..profiles.len()).filter(lesser)))
 }
 
-/// Moves that give a host to every instance in `wants`.
+/// Finds moves that give a host to every instance in `wants`.
 pub(super) fn place_whole(
     allocations: &mut Allocations,
     wants: &Wants,
@@ -235,7 +235,7 @@ pub(super) fn place_whole(
     Err(infeasible::refusal(allocations, &question, &verdict, &first_try.unwrap_or_default()))
 }
 
-/// Rechecks an answer against the books, and leaves out the bystanders that stay.
+/// Rechecks an answer against the allocations, and drops unrequested instances that do not move.
 pub(super) fn checked(
     allocations: &mut Allocations,
     mut moves: Moves,
@@ -250,7 +250,7 @@ pub(super) fn checked(
         ))
     })?;
     allocations.force(&undo);
-    // Those that were not posed stay.
+    // Wanted instances that were not given to the solver stay where they are.
     for (slot, stay) in
         wants.iter().filter(|(slot, stay)| stay.is_some() && **stay == allocations.host_of(**slot))
     {
@@ -259,8 +259,8 @@ pub(super) fn checked(
     Ok(moves)
 }
 
-/// A whole placement. If the cluster must survive the loss of a domain, that strands nothing more
-/// than it did before.
+/// Places every instance. If the cluster must survive the loss of a domain, such a loss must strand
+/// no service that it did not strand in `before`.
 pub(super) fn place_with_spare(
     allocations: &mut Allocations,
     wants: &Wants,

@@ -1,4 +1,4 @@
-//! The specs and the members as numbers. It is built anew when either changes, and never edited.
+//! The specs and the members, indexed by number. The index is rebuilt when either changes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -31,16 +31,16 @@ pub struct SpecIndex {
     pub specs: Arc<Specs>,
     /// Absent for files, where every Host spec stands for a host.
     joined: Option<Arc<Joined>>,
-    /// Sorted by name, as are `profiles` and `capacities`.
+    /// Sorted by name, as are `services` and `capacities`.
     pub hosts: Vec<HostInfo>,
     pub services: Vec<ServiceInfo>,
     pub capacities: Vec<String>,
     host_by_name: FxHashMap<HostName, u32>,
     service_by_name: FxHashMap<ServiceName, usize>,
-    /// The first is the hosts themselves.
+    /// The levels of failure domains. The first is the hosts themselves.
     pub levels: Vec<Level>,
     pub constraints: Vec<Constraint>,
-    /// The ties that bear on services outside them.
+    /// The indices of the `exclusive` constraints, which also affect services outside them.
     pub exclusive: Vec<usize>,
     pub pools: Vec<Pool>,
     /// Sets of services that hard rules keep together, so that one moves only with the others.
@@ -54,7 +54,7 @@ pub struct HostInfo {
     pub agentless: bool,
     /// What may be given out, after reservations and overcommit.
     pub total: Shares,
-    /// How many such amounts the sites before it have.
+    /// Where this host's amounts begin in a list of all hosts' amounts.
     pub offset: usize,
 }
 
@@ -67,27 +67,27 @@ pub struct ServiceInfo {
     pub evictable: bool,
     pub is_span: bool,
     pub is_machine: bool,
-    /// Some of its hosts take it only on command.
+    /// Some of the service's hosts take it only on command.
     pub needs_asking: bool,
-    /// It is not orchestrated, or its replicas have data that no other has.
+    /// The service is not `orchestrate: ha`, or is promotable and so has data on each replica.
     pub stays_put: bool,
     pub pool: usize,
-    /// The rules that bind it. A one-way rule binds only the service that states it.
+    /// The constraints on this service. A one-way rule binds only the service that states it.
     pub constraints: Vec<usize>,
     pub colocation_group: Option<usize>,
-    /// The services whose hard one-way rules name it.
+    /// The services whose hard one-way rules name this one.
     pub followers: Vec<usize>,
 }
 
 #[derive(Debug)]
 pub struct Level {
     pub name: String,
-    /// For each host. One that does not say where it is is a domain of its own.
+    /// The domain of each host. A host with no location at this level is a domain of its own.
     pub domains: Vec<u32>,
     pub names: Vec<String>,
 }
 
-/// The hosts that some specs allow.
+/// The hosts that one set of `Rules` allows.
 #[derive(Debug)]
 pub struct Pool {
     pub best_first: Vec<u32>,
@@ -120,7 +120,7 @@ impl SpecIndex {
         for spec in specs.hosts.values().filter(|spec| spec.agentless || members.is_none()) {
             hosts.entry(&spec.name).or_insert(None);
         }
-        // Files that hold only such hosts ask what a reservation would get.
+        // If the files hold only agentless hosts, those hosts take ordinary services too.
         let all_agentless = members.is_none() && specs.hosts.values().all(|host| host.agentless);
         spec_index.hosts =
             hosts.iter().map(|(name, it)| spec_index.host_info(name, *it, all_agentless)).collect();
@@ -223,14 +223,14 @@ impl SpecIndex {
         self.pools[self.services[service].pool].sorted.binary_search(&host).is_ok()
     }
 
-    /// The policy that some spec states for it, if one does.
+    /// The placement policy that the service's spec or the cluster's states, if either does.
     pub fn policy(&self, service: usize) -> Option<Policy> {
         let placement = &self.spec(service).placement;
         let listed = (!placement.hosts.is_empty()).then_some(Policy::Order);
         placement.policy.or(listed).or(self.specs.cluster.placement.policy)
     }
 
-    /// What the specs themselves have against each host.
+    /// Returns a function that lists why the specs alone rule out a host for this service.
     pub fn filter_reasons<'a>(&'a self, spec: &'a Service) -> impl Fn(u32) -> Vec<Refusal> {
         let refusals = Rules::of(spec, &self.specs).refusals(&self.specs);
         move |host| refusals(&self.hosts[host as usize])

@@ -1,4 +1,4 @@
-//! Whether there is room to fail over, and how much more would fit.
+//! Checks whether there is capacity to fail over, and how much more would fit.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering;
@@ -164,7 +164,7 @@ fn lose(
     Ok(Loss { lose: name.to_owned(), stranded, reasons })
 }
 
-/// Whether a service does not survive that this instance finds no host.
+/// Whether the service fails to survive if this instance finds no host.
 fn is_stranded(allocations: &Allocations, slot: Slot) -> bool {
     let spec = allocations.spec_index.spec(slot.service);
     let copies = allocations
@@ -174,7 +174,7 @@ fn is_stranded(allocations: &Allocations, slot: Slot) -> bool {
     match (spec.replicas, spec.topology) {
         (Some(Replicas::Range { min, .. }), _) => left < min as usize,
         (_, Topology::Promotable) => left == 0,
-        // With a copy on every host that could have one, no spare room would give it another.
+        // If every eligible host already has a copy, no spare capacity would add another.
         (_, Topology::Flex) => left == 0 || lacks_only_capacity(allocations, slot),
         _ => true,
     }
@@ -204,7 +204,8 @@ fn loses_primary(allocations: &Allocations, service: usize, lost: &[u32]) -> boo
     })
 }
 
-/// How many more instances of the size would fit with nothing moved, for each kind of host that there is.
+/// How many more instances of the size would fit with nothing moved. Agentless hosts and the others
+/// are counted apart.
 pub fn capacity(
     allocations: &Allocations,
     size: &Size,
@@ -277,7 +278,7 @@ fn capacity_on(
     })
 }
 
-/// The books with one more service, of that size and as yet without instances.
+/// Copies the allocations and adds a service of that size with no instances. Returns its index.
 fn with_probe(
     base: &Allocations,
     size: &Size,
@@ -301,8 +302,8 @@ fn with_probe(
     Ok((allocations, service))
 }
 
-/// The most that were placed and then stranded nothing more, by bisection, and whether that ended
-/// in time. Very small instances are placed in bundles.
+/// Finds by bisection the most instances that fit without stranding more services, and whether the
+/// search ended in time. Very small instances are placed in bundles.
 fn most_surviving(
     base: &Allocations,
     agentless: bool,

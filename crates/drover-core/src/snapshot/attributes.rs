@@ -12,7 +12,7 @@ impl Snapshot<'_> {
         self.detector.sessions.get(host)?.boot.as_ref()
     }
 
-    /// Whether its `reboot` attributes still count.
+    /// Whether the host's `reboot` attributes still count.
     pub(crate) fn lasts(&self, host: &HostName, host_attributes: &HostAttributes) -> bool {
         !self.detector.lost.contains(host)
             && self.boot(host).is_none_or(|boot| host_attributes.boot.as_ref() == Some(boot))

@@ -1,4 +1,4 @@
-//! The books, as the controller reads them: with the hosts' states as they are heard now.
+//! The allocations as the controller reads them, combined with the hosts' current states.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ impl Live for Snapshot<'_> {
 }
 
 impl<'a> Snapshot<'a> {
-    /// The spec must be the stored one.
+    /// Checks hosts for a service against the stored allocations. `spec` must be the stored spec.
     pub fn feasibility(self, spec: &Service) -> Feasibility<'a, Self> {
         self.feasibility_in(&self.state.allocations, spec)
     }
@@ -37,12 +37,12 @@ impl<'a> Snapshot<'a> {
         allocations.feasibility(service).live(self)
     }
 
-    /// Whether the specs let the instance keep its booking here.
+    /// Whether the specs let the instance stay assigned to this host.
     pub fn keeps(self, id: &InstanceId, spec: &Service, host: &HostName) -> bool {
         self.feasibility(spec).without(Excluding::Instance(id.number)).keeps(host)
     }
 
-    /// Whether an instance that has its room here may start now.
+    /// Whether an instance that is assigned to this host may start now.
     pub fn may_start_on(self, spec: &Service, host: &HostName) -> bool {
         let state = self.state;
         self.feasibility(spec).can_start(host)
@@ -58,14 +58,14 @@ impl<'a> Snapshot<'a> {
             .filter(|_| id.part == Part::Main);
         [grant].into_iter().chain(standby.map(|(_, grant)| grant)).find_map(|grant| {
             let seen = self.seen(&grant.host, grant.epoch)?;
-            // A request that it has yet to serve may give it another try.
+            // A request that the agent has yet to serve may give the resource another try.
             let is_final = seen.exhausted
                 && grant.directives.requests.iter().all(|(serial, _)| *serial <= seen.served);
             seen.fault.as_ref().filter(|_| is_final)
         })
     }
 
-    /// A copy to search on, or to try bookings in.
+    /// A copy of the allocations to search on, or to try assignments in.
     pub fn allocations(self) -> Allocations {
         self.with_states(self.state.allocations.clone())
     }
@@ -76,7 +76,7 @@ impl<'a> Snapshot<'a> {
 
     fn with_states(self, mut allocations: Allocations) -> Allocations {
         self.absent_hosts().for_each(|(host, state)| allocations.close(host, state));
-        // Recovery takes what it needs, whatever a job has reserved.
+        // Only a job must respect other jobs' reservations. Recovery takes what it needs.
         let others =
             self.state.jobs.running().filter(|job| self.planning.is_some_and(|own| own != job.id));
         others
@@ -96,8 +96,8 @@ impl<'a> Snapshot<'a> {
         states.filter(|(_, state)| *state != HostState::Up)
     }
 
-    /// An instance that has lost its booking but still runs, where it leaves the service no room on
-    /// this host, or where a hard rule keeps the two apart.
+    /// Finds a service that still runs on a host it is no longer assigned to, and so blocks this
+    /// start: it uses the capacity needed here, or a hard rule keeps the two apart.
     pub fn leaver_in_the_way(
         self,
         id: &InstanceId,

@@ -30,7 +30,8 @@ impl<'a> Snapshot<'a> {
         self.methods_for(host, false)
     }
 
-    /// The same, without those that are known only to cut a path if an address is to be freed.
+    /// Like `power_methods`, but with `frees_address` it omits the methods that only cut off
+    /// storage.
     pub fn methods_for(&self, host: &HostName, frees_address: bool) -> Vec<usize> {
         let cut_by = self.state.fences.get(host).map_or(&[][..], |fence| &fence.cut_by);
         let helps = |(_, method): &(usize, &FenceMethod)| {
@@ -45,7 +46,7 @@ impl<'a> Snapshot<'a> {
         methods.filter(helps).map(|(index, _)| index).collect()
     }
 
-    /// Why a host has no such method.
+    /// Why the host has no usable fence method.
     pub fn lack_of_method(&self, host: &HostName) -> Doubt {
         let methods = self.fence_methods(host);
         match methods.iter().find_map(|method| self.distrust(host, method)) {
@@ -55,7 +56,7 @@ impl<'a> Snapshot<'a> {
         }
     }
 
-    /// The same, for a host that need not be lost.
+    /// `lack_of_method` as a sentence, worded for a host that need not be lost.
     pub fn why_unfenceable(&self, host: &HostName) -> String {
         match self.lack_of_method(host) {
             Doubt::NoDevice => format!("{host} has no fence agent"),

@@ -1,4 +1,4 @@
-//! What a snapshot says of grants: the terms that the specs give, and how the holder fares.
+//! What a snapshot says of grants: their resolved specs, their health and their leases.
 
 use drover_model::{
     Epoch, Host, HostName, InstanceId, Part, Resource, Scope, Service, Span, Specs, Takeover,
@@ -8,7 +8,8 @@ use super::Snapshot;
 use crate::protocol::{Grant, Lease, Moment, Observation, Phase, ResolvedSpec, with_drift};
 
 impl<'a> Snapshot<'a> {
-    /// The terms on which these specs would grant the instance to the host, apart from the lease's serial.
+    /// The resolved spec for a grant of the instance on this host. The lease's serial is left
+    /// unset.
     pub fn resolved(
         &self,
         specs: &Specs,
@@ -31,7 +32,7 @@ impl<'a> Snapshot<'a> {
             }
             None => None,
         };
-        // What is frozen does not fail over, so the end of a lease would only stop it.
+        // A frozen instance does not fail over, so the end of a lease would only stop it.
         let is_frozen = self.state.is_frozen(&actor.service)
             || self.state.has_freeze(|| Scope::Instance(actor.clone()));
         let lease = lease.filter(|_| !is_frozen);
@@ -65,7 +66,7 @@ impl<'a> Snapshot<'a> {
         ))
     }
 
-    /// Whether the grant's resources are up, by the word of a host that is heard.
+    /// Whether the grant's resources are up, as reported by a host that is still heard.
     pub fn serves(&self, grant: &Grant) -> bool {
         grant.serves()
             && self.detector.hears(&grant.host, self.now)
@@ -93,7 +94,7 @@ impl<'a> Snapshot<'a> {
     pub(crate) fn unreached_primary(&self, grant: &Grant) -> Option<&'a HostName> {
         let seen = self.seen(&grant.host, grant.epoch)?;
         let follows = seen.follows?;
-        // One that has just come up is about to be established.
+        // A primary that has just come up counts too, as it is about to be established.
         let serving = self.state.primary_of(&seen.service).filter(|primary| primary.serves());
         let primary = serving.or_else(|| self.state.established_primary(&seen.service))?;
         (primary.epoch != follows && primary.host != grant.host).then_some(&primary.host)

@@ -7,7 +7,8 @@ use drover_model::{HostName, HostState};
 use super::Snapshot;
 
 impl<'a> Snapshot<'a> {
-    /// A host that does not say where it is is a domain of its own.
+    /// The host's failure domain at this level. A host with no such location is a domain of its
+    /// own.
     pub fn domain(&self, host: &HostName, level: &str) -> String {
         let location = self.state.specs.hosts.get(host).and_then(|host| host.location.get(level));
         location.map_or_else(|| host.to_string(), String::clone)
@@ -17,7 +18,8 @@ impl<'a> Snapshot<'a> {
         self.detector.host_state(self.state, host, self.now)
     }
 
-    /// It is silent but not yet for `fail_after`, or its daemon is heard and about to report.
+    /// Whether the host should report soon: it is silent but still has time, or its daemon is
+    /// heard.
     pub fn is_expected(&self, host: &HostName) -> bool {
         let silence = self.now.since(self.detector.silent_since(host));
         match self.host_state(host) {
@@ -44,7 +46,7 @@ impl<'a> Snapshot<'a> {
         left >= roster.majority() || roster.controls.iter().all(|peer| peer.name != *host)
     }
 
-    /// A sound control host other than this one, if those would have a quorum among themselves.
+    /// Another healthy control host, if the others would have a quorum among themselves.
     pub fn successors(&self, host: &HostName) -> Option<&'a HostName> {
         let others = self
             .state
@@ -57,7 +59,7 @@ impl<'a> Snapshot<'a> {
         sound.first().copied().filter(|_| sound.len() > others.count() / 2)
     }
 
-    /// Whether the host says that its share of the store works.
+    /// Whether the host reports that its member of the store is healthy.
     pub fn holds_store(&self, host: &HostName) -> bool {
         self.detector.votes_of(host, self.now).is_some_and(|votes| votes.store)
     }

@@ -1,4 +1,5 @@
-//! All that a decision may read: the stored state, what has been heard from the hosts, and the time.
+//! All that a decision may read: the stored state, what has been heard from the hosts, and the
+//! time.
 
 mod attributes;
 mod capacity;
@@ -20,7 +21,8 @@ pub struct Snapshot<'a> {
     pub state: &'a ClusterState,
     pub detector: &'a FailureDetector,
     pub now: Moment,
-    /// The job that is being planned or run, which must leave other jobs their room.
+    /// The job that is being planned or run. It must not use capacity that other jobs have
+    /// reserved.
     pub planning: Option<JobId>,
 }
 

@@ -9,7 +9,7 @@ use crate::protocol::{Key, Record};
 use crate::schedule::{Allocations, Refusal, SpecIndex};
 
 impl ClusterState {
-    /// What is stored, as it would stand under the fleet's specs.
+    /// Builds the stored allocations as they would be under the specs of `spec_index`.
     pub fn allocations_of(&self, spec_index: Arc<SpecIndex>) -> Allocations {
         let specs = spec_index.specs.clone();
         let mut allocations = Allocations::new(spec_index);
@@ -51,7 +51,7 @@ impl ClusterState {
 pub fn allocations_in(records: Vec<(Key, Record)>) -> Allocations {
     let mut state = ClusterState::default();
     let records = records.into_iter().map(|(key, record)| (key, Some(record), 0));
-    // A snapshot is whole. One that is not gives empty books, in which nothing is found.
+    // An export is complete. An incomplete one gives empty allocations, in which nothing is found.
     _ = state.apply(0, records.collect(), &mut Default::default());
     let lost = state.members.iter().filter(|(_, member)| member.lost).map(|(host, _)| host);
     lost.for_each(|host| state.allocations.close(host, HostState::Lost));

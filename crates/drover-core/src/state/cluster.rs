@@ -45,13 +45,13 @@ pub struct ClusterState {
     /// How many puts and removals it took to build `specs`.
     pub chunk_entries: usize,
     pub(super) folded: Range<u64>,
-    /// The bookings in the chunks that the head names as promised.
+    /// The host assignments in the chunks that the head names as promised.
     pub promised: Assignments,
 
     pub allocations: Allocations,
-    /// The last revision at which an instance was given room.
+    /// The last revision at which an instance was assigned to a new host.
     pub reassigned: Revision,
-    /// The instances that run where they are no longer booked.
+    /// The instances that run on a host to which they are no longer assigned.
     pub moving: BTreeSet<InstanceId>,
     /// The instances that run on a host where `allocations` no longer counts them.
     pub uncounted: BTreeSet<InstanceId>,
@@ -59,12 +59,12 @@ pub struct ClusterState {
     /// The roster has been as it is at least since this revision.
     pub roster_revision: Revision,
 
-    /// The hosts that may run anything, for all that this incarnation knows.
+    /// The hosts that have not reported what they run in this incarnation, and so may run anything.
     pub unaccounted: BTreeSet<HostName>,
     pub probing: BTreeSet<ServiceName>,
     /// Services that are stopped or disabled, or that come after one that is.
     pub unwanted: BTreeSet<ServiceName>,
-    /// Instances by the host of their booking and of their grant.
+    /// Instances by their assigned host and by the host of their grant.
     pub(super) by_host: FxHashMap<HostName, BTreeSet<InstanceId>>,
     /// Granted instances by the services that they come after.
     pub(super) by_dependency: FxHashMap<ServiceName, BTreeSet<InstanceId>>,
@@ -93,7 +93,7 @@ impl ClusterState {
         self.instances.range(any.with(part, 0)..=any.with(part, u32::MAX))
     }
 
-    /// The instances proper.
+    /// The service's main instances, without its primary, standby or provisioning parts.
     pub fn instances_of(
         &self,
         service: &ServiceName,
@@ -125,7 +125,7 @@ impl ClusterState {
         self.instances_of(service).filter_map(|(id, instance)| Some((id, instance.grant.as_ref()?)))
     }
 
-    /// The instances booked on the host or granted to it.
+    /// The instances assigned to the host or granted to it.
     pub fn instances_on(
         &self,
         host: &HostName,
@@ -168,7 +168,7 @@ impl ClusterState {
             .is_some_and(|fence| fence.proof.is_none() || !fence.attempts.is_empty())
     }
 
-    /// Where its instances run or have room, with repeats.
+    /// The hosts where the service's instances run or are assigned, with repeats.
     pub fn hosts_of(&self, service: &ServiceName) -> impl Iterator<Item = &HostName> + use<'_> {
         self.instances_of(service).flat_map(|(_, instance)| {
             instance.assigned_host.iter().chain(instance.grant.as_ref().map(|grant| &grant.host))
@@ -205,7 +205,7 @@ impl ClusterState {
         self.host(host).is_some_and(|member| member.role.votes())
     }
 
-    /// How the search for copies stands. A thaw, or a new instance, outdates the last one.
+    /// The state of the service's probe. A thaw, or a new instance, makes the last one due again.
     pub fn probe(&self, service: &ServiceName) -> Probe {
         let ServiceState { probe, probed, .. } = self.service_state(service);
         let instances = self.specs.services.get(service).map_or(0, |spec| spec.target());
@@ -214,13 +214,13 @@ impl ClusterState {
         if *probe == Probe::Done && outdated { Probe::Due } else { *probe }
     }
 
-    /// Those with a spec, and those of which something is left.
+    /// The services that have a spec, a state record or an instance, with repeats.
     pub fn services(&self) -> impl Iterator<Item = &ServiceName> {
         let placed = self.instances.keys().map(|id| &id.service);
         self.specs.services.keys().chain(self.service_states.keys()).chain(placed)
     }
 
-    /// Whether storing this would give the instance room that it does not have.
+    /// Whether storing this record would assign the instance to a new host.
     pub fn reassigns(&self, id: &InstanceId, instance: Option<&Instance>) -> bool {
         let assigned_host = instance.and_then(|instance| instance.assigned_host.as_ref());
         id.part == Part::Main

@@ -6,7 +6,7 @@ use drover_model::{HostName, JobId, Lock, ServiceName};
 
 use super::cluster::ClusterState;
 
-/// What a change may affect, so that work stays in proportion to it.
+/// The services, hosts, jobs and locks that the leader must look at again.
 #[derive(Default)]
 pub struct Dirty {
     pub services: BTreeSet<ServiceName>,

@@ -33,7 +33,7 @@ impl ClusterState {
         !self.specs.services.contains_key(service) || self.is_commanded(service)
     }
 
-    /// The same for one instance, and on a host if one is given.
+    /// Like `may_act`, but for one instance, and on a host if one is given.
     pub fn may_act_on(&self, id: &InstanceId, host: Option<&HostName>) -> bool {
         let frozen = self.is_frozen(&id.service)
             || self.has_freeze(|| Scope::Instance(id.clone()))

@@ -55,7 +55,7 @@ impl History {
         texts.find(|text| digest(text.as_bytes()) == version)
     }
 
-    /// What a secret has been, oldest first.
+    /// The secret's earlier versions, oldest first.
     pub fn secrets(&self, name: &SecretName) -> Vec<&Secret> {
         let pasts = self.of(&SpecId::Secret(name.clone())).iter();
         pasts

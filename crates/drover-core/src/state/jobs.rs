@@ -14,7 +14,7 @@ use crate::protocol::Revision;
 pub struct JobIndex {
     all: BTreeMap<JobId, (Job, Revision)>,
     running: BTreeSet<JobId>,
-    /// In the order in which they ended.
+    /// The finished jobs, in the order in which they ended.
     ended: BTreeSet<(Revision, JobId)>,
     by_key: BTreeMap<String, JobId>,
     by_parent: BTreeSet<(JobId, JobId)>,
@@ -31,7 +31,7 @@ pub fn toggle<T: Ord>(set: &mut BTreeSet<T>, item: T, present: bool) {
 }
 
 impl JobIndex {
-    /// Gives what was there before.
+    /// Stores or removes a job, and returns the previous record.
     pub fn set(&mut self, id: JobId, job: Option<Job>, written: Revision) -> Option<Job> {
         let before = self.all.remove(&id);
         before.iter().for_each(|(job, written)| self.index(job, *written, false));
@@ -55,7 +55,7 @@ impl JobIndex {
             .parent
             .inspect(|parent| toggle(&mut self.by_parent, (*parent, job.id), present));
         self.holders.set(&job.locks, job.id, present);
-        // The keys of Drover's own jobs come again, and stand for the latest.
+        // Drover's own jobs reuse their keys, so a key maps to the latest job.
         match self.by_key.get(&job.key) {
             latest if present && latest <= Some(&job.id) => {
                 _ = self.by_key.insert(job.key.clone(), job.id)
@@ -139,7 +139,7 @@ impl JobIndex {
     }
 }
 
-/// The keys of the jobs that Drover submits itself begin so.
+/// The prefix of the keys of the jobs that Drover submits itself.
 pub const OWN: &str = "drover/";
 
 /// The latest of Drover's own jobs on that topic.

@@ -1,7 +1,7 @@
 //! Reads the journal, which holds a change that is too wide for one transaction.
 //!
-//! Invariant: from the write that names a journal in the head, the view has all of its records,
-//! however few of them are yet stored under their own keys.
+//! Invariant: from the write that names a journal in the head, the cluster state has all of the
+//! journal's records, however few of them are yet stored under their own keys.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,14 +12,14 @@ type Stored = Vec<(Key, Option<Record>, Revision)>;
 #[derive(Default)]
 pub struct Journal {
     pub pages: BTreeMap<u64, Vec<Write>>,
-    /// The keys for which the view has the journal's record, and ignores the store's.
+    /// The keys for which the cluster state has the journal's record, and ignores the store's.
     overlaid: BTreeSet<Key>,
     /// The last revision that did more than stage a page.
     pub last_change: Revision,
 }
 
 impl Journal {
-    /// Turns what the store has written into what the view is to take in. `head` is the view's.
+    /// Turns the store's writes into the records to apply. `head` is the head before these writes.
     pub fn overlay(
         &mut self,
         head: &Head,

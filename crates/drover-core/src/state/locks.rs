@@ -6,7 +6,7 @@ use drover_model::{Claim, Lock, LockLevel, ServiceName};
 
 use super::jobs::toggle;
 
-/// Who has each lock: shared, and exclusive.
+/// The holders of each lock: first the shared ones, then the exclusive ones.
 pub struct Table<K>(BTreeMap<Lock, [BTreeSet<K>; 2]>);
 
 impl<K> Default for Table<K> {
@@ -34,7 +34,7 @@ impl<K: Ord + Copy> Table<K> {
         self.0.iter()
     }
 
-    /// Those who are in the claim's way, by the lock that they have.
+    /// The holders that conflict with the claim, grouped by the lock that they hold.
     pub fn against<'a>(
         &'a self,
         claim: &'a Claim,

@@ -1,4 +1,4 @@
-//! Takes the writes of the store into the state and its indexes.
+//! Applies the store's writes to the cluster state and its indexes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
@@ -17,7 +17,7 @@ use crate::schedule::{Allocations, SpecIndex};
 const MOST_PROGRAMS: usize = 1000;
 
 impl ClusterState {
-    /// Takes in what the store has written. After an error the view is of no use.
+    /// Applies what the store has written. After an error the state must be discarded.
     pub fn apply(
         &mut self,
         revision: Revision,
@@ -25,7 +25,7 @@ impl ClusterState {
         dirty: &mut Dirty,
     ) -> Result<(), String> {
         let mut records = self.journal.overlay(&self.head, revision, records)?;
-        // A job is read with the pieces that hold its steps.
+        // Pieces go first, because a job's steps are read from them.
         records.sort_by_key(|(key, ..)| !matches!(key, Key::Request(_)));
         let mut roster_due = false;
         let mut wanted_due = false;
@@ -266,7 +266,7 @@ impl ClusterState {
         if wanted == self.folded {
             return Ok(false);
         }
-        // The books are made anew after this, and would keep the specs from changing in place.
+        // The allocations are rebuilt after this. Dropping them lets the specs change in place.
         self.allocations = Allocations::default();
         let mut everything = wanted.start != self.folded.start;
         if everything {
@@ -287,7 +287,7 @@ impl ClusterState {
                     | SpecId::Secret(_)
                     | SpecId::Config(_) => everything = true,
                     SpecId::Hook(_) => {}
-                    // Its labels decide whom the others copy to, and which probes it gets.
+                    // A host's labels decide whether others copy to it, and which probes it gets.
                     SpecId::Host(host) => {
                         dirty.all_hosts = true;
                         self.mark_host_dirty(&host, dirty)
@@ -304,7 +304,7 @@ impl ClusterState {
             chunk.remove.iter().for_each(|id| specs.remove(id));
             chunk.remove.iter().for_each(|id| self.history.forget(id));
             chunk.past.into_iter().for_each(|past| self.history.add(past));
-            // A copy has none of the spare room that parsing leaves in each list.
+            // A clone drops the spare capacity that parsing leaves in each list.
             chunk.put.iter().for_each(|spec| specs.insert(spec.clone()));
         }
         self.folded = wanted;

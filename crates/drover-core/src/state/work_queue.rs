@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 pub struct WorkQueue<T> {
-    /// What a change has touched.
+    /// The items that a change has made dirty.
     pub due: BTreeSet<T>,
-    /// A sweep over the whole fleet, which gives way to that.
+    /// The rest of a sweep over many items. `due` goes first.
     pub sweep: BTreeSet<T>,
-    /// What is swept again whenever anything around it changes.
+    /// The items that are swept again whenever something that they may wait for changes.
     pub waiting: BTreeSet<T>,
     is_requeued: bool,
 }
@@ -23,15 +23,15 @@ impl<T: Ord + Clone> WorkQueue<T> {
         self.due.is_empty() && self.sweep.is_empty() && !self.is_requeued
     }
 
-    /// Asks for a sweep of what is waiting, and gives whether anything is.
+    /// Schedules a sweep of the waiting items, and returns whether there are any.
     pub fn requeue_waiting(&mut self) -> bool {
         self.is_requeued = !self.waiting.is_empty();
         self.is_requeued
     }
 
-    /// Makes up to `size` of the sweep due, as far as what is due leaves room.
+    /// Moves items from the sweep to `due`, until `due` holds `size` of them.
     pub fn top_up(&mut self, size: usize) {
-        // One sweep ends before the next begins, or steady news would starve all but the first.
+        // One sweep ends before the next begins, or constant changes would starve the later items.
         if self.sweep.is_empty() && std::mem::take(&mut self.is_requeued) {
             self.sweep = self.waiting.clone();
         }

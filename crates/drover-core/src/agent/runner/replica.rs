@@ -1,8 +1,8 @@
 //! What the runner of a replica does about primaries: it follows the one that its order names, and
 //! keeps out of the way of one on its own host.
 //!
-//! Invariant: it reports an epoch only if its resources were brought to that primary since they last
-//! started. The order is compared at every turn, so no promotion can be missed.
+//! Invariant: a replica reports an epoch only if its resources have followed that primary since
+//! they last started. The order is compared at every turn, so no promotion can be missed.
 
 use drover_model::{Action, Epoch, Failure, Fault, Outcome, Part, ResourceRole};
 
@@ -18,14 +18,14 @@ pub struct LocalPrimary {
     is_over: bool,
 }
 
-/// How far one promotable resource has been brought to a primary.
+/// One promotable resource's progress in following a primary.
 #[derive(Clone, Debug, Default)]
 pub struct Following {
     /// The epoch of the primary that it follows.
     pub reached: Epoch,
     /// The epoch of the primary that it was last asked to follow.
     target: Epoch,
-    /// That primary is this copy itself.
+    /// The target primary is this same copy.
     is_own: bool,
     failures: u32,
     next_try: Moment,
@@ -79,7 +79,7 @@ impl Runner {
             && self.replicated().any(takes_along)
     }
 
-    /// The primary is undone before its replica is restarted.
+    /// Whether the replica must wait for the local primary to be demoted before it restarts.
     pub(super) fn awaits_demotion(&self, permissions: Permissions) -> bool {
         permissions.local_primary.is_some_and(|primary| !primary.is_over) && self.is_going_down()
     }
@@ -131,7 +131,8 @@ impl Runner {
         None
     }
 
-    /// An agent may wait for a primary that is gone until it times out, and only a stop ends that.
+    /// Gives up following a primary that is gone. The resource agent could wait for it until the
+    /// timeout, and only a stop ends that wait.
     pub(super) fn abandon_lost_primary(&mut self) {
         let Some((index, Action::Follow)) = self.busy else { return };
         let order = &self.persisted.order;
@@ -149,7 +150,7 @@ impl Runner {
         }
     }
 
-    /// As many failures as its checks are allowed get the resource restarted.
+    /// Records the outcome of a follow. Failing it `check.failures` times fails the resource.
     pub(super) fn followed(&mut self, now: Moment, index: usize, outcome: Outcome) {
         let following = &mut self.slots[index].following;
         if outcome == Outcome::Up || following.is_own {
@@ -172,7 +173,7 @@ impl Runner {
             && following.failures >= order.resources[index].check.failures.max(1)
     }
 
-    /// Absent unless it is a replica. The epoch is zero while it follows no primary.
+    /// The epoch of the primary that this replica follows, or zero. Absent if it is not a replica.
     pub(super) fn follows(&self) -> Option<Epoch> {
         self.replicated().map(|index| self.slots[index].following.reached).min()
     }
