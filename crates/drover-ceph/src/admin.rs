@@ -16,7 +16,7 @@ pub const HELPER: &str = "client.drover";
 pub struct Ceph {
     install: Install,
     name: String,
-    /// It holds a key, and only root can enter it.
+    /// This folder holds a key, so only root can enter it.
     folder: TempDir,
 }
 
@@ -38,7 +38,7 @@ impl Ceph {
         Ok(Self { install: install.clone(), name: name.into(), folder })
     }
 
-    /// `config` or `keyring`
+    /// The path of `name`, which is `config` or `keyring`.
     pub fn file(&self, name: &str) -> String {
         format!("{}/{name}", self.folder.path().display())
     }
@@ -68,7 +68,7 @@ impl Ceph {
         self.tool("ceph", &words).map(drop)
     }
 
-    /// Ceph's own word on whether these daemons, all of one kind, can stop together.
+    /// Asks Ceph whether these daemons, all of one kind, can stop together.
     pub fn ok_to_stop(&self, kind: &str, ids: &[&str]) -> Result {
         match kind {
             "osd" => {
@@ -91,7 +91,7 @@ impl Ceph {
         }
     }
 
-    /// The active one comes first.
+    /// The names of the mgrs, with the active one first.
     pub fn mgrs(&self) -> Result<Vec<String>> {
         let map = self.ask("mgr dump", &[])?;
         let standbys = items(&map["standbys"]).map(|value| &value["name"]);

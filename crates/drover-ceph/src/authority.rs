@@ -1,7 +1,8 @@
 //! Says what Ceph's own programs may ask of the cluster when they run on an agent.
 //!
 //! A mon's or a mgr's host can use `ceph orch`, and so may ask for all that `ceph orch` does. The
-//! keeper's host may only have the specs carried out, and an OSD's host only have its new OSD deployed.
+//! reconciler's host may only have the specs carried out, and an OSD's host only have its new OSD
+//! deployed.
 
 use drover_model::{
     Config, ConfigName, DiskTask, HostChange, HostName, Job, JobId, Operation, Procedure,
@@ -15,11 +16,11 @@ use crate::task::{LOCK, Task};
 /// An agent, with what the cluster knows of it.
 pub struct Asker<'a> {
     pub host: &'a HostName,
-    /// The duties that it is running.
+    /// The procedure steps that the agent is running.
     pub steps: Vec<&'a ProcedureStep>,
-    /// Whether it runs that service.
+    /// Whether the agent runs the given service.
     pub runs: &'a dyn Fn(&ServiceName) -> bool,
-    /// Whether that host is a control host.
+    /// Whether the given host is a control host.
     pub votes: &'a dyn Fn(&HostName) -> bool,
     pub job: &'a dyn Fn(JobId) -> Option<&'a Job>,
     pub specs: &'a Specs,
@@ -34,7 +35,7 @@ fn task_of(procedure_step: &ProcedureStep) -> Option<Task> {
     }
 }
 
-/// Whether the duty is just what Ceph makes of the task, but for its hosts.
+/// Whether the step is exactly the one that the task generates, apart from its hosts.
 fn is_step_of(procedure_step: &ProcedureStep, task: &Task) -> bool {
     let made = task.procedure_step(&CephState::default(), &[]);
     made.is_ok_and(|made| {
@@ -112,7 +113,8 @@ impl Asker<'_> {
             && own("keeper").is_ok_and(|keeper| (self.runs)(&keeper))
     }
 
-    /// These duties are given the admin's key, so they must run where that is anyway.
+    /// Whether the procedure only deploys an OSD that this agent is making. Its steps are given the
+    /// admin's key, so they must run on mon hosts, which have that key anyway.
     fn deploys_own_osd(&self, Procedure { lock, steps, .. }: &Procedure) -> bool {
         let Some(Task::Deploy(osd)) = steps.first().and_then(task_of) else { return false };
         let is_being_made = self.steps.iter().any(|procedure_step| {

@@ -20,10 +20,10 @@ use crate::errors::{Result, failed, not_yet};
 use crate::state::CephState;
 
 const AT_ONCE: usize = 32;
-/// For an election, or the restart of a daemon.
+/// How long to wait out an election or the restart of a daemon.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// It must be used from a thread that the runtime lets block.
+/// A blocking API client. Use it only from a thread that the runtime lets block.
 #[derive(Clone)]
 pub struct Drover {
     pub client: Client,
@@ -64,7 +64,7 @@ impl Drover {
         if stale { Err(not_yet("Drover has no quorum")) } else { Ok(value) }
     }
 
-    /// The answers of those hosts that give one.
+    /// Puts a question to the hosts in parallel, and returns the answers of those that give one.
     pub(crate) fn canvass<T: DeserializeOwned + Send + 'static>(
         &self,
         hosts: impl IntoIterator<Item = HostName>,
@@ -130,7 +130,7 @@ impl Drover {
         })
     }
 
-    /// With `force` the job passes Ceph's gate.
+    /// Submits a job. With `force`, the job goes ahead even if Ceph's `ok-to-stop` objects.
     pub(crate) fn submit_past_gate(&self, operation: Operation, force: bool) -> Result {
         let mut submission = Submission::new(random_hex()?, String::new(), operation);
         submission.options.accept_risk = force;
@@ -162,7 +162,7 @@ impl Drover {
         self.conclude(self.send(operation, false)?)
     }
 
-    /// Runs its checks and pre-hooks alone.
+    /// Runs only the operation's checks and pre-hooks, as a dry run.
     pub(crate) fn rehearse(&self, operation: Operation) -> Result {
         self.conclude(self.send(operation, true)?)
     }
@@ -176,12 +176,12 @@ impl Drover {
         }
     }
 
-    /// With its descendants.
+    /// Fetches the job and its descendants.
     pub(crate) fn family(&self, id: JobId) -> Result<Vec<Job>> {
         self.current(JOBS, &JobQuery { id: Some(id), family: true })
     }
 
-    /// Gives whether the job has ended in time, and fails as it did.
+    /// Returns whether the job ended in time, or the job's error if it failed.
     fn wait(&self, id: JobId, patience: Duration) -> Result<bool> {
         let began = Instant::now();
         while began.elapsed() < patience {

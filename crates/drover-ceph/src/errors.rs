@@ -16,7 +16,7 @@ pub fn bad(why: impl ToString) -> Error {
     ErrorKind::BadInput.because(why)
 }
 
-/// A task that gives this is run again.
+/// A temporary error: a task that returns it is run again.
 pub fn not_yet(why: impl ToString) -> Error {
     ErrorKind::Unavailable.because(why)
 }

@@ -21,7 +21,7 @@ pub fn make_folder(path: impl AsRef<Path>) -> Result {
     fs::create_dir_all(&path).map_err(cannot(format!("make {}", path.as_ref().display())))
 }
 
-/// Only its owner may read it.
+/// Replaces a file atomically with one that only its owner may read.
 pub fn write_private(path: impl AsRef<Path>, text: &str) -> Result {
     let (path, failure) =
         (path.as_ref(), || cannot::<io::Error>(format!("write {}", path.as_ref().display())));

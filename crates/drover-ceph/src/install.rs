@@ -50,7 +50,7 @@ impl fmt::Display for Install {
     }
 }
 
-/// The exit codes of `timeout`, and ETIMEDOUT, EAGAIN and EBUSY.
+/// Exit codes of temporary failures: that of `timeout`, then ETIMEDOUT, EAGAIN and EBUSY.
 const PASSING: [i32; 4] = [124, 110, 11, 16];
 
 impl Install {
@@ -91,7 +91,7 @@ impl Install {
         Ok(command)
     }
 
-    /// Gives what it printed. A refusal that may pass, or a timeout, is `not_yet`.
+    /// Runs a program and returns its output. A temporary failure or a timeout is `not_yet`.
     pub fn run(&self, seconds: u32, env: &[(&str, &str)], words: &[&str]) -> Result<String> {
         let mut command = self.command(env)?;
         command.args(["--kill-after=2", &seconds.to_string()]).args(words);
@@ -113,9 +113,9 @@ impl Install {
         }
     }
 
-    /// With the name of its release.
+    /// The installed Ceph's version, with the name of its release.
     pub fn version(&self) -> Result<(Version, String)> {
-        // The search path would find another prefix's.
+        // The path is absolute, because the search path could find another prefix's `ceph`.
         let program = self.image().map_or(format!("{self}/bin/ceph"), |_| "ceph".into());
         version::parse(&self.run(840, &[], &[&program, "--version"])?)
     }

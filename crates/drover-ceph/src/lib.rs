@@ -1,9 +1,9 @@
 //! Runs Ceph as ordinary services and jobs.
 //!
 //! Each daemon is a service of one instance, bound to its host. The cephadm specs and the record of
-//! each daemon are Configs in the namespace `ceph`, so there is no other state. `plan` compares
-//! the two and gives tasks, which become the duties of procedures. `plan`, `render` and `version`
-//! do no I/O, so a preview is the real plan.
+//! each daemon are Configs in the namespace `ceph`, so there is no other state. `plan` compares the
+//! two and gives tasks, which become the steps of procedures. `plan`, `render` and `version` do no
+//! I/O, so a preview is the real plan.
 
 mod admin;
 mod authority;

@@ -16,7 +16,7 @@ const LONGEST_REST: Duration = Duration::from_secs(900);
 #[derive(Default)]
 struct Reconciler {
     scanned: Option<Instant>,
-    /// The last work that it submitted, when, and how long until it tries the same again.
+    /// The work that was last submitted, when, and how long to wait before trying it again.
     tried: Option<(Vec<String>, Instant, Duration)>,
 }
 

@@ -16,7 +16,7 @@ use crate::errors::{Result, bad, cannot, refused};
 use crate::host::{RUN, make_folder, variable};
 use crate::orch::Request;
 
-/// The token lets its holder do what `ceph orch` does, and nothing else.
+/// Serves a mgr's module on a Unix socket. The module's token allows only what `ceph orch` does.
 pub fn gateway(drover: &Drover, mgr: &str) -> Result {
     make_folder(format!("{RUN}/{mgr}"))?;
     let path = format!("{RUN}/{mgr}/gateway.sock");

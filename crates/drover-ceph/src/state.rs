@@ -29,7 +29,7 @@ pub struct Settings {
     /// Empty before a bootstrap.
     pub fsid: String,
     pub install: Install,
-    /// Where mons listen, unless their spec says.
+    /// The network on which mons listen, unless their spec names one.
     pub public_network: Option<ipnet::IpNet>,
     /// The addresses of mons that are yet to be adopted.
     pub seeds: Vec<String>,
@@ -37,13 +37,13 @@ pub struct Settings {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stored {
-    /// Its secrets are hidden.
+    /// The spec, with its secrets replaced by a placeholder.
     pub spec: ServiceSpec,
-    /// The keys of all the secrets that it has had, and how often one has changed.
+    /// The keys of all secrets that the spec has had. `secret_changes` counts changes to them.
     pub secrets: BTreeSet<String>,
     pub secret_changes: u32,
     pub created: Timestamp,
-    /// It goes once its daemons have.
+    /// The service was removed. Its record is deleted once its daemons are gone.
     pub removed: bool,
 }
 
@@ -55,11 +55,11 @@ pub struct Daemon {
     pub host: HostName,
     pub install: Install,
     pub data: PathBuf,
-    /// Without one it listens on all.
+    /// The address to listen on. Without one, the daemon listens on all.
     pub address: Option<IpAddr>,
     /// A mon's addresses, with their ports.
     pub vector: Option<String>,
-    /// Its number among the service's daemons on its host, and among all of them.
+    /// The daemon's number within its service on its host. `rank` is its number across all hosts.
     pub slot: u16,
     pub rank: u32,
     pub osd: Option<Osd>,
@@ -91,7 +91,7 @@ pub struct Removal {
     pub force: bool,
     pub zap: bool,
     pub since: Timestamp,
-    /// The CRUSH weight that a stop gives back.
+    /// The CRUSH weight to restore if the removal is stopped.
     pub weight: Option<f64>,
 }
 
@@ -100,12 +100,12 @@ pub struct Upgrade {
     pub target: Install,
     pub daemons: BTreeSet<String>,
     pub total: usize,
-    /// Why it last paused by itself.
+    /// Why the upgrade last paused by itself.
     pub alarm: Option<String>,
-    /// The health checks that do not pause it, and since when there have been others.
+    /// The health checks that do not pause the upgrade. `worse_since` is when others appeared.
     pub tolerated: BTreeSet<String>,
     pub worse_since: Option<Timestamp>,
-    /// By file system, its `max_mds` and `allow_standby_replay` from before.
+    /// Each file system's `max_mds` and `allow_standby_replay` from before the upgrade.
     pub narrowed: BTreeMap<String, (u64, bool)>,
 }
 
@@ -115,7 +115,7 @@ pub struct Member {
     pub state: HostState,
     pub cordon: Option<Cordon>,
     pub address: Option<IpAddr>,
-    /// These two are filled in only where a spec needs them.
+    /// `interfaces` and `disks` are filled in only where a spec needs them.
     pub interfaces: Vec<IpAddr>,
     pub disks: Vec<Disk>,
 }
@@ -127,18 +127,18 @@ pub struct CephState {
     pub is_frozen: bool,
     pub upgrade: Option<Upgrade>,
     pub services: BTreeMap<String, Stored>,
-    /// By service, the options that it has set in Ceph.
+    /// The options that each service has set in Ceph.
     pub applied: BTreeMap<String, BTreeMap<String, String>>,
     pub daemons: BTreeMap<String, Daemon>,
     pub removals: BTreeMap<String, Removal>,
     pub hosts: BTreeMap<HostName, Member>,
     pub controls: Vec<HostName>,
-    /// Drover's specs, and by daemon how its service stands.
+    /// Drover's specs. `statuses` holds the status of each daemon's service.
     pub specs: Specs,
     pub statuses: BTreeMap<String, ServiceStatus>,
 }
 
-/// The name of one of our specs.
+/// Qualifies a name with the `ceph` namespace.
 pub fn own<T: std::str::FromStr<Err = String>>(name: &str) -> Result<T> {
     format!("{NAMESPACE}/{name}").parse().map_err(bad)
 }
@@ -154,7 +154,7 @@ pub fn secret(name: &str, data: &[(&str, &str)]) -> Result<Spec> {
     Ok(Spec::Secret(Secret { name: own(name)?, data, versions: BTreeMap::new() }))
 }
 
-/// Ceph knows a host without its domain.
+/// The host name without its domain, which is how Ceph knows a host.
 pub fn short(host: &str) -> &str {
     host.split_once('.').map_or(host, |entry| entry.0)
 }
@@ -198,12 +198,12 @@ impl Daemon {
         }
     }
 
-    /// Whether it could never restart, if so few of its kind had to leave enough behind.
+    /// Whether there are so few daemons of this kind that Ceph would never let one stop.
     pub fn is_alone(&self, peers: usize) -> bool {
         matches!((&*self.kind, peers), ("mon", ..=2) | ("mgr" | "mds", ..=1))
     }
 
-    /// Whether Ceph has a say in when it stops.
+    /// Whether Ceph's `ok-to-stop` is asked before this daemon stops.
     pub fn is_gated(&self) -> bool {
         matches!(&*self.kind, "mon" | "mgr" | "osd" | "mds")
     }
@@ -212,7 +212,7 @@ impl Daemon {
         format!("{}.{}", self.kind, self.id)
     }
 
-    /// Its place in an upgrade.
+    /// The position of the daemon's type in the upgrade order.
     pub fn turn(&self) -> Option<usize> {
         CEPH_TYPES.iter().position(|ceph_type| *ceph_type == self.kind)
     }
@@ -221,12 +221,12 @@ impl Daemon {
         self.turn().is_some()
     }
 
-    /// Its name in Ceph.
+    /// The daemon's entity name in Ceph.
     pub fn entity(&self) -> String {
         if self.is_gated() { self.name() } else { format!("client.{}", self.name()) }
     }
 
-    /// Holds its config and keys while it runs.
+    /// The folder that holds the daemon's config and keys while it runs.
     pub fn folder(&self) -> String {
         format!("{}/{}", host::RUN, self.name())
     }
@@ -245,7 +245,7 @@ impl Member {
         Self { spec, state, cordon: None, address, interfaces: Vec::new(), disks: Vec::new() }
     }
 
-    /// Whether daemons may stay on it.
+    /// Whether daemons may stay on this host.
     pub fn is_open(&self) -> bool {
         !self.spec.labels.contains_key(NO_SCHEDULE) && self.cordon != Some(Cordon::Drained)
     }
@@ -329,7 +329,7 @@ impl CephState {
         self.daemons.values().filter(move |daemon| daemon.service == name)
     }
 
-    /// Whether a removed spec has no daemon left to wait for. OSDs outlive theirs.
+    /// Whether a removed spec has no daemon left to wait for. OSDs outlive their spec.
     pub fn is_over(&self, stored: &Stored) -> bool {
         stored.removed
             && (matches!(stored.spec.kind, Kind::Osd(_))
@@ -345,7 +345,7 @@ impl CephState {
         first.into_iter().map(|it| it.saturating_add(daemon.slot)).collect()
     }
 
-    /// Where others reach it.
+    /// The address at which others reach the daemon.
     pub fn address(&self, daemon: &Daemon) -> Option<IpAddr> {
         daemon.address.or(self.hosts.get(&daemon.host)?.address)
     }
@@ -366,7 +366,7 @@ impl CephState {
         all.into_iter().collect::<Vec<_>>().join(" ")
     }
 
-    /// What any client needs.
+    /// The smallest `ceph.conf` with which a client can connect.
     pub fn minimal_config(&self) -> String {
         format!("[global]\nfsid = {}\nmon_host = {}\n", self.settings.fsid, self.mon_host())
     }

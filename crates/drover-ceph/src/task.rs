@@ -34,15 +34,15 @@ pub enum Task {
     /// Plans, and submits what it finds, until nothing is left.
     Converge,
     Preflight(HostName, Install),
-    /// Gives Ceph its first options, and the keys that Drover's own programs use.
+    /// Sets Ceph's initial options, and creates the keys that Drover's own programs use.
     Settle,
     Backend,
     MakeMon(Daemon),
     MakeOsd(Layout),
-    /// Stores its service, which starts or restarts it.
+    /// Stores the daemon's service, which starts or restarts the daemon.
     Deploy(Daemon),
     Await(String),
-    /// Stores whatever restarts no daemon.
+    /// Stores the spec changes that restart no daemon.
     Refresh,
     Configure(String),
     Act {
@@ -64,7 +64,7 @@ pub enum Task {
     /// Submits the last steps of an OSD's removal.
     Finish(String),
     Purge(Daemon),
-    /// Frees what that OSD had, or else all that former OSDs have on the disk.
+    /// Frees the disks of `osd`, or else removes what former OSDs left on the disk `zap`.
     Scrub {
         host: HostName,
         osd: Option<Box<Daemon>>,
@@ -118,7 +118,7 @@ impl fmt::Display for Task {
 }
 
 impl Task {
-    /// `admins` run whatever speaks to Ceph.
+    /// The procedure step that runs this task. A task that talks to Ceph runs on one of `admins`.
     pub fn procedure_step(&self, state: &CephState, admins: &[HostName]) -> Result<ProcedureStep> {
         let on = |host: &HostName| vec![host.clone()];
         let (hosts, keyring) = match self {
@@ -167,7 +167,7 @@ impl Task {
         })
     }
 
-    /// The tasks that bring a daemon about.
+    /// The tasks that create and start a daemon.
     pub fn launch(daemon: &Daemon, is_new: bool) -> Vec<Self> {
         let make = (is_new && daemon.kind == "mon").then(|| Self::MakeMon(daemon.clone()));
         make.into_iter()
@@ -209,9 +209,9 @@ impl CephState {
 pub struct Layout {
     pub service: String,
     pub host: HostName,
-    /// It tells apart the OSDs that share a disk.
+    /// Tells apart the OSDs that share a disk.
     pub number: usize,
-    /// The data comes first.
+    /// The OSD's devices, with the data device first.
     pub parts: Vec<Part>,
     pub class: Option<String>,
     pub encrypted: bool,

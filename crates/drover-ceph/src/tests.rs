@@ -61,7 +61,7 @@ fn read(text: &str) -> Result<Documents, String> {
     loaded.map(|_| documents).map_err(|all| all.iter().map(ToString::to_string).collect())
 }
 
-/// Gives the preview.
+/// Stores the specs and returns the preview.
 fn apply(state: &mut CephState, text: &str) -> Result<Vec<String>, String> {
     let mut names = Vec::new();
     for (spec, _) in read(text)?.services {
@@ -81,7 +81,7 @@ fn deploy(state: &mut CephState, daemon: Daemon) {
     state.specs.services.insert(it.service.name.clone(), it.service);
 }
 
-/// Applies, and does what the tasks would.
+/// Applies the specs, and simulates the tasks that follow from them.
 fn settle(state: &mut CephState, text: &str) {
     apply(state, text).unwrap();
     for _ in 0..8 {
@@ -420,7 +420,7 @@ fn an_agent_may_ask_only_for_what_its_daemons_need() {
     )
     .unwrap();
     let making = it.steps(&plan(&it).unwrap().groups.concat()[..1]).unwrap();
-    // h1 is making an OSD, h2 has the mon, and h3 runs the keeper.
+    // h1 is making an OSD, h2 has the mon, and h3 runs the reconciler.
     let allowed = |operation: Operation| {
         let may_ask = |name: &&str| {
             let asker = Asker {

@@ -17,7 +17,7 @@ impl fmt::Display for Version {
     }
 }
 
-/// From `ceph version 16.2.15 (HASH) pacific (stable)`, with the name of the release.
+/// Reads the version and release name from `ceph version 16.2.15 (HASH) pacific (stable)`.
 pub fn parse(line: &str) -> Result<(Version, String)> {
     let read = || {
         let mut words = line.trim().strip_prefix("ceph version ")?.split(' ');
@@ -35,7 +35,7 @@ pub fn running(versions: &Json) -> Result<Vec<(&str, Version)>> {
         value.as_object().into_iter().flatten().map(move |entry| (kind, entry.0))
     });
     each.map(|(kind, line)| match line.as_str() {
-        // The mons have no metadata of it.
+        // The mons have no metadata for such a daemon.
         "unknown" => {
             Err(not_yet(format!("one {kind} has not told its version; restart it if that lasts")))
         }
@@ -56,7 +56,7 @@ pub fn releases<'a>(tags: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
     all
 }
 
-/// Releases are named in the order of the alphabet, and the 16th is Pacific.
+/// The major version of `require_osd_release`. Release names are alphabetical, so Pacific is 16.
 pub fn osd_release(osd_map: &Json) -> u32 {
     text(&osd_map["require_osd_release"])
         .bytes()
@@ -90,7 +90,7 @@ pub fn may_reach(target: Version, versions: &Json, osd_map: &Json) -> Result {
     }
 }
 
-/// A type that must reach the target before that one may, with the version that it still runs.
+/// Finds a daemon type that must reach the target before `kind` may, and the version it runs.
 pub fn laggard<'a>(
     kind: &str,
     target: Version,

@@ -61,7 +61,8 @@ pub async fn run(state_dir: StateDir, supervised: bool) -> Result<(), Error> {
                     .iter()
                     .for_each(|(_, queue)| drop(queue.try_send(frame::encode(&cover)))),
                 Effect::ProxyHeartbeats(roster) => {
-                    // The daemon may have renewed the certificate. If it cannot be read, the old one serves.
+                    // The daemon may have renewed the certificate. If it cannot be read, the old
+                    // one serves.
                     let tls = tls.clone();
                     let state_dir = state_dir.clone();
                     std::thread::spawn(move || tls.reload(&state_dir));
@@ -69,11 +70,12 @@ pub async fn run(state_dir: StateDir, supervised: bool) -> Result<(), Error> {
                 }
                 Effect::Beat(beat) => links.send(&Up::Beat(beat)),
                 Effect::Arm(watchdog) => {
-                    // A device opens only once at a time.
+                    // A watchdog device can be open only once at a time.
                     device.take().map(WatchdogDevice::disarm);
                     let result = WatchdogDevice::arm(&watchdog)
                         .map(|fresh| (device, armed) = (Some(fresh), Some(watchdog.clone())));
-                    // Services may still rely on the one that was to be replaced.
+                    // If arming failed, rearm the previous watchdog, as services may still rely on
+                    // it.
                     device = device.or_else(|| WatchdogDevice::arm(armed.as_ref()?).ok());
                     tell(Input::Armed(watchdog, result));
                 }
@@ -104,7 +106,7 @@ pub async fn run(state_dir: StateDir, supervised: bool) -> Result<(), Error> {
                     .iter()
                     .flat_map(|(pid, _)| *pid)
                     .for_each(|pid| _ = kill_process(pid, Signal::KILL)),
-                // Whoever removed the state folder wants neither of us back.
+                // The state folder was removed, so neither the daemon nor the guard should go on.
                 Effect::Revive if !state_dir.holds_a_host() && device.is_none() => return Ok(()),
                 Effect::Revive if supervised => {}
                 Effect::Revive => spawn_and_reap(state_dir.detached(&program, "daemon")),
@@ -115,7 +117,8 @@ pub async fn run(state_dir: StateDir, supervised: bool) -> Result<(), Error> {
     }
 }
 
-/// A guard that is killed, or that waits for a page, misses the watchdog or the end of a lease.
+/// Locks the guard's memory and shields it from the OOM killer. A guard that is killed, or that
+/// waits for a page, misses the watchdog or the end of a lease.
 fn withstand_memory_pressure() {
     drover_host::share_one_heap();
     if let Err(error) = drover_host::lock_memory() {

@@ -14,7 +14,7 @@ pub enum Message {
     Submit(Submission, oneshot::Sender<Result<Receipt, Error>>),
     Linked(HostName, HostId, mpsc::Sender<Frame>),
     Stop,
-    /// Run the program anew in this process, which takes up what was staged.
+    /// Executes the program anew in this process, so that it picks up the staged files.
     Restart,
 }
 

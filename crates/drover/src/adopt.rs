@@ -1,4 +1,4 @@
-//! `apply --adopt`: finds where the new services of some files run, and has them booked there.
+//! `apply --adopt`: finds where the files' new services already run, and assigns them those hosts.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -53,7 +53,7 @@ pub async fn adopt(session: &Session, paths: &[PathBuf], how: How) -> Result<(),
             }
             None => {}
         }
-        // Only an exclusive service is taken up without a command.
+        // Unless it is `ha` or exclusive, an adopted service stays idle until it is started.
         let is_whole = service
             .status
             .as_ref()
@@ -114,7 +114,8 @@ async fn find_copies(
         let mut claimed = Vec::new();
         for found in heard.answer.map_err(unheard)? {
             if !allowed[&found.service].contains(&host) {
-                // A part of it there, such as a mount point, may well be another service's.
+                // A partial match on that host, such as a mount point, may well belong to another
+                // service.
                 let is_whole = |sought: &Sought| {
                     sought.service == found.service && sought.resources.len() == found.running.len()
                 };
@@ -161,7 +162,8 @@ fn owned_on(specs: &Specs, status: &Status, host: &HostName) -> Owned {
     owned
 }
 
-/// Drover would start its own copy of such a resource beside the one that runs.
+/// Refuses a service with a resource that no probe can find, as Drover would start a second copy
+/// beside the one that runs.
 fn ensure_findable(service: &Service) -> Result<(), Error> {
     let is_hidden = |resource: &&Resource| {
         let is_lasting = !matches!(resource.driver, Driver::Task(_) | Driver::Sync(_));

@@ -1,4 +1,4 @@
-//! Keeps `apply --adopt` from giving a second owner to a copy.
+//! Keeps `apply --adopt` from adopting a running resource that another service owns.
 
 use std::collections::BTreeMap;
 
@@ -7,13 +7,14 @@ use drover_model::{Driver, Error, ErrorKind, HostName, Likeness, Resource, Servi
 
 use crate::Session;
 
-/// No service has this name, so a probe that finds a copy under it does not go by names.
+/// No service has this name. A probe that finds a resource under it therefore ignores names.
 const STRANGER: &str = "drover-probe/stranger";
 
 /// By service, the resources that run on one host.
 pub type Owned = BTreeMap<ServiceName, Vec<Resource>>;
 
-/// `found` has what the new services' probes found on the host.
+/// Refuses resources that another service owns. `found` holds what the new services' probes found
+/// on the host.
 pub async fn ensure_unowned(
     session: &Session,
     host: &HostName,
@@ -22,7 +23,7 @@ pub async fn ensure_unowned(
 ) -> Result<(), Error> {
     for (index, copy) in found.iter().enumerate() {
         for resource in &copy.resources {
-            // A bare agent has only the name to go by in a file that lists it several times.
+            // OCF resources without parameters can be told apart only by their names.
             let is_bare = matches!(&resource.driver, Driver::Ocf(ocf) if ocf.params.is_empty());
             let earlier = found[..index].iter().map(|new| (&new.service, &new.resources, is_bare));
             let others = owned.iter().map(|(name, resources)| (name, resources, false));

@@ -73,7 +73,7 @@ pub async fn carry_out(session: &Session, answer: Answer, how: How) -> Result<()
     let mut steps = Vec::new();
     let waited = first.len();
     for (index, operation) in first.into_iter().chain(then).enumerate() {
-        // A record is stored only for the sake of the steps that follow.
+        // A dry run skips storing records, which only serve the steps that follow.
         if how.dry_run && !matches!(operation, Operation::Procedure(_)) {
             continue;
         }

@@ -98,7 +98,7 @@ pub async fn apply(
     let operation = Operation::Apply { specs: std::mem::take(&mut loaded.specs) };
     let changes = !how.dry_run;
     change(session, operation, how).await.map_err(|failure| files::locate(&loaded, failure))?;
-    // Now is when a mistake in the fencing is cheapest to hear of.
+    // Show the warnings now, when a mistake in the fencing is cheapest to fix.
     if changes
         && !session.out.json
         && let Ok(status) = session.client.call::<Status>(&Call::get(STATUS, &())).await
@@ -108,7 +108,7 @@ pub async fn apply(
     Ok(())
 }
 
-/// The question for specs that take every resource from a stored service.
+/// The question to confirm if the specs would remove every resource from a stored service.
 async fn question_of_apply(session: &Session, specs: &[Spec]) -> Result<Option<String>, Error> {
     let services = specs.iter().filter_map(|spec| match spec {
         Spec::Service(service) if service.resources.is_empty() => Some(service),
@@ -146,7 +146,7 @@ pub async fn change_with(
         other => question(other),
     };
     if let Some(question) = question {
-        // Nobody should be asked about something that would then be refused.
+        // A dry run comes first, so that nobody confirms a change that would then be refused.
         let preview = How { dry_run: true, key: None, ..how.clone() };
         if how.after.is_empty()
             && let Some(job) = submit(session, operation.clone(), &preview).await?.job
@@ -181,7 +181,7 @@ pub async fn change_with(
         let help = "the specs are stored; mend them, go back with `drover rollback`, or go on with `drover clear`";
         return Err(ErrorKind::Failed.because(unmet.join("\n")).help(help).into());
     }
-    // A job that had to wait was planned later.
+    // A job that had to wait was planned after its receipt, so the plan comes from the job.
     if let Some(job) = &job {
         steps = job.steps.clone();
         if changes.is_empty() {

@@ -52,7 +52,7 @@ async fn find_disk(
     Err(ErrorKind::BadInput.because(why).help(help))
 }
 
-/// An id is taken as it is, since its disk may have been pulled.
+/// Resolves a path to a disk id. An id is not looked up, since its disk may have been pulled.
 async fn disk_id(session: &Session, on: &OnDisk) -> Result<String, Error> {
     if on.disk.starts_with('/') {
         Ok(find_disk(session, on).await?.identity()?.id)

@@ -14,7 +14,7 @@ pub const AT_ONCE: usize = 32;
 
 pub struct Heard<T> {
     pub answer: Result<T, Error>,
-    /// By our clock, when it was asked and when it had answered.
+    /// When the host was asked and when it had answered, by this host's clock.
     pub between: [Timestamp; 2],
 }
 
@@ -25,20 +25,20 @@ fn stale() -> Error {
 }
 
 impl Session {
-    /// An answer to decide from, and so never a stale one.
+    /// Makes a call and refuses a stale answer, which is not safe to decide from.
     pub async fn current<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Error> {
         let seen: MaybeStale<T> = self.client.call(call).await?;
         if seen.stale { Err(stale()) } else { Ok(seen.value) }
     }
 
-    /// A stale status may list only the host that was asked.
+    /// Fetches the status and refuses a stale one, which may list only the host that was asked.
     pub async fn current_status(&self) -> Result<Status, Error> {
         let status: Status = self.client.call(&Call::get(STATUS, &())).await?;
         if status.stale { Err(stale()) } else { Ok(status) }
     }
 }
 
-/// These hosts if they all exist, or with none named every host.
+/// The named hosts, which must all exist, or every host if none is named.
 pub async fn hosts_meant(session: &Session, named: Vec<HostName>) -> Result<Vec<HostName>, Error> {
     let status: Status = session.client.call(&Call::get(STATUS, &())).await?;
     session.warn_if(status.stale);

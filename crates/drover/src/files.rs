@@ -71,7 +71,7 @@ pub fn load(paths: &[PathBuf]) -> Result<Loaded, Failure> {
     }
 }
 
-/// Drover's own specs, or else cephadm's.
+/// Loads Drover's own specs or cephadm's, but not a mix of the two.
 pub fn load_all(paths: &[PathBuf]) -> Result<(Loaded, Documents), Failure> {
     let mut found = Vec::new();
     paths
@@ -80,7 +80,7 @@ pub fn load_all(paths: &[PathBuf]) -> Result<(Loaded, Documents), Failure> {
     let sources = found.iter().map(|path| read(path).map_err(|error| unreadable(path, error)));
     let mut ceph = Documents::default();
     let loaded = drover_model::load_with(&sources.collect::<Result<Vec<_>, _>>()?, &mut ceph)?;
-    // The two kinds could not be stored all or none.
+    // The two kinds cannot be stored in one atomic change.
     if !loaded.specs.is_empty() && !ceph.is_empty() {
         return Err(bad("Drover's specs and cephadm's are mixed")
             .help("apply them one after the other")
@@ -94,7 +94,7 @@ pub fn load_all(paths: &[PathBuf]) -> Result<(Loaded, Documents), Failure> {
     Ok((loaded, ceph))
 }
 
-/// Gives the flaws that the cluster found their places in the files.
+/// Maps the validation errors that the cluster found to their places in the files.
 pub fn locate(loaded: &Loaded, mut failure: Failure) -> Failure {
     let diagnostics = &mut failure.diagnostics;
     failure.error.validation_errors.retain(|validation_error| {
@@ -103,7 +103,7 @@ pub fn locate(loaded: &Loaded, mut failure: Failure) -> Failure {
     failure
 }
 
-/// A host in a `status` that no spec describes may be a misspelt one.
+/// Warns of hosts that a `status` names but no spec describes, as they may be misspelt.
 pub fn warn_of_strays(out: Out, specs: &[Spec], taken_as: &str) {
     let mut known = BTreeSet::new();
     let mut named = BTreeSet::new();

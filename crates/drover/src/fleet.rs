@@ -17,7 +17,7 @@ use crate::change::{self, ask};
 use crate::out::Failure;
 use crate::{Session, setup};
 
-/// What a change risks, if it is worth asking first.
+/// The question that the user must confirm before a risky change to a host.
 pub fn question(host: &HostName, change: &HostChange) -> Option<String> {
     let off = format!(
         "Is {host} really off, and will it stay off? If not, its services will run twice and can destroy their data."

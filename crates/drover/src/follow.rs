@@ -14,7 +14,7 @@ use crate::{Session, render};
 const PATIENCE: Duration = Duration::from_secs(30);
 const SLOWEST_POLL: Duration = Duration::from_millis(250);
 
-/// What has been told of each job so far.
+/// What has been printed of each job so far.
 #[derive(Default)]
 pub struct Trail(BTreeMap<JobId, Shown>);
 
@@ -26,7 +26,7 @@ struct Shown {
 }
 
 impl Trail {
-    /// The lines that are new. Those of all but the first job say whose they are.
+    /// The lines not yet printed. Lines of child jobs name their job.
     pub fn news(&mut self, family: &[Job]) -> Vec<String> {
         let mut all = Vec::new();
         for (index, job) in family.iter().enumerate() {

@@ -15,7 +15,7 @@ use crate::out::Failure;
 use crate::{Session, change, render};
 
 pub async fn job(session: &Session, command: JobCommand) -> Result<(), Failure> {
-    // Following would take a daemon that was never there for one that is restarting.
+    // Check first, or following would mistake a daemon that is absent for one that is restarting.
     session.client.call::<bool>(&Call::get(ALIVE, &())).await?;
     let queue = |state| Operation::Queue { state };
     match command {
@@ -77,7 +77,7 @@ pub async fn show_job(session: &Session, id: JobId) -> Result<(), Error> {
     Ok(())
 }
 
-/// A cancellation is waited for, as the job is at work until it has ended.
+/// Steers a job. A cancellation is waited for, as the job keeps working until it has ended.
 pub async fn steer(
     session: &Session,
     id: JobId,

@@ -25,7 +25,8 @@ async fn interrupted([first, second]: &mut Signals) {
     tokio::select! { _ = first.recv() => {}, _ = second.recv() => {} }
 }
 
-/// The cluster holds a host under the host's own name.
+/// Whether `held` covers `asked`. A host's lock is held under its own name, but may be asked for
+/// under another.
 fn grants(held: &Lock, asked: &Lock) -> bool {
     held.covers(asked)
         || ([held.level, asked.level] == [LockLevel::Host; 2]
@@ -69,7 +70,7 @@ pub async fn lock(session: &Session, locking: Locking) -> Result<(), Failure> {
         Ok::<_, Failure>(run_held(session, id, ttl, program, &mut signals).await?)
     };
     let ended = ended.await;
-    // If this does not arrive, the locks run out by themselves.
+    // If the release does not arrive, the locks expire by themselves.
     let _ = timeout_at(Instant::now() + ttl.0, tell(session, id, Steering::Release)).await;
     let status = ended?;
     std::process::exit(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
@@ -108,7 +109,7 @@ async fn run_held(
     mut program: Command,
     signals: &mut Signals,
 ) -> Result<ExitStatus, Error> {
-    // The cluster counts from a later moment: that at which it stored the renewal.
+    // This is safe, as the cluster counts the TTL from later, when it stores the renewal.
     let mut renewed = Instant::now();
     tell(session, id, Steering::Renew(1)).await?;
     if renewed.elapsed() > ttl.0 / 2 {

@@ -1,4 +1,4 @@
-//! The log of a daemon or a guard: one line for each entry, in a file of bounded size if in a file.
+//! The log of a daemon or a guard, with one line for each entry. A log file is bounded in size.
 
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
@@ -35,7 +35,7 @@ pub fn start(format: &str, file: PathBuf) {
 
 #[derive(Clone)]
 struct Writer {
-    /// Without it, entries go to standard error.
+    /// The log file. Without one, entries go to standard error.
     log: Option<Log>,
     is_json: bool,
 }
@@ -47,7 +47,7 @@ impl Write for Writer {
         let text = text.strip_suffix('\n').unwrap_or(&text);
         // What a user or a program has written must not pass for an entry of its own.
         let line = if self.is_json { text.to_owned() } else { printable(text) } + "\n";
-        // A log that was deleted comes back, but a state folder that was must not.
+        // A deleted log file is created again, but a deleted state folder must not be.
         let log = self.log.as_ref().filter(|log| log.path().parent().is_some_and(Path::exists));
         // Standard error is open already, and so works when descriptors have run out.
         if log.is_none_or(|log| log.append(line.as_bytes()).is_err()) {

@@ -1,4 +1,4 @@
-//! Commands that only look.
+//! Read-only commands.
 
 use std::collections::BTreeMap;
 use std::io::IsTerminal;
@@ -20,7 +20,7 @@ use crate::args::Within;
 use crate::out::FAINT;
 use crate::{Session, fan_out, render};
 
-/// Between looks at something that is about to change, and at something that may go on for hours.
+/// The poll interval for something about to change. `WATCH` is for what may go on for hours.
 pub const POLL: Duration = Duration::from_millis(25);
 pub const WATCH: Duration = Duration::from_millis(250);
 
@@ -125,7 +125,7 @@ pub async fn events(
     lines: usize,
     follow: bool,
 ) -> Result<(), Error> {
-    // One at least, to learn where to follow from.
+    // Fetch at least one event, to learn where to follow from.
     let mut query = EventQuery { service, after: None, limit: Some(lines.max(1)) };
     let mut events: Vec<Event> = session.fetch(&Call::get(EVENTS, &query)).await?;
     query.after = events.last().map(|event| event.id);

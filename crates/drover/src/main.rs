@@ -49,7 +49,7 @@ use out::{Failure, Out};
 pub struct Session {
     client: Client,
     out: Out,
-    /// Its name, if the cluster is reached over the network.
+    /// The name of the context, if the cluster is reached over the network.
     context: Option<String>,
 }
 
@@ -95,7 +95,7 @@ fn main() -> ExitCode {
     ended.map_or_else(|failure| out.fail(failure), |()| ExitCode::SUCCESS)
 }
 
-/// Ours, below the folder that an XDG variable names.
+/// Drover's folder below the one that an XDG variable names.
 fn user_folder(variable: &str, usual: &str) -> Option<PathBuf> {
     let path = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     Some(path(variable).or_else(|| Some(path("HOME")?.join(usual)))?.join("drover"))
@@ -117,7 +117,7 @@ fn state_folder(given: Option<PathBuf>) -> Result<PathBuf, Error> {
     })
 }
 
-/// With the name of its context. On a host, commands never stray to the default context.
+/// The API client, with the name of its context. On a cluster host the default context is not used.
 fn client(
     dir: Option<PathBuf>,
     mut context: Option<String>,

@@ -49,7 +49,7 @@ pub struct Out {
 impl Out {
     /// Prints the value, or else its text, which must end each of its lines.
     pub fn show(self, value: &impl Serialize, text: impl FnOnce() -> String) {
-        // JSON goes round the filter of colours, which would also drop a DEL from its strings.
+        // JSON bypasses the colour filter, which would also drop a DEL from its strings.
         let written = if self.json {
             writeln!(io::stdout(), "{}", serde_json::to_string(value).unwrap_or_default())
         } else {

@@ -1,5 +1,5 @@
-//! The placement questions. Each opens the books on files, or on a copy of the cluster, and works
-//! out its answer here, so that the controller is not kept busy.
+//! The placement queries. Each builds the allocations from files or from a copy of the cluster, and
+//! computes its answer in this process, so that the controller is not kept busy.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -51,7 +51,8 @@ pub async fn allocations(
     allocations
 }
 
-/// In files, a service without a `status` is first given hosts. The list names those that got none.
+/// Builds the allocations, first placing any service in the files that has no `status`. Also
+/// returns the services that could not be placed.
 async fn settled_allocations(
     session: &Session,
     asking: &Asking,
@@ -65,7 +66,8 @@ async fn settled_allocations(
     Ok((allocations, unplaced))
 }
 
-/// `check` rehearses room and replicas, so it passes on whatever else `status` has against a failover.
+/// Warns of the other obstacles to failover in `status`, as `check` tests only capacity and
+/// replicas.
 async fn warn_of_other_obstacles(session: &Session, survival: &Survival) -> Result<(), Failure> {
     let status: Status = session.client.call(&Call::get(drover_api::STATUS, &())).await?;
     let unready = status.services.iter().filter_map(|service| {

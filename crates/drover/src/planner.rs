@@ -1,4 +1,4 @@
-//! `reservation` and `observe`: the books that Drover keeps for another system.
+//! `reservation` and `observe`: the allocations that Drover records for another system.
 
 use drover_api::{Call, MACHINES, MachineQuery};
 use drover_model::{Bookkeeping, Error, MachineStatus, Operation, ReservationKey, listed};

@@ -64,7 +64,7 @@ fn whereabouts(service: &ServiceStatus) -> String {
     )
 }
 
-/// What needs a look, although it does not show in the state.
+/// The problems of a service that its state does not show.
 fn remarks(summary: &Summary) -> Vec<String> {
     let failures = summary
         .failures

@@ -66,7 +66,7 @@ pub struct Named {
 }
 
 impl Internal {
-    /// Gives the exit code.
+    /// Runs the command and returns its exit code.
     pub fn run(self, drover: &Drover) -> u8 {
         let said = match self {
             Self::Task { task } => {
@@ -91,7 +91,7 @@ impl Internal {
             Self::Prepare(it) => prepare::prepare(drover, &Daemon::here(&it.name)?),
             Self::Check(it) => Daemon::here(&it.name)?.check(),
             Self::Stopping(it) => {
-                // A stop that failed would have its host fenced.
+                // The error is only printed, because a failed stop would get the host fenced.
                 if let Err(error) = Daemon::here(&it.name).and_then(|daemon| daemon.stopping()) {
                     let _ = writeln!(io::stderr(), "{error}");
                 }
@@ -139,7 +139,7 @@ impl Daemon {
             && ask_socket(self.socket(), "status").is_ok_and(|value| value["state"] == "active")
     }
 
-    /// It is there while the OSD's `noout` is ours to clear. It outlasts a reboot.
+    /// This file exists while Drover must clear the OSD's `noout`. It survives a reboot.
     fn noout_marker(&self) -> std::path::PathBuf {
         self.data.join("drover-noout")
     }

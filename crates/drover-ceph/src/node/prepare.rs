@@ -1,4 +1,4 @@
-//! Lays out a daemon's folders, and finds an OSD's disks. It runs before each start and reload.
+//! Lays out a daemon's folders, and finds an OSD's disks. This runs before each start and reload.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -33,7 +33,7 @@ pub fn prepare(drover: &Drover, daemon: &Daemon) -> Result {
     ["/run/ceph", "/var/lib/ceph/crash/posted"].iter().try_for_each(make_folder)?;
     // An image has its own number for the user `ceph`.
     let own = ["chown", "-R", "ceph:ceph", &folder, &data, "/run/ceph", "/var/lib/ceph/crash"];
-    // A store's files come and go while it runs.
+    // A running daemon creates and deletes files in its store, so only its run folder is chowned.
     daemon.install.tool(&own[..if daemon.is_alive() { 4 } else { own.len() }]).map(drop)
 }
 
@@ -54,7 +54,7 @@ fn link_modules(daemon: &Daemon) -> Result {
     Ok(())
 }
 
-/// A server that the others do not know of refuses to start.
+/// Adds an NFS server to the shared grace database, without which it refuses to start.
 fn join_grace(daemon: &Daemon) -> Result {
     let config = format!("{}/ceph.conf", daemon.folder());
     let node = format!("{}.{}", daemon.service, daemon.rank);

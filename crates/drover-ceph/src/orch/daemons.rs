@@ -30,7 +30,7 @@ impl Orchestrator<'_> {
                 Err(refused(format!("the cluster cannot do without its {kind}s"))
                     .help("stop single ones with `daemon stop`"))
             }
-            // A file system's last MDS would never be let.
+            // A stop is forced, because Ceph would never let a file system's last MDS stop.
             Some(_) => self.act(
                 &daemons,
                 Target { force: target.force || act == Act::Stop, ..target },
@@ -100,7 +100,7 @@ impl Orchestrator<'_> {
         let mut daemon = self.state.daemon(&target.name)?.clone();
         daemon.install = image.unwrap_or(daemon.install);
         if act == Act::Stop && !target.force {
-            // So that Ceph's refusal is the answer.
+            // A dry run comes first, so that the caller gets Ceph's refusal as the answer.
             self.drover.rehearse(Operation::Stop { service: own(&target.name)? })?;
         }
         self.act(&[daemon], target, act)

@@ -23,14 +23,14 @@ use crate::task::{LOCK, Task, procedure};
 const ADMIN: &str = "client.admin";
 const LARGEST_FILE: u64 = 32 << 10;
 
-/// As `ceph-authtool` makes one: the cipher, a time, a length and 16 bytes.
+/// Makes a key as `ceph-authtool` does: the cipher, a time, a length and 16 random bytes.
 fn new_key() -> Result<String> {
     let now = u32::try_from(jiff::Timestamp::now().as_second()).unwrap_or_default();
     Ok(BASE64_STANDARD
         .encode([&[1, 0][..], &now.to_le_bytes(), &[0; 4], &[16, 0], &random::<16>()?].concat()))
 }
 
-/// Of version 4, in hex.
+/// A random version 4 UUID, in hex without dashes.
 fn new_uuid() -> Result<String> {
     random_hex().map(|text| format!("{}4{}8{}", &text[..12], &text[13..16], &text[17..]))
 }
@@ -272,7 +272,7 @@ impl Orchestrator<'_> {
             _ => kind.into(),
         };
         let mut daemon = Daemon::new(kind, &id, &service, host, &self.state.settings.install);
-        // This is where cephadm keeps it too.
+        // cephadm keeps a daemon's data at the same path.
         daemon.data = format!("/var/lib/ceph/{}/{name}", self.state.settings.fsid).into();
         let is_bare = !metadata["container_image"].is_string();
         if kind == "mon" && is_bare {

@@ -23,7 +23,7 @@ pub fn labelling(host: &HostName, label: &str, add: bool) -> Operation {
 }
 
 impl Orchestrator<'_> {
-    /// These, or with none named all that are up.
+    /// The named hosts, or all hosts that are up if none is named.
     fn hosts(&self, named: Vec<HostName>) -> Result<Vec<HostName>> {
         named.iter().try_for_each(|host| self.state.host(host).map(drop))?;
         let up = self

@@ -16,7 +16,7 @@ const COMMON: &str = "service_type service_id placement unmanaged networks confi
                       extra_entrypoint_args custom_configs";
 const EVENTS_EACH: usize = 5;
 
-/// As cephadm writes it.
+/// The spec in the layout that cephadm exports.
 pub fn exported(spec: &ServiceSpec) -> Json {
     let Json::Object(keys) = json!(spec) else { return Json::Null };
     let (mut common, own): (serde_json::Map<_, _>, _) =
@@ -29,7 +29,7 @@ fn fits(wanted: &Option<String>, value: &str) -> bool {
     wanted.iter().all(|text| text == value)
 }
 
-/// The latest that concern these daemons.
+/// The latest events that concern these daemons.
 fn events_of<'a>(events: &[Event], daemons: impl Iterator<Item = &'a Daemon>) -> Result<Json> {
     let names = daemons.map(|daemon| own(&daemon.name())).collect::<Result<Vec<ServiceName>>>()?;
     let theirs: Vec<_> = events
@@ -106,7 +106,7 @@ impl Orchestrator<'_> {
         Ok(Answer::rows(&["name", "running", "size", "state", "address", "ports", "hosts"], rows))
     }
 
-    /// `only` has a host, a service, a type and an id.
+    /// Lists daemons. `only` holds the filters for host, service, type and id, in that order.
     pub(super) fn daemons(&self, only: [Option<String>; 4]) -> Result<Answer> {
         let state = &self.state;
         let events = self.events()?;
@@ -135,7 +135,7 @@ impl Orchestrator<'_> {
                 "state": status.map(|service| if is_away { State::Stopped } else { service.state }),
                 "reason": status.filter(|service| service.state != State::Up).map(|service| &service.reason),
                 "address": it.address, "ports": state.ports(it), "image": it.install,
-                // A container's processes are its engine's.
+                // A container's processes belong to its engine, so its memory is not reported.
                 "memory": memory.get(service.as_str()).filter(|_| it.install.image().is_none()),
                 "events": events_of(&events, [it].into_iter())?,
             }));

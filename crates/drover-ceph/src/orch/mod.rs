@@ -28,7 +28,7 @@ pub struct Answer {
     pub data: Json,
     /// The keys of `data`'s rows that make a table.
     pub columns: &'static [&'static str],
-    /// What a person is asked first.
+    /// The question that the user must confirm first.
     pub question: Option<String>,
     /// Each of these ends before the next is submitted.
     pub first: Vec<Operation>,
@@ -82,7 +82,7 @@ fn documents(text: &str) -> Result<Documents> {
     }
 }
 
-/// cephadm's specs, from files. A dry run needs no cluster yet.
+/// Applies cephadm specs that were read from files. A dry run needs no cluster yet.
 pub fn apply(
     drover: &Drover,
     documents: Documents,
@@ -139,7 +139,7 @@ impl Request {
         }
     }
 
-    /// For a mgr or the API, which do not wait for the last jobs.
+    /// Carries out a request from a mgr or the API, without waiting for the jobs in `then`.
     pub fn serve(self, drover: &Drover) -> Result<Json> {
         let Answer { mut text, data, first, then, .. } = self.answer(drover)?;
         first.into_iter().try_for_each(|operation| drover.wait_for(operation))?;
@@ -186,7 +186,7 @@ impl Orchestrator<'_> {
     }
 }
 
-/// Those that are up.
+/// The hosts whose mon is up.
 pub fn mon_hosts(drover: &Drover) -> Result<Vec<HostName>> {
     let state = drover.state()?;
     Ok(state

@@ -41,7 +41,7 @@ pub fn admit(state: &CephState, spec: &ServiceSpec) -> Result {
     Ok(())
 }
 
-/// What would become of these services: as lines, and as `ceph orch` takes it.
+/// Previews the changes to these services, as lines of text and as JSON for `ceph orch`.
 pub fn preview(state: &CephState, names: &[String]) -> Result<(Vec<String>, Vec<Json>)> {
     let plan = plan(state)?;
     let mut ahead = state.clone();
@@ -102,7 +102,7 @@ fn hide_secrets(spec: &mut ServiceSpec, stored: &mut Stored) -> Result<Vec<Spec>
     Ok(specs)
 }
 
-/// What `apply` would store of these, from which the keeper makes the daemons.
+/// Converts cephadm specs to what `apply` would store. The reconciler makes the daemons from that.
 pub fn import(documents: Documents) -> Result<Imported> {
     let mut all = Imported::default();
     for (it, origin) in documents.hosts {
@@ -208,7 +208,7 @@ impl Orchestrator<'_> {
         procedure(&format!("host add {name}"), &format!("ceph.host.{name}"), vec![procedure_step])
     }
 
-    /// Puts the spec into the estate. Gives its record, and the Secrets that it had in it.
+    /// Adds the spec to the Ceph state. Returns its record, and the Secrets taken out of it.
     pub(super) fn store(&mut self, mut spec: ServiceSpec) -> Result<Vec<Spec>> {
         let name = spec.name();
         let mut stored =

@@ -141,7 +141,7 @@ impl Orchestrator<'_> {
     fn start(&self, target: Install, only: Stagger) -> Result<Answer> {
         let mut due: Vec<_> =
             self.state.daemons.values().filter(|daemon| daemon.is_ceph()).collect();
-        // If all run from there already, its packages have been upgraded in place.
+        // If all daemons already run from the target, its packages were upgraded in place.
         let is_in_place = due.iter().all(|daemon| daemon.install == target);
         due.retain(|daemon| is_in_place || daemon.install != target);
         due.sort_by_key(|daemon| daemon.turn());

@@ -8,7 +8,7 @@ use drover_model::{Disk, DiskHealth};
 use crate::state::{CephState, Part};
 use crate::task::{Layout, MIB};
 
-/// For a partition table, or LVM's own records and rounding.
+/// Space kept free for a partition table, or for LVM's metadata and rounding.
 const OVERHEAD: u64 = 8 * MIB;
 
 /// The slots that OSDs have or are about to get, each with its service.
@@ -26,7 +26,7 @@ impl Ledger<'_> {
         }
     }
 
-    /// The next of so many slots, which is as large as its neighbours.
+    /// The next free one of the disk's `slots` slots. Without `size`, it matches the existing ones.
     fn slot(&self, disk: &Disk, role: &str, slots: u64, size: Option<u64>) -> Option<Part> {
         let sizes: Vec<_> = self.on(disk).map(|(_, part)| part.size).collect::<Option<_>>()?;
         let room = disk.size.saturating_sub(OVERHEAD);
@@ -46,7 +46,7 @@ impl Ledger<'_> {
     }
 }
 
-/// `planned` has the new OSDs of other services.
+/// Lays out the group's new OSDs. `planned` holds the new OSDs of other services.
 pub fn layouts(
     state: &CephState,
     spec: &ServiceSpec,
@@ -80,7 +80,7 @@ pub fn layouts(
             taken.extend(&disks);
             disks
         };
-        // `all` means all that is not meant for something else.
+        // `all` means every disk that no other selection takes.
         let first = (!group.data_devices.all).then(|| choose(&group.data_devices, "block"));
         let fast = [
             ("block.db", &group.db_devices, group.db_slots, &group.block_db_size),

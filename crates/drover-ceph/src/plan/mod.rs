@@ -15,12 +15,12 @@ use schedule::Schedule;
 pub use drives::layouts;
 pub use schedule::schedule;
 
-/// Each needs those before it.
+/// The order in which services are deployed: each needs those before it.
 const ORDER: [&str; 9] = ["mon", "mgr", "crash", "osd", "mds", "rgw", "nfs", "iscsi", "ingress"];
 
 #[derive(Default)]
 pub struct Plan {
-    /// By service.
+    /// The schedule of each service, by service name.
     pub schedules: Vec<(String, Schedule)>,
     pub osds: Vec<Layout>,
     /// The tasks of one group follow each other, and no group needs another.
@@ -57,7 +57,7 @@ fn is_stored(state: &CephState, spec: &Spec) -> bool {
     stored.as_ref() == Some(spec)
 }
 
-/// The specs to store and to delete that restart no daemon.
+/// The specs that can be stored, and those that can be deleted, without restarting a daemon.
 pub fn refreshment(state: &CephState) -> Result<(Vec<Spec>, Vec<SpecId>)> {
     let mut put = shared::shared(state)?;
     let ids: Vec<_> = put.iter().map(Spec::id).collect();
@@ -150,7 +150,7 @@ impl Plan {
                 _ => {}
             }
         }
-        // What broke one daemon would break the next.
+        // A change that broke one daemon would break the next, so running daemons are left alone.
         let is_harmless = |daemon: &Daemon| state.state(daemon) != Some(State::Up);
         if let Some(broken) = &broken {
             if !(remove.is_empty() && outdated.iter().all(|daemon| is_harmless(daemon))) {

@@ -127,13 +127,14 @@ impl CephState {
         }
     }
 
-    /// The addresses on which it listens. None means all.
+    /// The addresses on which the daemon listens. An empty list means all.
     fn bound(&self, daemon: &Daemon) -> Vec<IpAddr> {
         daemon.address.into_iter().chain(self.floating(&daemon.service)).collect()
     }
 }
 
-/// Adds the new daemons to `estate`, so that later services see their ports and their load.
+/// Schedules one service. Adds its new daemons to `state`, so that later services see their ports
+/// and their load.
 pub fn schedule(state: &mut CephState, spec: &ServiceSpec, notes: &mut Vec<String>) -> Schedule {
     let name = spec.name();
     let slots = state.slots(spec);
@@ -154,7 +155,7 @@ pub fn schedule(state: &mut CephState, spec: &ServiceSpec, notes: &mut Vec<Strin
                 && slot.name.iter().all(|text| *text == daemon.id)
                 && (networks.is_empty() || daemon.address.is_some_and(is_inside))
         };
-        // Clients of an NFS server wait for that very server, so it goes elsewhere once it surely can.
+        // NFS clients wait for their own server, so it is replaced as soon as that is safe.
         let is_dead = daemon.kind == "nfs"
             && slots.len() > wanted
             && state

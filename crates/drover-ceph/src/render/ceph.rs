@@ -1,4 +1,4 @@
-//! Ceph's own daemons.
+//! Renders the services of Ceph's own daemons.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -14,7 +14,7 @@ const MODULE_INIT: &str = include_str!("../../mgr/drover/__init__.py");
 const CRUSH_TYPES: [&str; 9] =
     ["chassis", "rack", "row", "pdu", "pod", "room", "datacenter", "zone", "region"];
 
-/// What its key may do. A mon has the mons' key, and an OSD one in its data.
+/// The caps of the daemon's key. A mon uses the shared mon key, and an OSD's key is in its data.
 pub fn caps(state: &CephState, daemon: &Daemon) -> Vec<(&'static str, String)> {
     let id = daemon.service.split_once('.').map_or("", |entry| entry.1);
     let pool = if let Some(Kind::Iscsi(it)) = state.kind_of(daemon) { &*it.pool } else { "" };

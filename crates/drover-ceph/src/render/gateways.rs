@@ -1,4 +1,4 @@
-//! NFS, iSCSI, and the haproxy in front of a gateway.
+//! Renders the services for NFS, iSCSI, and the haproxy in front of a gateway.
 
 use std::net::SocketAddr;
 

@@ -20,13 +20,13 @@ use crate::state::{CephState, Daemon, NAMESPACE, RECORD, Stored, own};
 
 pub use shared::{ADMIN_LABEL, GATE_HOOK};
 
-/// The account of the daemons that are neither Ceph's nor in need of root.
+/// The uid for daemons that are not part of Ceph and do not need root.
 pub const NOBODY: u32 = 65534;
 
 pub struct Rendering {
     pub service: Service,
     pub config: Config,
-    /// It takes up changed files without a restart.
+    /// Whether the daemon picks up changed files without a restart.
     pub reloads: bool,
 }
 
@@ -39,7 +39,7 @@ impl Rendering {
 #[derive(Default)]
 struct Program {
     command: Vec<String>,
-    /// Its name in its image, if that is another.
+    /// The program's name in its image, if that differs.
     entrypoint: Option<String>,
     env: BTreeMap<String, Json>,
     user: Option<String>,
@@ -112,7 +112,7 @@ pub fn daemon(state: &CephState, daemon: &Daemon) -> Result<Rendering> {
     if let Some(Stored { spec, secret_changes, .. }) = stored {
         program.command.extend(words(&spec.extra_entrypoint_args));
         program.engine.extend(words(&spec.extra_container_args));
-        // So that a new certificate or password restarts it, one daemon after another.
+        // The counter makes a new certificate or password restart the daemons, one by one.
         program.env.extend(
             (*secret_changes > 0)
                 .then(|| ("SECRET_CHANGES".into(), json!(secret_changes.to_string()))),
@@ -148,7 +148,7 @@ pub fn daemon(state: &CephState, daemon: &Daemon) -> Result<Rendering> {
     Ok(Rendering { service, config: Config { name: own(&name)?, data: builder.texts }, reloads })
 }
 
-/// Drover takes each option with its value as one word.
+/// Joins each option to its value with `=`, because Drover takes the pair as one word.
 fn engine_options(words: Vec<String>) -> Vec<String> {
     words.into_iter().fold(Vec::<String>::new(), |mut all, word| {
         match all.last_mut().filter(|_| !word.starts_with('-')) {
@@ -160,7 +160,7 @@ fn engine_options(words: Vec<String>) -> Vec<String> {
 }
 
 impl ServiceBuilder<'_> {
-    /// Gives its path.
+    /// Adds a file to the daemon's folder and returns its path.
     fn file(&mut self, path: &str, text: String) -> String {
         self.file_at(format!("{}/{path}", self.folder), &path.replace(['/', '_'], "-"), text)
     }
@@ -178,7 +178,7 @@ impl ServiceBuilder<'_> {
         path
     }
 
-    /// One of the spec's secrets.
+    /// A reference to one of the spec's secrets.
     fn secret(&self, key: &str) -> Json {
         secret(&format!("spec.{}.{key}/value", self.daemon.service))
     }
@@ -187,7 +187,7 @@ impl ServiceBuilder<'_> {
         self.state.ports(self.daemon).first().copied().unwrap_or(0)
     }
 
-    /// As Go programs take it.
+    /// The listen address, in the form that Go programs take.
     fn listen(&self, port: u16) -> String {
         self.daemon
             .address

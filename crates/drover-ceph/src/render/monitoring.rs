@@ -1,4 +1,5 @@
-//! Prometheus and its neighbours. Their YAML files are written as JSON, which leaves no text unquoted.
+//! Renders Prometheus and the other monitoring daemons. Their YAML files are written as JSON, so
+//! that all text is quoted.
 
 use drover_import::cephadm::{Alertmanager, Grafana, Kind, Prometheus, Snmp, SnmpVersion};
 use serde_json::{Value as Json, json};
@@ -48,7 +49,7 @@ impl ServiceBuilder<'_> {
         let nodes = nodes.iter().map(
             |(daemon, address)| json!({"targets": [address], "labels": {"instance": daemon.host}}),
         );
-        // Only the active mgr gives figures, and they are the cluster's.
+        // Only the active mgr serves metrics, and they describe the whole cluster.
         let mgrs = json!({"targets": self.addresses("mgr", Some(MGR_METRICS)), "labels": {"instance": "ceph_cluster"}});
         let mut jobs = vec![job("ceph", vec![mgrs]), job("node", nodes.collect())];
         for (name, stored) in &self.state.services {

@@ -53,7 +53,8 @@ pub fn shared(state: &CephState) -> Result<Vec<Spec>> {
     all.into_iter().map(spec_of).collect()
 }
 
-/// Each floats among the hosts on which something answers it.
+/// The services for an ingress's virtual IPs. Each floats among the hosts that have a daemon to
+/// answer on it.
 fn addresses(state: &CephState, spec: &ServiceSpec, it: &Ingress) -> Vec<Json> {
     let service = if it.keepalive_only { it.backend_service.clone() } else { spec.name() };
     let daemons =
@@ -62,7 +63,8 @@ fn addresses(state: &CephState, spec: &ServiceSpec, it: &Ingress) -> Vec<Json> {
     let Some(port) = daemons.flat_map(|daemon| state.ports(daemon)).next() else {
         return Vec::new();
     };
-    // Without fencing it could never move. Two holders for a moment do no harm to the data.
+    // Without fence agents the address is taken over by lease, or it could never move. Two holders
+    // for a moment do no harm to the data.
     let is_fenced = hosts.iter().all(|host| !state.hosts[*host].spec.fence.is_empty());
     let id = spec.service_id.as_deref().unwrap_or_default();
     let each = it.addresses().enumerate().map(|(index, address)| {

@@ -13,7 +13,7 @@ use crate::render::{self, ceph};
 use crate::state::{Daemon, own, record, secret};
 use crate::task::Act;
 
-/// Moves a folder out of the way, unless it is empty. What it holds is the operator's to delete.
+/// Renames a folder, or removes it if it is empty. Only the operator deletes the contents.
 pub fn set_aside(folder: &std::path::Path) -> Result {
     if !folder.exists() || fs::remove_dir(folder).is_ok() {
         return Ok(());
@@ -35,7 +35,7 @@ impl Worker<'_> {
                 .into_iter()
                 .chain(caps.iter().flat_map(|(text, cap)| [*text, cap]))
                 .collect();
-            // It refuses a key that has other caps.
+            // `get-or-create` refuses an existing key that has other caps.
             let found = ceph.ask("auth get-or-create", &words).or_else(|_| {
                 ceph.order("auth caps", &words)?;
                 ceph.ask("auth get", &[&entity])
@@ -128,7 +128,8 @@ impl Worker<'_> {
         self.drover.submit_past_gate(operation, force)
     }
 
-    /// Time has passed since the plan. A removal that has deleted the service goes on regardless.
+    /// Retires a daemon if a fresh plan still finds it unwanted. A removal that has already deleted
+    /// the service goes on regardless.
     pub(super) fn shed(&mut self, name: &str) -> Result {
         if self.state.specs.services.contains_key(&own(name)?) {
             self.drover.survey(&mut self.state, false);
@@ -171,7 +172,7 @@ impl Worker<'_> {
         let service = SpecId::Service(own(name)?);
         match self.state.specs.get(&service) {
             Some(_) => self.delete([service])?,
-            // It needs these until it has stopped.
+            // The daemon needs its record and key until it has stopped, so they are deleted last.
             None => {
                 let [record, removal] =
                     [own(name)?, own(&format!("removal.{name}"))?].map(SpecId::Config);

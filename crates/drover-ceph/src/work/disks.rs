@@ -20,7 +20,7 @@ use crate::host::{RUN, label, make_folder, partition, read, variable, write_priv
 use crate::state::{Daemon, Osd, Part, short};
 use crate::task::{KEYRING, LOCK, Layout, Task, procedure};
 
-/// `devices` has one for each part of the layout.
+/// The `ceph-volume` command that prepares an OSD. `devices` has one path per part of the layout.
 pub fn prepare_command(
     layout: &Layout,
     lvm: bool,
@@ -72,7 +72,7 @@ impl Worker<'_> {
         strays.try_for_each(|it| drop_slot(disk, it))
     }
 
-    /// `ceph-volume` looks for its key in one place alone.
+    /// Runs `ceph-volume`, after writing its keyring to the only path where it looks for one.
     fn volume_tool(&self, words: &[&str]) -> Result<String> {
         write_private("/var/lib/ceph/bootstrap-osd/ceph.keyring", &variable(KEYRING))?;
         ["/var/lib/ceph/osd", "/var/log/ceph"].iter().try_for_each(make_folder)?;
@@ -87,7 +87,7 @@ impl Worker<'_> {
     }
 
     pub(super) fn make_osd(&mut self, layout: Layout) -> Result {
-        // Its disks are no longer available once it is made, so a second run must know of the first.
+        // A new OSD's disks are no longer available, so a marker tells a rerun about the first run.
         let marker = format!("{RUN}/made.json");
         let key = json!([variable("DROVER_JOB"), layout]);
         let made =
@@ -128,7 +128,7 @@ impl Worker<'_> {
         }
         let made = self.format(layout, lvm, &mut parts);
         if made.is_err() {
-            // They were free a moment ago, and so they may be tried again.
+            // Free the new slots, so that the disks can be tried again.
             for part in parts.iter().filter(|part| part.partition.is_some()) {
                 let _ = self.drop_stray_slots(&part.path, &part.disk);
             }
@@ -141,7 +141,7 @@ impl Worker<'_> {
         })
     }
 
-    /// Gives the OSD's id and uuid.
+    /// Creates the OSD's slots and formats its devices. Returns the OSD's id and uuid.
     fn format(&self, layout: &Layout, lvm: bool, parts: &mut [Part]) -> Result<(String, String)> {
         for part in parts.iter_mut() {
             if let Some(size) = part.size {
@@ -198,14 +198,14 @@ impl Worker<'_> {
             .ok_or_else(|| failed("Ceph does not know the new OSD"))
     }
 
-    /// Its slots on shared disks are always freed. Its data stays unless the removal says to zap.
+    /// Frees a removed OSD's slots on shared disks. Its data stays unless the removal says to zap.
     pub(super) fn free_osd(&self, daemon: &Daemon) -> Result {
         let (Some(osd), Some(removal)) = (&daemon.osd, self.state.removals.get(&daemon.name()))
         else {
             return Ok(());
         };
         if osd.lvm && osd.volumes.is_empty() && removal.zap {
-            // An adopted one, whose volumes only LVM knows.
+            // This OSD was adopted, so only LVM knows its volumes.
             self.volume_tool(&["ceph-volume", "lvm", "zap", "--destroy", "--osd-fsid", &osd.uuid])?;
         }
         for part in osd.volumes.iter().filter(|part| removal.zap || part.role != "block") {
@@ -225,7 +225,8 @@ impl Worker<'_> {
                 _ if label(&device).is_some() => wipe(&device)?,
                 _ => {}
             }
-            // Or its spec would at once make an OSD on the disk that is to be pulled.
+            // Retire the disk, or the spec would at once make an OSD on a disk that is to be
+            // pulled.
             if part.role == "block" && self.users(&part.disk).count() == 1 {
                 let host = daemon.host.clone();
                 let name = DiskMark::Retired.attribute(&part.disk);
@@ -278,7 +279,7 @@ impl Worker<'_> {
         if label(&disk.path).is_some() {
             wipe(&disk.path)?;
         }
-        // The zap retires it, so the release must wait.
+        // The zap retires the disk, so the release must come after it.
         let tasks = [DiskTask::Zap(disk.identity()?), DiskTask::Release { id: id.into() }];
         tasks
             .into_iter()

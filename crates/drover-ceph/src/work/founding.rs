@@ -15,14 +15,14 @@ use crate::install::Install;
 use crate::state::{Daemon, Settings, record, secret};
 use crate::version;
 
-/// `systemctl` applies a verb to the unit.
+/// Stops and masks a unit that is active or enabled. `systemctl` applies a verb to that unit.
 pub fn retire_unit(mut systemctl: impl FnMut(&str) -> Result) -> Result {
     if systemctl("is-active").is_err() && systemctl("is-enabled").is_err() {
         return Ok(());
     }
     // Not `mask --now`: a masked unit has lost its ExecStop, by which cephadm's ends its container.
     systemctl("stop")?;
-    // A mask, as `ceph-volume` would enable it again at the next boot.
+    // The unit is masked, because `ceph-volume` would enable it again at the next boot.
     systemctl("mask")
 }
 
@@ -95,7 +95,7 @@ impl Worker<'_> {
             return Ok(());
         }
         ceph.order("mgr module enable drover", &[]).map_err(not_yet)?;
-        // `ceph orch set backend` knows only Ceph's own.
+        // `ceph orch set backend` accepts only Ceph's own backends.
         ceph.tool(
             "ceph",
             &["config", "set", "mgr", "mgr/orchestrator/orchestrator", "drover", "--force"],

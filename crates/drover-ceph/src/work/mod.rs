@@ -1,7 +1,7 @@
 //! Carries out tasks.
 //!
-//! Invariant: a task may be cut short anywhere and run again. One that needs the jobs that it has
-//! submitted to be over gives `again()`, and is run anew after them.
+//! Invariant: a task may be cut short anywhere and run again. A task that must wait for the jobs
+//! that it has submitted returns `again()`, and is run anew after them.
 
 mod daemons;
 mod disks;
@@ -24,7 +24,7 @@ use crate::plan::{plan, refreshment};
 use crate::state::{CephState, own};
 use crate::task::{KEYRING, LOCK, SCRAP, Task, procedure};
 
-/// What fits into one job.
+/// The most task groups that one job takes.
 const GROUPS_A_ROUND: usize = 30;
 
 struct Worker<'a> {
@@ -36,7 +36,7 @@ fn again<T>() -> Result<T> {
     Err(not_yet(""))
 }
 
-/// Gives what is worth a note.
+/// Runs the task, and returns any note for the job's log.
 pub fn run(drover: &Drover, task: Task) -> Result<String> {
     let mut it = Worker { drover, state: drover.state()? };
     match task {
@@ -75,19 +75,19 @@ pub fn run(drover: &Drover, task: Task) -> Result<String> {
 }
 
 impl Worker<'_> {
-    /// With the key that the task was given.
+    /// A Ceph client that uses the key that the task was given.
     fn ceph(&self) -> Result<Ceph> {
         let keyring = variable(KEYRING);
         let entity = keyring.split(['[', ']']).nth(1).unwrap_or_default();
         Ceph::new(&self.state.settings.install, &self.state.minimal_config(), entity, &keyring)
     }
 
-    /// Past the gate, as the caller has asked Ceph already.
+    /// Submits an operation past the `ok-to-stop` gate, as the caller has already asked Ceph.
     fn force(&self, operation: Operation) -> Result {
         self.drover.submit_past_gate(operation, true)
     }
 
-    /// Those of them that exist.
+    /// Deletes those of the specs that exist.
     fn delete(&self, ids: impl IntoIterator<Item = SpecId>) -> Result {
         let specs: Vec<_> =
             ids.into_iter().filter(|id| self.state.specs.get(id).is_some()).collect();
@@ -125,7 +125,7 @@ impl Worker<'_> {
         let mut plan = plan(&self.state)?;
         plan.groups
             .retain(|group| group.iter().all(|task| !failures.contains_key(&task.to_string())));
-        // Hosts make their OSDs side by side.
+        // Each host has its own lock for making OSDs, so that hosts work in parallel.
         let lock = |group: &[Task]| match group {
             [Task::MakeOsd(it)] => format!("{LOCK}.{}", it.host),
             _ => LOCK.to_owned(),
@@ -157,7 +157,8 @@ impl Worker<'_> {
             if family.iter().filter(is_same).count() >= 3 {
                 return Err(failed(format!("three tries have not been enough to {}", tasks[0])));
             }
-            // One daemon's trouble must not hold up the others, but a mon is nothing without its store.
+            // One daemon's failure must not hold up the others, but a mon cannot start without its
+            // store.
             steps
                 .iter_mut()
                 .zip(&tasks)

@@ -35,7 +35,7 @@ impl Worker<'_> {
         let tree = ceph.ask("osd tree", &[])?;
         let weight =
             entry(&tree["nodes"], "id", osd).and_then(|value| value["crush_weight"].as_f64());
-        // It is stored first, so that a stop can give it back.
+        // The weight is recorded first, so that stopping the removal can restore it.
         if removal.weight.is_none() && weight.is_some() {
             self.drover.store(vec![record(
                 &format!("removal.{name}"),
@@ -103,7 +103,7 @@ impl Worker<'_> {
         let is_up =
             self.state.hosts.get(&osd.host).is_some_and(|member| member.state == HostState::Up);
         if is_up && self.state.state(osd) != Some(State::Stopped) {
-            // Time has passed since the last look.
+            // The OSD may have gained data since the last check.
             self.await_empty(&name)?;
             self.force(Operation::Stop { service: own(&name)? })?;
             return again();
@@ -137,6 +137,6 @@ impl Worker<'_> {
 }
 
 fn safe_to_destroy(ceph: &Ceph, osd: &Daemon) -> Result {
-    // In JSON it exits 0 whatever it finds.
+    // With JSON output, `safe-to-destroy` exits 0 whatever it finds.
     ceph.tool("ceph", &["osd", "safe-to-destroy", &osd.id]).map(drop).map_err(not_yet)
 }

@@ -15,12 +15,12 @@ use crate::host::{partition, read};
 use crate::install::Install;
 
 const GIB: u64 = 1 << 30;
-/// Ceph 19 keeps copies of a label at all of these.
+/// The offsets at which Ceph 19 keeps copies of a label.
 const LABELS: [u64; 5] = [0, GIB, 10 * GIB, 100 * GIB, 1000 * GIB];
 /// The name of the partitions that Drover makes.
 const SLOT: &str = "drover-ceph";
 
-/// The host's own programs.
+/// Runs one of the host's own programs, outside any Ceph image or prefix.
 fn local(words: &[&str]) -> Result<String> {
     Install::default().tool(words)
 }
@@ -53,7 +53,7 @@ pub fn slots(disk: &Path) -> Vec<u32> {
 pub fn add_slot(disk: &Path, size: u64) -> Result<u32> {
     let before = slots(disk);
     let device = shown(disk);
-    // Its neighbours are in use, so the kernel is told of the new one alone.
+    // The other partitions are in use, so the kernel is told only of the new one.
     let how = if partitions(disk).is_empty() { "--label=gpt" } else { "--append" };
     let script =
         r#"echo "$1" | sfdisk --no-reread --no-tell-kernel --wipe-partitions=always "$2" "$3""#;
@@ -74,7 +74,7 @@ pub fn add_slot(disk: &Path, size: u64) -> Result<u32> {
     if !Path::new(&numbers).exists() {
         local(&["partx", "--add", "--nr", &number.to_string(), &device])?;
     }
-    // Without udev or devtmpfs nobody else makes it.
+    // Without udev or devtmpfs, nothing else creates the device node.
     if let Some((major, minor)) = read(&numbers)?.trim().split_once(':').filter(|_| !node.exists())
     {
         let number =

@@ -125,7 +125,8 @@ impl Worker<'_> {
                 return Err(not_yet(why));
             }
             Some(_) => {
-                // Whoever resumes it has seen these.
+                // An operator who resumes the upgrade has seen these checks, so they will not pause
+                // it again.
                 let tolerated = &upgrade.tolerated | &new;
                 let kept = Upgrade {
                     tolerated,
@@ -144,7 +145,7 @@ impl Worker<'_> {
         again()
     }
 
-    /// The ranks of one file system must not run different versions, so it gets one.
+    /// Reduces each file system to one rank, because its ranks must not run different versions.
     fn narrow(&self, ceph: &Ceph, mut upgrade: Upgrade) -> Result {
         let map = ceph.ask("fs dump", &[])?;
         for it in items(&map["filesystems"]).map(|value| &value["mdsmap"]) {

@@ -31,7 +31,7 @@ pub struct Effects {
     pub disks: Arc<LastScan>,
     pub work: Handle,
     pub uplinks: Uplinks,
-    /// The links that other hosts have opened to this one.
+    /// The links that other hosts have opened to this host.
     pub downlinks: HashMap<HostName, Vec<(HostId, mpsc::Sender<Frame>)>>,
     pub guard: mpsc::Sender<Frame>,
     pub memory: watch::Sender<Option<(Ticket, Memory)>>,
@@ -39,9 +39,9 @@ pub struct Effects {
     pub waiting: HashMap<Ticket, oneshot::Sender<Result<Receipt, Error>>>,
     /// The latest task of each resource, which goes on to watch its process.
     pub tasks: BTreeMap<(Epoch, ResourceName), tokio::task::AbortHandle>,
-    /// Dropping one kills the program that was invoked under it.
+    /// Dropping an entry kills the program that was invoked under that epoch.
     pub calls: BTreeMap<Epoch, Arc<()>>,
-    /// Aborting one kills its fence agent.
+    /// Aborting a probe kills its fence agent.
     pub probes: tokio::task::JoinSet<()>,
 }
 
@@ -153,8 +153,8 @@ async fn reset(command: Vec<String>) {
     }
 }
 
-/// systemd may take the host down before its hand-over begins, or without one. The agent learns
-/// of that before it learns of the failure that it causes.
+/// Performs a driver task. systemd may take the host down before or without a hand-over, so the
+/// agent is told of a shutdown before it is told of the failure that the shutdown causes.
 async fn perform_unless_shutting_down(drivers: &Drivers, task: &Task, core: &Core) -> Outcome {
     if matches!(task.action, Action::Start | Action::Promote) && is_shutting_down().await {
         core.input(Input::ShuttingDown);
@@ -198,8 +198,8 @@ async fn act(drivers: Drivers, task: Task, core: Core) {
     }
 }
 
-/// Tells the agent of the host's free memory and of the programs that it lacks: at intervals, and
-/// at once when the roster names others.
+/// Reports the host's free memory and missing programs to the agent: at intervals, and at once when
+/// the roster's list of programs changes.
 pub async fn examine(mut roster: watch::Receiver<Option<Roster>>, first: Roster, core: Core) {
     loop {
         let programs = roster.borrow_and_update().as_ref().unwrap_or(&first).programs.clone();
@@ -220,7 +220,7 @@ pub async fn examine(mut roster: watch::Receiver<Option<Roster>>, first: Roster,
     }
 }
 
-/// Sweeps soon after each change to what the agent holds, and at intervals.
+/// Runs the drivers' sweep soon after each change to what the agent holds, and at intervals.
 pub async fn keep_sweeping<T>(drivers: Drivers, core: Core, mut changes: watch::Receiver<T>) {
     while let Ok(ordered) = core.query(|node, _| node.ordered()).await {
         let drivers = drivers.clone();

@@ -16,7 +16,8 @@ const POLL: Duration = Duration::from_millis(10);
 /// A guard that does not come up is tried again after this many polls.
 const POLLS_PER_START: u32 = 200;
 
-/// Returns once the queue has been closed and emptied, or closed while there is no guard.
+/// Keeps the guard running and connected. Returns once the queue has been closed and emptied, or
+/// closed while there is no guard.
 pub async fn keep(
     state_dir: StateDir,
     socket: SocketPath,

@@ -26,17 +26,18 @@ use crate::maintenance::{LastScan, announce, backups, certificates, tasks};
 use crate::state_dir::{GUARD_SOCKET, ROSTER, StateDir, StoreKind, Tls, files};
 use crate::store::{Records, etcd};
 
-/// More links than a control host has.
+/// An upper bound on the number of links that a control host has.
 const LINKS: u32 = 16_384;
 
-/// The thread of the core and the links. Between two turns it serves every link that is ready, or
-/// a busy leader's votes would wait behind those of a whole fleet, and it would be deposed.
+/// Builds the single-threaded runtime of the core and the links. It serves every ready link between
+/// two turns. Otherwise votes for a busy leader would wait behind a whole fleet's messages, and the
+/// leader would be deposed.
 pub fn runtime() -> Result<Runtime, Error> {
     let mut builder = tokio::runtime::Builder::new_current_thread();
     builder.event_interval(LINKS).enable_all().build().or_cannot("start")
 }
 
-/// Call on the `runtime`.
+/// Runs the daemon. Call this on the runtime that `runtime` builds.
 pub async fn run(state_dir: StateDir) -> Result<(), Error> {
     drover_host::share_one_heap();
     let work = tokio::runtime::Builder::new_multi_thread()
@@ -189,7 +190,7 @@ async fn serve(state_dir: StateDir, program: PathBuf, work: Handle) -> Result<En
     }
     if let Ending::Restarting = drive(node, inbox, effects).await {
         tracing::info!("the daemon restarts; its services go on running");
-        // It is released as the next program starts.
+        // The lock stays held until the exec of the next program releases it.
         std::mem::forget(lock);
         return Ok(Ending::Restarting);
     }

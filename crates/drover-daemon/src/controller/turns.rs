@@ -85,7 +85,8 @@ pub async fn drive(
         if now.since(began) > LONG_TURN {
             tracing::warn!("no heartbeat was heard or sent for {:.1?}", now.since(began));
         }
-        // A timer would take a millisecond, and a message that waits would leave the links no turn.
+        // When work is due, only yield: a timer would take a millisecond, and taking a waiting
+        // message at once would starve the links.
         first = if turn.wake <= now || !inbox.is_empty() {
             tokio::task::yield_now().map(|()| None).await
         } else {

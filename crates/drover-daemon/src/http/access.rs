@@ -21,17 +21,17 @@ use crate::state_dir::{random_id, tls};
 const PREFIX: &str = "drover/token.";
 const KEY: &str = "grant";
 const LONGEST_LIFE: Duration = Duration::from_secs(5 * 366 * 86_400);
-/// Whoever writes specs there can run anything.
+/// Write access to these namespaces is enough to run anything.
 const RESERVED: [&str; 2] = ["drover", "ceph"];
 
 #[derive(Clone)]
 pub struct Bearer {
-    /// As jobs record it.
+    /// The caller's name, as jobs record it.
     pub who: String,
     pub holder: Holder,
-    /// The digest of the stored token that this rests on, if it does.
+    /// The digest of the stored token from which the rights come, if any.
     pub digest: Option<String>,
-    /// The digest of the session by which it came, if it did.
+    /// The digest of the session that the request came through, if any.
     pub session: Option<String>,
 }
 
@@ -69,7 +69,8 @@ async fn stored_grant(api: &Api, name: &str) -> Result<Option<Grant>, Error> {
         .ok_or_else(no_store)
 }
 
-/// A token is `drv.NAME.RANDOM`. A session's rests on one, or on the local socket.
+/// Looks up who holds a token. A stored token is `drv.NAME.RANDOM`. A session token takes its
+/// rights from a stored token or from the local socket.
 pub async fn bearer(api: &Api, token: &str) -> Result<Bearer, Refusal> {
     let given = digest(token.as_bytes());
     let found = match token.strip_prefix("drv.").and_then(|text| text.rsplit_once('.')) {
@@ -105,7 +106,7 @@ pub async fn bearer(api: &Api, token: &str) -> Result<Bearer, Refusal> {
     ))
 }
 
-/// Returns once this host knows of it.
+/// Submits a change to a token, and returns once this host has seen the change.
 async fn change_token(
     api: &Api,
     who: String,

@@ -15,12 +15,13 @@ use crate::local::LOOKING;
 /// A host, and the names of the OCF resources that it is looking for.
 type Search = (HostName, Vec<String>);
 
-/// The searches that are under way. An OCF agent that finds a primary writes its replicas' attributes.
+/// The searches that are under way. An OCF agent that finds a primary writes its replicas'
+/// attributes.
 #[derive(Default)]
 pub struct Searches(Mutex<Vec<Weak<Search>>>);
 
 impl Searches {
-    /// It is under way for as long as the result is held.
+    /// Registers a search, which lasts for as long as the result is held.
     fn begin(&self, probing: &Probing) -> Arc<Search> {
         let names = probing.services.iter().flat_map(|Sought { service, resources, .. }| {
             let ocf = resources.iter().filter(|resource| matches!(resource.driver, Driver::Ocf(_)));
@@ -46,7 +47,7 @@ pub async fn probe(request: RequestContext, body: Body) -> Reply {
     let limit =
         resources.fold(LOOKING, |sum, resource| sum.saturating_add(resource.check.timeout.0 * 2));
     let call = Call::post(PROBE, &probing);
-    // The leader must know of the search, as it judges what that host writes meanwhile.
+    // The leader must know of the search, as it authorises that host's writes meanwhile.
     if probing.host != request.api.local.host.peer.name
         && let Some(answer) = request.api.local.ask_leader(&call, request.hops, limit).await
     {

@@ -1,7 +1,8 @@
-//! Holds an agent to its rights: it may look, and act for its own host and the services that it runs.
+//! Limits what an agent may ask: it may read, and act for its own host and the services that it
+//! runs.
 //!
-//! Invariant: whoever is judged here is known by its certificate, and the leader judges each change.
-//! An agent's own daemon checks nothing, as its root could change that daemon.
+//! Invariant: an agent is identified by its certificate, and the leader authorises each change. An
+//! agent's own daemon checks nothing, as root on that host could change that daemon.
 
 use std::sync::Arc;
 
@@ -49,7 +50,8 @@ pub async fn admit(
     if admits_agents { Ok(()) } else { Err(forbidden(denial(&agent, "may not ask that"))) }
 }
 
-/// `None` for a control host. One that has been demoted may still have such a certificate.
+/// The agent that holds this certificate, or `None` for a control host. The roster decides, because
+/// a demoted host may still have a control host's certificate.
 async fn agent_with(
     api: &Api,
     certificate: &CertificateDer<'static>,
@@ -77,7 +79,7 @@ fn denial(agent: &HostName, what: impl std::fmt::Display) -> Error {
 }
 
 impl RequestContext {
-    /// For what `ceph orch` asks beyond looking, which an agent may only if it has a mon or a mgr.
+    /// Refuses an agent that has no mon or mgr. This guards `ceph orch` requests beyond reads.
     pub(super) async fn ensure_no_plain_agent(&self) -> Result<(), Refusal> {
         let Some(agent) = &self.agent else { return Ok(()) };
         let host = agent.clone();
@@ -90,7 +92,8 @@ impl RequestContext {
         }
     }
 
-    /// Only the leader is sure to know of a grant or a call by the time that the agent acts under it.
+    /// Submits an agent's job through the leader. Only the leader is sure to know of a grant or a
+    /// call by the time that the agent acts under it.
     pub(super) async fn file_for_agent(
         &self,
         agent: &HostName,
@@ -102,7 +105,7 @@ impl RequestContext {
         if let Some(answer) = api.local.ask_leader(&call, self.hops, CHANGING).await {
             return Ok(decode(&answer?)?);
         }
-        // It can neither pose as another, nor come by the job of another's key.
+        // An agent can neither pose as another host nor reach another caller's job through its key.
         let user = submission.who.split_once('@').map_or("root", |(user, _)| user);
         submission.who = format!("{user}@{agent}");
         submission.key = digest(format!("agent:{agent} {}", submission.key).as_bytes());
@@ -119,7 +122,7 @@ impl RequestContext {
                 job: &|id| cluster.jobs().rfind(|job| job.id == id),
                 specs: cluster.specs(),
             };
-            // A child may use its parent's locks.
+            // A child job may use its parent's locks, so the parent must be a job of this host.
             let has_its_parent = submission.options.parent.is_none_or(|parent| {
                 cluster.was_asked_on(parent, &host)
                     || cluster.jobs_at_work_on(&host).any(|job| job == parent)

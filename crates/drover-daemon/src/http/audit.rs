@@ -1,4 +1,4 @@
-//! The audit trail: each host notes who asked it for a change, or was refused.
+//! The audit trail: each host records who asked it for a change, and who was refused.
 
 use std::fs;
 use std::io::Write;

@@ -68,7 +68,7 @@ impl RequestContext {
         submission.who = self.who(submission.who);
         let what =
             format!("{} {}", submission.operation.name(), listed(submission.operation.objects()));
-        // Resource agents and scripts send these all the time.
+        // Resource agents and scripts send these operations all the time.
         let is_routine = matches!(
             submission.operation,
             Operation::Attribute { .. } | Operation::Steer { steering: Steering::Renew(_), .. }
@@ -82,12 +82,12 @@ impl RequestContext {
             return answer.and_then(titled);
         }
         if let Some(bearer) = &self.bearer {
-            // No token can come by the job of another's key.
+            // The key is scoped to the token, so that no token can reach another's job through it.
             submission.key = digest(format!("{} {}", bearer.who, submission.key).as_bytes());
             let rights = bearer.holder.rights.clone();
             let judge = move |cluster: &Inspector<'_>| {
                 let job = |id| cluster.jobs().rfind(|job| job.id == id);
-                // A child may use its parent's locks.
+                // A child job may use its parent's locks, so naming a parent takes operator rights.
                 let as_child = submission
                     .options
                     .parent

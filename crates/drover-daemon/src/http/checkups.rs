@@ -75,7 +75,8 @@ pub async fn public_key(request: RequestContext) -> Reply {
     request.inspect(|cluster| seen(cluster, key_half(cluster, "public"))).await
 }
 
-/// This is never passed on, so the private key stays on the control hosts.
+/// Serves the cluster's private SSH key. The request is never relayed, so the key stays on the
+/// control hosts.
 pub async fn private_key(request: RequestContext) -> Reply {
     if !request.api.local.host.role.votes() || !matches!(request.caller, Caller::Local(_)) {
         return Err(ErrorKind::Refused

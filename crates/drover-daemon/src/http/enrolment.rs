@@ -51,7 +51,7 @@ pub async fn token(request: RequestContext, body: Body) -> Reply {
 
 pub async fn join(request: RequestContext, body: Body) -> Reply {
     let (api, application): (_, Application) = (&request.api, parse(body)?);
-    // Only the very same application may be answered twice.
+    // The job's key covers the whole application, so only an identical retry is answered twice.
     let key = digest(&serde_json::to_vec(&application).or_cannot("read the application")?);
     let Application { secret, peer, public_key } = application;
     if !api.local.host.role.votes() || !(1..=MOST_ADDRESSES).contains(&peer.addresses.len()) {
@@ -85,7 +85,7 @@ pub async fn credentials(request: RequestContext, body: Body) -> Reply {
     reply(&welcome_back(request, body).await?)
 }
 
-/// All that a member needs for its role.
+/// Gathers the certificates and files that a member needs for its role.
 async fn welcome(api: &Api, peer: Peer, public_key: &str) -> Result<Welcome, Error> {
     let role = role_of(api, &peer).await?;
     let host = if role.votes() {
@@ -108,7 +108,7 @@ async fn welcome(api: &Api, peer: Peer, public_key: &str) -> Result<Welcome, Err
     })
 }
 
-/// Gives this host's view a moment to catch up with a join.
+/// The peer's role. Waits briefly for this host's cluster state to catch up with a join.
 async fn role_of(api: &Api, peer: &Peer) -> Result<Role, Error> {
     for _ in 0..100 {
         let peer = peer.clone();

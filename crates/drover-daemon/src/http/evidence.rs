@@ -16,7 +16,7 @@ use crate::errors::OrCannot;
 use crate::local::LOOKING;
 use crate::state_dir::{expiry, integrity};
 
-/// Only these: what services print may hold their secrets.
+/// The only logs that are served, because the output of services may hold their secrets.
 const LOGS: [(&str, &str); 3] =
     [("daemon.log", "daemon.log"), ("guard.log", "guard.log"), ("etcd.log", "etcd/etcd.log")];
 const LONGEST_LOG: u64 = 1 << 20;
@@ -58,7 +58,7 @@ pub async fn mask(request: RequestContext, body: Body) -> Reply {
     reply(&tokio::task::spawn_blocking(apply).await.or_cannot("mask the secrets")?)
 }
 
-/// Where a daemon under systemd has its log.
+/// Reads the systemd journal, where a daemon under systemd has its log.
 async fn journal() -> Option<String> {
     let mut command = tokio::process::Command::new("journalctl");
     command.args(["--unit=drover", "--lines=5000", "--output=short-iso-precise", "--quiet"]);
@@ -73,7 +73,7 @@ async fn own_condition(api: &Api) -> Result<Condition, Error> {
     let read = move || (expiry::of_all(&state_dir), integrity::survey(&state_dir, &host));
     let (certificates, damage) =
         tokio::task::spawn_blocking(read).await.or_cannot("read the certificates")?;
-    // Every control host knows them, and the leader alone tells, so that each is told once.
+    // Every control host knows the failed probes. Only the leader reports them, to avoid repeats.
     let me = api.local.host.peer.id.clone();
     let failed = api.local.inspected(move |cluster| {
         cluster.leader().filter(|leader| leader.id == me).map(|_| cluster.failed_probes())

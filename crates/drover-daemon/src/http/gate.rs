@@ -1,7 +1,8 @@
 //! Lets a request through to its route, or refuses it.
 //!
-//! Invariant: a stranger's body is not read before its token has been checked, and its query names
-//! no namespace that the token may not see. An agent reaches only the routes that admit agents.
+//! Invariant: a token client's body is not read before its token has been checked, and its query
+//! names no namespace that the token may not see. An agent reaches only the routes that admit
+//! agents.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
@@ -23,11 +24,12 @@ use super::routes::{Need, Route, keys_of};
 use super::{Api, audit};
 use crate::local::relay;
 
-/// Requests a second, for each token, and for each address without one. A burst may have five times as many.
+/// Requests a second, for each token, and for each address without one. A burst may have five times
+/// as many.
 const TOKEN_RATE: f64 = 100.0;
 const ADDRESS_RATE: f64 = 20.0;
 const MOST_BUCKETS: usize = 10_000;
-/// For all but the admin of the whole cluster.
+/// The body limit for all tokens but that of an admin of the whole cluster.
 const LARGEST_BODY: usize = 4 << 20;
 const HEADERS: [(&str, &str); 4] = [
     (
@@ -39,11 +41,11 @@ const HEADERS: [(&str, &str); 4] = [
     ("cache-control", "no-store"),
 ];
 
-/// What a handler has to say for the audit trail. An empty text means nothing.
+/// A handler's text for the audit entry. An empty text means that there is nothing to record.
 #[derive(Clone, Default)]
 pub struct Account(pub Arc<OnceLock<String>>);
 
-/// By caller, the requests that it has left, and as of when.
+/// Rate-limit buckets: how many requests each caller has left, and as of when.
 #[derive(Default)]
 pub struct Buckets(Mutex<BTreeMap<String, (f64, Instant)>>);
 
@@ -90,7 +92,8 @@ impl Policy {
         }
     }
 
-    /// A misspelt filter would widen an answer, and `?dry_run=true` would make the real change.
+    /// Refuses unknown query keys. If they were ignored, a misspelt filter would widen an answer,
+    /// and `?dry_run=true` would make the real change.
     fn check_query(&self, query: &str) -> Result<(), Error> {
         let Some(known) = &self.query_keys else { return Ok(()) };
         let pairs: Vec<(String, String)> = serde_urlencoded::from_str(query)
@@ -116,7 +119,8 @@ pub async fn gate(
     let need = policy.need;
     let is_notable = request.method() == Method::POST && need != Need::Nothing;
     request.extensions_mut().insert(account.clone());
-    // The host that was asked first has checked a query that it passes on, and may have added to it.
+    // The host that was asked first has checked a query that it passes on, and may have added to
+    // it.
     let is_passed_on =
         matches!(caller, Some(Caller::Member(_))) && request.headers().contains_key(relay::HOPS);
     let query = request.uri().query().filter(|_| !is_passed_on).unwrap_or_default().to_owned();
@@ -221,7 +225,7 @@ async fn admit(api: &Arc<Api>, need: Need, request: &mut Request) -> Result<(), 
     Ok(())
 }
 
-/// The query, with only those of its namespaces that may be seen.
+/// Rewrites the query so that it names only namespaces that the token may see.
 fn confined(query: &str, rights: &Rights) -> Result<String, serde_urlencoded::de::Error> {
     let (request, mut pairs): (Within, Vec<(String, String)>) =
         (serde_urlencoded::from_str(query)?, serde_urlencoded::from_str(query)?);

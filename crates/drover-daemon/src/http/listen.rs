@@ -1,5 +1,5 @@
 //! Accepts connections, and gives each caller what its credentials allow: the local socket and
-//! members get the API, members may open a link, and a stranger needs a token.
+//! members get the API, members may open a link, and any other client needs a token.
 
 use std::io;
 use std::net::IpAddr;
@@ -25,9 +25,9 @@ use crate::links::{BREATHER, accept, frame};
 use crate::state_dir::tls;
 
 const MOST_HANDSHAKES: usize = 512;
-/// Connections without a certificate, in all and from one address.
+/// The most connections without a certificate, in total and from one address.
 const MOST_VISITORS: [usize; 2] = [1024, 128];
-/// How long one may last without a valid token, and with one.
+/// How long such a connection may last without a valid token. `VISITOR_TIME` applies with one.
 const ANONYMOUS_TIME: Duration = Duration::from_secs(30);
 const VISITOR_TIME: Duration = Duration::from_secs(3600);
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -75,7 +75,7 @@ async fn greet(
     drop(permit);
     let (id, is_control) = tls::holder(&certificate);
     if session.alpn_protocol() != Some(tls::LINK) {
-        // An agent knows no members, and only control hosts have business with it.
+        // An agent has no list of members, so it accepts only control hosts.
         let is_member = move |node: &Node, _| node.admits(|peer| peer.id.as_str() == id, None);
         if !((is_control || api.local.votes()) && api.local.core.query(is_member).await == Ok(true))
         {
@@ -97,7 +97,8 @@ async fn greet(
             .write_all(&frame::encode(&dismissal.ok_or(io::ErrorKind::PermissionDenied)?))
             .await?;
         stream.flush().await?;
-        // Closing with its heartbeats unread could reset the connection before it has read this.
+        // Closing with unread heartbeats could reset the connection before the peer reads its
+        // dismissal.
         let _ = timeout(
             drover_api::tls::HANDSHAKE,
             tokio::io::copy(&mut stream, &mut tokio::io::sink()),
@@ -116,7 +117,7 @@ async fn greet(
     frame::pump(stream, &mut outgoing, deliver).await
 }
 
-/// Serves the dashboard to browsers on this host. They need a token like any stranger.
+/// Serves the dashboard to browsers on this host. They need a token like any other client.
 pub async fn loopback(listener: TcpListener, api: Arc<Api>) {
     loop {
         match listener.accept().await {

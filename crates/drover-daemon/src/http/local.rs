@@ -1,4 +1,4 @@
-//! What only this host's own socket is asked.
+//! The routes that are served only on this host's own socket.
 
 use std::sync::Arc;
 
@@ -30,7 +30,7 @@ pub async fn restart(request: RequestContext) -> Reply {
         return Err(ErrorKind::Refused.because("only this host may restart its daemon").into());
     }
     tokio::spawn(async move {
-        // The answer leaves first.
+        // Give the reply time to leave before the restart.
         tokio::time::sleep(std::time::Duration::from_millis(100)).await;
         request.api.local.core.send(Message::Restart);
     });

@@ -42,7 +42,7 @@ pub async fn serve(request: RequestContext) -> Reply {
 
 pub async fn next_keys(request: RequestContext) -> Reply {
     let Next { mut files } = request.api.local.state_dir.load(NEXT)?;
-    // A host that was a control host may still have such a certificate.
+    // The roster decides, because a demoted host may still have a control host's certificate.
     let roster = request.api.local.core.query(|node, _| node.roster().clone()).await?;
     let votes = matches!(&request.caller, Caller::Member(it) if roster.controls.iter().any(|peer| tls::belongs_to(it, peer)));
     files.retain(|name, _| votes || *name == format!("{CLUSTER_CA}.pem"));

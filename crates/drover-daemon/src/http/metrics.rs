@@ -1,6 +1,7 @@
 //! Health endpoints and Prometheus metrics.
 //!
-//! Invariant: a label's value is a fixed word or a validated name, and no metric has over 100 series.
+//! Invariant: a label's value is a fixed word or a validated name, and no metric has over 100
+//! series.
 
 use std::sync::atomic::Ordering;
 

@@ -49,7 +49,7 @@ use reply::{Refusal, no_route};
 use status::SurvivalChecks;
 use ui::Passes;
 
-/// Unless a route says more.
+/// The body limit, unless a route allows more.
 const LARGEST_BODY: usize = 64 << 10;
 
 /// What the handlers share.
@@ -60,7 +60,7 @@ pub struct Api {
     disks: Arc<LastScan>,
     router: OnceLock<Router>,
     buckets: Buckets,
-    /// By the first digit of their status.
+    /// Counts of responses, by the first digit of their status.
     answers: [AtomicU64; 6],
     links: Passes,
     sessions: Passes,

@@ -32,7 +32,7 @@ pub fn document() -> Json {
             for (name, schema) in query["properties"].as_object().into_iter().flatten() {
                 let required =
                     query["required"].as_array().is_some_and(|it| it.contains(&json!(name)));
-                // A query has no null.
+                // A query string cannot express null, so the schema drops that alternative.
                 let mut schema = schema.pointer("/anyOf/0").unwrap_or(schema).clone();
                 if let Some(kind) = schema.pointer("/type/0").cloned() {
                     schema["type"] = kind;

@@ -1,4 +1,4 @@
-//! Views of the status that stay small in a large cluster.
+//! Summaries of the status that stay small in a large cluster.
 
 use std::collections::BTreeMap;
 

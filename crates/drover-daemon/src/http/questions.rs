@@ -1,4 +1,5 @@
-//! Questions that take long to answer. One is worked on at a time, away from the core's thread.
+//! Slow queries (`what-if`, `check` and `rebalance`) and Ceph requests. Slow queries run one at a
+//! time, away from the core's thread.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -108,7 +109,7 @@ pub async fn ceph(request: RequestContext, body: Body) -> Reply {
     request.with_ceph(|drover| command.serve(drover)).await
 }
 
-/// Only a host with a mon has a key with which to ask Ceph.
+/// Serves Ceph's status through a host with a mon, as only those have a key to ask Ceph with.
 pub async fn ceph_status(request: RequestContext) -> Reply {
     let hosts: Vec<_> = drover_api::decode(&request.with_ceph(drover_ceph::mon_hosts).await?.0)?;
     for host in hosts.iter().filter(|_| request.hops == 0) {

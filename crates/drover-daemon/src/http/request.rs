@@ -1,4 +1,4 @@
-//! What every handler knows of a request: who asks, and by which way.
+//! The request context: who is asking, and how the request arrived.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -36,7 +36,7 @@ pub enum Caller {
 /// A connection without a certificate.
 pub struct Visitor {
     pub address: IpAddr,
-    /// It has shown a valid token.
+    /// Whether the connection has shown a valid token.
     pub is_known: AtomicBool,
 }
 
@@ -45,7 +45,7 @@ pub struct RequestContext {
     pub(super) api: Arc<Api>,
     pub(super) caller: Caller,
     uri: axum::http::Uri,
-    /// How many hosts have passed it on.
+    /// How many hosts have relayed the request.
     pub(super) hops: u8,
     pub(super) bearer: Option<Bearer>,
     /// The agent that asks, itself or through another control host.
@@ -95,7 +95,8 @@ impl RequestContext {
         }
     }
 
-    /// Past the gate, whoever has no token is the local socket or a member.
+    /// The caller's rights. A caller that passed the gate without a token is the local socket or a
+    /// member.
     pub(super) fn as_bearer(&self) -> Bearer {
         let who = self.who("a member".into());
         let is_agent = self.agent.is_some() || !self.api.local.votes();
@@ -105,12 +106,12 @@ impl RequestContext {
         self.bearer.clone().unwrap_or(Bearer { who, holder, digest: None, session: None })
     }
 
-    /// Words for the audit trail.
+    /// Sets the text of the request's audit entry.
     pub(super) fn tell(&self, what: String) {
         let _ = self.account.0.set(what);
     }
 
-    /// Answers from the leader, or else from this host's own view of the cluster.
+    /// Answers from the leader, or else from this host's copy of the cluster state.
     pub(super) async fn inspect<T: Serialize + Send + 'static>(
         &self,
         query: impl FnOnce(&Inspector<'_>) -> Result<T, Error> + Send + 'static,
@@ -130,7 +131,7 @@ impl RequestContext {
         )
     }
 
-    /// The answer of the one host that has it. `None` when that is this host.
+    /// Relays the call to `host`. Returns `None` if that is this host, which must answer itself.
     pub(super) async fn elsewhere(
         &self,
         host: &HostName,

@@ -51,7 +51,7 @@ pub enum Need {
     /// A viewer of the namespace of the query's `service`.
     Service,
     Cluster(Access),
-    /// No token will do.
+    /// Only members and the local socket may use the route. No token is accepted.
     Member,
 }
 
@@ -61,10 +61,10 @@ pub struct Route {
     pub method: &'static str,
     pub path: &'static str,
     pub need: Need,
-    /// Whether another host answers an agent here. By default an agent only looks, as a viewer does.
+    /// Whether an agent may use this route. By default an agent may only read, as a viewer does.
     pub admits_agents: bool,
     pub handler: MethodRouter<Arc<Api>>,
-    /// A route without one is no part of the documented API.
+    /// A route with an empty summary is left out of the documented API.
     pub summary: &'static str,
     pub queries: Vec<Describe>,
     pub body: Option<Describe>,
@@ -102,7 +102,7 @@ pub fn keys_of(describe: Describe) -> Vec<String> {
 }
 
 impl Route {
-    /// Its handler must see to it that an agent gets no more than is its due.
+    /// Opens the route to agents. Its handler must then enforce an agent's limits.
     fn for_agents_too(self) -> Self {
         Self { admits_agents: true, ..self }
     }
@@ -124,7 +124,7 @@ impl Route {
         Self { handler: self.handler.layer(DefaultBodyLimit::max(mebibytes << 20)), ..self }
     }
 
-    /// To a token's holder, the failure of a host's program is no fault of the server's.
+    /// Turns a 500 into a 424 for token clients, as a host program's failure is not the server's.
     fn runs_programs(self) -> Self {
         let relabel = |Extension(caller): Extension<Caller>, mut response: Response| async move {
             if matches!(caller, Caller::TokenClient(_))

@@ -1,4 +1,4 @@
-//! `status`, with the parts of it that the controller must not wait for.
+//! Serves `status`, keeping its slow parts from holding up the controller.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -27,7 +27,8 @@ const SLICE: usize = 500;
 
 type Stamp = (Revision, Vec<(HostName, HostState)>);
 
-/// The last check of losing each host. It is repeated on demand, and only after a change.
+/// The last survival check, which simulates the loss of each host. It is repeated on demand, and
+/// only after a change.
 #[derive(Default)]
 pub struct SurvivalChecks {
     running: Mutex<()>,
@@ -61,7 +62,7 @@ pub async fn missing_agents(api: &Api) -> Result<BTreeSet<String>, Error> {
     Ok(missing)
 }
 
-/// As this control host sees it.
+/// The cluster's status as this control host sees it.
 pub async fn own_status(api: &Arc<Api>, within: &Within) -> Result<Option<Status>, Error> {
     let outlook = Arc::new(outlook(api).await?);
     let known = outlook.clone();
@@ -99,7 +100,7 @@ async fn outlook(api: &Arc<Api>) -> Result<Outlook, Error> {
         drop(tokio::time::timeout(PATIENCE, api.survival_checks.running.lock()).await)
     }
     let missing_agents = missing_agents(api).await?;
-    // A check of a later revision than the request met is as good.
+    // A check of a later revision than the request saw is just as good.
     let is_current = |checked: &Stamp| {
         stamp.as_ref().is_some_and(|request| request == checked || request.0 < checked.0)
     };

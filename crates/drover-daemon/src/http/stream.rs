@@ -20,7 +20,7 @@ const PAUSE: Duration = Duration::from_millis(250);
 const ROUNDS_A_PULSE: u64 = 4;
 const MOST_AT_ONCE: usize = 500;
 
-/// What follows `after`, and the new cursor.
+/// Renders the events that follow `after`, and returns them with the new cursor.
 fn news(cluster: &Inspector<'_>, after: u64, within: &Within, with_pulse: bool) -> (String, u64) {
     let mut text = String::new();
     let mut cursor = after;
@@ -74,7 +74,7 @@ pub async fn stream(request: RequestContext, headers: HeaderMap) -> Result<Respo
         async move {
             loop {
                 tokio::time::sleep(PAUSE * u32::from(round > 0)).await;
-                // A stream ends with its token.
+                // The stream ends once its token is no longer valid.
                 if let Some(token) = &token {
                     access::bearer(&api, token).await.ok()?;
                 }

@@ -42,7 +42,7 @@ const FILES: [(&str, &str); 9] = files!(
     "work.js"
 );
 
-/// By the digest of their secret. They end with the daemon.
+/// One-time links or sessions, by the digest of their secret. They are kept only in memory.
 #[derive(Default)]
 pub struct Passes(Mutex<BTreeMap<String, (Bearer, Timestamp)>>);
 
@@ -86,7 +86,7 @@ pub async fn file(uri: Uri) -> Response {
     }
 }
 
-/// A session must not renew itself for ever.
+/// The caller's rights with a capped expiry, so that a session cannot renew itself for ever.
 fn for_a_session(request: &RequestContext) -> Bearer {
     let mut bearer = request.as_bearer();
     let end = Timestamp::now() + SESSION_LIFE;
@@ -135,13 +135,13 @@ pub async fn session(request: RequestContext, body: Body) -> Reply {
     reply(&Token { token: request.api.sessions.issue(bearer, SESSION_LIFE) })
 }
 
-/// With this, a browser never keeps a token that signing out could not end.
+/// Trades a token for a session, so that a browser keeps only a token that signing out ends.
 pub async fn sign_in(request: RequestContext, body: Body) -> Reply {
     let Empty {} = parse(body)?;
     reply(&Token { token: request.api.sessions.issue(for_a_session(&request), SESSION_LIFE) })
 }
 
-/// The links and sessions that a session has made end with it.
+/// Ends the session, along with the links and sessions that it has made.
 pub async fn sign_out(request: RequestContext, body: Body) -> Reply {
     let Empty {} = parse(body)?;
     let own = request.bearer.and_then(|bearer| bearer.session);

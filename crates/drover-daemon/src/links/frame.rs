@@ -10,10 +10,10 @@ use tokio::sync::mpsc;
 
 const FORMAT: u8 = 1;
 const LONGEST: u32 = 64 << 20;
-/// Frames that wait for a slow stream. Past that they are dropped, and heartbeats mend the gap.
+/// How many frames may wait for a slow stream. Later ones are dropped, and heartbeats mend the gap.
 const BACKLOG: usize = 256;
 
-/// Encoded once, however many streams it goes to.
+/// A message that is encoded once, however many streams it goes to.
 pub type Frame = Arc<[u8]>;
 
 pub fn queue() -> (mpsc::Sender<Frame>, mpsc::Receiver<Frame>) {

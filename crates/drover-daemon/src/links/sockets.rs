@@ -20,7 +20,7 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(4096)
 }
 
-/// Waits out the errors, as a listener works again once their cause has passed.
+/// Accepts a connection, retrying on errors, as a listener works again once their cause has passed.
 pub async fn accept(listener: &UnixListener) -> UnixStream {
     let mut has_warned = false;
     loop {

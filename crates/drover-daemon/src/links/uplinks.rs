@@ -1,6 +1,6 @@
 //! This host's links to the control hosts: one for each of their addresses, redialled when broken.
 //!
-//! Every message goes on every link. The core takes duplicates in its stride.
+//! Every message goes on every link. The core tolerates duplicates.
 
 use std::net::IpAddr;
 use std::sync::Arc;

@@ -1,4 +1,5 @@
-//! What every part of a running daemon shares: this host, and its ways to the core and to other hosts.
+//! What every part of a running daemon shares: this host, and its ways to the core and to other
+//! hosts.
 
 pub mod relay;
 

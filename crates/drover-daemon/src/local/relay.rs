@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 use super::LocalHost;
 
 pub const HOPS: &str = "drover-hops";
-/// An agent asks a control host, which asks the leader.
+/// The longest relay chain: an agent asks a control host, which asks the leader.
 pub const MOST_HOPS: u8 = 2;
 pub const LOOKING: Duration = Duration::from_secs(5);
 pub const CHANGING: Duration = Duration::from_secs(60);
@@ -49,7 +49,8 @@ impl LocalHost {
         Err(failure)
     }
 
-    /// For what only that host has. Being out of reach is an error worth another try.
+    /// Asks one particular host. If it cannot be reached, the error is `Unavailable`, so worth a
+    /// retry.
     pub async fn ask_peer(
         &self,
         peer: &Peer,
@@ -61,7 +62,8 @@ impl LocalHost {
         })?
     }
 
-    /// An agent's way to the cluster: each control host in turn, until one has an answer.
+    /// Asks each control host in turn until one has an answer. This is how an agent reaches the
+    /// cluster.
     pub async fn ask_controls(&self, call: &Call, limit: Duration) -> Option<Result<Bytes, Error>> {
         let controls = self.core.query(|node, _| node.roster().controls.clone()).await.ok()?;
         let first = self.preferred.load(Ordering::Relaxed);
@@ -87,7 +89,8 @@ impl LocalHost {
         self.core.query(|node, now| node.inspect(now)?.leader().cloned()).await.ok()?
     }
 
-    /// `None` when this host must answer itself: it leads, or it reaches nobody who does.
+    /// Relays a call to the leader. Returns `None` when this host must answer itself, because it
+    /// leads or reaches no leader.
     pub async fn ask_leader(
         &self,
         call: &Call,
@@ -112,12 +115,13 @@ impl LocalHost {
         }
     }
 
-    /// The first host to be asked rides out an election. The key makes its retries harmless.
+    /// Submits a job. The first host to be asked retries through an election, which the
+    /// submission's key makes harmless.
     pub async fn submit(&self, submission: Submission, hops: u8) -> Result<Receipt, Error> {
         let election = self.core.query(|node, _| node.roster().settings.fail_after()).await? * 2;
         let call = Call::post(JOBS, &submission);
         let mut offered = false;
-        // A copy of a large submission takes several times the room of its text.
+        // A large submission takes several times the memory of its text, so it is not copied.
         let is_dry = submission.dry_run;
         let mut unsent = Some(submission);
         let deadline = Instant::now() + election.clamp(Duration::from_secs(5), CHANGING);
@@ -140,7 +144,7 @@ impl LocalHost {
                 Some(answer) => return answer,
                 None => {}
             }
-            // A store that takes no write cannot take an election either.
+            // No leader can be elected while the store refuses writes, so waiting is pointless.
             if let Some(refusal) = self.core.query(|node, _| node.store_refusal()).await? {
                 return Err(refusal);
             } else if hops > 0 || Instant::now() > deadline {

@@ -1,4 +1,4 @@
-//! Tells silent hosts where the control hosts are, as all that they knew of may be gone.
+//! Announces the control hosts to silent hosts, since all those that they knew of may be gone.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use crate::local::{LOOKING, LocalHost};
 use crate::setup::ANNOUNCE;
 
-/// The pause doubles from the first to the last, and begins anew when the roster changes.
+/// The shortest and longest pause. The pause doubles, and is reset when the roster changes.
 const PAUSES: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(10)];
 const AT_ONCE: usize = 256;
 

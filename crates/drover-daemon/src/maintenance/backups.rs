@@ -44,7 +44,8 @@ pub async fn keep_up(
     }
 }
 
-/// The files' names tell when the last was made, so a restart of the daemon changes nothing.
+/// Makes a backup if one is due. File names tell when the last was made, so the schedule survives a
+/// restart of the daemon.
 async fn back_up_if_due(
     local: &LocalHost,
     BackupSchedule { folder, every, keep }: &BackupSchedule,

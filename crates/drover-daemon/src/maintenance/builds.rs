@@ -42,7 +42,7 @@ async fn vet(program: &Path) -> Result<(), String> {
     }
 }
 
-/// Gives the build's digest. With `dry_run` it only checks.
+/// Offers a build to the other hosts and returns its digest. With `dry_run` it only checks.
 pub async fn offer_build(
     state_dir: &StateDir,
     program: &Path,
@@ -61,7 +61,8 @@ pub async fn offer_build(
     Ok(digest(&bytes))
 }
 
-/// Gives a file if the daemon must restart, and nothing once it and its guard run the build.
+/// Installs the wanted build. Returns a file to stage if the daemon must restart, and none once the
+/// daemon and its guard run that build.
 pub async fn install(local: &LocalHost, wanted: &str, from: &Peer) -> Result<Files, Error> {
     let own = Path::new("/proc/self/exe");
     if digest(&read(own)?) == wanted {
@@ -98,7 +99,7 @@ async fn fetch_build(local: &LocalHost, from: &Peer) -> Result<Vec<u8>, Error> {
     Ok(local.ask_peer(from, &Call::get(BUILD, &()), FETCHING).await?.into())
 }
 
-/// Ends a guard of another build. The daemon then starts the next.
+/// Kills a guard that runs another build, so that the daemon starts a new one.
 fn renew_guard(local: &LocalHost, own: &Path) -> Result<(), Error> {
     let waiting = || ErrorKind::Unavailable.because("its guard has not restarted");
     let pid = local

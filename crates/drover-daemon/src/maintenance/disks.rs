@@ -14,7 +14,7 @@ use crate::errors::no_store;
 use crate::local::{LOOKING, LocalHost};
 use crate::state_dir::random_id;
 
-/// The last scan, with the rules that it followed. Whoever holds the lock has the disks to itself.
+/// The last disk scan and the rules that it followed. The lock gives exclusive use of the disks.
 pub type LastScan = Mutex<Option<(DiskRules, Instant, Inventory)>>;
 
 pub async fn rules(local: &LocalHost) -> Result<MaybeStale<DiskRules>, Error> {
@@ -32,7 +32,7 @@ pub async fn rules(local: &LocalHost) -> Result<MaybeStale<DiskRules>, Error> {
     }
 }
 
-/// Rides out an election.
+/// Fetches the current disk rules, retrying through an election.
 async fn current_rules(local: &LocalHost) -> Result<DiskRules, Error> {
     let began = Instant::now();
     loop {
@@ -58,7 +58,7 @@ pub async fn perform(
         DiskTask::Release { id } => mark(local, DiskMark::Retired, &id, false).await?,
         DiskTask::Zap(seen) => {
             let disk = seen.find_in(&scan_disks(rules.clone()).await?)?.clone();
-            // First, so that it is at no moment both blank and there for the taking.
+            // The disk is retired first, so that it is never both blank and available.
             mark(local, DiskMark::Retired, &seen.id, true).await?;
             let is_new = rules.retired.get(&seen.id) != Some(&local.host.peer.name);
             let id = seen.id.clone();
@@ -76,7 +76,7 @@ pub async fn perform(
                     let lights = others.chain(on.then_some(light)).collect();
                     light_disk(disk, lights).await?;
                 }
-                // It may have been pulled, which is what its light was for.
+                // The disk may have been pulled, which is what its light was for.
                 None if !on => {
                     said = format!("there is no disk {id}, so its light is only forgotten")
                 }
@@ -88,7 +88,7 @@ pub async fn perform(
     Ok(said)
 }
 
-/// The attribute's value tells since when.
+/// Sets or clears a mark on a disk. The attribute's value is the time at which it was set.
 async fn mark(local: &LocalHost, mark: DiskMark, id: &str, is_set: bool) -> Result<(), Error> {
     let host = local.host.peer.name.clone();
     let who = host.to_string();

@@ -87,7 +87,8 @@ pub async fn rekey(
             }
         }
     }
-    // etcd reads its certificate for each connection, but whom it trusts only once.
+    // etcd rereads its certificate for each connection but its CAs only at start, so it is
+    // restarted.
     if managed && keys == Keys::Ca && stage != Rekeying::Use {
         files.insert(END_ETCD.into(), "same".into());
     }

@@ -1,4 +1,4 @@
-//! Does what a job asks of this host itself.
+//! Carries out host tasks: the changes that a job asks a daemon to make to its own host.
 //!
 //! Most tasks stage files and restart the daemon, and so never answer. The job then asks the next
 //! daemon, which finds nothing left to change and answers once its share of the store works.
@@ -33,7 +33,7 @@ pub async fn perform(local: &LocalHost, last_scan: &LastScan, task: HostTask) ->
     };
     match tokio::time::timeout(task.timeout().0, tries).await.unwrap_or(Err(last)) {
         Ok(said) => Answer::Passed(said),
-        // As if the command line had run here: a refusal stays one, and keeps its help.
+        // The error keeps the exit code and help text that the command line would give.
         Err(Error { kind, message, help, .. }) => Answer::Failed(Failure {
             exit_code: Some(kind as i32),
             stderr: help,
@@ -42,7 +42,7 @@ pub async fn perform(local: &LocalHost, last_scan: &LastScan, task: HostTask) ->
     }
 }
 
-/// Gives what is worth a line in the job's log, if anything is.
+/// Carries out a host task, and returns any note for the job's log.
 async fn attend_to(
     local: &LocalHost,
     last_scan: &LastScan,

@@ -28,7 +28,7 @@ const LARGEST: u64 = 4 << 30;
 #[derive(Serialize, Deserialize)]
 struct Header {
     drover_backup: Timestamp,
-    /// Of the second line, to tell damage from a wrong key.
+    /// The digest of the second line, which tells damage from a wrong key.
     digest: String,
 }
 
@@ -48,7 +48,7 @@ pub struct Backup {
     contents: Contents,
 }
 
-/// Jobs are left out, as a restore must not do again what they did.
+/// Makes a backup. Jobs are left out, as a restore must not repeat what they did.
 pub async fn make(
     state_dir: &StateDir,
     store: StoreKind,
@@ -80,7 +80,7 @@ pub async fn make(
 }
 
 impl Backup {
-    /// Judges by how the file begins.
+    /// Whether the file looks like a backup, judging by its first bytes.
     pub fn is_at(path: &Path) -> bool {
         let mut start = Vec::new();
         let read = path.is_file()
@@ -95,7 +95,7 @@ impl Backup {
         state_dir.read(&name).is_ok_and(|own| self.contents.files.get(&name) != Some(&own))
     }
 
-    /// The key is by default the state folder's own.
+    /// Reads and checks a backup. `key` defaults to the state folder's own secrets key.
     pub fn read(state_dir: &StateDir, path: &Path, key: Option<&Path>) -> Result<Self, Error> {
         let bad = |why: &str| {
             ErrorKind::BadInput
@@ -147,7 +147,8 @@ impl Backup {
         })
     }
 
-    /// The host that this folder would become. Only a folder that holds none takes a `newcomer`.
+    /// The host that a restore would make of this folder. Only a folder that holds no host takes a
+    /// `newcomer`.
     pub fn host(
         &self,
         state_dir: &StateDir,
@@ -195,7 +196,7 @@ impl Backup {
                 || other.addresses.is_empty()
         };
         match self.hosts.iter().find(|other| other.name == peer.name) {
-            // It would answer for a machine that may still run services.
+            // This host would take the place of a machine that may still run services.
             Some(it) if it.id != peer.id && !shares_address(it) => {
                 refused(format!("the backup has a {} at another address", peer.name))
             }

@@ -166,7 +166,8 @@ fn finish(
 }
 
 impl Welcome {
-    /// Adds to the files those of the welcome that its role goes with, and a control host's own.
+    /// Adds to `files` the welcome's files that the role needs, and a control host's own
+    /// certificates.
     pub fn unpack(&self, state_dir: &StateDir, files: &mut Files) -> Result<(), Error> {
         let own = [pki::CLUSTER_CA, pki::HOST].map(|text| format!("{text}.pem"));
         for name in own.into_iter().chain(self.host.store.iter().flat_map(control_files)) {
@@ -228,7 +229,7 @@ pub async fn join(
     finish(state_dir, host, &roster, files)
 }
 
-/// Gets a member that has been away new certificates, and the control hosts of today.
+/// Gets new certificates and the current roster for a member that has been away.
 pub async fn rejoin(state_dir: &StateDir, token: &str) -> Result<HostFile, Error> {
     let before = state_dir.host()?;
     let (Welcome { host, roster, .. }, mut files) =

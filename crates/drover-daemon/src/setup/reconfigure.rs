@@ -1,6 +1,6 @@
 //! Changes to a host's own set-up that an operator makes on that host, with or without a cluster.
 //!
-//! Each stages its files, and then has the daemon restart, which disturbs no service.
+//! Each change stages its files, and then has the daemon restart, which disturbs no service.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -14,7 +14,7 @@ use super::enrol::check_addresses;
 use crate::state_dir::{Files, HOST, HostFile, ROSTER, StateDir, StoreKind, Tls, pki, to_json};
 use crate::store::END_ETCD;
 
-/// More epochs and revisions than a cluster uses between two looks at it.
+/// More epochs and revisions than a cluster could have used since this host last saw it.
 const LEAP: u64 = 1 << 32;
 const ANSWERING: Duration = Duration::from_secs(2);
 const RESTARTING: Duration = Duration::from_secs(60);
@@ -39,7 +39,8 @@ pub async fn reconfigure_offline(
     }
 }
 
-/// Begins a new incarnation. `ousted` are the hosts that may still take changes for the last one.
+/// Begins a new incarnation, and announces it to the `ousted` hosts, which may still accept changes
+/// for the previous one.
 pub async fn take_over(
     state_dir: &StateDir,
     draft: StateDir,
@@ -65,7 +66,8 @@ pub async fn take_over(
     Ok(())
 }
 
-/// Until the next daemon has taken the files up, the old one would accept changes and lose them.
+/// Waits for the next daemon to pick up the staged files. Until then the old one would accept
+/// changes and lose them.
 async fn until_restarted(state_dir: &StateDir, client: &Client) -> Result<(), Error> {
     let restarted = async {
         while state_dir.has_staged()
@@ -81,7 +83,8 @@ async fn until_restarted(state_dir: &StateDir, client: &Client) -> Result<(), Er
     })
 }
 
-/// A number above any that follows from `known`, and by the clock above those of earlier leaps.
+/// A number far above `known`. It is at least the time in microseconds, so that it also exceeds the
+/// results of earlier leaps.
 pub fn leap(known: u64) -> u64 {
     let micros = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros();
     (micros as u64).max(known.saturating_add(LEAP))
@@ -102,7 +105,7 @@ pub fn reborn(
     files.extend([(HOST.into(), host.to_json()), (ROSTER.into(), to_json(&roster))]);
 }
 
-/// With `dry_run` it only checks.
+/// Makes this host the cluster's only control host. With `dry_run` it only checks.
 pub async fn go_alone(state_dir: &StateDir, why: String, dry_run: bool) -> Result<(), Error> {
     let mut host = state_dir.host()?;
     let mut files = Files::new();
@@ -129,7 +132,7 @@ pub async fn go_alone(state_dir: &StateDir, why: String, dry_run: bool) -> Resul
     if dry_run { Ok(()) } else { take_over(state_dir, state_dir.draft()?, &files, ousted).await }
 }
 
-/// The files with which the host listens on these addresses. None, if it does already.
+/// The files to stage so that the host listens on these addresses. Empty if it already does.
 pub fn readdressed(state_dir: &StateDir, mut addresses: Vec<IpAddr>) -> Result<Files, Error> {
     let mut host = state_dir.host()?;
     let mut files = Files::new();

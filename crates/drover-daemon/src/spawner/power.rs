@@ -15,9 +15,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 
-/// The name under which this program is that process.
+/// The `argv[0]` under which this program acts as the fence agents' parent process.
 pub const POWER_PROGRAM: &str = "drover-power";
-/// Time for it to end its agents at their deadline, and to give its own account.
+/// Extra time for the process to kill its agents at their deadline and report the result.
 const SLACK: Duration = Duration::from_secs(2);
 
 #[derive(Serialize, Deserialize)]
@@ -26,7 +26,8 @@ pub enum Purpose {
     Probe,
 }
 
-/// A switch gives a `FenceKind`, and a probe a `ProbeAnswer`. Dropping this kills the agents.
+/// Runs a power task in that process. `T` is `FenceKind` for a switch and `ProbeAnswer` for a
+/// probe. Dropping the future kills the agents.
 pub async fn run<T: DeserializeOwned>(purpose: Purpose, task: &PowerTask) -> Result<T, Failure> {
     let ask = async {
         // With nothing to do before the exec, this needs no fork. The path outlasts an upgrade.
@@ -44,7 +45,7 @@ pub async fn run<T: DeserializeOwned>(purpose: Purpose, task: &PowerTask) -> Res
     answer.unwrap_or_else(|error| Err(Failure::new(format!("{POWER_PROGRAM} failed: {error}"))))
 }
 
-/// The process itself. It gives no answer to a daemon that is gone.
+/// The body of the `drover-power` process. It does nothing if the daemon is already gone.
 pub fn serve_power() -> Option<()> {
     set_parent_process_death_signal(Some(Signal::KILL)).ok()?;
     let (daemon, purpose, task): (u32, _, _) =

@@ -35,7 +35,7 @@ impl Sealer {
         to_text(&random::<32>())
     }
 
-    /// Takes one key a line.
+    /// Reads the keys from text, one to a line.
     pub fn new(keys: &str) -> Option<Self> {
         let key = |text| {
             UnboundKey::new(&CHACHA20_POLY1305, &from_text(text)?).ok().map(LessSafeKey::new)
@@ -47,7 +47,7 @@ impl Sealer {
             .map(Self)
     }
 
-    /// The result opens only under the same `label`.
+    /// Encrypts the bytes. The result opens only under the same `label`.
     pub fn seal(&self, label: &str, mut bytes: Vec<u8>) -> String {
         let nonce = random::<NONCE_LEN>();
         let sealed = self.0[0].seal_in_place_append_tag(

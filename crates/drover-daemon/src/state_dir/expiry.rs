@@ -9,7 +9,7 @@ use rustls::pki_types::pem::PemObject;
 
 use super::files::StateDir;
 
-/// By file, the earliest end among the certificates in it.
+/// The earliest expiry among the certificates in each file.
 pub fn of_all(state_dir: &StateDir) -> BTreeMap<String, Timestamp> {
     let files = std::fs::read_dir(state_dir.path("tls")).into_iter().flatten().flatten();
     let earliest = |file: std::fs::DirEntry| {
@@ -40,7 +40,8 @@ fn values(mut der: &[u8]) -> impl Iterator<Item = &[u8]> {
 pub fn not_after(certificate: &[u8]) -> Option<Timestamp> {
     const VERSION_TAG: u8 = 0xa0;
     let body = values(values(certificate).next()?).next()?;
-    // The serial number, the algorithm and the issuer come first, and perhaps a version before them.
+    // The serial number, the algorithm and the issuer come first, and perhaps a version before
+    // them.
     let validity = values(body).nth(3 + usize::from(body.first() == Some(&VERSION_TAG)))?;
     let text = str::from_utf8(values(validity).nth(1)?).ok()?;
     // Years before 2050 are written with two digits.

@@ -24,7 +24,8 @@ pub const HOST: &str = "host.json";
 pub const ROSTER: &str = "roster.json";
 pub const GUARD_SOCKET: &str = "guard.sock";
 
-/// Files that replace those of the same names together. An empty one removes its namesake.
+/// The folder of staged files, which replace those of the same names together. An empty staged file
+/// deletes the file of its name.
 const PENDING: &str = "pending";
 
 const DAMAGED: &str = "it is damaged";
@@ -38,7 +39,7 @@ pub struct HostFile {
     /// Null on a host that is only an agent. A file without the key is damaged.
     #[serde(deserialize_with = "Option::deserialize")]
     pub store: Option<StoreKind>,
-    /// That of its store, and why it began.
+    /// The incarnation of this host's store, and why it began.
     #[serde(default, skip_serializing_if = "is_default")]
     pub incarnation: (Epoch, String),
     /// Added to the store's revisions, so that they lie above those of every store before it.
@@ -46,7 +47,7 @@ pub struct HostFile {
     pub revisions: u64,
 }
 
-/// By their names in the state folder.
+/// The contents of files, by their names in the state folder.
 pub type Files = BTreeMap<String, String>;
 
 impl HostFile {
@@ -54,7 +55,8 @@ impl HostFile {
         Self { peer, role, store, incarnation: Default::default(), revisions: 0 }
     }
 
-    /// A daemon that knows of no `revisions` must not take the folder for its own.
+    /// Uses the newest format if `revisions` is set, so that a daemon that would ignore it refuses
+    /// the file.
     pub fn to_json(&self) -> String {
         versioned(if self.revisions > 0 { NEWEST_FORMAT } else { 1 }, self)
     }
@@ -135,14 +137,14 @@ impl StateDir {
         self.write(name, &to_json(content))
     }
 
-    /// An empty folder, whose files `stage` will pass on too.
+    /// Makes an empty draft folder. `stage` also stages whatever is written into it.
     pub fn draft(&self) -> Result<StateDir, Error> {
         let draft = StateDir { dir: self.path(PENDING).with_added_extension("new"), boot: None };
         let _ = fs::remove_dir_all(&draft.dir);
         draft.create().map(|()| draft)
     }
 
-    /// Lays files ready, all or none, for the next `settle`.
+    /// Stages files, all or none, for the next `settle`.
     pub fn stage(&self, draft: StateDir, files: &Files) -> Result<(), Error> {
         files.iter().try_for_each(|(name, text)| draft.write(name, text))?;
         let staged = fs::rename(&draft.dir, self.path(PENDING))
@@ -203,7 +205,8 @@ impl StateDir {
         self.boot.clone().map_or_else(|| drover_host::boot_id().or_cannot("read the boot id"), Ok)
     }
 
-    /// Holds what matters for one boot only. A system's is in memory, beyond slow or full disks.
+    /// The folder for what matters during one boot only. For the default state folder it is in
+    /// memory, safe from slow or full disks.
     pub fn run_root(&self) -> PathBuf {
         if self.dir == Path::new(DEFAULT_DIR) { "/run/drover".into() } else { self.path("run") }
     }
@@ -274,7 +277,8 @@ pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     }
 }
 
-/// Reads what `keep_in_reserve` wrote. The daemon can do without it.
+/// Reads what `keep_in_reserve` wrote. A damaged file only gets a warning, as the daemon can do
+/// without it.
 pub fn recall<T: DeserializeOwned>(path: &Path) -> Option<T> {
     let warn = |why: &String| {
         tracing::warn!("cannot read {}: {why}; it will be written anew", path.display())

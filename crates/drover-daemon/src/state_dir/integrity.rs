@@ -40,7 +40,7 @@ pub fn damaged(state_dir: &StateDir, name: &str, why: impl Display) -> Error {
     ErrorKind::Failed.because(message).help(remedy(name))
 }
 
-/// At least one.
+/// Reads the certificates of a `.pem` file, which must hold at least one.
 pub fn certificates(
     state_dir: &StateDir,
     which: &str,
@@ -57,7 +57,7 @@ pub fn certificates(
 pub fn pair(state_dir: &StateDir, which: &str) -> Result<CertifiedKey, Error> {
     let chain = certificates(state_dir, which)?;
     let name = format!("{which}.key");
-    // The parser's own words could quote the key.
+    // The parser's error is dropped, because it could quote the key.
     let key = PrivateKeyDer::from_pem_slice(state_dir.read(&name)?.as_bytes())
         .map_err(|_| damaged(state_dir, &name, "it holds no key"))?;
     CertifiedKey::from_der(chain, key, &provider())
@@ -74,7 +74,7 @@ pub fn sealer(state_dir: &StateDir) -> Result<Sealer, Error> {
         .ok_or_else(|| damaged(state_dir, SECRETS_KEY, "the secrets key cannot be read"))
 }
 
-/// A certificate that is merely out of date passes.
+/// Checks that `authority` issued the certificate. One that is merely out of date passes.
 fn check_issued(state_dir: &StateDir, which: &str, authority: &str) -> Result<(), Error> {
     let own = pair(state_dir, which)?;
     let trusted = certificates(state_dir, authority)?;
@@ -93,7 +93,7 @@ fn check_issued(state_dir: &StateDir, which: &str, authority: &str) -> Result<()
     }
 }
 
-/// The damage that a daemon can run with, and would meet only when it next needs the file.
+/// Finds damaged files that a daemon can run with, and would notice only when it next needs them.
 pub fn survey(state_dir: &StateDir, host: &HostFile) -> Vec<Error> {
     let check_pair = |which| pair(state_dir, which).map(drop);
     let mut checks = vec![check_issued(state_dir, HOST, CLUSTER_CA)];

@@ -24,7 +24,7 @@ pub const CLUSTER_CA: &str = "tls/ca";
 pub const STORE_CA: &str = "tls/store-ca";
 pub const HOST: &str = "tls/host";
 pub const STORE: &str = "tls/store";
-/// The operator's own, for clients of the API.
+/// The operator's own certificate, which clients of the API see.
 pub const WEB: &str = "tls/web";
 pub const SECRETS_KEY: &str = "tls/secrets.key";
 
@@ -130,7 +130,7 @@ fn issue(
     ))
 }
 
-/// `signer` is the key of the cluster's CA.
+/// Issues a host's certificate. `signer` is the key of the cluster's CA.
 pub fn certify_host(
     signer: &str,
     peer: &Peer,
@@ -140,12 +140,13 @@ pub fn certify_host(
     let names = [certified_name(&peer.name, &peer.id)]
         .into_iter()
         .chain(control.then(|| ANY_CONTROL.to_owned()))
-        // For clients of the API, which only control hosts serve.
+        // The addresses are for clients of the API, which only control hosts serve.
         .chain(peer.addresses.iter().filter(|_| control).map(ToString::to_string));
     issue(signer, CLUSTER_CA, peer, names.collect(), public_key)
 }
 
-/// Adds a control host's own keys and certificates, signed by the authorities in the files or at home.
+/// Adds a control host's own keys and certificates, signed by the authorities in `files`, or else
+/// by those in the state folder.
 pub fn certify_self(state_dir: &StateDir, files: &mut Files, host: &HostFile) -> Result<(), Error> {
     let signer = |files: &Files, which| {
         let fresh = files.get(&format!("{which}.key")).cloned();

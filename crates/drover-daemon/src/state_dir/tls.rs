@@ -58,7 +58,8 @@ impl Tls {
         self.current().server.into()
     }
 
-    /// The connection fails when the peer's kernel has acknowledged nothing for `patience`.
+    /// Connects to a peer. The connection fails when the peer's kernel has acknowledged nothing for
+    /// `patience`.
     pub async fn dial(
         &self,
         peer: &Peer,
@@ -122,7 +123,7 @@ fn configs(state_dir: &StateDir) -> Result<Configs, Error> {
     build().or_cannot("use this host's certificate")
 }
 
-/// Whether a certificate, which the handshake has verified, is that of this host.
+/// Whether a certificate, which the handshake has verified, is that of `peer`.
 pub fn belongs_to(certificate: &CertificateDer<'_>, peer: &Peer) -> bool {
     let name = ServerName::try_from(pki::certified_name(&peer.name, &peer.id));
     let parsed = ParsedCertificate::try_from(certificate);

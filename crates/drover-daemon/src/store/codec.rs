@@ -37,7 +37,8 @@ impl Codec {
         let damaged = |error: serde_json::Error| {
             format!("the record {key} is damaged at byte {}", error.column())
         };
-        // Only a record that does not parse is read twice, to learn whether its format is why.
+        // A record that does not parse is read again, to learn whether an unknown format is the
+        // cause.
         let envelope = serde_json::from_slice::<Envelope<Record>>(bytes).or_else(|error| {
             match serde_json::from_slice::<Envelope<serde::de::IgnoredAny>>(bytes) {
                 Ok(Envelope { format, .. }) if format != FORMAT => {

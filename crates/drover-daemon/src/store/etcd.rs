@@ -47,7 +47,7 @@ pub async fn end_member(state_dir: &StateDir, me: &Peer, roster: &Roster) -> Res
     ended.and_then(|()| std::fs::remove_file(state_dir.path(END_ETCD))).or_cannot("end etcd")
 }
 
-/// Copies what a member without a quorum holds to the embedded store, for a new etcd to take in.
+/// Copies the data of a member without a quorum to the embedded store, for a new etcd to import.
 async fn salvage(state_dir: &StateDir, config: MemberConfig) -> Result<(), Error> {
     drover_store::end_member(&config, false).await.or_cannot("end etcd")?;
     let endpoints = config.client_urls();
@@ -117,5 +117,5 @@ pub fn supervise(config: MemberConfig, core: Core, ready: watch::Sender<(bool, b
     });
 }
 
-/// While this file exists, the next daemon first ends this host's etcd, as it says.
+/// While this file exists, the next daemon first ends this host's etcd. The file's text says how.
 pub const END_ETCD: &str = "end-etcd";

@@ -68,7 +68,8 @@ pub async fn pour(store: &dyn Store, mut entries: Entries) -> Result<(), CommitE
 }
 
 impl Records {
-    /// Call within a runtime that may block: the store's tasks, and its supervisor, run there.
+    /// Opens the store. Call this within a runtime that may block, as the store's tasks and its
+    /// supervisor run there.
     pub fn open(
         state_dir: &StateDir,
         kind: &StoreKind,
@@ -173,7 +174,8 @@ impl Records {
         })
     }
 
-    /// A write is tried many times a second, so only a failure that differs from the last is logged.
+    /// A write is tried many times a second, so only a failure that differs from the last is
+    /// logged.
     fn log_failure(&self, failure: Option<&CommitError>) {
         let failure = failure.filter(|failure| **failure != CommitError::Conflict);
         let last = self.last_failure.send_replace(failure.cloned());
@@ -194,7 +196,7 @@ impl Records {
         all.ok().flatten().ok_or(ErrorKind::Unavailable.because("the store has no quorum"))
     }
 
-    /// The same, at a moment when no wide change is still being copied to its keys.
+    /// Like `read_all`, but waits until no journalled change is still being copied to its keys.
     pub async fn read_settled(&self) -> Result<Vec<(String, Vec<u8>, u64)>, Error> {
         let is_unsettled = |(name, bytes, _): &(String, Vec<u8>, u64)| {
             Key::parse(name) == Some(Key::Head)
@@ -211,7 +213,8 @@ impl Records {
         Err(ErrorKind::Unavailable.because("a wide change is still being stored").help("try again"))
     }
 
-    /// Encrypts each sealed record under the newest key. One that changes meanwhile has it anyway.
+    /// Encrypts each sealed record under the newest key. A record that changes meanwhile gets that
+    /// key anyway, so conflicts are ignored.
     pub async fn reseal(&self) -> Result<(), Error> {
         for (name, bytes, revision) in self.read_all().await? {
             let Some(key) = Key::parse(&name).filter(is_sealed) else { continue };

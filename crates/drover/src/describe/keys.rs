@@ -51,7 +51,8 @@ fn collect(schema: &Json, path: &str, is_choice: bool, all: &mut Vec<Key>) {
     for (name, own) in schema["properties"].as_object().into_iter().flatten() {
         let path = format!("{path}.{name}");
         if own.is_object() && own["const"].is_null() && all.iter().all(|key| key.path != path) {
-            // A choice of one key has its words on the choice.
+            // An alternative with a single key has its description on the alternative, not on the
+            // key.
             let meaning =
                 meaning_of(if is_choice && own["description"].is_null() { schema } else { own });
             let required = if items(&schema["required"]).any(|value| value == name) && !is_choice {

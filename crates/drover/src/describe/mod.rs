@@ -17,7 +17,7 @@ use crate::args::{Cli, Describing};
 use crate::out::Out;
 
 const EXAMPLES: &str = include_str!("../args/examples.txt");
-/// The shell sets it when it asks for completions.
+/// The variable that the shell sets when it asks for completions.
 pub const COMPLETE: &str = "DROVER_COMPLETE";
 
 fn examples_of(path: &str) -> impl Iterator<Item = &'static str> {
@@ -57,7 +57,8 @@ pub fn with_examples() -> Command {
     })
 }
 
-/// Of the cluster that the line being completed means. A shell must not hang on a dead one.
+/// The host or service names of the cluster that the line being completed addresses. The shell must
+/// not hang if that cluster is down.
 fn names(of_hosts: bool) -> Option<Vec<String>> {
     let words: Vec<_> = std::env::args_os().filter_map(|text| text.into_string().ok()).collect();
     let given = |flag: &str, variable: &str| {

@@ -60,7 +60,8 @@ impl Examination {
         })
     }
 
-    /// Whatever `status` has against a failover, unless a finding about the whole cluster says it.
+    /// The obstacles to failover in `status`, except those that a cluster-wide finding already
+    /// covers.
     fn failovers(&self, told: &[Finding]) -> Vec<Finding> {
         let mut found = Vec::new();
         for ServiceStatus { name, failover, .. } in &self.status.services {
@@ -176,7 +177,7 @@ impl Examination {
             Some(Err(error)) => return vec![unknown(error.to_string())],
             None => return Vec::new(),
         };
-        // No room would help a primary without a successor, which has a finding of its own.
+        // More capacity would not help a primary without a successor, which has its own finding.
         let heirless = self.status.services.iter().filter(|service| {
             service.failover.iter().any(|check| check.causes.contains(&Obstacle::Successor))
         });
@@ -231,14 +232,14 @@ impl Examination {
     }
 
     fn clocks(&self) -> Vec<Finding> {
-        // A clock counts as ours if it gave any time between the question and the answer.
+        // A host's clock has no offset if its time lies between our question and its answer.
         let offsets = self.conditions.iter().filter_map(|(host, Heard { answer, between })| {
             let time = answer.as_ref().ok()?.time;
             Some((time.duration_since(time.max(between[0]).min(between[1])), host))
         });
         let mut offsets: Vec<_> = offsets.collect();
         offsets.sort();
-        // Against the median, since the odd clock may be ours.
+        // Skew is measured against the median, since the wrong clock may be ours.
         let Some(&(usual, _)) = offsets.get(offsets.len() / 2) else { return Vec::new() };
         let skews = offsets.iter().map(|(offset, host)| (*offset - usual, host));
         let tell = |(skew, host): (SignedDuration, _)| {

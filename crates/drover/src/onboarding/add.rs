@@ -32,7 +32,7 @@ struct Adder {
     addresses: Vec<IpAddr>,
     port: u16,
     dry_run: bool,
-    /// Of the members, and of the hosts that this command is adding.
+    /// The names of the members, and of the hosts that this command is adding.
     names: RefCell<BTreeSet<HostName>>,
     /// etcd admits one learner at a time.
     voters_turn: Mutex<()>,
@@ -54,9 +54,9 @@ enum Progress {
     Unfit,
     WouldJoin,
     Joined,
-    /// It had joined before.
+    /// The host had already joined.
     Member,
-    /// It had joined before, and its daemon was not running.
+    /// The host had already joined, and its daemon had to be started.
     Started,
 }
 
@@ -86,7 +86,7 @@ pub async fn add_hosts(session: &Session, home: &StateDir, adding: Adding) -> Re
     Ok(())
 }
 
-/// Fails as getting a token would, before any host is troubled.
+/// Checks that this host could issue a join token, before any other host is contacted.
 async fn ensure_it_admits(session: &Session, home: &StateDir, role: Role) -> Result<(), Error> {
     let own = home.host()?;
     if !own.role.votes() {
@@ -189,7 +189,7 @@ impl Adder {
         Ok(Addition { name, role, addresses, outcome, systemd, findings })
     }
 
-    /// A host that has joined before must be one of ours, and be what is asked for.
+    /// Checks that a host that has already joined belongs to this cluster and matches the request.
     async fn recognise(
         &self,
         peer: &Peer,

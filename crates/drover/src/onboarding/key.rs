@@ -90,7 +90,7 @@ pub async fn rotate_ssh_key(
     }
     store_key(session, &new).await?;
 
-    // Logging in with the new key proves it, before the old one goes.
+    // Logging in with the new key proves that it works before the old one is removed.
     let held = KeyFile::holding(&new.private)?;
     let ssh = Ssh { key: Some(held.path()), ..reach.ssh.clone() };
     let failed = everywhere(&ssh, KeyEdit::Remove(old.clone())).await;
@@ -105,7 +105,7 @@ pub async fn rotate_ssh_key(
     Ok(())
 }
 
-/// Gives the logins for which it failed, having told why.
+/// Edits the authorised keys of each login. Prints the failures and returns the logins that failed.
 async fn edit_all(
     reach: &Rc<Reach>,
     ssh: &Ssh,

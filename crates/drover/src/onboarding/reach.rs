@@ -24,7 +24,7 @@ use crate::out::{BAD, FAINT, Out};
 const AT_ONCE: usize = 16;
 const KNOCKING: Duration = Duration::from_secs(3);
 
-/// The ways to this host's daemon, to other hosts and to the user.
+/// The connections to this host's daemon and to other hosts, and the output to the user.
 pub struct Reach {
     pub client: Client,
     pub out: Out,
@@ -34,11 +34,11 @@ pub struct Reach {
     _key: Option<KeyFile>,
 }
 
-/// A host on which an envoy runs.
+/// A host on which the remote helper runs.
 pub struct Visited<'a> {
     pub visit: &'a mut Visit,
     pub introduction: Introduction,
-    /// Where SSH reached it.
+    /// The address at which SSH reached the host.
     pub address: Option<IpAddr>,
 }
 
@@ -83,7 +83,7 @@ impl Reach {
         })
     }
 
-    /// Does some work with an envoy on that host.
+    /// Does some work with the remote helper on that host.
     pub async fn visiting<T>(
         &self,
         login: &Destination,
@@ -153,7 +153,7 @@ pub fn sockets(needs: &HostNeeds, addresses: &[IpAddr], port: u16) -> Vec<Socket
     addresses.iter().flat_map(|&ip| ports.clone().map(move |it| SocketAddr::new(ip, it))).collect()
 }
 
-/// The outcomes are in the order of the hosts.
+/// Runs `work` for many hosts at once, and returns the outcomes in the order of the hosts.
 pub async fn each<C: 'static, H: 'static, T: 'static>(
     context: &Rc<C>,
     hosts: impl IntoIterator<Item = H>,

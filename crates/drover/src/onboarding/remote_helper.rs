@@ -1,4 +1,5 @@
-//! The far end of an SSH session: a copy of this program that answers one request to a line.
+//! The remote helper, at the far end of an SSH session: a copy of this program that answers one
+//! request to a line.
 //!
 //! Only `Enlist` sets anything up, and it does so whole or not at all, even if the session breaks.
 
@@ -43,9 +44,9 @@ pub struct Admission {
 #[derive(Serialize, Deserialize)]
 pub struct Introduction {
     pub facts: HostFacts,
-    /// Who its state folder says that it is.
+    /// The host's identity and role according to its state folder, if it has joined.
     pub joined: Option<(Peer, Role)>,
-    /// Its state folder has files in it.
+    /// Whether the host's state folder has files in it.
     pub has_state: bool,
 }
 
@@ -73,7 +74,7 @@ pub fn leftovers() -> Error {
         .help("look at what is there, and move it away")
 }
 
-/// The folder may be a file system of its own.
+/// Lists the state folder, without `lost+found`, as it may be a file system of its own.
 fn contents(home: &StateDir) -> Vec<PathBuf> {
     let entries = fs::read_dir(&home.dir).into_iter().flatten().flatten();
     entries.map(|entry| entry.path()).filter(|path| !path.ends_with("lost+found")).collect()
@@ -101,7 +102,7 @@ pub async fn serve() -> Result<(), Error> {
     Ok(())
 }
 
-/// Gives whether there was anything to do.
+/// Installs the program and starts its daemon. Returns whether there was anything to do.
 async fn enlist(home: &StateDir, admission: Option<Admission>) -> Result<bool, Error> {
     let mut installation = Installation::begin()?;
     if admission.is_none() && daemon_answers(home).await {
@@ -126,7 +127,7 @@ async fn enlist(home: &StateDir, admission: Option<Admission>) -> Result<bool, E
     Ok(true)
 }
 
-/// Empties the state folder again, and removes the folders that do not exist now.
+/// Returns an undo that empties the state folder and removes the folders that do not exist yet.
 fn sweeper(home: StateDir) -> impl FnOnce() {
     let mut new = vec![home.dir.clone(), home.run_root()];
     new.retain(|path| !path.exists());

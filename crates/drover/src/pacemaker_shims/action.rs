@@ -1,4 +1,4 @@
-//! A stand-in's way to the driver that called its agent.
+//! How a Pacemaker shim signals the driver that runs the calling resource agent.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -11,11 +11,12 @@ use super::{Code, Refusal, variable};
 
 const GLANCE: Duration = Duration::from_millis(100);
 
-/// Has the agent killed before it can act on the lack of an answer. This returns only once no
-/// action is under way: at once for a call by hand, or from a daemon that an agent left running.
+/// Has the resource agent killed before it can act on a missing answer. This returns only once no
+/// action is under way. That is at once for a call by hand, or from a daemon that an agent left
+/// running.
 pub fn interrupt(why: Interruption) {
     let Some(lifeline) = env::var_os(LIFELINE).map(PathBuf::from) else { return };
-    // Agents often discard what a tool prints.
+    // The question goes into a file, because agents often discard what a tool prints.
     let file = fs::File::options().write(true).truncate(true).open(&lifeline);
     let _ = file.and_then(|mut file| write!(file, "`{}`", question()));
     let renamed = why.path(&lifeline);

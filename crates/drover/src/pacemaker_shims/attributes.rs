@@ -98,7 +98,7 @@ impl Request {
         }
     }
 
-    /// With no resource named, the score is that of the agent's own.
+    /// Acts on a promotion score, by default that of the calling agent's own resource.
     fn run_on_score(self, cluster: &Cluster, resource: Option<String>) -> Answer {
         let resource = resource.map_or_else(|| variable("OCF_RESOURCE_INSTANCE"), Ok)?;
         self.run(cluster, &format!("master-{resource}"), Section::Status)
@@ -187,7 +187,7 @@ impl AttrdUpdater {
     }
 }
 
-/// The `mariadb` agent passes the answer to `eval`.
+/// Quotes a value for the shell, because the `mariadb` agent passes the answer to `eval`.
 fn quoted(text: &str) -> String {
     let escape = |text: String, special| text.replace(special, &format!("\\{special}"));
     format!("\"{}\"", ['\\', '"', '$', '`'].into_iter().fold(text.to_owned(), escape))

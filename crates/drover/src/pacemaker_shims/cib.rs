@@ -9,7 +9,7 @@ use super::members::id_of;
 use super::xpath::{Element, XPath};
 use super::{Answer, Cluster, Code};
 
-/// The elements and attributes that a query may name. Of any other, "no match" would be a guess.
+/// The elements and attributes that a query may name. For any other, "no match" would be a guess.
 const KNOWN: [(&str, &[&str]); 9] = [
     ("cib", &[]),
     ("configuration", &[]),
@@ -88,7 +88,7 @@ fn cib(list: &AttributeList) -> Element {
         Element::new("resources", []).holding(primitives),
     ]);
     let status = Element::new("status", []).holding(list.hosts.iter().map(node_state));
-    // Without a quorum there would have been no list.
+    // The attribute list is only returned with a quorum, so `have-quorum` is always 1.
     Element::new("cib", [("validate-with", "none"), ("have-quorum", "1")])
         .holding([configuration, status])
 }

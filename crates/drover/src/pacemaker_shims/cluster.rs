@@ -1,7 +1,7 @@
-//! A stand-in's way to the cluster.
+//! How a Pacemaker shim talks to the cluster.
 //!
 //! Invariant: a question gets a current answer or none. Agents take a failed read for an absent
-//! value, and `pgsql` takes that for leave to promote. So a call is repeated until the action's
+//! value, and `pgsql` takes that as permission to promote. So a call is repeated until the action's
 //! deadline ends the agent.
 
 use std::env;
@@ -39,7 +39,7 @@ impl Cluster {
         })
     }
 
-    /// Returns once it is durable, or refused.
+    /// Submits an operation, and returns once it is durable or refused.
     pub fn submit(&self, operation: Operation) -> Result<(), Error> {
         let submission = Submission::new(random_id(), String::new(), operation);
         let call = Call::post(JOBS, &submission);

@@ -21,13 +21,15 @@ pub struct CrmMon {
 
 impl CrmMon {
     pub(super) fn run(self, cluster: &Cluster) -> String {
-        // The agents' library pipes `cibadmin` to this. Unread, that could outlive the agent.
+        // The agents' library pipes `cibadmin` in here. Left unread, `cibadmin` could outlive the
+        // agent.
         let _ = env::var_os("CIB_file").map(fs::read);
         status_in_xml(&cluster.list())
     }
 }
 
-/// Agents search it line by line, so the order of the attributes matters. No name needs escaping.
+/// The XML of `crm_mon`. Agents search it line by line, so the order of the attributes matters. No
+/// name needs escaping.
 fn status_in_xml(list: &AttributeList) -> String {
     let node = |host: &HostEntry| {
         let name = &host.name;
@@ -62,7 +64,8 @@ fn status_in_xml(list: &AttributeList) -> String {
     )
 }
 
-/// Agents make disk reservation keys of it, so it must not change when other hosts join.
+/// A node id hashed from the host's name. Agents make disk reservation keys from it, so it must not
+/// change when other hosts join.
 pub fn id_of(host: &str) -> u32 {
     let fnv = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
     (host.bytes().fold(0x811c_9dc5, fnv) >> 1).max(1)
@@ -104,7 +107,7 @@ impl CrmNode {
             } else if self.list {
                 hosts.iter().map(line).collect::<Vec<_>>().join("\n")
             } else {
-                // Without a quorum there would have been no list.
+                // The attribute list is only returned with a quorum.
                 "1".to_owned()
             }
         };
@@ -177,7 +180,7 @@ impl CrmResource {
         Code::NoSuchObject.because(format!("{} is not running", self.resource))
     }
 
-    /// `drbd` knows only the old word for a promoted copy.
+    /// Says where the resource runs. A promoted copy is `Master`, the only word that `drbd` knows.
     fn locate(&self, list: &AttributeList) -> Answer {
         let line = |ResourceEntry { id, host, promoted, .. }: &ResourceEntry| match promoted {
             _ if self.quiet => format!("{host}\n"),
@@ -200,7 +203,7 @@ impl CrmResource {
         Ok(String::new())
     }
 
-    /// The driver has put the resource's settings in the environment.
+    /// Reads a resource's setting from the environment, where the driver has put it.
     fn parameter(&self, name: &str) -> Answer {
         let key = if self.meta { name.replace('-', "_") } else { name.to_owned() };
         let prefix = if self.meta { "OCF_RESKEY_CRM_meta_" } else { "OCF_RESKEY_" };

@@ -1,7 +1,7 @@
-//! Stands in for the Pacemaker tools that resource agents call, when run under one of their names.
+//! Pacemaker shims: run under the name of a Pacemaker tool, this program answers resource agents.
 //!
-//! Each has the options, output and exit codes that stock agents rely on. Any other question ends the
-//! agent's action, as an agent would take a failure for "nobody else is there".
+//! Each shim has the options, output and exit codes that stock agents rely on. Any other question
+//! ends the agent's action, as an agent would take a failure for "nobody else is there".
 
 mod action;
 mod attributes;
@@ -36,7 +36,7 @@ enum Tool {
     },
 }
 
-/// Pacemaker's exit codes. The first two are no answers.
+/// Pacemaker's exit codes. `Error` and `Usage` mean that the question went unanswered.
 #[derive(Clone, Copy)]
 enum Code {
     Error = 1,
@@ -105,7 +105,7 @@ fn answer(name: &str) -> Answer {
     }
 }
 
-/// One that the OCF driver sets.
+/// Reads an environment variable that the OCF driver sets.
 fn variable(name: &str) -> Result<String, Refusal> {
     let missing = format!("{name} is not set; this is only for the agents that Drover runs");
     std::env::var(name).map_err(|_| Code::Usage.because(missing))

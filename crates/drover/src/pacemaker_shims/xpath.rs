@@ -1,4 +1,5 @@
-//! XML elements, and the little of XPath that agents use: absolute paths whose steps test attributes.
+//! XML elements, and the little of XPath that agents use: absolute paths whose steps test
+//! attributes.
 
 use std::fmt;
 
@@ -19,7 +20,7 @@ impl Element {
         Self { children: children.into_iter().collect(), ..self }
     }
 
-    /// Agents search it line by line, so each tag has a line of its own.
+    /// Writes each tag on its own line, because agents search the XML line by line.
     fn write(&self, out: &mut fmt::Formatter<'_>, indent: usize) -> fmt::Result {
         write!(out, "{:indent$}<{}", "", self.tag)?;
         for (name, value) in &self.attributes {
@@ -46,7 +47,7 @@ pub struct XPath {
 }
 
 pub struct Step {
-    /// It follows `//`.
+    /// Whether the step follows `//`.
     at_any_depth: bool,
     pub tag: String,
     pub tests: Vec<Test>,
@@ -60,7 +61,7 @@ pub struct Test {
 }
 
 impl XPath {
-    /// Gives nothing for any other XPath.
+    /// Parses the supported subset of XPath, and returns `None` for anything else.
     pub fn parse(text: &str) -> Option<Self> {
         let mut rest = Rest(text);
         let mut steps = Vec::new();

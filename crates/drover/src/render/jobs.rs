@@ -45,7 +45,7 @@ pub fn blockers(job: &Job) -> impl Iterator<Item = String> {
     })
 }
 
-/// What it is doing, or why it ended.
+/// What the job is doing, or why it ended.
 fn detail(job: &Job) -> String {
     let doing = job.step().map(|step| format!("{}/{} {step}", job.done + 1, job.steps.len()));
     let text = blockers(job).next().or(job.error.clone()).or(job.waits.clone()).or(doing);

@@ -1,7 +1,8 @@
 //! `drover report`: one archive of what the cluster and each host know, for somebody else to read.
 //!
-//! Invariant: it holds only what is named here, and so no key, no Secret and no service's log. All of
-//! it has been through the daemon's mask, which hides the values of Secrets wherever they turn up.
+//! Invariant: it holds only what is named here, and so no key, no Secret and no service's log. All
+//! of it has been through the daemon's mask, which hides the values of Secrets wherever they turn
+//! up.
 
 use std::cell::RefCell;
 use std::fs::File;
@@ -51,7 +52,7 @@ pub async fn report(session: &Session, path: &Path) -> Result<(), Error> {
     Ok(())
 }
 
-/// Gives what could not be had.
+/// Writes the archive, and returns a list of what could not be collected.
 async fn gather(
     session: &Session,
     status: Status,
@@ -62,7 +63,7 @@ async fn gather(
     let mut add = async |folder: &str, name: &str, content: &[u8]| {
         let content = match masked(session, &String::from_utf8_lossy(content)).await {
             Ok(text) => text.into_bytes(),
-            // Whoever may not ask that has been shown no more than a viewer sees.
+            // A caller who may not use the mask has been shown no more than a viewer sees.
             Err(error) if error.kind == ErrorKind::Refused => {
                 let why = format!("the values of Secrets were not looked for: {error}");
                 unmasked.replace(Some(why));

@@ -19,9 +19,9 @@ use tokio::time::timeout;
 pub const FENCE_AGENT: &str = "fence_sandbox";
 const SWITCH: &str = "power.sock";
 
-/// Runs until its stdin closes, which it does however `run` ends.
+/// Runs the machine until its stdin closes, which happens however `drover run` ends.
 ///
-/// Given a boot id, its first daemon carries on from that boot instead of beginning a new one.
+/// Given a boot id, the first daemon carries on from that boot instead of beginning a new one.
 pub async fn machine(home: StateDir) -> Result<(), Error> {
     set_child_subreaper(Some(getpid())).or_cannot("adopt orphans")?;
     let switch = SocketPath::new(&home.dir, SWITCH)

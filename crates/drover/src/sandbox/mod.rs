@@ -103,7 +103,7 @@ async fn stop_services(session: &Session) -> Result<(), Failure> {
     let declared = status.services.into_iter().filter(|service| service.topology.is_some());
     let specs = declared.map(|service| SpecId::Service(service.name)).collect();
     let how = How::default();
-    // Nothing is to keep the deletion waiting.
+    // Cancel unfinished jobs, so that none holds up the deletion.
     for job in jobs::jobs(session).await?.iter().rev().filter(|job| !job.state.has_ended()) {
         let _ = change::submit(
             session,

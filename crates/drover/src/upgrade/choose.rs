@@ -11,7 +11,7 @@ use crate::args::Goal;
 
 pub struct Choice<'a> {
     pub service: &'a Service,
-    /// What images of its spec are to become, before they are pinned. Empty without a target.
+    /// The new image for each image in the spec, before pinning. Empty without a target.
     pub targets: BTreeMap<String, String>,
 }
 
@@ -49,7 +49,7 @@ pub fn choose<'a>(specs: &'a Specs, goal: &Goal) -> Result<Vec<Choice<'a>>, Erro
     services.into_iter().map(choice).collect()
 }
 
-/// Those named, in that order, or else all that have a container.
+/// The named services in that order, or else all services that have a container.
 pub fn named_or_all<'a>(
     specs: &'a Specs,
     names: &[ServiceName],
@@ -92,7 +92,7 @@ fn dependencies_first(specs: &Specs) -> Vec<&Service> {
     sorted
 }
 
-/// A tag means nothing across repositories.
+/// Refuses images from several repositories, as a bare tag means nothing across them.
 fn ensure_one_repository(who_has: &str, services: &[&Service]) -> Result<(), Error> {
     let all = services.iter().flat_map(|service| containers(service));
     let origins: BTreeSet<_> = all.map(|container| origin(&container.image)).collect();

@@ -1,4 +1,4 @@
-//! The `upgrade` commands. They learn from the hosts' engines what the job needs to be told.
+//! The `upgrade` commands. They ask the hosts' container engines for what the upgrade job needs.
 
 mod choose;
 mod progress;
@@ -85,7 +85,7 @@ async fn check_images(session: &Session, goal: &Goal) -> Result<(), Error> {
 }
 
 async fn start_upgrade(session: &Session, goal: &Goal, mut how: How) -> Result<(), Failure> {
-    // A second one would name images that the first is about to replace, and so do nothing.
+    // A second upgrade would name images that the first is about to replace, and so do nothing.
     let is_other = |job: &Job| !job.state.has_ended() && how.key.as_ref() != Some(&job.key);
     if let Some(job) = latest_upgrade(session).await?.filter(is_other) {
         return Err(ErrorKind::Refused

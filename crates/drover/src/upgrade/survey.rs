@@ -1,4 +1,4 @@
-//! Asks the hosts what images stand for and what instances run.
+//! Asks the hosts which image each name resolves to, and which image each instance runs.
 //!
 //! Invariant: each name is resolved once, so all services get the same image even if its tag moves.
 
@@ -46,7 +46,7 @@ pub struct Row {
     pub host: Option<HostName>,
     pub resource: ResourceName,
     pub state: Standing,
-    /// The name that it is compared with.
+    /// The image name that the container is compared with.
     pub image: String,
     pub running: Option<String>,
     pub wanted: Option<String>,
@@ -127,7 +127,8 @@ impl<'a> Survey<'a> {
         Ok(found)
     }
 
-    /// Its containers, each with what it runs, and with what its name stands for on its own host.
+    /// A row for each of the service's containers: the image that it runs, and the one that its
+    /// image name resolves to on its host.
     async fn inspect(&self, Choice { service, targets }: &Choice<'_>) -> Vec<Row> {
         let mut aimed = (*service).clone();
         let overrides = aimed.overrides.iter_mut().flat_map(|entry| &mut entry.resources);
@@ -225,7 +226,7 @@ impl<'a> Survey<'a> {
         Ok(rows)
     }
 
-    /// The service's share of the job.
+    /// Pins the service's new images to digests, and returns its part of the upgrade job.
     pub async fn pin(&mut self, choice: &Choice<'_>) -> Result<Reimaging, Error> {
         let service = choice.service;
         let mut images = BTreeMap::new();
@@ -265,7 +266,8 @@ impl<'a> Survey<'a> {
         Ok(Reimaging { service: service.name.clone(), images, current })
     }
 
-    /// No host can fetch a local image, so one that lacks it would stop an instance for nothing.
+    /// Checks that the service's hosts have a local image. No host can fetch one, so a host that
+    /// lacks it would stop an instance for nothing.
     async fn ensure_present(
         &self,
         service: &Service,

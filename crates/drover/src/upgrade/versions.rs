@@ -19,7 +19,7 @@ struct Version<'a> {
     tag: String,
     registry: bool,
     local: bool,
-    /// Those whose specs name it.
+    /// The services whose specs name this tag.
     services: BTreeSet<&'a ServiceName>,
 }
 
