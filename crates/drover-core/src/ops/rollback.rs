@@ -12,8 +12,8 @@ use super::revisions;
 use crate::snapshot::Snapshot;
 use crate::state::values_of;
 
-/// The stored specs that must change for the service to be as `old` with these inputs. Of a config
-/// or a secret, only the keys that it uses go back.
+/// The specs to store so that the service is `old` again, with these inputs. Only the config and
+/// secret keys that the service uses are restored.
 fn restoration(
     stored: &Specs,
     old: &Service,
@@ -81,7 +81,7 @@ pub fn rollback(
         return Err(refused(format!("revision {number} of {name} is marked irreversible"))
             .help("nothing was changed; once the data is as it was, apply the older spec"));
     }
-    // A secret that was rotated after the trouble began is not its cause, and may have been revoked.
+    // A secret rotated after the trouble began is not its cause, and its old value may be revoked.
     let changed_next = |secret: &SecretRef| {
         let version = |revision: &ServiceRevision| revision.secrets.get(secret.as_str()).copied();
         revisions

@@ -1,6 +1,6 @@
 //! Tells whether what a probe has found belongs to another service.
 //!
-//! Invariant: a copy has one owner. With two, either one's stop would end it behind the other's back.
+//! Invariant: a copy has one owner. With two, either could stop it without the other knowing.
 
 use drover_model::{HostName, InstanceId, Likeness, Resource, Service};
 
@@ -8,7 +8,7 @@ use super::probe;
 use crate::protocol::Reason;
 use crate::snapshot::Snapshot;
 
-/// Why the instance may not adopt the copy on that host.
+/// Why the instance may not adopt the copy on the host, or `None` if it may.
 pub fn objection(
     snapshot: Snapshot<'_>,
     spec: &Service,
