@@ -65,7 +65,7 @@ impl Drover {
     }
 
     /// Puts a question to the hosts in parallel, and returns the answers of those that give one.
-    pub(crate) fn canvass<T: DeserializeOwned + Send + 'static>(
+    pub(crate) fn fan_out<T: DeserializeOwned + Send + 'static>(
         &self,
         hosts: impl IntoIterator<Item = HostName>,
         question: impl Fn(HostName) -> Call,
@@ -107,11 +107,11 @@ impl Drover {
             }
         }
         let disks = |host| Call::get(DISKS, &DiskQuery { host, refresh });
-        for (host, Inventory { disks, .. }) in self.canvass(with_disks, disks) {
+        for (host, Inventory { disks, .. }) in self.fan_out(with_disks, disks) {
             state.hosts.entry(host).and_modify(|member| member.disks = disks);
         }
         let facts = |host| Call::get(HOST_FACTS, &HostQuery { host });
-        for (host, HostFacts { interfaces, .. }) in self.canvass(with_networks, facts) {
+        for (host, HostFacts { interfaces, .. }) in self.fan_out(with_networks, facts) {
             state.hosts.entry(host).and_modify(|member| {
                 member.interfaces = interfaces.into_values().flatten().collect()
             });
@@ -163,7 +163,7 @@ impl Drover {
     }
 
     /// Runs only the operation's checks and pre-hooks, as a dry run.
-    pub(crate) fn rehearse(&self, operation: Operation) -> Result {
+    pub(crate) fn dry_run(&self, operation: Operation) -> Result {
         self.conclude(self.send(operation, true)?)
     }
 

@@ -27,9 +27,9 @@ pub fn write_private(path: impl AsRef<Path>, text: &str) -> Result {
         (path.as_ref(), || cannot::<io::Error>(format!("write {}", path.as_ref().display())));
     let folder = path.parent().unwrap_or(path);
     make_folder(folder)?;
-    let mut builder = tempfile::NamedTempFile::new_in(folder).map_err(failure())?;
-    builder.write_all(text.as_bytes()).map_err(failure())?;
-    builder.persist(path).map(drop).map_err(|error| failure()(error.error))
+    let mut temporary = tempfile::NamedTempFile::new_in(folder).map_err(failure())?;
+    temporary.write_all(text.as_bytes()).map_err(failure())?;
+    temporary.persist(path).map(drop).map_err(|error| failure()(error.error))
 }
 
 /// The uuid of the OSD that a device belongs to.

@@ -196,14 +196,14 @@ impl Guard {
         }
         let away = self.daemon != Daemon::Connected || turn.reached(self.daemon_heard + patience);
         let grace = self.roster.settings.restart_grace();
-        let stand_in = away && !turn.reached(self.daemon_heard + grace);
-        if std::mem::replace(&mut self.is_proxied, stand_in) != stand_in {
-            turn.emit(Effect::ProxyHeartbeats(stand_in.then(|| self.roster.clone())));
+        let proxy = away && !turn.reached(self.daemon_heard + grace);
+        if std::mem::replace(&mut self.is_proxied, proxy) != proxy {
+            turn.emit(Effect::ProxyHeartbeats(proxy.then(|| self.roster.clone())));
         }
         if !away {
             return;
         }
-        if turn.every(self.roster.beat() / 2, &mut self.next_beat) && stand_in {
+        if turn.every(self.roster.beat() / 2, &mut self.next_beat) && proxy {
             let boot = self.boot.clone();
             let lease = !self.lease_states.is_empty();
             turn.emit(Effect::Beat(Beat { boot, sent: turn.now, lease, daemon: None }));
@@ -212,7 +212,7 @@ impl Guard {
         let idle = self.armed.is_none()
             && self.lease_states.values().all(|c| !c.leased_instance.covered || c.to_stop == 0);
         match self.daemon {
-            Daemon::Left if !stand_in && idle => turn.emit(Effect::Exit),
+            Daemon::Left if !proxy && idle => turn.emit(Effect::Exit),
             Daemon::Left => {}
             Daemon::Connected if turn.now < self.daemon_heard + grace / 2 => {}
             Daemon::Connected | Daemon::Gone => {

@@ -279,8 +279,8 @@ operations! {
     Rotate { .. } => "keys.rotate", NOTHING, Fleet, Admin;
     Install { .. } => "upgrade.self", NOTHING, Fleet, Admin;
     MoveStore => "store.move", NOTHING, Fleet, Admin;
-    SuspendLeases { suspend: true } => "lease.suspend", NOTHING, Books, Operator;
-    SuspendLeases { suspend: false } => "lease.resume", NOTHING, Books, Operator;
+    SuspendLeases { suspend: true } => "lease.suspend", NOTHING, SpecsOnly, Operator;
+    SuspendLeases { suspend: false } => "lease.resume", NOTHING, SpecsOnly, Operator;
 
     RollingHostOp { hosts, host_op } if host_op.reboot => "rolling.reboot", hosts, Shared, host_op.right();
     RollingHostOp { hosts, host_op } => "rolling.run", hosts, Shared, host_op.right();
@@ -290,13 +290,13 @@ operations! {
     Disk { host, task: DiskTask::Release { id } } => "disk.release", [host], OnDisk(id), Admin;
     Disk { host, task: Light { id, .. } } => "disk.light", [host], OnDisk(id), Operator;
 
-    Planner(Reserve { specs, .. }) => "reservation.create", specs, Books, Admin;
-    Planner(Replan { member, .. }) => "reservation.replan", [member], Books, Admin;
-    Planner(Confirm { .. }) => "reservation.confirm", NOTHING, Books, Admin;
-    Planner(Bookkeeping::Release { .. }) => "reservation.release", NOTHING, Books, Admin;
-    Planner(Bookkeeping::Host { name, .. }) => "observe.host", [name], Books, Admin;
-    Planner(Machine { name, .. }) => "observe.machine", [name], Books, Admin;
-    Planner(Deleted { name }) => "observe.deleted", [name], Books, Admin;
+    Planner(Reserve { specs, .. }) => "reservation.create", specs, SpecsOnly, Admin;
+    Planner(Replan { member, .. }) => "reservation.replan", [member], SpecsOnly, Admin;
+    Planner(Confirm { .. }) => "reservation.confirm", NOTHING, SpecsOnly, Admin;
+    Planner(Bookkeeping::Release { .. }) => "reservation.release", NOTHING, SpecsOnly, Admin;
+    Planner(Bookkeeping::Host { name, .. }) => "observe.host", [name], SpecsOnly, Admin;
+    Planner(Machine { name, .. }) => "observe.machine", [name], SpecsOnly, Admin;
+    Planner(Deleted { name }) => "observe.deleted", [name], SpecsOnly, Admin;
 
     Procedure(it) => "procedure", NOTHING, Named(&it.lock), Admin;
     Lock { claims, least, .. } => "lock", NOTHING, Claims(claims, *least), Operator;

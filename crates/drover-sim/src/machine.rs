@@ -42,7 +42,7 @@ pub struct Machine {
     pub daemon: Option<Process<Node>>,
     pub guard: Option<Process<Guard>>,
     /// The roster that the guard sends proxy heartbeats to, while it sends any.
-    pub stand_in: Option<Roster>,
+    pub proxy_roster: Option<Roster>,
     pub roster: Roster,
     /// The incarnation of the host's store.
     pub incarnation: (Epoch, String),
@@ -74,7 +74,7 @@ impl Machine {
             clock_step: SignedDuration::ZERO,
             daemon: None,
             guard: None,
-            stand_in: None,
+            proxy_roster: None,
             roster,
             incarnation: Default::default(),
             memory: None,
@@ -154,7 +154,7 @@ pub fn power_off(sim: &mut Simulation<'_>, host: Id) {
     machine.boot = never;
     machine.daemon = None;
     machine.guard = None;
-    machine.stand_in = None;
+    machine.proxy_roster = None;
     machine.watchdog = None;
     machine.pending.clear();
     machine.programs.clear();
@@ -223,7 +223,7 @@ pub fn end_daemon(sim: &mut Simulation<'_>, host: Id, on_purpose: bool) {
 }
 
 pub fn end_guard(sim: &mut Simulation<'_>, host: Id) {
-    (sim.machines[host].guard, sim.machines[host].stand_in) = (None, None);
+    (sim.machines[host].guard, sim.machines[host].proxy_roster) = (None, None);
     sim.active.retain(|active| !(active.fault == Fault::PauseGuard && active.host == Some(host)));
     let delay = sim.millis(50);
     sim.on_host(host, delay, move |world| connect_guard(world, host));
@@ -438,7 +438,7 @@ fn run_guard(sim: &mut Simulation<'_>, host: Id, life: Option<Life>, input: Opti
             guard::Effect::Tell(cover) => {
                 tell_daemon(sim, host, Duration::ZERO, Input::Guard(cover))
             }
-            guard::Effect::ProxyHeartbeats(roster) => sim.machines[host].stand_in = roster,
+            guard::Effect::ProxyHeartbeats(roster) => sim.machines[host].proxy_roster = roster,
             guard::Effect::Beat(beat) => {
                 sim.reach("a guard beats for its daemon");
                 network::send_up(sim, host, Up::Beat(beat), true);

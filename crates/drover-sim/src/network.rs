@@ -81,7 +81,7 @@ pub fn send_up(sim: &mut Simulation<'_>, from: Id, message: Up, from_guard: bool
     let message = garbled(sim, message);
     for index in 0.. {
         let machine = &sim.machines[from];
-        let roster = if from_guard { machine.stand_in.as_ref() } else { Some(&machine.roster) };
+        let roster = if from_guard { machine.proxy_roster.as_ref() } else { Some(&machine.roster) };
         let Some(to) = roster
             .and_then(|roster| roster.controls.get(index))
             .and_then(|control| sim.ids.get(&control.name).copied())
@@ -105,7 +105,7 @@ pub fn send_down(sim: &mut Simulation<'_>, from: Id, agent: &HostName, message: 
     }
     let message = garbled(sim, message);
     for delay in arrivals(sim, from, to).into_iter().flatten() {
-        if let (Down::Ack(ack), Some(_)) = (&message, &sim.machines[to].stand_in) {
+        if let (Down::Ack(ack), Some(_)) = (&message, &sim.machines[to].proxy_roster) {
             sim.schedule(
                 delay,
                 Happening::Guard(to, None, Box::new(guard::Input::Ack(name.clone(), ack.clone()))),

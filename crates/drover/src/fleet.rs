@@ -59,23 +59,24 @@ impl Consent {
 
 pub async fn host_life(
     session: &Session,
-    home: &StateDir,
+    state_dir: &StateDir,
     command: HostLife,
 ) -> Result<(), Failure> {
     let set_aside = |Sparing { on, force }, cordon| (on, HostChange::Cordon { cordon, force });
     let (OnHost { host, how }, change) = match command {
         HostLife::Rejoin { token } => {
-            let name = drover_daemon::rejoin(home, &setup::read_token(token)?).await?.peer.name;
+            let name =
+                drover_daemon::rejoin(state_dir, &setup::read_token(token)?).await?.peer.name;
             return conclude(session, false, format!("{name} is a member, with new certificates"));
         }
         HostLife::SetAddr { host, addresses, local: true, how } => {
-            if !home.host()?.peer.name.answers_to(host.as_str()) {
+            if !state_dir.host()?.peer.name.answers_to(host.as_str()) {
                 return Err(ErrorKind::BadInput
                     .because(format!("this is not {host}"))
                     .help("run it there")
                     .into());
             }
-            drover_daemon::readdress(home, addresses.clone(), how.dry_run).await?;
+            drover_daemon::readdress(state_dir, addresses.clone(), how.dry_run).await?;
             return conclude(
                 session,
                 how.dry_run,
@@ -112,7 +113,7 @@ pub async fn host_life(
         HostLife::Replace { on, with, offline } => (on, HostChange::Replace { with, offline }),
     };
     if matches!(change, HostChange::Remove { .. } | HostChange::Replace { .. })
-        && home.host().is_ok_and(|host_file| host_file.peer.name.answers_to(host.as_str()))
+        && state_dir.host().is_ok_and(|host_file| host_file.peer.name.answers_to(host.as_str()))
     {
         return Err(ErrorKind::Refused
             .because(format!("{host} could not follow its own removal"))
@@ -128,7 +129,7 @@ pub async fn host_life(
 
 pub async fn cluster_life(
     session: &Session,
-    home: &StateDir,
+    state_dir: &StateDir,
     command: ClusterLife,
 ) -> Result<(), Failure> {
     let consent = match command {
@@ -140,7 +141,7 @@ pub async fn cluster_life(
         }
         ClusterLife::GoAlone(consent) => consent,
     };
-    let name = home.host()?.peer.name;
+    let name = state_dir.host()?.peer.name;
     let status = session.client.call::<Status>(&Call::get(STATUS, &())).await.ok();
     if status.as_ref().is_some_and(|status| status.cluster.removed) {
         let error =
@@ -153,9 +154,9 @@ pub async fn cluster_life(
             .into());
     }
     let why = format!("{} had the cluster go on alone", who(&name));
-    drover_daemon::go_alone(home, why.clone(), true).await?;
+    drover_daemon::go_alone(state_dir, why.clone(), true).await?;
     consent.ask("Are the other control hosts off? If they have a quorum without this one, there will be two clusters.")?;
-    drover_daemon::go_alone(home, why, consent.dry_run).await?;
+    drover_daemon::go_alone(state_dir, why, consent.dry_run).await?;
     conclude(
         session,
         consent.dry_run,
@@ -188,16 +189,17 @@ pub async fn backup(session: &Session, file: &Path) -> Result<(), Failure> {
 
 pub async fn restore(
     session: &Session,
-    home: &StateDir,
+    state_dir: &StateDir,
     restoring: Restoring,
 ) -> Result<(), Failure> {
     let Restoring { file, key, store, name, addresses, port, consent } = restoring;
-    let backup = Backup::read(home, &file, key.as_deref())?;
+    let backup = Backup::read(state_dir, &file, key.as_deref())?;
     let store = store.map(|store| setup::store_kind(&store, false)).transpose()?;
-    let host = backup.host(home, name.map(|name| Newcomer { name, addresses, port }), store)?;
+    let host =
+        backup.host(state_dir, name.map(|name| Newcomer { name, addresses, port }), store)?;
     let name = host.peer.name.clone();
     let made = backup.made;
-    if backup.has_other_authority(home) {
+    if backup.has_other_authority(state_dir) {
         session.out.note(crate::render::warning("the backup has another CA than this host, so each other host will need `drover host rejoin`; until then it shows as lost, and goes on running its services"));
     }
     consent.ask(&format!(
@@ -205,7 +207,7 @@ pub async fn restore(
             listed(backup.hosts.iter().map(|peer| &peer.name))
         ))?;
     if !consent.dry_run {
-        backup.restore(home, host, &who(&name)).await?;
+        backup.restore(state_dir, host, &who(&name)).await?;
     }
     conclude(
         session,
@@ -222,12 +224,12 @@ pub async fn upgrade_self(session: &Session, upgrade: SelfUpgrade) -> Result<(),
             .because("`upgrade self` runs on one of the cluster's hosts")
             .into());
     }
-    let home = StateDir { dir: session.client.dir.clone(), boot: None };
+    let state_dir = StateDir { dir: session.client.dir.clone(), boot: None };
     let SelfUpgrade { program, back, force, how } = upgrade;
     let own = std::env::current_exe().or_cannot("find this program")?;
     let old = || {
         let daemon =
-            std::fs::read_link(format!("/proc/{}/exe", home.read("daemon.pid").ok()?.trim()));
+            std::fs::read_link(format!("/proc/{}/exe", state_dir.read("daemon.pid").ok()?.trim()));
         Some(daemon.ok()?.with_added_extension("old")).filter(|path| path.exists())
     };
     let none = || {
@@ -236,8 +238,8 @@ pub async fn upgrade_self(session: &Session, upgrade: SelfUpgrade) -> Result<(),
             .help("name the program to go back to")
     };
     let program = if back { old().ok_or_else(none)? } else { program.unwrap_or(own) };
-    let from = home.host()?.peer.name;
-    let digest = drover_daemon::offer_build(&home, &program, how.dry_run).await?;
+    let from = state_dir.host()?.peer.name;
+    let digest = drover_daemon::offer_build(&state_dir, &program, how.dry_run).await?;
     change::change(session, Operation::Install { digest, from, force }, how).await
 }
 

@@ -123,34 +123,34 @@ fn client(
     mut context: Option<String>,
 ) -> Result<(Client, Option<String>), Error> {
     let is_named = dir.is_some();
-    let home = StateDir { dir: state_folder(dir)?, boot: None };
+    let state_dir = StateDir { dir: state_folder(dir)?, boot: None };
     if context.is_none()
         && !is_named
-        && !home.holds_a_host()
-        && !home.path(drover_api::SOCKET).exists()
+        && !state_dir.holds_a_host()
+        && !state_dir.path(drover_api::SOCKET).exists()
     {
         context = Contexts::load()?.current;
     }
     let remote = context.as_ref().map(|name| Contexts::load()?.find(name).cloned()).transpose()?;
-    Ok((Client { dir: home.dir, remote }, context))
+    Ok((Client { dir: state_dir.dir, remote }, context))
 }
 
 async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
     let (client, context) = client(cli.dir, cli.context)?;
-    let home = StateDir { dir: client.dir.clone(), boot: cli.boot };
+    let state_dir = StateDir { dir: client.dir.clone(), boot: cli.boot };
     let session = Session { client, out, context };
     let (operation, how) = match cli.command {
         Command::Validate(files) => return files::validate(out, &files.files),
-        Command::Run { files, hosts } => return sandbox::run(out, &home, &files, hosts).await,
-        Command::Machine => return Ok(sandbox::machine(home).await?),
+        Command::Run { files, hosts } => return sandbox::run(out, &state_dir, &files, hosts).await,
+        Command::Machine => return Ok(sandbox::machine(state_dir).await?),
         Command::Daemon { log_format } => {
-            logging::start(&log_format, home.path("daemon.log"));
-            return Ok(drover_daemon::daemon(home).await?);
+            logging::start(&log_format, state_dir.path("daemon.log"));
+            return Ok(drover_daemon::daemon(state_dir).await?);
         }
         Command::Guard { supervised } => {
             let format = std::env::var(args::LOG_FORMAT).unwrap_or_default();
-            logging::start(&format, home.path("guard.log"));
-            return Ok(drover_daemon::guard(home, supervised).await?);
+            logging::start(&format, state_dir.path("guard.log"));
+            return Ok(drover_daemon::guard(state_dir, supervised).await?);
         }
         Command::Describing(command) => return Ok(describe::run(out, command)?),
         Command::Remoting(command) => return Ok(access::remoting(&session, command).await?),
@@ -159,9 +159,11 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         } => {
             let tls =
                 store_ca.zip(store_cert.zip(store_key)).map(|(ca, (cert, key))| [ca, cert, key]);
-            return Ok(setup::init(out, &home, host, &store, tls, fail_after, witness)?);
+            return Ok(setup::init(out, &state_dir, host, &store, tls, fail_after, witness)?);
         }
-        Command::Join { token, host, .. } => return Ok(setup::join(out, &home, token, host).await?),
+        Command::Join { token, host, .. } => {
+            return Ok(setup::join(out, &state_dir, token, host).await?);
+        }
         Command::Token { role, valid_for, .. } => {
             return Ok(setup::token(&session, role, valid_for).await?);
         }
@@ -194,13 +196,13 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         Command::Attribute(command) => return Ok(attributes::attribute(&session, command).await?),
         Command::Volume(args::VolumeCommand::Ls) => return Ok(look::volumes(&session).await?),
         Command::Host(HostCommand::Onboarding(it)) => {
-            return onboarding::onboard(&session, &home, it).await;
+            return onboarding::onboard(&session, &state_dir, it).await;
         }
         Command::Disk(command) => return disks::disk(&session, command).await,
         Command::Ceph(it) => {
             return ceph::ceph(
                 &session,
-                home.host().ok().map(|own| own.peer.name),
+                state_dir.host().ok().map(|own| own.peer.name),
                 it.command,
                 it.how,
             )
@@ -214,13 +216,15 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         Command::Job(command) => return jobs::job(&session, command).await,
         Command::Upgrade(command) => return upgrade::upgrade(&session, command).await,
         Command::Host(HostCommand::Life(command)) => {
-            return fleet::host_life(&session, &home, command).await;
+            return fleet::host_life(&session, &state_dir, command).await;
         }
         Command::Cluster(ClusterCommand::Life(command)) => {
-            return fleet::cluster_life(&session, &home, command).await;
+            return fleet::cluster_life(&session, &state_dir, command).await;
         }
         Command::Backup { file, .. } => return fleet::backup(&session, &file).await,
-        Command::Restore(restoring) => return fleet::restore(&session, &home, restoring).await,
+        Command::Restore(restoring) => {
+            return fleet::restore(&session, &state_dir, restoring).await;
+        }
         Command::Format => {
             out.show(&drover_core::protocol::FORMAT, || {
                 format!("drover format {}\n", drover_core::protocol::FORMAT)
@@ -269,7 +273,7 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
             (Operation::ThawScope { scope: Scope::Host(host) }, how)
         }
         Command::Host(HostCommand::HandOver { host, how }) => {
-            return hand_over::hand_over(&session, &home, host, how).await;
+            return hand_over::hand_over(&session, &state_dir, host, how).await;
         }
         Command::Host(HostCommand::Fence { host, test: true, how, .. }) => {
             (Operation::Host { host, change: HostChange::TestFence }, how)

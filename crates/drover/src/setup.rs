@@ -16,10 +16,10 @@ impl From<NewHost> for Newcomer {
     }
 }
 
-fn announce(out: Out, home: &StateDir, host: &HostFile) {
+fn announce(out: Out, state_dir: &StateDir, host: &HostFile) {
     let name = &host.peer.name;
     let role = word(&host.role);
-    let dir = home.dir.display();
+    let dir = state_dir.dir.display();
     let value =
         serde_json::json!({"name": name, "id": host.peer.id, "role": role, "dir": dir.to_string()});
     out.show(&value, || {
@@ -54,7 +54,7 @@ pub fn read_token(token: String) -> Result<String, Error> {
 
 pub fn init(
     out: Out,
-    home: &StateDir,
+    state_dir: &StateDir,
     host: NewHost,
     store: &str,
     store_tls: Option<[PathBuf; 3]>,
@@ -63,14 +63,19 @@ pub fn init(
 ) -> Result<(), Error> {
     let store = store_kind(store, store_tls.is_some())?;
     let role = if witness { Role::Witness } else { Role::Control };
-    drover_daemon::init(home, host.into(), Founding { role, store, store_tls, fail_after })
-        .map(|host| announce(out, home, &host))
+    drover_daemon::init(state_dir, host.into(), Founding { role, store, store_tls, fail_after })
+        .map(|host| announce(out, state_dir, &host))
 }
 
-pub async fn join(out: Out, home: &StateDir, token: String, host: NewHost) -> Result<(), Error> {
-    drover_daemon::join(home, &read_token(token)?, host.into())
+pub async fn join(
+    out: Out,
+    state_dir: &StateDir,
+    token: String,
+    host: NewHost,
+) -> Result<(), Error> {
+    drover_daemon::join(state_dir, &read_token(token)?, host.into())
         .await
-        .map(|host| announce(out, home, &host))
+        .map(|host| announce(out, state_dir, &host))
 }
 
 pub async fn token(session: &Session, role: Role, valid_for: Span) -> Result<(), Error> {

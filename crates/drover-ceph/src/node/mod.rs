@@ -17,9 +17,9 @@ use crate::admin::{Ceph, HELPER};
 use crate::drover::Drover;
 use crate::errors::{Result, bad, cannot};
 use crate::host::{RUN, read, write_private};
-use crate::state::{Daemon, RECORD};
 use crate::reconciler;
 use crate::serve;
+use crate::state::{Daemon, RECORD};
 use crate::work;
 
 #[derive(clap::Subcommand)]

@@ -101,7 +101,7 @@ impl Orchestrator<'_> {
         daemon.install = image.unwrap_or(daemon.install);
         if act == Act::Stop && !target.force {
             // A dry run comes first, so that the caller gets Ceph's refusal as the answer.
-            self.drover.rehearse(Operation::Stop { service: own(&target.name)? })?;
+            self.drover.dry_run(Operation::Stop { service: own(&target.name)? })?;
         }
         self.act(&[daemon], target, act)
     }

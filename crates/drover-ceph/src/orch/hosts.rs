@@ -53,7 +53,7 @@ impl Orchestrator<'_> {
             })),
             HostRequest::Facts { host } => {
                 let question = |host| Call::get(HOST_FACTS, &HostQuery { host });
-                let heard = self.drover.canvass::<HostFacts>(self.hosts(host.into_iter().collect())?, question);
+                let heard = self.drover.fan_out::<HostFacts>(self.hosts(host.into_iter().collect())?, question);
                 Answer::rows(&[], heard.iter().map(|entry| json!(entry.1)))
             }
             HostRequest::Drain { host } => {
@@ -117,7 +117,7 @@ impl Orchestrator<'_> {
         Ok(match request {
             DeviceRequest::Ls { hosts, refresh } => {
                 let question = |host| Call::get(DISKS, &DiskQuery { host, refresh });
-                let heard = self.drover.canvass::<Inventory>(self.hosts(hosts)?, question);
+                let heard = self.drover.fan_out::<Inventory>(self.hosts(hosts)?, question);
                 Answer::rows(
                     &[],
                     heard.iter().map(

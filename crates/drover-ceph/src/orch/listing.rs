@@ -124,7 +124,7 @@ impl Orchestrator<'_> {
             .collect();
         let usage = self
             .drover
-            .canvass::<BTreeMap<String, u64>>(hosts, |host| Call::get(MEMORY, &HostQuery { host }));
+            .fan_out::<BTreeMap<String, u64>>(hosts, |host| Call::get(MEMORY, &HostQuery { host }));
         let memory: BTreeMap<_, _> = usage.into_iter().flat_map(|entry| entry.1).collect();
         for it in daemons {
             let status = state.statuses.get(&it.name());

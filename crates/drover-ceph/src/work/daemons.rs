@@ -18,9 +18,8 @@ pub fn set_aside(folder: &std::path::Path) -> Result {
     if !folder.exists() || fs::remove_dir(folder).is_ok() {
         return Ok(());
     }
-    let cordon =
-        format!("{}.removed-{}", folder.display(), jiff::Timestamp::now().as_millisecond());
-    fs::rename(folder, &cordon).map_err(cannot(format!("move {} aside", folder.display())))
+    let moved = format!("{}.removed-{}", folder.display(), jiff::Timestamp::now().as_millisecond());
+    fs::rename(folder, &moved).map_err(cannot(format!("move {} aside", folder.display())))
 }
 
 impl Worker<'_> {

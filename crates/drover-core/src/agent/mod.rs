@@ -170,8 +170,8 @@ impl Agent {
     }
 
     fn learn_roster(&mut self, turn: &mut Turn<Effect>, revision: Revision, roster: &Roster) {
-        let is_reborn = self.roster.incarnation < roster.incarnation;
-        if is_reborn || self.roster_revision.is_some_and(|known| known < revision) {
+        let is_restored = self.roster.incarnation < roster.incarnation;
+        if is_restored || self.roster_revision.is_some_and(|known| known < revision) {
             self.roster_revision = Some(revision);
             self.follow(turn, roster);
         }

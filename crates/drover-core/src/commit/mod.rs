@@ -59,18 +59,18 @@ impl Committer {
         }
         let last_change = state.journal.last_change;
         let mut staged = Staged { last_change, pages: Vec::new(), head, election: None };
-        let mut feasibility = 0;
+        let mut bytes_left = 0;
         for (write, size) in writes {
             match write.0 {
                 Key::Leader => staged.election = Some(write),
                 // Skip the deletion of old pages, as their keys are about to be reused.
                 Key::Journal(_) => {}
                 _ => {
-                    if size > feasibility {
+                    if size > bytes_left {
                         staged.pages.push(Vec::new());
-                        feasibility = self.budget.largest_record();
+                        bytes_left = self.budget.largest_record();
                     }
-                    feasibility = feasibility.saturating_sub(size);
+                    bytes_left = bytes_left.saturating_sub(size);
                     let last = staged.pages.len() - 1;
                     staged.pages[last].push(write);
                 }
@@ -137,13 +137,13 @@ impl Committer {
     fn flush(&mut self, state: &ClusterState, mut cursor: JournalCursor) -> Transaction {
         let mut unwritten = state.journal.unwritten(&state.head).cloned().map(sized).peekable();
         let mut writes = Vec::new();
-        let mut feasibility = self.budget.largest_record();
+        let mut bytes_left = self.budget.largest_record();
         // The first write always goes: the store took the page that holds it, so it fits.
         while writes.len() + 1 < self.budget.writes
             && let Some(write) =
-                unwritten.next_if(|(_, size)| writes.is_empty() || *size <= feasibility)
+                unwritten.next_if(|(_, size)| writes.is_empty() || *size <= bytes_left)
         {
-            feasibility = feasibility.saturating_sub(write.1);
+            bytes_left = bytes_left.saturating_sub(write.1);
             writes.push(write);
         }
         cursor.written += writes.len();

@@ -254,8 +254,8 @@ pub fn hook(
 
 /// Counts a rerun of a hook that was cut short. Returns false once it has had `most` runs.
 fn count_rerun(work: &mut JobContext<'_, '_>, topic: &str, most: u32) -> bool {
-    let mut host_failures = (2..=most).map(|run| format!("run {run} {topic}"));
-    let next = host_failures.find(|mark| !work.is_settled(mark));
+    let mut reruns = (2..=most).map(|run| format!("run {run} {topic}"));
+    let next = reruns.find(|mark| !work.is_settled(mark));
     next.map(|mark| work.settle(mark)).is_some()
 }
 

@@ -157,7 +157,7 @@ pub fn wanted_by(
                 stored.chain(earlier.map(|old| old.service)).flat_map(|spec| spec.inputs());
             set.add_users(specs, &inputs.filter(|id| !matches!(id, SpecId::Volume(_))).collect());
         }
-        Locks::Books => set.add(LockLevel::Spec, objects, true),
+        Locks::SpecsOnly => set.add(LockLevel::Spec, objects, true),
         Locks::Fleet => {
             set.add(Name, ["fleet"], true);
             set.add(Host, hosts(), true);

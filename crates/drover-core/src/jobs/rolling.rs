@@ -23,14 +23,14 @@ const CHOICES: usize = 20;
 
 fn host_ops(work: &JobContext<'_, '_>) -> Vec<Job> {
     let children = work.snapshot.state.jobs.children(work.job.id);
-    let directives = |job: &Job| Job { log: Vec::new(), ..job.clone() };
+    let without_log = |job: &Job| Job { log: Vec::new(), ..job.clone() };
     children
         .filter(|job| {
             job.key.starts_with(OWN)
                 && !was_put_off(job)
                 && !(job.state == JobState::Done && work.is_settled(&job.subject))
         })
-        .map(directives)
+        .map(without_log)
         .collect()
 }
 

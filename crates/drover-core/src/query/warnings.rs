@@ -46,7 +46,7 @@ impl Inspector<'_> {
         warn(
             state
                 .hosts()
-                .filter(|(_, member)| member.leaving.is_some())
+                .filter(|(_, member)| member.leaving.is_some() && member.cordon.is_none())
                 .map(|(host, _)| host)
                 .collect(),
             "these hosts have handed their services over, and take none until they reboot or `drover host thaw`",

@@ -62,7 +62,7 @@ pub fn start(host: &HostName) -> Decision {
 }
 
 pub fn decide(context: &ServiceContext<'_>, id: &InstanceId, instance: &Instance) -> Decision {
-    incarnation::once_accounted(
+    incarnation::after_recovery_reports(
         context,
         id,
         instance,

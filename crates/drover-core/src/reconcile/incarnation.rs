@@ -144,7 +144,7 @@ fn grant_of(snapshot: Snapshot<'_>, host: &HostName, order: &Order) -> Option<Gr
 }
 
 /// Holds back a decision that a missing recovery report could still prove wrong.
-pub fn once_accounted(
+pub fn after_recovery_reports(
     context: &ServiceContext<'_>,
     id: &InstanceId,
     instance: &Instance,

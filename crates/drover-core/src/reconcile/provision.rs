@@ -102,7 +102,7 @@ pub fn awaits_first_provision(context: &ServiceContext<'_>, spec: &Service) -> b
 }
 
 /// The hosts on which the instance should be provisioned. Data that nothing copies stays on one.
-fn sites(
+fn host_infos(
     context: &ServiceContext<'_>,
     spec: &Service,
     id: &InstanceId,
@@ -131,15 +131,15 @@ pub fn provisioned(context: &ServiceContext<'_>) -> Option<Extent> {
     let spec = context.spec?;
     let state = context.snapshot.state;
     let placed = state.instances_of(context.name).filter(|(id, _)| !spec.is_surplus(id.number));
-    let sites = placed
+    let host_infos = placed
         .filter_map(|(id, instance)| Some((id, instance.assigned_host.as_ref()?)))
         .flat_map(|(id, own)| {
-            sites(context, spec, id, own)
+            host_infos(context, spec, id, own)
                 .into_iter()
                 .filter(|host| !provisionable(context, id.number, host).is_empty())
                 .map(move |host| (id, host))
         });
-    Extent::of(sites.map(|(id, host)| to_provision(context, id, &host).is_empty()))
+    Extent::of(host_infos.map(|(id, host)| to_provision(context, id, &host).is_empty()))
 }
 
 pub fn provisioning<'a>(context: &'a ServiceContext<'_>) -> &'a Provisioning {
@@ -166,13 +166,13 @@ fn provisions<'s>(
     context: &'s ServiceContext<'_>,
     spec: &'s Service,
 ) -> impl Iterator<Item = HostOp> + 's {
-    let leaders = context
+    let serving = context
         .snapshot
         .state
         .grants_of(context.name)
         .filter(|(_, grant)| context.wanted && grant.serves());
-    leaders.flat_map(move |(id, grant)| {
-        sites(context, spec, id, &grant.host).into_iter().filter_map(move |host| {
+    serving.flat_map(move |(id, grant)| {
+        host_infos(context, spec, id, &grant.host).into_iter().filter_map(move |host| {
             let mut lacking = lacking(context, id.number, &host);
             lacking.retain(|resource| {
                 resource.belongs_to(Part::Main) && (host == grant.host || !is_shared(resource))

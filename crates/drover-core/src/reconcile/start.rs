@@ -51,14 +51,11 @@ pub fn ungranted(
             if let Some(objection) = ownership::objection(snapshot, spec, id, &hosts[0]) {
                 return wait(idle.unwrap_or(objection));
             }
-            // A partial copy or a failed probe does not justify a start if no host has capacity.
+            // A partial copy or a failed probe justifies no start until a host is assigned.
             let is_doubtful = idle.is_none()
                 && instance.assigned_host.is_none()
                 && !is_running_on(context, id, &hosts[0]);
-            let refusal = is_doubtful
-                .then(|| place(context, id, instance, spec))
-                .filter(|decision| decision.reason != Reason::Placing);
-            return refusal.unwrap_or_else(|| start(&hosts[0]));
+            return if is_doubtful { place(context, id, instance, spec) } else { start(&hosts[0]) };
         }
         (_, Some(reason)) => return wait(reason),
         (ProbeResult::Found(hosts) | ProbeResult::Due(hosts) | ProbeResult::Pending(hosts), _) => {

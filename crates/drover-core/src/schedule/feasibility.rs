@@ -428,7 +428,7 @@ impl<'a, L: Live> Feasibility<'a, L> {
             }
             Excluding::Instance(_) => true,
             Excluding::Yielding(_) => {
-                let kin = other.colocation_group.is_some()
+                let colocated = other.colocation_group.is_some()
                     && other.colocation_group == self.service_info.colocation_group;
                 let lesser = other.evictable
                     && other.priority < self.service_info.priority
@@ -437,7 +437,7 @@ impl<'a, L: Live> Feasibility<'a, L> {
                         .spec_index
                         .followers_of_colocated(slot.service)
                         .all(|it| it != self.service);
-                !((kin || lesser) && self.allocations.is_movable(slot.service))
+                !((colocated || lesser) && self.allocations.is_movable(slot.service))
             }
         }
     }

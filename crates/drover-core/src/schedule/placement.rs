@@ -344,12 +344,12 @@ pub fn fits(mut allocations: Allocations, name: &ServiceName) -> Result<Vec<Host
             unfit: None,
         }
     };
-    let sites = &allocations.spec_index.hosts;
+    let host_infos = &allocations.spec_index.hosts;
     let relevant = |host: &u32| {
         if is_machine {
-            sites[*host as usize].agentless
+            host_infos[*host as usize].agentless
         } else {
-            sites[*host as usize].runs_services || !sites[*host as usize].agentless
+            host_infos[*host as usize].runs_services || !host_infos[*host as usize].agentless
         }
     };
     Ok(allocations.spec_index.hosts().filter(relevant).map(fit).collect())

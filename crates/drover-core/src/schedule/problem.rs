@@ -36,16 +36,18 @@ pub(super) fn build(allocations: &Allocations, wants: &Wants) -> Question {
             demands.entry(slot.service).or_default().push((slot.number, stay));
         }
     }
-    let profiles = || demands.keys().map(|service| &spec_index.services[*service]);
-    let constraints: BTreeSet<_> =
-        profiles().flat_map(|service| &service.constraints).chain(&spec_index.exclusive).collect();
+    let service_infos = || demands.keys().map(|service| &spec_index.services[*service]);
+    let constraints: BTreeSet<_> = service_infos()
+        .flat_map(|service| &service.constraints)
+        .chain(&spec_index.exclusive)
+        .collect();
     let constraints: Vec<_> = constraints
         .into_iter()
         .copied()
         .filter(|constraint| allocations.is_in_force(&spec_index.constraints[*constraint]))
         .collect();
     let mut capacities: BTreeSet<_> =
-        profiles().flat_map(|service| &service.needs).map(|entry| entry.0).collect();
+        service_infos().flat_map(|service| &service.needs).map(|entry| entry.0).collect();
     let weights = &spec_index.specs.cluster.placement.weights;
     if demands.keys().any(|service| policy_of(allocations, *service) == Policy::LeastLoaded) {
         let loads = |name: &String| weights.contains_key(name) || name == "cpu" || name == "memory";

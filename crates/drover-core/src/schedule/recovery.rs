@@ -29,11 +29,11 @@ pub(super) fn recover(
     wants: &Wants,
     limit: Limit<'_>,
 ) -> Result<Moves, Error> {
-    let profiles = &base.spec_index.services;
-    let highest = wants.keys().map(|slot| profiles[slot.service].priority).max();
+    let service_infos = &base.spec_index.services;
+    let highest = wants.keys().map(|slot| service_infos[slot.service].priority).max();
     let gone = base.closed.keys().filter(|host| base.is_gone(**host));
     let waiting = gone.flat_map(|host| base.tenants(*host)).filter(|slot| {
-        let service_info = &profiles[slot.service];
+        let service_info = &service_infos[slot.service];
         Some(service_info.priority) > highest
             && base.is_movable(slot.service)
             && !base.standing(slot.service).stopped
@@ -41,17 +41,17 @@ pub(super) fn recover(
             && service_info.followers.is_empty()
     });
     let waiting: Wants = waiting.map(|slot| (*slot, None)).collect();
-    let mut stand_ins = Moves::new();
+    let mut placeholders = Moves::new();
     if !waiting.is_empty() {
         let kept = place_what_fits(base, &waiting, Evict::WhereAllowed, limit)?.into_iter();
         let kept = kept.filter(|(slot, _)| waiting.contains_key(slot));
-        stand_ins.extend(
+        placeholders.extend(
             kept.map(|(slot, host)| (Slot { number: u32::MAX - slot.number, ..slot }, host)),
         );
     }
     // Placeholders hold that capacity. The real assignments stay, in case their hosts return.
-    let undo = base.force(&stand_ins);
-    let pinned = stand_ins.keys().chain(waiting.keys()).copied().collect();
+    let undo = base.force(&placeholders);
+    let pinned = placeholders.keys().chain(waiting.keys()).copied().collect();
     let moves = in_rounds(base, wants, pinned, Evict::WhereAllowed, limit)?;
     base.force(&undo);
 
@@ -235,11 +235,11 @@ fn take_left_out(
     let stuck: Vec<_> = moves.extract_if(.., is_stuck).collect();
     allocations.force(&before);
 
-    let profiles = &allocations.spec_index.services;
+    let service_infos = &allocations.spec_index.services;
     let movers = moves.iter().filter(|(slot, host)| host.is_some() && **host != before[slot]);
-    let highest = movers.map(|(slot, _)| profiles[slot.service].priority).max();
+    let highest = movers.map(|(slot, _)| service_infos[slot.service].priority).max();
     let is_evicted = |slot: &Slot| {
-        let service_info = &profiles[slot.service];
+        let service_info = &service_infos[slot.service];
         service_info.evictable
             && Some(service_info.priority) < highest
             && !wants.contains_key(slot)

@@ -142,7 +142,7 @@ pub(super) fn widened(
 
 /// Adds the rest of each colocation group, so that its members move or are first placed together.
 pub(super) fn with_colocated(allocations: &Allocations, wants: &Wants) -> Wants {
-    let kin = |slots: &mut dyn Iterator<Item = &Slot>| {
+    let colocated = |slots: &mut dyn Iterator<Item = &Slot>| {
         let colocation_groups: BTreeSet<_> = slots
             .filter_map(|slot| allocations.spec_index.services[slot.service].colocation_group)
             .collect();
@@ -150,8 +150,9 @@ pub(super) fn with_colocated(allocations: &Allocations, wants: &Wants) -> Wants 
             allocations.spec_index.colocation_groups[colocation_group].iter().copied()
         })
     };
-    let mut wider = widened(allocations, wants, kin(&mut wants.keys()));
-    let newcomers = kin(&mut wants.keys().filter(|slot| allocations.host_of(**slot).is_none()));
+    let mut wider = widened(allocations, wants, colocated(&mut wants.keys()));
+    let newcomers =
+        colocated(&mut wants.keys().filter(|slot| allocations.host_of(**slot).is_none()));
     let newcomers =
         newcomers.filter(|it| allocations.is_movable(*it) && !allocations.standing(*it).stopped);
     for (slot, _) in newcomers.flat_map(|service| allocations.wants_of(service)) {
@@ -161,17 +162,22 @@ pub(super) fn with_colocated(allocations: &Allocations, wants: &Wants) -> Wants 
 }
 
 pub(super) fn with_evictable(allocations: &Allocations, wants: &Wants) -> Wants {
-    let profiles = &allocations.spec_index.services;
-    let highest = wants.keys().map(|slot| profiles[slot.service].priority).max();
+    let service_infos = &allocations.spec_index.services;
+    let highest = wants.keys().map(|slot| service_infos[slot.service].priority).max();
     // A service is not evicted for one that avoids it, or it would return at once.
     let asked: BTreeSet<_> = wants.keys().map(|slot| slot.service).collect();
     let is_followed = |service| {
         allocations.spec_index.followers_of_colocated(service).any(|it| asked.contains(&it))
     };
     let lesser = |it: &usize| {
-        profiles[*it].evictable && Some(profiles[*it].priority) < highest && !is_followed(*it)
+        service_infos[*it].evictable
+            && Some(service_infos[*it].priority) < highest
+            && !is_followed(*it)
     };
-    with_colocated(allocations, &widened(allocations, wants, (0..profiles.len()).filter(lesser)))
+    with_colocated(
+        allocations,
+        &widened(allocations, wants, (0..service_infos.len()).filter(lesser)),
+    )
 }
 
 /// Finds moves that give a host to every instance in `wants`.

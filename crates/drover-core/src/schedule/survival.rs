@@ -217,12 +217,12 @@ pub fn capacity(
             ErrorKind::BadInput.because("any number would fit of a size that needs nothing")
         );
     }
-    let sites = allocations
+    let host_infos = allocations
         .spec_index
         .hosts
         .iter()
         .filter(|host_info| host_info.runs_services || host_info.agentless);
-    let kinds: BTreeSet<bool> = sites.map(|host_info| host_info.agentless).collect();
+    let kinds: BTreeSet<bool> = host_infos.map(|host_info| host_info.agentless).collect();
     let kinds = if kinds.is_empty() { [false].into() } else { kinds };
     kinds
         .into_iter()

@@ -77,7 +77,11 @@ fn take_turn(state: &State, task: &Task, deadline: Deadline) -> Result<Option<Tu
     match turn.wait(patience).or_cannot("wait for earlier actions")? {
         true => Ok(Some(turn)),
         false if turn.is_revoked() => Err(cancelled()),
-        false => Err(Failure::new(format!("{} behind an earlier action", deadline.timed_out()))),
+        false => Err(Failure {
+            // An action that is still within its own time says nothing against the resource.
+            inconclusive: !turn.is_behind_a_hung_action(),
+            ..Failure::new(format!("{} behind an earlier action", deadline.timed_out()))
+        }),
     }
 }
 

@@ -119,6 +119,14 @@ impl Turn {
         Ok(false)
     }
 
+    /// Whether an earlier action was called off, and has a child that could not be killed.
+    pub fn is_behind_a_hung_action(&self) -> bool {
+        let mut earlier = self.tickets().into_iter().flatten().filter(|other| *other < self.ticket);
+        earlier.any(|other| {
+            fs::metadata(other.path(&self.queue)).is_ok_and(|file| file.permissions().readonly())
+        })
+    }
+
     pub fn is_revoked(&self) -> bool {
         self.file.metadata().is_ok_and(|file| file.permissions().readonly())
     }
@@ -210,6 +218,7 @@ mod tests {
         let check = join(Action::Check);
         assert!(start.wait(soon()).unwrap());
         assert!(!check.wait(soon()).unwrap());
+        assert!(!check.is_behind_a_hung_action());
 
         let stop = join(Action::Stop);
         let probe = join(Action::Probe);

@@ -103,3 +103,18 @@ fn a_real_init_script_runs_its_daemon() {
     host.down(Stop, &resource);
     assert!(!is_running(daemon));
 }
+
+#[test]
+fn a_check_that_only_waits_for_another_action_says_nothing_of_the_resource() {
+    let Some(host) = anywhere() else { return };
+    let start = host.line("touch begun; until test -e go; do sleep 0.01; done");
+    let resource = json!({"script": {"start": start}, "check": {"timeout": "200ms"}});
+    std::thread::scope(|scope| {
+        scope.spawn(|| host.up(Start, &resource));
+        eventually(|| host.path("begun").exists());
+        let failure = host.failed(Check, &resource);
+        host.write("go", "");
+        assert_has(&failure.summary, "behind an earlier action");
+        assert!(failure.inconclusive);
+    });
+}

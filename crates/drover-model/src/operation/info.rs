@@ -43,7 +43,7 @@ pub enum Locks<'a> {
     /// Locks the operation's specs and services, and the other users of their configs and secrets.
     EditWithConfigs,
     /// Locks only the specs, since the operation only keeps records and runs nothing.
-    Books,
+    SpecsOnly,
     /// Locks the operation's hosts, and the right to change members, keys or builds.
     Fleet,
     /// Locks whichever one of the operation's hosts is free.

@@ -21,22 +21,26 @@ use crate::wording::{did_you_mean, quoted, suggest};
 pub struct Findings {
     pub problems: Vec<Problem>,
     pub outline: Outline,
-    stand_ins: BTreeSet<Vec<String>>,
+    placeholders: BTreeSet<Vec<String>>,
 }
 
 impl Findings {
     pub fn new(start: Position) -> Self {
-        Self { problems: Vec::new(), outline: Outline::new(start), stand_ins: BTreeSet::new() }
+        Self { problems: Vec::new(), outline: Outline::new(start), placeholders: BTreeSet::new() }
     }
 
     /// Whether the value at `path` is a placeholder, is part of one, or holds one.
     pub fn made_up(&self, path: &[impl AsRef<str>]) -> bool {
-        if self.stand_ins.is_empty() {
+        if self.placeholders.is_empty() {
             return false;
         }
         let path: Vec<String> = path.iter().map(|step| step.as_ref().to_owned()).collect();
-        (0..path.len()).any(|depth| self.stand_ins.contains(&path[..depth]))
-            || self.stand_ins.range(path.clone()..).next().is_some_and(|it| it.starts_with(&path))
+        (0..path.len()).any(|depth| self.placeholders.contains(&path[..depth]))
+            || self
+                .placeholders
+                .range(path.clone()..)
+                .next()
+                .is_some_and(|it| it.starts_with(&path))
     }
 }
 
@@ -63,7 +67,7 @@ impl Walk<'_> {
         };
         value.unwrap_or_else(|| {
             self.mismatch(node, shape, trail);
-            self.stand_in(shape, trail)
+            self.placeholder(shape, trail)
         })
     }
 
@@ -92,7 +96,7 @@ impl Walk<'_> {
                 Ok(()) => text.into(),
                 Err(error) => {
                     self.malformed(at, format, &error);
-                    self.stand_in(shape, trail)
+                    self.placeholder(shape, trail)
                 }
             }),
             Shape::Word(words) if words.iter().any(|word| word == text) => Some(text.into()),
@@ -153,9 +157,9 @@ impl Walk<'_> {
         self.findings.problems.push(Problem::new(at, message, help));
     }
 
-    fn stand_in(&mut self, shape: &Shape, trail: &Trail) -> Json {
-        self.findings.stand_ins.insert(trail.path());
-        shape.stand_in()
+    fn placeholder(&mut self, shape: &Shape, trail: &Trail) -> Json {
+        self.findings.placeholders.insert(trail.path());
+        shape.placeholder()
     }
 
     /// A space and the text in quotes, or nothing within a Secret.

@@ -122,7 +122,7 @@ impl Shape {
     }
 
     /// A placeholder of this shape, to put in the place of a wrong value.
-    pub fn stand_in(&self) -> Json {
+    pub fn placeholder(&self) -> Json {
         match self {
             Self::Text(format) => format.map_or("", |format| format.example).into(),
             Self::Word(words) => words.first().cloned().into(),
@@ -132,9 +132,9 @@ impl Shape {
             Self::Map(_) => Json::Object(serde_json::Map::new()),
             Self::Record(fields) => (fields.iter().filter(|field| field.need == Need::Required))
                 .chain(fields.iter().find(|field| field.need == Need::Choice))
-                .map(|field| (&field.key, field.shape.stand_in()))
+                .map(|field| (&field.key, field.shape.placeholder()))
                 .collect(),
-            Self::Either(options) => options.first().map(Self::stand_in).unwrap_or_default(),
+            Self::Either(options) => options.first().map(Self::placeholder).unwrap_or_default(),
         }
     }
 

@@ -7,7 +7,7 @@ use super::ValidationError;
 use crate::{Group, Service, SpecId};
 
 #[derive(Clone, Copy)]
-enum HostOp {
+enum Visit {
     Pending,
     /// On the current chain, at this depth.
     Open(usize),
@@ -46,13 +46,13 @@ pub(crate) fn cycles<'a>(
         services.chain(groups).filter(|(_, entries): &Node| !entries.is_empty()).collect();
     let numbers: HashMap<&SpecId, usize> =
         nodes.iter().enumerate().map(|(number, (id, _))| (id, number)).collect();
-    let mut host_ops = vec![HostOp::Pending; nodes.len()];
+    let mut visits = vec![Visit::Pending; nodes.len()];
     let mut validation_errors = Vec::new();
     // Each link is a spec, and how many of its entries were followed.
     let mut chain: Vec<(usize, usize)> = Vec::new();
     for root in 0..nodes.len() {
-        if let HostOp::Pending = host_ops[root] {
-            host_ops[root] = HostOp::Open(0);
+        if let Visit::Pending = visits[root] {
+            visits[root] = Visit::Open(0);
             chain.push((root, 0));
         }
         while let Some((current, followed)) = chain.last_mut() {
@@ -60,23 +60,23 @@ pub(crate) fn cycles<'a>(
             let entry = *followed;
             *followed += 1;
             let Some((index, named)) = entries.get(entry) else {
-                host_ops[*current] = HostOp::Done;
+                visits[*current] = Visit::Done;
                 chain.pop();
                 continue;
             };
-            match numbers.get(named).map(|&next| (next, host_ops[next])) {
-                Some((next, HostOp::Pending)) => {
-                    host_ops[next] = HostOp::Open(chain.len());
+            match numbers.get(named).map(|&next| (next, visits[next])) {
+                Some((next, Visit::Pending)) => {
+                    visits[next] = Visit::Open(chain.len());
                     chain.push((next, 0));
                 }
-                Some((_, HostOp::Open(depth))) => {
+                Some((_, Visit::Open(depth))) => {
                     validation_errors.push(validation_error(
                         id,
                         *index,
                         chain[depth..].iter().map(|(number, _)| &nodes[*number].0),
                     ));
                 }
-                Some((_, HostOp::Done)) | None => {}
+                Some((_, Visit::Done)) | None => {}
             }
         }
     }

@@ -21,7 +21,7 @@ impl Dice {
     }
 
     /// Adds a restore. Commands are removed, as a restore loses acknowledged changes on purpose.
-    pub(super) fn go_back_in_time(&mut self, script: &mut Vec<Step>, controls: usize, until: Span) {
+    pub(super) fn restore_store(&mut self, script: &mut Vec<Step>, controls: usize, until: Span) {
         use Fault::*;
         script.retain(|step| {
             !matches!(step.fault, Command(_) | Submit { .. } | Steer(_) | Rebalance | StopLocal)

@@ -57,8 +57,11 @@ impl Dice {
         let process = |name: &str, word: u32| {
             resource(name, "process", json!({"command": ["serve", "{host}", word.to_string()]}))
         };
-        let mut data =
-            resource("data", "ocf", json!({"agent": "sim:disk", "migrate": nature.migrates}));
+        let mut data = resource(
+            "data",
+            "ocf",
+            json!({"agent": "sim:disk", "params": {"of": "{service}"}, "migrate": nature.migrates}),
+        );
         let mut server = process("server", self.below(2));
         if let Some(storage) = nature.storage {
             (data["commands"], data["shared"]) =
@@ -72,8 +75,8 @@ impl Dice {
         }
         if topology == Topology::Promotable {
             // An agent demotes in the same way under every version of the spec.
-            data["ocf"]["params"] =
-                json!({"demote": if number.is_multiple_of(2) { "stop" } else { "keep" }});
+            data["ocf"]["params"]["demote"] =
+                json!(if number.is_multiple_of(2) { "stop" } else { "keep" });
             data["role"] = json!("promotable");
             server["role"] = json!("primary");
             spec["replicas"] = json!(1 + self.below(3));

@@ -134,7 +134,7 @@ pub fn generate(seed: u64) -> Scenario {
         0 => {
             joining.clear();
             specs.retain(|spec| !matches!(spec, Spec::Hook(_)));
-            dice.go_back_in_time(&mut script, controls, until);
+            dice.restore_store(&mut script, controls, until);
         }
         1 => script.extend((0..4).map(|_| dice.set_aside(until))),
         _ => {}

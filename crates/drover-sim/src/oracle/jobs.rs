@@ -174,10 +174,21 @@ pub fn audit_marking(
 
 /// Checks that a rollback stores a revision that once existed. Drover may pick which.
 pub fn audit_rollback(sim: &mut Simulation<'_>, write: &Write) {
-    let chunks = write.iter().filter_map(|entry| {
-        if let Some(Record::Chunk(chunk)) = &entry.1 { Some(chunk) } else { None }
-    });
-    for spec in chunks.flat_map(|chunk| &chunk.put).filter(|spec| {
+    let end_in = |record: Option<&Record>| match record {
+        Some(Record::Head(head)) => head.chunks.end,
+        _ => 0,
+    };
+    let written = |key: &Key| write.iter().find(|(other, _)| other == key)?.1.as_ref();
+    // Earlier writes may have staged some of the chunks that this one puts into effect.
+    let numbers = end_in(sim.store.get(&Key::Head))..end_in(written(&Key::Head));
+    let chunks: Vec<_> = numbers
+        .map(Key::Chunk)
+        .filter_map(|key| match written(&key).or(sim.store.get(&key)) {
+            Some(Record::Chunk(chunk)) => Some(chunk.clone()),
+            _ => None,
+        })
+        .collect();
+    for spec in chunks.iter().flat_map(|chunk| &chunk.put).filter(|spec| {
         matches!(spec, Spec::Config(_) | Spec::Secret(_))
             || matches!(spec, Spec::Service(spec) if spec.machine.is_none())
     }) {
@@ -194,6 +205,7 @@ pub fn audit_rollback(sim: &mut Simulation<'_>, write: &Write) {
         sim.oracle.specs.insert(spec.clone());
     }
     sim.oracle.history.push(sim.oracle.specs.clone());
+    super::overlap::observe_completed(sim);
 }
 
 /// Whether the service's rollout has halted rather than stop its last instance, while another

@@ -323,7 +323,7 @@ pub fn awaited_command(sim: &Simulation<'_>, status: &Status) -> Option<Operatio
     }) {
         return Some(Operation::Move { service, from: None, to, force: true });
     }
-    let is_leaving = |machine: &&crate::machine::Machine| matches!(sim.store.get(&Key::Member(machine.name().clone())), Some(Record::Member(machine)) if machine.leaving.is_some());
+    let is_leaving = |machine: &&crate::machine::Machine| matches!(sim.store.get(&Key::Member(machine.name().clone())), Some(Record::Member(member)) if member.leaving.is_some() && member.cordon.is_none());
     let leaving =
         sim.machines.iter().find(is_leaving).map(|machine| Scope::Host(machine.name().clone()));
     let exists = |scope: &Scope| {

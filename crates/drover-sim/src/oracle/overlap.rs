@@ -198,18 +198,8 @@ fn audit_copies(
 pub fn observe(sim: &mut Simulation<'_>, host: Id, instance: &InstanceId) {
     sim.oracle.changed.insert(instance.service.clone(), sim.now);
     let service = &instance.service;
+    let whole = is_whole(sim, host, instance);
     let machine = &sim.machines[host];
-    let runs = |name: &drover_model::ResourceName| {
-        machine
-            .running
-            .get(&(instance.clone(), name.clone()))
-            .is_some_and(|running| !running.hidden)
-    };
-    let whole = sim.oracle.spec(service).is_some_and(|spec| {
-        let mut vital =
-            super::resources(spec, instance.part).filter(|resource| !resource.optional).peekable();
-        vital.peek().is_some() && vital.all(|resource| runs(&resource.name))
-    });
     let key = (instance.clone(), host);
     let name = machine.name().clone();
     if !(if whole { sim.oracle.whole.insert(key) } else { sim.oracle.whole.remove(&key) }) {
@@ -274,4 +264,33 @@ pub fn part_on(
 ) -> impl Iterator<Item = Id> {
     let [first, last] = [0, u32::MAX].map(|number| service.instance(0).with(part, number));
     sim.oracle.whole.range((first, 0)..=(last, Id::MAX)).map(|(_, host)| *host)
+}
+
+/// Whether every vital resource of the instance runs on the host.
+fn is_whole(sim: &Simulation<'_>, host: Id, instance: &InstanceId) -> bool {
+    let machine = &sim.machines[host];
+    let runs = |name: &drover_model::ResourceName| {
+        machine
+            .running
+            .get(&(instance.clone(), name.clone()))
+            .is_some_and(|running| !running.hidden)
+    };
+    sim.oracle.spec(&instance.service).is_some_and(|spec| {
+        let mut vital =
+            super::resources(spec, instance.part).filter(|resource| !resource.optional).peekable();
+        vital.peek().is_some() && vital.all(|resource| runs(&resource.name))
+    })
+}
+
+/// An instance that started with an earlier revision becomes whole when the spec returns to that.
+pub fn observe_completed(sim: &mut Simulation<'_>) {
+    for host in sim.hosts() {
+        let running: BTreeSet<_> =
+            sim.machines[host].running.keys().map(|(id, _)| id.clone()).collect();
+        for id in running {
+            if is_whole(sim, host, &id) && !sim.oracle.whole.contains(&(id.clone(), host)) {
+                observe(sim, host, &id);
+            }
+        }
+    }
 }

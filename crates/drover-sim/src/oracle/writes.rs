@@ -207,6 +207,7 @@ fn audit_job(
     }
     if oracle.history.last() != Some(&oracle.specs) {
         oracle.history.push(oracle.specs.clone());
+        overlap::observe_completed(sim);
     }
 }
 

@@ -60,7 +60,11 @@ enum Progress {
     Started,
 }
 
-pub async fn add_hosts(session: &Session, home: &StateDir, adding: Adding) -> Result<(), Error> {
+pub async fn add_hosts(
+    session: &Session,
+    state_dir: &StateDir,
+    adding: Adding,
+) -> Result<(), Error> {
     let Adding { logins, role, names, addresses, port, going, access } = adding;
     let bad = |why: &str, help: &str| Err(ErrorKind::BadInput.because(why).help(help));
     if !names.is_empty() && names.len() != logins.len() {
@@ -69,7 +73,7 @@ pub async fn add_hosts(session: &Session, home: &StateDir, adding: Adding) -> Re
         return bad("--address is for a single host", "add these hosts one by one");
     }
     let status: Status = session.client.call(&Call::get(STATUS, &())).await?;
-    ensure_it_admits(session, home, role.unwrap_or(Role::Agent)).await?;
+    ensure_it_admits(session, state_dir, role.unwrap_or(Role::Agent)).await?;
     let adder = Rc::new(Adder {
         reach: Reach::new(&session.client, session.out, access).await?,
         role,
@@ -87,8 +91,12 @@ pub async fn add_hosts(session: &Session, home: &StateDir, adding: Adding) -> Re
 }
 
 /// Checks that this host could issue a join token, before any other host is contacted.
-async fn ensure_it_admits(session: &Session, home: &StateDir, role: Role) -> Result<(), Error> {
-    let own = home.host()?;
+async fn ensure_it_admits(
+    session: &Session,
+    state_dir: &StateDir,
+    role: Role,
+) -> Result<(), Error> {
+    let own = state_dir.host()?;
     if !own.role.votes() {
         let error = ErrorKind::Refused.because("only a control host can add hosts");
         return Err(error.help("`drover host ls` shows which they are"));

@@ -39,7 +39,7 @@ impl fmt::Display for Subject {
 
 struct Checker {
     reach: Reach,
-    home: StateDir,
+    state_dir: StateDir,
     role: Option<Role>,
     port: u16,
     prepare: Vec<CheckTopic>,
@@ -48,7 +48,7 @@ struct Checker {
 
 async fn subjects(
     session: &Session,
-    home: &StateDir,
+    state_dir: &StateDir,
     given: &Subjects,
 ) -> Result<Vec<Subject>, Error> {
     let status = session.client.call::<Status>(&Call::get(STATUS, &())).await;
@@ -60,7 +60,7 @@ async fn subjects(
     if given.all {
         return Ok(members?.into_iter().map(Subject::Member).collect());
     } else if given.hosts.is_empty() {
-        let own = members.and_then(|_| home.host());
+        let own = members.and_then(|_| state_dir.host());
         return Ok(vec![
             own.map_or(Subject::Here, |host_file| Subject::Member(host_file.peer.name)),
         ]);
@@ -81,14 +81,15 @@ async fn subjects(
 
 pub async fn check_hosts(
     session: &Session,
-    home: &StateDir,
+    state_dir: &StateDir,
     Checking { role, port, subjects: given }: Checking,
     prepare: Vec<CheckTopic>,
     dry_run: bool,
 ) -> Result<(), Error> {
-    let subjects = subjects(session, home, &given).await?;
+    let subjects = subjects(session, state_dir, &given).await?;
     let reach = Reach::new(&session.client, session.out, given.access).await?;
-    let checker = Rc::new(Checker { reach, home: home.clone(), role, port, prepare, dry_run });
+    let checker =
+        Rc::new(Checker { reach, state_dir: state_dir.clone(), role, port, prepare, dry_run });
     let outcomes = each(&checker, subjects.clone(), Checker::check).await;
     let describe = |host: &str, result: &CheckupResult| {
         let packages = match (&result.packages[..], dry_run) {
@@ -112,8 +113,12 @@ pub async fn check_hosts(
     Ok(())
 }
 
-pub async fn host_facts(session: &Session, home: &StateDir, given: Subjects) -> Result<(), Error> {
-    let subjects = subjects(session, home, &given).await?;
+pub async fn host_facts(
+    session: &Session,
+    state_dir: &StateDir,
+    given: Subjects,
+) -> Result<(), Error> {
+    let subjects = subjects(session, state_dir, &given).await?;
     let reach = Rc::new(Reach::new(&session.client, session.out, given.access).await?);
     let outcomes = each(&reach, subjects.clone(), facts_of).await;
     conclude(session.out, subjects.iter().map(Subject::to_string).zip(outcomes), |_| true, facts);
@@ -136,7 +141,8 @@ impl Checker {
             }
             Subject::Here => {
                 let anywhere = Some(Ipv4Addr::UNSPECIFIED.into());
-                let checkup = self.checkup_for(&Introduction::of(&self.home)?, anywhere).await?;
+                let checkup =
+                    self.checkup_for(&Introduction::of(&self.state_dir)?, anywhere).await?;
                 reach.in_time(drover_host::check_up(checkup)).await
             }
             Subject::Login(login) => {

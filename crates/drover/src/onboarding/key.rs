@@ -34,9 +34,9 @@ async fn store_key(session: &Session, pair: &KeyPair) -> Result<(), Error> {
     Ok(())
 }
 
-pub async fn show_ssh_key(session: &Session, home: &StateDir) -> Result<(), Error> {
+pub async fn show_ssh_key(session: &Session, state_dir: &StateDir) -> Result<(), Error> {
     if public_key(session).await?.is_none() {
-        store_key(session, &KeyPair::generate(&home.run_root())?).await?;
+        store_key(session, &KeyPair::generate(&state_dir.run_root())?).await?;
     }
     let public = public_key(session).await?.ok_or_else(no_cluster_key)?;
     session.out.show(&json!({"public_key": public}), || printable(public.trim()) + "\n");
@@ -45,7 +45,7 @@ pub async fn show_ssh_key(session: &Session, home: &StateDir) -> Result<(), Erro
 
 pub async fn rotate_ssh_key(
     session: &Session,
-    home: &StateDir,
+    state_dir: &StateDir,
     mut logins: Vec<Destination>,
     access: Access,
     going: Going,
@@ -78,7 +78,7 @@ pub async fn rotate_ssh_key(
         )?;
     }
 
-    let new = KeyPair::generate(&home.run_root())?;
+    let new = KeyPair::generate(&state_dir.run_root())?;
     let failed =
         everywhere(&reach.ssh, KeyEdit::Add { old: old.clone(), new: new.public.clone() }).await;
     if !failed.is_empty() {

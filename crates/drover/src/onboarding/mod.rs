@@ -16,23 +16,23 @@ use crate::out::Failure;
 
 pub async fn onboard(
     session: &Session,
-    home: &StateDir,
+    state_dir: &StateDir,
     command: OnboardingCommand,
 ) -> Result<(), Failure> {
     let done: Result<(), Error> = match command {
         OnboardingCommand::Ls(filter) => list::list_hosts(session, filter).await,
-        OnboardingCommand::Add(adding) => add::add_hosts(session, home, adding).await,
+        OnboardingCommand::Add(adding) => add::add_hosts(session, state_dir, adding).await,
         OnboardingCommand::Check(checking) => {
-            check::check_hosts(session, home, checking, Vec::new(), false).await
+            check::check_hosts(session, state_dir, checking, Vec::new(), false).await
         }
         OnboardingCommand::Prepare { checking, only, going } => {
             let topics = if only.is_empty() { CheckTopic::PREPARED.into() } else { only };
-            check::check_hosts(session, home, checking, topics, going.dry_run).await
+            check::check_hosts(session, state_dir, checking, topics, going.dry_run).await
         }
-        OnboardingCommand::Facts(subjects) => check::host_facts(session, home, subjects).await,
-        OnboardingCommand::Key(SshKeyCommand::Show) => key::show_ssh_key(session, home).await,
+        OnboardingCommand::Facts(subjects) => check::host_facts(session, state_dir, subjects).await,
+        OnboardingCommand::Key(SshKeyCommand::Show) => key::show_ssh_key(session, state_dir).await,
         OnboardingCommand::Key(SshKeyCommand::Rotate { logins, access, going }) => {
-            key::rotate_ssh_key(session, home, logins, access, going).await
+            key::rotate_ssh_key(session, state_dir, logins, access, going).await
         }
         OnboardingCommand::RemoteHelper => remote_helper::serve().await,
     };

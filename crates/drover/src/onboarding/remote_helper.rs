@@ -51,10 +51,10 @@ pub struct Introduction {
 }
 
 impl Introduction {
-    pub fn of(home: &StateDir) -> Result<Self, Error> {
-        let host = home.holds_a_host().then(|| home.host()).transpose()?;
+    pub fn of(state_dir: &StateDir) -> Result<Self, Error> {
+        let host = state_dir.holds_a_host().then(|| state_dir.host()).transpose()?;
         let joined = host.map(|host_file| (host_file.peer, host_file.role));
-        let has_state = !contents(home).is_empty();
+        let has_state = !contents(state_dir).is_empty();
         Ok(Self { facts: drover_host::summary(), joined, has_state })
     }
 
@@ -75,19 +75,21 @@ pub fn leftovers() -> Error {
 }
 
 /// Lists the state folder, without `lost+found`, as it may be a file system of its own.
-fn contents(home: &StateDir) -> Vec<PathBuf> {
-    let entries = fs::read_dir(&home.dir).into_iter().flatten().flatten();
+fn contents(state_dir: &StateDir) -> Vec<PathBuf> {
+    let entries = fs::read_dir(&state_dir.dir).into_iter().flatten().flatten();
     entries.map(|entry| entry.path()).filter(|path| !path.ends_with("lost+found")).collect()
 }
 
 pub async fn serve() -> Result<(), Error> {
-    let home = StateDir { dir: DEFAULT_DIR.into(), boot: None };
+    let state_dir = StateDir { dir: DEFAULT_DIR.into(), boot: None };
     let mut held = Vec::new();
     for line in io::stdin().lines() {
         let request = serde_json::from_str(&line.or_cannot("read a request")?);
         held.clear();
         let answer: Result<Value, Error> = match request.or_cannot("read a request")? {
-            Request::Introduce => Introduction::of(&home).map(|introduction| json!(introduction)),
+            Request::Introduce => {
+                Introduction::of(&state_dir).map(|introduction| json!(introduction))
+            }
             Request::CheckUp(checkup) => {
                 drover_host::check_up(checkup).await.map(|result| json!(result))
             }
@@ -95,7 +97,9 @@ pub async fn serve() -> Result<(), Error> {
                 held.extend(all.iter().flat_map(TcpListener::bind));
                 Ok(Value::Null)
             }
-            Request::Enlist(admission) => enlist(&home, admission).await.map(|other| json!(other)),
+            Request::Enlist(admission) => {
+                enlist(&state_dir, admission).await.map(|other| json!(other))
+            }
         };
         writeln!(io::stdout(), "{MARK}{}", json!(answer)).or_cannot("answer")?;
     }
@@ -103,11 +107,11 @@ pub async fn serve() -> Result<(), Error> {
 }
 
 /// Installs the program and starts its daemon. Returns whether there was anything to do.
-async fn enlist(home: &StateDir, admission: Option<Admission>) -> Result<bool, Error> {
+async fn enlist(state_dir: &StateDir, admission: Option<Admission>) -> Result<bool, Error> {
     let mut installation = Installation::begin()?;
-    if admission.is_none() && daemon_answers(home).await {
+    if admission.is_none() && daemon_answers(state_dir).await {
         return Ok(false);
-    } else if admission.is_some() && !contents(home).is_empty() {
+    } else if admission.is_some() && !contents(state_dir).is_empty() {
         return Err(leftovers());
     }
     // A member keeps its version: changing that is an upgrade.
@@ -118,37 +122,37 @@ async fn enlist(home: &StateDir, admission: Option<Admission>) -> Result<bool, E
         installation.put_units()?;
     }
     if let Some(Admission { token, name, addresses, port }) = admission {
-        installation.on_failure(sweeper(home.clone()));
-        let joining = drover_daemon::join(home, &token, Newcomer { name, addresses, port });
+        installation.on_failure(sweeper(state_dir.clone()));
+        let joining = drover_daemon::join(state_dir, &token, Newcomer { name, addresses, port });
         timeout(JOINING, joining).await.or_cannot("join")??;
     }
-    start_daemon(home, &mut installation).await?;
+    start_daemon(state_dir, &mut installation).await?;
     installation.keep();
     Ok(true)
 }
 
 /// Returns an undo that empties the state folder and removes the folders that do not exist yet.
-fn sweeper(home: StateDir) -> impl FnOnce() {
-    let mut new = vec![home.dir.clone(), home.run_root()];
+fn sweeper(state_dir: StateDir) -> impl FnOnce() {
+    let mut new = vec![state_dir.dir.clone(), state_dir.run_root()];
     new.retain(|path| !path.exists());
     move || {
-        for path in contents(&home).into_iter().chain(new) {
+        for path in contents(&state_dir).into_iter().chain(new) {
             let _ = fs::remove_dir_all(&path).or_else(|_| fs::remove_file(&path));
         }
     }
 }
 
-async fn start_daemon(home: &StateDir, installation: &mut Installation) -> Result<(), Error> {
+async fn start_daemon(state_dir: &StateDir, installation: &mut Installation) -> Result<(), Error> {
     let mut child = None;
     if drover_host::has_systemd() {
         installation.start_units()?;
     } else {
-        let mut command = home.detached(Path::new(INSTALLED_PROGRAM), "daemon");
+        let mut command = state_dir.detached(Path::new(INSTALLED_PROGRAM), "daemon");
         child = Some(command.current_dir("/").spawn().or_cannot("start the daemon")?);
     }
     let answered = timeout(STARTING, async {
         while child.as_mut().is_none_or(|child| matches!(child.try_wait(), Ok(None))) {
-            if daemon_answers(home).await {
+            if daemon_answers(state_dir).await {
                 return true;
             }
             sleep(POLL).await;
@@ -163,12 +167,12 @@ async fn start_daemon(home: &StateDir, installation: &mut Installation) -> Resul
         return Err(error("").help("`journalctl -u drover` there tells why"));
     };
     let _ = child.kill().and_then(|()| child.wait());
-    let log = home.read("daemon.log").unwrap_or_default();
+    let log = state_dir.read("daemon.log").unwrap_or_default();
     let said = log.lines().rev().find_map(|line| line.strip_prefix("error"));
     Err(error(said.unwrap_or_default()))
 }
 
-async fn daemon_answers(home: &StateDir) -> bool {
-    let client = Client::local(home.dir.clone());
+async fn daemon_answers(state_dir: &StateDir) -> bool {
+    let client = Client::local(state_dir.dir.clone());
     client.call::<Value>(&Call::get(LOCAL_STATUS, &())).await.is_ok()
 }

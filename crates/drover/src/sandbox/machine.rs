@@ -22,19 +22,19 @@ const SWITCH: &str = "power.sock";
 /// Runs the machine until its stdin closes, which happens however `drover run` ends.
 ///
 /// Given a boot id, the first daemon carries on from that boot instead of beginning a new one.
-pub async fn machine(home: StateDir) -> Result<(), Error> {
+pub async fn machine(state_dir: StateDir) -> Result<(), Error> {
     set_child_subreaper(Some(getpid())).or_cannot("adopt orphans")?;
-    let switch = SocketPath::new(&home.dir, SWITCH)
+    let switch = SocketPath::new(&state_dir.dir, SWITCH)
         .and_then(|path| path.listen())
         .or_cannot("make the power switch")?;
     let program = std::env::current_exe().or_cannot("find this program")?;
     let mut orphans = signal(SignalKind::child()).or_cannot("handle signals")?;
     let mut terminated = signal(SignalKind::terminate()).or_cannot("handle signals")?;
-    let mut first_boot = home.boot.clone();
+    let mut first_boot = state_dir.boot.clone();
     let mut boot = || {
         let boot = first_boot.take().or_else(|| random_id().parse().ok());
-        let mut daemon = StateDir { boot, ..home.clone() }.detached(&program, "daemon");
-        daemon.env("HA_RSCTMP", home.path("resource-agents")).spawn().is_ok()
+        let mut daemon = StateDir { boot, ..state_dir.clone() }.detached(&program, "daemon");
+        daemon.env("HA_RSCTMP", state_dir.path("resource-agents")).spawn().is_ok()
     };
     let mut on = boot();
     let mut unplugged =
@@ -50,7 +50,7 @@ pub async fn machine(home: StateDir) -> Result<(), Error> {
                 match action.as_str() {
                     "on" if !on => on = boot(),
                     "off" => {
-                        power_off(&home);
+                        power_off(&state_dir);
                         on = false;
                     }
                     _ => {}
@@ -59,14 +59,15 @@ pub async fn machine(home: StateDir) -> Result<(), Error> {
             }
         }
     }
-    power_off(&home);
+    power_off(&state_dir);
     Ok(())
 }
 
-fn power_off(home: &StateDir) {
+fn power_off(state_dir: &StateDir) {
     drover_host::kill_descendants();
-    home.host()
-        .and_then(|host| home.drivers(&host.peer))
+    state_dir
+        .host()
+        .and_then(|host| state_dir.drivers(&host.peer))
         .iter()
         .for_each(drover_host::Drivers::forget_cgroups);
 }

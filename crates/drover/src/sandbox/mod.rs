@@ -48,28 +48,28 @@ fn address(last: u8) -> IpAddr {
 
 pub async fn run(
     out: Out,
-    home: &StateDir,
+    state_dir: &StateDir,
     paths: &[PathBuf],
     hosts: Option<u8>,
 ) -> Result<(), Failure> {
     let loaded = files::load(paths)?;
-    if home.holds_a_host() {
-        let error =
-            ErrorKind::Refused.because(format!("{} belongs to a real cluster", home.dir.display()));
+    if state_dir.holds_a_host() {
+        let error = ErrorKind::Refused
+            .because(format!("{} belongs to a real cluster", state_dir.dir.display()));
         return Err(error
             .help("use `drover apply -f` there, or name another folder with --dir")
             .into());
     }
-    home.create()?;
-    let _lock = home.lock("run")?;
+    state_dir.create()?;
+    let _lock = state_dir.lock("run")?;
     let listen = |kind| signal(kind).or_cannot("handle signals");
     let mut signals = [
         listen(SignalKind::interrupt())?,
         listen(SignalKind::terminate())?,
         listen(SignalKind::hangup())?,
     ];
-    let mut sandbox = Sandbox { outer: home.clone(), machines: Vec::new(), hosts: Vec::new() };
-    let session = Session { client: Client::local(home.dir.clone()), out, context: None };
+    let mut sandbox = Sandbox { outer: state_dir.clone(), machines: Vec::new(), hosts: Vec::new() };
+    let session = Session { client: Client::local(state_dir.dir.clone()), out, context: None };
 
     let serve = async {
         within(Some(TIME_TO_FORM), sandbox.form(&session, hosts))
@@ -127,7 +127,7 @@ async fn stop_services(session: &Session) -> Result<(), Failure> {
 }
 
 impl Sandbox {
-    fn home(&self, host: &str) -> StateDir {
+    fn state_dir(&self, host: &str) -> StateDir {
         StateDir { dir: self.outer.path(FOLDER).join(host), boot: None }
     }
 
@@ -148,11 +148,11 @@ impl Sandbox {
             fail_after: Some(Span::seconds(1)),
         };
         drover_daemon::init(
-            &self.home(first),
+            &self.state_dir(first),
             Newcomer { name: name(first)?, addresses, port },
             founding,
         )?;
-        symlink(self.home(first).path(SOCKET), self.outer.path(SOCKET))
+        symlink(self.state_dir(first).path(SOCKET), self.outer.path(SOCKET))
             .or_cannot("link the socket")?;
         symlink(program()?, self.outer.path(FOLDER).join(FENCE_AGENT))
             .or_cannot("link the fence agent")?;
@@ -163,7 +163,7 @@ impl Sandbox {
             let request = TokenRequest { role: Role::Agent, valid_for: TIME_TO_FORM };
             let Token { token } = session.client.call(&Call::post(TOKENS, &request)).await?;
             drover_daemon::join(
-                &self.home(&host),
+                &self.state_dir(&host),
                 &token,
                 Newcomer { name: name(&host)?, addresses: vec![address(number)], port },
             )
@@ -175,7 +175,7 @@ impl Sandbox {
     }
 
     fn switch_on(&mut self, host: &str) -> Result<(), Error> {
-        let mut machine = self.home(host).detached(&program()?, "machine");
+        let mut machine = self.state_dir(host).detached(&program()?, "machine");
         self.machines.push(machine.stdin(Stdio::piped()).spawn().or_cannot("start a host")?);
         self.hosts.extend((host != WITNESS).then(|| name(host)).transpose()?);
         Ok(())
@@ -195,7 +195,7 @@ impl Sandbox {
     fn did_not_form(&self) -> Error {
         let hosts = self.hosts.iter().map(HostName::as_str).chain([WITNESS]);
         let logs: String =
-            hosts.filter_map(|host| self.home(host).read("daemon.log").ok()).collect();
+            hosts.filter_map(|host| self.state_dir(host).read("daemon.log").ok()).collect();
         ErrorKind::Failed.because(format!("the hosts did not come up in {TIME_TO_FORM}\n{logs}"))
     }
 
@@ -214,7 +214,7 @@ impl Sandbox {
             let agent = self.outer.path(FOLDER).join(FENCE_AGENT).display().to_string();
             let params = BTreeMap::from([(
                 "plug".to_owned(),
-                Value::Text(self.home(host.name.as_str()).dir.display().to_string()),
+                Value::Text(self.state_dir(host.name.as_str()).dir.display().to_string()),
             )]);
             let switch =
                 FenceMethod::Device(FenceDevice { agent, params, timeout: None, verify: None });

@@ -111,13 +111,17 @@ fn the_methods_of_a_type_in_the_core_or_the_daemon_stay_in_its_module() {
     for short_name in ["core", "daemon"] {
         let sources = sources(short_name);
         for (module, text) in &sources {
-            let inherent = text.lines().filter(|line| line.starts_with("impl") && !line.contains(" for "));
+            let inherent =
+                text.lines().filter(|line| line.starts_with("impl") && !line.contains(" for "));
             for line in inherent {
                 let subject = line.strip_prefix("impl ").or_else(|| Some(line.split_once("> ")?.1));
                 let name = subject.unwrap().split(['<', ' ']).next().unwrap();
-                let is_defined = sources.iter().filter(|(other, _)| other == module).any(|(_, text)| {
-                    names_after(text, "struct ").chain(names_after(text, "enum ")).any(|found| found == name)
-                });
+                let is_defined =
+                    sources.iter().filter(|(other, _)| other == module).any(|(_, text)| {
+                        names_after(text, "struct ")
+                            .chain(names_after(text, "enum "))
+                            .any(|found| found == name)
+                    });
                 assert!(is_defined, "{short_name}/{module} has `{line}`");
             }
         }

@@ -127,7 +127,7 @@ impl Walk<'_> {
     fn missing(&mut self, at: Position, field: &Field, trail: &Trail) -> Json {
         let help = format!("add `{}:` with {}", field.key, field.shape.describe());
         self.report(at, format!("`{}` is missing", field.key), help);
-        self.stand_in(&field.shape, &trail.then(Step::Key(&field.key)))
+        self.placeholder(&field.shape, &trail.then(Step::Key(&field.key)))
     }
 
     /// Reports a record that has none or several of its exclusive keys, and leaves one in `json`.
@@ -149,7 +149,7 @@ impl Walk<'_> {
             given[1..].iter().for_each(|(_, field)| drop(json.remove(&field.key)));
         } else {
             self.report(at, "this resource has no driver", format!("add exactly one of {all}"));
-            let value = self.stand_in(&first.shape, &trail.then(Step::Key(&first.key)));
+            let value = self.placeholder(&first.shape, &trail.then(Step::Key(&first.key)));
             json.insert(first.key.clone(), value);
         }
     }
