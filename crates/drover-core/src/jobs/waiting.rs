@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use drover_model::{Action, HostName, InstanceId, Orchestrate, Part, ServiceName, State, Topology};
+use drover_model::{
+    Action, HostName, HostState, InstanceId, Orchestrate, Part, ServiceName, State, Topology,
+};
 
 use crate::ops::is_kept_running;
-use crate::protocol::{Fence, Instance, Reason};
+use crate::protocol::{Fence, Instance, Phase, Reason};
 use crate::reconcile::{Health, Provisioning, ServiceContext, decide, primary, provision, standby};
 use crate::snapshot::Snapshot;
 
@@ -42,11 +44,27 @@ fn reasons(snapshot: Snapshot<'_>, service: &ServiceName) -> Vec<Reason> {
         .collect()
 }
 
+/// Whether the primary is reported up, and the store has yet to say so. Its replicas are asked to
+/// follow it only then, so until then they look as if they had nothing left to do.
+fn is_primary_about_to_serve(snapshot: Snapshot<'_>, service: &ServiceName) -> bool {
+    snapshot.state.primary_of(service).is_some_and(|primary| {
+        !primary.up
+            && primary.stop.is_none()
+            && snapshot.host_state(&primary.host) == HostState::Up
+            && snapshot
+                .seen(&primary.host, primary.epoch)
+                .is_some_and(|seen| seen.phase == Phase::Up)
+    })
+}
+
 pub fn await_up(snapshot: Snapshot<'_>, service: &ServiceName) -> Progress {
     let Some(spec) = snapshot.state.specs.services.get(service) else {
         return Progress::Overtaken(format!("{service} was deleted"));
     };
     if spec.topology == Topology::Span && snapshot.feasibility(spec).vacancies().next().is_some() {
+        return Progress::Waiting;
+    }
+    if is_primary_about_to_serve(snapshot, service) {
         return Progress::Waiting;
     }
     let each: Vec<_> = Health::of(&ServiceContext::of(snapshot, service))
@@ -208,7 +226,8 @@ pub fn await_arrival(snapshot: Snapshot<'_>, id: &InstanceId, host: &HostName) -
                 // A switchover is over only when the replicas follow the new primary.
                 (Reason::Healthy, _)
                     if id.part == Part::Primary
-                        && snapshot.state.instances_of(service).any(is_following) =>
+                        && (is_primary_about_to_serve(snapshot, service)
+                            || snapshot.state.instances_of(service).any(is_following)) =>
                 {
                     Progress::Waiting
                 }
