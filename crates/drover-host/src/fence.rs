@@ -170,6 +170,11 @@ impl<'a> Outlet<'a> {
     /// `status` also shows that the outlet exists, so `monitor` is only for agents without it.
     fn probe(&mut self) -> Result<ProbeAnswer, Failure> {
         self.name_outlet()?;
+        self.learn(self.describe()?);
+        // A spec is checked by the agent's name alone, so only this can expose a link or a wrapper.
+        if self.kind == FenceKind::Inert && self.device.kind() != FenceKind::Inert {
+            return Err(hard(format!("{} switches nothing, by its metadata", self.device.agent)));
+        }
         if self.device.verify == Some(false) || self.kind == FenceKind::Inert {
             self.call("monitor")?.success(&self.task.secrets)?;
             return Ok(ProbeAnswer::Reachable);

@@ -38,6 +38,8 @@ pub enum ErrorKind {
 pub enum ErrorCode {
     /// There is no such service, host or other thing.
     NotFound,
+    /// The query or the top level of the body has a key that the route does not take.
+    UnknownKey,
     /// The specs have errors, which `flaws` lists.
     InvalidSpecs,
     /// A spec has changed since the version that the request names.

@@ -111,12 +111,23 @@ impl Revised {
                     format!("start on {host}{}", when(host))
                 }
                 (None, _) => continue,
+                // It is stopping already, for a reason that this change has no part in.
+                (Some(grant), _)
+                    if grant.stop.is_some()
+                        && !is_named
+                        && !revised.contains(&id.service)
+                        && !switched.contains(&id.service)
+                        && !self.assignments.contains_key(id) =>
+                {
+                    continue;
+                }
                 (Some(grant), Some((spec, host)))
                     if grant.host != *host && !unwanted.contains(&id.service) =>
                 {
                     let due = snapshot.resolved(&self.specs, spec, id, &grant.host);
                     let changes = revised.contains(&id.service) && !grant.resolved.is_like(&due);
-                    if changes && state.may_act(&id.service) {
+                    let mends_stop = revised.contains(&id.service) && grant.stop.is_some();
+                    if (changes || mends_stop) && state.may_act(&id.service) {
                         rolled.insert(&id.service);
                     }
                     let later = if self.is_frozen(snapshot, id, &grant.host) {

@@ -7,7 +7,8 @@ use drover_api::tls::digest;
 use drover_api::{Application, Titled};
 use drover_core::Inspector;
 use drover_model::{
-    Access, Error, ErrorKind, Operation, Receipt, Source, Steering, Step, Submission, listed, load,
+    Access, Error, ErrorCode, ErrorKind, Operation, Receipt, Source, Steering, Step, Submission,
+    listed, load,
 };
 use schemars::JsonSchema;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -25,7 +26,9 @@ fn parse_with_hints<T: DeserializeOwned + JsonSchema>(body: Body) -> Result<T, E
         let given: BTreeMap<String, IgnoredAny> =
             serde_json::from_slice(&bytes).unwrap_or_default();
         let known = routes::keys_of(T::json_schema);
-        let unknown = |key| Error::unknown("key", key, known.iter().map(String::as_str));
+        let unknown = |key| {
+            Error::unknown("key", key, known.iter().map(String::as_str)).code(ErrorCode::UnknownKey)
+        };
         let misspelt = given.keys().find(|key| !known.contains(key));
         misspelt.map_or(error, |key| unknown(key.as_str()).or_see("drover schema api"))
     })

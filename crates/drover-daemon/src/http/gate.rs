@@ -14,7 +14,7 @@ use axum::http::{HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use drover_api::{ServiceQuery, Within};
-use drover_model::{Access, Error, ErrorKind, Rights, SpecId};
+use drover_model::{Access, Error, ErrorCode, ErrorKind, Rights, SpecId};
 
 use super::access::{self, Bearer};
 use super::agents::{self, Agent};
@@ -100,7 +100,8 @@ impl Policy {
             .map_err(|error| ErrorKind::BadInput.because(error))?;
         match pairs.iter().find(|(key, _)| !known.contains(key)) {
             Some((key, _)) => {
-                let unknown = Error::unknown("query key", key, known.iter().map(String::as_str));
+                let unknown = Error::unknown("query key", key, known.iter().map(String::as_str))
+                    .code(ErrorCode::UnknownKey);
                 Err(unknown.or_see("drover schema api"))
             }
             None => Ok(()),

@@ -5,7 +5,9 @@ use drover_api::{
     Versioned, Within,
 };
 use drover_core::Inspector;
-use drover_model::{Error, ErrorKind, Incident, Job, Spec, SpecId, Step, listed, to_yaml, word};
+use drover_model::{
+    Error, ErrorCode, ErrorKind, Incident, Job, Spec, SpecId, Step, listed, to_yaml, word,
+};
 
 use super::reply::{Reply, seen};
 use super::request::RequestContext;
@@ -71,6 +73,7 @@ pub async fn spec(request: RequestContext) -> Reply {
         let unknown = || {
             ErrorKind::BadInput
                 .because(format!("there is no such {id} to show"))
+                .code(ErrorCode::NotFound)
                 .or_see("drover export")
         };
         let spec = cluster

@@ -36,6 +36,17 @@ fn an_off_is_verified_and_names_the_host() {
 }
 
 #[test]
+fn a_probe_exposes_a_wrapper_of_an_agent_that_switches_nothing() {
+    let Some(host) = anywhere() else { return };
+    let task = task(Power::On, json!([{"agent": "fence_test", "params": {"plug": "1"}}]));
+    agent(&host, r#"test $action != metadata || echo '<resource-agent name="fence_ipmilan"/>'"#);
+    assert_eq!(block_on(probe_power(&task)), ProbeAnswer::On);
+    agent(&host, r#"test $action != metadata || echo '<resource-agent name="fence_dummy"/>'"#);
+    let ProbeAnswer::Failed(failure) = block_on(probe_power(&task)) else { panic!() };
+    assert_has(&failure.summary, "switches nothing");
+}
+
+#[test]
 fn only_a_status_of_off_is_proof() {
     let Some(host) = anywhere() else { return };
     agent(&host, "echo hunter2 >&2; test $action = status && exit $plug; exit 0");

@@ -14,8 +14,7 @@ use crate::secrets::SECRET;
 /// `fence_test` notes its calls, and answers with the exit code that the file `answer` holds.
 fn install_agent(site: &Site) {
     site.write("answer", "0");
-    let body =
-        "export $(cat); echo $plug $action >>calls; echo login $password >&2; exit $(cat answer)";
+    let body = "export $(cat); [ $action = metadata ] && exit; echo $plug $action >>calls; echo login $password >&2; exit $(cat answer)";
     install(site, "fence_test", body);
 }
 

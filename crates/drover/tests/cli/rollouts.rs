@@ -227,6 +227,28 @@ fn a_mended_stop_is_used_for_what_runs() {
 }
 
 #[test]
+fn the_apply_that_mends_the_stop_of_a_move_succeeds() {
+    let site = Site::new();
+    let h1 = fleet(&site, 2);
+    let mark = format!("{}-$DROVER_HOST", site.path("running").display());
+    let line = |command: &str| json!(["sh", "-c", format!("{command} {mark}")]);
+    let spec = |stop: &str| {
+        let script = json!({"start": line("touch"), "stop": line(stop), "check": line("test -e")});
+        let resources = json!([{"name": "main", "script": script}]);
+        json!({"kind": "Service", "name": "app", "placement": {"hosts": ["h1", "h2"]}, "resources": resources}).to_string()
+    };
+    h1.apply(&spec("false"));
+    h1.exits(1, "move app --to h2");
+    assert_eq!(h1.status()["services"][0]["reason_code"], "stop_failed");
+    site.write("config.yaml", "{kind: Config, name: other, data: {key: value}}");
+    assert_eq!(h1.json("plan -f config.yaml")["changes"].as_array().unwrap().len(), 1);
+
+    h1.apply(&spec("rm -f"));
+    assert_eq!(h1.status()["services"][0]["state"], "up");
+    assert_ne!(site.path("running-h1").exists(), site.path("running-h2").exists());
+}
+
+#[test]
 fn a_spec_that_drops_every_resource_asks_first() {
     let site = Site::new();
     let h1 = site.found("");
