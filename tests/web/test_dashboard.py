@@ -44,7 +44,9 @@ def daemon_of(cluster, host):
 def test_a_failover_arrives_and_a_move_is_previewed_and_run(cluster, page):
     link = cluster.wait_for(r"http://\S+#code=\w+")
     sign_in(page, link)
-    expect(page.locator(".verdict > strong")).to_have_text(["No", "Yes"])
+    # The sandbox has one control host.
+    verdicts = ["No", "Not if a control host is lost"]
+    expect(page.locator(".verdict > strong")).to_have_text(verdicts)
     page.evaluate("window.loaded = 'once'")
 
     for kind in ("guard", "daemon"):
@@ -53,7 +55,7 @@ def test_a_failover_arrives_and_a_move_is_previewed_and_run(cluster, page):
     incident = page.locator("section", has_text="Last incident: db recovered in")
     for part in ("h1 is lost", "detecting", "fence_sandbox confirmed", "db is up on h2"):
         expect(incident).to_contain_text(part)
-    expect(page.locator(".verdict > strong")).to_have_text(["No", "Yes"])
+    expect(page.locator(".verdict > strong")).to_have_text(verdicts)
     look(page, "first")
 
     # By keyboard alone.
