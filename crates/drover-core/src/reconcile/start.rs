@@ -241,8 +241,10 @@ fn is_elsewhere(context: &ServiceContext<'_>, Dependency { service, host }: &Dep
         match spec.topology {
             Topology::Span => !context.snapshot.feasibility(spec).allows(host),
             _ => {
+                // An instance that was scaled down keeps its host, but never comes up there.
                 let assigned: Vec<_> = state
                     .instances_of(service)
+                    .filter(|(id, _)| !spec.is_surplus(id.number))
                     .filter_map(|(_, instance)| instance.assigned_host.as_ref())
                     .collect();
                 assigned.len() >= spec.target() as usize && !assigned.contains(&host)
