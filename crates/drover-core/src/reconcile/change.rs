@@ -99,9 +99,13 @@ impl Change<'_, '_> {
             }
             (Act::Unassign, ..) => next.assigned_host = None,
             (Act::Grant(host), ..) => {
+                let grant = self.grant(&host);
+                // A grant that only clears away a doubtful copy does not move the instance there.
+                let only_clears = grant.as_ref().is_some_and(|grant| grant.stop.is_some())
+                    && !start::is_running_on(self.context, self.id, &host);
                 next = Instance {
-                    grant: self.grant(&host),
-                    assigned_host: Some(host),
+                    grant,
+                    assigned_host: next.assigned_host.filter(|_| only_clears).or(Some(host)),
                     failed_from: next.failed_from,
                     retrying: next.retrying,
                     failed_runs: next.failed_runs,
@@ -285,6 +289,18 @@ impl Change<'_, '_> {
                         (!context.wanted && !is_watched).then(|| Reason::Stopped.to_string());
                     // A copy found running is already provisioned. A failed probe proves nothing.
                     let is_whole = start::is_running_on(context, self.id, host);
+                    // Doubt alone must not start the instance on a recovery host, or with new data.
+                    let is_assigned = snapshot
+                        .state
+                        .instances
+                        .get(self.id)
+                        .is_some_and(|instance| instance.assigned_host.as_ref() == Some(host));
+                    let is_unfit = !grant.directives.provision.is_empty()
+                        || context.spec?.placement.dr_hosts.contains(host);
+                    if is_unfit && !is_whole && !is_assigned {
+                        grant.stop.get_or_insert_with(|| "it is not assigned there".into());
+                        grant.directives.provision.clear();
+                    }
                     let running = || {
                         grant.resolved.resources.iter().filter(|resource| {
                             is_whole && resource.exists_outside() && resource.provisions().is_some()
