@@ -69,14 +69,18 @@ pub struct Listed<T> {
 }
 
 impl Page {
+    /// How many of `total` entries come before this page.
+    pub fn skipped(&self, total: usize) -> usize {
+        let offset = self.offset.unwrap_or(0);
+        usize::try_from(offset).unwrap_or(total.saturating_sub(offset.unsigned_abs() as usize))
+    }
+
     pub fn of<T>(&self, stale: bool, mut all: Vec<T>, words: impl Fn(&T) -> String) -> Listed<T> {
         if let Some(search) = self.search.as_ref().map(|search| search.to_lowercase()) {
             all.retain(|it| words(it).to_lowercase().contains(&search));
         }
         let total = all.len();
-        let offset = self.offset.unwrap_or(0);
-        let skipped =
-            usize::try_from(offset).unwrap_or(total.saturating_sub(offset.unsigned_abs() as usize));
+        let skipped = self.skipped(total);
         Listed {
             stale,
             total,

@@ -144,13 +144,15 @@ pub fn own<T: std::str::FromStr<Err = String>>(name: &str) -> Result<T> {
 }
 
 pub fn record(name: &str, value: &impl Serialize) -> Result<Spec> {
-    let data = [(RECORD.to_owned(), json!(value).to_string())].into();
+    let data = [(RECORD.to_owned(), json!(value).to_string().into())].into();
     Ok(Spec::Config(Config { name: own(name)?, data }))
 }
 
 pub fn secret(name: &str, data: &[(&str, &str)]) -> Result<Spec> {
-    let data =
-        data.iter().map(|(key, text)| (key.to_string(), SecretText(text.to_string()))).collect();
+    let data = data
+        .iter()
+        .map(|(key, text)| (key.to_string(), SecretText(text.to_string().into())))
+        .collect();
     Ok(Spec::Secret(Secret { name: own(name)?, data, versions: BTreeMap::new() }))
 }
 
@@ -258,7 +260,7 @@ impl Member {
 impl CephState {
     pub fn of(specs: Specs, status: model::Status) -> Result<Self> {
         fn read<T: DeserializeOwned>(config: &Config) -> Result<T> {
-            let text = config.data.get(RECORD).map_or("", String::as_str);
+            let text = config.data.get(RECORD).map_or("", |text| text.as_str());
             serde_json::from_str(text).map_err(cannot(format!("read config/{}", config.name)))
         }
         // A stale status may list one host only, and the daemons of all others would look unwanted.

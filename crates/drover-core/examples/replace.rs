@@ -2,7 +2,7 @@
 //!
 //!     cargo run --release -p drover-core --example replace -- fleet.yaml
 //!
-//! A replacement is what the controller hands out for a lost host: copy the books, search, recheck.
+//! A replacement is what the controller hands out for a lost host: copy the allocations, search, recheck.
 
 use std::error::Error;
 use std::time::Instant;

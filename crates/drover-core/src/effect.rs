@@ -1,6 +1,7 @@
 //! What goes into the state machine of a daemon, and what it asks the daemon to do.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::net::IpAddr;
 
 use drover_model::{
@@ -151,10 +152,10 @@ pub enum Effect {
     Revoke(Epoch),
     /// Run this command, which reboots or crashes the host.
     Reset(Vec<String>),
-    /// Run this placement search on another thread.
+    /// Run this on another thread, and answer with `Input::Placed`.
     Place {
         ticket: Ticket,
-        search: Box<Search>,
+        search: Computation,
     },
     /// Persist this for a daemon that restarts within this boot.
     Remember {
@@ -165,4 +166,29 @@ pub enum Effect {
         ticket: Ticket,
         result: Result<Receipt, Error>,
     },
+}
+
+/// A placement search, perhaps with the planning that leads to it. It reads only what it owns.
+pub struct Computation(Box<dyn FnOnce(usize) -> Result<Found, Error> + Send>);
+
+impl Computation {
+    pub(crate) fn new(work: impl FnOnce(usize) -> Result<Found, Error> + Send + 'static) -> Self {
+        Self(Box::new(work))
+    }
+
+    pub fn run(self, threads: usize) -> Result<Found, Error> {
+        self.0(threads)
+    }
+}
+
+impl From<Search> for Computation {
+    fn from(search: Search) -> Self {
+        Self::new(move |threads| search.run(threads))
+    }
+}
+
+impl fmt::Debug for Computation {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("Computation")
+    }
 }

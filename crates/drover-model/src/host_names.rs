@@ -93,7 +93,11 @@ impl Operation {
         let known = LazyCell::new(known);
         match self {
             Apply { specs } | Planner(Bookkeeping::Reserve { specs, .. }) => {
-                known.respell_specs(specs)
+                let names_a_host = specs.iter_mut().any(|spec| match spec {
+                    Spec::Service(service) => service.hosts_mut().next().is_some(),
+                    other => matches!(other, Spec::Host(_)),
+                });
+                if names_a_host { known.respell_specs(specs) } else { Ok(()) }
             }
             Delete { specs } => known.respell(specs.iter_mut().filter_map(|id| match id {
                 SpecId::Host(host) => Some(host),

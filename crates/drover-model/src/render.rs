@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use crate::{
     ConfigRef, HostName, InstanceId, Override, Part, References, Resource, ResourceRole, Service,
-    Specs, Value, digest,
+    Specs, Text, Value,
 };
 
 impl Resource {
@@ -59,7 +59,7 @@ impl Specs {
         tailored.collect()
     }
 
-    pub fn config(&self, reference: &ConfigRef) -> Option<&String> {
+    pub fn config(&self, reference: &ConfigRef) -> Option<&Text> {
         let (name, key) = reference.split();
         self.configs.get(&name)?.data.get(key)
     }
@@ -68,7 +68,7 @@ impl Specs {
     pub fn version(&self, value: &Value) -> Option<(String, u64)> {
         let version = match value {
             Value::Text(_) => None,
-            Value::Config { config } => self.config(config).map(|text| digest(text.as_bytes())),
+            Value::Config { config } => self.config(config).map(Text::digest),
             Value::Secret { secret } => {
                 let (name, key) = secret.split();
                 self.secrets.get(&name)?.versions.get(key).copied()

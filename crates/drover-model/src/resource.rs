@@ -278,8 +278,12 @@ impl Resource {
             file.validate.iter_mut().flatten().for_each(change);
         }
         for value in self.values_mut() {
-            if let Value::Text(text) = value {
-                change(text);
+            if let Value::Text(text) = value
+                && text.contains(['{', '}'])
+            {
+                let mut changed = text.to_string();
+                change(&mut changed);
+                *text = changed.into();
             }
         }
     }

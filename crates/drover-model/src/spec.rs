@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Amount, Config, ConfigName, Group, GroupName, Hook, HookName, HostName, OnFailure,
     PlacementSettings, Pool, PoolName, Secret, SecretName, SecretRef, Secrets, Service,
-    ServiceName, Size, SizeName, Span, Value, Volume, VolumeName, is_default,
+    ServiceName, SharedMap, Size, SizeName, Span, Value, Volume, VolumeName, is_default,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -77,7 +77,8 @@ pub struct Cluster {
     /// How long to wait for the other hosts after all have been off. The default is 1m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rejoin_grace: Option<Span>,
-    /// The most resources that one host starts at once. The default is no limit.
+    /// The most resources that one host starts at once. The default is 32, not counting
+    /// failovers, or starts that have taken over 2s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_parallel: Option<u32>,
     /// What a host runs for `on_failure: reboot` and `drover host reboot`.
@@ -381,19 +382,19 @@ impl fmt::Display for SpecId {
     }
 }
 
-/// A set of specs, one of each name.
+/// A set of specs, one of each name. Cloning takes constant time.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Specs {
     pub cluster: Cluster,
-    pub hosts: BTreeMap<HostName, Host>,
-    pub services: BTreeMap<ServiceName, Service>,
-    pub secrets: BTreeMap<SecretName, Secret>,
-    pub groups: BTreeMap<GroupName, Group>,
-    pub sizes: BTreeMap<SizeName, Size>,
-    pub configs: BTreeMap<ConfigName, Config>,
-    pub pools: BTreeMap<PoolName, Pool>,
-    pub volumes: BTreeMap<VolumeName, Volume>,
-    pub hooks: BTreeMap<HookName, Hook>,
+    pub hosts: SharedMap<HostName, Host>,
+    pub services: SharedMap<ServiceName, Service>,
+    pub secrets: SharedMap<SecretName, Secret>,
+    pub groups: SharedMap<GroupName, Group>,
+    pub sizes: SharedMap<SizeName, Size>,
+    pub configs: SharedMap<ConfigName, Config>,
+    pub pools: SharedMap<PoolName, Pool>,
+    pub volumes: SharedMap<VolumeName, Volume>,
+    pub hooks: SharedMap<HookName, Hook>,
 }
 
 impl FromIterator<Spec> for Specs {

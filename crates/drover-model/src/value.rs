@@ -6,7 +6,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ConfigName, ConfigRef, SecretName, SecretRef, SpecId, is_default};
+use crate::{ConfigName, ConfigRef, SecretName, SecretRef, SpecId, Text, is_default};
 
 /// Values that are encrypted in the store and never shown.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -51,14 +51,14 @@ pub struct Config {
     /// `NAME`, or `NAMESPACE/NAME`.
     pub name: ConfigName,
     /// Text, by key.
-    pub data: BTreeMap<String, String>,
+    pub data: BTreeMap<String, Text>,
 }
 
 /// Text, `{secret: NAME/KEY}` or `{config: NAME/KEY}`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields)]
 pub enum Value {
-    Text(String),
+    Text(Text),
     Secret {
         /// A key of a Secret, as `NAME/KEY`.
         secret: SecretRef,
@@ -71,7 +71,7 @@ pub enum Value {
 
 /// A secret's value. It has no `Display`, and its `Debug` hides it.
 #[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct SecretText(pub String);
+pub struct SecretText(pub Text);
 
 impl fmt::Debug for SecretText {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {

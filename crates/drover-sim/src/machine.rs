@@ -7,9 +7,7 @@ use std::time::Duration;
 use drover_core::guard::{self, Guard};
 use drover_core::protocol::Member;
 use drover_core::protocol::ToGuard;
-use drover_core::{
-    Down, Effect, Identity, Input, Memory, Moment, Node, Revision, Roster, Turn, Up,
-};
+use drover_core::{Effect, Identity, Input, Memory, Moment, Node, Revision, Roster, Turn, Up};
 use drover_model::{Boot, Epoch, ErrorCode, HostName, InstanceId, ResourceName};
 use jiff::{SignedDuration, Timestamp};
 use oorandom::Rand32;
@@ -315,7 +313,9 @@ fn wake_by(sim: &mut Simulation<'_>, host: Id, moment: Moment, of_guard: bool) {
 }
 
 fn run_daemon(sim: &mut Simulation<'_>, host: Id, life: Option<Life>, input: Option<Input>) {
-    if let Some(Input::Down { message: Down::Orders(orders), .. }) = &input {
+    if let Some(Input::Down { message, .. }) = &input
+        && let Some(orders) = message.orders()
+    {
         network::watch_orders(sim, host, orders);
     }
     let mut turn = sim.machines[host].turn(sim.now);

@@ -123,7 +123,7 @@ pub fn restore(sim: &mut Simulation<'_>, host: Id) {
     };
     machine::end_daemon(sim, host, false);
     let machine = &mut sim.machines[host];
-    machine.incarnation = (Epoch(first), "the operator went back in time".into());
+    machine.incarnation = (Epoch(first), "the operator restored a backup".into());
     machine.roster.controls = vec![machine.member.peer.clone()];
     machine.roster.incarnation = Epoch(first);
     sim.on_host(host, Duration::ZERO, move |world| machine::start_daemon(world, host));

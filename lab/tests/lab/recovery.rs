@@ -91,7 +91,7 @@ lab_test!(one_host_goes_on_alone, 3, |lab| {
         Status::on(h1).is_some_and(|status| !status.cluster.quorum)
     });
     h1.run("drover cluster go-alone --yes");
-    await_warning(h1, "went back in time");
+    await_warning(h1, "restored from an earlier state");
     assert_tells(h1.try_run("drover events"), 0, &["had the cluster go on alone"]);
     stays("nothing starts", QUIET / 2, || Stamps::copies().len() == 1);
 

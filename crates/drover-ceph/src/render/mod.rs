@@ -145,7 +145,8 @@ pub fn daemon(state: &CephState, daemon: &Daemon) -> Result<Rendering> {
         "references": "none",
         "resources": builder.helpers,
     }))?;
-    Ok(Rendering { service, config: Config { name: own(&name)?, data: builder.texts }, reloads })
+    let data = builder.texts.into_iter().map(|(key, text)| (key, text.into())).collect();
+    Ok(Rendering { service, config: Config { name: own(&name)?, data }, reloads })
 }
 
 /// Joins each option to its value with `=`, because Drover takes the pair as one word.

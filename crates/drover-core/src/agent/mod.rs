@@ -4,6 +4,7 @@
 //! is leased, is covered by the guard. Orders older than those that it holds are ignored.
 
 mod calls;
+mod pace;
 mod runner;
 mod shutdown;
 mod status;
@@ -15,8 +16,8 @@ use drover_model::{Action, Answer, Epoch, Fault, HostName, InstanceId, Part};
 use crate::effect::{Effect, Identity, Input, Readings, Ticket};
 use crate::protocol::{
     Ack, Beat, Down, Ending, HostConditions, LeaseSet, LeaseStatus, LeaseStatuses, LeasedInstance,
-    Memory, Moment, Observation, Order, Orders, Persisted, Progress, RecoveryReport, Report,
-    Revision, Roster, Stamp, ToGuard, Turn, Up, Want, record,
+    Memory, Moment, Observation, Order, OrderChanges, Orders, Persisted, Progress, RecoveryReport,
+    Report, Revision, Roster, Stamp, ToGuard, Turn, Up, Want, record,
 };
 use calls::Calls;
 use runner::{Permissions, Runner};
@@ -29,6 +30,8 @@ pub struct Agent {
     roster_revision: Option<Revision>,
     /// The revision of the orders in force.
     revision: Revision,
+    /// The revision of the latest change of orders that did not follow from those in force.
+    missed_revision: Revision,
     runners: BTreeMap<Epoch, Runner>,
     /// Something may have changed that the memory, the guard or the control hosts should learn.
     has_news: bool,
@@ -67,6 +70,7 @@ impl Agent {
             me,
             revision: memory.as_ref().map_or(0, |memory| memory.revision).max(roster.incarnation.0),
             runners: kept.map(|kept| (kept.order.epoch, Runner::new(kept))).collect(),
+            missed_revision: 0,
             has_news: true,
             roster,
             memory,
@@ -128,11 +132,14 @@ impl Agent {
             Input::Down { message: Down::Dismissed(revision), .. } if revision >= self.revision => {
                 let roster = self.roster.clone();
                 let (term, orders, calls) = Default::default();
-                self.obey(turn, Orders { term, revision, roster, orders, calls });
+                self.obey(turn, Orders { term, revision, roster, orders, calls }, None);
                 self.dismissed = true;
             }
             Input::Down { message: Down::Resync, .. } => self.resync = true,
-            Input::Down { message: Down::Orders(orders), .. } => self.obey(turn, *orders),
+            Input::Down { message: Down::Orders(orders), .. } => self.obey(turn, *orders, None),
+            Input::Down { message: Down::OrderChanges(changes), .. } => {
+                self.take_changes(turn, *changes)
+            }
             Input::Performed { epoch, action, outcome } => {
                 self.runners.get_mut(&epoch)?.performed(turn.now, action, outcome)
             }
@@ -177,7 +184,21 @@ impl Agent {
         }
     }
 
-    fn obey(&mut self, turn: &mut Turn<Effect>, orders: Orders) {
+    fn take_changes(&mut self, turn: &mut Turn<Effect>, changes: OrderChanges) {
+        if changes.since.is_none_or(|since| since == self.revision) {
+            let removed = changes.since.map(|_| changes.removed.clone());
+            self.obey(turn, changes.into_changed(), removed);
+        } else if changes.changed.revision > self.revision {
+            // The next heartbeat asks for all orders, so the first miss brings it forward.
+            if self.missed_revision <= self.revision {
+                self.next_beat = turn.now;
+            }
+            self.missed_revision = self.missed_revision.max(changes.changed.revision);
+        }
+    }
+
+    /// Takes new orders. Those that are not listed end, or if `removed` is given just those.
+    fn obey(&mut self, turn: &mut Turn<Effect>, orders: Orders, removed: Option<Vec<Epoch>>) {
         if orders.revision <= self.revision {
             return;
         }
@@ -185,7 +206,9 @@ impl Agent {
         self.dismissed = false;
         self.learn_roster(turn, orders.revision, &orders.roster);
         self.calls.obey(turn, (self.me.boot.clone(), self.stamp.started), orders.calls);
-        self.runners.values_mut().for_each(|runner| runner.persisted.orphan = true);
+        for epoch in removed.unwrap_or_else(|| self.runners.keys().copied().collect()) {
+            self.runners.entry(epoch).and_modify(|runner| runner.persisted.orphan = true);
+        }
         for order in orders.orders {
             let runner = self.runners.entry(order.epoch).or_insert_with(|| {
                 let mut runner = Runner::new(Persisted::new(order.clone()));
@@ -312,6 +335,7 @@ impl Agent {
             starting = starting + usize::from(runner.is_starting()) - usize::from(was_starting);
             self.has_news |= had_ended != runner.persisted.ending.is_some();
         }
+        pace::launch(turn, &mut self.runners, settings.max_parallel);
         self.follow_role_changes();
         let beat = turn.every(self.roster.beat(), &mut self.next_beat);
         if beat && self.memory_error.is_some() {
@@ -331,6 +355,7 @@ impl Agent {
             let daemon = Some(Progress {
                 reported: self.stamp,
                 orders: self.revision,
+                missed_orders: self.missed_revision > self.revision,
                 roster: self.roster_revision,
             });
             let beat = Beat { boot: self.me.boot.clone(), sent: turn.now, lease, daemon };
@@ -358,7 +383,7 @@ impl Agent {
             .values()
             .filter(|runner| runner.persisted.order.lease.is_some() && !runner.is_over());
         let leased_instance = |runner: &Runner| LeasedInstance {
-            order: runner.persisted.order.clone(),
+            order: (*runner.persisted.order).clone(),
             covered: runner.persisted.guarded.is_some(),
         };
         let lease_set = LeaseSet {
@@ -416,8 +441,10 @@ impl Agent {
         let incarnation = self.roster.incarnation;
         let is_due = incarnation.0 > 0 && self.revision == incarnation.0;
         let held = self.runners.values().filter(|runner| !(runner.is_probe() || runner.is_over()));
-        let orders = held
-            .map(|runner| Order { secrets: Default::default(), ..runner.persisted.order.clone() });
+        let orders = held.map(|runner| Order {
+            secrets: Default::default(),
+            ..(*runner.persisted.order).clone()
+        });
         (is_due && self.remembered == self.remembering)
             .then(|| RecoveryReport { incarnation, orders: orders.collect() })
     }

@@ -8,9 +8,11 @@ mod replica;
 use std::time::Duration;
 
 use drover_model::{
-    Action, Ask, Driver, Epoch, Failure, Fault, Outcome, ResourceName, ResourceRole, Severity,
+    Action, Ask, Driver, Epoch, Failure, Fault, Outcome, Part, ResourceName, ResourceRole,
+    Severity, Task,
 };
 
+use super::pace::Stage;
 use crate::effect::{Effect, Ticket};
 use crate::protocol::{Ending, Moment, Observation, Order, Persisted, Phase, Turn, Want};
 use replica::{Following, LocalPrimary};
@@ -79,6 +81,10 @@ pub struct Runner {
     pub remembered_in: Ticket,
     slots: Vec<Slot>,
     busy: NextAction,
+    /// The task of that action until it is launched.
+    queued: Option<Box<Task>>,
+    /// When the action was queued, and then when it was launched.
+    busy_since: Moment,
     /// No start, repeated stop or repeated probe before this.
     pause_until: Moment,
     stuck: bool,
@@ -100,6 +106,8 @@ impl Runner {
             remembered_in: 0,
             slots,
             busy: None,
+            queued: None,
+            busy_since: Moment::default(),
             pause_until,
             stuck: false,
             replaces_stop: false,
@@ -119,6 +127,25 @@ impl Runner {
 
     pub fn is_starting(&self) -> bool {
         matches!(self.busy, Some((_, Action::Start | Action::Provision | Action::MigrateFrom)))
+    }
+
+    pub fn action(&self) -> Option<(Action, Stage)> {
+        let stage = if self.queued.is_some() { Stage::QueuedSince } else { Stage::RunningSince };
+        self.busy.map(|(_, action)| (action, stage(self.busy_since)))
+    }
+
+    /// Whether a delay would prolong an outage, outlast a lease, or hold up a change of primary.
+    pub fn is_urgent(&self) -> bool {
+        let Persisted { order, ending, fault, .. } = &self.persisted;
+        order.urgent
+            || fault.is_some()
+            || order.instance.part == Part::Primary
+            || *ending == Some(Ending::LeaseLapsed)
+    }
+
+    pub fn launch(&mut self, turn: &mut Turn<Effect>) {
+        self.busy_since = turn.now;
+        self.queued.take().into_iter().for_each(|task| turn.emit(Effect::Perform(task)));
     }
 
     /// Whether the runner has ended, with nothing left running and no action under way.
@@ -164,7 +191,7 @@ impl Runner {
         {
             self.replaces_stop = true;
         }
-        self.persisted.order = order;
+        self.persisted.order = order.into();
     }
 
     pub fn check_now(&mut self) {
@@ -224,7 +251,8 @@ impl Runner {
                 }
                 _ => {}
             }
-            turn.emit(Effect::Perform(task));
+            self.queued = Some(task);
+            self.busy_since = turn.now;
             self.busy = Some((index, action));
             self.slots[index].overtaken = false;
         }
@@ -321,7 +349,7 @@ impl Runner {
     }
 
     fn way_up(&self, index: usize) -> Action {
-        let Order { directives, resources, .. } = &self.persisted.order;
+        let Order { directives, resources, .. } = &*self.persisted.order;
         let slot = &self.slots[index];
         let arrives = directives.migrated_from.is_some()
             && resources[index].migrates()
@@ -451,7 +479,10 @@ impl Runner {
             Action::Demote => Action::Stop,
             action => action,
         };
-        let Some((index, _)) = self.busy.take_if(|(_, busy)| *busy == action) else { return };
+        let is_launched = self.queued.is_none();
+        let Some((index, _)) = self.busy.take_if(|(_, busy)| is_launched && *busy == action) else {
+            return;
+        };
         let adopting = self.persisted.was_up && self.persisted.ending.is_none();
         let resource = &self.persisted.order.resources[index];
         let interval = resource.check.interval.0;

@@ -48,7 +48,7 @@ impl Agent {
                 }
                 _ => String::new(),
             };
-            let Order { instance, frozen, .. } = &runner.persisted.order;
+            let Order { instance, frozen, .. } = &*runner.persisted.order;
             let service = services.entry(&instance.service).or_insert_with(|| ServiceStatus {
                 name: instance.service.clone(),
                 state,

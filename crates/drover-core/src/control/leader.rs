@@ -3,6 +3,7 @@
 //! Nothing here assumes that a write landed. After any outcome it decides again from the store.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use drover_model::{Error, HostName, ServiceName};
 
@@ -14,7 +15,7 @@ use crate::jobs::{
 };
 use crate::ops::PlanContext;
 use crate::protocol::{Key, Moment, Revision, Turn};
-use crate::reconcile::{Dispatcher, Fencer, Prober, Reconciler, Thawer, members};
+use crate::reconcile::{Dispatcher, Fencer, Lane, Prober, Reconciler, Thawer, members};
 use crate::snapshot::Snapshot;
 use crate::state::Dirty;
 
@@ -22,11 +23,12 @@ use crate::state::Dirty;
 pub struct Leader {
     pub term: Revision,
     pub admission: Admission,
+    pub fence_admission: Admission,
     pub dispatcher: Dispatcher,
     pub fencer: Fencer,
     pub prober: Prober,
     pub router: Router,
-    pub queue: Queue,
+    pub queue: Arc<Queue>,
     pub runner: Runner,
     calls: Calls,
     event_dispatcher: EventDispatcher,
@@ -38,6 +40,8 @@ pub struct Leader {
     hosts: BTreeSet<HostName>,
     /// The services in the last transaction, to be looked at again however it ends.
     written: BTreeSet<ServiceName>,
+    /// Routine work filled the last transaction, so the next is left to jobs and hooks.
+    routine_yields: bool,
     /// When there is next something to decide.
     pub due: Moment,
 }
@@ -50,31 +54,32 @@ impl Leader {
     /// Answers every submission that waits with this error.
     pub fn give_up(&mut self, turn: &mut Turn<Effect>, error: &Error) {
         self.admission.give_up(turn, error);
+        self.fence_admission.give_up(turn, error);
         self.direct_writer.give_up(turn, error);
+    }
+
+    /// Answers the submissions whose jobs are now stored.
+    pub fn notice_stored(&mut self, turn: &mut Turn<Effect>, snapshot: Snapshot<'_>) {
+        self.admission.notice_stored(turn, snapshot);
+        self.fence_admission.notice_stored(turn, snapshot);
     }
 
     pub fn notice(&mut self, turn: &mut Turn<Effect>, snapshot: Snapshot<'_>, dirty: Dirty) {
         if dirty.all_hosts {
             self.prober.hosts.extend(snapshot.state.members.keys().cloned());
             self.hosts.extend(snapshot.state.members.keys().cloned());
-            self.dispatcher.hosts.sweep = snapshot.state.members.keys().cloned().collect();
         }
-        if dirty.all_services {
-            self.reconciler.services.sweep = snapshot.state.services().cloned().collect();
-        }
-        let is_requeued = dirty.waiting_services && self.reconciler.services.requeue_waiting();
-        if is_requeued || dirty.all_hosts || !(dirty.hosts.is_empty() && dirty.services.is_empty())
-        {
+        let is_requeued = self.reconciler.lanes.notice(snapshot, &dirty);
+        let is_dirty = dirty.touched_hosts().next().is_some() || !dirty.services.is_empty();
+        if is_requeued || is_dirty || dirty.all_hosts {
             self.due = turn.now;
         }
-        self.queue.notice(snapshot.state, &dirty);
-        self.dispatcher.hosts.due.extend(dirty.hosts.iter().cloned());
+        Arc::make_mut(&mut self.queue).notice(snapshot.state, &dirty);
         let first = turn.effects.len();
-        self.dispatcher.advance(turn, snapshot);
+        self.dispatcher.advance(turn, snapshot, &dirty);
         self.router.route(turn, snapshot, first);
-        self.prober.hosts.extend(dirty.hosts.iter().cloned());
-        self.hosts.extend(dirty.hosts);
-        self.reconciler.services.due.extend(dirty.services);
+        self.prober.hosts.extend(dirty.touched_hosts().cloned());
+        self.hosts.extend(dirty.touched_hosts().cloned());
     }
 
     pub fn decide(
@@ -101,9 +106,8 @@ impl Leader {
             pass.reached(turn.now + snapshot.state.specs.cluster.fail_after() / 5);
         }
         let mut txn = TxnBuilder::new(snapshot.state, turn.wall, budget);
-        self.reconciler.services.due.extend(std::mem::take(&mut self.written));
-        self.admission.notice_stored(&mut pass, snapshot);
-        self.reconciler.scheduler.notice_promise(snapshot);
+        self.reconciler.lanes.add(snapshot, std::mem::take(&mut self.written));
+        self.notice_stored(&mut pass, snapshot);
 
         self.hosts.retain(|host| {
             if !txn.is_full() {
@@ -119,28 +123,23 @@ impl Leader {
         });
         self.fencer.advance(&mut pass, snapshot, me, &mut txn);
         // A change to a host's membership or fence lands first, so no grant ignores it.
-        let jobs_ran = txn.is_empty() && self.reconciler.scheduler.is_settled();
+        let jobs_ran = txn.is_empty() && !self.reconciler.scheduler.is_storing();
         if jobs_ran {
             self.runner.advance(&mut pass, snapshot, &mut txn, &mut self.calls, &self.queue);
+        }
+        if jobs_ran && self.reconciler.scheduler.is_settled(snapshot) {
             self.thawer.advance(&mut pass, snapshot, &mut txn);
         }
         self.direct_writer.advance(&mut pass, snapshot, &mut txn);
+        let routine_yields = std::mem::take(&mut self.routine_yields);
         if !txn.concerns_hosts() {
-            self.reconciler.advance(&mut pass, snapshot, &mut txn, &mut self.own_jobs, tickets);
-            self.queue.advance(snapshot.state, &mut txn);
-            if self.reconciler.scheduler.is_settled() {
-                let turn = &mut pass;
-                let txn = &mut txn;
-                let queue = &mut self.queue;
-                self.admission.advance(AdmissionContext {
-                    turn,
-                    snapshot,
-                    plan_context,
-                    txn,
-                    queue,
-                    tickets,
-                });
+            self.reconciler.recover(&mut pass, snapshot, &mut txn, &mut self.own_jobs);
+            if !routine_yields {
+                self.reconciler.do_routine_work(snapshot, &mut txn, &mut self.own_jobs);
+                self.routine_yields = txn.is_half_full();
             }
+            self.reconciler.conclude(&mut pass, snapshot, tickets);
+            self.admit(&mut pass, snapshot, plan_context, &mut txn, tickets);
             self.event_dispatcher.advance(&mut pass, snapshot, &mut txn, &mut self.calls);
         }
         self.prober.advance(&mut pass, snapshot, &mut txn, tickets);
@@ -150,10 +149,32 @@ impl Leader {
         self.written = txn.services.clone();
         let unfinished = !jobs_ran
             || !txn.is_empty()
-            || !self.reconciler.services.is_empty()
+            || routine_yields
+            || !self.reconciler.lanes.is_empty()
             || !self.queue.is_calm();
         self.due = if unfinished { turn.now } else { pass.wake };
         turn.wake = turn.wake.min(if txn.is_empty() { self.due } else { Moment::NEVER });
         (!txn.is_empty()).then(|| txn.finish())
+    }
+
+    /// Starts queued jobs, and turns submissions into new ones.
+    fn admit(
+        &mut self,
+        turn: &mut Turn<Effect>,
+        snapshot: Snapshot<'_>,
+        plan_context: PlanContext,
+        txn: &mut TxnBuilder<'_>,
+        tickets: &mut Ticket,
+    ) {
+        let queue = Arc::make_mut(&mut self.queue);
+        queue.advance(snapshot.state, txn);
+        let last_job = txn.head.job;
+        let context = AdmissionContext { turn, snapshot, plan_context, txn, queue, tickets };
+        self.fence_admission.advance(Lane::Recovery, context);
+        // A job that is not yet stored has a key that the next submission could not be checked against.
+        if txn.head.job == last_job && self.reconciler.scheduler.is_settled(snapshot) {
+            let context = AdmissionContext { turn, snapshot, plan_context, txn, queue, tickets };
+            self.admission.advance(Lane::Routine, context);
+        }
     }
 }

@@ -14,13 +14,14 @@ use drover_model::{
 
 use crate::commit::{Changeset, Committer, TxnBuilder};
 use crate::effect::{CommitFailure, Effect, Identity, Input, StoreTrouble, Ticket};
+use crate::jobs::lane_of;
 use crate::liveness::{FailureDetector, Heard, Standing};
 use crate::ops::PlanContext;
 use crate::protocol::{Chunk, Down, Key, Member, Moment, Record, Revision, Roster, Turn, Up};
 use crate::query::Inspector;
-use crate::reconcile::incarnation;
+use crate::reconcile::{Lane, incarnation};
 use crate::snapshot::Snapshot;
-use crate::state::{ClusterState, Dirty};
+use crate::state::{ChangeLog, ClusterState, Dirty};
 use leader::Leader;
 
 /// The pause after a write that failed, so that a store which refuses at once is not hammered.
@@ -59,6 +60,7 @@ pub struct Control {
     state: Option<ClusterState>,
     detector: FailureDetector,
     dirty: Dirty,
+    changes: ChangeLog,
     leader: Option<Leader>,
     writing: Writing,
     committer: Committer,
@@ -80,6 +82,7 @@ impl Control {
             founding: settings,
             state: None,
             dirty: Dirty::default(),
+            changes: ChangeLog::default(),
             leader: None,
             writing: Writing::Idle,
             committer: Committer::default(),
@@ -137,6 +140,7 @@ impl Control {
         Some(Inspector {
             snapshot: Snapshot::new(state, &self.detector, now),
             leader,
+            changes: &self.changes,
             queue: self.leader.as_ref().map(|leader| &leader.queue),
             warning: self.store_warning().or_else(|| self.leader.as_ref()?.reconciler.warning()),
         })
@@ -177,7 +181,7 @@ impl Control {
             }
             (Input::Down { message: Down::Forward(host, message), .. }, _) => {
                 // Acknowledgements are not forwarded, as they would count as this host's own.
-                if matches!(*message, Down::Orders(_) | Down::Resync) {
+                if message.orders().is_some() || *message == Down::Resync {
                     turn.emit(Effect::ToAgent(host, *message));
                 }
                 return;
@@ -185,6 +189,7 @@ impl Control {
             (Input::Stored { revision, whole, records }, _) => {
                 if whole {
                     self.state = Some(ClusterState::default());
+                    self.changes.forget();
                     self.leader.iter_mut().for_each(|leader| leader.queue = Default::default());
                 }
                 let Some(state) = &mut self.state else { return };
@@ -247,7 +252,10 @@ impl Control {
                 leader.direct_writer.submit(turn, ticket, submission)
             }
             (Input::Submit { ticket, submission }, Some(leader)) => {
-                leader.admission.submit(turn, ticket, submission)
+                match lane_of(&submission.operation) {
+                    Lane::Recovery => leader.fence_admission.submit(turn, ticket, submission),
+                    Lane::Routine => leader.admission.submit(turn, ticket, submission),
+                }
             }
             (Input::Submit { ticket, .. }, None) => {
                 turn.emit(Effect::Reply { ticket, result: Err(no_leader()) });
@@ -268,7 +276,7 @@ impl Control {
         self.store_down = None;
         self.committer.abandon();
         if let (Some(leader), Some(state)) = (&mut self.leader, &self.state) {
-            leader.admission.notice_stored(turn, Snapshot::new(state, &self.detector, turn.now));
+            leader.notice_stored(turn, Snapshot::new(state, &self.detector, turn.now));
             leader.give_up(turn, &unwritable(&why));
         }
         self.refusal = Some(why);
@@ -349,6 +357,7 @@ impl Control {
         let fit = fit(&self.detector);
         let idle = matches!(self.writing, Writing::Idle);
         let snapshot = Snapshot::new(state, &self.detector, now);
+        self.changes.note(&self.dirty);
         let transaction = match &mut self.leader {
             Some(leader) => {
                 leader.notice(turn, snapshot, std::mem::take(&mut self.dirty));

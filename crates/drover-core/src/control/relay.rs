@@ -58,7 +58,7 @@ impl Router {
         let session = detector.sessions.get(host)?;
         let fail_after = state.specs.cluster.fail_after();
         let unanswered_since = match message {
-            Down::Orders(orders) => {
+            _ if let Some(orders) = message.orders() => {
                 let oldest = self.orders.entry(host.clone()).or_insert((orders.revision, now));
                 if session.orders >= oldest.0 {
                     *oldest = (orders.revision, now);

@@ -5,6 +5,7 @@
 //! work.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
 
 use drover_model::{
     Bookkeeping, Change, ChangeKind, Error, ErrorCode, ErrorKind, HookPhase, Job, JobId, JobState,
@@ -12,12 +13,14 @@ use drover_model::{
 };
 
 use super::new_job::{self, MOST_OBJECTS};
+use super::planner::Planner;
 use super::queue::{BlockedBy, Queue};
 use super::{hooks, replay};
 use crate::commit::TxnBuilder;
 use crate::effect::{Effect, Ticket};
 use crate::ops::{Plan, PlanContext, plan, refused, unmet};
 use crate::protocol::{Key, Record, Turn};
+use crate::reconcile::Lane;
 use crate::schedule::Found;
 use crate::snapshot::Snapshot;
 
@@ -26,7 +29,7 @@ const LONGEST_LINE: usize = 1000;
 struct Entry {
     /// Absent for a job that is stored already.
     ticket: Option<Ticket>,
-    submission: Submission,
+    submission: Arc<Submission>,
     /// The fingerprint of the submission as received, before its host names were resolved.
     fingerprint: String,
     job: Option<Job>,
@@ -35,10 +38,7 @@ struct Entry {
 /// What has been worked out for the entry at the front.
 #[derive(Default)]
 struct Front {
-    plan: Option<Plan>,
-    asked: Option<(Ticket, Option<Result<Found, Error>>)>,
-    /// Whether an earlier answer of the solver failed its recheck.
-    is_retry: bool,
+    planner: Planner,
     waits: Option<String>,
     pieces: Vec<String>,
 }
@@ -49,6 +49,21 @@ pub struct Admission {
     /// The stored jobs that are in the line.
     enlisted: BTreeSet<JobId>,
     front: Front,
+}
+
+/// Fencing is admitted in a lane of its own, so that it waits for no plan and no other write.
+pub fn lane_of(operation: &Operation) -> Lane {
+    match operation {
+        Operation::Fence { .. } | Operation::EndHold => Lane::Recovery,
+        _ => Lane::Routine,
+    }
+}
+
+pub(super) fn lane_of_job(job: &Job) -> Lane {
+    match &job.request {
+        Some(Request::Plain(operation)) => lane_of(operation),
+        _ => Lane::Routine,
+    }
 }
 
 /// What admission works with in one turn.
@@ -67,12 +82,10 @@ impl Admission {
         if submission.dry_run {
             submission.key.insert_str(0, "dry-run/");
         }
-        let is_recovery = matches!(
-            submission.operation,
-            Operation::Fence { .. } | Operation::EndHold | Operation::Disqualify { .. }
-        );
+        let is_recovery = matches!(submission.operation, Operation::Disqualify { .. });
         let fingerprint = replay::fingerprint(&submission);
-        let entry = Entry { ticket: Some(ticket), submission, fingerprint, job: None };
+        let entry =
+            Entry { ticket: Some(ticket), submission: submission.into(), fingerprint, job: None };
         match self.line.len() {
             length @ ..LONGEST_LINE if !is_recovery => self.line.insert(length, entry),
             length if is_recovery && length < 2 * LONGEST_LINE => {
@@ -87,9 +100,7 @@ impl Admission {
     }
 
     pub fn placed(&mut self, ticket: Ticket, answer: Result<Found, Error>) {
-        if let Some((_, slot)) = self.front.asked.as_mut().filter(|(asked, ..)| *asked == ticket) {
-            *slot = Some(answer);
-        }
+        self.front.planner.answered(ticket, answer);
     }
 
     /// Fails every waiting submission. A client that retries with its key learns what was stored.
@@ -137,8 +148,11 @@ impl Admission {
                     );
                     return true;
                 }
-                let changes =
-                    self.front.plan.take().map_or_else(|| job.changes.clone(), |plan| plan.changes);
+                let changes = self
+                    .front
+                    .planner
+                    .take()
+                    .map_or_else(|| job.changes.clone(), |plan| plan.changes);
                 // A job that is not yet planned may still fix the halted or failed services.
                 let is_planned = job.stage != Stage::Checking;
                 Receipt {
@@ -155,9 +169,9 @@ impl Admission {
         true
     }
 
-    pub fn advance(&mut self, mut context: AdmissionContext<'_, '_>) {
+    pub fn advance(&mut self, lane: Lane, mut context: AdmissionContext<'_, '_>) {
         let jobs = &context.snapshot.state.jobs;
-        for job in jobs.running().filter(|job| job.awaits_plan()) {
+        for job in jobs.running().filter(|job| job.awaits_plan() && lane_of_job(job) == lane) {
             if self.enlisted.insert(job.id) {
                 // If the request is unreadable, plan a `Retry`, which is refused and so ends the
                 // job.
@@ -169,7 +183,7 @@ impl Admission {
                 let fingerprint = job.fingerprint.clone();
                 self.line.push_back(Entry {
                     ticket: None,
-                    submission,
+                    submission: submission.into(),
                     fingerprint,
                     job: Some(job.clone()),
                 });
@@ -233,7 +247,7 @@ impl Front {
             Some(job) => job,
             None => entry.job.insert(Job {
                 fingerprint: entry.fingerprint.clone(),
-                ..new_job::file(state, submission, context.plan_context.wall)?
+                ..new_job::file(state, Arc::make_mut(submission), context.plan_context.wall)?
             }),
         };
         let job = Job { id: JobId(context.txn.head.job + 1), ..job.clone() };
@@ -274,12 +288,12 @@ impl Front {
     fn serve(
         &mut self,
         context: &mut AdmissionContext<'_, '_>,
-        submission: &Submission,
+        submission: &Arc<Submission>,
         mut job: Job,
     ) -> Result<Option<Receipt>, Error> {
         let snapshot = Snapshot { planning: Some(job.id), ..context.snapshot };
         let is_new = snapshot.state.jobs.get(job.id).is_none();
-        let Some(plan) = self.prepare(context, snapshot, submission, &job)? else {
+        let Some(plan) = self.planner.advance(context, snapshot, submission, &job)? else {
             return Ok(None);
         };
         if !plan.subject.is_empty() {
@@ -298,7 +312,7 @@ impl Front {
             pre.into_iter().filter(|_| !passed_pre_hooks).chain(plan.steps.clone()).chain(post),
         );
         if is_new && passed_pre_hooks && (job.dry_run || plan.does_nothing()) {
-            let Plan { changes, revised, .. } = self.plan.take().unwrap_or_default();
+            let Plan { changes, revised, .. } = self.planner.take().unwrap_or_default();
             let machines =
                 revised.map(|revised| machines(&revised.specs, submission)).unwrap_or_default();
             return Ok(Some(Receipt {
@@ -338,40 +352,6 @@ impl Front {
             None => {}
         }
         Ok(None)
-    }
-
-    /// Works on the plan, and returns it once it is complete.
-    fn prepare(
-        &mut self,
-        context: &mut AdmissionContext<'_, '_>,
-        snapshot: Snapshot<'_>,
-        submission: &Submission,
-        job: &Job,
-    ) -> Result<Option<&Plan>, Error> {
-        if let Some((_, Some(answer))) = self.asked.take_if(|(.., answer)| answer.is_some())
-            && let Some(plan) = &mut self.plan
-            && !plan.complete(snapshot, answer?, self.is_retry)?
-        {
-            self.plan = None;
-            self.is_retry = true;
-        }
-        if self.asked.is_none() {
-            self.plan.take_if(|plan| {
-                plan.revised.as_ref().is_some_and(|revised| !revised.holds(snapshot))
-            });
-        }
-        if self.plan.is_none() {
-            let plan =
-                self.plan.insert(plan(snapshot, context.plan_context, submission, &job.locks)?);
-            if let Some(search) = plan.question.take() {
-                *context.tickets += 1;
-                self.asked = Some((*context.tickets, None));
-                context
-                    .turn
-                    .emit(Effect::Place { ticket: *context.tickets, search: search.into() });
-            }
-        }
-        Ok(self.plan.as_ref().filter(|_| self.asked.is_none()))
     }
 
     /// Stores the request for later planning, one piece per write. Returns the job with the last.

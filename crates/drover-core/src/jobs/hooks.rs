@@ -150,10 +150,10 @@ pub fn invocation_of(
     let specs = &snapshot.state.specs;
     let url = match &hook.url {
         None => return plain,
-        Some(Value::Text(url)) => Some(url.clone()),
-        Some(Value::Config { config }) => specs.config(config).cloned(),
+        Some(Value::Text(url)) => Some(url.to_string()),
+        Some(Value::Config { config }) => specs.config(config).map(ToString::to_string),
         Some(Value::Secret { secret }) => {
-            specs.reveal([secret]).into_values().next().map(|secret_text| secret_text.0)
+            specs.reveal([secret]).into_values().next().map(|secret_text| secret_text.0.to_string())
         }
     };
     let quoted =

@@ -136,7 +136,7 @@ pub fn wanted_by(
             set.add(Host, hosts(), true);
         }
         Locks::WithDependents => {
-            set.add(Service, ClusterState::with_dependents(specs, services().collect()), false);
+            set.add(Service, state.with_dependents(services().collect()), false);
             set.add(Service, services(), true);
         }
         Locks::WithParents => {

@@ -1,6 +1,6 @@
 //! The job processor. Every change takes one path: locks, checks, pre-hooks, steps, post-hooks.
 //!
-//! - `admission` turns a submission into a job, and has `crate::ops` plan it once it has its locks.
+//! - `admission` turns a submission into a job, and has the `planner` plan it once it has its locks.
 //! - `queue` gives out the `locks`. The index of stored jobs is in `crate::state::jobs`.
 //! - `runner` takes running jobs through their `steps`, and ends them, with an `undo` if cancelled.
 //! - A `rollout` goes by `batches`, and `rolling` goes host by host. Both wait at the `gates`.
@@ -22,6 +22,7 @@ mod host_steps;
 mod locks;
 mod new_job;
 mod own_jobs;
+mod planner;
 mod procedure;
 mod queue;
 mod replay;
@@ -35,7 +36,7 @@ mod undo;
 mod waiting;
 mod yielding;
 
-pub use admission::{Admission, AdmissionContext};
+pub use admission::{Admission, AdmissionContext, lane_of};
 pub use calls::Calls;
 pub use direct_writes::DirectWriter;
 pub use event_hooks::EventDispatcher;

@@ -100,7 +100,7 @@ fn run_step(
         let Some(text) = snapshot.state.specs.reveal([secret]).into_values().next() else {
             return Progress::Failed(format!("there is no secret {secret}"));
         };
-        invocation.env.insert(variable.clone(), text.0);
+        invocation.env.insert(variable.clone(), text.0.to_string());
     }
     work.reset(CALL);
     work.job.to_mut().work.child = Some(JobId(snapshot.state.head.job));

@@ -52,7 +52,7 @@ struct Waiter {
     presses: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Queue {
     waiters: BTreeMap<JobId, Waiter>,
     passes: BTreeMap<JobId, u32>,
@@ -88,7 +88,7 @@ impl Queue {
                     .for_each(|id| self.requeue_waiting(state, id));
             }
         }
-        for host in &dirty.hosts {
+        for host in dirty.touched_hosts() {
             self.absent
                 .remove(host)
                 .into_iter()

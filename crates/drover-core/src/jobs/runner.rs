@@ -12,6 +12,7 @@ use drover_model::{
     Span, Stage, Step, StepWork,
 };
 
+use super::admission::lane_of_job;
 use super::calls::{Calls, Collected};
 use super::new_job::{self, services_of};
 use super::queue::Queue;
@@ -21,6 +22,7 @@ use super::{rollout, stall, steps, undo, yielding};
 use crate::commit::TxnBuilder;
 use crate::effect::Effect;
 use crate::protocol::{Key, Moment, Record, Turn};
+use crate::reconcile::Lane;
 use crate::snapshot::Snapshot;
 
 /// A shorter hold-up is not worth a write.
@@ -65,6 +67,10 @@ impl Runner {
             if txn.is_half_full() {
                 return;
             } else if txn.has(&Key::Job(job.id)) || job.awaits_plan() {
+                continue;
+            } else if !snapshot.state.head.promised.is_empty() && lane_of_job(job) == Lane::Routine
+            {
+                // The job might read or change assignments that are not all stored yet.
                 continue;
             }
             let snapshot = Snapshot { planning: Some(job.id), ..snapshot };

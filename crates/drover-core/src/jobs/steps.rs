@@ -15,8 +15,8 @@ use super::runner::JobContext;
 use super::steering::RELEASED;
 use super::undo::abort;
 use super::waiting::{
-    Progress, all, await_arrival, await_fence, await_leases, await_provisioning, await_return,
-    await_stopped, await_up,
+    Progress, all, await_all_up, await_arrival, await_fence, await_leases, await_provisioning,
+    await_return, await_stopped,
 };
 use super::{hooks, host_steps, procedure, rolling};
 use crate::commit::TxnBuilder;
@@ -66,7 +66,7 @@ pub fn take<'a>(work: &mut JobContext<'a, '_>, step: &'a Step) -> Progress {
             await_provisioning(snapshot, service, *action)
         }
         Step::Set { service, to } => set(snapshot, job, service, *to, txn),
-        Step::AwaitUp { services } => all(services, |service| await_up(snapshot, service)),
+        Step::AwaitUp { services } => await_start(work, services),
         Step::AwaitReturn { services } => all(services, |service| await_return(snapshot, service)),
         Step::AwaitStopped { services } => {
             all(services, |service| await_stopped(snapshot, service))
@@ -117,6 +117,23 @@ pub fn take<'a>(work: &mut JobContext<'a, '_>, step: &'a Step) -> Progress {
         Step::RemoveHost { host } => host_steps::remove_host(work, host),
         Step::AwaitBoot { host, boot } => host_steps::await_boot(work, host, boot.as_ref()),
     }
+}
+
+/// Waits for services to come up. Judging many is slow, so while one of them is plainly not up,
+/// failures are looked for only at intervals.
+fn await_start(work: &mut JobContext<'_, '_>, services: &[ServiceName]) -> Progress {
+    const FEW: usize = 16;
+    const INTERVAL: std::time::Duration = std::time::Duration::from_millis(250);
+    let state = work.snapshot.state;
+    let is_not_up = |service| !state.grants_of(service).any(|(_, grant)| grant.serves());
+    if services.len() > FEW
+        && services.iter().rev().any(is_not_up)
+        && !work.has_lasted("judged", 0, INTERVAL)
+    {
+        return Progress::Waiting;
+    }
+    work.reset("judged");
+    await_all_up(work.snapshot, services)
 }
 
 fn delegate(work: &mut JobContext<'_, '_>, operation: &Operation) -> Progress {

@@ -1,13 +1,12 @@
 //! The steps of a job that only wait for the reconciler, and when they give up.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use drover_model::{
-    Action, HostName, HostState, InstanceId, Orchestrate, Part, ServiceName, State, Topology,
-};
+use drover_model::{Action, HostName, InstanceId, Orchestrate, Part, ServiceName, State, Topology};
 
 use crate::ops::is_kept_running;
-use crate::protocol::{Fence, Instance, Phase, Reason};
+use crate::protocol::{Fence, Instance, Reason};
 use crate::reconcile::{Health, Provisioning, ServiceContext, decide, primary, provision, standby};
 use crate::snapshot::Snapshot;
 
@@ -44,33 +43,33 @@ fn reasons(snapshot: Snapshot<'_>, service: &ServiceName) -> Vec<Reason> {
         .collect()
 }
 
-/// Whether the primary is reported up, and the store has yet to say so. Its replicas are asked to
-/// follow it only then, so until then they look as if they had nothing left to do.
-fn is_primary_about_to_serve(snapshot: Snapshot<'_>, service: &ServiceName) -> bool {
-    snapshot.state.primary_of(service).is_some_and(|primary| {
-        !primary.up
-            && primary.stop.is_none()
-            && snapshot.host_state(&primary.host) == HostState::Up
-            && snapshot
-                .seen(&primary.host, primary.epoch)
-                .is_some_and(|seen| seen.phase == Phase::Up)
-    })
+/// Waits until every service is up. One search for a dependency that will not come serves them all.
+pub fn await_all_up(snapshot: Snapshot<'_>, services: &[ServiceName]) -> Progress {
+    let examined = RefCell::default();
+    all(services, |service| await_up_after(snapshot, service, &examined))
 }
 
 pub fn await_up(snapshot: Snapshot<'_>, service: &ServiceName) -> Progress {
+    await_up_after(snapshot, service, &RefCell::default())
+}
+
+/// The dependencies that have been found to be on their way up, or up.
+type Examined = RefCell<BTreeSet<ServiceName>>;
+
+fn await_up_after(snapshot: Snapshot<'_>, service: &ServiceName, examined: &Examined) -> Progress {
     let Some(spec) = snapshot.state.specs.services.get(service) else {
         return Progress::Overtaken(format!("{service} was deleted"));
     };
     if spec.topology == Topology::Span && snapshot.feasibility(spec).vacancies().next().is_some() {
         return Progress::Waiting;
     }
-    if is_primary_about_to_serve(snapshot, service) {
+    if snapshot.is_primary_about_to_serve(service) {
         return Progress::Waiting;
     }
     let each: Vec<_> = Health::of(&ServiceContext::of(snapshot, service))
         .awaited()
         .into_iter()
-        .map(|reason| progress_up(snapshot, service, reason))
+        .map(|reason| progress_up_after(snapshot, service, reason, examined))
         .collect();
     // If instances can start only while this job runs, one failure must not end it for the others.
     let needs_job = spec.orchestrate != Orchestrate::Ha || snapshot.state.is_partly_frozen(service);
@@ -98,6 +97,15 @@ pub fn await_return(snapshot: Snapshot<'_>, service: &ServiceName) -> Progress {
 }
 
 pub fn progress_up(snapshot: Snapshot<'_>, service: &ServiceName, reason: Reason) -> Progress {
+    progress_up_after(snapshot, service, reason, &RefCell::default())
+}
+
+fn progress_up_after(
+    snapshot: Snapshot<'_>,
+    service: &ServiceName,
+    reason: Reason,
+    examined: &Examined,
+) -> Progress {
     match (reason.state(), &reason) {
         (State::Up, _) | (_, Reason::HostAway(_) | Reason::OptionalDown(_) | Reason::Dormant) => {
             Progress::Done
@@ -110,17 +118,26 @@ pub fn progress_up(snapshot: Snapshot<'_>, service: &ServiceName, reason: Reason
         (State::Failed | State::Blocked | State::Degraded, _) => {
             Progress::Failed(format!("{service} is not up: {reason}"))
         }
-        (_, Reason::AwaitsDependencies(after)) => match hopeless(snapshot, after.clone()) {
-            Some(why) => Progress::Failed(format!("{service} waits for {why}")),
-            None => Progress::Waiting,
-        },
+        (_, Reason::AwaitsDependencies(after)) => {
+            let mut visited = examined.take();
+            match hopeless(snapshot, after.clone(), &mut visited) {
+                Some(why) => Progress::Failed(format!("{service} waits for {why}")),
+                None => {
+                    examined.replace(visited);
+                    Progress::Waiting
+                }
+            }
+        }
         _ => Progress::Waiting,
     }
 }
 
 /// The first of these services, or of those that they wait for, that will not come up unaided.
-fn hopeless(snapshot: Snapshot<'_>, mut open: Vec<ServiceName>) -> Option<String> {
-    let mut visited = BTreeSet::new();
+fn hopeless(
+    snapshot: Snapshot<'_>,
+    mut open: Vec<ServiceName>,
+    visited: &mut BTreeSet<ServiceName>,
+) -> Option<String> {
     while let Some(service) = open.pop() {
         if !visited.insert(service.clone()) {
             continue;
@@ -226,7 +243,7 @@ pub fn await_arrival(snapshot: Snapshot<'_>, id: &InstanceId, host: &HostName) -
                 // A switchover is over only when the replicas follow the new primary.
                 (Reason::Healthy, _)
                     if id.part == Part::Primary
-                        && (is_primary_about_to_serve(snapshot, service)
+                        && (snapshot.is_primary_about_to_serve(service)
                             || snapshot.state.instances_of(service).any(is_following)) =>
                 {
                     Progress::Waiting

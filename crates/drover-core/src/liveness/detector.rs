@@ -5,14 +5,15 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::{Boot, Epoch, HostName, HostState};
-use rustc_hash::FxHashMap;
 
 use super::session::HostSession;
 use crate::effect::Effect;
 use crate::protocol::{Down, Moment, Phase, Revision, Turn, Up, Votes};
+use crate::schedule::SharedHashMap;
 use crate::state::{ClusterState, Dirty};
 
 /// When this many hosts come back together, the others may be on their way too.
@@ -21,9 +22,10 @@ const WAVE: usize = 20;
 /// for ever.
 const LONGEST_WAVE: u32 = 10;
 
+#[derive(Clone)]
 pub struct FailureDetector {
     pub me: HostName,
-    pub sessions: FxHashMap<HostName, HostSession>,
+    pub sessions: SharedHashMap<HostName, Arc<HostSession>>,
     /// The latest votes of each control host, and when they came.
     pub(super) votes: BTreeMap<HostName, (Votes, Moment)>,
     pub(super) fail_after: Duration,
@@ -60,7 +62,7 @@ impl FailureDetector {
     pub fn new(me: HostName, fail_after: Duration, now: Moment) -> Self {
         Self {
             me,
-            sessions: FxHashMap::default(),
+            sessions: SharedHashMap::default(),
             votes: BTreeMap::new(),
             fail_after,
             started: now,
@@ -193,7 +195,8 @@ impl FailureDetector {
         if let Up::Beat(_) = message {
             self.note_return(&from, now);
         }
-        let session = self.sessions.entry(from.clone()).or_insert_with(|| HostSession::new(now));
+        let session = self.sessions.entry(from.clone());
+        let session = Arc::make_mut(session.or_insert_with(|| HostSession::new(now).into()));
         match message {
             Up::Beat(beat) => {
                 if session.beat(now, link, &beat) {

@@ -1,5 +1,7 @@
 //! Acknowledges the heartbeats that renew leases, and notes when a revoked lease ends.
 
+use std::sync::Arc;
+
 use drover_model::HostName;
 
 use super::detector::FailureDetector;
@@ -26,7 +28,9 @@ impl FailureDetector {
             host.clone(),
             Down::Ack(Ack { boot: beat.boot, sent: beat.sent, revoked }),
         ));
-        self.sessions.entry(host.clone()).and_modify(|session| session.last_ack = turn.now);
+        self.sessions
+            .entry(host.clone())
+            .and_modify(|session| Arc::make_mut(session).last_ack = turn.now);
     }
 
     /// Reads these hosts' member records. Call this when they change, before any acknowledgement.
@@ -42,7 +46,7 @@ impl FailureDetector {
             }
             let Some(member) = state.host(host) else { continue };
             let session =
-                self.sessions.entry(host.clone()).or_insert_with(|| HostSession::new(now));
+                self.sessions.entry(host.clone()).or_insert_with(|| HostSession::new(now).into());
             let known = self.ack_expiries.get(host).map(|(through, _)| *through);
             if let Some(revocation) =
                 member.revocation.filter(|revocation| Some(revocation.through) != known)

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use drover_model::{Amounts, Answer, Boot, Epoch};
+use drover_model::{Amounts, Answer, Boot, Epoch, SharedMap};
 
 use crate::protocol::{
     Beat, HostConditions, Moment, Observation, RecoveryReport, Report, Revision, Stamp, with_drift,
 };
 use crate::state::Dirty;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct HostSession {
     pub boot: Option<Boot>,
     /// When the host's last heartbeat came, on any link or by way of another control host.
@@ -26,6 +26,8 @@ pub struct HostSession {
     pub last_ack: Moment,
     /// The revision of the orders that the host holds.
     pub orders: Revision,
+    /// The host has had a change of orders that does not follow from those that it holds.
+    pub missed_orders: bool,
     pub facts: Amounts,
     pub conditions: HostConditions,
     pub answers: BTreeMap<Epoch, Answer>,
@@ -34,7 +36,7 @@ pub struct HostSession {
     pub addresses: Vec<IpAddr>,
     /// The host's own clock, as of its newest heartbeat.
     pub clock: Moment,
-    pub observations: BTreeMap<Epoch, Observation>,
+    pub observations: SharedMap<Epoch, Observation>,
     /// The last report taken. Absent until a whole one has come from this boot.
     stamp: Option<Stamp>,
 }
@@ -67,6 +69,7 @@ impl HostSession {
         self.is_proxied = beat.daemon.is_none();
         let Some(progress) = &beat.daemon else { return false };
         self.orders = progress.orders;
+        self.missed_orders = progress.missed_orders;
         self.stamp < Some(progress.reported)
     }
 
@@ -74,7 +77,7 @@ impl HostSession {
         self.enter(&report.boot);
         let follows =
             |last: Stamp| Stamp { count: last.count.wrapping_add(1), ..last } == report.stamp;
-        let mut earlier = BTreeMap::new();
+        let mut earlier = SharedMap::default();
         match report.facts {
             Some(facts) if self.stamp < Some(report.stamp) => {
                 earlier = std::mem::take(&mut self.observations);
@@ -95,12 +98,13 @@ impl HostSession {
             let before = self.observations.remove(&epoch).or_else(|| earlier.remove(&epoch));
             // Only differences count, as every agent resends everything when a control host
             // restarts.
-            if before != seen {
-                dirty.services.extend(before.iter().chain(&seen).map(|seen| seen.service.clone()));
+            if before.as_deref() != seen.as_ref() {
+                let both = before.as_deref().into_iter().chain(&seen);
+                dirty.services.extend(both.map(|seen| seen.service.clone()));
             }
-            self.observations.extend(seen.map(|seen| (epoch, seen)));
+            self.observations.set(epoch, seen);
         }
-        dirty.services.extend(earlier.into_values().map(|seen| seen.service));
+        dirty.services.extend(earlier.values().map(|seen| seen.service.clone()));
     }
 
     fn enter(&mut self, boot: &Boot) {
@@ -166,7 +170,7 @@ mod tests {
             let json = json!({"boot": boot, "stamp": reported, "facts": {}, "instances": []});
             Up::Report(serde_json::from_value(json).unwrap())
         };
-        let daemon = Some(Progress { reported, orders: 0, roster: None });
+        let daemon = Some(Progress { reported, orders: 0, missed_orders: false, roster: None });
         is_news(Up::Beat(Beat { boot: "first".parse().unwrap(), sent: now, lease: false, daemon }));
         assert_eq!(["first", "first", "second"].map(report).map(is_news), [true, false, true]);
     }

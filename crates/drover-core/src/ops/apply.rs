@@ -19,12 +19,12 @@ use super::revisions;
 use super::safeguards::keep_last_copy;
 use crate::commit::chunked;
 use crate::protocol::{Chunk, Instance, Revision};
-use crate::schedule::{Aim, Allocations, Assignments, Found, Search, SpecIndex, Wants};
+use crate::schedule::{Aim, Allocations, Assignments, Found, Reindexed, Search, Wants};
 use crate::snapshot::Snapshot;
 
 pub struct Revised {
     pub specs: Arc<Specs>,
-    pub(super) spec_index: Arc<SpecIndex>,
+    pub(super) reindexed: Reindexed,
     pub(super) changes: BTreeMap<SpecId, Change>,
     pub assignments: Assignments,
     /// Where new services have been found running.
@@ -47,8 +47,9 @@ impl Revised {
         let Edit { put, remove, commands, loose, is_fact, then, current } = edit;
         let (adopted, writes) = adoptions(snapshot, &put);
         let (specs, changes) = Self::edited(snapshot, put, remove)?;
-        let spec_index = Arc::new(snapshot.state.allocations.spec_index.respecified(specs));
-        let specs = spec_index.specs.clone();
+        let specs = Arc::new(specs);
+        let base = &snapshot.state.allocations.spec_index;
+        let reindexed = Reindexed::new(base, specs.clone(), changes.keys());
         let subject = listed(changes.keys());
         let unsettles = changes.keys().any(|id| match id {
             SpecId::Service(name) => specs.services.get(name).is_some_and(|service| {
@@ -63,7 +64,7 @@ impl Revised {
         });
         let revised = Self {
             specs,
-            spec_index,
+            reindexed,
             changes,
             assignments: Assignments::new(),
             adopted,
@@ -93,9 +94,10 @@ impl Revised {
     }
 
     pub fn allocations(&self, snapshot: Snapshot<'_>) -> Allocations {
-        let mut allocations = snapshot.allocations_under(self.spec_index.clone());
+        let mut allocations = snapshot.allocations_after(&self.reindexed);
         // Failures count against the spec that failed, not against one that is to replace it.
-        for service in self.changed_services().filter_map(|name| self.spec_index.service(name)) {
+        for service in self.changed_services().filter_map(|name| self.reindexed.index.service(name))
+        {
             allocations.forget_failures(service);
         }
         allocations
@@ -109,7 +111,8 @@ impl Revised {
                 .help("nothing was changed")
         })?;
         let wants_of = |name| {
-            self.spec_index
+            self.reindexed
+                .index
                 .service(name)
                 .into_iter()
                 .flat_map(|service| allocations.wants_of(service))
@@ -117,10 +120,11 @@ impl Revised {
         let changed = self.changed_services().flat_map(wants_of);
         let mut wants: Wants = changed
             .filter(|(slot, stay)| {
-                !self.spec_index.services[slot.service].is_machine || stay.is_none()
+                !self.reindexed.index.services[slot.service].is_machine || stay.is_none()
             })
             .filter(|(slot, _)| {
-                self.adopted.is_empty() || !self.adopted.contains_key(&self.spec_index.id(*slot))
+                self.adopted.is_empty()
+                    || !self.adopted.contains_key(&self.reindexed.index.id(*slot))
             })
             .collect();
         if !wants.is_empty() {
@@ -219,8 +223,9 @@ impl Revised {
 
     /// Moves each machine's assigned host into its spec, so that both are stored together.
     fn assign_machines(&mut self, snapshot: Snapshot<'_>) {
-        let is_machine =
-            |id: &InstanceId, _: &mut _| self.spec_index.specs.own_service(&id.service).is_none();
+        let is_machine = |id: &InstanceId, _: &mut _| {
+            self.reindexed.index.specs.own_service(&id.service).is_none()
+        };
         for (InstanceId { service, .. }, host) in self.assignments.extract_if(.., is_machine) {
             let Some(spec) = Arc::make_mut(&mut self.specs).services.get_mut(&service) else {
                 continue;
@@ -230,7 +235,7 @@ impl Revised {
             if std::mem::replace(&mut machine.host, host.clone()) != host {
                 let mut change =
                     describe(snapshot.state.specs.get(&id), &Spec::Service(spec.clone()));
-                change.effects.extend(host.map(|host| format!("hold room on {host}")));
+                change.effects.extend(host.map(|host| format!("reserve capacity on {host}")));
                 self.changes.insert(id, change);
             }
         }

@@ -25,7 +25,7 @@ impl Revised {
         revised: &BTreeSet<ServiceName>,
     ) -> Result<Vec<ServiceName>, Error> {
         let state = snapshot.state;
-        let unwanted = snapshot.state.unwanted_under(&self.specs);
+        let unwanted = snapshot.state.unwanted_under(&self.reindexed.index);
         let mut concerned: BTreeSet<_> = self.assignments.keys().collect();
         // A service stops and starts with one that it comes after.
         let switched: BTreeSet<_> = unwanted.symmetric_difference(&state.unwanted).collect();
@@ -59,10 +59,11 @@ impl Revised {
             let stored = state.instances.get(id);
             let spec = self.specs.services.get(&id.service);
             let next = self
-                .spec_index
+                .reindexed
+                .index
                 .slot(id)
                 .and_then(|slot| allocations.host_of(slot))
-                .map(|it| self.spec_index.host_name(it));
+                .map(|it| self.reindexed.index.host_name(it));
             let grant = stored.and_then(|instance| instance.grant.as_ref());
             // A job commands its service only while it waits for it to come up.
             let is_commanded = commanded == Some(&id.service) && !unwanted.contains(&id.service);
@@ -71,11 +72,12 @@ impl Revised {
                 (Part::Main, _) => next,
                 (Part::Primary, Some(grant))
                     if !self
-                        .spec_index
+                        .reindexed
+                        .index
                         .service(&id.service)
                         .into_iter()
                         .flat_map(|it| allocations.instances(it))
-                        .any(|(_, host)| *self.spec_index.host_name(host) == grant.host) =>
+                        .any(|(_, host)| *self.reindexed.index.host_name(host) == grant.host) =>
                 {
                     effects.push((
                         &id.service,
@@ -91,6 +93,14 @@ impl Revised {
                 _ => continue,
             };
             let is_named = self.changes.contains_key(&SpecId::Service(id.service.clone()));
+            // A new revision may mend a stop that is under way, so the rollout must reach it.
+            let mends_stop = revised.contains(&id.service)
+                && grant.is_some_and(|grant| grant.stop.is_some())
+                && spec.zip(next).is_some()
+                && !unwanted.contains(&id.service);
+            if mends_stop && state.may_act(&id.service) {
+                rolled.insert(&id.service);
+            }
             let effect = match (grant, spec.zip(next)) {
                 // The instance's spec and assigned host are both unchanged.
                 (None, Some((_, host)))
@@ -105,7 +115,7 @@ impl Revised {
                     format!("adopt on {host}")
                 }
                 (None, Some((spec, host))) if !is_commanded && awaits_command(spec, host) => {
-                    format!("hold room on {host}")
+                    format!("reserve capacity on {host}")
                 }
                 (None, Some((_, host))) if !unwanted.contains(&id.service) => {
                     format!("start on {host}{}", when(host))
@@ -126,8 +136,7 @@ impl Revised {
                 {
                     let due = snapshot.resolved(&self.specs, spec, id, &grant.host);
                     let changes = revised.contains(&id.service) && !grant.resolved.is_like(&due);
-                    let mends_stop = revised.contains(&id.service) && grant.stop.is_some();
-                    if (changes || mends_stop) && state.may_act(&id.service) {
+                    if changes && state.may_act(&id.service) {
                         rolled.insert(&id.service);
                     }
                     let later = if self.is_frozen(snapshot, id, &grant.host) {
@@ -163,15 +172,12 @@ impl Revised {
                         }
                         disruption => disruption,
                     };
-                    let mends_stop = is_revised && grant.stop.is_some();
-                    if (mends_stop || disruption != Disruption::Reload(Vec::new()))
-                        && state.may_act(&id.service)
-                    {
+                    if disruption != Disruption::Reload(Vec::new()) && state.may_act(&id.service) {
                         rolled.insert(&id.service);
                     }
                     match disruption {
                         Disruption::Restart if self.current.contains(&grant.epoch) => {
-                            format!("none on {host}")
+                            format!("unchanged on {host}")
                         }
                         Disruption::Restart if spec.resources.is_empty() => {
                             format!("stop{part} on {host}{}", when(host))
@@ -184,7 +190,7 @@ impl Revised {
                             format!("reload {} on {host}{}", listed(some), when(host))
                         }
                         Disruption::Reload(_) if is_named && id.part == Part::Main => {
-                            format!("none on {host}")
+                            format!("unchanged on {host}")
                         }
                         Disruption::Reload(_) => continue,
                     }

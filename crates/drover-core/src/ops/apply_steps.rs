@@ -24,7 +24,7 @@ impl Revised {
         revised: &BTreeSet<ServiceName>,
     ) {
         let state = snapshot.state;
-        let unwanted = snapshot.state.unwanted_under(&self.specs);
+        let unwanted = snapshot.state.unwanted_under(&self.reindexed.index);
         let is_own = |name: &&ServiceName| {
             self.specs.own_service(name).or(state.specs.own_service(name)).is_some()
         };

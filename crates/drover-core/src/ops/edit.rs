@@ -123,14 +123,12 @@ impl Revised {
             changes.insert(id.clone(), change(id.clone(), ChangeKind::Delete));
             specs.remove(id);
         }
-        validation_errors.extend(specs.validation_errors());
+        validation_errors.extend(specs.validation_errors_since(before, changes.keys()));
         let services = put
             .iter()
             .filter_map(|spec| if let Spec::Service(it) = spec { Some(it) } else { None });
-        validation_errors.extend(unknown_hosts(
-            services,
-            &snapshot.state.members.keys().chain(specs.hosts.keys()).collect(),
-        ));
+        let known = || snapshot.state.members.keys().chain(specs.hosts.keys()).collect();
+        validation_errors.extend(unknown_hosts(services, known));
         if !validation_errors.is_empty() && remove.is_empty() {
             return Err(Error::invalid(validation_errors).help("nothing was changed"));
         } else if !validation_errors.is_empty() {
@@ -161,7 +159,7 @@ impl Revised {
         }
         note_idle_hooks(&specs, &mut changes);
         keep_inputs_in_use(snapshot, &specs, &changes)?;
-        keep_volumes_in_place(snapshot, &specs)?;
+        keep_volumes_in_place(snapshot, &specs, &changes)?;
 
         Ok((specs, changes))
     }

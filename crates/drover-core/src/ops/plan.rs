@@ -42,7 +42,7 @@ pub fn find_service<'a>(snapshot: Snapshot<'a>, name: &ServiceName) -> Result<&'
     match services.get(name) {
         Some(spec) if spec.machine.is_none() => Ok(spec),
         Some(_) => Err(refused(format!("{name} is a machine that another system runs"))
-            .help("`drover reservation` and `drover observe` keep its books")),
+            .help("`drover reservation` and `drover observe` update its record")),
         None => {
             Err(Error::unknown("service", name.as_str(), services.keys().map(ServiceName::as_str)))
         }
@@ -51,8 +51,10 @@ pub fn find_service<'a>(snapshot: Snapshot<'a>, name: &ServiceName) -> Result<&'
 
 pub fn find_host(snapshot: Snapshot<'_>, name: &HostName) -> Result<(), Error> {
     if snapshot.state.specs.hosts.get(name).is_some_and(|spec| spec.agentless) {
-        return Err(refused(format!("{name} is agentless, so Drover only keeps its books"))
-            .help("see `drover observe host`"));
+        return Err(refused(format!(
+            "{name} is agentless, so Drover only records what runs there"
+        ))
+        .help("see `drover observe host`"));
     }
     let known = snapshot.state.hosts().map(|(host, _)| host.as_str());
     snapshot.state.host(name).map(drop).ok_or_else(|| Error::unknown("host", name.as_str(), known))

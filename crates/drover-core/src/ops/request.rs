@@ -79,7 +79,9 @@ pub fn plan(
             Ok(Plan { changes, steps, ..Plan::default() })
         }
         Operation::Queue { state } => only(vec![Step::Queue { state: *state }]),
-        Operation::Steer { .. } | Operation::Retry { .. } => Err(refused("what was asked is lost")),
+        Operation::Steer { .. } | Operation::Retry { .. } => {
+            Err(refused("the request of this job is no longer stored"))
+        }
         Operation::Start { service } => on(service)?.start(),
         Operation::Stop { service } => on(service)?.stop(Setting::Stopped),
         Operation::Shutdown { service } => on(service)?.stop(Setting::Shutdown),

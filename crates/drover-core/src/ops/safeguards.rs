@@ -97,15 +97,21 @@ pub fn note_idle_hooks(specs: &Specs, changes: &mut BTreeMap<SpecId, Change>) {
 }
 
 /// Refuses to relocate a provisioned volume, as the service would start empty and leave its data.
-pub fn keep_volumes_in_place(snapshot: Snapshot<'_>, specs: &Specs) -> Result<(), Error> {
-    let before = &*snapshot.state.specs;
+pub fn keep_volumes_in_place(
+    snapshot: Snapshot<'_>,
+    specs: &Specs,
+    changes: &BTreeMap<SpecId, Change>,
+) -> Result<(), Error> {
+    let state = snapshot.state;
+    let before = &*state.specs;
     let is_same_storage = (&before.volumes, &before.pools) == (&specs.volumes, &specs.pools);
-    for (name, service_state) in snapshot
-        .state
-        .service_states
-        .iter()
-        .filter(|(_, service_state)| !service_state.provisioned_on.is_empty())
-    {
+    let concerned: Vec<_> = if is_same_storage {
+        changes.keys().filter_map(SpecId::service).collect()
+    } else {
+        state.service_states.keys().collect()
+    };
+    for name in concerned {
+        let service_state = state.service_state(name);
         let both = before.services.get(name).zip(specs.services.get(name));
         let Some((old, new)) = both.filter(|(old, new)| old != new || !is_same_storage) else {
             continue;

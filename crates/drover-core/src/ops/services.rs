@@ -130,7 +130,7 @@ impl<'a> Target<'a> {
     pub fn stop(self, to: Setting) -> Result<Plan, Error> {
         let state = self.snapshot.state;
         let service = &self.spec.name;
-        let mut running = ClusterState::with_dependents(&state.specs, vec![service]);
+        let mut running = state.with_dependents(vec![service]);
         running.retain(|other| other != service && state.grants_of(other).next().is_some());
         // A frozen dependent would keep the service up, after its other dependents had stopped.
         if let Some(frozen) = running.iter().find(|service| is_kept_running(state, service)) {
@@ -383,7 +383,7 @@ pub fn unprovision(
 ) -> Result<Plan, Error> {
     let state = snapshot.state;
     services.iter().try_for_each(|service| find_service(snapshot, service).map(drop))?;
-    let dependents = ClusterState::with_dependents(&state.specs, services.iter().collect());
+    let dependents = state.with_dependents(services.iter().collect());
     let left = listed(dependents.iter().filter(|service| {
         !services.contains(service) && !state.service_state(service).unprovisioned
     }));

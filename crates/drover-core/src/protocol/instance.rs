@@ -8,7 +8,8 @@ use drover_model::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::message::{Directives, Lease};
+use super::message::Lease;
+use super::order::Directives;
 use super::resolved::ResolvedSpec;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -46,6 +47,13 @@ pub struct Instance {
     /// The revision to start with next. If there is also a grant, the instance is to go back to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pin: Option<Pin>,
+}
+
+impl Instance {
+    /// Whether the instance has failed, and has not been up since.
+    pub fn is_recovering(&self) -> bool {
+        self.failed_from.is_some() || self.retrying
+    }
 }
 
 /// The right to run. It holds all that is needed to stop the instance, so it outlives the spec.

@@ -3,7 +3,8 @@
 use drover_model::{Epoch, Failure, HostName};
 use serde::{Deserialize, Serialize};
 
-use super::message::{Ack, Lease, Order, Roster};
+use super::message::{Ack, Lease, Roster};
+use super::order::Order;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -1,26 +1,55 @@
 //! What an agent keeps on disk for a daemon that restarts within the same boot.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use drover_model::{Boot, Epoch, Fault, ResourceName};
 use serde::{Deserialize, Serialize};
 
 use super::findings::Findings;
-use super::message::{Ending, Lease, Order};
+use super::message::{Ending, Lease};
+use super::order::Order;
 use super::record::Revision;
+use super::shared_texts::{SharedTexts, is_shared};
 
 /// What a restarted daemon needs to adopt its services and to keep closed epochs closed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredMemory", into = "StoredMemory")]
 pub struct Memory {
     pub(crate) boot: Boot,
     pub(crate) revision: Revision,
     pub(crate) runners: Vec<Persisted>,
 }
 
+#[derive(Serialize, Deserialize)]
+struct StoredMemory {
+    boot: Boot,
+    revision: Revision,
+    runners: Vec<Persisted>,
+    #[serde(default, skip_serializing_if = "SharedTexts::is_empty")]
+    texts: SharedTexts,
+}
+
+impl From<Memory> for StoredMemory {
+    fn from(Memory { boot, revision, mut runners }: Memory) -> Self {
+        let orders = runners.iter_mut().map(|runner| &mut runner.order);
+        let with_long_texts = orders.filter(|order| order.texts().any(is_shared));
+        let texts = SharedTexts::take_from(with_long_texts.map(Arc::make_mut));
+        Self { boot, revision, runners, texts }
+    }
+}
+
+impl From<StoredMemory> for Memory {
+    fn from(StoredMemory { boot, revision, mut runners, texts }: StoredMemory) -> Self {
+        runners.iter_mut().for_each(|runner| texts.put_back(Arc::make_mut(&mut runner.order)));
+        Self { boot, revision, runners }
+    }
+}
+
 /// The part of a runner that must survive a restart of the daemon.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Persisted {
-    pub order: Order,
+    pub order: Arc<Order>,
     pub ending: Option<Ending>,
     pub guarded: Option<Lease>,
     /// Every vital resource has been up at once.
@@ -50,7 +79,7 @@ pub struct Persisted {
 impl Persisted {
     pub fn new(order: Order) -> Self {
         Self {
-            order,
+            order: order.into(),
             ending: None,
             guarded: None,
             was_up: false,

@@ -6,12 +6,12 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use drover_model::{
-    Action, Amounts, Answer, Around, Ask, Boot, Clones, Cluster, Epoch, Failure, Fault, HostName,
-    InstanceId, Invocation, Notice, Part, Peer, Peers, Program, Resource, ResourceName,
-    ResourceRole, Secrets, ServiceName, Span, Task, Watchdog, is_default,
+    Amounts, Answer, Boot, Cluster, Epoch, Failure, Fault, HostName, Invocation, Peer, Program,
+    ResourceName, ServiceName, Span, Watchdog, is_default,
 };
 use serde::{Deserialize, Serialize};
 
+use super::order::{Order, OrderChanges, Orders};
 use super::record::Revision;
 use super::time::Moment;
 
@@ -31,7 +31,9 @@ pub enum Down {
     /// As of this revision the host is no member, and so has no orders.
     Dismissed(Revision),
     Ack(Ack),
+    /// A host's whole orders, in the form that every format of daemon reads.
     Orders(Box<Orders>),
+    OrderChanges(Box<OrderChanges>),
     /// A report was missed: send a whole one.
     Resync,
     /// The roster as of a revision, for an agent that may not know the leader at all.
@@ -40,6 +42,17 @@ pub enum Down {
     Relayed(HostName, Box<Up>),
     /// From the leader: pass this on to a host that it cannot reach.
     Forward(HostName, Box<Down>),
+}
+
+impl Down {
+    /// The orders that the message carries, whether they are whole or only those that changed.
+    pub fn orders(&self) -> Option<&Orders> {
+        match self {
+            Self::Orders(orders) => Some(orders),
+            Self::OrderChanges(changes) => Some(&changes.changed),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,6 +69,9 @@ pub struct Beat {
 pub struct Progress {
     pub reported: Stamp,
     pub orders: Revision,
+    /// A change of orders has come that does not follow from those held, so all must be sent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub missed_orders: bool,
     /// The revision of the sender's roster. Absent on a control host, which reads the store.
     pub roster: Option<Revision>,
 }
@@ -212,17 +228,6 @@ pub struct Ack {
     pub revoked: Epoch,
 }
 
-/// All that the store, at one revision, asks of one host. What is not listed must stop.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Orders {
-    pub term: Revision,
-    pub revision: Revision,
-    pub roster: Roster,
-    pub orders: Vec<Order>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub calls: Vec<Call>,
-}
-
 /// Asks one daemon process to run a program once. A restarted daemon ignores the call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Call {
@@ -258,101 +263,6 @@ impl Roster {
     pub fn beat(&self) -> std::time::Duration {
         self.settings.fail_after() / 5
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Order {
-    pub instance: InstanceId,
-    pub epoch: Epoch,
-    pub want: Want,
-    /// The agent checks the resources, but restarts nothing.
-    pub frozen: bool,
-    pub lease: Option<Lease>,
-    pub resources: Vec<Resource>,
-    pub secrets: Secrets,
-    /// The local services that this one comes after, to order a shutdown without a leader.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub after: Vec<ServiceName>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[serde(rename = "brief")]
-    pub directives: Directives,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub peers: Option<Peers>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub clones: Option<Clones>,
-}
-
-/// What a grant asks of its agent, besides keeping the resources up.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Directives {
-    /// The requests that the agent is not yet known to have served, ordered by serial.
-    pub requests: Vec<(Epoch, Ask)>,
-    /// The resources to provision before their first start.
-    pub provision: BTreeSet<ResourceName>,
-    /// The instance leaves by live migration to this host.
-    pub migrate_to: Option<HostName>,
-    pub migrated_from: Option<HostName>,
-    /// A command that reboots or crashes the host, and the boot that is to run it.
-    pub reset: Option<(Boot, Vec<String>)>,
-}
-
-impl Order {
-    /// Whether starting this resource means promoting it.
-    pub fn promotes(&self, index: usize) -> bool {
-        self.instance.part == Part::Primary
-            && self.resources[index].role == ResourceRole::Promotable
-    }
-
-    /// The epoch of the primary that the service's replicas are to follow.
-    pub fn primary_epoch(&self) -> Option<Epoch> {
-        self.peers.as_ref()?.epoch
-    }
-
-    pub fn task(&self, index: usize, action: Action) -> Box<Task> {
-        let resource = self.resources[index].clone();
-        let action = match action {
-            Action::Start if self.promotes(index) => Action::Promote,
-            Action::Stop if self.promotes(index) => Action::Demote,
-            action => action,
-        };
-        let container =
-            self.resources.iter().find(|other| Some(&other.name) == resource.inside.as_ref());
-        let partner = match action {
-            Action::MigrateTo => self.directives.migrate_to.clone(),
-            Action::MigrateFrom => self.directives.migrated_from.clone(),
-            _ => None,
-        };
-        let primary = self.peers.as_ref().and_then(|peers| peers.primary.as_ref());
-        let notice = primary.filter(|_| action == Action::Follow).map(|host| Notice {
-            done: true,
-            action: Action::Promote,
-            host: host.clone(),
-        });
-        let around = Around {
-            container: container.cloned(),
-            peers: self.peers.clone(),
-            clones: self.clones,
-            notice,
-            partner,
-            ..Around::default()
-        };
-        let instance = self.instance.clone();
-        let secrets = self.secrets.clone();
-        Box::new(Task { action, instance, epoch: self.epoch, resource, secrets, around })
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Want {
-    /// Run the instance, but only in this boot.
-    Run(Boot),
-    Stop,
-    Probe,
-    /// Do this to each resource and start none, but only in this boot.
-    #[serde(rename = "errand")]
-    Provisioning(Boot, Action),
 }
 
 /// The instance runs only while a majority of control hosts acknowledge its host.

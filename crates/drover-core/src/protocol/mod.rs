@@ -10,10 +10,12 @@ mod key;
 mod leases;
 mod memory;
 mod message;
+mod order;
 mod reason;
 pub(crate) mod record;
 mod resolved;
 mod service;
+mod shared_texts;
 mod time;
 
 pub use findings::Findings;
@@ -25,9 +27,10 @@ pub use key::Key;
 pub use leases::{LeaseSet, LeaseStatus, LeaseStatuses, LeasedInstance, ToGuard};
 pub use memory::{Memory, Persisted};
 pub use message::{
-    Ack, Beat, Call, Directives, Down, Ending, HostConditions, Lease, Observation, Order, Orders,
-    Phase, Progress, RecoveryReport, Report, Roster, Stamp, Up, Votes, Want,
+    Ack, Beat, Call, Down, Ending, HostConditions, Lease, Observation, Phase, Progress,
+    RecoveryReport, Report, Roster, Stamp, Up, Votes,
 };
+pub use order::{Directives, Order, OrderChanges, Orders, Want};
 pub use reason::{Doubt, Proof, Reason};
 pub use record::{
     Chunk, FORMAT, Head, HookCursor, JournalCursor, Past, Record, Revision, Transaction, Write,

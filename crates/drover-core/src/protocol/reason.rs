@@ -18,7 +18,7 @@ pub enum Proof {
     StoppedLocally,
     #[display("{_0}, and its agent reported the stop")]
     GaveUp(Fault),
-    #[display("its agent reported the errand done")]
+    #[display("its agent reported the run done")]
     Done,
     #[display("{_0} confirmed the power off")]
     Power(String),
@@ -96,7 +96,7 @@ pub enum Reason {
     #[display("no replica that is known to be current{} can be promoted. To promote another, and lose what it lacks, run `drover move --to HOST --force`", if _0.is_empty() { String::new() } else { format!(" ({})", listed(_0)) })]
     NoSuccessor(Vec<HostName>),
     #[display(
-        "the cluster went back in time, so any replica may be stale. To promote one, run `drover move --to HOST --force`"
+        "the cluster was restored from an earlier state, so any replica may be stale. To promote one, run `drover move --to HOST --force`"
     )]
     UnknownReplication,
     #[display("it does not follow the primary on {_0} yet")]
@@ -124,7 +124,7 @@ pub enum Reason {
     HostAway(HostName),
     #[display("looking for copies that already run on {}", listed(_0))]
     Probing(Vec<HostName>),
-    #[display("waiting to hear from {_0}, where it has its room")]
+    #[display("waiting to hear from {_0}, where it is assigned")]
     AwaitsHost(HostName),
     #[display("waiting for {_0} to tell what it runs")]
     AwaitsRecoveryReport(HostName),
@@ -215,7 +215,7 @@ pub enum Doubt {
     Held,
     #[display("is lost and could be running a copy that Drover did not start")]
     Unprobed,
-    #[display("has not told what it runs since the cluster went back in time")]
+    #[display("has not reported what it runs since the cluster was restored")]
     Unaccounted,
     #[display("is lost and has no fence agent, and leases were suspended, so none can run out")]
     Suspended,

@@ -108,7 +108,7 @@ impl ResolvedSpec {
         let mut resource = resource.clone();
         for value in resource.values_mut() {
             if let Some(source) = value.source() {
-                *value = Value::Text(format!("{source}\0{:?}", self.inputs.get(&source)));
+                *value = Value::Text(format!("{source}\0{:?}", self.inputs.get(&source)).into());
             }
         }
         let Resource { name, mut driver, mut files, limits, inside, role, .. } = resource;

@@ -33,7 +33,7 @@ impl<'a> Inspector<'a> {
         let mut put: Vec<_> = state.specs.iter().collect();
         for spec in &mut put {
             if let Spec::Secret(secret) = spec {
-                secret.data.values_mut().for_each(|value| value.0.clear());
+                secret.data.values_mut().for_each(|value| value.0 = Default::default());
             }
         }
         let head = Head { chunks: 0..1, promised: 0..0, journal: None, ..state.head.clone() };

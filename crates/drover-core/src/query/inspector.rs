@@ -1,5 +1,8 @@
 //! Read-only access to the cluster state, for queries.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use drover_model::{
     Error, Event, HostName, HostState, Peer, Role, ServiceName, ServiceRevision, Specs,
 };
@@ -8,17 +11,65 @@ use crate::jobs::Queue;
 use crate::ops::revisions;
 use crate::protocol::{Down, Revision};
 use crate::schedule::Allocations;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{OwnedSnapshot, Snapshot};
+use crate::state::ChangeLog;
 
 pub struct Inspector<'a> {
     pub(crate) snapshot: Snapshot<'a>,
     pub(crate) leader: Option<&'a HostName>,
     /// Absent unless this host leads.
-    pub(crate) queue: Option<&'a Queue>,
+    pub(crate) queue: Option<&'a Arc<Queue>>,
+    pub(crate) changes: &'a ChangeLog,
     pub(crate) warning: Option<String>,
 }
 
+/// The cluster at one moment, for a query to read on another thread. It is cheap to take.
+pub struct ClusterView {
+    snapshot: OwnedSnapshot,
+    leader: Option<HostName>,
+    queue: Option<Arc<Queue>>,
+    changes: ChangeLog,
+    warning: Option<String>,
+}
+
+impl ClusterView {
+    pub fn inspect(&self) -> Inspector<'_> {
+        Inspector {
+            snapshot: self.snapshot.get(),
+            leader: self.leader.as_ref(),
+            queue: self.queue.as_ref(),
+            changes: &self.changes,
+            warning: self.warning.clone(),
+        }
+    }
+}
+
 impl<'a> Inspector<'a> {
+    pub fn into_view(self) -> ClusterView {
+        ClusterView {
+            snapshot: OwnedSnapshot::of(self.snapshot),
+            leader: self.leader.cloned(),
+            queue: self.queue.cloned(),
+            changes: self.changes.clone(),
+            warning: self.warning,
+        }
+    }
+
+    /// Lists what differs between the state's indexes and freshly built ones, which is slow.
+    pub fn index_errors(&self) -> Vec<String> {
+        self.snapshot.state.index_errors()
+    }
+
+    /// The control host whose view this is.
+    pub fn me(&self) -> &'a HostName {
+        &self.snapshot.detector.me
+    }
+
+    /// The agents of all the hosts' fence devices.
+    pub fn fence_agents(&self) -> &'a BTreeSet<String> {
+        &self.snapshot.state.allocations.spec_index.fence_agents
+    }
+
     /// The host that leads, if one does and is heard doing so.
     pub fn leader(&self) -> Option<&'a Peer> {
         self.member(self.leader?).map(|(peer, _)| peer)

@@ -3,7 +3,6 @@
 use drover_model::{Contention, Job, JobId, JobState};
 
 use super::inspector::Inspector;
-use crate::jobs::Queue;
 
 const WAITS_SHOWN: usize = 1000;
 
@@ -35,6 +34,6 @@ impl<'a> Inspector<'a> {
     }
 
     pub fn contention(&self) -> Contention {
-        self.queue.unwrap_or(&Queue::default()).contention(self.snapshot.state)
+        self.queue.cloned().unwrap_or_default().contention(self.snapshot.state)
     }
 }

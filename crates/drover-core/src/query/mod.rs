@@ -4,6 +4,7 @@
 
 mod attributes;
 mod authority;
+mod census;
 mod disks;
 mod export;
 mod inspector;
@@ -13,5 +14,6 @@ mod status;
 mod warnings;
 mod why;
 
-pub use inspector::Inspector;
+pub use census::{Census, Totals};
+pub use inspector::{ClusterView, Inspector};
 pub use readiness::Outlook;

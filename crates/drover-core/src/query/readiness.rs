@@ -41,12 +41,19 @@ impl Inspector<'_> {
     /// The status without the services.
     pub fn outline_with(&self, outlook: &Outlook) -> Status {
         let mut status = self.outline();
+        status.warnings.extend(self.missing_agent_warnings(outlook));
+        status
+    }
+
+    /// The warnings that `outline_with` gives.
+    pub fn warnings_with(&self, outlook: &Outlook) -> Vec<String> {
+        self.warnings().into_iter().chain(self.missing_agent_warnings(outlook)).collect()
+    }
+
+    fn missing_agent_warnings(&self, outlook: &Outlook) -> impl Iterator<Item = String> {
         let me = &self.snapshot.detector.me;
         let missing = outlook.missing_agents.iter();
-        status.warnings.extend(
-            missing.map(|agent| format!("the fence agent {agent} is not installed on {me}")),
-        );
-        status
+        missing.map(move |agent| format!("the fence agent {agent} is not installed on {me}"))
     }
 
     /// The status of these services, without those that are gone. `names` must be sorted.

@@ -1,9 +1,8 @@
 //! The status of the cluster, its hosts and its services.
 
-use std::collections::BTreeSet;
-
 use drover_model::{
-    ClusterStatus, Error, Frozen, HostName, HostStatus, ServiceName, ServiceStatus, Status,
+    ClusterStatus, Error, Frozen, HostName, HostState, HostStatus, ServiceName, ServiceStatus,
+    Status,
 };
 
 use super::inspector::Inspector;
@@ -14,16 +13,33 @@ use crate::snapshot::describe;
 
 impl<'a> Inspector<'a> {
     pub fn status(&self) -> Status {
-        let services =
-            self.service_names().into_iter().map(|service| service_status(self.snapshot, &service));
+        let services = self.service_names().map(|service| service_status(self.snapshot, service));
         Status { services: services.collect(), ..self.outline() }
     }
 
-    /// The services that Drover runs, or has yet to stop.
-    pub fn service_names(&self) -> BTreeSet<ServiceName> {
+    /// The services that Drover runs, or has yet to stop, in order.
+    pub fn service_names(&self) -> impl Iterator<Item = &'a ServiceName> + use<'a> {
         let state = self.snapshot.state;
-        let own = self.specs().own_services().map(|service| &service.name);
-        own.chain(state.instances.keys().map(|id| &id.service)).cloned().collect()
+        let mut own = self.specs().own_services().map(|service| &service.name).peekable();
+        let mut leftovers = state.leftovers.iter().peekable();
+        std::iter::from_fn(move || {
+            let is_first = |leftover: &&ServiceName| own.peek().is_none_or(|own| leftover < own);
+            leftovers.next_if(is_first).or_else(|| own.next())
+        })
+    }
+
+    /// How many names `service_names` gives.
+    pub fn service_count(&self) -> usize {
+        let state = self.snapshot.state;
+        let machines = state.allocations.spec_index.references.machines;
+        state.specs.services.len() - machines + state.leftovers.len()
+    }
+
+    /// The hosts that have joined, each with its state and whether it is cordoned.
+    pub fn host_states(&self) -> impl Iterator<Item = (&'a HostName, HostState, bool)> + use<'a> {
+        let snapshot = self.snapshot;
+        let hosts = snapshot.state.hosts();
+        hosts.map(move |(host, member)| (host, snapshot.host_state(host), member.cordon.is_some()))
     }
 
     /// The status without the services.

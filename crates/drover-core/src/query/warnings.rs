@@ -1,7 +1,5 @@
 //! What `status` warns of.
 
-use std::collections::BTreeSet;
-
 use drover_model::{HostName, HostState, QueueState, Role, Span, listed, word};
 
 use super::inspector::Inspector;
@@ -61,7 +59,7 @@ impl Inspector<'_> {
         );
         warn(
             state.unaccounted.iter().collect(),
-            "the cluster went back in time, and starts nothing exclusive until these hosts are back or `drover host fence` has dealt with them",
+            "the cluster was restored from an earlier state, and starts nothing exclusive until these hosts are back or `drover host fence` has dealt with them",
         );
         warn(
             state
@@ -89,15 +87,17 @@ impl Inspector<'_> {
         );
 
         let grants = || state.instances.values().filter_map(|instance| instance.grant.as_ref());
-        let unprovable = grants().filter(|grant| {
-            grant.is_exclusive()
-                && grant.lease().is_none()
-                && snapshot.methods_for(&grant.host, grant.holds_address()).is_empty()
-        });
-        if state.hosts().filter(|(_, member)| member.role != Role::Witness).count() > 1 {
-            let hosts: BTreeSet<_> = unprovable.map(|grant| &grant.host).collect();
+        let is_unprovable = |host: &&HostName| {
+            snapshot.methods_for(host, true).is_empty()
+                && state.grants_on(host).any(|(_, grant)| {
+                    grant.is_exclusive()
+                        && grant.lease().is_none()
+                        && snapshot.methods_for(host, grant.holds_address()).is_empty()
+                })
+        };
+        if state.hosts().filter(|(_, member)| member.role != Role::Witness).nth(1).is_some() {
             warn(
-                hosts.into_iter().collect(),
+                state.members.keys().filter(is_unprovable).collect(),
                 "without fencing, a failover from these hosts would wait for you",
             );
         }

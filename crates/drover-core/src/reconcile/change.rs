@@ -99,10 +99,10 @@ impl Change<'_, '_> {
             }
             (Act::Unassign, ..) => next.assigned_host = None,
             (Act::Grant(host), ..) => {
-                let grant = self.grant(&host);
-                // A grant that only clears away a doubtful copy does not move the instance there.
-                let only_clears = grant.as_ref().is_some_and(|grant| grant.stop.is_some())
-                    && !start::is_running_on(self.context, self.id, &host);
+                let clears_away =
+                    start::reason_to_clear_away(self.context, self.id, instance, &host);
+                let only_clears = clears_away.is_some();
+                let grant = self.grant(&host, clears_away);
                 next = Instance {
                     grant,
                     assigned_host: next.assigned_host.filter(|_| only_clears).or(Some(host)),
@@ -243,7 +243,8 @@ impl Change<'_, '_> {
         }
     }
 
-    fn grant(&mut self, host: &HostName) -> Option<Grant> {
+    /// With `clears_away`, the grant only stops a doubtful copy, for that reason.
+    fn grant(&mut self, host: &HostName, clears_away: Option<String>) -> Option<Grant> {
         let snapshot = self.snapshot;
         let context = self.context;
         let boot = snapshot.detector.sessions.get(host)?.boot.clone()?;
@@ -285,22 +286,13 @@ impl Change<'_, '_> {
                     let is_watched = matches!(self.service_state.probe, Probe::Watching(_));
                     self.service_state.stopped &= !is_watched;
                     self.service_state.shutdown &= !is_watched;
-                    grant.stop =
-                        (!context.wanted && !is_watched).then(|| Reason::Stopped.to_string());
-                    // A copy found running is already provisioned. A failed probe proves nothing.
-                    let is_whole = start::is_running_on(context, self.id, host);
-                    // Doubt alone must not start the instance on a recovery host, or with new data.
-                    let is_assigned = snapshot
-                        .state
-                        .instances
-                        .get(self.id)
-                        .is_some_and(|instance| instance.assigned_host.as_ref() == Some(host));
-                    let is_unfit = !grant.directives.provision.is_empty()
-                        || context.spec?.placement.dr_hosts.contains(host);
-                    if is_unfit && !is_whole && !is_assigned {
-                        grant.stop.get_or_insert_with(|| "it is not assigned there".into());
+                    if clears_away.is_some() {
                         grant.directives.provision.clear();
                     }
+                    let is_stopped = !context.wanted && !is_watched;
+                    grant.stop = clears_away.or(is_stopped.then(|| Reason::Stopped.to_string()));
+                    // A copy found running is already provisioned. A failed probe proves nothing.
+                    let is_whole = start::is_running_on(context, self.id, host);
                     let running = || {
                         grant.resolved.resources.iter().filter(|resource| {
                             is_whole && resource.exists_outside() && resource.provisions().is_some()

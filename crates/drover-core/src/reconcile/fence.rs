@@ -52,7 +52,7 @@ struct Case {
     retry_at: Moment,
     proof_seen: Option<Moment>,
     switching_on: Option<Option<Result<(), Failure>>>,
-    failed_ons: u32,
+    power_on_failures: u32,
 }
 
 impl Fencer {
@@ -198,7 +198,7 @@ impl Procedure<'_, '_> {
         if fence.proof.is_none() && self.case.proof_seen.take().is_some() {
             self.case.said_off = None;
             self.case.switching_on = None;
-            self.case.failed_ons = 0;
+            self.case.power_on_failures = 0;
         }
         self.collect_attempts(&mut fence);
         if fence.proof.is_none() && self.case.running.is_none() {
@@ -442,16 +442,16 @@ impl Procedure<'_, '_> {
         };
         match (method, self.case.switching_on.clone()) {
             (Some(method), None)
-                if self.turn.reached(proved + REST + RETRY * self.case.failed_ons) =>
+                if self.turn.reached(proved + REST + RETRY * self.case.power_on_failures) =>
             {
                 self.case.switching_on = Some(None);
                 self.switch(None, now, method.devices());
             }
             (Some(_), Some(Some(Err(why))))
-                if why.severity == Severity::Soft && self.case.failed_ons + 1 < MOST_ONS =>
+                if why.severity == Severity::Soft && self.case.power_on_failures + 1 < MOST_ONS =>
             {
                 self.case.switching_on = None;
-                self.case.failed_ons += 1;
+                self.case.power_on_failures += 1;
             }
             (Some(_), Some(Some(result))) => {
                 fence.switch_on = false;

@@ -2,7 +2,7 @@
 //!
 //! - `decide` gives an act and its reason for one instance, and `change` turns that into writes.
 //! - `loss` says when a grant may leave a lost host, and `fence` gets the proof for that.
-//! - `orders` tells each agent what the store asks of it.
+//! - `orders` says what the store asks of each host, and `dispatcher` sends that.
 //!
 //! Recovery happens here, and never waits for a job.
 
@@ -11,11 +11,13 @@ pub mod change;
 pub mod context;
 pub mod decide;
 pub mod device_probes;
+mod dispatcher;
 pub mod fence;
 pub mod freeze;
 pub mod health;
 pub mod incarnation;
 pub mod lag;
+mod lanes;
 pub mod loss;
 pub mod members;
 pub mod orders;
@@ -34,11 +36,12 @@ pub mod trial;
 
 pub use context::ServiceContext;
 pub use device_probes::Prober;
+pub use dispatcher::Dispatcher;
 pub use fence::Fencer;
 pub use freeze::Thawer;
 pub use health::Health;
 pub use lag::Lag;
-pub use orders::Dispatcher;
+pub use lanes::Lane;
 pub use provision::Provisioning;
 pub use reconciler::{PlannedWork, Reconciler};
 pub use status::service_status;

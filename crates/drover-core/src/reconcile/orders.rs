@@ -1,4 +1,4 @@
-//! Tells each agent what the store asks of it, and tells it again until its heartbeats agree.
+//! Works out what the store asks of each host.
 //!
 //! Invariant: orders follow from stored records alone, so an agent never hears of a grant that the
 //! store does not hold, and orders of a higher revision are always the truer ones.
@@ -9,72 +9,17 @@ use drover_model::{
     Backing, Clones, Driver, Epoch, HostName, InstanceId, Medium, Part, Peers, Resource,
     ResourceRole, ServiceName, Topology, Value,
 };
-use rustc_hash::FxHashMap;
 
 use super::probe;
-use crate::effect::Effect;
-use crate::protocol::{
-    Directives, Down, Grant, Moment, Order, Orders, Probe, Replication, Revision, ServiceState,
-    Turn, Want,
-};
+use crate::protocol::{Directives, Grant, Order, Orders, Probe, Replication, ServiceState, Want};
 use crate::snapshot::Snapshot;
-use crate::state::WorkQueue;
 
-/// The most hosts whose orders are computed in one turn.
-const SLICE: usize = 32;
-
-#[derive(Default)]
-pub struct Dispatcher {
-    /// The hosts whose orders may have changed.
-    pub hosts: WorkQueue<HostName>,
-    sent: FxHashMap<HostName, Sent>,
-}
-
-/// The orders last sent to a host, as a digest: copies would take as much memory as all the grants.
-struct Sent {
-    digest: u64,
-    revision: Revision,
-    at: Moment,
-}
-
-impl Dispatcher {
-    pub fn advance(&mut self, turn: &mut Turn<Effect>, snapshot: Snapshot<'_>) {
-        self.hosts.top_up(SLICE);
-        for _ in 0..SLICE {
-            let Some(host) = self.hosts.due.pop_first() else { break };
-            self.update(turn, snapshot, &host);
-        }
-        if !self.hosts.is_empty() {
-            turn.wake = turn.now;
-        }
-    }
-
-    fn update(&mut self, turn: &mut Turn<Effect>, snapshot: Snapshot<'_>, host: &HostName) {
-        let Some(orders) = orders_for(snapshot, host) else { return };
-        let content = serde_json::to_vec(&(&orders.orders, &orders.calls, &orders.roster));
-        let digest = drover_model::digest(&content.unwrap_or_default());
-        if self.sent.get(host).is_none_or(|sent| sent.digest != digest) {
-            self.sent
-                .insert(host.clone(), Sent { digest, revision: orders.revision, at: snapshot.now });
-            turn.emit(Effect::ToAgent(host.clone(), Down::Orders(Box::new(orders))));
-        }
-    }
-
-    /// Resends orders that the host has not acknowledged. Call at each heartbeat from its daemon.
-    pub fn repeat(&mut self, turn: &mut Turn<Effect>, snapshot: Snapshot<'_>, host: &HostName) {
-        let (Some(sent), Some(session), Some(roster)) =
-            (self.sent.get(host), snapshot.detector.sessions.get(host), &snapshot.state.roster)
-        else {
-            return;
-        };
-        if session.orders < sent.revision && snapshot.now.since(sent.at) >= roster.beat() / 2 {
-            self.sent.remove(host);
-            self.update(turn, snapshot, host);
-        }
-    }
-}
-
-fn orders_for(snapshot: Snapshot<'_>, host: &HostName) -> Option<Orders> {
+/// The host's orders: all of them, or with `only` just those of some services.
+pub fn orders_for(
+    snapshot: Snapshot<'_>,
+    host: &HostName,
+    only: Option<&BTreeSet<ServiceName>>,
+) -> Option<Orders> {
     let state = snapshot.state;
     state.host(host).filter(|_| !state.unaccounted.contains(host))?;
     let granted = |(id, grant): (&InstanceId, &Grant)| {
@@ -98,10 +43,12 @@ fn orders_for(snapshot: Snapshot<'_>, host: &HostName) -> Option<Orders> {
             peers: peers(snapshot, id, grant),
             clones: clones(snapshot, id, grant),
             after: local_supports(snapshot, grant),
+            urgent: state.instances[id].is_recovering(),
             ..order
         }
     };
-    let probed = state.probing.iter().filter_map(|name| state.specs.services.get(name));
+    let probed = only.unwrap_or(&state.probing).iter().filter(|name| state.probing.contains(*name));
+    let probed = probed.filter_map(|name| state.specs.services.get(name));
     let probes = probed.filter(|spec| probe::covers(snapshot, spec, host)).flat_map(|spec| {
         let ServiceState { probe, probed, .. } = state.service_state(&spec.name);
         let rounds = match probe {
@@ -116,7 +63,11 @@ fn orders_for(snapshot: Snapshot<'_>, host: &HostName) -> Option<Orders> {
             order(snapshot, host, instance, Epoch(round), Want::Probe, resources)
         })
     });
-    let orders = state.grants_on(host).map(granted).chain(probes).collect();
+    let grants: Vec<_> = match only {
+        Some(services) => services.iter().flat_map(|name| state.grants_at(name, host)).collect(),
+        None => state.grants_on(host).collect(),
+    };
+    let orders = grants.into_iter().map(granted).chain(probes).collect();
     let calls = state.calls.values().filter(|call| call.host == *host).cloned().collect();
     Some(Orders {
         term: state.term,
@@ -157,6 +108,16 @@ fn local_supports(snapshot: Snapshot<'_>, grant: &Grant) -> Vec<ServiceName> {
         }
     }
     local
+}
+
+/// Whether the order may depend on a local service by way of one on another host.
+pub fn has_indirect_supports(snapshot: Snapshot<'_>, host: &HostName, order: &Order) -> bool {
+    let state = snapshot.state;
+    let grants = state.grants_at(&order.instance.service, host).take(1);
+    grants.flat_map(|(_, grant)| &grant.resolved.after).any(|name| {
+        state.grant_at(name, Part::Main, host).is_none()
+            && state.specs.services.get(name).is_some_and(|spec| spec.supports().next().is_some())
+    })
 }
 
 /// Fills in what a grant only names: configs, the host's disks and the addresses of peer hosts.
@@ -217,6 +178,7 @@ fn order(
         directives: Directives::default(),
         peers: None,
         clones: None,
+        urgent: false,
     }
 }
 

@@ -34,7 +34,7 @@ pub fn unfitness(context: &ServiceContext<'_>, spec: &Service, host: &HostName) 
         (_, Some(mark)) => mark.fault.to_string(),
         _ if replication.forced.as_ref() == Some(host) => return None,
         _ if has_lost_its_history(context) => {
-            "it may be stale, as the cluster went back in time".into()
+            "it may be stale, as the cluster was restored from an earlier state".into()
         }
         _ if !(replication.current.is_empty() || replication.current.contains(host)) => {
             "it may be stale".into()

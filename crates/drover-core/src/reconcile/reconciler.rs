@@ -14,6 +14,7 @@ use super::change::Change;
 use super::context::ServiceContext;
 use super::decide::{self, Act, Decision};
 use super::health::Health;
+use super::lanes::{Lane, Lanes};
 use super::probe::{ProbeResult, follow_probe, watch};
 use super::scheduler::Scheduler;
 use super::trial::Trials;
@@ -23,15 +24,13 @@ use crate::effect::{Effect, Ticket};
 use crate::protocol::{Instance, Key, Moment, Reason, Record, ServiceState, Turn};
 use crate::schedule::Allocations;
 use crate::snapshot::Snapshot;
-use crate::state::WorkQueue;
 
 /// The most services that are decided in one turn.
 const SLICE: usize = 256;
 
 #[derive(Default)]
 pub struct Reconciler {
-    pub services: WorkQueue<ServiceName>,
-
+    pub lanes: Lanes,
     timers: BTreeSet<(Moment, ServiceName)>,
     /// When this leader first saw each host failure.
     failures_seen: BTreeMap<Epoch, Moment>,
@@ -62,26 +61,65 @@ struct Unstorable {
 }
 
 impl Reconciler {
-    pub fn advance(
+    /// Decides the services that are recovering, which wait for no other work.
+    pub fn recover(
         &mut self,
         turn: &mut Turn<Effect>,
         snapshot: Snapshot<'_>,
         txn: &mut TxnBuilder<'_>,
         planned: &mut impl PlannedWork,
+    ) {
+        let mut due = BTreeSet::new();
+        while self.timers.first().is_some_and(|(due, _)| turn.reached(*due)) {
+            due.extend(self.timers.pop_first().map(|(_, service)| service));
+        }
+        self.scheduler.store(snapshot, txn, &mut due);
+        self.lanes.add(snapshot, due);
+        self.advance(Lane::Recovery, snapshot, txn, planned);
+    }
+
+    /// Fills the transaction with the rest: promised assignments first, and then all other services.
+    pub fn do_routine_work(
+        &mut self,
+        snapshot: Snapshot<'_>,
+        txn: &mut TxnBuilder<'_>,
+        planned: &mut impl PlannedWork,
+    ) {
+        if !snapshot.state.head.promised.is_empty() {
+            self.scheduler.keep_promise(snapshot, txn);
+        } else if !txn.reassigns() {
+            self.advance(Lane::Routine, snapshot, txn, planned);
+        }
+    }
+
+    /// Asks for the searches and the later turns that the decisions of this turn call for.
+    pub fn conclude(
+        &mut self,
+        turn: &mut Turn<Effect>,
+        snapshot: Snapshot<'_>,
         tickets: &mut Ticket,
     ) {
-        while self.timers.first().is_some_and(|(due, _)| turn.reached(*due)) {
-            self.services.due.extend(self.timers.pop_first().map(|(_, service)| service));
+        if let Some((due, _)) = self.timers.first() {
+            turn.reached(*due);
         }
-        self.scheduler.store(snapshot, txn, &mut self.services.due);
+        self.scheduler.ask(turn, snapshot, tickets);
+    }
+
+    fn advance(
+        &mut self,
+        lane: Lane,
+        snapshot: Snapshot<'_>,
+        txn: &mut TxnBuilder<'_>,
+        planned: &mut impl PlannedWork,
+    ) {
         let mut allocations = Cow::Borrowed(&snapshot.state.allocations);
         let mut later = Vec::new();
         let mut slice = 0..SLICE;
-        self.services.top_up(SLICE);
-        while self.scheduler.is_settled()
+        self.lanes.queue(lane).top_up(SLICE);
+        while !self.scheduler.is_storing()
             && slice.next().is_some()
             && !txn.is_full()
-            && let Some(name) = self.services.due.pop_first()
+            && let Some(name) = self.lanes.queue(lane).due.pop_first()
         {
             if txn.services.contains(&name) {
                 later.push(name);
@@ -98,11 +136,7 @@ impl Reconciler {
                 }
             }
         }
-        self.services.due.extend(later);
-        if let Some((due, _)) = self.timers.first() {
-            turn.reached(*due);
-        }
-        self.scheduler.ask(turn, snapshot, tickets);
+        self.lanes.queue(lane).due.extend(later);
     }
 
     pub fn warning(&self) -> Option<String> {
@@ -152,7 +186,7 @@ impl Reconciler {
         let instances = context.instances();
         let mut service_state = context.service_state.clone();
         if context.spec.is_none() && instances.is_empty() {
-            self.services.waiting.remove(name);
+            self.lanes.set_waiting(snapshot, name, false);
             return forget(snapshot, name, txn);
         }
         follow_probe(context, &mut service_state, txn);
@@ -174,11 +208,27 @@ impl Reconciler {
         let health = Health::of(context);
         for (id, instance) in &instances {
             if txn.is_full() {
-                self.services.due.insert(name.clone());
+                self.lanes.add(snapshot, [name.clone()]);
                 idle = false;
                 break;
             }
+            // The record is about to get its promised host, which no decision may overrule.
+            if snapshot.state.promised.contains_key(id) {
+                calm = false;
+                idle = false;
+                continue;
+            }
             let decision = decide::decide(context, id, instance);
+            match &decision.reason {
+                Reason::AwaitsDependents(dependents) => {
+                    self.lanes.wait_for(name, dependents.iter())
+                }
+                Reason::AwaitsDependencies(down) => {
+                    let parents = context.spec.into_iter().flat_map(Service::parents);
+                    self.lanes.wait_for(name, parents.chain(down));
+                }
+                _ => {}
+            }
             calm &= matches!(
                 decision.reason,
                 Reason::Healthy
@@ -187,6 +237,8 @@ impl Reconciler {
                     | Reason::Stopping(..)
                     | Reason::Disabled
                     | Reason::Untold
+                    | Reason::AwaitsDependencies(_)
+                    | Reason::AwaitsDependents(_)
             );
             idle &= id.part != Part::Main
                 || matches!(
@@ -269,7 +321,7 @@ impl Reconciler {
             calm = false;
             self.timers.extend((at < Moment::NEVER).then(|| (at, name.clone())));
         }
-        if let Some(spec) = span {
+        if let Some(spec) = span.filter(|_| snapshot.state.head.promised.is_empty()) {
             self.spread(snapshot, spec, txn, allocations);
         }
         self.spread_standby(context, txn);
@@ -277,11 +329,7 @@ impl Reconciler {
         if service_state != *context.service_state {
             txn.put(Key::Service(name.clone()), Record::Service(service_state));
         }
-        if calm {
-            self.services.waiting.remove(name)
-        } else {
-            self.services.waiting.insert(name.clone())
-        };
+        self.lanes.set_waiting(snapshot, name, !calm);
     }
 
     fn expire_host_failures(
@@ -325,7 +373,7 @@ impl Reconciler {
         let ids = (0..).map(|number| name.instance(0).with(Part::Standby, number));
         for (host, id) in bare.zip(ids.filter(|id| !snapshot.state.instances.contains_key(id))) {
             if txn.is_full() {
-                self.services.due.insert(name.clone());
+                self.lanes.add(snapshot, [name.clone()]);
                 break;
             }
             txn.amend(&id, |standby| standby.assigned_host = Some(host.clone()));
@@ -346,7 +394,7 @@ impl Reconciler {
             snapshot.feasibility_in(allocations, spec).vacancies().collect();
         for (host, id) in vacancies.into_iter().zip(unused) {
             if txn.is_full() {
-                self.services.due.insert(spec.name.clone());
+                self.lanes.add(snapshot, [spec.name.clone()]);
                 break;
             }
             // Nothing rechecks these assignments later, so each must count the earlier ones.

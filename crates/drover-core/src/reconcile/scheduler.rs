@@ -4,8 +4,9 @@
 //! assigned until all of it is stored. So two answers never take the same capacity.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::ops::{Bound, Range};
 
-use drover_model::{Error, InstanceId, ServiceName};
+use drover_model::{Error, HostName, InstanceId, ServiceName};
 
 use crate::commit::TxnBuilder;
 use crate::effect::{Effect, Ticket};
@@ -22,28 +23,46 @@ pub struct Scheduler {
     proposed: VecDeque<Found>,
     /// Whether the first proposal has passed its recheck.
     checked: bool,
-    /// Whether the first proposal holds the assignments promised to an accepted change of specs.
-    keeps_promise: bool,
+    /// The promise that is being kept, and the last of its assignments that is known to be stored.
+    promise: Option<(Range<u64>, InstanceId)>,
 }
 
 impl Scheduler {
-    /// Whether no proposal is pending, so that the stored assignments are complete.
-    pub fn is_settled(&self) -> bool {
-        self.proposed.is_empty()
+    /// Whether the answer of a search is yet to be stored.
+    pub fn is_storing(&self) -> bool {
+        !self.proposed.is_empty()
     }
 
-    /// Puts the assignments promised to an accepted change first. Call before deciding anything
-    /// else.
-    pub fn notice_promise(&mut self, snapshot: Snapshot<'_>) {
-        if !(self.keeps_promise || snapshot.state.head.promised.is_empty()) {
-            self.unplaced.retain(|id| !snapshot.state.promised.contains_key(id));
-            self.proposed.push_front(Found {
-                assignments: snapshot.state.promised.clone(),
-                ..Found::default()
-            });
-            self.keeps_promise = true;
-            self.checked = false;
+    /// Whether the instances' records hold every assignment that has been made.
+    pub fn is_settled(&self, snapshot: Snapshot<'_>) -> bool {
+        !self.is_storing() && snapshot.state.head.promised.is_empty()
+    }
+
+    /// Copies the assignments that an accepted change of specs has promised to the instances'
+    /// records. One is kept even if its host has become unusable, which recovery then handles.
+    pub fn keep_promise(&mut self, snapshot: Snapshot<'_>, txn: &mut TxnBuilder<'_>) {
+        let state = snapshot.state;
+        self.promise.take_if(|(chunks, _)| *chunks != state.head.promised);
+        let from =
+            self.promise.as_ref().map_or(Bound::Unbounded, |(_, id)| Bound::Excluded(id.clone()));
+        let mut is_all_stored = true;
+        for (id, host) in state.promised.range((from, Bound::Unbounded)) {
+            let stored =
+                state.instances.get(id).and_then(|instance| instance.assigned_host.as_ref());
+            if stored == host.as_ref() {
+                if is_all_stored {
+                    self.promise = Some((state.head.promised.clone(), id.clone()));
+                }
+                continue;
+            } else if txn.is_full() {
+                return;
+            }
+            is_all_stored = false;
+            txn.amend(id, |instance| *instance = assigned(instance.clone(), host.clone()));
         }
+        self.unplaced.retain(|id| !state.promised.contains_key(id));
+        txn.head.promised = 0..0;
+        txn.put(Key::Head, Record::Head(txn.head.clone()));
     }
 
     fn propose(&mut self, found: Found) {
@@ -66,10 +85,11 @@ impl Scheduler {
     }
 
     pub fn ask(&mut self, turn: &mut Turn<Effect>, snapshot: Snapshot<'_>, tickets: &mut Ticket) {
-        if self.asked.is_some() || !self.is_settled() || self.unplaced.is_empty() {
+        if self.asked.is_some() || self.is_storing() || self.unplaced.is_empty() {
             return;
         }
-        let unplaced = std::mem::take(&mut self.unplaced);
+        let mut unplaced = std::mem::take(&mut self.unplaced);
+        unplaced.retain(|id| !snapshot.state.promised.contains_key(id));
         let allocations = snapshot.allocations();
         let want = |id: &InstanceId| {
             let spec = snapshot
@@ -111,16 +131,14 @@ impl Scheduler {
     ) {
         let stored = |id: &InstanceId| snapshot.state.instances.get(id);
         while let Some(Found { assignments, refused }) = self.proposed.front_mut() {
+            // An answer that moves an instance with a promised host waits for the promise.
+            let is_promised = |id| snapshot.state.promised.contains_key(id);
+            if assignments.keys().chain(refused.keys()).any(is_promised) {
+                return;
+            }
             if !std::mem::replace(&mut self.checked, true) {
                 dirty.extend(assignments.keys().map(|id| id.service.clone()));
-                // A promise is kept even if its host has since become unusable: recovery handles
-                // that.
-                let mut allocations = if self.keeps_promise {
-                    snapshot.state.allocations.without_barriers()
-                } else {
-                    snapshot.allocations()
-                };
-                if allocations.take(assignments).is_err() {
+                if snapshot.allocations().take(assignments).is_err() {
                     dirty.extend(std::mem::take(refused).into_keys().map(|id| id.service));
                     assignments.clear();
                 }
@@ -136,37 +154,26 @@ impl Scheduler {
                 stored(id).is_none_or(|instance| instance.refused.as_ref() != Some(why))
             });
             let before = |id| stored(id).cloned().unwrap_or_default();
-            let assigned =
-                assignments.iter().filter(|entry| !is_assigned(entry)).map(|(id, host)| {
-                    (
-                        id,
-                        Instance {
-                            assigned_host: host.clone(),
-                            told: None,
-                            refused: None,
-                            ..before(id)
-                        },
-                    )
-                });
+            let unstored = assignments.iter().filter(|entry| !is_assigned(entry));
+            let unstored = unstored.map(|(id, host)| (id, assigned(before(id), host.clone())));
             let told = refused
                 .iter()
                 .map(|(id, why)| (id, Instance { refused: Some(why.clone()), ..before(id) }));
-            for (id, instance) in assigned.chain(told) {
+            for (id, instance) in unstored.chain(told) {
                 if txn.is_full() {
                     return;
                 }
                 txn.put(Key::Instance(id.clone()), Record::Instance(instance));
             }
-            if self.keeps_promise && !snapshot.state.head.promised.is_empty() {
-                txn.head.promised = 0..0;
-                return txn.put(Key::Head, Record::Head(txn.head.clone()));
-            }
             if !(assignments.is_empty() && refused.is_empty()) {
                 return;
             }
             self.proposed.pop_front();
-            self.keeps_promise = false;
             self.checked = false;
         }
     }
+}
+
+fn assigned(instance: Instance, host: Option<HostName>) -> Instance {
+    Instance { assigned_host: host, told: None, refused: None, ..instance }
 }

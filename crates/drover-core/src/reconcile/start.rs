@@ -108,6 +108,25 @@ pub fn ungranted(
     }
 }
 
+/// Why what a probe has found on the host is granted only to be stopped, if it is. A partial copy
+/// or a failed probe must not start the instance on a recovery host, or with new data.
+pub fn reason_to_clear_away(
+    context: &ServiceContext<'_>,
+    id: &InstanceId,
+    instance: &Instance,
+    host: &HostName,
+) -> Option<String> {
+    let is_found = matches!(context.probe_result(id), ProbeResult::Found(_));
+    let spec = context.spec.filter(|_| is_found && !is_running_on(context, id, host))?;
+    if !context.wanted {
+        return Some(Reason::Stopped.to_string());
+    }
+    let is_unfit = spec.placement.dr_hosts.contains(host)
+        || !provision::to_provision(context, id, host).is_empty();
+    (is_unfit && instance.assigned_host.as_ref() != Some(host))
+        .then(|| "it is not assigned there".to_owned())
+}
+
 /// Whether a probe has found the whole instance running on the host.
 pub fn is_running_on(context: &ServiceContext<'_>, id: &InstanceId, host: &HostName) -> bool {
     let (Probe::Running(first) | Probe::Watching(first)) = context.service_state.probe else {

@@ -79,19 +79,38 @@ impl Standing {
 impl Allocations {
     /// Creates a table that has only the assignments in the specs, which are those of machines.
     pub(crate) fn new(spec_index: Arc<SpecIndex>) -> Self {
-        let assigned = Pages::new(spec_index.services.len());
-        let tenants = Pages::new(spec_index.hosts.len());
         let used = vec![0; spec_index.hosts.iter().map(|host_info| host_info.total.len()).sum()];
-        let mut allocations =
-            Self { spec_index: spec_index.clone(), assigned, tenants, used, ..Self::default() };
-        for (service, spec) in spec_index.specs.services.values().enumerate() {
-            if let Some(host) = spec.machine.as_ref().and_then(|machine| machine.host.as_ref()) {
-                allocations.assign(Slot { service, number: 0 }, spec_index.host(host));
-            }
-        }
+        let mut allocations = Self { spec_index: spec_index.clone(), used, ..Self::default() };
+        allocations.assigned.resize(spec_index.services.len());
+        allocations.tenants.resize(spec_index.hosts.len());
+        (0..spec_index.services.len()).for_each(|service| allocations.assign_machine(service));
         let down = spec_index.specs.hosts.values().filter(|host| host.down);
         down.for_each(|host| allocations.close(&host.name, HostState::Lost));
         allocations
+    }
+
+    fn assign_machine(&mut self, service: usize) {
+        if self.spec_index.services[service].is_machine {
+            let machine = self.spec_index.spec(service).machine.as_ref();
+            let host = machine.and_then(|machine| self.spec_index.host(machine.host.as_ref()?));
+            self.assign(Slot { service, number: 0 }, host);
+        }
+    }
+
+    /// Switches to an index that differs only in these services. Their stored assignments and
+    /// their standing must then be recorded again.
+    pub(crate) fn reindex(&mut self, spec_index: Arc<SpecIndex>, touched: &BTreeSet<ServiceName>) {
+        for name in touched {
+            let Some(service) = self.spec_index.service(name) else { continue };
+            for (number, host) in std::mem::take(&mut self.assigned[service]) {
+                self.update_tenants(Slot { service, number }, host, false);
+            }
+            self.standing.remove(&service);
+        }
+        self.assigned.resize(spec_index.services.len());
+        self.spec_index = spec_index.clone();
+        let services = touched.iter().filter_map(|name| spec_index.service(name));
+        services.for_each(|service| self.assign_machine(service));
     }
 
     /// Copies the assignments and the runtime state into a table for other specs.
@@ -212,9 +231,11 @@ impl Allocations {
         Some(self.spec_index.host_name(self.pin(self.spec_index.slot(id)?)?))
     }
 
-    pub(crate) fn note_barrier(&mut self, host: &HostName, barrier: Option<Refusal>) {
-        if let Some((host, barrier)) = self.spec_index.host(host).zip(barrier) {
-            self.barred.entry(host).or_default().push(barrier);
+    pub(crate) fn set_barriers(&mut self, host: &HostName, barriers: Vec<Refusal>) {
+        match self.spec_index.host(host) {
+            Some(host) if barriers.is_empty() => _ = self.barred.remove(&host),
+            Some(host) => _ = self.barred.insert(host, barriers),
+            None => {}
         }
     }
 
@@ -238,14 +259,6 @@ impl Allocations {
 
     pub(super) fn standing(&self, service: usize) -> &Standing {
         self.standing.get(&service).unwrap_or(&ORDINARY)
-    }
-
-    /// A copy in which only the specs keep an instance off a host.
-    pub(crate) fn without_barriers(&self) -> Self {
-        let mut allocations =
-            Self { conditions: BTreeMap::new(), barred: BTreeMap::new(), ..self.clone() };
-        allocations.standing.values_mut().for_each(|standing| standing.failed_on.clear());
-        allocations
     }
 
     pub(crate) fn forget_failures(&mut self, service: usize) {
@@ -446,6 +459,39 @@ impl Allocations {
         self.enter(&moves)
             .map(drop)
             .map_err(|(_, host, why)| format!("{}: {why}", self.spec_index.host_name(host)))
+    }
+
+    /// All that the table holds, by name, so that tables with other numbering can be compared.
+    pub(crate) fn contents(&self) -> BTreeSet<String> {
+        let index = &*self.spec_index;
+        let names = |services: &[usize]| -> BTreeSet<_> {
+            services.iter().map(|service| &index.services[*service].name).collect()
+        };
+        let services = index.services.iter().enumerate().map(|(service, service_info)| {
+            let rules = service_info.constraints.iter().map(|constraint| {
+                let constraint = &index.constraints[*constraint];
+                (&constraint.title, names(&Vec::from_iter(constraint.services())))
+            });
+            let facts = (
+                index.service(&service_info.name) == Some(service),
+                (&service_info.needs, service_info.per_host, service_info.priority),
+                &index.pools[service_info.pool].best_first,
+                Vec::from_iter(rules),
+                names(&service_info.followers),
+                BTreeSet::from_iter(index.colocated_with(&service_info.name)),
+                &self.assigned[service],
+                self.standing(service),
+            );
+            format!("{}: {facts:?}", service_info.name)
+        });
+        let hosts = index.hosts().map(|host| {
+            let tenants: BTreeSet<_> =
+                self.tenants(host).iter().map(|slot| index.id(*slot)).collect();
+            let facts = (tenants, self.barred.get(&host), self.conditions.get(&host));
+            format!("{}: {facts:?}", index.host_name(host))
+        });
+        let totals = format!("{:?}", (&index.capacities, &self.used, &index.references));
+        services.chain(hosts).chain([totals]).collect()
     }
 
     pub(super) fn named(&self, moves: &Moves) -> Assignments {

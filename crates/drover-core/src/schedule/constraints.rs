@@ -11,23 +11,23 @@ use super::spec_index::SpecIndex;
 pub type Occupancy = [(usize, usize)];
 
 /// A group or a one-way rule, over the indices of services.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Constraint {
     pub group: Option<GroupName>,
     pub title: String,
     pub rule: Rule,
     /// Each service in the rule with the index of its member, sorted.
-    pub seats: Vec<(usize, usize)>,
+    pub occupancy: Vec<(usize, usize)>,
 }
 
 impl Constraint {
     pub fn members_of(&self, service: usize) -> &Occupancy {
-        let from = self.seats.partition_point(|(other, _)| *other < service);
-        &self.seats[from..self.seats.partition_point(|(other, _)| *other <= service)]
+        let from = self.occupancy.partition_point(|(other, _)| *other < service);
+        &self.occupancy[from..self.occupancy.partition_point(|(other, _)| *other <= service)]
     }
 
     pub fn services(&self) -> impl Iterator<Item = usize> {
-        self.seats.chunk_by(|a, b| a.0 == b.0).map(|seats| seats[0].0)
+        self.occupancy.chunk_by(|a, b| a.0 == b.0).map(|occupancy| occupancy[0].0)
     }
 
     /// The service that a one-way rule names.
@@ -47,6 +47,17 @@ impl SpecIndex {
         self.constrain_groups(specs);
         self.constrain_one_way(specs);
         self.find_colocation_groups();
+    }
+
+    pub(super) fn clear_constraints(&mut self) {
+        for service in std::mem::take(&mut self.constraints).iter().flat_map(Constraint::services) {
+            let service_info = &mut self.services[service];
+            service_info.constraints.clear();
+            service_info.followers.clear();
+            service_info.colocation_group = None;
+        }
+        self.exclusive.clear();
+        self.colocation_groups = Default::default();
     }
 
     fn constrain_groups(&mut self, specs: &Specs) {
@@ -81,12 +92,13 @@ impl SpecIndex {
     fn constrain_one_way(&mut self, specs: &Specs) {
         let kinds = [RuleKind::Requires, RuleKind::Avoids].into_iter().cycle();
         let kinds = kinds.zip([None, None, Some(1), Some(1)]);
-        for (follower, spec) in specs.services.values().enumerate() {
+        for spec in specs.services.values() {
             for ((key, names), (kind, weight)) in
                 spec.placement.one_way().into_iter().zip(kinds.clone())
             {
                 for name in names {
-                    let Some(leader) = self.service(name) else { continue };
+                    let pair = self.service(&spec.name).zip(self.service(name));
+                    let Some((follower, leader)) = pair else { continue };
                     self.services[leader].followers.extend(weight.is_none().then_some(follower));
                     let members = vec![Member::Each(follower), Member::Each(leader)];
                     self.constraint(
@@ -101,13 +113,13 @@ impl SpecIndex {
 
     fn constraint(&mut self, group: Option<GroupName>, title: String, rule: Rule) {
         let members = rule.members.iter().enumerate();
-        let seats = members.flat_map(|(index, member)| {
+        let occupancy = members.flat_map(|(index, member)| {
             member.demands().iter().map(move |service| (*service, index))
         });
-        let mut seats: Vec<_> = seats.collect();
-        seats.sort_unstable();
+        let mut occupancy: Vec<_> = occupancy.collect();
+        occupancy.sort_unstable();
         let index = self.constraints.len();
-        let constraint = Constraint { group, title, rule, seats };
+        let constraint = Constraint { group, title, rule, occupancy };
         for service in constraint.services().filter(|service| Some(*service) != constraint.leader())
         {
             self.services[service].constraints.push(index);

@@ -523,7 +523,7 @@ impl<'a, L: Live> Feasibility<'a, L> {
         let another = if slot.service == self.service { "another " } else { "" };
         let frozen =
             if allocations.standing(slot.service).frozen { ", which is frozen," } else { "" };
-        let is = if self.absence(other).is_some() { "has its room" } else { "is" };
+        let is = if self.absence(other).is_some() { "is assigned" } else { "is" };
         Some(match constraint.rule.level {
             0 => format!("{another}{}{frozen} {is} on {domain}", name(slot.service)),
             _ => format!("{another}{}{frozen} {is} in {} {domain}", name(slot.service), level.name),

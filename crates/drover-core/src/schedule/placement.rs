@@ -60,7 +60,7 @@ impl Allocations {
 pub fn of_files(mut specs: Specs) -> Result<Allocations, Error> {
     let named = specs.services.values_mut().flat_map(Service::hosts_mut);
     HostNames::from_iter(specs.hosts.keys()).respell(named)?;
-    let unknown = unknown_hosts(specs.services.values(), &specs.hosts.keys().collect());
+    let unknown = unknown_hosts(specs.services.values(), || specs.hosts.keys().collect());
     let validation_errors = [specs.validation_errors(), unknown].concat();
     if !validation_errors.is_empty() {
         return Err(Error::invalid(validation_errors));
@@ -93,10 +93,8 @@ pub fn of_files(mut specs: Specs) -> Result<Allocations, Error> {
         if host.status.lost {
             allocations.close(&host.name, HostState::Lost);
         }
-        allocations.note_barrier(
-            &host.name,
-            host.labels.contains_key(NO_SCHEDULE).then_some(Refusal::Closed),
-        );
+        let closed = host.labels.contains_key(NO_SCHEDULE).then_some(Refusal::Closed);
+        allocations.set_barriers(&host.name, Vec::from_iter(closed));
     }
     Ok(allocations)
 }

@@ -61,7 +61,9 @@ pub(super) fn build(allocations: &Allocations, wants: &Wants) -> Question {
     {
         demands.entry(service).or_default();
     }
-    let demands: Vec<_> = demands.into_iter().collect();
+    let mut demands: Vec<_> = demands.into_iter().collect();
+    // The numbers of services depend on their history, and an answer must not.
+    demands.sort_by_key(|(service, _)| &spec_index.services[*service].name);
 
     let weight = |it: &usize| {
         weights.get(&spec_index.capacities[*it]).map_or(1.0, |amount| amount.0 as f64 / 1000.0)
@@ -101,7 +103,7 @@ impl Question {
                 }
             }
         }
-        let hosts = spec_index.hosts().zip(&spec_index.hosts).zip(tenants).map(
+        let hosts = spec_index.hosts().zip(spec_index.hosts.iter()).zip(tenants).map(
             |((host, host_info), tenants)| {
                 let free = self.capacities.iter().zip(&excluded[host as usize * width..]);
                 Host {
@@ -169,10 +171,16 @@ impl Question {
     }
 
     fn add_rules(&mut self, allocations: &Allocations) {
-        let demand = |service: &usize| self.demands.partition_point(|(other, _)| other < service);
+        let name = |service: &usize| &allocations.spec_index.services[*service].name;
+        let demand = |service: &usize| {
+            self.demands.partition_point(|(other, _)| name(other) < name(service))
+        };
         let member = |member: &Member| match member {
             Member::Each(service) => Member::Each(demand(service)),
-            Member::All(services) => Member::All(services.iter().map(demand).collect()),
+            Member::All(services) => {
+                let demands: BTreeSet<_> = services.iter().map(demand).collect();
+                Member::All(demands.into_iter().collect())
+            }
         };
         let rules = self
             .constraints

@@ -11,7 +11,7 @@ use drover_model::{HostName, Labels, Service, Specs, matcher};
 use super::feasibility::Refusal;
 use super::spec_index::HostInfo;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 pub struct Rules<'a> {
     pub hosts: &'a [HostName],
     pub dr_hosts: &'a [HostName],
@@ -20,6 +20,9 @@ pub struct Rules<'a> {
     labels: [Option<&'a Labels>; 2],
     is_machine: bool,
 }
+
+/// An owned copy of `Rules`, by which services find the list of hosts that they share.
+pub type RulesKey = ([Vec<HostName>; 2], Option<String>, [Option<Labels>; 2], bool);
 
 #[derive(Clone, Debug, PartialEq, Display)]
 pub enum FilterReason {
@@ -52,6 +55,12 @@ impl<'a> Rules<'a> {
             labels: [Some(&placement.labels), size.map(|size| &size.labels)],
             is_machine: spec.machine.is_some(),
         }
+    }
+
+    pub fn key(self) -> RulesKey {
+        let Self { hosts, dr_hosts, pattern, labels, is_machine } = self;
+        let hosts = [hosts.to_vec(), dr_hosts.to_vec()];
+        (hosts, pattern.map(str::to_owned), labels.map(Option::<&Labels>::cloned), is_machine)
     }
 
     /// Returns a function that lists why these rules refuse a host.

@@ -1,5 +1,6 @@
 //! The specs and the members, indexed by number. The index is rebuilt when either changes.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -7,11 +8,15 @@ use drover_model::{
     Amount, Amounts, Error, HostName, InstanceId, Orchestrate, Part, Policy, Role, Service,
     ServiceName, SpecId, Specs, Topology, ValidationError,
 };
-use rustc_hash::FxHashMap;
+use imbl::shared_ptr::DefaultSharedPtr;
+use imbl::{GenericHashMap, OrdMap};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::constraints::Constraint;
 use super::feasibility::Refusal;
-use super::rules::Rules;
+use super::pages::Pages;
+use super::references::References;
+use super::rules::{Rules, RulesKey};
 
 /// An instance, by the index of its service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,26 +31,34 @@ pub type Shares = Vec<(usize, u64)>;
 /// The role and the facts of each host that has joined.
 pub type Joined = BTreeMap<HostName, (Role, Amounts)>;
 
-#[derive(Debug, Default)]
+/// Clones share all that is large.
+#[derive(Clone, Debug, Default)]
 pub struct SpecIndex {
     pub specs: Arc<Specs>,
     /// Absent for files, where every Host spec stands for a host.
     joined: Option<Arc<Joined>>,
-    /// Sorted by name, as are `services` and `capacities`.
-    pub hosts: Vec<HostInfo>,
-    pub services: Vec<ServiceInfo>,
+    /// Sorted by name, as are `capacities`.
+    pub hosts: Arc<Vec<HostInfo>>,
+    pub services: Pages<ServiceInfo>,
     pub capacities: Vec<String>,
-    host_by_name: FxHashMap<HostName, u32>,
-    service_by_name: FxHashMap<ServiceName, usize>,
+    pub references: References,
+    /// The agents of all the hosts' fence devices.
+    pub fence_agents: BTreeSet<String>,
+    host_by_name: Arc<FxHashMap<HostName, u32>>,
+    pub(super) service_by_name: SharedHashMap<ServiceName, usize>,
     /// The levels of failure domains. The first is the hosts themselves.
-    pub levels: Vec<Level>,
-    pub constraints: Vec<Constraint>,
+    pub levels: Arc<Vec<Level>>,
+    pub constraints: Pages<Constraint>,
     /// The indices of the `exclusive` constraints, which also affect services outside them.
     pub exclusive: Vec<usize>,
-    pub pools: Vec<Pool>,
+    pub pools: Pages<Arc<Pool>>,
+    pool_by_rules: OrdMap<RulesKey, usize>,
     /// Sets of services that hard rules keep together, so that one moves only with the others.
-    pub colocation_groups: Vec<Vec<usize>>,
+    pub colocation_groups: Pages<Vec<usize>>,
 }
+
+/// A hash map that is cloned in constant time, and whose order is the same in every run.
+pub type SharedHashMap<K, V> = GenericHashMap<K, V, FxBuildHasher, DefaultSharedPtr>;
 
 #[derive(Debug)]
 pub struct HostInfo {
@@ -58,7 +71,7 @@ pub struct HostInfo {
     pub offset: usize,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ServiceInfo {
     pub name: ServiceName,
     pub needs: Shares,
@@ -108,12 +121,12 @@ pub fn share(shares: &Shares, capacity: usize) -> u64 {
 
 impl SpecIndex {
     pub fn new(specs: Arc<Specs>, members: Option<Arc<Joined>>) -> Self {
-        let needs = specs.services.values().map(|service| &service.needs);
-        let needs = needs.chain(specs.sizes.values().map(|size| &size.needs));
-        let capacities: BTreeSet<&String> = needs.flat_map(Amounts::keys).collect();
-        let capacities = capacities.into_iter().cloned().collect();
         let mut spec_index =
-            Self { specs: specs.clone(), joined: members.clone(), capacities, ..Self::default() };
+            Self { specs: specs.clone(), joined: members.clone(), ..Self::default() };
+        specs.services.values().for_each(|spec| spec_index.references.add(spec));
+        spec_index.capacities = spec_index.needed_capacities();
+        let agents: BTreeSet<_> = specs.fence_devices().map(|device| &device.agent).collect();
+        spec_index.fence_agents = agents.into_iter().cloned().collect();
 
         let joined = members.iter().flat_map(|members| members.iter());
         let mut hosts: BTreeMap<_, _> = joined.map(|(name, entry)| (name, Some(entry))).collect();
@@ -122,29 +135,42 @@ impl SpecIndex {
         }
         // If the files hold only agentless hosts, those hosts take ordinary services too.
         let all_agentless = members.is_none() && specs.hosts.values().all(|host| host.agentless);
-        spec_index.hosts =
-            hosts.iter().map(|(name, it)| spec_index.host_info(name, *it, all_agentless)).collect();
-        spec_index.host_by_name = hosts.into_keys().cloned().zip(0..).collect();
-        spec_index.service_by_name = specs.services.keys().cloned().zip(0..).collect();
-        spec_index.hosts.iter_mut().fold(0, |offset, host_info| {
-            host_info.offset = offset;
-            offset + host_info.total.len()
+        let mut offset = 0;
+        let host_infos = hosts.iter().map(|(name, member)| {
+            let host_info =
+                HostInfo { offset, ..spec_index.host_info(name, *member, all_agentless) };
+            offset += host_info.total.len();
+            host_info
         });
+        spec_index.hosts = Arc::new(host_infos.collect());
+        spec_index.host_by_name = Arc::new(hosts.into_keys().cloned().zip(0..).collect());
         let keys: BTreeSet<_> =
             specs.hosts.values().flat_map(|host| host.location.keys()).collect();
         let levels = ["host"].into_iter().chain(keys.into_iter().map(String::as_str));
-        spec_index.levels = levels.map(|level| spec_index.level_named(level)).collect();
+        spec_index.levels = Arc::new(levels.map(|level| spec_index.level_named(level)).collect());
 
-        let mut pools = BTreeMap::new();
-        for spec in specs.services.values() {
-            let pool = *pools.entry(Rules::of(spec, &specs)).or_insert_with_key(|rules| {
-                spec_index.pools.push(spec_index.pool(*rules));
-                spec_index.pools.len() - 1
-            });
-            spec_index.services.push(spec_index.service_info(spec, pool));
-        }
+        specs.services.values().for_each(|spec| spec_index.put_service(spec));
         spec_index.add_constraints(&specs);
         spec_index
+    }
+
+    pub(super) fn needed_capacities(&self) -> Vec<String> {
+        let of_sizes = self.specs.sizes.values().flat_map(|size| size.needs.keys());
+        let names: BTreeSet<_> = self.references.capacities().chain(of_sizes).collect();
+        names.into_iter().cloned().collect()
+    }
+
+    /// The index of the pool of hosts that the service's spec allows.
+    pub(super) fn pool_of(&mut self, spec: &Service) -> usize {
+        let rules = Rules::of(spec, &self.specs);
+        let key = rules.key();
+        if let Some(known) = self.pool_by_rules.get(&key) {
+            return *known;
+        }
+        let pool = self.pool(rules);
+        self.pool_by_rules.insert(key, self.pools.len());
+        self.pools.push(pool.into());
+        self.pools.len() - 1
     }
 
     /// The same hosts under other specs.
@@ -296,7 +322,7 @@ impl SpecIndex {
         Pool { best_first, sorted }
     }
 
-    fn service_info(&self, spec: &Service, pool: usize) -> ServiceInfo {
+    pub(super) fn service_info(&self, spec: &Service, pool: usize) -> ServiceInfo {
         let size = spec.size.iter().filter_map(|size| self.specs.sizes.get(size));
         let needs = size.flat_map(|size| &size.needs).chain(&spec.needs);
         ServiceInfo {
@@ -321,8 +347,9 @@ impl SpecIndex {
 /// The entries of these specs that name none of the known hosts.
 pub fn unknown_hosts<'a>(
     services: impl Iterator<Item = &'a Service>,
-    known: &BTreeSet<&HostName>,
+    known: impl FnOnce() -> BTreeSet<&'a HostName>,
 ) -> Vec<ValidationError> {
+    let known = LazyCell::new(known);
     let entries = services.flat_map(|service| {
         let path =
             |keys: &[&str]| -> Vec<String> { keys.iter().map(|key| key.to_string()).collect() };
@@ -351,7 +378,7 @@ pub fn unknown_hosts<'a>(
             let help = near.map(|near| format!("did you mean `{near}`?")).unwrap_or_else(|| {
                 format!(
                     "join it, or give it a Host spec; the hosts are {}",
-                    drover_model::listed(known)
+                    drover_model::listed(&*known)
                 )
             });
             ValidationError {

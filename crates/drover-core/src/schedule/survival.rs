@@ -11,7 +11,7 @@ use drover_place::Limit;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::allocations::{Allocations, Wants};
+use super::allocations::{Allocations, Moves, Wants};
 use super::feasibility::Refusal;
 use super::recovery::{self, Evict};
 use super::search::FOR_RECOVERY;
@@ -20,6 +20,7 @@ use super::spec_index::Slot;
 /// The most instances that one service may have.
 const MOST_TRIED: u64 = 100_000;
 const BUNDLES_PER_HOST: u64 = 100;
+const LARGE_FLEET: usize = 32;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Survival {
@@ -75,7 +76,7 @@ pub fn check(base: &Allocations, level: &str, limit: Limit<'_>) -> Result<Surviv
     for host in base
         .spec_index
         .hosts()
-        .zip(&base.spec_index.hosts)
+        .zip(base.spec_index.hosts.iter())
         .filter(|(host, other)| {
             (other.runs_services || other.agentless) && counts(*host, other.agentless)
         })
@@ -123,6 +124,35 @@ pub fn lose_host(
     lose(allocations, name.as_str(), allocations.spec_index.host(name).as_slice(), limit)
 }
 
+/// In a large fleet, gives each instance the first host that takes it. That shows that there is
+/// capacity without a search, which would weigh every host for each one that is lost.
+fn first_fit(allocations: &mut Allocations, wants: &Wants) -> Option<Moves> {
+    let index = allocations.spec_index.clone();
+    let is_plain = |slot: &Slot| {
+        let service_info = &index.services[slot.service];
+        service_info.constraints.is_empty()
+            && service_info.followers.is_empty()
+            && allocations.pin(*slot).is_none()
+    };
+    if index.hosts.len() < LARGE_FLEET || !index.exclusive.is_empty() || !wants.keys().all(is_plain)
+    {
+        return None;
+    }
+    let mut moves = Moves::new();
+    let mut undo = Moves::new();
+    for slot in wants.keys() {
+        // Packing fills the hosts from the first on, so vacancies are soonest found from the last.
+        let pool = &index.pools[index.services[slot.service].pool];
+        let feasibility = allocations.feasibility(slot.service);
+        let vacancy = pool.best_first.iter().rfind(|host| feasibility.takes(**host));
+        let Some(host) = vacancy.copied() else { break };
+        undo.insert(*slot, allocations.assign(*slot, Some(host)));
+        moves.insert(*slot, Some(host));
+    }
+    allocations.force(&undo);
+    (moves.len() == wants.len()).then_some(moves)
+}
+
 fn lose(
     allocations: &mut Allocations,
     name: &str,
@@ -139,6 +169,8 @@ fn lose(
     let wants: Wants = displaced.map(|slot| (*slot, None)).collect();
     let moves = if wants.is_empty() {
         Wants::new()
+    } else if let Some(moves) = first_fit(allocations, &wants) {
+        moves
     } else {
         recovery::place_what_fits(allocations, &wants, Evict::WhereAllowed, limit)?
     };
@@ -157,8 +189,9 @@ fn lose(
         stranded.insert(slot.service, "no other replica is fit for promotion".to_owned());
     }
     let name_of = |service: usize| allocations.spec_index.services[service].name.clone();
-    let (stranded, reasons) =
-        stranded.into_iter().map(|(service, why)| (name_of(service), why)).unzip();
+    let by_name: BTreeMap<_, _> =
+        stranded.into_iter().map(|(service, why)| (name_of(service), why)).collect();
+    let (stranded, reasons) = by_name.into_iter().unzip();
     allocations.force(&undo);
     allocations.closed = closed;
     Ok(Loss { lose: name.to_owned(), stranded, reasons })
@@ -297,9 +330,8 @@ fn with_probe(
     specs.insert(Spec::Size(size.clone()));
     specs.insert(Spec::Service(probe));
     let allocations = base.under(base.spec_index.respecified(specs));
-    let service =
-        allocations.spec_index.services.partition_point(|service_info| service_info.name < name);
-    Ok((allocations, service))
+    let service = allocations.spec_index.service(&name);
+    Ok((allocations, service.ok_or(ErrorKind::Failed.because("the trial service is missing"))?))
 }
 
 /// Finds by bisection the most instances that fit without stranding more services, and whether the

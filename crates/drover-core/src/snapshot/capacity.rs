@@ -1,12 +1,10 @@
 //! The allocations as the controller reads them, combined with the hosts' current states.
 
-use std::sync::Arc;
-
 use drover_model::{Fault, HostName, HostState, InstanceId, Part, Scope, Service, ServiceName};
 
 use super::Snapshot;
 use crate::protocol::Grant;
-use crate::schedule::{Allocations, Excluding, Feasibility, Live, SpecIndex};
+use crate::schedule::{Allocations, Excluding, Feasibility, Live, Reindexed};
 
 impl Live for Snapshot<'_> {
     fn current_state(self, host: &HostName) -> Option<HostState> {
@@ -33,7 +31,7 @@ impl<'a> Snapshot<'a> {
         'a: 'b,
     {
         let service =
-            allocations.spec_index.service(&spec.name).expect("the books follow the specs");
+            allocations.spec_index.service(&spec.name).expect("the index follows the specs");
         allocations.feasibility(service).live(self)
     }
 
@@ -70,8 +68,8 @@ impl<'a> Snapshot<'a> {
         self.with_states(self.state.allocations.clone())
     }
 
-    pub fn allocations_under(self, spec_index: Arc<SpecIndex>) -> Allocations {
-        self.with_states(self.state.allocations_of(spec_index))
+    pub fn allocations_after(self, reindexed: &Reindexed) -> Allocations {
+        self.with_states(self.state.allocations_after(reindexed))
     }
 
     fn with_states(self, mut allocations: Allocations) -> Allocations {

@@ -1,7 +1,8 @@
 //! What a snapshot says of grants: their resolved specs, their health and their leases.
 
 use drover_model::{
-    Epoch, Host, HostName, InstanceId, Part, Resource, Scope, Service, Span, Specs, Takeover,
+    Epoch, Host, HostName, HostState, InstanceId, Part, Resource, Scope, Service, ServiceName,
+    Span, Specs, Takeover,
 };
 
 use super::Snapshot;
@@ -88,6 +89,19 @@ impl<'a> Snapshot<'a> {
             (Takeover::Fence, Some(watchdog)) => Some(*ended + with_drift(watchdog.timeout.0 * 3)),
             (Takeover::Fence, None) => None,
         }
+    }
+
+    /// Whether the primary is reported up, and the store has yet to say so. Its replicas are asked
+    /// to follow it only then, so until then they look as if they had nothing left to do.
+    pub(crate) fn is_primary_about_to_serve(&self, service: &ServiceName) -> bool {
+        self.state.primary_of(service).is_some_and(|primary| {
+            !primary.up
+                && primary.stop.is_none()
+                && self.host_state(&primary.host) == HostState::Up
+                && self
+                    .seen(&primary.host, primary.epoch)
+                    .is_some_and(|seen| seen.phase == Phase::Up)
+        })
     }
 
     /// The host of the primary, if the grant is that of a replica which does not follow it yet.

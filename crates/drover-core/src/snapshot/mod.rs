@@ -31,3 +31,22 @@ impl<'a> Snapshot<'a> {
         Self { state, detector, now, planning: None }
     }
 }
+
+/// A snapshot that no later change affects, for work on another thread. It is cheap to take.
+pub struct OwnedSnapshot {
+    state: ClusterState,
+    detector: FailureDetector,
+    now: Moment,
+    planning: Option<JobId>,
+}
+
+impl OwnedSnapshot {
+    pub fn of(Snapshot { state, detector, now, planning }: Snapshot<'_>) -> Self {
+        Self { state: state.clone(), detector: detector.clone(), now, planning }
+    }
+
+    pub fn get(&self) -> Snapshot<'_> {
+        let Self { state, detector, now, planning } = self;
+        Snapshot { state, detector, now: *now, planning: *planning }
+    }
+}

@@ -1,49 +1,120 @@
-//! Builds the table of allocations from the stored records.
+//! Keeps the table of allocations in step with the stored records.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use drover_model::{HostState, NO_SCHEDULE, Scope};
+use drover_model::{HostName, HostState, InstanceId, NO_SCHEDULE, Scope, ServiceName};
 
 use super::cluster::ClusterState;
 use crate::protocol::{Key, Record};
-use crate::schedule::{Allocations, Refusal, SpecIndex};
+use crate::schedule::{Allocations, Refusal, Reindexed, SpecIndex};
 
 impl ClusterState {
-    /// Builds the stored allocations as they would be under the specs of `spec_index`.
-    pub fn allocations_of(&self, spec_index: Arc<SpecIndex>) -> Allocations {
-        let specs = spec_index.specs.clone();
-        let mut allocations = Allocations::new(spec_index);
-        self.instances
-            .iter()
-            .for_each(|(id, instance)| allocations.record(id, instance.assigned_host.as_ref()));
-        self.hosts()
-            .for_each(|(host, member)| allocations.note_conditions(host, &member.conditions));
-        let unwanted = self.unwanted_under(&specs);
-        let everything = specs.services.keys().filter(|_| self.has_freeze(|| Scope::Cluster));
-        let frozen = self.freezes.keys().filter_map(Scope::service).chain(everything);
-        for service in self.service_states.keys().chain(&unwanted).chain(frozen) {
-            allocations.note(
-                service,
-                self.service_state(service),
-                self.is_partly_frozen(service),
-                unwanted.contains(service),
-            );
+    /// The services that would be stopped or disabled under these specs, with all after them.
+    pub fn unwanted_under(&self, spec_index: &SpecIndex) -> BTreeSet<ServiceName> {
+        let references = &spec_index.references;
+        references.with_dependents(self.stopped.iter().chain(&references.disabled).collect())
+    }
+
+    /// These services, and all that come after them, directly or not.
+    pub fn with_dependents<'a>(&'a self, services: Vec<&'a ServiceName>) -> BTreeSet<ServiceName> {
+        self.allocations.spec_index.references.with_dependents(services)
+    }
+
+    /// The stored allocations as they would be after a change of specs.
+    pub fn allocations_after(&self, reindexed: &Reindexed) -> Allocations {
+        let Some(touched) = reindexed.touched_since(&self.allocations.spec_index) else {
+            return self.allocations_of(reindexed.index.clone());
+        };
+        let mut allocations = self.allocations.clone();
+        allocations.reindex(reindexed.index.clone(), touched);
+        for service in touched {
+            let promised = self.promised.range(service.every_instance()).map(|(id, _)| id);
+            for id in self.instances_of(service).map(|(id, _)| id).chain(promised) {
+                allocations.record(id, self.counted_host(id));
+            }
         }
-        for (host, member) in self.hosts() {
-            let is_closed =
-                specs.hosts.get(host).is_some_and(|host| host.labels.contains_key(NO_SCHEDULE));
-            let barriers = [
-                (member.cordon.map(Refusal::Cordon))
-                    .or(member.leaving.as_ref().map(|_| Refusal::Leaving)),
-                self.has_freeze(|| Scope::Host(host.clone())).then_some(Refusal::Frozen),
-                is_closed.then_some(Refusal::Closed),
-            ];
-            barriers
-                .into_iter()
-                .flatten()
-                .for_each(|refusal| allocations.note_barrier(host, Some(refusal)));
+        let unwanted = self.unwanted_under(&reindexed.index);
+        for service in touched.iter().chain(unwanted.symmetric_difference(&self.unwanted)) {
+            self.note_standing(&mut allocations, service, unwanted.contains(service));
         }
         allocations
+    }
+
+    /// Builds the index and the allocations from nothing.
+    pub(super) fn fresh_allocations(&self) -> Allocations {
+        let joined =
+            self.hosts().map(|(host, member)| (host.clone(), (member.role, member.facts.clone())));
+        let joined = Some(Arc::new(joined.collect()));
+        self.allocations_of(SpecIndex::new(self.specs.clone(), joined).into())
+    }
+
+    fn allocations_of(&self, spec_index: Arc<SpecIndex>) -> Allocations {
+        let mut allocations = Allocations::new(spec_index.clone());
+        for (id, instance) in &self.instances {
+            allocations.record(id, instance.assigned_host.as_ref());
+        }
+        self.promised.iter().for_each(|(id, host)| allocations.record(id, host.as_ref()));
+        let unwanted = self.unwanted_under(&spec_index);
+        let everything =
+            self.has_freeze(|| Scope::Cluster).then(|| spec_index.specs.services.keys());
+        let frozen = self.freezes.keys().filter_map(Scope::service);
+        let frozen = frozen.chain(everything.into_iter().flatten());
+        for service in self.service_states.keys().chain(&unwanted).chain(frozen) {
+            self.note_standing(&mut allocations, service, unwanted.contains(service));
+        }
+        self.hosts().for_each(|(host, _)| self.note_host(&mut allocations, host));
+        allocations
+    }
+
+    /// The host on which the instance takes capacity. A promised host counts before it is stored.
+    pub(super) fn counted_host(&self, id: &InstanceId) -> Option<&HostName> {
+        match self.promised.get(id) {
+            Some(promised) => promised.as_ref(),
+            None => self.instances.get(id)?.assigned_host.as_ref(),
+        }
+    }
+
+    pub(super) fn note_standing(
+        &self,
+        allocations: &mut Allocations,
+        service: &ServiceName,
+        is_stopped: bool,
+    ) {
+        let is_frozen = self.is_partly_frozen(service);
+        allocations.note(service, self.service_state(service), is_frozen, is_stopped);
+    }
+
+    /// Records what makes a host a poor place, or no place, for new instances.
+    pub(super) fn note_host(&self, allocations: &mut Allocations, host: &HostName) {
+        let Some(member) = self.host(host) else { return };
+        allocations.note_conditions(host, &member.conditions);
+        let spec = allocations.specs().hosts.get(host);
+        let is_closed = spec.is_some_and(|spec| spec.labels.contains_key(NO_SCHEDULE));
+        let leaving = member.leaving.as_ref().map(|_| Refusal::Leaving);
+        let barriers = [
+            member.cordon.map(Refusal::Cordon).or(leaving),
+            self.has_freeze(|| Scope::Host(host.clone())).then_some(Refusal::Frozen),
+            is_closed.then_some(Refusal::Closed),
+        ];
+        allocations.set_barriers(host, barriers.into_iter().flatten().collect());
+    }
+
+    /// Lists what differs between the indexes that were kept up to date and freshly built ones.
+    pub fn index_errors(&self) -> Vec<String> {
+        let fresh = self.fresh_allocations();
+        let (kept, built) = (self.allocations.contents(), fresh.contents());
+        let mut errors: Vec<_> = kept.symmetric_difference(&built).cloned().collect();
+        let uncounted = self.instances.keys().filter(|id| self.is_uncounted(id));
+        let leftovers = self.instances.keys().map(|id| &id.service);
+        let leftovers: BTreeSet<_> = leftovers.filter(|name| self.is_leftover(name)).collect();
+        let checks = [
+            (self.unwanted == self.unwanted_under(&fresh.spec_index), "the unwanted services"),
+            (uncounted.eq(&self.uncounted), "the uncounted instances"),
+            (leftovers.into_iter().eq(&self.leftovers), "the deleted services that still run"),
+        ];
+        errors.extend(checks.iter().filter(|(holds, _)| !holds).map(|(_, what)| what.to_string()));
+        errors
     }
 }
 

@@ -6,9 +6,9 @@ use std::sync::{Arc, LazyLock};
 
 use drover_model::{
     Cordon, Epoch, Event, Freeze, HookName, HostName, HostNames, InstanceId, Part, Scope,
-    ServiceName, Specs,
+    ServiceName, SharedMap, Specs,
 };
-use rustc_hash::FxHashMap;
+use imbl::OrdSet;
 
 use super::history::History;
 use super::jobs::JobIndex;
@@ -17,9 +17,10 @@ use crate::protocol::{
     Call, Chunk, Fence, Grant, Head, HookCursor, HostAttributes, Instance, Invitation, Member,
     Probe, Revision, Roster, ServiceState,
 };
-use crate::schedule::{Allocations, Assignments};
+use crate::schedule::{Allocations, Assignments, SharedHashMap};
 
-#[derive(Default)]
+/// A clone shares all that is large, so a reader can take one and keep it on another thread.
+#[derive(Clone, Default)]
 pub struct ClusterState {
     pub revision: Revision,
     pub leader: Option<HostName>,
@@ -27,26 +28,27 @@ pub struct ClusterState {
     pub head: Head,
     pub head_revision: Revision,
     pub specs: Arc<Specs>,
-    pub members: BTreeMap<HostName, Member>,
+    pub members: SharedMap<HostName, Member>,
     pub fences: BTreeMap<HostName, Fence>,
-    pub attributes: BTreeMap<HostName, HostAttributes>,
+    pub attributes: SharedMap<HostName, HostAttributes>,
     pub freezes: BTreeMap<Scope, Freeze>,
     pub invitations: BTreeMap<String, Invitation>,
-    pub service_states: BTreeMap<ServiceName, ServiceState>,
-    pub instances: BTreeMap<InstanceId, Instance>,
-    pub jobs: JobIndex,
+    pub service_states: SharedMap<ServiceName, ServiceState>,
+    pub instances: SharedMap<InstanceId, Instance>,
+    pub jobs: Arc<JobIndex>,
     pub calls: BTreeMap<String, Call>,
     pub told: BTreeMap<HookName, HookCursor>,
     pub history: History,
-    pub journal: Journal,
-    pub events: BTreeMap<u64, Event>,
+    pub journal: Arc<Journal>,
+    pub events: SharedMap<u64, Event>,
     /// Every chunk in the store, with the contents of those that are not yet part of `specs`.
-    pub chunks: BTreeMap<u64, Option<Chunk>>,
+    pub chunks: SharedMap<u64, Option<Chunk>>,
     /// How many puts and removals it took to build `specs`.
     pub chunk_entries: usize,
     pub(super) folded: Range<u64>,
-    /// The host assignments in the chunks that the head names as promised.
-    pub promised: Assignments,
+    /// The host assignments in the chunks that the head names as promised. `allocations` counts
+    /// them, whether or not the instances' records have them yet.
+    pub promised: Arc<Assignments>,
 
     pub allocations: Allocations,
     /// The last revision at which an instance was assigned to a new host.
@@ -64,10 +66,14 @@ pub struct ClusterState {
     pub probing: BTreeSet<ServiceName>,
     /// Services that are stopped or disabled, or that come after one that is.
     pub unwanted: BTreeSet<ServiceName>,
+    /// Services that a command has stopped.
+    pub(super) stopped: OrdSet<ServiceName>,
+    /// Services that still have instances, and no spec that Drover runs.
+    pub leftovers: OrdSet<ServiceName>,
     /// Instances by their assigned host and by the host of their grant.
-    pub(super) by_host: FxHashMap<HostName, BTreeSet<InstanceId>>,
+    pub(super) by_host: SharedHashMap<HostName, OrdSet<InstanceId>>,
     /// Granted instances by the services that they come after.
-    pub(super) by_dependency: FxHashMap<ServiceName, BTreeSet<InstanceId>>,
+    pub(super) by_dependency: SharedHashMap<ServiceName, OrdSet<InstanceId>>,
 }
 
 pub static NO_SERVICE_STATE: LazyLock<ServiceState> = LazyLock::new(ServiceState::default);
@@ -116,6 +122,18 @@ impl ClusterState {
         let ids = self.by_host.get(host)?.range(any.with(part, 0)..=any.with(part, u32::MAX));
         ids.filter_map(|id| Some((id, self.instances[id].grant.as_ref()?)))
             .find(|(_, grant)| grant.host == *host)
+    }
+
+    /// The service's grants on the host, of any part.
+    pub fn grants_at<'a>(
+        &'a self,
+        service: &ServiceName,
+        host: &'a HostName,
+    ) -> impl Iterator<Item = (&'a InstanceId, &'a Grant)> + use<'a> {
+        let ids = self.by_host.get(host).map(|ids| ids.range(service.every_instance()));
+        let granted = ids.into_iter().flatten();
+        let granted = granted.filter_map(|id| Some((id, self.instances[id].grant.as_ref()?)));
+        granted.filter(move |(_, grant)| grant.host == *host)
     }
 
     pub fn grants_of(
@@ -227,6 +245,21 @@ impl ClusterState {
             && assigned_host.is_some()
             && assigned_host
                 != self.instances.get(id).and_then(|instance| instance.assigned_host.as_ref())
+    }
+
+    pub(super) fn is_leftover(&self, service: &ServiceName) -> bool {
+        self.specs.own_service(service).is_none() && self.every_part_of(service).next().is_some()
+    }
+
+    /// Whether the instance runs on a host where `allocations` does not count it.
+    pub(super) fn is_uncounted(&self, id: &InstanceId) -> bool {
+        let index = &self.allocations.spec_index;
+        let grant = self.instances.get(id).and_then(|instance| instance.grant.as_ref());
+        grant.is_some_and(|grant| {
+            index
+                .slot(id)
+                .is_some_and(|slot| self.allocations.host_of(slot) != index.host(&grant.host))
+        })
     }
 
     pub fn host_names(&self) -> HostNames<'_> {

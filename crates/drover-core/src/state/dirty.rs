@@ -1,6 +1,6 @@
 //! What a change may affect, so that the work stays in proportion to the change.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::{HostName, JobId, Lock, ServiceName};
 
@@ -10,8 +10,10 @@ use super::cluster::ClusterState;
 #[derive(Default)]
 pub struct Dirty {
     pub services: BTreeSet<ServiceName>,
-    /// Hosts whose orders may differ.
+    /// Hosts whose records, or any of whose orders, may differ.
     pub hosts: BTreeSet<HostName>,
+    /// By host, the services whose orders there may differ.
+    pub orders: BTreeMap<HostName, BTreeSet<ServiceName>>,
     pub all_hosts: bool,
     pub all_services: bool,
     pub jobs: BTreeSet<JobId>,
@@ -26,6 +28,15 @@ impl Dirty {
         self.all_hosts = true;
         self.all_services = true;
     }
+
+    pub(super) fn order(&mut self, host: &HostName, service: &ServiceName) {
+        self.orders.entry(host.clone()).or_default().insert(service.clone());
+    }
+
+    /// The hosts that are dirty in whole or in part, with repeats.
+    pub fn touched_hosts(&self) -> impl Iterator<Item = &HostName> {
+        self.hosts.iter().chain(self.orders.keys())
+    }
 }
 
 impl ClusterState {
@@ -38,7 +49,7 @@ impl ClusterState {
     pub(super) fn mark_service_dirty(&self, service: &ServiceName, dirty: &mut Dirty) {
         let grants =
             self.every_part_of(service).filter_map(|(_, instance)| instance.grant.as_ref());
-        dirty.hosts.extend(grants.map(|grant| grant.host.clone()));
+        grants.for_each(|grant| dirty.order(&grant.host, service));
         dirty.services.insert(service.clone());
         dirty.waiting_services = true;
     }

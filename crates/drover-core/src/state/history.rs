@@ -1,9 +1,9 @@
 //! The earlier revisions of services, configs and secrets.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use drover_model::{
-    ConfigRef, Secret, SecretName, Service, ServiceName, Spec, SpecId, Value, digest,
+    ConfigRef, Secret, SecretName, Service, ServiceName, SharedMap, Spec, SpecId, Text, Value,
 };
 
 use crate::protocol::Past;
@@ -13,8 +13,8 @@ const KEPT_REVISIONS: usize = 10;
 const KEPT_INPUTS: usize = 2 * KEPT_REVISIONS;
 
 /// The specs that have been replaced, oldest first.
-#[derive(Default)]
-pub struct History(BTreeMap<SpecId, Vec<Past>>);
+#[derive(Clone, Default)]
+pub struct History(SharedMap<SpecId, Vec<Past>>);
 
 /// One revision of a service.
 #[derive(Clone, Copy)]
@@ -30,12 +30,14 @@ impl History {
     /// The latest sound entry is always kept, as instances may still run it or go back to it.
     pub fn add(&mut self, past: Past) {
         let kept = if let Spec::Service(_) = past.spec { KEPT_REVISIONS } else { KEPT_INPUTS };
-        let all = self.0.entry(past.spec.id()).or_default();
+        let id = past.spec.id();
+        let mut all = self.0.remove(&id).map(Arc::unwrap_or_clone).unwrap_or_default();
         all.push(past);
         if all.len() > kept {
             let is_needed = all.iter().rposition(|past| past.sound) == Some(0);
             all.remove(usize::from(is_needed));
         }
+        self.0.insert(id, all);
     }
 
     pub fn forget(&mut self, id: &SpecId) {
@@ -47,12 +49,12 @@ impl History {
     }
 
     /// The text that a config's value had when it had this digest.
-    pub fn config(&self, reference: &ConfigRef, version: u64) -> Option<&String> {
+    pub fn config(&self, reference: &ConfigRef, version: u64) -> Option<&Text> {
         let (name, key) = reference.split();
         let mut texts = self.of(&SpecId::Config(name)).iter().filter_map(|past| {
             if let Spec::Config(config) = &past.spec { config.data.get(key) } else { None }
         });
-        texts.find(|text| digest(text.as_bytes()) == version)
+        texts.find(|text| text.digest() == version)
     }
 
     /// The secret's earlier versions, oldest first.

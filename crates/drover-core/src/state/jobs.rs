@@ -2,17 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 
-use drover_model::{Error, ErrorCode, ErrorKind, Job, JobId, JobState, Operation, Request};
+use drover_model::{
+    Error, ErrorCode, ErrorKind, Job, JobId, JobState, Operation, Request, SharedMap,
+};
 use serde::de::DeserializeOwned;
 
 use super::cluster::ClusterState;
 use super::locks::Table;
 use crate::protocol::Revision;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct JobIndex {
-    all: BTreeMap<JobId, (Job, Revision)>,
+    all: SharedMap<JobId, (Job, Revision)>,
     running: BTreeSet<JobId>,
     /// The finished jobs, in the order in which they ended.
     ended: BTreeSet<(Revision, JobId)>,
@@ -20,7 +23,7 @@ pub struct JobIndex {
     by_parent: BTreeSet<(JobId, JobId)>,
     pub(crate) holders: Table<JobId>,
     /// The pieces of sealed requests, and of long lists of steps.
-    pub(crate) pieces: BTreeMap<u64, String>,
+    pub(crate) pieces: SharedMap<u64, String>,
     needed: BTreeSet<u64>,
     /// The pieces that no job needs.
     pub spent: BTreeSet<u64>,
@@ -33,7 +36,7 @@ pub fn toggle<T: Ord>(set: &mut BTreeSet<T>, item: T, present: bool) {
 impl JobIndex {
     /// Stores or removes a job, and returns the previous record.
     pub fn set(&mut self, id: JobId, job: Option<Job>, written: Revision) -> Option<Job> {
-        let before = self.all.remove(&id);
+        let before = self.all.remove(&id).map(Arc::unwrap_or_clone);
         before.iter().for_each(|(job, written)| self.index(job, *written, false));
         if let Some(mut job) = job {
             if !job.step_pieces.is_empty() {
@@ -75,8 +78,7 @@ impl JobIndex {
 
     pub fn set_piece(&mut self, number: u64, piece: Option<String>) {
         toggle(&mut self.spent, number, piece.is_some() && !self.needed.contains(&number));
-        self.pieces.remove(&number);
-        self.pieces.extend(piece.map(|piece| (number, piece)));
+        self.pieces.set(number, piece);
     }
 
     pub fn get(&self, id: JobId) -> Option<&Job> {

@@ -9,7 +9,7 @@ use crate::protocol::{Head, Key, Record, Revision, Write};
 
 type Stored = Vec<(Key, Option<Record>, Revision)>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Journal {
     pub pages: BTreeMap<u64, Vec<Write>>,
     /// The keys for which the cluster state has the journal's record, and ignores the store's.

@@ -7,6 +7,7 @@ use drover_model::{Claim, Lock, LockLevel, ServiceName};
 use super::jobs::toggle;
 
 /// The holders of each lock: first the shared ones, then the exclusive ones.
+#[derive(Clone)]
 pub struct Table<K>(BTreeMap<Lock, [BTreeSet<K>; 2]>);
 
 impl<K> Default for Table<K> {

@@ -3,8 +3,8 @@
 //! Every control host keeps a copy. Applying a write to it says which services and hosts are dirty.
 
 mod allocations;
+mod change_log;
 mod cluster;
-mod dependencies;
 mod dirty;
 mod freezes;
 mod history;
@@ -15,6 +15,7 @@ mod update;
 mod work_queue;
 
 pub use allocations::allocations_in;
+pub use change_log::ChangeLog;
 pub use cluster::ClusterState;
 pub use dirty::Dirty;
 pub use history::{Version, values_of};

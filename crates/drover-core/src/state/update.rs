@@ -4,17 +4,31 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 use std::sync::Arc;
 
-use drover_model::{InstanceId, Job, JobId, Program, SpecId, Specs};
-use rustc_hash::FxHashMap;
+use drover_model::{HostName, InstanceId, Job, JobId, Scope, ServiceName, SpecId, Topology};
+use imbl::OrdSet;
 
-use super::cluster::{ClusterState, NO_SERVICE_STATE};
+use super::cluster::ClusterState;
 use super::dirty::Dirty;
 use super::jobs::toggle;
-use crate::protocol::{Instance, Key, Probe, Record, Revision, Roster};
-use crate::schedule::{Allocations, SpecIndex};
+use crate::protocol::{Instance, Key, Probe, Record, Revision, Roster, ServiceState};
+use crate::schedule::{Assignments, Reindexed, SharedHashMap};
 
 /// The most programs that hosts are asked to look for.
 const MOST_PROGRAMS: usize = 1000;
+
+/// What a batch of writes has made stale in the indexes.
+#[derive(Default)]
+struct Stale {
+    /// The hosts, or all the specs, have changed, so the allocations are built anew.
+    everything: bool,
+    roster: bool,
+    unwanted: bool,
+    specs: BTreeSet<SpecId>,
+    services: Vec<ServiceName>,
+    hosts: Vec<HostName>,
+    /// The instances that have gained or lost a promised host.
+    promised: Vec<InstanceId>,
+}
 
 impl ClusterState {
     /// Applies what the store has written. After an error the state must be discarded.
@@ -24,13 +38,11 @@ impl ClusterState {
         records: Vec<(Key, Option<Record>, Revision)>,
         dirty: &mut Dirty,
     ) -> Result<(), String> {
-        let mut records = self.journal.overlay(&self.head, revision, records)?;
+        let mut records =
+            Arc::make_mut(&mut self.journal).overlay(&self.head, revision, records)?;
         // Pieces go first, because a job's steps are read from them.
         records.sort_by_key(|(key, ..)| !matches!(key, Key::Request(_)));
-        let mut roster_due = false;
-        let mut wanted_due = false;
-        let mut index_due = false;
-        let mut noted = Vec::new();
+        let mut stale = Stale::default();
         for (key, record, written) in records {
             // `None` both for a deletion and for a record that does not belong under its key.
             macro_rules! record {
@@ -50,21 +62,23 @@ impl ClusterState {
                         std::mem::replace(&mut self.head, record!(Head).unwrap_or_default());
                     self.head_revision = written;
                     if before.promised != self.head.promised {
-                        self.promised.clear();
+                        let kept = std::mem::take(&mut self.promised);
+                        stale.promised.extend(kept.keys().cloned());
+                        dirty.waiting_services = true;
                     }
                     dirty.waiting_services |= before.queue != self.head.queue;
-                    roster_due |= before.incarnation != self.head.incarnation;
+                    stale.roster |= before.incarnation != self.head.incarnation;
                     if (before.leases_suspended, before.thawed)
                         != (self.head.leases_suspended, self.head.thawed)
                     {
                         dirty.everything();
                     }
                 }
-                Key::Chunk(number) => drop(set(&mut self.chunks, number, record!(Chunk).map(Some))),
+                Key::Chunk(number) => _ = self.chunks.set(number, record!(Chunk).map(Some)),
                 Key::Invitation(digest) => {
                     _ = set(&mut self.invitations, digest, record!(Invitation))
                 }
-                Key::Event(number) => drop(set(&mut self.events, number, record!(Event))),
+                Key::Event(number) => _ = self.events.set(number, record!(Event)),
                 Key::Instance(id) => {
                     let instance = record!(Instance);
                     if self.reassigns(&id, instance.as_ref()) {
@@ -76,27 +90,26 @@ impl ClusterState {
                     self.mark_host_dirty(&host, dirty);
                     let member = record!(Member);
                     let both = [member.as_ref().filter(|member| member.present), self.host(&host)];
-                    index_due |= differs(both, |member| {
-                        (member.role, &member.facts, member.leaving.is_some(), member.cordon)
-                    });
-                    roster_due |=
+                    stale.everything |= differs(both, |member| (member.role, &member.facts));
+                    stale.roster |=
                         differs(both, |member| (member.role, &member.peer, member.accounted));
-                    member.iter().for_each(|member| {
-                        self.allocations.note_conditions(&host, &member.conditions)
-                    });
-                    set(&mut self.members, host, member);
+                    stale.hosts.push(host.clone());
+                    self.members.set(host, member);
                 }
                 Key::Attributes(host) => {
                     self.mark_host_dirty(&host, dirty);
-                    set(&mut self.attributes, host, record!(Attributes));
+                    self.attributes.set(host, record!(Attributes));
                 }
                 Key::Freeze(scope) => {
                     match scope.service() {
                         Some(service) => self.mark_service_dirty(service, dirty),
                         None => dirty.everything(),
                     }
-                    noted.extend(scope.service().cloned());
-                    index_due |= scope.service().is_none();
+                    stale.services.extend(scope.service().cloned());
+                    stale.everything |= scope == Scope::Cluster;
+                    if let Scope::Host(host) = &scope {
+                        stale.hosts.push(host.clone());
+                    }
                     set(&mut self.freezes, scope, record!(Freeze));
                 }
                 Key::Fence(host) => {
@@ -104,22 +117,12 @@ impl ClusterState {
                     set(&mut self.fences, host, record!(Fence));
                 }
                 Key::Service(service) => {
-                    let before = set(&mut self.service_states, service.clone(), record!(Service))
-                        .unwrap_or_default();
-                    wanted_due |= before.stopped != self.service_state(&service).stopped;
-                    if before.host_failures != self.service_state(&service).host_failures {
-                        self.mark_dirty_with_followers(&service, dirty);
-                    }
-                    dirty.all_hosts |= before.probe != self.service_state(&service).probe;
-                    self.mark_service_dirty(&service, dirty);
-                    noted.push(service.clone());
-                    match self.service_state(&service).probe {
-                        Probe::Running(_) | Probe::Watching(_) => self.probing.insert(service),
-                        Probe::Due | Probe::Done => self.probing.remove(&service),
-                    };
+                    self.set_service_state(service, record!(Service), &mut stale, dirty)
                 }
                 Key::Job(id) => self.set_job(id, record!(Job), written, dirty),
-                Key::Request(number) => self.jobs.set_piece(number, record!(Request)),
+                Key::Request(number) => {
+                    Arc::make_mut(&mut self.jobs).set_piece(number, record!(Request))
+                }
                 Key::Journal(_) => {}
                 Key::HookCursor(hook) => _ = set(&mut self.told, hook, record!(HookCursor)),
                 Key::Call(key) => {
@@ -132,36 +135,51 @@ impl ClusterState {
             }
         }
         self.revision = revision;
-        let specs_changed = self.fold_chunks(dirty)?;
-        if specs_changed || wanted_due {
-            let unwanted = self.unwanted_under(&self.specs);
-            for service in unwanted.symmetric_difference(&self.unwanted) {
-                self.mark_dirty_with_followers(service, dirty);
-                noted.push(service.clone());
-            }
+        self.fold_chunks(&mut stale, dirty)?;
+        self.update_allocations(&stale, dirty);
+        self.update_roster(&stale, dirty);
+        Ok(())
+    }
+
+    fn update_allocations(&mut self, stale: &Stale, dirty: &mut Dirty) {
+        let mut recounted: Option<Vec<InstanceId>> = Some(stale.promised.clone());
+        if stale.everything {
+            self.allocations = self.fresh_allocations();
+            recounted = None;
+        } else if !stale.specs.is_empty() {
+            let base = &self.allocations.spec_index;
+            let reindexed = Reindexed::new(base, self.specs.clone(), stale.specs.iter());
+            recounted = recounted.zip(reindexed.touched_since(base)).map(|(mut ids, touched)| {
+                let instances = touched.iter().flat_map(|service| self.instances_of(service));
+                ids.extend(instances.map(|(id, _)| id.clone()));
+                ids
+            });
+            self.allocations = self.allocations_after(&reindexed);
+        }
+
+        let mut switched = Vec::new();
+        if stale.everything || stale.unwanted || !stale.specs.is_empty() {
+            let unwanted = self.unwanted_under(&self.allocations.spec_index);
+            switched.extend(unwanted.symmetric_difference(&self.unwanted).cloned());
+            switched.iter().for_each(|service| self.mark_dirty_with_followers(service, dirty));
             self.unwanted = unwanted;
         }
-        if specs_changed || index_due {
-            let joined = self
-                .hosts()
-                .map(|(host, member)| (host.clone(), (member.role, member.facts.clone())));
-            self.allocations = self.allocations_of(
-                SpecIndex::new(self.specs.clone(), Some(Arc::new(joined.collect()))).into(),
-            );
-            self.uncounted =
-                self.instances.keys().filter(|id| self.is_uncounted(id)).cloned().collect();
+        let mut allocations = std::mem::take(&mut self.allocations);
+        for service in stale.services.iter().chain(&switched) {
+            self.note_standing(&mut allocations, service, self.unwanted.contains(service));
         }
-        for service in noted {
-            let frozen = self.is_partly_frozen(&service);
-            let stopped = self.unwanted.contains(&service);
-            self.allocations.note(
-                &service,
-                self.service_states.get(&service).unwrap_or(&NO_SERVICE_STATE),
-                frozen,
-                stopped,
-            );
+        stale.hosts.iter().for_each(|host| self.note_host(&mut allocations, host));
+        stale.promised.iter().for_each(|id| allocations.record(id, self.counted_host(id)));
+        self.allocations = allocations;
+
+        for id in recounted.unwrap_or_else(|| self.instances.keys().cloned().collect()) {
+            let is_uncounted = self.is_uncounted(&id);
+            toggle(&mut self.uncounted, id, is_uncounted);
         }
-        if roster_due {
+    }
+
+    fn update_roster(&mut self, stale: &Stale, dirty: &mut Dirty) {
+        if stale.roster {
             let behind =
                 self.hosts().filter(|(_, member)| member.accounted < self.head.incarnation);
             let behind: BTreeSet<_> = behind.map(|(host, _)| host.clone()).collect();
@@ -170,13 +188,11 @@ impl ClusterState {
                 dirty.everything();
             }
         }
-        if specs_changed || roster_due {
+        if stale.roster || stale.everything || !stale.specs.is_empty() {
             let voters = self.hosts().filter(|(_, member)| member.role.votes());
             let controls: Vec<_> = voters.map(|(_, member)| member.peer.clone()).collect();
-            let programs = match &self.roster {
-                Some(roster) if !specs_changed => roster.programs.clone(),
-                _ => Self::programs(&self.specs),
-            };
+            let programs = self.allocations.spec_index.references.programs();
+            let programs = Arc::new(programs.take(MOST_PROGRAMS).cloned().collect());
             let roster = (!controls.is_empty()).then(|| Roster {
                 controls,
                 settings: self.specs.cluster.clone(),
@@ -186,22 +202,35 @@ impl ClusterState {
             dirty.all_hosts |= roster != self.roster;
             if roster != self.roster {
                 self.roster = roster;
-                self.roster_revision = revision;
+                self.roster_revision = self.revision;
             }
         }
-        Ok(())
     }
 
-    fn programs(specs: &Specs) -> Arc<BTreeSet<Program>> {
-        let all: BTreeSet<_> = specs
-            .own_services()
-            .flat_map(|service| Program::needed_by(&service.resources))
-            .collect();
-        Arc::new(all.into_iter().take(MOST_PROGRAMS).collect())
+    fn set_service_state(
+        &mut self,
+        service: ServiceName,
+        record: Option<ServiceState>,
+        stale: &mut Stale,
+        dirty: &mut Dirty,
+    ) {
+        let before = self.service_states.set(service.clone(), record).unwrap_or_default();
+        let after = self.service_state(&service);
+        let is_stopped = after.stopped;
+        let is_probing = matches!(after.probe, Probe::Running(_) | Probe::Watching(_));
+        stale.unwanted |= before.stopped != is_stopped;
+        stale.services.push(service.clone());
+        dirty.all_hosts |= before.probe != after.probe;
+        if before.host_failures != after.host_failures {
+            self.mark_dirty_with_followers(&service, dirty);
+        }
+        self.mark_service_dirty(&service, dirty);
+        toggle_shared(&mut self.stopped, &service, is_stopped);
+        toggle(&mut self.probing, service, is_probing);
     }
 
     fn set_job(&mut self, id: JobId, job: Option<Job>, written: Revision, dirty: &mut Dirty) {
-        let before = self.jobs.set(id, job, written);
+        let before = Arc::make_mut(&mut self.jobs).set(id, job, written);
         let job = self.jobs.get(id);
         for service in job.into_iter().chain(&before).flat_map(Job::commanded) {
             self.mark_service_dirty(service, dirty);
@@ -215,61 +244,54 @@ impl ClusterState {
         dirty.jobs.insert(id);
     }
 
-    fn is_uncounted(&self, id: &InstanceId) -> bool {
-        let index = &self.allocations.spec_index;
-        let grant = self.instances.get(id).and_then(|instance| instance.grant.as_ref());
-        index
-            .slot(id)
-            .zip(grant)
-            .is_some_and(|(slot, grant)| self.allocations.host_of(slot) != index.host(&grant.host))
-    }
-
     fn set_instance(&mut self, id: InstanceId, instance: Option<Instance>, dirty: &mut Dirty) {
-        let before = set(&mut self.instances, id.clone(), instance.clone());
-        let assigned_host = instance.as_ref().and_then(|instance| instance.assigned_host.as_ref());
-        self.allocations.record(&id, assigned_host);
-        let is_uncounted = self.is_uncounted(&id);
-        match instance.as_ref().and_then(|instance| instance.grant.as_ref()) {
-            Some(grant) if Some(&grant.host) != assigned_host => self.moving.insert(id.clone()),
-            _ => self.moving.remove(&id),
-        };
-        for (instance, listed) in [(before, false), (instance, true)] {
+        // A clone drops the spare capacity that parsing leaves in each list.
+        let before = self.instances.set(id.clone(), instance.clone());
+        let counted_host = self.counted_host(&id).cloned();
+        self.allocations.record(&id, counted_host.as_ref());
+        let is_moving = instance.as_ref().is_some_and(|instance| {
+            let granted = instance.grant.as_ref().map(|grant| &grant.host);
+            granted.is_some() && granted != instance.assigned_host.as_ref()
+        });
+        toggle(&mut self.moving, id.clone(), is_moving);
+        for (instance, listed) in [(before.as_deref(), false), (instance.as_ref(), true)] {
             let Some(Instance { assigned_host, grant, .. }) = instance else { continue };
             if let Some(grant) = grant {
-                grant
-                    .resolved
-                    .after
-                    .into_iter()
-                    .for_each(|after| list(&mut self.by_dependency, after, &id, listed));
-                list(&mut self.by_host, grant.host.clone(), &id, listed);
-                dirty.hosts.insert(grant.host);
+                for after in &grant.resolved.after {
+                    list(&mut self.by_dependency, after, &id, listed);
+                }
+                list(&mut self.by_host, &grant.host, &id, listed);
+                dirty.order(&grant.host, &id.service);
             }
-            assigned_host.into_iter().for_each(|host| list(&mut self.by_host, host, &id, listed));
+            assigned_host.iter().for_each(|host| list(&mut self.by_host, host, &id, listed));
         }
+        let is_uncounted = self.is_uncounted(&id);
         toggle(&mut self.uncounted, id.clone(), is_uncounted);
+        self.note_leftover(&id.service);
         self.mark_dirty_with_followers(&id.service, dirty);
         // The orders of a promotable service tell each replica of the others.
-        if self
-            .specs
-            .services
-            .get(&id.service)
-            .is_some_and(|service| service.topology == drover_model::Topology::Promotable)
-        {
+        let spec = self.specs.services.get(&id.service);
+        if spec.is_some_and(|service| service.topology == Topology::Promotable) {
             self.mark_service_dirty(&id.service, dirty);
         }
         dirty.waiting_services = true;
     }
 
+    fn note_leftover(&mut self, service: &ServiceName) {
+        let is_leftover = self.is_leftover(service);
+        toggle_shared(&mut self.leftovers, service, is_leftover);
+    }
+
     /// Brings `specs` up to the head's pointer.
-    fn fold_chunks(&mut self, dirty: &mut Dirty) -> Result<bool, String> {
+    fn fold_chunks(&mut self, stale: &mut Stale, dirty: &mut Dirty) -> Result<(), String> {
         let wanted = self.head.chunks.clone();
         if wanted == self.folded {
-            return Ok(false);
+            return Ok(());
         }
-        // The allocations are rebuilt after this. Dropping them lets the specs change in place.
-        self.allocations = Allocations::default();
-        let mut everything = wanted.start != self.folded.start;
-        if everything {
+        let is_rewritten = wanted.start != self.folded.start;
+        let mut everything = is_rewritten;
+        stale.everything |= is_rewritten || self.folded.is_empty();
+        if is_rewritten {
             (self.specs, self.chunk_entries, self.history) = Default::default();
         }
         for number in wanted.start.max(self.folded.end)..wanted.end {
@@ -278,6 +300,7 @@ impl ClusterState {
                 chunk.ok_or_else(|| format!("the record {} is missing", Key::Chunk(number)))?;
             for id in chunk.put.iter().map(|spec| spec.id()).chain(chunk.remove.iter().cloned()) {
                 self.chunk_entries += 1;
+                stale.specs.insert(id.clone());
                 match id {
                     SpecId::Cluster
                     | SpecId::Group(_)
@@ -298,8 +321,10 @@ impl ClusterState {
                     }
                 }
             }
-            self.promised
-                .extend(chunk.assign.into_iter().filter(|_| self.head.promised.contains(&number)));
+            if self.head.promised.contains(&number) {
+                stale.promised.extend(chunk.assign.iter().map(|(id, _)| id.clone()));
+                Arc::<Assignments>::make_mut(&mut self.promised).extend(chunk.assign);
+            }
             let specs = Arc::make_mut(&mut self.specs);
             chunk.remove.iter().for_each(|id| specs.remove(id));
             chunk.remove.iter().for_each(|id| self.history.forget(id));
@@ -308,10 +333,20 @@ impl ClusterState {
             chunk.put.iter().for_each(|spec| specs.insert(spec.clone()));
         }
         self.folded = wanted;
+        if is_rewritten {
+            let services = self.instances.keys().map(|id| &id.service);
+            self.leftovers = services.filter(|name| self.is_leftover(name)).cloned().collect();
+        } else {
+            stale
+                .specs
+                .iter()
+                .filter_map(SpecId::service)
+                .for_each(|name| self.note_leftover(name));
+        }
         if everything {
             dirty.everything();
         }
-        Ok(true)
+        Ok(())
     }
 }
 
@@ -326,17 +361,21 @@ fn set<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) -> Option<
     }
 }
 
-fn list<K: Eq + Hash>(
-    index: &mut FxHashMap<K, BTreeSet<InstanceId>>,
-    key: K,
+fn toggle_shared<T: Ord + Clone>(set: &mut OrdSet<T>, item: &T, present: bool) {
+    if present != set.contains(item) {
+        _ = if present { set.insert(item.clone()) } else { set.remove(item) }
+    }
+}
+
+fn list<K: Eq + Hash + Clone>(
+    index: &mut SharedHashMap<K, OrdSet<InstanceId>>,
+    key: &K,
     id: &InstanceId,
     listed: bool,
 ) {
-    let mut ids = index.remove(&key).unwrap_or_default();
-    if listed {
-        ids.insert(id.clone())
-    } else {
-        ids.remove(id)
-    };
-    index.extend((!ids.is_empty()).then_some((key, ids)));
+    let ids = index.entry(key.clone()).or_default();
+    toggle_shared(ids, id, listed);
+    if ids.is_empty() {
+        index.remove(key);
+    }
 }

@@ -26,28 +26,27 @@ use crate::maintenance::{LastScan, announce, backups, certificates, tasks};
 use crate::state_dir::{GUARD_SOCKET, ROSTER, StateDir, StoreKind, Tls, files};
 use crate::store::{Records, etcd};
 
-/// An upper bound on the number of links that a control host has.
-const LINKS: u32 = 16_384;
-
-/// Builds the single-threaded runtime of the core and the links. It serves every ready link between
-/// two turns. Otherwise votes for a busy leader would wait behind a whole fleet's messages, and the
-/// leader would be deposed.
+/// Builds the single-threaded runtime of the core.
 pub fn runtime() -> Result<Runtime, Error> {
-    let mut builder = tokio::runtime::Builder::new_current_thread();
-    builder.event_interval(LINKS).enable_all().build().or_cannot("start")
+    tokio::runtime::Builder::new_current_thread().enable_all().build().or_cannot("start")
+}
+
+/// Builds a runtime with one thread of its own.
+fn thread_named(name: &str) -> Result<Runtime, Error> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    builder.worker_threads(1).thread_name(name).enable_all().build().or_cannot("start threads")
 }
 
 /// Runs the daemon. Call this on the runtime that `runtime` builds.
 pub async fn run(state_dir: StateDir) -> Result<(), Error> {
     drover_host::share_one_heap();
-    let work = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(1)
-        .enable_all()
-        .build()
-        .or_cannot("start threads")?;
+    let work = thread_named("drover-tasks")?;
+    // The links that other hosts open have this thread, so no decision keeps a heartbeat waiting.
+    let links = thread_named("drover-links")?;
     let program = std::env::current_exe().or_cannot("find this program")?;
     drover_host::reap_inherited();
-    let ended = serve(state_dir, program.clone(), work.handle().clone()).await;
+    let ended = serve(state_dir, program.clone(), work.handle().clone(), links.handle()).await;
+    links.shutdown_background();
     work.shutdown_background();
     match ended? {
         Ending::Stopped => Ok(()),
@@ -56,7 +55,12 @@ pub async fn run(state_dir: StateDir) -> Result<(), Error> {
     }
 }
 
-async fn serve(state_dir: StateDir, program: PathBuf, work: Handle) -> Result<Ending, Error> {
+async fn serve(
+    state_dir: StateDir,
+    program: PathBuf,
+    work: Handle,
+    links: &Handle,
+) -> Result<Ending, Error> {
     state_dir.host()?;
     let lock = state_dir.lock("daemon")?;
     state_dir.settle()?;
@@ -102,6 +106,7 @@ async fn serve(state_dir: StateDir, program: PathBuf, work: Handle) -> Result<En
     let api = Arc::new(Api::new(local.clone(), disks.clone(), backup_trouble.subscribe()));
     let roster_writer = effects::roster_writer(&work, state_dir.clone());
     for address in me.sockets() {
+        let _within = links.enter();
         let listener = sockets::bind(address).or_cannot(format_args!("listen on {address}"))?;
         tokio::spawn(listen::network(listener, api.clone(), work.clone()));
     }

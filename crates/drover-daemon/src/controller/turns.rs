@@ -83,10 +83,10 @@ pub async fn drive(
         looks.into_iter().for_each(|query| query(&node, turn.now));
         let now = Moment(drover_host::uptime());
         if now.since(began) > LONG_TURN {
-            tracing::warn!("no heartbeat was heard or sent for {:.1?}", now.since(began));
+            tracing::warn!("nothing was decided for {:.1?}", now.since(began));
         }
         // When work is due, only yield: a timer would take a millisecond, and taking a waiting
-        // message at once would starve the links.
+        // message at once would starve this host's links to the control hosts.
         first = if turn.wake <= now || !inbox.is_empty() {
             tokio::task::yield_now().map(|()| None).await
         } else {

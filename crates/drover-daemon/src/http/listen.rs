@@ -14,6 +14,7 @@ use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UnixListener};
 use tokio::runtime::Handle;
+use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 use tower_layer::Layer;
@@ -46,13 +47,21 @@ pub async fn local(listener: UnixListener, api: Arc<Api>) {
 
 pub async fn network(listener: TcpListener, api: Arc<Api>, work: Handle) {
     let strangers = Arc::new(Semaphore::new(MOST_HANDSHAKES));
+    let heard = api.local.core.with_heartbeats_gathered();
     loop {
         let Ok((stream, from)) = listener.accept().await else {
             sleep(BREATHER).await;
             continue;
         };
         if let Ok(permit) = strangers.clone().try_acquire_owned() {
-            tokio::spawn(greet(stream, from.ip(), permit, api.clone(), work.clone()));
+            tokio::spawn(greet(
+                stream,
+                from.ip(),
+                permit,
+                api.clone(),
+                heard.clone(),
+                work.clone(),
+            ));
         }
     }
 }
@@ -62,6 +71,7 @@ async fn greet(
     from: IpAddr,
     permit: OwnedSemaphorePermit,
     api: Arc<Api>,
+    heard: UnboundedSender<Input>,
     work: Handle,
 ) -> io::Result<()> {
     drover_api::tls::tune(&stream, PATIENCE)?;
@@ -111,7 +121,7 @@ async fn greet(
     let deliver = |message| {
         // An agent has no say in who leads.
         if is_control || !matches!(message, Up::Votes(_)) {
-            api.local.core.input(Input::Up { from: peer.name.clone(), link: Some(from), message });
+            _ = heard.send(Input::Up { from: peer.name.clone(), link: Some(from), message });
         }
     };
     frame::pump(stream, &mut outgoing, deliver).await

@@ -3,23 +3,26 @@
 //! Invariant: a label's value is a fixed word or a validated name, and no metric has over 100
 //! series.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use axum::response::{IntoResponse, Response};
-use drover_api::{Call, MaybeStale, STATUS, Within, decode};
-use drover_core::Inspector;
+use drover_api::{Call, MaybeStale, decode};
+use drover_core::{Inspector, Node, Outlook, Totals};
 use drover_model::{
-    Contention, ErrorKind, HostState, ServiceStatus, Status, Trouble, incidents, word,
+    Contention, Error, ErrorKind, HostState, ServiceName, Trouble, incidents, word,
 };
 use jiff::Timestamp;
+use serde::Serialize;
 
-use super::overview::{is_exposed, is_troubled};
 use super::reply::{Refusal, Reply, reply};
 use super::request::RequestContext;
-use super::status;
-use crate::errors::no_store;
+use super::{Api, status};
 use crate::local::relay;
 
+/// The metrics that describe the host that answers, and not the cluster.
+const OF_HOST: [&str; 3] = ["build_info", "leader", "api_requests_total"];
 const MOST_SERIES: usize = 100;
 
 pub async fn alive(request: RequestContext) -> Reply {
@@ -73,81 +76,78 @@ impl Text {
         self.family(name, help, "", value.into().map(|it| (String::new(), it)));
     }
 
-    fn by_state(
+    fn by_state<T: PartialEq + Serialize>(
         &mut self,
         name: &str,
         help: &str,
         states: &str,
-        each: impl Iterator<Item = String>,
+        counts: impl IntoIterator<Item = (T, usize)>,
     ) {
-        let mut counts: Vec<_> = states.split(' ').map(|part| (part.to_owned(), 0.0)).collect();
-        each.for_each(|state| {
-            counts.iter_mut().filter(|entry| entry.0 == state).for_each(|entry| entry.1 += 1.0)
-        });
+        let mut sums = Vec::<(T, usize)>::new();
+        for (state, count) in counts {
+            match sums.iter_mut().find(|(known, _)| *known == state) {
+                Some((_, sum)) => *sum += count,
+                None => sums.push((state, count)),
+            }
+        }
+        let sums: BTreeMap<_, _> = sums.iter().map(|(state, sum)| (word(state), *sum)).collect();
+        let count = |state: &str| (state.to_owned(), sums.get(state).copied().unwrap_or(0) as f64);
+        let counts = states.split(' ').map(count);
         self.family(name, help, "state", counts);
     }
 
-    fn status(&mut self, Status { hosts, services, warnings, .. }: &Status) {
-        let states = "up stopped unknown degraded starting stopping recovering failed blocked";
+    fn hosts(&mut self, cluster: &Inspector<'_>) {
+        let hosts: Vec<_> = cluster.host_states().collect();
         self.by_state(
             "hosts",
             "Hosts by state.",
             "up restarting silent lost fencing fenced",
-            hosts.iter().map(|host| word(&host.state)),
+            hosts.iter().map(|(_, state, _)| (*state, 1)),
         );
-        self.by_state(
-            "services",
-            "Services by state.",
-            states,
-            services.iter().map(|service| word(&service.state)),
-        );
-        self.by_state(
-            "instances",
-            "Instances by state.",
-            states,
-            services
-                .iter()
-                .flat_map(|service| &service.instances)
-                .map(|instance| word(&instance.state)),
-        );
-        let down = hosts.iter().filter(|host| host.state != HostState::Up && host.cordon.is_none());
+        let down =
+            hosts.iter().filter(|(_, state, is_cordoned)| *state != HostState::Up && !is_cordoned);
         self.family(
             "host_down",
             "Up to 100 hosts that are down unplanned.",
             "host",
-            down.map(|host| (host.name.to_string(), 1.0)),
+            down.map(|(host, ..)| (host.to_string(), 1.0)),
         );
-        let named = |fits: fn(&ServiceStatus) -> bool| {
-            services
-                .iter()
-                .filter(move |service| fits(service))
-                .map(|service| (service.name.to_string(), 1.0))
+    }
+
+    fn services(&mut self, totals: &Totals) {
+        let states = "up stopped unknown degraded starting stopping recovering failed blocked";
+        self.by_state("services", "Services by state.", states, totals.services.clone());
+        self.by_state("instances", "Instances by state.", states, totals.instances.clone());
+        let series = |service: &ServiceName| (service.to_string(), 1.0);
+        let troubled = |only: Option<Trouble>| {
+            let all = totals.troubled.iter();
+            let chosen = all.filter(move |(_, trouble)| only.is_none_or(|only| only == **trouble));
+            chosen.map(move |(service, _)| series(service))
         };
         self.family(
             "service_troubled",
             "Up to 100 services that are down, degraded or unknown, and not by command.",
             "service",
-            named(is_troubled),
+            troubled(None),
         );
         self.family(
             "service_down",
             "Up to 100 troubled services that do not serve.",
             "service",
-            named(|service| service.summary.trouble == Some(Trouble::Down)),
+            troubled(Some(Trouble::Down)),
         );
         self.family(
             "service_unknown",
             "Up to 100 troubled services whose only trouble is that their state is unknown.",
             "service",
-            named(|service| service.summary.trouble == Some(Trouble::Unknown)),
+            troubled(Some(Trouble::Unknown)),
         );
         self.family(
             "service_exposed",
             "Up to 100 services that would not fail over.",
             "service",
-            named(is_exposed),
+            totals.exposed.iter().map(series),
         );
-        self.single("warnings", "Warnings in the status.", warnings.len() as f64);
     }
 
     fn history(&mut self, cluster: &Inspector<'_>) {
@@ -155,7 +155,7 @@ impl Text {
             "jobs",
             "Kept jobs by state.",
             "queued running done failed cancelled",
-            cluster.jobs().map(|job| word(&job.state)),
+            cluster.jobs().map(|job| (job.state, 1)),
         );
         let oldest = cluster
             .jobs()
@@ -183,32 +183,52 @@ impl Text {
     }
 }
 
-pub async fn metrics(request: RequestContext) -> Result<Response, Refusal> {
-    let api = &request.api;
-    let status: Status =
-        match api.local.ask_leader(&Call::get(STATUS, &()), 0, relay::LOOKING).await {
-            Some(answer) => decode(&answer?)?,
-            None => status::own_status(api, &Within::default()).await?.ok_or_else(no_store)?,
-        };
-    let history = |cluster: &Inspector<'_>| {
+/// The metrics of the cluster, as this control host sees it.
+async fn of_cluster(api: &Arc<Api>) -> Result<Text, Error> {
+    let (own_warnings, _) = status::own_warnings(api).await?;
+    let write = move |cluster: &Inspector<'_>, outlook: &Outlook, totals: &Totals| {
         let mut text = Text::default();
         text.history(cluster);
+        text.single(
+            "quorum",
+            "Whether this host reaches a leader.",
+            f64::from(!cluster.is_stale()),
+        );
+        text.hosts(cluster);
+        text.services(totals);
+        let warnings = cluster.warnings_with(outlook).len() + own_warnings.len();
+        text.single("warnings", "Warnings in the status.", warnings as f64);
         text
     };
-    let mut text = api.local.inspected(history).await?.unwrap_or_default();
+    status::with_totals(api, write).await
+}
+
+/// Another host's metrics, without those that describe that host.
+fn relayed(body: &[u8]) -> Text {
+    let is_of_host = |line: &&str| {
+        let mut words = line.split([' ', '{']).take(3);
+        words.any(|word| word.strip_prefix("drover_").is_some_and(|name| OF_HOST.contains(&name)))
+    };
+    let body = String::from_utf8_lossy(body);
+    Text(body.split_inclusive('\n').filter(|line| !is_of_host(line)).collect())
+}
+
+pub async fn metrics(request: RequestContext) -> Result<Response, Refusal> {
+    let api = &request.api;
+    let mut text =
+        match api.local.ask_leader(&request.as_call(), request.hops, relay::LOOKING).await {
+            Some(answer) => relayed(&answer?),
+            None => of_cluster(api).await?,
+        };
+    let leader = |node: &Node, now| Some(node.inspect(now)?.leader()?.name.clone());
+    let leads = api.local.core.query(leader).await?.as_ref() == Some(&api.local.host.peer.name);
     text.family(
         "build_info",
         "The version of this daemon.",
         "version",
         [(env!("CARGO_PKG_VERSION").into(), 1.0)],
     );
-    text.single("quorum", "Whether this host reaches a leader.", f64::from(status.cluster.quorum));
-    text.single(
-        "leader",
-        "Whether this host leads.",
-        f64::from(status.cluster.leader.as_ref() == Some(&api.local.host.peer.name)),
-    );
-    text.status(&status);
+    text.single("leader", "Whether this host leads.", f64::from(leads));
     let answers = [2, 4, 5]
         .map(|class| (format!("{class}xx"), api.answers[class].load(Ordering::Relaxed) as f64));
     text.family("api_requests_total", "Requests that this daemon has answered.", "code", answers);

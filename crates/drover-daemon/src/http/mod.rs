@@ -56,6 +56,7 @@ const LARGEST_BODY: usize = 64 << 10;
 pub struct Api {
     pub local: Arc<LocalHost>,
     survival_checks: SurvivalChecks,
+    census: Arc<tokio::sync::Mutex<drover_core::Census>>,
     backup_trouble: watch::Receiver<Option<String>>,
     disks: Arc<LastScan>,
     router: OnceLock<Router>,
@@ -80,6 +81,7 @@ impl Api {
         Self {
             local,
             survival_checks: Default::default(),
+            census: Default::default(),
             backup_trouble,
             disks,
             router: Default::default(),

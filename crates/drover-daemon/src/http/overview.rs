@@ -1,27 +1,20 @@
-//! Summaries of the status that stay small in a large cluster.
+//! Summaries of the status that stay small, and quick, in a large cluster.
 
 use std::collections::BTreeMap;
 
-use drover_api::{HostOverview, Overview, Page, Within};
-use drover_core::Inspector;
-use drover_model::{HostName, ServiceStatus, Status, word};
+use drover_api::{HostOverview, Listed, Overview, Page, Within};
+use drover_core::schedule::rebalance;
+use drover_core::{Inspector, Outlook, Totals};
+use drover_model::{HostName, ServiceName, ServiceStatus, Status, word};
 
 use super::reply::{Reply, reply};
 use super::request::RequestContext;
 use super::status;
-use crate::errors::{OrCannot, no_store};
+use crate::errors::no_store;
 use crate::local::relay;
-use drover_core::schedule::rebalance;
 
-const SHOWN: Page = Page { search: None, offset: None, limit: Some(50) };
-
-pub fn is_troubled(service: &ServiceStatus) -> bool {
-    service.summary.trouble.is_some()
-}
-
-pub fn is_exposed(service: &ServiceStatus) -> bool {
-    service.is_protected() == Some(false)
-}
+/// The most troubled services, and the most exposed ones, that an overview lists.
+const SHOWN: usize = 50;
 
 pub async fn services(request: RequestContext) -> Reply {
     let (within, page): (Within, Page) = (request.query()?, request.query()?);
@@ -30,17 +23,33 @@ pub async fn services(request: RequestContext) -> Reply {
     {
         return Ok(answer?.into());
     }
-    let status = status::own_status(&request.api, &within).await?.ok_or_else(no_store)?;
-    let words = |service: &ServiceStatus| {
-        let hosts: String = service
-            .instances
-            .iter()
-            .flat_map(|instance| &instance.host)
-            .map(|host| format!("@{host} "))
-            .collect();
-        format!("{} {} {hosts}", service.name, word(&service.state))
-    };
-    reply(&page.of(status.stale, status.services, words))
+    let outlook = status::outlook(&request.api).await?;
+    let list = move |cluster: &Inspector<'_>| reply(&page_of(cluster, &outlook, &within, &page));
+    request.api.local.inspected(list).await?.ok_or_else(no_store)?
+}
+
+/// Judges only the services on the page, unless a search needs the state of each.
+fn page_of(
+    cluster: &Inspector<'_>,
+    outlook: &Outlook,
+    within: &Within,
+    page: &Page,
+) -> Listed<ServiceStatus> {
+    let stale = cluster.is_stale();
+    let names = || cluster.service_names().filter(|service| within.has_service(service));
+    if page.search.is_some() {
+        let all = cluster.services_with(&Vec::from_iter(names().cloned()), outlook);
+        return page.of(stale, all, searched_words);
+    }
+    let total = if within.namespace.is_none() { cluster.service_count() } else { names().count() };
+    let shown = names().skip(page.skipped(total)).take(page.limit.unwrap_or(usize::MAX));
+    Listed { stale, total, value: cluster.services_with(&Vec::from_iter(shown.cloned()), outlook) }
+}
+
+fn searched_words(service: &ServiceStatus) -> String {
+    let hosts = service.instances.iter().flat_map(|instance| &instance.host);
+    let hosts: String = hosts.map(|host| format!("@{host} ")).collect();
+    format!("{} {} {hosts}", service.name, word(&service.state))
 }
 
 pub async fn overview(request: RequestContext) -> Reply {
@@ -50,54 +59,60 @@ pub async fn overview(request: RequestContext) -> Reply {
     {
         return Ok(answer?.into());
     }
-    let Status { cluster, stale, hosts, services, warnings, freezes } =
-        status::own_status(&request.api, &within).await?.ok_or_else(no_store)?;
-    let allocations = request
-        .api
-        .local
-        .inspected(|cluster: &Inspector<'_>| cluster.allocations())
-        .await?
-        .ok_or_else(no_store)?;
-    let summarise = move || {
-        let mut members: BTreeMap<_, _> =
-            hosts.into_iter().map(|host| (host.name.clone(), host)).collect();
-        let host = |(name, instances, load): (&HostName, _, _)| {
-            let spec = allocations.specs().hosts.get(name);
-            let (location, labels) =
-                spec.map(|host| (host.location.clone(), host.labels.clone())).unwrap_or_default();
-            HostOverview {
-                name: name.clone(),
-                status: members.remove(name),
-                location,
-                labels,
-                instances,
-                load,
-            }
-        };
-        let mut counts = BTreeMap::new();
-        services.iter().for_each(|service| *counts.entry(service.state).or_default() += 1);
-        let first = |fits: fn(&ServiceStatus) -> bool| {
-            SHOWN.of(
-                stale,
-                services.iter().filter(|service| fits(service)).cloned().collect(),
-                |_| String::new(),
-            )
-        };
-        reply(&Overview {
-            name: allocations.specs().cluster.name.clone(),
-            hosts: rebalance::usage(&allocations).map(host).collect(),
-            troubled: first(is_troubled),
-            exposed: first(is_exposed),
-            protected: services
-                .iter()
-                .filter(|service| service.is_protected() == Some(true))
-                .count(),
-            services: counts,
-            leader: cluster.leader,
-            stale,
-            warnings,
-            freezes,
-        })
+    let chosen = within.clone();
+    let sum_up = move |cluster: &Inspector<'_>, outlook: &Outlook, totals: &Totals| {
+        let of_namespace = chosen.namespace.is_some().then(|| {
+            let names = cluster.service_names().filter(|service| chosen.has_service(service));
+            Totals::of(&cluster.services_with(&Vec::from_iter(names.cloned()), outlook))
+        });
+        let mut outline = cluster.outline_with(outlook);
+        let overview =
+            summary(cluster, outlook, of_namespace.as_ref().unwrap_or(totals), &mut outline);
+        (overview, outline)
     };
-    tokio::task::spawn_blocking(summarise).await.or_cannot("sum up the status")?
+    let (overview, mut outline) = status::with_totals(&request.api, sum_up).await?;
+    status::complete(&request.api, &within, &mut outline).await?;
+    reply(&Overview { warnings: outline.warnings, freezes: outline.freezes, ..overview })
+}
+
+/// The overview without its warnings and freezes. It takes the hosts out of `outline`.
+fn summary(
+    cluster: &Inspector<'_>,
+    outlook: &Outlook,
+    totals: &Totals,
+    outline: &mut Status,
+) -> Overview {
+    let stale = outline.stale;
+    let specs = cluster.specs();
+    let hosts = std::mem::take(&mut outline.hosts).into_iter();
+    let mut members: BTreeMap<_, _> = hosts.map(|host| (host.name.clone(), host)).collect();
+    let host = |(name, instances, load): (&HostName, _, _)| {
+        let spec = specs.hosts.get(name);
+        HostOverview {
+            name: name.clone(),
+            status: members.remove(name),
+            location: spec.map(|host| host.location.clone()).unwrap_or_default(),
+            labels: spec.map(|host| host.labels.clone()).unwrap_or_default(),
+            instances,
+            load,
+        }
+    };
+    let first = |names: &mut dyn ExactSizeIterator<Item = &ServiceName>| Listed {
+        stale,
+        total: names.len(),
+        value: cluster.services_with(&Vec::from_iter(names.take(SHOWN).cloned()), outlook),
+    };
+    let allocations = cluster.allocations();
+    Overview {
+        name: specs.cluster.name.clone(),
+        hosts: rebalance::usage(&allocations).map(host).collect(),
+        troubled: first(&mut totals.troubled.keys()),
+        exposed: first(&mut totals.exposed.iter()),
+        protected: totals.protected,
+        services: totals.services.clone(),
+        leader: outline.cluster.leader.clone(),
+        stale,
+        warnings: Vec::new(),
+        freezes: Vec::new(),
+    }
 }

@@ -121,14 +121,7 @@ impl RequestContext {
         {
             return Ok(answer?.into());
         }
-        reply(
-            &self
-                .api
-                .local
-                .core
-                .query(move |node, now| query(&node.inspect(now).ok_or_else(no_store)?))
-                .await??,
-        )
+        reply(&self.api.local.inspected(query).await?.ok_or_else(no_store)??)
     }
 
     /// Relays the call to `host`. Returns `None` if that is this host, which must answer itself.

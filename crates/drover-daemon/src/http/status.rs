@@ -1,29 +1,26 @@
 //! Serves `status`, keeping its slow parts from holding up the controller.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use axum::extract::State;
 use drover_api::Within;
-use drover_core::schedule::Survival;
-use drover_core::{Inspector, Outlook, Revision};
+use drover_core::schedule::{Survival, survival};
+use drover_core::{Inspector, Outlook, Revision, Totals};
 use drover_model::{Error, HostName, HostState, Status};
 use drover_place::Limit;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::watch;
+use tokio::time::Instant;
 
 use super::reply::{Reply, reply};
 use super::request::RequestContext;
 use super::{Api, local};
 use crate::errors::no_store;
 use crate::local::relay;
-use drover_core::schedule::survival;
 
-/// How long an answer waits for a fresh check before it gives the last one.
+/// For how long after a check has begun an answer waits for it, before it gives the last one.
 const PATIENCE: Duration = Duration::from_millis(500);
-
-/// The services that the controller looks at in one turn.
-const SLICE: usize = 500;
 
 type Stamp = (Revision, Vec<(HostName, HostState)>);
 
@@ -31,55 +28,80 @@ type Stamp = (Revision, Vec<(HostName, HostState)>);
 /// only after a change.
 #[derive(Default)]
 pub struct SurvivalChecks {
-    running: Mutex<()>,
-    last: watch::Sender<Option<(Stamp, Arc<Survival>)>>,
+    /// When the latest check began, and a channel that closes when it ends.
+    running: Mutex<Option<(Instant, watch::Receiver<()>)>>,
+    last: Mutex<Option<(Stamp, Arc<Survival>)>>,
 }
 
-async fn check_survival(api: Arc<Api>) -> Option<()> {
-    let _alone = api.survival_checks.running.lock().await;
-    let known = api.survival_checks.last.borrow().as_ref().map(|(stamp, _)| stamp.clone());
-    let changed = move |cluster: &Inspector<'_>| {
-        Some(cluster.stamp())
-            .filter(|now| Some(now) != known.as_ref())
-            .map(|now| (now, cluster.allocations()))
-    };
-    if let Some((stamp, allocations)) = api.local.inspected(changed).await.ok()?? {
-        let check = move || {
-            survival::check(&allocations, "host", Limit { work: u64::MAX, stop: None, threads: 1 })
-        };
-        let survival = tokio::task::spawn_blocking(check).await.ok()?.ok()?;
-        api.survival_checks.last.send_replace(Some((stamp, survival.into())));
+impl SurvivalChecks {
+    fn last(&self) -> Option<(Stamp, Arc<Survival>)> {
+        self.last.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
-    Some(())
+}
+
+/// Starts a check unless one is under way, and waits a while for it. One that takes longer goes on.
+async fn check_survival(api: &Arc<Api>) {
+    let (began, mut ended) = {
+        let checks = &api.survival_checks;
+        let mut running = checks.running.lock().unwrap_or_else(PoisonError::into_inner);
+        running.take_if(|(_, ended)| ended.has_changed().is_err());
+        let start = || {
+            let (under_way, ended) = watch::channel(());
+            let api = api.clone();
+            tokio::spawn(async move {
+                let check = |cluster: &Inspector<'_>| {
+                    let limit = Limit { work: u64::MAX, stop: None, threads: 1 };
+                    let survival = survival::check(&cluster.allocations(), "host", limit).ok()?;
+                    Some((cluster.stamp(), Arc::new(survival)))
+                };
+                if let Ok(Some(checked @ Some(_))) = api.local.inspected(check).await {
+                    let last = api.survival_checks.last.lock();
+                    *last.unwrap_or_else(PoisonError::into_inner) = checked;
+                }
+                drop(under_way);
+            });
+            (Instant::now(), ended)
+        };
+        running.get_or_insert_with(start).clone()
+    };
+    _ = tokio::time::timeout_at(began + PATIENCE, ended.changed()).await;
 }
 
 pub async fn missing_agents(api: &Api) -> Result<BTreeSet<String>, Error> {
-    let agents = |cluster: &Inspector<'_>| -> BTreeSet<String> {
-        cluster.specs().fence_devices().map(|device| device.agent.clone()).collect()
-    };
-    let mut missing = api.local.inspected(agents).await?.unwrap_or_default();
-    missing.retain(|agent| !drover_host::is_installed(agent));
-    Ok(missing)
+    Ok(api.local.inspected(missing_agents_of).await?.unwrap_or_default())
+}
+
+fn missing_agents_of(cluster: &Inspector<'_>) -> BTreeSet<String> {
+    let agents = cluster.fence_agents().iter();
+    agents.filter(|agent| !drover_host::is_installed(agent)).cloned().collect()
+}
+
+/// The warnings that only this daemon knows of, and whether its host has been removed.
+pub async fn own_warnings(api: &Api) -> Result<(Vec<String>, bool), Error> {
+    let dismissal = api.local.core.query(|node, _| node.dismissal()).await?;
+    let is_removed = dismissal.is_some();
+    Ok((api.backup_trouble.borrow().iter().cloned().chain(dismissal).collect(), is_removed))
 }
 
 /// The cluster's status as this control host sees it.
 pub async fn own_status(api: &Arc<Api>, within: &Within) -> Result<Option<Status>, Error> {
-    let outlook = Arc::new(outlook(api).await?);
-    let known = outlook.clone();
-    let outline =
-        move |cluster: &Inspector<'_>| (cluster.outline_with(&known), cluster.service_names());
-    let Some((mut status, names)) = api.local.inspected(outline).await? else { return Ok(None) };
-    let names: Vec<_> = names.into_iter().filter(|service| within.has_service(service)).collect();
-    for slice in names.chunks(SLICE).map(<[_]>::to_vec) {
-        let outlook = outlook.clone();
-        let services =
-            api.local.inspected(move |cluster| cluster.services_with(&slice, &outlook)).await?;
-        status.services.extend(services.ok_or_else(no_store)?);
-    }
-    status.warnings.extend(api.backup_trouble.borrow().clone());
-    let dismissal = api.local.core.query(|node, _| node.dismissal()).await?;
-    status.cluster.removed = dismissal.is_some();
-    status.warnings.extend(dismissal);
+    let outlook = outlook(api).await?;
+    let chosen = within.clone();
+    let whole = move |cluster: &Inspector<'_>| {
+        let names = cluster.service_names().filter(|service| chosen.has_service(service));
+        let services = cluster.services_with(&Vec::from_iter(names.cloned()), &outlook);
+        Status { services, ..cluster.outline_with(&outlook) }
+    };
+    let Some(mut status) = api.local.inspected(whole).await? else { return Ok(None) };
+    complete(api, within, &mut status).await?;
+    Ok(Some(status))
+}
+
+/// Adds this daemon's own warnings, and takes out what lies outside the caller's namespace.
+pub async fn complete(api: &Api, within: &Within, status: &mut Status) -> Result<(), Error> {
+    let (warnings, is_removed) = own_warnings(api).await?;
+    status.warnings.extend(warnings);
+    status.cluster.removed = is_removed;
     if within.namespace.is_some() {
         status.warnings.clear();
 
@@ -87,30 +109,36 @@ pub async fn own_status(api: &Arc<Api>, within: &Within) -> Result<Option<Status
             frozen.scope.service().is_none_or(|service| within.has_service(service))
         });
     }
-    Ok(Some(status))
+    Ok(())
 }
 
-async fn outlook(api: &Arc<Api>) -> Result<Outlook, Error> {
-    // A check that takes long goes on without this request, and no second one queues behind it.
-    let is_idle = api.survival_checks.running.try_lock().is_ok();
-    let stamp = api.local.inspected(|cluster| cluster.stamp()).await?;
-    if is_idle {
-        drop(tokio::time::timeout(PATIENCE, tokio::spawn(check_survival(api.clone()))).await)
-    } else {
-        drop(tokio::time::timeout(PATIENCE, api.survival_checks.running.lock()).await)
-    }
-    let missing_agents = missing_agents(api).await?;
-    // A check of a later revision than the request saw is just as good.
-    let is_current = |checked: &Stamp| {
-        stamp.as_ref().is_some_and(|request| request == checked || request.0 < checked.0)
+pub async fn outlook(api: &Arc<Api>) -> Result<Outlook, Error> {
+    let facts = |cluster: &Inspector<'_>| (cluster.stamp(), missing_agents_of(cluster));
+    let Some((stamp, missing_agents)) = api.local.inspected(facts).await? else {
+        return Ok(Outlook::default());
     };
-    let survival = api
-        .survival_checks
-        .last
-        .borrow()
-        .as_ref()
-        .map(|(checked, last)| (last.clone(), is_current(checked)));
+    if api.survival_checks.last().is_none_or(|(checked, _)| checked != stamp) {
+        check_survival(api).await;
+    }
+    // A check of a later revision than the request saw is just as good.
+    let is_current = |checked: &Stamp| stamp == *checked || stamp.0 < checked.0;
+    let survival = api.survival_checks.last().map(|(checked, last)| (last, is_current(&checked)));
     Ok(Outlook { survival, missing_agents })
+}
+
+/// Runs a query with the totals of all services, which are first brought up to date.
+pub async fn with_totals<T: Send + 'static>(
+    api: &Arc<Api>,
+    query: impl FnOnce(&Inspector<'_>, &Outlook, &Totals) -> T + Send + 'static,
+) -> Result<T, Error> {
+    let outlook = outlook(api).await?;
+    // The lock is taken first, so that the census sees the cluster's states in order.
+    let mut census = api.census.clone().lock_owned().await;
+    let count = move |cluster: &Inspector<'_>| {
+        census.refresh(cluster, &outlook);
+        query(cluster, &outlook, &census.totals)
+    };
+    api.local.inspected(count).await?.ok_or_else(no_store)
 }
 
 pub async fn status(request: RequestContext) -> Reply {

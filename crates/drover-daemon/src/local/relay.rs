@@ -163,7 +163,7 @@ impl LocalHost {
         &self,
         query: impl FnOnce(&Inspector<'_>) -> T + Send + 'static,
     ) -> Result<Option<T>, Error> {
-        self.core.query(|node, now| node.inspect(now).as_ref().map(query)).await
+        self.core.inspect(query).await
     }
 }
 

@@ -122,7 +122,7 @@ mod tests {
         let file = memory_file().unwrap();
         file.write_all_at(bytes, 0).unwrap();
         let entry = |(number, text): (usize, &&str)| {
-            (format!("s/{number}").parse().unwrap(), SecretText(text.to_string()))
+            (format!("s/{number}").parse().unwrap(), SecretText(text.to_string().into()))
         };
         tail(&file, limit, &secrets.iter().enumerate().map(entry).collect())
     }

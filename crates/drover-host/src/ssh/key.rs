@@ -43,7 +43,10 @@ impl KeyPair {
             return Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim()));
         }
         let read = |name| fs::read_to_string(folder.join(name));
-        Ok(Self { public: read("key.pub")?.trim().to_owned(), private: SecretText(read("key")?) })
+        Ok(Self {
+            public: read("key.pub")?.trim().to_owned(),
+            private: SecretText(read("key")?.into()),
+        })
     }
 }
 

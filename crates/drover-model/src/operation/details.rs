@@ -89,7 +89,7 @@ pub struct Relocation {
     pub to: HostName,
 }
 
-/// A change to the books that Drover keeps for another system. Each is safe to repeat.
+/// A change to the records that Drover keeps for another system. Each is safe to repeat.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Bookkeeping {

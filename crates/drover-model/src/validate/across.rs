@@ -1,12 +1,14 @@
 //! Checks that need all of a cluster's specs. Host names are not checked here, because a host can
 //! exist without a spec.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{At, TOP, ValidationError, cycles};
 use crate::wording::{did_you_mean, quoted, suggest};
 use crate::{
-    Driver, FenceMethod, Filesystem, Group, Host, Part, Service, SpecId, Specs, Topology, Value,
+    Driver, FenceMethod, Filesystem, Group, Host, Part, Service, SharedMap, SpecId, Specs,
+    Topology, Value,
 };
 
 /// A suggestion reads every name, so only this many validation errors get one.
@@ -21,9 +23,7 @@ const MOST_INSTANCES: u64 = 250_000;
 impl Specs {
     /// Finds the errors between these specs. `Spec::validation_errors` checks each spec on its own.
     pub fn validation_errors(&self) -> Vec<ValidationError> {
-        let keys = self.hosts.values().flat_map(|host| host.location.keys());
-        let levels = keys.map(String::as_str).chain(["host"]).collect();
-        let mut audit = Audit { specs: self, levels, validation_errors: Vec::new() };
+        let mut audit = Audit::of(self);
         if let Some(level) = &self.cluster.placement.survive {
             audit.level(&SpecId::Cluster, TOP.then(&"placement").then(&"survive"), level);
         }
@@ -43,15 +43,66 @@ impl Specs {
         audit.validation_errors.extend(cycles(self.services.values(), self.groups.values()));
         audit.validation_errors
     }
+
+    /// Like `validation_errors`, for specs that were sound until the `changed` ones were put or
+    /// removed. If only services were put, it skips the checks that they cannot fail.
+    pub fn validation_errors_since<'a>(
+        &self,
+        before: &Self,
+        changed: impl Iterator<Item = &'a SpecId>,
+    ) -> Vec<ValidationError> {
+        let services = changed.map(|id| self.services.get(id.service()?));
+        let Some(services) = services.collect::<Option<Vec<_>>>() else {
+            return self.validation_errors();
+        };
+        let any = |test: &dyn Fn(&Service) -> bool| services.iter().any(|service| test(service));
+        let mut audit = Audit::of(self);
+        services.iter().for_each(|service| audit.references(service));
+        if any(&|service| !service.groups.is_empty()) {
+            audit.nesting();
+        }
+        let may_grow = |service: &Service| {
+            let old = before.services.get(&service.name);
+            service.topology == Topology::Span
+                || old.is_none_or(|old| {
+                    old.topology == Topology::Span || old.target() < service.target()
+                })
+        };
+        if any(&may_grow) {
+            audit.total();
+        }
+        if any(&claims_anything) {
+            audit.claims();
+            audit.validation_errors.extend(super::volume::check_claims(self));
+        }
+        if any(&|service| service.parents().chain(&service.placement.requires).next().is_some()) {
+            audit.validation_errors.extend(cycles(self.services.values(), self.groups.values()));
+        }
+        audit.validation_errors
+    }
+}
+
+/// Whether the service has a resource whose address, device or volume needs a single owner.
+fn claims_anything(service: &Service) -> bool {
+    service.every_resource().any(|(.., resource)| {
+        matches!(
+            resource.driver,
+            Driver::Ip(_) | Driver::Filesystem(_) | Driver::Volume(_) | Driver::Sync(_)
+        )
+    })
 }
 
 struct Audit<'a> {
     specs: &'a Specs,
-    levels: BTreeSet<&'a str>,
+    levels: OnceCell<BTreeSet<&'a str>>,
     validation_errors: Vec<ValidationError>,
 }
 
 impl<'s> Audit<'s> {
+    fn of(specs: &'s Specs) -> Self {
+        Self { specs, levels: OnceCell::new(), validation_errors: Vec::new() }
+    }
+
     fn add(&mut self, spec: &SpecId, at: At, message: String, help: String) {
         self.validation_errors.push(ValidationError {
             spec: spec.clone(),
@@ -82,7 +133,7 @@ impl<'s> Audit<'s> {
         at: At,
         what: &str,
         name: &K,
-        known: &BTreeMap<K, V>,
+        known: &SharedMap<K, V>,
     ) {
         if !known.contains_key(name) {
             let otherwise = match (id, what) {
@@ -157,10 +208,11 @@ impl<'s> Audit<'s> {
                 specs.hosts.values().filter(allowed).count() as u64
             })
         };
-        let counts: Vec<_> =
-            specs.services.values().map(|spec| (count(spec), &spec.name)).collect();
-        let total: u64 = counts.iter().map(|(count, _)| count).sum();
-        if let Some((_, largest)) = counts.into_iter().max().filter(|_| total > MOST_INSTANCES) {
+        let total: u64 = specs.services.values().map(&mut count).sum();
+        if total > MOST_INSTANCES
+            && let Some((_, largest)) =
+                specs.services.values().map(|spec| (count(spec), &spec.name)).max()
+        {
             self.add(
                 &SpecId::Service(largest.clone()),
                 TOP.then(&"replicas"),
@@ -171,9 +223,13 @@ impl<'s> Audit<'s> {
     }
 
     fn level(&mut self, id: &SpecId, at: At, level: &str) {
-        if !self.levels.contains(level) {
+        let levels = self.levels.get_or_init(|| {
+            let keys = self.specs.hosts.values().flat_map(|host| host.location.keys());
+            keys.map(String::as_str).chain(["host"]).collect()
+        });
+        if !levels.contains(level) {
             let otherwise = "write `host`, or a key that some Host spec has under `location`";
-            let help = self.help(level, self.levels.iter().copied(), otherwise);
+            let help = self.help(level, levels.iter().copied(), otherwise);
             self.add(id, at, format!("there is no level {}", quoted(level)), help);
         }
     }
@@ -323,7 +379,7 @@ impl<'s> Audit<'s> {
         at: At,
         what: &str,
         (name, key): (&K, &str),
-        known: &'k BTreeMap<K, S>,
+        known: &'k SharedMap<K, S>,
         data: impl Fn(&'k S) -> &'k BTreeMap<String, T>,
     ) -> Option<&'k T> {
         let (message, help) = match known.get(name).map(data) {

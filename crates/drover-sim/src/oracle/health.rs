@@ -24,6 +24,7 @@ pub fn watch_status(sim: &mut Simulation<'_>) {
             cluster.filter(|_| news_travels(world)).map(|cluster| cluster.status())
         {
             audit_status(world, &status);
+            super::caches::audit(world, &status);
         }
         watch_status(world);
     });

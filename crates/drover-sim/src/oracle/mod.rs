@@ -2,6 +2,7 @@
 //!
 //! The oracle shares no code with Drover's decisions, and never asks Drover what runs where.
 
+pub mod caches;
 pub mod fencing;
 pub mod health;
 pub mod jobs;
@@ -68,6 +69,7 @@ pub struct Oracle {
     /// What each grant has promised.
     promises: BTreeMap<Epoch, overlap::Promise>,
     lies: fencing::Lies,
+    caches: caches::Caches,
     /// Since when each host has been able to send heartbeats to a majority.
     well_since: BTreeMap<Id, Duration>,
     /// The instances whose every resource runs, by host.

@@ -134,9 +134,11 @@ pub fn notice_reached(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)])
 pub fn outlast_bad_version(sim: &mut Simulation<'_>) -> Option<String> {
     let specs = &sim.oracle.specs;
     let text_of = |value: &Value| match value {
-        Value::Text(text) => Some(text.clone()),
-        Value::Config { config } => specs.config(config).cloned(),
-        Value::Secret { secret } => specs.reveal([secret]).remove(secret).map(|text| text.0),
+        Value::Text(text) => Some(text.to_string()),
+        Value::Config { config } => specs.config(config).map(ToString::to_string),
+        Value::Secret { secret } => {
+            specs.reveal([secret]).remove(secret).map(|text| text.0.to_string())
+        }
     };
     let is_stopped = |name: &ServiceName| {
         let record = sim.store.get(&Key::Service(name.clone()));

@@ -239,7 +239,7 @@ fn audit_ending(sim: &mut Simulation<'_>, job: &Job, old: Option<&Job>) {
         sim.operator.sent.values().any(|operation| matches!(operation, Operation::Delete { .. }));
     let left =
         oracle.data.iter().find(|(id, ..)| services.contains(&id.service) && !was_deleted).cloned();
-    oracle.specs.services.retain(|name, _| !services.contains(name));
+    services.iter().for_each(|name| _ = oracle.specs.services.remove(name));
     oracle.stale.retain(|(name, _)| !services.contains(name));
     oracle.history.push(oracle.specs.clone());
     if let Some((id, resource, _)) = left.filter(|_| {

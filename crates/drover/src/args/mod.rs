@@ -232,7 +232,7 @@ pub enum Command {
     /// Plan machines for another system, on hosts that run no agent
     #[command(subcommand)]
     Reservation(ReservationCommand),
-    /// Correct the books with what that other system reports; never refused for want of room
+    /// Record what that other system reports; never refused for lack of capacity
     #[command(subcommand)]
     Observe(ObserveCommand),
     /// Rehearse a fault or a change in a simulator, and change nothing

@@ -1,4 +1,4 @@
-//! The grammar of the placement questions, and of the books kept for other systems.
+//! The grammar of the placement questions, and of the records kept for other systems.
 
 use std::path::PathBuf;
 

@@ -21,7 +21,8 @@ async fn public_key(session: &Session) -> Result<Option<String>, Error> {
 }
 
 async fn store_key(session: &Session, pair: &KeyPair) -> Result<(), Error> {
-    let halves = [("public", SecretText(pair.public.clone())), ("private", pair.private.clone())];
+    let halves =
+        [("public", SecretText(pair.public.as_str().into())), ("private", pair.private.clone())];
     let secret = Secret {
         name: SSH_KEY_SECRET.parse().or_cannot("name the key")?,
         data: halves.map(|(half, text)| (half.to_owned(), text)).into(),

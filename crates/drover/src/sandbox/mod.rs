@@ -214,7 +214,7 @@ impl Sandbox {
             let agent = self.outer.path(FOLDER).join(FENCE_AGENT).display().to_string();
             let params = BTreeMap::from([(
                 "plug".to_owned(),
-                Value::Text(self.state_dir(host.name.as_str()).dir.display().to_string()),
+                Value::Text(self.state_dir(host.name.as_str()).dir.display().to_string().into()),
             )]);
             let switch =
                 FenceMethod::Device(FenceDevice { agent, params, timeout: None, verify: None });

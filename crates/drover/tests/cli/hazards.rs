@@ -168,7 +168,7 @@ fn a_plan_tells_a_reload_from_a_restart_and_shows_removals() {
     };
     h1.apply(&web(2, "old"));
     site.journal();
-    tells(&h1.feed(0, "plan -f -", &web(1, "old")), &["none on h1", "stop on h2"]);
+    tells(&h1.feed(0, "plan -f -", &web(1, "old")), &["unchanged on h1", "stop on h2"]);
     tells(&h1.feed(0, "plan -f -", &web(2, "new")), &["reload main on h1", "reload main on h2"]);
     h1.apply(&web(2, "new"));
     assert_eq!(site.journal(), ["reload"; 2]);

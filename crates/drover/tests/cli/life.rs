@@ -19,7 +19,7 @@ fn a_service_that_is_not_orchestrated_waits_for_a_command_or_a_hand() {
     let spec = format!(
         "{{kind: Service, name: db, orchestrate: no, resources: [{{name: main, script: {script}}}]}}"
     );
-    tells(&host.apply(&spec), &["hold room on h1"]);
+    tells(&host.apply(&spec), &["reserve capacity on h1"]);
     tells(&host.ok("why db"), &["db is stopped", "orchestrate: no", "availability: down"]);
     tells(&host.apply(&host.ok("export")), &["Nothing to change"]);
 
@@ -73,7 +73,7 @@ fn a_secret_restarts_its_user_and_the_plan_says_so_without_its_value() {
     assert_eq!(site.journal(), ["stop db@h1", "start db@h1"]);
     assert_eq!(site.read("key"), "second");
     tells(&host.apply(&secret("second")), &["Nothing to change"]);
-    tells(&host.apply(&(user + "  timeout: {stop: 5s}\n")), &["none on h1"]);
+    tells(&host.apply(&(user + "  timeout: {stop: 5s}\n")), &["unchanged on h1"]);
     assert_eq!(site.journal(), [""; 0]);
 }
 

@@ -276,7 +276,7 @@ fn a_preview_tells_what_a_freeze_holds_back_and_what_it_does_not() {
     h1.ok("host thaw h2");
 
     h1.ok("freeze web");
-    assert_eq!(effects("scale web 1 --dry-run"), json!(["none on h1", "stop on h2"]));
+    assert_eq!(effects("scale web 1 --dry-run"), json!(["unchanged on h1", "stop on h2"]));
     h1.ok("scale web 1");
     assert_eq!(h1.hosts_of("web"), ["h1"]);
 }

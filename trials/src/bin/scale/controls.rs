@@ -2,9 +2,10 @@
 
 use std::fs;
 
-use drover_api::{Call, Client};
+use drover_api::{Call, Client, SOCKET};
 use drover_lab::{FOLDER, Meter, run};
 use drover_model::Span;
+use tokio::net::UnixStream;
 use tokio::runtime::Runtime;
 
 pub const PORT: u16 = 7400;
@@ -48,6 +49,13 @@ impl Control {
         Client::local(self.dir.clone().into())
     }
 
+    /// Makes a call, and reads its answer without decoding it.
+    pub async fn send(&self, call: Call) {
+        let stream = UnixStream::connect(format!("{}/{SOCKET}", self.dir)).await;
+        let answer = call.send(stream.expect("it should listen")).await;
+        answer.expect("it should answer").expect("it should not refuse");
+    }
+
     pub fn is_ready(&self, runtime: &Runtime) -> bool {
         runtime.block_on(self.client().call::<bool>(&Call::get("/readyz", &()))).is_ok()
     }
@@ -60,6 +68,14 @@ impl Control {
 
     pub fn meter(&self, process: &str) -> Meter {
         Meter::start(format!("/proc/{}", self.pid(process)).into())
+    }
+
+    /// The CPU time that the daemon has used, to a hundredth of a second.
+    pub fn cpu_seconds(&self) -> f64 {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid("daemon")));
+        let stat = stat.expect("it should run");
+        let ticks = stat.split(' ').skip(13).take(2).filter_map(|field| field.parse::<f64>().ok());
+        ticks.sum::<f64>() / 100.0
     }
 
     pub fn stop_daemon(&self) {

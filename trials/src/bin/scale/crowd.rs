@@ -40,7 +40,7 @@ pub struct Ledger {
 impl Ledger {
     fn hear(&mut self, host: &HostName, from: &HostName, message: &Down) {
         match message {
-            Down::Orders(orders) => {
+            _ if let Some(orders) = message.orders() => {
                 if self.leader.as_ref().is_none_or(|(term, _)| *term < orders.term) {
                     self.leader = Some((orders.term, from.clone()));
                     self.elections += 1;

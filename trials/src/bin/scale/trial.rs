@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use drover_api::{Call, Page};
 use drover_lab::{FOLDER, median, run, wait_until};
 use drover_model::{InstanceId, Span};
 use parking_lot::Mutex;
@@ -15,22 +16,32 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::controls::Control;
 use crate::crowd::{self, Blow, Ledger};
+use crate::growth;
 
 const INSTANCES_PER_HOST: usize = 20;
 const JOINING_AT_ONCE: usize = 25;
 const IDLE_SECONDS: u32 = 15;
 const TAKEOVERS: usize = 5;
+const REPEATS: usize = 11;
+const MASS_START: usize = 10_000;
+pub const RESOURCES: &str =
+    "resources: [{name: main, process: {command: [serve]}, check: {interval: 1h}}]";
 const PATIENCE: Duration = Duration::from_secs(900);
 
 /// Times are in seconds, and sizes in MiB.
 #[derive(Debug, Default)]
 pub struct Figures {
     pub apply: f64,
+    pub apply_one: f64,
+    pub page: f64,
+    pub metrics: f64,
     pub memory: f64,
     pub peak_memory: f64,
     pub idle_percent_of_core: f64,
     pub idle_writes: u64,
     pub takeover_beyond: f64,
+    /// The same during a mass start. It is infinite if that was over before the takeover was.
+    pub takeover_under_load: f64,
     pub restart: f64,
     /// Healthy hosts fenced, instances started without need or twice, and needless elections.
     pub mishaps: usize,
@@ -44,16 +55,16 @@ pub struct Trial {
     fail_after: Duration,
 }
 
-fn timed(what: &str, step: impl FnOnce()) -> f64 {
-    let began = Instant::now();
-    step();
-    let seconds = began.elapsed().as_secs_f64();
-    println!("  {what}: {seconds:.2} s");
-    seconds
+/// In seconds: on the clock, and of the leader's CPU.
+#[derive(Clone, Copy)]
+pub struct Cost {
+    pub wall: f64,
+    pub cpu: f64,
 }
 
 impl Trial {
-    pub fn run(hosts: usize, fail_after: Span) -> Figures {
+    /// Forms a cluster of so many hosts, hands it to `body`, and takes it down.
+    pub fn with<T>(hosts: usize, fail_after: Span, body: impl FnOnce(&Self) -> T) -> T {
         println!("{hosts} hosts, with a fail_after of {fail_after}");
         run(&format!("mkdir {FOLDER}/crowd; mount -t tmpfs crowd {FOLDER}/crowd"));
         run(&format!("mkdir {FOLDER}/crowd/off"));
@@ -64,15 +75,42 @@ impl Trial {
             ledger: Arc::default(),
             fail_after: fail_after.0,
         };
-        timed("joining", || trial.form(hosts));
-        let figures = trial.measure();
+        trial.form(hosts);
+        let figures = body(&trial);
         trial.controls.iter().for_each(|control| control.signal("KILL"));
         let pauses =
-            format!("grep -oh 'no heartbeat.*' {FOLDER}/crowd-*/daemon.log | cut -d' ' -f8");
+            format!("grep -oh 'nothing was decided.*' {FOLDER}/crowd-*/daemon.log | cut -d' ' -f5");
         println!("  long turns: {}", run(&format!("{{ {pauses} || true; }} | xargs")));
         drop(trial);
         run(&format!("umount {FOLDER}/crowd; rm -r {FOLDER}/crowd*"));
         figures
+    }
+
+    fn cost(&self, step: impl FnOnce()) -> Cost {
+        let leader = self.leader();
+        let used = leader.cpu_seconds();
+        let began = Instant::now();
+        step();
+        Cost { wall: began.elapsed().as_secs_f64(), cpu: leader.cpu_seconds() - used }
+    }
+
+    pub fn timed(&self, what: &str, step: impl FnOnce()) -> Cost {
+        let cost = self.cost(step);
+        println!("  {what}: {:.3} s, with {:.2} s of the leader's CPU", cost.wall, cost.cpu);
+        cost
+    }
+
+    /// The median time of several runs of a short step, each of which is told its number.
+    fn typical(&self, what: &str, step: impl Fn(usize)) -> f64 {
+        let run = |number| {
+            sleep(Duration::from_millis(200));
+            self.cost(|| step(number))
+        };
+        let costs: Vec<_> = (0..REPEATS).map(run).collect();
+        let wall = median(costs.iter().map(|cost| cost.wall).collect());
+        let cpu = costs.iter().map(|cost| cost.cpu).sum::<f64>() / REPEATS as f64;
+        println!("  {what}: {wall:.4} s, with {cpu:.3} s of the leader's CPU");
+        wall
     }
 
     fn until(&self, what: &str, holds: impl Fn(&Ledger) -> bool) {
@@ -80,7 +118,7 @@ impl Trial {
         while !holds(&self.ledger.lock()) {
             assert!(began.elapsed() < PATIENCE, "waited in vain until {what}");
             assert_eq!(self.fenced_in_error(), 0, "healthy hosts were fenced before {what}");
-            sleep(Duration::from_millis(10));
+            sleep(Duration::from_millis(2));
         }
     }
 
@@ -140,8 +178,7 @@ impl Trial {
         let mut text = "kind: Cluster\nafter_fence: stay_off\nfence_probe: 0s\n\
                         placement: {policy: least_loaded}\n"
             .to_owned();
-        let rest = "needs: {cpu: 1}\n\
-                    resources: [{name: main, process: {command: [serve]}, check: {interval: 1h}}]";
+        let rest = format!("needs: {{cpu: 1}}\n{RESOURCES}");
         for number in 0..self.hosts.len() {
             let name = crowd::name(number);
             let rack = number / self.rack_size();
@@ -158,10 +195,50 @@ impl Trial {
         text
     }
 
-    fn apply(&self, text: &str, instances: usize) {
+    fn submit(&self, text: &str) {
         fs::write(format!("{FOLDER}/crowd/specs.yaml"), text).expect("it should be writable");
         self.leader().drover(&format!("apply --yes --detach --json -f {FOLDER}/crowd/specs.yaml"));
+    }
+
+    pub fn apply(&self, text: &str, instances: usize) {
+        self.submit(text);
         self.until("all instances run", |ledger| ledger.running.len() == instances);
+    }
+
+    /// Times a page of services and the metrics, once the first request has brought both up to date.
+    fn read(&self, figures: &mut Figures) {
+        let client = self.leader().client();
+        let get = |call: Call| self.runtime.block_on(self.leader().send(call));
+        let page = Page { limit: Some(50), ..Page::default() };
+        self.timed("the first metrics", || get(Call::get("/metrics", &())));
+        wait_until("the loss of each host has been tried", || {
+            let services = Call::get("/v1/services", &page);
+            let listed: serde_json::Value =
+                self.runtime.block_on(client.call(&services)).expect("the leader should answer");
+            listed["value"][0]["failover"]["current"] == true
+        });
+        figures.page =
+            self.typical("a page of services", |_| get(Call::get("/v1/services", &page)));
+        figures.metrics = self.typical("the metrics", |_| get(Call::get("/metrics", &())));
+    }
+
+    /// Cuts a host off so that its takeover falls within the first starts of many services.
+    fn cut_during_mass_start(&self, host: usize) -> f64 {
+        let all = self.ledger.lock().running.len() + MASS_START;
+        let elsewhere = format!("hosts: [{}]", crowd::name(host + 1));
+        let specs = growth::services(MASS_START, &elsewhere);
+        let (beyond, left) = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                sleep(self.fail_after.saturating_sub(Duration::from_secs(2)));
+                self.submit(&specs);
+            });
+            (self.cut(host..host + 1), all - self.ledger.lock().running.len())
+        });
+        println!(
+            "  a takeover with {left} services yet to start, beyond fail_after: {beyond:.3} s"
+        );
+        self.until("all instances run", |ledger| ledger.running.len() == all);
+        if left > 0 { beyond } else { f64::INFINITY }
     }
 
     /// Waits until the store has been left alone for a second.
@@ -175,11 +252,13 @@ impl Trial {
 
     /// From `fail_after` after their last heartbeat to the last start of what they ran.
     fn cut(&self, hosts: Range<usize>) -> f64 {
-        let all = self.ledger.lock().running.len();
         hosts.clone().for_each(|host| drop(self.hosts[host].send(Blow::PowerCut)));
         let names: Vec<_> = hosts.map(crowd::name).collect();
         self.until("all runs again", |ledger| {
-            names.iter().all(|host| ledger.off.contains_key(host)) && ledger.running.len() == all
+            let runs = |id| ledger.running.contains_key(id);
+            names
+                .iter()
+                .all(|host| ledger.off.get(host).is_some_and(|(_, ran)| ran.iter().all(runs)))
         });
         let ledger = self.ledger.lock();
         let lost = || names.iter().map(|host| &ledger.off[host]);
@@ -189,11 +268,11 @@ impl Trial {
         (started - silent).as_secs_f64() - self.fail_after.as_secs_f64()
     }
 
-    fn measure(&self) -> Figures {
+    pub fn measure(&self) -> Figures {
         let all = self.hosts.len() * INSTANCES_PER_HOST;
         let mut figures = Figures::default();
         let specs = self.specs();
-        figures.apply = timed("apply, until all runs", || self.apply(&specs, all));
+        figures.apply = self.timed("apply, until all runs", || self.apply(&specs, all)).wall;
         self.settle();
 
         let leader = self.leader();
@@ -208,28 +287,31 @@ impl Trial {
         let etcd = leader.meter("etcd/etcd").mebibytes("VmRSS");
         println!("  etcd: {etcd:.0} MiB of memory, {size:.0} MiB of data");
 
+        self.read(&mut figures);
+
         let takeovers: Vec<_> = (0..TAKEOVERS).map(|it| self.cut(it..it + 1)).collect();
         println!("  takeovers, beyond fail_after: {takeovers:.3?} s");
         figures.takeover_beyond = median(takeovers);
         let rack = self.hosts.len() - self.rack_size()..self.hosts.len();
         println!("  a rack of {}, beyond fail_after: {:.2} s", rack.len(), self.cut(rack));
-        let living = self.hosts.len() - self.ledger.lock().off.len();
         self.settle();
 
-        let one =
-            "kind: Service\nname: late\nresources: [{name: main, process: {command: [serve]}}]";
-        timed("apply of one more service", || self.apply(one, all + 1));
+        figures.apply_one = self.typical("apply of one more service", |number| {
+            self.apply(&format!("kind: Service\nname: late{number}\n{RESOURCES}"), all + number + 1)
+        });
+        let living = self.hosts.len() - self.ledger.lock().off.len();
 
         let follower = self.controls.iter().find(|control| control.name != self.leader().name);
         let follower = follower.expect("there are three");
         figures.peak_memory = follower.meter("daemon").mebibytes("VmHWM");
         follower.stop_daemon();
         self.ledger.lock().asked.clear();
-        figures.restart = timed("restart of a follower, until it knows all hosts", || {
+        let restart = self.timed("restart of a follower, until it knows all hosts", || {
             follower.start();
             self.until("it hears every host", |ledger| ledger.asked.len() == living);
             wait_until("it is ready", || follower.is_ready(&self.runtime));
         });
+        figures.restart = restart.wall;
         sleep(self.fail_after);
 
         self.hosts.iter().for_each(|host| drop(host.send(Blow::Redial)));
@@ -238,23 +320,25 @@ impl Trial {
 
         figures.peak_memory = figures.peak_memory.max(meter.mebibytes("VmHWM"));
         let needless_elections = self.ledger.lock().elections - 1;
-        timed("loss of the leader, until all hosts have orders", || {
+        self.timed("loss of the leader, until all hosts have orders", || {
             let before = self.ledger.lock().elections;
             self.leader().signal("STOP");
-            timed("of that, the election", || {
-                self.until("another leads", |ledger| ledger.elections > before)
-            });
+            self.until("another leads", |ledger| ledger.elections > before);
             self.until("it leads all", |ledger| ledger.led.len() == living);
         });
         sleep(self.fail_after * 2);
-        timed("status", || drop(self.leader().drover("status --json")));
+        self.timed("status", || drop(self.leader().drover("status --json")));
         figures.peak_memory =
             figures.peak_memory.max(self.leader().meter("daemon").mebibytes("VmHWM"));
+
+        self.controls.iter().for_each(|control| control.signal("CONT"));
+        self.settle();
+        figures.takeover_under_load = self.cut_during_mass_start(TAKEOVERS);
 
         let fenced = self.fenced_in_error();
         let ledger = self.ledger.lock();
         let moved: usize = ledger.off.values().map(|(_, ran)| ran.len()).sum();
-        let restarted = ledger.starts - (all + 1) - moved;
+        let restarted = ledger.starts - (all + REPEATS + MASS_START) - moved;
         let overlaps = ledger.overlaps;
         println!(
             "  {fenced} healthy hosts fenced, {restarted} needless starts, {overlaps} overlaps, \

@@ -1,0 +1,65 @@
+//! Bounds how many actions a host runs at once, so that a mass start cannot swamp it.
+//!
+//! Starts, checks and stops each have a limit of their own, and so never wait for one another. A
+//! slow action counts only for a while, or a few that hang would hold up all the others.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use drover_model::{Action, Epoch};
+
+use super::runner::Runner;
+use crate::effect::Effect;
+use crate::protocol::{Moment, Turn};
+
+const AT_ONCE: usize = 32;
+const COUNTS_FOR: Duration = Duration::from_secs(2);
+
+/// How far a runner's current action has got.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    QueuedSince(Moment),
+    RunningSince(Moment),
+}
+
+/// The index of the limit that the action counts against.
+fn limit_of(action: Action) -> usize {
+    match action {
+        Action::Check => 0,
+        Action::Stop => 1,
+        _ => 2,
+    }
+}
+
+/// Launches the queued actions that have their turn, longest waiting first. A `max_parallel` that
+/// is higher than the usual limit raises it.
+pub fn launch(
+    turn: &mut Turn<Effect>,
+    runners: &mut BTreeMap<Epoch, Runner>,
+    max_parallel: Option<u32>,
+) {
+    let most = AT_ONCE.max(max_parallel.unwrap_or(0) as usize);
+    let mut running = [0; 3];
+    let mut next_vacancy = turn.now + COUNTS_FOR;
+    let mut queued = Vec::new();
+    for runner in runners.values_mut() {
+        match runner.action() {
+            Some((action, Stage::RunningSince(began))) if began + COUNTS_FOR > turn.now => {
+                running[limit_of(action)] += 1;
+                next_vacancy = next_vacancy.min(began + COUNTS_FOR);
+            }
+            Some((action, Stage::QueuedSince(since))) => queued.push((since, action, runner)),
+            _ => {}
+        }
+    }
+    queued.sort_by_key(|(since, ..)| *since);
+    for (_, action, runner) in queued {
+        let running = &mut running[limit_of(action)];
+        if *running < most || runner.is_urgent() {
+            *running += 1;
+            runner.launch(turn);
+        } else {
+            turn.reached(next_vacancy);
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Works out the plan of one submission, with what is slow done on another thread.
+//!
+//! A change of specs is validated, indexed and placed there, on a copy of the state. Its effects on
+//! running instances are then worked out here, from the state that the job is stored on.
+
+use std::sync::{Arc, mpsc};
+
+use drover_model::{Error, Job, Operation, Submission};
+
+use super::admission::AdmissionContext;
+use crate::effect::{Computation, Effect, Ticket};
+use crate::ops::{Plan, plan};
+use crate::schedule::Found;
+use crate::snapshot::{OwnedSnapshot, Snapshot};
+
+#[derive(Default)]
+pub struct Planner {
+    plan: Option<Plan>,
+    pending: Option<Pending>,
+    /// Whether an earlier answer of the solver failed its recheck.
+    is_retry: bool,
+}
+
+/// The work that another thread is doing.
+struct Pending {
+    ticket: Ticket,
+    /// Brings the plan, and whether the answer of a search is needed to complete it.
+    draft: mpsc::Receiver<(Plan, bool)>,
+    answer: Option<Result<Found, Error>>,
+}
+
+impl Planner {
+    pub fn answered(&mut self, ticket: Ticket, answer: Result<Found, Error>) {
+        if let Some(pending) = self.pending.as_mut().filter(|pending| pending.ticket == ticket) {
+            pending.answer = Some(answer);
+        }
+    }
+
+    pub fn take(&mut self) -> Option<Plan> {
+        self.plan.take()
+    }
+
+    /// Works on the plan, and returns it once it is complete.
+    pub fn advance(
+        &mut self,
+        context: &mut AdmissionContext<'_, '_>,
+        snapshot: Snapshot<'_>,
+        submission: &Arc<Submission>,
+        job: &Job,
+    ) -> Result<Option<&Plan>, Error> {
+        if let Some(Pending { draft, answer: Some(answer), .. }) =
+            self.pending.take_if(|pending| pending.answer.is_some())
+        {
+            let found = answer?;
+            if let Ok((mut plan, has_searched)) = draft.try_recv() {
+                let holds = !has_searched || plan.complete(snapshot, found, self.is_retry)?;
+                self.is_retry |= !holds;
+                self.plan = holds.then_some(plan);
+            }
+        }
+        self.plan
+            .take_if(|plan| plan.revised.as_ref().is_some_and(|revised| !revised.holds(snapshot)));
+        if self.plan.is_some() || self.pending.is_some() {
+            return Ok(self.plan.as_ref());
+        }
+
+        let plan_context = context.plan_context;
+        if let Operation::Apply { .. } | Operation::Delete { .. } = submission.operation {
+            let snapshot = OwnedSnapshot::of(snapshot);
+            let submission = submission.clone();
+            let locks = job.locks.clone();
+            self.hand_off(context, move || plan(snapshot.get(), plan_context, &submission, &locks));
+        } else {
+            match plan(snapshot, plan_context, submission, &job.locks)? {
+                plan if plan.question.is_some() => self.hand_off(context, || Ok(plan)),
+                plan => self.plan = Some(plan),
+            }
+        }
+        Ok(self.plan.as_ref())
+    }
+
+    /// Has another thread make the plan, and run its search if it has one.
+    fn hand_off(
+        &mut self,
+        context: &mut AdmissionContext<'_, '_>,
+        make: impl FnOnce() -> Result<Plan, Error> + Send + 'static,
+    ) {
+        let (sender, draft) = mpsc::sync_channel(1);
+        let search = Computation::new(move |threads| {
+            let mut plan = make()?;
+            let found = plan.question.take().map(|search| search.run(threads)).transpose()?;
+            // Nobody waits for the plan if this host has stopped leading.
+            _ = sender.send((plan, found.is_some()));
+            Ok(found.unwrap_or_default())
+        });
+        *context.tickets += 1;
+        let ticket = *context.tickets;
+        self.pending = Some(Pending { ticket, draft, answer: None });
+        context.turn.emit(Effect::Place { ticket, search });
+    }
+}

@@ -1,0 +1,177 @@
+//! What the leader asks of one host: an order for each of its grants, and for each probe.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use drover_model::{
+    Action, Around, Ask, Boot, Clones, Epoch, HostName, InstanceId, Notice, Part, Peers, Resource,
+    ResourceName, ResourceRole, Secrets, ServiceName, Task, Text, Value, is_default,
+};
+use serde::{Deserialize, Serialize};
+
+use super::message::{Call, Lease, Roster};
+use super::record::Revision;
+use super::shared_texts::{SharedTexts, is_shared};
+
+/// All that the store, at one revision, asks of one host. What is not listed must stop.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Orders {
+    pub term: Revision,
+    pub revision: Revision,
+    pub roster: Roster,
+    pub orders: Vec<Order>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub calls: Vec<Call>,
+}
+
+/// How a host's orders differ from those that it was sent before.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OrderChanges {
+    /// The revision of the orders that these change. If it is absent, they replace all others.
+    pub since: Option<Revision>,
+    /// The new and the changed orders, with the whole roster and all calls.
+    pub changed: Orders,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub removed: Vec<Epoch>,
+    #[serde(default, skip_serializing_if = "SharedTexts::is_empty")]
+    texts: SharedTexts,
+}
+
+impl OrderChanges {
+    /// The oldest format of daemon that takes this message.
+    pub const FORMAT: u32 = 4;
+
+    pub fn new(since: Option<Revision>, mut changed: Orders, removed: Vec<Epoch>) -> Self {
+        let texts = SharedTexts::take_from(changed.orders.iter_mut());
+        Self { since, changed, removed, texts }
+    }
+
+    /// The changed orders, each with its texts in place.
+    pub fn into_changed(mut self) -> Orders {
+        self.changed.orders.iter_mut().for_each(|order| self.texts.put_back(order));
+        self.changed
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Order {
+    pub instance: InstanceId,
+    pub epoch: Epoch,
+    pub want: Want,
+    /// The agent checks the resources, but restarts nothing.
+    pub frozen: bool,
+    pub lease: Option<Lease>,
+    pub resources: Vec<Resource>,
+    pub secrets: Secrets,
+    /// The local services that this one comes after, to order a shutdown without a leader.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub after: Vec<ServiceName>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(rename = "brief")]
+    pub directives: Directives,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peers: Option<Peers>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clones: Option<Clones>,
+    /// The instance is recovering from a failure, so its actions wait behind no others.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub urgent: bool,
+}
+
+/// What a grant asks of its agent, besides keeping the resources up.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Directives {
+    /// The requests that the agent is not yet known to have served, ordered by serial.
+    pub requests: Vec<(Epoch, Ask)>,
+    /// The resources to provision before their first start.
+    pub provision: BTreeSet<ResourceName>,
+    /// The instance leaves by live migration to this host.
+    pub migrate_to: Option<HostName>,
+    pub migrated_from: Option<HostName>,
+    /// A command that reboots or crashes the host, and the boot that is to run it.
+    pub reset: Option<(Boot, Vec<String>)>,
+}
+
+impl Order {
+    /// Whether starting this resource means promoting it.
+    pub fn promotes(&self, index: usize) -> bool {
+        self.instance.part == Part::Primary
+            && self.resources[index].role == ResourceRole::Promotable
+    }
+
+    /// The epoch of the primary that the service's replicas are to follow.
+    pub fn primary_epoch(&self) -> Option<Epoch> {
+        self.peers.as_ref()?.epoch
+    }
+
+    pub(super) fn texts(&self) -> impl Iterator<Item = &Text> {
+        let values = self.resources.iter().flat_map(Resource::values);
+        let texts = values
+            .filter_map(|value| if let Value::Text(text) = value { Some(text) } else { None });
+        texts.chain(self.secrets.values().map(|secret| &secret.0))
+    }
+
+    pub(super) fn texts_mut(&mut self) -> impl Iterator<Item = &mut Text> {
+        let values = self.resources.iter_mut().flat_map(Resource::values_mut);
+        let texts = values
+            .filter_map(|value| if let Value::Text(text) = value { Some(text) } else { None });
+        texts.chain(self.secrets.values_mut().map(|secret| &mut secret.0))
+    }
+
+    /// A number that changes with any part of the order.
+    pub fn digest(&self) -> u64 {
+        let mut abridged = Cow::Borrowed(self);
+        if self.texts().any(is_shared) {
+            for text in abridged.to_mut().texts_mut().filter(|text| is_shared(text)) {
+                *text = format!("\0{}", text.digest()).into();
+            }
+        }
+        drover_model::digest(&serde_json::to_vec(&abridged).unwrap_or_default())
+    }
+
+    pub fn task(&self, index: usize, action: Action) -> Box<Task> {
+        let resource = self.resources[index].clone();
+        let action = match action {
+            Action::Start if self.promotes(index) => Action::Promote,
+            Action::Stop if self.promotes(index) => Action::Demote,
+            action => action,
+        };
+        let container =
+            self.resources.iter().find(|other| Some(&other.name) == resource.inside.as_ref());
+        let partner = match action {
+            Action::MigrateTo => self.directives.migrate_to.clone(),
+            Action::MigrateFrom => self.directives.migrated_from.clone(),
+            _ => None,
+        };
+        let primary = self.peers.as_ref().and_then(|peers| peers.primary.as_ref());
+        let notice = primary.filter(|_| action == Action::Follow).map(|host| Notice {
+            done: true,
+            action: Action::Promote,
+            host: host.clone(),
+        });
+        let around = Around {
+            container: container.cloned(),
+            peers: self.peers.clone(),
+            clones: self.clones,
+            notice,
+            partner,
+            ..Around::default()
+        };
+        let instance = self.instance.clone();
+        let secrets = self.secrets.clone();
+        Box::new(Task { action, instance, epoch: self.epoch, resource, secrets, around })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Want {
+    /// Run the instance, but only in this boot.
+    Run(Boot),
+    Stop,
+    Probe,
+    /// Do this to each resource and start none, but only in this boot.
+    #[serde(rename = "errand")]
+    Provisioning(Boot, Action),
+}
