@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use drover_core::protocol::{Chunk, Head, Instance, Key, Member, Record};
+use drover_core::protocol::{Chunk, Head, Instance, Key, Member, Presence, Record};
 use drover_model::{Amount, Host, HostName, Peer, Role, Spec, SpecId};
 
 use crate::Scenario;
@@ -15,7 +15,7 @@ pub fn member(index: usize, name: &HostName, role: Role) -> Member {
     let id = name.as_str().parse().expect("a host's name is a valid id");
     let facts = ["cpu", "memory"].map(|capacity| (capacity.to_owned(), Amount(u64::MAX))).into();
     Member {
-        present: true,
+        presence: Presence::Up,
         boot: Some(crate::machine::boot_id(0)),
         facts,
         ..Member::new(Peer { name: name.clone(), id, addresses, port: 1 }, role)
@@ -26,8 +26,9 @@ pub fn records(scenario: &Scenario) -> Records {
     let mut records = Records::new();
     let mut specs = scenario.specs.clone();
     for (index, (name, role)) in scenario.hosts.iter().enumerate() {
-        let member =
-            Member { present: !scenario.joining.contains(name), ..member(index, name, *role) };
+        let presence =
+            if scenario.joining.contains(name) { Presence::Joining } else { Presence::Up };
+        let member = Member { presence, ..member(index, name, *role) };
         records.push((Key::Member(name.clone()), Record::Member(member)));
         if !scenario.specs.iter().any(|spec| spec.id() == SpecId::Host(name.clone())) {
             specs.push(Spec::Host(Host {

@@ -72,7 +72,7 @@ impl<'a> Simulation<'a> {
             })
         };
         let controls = members()
-            .filter(|member| member.present && member.role.votes())
+            .filter(|member| member.has_joined() && member.role.votes())
             .map(|member| member.peer.clone());
         let roster = Roster {
             controls: controls.collect(),
@@ -86,7 +86,7 @@ impl<'a> Simulation<'a> {
             records.iter().any(|(key, _)| matches!(key, Key::Fence(host) if host == name))
         };
         let running: Vec<bool> = members()
-            .map(|member| member.present && !member.lost && !fenced(&member.peer.name))
+            .map(|member| member.has_joined() && !member.is_lost() && !fenced(&member.peer.name))
             .collect();
         let mut simulation = Self {
             scenario,

@@ -158,7 +158,7 @@ fn reaches_store(sim: &Simulation<'_>, host: Id) -> bool {
 pub fn voters(sim: &Simulation<'_>) -> impl Iterator<Item = Id> {
     sim.hosts().filter(|&host| {
         let stored = sim.store.get(&Key::Member(sim.machines[host].name().clone()));
-        matches!(stored, Some(Record::Member(member)) if member.present && member.role.votes())
+        matches!(stored, Some(Record::Member(member)) if member.has_joined() && member.role.votes())
     })
 }
 

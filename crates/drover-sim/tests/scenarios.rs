@@ -84,3 +84,31 @@ fn jobs_end_alike_whichever_write_their_leader_dies_at() {
         }
     }
 }
+
+#[test]
+fn a_failover_waits_for_no_first_starts() {
+    let new = |number| format!("{{kind: Service, name: s{number}, placement: {{hosts: [h1]}}}}");
+    let specs: Vec<_> = (0..600).map(new).collect();
+    let report = run(&read(&format!(
+        "
+        hosts: {{h1: control, h2: agent, h3: agent}}
+        specs:
+          - kind: Service
+            name: z-db
+            placement: {{hosts: [h2, h3]}}
+            status: {{hosts: [h2]}}
+            resources: [{{name: main, process: {{command: [serve]}}}}]
+        script:
+          - {{at: 1s, do: power_off, host: h2}}
+          - {{at: 5s, do: {{command: {{apply: {{specs: [{}]}}}}}}}}
+          - {{at: 5010ms, do: {{command: {{fence: {{host: h2, confirm: true}}}}}}}}
+        until: 6s",
+        specs.join(", ")
+    )));
+    assert_eq!(report.violations, []);
+    let starts = report.timeline.iter().filter(|entry| entry.text.contains(" is starting on "));
+    let starts: Vec<_> = starts.map(|entry| entry.text.starts_with("z-db")).collect();
+    assert_eq!(starts.len(), 601, "{report}");
+    let earlier = starts.iter().position(|is_failover| *is_failover);
+    assert!(earlier.is_some_and(|earlier| earlier < 100), "{earlier:?} starts came first");
+}

@@ -63,3 +63,43 @@ pub fn launch(
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::agent::runner::Permissions;
+    use crate::protocol::Persisted;
+
+    /// Gives each runner a turn at that second, and returns the epochs whose actions were launched.
+    fn launched(runners: &mut BTreeMap<Epoch, Runner>, second: u64) -> Vec<u64> {
+        let mut turn = Turn::new(Moment(Duration::from_secs(second)), Default::default());
+        let permissions = Permissions {
+            may_start: true,
+            checks_from: Moment::default(),
+            retry_after: Duration::MAX,
+            local_primary: None,
+        };
+        runners.values_mut().for_each(|runner| runner.advance(&mut turn, permissions));
+        launch(&mut turn, runners, None);
+        let epoch = |effect| if let Effect::Perform(task) = effect { task.epoch.0 } else { 0 };
+        turn.effects.into_iter().map(epoch).collect()
+    }
+
+    #[test]
+    fn actions_take_turns_but_a_failover_waits_for_none_and_hung_ones_make_way() {
+        let runner = |epoch: u64| {
+            let order = json!({
+                "instance": format!("s{epoch}#0"), "epoch": epoch, "want": {"run": "b"},
+                "resources": [{"name": "main", "process": {"command": ["a"]}}],
+                "frozen": false, "secrets": {}, "urgent": epoch == 100,
+            });
+            (Epoch(epoch), Runner::new(Persisted::new(serde_json::from_value(order).unwrap())))
+        };
+        let mut runners = (1..=100).map(runner).collect();
+        assert_eq!(launched(&mut runners, 0), Vec::from_iter((1..=32).chain([100])));
+        assert_eq!(launched(&mut runners, 1), [0; 0]);
+        assert_eq!(launched(&mut runners, 2), Vec::from_iter(33..=64));
+    }
+}

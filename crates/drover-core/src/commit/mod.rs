@@ -6,6 +6,7 @@
 
 pub mod budget;
 mod chunks;
+mod invariants;
 mod retention;
 mod txn;
 

@@ -8,8 +8,8 @@ use drover_model::{
 };
 use jiff::Timestamp;
 
-use super::Changeset;
 use super::budget::{Budget, size_of, stored_size};
+use super::{Changeset, invariants};
 use crate::protocol::{Head, Instance, Key, Record};
 use crate::state::ClusterState;
 
@@ -216,6 +216,9 @@ impl<'a> TxnBuilder<'a> {
     pub fn finish(mut self) -> Changeset {
         // The head may have been put only to make the transaction non-empty.
         self.writes.remove(&Key::Head);
+        let records = self.writes.iter().map(|(key, (record, _))| (key, record.as_ref()));
+        let broken = invariants::broken_by(self.state, &self.head, records);
+        assert_eq!(broken, None, "a write would break an invariant");
         let writes = self.writes.into_iter().map(|(key, (record, size))| ((key, record), size));
         Changeset { head: self.head, writes: writes.collect() }
     }

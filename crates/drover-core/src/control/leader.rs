@@ -113,8 +113,9 @@ impl Leader {
             if !txn.is_full() {
                 members::reconcile(snapshot, host, &mut txn);
             }
-            let joining = snapshot.state.members.get(host).is_some_and(|member| !member.present)
-                && snapshot.detector.hears(host, snapshot.now);
+            let joining =
+                snapshot.state.members.get(host).is_some_and(|member| !member.has_joined())
+                    && snapshot.detector.hears(host, snapshot.now);
             joining
                 || (snapshot.state.unaccounted.contains(host) && !txn.is_empty())
                 || txn.is_full()

@@ -17,7 +17,9 @@ use crate::effect::{CommitFailure, Effect, Identity, Input, StoreTrouble, Ticket
 use crate::jobs::lane_of;
 use crate::liveness::{FailureDetector, Heard, Standing};
 use crate::ops::PlanContext;
-use crate::protocol::{Chunk, Down, Key, Member, Moment, Record, Revision, Roster, Turn, Up};
+use crate::protocol::{
+    Chunk, Down, Key, Member, Moment, Presence, Record, Revision, Roster, Turn, Up,
+};
 use crate::query::Inspector;
 use crate::reconcile::{Lane, incarnation};
 use crate::snapshot::Snapshot;
@@ -414,7 +416,7 @@ impl Control {
         let mut txn = TxnBuilder::new(state, turn.wall, self.committer.budget());
         if state.head_revision == 0 {
             let Identity { peer, role, facts, .. } = self.me.clone();
-            let member = Member { present: true, facts, ..Member::new(peer, role) };
+            let member = Member { presence: Presence::Up, facts, ..Member::new(peer, role) };
             txn.put(Key::Member(me.clone()), Record::Member(member));
             txn.put(
                 Key::Chunk(0),

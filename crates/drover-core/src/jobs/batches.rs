@@ -11,7 +11,7 @@ use super::gates;
 use super::rollout::Aim;
 use super::runner::JobContext;
 use super::waiting::{Progress, progress_up};
-use crate::protocol::{Grant, Key, Phase, Reason};
+use crate::protocol::{Grant, Key, Phase, Reason, Renewal};
 use crate::reconcile::{Lag, ServiceContext, availability, decide, lag, pinning};
 use crate::snapshot::Snapshot;
 
@@ -223,7 +223,7 @@ fn fill(
                         .instances
                         .get(&entry.0)
                         .and_then(|instance| instance.grant.as_ref())
-                        .is_some_and(|grant| grant.epoch == entry.1 && grant.restart)
+                        .is_some_and(|grant| grant.epoch == entry.1 && grant.is_to_restart())
             };
             // `ok_to_stop` must see the effect of the previous stop before it judges the next.
             if spare > 0 && spec.ok_to_stop.is_some() && roll.batch.iter().any(is_stopping) {
@@ -274,10 +274,9 @@ fn mark(
         [((*id).clone(), matches!(lag, Lag::Restart | Lag::Standby))].into_iter().chain(primary)
     {
         work.txn.amend(&id, |instance| {
-            instance
-                .grant
-                .iter_mut()
-                .for_each(|grant| (grant.restart, grant.reload) = (restart, !restart))
+            instance.grant.iter_mut().for_each(|grant| {
+                grant.renewal = if restart { Renewal::Restart } else { Renewal::Reload }
+            })
         });
     }
 }
@@ -298,7 +297,7 @@ fn await_batch(
     {
         let reason = decide::decide(context, id, its).reason;
         let is_busy = |grant: &Grant| {
-            (grant.restart || grant.reload || !grant.directives.requests.is_empty())
+            (grant.is_to_renew() || !grant.directives.requests.is_empty())
                 && snapshot.host_state(&grant.host) == HostState::Up
                 && state.may_act_on(id, Some(&grant.host))
         };
@@ -359,10 +358,7 @@ fn trouble(context: &ServiceContext<'_>, roll: &RollState, is_careful: bool) -> 
     }
     snapshot.state.grants_of(name).find_map(|(id, grant)| {
         let reloaded = roll.batch.iter().find(|entry| {
-            entry.1 == grant.epoch
-                && !grant.restart
-                && !grant.reload
-                && grant.directives.requests.is_empty()
+            entry.1 == grant.epoch && !grant.is_to_renew() && grant.directives.requests.is_empty()
         });
         let restarts = reloaded.map(|entry| entry.2).or((grant.epoch > roll.began).then_some(0))?;
         let seen = snapshot.seen(&grant.host, grant.epoch).filter(|_| grant.stop.is_none())?;

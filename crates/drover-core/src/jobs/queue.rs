@@ -273,7 +273,7 @@ impl Queue {
         if let Some(host) = catches_up(job) {
             match state.members.get(&host) {
                 None => return Err(BlockedBy::Doomed(format!("{host} was removed"))),
-                Some(member) if member.lost => return Err(BlockedBy::Host(host)),
+                Some(member) if member.is_lost() => return Err(BlockedBy::Host(host)),
                 Some(_) => {}
             }
         }

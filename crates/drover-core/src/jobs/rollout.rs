@@ -9,7 +9,7 @@ use super::new_job::{self, may_submit_for};
 use super::runner::JobContext;
 use super::waiting::Progress;
 use crate::commit::TxnBuilder;
-use crate::protocol::{Grant, Key, Record, ServiceState};
+use crate::protocol::{Grant, Key, Record, Renewal, ServiceState};
 use crate::reconcile::{ServiceContext, lag, pinning, trial};
 use crate::state::{OWN, holds};
 
@@ -137,13 +137,10 @@ pub fn halt(work: &mut JobContext<'_, '_>, name: &ServiceName, why: &str, doubts
         } else if its
             .grant
             .as_ref()
-            .is_some_and(|grant| grant.stop.is_none() && (grant.restart || grant.reload))
+            .is_some_and(|grant| grant.stop.is_none() && grant.is_to_renew())
         {
             work.txn.amend(id, |instance| {
-                instance
-                    .grant
-                    .iter_mut()
-                    .for_each(|grant| (grant.restart, grant.reload) = (false, false))
+                instance.grant.iter_mut().for_each(|grant| grant.renewal = Renewal::Unasked)
             });
         }
     }

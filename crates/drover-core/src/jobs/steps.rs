@@ -21,7 +21,9 @@ use super::waiting::{
 use super::{hooks, host_steps, procedure, rolling};
 use crate::commit::TxnBuilder;
 use crate::ops::{Edit, Revised, is_asked};
-use crate::protocol::{Chunk, Grant, HostFailure, Instance, Key, Phase, Record, with_drift};
+use crate::protocol::{
+    Chunk, Grant, HostFailure, Instance, Key, Phase, Record, Wanted, with_drift,
+};
 use crate::reconcile::freeze;
 use crate::schedule::Assignments;
 use crate::snapshot::Snapshot;
@@ -189,23 +191,13 @@ fn set(
         }
         Setting::Thawed => return set_freeze(snapshot, &scope, None, txn),
 
-        Setting::Started if service_state.unprovisioned => {
+        Setting::Started if service_state.is_unprovisioned() => {
             return Progress::Overtaken(format!("{service} was unprovisioned"));
         }
-        Setting::Started | Setting::Provisioned => {
-            service_state.stopped = false;
-            service_state.shutdown = false;
-            service_state.unprovisioned = false;
-        }
-        Setting::Stopped => service_state.stopped = true,
-        Setting::Shutdown => {
-            service_state.stopped = true;
-            service_state.shutdown = true;
-        }
-        Setting::Unprovisioned => {
-            service_state.stopped = true;
-            service_state.unprovisioned = true;
-        }
+        Setting::Started | Setting::Provisioned => service_state.wanted = Wanted::Running,
+        Setting::Stopped => service_state.take_down(Wanted::Stopped),
+        Setting::Shutdown => service_state.take_down(Wanted::Shutdown),
+        Setting::Unprovisioned => service_state.take_down(Wanted::Unprovisioned),
         Setting::Cleared => {
             (service_state.host_failures, service_state.halted) = Default::default();
             service_state.cleared = txn.head.epoch
@@ -278,7 +270,7 @@ fn remove(
         || services.iter().filter(|service| snapshot.state.specs.services.contains_key(*service));
     let remove: Vec<_> = left().cloned().map(SpecId::Service).collect();
     if let Some(service) =
-        left().find(|service| !snapshot.state.service_state(service).unprovisioned)
+        left().find(|service| !snapshot.state.service_state(service).is_unprovisioned())
     {
         return Progress::Overtaken(format!("{service} was provisioned again"));
     } else if let Err(error) = Revised::check(snapshot, Edit::new(Vec::new(), remove.clone())) {

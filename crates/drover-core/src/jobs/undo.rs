@@ -11,7 +11,7 @@ use super::waiting::Progress;
 use super::{host_steps, rolling, rollout};
 use crate::commit::TxnBuilder;
 use crate::ops::is_aborted_with;
-use crate::protocol::{Key, Record};
+use crate::protocol::{Key, Record, Wanted};
 use crate::snapshot::Snapshot;
 use crate::state::holds;
 
@@ -71,13 +71,11 @@ fn take_back(snapshot: Snapshot<'_>, step: &Step, service: &ServiceName, txn: &m
     let mut service_state = snapshot.state.service_state(service).clone();
     let mut grants = state.grants_of(service).map(|(_, grant)| grant).peekable();
     match step {
-        Step::AwaitUp { .. } if grants.peek().is_none() => service_state.stopped = true,
+        Step::AwaitUp { .. } if grants.peek().is_none() => service_state.take_down(Wanted::Stopped),
         Step::AwaitStopped { .. }
             if grants.peek().is_some() && grants.all(|grant| grant.stop.is_none()) =>
         {
-            service_state.stopped = false;
-            service_state.shutdown = false;
-            service_state.unprovisioned = false;
+            service_state.wanted = Wanted::Running;
         }
         Step::AwaitArrival { instance, .. } => {
             let grant = state

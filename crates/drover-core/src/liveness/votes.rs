@@ -128,7 +128,7 @@ impl FailureDetector {
             boot.is_some() && member.boot.as_ref().is_none_or(|known| Some(known) == boot)
         };
         !state.hosts().any(stayed_on)
-            && state.hosts().any(|(host, member)| !member.lost && self.heard(host).is_none())
+            && state.hosts().any(|(host, member)| !member.is_lost() && self.heard(host).is_none())
             && !clock.reached(self.started + state.specs.cluster.rejoin_grace())
     }
 

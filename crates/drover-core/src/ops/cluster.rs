@@ -20,8 +20,8 @@ fn ensure_whole(snapshot: Snapshot<'_>, steps: &[Step], fate: &str) -> Result<()
         })
     };
     let members = snapshot.state.members.iter();
-    let away =
-        members.filter(|(host, member)| !member.present || snapshot.detector.lost.contains(*host));
+    let away = members
+        .filter(|(host, member)| !member.has_joined() || snapshot.detector.lost.contains(*host));
     match listed(away.filter(stops_at).map(|(host, _)| host)) {
         away if away.is_empty() => Ok(()),
         away => Err(refused(format!("these hosts are away: {away}"))

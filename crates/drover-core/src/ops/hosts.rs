@@ -145,7 +145,7 @@ impl<'a> Subject<'a> {
         let state = self.snapshot.state;
         let host = self.host.clone();
         let is_up = snapshot.detector.hears(&host, snapshot.now);
-        let is_off = snapshot.host_state(&host) == HostState::Fenced || !self.member.present;
+        let is_off = snapshot.host_state(&host) == HostState::Fenced || !self.member.has_joined();
         let running = listed(state.grants_on(&host).map(|(id, _)| id));
         let data = listed(only_copies(snapshot, &host));
         if offline && is_up {
@@ -170,7 +170,7 @@ impl<'a> Subject<'a> {
         if self.member.role.votes() || self.member.nominated.is_some() {
             steps.extend(self.remove_from_store()?);
             steps.extend(
-                (is_up && self.member.present)
+                (is_up && self.member.has_joined())
                     .then(|| self.host_task(HostTask::Become(Role::Agent))),
             );
         }

@@ -106,7 +106,7 @@ impl<'a> Target<'a> {
         }
         match &spec.name {
             name if spec.disabled => format!("remove `disabled: true` from the spec of {name}"),
-            name if state.service_state(name).unprovisioned => {
+            name if state.service_state(name).is_unprovisioned() => {
                 format!("run `drover provision {name}`")
             }
             name => format!("run `drover start {name}`"),
@@ -116,7 +116,7 @@ impl<'a> Target<'a> {
     pub fn start(self) -> Result<Plan, Error> {
         let state = self.snapshot.state;
         let service = self.name();
-        if state.service_state(&service).unprovisioned {
+        if state.service_state(&service).is_unprovisioned() {
             return Err(refused(format!("{service} is unprovisioned")).help(self.remedy()));
         } else if let Some(after) =
             self.spec.supports().find(|after| state.unwanted.contains(*after))
@@ -385,7 +385,7 @@ pub fn unprovision(
     services.iter().try_for_each(|service| find_service(snapshot, service).map(drop))?;
     let dependents = state.with_dependents(services.iter().collect());
     let left = listed(dependents.iter().filter(|service| {
-        !services.contains(service) && !state.service_state(service).unprovisioned
+        !services.contains(service) && !state.service_state(service).is_unprovisioned()
     }));
     if !left.is_empty() {
         return Err(refused(format!("{} is still needed by {left}", listed(services)))

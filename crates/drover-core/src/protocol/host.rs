@@ -17,10 +17,8 @@ use super::record::{FORMAT, Revision};
 pub struct Member {
     pub peer: Peer,
     pub role: Role,
-    /// False from `join` until its daemon is first heard. Until then it has no vote.
-    pub present: bool,
-    /// Whether the latest event about the host reported it as lost.
-    pub lost: bool,
+    #[serde(flatten)]
+    pub presence: Presence,
     pub facts: Amounts,
     pub revocation: Option<Revocation>,
     /// A boot that was said to be off, and was then heard again.
@@ -55,13 +53,53 @@ pub struct Member {
     pub format: u32,
 }
 
+/// What the latest event about a host said of it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "PresenceFlags", into = "PresenceFlags")]
+pub enum Presence {
+    /// From `join` until its daemon is first heard. Until then it has no vote.
+    Joining,
+    Up,
+    Lost,
+}
+
+/// The stored form of `Presence`.
+#[derive(Serialize, Deserialize)]
+struct PresenceFlags {
+    present: bool,
+    lost: bool,
+}
+
+impl From<PresenceFlags> for Presence {
+    fn from(flags: PresenceFlags) -> Self {
+        match flags {
+            PresenceFlags { present: false, .. } => Self::Joining,
+            PresenceFlags { lost: true, .. } => Self::Lost,
+            PresenceFlags { .. } => Self::Up,
+        }
+    }
+}
+
+impl From<Presence> for PresenceFlags {
+    fn from(presence: Presence) -> Self {
+        Self { present: presence != Presence::Joining, lost: presence == Presence::Lost }
+    }
+}
+
 impl Member {
+    pub fn has_joined(&self) -> bool {
+        self.presence != Presence::Joining
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.presence == Presence::Lost
+    }
+
     pub fn new(peer: Peer, role: Role) -> Self {
         Self {
             peer,
             role,
-            present: false,
-            lost: false,
+            presence: Presence::Joining,
             facts: Amounts::new(),
             revocation: None,
             survived_fence: None,

@@ -81,18 +81,56 @@ pub struct Grant {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(rename = "errand")]
     pub provisioning: Option<Action>,
-    /// A job wants the instance restarted.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub restart: bool,
-    /// A job allows the instance to reload for its changed specs.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub reload: bool,
+    #[serde(flatten)]
+    pub renewal: Renewal,
     /// The last job that made a request of this grant.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub asked_by: Option<JobId>,
 }
 
+/// What a job has asked of a running instance, so that it takes its changed specs.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "RenewalFlags", into = "RenewalFlags")]
+pub enum Renewal {
+    Unasked,
+    Reload,
+    Restart,
+}
+
+/// The stored form of `Renewal`.
+#[derive(Serialize, Deserialize)]
+struct RenewalFlags {
+    #[serde(default, skip_serializing_if = "is_default")]
+    restart: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    reload: bool,
+}
+
+impl From<RenewalFlags> for Renewal {
+    fn from(flags: RenewalFlags) -> Self {
+        match flags {
+            RenewalFlags { restart: true, .. } => Self::Restart,
+            RenewalFlags { reload: true, .. } => Self::Reload,
+            RenewalFlags { .. } => Self::Unasked,
+        }
+    }
+}
+
+impl From<Renewal> for RenewalFlags {
+    fn from(renewal: Renewal) -> Self {
+        Self { restart: renewal == Renewal::Restart, reload: renewal == Renewal::Reload }
+    }
+}
+
 impl Grant {
+    pub fn is_to_restart(&self) -> bool {
+        self.renewal == Renewal::Restart
+    }
+
+    pub fn is_to_renew(&self) -> bool {
+        self.renewal != Renewal::Unasked
+    }
+
     pub fn new(host: HostName, boot: Boot, epoch: Epoch) -> Self {
         let (resolved, directives) = Default::default();
         Self {
@@ -107,8 +145,7 @@ impl Grant {
             directives,
             replica: 0,
             provisioning: None,
-            restart: false,
-            reload: false,
+            renewal: Renewal::Unasked,
             asked_by: None,
         }
     }

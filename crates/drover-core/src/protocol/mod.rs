@@ -20,9 +20,9 @@ mod time;
 
 pub use findings::Findings;
 pub use host::{
-    Attempt, DeviceFault, Fence, HostAttributes, Invitation, Member, OffProof, Revocation,
+    Attempt, DeviceFault, Fence, HostAttributes, Invitation, Member, OffProof, Presence, Revocation,
 };
-pub use instance::{Grant, Instance, Pin};
+pub use instance::{Grant, Instance, Pin, Renewal};
 pub use key::Key;
 pub use leases::{LeaseSet, LeaseStatus, LeaseStatuses, LeasedInstance, ToGuard};
 pub use memory::{Memory, Persisted};
@@ -36,5 +36,5 @@ pub use record::{
     Chunk, FORMAT, Head, HookCursor, JournalCursor, Past, Record, Revision, Transaction, Write,
 };
 pub use resolved::{Disruption, ResolvedSpec};
-pub use service::{HostFailure, Probe, Provisioned, Replication, ServiceState, Trial};
+pub use service::{HostFailure, Probe, Provisioned, Replication, ServiceState, Trial, Wanted};
 pub use time::{Moment, Turn, with_drift};

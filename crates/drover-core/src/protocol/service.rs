@@ -9,17 +9,12 @@ use serde::{Deserialize, Serialize};
 /// A service's runtime state: what commands have asked of it, and where it has failed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ServiceState {
-    pub stopped: bool,
+    #[serde(flatten)]
+    pub wanted: Wanted,
     pub probe: Probe,
     /// The hosts that the service avoids for now, because it failed there.
     #[serde(rename = "marks")]
     pub host_failures: BTreeMap<HostName, HostFailure>,
-    /// The service's standby resources are stopped too.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub shutdown: bool,
-    /// No part of the service starts until it is provisioned again.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub unprovisioned: bool,
     /// The epochs of the last probe, one for each instance.
     #[serde(default, skip_serializing_if = "Range::is_empty")]
     pub probed: Range<u64>,
@@ -41,6 +36,65 @@ pub struct ServiceState {
     pub adopted: BTreeSet<HostName>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trial: Option<Trial>,
+}
+
+/// What commands have asked of a service. Each variant takes down more than the one before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "WantedFlags", into = "WantedFlags")]
+pub enum Wanted {
+    #[default]
+    Running,
+    Stopped,
+    /// Its standby resources are stopped too.
+    Shutdown,
+    /// Its data is destroyed too, and no part starts until it is provisioned again.
+    Unprovisioned,
+}
+
+/// The stored form of `Wanted`.
+#[derive(Serialize, Deserialize)]
+struct WantedFlags {
+    stopped: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    shutdown: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    unprovisioned: bool,
+}
+
+impl From<WantedFlags> for Wanted {
+    fn from(flags: WantedFlags) -> Self {
+        match flags {
+            WantedFlags { stopped: false, .. } => Self::Running,
+            WantedFlags { unprovisioned: true, .. } => Self::Unprovisioned,
+            WantedFlags { shutdown: true, .. } => Self::Shutdown,
+            WantedFlags { .. } => Self::Stopped,
+        }
+    }
+}
+
+impl From<Wanted> for WantedFlags {
+    fn from(wanted: Wanted) -> Self {
+        Self {
+            stopped: wanted != Wanted::Running,
+            shutdown: wanted == Wanted::Shutdown,
+            unprovisioned: wanted == Wanted::Unprovisioned,
+        }
+    }
+}
+
+impl ServiceState {
+    pub fn is_stopped(&self) -> bool {
+        self.wanted >= Wanted::Stopped
+    }
+
+    pub fn is_unprovisioned(&self) -> bool {
+        self.wanted == Wanted::Unprovisioned
+    }
+
+    /// Takes the service down this far, unless a command has taken it further.
+    pub fn take_down(&mut self, to: Wanted) {
+        self.wanted = self.wanted.max(to);
+    }
 }
 
 /// A revision that replaces a working one, and is not yet proven or not yet on every instance.

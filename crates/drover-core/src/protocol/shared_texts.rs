@@ -61,6 +61,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::protocol::{Memory, Persisted};
 
     #[test]
     fn a_long_text_is_written_once_and_every_order_comes_back_whole() {
@@ -83,6 +84,12 @@ mod tests {
         let (texts, mut read): (SharedTexts, Vec<Order>) = serde_json::from_str(&wire).unwrap();
         read.iter_mut().for_each(|order| texts.put_back(order));
         assert_eq!(read, orders);
+
+        let runners = orders.map(Persisted::new).into();
+        let memory = Memory { boot: "b".parse().unwrap(), revision: 1, runners };
+        let file = serde_json::to_string(&memory).unwrap();
+        assert_eq!(file.matches(&long).count(), 1);
+        assert_eq!(serde_json::from_str::<Memory>(&file).unwrap(), memory);
         assert_ne!(order(&"y".repeat(200)).digest(), order(&"z".repeat(200)).digest());
     }
 }

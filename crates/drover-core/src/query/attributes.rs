@@ -12,7 +12,7 @@ impl Inspector<'_> {
             name: name.clone(),
             // A host shows as offline only once its attributes are gone from the store, or a new
             // leader could revive them.
-            online: !member.lost,
+            online: !member.is_lost(),
             attributes: snapshot.host_attributes(name).attributes,
         });
         let mut resources = Vec::new();

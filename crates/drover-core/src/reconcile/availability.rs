@@ -17,7 +17,9 @@ pub fn spare(context: &ServiceContext<'_>, spec: &Service) -> (usize, String) {
     };
     let grants = || instances().filter_map(|(_, instance)| instance.grant.as_ref());
     let up = grants()
-        .filter(|grant| snapshot.serves(grant) && !grant.restart && !state.is_leaving(&grant.host))
+        .filter(|grant| {
+            snapshot.serves(grant) && !grant.is_to_restart() && !state.is_leaving(&grant.host)
+        })
         .count();
     let count = instances()
         .filter(|(_, instance)| instance.grant.is_some() || instance.assigned_host.is_some())

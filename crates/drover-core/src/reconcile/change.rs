@@ -13,7 +13,7 @@ use super::{freeze, pinning, primary, start};
 use crate::commit::TxnBuilder;
 use crate::protocol::{
     Directives, Disruption, Grant, HostFailure, Instance, Observation, Phase, Probe, Proof, Reason,
-    ResolvedSpec, ServiceState,
+    Renewal, ResolvedSpec, ServiceState, Wanted,
 };
 use crate::snapshot::Snapshot;
 
@@ -284,8 +284,9 @@ impl Change<'_, '_> {
                 }
                 (_, _, ProbeResult::Found(_)) => {
                     let is_watched = matches!(self.service_state.probe, Probe::Watching(_));
-                    self.service_state.stopped &= !is_watched;
-                    self.service_state.shutdown &= !is_watched;
+                    if is_watched {
+                        self.service_state.wanted = Wanted::Running;
+                    }
                     if clears_away.is_some() {
                         grant.directives.provision.clear();
                     }
@@ -454,7 +455,7 @@ impl Change<'_, '_> {
                     .host(host)
                     .is_some_and(|member| member.leaving.is_some()) => {}
             Proof::GaveUp(fault) => self.mark(grant, fault),
-            Proof::StoppedLocally => self.service_state.stopped = true,
+            Proof::StoppedLocally => self.service_state.take_down(Wanted::Stopped),
             _ => failed_stop.into_iter().for_each(|fault| self.mark(grant, fault)),
         }
         self.tell_done(host, false);
@@ -600,7 +601,10 @@ impl Change<'_, '_> {
         let host = grant.host.clone();
         let Some(spec) = self.context.spec else { return };
         let mut due = snapshot.resolved(&snapshot.state.specs, spec, &grant.actor(self.id), &host);
-        let is_its_turn = std::mem::take(&mut grant.reload) || self.id.part == Part::Standby;
+        let is_its_turn = grant.renewal == Renewal::Reload || self.id.part == Part::Standby;
+        if grant.renewal == Renewal::Reload {
+            grant.renewal = Renewal::Unasked;
+        }
         let mut reloads = match grant.resolved.disruption(&due) {
             _ if due.takeover.is_some() != grant.is_exclusive() => return,
             Disruption::Reload(some)

@@ -182,10 +182,10 @@ fn end_instance(
             }
         }
         // A service that turns exclusive, or stops being so, cannot run in both forms.
-        _ if (grant.restart || start::clashes(context, spec)) && is_outdated() => {
+        _ if (grant.is_to_restart() || start::clashes(context, spec)) && is_outdated() => {
             Decision { act: Act::Replace, ..stop(host, "its resources have changed") }
         }
-        _ if grant.restart => stop(host, "a restart was asked for"),
+        _ if grant.is_to_restart() => stop(host, "a restart was asked for"),
         _ if let Some(fault) = snapshot.exhaustion(id, grant) => {
             match exhausted(context, host, fault.clone()) {
                 // The failure must be stored first, or the search would choose this host again.
@@ -308,8 +308,8 @@ fn retire(context: &ServiceContext<'_>, host: &HostName) -> Decision {
 pub fn stopped(context: &ServiceContext<'_>, spec: &Service) -> Reason {
     match spec.supports().find(|after| context.snapshot.state.unwanted.contains(*after)) {
         _ if spec.disabled => Reason::Disabled,
-        _ if context.service_state.unprovisioned => Reason::Unprovisioned,
-        Some(after) if !context.service_state.stopped => Reason::StoppedWith(after.clone()),
+        _ if context.service_state.is_unprovisioned() => Reason::Unprovisioned,
+        Some(after) if !context.service_state.is_stopped() => Reason::StoppedWith(after.clone()),
         _ => Reason::Stopped,
     }
 }

@@ -13,7 +13,7 @@ use super::orders;
 use crate::commit::{Budget, Changeset, TxnBuilder};
 use crate::effect::Identity;
 use crate::protocol::{
-    Doubt, Grant, Instance, Key, Member, Order, Phase, Reason, Record, ResolvedSpec, Want,
+    Doubt, Grant, Instance, Key, Member, Order, Phase, Presence, Reason, Record, ResolvedSpec, Want,
 };
 use crate::snapshot::Snapshot;
 use crate::state::ClusterState;
@@ -35,8 +35,11 @@ pub fn begin(state: &ClusterState, me: &Identity, wall: Timestamp, budget: Budge
         }
         txn.put(Key::Member(host.clone()), Record::Member(agent));
     }
-    let own =
-        Member { present: true, facts: me.facts.clone(), ..Member::new(me.peer.clone(), me.role) };
+    let own = Member {
+        presence: Presence::Up,
+        facts: me.facts.clone(),
+        ..Member::new(me.peer.clone(), me.role)
+    };
     txn.put(Key::Member(name.clone()), Record::Member(own));
     txn.put(Key::Leader, Record::Leader(name.clone()));
     txn.event(

@@ -4,7 +4,7 @@ use drover_model::{EventKind, Freeze, HostName, HostState, Scope, Span, listed};
 
 use super::{freeze, incarnation};
 use crate::commit::TxnBuilder;
-use crate::protocol::{Key, Record};
+use crate::protocol::{Key, Presence, Record};
 use crate::snapshot::Snapshot;
 
 pub fn reconcile(snapshot: Snapshot<'_>, host: &HostName, txn: &mut TxnBuilder<'_>) {
@@ -18,11 +18,12 @@ pub fn reconcile(snapshot: Snapshot<'_>, host: &HostName, txn: &mut TxnBuilder<'
     if snapshot.host_state(host) == HostState::Up {
         // A control host gets its vote only once its share of the store works.
         let ready = !member.role.votes() || snapshot.holds_store(host);
-        if !member.present && ready {
+        if !member.has_joined() && ready {
             txn.host_event(EventKind::HostJoined, host, format!("{host} has joined"));
-            member.present = true;
+            member.presence = Presence::Up;
             member.accounted = snapshot.state.head.incarnation;
-        } else if std::mem::take(&mut member.lost) {
+        } else if member.is_lost() {
+            member.presence = Presence::Up;
             txn.host_event(EventKind::HostUp, host, format!("{host} is back"));
         }
         member.facts = session.facts.clone();
@@ -65,8 +66,8 @@ pub fn reconcile(snapshot: Snapshot<'_>, host: &HostName, txn: &mut TxnBuilder<'
             };
             txn.event(kind, Some(host), Vec::new(), format!("{host} {text}"));
         }
-    } else if !member.lost && snapshot.detector.lost.contains(host) {
-        member.lost = true;
+    } else if member.presence == Presence::Up && snapshot.detector.lost.contains(host) {
+        member.presence = Presence::Lost;
         if snapshot.host_state(host) != HostState::Fenced {
             let silence = Span(snapshot.state.specs.cluster.fail_after());
             txn.host_event(

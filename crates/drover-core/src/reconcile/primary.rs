@@ -230,7 +230,7 @@ pub fn end_primary(
         .filter(|next| *next != host && unfitness(context, spec, next).is_none())
     {
         Some(next) => Some(stop(host, format!("it is switching over to {next}"))),
-        None if grant.restart => Some(stop(host, "its resources have changed")),
+        None if grant.is_to_restart() => Some(stop(host, "its resources have changed")),
         None if is_exhausted && successor(context, spec, Some(host)).is_some() => {
             Some(stop(host, "a resource is out of restarts"))
         }

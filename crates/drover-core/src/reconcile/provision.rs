@@ -189,7 +189,8 @@ fn unprovisions(
     from: u32,
 ) -> impl Iterator<Item = HostOp> {
     let provisioned_on = &context.service_state.provisioned_on;
-    let is_over = |number: &u32| context.service_state.unprovisioned || spec.is_surplus(*number);
+    let is_over =
+        |number: &u32| context.service_state.is_unprovisioned() || spec.is_surplus(*number);
     let numbers = provisioned_on.range(from..).rev().filter(move |(number, _)| is_over(number));
     numbers.flat_map(move |(number, hosts)| {
         let mut places: Vec<_> = hosts.iter().collect();
@@ -199,7 +200,9 @@ fn unprovisions(
         places.into_iter().take(others.max(1)).map(move |(host, _)| {
             let mut resources = provisionable(context, *number, host);
             resources.retain(|resource| match resource {
-                resource if resource.standby => *number == 0 && context.service_state.unprovisioned,
+                resource if resource.standby => {
+                    *number == 0 && context.service_state.is_unprovisioned()
+                }
                 resource if is_common(context, resource) => {
                     hosts.len() == 1 && provisioned_on.len() == 1
                 }
@@ -247,7 +250,7 @@ pub fn begin_provisioning(context: &ServiceContext<'_>) -> Decision {
         Part::Provisioning => true,
         Part::Main => *action == Action::Unprovision && id.number == *number,
         Part::Primary | Part::Standby => {
-            *action == Action::Unprovision && context.service_state.unprovisioned
+            *action == Action::Unprovision && context.service_state.is_unprovisioned()
         }
     };
     let is_busy = state

@@ -7,7 +7,7 @@ use drover_model::{HostName, InstanceId, Part, Service};
 use super::context::ServiceContext;
 use super::decide::{self, Decision, start, stop, wait};
 use super::start;
-use crate::protocol::{Grant, Instance, Reason};
+use crate::protocol::{Grant, Instance, Reason, Wanted};
 
 pub fn has_standby(context: &ServiceContext<'_>) -> bool {
     context.spec.is_some_and(|spec| spec.every_resource().any(|(.., resource)| resource.standby))
@@ -23,9 +23,9 @@ pub fn has_standby_on(context: &ServiceContext<'_>, host: &HostName) -> bool {
 }
 
 pub fn wants_standby(context: &ServiceContext<'_>) -> bool {
-    context.spec.is_some_and(|spec| {
-        !(spec.disabled || context.service_state.shutdown || context.service_state.unprovisioned)
-    })
+    context
+        .spec
+        .is_some_and(|spec| !(spec.disabled || context.service_state.wanted >= Wanted::Shutdown))
 }
 
 pub fn is_standby_ready(context: &ServiceContext<'_>, spec: &Service, host: &HostName) -> bool {
@@ -33,12 +33,11 @@ pub fn is_standby_ready(context: &ServiceContext<'_>, spec: &Service, host: &Hos
         Some((id, grant)) => {
             // Outdated standby resources count as ready while another instance uses them, so that a
             // failover does not wait for the rollout.
-            let is_kept =
-                || {
-                    context.snapshot.state.grants_of(context.name).any(|(_, grant)| {
-                        grant.host == *host && grant.stop.is_none() && !grant.restart
-                    })
-                };
+            let is_kept = || {
+                context.snapshot.state.grants_of(context.name).any(|(_, grant)| {
+                    grant.host == *host && grant.stop.is_none() && !grant.is_to_restart()
+                })
+            };
             context.snapshot.serves(grant)
                 && (!context.snapshot.is_outdated(spec, id, grant) || is_kept())
         }

@@ -14,7 +14,7 @@ use super::decide::{Decision, stop};
 use super::{availability, pinning};
 use crate::commit::TxnBuilder;
 use crate::protocol::{
-    Disruption, Ending, Grant, HostFailure, Instance, Moment, Phase, ServiceState, Trial,
+    Disruption, Ending, Grant, HostFailure, Instance, Moment, Phase, Renewal, ServiceState, Trial,
 };
 
 /// A revision is proven once an instance has run it this long without a restart. An agent resets a
@@ -121,7 +121,7 @@ impl Change<'_, '_> {
             .service_state
             .trial
             .is_none_or(|trial| trial.revision != pinning::revision(context));
-        if (*self.lags || is_ending || grant.reload)
+        if (*self.lags || is_ending || grant.renewal == Renewal::Reload)
             && is_untried
             && let Some((ran, _)) = self.outdated_revision(grant)
         {
@@ -172,8 +172,9 @@ impl Change<'_, '_> {
             return;
         }
         let replica = self.snapshot.state.grant_at(context.name, Part::Main, &grant.host);
-        let is_reached = grant.restart
-            || (self.id.part == Part::Primary && replica.is_some_and(|(_, held)| held.restart));
+        let is_reached = grant.is_to_restart()
+            || (self.id.part == Part::Primary
+                && replica.is_some_and(|(_, held)| held.is_to_restart()));
         let ran = self.outdated_revision(grant);
         if let Some((_, false)) = ran {
             // The host is not to blame for a failed start of a bad revision that was since

@@ -124,7 +124,7 @@ pub fn allocations_in(records: Vec<(Key, Record)>) -> Allocations {
     let records = records.into_iter().map(|(key, record)| (key, Some(record), 0));
     // An export is complete. An incomplete one gives empty allocations, in which nothing is found.
     _ = state.apply(0, records.collect(), &mut Default::default());
-    let lost = state.members.iter().filter(|(_, member)| member.lost).map(|(host, _)| host);
+    let lost = state.members.iter().filter(|(_, member)| member.is_lost()).map(|(host, _)| host);
     lost.for_each(|host| state.allocations.close(host, HostState::Lost));
     state.fences.keys().for_each(|host| state.allocations.close(host, HostState::Fenced));
     state.allocations

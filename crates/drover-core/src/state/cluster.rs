@@ -172,11 +172,11 @@ impl ClusterState {
 
     /// The members whose daemons have been heard.
     pub fn hosts(&self) -> impl Iterator<Item = (&HostName, &Member)> + Clone {
-        self.members.iter().filter(|(_, member)| member.present)
+        self.members.iter().filter(|(_, member)| member.has_joined())
     }
 
     pub fn host(&self, name: &HostName) -> Option<&Member> {
-        self.members.get(name).filter(|member| member.present)
+        self.members.get(name).filter(|member| member.has_joined())
     }
 
     /// Whether a fence of the host is wanted or under way.

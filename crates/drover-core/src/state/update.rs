@@ -89,7 +89,8 @@ impl ClusterState {
                 Key::Member(host) => {
                     self.mark_host_dirty(&host, dirty);
                     let member = record!(Member);
-                    let both = [member.as_ref().filter(|member| member.present), self.host(&host)];
+                    let both =
+                        [member.as_ref().filter(|member| member.has_joined()), self.host(&host)];
                     stale.everything |= differs(both, |member| (member.role, &member.facts));
                     stale.roster |=
                         differs(both, |member| (member.role, &member.peer, member.accounted));
@@ -216,9 +217,9 @@ impl ClusterState {
     ) {
         let before = self.service_states.set(service.clone(), record).unwrap_or_default();
         let after = self.service_state(&service);
-        let is_stopped = after.stopped;
+        let is_stopped = after.is_stopped();
         let is_probing = matches!(after.probe, Probe::Running(_) | Probe::Watching(_));
-        stale.unwanted |= before.stopped != is_stopped;
+        stale.unwanted |= before.is_stopped() != is_stopped;
         stale.services.push(service.clone());
         dirty.all_hosts |= before.probe != after.probe;
         if before.host_failures != after.host_failures {

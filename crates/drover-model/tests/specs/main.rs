@@ -1,6 +1,7 @@
 //! The spec reader, the checks and the writer, through the crate's public interface.
 
 mod accepted;
+mod changes;
 mod drivers;
 mod limits;
 mod refused;

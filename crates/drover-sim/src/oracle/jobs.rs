@@ -156,9 +156,8 @@ pub fn audit_marking(
     new: &Instance,
     old: Option<&Record>,
 ) {
-    let is_marked = |instance: &Instance| {
-        instance.grant.as_ref().is_some_and(|grant| grant.restart || grant.reload)
-    };
+    let is_marked =
+        |instance: &Instance| instance.grant.as_ref().is_some_and(|grant| grant.is_to_renew());
     let rolls = |job: &Job| match job.step() {
         Some(Step::Roll { services, .. }) => services.contains(&id.service),
         Some(Step::Restart { service, .. }) => *service == id.service,

@@ -254,7 +254,8 @@ pub fn amiss_in_parts(sim: &Simulation<'_>, spec: &Service, wanted: bool) -> Opt
     let needs_primary = wanted
         && spec.topology == Topology::Promotable
         && overlap::really_on(sim, name).any(may_lead);
-    let keeps_standby = !(spec.disabled || service_state.shutdown || service_state.unprovisioned)
+    let keeps_standby = !(spec.disabled
+        || service_state.wanted >= drover_core::protocol::Wanted::Shutdown)
         && resources(spec, Part::Standby).next().is_some();
     let standby: Vec<_> = overlap::part_on(sim, name, Part::Standby).collect();
     let needs_standby = |host: Id| {

@@ -131,7 +131,7 @@ fn unfinished(sim: &mut Simulation<'_>) -> Option<String> {
 
 /// Whether the commands want the service stopped. Where that is in doubt, the store decides.
 fn is_stopped(sim: &Simulation<'_>, service: &ServiceName) -> bool {
-    let stored = || matches!(sim.store.get(&Key::Service(service.clone())), Some(Record::Service(service_state)) if service_state.stopped);
+    let stored = || matches!(sim.store.get(&Key::Service(service.clone())), Some(Record::Service(service_state)) if service_state.is_stopped());
     if sim.oracle.stopped_in_doubt.contains(service) {
         stored()
     } else {

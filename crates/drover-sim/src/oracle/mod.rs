@@ -93,7 +93,7 @@ impl Oracle {
                 }
                 (_, Record::Head(head)) => oracle.epoch = head.epoch,
                 (drover_core::Key::Service(name), Record::Service(service_state))
-                    if service_state.stopped =>
+                    if service_state.is_stopped() =>
                 {
                     _ = oracle.stopped.insert(name.clone())
                 }

@@ -99,7 +99,7 @@ pub fn notice_reached(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)])
     for (key, record) in write {
         match (key, record, sim.store.get(key)) {
             (Key::Instance(id), Some(Record::Instance(new)), _) => {
-                if let Some(grant) = new.grant.as_ref().filter(|new| new.restart || new.reload) {
+                if let Some(grant) = new.grant.as_ref().filter(|new| new.is_to_renew()) {
                     sim.oracle.revisions.unreached.remove(id);
                     sim.oracle.revisions.reached.insert(grant.epoch);
                 }
@@ -142,7 +142,7 @@ pub fn outlast_bad_version(sim: &mut Simulation<'_>) -> Option<String> {
     };
     let is_stopped = |name: &ServiceName| {
         let record = sim.store.get(&Key::Service(name.clone()));
-        matches!(record, Some(Record::Service(service_state)) if service_state.stopped)
+        matches!(record, Some(Record::Service(service_state)) if service_state.is_stopped())
     };
     let spec = specs.own_services().find(|spec| {
         !is_stopped(&spec.name)
