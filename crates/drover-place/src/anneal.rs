@@ -36,7 +36,8 @@ pub fn anneal<C: Costs>(
     if free.is_empty() || effort.is_spent() {
         return false;
     }
-    let transient = (0..board.dimensions).filter(|it| costs.is_transient(*it)).count();
+    let transient =
+        (0..board.dimensions).filter(|dimension| costs.is_transient(*dimension)).count();
     // Rows of a fixed width make the search several times faster.
     let run = match board.dimensions + transient {
         0..=4 => run::<C, 1>,

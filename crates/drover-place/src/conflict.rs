@@ -19,7 +19,7 @@ impl Conflict {
         Self {
             demands: (0..problem.demands.len()).collect(),
             rules: (0..problem.rules.len())
-                .filter(|it| problem.rules[*it].weight.is_none())
+                .filter(|rule| problem.rules[*rule].weight.is_none())
                 .collect(),
             minimal: false,
         }

@@ -206,8 +206,10 @@ fn misfit(board: &Board<'_>, piece: u32, host: u32, sampled: bool) -> u128 {
         Policy::Pack => left.fold(0.0, |sum, left| sum + left).to_bits().into(),
         Policy::Spread => board.ledger.crowding(demand, host),
         Policy::LeastLoaded => {
-            let load = |it: usize| board.weights[it] * board.load(host, it, needs[it]).max(0.0);
-            (0..board.dimensions).fold(0.0, |sum, it| sum + load(it)).to_bits().into()
+            let load = |dimension: usize| {
+                board.weights[dimension] * board.load(host, dimension, needs[dimension]).max(0.0)
+            };
+            (0..board.dimensions).fold(0.0, |sum, dimension| sum + load(dimension)).to_bits().into()
         }
     }
 }

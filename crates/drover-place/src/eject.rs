@@ -68,7 +68,8 @@ pub fn make_room(
 pub fn loss(board: &Board<'_>, pieces: &[u32]) -> Vec<u32> {
     let lost = pieces.iter().filter(|piece| !board.is_placed(**piece));
     let demands = lost.flat_map(|piece| board.demands(*piece));
-    let mut priorities: Vec<u32> = demands.map(|it| board.problem.demands[it].priority).collect();
+    let mut priorities: Vec<u32> =
+        demands.map(|demand| board.problem.demands[demand].priority).collect();
     priorities.sort_unstable_by_key(|priority| Reverse(*priority));
     priorities
 }
@@ -84,19 +85,21 @@ fn clear(
     let mut others = board.on_host[host as usize].clone();
     effort.spend(others.len() + 4);
     others.retain(|other| can_yield(*other));
-    let freed = |it: usize| board.need_of(&others, it);
-    if (0..board.dimensions).any(|it| board.needs(piece)[it] > board.slack(host)[it] + freed(it)) {
+    let freed = |dimension: usize| board.need_of(&others, dimension);
+    if (0..board.dimensions).any(|dimension| {
+        board.needs(piece)[dimension] > board.slack(host)[dimension] + freed(dimension)
+    }) {
         return None;
     }
     effort.spend(others.len() * 20);
     // What the piece lacks room for is freed soonest by those that take the most of it.
     let short: Vec<usize> = (0..board.dimensions)
-        .filter(|it| board.needs(piece)[*it] > board.slack(host)[*it])
+        .filter(|dimension| board.needs(piece)[*dimension] > board.slack(host)[*dimension])
         .collect();
     others.sort_by_cached_key(|&other| {
-        let relief = short
-            .iter()
-            .fold(0.0, |sum, it| sum + board.needs(other)[*it] as f64 * board.scales[*it]);
+        let relief = short.iter().fold(0.0, |sum, dimension| {
+            sum + board.needs(other)[*dimension] as f64 * board.scales[*dimension]
+        });
         (!board.stays(other), Reverse(board.priority(other)), relief.to_bits(), other)
     });
     let mut before = board.lift(&others);

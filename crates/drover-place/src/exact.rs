@@ -70,13 +70,13 @@ impl Tree {
         // What has no home to stay in goes first, as it decides who must make way.
         order.sort_by_cached_key(|&piece| board.home(piece) != NOWHERE);
         effort.spend(order.len() * 20 + board.on_host.len() * 40);
-        let least_moves = order.iter().map(|it| board.moves(*it, board.home(*it))).sum();
+        let least_moves = order.iter().map(|piece| board.moves(*piece, board.home(*piece))).sum();
         let node = |(depth, &piece): (usize, &u32)| {
             let follows = depth > 0 && board.parts(order[depth - 1]) == board.parts(piece);
             Node { piece, home: board.home(piece), follows, next: 0, least_moves }
         };
         let is_required =
-            |it: &u32| board.demands(*it).any(|demand| board.ledger.is_required(demand));
+            |piece: &u32| board.demands(*piece).any(|demand| board.ledger.is_required(demand));
         Self {
             nodes: order.iter().enumerate().map(node).collect(),
             depth: 0,

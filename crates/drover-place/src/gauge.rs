@@ -48,14 +48,17 @@ fn row<const WIDTH: usize>(amounts: impl Iterator<Item = f64>) -> Row<WIDTH> {
 impl<const WIDTH: usize> Gauge<WIDTH> {
     pub fn new(board: &Board<'_>, pieces: &[u32], costs: &impl Costs, overload: f64) -> Self {
         let plain = || 0..board.dimensions;
-        let transient: Vec<usize> = plain().filter(|it| costs.is_transient(*it)).collect();
+        let transient: Vec<usize> =
+            plain().filter(|dimension| costs.is_transient(*dimension)).collect();
         let columns = || plain().chain(transient.iter().copied());
         let typical = || columns().map(|column| board.units[column] as f64 / board.scales[column]);
         let mut needs = vec![[[[0.0; 4]; WIDTH]; 2]; board.pieces.len()];
         let mut homes = vec![NOWHERE; board.pieces.len()];
         for &piece in pieces {
             homes[piece as usize] = board.home(piece);
-            let need = |it: usize| float(board.needs(piece)[it]) * board.units[it] as f64;
+            let need = |dimension: usize| {
+                float(board.needs(piece)[dimension]) * board.units[dimension] as f64
+            };
             needs[piece as usize] = [row(columns().map(need)), row(plain().map(need))];
         }
         let prices = row(typical().map(|amount| overload / amount));
@@ -112,17 +115,22 @@ impl<const WIDTH: usize> Gauge<WIDTH> {
         let held = &mut self.held[home as usize * self.transient.len()..];
         held.iter_mut()
             .zip(&self.transient)
-            .for_each(|(held, it)| *held += sign * board.needs(piece)[*it]);
+            .for_each(|(held, dimension)| *held += sign * board.needs(piece)[*dimension]);
     }
 
     /// Brings the host up to date with the board.
     pub fn read(&mut self, board: &Board<'_>, host: u32, costs: &impl Costs) {
         let slack = board.slack(host);
         let held = &self.held[host as usize * self.transient.len()..];
-        let transient = self.transient.iter().zip(held).map(|(it, held)| (*it, slack[*it] - held));
+        let transient = self
+            .transient
+            .iter()
+            .zip(held)
+            .map(|(dimension, held)| (*dimension, slack[*dimension] - held));
         let exact = slack.iter().copied().enumerate().chain(transient);
         let is_overfull = exact.clone().any(|(_, slack)| slack < 0);
-        let free = row(exact.map(|(it, slack)| float(slack) * board.units[it] as f64));
+        let free =
+            row(exact.map(|(dimension, slack)| float(slack) * board.units[dimension] as f64));
         let cost = costs.of_host(host, &free);
         let energy = self.energy(host, &free, costs);
         let reading = &mut self.hosts[host as usize];

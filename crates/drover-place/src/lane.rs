@@ -75,7 +75,8 @@ impl<'b, 'a, C: Costs, const WIDTH: usize> Lane<'b, 'a, C, WIDTH> {
             way_back: Vec::new(),
             least_cost: None,
         };
-        lane.other_cost = free.iter().map(|it| lane.cost_of_move(*it, lane.board.host(*it))).sum();
+        lane.other_cost =
+            free.iter().map(|piece| lane.cost_of_move(*piece, lane.board.host(*piece))).sum();
         lane.remember_if_best();
         lane
     }
@@ -175,20 +176,21 @@ impl<'b, 'a, C: Costs, const WIDTH: usize> Lane<'b, 'a, C, WIDTH> {
         let Trade { hosts, pieces, .. } = &self.trade;
         let now = self.gauge.host(hosts[0]).energy + self.gauge.host(hosts[1]).energy;
         let mut change = f64::from(self.trade.energy(&self.gauge, &self.costs) - now);
-        let blame =
-            f64::from(pieces.iter().map(|(it, _)| self.notes[*it as usize].blame).sum::<f32>());
+        let blame = f64::from(
+            pieces.iter().map(|(piece, _)| self.notes[*piece as usize].blame).sum::<f32>(),
+        );
         let is_homeward =
-            || pieces.iter().any(|(it, side)| self.gauge.home(*it) == hosts[1 - side]);
+            || pieces.iter().any(|(piece, side)| self.gauge.home(*piece) == hosts[1 - side]);
         if change - blame > HOPELESS * heat && !is_homeward() {
             return;
         }
-        let moves = |&(it, side): &(u32, usize)| {
-            self.cost_of_move(it, hosts[1 - side]) - self.cost_of_move(it, hosts[side])
+        let moves = |&(piece, side): &(u32, usize)| {
+            self.cost_of_move(piece, hosts[1 - side]) - self.cost_of_move(piece, hosts[side])
         };
         let moves: f64 = pieces.iter().map(moves).sum();
         let allowed = -heat * f64::from((1.0 - self.dealer.random.rand_float()).ln());
         if change + moves - blame > allowed
-            || !pieces.iter().all(|(it, side)| self.board.allows(*it, hosts[1 - side]))
+            || !pieces.iter().all(|(piece, side)| self.board.allows(*piece, hosts[1 - side]))
         {
             return;
         }
@@ -243,7 +245,9 @@ impl<'b, 'a, C: Costs, const WIDTH: usize> Lane<'b, 'a, C, WIDTH> {
         let cost = self.gauge.cost + self.other_cost + float(score.soft) * self.tuning.soft;
         if self.gauge.overfull == 0 && score.hard() == 0 && !self.has_reached(cost) {
             self.least_cost = Some(cost);
-            self.way_back.drain(..).for_each(|(it, _)| self.notes[it as usize].has_strayed = false);
+            self.way_back
+                .drain(..)
+                .for_each(|(piece, _)| self.notes[piece as usize].has_strayed = false);
         }
     }
 }

@@ -273,7 +273,8 @@ impl<'a> Ledger<'a> {
                 change += pairs as f64 * counter.price;
             }
         }
-        (0..self.exclusions.len()).fold(change, |sum, it| sum + self.exclude(it, demand, host, by))
+        (0..self.exclusions.len())
+            .fold(change, |sum, exclusion| sum + self.exclude(exclusion, demand, host, by))
     }
 
     /// An instance pairs with the claims of other rules, and for each of its own with the outsiders.

@@ -15,7 +15,7 @@ const EXACT: u64 = 1_000_000;
 pub fn polish(board: &mut Board<'_>, movable: &[u32], effort: &mut Effort<'_>) {
     let cost = |board: &Board<'_>| (board.moved(movable), board.ledger.score.soft);
     let before = cost(board);
-    let forced: usize = movable.iter().map(|it| board.moves(*it, board.home(*it))).sum();
+    let forced: usize = movable.iter().map(|piece| board.moves(*piece, board.home(*piece))).sum();
     if before.0 > forced {
         let tuning = Tuning { heat: (0.1, 0.05), overload: 10.0, breach: 1.0, soft: 0.0, lanes: 1 };
         lower(
@@ -39,16 +39,19 @@ pub fn polish(board: &mut Board<'_>, movable: &[u32], effort: &mut Effort<'_>) {
 fn soften(board: &mut Board<'_>, free: &[u32], effort: &mut Effort<'_>) {
     let soft = board.ledger.score.soft;
     let was = board.lift(free);
-    let is_required =
-        free.iter().flat_map(|it| board.demands(*it)).any(|it| board.ledger.is_required(it));
+    let is_required = free
+        .iter()
+        .flat_map(|piece| board.demands(*piece))
+        .any(|demand| board.ledger.is_required(demand));
     // What is broken without them is not theirs to mend.
     let least = if is_required { 0 } else { board.ledger.score.soft };
     board.restore(&was);
     if soft > least {
-        let weights =
-            || board.problem.rules.iter().filter_map(|rule| rule.weight).map(|it| it.max(1));
+        let weights = || {
+            board.problem.rules.iter().filter_map(|rule| rule.weight).map(|weight| weight.max(1))
+        };
         let [light, heavy] =
-            [weights().min(), weights().max()].map(|it| f64::from(it.unwrap_or(1)));
+            [weights().min(), weights().max()].map(|weight| f64::from(weight.unwrap_or(1)));
         let heat = (heavy * 0.15, light * 0.08);
         let tuning = Tuning { heat, overload: heavy * 10.0, breach: heavy, soft: 1.0, lanes: 1 };
         lower(board, free, (PerMove(0.0), tuning), free.len(), least as f64, effort);

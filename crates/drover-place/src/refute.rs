@@ -39,7 +39,8 @@ fn too_few_hosts(problem: &Problem, demand: &Demand) -> bool {
         if left == 0 {
             break;
         }
-        let held = fixed.partition_point(|it| *it <= host) - fixed.partition_point(|it| *it < host);
+        let held = fixed.partition_point(|other| *other <= host)
+            - fixed.partition_point(|other| *other < host);
         let amounts = problem.hosts[host as usize].free.iter().zip(&demand.needs);
         let fits = amounts.filter_map(|(free, need)| free.checked_div(*need));
         left =
@@ -53,8 +54,8 @@ fn too_few_domains(problem: &Problem, rule: &Rule) -> bool {
     let domains = &problem.levels[rule.level];
     let new_domains = |member: &Member| match member {
         Member::Each(demand) => demands[*demand].count,
-        Member::All(all) if all.iter().any(|it| !demands[*it].fixed.is_empty()) => 0,
-        Member::All(all) => all.iter().any(|it| demands[*it].count > 0).into(),
+        Member::All(all) if all.iter().any(|demand| !demands[*demand].fixed.is_empty()) => 0,
+        Member::All(all) => all.iter().any(|demand| demands[*demand].count > 0).into(),
     };
     let fixed = rule.demands().flat_map(|demand| &demands[demand].fixed);
     let mut seen: BTreeSet<u32> = fixed.map(|host| domains[*host as usize]).collect();

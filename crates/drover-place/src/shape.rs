@@ -24,7 +24,7 @@ pub fn check(problem: &Problem) -> Result<(), String> {
     each("rule", rules, |rule| {
         rule.level < levels.len()
             && (!rule.is_one_way() || rule.members.len() == 2)
-            && rule.members.iter().flat_map(Member::demands).all(|it| *it < demands.len())
+            && rule.members.iter().flat_map(Member::demands).all(|demand| *demand < demands.len())
     })?;
     let instances: u128 =
         demands.iter().map(|demand| demand.count as u128 + demand.fixed.len() as u128).sum();

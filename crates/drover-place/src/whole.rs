@@ -34,7 +34,7 @@ pub fn run(problem: &Problem, effort: &mut Effort<'_>) -> Solution {
     } else if refute::by_counting(problem) {
         Some(Conflict::all_of(problem))
     } else {
-        let left_out = all.iter().filter(|it| !board.is_placed(**it) || board.lacks(**it));
+        let left_out = all.iter().filter(|piece| !board.is_placed(**piece) || board.lacks(**piece));
         let suspects = left_out.flat_map(|piece| board.demands(*piece));
         effort.within(BEFORE_SEARCHING.min(effort.left() / 4), |effort| {
             conflict::among_neighbours(problem, suspects, effort)
@@ -102,7 +102,7 @@ fn complete(board: &mut Board<'_>, free: &[u32], effort: &mut Effort<'_>) -> Opt
     }
     effort.spend(free.len() * 20 + board.on_host.len());
     let suspects: Vec<u32> =
-        free.iter().copied().filter(|it| !board.is_placed(*it)).take(16).collect();
+        free.iter().copied().filter(|piece| !board.is_placed(*piece)).take(16).collect();
     let before = board.lift(free);
     let mut found = refute::on_board(board, free, &suspects).then_some(false);
     board.restore(&before);

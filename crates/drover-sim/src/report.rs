@@ -160,7 +160,7 @@ impl fmt::Display for Report {
                 .try_for_each(|extent| writeln!(out, "  provisioned: {}", word(extent)))?;
             optimal
                 .iter()
-                .filter(|it| !**it)
+                .filter(|flag| !**flag)
                 .try_for_each(|_| writeln!(out, "  not on its preferred hosts"))?;
         }
         freezes

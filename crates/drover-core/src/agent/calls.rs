@@ -32,7 +32,7 @@ impl Calls {
     }
 
     pub fn answered(&mut self, serial: Epoch, answer: Answer) {
-        self.0.entry(serial).and_modify(|it| *it = Some(answer));
+        self.0.entry(serial).and_modify(|slot| *slot = Some(answer));
     }
 
     pub fn answers(&self) -> BTreeMap<Epoch, Answer> {

@@ -314,11 +314,12 @@ impl Runner {
         let first = match self.persisted.ending {
             Some(_) => 0,
             None => (0..self.slots.len())
-                .find(|it| goes(*it) && self.is_vital(*it))
+                .find(|index| goes(*index) && self.is_vital(*index))
                 .unwrap_or(usize::MAX),
         };
-        (0..self.slots.len())
-            .rfind(|it| (*it >= first || goes(*it)) && self.slots[*it].condition != Condition::Down)
+        (0..self.slots.len()).rfind(|index| {
+            (*index >= first || goes(*index)) && self.slots[*index].condition != Condition::Down
+        })
     }
 
     fn next_stop(&self, turn: &mut Turn<Effect>) -> NextAction {
@@ -344,8 +345,8 @@ impl Runner {
     fn next_to_start(&self) -> Option<usize> {
         let is_left = |index: usize| self.is_held(index) || self.slots[index].given_up.is_some();
         let mut reachable =
-            (0..self.slots.len()).take_while(|it| !(is_left(*it) && self.is_vital(*it)));
-        reachable.find(|it| !is_left(*it) && self.slots[*it].condition != Condition::Up)
+            (0..self.slots.len()).take_while(|index| !(is_left(*index) && self.is_vital(*index)));
+        reachable.find(|index| !is_left(*index) && self.slots[*index].condition != Condition::Up)
     }
 
     fn way_up(&self, index: usize) -> Action {
@@ -650,14 +651,14 @@ impl Runner {
             ..
         } = &self.persisted;
         let (vital, optional) =
-            (0..self.slots.len()).partition::<Vec<_>, _>(|it| self.is_vital(*it));
+            (0..self.slots.len()).partition::<Vec<_>, _>(|index| self.is_vital(*index));
         let is_known = |index: &usize| self.slots[*index].condition != Condition::Unknown;
         let moving = self.next_to_stop().into_iter().chain(self.next_to_start()).find(is_known);
         let is_off = |index: usize| {
             !matches!(self.slots[index].condition, Condition::Up | Condition::Unknown)
         };
-        let unsettled =
-            moving.is_some_and(|it| self.is_held(it) || vital.iter().any(|it| is_off(*it)));
+        let unsettled = moving
+            .is_some_and(|index| self.is_held(index) || vital.iter().any(|index| is_off(*index)));
         let unrecorded = unwritable
             .filter(|_| self.remembered_in > remembered && (self.is_over() || ending.is_none()));
         let phase = match ending {
@@ -668,7 +669,7 @@ impl Runner {
             Some(_) => Phase::Stopping,
             None if !was_up && !self.slots.is_empty() && held.is_empty() => Phase::Starting,
             None if unsettled => Phase::Restarting,
-            None if vital.iter().any(|it| self.is_failing(*it) || self.is_held(*it)) => {
+            None if vital.iter().any(|index| self.is_failing(*index) || self.is_held(*index)) => {
                 Phase::Failing
             }
             None => Phase::Up,
@@ -684,7 +685,7 @@ impl Runner {
 
         let degraded = optional
             .into_iter()
-            .filter(|it| (self.is_failing(*it) || is_off(*it)) && !self.is_held(*it));
+            .filter(|index| (self.is_failing(*index) || is_off(*index)) && !self.is_held(*index));
         Observation {
             service: order.instance.service.clone(),
             phase,
@@ -694,10 +695,10 @@ impl Runner {
             guarded: guarded.clone(),
             served: *served,
             exhausted: phase == Phase::Failing
-                && vital.iter().any(|it| self.slots[*it].given_up.is_some()),
+                && vital.iter().any(|index| self.slots[*index].given_up.is_some()),
             degraded: degraded
                 .filter(|_| phase == Phase::Up)
-                .map(|it| order.resources[it].name.clone())
+                .map(|index| order.resources[index].name.clone())
                 .collect(),
             held: held.clone(),
             migrated: *migrated,

@@ -199,8 +199,9 @@ fn fill(
     let name = context.name;
     let rollout = &spec.rollout;
     let usual = rollout.batch.unwrap_or(if rollout.by.is_some() { 1000 } else { 1 }).min(1000);
-    let size = rollout.canary.or(Some(1)).filter(|it| *it > 0 && roll.passed == 0).unwrap_or(usual)
-        as usize;
+    let size =
+        rollout.canary.or(Some(1)).filter(|size| *size > 0 && roll.passed == 0).unwrap_or(usual)
+            as usize;
     let (mut spare, shortage) = availability::spare(context, spec);
     let mut obstacle = availability::unsettled(context).filter(|_| roll.batch.is_empty());
     let is_paused = work.is_paused();

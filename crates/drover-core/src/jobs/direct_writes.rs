@@ -45,10 +45,10 @@ impl DirectWriter {
             let due = match submission.operation {
                 Operation::Steer { job, steering } => {
                     steered(snapshot.state, job, steering, &submission.who)
-                        .map(|it| it.map(|other| (Key::Job(job), Record::Job(other))))
+                        .map(|changed| changed.map(|other| (Key::Job(job), Record::Job(other))))
                 }
-                _ => revised(snapshot, submission).map(|it| {
-                    it.map(|(host, attributes)| {
+                _ => revised(snapshot, submission).map(|changed| {
+                    changed.map(|(host, attributes)| {
                         (Key::Attributes(host.clone()), Record::Attributes(attributes))
                     })
                 }),

@@ -156,7 +156,9 @@ impl Revised {
         if let Err(why) = allocations.take(&found.assignments) {
             // Refuse rather than search again: the search would still skip instances tied to their
             // data.
-            return if is_retry && self.searched.is_some_and(|it| snapshot.state.reassigned <= it) {
+            return if is_retry
+                && self.searched.is_some_and(|searched| snapshot.state.reassigned <= searched)
+            {
                 Err(refused(format!("the instances cannot be placed so: {why}"))
                     .help("nothing was changed"))
             } else {

@@ -63,7 +63,7 @@ impl Revised {
                 .index
                 .slot(id)
                 .and_then(|slot| allocations.host_of(slot))
-                .map(|it| self.reindexed.index.host_name(it));
+                .map(|host| self.reindexed.index.host_name(host));
             let grant = stored.and_then(|instance| instance.grant.as_ref());
             // A job commands its service only while it waits for it to come up.
             let is_commanded = commanded == Some(&id.service) && !unwanted.contains(&id.service);
@@ -76,7 +76,7 @@ impl Revised {
                         .index
                         .service(&id.service)
                         .into_iter()
-                        .flat_map(|it| allocations.instances(it))
+                        .flat_map(|service| allocations.instances(service))
                         .any(|(_, host)| *self.reindexed.index.host_name(host) == grant.host) =>
                 {
                     effects.push((

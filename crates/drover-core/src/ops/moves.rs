@@ -83,8 +83,10 @@ impl Target<'_> {
         let spec_index = allocations.spec_index.clone();
         let service = spec_index.service(&spec.name).filter(|_| spec.topology != Topology::Span);
         let mut moves = Vec::new();
-        for (slot, current) in
-            service.into_iter().flat_map(|it| allocations.instances(it)).collect::<Vec<_>>()
+        for (slot, current) in service
+            .into_iter()
+            .flat_map(|service| allocations.instances(service))
+            .collect::<Vec<_>>()
         {
             let name = spec_index.host_name(current);
             let mut named = hosts.iter().filter_map(|host| spec_index.host(host));
@@ -132,7 +134,7 @@ impl Target<'_> {
         }
         let misplaced = service
             .into_iter()
-            .flat_map(|it| allocations.instances(it))
+            .flat_map(|service| allocations.instances(service))
             .find(|(_, host)| !spec.prefers(spec_index.host_name(*host)));
         if let Some((slot, _)) = misplaced.filter(|_| {
             hosts.is_empty() && steps.is_empty() && spec.topology != Topology::Promotable

@@ -148,10 +148,9 @@ pub fn keep_last_copy(
     let current = &snapshot.state.service_state(name).replication.current;
     // A replica that takes another's host starts anew there, so only one that stays counts.
     let copies = |allocations: &Allocations| {
-        let service = allocations
-            .spec_index
-            .service(name)
-            .filter(|it| allocations.spec_index.spec(*it).topology == Topology::Promotable)?;
+        let service = allocations.spec_index.service(name).filter(|service| {
+            allocations.spec_index.spec(*service).topology == Topology::Promotable
+        })?;
         let mut assigned = allocations
             .instances(service)
             .map(|(slot, host)| (slot.number, allocations.spec_index.host_name(host).clone()))

@@ -57,5 +57,5 @@ fn copies<'a, K: Clone + 'a, V: Clone + 'a>(
     key: fn(K) -> Key,
     record: fn(V) -> Record,
 ) -> impl Iterator<Item = (Key, Record)> {
-    stored.into_iter().map(move |(name, it)| (key(name.clone()), record(it.clone())))
+    stored.into_iter().map(move |(name, value)| (key(name.clone()), record(value.clone())))
 }

@@ -402,7 +402,7 @@ impl Change<'_, '_> {
                     .specs
                     .cluster
                     .command_for(policy)
-                    .map(|it| (grant.boot.clone(), it.clone()));
+                    .map(|command| (grant.boot.clone(), command.clone()));
             }
         }
         grant.directives.migrate_to = assigned_host.filter(|_| act == Act::Migrate).cloned();

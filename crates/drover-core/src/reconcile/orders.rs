@@ -84,7 +84,8 @@ fn as_granted(snapshot: Snapshot<'_>, grant: &Grant) -> Vec<Resource> {
     for value in resources.iter_mut().flat_map(Resource::values_mut) {
         if let Value::Config { config } = &*value
             && let Some((source, current)) = snapshot.state.specs.version(value)
-            && let Some(granted) = grant.resolved.inputs.get(&source).filter(|it| **it != current)
+            && let Some(granted) =
+                grant.resolved.inputs.get(&source).filter(|version| **version != current)
             && let Some(text) = snapshot.state.history.config(config, *granted)
         {
             *value = Value::Text(text.clone());

@@ -306,7 +306,7 @@ impl Allocations {
     /// Reserves these amounts on the host, so that no placement in this table can use them.
     pub(crate) fn withhold(&mut self, host: &HostName, amounts: &Amounts) {
         let Some(host_info) =
-            self.spec_index.host(host).map(|it| &self.spec_index.hosts[it as usize])
+            self.spec_index.host(host).map(|index| &self.spec_index.hosts[index as usize])
         else {
             return;
         };
@@ -316,7 +316,7 @@ impl Allocations {
                 .capacities
                 .binary_search(name)
                 .ok()
-                .and_then(|it| host_info.find(it));
+                .and_then(|capacity| host_info.find(capacity));
             found.inspect(|(at, _)| self.used[*at] += u128::from(amount.0));
         }
     }
@@ -406,7 +406,7 @@ impl Allocations {
         let slot = |number| Slot { service, number };
         if !spec_index.services[service].is_span {
             return (0..spec_index.spec(service).target())
-                .map(|it| (slot(it), self.host_of(slot(it))))
+                .map(|number| (slot(number), self.host_of(slot(number))))
                 .collect();
         }
         let held: BTreeMap<u32, Slot> =

@@ -133,7 +133,7 @@ impl SpecIndex {
             constraint.rule.kind == RuleKind::Together && constraint.is_hard()
         };
         let mut unseen: BTreeSet<_> =
-            (0..self.constraints.len()).filter(|it| binds(&self.constraints[*it])).collect();
+            (0..self.constraints.len()).filter(|index| binds(&self.constraints[*index])).collect();
         while let Some(first) = unseen.pop_first() {
             let mut open = vec![first];
             let mut colocation_group = Vec::new();

@@ -436,7 +436,7 @@ impl<'a, L: Live> Feasibility<'a, L> {
                         .allocations
                         .spec_index
                         .followers_of_colocated(slot.service)
-                        .all(|it| it != self.service);
+                        .all(|follower| follower != self.service);
                 !((colocated || lesser) && self.allocations.is_movable(slot.service))
             }
         }
@@ -504,7 +504,7 @@ impl<'a, L: Live> Feasibility<'a, L> {
                 let hosts =
                     if constraint.rule.level == 0 { host..host + 1 } else { spec_index.hosts() };
                 hosts
-                    .filter(|it| is_near(*it))
+                    .filter(|other| is_near(*other))
                     .flat_map(on)
                     .find(|(slot, _)| constraint.members_of(slot.service).is_empty())
             }

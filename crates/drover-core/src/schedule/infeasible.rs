@@ -143,8 +143,12 @@ fn immovable(
     let pools: BTreeSet<_> =
         conflict.demands.iter().map(|demand| problem.demands[*demand].pool).collect();
     let hosts: BTreeSet<_> = pools.iter().flat_map(|pool| &problem.pools[*pool].hosts).collect();
-    let asked: BTreeSet<_> =
-        question.demands.iter().filter(|(_, it)| !it.is_empty()).map(|entry| entry.0).collect();
+    let asked: BTreeSet<_> = question
+        .demands
+        .iter()
+        .filter(|(_, wanted)| !wanted.is_empty())
+        .map(|entry| entry.0)
+        .collect();
     let tenants =
         hosts.into_iter().flat_map(|host| allocations.tenants(*host)).map(|slot| slot.service);
     let fixed: BTreeSet<_> = tenants.filter(|service| !asked.contains(service)).collect();
@@ -215,11 +219,11 @@ fn shortfalls(allocations: &Allocations, question: &Question, conflict: &Conflic
         );
     }
     for rule in rules().filter(|rule| rule.kind == RuleKind::Apart) {
-        let size = |it: &usize| {
+        let size = |service: &usize| {
             conflict
                 .demands
-                .contains(it)
-                .then(|| &problem.demands[*it])
+                .contains(service)
+                .then(|| &problem.demands[*service])
                 .map_or(0, |demand| demand.count + demand.fixed.len())
         };
         let claims = rule.members.iter().map(|member| match member {

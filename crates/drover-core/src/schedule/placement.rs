@@ -269,7 +269,7 @@ fn settle(allocations: &mut Allocations, moves: &Moves) -> Placement {
         .filter(|(from, to)| from.is_some() && from != to)
         .count();
     let promotable = (0..allocations.spec_index.services.len())
-        .filter(|it| allocations.spec_index.spec(*it).topology == Topology::Promotable);
+        .filter(|service| allocations.spec_index.spec(*service).topology == Topology::Promotable);
     let roles = promotable
         .map(|promotable| (primary(allocations, promotable), assignment(allocations, promotable)))
         .filter(|(_, (_, hosts))| !hosts.is_empty());
@@ -292,7 +292,8 @@ fn settle(allocations: &mut Allocations, moves: &Moves) -> Placement {
 fn primary(allocations: &Allocations, service: usize) -> Option<usize> {
     let spec = allocations.spec_index.spec(service);
     let scores = spec.status.as_ref().and_then(|whereabouts| whereabouts.scores.as_ref());
-    let score = |host| scores.map_or(Some(0), |map| map.get(host).copied()).filter(|it| *it >= 0);
+    let score =
+        |host| scores.map_or(Some(0), |map| map.get(host).copied()).filter(|score| *score >= 0);
     let hosts = allocations
         .instances(service)
         .map(|(_, host)| allocations.spec_index.host_name(host))

@@ -52,7 +52,8 @@ pub(super) fn build(allocations: &Allocations, wants: &Wants) -> Question {
     if demands.keys().any(|service| policy_of(allocations, *service) == Policy::LeastLoaded) {
         let loads = |name: &String| weights.contains_key(name) || name == "cpu" || name == "memory";
         capacities.extend(
-            (0..spec_index.capacities.len()).filter(|it| loads(&spec_index.capacities[*it])),
+            (0..spec_index.capacities.len())
+                .filter(|capacity| loads(&spec_index.capacities[*capacity])),
         );
     }
     let capacities: Vec<_> = capacities.into_iter().collect();
@@ -65,8 +66,10 @@ pub(super) fn build(allocations: &Allocations, wants: &Wants) -> Question {
     // The numbers of services depend on their history, and an answer must not.
     demands.sort_by_key(|(service, _)| &spec_index.services[*service].name);
 
-    let weight = |it: &usize| {
-        weights.get(&spec_index.capacities[*it]).map_or(1.0, |amount| amount.0 as f64 / 1000.0)
+    let weight = |capacity: &usize| {
+        weights
+            .get(&spec_index.capacities[*capacity])
+            .map_or(1.0, |amount| amount.0 as f64 / 1000.0)
     };
     let mut spread_over: Vec<_> = (1..spec_index.levels.len()).collect();
     spread_over.sort_by_key(|level| spec_index.levels[*level].names.len());

@@ -122,12 +122,12 @@ fn unmended(allocations: &Allocations) -> Vec<String> {
             drift(allocations, slot, host, host)
         )
     });
-    let lacking = all.filter(|it| {
-        !spec_index.services[*it].is_span
-            && allocations.instances(*it).count() < spec_index.spec(*it).target() as usize
+    let lacking = all.filter(|service| {
+        !spec_index.services[*service].is_span
+            && allocations.instances(*service).count() < spec_index.spec(*service).target() as usize
     });
     misplaced
-        .chain(lacking.map(|it| format!("{} lacks a host", spec_index.services[it].name)))
+        .chain(lacking.map(|service| format!("{} lacks a host", spec_index.services[service].name)))
         .take(100)
         .collect()
 }
@@ -191,7 +191,7 @@ fn loads(allocations: &Allocations) -> Vec<Load> {
         Load {
             least: all.clone().reduce(f64::min).unwrap_or(0.0),
             most: all.clone().fold(0.0, f64::max),
-            deviation: mean(&mut all.map(|it| (it - average).powi(2))).abs().sqrt(),
+            deviation: mean(&mut all.map(|load| (load - average).powi(2))).abs().sqrt(),
         }
     };
     (0..spec_index.capacities.len()).map(load).collect()

@@ -104,8 +104,10 @@ fn in_rounds(
     let mut open = wants.clone();
     for _ in 0..ROUNDS {
         // A service with a stated order of hosts chooses before those that follow it.
-        let leaders =
-            open.keys().map(|slot| slot.service).filter(|it| has_own_order(allocations, *it));
+        let leaders = open
+            .keys()
+            .map(|slot| slot.service)
+            .filter(|service| has_own_order(allocations, *service));
         let later: BTreeSet<_> =
             leaders.flat_map(|leader| &allocations.spec_index.services[leader].followers).collect();
         // A colocation group that is moving does not wait for members that have no assigned host.
@@ -118,7 +120,7 @@ fn in_rounds(
             .collect();
         let waits = |slot: &Slot| {
             later.contains(&slot.service)
-                || (colocation_group(slot).is_some_and(|it| moving.contains(&it))
+                || (colocation_group(slot).is_some_and(|group| moving.contains(&group))
                     && allocations.host_of(*slot).is_none())
         };
         let first: Wants = open.clone().into_iter().filter(|(slot, _)| !waits(slot)).collect();
@@ -186,8 +188,10 @@ fn one_round(
         };
         // A service with no order of hosts goes where its followers can go too, if possible.
         let near = search::with_colocated(allocations, &wants);
-        let leaders =
-            near.keys().map(|slot| slot.service).filter(|it| !has_own_order(allocations, *it));
+        let leaders = near
+            .keys()
+            .map(|slot| slot.service)
+            .filter(|service| !has_own_order(allocations, *service));
         let followers: BTreeSet<_> = leaders
             .flat_map(|leader| &allocations.spec_index.services[leader].followers)
             .copied()
@@ -271,7 +275,7 @@ pub(super) fn why_left_out(allocations: &Allocations, slot: Slot) -> String {
                 .map(|constraint| &constraint.title);
             let names = spec_index.colocation_groups[colocation_group]
                 .iter()
-                .map(|it| &spec_index.services[*it].name);
+                .map(|service| &spec_index.services[*service].name);
             format!("no place takes {} all at once, as {} demands", listed(names), listed(groups))
         }
     }

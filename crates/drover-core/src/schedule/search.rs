@@ -153,8 +153,9 @@ pub(super) fn with_colocated(allocations: &Allocations, wants: &Wants) -> Wants 
     let mut wider = widened(allocations, wants, colocated(&mut wants.keys()));
     let newcomers =
         colocated(&mut wants.keys().filter(|slot| allocations.host_of(**slot).is_none()));
-    let newcomers =
-        newcomers.filter(|it| allocations.is_movable(*it) && !allocations.standing(*it).stopped);
+    let newcomers = newcomers.filter(|service| {
+        allocations.is_movable(*service) && !allocations.standing(*service).stopped
+    });
     for (slot, _) in newcomers.flat_map(|service| allocations.wants_of(service)) {
         wider.entry(slot).or_insert(None);
     }
@@ -167,12 +168,15 @@ pub(super) fn with_evictable(allocations: &Allocations, wants: &Wants) -> Wants 
     // A service is not evicted for one that avoids it, or it would return at once.
     let asked: BTreeSet<_> = wants.keys().map(|slot| slot.service).collect();
     let is_followed = |service| {
-        allocations.spec_index.followers_of_colocated(service).any(|it| asked.contains(&it))
+        allocations
+            .spec_index
+            .followers_of_colocated(service)
+            .any(|follower| asked.contains(&follower))
     };
-    let lesser = |it: &usize| {
-        service_infos[*it].evictable
-            && Some(service_infos[*it].priority) < highest
-            && !is_followed(*it)
+    let lesser = |service: &usize| {
+        service_infos[*service].evictable
+            && Some(service_infos[*service].priority) < highest
+            && !is_followed(*service)
     };
     with_colocated(
         allocations,

@@ -233,7 +233,7 @@ impl SpecIndex {
         let colocation_group = self.services[service]
             .colocation_group
             .into_iter()
-            .flat_map(|it| &self.colocation_groups[it]);
+            .flat_map(|group| &self.colocation_groups[group]);
         let (mut open, mut found): (Vec<_>, _) =
             (colocation_group.copied().chain([service]).collect(), BTreeSet::new());
         // Those that follow a follower count too.
@@ -263,8 +263,8 @@ impl SpecIndex {
     }
 
     fn shares<'a>(&self, amounts: impl Iterator<Item = (&'a String, u64)>) -> Shares {
-        let known =
-            amounts.filter_map(|(name, it)| Some((self.capacities.binary_search(name).ok()?, it)));
+        let known = amounts
+            .filter_map(|(name, amount)| Some((self.capacities.binary_search(name).ok()?, amount)));
         known.collect::<BTreeMap<_, _>>().into_iter().collect()
     }
 

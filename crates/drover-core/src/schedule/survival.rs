@@ -277,8 +277,9 @@ fn capacity_on(
     let mut limited_by = BTreeMap::new();
     for host in spec_index.hosts() {
         let needs = spec_index.services[service].needs.iter().filter(|(_, need)| *need > 0);
-        let Some((count, scarcest)) =
-            needs.map(|(it, need)| (feasibility.free(host, *it) / need, *it)).min()
+        let Some((count, scarcest)) = needs
+            .map(|(capacity, need)| (feasibility.free(host, *capacity) / need, *capacity))
+            .min()
         else {
             continue;
         };

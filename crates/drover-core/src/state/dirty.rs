@@ -59,9 +59,12 @@ impl ClusterState {
         let followers = spec_index
             .service(service)
             .into_iter()
-            .flat_map(|it| &spec_index.services[it].followers);
-        dirty
-            .services
-            .extend(followers.map(|it| &spec_index.services[*it].name).chain([service]).cloned());
+            .flat_map(|index| &spec_index.services[index].followers);
+        dirty.services.extend(
+            followers
+                .map(|follower| &spec_index.services[*follower].name)
+                .chain([service])
+                .cloned(),
+        );
     }
 }

@@ -86,13 +86,14 @@ impl Admission<'_> {
     fn sweep_aside(&mut self, pieces: &[u32], victims: &[u32], effort: &mut Effort<'_>) -> bool {
         let mut victims = victims.to_vec();
         let mut lifted = Vec::new();
-        victims.sort_by_cached_key(|it| {
-            (self.board.priority(*it), Reverse(self.board.size(*it).to_bits()))
+        victims.sort_by_cached_key(|victim| {
+            (self.board.priority(*victim), Reverse(self.board.size(*victim).to_bits()))
         });
         let mut rest = &victims[..];
         while let Some(&lowest) = rest.first().filter(|_| !effort.is_spent()) {
-            let peers =
-                rest.partition_point(|it| self.board.priority(*it) == self.board.priority(lowest));
+            let peers = rest.partition_point(|victim| {
+                self.board.priority(*victim) == self.board.priority(lowest)
+            });
             effort.spend(peers * 20);
             lifted.extend(self.board.lift(&rest[..peers]));
             rest = &rest[peers..];
@@ -166,8 +167,8 @@ impl Admission<'_> {
         self.board.lift(&shy);
         let ousted: Vec<u32> = before
             .into_iter()
-            .filter(|(it, host)| !self.board.try_place(*it, *host))
-            .map(|(it, _)| it)
+            .filter(|(victim, host)| !self.board.try_place(*victim, *host))
+            .map(|(victim, _)| victim)
             .collect();
         self.withdraw(ousted.clone());
         for unit in ousted.into_iter().map(|piece| self.unit_of[piece as usize]).collect::<Vec<_>>()

@@ -261,7 +261,7 @@ pub fn amiss_in_parts(sim: &Simulation<'_>, spec: &Service, wanted: bool) -> Opt
     let needs_standby = |host: Id| {
         keeps_standby
             && (allows(specs, spec, &sim.machines[host].member)
-                || overlap::really_on(sim, name).any(|it| it == host))
+                || overlap::really_on(sim, name).any(|other| other == host))
     };
     let running = sim
         .machines
