@@ -25,7 +25,7 @@ pub use http::openapi::document as openapi;
 pub use links::Uplinks;
 pub use maintenance::offer_build;
 pub use setup::{Backup, Founding, Newcomer, go_alone, init, join, readdress, rejoin};
-pub use spawner::{POWER_PROGRAM, serve_power};
+pub use spawner::{POWER_PROGRAM, SPAWNER_PROGRAM, serve_power, serve_spawner};
 pub use state_dir::{
     DEFAULT_DIR, HostFile, ROSTER, StateDir, StoreKind, Tls, random_id, replace as replace_file,
 };

@@ -19,7 +19,11 @@ pub struct Deadline {
 
 impl Deadline {
     pub fn after(allowed: Duration) -> Self {
-        Self { began: uptime(), allowed }
+        Self::since(uptime(), allowed)
+    }
+
+    pub fn since(began: Duration, allowed: Duration) -> Self {
+        Self { began, allowed }
     }
 
     pub fn began(self) -> Duration {

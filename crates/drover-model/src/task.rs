@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Epoch, FenceDevice, HostName, InstanceId, Resource, Secrets, Span};
 
 /// One action on one resource.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Task {
     pub action: Action,
     pub instance: InstanceId,
@@ -21,7 +21,7 @@ pub struct Task {
 }
 
 /// What some actions must know beyond their own resource.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Around {
     /// The container that the resource's `inside` names.
     pub container: Option<Resource>,
@@ -136,7 +136,7 @@ impl Action {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Outcome {
     Up,
     /// Not running. The text says why, if that is known: "exited with code 3".

@@ -59,6 +59,8 @@ fn main() -> ExitCode {
         return sandbox::fence_agent();
     } else if program == Path::new(drover_daemon::POWER_PROGRAM) {
         return drover_daemon::serve_power().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    } else if program == Path::new(drover_daemon::SPAWNER_PROGRAM) {
+        return drover_daemon::serve_spawner().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     if let Some(code) = pacemaker_shims::run_if_named() {
         return code;

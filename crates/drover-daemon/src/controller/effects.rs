@@ -19,7 +19,7 @@ use crate::inbox::Core;
 use crate::links::{Frame, Uplinks, frame};
 use crate::local::LocalHost;
 use crate::maintenance::{LastScan, tasks};
-use crate::spawner::{Purpose, power};
+use crate::spawner::{Purpose, Spawner, power};
 use crate::state_dir::{ROSTER, StateDir, files};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
@@ -37,6 +37,7 @@ pub struct Effects {
     pub memory: watch::Sender<Option<(Ticket, Memory)>>,
     pub roster: watch::Sender<Option<Roster>>,
     pub waiting: HashMap<Ticket, oneshot::Sender<Result<Receipt, Error>>>,
+    pub spawner: Spawner,
     /// The latest task of each resource, which goes on to watch its process.
     pub tasks: BTreeMap<(Epoch, ResourceName), tokio::task::AbortHandle>,
     /// Dropping an entry kills the program that was invoked under that epoch.
@@ -87,10 +88,8 @@ impl Effects {
                 let key = (task.epoch, task.resource.name.clone());
                 self.tasks.remove(&key).inspect(|earlier| earlier.abort());
                 self.tasks.retain(|_, task| !task.is_finished());
-                self.tasks.insert(
-                    key,
-                    self.work.spawn(act(self.local.drivers.clone(), *task, core)).abort_handle(),
-                );
+                let acting = act(self.spawner.clone(), self.local.drivers.clone(), *task, core);
+                self.tasks.insert(key, self.work.spawn(acting).abort_handle());
             }
             Effect::Switch { attempt, launch_by, task } => drop(self.work.spawn(async move {
                 let result = power::run(Purpose::Switch { launch_by }, &task).await;
@@ -155,12 +154,12 @@ async fn reset(command: Vec<String>) {
 
 /// Performs a driver task. systemd may take the host down before or without a hand-over, so the
 /// agent is told of a shutdown before it is told of the failure that the shutdown causes.
-async fn perform_unless_shutting_down(drivers: &Drivers, task: &Task, core: &Core) -> Outcome {
+async fn perform_unless_shutting_down(spawner: &Spawner, task: &Task, core: &Core) -> Outcome {
     if matches!(task.action, Action::Start | Action::Promote) && is_shutting_down().await {
         core.input(Input::ShuttingDown);
         return Outcome::Failed(drover_model::Failure::new("the host is shutting down"));
     }
-    let outcome = drivers.perform(task).await;
+    let outcome = spawner.perform(task).await;
     let has_failed = matches!(task.action, Action::Start | Action::Promote | Action::Check)
         && matches!(outcome, Outcome::Down(_) | Outcome::Failed(_));
     if has_failed && is_shutting_down().await {
@@ -173,16 +172,18 @@ async fn is_shutting_down() -> bool {
     if !drover_host::has_systemd() {
         return false;
     }
-    let mut command = tokio::process::Command::from(drover_host::clean_command("systemctl"));
+    // A program with a `PATH` of its own is started without a fork only if it is named in full.
+    let Some(systemctl) = drover_host::find_program("systemctl") else { return false };
+    let mut command = tokio::process::Command::from(drover_host::clean_command(systemctl));
     let asking = command.arg("is-system-running").kill_on_drop(true).output();
     let answer = tokio::time::timeout(Duration::from_secs(1), asking).await;
     matches!(answer, Ok(Ok(output)) if output.stdout.trim_ascii() == b"stopping")
 }
 
-async fn act(drivers: Drivers, task: Task, core: Core) {
+async fn act(spawner: Spawner, drivers: Drivers, task: Task, core: Core) {
     let epoch = task.epoch;
     let action = task.action;
-    let outcome = perform_unless_shutting_down(&drivers, &task, &core).await;
+    let outcome = perform_unless_shutting_down(&spawner, &task, &core).await;
     let running = outcome == Outcome::Up && action != Action::Probe;
     let failure = match &outcome {
         Outcome::Failed(failure) => Some(failure.summary.clone()),

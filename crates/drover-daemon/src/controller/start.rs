@@ -166,6 +166,7 @@ async fn serve(state_dir: StateDir, program: PathBuf, work: Handle) -> Result<En
         downlinks: Default::default(),
         waiting: Default::default(),
         tasks: Default::default(),
+        spawner: crate::spawner::Spawner::new(&work, local.drivers.clone(), local.votes()),
         calls: Default::default(),
         probes: Default::default(),
         local: local.clone(),

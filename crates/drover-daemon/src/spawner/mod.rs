@@ -1,5 +1,11 @@
 //! Starts programs from small processes, as a fork costs in proportion to the parent's memory.
 
+mod client;
 pub mod power;
+mod protocol;
+mod server;
 
+pub use client::Spawner;
 pub use power::{POWER_PROGRAM, Purpose, serve_power};
+pub use protocol::SPAWNER_PROGRAM;
+pub use server::serve_spawner;

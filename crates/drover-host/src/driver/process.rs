@@ -4,16 +4,16 @@
 //! one that was adopted after a restart ends without one.
 
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, ExitStatus};
+use std::process::ExitStatus;
 use std::time::Duration;
 
 use drover_model::{Action, Failure, Process, StopSignal};
-use rustix::io::retry_on_intr;
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, waitid};
+use rustix::process::Signal;
 
 use super::{Driver, Presence, container, unsupported};
 use crate::clock::Deadline;
 use crate::failure::OrFail;
+use crate::os::background;
 use crate::os::child::{Ending, ends_within};
 use crate::os::process::{ProcessId, own_pid};
 use crate::resource::{Context, Launch, State};
@@ -31,7 +31,9 @@ impl Driver for Process {
             return Ok(());
         }
         // Children of an earlier main process must not run beside a new one.
-        context.family.kill(context.deadline)?;
+        if !context.family.is_known_to_be_empty() {
+            context.family.kill(context.deadline)?;
+        }
         start_main(context, Launch::program(context, &self.command, context.leader_setup()?)?)?;
         if let Some(inner) = container::find_guest(context)? {
             let recorded = context.state.write(INNER, &inner.to_string());
@@ -75,7 +77,7 @@ impl Driver for Process {
 pub fn start_main(context: Context, launch: Launch) -> Result<(), Failure> {
     context.state.forget(EXIT);
     let state = context.state.clone();
-    launch.spawn(context, move |child| record_exit(child, &state))?;
+    launch.spawn(context, move |pid, status| record_exit(&state, pid, status))?;
     wait_for_main(context, Deadline::after(SETTLING_TIME))
 }
 
@@ -87,7 +89,8 @@ pub fn presence(context: Context, name: &str) -> Result<Presence, Failure> {
         if !process.has_ended {
             return Ok(Presence::Running);
         }
-        // If it is our child, its exit code is being recorded right now.
+        background::collect(main.pid);
+        // If it is our child, another thread may be recording its exit code right now.
         if process.parent != own_pid() || !pace.again() {
             break;
         }
@@ -119,14 +122,8 @@ pub fn wait_for_main(context: Context, deadline: Deadline) -> Result<(), Failure
     Ok(())
 }
 
-/// Records the exit before the child is collected, so that whoever finds it gone finds the record.
-fn record_exit(child: &Child, state: &State) {
-    let pid = Pid::from_child(child);
-    let peek = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
-    if let Ok(Some(status)) = retry_on_intr(|| waitid(WaitId::Pid(pid), peek)) {
-        let raw = status.exit_status().map(|code| code << 8).or(status.terminating_signal());
-        let _ = state.write(EXIT, &format!("{} {}", child.id(), raw.unwrap_or(0)));
-    }
+fn record_exit(state: &State, pid: i32, status: ExitStatus) {
+    let _ = state.write(EXIT, &format!("{pid} {}", status.into_raw()));
 }
 
 fn recorded_exit(state: &State, main: ProcessId) -> Option<ExitStatus> {

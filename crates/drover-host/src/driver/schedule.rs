@@ -192,7 +192,7 @@ impl Lane<'_> {
         command
             .current_dir(program.get_current_dir().unwrap_or("/".as_ref()))
             .stdin(create("code")?);
-        Launch { name, command, setup }.spawn(context, |_| ())
+        Launch { name, command, setup }.spawn(context, |_, _| ())
     }
 
     /// Turns the exit code of a run that has ended into a verdict.

@@ -59,10 +59,15 @@ pub fn clean_command(program: impl AsRef<OsStr>) -> Command {
 
 /// Whether a child could be started by this name or absolute path.
 pub fn is_installed(program: &str) -> bool {
-    let runnable = |path: PathBuf| {
+    find_program(program).is_some()
+}
+
+/// The file that a child of this name or absolute path would run.
+pub fn find_program(program: &str) -> Option<PathBuf> {
+    let is_runnable = |path: &PathBuf| {
         path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
     };
-    env::split_paths(&CLEAN_ENVIRONMENT[0].1).any(|folder| runnable(folder.join(program)))
+    env::split_paths(&CLEAN_ENVIRONMENT[0].1).map(|folder| folder.join(program)).find(is_runnable)
 }
 
 /// Gives the child its own session and, where cgroups are writable, takes it out of ours, so that

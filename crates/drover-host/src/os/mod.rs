@@ -1,6 +1,7 @@
 //! Starting, finding and ending Linux processes.
 
 pub mod account;
+pub mod background;
 pub mod cgroup;
 pub mod child;
 pub mod kill;

@@ -6,10 +6,14 @@
 use std::collections::BTreeSet;
 use std::os::fd::OwnedFd;
 use std::path::Path;
+use std::sync::OnceLock;
 use std::{fmt, fs, io};
 
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+
+/// The daemon for which this process performs actions, if it is not a daemon itself.
+static PROTECTED_PARENT: OnceLock<i32> = OnceLock::new();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ProcessId {
@@ -31,6 +35,11 @@ pub struct Process {
 
 pub fn own_pid() -> i32 {
     rustix::process::getpid().as_raw_pid()
+}
+
+/// Keeps actions from killing this process's parent, as they would if it had a file open on a mount.
+pub fn protect_parent() {
+    PROTECTED_PARENT.get_or_init(|| std::os::unix::process::parent_id().cast_signed());
 }
 
 impl Process {
@@ -73,9 +82,10 @@ impl Process {
         Ok(table)
     }
 
-    /// Whether it is init or this very process, which no search may turn up as a victim.
+    /// Whether it is init, this very process or its daemon, which no search may turn up as a victim.
     pub fn is_protected(&self) -> bool {
-        self.id.pid == 1 || self.id.pid == own_pid()
+        let pid = self.id.pid;
+        pid == 1 || pid == own_pid() || PROTECTED_PARENT.get() == Some(&pid)
     }
 
     /// Whether it was started with this `NAME=value` in its environment.

@@ -3,6 +3,9 @@
 //! A cgroup is the sure way. Without one there are three clues: the session of the child that
 //! started the resource, a marker in the environment, and kinship with a process found before.
 //! A daemon escapes those only if it leaves its parent and its session and wipes its environment.
+//!
+//! A search reads the whole process table. A start skips it where the cgroup has the answer, and a
+//! stop never does.
 
 use std::io;
 
@@ -56,6 +59,24 @@ impl Family {
     pub fn prune(&self, limits: &Limits) {
         self.cgroup.iter().for_each(Cgroup::prune);
         limits::prune(&self.marker, limits);
+    }
+
+    /// Whether no process of it is on record, and a cgroup that we can use confirms that it has none.
+    pub fn is_known_to_be_empty(&self) -> bool {
+        let is_empty = |cgroup: &Cgroup| {
+            cgroup.entrance().is_some() && cgroup.pids().is_ok_and(|pids| pids.is_empty())
+        };
+        matches!(self.state.leader(), Ok(None))
+            && !self.state.has(MEMBERS)
+            && self.cgroup.as_ref().is_some_and(is_empty)
+    }
+
+    /// Whether its leader is running in its cgroup, where the leader's children then are too.
+    pub fn has_leader_in_cgroup(&self) -> bool {
+        let (Some(cgroup), Ok(Some(leader))) = (&self.cgroup, self.state.leader()) else {
+            return false;
+        };
+        cgroup.pids().is_ok_and(|pids| pids.contains(&leader.pid))
     }
 
     pub fn members(&self) -> Result<Vec<ProcessId>, Failure> {

@@ -19,10 +19,6 @@ use crate::os::worker::SLACK;
 /// Time after a stop's timeout in which to kill what is left and confirm that it is gone.
 const OVERTIME: Duration = Duration::from_secs(5);
 
-pub fn deadline(task: &Task) -> Deadline {
-    Deadline::after(task.timeout())
-}
-
 pub fn last_moment(task: &Task, deadline: Deadline) -> Deadline {
     if task.action.is_stop() { deadline.extended(OVERTIME) } else { deadline }
 }
@@ -95,8 +91,10 @@ fn start(driver: &dyn Driver, context: Context) -> Result<(), Failure> {
     files::write(context)?;
     let bring_up = || {
         let started = if is_migrant { driver.act(context) } else { driver.start(context) };
-        // Note what it left behind while the trail is fresh.
-        let _ = context.family.members();
+        // Note what it left behind while the trail is fresh, unless a cgroup does that for us.
+        if !context.family.has_leader_in_cgroup() {
+            let _ = context.family.members();
+        }
         started.and_then(|()| await_health(driver, context))
     };
     if runs_already && !is_migrant { bring_up() } else { commands::around(context, bring_up) }

@@ -33,6 +33,7 @@ pub use state::State;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
+use crate::clock::{Deadline, uptime};
 use crate::os::cgroup::Cgroup;
 use crate::os::process::{Process, kin};
 use crate::os::worker;
@@ -72,16 +73,40 @@ impl Drivers {
     ///
     /// Dropping the future does not end the action. A stop of the same resource does.
     pub async fn perform(&self, task: &Task) -> Outcome {
-        let deadline = lifecycle::deadline(task);
+        self.carry_out(task.clone(), uptime(), self.note_action(task)).await
+    }
+
+    /// Performs an action for another process, which has called `note_action`. Its timeout and its
+    /// place in the queue count from `asked`, an uptime, so a delay lets it overtake no stop.
+    pub async fn perform_delegated(&self, task: Task, asked: Duration) -> Outcome {
+        self.carry_out(task, asked, ()).await
+    }
+
+    /// Has this process keep the resource's log. The action is under way while the result is held.
+    pub fn note_action(&self, task: &Task) -> impl Send + use<> {
+        self.logs.note_action(&self.site, task)
+    }
+
+    /// The time within which performing the task returns.
+    pub fn longest_time(task: &Task) -> Duration {
+        let deadline = Deadline::since(Duration::ZERO, task.timeout());
+        lifecycle::last_moment(task, deadline).extended(worker::SLACK).ends()
+    }
+
+    async fn carry_out(
+        &self,
+        task: Task,
+        asked: Duration,
+        under_way: impl Send + 'static,
+    ) -> Outcome {
+        let deadline = Deadline::since(asked, task.timeout());
+        let last_moment = lifecycle::last_moment(&task, deadline);
         let site = self.site.clone();
-        let owned = task.clone();
-        let under_way = self.logs.note_action(&site, task);
         let work = move || {
             let _under_way = under_way;
-            lifecycle::perform(&site, &owned, deadline)
+            lifecycle::perform(&site, &task, deadline)
         };
-        let outcome = worker::run(lifecycle::last_moment(task, deadline), work).await;
-        outcome.unwrap_or_else(Outcome::Failed)
+        worker::run(last_moment, work).await.unwrap_or_else(Outcome::Failed)
     }
 
     /// Resolves once a `process` or a `container` has no main process, so at once if it was never

@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::unix::fs::fchown;
-use std::process::{Child, Command, Stdio};
-use std::sync::mpsc;
-use std::{io, thread};
+use std::process::{Command, ExitStatus, Stdio};
 
 use drover_model::{Failure, Surroundings};
 
@@ -14,6 +12,7 @@ use super::log_keeper::record_output;
 use crate::driver::container;
 use crate::failure::{OrFail, fatal, hard, reveal};
 use crate::os::account::Account;
+use crate::os::background;
 use crate::os::child::{Ending, Finished, Run};
 use crate::os::launch::Setup;
 use crate::os::output::Capture;
@@ -116,11 +115,11 @@ impl Launch {
         context.finish(Run { name, command, setup, capture })
     }
 
-    /// Starts it with its output in the log. A thread stays to call `attend`, and then to collect it.
+    /// Starts it with its output in the log. `on_exit` gets its pid and its status.
     pub fn spawn(
         mut self,
         context: Context,
-        attend: impl FnOnce(&Child) + Send + 'static,
+        on_exit: impl FnOnce(i32, ExitStatus) + Send + 'static,
     ) -> Result<(), Failure> {
         match context.log().open() {
             Some(log) => {
@@ -132,21 +131,8 @@ impl Launch {
         };
         let Self { name, mut command, setup } = self;
         setup.apply(&mut command);
-        let (sender, spawned) = mpsc::channel();
-        let parent = thread::Builder::new().name("drover-parent".into()).spawn(move || {
-            let child = command.spawn();
-            drop(command);
-            match child {
-                Ok(mut child) => {
-                    let _ = sender.send(Ok(()));
-                    attend(&child);
-                    let _ = child.wait();
-                }
-                Err(error) => drop(sender.send(Err(error))),
-            }
-        });
-        let spawned = parent.and_then(|_| spawned.recv().map_err(io::Error::other)?);
-        spawned.map_err(|error| Ending::CouldNotRun(error).failure(&name))
+        background::spawn(command, on_exit)
+            .map_err(|error| Ending::CouldNotRun(error).failure(&name))
     }
 
     /// Only a file's owner can open it again, as programs that log to /dev/stdout do.

@@ -124,11 +124,83 @@ fn without_cgroups_the_children_of_a_dead_process_are_still_found() {
     bystander.wait().unwrap();
 }
 
+fn writable_cgroups() -> Option<&'static str> {
+    let is_writable = |root: &&str| succeeds(&format!("test -w {root}/cgroup.subtree_control"));
+    ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"].into_iter().find(is_writable)
+}
+
+#[test]
+fn with_a_cgroup_a_start_does_not_read_the_process_table() {
+    const BYSTANDERS: u64 = 200;
+    let Some(_) = writable_cgroups() else { return skip("writable cgroups") };
+    let Some(host) = isolated(&["/proc/self/io"]) else { return };
+    shell(&format!("for _ in $(seq {BYSTANDERS}); do sleep 600 >/dev/null 2>&1 & done"));
+    let reads = || -> u64 {
+        let counts = fs::read_to_string("/proc/self/io").unwrap();
+        counts.lines().find_map(|line| line.strip_prefix("syscr: ")).unwrap().parse().unwrap()
+    };
+    let web = program(&host, "exec sleep 600");
+    let before = reads();
+    host.up(Start, &web);
+    let started = reads();
+    assert!(started - before < BYSTANDERS, "it made {} reads", started - before);
+    host.down(Stop, &web);
+    assert!(reads() - started > BYSTANDERS);
+}
+
+#[test]
+fn a_running_process_costs_no_thread_and_is_collected_unasked() {
+    let Some(host) = anywhere() else { return };
+    let body = "echo $$ >>pids; exec setpriv --pdeathsig KILL sleep 600";
+    let mut all = vec![program(&host, body); 8];
+    for (number, web) in all.iter_mut().enumerate() {
+        web["name"] = format!("web{number}").into();
+        host.up(Start, web);
+    }
+    eventually(|| fs::read_dir("/proc/self/task").unwrap().count() < all.len());
+    all.iter().for_each(|web| host.up(Check, web));
+
+    let first = host.read("pids").lines().next().unwrap().parse().unwrap();
+    shell(&format!("kill {first}"));
+    eventually(|| is_collected(first));
+    assert_has(&host.down(Check, &all[0]).unwrap().summary, "killed by signal 15");
+    for web in &all {
+        host.down(Stop, web);
+    }
+}
+
+#[test]
+fn a_start_ends_a_copy_whose_records_are_lost() {
+    let Some(host) = anywhere() else { return };
+    let web = program(&host, "echo $$ >pid; exec sleep 600");
+    for has_cgroups in [true, false] {
+        if !has_cgroups {
+            host.hide_cgroups();
+        }
+        host.up(Start, &web);
+        let first = host.pid("pid");
+        fs::remove_dir_all(host.path("run")).unwrap();
+        host.up(Start, &web);
+        assert!(!is_running(first));
+        host.down(Stop, &web);
+        fs::remove_file(host.path("pid")).unwrap();
+    }
+}
+
+#[test]
+fn a_delegated_start_that_arrives_after_its_stop_starts_nothing() {
+    let Some(host) = anywhere() else { return };
+    let web = program(&host, "exec sleep 600");
+    let asked = drover_host::uptime();
+    host.down(Stop, &web);
+    let outcome = block_on(host.drivers().perform_delegated(task(Start, &web), asked));
+    assert!(matches!(outcome, Outcome::Failed(failure) if failure.inconclusive));
+    assert_eq!(host.down(Probe, &web), None);
+}
+
 #[test]
 fn a_cgroup_holds_even_a_child_that_hides() {
-    let roots = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"];
-    let is_writable = |root: &&str| succeeds(&format!("test -w {root}/cgroup.subtree_control"));
-    let Some(root) = roots.into_iter().find(is_writable) else { return skip("writable cgroups") };
+    let Some(root) = writable_cgroups() else { return skip("writable cgroups") };
     let Some(host) = isolated(&[]) else { return };
     let web = program(&host, "(setsid env -i sleep 600 & echo $! >hidden); exec sleep 600");
     host.up(Start, &web);

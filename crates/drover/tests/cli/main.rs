@@ -41,6 +41,7 @@ mod run;
 mod secrets;
 mod services;
 mod shutdown;
+mod spawner;
 mod specs;
 mod terminal;
 mod upgrade;
