@@ -1,83 +1,25 @@
-//! One HTTP request over any stream, and a client that opens a connection for each.
+//! A client of the API, over the local socket or the network.
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use drover_model::{Error, ErrorKind};
-use http_body_util::{BodyExt, Full};
-use hyper::body::Bytes;
-use hyper::{Method, Request};
-use hyper_util::rt::TokioIo;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_rustls::client::TlsStream;
 
-use crate::{SOCKET, SocketPath};
+use crate::{Call, Pool, SOCKET, SocketPath, decode};
 
-#[derive(Clone)]
-pub struct Call {
-    pub method: Method,
-    pub target: String,
-    pub headers: Vec<(&'static str, String)>,
-    pub body: Bytes,
-}
-
-impl Call {
-    pub fn get(path: &str, query: &impl Serialize) -> Self {
-        let target = format!("{path}?{}", serde_urlencoded::to_string(query).unwrap_or_default());
-        Self { method: Method::GET, target, headers: Vec::new(), body: Bytes::new() }
-    }
-
-    pub fn post(path: &str, body: &impl Serialize) -> Self {
-        let body = serde_json::to_vec(body).unwrap_or_default().into();
-        Self { method: Method::POST, target: path.to_owned(), headers: Vec::new(), body }
-    }
-
-    /// The outer error is the connection's, and the inner one is the server's answer.
-    pub async fn send(
-        &self,
-        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    ) -> io::Result<Result<Bytes, Error>> {
-        let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream))
-            .await
-            .map_err(io::Error::other)?;
-        tokio::spawn(connection);
-        let request =
-            Request::builder().method(&self.method).uri(&self.target).header("host", "drover");
-        let request = self
-            .headers
-            .iter()
-            .fold(request, |request, (name, value)| request.header(*name, value));
-        let request =
-            request.header("content-type", "application/json").body(Full::new(self.body.clone()));
-        let response = sender
-            .send_request(request.map_err(io::Error::other)?)
-            .await
-            .map_err(io::Error::other)?;
-        let status = response.status();
-        let body = response.collect().await.map_err(io::Error::other)?.to_bytes();
-        Ok(if status.is_success() {
-            Ok(body)
-        } else {
-            Err(decode(&body).unwrap_or_else(|unreadable| unreadable))
-        })
-    }
-}
-
-pub fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
-    serde_json::from_slice(body).map_err(|error| {
-        ErrorKind::Failed
-            .because(format!("cannot read the daemon's answer: {error}"))
-            .help("it may be of another version")
-    })
-}
-
+/// Clones share their connections.
 #[derive(Clone)]
 pub struct Client {
     /// The state folder.
     pub dir: PathBuf,
     /// If this is set, the client connects over the network and ignores the state folder.
     pub remote: Option<Remote>,
+    pool: Arc<Pool<()>>,
 }
 
 /// A cluster that is reached over the network.
@@ -91,8 +33,8 @@ pub struct Remote {
 }
 
 impl Remote {
-    /// Sends the call to whichever server connects first.
-    async fn send(&self, call: &Call) -> io::Result<Result<Bytes, Error>> {
+    /// Connects to whichever server answers first.
+    async fn dial(self) -> io::Result<TlsStream<TcpStream>> {
         let mut dials = tokio::task::JoinSet::new();
         let mut failure = io::Error::other("it has no server");
         for (server, pin) in self.servers.iter().map(|server| (server.clone(), self.pin.clone())) {
@@ -103,9 +45,8 @@ impl Remote {
             });
         }
         while let Some(dialled) = dials.join_next().await {
-            let headers = vec![("authorization", format!("Bearer {}", self.token))];
             match dialled? {
-                Ok(stream) => return Call { headers, ..call.clone() }.send(stream).await,
+                Ok(stream) => return Ok(stream),
                 Err(error) if crate::tls::is_foreign(&error) => {
                     failure = io::Error::other("its CA is not the one with that pin")
                 }
@@ -117,8 +58,12 @@ impl Remote {
 }
 
 impl Client {
+    pub fn new(dir: PathBuf, remote: Option<Remote>) -> Self {
+        Self { dir, remote, pool: Arc::default() }
+    }
+
     pub fn local(dir: PathBuf) -> Self {
-        Self { dir, remote: None }
+        Self::new(dir, None)
     }
 
     pub async fn call<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Error> {
@@ -127,11 +72,18 @@ impl Client {
                 let why = format!("no server answers at {}: {error}", remote.servers.join(", "));
                 ErrorKind::Unavailable.because(why).help("`drover context ls` shows the contexts")
             };
-            return decode(&remote.send(call).await.map_err(unreachable)??);
+            let headers = vec![("authorization", format!("Bearer {}", remote.token))];
+            let call = Call { headers, ..call.clone() };
+            let remote = remote.clone();
+            let answer = self.pool.send(&(), &call, move || remote.clone().dial()).await;
+            return decode(&answer.map_err(unreachable)??);
         }
-        let exchange =
-            async { call.send(SocketPath::new(&self.dir, SOCKET)?.connect().await?).await };
-        decode(&exchange.await.map_err(|error| self.unreachable(&error))??)
+        let dir = self.dir.clone();
+        let dial = move || {
+            let path = SocketPath::new(&dir, SOCKET);
+            async move { path?.connect().await }
+        };
+        decode(&self.pool.send(&(), call, dial).await.map_err(|error| self.unreachable(&error))??)
     }
 
     fn unreachable(&self, error: &io::Error) -> Error {

@@ -3,9 +3,11 @@
 //! Every body is JSON, and every failure is a `drover_model::Error`.
 
 mod access;
+mod call;
 mod checkups;
 mod client;
 mod overview;
+mod pool;
 mod socket;
 mod survey;
 pub mod tls;
@@ -19,9 +21,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use access::*;
+pub use call::{Call, decode};
 pub use checkups::*;
-pub use client::{Call, Client, Remote, decode};
+pub use client::{Client, Remote};
 pub use overview::*;
+pub use pool::Pool;
 pub use socket::SocketPath;
 pub use survey::*;
 

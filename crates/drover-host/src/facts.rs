@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::{fs, io, thread};
 
 use drover_model::{Amount, Amounts, Boot, Program};
+use procfs_core::{FromRead, Meminfo};
 
 use crate::driver::ocf;
 use crate::is_installed;
@@ -24,21 +25,16 @@ pub fn facts() -> Amounts {
 
 /// How much of its `memory`, and of its `swap` if it has any, is free, in percent.
 pub fn free_memory() -> BTreeMap<String, f64> {
-    free_in(&fs::read_to_string("/proc/meminfo").unwrap_or_default())
+    Meminfo::from_file("/proc/meminfo").map(|meminfo| free_in(&meminfo)).unwrap_or_default()
 }
 
-fn free_in(meminfo: &str) -> BTreeMap<String, f64> {
-    let field = |name: &str| -> Option<f64> {
-        let line = meminfo.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
-        line.split_whitespace().next()?.parse().ok()
+fn free_in(meminfo: &Meminfo) -> BTreeMap<String, f64> {
+    let share = |(what, free, total): (&str, Option<u64>, u64)| {
+        Some((what.to_owned(), free.filter(|_| total > 0)? as f64 * 100.0 / total as f64))
     };
-    let share = |(what, free, total): (&str, _, _)| {
-        Some((what.to_owned(), field(free)? * 100.0 / field(total).filter(|total| *total > 0.0)?))
-    };
-    [("memory", "MemAvailable", "MemTotal"), ("swap", "SwapFree", "SwapTotal")]
-        .into_iter()
-        .filter_map(share)
-        .collect()
+    let memory = ("memory", meminfo.mem_available, meminfo.mem_total);
+    let swap = ("swap", Some(meminfo.swap_free), meminfo.swap_total);
+    [memory, swap].into_iter().filter_map(share).collect()
 }
 
 pub fn has_program(program: &Program) -> bool {
@@ -63,10 +59,14 @@ mod tests {
 
     #[test]
     fn free_memory_counts_what_is_available_and_only_swap_that_exists() {
-        let memory = "MemTotal: 2000 kB\nMemFree: 10 kB\nMemAvailable: 500 kB\n";
-        let free = |swap| Vec::from_iter(free_in(&format!("{memory}{swap}")).into_values());
-        assert_eq!(free("SwapTotal: 0 kB\nSwapFree: 0 kB\n"), [25.0]);
-        assert_eq!(free("SwapTotal: 800 kB\nSwapFree: 40 kB\n"), [25.0, 5.0]);
+        let mut meminfo = Meminfo::from_file("/proc/meminfo").unwrap();
+        meminfo.mem_total = 2000;
+        meminfo.mem_available = Some(500);
+        meminfo.swap_total = 0;
+        assert_eq!(Vec::from_iter(free_in(&meminfo).into_values()), [25.0]);
+        meminfo.swap_total = 800;
+        meminfo.swap_free = 40;
+        assert_eq!(Vec::from_iter(free_in(&meminfo).into_values()), [25.0, 5.0]);
         assert!(free_memory().contains_key("memory"));
     }
 }

@@ -1,5 +1,8 @@
 //! Writes specs as YAML that [`crate::load`] reads back equal, and that other YAML readers take
 //! for the same text and numbers.
+//!
+//! Unlike `serde-saphyr`, it escapes the invisible characters that could disguise a spec on a
+//! terminal, and keeps short lists and mappings on one line.
 
 use crate::Spec;
 use crate::read::json;

@@ -81,7 +81,7 @@ pub async fn run(out: Out, command: ContextCommand) -> Result<(), Error> {
                 })
                 .map(|text| with_port(&text));
             let remote = Remote { servers: servers.collect(), pin, token };
-            Client { dir: PathBuf::new(), remote: Some(remote.clone()) }
+            Client::new(PathBuf::new(), Some(remote.clone()))
                 .call::<Holder>(&Call::get(WHO_AM_I, &()))
                 .await?;
             contexts.current.get_or_insert(name.clone());

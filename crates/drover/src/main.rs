@@ -134,7 +134,7 @@ fn client(
         context = Contexts::load()?.current;
     }
     let remote = context.as_ref().map(|name| Contexts::load()?.find(name).cloned()).transpose()?;
-    Ok((Client { dir: state_dir.dir, remote }, context))
+    Ok((Client::new(state_dir.dir, remote), context))
 }
 
 async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anstyle::{AnsiColor, Style};
 use drover_model::{Diagnostic, Error, ErrorKind, Job, printable};
 use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
 
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BUSY: Style = AnsiColor::Yellow.on_default();
@@ -99,7 +100,7 @@ pub fn styled(text: impl Display, style: Style) -> Cell {
     Cell(printable(&text.to_string()), style)
 }
 
-/// Aligned columns. A column that is empty in every row is left out.
+/// Columns that line up on a terminal. A column that is empty in every row is left out.
 pub fn table<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = [Cell; N]>,
@@ -111,8 +112,7 @@ pub fn table<const N: usize>(
 pub fn table_of(headings: &[impl Display], rows: impl Iterator<Item = Vec<Cell>>) -> String {
     let first = headings.iter().map(|heading| styled(heading, FAINT)).collect();
     let rows: Vec<_> = [first].into_iter().chain(rows).collect();
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].0.chars().count()).max().unwrap_or(0);
+    let width = |column: usize| rows.iter().map(|row| row[column].0.width()).max().unwrap_or(0);
     let used = (0..headings.len())
         .filter(|&column| rows.len() == 1 || rows[1..].iter().any(|row| !row[column].0.is_empty()));
     let columns: Vec<_> = used.map(|column| (column, width(column))).collect();
@@ -120,10 +120,23 @@ pub fn table_of(headings: &[impl Display], rows: impl Iterator<Item = Vec<Cell>>
         let cells = columns.iter().map(|&(column, width)| match &row[column] {
             Cell(text, _) if text.is_empty() => " ".repeat(width + 2),
             Cell(text, style) => {
-                format!("{style}{text}{style:#}{}", " ".repeat(width + 2 - text.chars().count()))
+                format!("{style}{text}{style:#}{}", " ".repeat(width + 2 - text.width()))
             }
         });
         cells.collect::<String>().trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wide_and_combining_characters_keep_the_columns_in_line() {
+        let rows = ["日本語", "e\u{301}", "abc"].map(|text| [cell(text), cell("|")]);
+        let text = table(["A", "B"], rows);
+        let lines: Vec<_> = text.lines().skip(1).collect();
+        assert_eq!(lines, ["日本語  |", "e\u{301}       |", "abc     |"]);
+    }
 }

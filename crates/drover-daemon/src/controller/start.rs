@@ -96,6 +96,7 @@ async fn serve(state_dir: StateDir, program: PathBuf, work: Handle) -> Result<En
         program: program.clone(),
         reconfiguring: Default::default(),
         preferred: Default::default(),
+        connections: Default::default(),
     });
     let disks = Arc::<LastScan>::default();
     let backup_trouble = watch::Sender::new(None);

@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
+use drover_api::Pool;
 use drover_host::Drivers;
+use drover_model::Peer;
 
 use crate::inbox::Core;
 use crate::state_dir::{HostFile, StateDir, Tls};
@@ -18,6 +20,7 @@ pub struct LocalHost {
     pub state_dir: StateDir,
     pub host: HostFile,
     pub tls: Tls,
+    pub connections: Pool<Peer>,
     pub drivers: Drivers,
     pub core: Core,
     /// Only a control host has a store.

@@ -8,10 +8,13 @@ use axum::body::Bytes;
 use drover_api::{Call, JOBS, decode};
 use drover_core::Inspector;
 use drover_model::{Error, ErrorCode, ErrorKind, Peer, Receipt, Submission};
+use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
+use tokio_rustls::client::TlsStream;
 
 use super::LocalHost;
+use crate::state_dir::Tls;
 
 pub const HOPS: &str = "drover-hops";
 /// The longest relay chain: an agent asks a control host, which asks the leader.
@@ -21,7 +24,7 @@ pub const CHANGING: Duration = Duration::from_secs(60);
 const PATIENCE: Duration = Duration::from_secs(2);
 
 impl LocalHost {
-    /// Calls a host over whichever of its addresses connects first.
+    /// Calls a host. The limit includes the time to connect.
     pub async fn call(
         &self,
         peer: &Peer,
@@ -29,24 +32,12 @@ impl LocalHost {
         hops: u8,
         limit: Duration,
     ) -> io::Result<Result<Bytes, Error>> {
-        let mut dials = JoinSet::new();
-        for &address in &peer.addresses {
-            let tls = self.tls.clone();
-            let peer = peer.clone();
-            dials.spawn(async move { tls.dial(&peer, address, false, PATIENCE).await });
-        }
-        let mut failure = io::Error::other("it has no address");
-        while let Some(dialled) = dials.join_next().await {
-            match dialled? {
-                Ok(stream) => {
-                    let mut call = call.clone();
-                    call.headers.push((HOPS, hops.saturating_add(1).to_string()));
-                    return timeout(limit, call.send(stream)).await?;
-                }
-                Err(error) => failure = error,
-            }
-        }
-        Err(failure)
+        let mut call = call.clone();
+        call.headers.push((HOPS, hops.saturating_add(1).to_string()));
+        let tls = self.tls.clone();
+        let callee = peer.clone();
+        let answer = self.connections.send(peer, &call, move || dial(tls.clone(), callee.clone()));
+        timeout(limit, answer).await?
     }
 
     /// Asks one particular host. If it cannot be reached, the error is `Unavailable`, so worth a
@@ -165,6 +156,24 @@ impl LocalHost {
     ) -> Result<Option<T>, Error> {
         self.core.query(|node, now| node.inspect(now).as_ref().map(query)).await
     }
+}
+
+/// Connects to a host over whichever of its addresses answers first.
+async fn dial(tls: Tls, peer: Peer) -> io::Result<TlsStream<TcpStream>> {
+    let mut dials = JoinSet::new();
+    for &address in &peer.addresses {
+        let tls = tls.clone();
+        let peer = peer.clone();
+        dials.spawn(async move { tls.dial(&peer, address, false, PATIENCE).await });
+    }
+    let mut failure = io::Error::other("it has no address");
+    while let Some(dialled) = dials.join_next().await {
+        match dialled? {
+            Ok(stream) => return Ok(stream),
+            Err(error) => failure = error,
+        }
+    }
+    Err(failure)
 }
 
 pub fn no_quorum(offered: bool) -> Error {

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
@@ -20,34 +19,9 @@ pub fn of_all(state_dir: &StateDir) -> BTreeMap<String, Timestamp> {
     files.filter_map(earliest).collect()
 }
 
-/// The contents of the DER values that follow each other in these bytes.
-fn values(mut der: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let ([_tag, first], rest) = der.split_first_chunk()?;
-        let (length, rest) = match first.checked_sub(0x80) {
-            None => (usize::from(*first), rest),
-            Some(count) => {
-                let (digits, rest) = rest.split_at_checked(count.into())?;
-                (digits.iter().fold(0, |sum, digit| sum << 8 | usize::from(*digit)), rest)
-            }
-        };
-        let content;
-        (content, der) = rest.split_at_checked(length)?;
-        Some(content)
-    })
-}
-
-pub fn not_after(certificate: &[u8]) -> Option<Timestamp> {
-    const VERSION_TAG: u8 = 0xa0;
-    let body = values(values(certificate).next()?).next()?;
-    // The serial number, the algorithm and the issuer come first, and perhaps a version before
-    // them.
-    let validity = values(body).nth(3 + usize::from(body.first() == Some(&VERSION_TAG)))?;
-    let text = str::from_utf8(values(validity).nth(1)?).ok()?;
-    // Years before 2050 are written with two digits.
-    let century = if text.len() == "YYMMDDhhmmssZ".len() { "20" } else { "" };
-    let time = jiff::civil::DateTime::strptime("%Y%m%d%H%M%SZ", format!("{century}{text}")).ok()?;
-    TimeZone::UTC.to_timestamp(time).ok()
+pub fn not_after(der: &[u8]) -> Option<Timestamp> {
+    let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
+    Timestamp::from_second(certificate.validity().not_after.timestamp()).ok()
 }
 
 #[cfg(test)]

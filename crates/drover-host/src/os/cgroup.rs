@@ -6,6 +6,8 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use procfs_core::{FromRead, ProcessCGroups};
+
 const MOUNT_POINTS: [&str; 2] = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"];
 const MEMBERS: &str = "cgroup.procs";
 
@@ -24,12 +26,11 @@ impl Cgroup {
 
     /// The same in a version 1 controller. It lies below our own, so that our limits still apply.
     pub fn legacy(controller: &str, path: &str) -> Option<Self> {
-        let ours = fs::read_to_string("/proc/self/cgroup").ok()?;
-        let own = ours.lines().find_map(|line| {
-            let (controllers, own) = line.split_once(':')?.1.split_once(":/")?;
-            controllers.split(',').any(|name| name == controller).then_some(own)
-        })?;
-        let root = Path::new(MOUNT_POINTS[0]).join(controller).join(own);
+        let ours = ProcessCGroups::from_file("/proc/self/cgroup").ok()?;
+        let own =
+            ours.into_iter().find(|own| own.controllers.iter().any(|name| name == controller))?;
+        let root =
+            Path::new(MOUNT_POINTS[0]).join(controller).join(own.pathname.strip_prefix('/')?);
         root.join(MEMBERS).exists().then(|| Self { path: root.join(path), root })
     }
 

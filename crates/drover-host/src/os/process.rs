@@ -9,6 +9,8 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::{fmt, fs, io};
 
+use procfs_core::FromRead;
+use procfs_core::process::StatM;
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
@@ -115,8 +117,8 @@ impl ProcessId {
     }
 
     pub fn resident_bytes(self) -> Option<u64> {
-        let sizes = fs::read_to_string(format!("/proc/{}/statm", self.pid)).ok()?;
-        Some(sizes.split(' ').nth(1)?.parse::<u64>().ok()? * rustix::param::page_size() as u64)
+        let sizes = StatM::from_file(format!("/proc/{}/statm", self.pid)).ok()?;
+        Some(sizes.resident * rustix::param::page_size() as u64)
     }
 
     pub fn is_running(self) -> io::Result<bool> {

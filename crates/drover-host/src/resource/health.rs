@@ -1,17 +1,24 @@
 //! The `exec`, `tcp` and `http` tests that a resource of any kind may have.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read};
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
 use drover_model::Failure;
 use rustix::io::Errno;
+use ureq::Agent;
+use ureq::config::Config;
+use ureq::http::Uri;
+use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
+use ureq::unversioned::transport::{NextTimeout, TcpConnector};
 
 use super::{Context, Launch};
 use crate::clock::Deadline;
 use crate::failure::{OrFail, fatal, means_not_run};
 
-const LONGEST_STATUS_LINE: usize = 1024;
+/// Servers log an error when a client hangs up early, so a short body gets this long to finish.
+const COURTESY: Duration = Duration::from_millis(50);
+const LONGEST_BODY: u64 = 1 << 20;
 
 pub fn test(context: Context) -> Result<(), Failure> {
     let check = &context.task.resource.check;
@@ -65,63 +72,63 @@ fn time_left(deadline: Deadline) -> io::Result<Duration> {
 fn test_http(url: &str, deadline: Deadline) -> Result<(), Failure> {
     let target =
         Target::parse(url).ok_or_else(|| fatal(format!("{url:?} is not an http:// URL")))?;
-    let line = target
-        .status_line(&resolve(&target.address())?, deadline)
-        .map_err(|error| unanswered(&format!("get {url}"), &error))?;
-    let code = line.strip_prefix("HTTP/").and_then(|rest| rest.split_whitespace().nth(1));
-    match code.and_then(|code| code.parse::<u16>().ok()) {
-        Some(200..400) => Ok(()),
-        Some(code) => Err(Failure::new(format!("{url} answered {code}"))),
-        None => Err(Failure::new(format!("{url} did not answer in HTTP"))),
+    let addresses = Resolved(resolve(&target.address())?);
+    let config = Agent::config_builder()
+        .proxy(None)
+        .max_redirects(0)
+        .http_status_as_error(false)
+        .user_agent("drover")
+        .timeout_global(Some(deadline.left()))
+        .timeout_recv_body(Some(COURTESY));
+    let agent = Agent::with_parts(config.build(), TcpConnector::default(), addresses);
+    let answer = agent.get(target.0).header("connection", "close").call();
+    let response = answer.map_err(|error| match error {
+        ureq::Error::Protocol(_) => Failure::new(format!("{url} did not answer in HTTP")),
+        ureq::Error::Timeout(_) => unanswered(&format!("get {url}"), &ErrorKind::TimedOut.into()),
+        error => unanswered(&format!("get {url}"), &error.into_io()),
+    })?;
+    let code = response.status().as_u16();
+    let _ = io::copy(&mut response.into_body().into_reader().take(LONGEST_BODY), &mut io::sink());
+    match code {
+        200..400 => Ok(()),
+        _ => Err(Failure::new(format!("{url} answered {code}"))),
     }
 }
 
-#[derive(Debug, PartialEq)]
-pub struct Target<'a> {
-    authority: &'a str,
-    /// The path and query, without the leading slash.
-    path: &'a str,
+/// Addresses that were looked up beforehand, since a failed lookup says nothing of the resource.
+#[derive(Debug)]
+struct Resolved(Vec<SocketAddr>);
+
+impl Resolver for Resolved {
+    fn resolve(
+        &self,
+        _: &Uri,
+        _: &Config,
+        _: NextTimeout,
+    ) -> Result<ResolvedSocketAddrs, ureq::Error> {
+        /// The capacity of `ResolvedSocketAddrs`.
+        const MOST: usize = 16;
+        let mut addresses = self.empty();
+        self.0.iter().take(MOST).for_each(|address| addresses.push(*address));
+        Ok(addresses)
+    }
 }
 
-impl<'a> Target<'a> {
-    pub fn parse(url: &'a str) -> Option<Self> {
-        let rest = url.strip_prefix("http://")?.split('#').next()?;
-        let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
-        let is_plain = !url.contains(|c: char| c.is_whitespace() || c.is_control());
-        (is_plain && !authority.is_empty() && !authority.contains('@'))
-            .then(|| Self { authority, path: path.strip_prefix('/').unwrap_or(path) })
+/// The URL of an `http` test.
+pub struct Target(Uri);
+
+impl Target {
+    pub fn parse(url: &str) -> Option<Self> {
+        // A spec may hold these as they are, but a `Uri` may not.
+        let escapes = [('"', "%22"), ('<', "%3C"), ('>', "%3E"), ('`', "%60")];
+        let url = escapes.iter().fold(url.to_owned(), |url, (raw, code)| url.replace(*raw, code));
+        let uri: Uri = url.parse().ok()?;
+        let is_plain = uri.scheme_str() == Some("http") && !uri.authority()?.as_str().contains('@');
+        is_plain.then_some(Self(uri))
     }
 
     pub fn address(&self) -> String {
-        let has_port = self.authority.contains(':') && !self.authority.ends_with(']');
-        format!("{}{}", self.authority, if has_port { "" } else { ":80" })
-    }
-
-    fn status_line(&self, addresses: &[SocketAddr], deadline: Deadline) -> io::Result<String> {
-        let Self { authority, path } = self;
-        let mut stream = connect(addresses, deadline)?;
-        let headers = format!("Host: {authority}\r\nUser-Agent: drover\r\nConnection: close\r\n");
-        stream.set_write_timeout(Some(time_left(deadline)?))?;
-        stream.write_all(format!("GET /{path} HTTP/1.1\r\n{headers}\r\n").as_bytes())?;
-
-        let mut answer = Vec::new();
-        let mut chunk = [0; 4096];
-        while !answer.contains(&b'\n') && answer.len() < LONGEST_STATUS_LINE {
-            stream.set_read_timeout(Some(time_left(deadline)?))?;
-            match stream.read(&mut chunk) {
-                Ok(0) => break,
-                Ok(length) => answer.extend(&chunk[..length]),
-                Err(error)
-                    if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => {}
-                Err(error) => return Err(error),
-            }
-        }
-        // Servers log an error when a client hangs up early, so let a short answer finish.
-        let courtesy = deadline.at_most(Duration::from_millis(50));
-        while time_left(courtesy).and_then(|left| stream.set_read_timeout(Some(left))).is_ok()
-            && stream.read(&mut chunk).is_ok_and(|length| length > 0)
-        {}
-        Ok(String::from_utf8_lossy(&answer).lines().next().unwrap_or_default().to_owned())
+        format!("{}:{}", self.0.host().unwrap_or_default(), self.0.port_u16().unwrap_or(80))
     }
 }
 
@@ -130,13 +137,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn urls_are_split_into_an_address_and_a_path() {
-        let split = |url| Target::parse(url).map(|target| (target.address(), target.path));
-        assert_eq!(split("http://db"), Some(("db:80".into(), "")));
-        assert_eq!(split("http://db:81?a=/b#c"), Some(("db:81".into(), "?a=/b")));
-        assert_eq!(split("http://[::1]/up"), Some(("[::1]:80".into(), "up")));
+    fn a_url_gives_the_address_to_look_up() {
+        let address = |url| Target::parse(url).map(|target| target.address());
+        assert_eq!(address("http://db"), Some("db:80".into()));
+        assert_eq!(address("http://db:81?a=/b#c"), Some("db:81".into()));
+        assert_eq!(address("http://[::1]/up"), Some("[::1]:80".into()));
         for bad in ["https://db", "http://", "http://me@db", "http://db/a\r\nX: y"] {
-            assert_eq!(split(bad), None, "{bad}");
+            assert_eq!(address(bad), None, "{bad}");
         }
     }
 }

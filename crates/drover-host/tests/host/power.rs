@@ -21,13 +21,25 @@ fn agent(host: &Sandbox, body: &str) {
     );
 }
 
+/// A shell line that prints metadata with these elements, between lines that are not XML.
+fn describing(elements: &str) -> String {
+    format!("echo hello; echo '<resource-agent>{elements}</resource-agent>'; echo bye")
+}
+
+#[test]
+fn metadata_that_cannot_be_read_is_no_proof() {
+    let Some(host) = anywhere() else { return };
+    let metadata = describing("<longdesc>this & that</longdesc>");
+    agent(&host, &format!("case $action in metadata) {metadata};; status) exit 2;; esac"));
+    let devices = json!([{"agent": "fence_test", "params": {"plug": "1"}}]);
+    assert_has(&switch(Power::Off, devices).unwrap_err().summary, "not well-formed XML");
+}
+
 #[test]
 fn an_off_is_verified_and_names_the_host() {
     let Some(host) = anywhere() else { return };
-    agent(
-        &host,
-        r#"case $action in metadata) echo '<parameter name="port">';; status) exit 2;; esac"#,
-    );
+    let metadata = describing(r#"<!-- <parameter name="plug"/> --><parameter name = "port"/>"#);
+    agent(&host, &format!("case $action in metadata) {metadata};; status) exit 2;; esac"));
     let params = json!({"action": "reboot", "password": {"secret": "db/password"}});
     switch(Power::Off, json!([{"agent": "fence_test", "params": params}])).unwrap();
     let options = "nodename=h2 password=hunter2";
@@ -63,7 +75,7 @@ fn only_a_status_of_off_is_proof() {
 #[test]
 fn a_host_that_was_only_cut_off_is_not_let_back_in() {
     let Some(host) = anywhere() else { return };
-    agent(&host, r#"echo "<action name='on' automatic='$plug'/>""#);
+    agent(&host, &describing(r#"<action name="on" automatic="'$plug'"/>"#));
     let device = |plug| json!([{"agent": "fence_test", "params": {"plug": plug}}]);
     assert_has(&switch(Power::On, device("1")).unwrap_err().summary, "reboot the host");
     assert!(!host.read("calls").contains("action=on"));
@@ -147,7 +159,7 @@ fn an_agent_is_known_by_its_own_account_under_any_name() {
     let devices = json!([{"agent": "fence_test", "params": {"status_file": host.path("power")}}]);
     assert_has(&switch(Power::Off, devices).unwrap_err().summary, "switches nothing");
 
-    let metadata = r#"echo '<action name="on" automatic="1"/>'"#;
+    let metadata = describing(r#"<action name="on" automatic="1"/>"#);
     agent(&host, &format!("case $action in metadata) {metadata};; status) exit 2;; esac"));
     let devices = json!([{"agent": "fence_test", "params": {"plug": "1"}}]);
     assert_eq!(switch(Power::Off, devices), Ok(FenceKind::Path));

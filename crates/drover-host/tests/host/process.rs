@@ -264,6 +264,41 @@ fn a_start_waits_for_its_tests_and_a_probe_skips_them() {
 }
 
 #[test]
+fn an_http_check_goes_by_the_status_alone() {
+    let Some(host) = anywhere() else { return };
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = server.local_addr().unwrap();
+    thread::spawn(move || {
+        let mut unfinished = Vec::new();
+        for mut client in server.incoming().flatten() {
+            let mut request = [0; 999];
+            let length = client.read(&mut request).unwrap();
+            let answer = match str::from_utf8(&request[..length]).unwrap().split(' ').nth(1) {
+                Some("/moved") => "HTTP/1.1 301 Moved\r\nLocation: /other\r\n\r\n",
+                Some("/endless") => "HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\npart",
+                Some("/?a=%3Cb%3E") => "HTTP/1.0 200 OK\n\n",
+                Some("/silent") => "",
+                _ => "SSH-2.0-OpenSSH\r\n\r\n",
+            };
+            client.write_all(answer.as_bytes()).unwrap();
+            unfinished.push(client);
+        }
+    });
+    let checked = |path: &str, timeout: &str| {
+        let mut web = program(&host, "exec sleep 600");
+        web["check"] = json!({"http": format!("http://{address}{path}"), "timeout": timeout});
+        web
+    };
+    host.up(Start, &checked("/moved", "1h"));
+    host.up(Check, &checked("/endless", "1h"));
+    host.up(Check, &checked("?a=<b>", "1h"));
+    assert_has(&host.failed(Check, &checked("/other", "1h")).summary, "did not answer in HTTP");
+    let failure = host.failed(Check, &checked("/silent", "300ms"));
+    assert!(failure.summary.contains("timed out") && !failure.inconclusive, "{failure:?}");
+    host.down(Stop, &checked("/", "1h"));
+}
+
+#[test]
 fn a_check_that_hangs_is_killed() {
     let Some(host) = anywhere() else { return };
     let mut web = program(&host, "exec sleep 600");

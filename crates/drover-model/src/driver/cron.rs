@@ -1,4 +1,6 @@
 //! The five time fields of crontab(5), taken in UTC so that all hosts agree and no hour repeats.
+//!
+//! The `croner` crate reads `0 0 */2 * mon` as odd days or Mondays. For cron it is odd Mondays.
 
 use std::str::FromStr;
 

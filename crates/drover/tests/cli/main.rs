@@ -9,6 +9,7 @@ mod attributes;
 mod backups;
 mod ceph;
 mod checkups;
+mod client;
 mod conventions;
 mod daemons;
 mod disks;

@@ -1,4 +1,6 @@
 //! The mount table of our mount namespace. Reading it touches no mounted file system.
+//!
+//! It is read as bytes, because a path need not be UTF-8 and the `procfs` crate takes only text.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;

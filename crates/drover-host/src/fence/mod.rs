@@ -5,6 +5,8 @@
 //!
 //! Options go to an agent's standard input, since anyone can read a command line.
 
+mod metadata;
+
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Seek;
@@ -16,6 +18,7 @@ use std::time::Duration;
 
 use drover_model::{Failure, FenceDevice, FenceKind, Power, PowerTask, ProbeAnswer};
 
+use self::metadata::Metadata;
 use crate::clock::Deadline;
 use crate::failure::{OrFail, hard, reveal};
 use crate::os::child::{Finished, Run};
@@ -100,7 +103,7 @@ struct Outlet<'a> {
     deadline: Deadline,
     /// What the agent does, by its name and then by its own account.
     kind: FenceKind,
-    metadata: Option<String>,
+    metadata: Option<Metadata>,
     /// Dangles once nobody awaits the result.
     caller: &'a Weak<()>,
 }
@@ -209,7 +212,7 @@ impl<'a> Outlet<'a> {
             return Ok(());
         }
         let metadata = self.describe()?;
-        let takes = |name: &&str| declares(&metadata, "<parameter", &format!("name=\"{name}\""));
+        let takes = |name: &&str| metadata.parameters.contains(*name);
         if let Some(name) = OUTLET_PARAMETERS.into_iter().find(takes) {
             self.options.insert(name, self.task.host.as_str());
         }
@@ -217,18 +220,20 @@ impl<'a> Outlet<'a> {
         Ok(())
     }
 
-    fn describe(&self) -> Result<String, Failure> {
-        self.metadata.clone().map_or_else(|| Ok(self.call("metadata")?.stdout()), Ok)
+    fn describe(&self) -> Result<Metadata, Failure> {
+        if let Some(known) = &self.metadata {
+            return Ok(known.clone());
+        }
+        // Metadata that cannot be read might have said that the agent does not cut the power.
+        Metadata::parse(&self.call("metadata")?.stdout()).map_err(|error| {
+            hard(format!("the metadata of {} is not well-formed XML: {error}", self.device.agent))
+        })
     }
 
-    /// An agent may be a link to a known one, or wrap it. One for a switch port or a disk
-    /// reservation marks its `on` as due when a host starts.
-    fn learn(&mut self, metadata: String) {
-        let own_name = attributes(&metadata, "<resource-agent").find_map(|attribute| {
-            Some(attribute.strip_prefix("name=")?.trim_matches('"').to_owned())
-        });
-        self.kind = self.kind.min(own_name.map_or(self.kind, |name| FenceKind::of(&name)));
-        if declares(&metadata, "<action", "automatic=\"1\"") {
+    /// An agent may be a link to a known one, or wrap it.
+    fn learn(&mut self, metadata: Metadata) {
+        self.kind = self.kind.min(metadata.name.as_deref().map_or(self.kind, FenceKind::of));
+        if metadata.has_automatic_action {
             self.kind = self.kind.min(FenceKind::Path);
         }
         self.metadata = Some(metadata);
@@ -261,16 +266,4 @@ impl<'a> Outlet<'a> {
         file.rewind()?;
         Ok(file)
     }
-}
-
-/// Whether a tag that begins with `opening` has the attribute.
-fn declares(metadata: &str, opening: &str, attribute: &str) -> bool {
-    attributes(metadata, opening).any(|found| found == attribute)
-}
-
-/// The attributes of the tags that begin with `opening`, each as `name="value"`.
-fn attributes(metadata: &str, opening: &str) -> impl Iterator<Item = String> {
-    let tags = metadata.split(opening).skip(1);
-    let words = tags.flat_map(|tag| tag.split('>').take(1)).flat_map(str::split_whitespace);
-    words.map(|word| word.trim_end_matches('/').replace('\'', "\""))
 }
