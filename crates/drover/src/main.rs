@@ -59,6 +59,8 @@ fn main() -> ExitCode {
         return sandbox::fence_agent();
     } else if program == Path::new(drover_daemon::POWER_PROGRAM) {
         return drover_daemon::serve_power().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    } else if program == Path::new(drover_daemon::SPAWNER_PROGRAM) {
+        return drover_daemon::serve_spawner().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     if let Some(code) = pacemaker_shims::run_if_named() {
         return code;
@@ -132,7 +134,7 @@ fn client(
         context = Contexts::load()?.current;
     }
     let remote = context.as_ref().map(|name| Contexts::load()?.find(name).cloned()).transpose()?;
-    Ok((Client { dir: state_dir.dir, remote }, context))
+    Ok((Client::new(state_dir.dir, remote), context))
 }
 
 async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {

@@ -100,6 +100,7 @@ async fn serve(
         program: program.clone(),
         reconfiguring: Default::default(),
         preferred: Default::default(),
+        connections: Default::default(),
     });
     let disks = Arc::<LastScan>::default();
     let backup_trouble = watch::Sender::new(None);
@@ -171,6 +172,7 @@ async fn serve(
         downlinks: Default::default(),
         waiting: Default::default(),
         tasks: Default::default(),
+        spawner: crate::spawner::Spawner::new(&work, local.drivers.clone(), local.votes()),
         calls: Default::default(),
         probes: Default::default(),
         local: local.clone(),
