@@ -5,6 +5,7 @@
 
 mod calls;
 mod pace;
+mod resting;
 mod runner;
 mod shutdown;
 mod status;
@@ -20,6 +21,7 @@ use crate::protocol::{
     Report, Revision, Roster, Stamp, ToGuard, Turn, Up, Want, record,
 };
 use calls::Calls;
+use resting::Resting;
 use runner::{Permissions, Runner};
 use shutdown::Shutdown;
 
@@ -32,7 +34,11 @@ pub struct Agent {
     revision: Revision,
     /// The revision of the latest change of orders that did not follow from those in force.
     missed_revision: Revision,
+    /// The runners that each turn visits.
     runners: BTreeMap<Epoch, Runner>,
+    resting: Resting,
+    /// The runners that have been dropped since the last report.
+    dropped: Vec<Epoch>,
     /// Something may have changed that the memory, the guard or the control hosts should learn.
     has_news: bool,
     memory: Option<Memory>,
@@ -61,7 +67,7 @@ pub struct Agent {
 impl Agent {
     pub fn new(me: Identity, roster: Roster, memory: Option<Memory>, now: Moment) -> Self {
         let memory = memory.filter(|memory| memory.boot == me.boot);
-        let kept = memory.iter().flat_map(|memory| memory.runners.iter().cloned());
+        let kept = memory.iter().flat_map(|memory| memory.runners.values().cloned());
         Self {
             catching_up: if memory.is_some() { now + roster.settings.fail_after() } else { now },
             last_turn: now,
@@ -71,6 +77,8 @@ impl Agent {
             revision: memory.as_ref().map_or(0, |memory| memory.revision).max(roster.incarnation.0),
             runners: kept.map(|kept| (kept.order.epoch, Runner::new(kept))).collect(),
             missed_revision: 0,
+            resting: Resting::default(),
+            dropped: Vec::new(),
             has_news: true,
             roster,
             memory,
@@ -97,12 +105,26 @@ impl Agent {
         self.dismissed
     }
 
+    fn all_runners(&self) -> impl Iterator<Item = &Runner> {
+        self.runners.values().chain(self.resting.iter().map(|(_, runner)| runner))
+    }
+
+    /// The runner of this epoch, which is woken if it rests.
+    fn runner(&mut self, epoch: Epoch) -> Option<&mut Runner> {
+        self.resting.wake(epoch, &mut self.runners);
+        self.runners.get_mut(&epoch)
+    }
+
+    fn wake_all(&mut self) {
+        self.resting.wake_all(&mut self.runners);
+    }
+
     pub fn ordered(&self) -> Vec<InstanceId> {
-        self.runners.values().map(|runner| runner.persisted.order.instance.clone()).collect()
+        self.all_runners().map(|runner| runner.persisted.order.instance.clone()).collect()
     }
 
     pub fn secret_texts(&self) -> impl Iterator<Item = &drover_model::SecretText> {
-        self.runners.values().flat_map(|runner| runner.persisted.order.secrets.values())
+        self.all_runners().flat_map(|runner| runner.persisted.order.secrets.values())
     }
 
     pub fn roster(&self) -> &Roster {
@@ -113,6 +135,7 @@ impl Agent {
         if self.roster != *roster && self.roster.incarnation <= roster.incarnation {
             self.revision = self.revision.max(roster.incarnation.0);
             self.roster = roster.clone();
+            self.wake_all();
             self.has_news = true;
             turn.emit(Effect::Roster(roster.clone()));
         }
@@ -141,9 +164,9 @@ impl Agent {
                 self.take_changes(turn, *changes)
             }
             Input::Performed { epoch, action, outcome } => {
-                self.runners.get_mut(&epoch)?.performed(turn.now, action, outcome)
+                self.runner(epoch)?.performed(turn.now, action, outcome)
             }
-            Input::Exited(epoch) => self.runners.get_mut(&epoch)?.check_now(),
+            Input::Exited(epoch) => self.runner(epoch)?.check_now(),
             Input::Remembered(Ok(ticket)) => {
                 self.remembered = self.remembered.max(ticket);
                 // An earlier write that ends late says nothing of a later one that failed.
@@ -159,9 +182,13 @@ impl Agent {
             Input::Answered(serial, answer) => self.calls.answered(serial, answer),
             Input::Examined(readings) => self.readings = readings,
             Input::ShuttingDown => self.shutdown.noticed = Some(turn.now),
-            Input::StopAll => self.shutdown.stop_all(turn.now, &self.runners),
+            Input::StopAll => {
+                self.wake_all();
+                self.shutdown.stop_all(turn.now, &self.runners)
+            }
             Input::Guard(cover) => self.covered(cover),
             Input::StopLocal(service) => {
+                self.wake_all();
                 let named =
                     |runner: &&mut Runner| runner.persisted.order.instance.service == service;
                 let granted = self.runners.values_mut().filter(named).filter(|runner| {
@@ -206,10 +233,15 @@ impl Agent {
         self.dismissed = false;
         self.learn_roster(turn, orders.revision, &orders.roster);
         self.calls.obey(turn, (self.me.boot.clone(), self.stamp.started), orders.calls);
-        for epoch in removed.unwrap_or_else(|| self.runners.keys().copied().collect()) {
-            self.runners.entry(epoch).and_modify(|runner| runner.persisted.orphan = true);
+        let removed = removed.unwrap_or_else(|| {
+            self.wake_all();
+            self.runners.keys().copied().collect()
+        });
+        for epoch in removed {
+            self.runner(epoch).into_iter().for_each(|runner| runner.persisted.orphan = true);
         }
         for order in orders.orders {
+            self.resting.wake(order.epoch, &mut self.runners);
             let runner = self.runners.entry(order.epoch).or_insert_with(|| {
                 let mut runner = Runner::new(Persisted::new(order.clone()));
                 runner.remembered_in = Ticket::MAX;
@@ -285,9 +317,12 @@ impl Agent {
     }
 
     pub fn advance(&mut self, turn: &mut Turn<Effect>) {
+        self.resting.wake_due(turn, &mut self.runners);
         self.follow_role_changes();
         self.continue_shutdown();
-        self.runners.retain(|_, runner| !(runner.persisted.orphan && runner.is_over()));
+        let over =
+            self.runners.extract_if(.., |_, runner| runner.persisted.orphan && runner.is_over());
+        self.dropped.extend(over.map(|(epoch, _)| epoch));
         // A new instance waits for an orphaned copy of its service to stop, as they may share a
         // port.
         let orphans =
@@ -346,6 +381,15 @@ impl Agent {
             self.remember(turn);
             self.tell_guard(turn);
             self.report(turn);
+            self.dropped.clear();
+            let is_idle = |epoch: &Epoch, runner: &mut Runner| {
+                runner.is_idle()
+                    && runner.remembered_in <= self.remembered
+                    && !self.shutdown.ends(*epoch)
+            };
+            self.runners
+                .extract_if(.., is_idle)
+                .for_each(|(epoch, runner)| self.resting.add(epoch, runner));
         }
         if beat {
             let lease = self
@@ -365,14 +409,32 @@ impl Agent {
     }
 
     fn remember(&mut self, turn: &mut Turn<Effect>) {
-        let runners = self.runners.values().map(|runner| runner.persisted.clone()).collect();
+        let mut has_changed =
+            self.memory.as_ref().is_none_or(|memory| memory.revision != self.revision);
+        let mut runners = match self.memory.take() {
+            Some(memory) => memory.runners,
+            None => self
+                .resting
+                .iter()
+                .map(|(epoch, runner)| (*epoch, runner.persisted.clone()))
+                .collect(),
+        };
+        for epoch in &self.dropped {
+            has_changed |= runners.remove(epoch).is_some();
+        }
+        for (epoch, runner) in &self.runners {
+            if runners.get(epoch) != Some(&runner.persisted) {
+                runners.insert(*epoch, runner.persisted.clone());
+                has_changed = true;
+            }
+        }
         let memory = Memory { boot: self.me.boot.clone(), revision: self.revision, runners };
-        if self.memory.as_ref() != Some(&memory) {
+        self.memory = Some(memory.clone());
+        if has_changed {
             self.remembering += 1;
             for runner in self.runners.values_mut() {
                 runner.remembered_in = runner.remembered_in.min(self.remembering);
             }
-            self.memory = Some(memory.clone());
             turn.emit(Effect::Remember { ticket: self.remembering, memory });
         }
     }
@@ -397,18 +459,19 @@ impl Agent {
     }
 
     fn report(&mut self, turn: &mut Turn<Effect>) {
-        let seen = self.runners.iter().map(|(epoch, runner)| {
-            (*epoch, runner.observe(self.remembered, self.memory_error.as_ref()))
-        });
-        let before = std::mem::replace(&mut self.reported, seen.collect());
         let whole = std::mem::take(&mut self.resync);
-        let changed =
-            self.reported.iter().filter(|(epoch, now)| whole || before.get(epoch) != Some(now));
-        let gone = before.keys().filter(|epoch| !self.reported.contains_key(epoch));
-        let instances: Vec<_> = changed
-            .map(|(epoch, now)| (*epoch, Some(now.clone())))
-            .chain(gone.map(|epoch| (*epoch, None)))
-            .collect();
+        let gone = self.dropped.iter().filter(|epoch| !self.runners.contains_key(epoch));
+        let gone: Vec<_> = gone.filter(|epoch| self.reported.remove(epoch).is_some()).collect();
+        let mut instances = Vec::new();
+        for (epoch, runner) in self.runners.iter().chain(self.resting.iter().take_while(|_| whole))
+        {
+            let seen = runner.observe(self.remembered, self.memory_error.as_ref());
+            if whole || self.reported.get(epoch) != Some(&seen) {
+                self.reported.insert(*epoch, seen.clone());
+                instances.push((*epoch, Some(seen)));
+            }
+        }
+        instances.extend(gone.into_iter().map(|epoch| (*epoch, None)));
         let conditions = self.conditions();
         let answers = self.calls.answers();
         let account = self.account();
@@ -440,7 +503,7 @@ impl Agent {
     fn account(&self) -> Option<RecoveryReport> {
         let incarnation = self.roster.incarnation;
         let is_due = incarnation.0 > 0 && self.revision == incarnation.0;
-        let held = self.runners.values().filter(|runner| !(runner.is_probe() || runner.is_over()));
+        let held = self.all_runners().filter(|runner| !(runner.is_probe() || runner.is_over()));
         let orders = held.map(|runner| Order {
             secrets: Default::default(),
             ..(*runner.persisted.order).clone()

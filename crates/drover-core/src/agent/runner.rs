@@ -79,6 +79,8 @@ pub struct Runner {
     pub persisted: Persisted,
     /// The ticket of the memory write that holds this runner's order and ending.
     pub remembered_in: Ticket,
+    /// When the runner next wants a turn.
+    pub wake: Moment,
     slots: Vec<Slot>,
     busy: NextAction,
     /// The task of that action until it is launched.
@@ -104,6 +106,7 @@ impl Runner {
         Self {
             persisted: kept,
             remembered_in: 0,
+            wake: Moment::default(),
             slots,
             busy: None,
             queued: None,
@@ -127,6 +130,19 @@ impl Runner {
 
     pub fn is_starting(&self) -> bool {
         matches!(self.busy, Some((_, Action::Start | Action::Provision | Action::MigrateFrom)))
+    }
+
+    /// Whether all is up and nothing but time or news of its own can give the runner work. A leased
+    /// runner is never idle, nor is one that acts in concert with a primary.
+    pub fn is_idle(&self) -> bool {
+        let Persisted { order, ending, was_up, .. } = &self.persisted;
+        *was_up
+            && ending.is_none()
+            && self.busy.is_none()
+            && self.all(Condition::Up)
+            && order.lease.is_none()
+            && order.peers.is_none()
+            && order.instance.part != Part::Primary
     }
 
     pub fn action(&self) -> Option<(Action, Stage)> {
@@ -224,6 +240,7 @@ impl Runner {
     }
 
     pub fn advance(&mut self, turn: &mut Turn<Effect>, permissions: Permissions) {
+        let others_wake = std::mem::replace(&mut turn.wake, Moment::NEVER);
         // A stop does not wait for a start or a check: the driver ends those first.
         if let Some((index, action)) =
             self.busy.filter(|_| self.persisted.ending.is_some() && !self.is_provisioning())
@@ -257,6 +274,8 @@ impl Runner {
             self.slots[index].overtaken = false;
         }
         self.persisted.follows = self.follows().unwrap_or_default();
+        self.wake = turn.wake;
+        turn.wake = turn.wake.min(others_wake);
     }
 
     fn next_action(&mut self, turn: &mut Turn<Effect>, permissions: Permissions) -> NextAction {

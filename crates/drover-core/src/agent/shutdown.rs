@@ -80,7 +80,7 @@ impl Agent {
 
     /// The instances that still run here, each with whether its stop has failed.
     pub fn left_running(&self) -> Vec<(InstanceId, bool)> {
-        let left = self.runners.values().filter(|runner| is_at_work(runner));
+        let left = self.all_runners().filter(|runner| is_at_work(runner));
         left.map(|runner| (runner.persisted.order.instance.clone(), self.is_stuck(runner)))
             .collect()
     }

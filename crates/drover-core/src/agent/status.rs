@@ -14,7 +14,8 @@ impl Agent {
     pub fn status(&self) -> Status {
         let peer = &self.me.peer;
         let mut services = BTreeMap::new();
-        for (epoch, runner) in self.runners.iter().filter(|(_, runner)| {
+        let runners: BTreeMap<_, _> = self.runners.iter().chain(self.resting.iter()).collect();
+        for (epoch, runner) in runners.into_iter().filter(|(_, runner)| {
             !runner.is_probe() && runner.persisted.order.instance.part <= Part::Primary
         }) {
             let seen = runner.observe(self.remembered, self.memory_error.as_ref());

@@ -414,9 +414,9 @@ fn commit(
             snapshot.state.chunks.get(number).and_then(Option::as_ref) == Some(chunk)
         };
         let end = first + revised.chunks.len() as u64;
-        if let Some((number, chunk)) =
-            (first..).zip(&revised.chunks).find(|(number, chunk)| !is_staged(number, *chunk))
-        {
+        let mut unseen = (first..).zip(&revised.chunks).skip(revised.staged.get());
+        if let Some((number, chunk)) = unseen.find(|(number, chunk)| !is_staged(number, *chunk)) {
+            revised.staged.set((number - first) as usize);
             txn.put(Key::Chunk(number), Record::Chunk(chunk.clone()));
             if number + 1 < end || txn.is_full() {
                 return None;

@@ -1,7 +1,8 @@
 //! Works out the plan of one submission, with what is slow done on another thread.
 //!
-//! A change of specs is validated, indexed and placed there, on a copy of the state. Its effects on
-//! running instances are then worked out here, from the state that the job is stored on.
+//! A change of specs is validated, indexed and placed there, on a copy of the state. A small one is
+//! then completed here, from the state that its job is stored on. A large one is completed there
+//! too, since it takes several writes to store anyway. Either is rechecked before each write.
 
 use std::sync::{Arc, mpsc};
 
@@ -12,6 +13,9 @@ use crate::effect::{Computation, Effect, Ticket};
 use crate::ops::{Plan, plan};
 use crate::schedule::Found;
 use crate::snapshot::{OwnedSnapshot, Snapshot};
+
+/// The most specs in a small change.
+const SMALL: usize = 100;
 
 #[derive(Default)]
 pub struct Planner {
@@ -24,8 +28,8 @@ pub struct Planner {
 /// The work that another thread is doing.
 struct Pending {
     ticket: Ticket,
-    /// Brings the plan, and whether the answer of a search is needed to complete it.
-    draft: mpsc::Receiver<(Plan, bool)>,
+    /// Brings the plan unless it failed its recheck, and whether the answer of a search is needed to complete it.
+    draft: mpsc::Receiver<(Option<Plan>, bool)>,
     answer: Option<Result<Found, Error>>,
 }
 
@@ -52,11 +56,14 @@ impl Planner {
             self.pending.take_if(|pending| pending.answer.is_some())
         {
             let found = answer?;
-            if let Ok((mut plan, has_searched)) = draft.try_recv() {
-                let holds = !has_searched || plan.complete(snapshot, found, self.is_retry)?;
-                self.is_retry |= !holds;
-                self.plan = holds.then_some(plan);
+            let (mut plan, is_incomplete) = draft.try_recv().unwrap_or_default();
+            if let Some(draft) = plan.as_mut().filter(|_| is_incomplete)
+                && !draft.complete(snapshot, found, self.is_retry)?
+            {
+                plan = None;
             }
+            self.is_retry |= plan.is_none();
+            self.plan = plan;
         }
         self.plan
             .take_if(|plan| plan.revised.as_ref().is_some_and(|revised| !revised.holds(snapshot)));
@@ -69,26 +76,40 @@ impl Planner {
             let snapshot = OwnedSnapshot::of(snapshot);
             let submission = submission.clone();
             let locks = job.locks.clone();
-            self.hand_off(context, move || plan(snapshot.get(), plan_context, &submission, &locks));
+            let is_retry = self.is_retry;
+            self.hand_off(context, move |threads| {
+                let mut plan = plan(snapshot.get(), plan_context, &submission, &locks)?;
+                let found = search(&mut plan, threads)?;
+                let is_large = plan.revised.as_ref().is_some_and(|revised| revised.size() > SMALL);
+                match found {
+                    Some(found) if is_large => {
+                        let holds = plan.complete(snapshot.get(), found, is_retry)?;
+                        Ok((holds.then_some(plan), None))
+                    }
+                    found => Ok((Some(plan), found)),
+                }
+            });
         } else {
             match plan(snapshot, plan_context, submission, &job.locks)? {
-                plan if plan.question.is_some() => self.hand_off(context, || Ok(plan)),
+                mut plan if plan.question.is_some() => self.hand_off(context, |threads| {
+                    let found = search(&mut plan, threads)?;
+                    Ok((Some(plan), found))
+                }),
                 plan => self.plan = Some(plan),
             }
         }
         Ok(self.plan.as_ref())
     }
 
-    /// Has another thread make the plan, and run its search if it has one.
+    /// Has another thread make a plan, with the answer that will complete it if it needs one.
     fn hand_off(
         &mut self,
         context: &mut AdmissionContext<'_, '_>,
-        make: impl FnOnce() -> Result<Plan, Error> + Send + 'static,
+        make: impl FnOnce(usize) -> Result<(Option<Plan>, Option<Found>), Error> + Send + 'static,
     ) {
         let (sender, draft) = mpsc::sync_channel(1);
         let search = Computation::new(move |threads| {
-            let mut plan = make()?;
-            let found = plan.question.take().map(|search| search.run(threads)).transpose()?;
+            let (plan, found) = make(threads)?;
             // Nobody waits for the plan if this host has stopped leading.
             _ = sender.send((plan, found.is_some()));
             Ok(found.unwrap_or_default())
@@ -98,4 +119,8 @@ impl Planner {
         self.pending = Some(Pending { ticket, draft, answer: None });
         context.turn.emit(Effect::Place { ticket, search });
     }
+}
+
+fn search(plan: &mut Plan, threads: usize) -> Result<Option<Found>, Error> {
+    plan.question.take().map(|search| search.run(threads)).transpose()
 }

@@ -3,6 +3,7 @@
 //! Invariant: the change is accepted only if the specs that result are sound as a whole and every
 //! instance that it concerns has a host. Otherwise nothing is stored and nothing is reserved.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
@@ -36,6 +37,8 @@ pub struct Revised {
     /// Whether the change may displace instances other than those that it places anew.
     unsettles: bool,
     pub chunks: Vec<Chunk>,
+    /// How many of the chunks have been seen in the store.
+    pub staged: Cell<usize>,
     /// The chunks hold every spec, and replace those before them.
     pub rewrites: bool,
     /// The stored chunks that the change was planned against.
@@ -73,6 +76,7 @@ impl Revised {
             searched: None,
             unsettles,
             chunks: Vec::new(),
+            staged: Cell::new(0),
             rewrites: false,
             base: snapshot.state.head.chunks.clone(),
         };
@@ -84,6 +88,11 @@ impl Revised {
             plan.revised = Some(Self { searched: Some(snapshot.state.revision), ..revised });
         }
         Ok(plan)
+    }
+
+    /// How many specs the change concerns.
+    pub fn size(&self) -> usize {
+        self.changes.len()
     }
 
     fn changed_services(&self) -> impl Iterator<Item = &ServiceName> {

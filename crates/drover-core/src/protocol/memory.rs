@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use drover_model::{Boot, Epoch, Fault, ResourceName};
+use drover_model::{Boot, Epoch, Fault, ResourceName, SharedMap};
 use serde::{Deserialize, Serialize};
 
 use super::findings::Findings;
@@ -18,7 +18,7 @@ use super::shared_texts::{SharedTexts, is_shared};
 pub struct Memory {
     pub(crate) boot: Boot,
     pub(crate) revision: Revision,
-    pub(crate) runners: Vec<Persisted>,
+    pub(crate) runners: SharedMap<Epoch, Persisted>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -31,7 +31,8 @@ struct StoredMemory {
 }
 
 impl From<Memory> for StoredMemory {
-    fn from(Memory { boot, revision, mut runners }: Memory) -> Self {
+    fn from(Memory { boot, revision, runners }: Memory) -> Self {
+        let mut runners: Vec<_> = runners.values().cloned().collect();
         let orders = runners.iter_mut().map(|runner| &mut runner.order);
         let with_long_texts = orders.filter(|order| order.texts().any(is_shared));
         let texts = SharedTexts::take_from(with_long_texts.map(Arc::make_mut));
@@ -42,6 +43,7 @@ impl From<Memory> for StoredMemory {
 impl From<StoredMemory> for Memory {
     fn from(StoredMemory { boot, revision, mut runners, texts }: StoredMemory) -> Self {
         runners.iter_mut().for_each(|runner| texts.put_back(Arc::make_mut(&mut runner.order)));
+        let runners = runners.into_iter().map(|runner| (runner.order.epoch, runner)).collect();
         Self { boot, revision, runners }
     }
 }

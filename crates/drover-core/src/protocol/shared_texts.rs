@@ -58,6 +58,7 @@ impl fmt::Debug for SharedTexts {
 
 #[cfg(test)]
 mod tests {
+    use drover_model::Epoch;
     use serde_json::json;
 
     use super::*;
@@ -85,7 +86,9 @@ mod tests {
         read.iter_mut().for_each(|order| texts.put_back(order));
         assert_eq!(read, orders);
 
-        let runners = orders.map(Persisted::new).into();
+        let numbered =
+            (1..).zip(orders).map(|(epoch, order)| Order { epoch: Epoch(epoch), ..order });
+        let runners = numbered.map(|order| (order.epoch, Persisted::new(order))).collect();
         let memory = Memory { boot: "b".parse().unwrap(), revision: 1, runners };
         let file = serde_json::to_string(&memory).unwrap();
         assert_eq!(file.matches(&long).count(), 1);

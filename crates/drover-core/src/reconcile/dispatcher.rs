@@ -1,6 +1,7 @@
 //! Sends each agent the changes to its orders, and all of them again if it misses one.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use drover_model::{Epoch, HostName, ServiceName};
 use rustc_hash::FxHashMap;
@@ -13,6 +14,8 @@ use crate::state::{Dirty, WorkQueue};
 
 /// The most hosts whose whole orders are computed in one turn.
 const SLICE: usize = 32;
+/// A host with many orders gets longer to take them, or resending would only slow it further.
+const TIME_FOR_AN_ORDER: Duration = Duration::from_micros(100);
 
 #[derive(Default)]
 pub struct Dispatcher {
@@ -64,7 +67,8 @@ impl Dispatcher {
         };
         // A host that has missed a change takes no later one, however recently that was sent.
         let since = if session.missed_orders { sent.whole_at } else { sent.at };
-        if session.orders < sent.revision && snapshot.now.since(since) >= roster.beat() / 2 {
+        let patience = roster.beat() / 2 + TIME_FOR_AN_ORDER * sent.orders.len() as u32;
+        if session.orders < sent.revision && snapshot.now.since(since) >= patience {
             self.sent.remove(host);
             self.update(turn, snapshot, host, None);
         }

@@ -159,6 +159,9 @@ async fn serve(
     let mut uplinks = Uplinks::new(me.clone(), tls, move |from, message| {
         delivering.input(Input::Down { from, message })
     });
+    if host.role.votes() {
+        uplinks = uplinks.served_by(links);
+    }
     uplinks.follow(Some(&roster));
     tracing::info!(
         "{} runs as {}, from {}",

@@ -1,6 +1,7 @@
 //! Carries heartbeats, reports and orders between hosts, as frames over mutual TLS.
 
 pub mod frame;
+mod keepalive;
 pub mod sockets;
 mod uplinks;
 

@@ -9,10 +9,12 @@ use std::time::Duration;
 use drover_core::{Down, Roster, Up};
 use drover_model::{HostName, Peer};
 use tokio::io::AsyncWriteExt;
+use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
 use super::frame::{self, Frame};
+use super::keepalive::Keepalive;
 use crate::state_dir::Tls;
 
 type Deliver = Arc<dyn Fn(HostName, Down) + Send + Sync>;
@@ -41,6 +43,9 @@ pub struct Uplinks {
     tls: Tls,
     deliver: Deliver,
     links: Vec<Link>,
+    /// The runtime that serves the links.
+    runtime: Handle,
+    keepalive: Option<Keepalive>,
 }
 
 impl Uplinks {
@@ -49,7 +54,19 @@ impl Uplinks {
         tls: Tls,
         deliver: impl Fn(HostName, Down) + Send + Sync + 'static,
     ) -> Self {
-        Self { me, tls, deliver: Arc::new(deliver), links: Vec::new() }
+        Self {
+            me,
+            tls,
+            deliver: Arc::new(deliver),
+            links: Vec::new(),
+            runtime: Handle::current(),
+            keepalive: None,
+        }
+    }
+
+    /// For a control host: serves the links on another runtime, which also repeats its votes.
+    pub fn served_by(self, runtime: &Handle) -> Self {
+        Self { runtime: runtime.clone(), keepalive: Some(Keepalive::start(runtime)), ..self }
     }
 
     pub fn follow(&mut self, roster: Option<&Roster>) {
@@ -69,7 +86,7 @@ impl Uplinks {
         routes.retain(|route| self.links.iter().all(|link| link.route != *route));
         for route in routes {
             let (queue, outgoing) = frame::queue();
-            let task = tokio::spawn(keep(
+            let task = self.runtime.spawn(keep(
                 self.me.clone(),
                 self.tls.clone(),
                 route.clone(),
@@ -83,6 +100,12 @@ impl Uplinks {
     pub fn send(&self, message: &Up) {
         let frame = frame::encode(message);
         self.links.iter().for_each(|link| drop(link.queue.try_send(frame.clone())));
+        if let (Up::Votes(votes), Some(keepalive), Some(first)) =
+            (message, &self.keepalive, self.links.first())
+        {
+            let queues = self.links.iter().map(|link| link.queue.clone()).collect();
+            keepalive.voted(votes, queues, first.route.fail_after);
+        }
     }
 }
 

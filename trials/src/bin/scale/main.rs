@@ -11,7 +11,7 @@ mod trial;
 use std::process::ExitCode;
 
 use drover_lab::report_figures;
-use drover_model::Span;
+use drover_model::{Cluster, Span};
 
 use trial::{Figures, Trial};
 
@@ -34,7 +34,17 @@ fn main() -> ExitCode {
         return ExitCode::from(2);
     };
     drover_lab::program(0, |_| {
-        let measure = |size: &usize| (*size, Trial::with(*size, fail_after, Trial::measure));
+        let largest = sizes.iter().max();
+        let measure = |size: &usize| {
+            let body = |trial: &Trial| {
+                let mut figures = trial.measure();
+                if Some(size) == largest && fail_after.0 > Cluster::default().fail_after() {
+                    figures.mishaps += trial.try_default_fail_after();
+                }
+                figures
+            };
+            (*size, Trial::with(*size, fail_after, body))
+        };
         let all: Vec<_> = sizes.iter().map(measure).collect();
         (0..all.len()).map(|index| judge(&all[..=index])).filter(|is_met| !is_met).count() == 0
     })

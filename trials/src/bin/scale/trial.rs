@@ -26,6 +26,8 @@ const REPEATS: usize = 11;
 const MASS_START: usize = 10_000;
 pub const RESOURCES: &str =
     "resources: [{name: main, process: {command: [serve]}, check: {interval: 1h}}]";
+const CLUSTER: &str = "kind: Cluster\nafter_fence: stay_off\nfence_probe: 0s\n\
+                       placement: {policy: least_loaded}\n";
 const PATIENCE: Duration = Duration::from_secs(900);
 
 /// Times are in seconds, and sizes in MiB.
@@ -175,9 +177,7 @@ impl Trial {
 
     /// Half of the instances are failover services, and the others replicas in sets of ten.
     fn specs(&self) -> String {
-        let mut text = "kind: Cluster\nafter_fence: stay_off\nfence_probe: 0s\n\
-                        placement: {policy: least_loaded}\n"
-            .to_owned();
+        let mut text = CLUSTER.to_owned();
         let rest = format!("needs: {{cpu: 1}}\n{RESOURCES}");
         for number in 0..self.hosts.len() {
             let name = crowd::name(number);
@@ -229,7 +229,7 @@ impl Trial {
         let specs = growth::services(MASS_START, &elsewhere);
         let (beyond, left) = std::thread::scope(|scope| {
             scope.spawn(|| {
-                sleep(self.fail_after.saturating_sub(Duration::from_secs(2)));
+                sleep(self.fail_after.saturating_sub(Duration::from_secs(5)));
                 self.submit(&specs);
             });
             (self.cut(host..host + 1), all - self.ledger.lock().running.len())
@@ -289,7 +289,7 @@ impl Trial {
 
         self.read(&mut figures);
 
-        let takeovers: Vec<_> = (0..TAKEOVERS).map(|it| self.cut(it..it + 1)).collect();
+        let takeovers: Vec<_> = (0..TAKEOVERS).map(|host| self.cut(host..host + 1)).collect();
         println!("  takeovers, beyond fail_after: {takeovers:.3?} s");
         figures.takeover_beyond = median(takeovers);
         let rack = self.hosts.len() - self.rack_size()..self.hosts.len();
@@ -347,5 +347,26 @@ impl Trial {
         figures.mishaps = fenced + restarted + overlaps + needless_elections;
         println!("  {figures:.3?}");
         figures
+    }
+
+    /// Lowers `fail_after` to the default, and loses a host and then the leader. Returns how many
+    /// healthy hosts were fenced, and how many needless elections there were.
+    pub fn try_default_fail_after(&self) -> usize {
+        let default = drover_model::Cluster::default().fail_after();
+        let elections = self.ledger.lock().elections;
+        self.submit(&format!("{CLUSTER}fail_after: {}\n", Span(default)));
+        sleep(self.fail_after * 3);
+        let host = TAKEOVERS + 2;
+        let beyond = self.cut(host..host + 1) + (self.fail_after - default).as_secs_f64();
+        let needless = self.ledger.lock().elections - elections;
+        self.leader().signal("STOP");
+        self.until("another leads", |ledger| ledger.elections > elections + needless);
+        sleep(self.fail_after * 2);
+        let fenced = self.fenced_in_error();
+        println!(
+            "  at the default fail_after: a takeover {beyond:.3} s beyond it, {fenced} healthy hosts \
+             fenced, {needless} needless elections"
+        );
+        fenced + needless
     }
 }
