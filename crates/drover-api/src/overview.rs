@@ -18,6 +18,7 @@ pub const STREAM: &str = "/v1/events/stream";
 pub const WHAT_IF: &str = "/v1/what-if";
 pub const CHECK: &str = "/v1/check";
 pub const REBALANCE: &str = "/v1/rebalance";
+pub const DOCTOR: &str = "/v1/doctor";
 pub const CEPH: &str = "/v1/ceph";
 pub const OPENAPI: &str = "/v1/openapi.json";
 
@@ -169,7 +170,7 @@ pub struct Suppose {
     pub fail: Vec<ServiceName>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct CheckQuery {
     /// `host`, which is the default, or a key of the hosts' locations.
     pub lose: Option<String>,

@@ -1,7 +1,8 @@
 //! The routes on which one host reports its own disks, memory, health and logs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+pub use drover_model::Condition;
 use drover_model::{Disk, HostName, Status};
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -39,23 +40,6 @@ pub struct Inventory {
     #[schemars(with = "drover_model::Time")]
     pub taken: Timestamp,
     pub disks: Vec<Disk>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Condition {
-    #[schemars(with = "drover_model::Time")]
-    pub time: Timestamp,
-    pub version: String,
-    /// By file, when it expires.
-    #[schemars(with = "BTreeMap<String, drover_model::Time>")]
-    pub certificates: BTreeMap<String, Timestamp>,
-    /// Its keys and certificates that are damaged.
-    #[serde(default)]
-    pub damage: Vec<drover_model::Error>,
-    /// On a control host, the fence agents that it lacks.
-    pub missing_agents: BTreeSet<String>,
-    /// On the leader, by host, how probes of its fence devices have failed.
-    pub failed_probes: BTreeMap<HostName, Vec<String>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -56,10 +56,10 @@ pub async fn remoting(session: &Session, command: Remoting) -> Result<(), Error>
             let hosts = fan_out::hosts_meant(session, hosts).await?;
             let mut entries = Vec::new();
             let question = |host| Call::get(AUDIT, &AuditQuery { host, limit: Some(lines) });
-            for (host, heard) in
+            for (host, answer) in
                 fan_out::fan_out::<Vec<AuditEntry>>(session, &hosts, question).await
             {
-                match heard.answer {
+                match answer {
                     Ok(its) => entries.extend(its),
                     Err(error) if error.kind == ErrorKind::Refused => return Err(error),
                     Err(error) => session

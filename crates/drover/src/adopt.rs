@@ -107,12 +107,12 @@ async fn find_copies(
     let hosts: Vec<_> = asked.keys().cloned().collect();
     let question = |host| Call::post(PROBE, &Probing { services: asked[&host].clone(), host });
     let mut copies = BTreeMap::<_, Copies>::new();
-    for (host, heard) in fan_out::fan_out::<Vec<Probed>>(session, &hosts, question).await {
+    for (host, answer) in fan_out::fan_out::<Vec<Probed>>(session, &hosts, question).await {
         let unheard = |why: Error| {
             refusal(format!("cannot tell what runs on {host}: {why}"), "bring it back, or fence it")
         };
         let mut claimed = Vec::new();
-        for found in heard.answer.map_err(unheard)? {
+        for found in answer.map_err(unheard)? {
             if !allowed[&found.service].contains(&host) {
                 // A partial match on that host, such as a mount point, may well belong to another
                 // service.

@@ -72,8 +72,8 @@ async fn list_disks(
     let mut disks = Vec::new();
     let mut rows = Vec::new();
     let mut missing = serde_json::Map::new();
-    for (host, heard) in fan_out::fan_out::<Inventory>(session, &hosts, question).await {
-        match heard.answer {
+    for (host, answer) in fan_out::fan_out::<Inventory>(session, &hosts, question).await {
+        match answer {
             Ok(Inventory { taken, disks: all }) => {
                 for disk in all.into_iter().filter(|disk| filter.matches(disk)) {
                     let mut row = json!(disk);

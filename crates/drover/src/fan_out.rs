@@ -4,19 +4,12 @@ use std::collections::BTreeMap;
 
 use drover_api::{Call, MaybeStale, STATUS};
 use drover_model::{Error, ErrorKind, HostName, HostNames, Status};
-use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use tokio::task::JoinSet;
 
 use crate::Session;
 
 pub const AT_ONCE: usize = 32;
-
-pub struct Heard<T> {
-    pub answer: Result<T, Error>,
-    /// When the host was asked and when it had answered, by this host's clock.
-    pub between: [Timestamp; 2],
-}
 
 fn stale() -> Error {
     ErrorKind::Unavailable
@@ -54,7 +47,7 @@ pub async fn fan_out<T: DeserializeOwned + Send + 'static>(
     session: &Session,
     hosts: &[HostName],
     question: impl Fn(HostName) -> Call,
-) -> BTreeMap<HostName, Heard<T>> {
+) -> BTreeMap<HostName, Result<T, Error>> {
     let mut asking = JoinSet::new();
     let mut heard = BTreeMap::new();
     for host in hosts.iter().cloned() {
@@ -63,11 +56,7 @@ pub async fn fan_out<T: DeserializeOwned + Send + 'static>(
         }
         let client = session.client.clone();
         let call = question(host.clone());
-        asking.spawn(async move {
-            let asked = Timestamp::now();
-            let answer = client.call(&call).await;
-            (host, Heard { answer, between: [asked, Timestamp::now()] })
-        });
+        asking.spawn(async move { (host, client.call(&call).await) });
     }
     heard.extend(asking.join_all().await);
     heard

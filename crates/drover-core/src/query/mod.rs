@@ -5,6 +5,7 @@
 mod attributes;
 mod authority;
 mod disks;
+mod doctor;
 mod export;
 mod inspector;
 mod jobs;
@@ -13,5 +14,6 @@ mod status;
 mod warnings;
 mod why;
 
+pub use doctor::{Examination, HostAnswer};
 pub use inspector::Inspector;
 pub use readiness::Outlook;

@@ -9,7 +9,7 @@ use drover_model::{
 };
 use drover_place::Limit;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::allocations::{Allocations, Wants};
 use super::feasibility::Refusal;
@@ -21,7 +21,7 @@ use super::spec_index::Slot;
 const MOST_TRIED: u64 = 100_000;
 const BUNDLES_PER_HOST: u64 = 100;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Survival {
     pub survivable: bool,
     pub failures: Vec<Loss>,
@@ -33,7 +33,7 @@ pub struct Survival {
     pub unplaced: Vec<ServiceName>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Loss {
     pub lose: String,
     pub stranded: Vec<ServiceName>,
@@ -41,7 +41,7 @@ pub struct Loss {
     pub reasons: Vec<String>,
 }
 
-#[derive(Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Capacity {
     pub size: String,
     pub needs: Amounts,

@@ -67,7 +67,7 @@ async fn journal() -> Option<String> {
     (!printed.is_empty()).then(|| String::from_utf8_lossy(&printed).into_owned())
 }
 
-async fn own_condition(api: &Api) -> Result<Condition, Error> {
+pub async fn own_condition(api: &Api) -> Result<Condition, Error> {
     let state_dir = api.local.state_dir.clone();
     let host = api.local.host.clone();
     let read = move || (expiry::of_all(&state_dir), integrity::survey(&state_dir, &host));

@@ -8,8 +8,10 @@ mod audit;
 mod changes;
 mod checkups;
 mod disks;
+mod doctor;
 mod enrolment;
 mod evidence;
+mod fan_out;
 mod gate;
 mod images;
 pub mod listen;
@@ -67,6 +69,7 @@ pub struct Api {
     /// Where the dashboard is served without TLS, once it has been asked for.
     loopback: tokio::sync::OnceCell<SocketAddr>,
     slow_query: Arc<tokio::sync::Mutex<()>>,
+    examination: tokio::sync::Mutex<()>,
     adoptions: Searches,
     pub visitors: Visitors,
 }
@@ -89,6 +92,7 @@ impl Api {
             sessions: Default::default(),
             loopback: Default::default(),
             slow_query: Default::default(),
+            examination: Default::default(),
             adoptions: Default::default(),
             visitors: Default::default(),
         }

@@ -73,7 +73,16 @@ pub async fn what_if(request: RequestContext, body: Body) -> Reply {
 }
 
 pub async fn check(request: RequestContext) -> Reply {
-    let CheckQuery { lose } = request.query()?;
+    check_survival(&request, request.query()?).await
+}
+
+pub async fn check_survival(request: &RequestContext, query: CheckQuery) -> Reply {
+    if !request.api.local.votes() {
+        let call = drover_api::Call::get(drover_api::CHECK, &query);
+        let answer = request.api.local.ask_controls(&call, relay::CHANGING).await;
+        return Ok(answer.ok_or_else(no_store)??.into());
+    }
+    let CheckQuery { lose } = query;
     request
         .run_query(move |records, limit| {
             survival::check(

@@ -13,21 +13,21 @@ use axum::routing::{self, MethodRouter};
 use drover_api::{
     ACCESS, ALIVE, APPLY, ATTRIBUTES, AUDIT, AccessRequest, Application, AuditEntry, AuditQuery,
     BACKUP, CEPH, CHECK, CONDITION, CheckQuery, Condition, ContainerImage, ContainerQuery, Cursor,
-    DISK_RULES, DISKS, DiskQuery, EVENTS, EVIDENCE, Earliest, Empty, EventQuery, Evidence, HISTORY,
-    HOST_CHECKUP, HOST_FACTS, HOST_NEEDS, Holder, HostQuery, IMAGE_PULL, IMAGE_RUNNING, IMAGE_TAGS,
-    INCIDENTS, Image, ImageQuery, Inventory, Issued, JOBS, JobQuery, LINK, LOCAL_HAND_OVER,
-    LOCAL_RESTART, LOCAL_STATUS, LOCAL_STOP, LOCKS, LOGS, LinkRequest, Links, Listed, LogQuery,
-    Logs, MACHINES, MASK, MEMORY, MachineQuery, Masking, MaybeStale, NeedsQuery, OPENAPI, OVERVIEW,
-    Overview, PROBE, Page, Probed, Probing, REBALANCE, REVOKE, RebalanceQuery, Revocation, SERVICE,
-    SERVICES, SESSION, SIGN_IN, SIGN_OUT, SNAPSHOT, SPEC, SPECS, SSH_PRIVATE_KEY, SSH_PUBLIC_KEY,
-    STATUS, STREAM, ServiceQuery, SignIn, SpecQuery, Suppose, TOKENS, Tags, Titled, TokenRequest,
-    Versioned, WHAT_IF, WHO_AM_I, WHY, Within,
+    DISK_RULES, DISKS, DOCTOR, DiskQuery, EVENTS, EVIDENCE, Earliest, Empty, EventQuery, Evidence,
+    HISTORY, HOST_CHECKUP, HOST_FACTS, HOST_NEEDS, Holder, HostQuery, IMAGE_PULL, IMAGE_RUNNING,
+    IMAGE_TAGS, INCIDENTS, Image, ImageQuery, Inventory, Issued, JOBS, JobQuery, LINK,
+    LOCAL_HAND_OVER, LOCAL_RESTART, LOCAL_STATUS, LOCAL_STOP, LOCKS, LOGS, LinkRequest, Links,
+    Listed, LogQuery, Logs, MACHINES, MASK, MEMORY, MachineQuery, Masking, MaybeStale, NeedsQuery,
+    OPENAPI, OVERVIEW, Overview, PROBE, Page, Probed, Probing, REBALANCE, REVOKE, RebalanceQuery,
+    Revocation, SERVICE, SERVICES, SESSION, SIGN_IN, SIGN_OUT, SNAPSHOT, SPEC, SPECS,
+    SSH_PRIVATE_KEY, SSH_PUBLIC_KEY, STATUS, STREAM, ServiceQuery, SignIn, SpecQuery, Suppose,
+    TOKENS, Tags, Titled, TokenRequest, Versioned, WHAT_IF, WHO_AM_I, WHY, Within,
 };
 use drover_core::schedule::{Rebalance, Survival};
 use drover_model::Access::{self, Admin, Viewer};
 use drover_model::{
-    AttributeList, Checkup, CheckupResult, Contention, DiskRules, Event, HostFacts, HostNeeds,
-    Incident, Job, MachineStatus, Receipt, ServiceRevision, ServiceStatus, Spec, Status,
+    AttributeList, Checkup, CheckupResult, Contention, Diagnosis, DiskRules, Event, HostFacts,
+    HostNeeds, Incident, Job, MachineStatus, Receipt, ServiceRevision, ServiceStatus, Spec, Status,
     Submission, Why,
 };
 use drover_sim::Forecast;
@@ -36,8 +36,8 @@ use serde_json::Value as Json;
 
 use super::request::Caller;
 use super::{
-    Api, access, adoption, audit, changes, checkups, disks, enrolment, evidence, images, local,
-    logs, maintenance, metrics, openapi, overview, questions, reads, status, stream, ui,
+    Api, access, adoption, audit, changes, checkups, disks, doctor, enrolment, evidence, images,
+    local, logs, maintenance, metrics, openapi, overview, questions, reads, status, stream, ui,
 };
 use crate::maintenance::{builds, certificates, rekeying};
 use crate::setup::{enrol, reconfigure};
@@ -150,7 +150,7 @@ impl Route {
 pub fn all() -> Vec<Route> {
     use Need::*;
     let viewer = Cluster(Viewer);
-let admin = Cluster(Admin);
+    let admin = Cluster(Admin);
     vec![
         get(ALIVE, Nothing, metrics::alive).gives::<bool>("Whether this daemon answers"),
         get("/readyz", Nothing, metrics::ready).gives::<bool>("Whether this host reaches a leader; 503 if not"),
@@ -179,6 +179,7 @@ let admin = Cluster(Admin);
         post(WHAT_IF, viewer, questions::what_if).for_agents_too().body::<Suppose>().gives::<Forecast>("Simulates a failure"),
         get(CHECK, viewer, questions::check).query::<CheckQuery>().gives::<Survival>("Whether the loss of each host, rack or zone can be survived"),
         get(REBALANCE, viewer, questions::rebalance).query::<RebalanceQuery>().gives::<Rebalance>("The moves that would even out the load"),
+        get(DOCTOR, viewer, doctor::doctor).gives::<Diagnosis>("What would hurt in a failure, each with its remedy"),
         get(CEPH, viewer, questions::ceph_status).gives::<Json>("Ceph's services and daemons, and its own `ceph status`"),
         post(CEPH, admin, questions::ceph).up_to(1).body::<Json>().gives::<Json>("Does what a `drover ceph` command does"),
 

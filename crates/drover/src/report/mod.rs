@@ -83,7 +83,10 @@ async fn gather(
         status.stale.then(|| "there is no quorum, so this is what one host knows".to_owned()),
     );
     add(TOP, "status.json", &redacted(&status)).await?;
-    add(TOP, "doctor.json", &redacted(&doctor::diagnose(session, status).await)).await?;
+    match doctor::diagnose(session).await {
+        Ok(diagnosis) => add(TOP, "doctor.json", &redacted(&diagnosis.findings)).await?,
+        Err(error) => missing.push(format!("doctor.json is missing: {error}")),
+    }
     for (name, route) in FROM_THE_CLUSTER {
         match session.client.call::<MaybeStale<Value>>(&Call::get(route, &())).await {
             Ok(seen) => add(TOP, name, &redacted(&seen.value)).await?,
@@ -93,9 +96,9 @@ async fn gather(
     // A few hosts at a time, so that the logs of a fleet need not fit in memory.
     for some in hosts.chunks(AT_ONCE) {
         let question = |host| Call::get(EVIDENCE, &HostQuery { host });
-        for (host, heard) in fan_out::fan_out(session, some, question).await {
+        for (host, answer) in fan_out::fan_out(session, some, question).await {
             let folder = format!("{TOP}/hosts/{host}");
-            match heard.answer {
+            match answer {
                 Ok(Evidence { condition, status, logs }) => {
                     add(&folder, "condition.json", &redacted(&condition)).await?;
                     add(&folder, "status.json", &redacted(&status)).await?;

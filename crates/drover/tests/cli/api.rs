@@ -10,10 +10,10 @@ use crate::harness::*;
 use crate::secrets::SECRET;
 
 /// The dashboard's address, where the API is served without TLS.
-struct Web(String);
+pub struct Web(String);
 
 impl Web {
-    fn of(host: &Host) -> Self {
+    pub fn of(host: &Host) -> Self {
         Self(host.json("ui")["local"].as_str().unwrap().split('/').nth(2).unwrap().into())
     }
 
@@ -28,7 +28,7 @@ impl Web {
         stream
     }
 
-    fn send(&self, token: &str, line: &str, headers: &str, body: &str) -> (u16, String) {
+    pub fn send(&self, token: &str, line: &str, headers: &str, body: &str) -> (u16, String) {
         let mut reader = BufReader::new(self.open(token, line, headers, body));
         let mut head = String::new();
         while !head.ends_with("\r\n\r\n") {
@@ -41,7 +41,7 @@ impl Web {
         (head[9..12].parse().unwrap(), text)
     }
 
-    fn get(&self, token: &str, target: &str) -> Value {
+    pub fn get(&self, token: &str, target: &str) -> Value {
         let (status, text) = self.send(token, &format!("GET {target}"), "", "");
         assert_eq!(status, 200, "{target}: {text}");
         serde_json::from_str(&text).unwrap()
@@ -56,7 +56,7 @@ impl Web {
     }
 }
 
-fn grant(host: &Host, line: &str) -> String {
+pub fn grant(host: &Host, line: &str) -> String {
     host.json(&format!("access grant {line}"))["token"].as_str().unwrap().into()
 }
 

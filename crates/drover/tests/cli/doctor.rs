@@ -7,6 +7,7 @@ use std::process::Command;
 
 use serde_json::json;
 
+use crate::api::{Web, grant};
 use crate::disks::install;
 use crate::harness::*;
 use crate::secrets::SECRET;
@@ -147,6 +148,24 @@ fn doctor_finds_each_weakness_until_none_is_left() {
     let told = ["h3", "h1 lacks fence_test", "h2 lacks fence_test"];
     tells(&h1.exits(3, "doctor"), &told);
     site.host("none").exits(4, "doctor");
+}
+
+#[test]
+fn a_viewer_and_an_agent_get_the_findings_in_one_call() {
+    let site = Site::new();
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
+    h1.apply(&format!(
+        "{{kind: Host, name: h1, capacity: {{slots: 1}}}}\n{}",
+        site.service("db", "needs: {slots: 1}")
+    ));
+    assert_eq!(checks(&h2)[..3], ["quorum", "fencing", "room"]);
+    let diagnosis = Web::of(&h1).get(&grant(&h1, "ana viewer"), "/v1/doctor");
+    assert_eq!(diagnosis, h2.json_exits(3, "doctor"));
+    assert_eq!(diagnosis["sound"], false);
+
+    h1.stop_daemon();
+    tells(&h2.exits(3, "doctor"), &["quorum: there is no quorum"]);
 }
 
 #[test]

@@ -1,41 +1,39 @@
-//! Judges what has been gathered. Nothing here asks the cluster anything.
+//! The rules of `doctor`. They judge what the daemon has gathered, and ask the cluster nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_api::Condition;
-use drover_core::schedule::Survival;
 use drover_model::{
-    Error, ErrorKind, Frozen, HostName, HostState, HostStatus, Obstacle, Readiness, Role, Scope,
-    ServiceStatus, Status, listed, word,
+    Condition, Diagnosis, DoctorCheck as Check, DoctorFinding as Finding, Error, ErrorKind, Frozen,
+    HostName, HostState, HostStatus, Obstacle, Readiness, Role, Scope, ServiceStatus, Status,
+    listed, word,
 };
-use jiff::SignedDuration;
-use serde::Serialize;
+use jiff::{SignedDuration, Timestamp};
 
-use crate::fan_out::Heard;
+use crate::schedule::Survival;
 
 const MOST_SKEW: SignedDuration = SignedDuration::from_secs(1);
 const EXPIRY_NOTICE_DAYS: i64 = 30;
 
-#[derive(Serialize)]
-pub struct Finding {
-    pub check: &'static str,
-    pub problem: String,
-    pub remedy: String,
+/// A host's answer to the question of its condition.
+pub struct HostAnswer {
+    pub answer: Result<Condition, Error>,
+    /// When the host was asked and when it had answered, by the asker's clock.
+    pub between: [Timestamp; 2],
 }
 
-fn finding(check: &'static str, problem: impl ToString, remedy: impl ToString) -> Finding {
+fn finding(check: Check, problem: impl ToString, remedy: impl ToString) -> Finding {
     Finding { check, problem: problem.to_string(), remedy: remedy.to_string() }
 }
 
 pub struct Examination {
     pub status: Status,
-    pub conditions: BTreeMap<HostName, Heard<Condition>>,
+    pub conditions: BTreeMap<HostName, HostAnswer>,
     /// Absent without a quorum.
     pub survival: Option<Result<Survival, Error>>,
 }
 
 impl Examination {
-    pub fn findings(&self) -> Vec<Finding> {
+    pub fn diagnose(&self) -> Diagnosis {
         let mut findings: Vec<_> = self
             .services()
             .chain(self.quorum())
@@ -50,13 +48,13 @@ impl Examination {
             .chain(self.versions())
             .collect();
         findings.extend(self.failovers(&findings));
-        findings
+        Diagnosis { sound: findings.is_empty(), findings }
     }
 
     fn services(&self) -> impl Iterator<Item = Finding> {
         self.status.services.iter().filter_map(|ServiceStatus { name, reason, summary, .. }| {
             let problem = format!("{name} is {}: {reason}", word(&summary.trouble?));
-            Some(finding("services", problem, format!("see `drover why {name}`")))
+            Some(finding(Check::Services, problem, format!("see `drover why {name}`")))
         })
     }
 
@@ -67,21 +65,22 @@ impl Examination {
         for ServiceStatus { name, failover, .. } in &self.status.services {
             let Some(Readiness { obstacles, causes, .. }) = failover else { continue };
             for (cause, obstacle) in causes.iter().zip(obstacles) {
-                let (checks, remedy): (&[&str], _) = match cause {
-                    Obstacle::Frozen => (&["freezes"], format!("run `drover thaw {name}`")),
+                let (checks, remedy): (&[Check], _) = match cause {
+                    Obstacle::Frozen => (&[Check::Freezes], format!("run `drover thaw {name}`")),
                     Obstacle::Orchestrate => (&[], "give it `orchestrate: ha`".to_owned()),
                     Obstacle::Successor | Obstacle::Standby => {
                         (&[], format!("`drover why {name}` says what each host lacks"))
                     }
-                    Obstacle::Room => (&["room"], "add a host or free some room".to_owned()),
-                    Obstacle::Fencing => {
-                        (&["fencing", "fence_devices"], "mend `fence` in the Host spec".to_owned())
-                    }
-                    Obstacle::Quorum => (&["quorum"], "add control hosts".to_owned()),
+                    Obstacle::Room => (&[Check::Room], "add a host or free some room".to_owned()),
+                    Obstacle::Fencing => (
+                        &[Check::Fencing, Check::FenceDevices],
+                        "mend `fence` in the Host spec".to_owned(),
+                    ),
+                    Obstacle::Quorum => (&[Check::Quorum], "add control hosts".to_owned()),
                 };
                 if !told.iter().any(|finding| checks.contains(&finding.check)) {
                     let problem = format!("{name} would not fail over: {obstacle}");
-                    found.push(finding("failover", problem, remedy));
+                    found.push(finding(Check::Failover, problem, remedy));
                 }
             }
         }
@@ -118,7 +117,7 @@ impl Examination {
             ),
             _ => return None,
         };
-        Some(finding("quorum", problem, remedy))
+        Some(finding(Check::Quorum, problem, remedy))
     }
 
     fn hosts_away(&self) -> impl Iterator<Item = Finding> {
@@ -131,7 +130,11 @@ impl Examination {
                 }
                 _ => return None,
             };
-            Some(finding("hosts", problem, format!("see to the daemon and the network of {name}")))
+            Some(finding(
+                Check::Hosts,
+                problem,
+                format!("see to the daemon and the network of {name}"),
+            ))
         })
     }
 
@@ -141,7 +144,7 @@ impl Examination {
             workers().filter(|host| host.fence.is_empty()).map(|host| &host.name).collect();
         (workers().count() > 1 && !bare.is_empty()).then(|| {
             finding(
-                "fencing",
+                Check::Fencing,
                 format!("without fencing, a failover from {} would wait for you", listed(bare)),
                 "give each a fence agent or a watchdog, under `fence` in its Host spec",
             )
@@ -153,14 +156,14 @@ impl Examination {
         for (asker, condition) in self.answers() {
             found.extend(condition.missing_agents.iter().map(|agent| {
                 let problem = format!("{asker} lacks {agent}, and could not use it as the leader");
-                finding("fence_devices", problem, "install it on every control host")
+                finding(Check::FenceDevices, problem, "install it on every control host")
             }));
             for (host, failures) in &condition.failed_probes {
                 found.extend(failures.iter().map(|why| {
                     let problem = format!("a fence device of {host} failed its probe: {why}");
                     let remedy =
                         format!("check the device, its `params` and the way to it from {asker}");
-                    finding("fence_devices", problem, remedy)
+                    finding(Check::FenceDevices, problem, remedy)
                 }));
             }
         }
@@ -170,7 +173,7 @@ impl Examination {
     fn room(&self) -> Vec<Finding> {
         let unknown = |why: String| {
             let remedy = "run `drover check --lose host --time-limit 5m`";
-            finding("room", format!("the spare room is not known: {why}"), remedy)
+            finding(Check::Room, format!("the spare room is not known: {why}"), remedy)
         };
         let survival = match &self.survival {
             Some(Ok(survival)) => survival,
@@ -188,7 +191,7 @@ impl Examination {
             let problem = format!("if {} is lost, no host can take {stranded}", loss.lose);
             let remedy =
                 "add a host or free some room; `drover check --lose host` says what is short";
-            (!stranded.is_empty()).then(|| finding("room", problem, remedy))
+            (!stranded.is_empty()).then(|| finding(Check::Room, problem, remedy))
         });
         let untried = survival.unchecked;
         losses
@@ -204,7 +207,7 @@ impl Examination {
                 Scope::Host(_) | Scope::Instance(_) => return None,
             };
             let problem = format!("{what} is frozen, so there would be no failover");
-            Some(finding("freezes", problem, format!("run `drover {thaw}`")))
+            Some(finding(Check::Freezes, problem, format!("run `drover {thaw}`")))
         })
     }
 
@@ -214,7 +217,7 @@ impl Examination {
             let ending = condition.certificates.iter();
             ending.filter(move |(_, end)| end.duration_since(condition.time) < notice).map(move |(file, end)| {
                 finding(
-                    "certificates",
+                    Check::Certificates,
                     format!("{file} on {host} is good only until {end}"),
                     "replace it if you supplied it; if not, the daemon's log there says why it is not renewed",
                 )
@@ -225,7 +228,7 @@ impl Examination {
     fn damage(&self) -> impl Iterator<Item = Finding> {
         self.answers().flat_map(|(host, condition)| {
             let tell = move |error: &Error| {
-                finding("certificates", format!("on {host}, {error}"), &error.help)
+                finding(Check::Certificates, format!("on {host}, {error}"), &error.help)
             };
             condition.damage.iter().map(tell)
         })
@@ -233,10 +236,11 @@ impl Examination {
 
     fn clocks(&self) -> Vec<Finding> {
         // A host's clock has no offset if its time lies between our question and its answer.
-        let offsets = self.conditions.iter().filter_map(|(host, Heard { answer, between })| {
-            let time = answer.as_ref().ok()?.time;
-            Some((time.duration_since(time.max(between[0]).min(between[1])), host))
-        });
+        let offsets =
+            self.conditions.iter().filter_map(|(host, HostAnswer { answer, between })| {
+                let time = answer.as_ref().ok()?.time;
+                Some((time.duration_since(time.max(between[0]).min(between[1])), host))
+            });
         let mut offsets: Vec<_> = offsets.collect();
         offsets.sort();
         // Skew is measured against the median, since the wrong clock may be ours.
@@ -245,7 +249,7 @@ impl Examination {
         let tell = |(skew, host): (SignedDuration, _)| {
             let way = if skew.is_negative() { "behind" } else { "ahead of" };
             finding(
-                "clocks",
+                Check::Clocks,
                 format!("the clock of {host} is {:.1}s {way} the others", skew.abs().as_secs_f64()),
                 "run chrony or systemd-timesyncd there; tokens, certificates and logs go by it",
             )
@@ -268,7 +272,7 @@ impl Examination {
             versions.iter().map(|(version, hosts)| format!("{version} on {}", listed(hosts)));
         let problem = format!("the versions differ: {}", each.collect::<Vec<_>>().join("; "));
         (versions.len() > 1)
-            .then(|| finding("versions", problem, "finish with `drover upgrade self`"))
+            .then(|| finding(Check::Versions, problem, "finish with `drover upgrade self`"))
     }
 }
 
@@ -278,8 +282,6 @@ fn lacks_the_route(error: &Error) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use jiff::Timestamp;
-
     use super::*;
 
     /// Fenced control hosts that are up, and agree on everything.
@@ -290,7 +292,7 @@ mod tests {
             "cluster": {"quorum": true}, "stale": false, "services": [], "warnings": [],
             "hosts": names.clone().map(host).collect::<Vec<_>>(),
         });
-        let heard = || Heard {
+        let heard = || HostAnswer {
             answer: Ok(Condition { version: "1.0".into(), ..Condition::default() }),
             between: [Timestamp::UNIX_EPOCH; 2],
         };
@@ -299,10 +301,10 @@ mod tests {
     }
 
     fn problems(examination: &Examination) -> Vec<String> {
-        examination.findings().into_iter().map(|finding| finding.problem).collect()
+        examination.diagnose().findings.into_iter().map(|finding| finding.problem).collect()
     }
 
-    fn with_h1(change: impl FnOnce(&mut Heard<Condition>)) -> Vec<String> {
+    fn with_h1(change: impl FnOnce(&mut HostAnswer)) -> Vec<String> {
         let mut examination = sound(3);
         change(examination.conditions.values_mut().next().unwrap());
         problems(&examination)
